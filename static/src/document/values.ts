@@ -1,0 +1,85 @@
+/** Config values as a person types and reads them: `3`, `3 × 5`, `same`, `$width * 2`. */
+
+export interface Schema {
+  type?: string;
+  title?: string;
+  description?: string;
+  default?: unknown;
+  examples?: unknown[];
+  enum?: unknown[];
+  const?: unknown;
+  anyOf?: Schema[];
+  properties?: Record<string, Schema>;
+  required?: string[];
+}
+
+/** A `value` of undefined leaves the key out, so that its default holds. */
+export type Parsed = { value: unknown } | { fault: string };
+
+function alternatives(schema: Schema): Schema[] {
+  return schema.anyOf?.flatMap(alternatives) ?? [schema];
+}
+
+export function accepts(schema: Schema, ...types: string[]): boolean {
+  return alternatives(schema).some(({ type }) => type !== undefined && types.includes(type));
+}
+
+/** The words that a value may be, such as `same` and `valid`. */
+export function wordsOf(schema: Schema): string[] {
+  return alternatives(schema)
+    .flatMap((alternative) => alternative.enum ?? [alternative.const])
+    .filter((word) => typeof word === "string");
+}
+
+export function isExpression(value: unknown): value is string {
+  return typeof value === "string" && value.includes("$");
+}
+
+/** A schema for an arg, which declares none, from the value that it holds. Undefined if no field can edit it. */
+export function schemaOfValue(value: unknown): Schema | undefined {
+  if (typeof value === "boolean") return { type: "boolean" };
+  const isPlain = Array.isArray(value)
+    ? value.every(Number.isInteger)
+    : value === null || typeof value !== "object";
+  return isPlain ? { anyOf: [{ type: "number" }, { type: "array" }, { type: "string" }] } : undefined;
+}
+
+export function formatValue(value: unknown): string {
+  if (value === undefined || value === null) return "";
+  if (Array.isArray(value)) return value.map(formatValue).join(" × ");
+  return typeof value === "object" ? JSON.stringify(value) : String(value);
+}
+
+/** Reads the form of a value only. Whether it is in range is for the report to say. */
+export function parseValue(typed: string, schema: Schema): Parsed {
+  const text = typed.trim();
+  if (text === "") return { value: undefined };
+  const word = wordsOf(schema).find((candidate) => candidate.toLowerCase() === text.toLowerCase());
+  if (word) return { value: word };
+  if (accepts(schema, "number") && Number.isFinite(Number(text))) return { value: Number(text) };
+  const items = splitItems(text);
+  if (items?.length === 1 && (accepts(schema, "integer") || isExpression(text))) return { value: items[0] };
+  if (items && accepts(schema, "array")) return { value: items };
+  if (accepts(schema, "string") && wordsOf(schema).length === 0) return { value: text };
+  return { fault: `Enter ${expectation(schema)}.` };
+}
+
+function splitItems(text: string): (number | string)[] | undefined {
+  const parts = isExpression(text)
+    ? text.split(/[,×]/)
+    : text.replace(/^[([]|[)\]]$/g, "").split(/[,×x*\s]/i);
+  const items = parts.map((part) => part.trim()).filter(Boolean);
+  if (items.length === 0 || !items.every((item) => /^-?\d+$/.test(item) || isExpression(item)))
+    return undefined;
+  return items.map((item) => (isExpression(item) ? item : Number(item)));
+}
+
+function expectation(schema: Schema): string {
+  const forms = [
+    accepts(schema, "integer") && "a whole number",
+    accepts(schema, "number") && "a number such as 0.5",
+    accepts(schema, "array") && "sizes such as 3 × 5",
+    ...wordsOf(schema).map((word) => `“${word}”`),
+  ];
+  return new Intl.ListFormat("en", { type: "disjunction" }).format(forms.filter((form) => form !== false));
+}
