@@ -4,6 +4,12 @@ import { defineConfig } from "vite";
 export default defineConfig({
   base: "./",
   plugins: [react()],
-  build: { outDir: "../app/page", emptyOutDir: true, chunkSizeWarningLimit: 1500 },
+  build: {
+    outDir: "../app/page",
+    emptyOutDir: true,
+    chunkSizeWarningLimit: 1500,
+    // Dependencies carry directives for React's compiler, which mean nothing in a bundle.
+    rolldownOptions: { checks: { moduleLevelDirective: false } },
+  },
   server: { proxy: { "/api": "http://127.0.0.1:8000" } },
 });

@@ -20,7 +20,7 @@ function alternatives(schema: Schema): Schema[] {
   return schema.anyOf?.flatMap(alternatives) ?? [schema];
 }
 
-export function accepts(schema: Schema, ...types: string[]): boolean {
+function accepts(schema: Schema, ...types: string[]): boolean {
   return alternatives(schema).some(({ type }) => type !== undefined && types.includes(type));
 }
 

@@ -1,0 +1,40 @@
+import createClient from "openapi-fetch";
+import { isRecord } from "../document/graph";
+import type { paths } from "./schema";
+import type { Problem } from "./types";
+
+/** Addresses are relative to the page, so that it also works under a path prefix. */
+export const api = createClient<paths>({ baseUrl: new URL(".", location.href).href });
+
+const UNREACHABLE = "The server cannot be reached. Check that Layersmith is still running.";
+
+/** A refusal by the server, or with no `status` a request that never got an answer. */
+export class ApiError extends Error {
+  constructor(
+    message: string,
+    readonly status?: number,
+    readonly problems: Problem[] = [],
+  ) {
+    super(message);
+  }
+}
+
+export function refusal(status: number, body: unknown): ApiError {
+  if (!isRecord(body) || typeof body.detail !== "string") {
+    return new ApiError(`The server failed with status ${status}. Its log says why.`, status);
+  }
+  return new ApiError(body.detail, status, body.problems as Problem[] | undefined);
+}
+
+export function unreachable(): ApiError {
+  return new ApiError(UNREACHABLE);
+}
+
+/** The body of a successful reply. Anything else is thrown as an ApiError. */
+export async function reply<T>(
+  request: Promise<{ data?: T; error?: unknown; response: Response }>,
+): Promise<T> {
+  const { data, error, response } = await request.catch(() => Promise.reject(unreachable()));
+  if (!response.ok) throw refusal(response.status, error);
+  return data as T;
+}

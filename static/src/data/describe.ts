@@ -1,0 +1,22 @@
+import type { Dataset } from "../api/types";
+import { counted, formatCount } from "../shell/format";
+
+export function describeDataset({ status, error, rows, columns, splits }: Dataset): string {
+  if (status === "importing") return "Importing…";
+  if (status === "failed") return error ?? "The import failed.";
+  const parts = Object.entries(splits).map(([split, count]) => `${formatCount(count)} ${split}`);
+  return `${counted(rows, "row")}${parts.length > 1 ? ` (${parts.join(", ")})` : ""}, ${counted(columns.length, "column")}`;
+}
+
+export function describeColumn({ type, classes }: Dataset["columns"][number]): string {
+  return classes ? `${formatCount(classes.length)} classes` : type;
+}
+
+export function columnNames(dataset: Dataset | undefined): string[] {
+  return dataset?.columns.map((column) => column.name) ?? [];
+}
+
+/** A target only where the files leave no doubt of it: IDX gives `label`, and an NPZ by custom `y`. */
+export function evidentTarget(dataset: Dataset): string | null {
+  return columnNames(dataset).find((name) => ["label", "target", "y"].includes(name)) ?? null;
+}

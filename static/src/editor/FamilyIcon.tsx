@@ -1,0 +1,31 @@
+import {
+  IconActivity,
+  IconAdjustmentsHorizontal,
+  IconArrowsMinimize,
+  IconBox,
+  IconGitMerge,
+  IconGrain,
+  IconGridDots,
+  IconLogin2,
+  IconStack2,
+  IconTopologyStar3,
+  IconTransform,
+} from "@tabler/icons-react";
+
+const ICONS = new Map([
+  ["input", IconLogin2],
+  ["linear", IconTopologyStar3],
+  ["convolution", IconGridDots],
+  ["pooling", IconArrowsMinimize],
+  ["normalization", IconAdjustmentsHorizontal],
+  ["regularization", IconGrain],
+  ["activation", IconActivity],
+  ["shape", IconTransform],
+  ["merge", IconGitMerge],
+  ["blocks", IconStack2],
+]);
+
+export function FamilyIcon({ family }: { family: string | undefined }) {
+  const Icon = ICONS.get(family?.toLowerCase() ?? "") ?? IconBox;
+  return <Icon className="family-icon" size={16} stroke={1.7} aria-hidden />;
+}

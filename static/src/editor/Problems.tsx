@@ -1,0 +1,53 @@
+import { Anchor, Stack } from "@mantine/core";
+import { Fragment } from "react";
+import { Link, useLocation } from "wouter";
+import type { Problem } from "../api/types";
+import { findLayer } from "../document/graph";
+import { useReveal } from "./canvas/view";
+import { rootOf, toneOf } from "./report";
+import { useSession } from "./session";
+
+/** A message of the server's, whose `quoted` names are set apart. */
+export function Message({ text }: { text: string }) {
+  return text.split("`").map((part, index) => (
+    // biome-ignore lint/suspicious/noArrayIndexKey: the parts of one sentence never move
+    <Fragment key={index}>{index % 2 === 1 ? <code>{part}</code> : part}</Fragment>
+  ));
+}
+
+export function Problems({ problems, locate = false }: { problems: Problem[]; locate?: boolean }) {
+  if (problems.length === 0) return null;
+  return (
+    <Stack gap={6}>
+      {problems.map((problem) => (
+        <div key={`${problem.layer} ${problem.message}`} className="problem" data-tone={toneOf(problem)}>
+          <Message text={problem.message} />{" "}
+          {toneOf(problem) === "hint" ? (
+            <Anchor component={Link} href="/data" inherit>
+              Choose data
+            </Anchor>
+          ) : (
+            locate && problem.layer && <ShowLayer name={rootOf(problem.layer)} />
+          )}
+        </div>
+      ))}
+    </Stack>
+  );
+}
+
+function ShowLayer({ name }: { name: string }) {
+  const session = useSession();
+  const reveal = useReveal();
+  const [, navigate] = useLocation();
+  if (!findLayer(session.graph, name)) return null;
+  function show() {
+    session.select([name]);
+    reveal(name);
+    navigate("/");
+  }
+  return (
+    <Anchor component="button" type="button" inherit onClick={show}>
+      Show layer
+    </Anchor>
+  );
+}

@@ -1,0 +1,33 @@
+import { type FitViewOptions, useReactFlow } from "@xyflow/react";
+import { useLocation } from "wouter";
+import { findLayer } from "../../document/graph";
+import { NODE } from "../../document/layout";
+import { useSession } from "../session";
+
+export const LAYER_DRAG_TYPE = "application/x-layersmith-layer";
+
+export const FIT: FitViewOptions = { maxZoom: 1, padding: "24px" };
+
+export function canvasBounds(): DOMRect {
+  return (document.querySelector(".react-flow") as HTMLElement).getBoundingClientRect();
+}
+
+/** Brings a layer into view, if it is not. */
+export function useReveal(): (name: string) => void {
+  const session = useSession();
+  const flow = useReactFlow();
+  return (name) => {
+    const [x, y] = findLayer(session.graph, name)?.position ?? [0, 0];
+    const start = flow.flowToScreenPosition({ x, y });
+    const end = flow.flowToScreenPosition({ x: x + NODE.width, y: y + NODE.height });
+    const { left, top, right, bottom } = canvasBounds();
+    if (start.x >= left && start.y >= top && end.x <= right && end.y <= bottom) return;
+    void flow.setCenter(x + NODE.width / 2, y + NODE.height / 2, { zoom: flow.getZoom(), duration: 200 });
+  };
+}
+
+/** Opens the Design tab, adding no step to the browser's history if it is open. */
+export function useOpenInspector(): () => void {
+  const [location, navigate] = useLocation();
+  return () => location !== "/" && navigate("/");
+}

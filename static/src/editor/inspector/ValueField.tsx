@@ -1,0 +1,119 @@
+import { ActionIcon, Checkbox, Menu, Select, Text, TextInput } from "@mantine/core";
+import { IconChevronDown } from "@tabler/icons-react";
+import { useState } from "react";
+import { formatValue, isExpression, parseValue, type Schema, wordsOf } from "../../document/values";
+import { titleOf } from "../../shell/format";
+
+interface FieldProps {
+  name: string;
+  schema: Schema;
+  value: unknown;
+  required?: boolean;
+  /** The model's args, where the value may refer to them. */
+  args?: Record<string, unknown>;
+  onChange: (value: unknown) => void;
+}
+
+interface Offer {
+  value: string;
+  note: string;
+}
+
+/** The control that suits a property's schema. */
+export function ValueField(props: FieldProps) {
+  const { name, schema, value, onChange } = props;
+  const labels = { label: schema.title ?? titleOf(name), description: schema.description };
+  const shown = value ?? schema.default;
+  if (schema.type === "boolean" && !isExpression(value)) {
+    return (
+      <Checkbox {...labels} checked={shown === true} onChange={(event) => onChange(event.target.checked)} />
+    );
+  }
+  if (schema.type === "string" && schema.enum && !isExpression(value)) {
+    return <Select {...labels} data={wordsOf(schema)} value={formatValue(shown)} onChange={onChange} />;
+  }
+  return <TypedField {...props} {...labels} />;
+}
+
+/** What the field can hold besides a typed number: its own words, the data's size, and the args that fit it. */
+function offersFor({ schema, args }: FieldProps): Offer[] {
+  const words = wordsOf(schema).map((value) => ({ value, note: "" }));
+  if (!args) return words;
+  const fromData =
+    schema.type === "integer"
+      ? [{ value: "$outputs", note: "One for each class or target in the data" }]
+      : [];
+  const fitting = Object.entries(args).filter(
+    ([name, value]) => name !== "outputs" && "value" in parseValue(formatValue(value), schema),
+  );
+  const named = fitting.map(([name, value]) => ({
+    value: `$${name}`,
+    note: `The model’s argument, now ${formatValue(value)}`,
+  }));
+  return [...words, ...fromData, ...named];
+}
+
+function TypedField(props: FieldProps & { label: string; description?: string }) {
+  const { label, description, schema, value, required, onChange } = props;
+  // What is typed stands while the field has the focus, and after that only if it could not be read.
+  const [typed, setTyped] = useState<string | null>(null);
+  const parsed = typed === null ? { value } : parseValue(typed, schema);
+  const offers = offersFor(props);
+  function type(text: string) {
+    setTyped(text);
+    const next = parseValue(text, schema);
+    if ("value" in next) onChange(next.value);
+  }
+  function pick(offered: string) {
+    setTyped(null);
+    onChange(offered);
+  }
+  const note = offers.find((offer) => offer.value === value)?.note;
+  return (
+    <TextInput
+      label={label}
+      description={note ? `${note}.` : description}
+      placeholder={required ? "Required" : formatValue(schema.default) || "Automatic"}
+      spellCheck={false}
+      autoComplete="off"
+      value={typed ?? formatValue(value)}
+      error={"fault" in parsed && parsed.fault}
+      onChange={(event) => type(event.target.value)}
+      onBlur={() => "value" in parsed && setTyped(null)}
+      styles={isExpression(value) ? { input: { color: "var(--accent)", fontWeight: 500 } } : undefined}
+      rightSection={offers.length > 0 && <Offers label={label} offers={offers} onPick={pick} />}
+    />
+  );
+}
+
+function Offers({
+  label,
+  offers,
+  onPick,
+}: {
+  label: string;
+  offers: Offer[];
+  onPick: (value: string) => void;
+}) {
+  return (
+    <Menu>
+      <Menu.Target>
+        <ActionIcon size="sm" aria-label={`Choices for ${label}`}>
+          <IconChevronDown size={14} />
+        </ActionIcon>
+      </Menu.Target>
+      <Menu.Dropdown>
+        {offers.map(({ value, note }) => (
+          <Menu.Item key={value} onClick={() => onPick(value)}>
+            <Text size="sm" fw={500}>
+              {value}
+            </Text>
+            <Text size="xs" c="dimmed">
+              {note}
+            </Text>
+          </Menu.Item>
+        ))}
+      </Menu.Dropdown>
+    </Menu>
+  );
+}

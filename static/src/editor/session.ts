@@ -1,0 +1,207 @@
+/** One open model: its edit history, and the saving of it. A session outlives its view, so saves go on after leaving. */
+
+import { readLocalStorageValue } from "@mantine/hooks";
+import { createContext, use } from "react";
+import { createStore, useStore } from "zustand";
+import { ApiError, api, reply } from "../api/client";
+import { fetchModel, refresh } from "../api/queries";
+import type { Model } from "../api/types";
+import type { Edit } from "../document/edits";
+import { type Graph, isGraph } from "../document/graph";
+import { type History, record, redo, startHistory, undo } from "../document/history";
+import { withPositions } from "../document/layout";
+
+const SAVE_DELAY_MS = 500;
+const RETRY_DELAY_MS = 3000;
+
+interface Draft {
+  name: string;
+  graph: Graph;
+  /** The stored version that the edits were made on. */
+  version: number;
+}
+
+export interface SessionState {
+  name: string;
+  history: History;
+  saved: Draft;
+  failure: Error | null;
+  /** What someone else saved in the meantime. Nothing is saved until the user has chosen. */
+  conflict: Model | null;
+  selection: string[];
+}
+
+export function isUnsaved({ name, history, saved }: SessionState): boolean {
+  return name !== saved.name || history.present !== saved.graph;
+}
+
+/** Ids are per data folder, and one address may serve several folders over time. */
+export function storageKey(model: Model, topic: string): string {
+  return `layersmith:${topic}:${model.id}:${model.created_at}`;
+}
+
+function stateOf(model: Model, graph: Graph): SessionState {
+  const saved = { name: model.name, graph: withPositions(graph), version: model.version };
+  return {
+    name: saved.name,
+    history: startHistory(saved.graph),
+    saved,
+    failure: null,
+    conflict: null,
+    selection: [],
+  };
+}
+
+export class Session {
+  readonly store;
+  private readonly draftKey: string;
+  private storedDraft: string | null = null;
+  private timer?: number;
+  private saving = Promise.resolve();
+
+  constructor(
+    readonly model: Model,
+    graph: Graph,
+  ) {
+    this.store = createStore(() => stateOf(model, graph));
+    this.draftKey = storageKey(model, "draft");
+    this.store.subscribe((state, before) => {
+      if (state.history.present !== before.history.present || state.name !== before.name)
+        this.saveIn(SAVE_DELAY_MS);
+      if (state.selection === before.selection || state.history !== before.history) this.keepDraft();
+    });
+    const draft = readLocalStorageValue<Draft | undefined>({ key: this.draftKey });
+    if (draft) this.restore(draft);
+  }
+
+  get graph(): Graph {
+    return this.store.getState().history.present;
+  }
+
+  edit = (edit: Edit, gesture?: string) => this.step((history) => record(history, edit, gesture));
+  undo = () => this.step(undo);
+  redo = () => this.step(redo);
+  select = (selection: string[]) => this.store.setState({ selection });
+  rename = (name: string) => this.store.setState({ name });
+
+  /** Saves now, one request at a time, and gives the version that holds the canvas. */
+  async flush(): Promise<number> {
+    this.saving = this.saving.then(() => this.save());
+    await this.saving;
+    const { conflict, failure, saved } = this.store.getState();
+    if (conflict) throw new Error("This model was changed elsewhere. Choose which version to keep first.");
+    if (failure) throw failure;
+    return saved.version;
+  }
+
+  keepMine(theirs: Model): void {
+    this.store.setState(({ saved }) => ({
+      conflict: null,
+      saved: { ...saved, graph: { ...saved.graph }, version: theirs.version },
+    }));
+    this.saveIn(0);
+  }
+
+  /** Undo brings the user's own version back. */
+  takeTheirs(theirs: Model, graph: Graph): void {
+    const state = stateOf(theirs, graph);
+    this.store.setState({ ...state, history: { ...state.history, past: [this.graph] } });
+  }
+
+  private step(change: (history: History) => History): void {
+    this.store.setState(({ history }) => ({ history: change(history) }));
+  }
+
+  private saveIn(delay: number): void {
+    clearTimeout(this.timer);
+    // A failure is shown from the store.
+    this.timer = setTimeout(() => this.flush().catch(() => {}), delay);
+  }
+
+  private draft(): Draft {
+    const { name, saved } = this.store.getState();
+    return { name, graph: this.graph, version: saved.version };
+  }
+
+  private async save(): Promise<void> {
+    const state = this.store.getState();
+    if (state.conflict) return;
+    if (!isUnsaved(state)) return this.store.setState({ failure: null });
+    try {
+      this.store.setState({ ...(await this.send(this.draft())), failure: null });
+      void refresh("models");
+    } catch (error) {
+      const failure = error as ApiError;
+      this.store.setState({ failure });
+      if ((failure.status ?? 500) >= 500) this.saveIn(RETRY_DELAY_MS);
+    }
+  }
+
+  private async send(draft: Draft): Promise<Partial<SessionState>> {
+    const path = { model_id: this.model.id };
+    try {
+      const { version } = await reply(api.PUT("/api/models/{model_id}", { params: { path }, body: draft }));
+      return { saved: { ...draft, version } };
+    } catch (error) {
+      if (!(error instanceof ApiError && error.status === 409)) throw error;
+      const theirs = await fetchModel(this.model.id);
+      // A save whose answer was lost is no conflict.
+      const isOurs =
+        theirs.name === draft.name && JSON.stringify(theirs.graph) === JSON.stringify(draft.graph);
+      return isOurs ? { saved: { ...draft, version: theirs.version } } : { conflict: theirs };
+    }
+  }
+
+  /** Unsaved edits wait in the browser. Another tab's draft is never cleared. */
+  private keepDraft(): void {
+    if (isUnsaved(this.store.getState())) {
+      this.storedDraft = JSON.stringify(this.draft());
+      localStorage.setItem(this.draftKey, this.storedDraft);
+    } else if (localStorage.getItem(this.draftKey) === this.storedDraft) {
+      localStorage.removeItem(this.draftKey);
+    }
+  }
+
+  private restore({ name, graph, version }: Draft): void {
+    this.store.setState(({ saved }) => ({
+      name,
+      history: { past: [saved.graph], present: graph, future: [] },
+      saved: { ...saved, version },
+    }));
+  }
+}
+
+const sessions = new Map<number, Session>();
+
+addEventListener("beforeunload", (event) => {
+  if ([...sessions.values()].some(({ store }) => isUnsaved(store.getState()))) event.preventDefault();
+});
+
+/** The model's session, with its undo history if it was open before and nobody has changed it since. */
+export async function openSession(id: number): Promise<Session> {
+  const model = await fetchModel(id);
+  const known = sessions.get(id);
+  const state = known?.store.getState();
+  if (known && state && (isUnsaved(state) || state.saved.version >= model.version)) return known;
+  if (!isGraph(model.graph)) {
+    const causes = model.report.problems.map((problem) => problem.message).join(" ");
+    throw new Error(`Its document is too broken to draw. ${causes} Mend it over the API, then try again.`);
+  }
+  const session = new Session(model, model.graph);
+  sessions.set(id, session);
+  return session;
+}
+
+export const SessionContext = createContext<Session | null>(null);
+
+export function useSession(): Session {
+  return use(SessionContext) as Session;
+}
+
+export function useSessionState<T>(selector: (state: SessionState) => T): T {
+  return useStore(useSession().store, selector);
+}
+
+export function useGraph(): Graph {
+  return useSessionState((state) => state.history.present);
+}

@@ -1,0 +1,22 @@
+import { ActionIcon, Tooltip } from "@mantine/core";
+import { IconTrash } from "@tabler/icons-react";
+import { useMutation } from "@tanstack/react-query";
+import { confirm, notifyFailure } from "./dialogs";
+
+interface DeleteButtonProps {
+  what: string;
+  consequence: string;
+  remove: () => Promise<unknown>;
+}
+
+export function DeleteButton({ what, consequence, remove }: DeleteButtonProps) {
+  const deletion = useMutation({ mutationFn: remove, onError: notifyFailure(`Could not delete ${what}`) });
+  const ask = () => confirm({ title: `Delete ${what}?`, consequence, verb: "Delete", act: deletion.mutate });
+  return (
+    <Tooltip label="Delete">
+      <ActionIcon aria-label={`Delete ${what}`} loading={deletion.isPending} onClick={ask}>
+        <IconTrash size={15} />
+      </ActionIcon>
+    </Tooltip>
+  );
+}

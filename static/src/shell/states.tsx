@@ -1,0 +1,89 @@
+/** How any part of the page waits, fails or is empty. */
+
+import { Alert, Button, Center, Group, Loader, Stack, Text } from "@mantine/core";
+import { IconAlertCircle } from "@tabler/icons-react";
+import type { UseQueryResult } from "@tanstack/react-query";
+import type { ReactNode } from "react";
+import { ApiError } from "../api/client";
+
+export function Empty({
+  title,
+  actions,
+  children,
+}: {
+  title: string;
+  actions?: ReactNode;
+  children: ReactNode;
+}) {
+  return (
+    <Stack align="center" gap={4} p="xl" ta="center">
+      <Text fw={600}>{title}</Text>
+      <Text size="sm" c="dimmed" maw={400} component="div">
+        {children}
+      </Text>
+      {actions && (
+        <Group gap="xs" mt="sm" justify="center">
+          {actions}
+        </Group>
+      )}
+    </Stack>
+  );
+}
+
+export function Failure({
+  title,
+  error,
+  children,
+}: {
+  title: string;
+  error: Error | string;
+  children?: ReactNode;
+}) {
+  const message = typeof error === "string" ? error : error.message;
+  const problems = error instanceof ApiError ? error.problems : [];
+  const further = new Set(
+    problems.map((problem) => problem.message).filter((text) => !message.includes(text)),
+  );
+  return (
+    <Alert
+      color="red"
+      p="sm"
+      title={title}
+      icon={<IconAlertCircle size={18} />}
+      style={{ overflowWrap: "anywhere" }}
+    >
+      <Stack gap="xs" align="flex-start">
+        {[message, ...further].map((text) => (
+          <Text key={text} size="sm">
+            {text}
+          </Text>
+        ))}
+        {children}
+      </Stack>
+    </Alert>
+  );
+}
+
+interface LoadedProps<T> {
+  query: UseQueryResult<T>;
+  what: string;
+  children: (data: T) => ReactNode;
+}
+
+export function Loaded<T>({ query, what, children }: LoadedProps<T>) {
+  if (query.data !== undefined) return children(query.data);
+  if (query.error) {
+    return (
+      <Failure title={`Could not load ${what}`} error={query.error}>
+        <Button variant="default" onClick={() => query.refetch()}>
+          Try again
+        </Button>
+      </Failure>
+    );
+  }
+  return (
+    <Center p="xl">
+      <Loader aria-label={`Loading ${what}`} />
+    </Center>
+  );
+}

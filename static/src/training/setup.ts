@@ -1,0 +1,76 @@
+/** The data and settings that a model will next be trained with. They are remembered in the browser, for each model. */
+
+import { useQuery } from "@tanstack/react-query";
+import { create } from "zustand";
+import { persist } from "zustand/middleware";
+import { jobsQuery } from "../api/queries";
+import type { Job, JobData, JobRequest, Model } from "../api/types";
+import { storageKey, useSession } from "../editor/session";
+
+export interface Setup {
+  datasetId: number | null;
+  target: string | null;
+  exclude: string[];
+  /** A number field holds text while it is empty or half typed. */
+  epochs: number | string;
+  batchSize: number | string;
+  optimizer: string;
+  rate: number | string;
+  startFrom: number | null;
+}
+
+const FIRST_SETUP: Setup = {
+  datasetId: null,
+  target: null,
+  exclude: [],
+  epochs: 10,
+  batchSize: 64,
+  optimizer: "Adam",
+  rate: 0.001,
+  startFrom: null,
+};
+
+const useChoices = create(persist<Record<string, Partial<Setup>>>(() => ({}), { name: "layersmith:setups" }));
+
+export function choose(model: Model, change: Partial<Setup>): void {
+  const key = storageKey(model, "setup");
+  useChoices.setState((choices) => ({ [key]: { ...choices[key], ...change } }));
+}
+
+export function dataChoice(datasetId: number | null, target: string | null = null): Partial<Setup> {
+  return { datasetId, target, exclude: [] };
+}
+
+function setupOf({ data, epochs, batch_size, optimizer }: Job): Partial<Setup> {
+  return {
+    datasetId: data.dataset_id,
+    target: typeof data.target === "string" ? data.target : null,
+    exclude: data.exclude ?? [],
+    epochs,
+    batchSize: batch_size,
+    optimizer: String(optimizer.type),
+    rate: Number(optimizer.lr),
+  };
+}
+
+/** What was chosen in this browser, else what the model's latest run used, else the defaults. */
+export function useSetup(): [Setup, (change: Partial<Setup>) => void] {
+  const { model } = useSession();
+  const latest = useQuery(jobsQuery(model.id)).data?.[0];
+  const chosen = useChoices((choices) => choices[storageKey(model, "setup")]);
+  return [{ ...FIRST_SETUP, ...(latest && setupOf(latest)), ...chosen }, (change) => choose(model, change)];
+}
+
+export function jobData({ datasetId, target, exclude }: Setup): JobData | undefined {
+  if (datasetId === null || target === null) return undefined;
+  return { dataset_id: datasetId, target, exclude: exclude.filter((column) => column !== target) };
+}
+
+export function jobSettings({ epochs, batchSize, optimizer, rate, startFrom }: Setup): Partial<JobRequest> {
+  return {
+    epochs: Number(epochs),
+    batch_size: Number(batchSize),
+    optimizer: { type: optimizer, lr: Number(rate) },
+    ...(startFrom !== null && { init_from: { checkpoint: startFrom } }),
+  };
+}
