@@ -1,0 +1,101 @@
+"""NumPy's npy and npz formats."""
+
+import io
+import math
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from engine.errors import EngineError
+from engine.formats.tensors import StreamedTensor
+
+# What zipfile and NumPy raise on a broken archive; RuntimeError is an encrypted one.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, OSError, RuntimeError, ValueError)
+
+
+class NpzFile:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.metadata: dict[str, str] = {}
+        with self._open() as archive:
+            self.shapes = {
+                member.filename.removesuffix(".npy"): _checked_shape(archive, member)
+                for member in archive.infolist()
+            }
+
+    def read(self, name: str) -> NDArray[Any]:
+        with self._open() as archive, archive.open(f"{name}.npy") as member:
+            return npy.read_array(member, allow_pickle=False)
+
+    @contextmanager
+    def _open(self) -> Iterator[zipfile.ZipFile]:
+        try:
+            with zipfile.ZipFile(self._path) as archive:
+                yield archive
+        except EngineError:
+            raise
+        except _DAMAGE as error:
+            raise EngineError(f"This npz file is damaged or cut short ({error}).") from error
+
+
+def _checked_shape(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> tuple[int, ...]:
+    name = member.filename.removesuffix(".npy")
+    if name == member.filename:
+        raise EngineError(f"This zip file is not an npz file: it holds `{name}`, which is not an array.")
+    with archive.open(member) as file:
+        first_version = npy.read_magic(file) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0)(file)
+    if dtype.hasobject:
+        raise EngineError(
+            f"`{name}` holds pickled Python objects, which can run code and are never loaded. "
+            "Save it as numbers or strings, for example with `array.astype(str)`."
+        )
+    if math.prod(shape) * dtype.itemsize > member.file_size:
+        raise EngineError(
+            f"This npz file is damaged: `{name}` has fewer values than its shape {shape} needs."
+        )
+    return shape
+
+
+def write_npy(tensor: StreamedTensor) -> Iterator[bytes]:
+    """One tensor as an npy file, piece by piece."""
+    header = io.BytesIO()
+    layout = {"descr": np.dtype(tensor.dtype).str, "fortran_order": False, "shape": tensor.shape}
+    npy.write_array_header_1_0(header, layout)
+    yield header.getvalue()
+    yield from tensor.pieces
+
+
+def write_npz(tensors: Iterable[StreamedTensor]) -> Iterator[bytes]:
+    """An npz file, piece by piece."""
+    outbox = _Outbox()
+    with zipfile.ZipFile(outbox, "w") as archive:
+        for tensor in tensors:
+            with archive.open(f"{tensor.name}.npy", "w", force_zip64=True) as member:
+                for piece in write_npy(tensor):
+                    member.write(piece)
+                    yield outbox.take()
+    yield outbox.take()
+
+
+class _Outbox(io.RawIOBase):
+    """A file that cannot seek, so that zipfile writes each byte once and in order."""
+
+    def __init__(self) -> None:
+        self._pieces: list[bytes] = []
+
+    def write(self, data: Any, /) -> int:
+        self._pieces.append(bytes(data))
+        return len(data)
+
+    def take(self) -> bytes:
+        pieces, self._pieces = self._pieces, []
+        return b"".join(pieces)
