@@ -1,0 +1,1 @@
+"""Vector code for the host processor, generated through llvmlite."""

@@ -1,0 +1,1 @@
+"""CUDA C for NVIDIA GPUs, compiled and launched through CuPy."""

@@ -1,0 +1,130 @@
+"""The reference: interprets any target's plan with NumPy."""
+
+import math
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from engine.backends.base import HostBackend, Memory, Runner
+from engine.kernels.buffer import Buffer, View
+from engine.kernels.dtypes import Array
+from engine.kernels.expr import Expr
+from engine.kernels.index import Index, Loop
+from engine.kernels.kernel import Kernel
+from engine.kernels.plan import Plan, Target
+
+
+def _shift_zeros_in(value: Array, bits: Array) -> Array:
+    unsigned = f"u{value.itemsize}"
+    return np.asarray(value.view(unsigned) >> bits.view(unsigned)).view(value.dtype)
+
+
+FUNCTIONS: dict[str, Callable[..., Array]] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "max": np.maximum,
+    "min": np.minimum,
+    "abs": np.abs,
+    "exp": np.exp,
+    "log": np.log,
+    "sqrt": np.sqrt,
+    "tanh": np.tanh,
+    "erf": np.vectorize(math.erf, otypes=[float]),
+    "lt": np.less,
+    "le": np.less_equal,
+    "eq": np.equal,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "shl": np.left_shift,
+    "shr": _shift_zeros_in,
+    "select": np.where,
+    "cast": np.asarray,
+}
+REDUCERS: dict[str, Callable[..., Array]] = {"sum": np.sum, "greatest": np.max, "least": np.min}
+
+
+class NumpyBackend(HostBackend):
+    name = "numpy"
+
+    def __init__(self, target: Target | None = None) -> None:
+        self.target = target or Target()
+
+    def load(self, plan: Plan, externals: Mapping[Buffer, Memory]) -> Runner:
+        memory = self.bind(plan, externals)
+        interpreters = [_Interpreter(kernel, memory) for kernel in plan.kernels]
+
+        def run(times: int) -> None:
+            with np.errstate(all="ignore"):
+                for _ in range(times):
+                    for interpreter in interpreters:
+                        interpreter.run()
+
+        return run
+
+
+class _Interpreter:
+    """Every value is an array with one axis for each of the kernel's loops."""
+
+    def __init__(self, kernel: Kernel, memory: Mapping[Buffer, Array]) -> None:
+        self.kernel, self.memory = kernel, memory
+        reduced = [loop for node in kernel.reductions for loop in node.detail]
+        self.loops: list[Loop] = list(dict.fromkeys([*kernel.loops, *reduced]))
+
+    def run(self) -> None:
+        values: dict[Expr, Array] = {}
+        for node in self.kernel.nodes:
+            result = self._evaluate(node, [values[arg] for arg in node.args])
+            values[node] = np.asarray(result).astype(node.dtype, copy=False)
+        # A load is a view, and one of these stores may be about to overwrite it.
+        results = [values[store.value].copy() for store in self.kernel.stores]
+        for store, result in zip(self.kernel.stores, results, strict=True):
+            self._strided(store.view)[...] = result
+
+    def _evaluate(self, node: Expr, args: list[Array]) -> Array:
+        if node.op == "const":
+            return np.full([1] * len(self.loops), node.detail, node.dtype)
+        if node.op == "index":
+            return self._positions(node.detail)
+        if node.op == "load" and args:
+            picked = args[0].astype(np.int64) * node.view.lookup_stride
+            return self.memory[node.view.buffer].take(self._positions(node.view.address) + picked)
+        if node.op == "load":
+            return self._strided(node.view)
+        if node.op == "dot":
+            return self._contract(node, args)
+        if node.op in REDUCERS:
+            axes = tuple(self.loops.index(loop) for loop in node.detail)
+            terms = np.broadcast_to(args[0], self._shape(node.loops | set(node.detail)))
+            # NumPy adds one row at a time along outer axes, which drifts in float32.
+            precise = {"dtype": np.float64} if node.op == "sum" and node.dtype.kind == "f" else {}
+            return REDUCERS[node.op](terms, axis=axes, keepdims=True, **precise)
+        return FUNCTIONS[node.op](*args)
+
+    def _contract(self, node: Expr, args: list[Array]) -> Array:
+        operands: list[object] = []
+        for arg, value in zip(node.args, args, strict=True):
+            loops = arg.loops | set(node.detail)
+            axes = [axis for axis, loop in enumerate(self.loops) if loop in loops]
+            spread = np.broadcast_to(value, self._shape(loops))
+            operands += [spread.reshape([self.loops[axis].size for axis in axes]), axes]
+        kept = [axis for axis, loop in enumerate(self.loops) if loop in node.loops]
+        return np.reshape(np.einsum(*operands, kept, optimize=True), self._shape(node.loops))  # type: ignore[call-overload,no-any-return]
+
+    def _shape(self, varying: frozenset[Loop]) -> list[int]:
+        return [loop.size if loop in varying else 1 for loop in self.loops]
+
+    def _positions(self, index: Index) -> Array:
+        total = np.full([1] * len(self.loops), index.offset)
+        for loop, step in index.terms:
+            total = total + np.arange(loop.size).reshape(self._shape(frozenset([loop]))) * step
+        return total
+
+    def _strided(self, view: View) -> Array:
+        flat, address = self.memory[view.buffer], view.address
+        strides = [address.step(loop) * flat.itemsize for loop in self.loops]
+        # Unlike as_strided, this constructor refuses a view that leaves its buffer.
+        shape = self._shape(frozenset(address.loops))
+        return np.ndarray(shape, flat.dtype, flat, address.offset * flat.itemsize, strides)

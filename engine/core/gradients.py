@@ -1,0 +1,61 @@
+"""The one autodiff: it adds to a graph the nodes that compute its gradients."""
+
+from collections.abc import Sequence
+
+from engine.core.dispatch import graph_of, tensor
+from engine.core.tensor import Node, Tensor
+from engine.core.variable import Variable
+from engine.errors import EngineError, show_shape
+from engine.kernels.dtypes import is_float
+
+
+def gradients(loss: Tensor, sources: Sequence[Tensor]) -> list[Tensor | None]:
+    """The gradient of a one-element `loss` for each source, or None where it does not depend on one."""
+    sources = list(sources)
+    if any(size != 1 for size in loss.shape) or not is_float(loss.dtype):
+        raise EngineError(f"A loss must be one float, but this is {show_shape(loss.shape)} of {loss.dtype}.")
+    with graph_of(loss).as_default():
+        seed = tensor(1, loss.dtype)
+        return backpropagate({loss: seed.reshape(loss.shape) if loss.shape else seed}, sources)
+
+
+def backpropagate(seeds: dict[Tensor, Tensor], sources: Sequence[Tensor]) -> list[Tensor | None]:
+    """`seeds` gives the gradients of some tensors, from which those of `sources` follow."""
+    nodes = _ancestors(list(seeds))
+    reached = set(sources)
+    for node in nodes:
+        if not reached.isdisjoint(node.inputs):
+            reached.update(output for output in node.outputs if is_float(output.dtype))
+
+    graph, found = graph_of(*seeds), dict(seeds)
+    for node in reversed(nodes):
+        grads = [found.get(output) for output in node.outputs]
+        wanted = [source in reached for source in node.inputs]
+        if any(wanted) and any(grads):
+            with graph.absolute_name_scope(f"{node.name}/grad"):
+                for source, grad in zip(node.inputs, node.op.gradients(node, grads, wanted), strict=True):
+                    if grad is not None:
+                        found[source] = found[source] + grad if source in found else grad
+    return [found.get(source) for source in sources]
+
+
+def accumulate_gradients(loss: Tensor) -> None:
+    if not loss.has_value:
+        raise EngineError("`backward` needs a loss that has a value. In a graph, use `engine.gradients`.")
+    inputs = dict.fromkeys(source for node in _ancestors([loss]) for source in node.inputs)
+    variables = [source for source in inputs if isinstance(source, Variable) and source.trainable]
+    for variable, grad in zip(variables, gradients(loss, variables), strict=True):
+        if grad is not None:
+            # A fresh tensor, so that `grad` does not keep the whole pass alive.
+            variable.grad = tensor((grad if variable.grad is None else variable.grad + grad).numpy())
+
+
+def _ancestors(tensors: Sequence[Tensor]) -> list[Node]:
+    found: set[Node] = set()
+    pending = list(tensors)
+    while pending:
+        node = pending.pop().node
+        if node is not None and node not in found:
+            found.add(node)
+            pending += node.inputs
+    return sorted(found, key=lambda node: node.serial)

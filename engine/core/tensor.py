@@ -1,0 +1,172 @@
+"""Tensors, and the nodes that produce them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import weakref
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy.typing as npt
+
+from engine.core.op import Op, Spec
+from engine.errors import EngineError
+from engine.kernels.dtypes import Array, DType, Shape, as_dtype
+
+if TYPE_CHECKING:
+    from engine.core.graph import Graph
+
+
+class _Batch(int):
+    """The one symbolic size. It is a prime too large to be met by chance, so shape arithmetic just works."""
+
+    def __repr__(self) -> str:
+        return "batch"
+
+
+BATCH: int = _Batch(2**31 + 11)
+_serials = itertools.count()
+
+
+class Node:
+    def __init__(
+        self, graph: Graph, name: str, op: Op, inputs: Sequence[Tensor], specs: Sequence[Spec]
+    ) -> None:
+        self.graph, self.name, self.op = graph, name, op
+        self.inputs, self.specs = tuple(inputs), tuple(specs)
+        self.control_inputs: tuple[Node, ...] = ()
+        self.device = ""
+        self.values: list[Array] | None = None  # once evaluated eagerly
+        self.serial = next(_serials)
+        # Held weakly, so that there is no cycle and an eager node goes with its last tensor.
+        self._outputs: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+
+    def output(self, index: int = 0) -> Tensor:
+        return self._outputs.get(index) or self.adopt(Tensor(self.specs[index]), index)
+
+    def adopt(self, tensor: Tensor, index: int = 0) -> Tensor:
+        tensor.node, tensor.index = self, index
+        self._outputs[index] = tensor
+        return tensor
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        return [self.output(index) for index in range(len(self.specs))]
+
+    def __repr__(self) -> str:
+        return f"<Node {self.name} {self.op.name}>"
+
+
+class Tensor:
+    """One output of a node. Made eagerly, it also has a value."""
+
+    __array_ufunc__ = None  # `array * tensor` then comes to __rmul__
+
+    def __init__(self, spec: Spec | None) -> None:
+        self._spec = spec
+        self.node: Node | None = None
+        self.index = 0
+
+    @property
+    def spec(self) -> Spec:
+        if self._spec is None:
+            raise EngineError(f"`{self.name or 'This parameter'}` has no shape yet. Call `setup` first.")
+        return self._spec
+
+    @property
+    def shape(self) -> Shape:
+        return self.spec.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.spec.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def name(self) -> str | None:
+        if self.node is None:
+            return None
+        return f"{self.node.name}:{self.index}" if self.index else self.node.name
+
+    @property
+    def has_value(self) -> bool:
+        return self.node is not None and self.node.values is not None
+
+    def numpy(self) -> Array:
+        """A copy of its value."""
+        if self.node is None or self.node.values is None:
+            raise EngineError(f"`{self.name}` is part of a graph and has no value yet. Use `graph.run`.")
+        return self.node.values[self.index].copy()
+
+    def backward(self) -> None:
+        """Adds this loss's gradient to the `grad` of every trainable variable that it depends on."""
+        from engine.core.gradients import accumulate_gradients
+
+        accumulate_gradients(self)
+
+    def astype(self, dtype: npt.DTypeLike) -> Tensor:
+        """A new tensor on new memory. Floats become integers by truncation toward zero."""
+        return _apply("Cast", [self], as_dtype(dtype))
+
+    def reshape(self, shape: Sequence[int]) -> Tensor:
+        """One size may be -1."""
+        rest = self.size // max(1, math.prod(size for size in shape if size != -1))
+        return _apply("Reshape", [self], tuple(rest if size == -1 else size for size in shape))
+
+    def transpose(self, axes: Sequence[int] | None = None) -> Tensor:
+        return _apply("Transpose", [self], tuple(reversed(range(self.ndim)) if axes is None else axes))
+
+    def __add__(self, other: Operand) -> Tensor:
+        return _apply("Add", [self, other])
+
+    def __radd__(self, other: Operand) -> Tensor:
+        return _apply("Add", [other, self])
+
+    def __sub__(self, other: Operand) -> Tensor:
+        return _apply("Sub", [self, other])
+
+    def __rsub__(self, other: Operand) -> Tensor:
+        return _apply("Sub", [other, self])
+
+    def __mul__(self, other: Operand) -> Tensor:
+        return _apply("Mul", [self, other])
+
+    def __rmul__(self, other: Operand) -> Tensor:
+        return _apply("Mul", [other, self])
+
+    def __truediv__(self, other: Operand) -> Tensor:
+        return _apply("RealDiv", [self, other])
+
+    def __rtruediv__(self, other: Operand) -> Tensor:
+        return _apply("RealDiv", [other, self])
+
+    def __neg__(self) -> Tensor:
+        return self * -1
+
+    def __lt__(self, other: Operand) -> Tensor:
+        return _apply("Less", [self, other])
+
+    def __gt__(self, other: Operand) -> Tensor:
+        return _apply("Less", [other, self])
+
+    def __repr__(self) -> str:
+        spec = "no shape" if self._spec is None else f"{self.shape} {self.dtype}"
+        return f"<{type(self).__name__} {self.name or ''} {spec}>"
+
+
+Operand = Tensor | npt.ArrayLike
+
+
+def _apply(op_name: str, operands: Sequence[Operand], *attributes: Any) -> Tensor:
+    """The ops are declared above this package, so an operator finds its own by name."""
+    from engine.core.dispatch import apply, as_tensors
+
+    return apply(Op.by_name[op_name](*attributes), *as_tensors(*operands))

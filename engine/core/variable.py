@@ -1,0 +1,116 @@
+"""Tensors that keep a value between runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import numpy.typing as npt
+
+from engine.backends.base import aligned_zeros
+from engine.core.op import Spec
+from engine.core.tensor import Tensor
+from engine.errors import ShapeError, show_shape
+from engine.kernels.buffer import Order, row_major
+from engine.kernels.dtypes import FLOAT32, Array, Shape, as_dtype
+
+Initializer = Callable[[Shape, np.random.Generator], npt.ArrayLike]
+
+
+def filled(value: npt.ArrayLike) -> Initializer:
+    return lambda shape, random: value
+
+
+def uniform(bound: float) -> Initializer:
+    return lambda shape, random: (random.random(shape, np.float32) * 2 - 1) * bound
+
+
+class Variable(Tensor):
+    """It takes no memory until its value is first needed."""
+
+    def __init__(
+        self,
+        shape: Sequence[int] | None,
+        dtype: npt.DTypeLike = FLOAT32,
+        *,
+        initializer: Initializer | None = None,
+        order: Order | None = None,
+        name: str | None = None,
+        trainable: bool = False,
+    ) -> None:
+        self._dtype = as_dtype(dtype)
+        super().__init__(None if shape is None else Spec(tuple(shape), self._dtype))
+        self._name, self._order = name, order
+        self._storage: Array | None = None
+        self.initializer = initializer
+        self.trainable = trainable
+        self.grad: Tensor | None = None
+        self.version = 0  # counts writes from the host, so that a device knows when its copy is stale
+
+    @classmethod
+    def over(cls, array: Array) -> Variable:
+        """Shares the memory of a C-contiguous array."""
+        variable = cls(array.shape, array.dtype)
+        variable._storage = np.ascontiguousarray(array).reshape(-1)
+        return variable
+
+    @property
+    def name(self) -> str | None:
+        return self._name
+
+    @name.setter
+    def name(self, name: str | None) -> None:
+        self._name = name
+
+    @property
+    def is_initialized(self) -> bool:
+        """Whether it has a shape."""
+        return self._spec is not None
+
+    @property
+    def has_value(self) -> bool:
+        return True
+
+    @property
+    def order(self) -> Order:
+        return self._order or row_major(self.ndim)
+
+    @property
+    def storage(self) -> Array:
+        """Its elements, flat, in the order that kernels read them."""
+        if self._storage is None:
+            self.reset(np.random.default_rng())
+        assert self._storage is not None
+        return self._storage
+
+    def numpy(self) -> Array:
+        return self._in_shape(self.storage).copy(order="C")
+
+    def initialize(
+        self, shape: Sequence[int], initializer: Initializer | None = None, order: Order | None = None
+    ) -> None:
+        """Gives it a shape. Values that it already has are kept, so another shape is refused."""
+        shape = tuple(shape)
+        if self.is_initialized and shape != self.shape:
+            expected = f"an input that fits its stored tensor of {show_shape(self.shape)}"
+            raise ShapeError(expected, [shape], "That is the shape which this input would call for.")
+        self._spec = Spec(shape, self._dtype)
+        self.initializer = self.initializer or initializer
+        if order is not None and self._order is None and self._storage is not None:
+            value = self.numpy()
+            self._order, self._storage = order, None
+            self.set_value(value)
+        self._order = self._order or order
+
+    def set_value(self, value: npt.ArrayLike) -> None:
+        """Copies in place."""
+        if self._storage is None:
+            self._storage = aligned_zeros(self.size, self.dtype)
+        self._in_shape(self._storage)[...] = value
+        self.version += 1
+
+    def reset(self, random: np.random.Generator) -> None:
+        self.set_value(self.initializer(self.shape, random) if self.initializer else 0)
+
+    def _in_shape(self, flat: Array) -> Array:
+        return flat.reshape([self.shape[axis] for axis in self.order]).transpose(np.argsort(self.order))

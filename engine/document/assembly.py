@@ -1,0 +1,214 @@
+"""Makes layers of a document's entries: resolves args, and expands blocks and repeats."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from engine.document.args import resolve
+from engine.document.report import Problem
+from engine.document.syntax import MOST_LAYERS, Definition, Document, Entry
+from engine.document.wiring import outputs_fed, running_order
+from engine.errors import ConfigError, EngineError, show_value, suggest
+from engine.fields import construct
+from engine.layers.layer import Layer, join
+from engine.layers.network import Chain, Network
+from engine.layers.standard import LAYER_TYPES
+
+DEEPEST_NESTING = 16
+
+
+@dataclass(eq=False)
+class Part:
+    """An entry at one place in the expanded model."""
+
+    path: str
+    type: str
+    entry: Entry
+    layer: Layer | None = None  # None where it could not be made
+    body: "Body | None" = None  # of a block
+    copies: list["Part"] = field(default_factory=list)  # of a repeat
+
+    def walk(self) -> list["Part"]:
+        inner = self.body.parts.values() if self.body else self.copies
+        return [self, *(descendant for part in inner for descendant in part.walk())]
+
+
+@dataclass(eq=False)
+class Body:
+    definition: Definition
+    parts: dict[str, Part]
+    order: list[Entry]
+    network: Network
+
+
+class _TooLarge(Exception):
+    pass
+
+
+class Assembler:
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.problems: list[Problem] = []
+        self._orders: dict[str, list[Entry]] = {}
+        self._said: set[tuple[str, str]] = set()
+        self._count = 0
+        self._globals: Mapping[str, Any] = {}
+
+    def assemble(self, args: Mapping[str, Any], output_sizes: Mapping[str, int]) -> Body | None:
+        """None if the model is past the limit on layers."""
+        model = self.document.model
+        fed = outputs_fed(model, self._order(model, ""))
+        parts = {}
+        try:
+            for name, entry in model.entries.items():
+                # A layer that is not wired to an output yet still has a `$outputs` where there is but one.
+                sizes = {
+                    size for output, size in output_sizes.items() if output in fed[name] or not fed[name]
+                }
+                self._globals = {**args, "outputs": sizes.pop()} if len(sizes) == 1 else args
+                parts[name] = self._part(entry, name, self._globals, ())
+        except _TooLarge:
+            message = (
+                f"With its blocks and repeats expanded, the model passes the limit of {MOST_LAYERS:,} layers."
+            )
+            self.problems.append(Problem(None, "limit", message))
+            return None
+        for block in self.document.blocks.values():
+            self._order(block, None)
+        for name in (
+            name for name, outputs in fed.items() if name in parts and not outputs and model.outputs
+        ):
+            if not parts[name].entry.broken and (parts[name].entry.inputs or parts[name].type == "Input"):
+                message = f"`{name}` reaches no output, so it has no effect. Connect it, or delete it."
+                self.problems.append(Problem(name, "unused_layer", message, severity="warning"))
+        return self._body(model, "", parts)
+
+    def _order(self, definition: Definition, path: str | None) -> list[Entry]:
+        """A definition's own problems are said once, at its first use. An unused one has no path."""
+        if definition.pointer not in self._orders:
+            self._orders[definition.pointer] = running_order(definition)
+            for problem in definition.problems:
+                layer = None if path is None else join(path, problem.layer) if problem.layer else path or None
+                self.problems.append(replace(problem, layer=layer))
+        return self._orders[definition.pointer]
+
+    def _body(self, definition: Definition, path: str, parts: dict[str, Part]) -> Body:
+        for part in parts.values():
+            if part.layer is not None and part.entry.share is not None:
+                self._share(part, parts)
+        order = self._order(definition, path)
+        children = {name: part.layer for name, part in parts.items() if part.layer is not None}
+        network = Network(children, {entry.name: entry.inputs for entry in order}, definition.outputs)
+        return Body(definition, parts, order, network)
+
+    def _part(self, entry: Entry, path: str, args: Mapping[str, Any], within: tuple[str, ...]) -> Part:
+        part = self._counted(Part(path, entry.type, entry))
+        if entry.broken:
+            return part
+        try:
+            part.type = self._type(entry, args, within)
+            if entry.repeat is None:
+                self._make(part, args, within)
+            else:
+                for number in range(_repeats(part, args)):
+                    part.copies.append(self._counted(Part(f"{path}.{number}", part.type, entry)))
+                    self._make(part.copies[-1], args, within)
+                part.layer = Chain([copy.layer for copy in part.copies if copy.layer is not None])
+            _name_parameters(part)
+        except ConfigError as error:
+            self._complain(part, error)
+        return part
+
+    def _counted(self, part: Part) -> Part:
+        self._count += 1
+        if self._count > MOST_LAYERS:
+            raise _TooLarge
+        return part
+
+    def _type(self, entry: Entry, args: Mapping[str, Any], within: tuple[str, ...]) -> str:
+        name, known = resolve(entry.type, args), [*LAYER_TYPES, *self.document.blocks]
+        if not isinstance(name, str) or name not in known or (name == "Input" and entry.type != name):
+            message = f"There is no layer type or block {show_value(name)}. {suggest(str(name), known)}"
+            raise ConfigError(message, code="unknown_type")
+        if name in within:
+            raise ConfigError(f"The block `{name}` contains itself.", code="cycle")
+        if len(within) > DEEPEST_NESTING:
+            raise ConfigError(f"Blocks nest deeper than the limit of {DEEPEST_NESTING}.", code="limit")
+        return name
+
+    def _make(self, part: Part, args: Mapping[str, Any], within: tuple[str, ...]) -> None:
+        config = {key: resolve(value, args) for key, value in part.entry.config.items()}
+        if part.type in LAYER_TYPES:
+            part.layer = construct(LAYER_TYPES[part.type], config)
+            return
+        block = self.document.blocks[part.type]
+        for key in config:
+            if key not in block.args:
+                message = f"The block `{part.type}` has no arg `{key[:60]}`. {suggest(key, block.args)}"
+                raise ConfigError(message, code="unknown_key", key=key)
+        self._order(block, part.path)
+        defaults = {
+            key: resolve(value, self._globals) for key, value in block.args.items() if key not in config
+        }
+        inner = {**self._globals, **defaults, **config}
+        parts = {
+            name: self._part(entry, f"{part.path}.{name}", inner, (*within, part.type))
+            for name, entry in block.entries.items()
+        }
+        part.body = self._body(block, part.path, parts)
+        part.layer = part.body.network
+
+    def _share(self, part: Part, siblings: Mapping[str, Part]) -> None:
+        name = part.entry.share or ""
+        owner = siblings.get(name)
+        try:
+            if owner is None or owner is part:
+                others = [other for other in siblings if other != part.entry.name]
+                raise EngineError(
+                    f"There is no other layer {show_value(name)} to share with. {suggest(name, others)}"
+                )
+            if owner.entry.share is not None:
+                raise EngineError(
+                    f"`{name}` has no parameters of its own. Share with `{owner.entry.share}` instead."
+                )
+            if any(inner.layer is None for inner in owner.walk()):
+                part.layer = None
+                return
+            if owner.type != part.type or len(owner.copies) != len(part.copies):
+                raise EngineError(
+                    f"It can share only with the same type, repeated as often, and `{name}` is not."
+                )
+            assert part.layer is not None and owner.layer is not None
+            part.layer.borrow_states(owner.layer)
+        except EngineError as error:
+            self._complain(part, ConfigError(str(error), code="bad_share"))
+
+    def _complain(self, part: Part, error: ConfigError) -> None:
+        part.layer, part.body, part.copies = None, None, []
+        # Every copy of a block would say the same.
+        if (part.entry.pointer, str(error)) not in self._said:
+            self._said.add((part.entry.pointer, str(error)))
+            self.problems.append(Problem(part.path, error.code, f"`{part.path}`: {error}"))
+
+
+def _repeats(part: Part, args: Mapping[str, Any]) -> int:
+    count = resolve(part.entry.repeat, args)
+    if type(count) is not int or count < 1:
+        raise ConfigError(f"`repeat` must be a whole number from 1 up, not {show_value(count)}.")
+    if part.type in LAYER_TYPES and LAYER_TYPES[part.type].max_inputs == 0:
+        raise ConfigError(f"{part.type} takes no input, so it cannot be repeated.")
+    return count
+
+
+def _name_parameters(part: Part) -> None:
+    if not part.entry.param_names or any(inner.layer is None for inner in part.walk()):
+        return
+    if part.entry.share is not None:
+        raise ConfigError("A layer that shares has no names of its own. Name them on the other layer.")
+    assert part.layer is not None
+    layers = part.layer.named_layers()
+    states = {join(path, key): state for path, layer in layers for key, state in layer.own_states().items()}
+    for key, name in part.entry.param_names.items():
+        if key not in states:
+            raise ConfigError(f"It has no parameter `{key[:60]}`. {suggest(key, states)}", code="unknown_key")
+        states[key].name = name

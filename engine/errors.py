@@ -1,0 +1,67 @@
+"""The refusals that the engine makes, each with a sentence meant for the user."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class EngineError(ValueError):
+    """Something that the caller asked for cannot be done."""
+
+
+class ConfigError(EngineError):
+    """A setting is unknown, missing or out of range."""
+
+    def __init__(self, message: str, *, code: str = "bad_value", key: str | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.key = key
+
+
+class ShapeError(EngineError):
+    """A layer or an op was given a shape that it cannot take."""
+
+    def __init__(self, expected: str, got: Sequence[Sequence[int]], advice: str = "") -> None:
+        super().__init__(expected, got, advice)
+        self.expected = expected
+        self.got = [tuple(shape) for shape in got]
+        self.advice = advice
+        self.path: str | None = None
+        self.subject = "This operation"
+
+    def blame(self, path: str, kind: str, input_shapes: Sequence[Sequence[int]]) -> None:
+        """Names the layer. If the complaint is about its inputs, they are shown without the batch axis."""
+        self.path = path
+        self.subject = f"`{path}` ({kind})" if path else kind
+        samples = [tuple(shape) for shape in input_shapes]
+        if self.got != samples and all(shape[1:] in samples for shape in self.got):
+            self.got = [shape[1:] for shape in self.got]
+
+    def __str__(self) -> str:
+        came = " and ".join(show_shape(shape) for shape in self.got)
+        return f"{self.subject} needs {self.expected}, but got {came}. {self.advice}".strip()
+
+
+def show_shape(shape: Sequence[int]) -> str:
+    return "×".join(map(str, shape)) or "a scalar"
+
+
+def show_value(value: object, limit: int = 60) -> str:
+    text = repr(value)
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    by_lower = {name.lower(): name for name in known}
+    matches = difflib.get_close_matches(word[:100].lower(), by_lower, n=1)
+    return by_lower[matches[0]] if matches else None
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known word, or else lists them."""
+    names = list(known)
+    if match := nearest(word, names):
+        return f"Did you mean `{match}`?"
+    if not names:
+        return "There are none to choose from."
+    shown = ", ".join(f"`{name}`" for name in names[:12])
+    return f"Choose from {shown}{' and others' if len(names) > 12 else ''}."

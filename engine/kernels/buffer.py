@@ -1,0 +1,100 @@
+"""Buffers, and the strided views through which kernels reach them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from engine.kernels.dtypes import DType, Shape
+from engine.kernels.index import Index, Loop, loops_of
+
+Order = tuple[int, ...]
+
+
+@dataclass(eq=False)
+class Buffer:
+    """Its shape is always PyTorch's; `order` lists its axes as memory has them, outermost first."""
+
+    shape: Shape
+    dtype: DType
+    order: Order | None = None
+    name: str = ""
+    external: bool = False  # lives outside the arena: weights, data, inputs and outputs
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        assert self.order is not None, "strides are known once a layout is chosen"
+        strides, stride = [0] * len(self.shape), 1
+        for axis in reversed(self.order):
+            strides[axis] = stride
+            stride *= self.shape[axis]
+        return tuple(strides)
+
+
+def row_major(rank: int) -> Order:
+    return tuple(range(rank))
+
+
+def channels_last(rank: int) -> Order:
+    return (0, *range(2, rank), 1)
+
+
+@dataclass(frozen=True)
+class View:
+    """One element of a buffer for each value of the loops.
+
+    There is an index for each axis or, once layouts are final, a single one that is the address itself.
+    """
+
+    buffer: Buffer
+    index: tuple[Index, ...]
+    lookup_axis: int | None = None  # the axis along which a value read from memory picks the element
+
+    @cached_property
+    def loops(self) -> tuple[Loop, ...]:
+        return loops_of(self.index)
+
+    @cached_property
+    def address(self) -> Index:
+        if len(self.index) == 1:
+            return self.index[0]
+        pairs = zip(self.index, self.buffer.strides, strict=True)
+        return sum((index * stride for index, stride in pairs), Index())
+
+    @property
+    def lookup_stride(self) -> int:
+        assert self.lookup_axis is not None
+        return self.buffer.strides[self.lookup_axis]
+
+    @property
+    def innermost(self) -> Loop | None:
+        """The loop that takes the smallest steps through memory."""
+        return min(self.address.loops, key=lambda loop: abs(self.address.step(loop)), default=None)
+
+    @cached_property
+    def is_whole(self) -> bool:
+        """Whether each axis has a loop of its own, so that the view visits every element once."""
+        if self.lookup_axis is not None or len(self.loops) != sum(size > 1 for size in self.buffer.shape):
+            return False
+        return all(
+            size == 1
+            or (len(index.terms) == 1 and index == index.loops[0].index and index.loops[0].size == size)
+            for index, size in zip(self.index, self.buffer.shape, strict=True)
+        )
+
+    def onto(self, other: View) -> dict[Loop, Index]:
+        """The substitution that turns this whole view into another view of its buffer."""
+        return {own.loops[0]: index for own, index in zip(self.index, other.index, strict=True) if own.terms}
+
+    def substitute(self, mapping: Mapping[Loop, Index]) -> View:
+        return replace(self, index=tuple(index.substitute(mapping) for index in self.index))

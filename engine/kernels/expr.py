@@ -1,0 +1,229 @@
+"""The scalar expressions that kernels compute.
+
+Equal expressions are one object, so sharing is found by identity and nothing is computed twice.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from engine.kernels.buffer import Buffer, View
+from engine.kernels.dtypes import BOOL, INT32, DType, is_float
+from engine.kernels.index import Index, Loop, loops_of
+
+COMPARISONS = frozenset({"lt", "le", "eq"})
+# `dot` is a sum of products whose two factors stay plain loads, so that a backend can tile it.
+REDUCTIONS = frozenset({"sum", "greatest", "least", "dot"})
+COSTLY = frozenset({"exp", "log", "sqrt", "tanh", "erf", "div"})
+
+_interned: weakref.WeakValueDictionary[object, Expr] = weakref.WeakValueDictionary()
+
+
+class Expr:
+    """`detail` is a constant's value, an index, a load's view, or the loops that a reduction runs over."""
+
+    __slots__ = ("__weakref__", "args", "detail", "dtype", "loops", "op")
+    op: str
+    args: tuple[Expr, ...]
+    dtype: DType
+    detail: Any
+    loops: frozenset[Loop]  # those that its value varies with
+
+    def __new__(cls, op: str, args: tuple[Expr, ...], dtype: DType, detail: Any = None) -> Expr:
+        key = (op, args, dtype, repr(detail) if op == "const" else detail)
+        if (known := _interned.get(key)) is not None:
+            return known
+        self = super().__new__(cls)
+        self.op, self.args, self.dtype, self.detail = op, args, dtype, detail
+        self.loops = frozenset().union(*(arg.loops for arg in args))
+        if op in ("load", "index"):
+            self.loops |= frozenset(detail.loops)
+        elif op in REDUCTIONS:
+            self.loops -= frozenset(detail)
+        _interned[key] = self
+        return self
+
+    @property
+    def view(self) -> View:
+        assert isinstance(self.detail, View)
+        return self.detail
+
+    def __add__(self, other: Operand) -> Expr:
+        return apply("add", self, other)
+
+    def __radd__(self, other: Operand) -> Expr:
+        return apply("add", other, self)
+
+    def __sub__(self, other: Operand) -> Expr:
+        return apply("sub", self, other)
+
+    def __rsub__(self, other: Operand) -> Expr:
+        return apply("sub", other, self)
+
+    def __mul__(self, other: Operand) -> Expr:
+        return apply("mul", self, other)
+
+    def __rmul__(self, other: Operand) -> Expr:
+        return apply("mul", other, self)
+
+    def __truediv__(self, other: Operand) -> Expr:
+        return apply("div", self, other)
+
+    def __rtruediv__(self, other: Operand) -> Expr:
+        return apply("div", other, self)
+
+    def __lt__(self, other: Operand) -> Expr:
+        return apply("lt", self, other)
+
+    def __gt__(self, other: Operand) -> Expr:
+        return apply("lt", other, self)
+
+    def __or__(self, other: Operand) -> Expr:
+        return apply("or", self, other)
+
+    def __and__(self, other: Operand) -> Expr:
+        return apply("and", self, other)
+
+    def __xor__(self, other: Operand) -> Expr:
+        return apply("xor", self, other)
+
+    def __rshift__(self, bits: int) -> Expr:
+        """Shifts zeros in, whatever the sign."""
+        return apply("shr", self, bits)
+
+    def __lshift__(self, bits: int) -> Expr:
+        return apply("shl", self, bits)
+
+    def equals(self, other: Operand) -> Expr:
+        return apply("eq", self, other)
+
+    def is_nan(self) -> Expr:
+        return self.equals(self) ^ True
+
+    def cast(self, dtype: DType) -> Expr:
+        return self if dtype == self.dtype else Expr("cast", (self,), dtype)
+
+
+Operand = Expr | float
+
+
+def const(value: float, dtype: DType) -> Expr:
+    with np.errstate(over="ignore"):
+        return Expr("const", (), dtype, np.asarray(value).astype(dtype).item())
+
+
+def position(index: Index, dtype: DType = INT32) -> Expr:
+    return Expr("index", (), dtype, index) if index.terms else const(index.offset, dtype)
+
+
+def load(buffer: Buffer, index: Sequence[Index]) -> Expr:
+    return load_view(View(buffer, tuple(index)))
+
+
+def load_view(view: View) -> Expr:
+    return Expr("load", (), view.buffer.dtype, view)
+
+
+def look_up(buffer: Buffer, index: Sequence[Index], axis: int, where: Expr) -> Expr:
+    """Loads with `where` as the index of `axis`. It is clamped, so that no data can reach other memory."""
+    inside = apply("min", apply("max", where, 0), buffer.shape[axis] - 1)
+    others = (*index[:axis], Index(), *index[axis:])
+    return Expr("load", (inside,), buffer.dtype, View(buffer, others, axis))
+
+
+def apply(op: str, *operands: Operand) -> Expr:
+    args = _alike(operands)
+    if op == "mul" and any(_is_one(arg) for arg in args):
+        return args[1] if _is_one(args[0]) else args[0]
+    return Expr(op, args, BOOL if op in COMPARISONS else args[0].dtype)
+
+
+def select(condition: Expr, chosen: Operand, otherwise: Operand) -> Expr:
+    values = _alike((chosen, otherwise))
+    return Expr("select", (condition, *values), values[0].dtype)
+
+
+def reduce(op: str, value: Expr, indices: Iterable[Index]) -> Expr:
+    loops = loops_of(indices)
+    return Expr(op, (value,), value.dtype, loops) if loops else value
+
+
+def dot(left: Expr, right: Expr, indices: Iterable[Index]) -> Expr:
+    loops = loops_of(indices)
+    return Expr("dot", (left, right), left.dtype, loops) if loops else left * right
+
+
+def reduce_like(reduction: Expr, args: Sequence[Expr], indices: Iterable[Index]) -> Expr:
+    return dot(args[0], args[1], indices) if reduction.op == "dot" else reduce(reduction.op, args[0], indices)
+
+
+def identity_of(reduction: Expr) -> Expr:
+    """What a reduction's accumulator starts from."""
+    dtype = reduction.dtype
+    if reduction.op in ("sum", "dot"):
+        return const(0, dtype)
+    low, high = (-np.inf, np.inf) if is_float(dtype) else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return const(low if reduction.op == "greatest" else high, dtype)
+
+
+def walk(roots: Iterable[Expr]) -> list[Expr]:
+    """Every distinct node, arguments first."""
+    seen: dict[Expr, None] = {}
+
+    def visit(node: Expr) -> None:
+        if node not in seen:
+            for arg in node.args:
+                visit(arg)
+            seen[node] = None
+
+    for root in roots:
+        visit(root)
+    return list(seen)
+
+
+def rewrite(
+    roots: Sequence[Expr],
+    rule: Callable[[Expr], Expr] = lambda node: node,
+    given: Mapping[Expr, Expr] | None = None,
+) -> list[Expr]:
+    """Rebuilds expressions from the leaves up. A node becomes what is `given` for it, or passes `rule`."""
+    done = dict(given or {})
+    for node in walk(roots):
+        if node in done:
+            continue
+        args = tuple(done[arg] for arg in node.args)
+        if args == node.args:
+            done[node] = rule(node)
+        elif node.op == "mul":
+            done[node] = rule(apply("mul", *args))
+        else:
+            done[node] = rule(Expr(node.op, args, node.dtype, node.detail))
+    return [done[root] for root in roots]
+
+
+def substitute(roots: Sequence[Expr], mapping: Mapping[Loop, Index]) -> list[Expr]:
+    """Replaces loops. A reduced loop may become another loop, or nothing."""
+
+    def rule(node: Expr) -> Expr:
+        if node.op == "index":
+            return position(node.detail.substitute(mapping), node.dtype)
+        if node.op == "load":
+            return Expr("load", node.args, node.dtype, node.view.substitute(mapping))
+        if node.op in REDUCTIONS:
+            return reduce_like(node, node.args, [mapping.get(loop, loop.index) for loop in node.detail])
+        return node
+
+    return rewrite(roots, rule)
+
+
+def _alike(operands: Sequence[Operand]) -> tuple[Expr, ...]:
+    dtype = next(operand.dtype for operand in operands if isinstance(operand, Expr))
+    return tuple(operand if isinstance(operand, Expr) else const(operand, dtype) for operand in operands)
+
+
+def _is_one(node: Expr) -> bool:
+    return node.op == "const" and node.detail == 1

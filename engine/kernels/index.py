@@ -1,0 +1,92 @@
+"""Loops, and the affine indices made from them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+_serials = itertools.count()
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    size: int
+    # Sets of loops are always sorted by this, so generated code never depends on object addresses.
+    serial: int = field(default_factory=_serials.__next__)
+
+    def __lt__(self, other: Loop) -> bool:
+        return self.serial < other.serial
+
+    @property
+    def index(self) -> Index:
+        return Index(((self, 1),))
+
+
+@dataclass(frozen=True)
+class Index:
+    """`offset + Σ step · loop`."""
+
+    terms: tuple[tuple[Loop, int], ...] = ()
+    offset: int = 0
+
+    def __add__(self, other: Index | int) -> Index:
+        if isinstance(other, int):
+            return Index(self.terms, self.offset + other)
+        steps = dict(self.terms)
+        for loop, step in other.terms:
+            steps[loop] = steps.get(loop, 0) + step
+        terms = tuple((loop, steps[loop]) for loop in sorted(steps) if steps[loop])
+        return Index(terms, self.offset + other.offset)
+
+    def __mul__(self, factor: int) -> Index:
+        terms = tuple((loop, step * factor) for loop, step in self.terms) if factor else ()
+        return Index(terms, self.offset * factor)
+
+    def __sub__(self, other: Index | int) -> Index:
+        return self + other * -1
+
+    @property
+    def loops(self) -> tuple[Loop, ...]:
+        return tuple(loop for loop, _ in self.terms)
+
+    @property
+    def bounds(self) -> tuple[int, int]:
+        """Its least and its greatest value."""
+        reaches = [step * (loop.size - 1) for loop, step in self.terms]
+        return self.offset + sum(min(0, r) for r in reaches), self.offset + sum(max(0, r) for r in reaches)
+
+    def step(self, loop: Loop) -> int:
+        return next((step for own, step in self.terms if own is loop), 0)
+
+    def substitute(self, mapping: Mapping[Loop, Index]) -> Index:
+        result = Index(offset=self.offset)
+        for loop, step in self.terms:
+            result += mapping.get(loop, loop.index) * step
+        return result
+
+
+def over(size: int) -> Index:
+    """An index that runs over `size` values. One value needs no loop."""
+    return Loop(size).index if size != 1 else Index()
+
+
+def grid(shape: Iterable[int]) -> tuple[Index, ...]:
+    return tuple(over(size) for size in shape)
+
+
+def loops_of(indices: Iterable[Index]) -> tuple[Loop, ...]:
+    return tuple(dict.fromkeys(loop for index in indices for loop in index.loops))
+
+
+def trip_count(loops: Iterable[Loop]) -> int:
+    return math.prod(loop.size for loop in loops)
+
+
+def ravel(indices: Sequence[Index], shape: Sequence[int]) -> Index:
+    """The row-major position of an element."""
+    position = Index()
+    for index, size in zip(indices, shape, strict=True):
+        position = position * size + index
+    return position

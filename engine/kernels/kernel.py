@@ -1,0 +1,119 @@
+"""A kernel: values stored through views, once for each value of its loops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from engine.kernels import expr
+from engine.kernels.buffer import Buffer, View
+from engine.kernels.expr import REDUCTIONS, Expr
+from engine.kernels.index import Index, Loop, trip_count
+
+
+@dataclass(frozen=True)
+class Store:
+    view: View
+    value: Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """Its iterations are independent, and each does all its loads before any of its stores."""
+
+    stores: tuple[Store, ...]
+    label: str = ""  # the graph node that it came from
+    source: object = None  # that node's op with its attributes, for a backend that has a library for it
+
+    @property
+    def kind(self) -> Literal["contraction", "gather", "map-reduce"]:
+        if self.contraction is not None:
+            return "contraction"
+        return "gather" if any(node.args for node in self.loads) else "map-reduce"
+
+    @property
+    def loops(self) -> tuple[Loop, ...]:
+        return self.stores[0].view.loops
+
+    @property
+    def values(self) -> list[Expr]:
+        return [store.value for store in self.stores]
+
+    @cached_property
+    def nodes(self) -> list[Expr]:
+        return expr.walk(self.values)
+
+    @cached_property
+    def loads(self) -> list[Expr]:
+        return [node for node in self.nodes if node.op == "load"]
+
+    @cached_property
+    def reductions(self) -> list[Expr]:
+        """Inner ones first. An inner one never varies with the loops of the one around it."""
+        return [node for node in self.nodes if node.op in REDUCTIONS]
+
+    @cached_property
+    def contraction(self) -> Expr | None:
+        return next((node for node in self.reductions if node.op == "dot"), None)
+
+    @cached_property
+    def passes(self) -> list[list[Expr]]:
+        """Its reductions in order, grouped where one run of their loops serves several."""
+        depth: dict[Expr, int] = {}
+        for node in self.nodes:
+            depth[node] = max((depth[arg] for arg in node.args), default=0) + (node.op in REDUCTIONS)
+        groups: dict[object, list[Expr]] = {}
+        for node in sorted(self.reductions, key=depth.__getitem__):
+            groups.setdefault((depth[node], frozenset(node.detail)), []).append(node)
+        return list(groups.values())
+
+    @cached_property
+    def reads(self) -> tuple[Buffer, ...]:
+        return tuple(dict.fromkeys(node.view.buffer for node in self.loads))
+
+    @cached_property
+    def writes(self) -> tuple[Buffer, ...]:
+        return tuple(dict.fromkeys(store.view.buffer for store in self.stores))
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        """In the order of the compiled function's arguments."""
+        return tuple(dict.fromkeys(self.writes + self.reads))
+
+    @property
+    def views(self) -> list[View]:
+        return [store.view for store in self.stores] + [node.view for node in self.loads]
+
+    @property
+    def copied(self) -> View | None:
+        """The view that it reads, if copying that is all it does."""
+        return self.loads[0].view if len(self.stores) == len(self.nodes) == len(self.loads) == 1 else None
+
+    @property
+    def work(self) -> int:
+        """How often its innermost statement runs."""
+        return trip_count(self.loops) * max((trip_count(node.detail) for node in self.reductions), default=1)
+
+    def with_stores(self, stores: Iterable[Store]) -> Kernel:
+        return Kernel(tuple(stores), self.label, self.source)
+
+    def replace(self, replacements: Mapping[Expr, Expr]) -> Kernel:
+        return self._rebuilt(lambda view: view, expr.rewrite(self.values, given=replacements))
+
+    def substitute(self, mapping: Mapping[Loop, Index]) -> Kernel:
+        return self._rebuilt(lambda view: view.substitute(mapping), expr.substitute(self.values, mapping))
+
+    def map_views(self, change: Callable[[View], View]) -> Kernel:
+        def rule(node: Expr) -> Expr:
+            return Expr("load", node.args, node.dtype, change(node.view)) if node.op == "load" else node
+
+        return self._rebuilt(change, expr.rewrite(self.values, rule))
+
+    def _rebuilt(self, change: Callable[[View], View], values: Iterable[Expr]) -> Kernel:
+        return self.with_stores(map(Store, (change(store.view) for store in self.stores), values))
+
+
+def copy_kernel(source: Buffer, destination: Buffer, index: tuple[Index, ...], label: str) -> Kernel:
+    return Kernel((Store(View(destination, index), expr.load(source, index)),), label)

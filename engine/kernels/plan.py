@@ -1,0 +1,31 @@
+"""What the planner hands to a backend, and what a backend asks of the planner."""
+
+from dataclasses import dataclass
+
+from engine.kernels.buffer import Buffer
+from engine.kernels.kernel import Kernel
+
+ALIGNMENT = 256  # bytes; the most that vector units and GPU libraries ask for
+
+
+@dataclass(frozen=True)
+class Target:
+    """Nothing here depends on a thread count, so neither does the order in which sums are taken."""
+
+    # Copy a contraction's operand when that makes it contiguous along the output's innermost axis.
+    packs_operands: bool = False
+    # A long reduction is cut into pieces that each read about this many elements...
+    piece_elements: int | None = None
+    # ...or into enough pieces to give this many independent sums.
+    parallel_sums: int | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    kernels: tuple[Kernel, ...]
+    offsets: dict[Buffer, int]  # in the arena, in bytes, for every buffer that is not external
+    arena_bytes: int
+
+    @property
+    def externals(self) -> list[Buffer]:
+        return list(dict.fromkeys(b for kernel in self.kernels for b in kernel.buffers if b.external))

@@ -1,0 +1,307 @@
+"""The owner of parameters, persistent state and other layers."""
+
+from __future__ import annotations
+
+import weakref
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import numpy.typing as npt
+
+from engine import ops
+from engine.core.dispatch import as_array, graph_of
+from engine.core.graph import Graph
+from engine.core.tensor import BATCH, Tensor
+from engine.core.variable import Variable, filled
+from engine.errors import EngineError, ShapeError
+from engine.kernels.dtypes import FLOAT32, Array, Shape
+from engine.layers.parameter import Parameter
+from engine.layers.state import LoadReport, StateError, StateSpec, match_states
+
+
+@dataclass
+class _Call:
+    """What is known for the length of one call to an outermost layer."""
+
+    root: Layer
+    paths: dict[Layer, str] = field(default_factory=dict)
+    outputs: dict[str, list[Tensor]] = field(default_factory=dict)
+
+    def path_of(self, layer: Layer) -> str:
+        if layer not in self.paths:
+            self.paths = {member: path for path, member in self.root.named_layers()}
+        return self.paths.get(layer, type(layer).__name__)
+
+    @contextmanager
+    def open(self) -> Iterator[None]:
+        token = _call.set(self)
+        try:
+            yield
+        finally:
+            _call.reset(token)
+
+
+_call: ContextVar[_Call | None] = ContextVar("layer_call", default=None)
+
+
+class _InitInScope(type):
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        layer: Layer = object.__new__(cls)  # type: ignore[arg-type]
+        vars(layer).update(_members={}, _open_scopes=0, _parent=None, _shapes=None, training=True)
+        with layer.init_scope():
+            type(layer).__init__(layer, *args, **kwargs)
+        return layer
+
+
+class Layer(metaclass=_InitInScope):
+    """Subclasses assign parameters and layers in `__init__` or `build`, and define `forward`."""
+
+    # `build(*sample_shapes)` runs before the first `forward(*tensors)`.
+    build: Callable[..., None]
+    forward: Callable[..., Any]
+    training: bool
+    _members: dict[str, Variable | Layer]
+    _open_scopes: int
+    _parent: weakref.ref[Layer] | None
+    _shapes: tuple[list[Shape], list[Shape]] | None  # of one sample, in and out
+
+    # Ownership
+
+    @contextmanager
+    def init_scope(self) -> Iterator[None]:
+        self._open_scopes += 1
+        try:
+            yield
+        finally:
+            self._open_scopes -= 1
+
+    @property
+    def within_init_scope(self) -> bool:
+        return self._open_scopes > 0
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(value, list | tuple) and any(isinstance(item, Layer | Parameter) for item in value):
+            value = LayerList(value)
+        if isinstance(value, Layer | Parameter):
+            if not self.within_init_scope:
+                raise EngineError(
+                    f"`{name}` would never be trained or saved: assign it in `__init__` or `build`, "
+                    "or inside `with layer.init_scope():`."
+                )
+            self._own(name, value)
+        elif name in vars(self) and vars(self)[name] is self._members.get(name):
+            self._members.pop(name, None)
+        object.__setattr__(self, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        object.__delattr__(self, name)
+        self._members.pop(name, None)
+
+    def register_persistent(self, name: str) -> None:
+        """Makes an attribute state that is saved but not trained."""
+        value = getattr(self, name)
+        if not isinstance(value, Variable):
+            array = value.numpy() if isinstance(value, Tensor) else as_array(value)
+            value = Variable(array.shape, array.dtype, initializer=filled(array))
+            object.__setattr__(self, name, value)
+        value.trainable = False
+        self._own(name, value)
+
+    def borrow_states(self, owner: Layer) -> None:
+        """Uses the parameters and persistents of a layer like it, at every depth, and saves none itself."""
+        lenders = dict(owner.named_layers())
+        for path, layer in self.named_layers():
+            for key in layer.own_states():
+                borrowed = getattr(lenders.get(path), key, None)
+                if not isinstance(borrowed, Variable):
+                    raise EngineError(f"The layer that it shares with has no `{join(path, key)}`.")
+                del layer._members[key]
+                object.__setattr__(layer, key, borrowed)
+
+    def _own(self, name: str, member: Variable | Layer) -> None:
+        self._members[name] = member
+        if isinstance(member, Layer) and member.name is None:
+            member._parent = weakref.ref(self)
+
+    # Names
+
+    @property
+    def name(self) -> str | None:
+        """The last segment of its path."""
+        parent = self._parent and self._parent()
+        return (
+            next((key for key, member in parent._members.items() if member is self), None) if parent else None
+        )
+
+    def named_layers(self, skip_self: bool = False) -> Iterator[tuple[str, Layer]]:
+        """Depth first. A layer that two paths reach comes once, under the first."""
+        seen: set[Layer] = set()
+        pending: list[tuple[str, Layer]] = [("", self)]
+        while pending:
+            path, layer = pending.pop()
+            if layer not in seen:
+                seen.add(layer)
+                if path or not skip_self:
+                    yield path, layer
+                members = reversed(layer._members.items())
+                pending += [(join(path, key), member) for key, member in members if isinstance(member, Layer)]
+
+    def own_states(self) -> dict[str, Variable]:
+        """Its parameters and persistents by attribute, without those of its children."""
+        return {key: member for key, member in self._members.items() if isinstance(member, Variable)}
+
+    def named_states(self) -> dict[str, Variable]:
+        """Every parameter and persistent, live, under the name that it is saved by."""
+        paths: dict[Variable, str] = {}
+        for prefix, layer in self.named_layers():
+            for key, variable in layer.own_states().items():
+                paths.setdefault(variable, join(prefix, key))
+        states: dict[str, Variable] = {}
+        for variable, path in paths.items():
+            name = variable.name or path
+            if states.setdefault(name, variable) is not variable:
+                raise EngineError(
+                    f"`{paths[states[name]]}` and `{path}` are both named `{name}`. Rename one."
+                )
+        return states
+
+    def named_params(self, include_uninit: bool = True) -> Iterator[tuple[str, Variable]]:
+        for name, variable in self.named_states().items():
+            if variable.trainable and (include_uninit or variable.is_initialized):
+                yield name, variable
+
+    def params(self, include_uninit: bool = True) -> Iterator[Variable]:
+        return (param for _, param in self.named_params(include_uninit))
+
+    # State
+
+    def initialize(self, seed: int) -> None:
+        """Draws fresh values. Each tensor's depend on the seed and its name alone."""
+        for name, variable in self.named_states().items():
+            variable.reset(np.random.default_rng([seed % 2**64, zlib.crc32(name.encode())]))
+
+    def clear_grads(self) -> None:
+        for param in self.params():
+            param.grad = None
+
+    def state_specs(self) -> list[StateSpec]:
+        return [StateSpec.of(name, variable) for name, variable in self.named_states().items()]
+
+    def get_states(self) -> dict[str, Array]:
+        return {
+            name: variable.numpy()
+            for name, variable in self.named_states().items()
+            if variable.is_initialized
+        }
+
+    def check_states(self, shapes: Mapping[str, Sequence[int]]) -> LoadReport:
+        return match_states(self.named_states(), shapes)
+
+    def set_states(self, states: Mapping[str, npt.ArrayLike | Tensor], strict: bool = True) -> LoadReport:
+        """Copies in place, once everything is checked. Even when not strict, something has to match."""
+        arrays = {name: v.numpy() if isinstance(v, Tensor) else np.asarray(v) for name, v in states.items()}
+        own = self.named_states()
+        report = match_states(own, {name: array.shape for name, array in arrays.items()})
+        if not report.exact and (strict or not report.loaded):
+            raise StateError(report)
+        for name in report.loaded:
+            if not np.can_cast(arrays[name].dtype, own[name].dtype, "same_kind"):
+                raise EngineError(
+                    f"`{name}` holds {own[name].dtype}, and cannot take {arrays[name].dtype} values."
+                )
+        for name in report.loaded:
+            own[name].initialize(arrays[name].shape)
+            own[name].set_value(arrays[name])
+        return report
+
+    def train(self, training: bool = True) -> Self:
+        for _, layer in self.named_layers():
+            layer.training = training
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    # Setup and calls
+
+    def setup(self, shapes: Shape | list[Shape], dtypes: Sequence[npt.DTypeLike] | None = None) -> Self:
+        """Takes one sample's shape, or a list of them. It traces `forward`; nothing runs or is allocated."""
+        shapes = shapes if isinstance(shapes, list) else [shapes]
+        with Graph().as_default():
+            pairs = zip(shapes, dtypes or [FLOAT32] * len(shapes), strict=True)
+            self(*(ops.placeholder((BATCH, *shape), dtype) for shape, dtype in pairs))
+        return self
+
+    def input_shape(self, which: int = 0) -> Shape:
+        return self._known_shapes()[0][which]
+
+    def output_shape(self, which: int = 0) -> Shape:
+        return self._known_shapes()[1][which]
+
+    def _known_shapes(self) -> tuple[list[Shape], list[Shape]]:
+        if self._shapes is None:
+            raise EngineError(f"This {type(self).__name__} has no shapes yet. Call `setup` first.")
+        return self._shapes
+
+    def __call__(self, *inputs: Tensor) -> Any:
+        shapes = [tensor.shape[1:] for tensor in inputs]
+        graph, call = graph_of(*inputs), _call.get() or _Call(self)
+        path = call.path_of(self)
+        with call.open(), graph.as_default(), graph.layer_scope(path):
+            try:
+                self._prepare(shapes)
+                result = self.forward(*inputs)
+            except ShapeError as error:
+                if error.path is None:
+                    error.blame(path, type(self).__name__, shapes)
+                raise
+        call.outputs[path] = as_outputs(result)
+        self.note_shapes(inputs, call.outputs[path])
+        return result
+
+    def activations(self, *inputs: Tensor) -> dict[str, list[Tensor]]:
+        """Calls it, and gives the outputs of every layer by path. Its own are under the empty path."""
+        call = _Call(self)
+        with call.open():
+            self(*inputs)
+        return call.outputs
+
+    def note_shapes(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        self._shapes = [tensor.shape[1:] for tensor in inputs], [tensor.shape[1:] for tensor in outputs]
+
+    def _prepare(self, shapes: list[Shape]) -> None:
+        if self._shapes is None and hasattr(self, "build"):
+            with self.init_scope():
+                self.build(*shapes)
+
+
+class LayerList(Layer):
+    """What a list of layers becomes when it is assigned to a layer. Its members are numbered from 0."""
+
+    def __init__(self, members: Sequence[Layer | Parameter] = ()) -> None:
+        for member in members:
+            self.append(member)
+
+    def append(self, member: Layer | Parameter) -> None:
+        if not isinstance(member, Layer | Parameter):
+            raise TypeError(f"A list of layers holds only layers and parameters, not {member!r}.")
+        self._own(str(len(self)), member)
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def __getitem__(self, index: int) -> Any:
+        return list(self._members.values())[index]
+
+
+def as_outputs(result: Tensor | Sequence[Tensor]) -> list[Tensor]:
+    return [result] if isinstance(result, Tensor) else list(result)
+
+
+def join(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name

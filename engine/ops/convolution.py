@@ -1,0 +1,135 @@
+"""Convolution in any number of dimensions. Each of its three passes is a contraction over window views."""
+
+from dataclasses import dataclass
+
+from engine.core.dispatch import apply
+from engine.core.op import Op, Spec
+from engine.core.tensor import Node, Tensor
+from engine.errors import ShapeError, show_shape
+from engine.kernels import expr
+from engine.kernels.buffer import Buffer, Order, channels_last
+from engine.kernels.dtypes import Shape
+from engine.kernels.index import Index, grid, over
+from engine.ops.elementwise import common_dtype
+from engine.ops.windows import Spread, Windows, output_sizes, padded, padded_for
+from engine.plan import Program
+
+
+def outputs_last(rank: int) -> Order:
+    """The layout of a weight of shape (out, in, *kernel) that the forward pass reads in whole vectors."""
+    return (*range(2, rank), 1, 0)
+
+
+class _Channels:
+    """Indices for a weight's first two axes, and for the channels that they meet in each group."""
+
+    def __init__(self, weight_shape: Shape, groups: int) -> None:
+        outputs, inputs = weight_shape[0] // groups, weight_shape[1]
+        group, self.output_in_group, self.input_in_group = over(groups), over(outputs), over(inputs)
+        self.output = group * outputs + self.output_in_group
+        self.input = group * inputs + self.input_in_group
+
+    def weight(self, taps: list[Index] | tuple[Index, ...]) -> tuple[Index, ...]:
+        return (self.output, self.input_in_group, *taps)
+
+
+@dataclass(frozen=True)
+class Convolution(Op):
+    windows: Windows
+    groups: int
+
+    def infer(self, x: Spec, weight: Spec) -> Spec:
+        sizes = output_sizes(x.shape, self.windows)
+        kernel = tuple(window.size for window in self.windows)
+        if (
+            weight.shape[2:] != kernel
+            or x.shape[1] != weight.shape[1] * self.groups
+            or weight.shape[0] % self.groups
+        ):
+            raise ShapeError(f"channels that fit a weight of {show_shape(weight.shape)}", [x.shape])
+        return Spec((x.shape[0], weight.shape[0], *sizes), common_dtype(self, x, weight))
+
+    def lower(self, program: Program, x: Buffer, weight: Buffer) -> Buffer:
+        sizes = output_sizes(x.shape, self.windows)
+        row, places, taps = over(x.shape[0]), grid(sizes), grid(weight.shape[2:])
+        channels = _Channels(weight.shape, self.groups)
+        reached = [window.reach(*pair) for window, *pair in zip(self.windows, places, taps, strict=True)]
+        product = expr.dot(
+            expr.load(padded_for(program, x, self.windows), (row, channels.input, *reached)),
+            expr.load(weight, channels.weight(taps)),
+            (*taps, channels.input_in_group),
+        )
+        result = program.buffer((x.shape[0], weight.shape[0], *sizes), x.dtype, channels_last(len(x.shape)))
+        program.write((result, (row, channels.output, *places), product))
+        return result
+
+    def gradient(self, node: Node, which: int, grad: Tensor) -> Tensor:
+        x, weight = node.inputs
+        if which == 0:
+            return apply(TransposedConvolution(self.windows, self.groups, x.shape[2:]), grad, weight)
+        return apply(ConvolutionWeightGradient(self.windows, self.groups), x, grad)
+
+
+@dataclass(frozen=True)
+class TransposedConvolution(Op):
+    """The gradient of a convolution's input, which had the spatial `sizes`."""
+
+    windows: Windows
+    groups: int
+    sizes: Shape
+
+    def infer(self, y: Spec, weight: Spec) -> Spec:
+        return Spec((y.shape[0], weight.shape[1] * self.groups, *self.sizes), common_dtype(self, y, weight))
+
+    def lower(self, program: Program, y: Buffer, weight: Buffer) -> Buffer:
+        spread = Spread(self.windows, self.sizes, y.shape[2:])
+        source = padded(program, y, spread.padding)
+        shape = (y.shape[0], weight.shape[1] * self.groups, *self.sizes)
+        result = program.buffer(shape, y.dtype, channels_last(len(shape)))
+        row, channels = over(y.shape[0]), _Channels(weight.shape, self.groups)
+        for positions, places, taps, summed in spread:
+            value = expr.const(0, y.dtype)
+            if summed is not None:
+                value = expr.dot(
+                    expr.load(source, (row, channels.output, *places)),
+                    expr.load(weight, channels.weight(taps)),
+                    (*summed, channels.output_in_group),
+                )
+            program.write((result, (row, channels.input, *positions), value))
+        return result
+
+    def gradient(self, node: Node, which: int, grad: Tensor) -> Tensor:
+        y, weight = node.inputs
+        if which == 0:
+            return apply(Convolution(self.windows, self.groups), grad, weight)
+        return apply(ConvolutionWeightGradient(self.windows, self.groups), grad, y)
+
+
+@dataclass(frozen=True)
+class ConvolutionWeightGradient(Op):
+    windows: Windows
+    groups: int
+
+    def weight_shape(self, x: Shape, grad: Shape) -> Shape:
+        return (grad[1], x[1] // self.groups, *(window.size for window in self.windows))
+
+    def infer(self, x: Spec, grad: Spec) -> Spec:
+        return Spec(self.weight_shape(x.shape, grad.shape), x.dtype)
+
+    def lower(self, program: Program, x: Buffer, grad: Buffer) -> Buffer:
+        shape = self.weight_shape(x.shape, grad.shape)
+        row, places, taps = over(x.shape[0]), grid(grad.shape[2:]), grid(shape[2:])
+        channels = _Channels(shape, self.groups)
+        reached = [window.reach(*pair) for window, *pair in zip(self.windows, places, taps, strict=True)]
+        product = expr.dot(
+            expr.load(padded_for(program, x, self.windows), (row, channels.input, *reached)),
+            expr.load(grad, (row, channels.output, *places)),
+            (row, *places),
+        )
+        result = program.buffer(shape, x.dtype, outputs_last(len(shape)))
+        program.write((result, channels.weight(taps), product))
+        return result
+
+
+def convolution(x: Tensor, weight: Tensor, windows: Windows, groups: int = 1) -> Tensor:
+    return apply(Convolution(windows, groups), x, weight)

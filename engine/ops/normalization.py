@@ -1,0 +1,43 @@
+"""Standardising over some axes, and the softmax."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from engine.core.dispatch import apply
+from engine.core.tensor import Tensor
+from engine.kernels.expr import Expr
+from engine.ops import reduce
+from engine.ops.elementwise import Elementwise, exp, log, sqrt, stop_gradient
+
+
+@dataclass(frozen=True)
+class Standardize(Elementwise):
+    """`(x - mean) * scale`, where both are x's own statistics over `axes`.
+
+    Its gradient covers the paths through them, in two sums where the chain rule would take four.
+    """
+
+    axes: tuple[int, ...]
+
+    def formula(self, x: Expr, mean: Expr, scale: Expr) -> Expr:
+        return (x - mean) * scale
+
+    def partial(self, which: int, grad: Tensor, inputs: Sequence[Tensor], output: Tensor) -> Tensor | None:
+        if which:
+            return None
+        shift = reduce.mean(grad, self.axes, keepdims=True)
+        stretch = reduce.mean(grad * output, self.axes, keepdims=True)
+        return (grad - shift - output * stretch) * inputs[2]
+
+
+def standardize(x: Tensor, axes: Sequence[int], eps: float) -> tuple[Tensor, Tensor, Tensor]:
+    """Also gives the mean and the biased variance, with `axes` kept."""
+    mean = reduce.mean(x, axes, keepdims=True)
+    centred = x - mean  # two passes, because E[x²] - E[x]² cancels badly
+    variance = reduce.mean(centred * centred, axes, keepdims=True)
+    return apply(Standardize(tuple(axes)), x, mean, 1 / sqrt(variance + eps)), mean, variance
+
+
+def log_softmax(x: Tensor, axis: int = -1) -> Tensor:
+    shifted = x - stop_gradient(reduce.max(x, axis, keepdims=True))
+    return shifted - log(reduce.sum(exp(shifted), axis, keepdims=True))

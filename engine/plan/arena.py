@@ -1,0 +1,31 @@
+"""Packs buffers into one block of memory, by their lifetimes."""
+
+from collections.abc import Sequence
+
+from engine.kernels.buffer import Buffer
+from engine.kernels.kernel import Kernel
+from engine.kernels.plan import ALIGNMENT, Plan
+
+
+def pack_arena(kernels: Sequence[Kernel]) -> Plan:
+    """Largest first, each at the lowest offset that is free for as long as it lives."""
+    first: dict[Buffer, int] = {}
+    last: dict[Buffer, int] = {}
+    for place, kernel in enumerate(kernels):
+        for buffer in kernel.buffers:
+            if not buffer.external:
+                first.setdefault(buffer, place)
+                last[buffer] = place
+
+    spans: dict[Buffer, tuple[int, int]] = {}
+    for buffer in sorted(first, key=lambda buffer: -buffer.nbytes):
+        size = -(-buffer.nbytes // ALIGNMENT) * ALIGNMENT
+        born, dies = first[buffer], last[buffer]
+        offset = 0
+        for start, end in sorted(span for b, span in spans.items() if first[b] <= dies and born <= last[b]):
+            if start - offset >= size:
+                break
+            offset = max(offset, end)
+        spans[buffer] = (offset, offset + size)
+    offsets = {buffer: start for buffer, (start, _) in spans.items()}
+    return Plan(tuple(kernels), offsets, max((end for _, end in spans.values()), default=0))

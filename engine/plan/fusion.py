@@ -1,0 +1,207 @@
+"""Joins neighbouring kernels, so that values between them never reach memory."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from engine.kernels import expr
+from engine.kernels.buffer import Buffer, View
+from engine.kernels.expr import COSTLY, Expr
+from engine.kernels.index import Index, Loop, trip_count
+from engine.kernels.kernel import Kernel
+
+MOST_NODES = 96  # in one kernel; it bounds compile time and register pressure
+CHEAP_STEPS = 6  # a value this simple is computed again wherever it is used
+
+
+def fuse(kernels: Sequence[Kernel], kept: Collection[Buffer]) -> list[Kernel]:
+    """`kept` buffers must exist afterwards; all others may disappear."""
+    kernels = _scalars_first(_drop_unused(kernels, kept))
+    kernels = _Sequence(kernels).inline_maps(kept)
+    kernels = _Sequence(kernels).join_reductions()
+    kernels = _Sequence(kernels).attach_epilogues()
+    return _drop_unused(kernels, kept)
+
+
+def _drop_unused(kernels: Sequence[Kernel], kept: Collection[Buffer]) -> list[Kernel]:
+    needed, result = set(kept), []
+    for kernel in reversed(kernels):
+        if stores := [store for store in kernel.stores if store.view.buffer in needed]:
+            result.append(kernel if len(stores) == len(kernel.stores) else kernel.with_stores(stores))
+            needed.update(result[-1].reads)
+    return result[::-1]
+
+
+def _scalars_first(kernels: Sequence[Kernel]) -> list[Kernel]:
+    """Settings such as a step size are then ready for any kernel that could absorb their users."""
+    early, late = [], []
+    ready: set[Buffer] = set()
+    for kernel in kernels:
+        is_scalar = all(buffer.size == 1 for buffer in kernel.writes) and not kernel.reductions
+        if is_scalar and all(buffer.external or buffer in ready for buffer in kernel.reads):
+            early.append(kernel)
+            ready.update(kernel.writes)
+        else:
+            late.append(kernel)
+    return early + late
+
+
+class _Sequence:
+    """Kernels by position. A fused kernel takes the place of one of its parts, so the order stays valid."""
+
+    def __init__(self, kernels: Sequence[Kernel]) -> None:
+        self.kernels: dict[int, Kernel] = {}
+        self.readers: defaultdict[Buffer, set[int]] = defaultdict(set)
+        self.writers: defaultdict[Buffer, set[int]] = defaultdict(set)
+        for place, kernel in enumerate(kernels):
+            self._put(place, kernel)
+
+    def inline_maps(self, kept: Collection[Buffer]) -> list[Kernel]:
+        """Replaces the loads of an elementwise result by its formula."""
+        for place in sorted(self.kernels):
+            producer = self.kernels[place]
+            store = producer.stores[0]
+            buffer = store.view.buffer
+            if producer.reductions or len(producer.stores) > 1 or not store.view.is_whole or buffer in kept:
+                continue
+            consumers = {other: self.kernels[other] for other in sorted(self.readers[buffer])}
+            if _worth_inlining(producer, list(consumers.values()), self._is_cheap(producer)):
+                self._remove(place)
+                for other, consumer in consumers.items():
+                    formulas = {
+                        use: expr.substitute([store.value], store.view.onto(use.view))[0]
+                        for use in _loads_of(consumer, buffer)
+                    }
+                    self._put(other, consumer.replace(formulas))
+        return self._in_order()
+
+    def join_reductions(self) -> list[Kernel]:
+        """Takes several sums of one large value in a single pass over it."""
+        for place in sorted(self.kernels):
+            kernel = self.kernels[place]
+            if not _is_plain_reduction(kernel):
+                continue
+            ready = self._last_writer(kernel.reads)
+            earlier = {
+                other for buffer in kernel.reads for other in self.readers[buffer] if ready < other < place
+            }
+            for other in sorted(earlier):
+                if (joined := _join(self.kernels[other], kernel)) is not None:
+                    self._remove(place)
+                    self._put(other, joined)
+                    break
+        return self._in_order()
+
+    def attach_epilogues(self) -> list[Kernel]:
+        """Runs an elementwise kernel inside the kernels that produce its last input."""
+        for place in sorted(self.kernels):
+            consumer = self.kernels[place]
+            if consumer.reductions or consumer.copied is not None:
+                continue
+            last = self._last_writer(consumer.reads)
+            for node in consumer.loads:
+                if last in self.writers[node.view.buffer] and self._attach(place, node.view):
+                    break
+        return self._in_order()
+
+    def _attach(self, place: int, through: View) -> bool:
+        consumer, buffer = self.kernels[place], through.buffer
+        if not through.is_whole or set(through.loops) != set(consumer.loops):
+            return False
+        if any(store.view.innermost is not through.innermost for store in consumer.stores):
+            return False
+        hosts = self.writers[buffer].copy()
+        if self._last_writer([b for b in consumer.reads if self.writers[b] != hosts]) >= min(hosts):
+            return False
+        fused = {host: _with_epilogue(self.kernels[host], consumer, through) for host in sorted(hosts)}
+        if not all(fused.values()):
+            return False
+        self._remove(place)
+        for host, kernel in fused.items():
+            assert kernel is not None
+            self._put(host, kernel)
+        return True
+
+    def _is_cheap(self, producer: Kernel) -> bool:
+        """Whether computing it again costs no more than reading it back, and keeps nothing more alive."""
+        steps = [node for node in producer.nodes if node.args]
+        large = [node.view.buffer for node in producer.loads if len(node.loops) == len(producer.loops)]
+        if len(steps) > CHEAP_STEPS or any(node.op in COSTLY for node in steps) or len(large) > 1:
+            return False
+        return all(buffer.external or len(self.readers[buffer]) > 1 for buffer in large)
+
+    def _last_writer(self, buffers: Sequence[Buffer]) -> int:
+        return max((place for buffer in buffers for place in self.writers[buffer]), default=-1)
+
+    def _put(self, place: int, kernel: Kernel) -> None:
+        if place in self.kernels:
+            self._remove(place)
+        self.kernels[place] = kernel
+        for buffer in kernel.reads:
+            self.readers[buffer].add(place)
+        for buffer in kernel.writes:
+            self.writers[buffer].add(place)
+
+    def _remove(self, place: int) -> None:
+        kernel = self.kernels.pop(place)
+        for buffer in kernel.buffers:
+            self.readers[buffer].discard(place)
+            self.writers[buffer].discard(place)
+
+    def _in_order(self) -> list[Kernel]:
+        return [self.kernels[place] for place in sorted(self.kernels)]
+
+
+def _loads_of(kernel: Kernel, buffer: Buffer) -> list[Expr]:
+    return [node for node in kernel.loads if node.view.buffer is buffer]
+
+
+def _worth_inlining(producer: Kernel, consumers: Sequence[Kernel], is_cheap: bool) -> bool:
+    view = producer.stores[0].view
+    uses = [(consumer, use) for consumer in consumers for use in _loads_of(consumer, view.buffer)]
+    if any(use.args for _, use in uses):
+        return False
+    multiplied = any(user.contraction is not None and use in user.contraction.args for user, use in uses)
+    repeated = any(trip_count(use.loops | set(user.loops)) > view.buffer.size for user, use in uses)
+    if (source := producer.copied) is not None:
+        turns = view.innermost in source.loops and source.innermost is not view.innermost
+        return not (turns and (multiplied or repeated))
+    if multiplied or any(len(user.nodes) + len(producer.nodes) > MOST_NODES for user in consumers):
+        return False
+    if len(producer.nodes) == 1:
+        return True
+    return not repeated and (len(uses) == 1 or is_cheap)
+
+
+def _is_plain_reduction(kernel: Kernel) -> bool:
+    return len(kernel.passes) == 1 and kernel.contraction is None
+
+
+def _join(first: Kernel, second: Kernel) -> Kernel | None:
+    if not _is_plain_reduction(first) or len(first.nodes) + len(second.nodes) > MOST_NODES:
+        return None
+    for own in second.loads:
+        for other in _loads_of(first, own.view.buffer):
+            if own.view.is_whole and other.view.is_whole:
+                mapping = own.view.onto(other.view)
+                if _maps(mapping, second.loops, first.loops) and _maps(
+                    mapping, second.reductions[0].detail, first.reductions[0].detail
+                ):
+                    return first.with_stores(first.stores + second.substitute(mapping).stores)
+    return None
+
+
+def _maps(mapping: dict[Loop, Index], loops: Sequence[Loop], others: Sequence[Loop]) -> bool:
+    return {mapping.get(loop) for loop in loops} == {loop.index for loop in others}
+
+
+def _with_epilogue(host: Kernel, consumer: Kernel, through: View) -> Kernel | None:
+    stored = {expr.load_view(store.view): store.value for store in host.stores}
+    stores = list(host.stores)
+    for store in host.stores:
+        if store.view.buffer is through.buffer:
+            moved = consumer.substitute(through.onto(store.view))
+            if any(node.view.buffer in host.writes and node not in stored for node in moved.loads):
+                return None  # it needs an element that another iteration computes
+            stores += moved.replace(stored).stores
+    fused = host.with_stores(stores)
+    return fused if len(fused.nodes) <= MOST_NODES else None

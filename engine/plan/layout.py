@@ -1,0 +1,82 @@
+"""Chooses the order of each buffer's axes in memory."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from engine.kernels.buffer import Buffer, Order, View, row_major
+from engine.kernels.expr import Expr, load_view
+from engine.kernels.index import Loop, grid, trip_count
+from engine.kernels.kernel import Kernel, copy_kernel
+
+# Copying an operand pays once each of its elements is used about this often.
+REUSE_WORTH_A_COPY = 4
+
+
+def choose_layouts(kernels: Sequence[Kernel]) -> None:
+    """Spreads the orders that are given (of weights, of convolutions' outputs) to their neighbours."""
+    followers = [kernel for kernel in kernels if kernel.contraction is None]
+    for kernel in followers:
+        for store in kernel.stores:
+            for node in kernel.loads:
+                _follow(store.view, node.view)
+    for kernel in reversed(followers):
+        for node in kernel.loads:
+            _follow(node.view, kernel.stores[0].view)
+    for kernel in kernels:
+        for store in kernel.stores:
+            for node in kernel.loads if kernel.contraction is None else ():
+                _follow(store.view, node.view)
+            if store.view.buffer.order is None:
+                store.view.buffer.order = row_major(len(store.view.buffer.shape))
+
+
+def _follow(view: View, leader: View) -> None:
+    if view.buffer.order is None and leader.buffer.order is not None:
+        view.buffer.order = _order_like(view, leader, leader.buffer.order)
+
+
+def _order_like(view: View, leader: View, leading_order: Order) -> Order | None:
+    """None unless each axis of `view` moves with a different axis of `leader`."""
+    depth = {loop: rank for rank, axis in enumerate(leading_order) for loop in leader.index[axis].loops}
+    ranks = {}
+    for axis, index in enumerate(view.index):
+        if view.buffer.shape[axis] > 1:
+            shared = [depth[loop] for loop in index.loops if loop in depth]
+            if not shared:
+                return None
+            ranks[axis] = shared[0]
+    if len(set(ranks.values())) < len(ranks):
+        return None
+    return tuple(sorted(range(len(view.index)), key=lambda axis: ranks.get(axis, -1)))
+
+
+def pack_operands(kernels: Sequence[Kernel]) -> list[Kernel]:
+    """Turns operands so that a contraction reads whole vectors along its output's innermost axis."""
+    packed: dict[tuple[Buffer, int], Buffer] = {}
+    result: list[Kernel] = []
+
+    def turned(view: View, axis: int, label: str) -> View:
+        source = view.buffer
+        if (source, axis) not in packed:
+            assert source.order is not None
+            order = (*(other for other in source.order if other != axis), axis)
+            packed[source, axis] = Buffer(source.shape, source.dtype, order, source.name)
+            result.append(copy_kernel(source, packed[source, axis], grid(source.shape), label))
+        return replace(view, buffer=packed[source, axis])
+
+    for kernel in kernels:
+        replacements: dict[Expr, Expr] = {}
+        for operand in kernel.contraction.args if kernel.contraction is not None else ():
+            axis = _axis_to_turn(operand.view, kernel.stores[0].view.innermost, kernel.work)
+            if axis is not None:
+                replacements[operand] = load_view(turned(operand.view, axis, kernel.label))
+        result.append(kernel.replace(replacements))
+    return result
+
+
+def _axis_to_turn(view: View, inner: Loop | None, work: int) -> int | None:
+    if inner is None or view.address.step(inner) in (0, 1):
+        return None
+    if work < REUSE_WORTH_A_COPY * trip_count(view.loops):
+        return None
+    return next((axis for axis, index in enumerate(view.index) if index.step(inner) == 1), None)

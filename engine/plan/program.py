@@ -1,0 +1,51 @@
+"""The kernels that ops lower to, before any planning."""
+
+from collections.abc import Sequence
+
+from engine.kernels.buffer import Buffer, Order, View, row_major
+from engine.kernels.dtypes import Array, DType, Shape
+from engine.kernels.expr import Expr, load
+from engine.kernels.index import Index, grid, trip_count
+from engine.kernels.kernel import Kernel, Store
+
+
+class Program:
+    """Every element of a buffer is written once, before anything reads that buffer, and never changes."""
+
+    def __init__(self) -> None:
+        self.kernels: list[Kernel] = []
+        self.results: dict[Buffer, Buffer] = {}  # an external buffer, and the value that it ends with
+        self.constants: dict[Buffer, Array] = {}
+        self.label = ""
+        self.source: object = None
+        self.shared: dict[object, Buffer] = {}  # helper values that several ops need, such as a padded input
+
+    def buffer(self, shape: Shape, dtype: DType, order: Order | None = None) -> Buffer:
+        return Buffer(shape, dtype, order, self.label)
+
+    def constant(self, array: Array) -> Buffer:
+        buffer = Buffer(array.shape, array.dtype, row_major(array.ndim), self.label, external=True)
+        self.constants[buffer] = array
+        return buffer
+
+    def write(self, *stores: tuple[Buffer, Sequence[Index], Expr]) -> None:
+        """Adds one kernel."""
+        made = tuple(Store(View(buffer, tuple(index)), value) for buffer, index, value in stores)
+        if trip_count(made[0].view.loops):
+            self.kernels.append(Kernel(made, self.label, self.source))
+
+    def compute(self, index: Sequence[Index], value: Expr, order: Order | None = None) -> Buffer:
+        """A new buffer with one axis for each index of a `grid`."""
+        buffer = self.buffer(tuple(trip_count(axis.loops) for axis in index), value.dtype, order)
+        self.write((buffer, index, value))
+        return buffer
+
+    def finish(self, external: Buffer, value: Buffer) -> None:
+        """Has `external` end with `value`."""
+        if value.external:
+            # Its own result may overwrite it first.
+            index = grid(value.shape)
+            value = self.compute(index, load(value, index))
+        if value.order is None:
+            value.order = external.order
+        self.results[external] = value

@@ -1,0 +1,73 @@
+"""Runs a network in evaluation mode."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from engine.backends import open_backend
+from engine.backends.base import Backend
+from engine.core.graph import Graph
+from engine.core.session import Compiled, Session
+from engine.core.tensor import Tensor
+from engine.errors import EngineError, suggest
+from engine.kernels.dtypes import Array
+from engine.layers.network import Network
+from engine.layers.standard import StandardLayer
+from engine.train.examples import Examples
+
+PLANS_KEPT = 8
+
+
+class Predictor:
+    def __init__(
+        self, network: Network, device: str | Backend | Session = "cpu", threads: int | None = None
+    ) -> None:
+        self.network = network
+        self._session = device if isinstance(device, Session) else Session(open_backend(device, threads))
+        self._plan = functools.lru_cache(PLANS_KEPT)(functools.partial(_compile, network, self._session))
+
+    def run(self, examples: Examples, batch_size: int = 256, layers: Sequence[str] = ()) -> dict[str, Array]:
+        """A row for each example: of every output by name, and of each layer in `layers` by path."""
+        examples.check_inputs(self.network)
+        rows = examples.row_numbers()
+        if not len(rows) or batch_size < 1:
+            raise EngineError("Prediction needs at least one row, and a batch size of at least 1.")
+        # Filling a short batch up saves compiling a plan for its size, and changes no row of it.
+        fills_up = not self._mixes_rows()
+        full = min(batch_size, 1 << (len(rows) - 1).bit_length())
+        results: dict[str, Array] = {}
+        for start in range(0, len(rows), batch_size):
+            batch = rows[start : start + batch_size]
+            picked = np.resize(batch, full) if fills_up else batch
+            compiled, feeds, names = self._plan(len(picked), tuple(layers))
+            values = compiled.run({feed: examples.inputs[name][picked] for name, feed in feeds.items()})
+            for name, value in zip(names, values, strict=True):
+                if name not in results:
+                    results[name] = np.empty((len(rows), *value.shape[1:]), value.dtype)
+                results[name][start : start + len(batch)] = value[: len(batch)]
+        return results
+
+    def _mixes_rows(self) -> bool:
+        layers = (
+            layer for _, layer in self.network.eval().named_layers() if isinstance(layer, StandardLayer)
+        )
+        return any(layer.values_per_statistic(1) is not None for layer in layers)
+
+
+def _compile(
+    network: Network, session: Session, rows: int, layers: tuple[str, ...]
+) -> tuple[Compiled, dict[str, Tensor], list[str]]:
+    with Graph().as_default():
+        feeds = network.placeholders(rows)
+        activations = network.eval().activations(*feeds)
+    wanted = dict(zip(network.output_shapes, activations.pop(""), strict=True))
+    for path in layers:
+        if path not in activations:
+            raise EngineError(f"The model has no layer `{path[:200]}`. {suggest(path, activations)}")
+        wanted[path] = activations[path][0]
+    return (
+        session.compile(list(wanted.values()), feeds),
+        dict(zip(network.inputs, feeds, strict=True)),
+        list(wanted),
+    )
