@@ -1,0 +1,40 @@
+"""The HTTP API, and the page beside it."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+from pathlib import Path
+
+from fastapi import FastAPI
+
+from app import __version__
+from app.api import catalogue, checkpoints, datasets, errors, events, jobs, layers, models, predictions
+from app.settings import Settings
+from app.workbench import Workbench
+
+PAGE = Path(__file__).parent.parent / "page"
+
+
+def create_app(settings: Settings, workbench: Workbench | None = None) -> FastAPI:
+    """The data folder is not touched until the app starts. It opens its own workbench unless given one."""
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        # Closed here even if given, because uvicorn raises SIGTERM again as soon as it has shut down.
+        with closing(workbench or Workbench(settings)) as app.state.workbench:
+            yield
+
+    app = FastAPI(
+        title="Layersmith",
+        version=__version__,
+        lifespan=lifespan,
+        docs_url=None,  # Both viewers load their scripts from the network.
+        redoc_url=None,
+        responses={"4XX": {"model": errors.Error, "description": "Refused, with the cause"}},
+        generate_unique_id_function=lambda route: route.name,
+    )
+    errors.install(app)
+    for resource in (catalogue, models, layers, datasets, jobs, events, checkpoints, predictions):
+        app.include_router(resource.router, prefix="/api")
+    if PAGE.is_dir():
+        app.frontend("/", directory=PAGE, fallback=None)
+    return app

@@ -1,0 +1,73 @@
+"""What this server offers, and checking a document against it."""
+
+from functools import cache
+from typing import Any
+
+from app import __version__
+from app.api.common import Bench, Page, PageQuery, Reply, router_for
+from app.api.reports import Report
+from app.data.fitting import JobData
+from app.jobs.submit import report_with_data
+from app.schema import Strict
+from engine.backends import devices
+from engine.document import catalogue, setup, templates
+
+router = router_for("catalogue")
+
+_devices = cache(devices)
+
+
+class Device(Reply):
+    name: str
+    backend: str
+    description: str
+
+
+class Health(Reply):
+    version: str
+    devices: list[Device]
+
+
+class LayerKind(Reply):
+    type: str
+    family: str
+    summary: str
+    min_inputs: int
+    max_inputs: int | None
+    config: dict[str, Any]
+
+
+class Template(Reply):
+    name: str
+    title: str
+    description: str
+    graph: dict[str, Any]
+
+
+class ValidateRequest(Strict):
+    graph: Any
+    data: JobData | None = None
+
+
+@router.get("/health", response_model=Health)
+def get_health() -> Any:
+    return {"version": __version__, "devices": _devices()}
+
+
+@router.get("/layers", response_model=Page[LayerKind])
+def list_layer_kinds(paging: PageQuery) -> Any:
+    """Every type of layer. `config` is a JSON Schema, and `max_inputs` is null for any number."""
+    return paging.cut(catalogue())
+
+
+@router.get("/templates", response_model=Page[Template])
+def list_templates(paging: PageQuery) -> Any:
+    return paging.cut(templates())
+
+
+@router.post("/validate", response_model=Report)
+def validate(bench: Bench, request: ValidateRequest) -> Any:
+    """Shapes, parameters and problems. A faulty graph, or data that does not suit it, still gets 200."""
+    if request.data is None:
+        return setup(request.graph).report.to_json()
+    return report_with_data(request.graph, bench.library.open(request.data.dataset_id), request.data)

@@ -1,0 +1,113 @@
+"""What the routers share."""
+
+import shutil
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Annotated, Any, Generic, TypeVar
+from urllib.parse import quote
+
+import fastapi
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response, UploadFile
+from fastapi.routing import APIRoute
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from app.data.spelling import clean
+from app.schema import LARGEST_ID, Strict, parse_json
+from app.workbench import Workbench
+
+Item = TypeVar("Item")
+
+MOST_NAME_LENGTH = 200
+
+
+async def _workbench(request: Request) -> Workbench:
+    workbench: Workbench = request.app.state.workbench
+    return workbench
+
+
+def _checked_name(name: str) -> str:
+    if not (name := clean(name)):
+        raise ValueError("a name cannot be blank.")
+    if any(character < " " for character in name):
+        raise ValueError("a name cannot hold line breaks or other control characters.")
+    return name
+
+
+Bench = Annotated[Workbench, Depends(_workbench)]
+PathId = Annotated[int, fastapi.Path(ge=0, le=LARGEST_ID)]
+Name = Annotated[str, Field(max_length=MOST_NAME_LENGTH), AfterValidator(_checked_name)]
+
+
+class Reply(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+
+class Page(Reply, Generic[Item]):
+    items: list[Item]
+    total: int
+
+
+class Fields(Strict):
+    """A query string or a form, where every value arrives as text."""
+
+    model_config = ConfigDict(strict=False)
+
+
+class Paging(Fields):
+    limit: int = Field(100, ge=0, le=1000)
+    offset: int = Field(0, ge=0, le=LARGEST_ID // 2)
+
+    def filters(self) -> dict[str, int]:
+        """What a subclass adds, where it is given."""
+        return self.model_dump(exclude={"limit", "offset"}, exclude_none=True)
+
+    def cut(self, items: list[Any]) -> dict[str, Any]:
+        return {"items": items[self.offset : self.offset + self.limit], "total": len(items)}
+
+
+PageQuery = Annotated[Paging, Query()]
+
+
+class _StrictJsonRequest(Request):
+    async def json(self) -> Any:
+        try:
+            return parse_json(await self.body())
+        except ValueError as error:
+            raise HTTPException(422, f"The body is not valid JSON: {error}.") from error
+
+
+class _StrictJsonRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_strictly(request: Request) -> Response:
+            return await handle(_StrictJsonRequest(request.scope, request.receive))
+
+        return handle_strictly
+
+
+def router_for(tag: str) -> APIRouter:
+    return APIRouter(tags=[tag], route_class=_StrictJsonRoute)
+
+
+def save_upload(upload: UploadFile, path: Path) -> Path:
+    with path.open("wb") as file:
+        shutil.copyfileobj(upload.file, file)
+    return path
+
+
+def upload_name(upload: UploadFile) -> str:
+    """The sender's name for a file, without its folders."""
+    return clean((upload.filename or "").replace("\\", "/").rpartition("/")[2]) or "upload"
+
+
+def title_of(upload: UploadFile) -> str:
+    """A name for what a file becomes."""
+    return Path(upload_name(upload).removesuffix(".gz")).stem[:MOST_NAME_LENGTH] or "upload"
+
+
+def attachment(file_name: str) -> dict[str, str]:
+    """The header that names a download. Any name is safe in it."""
+    escaped = quote(file_name, safe="")
+    form = f'filename="{escaped}"' if escaped == file_name else f"filename*=utf-8''{escaped}"
+    return {"Content-Disposition": f"attachment; {form}"}

@@ -1,0 +1,56 @@
+"""Following a job as server-sent events."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from dataclasses import asdict
+from typing import Annotated
+
+from fastapi import Depends, Header
+from fastapi.concurrency import run_in_threadpool
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+
+from app.api.common import Bench, PathId, router_for
+from app.api.jobs import job_reply
+from app.errors import NotFound
+from app.jobs.spec import MOST_EPOCHS
+from app.store.tables import ACTIVE
+
+router = router_for("jobs")
+
+_POLL_SECONDS = 0.1
+
+
+def _require_job(bench: Bench, job_id: PathId) -> None:
+    """Once the stream has begun, it is too late for a 404."""
+    bench.store.jobs.get(job_id)
+
+
+@router.get("/jobs/{job_id}/events", response_class=EventSourceResponse, dependencies=[Depends(_require_job)])
+async def follow_job(
+    bench: Bench,
+    job_id: PathId,
+    last_epoch: Annotated[int, Header(alias="Last-Event-ID", ge=0, le=MOST_EPOCHS)] = 0,
+) -> AsyncIterator[ServerSentEvent]:
+    """`epoch` events carry a row of metrics, and their id is the epoch. `status` events carry the job.
+
+    `progress` events carry `epoch`, `step`, `steps_per_epoch`, `loss` and `samples_per_second`.
+    The stream ends once the job is neither queued nor running.
+    """
+    sent_state = sent_progress = None
+    while not bench.closing.is_set():
+        try:
+            job, epochs = await run_in_threadpool(bench.store.jobs.history, job_id, last_epoch)
+        except NotFound:
+            return
+        for metrics in epochs:
+            last_epoch = metrics["epoch"]
+            yield ServerSentEvent(event="epoch", id=str(last_epoch), data=metrics)
+        if (state := (job.status, job.epoch, job.worker_pid)) != sent_state:
+            sent_state = state
+            yield ServerSentEvent(event="status", data=job_reply(bench, job))
+        if job.status not in ACTIVE:
+            return
+        if (progress := bench.supervisor.progress(job_id)) and progress is not sent_progress:
+            sent_progress = progress
+            yield ServerSentEvent(event="progress", data=asdict(progress))
+        await asyncio.sleep(_POLL_SECONDS)

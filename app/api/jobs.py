@@ -1,0 +1,146 @@
+"""Training jobs."""
+
+from typing import Annotated, Any
+
+from fastapi import Query
+from pydantic import Field
+
+from app.api.common import Bench, Page, Paging, PathId, Reply, router_for
+from app.jobs.spec import MOST_EPOCHS, JobRequest
+from app.jobs.submit import submit
+from app.schema import Id, Strict
+from app.store.tables import JobRow
+
+router = router_for("jobs")
+
+
+class JobQuery(Paging):
+    model_id: Id | None = None
+
+
+class Resume(Strict):
+    epochs: int | None = Field(None, ge=1, le=MOST_EPOCHS, description="A higher total to train to.")
+
+
+class SettledData(Reply):
+    dataset_id: int
+    target: str | list[str]
+    task: str
+    inputs: dict[str, list[str]]
+    exclude: list[str]
+    validation: float
+    normalize: bool
+
+
+class SettledInit(Reply):
+    checkpoint: int
+    strict: bool
+
+
+class InitReport(Reply):
+    """The tensors of `init_from` by name. Missing and misshapen ones started afresh."""
+
+    loaded: list[str]
+    missing: list[str]
+    unused: list[str]
+    misshapen: list[str]
+
+
+class Job(Reply):
+    """The job with every default filled in, and how far it has come."""
+
+    id: int
+    model_id: int
+    model_version: int
+    args: dict[str, Any]
+    data: SettledData
+    epochs: int
+    batch_size: int
+    seed: int
+    shuffle: bool
+    device: str
+    replicas: int
+    optimizer: dict[str, Any]
+    loss: dict[str, Any]
+    monitor: str
+    init_from: SettledInit | None
+    init_report: InitReport | None
+    status: str = Field(description="queued, running, paused, succeeded, failed or cancelled; more may come.")
+    error: str | None
+    warnings: list[str]
+    epoch: int = Field(description="The epochs finished.")
+    step: int = Field(description="The steps taken, over all epochs.")
+    steps_per_epoch: int
+    samples_per_second: float | None = Field(description="In the training steps of the latest epoch.")
+    backend: str
+    worker_pid: int | None
+    last_checkpoint_id: int | None
+    best_checkpoint_id: int | None
+    created_at: str
+
+
+EpochMetrics = dict[str, int | float]
+
+
+class Metrics(Reply):
+    epochs: list[EpochMetrics] = Field(description="`epoch` (from 1), `seconds`, `loss`, and each metric.")
+
+
+def job_reply(bench: Bench, row: JobRow) -> Job:
+    job = Job(**row.spec, **{name: getattr(row, name) for name in Job.model_fields if name not in row.spec})
+    if (progress := bench.supervisor.progress(row.id)) and progress.step > job.step:
+        job.step, job.samples_per_second = progress.step, progress.samples_per_second
+    return job
+
+
+@router.post("/jobs", status_code=201)
+def create_job(bench: Bench, request: JobRequest) -> Job:
+    """Queue a job. One that could not train gets 422 with `problems`."""
+    row = submit(bench.store, bench.library, request)
+    bench.supervisor.wake()
+    return job_reply(bench, row)
+
+
+@router.get("/jobs")
+def list_jobs(bench: Bench, query: Annotated[JobQuery, Query()]) -> Page[Job]:
+    found = bench.store.jobs.page(query.filters(), query.limit, query.offset)
+    return Page[Job](items=[job_reply(bench, row) for row in found.items], total=found.total)
+
+
+@router.get("/jobs/{job_id}")
+def get_job(bench: Bench, job_id: PathId) -> Job:
+    return job_reply(bench, bench.store.jobs.get(job_id))
+
+
+@router.delete("/jobs/{job_id}", status_code=204)
+def delete_job(bench: Bench, job_id: PathId) -> None:
+    """Delete a job that is not queued or running, with its metrics and unnamed checkpoints."""
+    bench.store.jobs.delete(job_id)
+
+
+@router.post("/jobs/{job_id}/pause")
+def pause_job(bench: Bench, job_id: PathId) -> Job:
+    """Save where the job is, within an epoch too, and free its worker."""
+    bench.supervisor.pause(job_id)
+    return get_job(bench, job_id)
+
+
+@router.post("/jobs/{job_id}/resume")
+def resume_job(bench: Bench, job_id: PathId, change: Resume | None = None) -> Job:
+    """Queue a job again, to go on from its last checkpoint."""
+    row = bench.store.jobs.resume(job_id, change.epochs if change else None)
+    bench.supervisor.wake()
+    return job_reply(bench, row)
+
+
+@router.post("/jobs/{job_id}/cancel")
+def cancel_job(bench: Bench, job_id: PathId) -> Job:
+    """Stop at once. The checkpoints and metrics so far are kept."""
+    bench.supervisor.cancel(job_id)
+    return get_job(bench, job_id)
+
+
+@router.get("/jobs/{job_id}/metrics")
+def get_metrics(bench: Bench, job_id: PathId) -> Metrics:
+    _, epochs = bench.store.jobs.history(job_id)
+    return Metrics(epochs=epochs)

@@ -1,0 +1,126 @@
+"""Models and their versions."""
+
+from typing import Annotated, Any
+
+from fastapi import File, UploadFile
+from pydantic import Field
+
+from app.api.checkpoints import Checkpoint
+from app.api.common import (
+    Bench,
+    Fields,
+    Name,
+    Page,
+    PageQuery,
+    PathId,
+    Reply,
+    router_for,
+    save_upload,
+    title_of,
+)
+from app.api.reports import Report
+from app.checkpoints import exchange
+from app.errors import Refusal
+from app.schema import Id, Strict, parse_json
+from app.store.models import SavedModel
+from engine.document import setup
+
+router = router_for("models")
+
+
+class NewModel(Strict):
+    name: Name
+    graph: dict[str, Any]
+
+
+class ModelChange(Strict):
+    graph: dict[str, Any]
+    version: Id = Field(description="The version that was edited. If it is stale, the answer is 409.")
+    name: Name | None = None
+
+
+class ModelFile(Fields):
+    file: UploadFile
+
+
+class Model(Reply):
+    id: int
+    name: str
+    version: int
+    graph: dict[str, Any]
+    report: Report
+    created_at: str
+    updated_at: str
+
+
+class Version(Reply):
+    version: int
+    created_at: str
+
+
+class Imported(Reply):
+    model: Model
+    checkpoint: Checkpoint | None
+
+
+def reported(model: SavedModel) -> Model:
+    return Model(**vars(model), report=Report.model_validate(setup(model.graph).report.to_json()))
+
+
+@router.post("/models", status_code=201)
+def create_model(bench: Bench, model: NewModel) -> Model:
+    """A faulty draft is saved too; its report says what is wrong."""
+    return reported(bench.store.models.create(model.name, model.graph))
+
+
+@router.get("/models")
+def list_models(bench: Bench, paging: PageQuery) -> Page[Model]:
+    found = bench.store.models.page(paging.limit, paging.offset)
+    return Page[Model](items=[reported(model) for model in found.items], total=found.total)
+
+
+@router.post("/models/import", status_code=201, response_model=Imported)
+def import_model(bench: Bench, form: Annotated[ModelFile, File()]) -> Any:
+    """A model from a downloaded safetensors file, with its checkpoint, or from a `.json` document."""
+    if (form.file.filename or "").lower().endswith(".json"):
+        model = bench.store.models.create(title_of(form.file), _document(form.file))
+        return {"model": reported(model), "checkpoint": None}
+    with bench.scratch_folder() as folder:
+        model, checkpoint = exchange.import_model(bench.store, save_upload(form.file, folder / "model"))
+    return {"model": reported(model), "checkpoint": checkpoint}
+
+
+@router.get("/models/{model_id}")
+def get_model(bench: Bench, model_id: PathId) -> Model:
+    return reported(bench.store.models.get(model_id))
+
+
+@router.put("/models/{model_id}")
+def replace_model(bench: Bench, model_id: PathId, change: ModelChange) -> Model:
+    return reported(bench.store.models.replace(model_id, change.graph, change.version, change.name))
+
+
+@router.delete("/models/{model_id}", status_code=204)
+def delete_model(bench: Bench, model_id: PathId) -> None:
+    """Refused while the model has jobs or checkpoints."""
+    bench.store.models.delete(model_id)
+
+
+@router.get("/models/{model_id}/versions", response_model=Page[Version])
+def list_versions(bench: Bench, model_id: PathId, paging: PageQuery) -> Any:
+    return bench.store.models.versions(model_id, paging.limit, paging.offset)
+
+
+@router.get("/models/{model_id}/versions/{version}")
+def get_version(bench: Bench, model_id: PathId, version: PathId) -> Model:
+    return reported(bench.store.models.get(model_id, version))
+
+
+def _document(file: UploadFile) -> dict[str, Any]:
+    try:
+        graph = parse_json(file.file.read().decode("utf-8-sig").encode())
+    except ValueError as error:
+        raise Refusal(f"This file is not valid JSON: {error}.") from error
+    if not isinstance(graph, dict) or "layers" not in graph:
+        raise Refusal("This JSON file is not a model document: it has no `layers`.")
+    return graph

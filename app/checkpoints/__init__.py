@@ -1,0 +1,1 @@
+"""Using checkpoints: files in and out, prediction and evaluation."""

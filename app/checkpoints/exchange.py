@@ -1,0 +1,155 @@
+"""Checkpoints to and from files."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import islice, product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.checkpoints.codec import dump_recipe, load_recipe
+from app.checkpoints.recipe import Recipe
+from app.errors import Refusal
+from app.schema import parse_json
+from app.store import Store
+from app.store.chunks import Lease
+from app.store.models import SavedModel
+from app.store.tables import CheckpointRow, Part
+from engine.document import ports, setup
+from engine.formats import TensorFile, open_weights, write_npz, write_safetensors
+from engine.layers.network import Network
+from engine.train import make_loss
+
+METADATA_KEY = "layersmith"
+METADATA_FORMAT = 1
+
+_MOST_GUESSES = 100
+
+
+@dataclass(frozen=True)
+class _Description:
+    """What our own safetensors files say about their model."""
+
+    name: str
+    graph: dict[str, Any]
+    recipe: Recipe
+
+
+def download(store: Store, checkpoint: CheckpointRow, file_format: str) -> Iterator[bytes]:
+    lease = store.checkpoints.open(checkpoint.id)
+    if file_format == "npz":
+        return holding(lease, write_npz(lease.streams()))
+    model = store.models.get(checkpoint.model_id, checkpoint.model_version)
+    # The holdout names a dataset of this server, and would mean another one elsewhere.
+    recipe = {key: value for key, value in checkpoint.recipe.items() if key != "holdout"}
+    description = {"format": METADATA_FORMAT, "name": model.name, "graph": model.graph, **recipe}
+    metadata = {"format": "pt", METADATA_KEY: json.dumps(description)}
+    return holding(lease, write_safetensors(lease.streams(), metadata))
+
+
+def holding(lease: Lease, pieces: Iterator[bytes]) -> Iterator[bytes]:
+    with lease:
+        yield from pieces
+
+
+def upload(store: Store, path: Path, model: SavedModel, name: str | None, move: bool) -> CheckpointRow:
+    """Add a file of weights to a model. They must be exactly the model's."""
+    file = open_weights(path)
+    recipe = _recipe_for(model.graph, file)
+    with _stored(store, file, recipe.network(model.graph)) as lease:
+        return store.checkpoints.add(model, dump_recipe(recipe), lease, name, move)
+
+
+def import_model(store: Store, path: Path) -> tuple[SavedModel, CheckpointRow]:
+    """Restore a model and its checkpoint from one of our downloads."""
+    file = open_weights(path)
+    if (found := _description(file)) is None:
+        raise Refusal(
+            "This file has weights but no model; only Layersmith's safetensors downloads have both. "
+            "Make the model first, then upload the file as a checkpoint of it."
+        )
+    with _stored(store, file, found.recipe.network(found.graph)) as lease:
+        return store.checkpoints.add_with_model(found.name, found.graph, dump_recipe(found.recipe), lease)
+
+
+def _description(file: TensorFile) -> _Description | None:
+    if METADATA_KEY not in file.metadata:
+        return None
+    try:
+        found = parse_json(file.metadata[METADATA_KEY].encode())
+        if found["format"] > METADATA_FORMAT:
+            raise Refusal("This file was written by a newer Layersmith. Upgrade Layersmith to read it.")
+        recipe = load_recipe({**found, "holdout": None})
+        _check_consistent(recipe)
+        return _Description(str(found["name"]), dict(found["graph"]), recipe)
+    except (ValueError, TypeError, KeyError) as error:
+        raise Refusal("The description of the model in this file's metadata is damaged.") from error
+
+
+def _check_consistent(recipe: Recipe) -> None:
+    if recipe.preprocessing is None:
+        return
+    if Recipe.bound(recipe.args, recipe.preprocessing).binding != recipe.binding:
+        raise ValueError("the preprocessing gives other shapes than the model takes")
+    if make_loss(recipe.loss or {}).config()["type"] != recipe.preprocessing.target.loss:
+        raise ValueError("the loss does not suit the task")
+
+
+def _recipe_for(graph: dict[str, Any], file: TensorFile) -> Recipe:
+    """The first recipe under which the graph takes exactly these weights, or else the nearest miss."""
+    nearest = None
+    for recipe in islice(_candidates(graph, file), _MOST_GUESSES):
+        if network := setup(graph, recipe.args, recipe.binding).network:
+            fitting = network.check_states(file.shapes)
+            if fitting.exact:
+                return recipe
+            if nearest is None or len(fitting.loaded) > nearest[0]:
+                nearest = len(fitting.loaded), recipe
+    return nearest[1] if nearest else Recipe()
+
+
+def _candidates(graph: dict[str, Any], file: TensorFile) -> Iterator[Recipe]:
+    if found := _description(file):
+        yield found.recipe
+        yield replace(found.recipe, args={})
+    yield Recipe()
+    # A model that takes its sizes from data has none here, but they show in the weights: (outputs, inputs).
+    ends = ports(graph)
+    if len(ends.inputs) == len(ends.outputs) == 1:
+        ((name, declared),) = ends.inputs.items()
+        matrices = [shape for shape in file.shapes.values() if len(shape) > 1]
+        shapes = [declared] if declared else sorted({shape[1:2] for shape in matrices})
+        for shape, size in product(shapes, sorted({shape[0] for shape in matrices})):
+            yield Recipe({}, {name: shape}, {ends.outputs[0]: size})
+
+
+@contextmanager
+def _stored(store: Store, file: TensorFile, network: Network) -> Iterator[Lease]:
+    """Write the file's tensors as chunks, one tensor in memory at a time."""
+    fitting = network.check_states(file.shapes)
+    if not fitting.exact:
+        raise Refusal(f"These weights do not fit the model. {fitting.describe()}")
+    tensors = (
+        (spec.name, _read(file, spec.name, spec.dtype), spec.trainable) for spec in network.state_specs()
+    )
+    try:
+        with store.chunks.lease() as lease:
+            store.chunks.put(lease, Part.WEIGHTS, tensors)
+            yield lease
+    finally:
+        store.chunks.reclaim()
+
+
+def _read(file: TensorFile, name: str, dtype: str) -> NDArray[Any]:
+    values = file.read(name)
+    if not np.can_cast(values.dtype, dtype, "same_kind"):
+        raise Refusal(f"`{name}` is {values.dtype} in the file, but the model needs {dtype}.")
+    with np.errstate(over="ignore"):
+        values = values.astype(dtype, copy=False)
+    if not np.isfinite(values).all():
+        raise Refusal(f"`{name}` holds NaN or infinity, so these weights cannot be used.")
+    return values

@@ -1,0 +1,146 @@
+"""Binding a dataset to a model: choosing the columns, and fitting preprocessing on the training rows."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from app.data.dataset import Column, Dataset, Rows
+from app.data.features import ArrayFeature, CategoryFeature, Feature, NumberFeature, squeezed
+from app.data.preprocessing import Feed, Preprocessing
+from app.data.splits import Holdout
+from app.data.targets import Classification, Regression, Target, implied_task, unlabelled_warnings
+from app.errors import Refusal, listing
+from app.schema import Id, Strict
+from engine.document.binding import Ports
+from engine.errors import show_shape, suggest
+
+ColumnNames = str | Annotated[list[str], Field(min_length=1)]
+
+
+class JobData(Strict):
+    """Which data a job uses, and how."""
+
+    planned_keys = frozenset(
+        {"group", "horizon", "positive", "preprocess", "series", "targets", "time", "window"}
+    )
+
+    dataset_id: Id
+    target: ColumnNames = Field(description="The column to predict; for regression, it may be several.")
+    task: Literal["classification", "regression"] | None = Field(None, description="Follows from the target.")
+    inputs: dict[str, ColumnNames] | None = Field(
+        None, description="Columns by Input layer. By default all the others feed the only Input."
+    )
+    exclude: list[str] = Field([], description="Columns to leave out where `inputs` is not given.")
+    validation: float = Field(0.1, ge=0, lt=1, description="The share of the training rows to hold out.")
+    normalize: bool = Field(True, description="Scale numbers and targets to mean 0 and deviation 1.")
+
+
+@dataclass(frozen=True)
+class Fitted:
+    preprocessing: Preprocessing
+    holdout: Holdout
+    train_rows: Rows
+    warnings: list[str]
+
+
+def fit(dataset: Dataset, spec: JobData, ports: Ports, seed: int, earlier: Preprocessing | None) -> Fitted:
+    """`earlier` belongs to the checkpoint that a job starts from. What still fits is kept."""
+    if len(ports.outputs) != 1:
+        raise Refusal(f"Training needs a model with one output, but this has {listing(ports.outputs)}.")
+    target = _target(dataset, spec)
+    holdout = Holdout(spec.dataset_id, spec.validation, seed)
+    rows, _ = holdout.split(dataset, target)
+    if isinstance(target, Regression) and spec.normalize:
+        target = _inherited_target(target, earlier) or target.scaled(dataset, rows)
+    feeds = {}
+    for name, columns in _columns_by_input(dataset, spec, ports).items():
+        inherited = earlier.inputs[name].features if earlier and name in earlier.inputs else ()
+        features = tuple(_feature(column, rows, spec.normalize, inherited) for column in columns)
+        feeds[name] = Feed(features, _shape(name, features, ports.inputs[name]))
+    preprocessing = Preprocessing(feeds, {ports.outputs[0]: target})
+    return Fitted(preprocessing, holdout, rows, unlabelled_warnings(dataset, target, dataset.rows()))
+
+
+def _columns(dataset: Dataset, names: str | list[str]) -> list[Column]:
+    listed = [names] if isinstance(names, str) else names
+    if repeated := {name for name in listed if listed.count(name) > 1}:
+        raise Refusal(f"{listing(sorted(repeated))} is listed twice.")
+    return [dataset[name] for name in listed]
+
+
+def _target(dataset: Dataset, spec: JobData) -> Target:
+    columns = _columns(dataset, spec.target)
+    if (spec.task or implied_task(columns)) == "regression":
+        return Regression.of(columns, one_name=isinstance(spec.target, str))
+    if len(columns) > 1:
+        raise Refusal(f"Classification predicts one column, but `data.target` is {listing(spec.target)}.")
+    return Classification.of(columns[0])
+
+
+def _inherited_target(target: Regression, earlier: Preprocessing | None) -> Regression | None:
+    old = earlier.target if earlier else None
+    if (
+        isinstance(old, Regression)
+        and old.scaling
+        and (old.columns, old.size) == (target.columns, target.size)
+    ):
+        return replace(target, scaling=old.scaling)
+    return None
+
+
+def _columns_by_input(dataset: Dataset, spec: JobData, ports: Ports) -> dict[str, list[Column]]:
+    barred = {column.name: "in `data.exclude`" for column in _columns(dataset, spec.exclude)}
+    barred |= {column.name: "the target" for column in _columns(dataset, spec.target)}
+    if spec.inputs is None:
+        if len(ports.inputs) != 1:
+            raise Refusal(f"Say in `data.inputs` which columns feed each of {listing(ports.inputs)}.")
+        if not (others := [column for column in dataset.columns if column.name not in barred]):
+            raise Refusal("No column is left to learn from besides the target.")
+        return dict.fromkeys(ports.inputs, others)
+    for name in spec.inputs.keys() - ports.inputs.keys():
+        raise Refusal(f"`data.inputs` names `{name}`, which is no Input. {suggest(name, ports.inputs)}")
+    if unfed := [name for name in ports.inputs if name not in spec.inputs]:
+        raise Refusal(f"`data.inputs` gives no columns for the Input {listing(unfed)}.")
+    chosen = {name: _columns(dataset, spec.inputs[name]) for name in ports.inputs}
+    for column in (column for columns in chosen.values() for column in columns if column.name in barred):
+        raise Refusal(f"`{column.name}` is {barred[column.name]}, so it cannot be in `data.inputs` too.")
+    return chosen
+
+
+def _feature(column: Column, rows: Rows, normalize: bool, inherited: tuple[Feature, ...]) -> Feature:
+    if column.type == "text":
+        raise Refusal(
+            f"`{column.name}` has {len(column.labels):,} different values, so it is text or an identifier, "
+            "which cannot feed a network yet. Add it to `data.exclude`."
+        )
+    if old := next((old for old in inherited if _still_fits(old, column, normalize)), None):
+        return old
+    if column.type == "category":
+        return CategoryFeature.fit(column, rows)
+    return (NumberFeature if column.type == "number" else ArrayFeature).fit(column, rows, normalize)
+
+
+def _still_fits(old: Feature, column: Column, normalize: bool) -> bool:
+    if (old.column, old.kind) != (column.name, column.type):
+        return False
+    if isinstance(old, ArrayFeature) and old.shape != column.shape:
+        return False
+    return isinstance(old, CategoryFeature) or normalize == (old.scaling is not None)
+
+
+def _shape(name: str, features: tuple[Feature, ...], declared: tuple[int, ...] | None) -> tuple[int, ...]:
+    """The data's own shape, or the declared one where that only flattens it or differs by axes of 1."""
+    size = sum(math.prod(feature.shape) for feature in features)
+    if declared == (size,):
+        return (size,)
+    for feature in features:
+        if len(features) > 1 and len(feature.shape) > 1:
+            others = (other.column for other in features if other is not feature)
+            raise Refusal(
+                f"`{feature.column}` is {show_shape(feature.shape)}, so it cannot be joined with "
+                f"{listing(others)} to feed `{name}`. Choose columns with `data.inputs` or `data.exclude`."
+            )
+    own = features[0].shape if len(features) == 1 else (size,)
+    return declared if declared is not None and squeezed(declared) == squeezed(own) else own

@@ -1,0 +1,105 @@
+"""Changing one layer of a model document while keeping the others connected. Drafts may be faulty."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+from app.errors import Conflict, NotFound
+from engine.errors import suggest
+
+Json = dict[str, Any]
+
+_SOURCES = ("Input", "Parameter")
+
+
+def find_layer(graph: Json, name: str) -> Json:
+    layers = _layers(graph)
+    return layers[_index(layers, name)]
+
+
+def add_layer(graph: Json, layer: Json) -> Json:
+    layers = _layers(graph)
+    _check_free(layers, layer["name"])
+    return {**graph, "layers": [*layers, layer]}
+
+
+def change_layer(graph: Json, name: str, changes: Json) -> Json:
+    """Merge `changes` as a JSON Merge Patch. A new name is followed by all that refers to the layer."""
+    graph = deepcopy(graph)
+    layers = _layers(graph)
+    index = _index(layers, name)
+    if (new_name := changes.get("name", name)) != name:
+        _check_free(layers, new_name)
+        _redirect(graph, name, lambda reference: [new_name + reference.removeprefix(name)])
+        for layer in layers:
+            if layer.get("share") == name:
+                layer["share"] = new_name
+    layers[index] = _merged(layers[index], changes)
+    return graph
+
+
+def remove_layer(graph: Json, name: str) -> Json:
+    """What read the layer reads its input instead, if it had just one, and otherwise loses that input."""
+    graph = deepcopy(graph)
+    layers = _layers(graph)
+    index = _index(layers, name)
+    inputs = _inputs(layers, index)
+    bridge = inputs if len(inputs) == 1 else []
+    del layers[index]
+    implicit = (
+        index < len(layers) and "inputs" not in layers[index] and layers[index].get("type") not in _SOURCES
+    )
+    if implicit and _inputs(layers, index) != bridge:
+        layers[index]["inputs"] = bridge
+    _redirect(graph, name, lambda _: bridge)
+    return graph
+
+
+def _layers(graph: Json) -> list[Json]:
+    layers = graph.get("layers", [])
+    if not isinstance(layers, list) or not all(isinstance(layer, dict) for layer in layers):
+        raise Conflict("This model's `layers` is not a list of layers. Replace the whole graph with PUT.")
+    return layers
+
+
+def _index(layers: list[Json], name: str) -> int:
+    names = [layer.get("name") for layer in layers]
+    if name not in names:
+        raise NotFound(f"The model has no layer `{name}`. {suggest(name, map(str, names))}")
+    return names.index(name)
+
+
+def _check_free(layers: list[Json], name: str) -> None:
+    if any(layer.get("name") == name for layer in layers):
+        raise Conflict(f"The model already has a layer `{name}`.")
+
+
+def _inputs(layers: list[Json], index: int) -> list[Any]:
+    layer = layers[index]
+    if isinstance(layer.get("inputs"), list):
+        return list(layer["inputs"])
+    return [] if index == 0 or layer.get("type") in _SOURCES else [layers[index - 1].get("name")]
+
+
+def _redirect(graph: Json, name: str, replacement: Callable[[str], list[Any]]) -> None:
+    for owner, key in [(graph, "outputs"), *((layer, "inputs") for layer in _layers(graph))]:
+        if isinstance(references := owner.get(key), list):
+            owner[key] = [
+                new
+                for old in references
+                for new in (
+                    replacement(old) if isinstance(old, str) and old.partition(":")[0] == name else [old]
+                )
+            ]
+
+
+def _merged(base: Any, patch: Any) -> Any:
+    if not isinstance(patch, dict):
+        return patch
+    merged = dict(base) if isinstance(base, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            merged.pop(key, None)
+        else:
+            merged[key] = _merged(merged.get(key), value)
+    return merged

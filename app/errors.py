@@ -1,0 +1,32 @@
+"""Refusals: what was asked cannot be done, and a sentence says why."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+
+class Refusal(Exception):
+    """The request is understood, but wrong. `problems` are in the form of a report's."""
+
+    def __init__(self, detail: str, problems: Sequence[dict[str, Any]] = ()) -> None:
+        super().__init__(detail)
+        self.problems = list(problems)
+
+
+class NotFound(Refusal):
+    """What the request names does not exist."""
+
+
+class Conflict(Refusal):
+    """The request is at odds with what is stored."""
+
+
+def problem(code: str, message: str) -> dict[str, Any]:
+    """An error that belongs to no layer, in the form of a report's problems."""
+    return {"severity": "error", "layer": None, "code": code, "message": message, "fixes": []}
+
+
+def listing(names: Iterable[object], most: int = 12) -> str:
+    """Names for a sentence: "`a`, `b` and 3 more"."""
+    quoted = [f"`{name}`" for name in names]
+    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest

@@ -1,0 +1,159 @@
+"""Keeping workers on the jobs that wait in the table."""
+
+import logging
+import os
+import threading
+import time
+from collections import Counter
+from pathlib import Path
+
+from app.checkpoints.codec import load_recipe
+from app.data.library import Library
+from app.errors import Refusal
+from app.jobs.attempt import Attempt
+from app.jobs.messages import Arrays, Assignment, Progress
+from app.process import ChildDiedError
+from app.store import Store
+from app.store.tables import JobRow, Part, Status
+
+logger = logging.getLogger(__name__)
+
+MOST_DEATHS_WITHOUT_PROGRESS = 3
+
+_SECONDS_TO_SAVE = 10
+
+
+class Supervisor:
+    def __init__(self, store: Store, library: Library, scratch: Path, workers: int) -> None:
+        self._store = store
+        self._library = library
+        self._scratch = scratch
+        self._workers = workers
+        self._attempts: dict[int, Attempt] = {}
+        self._deaths: Counter[int] = Counter()
+        self._closing = False
+        self._wakeup = threading.Event()
+        store.jobs.requeue_interrupted()
+        self._thread = threading.Thread(target=self._supervise, name="supervisor", daemon=True)
+        self._thread.start()
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._attempts)
+
+    def wake(self) -> None:
+        """Look at the queue now."""
+        self._wakeup.set()
+
+    def progress(self, job_id: int) -> Progress | None:
+        attempt = self._attempts.get(job_id)
+        return attempt.progress if attempt else None
+
+    def pause(self, job_id: int) -> None:
+        """Mark the job paused, and wait a while for its worker to save where it is."""
+        self._store.jobs.stop(job_id, Status.PAUSED)
+        if attempt := self._attempts.get(job_id):
+            attempt.order(stop=True)
+            attempt.over.wait(_SECONDS_TO_SAVE)
+
+    def cancel(self, job_id: int) -> None:
+        self._store.jobs.stop(job_id, Status.CANCELLED)
+        if attempt := self._attempts.get(job_id):
+            attempt.kill()
+            attempt.over.wait(_SECONDS_TO_SAVE)
+
+    def close(self) -> None:
+        """Let the workers save and leave. Their jobs go on at the next start."""
+        self._closing = True
+        self.wake()
+        self._thread.join()
+        attempts = list(self._attempts.values())
+        for attempt in attempts:
+            attempt.order(stop=True)
+        deadline = time.monotonic() + _SECONDS_TO_SAVE
+        for attempt in attempts:
+            if not attempt.over.wait(deadline - time.monotonic()):
+                attempt.kill()
+                attempt.over.wait()
+
+    def _supervise(self) -> None:
+        while not self._closing:
+            self._wakeup.clear()
+            try:
+                self._start_waiting_jobs()
+                self._store.chunks.reclaim()  # Those that a download was still reading.
+            except Exception:
+                logger.exception("The job queue could not be served; trying again.")
+            self._wakeup.wait(1)
+
+    def _start_waiting_jobs(self) -> None:
+        taken = list(self._attempts)
+        waiting = self._store.jobs.waiting(taken, self._workers - len(taken))
+        count = len(taken) + len(waiting)
+        threads = max(1, _cores() // count) if count > 1 else None
+        for attempt in list(self._attempts.values()):
+            attempt.order(threads=threads)
+        for job_id in waiting:
+            attempt = self._attempts[job_id] = Attempt(self._store, job_id)
+            attempt.order(threads=threads)
+            threading.Thread(target=self._follow, args=(attempt,), name=f"job {job_id}", daemon=True).start()
+
+    def _follow(self, attempt: Attempt) -> None:
+        try:
+            error, warning = self._outcome(attempt)
+            self._store.jobs.release(attempt.job_id, error=error, warning=warning)
+            logger.info("Job %d: its worker has ended. %s", attempt.job_id, error or "")
+            self._store.chunks.shrink()
+        except Exception:
+            # The job still counts as running, so it gets a new worker: a full disk may have room by then.
+            logger.exception("Job %d: its end could not be recorded.", attempt.job_id)
+            time.sleep(5)
+        finally:
+            del self._attempts[attempt.job_id]
+            attempt.over.set()
+            self.wake()
+
+    def _outcome(self, attempt: Attempt) -> tuple[str | None, str | None]:
+        """Run an attempt. Gives the error that fails its job, or the warning with which it starts again."""
+        deaths = self._deaths.pop(attempt.job_id, 0)
+        try:
+            return attempt.run(self._assignment), None
+        except ChildDiedError as death:
+            if self._closing:
+                return None, None
+            deaths = 1 if attempt.saved else deaths + 1
+            if deaths >= MOST_DEATHS_WITHOUT_PROGRESS:
+                return (
+                    f"The worker died {deaths} times without finishing an epoch; the last time it {death}. "
+                    "Try a smaller `batch_size` or a smaller model."
+                ), None
+            self._deaths[attempt.job_id] = deaths
+            return None, f"A worker {death}. The job went on from its last checkpoint."
+        except Refusal as refusal:
+            return str(refusal), None
+        except Exception as fault:
+            logger.exception("Job %d: its results could not be stored.", attempt.job_id)
+            cause = str(fault).splitlines()[0] if str(fault) else repr(fault)
+            return f"The job's results could not be stored: {cause}. Mend that, then resume it.", None
+
+    def _assignment(self, job: JobRow) -> Assignment:
+        logger.info("Job %d: training from step %d in process %s.", job.id, job.step, job.worker_pid)
+        weights: Arrays = {}
+        state: Arrays = {}
+        if source := job.last_checkpoint_id or job.init_checkpoint_id:
+            with self._store.checkpoints.open(source) as lease:
+                weights = lease.arrays(Part.WEIGHTS)
+                state = lease.arrays(Part.TRAINER) if job.last_checkpoint_id else {}
+        return Assignment(
+            spec=job.spec,
+            graph=self._store.models.get(job.model_id, job.model_version).graph,
+            recipe=load_recipe(job.recipe),
+            dataset=self._library.folder(job.dataset_id),
+            scratch=self._scratch,
+            weights=weights,
+            state=state,
+        )
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,155 @@
+"""Child processes that exchange Python objects with the server and end when it does.
+
+Both ends of each pipe are our own code; no byte that a user sent is ever unpickled.
+"""
+
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from typing import IO, Any, ParamSpec, TypeVar, cast
+
+from app.errors import Refusal
+from engine.errors import EngineError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# The engine runs its own threads; a BLAS pool beside them would only spin.
+_ONE_BLAS_THREAD = dict.fromkeys(
+    ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
+
+
+class ChildDiedError(Exception):
+    """The process is gone. The message completes "It ..."."""
+
+
+class Channel:
+    """The child's end of the pipes."""
+
+    def __init__(self) -> None:
+        self._outgoing = os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)  # A stray print must not land among the messages.
+        self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def send(self, message: object) -> None:
+        _write(self._outgoing, message)
+
+    def receive(self) -> Any:
+        return self._inbox.get()
+
+    def waiting(self) -> Iterator[Any]:
+        """The messages that have already arrived."""
+        while not self._inbox.empty():
+            yield self._inbox.get()
+
+    def _listen(self) -> None:
+        try:
+            while True:
+                self._inbox.put(pickle.load(sys.stdin.buffer))
+        except (EOFError, pickle.UnpicklingError):
+            pass  # The pipe closes however the server ends, kill -9 included.
+        except BaseException:
+            traceback.print_exc()
+        os._exit(1)
+
+
+def answer_calls(channel: Channel) -> None:
+    """A child's main function that serves `Child.call`."""
+    while True:
+        function, args, kwargs = channel.receive()
+        try:
+            channel.send(function(*args, **kwargs))
+        except (Refusal, EngineError) as refusal:
+            channel.send(Refusal(str(refusal)))
+        except MemoryError:
+            channel.send(Refusal("There is not enough memory for this on the server."))
+
+
+class Child:
+    """The server's end: a fresh interpreter that runs `main(channel)` and imports only what that needs."""
+
+    def __init__(self, main: Callable[[Channel], None] = answer_calls) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", "from app.process import run_child; run_child()"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, **_ONE_BLAS_THREAD, "PYTHONPATH": os.pathsep.join(sys.path)},
+            start_new_session=True,  # Ctrl-C is for the server, which then lets its workers save.
+        )
+        self._outgoing = cast(IO[bytes], self._process.stdin)
+        self._incoming = cast(IO[bytes], self._process.stdout)
+        self.pid = self._process.pid
+        self.send(main)
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def send(self, message: object) -> None:
+        """Send, unless the child is gone: `receive` is what reports that."""
+        with suppress(BrokenPipeError):
+            _write(self._outgoing, message)
+
+    def receive(self) -> Any:
+        try:
+            return pickle.load(self._incoming)
+        except (EOFError, pickle.UnpicklingError):
+            raise ChildDiedError(_describe_exit(self._process.wait())) from None
+
+    def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run a module-level function in the child."""
+        self.send((function, args, kwargs))
+        answer = self.receive()
+        if isinstance(answer, Refusal):
+            raise answer
+        return cast(T, answer)
+
+    def kill(self) -> None:
+        self._process.kill()
+
+    def close(self) -> None:
+        self.kill()
+        self._process.wait()
+        self._incoming.close()
+        with suppress(BrokenPipeError):
+            self._outgoing.close()
+
+
+def call_in_child(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Run one call in a process of its own, so that its time and memory are not the server's."""
+    with closing(Child()) as child:
+        return child.call(function, *args, **kwargs)
+
+
+def run_child() -> None:
+    channel = Channel()
+    try:
+        channel.receive()(channel)
+    except BrokenPipeError:
+        pass
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)  # A normal exit would wait for the lock that the listening thread holds on stdin.
+
+
+def _write(pipe: IO[bytes], message: object) -> None:
+    pickle.dump(message, pipe, pickle.HIGHEST_PROTOCOL)
+    pipe.flush()
+
+
+def _describe_exit(code: int) -> str:
+    if code >= 0:
+        return f"stopped with exit code {code} (the server's log has the details)"
+    if -code == signal.SIGKILL:
+        return "was killed (SIGKILL), as happens when the machine runs out of memory"
+    return f"was ended by signal {-code} ({signal.strsignal(-code)})"

@@ -1,0 +1,11 @@
+"""How one server is set up."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Settings:
+    data_dir: Path
+    workers: int = 1
+    """How many jobs may train at once."""

@@ -1,0 +1,176 @@
+"""Jobs: the queue, each change of status, and what a worker's snapshot becomes."""
+
+from collections.abc import Callable, Collection
+from typing import Protocol
+
+from sqlalchemy import select, update
+from sqlalchemy.orm import Session
+
+from app.errors import Conflict
+from app.store.checkpoints import jobs_starting_from, publish, remove
+from app.store.chunks import Chunks, Lease
+from app.store.database import Database, Slice, page, require
+from app.store.models import model_at
+from app.store.tables import ACTIVE, UNFINISHED, CheckpointRow, DatasetRow, JobRow, Json, MetricsRow, Status
+
+
+class Position(Protocol):
+    """How far a job has come. `metrics` is empty within an epoch."""
+
+    epoch: int
+    step: int
+    metrics: dict[str, float]
+    samples_per_second: float
+
+
+class Jobs:
+    def __init__(self, database: Database, chunks: Chunks) -> None:
+        self._database = database
+        self._chunks = chunks
+
+    def add(self, job: JobRow) -> JobRow:
+        with self._database.write() as session:
+            model_at(session, job.model_id, job.model_version)
+            require(session, DatasetRow, job.dataset_id)
+            if job.init_checkpoint_id is not None:
+                require(session, CheckpointRow, job.init_checkpoint_id)
+            session.add(job)
+        return job
+
+    def get(self, job_id: int) -> JobRow:
+        with self._database.read() as session:
+            return require(session, JobRow, job_id)
+
+    def page(self, filters: dict[str, int], limit: int, offset: int) -> Slice[JobRow]:
+        with self._database.read() as session:
+            return page(
+                session, select(JobRow).filter_by(**filters).order_by(JobRow.id.desc()), limit, offset
+            )
+
+    def history(self, job_id: int, after_epoch: int = 0) -> tuple[JobRow, list[Json]]:
+        """The job and the metrics of its epochs, as of one moment."""
+        query = select(MetricsRow).filter_by(job_id=job_id).where(MetricsRow.epoch > after_epoch)
+        with self._database.read() as session:
+            rows = session.scalars(query.order_by(MetricsRow.epoch))
+            return require(session, JobRow, job_id), [{"epoch": row.epoch, **row.metrics} for row in rows]
+
+    def requeue_interrupted(self) -> None:
+        with self._database.write() as session:
+            session.execute(update(JobRow).filter_by(status=Status.RUNNING).values(status=Status.QUEUED))
+            session.execute(update(JobRow).where(JobRow.worker_pid.is_not(None)).values(worker_pid=None))
+
+    def waiting(self, taken: Collection[int], limit: int) -> list[int]:
+        """The oldest jobs that should be training and are not among `taken`."""
+        query = select(JobRow.id).where(JobRow.status.in_(ACTIVE), JobRow.id.not_in(taken))
+        with self._database.read() as session:
+            return list(session.scalars(query.order_by(JobRow.id).limit(limit)))
+
+    def claim(self, job_id: int, worker_pid: int) -> JobRow | None:
+        """Mark a job as running, unless it was stopped or deleted since it was seen waiting."""
+        with self._database.write() as session:
+            job = session.get(JobRow, job_id)
+            if job is None or job.status not in ACTIVE:
+                return None
+            job.status, job.worker_pid = Status.RUNNING, worker_pid
+        return job
+
+    def set_backend(self, job_id: int, backend: str) -> None:
+        with self._database.write() as session:
+            session.execute(update(JobRow).filter_by(id=job_id).values(backend=backend))
+
+    def record(self, job_id: int, at: Position, lease: Lease, beats: Callable[[Json], bool]) -> None:
+        """Publish a checkpoint with its metrics and the job's position, and prune what it replaces.
+
+        `beats(metrics)` says whether it is better than the best so far, which has those metrics.
+        """
+        with self._database.write() as session:
+            job = require(session, JobRow, job_id)
+            checkpoint = CheckpointRow(
+                model_id=job.model_id,
+                model_version=job.model_version,
+                job_id=job.id,
+                epoch=at.epoch,
+                step=at.step,
+                metrics=at.metrics,
+                recipe=job.recipe,
+            )
+            publish(session, checkpoint, lease.tensors)
+            job.epoch, job.step, job.last_checkpoint_id = at.epoch, at.step, checkpoint.id
+            job.samples_per_second = at.samples_per_second
+            if at.metrics:
+                session.add(MetricsRow(job_id=job.id, epoch=at.epoch, metrics=at.metrics))
+            best = session.get(CheckpointRow, job.best_checkpoint_id) if job.best_checkpoint_id else None
+            if beats(best.metrics if best else {}):
+                job.best_checkpoint_id = checkpoint.id
+            if job.epoch >= job.spec["epochs"] and job.status in UNFINISHED:
+                job.status, job.worker_pid = Status.SUCCEEDED, None
+            hashes = _prune(session, job)
+        self._chunks.release(hashes)
+        self._chunks.reclaim()
+
+    def release(self, job_id: int, *, error: str | None = None, warning: str | None = None) -> None:
+        """The job's worker has ended. If the job is still meant to run, it fails or waits for another."""
+        with self._database.write() as session:
+            if (job := session.get(JobRow, job_id)) is None:
+                return
+            job.worker_pid = None
+            if job.status == Status.RUNNING:
+                job.status, job.error = Status.FAILED if error else Status.QUEUED, error
+                job.warnings = [*job.warnings, warning] if warning else job.warnings
+
+    def stop(self, job_id: int, status: Status) -> None:
+        """Pause or cancel. Asking twice is harmless."""
+        with self._database.write() as session:
+            job = require(session, JobRow, job_id)
+            if job.status not in (*UNFINISHED, status):
+                raise Conflict(f"Job {job_id} has already ended ({job.status}), so it cannot be {status}.")
+            job.status = status
+
+    def resume(self, job_id: int, epochs: int | None) -> JobRow:
+        with self._database.write() as session:
+            job = require(session, JobRow, job_id)
+            epochs = epochs or job.spec["epochs"]
+            _check_resumable(session, job, epochs)
+            job.spec = {**job.spec, "epochs": epochs}
+            job.status, job.error = Status.QUEUED, None
+        return job
+
+    def delete(self, job_id: int) -> None:
+        """Delete a job with its metrics and unnamed checkpoints."""
+        with self._database.write() as session:
+            job = require(session, JobRow, job_id)
+            if job.status in ACTIVE:
+                raise Conflict(f"Job {job_id} is {job.status}. Cancel it first.")
+            hashes = [digest for row in _unnamed(session, job) for digest in remove(session, row)]
+            session.flush()
+            session.delete(job)
+        self._chunks.release(hashes)
+        self._chunks.shrink()
+
+
+def _unnamed(session: Session, job: JobRow) -> list[CheckpointRow]:
+    return list(session.scalars(select(CheckpointRow).filter_by(job_id=job.id, name=None)))
+
+
+def _prune(session: Session, job: JobRow) -> list[str]:
+    hashes = []
+    for checkpoint in _unnamed(session, job):
+        kept = checkpoint.id in (job.last_checkpoint_id, job.best_checkpoint_id)
+        if not kept and not jobs_starting_from(session, checkpoint.id):
+            hashes += remove(session, checkpoint)
+    return hashes
+
+
+def _check_resumable(session: Session, job: JobRow, epochs: int) -> None:
+    if job.status in ACTIVE:
+        raise Conflict(f"Job {job.id} is already {job.status}. To change its `epochs`, pause it first.")
+    if epochs < job.spec["epochs"]:
+        raise Conflict(f"`epochs` can only be raised, and job {job.id} already has {job.spec['epochs']}.")
+    if epochs <= job.epoch:
+        raise Conflict(f"Job {job.id} has done all its {job.epoch} epochs. Send a higher `epochs` to go on.")
+    if job.last_checkpoint_id is not None:
+        return
+    if job.step > 0:
+        raise Conflict(f"Job {job.id} cannot go on, because its last checkpoint was deleted.")
+    if job.init_checkpoint_id is not None and session.get(CheckpointRow, job.init_checkpoint_id) is None:
+        raise Conflict(f"Job {job.id} starts from checkpoint {job.init_checkpoint_id}, which was deleted.")

@@ -1,0 +1,98 @@
+"""Models and their versions. A version is never changed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.errors import Conflict, NotFound, listing
+from app.store.database import Database, Slice, page, require
+from app.store.tables import CheckpointRow, JobRow, Json, ModelRow, VersionRow
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """A model at one version."""
+
+    id: int
+    name: str
+    version: int
+    graph: Json
+    created_at: str
+    updated_at: str
+
+
+class Models:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def create(self, name: str, graph: Json) -> SavedModel:
+        with self._database.write() as session:
+            return add_model(session, name, graph)
+
+    def get(self, model_id: int, version: int | None = None) -> SavedModel:
+        with self._database.read() as session:
+            return model_at(session, model_id, version)
+
+    def page(self, limit: int, offset: int) -> Slice[SavedModel]:
+        with self._database.read() as session:
+            found = page(session, select(ModelRow).order_by(ModelRow.id.desc()), limit, offset)
+            return Slice([model_at(session, row.id) for row in found.items], found.total)
+
+    def versions(self, model_id: int, limit: int, offset: int) -> Slice[VersionRow]:
+        query = select(VersionRow).filter_by(model_id=model_id).order_by(VersionRow.version.desc())
+        with self._database.read() as session:
+            require(session, ModelRow, model_id)
+            return page(session, query, limit, offset)
+
+    def replace(self, model_id: int, graph: Json, version: int, name: str | None) -> SavedModel:
+        """Save a new version, if `version` is still the current one."""
+        with self._database.write() as session:
+            model = require(session, ModelRow, model_id)
+            if model.version != version:
+                raise Conflict(
+                    f"Model {model_id} is at version {model.version}, but this change is to version "
+                    f"{version}. Load it again, then repeat the change."
+                )
+            model.name = name or model.name
+            return _add_version(session, model, graph)
+
+    def edit(self, model_id: int, change: Callable[[Json], Json]) -> SavedModel:
+        """Save `change(current graph)` as a new version, with no other edit in between."""
+        with self._database.write() as session:
+            graph = change(model_at(session, model_id).graph)
+            return _add_version(session, require(session, ModelRow, model_id), graph)
+
+    def delete(self, model_id: int) -> None:
+        with self._database.write() as session:
+            model = require(session, ModelRow, model_id)
+            for table in (JobRow, CheckpointRow):
+                if users := session.scalars(select(table.id).filter_by(model_id=model_id)).all():
+                    raise Conflict(
+                        f"Model {model_id} is needed by {table.__tablename__} {listing(users)}. "
+                        "Delete those first."
+                    )
+            session.delete(model)
+
+
+def add_model(session: Session, name: str, graph: Json) -> SavedModel:
+    model = ModelRow(name=name, version=0)
+    session.add(model)
+    session.flush()
+    return _add_version(session, model, graph)
+
+
+def model_at(session: Session, model_id: int, version: int | None = None) -> SavedModel:
+    model = require(session, ModelRow, model_id)
+    saved = session.get(VersionRow, (model_id, model.version if version is None else version))
+    if saved is None:
+        raise NotFound(f"Model {model_id} has no version {version}; its latest is {model.version}.")
+    return SavedModel(model.id, model.name, saved.version, saved.graph, model.created_at, saved.created_at)
+
+
+def _add_version(session: Session, model: ModelRow, graph: Json) -> SavedModel:
+    model.version += 1
+    session.add(VersionRow(model_id=model.id, version=model.version, graph=graph))
+    session.flush()
+    return model_at(session, model.id)

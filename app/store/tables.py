@@ -1,0 +1,167 @@
+"""The schema. A change here needs a migration; a test compares the two."""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any, ClassVar
+
+from sqlalchemy import JSON, ForeignKey, ForeignKeyConstraint, MetaData
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+Json = dict[str, Any]
+
+_IDS_NEVER_REUSED = {"sqlite_autoincrement": True}
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+def _of_a_model_version() -> ForeignKeyConstraint:
+    return ForeignKeyConstraint(
+        ["model_id", "model_version"], ["model_versions.model_id", "model_versions.version"]
+    )
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    PAUSED = "paused"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+ACTIVE = (Status.QUEUED, Status.RUNNING)
+UNFINISHED = (*ACTIVE, Status.PAUSED)
+
+
+class Base(DeclarativeBase):
+    # SQLite can only alter a constraint that has a name.
+    metadata = MetaData(
+        naming_convention={
+            "ix": "ix_%(table_name)s_%(column_0_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "pk": "pk_%(table_name)s",
+        }
+    )
+    type_annotation_map: ClassVar = {Json: JSON, list[Json]: JSON, list[str]: JSON, list[int]: JSON}
+
+
+class ModelRow(Base):
+    __tablename__ = "models"
+    __table_args__ = _IDS_NEVER_REUSED
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    version: Mapped[int]
+    created_at: Mapped[str] = mapped_column(default=now)
+
+
+class VersionRow(Base):
+    __tablename__ = "model_versions"
+
+    model_id: Mapped[int] = mapped_column(ForeignKey("models.id", ondelete="CASCADE"), primary_key=True)
+    version: Mapped[int] = mapped_column(primary_key=True)
+    graph: Mapped[Json]
+    created_at: Mapped[str] = mapped_column(default=now)
+
+
+class DatasetRow(Base):
+    __tablename__ = "datasets"
+    __table_args__ = _IDS_NEVER_REUSED
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    folder: Mapped[str]
+    rows: Mapped[int]
+    splits: Mapped[Json]
+    columns: Mapped[list[Json]]
+    warnings: Mapped[list[str]]
+    created_at: Mapped[str] = mapped_column(default=now)
+
+
+class JobRow(Base):
+    __tablename__ = "jobs"
+    __table_args__ = (_of_a_model_version(), _IDS_NEVER_REUSED)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    model_id: Mapped[int] = mapped_column(index=True)
+    model_version: Mapped[int]
+    dataset_id: Mapped[int] = mapped_column(ForeignKey("datasets.id"), index=True)
+    spec: Mapped[Json]
+    recipe: Mapped[Json]
+    status: Mapped[str] = mapped_column(default=Status.QUEUED, index=True)
+    error: Mapped[str | None]
+    warnings: Mapped[list[str]]
+    init_report: Mapped[Json | None]
+    epoch: Mapped[int] = mapped_column(default=0)
+    step: Mapped[int] = mapped_column(default=0)
+    steps_per_epoch: Mapped[int]
+    samples_per_second: Mapped[float | None]
+    backend: Mapped[str]
+    worker_pid: Mapped[int | None]
+    # Not foreign keys, as jobs and checkpoints would then form a cycle. Ids are never reused.
+    init_checkpoint_id: Mapped[int | None] = mapped_column(index=True)
+    last_checkpoint_id: Mapped[int | None]
+    best_checkpoint_id: Mapped[int | None]
+    created_at: Mapped[str] = mapped_column(default=now)
+
+
+class MetricsRow(Base):
+    __tablename__ = "metrics"
+
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+    epoch: Mapped[int] = mapped_column(primary_key=True)
+    metrics: Mapped[Json]
+
+
+class CheckpointRow(Base):
+    __tablename__ = "checkpoints"
+    __table_args__ = (_of_a_model_version(), _IDS_NEVER_REUSED)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str | None] = mapped_column(unique=True)
+    model_id: Mapped[int] = mapped_column(index=True)
+    model_version: Mapped[int]
+    job_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id", ondelete="SET NULL"), index=True)
+    epoch: Mapped[int | None]
+    step: Mapped[int | None]
+    metrics: Mapped[Json] = mapped_column(default=dict)
+    size: Mapped[int]
+    recipe: Mapped[Json]
+    created_at: Mapped[str] = mapped_column(default=now)
+
+
+class Part(StrEnum):
+    """What a tensor belongs to."""
+
+    WEIGHTS = "weights"
+    TRAINER = "trainer"
+
+
+class TensorRow(Base):
+    __tablename__ = "tensors"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    checkpoint_id: Mapped[int] = mapped_column(ForeignKey("checkpoints.id", ondelete="CASCADE"), index=True)
+    part: Mapped[str]
+    name: Mapped[str]
+    shape: Mapped[list[int]]
+    dtype: Mapped[str]
+    trainable: Mapped[bool]
+
+
+class TensorChunkRow(Base):
+    __tablename__ = "tensor_chunks"
+
+    tensor_id: Mapped[int] = mapped_column(ForeignKey("tensors.id", ondelete="CASCADE"), primary_key=True)
+    position: Mapped[int] = mapped_column(primary_key=True)
+    hash: Mapped[str] = mapped_column(ForeignKey("chunks.hash"), index=True)
+
+
+class ChunkRow(Base):
+    __tablename__ = "chunks"
+
+    hash: Mapped[str] = mapped_column(primary_key=True)
+    data: Mapped[bytes]

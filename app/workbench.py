@@ -1,0 +1,63 @@
+"""The parts of a running server, opened and closed together."""
+
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from shutil import rmtree
+
+from filelock import FileLock, Timeout
+
+from app.checkpoints.scorer import Scorer
+from app.data.library import Library
+from app.errors import Conflict, Refusal
+from app.jobs.supervisor import Supervisor
+from app.settings import Settings
+from app.store import Store
+
+
+class Workbench:
+    def __init__(self, settings: Settings) -> None:
+        self.closing = threading.Event()
+        self._scratch = settings.data_dir / ".layersmith-scratch"
+        with ExitStack() as opened:
+            opened.enter_context(_own(settings.data_dir))
+            self.store = opened.enter_context(closing(Store(settings.data_dir / "layersmith.db")))
+            rmtree(self._scratch, ignore_errors=True)
+            self._scratch.mkdir(exist_ok=True)
+            self.library = Library(self.store, settings.data_dir / "datasets")
+            # Two processes, so that a prediction does not wait behind a long evaluation either.
+            self.predictions = opened.enter_context(closing(Scorer(self.store)))
+            self.evaluations = opened.enter_context(closing(Scorer(self.store)))
+            self.predictions.warm_up()
+            supervisor = Supervisor(self.store, self.library, self._scratch, settings.workers)
+            self.supervisor = opened.enter_context(closing(supervisor))
+            self._opened = opened.pop_all()
+
+    @contextmanager
+    def scratch_folder(self) -> Iterator[Path]:
+        """A folder for one request's files, on the same disk as the datasets."""
+        with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+            yield Path(folder)
+
+    def close(self) -> None:
+        self.closing.set()
+        self._opened.close()
+
+
+@contextmanager
+def _own(folder: Path) -> Iterator[None]:
+    """A second server would sweep away what the first is still writing."""
+    lock = FileLock(folder / "server.lock", blocking=False, thread_local=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise Conflict(f"Another server is using {folder}. Stop it, or give another --data-dir.") from None
+    except OSError as error:
+        raise Refusal(f"Cannot write to {folder}: {error.strerror}. Give another --data-dir.") from error
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,119 @@
+"""The API as a user's script would call it."""
+
+import json
+import time
+from pathlib import Path
+
+import httpx
+import safetensors.numpy
+
+
+def until(find, what, seconds=180):
+    """Poll until `find` gives something true."""
+    deadline = time.monotonic() + seconds
+    while not (found := find()):
+        assert time.monotonic() < deadline, f"Gave up waiting for {what}"
+        time.sleep(0.02)
+    return found
+
+
+def _not_json(constant):
+    raise AssertionError(f"The reply holds {constant}, which is not JSON")
+
+
+class Client:
+    """`get`, `post` and so on check the status and give the JSON body. `http` gives whole responses."""
+
+    def __init__(self, url):
+        # No kept connections, so that one client can outlive a restart of its server.
+        limits = httpx.Limits(max_keepalive_connections=0)
+        self.http = httpx.Client(base_url=f"{url}/api", timeout=180, trust_env=False, limits=limits)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.http.close()
+
+    def request(self, method, path, status, **options):
+        response = self.http.request(method, path, **options)
+        assert response.status_code == status, response.text
+        return json.loads(response.content, parse_constant=_not_json) if response.content else None
+
+    def get(self, path, **query):
+        return self.request("GET", path, 200, params=query)
+
+    def post(self, path, body=None):
+        return self.request("POST", path, 200, json=body)
+
+    def create(self, path, body=None, **options):
+        return self.request("POST", path, 201, json=body, **options)
+
+    def patch(self, path, body):
+        return self.request("PATCH", path, 200, json=body)
+
+    def delete(self, path):
+        self.request("DELETE", path, 204)
+
+    def refusal(self, method, path, body=None, status=422, **options):
+        """The sentence with which a request is refused."""
+        error = self.request(method, path, status, json=body, **options)
+        assert set(error) == {"detail", "problems"}
+        assert isinstance(error["detail"], str)
+        assert isinstance(error["problems"], list)
+        return error["detail"]
+
+    def model(self, graph, name="model"):
+        return self.create("/models", {"name": name, "graph": graph})
+
+    def dataset(self, *files, **form):
+        """Each file is a path, or a name and bytes."""
+        parts = [(file.name, file.read_bytes()) if isinstance(file, Path) else file for file in files]
+        return self.create("/datasets", files=[("file", part) for part in parts], data=form)
+
+    def checkpoint(self, model, weights, **form):
+        file = ("weights.safetensors", safetensors.numpy.save(weights))
+        return self.create("/checkpoints", files={"file": file}, data={"model_id": model["id"], **form})
+
+    def submit(self, model, dataset, target, data=None, **settings):
+        return self.create("/jobs", job_body(model, dataset, target, data, **settings))
+
+    def train(self, *args, **settings):
+        return self.finish(self.submit(*args, **settings))
+
+    def finish(self, job, status="succeeded", seconds=180):
+        job = self.wait(job, lambda now: now["status"] not in ("queued", "running"), seconds)
+        assert job["status"] == status, job["error"]
+        return job
+
+    def wait(self, job, reached, seconds=180):
+        def look():
+            now = self.get(f"/jobs/{job['id']}")
+            assert reached(now) or now["status"] in ("queued", "running"), (now["status"], now["error"])
+            return now if reached(now) else None
+
+        return until(look, f"job {job['id']}", seconds)
+
+    def metrics(self, job):
+        """Each epoch's metrics, less the time that it took."""
+        epochs = self.get(f"/jobs/{job['id']}/metrics")["epochs"]
+        return [{name: value for name, value in epoch.items() if name != "seconds"} for epoch in epochs]
+
+    def download(self, ref, **query):
+        response = self.http.get(f"/checkpoints/{ref}/download", params=query)
+        assert response.status_code == 200, response.text
+        return response.content
+
+    def weights(self, ref):
+        return safetensors.numpy.load(self.download(ref))
+
+    def predict(self, ref, **body):
+        return self.post(f"/checkpoints/{ref}/predict", body)
+
+    def evaluate(self, ref, dataset, **body):
+        return self.post(f"/checkpoints/{ref}/evaluate", {"dataset_id": dataset["id"], **body})
+
+
+def job_body(model, dataset, target, data=None, **settings):
+    data = {"dataset_id": dataset["id"], "target": target, **(data or {})}
+    return {"model_id": model["id"], "data": data, "device": "cpu", **settings}

@@ -1,0 +1,75 @@
+"""A real server in a process of its own."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+ANNOUNCEMENT = "Layersmith is at "
+
+
+def serve_command(*options):
+    return [sys.executable, "-m", "app", "serve", "--no-browser", *map(str, options)]
+
+
+class Server:
+    """Use it in `with`. After `stop` or `kill`, `start` brings it back on the same folder and port."""
+
+    def __init__(self, data_dir, *, workers=1, env=None):
+        self.data_dir = Path(data_dir)
+        self.url = None
+        self.process = None
+        self._workers = workers
+        self._env = env or {}
+        self._log = self.data_dir.with_name(f"{self.data_dir.name}.log")
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    @property
+    def log(self):
+        return self._log.read_text(errors="replace")
+
+    def start(self):
+        port = self.url.rpartition(":")[2] if self.url else 0
+        options = (
+            "--host",
+            "127.0.0.1",
+            "--port",
+            port,
+            "--data-dir",
+            self.data_dir,
+            "--workers",
+            self._workers,
+        )
+        with self._log.open("ab") as log:
+            self.process = subprocess.Popen(
+                serve_command(*options),
+                cwd=ROOT,
+                env=os.environ | self._env,
+                stdout=subprocess.PIPE,
+                stderr=log,
+            )
+        line = self.process.stdout.readline().decode()
+        if not line.startswith(ANNOUNCEMENT):
+            self.kill()
+            raise RuntimeError(f"The server did not start:\n{line}{self.log}")
+        self.url = line.removeprefix(ANNOUNCEMENT).strip()
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        try:
+            self.process.wait(60)
+        finally:
+            self.process.kill()
+            self.process.wait()
+            self.process.stdout.close()
+
+    def kill(self):
+        self.stop(signal.SIGKILL)
