@@ -19,25 +19,25 @@ export interface Range {
   offset: number;
 }
 
-const NEWEST: Range = { limit: 200, offset: 0 };
+const FIRST_PAGE: Range = { limit: 200, offset: 0 };
 const IMPORT_POLL_MS = 400;
 const TRAINING_POLL_MS = 2000;
 
 export const layersQuery = queryOptions({
   queryKey: ["layers"],
-  queryFn: async () => (await reply(api.GET("/api/layers"))).items,
+  queryFn: async () => (await reply(api.GET("/api/layers", { params: { query: FIRST_PAGE } }))).items,
   staleTime: Number.POSITIVE_INFINITY,
 });
 
 export const templatesQuery = queryOptions({
   queryKey: ["templates"],
-  queryFn: async () => (await reply(api.GET("/api/templates"))).items,
+  queryFn: async () => (await reply(api.GET("/api/templates", { params: { query: FIRST_PAGE } }))).items,
   staleTime: Number.POSITIVE_INFINITY,
 });
 
 export const samplesQuery = queryOptions({
   queryKey: ["samples"],
-  queryFn: async () => (await reply(api.GET("/api/samples"))).items,
+  queryFn: async () => (await reply(api.GET("/api/samples", { params: { query: FIRST_PAGE } }))).items,
   staleTime: Number.POSITIVE_INFINITY,
 });
 
@@ -60,7 +60,7 @@ export function fetchModel(model_id: number) {
   return reply(api.GET("/api/models/{model_id}", { params: { path: { model_id } } }));
 }
 
-export const datasetsQuery = (query: Range = NEWEST) =>
+export const datasetsQuery = (query: Range = FIRST_PAGE) =>
   queryOptions({
     queryKey: ["datasets", query],
     queryFn: () => reply(api.GET("/api/datasets", { params: { query } })),
@@ -89,7 +89,7 @@ export const jobsQuery = (model_id: number) =>
   queryOptions({
     queryKey: ["jobs", { model_id }],
     queryFn: async () =>
-      (await reply(api.GET("/api/jobs", { params: { query: { model_id, ...NEWEST } } }))).items,
+      (await reply(api.GET("/api/jobs", { params: { query: { model_id, ...FIRST_PAGE } } }))).items,
     refetchInterval: ({ state }) => state.data?.some(isActive) && TRAINING_POLL_MS,
   });
 
@@ -113,5 +113,5 @@ export const checkpointsQuery = (owner: { job_id: number } | { model_id: number 
     placeholderData: keepPreviousData,
     refetchInterval: isTraining && TRAINING_POLL_MS,
     queryFn: async () =>
-      (await reply(api.GET("/api/checkpoints", { params: { query: { ...owner, ...NEWEST } } }))).items,
+      (await reply(api.GET("/api/checkpoints", { params: { query: { ...owner, ...FIRST_PAGE } } }))).items,
   });

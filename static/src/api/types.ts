@@ -15,7 +15,7 @@ export type Sample = Schemas["Sample"];
 export type Template = Schemas["Template"];
 
 /** One epoch's metrics by name, and its `epoch` and `seconds`. */
-export type Metrics = Record<string, number | null>;
+export type Metrics = Record<string, number>;
 
 export function isActive({ status }: Job): boolean {
   return status === "queued" || status === "running";

@@ -20,6 +20,7 @@ export function DataDrop({ onUploaded }: { onUploaded: (dataset: Dataset) => voi
     <Stack gap="xs">
       <Dropzone
         p="sm"
+        enablePointerEvents
         disabled={sending.isPending}
         inputProps={{ "aria-label": "Data files" }}
         onDrop={(files) => sending.mutate(files, { onSuccess: onUploaded })}

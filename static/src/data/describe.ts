@@ -1,5 +1,5 @@
 import type { Dataset } from "../api/types";
-import { counted, formatCount } from "../shell/format";
+import { counted, formatCount, formatShape } from "../shell/format";
 
 export function describeDataset({ status, error, rows, columns, splits }: Dataset): string {
   if (status === "importing") return "Importing…";
@@ -8,7 +8,8 @@ export function describeDataset({ status, error, rows, columns, splits }: Datase
   return `${counted(rows, "row")}${parts.length > 1 ? ` (${parts.join(", ")})` : ""}, ${counted(columns.length, "column")}`;
 }
 
-export function describeColumn({ type, classes }: Dataset["columns"][number]): string {
+export function describeColumn({ type, classes, shape }: Dataset["columns"][number]): string {
+  if (shape) return `${type}, ${formatShape(shape)}`;
   return classes ? `${formatCount(classes.length)} classes` : type;
 }
 

@@ -101,6 +101,11 @@ describe("what the editor does not edit", () => {
     expect(graph.blocks).toEqual(rich.blocks);
   });
 
+  test("an Input's stand-in shape follows its name", () => {
+    const graph = edited({ ...chain, args: { x_shape: [4] } }, { kind: "rename", name: "x", to: "row" });
+    expect(graph.args).toStrictEqual({ row_shape: [4] });
+  });
+
   test("survives edits and their opposites", () => {
     const graph = edited(
       rich,

@@ -5,6 +5,7 @@ import {
   formatReference,
   type Graph,
   inputsOf,
+  isStandIn,
   type Layer,
   type Link,
   type Point,
@@ -112,12 +113,21 @@ function removeLayer(graph: Graph, name: string): Graph {
   );
 }
 
+/** An Input's stand-in shape is found by the Input's name. The old arg stays if a setting reads it. */
+function renameStandIn(graph: Graph, name: string, to: string): Graph {
+  const [old, next] = [`${name}_shape`, `${to}_shape`];
+  const shape = graph.args?.[old];
+  if (!graph.args || shape === undefined || !isStandIn(graph, old) || to.includes("-")) return graph;
+  const isRead = JSON.stringify(graph.layers).includes(`$${old}`);
+  return { ...graph, args: withKey({ ...graph.args, [next]: shape }, old, isRead ? shape : undefined) };
+}
+
 function rename(graph: Graph, name: string, to: string): Graph {
   function follow(reference: string): string[] {
     const { source, output } = parseReference(reference);
     return [source === name ? formatReference(to, output) : reference];
   }
-  return redirect(graph, follow, (layers) =>
+  return redirect(renameStandIn(graph, name, to), follow, (layers) =>
     layers.map((layer) => ({
       ...layer,
       ...(layer.name === name && { name: to }),

@@ -5,16 +5,16 @@ export type Point = [x: number, y: number];
 export interface Layer {
   name: string;
   type: string;
-  config?: Record<string, unknown>;
-  inputs?: string[];
-  position?: Point;
+  config?: Record<string, unknown> | null;
+  inputs?: string[] | null;
+  position?: Point | null;
   [key: string]: unknown;
 }
 
 export interface Graph {
   layers: Layer[];
   args?: Record<string, unknown>;
-  outputs?: string[];
+  outputs?: string[] | null;
   blocks?: Record<string, unknown>;
   [key: string]: unknown;
 }
@@ -44,9 +44,9 @@ function isLayer(value: unknown): value is Layer {
     isRecord(value) &&
     typeof value.name === "string" &&
     typeof value.type === "string" &&
-    (value.config === undefined || isRecord(value.config)) &&
-    (value.inputs === undefined || isListOf(value.inputs, "string")) &&
-    (value.position === undefined || (isListOf(value.position, "number") && value.position.length === 2))
+    (value.config == null || isRecord(value.config)) &&
+    (value.inputs == null || isListOf(value.inputs, "string")) &&
+    (value.position == null || (isListOf(value.position, "number") && value.position.length === 2))
   );
 }
 
@@ -59,7 +59,7 @@ export function isGraph(value: unknown): value is Graph {
     new Set(value.layers.map((layer) => layer.name)).size === value.layers.length &&
     (value.args === undefined || isRecord(value.args)) &&
     (value.blocks === undefined || isRecord(value.blocks)) &&
-    (value.outputs === undefined || isListOf(value.outputs, "string"))
+    (value.outputs == null || isListOf(value.outputs, "string"))
   );
 }
 
@@ -110,6 +110,13 @@ export function downstreamOf(graph: Graph, name: string): Set<string> {
   return reached;
 }
 
+/** Whether an arg only stands in for what data would give: `outputs`, or an Input's `<name>_shape`. */
+export function isStandIn(graph: Graph, arg: string): boolean {
+  return (
+    arg === "outputs" || graph.layers.some(({ name, type }) => type === "Input" && arg === `${name}_shape`)
+  );
+}
+
 /** A free name after the type: `conv1` for the first Conv2d. */
 export function freshName(graph: Graph, type: string): string {
   const stem = type.toLowerCase().replace(/\dd$/, "");
@@ -120,7 +127,7 @@ export function freshName(graph: Graph, type: string): string {
 
 /** Why the layer `current` cannot be called `name`, or null if it can. */
 export function nameFault(graph: Graph, current: string, name: string): string | null {
-  if (!/^[\p{L}\p{N}_-]+$/u.test(name)) return "Use letters, digits, _ and -.";
+  if (!/^[\w-]{1,100}$/.test(name)) return "Use the letters a to z, digits, _ and -.";
   return name !== current && findLayer(graph, name) ? `Another layer is already called ${name}.` : null;
 }
 

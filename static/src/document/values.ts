@@ -24,6 +24,13 @@ function accepts(schema: Schema, ...types: string[]): boolean {
   return alternatives(schema).some(({ type }) => type !== undefined && types.includes(type));
 }
 
+/** Whether an arg's value is of a type that the schema takes. */
+export function fits(value: unknown, schema: Schema): boolean {
+  if (Array.isArray(value)) return accepts(schema, "array");
+  if (typeof value === "string") return wordsOf(schema).includes(value);
+  return Number.isInteger(value) ? accepts(schema, "integer", "number") : accepts(schema, typeof value);
+}
+
 /** The words that a value may be, such as `same` and `valid`. */
 export function wordsOf(schema: Schema): string[] {
   return alternatives(schema)
@@ -31,7 +38,7 @@ export function wordsOf(schema: Schema): string[] {
     .filter((word) => typeof word === "string");
 }
 
-export function isExpression(value: unknown): value is string {
+export function isExpression(value: unknown): boolean {
   return typeof value === "string" && value.includes("$");
 }
 

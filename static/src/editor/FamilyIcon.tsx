@@ -14,7 +14,7 @@ import {
 
 const ICONS = new Map([
   ["input", IconLogin2],
-  ["linear", IconTopologyStar3],
+  ["dense", IconTopologyStar3],
   ["convolution", IconGridDots],
   ["pooling", IconArrowsMinimize],
   ["normalization", IconAdjustmentsHorizontal],

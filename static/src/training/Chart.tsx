@@ -91,7 +91,7 @@ export function Chart({ title, metric, epochs, samples }: ChartProps) {
     const value = (under ?? samples.findLast((sample) => sample[column] !== null))?.[column] ?? null;
     if (value === null) return null;
     return (
-      <span className="chart-key" style={{ "--series": colors[label] }}>
+      <span className="chart-key" style={{ borderColor: colors[label] }}>
         {label} <b>{formatMetric(metric, value)}</b>
       </span>
     );

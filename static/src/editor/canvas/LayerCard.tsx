@@ -9,8 +9,8 @@ import { toneOf, trainableCount } from "../report";
 import type { LayerNode } from "./elements";
 
 function caption(layer: Layer): string {
-  const repeat = layer.repeat === undefined ? "" : ` ×${formatValue(layer.repeat)}`;
-  const share = layer.share === undefined ? "" : `, shares ${formatValue(layer.share)}`;
+  const repeat = layer.repeat == null ? "" : ` ×${formatValue(layer.repeat)}`;
+  const share = layer.share == null ? "" : `, shares ${formatValue(layer.share)}`;
   return `${layer.type}${repeat}${share}`;
 }
 

@@ -13,7 +13,7 @@ import {
 } from "@mantine/core";
 import { IconTrash } from "@tabler/icons-react";
 import { useState } from "react";
-import { downstreamOf, inputsOf, type Layer, nameFault, outputLayers } from "../../document/graph";
+import { downstreamOf, inputsOf, isStandIn, type Layer, nameFault, outputLayers } from "../../document/graph";
 import type { Schema } from "../../document/values";
 import { formatShape } from "../../shell/format";
 import { BLOCK_FAMILY, type Kind, useKinds } from "../catalogue";
@@ -116,8 +116,10 @@ function InputsField({ layer, single }: { layer: Layer; single: boolean }) {
 /** One field for each property of the layer's schema, and one for each stray key so that it can be cleared. */
 function Settings({ layer, kind }: { layer: Layer; kind: Kind | undefined }) {
   const session = useSession();
-  const args = useGraph().args ?? {};
-  const { name, config = {} } = layer;
+  const graph = useGraph();
+  const args = Object.entries(graph.args ?? {}).filter(([arg]) => !isStandIn(graph, arg));
+  const { name } = layer;
+  const config = layer.config ?? {};
   const { properties = {}, required = [] } = kind?.config ?? {};
   const stray: Schema = {
     type: "string",
@@ -136,7 +138,7 @@ function Settings({ layer, kind }: { layer: Layer; kind: Kind | undefined }) {
           onChange={(value) => session.edit({ kind: "configure", name, key, value }, `${name}.${key}`)}
         />
       ))}
-      {(kind?.family === BLOCK_FAMILY || layer.repeat !== undefined) && (
+      {(kind?.family === BLOCK_FAMILY || layer.repeat != null) && (
         <ValueField
           name="repeat"
           schema={REPEAT}

@@ -1,7 +1,9 @@
 import { Button, Stack, Text } from "@mantine/core";
 import { Link } from "wouter";
+import { isStandIn } from "../../document/graph";
 import { counted } from "../../shell/format";
 import { Empty, Failure } from "../../shell/states";
+import { jobData, useSetup } from "../../training/setup";
 import { argSchemas } from "../catalogue";
 import { Problems } from "../Problems";
 import { useCheck } from "../report";
@@ -45,7 +47,9 @@ export function ModelSummary() {
 
 function Args() {
   const session = useSession();
-  const schemas = argSchemas(useGraph());
+  const graph = useGraph();
+  const hasData = jobData(useSetup()[0]) !== undefined;
+  const schemas = argSchemas(graph).filter(([key]) => !(hasData && isStandIn(graph, key)));
   if (schemas.length === 0) return null;
   return (
     <Stack gap="xs">
@@ -54,7 +58,12 @@ function Args() {
         <ValueField
           key={key}
           name={key}
-          schema={{ ...schema, description: `Every setting that reads $${key} follows this.` }}
+          schema={{
+            ...schema,
+            description: isStandIn(graph, key)
+              ? "Stands in until data is chosen."
+              : `Every setting that reads $${key} follows this.`,
+          }}
           value={schema.default}
           onChange={(value) => value !== undefined && session.edit({ kind: "setArg", key, value }, `$${key}`)}
         />

@@ -1,7 +1,7 @@
 import { ActionIcon, Checkbox, Menu, Select, Text, TextInput } from "@mantine/core";
 import { IconChevronDown } from "@tabler/icons-react";
 import { useState } from "react";
-import { formatValue, isExpression, parseValue, type Schema, wordsOf } from "../../document/values";
+import { fits, formatValue, isExpression, parseValue, type Schema, wordsOf } from "../../document/values";
 import { titleOf } from "../../shell/format";
 
 interface FieldProps {
@@ -10,7 +10,7 @@ interface FieldProps {
   value: unknown;
   required?: boolean;
   /** The model's args, where the value may refer to them. */
-  args?: Record<string, unknown>;
+  args?: [name: string, value: unknown][];
   onChange: (value: unknown) => void;
 }
 
@@ -43,9 +43,7 @@ function offersFor({ schema, args }: FieldProps): Offer[] {
     schema.type === "integer"
       ? [{ value: "$outputs", note: "One for each class or target in the data" }]
       : [];
-  const fitting = Object.entries(args).filter(
-    ([name, value]) => name !== "outputs" && "value" in parseValue(formatValue(value), schema),
-  );
+  const fitting = args.filter(([, value]) => fits(value, schema));
   const named = fitting.map(([name, value]) => ({
     value: `$${name}`,
     note: `The model’s argument, now ${formatValue(value)}`,
