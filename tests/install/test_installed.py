@@ -1,0 +1,104 @@
+"""Layersmith installed as a user would, outside the checkout and in a fresh environment."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.support import server as server_module
+from tests.support.client import Client
+from tests.support.server import ROOT, Server
+
+
+def run(*command):
+    subprocess.run([str(part) for part in command], check=True, timeout=900)
+
+
+def path_without_node(folder):
+    """A PATH of every program on the real one but Node's, which often share a folder with git and sh."""
+    folder.mkdir()
+    programs = {
+        program.name: program
+        for entry in reversed(os.get_exec_path())
+        for program in Path(entry).absolute().glob("*")
+    }
+    for name in programs.keys() - {"node", "nodejs", "npm", "npx", "corepack"}:
+        (folder / name).symlink_to(programs[name])
+    return str(folder)
+
+
+def from_wheel(tmp_path):
+    """By way of an sdist, which leaves the checkout's own page and node_modules alone."""
+    run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", ROOT)
+    (wheel,) = (tmp_path / "dist").glob("*.whl")
+    return wheel
+
+
+def from_git(tmp_path):
+    """A new repository of the working tree, so that changes not yet committed are tested too."""
+    if not shutil.which("git"):
+        pytest.skip("git is not installed")
+    repository = tmp_path / "layersmith.git"
+    run("git", "init", "--quiet", "--bare", repository)
+    git = ("git", "-C", ROOT, "--git-dir", repository, "--work-tree", ROOT)
+    settings = ("-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
+    run(*git, "add", "--all")
+    run(*git, *settings, "commit", "--quiet", "--no-verify", "--message", "Snapshot")
+    return f"git+{repository.as_uri()}"
+
+
+@pytest.fixture(params=[from_wheel, from_git])
+def installed_server(request, tmp_path, monkeypatch):
+    """The wheel is built with the Node that scripts/test puts on the PATH. The git install has none."""
+    source, environment = request.param(tmp_path), tmp_path / "environment"
+    monkeypatch.setenv("PATH", path_without_node(tmp_path / "bin"))
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    run(sys.executable, "-m", "venv", "--without-pip", environment)
+    pip = (sys.executable, "-m", "pip", "--python", environment)
+    run(*pip, "install", "--no-compile", "--constraint", ROOT / "requirements" / "serve.txt", source)
+
+    # A user's own files, named as our packages are, must not be imported in their place.
+    home = tmp_path / "home"
+    home.mkdir()
+    for name in ("app.py", "engine.py"):
+        (home / name).write_text("raise SystemExit('imported from the current folder')")
+    command = [environment / "bin" / "layersmith", "serve", "--no-browser"]
+    monkeypatch.setattr(server_module, "ROOT", home)
+    monkeypatch.setattr(server_module, "serve_command", lambda *options: [*command, *map(str, options)])
+    with Server(tmp_path / "data") as server:
+        yield server
+    shutil.rmtree(environment)
+
+
+def assert_serves_the_page(url):
+    with httpx.Client(base_url=url, trust_env=False) as http:
+        page = http.get("/").raise_for_status().text
+        assets = re.findall(r'(?:src|href)="\.(/[^"]+)"', page)
+        assert any(asset.endswith(".js") for asset in assets), page
+        for asset in assets:
+            assert http.get(asset).raise_for_status().content
+
+
+def named(name, listing):
+    return next(item for item in listing["items"] if item["name"] == name)
+
+
+def test_it_serves_the_page_trains_and_gives_named_weights(installed_server):
+    assert_serves_the_page(installed_server.url)
+    with Client(installed_server.url) as api:
+        sample = named("digits", api.get("/samples"))
+        dataset = api.create("/datasets/samples/digits")
+        model = api.model(named(sample["template"], api.get("/templates"))["graph"])
+
+        job = api.train(model, dataset, sample["target"], epochs=1)
+        assert (job["backend"], job["epoch"]) == ("cpu", 1)
+
+        api.patch(f"/checkpoints/{job['last_checkpoint_id']}", {"name": "first"})
+        listed = {item["name"]: item["shape"] for item in api.get("/checkpoints/first/parameters")["items"]}
+        assert listed
+        assert {name: list(values.shape) for name, values in api.weights("first").items()} == listed
