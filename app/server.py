@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 
 import uvicorn
 
-from app.api import create_app
+from app.api import PAGE, create_app
 from app.errors import Refusal
 from app.settings import Settings
 from app.workbench import Workbench
@@ -58,6 +58,8 @@ def _announce(listener: socket.socket, settings: Settings) -> str:
     address = ipaddress.ip_address(host)
     if warning := exposure_warning(host):
         logger.warning(warning)
+    if not PAGE.is_dir():
+        logger.warning("The page is not built, so only the API is served. `scripts/serve` builds it.")
     shown = "localhost" if address.is_unspecified else f"[{host}]" if ":" in host else host
     url = f"http://{shown}:{port}"
     print(f"Layersmith is at {url}", flush=True)

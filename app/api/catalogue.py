@@ -7,7 +7,7 @@ from app import __version__
 from app.api.common import Bench, Page, PageQuery, Reply, router_for
 from app.api.reports import Report
 from app.data.fitting import JobData
-from app.jobs.submit import report_with_data
+from app.jobs.preview import report_with_data
 from app.schema import Strict
 from engine.backends import devices
 from engine.document import catalogue, setup, templates
@@ -70,4 +70,4 @@ def validate(bench: Bench, request: ValidateRequest) -> Any:
     """Shapes, parameters and problems. A faulty graph, or data that does not suit it, still gets 200."""
     if request.data is None:
         return setup(request.graph).report.to_json()
-    return report_with_data(request.graph, bench.library.open(request.data.dataset_id), request.data)
+    return report_with_data(request.graph, bench.library, request.data)

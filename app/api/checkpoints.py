@@ -136,7 +136,7 @@ def list_parameters(bench: Bench, checkpoint: Found, query: Annotated[ParameterQ
     return query.cut(bench.store.checkpoints.weights(checkpoint.id))
 
 
-@router.get("/checkpoints/{ref}/parameters/{name}", response_class=StreamingResponse, responses=_A_FILE)
+@router.get("/checkpoints/{ref}/parameters/{name:path}", response_class=StreamingResponse, responses=_A_FILE)
 def download_parameter(bench: Bench, checkpoint: Found, name: str) -> StreamingResponse:
     """One tensor as an `.npy` file."""
     lease = bench.store.checkpoints.open(checkpoint.id)

@@ -28,6 +28,7 @@ METADATA_KEY = "layersmith"
 METADATA_FORMAT = 1
 
 _MOST_GUESSES = 100
+_DAMAGED = "The description of the model in this file's metadata is damaged."
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,10 @@ def import_model(store: Store, path: Path) -> tuple[SavedModel, CheckpointRow]:
             "This file has weights but no model; only Layersmith's safetensors downloads have both. "
             "Make the model first, then upload the file as a checkpoint of it."
         )
-    with _stored(store, file, found.recipe.network(found.graph)) as lease:
+    network = found.recipe.network(found.graph)
+    if not found.recipe.suits(network):
+        raise Refusal(_DAMAGED)
+    with _stored(store, file, network) as lease:
         return store.checkpoints.add_with_model(found.name, found.graph, dump_recipe(found.recipe), lease)
 
 
@@ -87,7 +91,7 @@ def _description(file: TensorFile) -> _Description | None:
         _check_consistent(recipe)
         return _Description(str(found["name"]), dict(found["graph"]), recipe)
     except (ValueError, TypeError, KeyError) as error:
-        raise Refusal("The description of the model in this file's metadata is damaged.") from error
+        raise Refusal(_DAMAGED) from error
 
 
 def _check_consistent(recipe: Recipe) -> None:
@@ -103,7 +107,8 @@ def _recipe_for(graph: dict[str, Any], file: TensorFile) -> Recipe:
     """The first recipe under which the graph takes exactly these weights, or else the nearest miss."""
     nearest = None
     for recipe in islice(_candidates(graph, file), _MOST_GUESSES):
-        if network := setup(graph, recipe.args, recipe.binding).network:
+        network = setup(graph, recipe.args, recipe.binding).network
+        if network is not None and recipe.suits(network):
             fitting = network.check_states(file.shapes)
             if fitting.exact:
                 return recipe

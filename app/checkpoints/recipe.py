@@ -32,6 +32,11 @@ class Recipe:
     def binding(self) -> Binding | None:
         return Binding(self.input_shapes, self.output_sizes) if self.input_shapes else None
 
+    def suits(self, network: Network) -> bool:
+        """Whether the preprocessing, if there is any, feeds this network's Inputs and reads its output."""
+        ends = (set(network.input_shapes), set(network.output_shapes))
+        return self.preprocessing is None or ends == (set(self.input_shapes), set(self.output_sizes))
+
     def network(self, graph: Any) -> Network:
         """The graph's network, with no weights yet."""
         result = setup(graph, self.args, self.binding)

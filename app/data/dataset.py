@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -42,7 +43,7 @@ class Column:
     def present(self) -> NDArray[np.bool_]:
         """For each row, whether it has a value."""
         if self.type == "number":
-            return ~np.isnan(self.values)
+            return np.asarray(~np.isnan(self.values))
         if self.type in ("category", "text"):
             return np.asarray(self.values != GAP)
         return np.ones(len(self.values), bool)
@@ -87,14 +88,17 @@ class Dataset:
         return len(self.columns[0].values)
 
     def __getitem__(self, name: str) -> Column:
-        for column in self.columns:
-            if column.name == name:
-                return column
-        raise Refusal(f"The dataset has no column `{name}`. {suggest(name, self.names)}")
+        if name not in self._by_name:
+            raise Refusal(f"The dataset has no column `{name}`. {suggest(name, self._by_name)}")
+        return self._by_name[name]
+
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
 
     @property
     def names(self) -> list[str]:
-        return [column.name for column in self.columns]
+        return list(self._by_name)
 
     def rows(self, split: str | None = None) -> Rows:
         """The row numbers of a split, or all of them."""

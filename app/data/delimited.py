@@ -160,6 +160,10 @@ def _start_table(file: str, separator: str, head: list[Line], start: int) -> Tex
     if start:
         title = (" ".join(cells).strip()[:60] for _, cells in head[:start])
         notes.append(f"The header of `{file}` is line {line}. Above it, {listing(title, 3)} was left out.")
+    if numbered := list(filter(is_number, names)):
+        notes.append(
+            f"Line {line} of `{file}` was taken as the header, though it holds {listing(numbered, 3)}."
+        )
     return TextTable(file, separator, names, notes)
 
 

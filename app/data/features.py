@@ -31,7 +31,11 @@ class Scaling:
     std: tuple[float, ...]
 
     def __post_init__(self) -> None:
-        if len(self.mean) != len(self.std) or not all(0 < std < math.inf for std in self.std):
+        if (
+            not self.mean
+            or len(self.mean) != len(self.std)
+            or not all(0 < std < math.inf for std in self.std)
+        ):
             raise ValueError("each mean needs a positive std")
 
     @classmethod
@@ -59,6 +63,12 @@ class Scaling:
         return np.asarray(flat * np.array(self.std) + np.array(self.mean))
 
 
+def check_channels(scaling: Scaling | None, *allowed: int) -> None:
+    """For descriptions that come from a file."""
+    if scaling and len(scaling.mean) not in allowed:
+        raise ValueError("the scaling has the wrong number of channels")
+
+
 @dataclass(frozen=True)
 class NumberFeature:
     """A gap becomes `fill`; where training had gaps, a second value flags them."""
@@ -68,6 +78,9 @@ class NumberFeature:
     flag_gaps: bool
     scaling: Scaling | None
     kind: Literal["number"] = "number"
+
+    def __post_init__(self) -> None:
+        check_channels(self.scaling, 1)
 
     @classmethod
     def fit(cls, column: Column, rows: Rows, normalize: bool) -> Self:
@@ -120,6 +133,9 @@ class ArrayFeature:
     shape: tuple[int, ...]
     scaling: Scaling | None
     kind: Literal["array", "image"]
+
+    def __post_init__(self) -> None:
+        check_channels(self.scaling, 1, *self.shape[:1])
 
     @classmethod
     def fit(cls, column: Column, rows: Rows, normalize: bool) -> Self:

@@ -1,6 +1,7 @@
 """Binding a dataset to a model: choosing the columns, and fitting preprocessing on the training rows."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
@@ -54,10 +55,12 @@ def fit(dataset: Dataset, spec: JobData, ports: Ports, seed: int, earlier: Prepr
     rows, _ = holdout.split(dataset, target)
     if isinstance(target, Regression) and spec.normalize:
         target = _inherited_target(target, earlier) or target.scaled(dataset, rows)
+    inherited = {feature.column: feature for feature in earlier.features()} if earlier else {}
     feeds = {}
     for name, columns in _columns_by_input(dataset, spec, ports).items():
-        inherited = earlier.inputs[name].features if earlier and name in earlier.inputs else ()
-        features = tuple(_feature(column, rows, spec.normalize, inherited) for column in columns)
+        features = tuple(
+            _feature(column, rows, spec.normalize, inherited.get(column.name)) for column in columns
+        )
         feeds[name] = Feed(features, _shape(name, features, ports.inputs[name]))
     preprocessing = Preprocessing(feeds, {ports.outputs[0]: target})
     return Fitted(preprocessing, holdout, rows, unlabelled_warnings(dataset, target, dataset.rows()))
@@ -65,8 +68,8 @@ def fit(dataset: Dataset, spec: JobData, ports: Ports, seed: int, earlier: Prepr
 
 def _columns(dataset: Dataset, names: str | list[str]) -> list[Column]:
     listed = [names] if isinstance(names, str) else names
-    if repeated := {name for name in listed if listed.count(name) > 1}:
-        raise Refusal(f"{listing(sorted(repeated))} is listed twice.")
+    if repeated := [name for name, count in Counter(listed).items() if count > 1]:
+        raise Refusal(f"{listing(repeated)} is listed twice.")
     return [dataset[name] for name in listed]
 
 
@@ -109,13 +112,13 @@ def _columns_by_input(dataset: Dataset, spec: JobData, ports: Ports) -> dict[str
     return chosen
 
 
-def _feature(column: Column, rows: Rows, normalize: bool, inherited: tuple[Feature, ...]) -> Feature:
+def _feature(column: Column, rows: Rows, normalize: bool, old: Feature | None) -> Feature:
     if column.type == "text":
         raise Refusal(
             f"`{column.name}` has {len(column.labels):,} different values, so it is text or an identifier, "
             "which cannot feed a network yet. Add it to `data.exclude`."
         )
-    if old := next((old for old in inherited if _still_fits(old, column, normalize)), None):
+    if old and _still_fits(old, column, normalize):
         return old
     if column.type == "category":
         return CategoryFeature.fit(column, rows)
@@ -123,7 +126,7 @@ def _feature(column: Column, rows: Rows, normalize: bool, inherited: tuple[Featu
 
 
 def _still_fits(old: Feature, column: Column, normalize: bool) -> bool:
-    if (old.column, old.kind) != (column.name, column.type):
+    if old.kind != column.type:
         return False
     if isinstance(old, ArrayFeature) and old.shape != column.shape:
         return False

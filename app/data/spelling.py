@@ -4,9 +4,15 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+import numpy as np
+from numpy.typing import NDArray
+
+from app.data.dataset import LARGEST_NUMBER
+
 # Gaps in a column of numbers. Among categories they can be real names, so there each column decides.
 GAP_MARKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "nil", "-", "--", "–", "—", "?", "."})
 
+_NOT_PLAIN = re.compile(r"[^-+.0-9eE]")
 _SPACES = " '\u2019\u00a0\u202f"
 _PLAIN = {
     ".": str.maketrans("−", "-", f",{_SPACES}"),
@@ -42,6 +48,18 @@ def is_number(text: str) -> bool:
 def to_number(text: str, mark: str) -> float:
     """The value of a text that matches NUMBER[mark]."""
     return float(text.translate(_PLAIN[mark]))
+
+
+def plain_decimals(texts: list[str]) -> NDArray[np.float64] | None:
+    """The values of cells that are all like 12.5 or empty. Most large tables are so, and this is quick."""
+    shows_mark = any(NUMBER["."].fullmatch(text) and not NUMBER[","].fullmatch(text) for text in texts[:1000])
+    if not shows_mark or _NOT_PLAIN.search("".join(texts)):
+        return None
+    try:
+        values = np.array([float(text or "nan") for text in texts])
+    except ValueError:
+        return None
+    return None if (np.abs(values) > LARGEST_NUMBER).any() else values
 
 
 def sorted_labels(labels: Iterable[str]) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from app.data.dataset import GAP, LARGEST_NUMBER, MOST_CLASSES, Column
 from app.data.delimited import TextTable
-from app.data.spelling import CODE, NUMBER, clean, is_gap, is_number, sorted_labels, to_number
+from app.data.spelling import CODE, NUMBER, clean, is_gap, is_number, plain_decimals, sorted_labels, to_number
 from app.errors import Refusal, listing
 
 # With no more distinct values than this, a column can be a set of classes whatever they look like.
@@ -45,13 +45,27 @@ class _Cells:
         self.name = name
         self._tables = tables
         self.texts = [cell for table in tables for cell in table.cells(name)]
-        self.counts = Counter(self.texts)
-        self.filled = [text for text in self.counts if not is_gap(text)]
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        return Counter(self.texts)
+
+    @cached_property
+    def filled(self) -> list[str]:
+        """The distinct cells that are not gaps."""
+        return [text for text in self.counts if not is_gap(text)]
+
+    @cached_property
+    def code(self) -> str | None:
+        """In a column of digits, a cell such as 007 that shows them to be identifiers."""
+        if not all(map(str.isdecimal, self.filled)):
+            return None
+        return next(filter(CODE.fullmatch, self.filled), None)
 
     @cached_property
     def marks(self) -> list[str]:
         """The decimal marks under which every filled cell is a number."""
-        if any(map(CODE.fullmatch, self.filled)):
+        if self.code:
             return []
         return [mark for mark, pattern in NUMBER.items() if all(map(pattern.fullmatch, self.filled))]
 
@@ -81,6 +95,9 @@ class _Reader:
         self._gap_marks: set[str] = set()
 
     def plain_numbers(self, cells: _Cells) -> Column | None:
+        if (values := plain_decimals(cells.texts)) is not None:
+            self._decimal_marks.add(".")
+            return Column(cells.name, "number", values)
         if not cells.marks or cells.ambiguous or (not cells.filled and len(cells.counts) > 1):
             return None
         if len(cells.marks) == 1:
@@ -94,6 +111,9 @@ class _Reader:
     def other(self, cells: _Cells) -> Column:
         if cells.ambiguous:
             return self._numbers(cells, self._decimal_mark(cells, cells.ambiguous))
+        if cells.code:
+            self.warnings.append(f"`{cells.name}` is read as codes, not numbers: {cells.where(cells.code)}.")
+            return self._labels(cells, as_text=False)
         return self._labels(cells, as_text=self._check_not_spoilt_numbers(cells))
 
     def _decimal_mark(self, cells: _Cells, example: str) -> str:
@@ -117,7 +137,7 @@ class _Reader:
 
     def _check_not_spoilt_numbers(self, cells: _Cells) -> bool:
         """A stray word or a unit must not quietly turn measurements into classes. True if they are text."""
-        if any(map(CODE.fullmatch, cells.filled)) or cells.share(filter(_is_quantity, cells.filled)) <= 0.5:
+        if cells.share(filter(_is_quantity, cells.filled)) <= 0.5:
             return False
         usual = max(NUMBER.values(), key=lambda pattern: cells.share(filter(pattern.fullmatch, cells.filled)))
         strays = [text for text in cells.filled if not usual.fullmatch(text)]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.dataset import MOST_CLASSES, Column, Dataset, Rows
-from app.data.features import Floats, Scaling
+from app.data.features import Floats, Scaling, check_channels
 from app.errors import Refusal, listing
 from engine.errors import show_shape
 
@@ -74,6 +74,9 @@ class Regression:
 
     loss: ClassVar[str] = "MSELoss"
     monitors: ClassVar[tuple[str, ...]] = ("val_loss", "val_rmse", "val_mae", "val_r2", "loss")
+
+    def __post_init__(self) -> None:
+        check_channels(self.scaling, self.size)
 
     @classmethod
     def of(cls, columns: list[Column], *, one_name: bool) -> Self:

@@ -20,6 +20,7 @@ class Attempt:
         self.progress: Progress | None = None
         self.saved = False
         """Whether it has stored a snapshot."""
+        self.killed = False
         self.over = threading.Event()
         self._store = store
         self._child = Child(worker.serve)
@@ -34,6 +35,7 @@ class Attempt:
                 self._child.send(self._orders)
 
     def kill(self) -> None:
+        self.killed = True
         self._child.kill()
 
     def run(self, assignment_for: Callable[[JobRow], Assignment]) -> str | None:
@@ -53,7 +55,8 @@ class Attempt:
 
     def _brief(self, assignment: Assignment) -> None:
         with self._sending:
-            self._child.send((assignment, self._orders))
+            self._child.send(assignment)
+            self._child.send(self._orders)
             self._briefed = True
 
     def _handle(self, job: JobRow, event: Started | Progress | Snapshot) -> None:

@@ -9,15 +9,15 @@ import numpy as np
 from app.checkpoints.codec import dump_recipe, load_recipe
 from app.checkpoints.recipe import Recipe
 from app.data.dataset import Dataset
-from app.data.fitting import Fitted, JobData, fit
+from app.data.fitting import Fitted, fit
 from app.data.library import Library
 from app.data.targets import Classification, Target
-from app.errors import Refusal, problem
+from app.errors import Refusal
 from app.jobs.spec import JobRequest
 from app.store import Store
 from app.store.tables import JobRow
 from engine.backends import backend_for
-from engine.document import ports, setup
+from engine.document import ports
 from engine.errors import suggest
 from engine.layers.network import Network
 from engine.train import Examples, check_trainable, make_loss, make_optimizer
@@ -42,7 +42,7 @@ def submit(store: Store, library: Library, spec: JobRequest) -> JobRow:
     check_trainable(
         network, make_loss(weighted_loss), rows=len(fitted.train_rows), batch_size=spec.batch_size
     )
-    settled = _with_defaults(spec, fitted) | {"model_version": model.version, "loss": loss}
+    settled: Json = _with_defaults(spec, fitted) | {"model_version": model.version, "loss": loss}
     init_report = None
     if start and spec.init_from:
         settled["init_from"]["checkpoint"] = start.id
@@ -60,20 +60,6 @@ def submit(store: Store, library: Library, spec: JobRequest) -> JobRow:
         backend=backend_for(spec.device),
     )
     return store.jobs.add(job)
-
-
-def report_with_data(graph: Any, dataset: Dataset, data: JobData) -> Json:
-    """The report of a graph as a job on this data would set it up."""
-    ends = ports(graph)
-    if not ends.inputs or not ends.outputs:
-        return setup(graph).report.to_json()
-    try:
-        # Shapes do not depend on scaling, and an editor asks for them at every keystroke.
-        fitted = fit(dataset, data.model_copy(update={"normalize": False}), ends, 0, None)
-    except Refusal as refusal:
-        report = setup(graph).report.to_json()
-        return report | {"valid": False, "problems": [problem("bad_data", str(refusal)), *report["problems"]]}
-    return setup(graph, None, Recipe.bound({}, fitted.preprocessing).binding).report.to_json()
 
 
 def _with_defaults(spec: JobRequest, fitted: Fitted) -> Json:

@@ -102,7 +102,7 @@ class Supervisor:
         try:
             error, warning = self._outcome(attempt)
             self._store.jobs.release(attempt.job_id, error=error, warning=warning)
-            logger.info("Job %d: its worker has ended. %s", attempt.job_id, error or "")
+            logger.info("Job %d: %s", attempt.job_id, error or warning or "its worker has ended.")
             self._store.chunks.shrink()
         except Exception:
             # The job still counts as running, so it gets a new worker: a full disk may have room by then.
@@ -119,7 +119,7 @@ class Supervisor:
         try:
             return attempt.run(self._assignment), None
         except ChildDiedError as death:
-            if self._closing:
+            if attempt.killed:
                 return None, None
             deaths = 1 if attempt.saved else deaths + 1
             if deaths >= MOST_DEATHS_WITHOUT_PROGRESS:

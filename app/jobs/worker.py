@@ -19,11 +19,12 @@ _SECONDS_PER_CALL = 0.2
 
 def serve(channel: Channel) -> None:
     """The main function of a local worker process."""
-    assignment, orders = channel.receive()
+    assignment: Assignment = channel.receive()
+    orders: Orders = channel.receive()
 
     def latest_orders() -> Orders:
         nonlocal orders
-        *_, orders = orders, *channel.waiting()
+        orders = [orders, *channel.waiting()][-1]
         return orders
 
     for event in train(assignment, latest_orders):

@@ -110,7 +110,7 @@ class Chunks:
     def reclaim(self) -> None:
         """Delete the released chunks that no tensor uses. Leased ones wait for a later call."""
         while self._reclaimable():
-            with self._database.write() as session:
+            with self._database.write(durable=False) as session:
                 batch = self._reclaimable()[:_CHUNKS_PER_DELETE]
                 session.execute(delete(ChunkRow).where(ChunkRow.hash.in_(batch), _UNUSED))
                 with self._lock:
@@ -131,7 +131,7 @@ class Chunks:
         with self._lock:
             lease.hashes.update(pieces)
             self._maybe_unused.update(pieces)  # In case they are never published.
-        with self._database.write() as session:
+        with self._database.write(durable=False) as session:
             rows = [{"hash": digest, "data": data} for digest, data in pieces.items()]
             session.execute(insert(ChunkRow).on_conflict_do_nothing(), rows)
 

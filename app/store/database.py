@@ -22,7 +22,7 @@ _NEW_FILE = "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA 
 _PAGES_PER_VACUUM = 1000
 
 
-def connect(path: Path, *, begin: str, foreign_keys: bool = True) -> Engine:
+def connect(path: Path, *, begin: str, foreign_keys: bool = True, synchronous: str = "FULL") -> Engine:
     """An engine whose transactions start with `begin`; the driver's own would not cover DDL."""
     engine = create_engine(URL.create("sqlite", database=str(path)), max_overflow=-1)
 
@@ -31,7 +31,9 @@ def connect(path: Path, *, begin: str, foreign_keys: bool = True) -> Engine:
         driver.isolation_level = None
         if path.stat().st_size == 0:
             driver.executescript(_NEW_FILE)
-        driver.executescript(f"PRAGMA synchronous = FULL; PRAGMA foreign_keys = {int(foreign_keys)};")
+        driver.executescript(
+            f"PRAGMA synchronous = {synchronous}; PRAGMA foreign_keys = {int(foreign_keys)};"
+        )
 
     @event.listens_for(engine, "begin")
     def start(connection: Connection) -> None:
@@ -45,6 +47,7 @@ class Database:
         self._path = path
         self._readers = connect(path, begin="BEGIN")
         self._writer = connect(path, begin="BEGIN IMMEDIATE")
+        self._quick_writer = connect(path, begin="BEGIN IMMEDIATE", synchronous="NORMAL")
         # Writers queue here, so none ever meets "database is locked".
         self._write_lock = threading.Lock()
 
@@ -54,8 +57,10 @@ class Database:
             yield session
 
     @contextmanager
-    def write(self) -> Iterator[Session]:
-        with self._write_lock, Session(self._writer, expire_on_commit=False) as session, session.begin():
+    def write(self, *, durable: bool = True) -> Iterator[Session]:
+        """A write that is not durable does not wait for the disk. The next durable one takes it there."""
+        writer = self._writer if durable else self._quick_writer
+        with self._write_lock, Session(writer, expire_on_commit=False) as session, session.begin():
             yield session
 
     def shrink(self) -> None:
@@ -70,8 +75,8 @@ class Database:
                 driver.executescript("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
-        self._readers.dispose()
-        self._writer.dispose()
+        for engine in (self._readers, self._writer, self._quick_writer):
+            engine.dispose()
 
 
 @dataclass(frozen=True)
