@@ -1,0 +1,71 @@
+import base64
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn.datasets import load_digits
+
+from tests.support.data import linear_model, npz, shared_file
+
+
+def files_in(server):
+    return {path for path in server.data_dir.rglob("*") if not path.name.startswith("layersmith.db")}
+
+
+def test_penguins_as_they_stand(api):
+    dataset = api.dataset(shared_file("penguins.csv"))
+    assert (dataset["name"], dataset["status"], dataset["error"]) == ("penguins", "ready", None)
+    assert (dataset["rows"], dataset["splits"]) == (344, {})
+    columns = {column["name"]: column for column in dataset["columns"]}
+    assert columns["species"]["classes"] == ["Adelie", "Chinstrap", "Gentoo"]
+    assert (columns["sex"]["classes"], columns["sex"]["gaps"]) == (["female", "male"], 11)
+    assert (columns["body_mass_g"]["type"], columns["body_mass_g"]["gaps"]) == ("number", 2)
+    assert api.get(f"/datasets/{dataset['id']}") == dataset
+
+
+def test_rows_are_paged(api, pets):
+    page = api.get(f"/datasets/{pets['id']}/rows", limit=5, offset=59)
+    assert page == {"items": [{"kind": "dog", "colour": "black", "weight": 15, "age": 3}], "total": 60}
+
+
+def test_an_image_cell_is_a_png(api, digits):
+    assert digits["columns"][0]["shape"] == [1, 8, 8]
+    (row,) = api.get(f"/datasets/{digits['id']}/rows", limit=1, offset=7)["items"]
+    picture = Image.open(io.BytesIO(base64.b64decode(row["image"]["base64"])))
+    np.testing.assert_array_equal(picture, load_digits().images[7])
+    assert row["label"] == "7"
+
+
+@pytest.mark.parametrize(
+    ("file", "cause"),
+    [
+        (("ragged.csv", b"a,b\n1,2\n3\n"), "Line 3 of `ragged.csv`"),
+        (("noise.bin", np.random.default_rng(0).bytes(5000)), "`noise.bin` is not a CSV, NPZ or IDX file"),
+        (npz(x=np.array([print], object)), "pickled"),
+    ],
+    ids=["ragged", "noise", "pickle"],
+)
+def test_a_wrong_file_is_refused_and_stores_nothing(api, server, file, cause):
+    before = files_in(server), api.get("/datasets")["total"]
+    assert cause in api.refusal("POST", "/datasets", files={"file": file})
+    assert (files_in(server), api.get("/datasets")["total"]) == before
+
+
+def test_an_unknown_form_field_is_refused(api):
+    detail = api.refusal("POST", "/datasets", files={"file": ("a.csv", b"a,b\n1,2\n")}, data={"nme": "x"})
+    assert "Did you mean `name`?" in detail
+
+
+def test_deleting_is_refused_with_what_needs_it_and_then_removes_the_files(api, server):
+    before = files_in(server)
+    dataset = api.dataset(("../../odd [1].csv", b"a,b\n1,x\n2,y\n3,x\n4,y\n"))
+    assert dataset["name"] == "odd [1]"
+    model = api.model(linear_model())
+    job = api.train(model, dataset, "b", epochs=1)
+    for path in (f"/datasets/{dataset['id']}", f"/models/{model['id']}"):
+        assert f"needed by jobs `{job['id']}`" in api.refusal("DELETE", path, status=409)
+    for path in (f"/jobs/{job['id']}", f"/datasets/{dataset['id']}", f"/models/{model['id']}"):
+        api.delete(path)
+        api.refusal("GET", path, status=404)
+    assert files_in(server) == before

@@ -1,0 +1,108 @@
+import codecs
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.data import chain, layer
+
+GRAPH = chain(
+    layer("x", "Input", shape=[4]),
+    layer("fc", "Linear", out_features=4, bias=False),
+    layer("relu", "ReLU"),
+    layer("sum", "Add") | {"inputs": ["relu", "fc"]},
+)
+
+
+@pytest.fixture
+def path(api):
+    return f"/models/{api.model(GRAPH)['id']}"
+
+
+def test_a_model_comes_back_as_it_was_sent_with_its_report(api):
+    model = api.model(GRAPH, "<b>Réseau 网</b>")
+    assert (model["name"], model["version"], model["graph"]) == ("<b>Réseau 网</b>", 1, GRAPH)
+    assert model["report"]["parameter_count"] == 16
+    assert api.get(f"/models/{model['id']}") == model
+
+
+def test_a_faulty_draft_is_saved(api):
+    model = api.model(chain(layer("x", "Inptu")))
+    assert not model["report"]["valid"]
+    assert api.get(f"/models/{model['id']}")["graph"] == model["graph"]
+
+
+def test_old_versions_stay_and_a_stale_edit_is_refused(api, path):
+    changed = api.request("PUT", path, 200, json={"graph": chain(), "version": 1, "name": "renamed"})
+    assert (changed["version"], changed["name"]) == (2, "renamed")
+    assert "at version 2" in api.refusal("PUT", path, {"graph": GRAPH, "version": 1}, 409)
+    assert api.get(path)["graph"] == chain()
+    assert api.get(f"{path}/versions/1")["graph"] == GRAPH
+    assert [each["version"] for each in api.get(f"{path}/versions")["items"]] == [2, 1]
+    assert "no version 3" in api.refusal("GET", f"{path}/versions/3", status=404)
+
+
+def test_of_simultaneous_saves_one_wins_but_layer_edits_all_land(api, path):
+    with ThreadPoolExecutor(8) as pool:
+        saves = pool.map(
+            lambda _: api.http.put(path, json={"graph": GRAPH, "version": 1}).status_code, range(8)
+        )
+        assert sorted(saves) == [200] + [409] * 7
+        list(pool.map(lambda n: api.create(f"{path}/layers", layer(f"r{n}", "ReLU")), range(8)))
+    assert len(api.get(path)["graph"]["layers"]) == 4 + 8
+
+
+def test_lists_are_paged_newest_first_and_ids_are_never_reused(api):
+    ids = [api.model(GRAPH)["id"] for _ in range(3)]
+    page = api.get("/models", limit=2, offset=1)
+    assert [model["id"] for model in page["items"]] == [ids[1], ids[0]]
+    api.delete(f"/models/{ids[2]}")
+    assert api.get("/models")["total"] == page["total"] - 1
+    api.refusal("GET", f"/models/{ids[2]}", status=404)
+    assert api.model(GRAPH)["id"] > ids[2]
+
+
+def test_adding_a_layer(api, path):
+    model = api.create(f"{path}/layers", layer("head", "Linear", out_features=2))
+    assert model["version"] == 2
+    assert model["report"]["layers"][-1]["output_shapes"] == [[2]]
+    assert "already has" in api.refusal("POST", f"{path}/layers", layer("head", "ReLU"), 409)
+    assert "`config`?" in api.refusal("POST", f"{path}/layers", {"name": "a", "type": "ReLU", "confg": {}})
+    assert api.get(path)["version"] == 2
+
+
+def test_a_patch_merges_config_and_a_new_name_is_followed(api, path):
+    model = api.patch(f"{path}/layers/fc", {"name": "dense", "config": {"bias": None}})
+    assert api.get(f"{path}/layers/dense") == layer("dense", "Linear", out_features=4)
+    assert model["graph"]["layers"][3]["inputs"] == ["relu", "dense"]
+    assert model["report"]["parameter_count"] == 20
+    assert api.get(f"{path}/versions/1")["graph"] == GRAPH
+    assert "Did you mean `relu`?" in api.refusal("PATCH", f"{path}/layers/rellu", {}, 404)
+
+
+def test_deleting_a_layer_joins_its_neighbours(api, path):
+    model = api.request("DELETE", f"{path}/layers/fc", 200)
+    assert model["graph"]["layers"][1:] == [
+        layer("relu", "ReLU"),
+        layer("sum", "Add") | {"inputs": ["relu", "x"]},
+    ]
+    assert model["report"]["valid"]
+
+
+def test_deleting_a_branch_never_rewires_its_follower_to_a_stranger(api):
+    branch = layer("b", "ReLU") | {"inputs": ["x"]}
+    model = api.model(chain(GRAPH["layers"][0], layer("a", "ReLU"), branch, layer("c", "ReLU")))
+    after = api.request("DELETE", f"/models/{model['id']}/layers/b", 200)
+    assert after["graph"]["layers"][2]["inputs"] == ["x"]
+
+
+def test_a_document_is_imported_with_no_checkpoint(api):
+    imported = api.create(
+        "/models/import", files={"file": ("mine.json", codecs.BOM_UTF8 + json.dumps(GRAPH).encode())}
+    )
+    assert (imported["model"]["name"], imported["model"]["graph"], imported["checkpoint"]) == (
+        "mine",
+        GRAPH,
+        None,
+    )
+    assert "no `layers`" in api.refusal("POST", "/models/import", files={"file": ("other.json", b"{}")})

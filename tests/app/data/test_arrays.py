@@ -1,0 +1,80 @@
+import gzip
+
+import numpy as np
+import pytest
+
+from app.errors import Refusal
+from tests.support.data import idx, npz
+
+IMAGES = np.arange(5 * 4 * 3, dtype=np.uint8).reshape(5, 4, 3)
+LABELS = np.array([10, 2, 2, 0, 10], np.uint8)
+
+
+def test_four_idx_files_give_image_and_label_in_two_splits(read):
+    dataset = read(
+        ("t10k-labels-idx1-ubyte.gz", gzip.compress(idx(LABELS[3:]))),
+        ("t10k-images-idx3-ubyte.gz", gzip.compress(idx(IMAGES[3:]))),
+        ("train-labels-idx1-ubyte", idx(LABELS[:3])),
+        ("train-images.idx3-ubyte", idx(IMAGES[:3])),
+    )
+    assert dataset.splits == {"train": 3, "test": 2}
+    assert [(column.name, column.type) for column in dataset.columns] == [
+        ("image", "image"),
+        ("label", "category"),
+    ]
+    np.testing.assert_array_equal(dataset["image"].values, IMAGES[:, np.newaxis])
+    assert dataset["label"].labels == ("0", "2", "10")
+    assert dataset["label"].values.tolist() == [2, 1, 1, 0, 2]
+
+
+def test_idx_is_big_endian(read):
+    values = np.array([[1.5, -2], [3, 4e6]], np.float32)
+    dataset = read(("x", idx(values)), ("y", idx(np.array([70_000, 1], np.int32))))
+    np.testing.assert_array_equal(dataset["image"].values, values, strict=True)
+    assert dataset["label"].labels == ("1", "70000")
+
+
+def test_an_npz_gives_a_column_for_each_array(read):
+    x = np.asfortranarray(np.arange(12, dtype=np.float32).reshape(3, 4))
+    dataset = read(npz(x=x, y=np.array([1.5, np.nan, 2]), kind=np.array(["b", "é", "b"])))
+    assert [column.type for column in dataset.columns] == ["array", "number", "category"]
+    np.testing.assert_array_equal(dataset["x"].values, x)
+    assert dataset["y"].present().tolist() == [True, False, True]
+    assert dataset["kind"].labels == ("b", "é")
+    assert dataset.splits == {}
+
+
+def test_array_names_and_file_names_make_splits(read):
+    by_array = read(npz(x_test=IMAGES[3:], y_test=LABELS[3:], x_train=IMAGES[:3], train_y=LABELS[:3]))
+    by_file = read(npz("test.npz", x=IMAGES[3:], y=LABELS[3:]), npz("train.npz", x=IMAGES[:3], y=LABELS[:3]))
+    for dataset in (by_array, by_file):
+        assert dataset.splits == {"train": 3, "test": 2}
+        np.testing.assert_array_equal(dataset["x"].values, IMAGES)
+        np.testing.assert_array_equal(dataset["y"].values, LABELS)
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ([npz(x=IMAGES, y=LABELS[:4])], "`x` has 5 rows, but `y` has 4"),
+        ([npz(x=np.array([{}], object))], "pickled"),
+        ([npz(x=IMAGES, version=np.array(1))], "`version` has no rows"),
+        ([npz(x=np.ones(3, complex))], "complex"),
+        ([npz(x=np.array([[1, 2], [3, np.nan]]))], "nan in row 1"),
+        ([npz()], "no arrays"),
+        ([npz(x_train=IMAGES, y_train=LABELS, x_test=IMAGES)], "test split has no `y`"),
+        ([npz(x_train=IMAGES, x_test=IMAGES[:, :2])], "4×3 in the train split, but 2×3"),
+        ([npz(y_train=LABELS, y_test=np.array(["a"]))], "uint8 in the train split"),
+        ([npz(x_train=IMAGES, names=LABELS)], "`names` belongs to no split"),
+        ([("cut.npz", npz(x=IMAGES)[1][:-30])], "`cut.npz` cannot be read"),
+        ([("images", idx(IMAGES))], "file of labels is missing"),
+        ([("images", idx(IMAGES)[:-1]), ("labels", idx(LABELS))], "`images` is damaged or cut short"),
+        ([("images", idx(IMAGES)[:6]), ("labels", idx(LABELS))], "`images` is damaged or cut short"),
+        ([("images", idx(IMAGES)), ("labels", idx(LABELS[:2]))], "has 5 rows, but `labels` has 2"),
+        ([("a", idx(IMAGES)), ("b", idx(IMAGES)), ("c", idx(LABELS))], "`a` and `b` both give `image`"),
+        ([("images", idx(IMAGES)), ("labels.csv", "a,b\n1,2\n")], "not of one kind"),
+    ],
+)
+def test_arrays_that_make_no_dataset_are_refused_with_the_cause(read, files, cause):
+    with pytest.raises(Refusal, match=cause):
+        read(*files)

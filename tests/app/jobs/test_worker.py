@@ -1,0 +1,70 @@
+"""The worker as a plain function, and what its process loads."""
+
+import subprocess
+import sys
+from dataclasses import replace
+from itertools import count
+
+import pytest
+
+from app.checkpoints.recipe import Recipe
+from app.data.dataset import Column, Dataset
+from app.data.fitting import JobData, fit
+from app.jobs.messages import Assignment, Ended, Orders, Snapshot
+from app.jobs.spec import JobRequest
+from app.jobs.worker import train
+from engine.document import ports
+from tests.support.data import assert_identical, blobs, noisy_model
+from tests.support.server import ROOT
+
+
+@pytest.fixture
+def assignment(tmp_path):
+    arrays = blobs(100)
+    dataset = Dataset([Column("x", "array", arrays["x"]), Column("y", "number", arrays["y"].astype(float))])
+    dataset.save(tmp_path / "dataset")
+    request = JobRequest(
+        model_id=1, data=JobData(dataset_id=1, target="y"), epochs=2, batch_size=30, device="cpu"
+    )
+    fitted = fit(dataset, request.data, ports(noisy_model()), 0, None)
+    recipe = replace(
+        Recipe.bound({}, fitted.preprocessing), loss={"type": "CrossEntropyLoss"}, holdout=fitted.holdout
+    )
+    return Assignment(request.model_dump(), noisy_model(), recipe, tmp_path / "dataset", tmp_path, {}, {})
+
+
+def last_snapshot(events):
+    *_, snapshot, ended = events
+    assert ended == Ended()
+    assert isinstance(snapshot, Snapshot)
+    return snapshot
+
+
+def after(calls, first, then):
+    """Orders that change once the worker has asked for them `calls` times."""
+    asked = count()
+    return lambda: first if next(asked) < calls else then
+
+
+def test_stopping_within_an_epoch_and_changing_cores_leave_every_bit_the_same(assignment):
+    whole = last_snapshot(train(assignment, Orders))
+    stopped = last_snapshot(train(assignment, after(2, Orders(), Orders(stop=True))))
+    assert (stopped.epoch, stopped.step, stopped.metrics) == (0, 1, {})
+    going_on = replace(assignment, weights=stopped.weights, state=stopped.state)
+    finished = last_snapshot(train(going_on, after(2, Orders(threads=1), Orders(threads=2))))
+    assert_identical(finished.weights, whole.weights)
+    assert finished.metrics | {"seconds": 0} == whole.metrics | {"seconds": 0}
+
+
+def test_missing_files_end_the_job_with_a_reason(assignment, tmp_path):
+    (ended,) = train(replace(assignment, dataset=tmp_path / "gone"), Orders)
+    assert "dataset's files cannot be read" in ended.error
+
+
+def test_a_worker_loads_none_of_the_server_s_libraries():
+    code = "import sys, app.jobs.worker; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=True
+    )
+    heavy = {"sklearn", "scipy", "fastapi", "pydantic", "sqlalchemy", "sqlite3", "PIL", "typer", "torch"}
+    assert heavy.isdisjoint(loaded.stdout.split())

@@ -1,0 +1,110 @@
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+from sqlalchemy import create_engine
+
+from app.errors import Conflict, Refusal
+from app.store import Store
+from app.store.chunks import CHUNK_BYTES
+from app.store.tables import Base, Part
+
+BIG = np.random.default_rng(0).random(5 * CHUNK_BYTES // 8 + 3)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "odd %name?.db"
+
+
+@pytest.fixture
+def store(path):
+    with closing(Store(path)) as opened:
+        yield opened
+
+
+def sql(path, statement):
+    with closing(sqlite3.connect(path, isolation_level=None)) as connection:
+        return connection.execute(statement).fetchone()
+
+
+def chunk_count(path):
+    return sql(path, "SELECT count(*) FROM chunks")[0]
+
+
+def save(store, **arrays):
+    with store.chunks.lease() as lease:
+        store.chunks.put(lease, Part.WEIGHTS, ((name, array, True) for name, array in arrays.items()))
+        store.chunks.reclaim()  # As another thread may, between the chunks and their publication.
+        return store.checkpoints.add(store.models.create("model", {}), {}, lease, None, False).id
+
+
+def test_the_migrations_make_the_schema_that_the_code_declares(store, path):
+    engine = create_engine("sqlite://", creator=lambda: sqlite3.connect(path))
+    with engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
+    engine.dispose()
+    settings = [sql(path, f"PRAGMA {name}")[0] for name in ("page_size", "auto_vacuum", "journal_mode")]
+    assert settings == [16384, 2, "wal"]
+
+
+def test_a_newer_database_or_another_file_is_refused_untouched(path):
+    Store(path).close()
+    sql(path, "UPDATE alembic_version SET version_num = '9999'")
+    for content, cause in [(path.read_bytes(), "newer Layersmith"), (b"notes" * 999, "not a database")]:
+        path.write_bytes(content)
+        with pytest.raises(Refusal, match=cause):
+            Store(path)
+        assert path.read_bytes() == content
+
+
+def test_tensors_of_any_size_come_back_whole(store):
+    arrays = {
+        "big": BIG,
+        "scalar": np.array(3),
+        "none": np.zeros((0, 2)),
+        "strided": np.arange(6).reshape(2, 3).T,
+    }
+    found = store.checkpoints.open(save(store, **arrays)).arrays()
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(found[name], array, strict=True)
+
+
+def test_equal_tensors_are_stored_once_and_deleting_gives_the_space_back(store, path):
+    empty = path.stat().st_size
+    first, second = save(store, a=BIG), save(store, b=BIG, c=np.ones(1))
+    assert chunk_count(path) == 6 + 1
+    store.checkpoints.delete(second)
+    np.testing.assert_array_equal(store.checkpoints.open(first).arrays()["a"], BIG)
+    assert path.stat().st_size > BIG.nbytes
+    store.checkpoints.delete(first)
+    assert sum(file.stat().st_size for file in path.parent.iterdir()) < empty + 100_000
+
+
+def test_a_download_outlives_the_deletion_of_its_checkpoint(store, path):
+    checkpoint = save(store, a=BIG)
+    with store.checkpoints.open(checkpoint) as lease:
+        store.checkpoints.delete(checkpoint)
+        np.testing.assert_array_equal(lease.arrays()["a"], BIG)
+    store.chunks.reclaim()
+    assert chunk_count(path) == 0
+
+
+def test_chunks_that_were_never_published_are_swept_at_the_next_start(store, path):
+    save(store, kept=np.ones(3))
+    lease = store.chunks.lease()
+    store.chunks.put(lease, Part.WEIGHTS, [("orphan", BIG, True)])
+    assert chunk_count(path) == 1 + 6
+    store.close()
+    Store(path).close()
+    assert chunk_count(path) == 1
+
+
+def test_a_damaged_chunk_is_never_given_as_weights(store, path):
+    checkpoint = save(store, a=np.ones(4))
+    sql(path, "UPDATE chunks SET data = zeroblob(32)")
+    with pytest.raises(Conflict, match="`a` are damaged"):
+        store.checkpoints.open(checkpoint).arrays()

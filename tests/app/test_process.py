@@ -1,0 +1,26 @@
+import os
+import signal
+from contextlib import closing
+
+import pytest
+
+from app.data.samples import find_sample
+from app.errors import Refusal
+from app.process import Child, ChildDiedError
+
+
+def test_a_child_answers_calls_whatever_they_print_or_refuse():
+    with closing(Child()) as child:
+        assert child.call(os.getpid) == child.pid
+        assert child.call(print, "noise", flush=True) is None
+        with pytest.raises(Refusal, match="no sample `x`"):
+            child.call(find_sample, "x")
+        assert child.call(os.getenv, "OPENBLAS_NUM_THREADS") == "1"
+
+
+@pytest.mark.parametrize(
+    ("call", "reason"), [((int, "x"), "exit code 1"), ((signal.raise_signal, signal.SIGTERM), "signal 15")]
+)
+def test_a_child_s_death_is_reported_with_its_reason(call, reason):
+    with closing(Child()) as child, pytest.raises(ChildDiedError, match=reason):
+        child.call(*call)

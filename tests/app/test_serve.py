@@ -1,0 +1,60 @@
+import os
+import subprocess
+
+import pytest
+
+from app.server import exposure_warning
+from tests.support.client import Client
+from tests.support.data import linear_model
+from tests.support.server import ROOT, Server, serve_command
+
+C_LOCALE = {"LC_ALL": "C", "LANG": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+
+
+def refusal(*options, **variables):
+    ended = subprocess.run(
+        serve_command(*options),
+        cwd=ROOT,
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert ended.returncode == 1
+    assert "Traceback" not in ended.stderr
+    return ended.stderr
+
+
+def test_a_second_server_on_one_folder_is_refused_and_variables_are_read(server):
+    message = refusal(LAYERSMITH_DATA_DIR=str(server.data_dir), LAYERSMITH_PORT="0")
+    assert f"Another server is using {server.data_dir}" in message
+
+
+def test_a_taken_port_is_refused_before_anything_is_made(server, tmp_path):
+    assert "another --port" in refusal(
+        "--port", server.url.rpartition(":")[2], "--data-dir", tmp_path / "new"
+    )
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(("address", "warned"), [("127.0.0.1", False), ("::1", False), ("0.0.0.0", True)])
+def test_listening_beyond_loopback_is_warned_of(address, warned):
+    assert ("no sign-in" in (exposure_warning(address) or "")) == warned
+
+
+def test_a_download_predicts_the_same_on_a_fresh_server_in_any_script_and_locale(api, tmp_path):
+    table = "größe cm,色,種 類\n" + "".join(
+        f"{row},{'赤青'[row % 2]},{('café', '猫 x')[row % 2]}\n" for row in range(20)
+    )
+    rows = [{"größe cm": 3, "色": "青"}]
+    with Server(tmp_path / "data", env=C_LOCALE) as server, Client(server.url) as first:
+        dataset = first.dataset(("données 表.csv", table.encode()))
+        job = first.train(first.model(linear_model(), "modèle"), dataset, "種 類", optimizer={"lr": 0.3})
+        first.patch(f"/checkpoints/{job['last_checkpoint_id']}", {"name": "最良 é"})
+        expected, download = first.predict("最良 é", rows=rows)["predictions"], first.download("最良 é")
+    assert expected[0]["label"] == "猫 x"
+
+    imported = api.create("/models/import", files={"file": ("w.safetensors", download)})
+    assert (imported["model"]["name"], imported["model"]["graph"]) == ("modèle", linear_model())
+    assert api.predict(imported["checkpoint"]["id"], rows=rows)["predictions"] == expected
+    assert "needed by checkpoints" in api.refusal("DELETE", f"/models/{imported['model']['id']}", status=409)

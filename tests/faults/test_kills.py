@@ -1,0 +1,83 @@
+"""Whatever is killed, a job ends as its undisturbed twin does."""
+
+import os
+import random
+import signal
+import time
+
+import pytest
+
+from tests.support.client import until
+from tests.support.data import blobs, noisy_model, npz
+from tests.support.jobs import ENDLESS, after_another_epoch, assert_as_if_undisturbed
+from tests.support.processes import is_running
+
+
+@pytest.fixture
+def submit(api):
+    """Jobs whose epochs are so short that most of their time goes on saving."""
+    model, dataset = api.model(noisy_model(1024)), api.dataset(npz(**blobs(150, features=100)))
+    return lambda epochs=ENDLESS: api.submit(model, dataset, "y", epochs=epochs, batch_size=45)
+
+
+def test_after_a_kill_finished_stays_finished_running_resumes_and_queued_runs_once(server, api, submit):
+    finished, running, queued = api.finish(submit(2)), submit(), submit(2)
+    worker = after_another_epoch(api, running)["worker_pid"]
+    stored = api.get("/models"), api.get("/datasets")
+    server.kill()
+    until(lambda: not is_running(worker), "the worker to end with its server")
+    server.start()
+    assert (api.get("/models"), api.get("/datasets")) == stored
+    assert api.get(f"/jobs/{finished['id']}") == finished
+    assert api.get(f"/jobs/{running['id']}")["epoch"] > 0
+    assert_as_if_undisturbed(api, running)
+    assert api.metrics(api.finish(queued)) == api.metrics(finished)
+
+
+@pytest.mark.parametrize("kills", [3, pytest.param(10, marks=pytest.mark.full)])
+def test_kills_at_any_moment_leave_every_listed_checkpoint_whole(server, api, submit, kills):
+    job, moments = submit(), random.Random(0)
+    for _ in range(kills):
+        after_another_epoch(api, job)
+        time.sleep(moments.uniform(0, 0.05))
+        server.kill()
+        server.start()
+        api.post(f"/jobs/{job['id']}/pause")
+        listed = api.get("/checkpoints")["items"]
+        assert listed
+        for checkpoint in listed:
+            assert sum(array.nbytes for array in api.weights(checkpoint["id"]).values()) == checkpoint["size"]
+        api.post(f"/jobs/{job['id']}/resume")
+    assert_as_if_undisturbed(api, job)
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM], ids=lambda how: how.name)
+def test_a_stopped_server_ends_its_worker_and_streams_and_goes_on_later(server, api, submit, how):
+    job = submit()
+    worker = after_another_epoch(api, job)["worker_pid"]
+    with api.http.stream("GET", f"/jobs/{job['id']}/events") as events:
+        server.stop(how)
+        events.read()  # Raises if the stream was cut rather than ended.
+    assert not is_running(worker)
+    server.start()
+    assert assert_as_if_undisturbed(api, job)["warnings"] == []
+
+
+def test_a_killed_worker_is_replaced_and_the_job_says_so(api, submit):
+    job = submit()
+    worker = after_another_epoch(api, job)["worker_pid"]
+    os.kill(worker, signal.SIGKILL)
+    api.wait(job, lambda now: now["worker_pid"] not in (worker, None))
+    (warning,) = assert_as_if_undisturbed(api, job)["warnings"]
+    assert "SIGKILL" in warning
+
+
+def test_a_worker_that_keeps_dying_fails_its_job_with_the_reason(api):
+    model, dataset = api.model(noisy_model(4096)), api.dataset(npz(**blobs(100_000)))
+    job, killed = api.submit(model, dataset, "y", batch_size=2), [None]
+    for _ in range(3):
+        killed.append(api.wait(job, lambda now: now["worker_pid"] not in killed)["worker_pid"])
+        os.kill(killed[-1], signal.SIGKILL)
+    error = api.finish(job, "failed")["error"]
+    assert "died 3 times" in error
+    assert "out of memory" in error
