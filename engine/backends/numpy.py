@@ -111,7 +111,7 @@ class _Interpreter:
             spread = np.broadcast_to(value, self._shape(loops))
             operands += [spread.reshape([self.loops[axis].size for axis in axes]), axes]
         kept = [axis for axis, loop in enumerate(self.loops) if loop in node.loops]
-        return np.reshape(np.einsum(*operands, kept, optimize=True), self._shape(node.loops))  # type: ignore[call-overload,no-any-return]
+        return np.reshape(np.einsum(*operands, kept, optimize=True), self._shape(node.loops))  # type: ignore[call-overload]
 
     def _shape(self, varying: frozenset[Loop]) -> list[int]:
         return [loop.size if loop in varying else 1 for loop in self.loops]

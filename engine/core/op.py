@@ -26,7 +26,7 @@ class Op:
 
     by_name: ClassVar[dict[str, type[Op]]] = {}
 
-    # `infer(*specs)` gives a Spec, and `lower(program, *buffers)` a Buffer; a list of them for several outputs.
+    # `infer(*specs)` gives a Spec, and `lower(program, *buffers)` a Buffer; several outputs come as a list.
     infer: Callable[..., Spec | list[Spec]]
     lower: Callable[..., Buffer | list[Buffer]]
 

@@ -1,4 +1,4 @@
-"""Calls an assembled model's layers on symbolic tensors, one at a time, so that a fault stops only its own readers."""
+"""Calls a model's layers on symbolic tensors one at a time, so that a fault stops only its own readers."""
 
 import math
 from collections.abc import Mapping, Sequence

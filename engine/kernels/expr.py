@@ -18,6 +18,7 @@ from engine.kernels.index import Index, Loop, loops_of
 COMPARISONS = frozenset({"lt", "le", "eq"})
 # `dot` is a sum of products whose two factors stay plain loads, so that a backend can tile it.
 REDUCTIONS = frozenset({"sum", "greatest", "least", "dot"})
+COMBINERS = {"sum": "add", "dot": "add", "greatest": "max", "least": "min"}
 COSTLY = frozenset({"exp", "log", "sqrt", "tanh", "erf", "div"})
 
 _interned: weakref.WeakValueDictionary[object, Expr] = weakref.WeakValueDictionary()
@@ -218,6 +219,15 @@ def substitute(roots: Sequence[Expr], mapping: Mapping[Loop, Index]) -> list[Exp
         return node
 
     return rewrite(roots, rule)
+
+
+def fuse_multiply_add(node: Expr) -> Expr:
+    """A rewrite rule. Were this left to a compiler, one formula could round differently in two places."""
+    if node.op == "add" and is_float(node.dtype):
+        for product, term in (node.args, node.args[::-1]):
+            if product.op == "mul":
+                return Expr("fma", (*product.args, term), node.dtype)
+    return node
 
 
 def _alike(operands: Sequence[Operand]) -> tuple[Expr, ...]:

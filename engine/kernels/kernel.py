@@ -96,8 +96,18 @@ class Kernel:
         """How often its innermost statement runs."""
         return trip_count(self.loops) * max((trip_count(node.detail) for node in self.reductions), default=1)
 
+    def outermost_first(self, loops: Iterable[Loop]) -> list[Loop]:
+        """By the size of their steps through memory. Stores count most, then the largest loads."""
+        views = self.views[: len(self.stores)] + sorted(
+            self.views[len(self.stores) :], key=lambda v: -trip_count(v.loops)
+        )
+        return sorted(loops, key=lambda loop: [-abs(view.address.step(loop)) for view in views])
+
     def with_stores(self, stores: Iterable[Store]) -> Kernel:
         return Kernel(tuple(stores), self.label, self.source)
+
+    def rewrite(self, rule: Callable[[Expr], Expr]) -> Kernel:
+        return self._rebuilt(lambda view: view, expr.rewrite(self.values, rule))
 
     def replace(self, replacements: Mapping[Expr, Expr]) -> Kernel:
         return self._rebuilt(lambda view: view, expr.rewrite(self.values, given=replacements))

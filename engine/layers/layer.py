@@ -295,8 +295,11 @@ class LayerList(Layer):
     def __len__(self) -> int:
         return len(self._members)
 
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._members.values())
+
     def __getitem__(self, index: int) -> Any:
-        return list(self._members.values())[index]
+        return list(self)[index]
 
 
 def as_outputs(result: Tensor | Sequence[Tensor]) -> list[Tensor]:

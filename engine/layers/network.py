@@ -7,7 +7,7 @@ from engine import ops
 from engine.core.tensor import Tensor
 from engine.kernels.dtypes import Shape
 from engine.layers.input import Input
-from engine.layers.layer import Layer, as_outputs
+from engine.layers.layer import Layer, LayerList, as_outputs
 
 
 class Link(NamedTuple):
@@ -59,16 +59,11 @@ class Network(Layer):
         return results[0] if len(results) == 1 else results
 
 
-class Chain(Layer):
+class Chain(LayerList):
     """Copies of a layer, each fed with the outputs of the one before."""
-
-    def __init__(self, copies: Sequence[Layer]) -> None:
-        for number, copy in enumerate(copies):
-            self._own(str(number), copy)
 
     def forward(self, *inputs: Tensor) -> list[Tensor]:
         values = list(inputs)
-        for copy in self._members.values():
-            assert isinstance(copy, Layer)
+        for copy in self:
             values = as_outputs(copy(*values))
         return values

@@ -18,7 +18,7 @@ from engine.ops.normalization import standardize
 
 @dataclass(eq=False)
 class BatchNorm(StandardLayer):
-    """A batch with one value per channel has no spread, so it uses the running statistics and leaves them alone."""
+    """A batch with one value per channel uses the running statistics, and leaves them alone."""
 
     eps: Annotated[float, About("Added to the variance, to keep clear of zero.", minimum=0)] = 1e-5
     momentum: Annotated[

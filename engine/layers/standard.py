@@ -14,7 +14,7 @@ LAYER_TYPES: dict[str, type["StandardLayer"]] = {}
 
 
 class StandardLayer(Layer):
-    """A subclass that names its `family` joins the catalogue, and its docstring's first line describes it there.
+    """A subclass that names its `family` joins the catalogue, under its docstring's first line.
 
     Its `build` runs at every call, so it checks each input, and it must change nothing the second time.
     """

@@ -24,9 +24,10 @@ def _split(kernel: Kernel, target: Target) -> list[Kernel]:
     if pieces < 2:
         return [kernel]
     length = -(-cut.size // pieces)
+    # A slightly shorter piece that divides the loop saves a kernel for the remainder.
+    length = next((even for even in range(length, length // 2, -1) if cut.size % even == 0), length)
     whole, rest = divmod(cut.size, length)
-    address = kernel.stores[0].view.address
-    outputs = sorted(kernel.loops, key=lambda loop: -abs(address.step(loop)))
+    outputs = kernel.outermost_first(kernel.loops)
     shape = (whole + bool(rest), *(loop.size for loop in outputs))
     partials = {
         node: Buffer(shape, node.dtype, row_major(len(shape)), kernel.label) for node in kernel.reductions

@@ -1,0 +1,272 @@
+"""Writes a kernel as an LLVM function `(buffers, first item, end item)`, with its sizes built in."""
+
+import itertools
+from collections import ChainMap
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from engine.backends.cpu import functions
+from engine.backends.cpu.arithmetic import compute
+from engine.backends.cpu.ir import Function, Value, constant, constants, first_lanes
+from engine.backends.cpu.tiling import Tiling, extents
+from engine.kernels import expr
+from engine.kernels.buffer import View
+from engine.kernels.dtypes import INT64
+from engine.kernels.expr import COMBINERS, Expr
+from engine.kernels.index import Index, Loop
+from engine.kernels.kernel import Kernel
+
+HEADER = 'define void @kernel(ptr %buffers, i64 %begin, i64 %end) nounwind "min-legal-vector-width"="512"'
+Point = dict[Loop, int]  # a place within the tile: how far each loop is past its start
+
+
+def kernel_source(kernel: Kernel, tiling: Tiling) -> str:
+    writer = _KernelWriter(kernel.rewrite(functions.expand).rewrite(expr.fuse_multiply_add), tiling)
+    return writer.write(kernel.buffers)
+
+
+class _KernelWriter:
+    """A tile is unrolled point by point. Points share each value that does not vary between them,
+    which is all it takes to turn a contraction into a register-blocked one.
+    """
+
+    def __init__(self, kernel: Kernel, tiling: Tiling) -> None:
+        self.kernel, self.tiling, self.function = kernel, tiling, Function()
+        self.pointers: dict[object, str] = {}
+        self.starts: dict[Loop, str] = {}  # of the current tile, outermost first
+        self.extents: dict[Loop, int] = {}
+        self.known: ChainMap[object, Any] = ChainMap()
+
+    def write(self, buffers: Sequence[object]) -> str:
+        function = self.function
+        for number, buffer in enumerate(buffers):
+            self.pointers[buffer] = function.let(
+                f"load ptr, ptr {function.offset('%buffers', INT64, number)}"
+            )
+        with function.loop("%end", "%begin") as item:
+            tiles = {}
+            for loop in reversed(self.tiling.shared):
+                tiles[loop] = function.let(f"urem i64 {item}, {self.tiling.tiles(loop)}")
+                item = function.let(f"udiv i64 {item}, {self.tiling.tiles(loop)}")
+            self._nest(self.tiling.order, tiles)
+        return function.text(HEADER)
+
+    # Loops
+
+    def _nest(self, loops: Sequence[Loop], tiles: dict[Loop, str]) -> None:
+        if not loops:
+            self._tile()
+            return
+        for _ in self._blocks(loops[0], self.tiling.blocks.get(loops[0], 1), tiles.get(loops[0])):
+            self._nest(loops[1:], tiles)
+
+    def _blocks(self, loop: Loop, block: int, tile: str | None = None) -> Iterator[None]:
+        """Yields inside the code for whole tiles, then inside that for a short last one."""
+        whole, sizes = loop.size // block, extents(loop, block)
+        for extent, count in sizes:
+            with ExitStack() as stack:
+                number = tile or (
+                    stack.enter_context(self.function.loop(count)) if extent == block else whole
+                )
+                if tile and len(sizes) > 1:
+                    test = self.function.let(f"icmp {'ult' if extent == block else 'eq'} i64 {tile}, {whole}")
+                    stack.enter_context(self.function.when(test))
+                stack.enter_context(
+                    self._at(loop, self.function.let(f"mul nsw i64 {number}, {block}"), extent)
+                )
+                yield
+
+    @contextmanager
+    def _at(self, loop: Loop, start: str, extent: int) -> Iterator[None]:
+        self.starts[loop], self.extents[loop] = start, extent
+        self.known = self.known.new_child()
+        yield
+        self.known = self.known.parents
+        del self.starts[loop], self.extents[loop]
+
+    def _tile(self) -> None:
+        tiled = [
+            loop for loop in self.tiling.order if self.extents[loop] > 1 and loop is not self.tiling.vector
+        ]
+        ranges = [range(self.extents[loop]) for loop in tiled]
+        if self.tiling.vector in self.extents:
+            tiled.append(self.tiling.vector)
+            ranges.append(range(0, self.extents[self.tiling.vector], self.tiling.lanes))
+        points = [dict(zip(tiled, offsets, strict=True)) for offsets in itertools.product(*ranges)]
+        for group in self.kernel.passes:
+            self._reduce(group, points)
+        for point in points:
+            values = [self._value(store.value, point) for store in self.kernel.stores]
+            for store, value in zip(self.kernel.stores, values, strict=True):
+                self._store(store.view, value, point)
+
+    # Reductions
+
+    def _reduce(self, group: list[Expr], points: list[Point]) -> None:
+        loops, vector = set(group[0].detail), self.tiling.vector
+        body = expr.walk(arg for node in group for arg in node.args)
+        sums: dict[object, tuple[Expr, Point, str, Value]] = {}
+        for point, node in itertools.product(points, group):
+            if (key := self._key(node, point)) not in sums:
+                lanes = self.tiling.lanes if vector in node.loops | loops else 1
+                start = self.function.splat(constant(expr.identity_of(node).detail, node.dtype), lanes)
+                sums[key] = node, point, self.function.slot(start.type), start
+                self.function.do(f"store {start}, ptr {sums[key][2]}")
+        for point, node in itertools.product(points, body):
+            if node.loops.isdisjoint(loops):
+                self._value(node, point)
+
+        order = sorted(self.kernel.outermost_first(group[0].detail), key=lambda loop: loop is vector)
+        self._accumulate(order, list(sums.values()), across_lanes=vector in loops)
+        for key, (node, _, slot, start) in sums.items():
+            total = start._replace(name=self.function.let(f"load {start.type}, ptr {slot}"))
+            self.known[key] = self._fold(node, total) if vector in loops else total
+
+    def _accumulate(
+        self, loops: list[Loop], sums: list[tuple[Expr, Point, str, Value]], across_lanes: bool
+    ) -> None:
+        if loops:
+            for _ in self._blocks(loops[0], self.tiling.lanes if loops[0] is self.tiling.vector else 1):
+                self._accumulate(loops[1:], sums, across_lanes)
+            return
+        function = self.function
+        for node, point, slot, start in sums:
+            terms = [self._value(arg, point, start.lanes) for arg in node.args]
+            total = start._replace(name=function.let(f"load {start.type}, ptr {slot}"))
+            op = "fma" if node.op == "dot" else COMBINERS[node.op]
+            updated = compute(function, op, [*terms, total], node.dtype)
+            if across_lanes and (active := self._active(point)) < start.lanes:
+                updated = compute(
+                    function, "select", [first_lanes(active, start.lanes), updated, total], node.dtype
+                )
+            function.do(f"store {updated}, ptr {slot}")
+
+    def _fold(self, node: Expr, total: Value) -> Value:
+        half = total.lanes // 2
+        while half:
+            swapped = self.function.shuffle(total, total, [lane ^ half for lane in range(total.lanes)])
+            total = compute(self.function, COMBINERS[node.op], [total, swapped], node.dtype)
+            half //= 2
+        return Value(self.function.let(f"extractelement {total}, i32 0"), node.dtype)
+
+    # Values
+
+    def _key(self, node: Expr, point: Point) -> object:
+        return node, tuple(offset for loop, offset in point.items() if loop in node.loops)
+
+    def _value(self, node: Expr, point: Point, lanes: int = 1) -> Value:
+        """A scalar where it does not vary along the vector loop, unless `lanes` asks for more."""
+        key = self._key(node, point)
+        if key not in self.known:
+            self.known[key] = self._compute(node, point)
+        value: Value = self.known[key]
+        if value.lanes < lanes:
+            if (key, lanes) not in self.known:
+                self.known[key, lanes] = self.function.splat(value, lanes)
+            value = self.known[key, lanes]
+        return value
+
+    def _compute(self, node: Expr, point: Point) -> Value:
+        if node.op == "const":
+            return constant(node.detail, node.dtype)
+        if node.op == "index":
+            first = self.function.let(f"add i64 {self._start(node.detail)}, {_within(node.detail, point)}")
+            value = Value(first, INT64)
+            if node.dtype != INT64:
+                value = compute(self.function, "cast", [value], node.dtype)
+            step = self._step(node.detail)
+            return (
+                compute(self.function, "add", [value, self._ramp(step, node)], node.dtype) if step else value
+            )
+        if node.op == "load":
+            return self._load(node, point)
+        lanes = self.tiling.lanes if self.tiling.vector in node.loops else 1
+        return compute(
+            self.function, node.op, [self._value(arg, point, lanes) for arg in node.args], node.dtype
+        )
+
+    def _load(self, node: Expr, point: Point) -> Value:
+        function, view, lanes = self.function, node.view, self.tiling.lanes
+        step, turned = self._step(view.address), self.tiling.turned
+        if step not in (0, 1) and turned and view.address.step(turned) == 1 and not node.args:
+            return self._load_turned(node, turned, point)
+        pointer = self._pointer(view, point)
+        offsets = constants([lane * step for lane in range(lanes)], INT64) if step not in (0, 1) else None
+        if node.args:
+            picked = self._value(node.args[0].cast(INT64) * view.lookup_stride, point)
+            if picked.lanes == 1:
+                pointer = function.offset(pointer, node.dtype, picked)
+            else:
+                ramp = constants([lane * step for lane in range(lanes)], INT64)
+                offsets = compute(function, "add", [picked, ramp], INT64)
+        if offsets is not None:
+            pointers = function.offset(pointer, node.dtype, offsets)
+            return function.load(pointers, node.dtype, lanes, self._active(point), scattered=True)
+        return (
+            function.load(pointer, node.dtype, lanes, self._active(point))
+            if step
+            else function.load(pointer, node.dtype)
+        )
+
+    def _load_turned(self, node: Expr, turned: Loop, point: Point) -> Value:
+        vector, lanes = self.tiling.vector, self.tiling.lanes
+        assert vector is not None
+        if (node, turned) not in self.known:
+            rows = [
+                self.function.load(
+                    self._pointer(node.view, {vector: row}), node.dtype, lanes, self.extents[turned]
+                )
+                for row in range(self.extents[vector])
+            ]
+            self.known[node, turned] = self.function.transpose(rows + rows[:1] * (lanes - len(rows)))
+        column: Value = self.known[node, turned][point.get(turned, 0)]
+        return column
+
+    def _store(self, view: View, value: Value, point: Point) -> None:
+        pointer, step, lanes = self._pointer(view, point), self._step(view.address), self.tiling.lanes
+        if step == 0:
+            self.function.store(value, pointer)
+            return
+        if step != 1:
+            pointer = self.function.offset(
+                pointer, value.dtype, constants([n * step for n in range(lanes)], INT64)
+            )
+        self.function.store(
+            self.function.splat(value, lanes), pointer, self._active(point), scattered=step != 1
+        )
+
+    # Addresses
+
+    def _step(self, index: Index) -> int:
+        return index.step(self.tiling.vector) if self.tiling.vector else 0
+
+    def _ramp(self, step: int, node: Expr) -> Value:
+        return constants([lane * step for lane in range(self.tiling.lanes)], node.dtype)
+
+    def _active(self, point: Point) -> int:
+        vector = self.tiling.vector
+        assert vector is not None
+        return min(self.tiling.lanes, self.extents[vector] - point.get(vector, 0))
+
+    def _start(self, index: Index) -> str:
+        """Its value at the tile's start, summed from the outer loops in so that their part can be hoisted."""
+        total = "0"
+        for loop, start in self.starts.items():
+            if step := index.step(loop):
+                total = self.function.let(
+                    f"add nsw i64 {total}, {self.function.let(f'mul nsw i64 {start}, {step}')}"
+                )
+        return total
+
+    def _pointer(self, view: View, point: Point) -> str:
+        key, dtype = (view.buffer, view.address.terms), view.buffer.dtype
+        if key not in self.known:
+            self.known[key] = self.function.offset(
+                self.pointers[view.buffer], dtype, self._start(view.address)
+            )
+        return self.function.offset(self.known[key], dtype, _within(view.address, point))
+
+
+def _within(index: Index, point: Point) -> int:
+    return index.offset + sum(index.step(loop) * offset for loop, offset in point.items())

@@ -1,0 +1,74 @@
+"""Transcendental functions of float32, spelt out in arithmetic that vectorises."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from engine.kernels import expr
+from engine.kernels.dtypes import FLOAT32, INT32, DType
+from engine.kernels.expr import Expr, select
+
+# ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
+LN2_HIGH = 355 / 512
+LN2_LOW = math.log(2) - LN2_HIGH
+ROUNDER = 1.5 * 2**23  # adding it leaves a float's nearest integer in the low bits
+
+
+def expand(node: Expr) -> Expr:
+    spelt = EXPANSIONS.get(node.op) if node.dtype == FLOAT32 else None
+    return spelt(*node.args) if spelt else node
+
+
+def _bits(value: Expr, dtype: DType) -> Expr:
+    return Expr("bitcast", (value,), dtype)
+
+
+def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
+    """From the constant term up."""
+    total = expr.const(coefficients[-1], x.dtype)
+    for coefficient in reversed(coefficients[:-1]):
+        total = total * x + coefficient
+    return total
+
+
+def _exp(x: Expr) -> Expr:
+    """2ⁿ · exp(r), with |r| ≤ ln 2 / 2. It is within 2 units in the last place."""
+    x = select(x < -104, -104, select(x > 89, 89, x))
+    rounded = x * (1 / math.log(2)) + ROUNDER
+    n = rounded - ROUNDER
+    series = _polynomial(n * -LN2_LOW + (n * -LN2_HIGH + x), [1 / math.factorial(k) for k in range(8)])
+    # 2ⁿ comes as two factors, so that it overflows or vanishes only when the result does.
+    biased = _bits(rounded, INT32) - _bits(expr.const(ROUNDER, FLOAT32), INT32) + 2 * 127
+    half = biased >> 1
+    return series * _bits(half << 23, FLOAT32) * _bits((biased - half) << 23, FLOAT32)
+
+
+def _log(x: Expr) -> Expr:
+    """n · ln 2 + 2 · atanh((m - 1) / (m + 1)), where x = 2ⁿ · m and m is within √2 of 1."""
+    lowest = _bits(expr.const(math.sqrt(0.5), FLOAT32), INT32)
+    shifted = _bits(x, INT32) - lowest + (127 << 23)
+    n = ((shifted >> 23) - 127).cast(FLOAT32)
+    m = _bits((shifted & (2**23 - 1)) + lowest, FLOAT32)
+    s = (m - 1) / (m + 1)
+    ordinary = n * LN2_HIGH + (n * LN2_LOW + s * _polynomial(s * s, [2 / (2 * k + 1) for k in range(5)]))
+    special = select(x < 0, math.nan, select(x.equals(0), -math.inf, x))
+    return select((x > 0) & (x < math.inf), ordinary, special)
+
+
+def _tanh(x: Expr) -> Expr:
+    """Near zero the exponential form cancels, so Taylor's series takes over."""
+    small = x * _polynomial(x * x, [1, -1 / 3, 2 / 15, -17 / 315, 62 / 2835])
+    return select(expr.apply("abs", x) < 0.3, small, 1 - 2 / (_exp(x * 2) + 1))
+
+
+def _erf(x: Expr) -> Expr:
+    """Taylor's series near zero; beyond, formula 7.1.26 of Abramowitz and Stegun, which is within 1.5e-7."""
+    taylor = [2 / math.sqrt(math.pi) * (-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(6)]
+    size = expr.apply("abs", x)
+    tail = _polynomial(
+        1 / (size * 0.3275911 + 1), [0, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429]
+    )
+    large = 1 - tail * _exp(0 - x * x)
+    return select(size < 0.5, x * _polynomial(x * x, taylor), select(x < 0, 0 - large, large))
+
+
+EXPANSIONS: dict[str, Callable[[Expr], Expr]] = {"exp": _exp, "log": _log, "tanh": _tanh, "erf": _erf}
