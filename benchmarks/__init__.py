@@ -1,0 +1,1 @@
+"""Measurements of speed, each beside PyTorch in the same run."""

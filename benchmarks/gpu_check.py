@@ -1,0 +1,126 @@
+"""Checks a GPU against the reference, then times it beside PyTorch, and writes one JSON report.
+
+Checks run in a child process that is replaced after any failure, because a fault poisons a CUDA context.
+"""
+
+import argparse
+import json
+import multiprocessing
+import platform
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from benchmarks.device_checks import KERNEL_CASES, TRAINING_CASES, check_kernels, check_training
+from benchmarks.steps import time_steps
+from benchmarks.workloads import BATCH_SIZES, BINDINGS, document
+from engine.backends import open_backend
+from engine.backends.cuda.probe import find_gpus
+from engine.document import setup
+
+SECONDS_IN_ALL = 285
+SECONDS_EACH = 75
+Check = tuple[str, Callable[[], dict[str, Any]]]
+
+
+def checks_for(device: str) -> list[Check]:
+    """PyTorch is not imported before the timings, so it cannot hide a library that fails to load."""
+    return [
+        *((f"kernel: {name}", partial(_on, device, check_kernels, name)) for name in KERNEL_CASES),
+        *((f"training: {name}", partial(_on, device, check_training, name)) for name in TRAINING_CASES),
+        *((f"timing: {name}", partial(_time, device, name)) for name in BATCH_SIZES),
+    ]
+
+
+def _on(device: str, check: Callable[..., dict[str, Any]], name: str) -> dict[str, Any]:
+    return check(name, open_backend(device))
+
+
+def _time(device: str, name: str) -> dict[str, Any]:
+    problems = setup(document(name), binding=BINDINGS.get(name)).report.problems
+    if lacking := [problem.message for problem in problems if problem.code == "unknown_type"]:
+        return {"status": "skipped", "reason": lacking[0]}
+    import torch
+
+    # Our kernels are plain float32, so PyTorch is held to that too.
+    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.benchmark = True
+    return {**time_steps(name, device), "pytorch": str(torch.__version__)}
+
+
+def run_checks(checks: Sequence[Check], seconds: float = SECONDS_IN_ALL) -> Iterator[dict[str, Any]]:
+    deadline, done = time.monotonic() + seconds, 0
+    context = multiprocessing.get_context("spawn")
+    while done < len(checks) and time.monotonic() < deadline:
+        results, sender = context.Pipe(duplex=False)
+        child = context.Process(target=_work, args=(checks[done:], sender))
+        child.start()
+        sender.close()
+        with results:
+            for name, _ in checks[done:]:
+                start = time.monotonic()
+                result = _receive(results, min(SECONDS_EACH, deadline - start))
+                done += 1
+                yield {"name": name, **result, "seconds": round(time.monotonic() - start, 2)}
+                if result["status"] == "failed":
+                    break
+        child.kill()
+        child.join()
+    for name, _ in checks[done:]:
+        yield {"name": name, "status": "failed", "reason": "There was no time left to run it."}
+
+
+def _receive(results: Any, seconds: float) -> dict[str, Any]:
+    try:
+        return (
+            results.recv()
+            if results.poll(max(0, seconds))
+            else {"status": "failed", "reason": "It ran out of time."}
+        )
+    except EOFError:
+        return {"status": "failed", "reason": "Its process died."}
+
+
+def _work(checks: Sequence[Check], sender: Connection) -> None:
+    for _, check in checks:
+        try:
+            sender.send({"status": "passed", **check()})
+        except Exception as error:
+            sender.send({"status": "failed", "reason": repr(error), "traceback": traceback.format_exc()})
+            return
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/gpu-check", description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path("gpu-check.json"), help="where the report goes")
+    parser.add_argument("--only", default="", help="run the checks whose names contain this")
+    options, gpus = parser.parse_args(), find_gpus()
+    if not gpus.names:
+        print(f"There is no GPU to check: {gpus.missing}", file=sys.stderr)
+        return 2
+    import cupy
+
+    report: dict[str, Any] = {
+        "gpu": gpus.names[0],
+        "python": platform.python_version(),
+        "cupy": cupy.__version__,
+    }
+    report["checks"] = []
+    for result in run_checks([check for check in checks_for("cuda") if options.only in check[0]]):
+        print({key: value for key, value in result.items() if key != "traceback"}, flush=True)
+        report["checks"].append(result)
+    report["passed"] = bool(report["checks"]) and all(
+        result["status"] != "failed" for result in report["checks"]
+    )
+    options.out.write_text(json.dumps(report, indent=1))
+    print(f"{'Passed' if report['passed'] else 'FAILED'} on {report['gpu']}. The report is {options.out}.")
+    return 0 if report["passed"] else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

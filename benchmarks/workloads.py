@@ -1,0 +1,62 @@
+"""The model documents that are measured, and random data to train them on."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from engine.backends.base import Backend
+from engine.document import Binding, setup
+from engine.errors import EngineError
+from engine.kernels.dtypes import Array
+from engine.layers.network import Network
+from engine.train import Examples, Trainer, make_loss, make_optimizer
+
+MODELS = Path(__file__).with_name("models")
+BATCH_SIZES = {
+    "mlp-small": 64,
+    "mlp-wide": 128,
+    "table": 64,
+    "cnn": 128,
+    "resnet20": 64,
+    "resnet18": 32,
+    "lstm": 64,
+    "transformer": 32,
+    "text": 64,
+}
+# For the documents that take their sizes from data.
+BINDINGS = {"table": Binding({"features": (30,)}, {"head": 3})}
+
+
+def document(name: str) -> Any:
+    return json.loads((MODELS / f"{name}.json").read_bytes())
+
+
+def build(graph: Any, binding: Binding | None = None) -> Network:
+    result = setup(graph, binding=binding)
+    if result.network is None:
+        raise EngineError(result.report.problems[0].message)
+    result.network.initialize(0)
+    return result.network
+
+
+def random_data(network: Network, rows: int) -> tuple[Array, Array]:
+    """Inputs and class labels."""
+    random = np.random.default_rng(0)
+    inputs = random.standard_normal((rows, *network.input_shape()), np.float32)
+    return inputs, random.integers(network.output_shape()[0], size=rows)
+
+
+def trainer_for(
+    network: Network, data: tuple[Array, Array], batch_size: int, device: str | Backend, **optimizer: Any
+) -> Trainer:
+    (source,), (output,) = network.inputs, network.output_shapes
+    return Trainer(
+        network,
+        Examples({source: data[0]}, {output: data[1]}),
+        loss=make_loss({"type": "CrossEntropyLoss"}),
+        optimizer=make_optimizer(optimizer or {"type": "Adam"}),
+        batch_size=batch_size,
+        device=device,
+    )

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+import scipy.special
+
+from benchmarks.device_checks import KERNEL_CASES, check_kernels
+from benchmarks.workloads import build, random_data, trainer_for
+from engine.backends.cpu.backend import CpuBackend
+from engine.backends.cpu.codegen import kernel_source
+from engine.backends.cpu.jit import object_code
+from engine.backends.cpu.processor import Processor, host
+from engine.backends.cpu.runtime import runtime_source
+from engine.backends.cpu.tiling import choose_tiling
+from engine.kernels import expr
+from engine.kernels.buffer import Buffer
+from engine.kernels.index import grid
+from engine.plan import Program, make_plan
+from tests.engine.support.networks import every_part
+
+NARROWER = {"avx2": ("haswell", "+avx,+avx2,+fma"), "sse": ("x86-64", "+sse2")}
+RUNNABLE = [
+    name for name, (_, needs) in NARROWER.items() if set(needs.split(",")) <= set(host().features.split(","))
+]
+
+
+@pytest.mark.parametrize("case", KERNEL_CASES)
+@pytest.mark.parametrize("name", RUNNABLE)
+def test_narrower_vectors_give_the_same_results(name, case):
+    processor = Processor(host().triple, *NARROWER[name])
+    assert check_kernels(case, CpuBackend(processor=processor))["difference"] <= 1e-4
+
+
+def test_a_training_step_compiles_for_arm64():
+    arm = Processor("aarch64-unknown-linux-gnu", "neoverse-n1")
+    network = build(every_part())
+    plan = trainer_for(network, random_data(network, 5), 5, "cpu").compiled(5).plan
+    sources = [kernel_source(kernel, choose_tiling(kernel, arm)) for kernel in plan.kernels] + [
+        runtime_source(arm)
+    ]
+    code = object_code([source.replace("@kernel(", f"@k{n}(") for n, source in enumerate(sources)], arm)
+    assert int.from_bytes(code[18:20], "little") == 183  # ELF's number for the architecture
+
+
+def apply_on_cpu(function, x):
+    program, backend, index = Program(), CpuBackend(), grid(x.shape)
+    output, result = Buffer(x.shape, x.dtype, (0,), external=True), np.empty_like(x)
+    program.finish(
+        output, program.compute(index, expr.apply(function, expr.load(program.constant(x), index)))
+    )
+    backend.load(make_plan(program, backend.target), {**program.constants, output: result})(1)
+    return result
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("function", "exact"), [("exp", np.exp), ("log", np.log), ("tanh", np.tanh), ("erf", scipy.special.erf)]
+)
+def test_functions_are_accurate_over_their_whole_range(function, exact, dtype):
+    sizes = np.geomspace(1e-30, 1e30, 5001)
+    x = np.concatenate([sizes, -sizes, np.linspace(-87, 88.7, 5001), [0, np.inf, -np.inf, np.nan]]).astype(
+        dtype
+    )
+    with np.errstate(all="ignore"):
+        expected = exact(x.astype(np.float64)).astype(dtype)
+    np.testing.assert_allclose(apply_on_cpu(function, x), expected, rtol=1e-6, atol=2e-38)

@@ -1,0 +1,73 @@
+"""What PyTorch cannot be asked: our own differences from it, and randomness."""
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.twin import twin_of
+from engine import Graph, gradients, layers, ops, tensor
+from engine.core.session import Session
+from tests.support.data import assert_within
+
+
+def convolve_ones(size, kernel_size, stride):
+    conv = layers.Conv2d(1, kernel_size, stride, "same", bias=False).setup((1, size, size))
+    conv.set_states({"weight": np.ones((1, 1, kernel_size, kernel_size))})
+    result = conv(tensor(np.ones((1, 1, size, size), np.float32))).numpy()[0]
+    assert conv.setup((1, size, size)).output_shape() == result.shape
+    return result[0]
+
+
+def test_same_padding_puts_the_extra_at_the_end():
+    assert convolve_ones(4, 2, 1).tolist() == [[4, 4, 4, 2]] * 3 + [[2, 2, 2, 1]]
+    assert convolve_ones(5, 4, 2).tolist() == np.outer([3, 4, 2], [3, 4, 2]).tolist()
+
+
+def test_dropout_keeps_its_rate_and_its_gradient_follows_its_mask(backend):
+    x = np.random.default_rng(0).standard_normal((101, 3, 67)).astype(np.float32)
+    with Graph(seed=5).as_default() as graph:
+        feed = ops.placeholder(x.shape)
+        y = layers.Dropout(0.3)(feed)
+        step = Session(backend).compile([y, *gradients(ops.sum(y * y), [feed])], [feed])
+    value, grad = step.run({feed: x})
+    kept = value != 0
+    assert kept.mean() == pytest.approx(0.7, abs=0.015)
+    assert np.abs(kept.mean((1, 2)) - 0.7).max() < 0.15
+    theirs = torch.tensor(x, requires_grad=True)
+    masked = theirs * torch.from_numpy(kept) / 0.7
+    masked.square().sum().backward()
+    assert_within(value, masked.detach(), 1e-4)
+    assert_within(grad, theirs.grad, 1e-4)
+
+    graph.step.set_value(1)
+    assert ((step.run({feed: x})[0] != 0) == kept).mean() == pytest.approx(0.7**2 + 0.3**2, abs=0.015)
+
+
+def test_dropout_does_nothing_in_evaluation_and_all_at_one():
+    x = tensor(np.ones((2, 9), np.float32))
+    assert (layers.Dropout().eval()(x).numpy() == 1).all()
+    assert (layers.Dropout(1)(x).numpy() == 0).all()
+
+
+def test_batch_norm_is_accurate_far_from_zero(backend):
+    x = (np.random.default_rng(0).standard_normal((64, 3)) + 1000).astype(np.float32)
+    with Graph().as_default():
+        feed = ops.placeholder(x.shape)
+        (y,) = Session(backend).compile([layers.BatchNorm1d()(feed)], [feed]).run({feed: x})
+    np.testing.assert_allclose(y.std(0), 1, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape"),
+    [(layers.Linear(300), (200,)), (layers.Conv2d(300, 3), (20, 5, 5)), (layers.BatchNorm1d(), (9,))],
+    ids=lambda value: type(value).__name__,
+)
+def test_initial_values_are_distributed_as_pytorchs(layer, shape):
+    layer.setup(shape).initialize(0)
+    torch.manual_seed(0)
+    twin = twin_of(layer)
+    twin.reset_parameters()
+    for ours, theirs in zip(layer.get_states().values(), twin.state_dict().values(), strict=True):
+        spread = float(theirs.numpy().std())
+        assert ours.std() == pytest.approx(spread, rel=0.15)
+        assert ours.mean() == pytest.approx(theirs.numpy().mean(), abs=0.3 * spread)
