@@ -2,7 +2,7 @@
 
 import { keepPreviousData, QueryClient, queryOptions } from "@tanstack/react-query";
 import type { Graph } from "../document/graph";
-import { api, reply } from "./client";
+import { ApiError, api, reply } from "./client";
 import { isActive, type JobData } from "./types";
 
 // The server is usually on this machine, so the browser being offline says nothing about it.
@@ -20,6 +20,7 @@ export interface Range {
 }
 
 const FIRST_PAGE: Range = { limit: 200, offset: 0 };
+const RECONNECT_MS = 3000;
 const IMPORT_POLL_MS = 400;
 const TRAINING_POLL_MS = 2000;
 
@@ -47,6 +48,7 @@ export const reportQuery = (graph: Graph, data: JobData | undefined) =>
     queryFn: () => reply(api.POST("/api/validate", { body: { graph, data } })),
     placeholderData: keepPreviousData,
     gcTime: 30_000,
+    refetchInterval: ({ state }) => state.error instanceof ApiError && !state.error.status && RECONNECT_MS,
   });
 
 export const modelsQuery = (query: Range) =>

@@ -1,4 +1,4 @@
-import { Box, Button, Center, Group, Loader, Modal, NavLink, Stack } from "@mantine/core";
+import { Box, Button, Center, Group, Loader, Modal, NavLink, Stack, Text } from "@mantine/core";
 import { useMutation, useQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import { useLocation } from "wouter";
@@ -28,17 +28,11 @@ export function DataDialog() {
     close();
   }
   return (
-    <Modal
-      opened
-      onClose={close}
-      title="Choose data"
-      size={1120}
-      closeButtonProps={{ "aria-label": "Close" }}
-    >
+    <Modal opened onClose={close} title="Choose data" size={1120}>
       <div className="data-dialog">
         <Sources chosen={datasetId} onPick={pick} />
         {datasetId === null ? (
-          <Center className="card sunken">
+          <Center className="card">
             <Empty title="No data chosen">Drop your own files, or try a sample. Its rows appear here.</Empty>
           </Center>
         ) : (
@@ -51,6 +45,11 @@ export function DataDialog() {
         )}
       </div>
       <Group justify="flex-end" gap="xs" mt="sm">
+        {datasetId !== null && target === null && (
+          <Text size="xs" c="dimmed">
+            Choose the column to predict, or click its heading.
+          </Text>
+        )}
         <Button variant="default" onClick={close}>
           Cancel
         </Button>

@@ -3,8 +3,8 @@ import { IconDatabase } from "@tabler/icons-react";
 import { useQuery } from "@tanstack/react-query";
 import { Link } from "wouter";
 import { datasetQuery } from "../api/queries";
-import { Failure, Loaded } from "../shell/states";
-import { dataChoice, useSetup } from "../training/setup";
+import { Loaded } from "../shell/states";
+import { useSetup } from "../training/setup";
 import { columnNames, describeDataset } from "./describe";
 
 /** The data part of the training form. */
@@ -22,15 +22,6 @@ function ChosenData({ id }: { id: number }) {
   const [{ target, exclude }, change] = useSetup();
   const query = useQuery(datasetQuery(id));
   const columns = columnNames(query.data);
-  if (query.error) {
-    return (
-      <Failure title="The chosen data cannot be loaded" error={query.error}>
-        <Button component={Link} href="/data" variant="default" onClick={() => change(dataChoice(null))}>
-          Choose other data
-        </Button>
-      </Failure>
-    );
-  }
   return (
     <Loaded query={query} what="the dataset">
       {(dataset) => (

@@ -5,6 +5,7 @@ import { useQuery } from "@tanstack/react-query";
 import type { ReactNode } from "react";
 import { datasetQuery, rowsQuery } from "../api/queries";
 import type { Dataset } from "../api/types";
+import { Warnings } from "../shell/Message";
 import { Pager, usePaging } from "../shell/paging";
 import { Failure, Loaded } from "../shell/states";
 import { Cell } from "./Cell";
@@ -48,11 +49,7 @@ export function DatasetView({
               />
               {children}
             </Group>
-            {dataset.warnings.map((warning) => (
-              <div key={warning} className="problem" data-tone="warning">
-                {warning}
-              </div>
-            ))}
+            <Warnings texts={dataset.warnings} />
             {dataset.status === "ready" && <Rows dataset={dataset} {...targeting} />}
             {dataset.status === "failed" && (
               <Failure title="The import failed" error="Mend the file, then upload it again." />
@@ -81,7 +78,14 @@ function Rows({ dataset, target, onTarget }: Targeting & { dataset: Dataset }) {
       <Loaded query={query} what="the rows">
         {({ items }) => (
           <div className="scrolls rows">
-            <Table stickyHeader fz="xs" verticalSpacing={4} className="figures" aria-label="Rows">
+            <Table
+              stickyHeader
+              fz="xs"
+              verticalSpacing={4}
+              horizontalSpacing="sm"
+              className="figures"
+              aria-label="Rows"
+            >
               <Table.Thead>
                 <Table.Tr>
                   {dataset.columns.map((column) => (

@@ -3,11 +3,13 @@ import "./editor.css";
 import { useHotkeys } from "@mantine/hooks";
 import { useQuery } from "@tanstack/react-query";
 import { ReactFlowProvider } from "@xyflow/react";
+import { useEffect } from "react";
 import { Route } from "wouter";
+import { ApiError } from "../api/client";
 import { jobsQuery, layersQuery, queryClient } from "../api/queries";
 import { DataDialog } from "../data/DataDialog";
 import { DeadEnd, Frame, Opening } from "../shell/Frame";
-import { jobData, useSetup } from "../training/setup";
+import { choose, dataChoice, jobData, useSetup } from "../training/setup";
 import { Canvas } from "./canvas/Canvas";
 import { Palette } from "./Palette";
 import { CheckContext, useLiveCheck } from "./report";
@@ -51,6 +53,10 @@ function Editor() {
   const name = useSessionState((state) => state.name);
   const [setup] = useSetup();
   const check = useLiveCheck(jobData(setup));
+  const isDataGone = check.error instanceof ApiError && check.error.status === 404;
+  useEffect(() => {
+    if (isDataGone) choose(session.model, dataChoice(null));
+  }, [isDataGone, session]);
   useHotkeys([
     ["mod+Z", session.undo],
     ["mod+shift+Z", session.redo],

@@ -1,19 +1,11 @@
 import { Anchor, Stack } from "@mantine/core";
-import { Fragment } from "react";
 import { Link, useLocation } from "wouter";
 import type { Problem } from "../api/types";
 import { findLayer } from "../document/graph";
+import { Message } from "../shell/Message";
 import { useReveal } from "./canvas/view";
 import { rootOf, toneOf } from "./report";
 import { useSession } from "./session";
-
-/** A message of the server's, whose `quoted` names are set apart. */
-export function Message({ text }: { text: string }) {
-  return text.split("`").map((part, index) => (
-    // biome-ignore lint/suspicious/noArrayIndexKey: the parts of one sentence never move
-    <Fragment key={index}>{index % 2 === 1 ? <code>{part}</code> : part}</Fragment>
-  ));
-}
 
 export function Problems({ problems, locate = false }: { problems: Problem[]; locate?: boolean }) {
   if (problems.length === 0) return null;

@@ -23,7 +23,7 @@ export function SidePanel() {
   const tab = TABS.get(location.split("/")[1] ?? "") ?? "design";
   return (
     <Tabs
-      className="side-panel"
+      className="side-panel nokey"
       keepMounted={false}
       value={tab}
       onChange={(next) => navigate(next === "design" ? "/" : `/${next}`)}

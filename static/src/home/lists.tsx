@@ -57,10 +57,9 @@ export function DatasetList() {
   );
 }
 
-/** The stored report has no data bound, so waiting for data is no fault here. */
+/** The stored report has no data bound: waiting for data is no fault, and its parameter count is not shown. */
 function describeModel({ graph, report }: Model): string {
   const layers = counted(isGraph(graph) ? graph.layers.length : report.layers.length, "layer");
-  if (report.valid) return `${layers}, ${counted(report.parameter_count, "parameter")}`;
   return report.problems.some((problem) => toneOf(problem) === "error") ? `${layers}, unfinished` : layers;
 }
 

@@ -1,11 +1,18 @@
 import { Text } from "@mantine/core";
 import { modals } from "@mantine/modals";
 import { notifications } from "@mantine/notifications";
+import { Message } from "./Message";
 
 /** A handler for the failure of an action that has no place of its own to show one. */
 export function notifyFailure(title: string): (error: Error) => void {
   return (error) =>
-    notifications.show({ color: "red", title, message: error.message, autoClose: 12_000, withBorder: true });
+    notifications.show({
+      color: "red",
+      title,
+      message: <Message text={error.message} />,
+      autoClose: 12_000,
+      withBorder: true,
+    });
 }
 
 interface Question {

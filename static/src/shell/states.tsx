@@ -5,6 +5,7 @@ import { IconAlertCircle } from "@tabler/icons-react";
 import type { UseQueryResult } from "@tanstack/react-query";
 import type { ReactNode } from "react";
 import { ApiError } from "../api/client";
+import { Message } from "./Message";
 
 export function Empty({
   title,
@@ -46,16 +47,17 @@ export function Failure({
   );
   return (
     <Alert
-      color="red"
+      className="problem"
+      data-tone="error"
+      styles={{ title: { color: "var(--tone)" }, icon: { color: "var(--tone)", marginRight: 8 } }}
       p="sm"
       title={title}
       icon={<IconAlertCircle size={18} />}
-      style={{ overflowWrap: "anywhere" }}
     >
       <Stack gap="xs" align="flex-start">
         {[message, ...further].map((text) => (
           <Text key={text} size="sm">
-            {text}
+            <Message text={text} />
           </Text>
         ))}
         {children}

@@ -34,7 +34,16 @@ export const theme = createTheme({
     Checkbox: compact,
     Loader: { defaultProps: { size: "sm" } },
     Menu: { defaultProps: { shadow: "md", position: "bottom-end" } },
-    Modal: { defaultProps: { centered: true }, styles: { title: { fontWeight: 600 } } },
+    // The canvas ignores keys pressed under `nokey`, so that Backspace in a dialog removes no layer.
+    Modal: {
+      defaultProps: {
+        centered: true,
+        className: "nokey",
+        overlayProps: { backgroundOpacity: 0.4 },
+        closeButtonProps: { "aria-label": "Close" },
+      },
+      styles: { title: { fontWeight: 600 }, content: { border: "1px solid var(--line)" } },
+    },
     MultiSelect: field,
     NumberInput: field,
     Pagination: { defaultProps: { size: "sm" } },
@@ -50,6 +59,7 @@ export const cssVariables: CSSVariablesResolver = () => ({
     "--mantine-color-text": "#1c1f26",
     "--mantine-color-dimmed": "#666d7a",
     "--mantine-color-error": "var(--mantine-color-red-9)",
+    "--mantine-color-placeholder": "#8b93a1",
     "--line": "#e2e5ea",
     "--sunken": "#f6f7f9",
     "--raised": "#fff",

@@ -1,4 +1,4 @@
-import { ActionIcon, Badge, Button, Group, Menu, Stack, Text, TextInput, Tooltip } from "@mantine/core";
+import { ActionIcon, Badge, Button, Group, Menu, Stack, Text, TextInput } from "@mantine/core";
 import { modals } from "@mantine/modals";
 import { IconDownload, IconTag } from "@tabler/icons-react";
 import { useMutation } from "@tanstack/react-query";
@@ -19,12 +19,12 @@ export function checkpointTitle({ id, name, job_id, epoch }: Checkpoint): string
   return name ?? (job_id === null ? `Checkpoint ${id}` : `Run ${job_id}, epoch ${epoch}`);
 }
 
-function summary({ name, epoch, metrics, size }: Checkpoint): string {
+function summary({ name, epoch, metrics }: Checkpoint): string {
   const [metric, title] = scoreOf(metrics) ?? ["loss", "Loss"];
   const value = metrics[`val_${metric}`] ?? metrics[metric];
   const score = typeof value === "number" && `${title} ${formatMetric(metric, value)}`;
   const origin = epoch === null ? "Imported" : name !== null && `Epoch ${epoch}`;
-  return [origin, score, formatBytes(size)].filter(Boolean).join(" · ");
+  return [origin, score].filter(Boolean).join(" · ") || "Saved within an epoch";
 }
 
 export function CheckpointCard({ checkpoint, job }: { checkpoint: Checkpoint; job: Job | undefined }) {
@@ -69,7 +69,7 @@ export function CheckpointCard({ checkpoint, job }: { checkpoint: Checkpoint; jo
       >
         {checkpoint.name === null ? "Name" : "Rename"}
       </Button>
-      <Downloads id={checkpoint.id} />
+      <Downloads checkpoint={checkpoint} />
       <DeleteButton
         what={`“${title}”`}
         consequence="These weights cannot be brought back, unless you have downloaded them."
@@ -79,17 +79,16 @@ export function CheckpointCard({ checkpoint, job }: { checkpoint: Checkpoint; jo
   );
 }
 
-function Downloads({ id }: { id: number }) {
+function Downloads({ checkpoint: { id, size } }: { checkpoint: Checkpoint }) {
   return (
     <Menu>
       <Menu.Target>
-        <Tooltip label="Download">
-          <ActionIcon aria-label="Download">
-            <IconDownload size={15} />
-          </ActionIcon>
-        </Tooltip>
+        <ActionIcon aria-label="Download" title="Download">
+          <IconDownload size={15} />
+        </ActionIcon>
       </Menu.Target>
       <Menu.Dropdown>
+        <Menu.Label>{formatBytes(size)} of weights</Menu.Label>
         {FORMATS.map(({ format, note }) => (
           <Menu.Item
             key={format}

@@ -1,4 +1,5 @@
-import type { Job, Metrics } from "../api/types";
+import { Center, Loader } from "@mantine/core";
+import { isActive, type Job, type Metrics } from "../api/types";
 import { Chart, type Sample } from "./Chart";
 import type { Progress } from "./events";
 
@@ -7,6 +8,9 @@ const SCORES = new Map([
   ["accuracy", "Accuracy"],
   ["r2", "R²"],
 ]);
+
+/** The axis widens in steps, so that the start of a long run is not a sliver. */
+const SPANS = [10, 25, 50, 100, 250, 500, 1000, 2500, 5000];
 
 export function scoreOf(metrics: Metrics): [name: string, title: string] | undefined {
   return [...SCORES].find(([name]) => name in metrics || `val_${name}` in metrics);
@@ -22,12 +26,22 @@ export function Curves({ job, rows, trail }: { job: Job; rows: Metrics[]; trail:
     .map(({ step, loss }): Sample => [step / job.steps_per_epoch, loss, null])
     .filter(([epoch]) => epoch > rows.length);
   const lead = rows.length === 0 ? underWay : underWay.slice(-1);
+  if (rows.length === 0 && lead.length === 0) {
+    return (
+      isActive(job) && (
+        <Center className="card chart-area">
+          <Loader type="dots" aria-label="Waiting for the first steps" />
+        </Center>
+      )
+    );
+  }
+  const epochs = Math.min(job.epochs, SPANS.find((span) => span > rows.length) ?? job.epochs);
   const score = scoreOf(rows[0] ?? {});
   return (
     <>
-      <Chart title="Loss" metric="loss" epochs={job.epochs} samples={[...samplesOf(rows, "loss"), ...lead]} />
+      <Chart title="Loss" metric="loss" epochs={epochs} samples={[...samplesOf(rows, "loss"), ...lead]} />
       {score && (
-        <Chart title={score[1]} metric={score[0]} epochs={job.epochs} samples={samplesOf(rows, score[0])} />
+        <Chart title={score[1]} metric={score[0]} epochs={epochs} samples={samplesOf(rows, score[0])} />
       )}
     </>
   );

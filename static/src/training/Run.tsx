@@ -7,6 +7,7 @@ import { jobQuery, metricsQuery, queryClient, refresh } from "../api/queries";
 import { isActive, type Job } from "../api/types";
 import { confirm, notifyFailure } from "../shell/dialogs";
 import { formatCount, titleOf } from "../shell/format";
+import { Warnings } from "../shell/Message";
 import { Failure, Loaded } from "../shell/states";
 import { RunCheckpoints } from "./Checkpoints";
 import { Curves } from "./Curves";
@@ -45,13 +46,9 @@ export function Run({ job }: { job: Job }) {
           </Button>
         </Failure>
       )}
-      {job.warnings.map((warning) => (
-        <div key={warning} className="problem" data-tone="warning">
-          {warning}
-        </div>
-      ))}
+      <Warnings texts={job.warnings} />
       <Loaded query={metrics} what="the curves">
-        {() => (rows.length > 0 || !job.error) && <Curves job={job} rows={rows} trail={live.trail} />}
+        {() => <Curves job={job} rows={rows} trail={live.trail} />}
       </Loaded>
       <RunCheckpoints job={job} />
     </>
@@ -62,7 +59,7 @@ function activity(job: Job, live: Live): string {
   const speed = live.trail.at(-1)?.samples_per_second ?? job.samples_per_second;
   if (live.isLost) return "Connection lost. Trying again…";
   if (job.status === "queued") return "Waiting for a worker…";
-  if (job.status === "running" && live.trail.length === 0) return "Starting…";
+  if (job.status === "running" && live.trail.length === 0) return "Loading data and compiling…";
   return speed ? `${formatCount(speed)} samples/s on ${job.backend}` : "";
 }
 

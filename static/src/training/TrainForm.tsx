@@ -51,7 +51,6 @@ export function TrainForm() {
         Settings
       </Box>
       <Settings />
-      <Problems problems={problems} locate />
       {error && <Failure title="The model could not be checked with this data" error={error} />}
       {training.error && <Failure title="Training could not start" error={training.error} />}
       <Button
@@ -66,9 +65,10 @@ export function TrainForm() {
       </Button>
       {!(data && report?.valid) && (
         <Text size="xs" c="dimmed" ta="center">
-          {data ? problems.length > 0 && "Mend the problems above first." : "Choose data and a target first."}
+          {data ? problems.length > 0 && "Mend these problems first." : "Choose data and a target first."}
         </Text>
       )}
+      <Problems problems={problems} locate />
     </Stack>
   );
 }

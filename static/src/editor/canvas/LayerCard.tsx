@@ -3,8 +3,8 @@ import { useEffect, useRef } from "react";
 import type { Layer } from "../../document/graph";
 import { formatValue } from "../../document/values";
 import { counted, formatShape } from "../../shell/format";
+import { Message } from "../../shell/Message";
 import { FamilyIcon } from "../FamilyIcon";
-import { Message } from "../Problems";
 import { toneOf, trainableCount } from "../report";
 import type { LayerNode } from "./elements";
 
@@ -26,7 +26,9 @@ export function LayerCard({ id, data }: NodeProps<LayerNode>) {
         {layer.name}
         {isOutput && <span className="layer-tag">output</span>}
       </span>
-      <span className="layer-shape figures">{findings.shapes?.map(formatShape).join(", ") ?? "?"}</span>
+      <span className="layer-shape figures" data-unknown={!findings.shapes || undefined}>
+        {findings.shapes?.map(formatShape).join(", ") ?? "?"}
+      </span>
       <span className="layer-type">{caption(layer)}</span>
       <span className="layer-size figures">{parameters > 0 && counted(parameters, "param")}</span>
       <Outputs id={id} count={outputCount} />

@@ -1,4 +1,6 @@
 import { Button } from "@mantine/core";
+import { useState } from "react";
+import type { Layer } from "../../document/graph";
 import { counted } from "../../shell/format";
 import { Empty } from "../../shell/states";
 import { useGraph, useSession, useSessionState } from "../session";
@@ -10,7 +12,7 @@ export function Inspector() {
   const selection = useSessionState((state) => state.selection);
   const [layer, ...others] = useGraph().layers.filter(({ name }) => selection.includes(name));
   if (!layer) return <ModelSummary />;
-  if (others.length === 0) return <LayerForm key={layer.name} layer={layer} />;
+  if (others.length === 0) return <OneLayer layer={layer} />;
   const remove = (
     <Button variant="default" onClick={() => session.edit({ kind: "remove", names: selection, links: [] })}>
       Remove them
@@ -21,4 +23,17 @@ export function Inspector() {
       Drag them together, or select one alone to edit it.
     </Empty>
   );
+}
+
+/** Each layer gets a fresh form, but a renamed one keeps its own, and with it the focus. */
+function OneLayer({ layer }: { layer: Layer }) {
+  const session = useSession();
+  const [form, setForm] = useState({ name: layer.name, key: 0 });
+  if (form.name !== layer.name) setForm({ name: layer.name, key: form.key + 1 });
+  function rename(to: string) {
+    setForm({ ...form, name: to });
+    session.edit({ kind: "rename", name: layer.name, to });
+    session.select([to]);
+  }
+  return <LayerForm key={form.key} layer={layer} onRename={rename} />;
 }

@@ -25,7 +25,12 @@ import { ValueField } from "./ValueField";
 
 const REPEAT: Schema = { type: "integer", title: "Repeat", description: "How many copies to chain." };
 
-export function LayerForm({ layer }: { layer: Layer }) {
+interface FormProps {
+  layer: Layer;
+  onRename: (to: string) => void;
+}
+
+export function LayerForm({ layer, onRename }: FormProps) {
   const session = useSession();
   const kind = useKinds().get(layer.type);
   const findings = useCheck().findings.get(layer.name) ?? NO_FINDINGS;
@@ -51,11 +56,11 @@ export function LayerForm({ layer }: { layer: Layer }) {
           {kind?.summary}
         </Text>
       </div>
-      <SimpleGrid cols={kind?.max_inputs === 0 ? 1 : 2} spacing="xs">
-        <NameField layer={layer} />
+      <SimpleGrid cols={kind?.max_inputs === 0 ? 1 : 2} spacing="sm">
+        <NameField layer={layer} onRename={onRename} />
         {kind?.max_inputs !== 0 && <InputsField layer={layer} single={kind?.max_inputs === 1} />}
+        <Settings layer={layer} kind={kind} />
       </SimpleGrid>
-      <Settings layer={layer} kind={kind} />
       <Problems problems={findings.problems} />
       <Tensors findings={findings} />
       {!isOutput && kind?.max_inputs !== 0 && (
@@ -67,15 +72,12 @@ export function LayerForm({ layer }: { layer: Layer }) {
   );
 }
 
-function NameField({ layer }: { layer: Layer }) {
-  const session = useSession();
+function NameField({ layer, onRename }: FormProps) {
   const [typed, setTyped] = useState(layer.name);
   const to = typed.trim();
   const fault = nameFault(useGraph(), layer.name, to);
   function commit() {
-    if (fault || to === layer.name) return;
-    session.edit({ kind: "rename", name: layer.name, to });
-    session.select([to]);
+    if (!fault && to !== layer.name) onRename(to);
   }
   return (
     <TextInput

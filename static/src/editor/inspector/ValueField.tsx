@@ -26,7 +26,12 @@ export function ValueField(props: FieldProps) {
   const shown = value ?? schema.default;
   if (schema.type === "boolean" && !isExpression(value)) {
     return (
-      <Checkbox {...labels} checked={shown === true} onChange={(event) => onChange(event.target.checked)} />
+      <Checkbox
+        {...labels}
+        style={{ gridColumn: "1 / -1" }}
+        checked={shown === true}
+        onChange={(event) => onChange(event.target.checked)}
+      />
     );
   }
   if (schema.type === "string" && schema.enum && !isExpression(value)) {
@@ -36,11 +41,11 @@ export function ValueField(props: FieldProps) {
 }
 
 /** What the field can hold besides a typed number: its own words, the data's size, and the args that fit it. */
-function offersFor({ schema, args }: FieldProps): Offer[] {
+function offersFor({ schema, args, required }: FieldProps): Offer[] {
   const words = wordsOf(schema).map((value) => ({ value, note: "" }));
   if (!args) return words;
   const fromData =
-    schema.type === "integer"
+    required && schema.type === "integer"
       ? [{ value: "$outputs", note: "One for each class or target in the data" }]
       : [];
   const fitting = args.filter(([, value]) => fits(value, schema));

@@ -1,0 +1,182 @@
+"""Editing on the canvas, and never losing an edit."""
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+CHAIN = {
+    "format": 1,
+    "args": {"width": 16},
+    "layers": [
+        {"name": "x", "type": "Input", "config": {"shape": [4]}},
+        {"name": "fc", "type": "Linear", "config": {"out_features": "$width"}},
+        {"name": "act", "type": "ReLU"},
+        {"name": "head", "type": "Linear", "config": {"out_features": 3}},
+    ],
+}
+
+
+def open_model(bench, api, graph):
+    """Gives the model's address in the API."""
+    address = f"/models/{api.model(graph)['id']}"
+    bench.open(address)
+    return address
+
+
+@pytest.fixture
+def model(bench, api):
+    address = open_model(bench, api, CHAIN)
+    expect(bench.shape("head")).to_have_text("3")
+    return address
+
+
+def set_head(bench, width):
+    bench.layer("head").click()
+    bench.type("Out features", str(width))
+    expect(bench.shape("head")).to_have_text(str(width))
+
+
+def stored_head(api, model):
+    return api.get(model)["graph"]["layers"][-1]["config"]["out_features"]
+
+
+def test_disconnect_delete_undo_and_redo(bench, api, model):
+    bench.click_wire("fc", "act")
+    bench.button("Disconnect").click()
+    expect(bench.problem("act")).to_be_visible()
+    bench.button("Undo").click()
+    expect(bench.problem("act")).to_be_hidden()
+
+    bench.layer("act").click()
+    bench.page.keyboard.press("Delete")
+    expect(bench.wire("fc", "head")).to_be_attached()
+    bench.page.keyboard.press("ControlOrMeta+Z")
+    expect(bench.wire("act", "head")).to_be_attached()
+    bench.page.keyboard.press("ControlOrMeta+Shift+Z")
+    expect(bench.layer("act")).to_be_hidden()
+    bench.wait_until_saved()
+    assert [layer["name"] for layer in api.get(model)["graph"]["layers"]] == ["x", "fc", "head"]
+
+
+def test_search_a_join_an_argument_and_a_move(bench, api, model):
+    bench.type("Width", "24")
+    expect(bench.shape("act")).to_have_text("24")
+    bench.layer("act").click()
+    bench.page.keyboard.press("/")
+    bench.page.keyboard.type("add")
+    expect(bench.button("Conv2d")).to_be_hidden()
+    bench.page.keyboard.press("Enter")
+    expect(bench.problem("add1")).to_be_visible()
+    bench.connect("fc", "add1")
+    expect(bench.shape("add1")).to_have_text("24")
+
+    bench.layer("x").drag_to(
+        bench.page.get_by_label("Canvas", exact=True), target_position={"x": 600, "y": 60}, steps=4
+    )
+    bench.wait_until_saved()
+    layers = {layer["name"]: layer for layer in api.get(model)["graph"]["layers"]}
+    assert layers["add1"]["inputs"] == ["act", "fc"]
+    assert layers["x"]["position"][0] > layers["fc"]["position"][0] + 100
+
+
+def test_what_the_page_does_not_edit_survives(bench, api):
+    block = {"args": {"n": 2}, "layers": [{"name": "x", "type": "Input"}, {"name": "act", "type": "ReLU"}]}
+    body = {
+        "name": "body",
+        "type": "Block",
+        "repeat": "$depth",
+        "config": {"n": 5},
+        "param_names": {"a": "b"},
+    }
+    first, *_, last = CHAIN["layers"]
+    graph = {
+        "format": 1,
+        "args": {"depth": 2},
+        "blocks": {"Block": block},
+        "later": [None],
+        "layers": [first, body, last],
+    }
+    model = open_model(bench, api, graph)
+    bench.layer("body").click()
+    bench.type("Name", "trunk\n")
+    expect(bench.layer("trunk")).to_contain_text("Block ×$depth")
+    bench.wait_until_saved()
+    saved = api.get(model)["graph"]
+    for layer in saved["layers"]:
+        del layer["position"]
+    assert saved == {**graph, "layers": [first, {**body, "name": "trunk"}, last]}
+
+
+@pytest.mark.parametrize(("choice", "width"), [("Keep mine", 5), ("Load theirs", 7)])
+def test_a_change_made_elsewhere_is_not_overwritten(bench, api, model, choice, width):
+    bench.expected_refusals.append("409")
+    api.patch(f"{model}/layers/head", {"config": {"out_features": 7}})
+    set_head(bench, 5)
+    expect(bench.page.get_by_role("alert")).to_contain_text("changed elsewhere")
+    assert stored_head(api, model) == 7
+    bench.button(choice).click()
+    expect(bench.shape("head")).to_have_text(str(width))
+    bench.wait_until_saved()
+    assert stored_head(api, model) == width
+
+
+def test_edits_outlast_a_failed_save_and_a_reload(bench, api, model):
+    bench.expected_refusals.append("ERR_FAILED")
+    bench.page.route(
+        f"**/api{model}", lambda route: route.abort() if route.request.method == "PUT" else route.fallback()
+    )
+    set_head(bench, 9)
+    expect(bench.page.get_by_role("alert")).to_contain_text("kept in this browser")
+    bench.page.on("dialog", lambda question: question.accept())
+    bench.page.reload()
+    expect(bench.shape("head")).to_have_text("9")
+    assert stored_head(api, model) == 3
+    bench.page.unroute_all(behavior="wait")
+    bench.wait_until_saved()
+    assert stored_head(api, model) == 9
+
+
+def test_leaving_saves_and_deleting_asks(bench, api, model):
+    name = '<img src=x onerror="alert(1)"> 模型'
+    bench.type("Model name", name)
+    bench.link("Layersmith").click()
+    expect(bench.page.get_by_text(name)).to_be_visible()
+
+    bench.button(f"Delete “{name}”").click()
+    bench.button("Keep it").click()
+    assert api.get(model)["name"] == name
+    bench.button(f"Delete “{name}”").click()
+    bench.button("Delete").click()
+    expect(bench.page.get_by_text(name)).to_have_count(0)
+
+    bench.expected_refusals.append("404")
+    bench.page.go_back()
+    expect(bench.page.get_by_text("This model cannot be opened")).to_be_visible()
+
+
+def test_a_name_is_taken_when_the_focus_leaves(bench, model):
+    bench.layer("fc").click()
+    bench.type("Name", "head")
+    expect(bench.page.get_by_text("Another layer is already called head.")).to_be_visible()
+    bench.type("Name", "hidden")
+    bench.type("Out features", "6")
+    expect(bench.shape("hidden")).to_have_text("6")
+    bench.type("Name", "first")
+    bench.layer("act").click()
+    expect(bench.field("Name")).to_have_value("act")
+    expect(bench.wire("first", "act")).to_be_attached()
+
+
+def test_a_taken_checkpoint_name_moves_only_when_asked(bench, api):
+    bench.expected_refusals.append("409")
+    model = api.model({"layers": [CHAIN["layers"][0], CHAIN["layers"][-1]]})
+    weights = {"head.weight": np.ones((3, 4), np.float32), "head.bias": np.ones(3, np.float32)}
+    holder, other = api.checkpoint(model, weights, name="the keeper"), api.checkpoint(model, weights)
+    bench.open(f"/models/{model['id']}/checkpoints")
+    bench.button("Name").click()
+    bench.type("Checkpoint name", "the keeper\n")
+    expect(bench.page.get_by_text("Another checkpoint has this name")).to_be_visible()
+    assert api.get("/checkpoints/the keeper")["id"] == holder["id"]
+    bench.button("Move the name here").click()
+    expect(bench.page.get_by_role("article", name=f"Checkpoint {holder['id']}")).to_be_visible()
+    assert api.get("/checkpoints/the keeper")["id"] == other["id"]

@@ -1,0 +1,92 @@
+"""The page as a person uses it: by what things are called, with the mouse and the keyboard."""
+
+import re
+
+from playwright.sync_api import expect
+
+
+class Workbench:
+    def __init__(self, page, url):
+        self.page = page
+        self.url = url
+        self.expected_refusals = []
+
+    def open(self, address="/"):
+        self.page.goto(f"{self.url}/#{address}")
+
+    def model_id(self):
+        expect(self.page).to_have_url(re.compile("#/models/"))
+        return int(re.search(r"#/models/(\d+)", self.page.url)[1])
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
+    def link(self, name):
+        return self.page.get_by_role("link", name=name, exact=True)
+
+    def tab(self, name):
+        return self.page.get_by_role("tab", name=name, exact=True)
+
+    def field(self, label):
+        return self.page.get_by_label(label, exact=True).and_(self.page.locator("input"))
+
+    def status(self, name):
+        return self.page.get_by_role("status", name=name)
+
+    def layer(self, name):
+        return self.page.get_by_label(f"Layer {name}", exact=True)
+
+    def shape(self, name):
+        return self.layer(name).locator(".layer-shape")
+
+    def problem(self, name):
+        return self.layer(name).get_by_role("note")
+
+    def wire(self, source, target):
+        return self.page.get_by_label(f"Link from {source} to {target}", exact=True)
+
+    def type(self, label, text):
+        self.field(label).click()
+        self.page.keyboard.press("ControlOrMeta+A")
+        self.page.keyboard.type(text)
+
+    def select(self, label, option):
+        self.field(label).click()
+        self.page.get_by_role("option", name=option, exact=True).click()
+
+    def choose_files(self, opener, files):
+        with self.page.expect_file_chooser() as chooser:
+            opener.click()
+        chooser.value.set_files(files)
+
+    def drop_layer(self, kind, row):
+        """Drags a layer from the palette to a row of the canvas."""
+        canvas = self.page.get_by_label("Canvas", exact=True)
+        self.button(kind).drag_to(canvas, target_position={"x": 280, "y": 90 + 84 * row})
+
+    def connect(self, source, target):
+        self.layer(source).locator(".source").drag_to(self.layer(target).locator(".target"), steps=4)
+        expect(self.wire(source, target)).to_be_attached()
+
+    def click_wire(self, source, target):
+        # A straight line has no area, so Playwright would not call it visible.
+        box = self.wire(source, target).bounding_box()
+        self.page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+
+    def wait_until_saved(self):
+        expect(self.status("Save status")).to_have_text("Saved")
+
+    def name_the_best(self, name):
+        best = self.page.get_by_role("article").filter(has_text="Best")
+        best.get_by_role("button", name="Name", exact=True).click()
+        self.type("Checkpoint name", name)
+        self.button("Save").click()
+        return self.page.get_by_role("article", name=name)
+
+    def download(self, checkpoint, extension, folder):
+        checkpoint.get_by_role("button", name="Download").click()
+        with self.page.expect_download() as download:
+            self.page.get_by_role("menuitem", name=extension).click()
+        path = folder / download.value.suggested_filename
+        download.value.save_as(path)
+        return path
