@@ -32,7 +32,7 @@ def main():
         browser = launch(playwright)
         if browser is None:
             raise SystemExit("Chromium is not installed.")
-        page = browser.new_page(viewport={"width": 1280, "height": 800}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": 1280, "height": 800})
         train_on_digits(Workbench(page, server.url))
         page.screenshot(path=PICTURE, animations="disabled")
     print(f"Wrote {PICTURE.relative_to(ROOT)}")

@@ -184,7 +184,10 @@ export async function openSession(id: number): Promise<Session> {
   const state = known?.store.getState();
   if (known && state && (isUnsaved(state) || state.saved.version >= model.version)) return known;
   if (!isGraph(model.graph)) {
-    const causes = model.report.problems.map((problem) => problem.message).join(" ");
+    const causes = model.report.problems
+      .filter(({ severity }) => severity === "error")
+      .map((problem) => problem.message)
+      .join(" ");
     throw new Error(`Its document is too broken to draw. ${causes} Mend it over the API, then try again.`);
   }
   const session = new Session(model, model.graph);

@@ -11,6 +11,7 @@ import {
 import { useDocumentTitle } from "@mantine/hooks";
 import { IconMoon, IconSun } from "@tabler/icons-react";
 import type { ReactNode } from "react";
+import { Message } from "./Message";
 import { Empty } from "./states";
 
 interface FrameProps {
@@ -61,15 +62,7 @@ export function Opening() {
   );
 }
 
-export function DeadEnd({
-  title,
-  retry,
-  children,
-}: {
-  title: string;
-  retry?: () => void;
-  children: ReactNode;
-}) {
+export function DeadEnd({ title, retry, children }: { title: string; retry?: () => void; children: string }) {
   const actions = (
     <>
       {retry && (
@@ -86,7 +79,7 @@ export function DeadEnd({
     <Frame title={title}>
       <Center component="main" className="sunken">
         <Empty title={title} actions={actions}>
-          {children}
+          <Message text={children} />
         </Empty>
       </Center>
     </Frame>

@@ -15,8 +15,9 @@ const FORMATS = [
   { format: "npz", note: "One NumPy array for each tensor" },
 ];
 
-export function checkpointTitle({ id, name, job_id, epoch }: Checkpoint): string {
-  return name ?? (job_id === null ? `Checkpoint ${id}` : `Run ${job_id}, epoch ${epoch}`);
+export function checkpointTitle({ id, name, job_id, epoch, step, metrics }: Checkpoint): string {
+  const moment = "loss" in metrics ? `epoch ${epoch}` : `step ${step}`;
+  return name ?? (job_id === null ? `Checkpoint ${id}` : `Run ${job_id}, ${moment}`);
 }
 
 function summary({ name, epoch, metrics }: Checkpoint): string {

@@ -10,7 +10,7 @@ const SCORES = new Map([
 ]);
 
 /** The axis widens in steps, so that the start of a long run is not a sliver. */
-const SPANS = [10, 25, 50, 100, 250, 500, 1000, 2500, 5000];
+const SPANS = [1, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000];
 
 export function scoreOf(metrics: Metrics): [name: string, title: string] | undefined {
   return [...SCORES].find(([name]) => name in metrics || `val_${name}` in metrics);

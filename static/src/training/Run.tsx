@@ -64,7 +64,7 @@ function activity(job: Job, live: Live): string {
 }
 
 function Position({ job, live, finished }: { job: Job; live: Live; finished: number }) {
-  const step = live.trail.at(-1)?.step ?? job.step;
+  const step = Math.max(live.trail.at(-1)?.step ?? 0, job.step);
   const done = Math.max(finished, step / job.steps_per_epoch);
   const { type, lr } = job.optimizer;
   return (
@@ -97,6 +97,8 @@ function RunControls({ job }: { job: Job }) {
     onSuccess(changed) {
       queryClient.setQueryData(jobQuery(job.id).queryKey, changed);
       void refresh("jobs");
+      // The stream says “paused” before the worker has saved, and this reply comes after.
+      void refresh("checkpoints");
     },
     onError: notifyFailure("The run did not respond"),
   });

@@ -68,7 +68,7 @@ export function useLive(job: Job): Live {
   useEffect(() => {
     if (active) return follow(job.id, (change) => setLive((before) => ({ ...before, ...change(before) })));
   }, [job.id, active]);
-  return active ? live : { ...live, trail: [], isLost: false };
+  return active ? live : { ...live, isLost: false };
 }
 
 /** Stored and streamed epochs overlap, and either may be ahead. */

@@ -18,6 +18,8 @@ import { FIT, LAYER_DRAG_TYPE, useOpenInspector } from "./view";
 
 const NODE_TYPES = { layer: LayerCard };
 const EDGE_TYPES = { default: LinkLine };
+/** A long model opens at its start, at a size that can be read. */
+const LAYERS_AT_OPENING = 14;
 const DELETE_KEYS = ["Delete", "Backspace"];
 const SNAP_GRID: [number, number] = [GRID, GRID];
 
@@ -28,7 +30,7 @@ export function Canvas() {
   const add = useAddLayer();
   const openInspector = useOpenInspector();
   // Fitting waits for the first node, and must not pull that one away from where it was dropped.
-  const [opensWithLayers] = useState(elements.nodes.length > 0);
+  const [opening] = useState(() => ({ ...FIT, nodes: elements.nodes.slice(0, LAYERS_AT_OPENING) }));
 
   function connect({ source, sourceHandle, target }: Connection) {
     const layer = findLayer(session.graph, target);
@@ -58,8 +60,8 @@ export function Canvas() {
       nodeTypes={NODE_TYPES}
       edgeTypes={EDGE_TYPES}
       forceColorMode={useComputedColorScheme()}
-      fitView={opensWithLayers}
-      fitViewOptions={FIT}
+      fitView={opening.nodes.length > 0}
+      fitViewOptions={opening}
       minZoom={0.15}
       snapToGrid
       snapGrid={SNAP_GRID}
