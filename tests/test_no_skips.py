@@ -21,6 +21,7 @@ SKIPS = {
 def failed_files(tmp_path, ci):
     tests = tmp_path / "checkout" / "tests"
     tests.mkdir(parents=True)
+    (tests / "__init__.py").touch()  # Or the editable install's own `tests` package would win.
     shutil.copy(no_skips.__file__, tests)
     for name, source in SKIPS.items():
         (tests / f"test_{name}.py").write_text(f"import pytest\n{source}\n")
