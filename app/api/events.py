@@ -34,10 +34,11 @@ async def follow_job(
     """`epoch` events carry a row of metrics, and their id is the epoch. `status` events carry the job.
 
     `progress` events carry `epoch`, `step`, `steps_per_epoch`, `loss` and `samples_per_second`.
-    The stream ends once the job is neither queued nor running.
+    The stream ends once the job is neither queued nor running, and its worker has saved.
     """
     sent_state = sent_progress = None
     while not bench.closing.is_set():
+        had_worker = bench.supervisor.has_worker(job_id)
         try:
             job, epochs = await run_in_threadpool(bench.store.jobs.history, job_id, last_epoch)
         except NotFound:
@@ -45,6 +46,9 @@ async def follow_job(
         for metrics in epochs:
             last_epoch = metrics["epoch"]
             yield ServerSentEvent(event="epoch", id=str(last_epoch), data=metrics)
+        if had_worker and job.status not in ACTIVE and job.worker_pid is not None:
+            await asyncio.sleep(_POLL_SECONDS)  # Told to stop, but its last checkpoint is still to come.
+            continue
         if (state := (job.status, job.epoch, job.worker_pid)) != sent_state:
             sent_state = state
             yield ServerSentEvent(event="status", data=job_reply(bench, job))

@@ -45,6 +45,9 @@ class Supervisor:
         """Look at the queue now."""
         self._wakeup.set()
 
+    def has_worker(self, job_id: int) -> bool:
+        return job_id in self._attempts
+
     def progress(self, job_id: int) -> Progress | None:
         attempt = self._attempts.get(job_id)
         return attempt.progress if attempt else None
