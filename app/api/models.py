@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from fastapi import File, UploadFile
+from fastapi import File, Query, UploadFile
 from pydantic import Field
 
 from app.api.checkpoints import Checkpoint
@@ -41,6 +41,10 @@ class ModelChange(Strict):
 
 class ModelFile(Fields):
     file: UploadFile
+
+
+class Deletion(Fields):
+    cascade: bool = Field(False, description="Also delete its jobs and checkpoints, named ones too.")
 
 
 class Model(Reply):
@@ -101,9 +105,12 @@ def replace_model(bench: Bench, model_id: PathId, change: ModelChange) -> Model:
 
 
 @router.delete("/models/{model_id}", status_code=204)
-def delete_model(bench: Bench, model_id: PathId) -> None:
-    """Refused while the model has jobs or checkpoints."""
-    bench.store.models.delete(model_id)
+def delete_model(bench: Bench, model_id: PathId, query: Annotated[Deletion, Query()]) -> None:
+    """Refused while the model has jobs or checkpoints; with `cascade`, while a job is queued or running."""
+    if query.cascade:
+        bench.store.jobs.delete_with_model(model_id)
+    else:
+        bench.store.models.delete(model_id)
 
 
 @router.get("/models/{model_id}/versions", response_model=Page[Version])

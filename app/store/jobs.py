@@ -11,7 +11,17 @@ from app.store.checkpoints import jobs_starting_from, publish, remove
 from app.store.chunks import Chunks, Lease
 from app.store.database import Database, Slice, page, require
 from app.store.models import model_at
-from app.store.tables import ACTIVE, UNFINISHED, CheckpointRow, DatasetRow, JobRow, Json, MetricsRow, Status
+from app.store.tables import (
+    ACTIVE,
+    UNFINISHED,
+    CheckpointRow,
+    DatasetRow,
+    JobRow,
+    Json,
+    MetricsRow,
+    ModelRow,
+    Status,
+)
 
 
 class Position(Protocol):
@@ -144,6 +154,22 @@ class Jobs:
             hashes = [digest for row in _unnamed(session, job) for digest in remove(session, row)]
             session.flush()
             session.delete(job)
+        self._chunks.release(hashes)
+        self._chunks.shrink()
+
+    def delete_with_model(self, model_id: int) -> None:
+        """Delete a model with its jobs and all its checkpoints, or nothing."""
+        with self._database.write() as session:
+            model = require(session, ModelRow, model_id)
+            for job in session.scalars(select(JobRow).filter_by(model_id=model_id)).all():
+                if job.status in ACTIVE:
+                    raise Conflict(f"`{model.name}` has a {job.status} run (id {job.id}). Cancel it first.")
+                session.delete(job)
+            session.flush()
+            checkpoints = session.scalars(select(CheckpointRow).filter_by(model_id=model_id)).all()
+            hashes = [digest for row in checkpoints for digest in remove(session, row)]
+            session.flush()
+            session.delete(model)
         self._chunks.release(hashes)
         self._chunks.shrink()
 

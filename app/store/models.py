@@ -71,7 +71,7 @@ class Models:
                 if users := session.scalars(select(table.id).filter_by(model_id=model_id)).all():
                     raise Conflict(
                         f"Model {model_id} is needed by {table.__tablename__} {listing(users)}. "
-                        "Delete those first."
+                        "Delete those first, or add `?cascade=true` to delete them with it."
                     )
             session.delete(model)
 

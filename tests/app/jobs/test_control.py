@@ -1,6 +1,10 @@
 """Pausing, resuming, cancelling and following jobs, and which checkpoints they keep."""
 
 import json
+import os
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -54,6 +58,17 @@ def test_a_pause_within_an_epoch_changes_nothing(api):
         "DELETE", f"/checkpoints/{paused['last_checkpoint_id']}", status=409
     )
     assert_as_if_undisturbed(api, api.post(f"{path}/resume"))
+
+
+def test_events_say_paused_only_once_the_worker_has_saved(api, endless):
+    os.kill(endless["worker_pid"], signal.SIGSTOP)
+    with ThreadPoolExecutor() as pool:
+        pausing = pool.submit(api.post, f"/jobs/{endless['id']}/pause")
+        api.wait(endless, lambda now: now["status"] == "paused")
+        threading.Timer(0.5, os.kill, (endless["worker_pid"], signal.SIGCONT)).start()
+        statuses = [each["data"] for each in events(api, endless) if each["event"] == "status"]
+    assert statuses == [pausing.result()]
+    assert statuses[0]["worker_pid"] is None
 
 
 def test_cancelling_ends_the_worker_and_keeps_what_was_learnt(api, endless):
@@ -149,3 +164,25 @@ def test_a_diverged_job_fails_and_says_what_to_try(api, linear):
     assert "lower learning rate" in job["error"]
     assert "`data.normalize`" in job["error"]
     assert len(api.metrics(job)) == job["epoch"] < 10
+
+
+def test_a_model_goes_with_its_jobs_and_checkpoints_or_nothing_goes(api, noisy, points, endless):
+    assert "Cancel it first" in api.refusal("DELETE", f"/models/{noisy['id']}?cascade=true", status=409)
+    model = api.model(noisy_model())
+    path = f"/models/{model['id']}?cascade=true"
+    weights = api.weights(api.post(f"/jobs/{endless['id']}/pause")["last_checkpoint_id"])
+    api.post(f"/jobs/{endless['id']}/resume")
+    start = api.checkpoint(model, weights, name="doomed")
+    own, other = (
+        api.submit(each, points, "y", init_from={"checkpoint": "doomed"}) for each in (model, noisy)
+    )
+    api.post(f"/jobs/{own['id']}/pause")
+    assert "start from it" in api.refusal("DELETE", path, status=409)
+    assert api.get(f"/jobs/{own['id']}")["status"] == "paused"
+
+    api.post(f"/jobs/{other['id']}/cancel")
+    twin = api.checkpoint(noisy, weights)
+    api.delete(path)
+    for gone in (f"/models/{model['id']}", f"/jobs/{own['id']}", f"/checkpoints/{start['id']}"):
+        api.refusal("GET", gone, status=404)
+    assert_identical(api.weights(twin["id"]), weights)
