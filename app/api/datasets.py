@@ -1,11 +1,13 @@
 """Datasets, and the samples that come with the product."""
 
+import re
 from typing import Annotated, Any
 
 from fastapi import File, UploadFile
 from pydantic import ConfigDict, Field
 
 from app.api.common import (
+    MOST_NAME_LENGTH,
     Bench,
     Fields,
     Name,
@@ -20,7 +22,7 @@ from app.api.common import (
 )
 from app.data.cells import rows_to_json
 from app.data.files import Upload, read_files
-from app.data.samples import SAMPLES, find_sample, read_sample
+from app.data.samples import SAMPLES, find_sample
 
 router = router_for("datasets")
 
@@ -68,7 +70,7 @@ def create_dataset(bench: Bench, form: Annotated[DatasetFiles, File()]) -> Any:
             Upload(upload_name(file), save_upload(file, folder / str(index)))
             for index, file in enumerate(form.file)
         ]
-        return bench.library.add(form.name or title_of(form.file[0]), read_files, uploads)
+        return bench.library.add(form.name or _title_of_all(form.file), read_files, uploads)
 
 
 @router.get("/datasets", response_model=Page[Dataset])
@@ -84,8 +86,8 @@ def list_samples(paging: PageQuery) -> Any:
 
 @router.post("/datasets/samples/{name}", status_code=201, response_model=Dataset)
 def add_sample(bench: Bench, name: str) -> Any:
-    sample = find_sample(name)
-    return bench.library.add(sample.title, read_sample, sample)
+    """A sample that is already a dataset is given again, not copied."""
+    return bench.library.add_sample(find_sample(name))
 
 
 @router.get("/datasets/{dataset_id}", response_model=Dataset)
@@ -105,3 +107,14 @@ def list_rows(bench: Bench, dataset_id: PathId, paging: PageQuery) -> Any:
 def delete_dataset(bench: Bench, dataset_id: PathId) -> None:
     """Refused while a job uses the dataset."""
     bench.library.delete(dataset_id)
+
+
+def _title_of_all(files: list[UploadFile]) -> str:
+    """What the files' names share, so that a whole dataset is not called after one split."""
+    titles = [title_of(file) for file in files]
+    if len(titles) == 1:
+        return titles[0]
+    first, *others = (re.findall(r"[^\W_]+", title) for title in titles)
+    shared = " ".join(word for word in first if all(word in words for words in others))
+    # By custom, every IDX file's name ends in `ubyte`.
+    return re.sub(r"\bubyte$", "images", shared) or " + ".join(titles)[:MOST_NAME_LENGTH]

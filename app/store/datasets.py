@@ -4,7 +4,7 @@ from sqlalchemy import select
 
 from app.errors import Conflict, listing
 from app.store.database import Database, Slice, page, require
-from app.store.tables import DatasetRow, JobRow
+from app.store.tables import DatasetRow, JobRow, ModelRow
 
 
 class Datasets:
@@ -24,6 +24,10 @@ class Datasets:
         with self._database.read() as session:
             return page(session, select(DatasetRow).order_by(DatasetRow.id.desc()), limit, offset)
 
+    def with_folder_prefix(self, prefix: str) -> DatasetRow | None:
+        with self._database.read() as session:
+            return session.scalar(select(DatasetRow).where(DatasetRow.folder.startswith(prefix)))
+
     def folders(self) -> set[str]:
         with self._database.read() as session:
             return set(session.scalars(select(DatasetRow.folder)))
@@ -31,7 +35,12 @@ class Datasets:
     def delete(self, dataset_id: int) -> DatasetRow:
         with self._database.write() as session:
             dataset = require(session, DatasetRow, dataset_id)
-            if jobs := session.scalars(select(JobRow.id).filter_by(dataset_id=dataset_id)).all():
-                raise Conflict(f"Dataset {dataset_id} is needed by jobs {listing(jobs)}. Delete those first.")
+            users = select(JobRow.id, ModelRow.name).join(ModelRow, ModelRow.id == JobRow.model_id)
+            if jobs := session.execute(users.where(JobRow.dataset_id == dataset_id)).all():
+                raise Conflict(
+                    f"`{dataset.name}` is needed by the training runs of "
+                    f"{listing(sorted({job.name for job in jobs}))} (ids {listing(job.id for job in jobs)}). "
+                    "Delete those first."
+                )
             session.delete(dataset)
         return dataset

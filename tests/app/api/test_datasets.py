@@ -1,12 +1,15 @@
 import base64
 import io
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from PIL import Image
 from sklearn.datasets import load_digits
 
+from tests.support.client import Client
 from tests.support.data import linear_model, npz, shared_file
+from tests.support.server import Server
 
 
 def files_in(server):
@@ -63,9 +66,36 @@ def test_deleting_is_refused_with_what_needs_it_and_then_removes_the_files(api, 
     assert dataset["name"] == "odd [1]"
     model = api.model(linear_model())
     job = api.train(model, dataset, "b", epochs=1)
-    for path in (f"/datasets/{dataset['id']}", f"/models/{model['id']}"):
-        assert f"needed by jobs `{job['id']}`" in api.refusal("DELETE", path, status=409)
+    assert f"runs of `model` (ids `{job['id']}`)" in api.refusal(
+        "DELETE", f"/datasets/{dataset['id']}", status=409
+    )
+    assert f"needed by jobs `{job['id']}`" in api.refusal("DELETE", f"/models/{model['id']}", status=409)
     for path in (f"/jobs/{job['id']}", f"/datasets/{dataset['id']}", f"/models/{model['id']}"):
         api.delete(path)
         api.refusal("GET", path, status=404)
     assert files_in(server) == before
+
+
+def test_a_sample_is_kept_once_and_is_not_mistaken_for_an_upload(tmp_path):
+    with Server(tmp_path / "data") as server, Client(server.url) as api:
+        namesake = api.dataset(("Wine.csv", b"a,b\n1,2\n"))
+        with ThreadPoolExecutor() as pool:
+            first, second = pool.map(api.create, ["/datasets/samples/wine"] * 2)
+        server.stop()
+        server.start()
+        assert first == second == api.create("/datasets/samples/wine")
+        assert api.get("/datasets")["items"] == [first, namesake]
+        api.delete(f"/datasets/{first['id']}")
+        again = api.create("/datasets/samples/wine")
+        assert api.get(f"/datasets/{again['id']}/rows")["total"] == 178
+
+
+@pytest.mark.parametrize(
+    ("files", "name"),
+    [
+        (["house_prices_test.csv", "house_prices_train.csv"], "house prices"),
+        (["train.csv", "test.csv"], "train + test"),
+    ],
+)
+def test_several_files_are_named_by_what_they_share(api, files, name):
+    assert api.dataset(*((file, b"a,b\n1,2\n") for file in files))["name"] == name
