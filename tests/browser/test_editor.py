@@ -154,6 +154,11 @@ def test_leaving_saves_and_deleting_asks(bench, api, model):
     expect(bench.page.get_by_text("This model cannot be opened")).to_be_visible()
 
 
+def test_the_search_shortcut_adds_one_layer_after_another(bench, model):
+    bench.page.keyboard.type("/relu\n/dropout\n", delay=30)
+    expect(bench.wire("relu1", "dropout1")).to_be_attached()
+
+
 def test_a_name_is_taken_when_the_focus_leaves(bench, model):
     bench.layer("fc").click()
     bench.type("Name", "head")

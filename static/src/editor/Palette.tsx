@@ -41,7 +41,11 @@ export function Palette() {
         }
         value={query}
         onChange={(event) => setQuery(event.target.value)}
-        onKeyDown={(event) => event.key === "Enter" && addFirst()}
+        onKeyDown={(event) => {
+          if (event.key === "Enter") addFirst();
+          // The focus stays here after Enter, where the shortcut for the next layer would be typed as text.
+          if (event.key === "/") event.preventDefault();
+        }}
       />
       <div className="scrolls">
         {[...new Set(found.map((kind) => kind.family))].map((family) => (
