@@ -116,7 +116,7 @@ def _feature(column: Column, rows: Rows, normalize: bool, old: Feature | None) -
     if column.type == "text":
         raise Refusal(
             f"`{column.name}` has {len(column.labels):,} different values, so it is text or an identifier, "
-            "which cannot feed a network yet. Add it to `data.exclude`."
+            "which cannot feed a network yet. Leave it out (`data.exclude`)."
         )
     if old and _still_fits(old, column, normalize):
         return old

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.data import linear_model
+
 
 def upload(bench, files):
     bench.choose_files(bench.page.get_by_text("Drop your data"), files)
@@ -58,6 +60,7 @@ def test_a_refused_upload_then_four_idx_files(bench, tmp_path):
     expect(bench.page.get_by_role("alert")).to_contain_text("could not be read")
     upload(bench, files)
     expect(bench.page.get_by_role("dialog")).to_contain_text("30 train, 12 test")
+    expect(bench.page.get_by_role("heading", name="images", exact=True)).to_be_visible()
     expect(bench.page.get_by_role("table", name="Rows").locator("img").first).to_have_js_property(
         "naturalWidth", 12
     )
@@ -100,7 +103,35 @@ def test_watch_pause_resume_cancel_and_delete_a_run(bench, api, worker_freed):
     expect(status).to_have_text("Cancelled")
     (job,) = api.get("/jobs", model_id=bench.model_id())["items"]
     assert (job["status"], job["optimizer"]["type"]) == ("cancelled", "SGD")
+    bench.button("Resume").click()
+    expect(status).to_have_text("Running")
+    bench.button("Pause").click()
+    expect(status).to_have_text("Paused")
 
     bench.button(f"Delete run {job['id']}").click()
     bench.button("Delete").click()
     expect(bench.page.get_by_text("No runs yet")).to_be_visible()
+
+
+def test_a_text_column_starts_left_out(bench, api):
+    rows = "".join(f"guest {n},{n % 9},{n % 2}\n" for n in range(60))
+    api.dataset(("guests.csv", f"who,nights,label\n{rows}".encode()))
+    bench.open(f"/models/{api.model(linear_model())['id']}/data")
+    bench.page.get_by_role("button", name="guests").click()
+    bench.button("Use this data").click()
+    expect(bench.page.get_by_role("tabpanel", name="Train")).to_contain_text("who")
+    bench.button("Start training").click()
+    expect(bench.status("Run status")).to_have_text("Succeeded")
+    assert api.get("/jobs", model_id=bench.model_id())["items"][0]["data"]["exclude"] == ["who"]
+
+
+def test_deleting_a_trained_model_names_the_weights_that_go_with_it(bench, api):
+    model = api.model(linear_model(), "Trained once")
+    job = api.train(model, api.create("/datasets/samples/wine"), "cultivar", epochs=1)
+    api.patch(f"/checkpoints/{job['last_checkpoint_id']}", {"name": "vintage"})
+    bench.open()
+    bench.button("Delete “Trained once”").click()
+    expect(bench.page.get_by_role("dialog")).to_contain_text("including “vintage”")
+    bench.button("Delete").click()
+    expect(bench.page.get_by_text("Trained once")).to_have_count(0)
+    api.refusal("GET", "/checkpoints/vintage", status=404)

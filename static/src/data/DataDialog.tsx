@@ -19,12 +19,13 @@ type Pick = (dataset: Dataset, target?: string) => void;
 export function DataDialog() {
   const [setup, change] = useSetup();
   const [, navigate] = useLocation();
-  const [{ datasetId, target }, setChoice] = useState(setup);
+  const [choice, setChoice] = useState(setup);
+  const { datasetId, target, exclude } = choice;
   const close = () => navigate("/train");
   const pick: Pick = (dataset, given) =>
-    setChoice({ ...setup, datasetId: dataset.id, target: given ?? evidentTarget(dataset) });
+    setChoice({ ...setup, ...dataChoice(dataset, given ?? evidentTarget(dataset)) });
   function accept() {
-    change(datasetId === setup.datasetId ? { target } : dataChoice(datasetId, target));
+    change(datasetId === setup.datasetId ? { target } : { datasetId, target, exclude });
     close();
   }
   return (
@@ -40,7 +41,7 @@ export function DataDialog() {
             key={datasetId}
             id={datasetId}
             target={target}
-            onTarget={(chosen) => setChoice({ ...setup, datasetId, target: chosen })}
+            onTarget={(chosen) => setChoice({ ...choice, target: chosen })}
           />
         )}
       </div>

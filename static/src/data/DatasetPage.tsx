@@ -48,7 +48,7 @@ export function DatasetPage({ id }: { id: number }) {
                 <Menu.Item
                   key={name}
                   onClick={() =>
-                    creation.mutate({ name: `${dataset.name} model`, graph, data: { id, target } })
+                    creation.mutate({ name: `${dataset.name} model`, graph, data: { dataset, target } })
                   }
                 >
                   <Text size="sm" fw={500}>

@@ -3,7 +3,7 @@ import { IconDatabase, IconSitemap } from "@tabler/icons-react";
 import { useQuery } from "@tanstack/react-query";
 import type { ReactNode } from "react";
 import { api, reply } from "../api/client";
-import { datasetsQuery, modelsQuery, refresh } from "../api/queries";
+import { checkpointsQuery, datasetsQuery, modelsQuery, refresh } from "../api/queries";
 import type { Dataset, Model } from "../api/types";
 import { describeDataset } from "../data/describe";
 import { isGraph } from "../document/graph";
@@ -64,7 +64,11 @@ function describeModel({ graph, report }: Model): string {
 }
 
 function ModelItem({ model }: { model: Model }) {
-  const params = { path: { model_id: model.id } };
+  const params = { path: { model_id: model.id }, query: { cascade: true } };
+  async function remove() {
+    await reply(api.DELETE("/api/models/{model_id}", { params }));
+    await refresh("models");
+  }
   return (
     <Item
       href={`#/models/${model.id}`}
@@ -73,13 +77,17 @@ function ModelItem({ model }: { model: Model }) {
       facts={describeModel(model)}
       time={model.updated_at}
     >
-      <DeleteButton
-        what={`“${model.name}”`}
-        consequence="Every saved version of this model goes with it. If it has runs or checkpoints, open it and delete those first."
-        remove={() => reply(api.DELETE("/api/models/{model_id}", { params })).then(() => refresh("models"))}
-      />
+      <DeleteButton what={`“${model.name}”`} consequence={<ModelLoss id={model.id} />} remove={remove} />
     </Item>
   );
+}
+
+/** Named weights are what a person would miss, so the question names them. */
+function ModelLoss({ id }: { id: number }) {
+  const checkpoints = useQuery(checkpointsQuery({ model_id: id })).data ?? [];
+  const names = checkpoints.flatMap(({ name }) => (name === null ? [] : `“${name}”`));
+  const named = names.length > 0 ? `, including ${names.join(", ")}` : "";
+  return `All its versions, runs and checkpoints go with it${named}. They cannot be brought back.`;
 }
 
 function DatasetItem({ dataset }: { dataset: Dataset }) {

@@ -2,7 +2,7 @@ import { useMutation } from "@tanstack/react-query";
 import { navigate } from "wouter/use-hash-location";
 import { api, reply } from "../api/client";
 import { refresh } from "../api/queries";
-import type { Template } from "../api/types";
+import type { Dataset, Template } from "../api/types";
 import { EMPTY_GRAPH } from "../document/graph";
 import { notifyFailure } from "../shell/dialogs";
 import { choose, dataChoice } from "../training/setup";
@@ -17,13 +17,13 @@ export const BLANK: Template = {
 interface NewModel {
   name: string;
   graph: Template["graph"];
-  data?: { id: number; target: string | null };
+  data?: { dataset: Dataset; target: string | null };
 }
 
 /** Makes a model and opens it: at its training form if it comes with both layers and data. */
 export async function createModel({ name, graph, data }: NewModel): Promise<void> {
   const model = await reply(api.POST("/api/models", { body: { name, graph } }));
-  if (data) choose(model, dataChoice(data.id, data.target));
+  if (data) choose(model, dataChoice(data.dataset, data.target));
   navigate(`/models/${model.id}${data && graph !== EMPTY_GRAPH ? "/train" : ""}`);
   void refresh("models");
 }

@@ -9,9 +9,9 @@ import { Loaded } from "../shell/states";
 import { BLANK, createModel, useNewModel } from "./newModel";
 
 async function startSample(sample: Sample): Promise<void> {
-  const [{ id }, templates] = await Promise.all([addSample(sample), queryClient.fetchQuery(templatesQuery)]);
+  const [dataset, templates] = await Promise.all([addSample(sample), queryClient.fetchQuery(templatesQuery)]);
   const { graph } = templates.find(({ name }) => name === sample.template) ?? BLANK;
-  await createModel({ name: sample.title, graph, data: { id, target: sample.target } });
+  await createModel({ name: sample.title, graph, data: { dataset, target: sample.target } });
 }
 
 export function Samples() {

@@ -1,11 +1,12 @@
 import { ActionIcon, Tooltip } from "@mantine/core";
 import { IconTrash } from "@tabler/icons-react";
 import { useMutation } from "@tanstack/react-query";
+import type { ReactNode } from "react";
 import { confirm, notifyFailure } from "./dialogs";
 
 interface DeleteButtonProps {
   what: string;
-  consequence: string;
+  consequence: ReactNode;
   remove: () => Promise<unknown>;
 }
 

@@ -1,6 +1,7 @@
 import { Text } from "@mantine/core";
 import { modals } from "@mantine/modals";
 import { notifications } from "@mantine/notifications";
+import type { ReactNode } from "react";
 import { Message } from "./Message";
 
 /** A handler for the failure of an action that has no place of its own to show one. */
@@ -17,7 +18,7 @@ export function notifyFailure(title: string): (error: Error) => void {
 
 interface Question {
   title: string;
-  consequence: string;
+  consequence: ReactNode;
   verb: string;
   act: () => void;
 }

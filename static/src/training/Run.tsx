@@ -97,7 +97,7 @@ function RunControls({ job }: { job: Job }) {
     onSuccess(changed) {
       queryClient.setQueryData(jobQuery(job.id).queryKey, changed);
       void refresh("jobs");
-      // The stream says “paused” before the worker has saved, and this reply comes after.
+      // A poll can see “paused” before the worker has saved, and this reply comes after.
       void refresh("checkpoints");
     },
     onError: notifyFailure("The run did not respond"),
@@ -110,7 +110,7 @@ function RunControls({ job }: { job: Job }) {
       verb: "Cancel the run",
       act: () => control.mutate("cancel"),
     });
-  if (!isActive(job) && job.status !== "paused") return null;
+  if (job.status === "succeeded") return null;
   return (
     <>
       {isActive(job) ? (
@@ -130,9 +130,11 @@ function RunControls({ job }: { job: Job }) {
           Resume
         </Button>
       )}
-      <Button {...shared} leftSection={<IconPlayerStop size={14} />} onClick={cancel}>
-        Cancel
-      </Button>
+      {(isActive(job) || job.status === "paused") && (
+        <Button {...shared} leftSection={<IconPlayerStop size={14} />} onClick={cancel}>
+          Cancel
+        </Button>
+      )}
     </>
   );
 }

@@ -4,7 +4,7 @@ import { useQuery } from "@tanstack/react-query";
 import { create } from "zustand";
 import { persist } from "zustand/middleware";
 import { jobsQuery } from "../api/queries";
-import type { Job, JobData, JobRequest, Model } from "../api/types";
+import type { Dataset, Job, JobData, JobRequest, Model } from "../api/types";
 import { storageKey, useSession } from "../editor/session";
 
 export interface Setup {
@@ -37,8 +37,10 @@ export function choose(model: Model, change: Partial<Setup>): void {
   useChoices.setState((choices) => ({ [key]: { ...choices[key], ...change } }));
 }
 
-export function dataChoice(datasetId: number | null, target: string | null = null): Partial<Setup> {
-  return { datasetId, target, exclude: [] };
+/** Text cannot feed a network, so such columns start in “Leave out”. */
+export function dataChoice(dataset: Dataset | null, target: string | null = null): Partial<Setup> {
+  const exclude = dataset?.columns.filter(({ type }) => type === "text").map(({ name }) => name) ?? [];
+  return { datasetId: dataset?.id ?? null, target, exclude };
 }
 
 function setupOf({ data, epochs, batch_size, optimizer }: Job): Partial<Setup> {
