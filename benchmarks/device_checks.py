@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.workloads import build, document, random_data, trainer_for
+from benchmarks.workloads import BINDINGS, build, document, random_data, trainer_for
 from engine import Graph, Tensor, gradients, ops
 from engine.backends.base import Backend
 from engine.backends.numpy import NumpyBackend
@@ -17,6 +17,14 @@ from engine.ops.pooling import max_pool
 from engine.ops.windows import Window
 
 STRIDED, OVERLAPPING = (Window(3, 2, 1, 1, 1), Window(2, 1, 2, 0, 1)), (Window(3, 2, 1, 1, 1),) * 2
+
+
+def _recur(start: Tensor, steps: Tensor, weight: Tensor) -> Tensor:
+    def step(state: Tensor, x: Tensor, weight: Tensor) -> list[Tensor]:
+        return [ops.tanh(ops.linear(state, weight) * 0.2 + x)] * 2
+
+    return ops.scan(step, [start], [steps], [weight])[1][0]
+
 
 # The shapes of the inputs, and a function of them. Its gradients are checked too.
 KERNEL_CASES: dict[str, tuple[list[Shape], Callable[..., Tensor]]] = {
@@ -31,13 +39,15 @@ KERNEL_CASES: dict[str, tuple[list[Shape], Callable[..., Tensor]]] = {
     "contraction, batched": ([(3, 2, 17, 9), (3, 2, 9, 21)], ops.matmul),
     "contraction of windows": ([(5, 11, 13, 10), (19, 11, 3, 2)], lambda x, w: convolution(x, w, STRIDED)),
     "contraction in groups": ([(3, 6, 9, 8), (6, 1, 3, 2)], lambda x, w: convolution(x, w, STRIDED, 6)),
+    "scatter": ([(9, 37)], lambda table: ops.gather(table, ops.constant([[8, 0, 3], [3, 3, 1]]))),
+    "loop": ([(9, 17), (6, 9, 17), (17, 17)], _recur),
     "gather": (
         [(4, 7)],
         lambda a: a * ops.gather(ops.constant(np.eye(9, 7), "float32"), ops.constant([8, 0, 3, 3])),
     ),
 }
 # A document, and the batch size to train it at.
-TRAINING_CASES = {"mlp-small": 13, "cnn": 5, "resnet20": 4}
+TRAINING_CASES = {"mlp-small": 13, "cnn": 5, "resnet20": 4, "lstm": 3, "transformer": 2, "text": 5}
 
 
 def difference(ours: Array, reference: Array) -> float:
@@ -65,7 +75,7 @@ def check_training(name: str, backend: Backend) -> dict[str, Any]:
     """Three steps of SGD, the last one short."""
     batch_size, weights = TRAINING_CASES[name], []
     for device in (backend, NumpyBackend()):
-        network = build(document(name))
+        network = build(document(name), BINDINGS.get(name))
         trainer = trainer_for(
             network, random_data(network, 3 * batch_size - 1), batch_size, device, type="SGD", lr=1e-4
         )

@@ -18,10 +18,9 @@ from typing import Any
 
 from benchmarks.device_checks import KERNEL_CASES, TRAINING_CASES, check_kernels, check_training
 from benchmarks.steps import time_steps
-from benchmarks.workloads import BATCH_SIZES, BINDINGS, document
+from benchmarks.workloads import BATCH_SIZES
 from engine.backends import open_backend
 from engine.backends.cuda.probe import find_gpus
-from engine.document import setup
 
 SECONDS_IN_ALL = 285
 SECONDS_EACH = 75
@@ -42,9 +41,6 @@ def _on(device: str, check: Callable[..., dict[str, Any]], name: str) -> dict[st
 
 
 def _time(device: str, name: str) -> dict[str, Any]:
-    problems = setup(document(name), binding=BINDINGS.get(name)).report.problems
-    if lacking := [problem.message for problem in problems if problem.code == "unknown_type"]:
-        return {"status": "skipped", "reason": lacking[0]}
     import torch
 
     # Our kernels are plain float32, so PyTorch is held to that too.

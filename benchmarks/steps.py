@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 
 from benchmarks.workloads import BATCH_SIZES, BINDINGS, build, document, random_data, trainer_for
-from engine.errors import EngineError
 
 ROUNDS = 5
 STEPS_PER_ROUND = 200
@@ -43,11 +42,8 @@ def _seconds(work: Callable[[], object]) -> float:
 def main() -> None:
     print("| Model | Batch | Layersmith, ms | PyTorch, ms | Ratio | Compile, s |\n|---|---|---|---|---|---|")
     for name in sys.argv[1:] or BATCH_SIZES:
-        try:
-            row = "| {batch} | {ms:.3f} | {pytorch_ms:.3f} | {ratio:.2f}× | {compile_s:.1f} |"
-            print(f"| {name} " + row.format(**time_steps(name, "cpu")), flush=True)
-        except EngineError as error:
-            print(f"{name} cannot be built: {error}", file=sys.stderr)
+        row = "| {batch} | {ms:.3f} | {pytorch_ms:.3f} | {ratio:.2f}× | {compile_s:.1f} |"
+        print(f"| {name} " + row.format(**time_steps(name, "cpu")), flush=True)
 
 
 if __name__ == "__main__":

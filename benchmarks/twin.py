@@ -1,6 +1,7 @@
 """The same network in PyTorch: the peer in benchmarks, and the oracle in tests."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from engine.layers.layer import Layer
 from engine.layers.network import Chain, Network
 
 Config = dict[str, Any]
+Builder = Callable[..., nn.Module]  # of a layer's settings and its input shapes
 
 
 class Function(nn.Module):
@@ -22,6 +24,15 @@ class Function(nn.Module):
 
     def forward(self, *inputs: torch.Tensor) -> Any:
         return self.function(*inputs)
+
+
+def _listed(result: Any) -> list[torch.Tensor]:
+    return [result] if isinstance(result, torch.Tensor) else list(result)
+
+
+class Chained(nn.Sequential):
+    def forward(self, *inputs: torch.Tensor) -> Any:
+        return functools.reduce(lambda values, copy: _listed(copy(*values)), self, list(inputs))
 
 
 class Wired(nn.Module):
@@ -34,25 +45,129 @@ class Wired(nn.Module):
     def forward(self, *inputs: torch.Tensor) -> Any:
         values = {name: [tensor] for name, tensor in zip(self.ports, inputs, strict=True)}
         for name, links in self.wiring.items():
-            if links or name not in values:
+            if name not in self.ports:
                 result = self.get_submodule(name)(*(values[link.layer][link.output] for link in links))
-                values[name] = [result] if isinstance(result, torch.Tensor) else list(result)
+                values[name] = _listed(result)
+                if inputs and not links:
+                    values[name] = [value.expand(len(inputs[0]), *value.shape[1:]) for value in values[name]]
         results = [values[link.layer][link.output] for link in self.outputs]
         return results[0] if len(results) == 1 else results
 
 
-def _by_channels(kind: type[nn.Module]) -> Callable[[Config, Shape], nn.Module]:
+def _by_channels(kind: type[nn.Module]) -> Builder:
     return lambda config, shape: kind(shape[0], **config)
 
 
-BUILDERS: dict[str, Callable[[Config, Shape], nn.Module]] = {
+def _function(function: Callable[..., Any]) -> Builder:
+    """Of the settings, then the tensors."""
+    return lambda config, *shapes: Function(functools.partial(function, config))
+
+
+def _axis(config: Config) -> int:
+    axis: int = config["axis"]
+    return axis + (axis >= 0)
+
+
+def _trailing(kind: type[nn.Module]) -> Builder:
+    return lambda config, shape: kind(
+        **config | {"normalized_shape": config["normalized_shape"] or shape[-1]}
+    )
+
+
+def _recurrent(kind: Any) -> Builder:
+    class Recurrent(kind):  # type: ignore[misc]
+        def forward(self, x: torch.Tensor) -> Any:
+            sequence, final = super().forward(x)
+            final = final[0] if isinstance(final, tuple) else final
+            return sequence, torch.cat(list(final[-1 - self.bidirectional :]), -1)
+
+    return lambda config, shape: Recurrent(shape[-1], batch_first=True, **config)
+
+
+def _future(is_causal: bool, queries: torch.Tensor, keys: torch.Tensor) -> torch.Tensor | None:
+    return queries.new_ones(queries.shape[1], keys.shape[1], dtype=torch.bool).triu(1) if is_causal else None
+
+
+class Attention(nn.MultiheadAttention):
+    def __init__(
+        self, config: Config, query: Shape, key: Shape | None = None, value: Shape | None = None
+    ) -> None:
+        self.is_causal = config.pop("is_causal")
+        super().__init__(
+            query[1], kdim=(key or query)[1], vdim=(value or query)[1], batch_first=True, **config
+        )
+
+    def forward(self, *inputs: torch.Tensor) -> Any:  # type: ignore[override]
+        query, key, value = (inputs * 3)[:3]
+        return super().forward(
+            query, key, value, need_weights=False, attn_mask=_future(self.is_causal, query, key)
+        )[0]
+
+
+class Encoder(nn.TransformerEncoderLayer):
+    def __init__(self, config: Config, shape: Shape) -> None:
+        self.is_causal = config.pop("is_causal")
+        super().__init__(shape[1], batch_first=True, **config)
+
+    def forward(self, x: torch.Tensor) -> Any:  # type: ignore[override]
+        return super().forward(x, _future(self.is_causal, x, x))
+
+
+class Learnt(nn.Module):
+    """Adds its weight to its input, if it has one."""
+
+    def __init__(self, shape: Sequence[int]) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(*shape))
+
+    def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
+        return sum(inputs, self.weight[None])
+
+
+def _add_waves(x: torch.Tensor) -> torch.Tensor:
+    length, width = x.shape[1:]
+    angles = torch.outer(torch.arange(length), 10_000 ** (-torch.arange(0, width, 2) / width))
+    return x + torch.stack([angles.sin(), angles.cos()], -1).flatten(1)[:, :width].to(x.device)
+
+
+BY_CHANNELS = (
+    "Conv1d Conv2d Conv3d ConvTranspose1d ConvTranspose2d BatchNorm1d BatchNorm2d BatchNorm3d InstanceNorm2d"
+)
+# A layer that is not here is `torch.nn`'s of the same name, made from the same settings.
+BUILDERS: dict[str, Builder] = {
+    **{name: _by_channels(getattr(nn, name)) for name in BY_CHANNELS.split()},
+    **{name: _recurrent(getattr(nn, name)) for name in ("RNN", "LSTM", "GRU")},
     "Input": lambda config, shape: nn.Identity(),
+    "Parameter": lambda config: Learnt(config["shape"]),
     "Linear": lambda config, shape: nn.Linear(shape[-1], **config),
-    "Conv2d": _by_channels(nn.Conv2d),
-    "BatchNorm1d": _by_channels(nn.BatchNorm1d),
-    "BatchNorm2d": _by_channels(nn.BatchNorm2d),
-    "GlobalAvgPool": lambda config, shape: Function(lambda x: x.mean(tuple(range(2, x.ndim)))),
-    "Add": lambda config, shape: Function(lambda first, *others: sum(others, first)),
+    "GroupNorm": lambda config, shape: nn.GroupNorm(num_channels=shape[0], **config),
+    "LayerNorm": _trailing(nn.LayerNorm),
+    "RMSNorm": _trailing(nn.RMSNorm),
+    "Softmax": lambda config, shape: nn.Softmax(_axis(config)),
+    "LogSoftmax": lambda config, shape: nn.LogSoftmax(_axis(config)),
+    "MultiheadAttention": Attention,
+    "TransformerEncoderLayer": Encoder,
+    "PositionalEmbedding": lambda config, shape: (
+        Learnt(shape) if config["kind"] == "learned" else Function(_add_waves)
+    ),
+    "GlobalAvgPool": _function(lambda config, x: x.mean(tuple(range(2, x.ndim)))),
+    "Mean": _function(lambda config, x: x.mean(_axis(config))),
+    "Add": _function(lambda config, *inputs: functools.reduce(torch.add, inputs)),
+    "Subtract": _function(lambda config, a, b: a - b),
+    "Multiply": _function(lambda config, *inputs: functools.reduce(torch.mul, inputs)),
+    "MatMul": _function(lambda config, a, b: a @ b),
+    "Concat": _function(lambda config, *inputs: torch.cat(inputs, _axis(config))),
+    "Split": _function(lambda config, x: x.split(config["sizes"], _axis(config))),
+    "Slice": _function(
+        lambda config, x: x.movedim(_axis(config), 0)[config["start"] : config["stop"]].movedim(
+            0, _axis(config)
+        )
+    ),
+    "Reshape": _function(lambda config, x: x.reshape(len(x), *config["shape"])),
+    "Permute": _function(lambda config, x: x.permute(0, *(axis + (axis >= 0) for axis in config["axes"]))),
+    "Abs": _function(lambda config, x: x.abs()),
+    "Scale": _function(lambda config, x: x * config["factor"]),
+    "Cast": _function(lambda config, x: x.to(getattr(torch, config["dtype"]))),
 }
 
 
@@ -62,11 +177,13 @@ def twin_of(layer: Layer, tensors: dict[Variable, torch.Tensor] | None = None) -
     if isinstance(layer, Network):
         return Wired(layer, {name: twin_of(child, tensors) for name, child in layer.children.items()})
     if isinstance(layer, Chain):
-        return nn.Sequential(*(twin_of(copy, tensors) for copy in layer))
+        return Chained(*(twin_of(copy, tensors) for copy in layer))
     config = {key: True if isinstance(value, Variable) else value for key, value in config_of(layer).items()}
     kind = str(config.pop("type"))
+    if kind == "Upsample":
+        config = {key: tuple(value) if isinstance(value, list) else value for key, value in config.items()}
     module: nn.Module = (
-        BUILDERS[kind](config, layer.input_shape()) if kind in BUILDERS else getattr(nn, kind)(**config)
+        BUILDERS[kind](config, *layer.sample_shapes()[0]) if kind in BUILDERS else getattr(nn, kind)(**config)
     )
     for name, theirs in module.state_dict(keep_vars=True).items():
         *owners, key = name.split(".")

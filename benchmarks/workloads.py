@@ -26,7 +26,10 @@ BATCH_SIZES = {
     "text": 64,
 }
 # For the documents that take their sizes from data.
-BINDINGS = {"table": Binding({"features": (30,)}, {"head": 3})}
+BINDINGS = {
+    "table": Binding({"features": (30,)}, {"head": 3}),
+    "text": Binding({"tokens": (32,)}, {"head": 77}, {"tokens": 4000}),
+}
 
 
 def document(name: str) -> Any:
@@ -44,7 +47,8 @@ def build(graph: Any, binding: Binding | None = None) -> Network:
 def random_data(network: Network, rows: int) -> tuple[Array, Array]:
     """Inputs and class labels."""
     random = np.random.default_rng(0)
-    inputs = random.standard_normal((rows, *network.input_shape()), np.float32)
+    shape, tokens = (rows, *network.input_shape()), list(network.token_counts.values())
+    inputs = random.integers(tokens[0], size=shape) if tokens else random.standard_normal(shape, np.float32)
     return inputs, random.integers(network.output_shape()[0], size=rows)
 
 

@@ -1,7 +1,7 @@
 """The refusals that the engine makes, each with a sentence meant for the user."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 
 class EngineError(ValueError):
@@ -11,20 +11,30 @@ class EngineError(ValueError):
 class ConfigError(EngineError):
     """A setting is unknown, missing or out of range."""
 
-    def __init__(self, message: str, *, code: str = "bad_value", key: str | None = None) -> None:
+    def __init__(
+        self, message: str, *, code: str = "bad_value", key: str | None = None, known: Collection[str] = ()
+    ) -> None:
         super().__init__(message)
+        self.known = known  # what `key` could have been, where it is a misspelling
         self.code = code
         self.key = key
+
+
+class DTypeError(TypeError):
+    """An op was given a dtype that it cannot take. Nothing is ever retyped implicitly."""
 
 
 class ShapeError(EngineError):
     """A layer or an op was given a shape that it cannot take."""
 
-    def __init__(self, expected: str, got: Sequence[Sequence[int]], advice: str = "") -> None:
+    def __init__(
+        self, expected: str, got: Sequence[Sequence[int]], advice: str = "", *, key: str | None = None
+    ) -> None:
         super().__init__(expected, got, advice)
         self.expected = expected
         self.got = [tuple(shape) for shape in got]
         self.advice = advice
+        self.key = key  # the setting that does not suit the input, if one is to blame
         self.path: str | None = None
         self.subject = "This operation"
 

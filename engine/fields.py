@@ -5,11 +5,11 @@ import functools
 import math
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
-from engine.errors import ConfigError, show_value, suggest
+from engine.errors import ConfigError, nearest, show_value, suggest
 
 T = TypeVar("T")
 Schema = dict[str, Any]
@@ -23,8 +23,10 @@ class About:
     description: str
     minimum: float | None = None
     maximum: float | None = None
+    above: float | None = None
     below: float | None = None
-    example: object = None  # a starting value for a field that has no default
+    per_axis: int = 0  # a list has this many values for each of its owner's `dimensions`
+    example: object = None  # a starting value for a field whose default, if any, will not do
 
 
 @functools.cache
@@ -35,29 +37,55 @@ def schema_of(owner: type) -> Schema:
         hint = hints[field.name]
         assert typing.get_origin(hint) is Annotated, f"{owner.__name__}.{field.name} has no About"
         kind, about = typing.get_args(hint)
+        length = about.per_axis * getattr(owner, "dimensions", 0)
         title = field.name.replace("_", " ").capitalize()
-        properties[field.name] = {"title": title, "description": about.description, **_schema(kind, about)}
+        properties[field.name] = {
+            "title": title,
+            "description": about.description,
+            **_schema(kind, about, length),
+        }
+        if about.example is not None:
+            properties[field.name]["examples"] = [_as_json(about.example)]
         if field.default is dataclasses.MISSING:
             required.append(field.name)
-            properties[field.name]["examples"] = [_as_json(about.example)]
         else:
             properties[field.name]["default"] = _as_json(field.default)
     return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
 
 
-def construct(owner: type[T], config: Mapping[str, Any]) -> T:
-    """Makes `owner` from JSON, refusing unknown and missing keys by name."""
-    schema = schema_of(typing.cast(type, owner))
-    for key in config:
-        if key not in schema["properties"]:
-            hint = suggest(key, schema["properties"]) if schema["properties"] else "It has no settings."
-            raise ConfigError(f"{owner.__name__} has no setting `{key}`. {hint}", code="unknown_key", key=key)
-    for key in schema["required"]:
-        if key not in config:
-            about = schema["properties"][key]["description"]
-            raise ConfigError(
-                f"{owner.__name__} needs a value for `{key}`. {about}", code="missing_key", key=key
+def config_errors(
+    owner: type, config: Mapping[str, Any], unresolved: Collection[str] = ()
+) -> Iterator[ConfigError]:
+    """Every unknown key, bad value and missing key. The `unresolved` keys are given, but have no value to
+    check.
+    """
+    schema, name = schema_of(owner), owner.__name__
+    known, given = schema["properties"], [*config, *unresolved]
+    free = [key for key in known if key not in given]
+    for key in given:
+        if key not in known:
+            hint = suggest(key, free or known) if known else "It has no settings."
+            yield ConfigError(
+                f"{name} has no setting `{key[:60]}`. {hint}", code="unknown_key", key=key, known=free
             )
+        elif type(config.get(key)) is int and abs(config[key]) > LARGEST_INTEGER:
+            yield ConfigError(f"`{key}` of {name} is past the limit of {LARGEST_INTEGER:,}.", key=key)
+        elif key in config and not _fits(config[key], known[key]):
+            yield ConfigError(
+                f"`{key}` of {name} must be {_describe(known[key])}, not {show_value(config[key])}.", key=key
+            )
+    misspelt = [nearest(key, free) for key in given if key not in known]
+    for key in schema["required"]:
+        if key in free and key not in misspelt:
+            yield ConfigError(
+                f"{name} needs a value for `{key}`. {known[key]['description']}", code="missing_key", key=key
+            )
+
+
+def construct(owner: type[T], config: Mapping[str, Any]) -> T:
+    """Makes `owner` from JSON."""
+    for error in config_errors(owner, config):
+        raise error
     return owner(**config)
 
 
@@ -72,13 +100,10 @@ def construct_by_type(what: str, known: Mapping[str, type[T]], config: Mapping[s
 def check_fields(instance: object) -> None:
     """Refuses a value that its field does not allow, and turns lists into tuples."""
     owner: type = type(instance)
-    for key, schema in schema_of(owner)["properties"].items():
-        value = getattr(instance, key)
-        if not _fits(value, schema):
-            wanted = _describe(schema)
-            raise ConfigError(
-                f"`{key}` of {owner.__name__} must be {wanted}, not {show_value(value)}.", key=key
-            )
+    config = {key: getattr(instance, key) for key in schema_of(owner)["properties"]}
+    for error in config_errors(owner, config):
+        raise error
+    for key, value in config.items():
         if isinstance(value, list):
             setattr(instance, key, tuple(value))
 
@@ -92,17 +117,23 @@ def _as_json(value: object) -> object:
     return list(value) if isinstance(value, tuple) else value
 
 
-def _schema(kind: Any, about: About) -> Schema:
+def _schema(kind: Any, about: About, count: int) -> Schema:
     origin, members = typing.get_origin(kind), typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
-        return {"anyOf": [_schema(member, about) for member in members]}
+        return {"anyOf": [_schema(member, about, count) for member in members]}
     if origin is Literal:
         return {"type": "string", "enum": list(members)}
     if origin is tuple:
-        length = {} if members[-1] is ... else {"minItems": len(members), "maxItems": len(members)}
-        return {"type": "array", "items": _schema(members[0], about), **length}
+        count = count if members[-1] is ... else len(members)
+        length = {"minItems": count, "maxItems": count} if count else {}
+        return {"type": "array", "items": _schema(members[0], about, 0), **length}
     if kind in (int, float):
-        bounds = {"minimum": about.minimum, "maximum": about.maximum, "exclusiveMaximum": about.below}
+        bounds = {
+            "minimum": about.minimum,
+            "maximum": about.maximum,
+            "exclusiveMinimum": about.above,
+            "exclusiveMaximum": about.below,
+        }
         given = {name: bound for name, bound in bounds.items() if bound is not None}
         return {"type": "integer" if kind is int else "number", **given}
     return {"type": {bool: "boolean", types.NoneType: "null"}[kind]}
@@ -127,7 +158,9 @@ def _fits(value: Any, schema: Schema) -> bool:
         case kind:
             return _is_number(value, whole=kind == "integer") and bool(
                 schema.get("minimum", -math.inf) <= value <= schema.get("maximum", math.inf)
-                and value < schema.get("exclusiveMaximum", math.inf)
+                and schema.get("exclusiveMinimum", -math.inf)
+                < value
+                < schema.get("exclusiveMaximum", math.inf)
             )
 
 
@@ -151,9 +184,16 @@ def _describe(schema: Schema) -> str:
             count = f"{schema['minItems']} " if "minItems" in schema else ""
             return f"a list of {count}values, each {_describe(schema['items'])}"
         case "integer":
-            top = schema.get("maximum", LARGEST_INTEGER)
-            return f"a whole number from {schema.get('minimum', -top):,} to {top:,}"
+            low, high = schema.get("minimum"), schema.get("maximum")
+            return "a whole number" + (
+                "" if low is None else f" from {low} {'up' if high is None else f'to {high}'}"
+            )
         case _:
-            words = {"minimum": "at least", "maximum": "at most", "exclusiveMaximum": "below"}
+            words = {
+                "minimum": "at least",
+                "maximum": "at most",
+                "exclusiveMinimum": "above",
+                "exclusiveMaximum": "below",
+            }
             bounds = " and ".join(f"{word} {schema[key]}" for key, word in words.items() if key in schema)
             return f"a number {bounds}".strip()

@@ -59,8 +59,8 @@ class NumpyBackend(HostBackend):
         def run(times: int) -> None:
             with np.errstate(all="ignore"):
                 for _ in range(times):
-                    for interpreter in interpreters:
-                        interpreter.run()
+                    for number, moment in plan.sequence():
+                        interpreters[number].run(moment)
 
         return run
 
@@ -72,10 +72,15 @@ class _Interpreter:
         self.kernel, self.memory = kernel, memory
         reduced = [loop for node in kernel.reductions for loop in node.detail]
         self.loops: list[Loop] = list(dict.fromkeys([*kernel.loops, *reduced]))
+        self.moment = 0
 
-    def run(self) -> None:
+    def run(self, moment: int) -> None:
+        self.moment = moment
         values: dict[Expr, Array] = {}
         for node in self.kernel.nodes:
+            if node.op == "scatter":
+                self._scatter(node, *(values[arg] for arg in node.args))
+                return
             result = self._evaluate(node, [values[arg] for arg in node.args])
             values[node] = np.asarray(result).astype(node.dtype, copy=False)
         # A load is a view, and one of these stores may be about to overwrite it.
@@ -103,6 +108,12 @@ class _Interpreter:
             return REDUCERS[node.op](terms, axis=axes, keepdims=True, **precise)
         return FUNCTIONS[node.op](*args)
 
+    def _scatter(self, node: Expr, terms: Array, rows: Array) -> None:
+        view = self.kernel.stores[0].view
+        places = self._positions(view.address) + rows.astype(np.int64) * view.lookup_stride
+        shape = self._shape(frozenset(self.loops))
+        np.add.at(self.memory[view.buffer], np.broadcast_to(places, shape), np.broadcast_to(terms, shape))
+
     def _contract(self, node: Expr, args: list[Array]) -> Array:
         operands: list[object] = []
         for arg, value in zip(node.args, args, strict=True):
@@ -116,10 +127,13 @@ class _Interpreter:
     def _shape(self, varying: frozenset[Loop]) -> list[int]:
         return [loop.size if loop in varying else 1 for loop in self.loops]
 
+    def _first(self, index: Index) -> int:
+        return index.offset + (self.moment * index.step(self.kernel.time) if self.kernel.time else 0)
+
     def _positions(self, index: Index) -> Array:
-        total = np.full([1] * len(self.loops), index.offset)
-        for loop, step in index.terms:
-            total = total + np.arange(loop.size).reshape(self._shape(frozenset([loop]))) * step
+        total = np.full([1] * len(self.loops), self._first(index))
+        for loop in index.loops:
+            total = total + np.arange(loop.size).reshape(self._shape(frozenset([loop]))) * index.step(loop)
         return total
 
     def _strided(self, view: View) -> Array:
@@ -127,4 +141,4 @@ class _Interpreter:
         strides = [address.step(loop) * flat.itemsize for loop in self.loops]
         # Unlike as_strided, this constructor refuses a view that leaves its buffer.
         shape = self._shape(frozenset(address.loops))
-        return np.ndarray(shape, flat.dtype, flat, address.offset * flat.itemsize, strides)
+        return np.ndarray(shape, flat.dtype, flat, self._first(address) * flat.itemsize, strides)

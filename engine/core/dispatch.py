@@ -6,7 +6,7 @@ import numpy.typing as npt
 from engine.core.graph import Graph, ImplicitGraph, get_default_graph
 from engine.core.op import Const, Op
 from engine.core.tensor import Operand, Tensor
-from engine.errors import EngineError
+from engine.errors import DTypeError, EngineError
 from engine.kernels.dtypes import FLOAT32, FLOAT64, Array, as_dtype, is_float
 
 
@@ -49,11 +49,11 @@ def as_tensors(*operands: Operand) -> list[Tensor]:
     given = [operand for operand in operands if isinstance(operand, Tensor)]
     if len(given) == len(operands):
         return given
-    dtype = given[0].dtype if given else None
+    dtype = next((known.dtype for known in given if known.is_initialized), FLOAT32 if given else None)
     has_floats = any(
         not isinstance(operand, Tensor) and is_float(np.asarray(operand).dtype) for operand in operands
     )
     if has_floats and dtype is not None and not is_float(dtype):
-        raise TypeError(f"A tensor of {dtype} cannot be combined with a float. Use `astype`.")
+        raise DTypeError(f"A tensor of {dtype} cannot be combined with a float. Use `astype`.")
     with graph_of(*given).as_default():
         return [operand if isinstance(operand, Tensor) else tensor(operand, dtype) for operand in operands]

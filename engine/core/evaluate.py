@@ -1,12 +1,13 @@
 """Runs nodes one at a time: eager mode, and `Graph.run`."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 import numpy.typing as npt
 
 from engine.backends import open_backend
-from engine.core.op import Assign, Const, Placeholder, Spec, listed
+from engine.core.op import Assign, Const, Foreign, Placeholder, Spec, VariableV2, listed
 from engine.core.tensor import Node, Tensor
 from engine.core.variable import Variable
 from engine.errors import EngineError, ShapeError, show_shape
@@ -15,61 +16,87 @@ from engine.kernels.dtypes import Array
 from engine.plan import Program, make_plan
 
 
-def needed_nodes(fetches: Iterable[Tensor], fed: Collection[Tensor]) -> list[Node]:
-    """In the order in which they take effect."""
+def needed_nodes(fetches: Iterable[Tensor | Node], fed: Collection[Tensor]) -> list[Node]:
+    """In the order in which they take effect. What cannot run is refused before anything does."""
 
-    def producers(tensors: Iterable[Tensor]) -> list[Node]:
-        return [t.node for t in tensors if t.node is not None and not t.has_value and t not in fed]
+    def producers(items: Iterable[Tensor | Node]) -> list[Node]:
+        nodes = [item if isinstance(item, Node) else item.node for item in items if item not in fed]
+        return [
+            node for node in nodes if node and node.values is None and not isinstance(node.op, VariableV2)
+        ]
 
     found: set[Node] = set()
     pending = producers(fetches)
     while pending:
         node = pending.pop()
-        if node not in found:
-            if isinstance(node.op, Placeholder):
-                raise EngineError(f"The placeholder `{node.name}` is needed, but was not fed.")
-            found.add(node)
-            pending += producers(
-                [*node.inputs, *(t for before in node.control_inputs for t in before.outputs)]
-            )
+        if node in found or (isinstance(node.op, Placeholder) and node.output() in fed):
+            continue
+        if isinstance(node.op, Placeholder):
+            raise EngineError(f"The placeholder `{node.name}` is needed, but was not fed.")
+        if isinstance(node.op, Foreign) and node.op.kind not in Foreign.translations:
+            raise EngineError(f"`{node.name}` is needed, but the engine has no op {node.op.kind[:100]!r}.")
+        found.add(node)
+        pending += producers([*node.inputs, *node.control_inputs])
     return sorted(found, key=lambda node: node.serial)
 
 
-def run_serially(fetches: Sequence[Tensor], feeds: Mapping[Tensor, npt.ArrayLike]) -> list[Array]:
+def run_serially(
+    fetches: Sequence[Tensor | Node], feeds: Mapping[Tensor, npt.ArrayLike]
+) -> list[Array | None]:
+    """A node is run for its effects, and gives None."""
     values = {tensor: as_feed(tensor, value) for tensor, value in feeds.items()}
 
     def value_of(tensor: Tensor) -> Array:
+        if tensor not in values and not tensor.has_value:
+            raise EngineError(f"There is no `{tensor.name}`: its op has fewer outputs.")
         return values[tensor] if tensor in values else tensor.numpy()
 
     for node in needed_nodes(fetches, feeds):
         results = evaluate_node(node, [value_of(tensor) for tensor in node.inputs])
-        values.update(zip(node.outputs, results, strict=True))
-    return [value_of(tensor).copy() for tensor in fetches]
+        for tensor, result in zip(node.outputs, results, strict=False):
+            values.setdefault(tensor, result)
+    return [value_of(item).copy() if isinstance(item, Tensor) else None for item in fetches]
 
 
 def as_feed(tensor: Tensor, value: npt.ArrayLike) -> Array:
-    array = np.asarray(value, tensor.dtype, order="C")
-    if array.shape != tensor.shape:
-        error = ShapeError(show_shape(tensor.shape), [array.shape])
+    op = tensor.node.op if tensor.node else None
+    known = op if isinstance(op, Placeholder) else tensor.spec if tensor.is_initialized else None
+    array = np.asarray(value, known.dtype if known else np.float32, order="C")
+    shape = known.shape if known else None
+    if shape is not None and (
+        len(shape) != array.ndim or any(a not in (-1, b) for a, b in zip(shape, array.shape, strict=True))
+    ):
+        error = ShapeError(show_shape(shape), [array.shape])
         error.subject = f"`{tensor.name}`"
         raise error
     return array
 
 
+def device_named(mark: str) -> str:
+    """Ours, also for TensorFlow's spellings such as `/device:GPU:0`. No mark means the CPU."""
+    if not (found := re.search(r"(?:^|[/:])(cpu|gpu)(:\d+)?$", mark.lower() or "cpu")):
+        return mark
+    return "cpu" if found[1] == "cpu" else "cuda" + (found[2] or "")
+
+
 def evaluate_node(node: Node, arrays: Sequence[Array]) -> list[Array]:
-    if isinstance(node.op, Const):
-        return [node.op.value]
-    if isinstance(node.op, Assign):
+    op, device = node.op, device_named(node.device)
+    if isinstance(op, Const):
+        return [op.value]
+    if isinstance(op, Foreign):
+        return op.evaluate(*arrays)
+    # A node whose input had no known shape is checked only now.
+    specs: list[Spec] = listed(op.infer(*(Spec(array.shape, array.dtype) for array in arrays)))
+    if isinstance(op, Assign):
         variable = node.inputs[0]
         assert isinstance(variable, Variable)
         variable.set_value(arrays[1])
         return [arrays[1]]
     # Compiling for the CPU would cost far more than one node can gain.
-    backend = open_backend("numpy" if node.device in ("", "cpu") else node.device)
+    backend = open_backend("numpy" if device == "cpu" else device)
     program = Program()
-    program.label, program.source = node.name, node.op
-    results: list[Buffer] = listed(node.op.lower(program, *map(program.constant, arrays)))
-    specs: list[Spec] = listed(node.op.infer(*(Spec(array.shape, array.dtype) for array in arrays)))
+    program.label, program.source = node.name, op
+    results: list[Buffer] = listed(op.lower(program, *map(program.constant, arrays)))
     outputs = {Buffer(*spec, row_major(len(spec.shape)), external=True): np.empty(*spec) for spec in specs}
     for output, result in zip(outputs, results, strict=True):
         program.finish(output, result)

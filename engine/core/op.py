@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from engine.errors import EngineError, ShapeError, show_shape
+from engine.errors import DTypeError, EngineError, ShapeError, show_shape
 from engine.kernels import expr
 from engine.kernels.buffer import Buffer
 from engine.kernels.dtypes import Array, DType, Shape
@@ -27,7 +27,7 @@ class Op:
     by_name: ClassVar[dict[str, type[Op]]] = {}
 
     # `infer(*specs)` gives a Spec, and `lower(program, *buffers)` a Buffer; several outputs come as a list.
-    infer: Callable[..., Spec | list[Spec]]
+    infer: Callable[..., Spec | Sequence[Spec | None] | None]
     lower: Callable[..., Buffer | list[Buffer]]
 
     def __init_subclass__(cls) -> None:
@@ -36,6 +36,15 @@ class Op:
     @property
     def name(self) -> str:
         return type(self).__name__
+
+    @property
+    def output_count(self) -> int:
+        """Asked only where an input's shape is unknown, so that `infer` cannot say."""
+        return 1
+
+    def multiply_adds(self, node: Node) -> int:
+        """Those of its matrix products."""
+        return 0
 
     def gradient(self, node: Node, which: int, grad: Tensor) -> Tensor | None:
         """The gradient of one input, given that of the first output. None means that nothing flows."""
@@ -57,11 +66,13 @@ def listed(result: Any) -> list[Any]:
 
 @dataclass(frozen=True)
 class Placeholder(Op):
-    shape: Shape
+    """With no shape, or a size of -1, it takes that from what it is fed."""
+
+    shape: Shape | None
     dtype: DType
 
-    def infer(self) -> Spec:
-        return Spec(self.shape, self.dtype)
+    def infer(self) -> Spec | None:
+        return None if self.shape is None or -1 in self.shape else Spec(self.shape, self.dtype)
 
 
 @dataclass(frozen=True)
@@ -96,8 +107,39 @@ class Assign(Op):
         if value.shape != variable.shape:
             raise ShapeError(f"a value of shape {show_shape(variable.shape)}", [value.shape])
         if value.dtype != variable.dtype:
-            raise TypeError(f"A {variable.dtype} variable cannot take a {value.dtype} value. Use `astype`.")
+            raise DTypeError(f"A {variable.dtype} variable cannot take a {value.dtype} value. Use `astype`.")
         return value
 
     def lower(self, program: Program, variable: Buffer, value: Buffer) -> Buffer:
         return value
+
+
+@dataclass(frozen=True, eq=False)
+class Foreign(Op):
+    """An op read from a GraphDef that is not one of ours. It is kept, and runs if it has a translation."""
+
+    translations: ClassVar[dict[str, Callable[..., list[Array]]]] = {}
+
+    kind: str
+    attributes: Mapping[str, Any]
+    outputs: int
+
+    @property
+    def name(self) -> str:
+        return self.kind
+
+    @property
+    def output_count(self) -> int:
+        return self.outputs
+
+    def infer(self, *specs: Spec) -> Sequence[Spec | None]:
+        return list(specs[:1]) if self.kind == "Identity" else [None] * self.outputs
+
+    def evaluate(self, *arrays: Array) -> list[Array]:
+        return self.translations[self.kind](self.attributes, *arrays)
+
+    def lower(self, program: Program, *inputs: Buffer) -> Buffer:
+        raise EngineError(f"The op {self.kind} runs only node by node, in `Graph.run`.")
+
+    def gradient(self, node: Node, which: int, grad: Tensor) -> Tensor | None:
+        return grad if self.kind == "Identity" else super().gradient(node, which, grad)

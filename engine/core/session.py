@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy.typing as npt
 
 from engine.backends.base import Backend, Memory
-from engine.core.evaluate import as_feed, needed_nodes
-from engine.core.op import Assign, listed
+from engine.core.evaluate import as_feed, device_named
+from engine.core.lowering import Lowering
 from engine.core.tensor import Tensor
 from engine.core.variable import Variable
+from engine.errors import EngineError
 from engine.kernels.buffer import Buffer
 from engine.kernels.dtypes import Array
 from engine.plan import Program, make_plan
@@ -64,8 +65,17 @@ class Compiled:
         self._inputs = {feed: Variable(*feed.spec, name=feed.name) for feed in feeds}
         self._outputs = [Variable(*output.spec, name=output.name) for output in outputs]
 
-        lowering = _Lowering(self._inputs)
-        program = lowering.run(dict(zip(self._outputs, outputs, strict=True)), effects)
+        program = Program()
+        lowering = Lowering(program)
+        lowering.values.update({feed: lowering.external(variable) for feed, variable in self._inputs.items()})
+        results = dict(zip(self._outputs, lowering.run([*outputs, *effects]), strict=False))
+        for variable, value in (lowering.assigned | results).items():
+            program.finish(lowering.external(variable), value)
+        for mark in filter(None, lowering.devices):
+            if device_named(mark).startswith("cuda") != (session.backend.name == "cuda"):
+                raise EngineError(
+                    f"A node is marked for `{mark}`, but this plan runs on {session.backend.name}."
+                )
         self.plan = make_plan(program, session.backend.target)
         own, used = {*self._inputs.values(), *self._outputs}, set(self.plan.externals)
         self._bound = {
@@ -85,45 +95,3 @@ class Compiled:
 
     def _memory(self) -> dict[Buffer, Memory]:
         return {buffer: session.memory_of(variable) for buffer, (session, variable) in self._bound.items()}
-
-
-class _Lowering:
-    """An assignment only changes which buffer a variable means from there on."""
-
-    def __init__(self, inputs: Mapping[Tensor, Variable]) -> None:
-        self.program = Program()
-        self.externals: dict[Variable, Buffer] = {}
-        self.values: dict[Tensor, Buffer] = {
-            feed: self._external(variable) for feed, variable in inputs.items()
-        }
-
-    def run(self, outputs: Mapping[Variable, Tensor], effects: Sequence[Tensor]) -> Program:
-        assigned: dict[Variable, Buffer] = {}
-        for node in needed_nodes([*outputs.values(), *effects], set(self.values)):
-            self.program.label, self.program.source = node.name, node.op
-            results: list[Buffer] = listed(node.op.lower(self.program, *map(self._value, node.inputs)))
-            self.values.update(zip(node.outputs, results, strict=True))
-            if isinstance(node.op, Assign):
-                variable = node.inputs[0]
-                assert isinstance(variable, Variable)
-                self.values[variable] = assigned[variable] = results[0]
-        finals = {variable: self._value(tensor) for variable, tensor in outputs.items()}
-        for variable, value in {**assigned, **finals}.items():
-            self.program.finish(self._external(variable), value)
-        return self.program
-
-    def _value(self, tensor: Tensor) -> Buffer:
-        if tensor not in self.values:
-            self.values[tensor] = (
-                self._external(tensor)
-                if isinstance(tensor, Variable)
-                else self.program.constant(tensor.numpy())
-            )
-        return self.values[tensor]
-
-    def _external(self, variable: Variable) -> Buffer:
-        if variable not in self.externals:
-            self.externals[variable] = Buffer(
-                *variable.spec, variable.order, variable.name or "", external=True
-            )
-        return self.externals[variable]

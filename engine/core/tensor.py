@@ -31,13 +31,14 @@ _serials = itertools.count()
 
 class Node:
     def __init__(
-        self, graph: Graph, name: str, op: Op, inputs: Sequence[Tensor], specs: Sequence[Spec]
+        self, graph: Graph, name: str, op: Op, inputs: Sequence[Tensor], specs: Sequence[Spec | None]
     ) -> None:
         self.graph, self.name, self.op = graph, name, op
         self.inputs, self.specs = tuple(inputs), tuple(specs)
         self.control_inputs: tuple[Node, ...] = ()
         self.device = ""
         self.values: list[Array] | None = None  # once evaluated eagerly
+        self.definition: Any = None  # the GraphDef node that it was read from
         self.serial = next(_serials)
         # Held weakly, so that there is no cycle and an eager node goes with its last tensor.
         self._outputs: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
@@ -67,12 +68,21 @@ class Tensor:
         self._spec = spec
         self.node: Node | None = None
         self.index = 0
+        # For a batch of padded sequences: which positions are real, as (batch, length) of bool.
+        self.mask: Tensor | None = None
 
     @property
     def spec(self) -> Spec:
         if self._spec is None:
-            raise EngineError(f"`{self.name or 'This parameter'}` has no shape yet. Call `setup` first.")
+            raise EngineError(
+                f"{self!r} has no shape yet: a parameter gets one at setup, and a placeholder when fed."
+            )
         return self._spec
+
+    @property
+    def is_initialized(self) -> bool:
+        """Whether it has a shape."""
+        return self._spec is not None
 
     @property
     def shape(self) -> Shape:
@@ -156,6 +166,15 @@ class Tensor:
 
     def __gt__(self, other: Operand) -> Tensor:
         return _apply("Less", [other, self])
+
+    def __le__(self, other: Operand) -> Tensor:
+        return _apply("LessEqual", [self, other])
+
+    def __ge__(self, other: Operand) -> Tensor:
+        return _apply("LessEqual", [other, self])
+
+    def __pow__(self, exponent: Operand) -> Tensor:
+        return _apply("Pow", [self, exponent])
 
     def __repr__(self) -> str:
         spec = "no shape" if self._spec is None else f"{self.shape} {self.dtype}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -12,7 +13,7 @@ from engine.core.op import Spec
 from engine.core.tensor import Tensor
 from engine.errors import ShapeError, show_shape
 from engine.kernels.buffer import Order, row_major
-from engine.kernels.dtypes import FLOAT32, Array, Shape, as_dtype
+from engine.kernels.dtypes import FLOAT32, Array, DType, Shape, as_dtype
 
 Initializer = Callable[[Shape, np.random.Generator], npt.ArrayLike]
 
@@ -23,6 +24,15 @@ def filled(value: npt.ArrayLike) -> Initializer:
 
 def uniform(bound: float) -> Initializer:
     return lambda shape, random: (random.random(shape, np.float32) * 2 - 1) * bound
+
+
+def normal(deviation: float) -> Initializer:
+    return lambda shape, random: random.standard_normal(shape, np.float32) * deviation
+
+
+def glorot(shape: Shape, random: np.random.Generator) -> npt.ArrayLike:
+    fans = (shape[0] + shape[1]) * math.prod(shape[2:]) if len(shape) > 1 else 2 * math.prod(shape)
+    return uniform(math.sqrt(6 / fans))(shape, random)
 
 
 class Variable(Tensor):
@@ -63,9 +73,12 @@ class Variable(Tensor):
         self._name = name
 
     @property
-    def is_initialized(self) -> bool:
-        """Whether it has a shape."""
-        return self._spec is not None
+    def dtype(self) -> DType:
+        return self._dtype
+
+    @property
+    def is_allocated(self) -> bool:
+        return self._storage is not None
 
     @property
     def has_value(self) -> bool:

@@ -54,9 +54,11 @@ def _read(name: str, args: Mapping[str, Any]) -> Any:
         return args[name]
     if name in FROM_DATA:
         message = f"`${name}` comes from the data. Choose data and a target, or give a stand-in under `args`."
-        raise ConfigError(message, code="needs_data")
+        raise ConfigError(message, code="needs_data", key=name)
     hint = suggest(name, [*args, *FROM_DATA])
-    raise ConfigError(f"There is no arg `{name[:60]}`. {hint}", code="unknown_arg", key=name)
+    raise ConfigError(
+        f"There is no arg `{name[:60]}`. {hint}", code="unknown_arg", key=name, known=[*args, *FROM_DATA]
+    )
 
 
 def _read_integer(name: str, args: Mapping[str, Any]) -> int:

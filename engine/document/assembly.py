@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from engine.document.args import resolve
-from engine.document.report import Problem
-from engine.document.syntax import MOST_LAYERS, Definition, Document, Entry
-from engine.document.wiring import outputs_fed, running_order
+from engine.document.binding import Binding
+from engine.document.report import Problem, Site
+from engine.document.syntax import MOST_LAYERS, SOURCES, Definition, Document, Entry
+from engine.document.wiring import layers_before, running_order
 from engine.errors import ConfigError, EngineError, show_value, suggest
-from engine.fields import construct
+from engine.fields import config_errors
 from engine.layers.layer import Layer, join
 from engine.layers.network import Chain, Network
 from engine.layers.standard import LAYER_TYPES
@@ -40,6 +41,10 @@ class Body:
     order: list[Entry]
     network: Network
 
+    @property
+    def ports(self) -> list[str]:
+        return [name for name, part in self.parts.items() if part.type == "Input"]
+
 
 class _TooLarge(Exception):
     pass
@@ -54,18 +59,28 @@ class Assembler:
         self._count = 0
         self._globals: Mapping[str, Any] = {}
 
-    def assemble(self, args: Mapping[str, Any], output_sizes: Mapping[str, int]) -> Body | None:
+    def assemble(self, args: Mapping[str, Any], binding: Binding) -> Body | None:
         """None if the model is past the limit on layers."""
-        model = self.document.model
-        fed = outputs_fed(model, self._order(model, ""))
-        parts = {}
+        model, parts = self.document.model, {}
+        self._order(model, "")
+        feeding = {
+            str(link): layers_before(model, link.layer)
+            for link in model.outputs
+            if binding.output_shape(str(link))
+        }
         try:
             for name, entry in model.entries.items():
-                # A layer that is not wired to an output yet still has a `$outputs` where there is but one.
-                sizes = {
-                    size for output, size in output_sizes.items() if output in fed[name] or not fed[name]
+                # Where a layer is not wired to the data yet, the answer may be plain all the same.
+                outputs = [output for output in feeding if name in feeding[output]] or feeding
+                before = layers_before(model, name) if len(binding.vocabularies) > 1 else binding.vocabularies
+                choices = {
+                    "outputs": {(binding.output_shape(output) or ())[0] for output in outputs},
+                    "vocabulary": {size for port, size in binding.vocabularies.items() if port in before},
                 }
-                self._globals = {**args, "outputs": sizes.pop()} if len(sizes) == 1 else args
+                self._globals = {
+                    **args,
+                    **{arg: sizes.pop() for arg, sizes in choices.items() if len(sizes) == 1},
+                }
                 parts[name] = self._part(entry, name, self._globals, ())
         except _TooLarge:
             message = (
@@ -75,12 +90,6 @@ class Assembler:
             return None
         for block in self.document.blocks.values():
             self._order(block, None)
-        for name in (
-            name for name, outputs in fed.items() if name in parts and not outputs and model.outputs
-        ):
-            if not parts[name].entry.broken and (parts[name].entry.inputs or parts[name].type == "Input"):
-                message = f"`{name}` reaches no output, so it has no effect. Connect it, or delete it."
-                self.problems.append(Problem(name, "unused_layer", message, severity="warning"))
         return self._body(model, "", parts)
 
     def _order(self, definition: Definition, path: str | None) -> list[Entry]:
@@ -115,8 +124,10 @@ class Assembler:
                     self._make(part.copies[-1], args, within)
                 part.layer = Chain([copy.layer for copy in part.copies if copy.layer is not None])
             _name_parameters(part)
-        except ConfigError as error:
-            self._complain(part, error)
+        except* ConfigError as faults:
+            for error in faults.exceptions:
+                assert isinstance(error, ConfigError)
+                self._complain(part, error)
         return part
 
     def _counted(self, part: Part) -> Part:
@@ -127,9 +138,9 @@ class Assembler:
 
     def _type(self, entry: Entry, args: Mapping[str, Any], within: tuple[str, ...]) -> str:
         name, known = resolve(entry.type, args), [*LAYER_TYPES, *self.document.blocks]
-        if not isinstance(name, str) or name not in known or (name == "Input" and entry.type != name):
+        if not isinstance(name, str) or name not in known or (name in SOURCES and entry.type != name):
             message = f"There is no layer type or block {show_value(name)}. {suggest(str(name), known)}"
-            raise ConfigError(message, code="unknown_type")
+            raise ConfigError(message, code="unknown_type", key=str(name), known=known)
         if name in within:
             raise ConfigError(f"The block `{name}` contains itself.", code="cycle")
         if len(within) > DEEPEST_NESTING:
@@ -137,15 +148,27 @@ class Assembler:
         return name
 
     def _make(self, part: Part, args: Mapping[str, Any], within: tuple[str, ...]) -> None:
-        config = {key: resolve(value, args) for key, value in part.entry.config.items()}
-        if part.type in LAYER_TYPES:
-            part.layer = construct(LAYER_TYPES[part.type], config)
-            return
-        block = self.document.blocks[part.type]
-        for key in config:
-            if key not in block.args:
+        config, errors = {}, []
+        for key, value in part.entry.config.items():
+            try:
+                config[key] = resolve(value, args)
+            except ConfigError as error:
+                errors.append(error)
+        # A block hides a layer type of its name, so that a new type never changes a stored document.
+        block = self.document.blocks.get(part.type)
+        if block is None:
+            errors += config_errors(LAYER_TYPES[part.type], config, part.entry.config.keys() - config.keys())
+        else:
+            for key in (key for key in part.entry.config if key not in block.args):
                 message = f"The block `{part.type}` has no arg `{key[:60]}`. {suggest(key, block.args)}"
-                raise ConfigError(message, code="unknown_key", key=key)
+                errors.append(
+                    ConfigError(message, code="unknown_key", key=key, known=block.args.keys() - config.keys())
+                )
+        if errors:
+            raise ExceptionGroup("settings", errors)
+        if block is None:
+            part.layer = LAYER_TYPES[part.type](**config)
+            return
         self._order(block, part.path)
         defaults = {
             key: resolve(value, self._globals) for key, value in block.args.items() if key not in config
@@ -188,14 +211,21 @@ class Assembler:
         # Every copy of a block would say the same.
         if (part.entry.pointer, str(error)) not in self._said:
             self._said.add((part.entry.pointer, str(error)))
-            self.problems.append(Problem(part.path, error.code, f"`{part.path}`: {error}"))
+            self.problems.append(
+                Problem(
+                    part.path,
+                    error.code,
+                    f"`{part.path}`: {error}",
+                    Site(part.entry.pointer, error.key, error.known),
+                )
+            )
 
 
 def _repeats(part: Part, args: Mapping[str, Any]) -> int:
     count = resolve(part.entry.repeat, args)
     if type(count) is not int or count < 1:
         raise ConfigError(f"`repeat` must be a whole number from 1 up, not {show_value(count)}.")
-    if part.type in LAYER_TYPES and LAYER_TYPES[part.type].max_inputs == 0:
+    if part.type in SOURCES:
         raise ConfigError(f"{part.type} takes no input, so it cannot be repeated.")
     return count
 
@@ -206,9 +236,10 @@ def _name_parameters(part: Part) -> None:
     if part.entry.share is not None:
         raise ConfigError("A layer that shares has no names of its own. Name them on the other layer.")
     assert part.layer is not None
-    layers = part.layer.named_layers()
-    states = {join(path, key): state for path, layer in layers for key, state in layer.own_states().items()}
+    states = part.layer.states_by_path()
     for key, name in part.entry.param_names.items():
         if key not in states:
-            raise ConfigError(f"It has no parameter `{key[:60]}`. {suggest(key, states)}", code="unknown_key")
+            raise ConfigError(
+                f"It has no parameter `{key[:60]}`. {suggest(key, states)}", code="unknown_parameter"
+            )
         states[key].name = name

@@ -8,10 +8,17 @@ from engine.kernels.dtypes import Shape
 
 @dataclass(frozen=True)
 class Binding:
-    """What the data says: a sample's shape by Input, and the number of classes or targets by output."""
+    """What the data says, by Input name and by output name."""
 
     inputs: Mapping[str, Shape] = field(default_factory=dict)
-    outputs: Mapping[str, int] = field(default_factory=dict)
+    # The number of classes or targets, or a whole shape that starts with it.
+    outputs: Mapping[str, int | Shape] = field(default_factory=dict)
+    vocabularies: Mapping[str, int] = field(default_factory=dict)
+    tasks: Mapping[str, str] = field(default_factory=dict)
+
+    def output_shape(self, name: str) -> Shape | None:
+        wanted = self.outputs.get(name)
+        return None if wanted is None else (wanted,) if isinstance(wanted, int) else tuple(wanted)
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,33 @@ FAMILIES = (
     "Activation",
     "Normalization",
     "Regularization",
-    "Shape",
+    "Sequence",
     "Merge",
+    "Shape",
+    "Resizing",
+    "Arithmetic",
 )
 TEMPLATES = {
     "table-mlp": ("Table network", "Two hidden layers for rows of numbers and categories."),
     "small-cnn": ("Small CNN", "Two convolutions and a dense head, for small pictures such as digits."),
     "resnet-20": ("ResNet-20", "A residual network for pictures of about 32×32."),
+    "resnet-18": ("ResNet-18", "The usual residual network for photographs, with torchvision's names."),
+    "mobilenet": ("MobileNet", "A light network for pictures, built from depthwise convolutions."),
+    "vision-transformer": (
+        "Vision transformer",
+        "Cuts a picture into patches, and lets them attend to one another.",
+    ),
+    "u-net": ("U-Net", "Gives a class for every pixel. The picture's sides must be multiples of 4."),
+    "autoencoder": ("Autoencoder", "Squeezes each row through a short code, and learns to restore it."),
+    "text-average": (
+        "Text average",
+        "Averages a vector for each word. Quick, and hard to beat on short texts.",
+    ),
+    "text-cnn": ("Text CNN", "Finds phrases of three and of five words."),
+    "text-transformer": ("Text transformer", "Lets the words of a text attend to one another."),
+    "lstm-forecaster": ("LSTM forecaster", "Reads a window of a time series, and predicts what follows."),
+    "temporal-cnn": ("Temporal CNN", "Forecasts a time series with causal, dilated convolutions."),
+    "siamese": ("Siamese pair", "Compares two samples through one shared encoder."),
 }
 
 

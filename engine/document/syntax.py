@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from engine.document.args import ARG_NAME
-from engine.document.report import Problem
+from engine.document.report import Problem, Site
 from engine.errors import show_value, suggest
 from engine.layers.network import Link
-from engine.layers.standard import LAYER_TYPES
 
 FORMAT = 1
 MOST_LAYERS = 10_000  # once blocks and repeats are expanded
 NAME = r"[A-Za-z0-9_-]{1,100}"
 NAME_RULE = "letters, digits, `_` and `-`"
+SOURCES = ("Input", "Parameter")  # they take no input, and no block may have their names
 BLOCK_KEYS = ("args", "layers", "outputs")
 DOCUMENT_KEYS = ("format", *BLOCK_KEYS, "blocks")
 
@@ -47,12 +47,14 @@ LAYER_KEYS: dict[str, tuple[Callable[[Any], object], str]] = {
 }
 
 
-@dataclass
+@dataclass(eq=False)
 class Entry:
     """One layer, as it is written."""
 
     name: str
     pointer: str  # to it, in the document
+    home: "Definition" = field(repr=False)
+    previous: str | None  # the name of the layer that is written before it
     type: str = "?"
     config: Mapping[str, Any] = field(default_factory=dict)
     inputs: list[Link] = field(default_factory=list)
@@ -62,20 +64,29 @@ class Entry:
     broken: bool = False  # it has a problem already, and whatever reads it only waits
 
 
-@dataclass
+@dataclass(eq=False)
 class Definition:
     """The whole model, or a block. Its problems name layers by their own names."""
 
     pointer: str
     entries: dict[str, Entry] = field(default_factory=dict)
     outputs: list[Link] = field(default_factory=list)
+    lists_outputs: bool = False
     args: dict[str, Any] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
 
-    def complain(self, entry: Entry | None, code: str, message: str) -> None:
+    def complain(
+        self,
+        entry: Entry | None,
+        code: str,
+        message: str,
+        word: str | None = None,
+        known: Collection[str] = (),
+    ) -> None:
         if entry is not None:
             entry.broken = True
-        self.problems.append(Problem(entry.name if entry else None, code, message))
+        site = Site((entry or self).pointer, word, known)
+        self.problems.append(Problem(entry.name if entry else None, code, message, site))
 
 
 @dataclass
@@ -98,9 +109,10 @@ def read_document(source: Any) -> Document:
         model.complain(None, "malformed", "`blocks` must be an object that gives each block by name.")
         return document
     for name, block in blocks.items():
-        if not re.fullmatch(NAME, name) or name in LAYER_TYPES:
+        if not re.fullmatch(NAME, name) or name in SOURCES:
             message = (
-                f"A block cannot be named {show_value(name)}. Use {NAME_RULE}, and not a layer type's name."
+                f"A block cannot be named {show_value(name)}. Use {NAME_RULE}, "
+                "and not `Input` or `Parameter`."
             )
             model.complain(None, "bad_name", message)
         else:
@@ -137,7 +149,7 @@ def _read_definition(source: Any, pointer: str, subject: str, keys: Collection[s
     elif outputs is None:
         definition.outputs = [Link(previous.name)]
     elif outputs and _is_list_of(_is_link)(outputs) and len(set(map(_link, outputs))) == len(outputs):
-        definition.outputs = [_link(text) for text in outputs]
+        definition.outputs, definition.lists_outputs = [_link(text) for text in outputs], True
     else:
         definition.complain(None, "malformed", "`outputs` must list one or more different layer names.")
     return definition
@@ -148,7 +160,12 @@ def _read_entry(definition: Definition, source: Any, number: int, previous: Entr
     is_named = isinstance(name, str) and bool(re.fullmatch(NAME, name))
     is_new = is_named and name not in definition.entries
     # A layer without a usable name stays in the chain, under one that no document can spell.
-    entry = Entry(str(name) if is_new else f"#{number + 1}", f"{definition.pointer}/layers/{number}")
+    entry = Entry(
+        str(name) if is_new else f"#{number + 1}",
+        f"{definition.pointer}/layers/{number}",
+        definition,
+        previous.name if previous else None,
+    )
     entry.broken = not is_new
     definition.entries[entry.name] = entry
     if not isinstance(source, dict):
@@ -161,15 +178,14 @@ def _read_entry(definition: Definition, source: Any, number: int, previous: Entr
         definition.complain(None, "bad_name", f"Layer {number + 1} {came}. Use up to 100 {NAME_RULE}.")
     elif not is_new:
         message = f"Two layers are named `{name}`. Rename one of them."
-        definition.problems.append(Problem(name, "duplicate_name", message))
+        definition.problems.append(Problem(name, "duplicate_name", message, Site(entry.pointer, name)))
 
     given = _checked_keys(definition, entry, source)
     for key in ("type", "config", "repeat", "share", "param_names"):
         setattr(entry, key, given.get(key, getattr(entry, key)))
-    takes_none = entry.type in LAYER_TYPES and LAYER_TYPES[entry.type].max_inputs == 0
     if "inputs" in given:
         entry.inputs = [_link(text) for text in given["inputs"]]
-    elif previous is not None and not takes_none:
+    elif previous is not None and entry.type not in SOURCES:
         entry.inputs = [Link(previous.name)]
     return entry
 
@@ -196,7 +212,11 @@ def _refuse_unknown_keys(
     for key in source:
         if key not in known:
             definition.complain(
-                entry, "unknown_key", f"{subject} has no key `{key[:60]}`. {suggest(key, known)}"
+                entry,
+                "unknown_key",
+                f"{subject} has no key `{key[:60]}`. {suggest(key, known)}",
+                key,
+                [other for other in known if other not in source],
             )
 
 

@@ -1,19 +1,22 @@
 """Calls a model's layers on symbolic tensors one at a time, so that a fault stops only its own readers."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from engine import ops
+from engine.core.graph import get_default_graph
 from engine.core.tensor import BATCH, Tensor
 from engine.document.assembly import Body, Part
 from engine.document.binding import Binding
-from engine.document.report import Problem
-from engine.errors import ConfigError, ShapeError, show_shape
+from engine.document.costs import Cost, cost_of
+from engine.document.report import Problem, Site
+from engine.errors import ConfigError, DTypeError, ShapeError, show_shape
 from engine.kernels.dtypes import Shape
 from engine.layers.input import Input
 from engine.layers.layer import as_outputs
-from engine.layers.network import Link
+from engine.layers.network import Link, for_every_row
 from engine.layers.standard import StandardLayer
 
 MOST_ELEMENTS = 2**31 - 1  # in one parameter, or in one sample's value
@@ -34,22 +37,52 @@ class Tracer:
         self.problems: list[Problem] = []
         self.inputs: dict[Part, list[Tensor]] = {}
         self.outputs: dict[Part, list[Tensor]] = {}
+        self.costs: dict[Part, Cost] = {}
+        self._said: set[tuple[Site, str]] = set()
 
     def trace(self, body: Body, given: Sequence[Tensor] | None = None, path: str | None = None) -> Outputs:
         """`given` feeds a block's ports. The whole model has none, and makes its own."""
-        ports = [name for name, part in body.parts.items() if part.type == "Input"]
-        fed = dict(zip(ports, given, strict=True)) if given is not None else {}
+        fed = dict(zip(body.ports, given, strict=True)) if given is not None else {}
         for entry in body.order:
             part = body.parts[entry.name]
-            inputs = self._follow(body, entry.inputs, part.path) if part.layer is not None else None
-            if inputs is not None:
-                self._call(part, inputs, fed.get(entry.name))
-        results = self._follow(body, body.definition.outputs, path) or None
-        if results and all(body.parts[name] in self.outputs for name in ports):
-            body.network.note_shapes([self.outputs[body.parts[name]][0] for name in ports], results)
+            if part.layer is not None and self._takes(part, len(entry.inputs)):
+                inputs = self._follow(body, entry.inputs, part)
+                if inputs is not None:
+                    self._call(part, inputs, fed.get(entry.name))
+        results = self._follow(body, body.definition.outputs, None, path) or None
+        if results and all(body.parts[name] in self.outputs for name in body.ports):
+            body.network.note_shapes([self.outputs[body.parts[name]][0] for name in body.ports], results)
         return results
 
-    def _follow(self, body: Body, links: Sequence[Link], reader: str | None) -> Outputs:
+    def _takes(self, part: Part, count: int) -> bool:
+        """Whether a layer takes so many inputs, which is known even while it waits for them."""
+        first = part.copies[0] if part.copies else part
+        if isinstance(first.layer, StandardLayer):
+            least, most = first.layer.min_inputs, first.layer.max_inputs
+        else:
+            assert first.body is not None
+            least = most = len(first.body.ports)
+            if any(inner.layer is None for inner in first.body.parts.values()) and count != least:
+                return False  # a port may be among its faulty layers
+        if count == 0 < least:
+            self._complain(part, "unconnected", "has no input. Connect another layer to it.")
+        elif count < least or (most is not None and count > most):
+            wanted = (
+                _count(least, "input")
+                if least == most
+                else f"{least} or more inputs"
+                if most is None
+                else f"{least} to {most} inputs"
+            )
+            advice = "Connect another layer to it." if count < least else "Remove a connection."
+            self._complain(part, "input_count", f"takes {wanted}, but has {count}. {advice}")
+        else:
+            return True
+        return False
+
+    def _follow(
+        self, body: Body, links: Sequence[Link], reader: Part | None, path: str | None = None
+    ) -> Outputs:
         tensors = []
         for link in links:
             source = body.parts.get(link.layer)
@@ -59,48 +92,64 @@ class Tracer:
                 message = (
                     f"There is no `{link}`: `{source.path}` has {_count(count, 'output')}, numbered from 0."
                 )
-                self.problems.append(Problem(reader, "unknown_input", message))
+                site = Site(reader.entry.pointer, str(link), [link.layer]) if reader else None
+                self.problems.append(Problem(reader.path if reader else path, "unknown_input", message, site))
                 return None
             tensors.append(self.outputs[source][link.output])
         return tensors
 
     def _call(self, part: Part, inputs: list[Tensor], port: Tensor | None = None) -> Outputs:
         self.inputs[part] = inputs
-        subject = f"`{part.path}` ({part.type})"
         try:
             outputs = self._forward(part, inputs, port)
         except ShapeError as error:
-            error.subject = subject
-            self.problems.append(Problem(part.path, "shape", str(error)))
-        except TypeError as error:
-            self.problems.append(Problem(part.path, "dtype", f"{subject} cannot take its input. {error}"))
+            error.subject = ""
+            self._complain(part, "shape", str(error), error.key)
+        except DTypeError:
+            self._complain(
+                part,
+                "dtype",
+                f"cannot take {' and '.join(str(t.dtype) for t in inputs)} values. "
+                "Check its Input's `dtype`, or insert a Cast.",
+            )
         except _Refusal as refusal:
-            self.problems.append(Problem(part.path, refusal.code, f"{subject} {refusal}"))
+            self._complain(part, refusal.code, str(refusal))
         else:
             if outputs is not None:
                 self.outputs[part] = outputs
             return outputs
         return None
 
+    def _complain(self, part: Part, code: str, message: str, word: str | None = None) -> None:
+        site = Site(part.entry.pointer, word)
+        # Every copy of a block would say the same.
+        if (site, message) not in self._said:
+            self._said.add((site, message))
+            self.problems.append(Problem(part.path, code, f"`{part.path}` ({part.type}) {message}", site))
+
     def _forward(self, part: Part, inputs: list[Tensor], port: Tensor | None) -> Outputs:
         if part.copies:
             values: Outputs = inputs
             for copy in part.copies:
-                values = self._call(copy, values) if values is not None else None
+                values = (
+                    self._call(copy, values)
+                    if values is not None and self._takes(copy, len(values))
+                    else None
+                )
             return values
         if part.body is not None:
-            ports = sum(inner.type == "Input" for inner in part.body.parts.values())
-            if not ports and (part.body.definition.problems or any(p.layer is None for p in part.walk())):
-                return None
-            _check_input_count(len(inputs), ports, ports)
             return self.trace(part.body, inputs, part.path)
-        layer = part.layer
+        layer, nodes = part.layer, get_default_graph().nodes
         assert isinstance(layer, StandardLayer)
-        _check_input_count(len(inputs), layer.min_inputs, layer.max_inputs)
-        if isinstance(layer, Input):
-            inputs = [self._enter(part.path, layer, port)]
-        outputs = as_outputs(layer(*inputs))
-        _check_sizes([t.shape[1:] for t in outputs] + [state.shape for state in layer.own_states().values()])
+        known = len(nodes)
+        outputs = as_outputs(
+            layer(self._enter(part.path, layer, port)) if isinstance(layer, Input) else layer(*inputs)
+        )
+        outputs = outputs if inputs else for_every_row(outputs, BATCH)
+        _check_sizes(
+            [t.shape[1:] for t in outputs] + [state.shape for state in layer.states_by_path().values()]
+        )
+        self.costs[part] = cost_of([*itertools.islice(reversed(nodes.values()), len(nodes) - known)], outputs)
         return outputs
 
     def _enter(self, name: str, layer: Input, port: Tensor | None) -> Tensor:
@@ -124,21 +173,6 @@ class Tracer:
         if shape is None:
             raise _Refusal("needs_data", "has no shape yet. Choose data for it, or set its `shape`.")
         return shape
-
-
-def _check_input_count(count: int, least: int, most: int | None) -> None:
-    if count == 0 < least:
-        raise _Refusal("unconnected", "has no input. Connect another layer to it.")
-    if count < least or (most is not None and count > most):
-        wanted = (
-            _count(least, "input")
-            if least == most
-            else f"{least} or more inputs"
-            if most is None
-            else f"{least} to {most} inputs"
-        )
-        advice = "Connect another layer to it." if count < least else "Remove a connection."
-        raise _Refusal("input_count", f"takes {wanted}, but has {count}. {advice}")
 
 
 def _check_sizes(shapes: Sequence[Shape]) -> None:

@@ -1,10 +1,11 @@
 """Checks a definition's links, and finds the order in which its layers run."""
 
 import graphlib
-import heapq
 
-from engine.document.syntax import Definition, Entry
-from engine.errors import suggest
+from engine.document.report import Problem, Site
+from engine.document.syntax import SOURCES, Definition, Entry
+from engine.errors import nearest, suggest
+from engine.ordering import stable_order
 
 
 def running_order(definition: Definition) -> list[Entry]:
@@ -13,9 +14,10 @@ def running_order(definition: Definition) -> list[Entry]:
     for entry in entries.values():
         for link in entry.inputs:
             if link.layer not in entries:
-                hint = suggest(link.layer, [name for name in entries if name != entry.name])
+                others = [name for name in entries if name != entry.name]
+                hint = suggest(link.layer, others)
                 message = f"`{entry.name}` reads from `{link.layer}`, but there is no such layer. {hint}"
-                definition.complain(entry, "unknown_input", message)
+                definition.complain(entry, "unknown_input", message, link.layer, others)
     for link in definition.outputs:
         if link.layer not in entries:
             message = (
@@ -23,28 +25,14 @@ def running_order(definition: Definition) -> list[Entry]:
             )
             definition.complain(None, "unknown_input", message)
 
-    sorter = _without_cycles(definition)
-    place = {name: number for number, name in enumerate(entries)}
-    ready: list[tuple[int, str]] = []
-    order = []
-    while sorter.is_active():
-        for name in sorter.get_ready():
-            heapq.heappush(ready, (place[name], name))
-        _, name = heapq.heappop(ready)
-        order.append(entries[name])
-        sorter.done(name)
-    return order
+    _warn_of_unused(definition)
 
-
-def _without_cycles(definition: Definition) -> "graphlib.TopologicalSorter[str]":
-    entries = definition.entries
     sources = {
         name: [link.layer for link in e.inputs if link.layer in entries] for name, e in entries.items()
     }
     while True:
-        sorter = graphlib.TopologicalSorter(sources)
         try:
-            sorter.prepare()
+            return [entries[name] for name in stable_order(sources)]
         except graphlib.CycleError as error:
             cycle: list[str] = error.args[1]
             loop = " → ".join(f"`{name}`" for name in cycle)
@@ -53,16 +41,48 @@ def _without_cycles(definition: Definition) -> "graphlib.TopologicalSorter[str]"
             )
             for name in cycle:
                 sources[name], entries[name].broken = [], True
-        else:
-            return sorter
 
 
-def outputs_fed(definition: Definition, order: list[Entry]) -> dict[str, set[str]]:
-    """For each layer, the names of the outputs that it has a path to."""
-    fed: dict[str, set[str]] = {name: set() for name in definition.entries}
-    for link in definition.outputs:
-        fed.setdefault(link.layer, set()).add(str(link))
-    for entry in reversed(order):
-        for link in entry.inputs:
-            fed.setdefault(link.layer, set()).update(fed[entry.name])
-    return fed
+def layers_before(definition: Definition, name: str) -> set[str]:
+    """Those that have a path to a layer, and itself. A faulty link counts as what it most likely means."""
+    found, pending = set(), [name]
+    while pending:
+        name = pending.pop()
+        entry = definition.entries.get(name) or definition.entries.get(
+            nearest(name, definition.entries) or ""
+        )
+        if entry is not None and entry.name not in found:
+            found.add(entry.name)
+            pending += [link.layer for link in entry.inputs]
+            is_cut_off = not entry.inputs or any(
+                link.layer not in definition.entries for link in entry.inputs
+            )
+            if is_cut_off and entry.previous and entry.type not in SOURCES:
+                pending.append(entry.previous)
+    return found
+
+
+def _warn_of_unused(definition: Definition) -> None:
+    """Only at the end of each dead branch: the layers before it merely follow."""
+    if not definition.outputs or any(link.layer not in definition.entries for link in definition.outputs):
+        return
+    used = set().union(*(layers_before(definition, link.layer) for link in definition.outputs))
+    read = {link.layer for entry in definition.entries.values() for link in entry.inputs}
+    for name, entry in definition.entries.items():
+        if (
+            name not in used
+            and name not in read
+            and not entry.broken
+            and (entry.inputs or entry.type in SOURCES)
+        ):
+            message = f"`{name}` reaches no output, so it has no effect. Connect it, or remove it."
+            definition.problems.append(Problem(name, "unused_layer", message, Site(entry.pointer), "warning"))
+
+
+def dead_branch(entry: Entry) -> list[Entry]:
+    """A layer that reaches no output, and all that feed nothing but it, in their written order."""
+    definition = entry.home
+    read = {link.layer for other in definition.entries.values() for link in other.inputs}
+    ends = {link.layer for link in definition.outputs} | (definition.entries.keys() - read - {entry.name})
+    dead = layers_before(definition, entry.name).difference(*(layers_before(definition, end) for end in ends))
+    return [other for name, other in definition.entries.items() if name in dead]

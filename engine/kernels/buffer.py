@@ -88,13 +88,13 @@ class View:
             return False
         return all(
             size == 1
-            or (len(index.terms) == 1 and index == index.loops[0].index and index.loops[0].size == size)
+            or (len(index.loops) == 1 and index == index.loops[0].index and index.loops[0].size == size)
             for index, size in zip(self.index, self.buffer.shape, strict=True)
         )
 
     def onto(self, other: View) -> dict[Loop, Index]:
         """The substitution that turns this whole view into another view of its buffer."""
-        return {own.loops[0]: index for own, index in zip(self.index, other.index, strict=True) if own.terms}
+        return {own.loops[0]: index for own, index in zip(self.index, other.index, strict=True) if own.loops}
 
     def substitute(self, mapping: Mapping[Loop, Index]) -> View:
         return replace(self, index=tuple(index.substitute(mapping) for index in self.index))

@@ -17,7 +17,8 @@ from engine.kernels.index import Index, Loop, loops_of
 
 COMPARISONS = frozenset({"lt", "le", "eq"})
 # `dot` is a sum of products whose two factors stay plain loads, so that a backend can tile it.
-REDUCTIONS = frozenset({"sum", "greatest", "least", "dot"})
+# `scatter` adds each term to the element of its store's view that the term's own position picks.
+REDUCTIONS = frozenset({"sum", "greatest", "least", "dot", "scatter"})
 COMBINERS = {"sum": "add", "dot": "add", "greatest": "max", "least": "min"}
 COSTLY = frozenset({"exp", "log", "sqrt", "tanh", "erf", "div"})
 
@@ -131,9 +132,16 @@ def load_view(view: View) -> Expr:
 
 def look_up(buffer: Buffer, index: Sequence[Index], axis: int, where: Expr) -> Expr:
     """Loads with `where` as the index of `axis`. It is clamped, so that no data can reach other memory."""
-    inside = apply("min", apply("max", where, 0), buffer.shape[axis] - 1)
     others = (*index[:axis], Index(), *index[axis:])
-    return Expr("load", (inside,), buffer.dtype, View(buffer, others, axis))
+    return Expr("load", (_clamped(where, buffer.shape[axis]),), buffer.dtype, View(buffer, others, axis))
+
+
+def scatter(value: Expr, where: Expr, size: int, indices: Iterable[Index]) -> Expr:
+    return Expr("scatter", (value, _clamped(where, size)), value.dtype, loops_of(indices))
+
+
+def _clamped(where: Expr, size: int) -> Expr:
+    return apply("min", apply("max", where, 0), size - 1)
 
 
 def apply(op: str, *operands: Operand) -> Expr:
@@ -159,6 +167,8 @@ def dot(left: Expr, right: Expr, indices: Iterable[Index]) -> Expr:
 
 
 def reduce_like(reduction: Expr, args: Sequence[Expr], indices: Iterable[Index]) -> Expr:
+    if reduction.op == "scatter":
+        return Expr("scatter", tuple(args), reduction.dtype, loops_of(indices))
     return dot(args[0], args[1], indices) if reduction.op == "dot" else reduce(reduction.op, args[0], indices)
 
 

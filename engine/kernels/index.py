@@ -24,6 +24,10 @@ class Loop:
         return Index(((self, 1),))
 
 
+class Time(Loop):
+    """A loop that a plan runs around several kernels. Within each of them it is a constant."""
+
+
 @dataclass(frozen=True)
 class Index:
     """`offset + Σ step · loop`."""
@@ -49,7 +53,7 @@ class Index:
 
     @property
     def loops(self) -> tuple[Loop, ...]:
-        return tuple(loop for loop, _ in self.terms)
+        return tuple(loop for loop, _ in self.terms if not isinstance(loop, Time))
 
     @property
     def bounds(self) -> tuple[int, int]:

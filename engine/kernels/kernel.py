@@ -10,7 +10,7 @@ from typing import Literal
 from engine.kernels import expr
 from engine.kernels.buffer import Buffer, View
 from engine.kernels.expr import REDUCTIONS, Expr
-from engine.kernels.index import Index, Loop, trip_count
+from engine.kernels.index import Index, Loop, Time, grid, trip_count
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,20 @@ class Kernel:
     stores: tuple[Store, ...]
     label: str = ""  # the graph node that it came from
     source: object = None  # that node's op with its attributes, for a backend that has a library for it
+    time: Time | None = None  # neighbours that have the same one are the body of a loop
 
     @property
-    def kind(self) -> Literal["contraction", "gather", "map-reduce"]:
+    def kind(self) -> Literal["contraction", "gather", "scatter", "map-reduce"]:
         if self.contraction is not None:
             return "contraction"
+        if self.scatters:
+            return "scatter"
         return "gather" if any(node.args for node in self.loads) else "map-reduce"
+
+    @property
+    def scatters(self) -> bool:
+        """It then has one store, which adds to what an earlier kernel wrote."""
+        return self.stores[0].value.op == "scatter"
 
     @property
     def loops(self) -> tuple[Loop, ...]:
@@ -104,7 +112,7 @@ class Kernel:
         return sorted(loops, key=lambda loop: [-abs(view.address.step(loop)) for view in views])
 
     def with_stores(self, stores: Iterable[Store]) -> Kernel:
-        return Kernel(tuple(stores), self.label, self.source)
+        return Kernel(tuple(stores), self.label, self.source, self.time)
 
     def rewrite(self, rule: Callable[[Expr], Expr]) -> Kernel:
         return self._rebuilt(lambda view: view, expr.rewrite(self.values, rule))
@@ -125,5 +133,6 @@ class Kernel:
         return self.with_stores(map(Store, (change(store.view) for store in self.stores), values))
 
 
-def copy_kernel(source: Buffer, destination: Buffer, index: tuple[Index, ...], label: str) -> Kernel:
-    return Kernel((Store(View(destination, index), expr.load(source, index)),), label)
+def copy_kernel(source: Buffer, destination: Buffer, label: str, time: Time | None = None) -> Kernel:
+    index = grid(source.shape)
+    return Kernel((Store(View(destination, index), expr.load(source, index)),), label, time=time)

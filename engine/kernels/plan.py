@@ -1,5 +1,7 @@
 """What the planner hands to a backend, and what a backend asks of the planner."""
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from engine.kernels.buffer import Buffer
@@ -25,6 +27,15 @@ class Plan:
     kernels: tuple[Kernel, ...]
     offsets: dict[Buffer, int]  # in the arena, in bytes, for every buffer that is not external
     arena_bytes: int
+
+    def sequence(self) -> Iterator[tuple[int, int]]:
+        """Each launch in order: the kernel's number, and the time within its loop."""
+        for time, group in itertools.groupby(
+            range(len(self.kernels)), lambda number: self.kernels[number].time
+        ):
+            body = list(group)
+            for moment in range(time.size if time else 1):
+                yield from ((number, moment) for number in body)
 
     @property
     def externals(self) -> list[Buffer]:

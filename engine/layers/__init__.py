@@ -1,25 +1,121 @@
 """The catalogue. Settings, defaults and parameter names are `torch.nn`'s, less the input sizes."""
 
-from engine.layers.activation import ReLU
-from engine.layers.convolution import Conv2d
+from engine.layers.activation import (
+    ELU,
+    GELU,
+    SELU,
+    Hardsigmoid,
+    Hardswish,
+    Identity,
+    LeakyReLU,
+    LogSoftmax,
+    Mish,
+    PReLU,
+    ReLU,
+    ReLU6,
+    Sigmoid,
+    SiLU,
+    Softmax,
+    Softplus,
+    Tanh,
+)
+from engine.layers.arithmetic import Abs, Cast, Scale
+from engine.layers.attention import MultiheadAttention, TransformerEncoderLayer
+from engine.layers.convolution import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d
 from engine.layers.dense import Linear
-from engine.layers.dropout import Dropout
-from engine.layers.input import Input
-from engine.layers.merge import Add
-from engine.layers.normalization import BatchNorm1d, BatchNorm2d
-from engine.layers.pooling import GlobalAvgPool, MaxPool2d
-from engine.layers.shape import Flatten
+from engine.layers.dropout import Dropout, Dropout2d
+from engine.layers.embedding import Embedding, PositionalEmbedding
+from engine.layers.input import Input, Parameter
+from engine.layers.merge import Add, Concat, MatMul, Multiply, Subtract
+from engine.layers.normalization import (
+    BatchNorm1d,
+    BatchNorm2d,
+    BatchNorm3d,
+    GroupNorm,
+    InstanceNorm2d,
+    LayerNorm,
+    RMSNorm,
+)
+from engine.layers.pooling import (
+    AdaptiveAvgPool1d,
+    AdaptiveAvgPool2d,
+    AvgPool1d,
+    AvgPool2d,
+    GlobalAvgPool,
+    MaxPool1d,
+    MaxPool2d,
+    MaxPool3d,
+)
+from engine.layers.recurrent import GRU, LSTM, RNN
+from engine.layers.resizing import Upsample, ZeroPad1d, ZeroPad2d, ZeroPad3d
+from engine.layers.shape import Flatten, Mean, Permute, Reshape, Slice, Split
 
 __all__ = [
+    "ELU",
+    "GELU",
+    "GRU",
+    "LSTM",
+    "RNN",
+    "SELU",
+    "Abs",
+    "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2d",
     "Add",
+    "AvgPool1d",
+    "AvgPool2d",
     "BatchNorm1d",
     "BatchNorm2d",
+    "BatchNorm3d",
+    "Cast",
+    "Concat",
+    "Conv1d",
     "Conv2d",
+    "Conv3d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
     "Dropout",
+    "Dropout2d",
+    "Embedding",
     "Flatten",
     "GlobalAvgPool",
+    "GroupNorm",
+    "Hardsigmoid",
+    "Hardswish",
+    "Identity",
     "Input",
+    "InstanceNorm2d",
+    "LayerNorm",
+    "LeakyReLU",
     "Linear",
+    "LogSoftmax",
+    "MatMul",
+    "MaxPool1d",
     "MaxPool2d",
+    "MaxPool3d",
+    "Mean",
+    "Mish",
+    "MultiheadAttention",
+    "Multiply",
+    "PReLU",
+    "Parameter",
+    "Permute",
+    "PositionalEmbedding",
+    "RMSNorm",
     "ReLU",
+    "ReLU6",
+    "Reshape",
+    "Scale",
+    "SiLU",
+    "Sigmoid",
+    "Slice",
+    "Softmax",
+    "Softplus",
+    "Split",
+    "Subtract",
+    "Tanh",
+    "TransformerEncoderLayer",
+    "Upsample",
+    "ZeroPad1d",
+    "ZeroPad2d",
+    "ZeroPad3d",
 ]

@@ -9,13 +9,13 @@ from engine.errors import ShapeError
 from engine.fields import About
 from engine.kernels.dtypes import Shape
 from engine.layers.parameter import Parameter, by_fan_in
-from engine.layers.standard import StandardLayer
+from engine.layers.standard import PerPosition
 
 OUTPUTS_LAST = (1, 0)  # the forward pass then reads whole vectors of a weight
 
 
 @dataclass(eq=False)
-class Linear(StandardLayer, family="Dense"):
+class Linear(PerPosition, family="Dense"):
     """Connects every input value to every output value.
 
     `y = x · weightᵀ + bias` over the last axis: (..., in) gives (..., out_features).

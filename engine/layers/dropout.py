@@ -6,11 +6,20 @@ from typing import Annotated
 from engine import ops
 from engine.core.tensor import Tensor
 from engine.fields import About
-from engine.layers.standard import StandardLayer
+from engine.kernels.dtypes import Shape
+from engine.layers.spatial import Spatial
+from engine.layers.standard import PerPosition
+
+
+def drop(x: Tensor, p: float, training: bool, choices: Shape | None = None) -> Tensor:
+    """`choices` is the shape of the random draw, where that is broadcast."""
+    if not training or p == 0:
+        return x
+    return ops.where(ops.random_uniform(choices or x.shape) < p, 0, x * (1 / (1 - p) if p < 1 else 0.0))
 
 
 @dataclass(eq=False)
-class Dropout(StandardLayer, family="Regularization"):
+class Dropout(PerPosition, family="Regularization"):
     """Zeroes random values while training, against overfitting.
 
     The others are scaled by 1 / (1 - p), so prediction needs no correction.
@@ -19,7 +28,16 @@ class Dropout(StandardLayer, family="Regularization"):
     p: Annotated[float, About("The chance that a value is zeroed.", minimum=0, maximum=1)] = 0.5
 
     def forward(self, x: Tensor) -> Tensor:
-        if not self.training or self.p == 0:
-            return x
-        scale = 1 / (1 - self.p) if self.p < 1 else 0.0
-        return ops.where(ops.random_uniform(x.shape) < self.p, 0, x * scale)
+        return drop(x, self.p, self.training)
+
+
+@dataclass(eq=False)
+class Dropout2d(Spatial, family="Regularization"):
+    """Zeroes whole channels of a picture while training."""
+
+    p: Annotated[float, About("The chance that a channel is zeroed.", minimum=0, maximum=1)] = 0.5
+
+    dimensions = 2
+
+    def forward(self, x: Tensor) -> Tensor:
+        return drop(x, self.p, self.training, (*x.shape[:2], 1, 1))

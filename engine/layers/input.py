@@ -1,10 +1,12 @@
-"""Where data enters a network."""
+"""The layers that take no input."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from engine.core.tensor import Tensor
+from engine.core.variable import normal
 from engine.fields import About
+from engine.layers import parameter
 from engine.layers.standard import StandardLayer
 
 
@@ -27,3 +29,25 @@ class Input(StandardLayer, family="Input"):
 
     def forward(self, x: Tensor) -> Tensor:
         return x
+
+
+@dataclass(eq=False)
+class Parameter(StandardLayer, family="Input"):
+    """A learnt tensor that is the same for every sample, such as a class token.
+
+    It is saved as `weight`, and starts normal with a deviation of 0.02.
+    """
+
+    shape: Annotated[tuple[int, ...], About("Its shape.", minimum=1, example=(1, 64))]
+
+    min_inputs = 0
+    max_inputs = 0
+
+    def declare(self) -> None:
+        self.weight = parameter.Parameter(initializer=normal(0.02))
+
+    def build(self) -> None:
+        self.weight.initialize(self.shape)
+
+    def forward(self) -> Tensor:
+        return self.weight.reshape((1, *self.shape))

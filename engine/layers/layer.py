@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import numpy.typing as npt
@@ -19,7 +19,7 @@ from engine.core.graph import Graph
 from engine.core.tensor import BATCH, Tensor
 from engine.core.variable import Variable, filled
 from engine.errors import EngineError, ShapeError
-from engine.kernels.dtypes import FLOAT32, Array, Shape
+from engine.kernels.dtypes import FLOAT32, Array, DType, Shape
 from engine.layers.parameter import Parameter
 from engine.layers.state import LoadReport, StateError, StateSpec, match_states
 
@@ -35,6 +35,12 @@ class _Call:
     def path_of(self, layer: Layer) -> str:
         if layer not in self.paths:
             self.paths = {member: path for path, member in self.root.named_layers()}
+        if layer not in self.paths and layer.named_states():
+            raise EngineError(
+                f"A {type(layer).__name__} is called that {type(self.root).__name__} does not own, "
+                "so it would "
+                "never be trained or saved. Assign it to an attribute in `__init__` or `build`."
+            )
         return self.paths.get(layer, type(layer).__name__)
 
     @contextmanager
@@ -64,6 +70,7 @@ class Layer(metaclass=_InitInScope):
     # `build(*sample_shapes)` runs before the first `forward(*tensors)`.
     build: Callable[..., None]
     forward: Callable[..., Any]
+    input_dtype: ClassVar[DType] = FLOAT32  # what setup feeds it, unless told otherwise
     training: bool
     _members: dict[str, Variable | Layer]
     _open_scopes: int
@@ -77,6 +84,10 @@ class Layer(metaclass=_InitInScope):
         self._open_scopes += 1
         try:
             yield
+            # A list may have been assigned empty, and filled afterwards.
+            for name, value in list(vars(self).items()):
+                if name[0] != "_" and isinstance(value, list) and _holds_members(value):
+                    setattr(self, name, value)
         finally:
             self._open_scopes -= 1
 
@@ -85,7 +96,9 @@ class Layer(metaclass=_InitInScope):
         return self._open_scopes > 0
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if isinstance(value, list | tuple) and any(isinstance(item, Layer | Parameter) for item in value):
+        if isinstance(value, dict) and _holds_members(list(value.values())) and not self.within_init_scope:
+            value = list(value.values())  # refused below
+        if _holds_members(value):
             value = LayerList(value)
         if isinstance(value, Layer | Parameter):
             if not self.within_init_scope:
@@ -125,18 +138,17 @@ class Layer(metaclass=_InitInScope):
 
     def _own(self, name: str, member: Variable | Layer) -> None:
         self._members[name] = member
-        if isinstance(member, Layer) and member.name is None:
+        if isinstance(member, Layer) and not member.name:
             member._parent = weakref.ref(self)
 
     # Names
 
     @property
-    def name(self) -> str | None:
-        """The last segment of its path."""
-        parent = self._parent and self._parent()
-        return (
-            next((key for key, member in parent._members.items() if member is self), None) if parent else None
-        )
+    def name(self) -> str:
+        """The last segment of its path. The root's is empty."""
+        parent = self._parent() if self._parent else None
+        members = {} if parent is None else parent._members
+        return next((key for key, member in members.items() if member is self), "")
 
     def named_layers(self, skip_self: bool = False) -> Iterator[tuple[str, Layer]]:
         """Depth first. A layer that two paths reach comes once, under the first."""
@@ -155,12 +167,19 @@ class Layer(metaclass=_InitInScope):
         """Its parameters and persistents by attribute, without those of its children."""
         return {key: member for key, member in self._members.items() if isinstance(member, Variable)}
 
+    def states_by_path(self) -> dict[str, Variable]:
+        """Own first, then depth first. One that two paths reach is under both."""
+        return {
+            join(path, key): state
+            for path, layer in self.named_layers()
+            for key, state in layer.own_states().items()
+        }
+
     def named_states(self) -> dict[str, Variable]:
         """Every parameter and persistent, live, under the name that it is saved by."""
         paths: dict[Variable, str] = {}
-        for prefix, layer in self.named_layers():
-            for key, variable in layer.own_states().items():
-                paths.setdefault(variable, join(prefix, key))
+        for path, variable in self.states_by_path().items():
+            paths.setdefault(variable, path)
         states: dict[str, Variable] = {}
         for variable, path in paths.items():
             name = variable.name or path
@@ -192,31 +211,40 @@ class Layer(metaclass=_InitInScope):
     def state_specs(self) -> list[StateSpec]:
         return [StateSpec.of(name, variable) for name, variable in self.named_states().items()]
 
+    def serialize(self, serializer: Callable[[str, Variable], npt.ArrayLike | Tensor | None]) -> None:
+        """Shows `serializer` each parameter and persistent by name. What it returns, unless None, is loaded.
+
+        Everything is checked before anything is written.
+        """
+        own = self.named_states()
+        given = {name: serializer(name, variable) for name, variable in own.items()}
+        arrays = {name: _as_stored(value) for name, value in given.items() if value is not None}
+        if (report := match_states({name: own[name] for name in arrays}, _shapes(arrays))).misshapen:
+            raise StateError(report)
+        for name, array in arrays.items():
+            if not np.can_cast(array.dtype, own[name].dtype, "same_kind"):
+                raise EngineError(f"`{name}` holds {own[name].dtype}, and cannot take {array.dtype} values.")
+        for name, array in arrays.items():
+            own[name].initialize(array.shape)
+            own[name].set_value(array)
+
     def get_states(self) -> dict[str, Array]:
-        return {
-            name: variable.numpy()
-            for name, variable in self.named_states().items()
-            if variable.is_initialized
-        }
+        states: dict[str, Array] = {}
+        self.serialize(
+            lambda name, variable: states.update({name: variable.numpy()} if variable.is_initialized else {})
+        )
+        return states
 
     def check_states(self, shapes: Mapping[str, Sequence[int]]) -> LoadReport:
         return match_states(self.named_states(), shapes)
 
     def set_states(self, states: Mapping[str, npt.ArrayLike | Tensor], strict: bool = True) -> LoadReport:
-        """Copies in place, once everything is checked. Even when not strict, something has to match."""
-        arrays = {name: v.numpy() if isinstance(v, Tensor) else np.asarray(v) for name, v in states.items()}
-        own = self.named_states()
-        report = match_states(own, {name: array.shape for name, array in arrays.items()})
+        """Copies in place. Even when not strict, something has to match."""
+        arrays = {name: _as_stored(value) for name, value in states.items()}
+        report = self.check_states(_shapes(arrays))
         if not report.exact and (strict or not report.loaded):
             raise StateError(report)
-        for name in report.loaded:
-            if not np.can_cast(arrays[name].dtype, own[name].dtype, "same_kind"):
-                raise EngineError(
-                    f"`{name}` holds {own[name].dtype}, and cannot take {arrays[name].dtype} values."
-                )
-        for name in report.loaded:
-            own[name].initialize(arrays[name].shape)
-            own[name].set_value(arrays[name])
+        self.serialize(lambda name, _: None if name in report.misshapen else arrays.get(name))
         return report
 
     def train(self, training: bool = True) -> Self:
@@ -233,17 +261,18 @@ class Layer(metaclass=_InitInScope):
         """Takes one sample's shape, or a list of them. It traces `forward`; nothing runs or is allocated."""
         shapes = shapes if isinstance(shapes, list) else [shapes]
         with Graph().as_default():
-            pairs = zip(shapes, dtypes or [FLOAT32] * len(shapes), strict=True)
+            pairs = zip(shapes, dtypes or [self.input_dtype] * len(shapes), strict=True)
             self(*(ops.placeholder((BATCH, *shape), dtype) for shape, dtype in pairs))
         return self
 
     def input_shape(self, which: int = 0) -> Shape:
-        return self._known_shapes()[0][which]
+        return self.sample_shapes()[0][which]
 
     def output_shape(self, which: int = 0) -> Shape:
-        return self._known_shapes()[1][which]
+        return self.sample_shapes()[1][which]
 
-    def _known_shapes(self) -> tuple[list[Shape], list[Shape]]:
+    def sample_shapes(self) -> tuple[list[Shape], list[Shape]]:
+        """Of its inputs and of its outputs, at its last call."""
         if self._shapes is None:
             raise EngineError(f"This {type(self).__name__} has no shapes yet. Call `setup` first.")
         return self._shapes
@@ -261,6 +290,7 @@ class Layer(metaclass=_InitInScope):
                     error.blame(path, type(self).__name__, shapes)
                 raise
         call.outputs[path] = as_outputs(result)
+        self._pass_masks(inputs, call.outputs[path])
         self.note_shapes(inputs, call.outputs[path])
         return result
 
@@ -273,6 +303,9 @@ class Layer(metaclass=_InitInScope):
 
     def note_shapes(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         self._shapes = [tensor.shape[1:] for tensor in inputs], [tensor.shape[1:] for tensor in outputs]
+
+    def _pass_masks(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        """A layer made of layers leaves that to them."""
 
     def _prepare(self, shapes: list[Shape]) -> None:
         if self._shapes is None and hasattr(self, "build"):
@@ -287,7 +320,8 @@ class LayerList(Layer):
         for member in members:
             self.append(member)
 
-    def append(self, member: Layer | Parameter) -> None:
+    def append(self, member: Any) -> None:
+        member = LayerList(member) if _holds_members(member) else member
         if not isinstance(member, Layer | Parameter):
             raise TypeError(f"A list of layers holds only layers and parameters, not {member!r}.")
         self._own(str(len(self)), member)
@@ -300,6 +334,20 @@ class LayerList(Layer):
 
     def __getitem__(self, index: int) -> Any:
         return list(self)[index]
+
+
+def _as_stored(value: npt.ArrayLike | Tensor) -> Array:
+    return value.numpy() if isinstance(value, Tensor) else np.asarray(value)
+
+
+def _shapes(arrays: Mapping[str, Array]) -> dict[str, Shape]:
+    return {name: array.shape for name, array in arrays.items()}
+
+
+def _holds_members(value: Any) -> bool:
+    return isinstance(value, list | tuple) and any(
+        isinstance(item, Layer | Parameter) or _holds_members(item) for item in value
+    )
 
 
 def as_outputs(result: Tensor | Sequence[Tensor]) -> list[Tensor]:

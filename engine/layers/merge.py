@@ -3,28 +3,90 @@
 import functools
 import operator
 from dataclasses import dataclass
+from typing import Annotated, ClassVar
 
+from engine import ops
 from engine.core.tensor import Tensor
 from engine.errors import ShapeError
+from engine.fields import About
 from engine.kernels.dtypes import Shape
-from engine.layers.standard import StandardLayer
+from engine.layers.shape import AlongAxis
+from engine.layers.standard import PerPosition, StandardLayer, batch_axis
 from engine.ops.elementwise import broadcast_shapes
 
 
+def _require_equal_ranks(shapes: tuple[Shape, ...]) -> None:
+    if len({len(shape) for shape in shapes}) > 1:
+        raise ShapeError("inputs with equally many axes", shapes)
+
+
 @dataclass(eq=False)
-class Add(StandardLayer, family="Merge"):
+class Combination(PerPosition):
+    min_inputs = 2
+    max_inputs: ClassVar[int | None] = None
+
+    def build(self, *shapes: Shape) -> None:
+        _require_equal_ranks(shapes)
+        broadcast_shapes(shapes)
+
+
+class Add(Combination, family="Merge"):
     """Adds its inputs, as in a residual connection.
 
-    They need equally many axes, and a size of 1 is repeated to fit the others.
+    They need equally many axes, and a size of 1 is repeated to fit the others. So too for Subtract and
+    Multiply.
     """
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return functools.reduce(operator.add, inputs)
+
+
+class Subtract(Combination, family="Merge"):
+    """Takes its second input from its first."""
+
+    max_inputs = 2
+
+    def forward(self, first: Tensor, second: Tensor) -> Tensor:
+        return first - second
+
+
+class Multiply(Combination, family="Merge"):
+    """Multiplies its inputs value by value, as in a gate."""
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return functools.reduce(operator.mul, inputs)
+
+
+@dataclass(eq=False)
+class MatMul(StandardLayer, family="Merge"):
+    """The matrix product of its two inputs' last two axes: (..., M, K) and (..., K, N) give (..., M, N)."""
+
+    min_inputs = 2
+    max_inputs = 2
+
+    def build(self, *shapes: Shape) -> None:
+        _require_equal_ranks(shapes)
+        if len(shapes[0]) < 2 or shapes[0][-1] != shapes[1][-2]:
+            raise ShapeError("matrices of M×K and K×N", shapes)
+        broadcast_shapes([shape[:-2] for shape in shapes])
+
+    def forward(self, first: Tensor, second: Tensor) -> Tensor:
+        return ops.matmul(first, second)
+
+
+@dataclass(eq=False)
+class Concat(AlongAxis, family="Merge"):
+    """Joins its inputs end to end along one axis."""
+
+    axis: Annotated[
+        int, About("The axis that grows: 0 for a picture's channels, -1 for a sequence's features.")
+    ] = 0
 
     min_inputs = 2
     max_inputs = None
 
     def build(self, *shapes: Shape) -> None:
-        if len({len(shape) for shape in shapes}) > 1:
-            raise ShapeError("inputs with equally many axes", shapes)
-        broadcast_shapes(shapes)
+        _require_equal_ranks(shapes)
 
     def forward(self, *inputs: Tensor) -> Tensor:
-        return functools.reduce(operator.add, inputs)
+        return ops.concat(inputs, batch_axis(self.axis, inputs[0].shape[1:]))

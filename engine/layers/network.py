@@ -1,13 +1,17 @@
 """Layers wired into a graph by name."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from engine import ops
-from engine.core.tensor import Tensor
+from engine.core.graph import Graph
+from engine.core.tensor import BATCH, Tensor
 from engine.kernels.dtypes import Shape
 from engine.layers.input import Input
 from engine.layers.layer import Layer, LayerList, as_outputs
+from engine.ops.indexing import Gather
+from engine.ops.shape import Reshape, Transpose
 
 
 class Link(NamedTuple):
@@ -43,6 +47,24 @@ class Network(Layer):
     def output_shapes(self) -> dict[str, Shape]:
         return {str(link): self.output_shape(which) for which, link in enumerate(self.outputs)}
 
+    @cached_property
+    def token_counts(self) -> dict[str, int]:
+        """For each Input that picks rows of a table, how many there are. A kernel could only clamp a stray
+        token.
+        """
+        if all(port.dtype == "float32" for port in self.inputs.values()):
+            return {}
+        with Graph().as_default() as graph:
+            self(*self.placeholders(BATCH))
+        counts: dict[str, int] = {}
+        for node in (node for node in graph.nodes.values() if isinstance(node.op, Gather)):
+            source = node.inputs[1].node
+            while source is not None and isinstance(source.op, Reshape | Transpose):
+                source = source.inputs[0].node
+            if source is not None and source.name in self.inputs:
+                counts[source.name] = min(node.inputs[0].shape[0], counts.get(source.name, BATCH))
+        return counts
+
     def placeholders(self, rows: int) -> list[Tensor]:
         shapes = self.input_shapes
         return [
@@ -55,8 +77,15 @@ class Network(Layer):
         for name, links in self.wiring.items():
             given = [fed[name]] if name in fed else [values[link.layer][link.output] for link in links]
             values[name] = as_outputs(self.children[name](*given))
+            if inputs and not given:
+                values[name] = for_every_row(values[name], inputs[0].shape[0])
         results = [values[link.layer][link.output] for link in self.outputs]
         return results[0] if len(results) == 1 else results
+
+
+def for_every_row(tensors: Sequence[Tensor], rows: int) -> list[Tensor]:
+    """A layer with no input cannot know the batch size, so it gives one row."""
+    return [ops.broadcast_to(tensor, (rows, *tensor.shape[1:])) for tensor in tensors]
 
 
 class Chain(LayerList):

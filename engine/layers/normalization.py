@@ -4,23 +4,50 @@ import math
 from dataclasses import dataclass
 from typing import Annotated
 
+import numpy as np
+
 from engine import ops
 from engine.core.graph import get_default_graph
 from engine.core.tensor import Tensor
 from engine.core.variable import Variable, filled
+from engine.errors import ShapeError, show_shape
 from engine.fields import About
 from engine.kernels.dtypes import INT64, Shape
 from engine.layers.parameter import Parameter
-from engine.layers.spatial import require_spatial
+from engine.layers.spatial import Sizes, Spatial, along_channels
 from engine.layers.standard import StandardLayer, require_rank
 from engine.ops.normalization import standardize
 
+Epsilon = Annotated[float, About("Added to the variance, to keep clear of zero.", minimum=0)]
+Affine = Annotated[bool, About("Learn a scale and an offset for each channel.")]
+Tracks = Annotated[bool, About("Keep running statistics to use in prediction.")]
+Elementwise = Annotated[bool, About("Learn a scale for each value.")]
+Trailing = Annotated[
+    Sizes | None, About("The sizes of the last axes that it acts on. By default, the last one.", minimum=1)
+]
+
+
+class PerChannel(StandardLayer):
+    affine: bool
+
+    def declare(self) -> None:
+        if self.affine:
+            self.weight, self.bias = Parameter(initializer=filled(1)), Parameter(initializer=filled(0))
+
+    def build_channels(self, shape: Shape) -> None:
+        for name in ("weight", "bias", "running_mean", "running_var"):
+            if variable := self.optional(name):
+                variable.initialize(shape[:1])
+
+    def scale_and_shift(self, y: Tensor) -> Tensor:
+        if not self.affine:
+            return y * 1  # a node all the same, to carry any control dependencies
+        return y * along_channels(self.weight, y) + along_channels(self.bias, y)
+
 
 @dataclass(eq=False)
-class BatchNorm(StandardLayer):
-    """A batch with one value per channel uses the running statistics, and leaves them alone."""
-
-    eps: Annotated[float, About("Added to the variance, to keep clear of zero.", minimum=0)] = 1e-5
+class Tracking(PerChannel, Spatial):
+    eps: Epsilon = 1e-5
     momentum: Annotated[
         float | None,
         About(
@@ -29,12 +56,11 @@ class BatchNorm(StandardLayer):
             maximum=1,
         ),
     ] = 0.1
-    affine: Annotated[bool, About("Learn a scale and an offset for each channel.")] = True
-    track_running_stats: Annotated[bool, About("Keep running statistics to use in prediction.")] = True
+    affine: Affine = True
+    track_running_stats: Tracks = True
 
     def declare(self) -> None:
-        if self.affine:
-            self.weight, self.bias = Parameter(initializer=filled(1)), Parameter(initializer=filled(0))
+        super().declare()
         if self.track_running_stats:
             self.running_mean, self.running_var = Variable(None), Variable(None, initializer=filled(1))
             self.num_batches_tracked = Variable((), INT64)
@@ -42,52 +68,176 @@ class BatchNorm(StandardLayer):
                 self.register_persistent(name)
 
     def build(self, shape: Shape) -> None:
-        for name in ("weight", "bias", "running_mean", "running_var"):
-            if variable := self.optional(name):
-                variable.initialize(shape[:1])
+        super().build(shape)
+        self.build_channels(shape)
 
+    def normalize(self, x: Tensor, axes: tuple[int, ...]) -> Tensor:
+        """With only one value to take statistics of, it uses the running ones and leaves them alone."""
+        count = math.prod(x.shape[axis] for axis in axes)
+        updates: list[Tensor] = []
+        if self.track_running_stats and (not self.training or count == 1):
+            scale = 1 / ops.sqrt(self.running_var + self.eps)
+            y = (x - along_channels(self.running_mean, x)) * along_channels(scale, x)
+        else:
+            y, mean, variance = standardize(x, axes, self.eps)
+            if self.track_running_stats:
+                share, updates = self.next_share()
+                for running, latest in (
+                    (self.running_mean, mean),
+                    (self.running_var, variance * (count / (count - 1))),
+                ):
+                    latest = ops.mean(latest, 0).reshape((-1,))
+                    updates.append(ops.assign(running, running * (1 - share) + latest * share))
+        with get_default_graph().control_dependencies(updates):
+            return self.scale_and_shift(y)
+
+    def next_share(self) -> tuple[Tensor | float, list[Tensor]]:
+        """This batch's weight in the running statistics, and the assignments that it takes to know it."""
+        batches = ops.assign(self.num_batches_tracked, self.num_batches_tracked + 1)
+        return 1 / batches.astype(self.running_mean.dtype) if self.momentum is None else self.momentum, [
+            batches
+        ]
+
+
+class BatchNorm(Tracking):
     def values_per_statistic(self, rows: int) -> int | None:
         uses_batch = self.training or not self.track_running_stats
         return rows * math.prod(self.input_shape()[1:]) if uses_batch else None
 
     def forward(self, x: Tensor) -> Tensor:
-        per_channel = (-1,) + (1,) * (x.ndim - 2)
-        count = x.shape[0] * math.prod(x.shape[2:])
-        updates = []
-        if self.track_running_stats and (not self.training or count == 1):
-            scale = 1 / ops.sqrt(self.running_var + self.eps)
-            y = (x - self.running_mean.reshape(per_channel)) * scale.reshape(per_channel)
-        else:
-            y, mean, variance = standardize(x, (0, *range(2, x.ndim)), self.eps)
-            if self.track_running_stats:
-                updates = self._track(mean, variance * (count / (count - 1)))
-        with get_default_graph().control_dependencies(updates):
-            if not self.affine:
-                return y * 1  # a node to carry the dependencies
-            return y * self.weight.reshape(per_channel) + self.bias.reshape(per_channel)
-
-    def _track(self, mean: Tensor, variance: Tensor) -> list[Tensor]:
-        batches = ops.assign(self.num_batches_tracked, self.num_batches_tracked + 1)
-        share = 1 / batches.astype(mean.dtype) if self.momentum is None else self.momentum
-        return [
-            ops.assign(running, running * (1 - share) + latest.reshape((-1,)) * share)
-            for running, latest in ((self.running_mean, mean), (self.running_var, variance))
-        ] + [batches]
+        return self.normalize(x, (0, *range(2, x.ndim)))
 
 
-@dataclass(eq=False)
 class BatchNorm1d(BatchNorm, family="Normalization"):
-    """Keeps each feature at a steady mean and spread, which speeds training up."""
+    """Keeps each feature at a steady mean and spread, which speeds training up.
+
+    A batch with one value for each channel uses the running statistics, and leaves them alone.
+    """
+
+    dimensions = 1
 
     def build(self, shape: Shape) -> None:
         require_rank(shape, (1, 2), "a flat input, or one of channels × length")
-        super().build(shape)
+        self.build_channels(shape)
 
 
-@dataclass(eq=False)
 class BatchNorm2d(BatchNorm, family="Normalization"):
     """Keeps each channel of a picture at a steady mean and spread, which speeds training up."""
 
+    dimensions = 2
+
+
+class BatchNorm3d(BatchNorm, family="Normalization"):
+    """Keeps each channel of a volume at a steady mean and spread."""
+
+    dimensions = 3
+
+
+@dataclass(eq=False)
+class InstanceNorm2d(Tracking, family="Normalization"):
+    """Standardises each channel of each picture on its own."""
+
+    momentum: Annotated[
+        float, About("The weight of each batch in the running statistics.", minimum=0, maximum=1)
+    ] = 0.1
+    affine: Affine = False
+    track_running_stats: Tracks = False
+
+    dimensions = 2
+
+    def next_share(self) -> tuple[Tensor | float, list[Tensor]]:
+        return self.momentum, []  # PyTorch counts no batches here
+
+    def forward(self, x: Tensor) -> Tensor:
+        if math.prod(x.shape[2:]) == 1:
+            raise ShapeError("more than one position to take statistics of", [x.shape])
+        return self.normalize(x, (2, 3))
+
+
+@dataclass(eq=False)
+class GroupNorm(PerChannel, family="Normalization"):
+    """Standardises groups of channels within each sample, so it works at any batch size."""
+
+    num_groups: Annotated[int, About("How many groups the channels fall into.", minimum=1, example=8)]
+    eps: Epsilon = 1e-5
+    affine: Affine = True
+
     def build(self, shape: Shape) -> None:
-        require_spatial(shape, 2)
-        super().build(shape)
+        if not shape or shape[0] % self.num_groups:
+            raise ShapeError(
+                f"a channel count that its {self.num_groups} groups divide", [shape], key="num_groups"
+            )
+        self.build_channels(shape)
+
+    def forward(self, x: Tensor) -> Tensor:
+        grouped = x.reshape((x.shape[0], self.num_groups, -1, *x.shape[2:]))
+        return self.scale_and_shift(
+            standardize(grouped, range(2, grouped.ndim), self.eps)[0].reshape(x.shape)
+        )
+
+
+class OverLastAxes(StandardLayer):
+    normalized_shape: Sizes | None
+
+    def sizes(self, shape: Shape) -> Shape:
+        given = self.normalized_shape
+        return shape[-1:] if given is None else given if isinstance(given, tuple) else (given,)
+
+    def axes(self, x: Tensor) -> range:
+        return range(x.ndim - len(self.sizes(x.shape)), x.ndim)
+
+    def keeps_positions(self, shape: Shape) -> bool:
+        return len(self.sizes(shape)) < len(shape)
+
+    def build(self, shape: Shape) -> None:
+        sizes = self.sizes(shape)
+        if not sizes or shape[-len(sizes) :] != sizes:
+            expected = (
+                f"an input that ends in {show_shape(sizes)}" if sizes else "at least one axis to act on"
+            )
+            raise ShapeError(expected, [shape], key="normalized_shape")
+        for name, start in (("weight", 1), ("bias", 0)):
+            if variable := self.optional(name):
+                variable.initialize(sizes, filled(start))
+
+    def scale_and_shift(self, y: Tensor) -> Tensor:
+        weight, bias = self.optional("weight"), self.optional("bias")
+        y = y if weight is None else y * weight
+        return y if bias is None else y + bias
+
+
+@dataclass(eq=False)
+class LayerNorm(OverLastAxes, family="Normalization"):
+    """Standardises the features of each sample, or of each position in a sequence."""
+
+    normalized_shape: Trailing = None
+    eps: Epsilon = 1e-5
+    elementwise_affine: Elementwise = True
+    bias: Annotated[bool, About("Learn an offset with each scale.")] = True
+
+    def declare(self) -> None:
+        if self.elementwise_affine:
+            self.weight = Parameter()
+            self.declare_bias()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.scale_and_shift(standardize(x, self.axes(x), self.eps)[0])
+
+
+@dataclass(eq=False)
+class RMSNorm(OverLastAxes, family="Normalization"):
+    """Divides the features by their root mean square. A lighter LayerNorm."""
+
+    normalized_shape: Trailing = None
+    eps: Annotated[
+        float | None, About("Added to the mean square. By default, float32's precision.", minimum=0)
+    ] = None
+    elementwise_affine: Elementwise = True
+
+    def declare(self) -> None:
+        if self.elementwise_affine:
+            self.weight = Parameter()
+
+    def forward(self, x: Tensor) -> Tensor:
+        eps = float(np.finfo(np.float32).eps) if self.eps is None else self.eps
+        return self.scale_and_shift(x * (1 / ops.sqrt(ops.mean(x * x, self.axes(x), keepdims=True) + eps)))

@@ -1,58 +1,136 @@
 """Pooling layers."""
 
+import math
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated
 
 from engine import ops
 from engine.core.tensor import Tensor
 from engine.errors import ConfigError, ShapeError
 from engine.fields import About
 from engine.kernels.dtypes import Shape
-from engine.layers.spatial import per_axis, require_spatial, windows_over
+from engine.layers.spatial import Padding, Sizes, Spatial
 from engine.layers.standard import StandardLayer
-from engine.ops.pooling import max_pool
-from engine.ops.windows import Window
+from engine.ops.pooling import max_pool, sum_pool
+from engine.ops.tables import resample
+from engine.ops.windows import Window, Windows
 
-Pair = int | tuple[int, int]
+CeilMode = Annotated[bool, About("Keep a last window that does not fit wholly.")]
 
 
 @dataclass(eq=False)
-class MaxPool2d(StandardLayer, family="Pooling"):
-    """Shrinks a picture by keeping the greatest value in each window."""
-
-    kernel_size: Annotated[Pair, About("The size of the window.", minimum=1, example=2)]
+class Pool(Spatial):
+    kernel_size: Annotated[Sizes, About("The size of the window.", minimum=1, per_axis=1, example=2)]
     stride: Annotated[
-        Pair | None, About("How far the window moves. By default, its own size.", minimum=1)
+        Sizes | None, About("How far the window moves. By default, its own size.", minimum=1, per_axis=1)
     ] = None
     padding: Annotated[
-        Pair | Literal["same", "valid"], About("How far the window may overhang each side.", minimum=0)
+        Padding, About("How far the window may overhang each side.", minimum=0, per_axis=1)
     ] = 0
-    dilation: Annotated[Pair, About("The distance between the window's taps.", minimum=1)] = 1
-    ceil_mode: Annotated[bool, About("Keep a last window that does not fit wholly.")] = False
 
     def declare(self) -> None:
-        amounts = per_axis(0 if isinstance(self.padding, str) else self.padding, 2)
-        if any(
-            2 * amount > size for amount, size in zip(amounts, per_axis(self.kernel_size, 2), strict=True)
-        ):
+        pairs = zip(self.per_axis(self.padding), self.per_axis(self.kernel_size), strict=True)
+        if any(2 * amount > size for amount, size in pairs):
             message = f"`padding` ({self.padding}) may be at most half of `kernel_size` ({self.kernel_size})."
             raise ConfigError(message, key="padding")
 
-    def build(self, shape: Shape) -> None:
-        require_spatial(shape, 2)
-
-    def forward(self, x: Tensor) -> Tensor:
-        lengths = x.shape[2:]
-        windows = windows_over(
-            lengths, self.kernel_size, self.stride or self.kernel_size, self.dilation, self.padding
+    def windows_over(self, x: Tensor, dilation: Sizes = 1, ceil_mode: bool = False) -> Windows:
+        windows = self.windows(
+            x.shape[2:], self.kernel_size, self.stride or self.kernel_size, dilation, self.padding
         )
-        return max_pool(x, tuple(map(_rounded_up, windows, lengths)) if self.ceil_mode else windows)
+        return tuple(map(_rounded_up, windows, x.shape[2:])) if ceil_mode else windows
 
 
 def _rounded_up(window: Window, length: int) -> Window:
     """Pads the end for one more window, unless that one would start in the padding."""
     longer = window._replace(after=window.after + window.stride - 1)
     return longer if (longer.count(length) - 1) * window.stride < length + window.before else window
+
+
+@dataclass(eq=False)
+class MaxPool(Pool):
+    dilation: Annotated[Sizes, About("The distance between the window's taps.", minimum=1, per_axis=1)] = 1
+    ceil_mode: CeilMode = False
+
+    def forward(self, x: Tensor) -> Tensor:
+        return max_pool(x, self.windows_over(x, self.dilation, self.ceil_mode))
+
+
+class MaxPool1d(MaxPool, family="Pooling"):
+    """Shortens a signal by keeping the greatest value in each window."""
+
+    dimensions = 1
+
+
+class MaxPool2d(MaxPool, family="Pooling"):
+    """Shrinks a picture by keeping the greatest value in each window."""
+
+    dimensions = 2
+
+
+class MaxPool3d(MaxPool, family="Pooling"):
+    """Shrinks a volume by keeping the greatest value in each window."""
+
+    dimensions = 3
+
+
+@dataclass(eq=False)
+class AvgPool(Pool):
+    ceil_mode: CeilMode = False
+    count_include_pad: Annotated[bool, About("Count the padding's zeros in the mean.")] = True
+
+    def forward(self, x: Tensor) -> Tensor:
+        windows = self.windows_over(x, ceil_mode=self.ceil_mode)
+        sums = sum_pool(x, windows)
+        if self.count_include_pad and not self.ceil_mode:
+            return sums * (1 / math.prod(window.size for window in windows))
+        lengths = x.shape[2:]
+        if self.count_include_pad:
+            # The padding counts, but not what a last window overhangs it by.
+            plain = self.windows_over(x)
+            lengths = tuple(w.before + length + w.after for w, length in zip(plain, lengths, strict=True))
+            windows = tuple(
+                w._replace(before=0, after=w.after - p.after) for w, p in zip(windows, plain, strict=True)
+            )
+        return sums / sum_pool(ops.zeros((1, 1, *lengths), x.dtype) + 1, windows)
+
+
+class AvgPool1d(AvgPool, family="Pooling"):
+    """Shortens a signal by averaging each window."""
+
+    dimensions = 1
+
+
+class AvgPool2d(AvgPool, family="Pooling"):
+    """Shrinks a picture by averaging each window."""
+
+    dimensions = 2
+
+
+@dataclass(eq=False)
+class AdaptiveAvgPool(Spatial):
+    output_size: Annotated[Sizes, About("The size that it gives.", minimum=1, per_axis=1, example=1)]
+
+    def forward(self, x: Tensor) -> Tensor:
+        pairs = list(zip(x.shape[2:], self.per_axis(self.output_size), strict=True))
+        if all(old % new == 0 for old, new in pairs):
+            windows = tuple(Window(old // new, old // new) for old, new in pairs)
+            return sum_pool(x, windows) * (1 / math.prod(window.size for window in windows))
+        for axis, (_, new) in enumerate(pairs, 2):
+            x = resample(x, axis, new, "average")
+        return x
+
+
+class AdaptiveAvgPool1d(AdaptiveAvgPool, family="Pooling"):
+    """Averages a signal of any length down to a length that you choose."""
+
+    dimensions = 1
+
+
+class AdaptiveAvgPool2d(AdaptiveAvgPool, family="Pooling"):
+    """Averages a picture of any size down to a size that you choose."""
+
+    dimensions = 2
 
 
 @dataclass(eq=False)

@@ -1,8 +1,10 @@
 """The base of the catalogue: a layer whose settings are its dataclass fields."""
 
 import inspect
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from engine.core.tensor import Tensor
 from engine.core.variable import Variable
 from engine.errors import ShapeError
 from engine.fields import check_fields, schema_of
@@ -48,6 +50,17 @@ class StandardLayer(Layer):
         """For a layer that takes statistics across the rows of a batch: from how many values."""
         return None
 
+    def keeps_positions(self, shape: Shape) -> bool:
+        """Whether a padded sequence of this shape keeps its positions, so that its mask still holds."""
+        return False
+
+    def _pass_masks(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        masked = next((tensor for tensor in inputs if tensor.mask is not None), None)
+        if masked is not None and self.keeps_positions(masked.shape[1:]):
+            for output in outputs:
+                if output.shape[:2] == masked.shape[:2]:
+                    output.mask = masked.mask
+
     def _prepare(self, shapes: list[Shape]) -> None:
         if hasattr(self, "build"):
             self.build(*shapes)
@@ -62,6 +75,22 @@ class StandardLayer(Layer):
             "max_inputs": cls.max_inputs,
             "config": schema_of(cls),
         }
+
+
+class PerPosition(StandardLayer):
+    """Treats each element on its own, or at least each position of a sequence."""
+
+    def keeps_positions(self, shape: Shape) -> bool:
+        return True
+
+
+def batch_axis(axis: int, shape: Shape) -> int:
+    """The axis of a batch that a setting means, since settings count the axes of one sample."""
+    if not -len(shape) <= axis < len(shape):
+        raise ShapeError(
+            f"an input that has an axis {axis}", [shape], "A sample's axes count from 0.", key="axis"
+        )
+    return axis % len(shape) + 1
 
 
 def require_rank(shape: Shape, ranks: tuple[int, ...], expected: str) -> None:

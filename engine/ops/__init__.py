@@ -1,6 +1,8 @@
 """The operations on tensors. Inside a graph each adds a node; outside one it runs at once."""
 
+import engine.ops.tensorflow  # noqa: F401  (it registers its translations)
 from engine.core.dispatch import tensor as constant
+from engine.ops.activation import abs, erf, relu, sigmoid, softplus, tanh
 from engine.ops.contract import linear, matmul
 from engine.ops.elementwise import (
     add,
@@ -9,27 +11,31 @@ from engine.ops.elementwise import (
     exp,
     log,
     multiply,
-    relu,
     sqrt,
     stop_gradient,
     subtract,
     where,
 )
 from engine.ops.indexing import arange, gather
-from engine.ops.normalization import log_softmax
+from engine.ops.normalization import log_softmax, softmax
 from engine.ops.random import random_uniform
 from engine.ops.reduce import argmax, broadcast_to, max, mean, sum
-from engine.ops.state import assign, placeholder
+from engine.ops.scan import scan
+from engine.ops.slicing import concat, pad, split
+from engine.ops.state import assign, placeholder, zeros
 
 __all__ = [
+    "abs",
     "add",
     "arange",
     "argmax",
     "assign",
     "broadcast_to",
+    "concat",
     "constant",
     "divide",
     "equal",
+    "erf",
     "exp",
     "gather",
     "linear",
@@ -39,12 +45,20 @@ __all__ = [
     "max",
     "mean",
     "multiply",
+    "pad",
     "placeholder",
     "random_uniform",
     "relu",
+    "scan",
+    "sigmoid",
+    "softmax",
+    "softplus",
+    "split",
     "sqrt",
     "stop_gradient",
     "subtract",
     "sum",
+    "tanh",
     "where",
+    "zeros",
 ]

@@ -1,12 +1,13 @@
 """Matrix products, as one einsum-like op."""
 
+import math
 import string
 from dataclasses import dataclass
 
 from engine.core.dispatch import apply, as_tensors
 from engine.core.op import Op, Spec
 from engine.core.tensor import Node, Operand, Tensor
-from engine.errors import ShapeError
+from engine.errors import DTypeError, ShapeError
 from engine.kernels import expr
 from engine.kernels.buffer import Buffer
 from engine.kernels.dtypes import Shape, is_float
@@ -32,9 +33,12 @@ class Contract(Op):
 
     def infer(self, a: Spec, b: Spec) -> Spec:
         if not is_float(common_dtype(self, a, b)):
-            raise TypeError(f"A matrix product cannot take {a.dtype} values. Use `astype`.")
+            raise DTypeError(f"A matrix product cannot take {a.dtype} values. Use `astype`.")
         sizes = self.sizes(a.shape, b.shape)
         return Spec(tuple(sizes[letter] for letter in self.result), a.dtype)
+
+    def multiply_adds(self, node: Node) -> int:
+        return math.prod(self.sizes(node.inputs[0].shape, node.inputs[1].shape).values())
 
     def lower(self, program: Program, a: Buffer, b: Buffer) -> Buffer:
         index = {letter: over(size) for letter, size in self.sizes(a.shape, b.shape).items()}

@@ -1,5 +1,6 @@
 """Convolution in any number of dimensions. Each of its three passes is a contraction over window views."""
 
+import math
 from dataclasses import dataclass
 
 from engine.core.dispatch import apply
@@ -49,6 +50,9 @@ class Convolution(Op):
             raise ShapeError(f"channels that fit a weight of {show_shape(weight.shape)}", [x.shape])
         return Spec((x.shape[0], weight.shape[0], *sizes), common_dtype(self, x, weight))
 
+    def multiply_adds(self, node: Node) -> int:
+        return node.output().size * math.prod(node.inputs[1].shape[1:])
+
     def lower(self, program: Program, x: Buffer, weight: Buffer) -> Buffer:
         sizes = output_sizes(x.shape, self.windows)
         row, places, taps = over(x.shape[0]), grid(sizes), grid(weight.shape[2:])
@@ -80,6 +84,9 @@ class TransposedConvolution(Op):
 
     def infer(self, y: Spec, weight: Spec) -> Spec:
         return Spec((y.shape[0], weight.shape[1] * self.groups, *self.sizes), common_dtype(self, y, weight))
+
+    def multiply_adds(self, node: Node) -> int:
+        return node.inputs[0].size * math.prod(node.inputs[1].shape[1:])
 
     def lower(self, program: Program, y: Buffer, weight: Buffer) -> Buffer:
         spread = Spread(self.windows, self.sizes, y.shape[2:])
@@ -133,3 +140,7 @@ class ConvolutionWeightGradient(Op):
 
 def convolution(x: Tensor, weight: Tensor, windows: Windows, groups: int = 1) -> Tensor:
     return apply(Convolution(windows, groups), x, weight)
+
+
+def transposed_convolution(y: Tensor, weight: Tensor, windows: Windows, groups: int, sizes: Shape) -> Tensor:
+    return apply(TransposedConvolution(windows, groups, sizes), y, weight)

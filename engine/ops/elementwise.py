@@ -1,6 +1,7 @@
 """Ops that compute each element from the same element of their inputs, which broadcast as in NumPy."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -8,10 +9,10 @@ from typing import ClassVar
 from engine.core.dispatch import apply, as_tensors
 from engine.core.op import Op, Spec
 from engine.core.tensor import Node, Operand, Tensor
-from engine.errors import ShapeError
+from engine.errors import DTypeError, ShapeError
 from engine.kernels import expr
 from engine.kernels.buffer import Buffer
-from engine.kernels.dtypes import BOOL, DType, Shape, is_float
+from engine.kernels.dtypes import BOOL, INT64, DType, Shape, is_float
 from engine.kernels.expr import Expr
 from engine.kernels.index import grid
 from engine.ops.reduce import load_broadcast, sum_to
@@ -30,7 +31,7 @@ def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
 def common_dtype(op: Op, *specs: Spec) -> DType:
     if len({spec.dtype for spec in specs}) > 1:
         came = " and ".join(str(spec.dtype) for spec in specs)
-        raise TypeError(f"{op.name} needs inputs of one dtype, but got {came}. Use `astype`.")
+        raise DTypeError(f"{op.name} needs inputs of one dtype, but got {came}. Use `astype`.")
     return specs[0].dtype
 
 
@@ -47,7 +48,7 @@ class Elementwise(Op):
     def result_dtype(self, *specs: Spec) -> DType:
         dtype = common_dtype(self, *specs)
         if dtype.kind not in self.kinds:
-            raise TypeError(f"{self.name} cannot take {dtype} values. Use `astype`.")
+            raise DTypeError(f"{self.name} cannot take {dtype} values. Use `astype`.")
         return dtype
 
     def infer(self, *specs: Spec) -> Spec:
@@ -126,12 +127,21 @@ class Sqrt(Elementwise):
         return grad * 0.5 / output
 
 
-class Relu(Elementwise):
-    def formula(self, x: Expr) -> Expr:
-        return expr.select(x < 0, 0, x)  # this way round, a NaN passes
+class Pow(Elementwise):
+    kinds = "f"
+
+    def formula(self, base: Expr, exponent: Expr) -> Expr:
+        size = expr.apply("exp", exponent * expr.apply("log", expr.apply("abs", base)))
+        whole = exponent.cast(INT64)
+        negative = expr.select((whole & 1).equals(1), 0 - size, size)
+        signed = expr.select(whole.cast(base.dtype).equals(exponent), negative, math.nan)
+        return expr.select(exponent.equals(0), 1, expr.select(base < 0, signed, size))
 
     def partial(self, which: int, grad: Tensor, inputs: Sequence[Tensor], output: Tensor) -> Tensor:
-        return where(output > 0, grad, 0)
+        base, exponent = inputs
+        if which:
+            return grad * where(equal(base, 0), 0, output * log(base))
+        return grad * where(equal(exponent, 0), 0, exponent * base ** (exponent - 1))
 
 
 class Comparison(Elementwise):
@@ -145,6 +155,11 @@ class Less(Comparison):
         return a < b
 
 
+class LessEqual(Comparison):
+    def formula(self, a: Expr, b: Expr) -> Expr:
+        return expr.apply("le", a, b)
+
+
 class Equal(Comparison):
     def formula(self, a: Expr, b: Expr) -> Expr:
         return a.equals(b)
@@ -153,7 +168,7 @@ class Equal(Comparison):
 class Select(Elementwise):
     def result_dtype(self, *specs: Spec) -> DType:
         if specs[0].dtype != BOOL:
-            raise TypeError(f"A condition must be bool, not {specs[0].dtype}.")
+            raise DTypeError(f"A condition must be bool, not {specs[0].dtype}.")
         return common_dtype(self, *specs[1:])
 
     def formula(self, condition: Expr, chosen: Expr, otherwise: Expr) -> Expr:
@@ -219,10 +234,6 @@ def log(x: Tensor, name: str | None = None) -> Tensor:
 
 def sqrt(x: Tensor, name: str | None = None) -> Tensor:
     return apply(Sqrt(), x, name=name)
-
-
-def relu(x: Tensor, name: str | None = None) -> Tensor:
-    return apply(Relu(), x, name=name)
 
 
 def stop_gradient(x: Tensor, name: str | None = None) -> Tensor:

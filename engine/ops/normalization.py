@@ -38,6 +38,24 @@ def standardize(x: Tensor, axes: Sequence[int], eps: float) -> tuple[Tensor, Ten
     return apply(Standardize(tuple(axes)), x, mean, 1 / sqrt(variance + eps)), mean, variance
 
 
+@dataclass(frozen=True)
+class Softmax(Elementwise):
+    """`powers * scale`, which are x's own exponentials and the reciprocal of their sum over `axes`."""
+
+    axes: tuple[int, ...]
+
+    def formula(self, x: Expr, powers: Expr, scale: Expr) -> Expr:
+        return powers * scale
+
+    def partial(self, which: int, grad: Tensor, inputs: Sequence[Tensor], output: Tensor) -> Tensor | None:
+        return None if which else output * (grad - reduce.sum(grad * output, self.axes, keepdims=True))
+
+
+def softmax(x: Tensor, axis: int = -1) -> Tensor:
+    powers = exp(x - reduce.max(x, axis, keepdims=True))
+    return apply(Softmax(reduce.axes_of(x, axis)), x, powers, 1 / reduce.sum(powers, axis, keepdims=True))
+
+
 def log_softmax(x: Tensor, axis: int = -1) -> Tensor:
     shifted = x - stop_gradient(reduce.max(x, axis, keepdims=True))
     return shifted - log(reduce.sum(exp(shifted), axis, keepdims=True))

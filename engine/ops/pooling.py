@@ -1,18 +1,49 @@
 """Pooling in any number of dimensions."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from engine.core.dispatch import apply
 from engine.core.op import Op, Spec
 from engine.core.tensor import Node, Tensor
+from engine.errors import DTypeError
 from engine.kernels import expr
 from engine.kernels.buffer import Buffer, channels_last
 from engine.kernels.dtypes import INT32, Shape, is_float
-from engine.kernels.index import grid, ravel
+from engine.kernels.expr import Expr
+from engine.kernels.index import Index, grid, ravel
 from engine.ops.reduce import greatest_and_where
 from engine.ops.windows import Spread, Windows, output_sizes, padded, padded_for
 from engine.plan import Program
+
+
+def _pooled(x: Spec, windows: Windows) -> Spec:
+    if not is_float(x.dtype):
+        raise DTypeError(f"Pooling cannot take {x.dtype} values. Use `astype`.")
+    return Spec(x.shape[:2] + output_sizes(x.shape, windows), x.dtype)
+
+
+def _pool(
+    program: Program,
+    x: Buffer,
+    windows: Windows,
+    fill: float,
+    combine: Callable[[Expr, Sequence[Index]], Sequence[Expr]],
+) -> list[Buffer]:
+    """`combine` reduces a window's values over its taps."""
+    shape = x.shape[:2] + output_sizes(x.shape, windows)
+    index, taps = grid(shape), grid(_kernel(windows))
+    reached = [window.reach(*pair) for window, *pair in zip(windows, index[2:], taps, strict=True)]
+    values = combine(expr.load(padded_for(program, x, windows, fill), (*index[:2], *reached)), taps)
+    results = [program.buffer(shape, value.dtype, channels_last(len(shape))) for value in values]
+    program.write(*((result, index, value) for result, value in zip(results, values, strict=True)))
+    return results
+
+
+def _kernel(windows: Windows) -> list[int]:
+    return [window.size for window in windows]
 
 
 @dataclass(frozen=True)
@@ -21,48 +52,67 @@ class MaxPool(Op):
 
     windows: Windows
 
+    @property
+    def output_count(self) -> int:
+        return 2
+
     def infer(self, x: Spec) -> list[Spec]:
-        if not is_float(x.dtype):
-            raise TypeError(f"Pooling cannot take {x.dtype} values. Use `astype`.")
-        shape = x.shape[:2] + output_sizes(x.shape, self.windows)
-        return [Spec(shape, x.dtype), Spec(shape, INT32)]
+        pooled = _pooled(x, self.windows)
+        return [pooled, pooled._replace(dtype=INT32)]
 
     def lower(self, program: Program, x: Buffer) -> list[Buffer]:
-        shape = x.shape[:2] + output_sizes(x.shape, self.windows)
-        kernel = [window.size for window in self.windows]
-        index, taps = grid(shape), grid(kernel)
-        reached = [window.reach(*pair) for window, *pair in zip(self.windows, index[2:], taps, strict=True)]
-        value = expr.load(padded_for(program, x, self.windows, -math.inf), (*index[:2], *reached))
-        values = greatest_and_where(value, taps, kernel)
-        results = [program.buffer(shape, value.dtype, channels_last(len(shape))) for value in values]
-        program.write(*((result, index, value) for result, value in zip(results, values, strict=True)))
-        return results
+        return _pool(
+            program, x, self.windows, -math.inf, partial(greatest_and_where, sizes=_kernel(self.windows))
+        )
 
     def gradient(self, node: Node, which: int, grad: Tensor) -> Tensor:
-        return apply(MaxPoolGradient(self.windows, node.inputs[0].shape), grad, node.output(1))
+        return apply(PoolGradient(self.windows, node.inputs[0].shape), grad, node.output(1))
 
 
 @dataclass(frozen=True)
-class MaxPoolGradient(Op):
+class SumPool(Op):
+    windows: Windows
+
+    def infer(self, x: Spec) -> Spec:
+        return _pooled(x, self.windows)
+
+    def lower(self, program: Program, x: Buffer) -> list[Buffer]:
+        return _pool(program, x, self.windows, 0, lambda value, taps: [expr.reduce("sum", value, taps)])
+
+    def gradient(self, node: Node, which: int, grad: Tensor) -> Tensor:
+        return apply(PoolGradient(self.windows, node.inputs[0].shape), grad)
+
+
+@dataclass(frozen=True)
+class PoolGradient(Op):
+    """Each window's gradient goes to its winner or, where none are given, to all its taps."""
+
     windows: Windows
     shape: Shape
 
-    def infer(self, grad: Spec, winners: Spec) -> Spec:
+    def infer(self, grad: Spec, winners: Spec | None = None) -> Spec:
         return Spec(self.shape, grad.dtype)
 
-    def lower(self, program: Program, grad: Buffer, winners: Buffer) -> Buffer:
+    def lower(self, program: Program, grad: Buffer, winners: Buffer | None = None) -> Buffer:
         spread = Spread(self.windows, self.shape[2:], grad.shape[2:])
-        grad, winners = padded(program, grad, spread.padding), padded(program, winners, spread.padding)
+        grad, winners = (
+            padded(program, grad, spread.padding),
+            winners and padded(program, winners, spread.padding),
+        )
         result = program.buffer(self.shape, grad.dtype, channels_last(len(self.shape)))
-        plane, kernel = grid(self.shape[:2]), [window.size for window in self.windows]
+        plane = grid(self.shape[:2])
         for positions, places, taps, summed in spread:
-            value = expr.const(0, grad.dtype)
-            if summed is not None:
-                won = expr.load(winners, (*plane, *places)).equals(expr.position(ravel(taps, kernel)))
-                value = expr.reduce("sum", expr.select(won, expr.load(grad, (*plane, *places)), 0), summed)
-            program.write((result, (*plane, *positions), value))
+            term = expr.const(0, grad.dtype) if summed is None else expr.load(grad, (*plane, *places))
+            if summed is not None and winners is not None:
+                tap = expr.position(ravel(taps, _kernel(self.windows)))
+                term = expr.select(expr.load(winners, (*plane, *places)).equals(tap), term, 0)
+            program.write((result, (*plane, *positions), expr.reduce("sum", term, summed or ())))
         return result
 
 
 def max_pool(x: Tensor, windows: Windows) -> Tensor:
     return apply(MaxPool(windows), x)
+
+
+def sum_pool(x: Tensor, windows: Windows) -> Tensor:
+    return apply(SumPool(windows), x)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from engine.core.dispatch import apply
 from engine.core.op import Op, Spec
 from engine.core.tensor import Node, Tensor
-from engine.errors import ShapeError, show_shape
+from engine.errors import DTypeError, ShapeError, show_shape
 from engine.kernels import expr
 from engine.kernels.buffer import Buffer
 from engine.kernels.dtypes import BOOL, INT32, INT64, Shape
@@ -47,7 +47,7 @@ class Reduction(Op):
 
     def infer(self, x: Spec) -> Spec:
         if x.dtype == BOOL:
-            raise TypeError(f"{self.name} cannot take bool values. Use `astype`.")
+            raise DTypeError(f"{self.name} cannot take bool values. Use `astype`.")
         return Spec(tuple(1 if axis in self.axes else size for axis, size in enumerate(x.shape)), x.dtype)
 
     def lower(self, program: Program, x: Buffer) -> Buffer:

@@ -4,15 +4,24 @@ from collections.abc import Sequence
 
 import numpy.typing as npt
 
-from engine.core.dispatch import apply, as_tensors
+from engine.core.dispatch import apply, as_tensors, tensor
 from engine.core.op import Assign, Placeholder
 from engine.core.tensor import Operand, Tensor
 from engine.core.variable import Variable
 from engine.kernels.dtypes import FLOAT32, as_dtype
+from engine.ops.reduce import broadcast_to
 
 
-def placeholder(shape: Sequence[int], dtype: npt.DTypeLike = FLOAT32, name: str | None = None) -> Tensor:
-    return apply(Placeholder(tuple(shape), as_dtype(dtype)), name=name)
+def placeholder(
+    shape: Sequence[int | None] | None, dtype: npt.DTypeLike = FLOAT32, name: str | None = None
+) -> Tensor:
+    """None, for a size or for the whole shape, takes that from what is fed."""
+    sizes = None if shape is None else tuple(-1 if size is None else size for size in shape)
+    return apply(Placeholder(sizes, as_dtype(dtype)), name=name)
+
+
+def zeros(shape: Sequence[int], dtype: npt.DTypeLike = FLOAT32) -> Tensor:
+    return broadcast_to(tensor(0, dtype), shape)
 
 
 def assign(variable: Variable, value: Operand, name: str | None = None) -> Tensor:

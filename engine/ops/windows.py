@@ -50,7 +50,12 @@ def output_sizes(shape: Shape, windows: Windows) -> Shape:
     if min(sizes) < 1:
         smallest = [max(1, window.span - window.before - window.after) for window in windows]
         advice = "Use a smaller kernel or more padding, or shrink the input less before it."
-        raise ShapeError(f"spatial sizes of at least {show_shape(smallest)} for its kernel", [shape], advice)
+        raise ShapeError(
+            f"spatial sizes of at least {show_shape(smallest)} for its kernel",
+            [shape],
+            advice,
+            key="kernel_size",
+        )
     return sizes
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from engine.kernels.buffer import Buffer
+from engine.kernels.index import Time
 from engine.kernels.kernel import Kernel
 from engine.kernels.plan import ALIGNMENT, Plan
 
@@ -11,11 +12,18 @@ def pack_arena(kernels: Sequence[Kernel]) -> Plan:
     """Largest first, each at the lowest offset that is free for as long as it lives."""
     first: dict[Buffer, int] = {}
     last: dict[Buffer, int] = {}
+    bodies: dict[Time | None, list[int]] = {}
     for place, kernel in enumerate(kernels):
-        for buffer in kernel.buffers:
-            if not buffer.external:
-                first.setdefault(buffer, place)
-                last[buffer] = place
+        bodies.setdefault(kernel.time, []).append(place)
+    for place, kernel in enumerate(kernels):
+        body = bodies[kernel.time]
+        for view in (view for view in kernel.views if not view.buffer.external):
+            buffer = view.buffer
+            # What a loop receives, or keeps from one time to the next, lives through all of its body.
+            if kernel.time and (first.get(buffer, place) < body[0] or view.address.step(kernel.time)):
+                first[buffer], last[buffer] = min(first.get(buffer, place), body[0]), body[-1]
+            first.setdefault(buffer, place)
+            last[buffer] = max(last.get(buffer, place), place)
 
     spans: dict[Buffer, tuple[int, int]] = {}
     for buffer in sorted(first, key=lambda buffer: -buffer.nbytes):

@@ -23,7 +23,17 @@ def fuse(kernels: Sequence[Kernel], kept: Collection[Buffer]) -> list[Kernel]:
 
 
 def _drop_unused(kernels: Sequence[Kernel], kept: Collection[Buffer]) -> list[Kernel]:
-    needed, result = set(kept), []
+    needed = set(kept)
+    while True:
+        count, result = len(needed), _needed_for(kernels, needed)
+        # In a loop, a kernel may need what a later one wrote the time before.
+        if len(needed) == count or not any(kernel.time for kernel in kernels):
+            return result
+
+
+def _needed_for(kernels: Sequence[Kernel], needed: set[Buffer]) -> list[Kernel]:
+    """Adds what they read to `needed`."""
+    result = []
     for kernel in reversed(kernels):
         if stores := [store for store in kernel.stores if store.view.buffer in needed]:
             result.append(kernel if len(stores) == len(kernel.stores) else kernel.with_stores(stores))
@@ -37,7 +47,11 @@ def _scalars_first(kernels: Sequence[Kernel]) -> list[Kernel]:
     ready: set[Buffer] = set()
     for kernel in kernels:
         is_scalar = all(buffer.size == 1 for buffer in kernel.writes) and not kernel.reductions
-        if is_scalar and all(buffer.external or buffer in ready for buffer in kernel.reads):
+        if (
+            is_scalar
+            and not kernel.time
+            and all(buffer.external or buffer in ready for buffer in kernel.reads)
+        ):
             early.append(kernel)
             ready.update(kernel.writes)
         else:
@@ -63,6 +77,8 @@ class _Sequence:
             buffer = store.view.buffer
             if producer.reductions or len(producer.stores) > 1 or not store.view.is_whole or buffer in kept:
                 continue
+            if len(self.writers[buffer]) > 1:
+                continue  # a scatter adds to it
             consumers = {other: self.kernels[other] for other in sorted(self.readers[buffer])}
             if _worth_inlining(producer, list(consumers.values()), self._is_cheap(producer)):
                 self._remove(place)
@@ -80,7 +96,7 @@ class _Sequence:
             kernel = self.kernels[place]
             if not _is_plain_reduction(kernel):
                 continue
-            ready = self._last_writer(kernel.reads)
+            ready = self._last_writer(kernel.reads, place)
             earlier = {
                 other for buffer in kernel.reads for other in self.readers[buffer] if ready < other < place
             }
@@ -97,7 +113,7 @@ class _Sequence:
             consumer = self.kernels[place]
             if consumer.reductions or consumer.copied is not None:
                 continue
-            last = self._last_writer(consumer.reads)
+            last = self._last_writer(consumer.reads, place)
             for node in consumer.loads:
                 if last in self.writers[node.view.buffer] and self._attach(place, node.view):
                     break
@@ -110,7 +126,9 @@ class _Sequence:
         if any(store.view.innermost is not through.innermost for store in consumer.stores):
             return False
         hosts = self.writers[buffer].copy()
-        if self._last_writer([b for b in consumer.reads if self.writers[b] != hosts]) >= min(hosts):
+        if any(self.kernels[host].time is not consumer.time or self.kernels[host].scatters for host in hosts):
+            return False
+        if self._last_writer([b for b in consumer.reads if self.writers[b] != hosts], place) >= min(hosts):
             return False
         fused = {host: _with_epilogue(self.kernels[host], consumer, through) for host in sorted(hosts)}
         if not all(fused.values()):
@@ -129,8 +147,11 @@ class _Sequence:
             return False
         return all(buffer.external or len(self.readers[buffer]) > 1 for buffer in large)
 
-    def _last_writer(self, buffers: Sequence[Buffer]) -> int:
-        return max((place for buffer in buffers for place in self.writers[buffer]), default=-1)
+    def _last_writer(self, buffers: Sequence[Buffer], before: int) -> int:
+        """A later one is in the same loop, and writes for the next time round."""
+        return max(
+            (place for buffer in buffers for place in self.writers[buffer] if place < before), default=-1
+        )
 
     def _put(self, place: int, kernel: Kernel) -> None:
         if place in self.kernels:
@@ -161,7 +182,12 @@ def _worth_inlining(producer: Kernel, consumers: Sequence[Kernel], is_cheap: boo
     if any(use.args for _, use in uses):
         return False
     multiplied = any(user.contraction is not None and use in user.contraction.args for user, use in uses)
-    repeated = any(trip_count(use.loops | set(user.loops)) > view.buffer.size for user, use in uses)
+
+    def runs(user: Kernel, use: Expr) -> int:
+        times = user.time.size if user.time and user.time is not producer.time else 1
+        return times * trip_count(use.loops | set(user.loops))
+
+    repeated = any(runs(user, use) > view.buffer.size for user, use in uses)
     if (source := producer.copied) is not None:
         turns = view.innermost in source.loops and source.innermost is not view.innermost
         return not (turns and (multiplied or repeated))
@@ -173,10 +199,12 @@ def _worth_inlining(producer: Kernel, consumers: Sequence[Kernel], is_cheap: boo
 
 
 def _is_plain_reduction(kernel: Kernel) -> bool:
-    return len(kernel.passes) == 1 and kernel.contraction is None
+    return len(kernel.passes) == 1 and kernel.kind in ("map-reduce", "gather")
 
 
 def _join(first: Kernel, second: Kernel) -> Kernel | None:
+    if first.time is not second.time:
+        return None
     if not _is_plain_reduction(first) or len(first.nodes) + len(second.nodes) > MOST_NODES:
         return None
     for own in second.loads:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from engine.kernels.buffer import Buffer, Order, View, row_major
 from engine.kernels.expr import Expr, load_view
-from engine.kernels.index import Loop, grid, trip_count
+from engine.kernels.index import Loop, trip_count
 from engine.kernels.kernel import Kernel, copy_kernel
 
 # Copying an operand pays once each of its elements is used about this often.
@@ -54,22 +54,26 @@ def pack_operands(kernels: Sequence[Kernel]) -> list[Kernel]:
     """Turns operands so that a contraction reads whole vectors along its output's innermost axis."""
     packed: dict[tuple[Buffer, int], Buffer] = {}
     result: list[Kernel] = []
+    written = {buffer: kernel.time for kernel in kernels for buffer in kernel.writes}
 
-    def turned(view: View, axis: int, label: str) -> View:
+    def turned(view: View, axis: int, reader: Kernel) -> View:
         source = view.buffer
         if (source, axis) not in packed:
             assert source.order is not None
             order = (*(other for other in source.order if other != axis), axis)
             packed[source, axis] = Buffer(source.shape, source.dtype, order, source.name)
-            result.append(copy_kernel(source, packed[source, axis], grid(source.shape), label))
+            # What a loop only reads is copied once, before it.
+            time = reader.time if written.get(source) is reader.time else None
+            place = len(result) - sum(kernel.time is reader.time is not time for kernel in result)
+            result.insert(place, copy_kernel(source, packed[source, axis], reader.label, time))
         return replace(view, buffer=packed[source, axis])
 
     for kernel in kernels:
         replacements: dict[Expr, Expr] = {}
         for operand in kernel.contraction.args if kernel.contraction is not None else ():
             axis = _axis_to_turn(operand.view, kernel.stores[0].view.innermost, kernel.work)
-            if axis is not None:
-                replacements[operand] = load_view(turned(operand.view, axis, kernel.label))
+            if axis is not None and not (kernel.time and operand.view.address.step(kernel.time)):
+                replacements[operand] = load_view(turned(operand.view, axis, kernel))
         result.append(kernel.replace(replacements))
     return result
 

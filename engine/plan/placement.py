@@ -7,12 +7,11 @@ from collections.abc import Mapping, Sequence
 
 from engine.kernels import expr
 from engine.kernels.buffer import Buffer, View
-from engine.kernels.index import grid
 from engine.kernels.kernel import Kernel, copy_kernel
 
 
 def write_in_place(kernels: Sequence[Kernel], results: Mapping[Buffer, Buffer]) -> list[Kernel]:
-    commits = [copy_kernel(value, final, grid(final.shape), final.name) for final, value in results.items()]
+    commits = [copy_kernel(value, final, final.name) for final, value in results.items()]
     placed: dict[int, Kernel] = dict(enumerate([*kernels, *commits]))
     users: dict[Buffer, set[int]] = {}
     for place, kernel in placed.items():
@@ -24,6 +23,8 @@ def write_in_place(kernels: Sequence[Kernel], results: Mapping[Buffer, Buffer]) 
         if source is None or not _can_move(source, destination):
             continue
         touching = users[source.buffer] - {place}
+        if (time := placed[place].time) and any(placed[other].time is not time for other in touching):
+            continue  # the destination moves on each time round, but the source must not
         moved = {other: _redirect(placed[other], source, destination) for other in touching}
         if any(
             view.lookup_axis is not None
@@ -62,7 +63,10 @@ def _redirect(kernel: Kernel, source: View, destination: View) -> Kernel:
 
 def _old_value_is_dead(state: Buffer, readers: Mapping[int, Kernel], moved: Mapping[int, Kernel]) -> bool:
     """Whether nothing reads an element of `state` after it has been overwritten."""
-    first_write = min(place for place, kernel in moved.items() if state in kernel.writes)
+    writers = [place for place, kernel in moved.items() if state in kernel.writes]
+    if readers and any(moved[place].time for place in writers):
+        return False
+    first_write = min(writers)
     for place, reader in readers.items():
         if place < first_write:
             continue

@@ -1,16 +1,17 @@
 """The kernels that ops lower to, before any planning."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from engine.kernels.buffer import Buffer, Order, View, row_major
 from engine.kernels.dtypes import Array, DType, Shape
-from engine.kernels.expr import Expr, load
-from engine.kernels.index import Index, grid, trip_count
+from engine.kernels.expr import Expr, load, scatter
+from engine.kernels.index import Index, Time, grid, trip_count
 from engine.kernels.kernel import Kernel, Store
 
 
 class Program:
-    """Every element of a buffer is written once, before anything reads that buffer, and never changes."""
+    """Every element of a buffer has its final value before anything reads it."""
 
     def __init__(self) -> None:
         self.kernels: list[Kernel] = []
@@ -18,6 +19,7 @@ class Program:
         self.constants: dict[Buffer, Array] = {}
         self.label = ""
         self.source: object = None
+        self.time: Time | None = None
         self.shared: dict[object, Buffer] = {}  # helper values that several ops need, such as a padded input
 
     def buffer(self, shape: Shape, dtype: DType, order: Order | None = None) -> Buffer:
@@ -32,7 +34,22 @@ class Program:
         """Adds one kernel."""
         made = tuple(Store(View(buffer, tuple(index)), value) for buffer, index, value in stores)
         if trip_count(made[0].view.loops):
-            self.kernels.append(Kernel(made, self.label, self.source))
+            self.kernels.append(Kernel(made, self.label, self.source, self.time))
+
+    def add_rows(
+        self, table: Buffer, within: Sequence[Index], rows: Expr, value: Expr, picks: Sequence[Index]
+    ) -> None:
+        """For each value of `picks`, adds `value` to the row of `table` that `rows` gives."""
+        store = Store(View(table, (Index(), *within), 0), scatter(value, rows, table.shape[0], picks))
+        self.kernels.append(Kernel((store,), self.label, self.source, self.time))
+
+    @contextmanager
+    def loop(self, times: int) -> Iterator[Index]:
+        """The kernels added within are run that many times, as one body. Gives the count so far."""
+        assert self.time is None, "loops do not nest"
+        self.time = Time(times)
+        yield self.time.index
+        self.time = None
 
     def compute(self, index: Sequence[Index], value: Expr, order: Order | None = None) -> Buffer:
         """A new buffer with one axis for each index of a `grid`."""

@@ -17,15 +17,16 @@ def split_reductions(kernels: Sequence[Kernel], target: Target) -> list[Kernel]:
 
 
 def _split(kernel: Kernel, target: Target) -> list[Kernel]:
-    if len(kernel.passes) != 1:
+    if len(kernel.passes) != 1 or kernel.scatters:
         return [kernel]
     cut = _outermost(kernel)
     pieces = min(_pieces_wanted(kernel, target), cut.size)
     if pieces < 2:
         return [kernel]
     length = -(-cut.size // pieces)
-    # A slightly shorter piece that divides the loop saves a kernel for the remainder.
-    length = next((even for even in range(length, length // 2, -1) if cut.size % even == 0), length)
+    # A similar length that divides the loop saves a kernel for the remainder, which few threads could share.
+    similar = [*range(length, length // 2, -1), *range(length + 1, min(2 * length, cut.size))]
+    length = next((even for even in similar if cut.size % even == 0), length)
     whole, rest = divmod(cut.size, length)
     outputs = kernel.outermost_first(kernel.loops)
     shape = (whole + bool(rest), *(loop.size for loop in outputs))

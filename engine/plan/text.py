@@ -35,12 +35,15 @@ class _KernelText:
 
     def lines(self, number: int) -> Iterator[str]:
         kernel = self.kernel
-        yield f"{number}. {kernel.kind} {kernel.label} {self._ranges(kernel.loops)}"
+        if kernel.time:
+            self.loops[kernel.time] = "t"
+        within = f" within t<{kernel.time.size}" if kernel.time else ""
+        yield f"{number}. {kernel.kind} {kernel.label} {self._ranges(kernel.loops)}{within}"
         uses = Counter([arg for node in kernel.nodes for arg in node.args] + kernel.values)
         for node in kernel.nodes:
             if node.args and uses[node] > 1:
-                yield f"    t{len(self.named)} = {self._value(node)}"
-                self.named[node] = f"t{len(self.named)}"
+                yield f"    v{len(self.named)} = {self._value(node)}"
+                self.named[node] = f"v{len(self.named)}"
         for store in kernel.stores:
             yield f"    {self._view(store.view)} = {self._value(store.value)}"
 

@@ -1,9 +1,23 @@
-"""Training and prediction: losses, optimizers and the loop."""
+"""Training and prediction: losses, optimizers, schedules and the loop."""
 
 from engine.train.examples import Examples
 from engine.train.losses import make_loss
 from engine.train.optimizers import make_optimizer
 from engine.train.predictor import Predictor
+from engine.train.schedules import make_schedule
+from engine.train.stopping import make_early_stopping
 from engine.train.trainer import Diverged, Trainer, check_trainable
+from engine.train.updating import make_clipping
 
-__all__ = ["Diverged", "Examples", "Predictor", "Trainer", "check_trainable", "make_loss", "make_optimizer"]
+__all__ = [
+    "Diverged",
+    "Examples",
+    "Predictor",
+    "Trainer",
+    "check_trainable",
+    "make_clipping",
+    "make_early_stopping",
+    "make_loss",
+    "make_optimizer",
+    "make_schedule",
+]

@@ -8,6 +8,7 @@ import numpy as np
 from engine.errors import EngineError, show_shape
 from engine.kernels.dtypes import INT64, Array, DType, Shape
 from engine.layers.network import Network
+from engine.ops.indexing import check_row_numbers
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Examples:
             raise EngineError(f"The model takes the inputs {list(network.inputs)}, not {list(self.inputs)}.")
         for name, shape in network.input_shapes.items():
             check_rows(f"The input `{name}`", self.inputs[name], shape, np.dtype(network.inputs[name].dtype))
+        for name, count in network.token_counts.items():
+            check_row_numbers(f"The tokens of `{name}`", self.inputs[name], count)
 
 
 def check_rows(subject: str, array: Array, shape: Shape, dtype: DType) -> None:

@@ -9,18 +9,15 @@ from engine import ops
 from engine.core.graph import ImplicitGraph
 from engine.core.tensor import Tensor
 from engine.errors import EngineError, show_shape
-from engine.fields import About, check_fields, config_of, construct_by_type
-from engine.kernels.dtypes import FLOAT32, INT64, Array, Shape
+from engine.fields import About, construct_by_type
+from engine.kernels.dtypes import FLOAT32, INT32, INT64, Array, Shape
+from engine.layers.spatial import along_channels
+from engine.ops.indexing import check_row_numbers
 from engine.train.examples import check_rows
+from engine.train.settings import Settings
 
 
-class Loss(ABC):
-    def __post_init__(self) -> None:
-        check_fields(self)
-
-    def config(self) -> dict[str, Any]:
-        return config_of(self)
-
+class Loss(Settings, ABC):
     @abstractmethod
     def __call__(self, output: Tensor, target: Tensor) -> Tensor:
         """The mean over a batch."""
@@ -29,7 +26,7 @@ class Loss(ABC):
         """Which rows are right, for a loss that has classes."""
         return None
 
-    def check_output(self, shape: Shape) -> None:  # noqa: B027
+    def check_output(self, shape: Shape) -> None:
         """Refuses an output of this sample shape if it cannot score it."""
 
     def check_targets(self, targets: Array, shape: Shape) -> None:
@@ -41,28 +38,12 @@ class Loss(ABC):
             return float(self(ops.constant(outputs), ops.constant(targets)).numpy())
 
 
-@dataclass
-class CrossEntropyLoss(Loss):
+class ClassLoss(Loss):
     """Takes logits, with the classes on a sample's first axis, and class numbers."""
 
-    weight: Annotated[tuple[float, ...] | None, About("How much each class counts.", minimum=0)] = None
-    label_smoothing: Annotated[
-        float, About("The share of each label that is spread over all classes.", minimum=0, maximum=1)
-    ] = 0.0
-
-    def __call__(self, output: Tensor, target: Tensor) -> Tensor:
-        classes, per_class = output.shape[1], (-1,) + (1,) * (output.ndim - 2)
+    def is_label(self, output: Tensor, target: Tensor) -> Tensor:
         labels = target.reshape((target.shape[0], 1, *target.shape[1:]))
-        is_label = ops.equal(labels, ops.arange(classes).reshape(per_class))
-        scores = ops.log_softmax(output, 1)
-        count: Tensor | int = output.size // classes
-        if self.weight is not None:
-            weights = ops.constant(self.weight, output.dtype).reshape(per_class)
-            scores, count = scores * weights, ops.sum(ops.where(is_label, weights, 0))
-        terms = ops.where(is_label, scores, 0)
-        if self.label_smoothing:
-            terms = terms * (1 - self.label_smoothing) + scores * (self.label_smoothing / classes)
-        return ops.sum(terms) * (-1 / count)
+        return ops.equal(labels, along_channels(ops.arange(output.shape[1]), output))
 
     def correct(self, output: Tensor, target: Tensor) -> Tensor:
         return ops.equal(ops.argmax(output, 1), target)
@@ -70,18 +51,82 @@ class CrossEntropyLoss(Loss):
     def check_output(self, shape: Shape) -> None:
         if not shape or shape[0] < 2:
             raise EngineError(
-                f"CrossEntropyLoss needs scores for two classes or more, not {show_shape(shape)}."
-            )
-        if self.weight is not None and len(self.weight) != shape[0]:
-            raise EngineError(
-                f"The loss has {len(self.weight)} class weights, but there are {shape[0]} classes."
+                f"{type(self).__name__} needs scores for two classes or more, not {show_shape(shape)}."
             )
 
     def check_targets(self, targets: Array, shape: Shape) -> None:
         check_rows("The target", targets, shape[1:], INT64)
-        if len(targets) and not 0 <= targets.min() <= targets.max() < shape[0]:
-            came = f"{targets.min()} to {targets.max()}"
-            raise EngineError(f"Class numbers must run from 0 to {shape[0] - 1}, but they run from {came}.")
+        check_row_numbers("Class numbers", targets, shape[0])
+
+
+def _check_weights(key: str, weights: tuple[float, ...] | None, shape: Shape) -> None:
+    if weights is not None and (len(weights),) != shape[:1]:
+        raise EngineError(f"`{key}` has {len(weights)} values, but the model gives {show_shape(shape)}.")
+
+
+def _per_class(weights: tuple[float, ...], output: Tensor) -> Tensor:
+    return along_channels(ops.constant(weights, output.dtype), output)
+
+
+@dataclass
+class CrossEntropyLoss(ClassLoss):
+    weight: Annotated[tuple[float, ...] | None, About("How much each class counts.", minimum=0)] = None
+    label_smoothing: Annotated[
+        float, About("The share of each label that is spread over all classes.", minimum=0, maximum=1)
+    ] = 0.0
+
+    def __call__(self, output: Tensor, target: Tensor) -> Tensor:
+        classes, is_label, scores = output.shape[1], self.is_label(output, target), ops.log_softmax(output, 1)
+        count: Tensor | int = output.size // classes
+        if self.weight is not None:
+            weights = _per_class(self.weight, output)
+            scores, count = scores * weights, ops.sum(ops.where(is_label, weights, 0))
+        terms = ops.where(is_label, scores, 0)
+        if self.label_smoothing:
+            terms = terms * (1 - self.label_smoothing) + scores * (self.label_smoothing / classes)
+        return ops.sum(terms) * (-1 / count)
+
+    def check_output(self, shape: Shape) -> None:
+        super().check_output(shape)
+        _check_weights("weight", self.weight, shape)
+
+
+@dataclass
+class DiceLoss(ClassLoss):
+    """1 - (2 · overlap + smooth) / (predicted + true + smooth) of the softmax over a batch, averaged over
+    classes.
+    """
+
+    smooth: Annotated[float, About("Keeps a class that a batch lacks from dividing by zero.", above=0)] = 1.0
+
+    def __call__(self, output: Tensor, target: Tensor) -> Tensor:
+        shares, truth = ops.softmax(output, 1), self.is_label(output, target).astype(output.dtype)
+        axes = (0, *range(2, output.ndim))
+        return 1 - ops.mean(
+            (2 * ops.sum(shares * truth, axes) + self.smooth) / (ops.sum(shares + truth, axes) + self.smooth)
+        )
+
+
+@dataclass
+class BCEWithLogitsLoss(Loss):
+    """Takes a logit and a target from 0 to 1 for each label. Its weights go along a sample's first axis."""
+
+    weight: Annotated[tuple[float, ...] | None, About("How much each label counts.", minimum=0)] = None
+    pos_weight: Annotated[
+        tuple[float, ...] | None, About("How much more each label's positives count.", minimum=0)
+    ] = None
+
+    def __call__(self, output: Tensor, target: Tensor) -> Tensor:
+        positive = target if self.pos_weight is None else target * _per_class(self.pos_weight, output)
+        terms = positive * ops.softplus(-output) + (1 - target) * ops.softplus(output)
+        return ops.mean(terms if self.weight is None else terms * _per_class(self.weight, output))
+
+    def correct(self, output: Tensor, target: Tensor) -> Tensor:
+        return ops.equal((output > 0).astype(INT32), (target > 0.5).astype(INT32))
+
+    def check_output(self, shape: Shape) -> None:
+        _check_weights("weight", self.weight, shape)
+        _check_weights("pos_weight", self.pos_weight, shape)
 
 
 @dataclass
@@ -91,7 +136,25 @@ class MSELoss(Loss):
         return ops.mean(difference * difference)
 
 
-LOSSES: dict[str, type[Loss]] = {loss.__name__: loss for loss in (CrossEntropyLoss, MSELoss)}
+@dataclass
+class L1Loss(Loss):
+    def __call__(self, output: Tensor, target: Tensor) -> Tensor:
+        return ops.mean(ops.abs(output - target))
+
+
+@dataclass
+class HuberLoss(Loss):
+    delta: Annotated[float, About("The error past which it grows in a straight line.", above=0)] = 1.0
+
+    def __call__(self, output: Tensor, target: Tensor) -> Tensor:
+        size = ops.abs(output - target)
+        return ops.mean(ops.where(size < self.delta, size * size * 0.5, (size - self.delta / 2) * self.delta))
+
+
+LOSSES: dict[str, type[Loss]] = {
+    loss.__name__: loss
+    for loss in (CrossEntropyLoss, DiceLoss, BCEWithLogitsLoss, MSELoss, L1Loss, HuberLoss)
+}
 
 
 def make_loss(config: Mapping[str, Any]) -> Loss:

@@ -3,74 +3,65 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Annotated, Any
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, NamedTuple, Self
 
 from engine import ops
-from engine.core.graph import get_default_graph
 from engine.core.tensor import Tensor
-from engine.core.variable import Variable
 from engine.errors import ConfigError
-from engine.fields import About, check_fields, config_of, construct_by_type
-from engine.kernels.dtypes import FLOAT32, FLOAT64
+from engine.fields import About, construct_by_type
+from engine.kernels.dtypes import FLOAT32
+from engine.train.settings import Settings
 
 Rate = Annotated[float, About("The learning rate.", minimum=0)]
 Decay = Annotated[float, About("How strongly weights are pulled toward zero.", minimum=0)]
+Momentum = Annotated[float, About("How much of the last step carries on.", minimum=0)]
+Epsilon = Annotated[float, About("Added to the divisor, to keep clear of zero.", minimum=0)]
+State = Mapping[str, Tensor]
 # From a parameter, its gradient and the optimizer's state for it, the new values of the first and the last.
-Rule = Callable[[Tensor, Tensor, Mapping[str, Tensor]], tuple[Tensor, dict[str, Tensor]]]
+Rule = Callable[[Tensor, Tensor, State], tuple[Tensor, State]]
 
 
-class Optimizer(ABC):
+class Step(NamedTuple):
+    """What may change from one update to the next, as float64 scalars."""
+
+    number: Tensor  # from 1
+    rate: Tensor
+    momentum: Tensor
+
+
+class Optimizer(Settings, ABC):
     lr: float
-
-    def __post_init__(self) -> None:
-        check_fields(self)
-
-    def config(self) -> dict[str, Any]:
-        return config_of(self)
+    weight_decay: float
 
     @property
     @abstractmethod
-    def slots(self) -> tuple[str, ...]:
-        """The names of the tensors that it keeps for each parameter. All start at zero."""
+    def slots(self) -> dict[str, float]:
+        """The tensors that it keeps for each parameter, with the values that they start at."""
 
     @abstractmethod
-    def rule(self, rate: Tensor, count: Tensor) -> Rule:
-        """For the update numbered `count`, from 1. Both are float64 scalars."""
+    def rule(self, step: Step) -> Rule: ...
 
+    @property
+    def inertia(self) -> float:
+        """The setting that a schedule varies as the momentum."""
+        return float(getattr(self, "momentum", 0))
 
-class Updater:
-    """An optimizer with its state for some parameters."""
+    def with_inertia(self, momentum: float) -> Self:
+        if not hasattr(self, "momentum"):
+            raise ConfigError(
+                f"{type(self).__name__} has no momentum to cycle. Set `cycle_momentum` to false."
+            )
+        return replace(self, momentum=momentum)  # type: ignore[type-var]
 
-    def __init__(self, optimizer: Optimizer, params: Mapping[str, Variable]) -> None:
-        self.optimizer, self.params = optimizer, dict(params)
-        self.rate = Variable((), FLOAT64, name="learning_rate")
-        self.rate.set_value(optimizer.lr)
-        self.slots = {
-            name: {
-                slot: Variable(*param.spec, order=param.order, name=f"{slot}/{name}")
-                for slot in optimizer.slots
-            }
-            for name, param in params.items()
-        }
-
-    def update(self, grads: Mapping[str, Tensor | None], count: Tensor) -> list[Tensor]:
-        """The assignments of one step. As in PyTorch, a parameter with no gradient is left alone."""
-        rule = self.optimizer.rule(self.rate, count.astype(FLOAT64))
-        assignments = []
-        for name, grad in grads.items():
-            if grad is not None:
-                with get_default_graph().name_scope(f"{name}/update"):
-                    value, kept = rule(self.params[name], grad, self.slots[name])
-                    assignments += [ops.assign(self.slots[name][slot], new) for slot, new in kept.items()]
-                    assignments.append(ops.assign(self.params[name], value))
-        return assignments
+    def decayed(self, grad: Tensor, param: Tensor) -> Tensor:
+        return grad + param * self.weight_decay if self.weight_decay else grad
 
 
 @dataclass
 class SGD(Optimizer):
     lr: Rate = 1e-3
-    momentum: Annotated[float, About("How much of the last step carries on.", minimum=0)] = 0.0
+    momentum: Momentum = 0.0
     dampening: Annotated[float, About("How much of each new gradient the momentum leaves out.")] = 0.0
     weight_decay: Decay = 0.0
     nesterov: Annotated[bool, About("Look ahead along the momentum.")] = False
@@ -81,22 +72,20 @@ class SGD(Optimizer):
             raise ConfigError("`nesterov` needs a `momentum` above 0, and no `dampening`.", key="nesterov")
 
     @property
-    def slots(self) -> tuple[str, ...]:
-        return ("momentum_buffer",) if self.momentum else ()
+    def slots(self) -> dict[str, float]:
+        return {"momentum_buffer": 0} if self.momentum else {}
 
-    def rule(self, rate: Tensor, count: Tensor) -> Rule:
-        step_size = rate.astype(FLOAT32)
-        share = ops.where(count > 1, 1 - self.dampening, ops.constant(1.0)) if self.dampening else 1
+    def rule(self, step: Step) -> Rule:
+        rate, momentum = step.rate.astype(FLOAT32), step.momentum.astype(FLOAT32)
+        share = ops.where(step.number > 1, 1 - self.dampening, ops.constant(1.0)) if self.dampening else 1
 
-        def update(
-            param: Tensor, grad: Tensor, state: Mapping[str, Tensor]
-        ) -> tuple[Tensor, dict[str, Tensor]]:
-            grad = _decayed(grad, param, self.weight_decay)
+        def update(param: Tensor, grad: Tensor, state: State) -> tuple[Tensor, State]:
+            grad = self.decayed(grad, param)
             if not self.momentum:
-                return param - grad * step_size, {}
-            velocity = state["momentum_buffer"] * self.momentum + grad * share
-            direction = grad + velocity * self.momentum if self.nesterov else velocity
-            return param - direction * step_size, {"momentum_buffer": velocity}
+                return param - grad * rate, {}
+            velocity = state["momentum_buffer"] * momentum + grad * share
+            direction = grad + velocity * momentum if self.nesterov else velocity
+            return param - direction * rate, {"momentum_buffer": velocity}
 
         return update
 
@@ -108,39 +97,116 @@ class Adam(Optimizer):
         tuple[float, float],
         About("How slowly the means of the gradient and its square move.", minimum=0, below=1),
     ] = (0.9, 0.999)
-    eps: Annotated[float, About("Added to the divisor, to keep clear of zero.", minimum=0)] = 1e-8
+    eps: Epsilon = 1e-8
     weight_decay: Decay = 0.0
+    amsgrad: Annotated[bool, About("Divide by the greatest mean square so far.")] = False
 
     @property
-    def slots(self) -> tuple[str, ...]:
-        return ("exp_avg", "exp_avg_sq")
+    def slots(self) -> dict[str, float]:
+        return dict.fromkeys(["exp_avg", "exp_avg_sq", *["max_exp_avg_sq"] * self.amsgrad], 0)
 
-    def rule(self, rate: Tensor, count: Tensor) -> Rule:
-        first, second = self.betas
-        step_size = (rate / (1 - _power(first, count))).astype(FLOAT32)
-        correction = (1 / ops.sqrt(1 - _power(second, count))).astype(FLOAT32)
+    @property
+    def inertia(self) -> float:
+        return self.betas[0]
 
-        def update(
-            param: Tensor, grad: Tensor, state: Mapping[str, Tensor]
-        ) -> tuple[Tensor, dict[str, Tensor]]:
-            grad = _decayed(grad, param, self.weight_decay)
-            mean = state["exp_avg"] * first + grad * (1 - first)
+    def with_inertia(self, momentum: float) -> Self:
+        return replace(self, betas=(momentum, self.betas[1]))
+
+    def rule(self, step: Step) -> Rule:
+        second = self.betas[1]
+        first, rest = step.momentum.astype(FLOAT32), (1 - step.momentum).astype(FLOAT32)
+        step_size = (step.rate / (1 - step.momentum**step.number)).astype(FLOAT32)
+        second_power = ops.exp(step.number * (math.log(second) if second else -math.inf))
+        correction = (1 / ops.sqrt(1 - second_power)).astype(FLOAT32)
+
+        def update(param: Tensor, grad: Tensor, state: State) -> tuple[Tensor, State]:
+            grad = self.decayed(grad, param)
+            mean = state["exp_avg"] * first + grad * rest
             square = state["exp_avg_sq"] * second + grad * grad * (1 - second)
-            step = mean / (ops.sqrt(square) * correction + self.eps)
-            return param - step * step_size, {"exp_avg": mean, "exp_avg_sq": square}
+            kept = {"exp_avg": mean, "exp_avg_sq": square}
+            if self.amsgrad:
+                greatest = state["max_exp_avg_sq"]
+                square = kept["max_exp_avg_sq"] = ops.where(greatest > square, greatest, square)
+            return param - mean / (ops.sqrt(square) * correction + self.eps) * step_size, kept
 
         return update
 
 
-def _decayed(grad: Tensor, param: Tensor, weight_decay: float) -> Tensor:
-    return grad + param * weight_decay if weight_decay else grad
+@dataclass
+class AdamW(Adam):
+    """Adam that shrinks the weights themselves, and leaves the gradient alone."""
+
+    weight_decay: Decay = 0.01
+
+    def decayed(self, grad: Tensor, param: Tensor) -> Tensor:
+        return grad
+
+    def rule(self, step: Step) -> Rule:
+        adam, kept = super().rule(step), (1 - step.rate * self.weight_decay).astype(FLOAT32)
+        return lambda param, grad, state: adam(param * kept, grad, state)
 
 
-def _power(base: float, exponent: Tensor) -> Tensor:
-    return ops.exp(exponent * (math.log(base) if base else -math.inf))
+@dataclass
+class RMSprop(Optimizer):
+    lr: Rate = 0.01
+    alpha: Annotated[
+        float, About("How slowly the mean square of the gradient moves.", minimum=0, maximum=1)
+    ] = 0.99
+    eps: Epsilon = 1e-8
+    weight_decay: Decay = 0.0
+    momentum: Momentum = 0.0
+    centered: Annotated[bool, About("Divide by the gradient's spread rather than its size.")] = False
+
+    @property
+    def slots(self) -> dict[str, float]:
+        return dict.fromkeys(
+            ["square_avg", *["grad_avg"] * self.centered, *["momentum_buffer"] * bool(self.momentum)], 0
+        )
+
+    def rule(self, step: Step) -> Rule:
+        rate, momentum = step.rate.astype(FLOAT32), step.momentum.astype(FLOAT32)
+
+        def update(param: Tensor, grad: Tensor, state: State) -> tuple[Tensor, State]:
+            grad = self.decayed(grad, param)
+            square = state["square_avg"] * self.alpha + grad * grad * (1 - self.alpha)
+            kept = {"square_avg": square}
+            if self.centered:
+                mean = kept["grad_avg"] = state["grad_avg"] * self.alpha + grad * (1 - self.alpha)
+                square = ops.relu(square - mean * mean)  # rounding can take it below zero
+            direction = grad / (ops.sqrt(square) + self.eps)
+            if self.momentum:
+                direction = kept["momentum_buffer"] = state["momentum_buffer"] * momentum + direction
+            return param - direction * rate, kept
+
+        return update
 
 
-OPTIMIZERS: dict[str, type[Optimizer]] = {optimizer.__name__: optimizer for optimizer in (SGD, Adam)}
+@dataclass
+class Adagrad(Optimizer):
+    lr: Rate = 0.01
+    lr_decay: Annotated[float, About("How fast the learning rate falls with each step.", minimum=0)] = 0.0
+    weight_decay: Decay = 0.0
+    initial_accumulator_value: Annotated[float, About("What the sum of squares starts at.", minimum=0)] = 0.0
+    eps: Epsilon = 1e-10
+
+    @property
+    def slots(self) -> dict[str, float]:
+        return {"sum": self.initial_accumulator_value}
+
+    def rule(self, step: Step) -> Rule:
+        rate = (step.rate / (1 + (step.number - 1) * self.lr_decay)).astype(FLOAT32)
+
+        def update(param: Tensor, grad: Tensor, state: State) -> tuple[Tensor, State]:
+            grad = self.decayed(grad, param)
+            total = state["sum"] + grad * grad
+            return param - grad / (ops.sqrt(total) + self.eps) * rate, {"sum": total}
+
+        return update
+
+
+OPTIMIZERS: dict[str, type[Optimizer]] = {
+    kind.__name__: kind for kind in (SGD, Adam, AdamW, RMSprop, Adagrad)
+}
 
 
 def make_optimizer(config: Mapping[str, Any]) -> Optimizer:

@@ -1,29 +1,29 @@
 """The resumable training loop. A step gathers its own batch, so many run in one call to the backend."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from engine import ops
 from engine.backends import open_backend
 from engine.backends.base import Backend
-from engine.core.gradients import gradients
-from engine.core.graph import Graph
 from engine.core.session import Compiled, Session
-from engine.core.tensor import Tensor
 from engine.core.variable import Variable
 from engine.errors import EngineError
-from engine.kernels.dtypes import FLOAT64, INT64, Array
-from engine.layers.layer import as_outputs
+from engine.kernels.dtypes import Array
 from engine.layers.network import Network
 from engine.layers.standard import StandardLayer
 from engine.layers.state import StateError, match_states
 from engine.train.examples import Examples
+from engine.train.freezing import frozen_states, set_training_modes
 from engine.train.losses import Loss
-from engine.train.optimizers import Optimizer, Updater
+from engine.train.optimizers import Optimizer
 from engine.train.predictor import Predictor
+from engine.train.schedules import Constant, Schedule
+from engine.train.step import Objective, StepGraph
+from engine.train.stopping import EarlyStopping
+from engine.train.updating import Clipping, Updater
 
 
 class Diverged(EngineError):
@@ -37,24 +37,41 @@ class Progress:
     rows: int  # trained on in this call
     loss: float  # the mean over the epoch so far, as is the accuracy
     accuracy: float | None
+    lr: float  # of the last step
     epoch_finished: bool
 
 
-def check_trainable(network: Network, loss: Loss, *, rows: int, batch_size: int) -> None:
+def check_trainable(
+    network: Network, loss: Loss | Objective, *, rows: int, batch_size: int, freeze: Sequence[str] = ()
+) -> None:
     """Refuses a job that could not train, without running anything."""
     if rows < 1 or batch_size < 1:
         raise EngineError("Training needs at least one row, and a batch size of at least 1.")
-    if len(network.outputs) != 1:
-        raise EngineError(f"Training takes one output, but the model has {len(network.outputs)}.")
+    for name, (one, _) in _objective(network, loss).items():
+        one.check_output(network.output_shapes[name])
     if next(network.params(), None) is None:
         raise EngineError("The model has nothing to learn. Add a layer with weights, such as Linear.")
-    loss.check_output(network.output_shape())
-    for path, layer in network.train().named_layers():
+    frozen = frozen_states(network, freeze)
+    if frozen.issuperset(network.params()):
+        raise EngineError('`freeze` leaves nothing to learn. Except a layer from it, as in ["*", "!head"].')
+    set_training_modes(network, frozen)
+    for path, layer in network.named_layers():
         if isinstance(layer, StandardLayer) and layer.values_per_statistic(min(rows, batch_size)) == 1:
             raise EngineError(
                 f"`{path}` ({type(layer).__name__}) needs more than one value for each channel, "
                 "but every batch would give it one. Use a larger batch size, or remove the layer."
             )
+
+
+def _objective(network: Network, loss: Loss | Objective) -> Objective:
+    outputs = list(network.output_shapes)
+    if isinstance(loss, Loss) and len(outputs) == 1:
+        return {outputs[0]: (loss, 1)}
+    if isinstance(loss, Loss) or not loss or not set(loss) <= set(outputs):
+        raise EngineError(
+            f"The model has the outputs {outputs}. Say by name which loss each is trained with."
+        )
+    return loss
 
 
 class Trainer:
@@ -65,23 +82,28 @@ class Trainer:
         network: Network,
         examples: Examples,
         *,
-        loss: Loss,
+        loss: Loss | Objective,
         optimizer: Optimizer,
         batch_size: int = 64,
         seed: int = 0,
         shuffle: bool = True,
+        schedule: Schedule | None = None,
+        clipping: Clipping | None = None,
+        early_stopping: EarlyStopping | None = None,
+        freeze: Sequence[str] = (),
         device: str | Backend = "auto",
         threads: int | None = None,
     ) -> None:
-        self._rows = examples.row_numbers()
-        check_trainable(network, loss, rows=len(self._rows), batch_size=batch_size)
+        self._rows, objective = examples.row_numbers(), _objective(network, loss)
+        check_trainable(network, objective, rows=len(self._rows), batch_size=batch_size, freeze=freeze)
         examples.check_inputs(network)
-        if list(examples.targets) != list(network.output_shapes):
-            raise EngineError(f"Give a target for the output {list(network.output_shapes)}, and no other.")
-        (targets,) = examples.targets.values()
-        loss.check_targets(targets, network.output_shape())
+        if set(examples.targets) != set(objective):
+            raise EngineError(f"Give a target for each of the outputs {list(objective)}, and no other.")
+        for name, (one, _) in objective.items():
+            one.check_targets(examples.targets[name], network.output_shapes[name])
 
-        self.network, self._loss, self._seed, self._shuffle = network, loss, seed, shuffle
+        self.network, self._seed, self._shuffle = network, seed, shuffle
+        self._schedule, self._early_stopping = schedule or Constant(), early_stopping
         self._batch_size = min(batch_size, len(self._rows))
         self.steps_per_epoch = math.ceil(len(self._rows) / self._batch_size)
         self._session = Session(open_backend(device, threads))
@@ -89,16 +111,12 @@ class Trainer:
         self.predictor = Predictor(network, self._session)
         self.step = 0
 
-        columns = [examples.inputs[name] for name in network.inputs] + [targets]
-        self._columns = [Variable.over(array) for array in columns]
-        self._updater = Updater(optimizer, dict(network.named_params()))
-        self._order = Variable(self._rows.shape, INT64, name="order")
-        self._steps = Variable((), INT64, name="step")
-        self._cursor = Variable((), INT64, name="cursor")
-        self._loss_sum = Variable((), FLOAT64, name="loss_sum")
-        self._correct_sum = Variable((), FLOAT64, name="correct_sum")
-        self._has_accuracy = False
+        self._frozen = frozen_states(network, freeze)
+        params = {name: param for name, param in network.named_params() if param not in self._frozen}
+        updater = Updater(self._schedule.adapt(optimizer), params, clipping)
+        self._graph = StepGraph(network, examples, objective, updater, self.steps_per_epoch)
         self._plans: dict[int, Compiled] = {}
+        self._history = np.empty((0, 2))
         self._start_epoch()
 
     @property
@@ -108,7 +126,7 @@ class Trainer:
 
     def advance(self, max_steps: int) -> Progress:
         """Runs up to `max_steps`, and at least one, but never past the end of an epoch."""
-        done = self.step % self.steps_per_epoch
+        graph, done = self._graph, self.step % self.steps_per_epoch
         steps = max(1, min(max_steps, self.steps_per_epoch - done))
         seen = min(len(self._rows), (done + steps) * self._batch_size)
         rows = seen - done * self._batch_size
@@ -119,15 +137,24 @@ class Trainer:
             self.compiled(rest).run()
 
         loss, accuracy = (
-            float(self._session.read(total)) / seen for total in (self._loss_sum, self._correct_sum)
+            float(self._session.read(total)) / seen for total in (graph.loss_sum, graph.correct_sum)
         )
         if not math.isfinite(loss):
             raise Diverged("the loss is", self.epoch + 1)
         self.step += steps
-        finished = seen == len(self._rows)
+        rate, finished = float(graph.rates.storage[done + steps - 1]), seen == len(self._rows)
         if finished:
             self._start_epoch()
-        return Progress(rows, loss, accuracy if self._has_accuracy else None, finished)
+        return Progress(rows, loss, accuracy if graph.has_accuracy else None, rate, finished)
+
+    def observe(self, value: float, higher_is_better: bool = False) -> None:
+        """Takes the monitored metric after an epoch, for a plateau schedule and early stopping."""
+        self._history = np.vstack([self._history, [value, 1 if higher_is_better else -1]])
+        self._plan_rates()
+
+    @property
+    def should_stop(self) -> bool:
+        return self._early_stopping is not None and self._early_stopping.is_due(self._history)
 
     def weights(self) -> dict[str, Array]:
         weights = {
@@ -140,13 +167,17 @@ class Trainer:
 
     def state(self) -> dict[str, Array]:
         """With the weights, all that is needed to go on from here."""
-        return {name: self._session.read(variable) for name, variable in self._saved().items()}
+        state = {name: self._session.read(variable) for name, variable in self._saved().items()}
+        return state | ({"history": self._history.copy()} if len(self._history) else {})
 
     def restore(self, state: Mapping[str, Array]) -> None:
-        saved = self._saved()
-        if not (report := match_states(saved, {name: array.shape for name, array in state.items()})).exact:
+        saved, shapes = (
+            self._saved(),
+            {name: array.shape for name, array in state.items() if name != "history"},
+        )
+        if not (report := match_states(saved, shapes)).exact:
             raise StateError(report)
-        self.step = int(state["step"])
+        self.step, self._history = int(state["step"]), np.array(state.get("history", ())).reshape(-1, 2)
         self._start_epoch()
         for name, variable in saved.items():
             variable.set_value(state[name])
@@ -154,37 +185,30 @@ class Trainer:
     def compiled(self, rows: int) -> Compiled:
         """The step for a batch of so many rows. Every such plan works on the same state."""
         if rows not in self._plans:
-            graph = Graph(self._seed)
-            graph.step = self._steps
-            with graph.as_default():
-                self._plans[rows] = self._session.compile([], effects=self._trace_step(graph, rows))
+            set_training_modes(self.network, self._frozen)
+            self._plans[rows] = self._session.compile(
+                [], effects=self._graph.trace(self._seed, self._batch_size, rows)
+            )
         return self._plans[rows]
 
-    def _trace_step(self, graph: Graph, rows: int) -> list[Tensor]:
-        with graph.name_scope("(batch)"):
-            picked = ops.gather(self._order, self._cursor + ops.arange(rows))
-            *inputs, target = (ops.gather(column, picked) for column in self._columns)
-        (output,) = as_outputs(self.network.train()(*inputs))
-        with graph.name_scope("(loss)"):
-            loss = self._loss(output, target)
-            effects = [ops.assign(self._loss_sum, self._loss_sum + loss.astype(FLOAT64) * rows)]
-            if (correct := self._loss.correct(output, target)) is not None:
-                self._has_accuracy = True
-                share = ops.mean(correct.astype(FLOAT64))
-                effects.append(ops.assign(self._correct_sum, self._correct_sum + share * rows))
-        params = self._updater.params
-        grads = dict(zip(params, gradients(loss, list(params.values())), strict=True))
-        count = self._steps + 1
-        effects += self._updater.update(grads, count)
-        return [*effects, ops.assign(self._steps, count), ops.assign(self._cursor, self._cursor + rows)]
-
     def _start_epoch(self) -> None:
-        random = np.random.default_rng([self._seed % 2**64, self.epoch])
-        self._order.set_value(random.permutation(self._rows) if self._shuffle else self._rows)
-        for counter in (self._cursor, self._loss_sum, self._correct_sum):
+        graph, random = self._graph, np.random.default_rng([self._seed % 2**64, self.epoch])
+        graph.order.set_value(random.permutation(self._rows) if self._shuffle else self._rows)
+        for counter in (graph.batches, graph.loss_sum, graph.correct_sum):
             counter.set_value(0)
+        self._plan_rates()
+
+    def _plan_rates(self) -> None:
+        steps = self.epoch * self.steps_per_epoch + np.arange(self.steps_per_epoch)
+        rates, momenta = self._schedule.table(
+            self._graph.updater.optimizer, steps, self.steps_per_epoch, self._history
+        )
+        self._graph.rates.set_value(rates)
+        self._graph.momenta.set_value(momenta)
 
     def _saved(self) -> dict[str, Variable]:
-        slots = [slot for slots in self._updater.slots.values() for slot in slots.values()]
-        variables = (self._steps, self._cursor, self._loss_sum, self._correct_sum, *slots)
-        return {str(variable.name): variable for variable in variables}
+        graph = self._graph
+        slots = [slot for slots in graph.updater.slots.values() for slot in slots.values()]
+        return {
+            str(v.name): v for v in (graph.steps, graph.batches, graph.loss_sum, graph.correct_sum, *slots)
+        }

@@ -43,7 +43,7 @@ class _Loaded:
         functions = [
             (code.address, args.ctypes.data) for code, args in zip(self.code, self.arguments, strict=True)
         ]
-        stages = make_stages(plan.kernels, self.tilings, addresses, backend.threads)
+        stages = make_stages(plan, self.tilings, addresses, backend.threads)
         self.replay = Replay(stages, functions, backend.processor, backend.pool)
 
     def __call__(self, times: int) -> None:

@@ -1,4 +1,4 @@
-"""Writes a kernel as an LLVM function `(buffers, first item, end item)`, with its sizes built in."""
+"""Writes a kernel as an LLVM function `(buffers, first item, end item, time)`, with its sizes built in."""
 
 import itertools
 from collections import ChainMap
@@ -17,7 +17,10 @@ from engine.kernels.expr import COMBINERS, Expr
 from engine.kernels.index import Index, Loop
 from engine.kernels.kernel import Kernel
 
-HEADER = 'define void @kernel(ptr %buffers, i64 %begin, i64 %end) nounwind "min-legal-vector-width"="512"'
+HEADER = (
+    "define void @kernel(ptr %buffers, i64 %begin, i64 %end, i64 %time)"
+    ' nounwind "min-legal-vector-width"="512"'
+)
 Point = dict[Loop, int]  # a place within the tile: how far each loop is past its start
 
 
@@ -34,7 +37,9 @@ class _KernelWriter:
     def __init__(self, kernel: Kernel, tiling: Tiling) -> None:
         self.kernel, self.tiling, self.function = kernel, tiling, Function()
         self.pointers: dict[object, str] = {}
-        self.starts: dict[Loop, str] = {}  # of the current tile, outermost first
+        self.starts: dict[Loop, str] = (
+            {kernel.time: "%time"} if kernel.time else {}
+        )  # of the current tile, outermost first
         self.extents: dict[Loop, int] = {}
         self.known: ChainMap[object, Any] = ChainMap()
 
@@ -94,6 +99,9 @@ class _KernelWriter:
             tiled.append(self.tiling.vector)
             ranges.append(range(0, self.extents[self.tiling.vector], self.tiling.lanes))
         points = [dict(zip(tiled, offsets, strict=True)) for offsets in itertools.product(*ranges)]
+        if self.kernel.scatters:
+            self._scatter(self.kernel.outermost_first(self.kernel.values[0].detail), points)
+            return
         for group in self.kernel.passes:
             self._reduce(group, points)
         for point in points:
@@ -141,6 +149,23 @@ class _KernelWriter:
                     function, "select", [first_lanes(active, start.lanes), updated, total], node.dtype
                 )
             function.do(f"store {updated}, ptr {slot}")
+
+    def _scatter(self, loops: list[Loop], points: list[Point]) -> None:
+        """Its terms are added in turn, since two of them may pick one row."""
+        if loops:
+            for _ in self._blocks(loops[0], 1):
+                self._scatter(loops[1:], points)
+            return
+        view, (term, row) = self.kernel.stores[0].view, self.kernel.values[0].args
+        lanes = self.tiling.lanes
+        for point in points:
+            picked = self._value(row.cast(INT64) * view.lookup_stride, point)
+            pointer = self.function.offset(self._pointer(view, point), term.dtype, picked)
+            active = self._active(point) if self.tiling.vector else 1
+            old = self.function.load(pointer, term.dtype, lanes, active)
+            self.function.store(
+                compute(self.function, "add", [old, self._value(term, point)], term.dtype), pointer, active
+            )
 
     def _fold(self, node: Expr, total: Value) -> Value:
         half = total.lanes // 2

@@ -38,7 +38,9 @@ class Replay:
     ) -> None:
         """`functions` has, for each kernel, the address of its code and that of its buffers' addresses."""
         shares = [share for stage in stages for share in stage]
-        calls = [(*functions[call.kernel], call.begin, call.end) for share in shares for call in share]
+        calls = [
+            (*functions[call.kernel], call.begin, call.end, call.time) for share in shares for call in share
+        ]
         self._calls = np.array(calls, INT64)
         self._bounds = np.cumsum([0, *map(len, shares)], dtype=INT64)
         self._stages, self.threads, self._pool = len(stages), len(stages[0]) if stages else 1, pool
@@ -101,9 +103,10 @@ def _run_share(function: Function, round_: str, share: str) -> None:
         )
         first, end = word(bounds, 0), word(bounds, 1)
         with function.when(let(f"icmp ult i64 {first}, {end}")), function.loop(end, first) as number:
-            call = function.offset("%calls", INT64, let(f"mul i64 {number}, 4"))
+            call = function.offset("%calls", INT64, let(f"mul i64 {number}, 5"))
             code, buffers = word(call, 0, "ptr"), word(call, 1, "ptr")
-            function.do(f"call void {code}(ptr {buffers}, i64 {word(call, 2)}, i64 {word(call, 3)})")
+            numbers = ", ".join(f"i64 {word(call, field)}" for field in (2, 3, 4))
+            function.do(f"call void {code}(ptr {buffers}, {numbers})")
         let("atomicrmw add ptr %counters, i64 1 acq_rel")
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from engine.backends.cpu.tiling import Tiling
 from engine.kernels.buffer import Buffer
-from engine.kernels.kernel import Kernel
+from engine.kernels.plan import Plan
 
 # Instructions. Less than this takes longer to hand over, with its data, than to run.
 SMALLEST_SHARE = 20_000
@@ -16,6 +16,7 @@ class Call(NamedTuple):
     kernel: int
     begin: int
     end: int
+    time: int
 
 
 Stage = list[list[Call]]  # a share for each thread; the shares may run at once, and each runs in order
@@ -34,7 +35,7 @@ class _Footprint:
 
 
 def make_stages(
-    kernels: Sequence[Kernel], tilings: Sequence[Tiling], addresses: Mapping[Buffer, int], threads: int
+    plan: Plan, tilings: Sequence[Tiling], addresses: Mapping[Buffer, int], threads: int
 ) -> list[Stage]:
     """Every stage has as many shares as there are threads that help."""
 
@@ -43,16 +44,20 @@ def make_stages(
 
     shares = [max(1, min(threads, tiling.items, int(tiling.cost // SMALLEST_SHARE))) for tiling in tilings]
     stages: list[Stage] = []
-    in_stage: list[_Footprint] = []
-    for number, (kernel, tiling, count) in enumerate(zip(kernels, tilings, shares, strict=True)):
-        footprint = _Footprint(spans(kernel.reads), spans(kernel.writes), count)
-        if not stages or any(map(footprint.conflicts, in_stage)):
+    footprints = [
+        _Footprint(spans(k.reads), spans(k.writes), count)
+        for k, count in zip(plan.kernels, shares, strict=True)
+    ]
+    in_stage: dict[int, _Footprint] = {}
+    for number, time in plan.sequence():
+        footprint, tiling, count = footprints[number], tilings[number], shares[number]
+        if not stages or any(map(footprint.conflicts, in_stage.values())):
             stages.append([[] for _ in range(max(shares))])
-            in_stage = []
-        in_stage.append(footprint)
+            in_stage = {}
+        in_stage[number] = footprint
         for share in range(count):
             stages[-1][share].append(
-                Call(number, tiling.items * share // count, tiling.items * (share + 1) // count)
+                Call(number, tiling.items * share // count, tiling.items * (share + 1) // count, time)
             )
     return stages
 

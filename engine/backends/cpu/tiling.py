@@ -45,6 +45,8 @@ def choose_tiling(kernel: Kernel, processor: Processor) -> Tiling:
     order = kernel.outermost_first(kernel.loops)
     reduced = [loop for node in kernel.reductions for loop in node.detail]
     candidates = [None, *reversed(order), *dict.fromkeys(reduced)]
+    if kernel.scatters:
+        candidates = [None, *(loop for loop in order if kernel.stores[0].view.address.step(loop) == 1)]
     cost, vector = min(
         ((_cost(kernel, loop, processor), loop) for loop in candidates), key=lambda pair: pair[0]
     )

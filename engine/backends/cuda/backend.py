@@ -4,6 +4,8 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from engine.backends.base import Backend, Memory, Runner
 from engine.backends.cuda.codegen import Launch, kernel_launch
 from engine.kernels.buffer import Buffer
@@ -18,7 +20,7 @@ class Call(NamedTuple):
     function: Any
     blocks: int
     threads: int
-    arguments: tuple[Memory, ...]
+    arguments: tuple[Memory | np.int32, ...]
 
 
 class Driver(Protocol):
@@ -54,12 +56,12 @@ class CudaBackend(Backend):
         memory = {**externals, **{b: arena[start : start + b.nbytes] for b, start in plan.offsets.items()}}
         launches = [kernel_launch(kernel) for kernel in plan.kernels]
         source, names = module_source(launches)
-        calls = [
-            Call(function, launch.blocks, launch.threads, tuple(memory[buffer] for buffer in kernel.buffers))
-            for function, launch, kernel in zip(
-                self.driver.compile(source, names), launches, plan.kernels, strict=True
-            )
-        ]
+        functions = self.driver.compile(source, names)
+        calls = []
+        for number, moment in plan.sequence():
+            kernel, launch = plan.kernels[number], launches[number]
+            arguments = [memory[buffer] for buffer in kernel.buffers] + [np.int32(moment)] * bool(kernel.time)
+            calls.append(Call(functions[number], launch.blocks, launch.threads, tuple(arguments)))
         return lambda times: self.driver.launch(calls, times)
 
 

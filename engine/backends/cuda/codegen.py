@@ -17,7 +17,7 @@ FEW_OUTPUTS = 2048  # too few to fill a GPU with a thread for each
 
 @dataclass(frozen=True)
 class Launch:
-    source: str  # defines `kernel`, whose arguments are the kernel's buffers
+    source: str  # defines `kernel`, whose arguments are the kernel's buffers and, in a loop, the time
     blocks: int
     threads: int = THREADS
 
@@ -42,6 +42,13 @@ def _write_map_reduce(writer: Writer, kernel: Kernel) -> int:
     )
     writer.line(f"if ({position} >= {outputs}) return;")
     writer.unravel(position, kernel.outermost_first(kernel.loops))
+    if kernel.scatters:
+        # One thread adds all the terms of a column in turn, since two of them may pick one row.
+        loops = kernel.outermost_first(kernel.values[0].detail)
+        with writer.loop(trip_count(loops)) as term:
+            writer.unravel(term, loops)
+            writer.add_scattered()
+        return -(-outputs // THREADS)
     for group in kernel.passes:
         _write_pass(writer, kernel, group, team)
     if team > 1:
@@ -51,7 +58,11 @@ def _write_map_reduce(writer: Writer, kernel: Kernel) -> int:
 
 
 def _wants_warps(kernel: Kernel) -> bool:
-    if not kernel.reductions or min(trip_count(node.detail) for node in kernel.reductions) < WARP:
+    if (
+        kernel.scatters
+        or not kernel.reductions
+        or min(trip_count(node.detail) for node in kernel.reductions) < WARP
+    ):
         return False
     largest = max((node.view for node in kernel.loads), key=lambda view: trip_count(view.loops), default=None)
     return trip_count(kernel.loops) < FEW_OUTPUTS or (

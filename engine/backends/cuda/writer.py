@@ -73,19 +73,22 @@ def formula(op: str, args: Sequence[str], dtype: DType) -> str:
 class Writer:
     def __init__(self, kernel: Kernel, arguments: Sequence[Buffer]) -> None:
         self.kernel = kernel
-        self.known: ChainMap[Expr | Loop, str] = ChainMap()
         self._arguments = {buffer: f"b{number}" for number, buffer in enumerate(arguments)}
         self._lines: list[str] = []
         self._numbers = itertools.count()
         largest = max(buffer.size for buffer in kernel.buffers)
         terms = max((trip_count(node.detail) for node in kernel.reductions), default=1)
         self.index_type = "int" if max(largest, terms) < 2**30 else "long long"
+        self.known: ChainMap[Expr | Loop, str] = ChainMap(
+            {kernel.time: f"({self.index_type})moment"} if kernel.time else {}
+        )
 
     def text(self, threads: int) -> str:
         parameters = [
             f"{'const ' * (buffer not in self.kernel.writes)}{TYPES[buffer.dtype]}* __restrict__ {name}"
             for buffer, name in self._arguments.items()
         ]
+        parameters += ["int moment"] if self.kernel.time else []
         header = f'extern "C" __global__ void __launch_bounds__({threads}) kernel({", ".join(parameters)}) {{'
         return "\n".join([header, *self._lines, "}", ""])
 
@@ -138,6 +141,10 @@ class Writer:
         values = [self.value(store.value) for store in self.kernel.stores]
         for store, value in zip(self.kernel.stores, values, strict=True):
             self.line(f"{self._element(store.view)} = {value};")
+
+    def add_scattered(self) -> None:
+        term, row = map(self.value, self.kernel.values[0].args)
+        self.line(f"{self._element(self.kernel.stores[0].view, row)} += {term};")
 
     def _index(self, index: Index) -> str:
         terms = [self.known[loop] + f" * {step}" * (step != 1) for loop, step in index.terms]

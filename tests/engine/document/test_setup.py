@@ -137,6 +137,6 @@ def test_a_malformed_document_is_a_problem(graph, message):
 
 def test_a_model_that_does_not_fit_its_data_is_told_how_to():
     graph = chain(IMAGE, layer("head", "Linear", out_features=5))
-    assert "insert a Flatten" in only_problem(graph, binding=Binding({}, {"head": 5})).message
+    assert "Insert a Flatten" in only_problem(graph, binding=Binding({}, {"head": 5})).message
     assert "the data gives 4" in only_problem(graph, binding=Binding({"image": (4,)})).message
-    assert "no arg `width`" in only_problem(graph, args={"width": 3}).message
+    assert "no arg `width`" in only_problem(chain(IMAGE), args={"width": 3}).message

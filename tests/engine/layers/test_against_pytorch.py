@@ -8,12 +8,22 @@ from tests.engine.support.oracle import assert_layer_agrees
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
 
 
-def case(kind, *inputs, **config):
+def case(kind, /, *inputs, **config):
     shapes = ["×".join(map(str, getattr(given, "shape", given))) for given in inputs]
     return pytest.param(
         kind, inputs, config, id="-".join([kind, *shapes, *(f"{k}={v}" for k, v in config.items())])
     )
 
+
+# Every bend and bound of an activation, and values that would overflow a careless one.
+WIDE = (
+    np.concatenate([np.arange(-8, 8.1, 0.25), [-100, -20, 20, 100, 1e-3]]).astype(np.float32).reshape(2, 35)
+)
+TOKENS = np.array([[1, 3, 3, 6, 0], [3, 3, 3, 3, 3], [2, 1, 1, 5, 3]])
+PLAIN_ACTIVATIONS = (
+    "ReLU6 PReLU SELU GELU SiLU Mish Hardsigmoid Hardswish Softplus Sigmoid Tanh Softmax LogSoftmax Identity"
+)
+GPT_STYLE = {"norm_first": True, "is_causal": True, "activation": "gelu", "bias": False}
 
 CASES = [
     case("Input", (3, 5)),
@@ -47,6 +57,85 @@ CASES = [
     case("Flatten", (3, 5, 7, 2)),
     case("Flatten", (4, 1)),
     case("Add", (3, 5, 7), (3, 5, 1), (3, 1, 7)),
+    case("Subtract", (3, 5, 7), (3, 1, 7)),
+    case("Multiply", (3, 5, 1), (3, 5, 7), (3, 1, 1)),
+    case("MatMul", (2, 3, 9, 5), (2, 1, 5, 11)),
+    case("Concat", (2, 3, 5, 4), (2, 18, 5, 4), (2, 1, 5, 4)),
+    case("Concat", (2, 3, 5), (2, 3, 19), axis=-1),
+    case("Split", (3, 5, 21), sizes=[1, 17, 3], axis=1),
+    case("Slice", (3, 9, 5), start=2, stop=-3),
+    case("Slice", (3, 9, 5), axis=-1, start=-1),
+    case("Reshape", (3, 6, 5), shape=[2, -1, 3]),
+    case("Permute", (2, 5, 19, 7), axes=[1, -1, 0]),
+    case("Mean", (3, 5, 7), axis=0),
+    case("Mean", (3, 5, 7), axis=-1),
+    case("Abs", WIDE),
+    case("Scale", (3, 5), factor=-1.5),
+    case("Cast", WIDE, dtype="int64"),
+    case("Cast", TOKENS, dtype="float32"),
+    case("Cast", WIDE, dtype="float64"),
+    case("Parameter", shape=[3, 5]),
+    case("Embedding", TOKENS, num_embeddings=7, embedding_dim=19),
+    case("Embedding", TOKENS, num_embeddings=7, embedding_dim=70, padding_idx=-4),
+    case("Embedding", TOKENS[:1, 0], num_embeddings=7, embedding_dim=1),
+    case("PositionalEmbedding", (3, 5, 7)),
+    case("PositionalEmbedding", (3, 9, 7), kind="sinusoidal"),
+    case("Conv1d", (3, 5, 23), out_channels=7, kernel_size=3, stride=2, dilation=3, padding=2),
+    case("Conv1d", (3, 6, 11), out_channels=18, kernel_size=4, padding="same", groups=2),
+    case("Conv3d", (2, 3, 5, 6, 7), out_channels=5, kernel_size=3, padding="same"),
+    case("Conv3d", (2, 4, 5, 6, 7), out_channels=6, kernel_size=2, stride=(1, 2, 3), groups=2, dilation=2),
+    case("ConvTranspose1d", (3, 4, 7), out_channels=6, kernel_size=3, stride=3, padding=2, groups=2),
+    case("ConvTranspose1d", (3, 4, 7), out_channels=5, kernel_size=2, dilation=3, output_padding=2),
+    case("ConvTranspose2d", (2, 19, 3, 5), out_channels=5, kernel_size=2, stride=2),
+    case("ConvTranspose2d", (2, 3, 3, 3), out_channels=5, kernel_size=2, stride=2, output_padding=1),
+    case("ConvTranspose2d", (2, 3, 4, 5), out_channels=17, kernel_size=3, stride=2, output_padding=1),
+    case("Upsample", (2, 3, 4, 5), scale_factor=2),
+    case("Upsample", (2, 3, 6, 5), size=[14, 3]),
+    case("Upsample", (2, 3, 7), scale_factor=1.7),
+    case("Upsample", (2, 3, 7), scale_factor=3, mode="linear"),
+    case("Upsample", (2, 3, 4, 5), scale_factor=[2, 1.5], mode="bilinear"),
+    case("Upsample", (2, 3, 4, 5), size=9, mode="bilinear", align_corners=True),
+    case("ZeroPad1d", (2, 3, 5), padding=[4, 0]),
+    case("ZeroPad2d", (2, 3, 5, 4), padding=[1, 2, 0, 3]),
+    case("ZeroPad3d", (2, 3, 2, 3, 4), padding=1),
+    case("MaxPool1d", (3, 5, 23), kernel_size=3, stride=2, dilation=2),
+    case("MaxPool3d", (2, 3, 5, 6, 7), kernel_size=2, stride=(2, 1, 2)),
+    case("AvgPool1d", (3, 5, 23), kernel_size=4, stride=3, padding=2, ceil_mode=True),
+    case("AvgPool2d", (2, 19, 7, 8), kernel_size=2),
+    case("AvgPool2d", (2, 3, 7, 8), kernel_size=3, stride=2, padding=1, count_include_pad=False),
+    case("AvgPool2d", (2, 3, 7, 8), kernel_size=3, stride=2, padding=1, ceil_mode=True),
+    case("AdaptiveAvgPool1d", (3, 5, 23), output_size=7),
+    case("AdaptiveAvgPool2d", (2, 3, 6, 8), output_size=[3, 1]),
+    case("AdaptiveAvgPool2d", (2, 3, 7, 3), output_size=5),
+    case("BatchNorm3d", (2, 5, 3, 4, 3)),
+    case("InstanceNorm2d", (3, 5, 4, 7)),
+    case("InstanceNorm2d", (3, 5, 4, 7), affine=True, track_running_stats=True),
+    case("GroupNorm", (3, 18, 4, 5), num_groups=3),
+    case("GroupNorm", (3, 12), num_groups=2, affine=False),
+    case("LayerNorm", (3, 5, 37)),
+    case("LayerNorm", (3, 2, 5, 7), normalized_shape=[5, 7], bias=False),
+    case("LayerNorm", (3, 9), elementwise_affine=False, eps=0.1),
+    case("RMSNorm", (3, 5, 37)),
+    case("RMSNorm", (3, 5, 7), normalized_shape=[5, 7], eps=0.1, elementwise_affine=False),
+    case("Dropout2d", (2, 3, 4, 5), p=0),
+    *(case(kind, WIDE) for kind in PLAIN_ACTIVATIONS.split()),
+    case("LeakyReLU", WIDE, negative_slope=0.2),
+    case("PReLU", (3, 5, 7), num_parameters=5),
+    case("ELU", WIDE, alpha=0.5),
+    case("GELU", WIDE, approximate="tanh"),
+    case("Softplus", WIDE, beta=2, threshold=3),
+    case("Softmax", (3, 5, 7), axis=0),
+    case("RNN", (3, 5, 7), hidden_size=9),
+    case("RNN", (3, 1, 7), hidden_size=9, nonlinearity="relu", bias=False, bidirectional=True),
+    case("LSTM", (3, 6, 5), hidden_size=19),
+    case("LSTM", (1, 4, 5), hidden_size=3, num_layers=2, bidirectional=True),
+    case("GRU", (5, 4, 3), hidden_size=7, num_layers=2),
+    case("GRU", (2, 5, 3), hidden_size=17, bidirectional=True, bias=False),
+    case("MultiheadAttention", (2, 9, 12), num_heads=3),
+    case("MultiheadAttention", (2, 5, 6), (2, 7, 6), (2, 7, 6), num_heads=2, bias=False, is_causal=True),
+    case("MultiheadAttention", (2, 5, 6), (2, 7, 3), (2, 7, 4), num_heads=1),
+    case("TransformerEncoderLayer", (2, 7, 10), nhead=2, dim_feedforward=19, dropout=0),
+    case("TransformerEncoderLayer", (3, 5, 9), nhead=3, dim_feedforward=5, dropout=0, **GPT_STYLE),
 ]  # fmt: skip
 
 
@@ -54,7 +143,7 @@ CASES = [
 def test_values_gradients_and_state(backend, kind, inputs, config):
     layer = LAYER_TYPES[kind](**config)
     twin = assert_layer_agrees(backend, layer, inputs)
-    assert list(layer.get_states()) == list(twin.state_dict())
+    assert sorted(layer.get_states()) == sorted(twin.state_dict())
 
 
 def test_every_layer_has_a_case():

@@ -9,6 +9,24 @@ POSITIVE = np.geomspace(1e-6, 1e6, 77, dtype=np.float32)
 TIES = np.array([[1, 3, 3], [2, 2, 2]], np.float32)
 ROWS = np.array([[4, 0], [4, 2]])
 
+
+def scan_backwards(start, steps, weight, gain):
+    def step(state, x, weight, gain):
+        new = ops.tanh(ops.matmul(ops.matmul(state, weight), weight) * gain + x)
+        return [new, new * x, x, state]
+
+    (final,), stacks = ops.scan(step, [start], [steps], [weight, gain], reverse=True)
+    return [final, *stacks]
+
+
+def loop_backwards(state, steps, weight, gain):
+    results = []
+    for x in steps.flip(0):
+        old, state = state, torch.tanh(state @ weight @ weight * gain + x)
+        results.insert(0, (state * x, x, old))
+    return [state, *map(torch.stack, zip(*results, strict=True))]
+
+
 CASES = {
     "add": ([(5, 19), (19,)], lambda a, b: a + b),
     "subtract": ([(3, 1, 7), (5, 1)], lambda a, b: a - b),
@@ -46,6 +64,12 @@ CASES = {
     "log softmax": ([(13, 10)], lambda a: ops.log_softmax(a * 30), lambda a: (a * 30).log_softmax(-1)),
     "log softmax across": ([(3, 7, 20)], lambda a: ops.log_softmax(a, 1), lambda a: a.log_softmax(1)),
     "gather": ([np.arange(15).reshape(5, 3), ROWS], ops.gather, lambda table, rows: table[rows]),
+    "gather, with repeats": ([(5, 19), ROWS], ops.gather, lambda table, rows: table[rows]),
+    "power": ([POSITIVE[30:50], (20,)], lambda a, b: a**b),
+    "whole power": ([np.arange(-4, 5, dtype=np.float32)], lambda a: a**3 + a**2 + a**0),
+    "erf": ([(41,)], ops.erf, torch.erf),
+    "softmax": ([(5, 41)], lambda a: ops.softmax(a * 9), lambda a: (a * 9).softmax(-1)),
+    "scan": ([(3, 5), (7, 3, 5), (5, 5), (5,)], scan_backwards, loop_backwards),
     "arange": ([ROWS], lambda rows: rows + ops.arange(2), lambda rows: rows + torch.arange(2)),
 }  # fmt: skip
 

@@ -46,10 +46,13 @@ def _build(source):
     thunks, kernels = [], {}
     for name, parameters, body in SIGNATURE.findall(source):
         assert name.encode() in cubin
-        types = [parameter.split(" __restrict__")[0] for parameter in parameters.split(", ")]
-        arguments = ", ".join(f"({type_})pointers[{number}]" for number, type_ in enumerate(types))
+        types = [
+            parameter.split(" __restrict__")[0].removesuffix(" moment")
+            for parameter in parameters.split(", ")
+        ]
+        arguments = ", ".join(f"({type_})(intptr_t)pointers[{number}]" for number, type_ in enumerate(types))
         thunks.append(f'extern "C" void call_{name}(void** pointers) {{ {name}({arguments}); }}')
-        kernels[name] = len(types), "__syncthreads" in body or "__shfl" in body
+        kernels[name] = [type_ == "int" for type_ in types], "__syncthreads" in body or "__shfl" in body
     with tempfile.TemporaryDirectory() as folder:
         library = str(Path(folder) / "kernels.so")
         command = ["g++", *FLAGS, "-include", HEADER, "-xc++", "-", "-o", library]
@@ -78,9 +81,10 @@ class HostDriver:
         return [(library, getattr(library, f"call_{name}"), *kernels[name]) for name in names]
 
     def launch(self, calls, times):
-        for (library, thunk, arity, cooperates), blocks, threads, arguments in list(calls) * times:
-            assert len(arguments) == arity
+        for (library, thunk, are_ints, cooperates), blocks, threads, arguments in list(calls) * times:
+            assert [isinstance(argument, np.int32) for argument in arguments] == are_ints
             assert 0 < blocks < 2**31 and threads % 32 == 0 and threads <= 256
-            pointers = (ctypes.c_void_p * arity)(*(memory.ctypes.data for memory in arguments))
+            words = [int(given) if given.ndim == 0 else given.ctypes.data for given in arguments]
+            pointers = (ctypes.c_void_p * len(words))(*words)
             if library.launch(thunk, pointers, blocks, threads, cooperates, self.backwards):
                 raise RuntimeError("the threads of a block did not all reach the same barrier")

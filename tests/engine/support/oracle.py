@@ -43,9 +43,9 @@ def _theirs(outputs, sources, weights):
     return [tensor.detach().numpy().copy() for tensor in (*outputs, *grads)]
 
 
-def _compare(backend, arrays, passes, random, tensors=None):
+def compare(backend, arrays, passes, tensors=None):
     """`passes` yields our function and PyTorch's. All are traced into one plan, which is run once."""
-    tensors = tensors or {}
+    tensors, random = tensors or {}, np.random.default_rng(1)
     params = {ours: theirs for ours, theirs in tensors.items() if ours.trainable}
     inputs = [torch.tensor(array, requires_grad=array.dtype.kind == "f") for array in arrays]
     outputs, expected = [], []
@@ -69,7 +69,7 @@ def _compare(backend, arrays, passes, random, tensors=None):
 
 def assert_op_agrees(backend, inputs, ours, theirs=None):
     random = np.random.default_rng(0)
-    _compare(backend, [draw(random, given) for given in inputs], [(ours, theirs or ours)], random)
+    compare(backend, [draw(random, given) for given in inputs], [(ours, theirs or ours)])
 
 
 def assert_layer_agrees(backend, layer, inputs):
@@ -85,5 +85,5 @@ def assert_layer_agrees(backend, layer, inputs):
     twin = twin_of(layer, tensors)
     assert set(tensors) == set(layer.named_states().values())
     passes = ((layer.train(training), twin.train(training)) for training in (False, True))
-    _compare(backend, arrays, passes, random, tensors)
+    compare(backend, arrays, passes, tensors)
     return twin

@@ -7,6 +7,8 @@ from tests.engine.support.oracle import assert_op_agrees
 
 LABELS = np.array([2, 0, 1, 1, 2, 2, 0])
 MASKS = np.random.default_rng(0).integers(3, size=(2, 5, 4))
+LOGITS = np.linspace(-120, 120, 21, dtype=np.float32).reshape(7, 3)
+SHARES = np.resize([0, 1, 0.3, 1], (7, 3)).astype(np.float32)
 
 CASES = [
     ({"type": "CrossEntropyLoss"}, [(7, 3), LABELS]),
@@ -14,10 +16,25 @@ CASES = [
     ({"type": "CrossEntropyLoss", "weight": [1, 0.2, 3], "label_smoothing": 0.1}, [(7, 3), LABELS]),
     ({"type": "CrossEntropyLoss", "weight": [1, 0.2, 3]}, [(2, 3, 5, 4), MASKS]),
     ({"type": "MSELoss"}, [(7, 3), (7, 3)]),
+    ({"type": "L1Loss"}, [(7, 3), (7, 3)]),
+    ({"type": "HuberLoss", "delta": 0.7}, [(7, 19), (7, 19)]),
+    ({"type": "BCEWithLogitsLoss"}, [LOGITS, SHARES]),
+    ({"type": "BCEWithLogitsLoss", "weight": [1, 2, 0.5], "pos_weight": [3, 1, 0.2]}, [(7, 3), SHARES]),
+    ({"type": "DiceLoss", "smooth": 0.5}, [(2, 4, 5, 4), MASKS]),
 ]
 
 
+def dice(logits, masks, smooth):
+    scores = []
+    for number, shares in enumerate(logits.softmax(1).unbind(1)):
+        truth = masks == number
+        scores.append((2 * shares[truth].sum() + smooth) / (shares.sum() + truth.sum() + smooth))
+    return 1 - torch.stack(scores).mean()
+
+
 def torch_loss(config):
+    if config["type"] == "DiceLoss":
+        return lambda logits, masks: dice(logits, masks, config["smooth"])
     settings = {key: torch.tensor(v).float() if isinstance(v, list) else v for key, v in config.items()}
     return getattr(torch.nn, settings.pop("type"))(**settings)
 

@@ -5,7 +5,8 @@ import torch
 from engine import EngineError, Graph, Parameter, ops
 from engine.core.session import Session
 from engine.train import make_optimizer
-from engine.train.optimizers import Updater
+from engine.train.optimizers import Step
+from engine.train.updating import Updater
 from tests.support.data import assert_within
 
 CASES = [
@@ -14,6 +15,12 @@ CASES = [
     {"type": "SGD", "lr": 0.1, "momentum": 0.8, "nesterov": True},
     {"type": "Adam"},
     {"type": "Adam", "lr": 0.05, "betas": [0, 0.9], "eps": 0.01, "weight_decay": 0.1},
+    {"type": "Adam", "amsgrad": True, "betas": [0.5, 0.5]},
+    {"type": "AdamW", "lr": 0.05, "weight_decay": 0.3},
+    {"type": "RMSprop"},
+    {"type": "RMSprop", "alpha": 0.9, "momentum": 0.7, "centered": True, "weight_decay": 0.1},
+    {"type": "Adagrad"},
+    {"type": "Adagrad", "lr_decay": 0.2, "initial_accumulator_value": 0.5, "weight_decay": 0.1},
 ]
 
 
@@ -31,9 +38,12 @@ def test_twenty_steps_of_given_gradients_agree_with_pytorch(backend, config):
     ours, theirs = Parameter(start), torch.tensor(start, requires_grad=True)
     updater, peer = Updater(make_optimizer(config), {"w": ours}), torch_optimizer(config, [theirs])
     with Graph().as_default():
-        grad, count = ops.placeholder(start.shape), ops.placeholder((), "int64")
+        grad, count = ops.placeholder(start.shape), ops.placeholder((), "float64")
+        settings = (
+            ops.constant(value, "float64") for value in (updater.optimizer.lr, updater.optimizer.inertia)
+        )
         session = Session(backend)
-        step = session.compile([], [grad, count], updater.update({"w": grad}, count))
+        step = session.compile([], [grad, count], updater.update({"w": grad}, Step(count, *settings)))
     for number in range(1, 21):
         theirs.grad = torch.from_numpy(random.standard_normal(start.shape).astype(np.float32))
         step.run({grad: theirs.grad.numpy(), count: number})

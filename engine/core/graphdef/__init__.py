@@ -1,0 +1,1 @@
+"""TensorFlow's GraphDef text, through protobuf's own text format."""

@@ -1,0 +1,23 @@
+"""What one sample costs a layer, read off the nodes that it traced."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from engine.core.tensor import BATCH, Node, Tensor
+
+
+class Cost(NamedTuple):
+    multiply_adds: int
+    activation_bytes: int
+
+
+def cost_of(nodes: Sequence[Node], outputs: Sequence[Tensor]) -> Cost:
+    """Its memory is that of its outputs or, if more, of its matrix products, which training keeps."""
+    counts = {node: node.op.multiply_adds(node) for node in nodes}
+    products = [tensor for node, count in counts.items() if count for tensor in node.outputs]
+    new_outputs = [tensor for tensor in outputs if tensor.node in counts]
+    return Cost(sum(counts.values()) // BATCH, max(map(_bytes_per_sample, (products, new_outputs))))
+
+
+def _bytes_per_sample(tensors: Sequence[Tensor]) -> int:
+    return sum(tensor.size // BATCH * tensor.dtype.itemsize for tensor in tensors)

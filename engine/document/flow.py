@@ -1,0 +1,78 @@
+"""Questions about a traced model, asked across the borders of its blocks."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Literal
+
+from engine import layers
+from engine.core.tensor import Tensor
+from engine.document.assembly import Body, Part
+from engine.document.tracing import Tracer
+from engine.kernels.dtypes import Shape
+from engine.layers.recurrent import Recurrent
+from engine.layers.spatial import Spatial
+from engine.layers.standard import PerPosition, StandardLayer
+
+Arrangement = Literal["channels", "sequence"]  # channels first, or length × features
+SEQUENTIAL = (
+    Recurrent | layers.MultiheadAttention | layers.TransformerEncoderLayer | layers.PositionalEmbedding
+)
+MOST_COLOURS = 4
+
+
+class Flow:
+    def __init__(self, body: Body, tracer: Tracer) -> None:
+        self.inputs = {
+            part: tensors for part, tensors in tracer.inputs.items() if isinstance(part.layer, StandardLayer)
+        }
+        self.outputs = tracer.outputs
+        self.makers: dict[Tensor, Part] = {}
+        self.readers: defaultdict[Tensor, list[Part]] = defaultdict(list)
+        for part, given in self.inputs.items():
+            made = self.outputs.get(part, [])
+            for tensor in made:
+                self.makers.setdefault(tensor, part)
+            for tensor in (tensor for tensor in given if tensor not in made):
+                self.readers[tensor].append(part)
+        # The model's own outputs that are known, by name, each with the top-level layer that gives it.
+        self.ends = {
+            str(link): (end, self.outputs[end][link.output])
+            for link in body.definition.outputs
+            if (end := body.parts.get(link.layer)) and link.output < len(self.outputs.get(end, ()))
+        }
+
+    def shape_in(self, part: Part) -> Shape:
+        return self.inputs[part][0].shape[1:]
+
+    def upstream(self, tensor: Tensor) -> Iterator[Part]:
+        """Its maker, and on up for as long as each layer leaves the axes as they are."""
+        while True:
+            yield (part := self.makers[tensor])
+            if not isinstance(part.layer, PerPosition | layers.Softmax):
+                return
+            tensor = self.inputs[part][0]
+
+    def arrangement(self, tensor: Tensor) -> Arrangement | None:
+        for part in self.upstream(tensor):
+            if isinstance(part.layer, Spatial | layers.Upsample):
+                return "channels"
+            if isinstance(part.layer, SEQUENTIAL | layers.Embedding):
+                return "sequence"
+            if isinstance(part.layer, layers.Linear):
+                break
+        return None
+
+    def missing_permutation(self, part: Part) -> tuple[int, ...] | None:
+        """The axes that would turn a layer's input the way that it expects, where it plainly is not."""
+        if not self.inputs.get(part):
+            return None
+        tensor, shape = self.inputs[part][0], self.shape_in(part)
+        wants_channels = isinstance(part.layer, Spatial | layers.GlobalAvgPool)
+        if len(shape) == 2 and (wants_channels or isinstance(part.layer, SEQUENTIAL)):
+            return (
+                (1, 0) if self.arrangement(tensor) == ("sequence" if wants_channels else "channels") else None
+            )
+        is_raw = isinstance(self.makers[tensor].layer, layers.Input)
+        if is_raw and wants_channels and len(shape) == 3 and shape[2] <= MOST_COLOURS < min(shape[:2]):
+            return (2, 0, 1)
+        return None

@@ -1,0 +1,66 @@
+"""Constant tables that follow from sizes. They are ops so that setup never has to compute them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.core.dispatch import apply
+from engine.core.op import Op, Spec
+from engine.core.tensor import Tensor
+from engine.kernels.buffer import Buffer
+from engine.kernels.dtypes import FLOAT32
+from engine.ops.contract import Contract
+from engine.plan import Program
+
+
+@dataclass(frozen=True)
+class Sinusoids(Op):
+    """Sines in the even columns and cosines in the odd ones, with wavelengths from 2π to 10,000 · 2π."""
+
+    length: int
+    width: int
+
+    def infer(self) -> Spec:
+        return Spec((self.length, self.width), FLOAT32)
+
+    def lower(self, program: Program) -> Buffer:
+        columns = np.arange(self.width)
+        angles = np.arange(self.length)[:, None] / 10_000 ** ((columns - columns % 2) / self.width)
+        return program.constant(np.where(columns % 2, np.cos(angles), np.sin(angles)).astype(FLOAT32))
+
+
+@dataclass(frozen=True)
+class Resampling(Op):
+    """The weight of each old position in each new one, as PyTorch gives it along one axis."""
+
+    mode: str  # nearest, linear, corners (linear, with the corners aligned) or average
+    old: int
+    new: int
+    step: float  # old positions for each new one
+
+    def infer(self) -> Spec:
+        return Spec((self.new, self.old), FLOAT32)
+
+    def lower(self, program: Program) -> Buffer:
+        new, old = np.arange(self.new, dtype=FLOAT32)[:, None], np.arange(self.old)
+        if self.mode == "average":
+            whole = np.arange(self.new)[:, None]
+            inside = (whole * self.old // self.new <= old) & (old < -(-(whole + 1) * self.old // self.new))
+            weights = inside / inside.sum(1, keepdims=True)
+        elif self.mode == "nearest":
+            weights = old == np.minimum(np.floor(new * self.step), self.old - 1)
+        else:
+            centres = (
+                new * ((self.old - 1) / max(1, self.new - 1))
+                if self.mode == "corners"
+                else (new + 0.5) * self.step - 0.5
+            )
+            weights = np.maximum(0, 1 - np.abs(np.clip(centres, 0, self.old - 1) - old))
+        return program.constant(weights.astype(FLOAT32))
+
+
+def resample(x: Tensor, axis: int, size: int, mode: str, step: float | None = None) -> Tensor:
+    """Resizes one axis, as a product with a table of weights."""
+    letters = "abcdefgh"[: x.ndim]
+    table = apply(Resampling(mode, x.shape[axis], size, step or x.shape[axis] / size))
+    return apply(Contract(letters, "z" + letters[axis], letters.replace(letters[axis], "z")), x, table)

@@ -1,0 +1,74 @@
+"""Every template and every benchmark model can learn."""
+
+import copy
+
+import numpy as np
+import pytest
+
+from benchmarks.workloads import BINDINGS, MODELS, build, document
+from engine.document import Binding, ports, setup, templates
+from engine.train import Examples, Trainer, make_loss, make_optimizer
+
+GRAPHS = {template["name"]: template["graph"] for template in templates()}
+GRAPHS |= {f"{path.stem}.json": document(path.stem) for path in sorted(MODELS.glob("*.json"))}
+REGRESSIONS = ("autoencoder", "lstm-forecaster", "temporal-cnn")
+
+
+def small_and_without_dropout(graph):
+    graph = copy.deepcopy(graph)
+    for layer in graph["layers"]:
+        config = layer.setdefault("config", {})
+        config |= {key: 0 for key in ("p", "dropout") if key in config}
+        for holder, key in ((config, "shape"), (graph.get("args", {}), f"{layer['name']}_shape")):
+            if layer["type"] == "Input" and len(holder.get(key, ())) == 3:
+                holder[key] = [min(size, 64) for size in holder[key]]
+    return graph
+
+
+def eight_samples(name, network):
+    random, ((output, shape),) = np.random.default_rng(0), network.output_shapes.items()
+    inputs = {
+        port: random.integers(network.token_counts[port], size=(8, *sizes))
+        if port in network.token_counts
+        else random.standard_normal((8, *sizes), np.float32)
+        for port, sizes in network.input_shapes.items()
+    }
+    if name in REGRESSIONS:
+        target = (
+            inputs["features"] if name == "autoencoder" else random.standard_normal((8, *shape), np.float32)
+        )
+    elif name == "u-net":
+        target = (inputs["image"].sum(1) > 0).astype(np.int64)
+    else:
+        target = np.arange(8) % shape[0]
+    return Examples(inputs, {output: target})
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_adam_brings_the_loss_under_a_tenth_within_300_steps(name):
+    network = build(small_and_without_dropout(GRAPHS[name]), BINDINGS.get(name.removesuffix(".json")))
+    loss = make_loss({"type": "MSELoss" if name in REGRESSIONS else "CrossEntropyLoss"})
+    trainer = Trainer(
+        network,
+        eight_samples(name, network),
+        loss=loss,
+        optimizer=make_optimizer({"type": "Adam"}),
+        device="cpu",
+    )
+    first = trainer.advance(1).loss
+    assert any(trainer.advance(1).loss < first / 10 for _ in range(299))
+
+
+@pytest.mark.parametrize("template", templates(), ids=lambda template: template["name"])
+def test_a_template_adapts_to_other_data(template):
+    graph = template["graph"]
+    drawn = setup(graph).network
+    other = {1: (9,), 2: (11, 3), 3: (2, 20, 28)}
+    inputs = {name: other[len(shape)] for name, shape in drawn.input_shapes.items()}
+    wanted = (6, 20, 28) if template["name"] == "u-net" else (6,)
+    result = setup(
+        graph, binding=Binding(inputs, dict.fromkeys(ports(graph).outputs, wanted), dict.fromkeys(inputs, 77))
+    )
+    assert result.report.problems == []
+    assert (result.network.input_shapes, result.network.output_shape()) == (inputs, wanted)
+    assert set(result.network.token_counts.values()) <= {77}
