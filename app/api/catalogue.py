@@ -3,11 +3,14 @@
 from functools import cache
 from typing import Any
 
+from pydantic import Field
+
 from app import __version__
 from app.api.common import Bench, Page, PageQuery, Reply, router_for
 from app.api.reports import Report
 from app.data.fitting import JobData
 from app.jobs.preview import report_with_data
+from app.jobs.spec import Args, BatchSize
 from app.schema import Strict
 from engine.backends import devices
 from engine.document import catalogue, setup, templates
@@ -47,6 +50,8 @@ class Template(Reply):
 class ValidateRequest(Strict):
     graph: Any
     data: JobData | None = None
+    args: Args = {}
+    batch_size: BatchSize = Field(64, description="What `training_bytes` is estimated for.")
 
 
 @router.get("/health", response_model=Health)
@@ -69,5 +74,5 @@ def list_templates(paging: PageQuery) -> Any:
 def validate(bench: Bench, request: ValidateRequest) -> Any:
     """Shapes, parameters and problems. A faulty graph, or data that does not suit it, still gets 200."""
     if request.data is None:
-        return setup(request.graph).report.to_json()
-    return report_with_data(request.graph, bench.library, request.data)
+        return setup(request.graph, request.args, batch_size=request.batch_size).report.to_json()
+    return report_with_data(request.graph, request.args, request.batch_size, bench.library, request.data)

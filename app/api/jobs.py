@@ -62,10 +62,15 @@ class Job(Reply):
     replicas: int
     optimizer: dict[str, Any]
     loss: dict[str, Any]
+    schedule: dict[str, Any] | None
+    clipping: dict[str, Any] | None
+    early_stopping: dict[str, Any] | None
+    freeze: list[str]
     monitor: str
     init_from: SettledInit | None
     init_report: InitReport | None
     status: str = Field(description="queued, running, paused, succeeded, failed or cancelled; more may come.")
+    stopped_early: bool = Field(description="Whether early stopping ended it before its last epoch.")
     error: str | None
     warnings: list[str]
     epoch: int = Field(description="The epochs finished.")
@@ -83,7 +88,9 @@ EpochMetrics = dict[str, int | float]
 
 
 class Metrics(Reply):
-    epochs: list[EpochMetrics] = Field(description="`epoch` (from 1), `seconds`, `loss`, and each metric.")
+    epochs: list[EpochMetrics] = Field(
+        description="`epoch` (from 1), `seconds`, `lr`, `loss`, and each metric."
+    )
 
 
 def job_reply(bench: Bench, row: JobRow) -> Job:

@@ -2,12 +2,14 @@
 
 from typing import Any, Literal
 
+from pydantic import Field
+
 from app.api.common import Reply
 
 
 class Fix(Reply):
     label: str
-    patch: list[dict[str, Any]]
+    patch: list[dict[str, Any]] = Field(description="JSON Patch on the graph.")
 
 
 class Problem(Reply):
@@ -30,10 +32,16 @@ class LayerReport(Reply):
     type: str
     output_shapes: list[list[int]] | None
     parameters: list[Parameter]
+    multiply_adds: int | None = Field(description="For one sample. A block's are those of its layers.")
+    activation_bytes: int | None = Field(description="For one sample.")
 
 
 class Report(Reply):
     valid: bool
     parameter_count: int
+    multiply_adds: int = Field(description="For one sample.")
+    activation_bytes: int = Field(description="For one sample.")
+    batch_size: int
+    training_bytes: int = Field(description="An estimate for Adam at `batch_size`, without the dataset.")
     layers: list[LayerReport]
     problems: list[Problem]

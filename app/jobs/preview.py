@@ -11,17 +11,22 @@ from engine.document import Binding, ports, setup
 from engine.document.binding import Ports
 
 
-def report_with_data(graph: Any, library: Library, data: JobData) -> dict[str, Any]:
+def report_with_data(
+    graph: Any, args: dict[str, Any], batch_size: int, library: Library, data: JobData
+) -> dict[str, Any]:
+    def report_for(binding: Binding | None) -> dict[str, Any]:
+        return setup(graph, args, binding, batch_size).report.to_json()
+
     library.folder(data.dataset_id)  # A dataset that does not exist is the request's fault, not the graph's.
-    ends = ports(graph)
+    ends = ports(graph, args)
     if not ends.inputs or not ends.outputs:
-        return setup(graph).report.to_json()
+        return report_for(None)
     try:
         binding = _binding(library, data.model_dump_json(), (*ends.inputs.items(),), (*ends.outputs,))
     except Refusal as refusal:
-        report = setup(graph).report.to_json()
+        report = report_for(None)
         return report | {"valid": False, "problems": [problem("bad_data", str(refusal)), *report["problems"]]}
-    return setup(graph, None, binding).report.to_json()
+    return report_for(binding)
 
 
 @lru_cache(maxsize=64)

@@ -1,6 +1,6 @@
 """A job, as it is submitted."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
@@ -10,6 +10,9 @@ from app.schema import Id, Strict
 MOST_EPOCHS = 1_000_000
 LARGEST_BATCH = 1 << 24
 
+Args = Annotated[dict[str, Any], Field(description="Values for the model's args.")]
+BatchSize = Annotated[int, Field(ge=1, le=LARGEST_BATCH)]
+
 
 class InitFrom(Strict):
     checkpoint: Id | str = Field(description="An id or a name. A name is resolved when the job is submitted.")
@@ -17,21 +20,31 @@ class InitFrom(Strict):
 
 
 class JobRequest(Strict):
-    planned_keys = frozenset({"freeze"})
-
     model_id: Id
     model_version: Id | None = Field(None, description="By default the current one.")
-    args: dict[str, Any] = Field({}, description="Values for the model's args.")
+    args: Args = {}
     data: JobData
     epochs: int = Field(10, ge=1, le=MOST_EPOCHS)
-    batch_size: int = Field(64, ge=1, le=LARGEST_BATCH)
+    batch_size: BatchSize = 64
     seed: int = Field(0, ge=0, lt=1 << 32)
     shuffle: bool = True
     device: str = Field("auto", description="`auto`, `cpu`, `cuda` or `cuda:N`.")
     replicas: int = Field(1, description="Only 1, for now.")
-    optimizer: dict[str, Any] = Field({"type": "Adam"}, description="`SGD` or `Adam`, with PyTorch's keys.")
+    optimizer: dict[str, Any] = Field(
+        {"type": "Adam"}, description="`SGD`, `Adam`, `AdamW`, `RMSprop` or `Adagrad`, with PyTorch's keys."
+    )
     loss: dict[str, Any] | None = Field(None, description="Follows from the task; takes PyTorch's keys.")
-    monitor: str = Field("val_loss", description="The metric that picks the best checkpoint.")
+    schedule: dict[str, Any] | None = Field(
+        None,
+        description="`Constant`, `StepLR`, `ExponentialLR`, `CosineAnnealingLR`, `OneCycleLR` or "
+        "`ReduceLROnPlateau`, with PyTorch's keys and `warmup_steps`.",
+    )
+    clipping: dict[str, Any] | None = Field(None, description="`max_norm`, `clip_value` or both.")
+    early_stopping: dict[str, Any] | None = Field(None, description="`patience` and `min_delta`.")
+    freeze: list[str] = Field([], description="Whole path prefixes, `*`, and `!path` to except.")
+    monitor: str = Field(
+        "val_loss", description="The metric for the best checkpoint, early stopping and a plateau schedule."
+    )
     init_from: InitFrom | None = None
 
     @field_validator("replicas")

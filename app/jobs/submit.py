@@ -13,6 +13,7 @@ from app.data.fitting import Fitted, fit
 from app.data.library import Library
 from app.data.targets import Classification, Target
 from app.errors import Refusal
+from app.jobs.controls import settled_controls
 from app.jobs.spec import JobRequest
 from app.store import Store
 from app.store.tables import JobRow
@@ -20,7 +21,7 @@ from engine.backends import backend_for
 from engine.document import ports
 from engine.errors import suggest
 from engine.layers.network import Network
-from engine.train import Examples, check_trainable, make_loss, make_optimizer
+from engine.train import Examples, check_trainable, make_loss
 
 Json = dict[str, Any]
 
@@ -40,9 +41,15 @@ def submit(store: Store, library: Library, spec: JobRequest) -> JobRow:
     Examples(fitted.preprocessing.encode(dataset, fitted.train_rows[:1])).check_inputs(network)
     loss, weighted_loss = _loss(spec.loss, dataset, fitted)
     check_trainable(
-        network, make_loss(weighted_loss), rows=len(fitted.train_rows), batch_size=spec.batch_size
+        network,
+        make_loss(weighted_loss),
+        rows=len(fitted.train_rows),
+        batch_size=spec.batch_size,
+        freeze=spec.freeze,
     )
+    steps_per_epoch = math.ceil(len(fitted.train_rows) / spec.batch_size)
     settled: Json = _with_defaults(spec, fitted) | {"model_version": model.version, "loss": loss}
+    settled |= settled_controls(settled, steps_per_epoch)
     init_report = None
     if start and spec.init_from:
         settled["init_from"]["checkpoint"] = start.id
@@ -56,7 +63,7 @@ def submit(store: Store, library: Library, spec: JobRequest) -> JobRow:
         warnings=fitted.warnings,
         init_report=init_report,
         init_checkpoint_id=start.id if start else None,
-        steps_per_epoch=math.ceil(len(fitted.train_rows) / spec.batch_size),
+        steps_per_epoch=steps_per_epoch,
         backend=backend_for(spec.device),
     )
     return store.jobs.add(job)
@@ -75,7 +82,6 @@ def _with_defaults(spec: JobRequest, fitted: Fitted) -> Json:
     settled["data"]["inputs"] = {
         name: [each.column for each in feed.features] for name, feed in feeds.items()
     }
-    settled["optimizer"] = make_optimizer({"type": "Adam", **spec.optimizer}).config()
     return settled
 
 

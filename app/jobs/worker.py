@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 
 from app.data.dataset import Dataset
 from app.errors import Refusal
+from app.jobs.controls import controls
 from app.jobs.messages import Assignment, Ended, Event, Orders, Progress, Snapshot, Started
 from app.jobs.metrics import measure
 from app.process import Channel
 from engine.errors import EngineError
-from engine.train import Diverged, Examples, Trainer, make_loss, make_optimizer
+from engine.train import Diverged, Examples, Trainer, make_loss
 
 # One call into the engine lasts about this long, which is how soon an order is heard.
 _SECONDS_PER_CALL = 0.2
@@ -85,15 +86,14 @@ class _Run:
             yield self._advance()
 
     def _new_trainer(self) -> Trainer:
-        settings = {key: self._spec[key] for key in ("batch_size", "seed", "shuffle", "device")}
-        optimizer = make_optimizer(self._spec["optimizer"])
+        settings = {key: self._spec[key] for key in ("batch_size", "seed", "shuffle", "device", "freeze")}
         return Trainer(
             self._network,
             self._examples,
             loss=self._loss,
-            optimizer=optimizer,
             threads=self._threads,
             **settings,
+            **controls(self._spec),
         )
 
     def _move_to(self, threads: int | None) -> None:
@@ -117,7 +117,7 @@ class _Run:
         if not progress.epoch_finished:
             speed = self._rows / self._seconds
             return Progress(trainer.epoch, trainer.step, trainer.steps_per_epoch, progress.loss, speed)
-        metrics = {"loss": progress.loss} | (
+        metrics = {"lr": progress.lr, "loss": progress.loss} | (
             {} if progress.accuracy is None else {"accuracy": progress.accuracy}
         )
         metrics |= self._validate()

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, ForeignKey, ForeignKeyConstraint, MetaData
+from sqlalchemy import JSON, ForeignKey, ForeignKeyConstraint, MetaData, false
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 Json = dict[str, Any]
@@ -92,6 +92,7 @@ class JobRow(Base):
     spec: Mapped[Json]
     recipe: Mapped[Json]
     status: Mapped[str] = mapped_column(default=Status.QUEUED, index=True)
+    stopped_early: Mapped[bool] = mapped_column(default=False, server_default=false())
     error: Mapped[str | None]
     warnings: Mapped[list[str]]
     init_report: Mapped[Json | None]
