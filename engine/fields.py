@@ -72,7 +72,8 @@ def config_errors(
             yield ConfigError(f"`{key}` of {name} is past the limit of {LARGEST_INTEGER:,}.", key=key)
         elif key in config and not _fits(config[key], known[key]):
             yield ConfigError(
-                f"`{key}` of {name} must be {_describe(known[key])}, not {show_value(config[key])}.", key=key
+                f"`{key}` of {name} must be {describe_values(known[key])}, not {show_value(config[key])}.",
+                key=key,
             )
     misspelt = [nearest(key, free) for key in given if key not in known]
     for key in schema["required"]:
@@ -170,10 +171,11 @@ def _is_number(value: object, *, whole: bool) -> bool:
     return isinstance(value, int) and not isinstance(value, bool) and abs(value) <= LARGEST_INTEGER
 
 
-def _describe(schema: Schema) -> str:
+def describe_values(schema: Schema) -> str:
     match schema.get("type"):
         case None:
-            return ", or ".join(_describe(option) for option in schema["anyOf"])
+            first, *others = map(describe_values, schema["anyOf"])
+            return ", or ".join([first, *(text.replace(f"values, each {first}", "such") for text in others)])
         case "null":
             return "null"
         case "boolean":
@@ -182,7 +184,7 @@ def _describe(schema: Schema) -> str:
             return " or ".join(f'"{word}"' for word in schema["enum"])
         case "array":
             count = f"{schema['minItems']} " if "minItems" in schema else ""
-            return f"a list of {count}values, each {_describe(schema['items'])}"
+            return f"a list of {count}values, each {describe_values(schema['items'])}"
         case "integer":
             low, high = schema.get("minimum"), schema.get("maximum")
             return "a whole number" + (

@@ -12,7 +12,14 @@ from tests.engine.support.cuda_host import compile_with_nvrtc, require_compilers
 
 
 @pytest.mark.parametrize(
-    ("name", "architecture"), [("mlp-wide", "sm_75"), ("cnn", "sm_80"), ("resnet20", "sm_90")]
+    ("name", "architecture"),
+    [
+        ("mlp-wide", "sm_75"),
+        ("cnn", "sm_80"),
+        ("resnet20", "sm_90"),
+        ("lstm", "sm_80"),
+        ("transformer", "sm_90"),
+    ],
 )
 def test_a_full_size_step_compiles(name, architecture):
     require_compilers()

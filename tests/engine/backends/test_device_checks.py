@@ -37,7 +37,11 @@ def test_kernel_kinds_agree_with_the_reference(checked, name):
         *(("cpu", name) for name in TRAINING_CASES),
         ("cuda-source", "mlp-small"),
         ("cuda-source", "cnn"),
-        pytest.param("cuda-source", "resnet20", marks=pytest.mark.full),
+        ("cuda-source", "text"),
+        *(
+            pytest.param("cuda-source", name, marks=pytest.mark.full)
+            for name in ("resnet20", "lstm", "transformer")
+        ),
     ],
 )
 def test_training_steps_agree_with_the_reference(checked, name):
