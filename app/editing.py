@@ -45,14 +45,26 @@ def remove_layer(graph: Json, name: str) -> Json:
     index = _index(layers, name)
     inputs = _inputs(layers, index)
     bridge = inputs if len(inputs) == 1 else []
-    del layers[index]
+    _hand_over(layers.pop(index), layers)
     implicit = (
         index < len(layers) and "inputs" not in layers[index] and layers[index].get("type") not in _SOURCES
     )
     if implicit and _inputs(layers, index) != bridge:
         layers[index]["inputs"] = bridge
     _redirect(graph, name, lambda _: bridge)
+    if isinstance(outputs := graph.get("outputs"), list):
+        graph["outputs"] = [link for place, link in enumerate(outputs) if link not in outputs[:place]]
     return graph
+
+
+def _hand_over(removed: Json, layers: list[Json]) -> None:
+    """The first layer that shared the removed one's weights owns them from now on."""
+    if sharers := [layer for layer in layers if layer.get("share") == removed["name"]]:
+        heir, *others = sharers
+        del heir["share"]
+        heir.update({key: removed[key] for key in ("param_names",) if key in removed})
+        for layer in others:
+            layer["share"] = heir.get("name")
 
 
 def _layers(graph: Json) -> list[Json]:
@@ -64,6 +76,11 @@ def _layers(graph: Json) -> list[Json]:
 
 def _index(layers: list[Json], name: str) -> int:
     names = [layer.get("name") for layer in layers]
+    if name not in names and (outer := name.partition(".")[0]) in names:
+        raise NotFound(
+            f"`{name}` would be inside `{outer}`, and these routes reach only the model's own layers. "
+            "To change a block, replace the whole graph with PUT."
+        )
     if name not in names:
         raise NotFound(f"The model has no layer `{name}`. {suggest(name, map(str, names))}")
     return names.index(name)

@@ -50,7 +50,7 @@ class Template(Reply):
 class ValidateRequest(Strict):
     graph: Any
     data: JobData | None = None
-    args: Args = {}
+    args: Args = Field({})
     batch_size: BatchSize = Field(64, description="What `training_bytes` is estimated for.")
 
 

@@ -134,7 +134,7 @@ def pause_job(bench: Bench, job_id: PathId) -> Job:
 
 @router.post("/jobs/{job_id}/resume")
 def resume_job(bench: Bench, job_id: PathId, change: Resume | None = None) -> Job:
-    """Queue a job again, to go on from its last checkpoint."""
+    """Queue a job to go on from its last checkpoint. One that stopped early loses `early_stopping`."""
     row = bench.store.jobs.resume(job_id, change.epochs if change else None)
     bench.supervisor.wake()
     return job_reply(bench, row)

@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 
 from app.checkpoints.codec import dump_recipe, load_recipe
 from app.checkpoints.recipe import Recipe
+from app.data.ends import Ends
 from app.errors import Refusal
 from app.schema import parse_json
 from app.store import Store
 from app.store.chunks import Lease
 from app.store.models import SavedModel
 from app.store.tables import CheckpointRow, Part
-from engine.document import ports, setup
+from engine.document import setup
 from engine.formats import TensorFile, open_weights, write_npz, write_safetensors
 from engine.layers.network import Network
 from engine.train import make_loss
@@ -99,7 +100,7 @@ def _check_consistent(recipe: Recipe) -> None:
         return
     if Recipe.bound(recipe.args, recipe.preprocessing).binding != recipe.binding:
         raise ValueError("the preprocessing gives other shapes than the model takes")
-    if make_loss(recipe.loss or {}).config()["type"] != recipe.preprocessing.target.loss:
+    if make_loss(recipe.loss or {}).config()["type"] not in recipe.preprocessing.target.losses:
         raise ValueError("the loss does not suit the task")
 
 
@@ -123,13 +124,16 @@ def _candidates(graph: dict[str, Any], file: TensorFile) -> Iterator[Recipe]:
         yield replace(found.recipe, args={})
     yield Recipe()
     # A model that takes its sizes from data has none here, but they show in the weights: (outputs, inputs).
-    ends = ports(graph)
-    if len(ends.inputs) == len(ends.outputs) == 1:
-        ((name, declared),) = ends.inputs.items()
-        matrices = [shape for shape in file.shapes.values() if len(shape) > 1]
-        shapes = [declared] if declared else sorted({shape[1:2] for shape in matrices})
-        for shape, size in product(shapes, sorted({shape[0] for shape in matrices})):
-            yield Recipe({}, {name: shape}, {ends.outputs[0]: size})
+    ends = Ends.of(graph, {})
+    if len(ends.outputs) != 1:
+        return
+    matrices = [shape for shape in file.shapes.values() if len(shape) > 1]
+    sizes = sorted({shape[0] for shape in matrices})
+    for vocabulary, size in product(sizes[::-1] if ends.integers else [0], sizes):
+        yield Recipe({}, {}, {ends.outputs[0]: size}, dict.fromkeys(ends.integers, vocabulary))
+    if list(ends.inputs.values()) == [None]:
+        for shape, size in product(sorted({shape[1:2] for shape in matrices}), sizes):
+            yield Recipe({}, dict.fromkeys(ends.inputs, shape), {ends.outputs[0]: size})
 
 
 @contextmanager

@@ -17,6 +17,7 @@ class Recipe:
     args: dict[str, Any] = field(default_factory=dict)
     input_shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
     output_sizes: dict[str, int] = field(default_factory=dict)
+    vocabularies: dict[str, int] = field(default_factory=dict)
     # Weights that were trained elsewhere come with none of these.
     preprocessing: Preprocessing | None = None
     loss: dict[str, Any] | None = None
@@ -26,16 +27,23 @@ class Recipe:
     def bound(cls, args: dict[str, Any], preprocessing: Preprocessing) -> "Recipe":
         shapes = {name: feed.shape for name, feed in preprocessing.inputs.items()}
         sizes = {name: target.size for name, target in preprocessing.targets.items()}
-        return cls(args, shapes, sizes, preprocessing)
+        vocabularies = {
+            name: feed.vocabulary for name, feed in preprocessing.inputs.items() if feed.vocabulary
+        }
+        return cls(args, shapes, sizes, vocabularies, preprocessing)
 
     @property
-    def binding(self) -> Binding | None:
-        return Binding(self.input_shapes, self.output_sizes) if self.input_shapes else None
+    def binding(self) -> Binding:
+        targets = self.preprocessing.targets if self.preprocessing else {}
+        tasks = {name: target.task for name, target in targets.items()}
+        return Binding(self.input_shapes, self.output_sizes, self.vocabularies, tasks)
 
     def suits(self, network: Network) -> bool:
         """Whether the preprocessing, if there is any, feeds this network's Inputs and reads its output."""
-        ends = (set(network.input_shapes), set(network.output_shapes))
-        return self.preprocessing is None or ends == (set(self.input_shapes), set(self.output_sizes))
+        integers = {name for name, port in network.inputs.items() if port.dtype == "int64"}
+        ends = (set(network.input_shapes), set(network.output_shapes), integers)
+        fed = (set(self.input_shapes), set(self.output_sizes), set(self.vocabularies))
+        return self.preprocessing is None or ends == fed
 
     def network(self, graph: Any) -> Network:
         """The graph's network, with no weights yet."""

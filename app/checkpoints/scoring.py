@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from app.checkpoints.recipe import Recipe
 from app.data.cells import rows_from_json, to_array
 from app.data.dataset import Dataset, Rows
+from app.data.features import to_integers
 from app.data.preprocessing import Preprocessing
 from app.data.targets import labelled, unlabelled_warnings
 from app.errors import Refusal, listing
@@ -70,7 +71,7 @@ def predict_rows(key: Key, rows: list[dict[str, Any]], layers: Sequence[str]) ->
 
 def predict_tensors(key: Key, tensors: dict[str, Any], layers: Sequence[str]) -> dict[str, Any]:
     network = _loaded[key].network
-    results = _run(key, _batches(tensors, network.input_shapes), layers)
+    results = _run(key, _batches(tensors, network), layers)
     outputs = {name: results[name].tolist() for name in network.output_shapes}
     return {"outputs": outputs, "warnings": [], **_activations(results, layers)}
 
@@ -103,12 +104,13 @@ def _split_rows(model: _Loaded, dataset_id: int, dataset: Dataset, split: str | 
     return dataset.rows(split)
 
 
-def _batches(tensors: dict[str, Any], shapes: dict[str, tuple[int, ...]]) -> dict[str, NDArray[np.float32]]:
+def _batches(tensors: dict[str, Any], network: Network) -> dict[str, NDArray[Any]]:
+    shapes = network.input_shapes
     for name in tensors.keys() - shapes.keys():
         raise Refusal(f"`tensors` names `{name}`, which is no Input. {suggest(name, shapes)}")
     if missing := [name for name in shapes if name not in tensors]:
         raise Refusal(f"`tensors` has no batch for the Input {listing(missing)}.")
-    batches = {name: to_array(tensors[name], f"`tensors.{name}`").astype(np.float32) for name in shapes}
+    batches = {name: _batch(tensors[name], name, port.dtype) for name, port in network.inputs.items()}
     for name, batch in batches.items():
         if batch.shape[1:] != shapes[name] or not batch.size:
             raise Refusal(
@@ -120,7 +122,12 @@ def _batches(tensors: dict[str, Any], shapes: dict[str, tuple[int, ...]]) -> dic
     return batches
 
 
-def _run(key: Key, inputs: dict[str, NDArray[np.float32]], layers: Sequence[str]) -> dict[str, NDArray[Any]]:
+def _batch(nested: Any, name: str, dtype: str) -> NDArray[Any]:
+    values = to_array(nested, where := f"`tensors.{name}`")
+    return to_integers(values, where) if dtype == "int64" else values.astype(np.float32)
+
+
+def _run(key: Key, inputs: dict[str, NDArray[Any]], layers: Sequence[str]) -> dict[str, NDArray[Any]]:
     results = _loaded[key].predictor.run(Examples(inputs), batch_size=BATCH_SIZE, layers=tuple(layers))
     if not all(np.isfinite(values).all() for values in (*inputs.values(), *results.values())):
         raise Refusal("The model's outputs overflow on this input. Is it on the scale of the training data?")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from app.data.dataset import GAP, LARGEST_NUMBER, Column, Dataset, number_label
-from app.data.features import ArrayFeature, CategoryFeature, Feature, squeezed
+from app.data.features import ArrayFeature, CategoryFeature, Feature, TokenFeature, squeezed
 from app.data.spelling import NUMBER, clean, is_gap, to_number
 from app.errors import Refusal, listing
 from engine.errors import show_shape
@@ -60,8 +60,8 @@ def rows_from_json(rows: Sequence[Row], features: Iterable[Feature]) -> Dataset:
 
 def _column(feature: Feature, cells: list[Any]) -> Column:
     placed = [(cell, f"`{feature.column}` in `rows[{index}]`") for index, cell in enumerate(cells)]
-    if isinstance(feature, ArrayFeature):
-        return Column(feature.column, feature.kind, np.stack([_array(*each, feature) for each in placed]))
+    if isinstance(feature, ArrayFeature | TokenFeature):
+        return Column(feature.column, "array", np.stack([_array(*each, feature) for each in placed]))
     if isinstance(feature, CategoryFeature):
         texts = [_label(*each, feature.classes) for each in placed]
         index = {text: code for code, text in enumerate(dict.fromkeys(filter(None, texts)))}
@@ -89,7 +89,7 @@ def _label(cell: Any, where: str, classes: tuple[str, ...]) -> str:
     return "" if cell is None else number_label(cell) if isinstance(cell, float) else clean(str(cell))
 
 
-def _array(cell: Any, where: str, feature: ArrayFeature) -> NDArray[Any]:
+def _array(cell: Any, where: str, feature: ArrayFeature | TokenFeature) -> NDArray[Any]:
     if feature.kind == "image" and isinstance(cell, dict):
         values = _picture(cell, where, feature.shape)
     else:

@@ -15,6 +15,7 @@ from engine.errors import show_shape
 Floats = NDArray[np.floating[Any]]
 
 _VALUES_PER_BLOCK = 1 << 20
+_EXACT_INTEGERS = 1 << 53  # JSON and number columns pass through float64.
 
 
 def blocks(count: int, width: int) -> Iterator[slice]:
@@ -146,18 +147,59 @@ class ArrayFeature:
         return cls(column.name, column.shape, scaling, "image" if image else "array")
 
     def encode(self, column: Column, rows: Rows) -> Floats:
-        if squeezed(column.shape) != squeezed(self.shape) or column.type not in ("array", "image"):
-            raise Refusal(
-                f"The model needs {show_shape(self.shape)} in each row of `{column.name}`, but here it is "
-                f"{show_shape(column.shape)}."
-            )
+        _check_cells(column, self.shape, ("array", "image"))
         flat = column.values[rows].reshape(len(rows), -1).astype(np.float64)
         if self.kind == "image":
             flat /= 255
         return self.scaling.apply(flat) if self.scaling else flat
 
 
-Feature = NumberFeature | CategoryFeature | ArrayFeature
+@dataclass(frozen=True)
+class TokenFeature:
+    """Whole numbers for an Input of int64, unchanged."""
+
+    column: str
+    shape: tuple[int, ...]
+    vocabulary: int
+    kind: Literal["tokens"] = "tokens"
+
+    @classmethod
+    def fit(cls, column: Column) -> Self:
+        """To all rows, so that a token that only the held-out ones have can be looked up too."""
+        if column.type not in ("number", "array"):
+            raise Refusal(
+                f"An Input of int64 takes whole numbers, but the type of `{column.name}` is {column.type}. "
+                "Turning text into tokens is not supported yet: upload token ids as an NPZ array."
+            )
+        parts = (column.values[block] for block in blocks(len(column.values), column.values[0].size))
+        largest = max(int(to_integers(part, f"`{column.name}`").max()) for part in parts)
+        return cls(column.name, column.shape or (1,), max(1, largest + 1))
+
+    def encode(self, column: Column, rows: Rows) -> NDArray[np.int64]:
+        _check_cells(column, self.shape, ("array", "number"))
+        return to_integers(column.values[rows], f"`{column.name}`").reshape(len(rows), -1)
+
+
+Feature = NumberFeature | CategoryFeature | ArrayFeature | TokenFeature
+
+
+def to_integers(values: NDArray[Any], where: str) -> NDArray[np.int64]:
+    exact = (np.abs(values.astype(np.float64)) < _EXACT_INTEGERS) & (values == np.round(values))
+    if not exact.all():
+        wrong = float(values[~exact][0])
+        raise Refusal(
+            f"{where} feeds an Input of int64, so it must hold whole numbers below 2^53, but it has "
+            f"{'a gap' if math.isnan(wrong) else f'{wrong:g}'}."
+        )
+    return values.astype(np.int64)
+
+
+def _check_cells(column: Column, shape: tuple[int, ...], types: tuple[str, ...]) -> None:
+    if squeezed(column.shape) != squeezed(shape) or column.type not in types:
+        raise Refusal(
+            f"The model needs {show_shape(shape)} in each row of `{column.name}`, but here it is "
+            f"{show_shape(column.shape) if column.shape else f'one {column.type}'}."
+        )
 
 
 def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:

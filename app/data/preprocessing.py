@@ -5,12 +5,13 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from app.data.dataset import Dataset, Rows
-from app.data.features import Feature, blocks
+from app.data.features import Feature, TokenFeature, blocks
 from app.data.targets import Target
 
 # A larger tensor goes to a mapped file, which the system can page out.
@@ -28,8 +29,13 @@ class Feed:
         if sum(math.prod(feature.shape) for feature in self.features) != math.prod(self.shape):
             raise ValueError("the features do not fill the shape")
 
-    def encode(self, dataset: Dataset, rows: Rows, scratch: Path | None) -> NDArray[np.float32]:
-        flat = _allocate(len(rows), math.prod(self.shape), scratch)
+    @property
+    def vocabulary(self) -> int:
+        """How many tokens there are, or 0 if it feeds an Input of float32."""
+        return max((each.vocabulary for each in self.features if isinstance(each, TokenFeature)), default=0)
+
+    def encode(self, dataset: Dataset, rows: Rows, scratch: Path | None) -> NDArray[Any]:
+        flat = _allocate(len(rows), math.prod(self.shape), "int64" if self.vocabulary else "float32", scratch)
         start = 0
         for feature in self.features:
             column, width = dataset[feature.column], math.prod(feature.shape)
@@ -61,15 +67,13 @@ class Preprocessing:
     def features(self) -> Iterator[Feature]:
         return (feature for feed in self.inputs.values() for feature in feed.features)
 
-    def encode(
-        self, dataset: Dataset, rows: Rows, scratch: Path | None = None
-    ) -> dict[str, NDArray[np.float32]]:
+    def encode(self, dataset: Dataset, rows: Rows, scratch: Path | None = None) -> dict[str, NDArray[Any]]:
         """A batch for each Input."""
         return {name: feed.encode(dataset, rows, scratch) for name, feed in self.inputs.items()}
 
 
-def _allocate(count: int, width: int, scratch: Path | None) -> NDArray[np.float32]:
+def _allocate(count: int, width: int, dtype: str, scratch: Path | None) -> NDArray[Any]:
     if scratch is None or count * width <= _MOST_VALUES_IN_MEMORY:
-        return np.empty((count, width), np.float32)
+        return np.empty((count, width), dtype)
     with tempfile.TemporaryFile(dir=scratch) as file:
-        return np.memmap(file, np.float32, "w+", shape=(count, width))
+        return np.memmap(file, dtype, "w+", shape=(count, width))

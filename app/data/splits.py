@@ -41,7 +41,7 @@ class Holdout:
         # RandomState, because its stream is frozen: a stored job keeps its split after NumPy is upgraded.
         order = np.random.RandomState(self.seed).permutation(len(rows))
         if isinstance(target, Classification):
-            order = order[np.argsort(target.encode(dataset, rows)[order], kind="stable")]
+            order = order[np.argsort(target.positions(dataset, rows)[order], kind="stable")]
         # Even steps through rows sorted by class take the same share of each class.
         held = np.zeros(len(rows), bool)
         held[order[(2 * np.arange(count) + 1) * len(rows) // (2 * count)]] = True

@@ -14,15 +14,22 @@ from app.data.features import Floats, Scaling, check_channels
 from app.errors import Refusal, listing
 from engine.errors import show_shape
 
+BINARY_LOSS = "BCEWithLogitsLoss"
+
 
 @dataclass(frozen=True)
 class Classification:
     column: str
     classes: tuple[str, ...]
+    one_logit: bool = False
+    """Whether the model gives one score, for the last of two classes."""
     task: Literal["classification"] = "classification"
 
-    loss: ClassVar[str] = "CrossEntropyLoss"
     monitors: ClassVar[tuple[str, ...]] = ("val_loss", "val_accuracy", "loss", "accuracy")
+
+    def __post_init__(self) -> None:
+        if self.one_logit and len(self.classes) != 2:
+            raise ValueError("one logit tells two classes apart")
 
     @classmethod
     def of(cls, column: Column) -> Self:
@@ -39,21 +46,31 @@ class Classification:
 
     @property
     def size(self) -> int:
-        return len(self.classes)
+        return 1 if self.one_logit else len(self.classes)
+
+    @property
+    def losses(self) -> tuple[str, ...]:
+        """Those that suit it. The first is the default."""
+        return (BINARY_LOSS,) if self.one_logit else ("CrossEntropyLoss", "DiceLoss")
 
     def encode(self, dataset: Dataset, rows: Rows) -> NDArray[Any]:
+        positions = self.positions(dataset, rows)
+        return positions[:, np.newaxis].astype(np.float32) if self.one_logit else positions
+
+    def positions(self, dataset: Dataset, rows: Rows) -> Rows:
         column = dataset[self.column].categorical()
         positions = column.positions(self.classes, rows)
-        if (unknown := positions == self.size).any():
+        if (unknown := positions == len(self.classes)).any():
             label = column.labels[column.values[rows[unknown.argmax()]]]
             raise Refusal(f"`{self.column}` has the class `{label}`, which the model was not trained on.")
         return positions
 
     def score(self, outputs: Floats, encoded: NDArray[Any]) -> dict[str, float]:
-        return {"accuracy": float(np.mean(outputs.argmax(axis=1) == encoded))}
+        return {"accuracy": float(np.mean(self._by_class(outputs).argmax(axis=1) == encoded.reshape(-1)))}
 
     def decode(self, outputs: Floats) -> list[dict[str, Any]]:
-        odds = np.exp(outputs.astype(np.float64) - outputs.max(axis=1, keepdims=True))
+        logits = self._by_class(outputs).astype(np.float64)
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         return [
             {
                 "label": self.classes[row.argmax()],
@@ -61,6 +78,10 @@ class Classification:
             }
             for row in odds / odds.sum(axis=1, keepdims=True)
         ]
+
+    def _by_class(self, outputs: Floats) -> Floats:
+        """The softmax of 0 and a logit is its sigmoid."""
+        return np.hstack([np.zeros_like(outputs), outputs]) if self.one_logit else outputs
 
 
 @dataclass(frozen=True)
@@ -72,7 +93,7 @@ class Regression:
     scaling: Scaling | None = None
     task: Literal["regression"] = "regression"
 
-    loss: ClassVar[str] = "MSELoss"
+    losses: ClassVar[tuple[str, ...]] = ("MSELoss", "L1Loss", "HuberLoss")
     monitors: ClassVar[tuple[str, ...]] = ("val_loss", "val_rmse", "val_mae", "val_r2", "loss")
 
     def __post_init__(self) -> None:
@@ -146,8 +167,11 @@ def unlabelled_warnings(dataset: Dataset, target: Target, rows: Rows) -> list[st
 
 
 def _width(column: Column) -> int:
-    if column.type not in ("number", "array"):
+    if column.type in ("category", "text"):
         raise Refusal(f"Regression predicts numbers, but the type of `{column.name}` is {column.type}.")
     if len(column.shape) > 1:
-        raise Refusal(f"A target is a number or a vector, but `{column.name}` is {show_shape(column.shape)}.")
+        raise Refusal(
+            f"A target is a number or a vector, but `{column.name}` is {show_shape(column.shape)}. "
+            "Segmentation and reconstruction are not supported yet."
+        )
     return int(column.values[0].size)

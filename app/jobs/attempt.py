@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from app.jobs import worker
-from app.jobs.messages import Assignment, Ended, Orders, Progress, Snapshot, Started
+from app.jobs.messages import Assignment, Ended, Orders, Progress, Snapshot, Started, StoppedEarly
 from app.jobs.metrics import beats
 from app.process import Child
 from app.store import Store
@@ -59,11 +59,13 @@ class Attempt:
             self._child.send(self._orders)
             self._briefed = True
 
-    def _handle(self, job: JobRow, event: Started | Progress | Snapshot) -> None:
+    def _handle(self, job: JobRow, event: Started | Progress | Snapshot | StoppedEarly) -> None:
         if isinstance(event, Progress):
             self.progress = event
         elif isinstance(event, Snapshot):
             self._save(job, event)
+        elif isinstance(event, StoppedEarly):
+            self._store.jobs.end_early(job.id)
         elif event.backend != job.backend:
             self._store.jobs.set_backend(job.id, event.backend)
 

@@ -65,10 +65,15 @@ class Snapshot:
 
 
 @dataclass(frozen=True)
+class StoppedEarly:
+    """It follows from the last snapshot alone, so a worker that goes on from there says it again."""
+
+
+@dataclass(frozen=True)
 class Ended:
     """The last event."""
 
     error: str | None = None
 
 
-Event = Started | Progress | Snapshot | Ended
+Event = Started | Progress | Snapshot | StoppedEarly | Ended

@@ -11,7 +11,6 @@ from engine.train.losses import Loss
 
 BATCH_SIZE = 256
 
-_HIGHER_IS_BETTER = ("accuracy", "r2")
 _ROWS_AT_ONCE = 4096
 
 
@@ -35,12 +34,19 @@ def measure(
         return {"loss": float(loss.measure(outputs, targets)), **preprocessing.target.score(outputs, targets)}
 
 
+def higher_is_better(metric: str) -> bool:
+    return metric.endswith(("accuracy", "r2"))
+
+
+def watched(monitor: str, *, validated: bool) -> str:
+    """What early stopping and a plateau schedule go by. Training measures only loss and accuracy."""
+    return monitor if validated else "accuracy" if monitor.endswith("accuracy") else "loss"
+
+
 def beats(monitor: str, new: Mapping[str, float], best: Mapping[str, float]) -> bool:
     """Whether a checkpoint takes over as the best. Where nothing is validated, the last one is."""
     if "val_loss" not in best:
         return True
     if monitor not in new:
         return False
-    return (
-        new[monitor] > best[monitor] if monitor.endswith(_HIGHER_IS_BETTER) else new[monitor] < best[monitor]
-    )
+    return new[monitor] > best[monitor] if higher_is_better(monitor) else new[monitor] < best[monitor]

@@ -3,12 +3,13 @@
 from functools import lru_cache
 from typing import Any
 
-from app.checkpoints.recipe import Recipe
+from app.data.ends import Ends
 from app.data.fitting import JobData, fit
 from app.data.library import Library
+from app.data.preprocessing import Preprocessing
 from app.errors import Refusal, problem
-from engine.document import Binding, ports, setup
-from engine.document.binding import Ports
+from app.jobs.binding import bind
+from engine.document import Binding, setup
 
 
 def report_with_data(
@@ -18,25 +19,19 @@ def report_with_data(
         return setup(graph, args, binding, batch_size).report.to_json()
 
     library.folder(data.dataset_id)  # A dataset that does not exist is the request's fault, not the graph's.
-    ends = ports(graph, args)
+    ends = Ends.of(graph, args)
     if not ends.inputs or not ends.outputs:
         return report_for(None)
     try:
-        binding = _binding(library, data.model_dump_json(), (*ends.inputs.items(),), (*ends.outputs,))
+        preprocessing = _unscaled(library, data.model_dump_json(), ends)
     except Refusal as refusal:
         report = report_for(None)
         return report | {"valid": False, "problems": [problem("bad_data", str(refusal)), *report["problems"]]}
-    return report_for(binding)
+    return report_for(bind(graph, args, preprocessing).binding)
 
 
 @lru_cache(maxsize=64)
-def _binding(
-    library: Library,
-    data: str,
-    inputs: tuple[tuple[str, tuple[int, ...] | None], ...],
-    outputs: tuple[str, ...],
-) -> Binding | None:
+def _unscaled(library: Library, data: str, ends: Ends) -> Preprocessing:
     """Cached, because an editor asks at every keystroke. Shapes do not depend on scaling, so it is off."""
     spec = JobData.model_validate_json(data).model_copy(update={"normalize": False})
-    fitted = fit(library.open(spec.dataset_id), spec, Ports(dict(inputs), list(outputs)), 0, None)
-    return Recipe.bound({}, fitted.preprocessing).binding
+    return fit(library.open(spec.dataset_id), spec, ends, 0, None).preprocessing

@@ -22,7 +22,7 @@ class InitFrom(Strict):
 class JobRequest(Strict):
     model_id: Id
     model_version: Id | None = Field(None, description="By default the current one.")
-    args: Args = {}
+    args: Args = Field({})
     data: JobData
     epochs: int = Field(10, ge=1, le=MOST_EPOCHS)
     batch_size: BatchSize = 64

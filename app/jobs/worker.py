@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from app.data.dataset import Dataset
 from app.errors import Refusal
 from app.jobs.controls import controls
-from app.jobs.messages import Assignment, Ended, Event, Orders, Progress, Snapshot, Started
-from app.jobs.metrics import measure
+from app.jobs.messages import Assignment, Ended, Event, Orders, Progress, Snapshot, Started, StoppedEarly
+from app.jobs.metrics import higher_is_better, measure, watched
 from app.process import Channel
 from engine.errors import EngineError
 from engine.train import Diverged, Examples, Trainer, make_loss
@@ -33,7 +33,7 @@ def serve(channel: Channel) -> None:
 
 
 def train(assignment: Assignment, orders: Callable[[], Orders]) -> Iterator[Event]:
-    """Train until the last epoch, an order to stop, or a failure."""
+    """Train until the last epoch, an early stop, an order to stop, or a failure."""
     error = None
     try:
         yield from _Run(assignment, orders).events()
@@ -76,6 +76,9 @@ class _Run:
     def events(self) -> Iterator[Event]:
         yield Started(self._trainer.backend)
         while self._trainer.epoch < self._spec["epochs"]:
+            if self._trainer.should_stop:
+                yield StoppedEarly()
+                return
             orders = self._orders()
             if orders.stop:
                 if self._rows:
@@ -121,6 +124,8 @@ class _Run:
             {} if progress.accuracy is None else {"accuracy": progress.accuracy}
         )
         metrics |= self._validate()
+        name = watched(self._spec["monitor"], validated=bool(len(self._validation_rows)))
+        trainer.observe(metrics[name], higher_is_better(name))
         snapshot = self._snapshot(
             {"seconds": self._seconds - seconds + time.perf_counter() - start, **metrics}
         )

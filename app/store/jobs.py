@@ -118,6 +118,11 @@ class Jobs:
         self._chunks.release(hashes)
         self._chunks.reclaim()
 
+    def end_early(self, job_id: int) -> None:
+        query = update(JobRow).filter_by(id=job_id).where(JobRow.status.in_(UNFINISHED))
+        with self._database.write() as session:
+            session.execute(query.values(status=Status.SUCCEEDED, stopped_early=True, worker_pid=None))
+
     def release(self, job_id: int, *, error: str | None = None, warning: str | None = None) -> None:
         """The job's worker has ended. If the job is still meant to run, it fails or waits for another."""
         with self._database.write() as session:
@@ -137,12 +142,15 @@ class Jobs:
             job.status = status
 
     def resume(self, job_id: int, epochs: int | None) -> JobRow:
+        """Resuming a job that stopped early overrules early stopping, which would end it again at once."""
         with self._database.write() as session:
             job = require(session, JobRow, job_id)
             epochs = epochs or job.spec["epochs"]
             _check_resumable(session, job, epochs)
-            job.spec = {**job.spec, "epochs": epochs}
-            job.status, job.error = Status.QUEUED, None
+            job.spec = {**job.spec, "epochs": epochs} | (
+                {"early_stopping": None} if job.stopped_early else {}
+            )
+            job.status, job.error, job.stopped_early = Status.QUEUED, None, False
         return job
 
     def delete(self, job_id: int) -> None:
