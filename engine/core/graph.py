@@ -258,7 +258,9 @@ class ImplicitGraph(Graph):
         self._eager = True
 
     def _record(self, node: Node) -> None:
-        if not self._eager:
+        if self._eager:
+            node.keep_history_while_needed()
+        else:
             super()._record(node)
 
 

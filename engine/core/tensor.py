@@ -12,7 +12,7 @@ import numpy.typing as npt
 
 from engine.core.op import Op, Spec
 from engine.errors import EngineError
-from engine.kernels.dtypes import Array, DType, Shape, as_dtype
+from engine.kernels.dtypes import Array, DType, Shape, as_dtype, is_float
 
 if TYPE_CHECKING:
     from engine.core.graph import Graph
@@ -34,21 +34,42 @@ class Node:
         self, graph: Graph, name: str, op: Op, inputs: Sequence[Tensor], specs: Sequence[Spec | None]
     ) -> None:
         self.graph, self.name, self.op = graph, name, op
-        self.inputs, self.specs = tuple(inputs), tuple(specs)
+        self.specs = tuple(specs)
+        self._sources: list[Tensor | tuple[Node, int]] = list(inputs)
+        self._upstream: weakref.WeakSet[Tensor] | None = None
         self.control_inputs: tuple[Node, ...] = ()
         self.device = ""
         self.values: list[Array] | None = None  # once evaluated eagerly
         self.definition: Any = None  # the GraphDef node that it was read from
         self.serial = next(_serials)
         # Held weakly, so that there is no cycle and an eager node goes with its last tensor.
-        self._outputs: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+        self._outputs: dict[int, weakref.ref[Tensor]] = {}
+
+    @property
+    def inputs(self) -> tuple[Tensor, ...]:
+        return tuple(
+            source if isinstance(source, Tensor) else source[0].output(source[1]) for source in self._sources
+        )
+
+    def keep_history_while_needed(self) -> None:
+        """A history serves only gradients, so it goes once nobody holds a float tensor in it to ask about."""
+        self._upstream = weakref.WeakSet()
+        for number, source in enumerate(self.inputs):
+            if is_float(source.dtype):
+                self._upstream.add(source)
+            if (node := source.node) is not None and node._upstream is not None:
+                self._sources[number] = (node, source.index)  # which does not hold the tensor itself
+                self._upstream |= node._upstream
+                if not node._upstream:
+                    node._sources = []
 
     def output(self, index: int = 0) -> Tensor:
-        return self._outputs.get(index) or self.adopt(Tensor(self.specs[index]), index)
+        known = self._outputs[index]() if index in self._outputs else None
+        return known or self.adopt(Tensor(self.specs[index]), index)
 
     def adopt(self, tensor: Tensor, index: int = 0) -> Tensor:
         tensor.node, tensor.index = self, index
-        self._outputs[index] = tensor
+        self._outputs[index] = weakref.ref(tensor)
         return tensor
 
     @property

@@ -15,6 +15,8 @@ SUPPORTED: dict[str, DType] = {dtype.name: dtype for dtype in (FLOAT32, FLOAT64,
 
 
 def as_dtype(dtype: npt.DTypeLike) -> DType:
+    if isinstance(dtype, np.dtype) and dtype in SUPPORTED.values():
+        return dtype  # asking a dtype for its name is slow
     name = dtype if isinstance(dtype, str) or dtype is None else np.dtype(dtype).name
     if name not in SUPPORTED:
         raise TypeError(f"There is no dtype {name!r}. Choose from {', '.join(SUPPORTED)}.")

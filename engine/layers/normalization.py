@@ -86,7 +86,7 @@ class Tracking(PerChannel, Spatial):
                     (self.running_mean, mean),
                     (self.running_var, variance * (count / (count - 1))),
                 ):
-                    latest = ops.mean(latest, 0).reshape((-1,))
+                    latest = (latest if 0 in axes else ops.mean(latest, 0)).reshape((-1,))
                     updates.append(ops.assign(running, running * (1 - share) + latest * share))
         with get_default_graph().control_dependencies(updates):
             return self.scale_and_shift(y)

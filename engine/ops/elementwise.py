@@ -20,6 +20,8 @@ from engine.plan import Program
 
 
 def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
+    if len(distinct := set(shapes) - {()}) == 1:
+        return distinct.pop()
     sizes = []
     for column in itertools.zip_longest(*(reversed(shape) for shape in shapes), fillvalue=1):
         if len(set(column) - {1}) > 1:

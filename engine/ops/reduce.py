@@ -103,10 +103,11 @@ class BroadcastTo(Op):
 
 
 def axes_of(x: Tensor, axis: Axes) -> tuple[int, ...]:
-    given = range(x.ndim) if axis is None else [axis] if isinstance(axis, int) else axis
-    if any(not -x.ndim <= one < x.ndim for one in given):
+    rank = x.ndim
+    given = range(rank) if axis is None else [axis] if isinstance(axis, int) else axis
+    if any(not -rank <= one < rank for one in given):
         raise ShapeError(f"an input that has axis {axis}", [x.shape])
-    return tuple(sorted({one % x.ndim for one in given}))
+    return tuple(sorted({one % rank for one in given}))
 
 
 def _reduce(kind: type[Reduction], x: Tensor, axis: Axes, keepdims: bool, name: str | None) -> Tensor:

@@ -112,3 +112,15 @@ def test_an_eager_node_lives_only_while_a_tensor_needs_it():
     finally:
         gc.enable()
     assert engine.get_default_graph().nodes == {}
+
+
+def test_a_chain_is_kept_only_while_a_gradient_could_be_asked_of_it():
+    x, nodes = engine.tensor([1.0]), []
+    for _ in range(50):
+        x = ops.relu(x * 1.01)
+        nodes.append(weakref.ref(x.node))
+    assert sum(node() is not None for node in nodes) <= 2
+    y = x
+    for _ in range(10):
+        y = y * 2
+    assert engine.gradients(y, [x])[0].numpy() == 1024

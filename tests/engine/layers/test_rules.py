@@ -1,5 +1,7 @@
 """What PyTorch cannot be asked: our own differences from it, and randomness."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,7 @@ import torch
 from benchmarks.twin import twin_of
 from engine import Graph, gradients, layers, ops, tensor
 from engine.core.session import Session
+from tests.engine.support.oracle import compare
 from tests.support.data import assert_within
 
 
@@ -41,6 +44,59 @@ def test_dropout_keeps_its_rate_and_its_gradient_follows_its_mask(backend):
 
     graph.step.set_value(1)
     assert ((step.run({feed: x})[0] != 0) == kept).mean() == pytest.approx(0.7**2 + 0.3**2, abs=0.015)
+
+
+def compare_given_our_masks(backend, layer, shape, p, theirs):
+    """`theirs(twin, x, drop)` calls `drop` wherever we draw, in the same order. Gives the masks."""
+    x, tensors = np.random.default_rng(0).standard_normal(shape).astype(np.float32), {}
+    layer.setup(shape[1:]).initialize(0)
+    twin = twin_of(layer, tensors)
+    with Graph().as_default() as graph:
+        layer(ops.placeholder(shape))
+    draws = graph.run([node.output() for node in graph.nodes.values() if node.op.name == "RandomUniform"])
+    masks = iter([torch.from_numpy(draw >= p) for draw in draws])
+
+    def drop(x, *_, **__):
+        mask = next(masks)
+        return x * (mask.reshape(x.shape) if mask.numel() == x.numel() else mask) / (1 - p)
+
+    compare(backend, [x], [(layer, lambda x: theirs(twin, x, drop))], tensors)
+    assert next(masks, None) is None
+    return [draw >= p for draw in draws]
+
+
+def test_dropout2d_drops_whole_channels(backend):
+    (mask,) = compare_given_our_masks(
+        backend, layers.Dropout2d(0.3), (41, 53, 2, 3), 0.3, lambda _, x, drop: drop(x)
+    )
+    assert (mask.shape, mask.mean()) == ((41, 53, 1, 1), pytest.approx(0.7, abs=0.04))
+
+
+def test_a_transformer_drops_out_where_pytorchs_does(backend, monkeypatch):
+    def theirs(twin, x, drop):
+        monkeypatch.setattr(torch.nn.functional, "dropout", drop)
+        # Asking for the weights takes the path on which that function is called.
+        attend = partial(torch.nn.MultiheadAttention.forward, twin.self_attn)
+        twin.self_attn.forward = lambda *inputs, **_: attend(*inputs, need_weights=True)
+        return twin(x)
+
+    masks = compare_given_our_masks(
+        backend, layers.TransformerEncoderLayer(2, 9, 0.25), (3, 5, 6), 0.25, theirs
+    )
+    assert len(masks) == 4
+
+
+def test_a_stacked_gru_drops_out_between_its_layers(backend):
+    def theirs(twin, x, drop):
+        def level(number, steps):
+            return torch.gru(
+                steps, torch.zeros(1, 3, 4), twin.all_weights[number], True, 1, 0, True, False, False
+            )
+
+        sequence, final = level(1, drop(level(0, x.transpose(0, 1))[0]))
+        return sequence.transpose(0, 1), final[0]
+
+    compare_given_our_masks(backend, layers.GRU(4, num_layers=2, dropout=0.4), (3, 5, 6), 0.4, theirs)
 
 
 def test_dropout_does_nothing_in_evaluation_and_all_at_one():
