@@ -42,10 +42,10 @@ export const samplesQuery = queryOptions({
   staleTime: Number.POSITIVE_INFINITY,
 });
 
-export const reportQuery = (graph: Graph, data: JobData | undefined) =>
+export const reportQuery = (graph: Graph, data: JobData | undefined, batch_size: number | undefined) =>
   queryOptions({
-    queryKey: ["report", graph, data],
-    queryFn: () => reply(api.POST("/api/validate", { body: { graph, data } })),
+    queryKey: ["report", graph, data, batch_size],
+    queryFn: () => reply(api.POST("/api/validate", { body: { graph, data, batch_size } })),
     placeholderData: keepPreviousData,
     gcTime: 30_000,
     refetchInterval: ({ state }) => state.error instanceof ApiError && !state.error.status && RECONNECT_MS,

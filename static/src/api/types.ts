@@ -4,6 +4,7 @@ type Schemas = components["schemas"];
 
 export type Checkpoint = Schemas["Checkpoint"];
 export type Dataset = Schemas["Dataset"];
+export type Fix = Problem["fixes"][number];
 export type Job = Schemas["Job"];
 export type JobData = Schemas["JobData"];
 export type JobRequest = Schemas["JobRequest"];

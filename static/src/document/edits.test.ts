@@ -34,15 +34,39 @@ describe("wiring", () => {
       chain,
       { kind: "add", layer: { name: "drop", type: "Dropout" } },
       { kind: "setInputs", name: "drop", inputs: ["act"] },
-      connection(chain, "drop", head, 1),
+      connection(chain, "drop", head, { min_inputs: 1, max_inputs: 1 }),
     );
     expect(wires(graph)).toEqual(["x>fc", "fc>act", "act>drop", "drop>head"]);
     expect(outputLayers(graph)).toEqual(["head"]);
   });
 
   test("a layer with room keeps its inputs", () => {
-    expect(connection(chain, "fc", head, null)).toMatchObject({ inputs: ["act", "fc"] });
-    expect(connection(chain, "fc", head, 2)).toMatchObject({ inputs: ["act", "fc"] });
+    for (const max_inputs of [null, 2])
+      expect(connection(chain, "fc", head, { min_inputs: 2, max_inputs })).toMatchObject({
+        inputs: ["act", "fc"],
+      });
+  });
+
+  test.each<[string[], number, number, number, string[]]>([
+    [["a", "b"], 2, 2, 0, ["new", "b"]],
+    [["b"], 2, 2, 0, ["new", "b"]],
+    [["q"], 1, 3, 0, ["new"]],
+    [["q"], 1, 3, 2, ["q", "new"]],
+    [["q", "v"], 1, 3, 1, ["q", "new", "v"]],
+    [["q", "k", "v"], 1, 3, 1, ["q", "new", "v"]],
+  ])("inputs %j of %i to %i, joined at dot %i, become %j", (old, min_inputs, max_inputs, slot, inputs) => {
+    const edit = connection(chain, "new", { ...head, inputs: old }, { min_inputs, max_inputs }, slot);
+    expect(edit).toMatchObject({ inputs });
+  });
+
+  test("shared weights outlive their owner", () => {
+    const twin = (name: string): Layer => ({ name, type: "Linear", share: "head" });
+    const { layers } = edited({ layers: [head, twin("a"), twin("b")] }, remove("head"));
+    expect(layers.map(({ share }) => share)).toEqual([undefined, "a"]);
+  });
+
+  test("a removed Input takes its stand-in shape along", () => {
+    expect(edited({ ...chain, args: { x_shape: [4], width: 2 } }, remove("x")).args).toEqual({ width: 2 });
   });
 
   test("an inserted layer takes over the readers and the output", () => {

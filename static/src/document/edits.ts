@@ -1,5 +1,6 @@
 /** Every change to a document is one of these values, applied by a pure function. */
 
+import { applyPatch, type Operation } from "fast-json-patch";
 import {
   findLayer,
   formatReference,
@@ -11,8 +12,10 @@ import {
   type Point,
   parseReference,
 } from "./graph";
-import { arrange, makeRoomBelow } from "./layout";
+import { arrange, makeRoomBelow, withPositions } from "./layout";
 import { redirect, rewire } from "./wiring";
+
+export type Patch = Operation[];
 
 export type Edit =
   | { kind: "add"; layer: Layer }
@@ -23,7 +26,9 @@ export type Edit =
   | { kind: "configure"; name: string; key: string; value: unknown }
   | { kind: "setRepeat"; name: string; value: unknown }
   | { kind: "setArg"; key: string; value: unknown }
-  | { kind: "setOutput"; name: string }
+  | { kind: "setOutputs"; outputs: string[] }
+  | { kind: "share"; name: string; owner: string | undefined }
+  | { kind: "patch"; patch: Patch }
   | { kind: "move"; positions: [name: string, position: Point][] }
   | { kind: "arrange" };
 
@@ -47,8 +52,13 @@ export function applyEdit(graph: Graph, edit: Edit): Graph {
       return update(graph, edit.name, (layer) => withKey(layer, "repeat", edit.value));
     case "setArg":
       return { ...graph, args: withKey(graph.args ?? {}, edit.key, edit.value) };
-    case "setOutput":
-      return { ...graph, outputs: [edit.name] };
+    case "setOutputs":
+      return { ...graph, outputs: edit.outputs };
+    case "share":
+      return update(graph, edit.name, (layer) => share(layer, findLayer(graph, edit.owner)));
+    case "patch":
+      // Both are copied: the library works in place, and later steps write into what earlier ones added.
+      return withPositions(applyPatch(structuredClone(graph), structuredClone(edit.patch)).newDocument);
     case "move":
       return edit.positions.reduce(
         (moved, [name, position]) => update(moved, name, (layer) => ({ ...layer, position })),
@@ -59,10 +69,25 @@ export function applyEdit(graph: Graph, edit: Edit): Graph {
   }
 }
 
-/** The edit that feeds `reference` to `target`. A layer with no input to spare gives up its last one. */
-export function connection(graph: Graph, reference: string, target: Layer, maxInputs: number | null): Edit {
-  const kept = inputsOf(graph, target).slice(0, maxInputs === null ? undefined : maxInputs - 1);
-  return { kind: "setInputs", name: target.name, inputs: [...kept, reference] };
+export interface Arity {
+  min_inputs: number;
+  max_inputs: number | null;
+}
+
+/** The edit that feeds `reference` to `target`, at `slot` or else last. A document has no empty slots, so while
+ * some are missing the later inputs move along. Once the layer has a full set, the new input replaces the old. */
+export function connection(
+  graph: Graph,
+  reference: string,
+  target: Layer,
+  arity: Arity,
+  slot?: number,
+): Edit {
+  const inputs = [...inputsOf(graph, target)];
+  const most = arity.max_inputs ?? Number.POSITIVE_INFINITY;
+  const isFull = inputs.length >= most || inputs.length === arity.min_inputs;
+  inputs.splice(slot ?? Math.min(inputs.length, most - 1), isFull ? 1 : 0, reference);
+  return { kind: "setInputs", name: target.name, inputs: inputs.slice(0, most) };
 }
 
 /** A copy with `key` set, or without it where `value` is undefined. */
@@ -81,11 +106,17 @@ function configure(layer: Layer, key: string, value: unknown): Layer {
   return withKey(layer, "config", Object.keys(config).length > 0 ? config : undefined);
 }
 
+/** Shared weights must have one shape, so the layer takes the owner's settings too. */
+function share(layer: Layer, owner: Layer | undefined): Layer {
+  if (!owner) return withKey(layer, "share", undefined);
+  return { ...withKey(withKey(layer, "config", owner.config), "repeat", owner.repeat), share: owner.name };
+}
+
 function insert(graph: Graph, added: Layer, after: string): Graph {
   const room = makeRoomBelow(graph, after);
   return redirect(
     room.graph,
-    (reference) => [reference === after ? added.name : reference],
+    (reference) => [[after, `${after}:0`].includes(reference) ? added.name : reference],
     (layers) =>
       layers.flatMap((layer) =>
         layer.name === after ? [layer, { ...added, inputs: [after], position: room.position }] : [layer],
@@ -107,19 +138,29 @@ function removeLayer(graph: Graph, name: string): Graph {
   const inputs = removed ? inputsOf(graph, removed) : [];
   const heir = inputs.length === 1 ? inputs : [];
   return redirect(
-    graph,
+    moveStandIn(handOverWeights(graph, name), name, undefined),
     (reference) => (parseReference(reference).source === name ? heir : [reference]),
     (layers) => layers.filter((layer) => layer.name !== name),
   );
 }
 
-/** An Input's stand-in shape is found by the Input's name. The old arg stays if a setting reads it. */
-function renameStandIn(graph: Graph, name: string, to: string): Graph {
-  const [old, next] = [`${name}_shape`, `${to}_shape`];
+/** The first layer that shares the weights of `name` becomes their owner. */
+function handOverWeights(graph: Graph, name: string): Graph {
+  const heir = graph.layers.find((layer) => layer.share === name);
+  const layers = graph.layers.map((layer) =>
+    layer.share === name ? withKey(layer, "share", layer === heir ? undefined : heir?.name) : layer,
+  );
+  return { ...graph, layers };
+}
+
+/** An Input's stand-in shape is found by the Input's name, and goes with it. The old arg stays if a setting reads it. */
+function moveStandIn(graph: Graph, name: string, to: string | undefined): Graph {
+  const old = `${name}_shape`;
   const shape = graph.args?.[old];
-  if (!graph.args || shape === undefined || !isStandIn(graph, old) || to.includes("-")) return graph;
-  const isRead = JSON.stringify(graph.layers).includes(`$${old}`);
-  return { ...graph, args: withKey({ ...graph.args, [next]: shape }, old, isRead ? shape : undefined) };
+  if (!graph.args || shape === undefined || !isStandIn(graph, old) || to?.includes("-")) return graph;
+  const isRead = JSON.stringify([graph.layers, graph.blocks]).includes(`$${old}`);
+  const args = to ? { ...graph.args, [`${to}_shape`]: shape } : graph.args;
+  return { ...graph, args: withKey(args, old, isRead ? shape : undefined) };
 }
 
 function rename(graph: Graph, name: string, to: string): Graph {
@@ -127,7 +168,7 @@ function rename(graph: Graph, name: string, to: string): Graph {
     const { source, output } = parseReference(reference);
     return [source === name ? formatReference(to, output) : reference];
   }
-  return redirect(renameStandIn(graph, name, to), follow, (layers) =>
+  return redirect(moveStandIn(graph, name, to), follow, (layers) =>
     layers.map((layer) => ({
       ...layer,
       ...(layer.name === name && { name: to }),

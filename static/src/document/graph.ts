@@ -95,9 +95,13 @@ export function linksOf(graph: Graph): Link[] {
     .filter((link) => names.has(link.source));
 }
 
+/** What a model or a block gives, as references. */
+export function outputsOf(graph: Graph): string[] {
+  return graph.outputs ?? graph.layers.slice(-1).map((layer) => layer.name);
+}
+
 export function outputLayers(graph: Graph): string[] {
-  const references = graph.outputs ?? graph.layers.slice(-1).map((layer) => layer.name);
-  return references.map((reference) => parseReference(reference).source);
+  return outputsOf(graph).map((reference) => parseReference(reference).source);
 }
 
 /** `name` and every layer that its output reaches. */
@@ -110,10 +114,11 @@ export function downstreamOf(graph: Graph, name: string): Set<string> {
   return reached;
 }
 
-/** Whether an arg only stands in for what data would give: `outputs`, or an Input's `<name>_shape`. */
+/** Whether an arg only stands in for what data would give: `outputs`, `vocabulary`, or an Input's `<name>_shape`. */
 export function isStandIn(graph: Graph, arg: string): boolean {
   return (
-    arg === "outputs" || graph.layers.some(({ name, type }) => type === "Input" && arg === `${name}_shape`)
+    ["outputs", "vocabulary"].includes(arg) ||
+    graph.layers.some(({ name, type }) => type === "Input" && arg === `${name}_shape`)
   );
 }
 

@@ -1,7 +1,7 @@
 /** Where layers sit. The flow runs from top to bottom, and a position is a layer's top left corner. */
 
 import { Graph as Digraph, layout } from "@dagrejs/dagre";
-import { findLayer, type Graph, inputsOf, linksOf, type Point, parseReference } from "./graph";
+import { downstreamOf, findLayer, type Graph, linksOf, type Point } from "./graph";
 
 export const NODE = { width: 256, height: 44 };
 export const GRID = 4;
@@ -22,39 +22,59 @@ export function arrange(graph: Graph): Graph {
   layout(digraph);
   const layers = graph.layers.map((layer, index) => {
     const { x, y } = digraph.node(`n${index}`);
-    return { ...layer, position: snap(x - NODE.width / 2, y - NODE.height / 2) };
+    // Mirrored, since the library puts the earlier of two branches on the right.
+    return { ...layer, position: snap(-x - NODE.width / 2, y - NODE.height / 2) };
   });
   return { ...graph, layers };
 }
 
-/** Gives every layer a position, and moves none that has one. */
+/** Gives every layer a position, and moves others only to make room. */
 export function withPositions(graph: Graph): Graph {
   if (graph.layers.every((layer) => layer.position)) return graph;
   if (!graph.layers.some((layer) => layer.position)) return arrange(graph);
-  const placed = { ...graph, layers: graph.layers.map((layer) => ({ ...layer })) };
-  for (const layer of placed.layers) {
-    const source = parseReference(inputsOf(placed, layer)[0] ?? "").source;
-    layer.position ??= freeSpot(placed, below(placed, source));
-  }
-  return placed;
+  return graph.layers
+    .filter((layer) => !layer.position)
+    .reduce((placed, { name }) => place(placed, name), graph);
+}
+
+/** Under the layer's first input, or beside what is there. The rows from its readers down make way. */
+function place(graph: Graph, name: string): Graph {
+  const source = linksOf(graph).find(({ target }) => target === name)?.source ?? "";
+  const start = below(graph, source);
+  const later = downstreamOf(graph, name);
+  const tops = graph.layers.flatMap(({ name, position }) =>
+    position && later.has(name) ? [position[1]] : [],
+  );
+  const top = Math.min(...tops.filter((y) => y > start[1] - ROW));
+  const roomy = movedDown(graph, (y) => y >= top, Math.max(0, start[1] + ROW - top));
+  const position = freeSpot(roomy, start);
+  return {
+    ...roomy,
+    layers: roomy.layers.map((layer) => (layer.name === name ? { ...layer, position } : layer)),
+  };
+}
+
+function movedDown(graph: Graph, moves: (y: number) => boolean, distance: number): Graph {
+  const layers = graph.layers.map((layer) => {
+    if (!layer.position || !moves(layer.position[1])) return layer;
+    return { ...layer, position: [layer.position[0], layer.position[1] + distance] satisfies Point };
+  });
+  return { ...graph, layers };
 }
 
 /** The first empty place at `start` or to its right. */
 export function freeSpot(graph: Graph, start: Point): Point {
   let spot = start;
-  while (isTaken(graph, spot)) spot = [spot[0] + NODE.width + GAP.across, spot[1]];
+  for (let taken = takerOf(graph, spot); taken; taken = takerOf(graph, spot))
+    spot = [taken[0] + NODE.width + GAP.across, spot[1]];
   return spot;
 }
 
 /** The place under the layer `name`, with the lower layers moved down a row if one was there. */
 export function makeRoomBelow(graph: Graph, name: string): { graph: Graph; position: Point } {
   const position = below(graph, name);
-  if (!isTaken(graph, position)) return { graph, position };
-  const layers = graph.layers.map((layer) => {
-    if (!layer.position || layer.position[1] <= position[1] - ROW) return layer;
-    return { ...layer, position: [layer.position[0], layer.position[1] + ROW] satisfies Point };
-  });
-  return { graph: { ...graph, layers }, position };
+  if (!takerOf(graph, position)) return { graph, position };
+  return { graph: movedDown(graph, (y) => y > position[1] - ROW, ROW), position };
 }
 
 function below(graph: Graph, name: string): Point {
@@ -62,8 +82,9 @@ function below(graph: Graph, name: string): Point {
   return [x, y + ROW];
 }
 
-function isTaken(graph: Graph, [x, y]: Point): boolean {
-  return graph.layers.some(
-    ({ position }) => position && Math.abs(position[0] - x) < NODE.width && Math.abs(position[1] - y) < ROW,
-  );
+/** The position of a layer that leaves no room for another at this point. */
+function takerOf(graph: Graph, [x, y]: Point): Point | undefined {
+  return graph.layers
+    .flatMap(({ position }) => (position ? [position] : []))
+    .find(([left, top]) => Math.abs(left - x) < NODE.width && Math.abs(top - y) < ROW);
 }

@@ -5,6 +5,7 @@ const integer: Schema = { type: "integer" };
 const number: Schema = { type: "number" };
 const shape: Schema = { anyOf: [{ type: "array" }, { type: "null" }] };
 const padding: Schema = { anyOf: [integer, { type: "array" }, { type: "string", enum: ["same", "valid"] }] };
+const factors: Schema = { anyOf: [number, { type: "array", items: number }] };
 
 test.each<[string, Schema, unknown]>([
   [" 32 ", integer, 32],
@@ -18,6 +19,9 @@ test.each<[string, Schema, unknown]>([
   ["$depth × 8", shape, ["$depth", 8]],
   ["2", padding, 2],
   ["2 3", padding, [2, 3]],
+  ["-1, 4, 2, 2", shape, [-1, 4, 2, 2]],
+  ["1.5", factors, 1.5],
+  ["1.5 x 2", factors, [1.5, 2]],
   ["Same", padding, "same"],
 ])("%j is read, and read again once shown", (text, schema, value) => {
   expect(parseValue(text, schema)).toEqual({ value });
@@ -28,6 +32,7 @@ test.each<[string, Schema, string]>([
   ["1.5", integer, "Enter a whole number."],
   ["0,5", number, "Enter a number such as 0.5."],
   ["Infinity", number, "Enter a number such as 0.5."],
+  ["1.5 x 2", shape, "Enter sizes such as 3 × 5."],
   ["x", shape, "Enter sizes such as 3 × 5."],
   ["full", padding, "Enter a whole number, sizes such as 3 × 5, “same”, or “valid”."],
 ])("%j is refused with what to enter", (text, schema, fault) => {

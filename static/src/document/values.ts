@@ -9,6 +9,7 @@ export interface Schema {
   enum?: unknown[];
   const?: unknown;
   anyOf?: Schema[];
+  items?: Schema;
   properties?: Record<string, Schema>;
   required?: string[];
 }
@@ -22,6 +23,23 @@ function alternatives(schema: Schema): Schema[] {
 
 function accepts(schema: Schema, ...types: string[]): boolean {
   return alternatives(schema).some(({ type }) => type !== undefined && types.includes(type));
+}
+
+function acceptsFractions(schema: Schema): boolean {
+  return alternatives(schema).some(({ items }) => items?.type === "number");
+}
+
+/** Whether null must be asked for, since leaving the setting out gives something else. */
+export function takesNone(schema: Schema): boolean {
+  return accepts(schema, "null") && schema.default != null;
+}
+
+/** All the values that a setting can have, or undefined if they are more than a list can hold. */
+export function choicesOf(schema: Schema): unknown[] | undefined {
+  const lists = alternatives(schema).map((one) =>
+    one.type === "null" ? [null] : one.type === "boolean" ? [true, false] : one.enum,
+  );
+  return lists.every((list) => list !== undefined) ? lists.flat() : undefined;
 }
 
 /** Whether an arg's value is of a type that the schema takes. */
@@ -51,9 +69,9 @@ export function schemaOfValue(value: unknown): Schema | undefined {
   return isPlain ? { anyOf: [{ type: "number" }, { type: "array" }, { type: "string" }] } : undefined;
 }
 
-export function formatValue(value: unknown): string {
+export function formatValue(value: unknown, separator = " × "): string {
   if (value === undefined || value === null) return "";
-  if (Array.isArray(value)) return value.map(formatValue).join(" × ");
+  if (Array.isArray(value)) return value.map((item) => formatValue(item)).join(separator);
   return typeof value === "object" ? JSON.stringify(value) : String(value);
 }
 
@@ -61,23 +79,23 @@ export function formatValue(value: unknown): string {
 export function parseValue(typed: string, schema: Schema): Parsed {
   const text = typed.trim();
   if (text === "") return { value: undefined };
+  if (takesNone(schema) && text.toLowerCase() === "none") return { value: null };
   const word = wordsOf(schema).find((candidate) => candidate.toLowerCase() === text.toLowerCase());
   if (word) return { value: word };
   if (accepts(schema, "number") && Number.isFinite(Number(text))) return { value: Number(text) };
-  const items = splitItems(text);
+  const items = splitItems(text, acceptsFractions(schema) ? /^-?\d*\.?\d+$/ : /^-?\d+$/);
   if (items?.length === 1 && (accepts(schema, "integer") || isExpression(text))) return { value: items[0] };
   if (items && accepts(schema, "array")) return { value: items };
   if (accepts(schema, "string") && wordsOf(schema).length === 0) return { value: text };
   return { fault: `Enter ${expectation(schema)}.` };
 }
 
-function splitItems(text: string): (number | string)[] | undefined {
+function splitItems(text: string, number: RegExp): (number | string)[] | undefined {
   const parts = isExpression(text)
     ? text.split(/[,×]/)
     : text.replace(/^[([]|[)\]]$/g, "").split(/[,×x*\s]/i);
   const items = parts.map((part) => part.trim()).filter(Boolean);
-  if (items.length === 0 || !items.every((item) => /^-?\d+$/.test(item) || isExpression(item)))
-    return undefined;
+  if (items.length === 0 || !items.every((item) => number.test(item) || isExpression(item))) return undefined;
   return items.map((item) => (isExpression(item) ? item : Number(item)));
 }
 
@@ -86,6 +104,7 @@ function expectation(schema: Schema): string {
     accepts(schema, "integer") && "a whole number",
     accepts(schema, "number") && "a number such as 0.5",
     accepts(schema, "array") && "sizes such as 3 × 5",
+    takesNone(schema) && "“none”",
     ...wordsOf(schema).map((word) => `“${word}”`),
   ];
   return new Intl.ListFormat("en", { type: "disjunction" }).format(forms.filter((form) => form !== false));

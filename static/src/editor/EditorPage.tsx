@@ -52,7 +52,7 @@ function Editor() {
   const session = useSession();
   const name = useSessionState((state) => state.name);
   const [setup] = useSetup();
-  const check = useLiveCheck(jobData(setup));
+  const check = useLiveCheck(jobData(setup), Number(setup.batchSize) || undefined);
   const isDataGone = check.error instanceof ApiError && check.error.status === 404;
   useEffect(() => {
     if (isDataGone) choose(session.model, dataChoice(null));

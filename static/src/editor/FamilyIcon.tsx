@@ -1,13 +1,16 @@
 import {
   IconActivity,
   IconAdjustmentsHorizontal,
+  IconArrowsMaximize,
   IconArrowsMinimize,
   IconBox,
   IconGitMerge,
   IconGrain,
   IconGridDots,
   IconLogin2,
+  IconMathSymbols,
   IconStack2,
+  IconTimeline,
   IconTopologyStar3,
   IconTransform,
 } from "@tabler/icons-react";
@@ -22,6 +25,9 @@ const ICONS = new Map([
   ["activation", IconActivity],
   ["shape", IconTransform],
   ["merge", IconGitMerge],
+  ["sequence", IconTimeline],
+  ["resizing", IconArrowsMaximize],
+  ["arithmetic", IconMathSymbols],
   ["blocks", IconStack2],
 ]);
 

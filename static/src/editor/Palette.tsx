@@ -1,30 +1,33 @@
-import { CloseButton, Text, TextInput, Tooltip, UnstyledButton } from "@mantine/core";
+import { ActionIcon, CloseButton, Text, TextInput, Tooltip, UnstyledButton } from "@mantine/core";
 import { useHotkeys } from "@mantine/hooks";
 import { IconSearch } from "@tabler/icons-react";
 import { type DragEvent, useRef, useState } from "react";
+import { flushSync } from "react-dom";
 import { useAddLayer } from "./canvas/adding";
 import { LAYER_DRAG_TYPE } from "./canvas/view";
 import { type Kind, useKinds } from "./catalogue";
 import { FamilyIcon } from "./FamilyIcon";
+import { bestMatch, search } from "./search";
 
-/** The kinds whose name matches, or failing that those whose description does. */
-function search(kinds: Kind[], query: string): Kind[] {
-  const words = query.toLowerCase().split(/\s+/);
-  const matching = (text: (kind: Kind) => string) =>
-    kinds.filter((kind) => words.every((word) => text(kind).toLowerCase().includes(word)));
-  const byName = matching((kind) => kind.type);
-  return byName.length > 0 ? byName : matching((kind) => `${kind.type} ${kind.family} ${kind.summary}`);
+function familiesOf(kinds: Kind[]): string[] {
+  return [...new Set(kinds.map((kind) => kind.family))];
 }
 
 export function Palette() {
   const [query, setQuery] = useState("");
   const field = useRef<HTMLInputElement>(null);
-  const found = search([...useKinds().values()], query);
+  const kinds = [...useKinds().values()];
+  const found = search(kinds, query);
+  const best = bestMatch(found, query);
   const add = useAddLayer();
   useHotkeys([["/", () => field.current?.focus()]]);
+  function goTo(family: string) {
+    flushSync(() => setQuery(""));
+    document.getElementById(`family-${family}`)?.scrollIntoView();
+  }
   function addFirst() {
-    if (!query || !found[0]) return;
-    add(found[0]);
+    if (!best) return;
+    add(best);
     setQuery("");
   }
   return (
@@ -47,14 +50,23 @@ export function Palette() {
           if (event.key === "/") event.preventDefault();
         }}
       />
+      <nav aria-label="Families">
+        {familiesOf(kinds).map((family) => (
+          <Tooltip key={family} label={family} openDelay={0}>
+            <ActionIcon size={24} aria-label={`Go to ${family}`} onClick={() => goTo(family)}>
+              <FamilyIcon family={family} />
+            </ActionIcon>
+          </Tooltip>
+        ))}
+      </nav>
       <div className="scrolls">
-        {[...new Set(found.map((kind) => kind.family))].map((family) => (
-          <div key={family}>
+        {familiesOf(found).map((family) => (
+          <div key={family} id={`family-${family}`}>
             <h2 className="eyebrow">{family}</h2>
             {found
               .filter((kind) => kind.family === family)
               .map((kind) => (
-                <Entry key={kind.type} kind={kind} onClick={() => add(kind)} />
+                <Entry key={kind.type} kind={kind} isBest={kind === best} onClick={() => add(kind)} />
               ))}
           </div>
         ))}
@@ -68,7 +80,7 @@ export function Palette() {
   );
 }
 
-function Entry({ kind, onClick }: { kind: Kind; onClick: () => void }) {
+function Entry({ kind, isBest, onClick }: { kind: Kind; isBest: boolean; onClick: () => void }) {
   function startDrag({ dataTransfer }: DragEvent) {
     dataTransfer.setData(LAYER_DRAG_TYPE, kind.type);
     dataTransfer.effectAllowed = "copy";
@@ -81,6 +93,7 @@ function Entry({ kind, onClick }: { kind: Kind; onClick: () => void }) {
         role="button"
         tabIndex={0}
         className="palette-entry"
+        data-best={isBest || undefined}
         draggable
         onDragStart={startDrag}
         onClick={onClick}

@@ -4,8 +4,10 @@ import type { Problem } from "../api/types";
 import { findLayer } from "../document/graph";
 import { Message } from "../shell/Message";
 import { useReveal } from "./canvas/view";
+import { FixButton } from "./FixButton";
 import { rootOf, toneOf } from "./report";
 import { useSession } from "./session";
+import { ToneIcon } from "./ToneIcon";
 
 export function Problems({ problems, locate = false }: { problems: Problem[]; locate?: boolean }) {
   if (problems.length === 0) return null;
@@ -13,6 +15,7 @@ export function Problems({ problems, locate = false }: { problems: Problem[]; lo
     <Stack gap={6}>
       {problems.map((problem) => (
         <div key={`${problem.layer} ${problem.message}`} className="problem" data-tone={toneOf(problem)}>
+          <ToneIcon tone={toneOf(problem)} />
           <Message text={problem.message} />{" "}
           {toneOf(problem) === "hint" ? (
             <Anchor component={Link} href="/data" inherit>
@@ -21,6 +24,9 @@ export function Problems({ problems, locate = false }: { problems: Problem[]; lo
           ) : (
             locate && problem.layer && <ShowLayer name={rootOf(problem.layer)} />
           )}
+          {problem.fixes.map((fix) => (
+            <FixButton key={fix.label} fix={fix} />
+          ))}
         </div>
       ))}
     </Stack>

@@ -44,10 +44,10 @@ export function argSchemas(graph: Graph): [string, Schema][] {
   });
 }
 
-/** A new layer, with the schema's examples as starting values for the settings that have no default. */
+/** A new layer, with the schema's examples as starting values: those are the settings that it needs to work. */
 export function newLayer(graph: Graph, { type, config }: Kind): Layer {
-  const starts = (config.required ?? [])
-    .map((key) => [key, config.properties?.[key]?.examples?.[0]])
+  const starts = Object.entries(config.properties ?? {})
+    .map(([key, { examples }]) => [key, examples?.[0]])
     .filter(([, value]) => value !== undefined);
   return {
     name: freshName(graph, type),

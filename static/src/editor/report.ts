@@ -1,11 +1,11 @@
 /** The server's report on the canvas as it stands, with the chosen data bound. */
 
 import { useDebouncedValue } from "@mantine/hooks";
-import { useQuery } from "@tanstack/react-query";
+import { hashKey, useQuery } from "@tanstack/react-query";
 import { createContext, use, useMemo } from "react";
 import { reportQuery } from "../api/queries";
 import type { JobData, Problem, Report } from "../api/types";
-import { withoutPositions } from "../document/graph";
+import { type Graph, withoutPositions } from "../document/graph";
 import { useGraph } from "./session";
 
 const TYPING_PAUSE_MS = 60;
@@ -20,6 +20,8 @@ export interface Findings {
 export interface Check {
   report: Report | undefined;
   findings: Map<string, Findings>;
+  /** Whether the report is of this very document, with the present data. The last one is shown until the next comes. */
+  describes: (graph: Graph) => boolean;
   error: Error | null;
   retry: () => void;
 }
@@ -59,13 +61,25 @@ export function toneOf(problem: Problem): "error" | "warning" | "hint" {
   return problem.severity === "error" ? "error" : "warning";
 }
 
-export function useLiveCheck(data: JobData | undefined): Check {
+export function gravest({ problems }: Findings): Problem | undefined {
+  return problems.find((problem) => toneOf(problem) === "error") ?? problems[0];
+}
+
+export function useLiveCheck(data: JobData | undefined, batchSize: number | undefined): Check {
   const [graph] = useDebouncedValue(useGraph(), TYPING_PAUSE_MS);
-  const { data: report, error, refetch } = useQuery(reportQuery(withoutPositions(graph), data));
-  return useMemo(
-    () => ({ report, findings: findingsOf(report), error, retry: () => refetch() }),
-    [report, error, refetch],
-  );
+  const {
+    data: report,
+    isPlaceholderData,
+    error,
+    refetch,
+  } = useQuery(reportQuery(withoutPositions(graph), data, batchSize));
+  const findings = useMemo(() => findingsOf(report), [report]);
+  return useMemo(() => {
+    const describes = (other: Graph) =>
+      !isPlaceholderData &&
+      (other === graph || hashKey([withoutPositions(other)]) === hashKey([withoutPositions(graph)]));
+    return { report, findings, describes, error, retry: () => refetch() };
+  }, [report, findings, graph, isPlaceholderData, error, refetch]);
 }
 
 export const CheckContext = createContext<Check | null>(null);

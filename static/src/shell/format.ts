@@ -2,6 +2,10 @@ export function formatCount(count: number): string {
   return Math.round(count).toLocaleString("en");
 }
 
+export function formatCompact(count: number): string {
+  return count.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 });
+}
+
 export function counted(count: number, noun: string): string {
   return `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
@@ -11,7 +15,8 @@ export function formatShape(shape: number[]): string {
 }
 
 export function formatBytes(bytes: number): string {
-  const [unit, size] = bytes < 1e6 ? ["kB", bytes / 1e3] : ["MB", bytes / 1e6];
+  const [unit, size] =
+    bytes < 1e6 ? ["kB", bytes / 1e3] : bytes < 1e9 ? ["MB", bytes / 1e6] : ["GB", bytes / 1e9];
   return `${size.toLocaleString("en", { maximumFractionDigits: 1 })} ${unit}`;
 }
 

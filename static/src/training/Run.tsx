@@ -67,6 +67,7 @@ function Position({ job, live, finished }: { job: Job; live: Live; finished: num
   const step = Math.max(live.trail.at(-1)?.step ?? 0, job.step);
   const done = Math.max(finished, step / job.steps_per_epoch);
   const { type, lr } = job.optimizer;
+  const schedule = job.schedule ? ` with ${job.schedule.type}` : "";
   return (
     <>
       <Progress
@@ -77,12 +78,12 @@ function Position({ job, live, finished }: { job: Job; live: Live; finished: num
       />
       <Group justify="space-between" gap={0} className="figures" fz="xs">
         <span>
-          {finished} of {job.epochs} epochs
+          {finished} of {job.epochs} epochs{job.stopped_early && ", stopped early"}
         </span>
         <span>{activity(job, live)}</span>
       </Group>
       <Text size="xs" c="dimmed" mt={-4}>
-        {`${type} at ${lr}, batch ${job.batch_size}, model version ${job.model_version}`}
+        {`${type} at ${lr}${schedule}, batch ${job.batch_size}, model version ${job.model_version}`}
       </Text>
     </>
   );

@@ -12,9 +12,10 @@ import { toneOf, useCheck } from "../editor/report";
 import { useSession } from "../editor/session";
 import { Failure } from "../shell/states";
 import { checkpointTitle } from "./CheckpointCard";
+import { SCHEDULES } from "./schedules";
 import { jobData, jobSettings, useSetup } from "./setup";
 
-const OPTIMIZERS = ["Adam", "SGD"];
+const OPTIMIZERS = ["Adam", "AdamW", "SGD", "RMSprop", "Adagrad"];
 const WHOLE = { required: true, withAsterisk: false, min: 1, allowDecimal: false, allowNegative: false };
 
 function useTraining() {
@@ -105,6 +106,22 @@ function Settings() {
           withAsterisk={false}
           value={setup.rate}
           onChange={(event) => change({ rate: event.target.value })}
+        />
+        <Select
+          label="Schedule"
+          description={SCHEDULES[setup.schedule]?.description}
+          data={Object.entries(SCHEDULES).map(([value, { label }]) => ({ value, label }))}
+          value={setup.schedule}
+          onChange={(schedule) => schedule && change({ schedule })}
+        />
+        <NumberInput
+          {...WHOLE}
+          required={false}
+          label="Stop early after"
+          description="Epochs in a row with no gain."
+          placeholder="Never"
+          value={setup.patience}
+          onChange={(patience) => change({ patience })}
         />
       </SimpleGrid>
       <StartFrom />

@@ -6,6 +6,7 @@ import { persist } from "zustand/middleware";
 import { jobsQuery } from "../api/queries";
 import type { Dataset, Job, JobData, JobRequest, Model } from "../api/types";
 import { storageKey, useSession } from "../editor/session";
+import { CONSTANT, SCHEDULES } from "./schedules";
 
 export interface Setup {
   datasetId: number | null;
@@ -16,6 +17,9 @@ export interface Setup {
   batchSize: number | string;
   optimizer: string;
   rate: number | string;
+  schedule: string;
+  /** Empty for no early stop. */
+  patience: number | string;
   startFrom: number | null;
 }
 
@@ -27,6 +31,8 @@ const FIRST_SETUP: Setup = {
   batchSize: 64,
   optimizer: "Adam",
   rate: 0.001,
+  schedule: CONSTANT,
+  patience: "",
   startFrom: null,
 };
 
@@ -43,7 +49,7 @@ export function dataChoice(dataset: Dataset | null, target: string | null = null
   return { datasetId: dataset?.id ?? null, target, exclude };
 }
 
-function setupOf({ data, epochs, batch_size, optimizer }: Job): Partial<Setup> {
+function setupOf({ data, epochs, batch_size, optimizer, schedule, early_stopping }: Job): Partial<Setup> {
   return {
     datasetId: data.dataset_id,
     target: typeof data.target === "string" ? data.target : null,
@@ -52,6 +58,8 @@ function setupOf({ data, epochs, batch_size, optimizer }: Job): Partial<Setup> {
     batchSize: batch_size,
     optimizer: String(optimizer.type),
     rate: Number(optimizer.lr),
+    schedule: String(schedule?.type ?? CONSTANT),
+    patience: early_stopping ? Number(early_stopping.patience) : "",
   };
 }
 
@@ -68,11 +76,15 @@ export function jobData({ datasetId, target, exclude }: Setup): JobData | undefi
   return { dataset_id: datasetId, target, exclude: exclude.filter((column) => column !== target) };
 }
 
-export function jobSettings({ epochs, batchSize, optimizer, rate, startFrom }: Setup): Partial<JobRequest> {
+export function jobSettings(setup: Setup): Partial<JobRequest> {
+  const { epochs, batchSize, optimizer, rate, schedule, patience, startFrom } = setup;
+  const scheduling = SCHEDULES[schedule]?.settings?.({ epochs: Number(epochs), optimizer });
   return {
     epochs: Number(epochs),
     batch_size: Number(batchSize),
     optimizer: { type: optimizer, lr: Number(rate) },
+    ...(schedule !== CONSTANT && { schedule: { type: schedule, ...scheduling } }),
+    ...(patience !== "" && { early_stopping: { patience: Number(patience) } }),
     ...(startFrom !== null && { init_from: { checkpoint: startFrom } }),
   };
 }

@@ -8,6 +8,7 @@ import { downstreamOf, findLayer, formatReference } from "../../document/graph";
 import { GRID } from "../../document/layout";
 import { Empty } from "../../shell/states";
 import { useKinds } from "../catalogue";
+import { inputNames } from "../ports";
 import { useSession } from "../session";
 import { useAddLayer } from "./adding";
 import { type LayerNode, type LinkEdge, useElements } from "./elements";
@@ -20,6 +21,7 @@ const NODE_TYPES = { layer: LayerCard };
 const EDGE_TYPES = { default: LinkLine };
 /** A long model opens at its start, at a size that can be read. */
 const LAYERS_AT_OPENING = 14;
+const ANY_INPUTS = { min_inputs: 1, max_inputs: null };
 const DELETE_KEYS = ["Delete", "Backspace"];
 const SNAP_GRID: [number, number] = [GRID, GRID];
 
@@ -32,11 +34,12 @@ export function Canvas() {
   // Fitting waits for the first node, and must not pull that one away from where it was dropped.
   const [opening] = useState(() => ({ ...FIT, nodes: elements.nodes.slice(0, LAYERS_AT_OPENING) }));
 
-  function connect({ source, sourceHandle, target }: Connection) {
+  function connect({ source, sourceHandle, target, targetHandle }: Connection) {
     const layer = findLayer(session.graph, target);
     if (!layer) return;
     const reference = formatReference(source, Number(sourceHandle));
-    session.edit(connection(session.graph, reference, layer, kinds.get(layer.type)?.max_inputs ?? null));
+    const slot = inputNames(session.graph, layer).length > 0 ? Number(targetHandle) : undefined;
+    session.edit(connection(session.graph, reference, layer, kinds.get(layer.type) ?? ANY_INPUTS, slot));
   }
 
   function remove({ nodes, edges }: { nodes: LayerNode[]; edges: LinkEdge[] }) {

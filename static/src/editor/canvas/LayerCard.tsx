@@ -1,12 +1,16 @@
-import { Handle, type NodeProps, Position, useUpdateNodeInternals } from "@xyflow/react";
+import { Handle, type HandleType, type NodeProps, Position, useUpdateNodeInternals } from "@xyflow/react";
 import { useEffect, useRef } from "react";
 import type { Layer } from "../../document/graph";
+import { NODE } from "../../document/layout";
 import { formatValue } from "../../document/values";
 import { counted, formatShape } from "../../shell/format";
 import { Message } from "../../shell/Message";
 import { FamilyIcon } from "../FamilyIcon";
+import { FixButton } from "../FixButton";
 import { toneOf, trainableCount } from "../report";
+import { ToneIcon } from "../ToneIcon";
 import type { LayerNode } from "./elements";
+import { fixOnCanvas, NOTE, type Note } from "./notes";
 
 function caption(layer: Layer): string {
   const repeat = layer.repeat == null ? "" : ` ×${formatValue(layer.repeat)}`;
@@ -15,12 +19,11 @@ function caption(layer: Layer): string {
 }
 
 export function LayerCard({ id, data }: NodeProps<LayerNode>) {
-  const { layer, kind, findings, outputCount, isOutput } = data;
-  const problem = findings.problems.find((found) => toneOf(found) === "error") ?? findings.problems[0];
+  const { layer, kind, findings, inputs, outputs, note, isOutput } = data;
   const parameters = trainableCount(findings);
   return (
-    <div className="layer" data-tone={problem && toneOf(problem)}>
-      {kind?.max_inputs !== 0 && <Handle type="target" position={Position.Top} />}
+    <div className="layer" data-tone={note && toneOf(note.problem)}>
+      {kind?.max_inputs !== 0 && <Dots id={id} type="target" names={inputs} />}
       <FamilyIcon family={kind?.family} />
       <span className="layer-name">
         {layer.name}
@@ -31,32 +34,49 @@ export function LayerCard({ id, data }: NodeProps<LayerNode>) {
       </span>
       <span className="layer-type">{caption(layer)}</span>
       <span className="layer-size figures">{parameters > 0 && counted(parameters, "param")}</span>
-      <Outputs id={id} count={outputCount} />
-      {problem && (
-        <div role="note" className="problem layer-problem" data-tone={toneOf(problem)}>
-          <span>
-            <Message text={problem.message} />
-          </span>
-        </div>
-      )}
+      <Dots id={id} type="source" names={outputs} />
+      {note && <ProblemNote {...note} />}
     </div>
   );
 }
 
-function Outputs({ id, count }: { id: string; count: number }) {
+function ProblemNote({ problem, offset }: Note) {
+  const fix = fixOnCanvas(problem);
+  // A note is held by the corner nearest to its layer, since it may be smaller than the room kept for it.
+  const level = offset.y < 0 ? { bottom: 0 } : { top: offset.y };
+  const side = offset.x < 0 ? { right: NODE.width - offset.x - NOTE.width } : { left: offset.x };
+  return (
+    <div
+      role="note"
+      className="problem layer-problem"
+      data-tone={toneOf(problem)}
+      style={{ ...side, ...level, maxWidth: NOTE.width }}
+    >
+      <ToneIcon tone={toneOf(problem)} />
+      <Message text={problem.message} />
+      {fix && <FixButton fix={fix} />}
+    </div>
+  );
+}
+
+/** A dot for each name, labelled if there are several, and one dot for none. */
+function Dots({ id, type, names }: { id: string; type: HandleType; names: string[] }) {
+  const count = Math.max(1, names.length);
   const remeasure = useUpdateNodeInternals();
   const measured = useRef(count);
   useEffect(() => {
     if (measured.current !== count) remeasure(id);
     measured.current = count;
   }, [id, count, remeasure]);
-  return [...Array(count).keys()].map((output) => (
+  return [...Array(count).keys()].map((index) => (
     <Handle
-      key={output}
-      id={String(output)}
-      type="source"
-      position={Position.Bottom}
-      style={{ left: `${((output + 1) * 100) / (count + 1)}%` }}
-    />
+      key={index}
+      id={String(index)}
+      type={type}
+      position={type === "source" ? Position.Bottom : Position.Top}
+      style={{ left: `${((index + 1) * 100) / (count + 1)}%` }}
+    >
+      {count > 1 && <span className="port-name">{names[index]}</span>}
+    </Handle>
   ));
 }

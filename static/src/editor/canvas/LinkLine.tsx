@@ -1,13 +1,20 @@
 import { ActionIcon } from "@mantine/core";
 import { IconX } from "@tabler/icons-react";
-import { BaseEdge, EdgeLabelRenderer, type EdgeProps, getSmoothStepPath, useReactFlow } from "@xyflow/react";
+import {
+  BaseEdge,
+  EdgeLabelRenderer,
+  type EdgeProps,
+  getBezierPath,
+  getSmoothStepPath,
+  useReactFlow,
+} from "@xyflow/react";
 import { NODE } from "../../document/layout";
 import type { LinkEdge } from "./elements";
 
 const BEND = 8;
 const CLEARANCE = 20;
 
-/** A link that skips layers in its own column goes round them on the left, since behind them it would be lost. */
+/** A link that skips layers in its own column goes round them on the nearer side, since behind them it would be lost. */
 function useDetour({ source, target, sourceX, sourceY, targetX, targetY }: EdgeProps<LinkEdge>) {
   const flow = useReactFlow();
   if (targetY - sourceY < NODE.height) return undefined;
@@ -19,15 +26,24 @@ function useDetour({ source, target, sourceX, sourceY, targetX, targetY }: EdgeP
   };
   const passed = flow.getIntersectingNodes(lane).filter(({ id }) => id !== source && id !== target);
   if (passed.length === 0) return undefined;
-  const x = Math.min(...passed.map((node) => node.position.x)) - CLEARANCE;
-  const path = `M${sourceX},${sourceY} q0,${BEND} ${-BEND},${BEND} H${x + BEND} q${-BEND},0 ${-BEND},${BEND}
-    V${targetY - 2 * BEND} q0,${BEND} ${BEND},${BEND} H${targetX - BEND} q${BEND},0 ${BEND},${BEND}`;
+  const lefts = passed.map((node) => node.position.x);
+  const [left, right] = [Math.min(...lefts) - CLEARANCE, Math.max(...lefts) + NODE.width + CLEARANCE];
+  const [x, out] = sourceX + targetX > left + right + BEND ? [right, BEND] : [left, -BEND];
+  const path = `M${sourceX},${sourceY} q0,${BEND} ${out},${BEND} H${x - out} q${out},0 ${out},${BEND}
+    V${targetY - 2 * BEND} q0,${BEND} ${-out},${BEND} H${targetX + out} q${-out},0 ${-out},${BEND}`;
   return [path, x, (sourceY + targetY) / 2] as const;
+}
+
+/** Links to dots that differ are curves, since square ones that cross would run along the same line. */
+function directPath(props: EdgeProps<LinkEdge>) {
+  return props.data?.isOrdered
+    ? getBezierPath(props)
+    : getSmoothStepPath({ ...props, borderRadius: BEND, offset: 6 });
 }
 
 export function LinkLine(props: EdgeProps<LinkEdge>) {
   const flow = useReactFlow();
-  const [path, x, y] = useDetour(props) ?? getSmoothStepPath({ ...props, borderRadius: BEND, offset: 6 });
+  const [path, x, y] = useDetour(props) ?? directPath(props);
   return (
     <>
       <BaseEdge path={path} />

@@ -2,22 +2,34 @@
 
 import type { Edge, EdgeChangeset, Node, NodeChangeset, XYPosition } from "@xyflow/react";
 import { useMemo, useState } from "react";
-import { type Layer, type Link, linksOf, outputLayers, type Point } from "../../document/graph";
+import {
+  findLayer,
+  type Graph,
+  type Layer,
+  type Link,
+  linksOf,
+  outputLayers,
+  type Point,
+} from "../../document/graph";
 import { NODE } from "../../document/layout";
 import { type Kind, useKinds } from "../catalogue";
-import { type Findings, NO_FINDINGS, useCheck } from "../report";
+import { inputNames, outputNames } from "../ports";
+import { type Findings, gravest, NO_FINDINGS, useCheck } from "../report";
 import { useGraph, useSession, useSessionState } from "../session";
+import { type Note, placeNotes } from "./notes";
 
 interface LayerData extends Record<string, unknown> {
   layer: Layer;
   kind: Kind | undefined;
   findings: Findings;
-  outputCount: number;
+  inputs: string[];
+  outputs: string[];
+  note: Note | undefined;
   isOutput: boolean;
 }
 
 export type LayerNode = Node<LayerData, "layer">;
-export type LinkEdge = Edge<{ link: Link }>;
+export type LinkEdge = Edge<{ link: Link; isOrdered: boolean }>;
 
 function useDocumentNodes(links: Link[]): LayerNode[] {
   const graph = useGraph();
@@ -26,6 +38,7 @@ function useDocumentNodes(links: Link[]): LayerNode[] {
   const selection = useSessionState((state) => state.selection);
   return useMemo(() => {
     const outputs = outputLayers(graph);
+    const notes = placeNotes(graph.layers, ({ name }) => gravest(findings.get(name) ?? NO_FINDINGS));
     return graph.layers.map((layer) => {
       const found = findings.get(layer.name) ?? NO_FINDINGS;
       const used = links.filter((link) => link.source === layer.name).map((link) => link.output + 1);
@@ -42,7 +55,9 @@ function useDocumentNodes(links: Link[]): LayerNode[] {
           layer,
           kind: kinds.get(layer.type),
           findings: found,
-          outputCount: Math.max(1, found.shapes?.length ?? 0, ...used),
+          inputs: inputNames(graph, layer),
+          outputs: outputNames(graph, layer, Math.max(found.shapes?.length ?? 0, ...used)),
+          note: notes.get(layer.name),
           isOutput: outputs.includes(layer.name),
         },
       };
@@ -50,16 +65,19 @@ function useDocumentNodes(links: Link[]): LayerNode[] {
   }, [graph, links, kinds, findings, selection]);
 }
 
-function edgeOf(link: Link, selection: string[]): LinkEdge {
+function edgeOf(graph: Graph, link: Link, selection: string[]): LinkEdge {
+  const target = findLayer(graph, link.target);
+  const dots = Math.max(1, target ? inputNames(graph, target).length : 0);
   const id = `${link.source}:${link.output}>${link.target}:${link.slot}`;
   return {
     id,
     source: link.source,
     sourceHandle: String(link.output),
     target: link.target,
+    targetHandle: String(Math.min(link.slot, dots - 1)),
     selected: selection.includes(id),
     ariaLabel: `Link from ${link.source} to ${link.target}`,
-    data: { link },
+    data: { link, isOrdered: dots > 1 },
   };
 }
 
@@ -85,7 +103,10 @@ export function useElements() {
       }),
     [resting, dragged],
   );
-  const edges = useMemo(() => links.map((link) => edgeOf(link, selectedLinks)), [links, selectedLinks]);
+  const edges = useMemo(
+    () => links.map((link) => edgeOf(graph, link, selectedLinks)),
+    [graph, links, selectedLinks],
+  );
 
   function onNodesChange(changes: NodeChangeset<LayerNode>) {
     const selected = changes.getByType("select");

@@ -3,23 +3,30 @@ import { useLocation } from "wouter";
 import { findLayer } from "../../document/graph";
 import { NODE } from "../../document/layout";
 import { useSession } from "../session";
+import { NOTE } from "./notes";
 
 export const LAYER_DRAG_TYPE = "application/x-layersmith-layer";
 
-export const FIT: FitViewOptions = { maxZoom: 1, padding: "24px" };
+const NOTE_ROOM = NOTE.gap + NOTE.width;
+
+/** With room for the totals above and for notes on the right. */
+export const FIT: FitViewOptions = {
+  maxZoom: 1,
+  padding: { top: "52px", right: `${NOTE_ROOM}px`, bottom: "24px", left: "24px" },
+};
 
 export function canvasBounds(): DOMRect {
   return (document.querySelector(".react-flow") as HTMLElement).getBoundingClientRect();
 }
 
-/** Brings a layer into view, if it is not. */
+/** Brings a layer and the place of its note into view, if they are not. */
 export function useReveal(): (name: string) => void {
   const session = useSession();
   const flow = useReactFlow();
   return (name) => {
     const [x, y] = findLayer(session.graph, name)?.position ?? [0, 0];
     const start = flow.flowToScreenPosition({ x, y });
-    const end = flow.flowToScreenPosition({ x: x + NODE.width, y: y + NODE.height });
+    const end = flow.flowToScreenPosition({ x: x + NODE.width + NOTE_ROOM, y: y + NODE.height });
     const { left, top, right, bottom } = canvasBounds();
     if (start.x >= left && start.y >= top && end.x <= right && end.y <= bottom) return;
     void flow.setCenter(x + NODE.width / 2, y + NODE.height / 2, { zoom: flow.getZoom(), duration: 200 });

@@ -1,19 +1,7 @@
-import {
-  ActionIcon,
-  Button,
-  Group,
-  MultiSelect,
-  Select,
-  SimpleGrid,
-  Stack,
-  Table,
-  Text,
-  TextInput,
-  Tooltip,
-} from "@mantine/core";
+import { ActionIcon, Group, SimpleGrid, Stack, Table, Text, TextInput, Tooltip } from "@mantine/core";
 import { IconTrash } from "@tabler/icons-react";
 import { useState } from "react";
-import { downstreamOf, inputsOf, isStandIn, type Layer, nameFault, outputLayers } from "../../document/graph";
+import { isStandIn, type Layer, nameFault } from "../../document/graph";
 import type { Schema } from "../../document/values";
 import { formatShape } from "../../shell/format";
 import { BLOCK_FAMILY, type Kind, useKinds } from "../catalogue";
@@ -22,8 +10,15 @@ import { Problems } from "../Problems";
 import { type Findings, NO_FINDINGS, useCheck } from "../report";
 import { useGraph, useSession } from "../session";
 import { ValueField } from "./ValueField";
+import { InputFields, OutputButtons, ShareField } from "./Wiring";
 
 const REPEAT: Schema = { type: "integer", title: "Repeat", description: "How many copies to chain." };
+
+const STAND_IN: Schema = {
+  type: "array",
+  title: "Stand-in shape",
+  description: "Used until data is chosen.",
+};
 
 interface FormProps {
   layer: Layer;
@@ -34,7 +29,6 @@ export function LayerForm({ layer, onRename }: FormProps) {
   const session = useSession();
   const kind = useKinds().get(layer.type);
   const findings = useCheck().findings.get(layer.name) ?? NO_FINDINGS;
-  const isOutput = outputLayers(useGraph()).includes(layer.name);
   return (
     <Stack gap="sm">
       <div>
@@ -58,16 +52,14 @@ export function LayerForm({ layer, onRename }: FormProps) {
       </div>
       <SimpleGrid cols={kind?.max_inputs === 0 ? 1 : 2} spacing="sm">
         <NameField layer={layer} onRename={onRename} />
-        {kind?.max_inputs !== 0 && <InputsField layer={layer} single={kind?.max_inputs === 1} />}
+        {kind?.max_inputs !== 0 && <InputFields layer={layer} kind={kind} />}
         <Settings layer={layer} kind={kind} />
+        {layer.type === "Input" && <StandInShape layer={layer} />}
+        <ShareField layer={layer} />
       </SimpleGrid>
       <Problems problems={findings.problems} />
       <Tensors findings={findings} />
-      {!isOutput && kind?.max_inputs !== 0 && (
-        <Button variant="default" onClick={() => session.edit({ kind: "setOutput", name: layer.name })}>
-          Make this the model’s output
-        </Button>
-      )}
+      {kind?.max_inputs !== 0 && <OutputButtons name={layer.name} />}
     </Stack>
   );
 }
@@ -92,26 +84,19 @@ function NameField({ layer, onRename }: FormProps) {
   );
 }
 
-function InputsField({ layer, single }: { layer: Layer; single: boolean }) {
+/** A template's Input has no shape of its own, so that it adapts to data. */
+function StandInShape({ layer }: { layer: Layer }) {
   const session = useSession();
-  const graph = useGraph();
-  const inputs = [...new Set(inputsOf(graph, layer))];
-  const later = downstreamOf(graph, layer.name);
-  const earlier = graph.layers.map(({ name }) => name).filter((name) => !later.has(name));
-  const shared = {
-    data: [...new Set([...earlier, ...inputs])],
-    placeholder: inputs.length > 0 ? undefined : "Not connected",
-  };
-  const set = (chosen: string[]) => session.edit({ kind: "setInputs", name: layer.name, inputs: chosen });
-  return single && inputs.length <= 1 ? (
-    <Select
-      {...shared}
-      label="Input"
-      value={inputs[0] ?? null}
-      onChange={(input) => set(input ? [input] : [])}
+  const key = `${layer.name}_shape`;
+  const shape = useGraph().args?.[key];
+  if (shape === undefined || layer.config?.shape != null) return null;
+  return (
+    <ValueField
+      name={key}
+      schema={STAND_IN}
+      value={shape}
+      onChange={(value) => value !== undefined && session.edit({ kind: "setArg", key, value }, `$${key}`)}
     />
-  ) : (
-    <MultiSelect {...shared} label="Inputs" value={inputs} onChange={set} />
   );
 }
 
@@ -127,6 +112,13 @@ function Settings({ layer, kind }: { layer: Layer; kind: Kind | undefined }) {
     type: "string",
     description: `${layer.type} has no such setting. Clear it to remove it.`,
   };
+  function configure(key: string, value: unknown) {
+    const gesture = `${name}.${key}`;
+    // The size so far becomes the stand-in, so that the shapes below stay known until there is data.
+    if (value === "$vocabulary" && graph.args?.vocabulary === undefined && typeof config[key] === "number")
+      session.edit({ kind: "setArg", key: "vocabulary", value: config[key] }, gesture);
+    session.edit({ kind: "configure", name, key, value }, gesture);
+  }
   return (
     <>
       {Object.keys({ ...properties, ...(kind && config) }).map((key) => (
@@ -137,7 +129,7 @@ function Settings({ layer, kind }: { layer: Layer; kind: Kind | undefined }) {
           required={required.includes(key)}
           args={args}
           value={config[key]}
-          onChange={(value) => session.edit({ kind: "configure", name, key, value }, `${name}.${key}`)}
+          onChange={(value) => configure(key, value)}
         />
       ))}
       {(kind?.family === BLOCK_FAMILY || layer.repeat != null) && (
@@ -155,6 +147,10 @@ function Settings({ layer, kind }: { layer: Layer; kind: Kind | undefined }) {
 
 function Tensors({ findings: { shapes, parameters } }: { findings: Findings }) {
   if (!shapes) return null;
+  const outputs = shapes.map((shape, index) => [
+    shapes.length > 1 ? `Output ${index}` : "Output",
+    formatShape(shape),
+  ]);
   const rows = parameters.map(({ name, shape, trainable }) => [
     trainable ? name : `${name} (not trained)`,
     formatShape(shape),
@@ -162,7 +158,7 @@ function Tensors({ findings: { shapes, parameters } }: { findings: Findings }) {
   return (
     <Table className="figures" fz="xs" horizontalSpacing={0} verticalSpacing={4} aria-label="Shapes">
       <Table.Tbody>
-        {[["Output", shapes.map(formatShape).join(", ")], ...rows].map(([name, shape]) => (
+        {[...outputs, ...rows].map(([name, shape]) => (
           <Table.Tr key={name}>
             <Table.Td c="dimmed">{name}</Table.Td>
             <Table.Td ta="right">{shape}</Table.Td>

@@ -1,7 +1,16 @@
 import { ActionIcon, Checkbox, Menu, Select, Text, TextInput } from "@mantine/core";
 import { IconChevronDown } from "@tabler/icons-react";
 import { useState } from "react";
-import { fits, formatValue, isExpression, parseValue, type Schema, wordsOf } from "../../document/values";
+import {
+  choicesOf,
+  fits,
+  formatValue,
+  isExpression,
+  parseValue,
+  type Schema,
+  takesNone,
+  wordsOf,
+} from "../../document/values";
 import { titleOf } from "../../shell/format";
 
 interface FieldProps {
@@ -19,6 +28,22 @@ interface Offer {
   note: string;
 }
 
+const OUTPUTS: Offer = { value: "$outputs", note: "One for each class or target in the data" };
+const FROM_DATA = new Map([
+  ["out_features", OUTPUTS],
+  ["out_channels", OUTPUTS],
+  ["num_embeddings", { value: "$vocabulary", note: "One for each token in the data" }],
+]);
+
+const CHOICE_LABELS = new Map<unknown, string>([
+  [null, "Automatic"],
+  [true, "Yes"],
+  [false, "No"],
+]);
+
+/** Lists that are no shapes, and would be misread with × between their items. */
+const COMMA_LISTS = ["axes", "sizes", "padding"];
+
 /** The control that suits a property's schema. */
 export function ValueField(props: FieldProps) {
   const { name, schema, value, onChange } = props;
@@ -34,30 +59,43 @@ export function ValueField(props: FieldProps) {
       />
     );
   }
-  if (schema.type === "string" && schema.enum && !isExpression(value)) {
-    return <Select {...labels} data={wordsOf(schema)} value={formatValue(shown)} onChange={onChange} />;
+  const choices = choicesOf(schema);
+  if (choices && !isExpression(value)) {
+    const pick = (picked: string | null) => {
+      const choice = choices.find((one) => String(one) === picked);
+      onChange(choice === null && !takesNone(schema) ? undefined : choice);
+    };
+    const data = choices.map((one) => ({ value: String(one), label: CHOICE_LABELS.get(one) ?? String(one) }));
+    return (
+      <Select
+        {...labels}
+        data={data}
+        value={String(value === undefined ? schema.default : value)}
+        onChange={pick}
+      />
+    );
   }
   return <TypedField {...props} {...labels} />;
 }
 
 /** What the field can hold besides a typed number: its own words, the data's size, and the args that fit it. */
-function offersFor({ schema, args, required }: FieldProps): Offer[] {
-  const words = wordsOf(schema).map((value) => ({ value, note: "" }));
+function offersFor({ name, schema, args }: FieldProps): Offer[] {
+  const words = [...wordsOf(schema), ...(takesNone(schema) ? ["none"] : [])].map((value) => ({
+    value,
+    note: "",
+  }));
   if (!args) return words;
-  const fromData =
-    required && schema.type === "integer"
-      ? [{ value: "$outputs", note: "One for each class or target in the data" }]
-      : [];
+  const fromData = FROM_DATA.get(name) ?? [];
   const fitting = args.filter(([, value]) => fits(value, schema));
   const named = fitting.map(([name, value]) => ({
     value: `$${name}`,
     note: `The model’s argument, now ${formatValue(value)}`,
   }));
-  return [...words, ...fromData, ...named];
+  return [...words, fromData, named].flat();
 }
 
 function TypedField(props: FieldProps & { label: string; description?: string }) {
-  const { label, description, schema, value, required, onChange } = props;
+  const { name, label, description, schema, value, required, onChange } = props;
   // What is typed stands while the field has the focus, and after that only if it could not be read.
   const [typed, setTyped] = useState<string | null>(null);
   const parsed = typed === null ? { value } : parseValue(typed, schema);
@@ -69,8 +107,12 @@ function TypedField(props: FieldProps & { label: string; description?: string })
   }
   function pick(offered: string) {
     setTyped(null);
-    onChange(offered);
+    onChange(offered === "none" && takesNone(schema) ? null : offered);
   }
+  const shown =
+    value === null && takesNone(schema)
+      ? "none"
+      : formatValue(value, COMMA_LISTS.includes(name) ? ", " : undefined);
   const note = offers.find((offer) => offer.value === value)?.note;
   return (
     <TextInput
@@ -79,7 +121,7 @@ function TypedField(props: FieldProps & { label: string; description?: string })
       placeholder={required ? "Required" : formatValue(schema.default) || "Automatic"}
       spellCheck={false}
       autoComplete="off"
-      value={typed ?? formatValue(value)}
+      value={typed ?? shown}
       error={"fault" in parsed && parsed.fault}
       onChange={(event) => type(event.target.value)}
       onBlur={() => "value" in parsed && setTyped(null)}

@@ -1,0 +1,119 @@
+/** The fields that tie a layer to others: what it reads, whose weights it uses, and whether the model gives it. */
+
+import { Button, Group, Select } from "@mantine/core";
+import { IconArrowsExchange } from "@tabler/icons-react";
+import { downstreamOf, inputsOf, type Layer, outputsOf, parseReference } from "../../document/graph";
+import { titleOf } from "../../shell/format";
+import type { Kind } from "../catalogue";
+import { inputNames, outputChoices } from "../ports";
+import { useCheck } from "../report";
+import { useGraph, useSession } from "../session";
+
+/** The outputs that the layer can read without making a loop, and whatever it reads now. */
+function useSources(layer: Layer) {
+  const graph = useGraph();
+  const { findings } = useCheck();
+  const later = downstreamOf(graph, layer.name);
+  const choices = graph.layers
+    .filter(({ name }) => !later.has(name))
+    .flatMap((source) => outputChoices(graph, source, findings.get(source.name)?.shapes?.length ?? 0));
+  const others = [...new Set(inputsOf(graph, layer))].filter((input) =>
+    choices.every(({ value }) => value !== input),
+  );
+  return [...choices, ...others];
+}
+
+/** A field for each input in order, and an empty one while the layer can take another. */
+export function InputFields({ layer, kind }: { layer: Layer; kind: Kind | undefined }) {
+  const session = useSession();
+  const graph = useGraph();
+  const sources = useSources(layer);
+  const inputs = inputsOf(graph, layer);
+  const names = inputNames(graph, layer);
+  const room = Math.min(kind?.max_inputs ?? Number.POSITIVE_INFINITY, inputs.length + 1);
+  const count = Math.max(inputs.length, names.length, room);
+  const set = (chosen: string[]) => session.edit({ kind: "setInputs", name: layer.name, inputs: chosen });
+  const label = (slot: number) =>
+    names[slot] ? `${titleOf(names[slot])} input` : count > 1 ? `Input ${slot + 1}` : "Input";
+  return (
+    <>
+      {[...Array(count).keys()].map((slot) => (
+        <Select
+          key={slot}
+          label={label(slot)}
+          placeholder={slot < (kind?.min_inputs ?? 1) ? "Not connected" : "Optional"}
+          data={sources}
+          value={inputs[slot] ?? null}
+          disabled={slot > inputs.length}
+          clearable={count > 1}
+          clearButtonProps={{ "aria-label": `Disconnect ${label(slot)}` }}
+          onChange={(input) =>
+            set([...inputs.slice(0, slot), ...(input ? [input] : []), ...inputs.slice(slot + 1)])
+          }
+        />
+      ))}
+      {inputs.length === 2 && (
+        <Button
+          variant="subtle"
+          mt={22}
+          leftSection={<IconArrowsExchange size={14} />}
+          onClick={() => set([...inputs].reverse())}
+        >
+          Swap the inputs
+        </Button>
+      )}
+    </>
+  );
+}
+
+const OWN = ":own";
+
+export function ShareField({ layer }: { layer: Layer }) {
+  const session = useSession();
+  const { layers } = useGraph();
+  const { findings } = useCheck();
+  const shared = typeof layer.share === "string" ? [layer.share] : [];
+  const owners = layers
+    .filter(({ name, type, share }) => name !== layer.name && type === layer.type && share == null)
+    .filter(({ name }) => findings.get(name)?.parameters.length)
+    .map(({ name }) => name);
+  const options = [...new Set([...owners, ...shared])];
+  if (options.length === 0) return null;
+  return (
+    <Select
+      label="Weights"
+      data={[
+        { value: OWN, label: "Its own" },
+        ...options.map((value) => ({ value, label: `Those of ${value}` })),
+      ]}
+      value={shared[0] ?? OWN}
+      onChange={(owner) =>
+        session.edit({ kind: "share", name: layer.name, owner: owner && owner !== OWN ? owner : undefined })
+      }
+    />
+  );
+}
+
+export function OutputButtons({ name }: { name: string }) {
+  const session = useSession();
+  const outputs = outputsOf(useGraph());
+  const others = outputs.filter((output) => parseReference(output).source !== name);
+  const button = (label: string, chosen: string[]) => (
+    <Button
+      variant="default"
+      flex="auto"
+      onClick={() => session.edit({ kind: "setOutputs", outputs: chosen })}
+    >
+      {label}
+    </Button>
+  );
+  if (others.length === 0) return null;
+  return (
+    <Group gap="xs">
+      {button("Make this the model’s output", [name])}
+      {others.length === outputs.length
+        ? button("Add to the outputs", [...outputs, name])
+        : button("Drop from the outputs", others)}
+    </Group>
+  );
+}
