@@ -13,6 +13,7 @@ from engine.core.graph import Graph
 from engine.core.tensor import BATCH
 from engine.document import setup
 from engine.document.report import Report
+from engine.document.setup import Setup
 from engine.layers.layer import as_outputs
 from engine.layers.network import Network
 from engine.ops.indexing import check_row_numbers
@@ -31,10 +32,23 @@ def bind(graph: Any, args: dict[str, Any], preprocessing: Preprocessing, loss_ty
     return recipe
 
 
+def bound_setup(graph: Any, recipe: Recipe, batch_size: int = 64) -> Setup:
+    """An Input of float32 has no `$vocabulary`. If it feeds an Embedding, the fault is its `dtype`."""
+    result = setup(graph, recipe.args, recipe.binding, batch_size)
+    if any(problem.code == "needs_data" for problem in result.report.problems):
+        binding = replace(
+            recipe.binding, vocabularies=dict.fromkeys(recipe.input_shapes, 1) | recipe.vocabularies
+        )
+        other = setup(graph, recipe.args, binding, batch_size)
+        if any(problem.code == "dtype" for problem in other.report.problems):
+            return other
+    return result
+
+
 def checked_network(graph: Any, recipe: Recipe, dataset: Dataset) -> tuple[Network, list[str]]:
     """The network of a bound recipe, and its warnings. Refuses one that could not train on the dataset."""
     assert recipe.preprocessing is not None
-    result = setup(graph, recipe.args, recipe.binding)
+    result = bound_setup(graph, recipe)
     if result.network is None:
         refusal = faulty_model(result.report.to_json())
         hint = _missing_task(setup(graph, recipe.args).report, result.report, recipe.preprocessing)

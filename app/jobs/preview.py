@@ -8,26 +8,23 @@ from app.data.fitting import JobData, fit
 from app.data.library import Library
 from app.data.preprocessing import Preprocessing
 from app.errors import Refusal, problem
-from app.jobs.binding import bind
-from engine.document import Binding, setup
+from app.jobs.binding import bind, bound_setup
+from engine.document import setup
 
 
 def report_with_data(
     graph: Any, args: dict[str, Any], batch_size: int, library: Library, data: JobData
 ) -> dict[str, Any]:
-    def report_for(binding: Binding | None) -> dict[str, Any]:
-        return setup(graph, args, binding, batch_size).report.to_json()
-
     library.folder(data.dataset_id)  # A dataset that does not exist is the request's fault, not the graph's.
     ends = Ends.of(graph, args)
     if not ends.inputs or not ends.outputs:
-        return report_for(None)
+        return setup(graph, args, batch_size=batch_size).report.to_json()
     try:
         preprocessing = _unscaled(library, data.model_dump_json(), ends)
     except Refusal as refusal:
-        report = report_for(None)
+        report = setup(graph, args, batch_size=batch_size).report.to_json()
         return report | {"valid": False, "problems": [problem("bad_data", str(refusal)), *report["problems"]]}
-    return report_for(bind(graph, args, preprocessing).binding)
+    return bound_setup(graph, bind(graph, args, preprocessing), batch_size).report.to_json()
 
 
 @lru_cache(maxsize=64)
