@@ -8,8 +8,8 @@ import time
 import pytest
 
 from tests.support.client import until
-from tests.support.data import blobs, noisy_model, npz
-from tests.support.jobs import ENDLESS, after_another_epoch, assert_as_if_undisturbed
+from tests.support.data import assert_identical, blobs, noisy_model, npz
+from tests.support.jobs import ENDLESS, PLATEAU, after_another_epoch, assert_as_if_undisturbed
 from tests.support.processes import is_running
 
 
@@ -81,3 +81,20 @@ def test_a_worker_that_keeps_dying_fails_its_job_with_the_reason(api):
     error = api.finish(job, "failed")["error"]
     assert "died 3 times" in error
     assert "out of memory" in error
+
+
+def test_a_kill_and_a_pause_leave_a_plateau_schedule_and_early_stopping_where_they_were(server, api):
+    model, dataset = api.model(noisy_model(64)), api.dataset(npz(**blobs(150)))
+    stopping = {"patience": 150, "min_delta": 100.0}
+    settings = {"schedule": PLATEAU | {"factor": 0.98}, "early_stopping": stopping, "epochs": ENDLESS}
+    job = api.submit(model, dataset, "y", **settings)
+    after_another_epoch(api, job)
+    server.kill()
+    server.start()
+    after_another_epoch(api, job)
+    assert api.post(f"/jobs/{job['id']}/pause")["epoch"] < 151
+    job, twin = api.finish(api.post(f"/jobs/{job['id']}/resume")), api.train(model, dataset, "y", **settings)
+    assert (job["epoch"], job["stopped_early"]) == (151, True)
+    assert api.metrics(job) == api.metrics(twin)
+    assert api.metrics(job)[-1]["lr"] < api.metrics(job)[0]["lr"]
+    assert_identical(api.weights(job["last_checkpoint_id"]), api.weights(twin["last_checkpoint_id"]))

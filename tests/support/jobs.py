@@ -3,7 +3,19 @@
 from tests.support.data import assert_identical
 
 ENDLESS = 1_000_000
-SETTINGS = ("model_id", "data", "batch_size", "seed", "optimizer", "device")
+PLATEAU = {"type": "ReduceLROnPlateau", "patience": 1, "factor": 0.5, "threshold": 0.05}
+SETTINGS = (
+    "model_id",
+    "data",
+    "batch_size",
+    "seed",
+    "optimizer",
+    "device",
+    "schedule",
+    "clipping",
+    "early_stopping",
+    "freeze",
+)
 
 
 def after_another_epoch(api, job):

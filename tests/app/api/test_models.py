@@ -106,3 +106,28 @@ def test_a_document_is_imported_with_no_checkpoint(api):
         None,
     )
     assert "no `layers`" in api.refusal("POST", "/models/import", files={"file": ("other.json", b"{}")})
+
+
+def test_later_outputs_follow_a_new_name_and_bridge_a_deletion(api):
+    layers = layer("x", "Input", shape=[5, 2]), layer("rnn", "GRU", hidden_size=3)
+    ends = layer("act", "ReLU") | {"inputs": ["rnn:1"]}, layer("head", "Linear", out_features=2)
+    path = f"/models/{api.model(chain(*layers, *ends) | {'outputs': ['rnn:1', 'act', 'head']})['id']}/layers"
+    api.patch(f"{path}/rnn", {"name": "gru"})
+    model = api.request("DELETE", f"{path}/act", 200)
+    assert (model["graph"]["layers"][2]["inputs"], model["graph"]["outputs"]) == (
+        ["gru:1"],
+        ["gru:1", "head"],
+    )
+    assert model["report"]["problems"] == []
+
+
+def test_shared_blocks_follow_a_new_name_and_outlive_their_owner(api):
+    graph = next(each["graph"] for each in api.get("/templates")["items"] if each["name"] == "siamese")
+    model = api.model(graph)
+    path = f"/models/{model['id']}/layers"
+    api.create(path, {"name": "third", "type": "Encoder", "share": "encoder", "inputs": ["left"]})
+    assert api.patch(f"{path}/encoder", {"name": "tower"})["report"]["valid"]
+    assert "inside `tower`" in api.refusal("PATCH", f"{path}/tower.fc1", {}, 404)
+    after = api.request("DELETE", f"{path}/tower", 200)["graph"]
+    assert {each["name"]: each["share"] for each in after["layers"] if "share" in each} == {"third": "twin"}
+    assert after["blocks"] == graph["blocks"]

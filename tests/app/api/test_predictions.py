@@ -159,7 +159,7 @@ def test_regression_is_reported_in_the_target_s_own_units(api, linear, target):
     )
     assert (job["data"]["task"], job["loss"]["type"]) == ("regression", "MSELoss")
     first, *_, last = api.metrics(job)
-    assert set(last) == {"epoch", "loss", "val_loss", "val_rmse", "val_mae", "val_r2"}
+    assert set(last) == {"epoch", "lr", "loss", "val_loss", "val_rmse", "val_mae", "val_r2"}
     assert first["val_rmse"] > 1000
     assert last["val_r2"] > 0.9999
     (prediction,) = api.predict(job["best_checkpoint_id"], rows=[{"area": 100}])["predictions"]

@@ -9,15 +9,15 @@ from app.checkpoints.recipe import Recipe
 from app.data import preprocessing
 from app.data.cells import rows_from_json, rows_to_json
 from app.data.dataset import Column, Dataset
+from app.data.ends import Ends
 from app.data.fitting import JobData, fit
 from app.errors import Refusal
-from engine.document.binding import Ports
 from tests.support.data import blobs, npz
 
 
 def fitted(dataset, target="y", shape=None, seed=0, earlier=None, **data):
     spec = JobData(dataset_id=1, target=target, **data)
-    return fit(dataset, spec, Ports({"in": shape}, ["out"]), seed, earlier)
+    return fit(dataset, spec, Ends({"in": shape}, ("out",)), seed, earlier)
 
 
 def encoded(dataset, **options):

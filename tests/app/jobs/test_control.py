@@ -146,7 +146,7 @@ def test_monitor_picks_the_best_and_without_validation_it_is_the_last(api, linea
     assert api.get(f"/checkpoints/{job['best_checkpoint_id']}")["epoch"] == 1 + np.argmax(accuracies)
     job = api.train(linear, points, "y", {"validation": 0}, epochs=3)
     assert job["best_checkpoint_id"] == job["last_checkpoint_id"]
-    assert set(api.metrics(job)[0]) == {"epoch", "loss", "accuracy"}
+    assert set(api.metrics(job)[0]) == {"epoch", "lr", "loss", "accuracy"}
 
 
 def test_a_last_batch_of_one_trains_through_batch_norm(api, noisy):

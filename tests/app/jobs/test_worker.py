@@ -9,11 +9,11 @@ import pytest
 
 from app.checkpoints.recipe import Recipe
 from app.data.dataset import Column, Dataset
+from app.data.ends import Ends
 from app.data.fitting import JobData, fit
 from app.jobs.messages import Assignment, Ended, Orders, Snapshot
 from app.jobs.spec import JobRequest
 from app.jobs.worker import train
-from engine.document import ports
 from tests.support.data import assert_identical, blobs, noisy_model
 from tests.support.server import ROOT
 
@@ -26,7 +26,7 @@ def assignment(tmp_path):
     request = JobRequest(
         model_id=1, data=JobData(dataset_id=1, target="y"), epochs=2, batch_size=30, device="cpu"
     )
-    fitted = fit(dataset, request.data, ports(noisy_model()), 0, None)
+    fitted = fit(dataset, request.data, Ends.of(noisy_model(), {}), 0, None)
     recipe = replace(
         Recipe.bound({}, fitted.preprocessing), loss={"type": "CrossEntropyLoss"}, holdout=fitted.holdout
     )

@@ -51,6 +51,25 @@ def test_the_migrations_make_the_schema_that_the_code_declares(store, path):
     assert settings == [16384, 2, "wal"]
 
 
+def test_a_job_of_the_first_schema_gains_the_later_settings(path):
+    Store(path).close()
+    sql(path, "ALTER TABLE jobs DROP COLUMN stopped_early")
+    sql(path, "UPDATE alembic_version SET version_num = '0001'")
+    sql(path, "INSERT INTO models VALUES (1, 'm', 1, '')")
+    sql(path, "INSERT INTO model_versions VALUES (1, 1, '{}', '')")
+    sql(path, "INSERT INTO datasets VALUES (1, 'd', 'd', 0, '{}', '[]', '[]', '')")
+    sql(
+        path,
+        "INSERT INTO jobs (model_id, model_version, dataset_id, spec, recipe, status, warnings, epoch, step, "
+        "steps_per_epoch, backend, created_at) "
+        """VALUES (1, 1, 1, '{"epochs": 3}', '{}', 'paused', '[]', 0, 0, 1, 'cpu', '')""",
+    )
+    with closing(Store(path)) as store:
+        job = store.jobs.get(1)
+    assert job.spec == {"epochs": 3, "schedule": None, "clipping": None, "early_stopping": None, "freeze": []}
+    assert job.stopped_early is False
+
+
 def test_a_newer_database_or_another_file_is_refused_untouched(path):
     Store(path).close()
     sql(path, "UPDATE alembic_version SET version_num = '9999'")
