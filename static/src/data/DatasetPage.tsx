@@ -43,7 +43,7 @@ export function DatasetPage({ id }: { id: number }) {
                 New model for this data
               </Button>
             </Menu.Target>
-            <Menu.Dropdown>
+            <Menu.Dropdown mah="calc(100dvh - 140px)" style={{ overflowY: "auto" }}>
               {[...templates, BLANK].map(({ name, title, description, graph }) => (
                 <Menu.Item
                   key={name}

@@ -25,14 +25,16 @@ export function LayerCard({ id, data }: NodeProps<LayerNode>) {
     <div className="layer" data-tone={note && toneOf(note.problem)}>
       {kind?.max_inputs !== 0 && <Dots id={id} type="target" names={inputs} />}
       <FamilyIcon family={kind?.family} />
-      <span className="layer-name">
+      <span className="layer-name" title={layer.name}>
         {layer.name}
         {isOutput && <span className="layer-tag">output</span>}
       </span>
       <span className="layer-shape figures" data-unknown={!findings.shapes || undefined}>
         {findings.shapes?.map(formatShape).join(", ") ?? "?"}
       </span>
-      <span className="layer-type">{caption(layer)}</span>
+      <span className="layer-type" title={caption(layer)}>
+        {caption(layer)}
+      </span>
       <span className="layer-size figures">{parameters > 0 && counted(parameters, "param")}</span>
       <Dots id={id} type="source" names={outputs} />
       {note && <ProblemNote {...note} />}

@@ -30,24 +30,25 @@ function boxOf({ position }: Layer): Rect {
   return { x: position?.[0] ?? 0, y: position?.[1] ?? 0, ...NODE };
 }
 
-/** Beside the layer, hanging from its top or rising from its foot. Failing that, past whatever is in the way. */
+function firstClearBelow(spot: Rect, obstacles: Rect[]): Rect {
+  const hit = obstacles.find((box) => overlap(box, spot));
+  return hit ? firstClearBelow({ ...spot, y: hit.y + hit.height + 1 }, obstacles) : spot;
+}
+
+/** On the layer's right or left, hanging from its top or rising from its foot. Failing that, lower down. */
 function findRoom(layer: Rect, height: number, layers: Rect[], notes: Rect[]): Rect {
+  const obstacles = [...layers, ...notes];
   const right = { x: layer.x + layer.width + NOTE.gap, y: layer.y, width: NOTE.width, height };
+  const left = { ...right, x: layer.x - NOTE.gap - NOTE.width };
   const levels = [layer.y, layer.y + layer.height - height];
   // The lowest layer is often at the edge of the view.
   if (layers.every(({ y }) => y <= layer.y)) levels.reverse();
-  const sides = [right.x, layer.x - NOTE.gap - NOTE.width].flatMap((x) =>
-    levels.map((y) => ({ ...right, x, y })),
-  );
-  const hit = (boxes: Rect[], spot: Rect) => boxes.find((box) => overlap(box, spot));
-  let spot = sides.find((side) => !hit([...layers, ...notes], side)) ?? right;
-  for (;;) {
-    const [card, note] = [hit(layers, spot), hit(notes, spot)];
-    if (note) spot = { ...spot, y: note.y + note.height };
-    else if (!card) return spot;
-    else if (card.y === layer.y) spot = { ...spot, x: card.x + card.width + NOTE.gap };
-    else spot = { ...spot, y: card.y + card.height + NOTE.gap };
-  }
+  const beside = [right, left]
+    .flatMap((side) => levels.map((y) => ({ ...side, y })))
+    .find((spot) => !obstacles.some((box) => overlap(box, spot)));
+  if (beside) return beside;
+  const [onRight, onLeft] = [firstClearBelow(right, obstacles), firstClearBelow(left, obstacles)];
+  return onLeft.y < onRight.y ? onLeft : onRight;
 }
 
 export interface Note {

@@ -3,11 +3,12 @@ import { useLocation } from "wouter";
 import { findLayer } from "../../document/graph";
 import { NODE } from "../../document/layout";
 import { useSession } from "../session";
+import type { LayerNode } from "./elements";
 import { NOTE } from "./notes";
 
 export const LAYER_DRAG_TYPE = "application/x-layersmith-layer";
 
-const NOTE_ROOM = NOTE.gap + NOTE.width;
+const NOTE_ROOM = 2 * NOTE.gap + NOTE.width;
 
 /** With room for the totals above and for notes on the right. */
 export const FIT: FitViewOptions = {
@@ -22,10 +23,11 @@ export function canvasBounds(): DOMRect {
 /** Brings a layer and the place of its note into view, if they are not. */
 export function useReveal(): (name: string) => void {
   const session = useSession();
-  const flow = useReactFlow();
+  const flow = useReactFlow<LayerNode>();
   return (name) => {
     const [x, y] = findLayer(session.graph, name)?.position ?? [0, 0];
-    const start = flow.flowToScreenPosition({ x, y });
+    const noteX = flow.getNode(name)?.data.note?.offset.x ?? 0;
+    const start = flow.flowToScreenPosition({ x: x + Math.min(0, noteX), y });
     const end = flow.flowToScreenPosition({ x: x + NODE.width + NOTE_ROOM, y: y + NODE.height });
     const { left, top, right, bottom } = canvasBounds();
     if (start.x >= left && start.y >= top && end.x <= right && end.y <= bottom) return;
