@@ -56,9 +56,7 @@ def schema_of(owner: type) -> Schema:
 def config_errors(
     owner: type, config: Mapping[str, Any], unresolved: Collection[str] = ()
 ) -> Iterator[ConfigError]:
-    """Every unknown key, bad value and missing key. The `unresolved` keys are given, but have no value to
-    check.
-    """
+    """Every unknown key, bad value and missing key. `unresolved` keys are given, but have no value yet."""
     schema, name = schema_of(owner), owner.__name__
     known, given = schema["properties"], [*config, *unresolved]
     free = [key for key in known if key not in given]

@@ -13,12 +13,13 @@ FIXES_EACH = 2
 MOST_STEPS = 4  # in one fix
 # Each trial sets the whole document up again, so both their number and their total size are limited.
 MOST_TRIALS = 60
-MOST_LAYERS_TRIED = 6_000
+MOST_LAYERS_TRIED = 3_000
 
 
 def with_fixes(analysis: Analysis) -> list[Problem]:
     mender = _Mender(max(1, min(MOST_TRIALS, MOST_LAYERS_TRIED // max(1, len(analysis.parts)))))
-    offers = [mender.fixes(analysis, problem, _tally(analysis), MOST_STEPS) for problem in analysis.problems]
+    before = _tally(analysis)
+    offers = [mender.fixes(analysis, problem, before, MOST_STEPS) for problem in analysis.problems]
     found: list[list[Fix]] = [[] for _ in offers]
     # Every problem gets a first fix before any gets a second.
     for _, (fixes, offer) in itertools.product(range(FIXES_EACH), zip(found, offers, strict=True)):
@@ -47,6 +48,8 @@ class _Mender:
         A layer that only waited may turn out to have a fault of its own. A fix that goes on to mend that too
         comes last.
         """
+        if not self.trials:
+            return
         allowed = before - Counter([_identity(problem)])
         unfinished = []
         for fix in suggestions(analysis, problem):

@@ -7,10 +7,15 @@ from engine.document.syntax import SOURCES, Definition, Entry
 from engine.errors import nearest, suggest
 from engine.ordering import stable_order
 
+MOST_FAULTS = 100  # each one costs a search through all the layers
+
 
 def running_order(definition: Definition) -> list[Entry]:
     """The written order, as far as the links allow. Layers with a faulty link are marked broken."""
     entries = definition.entries
+    links = [*definition.outputs, *(link for entry in entries.values() for link in entry.inputs)]
+    if sum(link.layer not in entries for link in links) > MOST_FAULTS:
+        return _give_up(definition, "links to layers that are not there")
     for entry in entries.values():
         for link in entry.inputs:
             if link.layer not in entries:
@@ -30,7 +35,7 @@ def running_order(definition: Definition) -> list[Entry]:
     sources = {
         name: [link.layer for link in e.inputs if link.layer in entries] for name, e in entries.items()
     }
-    while True:
+    for _ in range(MOST_FAULTS + 1):
         try:
             return [entries[name] for name in stable_order(sources)]
         except graphlib.CycleError as error:
@@ -41,6 +46,15 @@ def running_order(definition: Definition) -> list[Entry]:
             )
             for name in cycle:
                 sources[name], entries[name].broken = [], True
+    return _give_up(definition, "loops")
+
+
+def _give_up(definition: Definition, faults: str) -> list[Entry]:
+    definition.complain(None, "limit", f"There are more than {MOST_FAULTS} {faults}, so no layer is checked.")
+    definition.outputs = []
+    for entry in definition.entries.values():
+        entry.inputs, entry.broken = [], True
+    return list(definition.entries.values())
 
 
 def layers_before(definition: Definition, name: str) -> set[str]:

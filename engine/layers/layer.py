@@ -6,8 +6,6 @@ import weakref
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,39 +18,9 @@ from engine.core.tensor import BATCH, Tensor
 from engine.core.variable import Variable, filled
 from engine.errors import EngineError, ShapeError
 from engine.kernels.dtypes import FLOAT32, Array, DType, Shape
+from engine.layers.call import Call
 from engine.layers.parameter import Parameter
 from engine.layers.state import LoadReport, StateError, StateSpec, match_states
-
-
-@dataclass
-class _Call:
-    """What is known for the length of one call to an outermost layer."""
-
-    root: Layer
-    paths: dict[Layer, str] = field(default_factory=dict)
-    outputs: dict[str, list[Tensor]] = field(default_factory=dict)
-
-    def path_of(self, layer: Layer) -> str:
-        if layer not in self.paths:
-            self.paths = {member: path for path, member in self.root.named_layers()}
-        if layer not in self.paths and layer.named_states():
-            raise EngineError(
-                f"A {type(layer).__name__} is called that {type(self.root).__name__} does not own, "
-                "so it would "
-                "never be trained or saved. Assign it to an attribute in `__init__` or `build`."
-            )
-        return self.paths.get(layer, type(layer).__name__)
-
-    @contextmanager
-    def open(self) -> Iterator[None]:
-        token = _call.set(self)
-        try:
-            yield
-        finally:
-            _call.reset(token)
-
-
-_call: ContextVar[_Call | None] = ContextVar("layer_call", default=None)
 
 
 class _InitInScope(type):
@@ -96,8 +64,8 @@ class Layer(metaclass=_InitInScope):
         return self._open_scopes > 0
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if isinstance(value, dict) and _holds_members(list(value.values())) and not self.within_init_scope:
-            value = list(value.values())  # refused below
+        if isinstance(value, dict) and _holds_members(list(value.values())):
+            raise EngineError(f"What is in the dict `{name}` would never be trained or saved. Use a list.")
         if _holds_members(value):
             value = LayerList(value)
         if isinstance(value, Layer | Parameter):
@@ -279,7 +247,7 @@ class Layer(metaclass=_InitInScope):
 
     def __call__(self, *inputs: Tensor) -> Any:
         shapes = [tensor.shape[1:] for tensor in inputs]
-        graph, call = graph_of(*inputs), _call.get() or _Call(self)
+        graph, call = graph_of(*inputs), Call.current() or Call(self)
         path = call.path_of(self)
         with call.open(), graph.as_default(), graph.layer_scope(path):
             try:
@@ -296,7 +264,7 @@ class Layer(metaclass=_InitInScope):
 
     def activations(self, *inputs: Tensor) -> dict[str, list[Tensor]]:
         """Calls it, and gives the outputs of every layer by path. Its own are under the empty path."""
-        call = _Call(self)
+        call = Call(self)
         with call.open():
             self(*inputs)
         return call.outputs

@@ -31,9 +31,13 @@ class Network(Layer):
         self, children: Mapping[str, Layer], wiring: Mapping[str, Sequence[Link]], outputs: Sequence[Link]
     ) -> None:
         """`wiring` gives each child's inputs, in an order in which they can run."""
-        self.children, self.wiring, self.outputs = dict(children), dict(wiring), tuple(outputs)
+        self.wiring, self.outputs = dict(wiring), tuple(outputs)
         for name, child in children.items():
             self._own(name, child)
+
+    @cached_property
+    def children(self) -> dict[str, Layer]:
+        return {name: member for name, member in self._members.items() if isinstance(member, Layer)}
 
     @property
     def inputs(self) -> dict[str, Input]:
@@ -49,9 +53,7 @@ class Network(Layer):
 
     @cached_property
     def token_counts(self) -> dict[str, int]:
-        """For each Input that picks rows of a table, how many there are. A kernel could only clamp a stray
-        token.
-        """
+        """For each Input that picks rows of a table, how many there are."""
         if all(port.dtype == "float32" for port in self.inputs.values()):
             return {}
         with Graph().as_default() as graph:

@@ -8,9 +8,7 @@ from engine.layers.layer import Layer
 
 
 def frozen_states(network: Layer, patterns: Sequence[str]) -> set[Variable]:
-    """A pattern is a whole prefix of a path, or `*`. One that starts with `!` excepts; alone, from
-    everything.
-    """
+    """A pattern is a whole path prefix, or `*`. `!pattern` excepts; on its own, from everything."""
     paths = [*network.states_by_path().items(), *network.named_states().items()]
 
     def matched(prefix: str) -> set[Variable]:

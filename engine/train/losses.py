@@ -93,9 +93,7 @@ class CrossEntropyLoss(ClassLoss):
 
 @dataclass
 class DiceLoss(ClassLoss):
-    """1 - (2 · overlap + smooth) / (predicted + true + smooth) of the softmax over a batch, averaged over
-    classes.
-    """
+    """The mean over classes of 1 - (2 · overlap + smooth) / (predicted + true + smooth), per batch."""
 
     smooth: Annotated[float, About("Keeps a class that a batch lacks from dividing by zero.", above=0)] = 1.0
 

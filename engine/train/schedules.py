@@ -23,9 +23,7 @@ class Schedule(Settings):
     ] = 0
 
     def fitted(self, optimizer: Optimizer, epochs: int, steps_per_epoch: int) -> Self:
-        """With the settings that follow from the job filled in, so that training for longer does not move
-        them.
-        """
+        """With what follows from the job filled in, so that training for longer does not move it."""
         return self
 
     def adapt(self, optimizer: Optimizer) -> Optimizer:

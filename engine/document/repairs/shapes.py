@@ -124,9 +124,7 @@ def _feeds_linear(part: Part) -> bool:
 
 
 def _match_branches(scene: Scene) -> Iterator[Fix]:
-    """Leads all the inputs to the shape of one. The one computed last is the main branch, so it is tried
-    first.
-    """
+    """Leads all the inputs to the shape of one, trying first the main branch: the one computed last."""
     tensors, layer = scene.flow.inputs[scene.part], scene.part.layer
     if len(tensors) != len(scene.part.entry.inputs):
         return

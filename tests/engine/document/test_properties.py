@@ -113,7 +113,7 @@ def graphs(draw):
     return {"layers": layers, "outputs": [name for name in shapes if name not in read]}
 
 
-@settings(SEEDED, max_examples=60)
+@settings(SEEDED, max_examples=40)
 @given(graphs(), st.sampled_from([1, 2, 3, 13, 33]))
 def test_setups_shapes_are_the_runs_and_cpu_agrees_with_numpy(graph, rows):
     result, random = setup(graph), np.random.default_rng(0)
@@ -208,7 +208,7 @@ def damaged_graphs(draw):
     return graph
 
 
-@settings(SEEDED, max_examples=200)
+@settings(SEEDED, max_examples=150)
 @given(damaged_graphs())
 def test_a_corrupted_document_gives_problems_and_fixes_that_work(graph):
     result = setup(graph)

@@ -140,3 +140,11 @@ def test_a_model_that_does_not_fit_its_data_is_told_how_to():
     assert "Insert a Flatten" in only_problem(graph, binding=Binding({}, {"head": 5})).message
     assert "the data gives 4" in only_problem(graph, binding=Binding({"image": (4,)})).message
     assert "no arg `width`" in only_problem(chain(IMAGE), args={"width": 3}).message
+
+
+@pytest.mark.parametrize("source", ["missing{}", "n{}"], ids=["links", "loops"])
+def test_hundreds_of_faulty_links_end_in_one_refusal(source):
+    layers = [wired(f"n{number}", "ReLU", [source.format(number)]) for number in range(300)]
+    problems = setup(chain(IMAGE, *layers)).report.problems
+    assert "more than 100" in problems[-1].message
+    assert len(problems) < 110
