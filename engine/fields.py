@@ -91,6 +91,8 @@ def construct(owner: type[T], config: Mapping[str, Any]) -> T:
 def construct_by_type(what: str, known: Mapping[str, type[T]], config: Mapping[str, Any]) -> T:
     settings = dict(config)
     name = settings.pop("type", None)
+    if name is None:
+        raise ConfigError(f"The {what} needs a `type`. {suggest('', known)}", code="missing_key", key="type")
     if not isinstance(name, str) or name not in known:
         raise ConfigError(f"There is no {what} {show_value(name)}. {suggest(str(name), known)}", key="type")
     return construct(known[name], settings)

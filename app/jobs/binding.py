@@ -5,7 +5,6 @@ from typing import Any
 
 from app.checkpoints.recipe import Recipe, faulty_model
 from app.data.dataset import Dataset
-from app.data.ends import Ends
 from app.data.features import CategoryFeature, NumberFeature, TokenFeature
 from app.data.preprocessing import Preprocessing
 from app.data.targets import BINARY_LOSS, Classification
@@ -13,8 +12,7 @@ from app.errors import Refusal
 from engine.core.graph import Graph
 from engine.core.tensor import BATCH
 from engine.document import setup
-from engine.document.edits import apply_patch
-from engine.document.report import Fix, Report
+from engine.document.report import Report
 from engine.document.setup import Setup
 from engine.layers.layer import as_outputs
 from engine.layers.network import Network
@@ -41,15 +39,7 @@ def bound_setup(graph: Any, recipe: Recipe, batch_size: int = 64) -> Setup:
         return result
     stand_ins = dict.fromkeys(recipe.input_shapes, 1) | recipe.vocabularies
     other = setup(graph, recipe.args, replace(recipe.binding, vocabularies=stand_ins), batch_size)
-    faults = [problem for problem in other.report.problems if problem.code == "dtype"]
-
-    def retypes_an_input(fix: Fix) -> bool:
-        """A Cast would leave `$vocabulary` as unknown as before."""
-        return Ends.of(apply_patch(graph, fix.patch), recipe.args).integers != recipe.vocabularies.keys()
-
-    for problem in faults:
-        problem.fixes[:] = filter(retypes_an_input, problem.fixes)
-    return other if faults else result
+    return other if any(problem.code == "dtype" for problem in other.report.problems) else result
 
 
 def checked_network(graph: Any, recipe: Recipe, dataset: Dataset) -> tuple[Network, list[str]]:

@@ -23,7 +23,4 @@ def settled_controls(spec: Mapping[str, Any], steps_per_epoch: int) -> dict[str,
     made = controls({**spec, "optimizer": {"type": "Adam", **spec["optimizer"]}})
     if "schedule" in made:
         made["schedule"] = made["schedule"].fitted(made["optimizer"], spec["epochs"], steps_per_epoch)
-    settled = {key: settings.config() for key, settings in made.items()}
-    for key in settled.keys() & {"clipping", "early_stopping"}:
-        settled[key].pop("type", None)  # There is one kind of each, so they take none.
-    return settled
+    return {key: settings.config() for key, settings in made.items()}

@@ -57,9 +57,9 @@ def _give_up(definition: Definition, faults: str) -> list[Entry]:
     return list(definition.entries.values())
 
 
-def layers_before(definition: Definition, name: str) -> set[str]:
-    """Those that have a path to a layer, and itself. A faulty link counts as what it most likely means."""
-    found, pending = set(), [name]
+def layers_before(definition: Definition, *names: str) -> set[str]:
+    """Those that have a path to these, and these too. A faulty link counts as what it most likely means."""
+    found, pending = set(), list(names)
     while pending:
         name = pending.pop()
         entry = definition.entries.get(name) or definition.entries.get(
@@ -80,7 +80,7 @@ def _warn_of_unused(definition: Definition) -> None:
     """Only at the end of each dead branch: the layers before it merely follow."""
     if not definition.outputs or any(link.layer not in definition.entries for link in definition.outputs):
         return
-    used = set().union(*(layers_before(definition, link.layer) for link in definition.outputs))
+    used = layers_before(definition, *(link.layer for link in definition.outputs))
     read = {link.layer for entry in definition.entries.values() for link in entry.inputs}
     for name, entry in definition.entries.items():
         if (
@@ -98,5 +98,5 @@ def dead_branch(entry: Entry) -> list[Entry]:
     definition = entry.home
     read = {link.layer for other in definition.entries.values() for link in other.inputs}
     ends = {link.layer for link in definition.outputs} | (definition.entries.keys() - read - {entry.name})
-    dead = layers_before(definition, entry.name).difference(*(layers_before(definition, end) for end in ends))
+    dead = layers_before(definition, entry.name) - layers_before(definition, *ends)
     return [other for name, other in definition.entries.items() if name in dead]

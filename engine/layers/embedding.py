@@ -1,5 +1,6 @@
 """Layers that turn tokens and positions into vectors."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -22,6 +23,8 @@ SEQUENCE = "a sequence of length × features"
 @dataclass(eq=False)
 class Embedding(StandardLayer, family="Sequence"):
     """Looks up a learnt vector for each token: int64 (length,) gives (length, embedding_dim).
+
+    A token outside the table is refused or, if another layer computed it, gives NaNs.
 
     With `padding_idx`, the sequence carries a mask. Layers that work on each position pass it on, recurrence,
     attention and Mean obey it, and all others drop it. A row that is all padding keeps its first position.
@@ -58,6 +61,9 @@ class Embedding(StandardLayer, family="Sequence"):
 
     def forward(self, tokens: Tensor) -> Tensor:
         vectors = ops.gather(self.weight, tokens)
+        # Tokens that the network computes cannot be checked beforehand, and a kernel would only clamp them.
+        is_known = ops.where(tokens < 0, False, tokens < self.num_embeddings)
+        vectors = ops.where(is_known.reshape((*tokens.shape, 1)), vectors, math.nan)
         if self.padding_idx is None:
             return vectors
         is_padding = ops.equal(tokens, self.padding_idx % self.num_embeddings)

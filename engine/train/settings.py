@@ -1,6 +1,6 @@
 """The base of everything that a job configures by name."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from engine.fields import check_fields, config_of
 
@@ -8,9 +8,11 @@ from engine.fields import check_fields, config_of
 class Settings:
     """A dataclass whose fields are checked when it is made."""
 
+    has_kinds: ClassVar[bool] = True  # and so a `type` in its JSON
+
     def __post_init__(self) -> None:
         check_fields(self)
 
     def config(self) -> dict[str, Any]:
         """As JSON, with every default filled in."""
-        return config_of(self)
+        return {key: value for key, value in config_of(self).items() if key != "type" or self.has_kinds}

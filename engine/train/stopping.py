@@ -17,6 +17,8 @@ class EarlyStopping(Settings):
         float, About("How much better than the best a value must be to count.", minimum=0)
     ] = 0.0
 
+    has_kinds = False
+
     def is_due(self, history: Array) -> bool:
         """`history` is a trainer's."""
         best, waited = -math.inf, 0

@@ -26,6 +26,8 @@ class Clipping(Settings):
         float | None, About("The most that any one gradient may be, either way.", above=0)
     ] = None
 
+    has_kinds = False
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.max_norm is None and self.clip_value is None:

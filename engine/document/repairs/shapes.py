@@ -188,6 +188,8 @@ def bad_dtype(scene: Scene) -> Iterator[Fix]:
     for source in (scene.flow.makers[tensors[slot]] for slot in slots):
         if isinstance(source.layer, layers.Input):
             yield scene.set("dtype", dtype, source)
+            if dtype == "int64":
+                return  # a float Input is scaled, so no Cast could give its tokens back
     yield Fix(
         f"Insert a Cast to {dtype}",
         edits.insert_before(scene.part.entry, {slot: [("Cast", {"dtype": dtype})] for slot in slots}),

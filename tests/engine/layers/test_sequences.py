@@ -105,6 +105,13 @@ def test_a_token_outside_the_table_is_refused(token):
         layers.Embedding(8, 2)(tensor([[token]]))
 
 
+def test_a_computed_token_outside_the_table_is_never_taken_for_another(backend):
+    embed = layer("embed", "Embedding", num_embeddings=8, embedding_dim=2)
+    network = build(chain(layer("x", "Input", shape=[4]), layer("ids", "Cast", dtype="int64"), embed))
+    vectors = Predictor(network, backend).run(Examples({"x": np.array([[0, 7, 8, -1]], np.float32)}))["embed"]
+    assert np.isnan(vectors[0]).all(1).tolist() == [False, False, True, True]
+
+
 def test_an_lstm_has_as_many_kernels_at_500_steps_as_at_50():
     def kernels(steps):
         network = build(

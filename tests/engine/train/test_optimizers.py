@@ -62,7 +62,7 @@ def test_defaults_are_pytorchs(kind):
     ("config", "message"),
     [
         ({"type": "adam"}, "Did you mean `Adam`"),
-        ({"lr": 0.1}, "no optimizer None"),
+        ({"lr": 0.1}, "needs a `type`. Choose from `SGD`"),
         ({"type": "SGD", "momentun": 0.9}, "Did you mean `momentum`"),
         ({"type": "SGD", "lr": -1}, "`lr` of SGD must be a number at least 0"),
         ({"type": "SGD", "lr": "fast"}, "not 'fast'"),
