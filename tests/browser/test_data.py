@@ -52,7 +52,7 @@ def test_a_refused_upload_then_four_idx_files(bench, tmp_path):
         files.append(write_idx(tmp_path / f"{split}-images-idx3-ubyte.gz", pictures))
         files.append(write_idx(tmp_path / f"{split}-labels-idx1-ubyte.gz", np.arange(count) % 4))
     bench.open()
-    bench.page.get_by_role("button", name="CNN").click()
+    bench.page.get_by_role("button", name="Small CNN").click()
     bench.tab("Train").click()
     bench.page.get_by_role("link", name="Choose data").first.click()
 

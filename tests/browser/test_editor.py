@@ -16,16 +16,9 @@ CHAIN = {
 }
 
 
-def open_model(bench, api, graph):
-    """Gives the model's address in the API."""
-    address = f"/models/{api.model(graph)['id']}"
-    bench.open(address)
-    return address
-
-
 @pytest.fixture
 def model(bench, api):
-    address = open_model(bench, api, CHAIN)
+    address = bench.open_model(api, CHAIN)
     expect(bench.shape("head")).to_have_text("3")
     return address
 
@@ -96,7 +89,7 @@ def test_what_the_page_does_not_edit_survives(bench, api):
         "later": [None],
         "layers": [first, body, last],
     }
-    model = open_model(bench, api, graph)
+    model = bench.open_model(api, graph)
     bench.layer("body").click()
     bench.type("Name", "trunk\n")
     expect(bench.layer("trunk")).to_contain_text("Block ×$depth")

@@ -51,7 +51,7 @@ def mend_the_head(bench):
     bench.button("Flatten").click()
     expect(bench.shape("flatten1")).to_have_text("216")
     expect(bench.shape("head")).to_have_text("10")
-    expect(bench.button("2,230 parameters")).to_be_visible()
+    expect(bench.totals()).to_contain_text("2,230 parameters")
 
 
 def train(bench, api):

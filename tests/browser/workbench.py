@@ -14,6 +14,12 @@ class Workbench:
     def open(self, address="/"):
         self.page.goto(f"{self.url}/#{address}")
 
+    def open_model(self, api, graph):
+        """Gives the model's address in the API."""
+        address = f"/models/{api.model(graph)['id']}"
+        self.open(address)
+        return address
+
     def model_id(self):
         expect(self.page).to_have_url(re.compile("#/models/"))
         return int(re.search(r"#/models/(\d+)", self.page.url)[1])
@@ -42,6 +48,9 @@ class Workbench:
     def problem(self, name):
         return self.layer(name).get_by_role("note")
 
+    def totals(self):
+        return self.page.locator(".totals")
+
     def wire(self, source, target):
         return self.page.get_by_label(f"Link from {source} to {target}", exact=True)
 
@@ -64,8 +73,13 @@ class Workbench:
         canvas = self.page.get_by_label("Canvas", exact=True)
         self.button(kind).drag_to(canvas, target_position={"x": 280, "y": 90 + 84 * row})
 
-    def connect(self, source, target):
-        self.layer(source).locator(".source").drag_to(self.layer(target).locator(".target"), steps=4)
+    def add_layer(self, kind):
+        self.type("Search layers", f"{kind}\n")
+        expect(self.page.get_by_role("heading", name=kind, exact=True)).to_be_visible()
+
+    def connect(self, source, target, output=0, slot=0):
+        start, end = self.layer(source).locator(".source"), self.layer(target).locator(".target")
+        start.nth(output).drag_to(end.nth(slot), steps=4)
         expect(self.wire(source, target)).to_be_attached()
 
     def click_wire(self, source, target):
