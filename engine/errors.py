@@ -51,6 +51,19 @@ class ShapeError(EngineError):
         return f"{self.subject} needs {self.expected}, but got {came}. {self.advice}".strip()
 
 
+class StoredShapeError(ShapeError):
+    """A tensor that was shared, loaded or set up before is asked to take another shape."""
+
+    def blame(self, path: str, kind: str, input_shapes: Sequence[Sequence[int]]) -> None:
+        super().blame(path, kind, ())
+
+    def __str__(self) -> str:
+        return (
+            f"{self.subject} holds a shared or loaded tensor of {self.expected}, but its settings and input "
+            f"call for {show_shape(self.got[0])}. Give it those that the tensor was made for."
+        ).strip()
+
+
 def show_shape(shape: Sequence[int]) -> str:
     return "×".join(map(str, shape)) or "a scalar"
 

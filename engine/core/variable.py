@@ -11,7 +11,7 @@ import numpy.typing as npt
 from engine.backends.base import aligned_zeros
 from engine.core.op import Spec
 from engine.core.tensor import Tensor
-from engine.errors import ShapeError, show_shape
+from engine.errors import StoredShapeError, show_shape
 from engine.kernels.buffer import Order, row_major
 from engine.kernels.dtypes import FLOAT32, Array, DType, Shape, as_dtype
 
@@ -105,8 +105,7 @@ class Variable(Tensor):
         """Gives it a shape. Values that it already has are kept, so another shape is refused."""
         shape = tuple(shape)
         if self.is_initialized and shape != self.shape:
-            expected = f"an input that fits its stored tensor of {show_shape(self.shape)}"
-            raise ShapeError(expected, [shape], "That is the shape which this input would call for.")
+            raise StoredShapeError(show_shape(self.shape), [shape])
         self._spec = Spec(shape, self._dtype)
         self.initializer = self.initializer or initializer
         if order is not None and self._order is None and self._storage is not None:

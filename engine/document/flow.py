@@ -52,6 +52,14 @@ class Flow:
                 return
             tensor = self.inputs[part][0]
 
+    def ancestors(self, tensor: Tensor) -> set[Part]:
+        found, pending = set(), [self.makers[tensor]]
+        while pending:
+            if (part := pending.pop()) not in found:
+                found.add(part)
+                pending += [self.makers[given] for given in self.inputs[part]]
+        return found
+
     def arrangement(self, tensor: Tensor) -> Arrangement | None:
         for part in self.upstream(tensor):
             if isinstance(part.layer, Spatial | layers.Upsample):

@@ -148,8 +148,8 @@ def _read_definition(source: Any, pointer: str, subject: str, keys: Collection[s
             definition.complain(None, "empty", f"{subject} has no layers yet. Start with an Input.")
     elif outputs is None:
         definition.outputs = [Link(previous.name)]
-    elif outputs and _is_list_of(_is_link)(outputs) and len(set(map(_link, outputs))) == len(outputs):
-        definition.outputs, definition.lists_outputs = [_link(text) for text in outputs], True
+    elif outputs and _is_list_of(_is_link)(outputs) and len(set(map(as_link, outputs))) == len(outputs):
+        definition.outputs, definition.lists_outputs = [as_link(text) for text in outputs], True
     else:
         definition.complain(None, "malformed", "`outputs` must list one or more different layer names.")
     return definition
@@ -184,7 +184,7 @@ def _read_entry(definition: Definition, source: Any, number: int, previous: Entr
     for key in ("type", "config", "repeat", "share", "param_names"):
         setattr(entry, key, given.get(key, getattr(entry, key)))
     if "inputs" in given:
-        entry.inputs = [_link(text) for text in given["inputs"]]
+        entry.inputs = [as_link(text) for text in given["inputs"]]
     elif previous is not None and entry.type not in SOURCES:
         entry.inputs = [Link(previous.name)]
     return entry
@@ -220,6 +220,6 @@ def _refuse_unknown_keys(
             )
 
 
-def _link(text: str) -> Link:
+def as_link(text: str) -> Link:
     layer, _, output = text.partition(":")
     return Link(layer, int(output or 0))

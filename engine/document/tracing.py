@@ -92,7 +92,11 @@ class Tracer:
                 message = (
                     f"There is no `{link}`: `{source.path}` has {_count(count, 'output')}, numbered from 0."
                 )
-                site = Site(reader.entry.pointer, str(link), [link.layer]) if reader else None
+                site = (
+                    Site(reader.entry.pointer, str(link), [str(Link(link.layer, count - 1))])
+                    if reader
+                    else None
+                )
                 self.problems.append(Problem(reader.path if reader else path, "unknown_input", message, site))
                 return None
             tensors.append(self.outputs[source][link.output])

@@ -53,7 +53,10 @@ class Permute(StandardLayer, family="Shape"):
         shape = x.shape[1:]
         axes = [axis + len(shape) if axis < 0 else axis for axis in self.axes]
         if sorted(axes) != list(range(len(shape))):
-            raise ShapeError(f"an input whose axes {list(self.axes)} names once each", [shape], key="axes")
+            advice = f"Its `axes` must name each of the input's {len(shape)} axes once, counting from 0."
+            raise ShapeError(
+                f"an input that can be put in the order {list(self.axes)}", [shape], advice, key="axes"
+            )
         return x.transpose((0, *(axis + 1 for axis in axes)))
 
 
@@ -74,7 +77,10 @@ class Split(AlongAxis, family="Shape"):
     def forward(self, x: Tensor) -> list[Tensor]:
         axis = batch_axis(self.axis, x.shape[1:])
         if sum(self.sizes) != x.shape[axis]:
-            raise ShapeError(f"a size of {sum(self.sizes)} on axis {self.axis}", [x.shape], key="sizes")
+            advice = f"Make its `sizes` add up to {x.shape[axis]}."
+            raise ShapeError(
+                f"a size of {sum(self.sizes)} on axis {self.axis}", [x.shape], advice, key="sizes"
+            )
         return ops.split(x, self.sizes, axis)
 
 

@@ -2,52 +2,26 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator
 
 from engine import layers
 from engine.document import edits
 from engine.document.assembly import Part
-from engine.document.binding import Binding
 from engine.document.edits import NewLayer
-from engine.document.flow import SEQUENTIAL, Flow
+from engine.document.flow import SEQUENTIAL
 from engine.document.lints import flatten_before
+from engine.document.repairs.branches import match_branches
+from engine.document.repairs.scene import FLATTEN, TURN, Scene, listed
 from engine.document.report import Fix
 from engine.kernels.dtypes import Shape
 from engine.layers.merge import Combination
 from engine.layers.network import Link
+from engine.layers.pooling import Pool
 from engine.layers.recurrent import Recurrent
 from engine.layers.spatial import Spatial
 from engine.layers.standard import LAYER_TYPES
 
-FLATTEN: NewLayer = ("Flatten", {})
-TURN: NewLayer = ("Permute", {"axes": [1, 0]})
 MUST_DIVIDE = ("groups", "num_groups", "num_heads", "nhead")
-
-
-@dataclass
-class Scene:
-    flow: Flow
-    binding: Binding
-    part: Part
-    word: str | None
-
-    @property
-    def shapes(self) -> list[Shape]:
-        return [tensor.shape[1:] for tensor in self.flow.inputs.get(self.part, ())]
-
-    def insert(self, *chain: NewLayer) -> Fix:
-        label = f"Insert {_listed(chain)} before `{self.part.entry.name}`"
-        return Fix(label, edits.insert_before(self.part.entry, {0: chain}))
-
-    def set(self, key: str, value: Any, part: Part | None = None) -> Fix:
-        entry = (part or self.part).entry
-        return Fix(f"Set `{key}` of `{entry.name}` to {value}", edits.configure(entry, {key: value}))
-
-
-def _listed(chain: Sequence[NewLayer]) -> str:
-    return " and ".join(f"{'an' if kind[0] in 'AEIU' else 'a'} {kind}" for kind, _ in chain)
 
 
 def bad_shape(scene: Scene) -> Iterator[Fix]:
@@ -56,7 +30,7 @@ def bad_shape(scene: Scene) -> Iterator[Fix]:
     layer, shape = scene.part.layer, scene.shapes[0]
     yield from missing_permute(scene)
     if isinstance(layer, Combination | layers.Concat):
-        yield from _match_branches(scene)
+        yield from match_branches(scene)
     elif scene.word in MUST_DIVIDE and shape:
         size = (
             shape[-1]
@@ -70,6 +44,16 @@ def bad_shape(scene: Scene) -> Iterator[Fix]:
         yield scene.set(scene.word, shape[0])
     elif scene.word == "normalized_shape":
         yield Fix("Act on the last axis", edits.configure(scene.part.entry, {scene.word: None}))
+    elif isinstance(layer, layers.Split) and scene.word == "sizes":
+        each, rest = divmod(shape[layer.axis], max(1, len(layer.sizes)))
+        yield scene.set("sizes", [each + (part < rest) for part in range(len(layer.sizes))])
+    elif scene.word == "axes" and shape:
+        yield scene.set("axes", [*range(1, len(shape)), 0])
+    elif isinstance(layer, layers.MatMul) and (rank := len(scene.shapes[-1])) > 1:
+        turn = ("Permute", {"axes": [*range(rank - 2), rank - 1, rank - 2]})
+        yield Fix("Transpose its second input", edits.insert_before(scene.part.entry, {-1: [turn]}))
+    elif isinstance(layer, layers.MultiheadAttention) and len(links := scene.part.entry.inputs) == 2:
+        yield Fix(f"Use `{links[1]}` as the value too", edits.connect(scene.part.entry, [*links, links[1]]))
     else:
         yield from _fit_rank(scene, shape)
 
@@ -89,8 +73,12 @@ def indivisible_groups(scene: Scene) -> Iterator[Fix]:
 def _fit_kernel(scene: Scene, layer: Spatial, shape: Shape) -> Iterator[Fix]:
     settings = (layer.per_axis(getattr(layer, key, 1)) for key in ("kernel_size", "dilation", "padding"))
     sizes = [min(k, (n + 2 * p - 1) // d + 1) for n, k, d, p in zip(shape[1:], *settings, strict=True)]
-    yield scene.set("kernel_size", sizes[0] if len(set(sizes)) == 1 else sizes)
-    yield scene.set("padding", "same")
+    fixes = [
+        scene.set("kernel_size", sizes[0] if len(set(sizes)) == 1 else sizes),
+        scene.set("padding", "same"),
+    ]
+    # A convolution as large as its input would leave a single position, which only pooling is meant to do.
+    yield from fixes if isinstance(layer, Pool) else reversed(fixes)
 
 
 def _fit_rank(scene: Scene, shape: Shape) -> Iterator[Fix]:
@@ -121,60 +109,6 @@ def _feeds_linear(part: Part) -> bool:
     return any(
         e.type == "Linear" and Link(part.entry.name) in e.inputs for e in part.entry.home.entries.values()
     )
-
-
-def _match_branches(scene: Scene) -> Iterator[Fix]:
-    """Leads all the inputs to the shape of one, trying first the main branch: the one computed last."""
-    tensors, layer = scene.flow.inputs[scene.part], scene.part.layer
-    if len(tensors) != len(scene.part.entry.inputs):
-        return
-    for main in sorted(tensors, key=lambda tensor: -tensor.node.serial if tensor.node else 0):
-        is_sequence = scene.flow.arrangement(main) == "sequence"
-        chains = {}
-        for slot, shape in enumerate(scene.shapes):
-            wanted = list(main.shape[1:])
-            if (
-                isinstance(layer, layers.Concat)
-                and len(shape) == len(wanted)
-                and -len(shape) <= layer.axis < len(shape)
-            ):
-                wanted[layer.axis] = shape[layer.axis]
-            if chain := _projection(
-                shape, tuple(wanted), is_sequence, joins=isinstance(layer, layers.Concat)
-            ):
-                chains[slot] = chain
-        if chains:
-            steps = [
-                f"`{scene.part.entry.inputs[slot]}` through {_listed(chain)}"
-                for slot, chain in chains.items()
-            ]
-            yield Fix("Pass " + ", and ".join(steps), edits.insert_before(scene.part.entry, chains))
-
-
-def _projection(shape: Shape, wanted: Shape, is_sequence: bool, *, joins: bool) -> list[NewLayer]:
-    if shape == wanted or not wanted:
-        return []
-    if len(shape) == 2 and shape == wanted[::-1]:
-        return [TURN]
-    if len(wanted) == 1 and (joins or math.prod(shape) == wanted[0]) and len(shape) != 1:
-        return [FLATTEN]
-    if len(wanted) == 1 or (is_sequence and shape[:-1] == wanted[:-1]):
-        return [*[FLATTEN] * (len(shape) != len(wanted)), ("Linear", {"out_features": wanted[-1]})]
-    if len(shape) != len(wanted) or len(shape) > 4:
-        return []
-    convolution, pairs = f"Conv{len(shape) - 1}d", list(zip(shape[1:], wanted[1:], strict=True))
-    config: dict[str, Any] = {"out_channels": wanted[0], "kernel_size": 1}
-    strides = [-(-old // new) for old, new in pairs]
-    if not joins and all(-(-old // stride) == new for (old, new), stride in zip(pairs, strides, strict=True)):
-        stride = strides[0] if len(set(strides)) == 1 else strides
-        return [(convolution, config | ({"stride": stride} if stride != 1 else {}))]
-    shrinks = len(shape) < 4 and all(old >= new for old, new in pairs)
-    resize = (
-        (f"AdaptiveAvgPool{len(shape) - 1}d", {"output_size": list(wanted[1:])})
-        if shrinks
-        else ("Upsample", {"size": list(wanted[1:])})
-    )
-    return [*[resize] * (shape[1:] != wanted[1:]), *[(convolution, config)] * (shape[0] != wanted[0])]
 
 
 def bad_dtype(scene: Scene) -> Iterator[Fix]:
@@ -233,7 +167,7 @@ def output_mismatch(scene: Scene) -> Iterator[Fix]:
         resize: list[NewLayer] = [("Upsample", {"size": list(wanted[1:])})] * (shape[1:] != wanted[1:])
         chains = [[*resize, (f"Conv{len(shape) - 1}d", {"out_channels": "$outputs", "kernel_size": 1})]]
     for chain in chains:
-        yield Fix(f"End with {_listed(chain)}", edits.extend_output(scene.part.entry.home, name, chain))
+        yield Fix(f"End with {listed(chain)}", edits.extend_output(scene.part.entry.home, name, chain))
 
 
 def stacked_linears(scene: Scene) -> Iterator[Fix]:

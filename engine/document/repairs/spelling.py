@@ -6,7 +6,7 @@ from typing import Any
 
 from engine.document import edits
 from engine.document.report import Fix, Site
-from engine.document.syntax import Entry
+from engine.document.syntax import Entry, as_link
 from engine.document.wiring import dead_branch
 from engine.errors import nearest
 from engine.fields import schema_of
@@ -38,9 +38,10 @@ def unknown_key(site: Site, entry: Entry | None) -> Iterator[Fix]:
 def unknown_input(site: Site, entry: Entry | None) -> Iterator[Fix]:
     if entry is None:
         return
-    for meant in filter(None, dict.fromkeys([_near(site), entry.previous])):
+    is_output = ":" in (site.word or "")
+    for meant in filter(None, dict.fromkeys([*site.known] if is_output else [_near(site), entry.previous])):
         links = [
-            Link(meant, link.output * (site.word == link.layer))
+            (as_link(meant) if is_output else link._replace(layer=meant))
             if site.word in (link.layer, str(link))
             else link
             for link in entry.inputs

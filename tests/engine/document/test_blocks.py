@@ -126,7 +126,10 @@ def test_a_sharing_layer_has_no_names_of_its_own_and_trains_the_same_tensors(bac
     [
         ({**layer("b", "Linear", out_features=6), "share": "fcc"}, "Did you mean `fc`"),
         ({**layer("b", "LayerNorm"), "share": "fc"}, "only with the same type"),
-        ({**layer("b", "Linear", out_features=5), "share": "fc"}, "6×6"),
+        (
+            {**layer("b", "Linear", out_features=5), "share": "fc"},
+            "tensor of 6×6, but its settings and input call for 5×6",
+        ),
         (
             {**layer("b", "Linear", out_features=6), "share": "fc", "param_names": {"weight": "W"}},
             "no names of its own",
