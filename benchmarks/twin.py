@@ -26,13 +26,13 @@ class Function(nn.Module):
         return self.function(*inputs)
 
 
-def _listed(result: Any) -> list[torch.Tensor]:
+def outputs_of(result: Any) -> list[torch.Tensor]:
     return [result] if isinstance(result, torch.Tensor) else list(result)
 
 
 class Chained(nn.Sequential):
     def forward(self, *inputs: torch.Tensor) -> Any:
-        return functools.reduce(lambda values, copy: _listed(copy(*values)), self, list(inputs))
+        return functools.reduce(lambda values, copy: outputs_of(copy(*values)), self, list(inputs))
 
 
 class Wired(nn.Module):
@@ -47,7 +47,7 @@ class Wired(nn.Module):
         for name, links in self.wiring.items():
             if name not in self.ports:
                 result = self.get_submodule(name)(*(values[link.layer][link.output] for link in links))
-                values[name] = _listed(result)
+                values[name] = outputs_of(result)
                 if inputs and not links:
                     values[name] = [value.expand(len(inputs[0]), *value.shape[1:]) for value in values[name]]
         results = [values[link.layer][link.output] for link in self.outputs]

@@ -1,7 +1,6 @@
 """Keeping workers on the jobs that wait in the table."""
 
 import logging
-import os
 import threading
 import time
 from collections import Counter
@@ -15,6 +14,7 @@ from app.jobs.messages import Arrays, Assignment, Progress
 from app.process import ChildDiedError
 from app.store import Store
 from app.store.tables import JobRow, Part, Status
+from engine.backends.cores import core_count
 
 logger = logging.getLogger(__name__)
 
@@ -93,7 +93,7 @@ class Supervisor:
         taken = list(self._attempts)
         waiting = self._store.jobs.waiting(taken, self._workers - len(taken))
         count = len(taken) + len(waiting)
-        threads = max(1, _cores() // count) if count > 1 else None
+        threads = max(1, core_count() // count) if count > 1 else None
         for attempt in list(self._attempts.values()):
             attempt.order(threads=threads)
         for job_id in waiting:
@@ -156,7 +156,3 @@ class Supervisor:
             weights=weights,
             state=state,
         )
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

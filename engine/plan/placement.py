@@ -25,13 +25,13 @@ def write_in_place(kernels: Sequence[Kernel], results: Mapping[Buffer, Buffer]) 
         touching = users[source.buffer] - {place}
         if (time := placed[place].time) and any(placed[other].time is not time for other in touching):
             continue  # the destination moves on each time round, but the source must not
-        moved = {other: _redirect(placed[other], source, destination) for other in touching}
         if any(
             view.lookup_axis is not None
             for other in touching
             for view in _views(placed[other], source.buffer)
         ):
             continue
+        moved = {other: _redirect(placed[other], source, destination) for other in touching}
         old_readers = {other: placed[other] for other in users[destination.buffer] - {place}}
         if destination.buffer.external and not _old_value_is_dead(destination.buffer, old_readers, moved):
             continue

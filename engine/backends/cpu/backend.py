@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from engine.backends.base import HostBackend, Memory, Runner
+from engine.backends.cores import core_count
 from engine.backends.cpu.codegen import kernel_source
 from engine.backends.cpu.jit import load_functions
-from engine.backends.cpu.processor import Processor, core_count, host
+from engine.backends.cpu.processor import Processor, host
 from engine.backends.cpu.runtime import Replay
 from engine.backends.cpu.schedule import make_stages
 from engine.backends.cpu.tiling import choose_tiling

@@ -1,7 +1,6 @@
 """The processor that code is generated for."""
 
 import functools
-import os
 from dataclasses import dataclass
 
 import llvmlite.binding as llvm
@@ -35,7 +34,3 @@ def host() -> Processor:
     return Processor(
         llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
     )
-
-
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -40,7 +40,7 @@ def test_resnet18_has_pytorchs_names_and_takes_no_memory():
     assert (result.report.parameter_count, len(states)) == (11_689_512, 122)
     assert states["layer2.0.downsample.1.running_var"].shape == (128,)
     assert list(states) == [spec.name for entry in result.report.layers for spec in entry.parameters]
-    assert all(variable._storage is None for variable in states.values())
+    assert not any(variable.is_allocated for variable in states.values())
 
 
 def test_data_supplies_the_input_shape_and_the_outputs():

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from benchmarks.twin import twin_of
+from benchmarks.twin import outputs_of, twin_of
 from engine import Graph, gradients, ops
 from engine.core.session import Session
 from engine.layers.layer import as_outputs
@@ -15,10 +15,6 @@ TOLERANCE = 1e-4
 def draw(random, given):
     """An array stands for itself, and a shape for normal noise."""
     return given if isinstance(given, np.ndarray) else random.standard_normal(given).astype(np.float32)
-
-
-def _listed(result):
-    return [result] if isinstance(result, torch.Tensor) else list(result)
 
 
 def _ours(outputs, sources, weights):
@@ -54,7 +50,7 @@ def compare(backend, arrays, passes, tensors=None):
         our_sources = [*(feed for feed in feeds if feed.dtype.kind == "f"), *params]
         their_sources = [*(x for x in inputs if x.requires_grad), *params.values()]
         for ours, theirs in passes:
-            results, their_results = as_outputs(ours(*feeds)), _listed(theirs(*inputs))
+            results, their_results = as_outputs(ours(*feeds)), outputs_of(theirs(*inputs))
             weights = [draw(random, result.shape) for result in results]
             outputs += _ours(results, our_sources, weights)
             expected += _theirs(their_results, their_sources, weights)
