@@ -21,8 +21,9 @@ from app.api.common import (
     upload_name,
 )
 from app.data.cells import rows_to_json
-from app.data.files import Upload, read_files
+from app.data.files import read_files
 from app.data.samples import SAMPLES, find_sample
+from app.data.uploads import Upload
 
 router = router_for("datasets")
 

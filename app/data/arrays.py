@@ -101,4 +101,6 @@ def _string_column(name: str, values: NDArray[Any]) -> Column:
     labels = sorted_labels(set(texts) - {""})
     index = {label: code for code, label in enumerate(labels)}
     codes = np.array([index.get(text, GAP) for text in texts], np.int32)[inverse]
-    return Column(name, "category" if len(labels) <= MOST_CLASSES else "text", codes, labels)
+    if len(labels) > MOST_CLASSES:
+        return Column.packed(name, "text", (texts[position].encode() for position in inverse))
+    return Column(name, "category", codes, labels)

@@ -34,7 +34,7 @@ def _to_json(column: Column, row: int) -> Any:
         return {"base64": base64.b64encode(png.getvalue()).decode()}
     if column.type == "array":
         return value.tolist()
-    return None if value == GAP else column.labels[value]
+    return column.texts([row])[0] or None
 
 
 def rows_from_json(rows: Sequence[Row], features: Iterable[Feature]) -> Dataset:

@@ -2,7 +2,9 @@
 
 import json
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -14,50 +16,102 @@ from app.errors import Refusal
 from engine.errors import show_shape, suggest
 
 Rows = NDArray[np.int64]
-ColumnType = Literal["number", "category", "text", "image", "array"]
+ColumnType = Literal["number", "category", "text", "date", "image", "mask", "array"]
+DateOrder = Literal["ymd", "dmy", "mdy"]
 
 FORMAT = 1
 SPLITS = ("train", "validation", "test")
 MOST_CLASSES = 1000
 GAP = -1
 LARGEST_NUMBER = float(np.finfo(np.float32).max)
+SECONDS_PER_DAY = 86_400
+
+_DESCRIBED = ("name", "type", "labels", "usual_shape", "sources", "date_order")
 
 
 @dataclass(frozen=True)
 class Column:
-    """Numbers are float64, with NaN for a gap. Categories and texts are indices into `labels`, or GAP.
+    """What `values` holds for each row depends on the type.
 
-    Images are uint8 (rows, channels, height, width). Arrays keep their type and shape.
+    number, date: a float64, NaN for a gap. A date counts seconds from 1970, by its own wall clock.
+    category: an index into `labels`, or GAP.
+    text, image, mask: where the cell's UTF-8 or file starts and stops in `blob`. A gap is empty.
+    image with no `blob`: uint8 pixels, (channels, height, width).
+    array: the array, in its own type and shape.
     """
 
     name: str
     type: ColumnType
     values: NDArray[Any]
     labels: tuple[str, ...] = ()
+    """The classes of a category or a mask."""
+    blob: NDArray[np.uint8] | None = None
+    usual_shape: tuple[int, ...] = ()
+    """Of picture files: (1 or 3, median height, median width). A mask has no channels."""
+    sources: tuple[str, ...] = ()
+    """The name of each row's picture file."""
+    date_order: DateOrder | None = None
+
+    @classmethod
+    def packed(cls, name: str, kind: ColumnType, cells: Iterable[bytes], **described: Any) -> Self:
+        """A column of texts or files that fit in memory."""
+        cells = list(cells)
+        stops = np.cumsum([0, *map(len, cells)])
+        blob = np.frombuffer(b"".join(cells), np.uint8)
+        return cls(name, kind, np.stack([stops[:-1], stops[1:]], axis=1), blob=blob, **described)
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of one cell."""
-        return self.values.shape[1:]
+        return self.values.shape[1:] if self.blob is None else self.usual_shape
 
-    def present(self) -> NDArray[np.bool_]:
+    def content(self, row: int) -> bytes:
+        """The bytes of a cell that is kept in `blob`."""
+        assert self.blob is not None
+        start, stop = self.values[row]
+        return self.blob[start:stop].tobytes()
+
+    def texts(self, rows: Iterable[int]) -> list[str]:
+        """Cells of one value each, as they read. A gap is empty."""
+        if self.type == "text":
+            return [self.content(row).decode() for row in rows]
+        if self.type not in ("number", "date", "category"):
+            raise Refusal(f"`{self.name}` holds {self.type}s, not one value for each row.")
+        values = self.values[np.fromiter(rows, np.int64)].tolist()
+        if self.type == "category":
+            return ["" if code == GAP else self.labels[code] for code in values]
+        return ["" if value != value else self._spelt(value) for value in values]
+
+    def present(self, rows: Rows | slice = slice(None)) -> NDArray[np.bool_]:
         """For each row, whether it has a value."""
-        if self.type == "number":
-            return np.asarray(~np.isnan(self.values))
-        if self.type in ("category", "text"):
-            return np.asarray(self.values != GAP)
-        return np.ones(len(self.values), bool)
+        if self.blob is not None:
+            return np.asarray(self.values[rows, 1] > self.values[rows, 0])
+        if self.type in ("number", "date"):
+            return np.asarray(~np.isnan(self.values[rows]))
+        if self.type == "category":
+            return np.asarray(self.values[rows] != GAP)
+        return np.ones(len(self.values), bool)[rows]
 
     def categorical(self) -> "Column":
-        """This column as a category; numbers become classes, in numeric order."""
-        if self.type in ("category", "text"):
-            return self
-        if self.values.size != len(self.values):
-            raise Refusal(f"`{self.name}` holds {show_shape(self.shape)} arrays, not one class for each row.")
+        """This column as a category; numbers and dates become classes in their own order."""
+        return self if self.type == "category" else self._as_category
+
+    @cached_property
+    def _as_category(self) -> "Column":
+        if self.type == "text":
+            texts = self.texts(range(len(self.values)))
+            index = {label: code for code, label in enumerate(sorted(set(texts) - {""}))}
+            return Column(
+                self.name, "category", np.array([index.get(each, GAP) for each in texts]), (*index,)
+            )
+        if self.blob is not None or self.values.size != len(self.values):
+            raise Refusal(
+                f"`{self.name}` holds {show_shape(self.shape)} {self.type}s, not one class for each row."
+            )
         numbers = self.values.reshape(-1)
         distinct = np.unique(numbers[self.present()])
-        codes = np.where(self.present(), np.searchsorted(distinct, numbers), GAP)
-        return Column(self.name, "category", codes, tuple(map(number_label, distinct.tolist())))
+        codes = np.where(self.present(), np.searchsorted(distinct, numbers), GAP).astype(np.int32)
+        return Column(self.name, "category", codes, tuple(map(self._spelt, distinct.tolist())))
 
     def positions(self, classes: tuple[str, ...], rows: Rows) -> Rows:
         """Each row's index in `classes`, or len(classes) for a gap or any other value."""
@@ -71,10 +125,13 @@ class Column:
         return {
             "name": self.name,
             "type": self.type,
-            "classes": list(self.labels) if self.type == "category" else None,
+            "classes": list(self.labels) if self.type in ("category", "mask") else None,
             "shape": list(self.shape) or None,
             "gaps": int((~self.present()).sum()),
         }
+
+    def _spelt(self, value: float) -> str:
+        return date_label(value) if self.type == "date" else number_label(value)
 
 
 @dataclass(frozen=True)
@@ -83,6 +140,8 @@ class Dataset:
     splits: dict[str, int] = field(default_factory=dict)
     """The row count of each split that the files had, in the order they are stored."""
     warnings: list[str] = field(default_factory=list)
+    reading: dict[str, Any] | None = None
+    """How its first table was read, in the words of the import options."""
 
     def __len__(self) -> int:
         return len(self.columns[0].values)
@@ -110,14 +169,19 @@ class Dataset:
         return np.arange(start, start + self.splits[split])
 
     def save(self, folder: Path) -> None:
-        """Write a new folder, and wait until it is on the disk."""
-        folder.mkdir()
+        """Write it into a folder, and wait until it is on the disk."""
+        folder.mkdir(exist_ok=True)
         for index, column in enumerate(self.columns):
             np.save(folder / f"{index}.npy", np.ascontiguousarray(column.values), allow_pickle=False)
-        columns = [{"name": each.name, "type": each.type, "labels": each.labels} for each in self.columns]
+            if column.blob is not None:
+                np.save(folder / f"{index}-blob.npy", column.blob, allow_pickle=False)
+        columns = [
+            {key: getattr(each, key) for key in _DESCRIBED} | {"has_blob": each.blob is not None}
+            for each in self.columns
+        ]
         manifest = {"format": FORMAT, "columns": columns, "splits": self.splits}
         (folder / "manifest.json").write_text(json.dumps(manifest), encoding="ascii")
-        for path in folder.iterdir():
+        for path in filter(Path.is_file, folder.rglob("*")):
             with path.open("rb+") as file:
                 os.fsync(file.fileno())
 
@@ -125,15 +189,26 @@ class Dataset:
     def load(cls, folder: Path) -> Self:
         try:
             manifest = json.loads((folder / "manifest.json").read_bytes())
-            columns = [
-                Column(each["name"], each["type"], np.load(folder / f"{index}.npy", "r"), (*each["labels"],))
-                for index, each in enumerate(manifest["columns"])
-            ]
-        except (OSError, ValueError) as error:
+            columns = [_load_column(folder, *each) for each in enumerate(manifest["columns"])]
+        except (OSError, ValueError, KeyError) as error:
             raise Refusal(f"The dataset's files cannot be read ({error}). Upload it again.") from error
         return cls(columns, manifest["splits"])
+
+
+def _load_column(folder: Path, index: int, stored: dict[str, Any]) -> Column:
+    described: dict[str, Any] = {
+        key: tuple(stored[key]) if isinstance(stored[key], list) else stored[key] for key in _DESCRIBED
+    }
+    blob = np.load(folder / f"{index}-blob.npy", "r") if stored["has_blob"] else None
+    return Column(values=np.load(folder / f"{index}.npy", "r"), blob=blob, **described)
 
 
 def number_label(number: float) -> str:
     """A number as a class name: 3.0 is "3"."""
     return str(int(number)) if float(number).is_integer() else repr(number)
+
+
+def date_label(seconds: float) -> str:
+    """ISO 8601, with no time at midnight."""
+    moment = datetime.fromtimestamp(0, UTC) + timedelta(seconds=seconds)
+    return moment.replace(tzinfo=None).isoformat().removesuffix("T00:00:00")

@@ -5,7 +5,6 @@ import re
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -15,6 +14,7 @@ from app.data.dataset import SPLITS, Column, Dataset
 from app.data.delimited import read_table
 from app.data.spelling import clean
 from app.data.tables import type_columns
+from app.data.uploads import Upload
 from app.errors import Refusal, listing
 from engine.errors import EngineError
 from engine.formats import NpzFile
@@ -42,12 +42,6 @@ _UNREAD_FORMATS = {
     **dict.fromkeys((b'{"', b"{\n", b"{\r", b"[{", b"[\n", b"[\r"), "JSON; save it as CSV"),
     **dict.fromkeys((b"<!", b"<?xml", b"<html"), "a web page or XML; save the table as CSV"),
 }
-
-
-class Upload(NamedTuple):
-    name: str
-    """What the sender called it. It never becomes part of a path."""
-    path: Path
 
 
 class _Array(NamedTuple):

@@ -134,7 +134,7 @@ def _columns_by_input(dataset: Dataset, spec: JobData, ends: Ends) -> dict[str, 
 def _feature(column: Column, rows: Rows, normalize: bool, old: Feature | None) -> Feature:
     if column.type == "text":
         raise Refusal(
-            f"`{column.name}` has {len(column.labels):,} different values, so it is text or an identifier, "
+            f"`{column.name}` has {len(column.categorical().labels):,} different values, so it is text or an identifier, "
             "which cannot feed a network yet. Leave it out (`data.exclude`)."
         )
     if old and _still_fits(old, column, normalize):

@@ -159,7 +159,9 @@ class _Reader:
         codes = {text: GAP if text in gaps else index[clean(text)] for text in cells.counts}
         values = np.fromiter(map(codes.__getitem__, cells.texts), np.int32, len(cells.texts))
         if as_text or len(labels) > MOST_CLASSES or len(labels) > max(50, len(values) / 2):
-            return Column(cells.name, "text", values, labels)
+            return Column.packed(
+                cells.name, "text", (b"" if code == GAP else labels[code].encode() for code in values)
+            )
         if len(labels) > _FEW and all(map(_DATE.match, labels)):
             self.warnings.append(
                 f"`{cells.name}` holds dates, which are not read as such yet: each is a class."

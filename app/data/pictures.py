@@ -1,0 +1,92 @@
+"""Opening pictures and masks. Import, training and prediction all do it here."""
+
+import io
+import struct
+import warnings
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from app.data.dataset import Column
+from app.errors import Refusal
+
+_DEEPEST_LEVEL = 65_535
+_FIRST_COLOUR = 1 << 24
+_BROKEN = (OSError, ValueError, SyntaxError, EOFError, IndexError, TypeError, struct.error, RuntimeError)
+
+
+def open_picture(content: bytes, where: str, least_side: int | None = None) -> Image.Image:
+    """Decoded and upright. A large JPEG is decoded at a smaller size, which keeps `least_side`."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Odd metadata is no reason to refuse a picture.
+            picture = Image.open(io.BytesIO(content), formats=_formats())
+            if picture.width * picture.height > (most := Image.MAX_IMAGE_PIXELS or np.inf):
+                raise Image.DecompressionBombError(most)
+            if least_side:
+                picture.draft(None, (least_side, least_side))
+            return ImageOps.exif_transpose(picture)
+    except Image.DecompressionBombError as error:
+        raise Refusal(f"{where} has over {Image.MAX_IMAGE_PIXELS:,} pixels, the limit.") from error
+    except Image.UnidentifiedImageError as error:
+        raise Refusal(f"{where} is not a picture in a known format, such as PNG or JPEG.") from error
+    except _BROKEN as error:
+        raise Refusal(f"{where} is a damaged picture ({error}).") from error
+
+
+@cache
+def _formats() -> tuple[str, ...]:
+    """All but PostScript, which Pillow would hand to another program to run."""
+    return tuple(sorted(set(Image.registered_extensions().values()) & set(Image.OPEN) - {"EPS"}))
+
+
+def picture_at(column: Column, row: int, least_side: int | None = None) -> Image.Image:
+    """A cell of an image or mask column."""
+    if column.blob is None:
+        pixels = np.moveaxis(column.values[row], 0, -1)
+        return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+    where = f"`{column.sources[row]}`" if column.sources else f"`{column.name}` in row {row}"
+    return open_picture(column.content(row), where, least_side)
+
+
+def is_grey(picture: Image.Image) -> bool:
+    return Image.getmodebase(picture.mode) == "L" and picture.mode not in ("P", "PA")
+
+
+def plain(picture: Image.Image, channels: int) -> Image.Image:
+    """In mode L or RGB, on white. A deeper picture is in mode F, on the same scale of 0 to 255."""
+    if picture.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these to white.
+        white = 1 if picture.mode == "F" else _DEEPEST_LEVEL
+        return Image.fromarray(np.nan_to_num(np.asarray(picture, np.float32)) * np.float32(255 / white))
+    if picture.has_transparency_data:
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+    return (picture.convert("RGB") if picture.mode == "LAB" else picture).convert(
+        "L" if channels == 1 else "RGB"
+    )
+
+
+def mask_keys(picture: Image.Image) -> NDArray[np.int32]:
+    """A number for each pixel's class: its grey level or palette index, or else its colour."""
+    if len(picture.getbands()) == 1:
+        return np.asarray(picture).astype(np.int32)
+    red, green, blue = np.moveaxis(np.asarray(picture.convert("RGB"), np.int32), -1, 0)
+    colours = _FIRST_COLOUR | red << 16 | green << 8 | blue
+    return np.where((red == green) & (green == blue), red, colours).astype(np.int32)
+
+
+def mask_label(key: int) -> str:
+    """The name of a mask's class: "255" or "#ff0000"."""
+    return f"#{key - _FIRST_COLOUR:06x}" if key >= _FIRST_COLOUR else str(key)
+
+
+def mask_key(label: str) -> int:
+    return _FIRST_COLOUR + int(label[1:], 16) if label.startswith("#") else int(label)
+
+
+def mask_picture(keys: NDArray[np.int32]) -> Image.Image:
+    """The mask that `mask_keys` reads as these."""
+    if keys.max() < _FIRST_COLOUR:
+        return Image.fromarray(keys.astype(np.uint8 if keys.max() < 256 else np.uint16))
+    colours = np.where(keys < _FIRST_COLOUR, keys * 0x010101, keys)
+    return Image.fromarray(np.stack([colours >> shift & 255 for shift in (16, 8, 0)], -1).astype(np.uint8))
