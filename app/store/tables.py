@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, ForeignKey, ForeignKeyConstraint, MetaData, false
+from sqlalchemy import JSON, Float, ForeignKey, ForeignKeyConstraint, MetaData, false
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 Json = dict[str, Any]
@@ -33,6 +33,12 @@ class Status(StrEnum):
 
 ACTIVE = (Status.QUEUED, Status.RUNNING)
 UNFINISHED = (*ACTIVE, Status.PAUSED)
+
+
+class ImportStatus(StrEnum):
+    IMPORTING = "importing"
+    READY = "ready"
+    FAILED = "failed"
 
 
 class Base(DeclarativeBase):
@@ -78,6 +84,10 @@ class DatasetRow(Base):
     splits: Mapped[Json]
     columns: Mapped[list[Json]]
     warnings: Mapped[list[str]]
+    status: Mapped[str] = mapped_column(default=ImportStatus.READY, server_default=ImportStatus.READY.value)
+    progress: Mapped[float] = mapped_column(Float, default=1.0, server_default="1")
+    error: Mapped[str | None]
+    reading: Mapped[Json | None]
     created_at: Mapped[str] = mapped_column(default=now)
 
 
