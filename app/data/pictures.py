@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from app.data.dataset import Column
 from app.errors import Refusal
@@ -29,7 +29,7 @@ def open_picture(content: bytes, where: str, least_side: int | None = None) -> I
             return ImageOps.exif_transpose(picture)
     except Image.DecompressionBombError as error:
         raise Refusal(f"{where} has over {Image.MAX_IMAGE_PIXELS:,} pixels, the limit.") from error
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise Refusal(f"{where} is not a picture in a known format, such as PNG or JPEG.") from error
     except _BROKEN as error:
         raise Refusal(f"{where} is a damaged picture ({error}).") from error
@@ -72,7 +72,7 @@ def mask_keys(picture: Image.Image) -> NDArray[np.int32]:
         return np.asarray(picture).astype(np.int32)
     red, green, blue = np.moveaxis(np.asarray(picture.convert("RGB"), np.int32), -1, 0)
     colours = _FIRST_COLOUR | red << 16 | green << 8 | blue
-    return np.where((red == green) & (green == blue), red, colours).astype(np.int32)
+    return np.asarray(np.where((red == green) & (green == blue), red, colours), np.int32)
 
 
 def mask_label(key: int) -> str:

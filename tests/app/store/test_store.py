@@ -3,14 +3,18 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy import create_engine
 
 from app.errors import Conflict, Refusal
 from app.store import Store
 from app.store.chunks import CHUNK_BYTES
+from app.store.database import connect
 from app.store.tables import Base, Part
+from tests.support.server import ROOT
 
 BIG = np.random.default_rng(0).random(5 * CHUNK_BYTES // 8 + 3)
 
@@ -29,6 +33,15 @@ def store(path):
 def sql(path, statement):
     with closing(sqlite3.connect(path, isolation_level=None)) as connection:
         return connection.execute(statement).fetchone()
+
+
+def first_schema(path):
+    engine = connect(path, begin="BEGIN")
+    with engine.begin() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(ROOT / "migrations"))
+        command.upgrade(config, "0001")
+    engine.dispose()
 
 
 def chunk_count(path):
@@ -52,9 +65,7 @@ def test_the_migrations_make_the_schema_that_the_code_declares(store, path):
 
 
 def test_a_job_of_the_first_schema_gains_the_later_settings(path):
-    Store(path).close()
-    sql(path, "ALTER TABLE jobs DROP COLUMN stopped_early")
-    sql(path, "UPDATE alembic_version SET version_num = '0001'")
+    first_schema(path)
     sql(path, "INSERT INTO models VALUES (1, 'm', 1, '')")
     sql(path, "INSERT INTO model_versions VALUES (1, 1, '{}', '')")
     sql(path, "INSERT INTO datasets VALUES (1, 'd', 'd', 0, '{}', '[]', '[]', '')")
@@ -65,7 +76,8 @@ def test_a_job_of_the_first_schema_gains_the_later_settings(path):
         """VALUES (1, 1, 1, '{"epochs": 3}', '{}', 'paused', '[]', 0, 0, 1, 'cpu', '')""",
     )
     with closing(Store(path)) as store:
-        job = store.jobs.get(1)
+        job, dataset = store.jobs.get(1), store.datasets.get(1)
+    assert (dataset.status, dataset.progress) == ("ready", 1)
     assert job.spec == {"epochs": 3, "schedule": None, "clipping": None, "early_stopping": None, "freeze": []}
     assert job.stopped_early is False
 
