@@ -159,14 +159,18 @@ class Dataset:
     def names(self) -> list[str]:
         return list(self._by_name)
 
-    def rows(self, split: str | None = None) -> Rows:
-        """The row numbers of a split, or all of them."""
+    def span(self, split: str | None = None) -> range:
+        """The rows of a split, or all of them."""
         if split is None:
-            return np.arange(len(self))
+            return range(len(self))
         if split not in self.splits:
             raise Refusal(f"The dataset has no `{split}` split. {suggest(split, self.splits)}")
         start = sum(list(self.splits.values())[: list(self.splits).index(split)])
-        return np.arange(start, start + self.splits[split])
+        return range(start, start + self.splits[split])
+
+    def rows(self, split: str | None = None) -> Rows:
+        span = self.span(split)
+        return np.arange(span.start, span.stop)
 
     def save(self, folder: Path) -> None:
         """Write it into a folder, and wait until it is on the disk."""

@@ -1,0 +1,129 @@
+"""Showing a dataset to a person: rows as JSON, and small copies of its pictures."""
+
+import base64
+import colorsys
+import io
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from app.data.dataset import Column, Dataset, Rows
+from app.data.pictures import is_grey, mask_key, mask_keys, picture_at, plain
+from app.data.scanning import pieces
+from app.data.spelling import clean
+from app.errors import NotFound, Refusal
+from engine.errors import suggest
+
+PICTURE_TYPES = ("image", "mask")
+
+_LARGEST_PNG_AREA = 128 * 128
+_GOLDEN_TURN = 0.381966
+
+
+def rows_to_json(dataset: Dataset, rows: Iterable[int], *, pictures: bool = True) -> list[dict[str, Any]]:
+    """Rows as `predict` takes them. Without `pictures`, a picture is only its `row`."""
+    return [{column.name: _to_json(column, int(row), pictures) for column in dataset.columns} for row in rows]
+
+
+def _to_json(column: Column, row: int, pictures: bool) -> Any:
+    if column.type in PICTURE_TYPES:
+        if not _has_picture(column, row):
+            return None
+        return {"base64": base64.b64encode(_file(column, row)).decode()} if pictures else {"row": row}
+    value = column.values[row]
+    if column.type == "number":
+        return None if np.isnan(value) else int(value) if value.is_integer() else float(value)
+    if column.type == "array":
+        return value.tolist()
+    return column.texts([row])[0] or None
+
+
+def _has_picture(column: Column, row: int) -> bool:
+    return column.blob is None or bool(column.present(slice(row, row + 1))[0])
+
+
+def _file(column: Column, row: int) -> bytes:
+    return _encoded(picture_at(column, row), "PNG") if column.blob is None else column.content(row)
+
+
+def _encoded(picture: Image.Image, form: str) -> bytes:
+    file = io.BytesIO()
+    picture.save(file, form, quality=88)
+    return file.getvalue()
+
+
+def find_rows(
+    dataset: Dataset, split: str | None, match: tuple[str, str] | None, offset: int, limit: int
+) -> tuple[Rows, int]:
+    """A page of the rows of a split in which a column has a value, and how many there are in all."""
+    span = dataset.span(split)
+    if match is None:
+        return np.array(span[offset : offset + limit], np.int64), len(span)
+    column = dataset[clean(match[0])]
+    wanted = _stored_value(column, clean(match[1]))
+    found, total, start = [], 0, span.start
+    for piece in pieces(column.values[span.start : span.stop]):
+        hits = np.flatnonzero(piece == wanted)
+        found.append(hits[max(0, offset - total) : max(0, offset + limit - total)] + start)
+        total, start = total + len(hits), start + len(piece)
+    return np.concatenate(found), total
+
+
+def _stored_value(column: Column, label: str) -> float:
+    if column.type == "category":
+        if label not in column.labels:
+            raise Refusal(f"`{column.name}` has no class `{label}`. {suggest(label, column.labels)}")
+        return column.labels.index(label)
+    if column.type != "number":
+        raise Refusal(f"Rows are chosen by a category or a number, but `{column.name}` holds {column.type}s.")
+    try:
+        return float(label)
+    except ValueError:
+        raise Refusal(f"`{column.name}` holds numbers, and `{label}` is not one.") from None
+
+
+def thumbnail(dataset: Dataset, name: str | None, row: int, size: int) -> tuple[bytes, str]:
+    """A file that any browser shows, at most `size` pixels a side, and its media type."""
+    column = _picture_column(dataset, name)
+    if row >= len(dataset) or not _has_picture(column, row):
+        raise NotFound(f"`{column.name}` has no picture in row {row}.")
+    if column.type == "mask":
+        mask = picture_at(column, row)
+        mask.thumbnail((size, size), Image.Resampling.NEAREST, reducing_gap=None)
+        return _encoded(_coloured(mask, column.labels), "PNG"), "image/png"
+    picture = picture_at(column, row, size)
+    picture = plain(picture, 1 if is_grey(picture) else 3)
+    picture.thumbnail((size, size))
+    if column.blob is None:
+        picture = _brightened(picture, column)
+    form = "PNG" if picture.width * picture.height <= _LARGEST_PNG_AREA else "JPEG"
+    return _encoded(picture.convert("L") if picture.mode == "F" else picture, form), f"image/{form.lower()}"
+
+
+def _picture_column(dataset: Dataset, name: str | None) -> Column:
+    for column in dataset.columns if name is None else [dataset[clean(name)]]:
+        if column.type in PICTURE_TYPES:
+            return column
+    raise Refusal("The dataset has no pictures." if name is None else f"`{name}` does not hold pictures.")
+
+
+def _brightened(picture: Image.Image, column: Column) -> Image.Image:
+    """Arrays may use only the first few levels, such as 0 to 16, which would look black."""
+    brightest = int(next(pieces(column.values)).max())
+    return picture.point(lambda level: min(255, level * 255 // brightest)) if 0 < brightest < 64 else picture
+
+
+def class_colour(position: int) -> tuple[int, int, int]:
+    """How a mask's class is shown. The first, most often the background, is dark."""
+    if position == 0:
+        return 24, 24, 27
+    hue = (0.58 + (position - 1) * _GOLDEN_TURN) % 1
+    red, green, blue = colorsys.hsv_to_rgb(hue, 0.7, 1 - (position - 1) // 8 % 3 * 0.2)
+    return round(red * 255), round(green * 255), round(blue * 255)
+
+
+def _coloured(mask: Image.Image, labels: tuple[str, ...]) -> Image.Image:
+    colours = np.array([class_colour(position) for position in range(len(labels))], np.uint8)
+    return Image.fromarray(colours[np.searchsorted([mask_key(label) for label in labels], mask_keys(mask))])

@@ -1,0 +1,57 @@
+"""What in a dataset would mislead a model of its targets. Large datasets are judged by seeded samples."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from app.data.dataset import Column, Dataset
+from app.data.findings.classes import rare_classes
+from app.data.findings.leaks import leaks
+from app.data.findings.repeats import repeated_rows
+from app.data.findings.useless import constancy, identity
+from app.data.scanning import seeded_rows
+
+_SAMPLED_CELLS = 1_000_000
+_SAMPLED_ROWS = range(300, 20_001)
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    """id, constant, leak, rare_class or repeated_rows."""
+    columns: tuple[str, ...]
+    """For id, constant and leak, the inputs to leave out. These never include a target."""
+    message: str
+
+
+def findings(dataset: Dataset, targets: Sequence[str]) -> list[Finding]:
+    return list(_findings(dataset, [dataset[name] for name in dict.fromkeys(targets)]))
+
+
+def _findings(dataset: Dataset, targets: list[Column]) -> Iterator[Finding]:
+    affordable = max(_SAMPLED_CELLS // len(dataset.columns), _SAMPLED_ROWS[0])
+    rows = seeded_rows(range(len(dataset)), min(affordable, _SAMPLED_ROWS[-1]))
+    target_names = {target.name for target in targets}
+    inputs = []
+    for column in (column for column in dataset.columns if column.name not in target_names):
+        if cause := constancy(column, rows):
+            yield Finding("constant", (column.name,), f"{cause}, so it teaches nothing. Leave it out.")
+        elif cause := identity(column, rows):
+            advice = "A model would learn it by heart, which is no help on new rows. Leave it out."
+            yield Finding("id", (column.name,), f"`{column.name}` looks like an id: {cause}. {advice}")
+        else:
+            inputs.append(column)
+    for target in targets:
+        if cause := constancy(target, rows):
+            yield Finding("constant", (), f"{cause}, so there is nothing to predict. Choose another target.")
+            continue
+        for names, cause in leaks(target, inputs, rows):
+            yield Finding("leak", names, f"{cause}. {_leak_advice(names)}")
+        if message := rare_classes(target, dataset):
+            yield Finding("rare_class", (target.name,), message)
+    for message in repeated_rows(dataset, inputs):
+        yield Finding("repeated_rows", (), message)
+
+
+def _leak_advice(names: tuple[str, ...]) -> str:
+    it, it_is = ("them", "they are") if names[1:] else ("it", "it is")
+    return f"A model would only copy the answer. Leave {it} out, unless {it_is} known before the target is."

@@ -1,0 +1,38 @@
+"""Classes of a target that have too few rows to be learnt."""
+
+from app.data.dataset import GAP, MOST_CLASSES, Column, Dataset, number_label
+from app.data.scanning import count_values
+
+_FEWEST_ROWS = 10
+_LEAST_SHARE_OF_AVERAGE = 0.05
+_MOST_SHOWN = 8
+
+
+def rare_classes(target: Column, dataset: Dataset) -> str | None:
+    counts = _class_counts(target, dataset.span("train" if "train" in dataset.splits else None))
+    if not counts:
+        return None
+    least = max(_FEWEST_ROWS, _LEAST_SHARE_OF_AVERAGE * sum(counts.values()) / len(counts))
+    rare = sorted((count, label) for label, count in counts.items() if count < least)
+    if not rare:
+        return None
+    shown = ", ".join(f"`{label}` ({count:,})" for count, label in rare[:_MOST_SHOWN])
+    rest = f" and {len(rare) - _MOST_SHOWN:,} more" if len(rare) > _MOST_SHOWN else ""
+    return (
+        f"`{target.name}` has few rows to train on for {shown}{rest}, of {sum(counts.values()):,} in all. "
+        "Rare classes are seldom predicted. Gather more, merge them, or give the loss balanced weights."
+    )
+
+
+def _class_counts(target: Column, span: range) -> dict[str, int]:
+    """Empty unless it is a category, or numbers that a job takes for classes."""
+    if target.type not in ("category", "number"):
+        return {}
+    most = len(target.labels) + 1 if target.type == "category" else MOST_CLASSES
+    counts = count_values(target.values[span.start : span.stop], most) or {}
+    if target.type == "category":
+        counts.pop(GAP, None)
+        return {label: counts.get(code, 0) for code, label in enumerate(target.labels)}
+    if len(counts) == 2 or list(counts) == list(range(len(counts))):
+        return {number_label(value): count for value, count in counts.items()}
+    return {}

@@ -1,0 +1,100 @@
+"""Held-out rows whose inputs are also in the training split."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.data.dataset import Column, Dataset, Rows
+from app.data.scanning import seeded_rows
+
+Keys = NDArray[np.uint64]
+
+_MOST_CELLS = 5_000_000
+_MOST_READ_CELLS = 100_000
+_MOST_READ_BYTES = 200 << 20
+_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def repeated_rows(dataset: Dataset, inputs: Sequence[Column]) -> Iterator[str]:
+    if "train" not in dataset.splits or not inputs:
+        return
+    for split in (split for split in dataset.splits if split != "train"):
+        repeats, exact = _repeats(inputs, dataset.span("train"), dataset.span(split))
+        if len(repeats):
+            yield (
+                f"{'' if exact else 'At least '}{len(repeats):,} of the {dataset.splits[split]:,} {split} rows "
+                f"{'are' if len(repeats) > 1 else 'is'} also in the train split (see {_place(inputs, repeats[0])}), "
+                f"so {split} scores will look better than they are. Remove repeats from one of the two."
+            )
+
+
+def _repeats(inputs: Sequence[Column], train: range, held_out: range) -> tuple[Rows, bool]:
+    """The repeated rows, and whether every row was compared."""
+    sides = [seeded_rows(span, min(500_000, _MOST_CELLS // len(inputs))) for span in (train, held_out)]
+    exact = [len(rows) for rows in sides] == [len(train), len(held_out)]
+    keys = [_quick_keys(inputs, rows) for rows in sides]
+    bulky = [column for column in inputs if column.values.ndim > 1]
+    if not bulky and len(np.unique(keys[0])) < len(keys[0]) / 2:
+        return sides[1][:0], exact  # So few combinations are bound to come again.
+    # Contents are slow to read, so only those of rows that match in all else are.
+    matching = [_among(keys[0], keys[1]), _among(keys[1], keys[0])]
+    for side, (rows, matches) in enumerate(zip(sides, matching, strict=True)):
+        read = np.flatnonzero(matches)[: _affordable(bulky, rows[matches])]
+        exact &= len(read) == matches.sum()
+        sides[side], keys[side] = rows[read], keys[side][read]
+        for column in bulky:
+            keys[side] = _mixed(keys[side], _checksums(column, sides[side]))
+    repeats = sides[1][_among(keys[1], keys[0])]
+    return repeats, exact
+
+
+def _among(keys: Keys, others: Keys) -> NDArray[np.bool_]:
+    if not len(others):
+        return np.zeros(len(keys), bool)
+    ordered = np.sort(others)
+    return np.asarray(ordered[np.searchsorted(ordered, keys) % len(ordered)] == keys)
+
+
+def _quick_keys(inputs: Sequence[Column], rows: Rows) -> Keys:
+    """From single values, and from the lengths of texts and files."""
+    keys = np.zeros(len(rows), np.uint64)
+    for column in inputs:
+        if column.blob is not None:
+            keys = _mixed(keys, np.diff(column.values[rows])[:, 0].astype(np.uint64))
+        elif column.values.ndim == 1:
+            keys = _mixed(keys, np.nan_to_num(column.values[rows] + 0.0, nan=np.inf).view(np.uint64))
+    return keys
+
+
+def _mixed(keys: Keys, more: Keys) -> Keys:
+    keys = (keys ^ more ^ more >> np.uint64(32)) * _ODD_MULTIPLIER
+    return np.asarray(keys ^ keys >> np.uint64(29))
+
+
+def _affordable(bulky: Sequence[Column], rows: Rows) -> int:
+    """How many of the rows can be read in a moment."""
+    if not bulky:
+        return len(rows)
+    sizes = np.zeros(len(rows), np.int64)
+    for column in bulky:
+        sizes += column.values[0].nbytes if column.blob is None else np.diff(column.values[rows])[:, 0]
+    return min(_MOST_READ_CELLS // len(bulky), int(np.searchsorted(np.cumsum(sizes), _MOST_READ_BYTES)))
+
+
+def _checksums(column: Column, rows: Rows) -> Keys:
+    """Two of 32 bits each, since one alone would match by chance among this many pairs."""
+    cells: Iterator[bytes | memoryview]
+    if column.blob is None:
+        values = np.asarray(column.values)
+        cells = (values[row].tobytes() for row in rows.tolist())
+    else:
+        blob = column.blob.data
+        cells = (blob[start:stop] for start, stop in column.values[rows].tolist())
+    return np.fromiter((zlib.crc32(cell) << 32 | zlib.adler32(cell) for cell in cells), np.uint64, len(rows))
+
+
+def _place(inputs: Sequence[Column], row: int) -> str:
+    named = (f"`{column.sources[row]}`" for column in inputs if column.sources and column.sources[row])
+    return next(named, f"row {row:,}, counting from 0")

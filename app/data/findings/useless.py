@@ -1,0 +1,82 @@
+"""Columns that teach nothing: constants and ids."""
+
+import re
+
+import numpy as np
+
+from app.data.dataset import Column, Rows
+from app.data.scanning import pieces
+
+_FEWEST_ROWS = 20
+_MOST_TEXTS = 5000
+_ID_WORDS = frozenset({"id", "uid", "uuid", "guid", "identifier", "key"})
+_COUNTER_WORDS = _ID_WORDS | {"number", "no", "nr", "num", "index", "idx", "row", "serial"}
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_CODE = re.compile(r"(?=\D*\d)[\w.:/#-]{1,40}")
+
+
+def constancy(column: Column, rows: Rows) -> str | None:
+    """One value beside gaps is no constant, since the gaps say something."""
+    present = column.present(rows)
+    if not present.any():
+        return None if column.present().any() else f"`{column.name}` has no values"
+    if not present.all() or not _all_alike(column, rows):
+        return None
+    scalar = column.type in ("number", "date", "category")
+    value = f"`{column.texts([0])[0]}`" if scalar else "the same"
+    return f"`{column.name}` is {value} in every row"
+
+
+def _all_alike(column: Column, rows: Rows) -> bool:
+    if column.blob is None:
+        first = column.values[0]
+        differs_early = (column.values[rows[:100]] != first).any()
+        return not differs_early and all((piece == first).all() for piece in pieces(column.values))
+    content = column.content(0)
+    return all(column.content(row) == content for row in rows[:_MOST_TEXTS]) and all(
+        (np.diff(piece) == len(content)).all() for piece in pieces(column.values)
+    )
+
+
+def identity(column: Column, rows: Rows) -> str | None:
+    """Why the column is taken for an id."""
+    if column.type not in ("number", "category", "text"):
+        return None
+    filled = rows[column.present(rows)]
+    if len(filled) < max(_FEWEST_ROWS, len(rows) / 2):
+        return None
+    words = {word.lower() for word in _WORD.findall(column.name)}
+    if column.type == "number":
+        return _numbers_identity(column, filled, words)
+    return _codes_identity(column, filled, words)
+
+
+def _numbers_identity(column: Column, rows: Rows, words: set[str]) -> str | None:
+    """Measurements can be unique too, so whole numbers must also count, or be named as ids."""
+    values = column.values[rows]
+    if (values != np.floor(values)).any():
+        return None
+    unique_share = len(np.unique(values)) / len(values)
+    # An hour or a weekday counts up as well, but soon comes round again.
+    if unique_share >= (0.25 if words & _COUNTER_WORDS else 0.6):
+        earlier = rows[rows < len(column.values) - 1]
+        if np.mean(column.values[earlier + 1] - column.values[earlier] == 1) >= 0.9:
+            return "it counts the rows"
+    if unique_share == 1 and np.ptp(values) < 1.1 * len(column.values):
+        return "it gives each row a number of its own"
+    if words & _ID_WORDS and unique_share >= 0.25:
+        return "its name says so, and few rows share a value"
+    return None
+
+
+def _codes_identity(column: Column, rows: Rows, words: set[str]) -> str | None:
+    """Sentences, names and plain words are unique too, but there is something to learn from them."""
+    if column.type == "category" and len(column.labels) < len(rows) / 4:
+        return None
+    texts = column.texts(rows[:: 1 + len(rows) // _MOST_TEXTS])
+    unique_share = len(set(texts)) / len(texts)
+    if words & _ID_WORDS and unique_share >= 0.25 and np.median([text.count(" ") for text in texts]) <= 1:
+        return "its name says so, and few rows share a value"
+    if unique_share >= 0.9 and np.mean([bool(_CODE.fullmatch(text)) for text in texts]) >= 0.9:
+        return f"nearly every row has a code of its own, such as `{texts[0][:40]}`"
+    return None

@@ -1,0 +1,40 @@
+"""Going over a column of any length in bounded memory: piece by piece, or by a seeded sample."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.data.dataset import Rows
+
+_VALUES_IN_A_PIECE = 1 << 20
+
+
+def pieces(values: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    """Runs of whole rows."""
+    step = max(1, _VALUES_IN_A_PIECE // max(1, values[:1].size))
+    for start in range(0, len(values), step):
+        yield np.asarray(values[start : start + step])
+
+
+def seeded_rows(span: range, most: int) -> Rows:
+    """At most `most` rows of the span, in order, and the same ones each time."""
+    if len(span) <= most:
+        return np.arange(span.start, span.stop)
+    chosen = np.random.default_rng(0).choice(len(span), most, replace=False, shuffle=False)
+    return np.sort(chosen) + span.start
+
+
+def count_values(values: NDArray[Any], most: int) -> dict[float, int] | None:
+    """How often each number occurs, in order and less NaN. None if there are over `most` different ones."""
+    counts: Counter[float] = Counter()
+    for piece in pieces(values):
+        distinct, times = np.unique(piece[piece == piece], return_counts=True)
+        if len(distinct) > most:
+            return None
+        counts.update(dict(zip(distinct.tolist(), times.tolist(), strict=True)))
+        if len(counts) > most:
+            return None
+    return dict(sorted(counts.items()))
