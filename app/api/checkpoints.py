@@ -8,6 +8,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import AfterValidator, Field, field_validator
 
 from app.api.common import (
+    MOST_NAME_LENGTH,
     Bench,
     Fields,
     Name,
@@ -20,12 +21,14 @@ from app.api.common import (
 )
 from app.api.reports import Parameter
 from app.checkpoints import exchange
+from app.checkpoints.summary import MOST_FILTERS, summarize
 from app.data.spelling import clean
 from app.errors import NotFound
 from app.schema import Id, Strict
+from app.store.chunks import Lease
 from app.store.tables import CheckpointRow
 from engine.errors import suggest
-from engine.formats import write_npy
+from engine.formats import StreamedTensor, write_npy
 
 router = router_for("checkpoints")
 
@@ -56,6 +59,10 @@ Found = Annotated[CheckpointRow, Depends(_find)]
 class CheckpointQuery(Paging):
     job_id: Id | None = None
     model_id: Id | None = None
+    search: str | None = Field(
+        None, max_length=MOST_NAME_LENGTH, description="Part of its name or its model's."
+    )
+    named: bool | None = Field(None, description="Only those with a name, or only those without.")
 
 
 class ParameterQuery(Paging):
@@ -100,6 +107,24 @@ class Checkpoint(Reply):
     created_at: str
 
 
+class Spread(Reply):
+    min: float
+    max: float
+    mean: float
+    std: float
+    edges: list[float] = Field(description="Of the histogram's bins.")
+    counts: list[int]
+
+
+class TensorSummary(Reply):
+    zeros: int
+    not_finite: int
+    spread: Spread | None = Field(description="Of the finite values; null if there are none.")
+    filters: list[list[list[list[float]]]] | None = Field(
+        description=f"The first {MOST_FILTERS} filters of a 2-D convolution that reads up to four channels."
+    )
+
+
 @router.post("/checkpoints", status_code=201, response_model=Checkpoint)
 def upload_checkpoint(bench: Bench, form: Annotated[CheckpointFile, File()]) -> Any:
     model = bench.store.models.get(form.model_id)
@@ -110,7 +135,9 @@ def upload_checkpoint(bench: Bench, form: Annotated[CheckpointFile, File()]) -> 
 
 @router.get("/checkpoints", response_model=Page[Checkpoint])
 def list_checkpoints(bench: Bench, query: Annotated[CheckpointQuery, Query()]) -> Any:
-    return bench.store.checkpoints.page(query.filters(), query.limit, query.offset)
+    owners = query.model_dump(include={"job_id", "model_id"}, exclude_none=True)
+    search = clean(query.search or "")
+    return bench.store.checkpoints.page(owners, query.limit, query.offset, search=search, named=query.named)
 
 
 @router.get("/checkpoints/{ref}", response_model=Checkpoint)
@@ -140,11 +167,14 @@ def list_parameters(bench: Bench, checkpoint: Found, query: Annotated[ParameterQ
 def download_parameter(bench: Bench, checkpoint: Found, name: str) -> StreamingResponse:
     """One tensor as an `.npy` file."""
     lease = bench.store.checkpoints.open(checkpoint.id)
-    tensors = {tensor.name: tensor for tensor in lease.streams()}
-    if name not in tensors:
-        with lease:
-            raise NotFound(f"Checkpoint {checkpoint.id} has no tensor `{name}`. {suggest(name, tensors)}")
-    return _file(exchange.holding(lease, write_npy(tensors[name])), f"{name}.npy")
+    return _file(exchange.holding(lease, write_npy(_tensor(lease, checkpoint, name))), f"{name}.npy")
+
+
+@router.get("/checkpoints/{ref}/summaries/{name:path}", response_model=TensorSummary)
+def summarize_parameter(bench: Bench, checkpoint: Found, name: str) -> Any:
+    """One tensor's figures and histogram."""
+    with bench.store.checkpoints.open(checkpoint.id) as lease:
+        return summarize(lambda: _tensor(lease, checkpoint, name))
 
 
 @router.get("/checkpoints/{ref}/download", response_class=StreamingResponse, responses=_A_FILE)
@@ -153,6 +183,14 @@ def download_checkpoint(
 ) -> StreamingResponse:
     stem = checkpoint.name or f"checkpoint-{checkpoint.id}"
     return _file(exchange.download(bench.store, checkpoint, query.format), f"{stem}.{query.format}")
+
+
+def _tensor(lease: Lease, checkpoint: CheckpointRow, name: str) -> StreamedTensor:
+    tensors = {tensor.name: tensor for tensor in lease.streams()}
+    if name not in tensors:
+        with lease:
+            raise NotFound(f"Checkpoint {checkpoint.id} has no tensor `{name}`. {suggest(name, tensors)}")
+    return tensors[name]
 
 
 def _file(pieces: Iterator[bytes], name: str) -> StreamingResponse:

@@ -13,7 +13,16 @@ from app.schema import LARGEST_ID
 from app.store.chunks import Chunks, Lease, StoredTensor
 from app.store.database import Database, Slice, page, require
 from app.store.models import SavedModel, add_model, model_at
-from app.store.tables import UNFINISHED, CheckpointRow, JobRow, Json, Part, TensorChunkRow, TensorRow
+from app.store.tables import (
+    UNFINISHED,
+    CheckpointRow,
+    JobRow,
+    Json,
+    ModelRow,
+    Part,
+    TensorChunkRow,
+    TensorRow,
+)
 
 
 class Checkpoints:
@@ -26,8 +35,16 @@ class Checkpoints:
         with self._database.read() as session:
             return _find(session, ref)
 
-    def page(self, filters: dict[str, int], limit: int, offset: int) -> Slice[CheckpointRow]:
+    def page(
+        self, filters: dict[str, int], limit: int, offset: int, *, search: str = "", named: bool | None = None
+    ) -> Slice[CheckpointRow]:
         query = select(CheckpointRow).filter_by(**filters).order_by(CheckpointRow.id.desc())
+        if named is not None:
+            query = query.where(CheckpointRow.name.is_not(None) if named else CheckpointRow.name.is_(None))
+        if search:
+            models = select(ModelRow.id).where(ModelRow.name.icontains(search, autoescape=True))
+            is_called = CheckpointRow.name.icontains(search, autoescape=True)
+            query = query.where(is_called | CheckpointRow.model_id.in_(models))
         with self._database.read() as session:
             return page(session, query, limit, offset)
 

@@ -1,0 +1,83 @@
+"""What a tensor's values look like, worked out piece by piece so that it need not fit in memory."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.formats import StreamedTensor
+
+BINS = 41
+MOST_FILTERS = 64
+
+_MOST_FILTER_CHANNELS = 4
+_MOST_FILTER_VALUES = 1024
+
+Values = NDArray[np.float64]
+
+
+@dataclass
+class _Moments:
+    count: int = 0
+    zeros: int = 0
+    total: float = 0.0
+    least: float = math.inf
+    most: float = -math.inf
+
+    def add(self, values: Values) -> None:
+        self.count += values.size
+        self.zeros += values.size - int(np.count_nonzero(values))
+        self.total += float(values.sum())
+        self.least = float(values.min(initial=self.least))
+        self.most = float(values.max(initial=self.most))
+
+
+def summarize(open_tensor: Callable[[], StreamedTensor]) -> dict[str, Any]:
+    """A stream can be read once and this takes several passes, so it is given the way to open one."""
+    tensor = open_tensor()
+    moments = _Moments()
+    for values in _finite(tensor):
+        moments.add(values)
+    return {
+        "zeros": moments.zeros,
+        "not_finite": math.prod(tensor.shape) - moments.count,
+        "spread": _spread(_finite(open_tensor()), moments) if moments.count else None,
+        "filters": _filters(open_tensor()),
+    }
+
+
+def _finite(tensor: StreamedTensor) -> Iterator[Values]:
+    for piece in tensor.pieces:
+        values = np.frombuffer(piece, tensor.dtype).astype(np.float64)
+        yield values[np.isfinite(values)]
+
+
+def _spread(pieces: Iterable[Values], moments: _Moments) -> dict[str, Any]:
+    mean = moments.total / moments.count
+    edges = np.linspace(moments.least, moments.most, BINS + 1 if moments.least < moments.most else 2)
+    counts, squares = np.zeros(len(edges) - 1, np.int64), 0.0
+    for values in pieces:
+        counts += np.histogram(values, edges)[0]
+        squares += float(np.square(values - mean).sum())
+    return {
+        "min": moments.least,
+        "max": moments.most,
+        "mean": mean,
+        "std": math.sqrt(squares / moments.count),
+        "edges": edges.tolist(),
+        "counts": counts.tolist(),
+    }
+
+
+def _filters(tensor: StreamedTensor) -> list[Any] | None:
+    """Only a convolution that reads few channels, as a first layer does, has filters that show as pictures."""
+    shape, size = tensor.shape, math.prod(tensor.shape[1:])
+    if len(shape) != 4 or shape[1] > _MOST_FILTER_CHANNELS or not 0 < size <= _MOST_FILTER_VALUES:
+        return None
+    # So few values all lie in the first piece.
+    values = np.frombuffer(next(iter(tensor.pieces), b""), tensor.dtype)[: MOST_FILTERS * size]
+    filters: list[Any] = np.where(np.isfinite(values), values, 0).reshape(-1, *shape[1:]).tolist()
+    return filters
