@@ -31,10 +31,15 @@ class Session:
         self._residents: dict[Variable, _Resident] = {}
 
     def compile(
-        self, outputs: Sequence[Tensor], feeds: Sequence[Tensor] = (), effects: Sequence[Tensor] = ()
+        self,
+        outputs: Sequence[Tensor],
+        feeds: Sequence[Tensor] = (),
+        effects: Sequence[Tensor] = (),
+        *,
+        assigns: bool = True,
     ) -> "Compiled":
-        """`effects` are run for their assignments alone."""
-        return Compiled(self, outputs, feeds, effects)
+        """`effects` are run for their assignments alone. Without `assigns`, none outlasts the run."""
+        return Compiled(self, outputs, feeds, effects, assigns)
 
     def read(self, variable: Variable) -> Array:
         """Its current value, which only the device may have had until now."""
@@ -57,7 +62,12 @@ class Session:
 
 class Compiled:
     def __init__(
-        self, session: Session, outputs: Sequence[Tensor], feeds: Sequence[Tensor], effects: Sequence[Tensor]
+        self,
+        session: Session,
+        outputs: Sequence[Tensor],
+        feeds: Sequence[Tensor],
+        effects: Sequence[Tensor],
+        assigns: bool,
     ) -> None:
         self._session = session
         # Inputs and outputs go when this does, so they have a session of their own.
@@ -69,7 +79,7 @@ class Compiled:
         lowering = Lowering(program)
         lowering.values.update({feed: lowering.external(variable) for feed, variable in self._inputs.items()})
         results = dict(zip(self._outputs, lowering.run([*outputs, *effects]), strict=False))
-        for variable, value in (lowering.assigned | results).items():
+        for variable, value in (lowering.assigned | results if assigns else results).items():
             program.finish(lowering.external(variable), value)
         for mark in filter(None, lowering.devices):
             if device_named(mark).startswith("cuda") != (session.backend.name == "cuda"):

@@ -1,5 +1,6 @@
 """Training and prediction: losses, optimizers, schedules and the loop."""
 
+from engine.train.augmentation import make_augmentation
 from engine.train.examples import Examples
 from engine.train.losses import make_loss
 from engine.train.optimizers import make_optimizer
@@ -15,6 +16,7 @@ __all__ = [
     "Predictor",
     "Trainer",
     "check_trainable",
+    "make_augmentation",
     "make_clipping",
     "make_early_stopping",
     "make_loss",

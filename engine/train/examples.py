@@ -12,15 +12,41 @@ from engine.ops.indexing import check_row_numbers
 
 
 @dataclass(frozen=True)
+class Windows:
+    """Row n is `length` rows of `table` from `starts[n]`. Windows overlap, so only a batch is ever copied."""
+
+    table: Array
+    starts: Array
+    length: int
+
+    def __post_init__(self) -> None:
+        check_row_numbers("The starts of windows", self.starts, len(self.table) - self.length + 1)
+
+    @property
+    def shape(self) -> Shape:
+        return (len(self), self.length, *self.table.shape[1:])
+
+    @property
+    def dtype(self) -> DType:
+        return self.table.dtype
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, rows: Array) -> Array:
+        return np.asarray(self.table[self.starts[rows, np.newaxis] + np.arange(self.length)])
+
+
+@dataclass(frozen=True)
 class Examples:
     """Arrays by Input name and by output name. They are not copied, and `rows` picks a part of them."""
 
-    inputs: Mapping[str, Array]
+    inputs: Mapping[str, Array | Windows]
     targets: Mapping[str, Array] = field(default_factory=dict)
     rows: Array | None = None
 
     def row_numbers(self) -> Array:
-        lengths = {len(array) for array in (*self.inputs.values(), *self.targets.values())}
+        lengths = {*map(len, self.inputs.values()), *map(len, self.targets.values())}
         if len(lengths) != 1:
             raise EngineError(
                 f"All inputs and targets need equally many rows, but they have {sorted(lengths)}."
@@ -37,11 +63,14 @@ class Examples:
         for name, shape in network.input_shapes.items():
             check_rows(f"The input `{name}`", self.inputs[name], shape, np.dtype(network.inputs[name].dtype))
         for name, count in network.token_counts.items():
-            check_row_numbers(f"The tokens of `{name}`", self.inputs[name], count)
+            tokens = self.inputs[name]
+            check_row_numbers(
+                f"The tokens of `{name}`", tokens.table if isinstance(tokens, Windows) else tokens, count
+            )
 
 
-def check_rows(subject: str, array: Array, shape: Shape, dtype: DType) -> None:
-    if array.ndim == 0 or array.shape[1:] != shape:
+def check_rows(subject: str, array: Array | Windows, shape: Shape, dtype: DType) -> None:
+    if not array.shape or array.shape[1:] != shape:
         raise EngineError(
             f"{subject} needs rows of {show_shape(shape)}, but got {show_shape(array.shape[1:])}."
         )

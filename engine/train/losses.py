@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
+import numpy as np
+
 from engine import ops
 from engine.core.graph import ImplicitGraph
 from engine.core.tensor import Tensor
@@ -31,6 +33,10 @@ class Loss(Settings, ABC):
 
     def check_targets(self, targets: Array, shape: Shape) -> None:
         check_rows("The target", targets, shape, FLOAT32)
+
+    def divisor(self, targets: Array) -> float:
+        """What these rows count for when the losses of several batches are averaged."""
+        return len(targets)
 
     def measure(self, outputs: Array, targets: Array) -> float:
         self.check_targets(targets, outputs.shape[1:])
@@ -85,6 +91,9 @@ class CrossEntropyLoss(ClassLoss):
         if self.label_smoothing:
             terms = terms * (1 - self.label_smoothing) + scores * (self.label_smoothing / classes)
         return ops.sum(terms) * (-1 / count)
+
+    def divisor(self, targets: Array) -> float:
+        return len(targets) if self.weight is None else float(np.take(self.weight, targets).sum())
 
     def check_output(self, shape: Shape) -> None:
         super().check_output(shape)

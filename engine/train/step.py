@@ -1,21 +1,46 @@
 """One training step as a graph: gather a batch, forward, loss, backward, update."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from engine import ops
 from engine.core.gradients import gradients
 from engine.core.graph import Graph
 from engine.core.tensor import Tensor
 from engine.core.variable import Variable
-from engine.kernels.dtypes import FLOAT64, INT64
-from engine.layers.layer import as_outputs
+from engine.kernels.dtypes import FLOAT32, FLOAT64, INT32, INT64, Array
 from engine.layers.network import Network
-from engine.train.examples import Examples
+from engine.train.augmentation import Augmenter
+from engine.train.examples import Examples, Windows
 from engine.train.losses import Loss
 from engine.train.optimizers import Step
 from engine.train.updating import Updater
 
 Objective = Mapping[str, tuple[Loss, float]]  # a loss and its weight, by output name
+
+LOGGED_STEPS = 512  # The host reads the losses at least this often.
+
+
+@dataclass(frozen=True)
+class Trace:
+    graph: Graph
+    assignments: list[Tensor]
+    activations: dict[str, list[Tensor]]  # by layer path
+    changes: dict[str, tuple[Tensor, Tensor, Tensor]]  # by parameter: before, its gradient, after
+
+
+class _Source:
+    """An input or a target, where the backend can reach it."""
+
+    def __init__(self, values: Array | Windows) -> None:
+        self._table = Variable.over(values.table if isinstance(values, Windows) else values)
+        self._windows = (Variable.over(values.starts), values.length) if isinstance(values, Windows) else None
+
+    def batch(self, rows: Tensor) -> Tensor:
+        if self._windows is not None:
+            starts, length = self._windows
+            rows = ops.gather(starts, rows).reshape((*rows.shape, 1)) + ops.arange(length)
+        return ops.gather(self._table, rows)
 
 
 class StepGraph:
@@ -27,43 +52,54 @@ class StepGraph:
         examples: Examples,
         objective: Objective,
         updater: Updater,
+        augmenter: Augmenter | None,
         steps_per_epoch: int,
     ) -> None:
-        self.network, self.objective, self.updater = network, objective, updater
-        self._inputs = [Variable.over(examples.inputs[name]) for name in network.inputs]
-        self._targets = {name: Variable.over(examples.targets[name]) for name in objective}
+        self.network, self.objective, self.updater, self._augmenter = network, objective, updater, augmenter
+        self._inputs = {name: _Source(examples.inputs[name]) for name in network.inputs}
+        self._targets = {name: _Source(examples.targets[name]) for name in objective}
         self.order = Variable(examples.row_numbers().shape, INT64, name="order")
         self.rates = Variable((steps_per_epoch,), FLOAT64, name="rates")
         self.momenta = Variable((steps_per_epoch,), FLOAT64, name="momenta")
         self.steps = Variable((), INT64, name="step")
-        self.batches = Variable((), INT64, name="batches")  # of this epoch, as are those below
+        self.batches = Variable((), INT64, name="batches")  # of this epoch, as are the sums
         self.loss_sum = Variable((), FLOAT64, name="loss_sum")
         self.correct_sum = Variable((), FLOAT64, name="correct_sum")
+        self.losses = Variable((LOGGED_STEPS,), FLOAT32, name="losses")
+        self.logged = Variable((), INT32, name="logged")  # how many of `losses` are new
         self.has_accuracy = False
 
-    def trace(self, seed: int, batch_size: int, rows: int) -> list[Tensor]:
-        """The assignments of a step on `rows` rows, which are fewer than `batch_size` at an epoch's end."""
-        graph = Graph(seed)
+    def trace(self, seed: int, rows: int, stride: int) -> Trace:
+        """A step on `rows` rows, which start `stride` after those of the step before."""
+        graph, params = Graph(seed), self.updater.params
         graph.step = self.steps
         with graph.as_default():
             with graph.name_scope("(batch)"):
-                picked = ops.gather(self.order, self.batches * batch_size + ops.arange(rows))
-                inputs = [ops.gather(column, picked) for column in self._inputs]
-                targets = {name: ops.gather(column, picked) for name, column in self._targets.items()}
-            outputs = dict(zip(self.network.output_shapes, as_outputs(self.network(*inputs)), strict=True))
+                inputs, targets = self._batch(
+                    ops.gather(self.order, self.batches * stride + ops.arange(rows))
+                )
+            activations = self.network.activations(*inputs.values())
+            outputs = dict(zip(self.network.output_shapes, activations[""], strict=True))
             with graph.name_scope("(loss)"):
                 loss, tallies = self._score(outputs, targets, rows)
-            params = self.updater.params
             grads = dict(zip(params, gradients(loss, list(params.values())), strict=True))
+            before = {name: ops.stop_gradient(param) for name, param in params.items()}
             count = self.steps + 1
             settings = (ops.gather(table, self.batches) for table in (self.rates, self.momenta))
             updates = self.updater.update(grads, Step(count.astype(FLOAT64), *settings))
-            return [
-                *tallies,
-                *updates,
-                ops.assign(self.steps, count),
-                ops.assign(self.batches, self.batches + 1),
-            ]
+            counters = [ops.assign(self.steps, count), ops.assign(self.batches, self.batches + 1)]
+        after = {update.node.inputs[0]: update for update in updates if update.node}
+        changes = {
+            name: (before[name], grad, after[params[name]])
+            for name, grad in grads.items()
+            if grad is not None
+        }
+        return Trace(graph, [*tallies, *updates, *counters], activations, changes)
+
+    def _batch(self, rows: Tensor) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        inputs = {name: source.batch(rows) for name, source in self._inputs.items()}
+        targets = {name: source.batch(rows) for name, source in self._targets.items()}
+        return self._augmenter(inputs, targets) if self._augmenter else (inputs, targets)
 
     def _score(
         self, outputs: Mapping[str, Tensor], targets: Mapping[str, Tensor], rows: int
@@ -72,7 +108,12 @@ class StepGraph:
             loss(outputs[name], targets[name]) * weight for name, (loss, weight) in self.objective.items()
         )
         total = sum(others, first)
-        tallies = [ops.assign(self.loss_sum, self.loss_sum + total.astype(FLOAT64) * rows)]
+        is_next = ops.equal(ops.arange(LOGGED_STEPS).astype(INT32), self.logged)
+        tallies = [
+            ops.assign(self.loss_sum, self.loss_sum + total.astype(FLOAT64) * rows),
+            ops.assign(self.losses, ops.where(is_next, total.astype(FLOAT32), self.losses)),
+            ops.assign(self.logged, self.logged + 1),
+        ]
         name, (loss, _) = next(iter(self.objective.items()))
         if not others and (correct := loss.correct(outputs[name], targets[name])) is not None:
             self.has_accuracy = True

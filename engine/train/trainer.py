@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -15,15 +15,19 @@ from engine.kernels.dtypes import Array
 from engine.layers.network import Network
 from engine.layers.standard import StandardLayer
 from engine.layers.state import StateError, match_states
+from engine.train.augmentation import Augmenter
 from engine.train.examples import Examples
 from engine.train.freezing import frozen_states, set_training_modes
+from engine.train.health import LayerHealth, Probe
 from engine.train.losses import Loss
 from engine.train.optimizers import Optimizer
 from engine.train.predictor import Predictor
 from engine.train.schedules import Constant, Schedule
-from engine.train.step import Objective, StepGraph
+from engine.train.step import LOGGED_STEPS, Objective, StepGraph
 from engine.train.stopping import EarlyStopping
 from engine.train.updating import Clipping, Updater
+
+PROBED_ROWS = 64
 
 
 class Diverged(EngineError):
@@ -39,6 +43,7 @@ class Progress:
     accuracy: float | None
     lr: float  # of the last step
     epoch_finished: bool
+    losses: Array = field(compare=False)  # of each step of this call
 
 
 def check_trainable(
@@ -91,6 +96,7 @@ class Trainer:
         clipping: Clipping | None = None,
         early_stopping: EarlyStopping | None = None,
         freeze: Sequence[str] = (),
+        augmenter: Augmenter | None = None,
         device: str | Backend = "auto",
         threads: int | None = None,
     ) -> None:
@@ -114,8 +120,9 @@ class Trainer:
         self._frozen = frozen_states(network, freeze)
         params = {name: param for name, param in network.named_params() if param not in self._frozen}
         updater = Updater(self._schedule.adapt(optimizer), params, clipping)
-        self._graph = StepGraph(network, examples, objective, updater, self.steps_per_epoch)
+        self._graph = StepGraph(network, examples, objective, updater, augmenter, self.steps_per_epoch)
         self._plans: dict[int, Compiled] = {}
+        self._probe: Probe | None = None
         self._history = np.empty((0, 2))
         self._start_epoch()
 
@@ -131,10 +138,8 @@ class Trainer:
         seen = min(len(self._rows), (done + steps) * self._batch_size)
         rows = seen - done * self._batch_size
         whole, rest = divmod(rows, self._batch_size)
-        if whole:
-            self.compiled(self._batch_size).run(times=whole)
-        if rest:
-            self.compiled(rest).run()
+        runs = [(self._batch_size, min(LOGGED_STEPS, whole - ran)) for ran in range(0, whole, LOGGED_STEPS)]
+        losses = np.concatenate([self._run(*run) for run in runs + [(rest, 1)] * bool(rest)])
 
         loss, accuracy = (
             float(self._session.read(total)) / seen for total in (graph.loss_sum, graph.correct_sum)
@@ -145,7 +150,20 @@ class Trainer:
         rate, finished = float(graph.rates.storage[done + steps - 1]), seen == len(self._rows)
         if finished:
             self._start_epoch()
-        return Progress(rows, loss, accuracy if graph.has_accuracy else None, rate, finished)
+        return Progress(rows, loss, accuracy if graph.has_accuracy else None, rate, finished, losses)
+
+    def _run(self, rows: int, steps: int) -> Array:
+        self._graph.logged.set_value(0)
+        self.compiled(rows).run(times=steps)
+        return self._session.read(self._graph.losses)[:steps]
+
+    def health(self) -> list[LayerHealth]:
+        """Of a step on the first rows of this epoch, which is not taken. The first call compiles it."""
+        if self._probe is None:
+            set_training_modes(self.network, self._frozen)
+            trace = self._graph.trace(self._seed, min(self._batch_size, PROBED_ROWS), stride=0)
+            self._probe = Probe(self._session, self.network, self._graph.updater.params, trace)
+        return self._probe.run()
 
     def observe(self, value: float, higher_is_better: bool = False) -> None:
         """Takes the monitored metric after an epoch, for a plateau schedule and early stopping."""
@@ -186,9 +204,8 @@ class Trainer:
         """The step for a batch of so many rows. Every such plan works on the same state."""
         if rows not in self._plans:
             set_training_modes(self.network, self._frozen)
-            self._plans[rows] = self._session.compile(
-                [], effects=self._graph.trace(self._seed, self._batch_size, rows)
-            )
+            trace = self._graph.trace(self._seed, rows, self._batch_size)
+            self._plans[rows] = self._session.compile([], effects=trace.assignments)
         return self._plans[rows]
 
     def _start_epoch(self) -> None:
