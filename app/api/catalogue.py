@@ -37,6 +37,10 @@ class LayerKind(Reply):
     summary: str
     min_inputs: int
     max_inputs: int | None
+    input_names: list[str] = Field(description="Where it has several inputs that differ.")
+    output_names: list[str] = Field(description="Where it has several outputs that differ.")
+    output_for_each: str | None = Field(description="A list setting with one item for each output.")
+    from_data: dict[str, str] = Field(description="Settings that suit the arg `outputs` or `vocabulary`.")
     config: dict[str, Any]
 
 

@@ -1,10 +1,11 @@
 """One pass over a document: read it, make its layers, trace them, and gather the problems."""
 
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from engine.core.graph import Graph
+from engine.core.variable import Variable
 from engine.document.args import FROM_DATA
 from engine.document.assembly import Assembler, Part
 from engine.document.binding import Binding
@@ -14,15 +15,19 @@ from engine.document.lints import misfit_outputs, warnings
 from engine.document.report import Patch, Problem
 from engine.document.syntax import read_document
 from engine.document.tracing import Tracer
-from engine.errors import EngineError, suggest
+from engine.errors import suggest
+from engine.layers.standard import StandardLayer
 
 
 class Analysis:
-    def __init__(self, source: Any, args: Mapping[str, Any], binding: Binding) -> None:
+    def __init__(
+        self, source: Any, args: Mapping[str, Any], binding: Binding, *, is_real: bool = False
+    ) -> None:
+        """Only a real one, which takes longer, leaves a network that can run."""
         self.source, self.args, self.binding = source, args, binding
         self.document = read_document(source)
         values = {**self.document.model.args, **args}
-        assembler, self.tracer = Assembler(self.document), Tracer(binding, values)
+        assembler, self.tracer = Assembler(self.document, is_real=is_real), Tracer(binding, values)
         self.body = assembler.assemble(values, binding)
         self.problems = [*self._unknown_args(), *assembler.problems]
         self.parts: list[Part] = []
@@ -30,8 +35,7 @@ class Analysis:
         if self.body is None:
             return
         self.parts = [part for top in self.body.parts.values() for part in top.walk()]
-        with Graph().as_default():
-            self.tracer.trace(self.body)
+        self.tracer.trace(self.body)
         self.flow = Flow(self.body, self.tracer)
         self.problems += [
             *self.tracer.problems,
@@ -55,6 +59,12 @@ class Analysis:
         tasks = {names.get(name, name): task for name, task in self.binding.tasks.items()}
         return Analysis(source, self.args, replace(self.binding, outputs=outputs, tasks=tasks))
 
+    def states_of(self, part: Part) -> Mapping[str, Variable]:
+        """A layer's parameters and persistents by attribute. A block has none of its own."""
+        if part in self.tracer.states:
+            return self.tracer.states[part]
+        return part.layer.states_by_path() if isinstance(part.layer, StandardLayer) else {}
+
     def _unknown_args(self) -> Iterator[Problem]:
         declared = self.document.model.args
         for name in self.args:
@@ -65,9 +75,16 @@ class Analysis:
 
     def _whole_model_faults(self) -> Iterator[Problem]:
         assert self.body is not None
-        try:
-            self.body.network.named_states()
-        except EngineError as error:
-            yield Problem(None, "duplicate_name", str(error))
-        if not self.body.network.inputs and not self.problems and not self.tracer.problems:
+        if any(part.entry.param_names for part in self.parts):
+            yield from itertools.islice(self._name_clashes(), 1)
+        if not self.body.ports and not self.problems and not self.tracer.problems:
             yield Problem(None, "no_input", "The model has no Input. Add one.")
+
+    def _name_clashes(self) -> Iterator[Problem]:
+        holders: dict[str, str] = {}
+        for part in self.parts:
+            for key, state in self.states_of(part).items():
+                path = f"{part.path}.{key}"
+                if (other := holders.setdefault(state.name or path, path)) != path:
+                    message = f"`{other}` and `{path}` are both named `{state.name or path}`. Rename one."
+                    yield Problem(None, "duplicate_name", message)

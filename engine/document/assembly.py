@@ -7,6 +7,7 @@ from typing import Any
 from engine.document.args import resolve
 from engine.document.binding import Binding
 from engine.document.report import Problem, Site
+from engine.document.specimens import Design, specimen
 from engine.document.syntax import MOST_LAYERS, SOURCES, Definition, Document, Entry
 from engine.document.wiring import layers_before, running_order
 from engine.errors import ConfigError, EngineError, show_value, suggest
@@ -25,13 +26,15 @@ class Part:
     path: str
     type: str
     entry: Entry
+    is_real: bool  # else its layers are specimens, which serve for a report but not in a network
     layer: Layer | None = None  # None where it could not be made
+    design: Design | None = None  # of a specimen
     body: "Body | None" = None  # of a block
     copies: list["Part"] = field(default_factory=list)  # of a repeat
 
     def walk(self) -> list["Part"]:
         inner = self.body.parts.values() if self.body else self.copies
-        return [self, *(descendant for part in inner for descendant in part.walk())]
+        return [self, *(descendant for part in inner for descendant in part.walk())] if inner else [self]
 
 
 @dataclass(eq=False)
@@ -51,8 +54,10 @@ class _TooLarge(Exception):
 
 
 class Assembler:
-    def __init__(self, document: Document) -> None:
-        self.document = document
+    def __init__(self, document: Document, *, is_real: bool) -> None:
+        self.document, self.is_real = document, is_real
+        self._types = dict.fromkeys([*LAYER_TYPES, *document.blocks])
+        self._tied = {entry for one in (document.model, *document.blocks.values()) for entry in _tied(one)}
         self.problems: list[Problem] = []
         self._orders: dict[str, list[Entry]] = {}
         self._said: set[tuple[str, str]] = set()
@@ -81,7 +86,7 @@ class Assembler:
                     **args,
                     **{arg: sizes.pop() for arg, sizes in choices.items() if len(sizes) == 1},
                 }
-                parts[name] = self._part(entry, name, self._globals, ())
+                parts[name] = self._part(entry, name, self._globals, (), is_real=self.is_real)
         except _TooLarge:
             message = (
                 f"With its blocks and repeats expanded, the model passes the limit of {MOST_LAYERS:,} layers."
@@ -106,12 +111,16 @@ class Assembler:
             if part.layer is not None and part.entry.share is not None:
                 self._share(part, parts)
         order = self._order(definition, path)
-        children = {name: part.layer for name, part in parts.items() if part.layer is not None}
+        children = {
+            name: part.layer for name, part in parts.items() if part.is_real and part.layer is not None
+        }
         network = Network(children, {entry.name: entry.inputs for entry in order}, definition.outputs)
         return Body(definition, parts, order, network)
 
-    def _part(self, entry: Entry, path: str, args: Mapping[str, Any], within: tuple[str, ...]) -> Part:
-        part = self._counted(Part(path, entry.type, entry))
+    def _part(
+        self, entry: Entry, path: str, args: Mapping[str, Any], within: tuple[str, ...], *, is_real: bool
+    ) -> Part:
+        part = self._counted(Part(path, entry.type, entry, is_real or entry in self._tied))
         if entry.broken:
             return part
         try:
@@ -120,9 +129,13 @@ class Assembler:
                 self._make(part, args, within)
             else:
                 for number in range(_repeats(part, args)):
-                    part.copies.append(self._counted(Part(f"{path}.{number}", part.type, entry)))
+                    part.copies.append(
+                        self._counted(Part(f"{path}.{number}", part.type, entry, part.is_real))
+                    )
                     self._make(part.copies[-1], args, within)
-                part.layer = Chain([copy.layer for copy in part.copies if copy.layer is not None])
+                part.layer = Chain(
+                    [copy.layer for copy in part.copies if part.is_real and copy.layer is not None]
+                )
             _name_parameters(part)
         except* ConfigError as faults:
             for error in faults.exceptions:
@@ -137,10 +150,10 @@ class Assembler:
         return part
 
     def _type(self, entry: Entry, args: Mapping[str, Any], within: tuple[str, ...]) -> str:
-        name, known = resolve(entry.type, args), [*LAYER_TYPES, *self.document.blocks]
+        name, known = resolve(entry.type, args), self._types.keys()
         if not isinstance(name, str) or name not in known or (name in SOURCES and entry.type != name):
             message = f"There is no layer type or block {show_value(name)}. {suggest(str(name), known)}"
-            raise ConfigError(message, code="unknown_type", key=str(name), known=known)
+            raise ConfigError(message, code="unknown_type", key=str(name), known=[*known])
         if name in within:
             raise ConfigError(f"The block `{name}` contains itself.", code="cycle")
         if len(within) > DEEPEST_NESTING:
@@ -167,7 +180,8 @@ class Assembler:
         if errors:
             raise ExceptionGroup("settings", errors)
         if block is None:
-            part.layer = LAYER_TYPES[part.type](**config)
+            design = Design.of(LAYER_TYPES[part.type], config)
+            part.layer, part.design = (design.make(), None) if part.is_real else (specimen(design), design)
             return
         self._order(block, part.path)
         defaults = {
@@ -175,7 +189,7 @@ class Assembler:
         }
         inner = {**self._globals, **defaults, **config}
         parts = {
-            name: self._part(entry, f"{part.path}.{name}", inner, (*within, part.type))
+            name: self._part(entry, f"{part.path}.{name}", inner, (*within, part.type), is_real=part.is_real)
             for name, entry in block.entries.items()
         }
         part.body = self._body(block, part.path, parts)
@@ -219,6 +233,15 @@ class Assembler:
                     Site(part.entry.pointer, error.key, error.known),
                 )
             )
+
+
+def _tied(definition: Definition) -> list[Entry]:
+    """Those whose parameters are shared or renamed, which no specimen's can be."""
+    entries = definition.entries.values()
+    owners = {entry.share for entry in entries}
+    return [
+        entry for entry in entries if entry.share is not None or entry.param_names or entry.name in owners
+    ]
 
 
 def _repeats(part: Part, args: Mapping[str, Any]) -> int:

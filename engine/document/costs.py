@@ -16,8 +16,8 @@ def cost_of(nodes: Sequence[Node], outputs: Sequence[Tensor]) -> Cost:
     counts = {node: node.op.multiply_adds(node) for node in nodes}
     products = [tensor for node, count in counts.items() if count for tensor in node.outputs]
     new_outputs = [tensor for tensor in outputs if tensor.node in counts]
-    return Cost(sum(counts.values()) // BATCH, max(map(_bytes_per_sample, (products, new_outputs))))
+    return Cost(sum(counts.values()) // BATCH, max(map(bytes_per_sample, (products, new_outputs))))
 
 
-def _bytes_per_sample(tensors: Sequence[Tensor]) -> int:
+def bytes_per_sample(tensors: Sequence[Tensor]) -> int:
     return sum(tensor.size // BATCH * tensor.dtype.itemsize for tensor in tensors)

@@ -1,7 +1,8 @@
 """From a document to a network and a report. Nothing runs, and no weight is allocated."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from engine.document.analysis import Analysis
@@ -11,20 +12,26 @@ from engine.document.binding import Binding, Ports
 from engine.document.mending import with_fixes
 from engine.document.report import LayerReport, Report
 from engine.document.syntax import read_document
-from engine.document.tracing import Tracer
 from engine.errors import ConfigError
 from engine.kernels.dtypes import Shape
 from engine.layers.input import Input
 from engine.layers.layer import join
 from engine.layers.network import Network
-from engine.layers.standard import StandardLayer
 from engine.layers.state import StateSpec
 
 
 @dataclass(frozen=True)
 class Setup:
     report: Report
-    network: Network | None  # None unless the report is valid
+    _analysis: Analysis = field(repr=False)
+
+    @cached_property
+    def network(self) -> Network | None:
+        """None unless the report is valid. It is made when first asked for, since a report needs none."""
+        if not self.report.valid:
+            return None
+        body = Analysis(self._analysis.source, self._analysis.args, self._analysis.binding, is_real=True).body
+        return body.network if body else None
 
 
 def setup(
@@ -34,13 +41,13 @@ def setup(
     analysis = Analysis(graph, args or {}, binding or Binding())
     costs = analysis.tracer.costs.values()
     report = Report(
-        layers=[_describe(part, analysis.tracer) for part in analysis.parts],
+        layers=[_describe(part, analysis) for part in analysis.parts],
         problems=with_fixes(analysis),
         multiply_adds=sum(cost.multiply_adds for cost in costs),
         activation_bytes=sum(cost.activation_bytes for cost in costs),
         batch_size=batch_size,
     )
-    return Setup(report, analysis.body.network if analysis.body and report.valid else None)
+    return Setup(report, analysis)
 
 
 def ports(graph: Any, args: Mapping[str, Any] | None = None) -> Ports:
@@ -55,17 +62,16 @@ def ports(graph: Any, args: Mapping[str, Any] | None = None) -> Ports:
     return Ports(inputs, [str(link) for link in model.outputs])
 
 
-def _describe(part: Part, tracer: Tracer) -> LayerReport:
-    report = LayerReport(part.path, part.type)
+def _describe(part: Part, analysis: Analysis) -> LayerReport:
+    report, tracer = LayerReport(part.path, part.type), analysis.tracer
     if (outputs := tracer.outputs.get(part)) is not None:
         costs = [tracer.costs[inner] for inner in part.walk() if inner in tracer.costs]
         report.output_shapes = [tensor.shape[1:] for tensor in outputs]
         report.multiply_adds = sum(cost.multiply_adds for cost in costs)
         report.activation_bytes = sum(cost.activation_bytes for cost in costs)
-    if isinstance(part.layer, StandardLayer):
-        report.parameters = [
-            StateSpec.of(state.name or join(part.path, key), state)
-            for key, state in part.layer.states_by_path().items()
-            if state.is_initialized
-        ]
+    report.parameters = [
+        StateSpec.of(state.name or join(part.path, key), state)
+        for key, state in analysis.states_of(part).items()
+        if state.is_initialized
+    ]
     return report

@@ -1,22 +1,21 @@
 """Calls a model's layers on symbolic tensors one at a time, so that a fault stops only its own readers."""
 
-import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from engine import ops
-from engine.core.graph import get_default_graph
+from engine.core.op import Spec
 from engine.core.tensor import BATCH, Tensor
+from engine.core.variable import Variable
 from engine.document.assembly import Body, Part
 from engine.document.binding import Binding
-from engine.document.costs import Cost, cost_of
+from engine.document.costs import Cost, bytes_per_sample
 from engine.document.report import Problem, Site
+from engine.document.specimens import Outline, trace_layer, traced_specimen
 from engine.errors import ConfigError, DTypeError, ShapeError, show_shape
-from engine.kernels.dtypes import Shape
+from engine.kernels.dtypes import Shape, as_dtype
 from engine.layers.input import Input
-from engine.layers.layer import as_outputs
-from engine.layers.network import Link, for_every_row
+from engine.layers.network import Link
 from engine.layers.standard import StandardLayer
 
 MOST_ELEMENTS = 2**31 - 1  # in one parameter, or in one sample's value
@@ -38,6 +37,7 @@ class Tracer:
         self.inputs: dict[Part, list[Tensor]] = {}
         self.outputs: dict[Part, list[Tensor]] = {}
         self.costs: dict[Part, Cost] = {}
+        self.states: dict[Part, Mapping[str, Variable]] = {}
         self._said: set[tuple[Site, str]] = set()
 
     def trace(self, body: Body, given: Sequence[Tensor] | None = None, path: str | None = None) -> Outputs:
@@ -143,17 +143,16 @@ class Tracer:
             return values
         if part.body is not None:
             return self.trace(part.body, inputs, part.path)
-        layer, nodes = part.layer, get_default_graph().nodes
-        assert isinstance(layer, StandardLayer)
-        known = len(nodes)
-        outputs = as_outputs(
-            layer(self._enter(part.path, layer, port)) if isinstance(layer, Input) else layer(*inputs)
-        )
-        outputs = outputs if inputs else for_every_row(outputs, BATCH)
-        _check_sizes(
-            [t.shape[1:] for t in outputs] + [state.shape for state in layer.states_by_path().values()]
-        )
-        self.costs[part] = cost_of([*itertools.islice(reversed(nodes.values()), len(nodes) - known)], outputs)
+        assert isinstance(part.layer, StandardLayer)
+        is_entrance = isinstance(part.layer, Input) and port is None
+        if isinstance(part.layer, Input):
+            inputs = [self._enter(part.path, part.layer, port)]
+        outlines = tuple(map(Outline.of, inputs))
+        traced = traced_specimen(part.design, outlines) if part.design else trace_layer(part.layer, outlines)
+        part.layer, outputs = traced.layer, traced.results(inputs)
+        _check_sizes([t.shape[1:] for t in outputs] + [state.shape for state in traced.states.values()])
+        self.states[part] = traced.states
+        self.costs[part] = Cost(0, bytes_per_sample(outputs)) if is_entrance else traced.cost
         return outputs
 
     def _enter(self, name: str, layer: Input, port: Tensor | None) -> Tensor:
@@ -166,7 +165,7 @@ class Tracer:
             source = "the data gives" if port is None else "its block is given"
             message = f"is set to {show_shape(layer.shape)}, but {source} {show_shape(shape)}."
             raise _Refusal("input_mismatch", f"{message} Clear its `shape` to take that.")
-        return ops.placeholder((BATCH, *shape), layer.dtype) if port is None else port
+        return Tensor(Spec((BATCH, *shape), as_dtype(layer.dtype))) if port is None else port
 
     def _stand_in(self, name: str) -> Shape:
         """The arg `image_shape` lets the Input `image` be drawn before there is data, yet adapt to any."""

@@ -35,6 +35,9 @@ def running_order(definition: Definition) -> list[Entry]:
     sources = {
         name: [link.layer for link in e.inputs if link.layer in entries] for name, e in entries.items()
     }
+    places = {name: place for place, name in enumerate(entries)}
+    if all(places[source] < places[name] for name in sources for source in sources[name]):
+        return list(entries.values())
     for _ in range(MOST_FAULTS + 1):
         try:
             return [entries[name] for name in stable_order(sources)]

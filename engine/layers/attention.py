@@ -45,6 +45,7 @@ class MultiheadAttention(StandardLayer, family="Sequence"):
     is_causal: Causal = False
 
     max_inputs = 3
+    input_names = ("query", "key", "value")
 
     def declare(self) -> None:
         self.in_proj_weight = Parameter(initializer=glorot)

@@ -19,6 +19,8 @@ Bias = Annotated[bool, About("Add a learnt offset to each output channel.")]
 
 
 class Filters(Spatial):
+    from_data = (("out_channels", "outputs"),)
+
     out_channels: int
     kernel_size: Sizes
     groups: int

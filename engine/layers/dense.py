@@ -24,6 +24,8 @@ class Linear(PerPosition, family="Dense"):
     out_features: Annotated[int, About("How many values it gives.", minimum=1, example=128)]
     bias: Annotated[bool, About("Add a learnt offset to each output.")] = True
 
+    from_data = (("out_features", "outputs"),)
+
     def declare(self) -> None:
         self.weight = Parameter()
         self.declare_bias()

@@ -39,6 +39,7 @@ class Embedding(StandardLayer, family="Sequence"):
     ] = None
 
     input_dtype = INT64
+    from_data = (("num_embeddings", "vocabulary"),)
 
     def declare(self) -> None:
         if (

@@ -45,6 +45,7 @@ class Subtract(Combination, family="Merge"):
     """Takes its second input from its first."""
 
     max_inputs = 2
+    input_names = ("first", "second")
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
         return first - second
@@ -63,6 +64,7 @@ class MatMul(StandardLayer, family="Merge"):
 
     min_inputs = 2
     max_inputs = 2
+    input_names = ("first", "second")
 
     def build(self, *shapes: Shape) -> None:
         _require_equal_ranks(shapes)

@@ -27,11 +27,15 @@ class Link(NamedTuple):
 class Network(Layer):
     """Its children are not attributes, so any name will do for one, `train` and `forward` too."""
 
+    wiring: dict[str, Sequence[Link]]
+    outputs: tuple[Link, ...]
+
     def __init__(
         self, children: Mapping[str, Layer], wiring: Mapping[str, Sequence[Link]], outputs: Sequence[Link]
     ) -> None:
         """`wiring` gives each child's inputs, in an order in which they can run."""
-        self.wiring, self.outputs = dict(wiring), tuple(outputs)
+        # Plain assignment would search every link for layers to own.
+        vars(self).update(wiring=dict(wiring), outputs=tuple(outputs))
         for name, child in children.items():
             self._own(name, child)
 

@@ -28,6 +28,7 @@ class Recurrent(StandardLayer):
         False
     )
 
+    output_names = ("sequence", "final state")
     gates: ClassVar[int]
     states: ClassVar[int] = 1
 

@@ -74,6 +74,8 @@ class Split(AlongAxis, family="Shape"):
     sizes: Annotated[tuple[int, ...], About("The size of each part.", minimum=1, example=(1, 1))]
     axis: Annotated[int, About("The axis that it cuts.")] = 0
 
+    output_for_each = "sizes"
+
     def forward(self, x: Tensor) -> list[Tensor]:
         axis = batch_axis(self.axis, x.shape[1:])
         if sum(self.sizes) != x.shape[axis]:

@@ -24,6 +24,10 @@ class StandardLayer(Layer):
     family: ClassVar[str]
     min_inputs: ClassVar[int] = 1
     max_inputs: ClassVar[int | None] = 1
+    input_names: ClassVar[tuple[str, ...]] = ()  # where it has several that differ
+    output_names: ClassVar[tuple[str, ...]] = ()
+    output_for_each: ClassVar[str | None] = None  # a list setting with one item for each output
+    from_data: ClassVar[tuple[tuple[str, str], ...]] = ()  # settings, each with the data's arg that suits it
 
     def __init_subclass__(cls, family: str | None = None) -> None:
         if family is not None:
@@ -73,6 +77,10 @@ class StandardLayer(Layer):
             "summary": (inspect.getdoc(cls) or "").partition("\n")[0],
             "min_inputs": cls.min_inputs,
             "max_inputs": cls.max_inputs,
+            "input_names": list(cls.input_names),
+            "output_names": list(cls.output_names),
+            "output_for_each": cls.output_for_each,
+            "from_data": dict(cls.from_data),
             "config": schema_of(cls),
         }
 

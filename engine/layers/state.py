@@ -3,10 +3,17 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 from engine.core.variable import Variable
 from engine.errors import EngineError, show_shape
-from engine.kernels.dtypes import Shape
+from engine.kernels.dtypes import DType, Shape
+
+
+@cache
+def _name_of(dtype: DType) -> str:
+    """NumPy works it out anew each time, which is slow."""
+    return dtype.name
 
 
 @dataclass(frozen=True)
@@ -22,7 +29,7 @@ class StateSpec:
 
     @classmethod
     def of(cls, name: str, variable: Variable) -> "StateSpec":
-        return cls(name, variable.shape, variable.dtype.name, variable.trainable)
+        return cls(name, variable.shape, _name_of(variable.dtype), variable.trainable)
 
 
 @dataclass(frozen=True)

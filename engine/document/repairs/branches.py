@@ -63,7 +63,7 @@ def _pad_convolutions(scene: Scene) -> Iterator[Fix]:
 def _project_branches(scene: Scene) -> Iterator[Fix]:
     """Leads all the inputs to the shape of one, trying first the main branch: the one computed last."""
     tensors, layer = scene.flow.inputs[scene.part], scene.part.layer
-    mains = sorted(tensors, key=lambda tensor: -tensor.node.serial if tensor.node else 0)
+    mains = sorted(tensors, key=list(scene.flow.makers).index, reverse=True)
     if isinstance(layer, layers.Concat):
         mains.sort(key=lambda tensor: -math.prod(tensor.shape[2:]))  # as in a U-Net, no detail is thrown away
     for main in mains:

@@ -12,7 +12,9 @@ from engine import Graph, gradients, ops, tensor
 from engine.backends.cpu.backend import CpuBackend
 from engine.backends.numpy import NumpyBackend
 from engine.core.session import Session
-from engine.document import setup, templates
+from engine.document import Binding, setup, templates
+from engine.document.analysis import Analysis
+from engine.document.setup import _describe
 from engine.layers.standard import LAYER_TYPES
 from tests.support.data import assert_within
 
@@ -142,6 +144,29 @@ def test_setups_shapes_are_the_runs_and_cpu_agrees_with_numpy(graph, rows):
     for ours, planned, serial in zip(*runs, strict=True):
         assert_within(ours, planned, 1e-4)
         assert_within(planned, serial, 1e-4)
+
+
+def assert_specimens_change_nothing(graph):
+    quick, real = (Analysis(graph, {}, Binding(), is_real=is_real) for is_real in (False, True))
+    assert quick.problems == real.problems
+    assert [_describe(part, quick) for part in quick.parts] == [_describe(part, real) for part in real.parts]
+
+
+@settings(SEEDED, max_examples=25)
+@given(graphs())
+def test_a_report_from_remembered_layers_is_that_of_the_real_network(graph):
+    assert_specimens_change_nothing(graph)
+
+
+def test_remembered_layers_change_no_templates_report():
+    for template in templates():
+        assert_specimens_change_nothing(template["graph"])
+
+
+def test_layers_that_are_alike_get_weights_of_their_own():
+    alike = [{"name": name, "type": "Linear", "config": {"out_features": 4}} for name in "ab"]
+    graph = {"layers": [{"name": "x", "type": "Input", "config": {"shape": [4]}}, *alike]}
+    assert len({param for _ in range(2) for param in setup(graph).network.params()}) == 8
 
 
 def places(value, path=()):
