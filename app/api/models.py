@@ -19,6 +19,7 @@ from app.api.common import (
     title_of,
 )
 from app.api.reports import Report
+from app.changes import summarise
 from app.checkpoints import exchange
 from app.errors import Refusal
 from app.schema import Id, Strict, parse_json
@@ -60,6 +61,7 @@ class Model(Reply):
 class Version(Reply):
     version: int
     created_at: str
+    summary: str = Field(description="What changed since the version that is kept before it.")
 
 
 class Imported(Reply):
@@ -113,9 +115,16 @@ def delete_model(bench: Bench, model_id: PathId, query: Annotated[Deletion, Quer
         bench.store.models.delete(model_id)
 
 
-@router.get("/models/{model_id}/versions", response_model=Page[Version])
-def list_versions(bench: Bench, model_id: PathId, paging: PageQuery) -> Any:
-    return bench.store.models.versions(model_id, paging.limit, paging.offset)
+@router.get("/models/{model_id}/versions")
+def list_versions(bench: Bench, model_id: PathId, paging: PageQuery) -> Page[Version]:
+    """The newest first. Old ones that nothing uses are thinned out, so numbers may be missing."""
+    found = bench.store.models.versions(model_id, paging.limit + 1, paging.offset)
+    earlier = [*(row.graph for row in found.items[1:]), None]
+    items = [
+        Version(version=row.version, created_at=row.created_at, summary=summarise(before, row.graph))
+        for row, before in zip(found.items[: paging.limit], earlier, strict=False)
+    ]
+    return Page[Version](items=items, total=found.total)
 
 
 @router.get("/models/{model_id}/versions/{version}")

@@ -1,14 +1,16 @@
-"""Models and their versions. A version is never changed."""
+"""Models and their versions. A version is never changed, but old ones are thinned out."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
-from sqlalchemy import select
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from app.errors import Conflict, NotFound, listing
 from app.store.database import Database, Slice, page, require
 from app.store.tables import CheckpointRow, JobRow, Json, ModelRow, VersionRow
+from app.store.thinning import NEWEST_KEPT, superseded
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,10 @@ def model_at(session: Session, model_id: int, version: int | None = None) -> Sav
     model = require(session, ModelRow, model_id)
     saved = session.get(VersionRow, (model_id, model.version if version is None else version))
     if saved is None:
+        if version is not None and 0 < version < model.version:
+            raise NotFound(
+                f"Version {version} of model {model_id} was old and unused, and is no longer kept."
+            )
         raise NotFound(f"Model {model_id} has no version {version}; its latest is {model.version}.")
     return SavedModel(model.id, model.name, saved.version, saved.graph, model.created_at, saved.created_at)
 
@@ -95,4 +101,16 @@ def _add_version(session: Session, model: ModelRow, graph: Json) -> SavedModel:
     model.version += 1
     session.add(VersionRow(model_id=model.id, version=model.version, graph=graph))
     session.flush()
+    if model.version > NEWEST_KEPT:
+        _thin(session, model.id)
     return model_at(session, model.id)
+
+
+def _thin(session: Session, model_id: int) -> None:
+    saved = session.execute(select(VersionRow.version, VersionRow.created_at).filter_by(model_id=model_id))
+    times = {version: datetime.fromisoformat(time) for version, time in saved}
+    unwanted = set(superseded(times, datetime.now(UTC)))
+    for table in (JobRow, CheckpointRow):
+        unwanted -= set(session.scalars(select(table.model_version).filter_by(model_id=model_id)))
+    for version in unwanted:
+        session.execute(delete(VersionRow).filter_by(model_id=model_id, version=version))

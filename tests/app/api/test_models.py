@@ -131,3 +131,25 @@ def test_shared_blocks_follow_a_new_name_and_outlive_their_owner(api):
     after = api.request("DELETE", f"{path}/tower", 200)["graph"]
     assert {each["name"]: each["share"] for each in after["layers"] if "share" in each} == {"third": "twin"}
     assert after["blocks"] == graph["blocks"]
+
+
+def test_the_history_says_what_each_version_changed(api):
+    x, fc = {"name": "x", "type": "Input"}, {"name": "fc", "type": "Linear"}
+    acts = [{"name": f"act{number}", "type": "ReLU"} for number in range(5)]
+    path = f"/models/{api.model({'layers': [x, fc]})['id']}"
+    drafts = [
+        {"layers": [{**x, "position": [0, 0]}, fc]},
+        {"layers": [x, {**fc, "config": {"bias": False}}], "args": {"width": 3}},
+        {"layers": [x, *acts], "args": {"width": 3}},
+        {"layers": 7, "args": {"width": 3}, "blocks": {"Odd": []}},
+    ]
+    for version, graph in enumerate(drafts, 1):
+        api.request("PUT", path, 200, json={"graph": graph, "version": version})
+    pages = [api.get(f"{path}/versions", limit=3, offset=offset)["items"] for offset in (0, 3)]
+    assert [item["summary"] for page in pages for item in page] == [
+        "Added the block `Odd`; removed `x`, `act0`, `act1` and 3 more",
+        "Added `act0`, `act1`, `act2` and 2 more; removed `fc`",
+        "Added `$width`; changed `fc`",
+        "Moved or rewired layers",
+        "Created",
+    ]

@@ -1,0 +1,53 @@
+"""What one version of a model changed, in a line. Either may be a faulty draft."""
+
+from collections.abc import Iterator
+from typing import Any
+
+Json = dict[str, Any]
+
+MOST_NAMES = 3
+
+
+def summarise(before: Json | None, after: Json) -> str:
+    if before is None:
+        return "Created"
+    line = "; ".join(_changes(before, after))
+    if not line:
+        return "No change to the layers" if before == after else "Moved or rewired layers"
+    return line[0].upper() + line[1:]
+
+
+def _changes(before: Json, after: Json) -> Iterator[str]:
+    old, new = _parts(before), _parts(after)
+    groups = {
+        "added": [name for name in new if name not in old],
+        "removed": [name for name in old if name not in new],
+        "changed": [name for name in new if name in old and new[name] != old[name]],
+    }
+    for verb, names in groups.items():
+        if names:
+            more = f" and {len(names) - MOST_NAMES} more" if len(names) > MOST_NAMES else ""
+            yield f"{verb} {', '.join(names[:MOST_NAMES])}{more}"
+
+
+def _parts(graph: Any) -> Json:
+    """A model's or a block's layers, args and blocks, each under the words that name it."""
+    graph = _as(dict, graph)
+    # Links are left out, since they change around every layer that comes or goes.
+    layers = {
+        f"`{str(layer.get('name'))[:100]}`": {
+            key: layer[key] for key in layer.keys() - {"position", "inputs"}
+        }
+        for layer in _as(list, graph.get("layers"))
+        if isinstance(layer, dict)
+    }
+    args = {f"`${name[:100]}`": value for name, value in _as(dict, graph.get("args")).items()}
+    blocks = {
+        f"the block `{name[:100]}`": _parts({**_as(dict, block), "blocks": None})
+        for name, block in _as(dict, graph.get("blocks")).items()
+    }
+    return layers | args | blocks
+
+
+def _as(kind: type, value: Any) -> Any:
+    return value if isinstance(value, kind) else kind()
