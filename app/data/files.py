@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 
 from app.data.arrays import IDX_START, array_column, idx_column, read_idx, stack
 from app.data.dataset import SPLITS, Column, Dataset
-from app.data.delimited import read_table
 from app.data.spelling import clean
-from app.data.tables import type_columns
+from app.data.tables import TableOptions, read_tables
 from app.data.uploads import Upload
 from app.errors import Refusal, listing
 from engine.errors import EngineError
@@ -101,17 +100,14 @@ def _split_of(file: Upload) -> str | None:
 
 def _read_csv_files(files: Sequence[Upload]) -> Dataset:
     if len(files) == 1:
-        columns, warnings = type_columns([read_table(*files[0])])
-        return Dataset(columns, {}, warnings)
+        return read_tables({None: files[0]}, TableOptions(), files[0].path.parent)
     by_split = {_split_of(file): file for file in files}
     if None in by_split or len(by_split) < len(files):
         raise Refusal(
             f"Each table makes one split, but {listing(file.name for file in files)} do not say which. "
             "Put `train`, `validation` or `test` in each file's name."
         )
-    tables = {split: read_table(*by_split[split]) for split in SPLITS if split in by_split}
-    columns, warnings = type_columns(list(tables.values()))
-    return Dataset(columns, {split: len(table.lines) for split, table in tables.items()}, warnings)
+    return read_tables(by_split, TableOptions(), files[0].path.parent)
 
 
 def _read_idx_files(files: Sequence[Upload]) -> Dataset:

@@ -1,18 +1,13 @@
-"""How people write cells: gaps, labels, and numbers with either decimal mark."""
+"""How people write cells: gaps, labels, sentences, and numbers with either decimal mark or a unit."""
 
 import re
 import unicodedata
 from collections.abc import Iterable
-
-import numpy as np
-from numpy.typing import NDArray
-
-from app.data.dataset import LARGEST_NUMBER
+from typing import NamedTuple
 
 # Gaps in a column of numbers. Among categories they can be real names, so there each column decides.
 GAP_MARKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "nil", "-", "--", "–", "—", "?", "."})
 
-_NOT_PLAIN = re.compile(r"[^-+.0-9eE]")
 _SPACES = " '\u2019\u00a0\u202f"
 _PLAIN = {
     ".": str.maketrans("−", "-", f",{_SPACES}"),
@@ -22,6 +17,8 @@ _PLAIN = {
 
 def _number_pattern(mark: str, grouping: str) -> re.Pattern[str]:
     whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{grouping}{_SPACES}][0-9]{{3}})+"
+    if grouping == ",":
+        whole += r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"  # As in India: 12,34,567.
     return re.compile(rf"[-+−]?(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?")
 
 
@@ -30,6 +27,18 @@ NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 # 007, or more digits than a float keeps: an identifier, which must stay as it is written.
 CODE = re.compile(r"0[0-9]+|[0-9]{16,}")
+
+CURRENCY = re.compile(r"(?:US|[ACR])?[$]|[€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CNY|INR")
+_QUANTITY = re.compile(
+    rf"(?P<before>[-+−(])?(?:(?P<currency>{CURRENCY.pattern}) ?)?(?P<inside>[-−(])?"
+    rf"(?P<number>[0-9.,](?:[0-9.,{_SPACES}]{{0,60}}[0-9.])?(?:[eE][-+]?[0-9]+)?)(?P<closed>\))?"
+    rf"(?:\s?(?P<unit>{CURRENCY.pattern}|[%‰℃℉]|°[CF]?|[^\W\d]{{1,8}}(?:/[^\W\d]{{1,3}})?))?(?P<after>[-)])?"
+)
+_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
+# Chinese, Japanese and Thai put no spaces between words.
+_UNSPACED_SENTENCE = re.compile(
+    r"[\u3040-\u9fff\u0e00-\u0e7f]{12}|[\u3040-\u9fff]{3}[\u3002\uff01\uff1f\uff0c]"
+)
 
 
 def clean(text: str) -> str:
@@ -50,16 +59,31 @@ def to_number(text: str, mark: str) -> float:
     return float(text.translate(_PLAIN[mark]))
 
 
-def plain_decimals(texts: list[str]) -> NDArray[np.float64] | None:
-    """The values of cells that are all like 12.5 or empty. Most large tables are so, and this is quick."""
-    shows_mark = any(NUMBER["."].fullmatch(text) and not NUMBER[","].fullmatch(text) for text in texts[:1000])
-    if not shows_mark or _NOT_PLAIN.search("".join(texts)):
+class Quantity(NamedTuple):
+    number: str
+    """With its sign in front, and nothing else around it."""
+    unit: str
+
+
+def split_unit(text: str) -> Quantity | None:
+    """A number and its currency or unit, if any: `($1,200)` is -1,200 of `$`."""
+    match = _QUANTITY.fullmatch(text if text.isascii() else text.translate(_NARROW))
+    if not match or not is_number(match["number"]):
         return None
-    try:
-        values = np.array([float(text or "nan") for text in texts])
-    except ValueError:
+    signs = "".join(match[part] or "" for part in ("before", "inside", "closed", "after"))
+    if signs not in ("", "+", "-", "−", "()") or (match["currency"] and match["unit"]):
         return None
-    return None if (np.abs(values) > LARGEST_NUMBER).any() else values
+    sign = "" if signs in ("", "+") else "-"
+    return Quantity(sign + match["number"], match["currency"] or match["unit"] or "")
+
+
+def is_sentence(text: str) -> bool:
+    """Whether it reads as running text, unlike a name such as `Gentoo penguin (Pygoscelis papua)`."""
+    words = text.split()
+    ordinary = sum(word.islower() and word.rstrip(",.!?").isalpha() for word in words)
+    if len(words) >= 7 or (len(words) >= 4 and ordinary >= 3):
+        return True
+    return (len(words) >= 2 and ordinary > 0 and text[-1] in ".!?") or bool(_UNSPACED_SENTENCE.search(text))
 
 
 def sorted_labels(labels: Iterable[str]) -> tuple[str, ...]:

@@ -1,0 +1,149 @@
+"""How people write dates. A date is seconds from 1970 by its own wall clock: a zone is not applied."""
+
+import re
+from contextlib import suppress
+from datetime import date
+from functools import lru_cache
+from typing import NamedTuple
+
+from app.data.dataset import SECONDS_PER_DAY, DateOrder, date_label
+from app.errors import Refusal
+
+ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
+
+_EPOCH = date(1970, 1, 1)
+_SERIAL_OF_EPOCH = 25_569
+_FIRST_SHORT_YEAR = 69  # As in POSIX: 69 is 1969, and 68 is 2068.
+_MONTH_NAMES = (
+    "january januar jänner janvier enero gennaio janeiro januari",
+    "february februar février febrero febbraio fevereiro februari",
+    "march märz mrz mars marzo março maart mrt",
+    "april avril abril aprile",
+    "may mai mayo maggio maio mei",
+    "june juni juin junio giugno junho",
+    "july juli juillet julio luglio julho",
+    "august août agosto augustus",
+    "september septembre septiembre settembre setembro",
+    "october oktober octobre octubre ottobre outubro",
+    "november novembre noviembre novembro",
+    "december dezember décembre diciembre dicembre dezembro",
+)
+_MONTHS = {
+    name[:length]: month
+    for month, names in enumerate(_MONTH_NAMES, 1)
+    for name in names.split()
+    for length in (3, 4, None)
+    if name[:length] != "jui"  # Both juin and juillet.
+}
+
+_CLOCK = re.compile(
+    r"(?:t|,? +(?:at )?)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)?"
+    r" ?(z|(?:utc|gmt)?[-+]\d\d(?::?\d\d)?|[a-z]{1,3}t|utc)?$"
+)
+_FILLER = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? |(?<=\d)(?:st|nd|rd|th)\b|\b(?:of|de) ")
+_DIGITS_ONLY = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d\d|\d{4})\.?")
+_NAME = r"(?P<m>[^\W\d]{3,})"
+_BETWEEN = r"[-/., ]*"
+_PLAIN_FORMS = [
+    re.compile(form)
+    for form in (
+        r"(?P<y>\d{4})([-/.]) ?(?P<m>\d\d?)\2 ?(?P<d>\d\d?)\.?",
+        r"(?P<y>\d{4})[-/](?P<m>\d\d)",
+        r"(?P<m>\d\d?)/(?P<y>\d{4})",
+        r"(?P<y>\d{4})[- ]?q(?P<q>[1-4])",
+        r"q(?P<q>[1-4])[- ](?P<y>\d{4})",
+        r"(?P<y>\d{4})[年년] ?(?P<m>\d\d?)[月월](?: ?(?P<d>\d\d?)[日일])?",
+        rf"(?P<d>\d\d?){_BETWEEN}{_NAME}{_BETWEEN}(?P<y>\d\d|\d{{4}})",
+        rf"{_NAME}{_BETWEEN}(?P<d>\d\d?)[-/., ]+(?P<y>\d\d|\d{{4}})",
+        rf"{_NAME}{_BETWEEN}(?P<y>\d{{4}})",
+        rf"(?P<y>\d{{4}}){_BETWEEN}{_NAME}(?:{_BETWEEN}(?P<d>\d\d?))?",
+    )
+]
+_COMPACT = re.compile(r"(?P<y>[12]\d{3})(?:(?P<m>\d\d)(?P<d>\d\d)?)?")
+_SERIAL = re.compile(r"[1-9]\d{4}(?:[.,]\d+)?")
+_UNIX = re.compile(r"(?P<seconds>\d{9,10}(?:\.\d+)?)|\d{12,13}")
+
+
+class Written(NamedTuple):
+    """A cell in lower case, cut into its parts."""
+
+    day: str
+    seconds: float
+    zone: str
+
+
+def parse_date(text: str, order: DateOrder | None) -> float:
+    """The seconds of one date. A bare number may be a year, 20240131, a spreadsheet's serial or Unix time."""
+    text = text.strip()
+    orders = [order] if order in possible_orders(text) else possible_orders(text) or ORDERS[:1]
+    if order is None and len(orders) == len(ORDERS) and any(to_seconds(text, each) for each in ORDERS[:2]):
+        orders = ORDERS[:2]  # A short year comes last, unless it cannot.
+    found = sorted({seconds for each in orders if (seconds := to_seconds(text, each)) is not None})
+    if not found:
+        expected = f" in the order {order}" if order in possible_orders(text) else ""
+        raise Refusal(f"`{text[:60]}` is not a date{expected}. Write it like 2024-01-31 or 2024-01-31 14:30.")
+    if len(found) > 1:
+        raise Refusal(f"`{text}` could be {' or '.join(map(date_label, found))}. Write it in that form.")
+    return found[0]
+
+
+def possible_orders(text: str) -> tuple[DateOrder, ...]:
+    """The orders that a date's form leaves open; none if it shows its own, as 2024-01-31 does."""
+    match = _DIGITS_ONLY.fullmatch(split(text).day)
+    if not match:
+        return ()
+    return ORDERS if len(match[1]) == len(match[4]) else ORDERS[:2]
+
+
+def is_date(text: str) -> bool:
+    """Whether it is a date in some order. A bare number is not."""
+    return len(text) < 60 and any(_days(split(text).day, order) is not None for order in ORDERS)
+
+
+def to_seconds(text: str, order: DateOrder) -> float | None:
+    day, seconds, _ = split(text)
+    days = _days(day, order)
+    return _from_number(text) if days is None else days * SECONDS_PER_DAY + seconds
+
+
+def split(text: str) -> Written:
+    text = text.lower().replace("\u202f", " ")
+    if ":" not in text or not (match := _CLOCK.search(text)):
+        return Written(text, 0, "")
+    hour, minute, second = int(match[1]), int(match[2]), float((match[3] or "0").replace(",", "."))
+    if match[4] and hour <= 12:
+        hour = hour % 12 + 12 * (match[4] == "p")
+    seconds = hour * 3600 + minute * 60 + second
+    if minute > 59 or second >= 61 or seconds > SECONDS_PER_DAY:
+        return Written(text, 0, "")
+    return Written(text[: match.start()], seconds, match[5] or "")
+
+
+@lru_cache(maxsize=1 << 16)
+def _days(day: str, order: DateOrder) -> int | None:
+    if match := _DIGITS_ONLY.fullmatch(day):
+        return _count_days(dict(zip(order, match.group(1, 3, 4), strict=True)))
+    day = _FILLER.sub("", day)
+    match = next(filter(None, (form.fullmatch(day) for form in _PLAIN_FORMS)), None)
+    return _count_days(match.groupdict()) if match else None
+
+
+def _count_days(parts: dict[str, str]) -> int | None:
+    year, month = int(parts["y"]), parts.get("m") or str(3 * int(parts.get("q", 1)) - 2)
+    if len(parts["y"]) == 2:
+        year += 1900 if year >= _FIRST_SHORT_YEAR else 2000
+    with suppress(ValueError):
+        day = date(year, _MONTHS.get(month) or int(month), int(parts.get("d") or 1))
+        return (day - _EPOCH).days if year >= 1000 else None
+    return None
+
+
+def _from_number(text: str) -> float | None:
+    if match := _COMPACT.fullmatch(text):
+        days = _count_days(match.groupdict())
+        return None if days is None else days * SECONDS_PER_DAY
+    if _SERIAL.fullmatch(text):
+        return round((float(text.replace(",", ".")) - _SERIAL_OF_EPOCH) * SECONDS_PER_DAY)
+    if (match := _UNIX.fullmatch(text)) and text.isascii():
+        return float(text) if match["seconds"] else int(text) / 1000
+    return None

@@ -1,0 +1,12 @@
+"""Tables as people save them.
+
+A `Source` gives a format's rows as text, a `Table` finds the header and the examples among them, a `Spool`
+turns rows into columns on the disk, and `columns` decides what each means.
+"""
+
+from app.data.tables.appending import append_columns
+from app.data.tables.formats import is_table
+from app.data.tables.options import TableOptions
+from app.data.tables.reading import preview_table, read_tables
+
+__all__ = ["TableOptions", "append_columns", "is_table", "preview_table", "read_tables"]

@@ -1,0 +1,203 @@
+"""Deciding what each column means. Whatever is not obvious is reported or refused."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+from app.data.dataset import DateOrder, date_label
+from app.data.dates import is_date, to_seconds
+from app.data.spelling import is_gap
+from app.data.tables.labels import category_column, is_text, text_column
+from app.data.tables.moments import Moments
+from app.data.tables.numbers import Numbers
+from app.data.tables.shelf import Shelf, Shelved
+from app.data.tables.source import Source
+from app.data.tables.spool import Cells
+from app.data.tables.strays import Values, without_strays
+from app.data.uploads import ReportProgress
+
+_ORDER_WORDS = {"dmy": "day, month, year", "mdy": "month, day, year", "ymd": "year, month, day"}
+
+Later = Callable[[], Shelved]
+
+
+class Typist:
+    """Columns that speak for themselves go first, and show how the file writes numbers, dates and gaps."""
+
+    def __init__(self, sources: Sequence[Source], shelf: Shelf) -> None:
+        self._options, self._account = sources[0].options, sources[0].account
+        self._shelf = shelf
+        self._separators = {source.separator for source in sources}
+        self._decimal_marks: dict[str, str] = {}
+        self._date_orders: set[DateOrder] = set()
+        self._gap_marks: set[str] = set()
+
+    def columns(self, columns: Sequence[Cells], progress: ReportProgress) -> list[Shelved]:
+        def attempt(index: int) -> Shelved | Later:
+            found = self._column(columns[index])
+            columns[index].forget()
+            progress(0.8 * (index + 1) / len(columns))
+            return found
+
+        attempts = list(map(attempt, range(len(columns))))
+        shelved = []
+        for index, (cells, found) in enumerate(zip(columns, attempts, strict=True), 1):
+            shelved.append(found if isinstance(found, Shelved) else found())
+            cells.forget()
+            progress(0.8 + 0.2 * index / len(columns))
+        if len(self._decimal_marks) > 1:
+            point, comma = self._decimal_marks["."], self._decimal_marks[","]
+            self._account.warn(
+                f"`{point}` was read with a decimal point, but `{comma}` with a decimal comma."
+            )
+        return shelved
+
+    def _column(self, cells: Cells) -> Shelved | Later:
+        kind = (self._options.types or {}).get(cells.name)
+        if kind == "text":
+            return text_column(cells, self._shelf, self._account)
+        if kind == "category":
+            return partial(self._category, cells)
+        if kind == "date":
+            return self._dates(Moments(cells))
+        return self._numbers(Numbers(cells)) if kind == "number" else self._detected(cells)
+
+    def _detected(self, cells: Cells) -> Shelved | Later:
+        numbers, moments, name = Numbers(cells), Moments(cells), cells.name
+        if numbers.empty and len(numbers.gaps - {""}) < 2:
+            self._account.warn(f"`{name}` has no values.")
+            return self._numbers(numbers)
+        if form := moments.number_form:
+            self._account.warn(f"`{name}` was read as {form}. If it holds numbers, say so in `types`.")
+            return self._dates(moments)
+        if moments.mostly:
+            if moments.nearly_all:
+                return self._dates(moments)
+            self._account.warn(f"`{name}` was not read as dates, as too many of its cells are none.")
+        elif code := numbers.code:
+            self._account.warn(f"`{name}` is read as codes, not numbers: {cells.where_shape(code)}.")
+        elif numbers.mostly:
+            mark = self._options.decimal or numbers.mark or "."
+            if numbers.are_measurements(mark):
+                return self._numbers(numbers)
+            return self._spoilt_numbers(numbers, mark)
+        return (
+            text_column(cells, self._shelf, self._account)
+            if is_text(cells)
+            else partial(self._category, cells)
+        )
+
+    def _spoilt_numbers(self, numbers: Numbers, mark: str) -> Shelved | Later:
+        """A word or a unit must not quietly turn measurements into classes."""
+        cells, many = numbers.cells, numbers.many
+        example = cells.where_shape(next(iter(numbers.strays(mark)), numbers.decorated or ""))
+        self._account.warn(
+            f"`{cells.name}` looks like numbers, but {example}, so it "
+            f"{'is kept as text' if many else 'holds classes'}. If it holds numbers, say so in `types`."
+        )
+        return text_column(cells, self._shelf, self._account) if many else partial(self._category, cells)
+
+    def _category(self, cells: Cells) -> Shelved:
+        marks = () if self._options.keep_labels else self._gap_marks
+        return category_column(cells, marks, self._shelf, self._account)
+
+    def _numbers(self, numbers: Numbers) -> Shelved | Later:
+        if not numbers.empty:
+            self._gap_marks |= numbers.gaps
+        mark = self._options.decimal or numbers.mark
+        if mark:
+            self._decimal_marks.setdefault(mark, numbers.cells.name)
+        elif shape := numbers.ambiguous:
+            return lambda: self._put_numbers(numbers, self._borrowed_mark(numbers.cells, shape))
+        return self._put_numbers(numbers, mark)
+
+    def _borrowed_mark(self, cells: Cells, shape: str) -> str:
+        """For a column in which every mark has three digits after it."""
+        written = "," if "," in shape else "."
+        if written == "." and self._separators <= {None}:
+            return "."  # A workbook's own numbers.
+        if len(self._decimal_marks) == 1:
+            (mark,) = self._decimal_marks
+            if mark != written:
+                self._account.warn(
+                    f"In `{cells.name}`, {cells.where_shape(shape)}, where `{written}` was taken to part "
+                    f"thousands, since `{self._decimal_marks[mark]}` has the decimal mark `{mark}`."
+                )
+            return mark
+        if written == "," or ";" in self._separators:
+            self._account.doubt(
+                f"In `{cells.name}`, {cells.where_shape(shape)}, where `{written}` could mark decimals or "
+                "thousands. Set `decimal` to the file's decimal mark."
+            )
+        return written
+
+    def _put_numbers(self, numbers: Numbers, mark: str | None) -> Shelved:
+        cells = numbers.cells
+        self._account.record(decimal=mark)
+        mark = mark or "."
+        values = self._put(cells, numbers.read(mark), partial(numbers.fault, mark))
+        if shape := numbers.decorated:
+            how = f"without the unit `{numbers.unit}`" if numbers.unit else "with an accountant's minus"
+            how = "as shares, so that 50% is 0.5" if numbers.unit == "%" else how
+            self._account.warn(f"`{cells.name}` was read {how}: {cells.where_shape(shape)}.")
+        return Shelved(cells.name, "number", values)
+
+    def _dates(self, moments: Moments) -> Shelved | Later:
+        self._gap_marks.update(filter(is_gap, moments.cells.shapes))
+        if not moments.open_shapes:
+            return self._put_dates(moments, None)
+        order = self._options.date_order
+        if order and (order != "ymd" or moments.short_years):
+            return self._put_dates(moments, order)
+        if text := moments.ambiguous:
+            return lambda: self._put_dates(moments, self._borrowed_order(moments, text))
+        if len(moments.orders) > 1:
+            return self._put_dates(moments, None)
+        (order,) = moments.orders
+        self._date_orders.add(order)
+        if moments.short_years:
+            self._warn_of_order(moments.cells, order, "with years from 1969 to 2068")
+        return self._put_dates(moments, order)
+
+    def _borrowed_order(self, moments: Moments, text: str) -> DateOrder:
+        """For a column that has no day after the 12th."""
+        cells, orders = moments.cells, moments.orders
+        if len(shown := self._date_orders.intersection(orders)) == 1:
+            (order,) = shown
+            self._warn_of_order(cells, order, "like the file's other dates")
+            return order
+        readings = {order: to_seconds(text, order) for order in orders}
+        choices = (
+            f"{date_label(seconds)} (`{order}`)" for order, seconds in readings.items() if seconds is not None
+        )
+        self._account.doubt(
+            f"In `{cells.name}`, {cells.where(text)}, which could be {' or '.join(choices)}. "
+            "Set `date_order`."
+        )
+        return orders[0]
+
+    def _warn_of_order(self, cells: Cells, order: DateOrder, how: str) -> None:
+        self._account.warn(
+            f"`{cells.name}` was read as {_ORDER_WORDS[order]}, {how}. If not, set `date_order`."
+        )
+
+    def _put_dates(self, moments: Moments, order: DateOrder | None) -> Shelved:
+        def fault(text: str) -> str:
+            return (
+                f"which does not fit the order (`date_order`) {order}"
+                if is_date(text)
+                else "which is not a date"
+            )
+
+        cells = moments.cells
+        self._account.record(date_order=order)
+        values = self._put(cells, moments.read(order or "dmy"), fault)
+        if shape := moments.zoned:
+            self._account.warn(
+                f"`{cells.name}` keeps its times as written, without their zones: {cells.where_shape(shape)}."
+            )
+        return Shelved(cells.name, "date", values, date_order=order)
+
+    def _put(
+        self, cells: Cells, batches: Iterable[tuple[list[str], Values]], fault: Callable[[str], str]
+    ) -> slice:
+        return self._shelf.put(without_strays(cells, batches, fault, self._options, self._account))

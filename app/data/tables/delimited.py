@@ -1,0 +1,147 @@
+"""CSV, TSV and their kin."""
+
+import codecs
+import csv
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from itertools import accumulate, chain, islice
+from pathlib import Path
+
+from app.data.spelling import is_number
+from app.data.tables.dialect import Dialect, find_separator
+from app.data.tables.options import NO_SEPARATOR, SPACES, TableOptions
+from app.data.tables.source import Account, Added, Block, FileKind, Placement, Source, capitalised
+from app.data.tables.text import line_batches, settle_encoding
+from app.data.uploads import Upload
+from app.errors import Refusal
+
+_BLOCK_BYTES = 1 << 18
+_LEAST_ROWS = 100
+_SAMPLE_BATCHES = 8
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+class Delimited(Source):
+    separator: str
+
+    def __init__(self, upload: Upload, options: TableOptions, account: Account) -> None:
+        super().__init__(upload, options, account)
+        self._encoding = settle_encoding(self)
+        quoting = options.quoting or "double"
+        with closing(self._batches()) as batches:
+            start = list(chain.from_iterable(islice(batches, _SAMPLE_BATCHES)))
+        self.separator = options.separator or find_separator(start, quoting)
+        self._dialect = Dialect(self.separator, quoting)
+        account.record(separator=self.separator)
+
+    def _batches(self) -> Generator[list[str], None, None]:
+        return line_batches(self, self._encoding)
+
+    def blocks(self) -> Iterator[Block]:
+        step = _BLOCK_BYTES / max(self.path.stat().st_size, 1)
+        with closing(self._batches()) as batches:
+            reader = self._dialect.reader(batches)
+            while True:
+                first, until = reader.line_num + 1, self.share_read + step
+                rows: list[list[str]] = []
+                try:
+                    while (count := len(rows)) == 0 or self.share_read < until:
+                        rows.extend(islice(reader, _LEAST_ROWS))
+                        if len(rows) == count:
+                            break
+                except csv.Error as error:
+                    *lines, line = _starts(first, rows)
+                    yield Block(lines, rows)
+                    raise self._misquoted(line, error) from error
+                if not rows:
+                    return
+                yield Block(self._lines(range(first, reader.line_num + 1), rows), rows)
+
+    def _lines(self, span: range, rows: list[list[str]]) -> Sequence[int]:
+        if len(span) == len(rows):
+            return span
+        lines = _starts(span.start, rows)
+        for line, following, row in zip(lines, lines[1:], rows, strict=False):
+            if following - line > 1 and self._swallows_rows(row, following - line - 1):
+                self.account.warn(
+                    f"A quoted cell on {self.place(line)} runs on to line {following - 1}, over what look "
+                    "like rows. If its quotes are just text, set `quoting` to `none`."
+                )
+        return lines[:-1]
+
+    def _swallows_rows(self, row: list[str], breaks: int) -> bool:
+        held = sum(cell.count(self.separator) for cell in row if "\n" in cell)
+        return (breaks > 2 or self.separator == "\t") and held == breaks * (len(row) - 1) > 0
+
+    def _misquoted(self, line: int, error: csv.Error) -> Refusal:
+        return Refusal(
+            f"{capitalised(self.place(line))} has a quoted cell that does not close properly ({error}). Set "
+            '`quoting` to `none` if quotes are just text, or to `backslash` if they are written \\".'
+        )
+
+    def append(self, added: Added, placement: Placement, out: Path) -> FileKind:
+        """Each line is copied as it stands, and only lengthened."""
+        separator = "," if self.separator == NO_SEPARATOR else self.separator
+        width = max(len(row) for block in self.blocks() for row in block.rows)
+        rows = chain([tuple(added)] if placement.header_line else [], zip(*added.values(), strict=True))
+        lines = chain(filter(None, [placement.header_line]), placement.lines)
+        wanted = next(lines, None)
+        with out.open("w", encoding=self._encoding_for(added), newline="") as file:
+            for line, row, text in self._records():
+                if line != wanted:
+                    file.write(text)
+                    continue
+                own = text.rstrip("\r\n")
+                end = text[len(own) :]
+                if self.separator == NO_SEPARATOR and "," in own and not own.startswith('"'):
+                    own = _quoted(own)
+                padding = [] if separator == SPACES else [""] * (width - len(row))
+                cells = [_written(value, separator, placement.decimal) for value in next(rows)]
+                file.write(separator.join([own, *padding, *cells]) + end)
+                wanted = next(lines, None)
+        return (".tsv", "text/tab-separated-values") if separator == "\t" else (".csv", "text/csv")
+
+    def _records(self) -> Iterator[tuple[int, Sequence[str], str]]:
+        """Each row's line, its cells, and its text in the file."""
+        with closing(self._batches()) as batches, closing(self._batches()) as copies:
+            reader, texts, line = self._dialect.reader(batches), chain.from_iterable(copies), 1
+            for row in reader:
+                yield line, row, "".join(islice(texts, reader.line_num + 1 - line))
+                line = reader.line_num + 1
+
+    def _encoding_for(self, added: Added) -> str:
+        """The file's own, unless that lacks a letter which is added."""
+        try:
+            for text in {value for value in chain(added, *added.values()) if isinstance(value, str)}:
+                text.encode(self._encoding)
+        except UnicodeError:
+            return "utf-8-sig"
+        with self.path.open("rb") as file:
+            return "utf-8-sig" if file.read(3) == codecs.BOM_UTF8 else self._encoding
+
+
+def _starts(first: int, rows: list[list[str]]) -> list[int]:
+    """The line on which each row starts, and the one after the last."""
+    texts = map(" ".join, rows)
+    heights = (1 + text.count("\n") + text.count("\r") - text.count("\r\n") for text in texts)
+    return list(accumulate(heights, initial=first))
+
+
+def _written(value: str | float | None, separator: str, decimal: str) -> str:
+    if value is None:
+        text = ""
+    elif not isinstance(value, str):
+        text = str(value).replace(".", decimal)
+    elif value.lstrip().startswith(_FORMULA_STARTS) and not is_number(value):
+        text = f"'{value}"  # So that a spreadsheet does not run it.
+    else:
+        text = value
+    # Any separator is quoted, since a spreadsheet may cut at another one than the file's.
+    risky = f'{separator}"\r\n\t;' + ("," if isinstance(value, str) else "")
+    return (
+        _quoted(text) if any(mark in text for mark in risky) or (separator == SPACES and not text) else text
+    )
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'

@@ -1,0 +1,104 @@
+"""How a text file's lines are cut into cells, and finding that out from the first of them."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from app.data.spelling import NUMBER, is_number
+from app.data.tables.options import NO_SEPARATOR, SPACES
+from app.data.tables.text import LONGEST_LINE
+
+# In a tie the first wins: a comma is the likeliest to be part of a cell.
+_SEPARATORS = "\t;|,"
+_SAMPLE_ROWS = 200
+_DECLARATION = re.compile(r'"?sep=([^"\r\n])"?\s*', re.IGNORECASE)
+_QUOTINGS: dict[str, dict[str, Any]] = {
+    "double": {},
+    "single": {"quotechar": "'"},
+    "backslash": {"escapechar": "\\"},
+    "none": {"quoting": csv.QUOTE_NONE},
+}
+
+Rows = list[list[str]]
+
+
+class Dialect(NamedTuple):
+    separator: str
+    quoting: str
+
+    @property
+    def _delimiter(self) -> str:
+        return "\uffff" if self.separator == NO_SEPARATOR else self.separator
+
+    def reader(self, batches: Iterable[list[str]]) -> Any:
+        csv.field_size_limit(LONGEST_LINE)
+        lines = chain.from_iterable(map(self._unpadded, batches))
+        quoting = _QUOTINGS[self.quoting]
+        return csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True, strict=True, **quoting)
+
+    def _unpadded(self, lines: list[str]) -> list[str]:
+        if self.separator == SPACES:
+            return [line.replace("\t", " ").strip(" \r\n") + "\n" for line in lines]
+        if self.quoting != "double" or '" ' not in "".join(lines):
+            return lines
+        # The reader allows spaces before an opening quote, but not after a closing one.
+        edge = re.escape(self._delimiter)
+        padded = re.compile(rf'((?:^|{edge}) *+"(?:[^"]|"")*+") +(?={edge}|\r|$)')
+        return [padded.sub(r"\1", line) if '" ' in line else line for line in lines]
+
+
+def find_separator(lines: list[str], quoting: str) -> str:
+    if lines and (declared := _DECLARATION.fullmatch(lines[0])):
+        return declared[1]
+    cut = {each: _sample(lines, Dialect(each, quoting)) for each in _SEPARATORS + SPACES}
+    best = max(
+        _SEPARATORS, key=lambda each: (_fit(cut[each]), len(cut[each]), each == "," * (not _fit(cut[each])))
+    )
+    if _spaces_fit_better(cut[SPACES], cut[best], best):
+        return SPACES
+    return NO_SEPARATOR if _is_one_column(cut[best], best) else best
+
+
+def _sample(lines: list[str], dialect: Dialect) -> Rows:
+    rows: Rows = []
+    # Quotes make no sense with the wrong separator; the right one reports its faults later.
+    with suppress(csv.Error):
+        rows.extend(islice(filter(any, dialect.reader([lines])), _SAMPLE_ROWS))
+    return rows
+
+
+def _fit(rows: Rows) -> int:
+    """How many rows were cut into equally many cells."""
+    return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+
+
+def _numbers(rows: Rows) -> int:
+    return sum(is_number(cell.strip()) for row in rows for cell in row)
+
+
+def _spaces_fit_better(spaced: Rows, rows: Rows, rival: str) -> bool:
+    """Words have spaces between them too, so spaces need more to show than any other separator."""
+    if _fit(spaced) < max(2, _fit(rows), 0.6 * len(spaced)):
+        return False
+    if _fit(rows) <= len(rows) / 2:
+        return _fit(spaced) == len(spaced) or _numbers(spaced) >= len(spaced) / 2
+    spaced, rows = spaced[-10:], rows[-10:]
+    if rival == "\t":
+        return _numbers(spaced) - _numbers(rows) >= 1.5 * len(rows)
+    if any((rival in cell and not is_number(cell)) or cell.endswith(rival) for row in spaced for cell in row):
+        return False
+    return _numbers(spaced) / sum(map(len, spaced)) > _numbers(rows) / sum(map(len, rows))
+
+
+def _is_one_column(rows: Rows, separator: str) -> bool:
+    """Under a lone name, a comma may be part of a sentence or of a number."""
+    if not rows or len(rows[0]) > 1:
+        return False
+    if separator == "," and all(NUMBER[","].fullmatch(",".join(row)) for row in rows[1:]):
+        return True
+    below_title = rows[next((index for index, row in enumerate(rows) if len(row) > 1), len(rows)) :]
+    return len(below_title) < 2 or _fit(below_title) <= len(below_title) * 0.6

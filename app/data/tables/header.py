@@ -1,0 +1,251 @@
+"""Finding the header among a file's first rows, and naming the columns."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from app.data.dates import is_date
+from app.data.spelling import clean, is_gap, is_number, is_sentence, split_unit
+from app.data.tables.options import NO_SEPARATOR, SPACES
+from app.data.tables.source import Line, Source, capitalised
+from app.errors import Refusal, listing
+
+_LONGEST_PREAMBLE = 30
+_JUDGED_COLUMNS = 100
+_YEAR = re.compile(r"(19|20)[0-9]{2}")
+
+Row = Sequence[str]
+
+
+class Header(NamedTuple):
+    line: int
+    """0 if there is none."""
+    cells: list[str]
+    first_row: int
+    """The line from which rows are examples."""
+
+
+def find_header(source: Source, head: list[Line]) -> Header:
+    """`head` is the first rows that hold anything, trimmed."""
+    if not head:
+        raise Refusal(f"`{source.name}` is empty.")
+    start, named = _locate(source, head)
+    line, cells = head[start]
+    below = [row for _, row in head[start + 1 :]]
+    if start:
+        title = (" ".join(row).strip()[:60] for _, row in head[:start])
+        source.account.warn(
+            f"The table starts at {source.place(line)}. Above it, {listing(title, 3)} was left out."
+        )
+    if not named:
+        return Header(0, [""] * _usual_width([cells, *below]), line)
+    return Header(line, _aligned(source, list(cells), below), line + 1)
+
+
+def column_names(source: Source, header: Header, known: Iterable[str]) -> list[str]:
+    """A name of its own for each column. One that is `known` in another letter case is spelt that way."""
+    written = [
+        clean(cell.encode(errors="backslashreplace").decode().replace("\0", "")) for cell in header.cells
+    ]
+    names = [" ".join(name.split()) or f"column {index}" for index, name in enumerate(written, 1)]
+    present = set(names)
+    spelling = {name.casefold(): name for name in known if name not in present}
+    distinct = numbered_apart(
+        [spelling.get(name.casefold(), name) if name not in known else name for name in names]
+    )
+    for name, renamed in zip(names, distinct, strict=True):
+        if name.casefold() != renamed.casefold():
+            source.account.warn(f"`{source.name}` has `{name}` twice, so one is called `{renamed}`.")
+    return distinct
+
+
+def numbered_apart(names: Sequence[str]) -> list[str]:
+    taken, distinct = set(names), []
+    copies: Counter[str] = Counter()
+    for name in names:
+        copies[name] += 1
+        while copies[name] > 1 and f"{name} {copies[name]}" in taken:
+            copies[name] += 1
+        distinct.append(name if copies[name] == 1 else f"{name} {copies[name]}")
+    return distinct
+
+
+def is_units_row(row: Row, below: list[Row]) -> bool:
+    """Whether it has only words, even over columns of numbers, and none that comes again."""
+    pairs = [(cell, column) for cell, column in _by_column(row, below) if not is_gap(cell)]
+    return (
+        len(below) > 2
+        and not any(_kind(cell) or cell in column for cell, column in pairs)
+        and not any(cell.startswith("#") or "inf" in cell.lower() for cell, _ in pairs)
+        and any(_column_kind(column) for _, column in pairs)
+    )
+
+
+def _locate(source: Source, head: list[Line]) -> tuple[int, bool]:
+    """Where the table starts, and whether that row names the columns."""
+    wanted, rows = source.options.header_row, [row for _, row in head]
+    if wanted:
+        lines = [line for line, _ in head]
+        if wanted not in lines:
+            raise Refusal(
+                f"`header_row` is {wanted}, but no row with names starts at {source.place(wanted)}."
+            )
+        return lines.index(wanted), True
+    start = _below_title(rows, source.separator)
+    if wanted == 0:
+        return start, False
+    if (typed := _row_that_names(source.options.types or (), rows)) is not None:
+        return typed, True
+    named = _is_header(source, head[start], rows[start + 1 :])
+    if not named:
+        source.account.warn(
+            f"`{source.name}` has no header, as {source.unit} {head[start][0]} holds values "
+            f"({listing((cell[:30] for cell in rows[start]), 4)}). Its columns are called `column 1` and so "
+            "on. If those are names, set `header_row`."
+        )
+    return start, named
+
+
+def _row_that_names(columns: Collection[str], rows: list[Row]) -> int | None:
+    wanted = {name.casefold() for name in columns}
+    names = ({clean(cell).casefold() for cell in row} for row in rows[:_LONGEST_PREAMBLE] if wanted)
+    width = _usual_width(rows)
+    return next((index for index, row in enumerate(names) if wanted <= row and 2 * len(row) > width), None)
+
+
+def _usual_width(rows: list[Row]) -> int:
+    """Of equally common widths, the later one: titles come first."""
+    return Counter(map(len, reversed(rows))).most_common(1)[0][0]
+
+
+def _below_title(rows: list[Row], separator: str | None) -> int:
+    """The first row that is more than a title: it fills over half of the table's columns."""
+    usual = _usual_width(rows)
+    filled = [{index for index, cell in enumerate(row) if cell} for row in rows]
+    # One overlong row must not make the header look like a title.
+    width = min(len(set().union(*filled)), usual)
+    for index, row in enumerate(rows):
+        if separator == SPACES:
+            fits = len(row) - (row[0] == "#") == usual or _lacks_row_names(row, rows[index + 1 :])
+        else:
+            fits = len(filled[index]) > width // 2 or _is_index_header(row, width)
+        if fits and not _is_remark(row, rows[index + 1 : index + _LONGEST_PREAMBLE], usual):
+            return index
+    return 0
+
+
+def _is_index_header(row: Row, width: int) -> bool:
+    """As pandas writes one column under its row numbers."""
+    return width == len(row) == 2 and not row[0]
+
+
+def _is_remark(row: Row, below: list[Row], usual: int) -> bool:
+    """`Exported:,today` or a comment, with something that could be the header still to come."""
+    count = sum(map(bool, row))
+    detail = count <= 2 and (row[0].endswith(":") or (not _kind(row[0]) and _kind(row[-1]) == "date"))
+    comment = row[0].startswith("#") and bool(below) and (below[0][0].startswith("#") or len(row) != usual)
+    if comment and below[0][0].startswith("#") and not below[-1][0].startswith("#"):
+        return True
+    return (detail or comment) and any(
+        len(later) == usual and all(later) and not any(map(_kind, later)) for later in below
+    )
+
+
+def _lacks_row_names(header: Row, below: list[Row]) -> bool:
+    """R writes no name over its row names."""
+    return (
+        len(below) > 1
+        and all(len(row) == len(header) + 1 and row[-1] for row in below)
+        and len({row[0] for row in below}) == len(below)
+        and below[0][0] == "1"
+    )
+
+
+def _aligned(source: Source, cells: list[str], below: list[Row]) -> list[str]:
+    if source.separator == SPACES and cells[0] == "#" and below and len(cells) > _usual_width(below):
+        return cells[1:]
+    return ["", *cells] if source.separator in (SPACES, "\t") and _lacks_row_names(cells, below) else cells
+
+
+def _kind(cell: str) -> str | None:
+    return "date" if is_date(cell) else "number" if split_unit(cell) else None
+
+
+def _column_kind(cells: Row) -> str | None:
+    kinds = Counter(_kind(cell) for cell in [cell for cell in cells if not is_gap(cell)][:20])
+    return next((kind for kind, count in kinds.items() if count >= 0.8 * kinds.total()), None)
+
+
+def _by_column(row: Row, below: list[Row]) -> list[tuple[str, Row]]:
+    half = _JUDGED_COLUMNS // 2
+    judged = [index for index in range(len(row)) if index < half or index >= len(row) - half]
+    return [(row[index], [other[index] for other in below if index < len(other)]) for index in judged]
+
+
+def _is_header(source: Source, first: Line, below: list[Row]) -> bool:
+    line, row = first
+    if source.separator == SPACES and row[0] == "#":
+        return True
+    if not below:
+        return not any(map(is_number, row))
+    pairs = _by_column(row, below)
+    over_values = [
+        (cell, kind, column) for cell, column in pairs if (kind := _column_kind(column)) and not is_gap(cell)
+    ]
+    # Whether the row has one of the classes, for each column that has few.
+    among_classes = [
+        cell in column
+        for cell, column in pairs
+        if len(set(column)) <= len(column) / 2 and not _column_kind(column)
+    ]
+    if not over_values:
+        return _names_words(source, row, below, pairs, among_classes)
+    if any(_kind(cell) != kind for cell, kind, _ in over_values):
+        return True
+    numbers = [cell for cell, _, _ in over_values]
+    if _are_labels(numbers, [column for _, _, column in over_values]):
+        source.account.warn(
+            f"{capitalised(source.place(line))} was taken as the header, though it holds "
+            f"{listing(numbers, 3)}. If those are values, set `header_row` to 0."
+        )
+        return True
+    if len(below) >= 20 and among_classes and not any(among_classes) and _rise(numbers):
+        source.account.refuse(
+            f"{capitalised(source.place(line))} could be the header or an example ({listing(row, 4)}). "
+            f"Set `header_row` to {line} if it is the header, or to 0."
+        )
+    return False
+
+
+def _names_words(
+    source: Source, row: Row, below: list[Row], pairs: list[tuple[str, Row]], among_classes: list[bool]
+) -> bool:
+    """Whether it is the header of a table that has only words."""
+    if source.separator == NO_SEPARATOR and not source.options.separator and len(row[0].split()) > 2:
+        source.account.refuse(
+            f"`{source.name}` has only one column, and no name over it. Set `separator` to what lies between "
+            "its cells, or `header_row` to 0 if each line is one example."
+        )
+    if row in below:
+        # A header that is repeated on every page is still rarer than its columns' classes.
+        return all(column.count(cell) == below.count(row) < len(below) / 10 + 1 for cell, column in pairs)
+    if (among_classes and all(among_classes)) or all(cell in column for cell, column in pairs):
+        return False
+    long_cells = [cell for cell, column in pairs if sum(map(is_sentence, column)) > len(column) / 2]
+    return not long_cells or not all(map(is_sentence, long_cells))
+
+
+def _are_labels(numbers: list[str], columns: list[Row]) -> bool:
+    """Columns may well be numbered 0, 1, 2, or named after years."""
+    if all(map(_YEAR.fullmatch, numbers)):
+        return len(numbers) > 1 and not any(_YEAR.fullmatch(column[0]) for column in columns)
+    steps = [b.isdecimal() and a.isdecimal() and int(b) == int(a) + 1 for a, b in pairwise(numbers)]
+    # Of a wide table only the two ends are judged, and the step between them is longer.
+    return len(numbers) > 2 and steps.count(False) <= (len(numbers) > _JUDGED_COLUMNS // 2)
+
+
+def _rise(numbers: list[str]) -> bool:
+    """As wavelengths or depths do, when they name columns."""
+    return len(numbers) > 2 and all((len(a), a) < (len(b), b) or a < b for a, b in pairwise(numbers))

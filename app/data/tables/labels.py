@@ -1,0 +1,95 @@
+"""Columns of words: classes, or text."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.data.dataset import GAP, MOST_CLASSES
+from app.data.spelling import is_gap, is_sentence, sorted_labels
+from app.data.tables.shelf import Shelf, Shelved
+from app.data.tables.source import Account
+from app.data.tables.spool import MOST_COUNTED, Cells, texts_of
+from app.errors import Refusal
+
+_GAP_IN_TEXT = re.compile(rb"(?<![^\0])(?:NA|N/A|n/a|#N/A|NaN)(?=\0)")
+_SHORT_CODE = re.compile(r"[A-Z]{2,5}")
+
+
+def is_text(cells: Cells) -> bool:
+    """Sentences, and values that seldom come twice, such as names and ids."""
+    labels = [text for text in cells.counts if not is_gap(text)]
+    if len(labels) > min(MOST_CLASSES, max(50, cells.rows / 2)):
+        return True
+    return sum(map(is_sentence, labels)) > len(labels) / 2
+
+
+def text_column(cells: Cells, shelf: Shelf, account: Account) -> Shelved:
+    def chunks() -> Iterator[bytes]:
+        for chunk in cells.chunks():
+            if (b"A\0" in chunk or b"/a\0" in chunk or b"NaN\0" in chunk) and (
+                gap := _GAP_IN_TEXT.search(chunk)
+            ):
+                account.warn(f"In `{cells.name}`, `{gap[0].decode()}` was read as a gap.")
+                chunk = _GAP_IN_TEXT.sub(b"", chunk)
+            yield chunk
+
+    blob = shelf.put(chunk.replace(b"\0", b"") for chunk in chunks())
+    return Shelved(cells.name, "text", shelf.put(_spans(chunks())), blob)
+
+
+def _spans(chunks: Iterable[bytes]) -> Iterator[NDArray[np.int64]]:
+    """Where each cell starts and stops once the NULs between them are gone."""
+    done = 0
+    for chunk in chunks:
+        ends = np.flatnonzero(np.frombuffer(chunk, np.uint8) == 0)
+        edges = np.concatenate([[done], done + ends - np.arange(len(ends))]).astype(np.int64)
+        done = int(edges[-1])
+        yield np.stack([edges[:-1], edges[1:]], axis=1)
+
+
+def category_column(cells: Cells, gap_marks: Collection[str], shelf: Shelf, account: Account) -> Shelved:
+    """`gap_marks` are those that the file's numbers and dates have."""
+    if len(cells.counts) > MOST_COUNTED:
+        raise Refusal(
+            f"`{cells.name}` has over {MOST_COUNTED:,} different values, too many for a category. "
+            "Make it `text` in `types`."
+        )
+    gaps = {"", *_gaps_among_labels(cells, gap_marks, account)}
+    labels = sorted_labels(cells.counts.keys() - gaps)
+    codes = dict.fromkeys(gaps, GAP) | {label: code for code, label in enumerate(labels)}
+    _warn_of_lookalikes(cells.name, labels, account)
+    values = (np.fromiter(map(codes.__getitem__, texts_of(chunk)), np.int32) for chunk in cells.chunks())
+    return Shelved(cells.name, "category", shelf.put(values), labels=labels)
+
+
+def _gaps_among_labels(cells: Cells, gap_marks: Collection[str], account: Account) -> Iterator[str]:
+    """`NA` is a gap where it is the rarest value; beside `EU` and `APAC` it is a class however rare."""
+    others = {text: count for text, count in cells.counts.items() if not is_gap(text)}
+    regions = all(map(_SHORT_CODE.fullmatch, others)) and any(len(text) == 2 for text in others)
+    for mark in sorted(mark for mark in gap_marks if mark and mark in cells.counts):
+        if cells.counts[mark] < min(others.values(), default=0) and not (mark == "NA" and regions):
+            account.warn(
+                f"In `{cells.name}`, `{mark}` was read as a gap, as in the number columns. If it is a class, "
+                "set `keep_labels`."
+            )
+            yield mark
+        else:
+            account.warn(
+                f"In `{cells.name}`, `{mark}` was read as a class, though it is a gap in the number columns. "
+                "If it is a gap here too, list it in `gaps`."
+            )
+
+
+def _warn_of_lookalikes(name: str, labels: Iterable[str], account: Account) -> None:
+    seen: dict[str, str] = {}
+    for label in labels:
+        twin = seen.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
+        if twin != label:
+            account.warn(
+                f"`{name}` has both `{twin}` and `{label}`, which count as two classes. "
+                "If they are one, spell them alike."
+            )
+            return

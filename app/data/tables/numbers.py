@@ -1,0 +1,132 @@
+"""Columns of numbers: their decimal mark, their unit, and the cells that are neither."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property, partial
+
+import numpy as np
+
+from app.data.dataset import LARGEST_NUMBER
+from app.data.spelling import CODE, CURRENCY, NUMBER, is_gap, split_unit, to_number
+from app.data.tables.spool import Cells, texts_of
+from app.data.tables.strays import MOST_STRAYS, STRAY, Values, each_once
+
+# With no more distinct values than this, a column can be a set of classes whatever they look like.
+_FEW = 10
+_FAILED_SUM = re.compile(r"#[A-Z/01]+[!?]|#{3,}|[-+]?(?i:inf|infinity|∞)")
+_PLAIN = {mark: re.compile(rf"[-+]?[01]*[{mark}]?[01]*([eE][-+]?1+)?") for mark in NUMBER}
+
+
+class Numbers:
+    """A column seen as numbers, which it may not be. All that is decided here is decided from shapes."""
+
+    def __init__(self, cells: Cells) -> None:
+        self.cells = cells
+        self.gaps = {shape for shape in cells.shapes if is_gap(shape)}
+        self._filled = Counter({shape: n for shape, n in cells.shapes.items() if shape not in self.gaps})
+        self._quantities = {shape: found for shape in self._filled if (found := split_unit(shape))}
+        self._votes: Counter[str] = Counter()
+        units: Counter[str] = Counter()
+        for shape, (number, unit) in self._quantities.items():
+            units[unit] += self._filled[shape]
+            if len(marks := [mark for mark in NUMBER if NUMBER[mark].fullmatch(number)]) == 1:
+                self._votes[marks[0]] += self._filled[shape]
+        currencies = filter(CURRENCY.fullmatch, (unit for unit, _ in units.most_common()))
+        self.unit = next(currencies, None) or max(units, key=units.__getitem__, default="")
+
+    @property
+    def empty(self) -> bool:
+        return not self._filled
+
+    @property
+    def mostly(self) -> bool:
+        failed = sum(count for shape, count in self._filled.items() if _FAILED_SUM.fullmatch(shape))
+        return sum(map(self._filled.__getitem__, self._quantities)) > (self._filled.total() - failed) / 2
+
+    @property
+    def mark(self) -> str | None:
+        """The decimal mark, if the column itself shows it."""
+        return max(self._votes, key=self._votes.__getitem__, default=None)
+
+    @cached_property
+    def ambiguous(self) -> str | None:
+        """The shape of a cell such as 1,234, if nothing else in the column says how to read it."""
+        marked = (shape for shape, (number, _) in self._quantities.items() if "." in number or "," in number)
+        return None if self.mark else next(marked, None)
+
+    @property
+    def code(self) -> str | None:
+        """In a column of digits, the shape of a cell such as 007 that shows them to be identifiers."""
+        if not all(map(str.isdecimal, self._filled)):
+            return None
+        return next(filter(CODE.fullmatch, self._filled), None)
+
+    @property
+    def decorated(self) -> str | None:
+        """The shape of a cell with a unit or an accountant's minus."""
+        return next(
+            (
+                shape
+                for shape, (_, unit) in self._quantities.items()
+                if unit == self.unit != "" or shape[-1] in "-)"
+            ),
+            None,
+        )
+
+    @property
+    def many(self) -> bool:
+        return sum(not is_gap(text) for text in self.cells.counts) > _FEW
+
+    def strays(self, mark: str) -> list[str]:
+        return [shape for shape in self._filled if self._value(mark, shape) is None]
+
+    def are_measurements(self, mark: str) -> bool:
+        """Unlike classes such as `1`, `2`, `3+` or `4G`, `5G`, and codes of which some are all digits."""
+        strays = [shape for shape in self.strays(mark) if not _FAILED_SUM.fullmatch(shape)]
+        if strays:
+            rare = sum(map(self._filled.__getitem__, strays)) <= MOST_STRAYS * self._filled.total()
+            return (rare or (len(strays) == 1 and not re.search("[01]", strays[0]))) and self.many
+        symbol = self.unit and not self.unit[0].isalpha()
+        return bool(not self.decorated or symbol or self.mark or self.many)
+
+    def read(self, mark: str) -> Iterator[tuple[list[str], Values]]:
+        plain = self.cells.shapes.total() == self.cells.rows and not self.strays(mark)
+        plain = plain and all(map(_PLAIN[mark].fullmatch, self._filled))
+        gaps = dict.fromkeys(self.gaps, "nan")
+        for chunk in self.cells.chunks():
+            texts = texts_of(chunk)
+            if plain:
+                spelt = texts if mark == "." else texts_of(chunk.replace(b",", b"."))
+                values = np.array(list(map(gaps.get, spelt, spelt)) if gaps else spelt, np.float64)
+            else:
+                values = each_once(partial(self._cell, mark), texts)
+            values[np.abs(values) > LARGEST_NUMBER] = STRAY
+            yield texts, values
+
+    def fault(self, mark: str, text: str) -> str:
+        if self._value(mark, text) is not None:
+            return "which is too large to train on"
+        if not (quantity := split_unit(text)):
+            return "which is not a number"
+        if quantity.unit != self.unit:
+            return f"but the other numbers have {f'the unit `{self.unit}`' if self.unit else 'no unit'}"
+        return f"but the decimal mark (`decimal`) is `{mark}`"
+
+    def _cell(self, mark: str, text: str) -> float:
+        value = np.nan if is_gap(text) else self._value(mark, text)
+        return STRAY if value is None else value
+
+    def _value(self, mark: str, text: str) -> float | None:
+        if not self.unit and NUMBER[mark].fullmatch(text):
+            return to_number(text, mark)
+        quantity = split_unit(text)
+        if not quantity or not NUMBER[mark].fullmatch(quantity.number):
+            return None
+        number, unit = quantity
+        # A bare 500 beside 5k or 5% is on another scale, but beside $5 it is not.
+        if unit != self.unit and (unit or not (number == "0" or CURRENCY.fullmatch(self.unit))):
+            return None
+        if unit != "%":
+            return to_number(number, mark)
+        return to_number(number, mark) / 100 if "e" in number.lower() else to_number(f"{number}e-2", mark)

@@ -1,0 +1,108 @@
+"""Parquet, through a DuckDB that can reach nothing but the files that it is given."""
+
+import glob
+import json
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from app.data.tables.options import TableOptions
+from app.data.tables.source import Account, Added, Block, FileKind, Placement, Source, rows_per_block
+from app.data.uploads import Upload
+from app.errors import Refusal
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+_FILE = "read_parquet($file, hive_partitioning = false)"
+_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "memory_limit": "512MB",
+    "temp_directory": "",
+    "threads": 1,
+}
+
+
+class Parquet(Source):
+    unit = "row"
+    names: list[str]
+
+    def __init__(self, upload: Upload, options: TableOptions, account: Account) -> None:
+        super().__init__(upload, options, account)
+        # DuckDB takes a path for a pattern.
+        self._file = {"file": glob.escape(str(self.path.resolve()))}
+        with self._database() as database:
+            described = database.execute(f"DESCRIBE SELECT * FROM {_FILE}", self._file).fetchall()
+            self._count = database.execute(f"SELECT count(*) FROM {_FILE}", self._file).fetchall()[0][0]
+        self._types = {name: kind for name, kind, *_ in described if "BLOB" not in kind}
+        self.names = list(self._types)
+        for name in (name for name, *_ in described if name not in self._types):
+            account.warn(f"`{name}` of `{self.name}` holds bytes, not numbers or text, and was left out.")
+
+    @contextmanager
+    def _database(self, *folders: Path) -> Iterator["DuckDBPyConnection"]:
+        import duckdb
+
+        try:
+            with duckdb.connect(config=_SETTINGS) as database:
+                database.execute("SET TimeZone = 'UTC'")
+                database.execute("SET allowed_paths = ?", [[str(self.path.resolve()), self._file["file"]]])
+                database.execute("SET allowed_directories = ?", [list(map(str, folders))])
+                database.execute("SET enable_external_access = false; SET lock_configuration = true")
+                yield database
+        except (duckdb.Error, UnicodeError) as error:
+            cause = str(error).partition("\n")[0].replace(str(self.path.resolve()), self.name)
+            raise Refusal(f"`{self.name}` cannot be read as Parquet ({cause}). Save it again.") from error
+
+    def blocks(self) -> Iterator[Block]:
+        cells = ", ".join(f"coalesce({self._as_text(*column)}, '')" for column in self._types.items())
+        with self._database() as database:
+            database.execute(f"SELECT {cells} FROM {_FILE}", self._file)
+            done = 0
+            while rows := database.fetchmany(rows_per_block(len(self.names))):
+                lines = range(done + 1, (done := done + len(rows)) + 1)
+                self.share_read = done / self._count
+                yield Block(lines, rows)
+
+    def _as_text(self, name: str, kind: str) -> str:
+        column = _identifier(name)
+        if kind.endswith("]") or kind.startswith(("STRUCT", "MAP")):
+            return f"to_json({column})::VARCHAR"
+        if kind.startswith(("DOUBLE", "FLOAT", "DECIMAL")):
+            text = rf"regexp_replace({column}::VARCHAR, '\.0+$', '')"
+            return f"replace({text}, '.', ',')" if self.options.decimal == "," else text
+        return f"{column}::VARCHAR"
+
+    def append(self, added: Added, placement: Placement, out: Path) -> FileKind:
+        with tempfile.TemporaryDirectory(dir=out.parent) as name:
+            folder = Path(name).resolve()
+            self._write_additions(added, placement, folder / "added")
+            kinds = ["VARCHAR" if str in map(type, values) else "DOUBLE" for values in added.values()]
+            columns = ", ".join(
+                f"(added.json ->> {index})::{kind} AS {_identifier(name)}"
+                for index, (name, kind) in enumerate(zip(added, kinds, strict=True))
+            )
+            with self._database(folder) as database:
+                database.execute(
+                    f"COPY (SELECT own.*, {columns} FROM {_FILE} own POSITIONAL JOIN "
+                    "read_ndjson_objects($added, hive_partitioning = false) added) TO $out (FORMAT parquet)",
+                    self._file | {"added": glob.escape(str(folder / "added")), "out": str(folder / "out")},
+                )
+            (folder / "out").replace(out)
+        return ".parquet", "application/vnd.apache.parquet"
+
+    def _write_additions(self, added: Added, placement: Placement, path: Path) -> None:
+        additions = zip(placement.lines, zip(*added.values(), strict=True), strict=True)
+        wanted, row = next(additions)
+        with path.open("w", encoding="ascii") as file:
+            for line in range(1, self._count + 1):
+                file.write(json.dumps(row if line == wanted else []) + "\n")
+                if line == wanted:
+                    wanted, row = next(additions, (0, ()))
+
+
+def _identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

@@ -1,0 +1,147 @@
+"""Table files to a dataset, or to a preview of one."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any
+
+from app.data.dataset import SPLITS, Column, Dataset
+from app.data.tables.columns import Typist
+from app.data.tables.formats import open_source
+from app.data.tables.options import NO_SEPARATOR, TableOptions
+from app.data.tables.shelf import Shelf
+from app.data.tables.source import Account
+from app.data.tables.spool import Cells, Spool
+from app.data.tables.table import Table
+from app.data.uploads import ReportProgress, Upload
+from app.errors import Refusal, listing
+from engine.errors import suggest
+
+PREVIEW_ROWS = 20
+
+_PREVIEW_CELLS = 300_000
+_PREVIEW_BYTES = 8 << 20
+_SPOOLING_SHARE = 0.5
+
+
+def read_tables(
+    files: Mapping[str | None, Upload],
+    options: TableOptions,
+    scratch: Path,
+    progress: ReportProgress = lambda share: None,
+) -> Dataset:
+    """Read files by split name, or {None: file}. Large columns are mapped from a file in `scratch`."""
+    splits = [split for split in (None, *SPLITS) if split in files]
+    account = Account()
+    columns, counts = _read([files[split] for split in splits], options, account, scratch, progress)
+    sizes = {split: count for split, count in zip(splits, counts, strict=True) if split}
+    return Dataset(columns, sizes, account.warnings, account.reading)
+
+
+def preview_table(upload: Upload, options: TableOptions, scratch: Path) -> dict[str, Any]:
+    """How the start of a file is read. What would be refused is in `error`, beside all that was found."""
+    account = Account(previewing=True)
+    try:
+        columns, (count,) = _read([upload], options, account, scratch, lambda share: None)
+    except Refusal as refusal:
+        account.refuse(str(refusal))
+        columns, count = [], 0
+    return {
+        "reading": account.reading,
+        "columns": [{"name": column.name, "type": column.type} for column in columns],
+        "rows": [
+            {each.name: _to_json(each, row) for each in columns} for row in range(min(count, PREVIEW_ROWS))
+        ],
+        "warnings": account.warnings,
+        "error": account.error,
+    }
+
+
+def _to_json(column: Column, row: int) -> str | float | None:
+    (text,) = column.texts([row])
+    if text and column.type == "number":
+        return int(text) if text.lstrip("-").isdecimal() else float(text)
+    return text or None
+
+
+def _read(
+    uploads: Sequence[Upload],
+    options: TableOptions,
+    account: Account,
+    scratch: Path,
+    progress: ReportProgress,
+) -> tuple[list[Column], list[int]]:
+    """The columns of all the files, stacked, and how many rows each file gave."""
+    sizes = [max(upload.path.stat().st_size, 1) for upload in uploads]
+    with ExitStack() as stack:
+        spools: list[Spool] = []
+        for index, upload in enumerate(uploads):
+            table = Table(open_source(upload, options, account), spools[0].table.names if spools else ())
+            before, part = (
+                _SPOOLING_SHARE * size / sum(sizes) for size in (sum(sizes[:index]), sizes[index])
+            )
+            file = stack.enter_context(tempfile.TemporaryFile(dir=scratch))
+            spools.append(_spool(table, file, _within(progress, before, part)))
+        names = _shared_names(spools, options, account)
+        shelf = Shelf(stack.enter_context(tempfile.NamedTemporaryFile(dir=scratch, delete=False)))
+        typist = Typist([spool.table.source for spool in spools], shelf)
+        cells = [Cells(name, spools) for name in names]
+        columns = shelf.columns(
+            typist.columns(cells, _within(progress, _SPOOLING_SHARE, 1 - _SPOOLING_SHARE))
+        )
+    if any(column.type == "date" for column in columns):
+        account.record(date_order=options.date_order or "ymd")
+    return columns, [spool.rows for spool in spools]
+
+
+def _within(progress: ReportProgress, start: float, length: float) -> ReportProgress:
+    return lambda share: progress(min(start + share * length, 1))
+
+
+def _spool(table: Table, file: IO[bytes], progress: ReportProgress) -> Spool:
+    spool, account = Spool(table, file), table.source.account
+    for piece in table.examples():
+        if account.previewing and (
+            spool.rows * len(table.names) > _PREVIEW_CELLS or file.tell() > _PREVIEW_BYTES
+        ):
+            account.partial = True
+            account.warn(f"The preview rests on the first {spool.rows:,} rows; the import reads them all.")
+            break
+        spool.add(piece)
+        progress(table.source.share_read)
+    return spool
+
+
+def _shared_names(spools: Sequence[Spool], options: TableOptions, account: Account) -> list[str]:
+    names, *others = map(_used_names, spools)
+    first = spools[0].table.source
+    for spool, other in zip(spools[1:], others, strict=True):
+        if differing := sorted(set(names) ^ set(other)):
+            raise Refusal(
+                f"Only one of `{first.name}` and `{spool.table.source.name}` has {listing(differing)}. "
+                "Splits need the same columns; import a file that has others as a dataset of its own."
+            )
+    for name in sorted(set(options.types or ()) - set(names)):
+        account.refuse(f"`{first.name}` has no column `{name}`. {suggest(name, names)}")
+    if first.separator == NO_SEPARATOR and not options.separator and not options.types:
+        account.warn(f"`{first.name}` was read as one column. If it has more, set `separator`.")
+    return names
+
+
+def _used_names(spool: Spool) -> list[str]:
+    """All but columns with neither a name nor a value, which separators at the ends of lines make."""
+    table, names = spool.table, []
+    typed = table.source.options.types or {}
+    for name, written in zip(table.names, table.header.cells, strict=True):
+        if not written and name not in typed and spool.is_blank(name):
+            continue
+        if not written and table.header.line:
+            table.source.account.warn(
+                f"A column of `{table.source.name}` has no name, so it is called `{name}`. If it only "
+                "numbers the rows, exclude it from training."
+            )
+        names.append(name)
+    if not names:
+        raise Refusal(f"`{table.source.name}` is empty.")
+    return names

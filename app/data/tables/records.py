@@ -1,0 +1,172 @@
+"""JSON Lines, and JSON lists of objects."""
+
+import json
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, TextIO
+
+from app.data.tables.options import TableOptions
+from app.data.tables.source import (
+    MOST_COLUMNS,
+    Account,
+    Added,
+    Block,
+    FileKind,
+    Placement,
+    Source,
+    capitalised,
+    in_blocks,
+)
+from app.data.tables.text import line_batches, settle_encoding, undecodable
+from app.data.uploads import Upload
+from app.errors import Refusal
+
+MOST_DOCUMENT_BYTES = 64 << 20
+
+_PREVIEWED_RECORDS = 50_000
+
+Record = dict[str, Any]
+
+
+class Records(Source):
+    """A key is a column, and a nested object's keys are `outer.inner`."""
+
+    names: list[str]
+
+    def __init__(self, upload: Upload, options: TableOptions, account: Account) -> None:
+        super().__init__(upload, options, account)
+        self._encoding = settle_encoding(self)
+        self._document: Any = None
+        self._listed = None if self._has_a_record_a_line() else self._load_list()
+        if self._listed is None:
+            account.reading["format"] = "jsonl"
+        else:
+            self.unit = "record"
+        self.names = self._find_names()
+
+    def _open(self, errors: str = "strict") -> TextIO:
+        return self.path.open(
+            encoding="utf-8-sig" if self._encoding == "utf-8" else self._encoding, errors=errors
+        )
+
+    def _has_a_record_a_line(self) -> bool:
+        with self._open("replace") as file:
+            first, more = file.readline(MOST_DOCUMENT_BYTES), file.read(1000)
+        if not first.strip():
+            return more.lstrip().startswith('{"')
+        record = _parsed(first)
+        if not isinstance(record, dict):
+            return first.startswith('{"') and more.startswith('{"')
+        return bool(more.strip()) or not (_lists_in(record) or all(map(_is_nested, record.values())))
+
+    def _load_list(self) -> list[Any]:
+        if self.path.stat().st_size > MOST_DOCUMENT_BYTES:
+            raise Refusal(
+                f"`{self.name}` is one JSON document of over {MOST_DOCUMENT_BYTES >> 20} MB, the limit. "
+                "Save it as JSON Lines, with one object on each line."
+            )
+        try:
+            with self._open() as file:
+                self._document = json.load(file)
+        except UnicodeError as error:
+            raise undecodable(self, self._encoding, error) from error
+        except (ValueError, RecursionError) as error:
+            raise Refusal(f"`{self.name}` is not valid JSON: {error}.") from error
+        if isinstance(self._document, list):
+            return self._document
+        if len(lists := _lists_in(self._document)) != 1:
+            raise Refusal(f"`{self.name}` is JSON, but not a table. Save one object for each row, in a list.")
+        self.account.warn(f"Of `{self.name}`, only the list `{lists[0]}` was read.")
+        return list(self._document[lists[0]])
+
+    def _texts(self) -> Iterator[tuple[int, str]]:
+        return enumerate(chain.from_iterable(line_batches(self, self._encoding)), 1)
+
+    def _records(self) -> Iterator[tuple[int, Record]]:
+        lines = ((line, _parsed(text)) for line, text in self._texts() if text.strip())
+        faulty = []
+        for line, record in lines if self._listed is None else enumerate(self._listed, 1):
+            if isinstance(record, dict):
+                yield line, _flat(record)
+                continue
+            faulty.append(line)
+            if self.options.bad_rows != "skip":
+                self.account.refuse(
+                    f"{capitalised(self.place(line))} is not a whole JSON object. Set `bad_rows` to `skip` "
+                    "to leave it out."
+                )
+        if faulty:
+            self.account.warn(
+                f"What is no JSON object was left out: {len(faulty):,} in all, from {self.place(faulty[0])}."
+            )
+
+    def _find_names(self) -> list[str]:
+        names: dict[str, Any] = {}
+        for _, record in islice(self._records(), _PREVIEWED_RECORDS if self.account.previewing else None):
+            names |= record
+            if len(names) > MOST_COLUMNS:
+                break
+        return list(names)
+
+    def blocks(self) -> Iterator[Block]:
+        rows = (
+            (line, [self._text(record.get(name)) for name in self.names]) for line, record in self._records()
+        )
+        return in_blocks(rows, len(self.names))
+
+    def _text(self, value: Any) -> str:
+        if value is None or isinstance(value, str):
+            return value or ""
+        if isinstance(value, float):
+            return self.spell(value)
+        return str(value) if type(value) is int else json.dumps(value, ensure_ascii=False)
+
+    def append(self, added: Added, placement: Placement, out: Path) -> FileKind:
+        rows = (dict(zip(added, row, strict=True)) for row in zip(*added.values(), strict=True))
+        additions = zip(placement.lines, rows, strict=True)
+        with out.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            if self._listed is not None:
+                for number, row in additions:
+                    self._listed[number - 1].update(row)
+                json.dump(self._document, file, ensure_ascii=False)
+                return ".json", "application/json"
+            wanted, row = next(additions)
+            for line, text in self._texts():
+                if line == wanted:
+                    own, _, end = text.rpartition("}")
+                    comma = "" if own.strip() == "{" else ", "
+                    text = own + comma + json.dumps(row, ensure_ascii=False)[1:] + end
+                    wanted, row = next(additions, (0, {}))
+                file.write(text)
+        return ".jsonl", "application/jsonl"
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _is_nested(value: Any) -> bool:
+    return isinstance(value, dict | list)
+
+
+def _lists_in(document: Record) -> list[str]:
+    """The keys under which it has lists of objects."""
+    return [
+        key
+        for key, value in document.items()
+        if value and isinstance(value, list) and isinstance(value[0], dict)
+    ]
+
+
+def _flat(record: Record, depth: int = 8) -> Record:
+    if not depth or dict not in map(type, record.values()):
+        return record
+    flat: Record = {}
+    for key, value in record.items():
+        inner = _flat(value, depth - 1) if isinstance(value, dict) else None
+        flat |= {key: value} if inner is None else {f"{key}.{name}": each for name, each in inner.items()}
+    return flat

@@ -1,0 +1,115 @@
+"""What every format gives, and what is said about the reading of it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from app.data.dataset import number_label
+from app.data.tables.options import TableOptions
+from app.data.uploads import Upload
+from app.errors import Refusal
+
+MOST_COLUMNS = 20_000
+
+Line = tuple[int, Sequence[str]]
+Added = Mapping[str, Sequence[str | float | None]]
+FileKind = tuple[str, str]
+"""A suffix and a media type."""
+
+_READING = ("format", "encoding", "separator", "header_row", "decimal", "date_order", "sheet", "sheets")
+
+
+class Block(NamedTuple):
+    """Some rows, and the line on which each starts."""
+
+    lines: Sequence[int]
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass
+class Account:
+    """What was decided. A preview notes its first fault and goes on, to show all that it can."""
+
+    previewing: bool = False
+    partial: bool = False
+    """Only the first rows were read."""
+    reading: dict[str, Any] = field(default_factory=lambda: dict.fromkeys(_READING))
+    warnings: list[str] = field(default_factory=list)
+    error: str | None = None
+
+    def record(self, **decisions: Any) -> None:
+        """The first file, and the first column, speak for the rest."""
+        self.reading |= {key: value for key, value in decisions.items() if self.reading[key] is None}
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+    def refuse(self, message: str) -> None:
+        if not self.previewing:
+            raise Refusal(message)
+        self.error = self.error or message
+
+    def doubt(self, message: str) -> None:
+        """Refuse what is ambiguous, unless rows that are still unread may settle it."""
+        if self.partial:
+            self.warn(f"Unless later rows settle it: {message}")
+        else:
+            self.refuse(message)
+
+
+class Placement(NamedTuple):
+    """Where a table is in its file."""
+
+    header_line: int
+    """0 if there is none."""
+    lines: Sequence[int]
+    decimal: str
+
+
+class Source(ABC):
+    """One file's rows, with every cell as text."""
+
+    unit = "line"
+    """What its rows are called in messages."""
+    separator: str | None = None
+    names: list[str] | None = None
+    """Set by a format that names its columns itself, and so has no header to find."""
+    share_read = 0.0
+
+    def __init__(self, upload: Upload, options: TableOptions, account: Account) -> None:
+        self.name, self.path = upload
+        self.options = options
+        self.account = account
+
+    @abstractmethod
+    def blocks(self) -> Iterator[Block]: ...
+
+    @abstractmethod
+    def append(self, added: Added, placement: Placement, out: Path) -> FileKind:
+        """Write the file again with more columns."""
+
+    def place(self, line: int) -> str:
+        return f"{self.unit} {line} of `{self.name}`"
+
+    def spell(self, number: float) -> str:
+        """A number that the format keeps as one, as it would be typed."""
+        text = number_label(number) if abs(number) < 1e15 else repr(number)
+        return text.replace(".", self.options.decimal or ".")
+
+
+def in_blocks(rows: Iterable[Line], width: int) -> Iterator[Block]:
+    rows = iter(rows)
+    while some := list(islice(rows, rows_per_block(width))):
+        yield Block(*zip(*some, strict=True))
+
+
+def rows_per_block(width: int) -> int:
+    return min(max(50_000 // max(width, 1), 100), 2000)
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]

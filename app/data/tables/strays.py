@@ -1,0 +1,46 @@
+"""Cells that spoil a column of numbers or dates. While it is read, they are infinite."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.data.tables.options import TableOptions
+from app.data.tables.source import Account
+from app.data.tables.spool import Cells
+
+Values = NDArray[np.float64]
+
+STRAY = np.inf
+MOST_STRAYS = 0.1
+"""With a larger share of them, a column is not taken for numbers or dates."""
+
+
+def each_once(read: Callable[[str], float], texts: list[str]) -> Values:
+    values = {text: read(text) for text in set(texts)}
+    return np.fromiter(map(values.__getitem__, texts), np.float64, len(texts))
+
+
+def without_strays(
+    cells: Cells,
+    batches: Iterable[tuple[list[str], Values]],
+    fault: Callable[[str], str],
+    options: TableOptions,
+    account: Account,
+) -> Iterator[Values]:
+    """Refuse the first stray, of which `fault` says what is wrong, or make gaps of them all if so asked."""
+    count, first = 0, ""
+    for texts, values in batches:
+        if (strays := np.isinf(values)).any():
+            first = first or texts[strays.argmax()]
+            count += int(strays.sum())
+            values[strays] = np.nan
+            if options.bad_cells is None and account.error is None:
+                account.refuse(
+                    f"In `{cells.name}`, {cells.where(first)}, {fault(first)}. Set `bad_cells` to `gap` to "
+                    "read such cells as gaps, or give the column another type in `types`."
+                )
+        yield values
+    if count and options.bad_cells:
+        amount = f"{count:,} cells were read as gaps" if count > 1 else "a cell was read as a gap"
+        account.warn(f"In `{cells.name}`, {amount}: {cells.where(first)}, {fault(first)}.")
