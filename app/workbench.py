@@ -26,7 +26,7 @@ class Workbench:
             self.store = opened.enter_context(closing(Store(settings.data_dir / "layersmith.db")))
             rmtree(self._scratch, ignore_errors=True)
             self._scratch.mkdir(exist_ok=True)
-            self.library = Library(self.store, settings.data_dir / "datasets")
+            self.library = opened.enter_context(closing(Library(self.store, settings.data_dir / "datasets")))
             # Two processes, so that a prediction does not wait behind a long evaluation either.
             self.predictions = opened.enter_context(closing(Scorer(self.store)))
             self.evaluations = opened.enter_context(closing(Scorer(self.store)))

@@ -7,7 +7,18 @@ from pathlib import Path
 from fastapi import FastAPI
 
 from app import __version__
-from app.api import catalogue, checkpoints, datasets, errors, events, jobs, layers, models, predictions
+from app.api import (
+    catalogue,
+    checkpoints,
+    datasets,
+    errors,
+    events,
+    jobs,
+    layers,
+    models,
+    predictions,
+    profiles,
+)
 from app.settings import Settings
 from app.workbench import Workbench
 
@@ -33,7 +44,7 @@ def create_app(settings: Settings, workbench: Workbench | None = None) -> FastAP
         generate_unique_id_function=lambda route: route.name,
     )
     errors.install(app)
-    for resource in (catalogue, models, layers, datasets, jobs, events, checkpoints, predictions):
+    for resource in (catalogue, models, layers, datasets, profiles, jobs, events, checkpoints, predictions):
         app.include_router(resource.router, prefix="/api")
     if PAGE.is_dir():
         app.frontend("/", directory=PAGE, fallback=None)

@@ -1,10 +1,10 @@
-"""Datasets, and the samples that come with the product."""
+"""Importing and keeping datasets, and the samples that come with the product."""
 
 import re
 from typing import Annotated, Any
 
-from fastapi import File, UploadFile
-from pydantic import ConfigDict, Field
+from fastapi import File, Query, UploadFile
+from pydantic import Field
 
 from app.api.common import (
     MOST_NAME_LENGTH,
@@ -20,40 +20,92 @@ from app.api.common import (
     title_of,
     upload_name,
 )
-from app.data.cells import rows_to_json
-from app.data.files import read_files
+from app.data.importing import Retyped, Uploaded, preview
+from app.data.readers.options import ImportOptions
 from app.data.samples import SAMPLES, find_sample
 from app.data.uploads import Upload
+from app.process import call_in_child
+from app.schema import Strict
 
 router = router_for("datasets")
 
 
-class DatasetFiles(Fields):
-    file: list[UploadFile] = Field(min_length=1, description="CSV, NPZ or IDX files; they may be gzipped.")
+class Waiting(Fields):
+    wait: float = Field(
+        10,
+        ge=0,
+        le=600,
+        description="How many seconds the reply waits for the import. One that fails by then is refused.",
+    )
+
+
+class DatasetFiles(Waiting, ImportOptions):
+    file: list[UploadFile] = Field(min_length=1, description="Tables, pictures or arrays, or zips of them.")
     name: Name | None = None
+
+
+class PreviewFile(Fields, ImportOptions):
+    file: UploadFile
+
+
+class Retype(Waiting, ImportOptions):
+    """What is left out stays as it was at the dataset's own import. Null goes back to detecting it."""
+
+    name: Name | None = None
+
+
+class DatasetChange(Strict):
+    name: Name
 
 
 class Column(Reply):
     name: str
-    type: str = Field(description="number, category, text, image or array; more may come.")
+    type: str = Field(description="number, category, text, date, image, mask or array; more may come.")
     classes: list[str] | None
-    shape: list[int] | None = Field(description="Of one image or array.")
+    shape: list[int] | None = Field(
+        description="Of one image, mask or array. For picture files, the usual one."
+    )
     gaps: int
 
 
-class Dataset(Reply):
-    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
+class Reading(Reply):
+    """How a table was read, in the words of the import options."""
 
+    format: str | None
+    encoding: str | None
+    separator: str | None
+    header_row: int | None
+    decimal: str | None
+    date_order: str | None
+    sheet: str | None
+    sheets: list[str] | None
+
+
+class Dataset(Reply):
     id: int
     name: str
-    # An import ends within its request for now, and one that fails is refused and leaves nothing.
-    status: str = Field("ready", description="importing, ready or failed. Poll while it is importing.")
-    error: str | None = None
+    status: str = Field(description="importing, ready or failed. Poll while it is importing.")
+    progress: float = Field(description="Of the import, from 0 to 1.")
+    error: str | None
     rows: int
     splits: dict[str, int]
     columns: list[Column]
     warnings: list[str]
+    reading: Reading | None = Field(description="Of its first table, if it has one.")
     created_at: str
+
+
+class PreviewColumn(Reply):
+    name: str
+    type: str
+
+
+class TablePreview(Reply):
+    reading: Reading | None = Field(description="Null for what is not a table.")
+    columns: list[PreviewColumn]
+    rows: list[dict[str, Any]]
+    warnings: list[str]
+    error: str | None = Field(description="Why an import would be refused, as far as the first rows show.")
 
 
 class Sample(Reply):
@@ -62,16 +114,26 @@ class Sample(Reply):
     description: str
     target: str
     template: str
+    download_bytes: int | None = Field(description="Null if it works offline.")
 
 
 @router.post("/datasets", status_code=201, response_model=Dataset)
 def create_dataset(bench: Bench, form: Annotated[DatasetFiles, File()]) -> Any:
-    with bench.scratch_folder() as folder:
+    with bench.library.staging() as scratch:
         uploads = [
-            Upload(upload_name(file), save_upload(file, folder / str(index)))
+            Upload(upload_name(file), save_upload(file, scratch / str(index)))
             for index, file in enumerate(form.file)
         ]
-        return bench.library.add(form.name or _title_of_all(form.file), read_files, uploads)
+    source = Uploaded(uploads, ImportOptions.of(form))
+    return bench.library.add(form.name or _title_of_all(form.file), source, scratch, form.wait)
+
+
+@router.post("/datasets/preview", response_model=TablePreview)
+def preview_dataset(bench: Bench, form: Annotated[PreviewFile, File()]) -> Any:
+    """How a table would be read with these options. Nothing is stored."""
+    with bench.scratch_folder() as scratch:
+        upload = Upload(upload_name(form.file), save_upload(form.file, scratch / "upload"))
+        return call_in_child(preview, upload, ImportOptions.of(form).for_tables(), scratch)
 
 
 @router.get("/datasets", response_model=Page[Dataset])
@@ -81,14 +143,14 @@ def list_datasets(bench: Bench, paging: PageQuery) -> Any:
 
 @router.get("/samples", response_model=Page[Sample])
 def list_samples(paging: PageQuery) -> Any:
-    """Datasets that work offline, each with a target and a template that suit it."""
+    """Datasets to start with, each with a target and a template that suit it."""
     return paging.cut(list(SAMPLES))
 
 
 @router.post("/datasets/samples/{name}", status_code=201, response_model=Dataset)
-def add_sample(bench: Bench, name: str) -> Any:
+def add_sample(bench: Bench, name: str, query: Annotated[Waiting, Query()]) -> Any:
     """A sample that is already a dataset is given again, not copied."""
-    return bench.library.add_sample(find_sample(name))
+    return bench.library.add_sample(find_sample(name), query.wait)
 
 
 @router.get("/datasets/{dataset_id}", response_model=Dataset)
@@ -96,17 +158,24 @@ def get_dataset(bench: Bench, dataset_id: PathId) -> Any:
     return bench.store.datasets.get(dataset_id)
 
 
-@router.get("/datasets/{dataset_id}/rows", response_model=Page[dict[str, Any]])
-def list_rows(bench: Bench, dataset_id: PathId, paging: PageQuery) -> Any:
-    """Rows by column name, as `predict` takes them. A gap is null, and an image is `{"base64": a PNG}`."""
-    dataset = bench.library.open(dataset_id)
-    rows = range(len(dataset))[paging.offset : paging.offset + paging.limit]
-    return {"items": rows_to_json(dataset, rows), "total": len(dataset)}
+@router.patch("/datasets/{dataset_id}", response_model=Dataset)
+def rename_dataset(bench: Bench, dataset_id: PathId, change: DatasetChange) -> Any:
+    return bench.store.datasets.change(dataset_id, name=change.name)
+
+
+@router.post("/datasets/{dataset_id}/retype", status_code=201, response_model=Dataset)
+def retype_dataset(bench: Bench, dataset_id: PathId, request: Retype) -> Any:
+    """Make a new dataset with other column types or table options. A table's own cells are read again."""
+    source = Retyped(bench.library.folder(dataset_id), ImportOptions.of(request))
+    earlier = bench.store.datasets.get(dataset_id).name.removesuffix(" (retyped)")
+    with bench.library.staging() as scratch:
+        name = request.name or f"{earlier} (retyped)"[:MOST_NAME_LENGTH]
+    return bench.library.add(name, source, scratch, request.wait)
 
 
 @router.delete("/datasets/{dataset_id}", status_code=204)
 def delete_dataset(bench: Bench, dataset_id: PathId) -> None:
-    """Refused while a job uses the dataset."""
+    """Also cancels an import, or dismisses one that failed. Refused while a job uses the dataset."""
     bench.library.delete(dataset_id)
 
 
@@ -117,5 +186,6 @@ def _title_of_all(files: list[UploadFile]) -> str:
         return titles[0]
     first, *others = (re.findall(r"[^\W_]+", title) for title in titles)
     shared = " ".join(word for word in first if all(word in words for words in others))
+    listed = " + ".join(titles) if len(titles) <= 4 else f"{titles[0]} + {len(titles) - 1} more"
     # By custom, every IDX file's name ends in `ubyte`.
-    return re.sub(r"\bubyte$", "images", shared) or " + ".join(titles)[:MOST_NAME_LENGTH]
+    return re.sub(r"\bubyte$", "images", shared) or listed[:MOST_NAME_LENGTH]

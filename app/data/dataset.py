@@ -1,17 +1,18 @@
-"""A dataset: typed columns of equal length, kept as memory-mapped files that never change."""
+"""A dataset: typed columns of equal length, kept in a memory-mapped file that never changes."""
 
 import json
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import IO, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from app.data.scanning import pieces
 from app.errors import Refusal
 from engine.errors import show_shape, suggest
 
@@ -26,6 +27,7 @@ GAP = -1
 LARGEST_NUMBER = float(np.finfo(np.float32).max)
 SECONDS_PER_DAY = 86_400
 
+_ALIGNMENT = 64
 _DESCRIBED = ("name", "type", "labels", "usual_shape", "sources", "date_order")
 
 
@@ -92,6 +94,15 @@ class Column:
             return np.asarray(self.values[rows] != GAP)
         return np.ones(len(self.values), bool)[rows]
 
+    @cached_property
+    def gaps(self) -> int:
+        return len(self.values) - int(np.count_nonzero(self.present()))
+
+    def take(self, rows: Rows) -> Self:
+        """Only these rows. The blob is shared, not copied."""
+        sources = tuple(self.sources[row] for row in rows) if self.sources else ()
+        return replace(self, values=self.values[rows], sources=sources)
+
     def categorical(self) -> "Column":
         """This column as a category; numbers and dates become classes in their own order."""
         return self if self.type == "category" else self._as_category
@@ -127,7 +138,7 @@ class Column:
             "type": self.type,
             "classes": list(self.labels) if self.type in ("category", "mask") else None,
             "shape": list(self.shape) or None,
-            "gaps": int((~self.present()).sum()),
+            "gaps": self.gaps,
         }
 
     def _spelt(self, value: float) -> str:
@@ -175,36 +186,46 @@ class Dataset:
     def save(self, folder: Path) -> None:
         """Write it into a folder, and wait until it is on the disk."""
         folder.mkdir(exist_ok=True)
-        for index, column in enumerate(self.columns):
-            np.save(folder / f"{index}.npy", np.ascontiguousarray(column.values), allow_pickle=False)
-            if column.blob is not None:
-                np.save(folder / f"{index}-blob.npy", column.blob, allow_pickle=False)
-        columns = [
-            {key: getattr(each, key) for key in _DESCRIBED} | {"has_blob": each.blob is not None}
-            for each in self.columns
-        ]
+        # One file, since each mapping holds a file open and a table may have thousands of columns.
+        with (folder / "columns.bin").open("wb") as file:
+            columns = [
+                {key: getattr(each, key) for key in _DESCRIBED}
+                | {"values": _write(file, each.values), "blob": _write(file, each.blob)}
+                for each in self.columns
+            ]
         manifest = {"format": FORMAT, "columns": columns, "splits": self.splits}
         (folder / "manifest.json").write_text(json.dumps(manifest), encoding="ascii")
         for path in filter(Path.is_file, folder.rglob("*")):
-            with path.open("rb+") as file:
-                os.fsync(file.fileno())
+            with path.open("rb+") as written:
+                os.fsync(written.fileno())
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         try:
             manifest = json.loads((folder / "manifest.json").read_bytes())
-            columns = [_load_column(folder, *each) for each in enumerate(manifest["columns"])]
-        except (OSError, ValueError, KeyError) as error:
+            mapped = np.memmap(folder / "columns.bin", np.uint8, "r")
+            columns = [_load_column(mapped, each) for each in manifest["columns"]]
+        except (OSError, ValueError, KeyError, TypeError) as error:
             raise Refusal(f"The dataset's files cannot be read ({error}). Upload it again.") from error
         return cls(columns, manifest["splits"])
 
 
-def _load_column(folder: Path, index: int, stored: dict[str, Any]) -> Column:
+def _write(file: IO[bytes], array: NDArray[Any] | None) -> dict[str, Any] | None:
+    """Gives where the array lies in the file."""
+    if array is None:
+        return None
+    file.write(bytes(_ALIGNMENT - file.tell() % _ALIGNMENT))
+    place = {"shape": array.shape, "dtype": array.dtype.str, "offset": file.tell()}
+    file.writelines(piece.tobytes() for piece in pieces(array))
+    return place
+
+
+def _load_column(mapped: NDArray[np.uint8], stored: dict[str, Any]) -> Column:
     described: dict[str, Any] = {
         key: tuple(stored[key]) if isinstance(stored[key], list) else stored[key] for key in _DESCRIBED
     }
-    blob = np.load(folder / f"{index}-blob.npy", "r") if stored["has_blob"] else None
-    return Column(values=np.load(folder / f"{index}.npy", "r"), blob=blob, **described)
+    values, blob = (stored[key] and np.ndarray(buffer=mapped, **stored[key]) for key in ("values", "blob"))
+    return Column(values=values, blob=blob, **described)
 
 
 def number_label(number: float) -> str:

@@ -1,21 +1,134 @@
-"""What the importing process runs."""
+"""What the importing process runs: it reads a source, and writes the dataset's folder."""
 
-from collections.abc import Callable
+import json
+import shutil
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol
 
-from app.data.dataset import Dataset
+from app.data.dataset import ColumnType, Dataset
+from app.data.profile import save_profile
+from app.data.readers import read_contents
+from app.data.readers.contents import Contents, survey
+from app.data.readers.conversion import converted, files_of
+from app.data.readers.entries import Unpacker
+from app.data.readers.naming import split_order
+from app.data.readers.options import ImportOptions
+from app.data.readers.packing import Packer
+from app.data.tables import TableOptions, preview_table
+from app.data.uploads import ReportProgress, Upload, stage
+from app.errors import Refusal, listing
+from app.process import Channel
 
-Source = TypeVar("Source")
+_ORIGIN = "origin.json"
+_SECONDS_BETWEEN_REPORTS = 0.2
 
 
-def build_dataset(read: Callable[[Source], Dataset], source: Source, folder: Path) -> dict[str, Any]:
-    """Read and save a dataset. Gives what the store keeps about it."""
-    dataset = read(source)
+class Source(Protocol):
+    def read(self, folder: Path, scratch: Path, progress: ReportProgress) -> Dataset:
+        """It may put what a later retype needs into the dataset's `folder`."""
+
+
+@dataclass(frozen=True)
+class Uploaded:
+    uploads: Sequence[Upload]
+    options: ImportOptions
+
+    def read(self, folder: Path, scratch: Path, progress: ReportProgress) -> Dataset:
+        with Unpacker(scratch) as unpacker:
+            return _read_and_keep(survey(self.uploads, unpacker), self.options, unpacker, folder, progress)
+
+
+@dataclass(frozen=True)
+class Retyped:
+    original: Path
+    changes: ImportOptions
+
+    def read(self, folder: Path, scratch: Path, progress: ReportProgress) -> Dataset:
+        dataset = Dataset.load(self.original)
+        changes = self.changes.model_dump(exclude_unset=True)
+        types: dict[str, ColumnType] = changes.pop("types", None) or {}
+        if not (self.original / _ORIGIN).exists():
+            if given := [key for key, value in changes.items() if value is not None]:
+                raise Refusal(f"This dataset was not read from a table, so {listing(given)} cannot apply.")
+            return converted(dataset, types, Packer(scratch, False, progress))
+        origin = json.loads((self.original / _ORIGIN).read_bytes())
+        options = origin["options"] | changes
+        # Under another header, the columns that had types may have other names.
+        earlier = {} if changes.keys() & {"header_row", "separator", "sheet"} else options.get("types")
+        files = [column for column in dataset.columns if column.sources]
+        options["types"] = (earlier or {}) | {column.name: column.type for column in files} | types
+        still = [column for column in files if options["types"][column.name] in ("image", "mask")]
+        contents = Contents(
+            pictures=[*{file.name: file for column in still for file in files_of(column) if file}.values()],
+            tables={
+                split: Upload(name, self.original / f"table-{index}")
+                for index, (split, name) in enumerate(origin["tables"])
+            },
+        )
+        with Unpacker(scratch) as unpacker:
+            return _read_and_keep(contents, ImportOptions(**options), unpacker, folder, progress)
+
+
+def _read_and_keep(
+    contents: Contents, options: ImportOptions, unpacker: Unpacker, folder: Path, progress: ReportProgress
+) -> Dataset:
+    """The tables are kept, so that a retype sees 007 as it was written, not the 7 that it became."""
+    dataset = read_contents(contents, options, unpacker, progress)
+    if dataset.reading is not None:
+        for index, table in enumerate(contents.tables.values()):
+            keep = shutil.move if table.path.is_relative_to(unpacker.scratch) else shutil.copyfile
+            keep(table.path, folder / f"table-{index}")
+        tables = [(split, table.name) for split, table in contents.tables.items()]
+        origin = {"tables": tables, "options": options.model_dump(exclude_none=True)}
+        (folder / _ORIGIN).write_text(json.dumps(origin), encoding="ascii")
+    return dataset
+
+
+def build_dataset(source: Source, folder: Path, scratch: Path, progress: ReportProgress) -> dict[str, Any]:
+    """Gives what the store keeps about it."""
+    folder.mkdir()
+    dataset = source.read(folder, scratch, stage(progress, 0, 0.85))
+    save_profile(dataset, folder, stage(progress, 0.85, 0.95))
     dataset.save(folder)
     return {
         "rows": len(dataset),
         "splits": dataset.splits,
         "columns": [column.describe() for column in dataset.columns],
         "warnings": dataset.warnings,
+        "reading": dataset.reading,
     }
+
+
+def run_import(channel: Channel) -> None:
+    """A child's main function. It sends shares of progress, and then a summary or a refusal."""
+    due = 0.0
+
+    def report(share: float) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + _SECONDS_BETWEEN_REPORTS
+            channel.send(float(share))
+
+    source, folder, scratch = channel.receive()
+    try:
+        channel.send(build_dataset(source, folder, scratch, report))
+    except Refusal as refusal:
+        channel.send(Refusal(str(refusal)))
+    except MemoryError:
+        channel.send(Refusal("There is not enough memory for this import on the server."))
+    except OSError as error:
+        channel.send(Refusal(f"The server could not write the dataset: {error.strerror or error}."))
+
+
+def preview(upload: Upload, options: TableOptions, scratch: Path) -> dict[str, Any]:
+    """How the upload's first table would be read. `reading` is None if it has none."""
+    nothing: dict[str, Any] = {"reading": None, "columns": [], "rows": [], "warnings": [], "error": None}
+    with Unpacker(scratch) as unpacker:
+        try:
+            tables = survey([upload], unpacker).tables
+        except Refusal as refusal:
+            return nothing | {"error": str(refusal)}
+    return preview_table(tables[min(tables, key=split_order)], options, scratch) if tables else nothing

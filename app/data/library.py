@@ -1,20 +1,57 @@
 """The server's datasets: a folder of files for each, and a row in the store."""
 
+import logging
 import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Generator, Iterator
+from concurrent import futures
+from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from shutil import rmtree
+from typing import Any
 
 from app.data.dataset import Dataset
-from app.data.importing import Source, build_dataset
-from app.data.samples import SAMPLES, Sample, read_sample
-from app.process import call_in_child
+from app.data.importing import Source, run_import
+from app.data.samples import SAMPLES, Sample, SampleSource
+from app.errors import Conflict, NotFound, Refusal
+from app.process import Child, ChildDiedError
 from app.store import Store
-from app.store.tables import DatasetRow
+from app.store.tables import DatasetRow, ImportStatus
+
+logger = logging.getLogger(__name__)
 
 _UPLOAD_PREFIX = "dataset-"
+_SCRATCH_PREFIX = "importing-"
+_IMPORTS_AT_ONCE = 3
+_INTERRUPTED = "The server stopped before the import had ended. Import it again."
+
+
+class _Import:
+    """One import's process, which any thread may stop."""
+
+    outcome: futures.Future[str | None]
+    """Why it failed, if it did."""
+
+    def __init__(self, row: DatasetRow, source: Source, folder: Path, scratch: Path) -> None:
+        self.row, self.source, self.folder, self.scratch = row, source, folder, scratch
+        self.stopped_because: str | None = None
+        self._child: Child | None = None
+
+    def messages(self) -> Generator[Any]:
+        with closing(Child(run_import)) as self._child:
+            self._child.send((self.source, self.folder, self.scratch))
+            while not self.stopped_because:
+                yield self._child.receive()
+
+    def stop(self, reason: str) -> None:
+        self.stopped_because = reason
+        if self.outcome.cancel():
+            rmtree(self.scratch, ignore_errors=True)
+            return
+        if self._child:
+            self._child.kill()
+        futures.wait([self.outcome])
 
 
 class Library:
@@ -22,47 +59,130 @@ class Library:
         self._store = store
         self._root = root
         self._load = lru_cache(maxsize=8)(Dataset.load)
-        self._adding_sample = threading.Lock()
+        self._imports: dict[int, _Import] = {}
+        self._threads = futures.ThreadPoolExecutor(_IMPORTS_AT_ONCE, "import")
+        self._lock = threading.RLock()
         root.mkdir(exist_ok=True)
+        store.datasets.fail_imports(_INTERRUPTED)
         self._sweep()
 
-    def add(self, name: str, read: Callable[[Source], Dataset], source: Source) -> DatasetRow:
-        """Import `read(source)`. The row is written last, so a failure leaves nothing."""
-        return self._import(_UPLOAD_PREFIX, name, read, source)
-
-    def add_sample(self, sample: Sample) -> DatasetRow:
-        """Datasets never change, so one copy of a sample serves everyone."""
-        with self._adding_sample:
-            copy = self._store.datasets.with_folder_prefix(_prefix(sample))
-            return copy or self._import(_prefix(sample), sample.title, read_sample, sample)
-
-    def _import(
-        self, prefix: str, name: str, read: Callable[[Source], Dataset], source: Source
-    ) -> DatasetRow:
-        folder = self._root / f"{prefix}{uuid.uuid4().hex}"
+    @contextmanager
+    def staging(self) -> Iterator[Path]:
+        """A folder for an import's files. `add` takes it over, and removes it when the import ends."""
+        scratch = self._root / f"{_SCRATCH_PREFIX}{uuid.uuid4().hex}"
+        scratch.mkdir()
         try:
-            summary = call_in_child(build_dataset, read, source, folder)
-            return self._store.datasets.add(DatasetRow(name=name, folder=folder.name, **summary))
+            yield scratch
         except BaseException:
-            rmtree(folder, ignore_errors=True)
+            rmtree(scratch, ignore_errors=True)
             raise
 
+    def add(self, name: str, source: Source, scratch: Path, wait: float) -> DatasetRow:
+        """Import in the background. One that fails within `wait` seconds is refused and leaves no row."""
+        return self._await(self._start(_UPLOAD_PREFIX, name, source, scratch), wait)
+
+    def add_sample(self, sample: Sample, wait: float) -> DatasetRow:
+        """Datasets never change, so one copy of a sample serves everyone."""
+        with self._lock:
+            copy = self._store.datasets.with_folder_prefix(_prefix(sample))
+            if copy and copy.status == ImportStatus.READY:
+                return copy
+            if copy and copy.status == ImportStatus.IMPORTING and copy.id in self._imports:
+                running = self._imports[copy.id]
+            else:
+                if copy:
+                    self._store.datasets.delete(copy.id)
+                with self.staging() as scratch:
+                    source = SampleSource(sample, self._root.parent / "downloads")
+                    running = self._start(_prefix(sample), sample.title, source, scratch)
+        return self._await(running, wait)
+
+    def _start(self, prefix: str, name: str, source: Source, scratch: Path) -> _Import:
+        folder = self._root / f"{prefix}{uuid.uuid4().hex}"
+        with self._lock:
+            running = _Import(self._store.datasets.begin(name, folder.name), source, folder, scratch)
+            running.outcome = self._threads.submit(self._run, running)
+            self._imports[running.row.id] = running
+        running.outcome.add_done_callback(lambda _: self._forget(running))
+        return running
+
+    def _forget(self, running: _Import) -> None:
+        with self._lock:
+            del self._imports[running.row.id]
+
+    def _await(self, running: _Import, wait: float) -> DatasetRow:
+        if not wait:
+            return running.row
+        with suppress(TimeoutError, futures.CancelledError):
+            if (error := running.outcome.result(wait)) and not running.stopped_because:
+                with suppress(NotFound):
+                    self._store.datasets.delete(running.row.id)
+                raise Refusal(error)
+        if running.stopped_because:
+            raise Conflict(running.stopped_because)
+        return self._store.datasets.get(running.row.id)
+
+    def _run(self, running: _Import) -> str | None:
+        try:
+            summary = self._follow(running)
+            rmtree(running.scratch, ignore_errors=True)
+            self._store.datasets.change(running.row.id, status=ImportStatus.READY, progress=1.0, **summary)
+            return None
+        except Refusal as refusal:
+            error = str(refusal)
+        except ChildDiedError as death:
+            error = running.stopped_because or f"The process that was importing this {death}."
+        except Exception as fault:
+            logger.exception("The import of dataset %d failed.", running.row.id)
+            error = f"The server failed with {type(fault).__name__}. Its log has the details."
+        for folder in (running.folder, running.scratch):
+            rmtree(folder, ignore_errors=True)
+        self._store.datasets.change(running.row.id, status=ImportStatus.FAILED, error=error)
+        return error
+
+    def _follow(self, running: _Import) -> dict[str, Any]:
+        with closing(running.messages()) as messages:
+            for message in messages:
+                if isinstance(message, Refusal):
+                    raise message
+                if isinstance(message, dict):
+                    return message
+                self._store.datasets.note_progress(running.row.id, message)
+        raise Refusal(str(running.stopped_because))
+
     def folder(self, dataset_id: int) -> Path:
-        return self._root / self._store.datasets.get(dataset_id).folder
+        row = self._store.datasets.get(dataset_id)
+        if row.status == ImportStatus.IMPORTING:
+            raise Conflict(f"`{row.name}` is still being imported. Wait until its `status` is `ready`.")
+        if row.status == ImportStatus.FAILED:
+            raise Conflict(f"`{row.name}` could not be imported. {row.error}")
+        return self._root / row.folder
 
     def open(self, dataset_id: int) -> Dataset:
         return self._load(self.folder(dataset_id))
 
     def delete(self, dataset_id: int) -> None:
+        """This also cancels an import."""
+        with self._lock:
+            running = self._imports.get(dataset_id)
+        if running:
+            running.stop("The import was cancelled.")
         row = self._store.datasets.delete(dataset_id)
         self._load.cache_clear()  # A file that is still mapped keeps its space.
         rmtree(self._root / row.folder, ignore_errors=True)
 
+    def close(self) -> None:
+        with self._lock:
+            imports = list(self._imports.values())
+        for running in reversed(imports):  # Those that wait go first, or they would start.
+            running.stop(_INTERRUPTED)
+        self._threads.shutdown()
+
     def _sweep(self) -> None:
         """Remove what a killed server left half imported or half deleted."""
-        known = self._store.datasets.folders()
+        known = self._store.datasets.ready_folders()
         # The pattern is exact: the data folder may be one where the user keeps files of their own.
-        for prefix in (_UPLOAD_PREFIX, *map(_prefix, SAMPLES)):
+        for prefix in (_UPLOAD_PREFIX, _SCRATCH_PREFIX, *map(_prefix, SAMPLES)):
             for folder in self._root.glob(prefix + "[0-9a-f]" * 32):
                 if folder.name not in known:
                     rmtree(folder, ignore_errors=True)

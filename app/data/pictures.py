@@ -7,12 +7,14 @@ from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from app.data.dataset import Column
 from app.errors import Refusal
 
-_DEEPEST_LEVEL = 65_535
+DEEPEST_LEVEL = 65_535
+JPEG_START = b"\xff\xd8\xff"
+
 _FIRST_COLOUR = 1 << 24
 _BROKEN = (OSError, ValueError, SyntaxError, EOFError, IndexError, TypeError, struct.error, RuntimeError)
 
@@ -33,6 +35,21 @@ def open_picture(content: bytes, where: str, least_side: int | None = None) -> I
         raise Refusal(f"{where} is not a picture in a known format, such as PNG or JPEG.") from error
     except _BROKEN as error:
         raise Refusal(f"{where} is a damaged picture ({error}).") from error
+
+
+def measure(content: bytes, where: str) -> tuple[tuple[int, int], bool]:
+    """The upright width and height, and whether it is grey. It is decoded, so damage is refused here."""
+    small = open_picture(content, where, least_side=1)
+    try:
+        plain(small.crop((0, 0, 1, 1)), 3)
+    except _BROKEN as error:
+        raise Refusal(f"{where} has colours that cannot be read ({error}).") from error
+    if not content.startswith(JPEG_START):
+        return small.size, is_grey(small)
+    with warnings.catch_warnings(action="ignore"):
+        whole = Image.open(io.BytesIO(content))
+        on_its_side = whole.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    return (whole.size[::-1] if on_its_side else whole.size), is_grey(small)
 
 
 @cache
@@ -57,7 +74,7 @@ def is_grey(picture: Image.Image) -> bool:
 def plain(picture: Image.Image, channels: int) -> Image.Image:
     """In mode L or RGB, on white. A deeper picture is in mode F, on the same scale of 0 to 255."""
     if picture.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these to white.
-        white = 1 if picture.mode == "F" else _DEEPEST_LEVEL
+        white = 1 if picture.mode == "F" else DEEPEST_LEVEL
         return Image.fromarray(np.nan_to_num(np.asarray(picture, np.float32)) * np.float32(255 / white))
     if picture.has_transparency_data:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))

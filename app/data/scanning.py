@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from app.data.dataset import Rows
-
-_VALUES_IN_A_PIECE = 1 << 20
+_VALUES_IN_A_PIECE = 1 << 18
 
 
 def pieces(values: NDArray[Any]) -> Iterator[NDArray[Any]]:
@@ -19,7 +17,7 @@ def pieces(values: NDArray[Any]) -> Iterator[NDArray[Any]]:
         yield np.asarray(values[start : start + step])
 
 
-def seeded_rows(span: range, most: int) -> Rows:
+def seeded_rows(span: range, most: int) -> NDArray[np.int64]:
     """At most `most` rows of the span, in order, and the same ones each time."""
     if len(span) <= most:
         return np.arange(span.start, span.stop)

@@ -12,3 +12,12 @@ class Upload(NamedTuple):
     name: str
     """What the sender called it. It never becomes part of a path."""
     path: Path
+
+
+def no_progress(_: float) -> None:
+    pass
+
+
+def stage(progress: ReportProgress, start: float, stop: float) -> ReportProgress:
+    """The progress of one part of the work, which lies between two shares of the whole."""
+    return lambda share: progress(start + share * (stop - start))

@@ -1,20 +1,43 @@
 """The index of datasets. Their values are files, which `app.data.library` keeps."""
 
-from sqlalchemy import select
+from typing import Any
+
+from sqlalchemy import select, update
 
 from app.errors import Conflict, listing
 from app.store.database import Database, Slice, page, require
-from app.store.tables import DatasetRow, JobRow, ModelRow
+from app.store.tables import DatasetRow, ImportStatus, JobRow, ModelRow
 
 
 class Datasets:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, dataset: DatasetRow) -> DatasetRow:
+    def begin(self, name: str, folder: str) -> DatasetRow:
+        """The row of an import that has yet to read anything."""
+        dataset = DatasetRow(name=name, folder=folder, rows=0, splits={}, columns=[], warnings=[])
+        dataset.status, dataset.progress = ImportStatus.IMPORTING, 0.0
         with self._database.write() as session:
             session.add(dataset)
         return dataset
+
+    def note_progress(self, dataset_id: int, share: float) -> None:
+        """It never goes back, even if a reader starts over."""
+        behind = (DatasetRow.id == dataset_id) & (DatasetRow.progress < share)
+        with self._database.write(durable=False) as session:
+            session.execute(update(DatasetRow).where(behind).values(progress=share))
+
+    def change(self, dataset_id: int, **values: Any) -> DatasetRow:
+        with self._database.write() as session:
+            dataset = require(session, DatasetRow, dataset_id)
+            for key, value in values.items():
+                setattr(dataset, key, value)
+        return dataset
+
+    def fail_imports(self, error: str) -> None:
+        unfinished = update(DatasetRow).where(DatasetRow.status == ImportStatus.IMPORTING)
+        with self._database.write() as session:
+            session.execute(unfinished.values(status=ImportStatus.FAILED, error=error))
 
     def get(self, dataset_id: int) -> DatasetRow:
         with self._database.read() as session:
@@ -28,9 +51,11 @@ class Datasets:
         with self._database.read() as session:
             return session.scalar(select(DatasetRow).where(DatasetRow.folder.startswith(prefix)))
 
-    def folders(self) -> set[str]:
+    def ready_folders(self) -> set[str]:
         with self._database.read() as session:
-            return set(session.scalars(select(DatasetRow.folder)))
+            return set(
+                session.scalars(select(DatasetRow.folder).where(DatasetRow.status == ImportStatus.READY))
+            )
 
     def delete(self, dataset_id: int) -> DatasetRow:
         with self._database.write() as session:

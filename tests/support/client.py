@@ -7,6 +7,8 @@ from pathlib import Path
 import httpx
 import safetensors.numpy
 
+IMPORT_SECONDS = 170
+
 
 def until(find, what, seconds=180):
     """Poll until `find` gives something true."""
@@ -36,6 +38,11 @@ class Client:
         self.http.close()
 
     def request(self, method, path, status, **options):
+        # On a loaded machine an import may outlast the usual wait, and a refusal would then be a 201.
+        if (method, path) == ("POST", "/datasets") and options.get("files"):
+            options["data"] = {"wait": IMPORT_SECONDS, **(options.get("data") or {})}
+        elif method == "POST" and path.startswith("/datasets/samples/"):
+            options.setdefault("params", {"wait": IMPORT_SECONDS})
         response = self.http.request(method, path, **options)
         assert response.status_code == status, response.text
         return json.loads(response.content, parse_constant=_not_json) if response.content else None
@@ -67,7 +74,19 @@ class Client:
         return self.create("/models", {"name": name, "graph": graph})
 
     def dataset(self, *files, **form):
-        """Each file is a path, or a name and bytes."""
+        """Each file is a path, or a name and bytes. The import has ended when this returns."""
+        return self.imported(self.upload(*files, **form))
+
+    def imported(self, dataset, status="ready"):
+        def look():
+            now = self.get(f"/datasets/{dataset['id']}")
+            return now["status"] != "importing" and now
+
+        ended = dataset if dataset["status"] != "importing" else until(look, "an import", 1800)
+        assert ended["status"] == status, ended["error"]
+        return ended
+
+    def upload(self, *files, **form):
         parts = [(file.name, file.read_bytes()) if isinstance(file, Path) else file for file in files]
         return self.create("/datasets", files=[("file", part) for part in parts], data=form)
 

@@ -22,7 +22,8 @@ class Server:
         self.url = None
         self.process = None
         self._workers = workers
-        self._env = env or {}
+        # No address, so that a sample's download fails before it reaches any network.
+        self._env = {"LAYERSMITH_SAMPLES_URL": "nowhere", **(env or {})}
         self._log = self.data_dir.with_name(f"{self.data_dir.name}.log")
 
     def __enter__(self):

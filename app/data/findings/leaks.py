@@ -145,7 +145,7 @@ def _fewest_terms(correlations: Floats) -> tuple[list[int], Floats, float]:
 
     def fit(terms: list[int]) -> tuple[Floats, float]:
         weights = np.linalg.lstsq(correlations[np.ix_(terms, terms)], correlations[terms, -1])[0]
-        return weights, float(1 - weights @ correlations[terms, -1])
+        return weights.astype(np.float64), float(1 - weights @ correlations[terms, -1])
 
     terms = list(range(len(correlations) - 1))
     weights, left = fit(terms)

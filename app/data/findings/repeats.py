@@ -11,7 +11,8 @@ from app.data.scanning import seeded_rows
 
 Keys = NDArray[np.uint64]
 
-_MOST_CELLS = 5_000_000
+_MOST_ROWS = 250_000
+_MOST_CELLS = 3_000_000
 _MOST_READ_CELLS = 100_000
 _MOST_READ_BYTES = 200 << 20
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -23,20 +24,21 @@ def repeated_rows(dataset: Dataset, inputs: Sequence[Column]) -> Iterator[str]:
     for split in (split for split in dataset.splits if split != "train"):
         repeats, exact = _repeats(inputs, dataset.span("train"), dataset.span(split))
         if len(repeats):
+            count = f"{'' if exact else 'At least '}{len(repeats):,} of the {dataset.splits[split]:,}"
             yield (
-                f"{'' if exact else 'At least '}{len(repeats):,} of the {dataset.splits[split]:,} {split} rows "
-                f"{'are' if len(repeats) > 1 else 'is'} also in the train split (see {_place(inputs, repeats[0])}), "
-                f"so {split} scores will look better than they are. Remove repeats from one of the two."
+                f"{count} {split} rows {'are' if len(repeats) > 1 else 'is'} also in the train split "
+                f"(see {_place(inputs, repeats[0])}), so {split} scores will look better than they are. "
+                "Remove the repeats from one of the two."
             )
 
 
 def _repeats(inputs: Sequence[Column], train: range, held_out: range) -> tuple[Rows, bool]:
     """The repeated rows, and whether every row was compared."""
-    sides = [seeded_rows(span, min(500_000, _MOST_CELLS // len(inputs))) for span in (train, held_out)]
+    sides = [seeded_rows(span, min(_MOST_ROWS, _MOST_CELLS // len(inputs))) for span in (train, held_out)]
     exact = [len(rows) for rows in sides] == [len(train), len(held_out)]
     keys = [_quick_keys(inputs, rows) for rows in sides]
     bulky = [column for column in inputs if column.values.ndim > 1]
-    if not bulky and len(np.unique(keys[0])) < len(keys[0]) / 2:
+    if not bulky and np.count_nonzero(np.diff(np.sort(keys[0]))) + 1 < len(keys[0]) / 2:
         return sides[1][:0], exact  # So few combinations are bound to come again.
     # Contents are slow to read, so only those of rows that match in all else are.
     matching = [_among(keys[0], keys[1]), _among(keys[1], keys[0])]

@@ -59,11 +59,12 @@ def test_data_that_does_not_suit_is_a_problem_in_the_report(api, pets):
     assert "Did you mean `kind`?" in report["problems"][0]["message"]
 
 
-def test_every_sample_trains_well_with_its_template(api):
+def test_every_offline_sample_trains_well_with_its_template(api):
     templates = {template["name"]: template["graph"] for template in api.get("/templates")["items"]}
-    samples = api.get("/samples")["items"]
-    assert [sample["name"] for sample in samples] == ["digits", "wine"]
+    samples = [sample for sample in api.get("/samples")["items"] if sample["download_bytes"] is None]
+    assert [sample["name"] for sample in samples] == ["digits", "wine", "diabetes"]
     for sample in samples:
         dataset = api.create(f"/datasets/samples/{sample['name']}")
         job = api.train(api.model(templates[sample["template"]]), dataset, sample["target"])
-        assert api.metrics(job)[-1]["val_accuracy"] >= 0.9
+        score, least = ("val_r2", 0.25) if sample["name"] == "diabetes" else ("val_accuracy", 0.9)
+        assert api.metrics(job)[-1][score] >= least

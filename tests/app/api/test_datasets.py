@@ -9,6 +9,7 @@ from sklearn.datasets import load_digits
 
 from tests.support.client import Client
 from tests.support.data import linear_model, npz, shared_file
+from tests.support.pictures import zipped
 from tests.support.server import Server
 
 
@@ -44,7 +45,7 @@ def test_an_image_cell_is_a_png(api, digits):
     ("file", "cause"),
     [
         (("ragged.csv", b"a,b\n1,2\n3\n"), "Line 3 of `ragged.csv`"),
-        (("noise.bin", np.random.default_rng(0).bytes(5000)), "`noise.bin` is not a CSV, NPZ or IDX file"),
+        (("noise.bin", np.random.default_rng(0).bytes(5000)), "`noise.bin` is not a CSV"),
         (npz(x=np.array([print], object)), "pickled"),
     ],
     ids=["ragged", "noise", "pickle"],
@@ -99,3 +100,25 @@ def test_a_sample_is_kept_once_and_is_not_mistaken_for_an_upload(tmp_path):
 )
 def test_several_files_are_named_by_what_they_share(api, files, name):
     assert api.dataset(*((file, b"a,b\n1,2\n") for file in files))["name"] == name
+
+
+def test_an_import_goes_on_after_the_reply_and_can_be_renamed(api):
+    started = api.upload(zipped(["a/1.png", "b/1.png"]), wait=0)
+    assert (started["status"], started["rows"]) == ("importing", 0)
+    api.patch(f"/datasets/{started['id']}", {"name": " Größe 寿司 "})
+    dataset = api.imported(started)
+    assert (dataset["name"], dataset["rows"], dataset["progress"]) == ("Größe 寿司", 2, 1)
+
+
+def test_names_survive_an_import_under_the_c_locale(tmp_path):
+    env = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    with Server(tmp_path / "data", env=env) as server, Client(server.url) as api:
+        dataset = api.dataset(zipped(["crème brûlée/é.png", "寿司/一.png"], "料理.zip"))
+        assert (dataset["name"], dataset["columns"][1]["classes"]) == ("料理", ["crème brûlée", "寿司"])
+        assert api.get(f"/datasets/{dataset['id']}/profile")["sample_rows"][1]["label"] == "寿司"
+
+
+def test_a_sample_that_cannot_be_downloaded_names_the_files_to_bring(api, server):
+    detail = api.refusal("POST", "/datasets/samples/mnist")
+    assert detail.count("-ubyte.gz") == 5
+    assert str(server.data_dir / "downloads" / "mnist") in detail

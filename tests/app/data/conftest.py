@@ -1,19 +1,27 @@
+import tempfile
+from pathlib import Path
+
 import pytest
 
-from app.data.files import Upload, read_files
+from app.data.readers import read_files
+from app.data.readers.options import ImportOptions
+from app.data.uploads import Upload
 
 
 @pytest.fixture
 def read(tmp_path):
-    """Read files, each a name and bytes, or just a CSV's text or bytes."""
+    """Read files, each a path, a name and bytes, or just a CSV's text or bytes. Keywords are options."""
 
-    def read(*files):
-        uploads = []
+    def read(*files, keep_order=False, **options):
+        scratch, uploads = Path(tempfile.mkdtemp(dir=tmp_path)), []
         for index, file in enumerate(files):
+            if isinstance(file, Path):
+                uploads.append(Upload(file.name, file))
+                continue
             name, content = file if isinstance(file, tuple) else ("table.csv", file)
-            path = tmp_path / str(index)
+            path = scratch / str(index)
             path.write_bytes(content.encode() if isinstance(content, str) else content)
             uploads.append(Upload(name, path))
-        return read_files(uploads)
+        return read_files(uploads, ImportOptions(**options), scratch, keep_order=keep_order)
 
     return read

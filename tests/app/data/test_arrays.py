@@ -1,13 +1,21 @@
 import gzip
+import io
 
 import numpy as np
 import pytest
 
+from app.data.pictures import mask_keys, picture_at
 from app.errors import Refusal
 from tests.support.data import idx, npz
 
 IMAGES = np.arange(5 * 4 * 3, dtype=np.uint8).reshape(5, 4, 3)
 LABELS = np.array([10, 2, 2, 0, 10], np.uint8)
+
+
+def npy(name, values):
+    file = io.BytesIO()
+    np.save(file, values)
+    return name, file.getvalue()
 
 
 def test_four_idx_files_give_image_and_label_in_two_splits(read):
@@ -62,6 +70,8 @@ def test_array_names_and_file_names_make_splits(read):
         ([npz(x=np.ones(3, complex))], "complex"),
         ([npz(x=np.array([[1, 2], [3, np.nan]]))], "nan in row 1"),
         ([npz()], "no arrays"),
+        ([npy("x.npy", np.array([{}], object))], "`x.npy` holds pickled"),
+        ([("x.npy", npy("", IMAGES)[1][:-1])], "`x.npy` is damaged or cut short"),
         ([npz(x_train=IMAGES, y_train=LABELS, x_test=IMAGES)], "test split has no `y`"),
         ([npz(x_train=IMAGES, x_test=IMAGES[:, :2])], "4×3 in the train split, but 2×3"),
         ([npz(y_train=LABELS, y_test=np.array(["a"]))], "uint8 in the train split"),
@@ -78,3 +88,70 @@ def test_array_names_and_file_names_make_splits(read):
 def test_arrays_that_make_no_dataset_are_refused_with_the_cause(read, files, cause):
     with pytest.raises(Refusal, match=cause):
         read(*files)
+
+
+def test_npy_files_are_columns_and_splits_by_their_names(read):
+    dataset = read(
+        npy("x_test.npy", IMAGES[3:].astype(">i2")),
+        npy("x_train.npy", np.asfortranarray(IMAGES[:3])),
+        npy("train-y.npy", LABELS[:3]),
+        ("test-y.npy.gz", gzip.compress(npy("", LABELS[3:])[1])),
+    )
+    assert (dataset.names, dataset.splits) == (["x", "y"], {"train": 3, "test": 2})
+    np.testing.assert_array_equal(dataset["x"].values, IMAGES.astype(np.int16), strict=True)
+    np.testing.assert_array_equal(dataset["y"].values, LABELS)
+
+
+def test_dates_and_sentences_keep_their_meaning(read):
+    days = np.array(["2024-02-29", "NaT"] * 30, "datetime64[D]")
+    dataset = read(npz(day=days, note=np.array([f"note {n}" for n in range(60)])))
+    assert [column.type for column in dataset.columns] == ["date", "text"]
+    assert dataset["day"].texts([0, 1]) + dataset["note"].texts([59]) == ["2024-02-29", "", "note 59"]
+
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (2, 3, 8, 9), np.uint8)
+CHANNELS_LAST = np.moveaxis(PIXELS, 1, 3)
+
+
+@pytest.mark.parametrize(
+    ("values", "pixels"),
+    [
+        (PIXELS, PIXELS),
+        (CHANNELS_LAST, PIXELS),
+        (PIXELS[:, 0], PIXELS[:, :1]),
+        (CHANNELS_LAST[..., :1], PIXELS[:, :1]),
+        (np.pad(CHANNELS_LAST, [(0, 0)] * 3 + [(0, 1)], constant_values=255), PIXELS),
+    ],
+    ids=["CHW", "HWC", "HW", "HW1", "RGBA"],
+)
+def test_bytes_that_look_like_pictures_stay_arrays_until_retyped(read, values, pixels):
+    kept = read(npz(x=values))
+    assert kept["x"].type == "array"
+    assert "change its type to `image`" in kept.warnings[0]
+    retyped = read(npz(x=values), types={"x": "image"})
+    assert (retyped["x"].type, retyped.warnings) == ("image", [])
+    np.testing.assert_array_equal(retyped["x"].values, pixels, strict=True)
+
+
+def test_arrays_can_become_masks_and_classes(read):
+    masks = np.zeros((2, 4, 4), np.int64)
+    masks[1, :2] = 300
+    dataset = read(npz(m=masks, y=np.array([[10], [9]])), types={"m": "mask", "y": "category"})
+    assert (dataset["m"].labels, dataset["y"].labels) == (("0", "300"), ("9", "10"))
+    np.testing.assert_array_equal(mask_keys(picture_at(dataset["m"], 1)), masks[1])
+
+
+@pytest.mark.parametrize(
+    ("values", "kind", "cause"),
+    [
+        (PIXELS / 255, "image", "whole numbers from 0 to 255"),
+        (np.ones((2, 5, 6, 7)), "image", "is 5×6×7, but a picture is"),
+        (PIXELS, "mask", "a mask is height×width"),
+        (PIXELS, "number", "cannot become number"),
+        (np.array(["1", "one"]), "number", "`one` is not a number"),
+        (np.arange(1001), "category", "1,001 different values"),
+    ],
+)
+def test_a_type_that_does_not_fit_is_refused(read, values, kind, cause):
+    with pytest.raises(Refusal, match=cause):
+        read(npz(x=values), types={"x": kind})

@@ -6,9 +6,10 @@ import random
 import numpy as np
 import pytest
 
-from app.data.cells import rows_to_json
+from app.data.browsing import rows_to_json
 from app.errors import Refusal
 from tests.support.data import blobs, idx, npz
+from tests.support.pictures import zipped
 
 TABLE = 'Title\n\nname,n,x\n"é, b",1,2.5\nc,NA,"1,000.5"\nc,03,-4e2\n'
 FILES = {
@@ -16,6 +17,7 @@ FILES = {
     "utf-16": [TABLE.encode("utf-16")],
     "gzip": [gzip.compress(TABLE.encode(), mtime=0)],
     "npz": [npz(**blobs(3))[1]],
+    "pictures": [zipped(["a/1.png", "b/é.png"])[1]],
     "idx": [idx(np.ones((2, 2, 2), np.uint8)), idx(np.ones(2, np.uint8))],
 }
 

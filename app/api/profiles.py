@@ -1,0 +1,134 @@
+"""Looking into a dataset: its profile, rows and pictures."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from fastapi import Query, Response
+from pydantic import ConfigDict, Field
+
+from app.api.common import Bench, Fields, Page, Paging, PathId, Reply, router_for
+from app.data.browsing import find_rows, rows_to_json, thumbnail
+from app.data.dataset import Dataset, Rows
+from app.data.findings import findings
+from app.data.profile import load_profile
+from app.data.spelling import clean
+from app.errors import Refusal
+
+router = router_for("datasets")
+
+_MOST_PAGE_BYTES = 256 << 20
+
+
+class Histogram(Reply):
+    edges: list[float] = Field(description="One more than there are counts.")
+    counts: list[int]
+
+
+class ClassShare(Reply):
+    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
+
+    label: str
+    count: int = Field(description="Rows; for a mask, pixels of the sampled rows.")
+    share: float
+    colour: str | None = Field(None, description="Of a mask's class in thumbnails, such as #4da3ff.")
+
+
+class PictureSize(Reply):
+    width: int
+    height: int
+    count: int
+
+
+class ColumnProfile(Reply):
+    """`min` to `histogram` are of numbers, array values, dates in seconds from 1970, or text lengths."""
+
+    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
+
+    name: str
+    type: str
+    gaps: int
+    distinct: int | None = Field(None, description="Null if there are too many to count.")
+    sampled: int | None = Field(None, description="How many rows the facts below come from; null for all.")
+    min: float | None = None
+    max: float | None = None
+    mean: float | None = None
+    std: float | None = None
+    histogram: Histogram | None = None
+    classes: list[ClassShare] | None = Field(
+        None, description="Of a category, a mask or a few whole numbers."
+    )
+    thumbnails: list[int] | None = Field(None, description="Rows whose pictures to show.")
+    widths: tuple[int, int] | None = Field(None, description="Of pictures: the least and the most.")
+    heights: tuple[int, int] | None = None
+    sizes: list[PictureSize] | None = Field(None, description="The commonest.")
+
+
+class DataFinding(Reply):
+    code: str = Field(description="id, constant, leak, rare_class or repeated_rows; more may come.")
+    columns: list[str] = Field(description="For id, constant and leak, the inputs to leave out.")
+    message: str
+
+
+class Profile(Reply):
+    rows: int
+    columns: list[ColumnProfile]
+    sample_rows: list[dict[str, Any]] = Field(
+        description="A picture is its `row`; a long array is cut short."
+    )
+    findings: list[DataFinding]
+
+
+class ProfileQuery(Fields):
+    target: list[str] = Field([], max_length=1000, description="Leaks and rare classes need one.")
+
+
+class RowQuery(Paging):
+    split: str | None = None
+    column: str | None = Field(None, description="With `value`: only the rows that have it in this column.")
+    value: str | None = None
+    pictures: bool = Field(True, description='If false, a picture is `{"row": its row}`.')
+
+
+class PictureQuery(Fields):
+    column: str | None = Field(None, description="By default, the first that holds pictures.")
+    size: int = Field(128, ge=1, le=2048, description="The most pixels a side. Nothing is enlarged.")
+
+
+@router.get("/datasets/{dataset_id}/profile", response_model=Profile)
+def get_profile(bench: Bench, dataset_id: PathId, query: Annotated[ProfileQuery, Query()]) -> Any:
+    found = findings(bench.library.open(dataset_id), [clean(name) for name in query.target])
+    return load_profile(bench.library.folder(dataset_id)) | {"findings": found}
+
+
+@router.get("/datasets/{dataset_id}/rows", response_model=Page[dict[str, Any]])
+def list_rows(bench: Bench, dataset_id: PathId, query: Annotated[RowQuery, Query()]) -> Any:
+    """Rows by column name, as `predict` takes them. A gap is null; a picture is `{"base64": its file}`."""
+    if (query.column is None) != (query.value is None):
+        raise Refusal("`column` and `value` go together. Send both, or neither.")
+    dataset = bench.library.open(dataset_id)
+    match = None if query.column is None else (query.column, query.value or "")
+    rows, total = find_rows(dataset, query.split, match, query.offset, query.limit)
+    if query.pictures and len(rows) > 1 and _picture_bytes(dataset, rows) > _MOST_PAGE_BYTES:
+        raise Refusal(
+            f"These rows hold over {_MOST_PAGE_BYTES >> 20} MB of pictures. "
+            "Lower `limit`, or send `pictures=false`."
+        )
+    return {"items": rows_to_json(dataset, rows, pictures=query.pictures), "total": total}
+
+
+def _picture_bytes(dataset: Dataset, rows: Rows) -> int:
+    return sum(int(np.diff(column.values[rows]).sum()) for column in dataset.columns if column.sources)
+
+
+@router.get(
+    "/datasets/{dataset_id}/pictures/{row}",
+    response_class=Response,
+    responses={200: {"content": {"image/png": {}, "image/jpeg": {}}}},
+)
+def get_picture(
+    bench: Bench, dataset_id: PathId, row: PathId, query: Annotated[PictureQuery, Query()]
+) -> Response:
+    """A small, upright copy. A mask has a colour for each class."""
+    content, media_type = thumbnail(bench.library.open(dataset_id), query.column, row, query.size)
+    # Not for ever: with another data folder, the same address means another dataset.
+    return Response(content, media_type=media_type, headers={"Cache-Control": "private, max-age=60"})

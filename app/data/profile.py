@@ -1,0 +1,187 @@
+"""What a dataset holds, at a glance. It is worked out once, at import, and kept in the dataset's folder."""
+
+import json
+import math
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.data.browsing import class_colour, rows_to_json
+from app.data.dataset import GAP, MOST_CLASSES, Column, Dataset, Rows, number_label
+from app.data.pictures import mask_key, mask_keys, measure, picture_at
+from app.data.scanning import count_values, pieces, seeded_rows
+from app.data.uploads import ReportProgress
+from app.errors import Refusal
+
+Facts = dict[str, Any]
+
+_FILE = "profile.json"
+_BINS = 30
+_FEW_VALUES = 20
+_SAMPLE_ROWS = 20
+_SHOWN_VALUES = 16
+_THUMBNAILS = 24
+_SHOWN_SIZES = 8
+_MOST_COUNTED = 100_000
+_MOST_PICTURES = 1000
+_MOST_SAMPLED_VALUES = 10_000_000
+_MOST_DECODED_PIXELS = 200_000_000
+
+
+def save_profile(dataset: Dataset, folder: Path, progress: ReportProgress) -> None:
+    columns = []
+    for index, column in enumerate(dataset.columns):
+        progress(index / len(dataset.columns))
+        columns.append({"name": column.name, "type": column.type, "gaps": column.gaps, **_facts(column)})
+    rows = seeded_rows(range(len(dataset)), _SAMPLE_ROWS)
+    shown = Dataset([_abridged(column) for column in dataset.columns])
+    profile = {
+        "rows": len(dataset),
+        "columns": columns,
+        "sample_rows": rows_to_json(shown, rows, pictures=False),
+    }
+    (folder / _FILE).write_text(json.dumps(profile, allow_nan=False), encoding="ascii")
+
+
+def load_profile(folder: Path) -> Facts:
+    try:
+        return dict(json.loads((folder / _FILE).read_bytes()))
+    except (OSError, ValueError) as error:
+        raise Refusal(f"The dataset's profile cannot be read ({error}). Upload it again.") from error
+
+
+def _abridged(column: Column) -> Column:
+    if column.type != "array" or math.prod(column.shape) <= _SHOWN_VALUES:
+        return column
+    return replace(column, values=column.values.reshape(len(column.values), -1)[:, :_SHOWN_VALUES])
+
+
+def _facts(column: Column) -> Facts:
+    if column.type == "category":
+        return _category_facts(column)
+    if column.type == "text":
+        return _text_facts(column)
+    if column.type == "array":
+        rows = _filled_rows(column, max(1, _MOST_SAMPLED_VALUES // math.prod(column.shape)))
+        return {"sampled": len(rows), **_spread(column.values[rows].reshape(-1))}
+    return _picture_facts(column) if column.type in ("image", "mask") else _number_facts(column)
+
+
+def _filled_rows(column: Column, most: int) -> Rows:
+    rows = seeded_rows(range(len(column.values)), most)
+    filled = rows[column.present(rows)]
+    return filled if len(filled) else np.flatnonzero(column.present())[:most]
+
+
+def _classes(counts: dict[str, int]) -> list[Facts]:
+    total = max(1, sum(counts.values()))
+    return [{"label": label, "count": count, "share": count / total} for label, count in counts.items()]
+
+
+def _category_facts(column: Column) -> Facts:
+    counts = count_values(column.values, len(column.labels) + 1) or {}
+    counts.pop(GAP, None)
+    by_label = {label: counts.get(code, 0) for code, label in enumerate(column.labels)}
+    return {"distinct": len(counts), "classes": _classes(by_label)}
+
+
+def _number_facts(column: Column) -> Facts:
+    facts = _spread(column.values)
+    counts = count_values(column.values, MOST_CLASSES)
+    if counts is not None:
+        facts["distinct"] = len(counts)
+    elif len(column.values) <= _MOST_COUNTED:
+        facts["distinct"] = len(np.unique(column.values[column.present()]))
+    if column.type == "number" and counts and _could_be_classes(list(counts)):
+        facts["classes"] = _classes({number_label(value): count for value, count in counts.items()})
+    return facts
+
+
+def _could_be_classes(values: list[float]) -> bool:
+    few = len(values) <= _FEW_VALUES and all(value.is_integer() for value in values)
+    return few or values == list(range(len(values)))
+
+
+def _text_facts(column: Column) -> Facts:
+    rows = _filled_rows(column, _MOST_COUNTED)
+    lengths, seen = [], set()
+    for row in rows:
+        content = column.content(row)
+        lengths.append(len(content.decode()))
+        seen.add(hash(content))
+    distinct = len(seen) if len(column.values) <= _MOST_COUNTED else None
+    return {"sampled": len(rows), "distinct": distinct, **_spread(np.array(lengths))}
+
+
+def _spread(values: NDArray[Any]) -> Facts:
+    """In two passes, as the bins and the deviation need the range and the mean first."""
+    count, total, least, most, whole = 0, 0.0, math.inf, -math.inf, True
+    for piece in map(_numbers, pieces(values)):
+        count, total = count + len(piece), total + piece.sum()
+        least, most = piece.min(initial=least), piece.max(initial=most)
+        whole = whole and bool((piece == np.floor(piece)).all())
+    if not count:
+        return {}
+    mean, edges = total / count, _edges(least, most, whole)
+    squares, counts = 0.0, np.zeros(len(edges) - 1, np.int64)
+    for piece in map(_numbers, pieces(values)):
+        squares += np.square(piece - mean).sum()
+        counts += np.histogram(piece, edges)[0]
+    histogram = {"edges": edges.tolist(), "counts": counts.tolist()}
+    return {
+        "min": least,
+        "max": most,
+        "mean": mean,
+        "std": math.sqrt(squares / count),
+        "histogram": histogram,
+    }
+
+
+def _numbers(piece: NDArray[Any]) -> NDArray[np.float64]:
+    return np.asarray(piece[piece == piece], np.float64)
+
+
+def _edges(least: float, most: float, whole: bool) -> NDArray[np.float64]:
+    """Whole numbers get bins that hold equally many of them, or the histogram would show a comb."""
+    if whole and max(-least, most) < 2**50:
+        width = math.ceil((most - least + 1) / _BINS)
+        return least - 0.5 + width * np.arange(math.ceil((most - least + 1) / width) + 1, dtype=np.float64)
+    return np.linspace(least, most, _BINS + 1 if least < most else 2)
+
+
+def _picture_facts(column: Column) -> Facts:
+    facts: Facts = {"thumbnails": _filled_rows(column, _THUMBNAILS).tolist()}
+    height, width = column.shape[-2:]
+    if column.blob is None:
+        return facts | _size_facts(Counter({(width, height): len(column.values)}))
+    rows = _filled_rows(
+        column, min(_MOST_PICTURES, max(_THUMBNAILS, _MOST_DECODED_PIXELS // (height * width)))
+    )
+    sizes = Counter(measure(column.content(row), column.sources[row])[0] for row in rows)
+    return facts | _size_facts(sizes) | (_mask_facts(column, rows) if column.type == "mask" else {})
+
+
+def _size_facts(sizes: Counter[tuple[int, int]]) -> Facts:
+    widths, heights = zip(*sizes, strict=True)
+    commonest = sizes.most_common(_SHOWN_SIZES)
+    return {
+        "sampled": sizes.total(),
+        "widths": (min(widths), max(widths)),
+        "heights": (min(heights), max(heights)),
+        "sizes": [{"width": width, "height": height, "count": count} for (width, height), count in commonest],
+    }
+
+
+def _mask_facts(column: Column, rows: Rows) -> Facts:
+    pixels: Counter[int] = Counter()
+    for row in rows:
+        keys, counts = np.unique(mask_keys(picture_at(column, row)), return_counts=True)
+        pixels.update(dict(zip(keys.tolist(), counts.tolist(), strict=True)))
+    classes = _classes({label: pixels[mask_key(label)] for label in column.labels})
+    for position, each in enumerate(classes):
+        each["colour"] = f"#{bytes(class_colour(position)).hex()}"
+    return {"distinct": len(classes), "classes": classes}

@@ -1,0 +1,89 @@
+"""Uploaded files to a dataset, whatever kind they are."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from app.data.dataset import ColumnType, Dataset
+from app.data.readers.arrays import read_arrays
+from app.data.readers.contents import Contents, is_named_as_table, survey
+from app.data.readers.conversion import converted
+from app.data.readers.entries import Unpacker
+from app.data.readers.folders import read_class_folders
+from app.data.readers.listed import read_listed
+from app.data.readers.options import ImportOptions
+from app.data.readers.packing import Packer
+from app.data.readers.pairs import has_masks, read_pairs
+from app.data.tables import TableOptions, read_tables
+from app.data.uploads import ReportProgress, Upload, no_progress, stage
+from app.errors import Refusal, listing
+
+
+def read_files(
+    uploads: Sequence[Upload],
+    options: TableOptions,
+    scratch: Path,
+    progress: ReportProgress = no_progress,
+    *,
+    keep_order: bool = False,
+) -> Dataset:
+    """Its columns may be mapped from files in `scratch`.
+
+    With `keep_order`, folders make no splits, so that rows stay in the order of their table or their names.
+    """
+    with Unpacker(scratch) as unpacker:
+        contents = survey(uploads, unpacker)
+        return read_contents(contents, ImportOptions.of(options), unpacker, progress, keep_order=keep_order)
+
+
+def read_contents(
+    contents: Contents,
+    options: ImportOptions,
+    unpacker: Unpacker,
+    progress: ReportProgress,
+    *,
+    keep_order: bool = False,
+) -> Dataset:
+    packer = Packer(unpacker.scratch, bool(options.skip_broken), progress)
+    types: Mapping[str, ColumnType] = options.types or {}
+    if contents.arrays:
+        dataset = read_arrays(contents.arrays, unpacker, progress)
+    elif contents.pictures:
+        dataset = _read_pictures(contents, options, packer, keep_order)
+    else:
+        dataset = read_tables(contents.tables, options.for_tables(), unpacker.scratch, progress)
+    dataset = converted(dataset, types, packer._replace(progress=no_progress))
+    return replace(dataset, warnings=[*contents.warnings, *dataset.warnings])
+
+
+def _read_pictures(contents: Contents, options: ImportOptions, packer: Packer, keep_order: bool) -> Dataset:
+    warnings = []
+    if contents.tables:
+        if table := _read_table_beside_pictures(contents, options, packer):
+            rest = packer._replace(progress=stage(packer.progress, 0.1, 1))
+            if dataset := read_listed(
+                table, contents.pictures, options.types or {}, rest, keep_order=keep_order
+            ):
+                return dataset
+        names = listing(file.name for file in contents.tables.values())
+        cause = f"No column of {names} names the pictures, such as `{contents.pictures[0].name}`"
+        if not contents.tables_are_optional:
+            raise Refusal(f"{cause}. Add one with each row's file name, or upload the two apart.")
+        warnings.append(f"{cause}, so it was left out.")
+    if has_masks(contents.pictures):
+        dataset = read_pairs(contents.pictures, packer)
+    else:
+        dataset = read_class_folders(contents.pictures, packer, keep_order=keep_order)
+    return replace(dataset, warnings=[*warnings, *dataset.warnings])
+
+
+def _read_table_beside_pictures(contents: Contents, options: ImportOptions, packer: Packer) -> Dataset | None:
+    """None for notes in a zip that are no table. One that may hold the labels must be mended instead."""
+    try:
+        return read_tables(
+            contents.tables, options.for_tables(), packer.scratch, stage(packer.progress, 0, 0.1)
+        )
+    except Refusal:
+        if contents.tables_are_optional and not any(map(is_named_as_table, contents.tables.values())):
+            return None
+        raise

@@ -1,0 +1,166 @@
+"""Sorting what was uploaded into pictures, arrays and tables."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+from PIL import Image
+
+from app.data.readers.entries import ZIP_STARTS, Entry, Unpacker
+from app.data.readers.naming import counted, split_of
+from app.data.tables import is_table
+from app.data.uploads import Upload
+from app.errors import Refusal, listing
+
+_PICTURE_START = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP", re.DOTALL)
+_ARRAY_START = re.compile(rb"\x93NUMPY|\0\0[\x08\x09\x0b-\x0e][\x01-\x08]")
+_TABLE_SUFFIXES = frozenset(
+    {".csv", ".tsv", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".jsonl", ".ndjson"}
+)
+_MAYBE_TABLE_SUFFIXES = frozenset({".txt", ".dat", ".data", ".tab", ".json"})
+_PAPERWORK = re.compile(r"read.?me|licen[cs]e|copying|notice|citation|changelog", re.IGNORECASE)
+_SYSTEM_FILES = frozenset({"__macosx", "thumbs.db", "desktop.ini"})
+
+
+@dataclass
+class Contents:
+    pictures: list[Entry] = field(default_factory=list)
+    arrays: list[Entry] = field(default_factory=list)
+    tables: dict[str | None, Upload] = field(default_factory=dict)
+    """By split."""
+    tables_are_optional: bool = False
+    """They came in a zip with pictures, and so may be about something else."""
+    warnings: list[str] = field(default_factory=list)
+
+
+@cache
+def picture_suffixes() -> frozenset[str]:
+    """Less the formats that Pillow only recognises. With HEIC, so that it is reported, not passed over."""
+    readable = {suffix for suffix, form in Image.registered_extensions().items() if form in Image.OPEN}
+    return frozenset(
+        readable - {".h5", ".hdf", ".grib", ".bufr", ".mpg", ".mpeg", ".ps"} | {".heic", ".heif"}
+    )
+
+
+def is_named_as_table(file: Upload) -> bool:
+    return Entry.of_upload(file).suffix in _TABLE_SUFFIXES
+
+
+def survey(uploads: Sequence[Upload], unpacker: Unpacker) -> Contents:
+    sorter = _Sorter(unpacker)
+    sorter.take_all([Entry.of_upload(upload) for upload in uploads], depth=0)
+    return sorter.contents(listing(upload.name for upload in uploads))
+
+
+class _Sorter:
+    def __init__(self, unpacker: Unpacker) -> None:
+        self._unpacker = unpacker
+        self._pictures: list[Entry] = []
+        self._arrays: list[Entry] = []
+        self._others: list[Entry] = []
+        self._hidden: list[Entry] = []
+
+    def take_all(self, entries: list[Entry], depth: int) -> None:
+        several_zips = sum(entry.suffix in (".zip", ".npz") for entry in entries) > 1
+        for entry in entries:
+            if _is_hidden(entry) and (depth or entries[1:]):
+                self._hidden.append(entry)
+            elif entry.suffix in picture_suffixes() and depth:
+                self._pictures.append(entry)  # Unopened, so that a damaged one can be left out later.
+            else:
+                self._take(entry, depth, several_zips)
+
+    def _take(self, entry: Entry, depth: int, several_zips: bool) -> None:
+        start = entry.read(16)
+        if start.startswith((b"\x1f\x8b", *ZIP_STARTS)) and depth < 2:
+            entry = Entry.of_upload(self._unpacker.on_disk(entry), entry.archive)
+            start = entry.read(16)
+        if _ARRAY_START.match(start):
+            self._arrays.append(entry)
+        elif start.startswith(ZIP_STARTS) and depth < 2 and not is_table(self._unpacker.on_disk(entry)):
+            members = self._unpacker.members(entry)
+            if any(member.suffix != ".npy" for member in members):  # An NPZ's order is that of its columns.
+                members.sort(key=lambda member: _natural(member.name))
+            if not members:
+                raise Refusal(f"`{entry.name}` is empty: it holds no arrays, tables or pictures.")
+            self.take_all(list(_placed(members, entry, several_zips)), depth + 1)
+        elif _PICTURE_START.match(start) or entry.suffix in picture_suffixes():
+            self._pictures.append(entry)
+        else:
+            self._others.append(entry)
+
+    def contents(self, uploaded: str) -> Contents:
+        tables = self._likely_tables()
+        arrays = [each for each in self._arrays if not (self._pictures and each.archive)]
+        if arrays and (rest := tables or self._pictures):
+            raise Refusal(
+                f"`{arrays[0].name}` and `{rest[0].name}` are not of one kind. "
+                "Arrays make a dataset by themselves, without tables or pictures."
+            )
+        if not (tables or arrays or self._pictures):
+            inside = listing((each.name for each in (*self._others, *self._hidden)), 5)
+            raise Refusal(f"There are no tables, pictures or arrays in {uploaded}, only {inside}.")
+        optional = bool(self._pictures) and all(table.archive for table in tables)
+        by_split = _by_split(tables, optional)
+        used = {id(each) for each in (*by_split.values(), *arrays)}
+        unused = [each.name for each in (*self._others, *self._arrays) if id(each) not in used]
+        files = {split: self._unpacker.on_disk(table) for split, table in by_split.items()}
+        return Contents(self._pictures, arrays, files, optional, [*self._notes(unused)])
+
+    def _likely_tables(self) -> list[Entry]:
+        """A file uploaded by itself is meant as a table. In a zip, its name has to suggest one."""
+        if loose := [each for each in self._others if not each.archive]:
+            return loose
+        named = [each for each in self._others if each.suffix in _TABLE_SUFFIXES]
+        if named or self._arrays:
+            return named
+        rest = [each for each in self._others if not _PAPERWORK.search(each.parts[-1])]
+        maybe = [each for each in rest if each.suffix in _MAYBE_TABLE_SUFFIXES]
+        return maybe or (rest if len(rest) == 1 and not self._pictures else [])
+
+    def _notes(self, unused: list[str]) -> Iterator[str]:
+        yield from self._unpacker.warnings
+        if self._hidden:
+            causes = sorted({next(filter(_hides, entry.parts)) for entry in self._hidden})
+            yield f"Left out {counted(len(self._hidden), 'hidden or system file')}: {listing(causes, 5)}."
+        if unused:
+            yield f"Left out {counted(len(unused), 'other file')}: {listing(unused, 5)}."
+
+
+def _hides(part: str) -> bool:
+    return part.startswith((".", "~$")) or part.lower() in _SYSTEM_FILES
+
+
+def _is_hidden(entry: Entry) -> bool:
+    return any(map(_hides, entry.parts))
+
+
+def _natural(name: str) -> list[str | tuple[int, str]]:
+    """An order in which 2.png comes before 10.png."""
+    pieces = re.split(r"([0-9]+)", name)
+    return [(len(piece), piece) if index % 2 else piece for index, piece in enumerate(pieces)]
+
+
+def _placed(members: list[Entry], archive: Entry, several_zips: bool) -> Iterator[Entry]:
+    """Beside other zips, `train.zip`, `masks.zip` or `cats.zip` stands for a folder of that name."""
+    folders = {member.folders for member in members if not _is_hidden(member)}
+    stands_for_folder = several_zips and (split_of(archive.stem) or len(folders) == 1)
+    above = (*archive.folders, archive.stem) if stands_for_folder else archive.folders
+    return (replace(member, parts=(*above, *member.parts)) for member in members)
+
+
+def _by_split(tables: list[Entry], optional: bool) -> dict[str | None, Entry]:
+    if len(tables) <= 1:
+        return {None: tables[0]} if tables else {}
+    # A zip may hold more than its data, such as a form for answers. Each loose file was chosen.
+    named = [table for table in tables if split_of(table.name) or not table.archive]
+    by_split = {split_of(table.name): table for table in named}
+    if by_split and None not in by_split and len(by_split) == len(named):
+        return by_split
+    if optional:
+        return {}  # Such as captions or boxes for each picture. They are reported as left out.
+    raise Refusal(
+        f"Each table makes one split, but {listing(table.name for table in tables)} do not say which. "
+        "Put `train`, `validation` or `test` in each file's name, or upload one table alone."
+    )

@@ -1,0 +1,157 @@
+"""Giving a column another type where there are no cells of a table to read again."""
+
+import io
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from app.data.dataset import GAP, LARGEST_NUMBER, MOST_CLASSES, Column, ColumnType, Dataset
+from app.data.dates import parse_date
+from app.data.pictures import DEEPEST_LEVEL, plain
+from app.data.readers.entries import Entry
+from app.data.readers.packing import Packer
+from app.data.scanning import pieces
+from app.data.spelling import NUMBER, sorted_labels, to_number
+from app.errors import Refusal
+from engine.errors import show_shape
+
+_SCALARS = ("number", "category", "text", "date")
+_CHANNELS = (1, 3, 4)
+_LEAST_SIDE = 8
+
+
+def converted(dataset: Dataset, types: Mapping[str, ColumnType], packer: Packer) -> Dataset:
+    changed = {name: _converted(dataset[name], kind, packer) for name, kind in types.items()}
+    columns = [changed.get(column.name, column) for column in dataset.columns]
+    offers = [
+        f"`{column.name}` looks like pictures, but is kept as an array. To see them, and to resize and "
+        "augment them in training, change its type to `image`."
+        for column in columns
+        if column.name not in types and _looks_like_pictures(column)
+    ]
+    return replace(dataset, columns=columns, warnings=[*dataset.warnings, *offers])
+
+
+def _converted(column: Column, kind: ColumnType, packer: Packer) -> Column:
+    if column.type == kind:
+        return column
+    if column.type == "array" and column.values.size == len(column.values):
+        column = Column(column.name, "number", np.asarray(column.values, np.float64).reshape(-1))
+    if column.type in _SCALARS and kind in _SCALARS:
+        return text_column(column.name, kind, column.texts(range(len(column.values))))
+    if (column.type, kind) == ("array", "image"):
+        return _as_pixels(column, packer.scratch)
+    if (column.type, kind) == ("image", "array") and column.blob is None:
+        return replace(column, type="array")
+    if (column.type, kind) == ("array", "mask"):
+        return _repacked(column.name, kind, _mask_files(column), packer)
+    if {column.type, kind} == {"image", "mask"} and column.blob is not None:
+        return _repacked(column.name, kind, files_of(column), packer)
+    advice = " Upload the pictures with it." if column.type in _SCALARS and kind != "array" else ""
+    raise Refusal(f"`{column.name}` has the type {column.type}, which cannot become {kind}.{advice}")
+
+
+def text_column(name: str, kind: ColumnType, texts: Sequence[str]) -> Column:
+    """An empty text is a gap."""
+    if kind == "text":
+        return Column.packed(name, "text", (text.encode() for text in texts))
+    distinct = dict.fromkeys(filter(None, texts))
+    if kind == "category":
+        if len(distinct) > MOST_CLASSES:
+            raise Refusal(
+                f"`{name}` has {len(distinct):,} different values, over a category's {MOST_CLASSES:,}."
+            )
+        codes = {label: code for code, label in enumerate(sorted_labels(distinct))}
+        return Column(name, kind, np.array([codes.get(text, GAP) for text in texts], np.int32), (*codes,))
+    try:
+        numbers = {text: _number(text) if kind == "number" else parse_date(text, None) for text in distinct}
+    except Refusal as refusal:
+        raise Refusal(f"`{name}` cannot become {kind}s. {refusal}") from refusal
+    return Column(name, kind, np.array([numbers.get(text, np.nan) for text in texts]))
+
+
+def _number(text: str) -> float:
+    if "," in text or not NUMBER["."].fullmatch(text) or abs(to_number(text, ".")) > LARGEST_NUMBER:
+        raise Refusal(f"`{text[:60]}` is not a number such as 12.5.")
+    return to_number(text, ".")
+
+
+def _channels_first(values: NDArray[Any]) -> NDArray[Any] | None:
+    """A view as (rows, channels, height, width), if the shape allows one."""
+    if values.ndim == 3:
+        return values[:, np.newaxis]
+    if values.ndim == 4 and values.shape[3] in _CHANNELS:
+        return np.moveaxis(values, 3, 1)
+    return values if values.ndim == 4 and values.shape[1] in _CHANNELS else None
+
+
+def _looks_like_pictures(column: Column) -> bool:
+    if column.type != "array" or column.values.dtype != np.uint8:
+        return False
+    pixels = _channels_first(column.values)
+    return pixels is not None and min(pixels.shape[2:]) >= _LEAST_SIDE
+
+
+def _check_levels(column: Column, most: int, what: str) -> None:
+    for piece in pieces(column.values):
+        if (wrong := (piece < 0) | (piece > most) | (piece != np.floor(piece))).any():
+            raise Refusal(
+                f"`{column.name}` holds {piece[wrong][0]}, but {what} are whole numbers from 0 to {most:,}."
+            )
+
+
+def _as_pixels(column: Column, scratch: Path) -> Column:
+    if (source := _channels_first(column.values)) is None:
+        raise Refusal(
+            f"Each row of `{column.name}` is {show_shape(column.shape)}, but a picture is height×width, "
+            "with 1, 3 or 4 channels before or after."
+        )
+    _check_levels(column, 255, "a picture's levels")
+    rows, channels, *size = source.shape
+    pixels = np.memmap(scratch / uuid.uuid4().hex, np.uint8, "w+", shape=(rows, min(channels, 3), *size))
+    if channels < 4:
+        pixels[...] = source
+    else:
+        for row, layers in enumerate(source):
+            on_white = plain(Image.fromarray(np.moveaxis(layers, 0, -1).astype(np.uint8)), 3)
+            pixels[row] = np.moveaxis(np.asarray(on_white), -1, 0)
+    return Column(column.name, "image", pixels)
+
+
+def _mask_files(column: Column) -> Iterator[Entry]:
+    source = _channels_first(column.values)
+    if source is None or source.shape[1] != 1:
+        raise Refusal(
+            f"Each row of `{column.name}` is {show_shape(column.shape)}, but a mask is height×width."
+        )
+    _check_levels(column, DEEPEST_LEVEL, "a mask's classes")
+    return (
+        Entry.of_content(f"{column.name}[{row}]", 0, partial(_png, source, row)) for row in range(len(source))
+    )
+
+
+def _png(masks: NDArray[Any], row: int) -> bytes:
+    file = io.BytesIO()
+    Image.fromarray(masks[row, 0].astype(np.uint8 if masks[row].max() < 256 else np.uint16)).save(file, "PNG")
+    return file.getvalue()
+
+
+def files_of(column: Column) -> Iterator[Entry | None]:
+    """The picture files that a column keeps, as if they had just been uploaded."""
+    for row, (name, (start, stop)) in enumerate(zip(column.sources, column.values.tolist(), strict=True)):
+        yield Entry.of_content(name, stop - start, partial(column.content, row)) if stop > start else None
+
+
+def _repacked(name: str, kind: ColumnType, files: Iterator[Entry | None], packer: Packer) -> Column:
+    rows = [[file] for file in files]
+    packed = packer._replace(skip_broken=True).pack({name: kind}, rows)
+    if len(packed.kept) < len(rows):  # The other columns would no longer match it.
+        raise Refusal(f"`{name}` cannot become {kind}s. {packed.warnings[0].partition('. ')[2]}")
+    return packed.columns[0]

@@ -1,0 +1,164 @@
+"""Uploads and the members of zips, seen alike. No name that they carry ever becomes a path."""
+
+import gzip
+import io
+import lzma
+import re
+import shutil
+import uuid
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, cast
+
+from app.data.spelling import clean
+from app.data.uploads import Upload
+from app.errors import Refusal
+
+MOST_MEMBERS = 500_000
+MOST_UNPACKED_BYTES = 16 << 30
+ZIP_STARTS = (b"PK\x03\x04", b"PK\x05\x06")
+
+# RuntimeError is an unknown method of compression.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError, ValueError)
+_ZIP64_END = re.compile(rb"PK\x06\x06.{28}(.{8}).{16}PK\x06\x07", re.DOTALL)
+_ENCRYPTED = 1
+_PIECE = 1 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    parts: tuple[str, ...]
+    """Its folders, and then its own name."""
+    size: int
+    open: Callable[[], IO[bytes]]
+    path: Path | None = None
+    """Where it is on the disk, unless it is in a zip."""
+    archive: str | None = None
+    """The name of the zip that it came in."""
+
+    @classmethod
+    def of_upload(cls, upload: Upload, archive: str | None = None) -> "Entry":
+        size = upload.path.stat().st_size
+        return cls(parts_of(upload.name), size, lambda: upload.path.open("rb"), upload.path, archive)
+
+    @classmethod
+    def of_content(cls, name: str, size: int, content: Callable[[], bytes]) -> "Entry":
+        return cls(parts_of(name), size, lambda: io.BytesIO(content()))
+
+    @property
+    def name(self) -> str:
+        return "/".join(self.parts)
+
+    @property
+    def folders(self) -> tuple[str, ...]:
+        return self.parts[:-1]
+
+    @property
+    def stem(self) -> str:
+        return self.parts[-1].rpartition(".")[0] or self.parts[-1]
+
+    @property
+    def suffix(self) -> str:
+        """In lower case, and from before any `.gz`."""
+        _, dot, suffix = self.parts[-1].lower().removesuffix(".gz").rpartition(".")
+        return dot + suffix if dot else ""
+
+    def read(self, most: int = -1) -> bytes:
+        with _reading(self.name), self.open() as stream:
+            return stream.read(most)
+
+
+def parts_of(name: str) -> tuple[str, ...]:
+    """Windows writes backslashes, and macOS writes accents apart from their letters."""
+    parts = (clean(part) for part in name.replace("\\", "/").split("/"))
+    return tuple(part for part in parts if part not in ("", ".", "..")) or ("unnamed",)
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise Refusal(f"`{name}` cannot be read: it is damaged or cut short ({error}).") from error
+
+
+class Unpacker(ExitStack):
+    """Opens zips and gzip files, within limits that all of one import's files share."""
+
+    def __init__(self, scratch: Path) -> None:
+        super().__init__()
+        self.warnings: list[str] = []
+        self.scratch = scratch
+        self._members = self._bytes = 0
+
+    def members(self, entry: Entry) -> list[Entry]:
+        path = self.on_disk(entry).path
+        self._check_members(entry.name, _declared_members(path))
+        archive = self.enter_context(self._open_zip(entry.name, path))
+        files = [each for each in archive.infolist() if not each.filename.endswith(("/", "\\"))]
+        self._members += len(files)
+        self._check_members(entry.name, 0)
+        # A member is never read past the size that it declares, so these sizes can be trusted.
+        self._spend(entry.name, sum(member.file_size for member in files))
+        if any(member.flag_bits & _ENCRYPTED for member in files):
+            raise Refusal(f"`{entry.name}` is locked with a password. Zip the files again without one.")
+        return [
+            Entry(
+                parts_of(member.filename), member.file_size, partial(archive.open, member), None, entry.name
+            )
+            for member in files
+        ]
+
+    def _open_zip(self, name: str, path: Path) -> zipfile.ZipFile:
+        with _reading(name):
+            try:
+                # macOS and Linux write UTF-8 without setting the flag that says so.
+                return zipfile.ZipFile(path, metadata_encoding="utf-8")
+            except UnicodeDecodeError:
+                self.warnings.append(
+                    f"The names in `{name}` are not UTF-8, so they were read in the zip format's old "
+                    "code page (437). If they look wrong, zip the files again with a tool that writes UTF-8."
+                )
+                return zipfile.ZipFile(path)
+
+    def on_disk(self, entry: Entry) -> Upload:
+        """A file of its own, with any gzip undone."""
+        zipped = entry.read(2) == b"\x1f\x8b"
+        if entry.path and not zipped:
+            return Upload(entry.name, entry.path)
+        path = self.scratch / uuid.uuid4().hex
+        with path.open("wb") as file:
+            for piece in _pieces(entry, zipped):
+                self._spend(entry.name, len(piece) if zipped else 0)
+                file.write(piece)
+        return Upload(entry.name, path)
+
+    def _check_members(self, name: str, more: int) -> None:
+        if self._members + more > MOST_MEMBERS:
+            raise Refusal(f"`{name}` takes the upload past {MOST_MEMBERS:,} files, the limit.")
+
+    def _spend(self, name: str, size: int) -> None:
+        self._bytes += size
+        if self._bytes > MOST_UNPACKED_BYTES:
+            raise Refusal(f"`{name}` unpacks to over {MOST_UNPACKED_BYTES >> 30} GB, the limit.")
+        if size > shutil.disk_usage(self.scratch).free:
+            raise Refusal(f"`{name}` unpacks to more than the server's disk has room for.")
+
+
+def _pieces(entry: Entry, zipped: bool) -> Iterator[bytes]:
+    with _reading(entry.name), entry.open() as stream:
+        source = cast(IO[bytes], gzip.GzipFile(fileobj=stream)) if zipped else stream
+        yield from iter(partial(source.read, _PIECE), b"")
+
+
+def _declared_members(path: Path) -> int:
+    """Of a zip with over 65,535. Opening one would read the whole list before it could be counted."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - (1 << 17)))
+        counts = _ZIP64_END.findall(file.read())
+    return int.from_bytes(counts[-1], "little") if counts else 0

@@ -1,0 +1,44 @@
+"""What the names of files and folders say."""
+
+import re
+from collections.abc import Iterable
+
+from app.data.dataset import SPLITS
+
+SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing", "t10k"), "test"),
+}
+
+_WORD = re.compile(r"(?i:t10k)|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join(SPLIT_WORDS)})(?![a-z])", re.IGNORECASE)
+
+
+def words_of(name: str) -> list[str]:
+    """`TrainImages_v2` has train, images and v."""
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+def split_of(name: str) -> str | None:
+    """The last word that names a split counts."""
+    return next((SPLIT_WORDS[word] for word in reversed(words_of(name)) if word in SPLIT_WORDS), None)
+
+
+def without_split(name: str) -> str:
+    """`x_train` and `train-x` are both `x`."""
+    return "_".join(filter(None, (part.strip("_-. ") for part in _SPLIT_WORD.split(name)[::2])))
+
+
+def split_sizes(splits: Iterable[str | None]) -> dict[str, int]:
+    """Row counts, from each row's split."""
+    splits = list(splits)
+    return {split: splits.count(split) for split in SPLITS if split in splits}
+
+
+def split_order(split: str | None) -> int:
+    return SPLITS.index(split) if split else 0
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,31 @@
+"""The options of an import: those of its tables, and a few for pictures and arrays."""
+
+from typing import Self
+
+from pydantic import Field
+
+from app.data.dataset import ColumnType
+from app.data.tables import TableOptions
+
+_AS_CELLS = {"image": "text", "mask": "text", "array": "text"}
+
+
+class ImportOptions(TableOptions):
+    types: dict[str, ColumnType] | None = Field(  # type: ignore[assignment]
+        None, description="Types by column name; in a form, as JSON."
+    )
+    skip_broken: bool | None = Field(
+        None, description="Leave out rows with a broken, missing or unpaired picture, in place of refusing."
+    )
+
+    @classmethod
+    def of(cls, options: TableOptions) -> Self:
+        """From the base or from a subclass, whose own fields are dropped."""
+        return cls(**options.model_dump(include=set(cls.model_fields), exclude_unset=True))
+
+    def for_tables(self) -> TableOptions:
+        """A column of pictures is read as the text of their names."""
+        given = self.model_dump(include=set(TableOptions.model_fields), exclude_none=True)
+        if self.types:
+            given["types"] = {name: _AS_CELLS.get(kind, kind) for name, kind in self.types.items()}
+        return TableOptions(**given)

@@ -1,0 +1,43 @@
+"""Picture files and zips, made as people's tools make them."""
+
+import io
+import zipfile
+
+import numpy as np
+from PIL import Image
+
+
+def saved(picture, form="PNG", **options):
+    """A picture or its pixels, as a file's bytes."""
+    file = io.BytesIO()
+    (Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture).save(file, form, **options)
+    return file.getvalue()
+
+
+def noise(seed, height=8, width=12):
+    return np.random.default_rng(seed).integers(0, 256, (height, width, 3), np.uint8)
+
+
+def png(seed, height=8, width=12):
+    return saved(noise(seed, height, width))
+
+
+def zipped(members, name="pictures.zip"):
+    """`members` maps names to contents, or lists names that each get a picture of their own."""
+    if not isinstance(members, dict):
+        members = pictures(members)
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        for member, content in members.items():
+            archive.writestr(member, content)
+    return name, file.getvalue()
+
+
+def pictures(names):
+    return {name: png(seed) for seed, name in enumerate(names)}
+
+
+def square_mask(level=255, height=8, width=12):
+    mask = np.zeros((height, width), np.uint8)
+    mask[2:6, 3:9] = level
+    return mask
