@@ -160,7 +160,7 @@ def _read_shipped(sample: Sample) -> Dataset:
 def _read_idx(
     files: Sequence[Upload], classes: tuple[str, ...], scratch: Path, progress: ReportProgress
 ) -> Dataset:
-    dataset = read_files(files, TableOptions(), scratch, progress)
+    dataset = read_files(files, TableOptions.model_construct(), scratch, progress)
     label = dataset["label"]
     return replace(dataset, columns=[dataset["image"], replace(label, labels=classes or label.labels)])
 

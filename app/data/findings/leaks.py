@@ -56,7 +56,7 @@ class _Answers:
             return f"Whether {name} is filled in gives {target} away"
         if column.type not in ("number", "category"):
             return None
-        values = np.nan_to_num(column.values[self._rows], nan=np.inf)
+        values = np.fmin(column.values[self._rows], np.inf)  # Gaps then equal each other, and sort last.
         most_groups = len(values) // 5 if column.type == "category" else 3 * len(self.counts)
         if self._settled_by(values, min(most_groups, len(values) // 5)):
             return f"Each value of {name} goes with one value of {target}"
@@ -83,15 +83,15 @@ class _Answers:
         return bool(spare > _FEWEST_ROWS / 2 and changes - (len(self.counts) - 1) <= 0.005 * spare)
 
     def _in_step_with(self, values: Floats, present: NDArray[np.bool_]) -> bool:
+        """Ties share one rank, so that two columns that are mostly zero do not agree by that alone."""
         if len(self.counts) <= _FEW_VALUES or present.sum() < max(_FEWEST_ROWS, len(values) / 2):
             return False
-        ours, theirs = _ranks(self._codes[present]), _ranks(values[present])
+        _, ranks = np.unique(values[present], return_inverse=True)
+        ours, theirs = _centred(self._codes[present]), _centred(ranks)
         return bool((ours @ theirs) ** 2 > (1 - _NEARLY) * (ours @ ours) * (theirs @ theirs))
 
 
-def _ranks(values: NDArray[Any]) -> Floats:
-    """Centred, with ties sharing a rank. Two columns that are mostly zero must not agree by that alone."""
-    ranks = np.unique(values, return_inverse=True)[1].astype(np.float64)
+def _centred(ranks: NDArray[Any]) -> Floats:
     return np.asarray(ranks - ranks.mean())
 
 

@@ -66,7 +66,8 @@ def _quick_keys(inputs: Sequence[Column], rows: Rows) -> Keys:
         if column.blob is not None:
             keys = _mixed(keys, np.diff(column.values[rows])[:, 0].astype(np.uint64))
         elif column.values.ndim == 1:
-            keys = _mixed(keys, np.nan_to_num(column.values[rows] + 0.0, nan=np.inf).view(np.uint64))
+            # One pattern of bits for either zero, and one for any NaN.
+            keys = _mixed(keys, np.fmin(column.values[rows] + 0.0, np.inf).view(np.uint64))
     return keys
 
 
