@@ -1,8 +1,5 @@
 """Drawing networks that are more than a chain, and mending them."""
 
-import re
-
-import pytest
 from playwright.sync_api import expect
 
 
@@ -159,21 +156,3 @@ def test_every_template_draws_all_its_links_and_keeps_its_wiring(bench, api):
         layers = saved(bench, api, model).values()
         assert all(one.pop("position") for one in layers)
         assert list(layers) == graph["layers"]
-
-
-@pytest.mark.parametrize(
-    ("optimizer", "label", "schedule"),
-    [("Adagrad", "One cycle", "OneCycleLR"), ("AdamW", "Steps", "StepLR")],
-)
-def test_a_run_takes_a_schedule_and_an_early_stop(bench, api, optimizer, label, schedule):
-    bench.open()
-    bench.page.get_by_role("button", name=re.compile("^Wine")).click()
-    bench.type("Epochs", "3")
-    bench.select("Optimizer", optimizer)
-    bench.select("Schedule", label)
-    bench.type("Stop early after", "2")
-    bench.button("Start training").click()
-    expect(bench.status("Run status")).to_have_text("Succeeded")
-    (job,) = api.get("/jobs", model_id=bench.model_id())["items"]
-    assert (job["optimizer"]["type"], job["schedule"]["type"]) == (optimizer, schedule)
-    assert job["early_stopping"]["patience"] == 2

@@ -1,6 +1,9 @@
 /** Every change to a document is one of these values, applied by a pure function. */
 
 import { applyPatch, type Operation } from "fast-json-patch";
+import { removeArg, renameArg } from "./args";
+import { group, renameBlock, ungroup } from "./blocks";
+import { type Paste, paste } from "./fragments";
 import {
   findLayer,
   formatReference,
@@ -9,61 +12,117 @@ import {
   isStandIn,
   type Layer,
   type Link,
+  own,
   type Point,
   parseReference,
+  partnersOf,
+  withEntry,
+  withKey,
 } from "./graph";
-import { arrange, makeRoomBelow, withPositions } from "./layout";
+import { arrange, closeRows, makeRoomBelow, withPositions } from "./layout";
+import { within } from "./scope";
 import { redirect, rewire } from "./wiring";
 
 export type Patch = Operation[];
 
-export type Edit =
+/** One that stays inside the model's own layers, or inside one block's. */
+type LocalEdit =
   | { kind: "add"; layer: Layer }
   | { kind: "insert"; layer: Layer; after: string }
+  | { kind: "splice"; layer: Layer; link: Link }
   | { kind: "remove"; names: string[]; links: Pick<Link, "target" | "slot">[] }
   | { kind: "setInputs"; name: string; inputs: string[] }
   | { kind: "rename"; name: string; to: string }
+  | { kind: "retype"; name: string; type: string; config: Layer["config"] }
   | { kind: "configure"; name: string; key: string; value: unknown }
+  | { kind: "nameParameter"; name: string; key: string; to: string | undefined }
   | { kind: "setRepeat"; name: string; value: unknown }
   | { kind: "setArg"; key: string; value: unknown }
   | { kind: "setOutputs"; outputs: string[] }
   | { kind: "share"; name: string; owner: string | undefined }
-  | { kind: "patch"; patch: Patch }
   | { kind: "move"; positions: [name: string, position: Point][] }
   | { kind: "arrange" };
 
-export function applyEdit(graph: Graph, edit: Edit): Graph {
+export type Edit =
+  | LocalEdit
+  | ({ kind: "paste" } & Paste)
+  | { kind: "group"; names: string[]; type: string }
+  | { kind: "ungroup"; name: string }
+  | { kind: "renameBlock"; type: string; to: string }
+  | { kind: "removeBlock"; type: string }
+  | { kind: "renameArg"; key: string; to: string }
+  | { kind: "removeArg"; key: string }
+  | { kind: "patch"; patch: Patch }
+  | { kind: "replace"; graph: Graph };
+
+/** `block` is the one that is open, if any. */
+export function applyEdit(graph: Graph, edit: Edit, block?: string): Graph {
+  switch (edit.kind) {
+    case "paste":
+      return paste(graph, block, edit);
+    case "group":
+      return group(graph, block, edit.names, edit.type);
+    case "ungroup":
+      return ungroup(graph, block, edit.name);
+    case "renameBlock":
+      return renameBlock(graph, edit.type, edit.to);
+    case "removeBlock":
+      return withEntry(graph, "blocks", edit.type, undefined);
+    case "renameArg":
+      return renameArg(graph, block, edit.key, edit.to);
+    case "removeArg":
+      return removeArg(graph, block, edit.key);
+    case "patch":
+      // Both are copied: the library works in place, and later steps write into what earlier ones added.
+      return withPositions(applyPatch(structuredClone(graph), structuredClone(edit.patch)).newDocument);
+    case "replace":
+      return withPositions(edit.graph);
+    default:
+      return within(graph, block, (body) => applyLocally(body, edit));
+  }
+}
+
+function applyLocally(graph: Graph, edit: LocalEdit): Graph {
   switch (edit.kind) {
     case "add":
-      return rewire(graph, (layers) => [...layers, { ...edit.layer, inputs: [] }]);
+      return rewire(graph, (layers) => [...layers, { ...edit.layer, inputs: edit.layer.inputs ?? [] }]);
     case "insert":
       return insert(graph, edit.layer, edit.after);
-    case "remove":
-      return edit.names.reduce(removeLayer, removeLinks(graph, edit.links));
+    case "splice":
+      return splice(graph, edit.layer, edit.link);
+    case "remove": {
+      const gone = graph.layers.filter(({ name }) => edit.names.includes(name));
+      return closeRows(edit.names.reduce(removeLayer, removeLinks(graph, edit.links)), gone);
+    }
     case "setInputs":
       return rewire(graph, (layers) =>
         layers.map((layer) => (layer.name === edit.name ? { ...layer, inputs: edit.inputs } : layer)),
       );
     case "rename":
       return rename(graph, edit.name, edit.to);
-    case "configure":
-      return update(graph, edit.name, (layer) => configure(layer, edit.key, edit.value));
-    case "setRepeat":
-      return update(graph, edit.name, (layer) => withKey(layer, "repeat", edit.value));
-    case "setArg":
-      return { ...graph, args: withKey(graph.args ?? {}, edit.key, edit.value) };
-    case "setOutputs":
-      return { ...graph, outputs: edit.outputs };
-    case "share":
-      return update(graph, edit.name, (layer) => share(layer, findLayer(graph, edit.owner)));
-    case "patch":
-      // Both are copied: the library works in place, and later steps write into what earlier ones added.
-      return withPositions(applyPatch(structuredClone(graph), structuredClone(edit.patch)).newDocument);
-    case "move":
-      return edit.positions.reduce(
-        (moved, [name, position]) => update(moved, name, (layer) => ({ ...layer, position })),
-        graph,
+    case "retype":
+      return update(handOverWeights(graph, edit.name), edit.name, ({ share: _, param_names: __, ...layer }) =>
+        withKey({ ...layer, type: edit.type }, "config", edit.config),
       );
+    case "configure":
+      return configure(graph, edit.name, edit.key, edit.value);
+    case "nameParameter":
+      return update(graph, edit.name, (layer) => withEntry(layer, "param_names", edit.key, edit.to));
+    case "setRepeat":
+      return updateWithPartners(graph, edit.name, (layer) => withKey(layer, "repeat", edit.value));
+    case "setArg":
+      return withEntry(graph, "args", edit.key, edit.value);
+    case "setOutputs":
+      return withKey(graph, "outputs", edit.outputs.length > 0 ? edit.outputs : undefined);
+    case "share":
+      return share(graph, edit.name, findLayer(graph, edit.owner));
+    case "move": {
+      const moved = new Map(edit.positions);
+      const layers = graph.layers.map((layer) =>
+        moved.has(layer.name) ? { ...layer, position: moved.get(layer.name) } : layer,
+      );
+      return { ...graph, layers };
+    }
     case "arrange":
       return arrange(graph);
   }
@@ -90,26 +149,47 @@ export function connection(
   return { kind: "setInputs", name: target.name, inputs: inputs.slice(0, most) };
 }
 
-/** A copy with `key` set, or without it where `value` is undefined. */
-function withKey<T extends Record<string, unknown>>(record: T, key: string, value: unknown): T {
-  const copy: Record<string, unknown> = { ...record, [key]: value };
-  if (value === undefined) delete copy[key];
-  return copy as T;
-}
-
 function update(graph: Graph, name: string, change: (layer: Layer) => Layer): Graph {
   return { ...graph, layers: graph.layers.map((layer) => (layer.name === name ? change(layer) : layer)) };
 }
 
-function configure(layer: Layer, key: string, value: unknown): Layer {
-  const config = withKey(layer.config ?? {}, key, value);
-  return withKey(layer, "config", Object.keys(config).length > 0 ? config : undefined);
+function updateWithPartners(graph: Graph, name: string, change: (layer: Layer) => Layer): Graph {
+  const layer = findLayer(graph, name);
+  const changed = layer ? [layer, ...partnersOf(graph, layer)] : [];
+  return { ...graph, layers: graph.layers.map((one) => (changed.includes(one) ? change(one) : one)) };
+}
+
+/** Layers that share weights follow each other in the settings on which they agree. */
+function configure(graph: Graph, name: string, key: string, value: unknown): Graph {
+  const setting = (layer: Layer | undefined) => JSON.stringify(own(layer?.config, key));
+  const old = setting(findLayer(graph, name));
+  return updateWithPartners(graph, name, (layer) =>
+    setting(layer) === old ? withEntry(layer, "config", key, value) : layer,
+  );
 }
 
 /** Shared weights must have one shape, so the layer takes the owner's settings too. */
-function share(layer: Layer, owner: Layer | undefined): Layer {
-  if (!owner) return withKey(layer, "share", undefined);
-  return { ...withKey(withKey(layer, "config", owner.config), "repeat", owner.repeat), share: owner.name };
+function share(graph: Graph, name: string, owner: Layer | undefined): Graph {
+  if (!owner) return update(graph, name, (layer) => withKey(layer, "share", undefined));
+  return update(handOverWeights(graph, name), name, ({ param_names: _, ...layer }) => ({
+    ...withKey(withKey(layer, "config", owner.config), "repeat", owner.repeat),
+    share: owner.name,
+  }));
+}
+
+/** Puts a new layer, or an unconnected one, on a link. */
+function splice(graph: Graph, { position: _, inputs: __, ...added }: Layer, link: Link): Graph {
+  const spliced = rewire(graph, (layers) =>
+    layers.flatMap((layer) => {
+      if (layer.name !== link.target) return layer.name === added.name ? [] : [layer];
+      const inputs = [formatReference(link.source, link.output)];
+      return [
+        { ...added, inputs },
+        { ...layer, inputs: layer.inputs.with(link.slot, added.name) },
+      ];
+    }),
+  );
+  return withPositions(spliced);
 }
 
 function insert(graph: Graph, added: Layer, after: string): Graph {
@@ -147,9 +227,11 @@ function removeLayer(graph: Graph, name: string): Graph {
 /** The first layer that shares the weights of `name` becomes their owner. */
 function handOverWeights(graph: Graph, name: string): Graph {
   const heir = graph.layers.find((layer) => layer.share === name);
-  const layers = graph.layers.map((layer) =>
-    layer.share === name ? withKey(layer, "share", layer === heir ? undefined : heir?.name) : layer,
-  );
+  const names = findLayer(graph, name)?.param_names;
+  const layers = graph.layers.map((layer) => {
+    if (layer === heir) return withKey(withKey(layer, "share", undefined), "param_names", names);
+    return layer.share === name ? { ...layer, share: heir?.name } : layer;
+  });
   return { ...graph, layers };
 }
 

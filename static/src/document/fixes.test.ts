@@ -6,8 +6,8 @@ import { NODE } from "./layout";
 const residual: Graph = {
   layers: [
     { name: "x", type: "Input", position: [0, 0] },
-    { name: "conv", type: "Conv2d", position: [0, 68] },
-    { name: "sum", type: "Add", inputs: ["conv", "x"], position: [0, 136] },
+    { name: "conv", type: "Conv2d", position: [0, 72] },
+    { name: "sum", type: "Add", inputs: ["conv", "x"], position: [0, 144] },
   ],
 };
 
@@ -22,7 +22,7 @@ function inserting(name: string, source: string, inputs: string[]): Graph {
 test("a layer patched into a chain pushes its readers down, and leaves the old document alone", () => {
   const before = structuredClone(residual);
   const graph = inserting("mid", "conv", ["mid", "x"]);
-  expect(graph.layers.map(({ position }) => position?.join())).toEqual(["0,0", "0,68", "0,136", "0,204"]);
+  expect(graph.layers.map(({ position }) => position?.join())).toEqual(["0,0", "0,72", "0,144", "0,216"]);
   expect(residual).toEqual(before);
 });
 
@@ -30,6 +30,6 @@ test("a layer patched into a shortcut goes beside the main branch", () => {
   const graph = inserting("side", "x", ["conv", "side"]);
   const [x, y] = findLayer(graph, "side")?.position ?? [];
   expect(x).toBeGreaterThan(NODE.width);
-  expect(y).toBe(68);
-  expect(findLayer(graph, "sum")?.position).toEqual([0, 136]);
+  expect(y).toBe(72);
+  expect(findLayer(graph, "sum")?.position).toEqual([0, 144]);
 });

@@ -56,11 +56,34 @@ export function isGraph(value: unknown): value is Graph {
     isRecord(value) &&
     Array.isArray(value.layers) &&
     value.layers.every(isLayer) &&
-    new Set(value.layers.map((layer) => layer.name)).size === value.layers.length &&
     (value.args === undefined || isRecord(value.args)) &&
     (value.blocks === undefined || isRecord(value.blocks)) &&
     (value.outputs == null || isListOf(value.outputs, "string"))
   );
+}
+
+/** Only a record's own entry, since a block or an arg may be called `constructor`. */
+export function own<T>(record: Record<string, T> | null | undefined, key: string): T | undefined {
+  return record && Object.hasOwn(record, key) ? record[key] : undefined;
+}
+
+/** A copy with `key` set, or without it where `value` is undefined. */
+export function withKey<T extends Record<string, unknown>>(record: T, key: string, value: unknown): T {
+  const copy: Record<string, unknown> = { ...record, [key]: value };
+  if (value === undefined) delete copy[key];
+  return copy as T;
+}
+
+/** A copy with one entry of the record under `key` changed. A record that ends up empty is left out. */
+export function withEntry<T extends Record<string, unknown>>(
+  holder: T,
+  key: string,
+  entry: string,
+  value: unknown,
+): T {
+  const old = holder[key];
+  const record = withKey(isRecord(old) ? old : {}, entry, value);
+  return withKey(holder, key, Object.keys(record).length > 0 ? record : undefined);
 }
 
 export function findLayer(graph: Graph, name: string | undefined): Layer | undefined {
@@ -78,21 +101,48 @@ export function formatReference(source: string, output: number): string {
 
 /** What a layer with no `inputs` key reads. */
 export function impliedInputs(layer: Layer, previous: Layer | undefined): string[] {
-  return previous && !SOURCE_TYPES.includes(layer.type) ? [previous.name] : [];
+  return previous && !isSource(layer) ? [previous.name] : [];
 }
 
 export function inputsOf(graph: Graph, layer: Layer): string[] {
   return layer.inputs ?? impliedInputs(layer, graph.layers[graph.layers.indexOf(layer) - 1]);
 }
 
+const knownLinks = new WeakMap<Layer[], Link[]>();
+
 /** The links whose both ends exist. */
-export function linksOf(graph: Graph): Link[] {
-  const names = new Set(graph.layers.map((layer) => layer.name));
-  return graph.layers
-    .flatMap((layer) =>
-      inputsOf(graph, layer).map((input, slot) => ({ ...parseReference(input), target: layer.name, slot })),
+export function linksOf({ layers }: Graph): Link[] {
+  const known = knownLinks.get(layers);
+  if (known) return known;
+  const names = namesOf({ layers });
+  const links = layers
+    .flatMap((layer, index) =>
+      (layer.inputs ?? impliedInputs(layer, layers[index - 1])).map((input, slot) => ({
+        ...parseReference(input),
+        target: layer.name,
+        slot,
+      })),
     )
     .filter((link) => names.has(link.source));
+  knownLinks.set(layers, links);
+  return links;
+}
+
+export function linkId({ source, output, target, slot }: Link): string {
+  return `${source}:${output}>${target}:${slot}`;
+}
+
+export function namesOf(graph: Graph): Set<string> {
+  return new Set(graph.layers.map((layer) => layer.name));
+}
+
+export function isSource(layer: Layer): boolean {
+  return SOURCE_TYPES.includes(layer.type);
+}
+
+/** A block's inputs, in order. */
+export function portsOf(graph: Graph): Layer[] {
+  return graph.layers.filter((layer) => layer.type === "Input");
 }
 
 /** What a model or a block gives, as references. */
@@ -104,14 +154,28 @@ export function outputLayers(graph: Graph): string[] {
   return outputsOf(graph).map((reference) => parseReference(reference).source);
 }
 
-/** `name` and every layer that its output reaches. */
-export function downstreamOf(graph: Graph, name: string): Set<string> {
-  const links = linksOf(graph);
-  const reached = new Set([name]);
-  for (const source of reached) {
-    for (const link of links) if (link.source === source) reached.add(link.target);
-  }
-  return reached;
+function reached(graph: Graph, names: string[], from: "source" | "target"): Set<string> {
+  const next = new Map<string, string[]>();
+  for (const link of linksOf(graph))
+    next.set(link[from], [...(next.get(link[from]) ?? []), from === "source" ? link.target : link.source]);
+  const found = new Set(names);
+  for (const name of found) for (const other of next.get(name) ?? []) found.add(other);
+  return found;
+}
+
+/** These layers and every one that their outputs reach. */
+export function downstreamOf(graph: Graph, ...names: string[]): Set<string> {
+  return reached(graph, names, "source");
+}
+
+export function upstreamOf(graph: Graph, ...names: string[]): Set<string> {
+  return reached(graph, names, "target");
+}
+
+/** The other layers that use the same weights. */
+export function partnersOf(graph: Graph, layer: Layer): Layer[] {
+  const owner = layer.share ?? layer.name;
+  return graph.layers.filter((other) => other !== layer && (other.share ?? other.name) === owner);
 }
 
 /** Whether an arg only stands in for what data would give: `outputs`, `vocabulary`, or an Input's `<name>_shape`. */
@@ -122,21 +186,61 @@ export function isStandIn(graph: Graph, arg: string): boolean {
   );
 }
 
+/** `wanted` if it is free, else with the next number that is: `conv2` after `conv1` or `conv`. */
+export function freeName(wanted: string, taken: { has(name: string): boolean }): string {
+  const [, stem = "", digits] = /^(.*?)(\d{0,9})$/s.exec(wanted.slice(0, 90)) ?? [];
+  let name = wanted;
+  for (let number = Number(digits || 1) + 1; taken.has(name); number += 1) name = `${stem}${number}`;
+  return name;
+}
+
 /** A free name after the type: `conv1` for the first Conv2d. */
 export function freshName(graph: Graph, type: string): string {
   const stem = type.toLowerCase().replace(/\dd$/, "");
-  let number = 1;
-  while (findLayer(graph, `${stem}${number}`)) number += 1;
-  return `${stem}${number}`;
+  return freeName(/\d$/.test(stem) ? `${stem}_1` : `${stem}1`, namesOf(graph));
+}
+
+export function spellingFault(name: string): string | null {
+  return /^[\w-]{1,100}$/.test(name) ? null : "Use the letters a to z, digits, _ and -.";
 }
 
 /** Why the layer `current` cannot be called `name`, or null if it can. */
 export function nameFault(graph: Graph, current: string, name: string): string | null {
-  if (!/^[\w-]{1,100}$/.test(name)) return "Use the letters a to z, digits, _ and -.";
-  return name !== current && findLayer(graph, name) ? `Another layer is already called ${name}.` : null;
+  const isTaken = name !== current && findLayer(graph, name);
+  return spellingFault(name) ?? (isTaken ? `Another layer is already called ${name}.` : null);
+}
+
+/** The canvas tells layers by name, so a later one with a taken name gets another. Links mean the first. */
+export function withUniqueNames(graph: Graph): Graph {
+  const [taken, seen] = [namesOf(graph), new Set<string>()];
+  const layers = graph.layers.map((layer) => {
+    const name = seen.has(layer.name) ? freeName(layer.name, taken) : layer.name;
+    seen.add(name);
+    taken.add(name);
+    return name === layer.name ? layer : { ...layer, name };
+  });
+  const mended = layers.every((layer, index) => layer === graph.layers[index]) ? graph : { ...graph, layers };
+  return blocksOf(graph).reduce((whole, [type, body]) => {
+    const unique = withUniqueNames(body);
+    return unique === body ? whole : withEntry(whole, "blocks", type, unique);
+  }, mended);
+}
+
+/** The blocks that have enough structure to draw. */
+export function blocksOf(graph: Graph): [type: string, body: Graph][] {
+  return Object.entries(graph.blocks ?? {}).flatMap(([type, body]) => (isGraph(body) ? [[type, body]] : []));
+}
+
+export function findBlock(graph: Graph, type: string): Graph | undefined {
+  const body = own(graph.blocks, type);
+  return isGraph(body) ? body : undefined;
 }
 
 /** The document less what only the editor reads, so that moving a layer asks for no new report. */
 export function withoutPositions(graph: Graph): Graph {
-  return { ...graph, layers: graph.layers.map(({ position: _, ...layer }) => layer) };
+  const bare = { ...graph, layers: graph.layers.map(({ position: _, ...layer }) => layer) };
+  return blocksOf(graph).reduce(
+    (whole, [type, body]) => withEntry(whole, "blocks", type, withoutPositions(body)),
+    bare,
+  );
 }

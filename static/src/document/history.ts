@@ -15,8 +15,9 @@ export function startHistory(present: Graph): History {
   return { past: [], present, future: [] };
 }
 
-export function record(history: History, edit: Edit, gesture?: string): History {
-  const present = applyEdit(history.present, edit);
+/** Several edits make one step. `block` is the one that is open. */
+export function record(history: History, edits: Edit | Edit[], gesture?: string, block?: string): History {
+  const present = [edits].flat().reduce((graph, edit) => applyEdit(graph, edit, block), history.present);
   if (JSON.stringify(present) === JSON.stringify(history.present)) return history;
   const continues = gesture !== undefined && gesture === history.gesture;
   const past = continues ? history.past : [...history.past, history.present].slice(-DEPTH);

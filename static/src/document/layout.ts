@@ -1,12 +1,12 @@
 /** Where layers sit. The flow runs from top to bottom, and a position is a layer's top left corner. */
 
 import { Graph as Digraph, layout } from "@dagrejs/dagre";
-import { downstreamOf, findLayer, type Graph, linksOf, type Point } from "./graph";
+import { downstreamOf, findLayer, type Graph, type Layer, linksOf, type Point } from "./graph";
 
 export const NODE = { width: 256, height: 44 };
 export const GRID = 4;
-const GAP = { across: 40, down: 24 };
-const ROW = NODE.height + GAP.down;
+const GAP = { across: 40, down: 28 };
+export const ROW = NODE.height + GAP.down;
 
 export function snap(x: number, y: number): Point {
   return [Math.round(x / GRID) * GRID, Math.round(y / GRID) * GRID];
@@ -28,7 +28,7 @@ export function arrange(graph: Graph): Graph {
   return { ...graph, layers };
 }
 
-/** Gives every layer a position, and moves others only to make room. */
+/** Gives every layer a position, and moves others only to make room. A block's get theirs when it is opened. */
 export function withPositions(graph: Graph): Graph {
   if (graph.layers.every((layer) => layer.position)) return graph;
   if (!graph.layers.some((layer) => layer.position)) return arrange(graph);
@@ -54,7 +54,59 @@ function place(graph: Graph, name: string): Graph {
   };
 }
 
-function movedDown(graph: Graph, moves: (y: number) => boolean, distance: number): Graph {
+/** Moves up what is below each of these places, if its whole row is now empty. */
+export function closeRows(graph: Graph, vacated: Layer[]): Graph {
+  return vacated
+    .map((layer) => positionOf(layer)[1])
+    .sort((a, b) => b - a)
+    .reduce((closed, row) => {
+      const isEmpty = closed.layers.every(
+        (layer) => !layer.position || Math.abs(layer.position[1] - row) >= NODE.height,
+      );
+      return isEmpty ? movedDown(closed, (y) => y > row, -gapAt(closed, row)) : closed;
+    }, graph);
+}
+
+/** A row's height, or less where that would bring two layers too close. */
+function gapAt(graph: Graph, row: number): number {
+  const tops = graph.layers.map((layer) => positionOf(layer)[1]);
+  const room = Math.min(...tops.filter((y) => y > row)) - Math.max(...tops.filter((y) => y < row)) - ROW;
+  return Math.max(0, Math.min(ROW, room));
+}
+
+export function positionOf(layer: Layer | undefined): Point {
+  return layer?.position ?? [0, 0];
+}
+
+export function boundsOf(layers: Layer[]) {
+  const points = layers.length > 0 ? layers.map(positionOf) : [[0, 0] satisfies Point];
+  const [xs, ys] = [points.map(([x]) => x), points.map(([, y]) => y)];
+  const [x, y] = [Math.min(...xs), Math.min(...ys)];
+  return { x, y, width: Math.max(...xs) - x + NODE.width, height: Math.max(...ys) - y + NODE.height };
+}
+
+/** The layers, moved together so that the middle of their top edge is that of a layer at this point. */
+export function movedTo<T extends Layer>(layers: T[], [x, y]: Point): T[] {
+  const bounds = boundsOf(layers);
+  const [right, down] = [x - bounds.x - (bounds.width - NODE.width) / 2, y - bounds.y];
+  return layers.map((layer) => {
+    const [left, top] = positionOf(layer);
+    return { ...layer, position: snap(left + right, top + down) };
+  });
+}
+
+/** The layers, moved right until they cover none of the graph's. */
+export function movedClear<T extends Layer>(graph: Graph, layers: T[]): T[] {
+  const covers = layers.some((layer) => takerOf(graph, positionOf(layer)));
+  if (!covers) return layers;
+  const step = (layer: T): Point => [positionOf(layer)[0] + NODE.width + GAP.across, positionOf(layer)[1]];
+  return movedClear(
+    graph,
+    layers.map((layer) => ({ ...layer, position: step(layer) })),
+  );
+}
+
+export function movedDown(graph: Graph, moves: (y: number) => boolean, distance: number): Graph {
   const layers = graph.layers.map((layer) => {
     if (!layer.position || !moves(layer.position[1])) return layer;
     return { ...layer, position: [layer.position[0], layer.position[1] + distance] satisfies Point };
@@ -77,7 +129,7 @@ export function makeRoomBelow(graph: Graph, name: string): { graph: Graph; posit
   return { graph: movedDown(graph, (y) => y > position[1] - ROW, ROW), position };
 }
 
-function below(graph: Graph, name: string): Point {
+export function below(graph: Graph, name: string): Point {
   const [x, y] = findLayer(graph, name)?.position ?? [0, -ROW];
   return [x, y + ROW];
 }

@@ -1,15 +1,21 @@
 /** Changes to a document's structure, which must keep its two defaults true: a layer with no `inputs` reads
  * the one before it, and the last layer is the output. */
 
-import { type Graph, impliedInputs, inputsOf, type Layer, parseReference } from "./graph";
+import { type Graph, impliedInputs, type Layer, outputsOf, parseReference, portsOf, withKey } from "./graph";
 
 export type WiredLayer = Layer & { inputs: string[] };
+
+export function wiredLayers({ layers }: Graph): WiredLayer[] {
+  return layers.map((layer, index) => ({
+    ...layer,
+    inputs: layer.inputs ?? impliedInputs(layer, layers[index - 1]),
+  }));
+}
 
 /** Runs `change` on layers whose inputs are all spelt out, then leaves out again those that go without saying. */
 export function rewire(graph: Graph, change: (layers: WiredLayer[]) => WiredLayer[]): Graph {
   const spelt = new Set(graph.layers.filter((layer) => layer.inputs).map((layer) => layer.name));
-  const wired = graph.layers.map((layer) => ({ ...layer, inputs: inputsOf(graph, layer) }));
-  const layers = inFlowOrder(change(wired)).map((layer, index, sorted) => {
+  const layers = inFlowOrder(change(wiredLayers(graph))).map((layer, index, sorted) => {
     const { inputs, ...rest } = layer;
     const implied = inputs.join() === impliedInputs(layer, sorted[index - 1]).join();
     return implied && !spelt.has(layer.name) ? rest : layer;
@@ -21,15 +27,24 @@ export function rewire(graph: Graph, change: (layers: WiredLayer[]) => WiredLaye
 function inFlowOrder(layers: WiredLayer[]): WiredLayer[] {
   const waiting = new Map(layers.map((layer) => [layer.name, layer]));
   const sorted: WiredLayer[] = [];
+  const ports = portsOf({ layers });
   function place(name: string): void {
     const layer = waiting.get(name);
     if (!layer) return;
     waiting.delete(name);
+    // A block's Inputs are told apart by their order.
+    if (layer.type === "Input") place(ports[ports.indexOf(layer) - 1]?.name ?? name);
     for (const input of layer.inputs) place(parseReference(input).source);
     sorted.push(layer);
   }
   for (const layer of layers) place(layer.name);
   return sorted;
+}
+
+/** Lists the outputs, unless the model listed none before and they still go without saying. */
+export function withOutputs(graph: Graph, outputs: string[]): Graph {
+  const isImplied = !graph.outputs && outputsOf(graph).join() === outputs.join();
+  return withKey(graph, "outputs", isImplied || outputs.length === 0 ? undefined : [...new Set(outputs)]);
 }
 
 /** Replaces each reference to a layer, in `inputs` and `outputs`, by none, one or several others. */

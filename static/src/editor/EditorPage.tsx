@@ -1,22 +1,36 @@
 import "./editor.css";
+import "./dialogs.css";
 
-import { useHotkeys } from "@mantine/hooks";
+import { useWindowEvent } from "@mantine/hooks";
 import { useQuery } from "@tanstack/react-query";
-import { ReactFlowProvider } from "@xyflow/react";
-import { useEffect } from "react";
-import { Route } from "wouter";
+import { ReactFlowProvider, useReactFlow } from "@xyflow/react";
+import { type ReactNode, useEffect, useLayoutEffect, useState } from "react";
+import { Route, useLocation } from "wouter";
 import { ApiError } from "../api/client";
 import { jobsQuery, layersQuery, queryClient } from "../api/queries";
 import { DataDialog } from "../data/DataDialog";
 import { DeadEnd, Frame, Opening } from "../shell/Frame";
 import { choose, dataChoice, jobData, useSetup } from "../training/setup";
+import { Banners } from "./Banners";
 import { Canvas } from "./canvas/Canvas";
+import { useKinds } from "./catalogue";
+import { useShortcuts } from "./commands/keyboard";
+import { Picker } from "./commands/Picker";
+import { HistoryDialog } from "./HistoryDialog";
 import { Palette } from "./Palette";
 import { CheckContext, useLiveCheck } from "./report";
-import { SaveTrouble } from "./SaveTrouble";
 import { SidePanel } from "./SidePanel";
-import { openSession, SessionContext, useSession, useSessionState } from "./session";
+import {
+  openSession,
+  SessionContext,
+  saves,
+  useGraph,
+  useScope,
+  useSession,
+  useSessionState,
+} from "./session";
 import { Toolbar } from "./Toolbar";
+import { addressOf, scopePathOf, type Workspace, WorkspaceContext } from "./workspace";
 
 async function open(id: number) {
   const session = await openSession(id);
@@ -42,39 +56,85 @@ export function EditorPage({ id }: { id: number }) {
   return (
     <SessionContext value={opened.data}>
       <ReactFlowProvider>
-        <Editor />
+        <Provider>
+          <Editor />
+        </Provider>
       </ReactFlowProvider>
     </SessionContext>
   );
 }
 
-function Editor() {
+/** Apart from the editor itself, so that a new report renders only what reads it. */
+function Provider({ children }: { children: ReactNode }) {
   const session = useSession();
-  const name = useSessionState((state) => state.name);
   const [setup] = useSetup();
   const check = useLiveCheck(jobData(setup), Number(setup.batchSize) || undefined);
   const isDataGone = check.error instanceof ApiError && check.error.status === 404;
   useEffect(() => {
     if (isDataGone) choose(session.model, dataChoice(null));
   }, [isDataGone, session]);
-  useHotkeys([
-    ["mod+Z", session.undo],
-    ["mod+shift+Z", session.redo],
-    ["mod+Y", session.redo],
-  ]);
+  const [location, navigate] = useLocation();
+  const present: Workspace = {
+    session,
+    check,
+    location,
+    navigate,
+    kinds: useKinds(useGraph()),
+    flow: useReactFlow(),
+  };
+  const [workspace] = useState(present);
+  Object.assign(workspace, present);
+  useScopeInAddress();
+  useNewsFromElsewhere();
+  useShortcuts(workspace);
   return (
-    <CheckContext value={check}>
+    <WorkspaceContext value={workspace}>
+      <CheckContext value={check}>{children}</CheckContext>
+    </WorkspaceContext>
+  );
+}
+
+function useScopeInAddress() {
+  const session = useSession();
+  const [location, navigate] = useLocation();
+  const [asked, shown] = [scopePathOf(location), useScope().path];
+  useLayoutEffect(() => {
+    if (asked !== undefined) session.enter(asked);
+  }, [asked, session]);
+  // An undo may take the open block away, and a link may name one that is gone.
+  useEffect(() => {
+    if (asked !== undefined && shown === session.scope.path && asked !== shown)
+      navigate(addressOf(shown), { replace: true });
+  }, [asked, shown, session, navigate]);
+}
+
+function useNewsFromElsewhere() {
+  const session = useSession();
+  useWindowEvent("focus", () => session.catchUp());
+  useEffect(() => {
+    const hear = ({ data }: MessageEvent) => data === session.model.id && session.catchUp();
+    saves.addEventListener("message", hear);
+    return () => saves.removeEventListener("message", hear);
+  }, [session]);
+}
+
+function Editor() {
+  const name = useSessionState((state) => state.name);
+  return (
+    <>
       <Frame title={name} bar={<Toolbar />}>
         <main className="editor">
           <Palette />
           <div className="stage">
-            <SaveTrouble />
+            <Banners />
             <Canvas />
           </div>
           <SidePanel />
         </main>
       </Frame>
+      <Picker />
       <Route path="/data" component={DataDialog} />
-    </CheckContext>
+      <Route path="/history" component={HistoryDialog} />
+    </>
   );
 }

@@ -1,59 +1,71 @@
 import { ActionIcon, CloseButton, Text, TextInput, Tooltip, UnstyledButton } from "@mantine/core";
-import { useHotkeys } from "@mantine/hooks";
 import { IconSearch } from "@tabler/icons-react";
-import { type DragEvent, useRef, useState } from "react";
+import { type DragEvent, type KeyboardEvent, memo, useEffect, useRef, useState } from "react";
 import { flushSync } from "react-dom";
-import { useAddLayer } from "./canvas/adding";
-import { LAYER_DRAG_TYPE } from "./canvas/view";
+import { addLayer, isOffered } from "./actions/adding";
+import { dragged } from "./canvas/dropping";
+import { focusCanvas } from "./canvas/view";
 import { type Kind, useKinds } from "./catalogue";
 import { FamilyIcon } from "./FamilyIcon";
 import { bestMatch, search } from "./search";
+import { useSessionState } from "./session";
+import { useWorkspace } from "./workspace";
 
 function familiesOf(kinds: Kind[]): string[] {
   return [...new Set(kinds.map((kind) => kind.family))];
 }
 
 export function Palette() {
+  const workspace = useWorkspace();
   const [query, setQuery] = useState("");
-  const field = useRef<HTMLInputElement>(null);
-  const kinds = [...useKinds().values()];
+  const [chosen, setChosen] = useState<string>();
+  const blocks = useSessionState((state) => state.history.present.blocks);
+  useSessionState((state) => state.scope.path);
+  const kinds = useKinds({ blocks }).all.filter((kind) => isOffered(workspace, kind));
   const found = search(kinds, query);
-  const best = bestMatch(found, query);
-  const add = useAddLayer();
-  useHotkeys([["/", () => field.current?.focus()]]);
+  const best = found.find(({ type }) => type === chosen) ?? bestMatch(found, query);
+  function ask(text: string) {
+    setQuery(text);
+    setChosen(undefined);
+  }
   function goTo(family: string) {
-    flushSync(() => setQuery(""));
+    flushSync(() => ask(""));
     document.getElementById(`family-${family}`)?.scrollIntoView();
   }
-  function addFirst() {
-    if (!best) return;
-    add(best);
-    setQuery("");
+  function press(event: KeyboardEvent) {
+    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (step) setChosen(found[Math.max(0, (best ? found.indexOf(best) : -1) + step)]?.type ?? best?.type);
+    if (event.key === "Enter" && best) addLayer(workspace, best);
+    if (event.key === "Escape" || (event.key === "Enter" && best)) {
+      ask("");
+      focusCanvas();
+    }
+    if (step || event.key === "/") event.preventDefault();
   }
   return (
     <section className="palette" aria-label="Palette">
       <TextInput
-        ref={field}
         m="xs"
         mb={0}
         aria-label="Search layers"
         placeholder="Search layers"
+        autoComplete="off"
         leftSection={<IconSearch size={14} />}
         rightSection={
-          query && <CloseButton size="sm" aria-label="Clear the search" onClick={() => setQuery("")} />
+          query ? (
+            <CloseButton size="sm" aria-label="Clear the search" onClick={() => ask("")} />
+          ) : (
+            <kbd>/</kbd>
+          )
         }
         value={query}
-        onChange={(event) => setQuery(event.target.value)}
-        onKeyDown={(event) => {
-          if (event.key === "Enter") addFirst();
-          // The focus stays here after Enter, where the shortcut for the next layer would be typed as text.
-          if (event.key === "/") event.preventDefault();
-        }}
+        onChange={(event) => ask(event.target.value)}
+        onKeyDown={press}
       />
       <nav aria-label="Families">
         {familiesOf(kinds).map((family) => (
           <Tooltip key={family} label={family} openDelay={0}>
-            <ActionIcon size={24} aria-label={`Go to ${family}`} onClick={() => goTo(family)}>
+            <ActionIcon size={24} tabIndex={-1} aria-label={`Go to ${family}`} onClick={() => goTo(family)}>
               <FamilyIcon family={family} />
             </ActionIcon>
           </Tooltip>
@@ -66,7 +78,13 @@ export function Palette() {
             {found
               .filter((kind) => kind.family === family)
               .map((kind) => (
-                <Entry key={kind.type} kind={kind} isBest={kind === best} onClick={() => add(kind)} />
+                <Entry
+                  key={kind.type}
+                  kind={kind}
+                  isBest={kind === best}
+                  isTabStop={kind === (best ?? found[0])}
+                  explains={query !== "" || kind === best}
+                />
               ))}
           </div>
         ))}
@@ -80,28 +98,51 @@ export function Palette() {
   );
 }
 
-function Entry({ kind, isBest, onClick }: { kind: Kind; isBest: boolean; onClick: () => void }) {
+interface EntryProps {
+  kind: Kind;
+  isBest: boolean;
+  /** Only one is, since the arrow keys in the search field reach them all. */
+  isTabStop: boolean;
+  explains: boolean;
+}
+
+const Entry = memo(function Entry({ kind, isBest, isTabStop, explains }: EntryProps) {
+  const workspace = useWorkspace();
+  const element = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    if (isBest) element.current?.scrollIntoView({ block: "nearest" });
+  }, [isBest]);
+  function add() {
+    addLayer(workspace, kind);
+    focusCanvas();
+  }
   function startDrag({ dataTransfer }: DragEvent) {
-    dataTransfer.setData(LAYER_DRAG_TYPE, kind.type);
+    dragged.kind = kind;
+    dataTransfer.setData("application/x-layersmith-layer", kind.type);
     dataTransfer.effectAllowed = "copy";
   }
   // Not a <button>, which Firefox will not drag.
   return (
-    <Tooltip label={kind.summary} position="right" events={{ hover: true, focus: true, touch: false }}>
+    <Tooltip label={kind.summary} position="right" disabled={explains}>
       <UnstyledButton
+        ref={element}
         component="div"
         role="button"
-        tabIndex={0}
+        aria-label={kind.type}
+        aria-description={kind.summary}
+        tabIndex={isTabStop ? 0 : -1}
         className="palette-entry"
         data-best={isBest || undefined}
         draggable
         onDragStart={startDrag}
-        onClick={onClick}
-        onKeyDown={(event) => ["Enter", " "].includes(event.key) && onClick()}
+        onDragEnd={() => delete dragged.kind}
+        onClick={add}
+        onKeyDown={(event) => ["Enter", " "].includes(event.key) && add()}
       >
         <FamilyIcon family={kind.family} />
-        {kind.type}
+        <span>{kind.type}</span>
+        {explains && <small>{kind.summary}</small>}
       </UnstyledButton>
     </Tooltip>
   );
-}
+});

@@ -1,15 +1,15 @@
 import { Anchor, Stack } from "@mantine/core";
-import { Link, useLocation } from "wouter";
+import { Link } from "wouter";
 import type { Problem } from "../api/types";
-import { findLayer } from "../document/graph";
+import { locate } from "../document/scope";
 import { Message } from "../shell/Message";
-import { useReveal } from "./canvas/view";
+import { showLayer } from "./actions/moving";
 import { FixButton } from "./FixButton";
-import { rootOf, toneOf } from "./report";
-import { useSession } from "./session";
+import { toneOf } from "./findings";
 import { ToneIcon } from "./ToneIcon";
+import { useWorkspace } from "./workspace";
 
-export function Problems({ problems, locate = false }: { problems: Problem[]; locate?: boolean }) {
+export function Problems({ problems, locate: locates = false }: { problems: Problem[]; locate?: boolean }) {
   if (problems.length === 0) return null;
   return (
     <Stack gap={6}>
@@ -18,11 +18,11 @@ export function Problems({ problems, locate = false }: { problems: Problem[]; lo
           <ToneIcon tone={toneOf(problem)} />
           <Message text={problem.message} />{" "}
           {toneOf(problem) === "hint" ? (
-            <Anchor component={Link} href="/data" inherit>
+            <Anchor component={Link} href="/data" inherit underline="always">
               Choose data
             </Anchor>
           ) : (
-            locate && problem.layer && <ShowLayer name={rootOf(problem.layer)} />
+            locates && problem.layer && <ShowLayer path={problem.layer} />
           )}
           {problem.fixes.map((fix) => (
             <FixButton key={fix.label} fix={fix} />
@@ -33,18 +33,17 @@ export function Problems({ problems, locate = false }: { problems: Problem[]; lo
   );
 }
 
-function ShowLayer({ name }: { name: string }) {
-  const session = useSession();
-  const reveal = useReveal();
-  const [, navigate] = useLocation();
-  if (!findLayer(session.graph, name)) return null;
-  function show() {
-    session.select([name]);
-    reveal(name);
-    navigate("/");
-  }
+function ShowLayer({ path }: { path: string }) {
+  const workspace = useWorkspace();
+  if (!locate(workspace.session.graph, path)) return null;
   return (
-    <Anchor component="button" type="button" inherit onClick={show}>
+    <Anchor
+      component="button"
+      type="button"
+      inherit
+      underline="always"
+      onClick={() => showLayer(workspace, path)}
+    >
       Show layer
     </Anchor>
   );

@@ -8,6 +8,7 @@ import { Runs } from "../training/Runs";
 import { TrainForm } from "../training/TrainForm";
 import { Inspector } from "./inspector/Inspector";
 import { useSession } from "./session";
+import { addressOf } from "./workspace";
 
 /** The tab of each address under a model. The data dialog opens over the Train tab. */
 const TABS = new Map([
@@ -19,14 +20,15 @@ const TABS = new Map([
 
 export function SidePanel() {
   const [location, navigate] = useLocation();
-  const isTraining = useQuery(jobsQuery(useSession().model.id)).data?.some(isActive);
+  const session = useSession();
+  const isTraining = useQuery(jobsQuery(session.model.id)).data?.some(isActive);
   const tab = TABS.get(location.split("/")[1] ?? "") ?? "design";
   return (
     <Tabs
-      className="side-panel nokey"
+      className="side-panel"
       keepMounted={false}
       value={tab}
-      onChange={(next) => navigate(next === "design" ? "/" : `/${next}`)}
+      onChange={(next) => navigate(next === "design" ? addressOf(session.scope.path) : `/${next}`)}
     >
       <Tabs.List grow>
         <Tabs.Tab value="design">Design</Tabs.Tab>
@@ -36,7 +38,7 @@ export function SidePanel() {
         </Tabs.Tab>
         <Tabs.Tab value="checkpoints">Checkpoints</Tabs.Tab>
       </Tabs.List>
-      <Tabs.Panel value="design" className="scrolls">
+      <Tabs.Panel value="design" className="scrolls inspector">
         <Inspector />
       </Tabs.Panel>
       <Tabs.Panel value="train" className="scrolls">

@@ -1,5 +1,5 @@
 import { IconAlertCircleFilled, IconAlertTriangle, IconDatabase } from "@tabler/icons-react";
-import type { toneOf } from "./report";
+import type { toneOf } from "./findings";
 
 const TONES = {
   error: { Icon: IconAlertCircleFilled, label: "Error" },

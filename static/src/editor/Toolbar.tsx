@@ -1,48 +1,52 @@
-import { ActionIcon, Divider, Group, Text, TextInput, Tooltip } from "@mantine/core";
-import { IconArrowBackUp, IconArrowForwardUp, IconSitemap } from "@tabler/icons-react";
-import { useReactFlow } from "@xyflow/react";
-import { type ReactNode, useState } from "react";
-import { FIT } from "./canvas/view";
+import { ActionIcon, Divider, Group, Menu, Text, TextInput, Tooltip } from "@mantine/core";
+import { IconDots } from "@tabler/icons-react";
+import { useState } from "react";
+import { CommandItems } from "./commands/CommandItems";
+import { COMMANDS, type CommandId } from "./commands/commands";
+import { keysOf } from "./commands/Keys";
 import { isUnsaved, type SessionState, useSession, useSessionState } from "./session";
+import { useWorkspace } from "./workspace";
 
 export function Toolbar() {
-  const session = useSession();
-  const { past, present, future } = useSessionState((state) => state.history);
-  const flow = useReactFlow();
-  function tidy() {
-    session.edit({ kind: "arrange" });
-    void flow.fitView(FIT);
-  }
   return (
-    <Group gap={4} wrap="nowrap" flex={1}>
+    <Group gap={4} wrap="nowrap" flex={1} miw={0}>
       <ModelName />
       <SaveStatus />
-      <Tool ml="auto" label="Undo" disabled={past.length === 0} onClick={session.undo}>
-        <IconArrowBackUp size={16} />
-      </Tool>
-      <Tool label="Redo" disabled={future.length === 0} onClick={session.redo}>
-        <IconArrowForwardUp size={16} />
-      </Tool>
-      <Tool label="Tidy the layout" disabled={present.layers.length === 0} onClick={tidy}>
-        <IconSitemap size={16} />
-      </Tool>
+      <Tool id="undo" ml="auto" />
+      <Tool id="redo" />
+      <Tool id="history" />
+      <Tool id="tidy" />
+      <Tool id="palette" />
+      <Menu>
+        <Menu.Target>
+          <ActionIcon aria-label="More actions">
+            <IconDots size={16} />
+          </ActionIcon>
+        </Menu.Target>
+        <Menu.Dropdown>
+          <CommandItems
+            groups={[
+              ["export", "import"],
+              ["png", "svg"],
+              ["names", "shortcuts"],
+            ]}
+          />
+        </Menu.Dropdown>
+      </Menu>
       <Divider orientation="vertical" my={6} ml={4} />
     </Group>
   );
 }
 
-interface ToolProps {
-  label: string;
-  disabled: boolean;
-  onClick: () => void;
-  ml?: "auto";
-  children: ReactNode;
-}
-
-function Tool({ label, ...props }: ToolProps) {
+function Tool({ id, ml }: { id: CommandId; ml?: "auto" }) {
+  const workspace = useWorkspace();
+  const { label, Icon, keys, when, run } = COMMANDS[id];
+  const isOff = useSessionState(() => when?.(workspace) === false);
   return (
-    <Tooltip label={label}>
-      <ActionIcon className="tool" aria-label={label} {...props} />
+    <Tooltip label={keys ? `${label} (${keysOf(keys[0]).join("+")})` : label}>
+      <ActionIcon className="tool" aria-label={label} ml={ml} disabled={isOff} onClick={() => run(workspace)}>
+        {Icon && <Icon size={16} />}
+      </ActionIcon>
     </Tooltip>
   );
 }

@@ -1,24 +1,20 @@
 /** The server's report on the canvas as it stands, with the chosen data bound. */
 
-import { useDebouncedValue } from "@mantine/hooks";
-import { hashKey, useQuery } from "@tanstack/react-query";
-import { createContext, use, useMemo } from "react";
-import { reportQuery } from "../api/queries";
-import type { JobData, Problem, Report } from "../api/types";
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
+import { createContext, use, useMemo, useState } from "react";
+import { ApiError, api, reply } from "../api/client";
+import type { JobData, Report } from "../api/types";
 import { type Graph, withoutPositions } from "../document/graph";
-import { useGraph } from "./session";
+import { type Findings, findingsIn } from "./findings";
+import { useGraph, useScope } from "./session";
 
-const TYPING_PAUSE_MS = 60;
+export { toneOf } from "./findings";
 
-/** What the report says of one layer of the canvas, with all that is inside it if it is a block. */
-export interface Findings {
-  shapes: number[][] | null;
-  parameters: Report["layers"][number]["parameters"];
-  problems: Problem[];
-}
+const RECONNECT_MS = 3000;
 
 export interface Check {
   report: Report | undefined;
+  /** For the layers of the open scope. */
   findings: Map<string, Findings>;
   /** Whether the report is of this very document, with the present data. The last one is shown until the next comes. */
   describes: (graph: Graph) => boolean;
@@ -26,60 +22,34 @@ export interface Check {
   retry: () => void;
 }
 
-export const NO_FINDINGS: Findings = { shapes: null, parameters: [], problems: [] };
+const texts = new WeakMap<Graph, string>();
 
-/** The layer of the canvas that holds a dotted path. */
-export function rootOf(path: string): string {
-  return path.split(".")[0] ?? path;
+function textOf(graph: Graph): string {
+  if (!texts.has(graph)) texts.set(graph, JSON.stringify(withoutPositions(graph)));
+  return texts.get(graph) as string;
 }
 
-function findingsOf(report: Report | undefined): Map<string, Findings> {
-  const findings = new Map<string, Findings>();
-  function at(path: string): Findings {
-    const found = findings.get(rootOf(path)) ?? structuredClone(NO_FINDINGS);
-    findings.set(rootOf(path), found);
-    return found;
-  }
-  for (const layer of report?.layers ?? []) {
-    at(layer.path).parameters.push(...layer.parameters);
-    if (layer.path === rootOf(layer.path)) at(layer.path).shapes = layer.output_shapes;
-  }
-  for (const problem of report?.problems ?? []) if (problem.layer) at(problem.layer).problems.push(problem);
-  return findings;
-}
-
-export function trainableCount({ parameters }: Findings): number {
-  const sizes = parameters
-    .filter(({ trainable }) => trainable)
-    .map(({ shape }) => shape.reduce((a, b) => a * b, 1));
-  return sizes.reduce((a, b) => a + b, 0);
-}
-
-/** Missing data stops training, but is a step still to take rather than a mistake. */
-export function toneOf(problem: Problem): "error" | "warning" | "hint" {
-  if (problem.code === "needs_data") return "hint";
-  return problem.severity === "error" ? "error" : "warning";
-}
-
-export function gravest({ problems }: Findings): Problem | undefined {
-  return problems.find((problem) => toneOf(problem) === "error") ?? problems[0];
-}
-
-export function useLiveCheck(data: JobData | undefined, batchSize: number | undefined): Check {
-  const [graph] = useDebouncedValue(useGraph(), TYPING_PAUSE_MS);
-  const {
-    data: report,
-    isPlaceholderData,
-    error,
-    refetch,
-  } = useQuery(reportQuery(withoutPositions(graph), data, batchSize));
-  const findings = useMemo(() => findingsOf(report), [report]);
+/** An edit is sent at once. While one report is awaited the edits gather, and only the last of them is sent next. */
+export function useLiveCheck(data: JobData | undefined, batch_size: number | undefined): Check {
+  const latest = textOf(useGraph());
+  const { path, block } = useScope();
+  const [asked, setAsked] = useState(latest);
+  const query = useQuery({
+    queryKey: ["check", asked, data, batch_size],
+    queryFn: () => reply(api.POST("/api/validate", { body: { graph: JSON.parse(asked), data, batch_size } })),
+    placeholderData: keepPreviousData,
+    structuralSharing: false,
+    staleTime: 5000,
+    gcTime: 5000,
+    refetchInterval: ({ state }) => state.error instanceof ApiError && !state.error.status && RECONNECT_MS,
+  });
+  const { data: report, isPlaceholderData, isFetching, error, refetch } = query;
+  if (!isFetching && asked !== latest) setAsked(latest);
+  const findings = useMemo(() => findingsIn(report, { path, block }), [report, path, block]);
   return useMemo(() => {
-    const describes = (other: Graph) =>
-      !isPlaceholderData &&
-      (other === graph || hashKey([withoutPositions(other)]) === hashKey([withoutPositions(graph)]));
+    const describes = (graph: Graph) => !isPlaceholderData && textOf(graph) === asked;
     return { report, findings, describes, error, retry: () => refetch() };
-  }, [report, findings, graph, isPlaceholderData, error, refetch]);
+  }, [report, findings, asked, isPlaceholderData, error, refetch]);
 }
 
 export const CheckContext = createContext<Check | null>(null);

@@ -7,9 +7,11 @@ import { ApiError, api, reply } from "../api/client";
 import { fetchModel, refresh } from "../api/queries";
 import type { Model } from "../api/types";
 import type { Edit } from "../document/edits";
-import { type Graph, isGraph } from "../document/graph";
+import { type Graph, isGraph, type Layer, namesOf, withUniqueNames } from "../document/graph";
 import { type History, record, redo, startHistory, undo } from "../document/history";
 import { withPositions } from "../document/layout";
+import { type Scope, scopeAt } from "../document/scope";
+import type { Measure } from "./findings";
 
 const SAVE_DELAY_MS = 500;
 const RETRY_DELAY_MS = 3000;
@@ -28,8 +30,17 @@ export interface SessionState {
   failure: Error | null;
   /** What someone else saved in the meantime. Nothing is saved until the user has chosen. */
   conflict: Model | null;
+  scope: Scope;
+  /** The names of layers and the ids of links, in the scope. The last is where the keyboard is. */
   selection: string[];
+  /** The cost that the layers show. */
+  measure: Measure;
+  /** What the editor did to the document by itself. */
+  notice: string | null;
 }
+
+/** Tells this browser's other tabs which model was saved. */
+export const saves = new BroadcastChannel("layersmith:saves");
 
 export function isUnsaved({ name, history, saved }: SessionState): boolean {
   return name !== saved.name || history.present !== saved.graph;
@@ -40,15 +51,21 @@ export function storageKey(model: Model, topic: string): string {
   return `layersmith:${topic}:${model.id}:${model.created_at}`;
 }
 
-function stateOf(model: Model, graph: Graph): SessionState {
-  const saved = { name: model.name, graph: withPositions(graph), version: model.version };
+function stateOf(model: Model, graph: Graph, path = "") {
+  const unique = withUniqueNames(graph);
+  const present = withPositions(unique);
+  // Positions alone are not worth a version, but new names are.
+  const saved = { name: model.name, graph: unique === graph ? present : graph, version: model.version };
+  const notice = unique === graph ? null : "Some layers had the same name, so the later ones were renamed.";
+  const scope = scopeAt(present, path);
   return {
     name: saved.name,
-    history: startHistory(saved.graph),
+    history: startHistory(present),
     saved,
     failure: null,
     conflict: null,
-    selection: [],
+    scope,
+    notice,
   };
 }
 
@@ -63,26 +80,71 @@ export class Session {
     readonly model: Model,
     graph: Graph,
   ) {
-    this.store = createStore(() => stateOf(model, graph));
+    this.store = createStore<SessionState>(() => ({
+      ...stateOf(model, graph),
+      selection: [],
+      measure: "parameters",
+    }));
     this.draftKey = storageKey(model, "draft");
     this.store.subscribe((state, before) => {
       if (state.history.present !== before.history.present || state.name !== before.name)
         this.saveIn(SAVE_DELAY_MS);
-      if (state.selection === before.selection || state.history !== before.history) this.keepDraft();
+      if (state.history !== before.history || state.name !== before.name || state.saved !== before.saved)
+        this.keepDraft();
     });
     const draft = readLocalStorageValue<Draft | undefined>({ key: this.draftKey });
     if (draft) this.restore(draft);
+    else if (isUnsaved(this.store.getState())) this.saveIn(SAVE_DELAY_MS);
   }
 
   get graph(): Graph {
     return this.store.getState().history.present;
   }
 
-  edit = (edit: Edit, gesture?: string) => this.step((history) => record(history, edit, gesture));
+  get scope(): Scope {
+    return this.store.getState().scope;
+  }
+
+  get selection(): string[] {
+    return this.store.getState().selection;
+  }
+
+  /** The selected layers, in the order of the flow. */
+  get selected(): Layer[] {
+    const names = new Set(this.selection);
+    return this.scope.body.layers.filter(({ name }) => names.has(name));
+  }
+
+  /** Edits the open scope, and gives the names of the layers that are new in it. */
+  edit = (edits: Edit | Edit[], gesture?: string): string[] => {
+    const { body, block } = this.scope;
+    this.step((history) => record(history, edits, gesture, block));
+    const old = namesOf(body);
+    return this.scope.body.layers.map(({ name }) => name).filter((name) => !old.has(name));
+  };
+
   undo = () => this.step(undo);
   redo = () => this.step(redo);
   select = (selection: string[]) => this.store.setState({ selection });
   rename = (name: string) => this.store.setState({ name });
+
+  enter(path: string): void {
+    const scope = scopeAt(this.graph, path);
+    if (scope.path !== this.scope.path) this.store.setState({ scope, selection: [] });
+  }
+
+  /** Takes over what was saved elsewhere, unless there are edits here: saving those will raise the conflict. */
+  catchUp(): void {
+    this.saving = this.saving.then(async () => {
+      // Missing the news loses nothing, since every save names the version that it builds on.
+      const theirs = await fetchModel(this.model.id).catch(() => undefined);
+      const state = this.store.getState();
+      if (!theirs || theirs.version <= state.saved.version || isUnsaved(state) || !isGraph(theirs.graph))
+        return;
+      const notice = "This model was changed elsewhere. The canvas shows the new version.";
+      this.store.setState({ ...stateOf(theirs, theirs.graph, state.scope.path), notice });
+    });
+  }
 
   /** Saves now, one request at a time, and gives the version that holds the canvas. */
   async flush(): Promise<number> {
@@ -104,12 +166,21 @@ export class Session {
 
   /** Undo brings the user's own version back. */
   takeTheirs(theirs: Model, graph: Graph): void {
-    const state = stateOf(theirs, graph);
+    const state = stateOf(theirs, graph, this.scope.path);
     this.store.setState({ ...state, history: { ...state.history, past: [this.graph] } });
   }
 
   private step(change: (history: History) => History): void {
-    this.store.setState(({ history }) => ({ history: change(history) }));
+    const before = this.store.getState();
+    const history = change(before.history);
+    if (history === before.history) return;
+    const scope = scopeAt(history.present, before.scope.path);
+    this.store.setState({
+      history,
+      scope,
+      notice: null,
+      ...(scope.path !== before.scope.path && { selection: [] }),
+    });
   }
 
   private saveIn(delay: number): void {
@@ -129,6 +200,7 @@ export class Session {
     if (!isUnsaved(state)) return this.store.setState({ failure: null });
     try {
       this.store.setState({ ...(await this.send(this.draft())), failure: null });
+      saves.postMessage(this.model.id);
       void refresh("models");
     } catch (error) {
       const failure = error as ApiError;
@@ -166,6 +238,7 @@ export class Session {
     this.store.setState(({ saved }) => ({
       name,
       history: { past: [saved.graph], present: graph, future: [] },
+      scope: scopeAt(graph, ""),
       saved: { ...saved, version },
     }));
   }
@@ -205,6 +278,11 @@ export function useSessionState<T>(selector: (state: SessionState) => T): T {
   return useStore(useSession().store, selector);
 }
 
+export function useScope(): Scope {
+  return useSessionState((state) => state.scope);
+}
+
+/** The whole document, whichever block is open. */
 export function useGraph(): Graph {
   return useSessionState((state) => state.history.present);
 }

@@ -1,95 +1,225 @@
-import "./canvas.css";
-
-import { useComputedColorScheme } from "@mantine/core";
-import { Background, type Connection, Controls, ReactFlow } from "@xyflow/react";
-import { type DragEvent, useState } from "react";
-import { connection } from "../../document/edits";
-import { downstreamOf, findLayer, formatReference } from "../../document/graph";
+import { Button, Menu, VisuallyHidden } from "@mantine/core";
+import { useQuery } from "@tanstack/react-query";
+import {
+  type Connection,
+  Controls,
+  type FinalConnectionState,
+  MiniMap,
+  Panel,
+  type Viewport,
+} from "@xyflow/react";
+import { memo, type MouseEvent as ReactMouseEvent, useLayoutEffect, useRef, useState } from "react";
+import { useRoute } from "wouter";
+import { jobsQuery } from "../../api/queries";
+import { isActive } from "../../api/types";
+import { downstreamOf, formatReference } from "../../document/graph";
 import { GRID } from "../../document/layout";
 import { Empty } from "../../shell/states";
-import { useKinds } from "../catalogue";
-import { inputNames } from "../ports";
-import { useSession } from "../session";
-import { useAddLayer } from "./adding";
-import { type LayerNode, type LinkEdge, useElements } from "./elements";
-import { LayerCard } from "./LayerCard";
-import { LinkLine } from "./LinkLine";
+import { useHealth } from "../../training/health";
+import { addLayer, pickLayer } from "../actions/adding";
+import { chooseFile } from "../actions/files";
+import { openBlock } from "../actions/grouping";
+import { connect } from "../actions/linking";
+import { CommandItems } from "../commands/CommandItems";
+import { toneOf } from "../findings";
+import { useCheck } from "../report";
+import { useScope, useSession, useSessionState } from "../session";
+import { openDesign, useWorkspace } from "../workspace";
+import { Breadcrumbs } from "./Breadcrumbs";
+import type { LayerNode } from "./cards";
+import { useDropping } from "./dropping";
+import { useElements } from "./elements";
+import { HealthLegend } from "./HealthLegend";
+import { Surface } from "./Surface";
 import { Totals } from "./Totals";
-import { FIT, LAYER_DRAG_TYPE, useOpenInspector } from "./view";
+import { FIT, fitTo, focusCanvas, LAYERS_AT_OPENING, reveal } from "./view";
 
-const NODE_TYPES = { layer: LayerCard };
-const EDGE_TYPES = { default: LinkLine };
-/** A long model opens at its start, at a size that can be read. */
-const LAYERS_AT_OPENING = 14;
-const ANY_INPUTS = { min_inputs: 1, max_inputs: null };
-const DELETE_KEYS = ["Delete", "Backspace"];
 const SNAP_GRID: [number, number] = [GRID, GRID];
+const ADDING_KEYS = ["Control", "Meta", "Shift"];
+const LAYERS_FOR_MINIMAP = 6;
 
 export function Canvas() {
-  const session = useSession();
-  const kinds = useKinds();
-  const elements = useElements();
-  const add = useAddLayer();
-  const openInspector = useOpenInspector();
+  const workspace = useWorkspace();
+  const { session } = workspace;
+  const job = useShownJob();
+  const health = useHealth(job);
+  const { aim, handlers } = useDropping();
+  const elements = useElements(health, aim);
+  const [menu, setMenu] = useState<{ left: number; top: number }>();
   // Fitting waits for the first node, and must not pull that one away from where it was dropped.
   const [opening] = useState(() => ({ ...FIT, nodes: elements.nodes.slice(0, LAYERS_AT_OPENING) }));
+  useViewForEachScope();
 
-  function connect({ source, sourceHandle, target, targetHandle }: Connection) {
-    const layer = findLayer(session.graph, target);
-    if (!layer) return;
-    const reference = formatReference(source, Number(sourceHandle));
-    const slot = inputNames(session.graph, layer).length > 0 ? Number(targetHandle) : undefined;
-    session.edit(connection(session.graph, reference, layer, kinds.get(layer.type) ?? ANY_INPUTS, slot));
+  /** A link let go over a layer joins it, and one let go over nothing asks for a new layer. */
+  function finishLink(event: MouseEvent | TouchEvent, { isValid, fromHandle }: FinalConnectionState) {
+    if (isValid || fromHandle?.type !== "source" || !("clientX" in event)) return;
+    const [reference, { clientX: x, clientY: y }] = [
+      formatReference(fromHandle.nodeId, Number(fromHandle.id)),
+      event,
+    ];
+    const under = document.elementFromPoint(x, y);
+    const target = under?.closest<HTMLElement>(".react-flow__node")?.dataset.id;
+    if (target !== undefined) connect(workspace, reference, target);
+    else if (under?.matches(".react-flow__pane"))
+      pickLayer(workspace, `Add a layer after ${reference}`, (kind) =>
+        addLayer(workspace, kind, { x, y, reading: reference }),
+      );
   }
 
-  function remove({ nodes, edges }: { nodes: LayerNode[]; edges: LinkEdge[] }) {
-    const names = nodes.map((node) => node.id);
-    // The links of a removed layer are left to the edit, which heals the chain with them.
-    const cut = edges.filter(({ source, target }) => !names.includes(source) && !names.includes(target));
-    session.edit({ kind: "remove", names, links: cut.flatMap((edge) => edge.data?.link ?? []) });
-    session.select([]);
-  }
-
-  function drop(event: DragEvent) {
+  function openMenu(event: ReactMouseEvent | MouseEvent, element?: { id: string }) {
     event.preventDefault();
-    const kind = kinds.get(event.dataTransfer.getData(LAYER_DRAG_TYPE));
-    if (kind) add(kind, { x: event.clientX, y: event.clientY });
+    if (!element || !session.selection.includes(element.id)) session.select(element ? [element.id] : []);
+    setMenu({ left: event.clientX, top: event.clientY });
   }
 
   return (
-    <ReactFlow
-      {...elements}
-      aria-label="Canvas"
-      nodeTypes={NODE_TYPES}
-      edgeTypes={EDGE_TYPES}
-      forceColorMode={useComputedColorScheme()}
-      fitView={opening.nodes.length > 0}
-      fitViewOptions={opening}
-      minZoom={0.15}
-      snapToGrid
-      snapGrid={SNAP_GRID}
-      connectionRadius={36}
-      zoomOnDoubleClick={false}
-      deleteKeyCode={DELETE_KEYS}
-      isValidConnection={({ source, target }) => !downstreamOf(session.graph, target).has(source)}
-      onConnect={connect}
-      onDelete={remove}
-      onNodeClick={openInspector}
-      onDragOver={(event) => event.dataTransfer.types.includes(LAYER_DRAG_TYPE) && event.preventDefault()}
-      onDrop={drop}
-    >
-      <Background gap={20} />
+    <>
+      <Surface
+        {...elements}
+        {...handlers}
+        aria-label="Canvas"
+        aria-description="The arrow keys choose a layer. Press the question mark for all keys."
+        tabIndex={0}
+        fitView={opening.nodes.length > 0}
+        fitViewOptions={opening}
+        snapToGrid
+        snapGrid={SNAP_GRID}
+        connectionRadius={36}
+        connectOnClick={false}
+        multiSelectionKeyCode={ADDING_KEYS}
+        isValidConnection={({ source, target }) => !downstreamOf(session.scope.body, target).has(source)}
+        onConnect={(link: Connection) =>
+          connect(
+            workspace,
+            formatReference(link.source, Number(link.sourceHandle)),
+            link.target,
+            Number(link.targetHandle),
+          )
+        }
+        onConnectEnd={finishLink}
+        onPointerDownCapture={focusCanvas}
+        onNodeClick={() => openDesign(workspace)}
+        onNodeDoubleClick={(_, { id }) => openBlock(workspace, id)}
+        onNodeContextMenu={openMenu}
+        onEdgeContextMenu={openMenu}
+        onPaneContextMenu={openMenu}
+      >
+        <Furniture count={elements.nodes.length} />
+        {health?.step != null && <HealthLegend job={job} step={health.step} />}
+      </Surface>
+      {menu && <ContextMenu at={menu} onClose={() => setMenu(undefined)} />}
+      <Announcement />
+    </>
+  );
+}
+
+/** The run whose health the layers show: the one that is open, or else one that is under way. */
+function useShownJob(): number | undefined {
+  const jobs = useQuery(jobsQuery(useSession().model.id)).data;
+  const [, chosen] = useRoute("/runs/:id");
+  return (chosen ? jobs?.find(({ id }) => id === Number(chosen.id)) : jobs?.findLast(isActive))?.id;
+}
+
+/** A block opens fitted, and the view outside it is as it was left. */
+function useViewForEachScope() {
+  const workspace = useWorkspace();
+  const { path } = useScope();
+  const views = useRef({ path, left: new Map<string, Viewport>() }).current;
+  useLayoutEffect(() => {
+    if (views.path === path) return;
+    const { flow, session } = workspace;
+    views.left.set(views.path, flow.getViewport());
+    views.path = path;
+    const known = views.left.get(path);
+    if (known) void flow.setViewport(known);
+    else fitTo(workspace, session.scope.body.layers.slice(0, LAYERS_AT_OPENING));
+    reveal(workspace, session.selection.at(-1));
+  }, [path, views, workspace]);
+}
+
+const minimapClass = ({ data }: LayerNode) => (data.note ? toneOf(data.note.problem) : "");
+
+const Furniture = memo(function Furniture({ count }: { count: number }) {
+  const workspace = useWorkspace();
+  const { flow } = workspace;
+  return (
+    <>
+      <Panel position="top-left" className="canvas-heading">
+        <Breadcrumbs />
+        {count > 0 && <Totals />}
+      </Panel>
       <Controls showInteractive={false} fitViewOptions={FIT} />
-      {elements.nodes.length > 0 ? (
-        <Totals />
-      ) : (
+      {count >= LAYERS_FOR_MINIMAP && (
+        <MiniMap<LayerNode>
+          ariaLabel="Minimap"
+          width={84}
+          height={128}
+          pannable
+          zoomable
+          nodeClassName={minimapClass}
+          onClick={(_, { x, y }) => flow.setCenter(x, y, { zoom: flow.getZoom() })}
+        />
+      )}
+      {count === 0 && (
         <div className="canvas-empty">
-          <Empty title="Start with an Input">
-            Drag layers here from the palette and join their dots, or click them one after another to build a
-            chain.
+          <Empty
+            title="Start with an Input"
+            actions={
+              <>
+                <Button onClick={() => addLayer(workspace, workspace.kinds.of({ name: "", type: "Input" }))}>
+                  Add an Input
+                </Button>
+                <Button variant="default" onClick={() => chooseFile(workspace)}>
+                  Import a document
+                </Button>
+              </>
+            }
+          >
+            Then click layers in the palette one after another to build a chain, or drag them here and join
+            their dots.
           </Empty>
         </div>
       )}
-    </ReactFlow>
+    </>
+  );
+});
+
+function ContextMenu({ at, onClose }: { at: { left: number; top: number }; onClose: () => void }) {
+  return (
+    <Menu
+      opened
+      onClose={onClose}
+      position="bottom-start"
+      offset={0}
+      returnFocus={false}
+      transitionProps={{ duration: 0 }}
+    >
+      <Menu.Target>
+        <button type="button" className="menu-anchor" tabIndex={-1} aria-label="Actions" style={at} />
+      </Menu.Target>
+      <Menu.Dropdown onClickCapture={focusCanvas}>
+        <CommandItems
+          hidesUnavailable
+          groups={[
+            ["add", "open", "rename", "retype"],
+            ["cut", "copy", "paste", "duplicate", "twin"],
+            ["group", "ungroup", "repeat", "output"],
+            ["remove", "tidy"],
+          ]}
+        />
+      </Menu.Dropdown>
+    </Menu>
+  );
+}
+
+/** Tells a screen reader where the keyboard is. */
+function Announcement() {
+  const name = useSessionState((state) => state.selection.at(-1));
+  const found = useCheck().findings.get(name ?? "");
+  return (
+    <VisuallyHidden aria-live="polite">
+      {found &&
+        `${name} selected. Gives ${found.shapes?.map((shape) => shape.join(" by ")).join(" and ") ?? "an unknown shape"}.`}
+    </VisuallyHidden>
   );
 }

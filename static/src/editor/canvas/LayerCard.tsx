@@ -1,49 +1,109 @@
-import { Handle, type HandleType, type NodeProps, Position, useUpdateNodeInternals } from "@xyflow/react";
-import { useEffect, useRef } from "react";
-import type { Layer } from "../../document/graph";
+import { IconArrowsDiagonal, IconLink } from "@tabler/icons-react";
+import { Handle, type HandleType, type NodeProps, Position } from "@xyflow/react";
+import { memo, use } from "react";
 import { NODE } from "../../document/layout";
-import { formatValue } from "../../document/values";
-import { counted, formatShape } from "../../shell/format";
 import { Message } from "../../shell/Message";
+import { openBlock } from "../actions/grouping";
 import { FamilyIcon } from "../FamilyIcon";
 import { FixButton } from "../FixButton";
-import { toneOf, trainableCount } from "../report";
+import { toneOf } from "../findings";
 import { ToneIcon } from "../ToneIcon";
-import type { LayerNode } from "./elements";
+import { WorkspaceContext } from "../workspace";
+import { type Card, dotX, type LayerNode } from "./cards";
 import { fixOnCanvas, NOTE, type Note } from "./notes";
-
-function caption(layer: Layer): string {
-  const repeat = layer.repeat == null ? "" : ` ×${formatValue(layer.repeat)}`;
-  const share = layer.share == null ? "" : `, shares ${formatValue(layer.share)}`;
-  return `${layer.type}${repeat}${share}`;
-}
+import { VITALS } from "./vitals";
 
 export function LayerCard({ id, data }: NodeProps<LayerNode>) {
-  const { layer, kind, findings, inputs, outputs, note, isOutput } = data;
-  const parameters = trainableCount(findings);
+  return <Face name={id} card={data} />;
+}
+
+/** Apart from the node, whose props change at every step of a drag. */
+const Face = memo(function Face({ name, card }: { name: string; card: Card }) {
+  const { note, owner, vitals, repeat } = card;
+  const workspace = use(WorkspaceContext);
   return (
-    <div className="layer" data-tone={note && toneOf(note.problem)}>
-      {kind?.max_inputs !== 0 && <Dots id={id} type="target" names={inputs} />}
-      <FamilyIcon family={kind?.family} />
-      <span className="layer-name" title={layer.name}>
-        {layer.name}
-        {isOutput && <span className="layer-tag">output</span>}
-      </span>
-      <span className="layer-shape figures" data-unknown={!findings.shapes || undefined}>
-        {findings.shapes?.map(formatShape).join(", ") ?? "?"}
-      </span>
-      <span className="layer-type" title={caption(layer)}>
-        {caption(layer)}
-      </span>
-      <span className="layer-size figures">{parameters > 0 && counted(parameters, "param")}</span>
-      <Dots id={id} type="source" names={outputs} />
-      {note && <ProblemNote {...note} />}
+    <div
+      className="layer"
+      data-tone={note && toneOf(note.problem)}
+      data-repeated={repeat !== undefined || undefined}
+      data-shared={owner !== undefined || undefined}
+      data-changed={card.isChanged || undefined}
+    >
+      <Dots type="target" names={card.inputs} />
+      <FamilyIcon family={card.family} />
+      <div className="layer-row">
+        <span className="layer-name" title={name}>
+          {name}
+        </span>
+        {card.isOutput && <span className="layer-tag">output</span>}
+        {card.isChanged && <span className="layer-tag accented">differs</span>}
+        {owner !== undefined && (
+          <span className="layer-tag accented" title="Several layers use these weights">
+            <IconLink size={10} aria-hidden /> {owner === name ? "shared" : `shares ${owner}`}
+          </span>
+        )}
+        <span className="layer-cost figures">{vitals ? card.type : card.cost}</span>
+      </div>
+      {vitals ? (
+        <VitalsRow figures={vitals} />
+      ) : (
+        <div className="layer-row">
+          <span className="layer-type" title={card.type + card.settings}>
+            {card.type}
+            {repeat !== undefined && <b> ×{repeat} </b>}
+            {card.settings}
+          </span>
+          {card.isBlock && workspace && (
+            <button
+              type="button"
+              className="layer-open nodrag"
+              tabIndex={-1}
+              aria-label={`Open ${name}`}
+              onClick={(event) => {
+                event.stopPropagation();
+                openBlock(workspace, name);
+              }}
+            >
+              Open <IconArrowsDiagonal size={11} aria-hidden />
+            </button>
+          )}
+        </div>
+      )}
+      {card.bar > 0 && !vitals && <i className="layer-bar" style={{ scale: `${card.bar} 1` }} />}
+      <Dots type="source" names={card.outputs.map((output) => output.name)} />
+      {card.outputs.map(({ name, shape }, index, { length }) => (
+        <span
+          key={name}
+          className="layer-shape figures"
+          data-unknown={!shape || undefined}
+          style={{ left: dotX(index, length), maxWidth: length > 1 ? dotX(0, length) - 12 : undefined }}
+        >
+          {shape ?? "?"}
+        </span>
+      ))}
+      {note && <ProblemNote {...note} offersFix={workspace !== null} />}
+    </div>
+  );
+});
+
+function VitalsRow({ figures }: { figures: (string | null)[] }) {
+  return (
+    <div className="layer-vitals figures">
+      {VITALS.map(({ key, sign, title }, index) => (
+        <span key={key} title={title}>
+          {figures[index] && (
+            <>
+              <i>{sign}</i> {figures[index]}
+            </>
+          )}
+        </span>
+      ))}
     </div>
   );
 }
 
-function ProblemNote({ problem, offset }: Note) {
-  const fix = fixOnCanvas(problem);
+function ProblemNote({ problem, offset, offersFix }: Note & { offersFix: boolean }) {
+  const fix = offersFix && fixOnCanvas(problem);
   // A note is held by the corner nearest to its layer, since it may be smaller than the room kept for it.
   const level = offset.y < 0 ? { bottom: 0 } : { top: offset.y };
   const side = offset.x < 0 ? { right: NODE.width - offset.x - NOTE.width } : { left: offset.x };
@@ -61,24 +121,17 @@ function ProblemNote({ problem, offset }: Note) {
   );
 }
 
-/** A dot for each name, labelled if there are several, and one dot for none. */
-function Dots({ id, type, names }: { id: string; type: HandleType; names: string[] }) {
-  const count = Math.max(1, names.length);
-  const remeasure = useUpdateNodeInternals();
-  const measured = useRef(count);
-  useEffect(() => {
-    if (measured.current !== count) remeasure(id);
-    measured.current = count;
-  }, [id, count, remeasure]);
-  return [...Array(count).keys()].map((index) => (
+/** A dot for each name, labelled if there are several. */
+function Dots({ type, names }: { type: HandleType; names: string[] }) {
+  return [...names.keys()].map((index) => (
     <Handle
       key={index}
       id={String(index)}
       type={type}
       position={type === "source" ? Position.Bottom : Position.Top}
-      style={{ left: `${((index + 1) * 100) / (count + 1)}%` }}
+      style={{ left: dotX(index, names.length) }}
     >
-      {count > 1 && <span className="port-name">{names[index]}</span>}
+      {names.length > 1 && <span className="port-name">{names[index]}</span>}
     </Handle>
   ));
 }

@@ -1,11 +1,12 @@
 import { Loader, UnstyledButton } from "@mantine/core";
 import { IconAlertCircleFilled, IconAlertTriangle, IconCircleCheck, IconDatabase } from "@tabler/icons-react";
-import { Panel } from "@xyflow/react";
 import type { Report } from "../../api/types";
 import { counted, formatBytes, formatCompact } from "../../shell/format";
+import { showOverview } from "../actions/moving";
+import type { Measure } from "../findings";
 import { type Check, toneOf, useCheck } from "../report";
-import { useSession } from "../session";
-import { useOpenInspector } from "./view";
+import { useSessionState } from "../session";
+import { useWorkspace } from "../workspace";
 
 function verdict({ report, error }: Check) {
   if (error) return { tone: "error", Icon: IconAlertCircleFilled, text: "Could not check" };
@@ -21,40 +22,47 @@ function verdict({ report, error }: Check) {
   return { tone: "hint", Icon: IconCircleCheck, text: "" };
 }
 
-function Costs({ report }: { report: Report }) {
+/** The state of the whole model in a corner of the canvas. A click shows the details. */
+export function Totals() {
+  const workspace = useWorkspace();
+  const check = useCheck();
+  const { tone, Icon, text } = verdict(check);
   return (
-    <>
-      <span>{counted(report.parameter_count, "parameter")}</span>
-      <span className="cost" title="In one sample’s forward pass">
-        {formatCompact(report.multiply_adds)} multiply-adds
-      </span>
-      <span
-        className="cost"
-        title={`An estimate for Adam and a batch of ${report.batch_size}, without the dataset`}
+    <div className="chip totals figures" data-tone={tone}>
+      <UnstyledButton
+        className="verdict"
+        aria-label={text || "No problems"}
+        onClick={() => showOverview(workspace)}
       >
-        about {formatBytes(report.training_bytes)} to train
-      </span>
-    </>
+        <Icon size={15} />
+        {text}
+      </UnstyledButton>
+      {check.report?.valid && <Costs report={check.report} />}
+    </div>
   );
 }
 
-/** The state of the whole model in a corner of the canvas. A click shows the details. */
-export function Totals() {
-  const session = useSession();
-  const openInspector = useOpenInspector();
-  const check = useCheck();
-  const { tone, Icon, text } = verdict(check);
-  function showModel() {
-    session.select([]);
-    openInspector();
-  }
-  return (
-    <Panel position="top-left">
-      <UnstyledButton className="totals figures" data-tone={tone} onClick={showModel}>
-        <Icon size={15} />
-        {text && <span className="verdict">{text}</span>}
-        {check.report?.valid && <Costs report={check.report} />}
-      </UnstyledButton>
-    </Panel>
-  );
+function Costs({ report }: { report: Report }) {
+  const workspace = useWorkspace();
+  const shown = useSessionState((state) => state.measure);
+  const totals: [Measure, text: string, hint: string][] = [
+    ["parameters", counted(report.parameter_count, "parameter"), "Those that are trained"],
+    ["multiplyAdds", `${formatCompact(report.multiply_adds)} multiply-adds`, "In one sample’s forward pass"],
+    [
+      "memory",
+      `about ${formatBytes(report.training_bytes)} to train`,
+      `With Adam and a batch of ${report.batch_size}, without the dataset`,
+    ],
+  ];
+  return totals.map(([measure, text, hint]) => (
+    <UnstyledButton
+      key={measure}
+      className="cost"
+      title={`${hint}. Click to see where they go.`}
+      aria-pressed={measure === shown}
+      onClick={() => showOverview(workspace, measure)}
+    >
+      {text}
+    </UnstyledButton>
+  ));
 }

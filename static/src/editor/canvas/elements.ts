@@ -1,132 +1,99 @@
-/** The document and its report as nodes and edges, and the canvas's changes as edits. */
+/** The open scope and its report as nodes and edges, and the canvas's changes as edits. */
 
-import type { Edge, EdgeChangeset, Node, NodeChangeset, XYPosition } from "@xyflow/react";
-import { useMemo, useState } from "react";
-import {
-  findLayer,
-  type Graph,
-  type Layer,
-  type Link,
-  linksOf,
-  outputLayers,
-  type Point,
-} from "../../document/graph";
-import { NODE } from "../../document/layout";
-import { type Kind, useKinds } from "../catalogue";
-import { inputNames, outputNames } from "../ports";
-import { type Findings, gravest, NO_FINDINGS, useCheck } from "../report";
-import { useGraph, useSession, useSessionState } from "../session";
-import { type Note, placeNotes } from "./notes";
+import { replaceEqualDeep } from "@tanstack/react-query";
+import type { EdgeChangeset, NodeChangeset, XYPosition } from "@xyflow/react";
+import { useMemo, useRef, useState } from "react";
+import type { Point } from "../../document/graph";
+import type { Health } from "../../training/health";
+import { useKinds } from "../catalogue";
+import { useCheck } from "../report";
+import { useGraph, useScope, useSession, useSessionState } from "../session";
+import { type LayerNode, nodesOf } from "./cards";
+import { edgesOf, type LinkEdge } from "./links";
+import { vitalsIn } from "./vitals";
 
-interface LayerData extends Record<string, unknown> {
-  layer: Layer;
-  kind: Kind | undefined;
-  findings: Findings;
-  inputs: string[];
-  outputs: string[];
-  note: Note | undefined;
-  isOutput: boolean;
-}
-
-export type LayerNode = Node<LayerData, "layer">;
-export type LinkEdge = Edge<{ link: Link; isOrdered: boolean }>;
-
-function useDocumentNodes(links: Link[]): LayerNode[] {
-  const graph = useGraph();
-  const kinds = useKinds();
-  const { findings } = useCheck();
-  const selection = useSessionState((state) => state.selection);
+/** An element that is as it was stays the same object, so that the library does not render it again. */
+function useSteady<T extends { id: string }>(elements: T[]): T[] {
+  const last = useRef(new Map<string, T>());
   return useMemo(() => {
-    const outputs = outputLayers(graph);
-    const notes = placeNotes(graph.layers, ({ name }) => gravest(findings.get(name) ?? NO_FINDINGS));
-    return graph.layers.map((layer) => {
-      const found = findings.get(layer.name) ?? NO_FINDINGS;
-      const used = links.filter((link) => link.source === layer.name).map((link) => link.output + 1);
-      const [x, y] = layer.position ?? [0, 0];
-      return {
-        id: layer.name,
-        type: "layer",
-        position: { x, y },
-        ...NODE,
-        measured: NODE,
-        selected: selection.includes(layer.name),
-        ariaLabel: `Layer ${layer.name}`,
-        data: {
-          layer,
-          kind: kinds.get(layer.type),
-          findings: found,
-          inputs: inputNames(graph, layer),
-          outputs: outputNames(graph, layer, Math.max(found.shapes?.length ?? 0, ...used)),
-          note: notes.get(layer.name),
-          isOutput: outputs.includes(layer.name),
-        },
-      };
-    });
-  }, [graph, links, kinds, findings, selection]);
+    const steady = elements.map((element) => replaceEqualDeep(last.current.get(element.id), element));
+    last.current = new Map(steady.map((element) => [element.id, element]));
+    return steady;
+  }, [elements]);
 }
 
-function edgeOf(graph: Graph, link: Link, selection: string[]): LinkEdge {
-  const target = findLayer(graph, link.target);
-  const dots = Math.max(1, target ? inputNames(graph, target).length : 0);
-  const id = `${link.source}:${link.output}>${link.target}:${link.slot}`;
-  return {
-    id,
-    source: link.source,
-    sourceHandle: String(link.output),
-    target: link.target,
-    targetHandle: String(Math.min(link.slot, dots - 1)),
-    selected: selection.includes(id),
-    ariaLabel: `Link from ${link.source} to ${link.target}`,
-    data: { link, isOrdered: dots > 1 },
-  };
+function useRestingElements(health: Health | undefined) {
+  const { body, path } = useScope();
+  const kinds = useKinds(useGraph());
+  const { findings } = useCheck();
+  const measure = useSessionState((state) => state.measure);
+  const vitals = useMemo(() => vitalsIn(health, path), [health, path]);
+  const nodes = useMemo(
+    () => nodesOf({ body, kinds, findings, measure, vitals }),
+    [body, kinds, findings, measure, vitals],
+  );
+  const edges = useMemo(() => edgesOf(body, nodes), [body, nodes]);
+  return { nodes: useSteady(nodes), edges: useSteady(edges) };
 }
 
-function reselect(selection: string[], changes: { id: string; selected: boolean }[]): string[] {
-  const kept = selection.filter((id) => !changes.some((change) => change.id === id));
-  return [...kept, ...changes.filter((change) => change.selected).map((change) => change.id)];
-}
-
-export function useElements() {
+/** `aim` is the id of the link that a dragged layer would drop onto. */
+export function useElements(health: Health | undefined, aim: string | undefined) {
   const session = useSession();
-  const graph = useGraph();
-  const links = useMemo(() => linksOf(graph), [graph]);
-  const resting = useDocumentNodes(links);
+  const resting = useRestingElements(health);
+  const selection = useSessionState((state) => state.selection);
   // A drag stays out of the document until it ends, so that it is one edit.
   const [dragged, setDragged] = useState(new Map<string, XYPosition>());
-  const [selectedLinks, setSelectedLinks] = useState<string[]>([]);
 
+  const marked = useMemo(() => {
+    const chosen = new Set(selection);
+    const owners = new Set(resting.nodes.flatMap(({ id, data }) => (chosen.has(id) && data.owner) || []));
+    return resting.nodes.map((node) => {
+      if (chosen.has(node.id)) return { ...node, selected: true };
+      return node.data.owner && owners.has(node.data.owner) ? { ...node, className: "partner" } : node;
+    });
+  }, [resting.nodes, selection]);
   const nodes = useMemo(
     () =>
-      resting.map((node) => {
+      marked.map((node) => {
         const position = dragged.get(node.id);
         return position ? { ...node, position, dragging: true } : node;
       }),
-    [resting, dragged],
+    [marked, dragged],
   );
-  const edges = useMemo(
-    () => links.map((link) => edgeOf(graph, link, selectedLinks)),
-    [graph, links, selectedLinks],
-  );
+  const edges = useMemo(() => {
+    const chosen = new Set(selection);
+    return resting.edges.map((edge) => {
+      if (edge.id === aim) return { ...edge, className: "aimed" };
+      return chosen.has(edge.id) ? { ...edge, selected: true } : edge;
+    });
+  }, [resting.edges, selection, aim]);
+
+  function reselect(changes: { id: string; selected: boolean }[]) {
+    if (changes.length === 0) return;
+    const changed = new Set(changes.map(({ id }) => id));
+    const added = changes.filter(({ selected }) => selected).map(({ id }) => id);
+    session.select([...session.selection.filter((id) => !changed.has(id)), ...added]);
+  }
 
   function onNodesChange(changes: NodeChangeset<LayerNode>) {
-    const selected = changes.getByType("select");
-    if (selected.length > 0) session.select(reselect(session.store.getState().selection, selected));
+    reselect(changes.getByType("select"));
     const moves = changes.getByType("position");
     if (moves.length === 0) return;
     const positions = moves.flatMap(({ id, position }) => (position ? [[id, position] as const] : []));
     const isDragging = moves.some((move) => move.dragging);
     setDragged(new Map(isDragging ? positions : []));
-    if (isDragging) return;
+    // Dropping a layer on a link is its own edit.
+    if (isDragging || aim) return;
     session.edit({
       kind: "move",
       positions: positions.map(([name, { x, y }]): [string, Point] => [name, [x, y]]),
     });
   }
 
-  function onEdgesChange(changes: EdgeChangeset<LinkEdge>) {
-    const removed = changes.getByType("remove").map(({ id }) => ({ id, selected: false }));
-    setSelectedLinks((selection) => reselect(selection, [...changes.getByType("select"), ...removed]));
-  }
-
+  // A box selects the links of its layers too, and removing those would keep the chain from healing.
+  const onEdgesChange = (changes: EdgeChangeset<LinkEdge>) =>
+    reselect(
+      changes.getByType("select").filter(({ selected }) => !selected || session.selected.length === 0),
+    );
   return { nodes, edges, onNodesChange, onEdgesChange };
 }

@@ -1,42 +1,65 @@
-import { type FitViewOptions, useReactFlow } from "@xyflow/react";
-import { useLocation } from "wouter";
-import { findLayer } from "../../document/graph";
-import { NODE } from "../../document/layout";
-import { useSession } from "../session";
-import type { LayerNode } from "./elements";
+/** Which part of the canvas is in sight. */
+
+import { getViewportForBounds } from "@xyflow/react";
+import { findLayer, type Layer, type Point } from "../../document/graph";
+import { boundsOf, NODE, positionOf, snap } from "../../document/layout";
+import type { Workspace } from "../workspace";
 import { NOTE } from "./notes";
 
-export const LAYER_DRAG_TYPE = "application/x-layersmith-layer";
+export const MIN_ZOOM = 0.1;
+/** A long model opens at its start, at a size that can be read. */
+export const LAYERS_AT_OPENING = 11;
 
 const NOTE_ROOM = 2 * NOTE.gap + NOTE.width;
+const MARGIN = { top: 56, bottom: 40, side: 24 };
 
 /** With room for the totals above and for notes on the right. */
-export const FIT: FitViewOptions = {
+export const FIT = {
   maxZoom: 1,
-  padding: { top: "52px", right: `${NOTE_ROOM}px`, bottom: "24px", left: "24px" },
-};
+  padding: {
+    top: `${MARGIN.top}px`,
+    right: `${NOTE_ROOM}px`,
+    bottom: `${MARGIN.bottom}px`,
+    left: `${MARGIN.side}px`,
+  },
+} as const;
 
-export function canvasBounds(): DOMRect {
-  return (document.querySelector(".react-flow") as HTMLElement).getBoundingClientRect();
+export function canvasElement(): HTMLElement {
+  return document.querySelector(".stage .surface") as HTMLElement;
 }
 
-/** Brings a layer and the place of its note into view, if they are not. */
-export function useReveal(): (name: string) => void {
-  const session = useSession();
-  const flow = useReactFlow<LayerNode>();
-  return (name) => {
-    const [x, y] = findLayer(session.graph, name)?.position ?? [0, 0];
-    const noteX = flow.getNode(name)?.data.note?.offset.x ?? 0;
-    const start = flow.flowToScreenPosition({ x: x + Math.min(0, noteX), y });
-    const end = flow.flowToScreenPosition({ x: x + NODE.width + NOTE_ROOM, y: y + NODE.height });
-    const { left, top, right, bottom } = canvasBounds();
-    if (start.x >= left && start.y >= top && end.x <= right && end.y <= bottom) return;
-    void flow.setCenter(x + NODE.width / 2, y + NODE.height / 2, { zoom: flow.getZoom(), duration: 200 });
+export function focusCanvas(): void {
+  canvasElement().focus({ preventScroll: true });
+}
+
+export function fitTo({ flow }: Workspace, layers: Layer[]): void {
+  const { width, height } = canvasElement().getBoundingClientRect();
+  void flow.setViewport(
+    getViewportForBounds(boundsOf(layers), width, height, MIN_ZOOM, FIT.maxZoom, FIT.padding),
+  );
+}
+
+/** The position of a layer whose middle is at this point of the screen. */
+export function centredOn({ flow }: Workspace, x: number, y: number): Point {
+  const point = flow.screenToFlowPosition({ x, y });
+  return snap(point.x - NODE.width / 2, point.y - NODE.height / 2);
+}
+
+export function topOfView(workspace: Workspace): Point {
+  const { left, top, width } = canvasElement().getBoundingClientRect();
+  return centredOn(workspace, left + width / 2, top + 90);
+}
+
+/** Pans no further than it takes to show a layer. */
+export function reveal({ session, flow }: Workspace, name: string | undefined): void {
+  const layer = findLayer(session.scope.body, name);
+  if (!layer) return;
+  const [{ x, y, zoom }, [left, top]] = [flow.getViewport(), positionOf(layer)];
+  const { width, height } = canvasElement().getBoundingClientRect();
+  const clamp = (value: number, least: number, most: number) => Math.max(least, Math.min(value, most));
+  const next = {
+    x: clamp(x, MARGIN.side - left * zoom, width - (left + NODE.width + NOTE_ROOM) * zoom),
+    y: clamp(y, MARGIN.top - top * zoom, height - MARGIN.bottom - (top + NODE.height) * zoom),
   };
-}
-
-/** Opens the Design tab, adding no step to the browser's history if it is open. */
-export function useOpenInspector(): () => void {
-  const [location, navigate] = useLocation();
-  return () => location !== "/" && navigate("/");
+  if (next.x !== x || next.y !== y) void flow.setViewport({ ...next, zoom });
 }

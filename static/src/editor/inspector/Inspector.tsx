@@ -1,28 +1,28 @@
-import { Button } from "@mantine/core";
+import "./inspector.css";
+
+import { Button, Stack, Text } from "@mantine/core";
 import { useState } from "react";
 import type { Layer } from "../../document/graph";
 import { counted } from "../../shell/format";
-import { Empty } from "../../shell/states";
-import { useGraph, useSession, useSessionState } from "../session";
+import { focusCanvas } from "../canvas/view";
+import { COMMANDS, type CommandId, isAvailable } from "../commands/commands";
+import { Keys } from "../commands/Keys";
+import { MEASURES } from "../findings";
+import { useCheck } from "../report";
+import { useScope, useSession, useSessionState } from "../session";
+import { useWorkspace } from "../workspace";
 import { LayerForm } from "./LayerForm";
-import { ModelSummary } from "./ModelSummary";
+import { Overview } from "./Overview";
+
+const FOR_SEVERAL: CommandId[] = ["group", "repeat", "duplicate", "twin", "copy", "remove"];
 
 export function Inspector() {
   const session = useSession();
-  const selection = useSessionState((state) => state.selection);
-  const [layer, ...others] = useGraph().layers.filter(({ name }) => selection.includes(name));
-  if (!layer) return <ModelSummary />;
-  if (others.length === 0) return <OneLayer layer={layer} />;
-  const remove = (
-    <Button variant="default" onClick={() => session.edit({ kind: "remove", names: selection, links: [] })}>
-      Remove them
-    </Button>
-  );
-  return (
-    <Empty title={`${counted(others.length + 1, "layer")} selected`} actions={remove}>
-      Drag them together, or select one alone to edit it.
-    </Empty>
-  );
+  const { path } = useScope();
+  useSessionState((state) => state.selection);
+  const layers = session.selected;
+  if (!layers[0]) return <Overview key={path} />;
+  return layers.length === 1 ? <OneLayer key={path} layer={layers[0]} /> : <Several layers={layers} />;
 }
 
 /** Each layer gets a fresh form, but a renamed one keeps its own, and with it the focus. */
@@ -36,4 +36,41 @@ function OneLayer({ layer }: { layer: Layer }) {
     session.select([to]);
   }
   return <LayerForm key={form.key} layer={layer} onRename={rename} />;
+}
+
+function Several({ layers }: { layers: Layer[] }) {
+  const workspace = useWorkspace();
+  const { findings } = useCheck();
+  const totals = (["parameters", "multiplyAdds"] as const).map((measure) =>
+    MEASURES[measure].format(
+      layers.reduce((sum, { name }) => sum + (findings.get(name)?.costs[measure] ?? 0), 0),
+    ),
+  );
+  return (
+    <Stack gap={2}>
+      <Text component="h2" fw={600}>
+        {counted(layers.length, "layer")} selected
+      </Text>
+      <Text size="xs" c="dimmed" mb="xs" className="figures">
+        {totals.join(", ")}
+      </Text>
+      {FOR_SEVERAL.map((id) => COMMANDS[id]).map((command) => (
+        <Button
+          key={command.label}
+          className="command"
+          variant="subtle"
+          color="gray"
+          disabled={!isAvailable(workspace, command)}
+          leftSection={command.Icon && <command.Icon className="family-icon" size={15} />}
+          rightSection={command.keys && <Keys keys={command.keys[0]} />}
+          onClick={() => {
+            focusCanvas();
+            command.run(workspace);
+          }}
+        >
+          {command.label}
+        </Button>
+      ))}
+    </Stack>
+  );
 }

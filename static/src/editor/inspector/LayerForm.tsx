@@ -1,18 +1,22 @@
-import { ActionIcon, Group, SimpleGrid, Stack, Table, Text, TextInput, Tooltip } from "@mantine/core";
-import { IconTrash } from "@tabler/icons-react";
-import { useState } from "react";
-import { isStandIn, type Layer, nameFault } from "../../document/graph";
-import type { Schema } from "../../document/values";
-import { formatShape } from "../../shell/format";
+import { ActionIcon, Button, Group, Menu, SimpleGrid, Stack, Text, Tooltip } from "@mantine/core";
+import { IconArrowsDiagonal, IconDots, IconTrash } from "@tabler/icons-react";
+import { isStandIn, type Layer, nameFault, own } from "../../document/graph";
+import { fits, formatValue, type Schema } from "../../document/values";
+import { removeSelection } from "../actions/adding";
+import { openBlock } from "../actions/grouping";
 import { BLOCK_FAMILY, type Kind, useKinds } from "../catalogue";
+import { CommandItems } from "../commands/CommandItems";
 import { FamilyIcon } from "../FamilyIcon";
+import { NO_FINDINGS } from "../findings";
 import { Problems } from "../Problems";
-import { type Findings, NO_FINDINGS, useCheck } from "../report";
-import { useGraph, useSession } from "../session";
-import { ValueField } from "./ValueField";
+import { useCheck } from "../report";
+import { useGraph, useScope, useSession } from "../session";
+import { useWorkspace } from "../workspace";
+import { LayerTensors } from "./CheckpointNames";
+import { NameInput } from "./NameInput";
+import { extraction, type Setting, settingsOf } from "./settings";
+import { type Offer, ValueField } from "./ValueField";
 import { InputFields, OutputButtons, ShareField } from "./Wiring";
-
-const REPEAT: Schema = { type: "integer", title: "Repeat", description: "How many copies to chain." };
 
 const STAND_IN: Schema = {
   type: "array",
@@ -20,67 +24,84 @@ const STAND_IN: Schema = {
   description: "Used until data is chosen.",
 };
 
-interface FormProps {
-  layer: Layer;
-  onRename: (to: string) => void;
-}
+const FROM_DATA: Record<string, string> = {
+  outputs: "One for each class or target in the data",
+  vocabulary: "One for each token in the data",
+};
 
-export function LayerForm({ layer, onRename }: FormProps) {
-  const session = useSession();
-  const kind = useKinds().get(layer.type);
+export function LayerForm({ layer, onRename }: { layer: Layer; onRename: (to: string) => void }) {
+  const { body } = useScope();
+  const kind = useKinds(useGraph()).of(layer);
   const findings = useCheck().findings.get(layer.name) ?? NO_FINDINGS;
+  const reads = kind?.max_inputs !== 0;
   return (
     <Stack gap="sm">
-      <div>
-        <Group gap={8} wrap="nowrap">
-          <FamilyIcon family={kind?.family} />
-          <Text component="h2" fw={600} flex={1} truncate>
-            {layer.type}
-          </Text>
-          <Tooltip label="Remove layer">
-            <ActionIcon
-              aria-label="Remove layer"
-              onClick={() => session.edit({ kind: "remove", names: [layer.name], links: [] })}
-            >
-              <IconTrash size={15} />
-            </ActionIcon>
-          </Tooltip>
-        </Group>
-        <Text size="xs" c="dimmed">
-          {kind?.summary}
-        </Text>
-      </div>
-      <SimpleGrid cols={kind?.max_inputs === 0 ? 1 : 2} spacing="sm">
-        <NameField layer={layer} onRename={onRename} />
-        {kind?.max_inputs !== 0 && <InputFields layer={layer} kind={kind} />}
+      <Heading layer={layer} kind={kind} />
+      <SimpleGrid cols={reads ? 2 : 1} spacing="sm">
+        <NameInput
+          label="Name"
+          wrapperProps={{ "data-field": "name" }}
+          current={layer.name}
+          faultOf={(name) => nameFault(body, layer.name, name)}
+          onRename={onRename}
+        />
+        {reads && <InputFields layer={layer} kind={kind} />}
         <Settings layer={layer} kind={kind} />
         {layer.type === "Input" && <StandInShape layer={layer} />}
         <ShareField layer={layer} />
       </SimpleGrid>
       <Problems problems={findings.problems} />
-      <Tensors findings={findings} />
-      {kind?.max_inputs !== 0 && <OutputButtons name={layer.name} />}
+      <LayerTensors layer={layer} findings={findings} />
+      {reads && <OutputButtons layer={layer} />}
     </Stack>
   );
 }
 
-function NameField({ layer, onRename }: FormProps) {
-  const [typed, setTyped] = useState(layer.name);
-  const to = typed.trim();
-  const fault = nameFault(useGraph(), layer.name, to);
-  function commit() {
-    if (!fault && to !== layer.name) onRename(to);
-  }
+function Heading({ layer, kind }: { layer: Layer; kind: Kind | undefined }) {
+  const workspace = useWorkspace();
   return (
-    <TextInput
-      label="Name"
-      spellCheck={false}
-      value={typed}
-      error={fault}
-      onChange={(event) => setTyped(event.target.value)}
-      onBlur={commit}
-      onKeyDown={(event) => event.key === "Enter" && commit()}
-    />
+    <div>
+      <Group gap={4} wrap="nowrap">
+        <FamilyIcon family={kind?.family} />
+        <Text component="h2" fw={600} flex={1} ml={4} truncate>
+          {layer.type}
+        </Text>
+        {kind?.family === BLOCK_FAMILY && (
+          <Button
+            variant="light"
+            size="compact-xs"
+            rightSection={<IconArrowsDiagonal size={12} />}
+            onClick={() => openBlock(workspace, layer.name)}
+          >
+            Open the block
+          </Button>
+        )}
+        <Tooltip label="Remove layer">
+          <ActionIcon aria-label="Remove layer" onClick={() => removeSelection(workspace)}>
+            <IconTrash size={15} />
+          </ActionIcon>
+        </Tooltip>
+        <Menu returnFocus={false}>
+          <Menu.Target>
+            <ActionIcon aria-label="Actions for this layer">
+              <IconDots size={15} />
+            </ActionIcon>
+          </Menu.Target>
+          <Menu.Dropdown>
+            <CommandItems
+              hidesUnavailable
+              groups={[
+                ["retype", "duplicate", "twin"],
+                ["group", "ungroup", "repeat"],
+              ]}
+            />
+          </Menu.Dropdown>
+        </Menu>
+      </Group>
+      <Text size="xs" c="dimmed">
+        {kind?.summary}
+      </Text>
+    </div>
   );
 }
 
@@ -88,7 +109,7 @@ function NameField({ layer, onRename }: FormProps) {
 function StandInShape({ layer }: { layer: Layer }) {
   const session = useSession();
   const key = `${layer.name}_shape`;
-  const shape = useGraph().args?.[key];
+  const shape = own(useScope().body.args, key);
   if (shape === undefined || layer.config?.shape != null) return null;
   return (
     <ValueField
@@ -100,71 +121,46 @@ function StandInShape({ layer }: { layer: Layer }) {
   );
 }
 
-/** One field for each property of the layer's schema, and one for each stray key so that it can be cleared. */
 function Settings({ layer, kind }: { layer: Layer; kind: Kind | undefined }) {
-  const session = useSession();
-  const graph = useGraph();
-  const args = Object.entries(graph.args ?? {}).filter(([arg]) => !isStandIn(graph, arg));
-  const { name } = layer;
-  const config = layer.config ?? {};
-  const { properties = {}, required = [] } = kind?.config ?? {};
-  const stray: Schema = {
-    type: "string",
-    description: `${layer.type} has no such setting. Clear it to remove it.`,
-  };
-  function configure(key: string, value: unknown) {
-    const gesture = `${name}.${key}`;
-    // The size so far becomes the stand-in, so that the shapes below stay known until there is data.
-    if (value === "$vocabulary" && graph.args?.vocabulary === undefined && typeof config[key] === "number")
-      session.edit({ kind: "setArg", key: "vocabulary", value: config[key] }, gesture);
-    session.edit({ kind: "configure", name, key, value }, gesture);
-  }
-  return (
-    <>
-      {Object.keys({ ...properties, ...(kind && config) }).map((key) => (
-        <ValueField
-          key={key}
-          name={key}
-          schema={properties[key] ?? stray}
-          required={required.includes(key)}
-          args={args}
-          value={config[key]}
-          onChange={(value) => configure(key, value)}
-        />
-      ))}
-      {(kind?.family === BLOCK_FAMILY || layer.repeat != null) && (
-        <ValueField
-          name="repeat"
-          schema={REPEAT}
-          args={args}
-          value={layer.repeat}
-          onChange={(value) => session.edit({ kind: "setRepeat", name, value }, `${name} repeat`)}
-        />
-      )}
-    </>
-  );
-}
+  const workspace = useWorkspace();
+  const { session } = workspace;
+  const [graph, { body, block, path }] = [useGraph(), useScope()];
+  const args = Object.entries({ ...graph.args, ...body.args }).filter(([arg]) => !isStandIn(graph, arg));
 
-function Tensors({ findings: { shapes, parameters } }: { findings: Findings }) {
-  if (!shapes) return null;
-  const outputs = shapes.map((shape, index) => [
-    shapes.length > 1 ? `Output ${index}` : "Output",
-    formatShape(shape),
-  ]);
-  const rows = parameters.map(({ name, shape, trainable }) => [
-    trainable ? name : `${name} (not trained)`,
-    formatShape(shape),
-  ]);
-  return (
-    <Table className="figures" fz="xs" horizontalSpacing={0} verticalSpacing={4} aria-label="Shapes">
-      <Table.Tbody>
-        {[...outputs, ...rows].map(([name, shape]) => (
-          <Table.Tr key={name}>
-            <Table.Td c="dimmed">{name}</Table.Td>
-            <Table.Td ta="right">{shape}</Table.Td>
-          </Table.Tr>
-        ))}
-      </Table.Tbody>
-    </Table>
-  );
+  function offersFor({ key, schema }: Setting): Offer[] {
+    const fromData = own(kind?.from_data, key);
+    const named = args
+      .filter(([, value]) => fits(value, schema))
+      .map(([arg, value]) => ({
+        value: `$${arg}`,
+        note:
+          block && own(body.args, arg) !== undefined
+            ? `The block’s argument, by default ${formatValue(value)}`
+            : `The model’s argument, now ${formatValue(value)}`,
+      }));
+    return [...(fromData ? [{ value: `$${fromData}`, note: FROM_DATA[fromData] ?? "" }] : []), ...named];
+  }
+
+  function change({ key, value: old, edit }: Setting, value: unknown) {
+    // The size so far becomes the stand-in, so that the shapes below stay known until there is data.
+    const arg = Object.keys(FROM_DATA).find((name) => value === `$${name}`);
+    const standsIn = arg && !block && own(graph.args, arg) === undefined && typeof old === "number";
+    session.edit(
+      standsIn ? [{ kind: "setArg", key: arg, value: old }, edit(value)] : edit(value),
+      `${path} ${layer.name} ${key}`,
+    );
+  }
+
+  return settingsOf(layer, kind).map((setting) => (
+    <ValueField
+      key={setting.key}
+      name={setting.key}
+      schema={setting.schema}
+      required={setting.isRequired}
+      offers={offersFor(setting)}
+      value={setting.value}
+      onChange={(value) => change(setting, value)}
+      onExtract={extraction(workspace, setting)}
+    />
+  ));
 }

@@ -1,9 +1,8 @@
-import { ActionIcon, Checkbox, Menu, Select, Text, TextInput } from "@mantine/core";
-import { IconChevronDown } from "@tabler/icons-react";
-import { useState } from "react";
+import { ActionIcon, Checkbox, Menu, Select, Text, TextInput, Tooltip } from "@mantine/core";
+import { IconChevronDown, IconCurrencyDollar } from "@tabler/icons-react";
+import { type ReactNode, useState } from "react";
 import {
   choicesOf,
-  fits,
   formatValue,
   isExpression,
   parseValue,
@@ -12,28 +11,26 @@ import {
   wordsOf,
 } from "../../document/values";
 import { titleOf } from "../../shell/format";
+import { focusCanvas } from "../canvas/view";
 
 interface FieldProps {
   name: string;
   schema: Schema;
   value: unknown;
   required?: boolean;
-  /** The model's args, where the value may refer to them. */
-  args?: [name: string, value: unknown][];
+  /** The args that the value may read. */
+  offers?: Offer[];
+  /** Shown at the right of the label. */
+  corner?: ReactNode;
   onChange: (value: unknown) => void;
+  /** Turns the value into an arg. */
+  onExtract?: () => void;
 }
 
-interface Offer {
+export interface Offer {
   value: string;
   note: string;
 }
-
-const OUTPUTS: Offer = { value: "$outputs", note: "One for each class or target in the data" };
-const FROM_DATA = new Map([
-  ["out_features", OUTPUTS],
-  ["out_channels", OUTPUTS],
-  ["num_embeddings", { value: "$vocabulary", note: "One for each token in the data" }],
-]);
 
 const CHOICE_LABELS = new Map<unknown, string>([
   [null, "Automatic"],
@@ -44,19 +41,43 @@ const CHOICE_LABELS = new Map<unknown, string>([
 /** Lists that are no shapes, and would be misread with × between their items. */
 const COMMA_LISTS = ["axes", "sizes", "padding"];
 
-/** The control that suits a property's schema. */
 export function ValueField(props: FieldProps) {
+  const { name, schema, value, corner, onExtract } = props;
+  return (
+    <div
+      className="setting"
+      data-field={name}
+      data-wide={(schema.type === "boolean" && !isExpression(value)) || undefined}
+    >
+      <Control {...props} />
+      <div className="setting-corner">
+        {corner}
+        {onExtract && (
+          // The keyboard has a command for this, and so passes from field to field.
+          <Tooltip label="Turn into an argument">
+            <ActionIcon
+              size="xs"
+              tabIndex={-1}
+              aria-label={`Turn ${titleOf(name)} into an argument`}
+              onClick={onExtract}
+            >
+              <IconCurrencyDollar size={13} />
+            </ActionIcon>
+          </Tooltip>
+        )}
+      </div>
+    </div>
+  );
+}
+
+/** The control that suits a property's schema. */
+function Control(props: FieldProps) {
   const { name, schema, value, onChange } = props;
   const labels = { label: schema.title ?? titleOf(name), description: schema.description };
   const shown = value ?? schema.default;
   if (schema.type === "boolean" && !isExpression(value)) {
     return (
-      <Checkbox
-        {...labels}
-        style={{ gridColumn: "1 / -1" }}
-        checked={shown === true}
-        onChange={(event) => onChange(event.target.checked)}
-      />
+      <Checkbox {...labels} checked={shown === true} onChange={(event) => onChange(event.target.checked)} />
     );
   }
   const choices = choicesOf(schema);
@@ -78,20 +99,10 @@ export function ValueField(props: FieldProps) {
   return <TypedField {...props} {...labels} />;
 }
 
-/** What the field can hold besides a typed number: its own words, the data's size, and the args that fit it. */
-function offersFor({ name, schema, args }: FieldProps): Offer[] {
-  const words = [...wordsOf(schema), ...(takesNone(schema) ? ["none"] : [])].map((value) => ({
-    value,
-    note: "",
-  }));
-  if (!args) return words;
-  const fromData = FROM_DATA.get(name) ?? [];
-  const fitting = args.filter(([, value]) => fits(value, schema));
-  const named = fitting.map(([name, value]) => ({
-    value: `$${name}`,
-    note: `The model’s argument, now ${formatValue(value)}`,
-  }));
-  return [...words, fromData, named].flat();
+/** What the field can hold besides a typed number: its own words, and the args that fit it. */
+function offersFor({ schema, offers = [] }: FieldProps): Offer[] {
+  const words = [...wordsOf(schema), ...(takesNone(schema) ? ["none"] : [])];
+  return [...words.map((value) => ({ value, note: "" })), ...offers];
 }
 
 function TypedField(props: FieldProps & { label: string; description?: string }) {
@@ -125,6 +136,7 @@ function TypedField(props: FieldProps & { label: string; description?: string })
       error={"fault" in parsed && parsed.fault}
       onChange={(event) => type(event.target.value)}
       onBlur={() => "value" in parsed && setTyped(null)}
+      onKeyDown={({ key }) => key === "Enter" && "value" in parsed && focusCanvas()}
       styles={isExpression(value) ? { input: { color: "var(--accent)", fontWeight: 500 } } : undefined}
       rightSection={offers.length > 0 && <Offers label={label} offers={offers} onPick={pick} />}
     />

@@ -4,19 +4,21 @@ import { Button, Group, Select } from "@mantine/core";
 import { IconArrowsExchange } from "@tabler/icons-react";
 import { downstreamOf, inputsOf, type Layer, outputsOf, parseReference } from "../../document/graph";
 import { titleOf } from "../../shell/format";
+import { outputsToChoose, toggleOutput } from "../actions/linking";
 import type { Kind } from "../catalogue";
-import { inputNames, outputChoices } from "../ports";
 import { useCheck } from "../report";
-import { useGraph, useSession } from "../session";
+import { useScope, useSession } from "../session";
+import { useWorkspace } from "../workspace";
 
 /** The outputs that the layer can read without making a loop, and whatever it reads now. */
 function useSources(layer: Layer) {
-  const graph = useGraph();
-  const { findings } = useCheck();
+  const workspace = useWorkspace();
+  const graph = useScope().body;
   const later = downstreamOf(graph, layer.name);
   const choices = graph.layers
+    .toReversed()
     .filter(({ name }) => !later.has(name))
-    .flatMap((source) => outputChoices(graph, source, findings.get(source.name)?.shapes?.length ?? 0));
+    .flatMap((source) => outputsToChoose(workspace, source));
   const others = [...new Set(inputsOf(graph, layer))].filter((input) =>
     choices.every(({ value }) => value !== input),
   );
@@ -26,10 +28,10 @@ function useSources(layer: Layer) {
 /** A field for each input in order, and an empty one while the layer can take another. */
 export function InputFields({ layer, kind }: { layer: Layer; kind: Kind | undefined }) {
   const session = useSession();
-  const graph = useGraph();
+  const graph = useScope().body;
   const sources = useSources(layer);
   const inputs = inputsOf(graph, layer);
-  const names = inputNames(graph, layer);
+  const names = kind?.input_names ?? [];
   const room = Math.min(kind?.max_inputs ?? Number.POSITIVE_INFINITY, inputs.length + 1);
   const count = Math.max(inputs.length, names.length, room);
   const set = (chosen: string[]) => session.edit({ kind: "setInputs", name: layer.name, inputs: chosen });
@@ -43,6 +45,8 @@ export function InputFields({ layer, kind }: { layer: Layer; kind: Kind | undefi
           label={label(slot)}
           placeholder={slot < (kind?.min_inputs ?? 1) ? "Not connected" : "Optional"}
           data={sources}
+          searchable
+          comboboxProps={{ keepMounted: false }}
           value={inputs[slot] ?? null}
           disabled={slot > inputs.length}
           clearable={count > 1}
@@ -70,7 +74,7 @@ const OWN = ":own";
 
 export function ShareField({ layer }: { layer: Layer }) {
   const session = useSession();
-  const { layers } = useGraph();
+  const { layers } = useScope().body;
   const { findings } = useCheck();
   const shared = typeof layer.share === "string" ? [layer.share] : [];
   const owners = layers
@@ -82,6 +86,7 @@ export function ShareField({ layer }: { layer: Layer }) {
   return (
     <Select
       label="Weights"
+      comboboxProps={{ keepMounted: false }}
       data={[
         { value: OWN, label: "Its own" },
         ...options.map((value) => ({ value, label: `Those of ${value}` })),
@@ -94,26 +99,24 @@ export function ShareField({ layer }: { layer: Layer }) {
   );
 }
 
-export function OutputButtons({ name }: { name: string }) {
-  const session = useSession();
-  const outputs = outputsOf(useGraph());
-  const others = outputs.filter((output) => parseReference(output).source !== name);
-  const button = (label: string, chosen: string[]) => (
-    <Button
-      variant="default"
-      flex="auto"
-      onClick={() => session.edit({ kind: "setOutputs", outputs: chosen })}
-    >
-      {label}
-    </Button>
-  );
+export function OutputButtons({ layer }: { layer: Layer }) {
+  const workspace = useWorkspace();
+  const { body, block } = useScope();
+  const outputs = outputsOf(body);
+  const others = outputs.filter((output) => parseReference(output).source !== layer.name);
   if (others.length === 0) return null;
   return (
     <Group gap="xs">
-      {button("Make this the model’s output", [name])}
-      {others.length === outputs.length
-        ? button("Add to the outputs", [...outputs, name])
-        : button("Drop from the outputs", others)}
+      <Button
+        variant="default"
+        flex="auto"
+        onClick={() => workspace.session.edit({ kind: "setOutputs", outputs: [layer.name] })}
+      >
+        Make this the {block ? "block" : "model"}’s output
+      </Button>
+      <Button variant="default" flex="auto" onClick={() => toggleOutput(workspace, layer)}>
+        {others.length === outputs.length ? "Add to the outputs" : "Drop from the outputs"}
+      </Button>
     </Group>
   );
 }

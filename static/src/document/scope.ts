@@ -1,0 +1,81 @@
+/** The part of a document that is on the canvas: the model's own layers, or a block's at one place in it. */
+
+import { findBlock, findLayer, type Graph, type Layer, own, withEntry } from "./graph";
+import { withPositions } from "./layout";
+
+/** One block on the way in. */
+export interface Step {
+  layer: Layer;
+  block: string;
+  /** The layer's dotted path. */
+  path: string;
+  /** Which copy is open, if the layer is repeated. */
+  copy: number | undefined;
+}
+
+export interface Scope {
+  steps: Step[];
+  /** What the report's paths start with in here: `body.1`, or nothing in the model itself. */
+  path: string;
+  block: string | undefined;
+  body: Graph;
+}
+
+export function joinPath(path: string, name: string | number | undefined): string {
+  return [path, name ?? ""].filter((part) => part !== "").join(".");
+}
+
+/** A layer's type, which one of the model's args may give. */
+export function typeOf(graph: Graph, { type }: Layer): string {
+  const given = type.startsWith("$") ? own(graph.args, type.slice(1)) : type;
+  return typeof given === "string" ? given : type;
+}
+
+const placedBodies = new WeakMap<Graph, Graph>();
+
+/** A block's layers get their positions here, so that one that is only looked at stays as it was written. */
+export function bodyOf(graph: Graph, block: string | undefined): Graph {
+  const body = block === undefined ? undefined : findBlock(graph, block);
+  if (!body) return graph;
+  const placed = placedBodies.get(body) ?? withPositions(body);
+  placedBodies.set(body, placed);
+  return placed;
+}
+
+export function within(graph: Graph, block: string | undefined, change: (body: Graph) => Graph): Graph {
+  const body = change(bodyOf(graph, block));
+  return block === undefined ? body : withEntry(graph, "blocks", block, body);
+}
+
+/** Follows a dotted path for as long as it leads into blocks. */
+export function scopeAt(graph: Graph, path: string): Scope {
+  let scope: Scope = { steps: [], path: "", block: undefined, body: graph };
+  const names = path.split(".");
+  for (let layer = findLayer(graph, names.shift()); layer; layer = findLayer(scope.body, names.shift())) {
+    const block = typeOf(graph, layer);
+    if (!findBlock(graph, block)) break;
+    const copy = layer.repeat == null ? undefined : /^\d+$/.test(names[0] ?? "") ? Number(names.shift()) : 0;
+    const step = { layer, block, path: joinPath(scope.path, layer.name), copy };
+    scope = {
+      steps: [...scope.steps, step],
+      path: joinPath(step.path, copy),
+      block,
+      body: bodyOf(graph, block),
+    };
+  }
+  return scope;
+}
+
+/** The path of the scope around a step. */
+export function parentOf({ path }: Step): string {
+  return path.split(".").slice(0, -1).join(".");
+}
+
+/** Where the layer with this dotted path is drawn. */
+export function locate(graph: Graph, path: string): { scope: string; name: string } | undefined {
+  const scope = scopeAt(graph, path);
+  const inner = findLayer(scope.body, path.slice(scope.path.length).split(".").find(Boolean));
+  if (inner) return { scope: scope.path, name: inner.name };
+  const step = scope.steps.at(-1);
+  return step && { scope: parentOf(step), name: step.layer.name };
+}

@@ -1,0 +1,66 @@
+/** The document and its picture, as files. */
+
+import { type Graph, isGraph, withUniqueNames } from "../../document/graph";
+import { notifyFailure } from "../../shell/dialogs";
+import { drawSvg, toPng } from "../canvas/picture";
+import { fitTo, LAYERS_AT_OPENING } from "../canvas/view";
+import { openDesign, type Workspace } from "../workspace";
+
+const MOST_BYTES = 20e6;
+
+function download({ session }: Workspace, extension: string, content: Blob): void {
+  const href = URL.createObjectURL(content);
+  const name = `${session.store.getState().name}.${extension}`;
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  URL.revokeObjectURL(href);
+}
+
+export function exportDocument(workspace: Workspace): void {
+  const text = `${JSON.stringify(workspace.session.graph, null, 2)}\n`;
+  download(workspace, "json", new Blob([text], { type: "application/json" }));
+}
+
+export function savePicture(workspace: Workspace, format: "svg" | "png"): void {
+  const { session, kinds, check } = workspace;
+  const { measure, scope } = session.store.getState();
+  const svg = drawSvg({ body: scope.body, kinds, findings: check.findings, measure });
+  if (format === "svg") download(workspace, format, new Blob([svg], { type: "image/svg+xml" }));
+  else
+    toPng(svg).then(
+      (png) => download(workspace, format, png),
+      notifyFailure("The picture could not be made"),
+    );
+}
+
+/** One edit, which Undo takes back. */
+export function replaceDocument(workspace: Workspace, graph: Graph): void {
+  const { session } = workspace;
+  openDesign(workspace, "");
+  session.edit({ kind: "replace", graph: withUniqueNames(graph) });
+  session.select([]);
+  fitTo(workspace, session.graph.layers.slice(0, LAYERS_AT_OPENING));
+}
+
+async function readDocument(file: File): Promise<Graph> {
+  const advice = "Choose a .json file that was exported from a model. Data is chosen under Train.";
+  if (file.size > MOST_BYTES) throw new Error(`It is too large for a model document. ${advice}`);
+  const value = await new Response(file)
+    .json()
+    .catch(() => Promise.reject(new Error(`It is not JSON. ${advice}`)));
+  if (!isGraph(value))
+    throw new Error(`It has no list of \`layers\`, each with a \`name\` and a \`type\`. ${advice}`);
+  return value;
+}
+
+export function importFile(workspace: Workspace, file: File): Promise<void> {
+  return readDocument(file).then(
+    (graph) => replaceDocument(workspace, graph),
+    notifyFailure(`${file.name} cannot be imported`),
+  );
+}
+
+export function chooseFile(workspace: Workspace): void {
+  const input = Object.assign(document.createElement("input"), { type: "file", accept: ".json" });
+  input.onchange = () => input.files?.[0] && importFile(workspace, input.files[0]);
+  input.click();
+}

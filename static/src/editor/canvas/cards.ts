@@ -1,0 +1,139 @@
+/** What each layer's card says, as plain values: the canvas, a diagram and a saved picture all draw from them. */
+
+import { type Node, Position } from "@xyflow/react";
+import { type Graph, type Layer, linksOf, outputLayers } from "../../document/graph";
+import { NODE, positionOf } from "../../document/layout";
+import { formatValue } from "../../document/values";
+import { formatShape } from "../../shell/format";
+import { BLOCK_FAMILY, type Kind, type Kinds, outputNames } from "../catalogue";
+import { type Findings, gravest, MEASURES, type Measure, NO_FINDINGS } from "../findings";
+import { type Note, placeNotes } from "./notes";
+import type { Vitals } from "./vitals";
+
+const DOT = 9;
+
+export interface Card extends Record<string, unknown> {
+  family: string | undefined;
+  type: string;
+  settings: string;
+  cost: string;
+  /** Its cost against the dearest layer's, from 0 to 1. */
+  bar: number;
+  /** A name for each dot. */
+  inputs: string[];
+  outputs: { name: string; shape: string | undefined }[];
+  repeat: string | undefined;
+  /** The layer that owns its weights, where several use them. */
+  owner: string | undefined;
+  isBlock: boolean;
+  isOutput: boolean;
+  isChanged: boolean;
+  vitals: Vitals["figures"] | undefined;
+  note: Note | undefined;
+}
+
+export type LayerNode = Node<Card, "layer">;
+
+export interface Drawing {
+  body: Graph;
+  kinds: Kinds;
+  findings: Map<string, Findings>;
+  measure?: Measure;
+  vitals?: Map<string, Vitals>;
+  changed?: Set<string>;
+}
+
+/** As a call would be written: the settings that are required go by their place. */
+function settingsOf({ config }: Layer, kind: Kind | undefined): string {
+  const required = kind?.config.required ?? [];
+  const text = (value: unknown) => (value === null ? "none" : formatValue(value, "×"));
+  const given = Object.entries(config ?? {});
+  const placed = required.flatMap((key) =>
+    given.filter(([name]) => name === key).map(([, value]) => text(value)),
+  );
+  const named = given
+    .filter(([key]) => !required.includes(key))
+    .map(([key, value]) => `${key}=${text(value)}`);
+  return given.length > 0 ? `(${[...placed, ...named].join(", ")})` : "";
+}
+
+/** From the card's left edge. */
+export function dotX(index: number, count: number): number {
+  return (NODE.width * (index + 1)) / (count + 1);
+}
+
+/** With these the library can draw a link without first rendering and measuring the layers at its ends. */
+function handlesOf({ inputs, outputs }: Card): LayerNode["handles"] {
+  const row = (type: "source" | "target", position: Position, count: number, y: number) =>
+    Array.from({ length: count }, (_, index) => ({
+      id: String(index),
+      type,
+      position,
+      x: dotX(index, count) - DOT / 2,
+      y: y - DOT / 2,
+      width: DOT,
+      height: DOT,
+    }));
+  return [
+    ...row("target", Position.Top, inputs.length, 0),
+    ...row("source", Position.Bottom, outputs.length, NODE.height),
+  ];
+}
+
+export function nodesOf({
+  body,
+  kinds,
+  findings,
+  measure = "parameters",
+  vitals,
+  changed,
+}: Drawing): LayerNode[] {
+  const found = (name: string) => findings.get(name) ?? NO_FINDINGS;
+  const ends = new Set(outputLayers(body));
+  const owners = new Set(body.layers.map(({ share }) => share));
+  const notes = placeNotes(body.layers, ({ name }) => gravest(found(name)) ?? vitals?.get(name)?.finding);
+  const dearest = Math.max(1, ...body.layers.map(({ name }) => found(name).costs[measure]));
+  const [read, fed] = [new Map<string, number>(), new Set<string>()];
+  for (const { source, output, target } of linksOf(body)) {
+    read.set(source, Math.max(read.get(source) ?? 0, output + 1));
+    fed.add(target);
+  }
+
+  function cardOf(layer: Layer): Card {
+    const { name, type, share, repeat } = layer;
+    const [kind, { shapes, costs }] = [kinds.of(layer), found(name)];
+    const outputs = outputNames(kind, layer, Math.max(shapes?.length ?? 0, read.get(name) ?? 0));
+    const single = kind?.max_inputs === 0 && !fed.has(name) ? [] : [""];
+    return {
+      family: kind?.family,
+      type,
+      settings: settingsOf(layer, kind),
+      cost: costs[measure] > 0 ? MEASURES[measure].format(costs[measure]) : "",
+      bar: costs[measure] / dearest,
+      inputs: kind?.input_names.length ? kind.input_names : single,
+      outputs: outputs.map((name, index) => ({ name, shape: shapes?.[index] && formatShape(shapes[index]) })),
+      repeat: repeat == null ? undefined : formatValue(repeat),
+      owner: share != null ? formatValue(share) : owners.has(name) ? name : undefined,
+      isBlock: kind?.family === BLOCK_FAMILY,
+      isOutput: ends.has(name),
+      isChanged: changed?.has(name) ?? false,
+      vitals: vitals?.get(name)?.figures,
+      note: notes.get(name),
+    };
+  }
+
+  return body.layers.map((layer) => {
+    const [[x, y], data] = [positionOf(layer), cardOf(layer)];
+    return {
+      id: layer.name,
+      type: "layer",
+      position: { x, y },
+      ...NODE,
+      measured: NODE,
+      handles: handlesOf(data),
+      ariaRole: "group",
+      ariaLabel: `Layer ${layer.name}`,
+      data,
+    };
+  });
+}

@@ -1,0 +1,61 @@
+/** A job's health, as the layers on the canvas show it. */
+
+import type { Problem } from "../../api/types";
+import type { Health } from "../../training/health";
+import { holderOf } from "../findings";
+
+type Sample = Health["layers"][number];
+
+function brief(value: number): string {
+  const isPlain = value === 0 || (Math.abs(value) >= 0.01 && Math.abs(value) < 1000);
+  return isPlain ? String(Number(value.toPrecision(2))) : value.toExponential(0).replace("+", "");
+}
+
+/** `combine` makes one figure of those of the layers in a block. */
+export const VITALS = [
+  { key: "spread", sign: "σ", title: "spread", format: brief, combine: (all: number[]) => all.at(-1) ?? 0 },
+  {
+    key: "dead_share",
+    sign: "ø",
+    title: "dead units",
+    format: (share: number) => `${Math.round(share * 100)}%`,
+    combine: (all: number[]) => Math.max(...all),
+  },
+  {
+    key: "gradient_norm",
+    sign: "∇",
+    title: "gradient",
+    format: brief,
+    combine: (all: number[]) => Math.hypot(...all),
+  },
+  {
+    key: "update_ratio",
+    sign: "Δ",
+    title: "update to weight",
+    format: brief,
+    combine: (all: number[]) => Math.max(...all),
+  },
+] as const;
+
+export interface Vitals {
+  /** In the order of VITALS, with null where one does not apply. */
+  figures: (string | null)[];
+  finding: Problem | undefined;
+}
+
+export function vitalsIn(health: Health | undefined, scopePath: string): Map<string, Vitals> {
+  const samples = new Map<string, Sample[]>();
+  for (const sample of health?.layers ?? []) {
+    const name = holderOf(scopePath, sample.path);
+    if (name !== undefined) samples.set(name, [...(samples.get(name) ?? []), sample]);
+  }
+  function vitalsOf(name: string, all: Sample[]): Vitals {
+    const figures = VITALS.map(({ key, format, combine }) => {
+      const values = all.flatMap((sample) => sample[key] ?? []);
+      return values.length > 0 ? format(combine(values)) : null;
+    });
+    const found = health?.findings.find(({ layer }) => layer && holderOf(scopePath, layer) === name);
+    return { figures, finding: found && { ...found, severity: "warning", fixes: [] } };
+  }
+  return new Map([...samples].map(([name, all]) => [name, vitalsOf(name, all)]));
+}
