@@ -1,14 +1,17 @@
 """The `layersmith` command."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import platformdirs
 import typer
 
 from app.errors import Refusal
 from app.settings import Settings
+from engine.errors import EngineError
 
 cli = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -42,9 +45,65 @@ def serve(
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("app").setLevel(logging.INFO)
-    try:
+    with _plain_errors():
         run(Settings(data_dir.expanduser().resolve(), workers), host, port, open_browser=not no_browser)
-    except Refusal as refusal:
+
+
+def _option(name: str, text: str, **settings: Any) -> Any:
+    return typer.Option(
+        f"--{name}", envvar=f"LAYERSMITH_{name.upper().replace('-', '_')}", help=text, **settings
+    )
+
+
+@cli.command()
+def train(
+    model: Annotated[
+        str, typer.Argument(help="A model document, a template's name, or auto for a suggestion.")
+    ],
+    data: Annotated[list[Path], typer.Argument(exists=True, dir_okay=False, help="Files, as for an upload.")],
+    target: Annotated[
+        list[str] | None, _option("target", "The column to predict; repeat it for several.")
+    ] = None,
+    task: Annotated[str | None, _option("task", "By default it follows from the target.")] = None,
+    exclude: Annotated[
+        list[str] | None, _option("exclude", "A column to leave out; may be repeated.")
+    ] = None,
+    horizon: Annotated[int | None, _option("horizon", "Forecast so many rows ahead.")] = None,
+    epochs: Annotated[int | None, _option("epochs", "10, unless the job says otherwise.")] = None,
+    batch_size: Annotated[int | None, _option("batch-size", "64, unless the job says otherwise.")] = None,
+    lr: Annotated[float | None, _option("lr", "The learning rate.")] = None,
+    device: Annotated[str | None, _option("device", "auto, cpu, cuda or cuda:N.")] = None,
+    job: Annotated[
+        Path | None, _option("job", "Any other settings, as a job's JSON.", exists=True, dir_okay=False)
+    ] = None,
+    read: Annotated[list[str] | None, _option("read", "An import option, such as date_order=dmy.")] = None,
+    out: Annotated[Path, _option("out", "Where to write the best checkpoint.", dir_okay=False)] = Path(
+        "model.safetensors"
+    ),
+) -> None:
+    """Train with no server, and write a checkpoint that the workbench imports."""
+    from app import terminal
+
+    aim = _given(
+        target=target[0] if target and not target[1:] else target, task=task, exclude=exclude, horizon=horizon
+    )
+    settings = _given(
+        data=aim, epochs=epochs, batch_size=batch_size, device=device, optimizer=_given(lr=lr) or None
+    )
+    options = {name: value for name, _, value in (option.partition("=") for option in read or ())}
+    with _plain_errors():
+        terminal.train(terminal.Request(model, data, job, settings, options, out))
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (Refusal, EngineError, OSError) as refusal:
         typer.echo(f"Error: {refusal}", err=True)
         raise typer.Exit(1) from None
 

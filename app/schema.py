@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic_core import from_json
@@ -16,15 +16,10 @@ Id = Annotated[int, Field(ge=0, le=LARGEST_ID)]
 class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
-    planned_keys: ClassVar[frozenset[str]] = frozenset()
-    """Keys of features that are not built yet. They get a plainer refusal than a misspelling does."""
-
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, given: Any) -> Any:
         for key in given if isinstance(given, Mapping) else ():
-            if key in cls.planned_keys:
-                raise ValueError(f"`{key}` is not supported yet. Leave it out.")
             if key not in cls.model_fields:
                 raise ValueError(f"`{key}` is not a known key. {suggest(key, cls.model_fields)}")
         return given

@@ -16,8 +16,10 @@ from app.api import (
     jobs,
     layers,
     models,
+    options,
     predictions,
     profiles,
+    traces,
 )
 from app.settings import Settings
 from app.workbench import Workbench
@@ -44,7 +46,19 @@ def create_app(settings: Settings, workbench: Workbench | None = None) -> FastAP
         generate_unique_id_function=lambda route: route.name,
     )
     errors.install(app)
-    for resource in (catalogue, models, layers, datasets, profiles, jobs, events, checkpoints, predictions):
+    for resource in (
+        catalogue,
+        models,
+        layers,
+        datasets,
+        profiles,
+        options,
+        jobs,
+        events,
+        traces,
+        checkpoints,
+        predictions,
+    ):
         app.include_router(resource.router, prefix="/api")
     if PAGE.is_dir():
         app.frontend("/", directory=PAGE, fallback=None)

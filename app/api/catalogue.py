@@ -8,9 +8,9 @@ from pydantic import Field
 from app import __version__
 from app.api.common import Bench, Page, PageQuery, Reply, router_for
 from app.api.reports import Report
-from app.data.fitting import JobData
 from app.jobs.preview import report_with_data
 from app.jobs.spec import Args, BatchSize
+from app.learning.spec import JobData
 from app.schema import Strict
 from engine.backends import devices
 from engine.document import catalogue, setup, templates
@@ -54,6 +54,7 @@ class Template(Reply):
 class ValidateRequest(Strict):
     graph: Any
     data: JobData | None = None
+    loss: dict[str, Any] | None = Field(None, description="The job's, which may ask for one logit.")
     args: Args = Field({})
     batch_size: BatchSize = Field(64, description="What `training_bytes` is estimated for.")
 
@@ -79,4 +80,6 @@ def validate(bench: Bench, request: ValidateRequest) -> Any:
     """Shapes, parameters and problems. A faulty graph, or data that does not suit it, still gets 200."""
     if request.data is None:
         return setup(request.graph, request.args, batch_size=request.batch_size).report.to_json()
-    return report_with_data(request.graph, request.args, request.batch_size, bench.library, request.data)
+    return report_with_data(
+        request.graph, request.args, request.batch_size, bench.library, request.data, request.loss
+    )

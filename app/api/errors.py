@@ -12,8 +12,9 @@ from starlette.exceptions import HTTPException
 from app.api.common import Reply
 from app.api.reports import Problem
 from app.errors import Conflict, NotFound, Refusal, problem
+from app.faults import sentences
 from app.process import ChildDiedError
-from engine.errors import EngineError, show_value
+from engine.errors import EngineError
 
 
 class Error(Reply):
@@ -35,12 +36,8 @@ def install(app: FastAPI) -> None:
     async def malformed(_: Request, error: RequestValidationError) -> JSONResponse:
         if isinstance(error.body, bytes):
             return _response(415, "This route takes JSON. Send it with `Content-Type: application/json`.")
-        # A value that fits no member of a union is reported once for each; the first says enough.
-        by_place: dict[str, str] = {}
-        for fault in error.errors():
-            by_place.setdefault(place := _place(fault["loc"]), _sentence(place, fault))
-        sentences = list(by_place.values())[:20]
-        return _response(422, " ".join(sentences[:3]), [problem("bad_request", each) for each in sentences])
+        causes = sentences(error.errors(), skipped_places=1)[:20]  # The first place is "body" or "query".
+        return _response(422, " ".join(causes[:3]), [problem("bad_request", each) for each in causes])
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> JSONResponse:
@@ -68,28 +65,3 @@ def _response(
     if status == HTTPStatus.UNPROCESSABLE_ENTITY and not problems:
         problems = [problem("bad_request", detail)]
     return JSONResponse({"detail": detail, "problems": problems}, status, headers)
-
-
-def _place(location: Sequence[str | int]) -> str:
-    """("body", "data", "target", "str") is `data.target`: pydantic adds the union member that it tried."""
-    place = ""
-    for part in location[1:]:
-        if isinstance(part, int):
-            place += f"[{part}]"
-        elif part not in ("str", "int", "constrained-int") and "[" not in part:
-            place += f".{part}"
-    return place.removeprefix(".")
-
-
-def _sentence(place: str, fault: Mapping[str, Any]) -> str:
-    subject = f"`{place}`" if place else "The body"
-    if fault["type"] == "missing":
-        return f"{subject} is required."
-    if fault["type"] == "value_error":
-        cause = str(fault["ctx"]["error"])
-        if cause.startswith("Expected UploadFile"):
-            return f"{subject} must be an uploaded file."
-        return f"In `{place}`, {cause}" if place else cause
-    if fault["type"] in ("model_type", "model_attributes_type", "dict_type"):
-        return f"{subject} should be a JSON object, but it is {show_value(fault['input'])}."
-    return f"{subject} {fault['msg'].partition(' ')[2]}, but it is {show_value(fault['input'])}."

@@ -51,7 +51,7 @@ async def follow_job(
             continue
         if (state := (job.status, job.epoch, job.worker_pid)) != sent_state:
             sent_state = state
-            yield ServerSentEvent(event="status", data=job_reply(bench, job))
+            yield ServerSentEvent(event="status", data=await run_in_threadpool(job_reply, bench, job))
         if job.status not in ACTIVE:
             return
         if (progress := bench.supervisor.progress(job_id)) and progress is not sent_progress:

@@ -3,33 +3,39 @@
 from typing import Annotated, Any
 
 from fastapi import Query
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from app.api.common import Bench, Page, Paging, PathId, Reply, router_for
 from app.jobs.spec import MOST_EPOCHS, JobRequest
 from app.jobs.submit import submit
+from app.learning.spec import JobData
 from app.schema import Id, Strict
-from app.store.tables import JobRow
+from app.store.tables import JobRow, Status
 
 router = router_for("jobs")
 
 
 class JobQuery(Paging):
     model_id: Id | None = None
+    dataset_id: Id | None = None
+    status: Status | None = None
 
 
 class Resume(Strict):
     epochs: int | None = Field(None, ge=1, le=MOST_EPOCHS, description="A higher total to train to.")
 
 
-class SettledData(Reply):
-    dataset_id: int
-    target: str | list[str]
-    task: str
-    inputs: dict[str, list[str]]
-    exclude: list[str]
-    validation: float
-    normalize: bool
+class SettledData(JobData):
+    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
+
+    inputs: dict[str, list[str]]  # type: ignore[assignment]
+
+
+class Baseline(Reply):
+    """The metrics of a model that has learnt nothing."""
+
+    name: str = Field(description="What it predicts, such as `the majority class`.")
+    metrics: dict[str, float]
 
 
 class SettledInit(Reply):
@@ -52,6 +58,8 @@ class Job(Reply):
     id: int
     model_id: int
     model_version: int
+    model_name: str
+    dataset_name: str
     args: dict[str, Any]
     data: SettledData
     epochs: int
@@ -61,12 +69,14 @@ class Job(Reply):
     device: str
     replicas: int
     optimizer: dict[str, Any]
-    loss: dict[str, Any]
+    loss: dict[str, Any] | None = Field(description="Null where each head has its own.")
     schedule: dict[str, Any] | None
     clipping: dict[str, Any] | None
     early_stopping: dict[str, Any] | None
+    augmentation: dict[str, Any] | None
     freeze: list[str]
     monitor: str
+    monitors: list[str] = Field(description="What `monitor` may be.")
     init_from: SettledInit | None
     init_report: InitReport | None
     status: str = Field(description="queued, running, paused, succeeded, failed or cancelled; more may come.")
@@ -77,6 +87,9 @@ class Job(Reply):
     step: int = Field(description="The steps taken, over all epochs.")
     steps_per_epoch: int
     samples_per_second: float | None = Field(description="In the training steps of the latest epoch.")
+    seconds_left: float | None = Field(None, description="While it runs, if it does not stop early.")
+    baseline: Baseline | None = Field(description="Null until the job has started.")
+    best_metrics: dict[str, int | float] = Field(description="Of the best checkpoint, with its `epoch`.")
     backend: str
     worker_pid: int | None
     last_checkpoint_id: int | None
@@ -88,15 +101,19 @@ EpochMetrics = dict[str, int | float]
 
 
 class Metrics(Reply):
+    baseline: Baseline | None
     epochs: list[EpochMetrics] = Field(
         description="`epoch` (from 1), `seconds`, `lr`, `loss`, and each metric."
     )
 
 
 def job_reply(bench: Bench, row: JobRow) -> Job:
-    job = Job(**row.spec, **{name: getattr(row, name) for name in Job.model_fields if name not in row.spec})
+    stored = {name: getattr(row, name) for name in Job.model_fields if hasattr(row, name)}
+    job = Job(**stored | row.spec | bench.store.jobs.context(row))
     if (progress := bench.supervisor.progress(row.id)) and progress.step > job.step:
         job.step, job.samples_per_second = progress.step, progress.samples_per_second
+    if row.status == Status.RUNNING and (seconds := bench.supervisor.seconds_per_step(row.id)):
+        job.seconds_left = (job.epochs * job.steps_per_epoch - job.step) * seconds
     return job
 
 
@@ -149,5 +166,5 @@ def cancel_job(bench: Bench, job_id: PathId) -> Job:
 
 @router.get("/jobs/{job_id}/metrics")
 def get_metrics(bench: Bench, job_id: PathId) -> Metrics:
-    _, epochs = bench.store.jobs.history(job_id)
-    return Metrics(epochs=epochs)
+    job, epochs = bench.store.jobs.history(job_id)
+    return Metrics.model_validate({"baseline": job.baseline, "epochs": epochs})

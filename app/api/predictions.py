@@ -1,17 +1,48 @@
 """Running a checkpoint: prediction and evaluation."""
 
-from typing import Any, Literal, Self
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from fastapi import Depends, HTTPException, Request
+from fastapi import Depends, File, UploadFile
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import FileResponse
+from fastapi.routing import APIRoute
 from pydantic import Field, model_validator
+from starlette.datastructures import Headers
+from starlette.routing import Match
+from starlette.types import Scope
 
 from app.api.checkpoints import Found
-from app.api.common import Bench, Reply, router_for
-from app.checkpoints import scoring
-from app.jobs.metrics import BATCH_SIZE
+from app.api.common import Bench, Fields, Reply, attachment, router_for, save_upload, title_of, upload_name
+from app.api.jobs import Baseline
+from app.checkpoints import files, scoring
+from app.checkpoints.codec import load_recipe
+from app.data.tables import TableOptions
+from app.data.uploads import Upload
 from app.jobs.spec import LARGEST_BATCH
 from app.schema import Id, Strict
+
+Threshold = Annotated[
+    float | None,
+    Field(ge=0, le=1, description="The least probability at which the positive class, or a label, is given."),
+]
+
+_PREDICT = "/checkpoints/{ref}/predict"
+# Files this small are as quick as rows are, so they need not wait behind an evaluation.
+_MOST_QUICK_BYTES = 1 << 20
+
+
+class _MultipartRoute(APIRoute):
+    """FastAPI gives a route one kind of body, so files have a route of their own at the same address."""
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        is_form = scope["type"] == "http" and Headers(scope=scope).get("content-type", "").startswith(
+            "multipart/"
+        )
+        return super().matches(scope) if is_form else (Match.NONE, {})
+
 
 router = router_for("checkpoints")
 
@@ -19,43 +50,49 @@ router = router_for("checkpoints")
 class PredictRequest(Strict):
     """Either `rows` or `tensors`."""
 
-    planned_keys = frozenset({"threshold"})
-
     rows: list[dict[str, Any]] | None = Field(None, min_length=1, description="As raw as the training data.")
     tensors: dict[str, Any] | None = Field(None, description="A batch by Input name; not preprocessed.")
     layers: list[str] = Field([], description="Paths of layers whose activations to return too.")
+    threshold: Threshold = None
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if (self.rows is None) == (self.tensors is None):
             raise ValueError("Send either `rows` or `tensors`.")
+        if self.tensors is not None and self.threshold is not None:
+            raise ValueError("`tensors` gives raw outputs, so it takes no `threshold`.")
         return self
 
 
-class Prediction(Reply):
-    """`label` and `probabilities` for classification; `value` for regression."""
-
-    label: str | None = None
-    probabilities: dict[str, float] | None = None
-    value: float | list[float] | None = None
+class PredictFiles(Fields, TableOptions):
+    file: list[UploadFile] = Field(min_length=1, description="A table, pictures, a zip or arrays.")
+    layers: list[str] = Field([])
+    threshold: Threshold = None
+    download: bool = Field(False, description="Reply with the file itself, with the predictions added.")
 
 
 class Predictions(Reply):
     checkpoint_id: int
-    predictions: list[Prediction] | None = Field(None, description="For `rows`, in their order.")
+    predictions: list[dict[str, Any]] | None = Field(
+        None,
+        description="In order. By task: `label` or `labels`, and `probabilities`; `value`, with a forecast's "
+        "`times` and `series`; `error` and `value` or `image`; `mask`. Several heads nest by output name.",
+    )
+    files: list[str] | None = Field(None, description="For pictures: the name of each.")
     outputs: dict[str, Any] | None = Field(None, description="For `tensors`: a batch by output name.")
     activations: dict[str, Any] | None = Field(None, description="For `layers`: a batch by path.")
     warnings: list[str]
 
 
 class EvaluateRequest(Strict):
-    planned_keys = frozenset({"threshold"})
-
     dataset_id: Id
     split: Literal["train", "validation", "test"] | None = Field(
         None, description="By default `test` if there is one, else all rows."
     )
-    batch_size: int = Field(BATCH_SIZE, ge=1, le=LARGEST_BATCH)
+    batch_size: int | None = Field(
+        None, ge=1, le=LARGEST_BATCH, description="256, or less for large pictures."
+    )
+    threshold: Threshold = None
 
 
 class Evaluation(Reply):
@@ -63,35 +100,122 @@ class Evaluation(Reply):
     split: str | None
     rows: int
     metrics: dict[str, float]
+    baseline: Baseline
     warnings: list[str]
 
 
-async def _refuse_files(request: Request) -> None:
-    if request.headers.get("content-type", "").startswith("multipart/"):
-        raise HTTPException(
-            415, "Predicting from a `file` is not supported yet. Send JSON `rows` or `tensors`."
-        )
+class RowCell(Reply):
+    column: str
+    type: str
+    classes: list[str] | None
+    shape: list[int] | None
+
+
+class Predicted(Reply):
+    output: str
+    task: str
+    columns: list[str]
+    classes: list[str] | None
+
+
+class Signature(Reply):
+    inputs: list[RowCell] | None = Field(description="What a raw row holds. Null without preprocessing.")
+    targets: list[Predicted]
+    has_heads: bool = Field(description="Whether predictions nest by output name.")
+    window: int | None = Field(description="The rows of history that a forecast needs.")
+    dataset_id: int | None = Field(description="What it was trained on, if that was here.")
+
+
+def _scratch(bench: Bench) -> Iterator[Path]:
+    with bench.scratch_folder() as folder:
+        yield folder
+
+
+Scratch = Annotated[Path, Depends(_scratch)]
+
+
+async def predict_files(
+    bench: Bench, checkpoint: Found, scratch: Scratch, form: Annotated[PredictFiles, File()]
+) -> Any:
+    uploads = [
+        Upload(upload_name(file), await run_in_threadpool(save_upload, file, scratch / str(index)))
+        for index, file in enumerate(form.file)
+    ]
+    options = TableOptions(**form.model_dump(include=set(TableOptions.model_fields)))
+    asked = files.Files(uploads, options, scratch, form.threshold)
+    is_quick = sum(file.size or 0 for file in form.file) <= _MOST_QUICK_BYTES
+    scorer, threads = (bench.predictions, 1) if is_quick else (bench.evaluations, _spare_threads(bench))
+    if not form.download:
+        result = await scorer.run(files.predict_files, checkpoint, asked, form.layers, threads=threads)
+        return {"checkpoint_id": checkpoint.id, **result}
+    made = await scorer.run(files.add_predictions, checkpoint, asked, threads=threads)
+    headers = attachment(f"{title_of(form.file[0])}-predictions{made['suffix']}")
+    return FileResponse(made["path"], headers=headers, media_type=made["media_type"])
+
+
+router.add_api_route(
+    _PREDICT,
+    predict_files,
+    methods=["POST"],
+    response_model=Predictions,
+    response_model_exclude_none=True,
+    route_class_override=_MultipartRoute,
+    include_in_schema=False,
+)
 
 
 @router.post(
-    "/checkpoints/{ref}/predict",
+    _PREDICT,
     response_model=Predictions,
     response_model_exclude_none=True,
-    dependencies=[Depends(_refuse_files)],
+    openapi_extra={
+        "requestBody": {"content": {"multipart/form-data": {"schema": PredictFiles.model_json_schema()}}}
+    },
 )
 async def predict(bench: Bench, checkpoint: Found, request: PredictRequest) -> Any:
-    task = scoring.predict_rows if request.rows else scoring.predict_tensors
-    result = await bench.predictions.run(
-        task, checkpoint, request.rows or request.tensors, request.layers, threads=1
-    )
+    """From JSON rows or tensors, or from files."""
+    if request.rows:
+        arguments = (scoring.predict_rows, checkpoint, request.rows, request.layers, request.threshold)
+        result = await bench.predictions.run(*arguments, threads=1)
+    else:
+        result = await bench.predictions.run(
+            scoring.predict_tensors, checkpoint, request.tensors, request.layers, threads=1
+        )
     return {"checkpoint_id": checkpoint.id, **result}
 
 
 @router.post("/checkpoints/{ref}/evaluate", response_model=Evaluation)
-async def evaluate(bench: Bench, checkpoint: Found, request: EvaluateRequest) -> Any:
+async def evaluate(bench: Bench, checkpoint: Found, scratch: Scratch, request: EvaluateRequest) -> Any:
     """On the dataset of the checkpoint's job, `train` and `validation` are the rows that the job used."""
     folder = await run_in_threadpool(bench.library.folder, request.dataset_id)
-    arguments = (request.dataset_id, folder, request.split, request.batch_size)
-    threads = 1 if bench.supervisor.busy else None
-    result = await bench.evaluations.run(scoring.evaluate, checkpoint, *arguments, threads=threads)
+    arguments = (scoring.Evaluating(**request.model_dump()), folder, scratch)
+    result = await bench.evaluations.run(
+        scoring.evaluate, checkpoint, *arguments, threads=_spare_threads(bench)
+    )
     return {"checkpoint_id": checkpoint.id, **result}
+
+
+@router.get("/checkpoints/{ref}/signature", response_model=Signature)
+def get_signature(checkpoint: Found) -> Any:
+    """What `predict` takes and gives."""
+    recipe = load_recipe(checkpoint.recipe)
+    known = recipe.preprocessing
+    return {
+        "inputs": [asdict(cell) for cell in known.cells()] if known else None,
+        "targets": [
+            {
+                "output": name,
+                "task": each.task,
+                "columns": each.columns,
+                "classes": getattr(each, "classes", None),
+            }
+            for name, each in (known.targets.items() if known else ())
+        ],
+        "has_heads": bool(known and known.has_heads),
+        "window": known.timeline.window if known and known.timeline else None,
+        "dataset_id": recipe.holdout.dataset_id if recipe.holdout else None,
+    }
+
+
+def _spare_threads(bench: Bench) -> int | None:
+    return 1 if bench.supervisor.busy else None

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from app.checkpoints.codec import dump_recipe, load_recipe
 from app.checkpoints.recipe import Recipe
-from app.data.ends import Ends
 from app.errors import Refusal
+from app.learning.ends import Ends
 from app.schema import parse_json
 from app.store import Store
 from app.store.chunks import Lease
@@ -23,7 +23,6 @@ from app.store.tables import CheckpointRow, Part
 from engine.document import setup
 from engine.formats import TensorFile, open_weights, write_npz, write_safetensors
 from engine.layers.network import Network
-from engine.train import make_loss
 
 METADATA_KEY = "layersmith"
 METADATA_FORMAT = 1
@@ -46,11 +45,16 @@ def download(store: Store, checkpoint: CheckpointRow, file_format: str) -> Itera
     if file_format == "npz":
         return holding(lease, write_npz(lease.streams()))
     model = store.models.get(checkpoint.model_id, checkpoint.model_version)
+    return holding(
+        lease, write_safetensors(lease.streams(), metadata(model.name, model.graph, checkpoint.recipe))
+    )
+
+
+def metadata(name: str, graph: dict[str, Any], recipe: dict[str, Any]) -> dict[str, str]:
     # The holdout names a dataset of this server, and would mean another one elsewhere.
-    recipe = {key: value for key, value in checkpoint.recipe.items() if key != "holdout"}
-    description = {"format": METADATA_FORMAT, "name": model.name, "graph": model.graph, **recipe}
-    metadata = {"format": "pt", METADATA_KEY: json.dumps(description)}
-    return holding(lease, write_safetensors(lease.streams(), metadata))
+    recipe = {key: value for key, value in recipe.items() if key != "holdout"}
+    description = {"format": METADATA_FORMAT, "name": name, "graph": graph, **recipe}
+    return {"format": "pt", METADATA_KEY: json.dumps(description)}
 
 
 def holding(lease: Lease, pieces: Iterator[bytes]) -> Iterator[bytes]:
@@ -100,8 +104,10 @@ def _check_consistent(recipe: Recipe) -> None:
         return
     if Recipe.bound(recipe.args, recipe.preprocessing).binding != recipe.binding:
         raise ValueError("the preprocessing gives other shapes than the model takes")
-    if make_loss(recipe.loss or {}).config()["type"] not in recipe.preprocessing.target.losses:
-        raise ValueError("the loss does not suit the task")
+    objective = recipe.objective
+    for name, target in recipe.preprocessing.targets.items():
+        if objective[name][0].config()["type"] not in target.losses:
+            raise ValueError("the loss does not suit the task")
 
 
 def _recipe_for(graph: dict[str, Any], file: TensorFile) -> Recipe:
@@ -130,10 +136,10 @@ def _candidates(graph: dict[str, Any], file: TensorFile) -> Iterator[Recipe]:
     matrices = [shape for shape in file.shapes.values() if len(shape) > 1]
     sizes = sorted({shape[0] for shape in matrices})
     for vocabulary, size in product(sizes[::-1] if ends.integers else [0], sizes):
-        yield Recipe({}, {}, {ends.outputs[0]: size}, dict.fromkeys(ends.integers, vocabulary))
+        yield Recipe({}, {}, {ends.outputs[0]: (size,)}, dict.fromkeys(ends.integers, vocabulary))
     if list(ends.inputs.values()) == [None]:
         for shape, size in product(sorted({shape[1:2] for shape in matrices}), sizes):
-            yield Recipe({}, dict.fromkeys(ends.inputs, shape), {ends.outputs[0]: size})
+            yield Recipe({}, dict.fromkeys(ends.inputs, shape), {ends.outputs[0]: (size,)})
 
 
 @contextmanager

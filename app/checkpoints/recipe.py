@@ -3,11 +3,19 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from app.data.preprocessing import Preprocessing
-from app.data.splits import Holdout
 from app.errors import Refusal
+from app.learning.preprocessing import Preprocessing
+from app.learning.splits import Holdout
 from engine.document import Binding, setup
 from engine.layers.network import Network
+from engine.train import make_loss
+from engine.train.step import Objective
+
+
+@dataclass(frozen=True)
+class WeightedLoss:
+    config: dict[str, Any]
+    weight: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -16,34 +24,41 @@ class Recipe:
 
     args: dict[str, Any] = field(default_factory=dict)
     input_shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
-    output_sizes: dict[str, int] = field(default_factory=dict)
+    output_shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
     vocabularies: dict[str, int] = field(default_factory=dict)
     # Weights that were trained elsewhere come with none of these.
     preprocessing: Preprocessing | None = None
-    loss: dict[str, Any] | None = None
+    losses: dict[str, WeightedLoss] = field(default_factory=dict)
     holdout: Holdout | None = None
 
     @classmethod
     def bound(cls, args: dict[str, Any], preprocessing: Preprocessing) -> "Recipe":
-        shapes = {name: feed.shape for name, feed in preprocessing.inputs.items()}
-        sizes = {name: target.size for name, target in preprocessing.targets.items()}
+        inputs = {name: feed.shape for name, feed in preprocessing.inputs.items()}
+        outputs = {name: target.shape for name, target in preprocessing.targets.items()}
         vocabularies = {
             name: feed.vocabulary for name, feed in preprocessing.inputs.items() if feed.vocabulary
         }
-        return cls(args, shapes, sizes, vocabularies, preprocessing)
+        return cls(args, inputs, outputs, vocabularies, preprocessing)
 
     @property
     def binding(self) -> Binding:
         targets = self.preprocessing.targets if self.preprocessing else {}
         tasks = {name: target.task for name, target in targets.items()}
-        return Binding(self.input_shapes, self.output_sizes, self.vocabularies, tasks)
+        return Binding(self.input_shapes, self.output_shapes, self.vocabularies, tasks)
+
+    @property
+    def objective(self) -> Objective:
+        return {name: (make_loss(loss.config), loss.weight) for name, loss in self.losses.items()}
 
     def suits(self, network: Network) -> bool:
-        """Whether the preprocessing, if there is any, feeds this network's Inputs and reads its output."""
+        """Whether the preprocessing, if there is any, feeds this network's Inputs and reads its outputs."""
         integers = {name for name, port in network.inputs.items() if port.dtype == "int64"}
-        ends = (set(network.input_shapes), set(network.output_shapes), integers)
-        fed = (set(self.input_shapes), set(self.output_sizes), set(self.vocabularies))
-        return self.preprocessing is None or ends == fed
+        is_fed = network.input_shapes.keys() == self.input_shapes.keys() and integers == set(
+            self.vocabularies
+        )
+        return self.preprocessing is None or (
+            is_fed and self.output_shapes.keys() <= network.output_shapes.keys()
+        )
 
     def network(self, graph: Any) -> Network:
         """The graph's network, with no weights yet."""

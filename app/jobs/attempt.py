@@ -1,13 +1,29 @@
 """One worker process on one job: briefing it, and turning its events into transactions."""
 
 import threading
+import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from app.jobs import worker
-from app.jobs.messages import Assignment, Ended, Orders, Progress, Snapshot, Started, StoppedEarly
+from app.jobs.messages import (
+    LOSS_TYPE,
+    Assignment,
+    Ended,
+    Event,
+    Health,
+    Losses,
+    Orders,
+    Progress,
+    Snapshot,
+    Started,
+    StoppedEarly,
+)
 from app.jobs.metrics import beats
 from app.process import Child
 from app.store import Store
@@ -20,6 +36,11 @@ class Attempt:
         self.progress: Progress | None = None
         self.saved = False
         """Whether it has stored a snapshot."""
+        self.unsaved: tuple[int, list[NDArray[Any]]] = (0, [])
+        """The steps up to the last snapshot, and the losses of those since."""
+        self.seconds_per_step: float | None = None
+        """By the clock, so with validation and saving."""
+        self._clocked: tuple[float, int] | None = None
         self.killed = False
         self.over = threading.Event()
         self._store = store
@@ -43,6 +64,7 @@ class Attempt:
         try:
             if (job := self._store.jobs.claim(self.job_id, self._child.pid)) is None:
                 return None
+            self.unsaved = (job.step, [])
             self._brief(assignment_for(job))
             while not isinstance(event := self._child.receive(), Ended):
                 self._handle(job, event)
@@ -59,15 +81,28 @@ class Attempt:
             self._child.send(self._orders)
             self._briefed = True
 
-    def _handle(self, job: JobRow, event: Started | Progress | Snapshot | StoppedEarly) -> None:
-        if isinstance(event, Progress):
-            self.progress = event
-        elif isinstance(event, Snapshot):
-            self._save(job, event)
-        elif isinstance(event, StoppedEarly):
-            self._store.jobs.end_early(job.id)
-        elif event.backend != job.backend:
-            self._store.jobs.set_backend(job.id, event.backend)
+    def _handle(self, job: JobRow, event: Event) -> None:
+        match event:
+            case Started():
+                self._store.jobs.start(job.id, event.backend, asdict(event.baseline))
+            case Losses():
+                self.unsaved[1].append(event.values)
+            case Health():
+                self._store.traces.set_health(job.id, event.step, event.layers)
+            case Progress():
+                self.progress = event
+                self._clock(event.step)
+            case Snapshot():
+                self._save(job, event)
+                self._clock(event.step)
+            case StoppedEarly():
+                self._store.jobs.end_early(job.id)
+
+    def _clock(self, step: int) -> None:
+        """From the first report on, since what comes before it is compiling."""
+        start, first_step = self._clocked = self._clocked or (time.monotonic(), step)
+        if step > first_step:
+            self.seconds_per_step = (time.monotonic() - start) / (step - first_step)
 
     def _save(self, job: JobRow, snapshot: Snapshot) -> None:
         chunks = self._store.chunks
@@ -75,7 +110,7 @@ class Attempt:
             weights = ((name, array, name in snapshot.trainable) for name, array in snapshot.weights.items())
             chunks.put(lease, Part.WEIGHTS, weights)
             chunks.put(lease, Part.TRAINER, ((name, array, False) for name, array in snapshot.state.items()))
-            self._store.jobs.record(
-                job.id, snapshot, lease, partial(beats, job.spec["monitor"], snapshot.metrics)
-            )
-        self.progress, self.saved = None, True
+            losses = np.concatenate(self.unsaved[1], dtype=LOSS_TYPE).tobytes()
+            is_best = partial(beats, job.spec["monitor"], snapshot.metrics)
+            self._store.jobs.record(job.id, snapshot, lease, losses, is_best)
+        self.progress, self.saved, self.unsaved = None, True, (snapshot.step, [])

@@ -1,14 +1,16 @@
-"""A model with its data: the size of its head, and why the two may not go together."""
+"""A model with its data: the shape of each head, and why the two may not go together."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from app.checkpoints.recipe import Recipe, faulty_model
 from app.data.dataset import Dataset
-from app.data.features import CategoryFeature, NumberFeature, TokenFeature
-from app.data.preprocessing import Preprocessing
-from app.data.targets import BINARY_LOSS, Classification
 from app.errors import Refusal
+from app.learning.features import TokenFeature
+from app.learning.preprocessing import Preprocessing
+from app.learning.tasks import Classification, Reconstruction, Target
+from app.learning.tasks.base import BINARY_LOSS
 from engine.core.graph import Graph
 from engine.core.tensor import BATCH
 from engine.document import setup
@@ -18,18 +20,35 @@ from engine.layers.layer import as_outputs
 from engine.layers.network import Network
 from engine.ops.indexing import check_row_numbers
 
+LossConfigs = Mapping[str, Mapping[str, Any]]
 
-def bind(graph: Any, args: dict[str, Any], preprocessing: Preprocessing, loss_type: Any = None) -> Recipe:
-    """Two classes get one logit if the loss asks for it or, with no loss named, the model gives one."""
-    recipe, target = Recipe.bound(args, preprocessing), preprocessing.target
-    if not isinstance(target, Classification) or len(target.classes) != 2:
+
+def bind(graph: Any, args: dict[str, Any], preprocessing: Preprocessing, losses: LossConfigs) -> Recipe:
+    """Some targets can be given in two shapes. The loss that is named, or else the model, settles which."""
+    recipe, targets = Recipe.bound(args, preprocessing), preprocessing.targets
+    if not any(map(_has_two_shapes, targets.values())):
         return recipe
-    if loss_type == BINARY_LOSS or (
-        loss_type is None and _shape(setup(graph, args, recipe.binding).report, preprocessing.output) == (1,)
-    ):
-        targets = {preprocessing.output: replace(target, one_logit=True)}
-        return Recipe.bound(args, Preprocessing(preprocessing.inputs, {**targets}))
-    return recipe
+    report = setup(graph, args, recipe.binding).report
+    settled = {
+        name: _shaped(target, _shape(report, name), losses[name].get("type"))
+        if _has_two_shapes(target)
+        else target
+        for name, target in targets.items()
+    }
+    return Recipe.bound(args, replace(preprocessing, targets=settled))
+
+
+def _has_two_shapes(target: Target) -> bool:
+    if isinstance(target, Reconstruction):
+        return len(target.shape) > 1
+    return isinstance(target, Classification) and len(target.classes) == 2
+
+
+def _shaped(target: Target, given: tuple[int, ...], loss_type: Any) -> Target:
+    if isinstance(target, Reconstruction):
+        return replace(target, flat=len(given) == 1)
+    assert isinstance(target, Classification)
+    return replace(target, one_logit=loss_type == BINARY_LOSS or (loss_type is None and given == (1,)))
 
 
 def bound_setup(graph: Any, recipe: Recipe, batch_size: int = 64) -> Setup:
@@ -48,10 +67,10 @@ def checked_network(graph: Any, recipe: Recipe, dataset: Dataset) -> tuple[Netwo
     result = bound_setup(graph, recipe)
     if result.network is None:
         refusal = faulty_model(result.report.to_json())
-        hint = _missing_task(setup(graph, recipe.args).report, result.report, recipe.preprocessing)
+        hint = _likely_task(setup(graph, recipe.args).report, result.report, recipe.preprocessing)
         raise Refusal(f"{refusal} {hint}".strip(), refusal.problems)
     _check_tokens(result.network, recipe.preprocessing, dataset)
-    _check_output_type(result.network, recipe.preprocessing.output)
+    _check_output_types(result.network, recipe.preprocessing)
     return result.network, [problem.message for problem in result.report.problems]
 
 
@@ -62,19 +81,16 @@ def _shape(report: Report, link: str) -> tuple[int, ...]:
     return dict(enumerate(shapes)).get(int(index or 0), ())
 
 
-def _missing_task(drawn: Report, bound: Report, preprocessing: Preprocessing) -> str:
-    """For a model that is sound as drawn, but seems made for a task that cannot be trained yet."""
+def _likely_task(drawn: Report, bound: Report, preprocessing: Preprocessing) -> str:
+    """For a model that is sound as drawn, but seems made for another task."""
     if not drawn.valid:
         return ""
     for name, feed in preprocessing.inputs.items():
-        is_table = all(isinstance(feature, NumberFeature | CategoryFeature) for feature in feed.features)
-        if is_table and len(_shape(drawn, name)) == 2:
-            return (
-                f"`{name}` takes sequences, and forecasting from a table is not supported yet. "
-                "Upload the windows as an NPZ array of rows × steps × features."
-            )
-    if len(_shape(bound, preprocessing.output)) == 3:
-        return "If it should give a class for each pixel: segmentation is not supported yet."
+        if len(feed.shape) == 1 and not feed.vocabulary and len(_shape(drawn, name)) == 2:
+            return f"`{name}` takes sequences: to make them from a table, set `data.task` to `forecasting`."
+    for name, target in preprocessing.targets.items():
+        if len(target.shape) == 1 and len(_shape(bound, name)) == 3:
+            return "To give a class for each pixel, it needs a column of masks as its target."
     return ""
 
 
@@ -84,10 +100,19 @@ def _check_tokens(network: Network, preprocessing: Preprocessing, dataset: Datas
         for feature in preprocessing.inputs[name].features:
             if isinstance(feature, TokenFeature):
                 check_row_numbers(f"The tokens in `{feature.column}`", dataset[feature.column].values, count)
+            elif feature.vocabulary > count:
+                raise Refusal(
+                    f"`{feature.column}` has {feature.vocabulary:,} different tokens, "
+                    "but the Embedding after "
+                    f"`{name}` has room for {count:,}. Set its `num_embeddings` to `$vocabulary`."
+                )
 
 
-def _check_output_type(network: Network, name: str) -> None:
+def _check_output_types(network: Network, preprocessing: Preprocessing) -> None:
     with Graph().as_default():
-        (output,) = as_outputs(network(*network.placeholders(BATCH)))
-    if output.dtype != "float32":
-        raise Refusal(f"`{name}` gives {output.dtype}, but a loss takes float32. End with a Cast to float32.")
+        outputs = as_outputs(network(*network.placeholders(BATCH)))
+    for name, output in zip(network.output_shapes, outputs, strict=True):
+        if name in preprocessing.targets and output.dtype != "float32":
+            raise Refusal(
+                f"`{name}` gives {output.dtype}, but a loss takes float32. End with a Cast to float32."
+            )

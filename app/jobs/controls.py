@@ -3,7 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from engine.train import make_clipping, make_early_stopping, make_optimizer, make_schedule
+from app.errors import Refusal
+from app.learning.features import ArrayFeature, ImageFeature
+from app.learning.preprocessing import Preprocessing
+from app.learning.tasks import Reconstruction, Segmentation
+from engine.train import make_augmentation, make_clipping, make_early_stopping, make_optimizer, make_schedule
+from engine.train.augmentation import Augmenter, Levels
 
 _MAKERS = {
     "optimizer": make_optimizer,
@@ -23,4 +28,28 @@ def settled_controls(spec: Mapping[str, Any], steps_per_epoch: int) -> dict[str,
     made = controls({**spec, "optimizer": {"type": "Adam", **spec["optimizer"]}})
     if "schedule" in made:
         made["schedule"] = made["schedule"].fitted(made["optimizer"], spec["epochs"], steps_per_epoch)
+    if spec["augmentation"] is not None:
+        made["augmentation"] = make_augmentation(spec["augmentation"])
     return {key: settings.config() for key, settings in made.items()}
+
+
+def augmenter_for(spec: Mapping[str, Any], preprocessing: Preprocessing) -> Augmenter | None:
+    """An array of channels × height × width counts as a picture."""
+    if spec["augmentation"] is None:
+        return None
+    pictures, shapes = {}, {}
+    for name, feed in preprocessing.inputs.items():
+        feature, *others = feed.features
+        if isinstance(feature, ImageFeature | ArrayFeature) and not others and not feed.windowed:
+            shape = feed.shape if len(feed.shape) == 3 else feature.shape
+            if len(shape) == 3:
+                pictures[name] = (
+                    Levels(feature.scaling.mean, feature.scaling.std) if feature.scaling else Levels()
+                )
+                shapes[name] = shape
+    if not pictures:
+        raise Refusal("`augmentation` changes pictures, and no Input takes any. Leave it out.")
+    targets = preprocessing.targets.items()
+    masks = [name for name, target in targets if isinstance(target, Segmentation)]
+    copies = {name: target.input for name, target in targets if isinstance(target, Reconstruction)}
+    return Augmenter(make_augmentation(spec["augmentation"]), pictures, masks, copies, shapes)

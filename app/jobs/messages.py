@@ -7,8 +7,11 @@ from typing import Any
 from numpy.typing import NDArray
 
 from app.checkpoints.recipe import Recipe
+from app.jobs.metrics import Baseline
 
 Arrays = dict[str, NDArray[Any]]
+
+LOSS_TYPE = "<f4"  # as stored
 
 
 @dataclass(frozen=True)
@@ -33,11 +36,26 @@ class Orders:
     threads: int | None = None
     """None is every core."""
     stop: bool = False
+    health_wanted: bool = False
 
 
 @dataclass(frozen=True)
 class Started:
     backend: str
+    baseline: Baseline
+
+
+@dataclass(frozen=True)
+class Losses:
+    """Of each step since the last such event."""
+
+    values: NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Health:
+    step: int
+    layers: list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -63,6 +81,13 @@ class Snapshot:
     trainable: frozenset[str]
     state: Arrays
 
+    def describe(self, monitor: str) -> str:
+        if not self.metrics:
+            return f"Stopped at step {self.step:,}."
+        names = [name for name in dict.fromkeys(("loss", "val_loss", monitor)) if name in self.metrics]
+        figures = ", ".join(f"{name} {self.metrics[name]:.4g}" for name in names)
+        return f"Epoch {self.epoch:,}: {figures}, {self.samples_per_second:,.0f} samples a second."
+
 
 @dataclass(frozen=True)
 class StoppedEarly:
@@ -76,4 +101,4 @@ class Ended:
     error: str | None = None
 
 
-Event = Started | Progress | Snapshot | StoppedEarly | Ended
+Event = Started | Losses | Health | Progress | Snapshot | StoppedEarly | Ended

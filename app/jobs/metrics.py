@@ -1,46 +1,105 @@
-"""Scoring a model on rows. Validation and evaluation both do it here, so their figures agree."""
+"""Scoring a model on samples. Validation and evaluation both do it here, so their figures agree."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from app.data.dataset import Dataset, Rows
-from app.data.preprocessing import Preprocessing
-from engine.train import Examples, Predictor
-from engine.train.losses import Loss
+from app.learning.preprocessing import Preprocessing
+from app.learning.samples import Samples
+from app.learning.tasks.base import LOWER_IS_BETTER
+from engine.train import Predictor
+from engine.train.step import Objective
 
 BATCH_SIZE = 256
 
-_ROWS_AT_ONCE = 4096
+_VALUES_AT_ONCE = 1 << 22
+_MOST_SAMPLES_AT_ONCE = 1 << 16
+_VALUES_PER_BATCH = 1 << 20
+
+Outputs = Mapping[str, NDArray[Any]]
 
 
-def measure(
-    predictor: Predictor,
-    preprocessing: Preprocessing,
-    loss: Loss,
-    dataset: Dataset,
-    rows: Rows,
-    batch_size: int = BATCH_SIZE,
-) -> dict[str, float]:
-    """The loss and the task's metrics. They are NaN or infinite where the outputs overflow."""
-    targets = preprocessing.target.encode(dataset, rows)
-    size = batch_size * max(1, _ROWS_AT_ONCE // batch_size)
-    with np.errstate(over="ignore", invalid="ignore"):
-        parts = (
-            preprocessing.encode(dataset, rows[start : start + size]) for start in range(0, len(rows), size)
+@dataclass(frozen=True)
+class Baseline:
+    name: str
+    metrics: dict[str, float]
+
+
+def parts(preprocessing: Preprocessing, count: int) -> list[slice]:
+    """Runs of samples whose outputs fit in memory. They do not depend on a batch size, so no figure does."""
+    size = min(_MOST_SAMPLES_AT_ONCE, 1 << max(0, (_VALUES_AT_ONCE // preprocessing.widest).bit_length() - 1))
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def batch_size_for(preprocessing: Preprocessing) -> int:
+    """Smaller for large pictures, whose activations would fill the memory."""
+    return min(BATCH_SIZE, 1 << max(0, (_VALUES_PER_BATCH // preprocessing.widest).bit_length() - 1))
+
+
+class Exam:
+    """Samples that are encoded once, to be scored again and again."""
+
+    def __init__(
+        self, preprocessing: Preprocessing, objective: Objective, samples: Samples, scratch: Path
+    ) -> None:
+        self._preprocessing, self._objective, self._samples = preprocessing, objective, samples
+        self._examples = preprocessing.examples(samples, scratch)
+
+    def measure(self, predictor: Predictor, batch_size: int | None = None) -> dict[str, float]:
+        """The loss and each task's metrics. They are NaN or infinite where the outputs overflow."""
+
+        def predicted(part: slice) -> Outputs:
+            examples = replace(self._examples, rows=np.arange(part.start, part.stop))
+            return predictor.run(examples, batch_size or batch_size_for(self._preprocessing))
+
+        return self._score(predicted)
+
+    def baseline(self) -> Baseline:
+        targets = self._preprocessing.targets
+        metrics = self._score(
+            lambda part: {name: each.naive(self._samples[part]) for name, each in targets.items()}
         )
-        results = (predictor.run(Examples(inputs), batch_size=batch_size) for inputs in parts)
-        outputs = np.concatenate([result[preprocessing.output] for result in results])
-        return {"loss": float(loss.measure(outputs, targets)), **preprocessing.target.score(outputs, targets)}
+        return Baseline(" and ".join(dict.fromkeys(each.baseline for each in targets.values())), metrics)
+
+    def _score(self, outputs_of: Callable[[slice], Outputs]) -> dict[str, float]:
+        summaries: dict[str, list[NDArray[Any]]] = defaultdict(list)
+        losses: dict[str, list[tuple[float, float]]] = defaultdict(list)
+        metrics = {"loss": 0.0}
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            for part in parts(self._preprocessing, len(self._samples)):
+                outputs = outputs_of(part)
+                for name, target in self._preprocessing.targets.items():
+                    loss, encoded = self._objective[name][0], np.asarray(self._examples.targets[name][part])
+                    summaries[name].append(target.summarize(outputs[name], encoded, self._samples[part]))
+                    if divisor := loss.divisor(encoded):
+                        losses[name].append((loss.measure(outputs[name], encoded) * divisor, divisor))
+            for name, target in self._preprocessing.targets.items():
+                own_loss = float(np.divide(*np.reshape(losses[name], (-1, 2)).sum(axis=0)))
+                total = metrics["loss"] + own_loss * self._objective[name][1]
+                scores = {"loss": own_loss, **target.score(np.concatenate(summaries[name]))}
+                metrics |= {self._preprocessing.metric_name(name, key): each for key, each in scores.items()}
+                metrics["loss"] = total
+        return metrics
+
+
+def monitors(preprocessing: Preprocessing) -> list[str]:
+    """The metrics that an epoch logs."""
+    names = preprocessing.metric_names()
+    return [*(f"val_{name}" for name in names), *(name for name in ("loss", "accuracy") if name in names)]
 
 
 def higher_is_better(metric: str) -> bool:
-    return metric.endswith(("accuracy", "r2"))
+    return not metric.endswith(LOWER_IS_BETTER)
 
 
 def watched(monitor: str, *, validated: bool) -> str:
     """What early stopping and a plateau schedule go by. Training measures only loss and accuracy."""
-    return monitor if validated else "accuracy" if monitor.endswith("accuracy") else "loss"
+    return monitor if validated else "accuracy" if monitor.removeprefix("val_") == "accuracy" else "loss"
 
 
 def beats(monitor: str, new: Mapping[str, float], best: Mapping[str, float]) -> bool:

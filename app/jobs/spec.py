@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
-from app.data.fitting import JobData
+from app.learning.spec import JobData
 from app.schema import Id, Strict
 
 MOST_EPOCHS = 1_000_000
@@ -19,9 +19,9 @@ class InitFrom(Strict):
     strict: bool = Field(True, description="If false, missing and misshapen tensors start afresh.")
 
 
-class JobRequest(Strict):
-    model_id: Id
-    model_version: Id | None = Field(None, description="By default the current one.")
+class JobSettings(Strict):
+    """All of a job that needs no server."""
+
     args: Args = Field({})
     data: JobData
     epochs: int = Field(10, ge=1, le=MOST_EPOCHS)
@@ -41,11 +41,13 @@ class JobRequest(Strict):
     )
     clipping: dict[str, Any] | None = Field(None, description="`max_norm`, `clip_value` or both.")
     early_stopping: dict[str, Any] | None = Field(None, description="`patience` and `min_delta`.")
+    augmentation: dict[str, Any] | None = Field(
+        None, description="For pictures: `flip`, `crop`, `shift`, `rotation`, `colour` and `cutout`."
+    )
     freeze: list[str] = Field([], description="Whole path prefixes, `*`, and `!path` to except.")
     monitor: str = Field(
         "val_loss", description="The metric for the best checkpoint, early stopping and a plateau schedule."
     )
-    init_from: InitFrom | None = None
 
     @field_validator("replicas")
     @classmethod
@@ -53,3 +55,9 @@ class JobRequest(Strict):
         if replicas != 1:
             raise ValueError("a number of `replicas` other than 1 is not supported yet.")
         return replicas
+
+
+class JobRequest(JobSettings):
+    model_id: Id
+    model_version: Id | None = Field(None, description="By default the current one.")
+    init_from: InitFrom | None = None

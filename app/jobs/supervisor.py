@@ -5,12 +5,16 @@ import threading
 import time
 from collections import Counter
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from app.checkpoints.codec import load_recipe
 from app.data.library import Library
 from app.errors import Refusal
 from app.jobs.attempt import Attempt
-from app.jobs.messages import Arrays, Assignment, Progress
+from app.jobs.messages import LOSS_TYPE, Arrays, Assignment, Progress
 from app.process import ChildDiedError
 from app.store import Store
 from app.store.tables import JobRow, Part, Status
@@ -31,6 +35,7 @@ class Supervisor:
         self._workers = workers
         self._attempts: dict[int, Attempt] = {}
         self._deaths: Counter[int] = Counter()
+        self._health_wanted: set[int] = set()
         self._closing = False
         self._wakeup = threading.Event()
         store.jobs.requeue_interrupted()
@@ -51,6 +56,20 @@ class Supervisor:
     def progress(self, job_id: int) -> Progress | None:
         attempt = self._attempts.get(job_id)
         return attempt.progress if attempt else None
+
+    def seconds_per_step(self, job_id: int) -> float | None:
+        attempt = self._attempts.get(job_id)
+        return attempt.seconds_per_step if attempt else None
+
+    def unsaved_losses(self, job_id: int) -> tuple[int, NDArray[Any]]:
+        """The steps up to the job's last checkpoint, and the losses of those since."""
+        attempt = self._attempts.get(job_id)
+        saved, losses = attempt.unsaved if attempt else (0, [])
+        return saved, np.concatenate([np.empty(0, LOSS_TYPE), *losses])
+
+    def want_health(self, job_id: int) -> None:
+        self._health_wanted.add(job_id)
+        self.wake()
 
     def pause(self, job_id: int) -> None:
         """Mark the job paused, and wait a while for its worker to save where it is."""
@@ -95,10 +114,10 @@ class Supervisor:
         count = len(taken) + len(waiting)
         threads = max(1, core_count() // count) if count > 1 else None
         for attempt in list(self._attempts.values()):
-            attempt.order(threads=threads)
+            attempt.order(threads=threads, health_wanted=attempt.job_id in self._health_wanted)
         for job_id in waiting:
             attempt = self._attempts[job_id] = Attempt(self._store, job_id)
-            attempt.order(threads=threads)
+            attempt.order(threads=threads, health_wanted=job_id in self._health_wanted)
             threading.Thread(target=self._follow, args=(attempt,), name=f"job {job_id}", daemon=True).start()
 
     def _follow(self, attempt: Attempt) -> None:
@@ -113,6 +132,7 @@ class Supervisor:
             time.sleep(5)
         finally:
             del self._attempts[attempt.job_id]
+            self._health_wanted.discard(attempt.job_id)
             attempt.over.set()
             self.wake()
 

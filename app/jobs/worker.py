@@ -5,17 +5,34 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 
+import numpy as np
+
 from app.data.dataset import Dataset
 from app.errors import Refusal
-from app.jobs.controls import controls
-from app.jobs.messages import Assignment, Ended, Event, Orders, Progress, Snapshot, Started, StoppedEarly
-from app.jobs.metrics import higher_is_better, measure, watched
+from app.jobs.controls import augmenter_for, controls
+from app.jobs.messages import (
+    Assignment,
+    Ended,
+    Event,
+    Losses,
+    Orders,
+    Progress,
+    Snapshot,
+    Started,
+    StoppedEarly,
+)
+from app.jobs.metrics import Baseline, Exam, higher_is_better, watched
+from app.jobs.sampling import HealthSampler
+from app.learning.samples import Samples
+from app.learning.scaling import thinned
+from app.learning.splits import Pool
 from app.process import Channel
 from engine.errors import EngineError
-from engine.train import Diverged, Examples, Trainer, make_loss
+from engine.train import Diverged, Trainer
 
 # One call into the engine lasts about this long, which is how soon an order is heard.
 _SECONDS_PER_CALL = 0.2
+_VALUES_FOR_A_BASELINE = 1 << 22
 
 
 def serve(channel: Channel) -> None:
@@ -53,15 +70,22 @@ def train(assignment: Assignment, orders: Callable[[], Orders]) -> Iterator[Even
 class _Run:
     def __init__(self, assignment: Assignment, orders: Callable[[], Orders]) -> None:
         recipe, self._spec, self._orders = assignment.recipe, assignment.spec, orders
-        if not (recipe.preprocessing and recipe.holdout and recipe.loss):
+        if not (recipe.preprocessing and recipe.holdout):
             raise ValueError("a job's recipe is complete")
-        self._preprocessing, self._loss = recipe.preprocessing, make_loss(recipe.loss)
-        self._dataset = Dataset.load(assignment.dataset)
-        rows, self._validation_rows = recipe.holdout.split(self._dataset, self._preprocessing.target)
-        self._examples = Examples(
-            self._preprocessing.encode(self._dataset, rows, assignment.scratch),
-            {self._preprocessing.output: self._preprocessing.target.encode(self._dataset, rows)},
+        self._preprocessing, self._objective, self._scratch = (
+            recipe.preprocessing,
+            recipe.objective,
+            assignment.scratch,
         )
+        pool = Pool(
+            Dataset.load(assignment.dataset),
+            self._preprocessing.targets.values(),
+            self._preprocessing.timeline,
+        )
+        training, validation = recipe.holdout.split(pool)
+        self._examples = self._preprocessing.examples(training, self._scratch)
+        self._validation = self._exam(validation) if len(validation) else None
+        self._baseline = self._measure_baseline(training)
         self._network = recipe.network(assignment.graph)
         self._network.initialize(self._spec["seed"])
         if assignment.weights:
@@ -70,11 +94,12 @@ class _Run:
         self._trainer = self._new_trainer()
         if assignment.state:
             self._trainer.restore(assignment.state)
+        self._health = HealthSampler()
         self._steps_per_call = 1
         self._start_epoch()
 
     def events(self) -> Iterator[Event]:
-        yield Started(self._trainer.backend)
+        yield Started(self._trainer.backend, self._baseline)
         while self._trainer.epoch < self._spec["epochs"]:
             if self._trainer.should_stop:
                 yield StoppedEarly()
@@ -86,14 +111,26 @@ class _Run:
                 return
             if orders.threads != self._threads:
                 self._move_to(orders.threads)
-            yield self._advance()
+            yield from self._advance(health_wanted=orders.health_wanted)
+
+    def _exam(self, samples: Samples) -> Exam:
+        return Exam(self._preprocessing, self._objective, samples, self._scratch)
+
+    def _measure_baseline(self, training: Samples) -> Baseline:
+        """On the validation samples or, without any, on some of the training ones."""
+        if self._validation is None:
+            most = max(64, _VALUES_FOR_A_BASELINE // self._preprocessing.widest)
+            return self._exam(training[thinned(np.arange(len(training)), most)]).baseline()
+        baseline = self._validation.baseline()
+        return Baseline(baseline.name, _as_validation(baseline.metrics))
 
     def _new_trainer(self) -> Trainer:
         settings = {key: self._spec[key] for key in ("batch_size", "seed", "shuffle", "device", "freeze")}
         return Trainer(
             self._network,
             self._examples,
-            loss=self._loss,
+            loss=self._objective,
+            augmenter=augmenter_for(self._spec, self._preprocessing),
             threads=self._threads,
             **settings,
             **controls(self._spec),
@@ -106,43 +143,55 @@ class _Run:
         self._threads = threads
         self._trainer = self._new_trainer()
         self._trainer.restore(state)
+        self._health = HealthSampler()
 
     def _start_epoch(self) -> None:
         self._rows, self._seconds = 0, 0.0
 
-    def _advance(self) -> Progress | Snapshot:
-        trainer, start, first_step = self._trainer, time.perf_counter(), self._trainer.step
+    def _advance(self, *, health_wanted: bool) -> Iterator[Event]:
+        trainer, start = self._trainer, time.perf_counter()
         progress = trainer.advance(self._steps_per_call)
         seconds = time.perf_counter() - start
         self._rows += progress.rows
         self._seconds += seconds
-        self._steps_per_call = math.ceil((trainer.step - first_step) * _SECONDS_PER_CALL / seconds)
-        if not progress.epoch_finished:
+        self._steps_per_call = math.ceil(len(progress.losses) * _SECONDS_PER_CALL / seconds)
+        yield Losses(progress.losses)
+        self._health.count(seconds, len(progress.losses))
+        is_over = trainer.epoch >= self._spec["epochs"]
+        if self._health.is_due(wanted=health_wanted) or (is_over and self._health.has_looked):
+            yield self._health.look(trainer)
+        if progress.epoch_finished:
+            yield self._end_epoch(progress.lr, progress.loss, progress.accuracy)
+        else:
             speed = self._rows / self._seconds
-            return Progress(trainer.epoch, trainer.step, trainer.steps_per_epoch, progress.loss, speed)
-        metrics = {"lr": progress.lr, "loss": progress.loss} | (
-            {} if progress.accuracy is None else {"accuracy": progress.accuracy}
-        )
+            yield Progress(trainer.epoch, trainer.step, trainer.steps_per_epoch, progress.loss, speed)
+
+    def _end_epoch(self, rate: float, loss: float, accuracy: float | None) -> Snapshot:
+        start = time.perf_counter()
+        metrics = {"lr": rate, "loss": loss} | ({} if accuracy is None else {"accuracy": accuracy})
         metrics |= self._validate()
-        name = watched(self._spec["monitor"], validated=bool(len(self._validation_rows)))
-        trainer.observe(metrics[name], higher_is_better(name))
-        snapshot = self._snapshot(
-            {"seconds": self._seconds - seconds + time.perf_counter() - start, **metrics}
-        )
+        name = watched(self._spec["monitor"], validated=self._validation is not None)
+        if name not in metrics:
+            raise Refusal(f"`{name}` cannot be measured, as the validation rows are all of one class.")
+        self._trainer.observe(metrics[name], higher_is_better(name))
+        snapshot = self._snapshot({"seconds": self._seconds + time.perf_counter() - start, **metrics})
         self._start_epoch()
         return snapshot
 
     def _validate(self) -> dict[str, float]:
-        if not len(self._validation_rows):
+        if self._validation is None:
             return {}
-        predictor = self._trainer.predictor
-        scores = measure(predictor, self._preprocessing, self._loss, self._dataset, self._validation_rows)
+        scores = self._validation.measure(self._trainer.predictor)
         if not all(map(math.isfinite, scores.values())):
             raise Diverged("the validation loss is", self._trainer.epoch)
-        return {f"val_{name}": score for name, score in scores.items()}
+        return _as_validation(scores)
 
     def _snapshot(self, metrics: dict[str, float]) -> Snapshot:
         trainer, weights = self._trainer, self._trainer.weights()
         trainable = frozenset(spec.name for spec in self._network.state_specs() if spec.trainable)
         speed = self._rows / self._seconds
         return Snapshot(trainer.epoch, trainer.step, metrics, speed, weights, trainable, trainer.state())
+
+
+def _as_validation(metrics: dict[str, float]) -> dict[str, float]:
+    return {f"val_{name}": value for name, value in metrics.items()}

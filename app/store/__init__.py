@@ -9,6 +9,7 @@ from app.store.datasets import Datasets
 from app.store.jobs import Jobs
 from app.store.migrate import migrate
 from app.store.models import Models
+from app.store.traces import Traces
 
 
 class Store:
@@ -20,6 +21,7 @@ class Store:
         self.datasets = Datasets(self._database)
         self.checkpoints = Checkpoints(self._database, self.chunks)
         self.jobs = Jobs(self._database, self.chunks)
+        self.traces = Traces(self._database)
         self.chunks.sweep()
 
     def close(self) -> None:

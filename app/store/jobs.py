@@ -1,10 +1,10 @@
 """Jobs: the queue, each change of status, and what a worker's snapshot becomes."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Protocol
 
 from sqlalchemy import select, update
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, undefer
 
 from app.errors import Conflict
 from app.store.checkpoints import jobs_starting_from, publish, remove
@@ -18,10 +18,12 @@ from app.store.tables import (
     DatasetRow,
     JobRow,
     Json,
+    LossesRow,
     MetricsRow,
     ModelRow,
     Status,
 )
+from app.store.traces import log
 
 
 class Position(Protocol):
@@ -31,6 +33,8 @@ class Position(Protocol):
     step: int
     metrics: dict[str, float]
     samples_per_second: float
+
+    def describe(self, monitor: str) -> str: ...
 
 
 class Jobs:
@@ -45,17 +49,32 @@ class Jobs:
             if job.init_checkpoint_id is not None:
                 require(session, CheckpointRow, job.init_checkpoint_id)
             session.add(job)
+            session.flush()
+            log(session, job, "Queued.")
+            for warning in job.warnings:
+                log(session, job, warning, "warning")
         return job
 
     def get(self, job_id: int) -> JobRow:
         with self._database.read() as session:
             return require(session, JobRow, job_id)
 
-    def page(self, filters: dict[str, int], limit: int, offset: int) -> Slice[JobRow]:
+    def page(self, filters: Mapping[str, object], limit: int, offset: int) -> Slice[JobRow]:
         with self._database.read() as session:
             return page(
                 session, select(JobRow).filter_by(**filters).order_by(JobRow.id.desc()), limit, offset
             )
+
+    def context(self, job: JobRow) -> Json:
+        """What a list of jobs shows beside each."""
+        best = select(CheckpointRow.epoch, CheckpointRow.metrics).filter_by(id=job.best_checkpoint_id)
+        with self._database.read() as session:
+            epoch, metrics = session.execute(best).first() or (None, {})
+            return {
+                "model_name": session.scalar(select(ModelRow.name).filter_by(id=job.model_id)) or "",
+                "dataset_name": session.scalar(select(DatasetRow.name).filter_by(id=job.dataset_id)) or "",
+                "best_metrics": {"epoch": epoch, **metrics} if metrics else {},
+            }
 
     def history(self, job_id: int, after_epoch: int = 0) -> tuple[JobRow, list[Json]]:
         """The job and the metrics of its epochs, as of one moment."""
@@ -66,7 +85,9 @@ class Jobs:
 
     def requeue_interrupted(self) -> None:
         with self._database.write() as session:
-            session.execute(update(JobRow).filter_by(status=Status.RUNNING).values(status=Status.QUEUED))
+            for job in session.scalars(select(JobRow).filter_by(status=Status.RUNNING)).all():
+                job.status = Status.QUEUED
+                log(session, job, "The server stopped while this was running. Queued again.", "warning")
             session.execute(update(JobRow).where(JobRow.worker_pid.is_not(None)).values(worker_pid=None))
 
     def waiting(self, taken: Collection[int], limit: int) -> list[int]:
@@ -78,17 +99,22 @@ class Jobs:
     def claim(self, job_id: int, worker_pid: int) -> JobRow | None:
         """Mark a job as running, unless it was stopped or deleted since it was seen waiting."""
         with self._database.write() as session:
-            job = session.get(JobRow, job_id)
+            job = session.get(JobRow, job_id, options=[undefer(JobRow.recipe)])
             if job is None or job.status not in ACTIVE:
                 return None
             job.status, job.worker_pid = Status.RUNNING, worker_pid
         return job
 
-    def set_backend(self, job_id: int, backend: str) -> None:
+    def start(self, job_id: int, backend: str, baseline: Json) -> None:
+        """The job's worker has its data, and is about to take its first step."""
         with self._database.write() as session:
-            session.execute(update(JobRow).filter_by(id=job_id).values(backend=backend))
+            job = require(session, JobRow, job_id)
+            job.backend, job.baseline = backend, baseline
+            log(session, job, f"Training on {backend} from step {job.step:,}, in process {job.worker_pid}.")
 
-    def record(self, job_id: int, at: Position, lease: Lease, beats: Callable[[Json], bool]) -> None:
+    def record(
+        self, job_id: int, at: Position, lease: Lease, losses: bytes, beats: Callable[[Json], bool]
+    ) -> None:
         """Publish a checkpoint with its metrics and the job's position, and prune what it replaces.
 
         `beats(metrics)` says whether it is better than the best so far, which has those metrics.
@@ -107,6 +133,8 @@ class Jobs:
             publish(session, checkpoint, lease.tensors)
             job.epoch, job.step, job.last_checkpoint_id = at.epoch, at.step, checkpoint.id
             job.samples_per_second = at.samples_per_second
+            session.add(LossesRow(job_id=job.id, last_step=at.step, losses=losses))
+            log(session, job, at.describe(job.spec["monitor"]))
             if at.metrics:
                 session.add(MetricsRow(job_id=job.id, epoch=at.epoch, metrics=at.metrics))
             best = session.get(CheckpointRow, job.best_checkpoint_id) if job.best_checkpoint_id else None
@@ -114,14 +142,17 @@ class Jobs:
                 job.best_checkpoint_id = checkpoint.id
             if job.epoch >= job.spec["epochs"] and job.status in UNFINISHED:
                 job.status, job.worker_pid = Status.SUCCEEDED, None
+                log(session, job, "Finished.")
             hashes = _prune(session, job)
         self._chunks.release(hashes)
         self._chunks.reclaim()
 
     def end_early(self, job_id: int) -> None:
-        query = update(JobRow).filter_by(id=job_id).where(JobRow.status.in_(UNFINISHED))
         with self._database.write() as session:
-            session.execute(query.values(status=Status.SUCCEEDED, stopped_early=True, worker_pid=None))
+            job = require(session, JobRow, job_id)
+            if job.status in UNFINISHED:
+                job.status, job.stopped_early, job.worker_pid = Status.SUCCEEDED, True, None
+                log(session, job, "Stopped early, as it no longer improves.")
 
     def release(self, job_id: int, *, error: str | None = None, warning: str | None = None) -> None:
         """The job's worker has ended. If the job is still meant to run, it fails or waits for another."""
@@ -132,6 +163,8 @@ class Jobs:
             if job.status == Status.RUNNING:
                 job.status, job.error = Status.FAILED if error else Status.QUEUED, error
                 job.warnings = [*job.warnings, warning] if warning else job.warnings
+                if message := error or warning:
+                    log(session, job, message, "error" if error else "warning")
 
     def stop(self, job_id: int, status: Status) -> None:
         """Pause or cancel. Asking twice is harmless."""
@@ -139,7 +172,9 @@ class Jobs:
             job = require(session, JobRow, job_id)
             if job.status not in (*UNFINISHED, status):
                 raise Conflict(f"Job {job_id} has already ended ({job.status}), so it cannot be {status}.")
-            job.status = status
+            if job.status != status:
+                job.status = status
+                log(session, job, f"{status.capitalize()}.")
 
     def resume(self, job_id: int, epochs: int | None) -> JobRow:
         """Resuming a job that stopped early overrules early stopping, which would end it again at once."""
@@ -151,6 +186,7 @@ class Jobs:
                 {"early_stopping": None} if job.stopped_early else {}
             )
             job.status, job.error, job.stopped_early = Status.QUEUED, None, False
+            log(session, job, f"Queued to go on, up to epoch {epochs:,}.")
         return job
 
     def delete(self, job_id: int) -> None:

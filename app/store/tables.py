@@ -100,7 +100,9 @@ class JobRow(Base):
     model_version: Mapped[int]
     dataset_id: Mapped[int] = mapped_column(ForeignKey("datasets.id"), index=True)
     spec: Mapped[Json]
-    recipe: Mapped[Json]
+    recipe: Mapped[Json] = mapped_column(deferred=True)  # A tokenizer makes it large.
+    monitors: Mapped[list[str]] = mapped_column(server_default="[]")
+    baseline: Mapped[Json | None]
     status: Mapped[str] = mapped_column(default=Status.QUEUED, index=True)
     stopped_early: Mapped[bool] = mapped_column(default=False, server_default=false())
     error: Mapped[str | None]
@@ -125,6 +127,36 @@ class MetricsRow(Base):
     job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
     epoch: Mapped[int] = mapped_column(primary_key=True)
     metrics: Mapped[Json]
+
+
+class LossesRow(Base):
+    """The loss of each step from one checkpoint to the next."""
+
+    __tablename__ = "losses"
+
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+    last_step: Mapped[int] = mapped_column(primary_key=True)
+    losses: Mapped[bytes]
+
+
+class LogRow(Base):
+    __tablename__ = "log"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), index=True)
+    time: Mapped[str] = mapped_column(default=now)
+    level: Mapped[str]
+    message: Mapped[str]
+
+
+class HealthRow(Base):
+    """A job's latest sample."""
+
+    __tablename__ = "health"
+
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+    step: Mapped[int]
+    layers: Mapped[list[Json]]
 
 
 class CheckpointRow(Base):

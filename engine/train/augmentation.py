@@ -10,7 +10,7 @@ from engine import ops
 from engine.core.tensor import Tensor
 from engine.errors import ConfigError
 from engine.fields import About, construct
-from engine.kernels.dtypes import FLOAT32, INT32
+from engine.kernels.dtypes import FLOAT32, INT32, Shape
 from engine.ops.activation import clip
 from engine.train.settings import Settings
 
@@ -164,16 +164,19 @@ class Augmenter:
     pictures: Mapping[str, Levels]  # by Input
     masks: Collection[str] = ()  # outputs whose target has a class for each pixel
     copies: Mapping[str, str] = field(default_factory=dict)  # outputs whose target is an Input
+    shapes: Mapping[str, Shape] = field(default_factory=dict)  # of pictures that an Input takes flattened
 
     def __call__(self, inputs: Batch, targets: Batch) -> tuple[Batch, Batch]:
         rows = next(iter(inputs.values())).shape[0]
         draws = Draws(*(ops.random_uniform((rows, 1, 1), name) for name in Draws._fields))
-        inputs = inputs | {
-            name: self.settings.picture(inputs[name], levels, draws) for name, levels in self.pictures.items()
-        }
+        inputs = inputs | {name: self._changed(name, inputs[name], draws) for name in self.pictures}
         moved = {name: self.settings.mask(targets[name], draws) for name in self.masks}
         copied = {name: inputs[source].reshape(targets[name].shape) for name, source in self.copies.items()}
         return inputs, targets | moved | copied
+
+    def _changed(self, name: str, batch: Tensor, draws: Draws) -> Tensor:
+        pictures = batch.reshape((batch.shape[0], *self.shapes.get(name, batch.shape[1:])))
+        return self.settings.picture(pictures, self.pictures[name], draws).reshape(batch.shape)
 
 
 def _from_centre(height: int, width: int) -> tuple[Tensor, Tensor]:

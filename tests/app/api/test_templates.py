@@ -21,13 +21,15 @@ ARRAYS = {
     "lstm-forecaster": SERIES,
     "temporal-cnn": SERIES,
     "siamese": {"left": PICTURES, "right": PICTURES[::-1] // 2, "y": CLASSES % 2},
+    "u-net": {"image": PICTURES, "y": PICTURES[:, 0] % 2},
+    "picture-and-table": {"image": PICTURES, "features": VECTORS, "y": CLASSES},
     **{
         name: {"image": PICTURES, "y": CLASSES}
-        for name in ("small-cnn", "resnet-20", "resnet-18", "mobilenet", "vision-transformer")
+        for name in ("small-cnn", "photo-cnn", "resnet-20", "resnet-18", "mobilenet", "vision-transformer")
     },
     **{name: {"tokens": TOKENS, "y": CLASSES} for name in ("text-average", "text-cnn", "text-transformer")},
 }
-SLOW = ("resnet-18", "resnet-20", "mobilenet")
+SLOW = ("resnet-18", "resnet-20", "mobilenet", "photo-cnn", "picture-and-table", "u-net")
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +47,7 @@ def text_job(api, template):
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(name, marks=[pytest.mark.full] * (name in SLOW)) for name in TEMPLATES if name != "u-net"],
+    [pytest.param(name, marks=[pytest.mark.full] * (name in SLOW)) for name in TEMPLATES],
 )
 def test_a_template_trains_predicts_and_comes_back_from_its_download(api, template, name):
     inputs = {key: values[:2].tolist() for key, values in ARRAYS[name].items() if key != "y"}
@@ -53,7 +55,7 @@ def test_a_template_trains_predicts_and_comes_back_from_its_download(api, templa
     job = api.train(
         model, dataset, "y", {"inputs": {key: key for key in inputs}, "normalize": False}, epochs=1
     )
-    assert job["warnings"] == []
+    assert [each for each in job["warnings"] if "`y`" not in each] == []
     ref, paths = job["last_checkpoint_id"], [each["path"] for each in model["report"]["layers"]]
     rows = [{key: values[row] for key, values in inputs.items()} for row in range(2)]
     from_rows = api.predict(ref, rows=rows, layers=paths)
@@ -67,25 +69,21 @@ def test_a_template_trains_predicts_and_comes_back_from_its_download(api, templa
     }
 
 
-MASKS = npz(image=PICTURES, y=PICTURES[:, 0] % 2)
 TABLE = ("t.csv", ("x,y\n" + "".join(f"{n},{n * 1.5}\n" for n in range(ROWS))).encode())
-TEXTS = ("t.csv", ("x,y\n" + "".join(f"review number {n},{n % 2}\n" for n in range(80))).encode())
 
 
 @pytest.mark.parametrize(
     ("name", "file", "data", "cause"),
     [
-        ("u-net", MASKS, {}, "Segmentation and reconstruction are not supported yet"),
-        ("u-net", MASKS, {"task": "segmentation"}, "`segmentation` is not supported yet"),
-        ("u-net", npz(image=PICTURES, y=CLASSES), {}, "segmentation is not supported yet"),
-        ("autoencoder", npz(y=VECTORS), {}, "its own input, is not supported yet"),
-        ("autoencoder", npz(y=VECTORS), {"inputs": {"features": "y"}}, "its own input, is not supported yet"),
-        ("autoencoder", npz(y=VECTORS), {"task": "reconstruction"}, "`reconstruction` is not supported yet"),
-        ("text-cnn", TEXTS, {}, "text into tokens is not supported yet"),
+        ("u-net", npz(image=PICTURES, y=CLASSES), {}, "it needs a column of masks"),
+        ("u-net", npz(image=PICTURES, y=CLASSES), {"task": "segmentation"}, "Segmentation needs masks"),
+        ("autoencoder", npz(y=VECTORS), {}, "set the `task` to `reconstruction`"),
+        ("autoencoder", npz(y=VECTORS), {"inputs": {"features": "y"}}, "`y` is the target"),
+        ("autoencoder", npz(y=VECTORS), {"task": "reconstruction"}, "takes no `target`"),
         ("text-cnn", npz(x=VECTORS, y=CLASSES), {}, "must hold whole numbers"),
         ("text-cnn", npz(x=TOKENS - 30, y=CLASSES), {}, "The tokens in `x` must run from 0"),
-        ("lstm-forecaster", TABLE, {}, "forecasting from a table is not supported yet"),
-        ("temporal-cnn", TABLE, {}, "forecasting from a table is not supported yet"),
+        ("lstm-forecaster", TABLE, {}, "set `data.task` to `forecasting`"),
+        ("temporal-cnn", TABLE, {}, "set `data.task` to `forecasting`"),
         ("siamese", npz(**ARRAYS["siamese"]), {}, "which columns feed each of `left`, `right`"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -166,10 +164,10 @@ def test_other_types_may_pass_through_a_model_but_not_end_a_trained_one(api, poi
     assert seen["cast"] == np.array(seen["fc"]).astype(dtype).tolist()
 
 
-def test_several_outputs_predict_but_do_not_train_yet(api, points):
+def test_several_outputs_predict_and_train_only_by_name(api, points):
     layers = layer("x", "Input", shape=[6]), layer("fc", "Linear", out_features=3, bias=False)
     model = api.model(chain(*layers, layer("cut", "Split", sizes=[1, 2])) | {"outputs": ["cut", "cut:1"]})
-    assert "several heads is not supported yet" in api.refusal("POST", "/jobs", job_body(model, points, "y"))
+    assert "`data.targets`" in api.refusal("POST", "/jobs", job_body(model, points, "y"))
     ref = api.checkpoint(model, {"fc.weight": np.eye(3, 6, dtype=np.float32)})["id"]
     assert api.predict(ref, tensors={"x": [[1, 2, 3, 4, 5, 6]]})["outputs"] == {
         "cut": [[1]],

@@ -7,12 +7,10 @@ from itertools import count
 
 import pytest
 
-from app.checkpoints.recipe import Recipe
 from app.data.dataset import Column, Dataset
-from app.data.ends import Ends
-from app.data.fitting import JobData, fit
-from app.jobs.messages import Assignment, Ended, Orders, Snapshot
-from app.jobs.spec import JobRequest
+from app.jobs.messages import Assignment, Ended, Health, Orders, Snapshot
+from app.jobs.settling import settle
+from app.jobs.spec import JobSettings
 from app.jobs.worker import train
 from tests.support.data import assert_identical, blobs, noisy_model
 from tests.support.server import ROOT
@@ -23,14 +21,9 @@ def assignment(tmp_path):
     arrays = blobs(100)
     dataset = Dataset([Column("x", "array", arrays["x"]), Column("y", "number", arrays["y"].astype(float))])
     dataset.save(tmp_path / "dataset")
-    request = JobRequest(
-        model_id=1, data=JobData(dataset_id=1, target="y"), epochs=2, batch_size=30, device="cpu"
-    )
-    fitted = fit(dataset, request.data, Ends.of(noisy_model(), {}), 0, None)
-    recipe = replace(
-        Recipe.bound({}, fitted.preprocessing), loss={"type": "CrossEntropyLoss"}, holdout=fitted.holdout
-    )
-    return Assignment(request.model_dump(), noisy_model(), recipe, tmp_path / "dataset", tmp_path, {}, {})
+    asked = JobSettings(data={"dataset_id": 1, "target": "y"}, epochs=2, batch_size=30, device="cpu")
+    settled = settle(asked, noisy_model(), dataset)
+    return Assignment(settled.spec, noisy_model(), settled.recipe, tmp_path / "dataset", tmp_path, {}, {})
 
 
 def last_snapshot(events):
@@ -56,6 +49,15 @@ def test_stopping_within_an_epoch_and_changing_cores_leave_every_bit_the_same(as
     assert finished.metrics | {"seconds": 0} == whole.metrics | {"seconds": 0}
 
 
+def test_health_is_sampled_early_only_when_wanted_and_changes_no_bit(assignment):
+    unwatched = list(train(assignment, Orders))
+    watched = list(train(assignment, lambda: Orders(health_wanted=True)))
+    assert [event.step for event in unwatched if isinstance(event, Health)] == []
+    steps = [event.step for event in watched if isinstance(event, Health)]
+    assert (steps[0], steps[-1]) == (1, 6)
+    assert_identical(last_snapshot(watched).weights, last_snapshot(unwatched).weights)
+
+
 def test_missing_files_end_the_job_with_a_reason(assignment, tmp_path):
     (ended,) = train(replace(assignment, dataset=tmp_path / "gone"), Orders)
     assert "dataset's files cannot be read" in ended.error
@@ -66,5 +68,5 @@ def test_a_worker_loads_none_of_the_server_s_libraries():
     loaded = subprocess.run(
         [sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=True
     )
-    heavy = {"sklearn", "scipy", "fastapi", "pydantic", "sqlalchemy", "sqlite3", "PIL", "typer", "torch"}
+    heavy = {"sklearn", "scipy", "fastapi", "pydantic", "sqlalchemy", "sqlite3", "duckdb", "typer", "torch"}
     assert heavy.isdisjoint(loaded.stdout.split())

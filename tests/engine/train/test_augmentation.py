@@ -73,7 +73,9 @@ def test_colour_agrees_with_pillow_under_any_scaling(backend):
         for name, draw in steps.items():
             picture = getattr(ImageEnhance, name)(picture).enhance(0.6 + 0.8 * draw[row].item())
         # Pillow rounds down to a whole level after each of the three.
-        np.testing.assert_allclose((ours[row] * std + mean) * 255, np.moveaxis(np.array(picture), 2, 0), atol=4)
+        np.testing.assert_allclose(
+            (ours[row] * std + mean) * 255, np.moveaxis(np.array(picture), 2, 0), atol=4
+        )
 
 
 def test_cutout_blanks_one_patch_of_each_picture(backend):
@@ -130,7 +132,7 @@ def test_every_step_draws_anew_and_a_resumed_run_draws_the_same(backend):
 
 
 def test_windows_train_and_predict_as_their_copies_do(backend):
-    table, starts = RANDOM.random((20, 2), np.float32), np.array([0, 3, 4, 15, 9])
+    table, starts = np.random.default_rng(1).random((20, 2), np.float32), np.array([0, 3, 4, 15, 9])
     copies = np.stack([table[start : start + 5] for start in starts])
 
     def trained(inputs):

@@ -1,0 +1,84 @@
+"""What a job may be set to, and what suits a dataset."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import Field
+
+from app.api.common import Bench, Reply, router_for
+from app.jobs.suggesting import Wish, suggestion_for
+from app.learning.tasks.base import BINARY_LOSS, CLASS_LOSSES, NUMBER_LOSSES
+from engine.fields import schema_of
+from engine.train.augmentation import Augmentation
+from engine.train.losses import LOSSES
+from engine.train.optimizers import OPTIMIZERS
+from engine.train.schedules import SCHEDULES
+from engine.train.stopping import EarlyStopping
+from engine.train.updating import Clipping
+
+router = router_for("jobs")
+
+Json = dict[str, Any]
+
+_TASKS_BY_LOSS = {
+    **dict.fromkeys(CLASS_LOSSES, ("classification", "segmentation")),
+    BINARY_LOSS: ("classification", "multilabel"),
+    **dict.fromkeys(NUMBER_LOSSES, ("regression", "forecasting", "reconstruction")),
+}
+
+
+class Option(Reply):
+    type: str
+    config: Json
+
+
+class LossOption(Option):
+    tasks: list[str]
+
+
+class JobOptions(Reply):
+    """Each `config`, and each of the last three, is a JSON Schema."""
+
+    optimizers: list[Option]
+    losses: list[LossOption]
+    schedules: list[Option]
+    clipping: Json
+    early_stopping: Json
+    augmentation: Json
+
+
+class Suggestion(Reply):
+    template: str
+    graph: Json
+    job: Json = Field(description="A job, less its `model_id`.")
+    reasons: list[str]
+    warnings: list[str]
+
+
+@router.get("/jobs/options", response_model=JobOptions)
+def get_job_options() -> Any:
+    return {
+        "optimizers": _options(OPTIMIZERS),
+        "losses": [_loss_option(**option) for option in _options(LOSSES)],
+        "schedules": _options(SCHEDULES),
+        "clipping": schema_of(Clipping),
+        "early_stopping": schema_of(EarlyStopping),
+        "augmentation": schema_of(Augmentation),
+    }
+
+
+@router.post("/suggestions", response_model=Suggestion)
+def suggest_job(bench: Bench, wish: Wish) -> Any:
+    """A template and a job that fit a dataset and a target. Nothing is stored."""
+    return suggestion_for(bench.library.open(wish.dataset_id), wish)
+
+
+def _options(kinds: Mapping[str, type]) -> list[Json]:
+    return [{"type": name, "config": schema_of(kind)} for name, kind in kinds.items()]
+
+
+def _loss_option(type: str, config: Json) -> Json:
+    if weight := config["properties"].get("weight"):
+        weight = weight | {"anyOf": [{"type": "string", "enum": ["balanced"]}, *weight["anyOf"]]}
+        config = config | {"properties": config["properties"] | {"weight": weight}}
+    return {"type": type, "config": config, "tasks": _TASKS_BY_LOSS[type]}

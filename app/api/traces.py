@@ -1,0 +1,90 @@
+"""How a job's training goes: each step's loss, its log and its health."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from fastapi import Query
+from pydantic import Field
+
+from app.api.common import Bench, Page, PageQuery, PathId, Reply, router_for
+from app.jobs.diagnosis import diagnose
+from app.jobs.messages import LOSS_TYPE
+from app.store.tables import ACTIVE
+
+router = router_for("jobs")
+
+
+class Steps(Reply):
+    """Each point stands for the steps since the one before it."""
+
+    total: int
+    step: list[int]
+    loss: list[float] = Field(description="Their mean.")
+    low: list[float]
+    high: list[float]
+
+
+class LogLine(Reply):
+    time: str
+    level: str = Field(description="info, warning or error.")
+    message: str
+
+
+class LayerHealth(Reply):
+    """A figure is null where it does not apply, or overflows."""
+
+    path: str
+    mean: float | None
+    spread: float | None = Field(description="The standard deviation of its output.")
+    dead_share: float | None = Field(description="Of an activation's units, those that never vary.")
+    gradient_norm: float | None
+    update_ratio: float | None = Field(description="The norm of one step's change, over that of the weights.")
+    overflows: bool
+
+
+class HealthFinding(Reply):
+    code: str
+    layer: str | None
+    message: str
+
+
+class JobHealth(Reply):
+    step: int | None = Field(description="Of the latest sample; null before the first.")
+    layers: list[LayerHealth]
+    findings: list[HealthFinding]
+
+
+@router.get("/jobs/{job_id}/steps", response_model=Steps)
+def get_steps(bench: Bench, job_id: PathId, points: Annotated[int, Query(ge=1, le=1_000_000)] = 2000) -> Any:
+    """The training loss of every step so far, thinned to at most `points`."""
+    saved_steps, unsaved = bench.supervisor.unsaved_losses(job_id)
+    losses = np.frombuffer(bench.store.traces.losses(job_id), LOSS_TYPE)
+    if len(losses) == saved_steps:  # Otherwise they have just been saved.
+        losses = np.concatenate([losses, unsaved])
+    starts = np.arange(0, len(losses), max(1, -(-len(losses) // points)))
+    sizes = np.diff(starts, append=len(losses))
+    return {
+        "total": len(losses),
+        "step": (starts + sizes).tolist(),
+        "loss": (np.add.reduceat(losses, starts, dtype=np.float64) / sizes).tolist(),
+        "low": np.minimum.reduceat(losses, starts).tolist(),
+        "high": np.maximum.reduceat(losses, starts).tolist(),
+    }
+
+
+@router.get("/jobs/{job_id}/log", response_model=Page[LogLine])
+def get_log(bench: Bench, job_id: PathId, paging: PageQuery) -> Any:
+    """Oldest first."""
+    return bench.store.traces.log(job_id, paging.limit, paging.offset)
+
+
+@router.get("/jobs/{job_id}/health", response_model=JobHealth)
+def get_job_health(bench: Bench, job_id: PathId) -> Any:
+    """Asking about a job that is queued or running makes it take its first sample at once."""
+    job, epochs = bench.store.jobs.history(job_id)
+    if job.status in ACTIVE:
+        bench.supervisor.want_health(job_id)
+    sample = bench.store.traces.health(job_id)
+    layers = sample.layers if sample else []
+    findings = diagnose(layers, epochs, job.baseline, job.error)
+    return {"step": sample.step if sample else None, "layers": layers, "findings": findings}

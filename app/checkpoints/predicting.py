@@ -1,0 +1,85 @@
+"""Running a loaded checkpoint on samples, and on raw tensors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.checkpoints.recipe import Recipe
+from app.errors import Refusal, listing
+from app.jobs.metrics import BATCH_SIZE, batch_size_for, parts
+from app.learning.features.arrays import to_integers
+from app.learning.preprocessing import Preprocessing
+from app.learning.raw import to_array, unseen_warnings
+from app.learning.samples import Samples
+from engine.errors import show_shape, suggest
+from engine.train import Examples, Predictor
+
+
+@dataclass(frozen=True)
+class Model:
+    recipe: Recipe
+    predictor: Predictor
+
+    def preprocessing(self, threshold: float | None) -> Preprocessing:
+        if self.recipe.preprocessing is None:
+            raise Refusal(
+                "These weights were uploaded without preprocessing or class names, so they can only predict "
+                "from `tensors`. To use them on rows or datasets, train a job with `init_from` them."
+            )
+        return self.recipe.preprocessing.with_threshold(threshold)
+
+    def predict(
+        self, preprocessing: Preprocessing, samples: Samples, layers: Sequence[str] = ()
+    ) -> dict[str, Any]:
+        predictions = []
+        activations: dict[str, list[Any]] = {path: [] for path in layers}
+        for part in parts(preprocessing, len(samples)):
+            with np.errstate(over="ignore"):  # What overflows shows in the results, and is refused there.
+                inputs = Examples(preprocessing.encode(samples[part]))
+            results = self._run(inputs, batch_size_for(preprocessing), layers)
+            predictions += preprocessing.decode(results, samples[part])
+            for path, values in activations.items():
+                values += results[path].tolist()
+        warnings = unseen_warnings(samples.dataset, preprocessing.features())
+        return {"predictions": predictions, "warnings": warnings, "activations": activations or None}
+
+    def run_tensors(self, tensors: dict[str, Any], layers: Sequence[str]) -> dict[str, Any]:
+        results = self._run(Examples(self._batches(tensors)), BATCH_SIZE, layers)
+        outputs = {name: results[name].tolist() for name in self.predictor.network.output_shapes}
+        activations = {path: results[path].tolist() for path in layers}
+        return {"outputs": outputs, "warnings": [], "activations": activations or None}
+
+    def _run(self, examples: Examples, batch_size: int, layers: Sequence[str]) -> dict[str, NDArray[Any]]:
+        results = self.predictor.run(examples, batch_size, tuple(layers))
+        inputs = (each[examples.row_numbers()] for each in examples.inputs.values())
+        if not all(np.isfinite(values).all() for values in (*inputs, *results.values())):
+            raise Refusal(
+                "The model's outputs overflow on this input. Is it on the scale of the training data?"
+            )
+        return results
+
+    def _batches(self, tensors: dict[str, Any]) -> dict[str, NDArray[Any]]:
+        network = self.predictor.network
+        shapes = network.input_shapes
+        for name in tensors.keys() - shapes.keys():
+            raise Refusal(f"`tensors` names `{name}`, which is no Input. {suggest(name, shapes)}")
+        if missing := [name for name in shapes if name not in tensors]:
+            raise Refusal(f"`tensors` has no batch for the Input {listing(missing)}.")
+        batches = {name: _batch(tensors[name], name, port.dtype) for name, port in network.inputs.items()}
+        for name, batch in batches.items():
+            if batch.shape[1:] != shapes[name] or not batch.size:
+                raise Refusal(
+                    f"`tensors.{name}` must be a list of samples, each {show_shape(shapes[name])}, but it is "
+                    f"{show_shape(batch.shape)}."
+                )
+        if len({len(batch) for batch in batches.values()}) > 1:
+            raise Refusal("Every batch in `tensors` must have the same number of samples.")
+        return batches
+
+
+def _batch(nested: Any, name: str, dtype: str) -> NDArray[Any]:
+    values = to_array(nested, where := f"`tensors.{name}`")
+    return to_integers(values, where) if dtype == "int64" else values.astype(np.float32)

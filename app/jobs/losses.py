@@ -1,0 +1,50 @@
+"""The loss of each head: the one that is asked for, checked against its task."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from app.errors import Refusal, listing
+from app.learning.spec import JobData
+from app.learning.tasks import Classification, Target
+from app.learning.tasks.base import BINARY_LOSS
+from engine.train import make_loss
+
+Json = dict[str, Any]
+
+
+def asked_losses(data: JobData, loss: Json | None, outputs: Iterable[str]) -> dict[str, Json]:
+    """By output, and empty where the choice is left to the task."""
+    if data.targets is None:
+        return dict.fromkeys(outputs, loss or {})
+    if loss is not None:
+        raise Refusal("With `data.targets`, each head has its own `loss`. Leave the job's out.")
+    return {
+        name: {"type": head.loss} if isinstance(head.loss, str) else head.loss or {}
+        for name, head in data.targets.items()
+    }
+
+
+def settled_loss(asked: Json, target: Target) -> tuple[Json, Json]:
+    """The loss as the job shows it, and as the engine takes it: "balanced" becomes a list of weights."""
+    config: Json = {"type": target.losses[0], **asked}
+    is_balanced = config.get("weight") == "balanced"
+    shown = make_loss(config | ({"weight": None} if is_balanced else {})).config()
+    _check_suits(shown["type"], target)
+    if not is_balanced:
+        return shown, shown
+    if shown.get("pos_weight") is not None:
+        raise Refusal('A `weight` of "balanced" sets `pos_weight`. Give only one of the two.')
+    return shown | {"weight": "balanced"}, shown | target.balancing()
+
+
+def _check_suits(loss_type: str, target: Target) -> None:
+    if loss_type == BINARY_LOSS and isinstance(target, Classification) and not target.one_logit:
+        raise Refusal(
+            f"`{loss_type}` tells two classes apart, but `{target.column}` has {len(target.classes)}. "
+            "Use `CrossEntropyLoss`."
+        )
+    if loss_type not in target.losses:
+        raise Refusal(
+            f"`{loss_type}` does not suit {target.task}, which takes {listing(target.losses)}. "
+            "Leave `loss` out, or set `data.task`."
+        )

@@ -1,0 +1,46 @@
+"""When a worker looks at its layers' health."""
+
+import math
+import time
+from dataclasses import asdict
+
+from app.jobs.messages import Health
+from engine.train import Trainer
+
+MOST_SHARE_OF_TIME = 0.01
+LEAST_SECONDS_BETWEEN = 1.0
+
+
+class HealthSampler:
+    """The first look compiles a second step, so it waits until that is cheap, or until someone asks."""
+
+    def __init__(self) -> None:
+        self.has_looked = False
+        self._seconds_trained = 0.0
+        self._cost: float | None = None
+        self._seconds_per_step = 0.0
+
+    def count(self, seconds: float, steps: int) -> None:
+        self._seconds_trained += seconds
+        self._seconds_per_step = seconds / steps
+        self._cost = self._cost or seconds  # The first call compiled the step.
+
+    def is_due(self, *, wanted: bool) -> bool:
+        if self._cost is None:
+            return False
+        is_cheap = self._seconds_trained >= max(LEAST_SECONDS_BETWEEN, self._cost / MOST_SHARE_OF_TIME)
+        return is_cheap or (wanted and not self.has_looked)
+
+    def look(self, trainer: Trainer) -> Health:
+        start = time.perf_counter()
+        layers = [asdict(layer) for layer in trainer.health()]
+        seconds = time.perf_counter() - start
+        # The next look compiles nothing, and costs about as much as a step.
+        self._cost = seconds if self.has_looked else min(seconds, 2 * self._seconds_per_step)
+        self._seconds_trained, self.has_looked = 0.0, True
+        for layer in layers:
+            overflowed = [
+                key for key, value in layer.items() if isinstance(value, float) and not math.isfinite(value)
+            ]
+            layer |= {**dict.fromkeys(overflowed), "overflows": bool(overflowed)}
+        return Health(trainer.step, layers)

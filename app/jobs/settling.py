@@ -1,0 +1,98 @@
+"""Checking a job completely and filling in its defaults, so that a settled job can train."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from app.checkpoints.recipe import Recipe, WeightedLoss
+from app.data.dataset import Dataset
+from app.data.findings import findings
+from app.errors import Refusal
+from app.jobs.binding import bind, checked_network
+from app.jobs.controls import augmenter_for, settled_controls
+from app.jobs.losses import asked_losses, settled_loss
+from app.jobs.metrics import monitors, watched
+from app.jobs.spec import JobSettings
+from app.learning.ends import Ends
+from app.learning.fitting import Fitted, fit
+from app.learning.preprocessing import Preprocessing
+from engine.errors import suggest
+from engine.layers.network import Network
+from engine.train import check_trainable
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Settled:
+    spec: Json
+    recipe: Recipe
+    network: Network
+    warnings: list[str]
+    steps_per_epoch: int
+
+
+def settle(asked: JobSettings, graph: Any, dataset: Dataset, earlier: Preprocessing | None = None) -> Settled:
+    """`earlier` is the preprocessing of the checkpoint that the job starts from."""
+    ends = Ends.of(graph, asked.args)
+    if not ends.inputs or not ends.outputs:
+        Recipe(asked.args).network(graph)
+    fitted = fit(dataset, asked.data, ends, asked.seed, earlier)
+    losses = asked_losses(asked.data, asked.loss, fitted.preprocessing.targets)
+    recipe = bind(graph, asked.args, fitted.preprocessing, losses)
+    preprocessing = recipe.preprocessing or fitted.preprocessing
+    spec, weighted = _with_defaults(asked, preprocessing, losses)
+    recipe = replace(recipe, losses=weighted, holdout=fitted.holdout)
+    network, model_warnings = checked_network(graph, recipe, dataset)
+    rows = len(fitted.training)
+    check_trainable(network, recipe.objective, rows=rows, batch_size=asked.batch_size, freeze=asked.freeze)
+    steps_per_epoch = math.ceil(rows / asked.batch_size)
+    spec |= settled_controls(spec, steps_per_epoch)
+    augmenter_for(spec, preprocessing)
+    warnings = [*fitted.warnings, *data_warnings(dataset, preprocessing), *model_warnings]
+    return Settled(spec, recipe, network, warnings + _unvalidated_warnings(spec, fitted), steps_per_epoch)
+
+
+def _with_defaults(
+    asked: JobSettings, preprocessing: Preprocessing, losses: Mapping[str, Json]
+) -> tuple[Json, dict[str, WeightedLoss]]:
+    if asked.monitor not in (known := monitors(preprocessing)):
+        raise Refusal(
+            f"`monitor` is `{asked.monitor}`, which this job does not measure. "
+            f"{suggest(asked.monitor, known)}"
+        )
+    spec, weighted = asked.model_dump(), {}
+    data = spec["data"]
+    for name, target in preprocessing.targets.items():
+        shown, taken = settled_loss(losses[name], target)
+        head = data["targets"][name] if preprocessing.has_heads else data
+        head["task"] = target.task
+        (head if preprocessing.has_heads else spec)["loss"] = shown
+        weighted[name] = WeightedLoss(taken, head.get("weight", 1.0))
+    data["inputs"] = {
+        name: [each.column for each in feed.features] for name, feed in preprocessing.inputs.items()
+    }
+    if timeline := preprocessing.timeline:
+        time = timeline.time.column if timeline.time else None
+        data |= {"time": time, "window": timeline.window, "horizon": timeline.horizon}
+    return spec, weighted
+
+
+def data_warnings(dataset: Dataset, preprocessing: Preprocessing) -> list[str]:
+    """The findings on the columns that the job uses. A forecast sees only the past, where nothing leaks."""
+    targets = [name for target in preprocessing.targets.values() for name in target.columns]
+    # A column of whole numbers that feeds an Embedding is meant to be an id.
+    inputs = [feature.column for feature in preprocessing.features() if feature.kind != "tokens"]
+    if preprocessing.timeline or not inputs:
+        return []
+    used = replace(dataset, columns=[dataset[name] for name in dict.fromkeys(inputs + targets)])
+    return [finding.message for finding in findings(used, targets)]
+
+
+def _unvalidated_warnings(spec: Json, fitted: Fitted) -> list[str]:
+    is_watched = spec["early_stopping"] or (spec["schedule"] or {}).get("type") == "ReduceLROnPlateau"
+    if not is_watched or len(fitted.validation):
+        return []
+    name = watched(spec["monitor"], validated=False)
+    return [f"There are no validation rows, so progress is judged by the training `{name}`."]

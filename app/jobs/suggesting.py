@@ -1,0 +1,245 @@
+"""A template and a job that fit a dataset and a target."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from app.data.dataset import SECONDS_PER_DAY, Column, Dataset
+from app.data.findings import findings
+from app.errors import Refusal, listing
+from app.jobs.settling import settle
+from app.jobs.spec import JobSettings
+from app.learning.aiming import task_of, timeline_of
+from app.learning.ends import Ends
+from app.learning.features.base import squeezed
+from app.learning.framing import fitted_size
+from app.learning.spec import Aim, ColumnNames, JobData, Steps, TaskName, listed
+from app.schema import Id
+from engine.document import templates
+
+Json = dict[str, Any]
+
+PICTURE_SIDE = 64  # Trains in minutes on a laptop. Larger pictures pay only with pretrained weights.
+MASKED_PICTURE_SIDE = 128
+SMALL_PICTURE_SIDE = 32
+RARE_SHARE = 0.1  # of the rows of the commonest class
+_HORIZONS = {3600: 24, SECONDS_PER_DAY: 7, 7 * SECONDS_PER_DAY: 4}
+
+
+class Wish(Aim):
+    dataset_id: Id
+    exclude: list[str] = Field([], description="Columns to leave out.")
+    time: str | None = None
+    series: ColumnNames | None = None
+    horizon: Steps | None = None
+
+
+@dataclass
+class Suggestion:
+    template: str = ""
+    graph: Json = field(default_factory=dict)
+    job: Json = field(default_factory=dict)
+    reasons: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def suggestion_for(dataset: Dataset, wish: Wish) -> Suggestion:
+    """It has passed every check that a job does."""
+    advisor = _Advisor(dataset, wish)
+    made = advisor.advise()
+    made.graph = next(each["graph"] for each in templates() if each["name"] == made.template)
+    settled = settle(JobSettings(**made.job), made.graph, dataset)
+    assert settled.recipe.preprocessing is not None
+    for target in settled.recipe.preprocessing.targets.values():
+        if target.task == "classification" and min(target.counts) < RARE_SHARE * max(target.counts):
+            made.job["loss"] = {"type": "CrossEntropyLoss", "weight": "balanced"}
+            made.reasons.append("Some classes are rare, so each class counts equally in the loss.")
+    made.warnings = settled.warnings
+    return made
+
+
+class _Advisor:
+    def __init__(self, dataset: Dataset, wish: Wish) -> None:
+        self._dataset, self._spec = dataset, JobData(**wish.model_dump())
+        self._task: TaskName = task_of(dataset, wish, self._spec)
+        self._data: Json = wish.model_dump(exclude_defaults=True) | {"task": self._task}
+        self._made = Suggestion(job={"data": self._data})
+        self._rows = dataset.splits.get("train", len(dataset))
+
+    def advise(self) -> Suggestion:
+        columns = self._useful_columns()
+        pictures = [each for each in columns if _is_picture(each, with_masks=self._task == "segmentation")]
+        texts = [each for each in columns if each.type == "text"]
+        if self._task == "forecasting":
+            self._forecast(columns)
+        elif pictures:
+            self._pictures(pictures, [each for each in columns if len(each.shape) < 2])
+        elif texts and len(texts) == len(columns) and self._task != "reconstruction":
+            self._text()
+        else:
+            self._table(columns)
+        return self._made
+
+    def _useful_columns(self) -> list[Column]:
+        targets = listed(self._spec.target)
+        barred = {self._dataset[name].name for name in (*targets, *self._spec.exclude)}
+        given = Dataset([each for each in self._dataset.columns if each.name not in barred - {*targets}])
+        # A forecast sees only the past, where nothing leaks.
+        codes = ("id", "constant") if self._task == "forecasting" else ("id", "constant", "leak")
+        for finding in findings(given, targets):
+            useless = {*finding.columns} - {self._spec.time, *listed(self._spec.series)}
+            if finding.code in codes and useless and {*given.names} - barred - useless:
+                barred |= useless
+                self._made.reasons.append(
+                    f"{finding.message.partition('. ')[0]}, so {listing(sorted(useless))} is left out."
+                )
+        barred |= {each.name for each in self._dataset.columns if each.type == "mask"}
+        self._data["exclude"] = [name for name in self._dataset.names if name in barred - {*targets}]
+        return [each for each in self._dataset.columns if each.name not in barred]
+
+    def _use(
+        self, template: str, reason: str, *, lr: float, steps: int, epochs: range, batch: int = 64
+    ) -> None:
+        """Trains for about so many steps, within a range of epochs."""
+        batch = min(batch, 1 << max(3, round(math.log2(self._rows / 16))))
+        self._made.template = template
+        self._made.reasons.insert(0, reason)
+        self._made.job |= {
+            "epochs": int(np.clip(math.ceil(steps * batch / self._rows), epochs.start, epochs.stop)),
+            "batch_size": batch,
+            "optimizer": {"type": "AdamW", "lr": lr},
+            "schedule": {"type": "OneCycleLR"},
+        }
+
+    def _table(self, columns: list[Column]) -> None:
+        if grids := [each for each in columns if len(each.shape) > 1]:
+            self._arrays(grids[0])
+        elif self._task == "reconstruction":
+            self._use(
+                "autoencoder",
+                "An autoencoder learns what is usual in the rows.",
+                lr=3e-3,
+                steps=4000,
+                epochs=range(3, 100),
+            )
+        else:
+            batch = 64 if self._rows < 200_000 else 512
+            self._use(
+                "table-mlp",
+                "A plain network suits rows of a table.",
+                lr=3e-3,
+                steps=8000,
+                epochs=range(3, 40),
+                batch=batch,
+            )
+
+    def _arrays(self, column: Column) -> None:
+        if self._task == "reconstruction":
+            self._use(
+                "autoencoder",
+                "An autoencoder learns what is usual in the arrays.",
+                lr=3e-3,
+                steps=4000,
+                epochs=range(3, 100),
+            )
+            self._data["inputs"] = {"features": [column.name]}
+        elif len(column.shape) == 2:
+            reason = f"`{column.name}` is read as a sequence of steps, which an LSTM takes in turn."
+            self._use("lstm-forecaster", reason, lr=3e-3, steps=3000, epochs=range(3, 30))
+            self._data["inputs"] = {"series": [column.name]}
+        else:
+            raise Refusal(
+                f"No template takes the arrays of `{column.name}` as they are. If they are pictures, "
+                "change the column's type to image."
+            )
+
+    def _text(self) -> None:
+        reason = "An average of word vectors is quick, and hard to beat on short texts."
+        self._use("text-average", reason, lr=1e-2, steps=3000, epochs=range(3, 40))
+
+    def _forecast(self, columns: list[Column]) -> None:
+        timeline = timeline_of(self._dataset, self._spec, Ends({}, ()), {self._task})
+        assert timeline is not None
+        if self._spec.horizon is None and timeline.time and timeline.time.type == "date":
+            self._data["horizon"] = _HORIZONS.get(
+                round(timeline.fitted(timeline.steps(self._dataset))[0].step), 1
+            )
+        self._data["exclude"] += [each.name for each in columns if each.type in ("text", "image")]
+        reason = "An LSTM reads the latest rows, and is checked on the latest period."
+        self._use("lstm-forecaster", reason, lr=3e-3, steps=3000, epochs=range(3, 20))
+        self._made.job["clipping"] = {"max_norm": 1.0}
+
+    def _pictures(self, pictures: list[Column], others: list[Column]) -> None:
+        first = pictures[0]
+        inputs, side = {"image": [first.name]}, PICTURE_SIDE
+        is_small = max(first.shape[-2:]) <= SMALL_PICTURE_SIDE and (
+            first.shape[0] == 1 or len(first.shape) == 2
+        )
+        if self._task == "segmentation":
+            self._use(
+                "u-net",
+                "A U-Net gives a class for every pixel.",
+                lr=3e-3,
+                steps=800,
+                epochs=range(3, 60),
+                batch=8,
+            )
+            side, self._made.job["augmentation"] = MASKED_PICTURE_SIDE, {"flip": "horizontal", "shift": 0.1}
+        elif self._task == "reconstruction":
+            self._use(
+                "autoencoder",
+                "An autoencoder learns what is usual in the pictures.",
+                lr=1e-3,
+                steps=4000,
+                epochs=range(3, 100),
+            )
+            inputs, side = {"features": [first.name]}, SMALL_PICTURE_SIDE
+        elif others:
+            reason = "One branch looks at the picture, and another at the rest of the row."
+            self._use("picture-and-table", reason, lr=3e-3, steps=1000, epochs=range(3, 30), batch=32)
+            inputs["features"] = [each.name for each in others]
+        elif is_small:
+            self._use(
+                "small-cnn",
+                "A small CNN suits small grey pictures.",
+                lr=3e-3,
+                steps=3000,
+                epochs=range(3, 20),
+            )
+        else:
+            reason = (
+                "A CNN suits photographs. Mirrored and shifted copies keep it from learning them by heart."
+            )
+            self._use("photo-cnn", reason, lr=3e-3, steps=1000, epochs=range(5, 30), batch=32)
+            if self._task != "regression":  # A number may well say where something is.
+                self._made.job["augmentation"] = {"flip": "horizontal", "shift": 0.125}
+        self._data["inputs"] = inputs
+        if unused := [
+            each.name
+            for each in (*pictures, *others)
+            if all(each.name not in names for names in inputs.values())
+        ]:
+            self._made.reasons.append(f"The template has no Input for {listing(unused)}.")
+        self._resize(next(iter(inputs)), first, side)
+
+    def _resize(self, name: str, column: Column, longest: int) -> None:
+        own = list(column.shape[-2:])
+        if self._task == "segmentation":
+            size = fitted_size(column.shape[-2:], longest, multiple=4)  # The U-Net halves them twice.
+            settings: Json = {"resize": size}
+        else:
+            size = own if max(own) <= longest else [min(*own, longest)] * 2
+            settings = {"resize": size[0], "crop": size[0]}
+        if column.type == "image" and size != own:
+            self._data["preprocess"] = {name: settings}
+            self._made.reasons.append(f"Pictures are resized to {size[0]}×{size[1]}.")
+
+
+def _is_picture(column: Column, *, with_masks: bool) -> bool:
+    if column.type != "array":
+        return column.type == "image"
+    is_channels_first = len(column.shape) == 3 and column.shape[0] <= min(column.shape[1:])
+    return is_channels_first and (with_masks or len(squeezed(column.shape[1:])) == 2)

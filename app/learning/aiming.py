@@ -1,0 +1,121 @@
+"""From what a job asks for to its tasks, before anything is fitted."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from app.data.dataset import MOST_CLASSES, Column, Dataset, number_label
+from app.data.spelling import clean
+from app.errors import Refusal, listing
+from app.learning.ends import Ends
+from app.learning.features.base import Cell
+from app.learning.spec import Aim, JobData, TaskName, listed
+from app.learning.tasks import Classification, Forecasting, Multilabel, Regression, Segmentation, Target
+from app.learning.tasks.multilabel import is_flag
+from app.learning.tasks.segmentation import is_mask
+from app.learning.timeline import Timeline, times_of
+from engine.errors import suggest
+
+WINDOW_PER_HORIZON = 4
+SHORTEST_DEFAULT_WINDOW = 12
+
+
+def columns_of(dataset: Dataset, names: str | list[str] | None) -> list[Column]:
+    if repeated := [name for name, count in Counter(listed(names)).items() if count > 1]:
+        raise Refusal(f"{listing(repeated)} is listed twice.")
+    return [dataset[name] for name in listed(names)]
+
+
+def aims_by_output(spec: JobData, ends: Ends) -> dict[str, Aim]:
+    if spec.targets is None:
+        if len(ends.outputs) != 1:
+            raise Refusal(
+                f"The model has the outputs {listing(ends.outputs)}. "
+                "Say in `data.targets` what each predicts."
+            )
+        return {ends.outputs[0]: spec}
+    for name in spec.targets.keys() - ends.outputs:
+        raise Refusal(f"`data.targets` names `{name}`, which is no output. {suggest(name, ends.outputs)}")
+    return {name: spec.targets[name] for name in ends.outputs if name in spec.targets}
+
+
+def task_of(dataset: Dataset, aim: Aim, spec: JobData) -> TaskName:
+    if aim.task == "reconstruction" and aim.target is not None:
+        raise Refusal("Reconstruction compares the output with the input, so it takes no `target`.")
+    if aim.task != "reconstruction" and aim.target is None:
+        raise Refusal(
+            "`data.target` is required: name the column to predict. For a model that learns to give its "
+            "input back, set the `task` to `reconstruction`."
+        )
+    if aim.task is None and (spec.window or spec.horizon or spec.series):
+        return "forecasting"
+    return aim.task or implied_task(columns_of(dataset, aim.target))
+
+
+def implied_task(columns: list[Column]) -> TaskName:
+    """Names, two values, or the integers 0 to n−1 are classes. Several of yes and no are labels."""
+    column = columns[0]
+    if len(columns) == 1 and is_mask(column):
+        return "segmentation"
+    if len(columns) > 1 or np.prod(column.shape) > 1:
+        return "multilabel" if all(map(is_flag, columns)) else "regression"
+    if column.type in ("category", "text"):
+        return "classification"
+    distinct = np.unique(column.values[column.present()])
+    counted = len(distinct) <= MOST_CLASSES and np.array_equal(distinct, np.arange(len(distinct)))
+    return "classification" if counted or len(distinct) == 2 else "regression"
+
+
+def timeline_of(dataset: Dataset, spec: JobData, ends: Ends, tasks: set[TaskName]) -> Timeline | None:
+    if "forecasting" not in tasks:
+        if given := [key for key in ("window", "horizon", "series") if getattr(spec, key)]:
+            raise Refusal(f"{listing(given)} is for forecasting, but the task is {listing(sorted(tasks))}.")
+        return None
+    if len(tasks) > 1 or spec.group is not None:
+        raise Refusal(
+            "A forecast holds out the latest period: every head forecasts, and there is no `group`."
+        )
+    horizon = spec.horizon or 1
+    declared = (shape[0] for shape in ends.inputs.values() if shape and len(shape) == 2)
+    roomy = min(max(WINDOW_PER_HORIZON * horizon, SHORTEST_DEFAULT_WINDOW), max(1, len(dataset) // 4))
+    series = tuple(column.name for column in columns_of(dataset, spec.series))
+    return Timeline(_time(dataset, spec.time), series, spec.window or next(declared, roomy), horizon)
+
+
+def _time(dataset: Dataset, name: str | None) -> Cell | None:
+    columns = [dataset[name]] if name else [column for column in dataset.columns if column.type == "date"]
+    if len(columns) > 1:
+        raise Refusal(
+            f"Say in `data.time` which of {listing(each.name for each in columns)} orders the rows."
+        )
+    for column in columns:
+        times_of(column)
+        return Cell(column.name, column.type, date_order=column.date_order)
+    return None
+
+
+def target_of(dataset: Dataset, aim: Aim, task: TaskName, timeline: Timeline | None) -> Target:
+    """For any task that has a column to predict."""
+    columns, one_name = columns_of(dataset, aim.target), isinstance(aim.target, str)
+    if task in ("classification", "segmentation"):
+        if len(columns) > 1:
+            raise Refusal(
+                f"{task.capitalize()} predicts one column, but the target is {listing(listed(aim.target))}."
+            )
+        return (Classification if task == "classification" else Segmentation).of(
+            columns[0], _label(aim.positive)
+        )
+    if aim.positive is not None:
+        raise Refusal(f"`positive` picks one of two classes, but the task is {task}.")
+    if timeline is not None:
+        return replace(
+            Forecasting.of(columns, one_name=one_name), window=timeline.window, horizon=timeline.horizon
+        )
+    return Multilabel.of(columns) if task == "multilabel" else Regression.of(columns, one_name=one_name)
+
+
+def _label(given: str | bool | float | None) -> str | None:
+    if given is None:
+        return None
+    return clean(str(given)) if isinstance(given, str | bool) else number_label(given)

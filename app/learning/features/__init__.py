@@ -1,0 +1,31 @@
+"""How a column becomes numbers for a network. Features are stored in checkpoints: keep their fields."""
+
+from app.learning.features.arrays import ArrayFeature, TokenFeature
+from app.learning.features.images import ImageFeature
+from app.learning.features.tabular import CategoryFeature, ClassTokenFeature, DateFeature, NumberFeature
+from app.learning.features.text import TextFeature, WordsFeature
+
+Feature = (
+    NumberFeature
+    | CategoryFeature
+    | DateFeature
+    | WordsFeature
+    | ArrayFeature
+    | ImageFeature
+    | TokenFeature
+    | ClassTokenFeature
+    | TextFeature
+)
+
+__all__ = [
+    "ArrayFeature",
+    "CategoryFeature",
+    "ClassTokenFeature",
+    "DateFeature",
+    "Feature",
+    "ImageFeature",
+    "NumberFeature",
+    "TextFeature",
+    "TokenFeature",
+    "WordsFeature",
+]

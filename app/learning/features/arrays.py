@@ -1,0 +1,101 @@
+"""Features of cells that are arrays of numbers already."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.data.dataset import Column, Rows
+from app.errors import Refusal
+from app.learning.features.base import Cell, Encoder, squeezed
+from app.learning.scaling import Floats, Scaling, blocks, check_channels, scaled, unscaled
+from engine.errors import show_shape
+
+_EXACT_INTEGERS = 1 << 53  # JSON and number columns pass through float64.
+
+
+@dataclass(frozen=True)
+class _Array(Encoder):
+    sizes: tuple[int, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.sizes
+
+    @property
+    def cell(self) -> Cell:
+        return (
+            Cell(self.column, "number")
+            if self.sizes == (1,)
+            else Cell(self.column, "array", shape=self.sizes)
+        )
+
+    def _flat(self, column: Column, rows: Rows) -> NDArray[Any]:
+        is_numeric = column.blob is None and column.type in ("array", "number", "image")
+        if not is_numeric or squeezed(column.shape) != squeezed(self.sizes):
+            raise Refusal(
+                f"The model needs {show_shape(self.sizes)} numbers in each row of `{column.name}`, but here "
+                f"it is {show_shape(column.shape) if is_numeric and column.shape else f'one {column.type}'}."
+            )
+        return column.values[rows].reshape(len(rows), -1)
+
+
+@dataclass(frozen=True)
+class ArrayFeature(_Array):
+    scaling: Scaling | None
+    kind: Literal["array"] = "array"
+
+    def __post_init__(self) -> None:
+        check_channels(self.scaling, 1, *self.sizes[:1])
+
+    @classmethod
+    def fit(cls, column: Column, rows: Rows, normalize: bool) -> Self:
+        # A vector is scaled by element. Of other arrays the axes mean nothing known.
+        channels = column.shape[0] if len(column.shape) == 1 else 1
+        return cls(
+            column.name, column.shape, Scaling.fit(column.values, rows, channels) if normalize else None
+        )
+
+    def encode(self, column: Column, rows: Rows) -> Floats:
+        values = self._flat(column, rows).astype(np.float64)
+        if np.isnan(values).any():
+            raise Refusal(f"`{column.name}` has a gap, but it was an array in training, which has none.")
+        return scaled(self.scaling, values)
+
+    def restore(self, values: Floats) -> list[Any]:
+        return list(unscaled(self.scaling, values).reshape(-1, *self.sizes).tolist())
+
+
+@dataclass(frozen=True)
+class TokenFeature(_Array):
+    """Whole numbers for an Input of int64, unchanged."""
+
+    count: int
+    kind: Literal["tokens"] = "tokens"
+
+    @classmethod
+    def fit(cls, column: Column) -> Self:
+        """To all rows, so that a token that only the held-out ones have can be looked up too."""
+        parts = (column.values[block] for block in blocks(len(column.values), column.values[0].size))
+        largest = max(int(to_integers(part, f"`{column.name}`").max()) for part in parts)
+        return cls(column.name, column.shape or (1,), max(1, largest + 1))
+
+    @property
+    def vocabulary(self) -> int:
+        return self.count
+
+    def encode(self, column: Column, rows: Rows) -> NDArray[np.int64]:
+        return to_integers(self._flat(column, rows), f"`{column.name}`")
+
+
+def to_integers(values: NDArray[Any], where: str) -> NDArray[np.int64]:
+    exact = (np.abs(values.astype(np.float64)) < _EXACT_INTEGERS) & (values == np.round(values))
+    if not exact.all():
+        wrong = float(values[~exact][0])
+        raise Refusal(
+            f"{where} feeds an Input of int64, so it must hold whole numbers below 2^53, but it has "
+            f"{'a gap' if math.isnan(wrong) else f'{wrong:g}'}."
+        )
+    return values.astype(np.int64)

@@ -1,0 +1,121 @@
+"""The feature of a picture: brought to one size, then scaled by channel."""
+
+import base64
+import io
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal, Self
+
+import numpy as np
+from PIL import Image
+
+from app.data.dataset import Column, Rows
+from app.data.pictures import picture_at, plain
+from app.errors import Refusal
+from app.learning.features.base import Cell, Encoder, squeezed
+from app.learning.scaling import Floats, Scaling, check_channels, scaled, thinned, unscaled
+from engine.backends.cores import core_count
+from engine.errors import show_shape
+
+Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos", "box"]
+Resize = int | tuple[int, int] | Literal["cover"] | None
+"""The short side; height and width; the least size that covers the crop; or no resizing."""
+
+LONGEST_SIDE = 4096
+WHITE = 255
+
+_SAMPLED_PICTURES = 256
+# A JPEG that is decoded at so many times the size needed looks the same as one decoded whole.
+_DECODING_MARGIN = 3
+
+
+@dataclass(frozen=True)
+class ImageFeature(Encoder):
+    channels: int
+    size: tuple[int, int]
+    """Height and width, cropped from the centre after resizing."""
+    resize: Resize
+    interpolation: Interpolation
+    scaling: Scaling | None
+    """Of levels from 0 to 1."""
+    kind: Literal["image"] = "image"
+
+    def __post_init__(self) -> None:
+        check_channels(self.scaling, 1, self.channels)
+        if self.channels not in (1, 3) or not all(0 < side <= LONGEST_SIDE for side in self._sides):
+            raise ValueError("the picture's size is out of range")
+
+    def normalized(self, column: Column, rows: Rows) -> Self:
+        if self._is_ready(column):
+            return replace(self, scaling=Scaling.fit(column.values, rows, self.channels, WHITE))
+        levels = self._levels(column, thinned(rows, _SAMPLED_PICTURES))
+        return replace(self, scaling=Scaling.fit(levels, np.arange(len(levels)), self.channels, WHITE))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.channels, *self.size)
+
+    @property
+    def cell(self) -> Cell:
+        return Cell(self.column, "image", shape=self.shape)
+
+    def encode(self, column: Column, rows: Rows) -> Floats:
+        return scaled(self.scaling, self._levels(column, rows) / np.float32(WHITE))
+
+    def restore(self, values: Floats) -> list[Any]:
+        pixels = np.clip(unscaled(self.scaling, values) * WHITE + 0.5, 0, WHITE).astype(np.uint8)
+        column = Column(self.column, "image", pixels.reshape(-1, *self.shape))
+        return [{"base64": as_png(picture_at(column, row))} for row in range(len(values))]
+
+    @property
+    def _sides(self) -> tuple[int, ...]:
+        resized = self.resize if isinstance(self.resize, tuple) else (self.resize,)
+        return (*self.size, *(side for side in resized if isinstance(side, int)))
+
+    def _is_ready(self, column: Column) -> bool:
+        """Whether its cells are pixels of the right size already."""
+        keeps_size = column.type == "array" or self.resize in (None, "cover", self.size)
+        return column.blob is None and squeezed(column.shape) == squeezed(self.shape) and keeps_size
+
+    def _levels(self, column: Column, rows: Rows) -> Floats:
+        self._require(column, "image", "array")
+        if self._is_ready(column):
+            return column.values[rows].reshape(len(rows), -1).astype(np.float32)
+        if column.type == "array":
+            raise Refusal(
+                f"The model needs pictures in `{column.name}`, or {show_shape(self.shape)} levels from 0 to "
+                f"255, but here it is a {show_shape(column.shape)} array."
+            )
+        with ThreadPoolExecutor(core_count()) as pool:
+            return np.stack(list(pool.map(partial(self._framed, column), rows.tolist())))
+
+    def _framed(self, column: Column, row: int) -> Floats:
+        least_side = _DECODING_MARGIN * max(self._sides) if self.resize else None
+        picture, (height, width) = plain(picture_at(column, row, least_side), self.channels), self.size
+        resample = Image.Resampling[self.interpolation.upper()]
+        resized_height, resized_width = self._resized(picture.height, picture.width)
+        top, left = round((resized_height - height) / 2), round((resized_width - width) / 2)
+        if max(resized_height, resized_width) > 4 * LONGEST_SIDE and self.resize:
+            raise Refusal(
+                f"The picture in row {row} of `{column.name}` is too long for its width to be resized."
+            )
+        picture = picture.resize((resized_width, resized_height), resample)
+        levels = np.asarray(picture.crop((left, top, left + width, top + height)), np.float32)
+        return np.broadcast_to(np.moveaxis(np.atleast_3d(levels), 2, 0), self.shape).reshape(-1)
+
+    def _resized(self, height: int, width: int) -> tuple[int, int]:
+        if self.resize is None or isinstance(self.resize, tuple):
+            return self.resize or (height, width)
+        if self.resize == "cover":
+            factor = max(self.size[0] / height, self.size[1] / width)
+            return round(height * factor), round(width * factor)
+        short = min(height, width)  # The long side rounds down, as in torchvision.
+        return self.resize * height // short, self.resize * width // short
+
+
+def as_png(picture: Image.Image) -> str:
+    """In base64."""
+    file = io.BytesIO()
+    picture.save(file, "PNG")
+    return base64.b64encode(file.getvalue()).decode()

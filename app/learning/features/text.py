@@ -1,0 +1,90 @@
+"""Features of text: a sequence of tokens, or which words occur."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.data.dataset import Column, Rows
+from app.learning.features.base import Cell, Encoder
+from app.learning.features.tokenizer import FIRST_PIECE, PADDING, Tokenizer, commonest, words_of
+from app.learning.scaling import Floats, thinned
+
+SAMPLED_TEXTS = 50_000
+LONGEST_FITTED = 512
+LONGEST_TEXT = 1 << 16
+MOST_FLAGGED_WORDS = 1000
+LEAST_ROWS_PER_WORD = 5
+
+
+@dataclass(frozen=True)
+class TextFeature(Encoder):
+    """For an Input of int64: the first `length` tokens, and then padding."""
+
+    tokenizer: Tokenizer
+    length: int
+    kind: Literal["text"] = "text"
+
+    def __post_init__(self) -> None:
+        if not 0 < self.length <= LONGEST_TEXT:
+            raise ValueError("the length is out of range")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.length,)
+
+    @property
+    def cell(self) -> Cell:
+        return Cell(self.column, "text")
+
+    @property
+    def vocabulary(self) -> int:
+        return FIRST_PIECE + len(self.tokenizer.pieces)
+
+    def encode(self, column: Column, rows: Rows) -> NDArray[np.int64]:
+        padded = np.full((len(rows), self.length), PADDING, np.int64)
+        for row, text in zip(padded, column.texts(rows), strict=True):
+            tokens = self.tokenizer.encode(text)[: self.length]
+            row[: len(tokens)] = tokens
+        return padded
+
+
+def fitting_length(lengths: list[int]) -> int:
+    """Room for 99 texts in 100."""
+    return int(np.clip(np.quantile(lengths, 0.99, method="higher"), 1, LONGEST_FITTED))
+
+
+@dataclass(frozen=True)
+class WordsFeature(Encoder):
+    """For an Input of float32: 1 for each common word that the text has."""
+
+    words: tuple[str, ...]
+    kind: Literal["words"] = "words"
+
+    @classmethod
+    def fit(cls, column: Column, rows: Rows) -> Self:
+        texts = column.texts(thinned(rows, SAMPLED_TEXTS))
+        counts = Counter(word for text in texts for word in set(words_of(text)))
+        telling = Counter({word: count for word, count in counts.items() if count < len(texts)})
+        return cls(column.name, tuple(commonest(telling, least=LEAST_ROWS_PER_WORD, most=MOST_FLAGGED_WORDS)))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.words),)
+
+    @property
+    def cell(self) -> Cell:
+        return Cell(self.column, "text")
+
+    def encode(self, column: Column, rows: Rows) -> Floats:
+        flags = np.zeros((len(rows), len(self.words)), np.float32)
+        for row, text in zip(flags, column.texts(rows), strict=True):
+            row[[self._places[word] for word in words_of(text) if word in self._places]] = 1
+        return flags
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {word: place for place, word in enumerate(self.words)}

@@ -1,0 +1,94 @@
+"""Text to tokens. A tokenizer is its kind and a list of pieces, so any program can apply a stored one."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Literal, Self
+
+TokenizerKind = Literal["subwords", "words", "characters"]
+
+PADDING, UNKNOWN, FIRST_PIECE = 0, 1, 2
+MOST_WORDS = 20_000
+MOST_PARTS = 4_000
+
+_GOES_ON = "##"
+_LONGEST_PART = 6
+_LONGEST_WORD = 40
+_LEAST_WORDS_PER_PART = 3
+# Thai, kana and Han are written without spaces, so each of their characters is a word.
+_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+_SIGNS = r"!-/:-@\[-`{-\u00bf\u2000-\u2bff\u3000-\u303f\U0001f000-\U0001faff"
+_WORD = re.compile(rf"[^\s{_SIGNS}{_UNSPACED}]+|\S")
+
+
+def words_of(text: str) -> list[str]:
+    """In lower case. Each punctuation mark is a word too."""
+    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+
+
+def _units(kind: TokenizerKind, text: str) -> list[str]:
+    if kind == "characters":
+        return list(" ".join(unicodedata.normalize("NFKC", text).casefold().split()))
+    return words_of(text)
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    kind: TokenizerKind
+    pieces: tuple[str, ...]
+    """Numbered from FIRST_PIECE. One that starts with ## goes on a word."""
+
+    @classmethod
+    def fit(cls, kind: TokenizerKind, texts: Iterable[str]) -> Self:
+        """A word that occurs once is left out, so that training meets unknown words too."""
+        counts = Counter(unit for text in texts for unit in _units(kind, text))
+        pieces = commonest(counts, least=2, most=MOST_WORDS) or commonest(counts, least=1, most=MOST_WORDS)
+        return cls(kind, tuple(dict.fromkeys(pieces + (_parts(counts) if kind == "subwords" else []))))
+
+    def encode(self, text: str) -> list[int]:
+        return [token for unit in _units(self.kind, text) for token in self._tokens_of(unit)]
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {piece: number for number, piece in enumerate(self.pieces, FIRST_PIECE)}
+
+    @cached_property
+    def _tokens_of(self) -> Callable[[str], list[int]]:
+        return lru_cache(4 * MOST_WORDS)(self._split)
+
+    def _split(self, word: str) -> list[int]:
+        """Takes the longest known piece again and again."""
+        if self.kind != "subwords" or len(word) > _LONGEST_WORD:
+            return [self._numbers.get(word, UNKNOWN)]
+        tokens: list[int] = []
+        mark = ""
+        while word:
+            size = next((size for size in range(len(word), 0, -1) if mark + word[:size] in self._numbers), 0)
+            if not size:
+                return [*tokens, UNKNOWN]
+            tokens.append(self._numbers[mark + word[:size]])
+            word, mark = word[size:], _GOES_ON
+        return tokens
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without the caches, when it goes to another process."""
+        return {"kind": self.kind, "pieces": self.pieces}
+
+
+def commonest(counts: Counter[str], *, least: int, most: int) -> list[str]:
+    return sorted((each for each in counts if counts[each] >= least), key=lambda each: (-counts[each], each))[
+        :most
+    ]
+
+
+def _parts(words: Iterable[str]) -> list[str]:
+    """The beginnings and endings that several different words have."""
+    counts: Counter[str] = Counter()
+    for word in words:
+        sizes = range(2, min(len(word), _LONGEST_PART + 1))
+        counts.update(word[:size] for size in sizes[1:])
+        counts.update(_GOES_ON + word[-size:] for size in ([1, *sizes] if len(word) > 1 else []))
+    return commonest(counts, least=_LEAST_WORDS_PER_PART, most=MOST_PARTS)

@@ -1,0 +1,67 @@
+"""What feeds one Input."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.data.dataset import Dataset, Rows
+from app.learning.features import Feature
+from app.learning.samples import Samples
+from app.learning.scaling import Floats, allocate, blocks
+from engine.train.examples import Windows
+
+
+@dataclass(frozen=True)
+class Feed:
+    """Features, joined in order. For a forecast, the first axis of `shape` is the window."""
+
+    features: tuple[Feature, ...]
+    shape: tuple[int, ...]
+    windowed: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.shape or sum(math.prod(each.shape) for each in self.features) != math.prod(
+            self._row_shape
+        ):
+            raise ValueError("the features do not fill the shape")
+
+    @property
+    def vocabulary(self) -> int:
+        """How many tokens there are, or 0 if it feeds an Input of float32."""
+        return max(feature.vocabulary for feature in self.features)
+
+    def encode(self, samples: Samples, scratch: Path | None = None) -> NDArray[Any] | Windows:
+        if not self.windowed:
+            return self.encode_rows(samples.dataset, samples.rows, scratch)
+        assert samples.steps is not None
+        window = self.shape[0]
+        places = samples.history(window)
+        table = self.encode_rows(samples.dataset, samples.steps.rows[places], scratch)
+        return Windows(table, np.searchsorted(places, samples.picks + 1 - window), window)
+
+    def encode_rows(self, dataset: Dataset, rows: Rows, scratch: Path | None = None) -> NDArray[Any]:
+        width = math.prod(self._row_shape)
+        flat = allocate((len(rows), width), "int64" if self.vocabulary else "float32", scratch)
+        for block in blocks(len(rows), width):
+            for feature, span in self._spans():
+                flat[block, span] = feature.encode(dataset[feature.column], rows[block])
+        return flat.reshape(len(rows), *self._row_shape)
+
+    def restore(self, values: Floats) -> dict[str, list[Any]]:
+        """By column, the cells that encoded rows stand for."""
+        flat = values.reshape(len(values), -1)
+        return {feature.column: feature.restore(flat[:, span]) for feature, span in self._spans()}
+
+    @property
+    def _row_shape(self) -> tuple[int, ...]:
+        return self.shape[self.windowed :]
+
+    def _spans(self) -> Iterator[tuple[Feature, slice]]:
+        start = 0
+        for feature in self.features:
+            yield feature, slice(start, start := start + math.prod(feature.shape))

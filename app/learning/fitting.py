@@ -1,0 +1,141 @@
+"""Binding a dataset to a model: choosing the columns, and fitting preprocessing on the training rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from app.data.dataset import GAP, Column, Dataset
+from app.errors import Refusal, listing
+from app.learning.aiming import aims_by_output, columns_of, target_of, task_of, timeline_of
+from app.learning.ends import Ends
+from app.learning.feed import Feed
+from app.learning.feeding import Feeder
+from app.learning.preprocessing import Preprocessing
+from app.learning.samples import Samples
+from app.learning.spec import JobData
+from app.learning.splits import Holdout, Pool
+from app.learning.tasks import Forecasting, Reconstruction, Regression, Segmentation, Target
+from app.learning.timeline import Timeline
+from engine.errors import suggest
+
+
+@dataclass(frozen=True)
+class Fitted:
+    preprocessing: Preprocessing
+    holdout: Holdout
+    training: Samples
+    validation: Samples
+    warnings: list[str]
+
+
+def fit(dataset: Dataset, spec: JobData, ends: Ends, seed: int, earlier: Preprocessing | None) -> Fitted:
+    """`earlier` belongs to the checkpoint that a job starts from. What still fits is kept."""
+    aims = aims_by_output(spec, ends)
+    tasks = {name: task_of(dataset, aim, spec) for name, aim in aims.items()}
+    timeline = timeline_of(dataset, spec, ends, set(tasks.values()))
+    targets = {
+        name: target_of(dataset, aims[name], task, timeline)
+        for name, task in tasks.items()
+        if task != "reconstruction"
+    }
+    columns = _columns_by_input(dataset, spec, ends, targets, timeline)
+    pool = Pool(dataset, targets.values(), timeline)
+    holdout = Holdout(spec.dataset_id, spec.validation, seed, spec.group, spec.time)
+    training, validation = holdout.split(pool)
+    rows, warnings = training.rows, pool.warnings() + _group_warnings(dataset, spec.group)
+    if timeline and training.steps:
+        rows = training.steps.rows[training.history(timeline.window)]
+        timeline, skips = timeline.fitted(training.steps)
+        warnings += skips
+    feeder = Feeder(
+        spec, ends, columns, rows, set(tasks.values()), timeline.window if timeline else None, earlier
+    )
+    feeds = feeder.feeds()
+    fitted = {
+        name: _inheriting(_placed(targets.get(name), feeds).fitted(training, spec.normalize), earlier)
+        for name in aims
+    }
+    preprocessing = Preprocessing(feeds, fitted, timeline, has_heads=spec.targets is not None)
+    return Fitted(preprocessing, holdout, training, validation, warnings + feeder.warnings)
+
+
+def _columns_by_input(
+    dataset: Dataset, spec: JobData, ends: Ends, targets: Mapping[str, Target], timeline: Timeline | None
+) -> dict[str, list[Column]]:
+    for key, given in (("inputs", spec.inputs or {}), ("preprocess", spec.preprocess)):
+        for name in given.keys() - ends.inputs.keys():
+            raise Refusal(f"`data.{key}` names `{name}`, which is no Input. {suggest(name, ends.inputs)}")
+    predicted = [name for target in targets.values() for name in target.columns]
+    barred = {column.name: "in `data.exclude`" for column in columns_of(dataset, spec.exclude)}
+    barred |= dict.fromkeys(() if timeline else predicted, "the target")
+    if spec.inputs is None:
+        chosen = _default_columns(dataset, spec, ends, barred, timeline)
+    elif unfed := [name for name in ends.inputs if name not in spec.inputs]:
+        raise Refusal(f"`data.inputs` gives no columns for the Input {listing(unfed)}.")
+    else:
+        chosen = {name: columns_of(dataset, spec.inputs[name]) for name in ends.inputs}
+    used = {column.name for columns in chosen.values() for column in columns}
+    for name in used & barred.keys():
+        raise Refusal(f"`{name}` is {barred[name]}, so it cannot be in `data.inputs` too.")
+    # A forecast always sees the past of its targets.
+    next(iter(chosen.values())).extend(
+        dataset[name] for name in dict.fromkeys(predicted) if timeline and name not in used
+    )
+    return chosen
+
+
+def _default_columns(
+    dataset: Dataset, spec: JobData, ends: Ends, barred: Mapping[str, str], timeline: Timeline | None
+) -> dict[str, list[Column]]:
+    if len(ends.inputs) != 1:
+        raise Refusal(f"Say in `data.inputs` which columns feed each of {listing(ends.inputs)}.")
+    # Held-out rows have no group and no counted time that training saw, so neither can teach anything.
+    counter = timeline.time.column if timeline and timeline.time and timeline.time.type != "date" else None
+    others = [column for column in dataset.columns if column.name not in (*barred, spec.group, counter)]
+    if not others and timeline is None:
+        raise Refusal(
+            "No column is left to learn from besides the target. For a model that learns to give its input "
+            "back, set the `task` to `reconstruction`, with no `target`."
+        )
+    return dict.fromkeys(ends.inputs, others)
+
+
+def _placed(target: Target | None, feeds: Mapping[str, Feed]) -> Target:
+    """Tied to the Input whose shape it takes. A head with no target reconstructs."""
+    if target is None:
+        if not (floats := [name for name, feed in feeds.items() if not feed.vocabulary]):
+            raise Refusal("Reconstruction compares numbers, so it needs an Input of float32.")
+        return Reconstruction(floats[0], feeds[floats[0]])
+    if not isinstance(target, Segmentation):
+        return target
+    for feed in feeds.values():
+        if len(feed.shape) >= 2 and len(feed.features) == 1:
+            return replace(target, image=feed.features[0].column, size=(feed.shape[-2], feed.shape[-1]))
+    raise Refusal(f"The masks in `{target.column}` need an Input that takes their pictures.")
+
+
+def _inheriting(target: Target, earlier: Preprocessing | None) -> Target:
+    """A head that goes on estimating the same thing keeps its scale."""
+    if not isinstance(target, Regression | Forecasting) or target.scaling is None or earlier is None:
+        return target
+    for old in earlier.targets.values():
+        if (old.task, old.columns, old.shape) != (target.task, target.columns, target.shape):
+            continue
+        if isinstance(target, Forecasting) and isinstance(old, Forecasting) and old.scaling:
+            return replace(target, scaling=old.scaling, from_last=old.from_last)
+        if isinstance(old, Regression) and old.scaling:
+            return replace(target, scaling=old.scaling)
+    return target
+
+
+def _group_warnings(dataset: Dataset, group: str | None) -> list[str]:
+    """The files' own splits are never changed."""
+    if group is None:
+        return []
+    codes = dataset[group].categorical().values
+    seen = [np.setdiff1d(codes[dataset.rows(split)], [GAP]) for split in dataset.splits]
+    shared = int((np.bincount(np.concatenate(seen)) > 1).sum()) if seen else 0
+    return [f"{shared:,} values of `{group}` are in more than one of the dataset's own splits."] * bool(
+        shared
+    )

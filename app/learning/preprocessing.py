@@ -1,0 +1,130 @@
+"""Columns to tensors and back: the one road for training, evaluation and prediction."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from numpy.typing import NDArray
+
+from app.data.dataset import Dataset
+from app.errors import Refusal
+from app.learning.features import Feature
+from app.learning.features.base import Cell
+from app.learning.feed import Feed
+from app.learning.samples import Samples
+from app.learning.scaling import allocate, blocks
+from app.learning.tasks import Forecasting, Reconstruction, Target
+from app.learning.tasks.base import Cells, Prediction
+from app.learning.timeline import Timeline
+from engine.train.examples import Examples, Windows
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """Stored in checkpoints: keep its fields."""
+
+    inputs: dict[str, Feed]
+    """By Input layer."""
+    targets: dict[str, Target]
+    """By output layer."""
+    timeline: Timeline | None = None
+    has_heads: bool = False
+    """Whether predictions and metrics go by output name."""
+
+    def __post_init__(self) -> None:
+        if (
+            not self.inputs
+            or not self.targets
+            or (self.targets.keys() - {self._first} and not self.has_heads)
+        ):
+            raise ValueError("there must be an input, and a target or named heads")
+        windows = {feed.shape[0] if feed.windowed else None for feed in self.inputs.values()}
+        windows |= {each.window if isinstance(each, Forecasting) else None for each in self.targets.values()}
+        if windows != {self.timeline.window if self.timeline else None}:
+            raise ValueError("a forecast has one window throughout")
+
+    def features(self) -> Iterator[Feature]:
+        return (feature for feed in self.inputs.values() for feature in feed.features)
+
+    def cells(self) -> list[Cell]:
+        """What a raw row must hold."""
+        cells = [*(self.timeline.cells if self.timeline else []), *(each.cell for each in self.features())]
+        return list({cell.column: cell for cell in cells}.values())
+
+    def with_threshold(self, threshold: float | None) -> Self:
+        if threshold is None:
+            return self
+        changed = {name: new for name, old in self.targets.items() if (new := old.with_threshold(threshold))}
+        if not changed:
+            raise Refusal("`threshold` is for two classes or for multilabel, and this model has neither.")
+        return replace(self, targets={**self.targets, **changed})
+
+    def to_predict(self, dataset: Dataset, *, every_window: bool = False) -> Samples:
+        """Every row or, of a forecast, the last window of each series."""
+        if self.timeline is None:
+            return Samples(dataset, dataset.rows())
+        latest = self.timeline.latest(dataset)
+        return self.timeline.windows(dataset) if every_window else latest
+
+    def encode(self, samples: Samples, scratch: Path | None = None) -> dict[str, NDArray[Any] | Windows]:
+        """The values for each Input."""
+        return {name: feed.encode(samples, scratch) for name, feed in self.inputs.items()}
+
+    def examples(self, samples: Samples, scratch: Path | None = None) -> Examples:
+        inputs, targets = self.encode(samples, scratch), {}
+        for name, target in self.targets.items():
+            source = inputs[target.input] if isinstance(target, Reconstruction) else None
+            if source is None or isinstance(source, Windows):
+                targets[name] = _encoded(target, samples, scratch)
+            else:
+                targets[name] = source.reshape(-1, *target.shape)
+        return Examples(inputs, targets)
+
+    def decode(self, outputs: Mapping[str, NDArray[Any]], samples: Samples) -> list[Prediction]:
+        by_head = {name: target.decode(outputs[name], samples) for name, target in self.targets.items()}
+        if self.timeline is not None:
+            for label, *predictions in zip(self.timeline.labels(samples), *by_head.values(), strict=True):
+                for prediction in predictions:
+                    prediction |= label
+        if not self.has_heads:
+            return by_head[self._first]
+        return [dict(zip(by_head, row, strict=True)) for row in zip(*by_head.values(), strict=True)]
+
+    def tabulate(self, predictions: Sequence[Prediction]) -> Cells:
+        if not self.has_heads:
+            return self.targets[self._first].tabulate(predictions)
+        return {
+            f"{name}: {title}": values
+            for name, target in self.targets.items()
+            for title, values in target.tabulate([each[name] for each in predictions]).items()
+        }
+
+    def metric_name(self, output: str, metric: str) -> str:
+        return f"{output}.{metric}" if self.has_heads else metric
+
+    def metric_names(self) -> list[str]:
+        own_loss = ("loss",) * self.has_heads
+        return ["loss"] + [
+            self.metric_name(name, metric)
+            for name, target in self.targets.items()
+            for metric in own_loss + target.metrics
+        ]
+
+    @property
+    def widest(self) -> int:
+        """The most values that a sample has in one input or output."""
+        return max(math.prod(each.shape) for each in (*self.inputs.values(), *self.targets.values()))
+
+    @property
+    def _first(self) -> str:
+        return next(iter(self.targets))
+
+
+def _encoded(target: Target, samples: Samples, scratch: Path | None) -> NDArray[Any]:
+    first = target.encode(samples[:1])
+    values = allocate((len(samples), *first.shape[1:]), first.dtype, scratch)
+    for block in blocks(len(samples), first.size):
+        values[block] = target.encode(samples[block])
+    return values

@@ -1,0 +1,125 @@
+"""Reading the raw rows that are sent for prediction, as JSON."""
+
+import base64
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.data.dataset import GAP, LARGEST_NUMBER, Column, Dataset, number_label
+from app.data.dates import parse_date
+from app.data.spelling import NUMBER, clean, is_gap, to_number
+from app.errors import Refusal, listing
+from app.learning.features import CategoryFeature, ClassTokenFeature, Feature
+from app.learning.features.base import Cell, squeezed
+from engine.errors import show_shape
+
+Placed = list[tuple[Any, str]]
+"""A column's values, each with where it stands in the request."""
+
+
+def rows_from_json(rows: Sequence[Mapping[str, Any]], cells: Sequence[Cell]) -> Dataset:
+    """The columns that a model needs. Other keys, the target among them, are not looked at."""
+    rows = [{clean(key): value for key, value in row.items()} for row in rows]
+    for index, row in enumerate(rows):
+        if missing := [cell.column for cell in cells if cell.column not in row]:
+            raise Refusal(
+                f"`rows[{index}]` has no {listing(missing)}. Send null for a value that is not known."
+            )
+    return Dataset(
+        [
+            _column(
+                cell, [(row[cell.column], f"`{cell.column}` in `rows[{n}]`") for n, row in enumerate(rows)]
+            )
+            for cell in cells
+        ]
+    )
+
+
+def unseen_warnings(dataset: Dataset, features: Iterable[Feature]) -> list[str]:
+    warnings = []
+    for feature in features:
+        if isinstance(feature, CategoryFeature | ClassTokenFeature):
+            labels = dataset[feature.column].categorical().labels
+            if unseen := [
+                each for each in labels if feature.position(each) == len(feature.classes) and not is_gap(each)
+            ]:
+                warnings.append(
+                    f"Training never saw {listing(unseen)} in `{feature.column}`, so that counts as a gap."
+                )
+    return warnings
+
+
+def _column(cell: Cell, placed: Placed) -> Column:
+    if cell.type == "image" and not all(isinstance(value, list) for value, _ in placed):
+        sources = tuple(where.replace("`", "") for _, where in placed)
+        return Column.packed(cell.column, "image", [_file(*each) for each in placed], sources=sources)
+    if cell.shape is not None:
+        return Column(cell.column, "array", np.stack([_array(*each, cell.shape) for each in placed]))
+    if cell.type == "number":
+        return Column(cell.column, "number", np.array([_number(*each) for each in placed]))
+    texts = [_text(*each) for each in placed]
+    if cell.type == "text":
+        return Column.packed(cell.column, "text", map(str.encode, texts))
+    if cell.type == "date":
+        return Column(cell.column, "date", np.array([_date(*each, cell) for each in placed]))
+    index = {text: code for code, text in enumerate(dict.fromkeys(filter(None, texts)))}
+    return Column(cell.column, "category", np.array([index.get(text, GAP) for text in texts]), (*index,))
+
+
+def _number(value: Any, where: str) -> float:
+    if value is None or (isinstance(value, str) and is_gap(value.strip())):
+        return math.nan
+    if isinstance(value, str) and "," not in value and NUMBER["."].fullmatch(value.strip()):
+        value = to_number(value.strip(), ".")
+    if not isinstance(value, int | float) or abs(value) > LARGEST_NUMBER:
+        raise Refusal(f"{where} must be a number such as 12.5, or null, but it is {_shown(value)}.")
+    return float(value)
+
+
+def _text(value: Any, where: str) -> str:
+    if isinstance(value, list | dict):
+        raise Refusal(f"{where} must be a string or null, but it is {_shown(value)}.")
+    return "" if value is None else number_label(value) if isinstance(value, float) else clean(str(value))
+
+
+def _date(value: Any, where: str, cell: Cell) -> float:
+    if is_gap(text := _text(value, where)):
+        return math.nan
+    try:
+        return parse_date(text, cell.date_order)
+    except Refusal as refusal:
+        raise Refusal(f"{where} must be a date such as 2024-01-31. {refusal}") from refusal
+
+
+def _file(value: Any, where: str) -> bytes:
+    try:
+        return base64.b64decode(value["base64"].rpartition(",")[2])  # A data URL will do too.
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        raise Refusal(f'{where} must be {{"base64": a picture file}}.') from error
+
+
+def _array(value: Any, where: str, shape: tuple[int, ...]) -> NDArray[Any]:
+    values = to_array(value, where)
+    if squeezed(values.shape) != squeezed(shape):
+        raise Refusal(f"{where} must be {show_shape(shape)}, but it is {show_shape(values.shape)}.")
+    return values.reshape(shape)
+
+
+def to_array(nested: Any, where: str) -> NDArray[np.float64]:
+    """Nested lists of numbers as an array."""
+    try:
+        values = np.array(nested)
+    except ValueError as error:
+        raise Refusal(f"{where} has lists of different lengths.") from error
+    if values.dtype.kind not in "biuf" or (np.abs(values) > LARGEST_NUMBER).any():
+        raise Refusal(f"{where} must be lists of numbers that fit float32, but it is {_shown(nested)}.")
+    return values.astype(np.float64)
+
+
+def _shown(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= 60 else f"{text[:60]}…"

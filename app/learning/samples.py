@@ -1,0 +1,59 @@
+"""The samples that a network sees: rows of a dataset or, for a forecast, windows over its rows."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.data.dataset import Dataset, Rows
+
+Flags = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Steps:
+    """The rows that have a time, series after series, each from its earliest."""
+
+    rows: Rows
+    series: NDArray[np.int32]
+    moments: NDArray[np.float64]
+
+    def covering(self, flags: Flags, offsets: range) -> Flags:
+        """For each place, whether all at `offsets` from it are of its own series, and flagged by row."""
+        places, count = np.arange(len(self.rows)), len(self.rows)
+        first, last = np.clip(places + offsets[0], 0, count - 1), np.clip(places + offsets[-1], 0, count - 1)
+        flagged = np.concatenate([[0], np.cumsum(flags[self.rows])])
+        is_whole = (first == places + offsets[0]) & (flagged[last + 1] - flagged[first] == len(offsets))
+        return np.asarray(is_whole & (self.series[first] == self.series) & (self.series[last] == self.series))
+
+
+@dataclass(frozen=True)
+class Samples:
+    dataset: Dataset
+    picks: Rows
+    """Row numbers. With `steps`, the place among them of each window's last row."""
+    steps: Steps | None = None
+
+    def __len__(self) -> int:
+        return len(self.picks)
+
+    def __getitem__(self, which: Any) -> Self:
+        return replace(self, picks=self.picks[which])
+
+    @property
+    def rows(self) -> Rows:
+        return self.picks if self.steps is None else self.steps.rows[self.picks]
+
+    def around(self, offsets: range) -> Rows:
+        """For each sample, the rows so many steps later."""
+        assert self.steps is not None
+        return self.steps.rows.take(self.picks[:, np.newaxis] + np.array(offsets))
+
+    def history(self, window: int) -> Rows:
+        """The places that some window covers, in order."""
+        assert self.steps is not None
+        change = np.zeros(len(self.steps.rows) + 1, np.int32)
+        change[self.picks + 1 - window] += 1
+        change[self.picks + 1] -= 1
+        return np.flatnonzero(np.cumsum(change))

@@ -1,0 +1,105 @@
+"""Bringing numbers to mean 0 and deviation 1, in bounded memory."""
+
+import math
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from app.data.dataset import Rows
+
+Floats = NDArray[np.floating[Any]]
+
+_VALUES_PER_BLOCK = 1 << 20
+# A larger tensor goes to a mapped file, which the system can page out.
+_MOST_VALUES_IN_MEMORY = 1 << 26
+
+
+def blocks(count: int, width: int) -> Iterator[slice]:
+    """Runs of rows that are small enough to work on in float64."""
+    size = max(1, _VALUES_PER_BLOCK // max(1, width))
+    return (slice(start, start + size) for start in range(0, count, size))
+
+
+def thinned(rows: Rows, most: int) -> Rows:
+    """At most so many of the rows, and the same ones each time."""
+    if len(rows) <= most:
+        return rows
+    # Steps of the golden ratio fall into no rhythm that the rows may have.
+    places: Rows = (np.arange(most) * (math.sqrt(5) - 1) / 2 % 1 * len(rows)).astype(np.int64)
+    return rows[np.unique(places)]
+
+
+def allocate(shape: tuple[int, ...], dtype: DTypeLike, scratch: Path | None) -> NDArray[Any]:
+    if scratch is None or math.prod(shape) <= _MOST_VALUES_IN_MEMORY:
+        return np.empty(shape, dtype)
+    with tempfile.TemporaryFile(dir=scratch) as file:
+        return np.memmap(file, dtype, "w+", shape=shape)
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """A mean and a standard deviation for each channel."""
+
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        if (
+            not self.mean
+            or len(self.mean) != len(self.std)
+            or not all(0 < std < math.inf for std in self.std)
+        ):
+            raise ValueError("each mean needs a positive std")
+
+    @classmethod
+    def fit(cls, values: NDArray[Any], rows: Rows, channels: int, unit: float = 1.0) -> Self:
+        """Fit to `values[rows] / unit`, each row being cut into `channels` equal runs."""
+        # Sums are taken around the first value: that keeps small spreads of large numbers, and an exact 0.
+        origin = values[rows[0]].reshape(channels, -1)[:, :1].astype(np.float64)
+        total, squares = np.zeros(channels), np.zeros(channels)
+        for block in blocks(len(rows), values[0].size):
+            offsets = values[rows[block]].reshape(-1, channels, values[0].size // channels) - origin
+            total += offsets.sum(axis=(0, 2))
+            squares += np.einsum("rcv,rcv->c", offsets, offsets)
+        count = len(rows) * values[0].size // channels
+        std = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0)) / unit
+        mean = (origin[:, 0] + total / count) / unit
+        return cls(tuple(mean.tolist()), tuple(np.where(std > 0, std, 1.0).tolist()))
+
+    @classmethod
+    def join(cls, parts: list["Scaling"]) -> Self:
+        return cls(sum((part.mean for part in parts), ()), sum((part.std for part in parts), ()))
+
+    def apply(self, values: Floats) -> Floats:
+        """Each row is cut into a run for each channel."""
+        mean, std = self._columns(values.dtype)
+        return np.asarray((self._by_channel(values) - mean) / std).reshape(values.shape)
+
+    def undo(self, values: Floats) -> Floats:
+        mean, std = self._columns(np.float64)
+        return np.asarray(self._by_channel(values) * std + mean).reshape(values.shape)
+
+    def _by_channel(self, values: Floats) -> Floats:
+        return values.reshape(len(values), len(self.mean), -1)
+
+    def _columns(self, dtype: DTypeLike) -> Floats:
+        return np.array([self.mean, self.std], dtype)[..., np.newaxis]
+
+
+def scaled(scaling: Scaling | None, values: Floats) -> Floats:
+    return scaling.apply(values) if scaling else values
+
+
+def unscaled(scaling: Scaling | None, values: Floats) -> Floats:
+    return scaling.undo(values) if scaling else values.astype(np.float64)
+
+
+def check_channels(scaling: Scaling | None, *allowed: int) -> None:
+    """For descriptions that come from a file."""
+    if scaling and len(scaling.mean) not in allowed:
+        raise ValueError("the scaling has the wrong number of channels")

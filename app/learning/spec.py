@@ -1,0 +1,81 @@
+"""The `data` of a job, as it is submitted."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from app.learning.features.images import LONGEST_SIDE, Interpolation
+from app.learning.features.text import LONGEST_TEXT
+from app.learning.features.tokenizer import TokenizerKind
+from app.schema import Id, Strict
+
+LONGEST_WINDOW = 100_000
+
+TaskName = Literal[
+    "classification", "regression", "multilabel", "forecasting", "reconstruction", "segmentation"
+]
+ColumnNames = str | Annotated[list[str], Field(min_length=1)]
+Side = Annotated[int, Field(ge=1, le=LONGEST_SIDE)]
+Sides = Side | Annotated[list[Side], Field(min_length=2, max_length=2)]
+Deviation = Annotated[float, Field(gt=0)]
+Steps = Annotated[int, Field(ge=1, le=LONGEST_WINDOW)]
+
+
+def listed(names: str | list[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else names or []
+
+
+class Preprocess(Strict):
+    """For one Input. What is left out comes from the checkpoint that the job starts from, or is fitted."""
+
+    mean: float | Annotated[list[float], Field(min_length=1)] | None = Field(
+        None, description="One, or one for each channel or number column. A picture's levels run from 0 to 1."
+    )
+    std: Deviation | Annotated[list[Deviation], Field(min_length=1)] | None = None
+    resize: Sides | None = Field(None, description="The short side, or height and width.")
+    crop: Sides | None = Field(None, description="A square, or height and width, from the centre.")
+    interpolation: Interpolation | None = None
+    tokenizer: TokenizerKind | None = None
+    length: int | None = Field(None, ge=1, le=LONGEST_TEXT, description="In tokens; a longer text is cut.")
+
+
+class Aim(Strict):
+    target: ColumnNames | None = Field(None, description="The column to predict, or several.")
+    task: TaskName | None = Field(None, description="Follows from the target.")
+    positive: str | bool | float | None = Field(None, description="Of two classes; by default the last.")
+
+
+class Head(Aim):
+    loss: dict[str, Any] | str | None = Field(None, description="Follows from the task.")
+    weight: float = Field(1.0, ge=0, description="How much its loss counts.")
+
+
+class JobData(Aim):
+    """Which data a job uses, and how."""
+
+    dataset_id: Id
+    targets: Annotated[dict[str, Head], Field(min_length=1)] | None = Field(
+        None, description="For several heads, by output name, in place of `target`."
+    )
+    inputs: dict[str, ColumnNames] | None = Field(
+        None, description="Columns by Input layer. By default all the others feed the only Input."
+    )
+    exclude: list[str] = Field([], description="Columns to leave out where `inputs` is not given.")
+    validation: float = Field(0.1, ge=0, lt=1, description="The share of the training rows to hold out.")
+    group: str | None = Field(None, description="Rows with one value of this column stay in one split.")
+    time: str | None = Field(None, description="The column that orders the rows. The latest are held out.")
+    series: ColumnNames | None = Field(None, description="For a forecast: columns that no window crosses.")
+    window: Steps | None = Field(None, description="For a forecast: the rows of history that it sees.")
+    horizon: Steps | None = Field(None, description="For a forecast: the rows ahead that it gives.")
+    normalize: bool = Field(True, description="Scale numbers and targets to mean 0 and deviation 1.")
+    preprocess: dict[str, Preprocess] = Field({}, description="By Input layer.")
+
+    @model_validator(mode="after")
+    def _one_way_to_aim(self) -> Self:
+        if self.targets and (self.target or self.task or self.positive is not None):
+            raise ValueError(
+                "`targets` gives each head its `target`, `task` and `positive`. Leave these out."
+            )
+        if self.group is not None and self.time is not None:
+            raise ValueError("rows are held out by `group` or by `time`, not by both.")
+        return self

@@ -1,0 +1,186 @@
+"""One class for each row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from app.data.dataset import MOST_CLASSES, Column, Rows
+from app.errors import Refusal
+from app.learning.samples import Samples
+from app.learning.scaling import Floats
+from app.learning.tasks.base import BINARY_LOSS, CLASS_LOSSES, Array, Cells, Prediction, Task, repeated
+from app.learning.tasks.scores import area_under_roc, class_counts, logit, precision_recall_f1, ratio
+from engine.errors import suggest
+
+MOST_TABULATED_CLASSES = 20
+
+
+class Choice(Task):
+    """A task whose outputs are scores for classes, along a sample's first axis."""
+
+    baseline = "the majority class"
+
+    classes: tuple[str, ...]
+    counts: tuple[int, ...]
+    positive: int
+    threshold: float | None
+
+    def __post_init__(self) -> None:
+        if (
+            len(self.counts) not in (0, len(self.classes))
+            or self.positive not in (0, 1)
+            or not self.classes[1:]
+        ):
+            raise ValueError("the classes are not described whole")
+
+    def with_threshold(self, threshold: float) -> Self | None:
+        return replace(self, threshold=threshold) if len(self.classes) == 2 else None  # type: ignore[type-var]
+
+    def balancing(self) -> dict[str, list[float]]:
+        return {"weight": (sum(self.counts) / (len(self.counts) * np.maximum(self.counts, 1))).tolist()}
+
+    def _priors(self) -> Floats:
+        """Logits that give each class its share of the training rows."""
+        return np.log(np.maximum(self.counts, 0.5))
+
+    def _margins(self, logits: Floats) -> Floats:
+        return logits[:, self.positive] - logits[:, 1 - self.positive]
+
+    def _chosen(self, logits: Floats) -> Array:
+        if self.threshold is None:
+            return np.asarray(logits.argmax(axis=1))
+        return np.where(self._margins(logits) >= logit(self.threshold), self.positive, 1 - self.positive)
+
+
+def checked_classes(name: str, classes: tuple[str, ...]) -> tuple[str, ...]:
+    if not 2 <= len(classes) <= MOST_CLASSES:
+        raise Refusal(f"A target has 2 to {MOST_CLASSES:,} classes, but `{name}` has {len(classes):,}.")
+    return classes
+
+
+def positive_place(name: str, classes: tuple[str, ...], positive: str | None) -> int:
+    if positive is None:
+        return 1
+    if len(classes) != 2:
+        raise Refusal(f"`positive` picks one of two classes, but `{name}` has {len(classes):,}.")
+    spellings = classes if positive in classes else tuple(map(str.casefold, classes))
+    if positive not in spellings and (positive := positive.casefold()) not in spellings:
+        raise Refusal(f"`{name}` has no class `{positive}` to be `positive`. {suggest(positive, classes)}")
+    return spellings.index(positive)
+
+
+@dataclass(frozen=True)
+class Classification(Choice):
+    column: str
+    classes: tuple[str, ...]
+    positive: int = 1
+    """Which of two classes a threshold, precision and recall are about."""
+    counts: tuple[int, ...] = ()
+    """Of the training rows."""
+    one_logit: bool = False
+    """Whether the model gives one score, for the positive class."""
+    threshold: float | None = None
+    task: Literal["classification"] = "classification"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.one_logit and len(self.classes) != 2:
+            raise ValueError("one logit tells two classes apart")
+
+    @classmethod
+    def of(cls, column: Column, positive: str | None) -> Self:
+        classes = checked_classes(column.name, column.categorical().labels)
+        return cls(column.name, classes, positive_place(column.name, classes, positive))
+
+    def fitted(self, samples: Samples, normalize: bool) -> Self:
+        counts = np.bincount(self.positions(samples), minlength=len(self.classes))
+        return replace(self, counts=tuple(counts.tolist()))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (1 if self.one_logit else len(self.classes),)
+
+    @property
+    def losses(self) -> tuple[str, ...]:
+        return (BINARY_LOSS,) if self.one_logit else CLASS_LOSSES
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return (
+            "accuracy",
+            "balanced_accuracy",
+            "f1",
+            *("precision", "recall", "auc") * (len(self.classes) == 2),
+        )
+
+    def balancing(self) -> dict[str, list[float]]:
+        weights = super().balancing()["weight"]
+        odds = weights[self.positive] / weights[1 - self.positive]
+        return {"pos_weight": [odds]} if self.one_logit else {"weight": weights}
+
+    def positions(self, samples: Samples) -> Rows:
+        column, rows = samples.dataset[self.column], samples.rows
+        positions = column.positions(self.classes, rows)
+        if (unknown := positions == len(self.classes)).any():
+            (label,) = column.categorical().texts([rows[unknown.argmax()]])
+            raise Refusal(f"`{self.column}` has the class `{label}`, which the model was not trained on.")
+        return positions
+
+    def encode(self, samples: Samples) -> Array:
+        positions = self.positions(samples)
+        return (positions[:, np.newaxis] == self.positive).astype(np.float32) if self.one_logit else positions
+
+    def naive(self, samples: Samples) -> Floats:
+        priors = self._priors()
+        return repeated(self._margins(priors[np.newaxis]) if self.one_logit else priors, len(samples))
+
+    def summarize(self, outputs: Floats, encoded: Array, samples: Samples) -> Array:
+        logits = self._by_class(outputs)
+        return np.stack(
+            [self.positions(samples), self._chosen(logits), self._margins(logits)], 1, dtype=np.float32
+        )
+
+    def score(self, summary: Array) -> dict[str, float]:
+        """F1 is that of the positive class or, of more than two, the mean of those that occur."""
+        truth, chosen = summary[:, 0].astype(np.int32), summary[:, 1].astype(np.int32)
+        hits, true, predicted = counts = class_counts(truth, chosen, len(self.classes))
+        scores = {
+            "accuracy": float(hits.sum() / len(truth)),
+            "balanced_accuracy": float(ratio(hits, true)[true > 0].mean()),
+            "f1": float(ratio(2 * hits, true + predicted)[true + predicted > 0].mean()),
+        }
+        if len(self.classes) == 2:
+            scores |= precision_recall_f1(*counts[:, self.positive])
+            scores |= {"auc": area_under_roc(truth == self.positive, summary[:, 2])} if true.all() else {}
+        return scores
+
+    def decode(self, outputs: Floats, samples: Samples) -> list[Prediction]:
+        logits = self._by_class(outputs)
+        odds = np.exp(logits.astype(np.float64) - logits.max(axis=1, keepdims=True))
+        shares = (odds / odds.sum(axis=1, keepdims=True)).tolist()
+        return [
+            {"label": self.classes[chosen], "probabilities": dict(zip(self.classes, row, strict=True))}
+            for chosen, row in zip(self._chosen(logits), shares, strict=True)
+        ]
+
+    def tabulate(self, predictions: Sequence[Prediction]) -> Cells:
+        return {
+            f"predicted {self.column}": [each["label"] for each in predictions],
+            f"confidence in {self.column}": [each["probabilities"][each["label"]] for each in predictions],
+            **probability_cells(self.classes, predictions),
+        }
+
+    def _by_class(self, outputs: Floats) -> Floats:
+        """The softmax of 0 and a logit is its sigmoid."""
+        return outputs * (np.arange(2) == self.positive) if self.one_logit else outputs
+
+
+def probability_cells(classes: tuple[str, ...], predictions: Sequence[Prediction]) -> Cells:
+    shown = classes if len(classes) <= MOST_TABULATED_CLASSES else ()
+    return {f"probability of {name}": [each["probabilities"][name] for each in predictions] for name in shown}

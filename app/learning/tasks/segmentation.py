@@ -1,0 +1,149 @@
+"""One class for each pixel."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+from PIL import Image
+
+from app.data.dataset import Column
+from app.data.pictures import mask_key, mask_keys, mask_label, mask_picture, picture_at
+from app.errors import Refusal
+from app.learning.features.base import squeezed
+from app.learning.features.images import as_png
+from app.learning.samples import Samples
+from app.learning.scaling import Floats, blocks, thinned
+from app.learning.tasks.base import CLASS_LOSSES, Array, Cells, Prediction, repeated
+from app.learning.tasks.classification import Choice, checked_classes, positive_place
+from app.learning.tasks.scores import class_counts, ratio
+from engine.errors import show_shape
+
+_SAMPLED_MASKS = 256
+_HIGHEST_LEVEL = 65_535
+
+
+def is_mask(column: Column) -> bool:
+    is_whole_numbers = column.type == "array" and column.values.dtype.kind in "biu"
+    return column.type == "mask" or (is_whole_numbers and len(squeezed(column.shape)) == 2)
+
+
+@dataclass(frozen=True)
+class Segmentation(Choice):
+    column: str
+    classes: tuple[str, ...]
+    """Grey levels or colours, as the masks have them."""
+    positive: int = 1
+    image: str = ""
+    """The column whose pictures the masks belong to."""
+    size: tuple[int, int] = (1, 1)
+    """Height and width, as the model has them."""
+    counts: tuple[int, ...] = ()
+    """Of the pixels of some training masks."""
+    threshold: float | None = None
+    task: Literal["segmentation"] = "segmentation"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (np.diff(self._keys) <= 0).any():
+            raise ValueError("the classes of a mask are in order")
+
+    @classmethod
+    def of(cls, column: Column, positive: str | None) -> Self:
+        if not is_mask(column):
+            raise Refusal(
+                f"Segmentation needs masks, but `{column.name}` holds {column.type}s. Upload `images/` and "
+                "`masks/` in a zip, or an array of whole numbers that is rows × height × width."
+            )
+        classes = checked_classes(column.name, column.labels or _levels(column))
+        return cls(column.name, classes, positive_place(column.name, classes, positive))
+
+    def fitted(self, samples: Samples, normalize: bool) -> Self:
+        some = thinned(np.arange(len(samples)), _SAMPLED_MASKS)
+        counts = sum(
+            np.bincount(self.encode(samples[[n]]).ravel(), minlength=len(self.classes)) for n in some
+        )
+        return replace(self, counts=tuple(np.asarray(counts).tolist()))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.classes), *self.size)
+
+    @property
+    def losses(self) -> tuple[str, ...]:
+        return CLASS_LOSSES
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return ("accuracy", "iou", "dice")
+
+    def encode(self, samples: Samples) -> Array:
+        column, known = samples.dataset[self.column], self._keys
+        if not is_mask(column):
+            raise Refusal(f"The model needs masks in `{column.name}`, but here its type is {column.type}.")
+        keys = np.stack([_resized(_keys_at(column, row), self.size) for row in samples.rows])
+        places = np.searchsorted(known, keys).clip(max=len(known) - 1)
+        if (unknown := known[places] != keys).any():
+            label = mask_label(int(keys[unknown][0]))
+            raise Refusal(f"`{self.column}` has the class `{label}`, which the model was not trained on.")
+        return places
+
+    def naive(self, samples: Samples) -> Floats:
+        return repeated(np.broadcast_to(self._priors()[:, np.newaxis, np.newaxis], self.shape), len(samples))
+
+    def summarize(self, outputs: Floats, encoded: Array, samples: Samples) -> Array:
+        return class_counts(encoded, self._chosen(outputs), len(self.classes))[np.newaxis]
+
+    def score(self, summary: Array) -> dict[str, float]:
+        """Over all pixels together. IoU and Dice are means over the classes that occur."""
+        hits, true, predicted = summary.sum(axis=0)
+        both = true + predicted
+        return {
+            "accuracy": float(hits.sum() / true.sum()),
+            "iou": float(ratio(hits, both - hits)[both > 0].mean()),
+            "dice": float(ratio(2 * hits, both)[both > 0].mean()),
+        }
+
+    def decode(self, outputs: Floats, samples: Samples) -> list[Prediction]:
+        """Each mask has the size of its picture."""
+        column = samples.dataset[self.image]
+        sizes = (
+            picture_at(column, row).size[::-1] if column.type == "image" else self.size
+            for row in samples.rows
+        )
+        masks = map(_resized, self._keys[self._chosen(outputs)], sizes)
+        return [{"mask": as_png(mask_picture(keys))} for keys in masks]
+
+    def tabulate(self, predictions: Sequence[Prediction]) -> Cells:
+        return {f"predicted {self.column}": [each["mask"] for each in predictions]}
+
+    @property
+    def _keys(self) -> Array:
+        return np.array([mask_key(label) for label in self.classes], np.int32)
+
+
+def _levels(column: Column) -> tuple[str, ...]:
+    parts = (column.values[block] for block in blocks(len(column.values), math.prod(column.shape)))
+    levels = np.unique(np.concatenate([np.unique(part) for part in parts])).astype(np.int64)
+    if levels[0] < 0 or levels[-1] > _HIGHEST_LEVEL:
+        raise Refusal(
+            f"The classes of a mask run from 0 to {_HIGHEST_LEVEL:,}, "
+            f"but the {show_shape(column.shape)} arrays "
+            f"of `{column.name}` have {levels[0]} to {levels[-1]}."
+        )
+    return tuple(map(str, levels))
+
+
+def _keys_at(column: Column, row: int) -> Array:
+    if column.type == "mask":
+        return mask_keys(picture_at(column, row))
+    return np.asarray(column.values[row].reshape(squeezed(column.shape)), np.int32)
+
+
+def _resized(keys: Array, size: tuple[int, int]) -> Array:
+    return np.asarray(Image.fromarray(keys).resize(size[::-1], Image.Resampling.NEAREST))

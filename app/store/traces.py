@@ -1,0 +1,38 @@
+"""What a job leaves besides its checkpoints and epochs: each step's loss, its log and its health."""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.store.database import Database, Slice, page, require
+from app.store.tables import HealthRow, JobRow, Json, LogRow, LossesRow
+
+
+def log(session: Session, job: JobRow, message: str, level: str = "info") -> None:
+    """Within the transaction that makes it true."""
+    session.add(LogRow(job_id=job.id, level=level, message=message))
+
+
+class Traces:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def losses(self, job_id: int) -> bytes:
+        """Of the steps up to the job's last checkpoint."""
+        query = select(LossesRow.losses).filter_by(job_id=job_id).order_by(LossesRow.last_step)
+        with self._database.read() as session:
+            require(session, JobRow, job_id)
+            return b"".join(session.scalars(query))
+
+    def log(self, job_id: int, limit: int, offset: int) -> Slice[LogRow]:
+        with self._database.read() as session:
+            require(session, JobRow, job_id)
+            return page(session, select(LogRow).filter_by(job_id=job_id).order_by(LogRow.id), limit, offset)
+
+    def health(self, job_id: int) -> HealthRow | None:
+        with self._database.read() as session:
+            return session.get(HealthRow, job_id)
+
+    def set_health(self, job_id: int, step: int, layers: list[Json]) -> None:
+        with self._database.write() as session:
+            if session.get(JobRow, job_id) is not None:
+                session.merge(HealthRow(job_id=job_id, step=step, layers=layers))

@@ -1,0 +1,194 @@
+"""`layersmith train`: the workbench's import, job and worker in one process, with no server."""
+
+import signal
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from rich.console import Console
+from rich.progress import Progress as Bar
+from rich.progress import TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from app.checkpoints.codec import dump_recipe
+from app.checkpoints.exchange import metadata
+from app.data.dataset import Dataset
+from app.data.readers import read_files
+from app.data.readers.options import ImportOptions
+from app.data.uploads import Upload
+from app.errors import Refusal
+from app.faults import sentences
+from app.jobs import worker
+from app.jobs.messages import Assignment, Ended, Orders, Progress, Snapshot, Started
+from app.jobs.metrics import Baseline, beats
+from app.jobs.settling import Settled, settle
+from app.jobs.spec import JobSettings
+from app.jobs.suggesting import Wish, suggestion_for
+from app.schema import parse_json
+from engine.document import templates
+from engine.errors import suggest
+from engine.formats import StreamedTensor, write_safetensors
+
+Json = dict[str, Any]
+Model = TypeVar("Model", bound=BaseModel)
+
+SUGGESTED = "auto"
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    files: Sequence[Path]
+    job_file: Path | None
+    settings: Json
+    """From the command line. They go over those of the file, which go over a suggestion's."""
+    options: Json
+    out: Path
+
+
+@dataclass
+class _Outcome:
+    best: Snapshot | None = None
+    baseline: Baseline | None = None
+    error: str | None = None
+    interrupted: bool = False
+
+
+def train(request: Request) -> None:
+    console = Console(markup=False, highlight=False, soft_wrap=True)
+    if not request.out.parent.is_dir():
+        raise Refusal(f"There is no folder {request.out.parent} to write to.")
+    graph = None if request.model == SUGGESTED else read_model(request.model)
+    settings = _merged(_read_object(request.job_file) if request.job_file else {}, request.settings)
+    settings = _merged(settings, {"data": {"dataset_id": 0}})
+    # Beside the result, because the system's own temporary folder may be in memory.
+    with tempfile.TemporaryDirectory(prefix=".layersmith-", dir=request.out.parent) as name:
+        scratch, title = Path(name), Path(request.model).stem
+        dataset = _imported(request, scratch, console)
+        if graph is None:
+            wish = {key: value for key, value in settings["data"].items() if key in Wish.model_fields}
+            suggestion = suggestion_for(dataset, _checked(Wish, wish))
+            title, graph, settings = suggestion.template, suggestion.graph, _merged(suggestion.job, settings)
+            console.print(f"Using the template {title}.", *suggestion.reasons)
+        settled = settle(_checked(JobSettings, settings), graph, dataset)
+        _warn(console, settled.warnings)
+        assignment = Assignment(settled.spec, graph, settled.recipe, scratch / "dataset", scratch, {}, {})
+        outcome = _follow(assignment, settled, console)
+        if outcome.best is not None:
+            _save(outcome.best, metadata(title, graph, dump_recipe(settled.recipe)), scratch / "out").replace(
+                request.out
+            )
+            _report(outcome.best, outcome.baseline, request.out, console)
+    if outcome.error or outcome.best is None:
+        raise Refusal(outcome.error or "Stopped before the first step, so nothing was written.")
+
+
+def read_model(name: str) -> Json:
+    """A document's file, or a template."""
+    known = {template["name"]: template["graph"] for template in templates()}
+    if Path(name).is_file():
+        return _read_object(Path(name))
+    if name not in known:
+        raise Refusal(f"`{name}` is neither a file nor a template. {suggest(name, known)}")
+    return dict(known[name])
+
+
+def _read_object(path: Path) -> Json:
+    try:
+        found = parse_json(path.read_text("utf-8-sig").encode())
+    except ValueError as error:
+        raise Refusal(f"{path} is not valid JSON: {error}.") from error
+    if not isinstance(found, dict):
+        raise Refusal(f"{path} must hold a JSON object.")
+    return found
+
+
+def _merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> Json:
+    """`data` is merged key by key, and so is an optimizer that is only given a rate."""
+    merged = {**under, **over}
+    for key in ("data", "optimizer"):
+        old, new = under.get(key), over.get(key)
+        if isinstance(old, dict) and isinstance(new, dict) and "type" not in new:
+            merged[key] = old | new
+    return merged
+
+
+def _checked(kind: type[Model], given: Json) -> Model:
+    try:
+        return kind.model_validate(given)
+    except ValidationError as error:
+        raise Refusal(" ".join(sentences(error.errors())[:3])) from error
+
+
+def _imported(request: Request, scratch: Path, console: Console) -> Dataset:
+    uploads = [Upload(path.name, path) for path in request.files]
+    with Bar(console=console, transient=True) as bar:
+        task = bar.add_task("Reading", total=1)
+        options = _checked(ImportOptions, request.options)
+        dataset = read_files(uploads, options, scratch, lambda share: bar.update(task, completed=share))
+        dataset.save(scratch / "dataset")
+    console.print(f"Read {len(dataset):,} rows of {len(dataset.columns):,} columns.")
+    _warn(console, dataset.warnings)
+    return Dataset.load(scratch / "dataset")
+
+
+def _warn(console: Console, warnings: Sequence[str]) -> None:
+    for warning in warnings:
+        console.print(f"Warning: {warning}", style="yellow")
+
+
+def _follow(assignment: Assignment, settled: Settled, console: Console) -> _Outcome:
+    outcome, monitor, epochs = _Outcome(), settled.spec["monitor"], settled.spec["epochs"]
+    with (
+        _stopping_on_interrupt(outcome),
+        Bar(*Bar.get_default_columns(), TimeElapsedColumn(), console=console) as bar,
+    ):
+        task = bar.add_task("Training", total=epochs * settled.steps_per_epoch)
+        for event in worker.train(assignment, lambda: Orders(stop=outcome.interrupted)):
+            match event:
+                case Started():
+                    outcome.baseline = event.baseline
+                case Progress():
+                    bar.update(task, completed=event.step)
+                case Snapshot():
+                    bar.update(task, completed=event.step)
+                    if beats(monitor, event.metrics, outcome.best.metrics if outcome.best else {}):
+                        outcome.best = event
+                    console.print(event.describe(monitor))
+                case Ended():
+                    outcome.error = event.error
+    return outcome
+
+
+@contextmanager
+def _stopping_on_interrupt(outcome: _Outcome) -> Iterator[None]:
+    """Ctrl-C ends training, and what is learnt so far is still written."""
+    before = signal.signal(signal.SIGINT, lambda *_: setattr(outcome, "interrupted", True))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def _save(snapshot: Snapshot, description: dict[str, str], path: Path) -> Path:
+    tensors = (
+        StreamedTensor(name, array.shape, array.dtype.name, [array.tobytes()])
+        for name, array in snapshot.weights.items()
+    )
+    with path.open("wb") as file:
+        file.writelines(write_safetensors(tensors, description))
+    return path
+
+
+def _report(best: Snapshot, baseline: Baseline | None, out: Path, console: Console) -> None:
+    if baseline and (names := [name for name in baseline.metrics if name in best.metrics]):
+        table = Table("", f"Epoch {best.epoch:,}", baseline.name.capitalize(), box=None)
+        for name in names:
+            table.add_row(Text(name), f"{best.metrics[name]:.4g}", f"{baseline.metrics[name]:.4g}")
+        console.print(table)
+    console.print(f"Wrote {out}. Import it in the workbench to predict with it.")

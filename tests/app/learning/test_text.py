@@ -1,0 +1,91 @@
+import pickle
+
+import pytest
+
+from app.errors import Refusal
+from app.learning.ends import Ends
+from app.learning.features.tokenizer import FIRST_PIECE, UNKNOWN, Tokenizer, words_of
+from app.learning.fitting import fit
+from app.learning.spec import JobData
+from tests.support.learning import as_stored, encoded, fitted, table, texts
+
+CORPUS = [
+    "The card is blocked",
+    "my card, THE card",
+    "charged twice",
+    "locked out",
+    "blocked",
+    "walked",
+    "talked",
+]
+
+
+def pieces(tokenizer, text):
+    return [
+        "?" if token == UNKNOWN else tokenizer.pieces[token - FIRST_PIECE] for token in tokenizer.encode(text)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Don't   STOP!", ["don", "'", "t", "stop", "!"]),
+        ("Cafe\u0301 Stra\u00dfe \uff21\uff22", ["caf\u00e9", "strasse", "ab"]),
+        ("東京 is big", ["東", "京", "is", "big"]),
+        ("नमस्ते दुनिया", ["नमस्ते", "दुनिया"]),
+        ("good👍£5", ["good", "👍", "£", "5"]),
+    ],
+)
+def test_words(text, words):
+    assert words_of(text) == words
+
+
+def test_each_kind_of_tokenizer_meets_a_word_that_it_never_saw():
+    words, subwords, characters = (
+        Tokenizer.fit(kind, CORPUS) for kind in ("words", "subwords", "characters")
+    )
+    assert pieces(words, "the CARD carded") == ["the", "card", "?"]
+    assert pieces(subwords, "the CARD carded zzz") == ["the", "card", "card", "##ed", "?"]
+    assert pieces(characters, "Tea  z") == ["t", "e", "a", " ", "?"]
+    assert pickle.loads(pickle.dumps(subwords)).encode("carded") == subwords.encode("carded")
+
+
+def test_the_tokenizer_knows_only_training_text_and_pads_with_zero():
+    note = texts("note", ["red fish", "red red fish", "blue blue", ""])
+    dataset = table({"train": 2, "test": 2}, note=note, y=[*"pqpq"])
+    assert encoded(dataset, integers=True, validation=0).tolist() == [
+        [2, 3, 0],
+        [2, 2, 3],
+        [1, 1, 0],
+        [0, 0, 0],
+    ]
+    result = fitted(dataset, integers=True, validation=0, preprocess={"in": {"length": 2}})
+    assert result.preprocessing.inputs["in"].shape == (2,)
+    assert "50% of the texts in `note` are cut to 2 tokens" in result.warnings[0]
+    assert as_stored(result.preprocessing) == result.preprocessing
+    assert encoded(dataset, integers=True, validation=0, shape=(5,)).shape == (4, 5)
+
+
+def test_a_later_job_keeps_the_tokenizer_whatever_its_column_is_called():
+    earlier = fitted(table(a=texts("a", CORPUS), y=[*"pqpqpqp"]), integers=True).preprocessing
+    later = fitted(table(b=texts("b", ["new", "words"] * 3), y=[*"pq"] * 3), integers=True, earlier=earlier)
+    assert next(later.preprocessing.features()).tokenizer == next(earlier.features()).tokenizer
+
+
+def test_twins_share_a_tokenizer_and_a_length():
+    dataset = table(a=texts("a", ["one one", "two two"]), b=texts("b", ["two", "six six six"]), y=[*"pq"])
+    ends = Ends({"l": None, "r": None}, ("out",), frozenset("lr"), (("l", "r"),))
+    spec = JobData(dataset_id=1, target="y", inputs={"l": "a", "r": "b"}, validation=0)
+    left, right = fit(dataset, spec, ends, 0, None).preprocessing.features()
+    assert (left.tokenizer, left.length, right.length) == (right.tokenizer, 3, 3)
+    assert {"one", "two", "six"} <= set(left.tokenizer.pieces)
+
+
+def test_categories_are_tokens_apart_from_one_another():
+    dataset = table({"train": 2, "test": 1}, a=[*"uvw"], b=[*"uvu"], y=[*"pqp"])
+    assert encoded(dataset, integers=True, validation=0).tolist() == [[1, 3], [2, 4], [0, 3]]
+
+
+def test_text_cannot_share_an_input_of_tokens_with_other_columns():
+    with pytest.raises(Refusal, match=r"cannot take `n` too.*data\.exclude"):
+        fitted(table(note=texts("note", CORPUS), n=range(7), y=[*"pqpqpqp"]), integers=True)

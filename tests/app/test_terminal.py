@@ -1,0 +1,80 @@
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.app.conftest import PETS
+from tests.support.data import assert_identical, noisy_model
+from tests.support.server import ROOT
+
+
+@pytest.fixture
+def command(tmp_path):
+    (tmp_path / "pets.csv").write_text(PETS)
+    (tmp_path / "model.json").write_text(json.dumps(noisy_model()))
+
+    def command(model, *options):
+        model = tmp_path / model if model.endswith(".json") else model
+        files = [tmp_path / "pets.csv", "--out", tmp_path / "pets.safetensors", "--device", "cpu"]
+        return [sys.executable, "-m", "app", "train", model, *files, *options]
+
+    return command
+
+
+def run(arguments, status=0):
+    ended = subprocess.run(arguments, cwd=ROOT, capture_output=True, text=True, timeout=180)
+    assert (ended.returncode, "Traceback" in ended.stderr) == (status, False), ended.stderr
+    return ended.stdout + ended.stderr
+
+
+def imported(api, folder):
+    file = ("pets.safetensors", (folder / "pets.safetensors").read_bytes())
+    return api.create("/models/import", files={"file": file})["checkpoint"]["id"]
+
+
+def test_it_writes_the_very_checkpoint_that_a_job_would(api, command, tmp_path, pet_job):
+    (tmp_path / "job.json").write_text(json.dumps({"batch_size": 18, "epochs": 2}))
+    output = run(
+        command(
+            "model.json", "--target", "kind", "--epochs", "8", "--lr", "0.02", "--job", tmp_path / "job.json"
+        )
+    )
+    assert "Epoch 8: loss" in output
+    assert "The majority class" in output
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "pets.csv",
+        "model.json",
+        "job.json",
+        "pets.safetensors",
+    }
+    ref, rows = imported(api, tmp_path), [{"colour": "red", "weight": 14, "age": 3}]
+    assert_identical(api.weights(ref), api.weights(pet_job["best_checkpoint_id"]))
+    assert api.predict(ref, rows=rows)["predictions"][0]["label"] == "dog"
+
+
+def test_ctrl_c_keeps_the_best_so_far_of_a_suggested_model(api, command, tmp_path):
+    arguments = command("auto", "--target", "weight", "--epochs", "1000000")
+    with subprocess.Popen(arguments, cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert any(line.startswith("Epoch 2:") for line in process.stdout)
+            process.send_signal(signal.SIGINT)
+            assert "Wrote" in process.communicate(timeout=120)[0]
+        finally:
+            process.kill()
+    assert api.get(f"/checkpoints/{imported(api, tmp_path)}/signature")["targets"][0]["task"] == "regression"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("table-mpl", "--target", "kind"), "Did you mean `table-mlp`"),
+        (("table-mlp", "--target", "kid"), "Did you mean `kind`"),
+        (("table-mlp", "--target", "kind", "--epochs", "0"), "`epochs` should be greater than or equal to 1"),
+        (("table-mlp", "--target", "kind", "--read", "date_order=ydm"), "`date_order` should be"),
+    ],
+)
+def test_a_mistake_gets_a_sentence_and_leaves_nothing(command, tmp_path, arguments, cause):
+    assert cause in run(command(*arguments), status=1)
+    assert {path.name for path in tmp_path.iterdir()} == {"pets.csv", "model.json"}
