@@ -73,7 +73,7 @@ def _spread(pieces: Iterable[Values], moments: _Moments) -> dict[str, Any]:
 
 
 def _filters(tensor: StreamedTensor) -> list[Any] | None:
-    """Only a convolution that reads few channels, as a first layer does, has filters that show as pictures."""
+    """Filters show as pictures only if they read few channels, as a first layer's do."""
     shape, size = tensor.shape, math.prod(tensor.shape[1:])
     if len(shape) != 4 or shape[1] > _MOST_FILTER_CHANNELS or not 0 < size <= _MOST_FILTER_VALUES:
         return None

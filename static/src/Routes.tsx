@@ -1,18 +1,38 @@
 import { Route, Router, Switch } from "wouter";
-import { useHashLocation } from "wouter/use-hash-location";
+import { CheckpointPage } from "./checkpoints/CheckpointPage";
+import { CheckpointsPage } from "./checkpoints/CheckpointsPage";
 import { DatasetPage } from "./data/DatasetPage";
+import { DatasetsPage } from "./data/DatasetsPage";
 import { EditorPage } from "./editor/EditorPage";
 import { HomePage } from "./home/HomePage";
+import { ComparePage } from "./runs/ComparePage";
+import { RunPage } from "./runs/RunPage";
+import { RunsPage } from "./runs/RunsPage";
+import { usePath } from "./shell/address";
 import { DeadEnd } from "./shell/Frame";
 
 export function Routes() {
   return (
-    <Router hook={useHashLocation}>
+    <Router hook={usePath}>
       <Switch>
         <Route path="/" component={HomePage} />
-        <Route path="/datasets/:id">{({ id }) => <DatasetPage key={id} id={Number(id)} />}</Route>
         <Route path="/models/:id" nest>
           {({ id }) => <EditorPage key={id} id={Number(id)} />}
+        </Route>
+        <Route path="/datasets" component={DatasetsPage} />
+        <Route path="/datasets/:id/:tab?">
+          {({ id, tab }) => <DatasetPage key={id} id={Number(id)} tab={tab} />}
+        </Route>
+        <Route path="/runs" component={RunsPage} />
+        <Route path="/runs/:id/:tab?">
+          {({ id, tab }) => <RunPage key={id} id={Number(id)} tab={tab} />}
+        </Route>
+        <Route path="/compare/:ids/:tab?">
+          {({ ids, tab }) => <ComparePage key={ids} ids={ids} tab={tab} />}
+        </Route>
+        <Route path="/checkpoints" component={CheckpointsPage} />
+        <Route path="/checkpoints/:ref/:tab?">
+          {({ ref, tab }) => <CheckpointPage key={ref} reference={ref} tab={tab} />}
         </Route>
         <Route>
           <DeadEnd title="Nothing is at this address">

@@ -4,6 +4,7 @@ import "@mantine/notifications/styles.css";
 import "@xyflow/react/dist/style.css";
 import "uplot/dist/uPlot.min.css";
 import "./shell/shell.css";
+import "./shell/page.css";
 
 import { MantineProvider } from "@mantine/core";
 import { ModalsProvider } from "@mantine/modals";
@@ -13,6 +14,7 @@ import { StrictMode } from "react";
 import { createRoot } from "react-dom/client";
 import { queryClient } from "./api/queries";
 import { Routes } from "./Routes";
+import { Reconnection } from "./shell/Reconnection";
 import { cssVariables, theme } from "./shell/theme";
 
 createRoot(document.getElementById("root") as HTMLElement).render(
@@ -22,6 +24,7 @@ createRoot(document.getElementById("root") as HTMLElement).render(
         <ModalsProvider>
           <Notifications position="bottom-center" />
           <Routes />
+          <Reconnection />
         </ModalsProvider>
       </QueryClientProvider>
     </MantineProvider>

@@ -1,16 +1,13 @@
 import os
-import re
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.browser.chromium import launch
-from tests.browser.workbench import Workbench
+from tests.browser.workbench import PATIENCE_MS, watched
 
 BUILT_PAGE = Path(__file__).parents[2] / "app" / "page" / "index.html"
-# Only a failing test waits this long. It leaves a busy machine time to start a worker and compile.
-PATIENCE_MS = 60_000
 
 
 @pytest.fixture(scope="package")
@@ -29,17 +26,14 @@ def browser():
 
 @pytest.fixture
 def bench(browser, server):
-    """A fresh browser profile. The test fails on a console error or a request to another host."""
-    context = browser.new_context(viewport={"width": 1280, "height": 720}, reduced_motion="reduce")
-    context.set_default_timeout(PATIENCE_MS)
-    errors, addresses = [], []
-    context.on("console", lambda message: errors.append(message.text) if message.type == "error" else None)
-    context.on("weberror", lambda failure: errors.append(str(failure.error)))
-    context.on("request", lambda request: addresses.append(request.url))
-    bench = Workbench(context.new_page(), server.url)
-    yield bench
-    context.close()
-    # Chromium itself logs each refused request, so a test names those that it provokes.
-    refusals = [rf"^Failed to load resource: .*{cause}" for cause in bench.expected_refusals]
-    assert [error for error in errors if not any(re.search(refusal, error) for refusal in refusals)] == []
-    assert [address for address in addresses if not address.startswith((f"{server.url}/", "data:"))] == []
+    with watched(browser, server.url) as bench:
+        yield bench
+
+
+@pytest.fixture
+def worker_freed(api):
+    """Should the test fail, its long runs must not hold up the tests after it."""
+    yield
+    for job in api.get("/jobs")["items"]:
+        if job["status"] in ("queued", "running"):
+            api.post(f"/jobs/{job['id']}/cancel")

@@ -1,13 +1,12 @@
-"""Bringing data, and steering a run."""
+"""Bringing data, and looking at it."""
 
 import gzip
-import re
 import struct
 
 import numpy as np
-import pytest
 from playwright.sync_api import expect
 
+from tests.browser import made_data
 from tests.support.data import linear_model
 
 
@@ -27,6 +26,7 @@ def test_a_table_from_upload_to_a_bound_model(bench, tmp_path):
     table.write_text("\n".join(["id,leaves,height,<i>kind</i>", *rows]), encoding="utf-8")
     bench.open()
     upload(bench, table)
+    bench.tab("Rows").click()
     expect(bench.page.get_by_role("row").nth(1).get_by_role("cell")).to_have_text(
         ["0", "missing", "0", "<b>fern</b>"]
     )
@@ -34,14 +34,16 @@ def test_a_table_from_upload_to_a_bound_model(bench, tmp_path):
     expect(bench.page.get_by_role("row")).to_have_count(11)
 
     bench.page.get_by_role("button", name="<i>kind</i>").click()
-    bench.button("New model for this data").click()
+    bench.button("Another network").click()
     bench.page.get_by_role("menuitem", name="table").click()
     expect(bench.shape("head")).to_have_text("3")
-    width = int(bench.shape("features").inner_text())
-    bench.select("Leave out", "id")
-    expect(bench.shape("features")).to_have_text(str(width - 1))
+    width = bench.shape("features").inner_text()
+    bench.select("Leave out", "leaves")
+    expect(bench.shape("features")).not_to_have_text(width)
+    narrower = bench.shape("features").inner_text()
+    assert int(narrower) < int(width)
     bench.page.reload()
-    expect(bench.shape("features")).to_have_text(str(width - 1))
+    expect(bench.shape("features")).to_have_text(narrower)
 
 
 def test_a_refused_upload_then_four_idx_files(bench, tmp_path):
@@ -69,60 +71,42 @@ def test_a_refused_upload_then_four_idx_files(bench, tmp_path):
     expect(bench.shape("head")).to_have_text("4")
 
 
-@pytest.fixture
-def worker_freed(api):
-    """Should the test fail, its long run must not hold up the tests after it."""
-    yield
-    for job in api.get("/jobs", limit=1)["items"]:
-        if job["status"] in ("queued", "running"):
-            api.post(f"/jobs/{job['id']}/cancel")
+def test_an_ambiguous_table_is_settled_in_the_preview_then_retyped(bench, api, tmp_path):
+    bench.expected_refusals.append("422")
+    rows = [["day", "code", "amount"], *([f"0{n}/02/2024", 100 + n, f"{n},5"] for n in range(1, 10))]
+    bench.open("/datasets")
+    bench.drop_files(
+        bench.text("Drop your data"),
+        made_data.saved(tmp_path, "sales.csv", made_data.table(rows, delimiter=";")),
+    )
+    bench.button("Preview, and set options").click()
+    expect(bench.page.get_by_role("dialog").get_by_role("alert")).to_contain_text("day")
+    expect(bench.field("Separator")).to_have_attribute("placeholder", "semicolon")
+    bench.select("Date order", "Day, month, year")
+    expect(bench.page.get_by_role("row").nth(2)).to_contain_text("2024-02-02")
+    expect(bench.page.get_by_role("row").nth(3)).to_contain_text("2024-02-03")
+    bench.button("Import").click()
+
+    bench.tab("Import and types").click()
+    bench.select("Type of code", "category")
+    bench.button("Make a dataset with these changes").click()
+    expect(bench.page.get_by_role("article", name="code")).to_contain_text("9 classes")
+    retyped = bench.page.url.rpartition("#")[2]
+    assert api.get(f"{retyped}/rows")["items"][2] == {"day": "2024-02-03", "code": "103", "amount": 3.5}
 
 
-def test_watch_pause_resume_cancel_and_delete_a_run(bench, api, worker_freed):
-    status = bench.status("Run status")
-    position = bench.page.get_by_text(re.compile(r"^\d+ of 10000 epochs$"))
-    bench.open()
-    bench.page.get_by_role("button", name="Handwritten digits").first.click()
-    bench.type("Epochs", "10000")
-    bench.select("Optimizer", "SGD")
-    bench.button("Start training").click()
-    expect(bench.page.get_by_role("figure", name="Accuracy")).to_contain_text("validation")
-    expect(status).to_have_text("Running")
-
-    bench.button("Pause").click()
-    expect(status).to_have_text("Paused")
-    bench.page.reload()
-    expect(status).to_have_text("Paused")
-    expect(bench.page.get_by_role("figure", name="Accuracy")).to_contain_text("validation")
-    paused_at = position.inner_text()
-    bench.button("Resume").click()
-    expect(position).not_to_have_text(paused_at)
-
-    bench.button("Cancel").click()
-    bench.button("Cancel the run").click()
-    expect(status).to_have_text("Cancelled")
-    (job,) = api.get("/jobs", model_id=bench.model_id())["items"]
-    assert (job["status"], job["optimizer"]["type"]) == ("cancelled", "SGD")
-    bench.button("Resume").click()
-    expect(status).to_have_text("Running")
-    bench.button("Pause").click()
-    expect(status).to_have_text("Paused")
-
-    bench.button(f"Delete run {job['id']}").click()
-    bench.button("Delete").click()
-    expect(bench.page.get_by_text("No runs yet")).to_be_visible()
-
-
-def test_a_text_column_starts_left_out(bench, api):
-    rows = "".join(f"guest {n},{n % 9},{n % 2}\n" for n in range(60))
-    api.dataset(("guests.csv", f"who,nights,label\n{rows}".encode()))
+def test_a_picker_reaches_past_the_first_page(bench, api):
+    """The page asks for 1,000 datasets at a time, so here the server is made to answer with one."""
+    for name in ("oldest of all", *(f"newer {number}" for number in range(6))):
+        api.dataset(("rows.csv", b"a,b\n1,2\n3,4\n"), name=name)
+    bench.page.route(
+        "**/api/datasets?*",
+        lambda route: route.continue_(url=route.request.url.replace("limit=1000", "limit=1")),
+    )
     bench.open(f"/models/{api.model(linear_model())['id']}/data")
-    bench.page.get_by_role("button", name="guests").click()
-    bench.button("Use this data").click()
-    expect(bench.page.get_by_role("tabpanel", name="Train")).to_contain_text("who")
-    bench.button("Start training").click()
-    expect(bench.status("Run status")).to_have_text("Succeeded")
-    assert api.get("/jobs", model_id=bench.model_id())["items"][0]["data"]["exclude"] == ["who"]
+    bench.type("Search datasets", "oldest of")
+    bench.page.get_by_role("button", name="oldest of all").click()
+    expect(bench.page.get_by_role("heading", name="oldest of all")).to_be_visible()
 
 
 def test_deleting_a_trained_model_names_the_weights_that_go_with_it(bench, api):
@@ -131,7 +115,9 @@ def test_deleting_a_trained_model_names_the_weights_that_go_with_it(bench, api):
     api.patch(f"/checkpoints/{job['last_checkpoint_id']}", {"name": "vintage"})
     bench.open()
     bench.button("Delete “Trained once”").click()
-    expect(bench.page.get_by_role("dialog")).to_contain_text("including “vintage”")
+    expect(bench.page.get_by_role("dialog")).to_contain_text(
+        "1 run and 1 checkpoint will go with it, including “vintage”"
+    )
     bench.button("Delete").click()
     expect(bench.page.get_by_text("Trained once")).to_have_count(0)
     api.refusal("GET", "/checkpoints/vintage", status=404)

@@ -115,7 +115,7 @@ def test_draw_train_name_download_and_import(bench, api, tmp_path):
 
     original = bench.model_id()
     bench.link("Layersmith").click()
-    bench.choose_files(bench.button("Import .safetensors"), weights)
+    bench.choose_files(bench.button("Import a model"), weights)
     expect(bench.page.get_by_role("article")).to_contain_text("Imported")
     expect(bench.shape("flatten1")).to_have_text("216")
     assert bench.model_id() != original

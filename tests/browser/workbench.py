@@ -1,8 +1,36 @@
 """The page as a person uses it: by what things are called, with the mouse and the keyboard."""
 
 import re
+from contextlib import contextmanager
 
 from playwright.sync_api import expect
+
+# Only a failing test waits this long. It leaves a busy machine time to start a worker and compile.
+PATIENCE_MS = 60_000
+
+
+@contextmanager
+def watched(browser, url):
+    """A fresh browser profile. Leaving it fails on a console error or a request to another host."""
+    context = browser.new_context(
+        viewport={"width": 1280, "height": 720},
+        reduced_motion="reduce",
+        permissions=["clipboard-read", "clipboard-write"],
+    )
+    context.set_default_timeout(PATIENCE_MS)
+    errors, addresses = [], []
+    context.on("console", lambda message: errors.append(message.text) if message.type == "error" else None)
+    context.on("weberror", lambda failure: errors.append(str(failure.error)))
+    context.on("request", lambda request: addresses.append(request.url))
+    bench = Workbench(context.new_page(), url)
+    with context:
+        yield bench
+    # Chromium itself logs each refused request, so a test names those that it provokes.
+    refusals = [rf"^Failed to load resource: .*{cause}" for cause in bench.expected_refusals]
+    errors = [error for error in errors if not any(re.search(refusal, error) for refusal in refusals)]
+    assert not errors, errors
+    foreign = [each for each in addresses if not each.removeprefix("blob:").startswith((f"{url}/", "data:"))]
+    assert not foreign, foreign
 
 
 class Workbench:
@@ -68,6 +96,40 @@ class Workbench:
             opener.click()
         chooser.value.set_files(files)
 
+    def drop_files(self, place, *paths):
+        """Drags files in from outside the browser, as the desktop does."""
+        place.scroll_into_view_if_needed()
+        box = place.bounding_box()
+        data = {"items": [], "files": [str(path) for path in paths], "dragOperationsMask": 1}
+        at = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2, "data": data}
+        desktop = self.page.context.new_cdp_session(self.page)
+        for step in ("dragEnter", "dragOver", "drop"):
+            desktop.send("Input.dispatchDragEvent", {"type": step, **at})
+
+    def text(self, words):
+        return self.page.get_by_text(words)
+
+    def region(self, name):
+        return self.page.get_by_role("region", name=name)
+
+    def chart(self, name):
+        return self.page.get_by_role("figure", name=name)
+
+    def train(self):
+        self.button("Start training").click()
+        expect(self.status("Run status")).to_have_text("Succeeded")
+
+    def best(self):
+        return self.page.get_by_role("article").filter(has_text="Best")
+
+    def copy_curl(self, within, label="The same from a terminal"):
+        within.get_by_role("button", name="Copy as curl").click()
+        command = self.page.get_by_role("group", name=label)
+        command.get_by_role("button", name="Copy").click()
+        expect(command).to_contain_text("Copied")
+        self.page.keyboard.press("Escape")
+        return self.page.evaluate("navigator.clipboard.readText()")
+
     def drop_layer(self, kind, row):
         """Drags a layer from the palette to a row of the canvas."""
         canvas = self.page.get_by_label("Canvas", exact=True)
@@ -91,8 +153,7 @@ class Workbench:
         expect(self.status("Save status")).to_have_text("Saved")
 
     def name_the_best(self, name):
-        best = self.page.get_by_role("article").filter(has_text="Best")
-        best.get_by_role("button", name="Name", exact=True).click()
+        self.best().get_by_role("button", name="Name", exact=True).click()
         self.type("Checkpoint name", name)
         self.button("Save").click()
         return self.page.get_by_role("article", name=name)

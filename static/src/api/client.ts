@@ -1,10 +1,16 @@
 import createClient from "openapi-fetch";
+import { create } from "zustand";
 import { isRecord } from "../document/graph";
 import type { paths } from "./schema";
 import type { Problem } from "./types";
 
 /** Addresses are relative to the page, so that it also works under a path prefix. */
-export const api = createClient<paths>({ baseUrl: new URL(".", location.href).href });
+export const BASE = new URL(".", location.href).href;
+
+export const api = createClient<paths>({ baseUrl: BASE });
+
+/** Lost from the first request that gets no answer, until the server is heard from again. */
+export const useConnection = create(() => ({ isLost: false }));
 
 const UNREACHABLE = "The server cannot be reached. Check that Layersmith is still running.";
 
@@ -27,6 +33,7 @@ export function refusal(status: number, body: unknown): ApiError {
 }
 
 export function unreachable(): ApiError {
+  useConnection.setState({ isLost: true });
   return new ApiError(UNREACHABLE);
 }
 

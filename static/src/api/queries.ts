@@ -3,15 +3,16 @@
 import { keepPreviousData, QueryClient, queryOptions } from "@tanstack/react-query";
 import type { Graph } from "../document/graph";
 import { ApiError, api, reply } from "./client";
-import { isActive, type JobData } from "./types";
+import type { paths } from "./schema";
+import { isActive, type Job, type JobData, type SuggestionRequest } from "./types";
 
 // The server is usually on this machine, so the browser being offline says nothing about it.
 export const queryClient = new QueryClient({
   defaultOptions: { queries: { retry: false, networkMode: "always" }, mutations: { networkMode: "always" } },
 });
 
-export function refresh(collection: "models" | "datasets" | "jobs" | "checkpoints"): Promise<void> {
-  return queryClient.invalidateQueries({ queryKey: [collection] });
+export async function refresh(...collections: ("models" | "datasets" | "jobs" | "checkpoints")[]) {
+  await Promise.all(collections.map((name) => queryClient.invalidateQueries({ queryKey: [name] })));
 }
 
 export interface Range {
@@ -19,27 +20,58 @@ export interface Range {
   offset: number;
 }
 
-const FIRST_PAGE: Range = { limit: 200, offset: 0 };
+type QueryOf<P extends keyof paths> = paths[P] extends { get: { parameters: { query?: infer Query } } }
+  ? Query
+  : never;
+type PageRequest<T> = (params: {
+  query: Range;
+}) => Parameters<typeof reply<{ items: T[]; total: number }>>[0];
+
+const LARGEST_PAGE = 1000;
 const RECONNECT_MS = 3000;
-const IMPORT_POLL_MS = 400;
-const TRAINING_POLL_MS = 2000;
+const QUEUE_POLL_MS = 4000;
+export const IMPORT_POLL_MS = 400;
+export const TRAINING_POLL_MS = 2000;
+const UNCHANGING = { staleTime: Number.POSITIVE_INFINITY };
+
+/** All of a collection, however many pages it has. */
+async function everything<T>(request: PageRequest<T>): Promise<T[]> {
+  const all: T[] = [];
+  for (;;) {
+    const { items, total } = await reply(request({ query: { limit: LARGEST_PAGE, offset: all.length } }));
+    all.push(...items);
+    if (all.length >= total || items.length === 0) return all;
+  }
+}
 
 export const layersQuery = queryOptions({
   queryKey: ["layers"],
-  queryFn: async () => (await reply(api.GET("/api/layers", { params: { query: FIRST_PAGE } }))).items,
-  staleTime: Number.POSITIVE_INFINITY,
+  queryFn: () => everything((params) => api.GET("/api/layers", { params })),
+  ...UNCHANGING,
 });
 
 export const templatesQuery = queryOptions({
   queryKey: ["templates"],
-  queryFn: async () => (await reply(api.GET("/api/templates", { params: { query: FIRST_PAGE } }))).items,
-  staleTime: Number.POSITIVE_INFINITY,
+  queryFn: () => everything((params) => api.GET("/api/templates", { params })),
+  ...UNCHANGING,
 });
 
 export const samplesQuery = queryOptions({
   queryKey: ["samples"],
-  queryFn: async () => (await reply(api.GET("/api/samples", { params: { query: FIRST_PAGE } }))).items,
-  staleTime: Number.POSITIVE_INFINITY,
+  queryFn: () => everything((params) => api.GET("/api/samples", { params })),
+  ...UNCHANGING,
+});
+
+export const devicesQuery = queryOptions({
+  queryKey: ["devices"],
+  queryFn: async () => (await reply(api.GET("/api/health"))).devices,
+  ...UNCHANGING,
+});
+
+export const jobOptionsQuery = queryOptions({
+  queryKey: ["job options"],
+  queryFn: () => reply(api.GET("/api/jobs/options")),
+  ...UNCHANGING,
 });
 
 export const reportQuery = (graph: Graph, data: JobData | undefined, batch_size: number | undefined) =>
@@ -62,14 +94,27 @@ export function fetchModel(model_id: number) {
   return reply(api.GET("/api/models/{model_id}", { params: { path: { model_id } } }));
 }
 
-export const datasetsQuery = (query: Range = FIRST_PAGE) =>
+export const modelQuery = (id: number) =>
+  queryOptions({ queryKey: ["models", id], queryFn: () => fetchModel(id) });
+
+/** The model as a job or a checkpoint knows it. */
+export const trainedModelQuery = ({ model_id, model_version }: Pick<Job, "model_id" | "model_version">) =>
   queryOptions({
-    queryKey: ["datasets", query],
-    queryFn: () => reply(api.GET("/api/datasets", { params: { query } })),
-    placeholderData: keepPreviousData,
-    refetchInterval: ({ state }) =>
-      state.data?.items.some(({ status }) => status === "importing") && IMPORT_POLL_MS,
+    queryKey: ["trained model", model_id, model_version],
+    queryFn: () =>
+      reply(
+        api.GET("/api/models/{model_id}/versions/{version}", {
+          params: { path: { model_id, version: model_version } },
+        }),
+      ),
+    ...UNCHANGING,
   });
+
+export const datasetsQuery = queryOptions({
+  queryKey: ["datasets", "all"],
+  queryFn: () => everything((params) => api.GET("/api/datasets", { params })),
+  refetchInterval: ({ state }) => state.data?.some(({ status }) => status === "importing") && IMPORT_POLL_MS,
+});
 
 export const datasetQuery = (dataset_id: number) =>
   queryOptions({
@@ -78,42 +123,131 @@ export const datasetQuery = (dataset_id: number) =>
     refetchInterval: ({ state }) => state.data?.status === "importing" && IMPORT_POLL_MS,
   });
 
-export const rowsQuery = (dataset_id: number, query: Range) =>
+export const rowsQuery = (dataset_id: number, query: QueryOf<"/api/datasets/{dataset_id}/rows">) =>
   queryOptions({
     queryKey: ["rows", dataset_id, query],
     queryFn: () =>
       reply(api.GET("/api/datasets/{dataset_id}/rows", { params: { path: { dataset_id }, query } })),
     placeholderData: keepPreviousData,
-    staleTime: Number.POSITIVE_INFINITY,
+    ...UNCHANGING,
   });
 
-export const jobsQuery = (model_id: number) =>
+export const profileQuery = (dataset_id: number, target: string[]) =>
+  queryOptions({
+    queryKey: ["profile", dataset_id, target],
+    queryFn: () =>
+      reply(
+        api.GET("/api/datasets/{dataset_id}/profile", {
+          params: { path: { dataset_id }, query: { target } },
+        }),
+      ),
+    ...UNCHANGING,
+  });
+
+export const suggestionQuery = (body: SuggestionRequest) =>
+  queryOptions({
+    queryKey: ["suggestion", body],
+    queryFn: () => reply(api.POST("/api/suggestions", { body })),
+    ...UNCHANGING,
+  });
+
+function fetchJobs(filter: QueryOf<"/api/jobs">): Promise<Job[]> {
+  return everything(({ query }) => api.GET("/api/jobs", { params: { query: { ...filter, ...query } } }));
+}
+
+/** A model's jobs, or all, newest first. */
+export const jobsQuery = (model_id?: number) =>
   queryOptions({
     queryKey: ["jobs", { model_id }],
-    queryFn: async () =>
-      (await reply(api.GET("/api/jobs", { params: { query: { model_id, ...FIRST_PAGE } } }))).items,
+    queryFn: () => fetchJobs({ model_id }),
     refetchInterval: ({ state }) => state.data?.some(isActive) && TRAINING_POLL_MS,
   });
 
-export const jobQuery = (job_id: number) =>
+export const datasetJobsQuery = (dataset_id: number) =>
+  queryOptions({ queryKey: ["jobs", { dataset_id }], queryFn: () => fetchJobs({ dataset_id }) });
+
+/** The running jobs, then the queued in their turn. Every view polls it, and so notices a lost server. */
+export const queueQuery = queryOptions({
+  queryKey: ["jobs", "queue"],
+  async queryFn() {
+    const lists = await Promise.all([fetchJobs({ status: "running" }), fetchJobs({ status: "queued" })]);
+    // A job that starts between the two reads is in both.
+    return [...new Map(lists.flatMap((jobs) => jobs.toReversed()).map((job) => [job.id, job])).values()];
+  },
+  refetchInterval: QUEUE_POLL_MS,
+});
+
+const ofJob = (job_id: number) => ({ params: { path: { job_id } } });
+
+export const jobQuery = (id: number) =>
+  queryOptions({ queryKey: ["jobs", id], queryFn: () => reply(api.GET("/api/jobs/{job_id}", ofJob(id))) });
+
+export const followedJobQuery = (id: number) =>
+  queryOptions({ ...jobQuery(id), refetchInterval: ({ state }) => state.data && isActive(state.data) && TRAINING_POLL_MS });
+
+export const metricsQuery = (id: number) =>
   queryOptions({
-    queryKey: ["jobs", job_id],
-    queryFn: () => reply(api.GET("/api/jobs/{job_id}", { params: { path: { job_id } } })),
+    queryKey: ["jobs", id, "metrics"],
+    queryFn: async () => (await reply(api.GET("/api/jobs/{job_id}/metrics", ofJob(id)))).epochs,
   });
 
-export const metricsQuery = (job_id: number) =>
-  queryOptions({
-    queryKey: ["jobs", job_id, "metrics"],
-    queryFn: async () =>
-      (await reply(api.GET("/api/jobs/{job_id}/metrics", { params: { path: { job_id } } }))).epochs,
+/** Polls while a job runs. Its being active is part of the key, so that its end brings one last read. */
+function following<T>(id: number, topic: string, active: boolean, queryFn: () => Promise<T>) {
+  return queryOptions({
+    queryKey: ["jobs", id, topic, active],
+    queryFn,
+    placeholderData: (data, query) => (query?.queryKey[1] === id ? data : undefined),
+    refetchInterval: active && TRAINING_POLL_MS,
   });
+}
+
+export const stepsQuery = (id: number, active: boolean) =>
+  following(id, "steps", active, () => reply(api.GET("/api/jobs/{job_id}/steps", ofJob(id))));
+
+export const healthQuery = (id: number, active: boolean) =>
+  following(id, "health", active, () => reply(api.GET("/api/jobs/{job_id}/health", ofJob(id))));
+
+export const logQuery = (id: number, active: boolean) =>
+  following(id, "log", active, () =>
+    everything(({ query }) => api.GET("/api/jobs/{job_id}/log", { params: { path: { job_id: id }, query } })),
+  );
 
 /** `isTraining` is part of the key, so that the end of a run brings one last read. */
-export const checkpointsQuery = (owner: { job_id: number } | { model_id: number }, isTraining = false) =>
+export const checkpointsQuery = (query: QueryOf<"/api/checkpoints">, isTraining = false) =>
   queryOptions({
-    queryKey: ["checkpoints", owner, isTraining],
+    queryKey: ["checkpoints", query, isTraining],
     placeholderData: keepPreviousData,
     refetchInterval: isTraining && TRAINING_POLL_MS,
-    queryFn: async () =>
-      (await reply(api.GET("/api/checkpoints", { params: { query: { ...owner, ...FIRST_PAGE } } }))).items,
+    queryFn: () => reply(api.GET("/api/checkpoints", { params: { query } })),
+  });
+
+export const ofCheckpoint = (ref: number | string) => ({ params: { path: { ref: String(ref) } } });
+
+export const checkpointQuery = (ref: number | string) =>
+  queryOptions({
+    queryKey: ["checkpoints", String(ref)],
+    queryFn: () => reply(api.GET("/api/checkpoints/{ref}", ofCheckpoint(ref))),
+  });
+
+export const signatureQuery = (id: number) =>
+  queryOptions({
+    queryKey: ["signature", id],
+    queryFn: () => reply(api.GET("/api/checkpoints/{ref}/signature", ofCheckpoint(id))),
+  });
+
+export const tensorsQuery = (id: number) =>
+  queryOptions({
+    queryKey: ["tensors", id],
+    queryFn: async () => (await reply(api.GET("/api/checkpoints/{ref}/parameters", ofCheckpoint(id)))).items,
+    ...UNCHANGING,
+  });
+
+export const summaryQuery = (id: number, name: string) =>
+  queryOptions({
+    queryKey: ["tensors", id, name],
+    queryFn: () =>
+      reply(
+        api.GET("/api/checkpoints/{ref}/summaries/{name}", { params: { path: { ref: String(id), name } } }),
+      ),
+    ...UNCHANGING,
   });

@@ -1,6 +1,13 @@
-import type { components } from "./schema";
+import type { components, paths } from "./schema";
 
 type Schemas = components["schemas"];
+
+/** What a GET of this path gives. */
+export type Reply<P extends keyof paths> = paths[P] extends {
+  get: { responses: { 200: { content: { "application/json": infer Body } } } };
+}
+  ? Body
+  : never;
 
 export type Checkpoint = Schemas["Checkpoint"];
 export type Dataset = Schemas["Dataset"];
@@ -12,6 +19,15 @@ export type LayerKind = Schemas["LayerKind"];
 export type Model = Schemas["Model"];
 export type Problem = Schemas["Problem"];
 export type Report = Schemas["Report"];
+export type EvaluateRequest = Schemas["EvaluateRequest"];
+export type JobOptions = Reply<"/api/jobs/options">;
+export type Predictions = Schemas["Predictions"];
+export type Profile = Schemas["Profile"];
+export type Preview = Schemas["TablePreview"];
+export type Signature = Reply<"/api/checkpoints/{ref}/signature">;
+
+export type SuggestionRequest = Schemas["Wish"];
+export type TableOptions = Omit<Schemas["Retype"], "name" | "wait">;
 export type Sample = Schemas["Sample"];
 export type Template = Schemas["Template"];
 

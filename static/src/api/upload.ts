@@ -1,28 +1,54 @@
+/** Multipart requests. XMLHttpRequest, since fetch tells nothing of an upload's progress. */
+
 import { refusal, unreachable } from "./client";
-import type { paths } from "./schema";
+import { type Form, formFields } from "./curl";
 
-type Created<P extends keyof paths> = paths[P] extends {
-  post: { responses: { 201: { content: { "application/json": infer Body } } } };
+export interface Sending {
+  form?: Form;
+  onProgress?: (fraction: number) => void;
+  signal?: AbortSignal;
 }
-  ? Body
-  : never;
 
-/** Posts files as multipart `file` fields. XMLHttpRequest, since fetch tells nothing of an upload's progress. */
-export function upload<P extends "/api/datasets" | "/api/models/import">(
-  path: P,
-  files: File[],
-  onProgress?: (fraction: number) => void,
-): Promise<Created<P>> {
-  const form = new FormData();
-  for (const file of files) form.append("file", file);
-  return new Promise((resolve, reject) => {
-    const request = new XMLHttpRequest();
-    request.open("POST", `.${path}`);
-    request.responseType = "json";
+function parsed(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return null; // A proxy's error page, say.
+  }
+}
+
+async function post(path: string, files: File[], { form, onProgress, signal }: Sending) {
+  const body = new FormData();
+  for (const file of files) body.append("file", file);
+  for (const [name, text] of formFields(form)) body.append(name, text);
+  const request = new XMLHttpRequest();
+  await new Promise((resolve, reject) => {
+    request.open("POST", `api${path}`);
+    request.responseType = "blob";
     request.upload.onprogress = (event) => onProgress?.(event.loaded / event.total);
+    request.onload = resolve;
     request.onerror = () => reject(unreachable());
-    request.onload = () =>
-      request.status === 201 ? resolve(request.response) : reject(refusal(request.status, request.response));
-    request.send(form);
+    request.onabort = () => reject(signal?.reason);
+    signal?.addEventListener("abort", () => request.abort());
+    request.send(body);
   });
+  const content: Blob = request.response;
+  if (request.status >= 300) throw refusal(request.status, parsed(await content.text()));
+  return { content, disposition: request.getResponseHeader("Content-Disposition") ?? "" };
+}
+
+/** Posts files to a path under `/api`, and gives the JSON reply. */
+export async function upload<Reply>(path: string, files: File[], sending: Sending = {}): Promise<Reply> {
+  return JSON.parse(await (await post(path, files, sending)).content.text());
+}
+
+/** Posts files, saves the file that comes back, and gives its name. */
+export async function uploadAndSave(path: string, files: File[], sending: Sending): Promise<string> {
+  const { content, disposition } = await post(path, files, sending);
+  const link = document.createElement("a");
+  link.download = decodeURIComponent(/filename\*?=(?:utf-8''|")([^"]+)/.exec(disposition)?.[1] ?? "");
+  link.href = URL.createObjectURL(content);
+  link.click();
+  URL.revokeObjectURL(link.href);
+  return link.download;
 }

@@ -1,57 +1,107 @@
-import { Progress, Stack, Text } from "@mantine/core";
-import { Dropzone } from "@mantine/dropzone";
-import { IconUpload } from "@tabler/icons-react";
+import { Anchor, Button, FileButton, Group, Stack } from "@mantine/core";
 import { useMutation } from "@tanstack/react-query";
-import { useState } from "react";
-import { refresh } from "../api/queries";
-import type { Dataset } from "../api/types";
+import { useRef, useState } from "react";
+import type { Dataset, TableOptions } from "../api/types";
 import { upload } from "../api/upload";
-import { Failure } from "../shell/states";
+import { CopyCurl } from "../shell/CopyCurl";
+import { FileDrop } from "../shell/FileDrop";
+import { Failure, Waiting } from "../shell/states";
+import { ImportDialog } from "./ImportDialog";
+import { imported } from "./importing";
+
+interface Import {
+  files: File[];
+  options?: TableOptions;
+  stopper: AbortController;
+}
+
+const NO_TABLE = /\.(npz|npy|png|jpe?g|webp|gif|bmp|tiff?)$|ubyte/i;
 
 /** Makes one dataset of the files that are dropped or chosen together. */
 export function DataDrop({ onUploaded }: { onUploaded: (dataset: Dataset) => void }) {
-  const [sent, setSent] = useState(0);
+  const [stage, setStage] = useState({ label: "Uploading", done: 0 });
+  const [previewed, setPreviewed] = useState<Omit<Import, "stopper">>();
+  const forgetFiles = useRef<() => void>(null);
   const sending = useMutation({
-    mutationFn: (files: File[]) => upload("/api/datasets", files, setSent),
-    onMutate: () => setSent(0),
-    onSuccess: () => refresh("datasets"),
+    async mutationFn({ files, options, stopper: { signal } }: Import) {
+      const reading = (done: number) => setStage({ label: "Reading the files", done });
+      const onProgress = (done: number) => (done < 1 ? setStage({ label: "Uploading", done }) : reading(0));
+      onProgress(0);
+      const started = await upload<Dataset>("/datasets", files, {
+        form: { ...options, wait: 1 },
+        onProgress,
+        signal,
+      });
+      return imported(started, reading, signal);
+    },
   });
+  function send(files: File[], options?: TableOptions) {
+    setPreviewed(undefined);
+    sending.mutate({ files, options, stopper: new AbortController() }, { onSuccess: onUploaded });
+  }
+  function preview(files: File[]) {
+    if (files.length > 0) setPreviewed({ files });
+    forgetFiles.current?.();
+  }
+  if (sending.isPending) {
+    return (
+      <Stack className="card" h={124} p="sm" gap="xs" align="center" justify="center">
+        <Waiting {...stage} />
+        <Button variant="default" size="compact-xs" onClick={() => sending.variables.stopper.abort()}>
+          Cancel
+        </Button>
+      </Stack>
+    );
+  }
   return (
-    <Stack gap="xs">
-      <Dropzone
-        p="sm"
-        enablePointerEvents
-        disabled={sending.isPending}
-        inputProps={{ "aria-label": "Data files" }}
-        onDrop={(files) => sending.mutate(files, { onSuccess: onUploaded })}
-      >
-        <Stack align="center" justify="center" gap={2} ta="center" mih={64}>
-          {sending.isPending ? (
-            <>
-              <Text size="sm">{sent < 1 ? "Uploading…" : "Reading the files…"}</Text>
-              <Progress
-                aria-label="Upload progress"
-                w="80%"
-                maw={240}
-                size="sm"
-                value={100 * sent}
-                animated={sent === 1}
-              />
-            </>
-          ) : (
-            <>
-              <IconUpload size={18} color="var(--mantine-color-dimmed)" />
-              <Text size="sm" fw={500}>
-                Drop your data, or browse
-              </Text>
-              <Text size="xs" c="dimmed">
-                CSV, NPZ, or a set of IDX files together
-              </Text>
-            </>
+    <Stack gap={4}>
+      <FileDrop
+        title="Drop your data, or browse"
+        hint="CSV, Excel, Parquet, a zip of pictures, or arrays"
+        onDrop={(files) => send(files)}
+      />
+      <Group gap={4} justify="flex-end" mb={-6}>
+        <FileButton multiple resetRef={forgetFiles} onChange={preview}>
+          {(props) => (
+            <Anchor {...props} component="button" type="button" size="xs">
+              Preview a table first
+            </Anchor>
           )}
-        </Stack>
-      </Dropzone>
-      {sending.error && <Failure title="These files could not be read" error={sending.error} />}
+        </FileButton>
+        <CopyCurl
+          request={{
+            method: "POST",
+            path: "/datasets",
+            files: sending.variables?.files.map(({ name }) => name) ?? ["data.csv"],
+          }}
+        />
+      </Group>
+      {sending.error && !sending.variables.stopper.signal.aborted && (
+        <Failure title="These files could not be read" error={sending.error}>
+          {sending.error.message.includes("`skip_broken`") && (
+            <Button
+              variant="default"
+              onClick={() =>
+                send(sending.variables.files, { ...sending.variables.options, skip_broken: true })
+              }
+            >
+              Import it without those rows
+            </Button>
+          )}
+          {!sending.variables.files.every(({ name }) => NO_TABLE.test(name)) && (
+            <Button variant="default" onClick={() => setPreviewed(sending.variables)}>
+              Preview, and set options
+            </Button>
+          )}
+        </Failure>
+      )}
+      {previewed && (
+        <ImportDialog
+          {...previewed}
+          onImport={(options) => send(previewed.files, options)}
+          onClose={() => setPreviewed(undefined)}
+        />
+      )}
     </Stack>
   );
 }

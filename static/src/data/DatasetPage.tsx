@@ -1,68 +1,102 @@
-import { Box, Button, Menu, Text } from "@mantine/core";
-import { IconChevronDown } from "@tabler/icons-react";
+import { Button, Stack } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
-import { useState } from "react";
-import { datasetQuery, templatesQuery } from "../api/queries";
-import { BLANK, useNewModel } from "../home/newModel";
-import { DeadEnd, Frame, Opening } from "../shell/Frame";
-import { DatasetView } from "./DatasetView";
-import { evidentTarget } from "./describe";
+import type { ReactNode } from "react";
+import { datasetQuery } from "../api/queries";
+import type { Dataset } from "../api/types";
+import { navigate, useAddressQuery } from "../shell/address";
+import { Warnings } from "../shell/Message";
+import { Opened, Page, PageTabs } from "../shell/Page";
+import { Failure, Waiting } from "../shell/states";
+import type { Aim } from "./AimFields";
+import { DatasetTools } from "./actions";
+import { describeDataset, evidentTarget } from "./describe";
+import { Profile } from "./Profile";
+import { Proposal } from "./Proposal";
+import { Retype } from "./Retype";
+import { Gallery, type RowFilter, RowFilters, Rows } from "./Rows";
+import { columnsOfType, listed, type Task } from "./tasks";
 
-export function DatasetPage({ id }: { id: number }) {
-  const { data: dataset, error, refetch } = useQuery(datasetQuery(id));
-  const templates = useQuery(templatesQuery).data ?? [];
-  const [chosen, setChosen] = useState<string | null>(null);
-  const creation = useNewModel();
-  if (error) {
+export function DatasetPage({ id, tab }: { id: number; tab?: string }) {
+  return (
+    <Opened query={useQuery(datasetQuery(id))} what="dataset">
+      {(dataset) => (
+        <Page
+          title={dataset.name}
+          facts={dataset.status === "ready" && describeDataset(dataset)}
+          actions={
+            <DatasetTools dataset={dataset} onDeleted={() => navigate("/datasets", { replace: true })} />
+          }
+        >
+          {dataset.status === "ready" ? <Ready dataset={dataset} tab={tab} /> : <Unready dataset={dataset} />}
+        </Page>
+      )}
+    </Opened>
+  );
+}
+
+export function Unready({ dataset: { status, progress, error } }: { dataset: Dataset }) {
+  if (status === "importing") {
     return (
-      <DeadEnd title="This dataset cannot be opened" retry={refetch}>
-        {error.message}
-      </DeadEnd>
+      <Stack className="card" p={64}>
+        <Waiting label="Reading the files" done={progress} />
+      </Stack>
     );
   }
-  if (!dataset) return <Opening />;
-  const target = chosen ?? evidentTarget(dataset);
   return (
-    <Frame
-      title={dataset.name}
-      bar={
-        <Text size="sm" fw={500} px={6}>
-          Dataset
-        </Text>
-      }
-    >
-      <Box component="main" className="sunken" p="lg">
-        <DatasetView id={id} target={target} onTarget={setChosen}>
-          <Menu width={300}>
-            <Menu.Target>
-              <Button
-                disabled={target === null}
-                loading={creation.isPending}
-                rightSection={<IconChevronDown size={14} />}
-              >
-                New model for this data
-              </Button>
-            </Menu.Target>
-            <Menu.Dropdown mah="calc(100dvh - 140px)" style={{ overflowY: "auto" }}>
-              {[...templates, BLANK].map(({ name, title, description, graph }) => (
-                <Menu.Item
-                  key={name}
-                  onClick={() =>
-                    creation.mutate({ name: `${dataset.name} model`, graph, data: { dataset, target } })
-                  }
-                >
-                  <Text size="sm" fw={500}>
-                    {title}
-                  </Text>
-                  <Text size="xs" c="dimmed">
-                    {description}
-                  </Text>
-                </Menu.Item>
-              ))}
-            </Menu.Dropdown>
-          </Menu>
-        </DatasetView>
-      </Box>
-    </Frame>
+    <Failure title="The import failed" error={error ?? ""}>
+      <Button component="a" href="#/datasets" variant="default">
+        Upload it again
+      </Button>
+    </Failure>
+  );
+}
+
+function Ready({ dataset, tab }: { dataset: Dataset; tab?: string }) {
+  const [address, change] = useAddressQuery();
+  const task = (address.get("task") ?? undefined) as Task | undefined;
+  const chosen = address.getAll("target");
+  const targets = chosen.length > 0 || task ? chosen : listed(evidentTarget(dataset));
+  const aim: Aim = { target: targets.length > 1 ? targets : targets[0], task };
+  const filter: RowFilter = Object.fromEntries(
+    ["split", "column", "value"].map((key) => [key, address.get(key) ?? undefined]),
+  );
+  const filtered = (view: ReactNode) => (
+    <Stack gap="xs" className="browser">
+      <RowFilters dataset={dataset} filter={filter} onChange={(changed) => change({ ...changed })} />
+      {view}
+    </Stack>
+  );
+  const shared = { dataset, filter };
+  const filtering = JSON.stringify(filter);
+  const gallery = {
+    key: "gallery",
+    label: "Gallery",
+    view: filtered(<Gallery key={filtering} {...shared} />),
+  };
+  const tabs = [
+    { key: "profile", label: "Profile", view: <Profile dataset={dataset} targets={targets} /> },
+    {
+      key: "rows",
+      label: "Rows",
+      view: filtered(
+        <Rows
+          key={filtering}
+          {...shared}
+          targets={targets}
+          onTarget={(target) => change({ target, task: null })}
+        />,
+      ),
+    },
+    ...(columnsOfType(dataset, "image").length > 0 ? [gallery] : []),
+    { key: "import", label: "Import and types", view: <Retype dataset={dataset} /> },
+  ];
+  return (
+    <div className="beside">
+      <Stack gap={6}>
+        <Warnings texts={dataset.warnings} />
+        <PageTabs base={`/datasets/${dataset.id}`} tab={tab} tabs={tabs} />
+      </Stack>
+      <Proposal dataset={dataset} aim={aim} onAim={({ target, task }) => change({ target, task })} />
+    </div>
   );
 }

@@ -1,9 +1,9 @@
 import type { Dataset } from "../api/types";
 import { counted, formatCount, formatShape } from "../shell/format";
 
-export function describeDataset({ status, error, rows, columns, splits }: Dataset): string {
-  if (status === "importing") return "Importing…";
-  if (status === "failed") return error ?? "The import failed.";
+export function describeDataset({ status, progress, rows, columns, splits }: Dataset): string {
+  if (status === "importing") return `Importing… ${Math.floor(100 * (progress ?? 0))}%`;
+  if (status === "failed") return "The import failed";
   const parts = Object.entries(splits).map(([split, count]) => `${formatCount(count)} ${split}`);
   return `${counted(rows, "row")}${parts.length > 1 ? ` (${parts.join(", ")})` : ""}, ${counted(columns.length, "column")}`;
 }
@@ -17,7 +17,7 @@ export function columnNames(dataset: Dataset | undefined): string[] {
   return dataset?.columns.map((column) => column.name) ?? [];
 }
 
-/** A target only where the files leave no doubt of it: IDX gives `label`, and an NPZ by custom `y`. */
+/** A target only where the files leave no doubt of it: pictures come with `label` or `mask`, and an NPZ by custom with `y`. */
 export function evidentTarget(dataset: Dataset): string | null {
-  return columnNames(dataset).find((name) => ["label", "target", "y"].includes(name)) ?? null;
+  return columnNames(dataset).find((name) => ["label", "mask", "target", "y"].includes(name)) ?? null;
 }

@@ -1,81 +1,61 @@
-import "./home.css";
-
-import { Button, FileButton, Group, Stack, Title } from "@mantine/core";
-import { IconFileImport, IconPlus } from "@tabler/icons-react";
-import { useMutation } from "@tanstack/react-query";
-import { useRef } from "react";
-import { navigate } from "wouter/use-hash-location";
-import { upload } from "../api/upload";
+import { Box, Button, Stack } from "@mantine/core";
+import { IconPlus } from "@tabler/icons-react";
+import { queryClient, suggestionQuery } from "../api/queries";
+import type { Dataset, Sample } from "../api/types";
 import { DataDrop } from "../data/DataDrop";
-import { notifyFailure } from "../shell/dialogs";
-import { Frame } from "../shell/Frame";
-import { DatasetList, ModelList } from "./lists";
-import { BLANK, useNewModel } from "./newModel";
+import { navigate } from "../shell/address";
+import { CopyCurl } from "../shell/CopyCurl";
+import { Page } from "../shell/Page";
+import { ImportModel } from "./ImportModel";
+import { ModelList } from "./ModelList";
+import { BLANK, createModel, useNewModel } from "./newModel";
 import { Samples, Templates } from "./starters";
+
+const UNTITLED = { name: "Untitled model", graph: BLANK.graph };
+
+async function startSample({ id }: Dataset, { title, target }: Sample): Promise<void> {
+  const { graph, job } = await queryClient.fetchQuery(suggestionQuery({ dataset_id: id, target }));
+  await createModel({ name: title, graph, setup: job });
+}
 
 export function HomePage() {
   const creation = useNewModel();
-  return (
-    <Frame>
-      <main className="scrolls sunken">
-        <div className="home">
-          <Stack gap="sm">
-            <Group gap="xs">
-              <Title order={1} size="h4" flex={1}>
-                Models
-              </Title>
-              <ImportButton />
-              <Button
-                leftSection={<IconPlus size={14} />}
-                loading={creation.isPending}
-                onClick={() => creation.mutate({ name: "Untitled model", graph: BLANK.graph })}
-              >
-                New model
-              </Button>
-            </Group>
-            <ModelList />
-            <Title order={2} size="h4" mt="lg">
-              Datasets
-            </Title>
-            <DataDrop onUploaded={({ id }) => navigate(`/datasets/${id}`)} />
-            <DatasetList />
-          </Stack>
-          <Stack gap="xs">
-            <h2 className="eyebrow">Try a sample</h2>
-            <Samples />
-            <h2 className="eyebrow">Start from a template</h2>
-            <Templates />
-          </Stack>
-        </div>
-      </main>
-    </Frame>
+  const actions = (
+    <>
+      <CopyCurl
+        requests={{
+          "Import a model": { method: "POST", path: "/models/import", files: ["model.safetensors"] },
+          "New model": { method: "POST", path: "/models", body: UNTITLED },
+        }}
+      />
+      <ImportModel />
+      <Button
+        leftSection={<IconPlus size={14} />}
+        loading={creation.isPending}
+        onClick={() => creation.mutate(UNTITLED)}
+      >
+        New model
+      </Button>
+    </>
   );
-}
-
-function ImportButton() {
-  const forgetFile = useRef<() => void>(null);
-  const importing = useMutation({
-    mutationFn: (file: File) => upload("/api/models/import", [file]),
-    onSuccess: ({ model, checkpoint }) => navigate(`/models/${model.id}${checkpoint ? "/checkpoints" : ""}`),
-    onError: notifyFailure("This file could not be imported"),
-    onSettled: () => forgetFile.current?.(),
-  });
   return (
-    <FileButton
-      resetRef={forgetFile}
-      accept=".safetensors"
-      onChange={(file) => file && importing.mutate(file)}
-    >
-      {(props) => (
-        <Button
-          {...props}
-          variant="default"
-          leftSection={<IconFileImport size={14} />}
-          loading={importing.isPending}
-        >
-          Import .safetensors
-        </Button>
-      )}
-    </FileButton>
+    <Page title="Models" actions={actions}>
+      <div className="beside">
+        <Stack gap="sm">
+          <DataDrop onUploaded={({ id }) => navigate(`/datasets/${id}`)} />
+          <ModelList />
+          <Box component="h2" className="eyebrow" mt="xs" mb={-6}>
+            Start from a template
+          </Box>
+          <div className="tiles" style={{ gap: 6 }}>
+            <Templates />
+          </div>
+        </Stack>
+        <Stack gap={6}>
+          <h2 className="eyebrow">Try a sample</h2>
+          <Samples onAdded={startSample} />
+        </Stack>
+      </div>
+    </Page>
   );
 }

@@ -1,11 +1,11 @@
 import { useMutation } from "@tanstack/react-query";
-import { navigate } from "wouter/use-hash-location";
 import { api, reply } from "../api/client";
 import { refresh } from "../api/queries";
-import type { Dataset, Template } from "../api/types";
+import type { Template } from "../api/types";
 import { EMPTY_GRAPH } from "../document/graph";
+import { navigate } from "../shell/address";
 import { notifyFailure } from "../shell/dialogs";
-import { choose, dataChoice } from "../training/setup";
+import { propose, type Setup } from "../training/setup";
 
 export const BLANK: Template = {
   name: "",
@@ -17,14 +17,14 @@ export const BLANK: Template = {
 interface NewModel {
   name: string;
   graph: Template["graph"];
-  data?: { dataset: Dataset; target: string | null };
+  setup?: Setup;
 }
 
-/** Makes a model and opens it: at its training form if it comes with both layers and data. */
-export async function createModel({ name, graph, data }: NewModel): Promise<void> {
+/** Makes a model and opens it: at its job form if it comes with both layers and data. */
+export async function createModel({ name, graph, setup }: NewModel): Promise<void> {
   const model = await reply(api.POST("/api/models", { body: { name, graph } }));
-  if (data) choose(model, dataChoice(data.dataset, data.target));
-  navigate(`/models/${model.id}${data && graph !== EMPTY_GRAPH ? "/train" : ""}`);
+  if (setup) propose(model, setup, []);
+  navigate(`/models/${model.id}${setup && graph !== EMPTY_GRAPH ? "/train" : ""}`);
   void refresh("models");
 }
 

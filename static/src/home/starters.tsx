@@ -1,35 +1,44 @@
-import { Loader, Text, UnstyledButton } from "@mantine/core";
+import "./home.css";
+
+import { Loader, Progress, Text, UnstyledButton } from "@mantine/core";
 import { IconArrowRight } from "@tabler/icons-react";
 import { useMutation, useQuery } from "@tanstack/react-query";
-import { queryClient, samplesQuery, templatesQuery } from "../api/queries";
-import type { Sample } from "../api/types";
-import { addSample } from "../data/samples";
+import { type ReactNode, useState } from "react";
+import { samplesQuery, templatesQuery } from "../api/queries";
+import type { Dataset, Sample } from "../api/types";
+import { addSample } from "../data/importing";
 import { notifyFailure } from "../shell/dialogs";
+import { formatBytes } from "../shell/format";
 import { Loaded } from "../shell/states";
-import { BLANK, createModel, useNewModel } from "./newModel";
+import { useNewModel } from "./newModel";
 
-async function startSample(sample: Sample): Promise<void> {
-  const [dataset, templates] = await Promise.all([addSample(sample), queryClient.fetchQuery(templatesQuery)]);
-  const { graph } = templates.find(({ name }) => name === sample.template) ?? BLANK;
-  await createModel({ name: sample.title, graph, data: { dataset, target: sample.target } });
-}
-
-export function Samples() {
+/** `onAdded` is called only if these are still in view, so that a long download moves nobody elsewhere. */
+export function Samples({ onAdded }: { onAdded: (dataset: Dataset, sample: Sample) => unknown }) {
   const query = useQuery(samplesQuery);
-  const start = useMutation({
-    mutationFn: startSample,
-    onError: notifyFailure("The sample could not be opened"),
-  });
+  const [done, setDone] = useState(0);
+  const onError = notifyFailure("The sample could not be opened");
+  const adding = useMutation({ mutationFn: (sample: Sample) => addSample(sample, setDone), onError });
+  const opening = useMutation({ mutationFn: async (added: [Dataset, Sample]) => onAdded(...added), onError });
+  const busy = adding.isPending || opening.isPending ? adding.variables : undefined;
+  const add = (sample: Sample) =>
+    adding.mutate(sample, { onSuccess: (dataset) => opening.mutate([dataset, sample]) });
   return (
     <Loaded query={query} what="the samples">
       {(samples) =>
         samples.map((sample) => (
-          <Starter
-            key={sample.name}
-            item={sample}
-            isBusy={start.isPending && start.variables === sample}
-            onClick={() => start.mutate(sample)}
-          />
+          <Starter key={sample.name} item={sample} aside={sample.download_bytes !== null && `${formatBytes(sample.download_bytes)} download`} isBusy={busy === sample} onClick={() => add(sample)}>
+            
+            {busy === sample && done > 0 && (
+              <Progress
+                aria-label={`Fetching ${sample.title}`}
+                component="span"
+                display="block"
+                size="xs"
+                mt={6}
+                value={100 * done}
+              />
+            )}
+          </Starter>
         ))
       }
     </Loaded>
@@ -57,19 +66,22 @@ export function Templates() {
 
 interface StarterProps {
   item: { title: string; description: string };
-  isBusy: boolean;
+  aside?: string | false;
+isBusy: boolean;
   onClick: () => void;
+  children?: ReactNode;
 }
 
-function Starter({ item, isBusy, onClick }: StarterProps) {
+function Starter({ item, aside, isBusy, onClick, children }: StarterProps) {
   return (
     <UnstyledButton className="card starter" disabled={isBusy} onClick={onClick}>
       <Text span size="sm" fw={600}>
-        {item.title}
+        {item.title}{" "}<Text span size="xs" c="dimmed" ml={4}>{aside}</Text>
       </Text>
       {isBusy ? <Loader size={16} /> : <IconArrowRight size={16} />}
-      <Text span size="xs" c="dimmed">
+      <Text span size="xs" c="dimmed" className="whole-row">
         {item.description}
+        {children}
       </Text>
     </UnstyledButton>
   );

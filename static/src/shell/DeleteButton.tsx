@@ -7,12 +7,21 @@ import { confirm, notifyFailure } from "./dialogs";
 interface DeleteButtonProps {
   what: string;
   consequence: ReactNode;
+  /** What is deleted, under `/api`. */
+  path: string;
   remove: () => Promise<unknown>;
 }
 
-export function DeleteButton({ what, consequence, remove }: DeleteButtonProps) {
+export function DeleteButton({ what, consequence, path, remove }: DeleteButtonProps) {
   const deletion = useMutation({ mutationFn: remove, onError: notifyFailure(`Could not delete ${what}`) });
-  const ask = () => confirm({ title: `Delete ${what}?`, consequence, verb: "Delete", act: deletion.mutate });
+  const ask = () =>
+    confirm({
+      title: `Delete ${what}?`,
+      consequence,
+      verb: "Delete",
+      act: deletion.mutate,
+      call: { method: "DELETE", path },
+    });
   return (
     <Tooltip label="Delete">
       <ActionIcon aria-label={`Delete ${what}`} loading={deletion.isPending} onClick={ask}>

@@ -2,8 +2,8 @@ import {
   ActionIcon,
   Button,
   Center,
+  Divider,
   Loader,
-  Text,
   Tooltip,
   useComputedColorScheme,
   useMantineColorScheme,
@@ -12,6 +12,7 @@ import { useDocumentTitle } from "@mantine/hooks";
 import { IconMoon, IconSun } from "@tabler/icons-react";
 import type { ReactNode } from "react";
 import { Message } from "./Message";
+import { Navigation } from "./Navigation";
 import { Empty } from "./states";
 
 interface FrameProps {
@@ -30,7 +31,8 @@ export function Frame({ title, bar, children }: FrameProps) {
           <img src="logo.svg" alt="" width={22} height={22} />
           Layersmith
         </a>
-        {bar && <Text c="var(--wire)">/</Text>}
+        <Navigation />
+        {bar && <Divider orientation="vertical" my={12} color="var(--line)" />}
         {bar}
         <ThemeSwitch />
       </header>
@@ -55,8 +57,8 @@ function ThemeSwitch() {
 export function Opening() {
   return (
     <Frame>
-      <Center>
-        <Loader aria-label="Loading" />
+      <Center component="main">
+        <Loader role="status" aria-label="Loading" />
       </Center>
     </Frame>
   );

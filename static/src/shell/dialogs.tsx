@@ -1,7 +1,9 @@
-import { Text } from "@mantine/core";
+import { Group, Text } from "@mantine/core";
 import { modals } from "@mantine/modals";
 import { notifications } from "@mantine/notifications";
 import type { ReactNode } from "react";
+import type { Call } from "../api/curl";
+import { CopyCurl } from "./CopyCurl";
 import { Message } from "./Message";
 
 /** A handler for the failure of an action that has no place of its own to show one. */
@@ -21,13 +23,21 @@ interface Question {
   consequence: ReactNode;
   verb: string;
   act: () => void;
+  call?: Call;
 }
 
 /** Asks before something that cannot be undone. */
-export function confirm({ title, consequence, verb, act }: Question): void {
+export function confirm({ title, consequence, verb, act, call }: Question): void {
   modals.openConfirmModal({
     title,
-    children: <Text size="sm">{consequence}</Text>,
+    children: (
+      <Group gap="xs" wrap="nowrap" align="flex-start">
+        <Text size="sm" flex={1} miw={0} style={{ overflowWrap: "anywhere" }}>
+          {consequence}
+        </Text>
+        {call && <CopyCurl request={call} />}
+      </Group>
+    ),
     labels: { confirm: verb, cancel: "Keep it" },
     confirmProps: { color: "red.9" },
     styles: { title: { overflowWrap: "anywhere" } },

@@ -24,10 +24,30 @@ export function formatTime(iso: string): string {
   return new Date(iso).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 }
 
-export function formatMetric(name: string, value: number): string {
-  return name.endsWith("accuracy")
-    ? value.toLocaleString("en", { style: "percent", maximumFractionDigits: 1 })
-    : value.toLocaleString("en", { maximumSignificantDigits: 4 });
+export function formatNumber(value: number, digits = 4): string {
+  const size = Math.abs(value);
+  return size !== 0 && (size < 1e-4 || size >= 1e9)
+    ? value.toExponential(Math.min(digits - 1, 2)).replace(/\.?0+e/, "e")
+    : value.toLocaleString(
+        "en",
+        size >= 10 ** digits ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits },
+      );
+}
+
+export function formatShare(share: number): string {
+  return share.toLocaleString("en", { style: "percent", maximumFractionDigits: 1 });
+}
+
+export function formatDuration(seconds: number): string {
+  const minutes = Math.round(seconds / 60);
+  if (seconds < 90) return `${Math.ceil(seconds)} s`;
+  return minutes < 90 ? `${minutes} min` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+}
+
+/** Up to a few items in a sentence, and a count of the rest. */
+export function formatList(items: string[], most = 6): string {
+  const rest = items.length > most ? [`${formatCount(items.length - most)} more`] : [];
+  return new Intl.ListFormat("en-GB").format([...items.slice(0, most), ...rest]);
 }
 
 /** `out_features` as "Out features". */

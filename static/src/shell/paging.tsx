@@ -1,9 +1,12 @@
-import { Group, Pagination } from "@mantine/core";
+import { Group, Pagination, Text } from "@mantine/core";
 import { useEffect, useState } from "react";
+import { formatCount } from "./format";
 
 export function usePaging(limit: number) {
   const [page, setPage] = useState(1);
-  return { page, setPage, range: { limit, offset: (page - 1) * limit } };
+  const offset = (page - 1) * limit;
+  const cut = <T,>(items: T[]) => items.slice(offset, offset + limit);
+  return { page, setPage, range: { limit, offset }, cut };
 }
 
 export function Pager({ paging, total }: { paging: ReturnType<typeof usePaging>; total: number }) {
@@ -12,8 +15,12 @@ export function Pager({ paging, total }: { paging: ReturnType<typeof usePaging>;
   // Deleting the only item of the last page must not leave the list on a page that is gone.
   useEffect(() => setPage((current) => Math.min(current, pages)), [pages, setPage]);
   if (pages === 1) return null;
+  const last = Math.min(range.offset + range.limit, total);
   return (
-    <Group justify="flex-end" p="xs">
+    <Group justify="space-between" p="xs" gap="xs">
+      <Text size="xs" c="dimmed" className="figures">
+        {formatCount(range.offset + 1)}–{formatCount(last)} of {formatCount(total)}
+      </Text>
       <Pagination
         total={pages}
         value={page}

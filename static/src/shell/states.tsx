@@ -1,6 +1,6 @@
 /** How any part of the page waits, fails or is empty. */
 
-import { Alert, Button, Center, Group, Loader, Stack, Text } from "@mantine/core";
+import { Alert, Button, Center, Group, Loader, Progress, Stack, Text } from "@mantine/core";
 import { IconAlertCircle } from "@tabler/icons-react";
 import type { UseQueryResult } from "@tanstack/react-query";
 import type { ReactNode } from "react";
@@ -66,6 +66,19 @@ export function Failure({
   );
 }
 
+/** A wait, with how much of it is done where that is known. */
+export function Waiting({ label, done }: { label: string; done?: number | null }) {
+  const isKnown = done != null && done > 0 && done < 1;
+  return (
+    <Stack gap={6} w="100%" maw={280} mx="auto" ta="center">
+      <Text size="sm" className="figures">
+        {label}…{isKnown && ` ${Math.floor(100 * done)}%`}
+      </Text>
+      <Progress aria-label={label} size="sm" value={isKnown ? 100 * done : 100} animated={!isKnown} />
+    </Stack>
+  );
+}
+
 interface LoadedProps<T> {
   query: UseQueryResult<T>;
   what: string;
@@ -85,7 +98,7 @@ export function Loaded<T>({ query, what, children }: LoadedProps<T>) {
   }
   return (
     <Center p="xl">
-      <Loader aria-label={`Loading ${what}`} />
+      <Loader role="status" aria-label={`Loading ${what}`} />
     </Center>
   );
 }

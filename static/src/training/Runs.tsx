@@ -1,15 +1,21 @@
-import { Group, Select, Stack } from "@mantine/core";
+/** The editor's panel of runs. */
+
+import { ActionIcon, Group, Select, Stack, Tooltip } from "@mantine/core";
+import { IconArrowsMaximize, IconTable } from "@tabler/icons-react";
 import { useQuery } from "@tanstack/react-query";
+import type { ReactNode } from "react";
 import { Redirect, useLocation, useRoute } from "wouter";
-import { api, reply } from "../api/client";
-import { jobQuery, jobsQuery, queryClient, refresh } from "../api/queries";
+import { jobQuery, jobsQuery } from "../api/queries";
 import type { Job } from "../api/types";
+import { RunCheckpoints } from "../checkpoints/CheckpointCard";
 import { useSession } from "../editor/session";
-import { DeleteButton } from "../shell/DeleteButton";
 import { formatTime } from "../shell/format";
 import { Loaded } from "../shell/states";
+import { MainCurves } from "./Curves";
+import { useLive } from "./events";
 import { NotTrainedYet } from "./NotTrainedYet";
-import { Run } from "./Run";
+import { DeleteRun, RunAgain, RunControls, RunCurl } from "./RunControls";
+import { Position, StatusBadge, Troubles } from "./status";
 
 export function Runs() {
   const query = useQuery(jobsQuery(useSession().model.id));
@@ -32,16 +38,9 @@ export function Runs() {
 function ChosenRun({ id, jobs }: { id: number; jobs: Job[] }) {
   const [, navigate] = useLocation();
   const query = useQuery(jobQuery(id));
-  const model_id = useSession().model.id;
-  async function remove() {
-    await reply(api.DELETE("/api/jobs/{job_id}", { params: { path: { job_id: id } } }));
-    await queryClient.invalidateQueries(jobsQuery(model_id));
-    navigate("/runs", { replace: true });
-    void refresh("checkpoints");
-  }
   return (
-    <Stack gap="sm">
-      <Group gap={6} wrap="nowrap">
+    <Stack gap="xs">
+      <Group gap={4} wrap="nowrap">
         <Select
           flex={1}
           aria-label="Run"
@@ -53,15 +52,54 @@ function ChosenRun({ id, jobs }: { id: number; jobs: Job[] }) {
           value={String(id)}
           onChange={(chosen) => navigate(`/runs/${chosen}`)}
         />
-        <DeleteButton
-          what={`run ${id}`}
-          consequence="Its curves and its unnamed checkpoints go with it. Named checkpoints stay."
-          remove={remove}
-        />
+        <Away label="All curves, the log and the settings" href={`#/runs/${id}`}>
+          <IconArrowsMaximize size={15} />
+        </Away>
+        <Away label="Compare this model’s runs" href={`#/runs?model=${useSession().model.id}`}>
+          <IconTable size={15} />
+        </Away>
       </Group>
       <Loaded query={query} what="this run">
         {(job) => <Run job={job} />}
       </Loaded>
     </Stack>
+  );
+}
+
+function Away({ label, href, children }: { label: string; href: string; children: ReactNode }) {
+  return (
+    <Tooltip label={label}>
+      <ActionIcon component="a" href={href} aria-label={label}>
+        {children}
+      </ActionIcon>
+    </Tooltip>
+  );
+}
+
+function Run({ job }: { job: Job }) {
+  const [, navigate] = useLocation();
+  const { stored, rows, progress } = useLive(job);
+  return (
+    <>
+      <Group gap={6} wrap="nowrap" mih={26}>
+        <StatusBadge job={job} isLive />
+        <Group gap={6} ml="auto" wrap="nowrap">
+          <RunControls job={job} />
+        </Group>
+      </Group>
+      <Position job={job} progress={progress} />
+      <Troubles job={job} />
+      <Loaded query={stored} what="the curves">
+        {() => <MainCurves job={job} rows={rows} />}
+      </Loaded>
+      <RunCheckpoints job={job} />
+      <Group gap={4} mt={4}>
+        <RunAgain job={job} />
+        <Group gap={4} ml="auto">
+          <RunCurl job={job} />
+          <DeleteRun job={job} onDeleted={() => navigate("/runs", { replace: true })} />
+        </Group>
+      </Group>
+    </>
   );
 }

@@ -1,153 +1,202 @@
-import { Box, Button, NumberInput, Select, SimpleGrid, Stack, Text, TextInput } from "@mantine/core";
-import { IconPlayerPlayFilled } from "@tabler/icons-react";
+import "./form/form.css";
+
+import { Accordion, Button, CloseButton, Group, Select, SimpleGrid, Stack, Text } from "@mantine/core";
+import { IconDatabase, IconPlayerPlayFilled } from "@tabler/icons-react";
 import { useMutation, useQuery } from "@tanstack/react-query";
 import type { FormEvent } from "react";
-import { useLocation } from "wouter";
+import { Link, useLocation } from "wouter";
 import { api, reply } from "../api/client";
-import { checkpointsQuery, refresh } from "../api/queries";
-import type { JobData } from "../api/types";
-import { DataFields } from "../data/DataFields";
+import { datasetQuery, jobOptionsQuery, refresh } from "../api/queries";
+import type { JobOptions, JobRequest } from "../api/types";
 import { Problems } from "../editor/Problems";
 import { toneOf, useCheck } from "../editor/report";
 import { useSession } from "../editor/session";
-import { Failure } from "../shell/states";
-import { checkpointTitle } from "./CheckpointCard";
-import { SCHEDULES } from "./schedules";
-import { jobData, jobSettings, useSetup } from "./setup";
+import { CopyCurl } from "../shell/CopyCurl";
+import { Message } from "../shell/Message";
+import { SettingField, withSetting } from "../shell/SettingField";
+import { Failure, Loaded } from "../shell/states";
+import { DataFields } from "./form/DataFields";
+import { AugmentationFold, PreprocessingFold, ValidationFold } from "./form/DataFolds";
+import {
+  LossFold,
+  OptimizerFold,
+  optimizerOf,
+  ScheduleFold,
+  StoppingFold,
+  schemaOf,
+} from "./form/LearningFolds";
+import { ArgsFold, MoreFold, WeightsFold } from "./form/ModelFolds";
+import { jobData, jobRequest, useSetup } from "./setup";
 
-const OPTIMIZERS = ["Adam", "AdamW", "SGD", "RMSprop", "Adagrad"];
-const WHOLE = { required: true, withAsterisk: false, min: 1, allowDecimal: false, allowNegative: false };
+const EPOCHS = 10;
+const BATCH_SIZE = 64;
 
 function useTraining() {
   const session = useSession();
-  const [setup] = useSetup();
+  const [, change] = useSetup();
   const [, navigate] = useLocation();
   return useMutation({
-    async mutationFn(data: JobData) {
-      const model_version = await session.flush();
-      const body = { ...jobSettings(setup), model_id: session.model.id, model_version, data };
+    async mutationFn(request: JobRequest) {
+      const saved = await session.flush();
+      const body = { ...request, model_version: request.model_version ?? saved };
       const job = await reply(api.POST("/api/jobs", { body }));
       await refresh("jobs");
       return job;
     },
-    onSuccess: (job) => navigate(`/runs/${job.id}`),
+    onSuccess(job) {
+      // An earlier version is asked for once, or later edits to the canvas would seem to do nothing.
+      change({ notes: undefined, model_version: undefined });
+      navigate(`/runs/${job.id}`);
+    },
   });
 }
 
 export function TrainForm() {
   const [setup] = useSetup();
   const { report, error } = useCheck();
+  const options = useQuery(jobOptionsQuery);
   const training = useTraining();
   const data = jobData(setup);
+  const model_id = useSession().model.id;
+  const request = data && jobRequest(setup, data, model_id);
   const problems = report?.problems.filter((problem) => data || toneOf(problem) !== "hint") ?? [];
+  // The report is of the canvas with its own args. Of any other network, the server is the judge.
+  const isSound = report?.valid || !!setup.model_version || Object.keys(setup.args ?? {}).length > 0;
   function submit(event: FormEvent) {
     event.preventDefault();
-    if (data) training.mutate(data);
+    if (request) training.mutate(request);
   }
   return (
     <Stack component="form" gap="xs" onSubmit={submit}>
-      <h2 className="eyebrow">Data</h2>
-      <DataFields />
-      <Box component="h2" className="eyebrow" mt="sm">
-        Settings
-      </Box>
-      <Settings />
-      {error && <Failure title="The model could not be checked with this data" error={error} />}
-      {training.error && <Failure title="Training could not start" error={training.error} />}
-      <Button
-        type="submit"
-        size="sm"
-        mt={4}
-        leftSection={<IconPlayerPlayFilled size={14} />}
-        disabled={!data || !report?.valid}
-        loading={training.isPending}
-      >
-        Start training
-      </Button>
-      {!(data && report?.valid) && (
-        <Text size="xs" c="dimmed" ta="center">
-          {data ? problems.length > 0 && "Mend these problems first." : "Choose data and a target first."}
-        </Text>
-      )}
-      <Problems problems={problems} locate />
+      <Notes />
+      <Loaded query={options} what="the job’s options">
+        {(loaded) => <Settings options={loaded} />}
+      </Loaded>
+      <Stack className="start-bar" gap={6}>
+        {(error || training.error || problems.length > 0) && (
+          <Stack className="scrolls" gap={6} tabIndex={0} role="region" aria-label="Problems of the job">
+            {error && <Failure title="The model could not be checked with this data" error={error} />}
+            {training.error && <Failure title="Training could not start" error={training.error} />}
+            <Problems problems={problems} locate />
+          </Stack>
+        )}
+        <Group gap={6} wrap="nowrap">
+          <Button
+            type="submit"
+            size="sm"
+            flex={1}
+            leftSection={<IconPlayerPlayFilled size={14} />}
+            disabled={!data || !isSound}
+            loading={training.isPending}
+          >
+            Start training
+          </Button>
+          {request && <CopyCurl request={{ method: "POST", path: "/jobs", body: request }} />}
+        </Group>
+        {!data && (
+          <Text size="xs" c="dimmed" ta="center">
+            Choose {setup.data ? "what to predict" : "data"} first.
+          </Text>
+        )}
+      </Stack>
     </Stack>
   );
 }
 
-function Settings() {
-  const [setup, change] = useSetup();
+function Notes() {
+  const [{ notes = [] }, change] = useSetup();
+  if (notes.length === 0) return null;
+  return (
+    <div className="problem proposal-notes" data-tone="hint" role="note">
+      {notes.map((note) => (
+        <p key={note}>
+          <Message text={note} />
+        </p>
+      ))}
+      <CloseButton
+        aria-label="Dismiss"
+        size="sm"
+        pos="absolute"
+        top={3}
+        right={3}
+        onClick={() => change({ notes: [] })}
+      />
+    </div>
+  );
+}
+
+function Settings({ options }: { options: JobOptions }) {
+  const [{ data, epochs = EPOCHS }] = useSetup();
+  const query = useQuery({ ...datasetQuery(data?.dataset_id ?? 0), enabled: !!data });
+  const bound = data && query.data && { data, dataset: query.data };
   return (
     <>
-      <SimpleGrid cols={2} spacing="xs">
-        <NumberInput
-          {...WHOLE}
-          label="Epochs"
-          value={setup.epochs}
-          onChange={(epochs) => change({ epochs })}
-        />
-        <NumberInput
-          {...WHOLE}
-          label="Batch size"
-          value={setup.batchSize}
-          onChange={(batchSize) => change({ batchSize })}
-        />
-        <Select
-          label="Optimizer"
-          data={OPTIMIZERS}
-          value={setup.optimizer}
-          onChange={(optimizer) => optimizer && change({ optimizer })}
-        />
-        <TextInput
-          label="Learning rate"
-          type="number"
-          step="any"
-          min={0}
-          required
-          withAsterisk={false}
-          value={setup.rate}
-          onChange={(event) => change({ rate: event.target.value })}
-        />
-        <Select
-          label="Schedule"
-          description={SCHEDULES[setup.schedule]?.description}
-          data={Object.entries(SCHEDULES).map(([value, { label }]) => ({ value, label }))}
-          value={setup.schedule}
-          onChange={(schedule) => schedule && change({ schedule })}
-        />
-        <NumberInput
-          {...WHOLE}
-          required={false}
-          label="Stop early after"
-          description="Epochs in a row with no gain."
-          placeholder="Never"
-          value={setup.patience}
-          onChange={(patience) => change({ patience })}
-        />
-      </SimpleGrid>
-      <StartFrom />
+      {data && !query.error ? (
+        <Loaded query={query} what="the dataset">
+          {(dataset) => <DataFields dataset={dataset} data={data} />}
+        </Loaded>
+      ) : (
+        <Button
+          component={Link}
+          href="/data"
+          variant="light"
+          size="sm"
+          leftSection={<IconDatabase size={16} />}
+        >
+          Choose data
+        </Button>
+      )}
+      <Basics options={options} />
+      <Accordion className="folds" multiple order={2} keepMounted={false} transitionDuration={0}>
+        {bound && (
+          <>
+            <ValidationFold {...bound} />
+            <PreprocessingFold {...bound} />
+            <AugmentationFold {...bound} />
+          </>
+        )}
+        <OptimizerFold options={options} />
+        <LossFold options={options} />
+        <ScheduleFold options={options} epochs={epochs} />
+        <StoppingFold options={options} />
+        <WeightsFold />
+        <ArgsFold />
+        <MoreFold />
+      </Accordion>
     </>
   );
 }
 
-/** Offers the checkpoints that are kept for good: the named and the imported. */
-function StartFrom() {
-  const [{ startFrom }, change] = useSetup();
-  const checkpoints = useQuery(checkpointsQuery({ model_id: useSession().model.id })).data ?? [];
-  const kept = checkpoints.filter(
-    ({ id, name, job_id }) => name !== null || job_id === null || id === startFrom,
-  );
-  if (kept.length === 0 && startFrom === null) return null;
-  const options = kept.map((checkpoint) => ({
-    value: String(checkpoint.id),
-    label: checkpointTitle(checkpoint),
-  }));
+function Basics({ options }: { options: JobOptions }) {
+  const [setup, change] = useSetup();
+  const optimizer = optimizerOf(setup);
+  const rate = schemaOf(options.optimizers, optimizer)?.properties?.lr?.default;
   return (
-    <Select
-      label="Start from"
-      data={[{ value: "fresh", label: "Fresh weights" }, ...options]}
-      placeholder="A deleted checkpoint"
-      value={String(startFrom ?? "fresh")}
-      onChange={(value) => change({ startFrom: value === "fresh" ? null : Number(value) })}
-    />
+    <SimpleGrid cols={2} spacing="xs">
+      <SettingField<number>
+        label="Epochs"
+        schema={{ type: "integer", default: EPOCHS }}
+        value={setup.epochs}
+        onChange={(epochs) => change({ epochs })}
+      />
+      <SettingField<number>
+        label="Batch size"
+        schema={{ type: "integer", default: BATCH_SIZE }}
+        value={setup.batch_size}
+        onChange={(batch_size) => change({ batch_size })}
+      />
+      <Select
+        label="Optimizer"
+        data={options.optimizers.map(({ type }) => type)}
+        value={String(optimizer.type)}
+        onChange={(type) => change({ optimizer: withSetting({ type }, "lr", optimizer.lr) })}
+      />
+      <SettingField
+        label="Learning rate"
+        schema={{ type: "number", default: rate }}
+        value={optimizer.lr}
+        onChange={(lr) => change({ optimizer: withSetting(optimizer, "lr", lr) })}
+      />
+    </SimpleGrid>
   );
 }

@@ -1,90 +1,99 @@
-/** The data and settings that a model will next be trained with. They are remembered in the browser, for each model. */
+/** The job that a model will next be trained with. It is remembered in the browser, for each model. */
 
 import { useQuery } from "@tanstack/react-query";
+import { useMemo } from "react";
 import { create } from "zustand";
 import { persist } from "zustand/middleware";
 import { jobsQuery } from "../api/queries";
 import type { Dataset, Job, JobData, JobRequest, Model } from "../api/types";
 import { storageKey, useSession } from "../editor/session";
-import { CONSTANT, SCHEDULES } from "./schedules";
 
-export interface Setup {
-  datasetId: number | null;
-  target: string | null;
-  exclude: string[];
-  /** A number field holds text while it is empty or half typed. */
-  epochs: number | string;
-  batchSize: number | string;
-  optimizer: string;
-  rate: number | string;
-  schedule: string;
-  /** Empty for no early stop. */
-  patience: number | string;
-  startFrom: number | null;
-}
-
-const FIRST_SETUP: Setup = {
-  datasetId: null,
-  target: null,
-  exclude: [],
-  epochs: 10,
-  batchSize: 64,
-  optimizer: "Adam",
-  rate: 0.001,
-  schedule: CONSTANT,
-  patience: "",
-  startFrom: null,
+/** A job in the making. What it leaves out takes the server's default. */
+export type Setup = Partial<Omit<JobRequest, "model_id">> & {
+  /** Where these settings came from, in sentences. */
+  notes?: string[];
 };
 
-const useChoices = create(persist<Record<string, Partial<Setup>>>(() => ({}), { name: "layersmith:setups" }));
+const SETTINGS = [
+  "args",
+  "data",
+  "epochs",
+  "batch_size",
+  "seed",
+  "shuffle",
+  "device",
+  "optimizer",
+  "loss",
+  "schedule",
+  "clipping",
+  "early_stopping",
+  "augmentation",
+  "freeze",
+  "monitor",
+  "init_from",
+] as const satisfies (keyof JobRequest)[];
 
-export function choose(model: Model, change: Partial<Setup>): void {
+const useSetups = create(persist<Record<string, Setup>>(() => ({}), { name: "layersmith:jobs" }));
+
+// Without this, a tab would store its stale copy of every other model's job.
+addEventListener("storage", ({ key }) => key === "layersmith:jobs" && useSetups.persist.rehydrate());
+
+export function choose(model: Model, change: Setup): void {
   const key = storageKey(model, "setup");
-  useChoices.setState((choices) => ({ [key]: { ...choices[key], ...change } }));
+  useSetups.setState((setups) => ({ [key]: { ...setups[key], ...change } }));
 }
 
-/** Text cannot feed a network, so such columns start in “Leave out”. */
-export function dataChoice(dataset: Dataset | null, target: string | null = null): Partial<Setup> {
-  const exclude = dataset?.columns.filter(({ type }) => type === "text").map(({ name }) => name) ?? [];
-  return { datasetId: dataset?.id ?? null, target, exclude };
+/** Replaces all that the model's form holds. */
+export function propose(model: Model, setup: Setup, notes: string[]): void {
+  useSetups.setState({ [storageKey(model, "setup")]: { ...setup, notes } });
 }
 
-function setupOf({ data, epochs, batch_size, optimizer, schedule, early_stopping }: Job): Partial<Setup> {
-  return {
-    datasetId: data.dataset_id,
-    target: typeof data.target === "string" ? data.target : null,
-    exclude: data.exclude ?? [],
-    epochs,
-    batchSize: batch_size,
-    optimizer: String(optimizer.type),
-    rate: Number(optimizer.lr),
-    schedule: String(schedule?.type ?? CONSTANT),
-    patience: early_stopping ? Number(early_stopping.patience) : "",
+/** Other data, without the settings that only suited the old. */
+export function dataChoice(dataset: Dataset | null, target: string | null = null): Setup {
+  const data = dataset ? { dataset_id: dataset.id, target: target ?? undefined } : undefined;
+  return { data, loss: undefined, monitor: undefined, augmentation: undefined, notes: undefined };
+}
+
+function settingsOf(job: Job): Setup {
+  return Object.fromEntries(SETTINGS.map((key) => [key, job[key]]));
+}
+
+/** The request that trains exactly this job again. */
+export function requestOf(job: Job): JobRequest {
+  return { model_id: job.model_id, model_version: job.model_version, ...settingsOf(job) } as JobRequest;
+}
+
+/** A job's settings, less what the server worked out from the others: that must follow them when they change. */
+export function setupOf(job: Job): Setup {
+  const setup = structuredClone(settingsOf(job));
+  const steps = job.epochs * job.steps_per_epoch - Number(job.schedule?.warmup_steps ?? 0);
+  const derived: Record<string, unknown[]> = {
+    T_max: [job.epochs, steps],
+    total_steps: [steps],
+    max_lr: [job.optimizer.lr],
   };
+  for (const [key, values] of Object.entries(derived)) {
+    if (values.includes(setup.schedule?.[key])) delete setup.schedule?.[key];
+  }
+  return setup;
 }
 
-/** What was chosen in this browser, else what the model's latest run used, else the defaults. */
-export function useSetup(): [Setup, (change: Partial<Setup>) => void] {
+/** What was chosen in this browser, else what the model's latest run used. */
+export function useSetup(): [Setup, (change: Setup) => void] {
   const { model } = useSession();
   const latest = useQuery(jobsQuery(model.id)).data?.[0];
-  const chosen = useChoices((choices) => choices[storageKey(model, "setup")]);
-  return [{ ...FIRST_SETUP, ...(latest && setupOf(latest)), ...chosen }, (change) => choose(model, change)];
+  const chosen = useSetups((setups) => setups[storageKey(model, "setup")]);
+  const setup = useMemo(() => chosen ?? (latest ? setupOf(latest) : {}), [chosen, latest]);
+  return [setup, (change) => choose(model, { ...setup, ...change })];
 }
 
-export function jobData({ datasetId, target, exclude }: Setup): JobData | undefined {
-  if (datasetId === null || target === null) return undefined;
-  return { dataset_id: datasetId, target, exclude: exclude.filter((column) => column !== target) };
+/** The data, once it says what to learn. */
+export function jobData({ data }: Setup): JobData | undefined {
+  const heads = data?.targets ? Object.values(data.targets) : [data];
+  const isSet = heads.every((head) => head?.target?.length || head?.task === "reconstruction");
+  return isSet && heads.length > 0 ? data : undefined;
 }
 
-export function jobSettings(setup: Setup): Partial<JobRequest> {
-  const { epochs, batchSize, optimizer, rate, schedule, patience, startFrom } = setup;
-  const scheduling = SCHEDULES[schedule]?.settings?.({ epochs: Number(epochs), optimizer });
-  return {
-    epochs: Number(epochs),
-    batch_size: Number(batchSize),
-    optimizer: { type: optimizer, lr: Number(rate) },
-    ...(schedule !== CONSTANT && { schedule: { type: schedule, ...scheduling } }),
-    ...(patience !== "" && { early_stopping: { patience: Number(patience) } }),
-    ...(startFrom !== null && { init_from: { checkpoint: startFrom } }),
-  };
+export function jobRequest({ notes: _, ...setup }: Setup, data: JobData, model_id: number): JobRequest {
+  return { model_id, ...setup, data };
 }

@@ -1,0 +1,67 @@
+import { Badge, Button, Group, Stack, Text } from "@mantine/core";
+import { useQuery } from "@tanstack/react-query";
+import { checkpointsQuery } from "../api/queries";
+import { type Checkpoint, isActive, type Job } from "../api/types";
+import { Pager, usePaging } from "../shell/paging";
+import { Loaded } from "../shell/states";
+import { describeScore } from "../training/metrics";
+import { CheckpointTools, checkpointTitle } from "./actions";
+
+export function describeCheckpoint({ name, epoch, metrics }: Checkpoint): string {
+  const origin = epoch === null ? "Imported" : name !== null && `Epoch ${epoch}`;
+  return [origin, describeScore(metrics)].filter(Boolean).join(" · ") || "Saved within an epoch";
+}
+
+export function CheckpointCard({ checkpoint, job }: { checkpoint: Checkpoint; job: Job | undefined }) {
+  const title = checkpointTitle(checkpoint);
+  return (
+    <Group
+      component="article"
+      aria-label={title}
+      className="card"
+      gap={0}
+      py={5}
+      pl={10}
+      pr={4}
+      wrap="nowrap"
+    >
+      <Stack gap={0} flex={1} miw={0}>
+        <Group gap={6} wrap="nowrap">
+          <Text size="sm" fw={500} truncate>
+            {title}
+          </Text>
+          {job && !isActive(job) && job.best_checkpoint_id === checkpoint.id && (
+            <Badge flex="none">Best</Badge>
+          )}
+        </Group>
+        <Text size="xs" c="dimmed" truncate className="figures">
+          {describeCheckpoint(checkpoint)}
+        </Text>
+      </Stack>
+      <Button component="a" href={`#/checkpoints/${checkpoint.id}`} variant="subtle" size="compact-xs">
+        Try
+      </Button>
+      <CheckpointTools checkpoint={checkpoint} />
+    </Group>
+  );
+}
+
+export function RunCheckpoints({ job }: { job: Job }) {
+  const paging = usePaging(10);
+  const query = useQuery(checkpointsQuery({ job_id: job.id, ...paging.range }, isActive(job)));
+  return (
+    <Loaded query={query} what="the checkpoints">
+      {({ items, total }) =>
+        total > 0 && (
+          <Stack gap={6}>
+            <h2 className="eyebrow">Checkpoints</h2>
+            {items.map((checkpoint) => (
+              <CheckpointCard key={checkpoint.id} checkpoint={checkpoint} job={job} />
+            ))}
+            <Pager paging={paging} total={total} />
+          </Stack>
+        )
+      }
+    </Loaded>
+  );
+}

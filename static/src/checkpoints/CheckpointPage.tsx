@@ -1,0 +1,111 @@
+import "./checkpoints.css";
+
+import { Button } from "@mantine/core";
+import { IconPlayerPlay } from "@tabler/icons-react";
+import { useMutation, useQuery } from "@tanstack/react-query";
+import { checkpointQuery, fetchModel, jobQuery, queryClient, signatureQuery } from "../api/queries";
+import type { Checkpoint } from "../api/types";
+import { navigate } from "../shell/address";
+import { CopyCurl } from "../shell/CopyCurl";
+import { notifyFailure } from "../shell/dialogs";
+import { formatBytes, formatTime } from "../shell/format";
+import { Opened, Page, PageTabs } from "../shell/Page";
+import { Loaded } from "../shell/states";
+import { choose, propose, setupOf } from "../training/setup";
+import { checkpointTitle, DeleteCheckpoint, Downloads, FORMATS, NameButton, scriptPath } from "./actions";
+import { describeCheckpoint } from "./CheckpointCard";
+import { ModelLink } from "./CheckpointsPage";
+import { Evaluate } from "./Evaluate";
+import { PredictFile } from "./PredictFile";
+import { Tensors } from "./Tensors";
+import { TryOut } from "./TryOut";
+
+export function CheckpointPage({ reference, tab }: { reference: string; tab?: string }) {
+  return (
+    <Opened query={useQuery(checkpointQuery(reference))} what="checkpoint">
+      {(checkpoint) => <View checkpoint={checkpoint} tab={tab} />}
+    </Opened>
+  );
+}
+
+function View({ checkpoint, tab }: { checkpoint: Checkpoint; tab?: string }) {
+  const { id, model_id, model_version, job_id, size, created_at } = checkpoint;
+  const query = useQuery(signatureQuery(id));
+  const facts = (
+    <>
+      <ModelLink id={model_id} />, version {model_version}
+      {job_id !== null && (
+        <>
+          , from <a href={`#/runs/${job_id}`}>run {job_id}</a>
+        </>
+      )}
+      {` · ${describeCheckpoint(checkpoint)} · ${formatBytes(size)} · ${formatTime(created_at)}`}
+    </>
+  );
+  const downloads = FORMATS.map(({ format }) => [
+    `Download as .${format}`,
+    { method: "GET", path: `${scriptPath(checkpoint)}/download?format=${format}`, saves: true },
+  ]);
+  const actions = (
+    <>
+      <NameButton checkpoint={checkpoint} />
+      <CopyCurl requests={Object.fromEntries(downloads)} />
+      <DeleteCheckpoint
+        checkpoint={checkpoint}
+        onDeleted={() => navigate("/checkpoints", { replace: true })}
+      />
+      <TrainFrom checkpoint={checkpoint} />
+      <Downloads checkpoint={checkpoint} isMain />
+    </>
+  );
+  return (
+    <Page title={checkpointTitle(checkpoint)} facts={facts} actions={actions}>
+      <Loaded query={query} what="what this checkpoint takes">
+        {(signature) => {
+          const shared = { checkpoint, signature };
+          const onRawData = [
+            { key: "file", label: "Predict a file", view: <PredictFile {...shared} /> },
+            { key: "evaluate", label: "Evaluate", view: <Evaluate {...shared} /> },
+          ];
+          const tabs = [
+            { key: "try", label: "Try it", view: <TryOut {...shared} /> },
+            ...(signature.inputs ? onRawData : []),
+            { key: "tensors", label: "Tensors", view: <Tensors checkpoint={checkpoint} /> },
+          ];
+          return <PageTabs base={`/checkpoints/${id}`} tab={tab} tabs={tabs} />;
+        }}
+      </Loaded>
+    </Page>
+  );
+}
+
+async function openTraining(checkpoint: Checkpoint): Promise<void> {
+  const model = await fetchModel(checkpoint.model_id);
+  const start = { init_from: { checkpoint: checkpoint.id, strict: true } };
+  const notes = [`Training starts from the weights of \`${checkpointTitle(checkpoint)}\`.`];
+  if (checkpoint.job_id === null) choose(model, { ...start, notes });
+  else
+    propose(
+      model,
+      { ...setupOf(await queryClient.fetchQuery(jobQuery(checkpoint.job_id))), ...start },
+      notes,
+    );
+  navigate(`/models/${model.id}/train`);
+}
+
+function TrainFrom({ checkpoint }: { checkpoint: Checkpoint }) {
+  const opening = useMutation({
+    mutationFn: openTraining,
+    onError: notifyFailure("The model could not be opened"),
+  });
+  return (
+    <Button
+      variant="default"
+      leftSection={<IconPlayerPlay size={14} />}
+      loading={opening.isPending}
+      onClick={() => opening.mutate(checkpoint)}
+    >
+      Train from here
+    </Button>
+  );
+}

@@ -1,0 +1,148 @@
+/** Predicting whole files. A few pictures are answered in the page; anything else comes back as a file. */
+
+import { Button, Group, Stack, Text } from "@mantine/core";
+import { IconDownload } from "@tabler/icons-react";
+import { useMutation } from "@tanstack/react-query";
+import { useEffect, useState } from "react";
+import type { Predictions, Signature, TableOptions } from "../api/types";
+import { upload, uploadAndSave } from "../api/upload";
+import { OptionFields } from "../data/OptionFields";
+import { Picture } from "../data/Picture";
+import { CopyCurl } from "../shell/CopyCurl";
+import { FileDrop } from "../shell/FileDrop";
+import { counted, formatList } from "../shell/format";
+import { Warnings } from "../shell/Message";
+import { Section } from "../shell/Page";
+import { Failure, Waiting } from "../shell/states";
+import { Answer } from "./Answer";
+import { scriptPath } from "./actions";
+import { type ScoringProps, Threshold } from "./Threshold";
+
+const MOST_SHOWN = 60;
+
+export function PredictFile({ checkpoint, signature }: ScoringProps) {
+  const [files, setFiles] = useState<File[]>([]);
+  const [options, setOptions] = useState<TableOptions>({});
+  const [threshold, setThreshold] = useState<number>();
+  const [sent, setSent] = useState(0);
+  const path = `/checkpoints/${checkpoint.id}/predict`;
+  const form = { ...options, threshold };
+  const saved = { ...form, download: true };
+  const showing = useMutation({
+    mutationFn: (files: File[]) => upload<Predictions>(path, files, { form, onProgress: setSent }),
+  });
+  const saving = useMutation({
+    mutationFn: (files: File[]) => uploadAndSave(path, files, { form: saved, onProgress: setSent }),
+  });
+  function take(dropped: File[]) {
+    const arePictures =
+      dropped.length <= MOST_SHOWN && dropped.every(({ type }) => type.startsWith("image/"));
+    setFiles(dropped);
+    (arePictures ? saving : showing).reset();
+    (arePictures ? showing : saving).mutate(dropped);
+  }
+  const columns = signature.inputs?.map(({ column }) => column) ?? [];
+  const takesPictures = signature.inputs?.every(({ type }) => type === "image");
+  const error = showing.error ?? saving.error;
+  const names =
+    files.length > 0 ? files.map(({ name }) => name) : [takesPictures ? "pictures.zip" : "rows.csv"];
+  const command = (
+    <CopyCurl
+      request={{
+        method: "POST",
+        path: `${scriptPath(checkpoint)}/predict`,
+        files: names,
+        form: saved,
+        saves: true,
+      }}
+    />
+  );
+  return (
+    <Stack gap="sm">
+      <Section title="Files to predict" actions={command}>
+        {showing.isPending || saving.isPending ? (
+          <Stack h={98} justify="center">
+            <Waiting label={sent < 1 ? "Uploading" : "Predicting"} done={sent} />
+          </Stack>
+        ) : (
+          <FileDrop
+            title={takesPictures ? "Drop pictures or a zip, or browse" : "Drop a table, or browse"}
+            hint={
+              takesPictures
+                ? "Each picture gets its prediction."
+                : `It needs ${formatList(columns)}. You get it back with the predictions added.`
+            }
+            onDrop={take}
+          />
+        )}
+        <Group>
+          <Threshold signature={signature} value={threshold} onChange={setThreshold} />
+        </Group>
+        {error && <Failure title="This could not be predicted" error={error} />}
+        {!takesPictures && (error || Object.keys(options).length > 0) && (
+          <OptionFields options={options} columns={6} onChange={setOptions} />
+        )}
+        {files.length > 0 && (
+          <Group gap="xs">
+            <Button
+              variant="default"
+              leftSection={<IconDownload size={14} />}
+              disabled={saving.isPending}
+              onClick={() => saving.mutate(files)}
+            >
+              {showing.data ? "Save the predictions" : "Predict it again"}
+            </Button>
+            <Text size="sm" role="status" aria-label="Saved file">
+              {saving.data && `Saved ${saving.data} to your downloads.`}
+            </Text>
+          </Group>
+        )}
+      </Section>
+      {showing.data && <Pictures files={showing.variables} result={showing.data} signature={signature} />}
+    </Stack>
+  );
+}
+
+function Pictures({
+  files,
+  result,
+  signature,
+}: {
+  files: File[];
+  result: Predictions;
+  signature: Signature;
+}) {
+  const [addresses, setAddresses] = useState<string[]>([]);
+  useEffect(() => {
+    const made = files.map((file) => URL.createObjectURL(file));
+    setAddresses(made);
+    return () => made.forEach(URL.revokeObjectURL);
+  }, [files]);
+  return (
+    <>
+      <Warnings texts={result.warnings} />
+      <section
+        className="tiles"
+        aria-label={counted(files.length, "prediction")}
+        style={{ "--tile": "190px" }}
+      >
+        {addresses.map((address, index) => (
+          <Stack
+            key={address}
+            component="article"
+            aria-label={files[index]?.name}
+            className="card"
+            gap={6}
+            p="xs"
+          >
+            <Picture className="specimen" alt="" src={address} />
+            <Text size="xs" c="dimmed" truncate>
+              {files[index]?.name}
+            </Text>
+            <Answer prediction={result.predictions?.[index] ?? {}} signature={signature} isBrief />
+          </Stack>
+        ))}
+      </section>
+    </>
+  );
+}

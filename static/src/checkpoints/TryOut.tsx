@@ -1,0 +1,212 @@
+/** Trying a checkpoint on what a person types or drops. */
+
+import { Button, Group, MultiSelect, SimpleGrid, Stack, Text } from "@mantine/core";
+import { useDebouncedValue } from "@mantine/hooks";
+import { IconDice5 } from "@tabler/icons-react";
+import { keepPreviousData, useMutation, useQuery } from "@tanstack/react-query";
+import { useMemo, useState } from "react";
+import { api, reply } from "../api/client";
+import { datasetQuery, ofCheckpoint, queryClient, rowsQuery, trainedModelQuery } from "../api/queries";
+import type { Model, Predictions, Signature } from "../api/types";
+import { Histogram } from "../charts/Histogram";
+import { Cell } from "../data/Cell";
+import { CopyCurl } from "../shell/CopyCurl";
+import { notifyFailure } from "../shell/dialogs";
+import { formatShape } from "../shell/format";
+import { Warnings } from "../shell/Message";
+import { Facts, Section } from "../shell/Page";
+import { Empty, Failure, Loaded, Waiting } from "../shell/states";
+import { Answer } from "./Answer";
+import { scriptPath } from "./actions";
+import { RowFields } from "./RowFields";
+import { type Input, rowOf, type TypedRow, typedOf } from "./rows";
+import { type ScoringProps, Threshold } from "./Threshold";
+
+const TYPING_PAUSE_MS = 250;
+const BINS = 24;
+
+/** Weights with no preprocessing take each Input's own numbers. */
+function tensorInputs({ report }: Model): Input[] {
+  return report.layers
+    .filter(({ path, type }) => type === "Input" && !path.includes("."))
+    .map(({ path, output_shapes }) => ({
+      column: path,
+      type: "array",
+      shape: output_shapes?.[0] ?? [1],
+      classes: null,
+    }));
+}
+
+/** Any row, or for a forecast the latest history. */
+async function takeExample(dataset_id: number, window: number | null) {
+  const { rows } = await queryClient.fetchQuery(datasetQuery(dataset_id));
+  const offset = window ? Math.max(0, rows - window) : Math.floor(Math.random() * rows);
+  return (await queryClient.fetchQuery(rowsQuery(dataset_id, { limit: window ?? 1, offset }))).items;
+}
+
+export function TryOut(props: ScoringProps) {
+  return (
+    <Loaded query={useQuery(trainedModelQuery(props.checkpoint))} what="the model">
+      {(model) => <Trial {...props} model={model} />}
+    </Loaded>
+  );
+}
+
+function Trial({ checkpoint, signature, model }: ScoringProps & { model: Model }) {
+  const { window, dataset_id } = signature;
+  const inputs = useMemo(() => signature.inputs ?? tensorInputs(model), [signature, model]);
+  const [rows, setRows] = useState<TypedRow[]>(Array(window ?? 1).fill({}));
+  const [threshold, setThreshold] = useState<number>();
+  const [layers, setLayers] = useState<string[]>([]);
+  const example = useMutation({
+    mutationFn: (id: number) => takeExample(id, window),
+    onSuccess: (items) =>
+      setRows(
+        items.map((item) => Object.fromEntries(inputs.map(({ column }) => [column, typedOf(item[column])]))),
+      ),
+    onError: notifyFailure("The dataset could not be read"),
+  });
+  const body = useMemo(() => {
+    const cells = rows.map((row) => rowOf(row, inputs));
+    const tensors = Object.fromEntries(
+      Object.entries(cells[0] ?? {}).map(([name, sample]) => [name, [sample]]),
+    );
+    return {
+      ...(signature.inputs ? { rows: cells } : { tensors }),
+      threshold,
+      layers: layers.length > 0 ? layers : undefined,
+    };
+  }, [rows, inputs, signature, threshold, layers]);
+  const isWhole = inputs.every(({ column, type }) => !["image", "array"].includes(type) || rows[0]?.[column]);
+  const isBegun = isWhole && rows.every((row) => Object.values(row).some(Boolean));
+  const [asked] = useDebouncedValue(isBegun ? body : undefined, TYPING_PAUSE_MS);
+  const result = useQuery({
+    queryKey: ["prediction", checkpoint.id, asked],
+    queryFn: () =>
+      reply(
+        api.POST("/api/checkpoints/{ref}/predict", { ...ofCheckpoint(checkpoint.id), body: asked ?? {} }),
+      ),
+    enabled: asked !== undefined,
+    placeholderData: keepPreviousData,
+    staleTime: Number.POSITIVE_INFINITY,
+    gcTime: 0,
+  });
+  function edit(changed: TypedRow[]) {
+    setRows(changed);
+    example.reset();
+  }
+  const actions = (
+    <>
+      {dataset_id !== null && (
+        <Button
+          variant="default"
+          leftSection={<IconDice5 size={14} />}
+          disabled={example.isPending}
+          onClick={() => example.mutate(dataset_id)}
+        >
+          {window ? "Take the latest rows" : "Take a row from the data"}
+        </Button>
+      )}
+      <CopyCurl request={{ method: "POST", path: `${scriptPath(checkpoint)}/predict`, body }} />
+    </>
+  );
+  const isStale = result.isFetching || asked !== body;
+  return (
+    <div className="halves">
+      <Section title={window ? `The last ${window} rows` : "Input"} actions={actions}>
+        {!signature.inputs && (
+          <Text size="xs" c="dimmed">
+            These weights came without preprocessing, so they take the network’s own numbers.
+          </Text>
+        )}
+        <RowFields inputs={inputs} rows={rows} onChange={edit} />
+        <SimpleGrid cols={2} spacing="xs" pt="xs" style={{ borderTop: "1px solid var(--line)" }}>
+          <MultiSelect
+            label="Look inside"
+            placeholder={layers.length > 0 ? undefined : "Choose layers"}
+            searchable
+            data={model.report.layers.map(({ path }) => path)}
+            value={layers}
+            onChange={setLayers}
+          />
+          <Threshold signature={signature} value={threshold} onChange={setThreshold} />
+        </SimpleGrid>
+      </Section>
+      <Section title="Prediction">
+        {!isBegun ? (
+          <Empty title="Nothing to predict yet">Fill in the input, and the answer follows as you type.</Empty>
+        ) : result.error ? (
+          <Failure title="This could not be predicted" error={result.error} />
+        ) : result.data ? (
+          <Stack gap="sm" aria-live="polite" aria-busy={isStale}>
+            <Result result={result.data} signature={signature} />
+            {!window && !isStale && <Truth row={example.data?.[0]} signature={signature} />}
+          </Stack>
+        ) : (
+          <Stack p="xl">
+            <Waiting label="Loading the model" />
+          </Stack>
+        )}
+      </Section>
+    </div>
+  );
+}
+
+function Result({ result, signature }: { result: Predictions; signature: Signature }) {
+  const { predictions, outputs, activations, warnings } = result;
+  return (
+    <>
+      <Warnings texts={warnings} />
+      {[...(predictions ?? []).entries()].map(([index, prediction]) => (
+        <Answer key={index} prediction={prediction} signature={signature} />
+      ))}
+      {Object.entries({ ...outputs, ...activations }).map(([path, batch]) => (
+        <Activation key={path} path={path} sample={(batch as unknown[])[0]} />
+      ))}
+    </>
+  );
+}
+
+function Truth({ row, signature }: { row: Record<string, unknown> | undefined; signature: Signature }) {
+  const columns = signature.targets.flatMap((target) =>
+    target.task === "reconstruction" ? [] : target.columns,
+  );
+  return (
+    row && (
+      <Facts facts={columns.map((name) => [`${name} in the data`, <Cell key={name} value={row[name]} />])} />
+    )
+  );
+}
+
+function shapeOf(value: unknown): number[] {
+  return Array.isArray(value) ? [value.length, ...shapeOf(value[0])] : [];
+}
+
+function Activation({ path, sample }: { path: string; sample: unknown }) {
+  const values = ([sample].flat(Number.POSITIVE_INFINITY) as number[]).toSorted((a, b) => a - b);
+  const [least = 0, most = 0] = [values[0], values.at(-1)];
+  const width = (most - least) / BINS || 1;
+  const counts = Array<number>(BINS).fill(0);
+  for (const value of values) {
+    const bin = Math.min(BINS - 1, Math.floor((value - least) / width));
+    counts[bin] = (counts[bin] ?? 0) + 1;
+  }
+  const edges = [...Array(BINS + 1).keys()].map((bin) => least + bin * width);
+  return (
+    <Stack gap={4}>
+      <Group gap={6} fz="xs">
+        <b className="quoted">{path}</b>
+        <Text span inherit c="dimmed">
+          {formatShape(shapeOf(sample))}
+        </Text>
+      </Group>
+      {values.length > BINS ? (
+        <Histogram label={`Values of ${path}`} edges={edges} counts={counts} />
+      ) : (
+        <Text size="xs" className="figures">
+          <Cell value={sample} most={BINS} />
+        </Text>
+      )}
+    </Stack>
+  );
+}

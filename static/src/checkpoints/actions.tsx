@@ -1,0 +1,130 @@
+/** What can be done to a checkpoint, wherever it is listed. */
+
+import { ActionIcon, Button, Menu, Text, Tooltip } from "@mantine/core";
+import { IconDownload, IconTag } from "@tabler/icons-react";
+import { type ApiError, api, reply } from "../api/client";
+import { ofCheckpoint, queryClient, refresh } from "../api/queries";
+import type { Checkpoint } from "../api/types";
+import { DeleteButton } from "../shell/DeleteButton";
+import { formatBytes } from "../shell/format";
+import { askForName } from "../shell/NameDialog";
+
+export const FORMATS = [
+  { format: "safetensors", note: "For PyTorch, or to import into Layersmith" },
+  { format: "npz", note: "One NumPy array for each tensor" },
+];
+
+export function checkpointTitle({ id, name, job_id, epoch, step, metrics }: Checkpoint): string {
+  const moment = "loss" in metrics ? `epoch ${epoch}` : `step ${step}`;
+  return name ?? (job_id === null ? `Checkpoint ${id}` : `Run ${job_id}, ${moment}`);
+}
+
+/** A name serves in a script, since it can move on to better weights. */
+export function scriptPath({ id, name }: Checkpoint): string {
+  return `/checkpoints/${encodeURIComponent(name ?? id)}`;
+}
+
+function explain({ status, message }: ApiError): string {
+  if (status === 404) return "The run has since replaced this checkpoint. Pause the run, then name one.";
+  if (status === 409) return "Another checkpoint has this name. Choose another, or move the name here.";
+  return message;
+}
+
+export function NameButton({ checkpoint: { id, name } }: { checkpoint: Checkpoint }) {
+  const label = name === null ? "Name" : "Rename";
+  const ask = () =>
+    askForName("Name this checkpoint", {
+      label: "Checkpoint name",
+      description: "A named checkpoint is never pruned, and its download carries the name.",
+      name: name ?? "",
+      path: `/checkpoints/${id}`,
+      canClear: name !== null,
+      explain,
+      async rename(name, move) {
+        await reply(api.PATCH("/api/checkpoints/{ref}", { ...ofCheckpoint(id), body: { name, move } }));
+        await refresh("checkpoints");
+      },
+    });
+  return (
+    <Tooltip label={name === null ? "Name it, to keep it for good" : label}>
+      <ActionIcon aria-label={label} onClick={ask}>
+        <IconTag size={15} />
+      </ActionIcon>
+    </Tooltip>
+  );
+}
+
+export function Downloads({
+  checkpoint: { id, size },
+  isMain,
+}: {
+  checkpoint: Checkpoint;
+  isMain?: boolean;
+}) {
+  return (
+    <Menu>
+      <Menu.Target>
+        {isMain ? (
+          <Button leftSection={<IconDownload size={14} />}>Download</Button>
+        ) : (
+          <ActionIcon aria-label="Download" title="Download">
+            <IconDownload size={15} />
+          </ActionIcon>
+        )}
+      </Menu.Target>
+      <Menu.Dropdown>
+        <Menu.Label>{formatBytes(size)} of weights</Menu.Label>
+        {FORMATS.map(({ format, note }) => (
+          <Menu.Item
+            key={format}
+            component="a"
+            href={`api/checkpoints/${id}/download?format=${format}`}
+            download
+          >
+            <Text size="sm" fw={500}>
+              .{format}
+            </Text>
+            <Text size="xs" c="dimmed">
+              {note}
+            </Text>
+          </Menu.Item>
+        ))}
+      </Menu.Dropdown>
+    </Menu>
+  );
+}
+
+export function DeleteCheckpoint({
+  checkpoint,
+  onDeleted,
+}: {
+  checkpoint: Checkpoint;
+  onDeleted?: () => void;
+}) {
+  async function remove() {
+    await reply(api.DELETE("/api/checkpoints/{ref}", ofCheckpoint(checkpoint.id)));
+    onDeleted?.();
+    queryClient.removeQueries({ queryKey: ["checkpoints", String(checkpoint.id)] });
+    await refresh("checkpoints", "jobs");
+  }
+  const run =
+    checkpoint.job_id === null ? "" : ` If they are its last, run ${checkpoint.job_id} cannot go on.`;
+  return (
+    <DeleteButton
+      what={`“${checkpointTitle(checkpoint)}”`}
+      consequence={`These weights cannot be brought back, unless you have downloaded them.${run}`}
+      path={`/checkpoints/${checkpoint.id}`}
+      remove={remove}
+    />
+  );
+}
+
+export function CheckpointTools({ checkpoint }: { checkpoint: Checkpoint }) {
+  return (
+    <>
+      <NameButton checkpoint={checkpoint} />
+      <Downloads checkpoint={checkpoint} />
+      <DeleteCheckpoint checkpoint={checkpoint} />
+    </>
+  );
+}

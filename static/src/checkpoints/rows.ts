@@ -1,0 +1,56 @@
+/** Rows for a prediction, between what a person types and what the API takes. */
+
+import type { Signature } from "../api/types";
+import { isRecord } from "../document/graph";
+
+export type Input = NonNullable<Signature["inputs"]>[number];
+
+/** Text as it is typed, or a picture's bytes. */
+export type Typed = string | { base64: string };
+export type TypedRow = Record<string, Typed | undefined>;
+
+export function isPicture(value: unknown): value is { base64: string } {
+  return isRecord(value) && typeof value.base64 === "string";
+}
+
+/** Browsers tell a picture's format from its bytes, whatever type it is given. */
+export function pictureAddress({ base64 }: { base64: string }): string {
+  return `data:image/png;base64,${base64}`;
+}
+
+export function readPicture(file: File): Promise<{ base64: string }> {
+  return new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve({ base64: String(reader.result).replace(/^.*;base64,/, "") });
+    reader.onerror = () => reject(reader.error);
+    reader.readAsDataURL(file);
+  });
+}
+
+export function typedOf(value: unknown): Typed {
+  if (isPicture(value)) return value;
+  return Array.isArray(value) ? value.flat(Number.POSITIVE_INFINITY).join(", ") : String(value ?? "");
+}
+
+function folded(values: unknown[], [size = 0, ...inner]: number[]): unknown[] {
+  if (inner.length === 0) return values;
+  const step = values.length / size;
+  return Array.from({ length: size }, (_, index) =>
+    folded(values.slice(index * step, (index + 1) * step), inner),
+  );
+}
+
+/** Typed numbers as nested lists. Words, or the wrong count, are sent as they are for the server to refuse by name. */
+export function arrayOf(text: string, shape: number[]): unknown {
+  const words = text.split(/[\s,;[\]]+/).filter(Boolean);
+  const values = words.map((word) => (Number.isFinite(Number(word)) ? Number(word) : word));
+  return values.length === shape.reduce((a, b) => a * b, 1) ? folded(values, shape) : values;
+}
+
+export function rowOf(typed: TypedRow, inputs: Input[]): Record<string, unknown> {
+  const cells = inputs.map(({ column, type, shape }) => {
+    const value = typed[column];
+    return [column, !value ? null : type === "array" && shape ? arrayOf(String(value), shape) : value];
+  });
+  return Object.fromEntries(cells);
+}

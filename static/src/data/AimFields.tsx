@@ -1,0 +1,94 @@
+/** What to learn from a dataset. The proposal and the job form ask it in the same way. */
+
+import { MultiSelect, Select, SimpleGrid } from "@mantine/core";
+import type { Dataset, JobData } from "../api/types";
+import { SettingField } from "../shell/SettingField";
+import { columnNames } from "./describe";
+import { columnsOfType, listed, TASKS, type Task, takesSeveral } from "./tasks";
+
+export type Aim = Pick<JobData, "target" | "task">;
+
+/** A list of thousands of columns is searched, not scrolled. */
+export const COLUMN_PICKER = { searchable: true, limit: 200, nothingFoundMessage: "No column matches" };
+
+function packed(names: string[]): Aim["target"] {
+  return names.length > 1 ? names : names[0];
+}
+
+export function AimFields({
+  dataset,
+  aim,
+  onChange,
+}: {
+  dataset: Dataset;
+  aim: Aim;
+  onChange: (aim: Aim) => void;
+}) {
+  const targets = listed(aim.target);
+  const shared = { ...COLUMN_PICKER, label: "Column to predict", data: columnNames(dataset) };
+  function setTask(task: Task | null) {
+    const kept = task === "reconstruction" ? [] : takesSeveral(task) ? targets : targets.slice(0, 1);
+    onChange({ task: task ?? undefined, target: packed(kept) });
+  }
+  return (
+    <>
+      {takesSeveral(aim.task) || targets.length > 1 ? (
+        <MultiSelect
+          {...shared}
+          placeholder={targets.length > 0 ? undefined : "Choose one or more"}
+          value={targets}
+          onChange={(names) => onChange({ task: aim.task, target: packed(names) })}
+        />
+      ) : (
+        <Select
+          {...shared}
+          disabled={aim.task === "reconstruction"}
+          placeholder={aim.task === "reconstruction" ? "None is needed" : "Choose a column"}
+          value={targets[0] ?? null}
+          onChange={(target) => onChange({ task: undefined, target })}
+        />
+      )}
+      <Select<Task>
+        label="Task"
+        placeholder="Follows from the column"
+        description={aim.task && TASKS[aim.task].about}
+        clearable
+        data={Object.entries(TASKS).map(([value, { label }]) => ({ value: value as Task, label }))}
+        value={aim.task ?? null}
+        onChange={setTask}
+      />
+    </>
+  );
+}
+
+type Timing = Pick<JobData, "time" | "horizon">;
+
+export function TimingFields({
+  dataset,
+  timing,
+  onChange,
+}: {
+  dataset: Dataset;
+  timing: Timing;
+  onChange: (change: Timing) => void;
+}) {
+  return (
+    <SimpleGrid cols={2} spacing="xs">
+      <Select
+        {...COLUMN_PICKER}
+        label="Time column"
+        placeholder="Automatic"
+        clearable
+        data={columnsOfType(dataset, "date", "number")}
+        value={timing.time ?? null}
+        onChange={(time) => onChange({ time: time ?? undefined })}
+      />
+      <SettingField<number>
+        label="Rows ahead"
+        schema={{ type: "integer" }}
+        value={timing.horizon}
+        onChange={(horizon) => onChange({ horizon })}
+      />
+    </SimpleGrid>
+  );
+}

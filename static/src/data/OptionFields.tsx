@@ -1,0 +1,155 @@
+/** The options for reading a table. What was detected shows in grey. */
+
+import { Autocomplete, Select, SimpleGrid, TagsInput } from "@mantine/core";
+import type { TableOptions } from "../api/types";
+import { SettingField, withSetting } from "../shell/SettingField";
+
+export type Reading = Record<string, unknown>;
+
+interface Choice {
+  key: keyof TableOptions;
+  label: string;
+  names: Record<string, string>;
+  /** What happens where it is not set, if nothing is detected for it. */
+  otherwise?: string;
+}
+
+const ENCODINGS = [
+  "utf-8",
+  "utf-16",
+  "cp1252",
+  "cp1250",
+  "cp1251",
+  "latin-1",
+  "shift_jis",
+  "gbk",
+  "big5",
+  "euc_kr",
+];
+const SEPARATORS: Record<string, string> = {
+  ",": "comma",
+  ";": "semicolon",
+  "\t": "tab",
+  " ": "space",
+  "|": "|",
+  none: "none",
+};
+
+const CHOICES: Choice[] = [
+  { key: "decimal", label: "Decimal mark", names: { ".": "Point: 1.5", ",": "Comma: 1,5" } },
+  {
+    key: "date_order",
+    label: "Date order",
+    names: { ymd: "Year, month, day", dmy: "Day, month, year", mdy: "Month, day, year" },
+  },
+  {
+    key: "quoting",
+    label: "Quoting",
+    names: { double: "Double quotes", single: "Single quotes", backslash: "With backslashes", none: "None" },
+  },
+  {
+    key: "bad_rows",
+    label: "Odd rows",
+    names: { skip: "Leave them out", keep: "Keep them" },
+    otherwise: "Refuse the file",
+  },
+  { key: "bad_cells", label: "Stray cells", names: { gap: "Make them gaps" }, otherwise: "Refuse the file" },
+  { key: "keep_labels", label: "NA in a category", names: { true: "Is a class" } },
+];
+
+interface OptionFieldsProps {
+  options: TableOptions;
+  reading?: Reading | null;
+  columns: number;
+  onChange: (options: TableOptions) => void;
+}
+
+export function OptionFields({ options, reading, columns, onChange }: OptionFieldsProps) {
+  const set = (key: keyof TableOptions, value: unknown) => onChange(withSetting(options, key, value));
+  function detected(key: string, names: Record<string, string> = {}): string | undefined {
+    return reading?.[key] == null ? undefined : (names[String(reading[key])] ?? String(reading[key]));
+  }
+  const typed = (key: "encoding" | "separator", names?: Record<string, string>) => ({
+    placeholder: detected(key, names) ?? "Detect",
+    value: options[key] ?? "",
+    onChange: (value: string) => set(key, value || undefined),
+  });
+  const sheets = (reading?.sheets ?? []) as string[];
+  return (
+    <SimpleGrid cols={columns} spacing="xs" verticalSpacing={6}>
+      {sheets.length > 0 ? (
+        <Select
+          label="Sheet"
+          clearable
+          data={sheets}
+          placeholder={detected("sheet") ?? "Choose one"}
+          value={options.sheet ?? null}
+          onChange={(sheet) => set("sheet", sheet)}
+        />
+      ) : (
+        <>
+          <Autocomplete label="Encoding" data={ENCODINGS} {...typed("encoding")} />
+          <Autocomplete
+            label="Separator"
+            data={Object.values(SEPARATORS)}
+            {...typed("separator", SEPARATORS)}
+          />
+        </>
+      )}
+      <SettingField
+        label="Header line (0 for none)"
+        schema={{ type: "integer" }}
+        placeholder={detected("header_row") ?? "Detect"}
+        value={options.header_row}
+        onChange={(line) => set("header_row", line)}
+      />
+      {CHOICES.map(({ key, label, names, otherwise = "Detect" }) => (
+        <Select
+          key={key}
+          label={label}
+          clearable
+          placeholder={detected(key, names) ?? otherwise}
+          data={Object.entries(names).map(([value, label]) => ({ value, label }))}
+          value={options[key] == null ? null : String(options[key])}
+          onChange={(value) => set(key, value === "true" || value)}
+        />
+      ))}
+      <SettingField
+        label="Lines to leave out"
+        schema={{ type: "string" }}
+        placeholder="Such as 2,40-45"
+        value={options.skip_lines}
+        onChange={(lines) => set("skip_lines", lines)}
+      />
+      <TagsInput
+        label="Also a gap"
+        placeholder={options.gaps ? undefined : "Such as -999"}
+        value={options.gaps ?? []}
+        onChange={(gaps) => set("gaps", gaps.length > 0 ? gaps : undefined)}
+      />
+    </SimpleGrid>
+  );
+}
+
+interface TypeFieldProps {
+  column: { name: string; type: string };
+  options: TableOptions;
+  showsLabel?: boolean;
+  onChange: (options: TableOptions) => void;
+}
+
+const CELL_TYPES = ["number", "category", "text", "date"];
+const GRID_TYPES = ["image", "mask", "array"];
+
+export function TypeField({ column: { name, type }, options, showsLabel, onChange }: TypeFieldProps) {
+  return (
+    <Select
+      miw={104}
+      label={showsLabel ? name : undefined}
+      aria-label={`Type of ${name}`}
+      data={GRID_TYPES.includes(type) ? GRID_TYPES : CELL_TYPES}
+      value={options.types?.[name] ?? type}
+      onChange={(chosen) => onChange({ ...options, types: withSetting(options.types, name, chosen) })}
+    />
+  );
+}

@@ -1,0 +1,25 @@
+import "./data.css";
+
+import type { SyntheticEvent } from "react";
+
+const FAINT = 32;
+const SMALL = 128;
+
+/** Tiny pictures keep sharp pixels, and those with few grey levels, such as 0 to 16, would otherwise look black. */
+function enhance({ currentTarget: image }: SyntheticEvent<HTMLImageElement>): void {
+  const { naturalWidth: width, naturalHeight: height } = image;
+  image.style.imageRendering = 2 * height <= image.clientHeight ? "pixelated" : "";
+  const context = new OffscreenCanvas(SMALL, SMALL).getContext("2d") as OffscreenCanvasRenderingContext2D;
+  context.drawImage(image, 0, 0, Math.min(width, SMALL), Math.min(height, SMALL));
+  const { data } = context.getImageData(0, 0, SMALL, SMALL);
+  const peak = data.reduce((most, level, index) => (index % 4 === 3 ? most : Math.max(most, level)), 1);
+  image.style.filter = peak <= FAINT ? `brightness(${255 / peak})` : "";
+}
+
+export function Picture({ className, alt, src }: { className: string; alt: string; src: string }) {
+  return <img className={className} alt={alt} src={src} onLoad={enhance} />;
+}
+
+export function thumbnailAddress(dataset: number, column: string, row: number, size: number): string {
+  return `api/datasets/${dataset}/pictures/${row}?${new URLSearchParams({ column, size: String(size) })}`;
+}

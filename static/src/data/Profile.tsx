@@ -1,0 +1,145 @@
+/** A chart of each column, and what looks wrong with the data. */
+
+import { Badge, Group, Stack, Text } from "@mantine/core";
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
+import { profileQuery } from "../api/queries";
+import type { Dataset, Profile as Report } from "../api/types";
+import { Bars, Histogram } from "../charts/Histogram";
+import { counted, formatCount, formatNumber, formatShare } from "../shell/format";
+import { Warnings } from "../shell/Message";
+import { Pager, usePaging } from "../shell/paging";
+import { Loaded } from "../shell/states";
+import { Cell } from "./Cell";
+import { describeColumn } from "./describe";
+import { Picture, thumbnailAddress } from "./Picture";
+
+type Column = Omit<Report["columns"][number], "widths" | "heights">;
+
+const MOST_CLASSES = 5;
+
+export function Profile({ dataset, targets }: { dataset: Dataset; targets: string[] }) {
+  const query = useQuery({ ...profileQuery(dataset.id, targets), placeholderData: keepPreviousData });
+  const paging = usePaging(36);
+  return (
+    <Loaded query={query} what="the profile">
+      {(profile) => (
+        <Stack gap={6}>
+          <Warnings texts={profile.findings.map(({ message }) => message)} />
+          <div className="tiles" style={{ "--tile": "230px" }}>
+            {paging.cut(profile.columns).map((column) => (
+              <ColumnCard
+                key={column.name}
+                dataset={dataset}
+                profile={profile}
+                column={column}
+                isTarget={targets.includes(column.name)}
+              />
+            ))}
+          </div>
+          <Pager paging={paging} total={profile.columns.length} />
+        </Stack>
+      )}
+    </Loaded>
+  );
+}
+
+interface ColumnProps {
+  dataset: Dataset;
+  profile: Pick<Report, "rows" | "sample_rows">;
+  column: Column;
+}
+
+function formatDate(seconds: number): string {
+  return new Date(1000 * seconds).toISOString().slice(0, 10);
+}
+
+function figuresOf({ column: { type, mean, std, distinct, gaps }, profile: { rows } }: ColumnProps): string {
+  const missing = gaps > 0 ? `${counted(gaps, "gap")} (${formatShare(gaps / rows)})` : "no gaps";
+  const spread =
+    type === "number" &&
+    mean != null &&
+    std != null &&
+    `mean ${formatNumber(mean)} ± ${formatNumber(std, 3)}`;
+  const different = type === "text" && distinct != null && `${formatCount(distinct)} different`;
+  return [spread, different, missing].filter(Boolean).join(" · ");
+}
+
+function ColumnCard({ isTarget, ...props }: ColumnProps & { isTarget: boolean }) {
+  const { dataset, column } = props;
+  const declared = dataset.columns.find(({ name }) => name === column.name);
+  return (
+    <Stack
+      component="article"
+      aria-label={column.name}
+      className="card column-card"
+      data-target={isTarget || undefined}
+      gap={6}
+      p="xs"
+    >
+      <Group gap={6} wrap="nowrap">
+        <Text size="sm" fw={600} truncate title={column.name}>
+          {column.name}
+        </Text>
+        {isTarget && <Badge flex="none">Target</Badge>}
+        <Text size="xs" c="dimmed" ml="auto" flex="none">
+          {declared && describeColumn(declared)}
+        </Text>
+      </Group>
+      <Stack gap={2} flex={1} justify="center">
+        <Drawing {...props} />
+      </Stack>
+      <Text size="xs" c="dimmed" className="figures">
+        {figuresOf(props)}
+      </Text>
+    </Stack>
+  );
+}
+
+function Drawing({ dataset, profile, column: { name, type, histogram, min, max, classes, thumbnails } }: ColumnProps) {
+  if (thumbnails?.length) {
+    return (
+      <>
+        <div className="thumbnails">
+          {thumbnails.slice(0, 10).map((row) => (
+            <Picture key={row} className="exhibit" alt="" src={thumbnailAddress(dataset.id, name, row, 64)} />
+          ))}
+        </div>
+        {classes && <Balance name={name} classes={classes} />}
+      </>
+    );
+  }
+  if (type === "text") {
+    return [...profile.sample_rows.slice(0, 4).entries()].map(([index, row]) => (
+      <Text key={index} size="xs" truncate>
+        <Cell value={row[name]} />
+      </Text>
+    ));
+  }
+  if (histogram && (!classes || classes.length > MOST_CLASSES)) {
+// The bins of whole numbers reach half a step past the values.
+const edges = histogram.edges.map((edge) => Math.min(Math.max(edge, min ?? edge), max ?? edge));
+    return (
+      <Histogram
+        label={`Histogram of ${name}`}
+        edges={edges} counts={histogram.counts}
+        format={type === "date" ? formatDate : undefined}
+      />
+    );
+  }
+  return classes && <Balance name={name} classes={classes} />;
+}
+
+/** Many classes scroll, the most common first. */
+function Balance({ name, classes }: { name: string; classes: NonNullable<Column["classes"]> }) {
+  const isLong = classes.length > MOST_CLASSES;
+  const ordered = isLong ? classes.toSorted((a, b) => b.count - a.count) : classes;
+  return (
+    <div className="scrolls balance" tabIndex={isLong ? 0 : undefined}>
+      <Bars
+        label={`Classes of ${name}`}
+        bars={ordered.map(({ label, count }) => [label, count])}
+        format={formatCount}
+      />
+    </div>
+  );
+}

@@ -1,0 +1,121 @@
+/** Asks what to predict, and proposes a network and a job for it. */
+
+import { Button, Group, List, Menu, Stack, Text } from "@mantine/core";
+import { IconArrowRight } from "@tabler/icons-react";
+import { useQuery } from "@tanstack/react-query";
+import { useState } from "react";
+import { suggestionQuery, templatesQuery } from "../api/queries";
+import type { Dataset, SuggestionRequest } from "../api/types";
+import { BLANK, useNewModel } from "../home/newModel";
+import { CopyCurl } from "../shell/CopyCurl";
+import { Message, Warnings } from "../shell/Message";
+import { Section } from "../shell/Page";
+import { Failure, Waiting } from "../shell/states";
+import type { Setup } from "../training/setup";
+import { type Aim, AimFields, TimingFields } from "./AimFields";
+import { listed } from "./tasks";
+
+export function Proposal({ dataset, aim, onAim }: { dataset: Dataset; aim: Aim; onAim: (aim: Aim) => void }) {
+  const [timing, setTiming] = useState<Pick<SuggestionRequest, "time" | "horizon">>({});
+  const isForecast = aim.task === "forecasting";
+  const request = { dataset_id: dataset.id, ...aim, ...(isForecast && timing) };
+  return (
+    <Section title="What should a model predict?">
+      <AimFields dataset={dataset} aim={aim} onChange={onAim} />
+      {isForecast && (
+        <TimingFields
+          dataset={dataset}
+          timing={timing}
+          onChange={(change) => setTiming({ ...timing, ...change })}
+        />
+      )}
+      {aim.target || aim.task === "reconstruction" ? (
+        <Proposed dataset={dataset} request={request} />
+      ) : (
+        <Text size="xs" c="dimmed">
+          Choose a column, and Layersmith proposes a network and the settings to train it with.
+        </Text>
+      )}
+    </Section>
+  );
+}
+
+function Proposed({ dataset, request }: { dataset: Dataset; request: SuggestionRequest }) {
+  const { data: suggestion, error } = useQuery(suggestionQuery(request));
+  const templates = useQuery(templatesQuery).data ?? [];
+  const creation = useNewModel();
+  const name = [dataset.name, listed(request.target).join(", ")].filter(Boolean).join(": ").slice(0, 200);
+  const { dataset_id, target, task } = request;
+  const others = (
+    <Menu width={300}>
+      <Menu.Target>
+        <Button variant="default">Another network</Button>
+      </Menu.Target>
+      <Menu.Dropdown mah="min(420px, 60dvh)" style={{ overflowY: "auto" }}>
+        {[...templates, BLANK].map(({ title, description, graph }) => (
+          <Menu.Item
+            key={title}
+            onClick={() =>
+              creation.mutate({
+                name,
+                graph,
+                setup: { data: (suggestion?.job as Setup | undefined)?.data ?? { dataset_id, target, task } },
+              })
+            }
+          >
+            <Text size="sm" fw={500}>
+              {title}
+            </Text>
+            <Text size="xs" c="dimmed">
+              {description}
+            </Text>
+          </Menu.Item>
+        ))}
+      </Menu.Dropdown>
+    </Menu>
+  );
+  if (error) {
+    return (
+      <Failure title="Nothing can be proposed for this" error={error}>
+        {others}
+      </Failure>
+    );
+  }
+  if (!suggestion) {
+    return (
+      <Stack py="md">
+        <Waiting label="Looking at the data" />
+      </Stack>
+    );
+  }
+  const { template, graph, job, reasons, warnings } = suggestion;
+  return (
+    <Stack gap="xs" mt={4} pt="xs" style={{ borderTop: "1px solid var(--line)" }}>
+      <Group gap={4} wrap="nowrap">
+        <Text size="sm" fw={600} flex={1}>
+          {templates.find((one) => one.name === template)?.title ?? template}
+        </Text>
+        <CopyCurl request={{ method: "POST", path: "/suggestions", body: request }} />
+      </Group>
+      <Group gap="xs" wrap="nowrap">
+        <Button
+          flex={1}
+          rightSection={<IconArrowRight size={14} />}
+          loading={creation.isPending}
+          onClick={() => creation.mutate({ name, graph, setup: job })}
+        >
+          Open in the editor
+        </Button>
+        {others}
+      </Group>
+      <List size="xs" spacing={4} c="dimmed" pl={14} style={{ overflowWrap: "anywhere" }}>
+        {reasons.map((reason) => (
+          <li key={reason}>
+            <Message text={reason} />
+          </li>
+        ))}
+      </List>
+      <Warnings texts={warnings} />
+    </Stack>
+  );
+}

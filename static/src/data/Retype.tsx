@@ -1,0 +1,63 @@
+import { Button, Group, SimpleGrid, Stack, Text } from "@mantine/core";
+import { useMutation } from "@tanstack/react-query";
+import { useState } from "react";
+import { api, reply } from "../api/client";
+import { refresh } from "../api/queries";
+import type { Dataset, TableOptions } from "../api/types";
+import { navigate } from "../shell/address";
+import { CopyCurl } from "../shell/CopyCurl";
+import { Section } from "../shell/Page";
+import { Pager, usePaging } from "../shell/paging";
+import { Failure } from "../shell/states";
+import { OptionFields, TypeField } from "./OptionFields";
+
+/** How the files were read, and reading them again in another way. */
+export function Retype({ dataset }: { dataset: Dataset }) {
+  const [options, setOptions] = useState<TableOptions>({});
+  const paging = usePaging(40);
+  const { columns } = dataset;
+  const retyping = useMutation({
+    mutationFn: () =>
+      reply(
+        api.POST("/api/datasets/{dataset_id}/retype", {
+          params: { path: { dataset_id: dataset.id } },
+          body: options,
+        }),
+      ),
+    onSuccess({ id }) {
+      navigate(`/datasets/${id}`);
+      void refresh("datasets");
+    },
+  });
+  return (
+    <Stack gap="sm">
+      {dataset.reading && (
+        <Section title="How it was read">
+          <OptionFields options={options} reading={dataset.reading} columns={4} onChange={setOptions} />
+        </Section>
+      )}
+      <Section title="Types">
+        <SimpleGrid cols={4} spacing="xs" style={{ alignItems: "end", overflowWrap: "anywhere" }}>
+          {paging.cut(columns).map((column) => (
+            <TypeField key={column.name} column={column} options={options} showsLabel onChange={setOptions} />
+          ))}
+        </SimpleGrid>
+        <Pager paging={paging} total={columns.length} />
+      </Section>
+      {retyping.error && <Failure title="It cannot be read this way" error={retyping.error} />}
+      <Group gap="xs">
+        <Button
+          disabled={Object.keys(options).length === 0}
+          loading={retyping.isPending}
+          onClick={() => retyping.mutate()}
+        >
+          Make a dataset with these changes
+        </Button>
+        <CopyCurl request={{ method: "POST", path: `/datasets/${dataset.id}/retype`, body: options }} />
+        <Text size="xs" c="dimmed">
+          This one stays as it is, so its runs can be repeated.
+        </Text>
+      </Group>
+    </Stack>
+  );
+}

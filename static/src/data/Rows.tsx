@@ -1,0 +1,243 @@
+/** A dataset's rows, as a table or as a gallery. */
+
+import "./data.css";
+
+import { Group, Select, Stack, Table, Text, UnstyledButton } from "@mantine/core";
+import { useQuery } from "@tanstack/react-query";
+import type { ReactNode } from "react";
+import { rowsQuery } from "../api/queries";
+import type { Dataset } from "../api/types";
+import { isRecord } from "../document/graph";
+import { counted, titleOf } from "../shell/format";
+import { Pager, usePaging } from "../shell/paging";
+import { Empty, Loaded } from "../shell/states";
+import { Cell } from "./Cell";
+import { describeColumn } from "./describe";
+import { Picture, thumbnailAddress } from "./Picture";
+import { columnsOfType } from "./tasks";
+
+const MOST_COLUMNS = 100;
+
+type Row = Record<string, unknown>;
+
+interface RowsTableProps<Column> {
+  columns: Column[];
+  rows: Row[];
+  targets?: string[];
+  heading: (column: Column) => ReactNode;
+  cell: (value: unknown, column: Column) => ReactNode;
+}
+
+export function RowsTable<Column extends { name: string; type: string }>(props: RowsTableProps<Column>) {
+  const { columns, rows, targets = [], heading, cell } = props;
+  const shown = columns.filter(({ name }, index) => index < MOST_COLUMNS || targets.includes(name));
+  const marks = ({ name, type }: Column) => ({
+    "data-type": type,
+    "data-target": targets.includes(name) || undefined,
+  });
+  return (
+    <div className="scrolls rows">
+      <Table
+        stickyHeader
+        fz="xs"
+        verticalSpacing={4}
+        horizontalSpacing="sm"
+        className="figures"
+        aria-label="Rows"
+      >
+        {shown.length < columns.length && (
+          <Table.Caption
+            ta="left"
+            px="sm"
+            mb="xs"
+          >{`${counted(columns.length - shown.length, "more column")} are not shown.`}</Table.Caption>
+        )}
+        <Table.Thead>
+          <Table.Tr>
+            {shown.map((column) => (
+              <Table.Th key={column.name} {...marks(column)}>
+                {heading(column)}
+              </Table.Th>
+            ))}
+          </Table.Tr>
+        </Table.Thead>
+        <Table.Tbody>
+          {[...rows.entries()].map(([number, row]) => (
+            <Table.Tr key={number}>
+              {shown.map((column) => (
+                <Table.Td key={column.name} {...marks(column)}>
+                  {cell(row[column.name], column)}
+                </Table.Td>
+              ))}
+            </Table.Tr>
+          ))}
+        </Table.Tbody>
+      </Table>
+    </div>
+  );
+}
+
+export interface RowFilter {
+  split?: string;
+  column?: string;
+  value?: string;
+}
+
+export function RowFilters({
+  dataset,
+  filter,
+  onChange,
+}: {
+  dataset: Dataset;
+  filter: RowFilter;
+  onChange: (filter: RowFilter) => void;
+}) {
+  const splits = Object.keys(dataset.splits);
+  const categories = dataset.columns.filter(({ classes }) => classes);
+  const column = categories.find(({ name }) => name === filter.column) ?? categories.at(-1);
+  if (splits.length < 2 && !column) return null;
+  return (
+    <Group gap="xs">
+      {splits.length > 1 && (
+        <Select
+          w={140}
+          aria-label="Split"
+          placeholder="All splits"
+          clearable
+          data={splits.map((value) => ({ value, label: titleOf(value) }))}
+          value={filter.split ?? null}
+          onChange={(split) => onChange({ split: split ?? undefined })}
+        />
+      )}
+      {categories.length > 1 && (
+        <Select
+          aria-label="Column to filter by"
+          data={categories.map(({ name }) => name)}
+          value={column?.name}
+          onChange={(name) => onChange({ column: name ?? undefined, value: undefined })}
+        />
+      )}
+      {column && (
+        <Select
+          aria-label="Class"
+          placeholder={`Any ${column.name}`}
+          searchable
+          clearable
+          limit={200}
+          data={column.classes ?? []}
+          value={filter.value ?? null}
+          onChange={(value) => onChange({ column: column.name, value: value ?? undefined })}
+        />
+      )}
+    </Group>
+  );
+}
+
+interface RowsProps {
+  dataset: Dataset;
+  filter?: RowFilter;
+}
+
+function Paged({
+  dataset,
+  filter = {},
+  limit,
+  children,
+}: RowsProps & { limit: number; children: (rows: Row[]) => ReactNode }) {
+  const paging = usePaging(limit);
+  const { split, column, value } = filter;
+  const query = useQuery(
+    rowsQuery(dataset.id, {
+      ...paging.range,
+      pictures: false,
+      split,
+      ...(value && { column, value }),
+    }),
+  );
+  return (
+    <Stack className="card" gap={0} flex={1} mih={0}>
+      <Loaded query={query} what="the rows">
+        {({ items, total }) => (
+          <>
+            {total > 0 ? (
+              children(items)
+            ) : (
+              <Empty title="No row matches">Choose another split or class.</Empty>
+            )}
+            <Pager paging={paging} total={total} />
+          </>
+        )}
+      </Loaded>
+    </Stack>
+  );
+}
+
+function rowNumber(value: unknown): number | undefined {
+  return isRecord(value) ? Number(value.row) : undefined;
+}
+
+/** A click on a heading makes that column the target. */
+export function Rows({
+  targets,
+  onTarget,
+  ...props
+}: RowsProps & { targets: string[]; onTarget: (column: string) => void }) {
+  const { dataset } = props;
+  function cell(value: unknown, { name }: { name: string }) {
+    const row = rowNumber(value);
+    return row === undefined ? (
+      <Cell value={value} />
+    ) : (
+      <Picture className="thumbnail" alt="" src={thumbnailAddress(dataset.id, name, row, 64)} />
+    );
+  }
+  const heading = (column: Dataset["columns"][number]) => (
+    <UnstyledButton onClick={() => onTarget(column.name)} aria-pressed={targets.includes(column.name)}>
+      <b>{column.name}</b>
+      {describeColumn(column)}
+    </UnstyledButton>
+  );
+  return (
+    <Paged {...props} limit={50}>
+      {(rows) => (
+        <RowsTable columns={dataset.columns} rows={rows} targets={targets} heading={heading} cell={cell} />
+      )}
+    </Paged>
+  );
+}
+
+export function Gallery(props: RowsProps) {
+  const { dataset, filter } = props;
+  const pictures = columnsOfType(dataset, "image", "mask");
+  const caption = filter?.column ?? columnsOfType(dataset, "category").at(-1);
+  return (
+    <Paged {...props} limit={48}>
+      {(rows) => (
+        <section className="scrolls gallery" aria-label="Pictures" style={{ "--across": pictures.length }}>
+          {[...rows.entries()].map(([index, row]) => (
+            <figure key={index}>
+              {pictures.map((name) => {
+                const number = rowNumber(row[name]);
+                return (
+                  number !== undefined && (
+                    <Picture
+                      key={name}
+                      className="exhibit"
+                      alt={`${name} of row ${number + 1}`}
+                      src={thumbnailAddress(dataset.id, name, number, 192)}
+                    />
+                  )
+                );
+              })}
+              {caption && (
+                <Text component="figcaption" size="xs" truncate>
+                  <Cell value={row[caption]} />
+                </Text>
+              )}
+            </figure>
+          ))}
+        </section>
+      )}
+    </Paged>
+  );
+}

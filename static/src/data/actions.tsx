@@ -1,0 +1,59 @@
+/** What can be done to a dataset, wherever it is listed. */
+
+import { ActionIcon, Tooltip } from "@mantine/core";
+import { IconPencil } from "@tabler/icons-react";
+import { useQuery } from "@tanstack/react-query";
+import { api, reply } from "../api/client";
+import { datasetJobsQuery, datasetQuery, queryClient, refresh } from "../api/queries";
+import type { Dataset } from "../api/types";
+import { DeleteButton } from "../shell/DeleteButton";
+import { counted } from "../shell/format";
+import { askForName } from "../shell/NameDialog";
+import { deleteDataset } from "./importing";
+
+function Loss({ id }: { id: number }) {
+  const runs = useQuery(datasetJobsQuery(id)).data?.length ?? 0;
+  if (runs === 0) return "Layersmith’s copy of the rows is removed. Your own files are not touched.";
+  return `It is needed by ${counted(runs, "run")}, which must be deleted first. Find them under Runs, by this dataset.`;
+}
+
+export function DatasetTools({
+  dataset: { id, name },
+  onDeleted,
+}: {
+  dataset: Dataset;
+  onDeleted?: () => void;
+}) {
+  const path = `/datasets/${id}`;
+  const ask = () =>
+    askForName("Rename this dataset", {
+      label: "Dataset name",
+      name,
+      path,
+      async rename(wanted) {
+        await reply(
+          api.PATCH("/api/datasets/{dataset_id}", {
+            params: { path: { dataset_id: id } },
+            body: { name: wanted ?? "" },
+          }),
+        );
+        await refresh("datasets", "jobs");
+      },
+    });
+  async function remove() {
+    await deleteDataset(id);
+    onDeleted?.();
+    queryClient.removeQueries(datasetQuery(id));
+    await refresh("datasets");
+  }
+  return (
+    <>
+      <Tooltip label="Rename">
+        <ActionIcon aria-label={`Rename “${name}”`} onClick={ask}>
+          <IconPencil size={15} />
+        </ActionIcon>
+      </Tooltip>
+      <DeleteButton what={`“${name}”`} consequence={<Loss id={id} />} path={path} remove={remove} />
+    </>
+  );
+}

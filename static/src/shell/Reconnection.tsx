@@ -1,0 +1,34 @@
+import { Loader } from "@mantine/core";
+import { useEffect } from "react";
+import { api, useConnection } from "../api/client";
+import { queryClient } from "../api/queries";
+
+const RETRY_MS = 1500;
+
+/** Everything is read again, since anything may have happened meanwhile. */
+async function catchUp(): Promise<void> {
+  const answer = await api.GET("/api/health").catch(() => null);
+  if (!answer?.response.ok) return;
+  useConnection.setState({ isLost: false });
+  await queryClient.invalidateQueries();
+}
+
+/** Says when the server is out of reach, and keeps asking for it. */
+export function Reconnection() {
+  const { isLost } = useConnection();
+  useEffect(() => {
+    if (!isLost) return;
+    const timer = setInterval(catchUp, RETRY_MS);
+    return () => clearInterval(timer);
+  }, [isLost]);
+  if (!isLost) return null;
+  return (
+    <div className="problem reconnection" data-tone="warning" role="status" aria-label="Connection">
+      <Loader size={13} color="var(--tone)" />
+      <span>
+        <b className="quoted">No connection to the server.</b> If it has stopped, start it again: this page
+        will catch up.
+      </span>
+    </div>
+  );
+}

@@ -1,0 +1,35 @@
+/** Addresses live wholly in the fragment, their query too: `#/runs?status=failed`. */
+
+import { useHashLocation } from "wouter/use-hash-location";
+
+export function navigate(to: string, { replace = false } = {}): void {
+  history[replace ? "replaceState" : "pushState"](null, "", `#${to}`);
+  dispatchEvent(new HashChangeEvent("hashchange"));
+}
+
+function useAddress(): [path: string, query: string] {
+  const [path = "/", query = ""] = useHashLocation()[0].split("?");
+  return [path, query];
+}
+
+/** The router's source of locations. */
+export function usePath(): [string, typeof navigate] {
+  return [useAddress()[0], navigate];
+}
+usePath.hrefs = (href: string) => `#${href}`;
+
+type Change = Record<string, string | string[] | null | undefined>;
+
+/** The address's query, and a way to change some of its keys. An empty value removes a key. */
+export function useAddressQuery(): [URLSearchParams, (change: Change) => void] {
+  const [path, query] = useAddress();
+  function change(values: Change): void {
+    const next = new URLSearchParams(query);
+    for (const [key, value] of Object.entries(values)) {
+      next.delete(key);
+      for (const item of [value].flat()) if (item) next.append(key, item);
+    }
+    navigate(next.size > 0 ? `${path}?${next}` : path, { replace: true });
+  }
+  return [new URLSearchParams(query), change];
+}

@@ -1,0 +1,183 @@
+/** What can be done to a run. */
+
+import { Button, Group, NumberInput, Popover, Stack } from "@mantine/core";
+import {
+  IconPlayerPause,
+  IconPlayerPlay,
+  IconPlayerStop,
+  IconPlayerTrackNext,
+  IconRepeat,
+} from "@tabler/icons-react";
+import { useMutation } from "@tanstack/react-query";
+import { type FormEvent, useState } from "react";
+import { api, reply } from "../api/client";
+import type { Call } from "../api/curl";
+import { fetchModel, jobQuery, queryClient, refresh } from "../api/queries";
+import { isActive, type Job } from "../api/types";
+import { navigate } from "../shell/address";
+import { CopyCurl } from "../shell/CopyCurl";
+import { DeleteButton } from "../shell/DeleteButton";
+import { confirm, notifyFailure } from "../shell/dialogs";
+import { propose, requestOf, setupOf } from "./setup";
+
+type Action = "pause" | "resume" | "cancel";
+
+const SMALL = { variant: "default", size: "compact-sm", fz: "xs" };
+
+function useControl({ id }: Job) {
+  return useMutation({
+    mutationFn: ({ action, epochs }: { action: Action; epochs?: number }) => {
+      const params = { path: { job_id: id } };
+      return action === "resume"
+        ? reply(api.POST("/api/jobs/{job_id}/resume", { params, body: { epochs } }))
+        : reply(api.POST(`/api/jobs/{job_id}/${action}`, { params }));
+    },
+    onSuccess(changed) {
+      queryClient.setQueryData(jobQuery(id).queryKey, changed);
+      // A poll can see “paused” before the worker has saved, and this reply comes after.
+      void refresh("jobs", "checkpoints");
+    },
+    onError: (error, { action }) => notifyFailure(`Could not ${action} run ${id}`)(error),
+  });
+}
+
+function actionsOf(job: Job): Action[] {
+  if (isActive(job)) return ["pause", "cancel"];
+  if (job.status === "paused") return ["resume", "cancel"];
+  return job.status === "succeeded" ? [] : ["resume"];
+}
+
+const BUTTONS = {
+  pause: { children: "Pause", leftSection: <IconPlayerPause size={14} /> },
+  resume: { children: "Resume", leftSection: <IconPlayerPlay size={14} /> },
+  cancel: { children: "Cancel", leftSection: <IconPlayerStop size={14} /> },
+};
+
+export function RunControls({ job }: { job: Job }) {
+  const control = useControl(job);
+  function act(action: Action) {
+    if (action !== "cancel") return control.mutate({ action });
+    confirm({
+      title: `Cancel run ${job.id}?`,
+      consequence: "Training stops. The curves and checkpoints so far are kept.",
+      verb: "Cancel the run",
+      act: () => control.mutate({ action }),
+    });
+  }
+  if (job.status === "succeeded") return <Extend job={job} />;
+  return actionsOf(job).map((action) => (
+    <Button
+      key={action}
+      {...SMALL}
+      {...BUTTONS[action]}
+      disabled={control.isPending}
+      onClick={() => act(action)}
+    />
+  ));
+}
+
+function Extend({ job }: { job: Job }) {
+  const control = useControl(job);
+  const [epochs, setEpochs] = useState<number | string>(job.stopped_early ? job.epochs : 2 * job.epochs);
+  const body = { epochs: Number(epochs) };
+  function submit(event: FormEvent) {
+    event.preventDefault();
+    control.mutate({ action: "resume", ...body });
+  }
+  return (
+    <Popover width={260} position="bottom-end" shadow="md" trapFocus returnFocus>
+      <Popover.Target>
+        <Button {...SMALL} leftSection={<IconPlayerTrackNext size={14} />}>
+          Train longer
+        </Button>
+      </Popover.Target>
+      <Popover.Dropdown className="nokey" p="sm">
+        <Stack component="form" gap="xs" onSubmit={submit}>
+          <NumberInput
+            label="Epochs in all"
+            description={`It goes on from epoch ${job.epoch}${job.stopped_early ? ", without the early stop" : ""}.`}
+            required
+            withAsterisk={false}
+            hideControls
+            allowDecimal={false}
+            min={Math.max(job.epoch + 1, job.epochs)}
+            value={epochs}
+            onChange={setEpochs}
+          />
+          <Group justify="flex-end">
+            <Button type="submit" loading={control.isPending}>
+              Go on
+            </Button>
+          </Group>
+        </Stack>
+      </Popover.Dropdown>
+    </Popover>
+  );
+}
+
+/** Opens the job form with this run's settings in it. */
+export function useRunAgain(job: Job) {
+  return useMutation({
+    async mutationFn() {
+      const model = await fetchModel(job.model_id);
+      const edited = `The model has been saved since. To train it as it was, set \`Model version\` to ${job.model_version}, under \`More\`.`;
+      const notes = [`These are the settings of run ${job.id}.`];
+      propose(model, setupOf(job), model.version === job.model_version ? notes : [...notes, edited]);
+      navigate(`/models/${model.id}/train`);
+    },
+    onError: notifyFailure("The model could not be opened"),
+  });
+}
+
+export function RunAgain({ job }: { job: Job }) {
+  const again = useRunAgain(job);
+  return (
+    <Button
+      {...SMALL}
+      leftSection={<IconRepeat size={14} />}
+      loading={again.isPending}
+      onClick={() => again.mutate()}
+    >
+      Run again with changes
+    </Button>
+  );
+}
+
+export function RunCurl({ job }: { job: Job }) {
+  const path = `/jobs/${job.id}`;
+  const controls = actionsOf(job).map((action): [string, Call] => [
+    BUTTONS[action].children,
+    { method: "POST", path: `${path}/${action}` },
+  ]);
+  const longer: Call = { method: "POST", path: `${path}/resume`, body: { epochs: 2 * job.epochs } };
+  return (
+    <CopyCurl
+      requests={{
+        ...(job.status === "succeeded" ? { "Train longer": longer } : Object.fromEntries(controls)),
+        "Read its metrics": { method: "GET", path: `${path}/metrics` },
+        "Run it again": { method: "POST", path: "/jobs", body: requestOf(job) },
+      }}
+    />
+  );
+}
+
+export function DeleteRun({ job, onDeleted }: { job: Job; onDeleted?: () => void }) {
+  async function remove() {
+    await reply(api.DELETE("/api/jobs/{job_id}", { params: { path: { job_id: job.id } } }));
+    queryClient.setQueriesData<Job[]>({ queryKey: ["jobs", {}] }, (jobs) =>
+      jobs?.filter(({ id }) => id !== job.id),
+    );
+    onDeleted?.();
+    queryClient.removeQueries({ queryKey: ["jobs", job.id] });
+    await refresh("checkpoints");
+  }
+  if (isActive(job)) return null;
+  return (
+    <DeleteButton
+      what={`run ${job.id}`}
+      consequence="Its curves, its log and its unnamed checkpoints go with it. Named checkpoints stay."
+      path={`/jobs/${job.id}`}
+      remove={remove}
+    />
+  );
+}

@@ -1,0 +1,242 @@
+/** The front of the job form: which data, what to predict, and from what. */
+
+import { Anchor, Button, Fieldset, Group, MultiSelect, Select, SimpleGrid, Stack, Text } from "@mantine/core";
+import { useQuery } from "@tanstack/react-query";
+import { Link } from "wouter";
+import { jobOptionsQuery, profileQuery } from "../../api/queries";
+import type { Dataset, JobData } from "../../api/types";
+import { type Aim, AimFields, COLUMN_PICKER, TimingFields } from "../../data/AimFields";
+import { columnNames, describeDataset } from "../../data/describe";
+import { listed, targetsOf } from "../../data/tasks";
+import { outputsOf } from "../../document/graph";
+import { useGraph } from "../../editor/session";
+import { Message } from "../../shell/Message";
+import { SettingField, withSetting } from "../../shell/SettingField";
+import { useSetup } from "../setup";
+import { type DataProps, orNothing, useDataChange, useInputNames } from "./data";
+import { LossFields } from "./LearningFolds";
+
+type Head = NonNullable<JobData["targets"]>[string];
+
+export function DataFields(props: DataProps) {
+  const { dataset, data } = props;
+  const outputs = outputsOf(useGraph());
+  return (
+    <>
+      <Group className="card" gap="xs" py={6} px={10} wrap="nowrap">
+        <Stack gap={0} flex={1} miw={0}>
+          <Text size="sm" fw={500} truncate>
+            {dataset.name}
+          </Text>
+          <Text size="xs" c="dimmed">
+            {describeDataset(dataset)}
+          </Text>
+        </Stack>
+        <Button component={Link} href="/data" variant="default" size="compact-sm" fz="xs">
+          View or change
+        </Button>
+      </Group>
+      {outputs.length > 1 ? <Heads {...props} outputs={outputs} /> : <OneTarget {...props} />}
+      {[data, ...Object.values(data.targets ?? {})].some(({ task }) => task === "forecasting") && (
+        <Forecast {...props} />
+      )}
+      <Inputs {...props} />
+      <Suspects {...props} />
+    </>
+  );
+}
+
+/** A column that becomes a target stops being an input, and one that stops being a target is no longer kept out. */
+export function retargeted(data: JobData): JobData {
+  const targets = targetsOf(data);
+  const others = (columns: string | string[] | undefined) =>
+    listed(columns).filter((name) => !targets.includes(name));
+  const inputs = Object.entries(data.inputs ?? {}).map(([name, columns]) => [name, others(columns)] as const);
+  const isForecast = data.task === "forecasting" || !!data.targets;
+  return {
+    ...data,
+    exclude: others(data.exclude),
+    inputs:
+      isForecast && inputs.length > 1
+        ? data.inputs
+        : orNothing(Object.fromEntries(inputs.filter(([, columns]) => columns.length > 0))),
+    ...(!isForecast && { window: undefined, horizon: undefined, series: undefined }),
+  };
+}
+
+function OneTarget({ dataset, data }: DataProps) {
+  const [, change] = useSetup();
+  const aimAt = (aim: Aim) =>
+    change({
+      data: retargeted({ ...data, ...aim, targets: undefined, positive: undefined }),
+      loss: undefined,
+      monitor: undefined,
+    });
+  return (
+    <SimpleGrid cols={2} spacing="xs">
+      <AimFields dataset={dataset} aim={data} onChange={aimAt} />
+    </SimpleGrid>
+  );
+}
+
+export function PositiveField({
+  dataset,
+  head,
+  onChange,
+}: {
+  dataset: Dataset;
+  head: Pick<Head, "target" | "task" | "positive">;
+  onChange: (positive: string | undefined) => void;
+}) {
+  const column = dataset.columns.find(({ name }) => name === head.target);
+  const shared = { label: "Positive class", placeholder: "The last" };
+  if (!column || (head.task ?? "classification") !== "classification") return null;
+  if (column.classes && column.classes.length !== 2) return null;
+  const value = head.positive == null ? null : String(head.positive);
+  return column.classes ? (
+    <Select
+      {...shared}
+      clearable
+      data={column.classes}
+      value={value}
+      onChange={(one) => onChange(one ?? undefined)}
+    />
+  ) : (
+    <SettingField
+      {...shared}
+      schema={{ type: "string", description: "If there are two." }}
+      value={value}
+      onChange={onChange}
+    />
+  );
+}
+
+function Heads({ dataset, data, outputs }: DataProps & { outputs: string[] }) {
+  const [, change] = useSetup();
+  const losses = useQuery(jobOptionsQuery).data?.losses ?? [];
+  function set(output: string, changed: Partial<Head>) {
+    const heads = outputs.map((name) => [name, { ...data.targets?.[name], ...(name === output && changed) }]);
+    const single = { target: undefined, task: undefined, positive: undefined };
+    change({ data: retargeted({ ...data, ...single, targets: Object.fromEntries(heads) }), loss: undefined });
+  }
+  return outputs.map((output) => {
+    const head = data.targets?.[output] ?? {};
+    return (
+      <Fieldset key={output} legend={`Output ${output}`} p="xs" pt={2} fz="xs">
+        <SimpleGrid cols={2} spacing="xs">
+          <AimFields
+            dataset={dataset}
+            aim={head}
+            onChange={(aim) => set(output, { ...aim, loss: undefined, positive: undefined })}
+          />
+          <SettingField<number>
+            label="Weight in the loss"
+            schema={{ type: "number", default: 1 }}
+            value={head.weight}
+            onChange={(weight) => set(output, { weight })}
+          />
+          <PositiveField dataset={dataset} head={head} onChange={(positive) => set(output, { positive })} />
+          <Stack gap="xs" className="whole-row">
+            <LossFields
+              kinds={losses}
+              task={head.task}
+              loss={typeof head.loss === "string" ? { type: head.loss } : head.loss}
+              onChange={(loss) => set(output, { loss })}
+            />
+          </Stack>
+        </SimpleGrid>
+      </Fieldset>
+    );
+  });
+}
+
+function Forecast({ dataset, data }: DataProps) {
+  const change = useDataChange(data);
+  return (
+    <>
+      <TimingFields dataset={dataset} timing={data} onChange={change} />
+      <SimpleGrid cols={2} spacing="xs">
+        <MultiSelect
+          {...COLUMN_PICKER}
+          label="A series for each"
+          placeholder={data.series ? undefined : "One series"}
+          data={columnNames(dataset)}
+          value={listed(data.series)}
+          onChange={(series) => change({ series: orNothing(series) })}
+        />
+        <SettingField<number>
+          label="Rows of history"
+          schema={{ type: "integer" }}
+          value={data.window}
+          onChange={(window) => change({ window })}
+        />
+      </SimpleGrid>
+    </>
+  );
+}
+
+function Inputs({ dataset, data }: DataProps) {
+  const change = useDataChange(data);
+  const names = useInputNames(data.inputs);
+  const columns = columnNames(dataset);
+  if (names.length > 1) {
+    return names.map((name) => (
+      <MultiSelect
+        {...COLUMN_PICKER}
+        key={name}
+        label={`Columns for ${name}`}
+        placeholder={data.inputs?.[name] ? undefined : "Choose one or more"}
+        data={columns}
+        value={listed(data.inputs?.[name])}
+        onChange={(chosen) =>
+          change({ inputs: orNothing(withSetting(data.inputs, name, orNothing(chosen))), exclude: [] })
+        }
+      />
+    ));
+  }
+  const candidates = columns.filter((name) => !targetsOf(data).includes(name));
+  const left = candidates.filter((name) => !isInput(data, name));
+  return (
+    candidates.length > 1 && (
+      <MultiSelect
+        {...COLUMN_PICKER}
+        label="Leave out"
+        placeholder={left.length > 0 ? undefined : "Every other column is an input"}
+        data={candidates}
+        value={left}
+        onChange={(exclude) => change({ exclude, inputs: undefined })}
+      />
+    )
+  );
+}
+
+function isInput({ inputs, exclude }: JobData, column: string): boolean {
+  return inputs ? Object.values(inputs).flat().includes(column) : !exclude?.includes(column);
+}
+
+/** Ids, constants and leaks that still feed the network. */
+function Suspects({ dataset, data }: DataProps) {
+  const change = useDataChange(data);
+  const targets = targetsOf(data);
+  const enabled = targets.length > 0 && data.task !== "forecasting" && !data.inputs;
+  const findings = useQuery({ ...profileQuery(dataset.id, targets), enabled }).data?.findings ?? [];
+  return findings.map(({ code, columns, message }) => {
+    const fed = columns.filter(
+      (name) => isInput(data, name) && ![...targets, data.time, data.group].includes(name),
+    );
+    if (!enabled || !["id", "constant", "leak"].includes(code) || fed.length === 0) return null;
+    return (
+      <div key={message} className="problem" data-tone="warning">
+        <Message text={message} />{" "}
+        <Anchor
+          component="button"
+          type="button"
+          inherit
+          onClick={() => change({ exclude: [...listed(data.exclude), ...fed] })}
+        >
+          Leave {fed.length > 1 ? "them" : "it"} out
+        </Anchor>
+      </div>
+    );
+  });
+}

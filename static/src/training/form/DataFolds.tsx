@@ -1,0 +1,136 @@
+/** The folded settings about the data. */
+
+import { Select, SimpleGrid, Text } from "@mantine/core";
+import { useQuery } from "@tanstack/react-query";
+import { Fragment } from "react";
+import { jobOptionsQuery } from "../../api/queries";
+import type { JobData } from "../../api/types";
+import { COLUMN_PICKER } from "../../data/AimFields";
+import { columnNames } from "../../data/describe";
+import { columnsOfType, listed } from "../../data/tasks";
+import type { Schema } from "../../document/values";
+import { formatShare } from "../../shell/format";
+import { SettingField, SettingFields, withSetting } from "../../shell/SettingField";
+import { useSetup } from "../setup";
+import { PositiveField } from "./DataFields";
+import { type DataProps, orNothing, useDataChange, useInputNames } from "./data";
+import { changesIn, Fold } from "./Fold";
+
+const VALIDATION = 0.1;
+const NUMBERS: Schema = { anyOf: [{ type: "number" }, { type: "array", items: { type: "number" } }] };
+const SIDES: Schema = { anyOf: [{ type: "integer" }, { type: "array" }] };
+
+const SCALING = {
+  mean: { ...NUMBERS, description: "One, or one for each channel or column." },
+  std: { ...NUMBERS, title: "Deviation" },
+};
+const FOR_PICTURES = {
+  resize: { ...SIDES, description: "The short side, or height × width." },
+  crop: { ...SIDES, description: "From the centre." },
+  interpolation: { enum: ["nearest", "bilinear", "bicubic", "lanczos", "box"] },
+};
+const FOR_TEXT = {
+  tokenizer: { enum: ["subwords", "words", "characters"] },
+  length: { type: "integer", description: "In tokens; a longer text is cut." },
+};
+
+export function ValidationFold({ dataset, data }: DataProps) {
+  const change = useDataChange(data);
+  const share = data.validation ?? VALIDATION;
+  const by = data.group ?? data.time;
+  const held =
+    "validation" in dataset.splits
+      ? "The data’s own split"
+      : `${formatShare(share)}${by ? `, by ${by}` : ""}`;
+  const picker = { ...COLUMN_PICKER, clearable: true, placeholder: "No column" };
+  return (
+    <Fold title="Validation" summary={share === 0 ? "None" : held}>
+      <SimpleGrid cols={2} spacing="xs">
+        <SettingField<number>
+          label="Share to hold out"
+          schema={{ type: "number", default: VALIDATION, description: "0 turns validation off." }}
+          value={data.validation}
+          onChange={(validation) => change({ validation })}
+        />
+        <Select
+          {...picker}
+          label="Keep together by"
+          description="Rows with one value stay in one split."
+          data={columnNames(dataset)}
+          value={data.group ?? null}
+          onChange={(group) => change({ group, time: group ? undefined : data.time })}
+        />
+        <Select
+          {...picker}
+          label="Hold out the latest by"
+          data={columnsOfType(dataset, "date", "number")}
+          value={data.time ?? null}
+          onChange={(time) => change({ time, group: time ? undefined : data.group })}
+        />
+        <PositiveField dataset={dataset} head={data} onChange={(positive) => change({ positive })} />
+      </SimpleGrid>
+    </Fold>
+  );
+}
+
+function preprocessSchema({ dataset, data }: DataProps, input: string): Schema {
+  const fed = data.inputs ? listed(data.inputs[input]) : columnNames(dataset);
+  const has = (...types: string[]) =>
+    columnsOfType(dataset, ...types).some((name) => fed.includes(name) && name !== data.target);
+  return {
+    properties: { ...SCALING, ...(has("image") && FOR_PICTURES), ...(has("text", "category") && FOR_TEXT) },
+  };
+}
+
+export function PreprocessingFold(props: DataProps) {
+  const { data } = props;
+  const change = useDataChange(data);
+  const names = useInputNames(data.preprocess);
+  const changes = [
+    data.normalize === false && "no scaling",
+    ...Object.values(data.preprocess ?? {}).map((one) => changesIn(one)),
+  ];
+  type Preprocess = NonNullable<JobData["preprocess"]>[string];
+  return (
+    <Fold title="Preprocessing" summary={changes.filter(Boolean).join(", ") || "Fitted to the data"}>
+      <SettingField<boolean>
+        label="Scale numbers and targets"
+        schema={{
+          type: "boolean",
+          default: true,
+          description: "To mean 0 and deviation 1 on the training rows.",
+        }}
+        value={data.normalize}
+        onChange={(normalize) => change({ normalize })}
+      />
+      {names.map((name) => (
+        <Fragment key={name}>
+          {names.length > 1 && <Text size="xs" fw={600} mb={-6}>{`Input ${name}`}</Text>}
+          <SettingFields<Preprocess>
+            schema={preprocessSchema(props, name)}
+            values={data.preprocess?.[name]}
+            onChange={(values) =>
+              change({ preprocess: withSetting(data.preprocess, name, orNothing(values)) })
+            }
+          />
+        </Fragment>
+      ))}
+    </Fold>
+  );
+}
+
+export function AugmentationFold({ dataset }: DataProps) {
+  const [{ augmentation }, change] = useSetup();
+  const schema = useQuery(jobOptionsQuery).data?.augmentation;
+  if (!augmentation && columnsOfType(dataset, "image").length === 0) return null;
+  return (
+    <Fold title="Augmentation" summary={changesIn(augmentation, schema) || "None"}>
+      <SettingFields
+        schema={schema}
+        values={augmentation}
+        placeholder="None"
+        onChange={(values) => change({ augmentation: changesIn(values, schema) ? values : undefined })}
+      />
+    </Fold>
+  );
+}

@@ -1,0 +1,30 @@
+import { Accordion, Text } from "@mantine/core";
+import type { ReactNode } from "react";
+import type { Schema } from "../../document/values";
+import { titleOf } from "../../shell/format";
+
+/** Settings that are folded away, with a few words on how they stand. */
+export function Fold({ title, summary, children }: { title: string; summary: string; children: ReactNode }) {
+  return (
+    <Accordion.Item value={title}>
+      <Accordion.Control aria-label={title}>
+        {title}
+        <Text span inherit fw={400} c="dimmed" truncate>
+          {summary}
+        </Text>
+      </Accordion.Control>
+      <Accordion.Panel>{children}</Accordion.Panel>
+    </Accordion.Item>
+  );
+}
+
+/** The settings that are not at their defaults, in words. */
+export function changesIn(values: object | null | undefined, schema?: Schema, omit: string[] = []): string {
+  return Object.entries(values ?? {})
+    .filter(
+      ([key, value]) =>
+        value != null && !omit.includes(key) && String(value) !== String(schema?.properties?.[key]?.default),
+    )
+    .map(([key, value]) => `${titleOf(key).toLowerCase()}${value === true ? "" : ` ${value}`}`)
+    .join(", ");
+}

@@ -1,0 +1,183 @@
+/** The folded settings about how the weights are learnt. The server's schemas make their fields. */
+
+import { Autocomplete, Checkbox, Select } from "@mantine/core";
+import { useQuery } from "@tanstack/react-query";
+import { jobsQuery } from "../../api/queries";
+import type { JobOptions } from "../../api/types";
+import type { Task } from "../../data/tasks";
+import type { Schema } from "../../document/values";
+import { useSession } from "../../editor/session";
+import { SettingFields, type Settings, withSetting } from "../../shell/SettingField";
+import { useSetup } from "../setup";
+import { orNothing } from "./data";
+import { changesIn, Fold } from "./Fold";
+
+type Kinds = { type: string; config: Schema; tasks?: string[] }[];
+
+const SCHEDULE_LABELS: Record<string, string> = {
+  Constant: "Constant, after a warm-up",
+  StepLR: "Steps",
+  ExponentialLR: "Exponential",
+  CosineAnnealingLR: "Cosine",
+  OneCycleLR: "One cycle",
+  ReduceLROnPlateau: "On a plateau",
+};
+
+export function schemaOf(kinds: Kinds, settings: Settings | null | undefined): Schema | undefined {
+  return kinds.find(({ type }) => type === settings?.type)?.config;
+}
+
+export function optimizerOf({ optimizer }: { optimizer?: Settings }): Settings {
+  return optimizer ?? { type: "Adam" };
+}
+
+export function OptimizerFold({ options }: { options: JobOptions }) {
+  const [setup, change] = useSetup();
+  const optimizer = optimizerOf(setup);
+  const schema = schemaOf(options.optimizers, optimizer);
+  const summary = [changesIn(optimizer, schema, ["type", "lr"]), changesIn(setup.clipping)].filter(Boolean);
+  return (
+    <Fold title="Optimizer and clipping" summary={summary.join(", ") || "Defaults"}>
+      <SettingFields
+        schema={schema}
+        values={optimizer}
+        omit={["lr"]}
+        onChange={(optimizer) => change({ optimizer })}
+      />
+      <SettingFields
+        schema={options.clipping}
+        values={setup.clipping}
+        placeholder="No clipping"
+        onChange={(clipping) => change({ clipping: orNothing(clipping) })}
+      />
+    </Fold>
+  );
+}
+
+interface LossFieldsProps {
+  kinds: Kinds;
+  task: Task | null | undefined;
+  loss: Settings | null | undefined;
+  onChange: (loss: Settings | undefined) => void;
+}
+
+export function LossFields({ kinds, task, loss, onChange }: LossFieldsProps) {
+  const suited = kinds.filter(
+    ({ type, tasks }) => type === loss?.type || !task || !tasks || tasks.includes(task),
+  );
+  const isBalanced = loss?.weight === "balanced";
+  const schema = schemaOf(kinds, loss);
+  const canBalance = loss?.type
+    ? !!schema?.properties?.weight
+    : (task ?? "classification") === "classification";
+  return (
+    <>
+      <Select
+        label="Loss function"
+        placeholder="Follows from the task"
+        clearable
+        data={suited.map(({ type }) => type)}
+        value={(loss?.type as string | undefined) ?? null}
+        onChange={(type) => onChange(type ? { type } : undefined)}
+      />
+      {canBalance && (
+        <Checkbox
+          label="Balance the classes"
+          description="A rare class counts as much as a common one."
+          checked={isBalanced}
+          onChange={() =>
+            onChange(orNothing(withSetting(loss, "weight", isBalanced ? undefined : "balanced")))
+          }
+        />
+      )}
+      <SettingFields
+        schema={schema}
+        values={loss}
+        omit={isBalanced ? ["weight", "pos_weight"] : []}
+        onChange={onChange}
+      />
+    </>
+  );
+}
+
+export function LossFold({ options }: { options: JobOptions }) {
+  const [{ loss, data }, change] = useSetup();
+  const summary = [loss?.type, changesIn(loss, schemaOf(options.losses, loss), ["type"])].filter(Boolean);
+  if (data?.targets) return null;
+  return (
+    <Fold title="Loss" summary={summary.join(", ") || "Follows from the task"}>
+      <LossFields
+        kinds={options.losses}
+        task={data?.task}
+        loss={loss}
+        onChange={(loss) => change({ loss })}
+      />
+    </Fold>
+  );
+}
+
+/** A schedule that works as it stands: the settings that have no default start at values that suit the job. */
+function startOf(type: string, epochs: number, optimizer: Settings): Settings {
+  if (type === "StepLR") return { type, step_size: Math.ceil(epochs / 3) };
+  if (type === "ExponentialLR") return { type, gamma: 0.9 };
+  // Adagrad has no momentum to cycle.
+  return type === "OneCycleLR" && optimizer.type === "Adagrad" ? { type, cycle_momentum: false } : { type };
+}
+
+export function ScheduleFold({ options, epochs }: { options: JobOptions; epochs: number }) {
+  const [setup, change] = useSetup();
+  const { schedule } = setup;
+  const labelOf = (type: string) => SCHEDULE_LABELS[type] ?? type;
+  return (
+    <Fold title="Schedule" summary={schedule ? labelOf(String(schedule.type)) : "A constant rate"}>
+      <Select
+        label="Learning rate schedule"
+        placeholder="None"
+        clearable
+        data={options.schedules.map(({ type }) => ({ value: type, label: labelOf(type) }))}
+        value={schedule ? String(schedule.type) : null}
+        onChange={(type) =>
+          change({ schedule: type ? startOf(type, epochs, optimizerOf(setup)) : undefined })
+        }
+      />
+      <SettingFields
+        schema={schemaOf(options.schedules, schedule)}
+        values={schedule}
+        onChange={(schedule) => change({ schedule })}
+      />
+    </Fold>
+  );
+}
+
+export function StoppingFold({ options }: { options: JobOptions }) {
+  const [{ early_stopping, monitor }, change] = useSetup();
+  const measured = useQuery(jobsQuery(useSession().model.id)).data?.[0]?.monitors;
+  const schema: Schema = options.early_stopping;
+  const patience = early_stopping?.patience ?? schema.properties?.patience?.default;
+  const summary = `${early_stopping ? `After ${patience} with no gain` : "Off"}, by ${monitor ?? "val_loss"}`;
+  return (
+    <Fold title="Early stopping" summary={summary}>
+      <Autocomplete
+        label="Metric to watch"
+        description="It also picks the best checkpoint."
+        placeholder="val_loss"
+        data={measured ?? ["val_loss", "val_accuracy", "val_rmse", "val_mae", "val_r2"]}
+        filter={({ options }) => options}
+        value={monitor ?? ""}
+        onChange={(name) => change({ monitor: name || undefined })}
+      />
+      <Checkbox
+        label="Stop when it no longer improves"
+        checked={!!early_stopping}
+        onChange={() => change({ early_stopping: early_stopping ? undefined : {} })}
+      />
+      {early_stopping && (
+        <SettingFields
+          schema={schema}
+          values={early_stopping}
+          onChange={(early_stopping) => change({ early_stopping })}
+        />
+      )}
+    </Fold>
+  );
+}

@@ -1,0 +1,170 @@
+/** The folded settings about the model and the machine. */
+
+import { Checkbox, MultiSelect, Select, SimpleGrid } from "@mantine/core";
+import { useDebouncedValue } from "@mantine/hooks";
+import { useQuery } from "@tanstack/react-query";
+import { useState } from "react";
+import { checkpointQuery, checkpointsQuery, devicesQuery } from "../../api/queries";
+import { checkpointTitle } from "../../checkpoints/actions";
+import { isStandIn } from "../../document/graph";
+import { schemaOfValue } from "../../document/values";
+import { useCheck } from "../../editor/report";
+import { useGraph, useSession } from "../../editor/session";
+import { SettingField, SettingFields } from "../../shell/SettingField";
+import { useSetup } from "../setup";
+import { changesIn, Fold } from "./Fold";
+
+const OFFERED = 50;
+
+function useStart() {
+  const start = useSetup()[0].init_from?.checkpoint;
+  const { data, error } = useQuery({ ...checkpointQuery(start ?? ""), enabled: start !== undefined });
+  if (start === undefined) return undefined;
+  return { value: String(start), label: error ? "A deleted checkpoint" : data ? checkpointTitle(data) : "…" };
+}
+
+/** Offers this model's checkpoints and any that are named; typing searches them all. */
+function StartFrom() {
+  const [{ init_from }, change] = useSetup();
+  const model_id = useSession().model.id;
+  const start = useStart();
+  const [typed, setTyped] = useState("");
+  const [search] = useDebouncedValue(typed === start?.label ? "" : typed, 150);
+  const own = useQuery(checkpointsQuery({ model_id, search, limit: OFFERED })).data?.items ?? [];
+  const all =
+    useQuery(checkpointsQuery({ search, named: search ? undefined : true, limit: OFFERED })).data?.items ??
+    [];
+  const offered = [...own, ...all].map((one) => [String(one.id), checkpointTitle(one)] as const);
+  const options = new Map([...offered, ...(start ? [[start.value, start.label] as const] : [])]);
+  return (
+    <Select
+      label="Start from"
+      description="Type to search every checkpoint, by its name or its model’s."
+      placeholder="Fresh weights"
+      searchable
+      clearable
+      nothingFoundMessage="No checkpoint matches"
+      filter={({ options }) => options}
+      data={[...options].map(([value, label]) => ({ value, label }))}
+      value={start?.value ?? null}
+      onSearchChange={setTyped}
+      onChange={(id) =>
+        change({ init_from: id ? { strict: init_from?.strict, checkpoint: Number(id) } : undefined })
+      }
+    />
+  );
+}
+
+export function WeightsFold() {
+  const [{ init_from, freeze = [] }, change] = useSetup();
+  const layers = useCheck().report?.layers ?? [];
+  // A block is frozen by its path, which each of its inner layers' begins with.
+  const paths = layers
+    .filter(({ parameters }) => parameters.length > 0)
+    .flatMap(({ path }) => path.split(".").map((_, index, parts) => parts.slice(0, index + 1).join(".")));
+  const frozen = freeze.filter((path) => !path.startsWith("!"));
+  const spared = freeze.filter((path) => path.startsWith("!"));
+  const choices = [...new Set([...paths, ...freeze.map((path) => path.replace("!", ""))])].filter(
+    (path) => path !== "*",
+  );
+  const summary = [useStart()?.label ?? "Fresh", frozen.length > 0 && "some frozen"]
+    .filter(Boolean)
+    .join(", ");
+  return (
+    <Fold title="Starting weights" summary={summary}>
+      <StartFrom />
+      {init_from && (
+        <Checkbox
+          label="Load only what fits"
+          description="Missing and misshapen tensors start afresh, as for a new head."
+          checked={init_from.strict === false}
+          onChange={(event) => change({ init_from: { ...init_from, strict: !event.target.checked } })}
+        />
+      )}
+      <MultiSelect
+        label="Freeze"
+        placeholder={frozen.length > 0 ? undefined : "No layer"}
+        searchable
+        data={[{ value: "*", label: "Every layer" }, ...choices]}
+        value={frozen}
+        onChange={(chosen) => change({ freeze: chosen.length > 0 ? [...chosen, ...spared] : [] })}
+      />
+      {frozen.length > 0 && (
+        <MultiSelect
+          label="Except"
+          searchable
+          data={choices.map((path) => ({ value: `!${path}`, label: path }))}
+          value={spared}
+          onChange={(chosen) => change({ freeze: [...frozen, ...chosen] })}
+        />
+      )}
+    </Fold>
+  );
+}
+
+export function ArgsFold() {
+  const [{ args }, change] = useSetup();
+  const graph = useGraph();
+  const properties = Object.entries({ ...args, ...graph.args }).flatMap(([name, value]) => {
+    const schema = schemaOfValue(value);
+    return schema && !isStandIn(graph, name)
+      ? [[name, { ...schema, title: `$${name}`, default: graph.args?.[name] }]]
+      : [];
+  });
+  if (properties.length === 0) return null;
+  return (
+    <Fold title="Model arguments" summary={changesIn(args) || "The model’s own"}>
+      <SettingFields
+        schema={{ properties: Object.fromEntries(properties) }}
+        values={args}
+        onChange={(args) => change({ args })}
+      />
+    </Fold>
+  );
+}
+
+export function MoreFold() {
+  const [{ device = "auto", seed, shuffle, model_version }, change] = useSetup();
+  const devices = useQuery(devicesQuery).data ?? [];
+  const described = new Map([
+    [device, device],
+    ["auto", "The fastest"],
+    ...devices.map(({ name, description }) => [name, `${name}: ${description}`] as const),
+  ]);
+  const summary = [`seed ${seed ?? 0}`, `device ${device}`, model_version && `version ${model_version}`];
+  return (
+    <Fold title="More" summary={summary.filter(Boolean).join(", ")}>
+      <Select
+        label="Device"
+        data={[...described].map(([value, label]) => ({ value, label }))}
+        value={device}
+        onChange={(chosen) => change({ device: chosen ?? undefined })}
+      />
+      <SimpleGrid cols={2} spacing="xs">
+        <SettingField<number>
+          label="Seed"
+          schema={{
+            type: "integer",
+            default: 0,
+            description: "Fixes the split, the first weights and the order.",
+          }}
+          value={seed}
+          onChange={(seed) => change({ seed })}
+        />
+        <SettingField<number>
+          label="Model version"
+          placeholder="The canvas"
+          schema={{ type: "integer", description: "An earlier one, from the history." }}
+          value={model_version}
+          onChange={(model_version) => change({ model_version })}
+        />
+        <SettingField<boolean>
+          label="Shuffle the rows each epoch"
+          schema={{ type: "boolean", default: true }}
+          value={shuffle}
+          onChange={(shuffle) => change({ shuffle })}
+        />
+      </SimpleGrid>
+    </Fold>
+  );
+}

@@ -1,0 +1,102 @@
+/** How a run stands, as the editor's panel and the run's own page both tell it. */
+
+import { Badge, Button, Group, Progress as ProgressBar, Stack } from "@mantine/core";
+import { useQuery } from "@tanstack/react-query";
+import { devicesQuery, queueQuery } from "../api/queries";
+import { isActive, type Job } from "../api/types";
+import { counted, formatCount, formatDuration, formatList, titleOf } from "../shell/format";
+import { Warnings } from "../shell/Message";
+import { Failure } from "../shell/states";
+import type { Progress } from "./events";
+import { useHealth } from "./health";
+import { useRunAgain } from "./RunControls";
+
+const STATUS_COLORS = new Map([
+  ["running", "var(--accent)"],
+  ["succeeded", "var(--good)"],
+  ["failed", "var(--mantine-color-error)"],
+  ["paused", "var(--warning)"],
+]);
+
+export function StatusBadge({ job, isLive = false }: { job: Job; isLive?: boolean }) {
+  const color = STATUS_COLORS.get(job.status) ?? "var(--mantine-color-dimmed)";
+  return (
+    <Badge
+      {...(isLive && { role: "status", "aria-label": "Run status" })}
+      flex="none"
+      miw="max-content"
+      c={color}
+      bg={`color-mix(in srgb, ${color} 10%, var(--mantine-color-body))`}
+    >
+      {titleOf(job.status)}
+    </Badge>
+  );
+}
+
+export function shareDone(job: Job, step = job.step): number {
+  return step / (job.steps_per_epoch * job.epochs);
+}
+
+function useActivity(job: Job, progress: Progress | null): string {
+  const ahead = useQuery(queueQuery).data?.findIndex(({ id }) => id === job.id) ?? 0;
+  const speed = progress?.samples_per_second ?? job.samples_per_second;
+  if (job.status === "queued")
+    return ahead > 0 ? `Waiting for ${counted(ahead, "run")} before it` : "Starting…";
+  if (job.status === "running" && !progress) return "Loading data and compiling…";
+  return speed ? `${formatCount(speed)} samples/s on ${job.backend}` : "";
+}
+
+export function Position({ job, progress }: { job: Job; progress: Progress | null }) {
+  const device = useQuery(devicesQuery).data?.find(({ backend }) => backend === job.backend);
+  const left =
+    job.status === "running" && job.seconds_left ? `, ${formatDuration(job.seconds_left)} left` : "";
+  return (
+    <Stack gap={4}>
+      <ProgressBar
+        aria-label="Training progress"
+        size="sm"
+        value={100 * shareDone(job, Math.max(progress?.step ?? 0, job.step))}
+        color={isActive(job) ? undefined : "var(--wire)"}
+      />
+      <Group justify="space-between" gap={0} className="figures" fz="xs">
+        <span>
+          <span>
+            {formatCount(job.epoch)} of {counted(job.epochs, "epoch")}
+          </span>
+          {job.stopped_early ? ", stopped early" : left}
+        </span>
+        <span title={device?.description}>{useActivity(job, progress)}</span>
+      </Group>
+    </Stack>
+  );
+}
+
+function freshTensors({ init_report }: Job): string[] {
+  const names = [...(init_report?.missing ?? []), ...(init_report?.misshapen ?? [])];
+  const listed = formatList(names.map((name) => `\`${name}\``));
+  return names.length > 0 ? [`The checkpoint had nothing that fits ${listed}, which started afresh.`] : [];
+}
+
+/** The run's failure, what its health shows, and its warnings. */
+export function Troubles({ job }: { job: Job }) {
+  const again = useRunAgain(job);
+  // The failure itself already tells of a divergence.
+const findings = useHealth(job.id)?.findings.flatMap(({ code, message }) => (job.error && code === "diverged" ? [] : message)) ?? [];
+  const texts = [...new Set([...findings, ...job.warnings, ...freshTensors(job)])];
+  return (
+    <>
+      {job.error && (
+        <Failure title="This run failed" error={job.error}>
+          <Button variant="default" loading={again.isPending} onClick={() => again.mutate()}>
+            Change the settings
+          </Button>
+        </Failure>
+      )}
+      {texts.length > 0 && (
+        <Stack component="section" aria-label="Findings" gap={6}>
+          <Warnings texts={texts} />
+        </Stack>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,167 @@
+"""Every setting of a job, and every task, with no JSON typed."""
+
+import re
+
+from playwright.sync_api import expect
+
+from tests.browser import made_data
+from tests.support.data import chain, layer, linear_model, noisy_model
+
+
+def open_form(bench, api, graph, name, content):
+    dataset = api.dataset((name, content))
+    bench.open(f"/models/{api.model(graph)['id']}/data")
+    bench.page.get_by_role("button", name=dataset["name"]).first.click()
+    bench.button("Use this data").click()
+    expect(bench.page.get_by_role("dialog")).to_be_hidden()
+
+
+def pick(bench, label, *options):
+    bench.field(label).focus()
+    for option in options:
+        bench.page.keyboard.type(option)
+        bench.page.get_by_role("option", name=option, exact=True).click()
+    bench.page.keyboard.press("Escape")
+
+
+def latest(bench, api):
+    return api.get("/jobs", model_id=bench.model_id())["items"][0]
+
+
+def fill(bench, fold, **texts):
+    bench.button(fold).click()
+    for label, text in texts.items():
+        bench.type(label.replace("_", " "), text)
+
+
+def test_the_folded_settings_reach_the_job(bench, api):
+    open_form(bench, api, noisy_model("$width") | {"args": {"width": 8}}, "folds.csv", made_data.plants())
+    bench.select("Column to predict", "kind")
+    bench.button("Leave it out").first.click()
+    bench.type("Epochs", "3")
+    bench.select("Optimizer", "AdamW")
+    fill(bench, "Validation", Share_to_hold_out="0.2")
+    fill(bench, "Optimizer and clipping", Betas="0.8, 0.95", Max_norm="2")
+    fill(bench, "Loss")
+    bench.select("Loss function", "CrossEntropyLoss")
+    bench.type("Label smoothing", "0.1")
+    bench.field("Balance the classes").click()
+    fill(bench, "Schedule")
+    bench.select("Learning rate schedule", "One cycle")
+    fill(bench, "Early stopping", Metric_to_watch="val_accuracy\t")
+    bench.field("Stop when it no longer improves").click()
+    bench.type("Patience", "7")
+    fill(bench, "Starting weights")
+    pick(bench, "Freeze", "norm")
+    fill(bench, "Model arguments", **{"$width": "12"})
+    fill(bench, "More", Seed="five")
+    expect(bench.text("Enter a whole number")).to_be_visible()
+    bench.type("Seed", "5")
+    bench.train()
+
+    job = latest(bench, api)
+    assert (job["epochs"], job["seed"], job["args"], job["freeze"]) == (3, 5, {"width": 12}, ["norm"])
+    assert (job["data"]["validation"], "id" in job["data"]["exclude"]) == (0.2, True)
+    assert (job["optimizer"]["type"], job["optimizer"]["betas"]) == ("AdamW", [0.8, 0.95])
+    assert (job["loss"]["weight"], job["loss"]["label_smoothing"]) == ("balanced", 0.1)
+    assert (job["clipping"]["max_norm"], job["schedule"]["type"]) == (2, "OneCycleLR")
+    assert (job["monitor"], job["early_stopping"]["patience"]) == ("val_accuracy", 7)
+
+    bench.button("Run again with changes").click()
+    bench.type("Epochs", "6")
+    bench.train()
+    again = latest(bench, api)
+    assert again["schedule"]["total_steps"] == 2 * job["schedule"]["total_steps"]
+    assert [again[key] for key in ("optimizer", "loss", "args")] == [
+        job["optimizer"],
+        job["loss"],
+        job["args"],
+    ]
+
+
+def test_two_inputs_and_two_heads(bench, api):
+    graph = chain(
+        layer("sizes", "Input"),
+        layer("place", "Input"),
+        layer("both", "Concat") | {"inputs": ["sizes", "place"]},
+        layer("what", "Linear", out_features="$outputs"),
+        layer("cost", "Linear", out_features="$outputs") | {"inputs": ["both"]},
+    )
+    open_form(bench, api, graph | {"outputs": ["what", "cost"]}, "heads.csv", made_data.plants())
+    for output, column in [("what", "kind"), ("cost", "price")]:
+        head = bench.page.get_by_role("group", name=f"Output {output}")
+        head.get_by_role("combobox", name="Column to predict").click()
+        bench.page.get_by_role("option", name=column, exact=True).click()
+    head.get_by_label("Weight in the loss").fill("0.5")
+    pick(bench, "Columns for sizes", "height")
+    pick(bench, "Columns for place", "soil")
+    bench.type("Epochs", "2")
+    bench.train()
+    data = latest(bench, api)["data"]
+    assert data["inputs"] == {"sizes": ["height"], "place": ["soil"]}
+    assert (data["targets"]["cost"]["task"], data["targets"]["cost"]["weight"]) == ("regression", 0.5)
+
+    bench.best().get_by_role("link", name="Try").click()
+    bench.button("Take a row from the data").click()
+    expect(bench.page.locator(".answer")).to_have_text([re.compile("fern|moss|reed"), re.compile(r"\d")])
+
+
+def train_proposal(bench, api, name, content, prepare):
+    bench.open(f"/datasets/{api.dataset((name, content))['id']}")
+    prepare()
+    bench.button("Open in the editor").click()
+    bench.type("Epochs", "2")
+
+
+def try_the_best(bench, example="Take a row from the data"):
+    bench.best().get_by_role("link", name="Try").click()
+    bench.button(example).click()
+    return bench.region("Prediction")
+
+
+def test_a_forecast(bench, api):
+    def prepare():
+        bench.select("Column to predict", "heat")
+        bench.select("Task", "Forecasting")
+        bench.type("Rows ahead", "3")
+
+    train_proposal(bench, api, "weather.csv", made_data.weather(200), prepare)
+    bench.type("Rows of history", "10")
+    bench.train()
+    days = try_the_best(bench, "Take the latest rows").get_by_role("term")
+    expect(days).to_contain_text(["2024-07-19", "2024-07-20", "2024-07-21"])
+    expect(bench.page.get_by_role("table", name="History").get_by_role("row")).to_have_count(1 + 10)
+
+
+def test_segmentation_with_augmentation(bench, api):
+    graph = chain(layer("x", "Input"), layer("head", "Conv2d", out_channels="$outputs", kernel_size=1))
+    open_form(bench, api, graph, "squares.zip", made_data.squares())
+    fill(bench, "Preprocessing", Mean="0.5", Deviation="0.25")
+    fill(bench, "Augmentation", Shift="0.1")
+    bench.select("Flip", "both")
+    bench.train()
+    job = latest(bench, api)
+    assert (job["augmentation"]["flip"], job["augmentation"]["shift"]) == ("both", 0.1)
+    assert job["data"]["task"] == "segmentation"
+    expect(try_the_best(bench).get_by_alt_text("The predicted mask")).to_have_js_property("naturalWidth", 16)
+
+
+def test_multilabel_then_reconstruction(bench, api):
+    rows = [
+        ["x", "y", "big", "tall"],
+        *([n % 17, n % 13, int(n % 17 > 8), int(n % 13 > 6)] for n in range(120)),
+    ]
+    open_form(bench, api, linear_model(), "labels.csv", made_data.table(rows))
+    address = bench.page.url
+    bench.select("Task", "Multilabel")
+    pick(bench, "Column to predict", "big", "tall")
+    bench.train()
+    result = try_the_best(bench)
+    expect(result.get_by_role("listitem")).to_have_count(2)
+    bench.type("Threshold", "0.000001")
+    expect(result.locator(".answer")).to_have_text("big, tall")
+
+    bench.page.goto(address)
+    bench.select("Task", "Reconstruction")
+    bench.train()
+    expect(try_the_best(bench).locator(".answer")).to_contain_text("Error")

@@ -1,0 +1,172 @@
+"""Steering runs, comparing them, and carrying on from their checkpoints."""
+
+import json
+import re
+import subprocess
+
+import numpy as np
+import safetensors.numpy
+from playwright.sync_api import expect
+
+from tests.browser import made_data
+from tests.browser.workbench import watched
+from tests.support.client import Client
+from tests.support.data import linear_model, noisy_model
+from tests.support.server import Server
+
+FOR_EVER = 1_000_000
+AWKWARD = 'it\'s "$(touch ran)" `touch ran`; <script>alert(1)<\\script> 苔 %41&#?'
+
+
+def position(bench):
+    return bench.text(re.compile(r"^[\d,]+ of 1,000,000 epochs$"))
+
+
+def test_watch_pause_resume_cancel_and_delete(bench, api, worker_freed):
+    model, wine = api.model(linear_model(), "Steered"), api.create("/datasets/samples/wine")
+    first, second = (api.submit(model, wine, "cultivar", epochs=FOR_EVER)["id"] for _ in range(2))
+    bench.open("/runs")
+    waiting = bench.region("Queue").get_by_role("group", name=f"Run {second}")
+    expect(waiting).to_contain_text("Queued")
+    waiting.get_by_role("button", name="Cancel").click()
+    bench.button("Cancel the run").click()
+    expect(waiting).to_be_hidden()
+
+    bench.link(f"Run {first}").click()
+    status = bench.status("Run status")
+    expect(bench.chart("Accuracy").first).to_contain_text(re.compile("validation.*baseline"))
+    expect(bench.chart(re.compile(r"Loss over [\d,]+ steps"))).to_be_visible()
+    expect(bench.page.get_by_role("main")).to_contain_text(re.compile(r"(min|s) left.*samples/s on "))
+    bench.button("Pause").click()
+    expect(bench.button("Resume")).to_be_enabled()
+    bench.tab("Health").click()
+    bench.page.reload()
+    expect(status).to_have_text("Paused")
+    expect(bench.page.get_by_role("table", name="Health by layer")).to_contain_text("head")
+    bench.tab("Log").click()
+    expect(bench.page.get_by_role("log").locator("time").first).to_be_visible()
+
+    paused_at = position(bench).inner_text()
+    bench.button("Resume").click()
+    expect(position(bench)).not_to_have_text(paused_at)
+    bench.button("Cancel").click()
+    bench.button("Cancel the run").click()
+    expect(status).to_have_text("Cancelled")
+    bench.button(f"Delete run {first}").click()
+    bench.button("Delete").click()
+    expect(bench.link(f"Run {second}")).to_be_visible()
+    expect(bench.link(f"Run {first}")).to_be_hidden()
+    api.refusal("GET", f"/jobs/{first}", status=404)
+
+
+def test_the_page_catches_up_after_the_server_is_killed(browser, tmp_path):
+    with (
+        Server(tmp_path / "data") as server,
+        Client(server.url) as api,
+        watched(browser, server.url) as bench,
+    ):
+        bench.expected_refusals.append("net::ERR_")
+        bench.open()
+        bench.page.get_by_role("button", name=re.compile("^Wine")).click()
+        bench.type("Epochs", str(FOR_EVER))
+        bench.button("Early stopping").click()
+        bench.field("Stop when it no longer improves").set_checked(False)
+        bench.button("Start training").click()
+        expect(bench.chart("Accuracy")).to_contain_text("validation")
+
+        server.kill()
+        expect(bench.status("Connection")).to_be_visible()
+        stopped_at = position(bench).inner_text()
+        server.start()
+        expect(bench.status("Connection")).to_be_hidden()
+        expect(position(bench)).not_to_have_text(stopped_at)
+        job = api.post("/jobs/1/pause")
+        expect(bench.status("Run status")).to_have_text("Paused")
+        expect(position(bench)).to_have_text(f"{job['epoch']:,} of 1,000,000 epochs")
+
+
+def test_sort_filter_compare_and_extend(bench, api):
+    model, wine = api.model(noisy_model(8), "Compared"), api.create("/datasets/samples/wine")
+    quick = api.train(model, wine, "cultivar", epochs=3, optimizer={"type": "Adam", "lr": 0.05})["id"]
+    api.patch(f"/models/{model['id']}/layers/fc", {"config": {"out_features": 9}})
+    slow = api.train(model, wine, "cultivar", epochs=3, optimizer={"type": "Adam", "lr": 1e-6})["id"]
+    bench.open(f"/models/{model['id']}/runs")
+    bench.link("Compare this model’s runs").click()
+    names = bench.page.get_by_role("table", name="Runs").get_by_role("link", name=re.compile("^Run"))
+    expect(names).to_have_text([f"Run {slow}", f"Run {quick}"])
+    bench.button("Loss").click()
+    bench.page.reload()
+    expect(names).to_have_text([f"Run {quick}", f"Run {slow}"])
+
+    for run in (quick, slow):
+        bench.field(f"Compare run {run}").click()
+    bench.link("Compare").click()
+    differing = bench.region("Settings that differ").locator("tbody tr")
+    expect(differing).to_have_text(["model_version12", "optimizer.lr0.050.000001"])
+    expect(bench.chart("Loss, validation")).to_contain_text(re.compile(f"run {quick} .*run {slow} "))
+    bench.tab("Networks").click()
+    expect(bench.region("Layers that differ").locator("tbody tr")).to_have_text(["fc.out_features89"])
+
+    bench.link(f"Run {quick}").click()
+    bench.button("Train longer").click()
+    bench.type("Epochs in all", "5\n")
+    expect(bench.text("5 of 5 epochs")).to_be_visible()
+    expect(bench.status("Run status")).to_have_text("Succeeded")
+
+
+def shell(command, folder):
+    done = subprocess.run(["sh", "-c", command], cwd=folder, capture_output=True, check=True)
+    assert not (folder / "ran").exists()
+    return done.stdout
+
+
+def test_copied_commands_run_and_keep_text_as_text(bench, api, tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    dataset = api.dataset(("plants.csv", made_data.plants()), name=AWKWARD)
+    job = api.train(api.model(linear_model()), dataset, "kind", {"exclude": ["id"]}, epochs=1)
+    bench.open(f"/checkpoints/{job['last_checkpoint_id']}")
+    bench.button("Name").click()
+    bench.type("Checkpoint name", f"{AWKWARD}\n")
+    expect(bench.page.get_by_role("heading", level=1)).to_have_text(AWKWARD)
+    bench.type("soil", AWKWARD)
+    expect(bench.region("Prediction")).to_contain_text("touch ran")
+    reply = json.loads(shell(bench.copy_curl(bench.region("Input")), tmp_path))
+    row = {"soil": AWKWARD, "height": None, "price": None}
+    assert reply == api.predict(job["last_checkpoint_id"], rows=[row])
+
+    bench.link("Datasets").click()
+    file = made_data.saved(tmp_path, f"-{AWKWARD},type=x.csv", made_data.table([["a", "b"], [1, 2], [3, 4]]))
+    bench.choose_files(bench.button("Preview a table first"), file)
+    bench.type("Also a gap", f"@{AWKWARD}\n")
+    bench.type("Also a gap", "3\n")
+    made = json.loads(shell(bench.copy_curl(bench.page.get_by_role("dialog")), tmp_path))
+    assert api.get(f"/datasets/{made['id']}/rows")["items"] == [{"a": 1, "b": 2}, {"a": None, "b": 4}]
+
+
+def test_upload_weights_find_them_and_train_from_them(bench, api, tmp_path):
+    weights = {"head.weight": np.eye(3, 13, dtype=np.float32), "head.bias": np.float32([0, 10, 20])}
+    path = made_data.saved(tmp_path, "mine.safetensors", safetensors.numpy.save(weights))
+    model = api.model(linear_model([13]), "Axolotl sorter")
+    bench.open(f"/models/{model['id']}/checkpoints")
+    bench.choose_files(bench.button("Upload weights"), path)
+    expect(bench.page.get_by_role("article")).to_contain_text("Imported")
+    (checkpoint,) = api.get("/checkpoints", model_id=model["id"])["items"]
+
+    bench.link("Checkpoints").click()
+    bench.type("Search checkpoints", "axolotl")
+    expect(bench.page.get_by_role("row")).to_have_count(2)
+    bench.link(f"Checkpoint {checkpoint['id']}").click()
+    bench.page.get_by_role("textbox", name="x").fill(" ".join(map(str, range(1, 14))))
+    expect(bench.region("Prediction")).to_contain_text("1, 12, 23")
+    bench.tab("Tensors").click()
+    bench.page.get_by_role("button", name="head.bias").click()
+    expect(bench.page.get_by_role("img", name="Histogram of head.bias, from 0 to 20")).to_be_visible()
+
+    bench.button("Train from here").click()
+    bench.link("Choose data").click()
+    bench.page.get_by_role("button", name=re.compile("^Wine")).last.click()
+    expect(bench.field("Target")).to_have_value("cultivar")
+    bench.button("Use this data").click()
+    bench.train()
+    (job,) = api.get("/jobs", model_id=model["id"])["items"]
+    assert sorted(job["init_report"]["loaded"]) == ["head.bias", "head.weight"]
