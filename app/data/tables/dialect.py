@@ -54,6 +54,8 @@ class Dialect(NamedTuple):
 def find_separator(lines: list[str], quoting: str) -> str:
     if lines and (declared := _DECLARATION.fullmatch(lines[0])):
         return declared[1]
+    if len(marks := set("".join(lines[:_SAMPLE_ROWS])) - set("\r\n")) == 1 and marks <= set(_SEPARATORS):
+        return marks.pop()  # An emptied sheet.
     cut = {each: _sample(lines, Dialect(each, quoting)) for each in _SEPARATORS + SPACES}
     best = max(
         _SEPARATORS, key=lambda each: (_fit(cut[each]), len(cut[each]), each == "," * (not _fit(cut[each])))

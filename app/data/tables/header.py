@@ -131,7 +131,7 @@ def _below_title(rows: list[Row], separator: str | None) -> int:
             fits = len(row) - (row[0] == "#") == usual or _lacks_row_names(row, rows[index + 1 :])
         else:
             fits = len(filled[index]) > width // 2 or _is_index_header(row, width)
-        if fits and not _is_remark(row, rows[index + 1 : index + _LONGEST_PREAMBLE], usual):
+        if fits and not _is_remark(row, rows[index + 1 :], usual):
             return index
     return 0
 
@@ -143,14 +143,19 @@ def _is_index_header(row: Row, width: int) -> bool:
 
 def _is_remark(row: Row, below: list[Row], usual: int) -> bool:
     """`Exported:,today` or a comment, with something that could be the header still to come."""
-    count = sum(map(bool, row))
-    detail = count <= 2 and (row[0].endswith(":") or (not _kind(row[0]) and _kind(row[-1]) == "date"))
-    comment = row[0].startswith("#") and bool(below) and (below[0][0].startswith("#") or len(row) != usual)
-    if comment and below[0][0].startswith("#") and not below[-1][0].startswith("#"):
-        return True
-    return (detail or comment) and any(
-        len(later) == usual and all(later) and not any(map(_kind, later)) for later in below
+    if row[0].startswith("#") and below and below[0][0].startswith("#"):
+        return not below[-1][0].startswith("#")  # If it goes on to the end, it is part of the values.
+    names = (
+        len(later) == usual and all(later) and not any(map(_kind, later))
+        for later in below[:_LONGEST_PREAMBLE]
     )
+    if not any(names):
+        return False
+    if row[0].startswith("#") and len(row) != usual:
+        return True
+    dated = not _kind(row[0]) and _kind(row[-1]) == "date"
+    short = len(row) < usual and any(map(_kind, below[-1]))
+    return sum(map(bool, row)) <= 2 and (row[0].endswith(":") or dated or short)
 
 
 def _lacks_row_names(header: Row, below: list[Row]) -> bool:
