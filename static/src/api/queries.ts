@@ -183,7 +183,10 @@ export const jobQuery = (id: number) =>
   queryOptions({ queryKey: ["jobs", id], queryFn: () => reply(api.GET("/api/jobs/{job_id}", ofJob(id))) });
 
 export const followedJobQuery = (id: number) =>
-  queryOptions({ ...jobQuery(id), refetchInterval: ({ state }) => state.data && isActive(state.data) && TRAINING_POLL_MS });
+  queryOptions({
+    ...jobQuery(id),
+    refetchInterval: ({ state }) => state.data && isActive(state.data) && TRAINING_POLL_MS,
+  });
 
 export const metricsQuery = (id: number) =>
   queryOptions({

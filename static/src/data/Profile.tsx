@@ -95,7 +95,11 @@ function ColumnCard({ isTarget, ...props }: ColumnProps & { isTarget: boolean })
   );
 }
 
-function Drawing({ dataset, profile, column: { name, type, histogram, min, max, classes, thumbnails } }: ColumnProps) {
+function Drawing({
+  dataset,
+  profile,
+  column: { name, type, histogram, min, max, classes, thumbnails },
+}: ColumnProps) {
   if (thumbnails?.length) {
     return (
       <>
@@ -116,12 +120,13 @@ function Drawing({ dataset, profile, column: { name, type, histogram, min, max, 
     ));
   }
   if (histogram && (!classes || classes.length > MOST_CLASSES)) {
-// The bins of whole numbers reach half a step past the values.
-const edges = histogram.edges.map((edge) => Math.min(Math.max(edge, min ?? edge), max ?? edge));
+    // The bins of whole numbers reach half a step past the values.
+    const edges = histogram.edges.map((edge) => Math.min(Math.max(edge, min ?? edge), max ?? edge));
     return (
       <Histogram
         label={`Histogram of ${name}`}
-        edges={edges} counts={histogram.counts}
+        edges={edges}
+        counts={histogram.counts}
         format={type === "date" ? formatDate : undefined}
       />
     );

@@ -26,8 +26,13 @@ export function Samples({ onAdded }: { onAdded: (dataset: Dataset, sample: Sampl
     <Loaded query={query} what="the samples">
       {(samples) =>
         samples.map((sample) => (
-          <Starter key={sample.name} item={sample} aside={sample.download_bytes !== null && `${formatBytes(sample.download_bytes)} download`} isBusy={busy === sample} onClick={() => add(sample)}>
-            
+          <Starter
+            key={sample.name}
+            item={sample}
+            aside={sample.download_bytes !== null && `${formatBytes(sample.download_bytes)} download`}
+            isBusy={busy === sample}
+            onClick={() => add(sample)}
+          >
             {busy === sample && done > 0 && (
               <Progress
                 aria-label={`Fetching ${sample.title}`}
@@ -67,7 +72,7 @@ export function Templates() {
 interface StarterProps {
   item: { title: string; description: string };
   aside?: string | false;
-isBusy: boolean;
+  isBusy: boolean;
   onClick: () => void;
   children?: ReactNode;
 }
@@ -76,7 +81,10 @@ function Starter({ item, aside, isBusy, onClick, children }: StarterProps) {
   return (
     <UnstyledButton className="card starter" disabled={isBusy} onClick={onClick}>
       <Text span size="sm" fw={600}>
-        {item.title}{" "}<Text span size="xs" c="dimmed" ml={4}>{aside}</Text>
+        {item.title}{" "}
+        <Text span size="xs" c="dimmed" ml={4}>
+          {aside}
+        </Text>
       </Text>
       {isBusy ? <Loader size={16} /> : <IconArrowRight size={16} />}
       <Text span size="xs" c="dimmed" className="whole-row">

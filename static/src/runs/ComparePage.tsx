@@ -3,7 +3,13 @@ import "./runs.css";
 import { Button, Stack, Table, Text } from "@mantine/core";
 import { useQueries } from "@tanstack/react-query";
 import type { ReactNode } from "react";
-import { followedJobQuery, metricsQuery, stepsQuery, TRAINING_POLL_MS, trainedModelQuery } from "../api/queries";
+import {
+  followedJobQuery,
+  metricsQuery,
+  stepsQuery,
+  TRAINING_POLL_MS,
+  trainedModelQuery,
+} from "../api/queries";
 import { isActive, type Job } from "../api/types";
 import { Chart, MOST_LINES } from "../charts/Chart";
 import { changedLayers } from "../document/differences";
@@ -57,7 +63,7 @@ function Overview({ jobs }: { jobs: Job[] }) {
   }));
   return (
     <Overlay jobs={jobs}>
-<div className={jobs.length <= 3 ? "halves" : "stacked"}>
+      <div className={jobs.length <= 3 ? "halves" : "stacked"}>
         <Sides title="Settings that differ" jobs={jobs} rows={differences(jobs.map(settingsShown))}>
           These runs have the same settings.
         </Sides>
@@ -65,7 +71,7 @@ function Overview({ jobs }: { jobs: Job[] }) {
           No epoch has finished yet.
         </Sides>
       </div>
-      </Overlay>
+    </Overlay>
   );
 }
 
@@ -73,7 +79,10 @@ function Overview({ jobs }: { jobs: Job[] }) {
 function Overlay({ jobs, children }: { jobs: Job[]; children: ReactNode }) {
   const { isLogarithmic, control } = useLogScale();
   const histories = useQueries({
-    queries: jobs.map((job) => ({ ...metricsQuery(job.id), refetchInterval: isActive(job) && TRAINING_POLL_MS })),
+    queries: jobs.map((job) => ({
+      ...metricsQuery(job.id),
+      refetchInterval: isActive(job) && TRAINING_POLL_MS,
+    })),
   }).map(({ data }) => data ?? []);
   const steps = useQueries({ queries: jobs.map((job) => stepsQuery(job.id, isActive(job))) });
   const style = (color: number) => ({ label: `run ${jobs[color]?.id}`, color });
@@ -91,13 +100,23 @@ function Overlay({ jobs, children }: { jobs: Job[]; children: ReactNode }) {
       />
     );
   });
-  const byStep = steps.flatMap(({ data }, index) => (data?.total ? { ...style(index), x: data.step, y: data.loss } : []));
+  const byStep = steps.flatMap(({ data }, index) =>
+    data?.total ? { ...style(index), x: data.step, y: data.loss } : [],
+  );
   return (
     <Stack gap="sm">
       <div className="charts">{charts.slice(0, 2)}</div>
       {children}
       <div className="charts">
-        {byStep.length > 0 && <Chart title="Loss by step" unit="step" format={formatNumber} isLogarithmic={isLogarithmic} lines={byStep} />}
+        {byStep.length > 0 && (
+          <Chart
+            title="Loss by step"
+            unit="step"
+            format={formatNumber}
+            isLogarithmic={isLogarithmic}
+            lines={byStep}
+          />
+        )}
         {charts.slice(2)}
       </div>
       {control}

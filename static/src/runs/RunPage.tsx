@@ -109,7 +109,13 @@ function LayerHealth({ job }: { job: Job }) {
         </div>
         {health?.step == null ? (
           <div className="card">
-            {isActive(job) ? <Empty title="No sample yet">Each layer is measured now and then while the run trains.</Empty> : <Empty title="No layer was measured">A short run is measured only while someone watches it. Run it again from this page.</Empty>}
+            {isActive(job) ? (
+              <Empty title="No sample yet">Each layer is measured now and then while the run trains.</Empty>
+            ) : (
+              <Empty title="No layer was measured">
+                A short run is measured only while someone watches it. Run it again from this page.
+              </Empty>
+            )}
           </div>
         ) : (
           <Section title={`At step ${formatCount(health.step)}`}>

@@ -24,10 +24,11 @@ function itemText(item: unknown): string {
 export function differences(sides: unknown[]): Difference[] {
   const maps = sides.map((side) => new Map(flatten(side)));
   const paths = [...new Set(maps.flatMap((map) => [...map.keys()]))];
-const roots = paths.map((path) => path.split(".")[0]);
-// What only a later side has joins the others of its group.
-const place = (path: string) => roots.indexOf(path.split(".")[0]);
-return paths.sort((a, b) => place(a) - place(b))
+  const roots = paths.map((path) => path.split(".")[0]);
+  // What only a later side has joins the others of its group.
+  const place = (path: string) => roots.indexOf(path.split(".")[0]);
+  return paths
+    .sort((a, b) => place(a) - place(b))
     .map((path) => ({ path, values: maps.map((map) => map.get(path)) }))
     .filter(({ values }) => new Set(values).size > 1);
 }

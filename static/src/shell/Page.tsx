@@ -108,8 +108,12 @@ export function Section({ title, actions, children }: SectionProps) {
   return (
     <Stack component="section" aria-label={title} className="card" gap="sm" p="sm">
       <Group gap={6} wrap="nowrap" mih={20}>
-        <Text component="h2" size="sm" fw={600} flex={1} truncate>{title}</Text>
-<Group gap={6} wrap="nowrap" my={-5}>{actions}</Group>
+        <Text component="h2" size="sm" fw={600} flex={1} truncate>
+          {title}
+        </Text>
+        <Group gap={6} wrap="nowrap" my={-5}>
+          {actions}
+        </Group>
       </Group>
       {children}
     </Stack>

@@ -81,7 +81,10 @@ function freshTensors({ init_report }: Job): string[] {
 export function Troubles({ job }: { job: Job }) {
   const again = useRunAgain(job);
   // The failure itself already tells of a divergence.
-const findings = useHealth(job.id)?.findings.flatMap(({ code, message }) => (job.error && code === "diverged" ? [] : message)) ?? [];
+  const findings =
+    useHealth(job.id)?.findings.flatMap(({ code, message }) =>
+      job.error && code === "diverged" ? [] : message,
+    ) ?? [];
   const texts = [...new Set([...findings, ...job.warnings, ...freshTensors(job)])];
   return (
     <>
