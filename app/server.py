@@ -1,5 +1,6 @@
 """Listening on a port."""
 
+import gc
 import ipaddress
 import logging
 import os
@@ -22,6 +23,13 @@ class _Server(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, workbench: Workbench) -> None:
         super().__init__(config)
         self._workbench = workbench
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        # A report on a long model makes many short-lived objects. Searching all that has been imported for
+        # cycles would then take longer than the report, and happen in every other one.
+        gc.freeze()
+        gc.set_threshold(50_000)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # Uvicorn waits for open responses, so the event streams must hear first.

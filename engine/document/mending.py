@@ -10,6 +10,7 @@ from engine.document.repairs import suggestions
 from engine.document.report import Fix, Problem
 
 FIXES_EACH = 2
+MOST_LAYERS_FOR_CHOICE = 200  # past this, one fix for each problem has to do
 MOST_STEPS = 4  # in one fix
 # Each trial sets the whole document up again, so both their number and their total size are limited.
 MOST_TRIALS = 60
@@ -21,8 +22,9 @@ def with_fixes(analysis: Analysis) -> list[Problem]:
     before = _tally(analysis)
     offers = [mender.fixes(analysis, problem, before, MOST_STEPS) for problem in analysis.problems]
     found: list[list[Fix]] = [[] for _ in offers]
+    rounds = FIXES_EACH if len(analysis.parts) <= MOST_LAYERS_FOR_CHOICE else 1
     # Every problem gets a first fix before any gets a second.
-    for _, (fixes, offer) in itertools.product(range(FIXES_EACH), zip(found, offers, strict=True)):
+    for _, (fixes, offer) in itertools.product(range(rounds), zip(found, offers, strict=True)):
         fixes += itertools.islice(offer, 1)
     return [replace(problem, fixes=fixes) for problem, fixes in zip(analysis.problems, found, strict=True)]
 

@@ -1,9 +1,14 @@
+// Made once, since the editor formats hundreds of figures at each keystroke.
+const WHOLE = new Intl.NumberFormat("en");
+const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const TENTHS = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
+
 export function formatCount(count: number): string {
-  return Math.round(count).toLocaleString("en");
+  return WHOLE.format(Math.round(count));
 }
 
 export function formatCompact(count: number): string {
-  return count.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 });
+  return COMPACT.format(count);
 }
 
 export function counted(count: number, noun: string): string {
@@ -17,7 +22,7 @@ export function formatShape(shape: number[]): string {
 export function formatBytes(bytes: number): string {
   const [unit, size] =
     bytes < 1e6 ? ["kB", bytes / 1e3] : bytes < 1e9 ? ["MB", bytes / 1e6] : ["GB", bytes / 1e9];
-  return `${size.toLocaleString("en", { maximumFractionDigits: 1 })} ${unit}`;
+  return `${TENTHS.format(size)} ${unit}`;
 }
 
 export function formatTime(iso: string): string {
