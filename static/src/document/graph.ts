@@ -154,13 +154,35 @@ export function outputLayers(graph: Graph): string[] {
   return outputsOf(graph).map((reference) => parseReference(reference).source);
 }
 
+const knownNeighbours = new WeakMap<Link[], Record<"source" | "target", Map<string, string[]>>>();
+
+/** Each layer's readers, under `source`, and the layers that it reads, under `target`. */
+function neighboursOf(graph: Graph) {
+  const links = linksOf(graph);
+  const known = knownNeighbours.get(links);
+  if (known) return known;
+  const next = { source: new Map<string, string[]>(), target: new Map<string, string[]>() };
+  for (const { source, target } of links) {
+    next.source.set(source, [...(next.source.get(source) ?? []), target]);
+    next.target.set(target, [...(next.target.get(target) ?? []), source]);
+  }
+  knownNeighbours.set(links, next);
+  return next;
+}
+
 function reached(graph: Graph, names: string[], from: "source" | "target"): Set<string> {
-  const next = new Map<string, string[]>();
-  for (const link of linksOf(graph))
-    next.set(link[from], [...(next.get(link[from]) ?? []), from === "source" ? link.target : link.source]);
-  const found = new Set(names);
+  const [next, found] = [neighboursOf(graph)[from], new Set(names)];
   for (const name of found) for (const other of next.get(name) ?? []) found.add(other);
   return found;
+}
+
+/** Whether a link goes past other layers that lead to its target too, as a residual connection does. */
+export function isShortcut(graph: Graph, { source, target }: Link): boolean {
+  const others =
+    neighboursOf(graph)
+      .target.get(target)
+      ?.filter((other) => other !== source) ?? [];
+  return others.length > 0 && upstreamOf(graph, ...others).has(source);
 }
 
 /** These layers and every one that their outputs reach. */

@@ -1,7 +1,7 @@
 /** Where layers sit. The flow runs from top to bottom, and a position is a layer's top left corner. */
 
 import { Graph as Digraph, layout } from "@dagrejs/dagre";
-import { downstreamOf, findLayer, type Graph, type Layer, linksOf, type Point } from "./graph";
+import { downstreamOf, findLayer, type Graph, isShortcut, type Layer, linksOf, type Point } from "./graph";
 
 export const NODE = { width: 256, height: 44 };
 export const GRID = 4;
@@ -17,7 +17,8 @@ export function arrange(graph: Graph): Graph {
   // Indices as ids, since the library keeps its nodes in plain objects and a layer may be called `constructor`.
   const ids = new Map(graph.layers.map((layer, index) => [layer.name, `n${index}`]));
   for (const id of ids.values()) digraph.setNode(id, { ...NODE });
-  for (const link of linksOf(graph))
+  // Shortcuts are drawn round the layers that they skip, which so stay in one column.
+  for (const link of linksOf(graph).filter((one) => !isShortcut(graph, one)))
     digraph.setEdge(`${ids.get(link.source)}`, `${ids.get(link.target)}`, {});
   layout(digraph);
   const layers = graph.layers.map((layer, index) => {

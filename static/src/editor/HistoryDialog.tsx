@@ -95,8 +95,8 @@ function Preview({ model, onRestore }: { model: Model; onRestore: () => void }) 
   const names = namesOf(graph);
   const later = present.layers.filter(({ name }) => !names.has(name)).length;
   const differences = [
-    changed.size > 0 && `Marked: ${counted(changed.size, "layer")} that the canvas lacks or has otherwise.`,
-    later > 0 && `The canvas has ${counted(later, "other layer")}.`,
+    changed.size > 0 && `It differs from the canvas in ${counted(changed.size, "layer")}.`,
+    later > 0 && `It lacks ${counted(later, "layer")} that the canvas has.`,
   ].filter(Boolean);
   function restore() {
     if (graph) replaceDocument(workspace, graph);

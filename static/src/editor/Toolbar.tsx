@@ -45,7 +45,7 @@ function Tool({ id, ml }: { id: CommandId; ml?: "auto" }) {
   return (
     <Tooltip label={keys ? `${label} (${keysOf(keys[0]).join("+")})` : label}>
       <ActionIcon className="tool" aria-label={label} ml={ml} disabled={isOff} onClick={() => run(workspace)}>
-        {Icon && <Icon size={16} />}
+        <Icon size={16} />
       </ActionIcon>
     </Tooltip>
   );

@@ -8,7 +8,14 @@ import {
   Panel,
   type Viewport,
 } from "@xyflow/react";
-import { memo, type MouseEvent as ReactMouseEvent, useLayoutEffect, useRef, useState } from "react";
+import {
+  memo,
+  type MouseEvent as ReactMouseEvent,
+  useEffect,
+  useLayoutEffect,
+  useRef,
+  useState,
+} from "react";
 import { useRoute } from "wouter";
 import { jobsQuery } from "../../api/queries";
 import { isActive } from "../../api/types";
@@ -49,6 +56,7 @@ export function Canvas() {
   // Fitting waits for the first node, and must not pull that one away from where it was dropped.
   const [opening] = useState(() => ({ ...FIT, nodes: elements.nodes.slice(0, LAYERS_AT_OPENING) }));
   useViewForEachScope();
+  useRoomForFirstNotes(elements.nodes);
 
   /** A link let go over a layer joins it, and one let go over nothing asks for a new layer. */
   function finishLink(event: MouseEvent | TouchEvent, { isValid, fromHandle }: FinalConnectionState) {
@@ -135,6 +143,18 @@ function useViewForEachScope() {
     else fitTo(workspace, session.scope.body.layers.slice(0, LAYERS_AT_OPENING));
     reveal(workspace, session.selection.at(-1));
   }, [path, views, workspace]);
+}
+
+/** The canvas is fitted before the first report comes, whose notes may then lie outside the view. */
+function useRoomForFirstNotes(nodes: LayerNode[]) {
+  const workspace = useWorkspace();
+  const isDone = useRef(false);
+  useEffect(() => {
+    if (isDone.current || !workspace.check.report) return;
+    isDone.current = true;
+    if (nodes.slice(0, LAYERS_AT_OPENING).some(({ data }) => (data.note?.offset.x ?? 0) < 0))
+      fitTo(workspace, workspace.session.scope.body.layers.slice(0, LAYERS_AT_OPENING));
+  }, [nodes, workspace]);
 }
 
 const minimapClass = ({ data }: LayerNode) => (data.note ? toneOf(data.note.problem) : "");

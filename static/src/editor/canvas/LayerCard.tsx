@@ -13,6 +13,8 @@ import { type Card, dotX, type LayerNode } from "./cards";
 import { fixOnCanvas, NOTE, type Note } from "./notes";
 import { VITALS } from "./vitals";
 
+const THINNEST_BAR = 0.02;
+
 export function LayerCard({ id, data }: NodeProps<LayerNode>) {
   return <Face name={id} card={data} />;
 }
@@ -37,9 +39,9 @@ const Face = memo(function Face({ name, card }: { name: string; card: Card }) {
         </span>
         {card.isOutput && <span className="layer-tag">output</span>}
         {card.isChanged && <span className="layer-tag accented">differs</span>}
-        {owner !== undefined && (
-          <span className="layer-tag accented" title="Several layers use these weights">
-            <IconLink size={10} aria-hidden /> {owner === name ? "shared" : `shares ${owner}`}
+        {note && !workspace && (
+          <span className="layer-mark" title={note.problem.message.replaceAll("`", "")}>
+            <ToneIcon tone={toneOf(note.problem)} />
           </span>
         )}
         <span className="layer-cost figures">{vitals ? card.type : card.cost}</span>
@@ -53,6 +55,11 @@ const Face = memo(function Face({ name, card }: { name: string; card: Card }) {
             {repeat !== undefined && <b> ×{repeat} </b>}
             {card.settings}
           </span>
+          {owner !== undefined && (
+            <span className="layer-tag accented" title="Several layers use these weights">
+              <IconLink size={10} aria-hidden /> {owner === name ? "shared" : `shares ${owner}`}
+            </span>
+          )}
           {card.isBlock && workspace && (
             <button
               type="button"
@@ -69,7 +76,7 @@ const Face = memo(function Face({ name, card }: { name: string; card: Card }) {
           )}
         </div>
       )}
-      {card.bar > 0 && !vitals && <i className="layer-bar" style={{ scale: `${card.bar} 1` }} />}
+      {card.bar >= THINNEST_BAR && !vitals && <i className="layer-bar" style={{ scale: `${card.bar} 1` }} />}
       <Dots type="source" names={card.outputs.map((output) => output.name)} />
       {card.outputs.map(({ name, shape }, index, { length }) => (
         <span
@@ -81,7 +88,7 @@ const Face = memo(function Face({ name, card }: { name: string; card: Card }) {
           {shape ?? "?"}
         </span>
       ))}
-      {note && <ProblemNote {...note} offersFix={workspace !== null} />}
+      {note && workspace && <ProblemNote {...note} />}
     </div>
   );
 });
@@ -102,8 +109,8 @@ function VitalsRow({ figures }: { figures: (string | null)[] }) {
   );
 }
 
-function ProblemNote({ problem, offset, offersFix }: Note & { offersFix: boolean }) {
-  const fix = offersFix && fixOnCanvas(problem);
+function ProblemNote({ problem, offset }: Note) {
+  const fix = fixOnCanvas(problem);
   // A note is held by the corner nearest to its layer, since it may be smaller than the room kept for it.
   const level = offset.y < 0 ? { bottom: 0 } : { top: offset.y };
   const side = offset.x < 0 ? { right: NODE.width - offset.x - NOTE.width } : { left: offset.x };

@@ -62,22 +62,24 @@ export function dotX(index: number, count: number): number {
   return (NODE.width * (index + 1)) / (count + 1);
 }
 
+function dotRow(type: "source" | "target", count: number) {
+  const [position, y] = type === "source" ? [Position.Bottom, NODE.height] : [Position.Top, 0];
+  const dot = { type, position, y: y - DOT / 2, width: DOT, height: DOT };
+  return Array.from({ length: count }, (_, index) => ({
+    ...dot,
+    id: String(index),
+    x: dotX(index, count) - DOT / 2,
+  }));
+}
+
+const knownHandles = new Map<string, LayerNode["handles"]>();
+
 /** With these the library can draw a link without first rendering and measuring the layers at its ends. */
 function handlesOf({ inputs, outputs }: Card): LayerNode["handles"] {
-  const row = (type: "source" | "target", position: Position, count: number, y: number) =>
-    Array.from({ length: count }, (_, index) => ({
-      id: String(index),
-      type,
-      position,
-      x: dotX(index, count) - DOT / 2,
-      y: y - DOT / 2,
-      width: DOT,
-      height: DOT,
-    }));
-  return [
-    ...row("target", Position.Top, inputs.length, 0),
-    ...row("source", Position.Bottom, outputs.length, NODE.height),
-  ];
+  const key = `${inputs.length} ${outputs.length}`;
+  if (!knownHandles.has(key))
+    knownHandles.set(key, [...dotRow("target", inputs.length), ...dotRow("source", outputs.length)]);
+  return knownHandles.get(key);
 }
 
 export function nodesOf({

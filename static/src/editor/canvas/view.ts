@@ -4,6 +4,7 @@ import { getViewportForBounds } from "@xyflow/react";
 import { findLayer, type Layer, type Point } from "../../document/graph";
 import { boundsOf, NODE, positionOf, snap } from "../../document/layout";
 import type { Workspace } from "../workspace";
+import type { LayerNode } from "./cards";
 import { NOTE } from "./notes";
 
 export const MIN_ZOOM = 0.1;
@@ -11,7 +12,7 @@ export const MIN_ZOOM = 0.1;
 export const LAYERS_AT_OPENING = 11;
 
 const NOTE_ROOM = 2 * NOTE.gap + NOTE.width;
-const MARGIN = { top: 56, bottom: 40, side: 24 };
+const MARGIN = { top: 56, bottom: 40, side: 48 };
 
 /** With room for the totals above and for notes on the right. */
 export const FIT = {
@@ -32,10 +33,18 @@ export function focusCanvas(): void {
   canvasElement().focus({ preventScroll: true });
 }
 
-export function fitTo({ flow }: Workspace, layers: Layer[]): void {
+/** How far a layer's note reaches out on its left. The padding has room only for those on the right. */
+function overhang({ flow }: Workspace, { name }: Layer): number {
+  return Math.max(0, -((flow.getNode(name) as LayerNode | undefined)?.data.note?.offset.x ?? 0));
+}
+
+export function fitTo(workspace: Workspace, layers: Layer[]): void {
   const { width, height } = canvasElement().getBoundingClientRect();
-  void flow.setViewport(
-    getViewportForBounds(boundsOf(layers), width, height, MIN_ZOOM, FIT.maxZoom, FIT.padding),
+  const cards = boundsOf(layers);
+  const x = Math.min(cards.x, ...layers.map((layer) => positionOf(layer)[0] - overhang(workspace, layer)));
+  const bounds = { ...cards, x, width: cards.width + cards.x - x };
+  void workspace.flow.setViewport(
+    getViewportForBounds(bounds, width, height, MIN_ZOOM, FIT.maxZoom, FIT.padding),
   );
 }
 
@@ -51,14 +60,19 @@ export function topOfView(workspace: Workspace): Point {
 }
 
 /** Pans no further than it takes to show a layer. */
-export function reveal({ session, flow }: Workspace, name: string | undefined): void {
+export function reveal(workspace: Workspace, name: string | undefined): void {
+  const { session, flow } = workspace;
   const layer = findLayer(session.scope.body, name);
   if (!layer) return;
   const [{ x, y, zoom }, [left, top]] = [flow.getViewport(), positionOf(layer)];
   const { width, height } = canvasElement().getBoundingClientRect();
   const clamp = (value: number, least: number, most: number) => Math.max(least, Math.min(value, most));
   const next = {
-    x: clamp(x, MARGIN.side - left * zoom, width - (left + NODE.width + NOTE_ROOM) * zoom),
+    x: clamp(
+      x,
+      MARGIN.side - (left - overhang(workspace, layer)) * zoom,
+      width - (left + NODE.width + NOTE_ROOM) * zoom,
+    ),
     y: clamp(y, MARGIN.top - top * zoom, height - MARGIN.bottom - (top + NODE.height) * zoom),
   };
   if (next.x !== x || next.y !== y) void flow.setViewport({ ...next, zoom });

@@ -26,7 +26,7 @@ export function CommandItems({
           key={command.label}
           py={5}
           disabled={!isAvailable(workspace, command)}
-          leftSection={command.Icon && <command.Icon className="family-icon" size={15} stroke={1.7} />}
+          leftSection={<command.Icon className="family-icon" size={15} stroke={1.7} />}
           rightSection={command.keys && <Keys keys={command.keys[0]} />}
           onClick={() => command.run(workspace)}
         >

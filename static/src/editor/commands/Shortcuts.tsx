@@ -4,7 +4,7 @@ import { Keys } from "./Keys";
 
 const TOPICS: Command["topic"][] = ["Layers", "Getting about", "Links", "Blocks", "The model"];
 const ARROWS = "← ↑ ↓ →";
-const MOVES: Omit<Command, "run">[] = [
+const MOVES: Pick<Command, "topic" | "label" | "keys">[] = [
   { topic: "Getting about", label: "Select the next layer", keys: [ARROWS] },
   { topic: "Getting about", label: "Select more", keys: [`shift+${ARROWS}`] },
   { topic: "Layers", label: "Move", keys: [`alt+${ARROWS}`] },

@@ -2,32 +2,51 @@
 
 import {
   type Icon,
+  IconAdjustments,
+  IconAlertCircle,
   IconArrowBackUp,
   IconArrowBarUp,
+  IconArrowDownCircle,
+  IconArrowDownToArc,
   IconArrowForwardUp,
   IconArrowsDiagonal,
+  IconChartLine,
   IconClipboard,
   IconCommand,
   IconCopy,
   IconCopyPlus,
+  IconCurrencyDollar,
   IconCut,
+  IconDeselect,
+  IconDeviceFloppy,
   IconDownload,
   IconFlag,
+  IconFocus2,
   IconHistory,
   IconKeyboard,
+  IconLayoutSidebarRight,
   IconLink,
   IconListDetails,
+  IconMaximize,
   IconPencil,
   IconPhoto,
+  IconPlayerPlay,
   IconPlus,
   IconRepeat,
   IconReplace,
+  IconSearch,
+  IconSelectAll,
   IconSitemap,
   IconStack2,
   IconStackPop,
+  IconTool,
   IconTrash,
+  IconUnlink,
   IconUpload,
+  IconVariable,
   IconVector,
+  IconZoomIn,
+  IconZoomOut,
 } from "@tabler/icons-react";
 import { isSource, type Layer } from "../../document/graph";
 import {
@@ -65,7 +84,7 @@ export interface Command {
   topic: "Layers" | "Links" | "Blocks" | "Getting about" | "The model";
   /** The first is the one that is shown. */
   keys?: [string, ...string[]];
-  Icon?: Icon;
+  Icon: Icon;
   worksInFields?: boolean;
   when?: (workspace: Workspace) => boolean;
   run: (workspace: Workspace) => void;
@@ -111,6 +130,7 @@ const TABLE = {
   search: {
     topic: "Layers",
     label: "Search the palette",
+    Icon: IconSearch,
     keys: ["/"],
     run: () => document.querySelector<HTMLElement>(".palette input")?.focus(),
   },
@@ -124,6 +144,7 @@ const TABLE = {
   settings: {
     topic: "Layers",
     label: "Edit the settings",
+    Icon: IconAdjustments,
     keys: ["enter"],
     ...onLayer((w) => focusField(w)),
   },
@@ -183,14 +204,27 @@ const TABLE = {
     run: removeSelection,
   },
 
-  connect: { topic: "Links", label: "Connect to…", keys: ["c"], ...onLayer(pickTarget) },
+  connect: {
+    topic: "Links",
+    label: "Connect to…",
+    Icon: IconArrowDownCircle,
+    keys: ["c"],
+    ...onLayer(pickTarget),
+  },
   feed: {
     topic: "Links",
     label: "Take an input from…",
+    Icon: IconArrowDownToArc,
     keys: ["i"],
     ...onLayer(pickSource, (_, layer) => !isSource(layer)),
   },
-  disconnect: { topic: "Links", label: "Disconnect…", keys: ["x"], ...onLayer(pickLinkToCut) },
+  disconnect: {
+    topic: "Links",
+    label: "Disconnect…",
+    Icon: IconUnlink,
+    keys: ["x"],
+    ...onLayer(pickLinkToCut),
+  },
   output: {
     topic: "Links",
     label: "Add to or drop from the outputs",
@@ -224,6 +258,7 @@ const TABLE = {
   deselect: {
     topic: "Getting about",
     label: "Select nothing",
+    Icon: IconDeselect,
     keys: ["escape"],
     when: ({ session }) => session.selection.length > 0,
     run: ({ session }) => session.select([]),
@@ -247,14 +282,21 @@ const TABLE = {
   extract: {
     topic: "Blocks",
     label: "Turn a value into an argument…",
+    Icon: IconCurrencyDollar,
     keys: ["$"],
     ...onLayer((w, layer) => pick({ title: "Turn into an argument", choices: argChoices(w, layer) })),
   },
-  addArg: { topic: "Blocks", label: "Add an argument…", run: (w) => makeArg(w, "width", 32) },
+  addArg: {
+    topic: "Blocks",
+    label: "Add an argument…",
+    Icon: IconVariable,
+    run: (w) => makeArg(w, "width", 32),
+  },
 
   all: {
     topic: "Getting about",
     label: "Select all",
+    Icon: IconSelectAll,
     keys: ["mod+a"],
     when: hasLayers,
     run: ({ session }) => session.select(session.scope.body.layers.map(({ name }) => name)),
@@ -262,6 +304,7 @@ const TABLE = {
   goTo: {
     topic: "Getting about",
     label: "Go to a layer…",
+    Icon: IconFocus2,
     keys: ["g"],
     when: hasLayers,
     run: (w) => pick({ title: "Go to a layer", choices: goToChoices(w) }),
@@ -269,6 +312,7 @@ const TABLE = {
   problem: {
     topic: "Getting about",
     label: "Go to the next problem",
+    Icon: IconAlertCircle,
     keys: ["n"],
     when: ({ check }) => check.report?.problems.some(({ layer }) => layer) ?? false,
     run: showNextProblem,
@@ -276,18 +320,47 @@ const TABLE = {
   fit: {
     topic: "Getting about",
     label: "Show the whole model",
+    Icon: IconMaximize,
     keys: ["0"],
     when: hasLayers,
     run: (w) => fitTo(w, w.session.scope.body.layers),
   },
-  zoomIn: { topic: "Getting about", label: "Zoom in", keys: ["+", "="], run: ({ flow }) => flow.zoomIn() },
-  zoomOut: { topic: "Getting about", label: "Zoom out", keys: ["-"], run: ({ flow }) => flow.zoomOut() },
-  design: { topic: "Getting about", label: "Show Design", run: (w) => openDesign(w) },
-  train: { topic: "Getting about", label: "Show Train", run: ({ navigate }) => navigate("/train") },
-  runs: { topic: "Getting about", label: "Show Runs", run: ({ navigate }) => navigate("/runs") },
+  zoomIn: {
+    topic: "Getting about",
+    label: "Zoom in",
+    Icon: IconZoomIn,
+    keys: ["+", "="],
+    run: ({ flow }) => flow.zoomIn(),
+  },
+  zoomOut: {
+    topic: "Getting about",
+    label: "Zoom out",
+    Icon: IconZoomOut,
+    keys: ["-"],
+    run: ({ flow }) => flow.zoomOut(),
+  },
+  design: {
+    topic: "Getting about",
+    label: "Show Design",
+    Icon: IconLayoutSidebarRight,
+    run: (w) => openDesign(w),
+  },
+  train: {
+    topic: "Getting about",
+    label: "Show Train",
+    Icon: IconPlayerPlay,
+    run: ({ navigate }) => navigate("/train"),
+  },
+  runs: {
+    topic: "Getting about",
+    label: "Show Runs",
+    Icon: IconChartLine,
+    run: ({ navigate }) => navigate("/runs"),
+  },
   checkpoints: {
     topic: "Getting about",
     label: "Show Checkpoints",
+    Icon: IconDeviceFloppy,
     run: ({ navigate }) => navigate("/checkpoints"),
   },
 
@@ -318,6 +391,7 @@ const TABLE = {
   fix: {
     topic: "The model",
     label: "Apply a fix…",
+    Icon: IconTool,
     keys: ["f"],
     when: (w) => fixesAtHand(w).length > 0,
     run: pickFix,

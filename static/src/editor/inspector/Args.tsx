@@ -16,7 +16,7 @@ export function Args() {
   const standsIn = (key: string) => !block && isStandIn(body, key);
   const schemas = argSchemas(body).filter(([key]) => !(hasData && standsIn(key)));
   const describe = (key: string) =>
-    standsIn(key) ? "Until data is chosen." : block ? `The default for $${key}.` : `Read as $${key}.`;
+    standsIn(key) ? "Stands in for the data’s." : block ? `The default for $${key}.` : `Read as $${key}.`;
   return (
     <Stack gap={4}>
       <Group justify="space-between">

@@ -61,7 +61,7 @@ function Several({ layers }: { layers: Layer[] }) {
           variant="subtle"
           color="gray"
           disabled={!isAvailable(workspace, command)}
-          leftSection={command.Icon && <command.Icon className="family-icon" size={15} />}
+          leftSection={<command.Icon className="family-icon" size={15} />}
           rightSection={command.keys && <Keys keys={command.keys[0]} />}
           onClick={() => {
             focusCanvas();

@@ -40,7 +40,7 @@ export function Overview() {
       <Problems problems={problems} locate />
       <Args />
       <Outputs />
-      <Costs />
+      {report && <Costs />}
       {!block && <UnusedBlocks />}
       {report?.valid && !block && (
         <Button component={Link} href="/train" variant="light">
@@ -97,9 +97,9 @@ function Outputs() {
   const choices = body.layers.toReversed().flatMap((layer) => outputsToChoose(workspace, layer));
   return (
     <Stack gap={6}>
-      <h3 className="eyebrow">Outputs</h3>
+      <h3 className="eyebrow">Output layers</h3>
       <MultiSelect
-        aria-label="Outputs"
+        aria-label="Output layers"
         searchable
         comboboxProps={{ keepMounted: false }}
         data={choices}
