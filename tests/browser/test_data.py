@@ -11,7 +11,7 @@ from tests.support.data import linear_model
 
 
 def upload(bench, files):
-    bench.choose_files(bench.page.get_by_text("Drop your data"), files)
+    bench.choose_files(bench.page.get_by_text("Drop your data, or browse"), files)
 
 
 def write_idx(path, array):
@@ -76,7 +76,7 @@ def test_an_ambiguous_table_is_settled_in_the_preview_then_retyped(bench, api, t
     rows = [["day", "code", "amount"], *([f"0{n}/02/2024", 100 + n, f"{n},5"] for n in range(1, 10))]
     bench.open("/datasets")
     bench.drop_files(
-        bench.text("Drop your data"),
+        bench.text("Drop your data, or browse"),
         made_data.saved(tmp_path, "sales.csv", made_data.table(rows, delimiter=";")),
     )
     bench.button("Preview, and set options").click()

@@ -16,7 +16,7 @@ def train_dropped(bench, path, target=None, look=lambda: None):
     """Takes the proposal as it comes, and ends at the best checkpoint. Gives the clicks until it trained."""
     bench.page.add_init_script(COUNT_CLICKS)
     bench.open()
-    bench.drop_files(bench.text("Drop your data"), path)
+    bench.drop_files(bench.text("Drop your data, or browse"), path)
     if target:
         bench.select("Column to predict", target)
     look()

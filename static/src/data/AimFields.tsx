@@ -1,6 +1,7 @@
 /** What to learn from a dataset. The proposal and the job form ask it in the same way. */
 
 import { MultiSelect, Select, SimpleGrid } from "@mantine/core";
+import type { ReactNode } from "react";
 import type { Dataset, JobData } from "../api/types";
 import { SettingField } from "../shell/SettingField";
 import { columnNames } from "./describe";
@@ -61,16 +62,18 @@ export function AimFields({
   );
 }
 
-type Timing = Pick<JobData, "time" | "horizon">;
+type Timing = Pick<JobData, "time" | "horizon" | "series">;
 
 export function TimingFields({
   dataset,
   timing,
   onChange,
+  children,
 }: {
   dataset: Dataset;
   timing: Timing;
   onChange: (change: Timing) => void;
+  children?: ReactNode;
 }) {
   return (
     <SimpleGrid cols={2} spacing="xs">
@@ -89,6 +92,15 @@ export function TimingFields({
         value={timing.horizon}
         onChange={(horizon) => onChange({ horizon })}
       />
+      <MultiSelect
+        {...COLUMN_PICKER}
+        label="A series for each"
+        placeholder={timing.series ? undefined : "One series"}
+        data={columnNames(dataset)}
+        value={listed(timing.series)}
+        onChange={(names) => onChange({ series: packed(names) })}
+      />
+      {children}
     </SimpleGrid>
   );
 }

@@ -4,7 +4,6 @@ import type { ReactNode } from "react";
 import { datasetQuery } from "../api/queries";
 import type { Dataset } from "../api/types";
 import { navigate, useAddressQuery } from "../shell/address";
-import { Warnings } from "../shell/Message";
 import { Opened, Page, PageTabs } from "../shell/Page";
 import { Failure, Waiting } from "../shell/states";
 import type { Aim } from "./AimFields";
@@ -92,10 +91,7 @@ function Ready({ dataset, tab }: { dataset: Dataset; tab?: string }) {
   ];
   return (
     <div className="beside">
-      <Stack gap={6}>
-        <Warnings texts={dataset.warnings} />
-        <PageTabs base={`/datasets/${dataset.id}`} tab={tab} tabs={tabs} />
-      </Stack>
+      <PageTabs base={`/datasets/${dataset.id}`} tab={tab} tabs={tabs} />
       <Proposal dataset={dataset} aim={aim} onAim={({ target, task }) => change({ target, task })} />
     </div>
   );

@@ -1,14 +1,14 @@
-/** The options for reading a table. What was detected shows in grey. */
+/** The options for reading a table, named as the server's messages name them. What was detected shows in grey. */
 
 import { Autocomplete, Select, SimpleGrid, TagsInput } from "@mantine/core";
 import type { TableOptions } from "../api/types";
+import { titleOf } from "../shell/format";
 import { SettingField, withSetting } from "../shell/SettingField";
 
 export type Reading = Record<string, unknown>;
 
 interface Choice {
   key: keyof TableOptions;
-  label: string;
   names: Record<string, string>;
   /** What happens where it is not set, if nothing is detected for it. */
   otherwise?: string;
@@ -36,25 +36,22 @@ const SEPARATORS: Record<string, string> = {
 };
 
 const CHOICES: Choice[] = [
-  { key: "decimal", label: "Decimal mark", names: { ".": "Point: 1.5", ",": "Comma: 1,5" } },
+  { key: "decimal", names: { ".": "Point: 1.5", ",": "Comma: 1,5" } },
   {
     key: "date_order",
-    label: "Date order",
     names: { ymd: "Year, month, day", dmy: "Day, month, year", mdy: "Month, day, year" },
   },
   {
     key: "quoting",
-    label: "Quoting",
     names: { double: "Double quotes", single: "Single quotes", backslash: "With backslashes", none: "None" },
   },
   {
     key: "bad_rows",
-    label: "Odd rows",
-    names: { skip: "Leave them out", keep: "Keep them" },
+    names: { skip: "Skip them", keep: "Keep them" },
     otherwise: "Refuse the file",
   },
-  { key: "bad_cells", label: "Stray cells", names: { gap: "Make them gaps" }, otherwise: "Refuse the file" },
-  { key: "keep_labels", label: "NA in a category", names: { true: "Is a class" } },
+  { key: "bad_cells", names: { gap: "Make them gaps" }, otherwise: "Refuse the file" },
+  { key: "keep_labels", names: { true: "NA is a class" }, otherwise: "NA may be a gap" },
 ];
 
 interface OptionFieldsProps {
@@ -97,16 +94,16 @@ export function OptionFields({ options, reading, columns, onChange }: OptionFiel
         </>
       )}
       <SettingField
-        label="Header line (0 for none)"
+        label="Header row (0 for none)"
         schema={{ type: "integer" }}
         placeholder={detected("header_row") ?? "Detect"}
         value={options.header_row}
         onChange={(line) => set("header_row", line)}
       />
-      {CHOICES.map(({ key, label, names, otherwise = "Detect" }) => (
+      {CHOICES.map(({ key, names, otherwise = "Detect" }) => (
         <Select
           key={key}
-          label={label}
+          label={titleOf(key)}
           clearable
           placeholder={detected(key, names) ?? otherwise}
           data={Object.entries(names).map(([value, label]) => ({ value, label }))}
@@ -115,14 +112,14 @@ export function OptionFields({ options, reading, columns, onChange }: OptionFiel
         />
       ))}
       <SettingField
-        label="Lines to leave out"
+        label="Skip lines"
         schema={{ type: "string" }}
         placeholder="Such as 2,40-45"
         value={options.skip_lines}
         onChange={(lines) => set("skip_lines", lines)}
       />
       <TagsInput
-        label="Also a gap"
+        label="Gaps"
         placeholder={options.gaps ? undefined : "Such as -999"}
         value={options.gaps ?? []}
         onChange={(gaps) => set("gaps", gaps.length > 0 ? gaps : undefined)}

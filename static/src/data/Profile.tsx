@@ -23,9 +23,10 @@ export function Profile({ dataset, targets }: { dataset: Dataset; targets: strin
   return (
     <Loaded query={query} what="the profile">
       {(profile) => (
-        <Stack gap={6}>
+        <Stack gap="sm">
+          <Warnings texts={dataset.warnings} />
           <Warnings texts={profile.findings.map(({ message }) => message)} />
-          <div className="tiles" style={{ "--tile": "230px" }}>
+          <div className="tiles" style={{ "--tile": profile.columns.length > 2 ? "230px" : "340px" }}>
             {paging.cut(profile.columns).map((column) => (
               <ColumnCard
                 key={column.name}
@@ -53,15 +54,19 @@ function formatDate(seconds: number): string {
   return new Date(1000 * seconds).toISOString().slice(0, 10);
 }
 
-function figuresOf({ column: { type, mean, std, distinct, gaps }, profile: { rows } }: ColumnProps): string {
+function describeValues({ type, min, max, mean, std, distinct, sizes }: Column): string {
+  if (sizes?.length)
+    return `${sizes.length > 1 ? "most often " : ""}${sizes[0]?.width}×${sizes[0]?.height} pixels`;
+  if (mean === null || std === null || type === "date") return "";
+  if (type !== "text") return `mean ${formatNumber(mean)} ± ${formatNumber(std, 3)}`;
+  const lengths = [...new Set([min, max])].map((length) => formatCount(length ?? 0)).join(" to ");
+  return `${distinct === null ? "" : `${formatCount(distinct)} different · `}${lengths} characters`;
+}
+
+function figuresOf({ column, profile: { rows } }: ColumnProps): string {
+  const { gaps } = column;
   const missing = gaps > 0 ? `${counted(gaps, "gap")} (${formatShare(gaps / rows)})` : "no gaps";
-  const spread =
-    type === "number" &&
-    mean != null &&
-    std != null &&
-    `mean ${formatNumber(mean)} ± ${formatNumber(std, 3)}`;
-  const different = type === "text" && distinct != null && `${formatCount(distinct)} different`;
-  return [spread, different, missing].filter(Boolean).join(" · ");
+  return [describeValues(column), missing].filter(Boolean).join(" · ");
 }
 
 function ColumnCard({ isTarget, ...props }: ColumnProps & { isTarget: boolean }) {

@@ -8,6 +8,7 @@ import { suggestionQuery, templatesQuery } from "../api/queries";
 import type { Dataset, SuggestionRequest } from "../api/types";
 import { BLANK, useNewModel } from "../home/newModel";
 import { CopyCurl } from "../shell/CopyCurl";
+import { counted } from "../shell/format";
 import { Message, Warnings } from "../shell/Message";
 import { Section } from "../shell/Page";
 import { Failure, Waiting } from "../shell/states";
@@ -16,7 +17,7 @@ import { type Aim, AimFields, TimingFields } from "./AimFields";
 import { listed } from "./tasks";
 
 export function Proposal({ dataset, aim, onAim }: { dataset: Dataset; aim: Aim; onAim: (aim: Aim) => void }) {
-  const [timing, setTiming] = useState<Pick<SuggestionRequest, "time" | "horizon">>({});
+  const [timing, setTiming] = useState<Pick<SuggestionRequest, "time" | "horizon" | "series">>({});
   const isForecast = aim.task === "forecasting";
   const request = { dataset_id: dataset.id, ...aim, ...(isForecast && timing) };
   return (
@@ -40,12 +41,15 @@ export function Proposal({ dataset, aim, onAim }: { dataset: Dataset; aim: Aim; 
   );
 }
 
+function describeJob({ epochs = 0, batch_size, optimizer }: Setup): string {
+  return `${counted(epochs, "epoch")} of ${optimizer?.type}, in batches of ${batch_size}`;
+}
+
 function Proposed({ dataset, request }: { dataset: Dataset; request: SuggestionRequest }) {
   const { data: suggestion, error } = useQuery(suggestionQuery(request));
   const templates = useQuery(templatesQuery).data ?? [];
   const creation = useNewModel();
   const name = [dataset.name, listed(request.target).join(", ")].filter(Boolean).join(": ").slice(0, 200);
-  const { dataset_id, target, task } = request;
   const others = (
     <Menu width={300}>
       <Menu.Target>
@@ -59,7 +63,7 @@ function Proposed({ dataset, request }: { dataset: Dataset; request: SuggestionR
               creation.mutate({
                 name,
                 graph,
-                setup: { data: (suggestion?.job as Setup | undefined)?.data ?? { dataset_id, target, task } },
+                setup: { data: (suggestion?.job as Setup | undefined)?.data ?? request },
               })
             }
           >
@@ -97,17 +101,18 @@ function Proposed({ dataset, request }: { dataset: Dataset; request: SuggestionR
         </Text>
         <CopyCurl request={{ method: "POST", path: "/suggestions", body: request }} />
       </Group>
-      <Group gap="xs" wrap="nowrap">
-        <Button
-          flex={1}
-          rightSection={<IconArrowRight size={14} />}
-          loading={creation.isPending}
-          onClick={() => creation.mutate({ name, graph, setup: job })}
-        >
-          Open in the editor
-        </Button>
-        {others}
-      </Group>
+      <Text size="xs" mt={-10}>
+        {describeJob(job)}
+      </Text>
+      <Button
+        size="sm"
+        rightSection={<IconArrowRight size={14} />}
+        loading={creation.isPending}
+        onClick={() => creation.mutate({ name, graph, setup: job })}
+      >
+        Open in the editor
+      </Button>
+      {others}
       <List size="xs" spacing={4} c="dimmed" pl={14} style={{ overflowWrap: "anywhere" }}>
         {reasons.map((reason) => (
           <li key={reason}>

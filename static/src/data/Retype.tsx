@@ -6,6 +6,7 @@ import { refresh } from "../api/queries";
 import type { Dataset, TableOptions } from "../api/types";
 import { navigate } from "../shell/address";
 import { CopyCurl } from "../shell/CopyCurl";
+import { Warnings } from "../shell/Message";
 import { Section } from "../shell/Page";
 import { Pager, usePaging } from "../shell/paging";
 import { Failure } from "../shell/states";
@@ -24,13 +25,11 @@ export function Retype({ dataset }: { dataset: Dataset }) {
           body: options,
         }),
       ),
-    onSuccess({ id }) {
-      navigate(`/datasets/${id}`);
-      void refresh("datasets");
-    },
+    onSuccess: () => void refresh("datasets"),
   });
   return (
     <Stack gap="sm">
+      <Warnings texts={dataset.warnings} />
       {dataset.reading && (
         <Section title="How it was read">
           <OptionFields options={options} reading={dataset.reading} columns={4} onChange={setOptions} />
@@ -49,7 +48,7 @@ export function Retype({ dataset }: { dataset: Dataset }) {
         <Button
           disabled={Object.keys(options).length === 0}
           loading={retyping.isPending}
-          onClick={() => retyping.mutate()}
+          onClick={() => retyping.mutate(undefined, { onSuccess: ({ id }) => navigate(`/datasets/${id}`) })}
         >
           Make a dataset with these changes
         </Button>

@@ -1,6 +1,7 @@
 /** What can be done to a dataset, wherever it is listed. */
 
-import { ActionIcon, Tooltip } from "@mantine/core";
+import { ActionIcon, Anchor, Tooltip } from "@mantine/core";
+import { modals } from "@mantine/modals";
 import { IconPencil } from "@tabler/icons-react";
 import { useQuery } from "@tanstack/react-query";
 import { api, reply } from "../api/client";
@@ -14,7 +15,15 @@ import { deleteDataset } from "./importing";
 function Loss({ id }: { id: number }) {
   const runs = useQuery(datasetJobsQuery(id)).data?.length ?? 0;
   if (runs === 0) return "Layersmith’s copy of the rows is removed. Your own files are not touched.";
-  return `It is needed by ${counted(runs, "run")}, which must be deleted first. Find them under Runs, by this dataset.`;
+  return (
+    <>
+      It is needed by{" "}
+      <Anchor inherit underline="always" href={`#/runs?dataset=${id}`} onClick={() => modals.closeAll()}>
+        {counted(runs, "run")}
+      </Anchor>
+      , which must be deleted first.
+    </>
+  );
 }
 
 export function DatasetTools({

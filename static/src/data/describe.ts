@@ -10,7 +10,7 @@ export function describeDataset({ status, progress, rows, columns, splits }: Dat
 
 export function describeColumn({ type, classes, shape }: Dataset["columns"][number]): string {
   if (shape) return `${type}, ${formatShape(shape)}`;
-  return classes ? `${formatCount(classes.length)} classes` : type;
+  return classes ? counted(classes.length, "class", "classes") : type;
 }
 
 export function columnNames(dataset: Dataset | undefined): string[] {

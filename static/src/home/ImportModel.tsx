@@ -2,20 +2,30 @@ import { Button, FileButton, Tooltip } from "@mantine/core";
 import { IconFileImport } from "@tabler/icons-react";
 import { useMutation } from "@tanstack/react-query";
 import { useRef, useState } from "react";
+import { refresh } from "../api/queries";
 import type { Checkpoint, Model } from "../api/types";
 import { upload } from "../api/upload";
 import { navigate } from "../shell/address";
 import { notifyFailure } from "../shell/dialogs";
+
+interface Imported {
+  model: Model;
+  checkpoint: Checkpoint | null;
+}
+
+function open({ model, checkpoint }: Imported): void {
+  navigate(`/models/${model.id}${checkpoint ? "/checkpoints" : ""}`);
+}
 
 export function ImportModel() {
   const forgetFile = useRef<() => void>(null);
   const [sent, setSent] = useState(0);
   const importing = useMutation({
     mutationFn: (file: File) =>
-      upload<{ model: Model; checkpoint: Checkpoint | null }>("/models/import", [file], {
+      upload<Imported>("/models/import", [file], {
         onProgress: setSent,
       }),
-    onSuccess: ({ model, checkpoint }) => navigate(`/models/${model.id}${checkpoint ? "/checkpoints" : ""}`),
+    onSuccess: () => void refresh("models", "checkpoints"),
     onError: notifyFailure("This file could not be imported"),
     onSettled: () => forgetFile.current?.(),
   });
@@ -23,7 +33,7 @@ export function ImportModel() {
     <FileButton
       resetRef={forgetFile}
       accept=".safetensors,.json"
-      onChange={(file) => file && importing.mutate(file)}
+      onChange={(file) => file && importing.mutate(file, { onSuccess: open })}
     >
       {(props) => (
         <Tooltip label="A .safetensors file or a .json document that Layersmith wrote">

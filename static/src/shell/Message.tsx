@@ -1,4 +1,6 @@
-import { Fragment } from "react";
+import { UnstyledButton } from "@mantine/core";
+import { IconAlertTriangle } from "@tabler/icons-react";
+import { Fragment, useState } from "react";
 
 /** A message of the server's, whose `quoted` names are set apart. */
 export function Message({ text }: { text: string }) {
@@ -8,10 +10,27 @@ export function Message({ text }: { text: string }) {
   ));
 }
 
+const MOST_WARNINGS = 3;
+
+/** Many warnings fold away, so that they do not push the view's subject off the screen. */
 export function Warnings({ texts }: { texts: string[] }) {
-  return texts.map((text) => (
-    <div key={text} className="problem" data-tone="warning">
-      <Message text={text} />
+  const [isOpen, setOpen] = useState(false);
+  const all = [...new Set(texts)];
+  const canFold = all.length > MOST_WARNINGS + 1;
+  if (all.length === 0) return null;
+  return (
+    <div className="problem warnings" data-tone="warning">
+      {(canFold && !isOpen ? all.slice(0, MOST_WARNINGS) : all).map((text) => (
+        <p key={text}>
+          <IconAlertTriangle size={13} aria-hidden />
+          <Message text={text} />
+        </p>
+      ))}
+      {canFold && (
+        <UnstyledButton aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
+          {isOpen ? "Show fewer" : `Show ${all.length - MOST_WARNINGS} more`}
+        </UnstyledButton>
+      )}
     </div>
-  ));
+  );
 }

@@ -11,8 +11,8 @@ export function formatCompact(count: number): string {
   return COMPACT.format(count);
 }
 
-export function counted(count: number, noun: string): string {
-  return `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
+export function counted(count: number, noun: string, plural = `${noun}s`): string {
+  return `${formatCount(count)} ${count === 1 ? noun : plural}`;
 }
 
 export function formatShape(shape: number[]): string {

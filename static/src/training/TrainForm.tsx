@@ -34,7 +34,6 @@ const BATCH_SIZE = 64;
 function useTraining() {
   const session = useSession();
   const [, change] = useSetup();
-  const [, navigate] = useLocation();
   return useMutation({
     async mutationFn(request: JobRequest) {
       const saved = await session.flush();
@@ -43,10 +42,9 @@ function useTraining() {
       await refresh("jobs");
       return job;
     },
-    onSuccess(job) {
+    onSuccess() {
       // An earlier version is asked for once, or later edits to the canvas would seem to do nothing.
       change({ notes: undefined, model_version: undefined });
-      navigate(`/runs/${job.id}`);
     },
   });
 }
@@ -56,6 +54,7 @@ export function TrainForm() {
   const { report, error } = useCheck();
   const options = useQuery(jobOptionsQuery);
   const training = useTraining();
+  const [, navigate] = useLocation();
   const data = jobData(setup);
   const model_id = useSession().model.id;
   const request = data && jobRequest(setup, data, model_id);
@@ -64,7 +63,8 @@ export function TrainForm() {
   const isSound = report?.valid || !!setup.model_version || Object.keys(setup.args ?? {}).length > 0;
   function submit(event: FormEvent) {
     event.preventDefault();
-    if (request) training.mutate(request);
+    // Given here, it is not called for someone who has since gone elsewhere.
+    if (request) training.mutate(request, { onSuccess: ({ id }) => navigate(`/runs/${id}`) });
   }
   return (
     <Stack component="form" gap="xs" onSubmit={submit}>

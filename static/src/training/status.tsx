@@ -83,9 +83,9 @@ export function Troubles({ job }: { job: Job }) {
   // The failure itself already tells of a divergence.
   const findings =
     useHealth(job.id)?.findings.flatMap(({ code, message }) =>
-      job.error && code === "diverged" ? [] : message,
+      job.error && code === "divergence" ? [] : message,
     ) ?? [];
-  const texts = [...new Set([...findings, ...job.warnings, ...freshTensors(job)])];
+  const texts = [...findings, ...job.warnings, ...freshTensors(job)];
   return (
     <>
       {job.error && (
@@ -96,9 +96,9 @@ export function Troubles({ job }: { job: Job }) {
         </Failure>
       )}
       {texts.length > 0 && (
-        <Stack component="section" aria-label="Findings" gap={6}>
+        <section aria-label="Findings">
           <Warnings texts={texts} />
-        </Stack>
+        </section>
       )}
     </>
   );

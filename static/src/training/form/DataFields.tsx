@@ -153,25 +153,14 @@ function Heads({ dataset, data, outputs }: DataProps & { outputs: string[] }) {
 function Forecast({ dataset, data }: DataProps) {
   const change = useDataChange(data);
   return (
-    <>
-      <TimingFields dataset={dataset} timing={data} onChange={change} />
-      <SimpleGrid cols={2} spacing="xs">
-        <MultiSelect
-          {...COLUMN_PICKER}
-          label="A series for each"
-          placeholder={data.series ? undefined : "One series"}
-          data={columnNames(dataset)}
-          value={listed(data.series)}
-          onChange={(series) => change({ series: orNothing(series) })}
-        />
-        <SettingField<number>
-          label="Rows of history"
-          schema={{ type: "integer" }}
-          value={data.window}
-          onChange={(window) => change({ window })}
-        />
-      </SimpleGrid>
-    </>
+    <TimingFields dataset={dataset} timing={data} onChange={change}>
+      <SettingField<number>
+        label="Rows of history"
+        schema={{ type: "integer" }}
+        value={data.window}
+        onChange={(window) => change({ window })}
+      />
+    </TimingFields>
   );
 }
 

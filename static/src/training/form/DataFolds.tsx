@@ -37,7 +37,7 @@ const FOR_TEXT = {
 export function ValidationFold({ dataset, data }: DataProps) {
   const change = useDataChange(data);
   const share = data.validation ?? VALIDATION;
-  const by = data.group ?? data.time;
+  const by = data.group ?? data.time ?? (data.task === "forecasting" && "time");
   const held =
     "validation" in dataset.splits
       ? "The data’s own split"
