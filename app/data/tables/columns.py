@@ -6,7 +6,7 @@ from functools import partial
 from app.data.dataset import DateOrder, date_label
 from app.data.dates import is_date, to_seconds
 from app.data.spelling import is_gap
-from app.data.tables.labels import category_column, is_text, text_column
+from app.data.tables.labels import category_column, is_text, text_column, warn_of_totals
 from app.data.tables.moments import Moments
 from app.data.tables.numbers import Numbers
 from app.data.tables.shelf import Shelf, Shelved
@@ -80,6 +80,8 @@ class Typist:
             if numbers.are_measurements(mark):
                 return self._numbers(numbers)
             return self._spoilt_numbers(numbers, mark)
+        if self._options.bad_rows != "keep":
+            warn_of_totals(cells, self._account)
         return (
             text_column(cells, self._shelf, self._account)
             if is_text(cells)

@@ -52,7 +52,7 @@ class Delimited(Source):
                 except csv.Error as error:
                     *lines, line = _starts(first, rows)
                     yield Block(lines, rows)
-                    raise self._misquoted(line, error) from error
+                    raise self._misquoted(line) from error
                 if not rows:
                     return
                 yield Block(self._lines(range(first, reader.line_num + 1), rows), rows)
@@ -73,9 +73,9 @@ class Delimited(Source):
         held = sum(cell.count(self.separator) for cell in row if "\n" in cell)
         return (breaks > 2 or self.separator == "\t") and held == breaks * (len(row) - 1) > 0
 
-    def _misquoted(self, line: int, error: csv.Error) -> Refusal:
+    def _misquoted(self, line: int) -> Refusal:
         return Refusal(
-            f"{capitalised(self.place(line))} has a quoted cell that does not close properly ({error}). Set "
+            f"{capitalised(self.place(line))} has a quoted cell that does not close properly. Set "
             '`quoting` to `none` if quotes are just text, or to `backslash` if they are written \\".'
         )
 

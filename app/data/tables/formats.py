@@ -14,7 +14,7 @@ from app.data.uploads import Upload
 from app.errors import Refusal
 
 _WORKBOOK_PARTS = {"xl/workbook.xml": "xlsx", "xl/workbook.bin": "xlsb"}
-_JSON = re.compile(rb'\s*(\{\s*["}]|\[\s*[\[{]|\[\s*\]\s*$)')
+_JSON = re.compile(rb'\s*+(?:(?:```|//|#).*+\s*+)*+(\{\s*["}]|\[\s*[\[{]|\[\s*\]\s*$)')
 _OTHER_FORMATS = {
     re.compile(rb"%PDF"): "a PDF",
     re.compile(rb"\x80[\x02-\x05]"): "a Python pickle, which is never loaded",

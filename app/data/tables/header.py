@@ -14,6 +14,7 @@ from app.errors import Refusal, listing
 
 _LONGEST_PREAMBLE = 30
 _JUDGED_COLUMNS = 100
+_RULE = re.compile(r"[:+]?[-–—][-–—:+]*")
 _YEAR = re.compile(r"(19|20)[0-9]{2}")
 
 Row = Sequence[str]
@@ -72,6 +73,11 @@ def numbered_apart(names: Sequence[str]) -> list[str]:
     return distinct
 
 
+def is_rule(row: Row) -> bool:
+    """Dashes that underline the header, or say that its columns have no units."""
+    return bool(_RULE.fullmatch("".join(row)))
+
+
 def is_units_row(row: Row, below: list[Row]) -> bool:
     """Whether it has only words, even over columns of numbers, and none that comes again."""
     pairs = [(cell, column) for cell, column in _by_column(row, below) if not is_gap(cell)]
@@ -98,7 +104,7 @@ def _locate(source: Source, head: list[Line]) -> tuple[int, bool]:
         return start, False
     if (typed := _row_that_names(source.options.types or (), rows)) is not None:
         return typed, True
-    named = _is_header(source, head[start], rows[start + 1 :])
+    named = _is_header(source, head[start], [row for row in rows[start + 1 :] if not is_rule(row)])
     if not named:
         source.account.warn(
             f"`{source.name}` has no header, as {source.unit} {head[start][0]} holds values "
@@ -206,7 +212,7 @@ def _is_header(source: Source, first: Line, below: list[Row]) -> bool:
         if len(set(column)) <= len(column) / 2 and not _column_kind(column)
     ]
     if not over_values:
-        return _names_words(source, row, below, pairs, among_classes)
+        return _names_words(source, first, below, pairs, among_classes)
     if any(_kind(cell) != kind for cell, kind, _ in over_values):
         return True
     numbers = [cell for cell, _, _ in over_values]
@@ -225,9 +231,10 @@ def _is_header(source: Source, first: Line, below: list[Row]) -> bool:
 
 
 def _names_words(
-    source: Source, row: Row, below: list[Row], pairs: list[tuple[str, Row]], among_classes: list[bool]
+    source: Source, first: Line, below: list[Row], pairs: list[tuple[str, Row]], among_classes: list[bool]
 ) -> bool:
     """Whether it is the header of a table that has only words."""
+    line, row = first
     if source.separator == NO_SEPARATOR and not source.options.separator and len(row[0].split()) > 2:
         source.account.refuse(
             f"`{source.name}` has only one column, and no name over it. Set `separator` to what lies between "
@@ -239,6 +246,12 @@ def _names_words(
     if (among_classes and all(among_classes)) or all(cell in column for cell, column in pairs):
         return False
     long_cells = [cell for cell, column in pairs if sum(map(is_sentence, column)) > len(column) / 2]
+    over_a_number = any(any(map(is_number, column)) for cell, column in pairs if not is_number(cell))
+    if len(below) > 1 and not (long_cells or among_classes or over_a_number):
+        source.account.warn(
+            f"{capitalised(source.place(line))} was taken as the header, though nothing sets it apart "
+            f"({listing(row, 3)}). If it is an example, set `header_row` to 0."
+        )
     return not long_cells or not all(map(is_sentence, long_cells))
 
 

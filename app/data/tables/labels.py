@@ -15,6 +15,7 @@ from app.data.tables.spool import MOST_COUNTED, Cells, texts_of
 from app.errors import Refusal
 
 _GAP_IN_TEXT = re.compile(rb"(?<![^\0])(?:NA|N/A|n/a|#N/A|NaN)(?=\0)")
+_TOTAL = re.compile(r"(grand |sub-?)?totals?:?", re.IGNORECASE)
 _SHORT_CODE = re.compile(r"[A-Z]{2,5}")
 
 
@@ -24,6 +25,15 @@ def is_text(cells: Cells) -> bool:
     if len(labels) > min(MOST_CLASSES, max(50, cells.rows / 2)):
         return True
     return sum(map(is_sentence, labels)) > len(labels) / 2
+
+
+def warn_of_totals(cells: Cells, account: Account) -> None:
+    """Among the rows, unlike below them, the word may well be a class."""
+    if word := next(filter(_TOTAL.fullmatch, cells.counts), None):
+        account.warn(
+            f"In `{cells.name}`, {cells.where(word)}, and was kept as an example. If it sums other rows, "
+            "list it in `skip_lines`."
+        )
 
 
 def text_column(cells: Cells, shelf: Shelf, account: Account) -> Shelved:

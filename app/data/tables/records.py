@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -52,9 +53,9 @@ class Records(Source):
 
     def _has_a_record_a_line(self) -> bool:
         with self._open("replace") as file:
-            first, more = file.readline(MOST_DOCUMENT_BYTES), file.read(1000)
-        if not first.strip():
-            return more.lstrip().startswith('{"')
+            lines = iter(partial(file.readline, MOST_DOCUMENT_BYTES), "")
+            first = next((line for line in lines if line.lstrip().startswith(("{", "["))), "")
+            more = file.read(1000)
         record = _parsed(first)
         if not isinstance(record, dict):
             return first.startswith('{"') and more.startswith('{"')

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from app.data.spelling import is_gap, split_unit
-from app.data.tables.header import Header, column_names, find_header, is_units_row
+from app.data.tables.header import Header, column_names, find_header, is_rule, is_units_row
 from app.data.tables.source import MOST_COLUMNS, Block, Line, Source, capitalised
 from app.errors import Refusal, listing
 
@@ -39,7 +39,7 @@ class Table:
         self._blocks: Iterator[Block] = filter(
             lambda block: block.rows, map(self._unskipped, source.blocks())
         )
-        self._units_line = 0
+        self._units_line = self._rule_line = 0
         self.header = self._find_header() if source.names is None else Header(0, source.names, 1)
         if not self.header.cells:
             raise Refusal(f"`{source.name}` is empty.")
@@ -77,6 +77,8 @@ class Table:
         header = find_header(self.source, head)
         self._account.record(header_row=header.line)
         rows = [(line, cells) for line, cells in head if line >= header.first_row]
+        if header.line and len(rows) > 1 and len(header.cells) > 1 and is_rule(rows[0][1]):
+            self._rule_line, _ = rows.pop(0)
         if header.line and rows and is_units_row(rows[0][1], [cells for _, cells in rows[1:]]):
             self._units_line = rows[0][0]
         return header
@@ -104,9 +106,8 @@ class Table:
         """Most blocks hold nothing but examples, and are not looked at row by row."""
         if self.source.names is not None:
             return Columns(block.lines, _transposed(block.rows))
-        if block.lines[0] > max(self.header.first_row, self._units_line) and {*map(len, block.rows)} == {
-            len(self.names)
-        }:
+        top = max(self.header.first_row, self._units_line, self._rule_line)
+        if block.lines[0] > top and {*map(len, block.rows)} == {len(self.names)}:
             cells = _transposed(block.rows)
             if not self._holds_other_rows(cells):
                 return Columns(block.lines, cells)
@@ -124,6 +125,9 @@ class Table:
         if not any(cells):
             if len(cells) > 1 or len(header) == 1:
                 self._report("left out as empty", line)
+            return None
+        if line == self._rule_line:
+            self._report("left out as nothing but dashes", line)
             return None
         if len(cells) != len(header):
             # The two may differ by separators at the end of the line.

@@ -47,6 +47,8 @@ SETTLED = [
     ),
     (as_xlsx([["a", "b"], [1.5, 1], ["#DIV/0!", 2]]), "row 3 .* `#DIV/0!`", GAP, [1.5, None]),
     ('{"a": 1}\n{"a": \n{"a": 3}\n', "Line 2 .* not a whole JSON object", SKIP, [1, 3]),
+    ('```json\n{"a": 1}\n{"a": 3}\n```\n', "Line 1 .* not a whole JSON object", SKIP, [1, 3]),
+    ('// ours\n\n{"a": 1}\n{"a": 3}\n', "Line 1 .* not a whole JSON object", SKIP, [1, 3]),
     ("a,b\nŤ,1\n".encode("cp1250"), "not UTF-8, UTF-16 or Windows-1252", {"encoding": "cp1250"}, ["Ť"]),
 ]
 
@@ -85,8 +87,11 @@ def test_a_ragged_row_far_down_is_named_by_its_line(read):
         ("a,a\n1,2\n", {}, "called `a 2`"),
         ("1.5,x\n2.5,y\n", {}, "has no header"),
         ("1,2,3\n4,5,6\n", {}, "Line 1 of `table` was taken as the header"),
+        ("ann,york\nbob,rome\ncy,oslo\n", {}, "nothing sets it apart"),
+        ("a,b\nx,1\nSubtotal,1\ny,2\n", {}, "line 3 of `table` has `Subtotal`"),
         ("a:b\n1:2\n", {}, "read as one column"),
         ("a,b\n1,2\n,\n3,4\n", {}, "left out as empty: line 3"),
+        ("a,b\n-,\n1,2\n", {}, "nothing but dashes: line 2"),
         ("a,b\n1,2\n3,4\n5,6\n7,8\n", {"skip_lines": "2,4-9"}, "3 rows of `table` were left out"),
         ("a,b\n1,2\n3\n4\n", SKIP, "left out as too short: lines 3, 4"),
         ('a\tb\n"x\t1\ny"\t2\n', {}, "runs on to line 3"),

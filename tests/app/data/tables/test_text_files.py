@@ -18,6 +18,7 @@ ROWS = [
     {"city": "Zürich", "size": 35, "price": -1.125},
 ]
 SPACED = CLEAN.replace(",,", ",NA,").replace("São Paulo", '"São Paulo"').replace(",", "   ")
+RULED = CLEAN.replace("price\n", "price\n:--,--:,---\n")
 SAVED_AGAIN = {
     "clean": CLEAN,
     **{
@@ -44,6 +45,8 @@ SAVED_AGAIN = {
     "title": "Prices in 2024\n\n" + CLEAN,
     "padded title": "Prices,,\n,,\n" + CLEAN,
     "export details": "Exported:,2024-05-01\nRegion,all\n\n" + CLEAN,
+    "dashes for units": CLEAN.replace("price\n", "price\n,-,-\n"),
+    "markdown": "".join(f"| {line.replace(',', ' | ')} |\n" for line in RULED.splitlines()),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators below the header": CLEAN.replace("5\n", "5,\n"),
     "gap marks": CLEAN.replace(",,", ",N/A,"),
