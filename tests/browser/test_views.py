@@ -1,36 +1,18 @@
 """Each view, light and dark: axe-core finds nothing serious, and people's text stays text."""
 
 import pytest
-from playwright.sync_api import expect
 
+from tests.browser.accessibility import AXE, violations
 from tests.browser.views import AWKWARD, EMPTY_VIEWS, furnish, visit
 from tests.browser.workbench import watched
 from tests.support.client import Client
-from tests.support.server import ROOT, Server
-
-AXE = ROOT / "static" / "node_modules" / "axe-core" / "axe.min.js"
-FIND_VIOLATIONS = """async () => {
-    await Promise.allSettled(document.getAnimations().map((each) => each.finished));
-    const { violations } = await axe.run({ resultTypes: ["violations"] });
-    return violations
-        .filter(({ impact }) => impact === "serious" || impact === "critical")
-        .flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`));
-}"""
+from tests.support.server import Server
 
 
 @pytest.fixture
 def own_server(tmp_path):
     with Server(tmp_path / "data") as server:
         yield server
-
-
-def violations(bench):
-    found = []
-    for scheme in ("light", "dark"):
-        bench.page.emulate_media(color_scheme=scheme)
-        expect(bench.page.locator("html")).to_have_attribute("data-mantine-color-scheme", scheme)
-        found += [f"{bench.page.url}, {scheme}: {each}" for each in bench.page.evaluate(FIND_VIOLATIONS)]
-    return found
 
 
 def test_every_view(browser, own_server):

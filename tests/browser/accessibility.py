@@ -1,0 +1,23 @@
+"""What axe-core finds serious in the page as it stands, light and dark."""
+
+from playwright.sync_api import expect
+
+from tests.support.server import ROOT
+
+AXE = ROOT / "static" / "node_modules" / "axe-core" / "axe.min.js"
+FIND_VIOLATIONS = """async () => {
+    await Promise.allSettled(document.getAnimations().map((each) => each.finished));
+    const { violations } = await axe.run({ resultTypes: ["violations"] });
+    return violations
+        .filter(({ impact }) => impact === "serious" || impact === "critical")
+        .flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`));
+}"""
+
+
+def violations(bench):
+    found = []
+    for scheme in ("light", "dark"):
+        bench.page.emulate_media(color_scheme=scheme)
+        expect(bench.page.locator("html")).to_have_attribute("data-mantine-color-scheme", scheme)
+        found += [f"{bench.page.url}, {scheme}: {each}" for each in bench.page.evaluate(FIND_VIOLATIONS)]
+    return found
