@@ -2,25 +2,9 @@
 
 from playwright.sync_api import expect
 
+from tests.browser.drawing import PICTURE, ROW, draw, layer, saved
 
-def layer(name, kind, inputs=None, **config):
-    return {"name": name, "type": kind, "config": config} | ({} if inputs is None else {"inputs": inputs})
-
-
-def draw(bench, api, *layers):
-    model = bench.open_model(api, {"format": 1, "layers": list(layers)})
-    expect(bench.shape(layers[0]["name"])).not_to_have_text("?")
-    return model
-
-
-def saved(bench, api, model):
-    bench.wait_until_saved()
-    return {layer["name"]: layer for layer in api.get(model)["graph"]["layers"]}
-
-
-PICTURE = layer("x", "Input", shape=[3, 8, 8])
 SEQUENCE = layer("x", "Input", shape=[5, 8])
-ROW = layer("x", "Input", shape=[10])
 MISFIT = [
     PICTURE,
     layer("conv", "Conv2d", out_channels=6, kernel_size=3, padding=1),

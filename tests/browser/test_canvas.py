@@ -1,0 +1,115 @@
+"""What the canvas shows, on the screen and in files."""
+
+import json
+from xml.etree import ElementTree
+
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from tests.browser.accessibility import AXE, violations
+from tests.browser.drawing import MLP, PICTURE, ROW, draw, layer, save_file, saved
+
+
+def test_where_the_costs_go(bench, api):
+    conv = layer("conv", "Conv2d", out_channels=4, kernel_size=3)
+    draw(bench, api, PICTURE, conv, layer("flat", "Flatten"), layer("head", "Linear", out_features=2))
+    rows = bench.region("Where the costs go").get_by_role("button")
+    expect(rows).to_have_text(["head 290 params 72%", "conv 112 params 28%"])
+    bench.totals().get_by_text("multiply-adds").click()
+    expect(rows).to_have_text(["conv 3.89K mult-adds 93%", "head 288 mult-adds 7%"])
+    expect(bench.layer("head")).to_contain_text("288 mult-adds")
+    rows.first.click()
+    expect(bench.field("Name")).to_have_value("conv")
+
+
+def test_a_document_is_exported_and_imported(bench, api, tmp_path):
+    draw(bench, api, *MLP)
+    exported = save_file(bench, "Export the document", tmp_path)
+    layers = json.loads(exported.read_text())["layers"]
+    assert [{key: one[key] for key in ("name", "type", "config")} for one in layers] == MLP
+
+    model = bench.open_model(api, {"format": 1, "layers": []})
+    (tmp_path / "table.json").write_text("a,b\n1,2\n")
+    bench.choose_files(bench.button("Import a document"), tmp_path / "table.json")
+    expect(bench.text("It is not JSON")).to_be_visible()
+    bench.drop_files(bench.page.get_by_label("Canvas", exact=True), exported)
+    expect(bench.shape("head")).to_have_text("3")
+    assert list(saved(bench, api, model).values()) == layers
+
+
+def test_names_are_text_on_the_canvas_and_in_the_picture(bench, api, tmp_path):
+    names = ["<script>x()</script>", '"it\'s" & <img src=x>', "卷积层"]
+    draw(bench, api, ROW, *(layer(name, "ReLU") for name in names), layer("odd", "<b>苔\x07", p="<i>"))
+    expect(bench.page.locator(".layer-name")).to_have_text(["x", *names, "odd"])
+    expect(bench.problem("odd")).to_contain_text("<b>苔")
+    assert bench.page.locator("body script, img[src=x]").count() == 0
+
+    svg = ElementTree.parse(save_file(bench, "SVG", tmp_path)).getroot()
+    assert {*names, "<b>苔 (p=<i>)"} <= set(svg.itertext())
+    assert {each.tag.partition("}")[2] for each in svg.iter()} == {
+        "svg",
+        "title",
+        "rect",
+        "path",
+        "g",
+        "text",
+    }
+    with Image.open(save_file(bench, "PNG", tmp_path)) as picture:
+        assert picture.size == (2 * int(svg.get("width")), 2 * int(svg.get("height")))
+        darkest, lightest = picture.convert("L").getextrema()
+    assert darkest < 64 < 192 < lightest
+
+
+@pytest.mark.usefixtures("worker_freed")
+def test_a_running_job_shows_its_health_on_the_layers(bench, api):
+    # The second ReLU gets nothing above zero.
+    dying = [layer("first", "ReLU"), layer("turn", "Scale", factor=-1), layer("second", "ReLU")]
+    layers = [layer("x", "Input"), layer("fc", "Linear", out_features=8), *dying, MLP[-1]]
+    model = api.model({"format": 1, "layers": layers})
+    bench.open(f"/models/{model['id']}")
+    expect(bench.layer("fc")).to_be_visible()
+    job = api.submit(model, api.create("/datasets/samples/wine"), "cultivar", epochs=100_000)
+
+    expect(bench.layer("second")).to_contain_text("ø 100%")
+    expect(bench.problem("second")).to_contain_text("no longer learn")
+    expect(bench.layer("head").get_by_title("gradient")).to_contain_text("∇")
+    expect(bench.layer("head").get_by_title("update to weight")).to_contain_text("Δ")
+    api.post(f"/jobs/{job['id']}/cancel")
+    expect(bench.layer("fc")).to_contain_text("params")
+
+    bench.open(f"/models/{model['id']}/runs/{job['id']}")
+    sample = next(one for one in api.get(f"/jobs/{job['id']}/health")["layers"] if one["path"] == "fc")
+    expect(bench.layer("fc").get_by_title("spread")).to_contain_text(f"{sample['spread']:.2g}")
+
+
+def test_the_editor_and_its_dialogs_are_accessible(bench, api):
+    bench.page.add_init_script(path=AXE)
+    keyboard, dialog = bench.page.keyboard, bench.page.get_by_role("dialog")
+    twin = layer("twin", "Linear", ["x"], out_features=16) | {"share": "fc"}
+    draw(bench, api, *MLP[:2], twin, layer("sum", "Add", ["fc", "twin"]), MLP[-1], layer("act", "Relu"))
+    found = violations(bench)
+    bench.layer("head").click()
+    found += violations(bench)
+    for keys in ("ControlOrMeta+K", "?", "h", "ControlOrMeta+G"):
+        keyboard.press(keys)
+        expect(dialog.locator("input, dl, .layer").first).to_be_visible()
+        found += violations(bench)
+        keyboard.press("Escape")
+        expect(dialog).to_be_hidden()
+
+    bench.layer("sum").click(modifiers=["Shift"])
+    bench.layer("sum").click(button="right")
+    expect(bench.page.get_by_role("menu")).to_be_visible()
+    found += violations(bench)
+    bench.page.get_by_role("menuitem", name="Repeat").click()
+    bench.button("Group").click()
+    bench.button("Open the block").click()
+    expect(bench.field("Block name")).to_have_value("Block1")
+    found += violations(bench)
+
+    bench.button("More actions").click()
+    bench.page.get_by_role("menuitem", name="Names in the checkpoint").click()
+    expect(dialog).to_contain_text("fc.weight")
+    found += violations(bench)
+    assert not found, "\n".join(found)
