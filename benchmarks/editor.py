@@ -133,7 +133,7 @@ def main() -> None:
         bench = Workbench(browser.new_page(viewport={"width": 1280, "height": 720}), server.url)
         address, start = f"/models/{api.model(graph)['id']}", time.perf_counter()
         bench.open(address)
-        expect(bench.shape("sum1")).to_have_text("16×32×32")
+        bench.shape("sum1").get_by_text("16×32×32").wait_for()
         print(
             f"{len(graph['layers'])} layers are laid out and open in {time.perf_counter() - start:.1f} s.\n"
         )

@@ -7,7 +7,7 @@ import { ReactFlowProvider, useReactFlow } from "@xyflow/react";
 import { type ReactNode, useEffect, useLayoutEffect, useState } from "react";
 import { Route, useLocation } from "wouter";
 import { ApiError } from "../api/client";
-import { jobsQuery, layersQuery, queryClient } from "../api/queries";
+import { jobsQuery, layersQuery, queryClient, queueQuery } from "../api/queries";
 import { DataDialog } from "../data/DataDialog";
 import { DeadEnd, Frame, Opening } from "../shell/Frame";
 import { choose, dataChoice, jobData, useSetup } from "../training/setup";
@@ -32,16 +32,19 @@ import {
 import { Toolbar } from "./Toolbar";
 import { addressOf, scopePathOf, type Workspace, WorkspaceContext } from "./workspace";
 
-async function open(id: number) {
+async function open(id: number, location: string) {
   const session = await openSession(id);
+  // Before the canvas is drawn, so that it is fitted to the block that the address names.
+  session.enter(scopePathOf(location) ?? session.scope.path);
   await Promise.all([queryClient.fetchQuery(layersQuery), queryClient.fetchQuery(jobsQuery(id))]);
   return session;
 }
 
 export function EditorPage({ id }: { id: number }) {
+  const [location] = useLocation();
   const opened = useQuery({
     queryKey: ["session", id],
-    queryFn: () => open(id),
+    queryFn: () => open(id, location),
     staleTime: "static",
     gcTime: 0,
   });
@@ -86,6 +89,7 @@ function Provider({ children }: { children: ReactNode }) {
   Object.assign(workspace, present);
   useScopeInAddress();
   useNewsFromElsewhere();
+  useRunsFromElsewhere();
   useShortcuts(workspace);
   return (
     <WorkspaceContext value={workspace}>
@@ -116,6 +120,18 @@ function useNewsFromElsewhere() {
     saves.addEventListener("message", hear);
     return () => saves.removeEventListener("message", hear);
   }, [session]);
+}
+
+/** A model's runs are polled only while one is known to be active, but the queue always is. */
+function useRunsFromElsewhere() {
+  const { id } = useSession().model;
+  const active = useQuery({
+    ...queueQuery,
+    select: (jobs) => jobs.find((job) => job.model_id === id)?.id,
+  }).data;
+  useEffect(() => {
+    if (active !== undefined) void queryClient.invalidateQueries(jobsQuery(id));
+  }, [active, id]);
 }
 
 function Editor() {

@@ -42,7 +42,7 @@ export function HistoryDialog() {
     <Modal opened onClose={close} title="History" size={920}>
       <Loaded query={versions} what="the history">
         {({ items, total }) => (
-          <div className="history">
+          <div className="versions">
             <div className="scrolls">
               {items.map(({ version, created_at, summary }) => (
                 <UnstyledButton
@@ -107,7 +107,9 @@ function Preview({ model, onRestore }: { model: Model; onRestore: () => void }) 
       <Diagram graph={graph} report={model.report} changed={changed} />
       <Group p="xs" wrap="nowrap">
         <Text size="xs" c="dimmed" flex={1}>
-          {differences.join(" ") || "It has the same layers as the canvas."} Undo takes a restore back.
+          {differences.join(" ") || "It has the same layers as the canvas."}
+          <br />
+          Undo takes a restore back.
         </Text>
         <Button onClick={restore}>Restore this version</Button>
       </Group>

@@ -7,10 +7,11 @@ import { ApiError, api, reply } from "../api/client";
 import { fetchModel, refresh } from "../api/queries";
 import type { Model } from "../api/types";
 import type { Edit } from "../document/edits";
-import { type Graph, isGraph, type Layer, namesOf, withUniqueNames } from "../document/graph";
+import { blocksOf, type Graph, isGraph, type Layer, namesOf, withUniqueNames } from "../document/graph";
 import { type History, record, redo, startHistory, undo } from "../document/history";
 import { withPositions } from "../document/layout";
 import { type Scope, scopeAt } from "../document/scope";
+import { counted } from "../shell/format";
 import type { Measure } from "./findings";
 
 const SAVE_DELAY_MS = 500;
@@ -51,12 +52,26 @@ export function storageKey(model: Model, topic: string): string {
   return `layersmith:${topic}:${model.id}:${model.created_at}`;
 }
 
+function renamingNotice(graph: Graph, unique: Graph): string {
+  const namesIn = (whole: Graph) =>
+    [whole, ...blocksOf(whole).map(([, body]) => body)].flatMap(({ layers }) =>
+      layers.map(({ name }) => name),
+    );
+  const before = namesIn(graph);
+  const [first, ...others] = namesIn(unique).flatMap((name, index) =>
+    name === before[index] ? [] : `Two layers were named ${before[index]}, so the later one is now ${name}.`,
+  );
+  return others.length > 0
+    ? `${first} The same was done for ${counted(others.length, "other layer")}.`
+    : `${first}`;
+}
+
 function stateOf(model: Model, graph: Graph, path = "") {
   const unique = withUniqueNames(graph);
   const present = withPositions(unique);
   // Positions alone are not worth a version, but new names are.
   const saved = { name: model.name, graph: unique === graph ? present : graph, version: model.version };
-  const notice = unique === graph ? null : "Some layers had the same name, so the later ones were renamed.";
+  const notice = unique === graph ? null : renamingNotice(graph, unique);
   const scope = scopeAt(present, path);
   return {
     name: saved.name,

@@ -33,7 +33,7 @@ export const theme = createTheme({
     Button: compact,
     Checkbox: compact,
     Loader: { defaultProps: { size: "sm" } },
-    Menu: { defaultProps: { shadow: "md", position: "bottom-end" } },
+    Menu: { defaultProps: { shadow: "md", position: "bottom-end", withInitialFocusPlaceholder: false } },
     // The canvas ignores keys pressed under `nokey`, so that Backspace in a dialog removes no layer.
     Modal: {
       defaultProps: {

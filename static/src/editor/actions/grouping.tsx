@@ -52,7 +52,7 @@ export function blockNameFault({ kinds, session }: Workspace, name: string): str
 /** `then` gets the name of the layer that uses the new block. */
 export function groupSelection(workspace: Workspace, then?: (name: string) => void): void {
   const { session } = workspace;
-  const names = session.selected.map(({ name }) => name);
+  const names = session.selected.filter(({ type }) => type !== "Input").map(({ name }) => name);
   const fault = groupFault(session.scope.body, names);
   if (fault) {
     refuse("These layers cannot be grouped", fault);
@@ -66,9 +66,7 @@ export function groupSelection(workspace: Workspace, then?: (name: string) => vo
     suggested: freeName("Block1", new Set(Object.keys(session.graph.blocks ?? {}))),
     faultOf: (name) => blockNameFault(workspace, name),
     act(type) {
-      const others = session.scope.body.layers.filter(
-        ({ name, type }) => !names.includes(name) || type === "Input",
-      );
+      const others = session.scope.body.layers.filter(({ name }) => !names.includes(name));
       session.edit({ kind: "group", names, type });
       const use = session.scope.body.layers.find(({ name }) => !findLayer({ layers: others }, name)) as Layer;
       session.select([use.name]);

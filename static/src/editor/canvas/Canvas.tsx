@@ -39,7 +39,7 @@ import { useElements } from "./elements";
 import { HealthLegend } from "./HealthLegend";
 import { Surface } from "./Surface";
 import { Totals } from "./Totals";
-import { FIT, fitTo, focusCanvas, LAYERS_AT_OPENING, reveal } from "./view";
+import { fitOptions, fitTo, focusCanvas, LAYERS_AT_OPENING, reveal } from "./view";
 
 const SNAP_GRID: [number, number] = [GRID, GRID];
 const ADDING_KEYS = ["Control", "Meta", "Shift"];
@@ -54,7 +54,10 @@ export function Canvas() {
   const elements = useElements(health, aim);
   const [menu, setMenu] = useState<{ left: number; top: number }>();
   // Fitting waits for the first node, and must not pull that one away from where it was dropped.
-  const [opening] = useState(() => ({ ...FIT, nodes: elements.nodes.slice(0, LAYERS_AT_OPENING) }));
+  const [opening] = useState(() => ({
+    ...fitOptions(workspace),
+    nodes: elements.nodes.slice(0, LAYERS_AT_OPENING),
+  }));
   useViewForEachScope();
   useRoomForFirstNotes(elements.nodes);
 
@@ -72,6 +75,12 @@ export function Canvas() {
       pickLayer(workspace, `Add a layer after ${reference}`, (kind) =>
         addLayer(workspace, kind, { x, y, reading: reference }),
       );
+  }
+
+  /** The library keeps a whole selection when one of it is pressed, in case a drag follows. */
+  function showSettings(event: ReactMouseEvent, { id }: LayerNode) {
+    if (!(event.ctrlKey || event.metaKey || event.shiftKey)) session.select([id]);
+    openDesign(workspace);
   }
 
   function openMenu(event: ReactMouseEvent | MouseEvent, element?: { id: string }) {
@@ -106,14 +115,13 @@ export function Canvas() {
         }
         onConnectEnd={finishLink}
         onPointerDownCapture={focusCanvas}
-        onNodeClick={() => openDesign(workspace)}
+        onNodeClick={showSettings}
         onNodeDoubleClick={(_, { id }) => openBlock(workspace, id)}
         onNodeContextMenu={openMenu}
         onEdgeContextMenu={openMenu}
         onPaneContextMenu={openMenu}
       >
-        <Furniture count={elements.nodes.length} />
-        {health?.step != null && <HealthLegend job={job} step={health.step} />}
+        <Furniture count={elements.nodes.length} job={job} step={health?.step} />
       </Surface>
       {menu && <ContextMenu at={menu} onClose={() => setMenu(undefined)} />}
       <Announcement />
@@ -159,20 +167,31 @@ function useRoomForFirstNotes(nodes: LayerNode[]) {
 
 const minimapClass = ({ data }: LayerNode) => (data.note ? toneOf(data.note.problem) : "");
 
-const Furniture = memo(function Furniture({ count }: { count: number }) {
+interface FurnitureProps {
+  count: number;
+  job: number | undefined;
+  /** That of the job's latest sample of health. */
+  step: number | null | undefined;
+}
+
+const Furniture = memo(function Furniture({ count, job, step }: FurnitureProps) {
   const workspace = useWorkspace();
   const { flow } = workspace;
   return (
     <>
       <Panel position="top-left" className="canvas-heading">
-        <Breadcrumbs />
-        {count > 0 && <Totals />}
+        <div>
+          <Breadcrumbs />
+          {count > 0 && <Totals />}
+        </div>
+        {step != null && <HealthLegend job={job} step={step} />}
       </Panel>
-      <Controls showInteractive={false} fitViewOptions={FIT} />
+      <Controls orientation="horizontal" showInteractive={false} fitViewOptions={fitOptions(workspace)} />
       {count >= LAYERS_FOR_MINIMAP && (
         <MiniMap<LayerNode>
           ariaLabel="Minimap"
-          width={84}
+          position="bottom-left"
+          width={78}
           height={128}
           pannable
           zoomable

@@ -1,4 +1,4 @@
-import { Controls, ReactFlowProvider } from "@xyflow/react";
+import { Controls, Panel, ReactFlowProvider } from "@xyflow/react";
 import { useMemo } from "react";
 import type { Report } from "../../api/types";
 import { type Graph, withUniqueNames } from "../../document/graph";
@@ -51,7 +51,11 @@ export function Diagram({ graph, report, health, changed }: DiagramProps) {
           elementsSelectable={false}
         >
           <Controls showInteractive={false} fitViewOptions={FIT} />
-          {health?.step != null && <HealthLegend step={health.step} />}
+          {health?.step != null && (
+            <Panel position="top-left">
+              <HealthLegend step={health.step} />
+            </Panel>
+          )}
         </Surface>
       </ReactFlowProvider>
     </WorkspaceContext>

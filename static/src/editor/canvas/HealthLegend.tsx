@@ -1,10 +1,9 @@
-import { Panel } from "@xyflow/react";
 import { formatCount } from "../../shell/format";
 import { VITALS } from "./vitals";
 
 export function HealthLegend({ job, step }: { job?: number; step: number }) {
   return (
-    <Panel position="bottom-center" className="chip health-legend figures">
+    <div className="chip health-legend figures">
       <b>
         {job === undefined ? "Step" : `Run ${job}, step`} {formatCount(step)}
       </b>
@@ -13,6 +12,6 @@ export function HealthLegend({ job, step }: { job?: number; step: number }) {
           <i>{sign}</i> {title}
         </span>
       ))}
-    </Panel>
+    </div>
   );
 }

@@ -1,7 +1,8 @@
 /** What each layer's card says, as plain values: the canvas, a diagram and a saved picture all draw from them. */
 
 import { type Node, Position } from "@xyflow/react";
-import { type Graph, type Layer, linksOf, outputLayers } from "../../document/graph";
+import type { Problem } from "../../api/types";
+import { type Graph, type Layer, linksOf, outputLayers, spellingFault } from "../../document/graph";
 import { NODE, positionOf } from "../../document/layout";
 import { formatValue } from "../../document/values";
 import { formatShape } from "../../shell/format";
@@ -57,6 +58,13 @@ function settingsOf({ config }: Layer, kind: Kind | undefined): string {
   return given.length > 0 ? `(${[...placed, ...named].join(", ")})` : "";
 }
 
+/** The report cannot tell a layer by a name that it refuses. */
+function misnaming(layer: string): Problem | undefined {
+  const fault = spellingFault(layer);
+  if (!fault) return undefined;
+  return { severity: "error", layer, code: "bad_name", message: `Rename this layer. ${fault}`, fixes: [] };
+}
+
 /** From the card's left edge. */
 export function dotX(index: number, count: number): number {
   return (NODE.width * (index + 1)) / (count + 1);
@@ -93,7 +101,10 @@ export function nodesOf({
   const found = (name: string) => findings.get(name) ?? NO_FINDINGS;
   const ends = new Set(outputLayers(body));
   const owners = new Set(body.layers.map(({ share }) => share));
-  const notes = placeNotes(body.layers, ({ name }) => gravest(found(name)) ?? vitals?.get(name)?.finding);
+  const notes = placeNotes(
+    body.layers,
+    ({ name }) => misnaming(name) ?? gravest(found(name)) ?? vitals?.get(name)?.finding,
+  );
   const dearest = Math.max(1, ...body.layers.map(({ name }) => found(name).costs[measure]));
   const [read, fed] = [new Map<string, number>(), new Set<string>()];
   for (const { source, output, target } of linksOf(body)) {

@@ -43,12 +43,13 @@ function findRoom(layer: Rect, height: number, layers: Rect[], notes: Rect[]): R
   const levels = [layer.y, layer.y + layer.height - height];
   // The lowest layer is often at the edge of the view.
   if (layers.every(({ y }) => y <= layer.y)) levels.reverse();
-  const beside = [right, left]
-    .flatMap((side) => levels.map((y) => ({ ...side, y })))
-    .find((spot) => !obstacles.some((box) => overlap(box, spot)));
-  if (beside) return beside;
-  const [onRight, onLeft] = [firstClearBelow(right, obstacles), firstClearBelow(left, obstacles)];
-  return onLeft.y < onRight.y ? onLeft : onRight;
+  const [onRight, onLeft] = [right, left].map(
+    (side) =>
+      levels.map((y) => ({ ...side, y })).find((spot) => !obstacles.some((box) => overlap(box, spot))) ??
+      firstClearBelow(side, obstacles),
+  ) as [Rect, Rect];
+  // The view keeps room on the right, so a note stays there for as long as it is beside its layer.
+  return onRight.y < layer.y + layer.height || onRight.y <= onLeft.y ? onRight : onLeft;
 }
 
 export interface Note {

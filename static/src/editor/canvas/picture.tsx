@@ -25,8 +25,15 @@ function coloursOfPage() {
   };
 }
 
+/** `most` counts Latin letters. Those of East Asia take the room of two, and XML cannot hold control characters. */
 function clipped(text: string, most: number): string {
-  return text.length > most ? `${text.slice(0, most - 1)}…` : text;
+  const letters = [...text.replace(/[\p{Cc}\p{Cs}]/gu, " ")];
+  let width = 0;
+  const over = letters.findIndex((letter) => {
+    width += letter >= "\u2e80" ? 2 : 1;
+    return width > most;
+  });
+  return over < 0 ? letters.join("") : `${letters.slice(0, over - 1).join("")}…`;
 }
 
 function Box({
@@ -47,7 +54,7 @@ function Box({
         {cost}
       </text>
       <text x={INSET} y={34} fill={colours.dimmed}>
-        {clipped(`${data.type}${data.repeat ? ` ×${data.repeat} ` : ""}${data.settings}`, 40)}
+        {clipped(`${data.type}${data.repeat ? ` ×${data.repeat} ` : ""}${data.settings}`, 38)}
       </text>
       {data.outputs.map(({ name, shape }, index, { length }) => (
         <text

@@ -12,18 +12,9 @@ export const MIN_ZOOM = 0.1;
 export const LAYERS_AT_OPENING = 11;
 
 const NOTE_ROOM = 2 * NOTE.gap + NOTE.width;
-const MARGIN = { top: 56, bottom: 40, side: 48 };
-
-/** With room for the totals above and for notes on the right. */
-export const FIT = {
-  maxZoom: 1,
-  padding: {
-    top: `${MARGIN.top}px`,
-    right: `${NOTE_ROOM}px`,
-    bottom: `${MARGIN.bottom}px`,
-    left: `${MARGIN.side}px`,
-  },
-} as const;
+/** The totals are at the top, and the minimap on the left. */
+const MARGIN = { top: 56, bottom: 40, left: 108 };
+const BREADCRUMBS_HEIGHT = 34;
 
 export function canvasElement(): HTMLElement {
   return document.querySelector(".stage .surface") as HTMLElement;
@@ -38,14 +29,28 @@ function overhang({ flow }: Workspace, { name }: Layer): number {
   return Math.max(0, -((flow.getNode(name) as LayerNode | undefined)?.data.note?.offset.x ?? 0));
 }
 
+function topMargin({ session }: Workspace): number {
+  return MARGIN.top + (session.scope.block === undefined ? 0 : BREADCRUMBS_HEIGHT);
+}
+
+/** With room for notes on the right. */
+export function fitOptions(workspace: Workspace) {
+  const padding = {
+    top: `${topMargin(workspace)}px`,
+    right: `${NOTE_ROOM}px`,
+    bottom: `${MARGIN.bottom}px`,
+    left: `${MARGIN.left}px`,
+  } as const;
+  return { maxZoom: 1, padding };
+}
+
 export function fitTo(workspace: Workspace, layers: Layer[]): void {
   const { width, height } = canvasElement().getBoundingClientRect();
   const cards = boundsOf(layers);
   const x = Math.min(cards.x, ...layers.map((layer) => positionOf(layer)[0] - overhang(workspace, layer)));
   const bounds = { ...cards, x, width: cards.width + cards.x - x };
-  void workspace.flow.setViewport(
-    getViewportForBounds(bounds, width, height, MIN_ZOOM, FIT.maxZoom, FIT.padding),
-  );
+  const { maxZoom, padding } = fitOptions(workspace);
+  void workspace.flow.setViewport(getViewportForBounds(bounds, width, height, MIN_ZOOM, maxZoom, padding));
 }
 
 /** The position of a layer whose middle is at this point of the screen. */
@@ -70,10 +75,10 @@ export function reveal(workspace: Workspace, name: string | undefined): void {
   const next = {
     x: clamp(
       x,
-      MARGIN.side - (left - overhang(workspace, layer)) * zoom,
+      MARGIN.left - (left - overhang(workspace, layer)) * zoom,
       width - (left + NODE.width + NOTE_ROOM) * zoom,
     ),
-    y: clamp(y, MARGIN.top - top * zoom, height - MARGIN.bottom - (top + NODE.height) * zoom),
+    y: clamp(y, topMargin(workspace) - top * zoom, height - MARGIN.bottom - (top + NODE.height) * zoom),
   };
   if (next.x !== x || next.y !== y) void flow.setViewport({ ...next, zoom });
 }

@@ -44,7 +44,7 @@ function Asking({ title, choices }: Question) {
       onSpotlightClose={answer}
       shortcut={null}
       className="picker"
-      aria-label={title}
+      attributes={{ content: { "aria-label": title } }}
       size={560}
       centered={false}
       scrollable={false}

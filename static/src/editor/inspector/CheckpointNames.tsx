@@ -24,7 +24,7 @@ export function LayerTensors({ layer, findings: { parameters } }: { layer: Layer
   const [showsAll, setShowsAll] = useState(false);
   if (parameters.length === 0) return null;
   return (
-    <section className="tensors" aria-label="In the checkpoint">
+    <section className="layer-tensors" aria-label="In the checkpoint">
       <h3 className="eyebrow">In the checkpoint</h3>
       {parameters.slice(0, showsAll ? MOST_LISTED : FIRST_SHOWN).map((parameter, index) => (
         // biome-ignore lint/suspicious/noArrayIndexKey: a tensor keeps its place, and its field, when it is renamed
@@ -62,7 +62,7 @@ function Tensor({ layer, parameter: { name, shape, trainable } }: { layer: Layer
       });
   }
   return (
-    <div className="tensor">
+    <div className="layer-tensor">
       <NameInput
         aria-label={`Name of ${key ?? name}`}
         placeholder={prefix + key}

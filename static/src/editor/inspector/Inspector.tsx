@@ -57,7 +57,7 @@ function Several({ layers }: { layers: Layer[] }) {
       {FOR_SEVERAL.map((id) => COMMANDS[id]).map((command) => (
         <Button
           key={command.label}
-          className="command"
+          className="for-several"
           variant="subtle"
           color="gray"
           disabled={!isAvailable(workspace, command)}
