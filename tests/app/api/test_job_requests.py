@@ -42,7 +42,8 @@ def test_three_keys_are_enough_and_the_reply_fills_in_the_rest(api, linear, pets
         "exclude": [],
         "validation": 0.1,
         "normalize": True,
-    }
+        "preprocess": {},
+    } | dict.fromkeys(["targets", "positive", "group", "time", "series", "window", "horizon"])
     assert (job["optimizer"]["type"], job["optimizer"]["lr"], job["optimizer"]["eps"]) == ("Adam", 1e-3, 1e-8)
     assert job["loss"]["type"] == "CrossEntropyLoss"
     done = api.finish(job)
@@ -68,8 +69,8 @@ def test_three_keys_are_enough_and_the_reply_fills_in_the_rest(api, linear, pets
         ({}, {"early_stopping": {"patiense": 2}}, "Did you mean `patience`?"),
         ({"target": "colour"}, {"loss": {"type": "BCEWithLogitsLoss"}}, "`colour` has 3"),
         ({}, {"replicas": 2}, "not supported yet"),
-        ({"group": "age"}, {}, "`group` is not supported yet"),
-        ({"task": "forecasting"}, {}, "forecasting"),
+        ({"group": "aeg"}, {}, "Did you mean `age`?"),
+        ({"task": "forecasting"}, {}, "the type of `kind` is category"),
         ({"target": "kinds"}, {}, "no column `kinds`. Did you mean `kind`?"),
         ({"target": 3}, {}, "`data.target` should be a valid string"),
         ({"exclude": ["wieght"]}, {}, "Did you mean `weight`?"),
@@ -77,7 +78,7 @@ def test_three_keys_are_enough_and_the_reply_fills_in_the_rest(api, linear, pets
         ({"inputs": {"xx": ["age"]}}, {}, "`xx`, which is no Input"),
         ({"inputs": {}}, {}, "no columns for the Input `x`"),
         ({"inputs": {"x": ["age", "kind"]}}, {}, "`kind` is the target"),
-        ({"task": "regression"}, {}, "Regression predicts numbers"),
+        ({"task": "regression"}, {}, "Only numbers can be estimated"),
         ({"validation": 0.999}, {}, "none to train on"),
         ({}, {"optimizer": {"type": "Adma"}}, "Adam"),
         ({}, {"optimizer": {"type": "SGD", "momentun": 0.9}}, "momentum"),

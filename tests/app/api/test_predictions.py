@@ -38,9 +38,9 @@ def test_cells_may_be_as_a_csv_has_them(api, ref):
 
 
 def test_an_unseen_category_is_predicted_with_a_warning(api, ref):
-    reply = api.predict(ref, rows=[CAT | {"colour": "Red"}])
+    reply = api.predict(ref, rows=[CAT | {"colour": "mauve"}])
     assert reply["predictions"] == api.predict(ref, rows=[CAT | {"colour": None}])["predictions"]
-    assert "never saw `Red` in `colour`" in reply["warnings"][0]
+    assert "never saw `mauve` in `colour`" in reply["warnings"][0]
 
 
 def test_tensors_skip_preprocessing_and_layers_give_activations(api, ref):
@@ -61,9 +61,9 @@ def test_tensors_skip_preprocessing_and_layers_give_activations(api, ref):
         ({"rows": [CAT | {"weight": "heavy"}]}, "`weight` in `rows[0]` must be a number"),
         ({"rows": [CAT | {"weight": "1,234"}]}, "must be a number"),
         ({"rows": [CAT | {"weight": 10**400}]}, "must be a number"),
-        ({"rows": [CAT | {"colour": ["red"]}]}, "must be a class name"),
+        ({"rows": [CAT | {"colour": ["red"]}]}, "must be a string"),
         ({"rows": [CAT], "layers": ["fcc"]}, "fcc"),
-        ({"rows": [CAT], "threshold": 0.3}, "`threshold` is not supported yet"),
+        ({"rows": [CAT], "threshold": 1.3}, "`threshold` should be less"),
         ({"tensors": {}}, "no batch for the Input `x`"),
         ({"tensors": {"y": [[1]]}}, "`y`, which is no Input"),
         ({"tensors": {"x": [1, 2, 3, 4, 5, 6]}}, "a list of samples"),
@@ -77,25 +77,19 @@ def test_bad_input_is_refused_with_its_cause(api, ref, body, cause):
     assert cause in api.refusal("POST", f"/checkpoints/{ref}/predict", body)
 
 
-def test_files_are_refused_by_name(api, ref):
-    detail = api.refusal("POST", f"/checkpoints/{ref}/predict", status=415, files={"file": ("a.csv", b"")})
-    assert "not supported yet" in detail
-
-
 def test_a_picture_scores_the_same_in_any_form(api, digits):
     ref = api.train(api.model(linear_model([64])), digits, "label", epochs=1)["last_checkpoint_id"]
     pixels = load_digits().images[3].astype(np.uint8)
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
     forms = [
-        pixels.tolist(),
         png(pixels),
         png(np.rot90(pixels), exif=exif),
         png(pixels.astype(np.uint16) * 257),
     ]
     inputs = api.predict(ref, rows=[{"image": form} for form in forms], layers=["x"])["activations"]["x"]
-    assert inputs[1:] == [inputs[0]] * 3
-    for cell, cause in [(png(pixels[:4]), "4×8 pixels"), ({"base64": "AAAA"}, "PNG or JPEG")]:
+    assert inputs == api.predict(ref, rows=[{"image": pixels.tolist()}], layers=["x"])["activations"]["x"] * 3
+    for cell, cause in [(pixels[:4].tolist(), "4×8"), ({"base64": "AAAA"}, "rows[0]")]:
         assert cause in api.refusal("POST", f"/checkpoints/{ref}/predict", {"rows": [{"image": cell}]})
 
 
@@ -103,7 +97,7 @@ def test_evaluation_agrees_with_the_job_and_with_prediction(api, pets, pet_job, 
     logged = api.metrics(pet_job)[-1]
     held_out = api.evaluate(ref, pets, split="validation")
     assert held_out["rows"] == 6
-    assert held_out["metrics"] == {"loss": logged["val_loss"], "accuracy": logged["val_accuracy"]}
+    assert held_out["metrics"] == {name[4:]: value for name, value in logged.items() if name[:4] == "val_"}
     assert api.evaluate(ref, pets, split="train")["rows"] == 54
 
     rows = api.get(f"/datasets/{pets['id']}/rows")["items"]

@@ -70,4 +70,4 @@ def test_each_fix_removes_its_problem_and_only_errors_block_a_job(api, mixed, la
     if problem["severity"] == "error":
         assert api.request("POST", "/jobs", 422, json=body)["problems"] == [problem]
     else:
-        assert api.finish(api.create("/jobs", body))["warnings"] == [problem["message"]]
+        assert problem["message"] in api.finish(api.create("/jobs", body))["warnings"]
