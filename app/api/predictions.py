@@ -123,6 +123,7 @@ class Signature(Reply):
     targets: list[Predicted]
     has_heads: bool = Field(description="Whether predictions nest by output name.")
     window: int | None = Field(description="The rows of history that a forecast needs.")
+    series: list[str] = Field(description="The columns that tell a forecast's series apart.")
     dataset_id: int | None = Field(description="What it was trained on, if that was here.")
 
 
@@ -213,6 +214,7 @@ def get_signature(checkpoint: Found) -> Any:
         ],
         "has_heads": bool(known and known.has_heads),
         "window": known.timeline.window if known and known.timeline else None,
+        "series": known.timeline.series if known and known.timeline else [],
         "dataset_id": recipe.holdout.dataset_id if recipe.holdout else None,
     }
 
