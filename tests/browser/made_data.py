@@ -55,10 +55,12 @@ def messages(count=240):
 
 
 def weather(days=200):
-    first = date(2024, 1, 1)
-    return table(
-        [["day", "heat"], *([first + timedelta(n), f"{20 + 5 * np.sin(n / 2):.2f}"] for n in range(days))]
-    )
+    """Two towns, whose rows alternate."""
+    rows = [["day", "town", "heat"]]
+    for day in range(days):
+        for town, mean in [("north", 10), ("south", 20)]:
+            rows.append([date(2024, 1, 1) + timedelta(day), town, f"{mean + 5 * np.sin(day / 2):.2f}"])
+    return table(rows)
 
 
 def png(levels):

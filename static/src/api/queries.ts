@@ -1,10 +1,9 @@
 /** Every read of the API. A key starts with its collection, so that a change refreshes the whole collection. */
 
 import { keepPreviousData, QueryClient, queryOptions } from "@tanstack/react-query";
-import type { Graph } from "../document/graph";
-import { ApiError, api, reply } from "./client";
+import { api, reply } from "./client";
 import type { paths } from "./schema";
-import { isActive, type Job, type JobData, type SuggestionRequest } from "./types";
+import { isActive, type Job, type SuggestionRequest } from "./types";
 
 // The server is usually on this machine, so the browser being offline says nothing about it.
 export const queryClient = new QueryClient({
@@ -27,8 +26,7 @@ type PageRequest<T> = (params: {
   query: Range;
 }) => Parameters<typeof reply<{ items: T[]; total: number }>>[0];
 
-const LARGEST_PAGE = 1000;
-const RECONNECT_MS = 3000;
+export const LARGEST_PAGE = 1000;
 const QUEUE_POLL_MS = 4000;
 export const IMPORT_POLL_MS = 400;
 export const TRAINING_POLL_MS = 2000;
@@ -73,15 +71,6 @@ export const jobOptionsQuery = queryOptions({
   queryFn: () => reply(api.GET("/api/jobs/options")),
   ...UNCHANGING,
 });
-
-export const reportQuery = (graph: Graph, data: JobData | undefined, batch_size: number | undefined) =>
-  queryOptions({
-    queryKey: ["report", graph, data, batch_size],
-    queryFn: () => reply(api.POST("/api/validate", { body: { graph, data, batch_size } })),
-    placeholderData: keepPreviousData,
-    gcTime: 30_000,
-    refetchInterval: ({ state }) => state.error instanceof ApiError && !state.error.status && RECONNECT_MS,
-  });
 
 export const modelsQuery = (query: Range) =>
   queryOptions({

@@ -25,7 +25,7 @@ interface Prediction {
 const MOST_CLASSES = 8;
 const MOST_VALUES = 24;
 
-function headsOf(prediction: object, { targets, has_heads }: Signature): [Target, Prediction][] {
+export function headsOf(prediction: object, { targets, has_heads }: Signature): [Target, Prediction][] {
   const nested = prediction as Record<string, Prediction>;
   return targets.map((target) => [target, has_heads ? (nested[target.output] ?? {}) : prediction]);
 }

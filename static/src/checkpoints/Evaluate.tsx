@@ -8,7 +8,7 @@ import { CopyCurl } from "../shell/CopyCurl";
 import { counted, titleOf } from "../shell/format";
 import { Warnings } from "../shell/Message";
 import { Section } from "../shell/Page";
-import { SettingField } from "../shell/SettingField";
+import { COUNT, SettingField } from "../shell/SettingField";
 import { Empty, Failure, Waiting } from "../shell/states";
 import { Scores } from "../training/Scores";
 import { scriptPath } from "./actions";
@@ -64,7 +64,7 @@ export function Evaluate({ checkpoint, signature }: ScoringProps) {
             />
             <SettingField<number>
               label="Batch size"
-              schema={{ type: "integer" }}
+              schema={COUNT}
               value={chosen.batch_size}
               onChange={(batch_size) => change({ batch_size })}
             />

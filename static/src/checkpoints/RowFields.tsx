@@ -97,7 +97,7 @@ export function RowFields({ inputs, rows, onChange }: RowFieldsProps) {
           {[...rows.keys()].map((index) => (
             <Table.Tr key={index}>
               {inputs.map((input) => (
-                <Table.Td key={input.column}>
+                <Table.Td key={input.column} data-type={input.type}>
                   {field({ ...input, classes: null }, index, {
                     "aria-label": `${input.column}, row ${index + 1}`,
                   })}

@@ -17,6 +17,12 @@ export function Threshold({ signature: { targets }, value, onChange }: Threshold
   const decides = targets.some(
     ({ task, classes }) => task === "multilabel" || (task === "classification" && classes?.length === 2),
   );
-  const schema = { type: "number", default: 0.5, description: "The probability from which it answers yes." };
+  const schema = {
+    type: "number",
+    minimum: 0,
+    maximum: 1,
+    default: 0.5,
+    description: "The probability from which it answers yes.",
+  };
   return decides && <SettingField label="Threshold" schema={schema} value={value} onChange={onChange} />;
 }

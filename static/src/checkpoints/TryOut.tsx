@@ -1,29 +1,29 @@
 /** Trying a checkpoint on what a person types or drops. */
 
-import { Button, Group, MultiSelect, SimpleGrid, Stack, Text } from "@mantine/core";
+import { Button, MultiSelect, SimpleGrid, Stack, Text } from "@mantine/core";
 import { useDebouncedValue } from "@mantine/hooks";
 import { IconDice5 } from "@tabler/icons-react";
 import { keepPreviousData, useMutation, useQuery } from "@tanstack/react-query";
 import { useMemo, useState } from "react";
 import { api, reply } from "../api/client";
-import { datasetQuery, ofCheckpoint, queryClient, rowsQuery, trainedModelQuery } from "../api/queries";
+import { ofCheckpoint, trainedModelQuery } from "../api/queries";
 import type { Model, Predictions, Signature } from "../api/types";
-import { Histogram } from "../charts/Histogram";
 import { Cell } from "../data/Cell";
 import { CopyCurl } from "../shell/CopyCurl";
 import { notifyFailure } from "../shell/dialogs";
-import { formatShape } from "../shell/format";
 import { Warnings } from "../shell/Message";
 import { Facts, Section } from "../shell/Page";
 import { Empty, Failure, Loaded, Waiting } from "../shell/states";
+import { Activation } from "./Activation";
 import { Answer } from "./Answer";
 import { scriptPath } from "./actions";
+import { takeExample } from "./examples";
+import { ForecastCharts } from "./ForecastCharts";
 import { RowFields } from "./RowFields";
 import { type Input, rowOf, type TypedRow, typedOf } from "./rows";
 import { type ScoringProps, Threshold } from "./Threshold";
 
 const TYPING_PAUSE_MS = 250;
-const BINS = 24;
 
 /** Weights with no preprocessing take each Input's own numbers. */
 function tensorInputs({ report }: Model): Input[] {
@@ -35,13 +35,6 @@ function tensorInputs({ report }: Model): Input[] {
       shape: output_shapes?.[0] ?? [1],
       classes: null,
     }));
-}
-
-/** Any row, or for a forecast the latest history. */
-async function takeExample(dataset_id: number, window: number | null) {
-  const { rows } = await queryClient.fetchQuery(datasetQuery(dataset_id));
-  const offset = window ? Math.max(0, rows - window) : Math.floor(Math.random() * rows);
-  return (await queryClient.fetchQuery(rowsQuery(dataset_id, { limit: window ?? 1, offset }))).items;
 }
 
 export function TryOut(props: ScoringProps) {
@@ -59,7 +52,7 @@ function Trial({ checkpoint, signature, model }: ScoringProps & { model: Model }
   const [threshold, setThreshold] = useState<number>();
   const [layers, setLayers] = useState<string[]>([]);
   const example = useMutation({
-    mutationFn: (id: number) => takeExample(id, window),
+    mutationFn: (id: number) => takeExample(id, signature),
     onSuccess: (items) =>
       setRows(
         items.map((item) => Object.fromEntries(inputs.map(({ column }) => [column, typedOf(item[column])]))),
@@ -139,6 +132,13 @@ function Trial({ checkpoint, signature, model }: ScoringProps & { model: Model }
           <Failure title="This could not be predicted" error={result.error} />
         ) : result.data ? (
           <Stack gap="sm" aria-live="polite" aria-busy={isStale}>
+            {window && (
+              <ForecastCharts
+                history={rows}
+                prediction={result.data.predictions?.[0] ?? {}}
+                signature={signature}
+              />
+            )}
             <Result result={result.data} signature={signature} />
             {!window && !isStale && <Truth row={example.data?.[0]} signature={signature} />}
           </Stack>
@@ -175,38 +175,5 @@ function Truth({ row, signature }: { row: Record<string, unknown> | undefined; s
     row && (
       <Facts facts={columns.map((name) => [`${name} in the data`, <Cell key={name} value={row[name]} />])} />
     )
-  );
-}
-
-function shapeOf(value: unknown): number[] {
-  return Array.isArray(value) ? [value.length, ...shapeOf(value[0])] : [];
-}
-
-function Activation({ path, sample }: { path: string; sample: unknown }) {
-  const values = ([sample].flat(Number.POSITIVE_INFINITY) as number[]).toSorted((a, b) => a - b);
-  const [least = 0, most = 0] = [values[0], values.at(-1)];
-  const width = (most - least) / BINS || 1;
-  const counts = Array<number>(BINS).fill(0);
-  for (const value of values) {
-    const bin = Math.min(BINS - 1, Math.floor((value - least) / width));
-    counts[bin] = (counts[bin] ?? 0) + 1;
-  }
-  const edges = [...Array(BINS + 1).keys()].map((bin) => least + bin * width);
-  return (
-    <Stack gap={4}>
-      <Group gap={6} fz="xs">
-        <b className="quoted">{path}</b>
-        <Text span inherit c="dimmed">
-          {formatShape(shapeOf(sample))}
-        </Text>
-      </Group>
-      {values.length > BINS ? (
-        <Histogram label={`Values of ${path}`} edges={edges} counts={counts} />
-      ) : (
-        <Text size="xs" className="figures">
-          <Cell value={sample} most={BINS} />
-        </Text>
-      )}
-    </Stack>
   );
 }

@@ -3,7 +3,7 @@
 import { MultiSelect, Select, SimpleGrid } from "@mantine/core";
 import type { ReactNode } from "react";
 import type { Dataset, JobData } from "../api/types";
-import { SettingField } from "../shell/SettingField";
+import { COUNT, SettingField } from "../shell/SettingField";
 import { columnNames } from "./describe";
 import { columnsOfType, listed, TASKS, type Task, takesSeveral } from "./tasks";
 
@@ -88,7 +88,7 @@ export function TimingFields({
       />
       <SettingField<number>
         label="Rows ahead"
-        schema={{ type: "integer" }}
+        schema={COUNT}
         value={timing.horizon}
         onChange={(horizon) => onChange({ horizon })}
       />

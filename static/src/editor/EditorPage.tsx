@@ -71,7 +71,7 @@ export function EditorPage({ id }: { id: number }) {
 function Provider({ children }: { children: ReactNode }) {
   const session = useSession();
   const [setup] = useSetup();
-  const check = useLiveCheck(jobData(setup), setup.batch_size);
+  const check = useLiveCheck(jobData(setup), setup);
   const isDataGone = check.error instanceof ApiError && check.error.status === 404;
   useEffect(() => {
     if (isDataGone) choose(session.model, dataChoice(null));

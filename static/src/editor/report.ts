@@ -5,6 +5,7 @@ import { createContext, use, useMemo, useState } from "react";
 import { ApiError, api, reply } from "../api/client";
 import type { JobData, Report } from "../api/types";
 import { type Graph, withoutPositions } from "../document/graph";
+import type { Setup } from "../training/setup";
 import { type Findings, findingsIn } from "./findings";
 import { useGraph, useScope } from "./session";
 
@@ -30,13 +31,15 @@ function textOf(graph: Graph): string {
 }
 
 /** An edit is sent at once. While one report is awaited the edits gather, and only the last of them is sent next. */
-export function useLiveCheck(data: JobData | undefined, batch_size: number | undefined): Check {
+export function useLiveCheck(data: JobData | undefined, { batch_size, loss }: Setup): Check {
   const latest = textOf(useGraph());
+  // Its type alone bears on the shapes: one for yes and no takes a single output.
+  const job = { data, batch_size, loss: data && loss?.type ? { type: loss.type } : undefined };
   const { path, block } = useScope();
   const [asked, setAsked] = useState(latest);
   const query = useQuery({
-    queryKey: ["check", asked, data, batch_size],
-    queryFn: () => reply(api.POST("/api/validate", { body: { graph: JSON.parse(asked), data, batch_size } })),
+    queryKey: ["check", asked, job],
+    queryFn: () => reply(api.POST("/api/validate", { body: { graph: JSON.parse(asked), ...job } })),
     placeholderData: keepPreviousData,
     structuralSharing: false,
     staleTime: 5000,

@@ -1,12 +1,16 @@
 /** Fields made from JSON Schemas. An empty one takes the default that it shows in grey. */
 
 import { Checkbox, Select, SimpleGrid, TextInput } from "@mantine/core";
+import { useDebouncedValue } from "@mantine/hooks";
 import { useState } from "react";
-import { choicesOf, formatValue, parseValue, type Schema } from "../document/values";
+import { choicesOf, formatValue, type Parsed, parseValue, type Schema } from "../document/values";
 import { titleOf } from "./format";
 import { Message } from "./Message";
+import { rangeFault } from "./range";
 
 export type Settings = Record<string, unknown>;
+
+export const COUNT: Schema = { type: "integer", minimum: 1 };
 
 interface SettingFieldProps<T> {
   label: string;
@@ -15,6 +19,14 @@ interface SettingFieldProps<T> {
   placeholder?: string;
   required?: boolean;
   onChange: (value: T | undefined) => void;
+}
+
+const TYPING_PAUSE_MS = 600;
+
+function read(text: string, schema: Schema): Parsed {
+  const parsed = parseValue(text, schema);
+  const fault = "value" in parsed && rangeFault(parsed.value, schema);
+  return fault ? { fault } : parsed;
 }
 
 export function SettingField<T>({
@@ -27,6 +39,10 @@ export function SettingField<T>({
 }: SettingFieldProps<T>) {
   // What is typed stands while the field has the focus, and after that only if it could not be read.
   const [typed, setTyped] = useState<string | null>(null);
+  const parsed = typed === null ? { value } : read(typed, schema);
+  const fault = "fault" in parsed ? parsed.fault : "";
+  // “0” and “1e” are on the way to good values, so a fault shows only once the typing stops.
+  const [paused] = useDebouncedValue(typed, TYPING_PAUSE_MS);
   const labels = { label, description: schema.description && <Message text={schema.description} /> };
   const hint = placeholder ?? (required ? "Required" : formatValue(schema.default, ", ") || "Automatic");
   if (schema.type === "boolean") {
@@ -52,11 +68,9 @@ export function SettingField<T>({
       />
     );
   }
-  const parsed = typed === null ? { value } : parseValue(typed, schema);
-  const fault = "fault" in parsed ? parsed.fault : "";
   function type(text: string) {
     setTyped(text);
-    const next = parseValue(text, schema);
+    const next = read(text, schema);
     if ("value" in next) onChange(next.value as T | undefined);
   }
   return (
@@ -69,7 +83,7 @@ export function SettingField<T>({
       autoComplete="off"
       spellCheck={false}
       value={typed ?? formatValue(value, ", ")}
-      error={fault}
+      error={paused === typed && fault}
       onChange={(event) => type(event.target.value)}
       onBlur={() => fault || setTyped(null)}
     />

@@ -13,7 +13,7 @@ import { toneOf, useCheck } from "../editor/report";
 import { useSession } from "../editor/session";
 import { CopyCurl } from "../shell/CopyCurl";
 import { Message } from "../shell/Message";
-import { SettingField, withSetting } from "../shell/SettingField";
+import { COUNT, SettingField, withSetting } from "../shell/SettingField";
 import { Failure, Loaded } from "../shell/states";
 import { DataFields } from "./form/DataFields";
 import { AugmentationFold, PreprocessingFold, ValidationFold } from "./form/DataFolds";
@@ -58,7 +58,10 @@ export function TrainForm() {
   const data = jobData(setup);
   const model_id = useSession().model.id;
   const request = data && jobRequest(setup, data, model_id);
-  const problems = report?.problems.filter((problem) => data || toneOf(problem) !== "hint") ?? [];
+  const found = report?.problems ?? [];
+  // A layer that waits for data says nothing new while there is none, or while the data has a fault of its own.
+  const showsHints = data && !found.some((problem) => toneOf(problem) === "error");
+  const problems = found.filter((problem) => showsHints || toneOf(problem) !== "hint");
   // The report is of the canvas with its own args. Of any other network, the server is the judge.
   const isSound = report?.valid || !!setup.model_version || Object.keys(setup.args ?? {}).length > 0;
   function submit(event: FormEvent) {
@@ -170,18 +173,18 @@ function Settings({ options }: { options: JobOptions }) {
 function Basics({ options }: { options: JobOptions }) {
   const [setup, change] = useSetup();
   const optimizer = optimizerOf(setup);
-  const rate = schemaOf(options.optimizers, optimizer)?.properties?.lr?.default;
+  const rate = schemaOf(options.optimizers, optimizer)?.properties?.lr;
   return (
     <SimpleGrid cols={2} spacing="xs">
       <SettingField<number>
         label="Epochs"
-        schema={{ type: "integer", default: EPOCHS }}
+        schema={{ ...COUNT, default: EPOCHS }}
         value={setup.epochs}
         onChange={(epochs) => change({ epochs })}
       />
       <SettingField<number>
         label="Batch size"
-        schema={{ type: "integer", default: BATCH_SIZE }}
+        schema={{ ...COUNT, default: BATCH_SIZE }}
         value={setup.batch_size}
         onChange={(batch_size) => change({ batch_size })}
       />
@@ -193,7 +196,7 @@ function Basics({ options }: { options: JobOptions }) {
       />
       <SettingField
         label="Learning rate"
-        schema={{ type: "number", default: rate }}
+        schema={{ ...rate, description: undefined }}
         value={optimizer.lr}
         onChange={(lr) => change({ optimizer: withSetting(optimizer, "lr", lr) })}
       />

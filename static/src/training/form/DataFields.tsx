@@ -11,7 +11,7 @@ import { listed, targetsOf } from "../../data/tasks";
 import { outputsOf } from "../../document/graph";
 import { useGraph } from "../../editor/session";
 import { Message } from "../../shell/Message";
-import { SettingField, withSetting } from "../../shell/SettingField";
+import { COUNT, SettingField, withSetting } from "../../shell/SettingField";
 import { useSetup } from "../setup";
 import { type DataProps, orNothing, useDataChange, useInputNames } from "./data";
 import { LossFields } from "./LearningFolds";
@@ -131,7 +131,7 @@ function Heads({ dataset, data, outputs }: DataProps & { outputs: string[] }) {
           />
           <SettingField<number>
             label="Weight in the loss"
-            schema={{ type: "number", default: 1 }}
+            schema={{ type: "number", minimum: 0, default: 1 }}
             value={head.weight}
             onChange={(weight) => set(output, { weight })}
           />
@@ -156,7 +156,7 @@ function Forecast({ dataset, data }: DataProps) {
     <TimingFields dataset={dataset} timing={data} onChange={change}>
       <SettingField<number>
         label="Rows of history"
-        schema={{ type: "integer" }}
+        schema={COUNT}
         value={data.window}
         onChange={(window) => change({ window })}
       />

@@ -10,19 +10,23 @@ import { columnNames } from "../../data/describe";
 import { columnsOfType, listed } from "../../data/tasks";
 import type { Schema } from "../../document/values";
 import { formatShare } from "../../shell/format";
-import { SettingField, SettingFields, withSetting } from "../../shell/SettingField";
+import { COUNT, SettingField, SettingFields, withSetting } from "../../shell/SettingField";
 import { useSetup } from "../setup";
 import { PositiveField } from "./DataFields";
 import { type DataProps, orNothing, useDataChange, useInputNames } from "./data";
 import { changesIn, Fold } from "./Fold";
 
 const VALIDATION = 0.1;
-const NUMBERS: Schema = { anyOf: [{ type: "number" }, { type: "array", items: { type: "number" } }] };
-const SIDES: Schema = { anyOf: [{ type: "integer" }, { type: "array" }] };
+
+function oneOrSeveral(one: Schema): Schema {
+  return { anyOf: [one, { type: "array", items: one }] };
+}
+
+const SIDES = oneOrSeveral(COUNT);
 
 const SCALING = {
-  mean: { ...NUMBERS, description: "One, or one for each channel or column." },
-  std: { ...NUMBERS, title: "Deviation" },
+  mean: { ...oneOrSeveral({ type: "number" }), description: "One, or one for each channel or column." },
+  std: { ...oneOrSeveral({ type: "number", exclusiveMinimum: 0 }), title: "Deviation" },
 };
 const FOR_PICTURES = {
   resize: { ...SIDES, description: "The short side, or height × width." },
@@ -31,7 +35,7 @@ const FOR_PICTURES = {
 };
 const FOR_TEXT = {
   tokenizer: { enum: ["subwords", "words", "characters"] },
-  length: { type: "integer", description: "In tokens; a longer text is cut." },
+  length: { ...COUNT, description: "In tokens; a longer text is cut." },
 };
 
 export function ValidationFold({ dataset, data }: DataProps) {
@@ -48,7 +52,13 @@ export function ValidationFold({ dataset, data }: DataProps) {
       <SimpleGrid cols={2} spacing="xs">
         <SettingField<number>
           label="Share to hold out"
-          schema={{ type: "number", default: VALIDATION, description: "0 turns validation off." }}
+          schema={{
+            type: "number",
+            minimum: 0,
+            exclusiveMaximum: 1,
+            default: VALIDATION,
+            description: "0 turns validation off.",
+          }}
           value={data.validation}
           onChange={(validation) => change({ validation })}
         />
