@@ -29,7 +29,8 @@ window.drawn = new Promise((resolve) => {
             const now = performance.now();
             const strip = canvas.getContext("2d").getImageData(canvas.width - 20, 0, 1, canvas.height).data;
             // The curve is darker than the grid.
-            if (strip.some((red, at) => at % 4 === 0 && red < 170 && strip[at + 3] > 100)) return resolve(now);
+            const isCurve = (red, at) => at % 4 === 0 && red < 170 && strip[at + 3] > 100;
+            if (strip.some(isCurve)) return resolve(now);
         }
         requestAnimationFrame(look);
     }

@@ -8,7 +8,7 @@ import { HomePage } from "./home/HomePage";
 import { ComparePage } from "./runs/ComparePage";
 import { RunPage } from "./runs/RunPage";
 import { RunsPage } from "./runs/RunsPage";
-import { usePath } from "./shell/address";
+import { decoded, usePath } from "./shell/address";
 import { DeadEnd } from "./shell/Frame";
 
 export function Routes() {
@@ -32,7 +32,7 @@ export function Routes() {
         </Route>
         <Route path="/checkpoints" component={CheckpointsPage} />
         <Route path="/checkpoints/:ref/:tab?">
-          {({ ref, tab }) => <CheckpointPage key={ref} reference={ref} tab={tab} />}
+          {({ ref, tab }) => <CheckpointPage key={ref} reference={decoded(ref)} tab={tab} />}
         </Route>
         <Route>
           <DeadEnd title="Nothing is at this address">

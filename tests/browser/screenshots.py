@@ -1,6 +1,7 @@
 """The pictures in the README and docs/. Run it with scripts/screenshots."""
 
 import io
+import re
 import tempfile
 from pathlib import Path
 
@@ -32,7 +33,7 @@ def tour(bench):
     shoot(bench, "dataset.png")
 
     bench.link("Models").click()
-    bench.page.get_by_role("button", name="Handwritten digits").click()
+    bench.page.get_by_role("button", name=re.compile("^Handwritten")).click()
     bench.train()
     bench.name_the_best("digits-v1").wait_for()
     expect(bench.page.get_by_role("dialog")).to_be_hidden()

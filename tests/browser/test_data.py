@@ -35,7 +35,7 @@ def test_a_table_from_upload_to_a_bound_model(bench, tmp_path):
 
     bench.page.get_by_role("button", name="<i>kind</i>").click()
     bench.button("Another network").click()
-    bench.page.get_by_role("menuitem", name="table").click()
+    bench.page.get_by_role("menuitem", name="Table network").click()
     expect(bench.shape("head")).to_have_text("3")
     width = bench.shape("features").inner_text()
     bench.select("Leave out", "leaves")
@@ -83,8 +83,8 @@ def test_an_ambiguous_table_is_settled_in_the_preview_then_retyped(bench, api, t
     expect(bench.page.get_by_role("dialog").get_by_role("alert")).to_contain_text("day")
     expect(bench.field("Separator")).to_have_attribute("placeholder", "semicolon")
     bench.select("Date order", "Day, month, year")
-    expect(bench.page.get_by_role("row").nth(2)).to_contain_text("2024-02-02")
-    expect(bench.page.get_by_role("row").nth(3)).to_contain_text("2024-02-03")
+    rows = bench.page.get_by_role("table", name="Rows").locator("tbody tr")
+    expect(rows).to_contain_text(["2024-02-01", "2024-02-02", "2024-02-03"])
     bench.button("Import").click()
 
     bench.tab("Import and types").click()

@@ -29,7 +29,7 @@ def latest(bench, api):
 
 
 def fill(bench, fold, **texts):
-    bench.button(fold).click()
+    bench.unfold(fold)
     for label, text in texts.items():
         bench.type(label.replace("_", " "), text)
 
@@ -42,21 +42,25 @@ def test_the_folded_settings_reach_the_job(bench, api):
     bench.select("Optimizer", "AdamW")
     fill(bench, "Validation", Share_to_hold_out="0.2")
     fill(bench, "Optimizer and clipping", Betas="0.8, 0.95", Max_norm="2")
-    fill(bench, "Loss")
+    bench.unfold("Loss")
     bench.select("Loss function", "CrossEntropyLoss")
     bench.type("Label smoothing", "0.1")
     bench.field("Balance the classes").click()
-    fill(bench, "Schedule")
+    bench.unfold("Schedule")
     bench.select("Learning rate schedule", "One cycle")
-    fill(bench, "Early stopping", Metric_to_watch="val_accuracy\t")
+    bench.unfold("Early stopping")
+    bench.select("Metric to watch", "val_accuracy")
     bench.field("Stop when it no longer improves").click()
     bench.type("Patience", "7")
-    fill(bench, "Starting weights")
+    bench.unfold("Starting weights")
     pick(bench, "Freeze", "norm")
     fill(bench, "Model arguments", **{"$width": "12"})
     fill(bench, "More", Seed="five")
     expect(bench.text("Enter a whole number")).to_be_visible()
     bench.type("Seed", "5")
+    bench.type("Batch size", "0")
+    expect(bench.text("It must be at least 1.")).to_be_visible()
+    bench.type("Batch size", "32")
     bench.train()
 
     job = latest(bench, api)
@@ -123,14 +127,19 @@ def test_a_forecast(bench, api):
     def prepare():
         bench.select("Column to predict", "heat")
         bench.select("Task", "Forecasting")
+        expect(bench.page.get_by_role("alert")).to_contain_text("Several rows of one series")
+        pick(bench, "A series for each", "town")
         bench.type("Rows ahead", "3")
 
+    bench.expected_refusals.append("422")
     train_proposal(bench, api, "weather.csv", made_data.weather(200), prepare)
     bench.type("Rows of history", "10")
     bench.train()
     days = try_the_best(bench, "Take the latest rows").get_by_role("term")
     expect(days).to_contain_text(["2024-07-19", "2024-07-20", "2024-07-21"])
     expect(bench.page.get_by_role("table", name="History").get_by_role("row")).to_have_count(1 + 10)
+    expect(bench.field("town, row 1")).to_have_value("south")
+    expect(bench.chart("heat")).to_contain_text(re.compile(r"history 15\.\d+.*forecast \d"))
 
 
 def test_segmentation_with_augmentation(bench, api):

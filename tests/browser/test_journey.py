@@ -33,13 +33,13 @@ def draw(bench):
     bench.type("Name", "head\n")
     bench.button("Choices for Out features").click()
     bench.page.get_by_role("menuitem", name="$outputs").click()
-    expect(bench.problem("head")).to_contain_text("data")
+    expect(bench.layer("head")).to_contain_text("$outputs")
 
 
 def pick_digits(bench):
     bench.tab("Train").click()
     bench.link("Choose data").click()
-    bench.page.get_by_role("button", name="Handwritten digits").last.click()
+    bench.page.get_by_role("button", name=re.compile("^Handwritten")).last.click()
     expect(bench.page.get_by_role("table", name="Rows").locator("tbody tr")).to_have_count(50)
     bench.button("Use this data").click()
 

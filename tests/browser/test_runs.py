@@ -69,8 +69,6 @@ def test_the_page_catches_up_after_the_server_is_killed(browser, tmp_path):
         bench.open()
         bench.page.get_by_role("button", name=re.compile("^Wine")).click()
         bench.type("Epochs", str(FOR_EVER))
-        bench.button("Early stopping").click()
-        bench.field("Stop when it no longer improves").set_checked(False)
         bench.button("Start training").click()
         expect(bench.chart("Accuracy")).to_contain_text("validation")
 
@@ -91,7 +89,7 @@ def test_sort_filter_compare_and_extend(bench, api):
     api.patch(f"/models/{model['id']}/layers/fc", {"config": {"out_features": 9}})
     slow = api.train(model, wine, "cultivar", epochs=3, optimizer={"type": "Adam", "lr": 1e-6})["id"]
     bench.open(f"/models/{model['id']}/runs")
-    bench.link("Compare this model’s runs").click()
+    bench.link("Compare the runs of this model").click()
     names = bench.page.get_by_role("table", name="Runs").get_by_role("link", name=re.compile("^Run"))
     expect(names).to_have_text([f"Run {slow}", f"Run {quick}"])
     bench.button("Loss").click()
@@ -112,6 +110,22 @@ def test_sort_filter_compare_and_extend(bench, api):
     bench.type("Epochs in all", "5\n")
     expect(bench.text("5 of 5 epochs")).to_be_visible()
     expect(bench.status("Run status")).to_have_text("Succeeded")
+
+
+def test_leaving_while_a_job_is_submitted(bench, api):
+    model = api.model(linear_model())
+    api.train(model, api.create("/datasets/samples/wine"), "cultivar", epochs=1)
+    bench.open(f"/models/{model['id']}/train")
+    held = []
+    bench.page.route("**/api/jobs", lambda route: held.append(route))
+    with bench.page.expect_request("**/api/jobs"):
+        bench.button("Start training").click()
+    bench.link("Runs").click()
+    expect(bench.page.get_by_role("heading", level=1)).to_have_text("Runs")
+    with bench.page.expect_response("**/api/jobs") as response:
+        held[0].continue_()
+    job = api.finish(response.value.json())
+    expect(bench.page.get_by_role("row", name=f"Run {job['id']} ")).to_contain_text("Succeeded")
 
 
 def shell(command, folder):

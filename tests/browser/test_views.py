@@ -1,7 +1,11 @@
 """Each view, light and dark: axe-core finds nothing serious, and people's text stays text."""
 
-import pytest
+from urllib.parse import quote
 
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser import made_data
 from tests.browser.accessibility import AXE, violations
 from tests.browser.views import AWKWARD, EMPTY_VIEWS, furnish, visit
 from tests.browser.workbench import watched
@@ -15,6 +19,38 @@ def own_server(tmp_path):
         yield server
 
 
+def opened(bench):
+    """Opens in turn what has no address of its own, and a run at work."""
+    page, dialog = bench.page, bench.page.get_by_role("dialog")
+    visit(bench, "/models/1/train")
+    for fold in page.locator(".folds button[aria-expanded]").all():
+        fold.click()
+    yield
+    visit(bench, f"/checkpoints/{quote(AWKWARD, safe='')}")
+    bench.type("height", "20")
+    expect(page.get_by_role("list", name="Probabilities")).to_contain_text(AWKWARD)
+    yield
+    for opener in ("Rename", f"Delete “{AWKWARD}”", "Copy as curl"):
+        bench.button(opener).first.click()
+        expect(dialog).to_be_visible()
+        yield
+        page.keyboard.press("Escape")
+        expect(dialog).to_be_hidden()
+    visit(bench, "/datasets")
+    table = {"name": "a.csv", "mimeType": "text/csv", "buffer": made_data.plants((AWKWARD, "moss"))}
+    bench.choose_files(bench.button("Preview a table first"), table)
+    expect(dialog).to_contain_text(AWKWARD)
+    yield
+    visit(bench, "/runs/1")
+    bench.button("Train longer").click()
+    bench.type("Epochs in all", "1000000\n")
+    expect(bench.status("Run status")).to_have_text("Running")
+    yield
+    visit(bench, "/runs")
+    expect(bench.region("Queue")).to_contain_text(AWKWARD)
+    yield
+
+
 def test_every_view(browser, own_server):
     with Client(own_server.url) as api, watched(browser, own_server.url) as bench:
         bench.page.add_init_script(path=AXE)
@@ -25,11 +61,12 @@ def test_every_view(browser, own_server):
 
         for address in furnish(api):
             visit(bench, address)
-            for fold in bench.page.locator(".folds button[aria-expanded]").all() * address.endswith("/train"):
-                fold.click()
             found += violations(bench)
             assert bench.page.locator("body script, img[src=x]").count() == 0
             naming += [address] * (AWKWARD in bench.page.locator("body").inner_text())
+
+        for _ in opened(bench):
+            found += violations(bench)
 
         assert not found, "\n".join(found)
         lists = {"/", "/datasets", "/runs", "/checkpoints"}

@@ -2,7 +2,7 @@
 
 import "./data.css";
 
-import { Group, Select, Stack, Table, Text, UnstyledButton } from "@mantine/core";
+import { Box, Group, Select, Stack, Table, Text, UnstyledButton } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 import type { ReactNode } from "react";
 import { rowsQuery } from "../api/queries";
@@ -213,7 +213,13 @@ export function Gallery(props: RowsProps) {
   return (
     <Paged {...props} limit={48}>
       {(rows) => (
-        <section className="scrolls gallery" aria-label="Pictures" style={{ "--across": pictures.length }}>
+        <Box
+          component="section"
+          tabIndex={0}
+          className="scrolls gallery"
+          aria-label="Pictures"
+          style={{ "--across": pictures.length }}
+        >
           {[...rows.entries()].map(([index, row]) => (
             <figure key={index}>
               {pictures.map((name) => {
@@ -236,7 +242,7 @@ export function Gallery(props: RowsProps) {
               )}
             </figure>
           ))}
-        </section>
+        </Box>
       )}
     </Paged>
   );

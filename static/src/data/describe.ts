@@ -17,7 +17,8 @@ export function columnNames(dataset: Dataset | undefined): string[] {
   return dataset?.columns.map((column) => column.name) ?? [];
 }
 
-/** A target only where the files leave no doubt of it: pictures come with `label` or `mask`, and an NPZ by custom with `y`. */
+/** A target only where the files leave no doubt of it. By custom an NPZ's is `y`, which in a table may as well be a place. */
 export function evidentTarget(dataset: Dataset): string | null {
-  return columnNames(dataset).find((name) => ["label", "mask", "target", "y"].includes(name)) ?? null;
+  const names = ["label", "mask", "target", ...(dataset.reading ? [] : ["y"])];
+  return columnNames(dataset).find((name) => names.includes(name)) ?? null;
 }

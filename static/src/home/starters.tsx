@@ -82,7 +82,7 @@ function Starter({ item, aside, isBusy, onClick, children }: StarterProps) {
     <UnstyledButton className="card starter" disabled={isBusy} onClick={onClick}>
       <Text span size="sm" fw={600}>
         {item.title}{" "}
-        <Text span size="xs" c="dimmed" ml={4}>
+        <Text span size="xs" c="dimmed" ml={4} display="inline-block">
           {aside}
         </Text>
       </Text>

@@ -14,16 +14,24 @@ export function Navigation() {
   const active = useQuery(queueQuery).data?.length ?? 0;
   return (
     <nav className="sections" aria-label="Sections">
-      {SECTIONS.map(({ label, href, roots }) => (
-        <a key={href} href={href} aria-label={label} aria-current={roots.includes(root) ? "page" : undefined}>
-          {label}
-          {label === "Runs" && active > 0 && (
-            <span className="count" title={`${active} running or queued`}>
-              {active}
-            </span>
-          )}
-        </a>
-      ))}
+      {SECTIONS.map(({ label, href, roots }) => {
+        const isBusy = label === "Runs" && active > 0;
+        return (
+          <a
+            key={href}
+            href={href}
+            title={isBusy ? `${active} running or queued` : undefined}
+            aria-current={roots.includes(root) ? "page" : undefined}
+          >
+            {label}
+            {isBusy && (
+              <span className="count" aria-hidden>
+                {active}
+              </span>
+            )}
+          </a>
+        );
+      })}
     </nav>
   );
 }

@@ -18,6 +18,11 @@ export function usePath(): [string, typeof navigate] {
 }
 usePath.hrefs = (href: string) => `#${href}`;
 
+/** The router decodes a part of the path, all but the characters that mean something in an address. */
+export function decoded(part: string): string {
+  return part.replace(/%(2[346BC]|3[ABDF]|40)/gi, (escaped) => decodeURIComponent(escaped));
+}
+
 type Change = Record<string, string | string[] | null | undefined>;
 
 /** The address's query, and a way to change some of its keys. An empty value removes a key. */

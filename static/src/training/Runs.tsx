@@ -55,7 +55,7 @@ function ChosenRun({ id, jobs }: { id: number; jobs: Job[] }) {
         <Away label="All curves, the log and the settings" href={`#/runs/${id}`}>
           <IconArrowsMaximize size={15} />
         </Away>
-        <Away label="Compare this model’s runs" href={`#/runs?model=${useSession().model.id}`}>
+        <Away label="Compare the runs of this model" href={`#/runs?model=${useSession().model.id}`}>
           <IconTable size={15} />
         </Away>
       </Group>

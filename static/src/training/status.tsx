@@ -25,7 +25,7 @@ export function StatusBadge({ job, isLive = false }: { job: Job; isLive?: boolea
       {...(isLive && { role: "status", "aria-label": "Run status" })}
       flex="none"
       miw="max-content"
-      c={color}
+      c={`color-mix(in srgb, ${color} 85%, var(--mantine-color-text))`}
       bg={`color-mix(in srgb, ${color} 10%, var(--mantine-color-body))`}
     >
       {titleOf(job.status)}
@@ -42,7 +42,8 @@ function useActivity(job: Job, progress: Progress | null): string {
   const speed = progress?.samples_per_second ?? job.samples_per_second;
   if (job.status === "queued")
     return ahead > 0 ? `Waiting for ${counted(ahead, "run")} before it` : "Starting…";
-  if (job.status === "running" && !progress) return "Loading data and compiling…";
+  // An epoch can be too short for any report of progress, but the time left is known from the first.
+  if (job.status === "running" && !progress && job.seconds_left == null) return "Loading data and compiling…";
   return speed ? `${formatCount(speed)} samples/s on ${job.backend}` : "";
 }
 

@@ -6,8 +6,9 @@ import { titleOf } from "../../shell/format";
 /** Settings that are folded away, with a few words on how they stand. */
 export function Fold({ title, summary, children }: { title: string; summary: string; children: ReactNode }) {
   return (
-    <Accordion.Item value={title}>
-      <Accordion.Control aria-label={title}>
+    // The value becomes part of an id.
+    <Accordion.Item value={title.replaceAll(" ", "-")}>
+      <Accordion.Control>
         {title}
         <Text span inherit fw={400} c="dimmed" truncate>
           {summary}
