@@ -18,12 +18,14 @@ class HealthSampler:
         self.has_looked = False
         self._seconds_trained = 0.0
         self._cost: float | None = None
-        self._seconds_per_step = 0.0
+        self._is_cost_guessed = False
 
     def count(self, seconds: float, steps: int) -> None:
         self._seconds_trained += seconds
-        self._seconds_per_step = seconds / steps
-        self._cost = self._cost or seconds  # The first call compiled the step.
+        if self._cost is None:
+            self._cost = seconds  # The first call compiled the step.
+        elif self._is_cost_guessed:
+            self._cost = min(self._cost, 2 * seconds / steps)
 
     def is_due(self, *, wanted: bool) -> bool:
         if self._cost is None:
@@ -35,8 +37,8 @@ class HealthSampler:
         start = time.perf_counter()
         layers = [asdict(layer) for layer in trainer.health()]
         seconds = time.perf_counter() - start
-        # The next look compiles nothing, and costs about as much as a step.
-        self._cost = seconds if self.has_looked else min(seconds, 2 * self._seconds_per_step)
+        # After the first, a look compiles nothing, and costs about as much as the steps still to come.
+        self._cost, self._is_cost_guessed = seconds, not self.has_looked
         self._seconds_trained, self.has_looked = 0.0, True
         for layer in layers:
             overflowed = [

@@ -1,0 +1,17 @@
+from types import SimpleNamespace
+
+from app.jobs import sampling
+
+
+def test_compiling_does_not_put_off_the_second_look(monkeypatch):
+    clock = iter([0.0, 8.0])
+    monkeypatch.setattr(sampling, "time", SimpleNamespace(perf_counter=lambda: next(clock)))
+    sampler = sampling.HealthSampler()
+    sampler.count(5.0, steps=1)
+    assert sampler.is_due(wanted=True)
+    sampler.look(SimpleNamespace(step=1, health=list))
+
+    sampler.count(15.0, steps=150)
+    assert not sampler.is_due(wanted=True)
+    sampler.count(6.0, steps=60)
+    assert sampler.is_due(wanted=False)
