@@ -1,6 +1,7 @@
 """Bringing data, and looking at it."""
 
 import gzip
+import re
 import struct
 
 import numpy as np
@@ -109,10 +110,16 @@ def test_a_picker_reaches_past_the_first_page(bench, api):
     expect(bench.page.get_by_role("heading", name="oldest of all")).to_be_visible()
 
 
-def test_deleting_a_trained_model_names_the_weights_that_go_with_it(bench, api):
+def test_deleting_says_what_stands_in_the_way_and_what_goes_too(bench, api):
     model = api.model(linear_model(), "Trained once")
-    job = api.train(model, api.create("/datasets/samples/wine"), "cultivar", epochs=1)
+    dataset = api.dataset(("plants.csv", made_data.plants()), name="Used once")
+    job = api.train(model, dataset, "kind", epochs=1)
     api.patch(f"/checkpoints/{job['last_checkpoint_id']}", {"name": "vintage"})
+    bench.open(f"/datasets/{dataset['id']}")
+    bench.button("Delete “Used once”").click()
+    bench.link("1 run").click()
+    expect(bench.page.get_by_role("link", name=re.compile(r"^Run \d"))).to_have_text([f"Run {job['id']}"])
+
     bench.open()
     bench.button("Delete “Trained once”").click()
     expect(bench.page.get_by_role("dialog")).to_contain_text(
@@ -121,3 +128,11 @@ def test_deleting_a_trained_model_names_the_weights_that_go_with_it(bench, api):
     bench.button("Delete").click()
     expect(bench.page.get_by_text("Trained once")).to_have_count(0)
     api.refusal("GET", "/checkpoints/vintage", status=404)
+
+    bench.link("Datasets").click()
+    bench.button("Rename “Used once”").click()
+    bench.type("Dataset name", "Used no more\n")
+    bench.button("Delete “Used no more”").click()
+    bench.button("Delete").click()
+    expect(bench.link("Used no more")).to_be_hidden()
+    api.refusal("GET", f"/datasets/{dataset['id']}", status=404)

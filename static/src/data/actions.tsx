@@ -3,7 +3,6 @@
 import { ActionIcon, Anchor, Tooltip } from "@mantine/core";
 import { modals } from "@mantine/modals";
 import { IconPencil } from "@tabler/icons-react";
-import { useQuery } from "@tanstack/react-query";
 import { api, reply } from "../api/client";
 import { datasetJobsQuery, datasetQuery, queryClient, refresh } from "../api/queries";
 import type { Dataset } from "../api/types";
@@ -12,9 +11,9 @@ import { counted } from "../shell/format";
 import { askForName } from "../shell/NameDialog";
 import { deleteDataset } from "./importing";
 
-function Loss({ id }: { id: number }) {
-  const runs = useQuery(datasetJobsQuery(id)).data?.length ?? 0;
-  if (runs === 0) return "Layersmith’s copy of the rows is removed. Your own files are not touched.";
+async function findRuns(id: number) {
+  const runs = (await queryClient.fetchQuery(datasetJobsQuery(id))).length;
+  if (runs === 0) return null;
   return (
     <>
       It is needed by{" "}
@@ -62,7 +61,13 @@ export function DatasetTools({
           <IconPencil size={15} />
         </ActionIcon>
       </Tooltip>
-      <DeleteButton what={`“${name}”`} consequence={<Loss id={id} />} path={path} remove={remove} />
+      <DeleteButton
+        what={`“${name}”`}
+        consequence="Layersmith’s copy of the rows is removed. Your own files are not touched."
+        findObstacle={() => findRuns(id)}
+        path={path}
+        remove={remove}
+      />
     </>
   );
 }

@@ -24,6 +24,9 @@ import { formatMetric, metricNames, metricTitle, scoreIn } from "../training/met
 import { type Difference, differences, graphDifferences } from "./differences";
 import { settingsShown } from "./RunPage";
 
+/** More than these are taken in faster from the diagrams. */
+const FEW_DIFFERENCES = 6;
+
 export function ComparePage({ ids, tab }: { ids: string; tab?: string }) {
   const numbers = [...new Set(ids.split(",").map(Number))].slice(0, MOST_LINES);
   const queries = useQueries({ queries: numbers.map(followedJobQuery) });
@@ -142,9 +145,10 @@ function Networks({ jobs }: { jobs: Job[] }) {
       </div>
     );
   }
+  const table = <Sides title="Layers that differ" jobs={jobs} rows={found} />;
   return (
     <Stack gap="sm">
-      <Sides title="Layers that differ" jobs={jobs} rows={found} />
+      {found.length <= FEW_DIFFERENCES && table}
       <div className="halves">
         {graphs.map((graph, index) => (
           <Section key={jobs[index]?.id} title={`Run ${jobs[index]?.id}`}>
@@ -157,6 +161,7 @@ function Networks({ jobs }: { jobs: Job[] }) {
           </Section>
         ))}
       </div>
+      {found.length > FEW_DIFFERENCES && table}
     </Stack>
   );
 }

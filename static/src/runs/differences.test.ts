@@ -30,9 +30,9 @@ test("moving a layer or spelling out its input changes nothing", () => {
   expect(graphDifferences([before, { ...before, layers }])).toEqual([]);
 });
 
-test("a change inside a block or to an arg is named", () => {
+test("a change inside a block or to an arg is named, but not one to a stand-in for data", () => {
   const blocks = { Unit: { layers: [{ name: "drop", type: "Dropout", config: { p: 0.5 } }] } };
-  const after = { ...before, args: { width: 16 }, blocks };
+  const after = { ...before, args: { width: 16, outputs: 3 }, blocks };
   const found = graphDifferences([before, after]);
   expect(found.map(({ path }) => path)).toEqual(["$width", "block Unit.drop.p"]);
 });

@@ -1,6 +1,6 @@
 /** What differs between runs, as data. */
 
-import { type Graph, inputsOf, isGraph, isRecord, outputsOf } from "../document/graph";
+import { type Graph, inputsOf, isGraph, isRecord, isStandIn, outputsOf } from "../document/graph";
 
 export interface Difference {
   path: string;
@@ -48,7 +48,9 @@ function factsOf(graph: Graph): Record<string, unknown> {
     `block ${name}`,
     isGraph(body) ? factsOf(body) : body,
   ]);
-  const args = Object.entries(graph.args ?? {}).map(([name, value]) => [`$${name}`, value]);
+  const args = Object.entries(graph.args ?? {})
+    .filter(([name]) => !isStandIn(graph, name))
+    .map(([name, value]) => [`$${name}`, value]);
   return { ...layersOf(graph), ...Object.fromEntries([...args, ...blocks]), "(outputs)": outputsOf(graph) };
 }
 

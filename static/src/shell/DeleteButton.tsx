@@ -1,4 +1,5 @@
-import { ActionIcon, Tooltip } from "@mantine/core";
+import { ActionIcon, Text, Tooltip } from "@mantine/core";
+import { modals } from "@mantine/modals";
 import { IconTrash } from "@tabler/icons-react";
 import { useMutation } from "@tanstack/react-query";
 import type { ReactNode } from "react";
@@ -10,10 +11,13 @@ interface DeleteButtonProps {
   /** What is deleted, under `/api`. */
   path: string;
   remove: () => Promise<unknown>;
+  /** What must go first, if anything. It is told instead of the question. */
+  findObstacle?: () => Promise<ReactNode>;
 }
 
-export function DeleteButton({ what, consequence, path, remove }: DeleteButtonProps) {
-  const deletion = useMutation({ mutationFn: remove, onError: notifyFailure(`Could not delete ${what}`) });
+export function DeleteButton({ what, consequence, path, remove, findObstacle }: DeleteButtonProps) {
+  const onError = notifyFailure(`Could not delete ${what}`);
+  const deletion = useMutation({ mutationFn: remove, onError });
   const ask = () =>
     confirm({
       title: `Delete ${what}?`,
@@ -22,9 +26,17 @@ export function DeleteButton({ what, consequence, path, remove }: DeleteButtonPr
       act: deletion.mutate,
       call: { method: "DELETE", path },
     });
+  const check = useMutation({
+    mutationFn: async () => findObstacle?.(),
+    onSuccess: (obstacle) =>
+      obstacle
+        ? modals.open({ title: `Cannot delete ${what} yet`, children: <Text size="sm">{obstacle}</Text> })
+        : ask(),
+    onError,
+  });
   return (
     <Tooltip label="Delete">
-      <ActionIcon aria-label={`Delete ${what}`} loading={deletion.isPending} onClick={ask}>
+      <ActionIcon aria-label={`Delete ${what}`} loading={deletion.isPending} onClick={() => check.mutate()}>
         <IconTrash size={15} />
       </ActionIcon>
     </Tooltip>

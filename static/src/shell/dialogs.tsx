@@ -40,7 +40,6 @@ export function confirm({ title, consequence, verb, act, call }: Question): void
     ),
     labels: { confirm: verb, cancel: "Keep it" },
     confirmProps: { color: "red.9" },
-    styles: { title: { overflowWrap: "anywhere" } },
     onConfirm: act,
   });
 }

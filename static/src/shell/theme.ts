@@ -42,7 +42,10 @@ export const theme = createTheme({
         overlayProps: { backgroundOpacity: 0.4 },
         closeButtonProps: { "aria-label": "Close" },
       },
-      styles: { title: { fontWeight: 600 }, content: { border: "1px solid var(--line)" } },
+      styles: {
+        title: { fontWeight: 600, overflowWrap: "anywhere" },
+        content: { border: "1px solid var(--line)" },
+      },
     },
     MultiSelect: field,
     SegmentedControl: compact,

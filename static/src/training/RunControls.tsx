@@ -18,6 +18,7 @@ import { navigate } from "../shell/address";
 import { CopyCurl } from "../shell/CopyCurl";
 import { DeleteButton } from "../shell/DeleteButton";
 import { confirm, notifyFailure } from "../shell/dialogs";
+import { Warnings } from "../shell/Message";
 import { propose, requestOf, setupOf } from "./setup";
 
 type Action = "pause" | "resume" | "cancel";
@@ -76,6 +77,9 @@ export function RunControls({ job }: { job: Job }) {
   ));
 }
 
+const CYCLE_IS_OVER =
+  "Its one-cycle schedule is over, so the learning rate stays near zero. To learn more, use `Run again with changes`.";
+
 function Extend({ job }: { job: Job }) {
   const control = useControl(job);
   const [epochs, setEpochs] = useState<number | string>(job.stopped_early ? job.epochs : 2 * job.epochs);
@@ -104,6 +108,9 @@ function Extend({ job }: { job: Job }) {
             value={epochs}
             onChange={setEpochs}
           />
+          {job.schedule?.type === "OneCycleLR" && job.step >= Number(job.schedule.total_steps) && (
+            <Warnings texts={[CYCLE_IS_OVER]} />
+          )}
           <Group justify="flex-end">
             <Button type="submit" loading={control.isPending}>
               Go on
