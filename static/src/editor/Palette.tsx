@@ -72,19 +72,21 @@ export function Palette() {
         ))}
       </nav>
       <div className="scrolls">
-        {familiesOf(found).map((family) => (
-          <div key={family} id={`family-${family}`}>
+        {/* What a search leaves out is only hidden, since drawing it all anew would delay the added layer. */}
+        {familiesOf(kinds).map((family) => (
+          <div key={family} id={`family-${family}`} hidden={!found.some((kind) => kind.family === family)}>
             <h2 className="eyebrow">{family}</h2>
-            {found
+            {kinds
               .filter((kind) => kind.family === family)
               .map((kind) => (
-                <Entry
-                  key={kind.type}
-                  kind={kind}
-                  isBest={kind === best}
-                  isTabStop={kind === (best ?? found[0])}
-                  explains={query !== "" || kind === best}
-                />
+                <div key={kind.type} hidden={!found.includes(kind)}>
+                  <Entry
+                    kind={kind}
+                    isBest={kind === best}
+                    isTabStop={kind === (best ?? found[0])}
+                    explains={(query !== "" && found.includes(kind)) || kind === best}
+                  />
+                </div>
               ))}
           </div>
         ))}

@@ -1,13 +1,14 @@
 /** The server's report on the canvas as it stands, with the chosen data bound. */
 
-import { keepPreviousData, useQuery } from "@tanstack/react-query";
-import { createContext, use, useMemo, useState } from "react";
+import { keepPreviousData, queryOptions, useQuery } from "@tanstack/react-query";
+import { createContext, use, useEffect, useMemo, useState } from "react";
 import { ApiError, api, reply } from "../api/client";
+import { queryClient } from "../api/queries";
 import type { JobData, Report } from "../api/types";
 import { type Graph, withoutPositions } from "../document/graph";
 import type { Setup } from "../training/setup";
 import { type Findings, findingsIn } from "./findings";
-import { useGraph, useScope } from "./session";
+import { useGraph, useScope, useSession } from "./session";
 
 export { toneOf } from "./findings";
 
@@ -30,6 +31,30 @@ function textOf(graph: Graph): string {
   return texts.get(graph) as string;
 }
 
+type JobContext = Pick<Setup, "batch_size" | "loss"> & { data: JobData | undefined };
+
+function checkQuery(text: string, job: JobContext) {
+  return queryOptions({
+    queryKey: ["check", text, job],
+    queryFn: () => reply(api.POST("/api/validate", { body: { graph: JSON.parse(text), ...job } })),
+    structuralSharing: false,
+    staleTime: 5000,
+    gcTime: 5000,
+  });
+}
+
+/** Sends an edit before it is drawn, so that the server and the page work at the same time. */
+function useHeadStart(job: JobContext): void {
+  const { store } = useSession();
+  useEffect(() =>
+    store.subscribe(({ history }, before) => {
+      const text = textOf(history.present);
+      if (text !== textOf(before.history.present) && !queryClient.isFetching({ queryKey: ["check"] }))
+        void queryClient.prefetchQuery(checkQuery(text, job));
+    }),
+  );
+}
+
 /** An edit is sent at once. While one report is awaited the edits gather, and only the last of them is sent next. */
 export function useLiveCheck(data: JobData | undefined, { batch_size, loss }: Setup): Check {
   const latest = textOf(useGraph());
@@ -37,13 +62,10 @@ export function useLiveCheck(data: JobData | undefined, { batch_size, loss }: Se
   const job = { data, batch_size, loss: data && loss?.type ? { type: loss.type } : undefined };
   const { path, block } = useScope();
   const [asked, setAsked] = useState(latest);
+  useHeadStart(job);
   const query = useQuery({
-    queryKey: ["check", asked, job],
-    queryFn: () => reply(api.POST("/api/validate", { body: { graph: JSON.parse(asked), ...job } })),
+    ...checkQuery(asked, job),
     placeholderData: keepPreviousData,
-    structuralSharing: false,
-    staleTime: 5000,
-    gcTime: 5000,
     refetchInterval: ({ state }) => state.error instanceof ApiError && !state.error.status && RECONNECT_MS,
   });
   const { data: report, isPlaceholderData, isFetching, error, refetch } = query;
