@@ -22,7 +22,7 @@ createRoot(document.getElementById("root") as HTMLElement).render(
     <MantineProvider theme={theme} cssVariablesResolver={cssVariables} defaultColorScheme="auto">
       <QueryClientProvider client={queryClient}>
         <ModalsProvider>
-          <Notifications position="bottom-center" />
+          <Notifications position="bottom-center" notificationMaxHeight="60dvh" />
           <Routes />
           <Reconnection />
         </ModalsProvider>

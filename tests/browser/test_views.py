@@ -41,6 +41,11 @@ def opened(bench):
     bench.choose_files(bench.button("Preview a table first"), table)
     expect(dialog).to_contain_text(AWKWARD)
     yield
+    bench.expected_refusals.append("422")
+    visit(bench, "/")
+    page.get_by_role("button", name="CIFAR-10").click()
+    expect(page.get_by_role("alert")).to_contain_text("could not be fetched")
+    yield
     visit(bench, "/runs/1")
     bench.button("Train longer").click()
     bench.type("Epochs in all", "1000000\n")

@@ -3,12 +3,20 @@ import "./checkpoints.css";
 import { Button } from "@mantine/core";
 import { IconPlayerPlay } from "@tabler/icons-react";
 import { useMutation, useQuery } from "@tanstack/react-query";
-import { checkpointQuery, fetchModel, jobQuery, queryClient, signatureQuery } from "../api/queries";
+import {
+  checkpointQuery,
+  fetchModel,
+  jobQuery,
+  queryClient,
+  queueQuery,
+  signatureQuery,
+} from "../api/queries";
 import type { Checkpoint } from "../api/types";
 import { navigate } from "../shell/address";
 import { CopyCurl } from "../shell/CopyCurl";
 import { notifyFailure } from "../shell/dialogs";
 import { formatBytes, formatTime } from "../shell/format";
+import { Warnings } from "../shell/Message";
 import { Opened, Page, PageTabs } from "../shell/Page";
 import { Loaded } from "../shell/states";
 import { choose, propose, setupOf } from "../training/setup";
@@ -22,7 +30,11 @@ import { TryOut } from "./TryOut";
 
 export function CheckpointPage({ reference, tab }: { reference: string; tab?: string }) {
   return (
-    <Opened query={useQuery(checkpointQuery(reference))} what="checkpoint">
+    <Opened
+      query={useQuery(checkpointQuery(reference))}
+      what="checkpoint"
+      whyGone="A run keeps only its best, its last and its named checkpoints."
+    >
       {(checkpoint) => <View checkpoint={checkpoint} tab={tab} />}
     </Opened>
   );
@@ -60,6 +72,7 @@ function View({ checkpoint, tab }: { checkpoint: Checkpoint; tab?: string }) {
   );
   return (
     <Page title={checkpointTitle(checkpoint)} facts={facts} actions={actions}>
+      <Fleeting checkpoint={checkpoint} />
       <Loaded query={query} what="what this checkpoint takes">
         {(signature) => {
           const shared = { checkpoint, signature };
@@ -76,6 +89,18 @@ function View({ checkpoint, tab }: { checkpoint: Checkpoint; tab?: string }) {
         }}
       </Loaded>
     </Page>
+  );
+}
+
+function Fleeting({ checkpoint: { name, job_id } }: { checkpoint: Checkpoint }) {
+  const isTraining = useQuery(queueQuery).data?.some(({ id }) => id === job_id);
+  return (
+    name === null &&
+    isTraining && (
+      <Warnings
+        texts={[`Run ${job_id} is still training, and may replace this checkpoint. Name it to keep it.`]}
+      />
+    )
   );
 }
 

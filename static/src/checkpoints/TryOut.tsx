@@ -127,7 +127,7 @@ function Trial({ checkpoint, signature, model }: ScoringProps & { model: Model }
       </Section>
       <Section title="Prediction">
         {!isBegun ? (
-          <Empty title="Nothing to predict yet">Fill in the input, and the answer follows as you type.</Empty>
+          <Empty title="Nothing to predict yet">Give it an input, and the answer appears here.</Empty>
         ) : result.error ? (
           <Failure title="This could not be predicted" error={result.error} />
         ) : result.data ? (

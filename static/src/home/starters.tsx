@@ -3,22 +3,24 @@ import "./home.css";
 import { Loader, Progress, Text, UnstyledButton } from "@mantine/core";
 import { IconArrowRight } from "@tabler/icons-react";
 import { useMutation, useQuery } from "@tanstack/react-query";
-import { type ReactNode, useState } from "react";
+import { Fragment, type ReactNode, useState } from "react";
 import { samplesQuery, templatesQuery } from "../api/queries";
 import type { Dataset, Sample } from "../api/types";
 import { addSample } from "../data/importing";
 import { notifyFailure } from "../shell/dialogs";
 import { formatBytes } from "../shell/format";
-import { Loaded } from "../shell/states";
+import { Failure, Loaded } from "../shell/states";
 import { useNewModel } from "./newModel";
 
 /** `onAdded` is called only if these are still in view, so that a long download moves nobody elsewhere. */
 export function Samples({ onAdded }: { onAdded: (dataset: Dataset, sample: Sample) => unknown }) {
   const query = useQuery(samplesQuery);
   const [done, setDone] = useState(0);
-  const onError = notifyFailure("The sample could not be opened");
-  const adding = useMutation({ mutationFn: (sample: Sample) => addSample(sample, setDone), onError });
-  const opening = useMutation({ mutationFn: async (added: [Dataset, Sample]) => onAdded(...added), onError });
+  const adding = useMutation({ mutationFn: (sample: Sample) => addSample(sample, setDone) });
+  const opening = useMutation({
+    mutationFn: async (added: [Dataset, Sample]) => onAdded(...added),
+    onError: notifyFailure("The sample could not be opened"),
+  });
   const busy = adding.isPending || opening.isPending ? adding.variables : undefined;
   const add = (sample: Sample) =>
     adding.mutate(sample, { onSuccess: (dataset) => opening.mutate([dataset, sample]) });
@@ -26,24 +28,28 @@ export function Samples({ onAdded }: { onAdded: (dataset: Dataset, sample: Sampl
     <Loaded query={query} what="the samples">
       {(samples) =>
         samples.map((sample) => (
-          <Starter
-            key={sample.name}
-            item={sample}
-            aside={sample.download_bytes !== null && `${formatBytes(sample.download_bytes)} download`}
-            isBusy={busy === sample}
-            onClick={() => add(sample)}
-          >
-            {busy === sample && done > 0 && (
-              <Progress
-                aria-label={`Fetching ${sample.title}`}
-                component="span"
-                display="block"
-                size="xs"
-                mt={6}
-                value={100 * done}
-              />
+          <Fragment key={sample.name}>
+            <Starter
+              item={sample}
+              aside={sample.download_bytes !== null && `${formatBytes(sample.download_bytes)} download`}
+              isBusy={busy === sample}
+              onClick={() => add(sample)}
+            >
+              {busy === sample && done > 0 && (
+                <Progress
+                  aria-label={`Fetching ${sample.title}`}
+                  component="span"
+                  display="block"
+                  size="xs"
+                  mt={6}
+                  value={100 * done}
+                />
+              )}
+            </Starter>
+            {adding.error && adding.variables === sample && (
+              <Failure title={`${sample.title} could not be fetched`} error={adding.error} />
             )}
-          </Starter>
+          </Fragment>
         ))
       }
     </Loaded>

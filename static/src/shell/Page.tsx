@@ -48,17 +48,19 @@ export function Page({ title, badge, facts, actions, children }: PageProps) {
 interface OpenedProps<T> {
   query: UseQueryResult<T>;
   what: string;
+  /** How it can have gone without anyone deleting it. */
+  whyGone?: string;
   children: (data: T) => ReactNode;
 }
 
 /** The view of one thing. What was loaded stays in view while the server is away, but not once it is deleted. */
-export function Opened<T>({ query: { data, error, refetch }, what, children }: OpenedProps<T>) {
+export function Opened<T>({ query: { data, error, refetch }, what, whyGone, children }: OpenedProps<T>) {
   const isGone = error instanceof ApiError && error.status === 404;
   if (data !== undefined && !isGone) return children(data);
   if (!error) return <Opening />;
   return (
     <DeadEnd title={`This ${what} cannot be opened`} retry={refetch}>
-      {error.message}
+      {isGone && whyGone ? `${error.message} ${whyGone}` : error.message}
     </DeadEnd>
   );
 }

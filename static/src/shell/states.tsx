@@ -51,6 +51,7 @@ export function Failure({
       data-tone="error"
       styles={{ title: { color: "var(--tone)" }, icon: { color: "var(--tone)", marginRight: 8 } }}
       p="sm"
+      flex="none"
       title={title}
       icon={<IconAlertCircle size={18} />}
     >
