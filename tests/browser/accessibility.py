@@ -5,9 +5,9 @@ from playwright.sync_api import expect
 from tests.support.server import ROOT
 
 AXE = ROOT / "static" / "node_modules" / "axe-core" / "axe.min.js"
-FIND_VIOLATIONS = """async () => {
+FIND_VIOLATIONS = """async (options) => {
     await Promise.allSettled(document.getAnimations().map((each) => each.finished));
-    const { violations } = await axe.run({ resultTypes: ["violations"] });
+    const { violations } = await axe.run({ ...options, resultTypes: ["violations"] });
     return violations
         .filter(({ impact }) => impact === "serious" || impact === "critical")
         .flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`));
@@ -16,8 +16,10 @@ FIND_VIOLATIONS = """async () => {
 
 def violations(bench):
     found = []
-    for scheme in ("light", "dark"):
+    # Only the colours differ in the dark.
+    for scheme, options in (("light", {}), ("dark", {"runOnly": ["color-contrast", "link-in-text-block"]})):
         bench.page.emulate_media(color_scheme=scheme)
         expect(bench.page.locator("html")).to_have_attribute("data-mantine-color-scheme", scheme)
-        found += [f"{bench.page.url}, {scheme}: {each}" for each in bench.page.evaluate(FIND_VIOLATIONS)]
+        faults = bench.page.evaluate(FIND_VIOLATIONS, options)
+        found += [f"{bench.page.url}, {scheme}: {each}" for each in faults]
     return found

@@ -30,7 +30,7 @@ def furnish(api):
         f"/checkpoints/{pictures['best_checkpoint_id']}",
     )
     tabs = {
-        "/models/1": ["", "/train", "/data", "/runs/1", "/checkpoints", "/history"],
+        "/models/1": ["/data", "/runs/1", "/checkpoints"],
         "/datasets/1": ["?target=kind", "/rows?target=kind", "/import"],
         "/datasets/2": ["/gallery"],
         "/runs/1": ["", "/health", "/settings", "/log"],
