@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import platformdirs
 import typer
@@ -12,6 +12,7 @@ import typer
 from app.errors import Refusal
 from app.settings import Settings
 from engine.errors import EngineError
+from engine.kernels.dtypes import Precision
 
 cli = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -34,8 +35,11 @@ def serve(
         typer.Option(envvar="LAYERSMITH_DATA_DIR", file_okay=False, help="Folder for all that is stored."),
     ] = DEFAULT_DATA_DIR,
     workers: Annotated[
-        int, typer.Option(envvar="LAYERSMITH_WORKERS", min=1, help="How many jobs train at once.")
-    ] = 1,
+        int | None,
+        typer.Option(
+            envvar="LAYERSMITH_WORKERS", min=1, help="Jobs at once; by default one for each GPU, or 1."
+        ),
+    ] = None,
     no_browser: Annotated[
         bool, typer.Option("--no-browser", envvar="LAYERSMITH_NO_BROWSER", help="Do not open the page.")
     ] = False,
@@ -73,6 +77,7 @@ def train(
     batch_size: Annotated[int | None, _option("batch-size", "64, unless the job says otherwise.")] = None,
     lr: Annotated[float | None, _option("lr", "The learning rate.")] = None,
     device: Annotated[str | None, _option("device", "auto, cpu, cuda or cuda:N.")] = None,
+    precision: Annotated[str | None, _option("precision", "fp32 or, on a GPU, tf32 or bf16.")] = None,
     job: Annotated[
         Path | None, _option("job", "Any other settings, as a job's JSON.", exists=True, dir_okay=False)
     ] = None,
@@ -88,11 +93,40 @@ def train(
         target=target[0] if target and not target[1:] else target, task=task, exclude=exclude, horizon=horizon
     )
     settings = _given(
-        data=aim, epochs=epochs, batch_size=batch_size, device=device, optimizer=_given(lr=lr) or None
+        data=aim,
+        epochs=epochs,
+        batch_size=batch_size,
+        device=device,
+        precision=precision,
+        optimizer=_given(lr=lr) or None,
     )
     options = {name: value for name, _, value in (option.partition("=") for option in read or ())}
     with _plain_errors():
         terminal.train(terminal.Request(model, data, job, settings, options, out))
+
+
+@cli.command()
+def doctor() -> None:
+    """Check each device against the reference, and print versions and advice."""
+    from app.doctor import examine
+
+    if not examine(typer.echo):
+        raise typer.Exit(1)
+
+
+@cli.command()
+def plan(
+    model: Annotated[str, typer.Argument(help="A model document, or a template's name.")],
+    device: Annotated[Literal["cpu", "cuda"], typer.Option(help="No GPU is needed for cuda.")] = "cpu",
+    precision: Annotated[Precision, typer.Option(help="For cuda.")] = "fp32",
+    batch_size: Annotated[int, typer.Option(min=1, max=1 << 24)] = 64,
+    out: Annotated[Path | None, typer.Option(file_okay=False, help="A folder for the sources.")] = None,
+) -> None:
+    """Print the plan of a training step, and write its generated sources."""
+    from app.planning import show_plan
+
+    with _plain_errors():
+        typer.echo(show_plan(model, device, precision, batch_size, out))
 
 
 def _given(**values: Any) -> dict[str, Any]:

@@ -7,5 +7,5 @@ from pathlib import Path
 @dataclass(frozen=True)
 class Settings:
     data_dir: Path
-    workers: int = 1
-    """How many jobs may train at once."""
+    workers: int | None = None
+    """How many jobs may train at once. None is one for each GPU, or one."""

@@ -24,7 +24,7 @@ from app.data.uploads import Upload
 from app.errors import Refusal
 from app.faults import sentences
 from app.jobs import worker
-from app.jobs.messages import Assignment, Ended, Orders, Progress, Snapshot, Started
+from app.jobs.messages import Assignment, Ended, Noted, Orders, Progress, Snapshot, Started
 from app.jobs.metrics import Baseline, beats
 from app.jobs.settling import Settled, settle
 from app.jobs.spec import JobSettings
@@ -153,6 +153,8 @@ def _follow(assignment: Assignment, settled: Settled, console: Console) -> _Outc
             match event:
                 case Started():
                     outcome.baseline = event.baseline
+                case Noted():
+                    _warn(console, [event.message])
                 case Progress():
                     bar.update(task, completed=event.step)
                 case Snapshot():

@@ -18,7 +18,8 @@ import numpy as np
 import torch
 
 from benchmarks.peer import Peer
-from benchmarks.workloads import build, document
+from benchmarks.workloads import document
+from engine.checks.training import build
 from engine.kernels.dtypes import Array
 
 DEBIAN_FOLDER = Path("/usr/share/datasets/fashion-mnist")

@@ -10,43 +10,16 @@ import platform
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from benchmarks.device_checks import KERNEL_CASES, TRAINING_CASES, check_kernels, check_training
-from benchmarks.steps import time_steps
-from benchmarks.workloads import BATCH_SIZES
-from engine.backends import open_backend
+from benchmarks.gpu_checklist import Check, checks_for
 from engine.backends.cuda.probe import find_gpus
 
-SECONDS_IN_ALL = 285
-SECONDS_EACH = 75
-Check = tuple[str, Callable[[], dict[str, Any]]]
-
-
-def checks_for(device: str) -> list[Check]:
-    """PyTorch is not imported before the timings, so it cannot hide a library that fails to load."""
-    return [
-        *((f"kernel: {name}", partial(_on, device, check_kernels, name)) for name in KERNEL_CASES),
-        *((f"training: {name}", partial(_on, device, check_training, name)) for name in TRAINING_CASES),
-        *((f"timing: {name}", partial(_time, device, name)) for name in BATCH_SIZES),
-    ]
-
-
-def _on(device: str, check: Callable[..., dict[str, Any]], name: str) -> dict[str, Any]:
-    return check(name, open_backend(device))
-
-
-def _time(device: str, name: str) -> dict[str, Any]:
-    import torch
-
-    # Our kernels are plain float32, so PyTorch is held to that too.
-    torch.backends.cudnn.allow_tf32 = False
-    torch.backends.cudnn.benchmark = True
-    return {**time_steps(name, device), "pytorch": str(torch.__version__)}
+SECONDS_IN_ALL = 1500
+SECONDS_EACH = 150
 
 
 def run_checks(checks: Sequence[Check], seconds: float = SECONDS_IN_ALL) -> Iterator[dict[str, Any]]:
@@ -95,19 +68,22 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/gpu-check", description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("gpu-check.json"), help="where the report goes")
     parser.add_argument("--only", default="", help="run the checks whose names contain this")
+    parser.add_argument("--seconds", type=float, default=SECONDS_IN_ALL, help="stop after so long")
     options, gpus = parser.parse_args(), find_gpus()
-    if not gpus.names:
+    if not gpus.found:
         print(f"There is no GPU to check: {gpus.missing}", file=sys.stderr)
         return 2
     import cupy
 
     report: dict[str, Any] = {
-        "gpu": gpus.names[0],
+        "gpu": gpus.found[0].name,
         "python": platform.python_version(),
         "cupy": cupy.__version__,
     }
     report["checks"] = []
-    for result in run_checks([check for check in checks_for("cuda") if options.only in check[0]]):
+    for result in run_checks(
+        [check for check in checks_for("cuda") if options.only in check[0]], options.seconds
+    ):
         print({key: value for key, value in result.items() if key != "traceback"}, flush=True)
         report["checks"].append(result)
     report["passed"] = bool(report["checks"]) and all(

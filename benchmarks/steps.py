@@ -4,7 +4,8 @@ import sys
 import time
 from collections.abc import Callable
 
-from benchmarks.workloads import BATCH_SIZES, BINDINGS, build, document, random_data, trainer_for
+from benchmarks.workloads import BATCH_SIZES, BINDINGS, document, random_data, trainer_for
+from engine.checks.training import build
 
 ROUNDS = 5
 STEPS_PER_ROUND = 200

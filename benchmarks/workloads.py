@@ -1,14 +1,15 @@
 """The model documents that are measured, and random data to train them on."""
 
 import json
+import timeit
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from engine.backends.base import Backend
-from engine.document import Binding, setup
-from engine.errors import EngineError
+from engine.document import Binding
 from engine.kernels.dtypes import Array
 from engine.layers.network import Network
 from engine.train import Examples, Trainer, make_loss, make_optimizer
@@ -36,14 +37,6 @@ def document(name: str) -> Any:
     return json.loads((MODELS / f"{name}.json").read_bytes())
 
 
-def build(graph: Any, binding: Binding | None = None) -> Network:
-    result = setup(graph, binding=binding)
-    if result.network is None:
-        raise EngineError(result.report.problems[0].message)
-    result.network.initialize(0)
-    return result.network
-
-
 def random_data(network: Network, rows: int) -> tuple[Array, Array]:
     """Inputs and class labels."""
     random = np.random.default_rng(0)
@@ -64,3 +57,9 @@ def trainer_for(
         batch_size=batch_size,
         device=device,
     )
+
+
+def best_seconds(works: Sequence[Callable[[], object]], rounds: int = 5) -> list[float]:
+    """Each one's best round, taken in turns after one round to warm up."""
+    times = [[timeit.timeit(work, number=1) for work in works] for _ in range(1 + rounds)]
+    return [min(each) for each in zip(*times[1:], strict=True)]

@@ -24,6 +24,7 @@ class Device(Reply):
     name: str
     backend: str
     description: str
+    precisions: list[str]
 
 
 class Health(Reply):

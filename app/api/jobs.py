@@ -11,6 +11,8 @@ from app.jobs.submit import submit
 from app.learning.spec import JobData
 from app.schema import Id, Strict
 from app.store.tables import JobRow, Status
+from engine.backends import backend_for, check_precision, precisions_of
+from engine.kernels.dtypes import Precision
 
 router = router_for("jobs")
 
@@ -23,6 +25,8 @@ class JobQuery(Paging):
 
 class Resume(Strict):
     epochs: int | None = Field(None, ge=1, le=MOST_EPOCHS, description="A higher total to train to.")
+    device: str | None = Field(None, description="Another device to go on with.")
+    precision: Precision | None = Field(None, description="By default the job's own, if the device has it.")
 
 
 class SettledData(JobData):
@@ -67,6 +71,7 @@ class Job(Reply):
     seed: int
     shuffle: bool
     device: str
+    precision: str
     replicas: int
     optimizer: dict[str, Any]
     loss: dict[str, Any] | None = Field(description="Null where each head has its own.")
@@ -152,7 +157,14 @@ def pause_job(bench: Bench, job_id: PathId) -> Job:
 @router.post("/jobs/{job_id}/resume")
 def resume_job(bench: Bench, job_id: PathId, change: Resume | None = None) -> Job:
     """Queue a job to go on from its last checkpoint. One that stopped early loses `early_stopping`."""
-    row = bench.store.jobs.resume(job_id, change.epochs if change else None)
+    change, spec = change or Resume.model_validate({}), bench.store.jobs.get(job_id).spec
+    device = change.device or spec["device"]
+    precision = change.precision or (
+        spec["precision"] if spec["precision"] in precisions_of(device) else "fp32"
+    )
+    backend_for(device)
+    check_precision(device, precision)
+    row = bench.store.jobs.resume(job_id, change.epochs, {"device": device, "precision": precision})
     bench.supervisor.wake()
     return job_reply(bench, row)
 

@@ -77,9 +77,9 @@ def add_predictions(key: Key, files: Files) -> dict[str, Any]:
 def _read(files: Files, cells: Sequence[Cell]) -> _Read:
     with Unpacker(files.scratch) as unpacker:
         contents = survey(files.uploads, unpacker)
-        table, *others = [*contents.tables.values()] or [None]
-        if others:
+        if len(contents.tables) > 1:
             raise Refusal("Predict one table at a time.")
+        table = next(iter(contents.tables.values()), None)
         options = _as_in_training(table, files, cells) if table else files.options
         dataset = read_contents(contents, ImportOptions.of(options), unpacker, no_progress, keep_order=True)
     return _Read(_renamed(dataset, cells), table if dataset.reading else None, options)

@@ -18,6 +18,7 @@ from app.jobs.messages import (
     Event,
     Health,
     Losses,
+    Noted,
     Orders,
     Progress,
     Snapshot,
@@ -31,8 +32,8 @@ from app.store.tables import JobRow, Part
 
 
 class Attempt:
-    def __init__(self, store: Store, job_id: int) -> None:
-        self.job_id = job_id
+    def __init__(self, store: Store, job_id: int, device: str) -> None:
+        self.job_id, self.device = job_id, device
         self.progress: Progress | None = None
         self.saved = False
         """Whether it has stored a snapshot."""
@@ -85,6 +86,8 @@ class Attempt:
         match event:
             case Started():
                 self._store.jobs.start(job.id, event.backend, asdict(event.baseline))
+            case Noted():
+                self._store.jobs.warn(job.id, event.message)
             case Losses():
                 self.unsaved[1].append(event.values)
             case Health():

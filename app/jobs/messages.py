@@ -46,6 +46,13 @@ class Started:
 
 
 @dataclass(frozen=True)
+class Noted:
+    """The engine had to take a slower way."""
+
+    message: str
+
+
+@dataclass(frozen=True)
 class Losses:
     """Of each step since the last such event."""
 
@@ -101,4 +108,4 @@ class Ended:
     error: str | None = None
 
 
-Event = Started | Losses | Health | Progress | Snapshot | StoppedEarly | Ended
+Event = Started | Noted | Losses | Health | Progress | Snapshot | StoppedEarly | Ended

@@ -17,9 +17,11 @@ from app.jobs.spec import JobSettings
 from app.learning.ends import Ends
 from app.learning.fitting import Fitted, fit
 from app.learning.preprocessing import Preprocessing
+from engine.backends import check_precision
 from engine.errors import suggest
 from engine.layers.network import Network
 from engine.train import check_trainable
+from engine.train.precision import default_precision
 
 Json = dict[str, Any]
 
@@ -49,6 +51,8 @@ def settle(asked: JobSettings, graph: Any, dataset: Dataset, earlier: Preprocess
     check_trainable(network, recipe.objective, rows=rows, batch_size=asked.batch_size, freeze=asked.freeze)
     steps_per_epoch = math.ceil(rows / asked.batch_size)
     spec |= settled_controls(spec, steps_per_epoch)
+    spec["precision"] = asked.precision or default_precision(network, asked.device)
+    check_precision(asked.device, spec["precision"])
     augmenter_for(spec, preprocessing)
     warnings = [*fitted.warnings, *data_warnings(dataset, preprocessing), *model_warnings]
     return Settled(spec, recipe, network, warnings + _unvalidated_warnings(spec, fitted), steps_per_epoch)

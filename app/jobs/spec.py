@@ -6,9 +6,13 @@ from pydantic import Field, field_validator
 
 from app.learning.spec import JobData
 from app.schema import Id, Strict
+from engine.kernels.dtypes import Precision
 
 MOST_EPOCHS = 1_000_000
 LARGEST_BATCH = 1 << 24
+PRECISION_HELP = (
+    "Of large products on a GPU. By default `tf32` for convolutions and recurrences, else `fp32`."
+)
 
 Args = Annotated[dict[str, Any], Field(description="Values for the model's args.")]
 BatchSize = Annotated[int, Field(ge=1, le=LARGEST_BATCH)]
@@ -29,6 +33,7 @@ class JobSettings(Strict):
     seed: int = Field(0, ge=0, lt=1 << 32)
     shuffle: bool = True
     device: str = Field("auto", description="`auto`, `cpu`, `cuda` or `cuda:N`.")
+    precision: Precision | None = Field(None, description=PRECISION_HELP)
     replicas: int = Field(1, description="Only 1, for now.")
     optimizer: dict[str, Any] = Field(
         {"type": "Adam"}, description="`SGD`, `Adam`, `AdamW`, `RMSprop` or `Adagrad`, with PyTorch's keys."

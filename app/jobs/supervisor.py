@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,12 @@ from app.data.library import Library
 from app.errors import Refusal
 from app.jobs.attempt import Attempt
 from app.jobs.messages import LOSS_TYPE, Arrays, Assignment, Progress
+from app.jobs.placing import place
 from app.process import ChildDiedError
 from app.store import Store
 from app.store.tables import JobRow, Part, Status
 from engine.backends.cores import core_count
+from engine.backends.cuda.probe import find_gpus
 
 logger = logging.getLogger(__name__)
 
@@ -28,11 +31,12 @@ _SECONDS_TO_SAVE = 10
 
 
 class Supervisor:
-    def __init__(self, store: Store, library: Library, scratch: Path, workers: int) -> None:
+    def __init__(self, store: Store, library: Library, scratch: Path, workers: int | None) -> None:
         self._store = store
         self._library = library
         self._scratch = scratch
-        self._workers = workers
+        self._gpus = len(find_gpus().found)
+        self._workers = workers or max(1, self._gpus)
         self._attempts: dict[int, Attempt] = {}
         self._deaths: Counter[int] = Counter()
         self._health_wanted: set[int] = set()
@@ -109,14 +113,19 @@ class Supervisor:
             self._wakeup.wait(1)
 
     def _start_waiting_jobs(self) -> None:
-        taken = list(self._attempts)
-        waiting = self._store.jobs.waiting(taken, self._workers - len(taken))
+        taken = {job_id: attempt.device for job_id, attempt in list(self._attempts.items())}
+        if len(taken) < self._workers:
+            waiting = place(
+                self._store.jobs.waiting(list(taken)), list(taken.values()), self._workers, self._gpus
+            )
+        else:
+            waiting = {}
         count = len(taken) + len(waiting)
         threads = max(1, core_count() // count) if count > 1 else None
         for attempt in list(self._attempts.values()):
             attempt.order(threads=threads, health_wanted=attempt.job_id in self._health_wanted)
-        for job_id in waiting:
-            attempt = self._attempts[job_id] = Attempt(self._store, job_id)
+        for job_id, device in waiting.items():
+            attempt = self._attempts[job_id] = Attempt(self._store, job_id, device)
             attempt.order(threads=threads, health_wanted=job_id in self._health_wanted)
             threading.Thread(target=self._follow, args=(attempt,), name=f"job {job_id}", daemon=True).start()
 
@@ -140,7 +149,7 @@ class Supervisor:
         """Run an attempt. Gives the error that fails its job, or the warning with which it starts again."""
         deaths = self._deaths.pop(attempt.job_id, 0)
         try:
-            return attempt.run(self._assignment), None
+            return attempt.run(partial(self._assignment, attempt.device)), None
         except ChildDiedError as death:
             if attempt.killed:
                 return None, None
@@ -159,7 +168,7 @@ class Supervisor:
             cause = str(fault).splitlines()[0] if str(fault) else repr(fault)
             return f"The job's results could not be stored: {cause}. Mend that, then resume it.", None
 
-    def _assignment(self, job: JobRow) -> Assignment:
+    def _assignment(self, device: str, job: JobRow) -> Assignment:
         logger.info("Job %d: training from step %d in process %s.", job.id, job.step, job.worker_pid)
         weights: Arrays = {}
         state: Arrays = {}
@@ -168,7 +177,7 @@ class Supervisor:
                 weights = lease.arrays(Part.WEIGHTS)
                 state = lease.arrays(Part.TRAINER) if job.last_checkpoint_id else {}
         return Assignment(
-            spec=job.spec,
+            spec={**job.spec, "device": device},
             graph=self._store.models.get(job.model_id, job.model_version).graph,
             recipe=load_recipe(job.recipe),
             dataset=self._library.folder(job.dataset_id),

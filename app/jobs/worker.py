@@ -3,6 +3,7 @@
 import math
 import time
 import traceback
+from collections import deque
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -15,6 +16,7 @@ from app.jobs.messages import (
     Ended,
     Event,
     Losses,
+    Noted,
     Orders,
     Progress,
     Snapshot,
@@ -27,11 +29,15 @@ from app.learning.samples import Samples
 from app.learning.scaling import thinned
 from app.learning.splits import Pool
 from app.process import Channel
+from engine.backends import precisions_of
 from engine.errors import EngineError
+from engine.kernels.dtypes import Precision
 from engine.train import Diverged, Trainer
+from engine.train.trainer import Progress as Steps
 
 # One call into the engine lasts about this long, which is how soon an order is heard.
 _SECONDS_PER_CALL = 0.2
+_MOST_GROWTH = 8  # of the steps in a call, from one to the next
 _VALUES_FOR_A_BASELINE = 1 << 22
 
 
@@ -90,12 +96,13 @@ class _Run:
         self._network.initialize(self._spec["seed"])
         if assignment.weights:
             self._network.set_states(assignment.weights, strict=bool(assignment.state))
-        self._threads = orders().threads
+        self._threads, self._notes_sent = orders().threads, 0
         self._trainer = self._new_trainer()
         if assignment.state:
             self._trainer.restore(assignment.state)
         self._health = HealthSampler()
-        self._steps_per_call = 1
+        self._steps_per_call, self._clock = 1, 0.0
+        self._started: deque[Callable[[], Steps]] = deque()
         self._start_epoch()
 
     def events(self) -> Iterator[Event]:
@@ -106,10 +113,11 @@ class _Run:
                 return
             orders = self._orders()
             if orders.stop:
+                yield from self._collect()
                 if self._rows:
                     yield self._snapshot({})
                 return
-            if orders.threads != self._threads:
+            if orders.threads != self._threads and not self._trainer.runs_ahead:
                 self._move_to(orders.threads)
             yield from self._advance(health_wanted=orders.health_wanted)
 
@@ -126,15 +134,22 @@ class _Run:
 
     def _new_trainer(self) -> Trainer:
         settings = {key: self._spec[key] for key in ("batch_size", "seed", "shuffle", "device", "freeze")}
-        return Trainer(
+        asked = self._spec["precision"]
+        # The data folder may have moved to another machine since the job began.
+        precision: Precision = asked if asked in precisions_of(self._spec["device"]) else "fp32"
+        trainer = Trainer(
             self._network,
             self._examples,
             loss=self._objective,
             augmenter=augmenter_for(self._spec, self._preprocessing),
             threads=self._threads,
+            precision=precision,
             **settings,
             **controls(self._spec),
         )
+        if precision != asked:
+            trainer.notes.append(f"This device has no {asked}, so the job goes on in fp32.")
+        return trainer
 
     def _move_to(self, threads: int | None) -> None:
         """Take more or fewer cores. The results do not depend on how many."""
@@ -149,22 +164,41 @@ class _Run:
         self._rows, self._seconds = 0, 0.0
 
     def _advance(self, *, health_wanted: bool) -> Iterator[Event]:
-        trainer, start = self._trainer, time.perf_counter()
-        progress = trainer.advance(self._steps_per_call)
-        seconds = time.perf_counter() - start
-        self._rows += progress.rows
+        """While one call's results are sent, an accelerator already works on the next."""
+        trainer = self._trainer
+        if not self._started:
+            self._clock = time.perf_counter()
+        self._started.append(trainer.start(self._steps_per_call))
+        is_within_epoch = trainer.step % trainer.steps_per_epoch > 0
+        runs_on = trainer.runs_ahead and is_within_epoch and not self._health.is_due(wanted=health_wanted)
+        yield from self._collect(leave=1 if runs_on else 0, health_wanted=health_wanted)
+
+    def _collect(self, *, leave: int = 0, health_wanted: bool = False) -> Iterator[Event]:
+        trainer = self._trainer
+        while len(self._started) > leave:
+            steps = self._started.popleft()()
+            self._count(steps)
+            yield from map(Noted, trainer.notes[self._notes_sent :])
+            self._notes_sent = len(trainer.notes)
+            yield Losses(steps.losses)
+            is_last = trainer.epoch >= self._spec["epochs"] and self._health.has_looked
+            if not self._started and (is_last or self._health.is_due(wanted=health_wanted)):
+                yield self._health.look(trainer)
+            if steps.epoch_finished:
+                yield self._end_epoch(steps.lr, steps.loss, steps.accuracy)
+            else:
+                epoch, speed = steps.step // trainer.steps_per_epoch, self._rows / self._seconds
+                yield Progress(epoch, steps.step, trainer.steps_per_epoch, steps.loss, speed)
+
+    def _count(self, steps: Steps) -> None:
+        start, self._clock = self._clock, time.perf_counter()
+        seconds = self._clock - start
+        self._rows += steps.rows
         self._seconds += seconds
-        self._steps_per_call = math.ceil(len(progress.losses) * _SECONDS_PER_CALL / seconds)
-        yield Losses(progress.losses)
-        self._health.count(seconds, len(progress.losses))
-        is_over = trainer.epoch >= self._spec["epochs"]
-        if self._health.is_due(wanted=health_wanted) or (is_over and self._health.has_looked):
-            yield self._health.look(trainer)
-        if progress.epoch_finished:
-            yield self._end_epoch(progress.lr, progress.loss, progress.accuracy)
-        else:
-            speed = self._rows / self._seconds
-            yield Progress(trainer.epoch, trainer.step, trainer.steps_per_epoch, progress.loss, speed)
+        # A call that was over before it was waited for seems to take no time.
+        paced = math.ceil(len(steps.losses) * _SECONDS_PER_CALL / max(seconds, 1e-6))
+        self._steps_per_call = min(paced, _MOST_GROWTH * self._steps_per_call)
+        self._health.count(seconds, len(steps.losses))
 
     def _end_epoch(self, rate: float, loss: float, accuracy: float | None) -> Snapshot:
         start = time.perf_counter()

@@ -48,7 +48,7 @@ class Samples:
     def around(self, offsets: range) -> Rows:
         """For each sample, the rows so many steps later."""
         assert self.steps is not None
-        return self.steps.rows.take(self.picks[:, np.newaxis] + np.array(offsets))
+        return np.asarray(self.steps.rows[self.picks[:, np.newaxis] + np.array(offsets)])
 
     def history(self, window: int) -> Rows:
         """The places that some window covers, in order."""

@@ -90,11 +90,12 @@ class Jobs:
                 log(session, job, "The server stopped while this was running. Queued again.", "warning")
             session.execute(update(JobRow).where(JobRow.worker_pid.is_not(None)).values(worker_pid=None))
 
-    def waiting(self, taken: Collection[int], limit: int) -> list[int]:
-        """The oldest jobs that should be training and are not among `taken`."""
-        query = select(JobRow.id).where(JobRow.status.in_(ACTIVE), JobRow.id.not_in(taken))
+    def waiting(self, taken: Collection[int]) -> dict[int, str]:
+        """The jobs that should be training and are not among `taken`, oldest first, each with its device."""
+        device = JobRow.spec["device"].as_string()
+        query = select(JobRow.id, device).where(JobRow.status.in_(ACTIVE), JobRow.id.not_in(taken))
         with self._database.read() as session:
-            return list(session.scalars(query.order_by(JobRow.id).limit(limit)))
+            return dict(session.execute(query.order_by(JobRow.id)).all())
 
     def claim(self, job_id: int, worker_pid: int) -> JobRow | None:
         """Mark a job as running, unless it was stopped or deleted since it was seen waiting."""
@@ -111,6 +112,13 @@ class Jobs:
             job = require(session, JobRow, job_id)
             job.backend, job.baseline = backend, baseline
             log(session, job, f"Training on {backend} from step {job.step:,}, in process {job.worker_pid}.")
+
+    def warn(self, job_id: int, message: str) -> None:
+        with self._database.write() as session:
+            job = require(session, JobRow, job_id)
+            if message not in job.warnings:
+                job.warnings = [*job.warnings, message]
+            log(session, job, message, "warning")
 
     def record(
         self, job_id: int, at: Position, lease: Lease, losses: bytes, beats: Callable[[Json], bool]
@@ -176,13 +184,13 @@ class Jobs:
                 job.status = status
                 log(session, job, f"{status.capitalize()}.")
 
-    def resume(self, job_id: int, epochs: int | None) -> JobRow:
+    def resume(self, job_id: int, epochs: int | None, changes: Json) -> JobRow:
         """Resuming a job that stopped early overrules early stopping, which would end it again at once."""
         with self._database.write() as session:
             job = require(session, JobRow, job_id)
             epochs = epochs or job.spec["epochs"]
             _check_resumable(session, job, epochs)
-            job.spec = {**job.spec, "epochs": epochs} | (
+            job.spec = {**job.spec, **changes, "epochs": epochs} | (
                 {"early_stopping": None} if job.stopped_early else {}
             )
             job.status, job.error, job.stopped_early = Status.QUEUED, None, False

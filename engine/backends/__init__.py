@@ -3,29 +3,31 @@
 import importlib.util
 import platform
 import re
+from typing import Any
 
 from engine.backends.base import Backend
 from engine.backends.cuda.probe import find_gpus
 from engine.backends.numpy import NumpyBackend
 from engine.errors import EngineError, show_value
+from engine.kernels.dtypes import Precision
 
 __all__ = ["backend_for", "devices"]
 
 
-def devices() -> list[dict[str, str]]:
+def devices() -> list[dict[str, Any]]:
     """The devices that can train here."""
     backend = backend_for("cpu")
     note = "" if backend == "cpu" else " (slow: llvmlite is not installed)"
     found = [{"name": "cpu", "backend": backend, "description": f"{platform.machine()} processor{note}"}]
-    for number, name in enumerate(find_gpus().names):
-        found.append({"name": f"cuda:{number}", "backend": "cuda", "description": name})
-    return found
+    for number, gpu in enumerate(find_gpus().found):
+        found.append({"name": f"cuda:{number}", "backend": "cuda", "description": gpu.name})
+    return [device | {"precisions": precisions_of(device["name"])} for device in found]
 
 
 def backend_for(device: str) -> str:
     """The name of the backend that runs on `auto`, `cpu`, `cuda` or `cuda:N`."""
     if device == "auto":
-        return backend_for("cuda" if find_gpus().names else "cpu")
+        return backend_for("cuda" if find_gpus().found else "cpu")
     if device == "cpu":
         return "cpu" if importlib.util.find_spec("llvmlite") else "numpy"
     if not re.fullmatch(r"cuda(:[0-9]{1,3})?", device):
@@ -33,26 +35,38 @@ def backend_for(device: str) -> str:
             f"There is no device {show_value(device)}. Choose `auto`, `cpu`, `cuda` or `cuda:N`."
         )
     gpus = find_gpus()
-    if _gpu_number(device) >= len(gpus.names):
-        reason = gpus.missing or f"this machine has {len(gpus.names)}, numbered from 0."
+    if _gpu_number(device) >= len(gpus.found):
+        reason = gpus.missing or f"this machine has {len(gpus.found)}, numbered from 0."
         raise EngineError(f"The GPU `{device}` cannot be used: {reason}")
     return "cuda"
 
 
-def open_backend(device: str | Backend, threads: int | None = None) -> Backend:
+def precisions_of(device: str) -> list[Precision]:
+    return find_gpus().found[_gpu_number(device)].precisions if backend_for(device) == "cuda" else ["fp32"]
+
+
+def check_precision(device: str, precision: str) -> None:
+    if precision != "fp32" and precision not in precisions_of(device):
+        raise EngineError(
+            f"The device `{device}` cannot train in {show_value(precision)}. Choose `fp32`, or an NVIDIA GPU "
+            "of compute capability 8.0 or later for `tf32` and `bf16`."
+        )
+
+
+def open_backend(device: str | Backend, threads: int | None = None, precision: Precision = "fp32") -> Backend:
     """Besides the devices, `numpy` names the reference."""
     if isinstance(device, Backend):
         return device
     name = "numpy" if device == "numpy" else backend_for(device)
+    check_precision("cpu" if device == "numpy" else device, precision)
     if name == "cpu":
         from engine.backends.cpu.backend import CpuBackend
 
         return CpuBackend(threads)
     if name == "cuda":
         from engine.backends.cuda.backend import CudaBackend
-        from engine.backends.cuda.driver import CupyDriver
 
-        return CudaBackend(CupyDriver(_gpu_number(device)))
+        return CudaBackend(_gpu_number(device), precision)
     return NumpyBackend()
 
 

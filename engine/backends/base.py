@@ -1,5 +1,6 @@
 """What every backend provides."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -12,11 +13,27 @@ from engine.kernels.plan import ALIGNMENT, Plan, Target
 
 Memory = Any  # a backend's own handle to a run of bytes
 Runner = Callable[[int], None]  # replays a plan that many times
+Pipe = Callable[[int, Callable[[Array], None]], None]
+"""Replaces half 0 or 1 of some memory, for the runs that follow, with the bytes that a function fills in."""
+
+
+class PlanAgain(Exception):
+    """A backend could not load a plan, and has changed its target so that the next one differs."""
 
 
 class Backend(ABC):
     name: str
     target: Target
+    is_accelerator = False
+    """It has memory of its own, and works on while the host does."""
+
+    def __init__(self) -> None:
+        self.notes: list[str] = []
+        """Sentences for the user, one for each time that it had to take a slower way."""
+
+    def free_bytes(self) -> float:
+        """For weights, data and an arena."""
+        return math.inf
 
     @abstractmethod
     def place(self, host: Array) -> Memory:
@@ -31,11 +48,20 @@ class Backend(ABC):
         """Brings that array up to date with its memory."""
 
     @abstractmethod
+    def snapshot(self, memory: Memory, host: Array) -> Callable[[], Array]:
+        """Copies memory as the runs so far will leave it. Only the function that it gives waits for them."""
+
+    @abstractmethod
+    def pipe(self, memory: Memory) -> Pipe: ...
+
+    @abstractmethod
     def load(self, plan: Plan, externals: Mapping[Buffer, Memory]) -> Runner: ...
 
 
 class HostBackend(Backend):
     """Computes in the arrays themselves, so nothing ever has to move."""
+
+    _arena = np.empty(0, UINT8)
 
     def place(self, host: Array) -> Memory:
         return host
@@ -46,9 +72,18 @@ class HostBackend(Backend):
     def pull(self, memory: Memory, host: Array) -> None:
         assert host is memory
 
+    def snapshot(self, memory: Memory, host: Array) -> Callable[[], Array]:
+        copy = host.copy()
+        return lambda: copy
+
+    def pipe(self, memory: Memory) -> Pipe:
+        return lambda half, fill: fill(memory.view(UINT8).reshape(2, -1)[half])
+
     def bind(self, plan: Plan, externals: Mapping[Buffer, Array]) -> dict[Buffer, Array]:
-        """Allocates the arena, and gives each buffer of the plan its flat array."""
-        arena = aligned_zeros(plan.arena_bytes, UINT8)
+        """Gives each buffer its flat array. Plans run one at a time, and share the largest arena."""
+        if plan.arena_bytes > self._arena.nbytes:
+            self._arena = aligned_zeros(plan.arena_bytes, UINT8)
+        arena = self._arena
         inside = {b: arena[start : start + b.nbytes].view(b.dtype) for b, start in plan.offsets.items()}
         return {**externals, **inside}
 

@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from engine.backends.base import HostBackend, Memory, Runner
+from engine.backends.numpy_convolution import convolve
 from engine.kernels.buffer import Buffer, View
-from engine.kernels.dtypes import Array
+from engine.kernels.dtypes import BFLOAT16, Array, as_tf32, narrowed, widened
 from engine.kernels.expr import Expr
 from engine.kernels.index import Index, Loop
 from engine.kernels.kernel import Kernel
@@ -42,6 +43,8 @@ FUNCTIONS: dict[str, Callable[..., Array]] = {
     "shr": _shift_zeros_in,
     "select": np.where,
     "cast": np.asarray,
+    "narrow": narrowed,
+    "widen": widened,
 }
 REDUCERS: dict[str, Callable[..., Array]] = {"sum": np.sum, "greatest": np.max, "least": np.min}
 
@@ -50,6 +53,7 @@ class NumpyBackend(HostBackend):
     name = "numpy"
 
     def __init__(self, target: Target | None = None) -> None:
+        super().__init__()
         self.target = target or Target()
 
     def load(self, plan: Plan, externals: Mapping[Buffer, Memory]) -> Runner:
@@ -76,6 +80,9 @@ class _Interpreter:
 
     def run(self, moment: int) -> None:
         self.moment = moment
+        if self.kernel.values[0].op == "convolve":
+            self._convolve(self.kernel.stores[0].view, self.kernel.values[0])
+            return
         values: dict[Expr, Array] = {}
         for node in self.kernel.nodes:
             if node.op == "scatter":
@@ -108,6 +115,17 @@ class _Interpreter:
             return REDUCERS[node.op](terms, axis=axes, keepdims=True, **precise)
         return FUNCTIONS[node.op](*args)
 
+    def _convolve(self, view: View, node: Expr) -> None:
+        def run_of(view: View) -> Array:
+            first, last = view.address.bounds
+            return self.memory[view.buffer][first : last + 1]
+
+        result = convolve(node.detail, *(self._factor(run_of(arg.view)) for arg in node.args))
+        run_of(view)[...] = narrowed(result) if node.dtype == BFLOAT16 else result
+
+    def _factor(self, values: Array) -> Array:
+        return as_tf32(values) if self.kernel.library == "tf32" else widened(values)
+
     def _scatter(self, node: Expr, terms: Array, rows: Array) -> None:
         view = self.kernel.stores[0].view
         places = self._positions(view.address) + rows.astype(np.int64) * view.lookup_stride
@@ -119,7 +137,7 @@ class _Interpreter:
         for arg, value in zip(node.args, args, strict=True):
             loops = arg.loops | set(node.detail)
             axes = [axis for axis, loop in enumerate(self.loops) if loop in loops]
-            spread = np.broadcast_to(value, self._shape(loops))
+            spread = np.broadcast_to(self._factor(value), self._shape(loops))
             operands += [spread.reshape([self.loops[axis].size for axis in axes]), axes]
         kept = [axis for axis, loop in enumerate(self.loops) if loop in node.loops]
         return np.reshape(np.einsum(*operands, kept, optimize=True), self._shape(node.loops))  # type: ignore[call-overload]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import numpy.typing as npt
@@ -94,15 +95,15 @@ def evaluate_node(node: Node, arrays: Sequence[Array]) -> list[Array]:
         return [arrays[1]]
     # Compiling for the CPU would cost far more than one node can gain.
     backend = open_backend("numpy" if device == "cpu" else device)
-    program = Program()
-    program.label, program.source = node.name, op
+    program = Program(replace(backend.target, libraries=None))
+    program.label = node.name
     results: list[Buffer] = listed(op.lower(program, *map(program.constant, arrays)))
     outputs = {Buffer(*spec, row_major(len(spec.shape)), external=True): np.empty(*spec) for spec in specs}
     for output, result in zip(outputs, results, strict=True):
         program.finish(output, result)
     hosts = {buffer: array.reshape(-1) for buffer, array in {**program.constants, **outputs}.items()}
     memory = {buffer: backend.place(host) for buffer, host in hosts.items()}
-    backend.load(make_plan(program, backend.target), memory)(1)
+    backend.load(make_plan(program), memory)(1)
     for output in outputs:
         backend.pull(memory[output], hosts[output])
     return list(outputs.values())

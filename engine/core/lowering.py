@@ -22,7 +22,7 @@ class Lowering:
 
     def run(self, fetches: Sequence[Tensor]) -> list[Buffer]:
         for node in needed_nodes(fetches, set(self.values)):
-            self.program.label, self.program.source = node.name, node.op
+            self.program.label = node.name
             self.devices.add(node.device)
             results: list[Buffer] = listed(node.op.lower(self.program, *map(self._value, node.inputs)))
             self.values.update(zip(node.outputs, results, strict=True))

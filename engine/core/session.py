@@ -1,11 +1,12 @@
 """Runs a graph as a plan: lowered once, then replayed on a backend."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy.typing as npt
 
-from engine.backends.base import Backend, Memory
+from engine.backends.base import Backend, Memory, PlanAgain
 from engine.core.evaluate import as_feed, device_named
 from engine.core.lowering import Lowering
 from engine.core.tensor import Tensor
@@ -13,6 +14,7 @@ from engine.core.variable import Variable
 from engine.errors import EngineError
 from engine.kernels.buffer import Buffer
 from engine.kernels.dtypes import Array
+from engine.kernels.plan import Plan, Target
 from engine.plan import Program, make_plan
 
 
@@ -39,7 +41,7 @@ class Session:
         assigns: bool = True,
     ) -> "Compiled":
         """`effects` are run for their assignments alone. Without `assigns`, none outlasts the run."""
-        return Compiled(self, outputs, feeds, effects, assigns)
+        return Compiled(self, lambda target: Planned(target, outputs, feeds, effects, assigns))
 
     def read(self, variable: Variable) -> Array:
         """Its current value, which only the device may have had until now."""
@@ -47,6 +49,10 @@ class Session:
         if resident is not None and resident.version == variable.version:
             self.backend.pull(resident.memory, resident.host)
         return variable.numpy()
+
+    def snapshot(self, variable: Variable) -> Callable[[], Array]:
+        """Its flat value after the runs so far. Only calling the result waits for them."""
+        return self.backend.snapshot(self.memory_of(variable), variable.storage)
 
     def memory_of(self, variable: Variable) -> Memory:
         """Up to date with anything that the host has written."""
@@ -60,41 +66,58 @@ class Session:
         return resident.memory
 
 
-class Compiled:
+class Planned:
+    """A plan, and what its external buffers stand for. It takes no memory yet."""
+
     def __init__(
         self,
-        session: Session,
+        target: Target,
         outputs: Sequence[Tensor],
-        feeds: Sequence[Tensor],
-        effects: Sequence[Tensor],
-        assigns: bool,
+        feeds: Sequence[Tensor] = (),
+        effects: Sequence[Tensor] = (),
+        assigns: bool = True,
     ) -> None:
+        self.inputs = {feed: Variable(*feed.spec, name=feed.name) for feed in feeds}
+        self.outputs = [Variable(*output.spec, name=output.name) for output in outputs]
+        program = Program(target)
+        lowering = Lowering(program)
+        lowering.values.update({feed: lowering.external(variable) for feed, variable in self.inputs.items()})
+        results = dict(zip(self.outputs, lowering.run([*outputs, *effects]), strict=False))
+        for variable, value in (lowering.assigned | results if assigns else results).items():
+            program.finish(lowering.external(variable), value)
+        self.plan = make_plan(program)
+        used = set(self.plan.externals)
+        self.variables = {
+            buffer: variable for variable, buffer in lowering.externals.items() if buffer in used
+        }
+        self.constants, self.marks = program.constants, set(filter(None, lowering.devices))
+
+
+class Compiled:
+    plan: Plan
+
+    def __init__(self, session: Session, plan_for: Callable[[Target], Planned]) -> None:
         self._session = session
         # Inputs and outputs go when this does, so they have a session of their own.
         self._edges = Session(session.backend)
-        self._inputs = {feed: Variable(*feed.spec, name=feed.name) for feed in feeds}
-        self._outputs = [Variable(*output.spec, name=output.name) for output in outputs]
+        while True:
+            with suppress(PlanAgain):
+                self._load(plan_for(session.backend.target))
+                return
 
-        program = Program()
-        lowering = Lowering(program)
-        lowering.values.update({feed: lowering.external(variable) for feed, variable in self._inputs.items()})
-        results = dict(zip(self._outputs, lowering.run([*outputs, *effects]), strict=False))
-        for variable, value in (lowering.assigned | results if assigns else results).items():
-            program.finish(lowering.external(variable), value)
-        for mark in filter(None, lowering.devices):
-            if device_named(mark).startswith("cuda") != (session.backend.name == "cuda"):
-                raise EngineError(
-                    f"A node is marked for `{mark}`, but this plan runs on {session.backend.name}."
-                )
-        self.plan = make_plan(program, session.backend.target)
-        own, used = {*self._inputs.values(), *self._outputs}, set(self.plan.externals)
+    def _load(self, planned: Planned) -> None:
+        backend = self._session.backend
+        for mark in planned.marks:
+            if device_named(mark).startswith("cuda") != (backend.name == "cuda"):
+                raise EngineError(f"A node is marked for `{mark}`, but this plan runs on {backend.name}.")
+        self.plan, self._inputs, self._outputs = planned.plan, planned.inputs, planned.outputs
+        own = {*self._inputs.values(), *self._outputs}
         self._bound = {
-            buffer: (self._edges if variable in own else session, variable)
-            for variable, buffer in lowering.externals.items()
-            if buffer in used
+            buffer: (self._edges if variable in own else self._session, variable)
+            for buffer, variable in planned.variables.items()
         }
-        constants = {b: session.backend.place(array.reshape(-1)) for b, array in program.constants.items()}
-        self._replay = session.backend.load(self.plan, {**constants, **self._memory()})
+        constants = {buffer: backend.place(array.reshape(-1)) for buffer, array in planned.constants.items()}
+        self._replay = backend.load(self.plan, {**constants, **self._memory()})
 
     def run(self, feeds: Mapping[Tensor, npt.ArrayLike] | None = None, times: int = 1) -> list[Array]:
         for feed, variable in self._inputs.items():

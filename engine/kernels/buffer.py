@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -98,3 +98,9 @@ class View:
 
     def substitute(self, mapping: Mapping[Loop, Index]) -> View:
         return replace(self, index=tuple(index.substitute(mapping) for index in self.index))
+
+
+def scratch_view(loops: Sequence[Loop], dtype: DType, name: str) -> View:
+    """All of a new buffer that has an axis for each loop, in their order."""
+    buffer = Buffer(tuple(loop.size for loop in loops), dtype, row_major(len(loops)), name)
+    return View(buffer, tuple(loop.index for loop in loops))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from engine.kernels.buffer import Buffer, View
-from engine.kernels.dtypes import BOOL, INT32, DType, is_float
+from engine.kernels.dtypes import BFLOAT16, BOOL, FLOAT32, INT32, DType, is_float
 from engine.kernels.index import Index, Loop, loops_of
 
 COMPARISONS = frozenset({"lt", "le", "eq"})
@@ -26,7 +26,7 @@ _interned: weakref.WeakValueDictionary[object, Expr] = weakref.WeakValueDictiona
 
 
 class Expr:
-    """`detail` is a constant's value, an index, a load's view, or the loops that a reduction runs over."""
+    """`detail` is a constant's value, an index, a load's view, a reduction's loops or a library's call."""
 
     __slots__ = ("__weakref__", "args", "detail", "dtype", "loops", "op")
     op: str
@@ -156,14 +156,22 @@ def select(condition: Expr, chosen: Operand, otherwise: Operand) -> Expr:
     return Expr("select", (condition, *values), values[0].dtype)
 
 
+def narrow(value: Expr) -> Expr:
+    return Expr("narrow", (value,), BFLOAT16)
+
+
+def widen(value: Expr) -> Expr:
+    return Expr("widen", (value,), FLOAT32)
+
+
 def reduce(op: str, value: Expr, indices: Iterable[Index]) -> Expr:
     loops = loops_of(indices)
     return Expr(op, (value,), value.dtype, loops) if loops else value
 
 
 def dot(left: Expr, right: Expr, indices: Iterable[Index]) -> Expr:
-    loops = loops_of(indices)
-    return Expr("dot", (left, right), left.dtype, loops) if loops else left * right
+    loops, dtype = loops_of(indices), FLOAT32 if left.dtype == BFLOAT16 else left.dtype
+    return Expr("dot", (left, right), dtype, loops) if loops else left * right
 
 
 def reduce_like(reduction: Expr, args: Sequence[Expr], indices: Iterable[Index]) -> Expr:

@@ -9,6 +9,7 @@ from typing import Literal
 
 from engine.kernels import expr
 from engine.kernels.buffer import Buffer, View
+from engine.kernels.dtypes import Precision
 from engine.kernels.expr import REDUCTIONS, Expr
 from engine.kernels.index import Index, Loop, Time, grid, trip_count
 
@@ -25,12 +26,12 @@ class Kernel:
 
     stores: tuple[Store, ...]
     label: str = ""  # the graph node that it came from
-    source: object = None  # that node's op with its attributes, for a backend that has a library for it
     time: Time | None = None  # neighbours that have the same one are the body of a loop
+    library: Precision | None = None  # It is one call of a library, at this precision. Nothing fuses with it.
 
     @property
     def kind(self) -> Literal["contraction", "gather", "scatter", "map-reduce"]:
-        if self.contraction is not None:
+        if self.contraction is not None or self.library:
             return "contraction"
         if self.scatters:
             return "scatter"
@@ -112,7 +113,7 @@ class Kernel:
         return sorted(loops, key=lambda loop: [-abs(view.address.step(loop)) for view in views])
 
     def with_stores(self, stores: Iterable[Store]) -> Kernel:
-        return Kernel(tuple(stores), self.label, self.source, self.time)
+        return Kernel(tuple(stores), self.label, self.time, self.library)
 
     def rewrite(self, rule: Callable[[Expr], Expr]) -> Kernel:
         return self._rebuilt(lambda view: view, expr.rewrite(self.values, rule))

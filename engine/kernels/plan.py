@@ -5,9 +5,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from engine.kernels.buffer import Buffer
+from engine.kernels.dtypes import Precision
 from engine.kernels.kernel import Kernel
 
 ALIGNMENT = 256  # bytes; the most that vector units and GPU libraries ask for
+
+
+@dataclass(frozen=True)
+class Libraries:
+    """Which contractions go to a GPU's libraries. Kernels are named by their labels."""
+
+    precision: Precision = "fp32"
+    least_work: int = 2**21  # multiply-adds; a smaller one is over before a library's call has begun
+    declined: frozenset[str] = frozenset()
+    without_epilogue: frozenset[str] = frozenset()
+
+    def takes(self, label: str, work: int) -> bool:
+        return work >= self.least_work and label not in self.declined
 
 
 @dataclass(frozen=True)
@@ -20,6 +34,9 @@ class Target:
     piece_elements: int | None = None
     # ...or into enough pieces to give this many independent sums.
     parallel_sums: int | None = None
+    # Independent kernels run in one launch, and so updates of state wait for the end.
+    shares_launches: bool = False
+    libraries: Libraries | None = None
 
 
 @dataclass(frozen=True)
@@ -27,9 +44,10 @@ class Plan:
     kernels: tuple[Kernel, ...]
     offsets: dict[Buffer, int]  # in the arena, in bytes, for every buffer that is not external
     arena_bytes: int
+    launches: tuple[range, ...]  # the kernels of each may run at once
 
     def sequence(self) -> Iterator[tuple[int, int]]:
-        """Each launch in order: the kernel's number, and the time within its loop."""
+        """Each run of a kernel in order: the kernel's number, and the time within its loop."""
         for time, group in itertools.groupby(
             range(len(self.kernels)), lambda number: self.kernels[number].time
         ):

@@ -1,12 +1,10 @@
 """Attention layers."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from engine import ops
-from engine.core.dispatch import apply
 from engine.core.tensor import Tensor
 from engine.core.variable import filled, glorot
 from engine.errors import ShapeError
@@ -19,7 +17,7 @@ from engine.layers.embedding import SEQUENCE
 from engine.layers.normalization import LayerNorm
 from engine.layers.parameter import Parameter
 from engine.layers.standard import PerPosition, StandardLayer, require_rank
-from engine.ops.contract import Contract
+from engine.ops.attention import attend
 
 Heads = Annotated[int, About("How many attentions share the features.", minimum=1, example=4)]
 Causal = Annotated[bool, About("Let a position see only itself and those before it.")]
@@ -84,11 +82,8 @@ class MultiheadAttention(StandardLayer, family="Sequence"):
 
     def forward(self, *inputs: Tensor) -> Tensor:
         query, key, value = (x.reshape((*x.shape[:2], self.num_heads, -1)) for x in self._project(inputs))
-        scores = apply(Contract("bqhd", "bkhd", "bhqk"), query, key) * (1 / math.sqrt(query.shape[-1]))
-        if (visible := self._visible(scores.shape, inputs[len(inputs) // 2].mask)) is not None:
-            scores = ops.where(visible, scores, -math.inf)
-        shares = drop(ops.softmax(scores), self.dropout, self.training)
-        gathered = apply(Contract("bhqk", "bkhd", "bqhd"), shares, value)
+        real_keys, dropout = inputs[len(inputs) // 2].mask, self.dropout if self.training else 0
+        gathered = attend(query, key, value, real_keys, self.is_causal, dropout)
         result: Tensor = self.out_proj(gathered.reshape(inputs[0].shape))
         result.mask = inputs[0].mask
         return result
@@ -101,19 +96,6 @@ class MultiheadAttention(StandardLayer, family="Sequence"):
         weights = ops.split(joint, thirds) if joint else [getattr(self, name) for name in SEPARATE_WEIGHTS]
         biases = ops.split(bias, thirds) if bias else [None] * 3
         return [ops.linear(*operands) for operands in zip(inputs * 3, weights, biases, strict=False)]
-
-    def _visible(self, shape: Shape, key_mask: Tensor | None) -> Tensor | None:
-        rows, _, queries, keys = shape
-        real = key_mask and key_mask.reshape((rows, 1, 1, keys))
-        if not self.is_causal:
-            return real
-        ahead = ops.arange(keys) - ops.arange(queries).reshape((queries, 1))
-        if real is None:
-            return ahead <= 0
-        # A query with only padding before it would see nothing at all, so it sees the first key.
-        visible = ops.where(real, ahead <= 0, False)
-        is_blind = ops.equal(ops.max(visible.astype("int32"), -1, keepdims=True), 0)
-        return ops.where(is_blind, ops.arange(keys) < 1, visible)
 
 
 @dataclass(eq=False)

@@ -11,14 +11,28 @@ from engine.kernels import expr
 from engine.kernels.buffer import Buffer, Order, channels_last
 from engine.kernels.dtypes import Shape
 from engine.kernels.index import Index, grid, over
+from engine.kernels.routines import ConvolutionCall, Role
 from engine.ops.elementwise import common_dtype
 from engine.ops.windows import Spread, Windows, output_sizes, padded, padded_for
 from engine.plan import Program
+from engine.plan.convolutions import hand_over_convolution
 
 
 def outputs_last(rank: int) -> Order:
     """The layout of a weight of shape (out, in, *kernel) that the forward pass reads in whole vectors."""
     return (*range(2, rank), 1, 0)
+
+
+def _by_library(
+    program: Program, finds: Role, windows: Windows, shapes: tuple[Shape, Shape, Shape], *given: Buffer
+) -> Buffer | None:
+    """`shapes` are those of the image, the weight and the output. A library pads both sides alike."""
+    image, _, output = shapes
+    evenly = [window._replace(after=window.before) for window in windows]
+    if tuple(window.count(length) for window, length in zip(evenly, image[2:], strict=True)) != output[2:]:
+        return None
+    _, stride, dilation, padding, _ = zip(*windows, strict=True)
+    return hand_over_convolution(program, ConvolutionCall(finds, *shapes, padding, stride, dilation), *given)
 
 
 class _Channels:
@@ -55,6 +69,9 @@ class Convolution(Op):
 
     def lower(self, program: Program, x: Buffer, weight: Buffer) -> Buffer:
         sizes = output_sizes(x.shape, self.windows)
+        shape = (x.shape[0], weight.shape[0], *sizes)
+        if called := _by_library(program, "output", self.windows, (x.shape, weight.shape, shape), x, weight):
+            return called
         row, places, taps = over(x.shape[0]), grid(sizes), grid(weight.shape[2:])
         channels = _Channels(weight.shape, self.groups)
         reached = [window.reach(*pair) for window, *pair in zip(self.windows, places, taps, strict=True)]
@@ -63,7 +80,7 @@ class Convolution(Op):
             expr.load(weight, channels.weight(taps)),
             (*taps, channels.input_in_group),
         )
-        result = program.buffer((x.shape[0], weight.shape[0], *sizes), x.dtype, channels_last(len(x.shape)))
+        result = program.buffer(shape, x.dtype, channels_last(len(x.shape)))
         program.write((result, (row, channels.output, *places), product))
         return result
 
@@ -89,9 +106,11 @@ class TransposedConvolution(Op):
         return node.inputs[0].size * math.prod(node.inputs[1].shape[1:])
 
     def lower(self, program: Program, y: Buffer, weight: Buffer) -> Buffer:
+        shape = (y.shape[0], weight.shape[1] * self.groups, *self.sizes)
+        if called := _by_library(program, "image", self.windows, (shape, weight.shape, y.shape), weight, y):
+            return called
         spread = Spread(self.windows, self.sizes, y.shape[2:])
         source = padded(program, y, spread.padding)
-        shape = (y.shape[0], weight.shape[1] * self.groups, *self.sizes)
         result = program.buffer(shape, y.dtype, channels_last(len(shape)))
         row, channels = over(y.shape[0]), _Channels(weight.shape, self.groups)
         for positions, places, taps, summed in spread:
@@ -125,6 +144,9 @@ class ConvolutionWeightGradient(Op):
 
     def lower(self, program: Program, x: Buffer, grad: Buffer) -> Buffer:
         shape = self.weight_shape(x.shape, grad.shape)
+        if called := _by_library(program, "weight", self.windows, (x.shape, shape, grad.shape), x, grad):
+            index = grid(shape)
+            return program.compute(index, expr.load(called, index), outputs_last(len(shape)))
         row, places, taps = over(x.shape[0]), grid(grad.shape[2:]), grid(shape[2:])
         channels = _Channels(shape, self.groups)
         reached = [window.reach(*pair) for window, *pair in zip(self.windows, places, taps, strict=True)]

@@ -1,8 +1,9 @@
 """Counter-based randomness: every backend, and a resumed run, draws the same numbers."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from engine.core.dispatch import apply
 from engine.core.graph import get_default_graph
@@ -10,9 +11,10 @@ from engine.core.op import Op, Spec
 from engine.core.tensor import Tensor
 from engine.kernels import expr
 from engine.kernels.buffer import Buffer
-from engine.kernels.dtypes import FLOAT32, INT32, Shape
+from engine.kernels.dtypes import FLOAT32, INT32, DType, Shape
 from engine.kernels.expr import Expr
 from engine.kernels.index import grid, ravel
+from engine.ops.elementwise import Elementwise
 from engine.plan import Program
 
 
@@ -21,6 +23,35 @@ def _mix(bits: Expr) -> Expr:
     bits = (bits ^ (bits >> 16)) * 0x7FEB352D
     bits = (bits ^ (bits >> 15)) * 0x846CA68B
     return bits ^ (bits >> 16)
+
+
+def _key(program: Program, stream: int, seed: Buffer, step: Buffer) -> Buffer:
+    key = expr.const(stream, INT32)
+    for word in (expr.load(seed, ()), expr.load(seed, ()) >> 32, expr.load(step, ())):
+        key = _mix(key ^ word.cast(INT32))
+    return program.compute((), key)
+
+
+class Draw(Elementwise):
+    """The number that a RandomUniform with this key has at a row-major position."""
+
+    def result_dtype(self, *specs: Spec) -> DType:
+        return FLOAT32
+
+    def formula(self, position: Expr, key: Expr) -> Expr:
+        # The key enters twice, or each draw would be the same numbers in another order.
+        return (_mix(_mix(position ^ key) + key) >> 8).cast(FLOAT32) * 2.0**-24
+
+
+@dataclass(frozen=True)
+class RandomKey(Op):
+    stream: int
+
+    def infer(self, seed: Spec, step: Spec) -> Spec:
+        return Spec((), INT32)
+
+    def lower(self, program: Program, seed: Buffer, step: Buffer) -> Buffer:
+        return _key(program, self.stream, seed, step)
 
 
 @dataclass(frozen=True)
@@ -34,20 +65,22 @@ class RandomUniform(Op):
         return Spec(self.shape, FLOAT32)
 
     def lower(self, program: Program, seed: Buffer, step: Buffer) -> Buffer:
-        key = expr.const(self.stream, INT32)
-        for word in (expr.load(seed, ()), expr.load(seed, ()) >> 32, expr.load(step, ())):
-            key = _mix(key ^ word.cast(INT32))
-        key = expr.load(program.compute((), key), ())
-        index = grid(self.shape)
-        # The key enters twice, or each draw would be the same numbers in another order.
-        bits = _mix(_mix(expr.position(ravel(index, self.shape)) ^ key) + key)
-        return program.compute(index, (bits >> 8).cast(FLOAT32) * 2.0**-24)
+        key, index = expr.load(_key(program, self.stream, seed, step), ()), grid(self.shape)
+        return program.compute(index, Draw().formula(expr.position(ravel(index, self.shape)), key))
 
 
 def random_uniform(shape: Sequence[int], name: str | None = None) -> Tensor:
+    return _from_next_stream(partial(RandomUniform, tuple(shape)), name or "RandomUniform")
+
+
+def random_key() -> Tensor:
+    """For `Draw`, which then gives what `random_uniform` would have in its place."""
+    return _from_next_stream(RandomKey, "RandomUniform")
+
+
+def _from_next_stream(op: Callable[[int], Op], name: str) -> Tensor:
     graph = get_default_graph()
-    stream = zlib.crc32(graph.unique_name(name or "RandomUniform").encode())
-    drawn = apply(RandomUniform(tuple(shape), stream), graph.seed, graph.step, name=name)
+    drawn = apply(op(zlib.crc32(graph.unique_name(name).encode())), graph.seed, graph.step, name=name)
     if graph.executing_eagerly():
         graph.step.set_value(graph.step.numpy() + 1)
     return drawn

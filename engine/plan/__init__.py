@@ -1,23 +1,31 @@
 """From lowered kernels to a plan: layouts, fusion, placement. It sees kernels, never ops."""
 
-from engine.kernels.plan import Plan, Target
+from engine.kernels.plan import Plan
 from engine.plan.arena import pack_arena
 from engine.plan.fusion import fuse
+from engine.plan.launches import gather_launches
 from engine.plan.layout import choose_layouts, pack_operands
 from engine.plan.loops import merge_loops
 from engine.plan.placement import write_in_place
+from engine.plan.products import hand_over_products
 from engine.plan.program import Program
 from engine.plan.splitting import split_reductions
 from engine.plan.text import describe
+from engine.plan.updates import defer_updates
 
 __all__ = ["Program", "describe", "make_plan"]
 
 
-def make_plan(program: Program, target: Target) -> Plan:
+def make_plan(program: Program) -> Plan:
+    target, kept = program.target, set(program.results.values())
     choose_layouts(program.kernels)
-    kernels = fuse(program.kernels, kept=set(program.results.values()))
+    kernels = fuse(program.kernels, kept)
+    if target.libraries:
+        kernels = fuse(hand_over_products(kernels, target.libraries), kept)
+    if target.shares_launches:
+        kernels = defer_updates(kernels, program.results)
     if target.packs_operands:
         kernels = pack_operands(kernels)
-    kernels = split_reductions(kernels, target)
-    kernels = write_in_place(kernels, program.results)
-    return pack_arena([merge_loops(kernel) for kernel in kernels])
+    kernels = [merge_loops(kernel) for kernel in write_in_place(kernels, program.results)]
+    kernels = [merge_loops(kernel) for kernel in split_reductions(kernels, target)]
+    return pack_arena(gather_launches(kernels) if target.shares_launches else [[k] for k in kernels])

@@ -1,5 +1,6 @@
 """Packs buffers into one block of memory, by their lifetimes."""
 
+import itertools
 from collections.abc import Sequence
 
 from engine.kernels.buffer import Buffer
@@ -8,14 +9,15 @@ from engine.kernels.kernel import Kernel
 from engine.kernels.plan import ALIGNMENT, Plan
 
 
-def pack_arena(kernels: Sequence[Kernel]) -> Plan:
+def pack_arena(launches: Sequence[Sequence[Kernel]]) -> Plan:
     """Largest first, each at the lowest offset that is free for as long as it lives."""
     first: dict[Buffer, int] = {}
     last: dict[Buffer, int] = {}
     bodies: dict[Time | None, list[int]] = {}
-    for place, kernel in enumerate(kernels):
+    placed = [(place, kernel) for place, launch in enumerate(launches) for kernel in launch]
+    for place, kernel in placed:
         bodies.setdefault(kernel.time, []).append(place)
-    for place, kernel in enumerate(kernels):
+    for place, kernel in placed:
         body = bodies[kernel.time]
         for view in (view for view in kernel.views if not view.buffer.external):
             buffer = view.buffer
@@ -36,4 +38,10 @@ def pack_arena(kernels: Sequence[Kernel]) -> Plan:
             offset = max(offset, end)
         spans[buffer] = (offset, offset + size)
     offsets = {buffer: start for buffer, (start, _) in spans.items()}
-    return Plan(tuple(kernels), offsets, max((end for _, end in spans.values()), default=0))
+    starts = itertools.accumulate(map(len, launches), initial=0)
+    return Plan(
+        tuple(kernel for _, kernel in placed),
+        offsets,
+        max((end for _, end in spans.values()), default=0),
+        tuple(itertools.starmap(range, itertools.pairwise(starts))),
+    )

@@ -15,14 +15,16 @@ CHEAP_STEPS = 6  # a value this simple is computed again wherever it is used
 
 def fuse(kernels: Sequence[Kernel], kept: Collection[Buffer]) -> list[Kernel]:
     """`kept` buffers must exist afterwards; all others may disappear."""
-    kernels = _scalars_first(_drop_unused(kernels, kept))
+    kernels = _scalars_first(drop_unused(kernels, kept))
     kernels = _Sequence(kernels).inline_maps(kept)
     kernels = _Sequence(kernels).join_reductions()
-    kernels = _Sequence(kernels).attach_epilogues()
-    return _drop_unused(kernels, kept)
+    # A kernel that has taken another in may now fit into a third.
+    while len(joined := _Sequence(kernels).attach_epilogues()) < len(kernels):
+        kernels = joined
+    return drop_unused(kernels, kept)
 
 
-def _drop_unused(kernels: Sequence[Kernel], kept: Collection[Buffer]) -> list[Kernel]:
+def drop_unused(kernels: Sequence[Kernel], kept: Collection[Buffer]) -> list[Kernel]:
     needed = set(kept)
     while True:
         count, result = len(needed), _needed_for(kernels, needed)
@@ -79,6 +81,8 @@ class _Sequence:
                 continue
             if len(self.writers[buffer]) > 1:
                 continue  # a scatter adds to it
+            if any(self.kernels[other].library for other in (place, *self.readers[buffer])):
+                continue
             consumers = {other: self.kernels[other] for other in sorted(self.readers[buffer])}
             if _worth_inlining(producer, list(consumers.values()), self._is_cheap(producer)):
                 self._remove(place)
@@ -111,7 +115,7 @@ class _Sequence:
         """Runs an elementwise kernel inside the kernels that produce its last input."""
         for place in sorted(self.kernels):
             consumer = self.kernels[place]
-            if consumer.reductions or consumer.copied is not None:
+            if consumer.reductions or consumer.library or consumer.copied is not None:
                 continue
             last = self._last_writer(consumer.reads, place)
             for node in consumer.loads:
@@ -126,7 +130,8 @@ class _Sequence:
         if any(store.view.innermost is not through.innermost for store in consumer.stores):
             return False
         hosts = self.writers[buffer].copy()
-        if any(self.kernels[host].time is not consumer.time or self.kernels[host].scatters for host in hosts):
+        kernels = [self.kernels[host] for host in hosts]
+        if any(host.time is not consumer.time or host.scatters or host.library for host in kernels):
             return False
         if self._last_writer([b for b in consumer.reads if self.writers[b] != hosts], place) >= min(hosts):
             return False
@@ -193,7 +198,7 @@ def _worth_inlining(producer: Kernel, consumers: Sequence[Kernel], is_cheap: boo
         return not (turns and (multiplied or repeated))
     if multiplied or any(len(user.nodes) + len(producer.nodes) > MOST_NODES for user in consumers):
         return False
-    if len(producer.nodes) == 1:
+    if len(producer.nodes) == 1 or [node.op for node in producer.nodes] == ["load", "widen"]:
         return True
     return not repeated and (len(uses) == 1 or is_cheap)
 

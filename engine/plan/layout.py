@@ -14,7 +14,7 @@ REUSE_WORTH_A_COPY = 4
 
 def choose_layouts(kernels: Sequence[Kernel]) -> None:
     """Spreads the orders that are given (of weights, of convolutions' outputs) to their neighbours."""
-    followers = [kernel for kernel in kernels if kernel.contraction is None]
+    followers = [kernel for kernel in kernels if kernel.kind != "contraction"]
     for kernel in followers:
         for store in kernel.stores:
             for node in kernel.loads:
@@ -24,7 +24,7 @@ def choose_layouts(kernels: Sequence[Kernel]) -> None:
             _follow(node.view, kernel.stores[0].view)
     for kernel in kernels:
         for store in kernel.stores:
-            for node in kernel.loads if kernel.contraction is None else ():
+            for node in kernel.loads if kernel.kind != "contraction" else ():
                 _follow(store.view, node.view)
             if store.view.buffer.order is None:
                 store.view.buffer.order = row_major(len(store.view.buffer.shape))

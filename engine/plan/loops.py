@@ -9,6 +9,8 @@ from engine.kernels.kernel import Kernel
 
 
 def merge_loops(kernel: Kernel) -> Kernel:
+    if kernel.library:
+        return kernel
     kernel = kernel.map_views(lambda view: View(view.buffer, (view.address,), view.lookup_axis))
     while (pair := next(_contiguous_pairs(kernel), None)) is not None:
         outer, inner = pair

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from engine.kernels import expr
 from engine.kernels.buffer import Buffer, View
 from engine.kernels.kernel import Kernel, copy_kernel
+from engine.kernels.routines import as_product
 
 
 def write_in_place(kernels: Sequence[Kernel], results: Mapping[Buffer, Buffer]) -> list[Kernel]:
@@ -32,6 +33,8 @@ def write_in_place(kernels: Sequence[Kernel], results: Mapping[Buffer, Buffer]) 
         ):
             continue
         moved = {other: _redirect(placed[other], source, destination) for other in touching}
+        if any(kernel.library and not _is_callable(kernel, source, destination) for kernel in moved.values()):
+            continue
         old_readers = {other: placed[other] for other in users[destination.buffer] - {place}}
         if destination.buffer.external and not _old_value_is_dead(destination.buffer, old_readers, moved):
             continue
@@ -48,6 +51,17 @@ def _can_move(source: View, destination: View) -> bool:
         and source.is_whole
         and set(source.loops) == set(destination.loops)
         and source.innermost is destination.innermost
+    )
+
+
+def _is_callable(moved: Kernel, source: View, destination: View) -> bool:
+    """A library's call is tried out before the first step, so it must not write what outlasts one."""
+    if destination.buffer.external:
+        return False
+    return (
+        as_product(moved) is not None
+        if moved.contraction is not None
+        else source.address == destination.address
     )
 
 

@@ -8,17 +8,18 @@ from engine.kernels.dtypes import Array, DType, Shape
 from engine.kernels.expr import Expr, load, scatter
 from engine.kernels.index import Index, Time, grid, trip_count
 from engine.kernels.kernel import Kernel, Store
+from engine.kernels.plan import Target
 
 
 class Program:
     """Every element of a buffer has its final value before anything reads it."""
 
-    def __init__(self) -> None:
+    def __init__(self, target: Target) -> None:
+        self.target = target
         self.kernels: list[Kernel] = []
         self.results: dict[Buffer, Buffer] = {}  # an external buffer, and the value that it ends with
         self.constants: dict[Buffer, Array] = {}
         self.label = ""
-        self.source: object = None
         self.time: Time | None = None
         self.shared: dict[object, Buffer] = {}  # helper values that several ops need, such as a padded input
 
@@ -34,14 +35,14 @@ class Program:
         """Adds one kernel."""
         made = tuple(Store(View(buffer, tuple(index)), value) for buffer, index, value in stores)
         if trip_count(made[0].view.loops):
-            self.kernels.append(Kernel(made, self.label, self.source, self.time))
+            self.kernels.append(Kernel(made, self.label, self.time))
 
     def add_rows(
         self, table: Buffer, within: Sequence[Index], rows: Expr, value: Expr, picks: Sequence[Index]
     ) -> None:
         """For each value of `picks`, adds `value` to the row of `table` that `rows` gives."""
         store = Store(View(table, (Index(), *within), 0), scatter(value, rows, table.shape[0], picks))
-        self.kernels.append(Kernel((store,), self.label, self.source, self.time))
+        self.kernels.append(Kernel((store,), self.label, self.time))
 
     @contextmanager
     def loop(self, times: int) -> Iterator[Index]:

@@ -10,6 +10,8 @@ from engine.kernels.kernel import Kernel, Store
 from engine.kernels.plan import Target
 
 SHORTEST_PIECE = 128  # terms; below this the partial sums cost more than they save
+SHORTEST_SHARED_PIECE = 512  # where several threads of a GPU share each sum
+FEWEST_WORTH_A_LAUNCH = 4  # pieces
 
 
 def split_reductions(kernels: Sequence[Kernel], target: Target) -> list[Kernel]:
@@ -17,7 +19,7 @@ def split_reductions(kernels: Sequence[Kernel], target: Target) -> list[Kernel]:
 
 
 def _split(kernel: Kernel, target: Target) -> list[Kernel]:
-    if len(kernel.passes) != 1 or kernel.scatters:
+    if len(kernel.passes) != 1 or kernel.scatters or kernel.library:
         return [kernel]
     cut = _outermost(kernel)
     pieces = min(_pieces_wanted(kernel, target), cut.size)
@@ -66,7 +68,9 @@ def _pieces_wanted(kernel: Kernel, target: Target) -> int:
     outputs, terms = trip_count(kernel.loops), trip_count(kernel.reductions[0].detail)
     most = terms // SHORTEST_PIECE
     if target.parallel_sums is not None:
-        return min(most, target.parallel_sums // outputs)
+        most = most if kernel.contraction is not None else terms // SHORTEST_SHARED_PIECE
+        pieces = min(most, target.parallel_sums // outputs)
+        return pieces if pieces >= FEWEST_WORTH_A_LAUNCH else 1
     if target.piece_elements is not None:
         read = sum(min(trip_count(node.loops), node.view.buffer.size) for node in kernel.loads)
         # The partial sums must stay small beside what is read.

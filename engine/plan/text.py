@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from engine.errors import show_shape
 from engine.kernels.buffer import Buffer, View
+from engine.kernels.dtypes import BFLOAT16
 from engine.kernels.expr import REDUCTIONS, Expr
 from engine.kernels.index import Index, Loop
 from engine.kernels.kernel import Kernel
@@ -16,14 +17,19 @@ INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "lt": "<", "le": "<=", 
 def describe(plan: Plan) -> str:
     buffers = dict.fromkeys(buffer for kernel in plan.kernels for buffer in kernel.buffers)
     names = {buffer: f"b{number}" for number, buffer in enumerate(buffers)}
-    lines = [f"{len(plan.kernels)} kernels over an arena of {plan.arena_bytes:,} bytes", ""]
+    shared = f" in {len(plan.launches)} launches" * (len(plan.launches) < len(plan.kernels))
+    lines = [f"{len(plan.kernels)} kernels{shared} over an arena of {plan.arena_bytes:,} bytes", ""]
     for buffer, name in names.items():
         where = "external" if buffer.external else f"at {plan.offsets[buffer]:,}"
+        dtype = "bfloat16" if buffer.dtype == BFLOAT16 else buffer.dtype
         lines.append(
-            f"{name}: {buffer.dtype} {show_shape(buffer.shape)} order {buffer.order} {where}  {buffer.name}"
+            f"{name}: {dtype} {show_shape(buffer.shape)} order {buffer.order} {where}  {buffer.name}"
         )
-    for number, kernel in enumerate(plan.kernels):
-        lines += ["", *_KernelText(kernel, names).lines(number)]
+    for launch in plan.launches:
+        lines += ["", f"In one launch, {launch[0]} to {launch[-1]}:"] if len(launch) > 1 else [""]
+        lines += [
+            line for number in launch for line in _KernelText(plan.kernels[number], names).lines(number)
+        ]
     return "\n".join(lines)
 
 
@@ -38,6 +44,7 @@ class _KernelText:
         if kernel.time:
             self.loops[kernel.time] = "t"
         within = f" within t<{kernel.time.size}" if kernel.time else ""
+        within += f" by a library in {kernel.library}" if kernel.library else ""
         yield f"{number}. {kernel.kind} {kernel.label} {self._ranges(kernel.loops)}{within}"
         uses = Counter([arg for node in kernel.nodes for arg in node.args] + kernel.values)
         for node in kernel.nodes:
@@ -72,5 +79,7 @@ class _KernelText:
             return self._view(node.view, f"{args[0]}*{node.view.lookup_stride} + " if args else "")
         if node.op in INFIX:
             return f"({args[0]} {INFIX[node.op]} {args[1]})"
+        if node.op == "convolve":
+            return f"{node.detail}({', '.join(self.buffers[arg.view.buffer] for arg in node.args)})"
         name = node.dtype.name if node.op == "cast" else node.op
         return f"{name}{self._ranges(node.detail) if node.op in REDUCTIONS else ''}({', '.join(args)})"

@@ -18,7 +18,7 @@ from engine.train.updating import Updater
 
 Objective = Mapping[str, tuple[Loss, float]]  # a loss and its weight, by output name
 
-LOGGED_STEPS = 512  # The host reads the losses at least this often.
+LOGGED_STEPS = 512  # The losses are a ring, which the host copies at least this often.
 
 
 @dataclass(frozen=True)
@@ -33,14 +33,15 @@ class _Source:
     """An input or a target, where the backend can reach it."""
 
     def __init__(self, values: Array | Windows) -> None:
-        self._table = Variable.over(values.table if isinstance(values, Windows) else values)
+        self.table = Variable.over(values.table if isinstance(values, Windows) else values)
         self._windows = (Variable.over(values.starts), values.length) if isinstance(values, Windows) else None
+        self.variables = [self.table, self._windows[0]] if self._windows else [self.table]
 
     def batch(self, rows: Tensor) -> Tensor:
         if self._windows is not None:
             starts, length = self._windows
             rows = ops.gather(starts, rows).reshape((*rows.shape, 1)) + ops.arange(length)
-        return ops.gather(self._table, rows)
+        return ops.gather(self.table, rows)
 
 
 class StepGraph:
@@ -66,8 +67,20 @@ class StepGraph:
         self.loss_sum = Variable((), FLOAT64, name="loss_sum")
         self.correct_sum = Variable((), FLOAT64, name="correct_sum")
         self.losses = Variable((LOGGED_STEPS,), FLOAT32, name="losses")
-        self.logged = Variable((), INT32, name="logged")  # how many of `losses` are new
+        self.logged = Variable((), INT32, name="logged")  # the next place in `losses`
         self.has_accuracy = False
+
+    @property
+    def data(self) -> list[Variable]:
+        return [v for source in (*self._inputs.values(), *self._targets.values()) for v in source.variables]
+
+    @property
+    def tables(self) -> tuple[dict[str, Variable], dict[str, Variable]]:
+        """Of the inputs and of the targets."""
+        inputs, targets = (
+            {name: each.table for name, each in s.items()} for s in (self._inputs, self._targets)
+        )
+        return inputs, targets
 
     def trace(self, seed: int, rows: int, stride: int) -> Trace:
         """A step on `rows` rows, which start `stride` after those of the step before."""
@@ -112,7 +125,7 @@ class StepGraph:
         tallies = [
             ops.assign(self.loss_sum, self.loss_sum + total.astype(FLOAT64) * rows),
             ops.assign(self.losses, ops.where(is_next, total.astype(FLOAT32), self.losses)),
-            ops.assign(self.logged, self.logged + 1),
+            ops.assign(self.logged, ops.where(self.logged < LOGGED_STEPS - 1, self.logged + 1, 0)),
         ]
         name, (loss, _) = next(iter(self.objective.items()))
         if not others and (correct := loss.correct(outputs[name], targets[name])) is not None:

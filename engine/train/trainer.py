@@ -1,30 +1,34 @@
 """The resumable training loop. A step gathers its own batch, so many run in one call to the backend."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from engine.backends import open_backend
 from engine.backends.base import Backend
-from engine.core.session import Compiled, Session
+from engine.core.session import Compiled, Planned, Session
 from engine.core.variable import Variable
 from engine.errors import EngineError
-from engine.kernels.dtypes import Array
+from engine.kernels.dtypes import Array, Precision
+from engine.kernels.plan import Plan
 from engine.layers.network import Network
 from engine.layers.standard import StandardLayer
 from engine.layers.state import StateError, match_states
 from engine.train.augmentation import Augmenter
+from engine.train.budget import room_for_data
 from engine.train.examples import Examples
 from engine.train.freezing import frozen_states, set_training_modes
 from engine.train.health import LayerHealth, Probe
 from engine.train.losses import Loss
 from engine.train.optimizers import Optimizer
 from engine.train.predictor import Predictor
+from engine.train.proof import first_rows, prove
 from engine.train.schedules import Constant, Schedule
-from engine.train.step import LOGGED_STEPS, Objective, StepGraph
+from engine.train.step import LOGGED_STEPS, Objective, StepGraph, Trace
 from engine.train.stopping import EarlyStopping
+from engine.train.streaming import Stream, row_bytes
 from engine.train.updating import Clipping, Updater
 
 PROBED_ROWS = 64
@@ -38,6 +42,7 @@ class Diverged(EngineError):
 
 @dataclass(frozen=True)
 class Progress:
+    step: int  # those taken in all, after this call
     rows: int  # trained on in this call
     loss: float  # the mean over the epoch so far, as is the accuracy
     accuracy: float | None
@@ -99,6 +104,7 @@ class Trainer:
         augmenter: Augmenter | None = None,
         device: str | Backend = "auto",
         threads: int | None = None,
+        precision: Precision = "fp32",
     ) -> None:
         self._rows, objective = examples.row_numbers(), _objective(network, loss)
         check_trainable(network, objective, rows=len(self._rows), batch_size=batch_size, freeze=freeze)
@@ -112,15 +118,27 @@ class Trainer:
         self._schedule, self._early_stopping = schedule or Constant(), early_stopping
         self._batch_size = min(batch_size, len(self._rows))
         self.steps_per_epoch = math.ceil(len(self._rows) / self._batch_size)
-        self._session = Session(open_backend(device, threads))
-        self.backend = self._session.backend.name
+        backend = open_backend(device, threads, precision)
+        self._session, self.backend, self.notes = Session(backend), backend.name, backend.notes
+        self.runs_ahead = backend.is_accelerator
         self.predictor = Predictor(network, self._session)
         self.step = 0
 
         self._frozen = frozen_states(network, freeze)
         params = {name: param for name, param in network.named_params() if param not in self._frozen}
         updater = Updater(self._schedule.adapt(optimizer), params, clipping)
-        self._graph = StepGraph(network, examples, objective, updater, augmenter, self.steps_per_epoch)
+
+        def graph_over(examples: Examples) -> StepGraph:
+            return StepGraph(network, examples, objective, updater, augmenter, self.steps_per_epoch)
+
+        self._graph, self._stream = graph_over(examples), None
+        if backend.is_accelerator:
+            prove(backend, graph_over(first_rows(examples, batch_size)), seed, self._batch_size)
+            if stream := self._stream_if_needed(examples):
+                self._graph, self._stream = graph_over(stream.standing_in), stream
+                self._graph.order.set_value(stream.standing_in.row_numbers())
+                stream.connect(self._session, *self._graph.tables)
+        self._logged = 0
         self._plans: dict[int, Compiled] = {}
         self._probe: Probe | None = None
         self._history = np.empty((0, 2))
@@ -133,32 +151,46 @@ class Trainer:
 
     def advance(self, max_steps: int) -> Progress:
         """Runs up to `max_steps`, and at least one, but never past the end of an epoch."""
-        graph, done = self._graph, self.step % self.steps_per_epoch
-        steps = max(1, min(max_steps, self.steps_per_epoch - done))
-        seen = min(len(self._rows), (done + steps) * self._batch_size)
-        rows = seen - done * self._batch_size
-        whole, rest = divmod(rows, self._batch_size)
-        runs = [(self._batch_size, min(LOGGED_STEPS, whole - ran)) for ran in range(0, whole, LOGGED_STEPS)]
-        losses = np.concatenate([self._run(*run) for run in runs + [(rest, 1)] * bool(rest)])
+        return self.start(max_steps)()
 
-        loss, accuracy = (
-            float(self._session.read(total)) / seen for total in (graph.loss_sum, graph.correct_sum)
-        )
-        if not math.isfinite(loss):
-            raise Diverged("the loss is", self.epoch + 1)
-        self.step += steps
-        rate, finished = float(graph.rates.storage[done + steps - 1]), seen == len(self._rows)
-        if finished:
+    def start(self, max_steps: int) -> Callable[[], Progress]:
+        """As `advance`, but on an accelerator only the function that it gives waits for the steps."""
+        graph, epoch, done = self._graph, self.epoch, self.step % self.steps_per_epoch
+        end = done + max(1, min(max_steps, self.steps_per_epoch - done))
+        logs = self._run(done, end)
+        totals = [self._session.snapshot(total) for total in (graph.loss_sum, graph.correct_sum)]
+        step = self.step = self.step + end - done
+        rate, seen = float(graph.rates.storage[end - 1]), min(len(self._rows), end * self._batch_size)
+        if finished := end == self.steps_per_epoch:
             self._start_epoch()
-        return Progress(rows, loss, accuracy if graph.has_accuracy else None, rate, finished, losses)
 
-    def _run(self, rows: int, steps: int) -> Array:
-        self._graph.logged.set_value(0)
-        self.compiled(rows).run(times=steps)
-        return self._session.read(self._graph.losses)[:steps]
+        def wait() -> Progress:
+            loss, accuracy = (float(total()[0]) / seen for total in totals)
+            if not math.isfinite(loss):
+                raise Diverged("the loss is", epoch + 1)
+            losses = np.concatenate([ring()[places] for ring, places in logs])
+            rows = seen - done * self._batch_size
+            return Progress(
+                step, rows, loss, accuracy if graph.has_accuracy else None, rate, finished, losses
+            )
+
+        return wait
+
+    def _run(self, done: int, end: int) -> list[tuple[Callable[[], Array], Array]]:
+        """Steps of this epoch. Gives copies of the ring of losses, each with the places that are new."""
+        whole, rest = divmod(len(self._rows), self._batch_size)
+        logs = []
+        while done < end:
+            rows, last = (self._batch_size, min(end, whole)) if done < whole else (rest, end)
+            steps = min(last - done, LOGGED_STEPS, self._stream.provide(done) if self._stream else end)
+            self.compiled(rows).run(times=steps)
+            places = (self._logged + np.arange(steps)) % LOGGED_STEPS
+            logs.append((self._session.snapshot(self._graph.losses), places))
+            done, self._logged = done + steps, self._logged + steps
+        return logs
 
     def health(self) -> list[LayerHealth]:
-        """Of a step on the first rows of this epoch, which is not taken. The first call compiles it."""
+        """Of a step on some rows of this epoch, which is not taken. The first call compiles it."""
         if self._probe is None:
             set_training_modes(self.network, self._frozen)
             trace = self._graph.trace(self._seed, min(self._batch_size, PROBED_ROWS), stride=0)
@@ -203,14 +235,29 @@ class Trainer:
     def compiled(self, rows: int) -> Compiled:
         """The step for a batch of so many rows. Every such plan works on the same state."""
         if rows not in self._plans:
-            set_training_modes(self.network, self._frozen)
-            trace = self._graph.trace(self._seed, rows, self._batch_size)
-            self._plans[rows] = self._session.compile([], effects=trace.assignments)
+            self._plans[rows] = self._session.compile([], effects=self._trace(rows).assignments)
         return self._plans[rows]
+
+    def plan(self, rows: int) -> Plan:
+        """What `compiled` would load, without taking its memory."""
+        return Planned(self._session.backend.target, [], effects=self._trace(rows).assignments).plan
+
+    def _trace(self, rows: int) -> Trace:
+        set_training_modes(self.network, self._frozen)
+        return self._graph.trace(self._seed, rows, self._batch_size)
+
+    def _stream_if_needed(self, examples: Examples) -> Stream | None:
+        backend = self._session.backend
+        room = room_for_data(
+            self._graph, backend.target, self._batch_size, row_bytes(examples), backend.free_bytes()
+        )
+        fits = sum(table.size * table.dtype.itemsize for table in self._graph.data) <= room
+        return None if fits else Stream(examples, self._batch_size, room)
 
     def _start_epoch(self) -> None:
         graph, random = self._graph, np.random.default_rng([self._seed % 2**64, self.epoch])
-        graph.order.set_value(random.permutation(self._rows) if self._shuffle else self._rows)
+        order = random.permutation(self._rows) if self._shuffle else self._rows
+        (self._stream.start_epoch if self._stream else graph.order.set_value)(order)
         for counter in (graph.batches, graph.loss_sum, graph.correct_sum):
             counter.set_value(0)
         self._plan_rates()

@@ -1,4 +1,4 @@
-"""A job has a baseline, a log, the loss of each step, and a sample of its layers' health."""
+"""A job has a precision, augmentation, a baseline, a log, each step's loss and its layers' health."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,7 @@ down_revision = "0003"
 
 
 def upgrade() -> None:
+    op.execute("UPDATE jobs SET spec = json_insert(spec, '$.precision', 'fp32', '$.augmentation', NULL)")
     op.add_column("jobs", sa.Column("baseline", sa.JSON()))
     op.add_column("jobs", sa.Column("monitors", sa.JSON(), nullable=False, server_default="[]"))
     op.create_table(

@@ -1,11 +1,10 @@
 import pytest
 
 from engine.backends.cpu.backend import CpuBackend
-from engine.backends.cuda.backend import CudaBackend
 from engine.backends.numpy import NumpyBackend
-from tests.engine.support.cuda_host import HostDriver
+from tests.engine.support.fake_gpu import fake_backend
 
-BACKENDS = {"numpy": NumpyBackend, "cpu": CpuBackend, "cuda-source": lambda: CudaBackend(HostDriver())}
+BACKENDS = {"numpy": NumpyBackend, "cpu": CpuBackend, "cuda-source": fake_backend}
 
 
 @pytest.fixture(params=BACKENDS)

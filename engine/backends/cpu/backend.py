@@ -23,6 +23,7 @@ class CpuBackend(HostBackend):
     target = Target(packs_operands=True, piece_elements=2**17)  # half of a 1 MB cache
 
     def __init__(self, threads: int | None = None, processor: Processor | None = None) -> None:
+        super().__init__()
         self.threads = max(1, threads or core_count())
         self.processor = processor or host()
         # Its threads start when first needed, sleep between calls, and end when it is collected.

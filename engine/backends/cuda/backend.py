@@ -1,75 +1,198 @@
-"""The `cuda` backend: one generated kernel launch for each kernel of a plan, over one arena on the device."""
+"""The `cuda` backend: a plan is captured once as a CUDA graph, over one arena, and then replayed."""
 
-import hashlib
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
 
-from engine.backends.base import Backend, Memory, Runner
-from engine.backends.cuda.codegen import Launch, kernel_launch
+from engine.backends.base import Backend, Pipe, PlanAgain, Runner
+from engine.backends.cuda.codegen import THREADS_WANTED
+from engine.backends.cuda.cublaslt import CublasLt
+from engine.backends.cuda.cudnn import Cudnn
+from engine.backends.cuda.driver import Call, Driver, Span
+from engine.backends.cuda.module import Module
+from engine.backends.cuda.pipe import PinnedPipe
+from engine.backends.cuda.toolkit import LibraryError, Toolkit
 from engine.kernels.buffer import Buffer
-from engine.kernels.dtypes import UINT8, Array
-from engine.kernels.plan import Plan, Target
+from engine.kernels.dtypes import Array, Precision
+from engine.kernels.kernel import Kernel
+from engine.kernels.plan import Libraries, Plan, Target
+from engine.kernels.routines import ConvolutionCall, as_product
 
-# Products and sums are fused where the source says so and nowhere else, so one formula always rounds one way.
-COMPILER_OPTIONS = ("--fmad=false",)
-
-
-class Call(NamedTuple):
-    function: Any
-    blocks: int
-    threads: int
-    arguments: tuple[Memory | np.int32, ...]
-
-
-class Driver(Protocol):
-    """All that is asked of a GPU. Its memory is an array of bytes that can be sliced."""
-
-    def allocate(self, nbytes: int) -> Memory: ...
-    def upload(self, host: Array, memory: Memory) -> None: ...
-    def download(self, memory: Memory, host: Array) -> None: ...
-    def compile(self, source: str, names: Sequence[str]) -> Sequence[Any]: ...
-    def launch(self, calls: Sequence[Call], times: int) -> None: ...
+WORKSPACE_BYTES = 2**28  # for all the libraries' calls, which run one at a time
+# For what no plan counts: compiled code, graphs, and the kernels that the libraries load.
+RESERVE_BYTES = 2**29
 
 
 class CudaBackend(Backend):
     name = "cuda"
-    target = Target(parallel_sums=2**19)
+    target = Target(parallel_sums=2**15, shares_launches=True, libraries=Libraries())
+    is_accelerator = True
+    threads_wanted = THREADS_WANTED
 
-    def __init__(self, driver: Driver) -> None:
-        self.driver = driver
+    def __init__(
+        self, number: int = 0, precision: Precision = "fp32", toolkit: Toolkit | None = None
+    ) -> None:
+        super().__init__()
+        self.target = replace(self.target, libraries=Libraries(precision))
+        self.captures = True
+        self._toolkit = toolkit or Toolkit()
+        self._driver = Driver(self._toolkit.cupy, number)
+        self._arena = Span(0, 0, None)
+        with self._driver.current():
+            self._workspace = self._driver.allocate(WORKSPACE_BYTES)
 
-    def place(self, host: Array) -> Memory:
-        memory = self.driver.allocate(host.nbytes)
+    def free_bytes(self) -> int:
+        with self._driver.current():
+            return self._driver.free_bytes() - RESERVE_BYTES
+
+    def place(self, host: Array) -> Span:
+        with self._driver.current():
+            memory = self._driver.allocate(host.nbytes)
         self.push(host, memory)
         return memory
 
-    def push(self, host: Array, memory: Memory) -> None:
-        self.driver.upload(host.view(UINT8), memory)
+    def push(self, host: Array, memory: Span) -> None:
+        with self._driver.current():
+            self._driver.upload(host, memory.address)
+            self._driver.stream.synchronize()
 
-    def pull(self, memory: Memory, host: Array) -> None:
-        self.driver.download(memory, host.view(UINT8))
+    def pull(self, memory: Span, host: Array) -> None:
+        with self._driver.current():
+            self._driver.download(memory.address, host)
+            self._driver.stream.synchronize()
 
-    def load(self, plan: Plan, externals: Mapping[Buffer, Memory]) -> Runner:
-        arena = self.driver.allocate(plan.arena_bytes)
-        memory = {**externals, **{b: arena[start : start + b.nbytes] for b, start in plan.offsets.items()}}
-        launches = [kernel_launch(kernel) for kernel in plan.kernels]
-        source, names = module_source(launches)
-        functions = self.driver.compile(source, names)
-        calls = []
-        for number, moment in plan.sequence():
-            kernel, launch = plan.kernels[number], launches[number]
-            arguments = [memory[buffer] for buffer in kernel.buffers] + [np.int32(moment)] * bool(kernel.time)
-            calls.append(Call(functions[number], launch.blocks, launch.threads, tuple(arguments)))
-        return lambda times: self.driver.launch(calls, times)
+    def snapshot(self, memory: Span, host: Array) -> Callable[[], Array]:
+        with self._driver.current():
+            copy = self._driver.pinned(host.size, host.dtype)
+            self._driver.download(memory.address, copy)
+            copied = self._driver.mark()
+
+        def wait() -> Array:
+            copied.synchronize()
+            return copy.copy()
+
+        return wait
+
+    def pipe(self, memory: Span) -> Pipe:
+        with self._driver.current():
+            return PinnedPipe(self._driver, memory)
+
+    def load(self, plan: Plan, externals: Mapping[Buffer, Span]) -> Runner:
+        with self._driver.current():
+            spans = {**externals, **self._arena_spans(plan)}
+            addresses = {buffer: span.address for buffer, span in spans.items()}
+            steps = self._library_calls(plan, addresses)
+            launches, tables = self._launches(plan, addresses)
+            calls = [
+                partial(steps[number], moment) if number in steps else launches[number](moment)
+                for number, moment in plan.sequence()
+                if number in steps or number in launches
+            ]
+            replay = self._captured(calls)
+        # A graph holds addresses, and keeps nothing that they point to alive.
+        return _Loaded(self._driver, replay, (calls, spans, tables))
+
+    def _arena_spans(self, plan: Plan) -> dict[Buffer, Span]:
+        """Plans run one at a time and keep nothing in their arena, so they share the largest so far."""
+        if plan.arena_bytes > self._arena.nbytes:
+            self._arena = self._driver.allocate(plan.arena_bytes)
+        address, _, owner = self._arena
+        return {buffer: Span(address + start, buffer.nbytes, owner) for buffer, start in plan.offsets.items()}
+
+    def _launches(
+        self, plan: Plan, addresses: Mapping[Buffer, int]
+    ) -> tuple[dict[int, Callable[[int], Call]], list[Span]]:
+        """What makes each launch for a time, by its first kernel; and the tables that they read."""
+        module = Module(plan, self.threads_wanted)
+        functions = self._driver.compile(module.source, [entry.name for entry in module.entries.values()])
+        launches: dict[int, Callable[[int], Call]] = {}
+        tables = []
+        for number, entry in module.entries.items():
+            pointers = [addresses[buffer] for buffer in entry.buffers]
+            if entry.takes_table:
+                tables.append(self.place(np.array(pointers, np.uint64)))
+                pointers = [tables[-1].address]
+            is_timed = plan.kernels[number].time is not None
+            launches[number] = partial(
+                self._driver.launcher, functions[entry.name], entry.blocks, pointers, is_timed
+            )
+        return launches, tables
+
+    def _captured(self, calls: list[Call]) -> list[Call]:
+        if self.captures:
+            try:
+                return [self._driver.capture(calls)]
+            except (RuntimeError, LibraryError) as error:
+                self.captures = False
+                self.notes.append(
+                    f"The step could not be captured as a CUDA graph ({error}), "
+                    "so its kernels are launched one by one. That is slower, with the same results."
+                )
+        return calls
+
+    @cached_property
+    def _cublaslt(self) -> CublasLt:
+        return CublasLt(self._toolkit.cublaslt, self._driver.stream.ptr, self._workspace)
+
+    @cached_property
+    def _cudnn(self) -> Cudnn:
+        return Cudnn(self._toolkit.cudnn, self._driver.stream.ptr, self._workspace)
+
+    def _library_calls(self, plan: Plan, addresses: Mapping[Buffer, int]) -> dict[int, Callable[[int], None]]:
+        """Each is run once: that finds what fails, and loads the library's kernels before the capture."""
+        calls, refusals = {}, {}
+        for number, kernel in enumerate(plan.kernels):
+            if kernel.library:
+                try:
+                    calls[number] = self._prepare(kernel, kernel.library, addresses)
+                    calls[number](0)
+                except LibraryError as error:
+                    refusals[kernel] = str(error)
+        self._driver.stream.synchronize()
+        if refusals:
+            self._do_without(refusals)
+            raise PlanAgain
+        return calls
+
+    def _prepare(
+        self, kernel: Kernel, precision: Precision, addresses: Mapping[Buffer, int]
+    ) -> Callable[[int], None]:
+        if product := as_product(kernel):
+            return self._cublaslt.prepare(product, precision, addresses, kernel.time)
+        (store,) = kernel.stores
+        call: ConvolutionCall = store.value.detail
+        views = zip(
+            (call.finds, *call.given), (store.view, *(arg.view for arg in store.value.args)), strict=True
+        )
+        return self._cudnn.prepare(call, precision, {role: addresses[view.buffer] for role, view in views})
+
+    def _do_without(self, refusals: Mapping[Kernel, str]) -> None:
+        """A product is first tried again without its epilogue."""
+        libraries, labels = self.target.libraries, dict[str, list[str]]()
+        assert libraries is not None
+        for kernel, reason in refusals.items():
+            product = as_product(kernel)
+            if product and (product.bias or product.relu):
+                libraries = replace(libraries, without_epilogue=libraries.without_epilogue | {kernel.label})
+                note = f"cuBLASLt could not fuse a bias or a ReLU ({reason}), so a kernel follows it in"
+            else:
+                libraries = replace(libraries, declined=libraries.declined | {kernel.label})
+                library = "cuBLASLt" if product else "cuDNN"
+                note = f"{library} could not be used ({reason}), so slower generated kernels run"
+            labels.setdefault(note, []).append(kernel.label)
+        self.target = replace(self.target, libraries=libraries)
+        for note, names in labels.items():
+            self.notes.append(f"{note} `{names[0]}`{f' and {len(names) - 1} more' * (len(names) > 1)}.")
 
 
-def module_source(launches: Sequence[Launch]) -> tuple[str, list[str]]:
-    """One source that has each distinct kernel once, and the function's name for every launch."""
-    names = ["kernel_" + hashlib.sha256(launch.source.encode()).hexdigest()[:16] for launch in launches]
-    sources = {
-        name: launch.source.replace(" kernel(", f" {name}(")
-        for name, launch in zip(names, launches, strict=True)
-    }
-    return "\n".join(sources.values()), names
+class _Loaded:
+    def __init__(self, driver: Driver, calls: list[Call], kept: object) -> None:
+        self._driver, self._calls, self._kept = driver, calls, kept
+
+    def __call__(self, times: int) -> None:
+        with self._driver.current():
+            for _ in range(times):
+                for call in self._calls:
+                    call()

@@ -1,86 +1,135 @@
 """Writes a kernel as CUDA C, with its sizes built in. No atomics are used, so runs repeat exactly."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from engine.backends.cuda.writer import TYPES, Writer, formula, literal
+from engine.backends.cuda.tiles import TiledProduct
+from engine.backends.cuda.writer import THREADS, TYPES, Function, Writer, formula, literal
 from engine.kernels import expr
 from engine.kernels.expr import COMBINERS, Expr
-from engine.kernels.index import Loop, trip_count
+from engine.kernels.index import trip_count
 from engine.kernels.kernel import Kernel
 
-THREADS = 256
+THREADS_WANTED = 2**18  # about as many as a large GPU holds at once
 WARP = 32
-SIDE = 16  # a contraction's block is SIDE × SIDE threads, and takes SIDE terms at a time
-FEW_OUTPUTS = 2048  # too few to fill a GPU with a thread for each
+ELEMENTS_PER_THREAD = 4  # of a large map, so that each thread has several loads in flight
+LEAST_TERMS_PER_THREAD = 4
+SECTOR = 8  # floats; neighbouring threads should read at least so many neighbours
 
 
-@dataclass(frozen=True)
-class Launch:
-    source: str  # defines `kernel`, whose arguments are the kernel's buffers and, in a loop, the time
-    blocks: int
-    threads: int = THREADS
-
-
-def kernel_launch(kernel: Kernel) -> Launch:
+def kernel_function(kernel: Kernel, threads_wanted: int = THREADS_WANTED) -> Function:
     arguments = kernel.buffers  # before the rewrite, which can reorder them
     kernel = kernel.rewrite(expr.fuse_multiply_add)
     writer = Writer(kernel, arguments)
-    if kernel.contraction is not None and (product := _Product(kernel, kernel.contraction)).is_worth_tiling:
+    product = kernel.contraction and TiledProduct(kernel, kernel.contraction, threads_wanted)
+    if product and product.is_worth_tiling:
         blocks = product.write(writer)
+    elif kernel.scatters:
+        blocks = _write_scatter(writer, kernel, threads_wanted)
+    elif kernel.reductions:
+        blocks = _write_reduction(writer, kernel, _team_for(kernel, threads_wanted))
     else:
-        blocks = _write_map_reduce(writer, kernel)
-    return Launch(writer.text(THREADS), blocks)
+        is_large = trip_count(kernel.loops) >= threads_wanted * ELEMENTS_PER_THREAD
+        blocks = _write_map(writer, kernel, ELEMENTS_PER_THREAD if is_large else 1)
+    return writer.function(blocks)
 
 
-def _write_map_reduce(writer: Writer, kernel: Kernel) -> int:
-    """A thread for each output, or a warp where that reads memory better."""
-    outputs = trip_count(kernel.loops)
-    team = WARP if _wants_warps(kernel) else 1
-    position = writer.let(
-        writer.index_type, f"({writer.index_type})blockIdx.x * {THREADS // team} + threadIdx.x / {team}"
-    )
-    writer.line(f"if ({position} >= {outputs}) return;")
-    writer.unravel(position, kernel.outermost_first(kernel.loops))
-    if kernel.scatters:
-        # One thread adds all the terms of a column in turn, since two of them may pick one row.
-        loops = kernel.outermost_first(kernel.values[0].detail)
-        with writer.loop(trip_count(loops)) as term:
-            writer.unravel(term, loops)
-            writer.add_scattered()
-        return -(-outputs // THREADS)
-    for group in kernel.passes:
-        _write_pass(writer, kernel, group, team)
-    if team > 1:
-        writer.line(f"if (threadIdx.x % {team} != 0) return;")
-    writer.store_all()
-    return -(-outputs * team // THREADS)
+def _write_map(writer: Writer, kernel: Kernel, each: int) -> int:
+    """All loads come before any store, since the compiler cannot tell that an update in place is safe."""
+    outputs, guarded = trip_count(kernel.loops), []
+    for number in range(each):
+        with writer.scope():
+            is_inside = _take_output(writer, kernel, THREADS * each, f"threadIdx.x + {number * THREADS}")
+            guarded.append((is_inside, writer.stores()))
+    for is_inside, stores in guarded:
+        with writer.block(f"if ({is_inside})"):
+            writer.lines(stores)
+    return -(-outputs // (THREADS * each))
 
 
-def _wants_warps(kernel: Kernel) -> bool:
-    if (
-        kernel.scatters
-        or not kernel.reductions
-        or min(trip_count(node.detail) for node in kernel.reductions) < WARP
-    ):
-        return False
+def _take_output(writer: Writer, kernel: Kernel, per_block: int, slot: str) -> str:
+    """Gives the condition to store. A thread past the end repeats the last output, to meet the barriers."""
+    outputs, index = trip_count(kernel.loops), writer.index_type
+    position = writer.let(index, f"({index})block * {per_block} + {slot}")
+    is_inside = f"{position} < {outputs}" if outputs % per_block else "true"
+    clamped = writer.let(index, f"{is_inside} ? {position} : {outputs - 1}")
+    writer.unravel(clamped, kernel.outermost_first(kernel.loops))
+    return is_inside
+
+
+def _write_scatter(writer: Writer, kernel: Kernel, threads_wanted: int) -> int:
+    """Two terms may pick one row, so each thread owns a column of some rows and adds their terms in turn."""
+    view, (term, row), index = kernel.stores[0].view, kernel.values[0].args, writer.index_type
+    columns = trip_count(kernel.loops)
+    owners = _power_of_two_within(min(view.buffer.shape[0], threads_wanted // 4 // columns))
+    thread = writer.let(index, f"({index})block * {THREADS} + threadIdx.x")
+    writer.line(f"if ({thread} >= {columns * owners}) return;")
+    writer.unravel(writer.let(index, f"{thread} % {columns}"), kernel.outermost_first(kernel.loops))
+    loops = kernel.outermost_first(kernel.values[0].detail)
+    with writer.loop(trip_count(loops), unroll=4) as position:
+        writer.unravel(position, loops)
+        picked = writer.value(row)
+        with writer.block(f"if (({picked} & {owners - 1}) == {thread} / {columns})"):
+            writer.line(f"{writer.element(view, picked)} += {writer.value(term)};")
+    return -(-columns * owners // THREADS)
+
+
+class _Team(NamedTuple):
+    """The threads of a block that share one output. Their numbers are `apart`."""
+
+    size: int
+    apart: int
+
+    @property
+    def member(self) -> str:
+        return f"threadIdx.x / {self.apart} % {self.size}"
+
+    @property
+    def slot(self) -> str:
+        return f"threadIdx.x / {self.size}" if self.apart == 1 else f"threadIdx.x % {self.apart}"
+
+    @property
+    def distances(self) -> list[int]:
+        return [self.apart << bit for bit in range(self.size.bit_length() - 1)]
+
+
+def _team_for(kernel: Kernel, threads_wanted: int) -> _Team:
+    """Neighbouring threads take neighbouring terms or neighbouring outputs, whichever memory has."""
+    outputs, terms = trip_count(kernel.loops), max(trip_count(node.detail) for node in kernel.reductions)
+    size = _power_of_two_within(min(threads_wanted // outputs, terms // LEAST_TERMS_PER_THREAD, THREADS))
     largest = max((node.view for node in kernel.loads), key=lambda view: trip_count(view.loops), default=None)
-    return trip_count(kernel.loops) < FEW_OUTPUTS or (
-        largest is not None and largest.innermost not in kernel.loops
-    )
+    if largest is not None and largest.innermost in kernel.loops:
+        size = min(size, THREADS // SECTOR)
+        return _Team(size, THREADS // size)
+    return _Team(max(size, _power_of_two_within(min(terms // 2, WARP))), 1)
 
 
-def _write_pass(writer: Writer, kernel: Kernel, group: list[Expr], team: int) -> None:
+def _power_of_two_within(limit: int) -> int:
+    return 1 << max(1, limit).bit_length() - 1
+
+
+def _write_reduction(writer: Writer, kernel: Kernel, team: _Team) -> int:
+    per_block = THREADS // team.size
+    is_inside = _take_output(writer, kernel, per_block, team.slot)
+    for group in kernel.passes:
+        for node, total in _accumulate(writer, kernel, group, team).items():
+            _fold(writer, node, total, team)
+            writer.known[node] = total
+    with writer.block(f"if ({is_inside} && {team.member} == 0)"):
+        writer.lines(writer.stores())
+    return -(-trip_count(kernel.loops) // per_block)
+
+
+def _accumulate(writer: Writer, kernel: Kernel, group: list[Expr], team: _Team) -> dict[Expr, str]:
     loops = kernel.outermost_first(group[0].detail)
     totals = {
         node: writer.let(TYPES[node.dtype], literal(expr.identity_of(node).detail, node.dtype))
         for node in group
     }
     with ExitStack() as stack:
-        if team > 1:
-            writer.unravel(
-                stack.enter_context(writer.loop(trip_count(loops), f"threadIdx.x % {team}", team)), loops
-            )
+        if team.size > 1:
+            term = stack.enter_context(writer.loop(trip_count(loops), team.member, team.size, unroll=4))
+            writer.unravel(term, loops)
         else:
             for loop in loops:
                 counter = stack.enter_context(writer.loop(loop.size))
@@ -88,106 +137,25 @@ def _write_pass(writer: Writer, kernel: Kernel, group: list[Expr], team: int) ->
         for node, total in totals.items():
             op = "fma" if node.op == "dot" else COMBINERS[node.op]
             writer.line(f"{total} = {formula(op, [*map(writer.value, node.args), total], node.dtype)};")
-    for node, total in totals.items():
-        for distance in (16, 8, 4, 2, 1) if team > 1 else ():
-            other = writer.let(TYPES[node.dtype], f"__shfl_xor_sync(0xffffffffu, {total}, {distance})")
-            writer.line(f"{total} = {formula(COMBINERS[node.op], [total, other], node.dtype)};")
-        writer.known[node] = total
+    return totals
 
 
-@dataclass
-class _Side:
-    """One operand of a matrix product, and the output loops that only it varies with."""
+def _fold(writer: Writer, node: Expr, total: str, team: _Team) -> None:
+    """Leaves the team's result with each member: by shuffles within a warp, then through shared memory."""
+    type_ = TYPES[node.dtype]
 
-    name: str
-    operand: Expr
-    loops: list[Loop]
-
-    @property
-    def size(self) -> int:
-        return trip_count(self.loops)
-
-    @property
-    def per_thread(self) -> int:
-        return 1 if self.size <= SIDE else 2 if self.size <= 2 * SIDE else 4
-
-    @property
-    def tile(self) -> int:
-        return self.per_thread * SIDE
-
-    @property
-    def tiles(self) -> int:
-        return -(-self.size // self.tile)
-
-
-class _Product:
-    """Any contraction as a batch of matrix products over shared-memory tiles."""
-
-    def __init__(self, kernel: Kernel, dot: Expr) -> None:
-        self.dot, self.type = dot, TYPES[dot.dtype]
-        loops, inner = kernel.outermost_first(kernel.loops), kernel.stores[0].view.innermost
-        # Neighbouring threads take neighbouring columns, so those hold the output's innermost loop.
-        a, b = sorted(dot.args, key=lambda operand: inner in operand.loops)
-        self.rows = _Side("rows", a, [loop for loop in loops if loop in a.loops - b.loops])
-        self.columns = _Side("columns", b, [loop for loop in loops if loop in b.loops - a.loops])
-        self.batch = [loop for loop in loops if loop not in self.rows.loops + self.columns.loops]
-        self.terms = kernel.outermost_first(dot.detail)
-        self.is_worth_tiling = (
-            len(kernel.reductions) == 1 and min(self.rows.size, self.columns.size) >= SIDE // 2
-        )
-
-    def write(self, writer: Writer) -> int:
-        rows, columns, index = self.rows, self.columns, writer.index_type
-        for side in (rows, columns):
-            # The odd length keeps threads that write down a column on different banks.
-            writer.line(f"__shared__ {self.type} {side.name}[{SIDE}][{side.tile + 1}];")
-        writer.line(f"{index} columns_start = ({index})(blockIdx.x % {columns.tiles}) * {columns.tile};")
+    def combine(other: str) -> None:
         writer.line(
-            f"{index} rows_start = ({index})(blockIdx.x / {columns.tiles} % {rows.tiles}) * {rows.tile};"
+            f"{total} = {formula(COMBINERS[node.op], [total, writer.let(type_, other)], node.dtype)};"
         )
-        writer.unravel(writer.let(index, f"blockIdx.x / {rows.tiles * columns.tiles}"), self.batch)
-        writer.line(f"int x = threadIdx.x % {SIDE}, y = threadIdx.x / {SIDE};")
-        writer.line(f"{self.type} sums[{rows.per_thread}][{columns.per_thread}] = {{}};")
 
-        with writer.loop(trip_count(self.terms), step=SIDE) as first_term:
-            self._fill(writer, rows, first_term)
-            self._fill(writer, columns, first_term)
-            writer.line("__syncthreads();")
-            with ExitStack() as stack:
-                k, i, j = (
-                    stack.enter_context(writer.loop(count, unrolled=True))
-                    for count in (SIDE, rows.per_thread, columns.per_thread)
-                )
-                factors = [
-                    f"rows[{k}][y + {i} * {SIDE}]",
-                    f"columns[{k}][x + {j} * {SIDE}]",
-                    f"sums[{i}][{j}]",
-                ]
-                writer.line(f"sums[{i}][{j}] = {formula('fma', factors, self.dot.dtype)};")
-            writer.line("__syncthreads();")
-
-        with (
-            writer.loop(rows.per_thread, unrolled=True) as i,
-            writer.loop(columns.per_thread, unrolled=True) as j,
-        ):
-            row = writer.let(index, f"rows_start + y + {i} * {SIDE}")
-            column = writer.let(index, f"columns_start + x + {j} * {SIDE}")
-            with writer.block(f"if ({row} < {rows.size} && {column} < {columns.size})"):
-                writer.unravel(row, rows.loops)
-                writer.unravel(column, columns.loops)
-                writer.known[self.dot] = f"sums[{i}][{j}]"
-                writer.store_all()
-        return trip_count(self.batch) * rows.tiles * columns.tiles
-
-    def _fill(self, writer: Writer, side: _Side, first_term: str) -> None:
-        """Neighbouring threads read neighbouring elements, whichever way the operand lies."""
-        along, across = ("y", "x") if side.operand.view.innermost in self.terms else ("x", "y")
-        with writer.loop(side.tile, along, SIDE) as place:
-            position = writer.let(writer.index_type, f"{side.name}_start + {place}")
-            term = writer.let(writer.index_type, f"{first_term} + {across}")
-            element = writer.let(self.type, "0")
-            with writer.block(f"if ({position} < {side.size} && {term} < {trip_count(self.terms)})"):
-                writer.unravel(position, side.loops)
-                writer.unravel(term, self.terms)
-                writer.line(f"{element} = {writer.value(side.operand)};")
-            writer.line(f"{side.name}[{across}][{place}] = {element};")
+    for distance in (distance for distance in team.distances if distance < WARP):
+        combine(f"__shfl_xor_sync(0xffffffffu, {total}, {distance})")
+    if far := [distance for distance in team.distances if distance >= WARP]:
+        (totals,) = writer.share(node.dtype, THREADS)
+        writer.lines([f"{totals}[threadIdx.x] = {total};", "__syncthreads();"])
+        first = writer.let("unsigned", f"threadIdx.x & ~{sum(far)}u")
+        writer.line(f"{total} = {totals}[{first}];")
+        for warp in range(1, 1 << len(far)):
+            combine(f"{totals}[{first} + {warp * far[0]}]")
+        writer.line("__syncthreads();")

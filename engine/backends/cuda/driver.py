@@ -1,45 +1,103 @@
-"""Every call into CuPy that training makes. All work goes to the device's default stream, in order."""
+"""Every call into CuPy. All work goes to one stream, in order; only a pipe has a stream of its own."""
 
-from collections.abc import Sequence
-from typing import Any
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
-import cupy
+import numpy as np
 
-from engine.backends.base import Memory
-from engine.backends.cuda.backend import COMPILER_OPTIONS, Call
+from engine.backends.cuda.module import COMPILER_OPTIONS
+from engine.backends.cuda.writer import THREADS
 from engine.errors import EngineError
-from engine.kernels.dtypes import Array
+from engine.kernels.dtypes import Array, DType
+
+Call = Callable[[], object]  # puts some work on the stream
+OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 
 
-class CupyDriver:
-    def __init__(self, number: int = 0) -> None:
+class Span(NamedTuple):
+    """Memory on the device, which lasts as long as its owner."""
+
+    address: int
+    nbytes: int
+    owner: object
+
+
+class Driver:
+    """Its methods need `current()`."""
+
+    def __init__(self, cupy: Any, number: int) -> None:
+        self._cupy, self._cuda, self._runtime = cupy, cupy.cuda, cupy.cuda.runtime
         self._device = cupy.cuda.Device(number)
+        with self._device:
+            self.stream = cupy.cuda.Stream(non_blocking=True)
 
-    def allocate(self, nbytes: int) -> Memory:
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        with self._device, self.stream:
+            yield
+
+    def free_bytes(self) -> int:
+        return int(self._runtime.memGetInfo()[0])
+
+    def allocate(self, nbytes: int) -> Span:
+        """Not from CuPy's pool, which would keep what is freed and so hide how much room there is."""
         try:
-            with self._device:
-                return cupy.empty(nbytes, dtype=cupy.uint8)
-        except cupy.cuda.memory.OutOfMemoryError as error:
-            advice = "Use a smaller batch size, a smaller model or less data."
+            memory = self._cuda.Memory(max(1, nbytes))
+        except self._runtime.CUDARuntimeError as error:
+            if error.status != OUT_OF_MEMORY:
+                raise
+            advice = "Use a smaller batch size or a smaller model."
             raise EngineError(f"The GPU has no room for {nbytes / 2**20:,.0f} MB more. {advice}") from error
+        return Span(memory.ptr, nbytes, memory)
 
-    def upload(self, host: Array, memory: Memory) -> None:
-        with self._device:
-            memory.set(host)
+    def pinned(self, size: int, dtype: DType) -> Array:
+        """Host memory that the GPU can copy to and from by itself."""
+        return np.frombuffer(self._cuda.alloc_pinned_memory(max(1, size * dtype.itemsize)), dtype, size)
 
-    def download(self, memory: Memory, host: Array) -> None:
-        with self._device:
-            memory.get(out=host)
+    def upload(self, host: Array, address: int, stream: Any = None) -> None:
+        """`host` must stay as it is until the stream gets there."""
+        kind = self._runtime.memcpyHostToDevice
+        self._runtime.memcpyAsync(address, host.ctypes.data, host.nbytes, kind, (stream or self.stream).ptr)
 
-    def compile(self, source: str, names: Sequence[str]) -> Sequence[Any]:
-        with self._device:
-            module = cupy.RawModule(code=source, options=COMPILER_OPTIONS)
-            # A function does not keep its module loaded.
-            return [(module.get_function(name), module) for name in names]
+    def download(self, address: int, host: Array) -> None:
+        kind = self._runtime.memcpyDeviceToHost
+        self._runtime.memcpyAsync(host.ctypes.data, address, host.nbytes, kind, self.stream.ptr)
 
-    def launch(self, calls: Sequence[Call], times: int) -> None:
-        launches = [(call.function[0], (call.blocks,), (call.threads,), call.arguments) for call in calls]
-        with self._device:
-            for _ in range(times):
-                for function, grid, block, arguments in launches:
-                    function(grid, block, arguments)
+    def mark(self, stream: Any = None) -> Any:
+        """An event that happens once all the work so far is done."""
+        event = self._cuda.Event(block=True, disable_timing=True)
+        event.record(stream or self.stream)
+        return event
+
+    def new_stream(self) -> Any:
+        return self._cuda.Stream(non_blocking=True)
+
+    def compile(self, source: str, names: Sequence[str]) -> dict[str, Any]:
+        module = self._cupy.RawModule(code=source, options=COMPILER_OPTIONS)
+        return {name: module.get_function(name) for name in names}
+
+    def launcher(
+        self, function: Any, blocks: int, addresses: Sequence[int], is_timed: bool, moment: int
+    ) -> Call:
+        # CuPy passes each number at its own width, whatever the kernel declares.
+        arguments = (*map(np.uint64, addresses), *[np.int32(moment)] * is_timed)
+        return lambda: function((blocks,), (THREADS,), arguments)
+
+    def capture(self, calls: Sequence[Call]) -> Call:
+        """Records them, without running them, as one graph."""
+        was_collecting = gc.isenabled()
+        gc.disable()  # Freeing device memory would spoil the capture.
+        try:
+            self.stream.begin_capture()
+            try:
+                for call in calls:
+                    call()
+            finally:
+                graph = self.stream.end_capture()
+        finally:
+            if was_collecting:
+                gc.enable()
+        graph.upload(self.stream)
+        return lambda: graph.launch(self.stream)

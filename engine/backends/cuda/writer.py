@@ -4,16 +4,29 @@ import itertools
 import math
 import struct
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from engine.kernels.buffer import Buffer, View
-from engine.kernels.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, UINT8, DType, is_float
+from engine.kernels.dtypes import BFLOAT16, BOOL, FLOAT32, FLOAT64, INT32, INT64, UINT8, DType, is_float
 from engine.kernels.expr import Expr
 from engine.kernels.index import Index, Loop, trip_count
 from engine.kernels.kernel import Kernel
 
+THREADS = 256  # in every block
+PRELUDE = """\
+static __device__ __forceinline__ unsigned short narrow(float value) {
+  unsigned bits = __float_as_int(value);
+  return value != value ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}
+
+static __device__ __forceinline__ float widen(unsigned short value) {
+  return __int_as_float((unsigned)value << 16);
+}
+"""
 TYPES = {
+    BFLOAT16: "unsigned short",
     FLOAT32: "float",
     FLOAT64: "double",
     INT32: "int",
@@ -56,6 +69,8 @@ def literal(number: float, dtype: DType) -> str:
 def formula(op: str, args: Sequence[str], dtype: DType) -> str:
     if op == "cast":
         return f"({TYPES[dtype]}){args[0]}"
+    if op in ("narrow", "widen"):
+        return f"{op}({args[0]})"
     if op == "select":
         return f"{args[0]} ? {args[1]} : {args[2]}"
     if op in FUNCTIONS:
@@ -70,12 +85,24 @@ def formula(op: str, args: Sequence[str], dtype: DType) -> str:
     return f"({TYPES[dtype]})(({UNSIGNED[dtype]}){a} {OPERATORS[op]} ({UNSIGNED[dtype]}){b})"
 
 
+class Function(NamedTuple):
+    """`NAME(block, shared memory, the kernel's buffers, and within a loop the time)`."""
+
+    source: str
+    pointer_types: list[str]
+    parameters: list[str]  # for the buffers
+    blocks: int
+    shared_bytes: int
+
+
 class Writer:
     def __init__(self, kernel: Kernel, arguments: Sequence[Buffer]) -> None:
         self.kernel = kernel
         self._arguments = {buffer: f"b{number}" for number, buffer in enumerate(arguments)}
         self._lines: list[str] = []
         self._numbers = itertools.count()
+        self._depth = 1
+        self._shared_bytes = 0
         largest = max(buffer.size for buffer in kernel.buffers)
         terms = max((trip_count(node.detail) for node in kernel.reductions), default=1)
         self.index_type = "int" if max(largest, terms) < 2**30 else "long long"
@@ -83,17 +110,29 @@ class Writer:
             {kernel.time: f"({self.index_type})moment"} if kernel.time else {}
         )
 
-    def text(self, threads: int) -> str:
-        parameters = [
-            f"{'const ' * (buffer not in self.kernel.writes)}{TYPES[buffer.dtype]}* __restrict__ {name}"
-            for buffer, name in self._arguments.items()
-        ]
-        parameters += ["int moment"] if self.kernel.time else []
-        header = f'extern "C" __global__ void __launch_bounds__({threads}) kernel({", ".join(parameters)}) {{'
-        return "\n".join([header, *self._lines, "}", ""])
+    def function(self, blocks: int) -> Function:
+        types = [f"{'const ' * (b not in self.kernel.writes)}{TYPES[b.dtype]}*" for b in self._arguments]
+        parameters = [f"{type_} __restrict__ b{number}" for number, type_ in enumerate(types)]
+        signature = ", ".join(
+            ["unsigned block", "void* shared", *parameters, *["int moment"] * bool(self.kernel.time)]
+        )
+        source = "\n".join(
+            [f"static __device__ __forceinline__ void NAME({signature}) {{", *self._lines, "}", ""]
+        )
+        return Function(source, types, parameters, blocks, self._shared_bytes)
 
     def line(self, text: str) -> None:
-        self._lines.append("  " * len(self.known.maps) + text)
+        self._lines.append("  " * self._depth + text)
+
+    def lines(self, texts: Iterable[str]) -> None:
+        for text in texts:
+            self.line(text)
+
+    def share(self, dtype: DType, *sizes: int) -> list[str]:
+        """Arrays in the block's shared memory. Those of an earlier call are overwritten."""
+        self._shared_bytes = max(self._shared_bytes, sum(sizes) * dtype.itemsize)
+        type_ = f"{TYPES[dtype]}*"
+        return [self.let(type_, f"({type_})shared + {sum(sizes[:n])}") for n in range(len(sizes))]
 
     def let(self, type_: str, value: str) -> str:
         name = f"v{next(self._numbers)}"
@@ -101,18 +140,26 @@ class Writer:
         return name
 
     @contextmanager
-    def block(self, opening: str) -> Iterator[None]:
-        self.line(opening + " {")
+    def scope(self) -> Iterator[None]:
+        """What is worked out within is not used again outside."""
         self.known = self.known.new_child()
         yield
         self.known = self.known.parents
+
+    @contextmanager
+    def block(self, opening: str) -> Iterator[None]:
+        self.line(opening + " {")
+        self._depth += 1
+        with self.scope():
+            yield
+        self._depth -= 1
         self.line("}")
 
     @contextmanager
-    def loop(self, end: int, begin: str = "0", step: int = 1, *, unrolled: bool = False) -> Iterator[str]:
+    def loop(self, end: int, begin: str = "0", step: int = 1, *, unroll: int = 0) -> Iterator[str]:
         name = f"i{next(self._numbers)}"
-        if unrolled:
-            self.line("#pragma unroll")
+        if unroll:
+            self.line(f"#pragma unroll {unroll}")
         with self.block(f"for ({self.index_type} {name} = {begin}; {name} < {end}; {name} += {step})"):
             yield name
 
@@ -131,25 +178,20 @@ class Writer:
             if node.op == "index":
                 text = self._index(node.detail)
             elif node.op == "load":
-                text = self._element(node.view, *args)
+                text = self.element(node.view, *args)
             else:
                 text = formula(node.op, args, node.dtype)
             self.known[node] = self.let(TYPES[node.dtype], text)
         return self.known[node]
 
-    def store_all(self) -> None:
-        values = [self.value(store.value) for store in self.kernel.stores]
-        for store, value in zip(self.kernel.stores, values, strict=True):
-            self.line(f"{self._element(store.view)} = {value};")
-
-    def add_scattered(self) -> None:
-        term, row = map(self.value, self.kernel.values[0].args)
-        self.line(f"{self._element(self.kernel.stores[0].view, row)} += {term};")
+    def stores(self) -> list[str]:
+        """Works out the values, and gives the statements that store them."""
+        return [f"{self.element(store.view)} = {self.value(store.value)};" for store in self.kernel.stores]
 
     def _index(self, index: Index) -> str:
         terms = [self.known[loop] + f" * {step}" * (step != 1) for loop, step in index.terms]
         return " + ".join(terms + [str(index.offset)] * (index.offset != 0 or not terms))
 
-    def _element(self, view: View, picked: str | None = None) -> str:
+    def element(self, view: View, picked: str | None = None) -> str:
         lookup = f" + ({self.index_type}){picked} * {view.lookup_stride}" if picked else ""
         return f"{self._arguments[view.buffer]}[{self._index(view.address)}{lookup}]"

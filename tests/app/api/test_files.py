@@ -151,7 +151,9 @@ def test_masks_come_back_as_a_zip(api):
     )
     assert job["data"]["task"] == "segmentation"
     response = send(api, job["last_checkpoint_id"], ("scan.png", picture_file(PHOTOS[5])), download="true")
-    mask = np.asarray(Image.open(zipfile.ZipFile(io.BytesIO(response.content)).open("masks/scan.png")))
+    mask = np.asarray(
+        Image.open(io.BytesIO(zipfile.ZipFile(io.BytesIO(response.content)).read("masks/scan.png")))
+    )
     assert mask.shape == PHOTOS[5].shape[:2]
     assert set(mask.ravel()) <= {0, 100, 200}
 

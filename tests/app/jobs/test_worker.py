@@ -8,10 +8,11 @@ from itertools import count
 import pytest
 
 from app.data.dataset import Column, Dataset
-from app.jobs.messages import Assignment, Ended, Health, Orders, Snapshot
+from app.jobs.messages import Assignment, Ended, Health, Losses, Noted, Orders, Snapshot
 from app.jobs.settling import settle
 from app.jobs.spec import JobSettings
 from app.jobs.worker import train
+from tests.engine.support.fake_gpu import fake_backend
 from tests.support.data import assert_identical, blobs, noisy_model
 from tests.support.server import ROOT
 
@@ -47,6 +48,20 @@ def test_stopping_within_an_epoch_and_changing_cores_leave_every_bit_the_same(as
     finished = last_snapshot(train(going_on, after(2, Orders(threads=1), Orders(threads=2))))
     assert_identical(finished.weights, whole.weights)
     assert finished.metrics | {"seconds": 0} == whole.metrics | {"seconds": 0}
+
+
+def test_on_a_gpu_results_lag_a_call_behind_and_fallbacks_are_told(assignment, monkeypatch):
+    on_cpu = last_snapshot(train(assignment, Orders))
+    monkeypatch.setattr("engine.train.trainer.open_backend", lambda *asked: fake_backend(captures=False))
+    events = list(train(assignment, Orders))
+    assert ["one by one" in event.message for event in events if isinstance(event, Noted)] == [True]
+    assert sum(len(event.values) for event in events if isinstance(event, Losses)) == 6
+    whole = last_snapshot(events)
+    assert whole.metrics["val_loss"] == pytest.approx(on_cpu.metrics["val_loss"], rel=1e-3)
+    stopped = list(train(assignment, after(2, Orders(), Orders(stop=True))))
+    assert sum(len(event.values) for event in stopped if isinstance(event, Losses)) == stopped[-2].step == 1
+    going_on = replace(assignment, weights=stopped[-2].weights, state=stopped[-2].state)
+    assert_identical(last_snapshot(train(going_on, Orders)).weights, whole.weights)
 
 
 def test_health_is_sampled_early_only_when_wanted_and_changes_no_bit(assignment):

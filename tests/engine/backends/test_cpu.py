@@ -2,14 +2,15 @@ import numpy as np
 import pytest
 import scipy.special
 
-from benchmarks.device_checks import KERNEL_CASES, check_kernels
-from benchmarks.workloads import build, random_data, trainer_for
+from benchmarks.workloads import random_data, trainer_for
 from engine.backends.cpu.backend import CpuBackend
 from engine.backends.cpu.codegen import kernel_source
 from engine.backends.cpu.jit import object_code
 from engine.backends.cpu.processor import Processor, host
 from engine.backends.cpu.runtime import runtime_source
 from engine.backends.cpu.tiling import choose_tiling
+from engine.checks import KERNEL_CASES, check_kernels
+from engine.checks.training import build
 from engine.kernels import expr
 from engine.kernels.buffer import Buffer
 from engine.kernels.index import grid
@@ -41,12 +42,12 @@ def test_a_training_step_compiles_for_arm64():
 
 
 def apply_on_cpu(function, x):
-    program, backend, index = Program(), CpuBackend(), grid(x.shape)
+    program, backend, index = Program(CpuBackend.target), CpuBackend(), grid(x.shape)
     output, result = Buffer(x.shape, x.dtype, (0,), external=True), np.empty_like(x)
     program.finish(
         output, program.compute(index, expr.apply(function, expr.load(program.constant(x), index)))
     )
-    backend.load(make_plan(program, backend.target), {**program.constants, output: result})(1)
+    backend.load(make_plan(program), {**program.constants, output: result})(1)
     return result
 
 

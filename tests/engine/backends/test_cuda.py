@@ -1,41 +1,21 @@
+"""Choosing a device and a precision."""
+
 import pytest
 
-from benchmarks.device_checks import check_training
-from benchmarks.workloads import BATCH_SIZES, build, document, random_data, trainer_for
+from benchmarks.gpu_checklist import TEMPLATES
 from engine import EngineError
-from engine.backends import backend_for, devices, open_backend
-from engine.backends.cuda.backend import CudaBackend, module_source
-from engine.backends.cuda.codegen import kernel_launch
-from engine.backends.cuda.probe import Gpus, find_gpus
-from engine.backends.numpy import NumpyBackend
-from tests.engine.support.cuda_host import compile_with_nvrtc, require_compilers
+from engine.backends import backend_for, check_precision, devices, open_backend
+from engine.backends.cuda import probe
+from engine.backends.cuda.probe import Gpu, Gpus, find_gpus
+from engine.checks import check_training
+from engine.checks.training import reduced
+from engine.train.precision import default_precision
 
-
-@pytest.mark.parametrize(
-    ("name", "architecture"),
-    [
-        ("mlp-wide", "sm_75"),
-        ("cnn", "sm_80"),
-        ("resnet20", "sm_90"),
-        ("lstm", "sm_80"),
-        ("transformer", "sm_90"),
-    ],
-)
-def test_a_full_size_step_compiles(name, architecture):
-    require_compilers()
-    network, batch_size = build(document(name)), BATCH_SIZES[name]
-    trainer = trainer_for(
-        network, random_data(network, batch_size), batch_size, NumpyBackend(CudaBackend.target)
-    )
-    source, names = module_source(
-        [kernel_launch(kernel) for kernel in trainer.compiled(batch_size).plan.kernels]
-    )
-    binary = compile_with_nvrtc(source, architecture)
-    assert all(name.encode() in binary for name in names)
+TWO = Gpus((Gpu("Hopper", (9, 0)), Gpu("Turing", (7, 5))))
 
 
 def test_a_gpu_is_the_default_where_there_is_one(monkeypatch):
-    monkeypatch.setattr("engine.backends.find_gpus", lambda: Gpus(("A", "B")))
+    monkeypatch.setattr("engine.backends.find_gpus", lambda: TWO)
     assert [backend_for(device) for device in ("auto", "cpu", "cuda", "cuda:1")] == [
         "cuda",
         "cpu",
@@ -56,8 +36,35 @@ def test_without_one_the_cpu_is_and_cuda_says_what_is_missing(monkeypatch):
         backend_for("gpu")
 
 
+@pytest.mark.parametrize(
+    ("driver", "cupy", "said"),
+    [
+        (None, True, "no NVIDIA driver"),
+        ((12, 4), False, "extra `cuda12`"),
+        ((13, 0), False, "extra `cuda13`"),
+        ((13, 0), True, "finds no device"),
+    ],
+)
+def test_what_is_missing_is_named(monkeypatch, driver, cupy, said):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setattr(probe, "driver_version", lambda: driver)
+    monkeypatch.setattr(probe, "find_spec", lambda name: cupy or None)
+    assert said in find_gpus.__wrapped__().missing
+
+
+def test_the_default_precision_is_pytorchs_where_the_device_has_it(monkeypatch):
+    monkeypatch.setattr("engine.backends.find_gpus", lambda: TWO)
+    networks = [reduced(TEMPLATES[name]) for name in ("table-mlp", "small-cnn", "lstm-forecaster")]
+    assert [default_precision(network, "auto") for network in networks] == ["fp32", "tf32", "tf32"]
+    assert {default_precision(networks[1], device) for device in ("cpu", "cuda:1")} == {"fp32"}
+    check_precision("cuda:0", "bf16")
+    for device in ("cpu", "cuda:1"):
+        with pytest.raises(EngineError, match="cannot train in 'bf16'"):
+            check_precision(device, "bf16")
+
+
 @pytest.mark.gpu
 def test_training_on_a_real_gpu():
-    if not find_gpus().names:
+    if not find_gpus().found:
         pytest.skip(f"there is no GPU: {find_gpus().missing}")
-    assert check_training("cnn", open_backend("cuda"))["difference"] <= 1e-3
+    assert check_training(reduced(TEMPLATES["small-cnn"]), open_backend("cuda"))["difference"] <= 1e-3

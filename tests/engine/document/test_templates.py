@@ -5,7 +5,8 @@ import copy
 import numpy as np
 import pytest
 
-from benchmarks.workloads import BINDINGS, MODELS, build, document
+from benchmarks.workloads import BINDINGS, MODELS, document
+from engine.checks.training import build
 from engine.document import Binding, ports, setup, templates
 from engine.train import Examples, Trainer, make_loss, make_optimizer
 

@@ -6,10 +6,11 @@ import torch
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from benchmarks.twin import twin_of
-from benchmarks.workloads import build, random_data, trainer_for
+from benchmarks.workloads import random_data, trainer_for
 from engine import EngineError, layers, tensor
 from engine.backends.cpu.backend import CpuBackend
 from engine.backends.numpy import NumpyBackend
+from engine.checks.training import build
 from engine.train import Examples, Predictor
 from tests.engine.support.networks import wired
 from tests.engine.support.oracle import compare

@@ -3,21 +3,20 @@ import itertools
 import numpy as np
 import pytest
 
-from benchmarks.workloads import build, document, random_data, trainer_for
+from benchmarks.workloads import document, random_data, trainer_for
 from engine import Graph, Parameter, ops
 from engine.backends.cpu.backend import CpuBackend
 from engine.backends.cuda.backend import CudaBackend
 from engine.backends.numpy import NumpyBackend
+from engine.checks.training import build
 from engine.core.session import Session
 from engine.plan import describe
 
 
 def step_plan(name, batch_size, target=CpuBackend.target):
     network = build(document(name))
-    return (
-        trainer_for(network, random_data(network, batch_size), batch_size, NumpyBackend(target))
-        .compiled(batch_size)
-        .plan
+    return trainer_for(network, random_data(network, batch_size), batch_size, NumpyBackend(target)).plan(
+        batch_size
     )
 
 
@@ -27,10 +26,8 @@ def plan(request):
 
 
 def test_buffers_that_live_at_once_never_overlap(plan):
-    uses = {
-        buffer: [n for n, kernel in enumerate(plan.kernels) if buffer in kernel.buffers]
-        for buffer in plan.offsets
-    }
+    launches = [{b for number in launch for b in plan.kernels[number].buffers} for launch in plan.launches]
+    uses = {buffer: [n for n, touched in enumerate(launches) if buffer in touched] for buffer in plan.offsets}
     for (a, start_a), (b, start_b) in itertools.combinations(plan.offsets.items(), 2):
         if uses[a][0] <= uses[b][-1] and uses[b][0] <= uses[a][-1]:
             assert start_a + a.nbytes <= start_b or start_b + b.nbytes <= start_a

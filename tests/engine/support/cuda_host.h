@@ -7,6 +7,8 @@
 #include <ucontext.h>
 
 #define __global__
+#define __device__
+#define __forceinline__ inline
 #define __launch_bounds__(threads)
 #define __shared__ static
 
@@ -44,6 +46,12 @@ template <class T> static T __shfl_xor_sync(unsigned, T value, int distance) {
   memcpy(&value, &host::threads[threadIdx.x ^ distance].offered, sizeof value);
   wait_for(host::warp);
   return value;
+}
+
+static int __float_as_int(float value) {
+  int bits;
+  memcpy(&bits, &value, sizeof bits);
+  return bits;
 }
 
 static float __int_as_float(int bits) {

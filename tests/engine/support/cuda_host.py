@@ -1,4 +1,4 @@
-"""A stand-in for a GPU: each source must compile with NVRTC, and then that same source runs on the CPU."""
+"""Each CUDA source must compile with NVRTC, and then that same source runs on the CPU."""
 
 import ctypes
 import functools
@@ -12,12 +12,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from engine.backends.cuda.backend import COMPILER_OPTIONS
+from engine.backends.cuda.module import COMPILER_OPTIONS
 
 HEADER = Path(__file__).with_name("cuda_host.h")
 # A fortified longjmp refuses to change stacks.
-FLAGS = ["-O1", "-ffp-contract=off", "-U_FORTIFY_SOURCE", "-shared", "-fPIC"]
-SIGNATURE = re.compile(r"(kernel_\w+)\((.*)\) \{\n((?:  .*\n)*)")
+FLAGS = ("-O1", "-ffp-contract=off", "-U_FORTIFY_SOURCE", "-shared", "-fPIC")
+ENTRY = re.compile(r"__global__ .* (launch_\w+)\((.*)\) \{\n((?:  .*\n)*)")
+FUNCTION = re.compile(r" (work_\w+)\(.*\) \{\n((?:  .*\n)*)")
 
 
 def require_compilers():
@@ -27,13 +28,19 @@ def require_compilers():
         pytest.skip("CuPy is not installed, so CUDA sources cannot be compiled with NVRTC")
 
 
-def compile_with_nvrtc(source, architecture="sm_80"):
+def compile_with_nvrtc(source, architecture, options=COMPILER_OPTIONS):
+    """Gives the bytes of each entry point's parameters. `compute_80` stops short of machine code."""
     from cupy_backends.cuda.libs import nvrtc
 
     program = nvrtc.createProgram(source, "kernels.cu", [], [])
     try:
-        nvrtc.compileProgram(program, [f"--gpu-architecture={architecture}", "-ftz=true", *COMPILER_OPTIONS])
-        return nvrtc.getCUBIN(program)
+        nvrtc.compileProgram(program, [f"--gpu-architecture={architecture}", "-ftz=true", *options])
+        assert architecture.startswith("compute") or nvrtc.getCUBIN(program)
+        entries = re.findall(r"\.entry (\w+)\((.*?)\)", nvrtc.getPTX(program).decode(), re.DOTALL)
+        return {
+            name: [int(bits) // 8 for bits in re.findall(r"\.param \.\w(\d+)", listed)]
+            for name, listed in entries
+        }
     except nvrtc.NVRTCError:
         pytest.fail(nvrtc.getProgramLog(program))
     finally:
@@ -41,50 +48,36 @@ def compile_with_nvrtc(source, architecture="sm_80"):
 
 
 @functools.cache
-def _build(source):
-    cubin = compile_with_nvrtc(source)
-    thunks, kernels = [], {}
-    for name, parameters, body in SIGNATURE.findall(source):
-        assert name.encode() in cubin
-        types = [
-            parameter.split(" __restrict__")[0].removesuffix(" moment")
-            for parameter in parameters.split(", ")
-        ]
+def build(source, options, extra_flags=()):
+    """Gives each entry point by name."""
+    widths, thunks, cooperates = compile_with_nvrtc(source, "compute_80", options), [], {}
+    waiting = {name for name, body in FUNCTION.findall(source) if "__syncthreads" in body or "__shfl" in body}
+    for name, parameters, body in ENTRY.findall(source):
+        types = [each.split(" __restrict__")[0].removesuffix(" moment") for each in parameters.split(", ")]
         arguments = ", ".join(f"({type_})(intptr_t)pointers[{number}]" for number, type_ in enumerate(types))
         thunks.append(f'extern "C" void call_{name}(void** pointers) {{ {name}({arguments}); }}')
-        kernels[name] = [type_ == "int" for type_ in types], "__syncthreads" in body or "__shfl" in body
+        cooperates[name] = not waiting.isdisjoint(re.findall(r"work_\w+", body))
     with tempfile.TemporaryDirectory() as folder:
-        library = str(Path(folder) / "kernels.so")
-        command = ["g++", *FLAGS, "-include", HEADER, "-xc++", "-", "-o", library]
+        path = str(Path(folder) / "kernels.so")
+        command = ["g++", *FLAGS, *extra_flags, "-include", HEADER, "-xc++", "-", "-o", path]
         subprocess.run(command, input="\n".join([source, *thunks]), text=True, check=True)
-        return ctypes.CDLL(library), kernels
+        library = ctypes.CDLL(path)
+    return {name: HostKernel(library, name, widths[name], cooperates[name]) for name in widths}
 
 
-class HostDriver:
-    """Its memory is apart from the host's arrays and starts as NaNs, so a missed copy or write shows."""
+class HostKernel:
+    def __init__(self, library, name, widths, cooperates):
+        self.library, self.widths, self.cooperates = library, widths, cooperates
+        self.thunk = getattr(library, f"call_{name}")
 
-    def __init__(self, backwards=False):
-        require_compilers()
-        self.backwards = backwards
+    def bound(self, blocks, threads, arguments, backwards):
+        assert all(isinstance(argument, np.integer) for argument in arguments)
+        assert [argument.nbytes for argument in arguments] == self.widths
+        assert sum(self.widths) <= 4096 and 0 < blocks < 2**31 and threads % 32 == 0 and threads <= 256
+        pointers = (ctypes.c_void_p * len(arguments))(*map(int, arguments))
 
-    def allocate(self, nbytes):
-        return np.full(nbytes, 0xFF, np.uint8)
+        def run():
+            if self.library.launch(self.thunk, pointers, blocks, threads, self.cooperates, backwards):
+                raise AssertionError("the threads of a block did not all reach the same barrier")
 
-    def upload(self, host, memory):
-        memory[:] = host
-
-    def download(self, memory, host):
-        host[:] = memory
-
-    def compile(self, source, names):
-        library, kernels = _build(source)
-        return [(library, getattr(library, f"call_{name}"), *kernels[name]) for name in names]
-
-    def launch(self, calls, times):
-        for (library, thunk, are_ints, cooperates), blocks, threads, arguments in list(calls) * times:
-            assert [isinstance(argument, np.int32) for argument in arguments] == are_ints
-            assert 0 < blocks < 2**31 and threads % 32 == 0 and threads <= 256
-            words = [int(given) if given.ndim == 0 else given.ctypes.data for given in arguments]
-            pointers = (ctypes.c_void_p * len(words))(*words)
-            if library.launch(thunk, pointers, blocks, threads, cooperates, self.backwards):
-                raise RuntimeError("the threads of a block did not all reach the same barrier")
+        return run

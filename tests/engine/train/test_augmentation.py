@@ -3,8 +3,8 @@ import pytest
 import torch
 from PIL import Image, ImageEnhance
 
-from benchmarks.workloads import build
 from engine import EngineError, Graph, ops
+from engine.checks.training import build
 from engine.core.session import Session
 from engine.train import Examples, Trainer, make_augmentation, make_loss, make_optimizer
 from engine.train.augmentation import ANGLES, Augmenter, Draws, Levels

@@ -3,7 +3,8 @@ import pytest
 import torch
 
 from benchmarks.twin import twin_of
-from benchmarks.workloads import build, random_data, trainer_for
+from benchmarks.workloads import random_data, trainer_for
+from engine.checks.training import build
 from engine.train import Examples, Trainer, make_loss, make_optimizer
 from engine.train.step import LOGGED_STEPS
 from tests.engine.support.networks import every_part

@@ -5,8 +5,9 @@ import pytest
 import torch
 
 from benchmarks.twin import twin_of
-from benchmarks.workloads import build, random_data
+from benchmarks.workloads import random_data
 from engine import EngineError
+from engine.checks.training import build
 from engine.train import (
     Examples,
     Trainer,

@@ -1,0 +1,124 @@
+"""A few training steps of a whole model, on made-up data."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from engine.backends.base import Backend
+from engine.backends.numpy import NumpyBackend
+from engine.checks.comparing import Disagreement, difference, require_no_fallback, worst_difference
+from engine.document import Binding, ports, setup
+from engine.errors import EngineError
+from engine.kernels.dtypes import Array, Shape
+from engine.layers.network import Network
+from engine.train import Examples, Trainer, make_loss, make_optimizer
+from engine.train.proof import LIMITS, least_cosine
+from engine.train.step import Objective
+
+BATCH_SIZE = 5
+SMALL_INPUTS = {1: (9,), 2: (11, 3), 3: (3, 36, 40)}  # by rank
+
+
+def build(graph: Any, binding: Binding | None = None) -> Network:
+    result = setup(graph, binding=binding)
+    if result.network is None:
+        raise EngineError(result.report.problems[0].message)
+    result.network.initialize(0)
+    return result.network
+
+
+def reduced(template: Any) -> Network:
+    """Bound to small inputs of odd sizes."""
+    drawn = build(template)
+    inputs = {name: SMALL_INPUTS[len(shape)] for name, shape in drawn.input_shapes.items()}
+    places = SMALL_INPUTS[3][1:] if len(drawn.output_shape()) == 3 else ()
+    return build(
+        template,
+        Binding(inputs, dict.fromkeys(ports(template).outputs, (6, *places)), dict.fromkeys(inputs, 77)),
+    )
+
+
+def made_up(network: Network, rows: int) -> tuple[Examples, Objective]:
+    """Classes for an output that could score some, and numbers for any other."""
+    random = np.random.default_rng(0)
+
+    def values(shape: Shape, classes: int | None) -> Array:
+        shape = (rows, *shape)
+        return random.integers(classes, size=shape) if classes else random.standard_normal(shape, np.float32)
+
+    inputs = {
+        name: values(shape, network.token_counts.get(name)).astype(network.inputs[name].dtype, copy=False)
+        for name, shape in network.input_shapes.items()
+    }
+    targets, objective = {}, {}
+    for name, shape in network.output_shapes.items():
+        classifies = len(shape) == 1 and shape[0] > 1
+        targets[name] = values((), shape[0]) if classifies else values(shape, None)
+        objective[name] = (make_loss({"type": "CrossEntropyLoss" if classifies else "MSELoss"}), 1.0)
+    return Examples(inputs, targets), objective
+
+
+def trainer_on(network: Network, device: Backend, rows: int, batch_size: int, **optimizer: Any) -> Trainer:
+    examples, objective = made_up(network, rows)
+    chosen = make_optimizer(optimizer or {"type": "Adam"})
+    return Trainer(network, examples, loss=objective, optimizer=chosen, batch_size=batch_size, device=device)
+
+
+def check_training(network: Network, backend: Backend, batch_size: int = BATCH_SIZE) -> dict[str, Any]:
+    """Three small steps of SGD, the last one short. The weights are compared, and so is their change."""
+
+    def trained(device: Backend) -> tuple[dict[str, Array], Array]:
+        network.initialize(0)
+        trainer = trainer_on(network, device, 3 * batch_size - 1, batch_size, type="SGD", lr=1e-4)
+        before = trainer.weights()
+        trainer.advance(3)
+        after = trainer.weights()
+        return after, np.concatenate(
+            [(after[name] - before[name]).ravel() for name, _ in network.named_params()]
+        )
+
+    (weights, change), (wanted, wanted_change) = trained(backend), trained(NumpyBackend())
+    require_no_fallback(backend)
+    precision, turn = backend.target.libraries.precision if backend.target.libraries else "fp32", 5e-2
+    if precision != "fp32":
+        cosine = LIMITS[precision].cosine
+        if backend.is_accelerator:
+            rounding = difference(trained(NumpyBackend(backend.target))[1], wanted_change)
+            cosine = least_cosine(cosine, 1 - rounding**2 / 2)
+        turn = math.sqrt(2 - 2 * cosine)  # the distance of two unit vectors
+        # A tensor that starts at zero is all change, so the weights are taken together.
+        weights, wanted = (
+            {"the weights": np.concatenate(list(each.values()), None)} for each in (weights, wanted)
+        )
+    return {
+        "change": worst_difference({"the change": change}, {"the change": wanted_change}, turn),
+        "difference": worst_difference(weights, wanted, LIMITS[precision].error),
+    }
+
+
+def check_repeats(
+    network: Network, first: Backend, second: Callable[[], Backend], stop: int
+) -> dict[str, Any]:
+    """Five steps of Adam on `first` equal those on `second`, which is replaced after `stop` of them."""
+
+    def trainer(backend: Backend) -> Trainer:
+        return trainer_on(network, backend, 5 * BATCH_SIZE - 1, BATCH_SIZE)
+
+    network.initialize(0)
+    (whole := trainer(first)).advance(5)
+    expected = whole.weights()
+    require_no_fallback(first)
+    network.initialize(0)
+    (parted := trainer(second())).advance(stop)
+    if stop < 5:
+        network.set_states(parted.weights())
+        state, parted = parted.state(), trainer(second())
+        parted.restore(state)
+        parted.advance(5)
+    if differing := [
+        name for name, array in parted.weights().items() if array.tobytes() != expected[name].tobytes()
+    ]:
+        raise Disagreement(f"{len(differing)} tensors are not identical, among them {differing[0]}")
+    return {"identical": len(expected)}

@@ -1,0 +1,173 @@
+"""Scaled dot-product attention. Long sequences go a piece at a time, and never hold all their scores."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from engine.core.dispatch import apply, tensor
+from engine.core.op import Op, Spec
+from engine.core.tensor import Node, Tensor
+from engine.kernels.buffer import Buffer
+from engine.kernels.dtypes import BOOL, INT32
+from engine.ops import reduce
+from engine.ops.contract import Contract
+from engine.ops.elementwise import exp, log, stop_gradient, where
+from engine.ops.indexing import arange
+from engine.ops.normalization import softmax
+from engine.ops.random import Draw, random_key, random_uniform
+from engine.ops.scan import scan
+from engine.ops.slicing import narrow, pad
+from engine.plan import Program
+
+MOST_SCORES_KEPT = 512 * 512  # for one head of one row
+PIECE = 128  # positions
+
+# Rows, queries or keys, heads, and a head's features.
+SCORES = Contract("bqhd", "bkhd", "bhqk")
+OVER_KEYS = Contract("bhqk", "bkhd", "bqhd")
+OVER_QUERIES = Contract("bhqk", "bqhd", "bkhd")
+
+
+def attend(
+    query: Tensor, key: Tensor, value: Tensor, real_keys: Tensor | None, is_causal: bool, dropout: float
+) -> Tensor:
+    """Each is rows × positions × heads × features. Only the keys that `real_keys` marks are seen."""
+    queries, keys = query.shape[1], key.shape[1]
+    first_real = real_keys and 0 - reduce.max(where(real_keys, 0 - arange(keys), -(2**31)), 1)
+    if queries * keys > MOST_SCORES_KEPT:
+        real_keys = real_keys or reduce.broadcast_to(tensor(True, BOOL), key.shape[:2])
+        first_real = first_real or reduce.broadcast_to(tensor(0, "int64"), key.shape[:1])
+        op = Attended(is_causal, dropout)
+        return op.in_pieces(
+            query, key, value, real_keys, first_real, random_key() if dropout else tensor(0, INT32)
+        )
+    scores = _scores(query, key, arange(queries), arange(keys), real_keys, first_real, is_causal)
+    shares = softmax(scores)
+    return apply(
+        OVER_KEYS, _dropped(shares, random_uniform(shares.shape), dropout) if dropout else shares, value
+    )
+
+
+def _scores(
+    query: Tensor,
+    key: Tensor,
+    query_at: Tensor,
+    key_at: Tensor,
+    real_keys: Tensor | None,
+    first_real: Tensor | None,
+    is_causal: bool,
+) -> Tensor:
+    scores = apply(SCORES, query, key) * (1 / math.sqrt(query.shape[-1]))
+    visible = real_keys and real_keys.reshape((key.shape[0], 1, 1, -1))
+    if is_causal:
+        query_at = query_at.reshape((-1, 1))
+        visible = where(visible, key_at <= query_at, False) if visible else key_at <= query_at
+        if (
+            first_real
+        ):  # A query with only padding before it would see nothing at all, so it sees the first key.
+            visible = where(query_at < first_real.reshape((-1, 1, 1, 1)), key_at < 1, visible)
+    return where(visible, scores, -math.inf) if visible else scores
+
+
+def _dropped(shares: Tensor, draws: Tensor, dropout: float) -> Tensor:
+    return where(draws < dropout, 0, shares * (1 / (1 - dropout) if dropout < 1 else 0.0))
+
+
+class _Pairs(NamedTuple):
+    """Some queries against some keys: their scores, and the dropout that falls on them."""
+
+    scores: Tensor
+    drop: Callable[[Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class Attended(Op):
+    """Passes on the result of `in_pieces`, with a gradient that works the scores out again."""
+
+    is_causal: bool
+    dropout: float
+
+    def infer(self, result: Spec, *others: Spec) -> Spec:
+        return result
+
+    def lower(self, program: Program, result: Buffer, *others: Buffer) -> Buffer:
+        return result
+
+    def in_pieces(self, query: Tensor, key: Tensor, value: Tensor, real: Tensor, *shared: Tensor) -> Tensor:
+        def step(query_at: Tensor, piece: Tensor, value: Tensor, *rest: Tensor) -> list[Tensor]:
+            scores, drop = self._pairs(query.shape[1], key.shape[1], query_at, piece, *rest)
+            greatest = reduce.max(scores, -1, keepdims=True)
+            powers = exp(scores - greatest)
+            total = reduce.sum(powers, -1, keepdims=True)
+            log_total = (greatest + log(total)).reshape(scores.shape[:3]).transpose((0, 2, 1))
+            return [apply(OVER_KEYS, drop(powers * (1 / total)), value), log_total]
+
+        results = _by_pieces(step, [query], [value, arange(key.shape[1]), key, real, *shared])
+        return apply(self, *map(stop_gradient, results), query, key, value, real, *shared)
+
+    def gradients(
+        self, node: Node, grads: Sequence[Tensor | None], wanted: Sequence[bool]
+    ) -> list[Tensor | None]:
+        """A pass by queries and one by keys, since a scan would keep a carried sum for each step."""
+        (result, log_total, query, key, value, real, *shared), grad = node.inputs, grads[0]
+        assert grad is not None
+        lengths, scale = (query.shape[1], key.shape[1]), 1 / math.sqrt(query.shape[-1])
+        by_query, by_key = [query, grad, log_total, reduce.sum(grad * result, -1)], [key, value, real]
+
+        def slopes(
+            queries: Sequence[Tensor], keys: Sequence[Tensor], shared: Sequence[Tensor]
+        ) -> tuple[Tensor, Tensor]:
+            """The shares after dropout, and the gradient of the scores."""
+            (query_at, query, grad, log_total, shift), (key_at, key, value, real) = queries, keys
+            scores, drop = self._pairs(*lengths, query_at, query, key_at, key, real, *shared)
+            shares = exp(scores - _beside_scores(log_total))
+            return drop(shares), shares * (drop(apply(SCORES, grad, value)) - _beside_scores(shift)) * scale
+
+        def query_step(*given: Tensor) -> list[Tensor]:
+            queries, keys = given[:5], given[5:9]
+            return [apply(OVER_KEYS, slopes(queries, keys, given[9:])[1], keys[1])]
+
+        def key_step(*given: Tensor) -> list[Tensor]:
+            keys, queries = given[:4], given[4:9]
+            shares, slope = slopes(queries, keys, given[9:])
+            return [apply(OVER_QUERIES, slope, queries[1]), apply(OVER_QUERIES, shares, queries[2])]
+
+        found = _by_pieces(query_step, by_query, [arange(lengths[1]), *by_key, *shared])
+        found += _by_pieces(key_step, by_key, [arange(lengths[0]), *by_query, *shared])
+        return [None, None, *found, None, None, None]
+
+    def _pairs(self, queries: int, keys: int, *tensors: Tensor) -> _Pairs:
+        query_at, query, key_at, key, real, first_real, seed = tensors
+        scores = _scores(query, key, query_at, key_at, real, first_real, self.is_causal)
+        if not self.dropout:
+            return _Pairs(scores, lambda shares: shares)
+        heads = arange(math.prod(scores.shape[:2])).reshape((*scores.shape[:2], 1, 1))
+        positions = (heads * queries + query_at.reshape((-1, 1))) * keys + key_at
+        draws = apply(Draw(), positions.astype(INT32), seed)
+        return _Pairs(scores, lambda shares: _dropped(shares, draws, self.dropout))
+
+
+def _beside_scores(by_query: Tensor) -> Tensor:
+    turned = by_query.transpose((0, 2, 1))
+    return turned.reshape((*turned.shape, 1))
+
+
+def _by_pieces(
+    step: Callable[..., list[Tensor]], sequences: Sequence[Tensor], constants: Sequence[Tensor]
+) -> list[Tensor]:
+    """Calls `step(positions, *pieces, *constants)` along axis 1, and joins the results along it."""
+    rows, length = sequences[0].shape[:2]
+    count = -(-length // PIECE)
+    size = -(-length // count)
+
+    def swapped(x: Tensor) -> Tensor:
+        return x.transpose((1, 0, *range(2, x.ndim)))
+
+    def cut(x: Tensor) -> Tensor:
+        padding = [(0, 0), (0, count * size - length), *[(0, 0)] * (x.ndim - 2)]
+        return swapped(pad(x, padding).reshape((rows, count, size, *x.shape[2:])))
+
+    positions = arange(count * size).reshape((count, size))
+    _, stacks = scan(step, [], [positions, *map(cut, sequences)], constants)
+    return [narrow(swapped(stack).reshape((rows, -1, *stack.shape[3:])), 1, 0, length) for stack in stacks]

@@ -1,0 +1,16 @@
+"""The precision that a job has when it asks for none."""
+
+from engine.backends import precisions_of
+from engine.kernels.dtypes import Precision
+from engine.layers.layer import Layer
+from engine.layers.recurrent import Recurrent
+from engine.layers.standard import StandardLayer
+
+
+def default_precision(network: Layer, device: str) -> Precision:
+    """The closest to PyTorch's, which runs convolutions and recurrences in tf32, and all else in fp32."""
+    uses_cudnn = any(
+        isinstance(layer, Recurrent) or (isinstance(layer, StandardLayer) and layer.family == "Convolution")
+        for _, layer in network.named_layers()
+    )
+    return "tf32" if uses_cudnn and "tf32" in precisions_of(device) else "fp32"

@@ -1,0 +1,117 @@
+"""Checks a device's first step against the reference, before anything is trained on it."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from engine.backends.base import Backend
+from engine.backends.numpy import NumpyBackend
+from engine.core.session import Session
+from engine.errors import EngineError
+from engine.kernels.dtypes import Array, Precision
+from engine.train.examples import Examples
+from engine.train.step import StepGraph, Trace
+
+MOST_ROWS, LEAST_ROWS = 16, 4
+MOST_INPUT_VALUES = 2**19  # The reference is slow.
+
+
+class Agreement(NamedTuple):
+    error: float  # of the outputs, as a share of the reference's norm
+    cosine: float  # between all the gradients and the reference's
+
+    def meets(self, limit: "Agreement") -> bool:
+        return self.error <= limit.error and self.cosine >= limit.cosine
+
+    def __str__(self) -> str:
+        return f"its outputs differ by {self.error:.1e}, and its gradients have a cosine of {self.cosine:.3f}"
+
+
+LIMITS: dict[Precision, Agreement] = {
+    "fp32": Agreement(1e-3, 0.99),
+    "tf32": Agreement(1e-2, 0.99),
+    "bf16": Agreement(5e-2, 0.95),
+}
+
+
+def first_rows(examples: Examples, batch_size: int) -> Examples:
+    values = sum(math.prod(source.shape[1:]) for source in examples.inputs.values())
+    rows = examples.row_numbers()[: min(batch_size, MOST_ROWS, max(LEAST_ROWS, MOST_INPUT_VALUES // values))]
+    return Examples(
+        {name: source[rows] for name, source in examples.inputs.items()},
+        {name: source[rows] for name, source in examples.targets.items()},
+    )
+
+
+def prove(backend: Backend, graph: StepGraph, seed: int, batch_size: int) -> None:
+    """`graph` is over `first_rows`. Past the limits the backend gives up its libraries, or this refuses."""
+    rows = graph.order.size
+    graph.order.set_value(np.arange(rows))
+    trace = graph.trace(seed, rows, stride=0)
+    reference = _first_step(NumpyBackend(), trace)
+    if not all(np.isfinite(values).all() for values in reference):
+        return  # Training diverges at once, and says so.
+    with _as_for_a_whole_batch(backend, rows / batch_size):
+        found = _compare(_first_step(backend, trace), reference)
+        limit = LIMITS[libraries.precision if (libraries := backend.target.libraries) else "fp32"]
+        if libraries and libraries.precision != "fp32" and not found.meets(limit):
+            rounded = _compare(_first_step(NumpyBackend(backend.target), trace), reference)
+            limit = limit._replace(cosine=least_cosine(limit.cosine, rounded.cosine))
+    if libraries and not found.meets(limit):
+        backend.target = replace(backend.target, libraries=None)
+        backend.notes.append(
+            f"The first step in {libraries.precision} does not agree with the reference: {found}. "
+            "Slower generated kernels run in fp32 instead of cuBLASLt and cuDNN."
+        )
+        found = _compare(_first_step(backend, trace), reference)
+    if not backend.target.libraries and not found.meets(LIMITS["fp32"]):
+        raise EngineError(
+            f"The first step on the GPU does not agree with the reference, even in generated fp32 kernels: "
+            f"{found}. Run `layersmith doctor`, or train with `device` set to `cpu`."
+        )
+
+
+def least_cosine(usual: float, of_rounding: float) -> float:
+    """Rounding alone turns a deep network's gradient past the usual limit, as it flips ReLUs.
+
+    A device may then be twice as far off as the reference is when it rounds the same operands.
+    """
+    return min(usual, 1 - 2 * (1 - of_rounding))
+
+
+@contextmanager
+def _as_for_a_whole_batch(backend: Backend, share: float) -> Iterator[None]:
+    """Has the few rows go to the same libraries that a whole batch will."""
+
+    def set_least_work(work: int) -> None:
+        if libraries := backend.target.libraries:
+            backend.target = replace(backend.target, libraries=replace(libraries, least_work=work))
+
+    usual = backend.target.libraries.least_work if backend.target.libraries else 0
+    set_least_work(int(usual * share))
+    try:
+        yield
+    finally:
+        set_least_work(usual)
+
+
+def _first_step(backend: Backend, trace: Trace) -> tuple[Array, Array]:
+    """The outputs and the gradients, each as one vector. No state changes."""
+    outputs, grads = trace.activations[""], [grad for _, grad, _ in trace.changes.values()]
+    results = Session(backend).compile([*outputs, *grads], assigns=False).run()
+    values = np.concatenate([result.ravel() for result in results], dtype=np.float64)
+    count = sum(output.size for output in outputs)
+    return values[:count], values[count:]
+
+
+def _compare(ours: tuple[Array, Array], reference: tuple[Array, Array]) -> Agreement:
+    """A NaN meets no limit."""
+    tiny, norm = 1e-12, np.linalg.norm
+    with np.errstate(all="ignore"):
+        error = norm(ours[0] - reference[0]) / (norm(reference[0]) + tiny)
+        cosine = (ours[1] @ reference[1] + tiny**2) / ((norm(ours[1]) + tiny) * (norm(reference[1]) + tiny))
+    return Agreement(float(error), float(cosine))

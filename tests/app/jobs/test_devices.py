@@ -1,0 +1,60 @@
+import pytest
+from typer.testing import CliRunner
+
+from app.cli import cli
+from app.jobs.placing import place
+from engine.checks import Disagreement
+from tests.support.client import job_body
+
+
+@pytest.mark.parametrize(
+    ("waiting", "busy", "workers", "gpus", "placed"),
+    [
+        (["auto", "cpu"], [], 1, 0, {0: "auto"}),
+        (["auto", "cuda", "auto"], [], 2, 2, {0: "cuda:0", 1: "cuda:1"}),
+        (["cuda:0", "auto"], ["cuda:0"], 2, 2, {1: "cuda:1"}),
+        (["cpu", "auto"], ["cuda:1"], 2, 2, {0: "cpu"}),
+        (["cuda:0"] * 3, [], 4, 2, {0: "cuda:0", 1: "cuda:0"}),
+    ],
+    ids=["no GPU", "one each", "passing a pinned job", "CPU jobs count", "more workers"],
+)
+def test_each_gpu_takes_its_share_of_the_workers(waiting, busy, workers, gpus, placed):
+    assert place(dict(enumerate(waiting)), busy, workers, gpus) == placed
+
+
+def test_a_job_states_its_precision_and_can_go_on_with_another_device(api, linear, pets):
+    assert "cannot train in 'bf16'" in api.refusal(
+        "POST", "/jobs", job_body(linear, pets, "kind", device="cpu", precision="bf16")
+    )
+    job = api.train(linear, pets, "kind", epochs=1, device="auto")
+    assert (job["device"], job["precision"]) == ("auto", "fp32")
+    path = f"/jobs/{job['id']}/resume"
+    assert "cuda:99" in api.refusal("POST", path, {"epochs": 2, "device": "cuda:99"})
+    done = api.finish(api.post(path, {"epochs": 2, "device": "cpu"}))
+    assert (done["device"], done["epoch"]) == ("cpu", 2)
+
+
+def test_doctor_checks_the_processor(monkeypatch):
+    done = CliRunner().invoke(cli, ["doctor"])
+    assert done.exit_code == 0, done.output
+    assert "training in fp32: passed" in done.output and "llvmlite 0." in done.output
+
+    def fail(*arguments):
+        raise Disagreement("the value differs")
+
+    monkeypatch.setattr("app.doctor.check_kernels", fail)
+    done = CliRunner().invoke(cli, ["doctor"])
+    assert done.exit_code == 1 and "FAILED. the value differs" in done.output
+
+
+@pytest.mark.parametrize(
+    ("options", "shown", "file", "written"),
+    [
+        (["--device", "cpu"], "contraction conv", "0000.ll", "define void @kernel"),
+        (["--device", "cuda", "--precision", "bf16"], "by a library in bf16", "step.cu", "__global__"),
+    ],
+)
+def test_plan_shows_a_step_for_either_device(tmp_path, options, shown, file, written):
+    done = CliRunner().invoke(cli, ["plan", "small-cnn", "--out", str(tmp_path / "new"), *options])
+    assert done.exit_code == 0 and shown in done.output
+    assert written in (tmp_path / "new" / file).read_text()

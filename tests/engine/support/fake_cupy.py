@@ -1,0 +1,217 @@
+"""A stand-in for CuPy and its GPU, with CuPy's own signatures.
+
+Work on a stream runs only once something waits for it, so a missing wait gives a wrong result. Memory starts
+as NaNs. During a capture, anything but a launch is a fault.
+"""
+
+import ctypes
+from collections import Counter, deque
+from types import SimpleNamespace
+
+import cupy
+import numpy as np
+from cupy import cuda
+from cupy.cuda import runtime
+
+from tests.engine.support.cuda_host import build
+from tests.engine.support.signatures import like
+
+libc = ctypes.CDLL(None)
+libc.free.argtypes = (ctypes.c_void_p,)
+LARGEST_POISONED = 2**23
+
+
+class Gpu:
+    def __init__(self, *, backwards=False, memory_bytes=2**34, flags=(), sabotage=("", ""), captures=True):
+        self.backwards, self.memory_bytes, self.flags = backwards, memory_bytes, flags
+        self.sabotage, self.captures = sabotage, captures
+        self.counts = Counter()
+        self.streams, self.current, self.capturing = {}, [], None
+        self.allocations, self.pinned, self.faults = {}, [], []
+
+    def __del__(self):
+        for address in self.allocations:
+            libc.free(address)
+
+    def forbid_capture(self, what):
+        self.counts[what] += 1
+        assert self.capturing is None, f"{what} during a capture"
+
+    def enqueue(self, stream, work):
+        assert self.current, "the device is not current"
+        if self.faults:
+            raise self.faults.pop()
+        if self.capturing is not None:
+            assert self.streams[stream] is self.capturing
+            self.capturing.recorded.append(work)
+        else:
+            self.streams[stream].queue.append(work)
+
+    def array(self, address, dtype, shape, strides):
+        """Refuses one that leaves its allocation."""
+        start = max(each for each in self.allocations if each <= address)
+        block = (ctypes.c_char * self.allocations[start]).from_address(start)
+        return np.ndarray(
+            shape, dtype, block, address - start, [step * np.dtype(dtype).itemsize for step in strides]
+        )
+
+    def module(self):
+        fake_runtime = _Runtime(self)
+        made = {kind.__name__: _bound(kind, self) for kind in (Device, Stream, Event, Memory)}
+        pinned = fake_runtime.alloc_pinned_memory
+        return SimpleNamespace(
+            RawModule=_bound(RawModule, self),
+            cuda=SimpleNamespace(**made, runtime=fake_runtime, alloc_pinned_memory=pinned),
+        )
+
+
+def _bound(kind, gpu):
+    return type(kind.__name__, (kind,), {"gpu": gpu})
+
+
+class _Runtime:
+    CUDARuntimeError = runtime.CUDARuntimeError
+    memcpyHostToDevice, memcpyDeviceToHost = runtime.memcpyHostToDevice, runtime.memcpyDeviceToHost
+
+    def __init__(self, gpu):
+        self.gpu = gpu
+
+    @like(runtime.memGetInfo)
+    def memGetInfo(self):
+        return self.gpu.memory_bytes - self.gpu.counts["bytes"], self.gpu.memory_bytes
+
+    @like(runtime.memcpyAsync)
+    def memcpyAsync(self, dst, src, size, kind, stream):
+        self.gpu.forbid_capture("a copy")
+        self.gpu.array(dst if kind == runtime.memcpyHostToDevice else src, np.uint8, [size], [1])
+        self.gpu.enqueue(stream, lambda: ctypes.memmove(dst, src, size))
+
+    @like(cuda.alloc_pinned_memory)
+    def alloc_pinned_memory(self, size):
+        self.gpu.forbid_capture("pinning")
+        self.gpu.pinned.append(bytearray(b"\xff" * size))
+        return self.gpu.pinned[-1]
+
+
+class Device:
+    @like(cuda.Device)
+    def __init__(self, device=None):
+        assert device == 0
+
+    def __enter__(self):
+        self.gpu.current.append(None)
+
+    def __exit__(self, *error):
+        self.gpu.current.pop()
+
+
+class Memory:
+    size = 0
+
+    @like(cuda.Memory)
+    def __init__(self, size):
+        self.gpu.forbid_capture("an allocation")
+        if self.gpu.counts["bytes"] + size > self.gpu.memory_bytes:
+            raise runtime.CUDARuntimeError(2)
+        address = ctypes.c_void_p()
+        assert libc.posix_memalign(ctypes.byref(address), 256, ctypes.c_size_t(size)) == 0
+        self.ptr, self.size = address.value, size
+        self.gpu.allocations[self.ptr] = size
+        self.gpu.counts["bytes"] += size
+        ctypes.memset(self.ptr, 0xFF, min(size, LARGEST_POISONED))
+
+    def __del__(self):
+        """Freeing waits for the work so far. Whatever reads the memory after that finds NaNs."""
+        if address := self.size and self.ptr:
+            size = min(self.size, LARGEST_POISONED)
+            self.gpu.counts["bytes"] -= self.size
+            next(iter(self.gpu.streams.values())).queue.append(lambda: ctypes.memset(address, 0xFF, size))
+
+
+class Stream:
+    @like(cuda.Stream)
+    def __init__(self, non_blocking=False):
+        assert non_blocking
+        self.ptr, self.queue, self.recorded = id(self), deque(), []
+        self.gpu.streams[self.ptr] = self
+
+    def __enter__(self):
+        self.gpu.current.append(self)
+
+    def __exit__(self, *error):
+        self.gpu.current.pop()
+
+    @like(cuda.Stream.synchronize)
+    def synchronize(self):
+        self.gpu.forbid_capture("a wait for the stream")
+        while self.queue:
+            self.queue.popleft()()
+        if self.gpu.faults:
+            raise self.gpu.faults.pop()
+
+    @like(cuda.Stream.wait_event)
+    def wait_event(self, event):
+        self.gpu.enqueue(self.ptr, event.reach)
+
+    @like(cuda.Stream.begin_capture)
+    def begin_capture(self):
+        self.gpu.capturing, self.recorded = self, []
+
+    @like(cuda.Stream.end_capture)
+    def end_capture(self):
+        self.gpu.capturing = None
+        if not self.gpu.captures:
+            raise RuntimeError("cudaErrorStreamCaptureInvalidated")
+        return Graph(self.gpu, self.recorded)
+
+
+class Event:
+    @like(cuda.Event)
+    def __init__(self, block=False, disable_timing=False):
+        self.has_happened = False
+
+    @like(cuda.Event.record)
+    def record(self, stream=None):
+        self.stream = stream
+        self.gpu.enqueue(stream.ptr, lambda: setattr(self, "has_happened", True))
+
+    @like(cuda.Event.synchronize)
+    def synchronize(self):
+        self.gpu.forbid_capture("a wait for an event")
+        self.reach()
+
+    def reach(self):
+        while not self.has_happened:
+            self.stream.queue.popleft()()
+
+
+class Graph:
+    def __init__(self, gpu, recorded):
+        self.gpu, self.recorded = gpu, recorded
+
+    @like(cuda.Graph.upload)
+    def upload(self, stream=None):
+        self.gpu.forbid_capture("a graph's upload")
+
+    @like(cuda.Graph.launch)
+    def launch(self, stream=None):
+        self.gpu.forbid_capture("a graph")
+        for work in self.recorded:
+            self.gpu.enqueue(stream.ptr, work)
+
+
+class RawModule:
+    @like(cupy.RawModule)
+    def __init__(self, code=None, *, options=()):
+        self.gpu.forbid_capture("compiling")
+        self.kernels = build(code.replace(*self.gpu.sabotage), options, self.gpu.flags)
+
+    @like(cupy.RawModule.get_function)
+    def get_function(self, name):
+        gpu, kernel = self.gpu, self.kernels[name]
+
+        def launch(grid, block, args):
+            gpu.counts["a kernel"] += 1
+            gpu.enqueue(gpu.current[-1].ptr, kernel.bound(*grid, *block, args, gpu.backwards))
+
+        return launch

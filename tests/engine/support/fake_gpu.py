@@ -1,0 +1,39 @@
+"""The real `cuda` backend, over stand-ins for the GPU and its libraries."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from engine.backends.cuda.backend import CudaBackend
+from tests.engine.support.cuda_host import require_compilers
+
+
+class FakeToolkit:
+    def __init__(self, products=None, convolutions=None, **settings):
+        require_compilers()
+        from tests.engine.support.fake_cupy import Gpu
+
+        self.gpu, self._products, self._convolutions = Gpu(**settings), products or {}, convolutions or {}
+        self.cupy = self.gpu.module()
+
+    @cached_property
+    def cublaslt(self):
+        from tests.engine.support.fake_cublaslt import CublasLt
+
+        return CublasLt(self.gpu, **self._products)
+
+    @cached_property
+    def cudnn(self):
+        from tests.engine.support.fake_cudnn import Frontend
+
+        return Frontend(self.gpu, **self._convolutions)
+
+
+def fake_backend(precision="fp32", *, least_work=None, threads_wanted=None, kind=CudaBackend, **settings):
+    """A small `threads_wanted` has small kernels written as large ones are."""
+    backend = kind(0, precision, toolkit := FakeToolkit(**settings))
+    backend.toolkit, backend.gpu = toolkit, toolkit.gpu
+    backend.threads_wanted = threads_wanted or backend.threads_wanted
+    if least_work is not None:
+        libraries = replace(backend.target.libraries, least_work=least_work)
+        backend.target = replace(backend.target, libraries=libraries)
+    return backend

@@ -1,0 +1,31 @@
+"""Checks CUDA sources under a preloaded AddressSanitizer: `kernels`, `overrun` or a template."""
+
+import sys
+from functools import partial
+
+from benchmarks.gpu_checklist import TEMPLATES
+from engine.backends.cuda.backend import CudaBackend
+from engine.checks import KERNEL_CASES, check_kernels, check_training
+from engine.checks.training import reduced
+from tests.engine.support.fake_gpu import fake_backend
+
+
+class WithoutArena(CudaBackend):
+    """The sanitizer cannot see from one buffer into the next within an arena."""
+
+    def _arena_spans(self, plan):
+        return {buffer: self._driver.allocate(buffer.nbytes) for buffer in plan.offsets}
+
+
+backend = partial(fake_backend, kind=WithoutArena, flags=("-fsanitize=address",))
+match sys.argv[1]:
+    case "kernels":
+        for name in KERNEL_CASES:
+            check_kernels(name, backend())
+        for name in ("map", "reduction of columns", "contraction", "scatter"):
+            check_kernels(name, backend(threads_wanted=64))
+    case "overrun":
+        check_kernels("map", backend(sabotage=(" < 1961", " < 1962")))
+    case template:
+        for precision, least_work in (("fp32", None), ("fp32", 0), ("bf16", 0)):
+            check_training(reduced(TEMPLATES[template]), backend(precision, least_work=least_work))
