@@ -16,11 +16,13 @@ from engine.backends.cpu.ir import Function
 from engine.backends.cpu.jit import load_functions
 from engine.backends.cpu.processor import Processor
 from engine.backends.cpu.schedule import Stage
-from engine.kernels.dtypes import INT64
+from engine.kernels.dtypes import INT64, Array
 
 SPINS_BEFORE_HELPING = 256
 SPINS_BEFORE_YIELDING = 1024
 WORDS_APART = 16  # between two counters, so that each has a cache line to itself
+# A call fills a cache line: code, buffers, first item, end item, time, ticks so far, and the kernel's number.
+CALL_WORDS, TICKS, KERNEL = 8, 5, 6
 HEADER = (
     "define void @kernel(ptr %calls, ptr %bounds, ptr %counters, ptr %yield,"
     " i64 %stages, i64 %rounds, i64 %threads, i64 %me) nounwind"
@@ -39,9 +41,12 @@ class Replay:
         """`functions` has, for each kernel, the address of its code and that of its buffers' addresses."""
         shares = [share for stage in stages for share in stage]
         calls = [
-            (*functions[call.kernel], call.begin, call.end, call.time) for share in shares for call in share
+            (*functions[call.kernel], call.begin, call.end, call.time, 0, call.kernel, 0)
+            for share in shares
+            for call in share
         ]
-        self._calls = np.array(calls, INT64)
+        self._calls = aligned_zeros(len(calls) * CALL_WORDS, INT64).reshape(-1, CALL_WORDS)
+        self._calls[:] = np.reshape(calls, self._calls.shape)
         self._bounds = np.cumsum([0, *map(len, shares)], dtype=INT64)
         self._stages, self.threads, self._pool = len(stages), len(stages[0]) if stages else 1, pool
         (self._code,) = load_functions([runtime_source(processor)], processor)
@@ -51,6 +56,10 @@ class Replay:
         else:
             give_way = ctypes.CDLL(None).sched_yield
         self._give_way = ctypes.cast(give_way, ctypes.c_void_p)
+
+    def ticks(self) -> Array:
+        """The time that each kernel has taken so far, on all threads together, in the processor's own unit."""
+        return np.bincount(self._calls[:, KERNEL], self._calls[:, TICKS])
 
     def __call__(self, times: int) -> None:
         if times * self._stages < 1:
@@ -70,7 +79,7 @@ def runtime_source(processor: Processor) -> str:
     function = Function()
     saved = _flush_denormals(function, processor)
     with function.loop("%rounds") as round_:
-        _run_share(function, round_, "%me")
+        _run_share(function, processor, round_, "%me")
         target = function.let(f"mul i64 {function.let(f'add i64 {round_}, 1')}, %threads")
         with function.loop(2**62) as spins:
             finished = function.let("load atomic i64, ptr %counters acquire, align 8")
@@ -80,7 +89,7 @@ def runtime_source(processor: Processor) -> str:
                 function.call("void", "llvm.x86.sse2.pause")
             is_time_to_help = function.let(f"icmp eq i64 {spins}, {SPINS_BEFORE_HELPING}")
             with function.when(is_time_to_help), function.loop("%threads") as share:
-                _run_share(function, round_, share)
+                _run_share(function, processor, round_, share)
             with function.when(function.let(f"icmp ugt i64 {spins}, {SPINS_BEFORE_YIELDING}")):
                 function.let("call i32 %yield()")
         function.do("br label %met\n  met:")
@@ -88,7 +97,7 @@ def runtime_source(processor: Processor) -> str:
     return function.text(HEADER)
 
 
-def _run_share(function: Function, round_: str, share: str) -> None:
+def _run_share(function: Function, processor: Processor, round_: str, share: str) -> None:
     let = function.let
 
     def word(table: str, number: int | str, type_: str = "i64") -> str:
@@ -103,11 +112,20 @@ def _run_share(function: Function, round_: str, share: str) -> None:
         )
         first, end = word(bounds, 0), word(bounds, 1)
         with function.when(let(f"icmp ult i64 {first}, {end}")), function.loop(end, first) as number:
-            call = function.offset("%calls", INT64, let(f"mul i64 {number}, 5"))
+            call = function.offset("%calls", INT64, let(f"mul i64 {number}, {CALL_WORDS}"))
             code, buffers = word(call, 0, "ptr"), word(call, 1, "ptr")
             numbers = ", ".join(f"i64 {word(call, field)}" for field in (2, 3, 4))
+            before = let(f"sub i64 {word(call, TICKS)}, {_clock(function, processor)}")
             function.do(f"call void {code}(ptr {buffers}, {numbers})")
+            ticks = let(f"add i64 {before}, {_clock(function, processor)}")
+            function.do(f"store i64 {ticks}, ptr {function.offset(call, INT64, TICKS)}")
         let("atomicrmw add ptr %counters, i64 1 acq_rel")
+
+
+def _clock(function: Function, processor: Processor) -> str:
+    if processor.is_x86:
+        return function.call("i64", "llvm.readcyclecounter")
+    return function.let('call i64 asm sideeffect "mrs $0, cntvct_el0", "=r"()')
 
 
 def _flush_denormals(function: Function, processor: Processor) -> str:
