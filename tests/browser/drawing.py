@@ -43,3 +43,17 @@ def save_file(bench, action, folder):
     path = folder / download.value.suggested_filename
     download.value.save_as(path)
     return path
+
+
+def middle(locator):
+    box = locator.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+def drag(bench, start, end):
+    mouse = bench.page.mouse
+    mouse.move(*start)
+    mouse.down()
+    mouse.move(*end, steps=4)
+    mouse.move(*end)
+    mouse.up()

@@ -8,7 +8,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from tests.browser.accessibility import AXE, violations
-from tests.browser.drawing import MLP, PICTURE, ROW, draw, layer, save_file, saved
+from tests.browser.drawing import MLP, PICTURE, ROW, drag, draw, layer, middle, save_file, saved
 
 
 def test_where_the_costs_go(bench, api):
@@ -21,6 +21,20 @@ def test_where_the_costs_go(bench, api):
     expect(bench.layer("head")).to_contain_text("288 mult-adds")
     rows.first.click()
     expect(bench.field("Name")).to_have_value("conv")
+
+
+def test_a_loose_layer_drops_onto_a_link_and_a_loose_link_asks_for_a_layer(bench, api):
+    model = draw(bench, api, *MLP)
+    x, y = middle(bench.layer("fc"))
+    drag(bench, middle(bench.button("Dropout")), (x + 280, y))
+    drag(bench, middle(bench.layer("dropout1")), middle(bench.wire("act", "head")))
+    expect(bench.wire("dropout1", "head")).to_be_attached()
+
+    drag(bench, middle(bench.layer("x").locator(".source")), (x + 280, y))
+    bench.type("Add a layer after x", "tanh\n")
+    expect(bench.shape("tanh1")).to_have_text("10")
+    layers = saved(bench, api, model)
+    assert layers["dropout1"]["position"][0] == layers["act"]["position"][0]
 
 
 def test_a_document_is_exported_and_imported(bench, api, tmp_path):
@@ -67,6 +81,7 @@ def test_a_running_job_shows_its_health_on_the_layers(bench, api):
     dying = [layer("first", "ReLU"), layer("turn", "Scale", factor=-1), layer("second", "ReLU")]
     layers = [layer("x", "Input"), layer("fc", "Linear", out_features=8), *dying, MLP[-1]]
     model = api.model({"format": 1, "layers": layers})
+    bench.page.add_init_script(path=AXE)
     bench.open(f"/models/{model['id']}")
     expect(bench.layer("fc")).to_be_visible()
     job = api.submit(model, api.create("/datasets/samples/wine"), "cultivar", epochs=100_000)
@@ -81,6 +96,7 @@ def test_a_running_job_shows_its_health_on_the_layers(bench, api):
     bench.open(f"/models/{model['id']}/runs/{job['id']}")
     sample = next(one for one in api.get(f"/jobs/{job['id']}/health")["layers"] if one["path"] == "fc")
     expect(bench.layer("fc").get_by_title("spread")).to_contain_text(f"{sample['spread']:.2g}")
+    assert violations(bench) == []
 
 
 def test_the_editor_and_its_dialogs_are_accessible(bench, api):

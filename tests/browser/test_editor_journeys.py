@@ -4,22 +4,8 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.browser.drawing import MLP, PICTURE, answer, draw, layer, saved
+from tests.browser.drawing import MLP, PICTURE, answer, drag, draw, layer, middle, saved
 from tests.browser.workbench import Workbench
-
-
-def middle(locator):
-    box = locator.bounding_box()
-    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
-
-
-def drag(bench, start, end):
-    mouse = bench.page.mouse
-    mouse.move(*start)
-    mouse.down()
-    mouse.move(*end, steps=4)
-    mouse.move(*end)
-    mouse.up()
 
 
 def test_building_a_residual_block(bench, api):
