@@ -128,6 +128,35 @@ def test_leaving_while_a_job_is_submitted(bench, api):
     expect(bench.page.get_by_role("row", name=f"Run {job['id']} ")).to_contain_text("Succeeded")
 
 
+def test_a_gpu_brings_a_choice_of_precision_and_of_where_to_resume(bench, api):
+    """The page is told of a GPU that the server lacks, so the server refuses what is asked of that."""
+    gpu = {"name": "cuda:7", "backend": "cuda", "description": "Pretend", "precisions": ["fp32", "bf16"]}
+    health = api.get("/health")
+    health["devices"] = [*(each for each in health["devices"] if each["name"] == "cpu"), gpu]
+    bench.page.route("**/api/health", lambda route: route.fulfill(json=health))
+    bench.expected_refusals.append("422")
+    wine = api.create("/datasets/samples/wine")
+    job = api.submit(api.model(linear_model()), wine, "cultivar", epochs=FOR_EVER, device="cpu")
+    api.post(f"/jobs/{job['id']}/cancel")
+
+    def ask_for_the_gpu(button, address):
+        expect(bench.field("Device")).to_have_value(re.compile("^cpu"))
+        expect(bench.field("Precision")).to_be_hidden()
+        bench.select("Device", "cuda:7: Pretend")
+        bench.select("Precision", re.compile("^bf16"))
+        with bench.page.expect_response(address) as response:
+            bench.button(button).click()
+        sent = response.value.request.post_data_json
+        assert (sent["device"], sent["precision"]) == ("cuda:7", "bf16")
+
+    bench.open(f"/runs/{job['id']}")
+    bench.button("Resume").click()
+    ask_for_the_gpu("Go on", "**/resume")
+    bench.button("Run again with changes").click()
+    bench.unfold("More")
+    ask_for_the_gpu("Start training", "**/api/jobs")
+
+
 def shell(command, folder):
     done = subprocess.run(["sh", "-c", command], cwd=folder, capture_output=True, check=True)
     assert not (folder / "ran").exists()

@@ -8,17 +8,18 @@ import {
   IconPlayerTrackNext,
   IconRepeat,
 } from "@tabler/icons-react";
-import { useMutation } from "@tanstack/react-query";
+import { useMutation, useQuery } from "@tanstack/react-query";
 import { type FormEvent, useState } from "react";
 import { api, reply } from "../api/client";
 import type { Call } from "../api/curl";
-import { fetchModel, jobQuery, queryClient, refresh } from "../api/queries";
+import { devicesQuery, fetchModel, jobQuery, queryClient, refresh } from "../api/queries";
 import { isActive, type Job } from "../api/types";
 import { navigate } from "../shell/address";
 import { CopyCurl } from "../shell/CopyCurl";
 import { DeleteButton } from "../shell/DeleteButton";
 import { confirm, notifyFailure } from "../shell/dialogs";
 import { Warnings } from "../shell/Message";
+import { DeviceFields, type Placement } from "./DeviceFields";
 import { propose, requestOf, setupOf } from "./setup";
 
 type Action = "pause" | "resume" | "cancel";
@@ -27,10 +28,10 @@ const SMALL = { variant: "default", size: "compact-sm", fz: "xs" };
 
 function useControl({ id }: Job) {
   return useMutation({
-    mutationFn: ({ action, epochs }: { action: Action; epochs?: number }) => {
+    mutationFn: ({ action, ...body }: { action: Action; epochs?: number } & Placement) => {
       const params = { path: { job_id: id } };
       return action === "resume"
-        ? reply(api.POST("/api/jobs/{job_id}/resume", { params, body: { epochs } }))
+        ? reply(api.POST("/api/jobs/{job_id}/resume", { params, body }))
         : reply(api.POST(`/api/jobs/{job_id}/${action}`, { params }));
     },
     onSuccess(changed) {
@@ -51,11 +52,17 @@ function actionsOf(job: Job): Action[] {
 const BUTTONS = {
   pause: { children: "Pause", leftSection: <IconPlayerPause size={14} /> },
   resume: { children: "Resume", leftSection: <IconPlayerPlay size={14} /> },
+  extend: { children: "Train longer", leftSection: <IconPlayerTrackNext size={14} /> },
   cancel: { children: "Cancel", leftSection: <IconPlayerStop size={14} /> },
 };
 
+function useCanMove(): boolean {
+  return (useQuery(devicesQuery).data?.length ?? 0) > 1;
+}
+
 export function RunControls({ job }: { job: Job }) {
   const control = useControl(job);
+  const canMove = useCanMove();
   function act(action: Action) {
     if (action !== "cancel") return control.mutate({ action });
     confirm({
@@ -65,49 +72,58 @@ export function RunControls({ job }: { job: Job }) {
       act: () => control.mutate({ action }),
     });
   }
-  if (job.status === "succeeded") return <Extend job={job} />;
-  return actionsOf(job).map((action) => (
-    <Button
-      key={action}
-      {...SMALL}
-      {...BUTTONS[action]}
-      disabled={control.isPending}
-      onClick={() => act(action)}
-    />
-  ));
+  if (job.status === "succeeded") return <GoOn job={job} />;
+  return actionsOf(job).map((action) =>
+    action === "resume" && canMove ? (
+      <GoOn key={action} job={job} />
+    ) : (
+      <Button
+        key={action}
+        {...SMALL}
+        {...BUTTONS[action]}
+        disabled={control.isPending}
+        onClick={() => act(action)}
+      />
+    ),
+  );
 }
 
 const CYCLE_IS_OVER =
   "Its one-cycle schedule is over, so the learning rate stays near zero. To learn more, use `Run again with changes`.";
 
-function Extend({ job }: { job: Job }) {
+/** Resumes a run that needs an answer first: how many more epochs, or on which device. */
+function GoOn({ job }: { job: Job }) {
   const control = useControl(job);
   const [epochs, setEpochs] = useState<number | string>(job.stopped_early ? job.epochs : 2 * job.epochs);
-  const body = { epochs: Number(epochs) };
+  const [placement, setPlacement] = useState({ device: job.device, precision: job.precision } as Placement);
+  const canMove = useCanMove();
+  const isDone = job.status === "succeeded";
+  const body = { epochs: isDone ? Number(epochs) : undefined, ...(canMove && placement) };
   function submit(event: FormEvent) {
     event.preventDefault();
     control.mutate({ action: "resume", ...body });
   }
   return (
-    <Popover width={260} position="bottom-end" shadow="md" trapFocus returnFocus>
+    <Popover width={300} position="bottom-end" shadow="md" trapFocus returnFocus>
       <Popover.Target>
-        <Button {...SMALL} leftSection={<IconPlayerTrackNext size={14} />}>
-          Train longer
-        </Button>
+        <Button {...SMALL} {...BUTTONS[isDone ? "extend" : "resume"]} />
       </Popover.Target>
       <Popover.Dropdown className="nokey" p="sm">
         <Stack component="form" gap="xs" onSubmit={submit}>
-          <NumberInput
-            label="Epochs in all"
-            description={`It goes on from epoch ${job.epoch}${job.stopped_early ? ", without the early stop" : ""}.`}
-            required
-            withAsterisk={false}
-            hideControls
-            allowDecimal={false}
-            min={Math.max(job.epoch + 1, job.epochs)}
-            value={epochs}
-            onChange={setEpochs}
-          />
+          {isDone && (
+            <NumberInput
+              label="Epochs in all"
+              description={`It goes on from epoch ${job.epoch}${job.stopped_early ? ", without the early stop" : ""}.`}
+              required
+              withAsterisk={false}
+              hideControls
+              allowDecimal={false}
+              min={Math.max(job.epoch + 1, job.epochs)}
+              value={epochs}
+              onChange={setEpochs}
+            />
+          )}
+          {canMove && <DeviceFields placement={placement} onChange={setPlacement} />}
           {job.schedule?.type === "OneCycleLR" && job.step >= Number(job.schedule.total_steps) && (
             <Warnings texts={[CYCLE_IS_OVER]} />
           )}

@@ -22,6 +22,7 @@ const SETTINGS = [
   "seed",
   "shuffle",
   "device",
+  "precision",
   "optimizer",
   "loss",
   "schedule",

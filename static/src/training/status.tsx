@@ -44,7 +44,8 @@ function useActivity(job: Job, progress: Progress | null): string {
     return ahead > 0 ? `Waiting for ${counted(ahead, "run")} before it` : "Starting…";
   // An epoch can be too short for any report of progress, but the time left is known from the first.
   if (job.status === "running" && !progress && job.seconds_left == null) return "Loading data and compiling…";
-  return speed ? `${formatCount(speed)} samples/s on ${job.backend}` : "";
+  const precision = job.precision === "fp32" ? "" : `, ${job.precision}`;
+  return speed ? `${formatCount(speed)} samples/s on ${job.backend}${precision}` : "";
 }
 
 export function Position({ job, progress }: { job: Job; progress: Progress | null }) {

@@ -4,13 +4,14 @@ import { Checkbox, MultiSelect, Select, SimpleGrid } from "@mantine/core";
 import { useDebouncedValue } from "@mantine/hooks";
 import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
-import { checkpointQuery, checkpointsQuery, devicesQuery } from "../../api/queries";
+import { checkpointQuery, checkpointsQuery } from "../../api/queries";
 import { checkpointTitle } from "../../checkpoints/actions";
 import { isStandIn } from "../../document/graph";
 import { schemaOfValue } from "../../document/values";
 import { useCheck } from "../../editor/report";
 import { useGraph, useSession } from "../../editor/session";
 import { SettingField, SettingFields } from "../../shell/SettingField";
+import { DeviceFields } from "../DeviceFields";
 import { useSetup } from "../setup";
 import { changesIn, Fold } from "./Fold";
 
@@ -124,22 +125,16 @@ export function ArgsFold() {
 }
 
 export function MoreFold() {
-  const [{ device = "auto", seed, shuffle, model_version }, change] = useSetup();
-  const devices = useQuery(devicesQuery).data ?? [];
-  const described = new Map([
-    [device, device],
-    ["auto", "The fastest"],
-    ...devices.map(({ name, description }) => [name, `${name}: ${description}`] as const),
-  ]);
-  const summary = [`seed ${seed ?? 0}`, `device ${device}`, model_version && `version ${model_version}`];
+  const [{ device = "auto", precision, seed, shuffle, model_version }, change] = useSetup();
+  const summary = [
+    `seed ${seed ?? 0}`,
+    `device ${device}`,
+    precision !== "fp32" && precision,
+    model_version && `version ${model_version}`,
+  ];
   return (
     <Fold title="More" summary={summary.filter(Boolean).join(", ")}>
-      <Select
-        label="Device"
-        data={[...described].map(([value, label]) => ({ value, label }))}
-        value={device}
-        onChange={(chosen) => change({ device: chosen ?? undefined })}
-      />
+      <DeviceFields placement={{ device, precision }} onChange={change} />
       <SimpleGrid cols={2} spacing="xs">
         <SettingField<number>
           label="Seed"
