@@ -1,6 +1,6 @@
 /** Asks what to predict, and proposes a network and a job for it. */
 
-import { Button, Group, List, Menu, Stack, Text } from "@mantine/core";
+import { Button, Group, List, Menu, MultiSelect, Stack, Text } from "@mantine/core";
 import { IconArrowRight } from "@tabler/icons-react";
 import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
@@ -13,13 +13,18 @@ import { Message, Warnings } from "../shell/Message";
 import { Section } from "../shell/Page";
 import { Failure, Waiting } from "../shell/states";
 import type { Setup } from "../training/setup";
-import { type Aim, AimFields, TimingFields } from "./AimFields";
+import { type Aim, AimFields, COLUMN_PICKER, TimingFields } from "./AimFields";
+import { columnNames } from "./describe";
 import { listed } from "./tasks";
 
 export function Proposal({ dataset, aim, onAim }: { dataset: Dataset; aim: Aim; onAim: (aim: Aim) => void }) {
   const [timing, setTiming] = useState<Pick<SuggestionRequest, "time" | "horizon" | "series">>({});
   const isForecast = aim.task === "forecasting";
-  const request = { dataset_id: dataset.id, ...aim, ...(isForecast && timing) };
+  const [unwanted, setUnwanted] = useState<string[]>([]);
+  const isAimed = !!aim.target || aim.task === "reconstruction";
+  const candidates = columnNames(dataset).filter((name) => !listed(aim.target).includes(name));
+  const exclude = unwanted.filter((name) => candidates.includes(name));
+  const request = { dataset_id: dataset.id, ...aim, ...(isForecast && timing), ...(exclude.length > 0 && { exclude }) };
   return (
     <Section title="What should a model predict?">
       <AimFields dataset={dataset} aim={aim} onChange={onAim} />
@@ -30,7 +35,17 @@ export function Proposal({ dataset, aim, onAim }: { dataset: Dataset; aim: Aim; 
           onChange={(change) => setTiming({ ...timing, ...change })}
         />
       )}
-      {aim.target || aim.task === "reconstruction" ? (
+      {isAimed && candidates.length > 1 && (
+        <MultiSelect
+          {...COLUMN_PICKER}
+          label="Columns to leave out"
+          placeholder={exclude.length > 0 ? undefined : "Only ids, constants and leaks"}
+          data={candidates}
+          value={exclude}
+          onChange={setUnwanted}
+        />
+      )}
+      {isAimed ? (
         <Proposed dataset={dataset} request={request} />
       ) : (
         <Text size="xs" c="dimmed">
