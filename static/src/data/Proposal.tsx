@@ -24,7 +24,12 @@ export function Proposal({ dataset, aim, onAim }: { dataset: Dataset; aim: Aim; 
   const isAimed = !!aim.target || aim.task === "reconstruction";
   const candidates = columnNames(dataset).filter((name) => !listed(aim.target).includes(name));
   const exclude = unwanted.filter((name) => candidates.includes(name));
-  const request = { dataset_id: dataset.id, ...aim, ...(isForecast && timing), ...(exclude.length > 0 && { exclude }) };
+  const request = {
+    dataset_id: dataset.id,
+    ...aim,
+    ...(isForecast && timing),
+    ...(exclude.length > 0 && { exclude }),
+  };
   return (
     <Section title="What should a model predict?">
       <AimFields dataset={dataset} aim={aim} onChange={onAim} />

@@ -176,7 +176,7 @@ def test_init_scopes_nest_and_close_on_an_exception():
     assert names(net)[0] == "extra"
 
 
-@pytest.mark.parametrize("member", [Parameter(), Gain(), [Gain()], {"a": Gain()}], ids=repr)
+@pytest.mark.parametrize("member", [Parameter(), Gain(), [Gain()], {"a": Gain()}])
 def test_assigning_outside_the_scope_is_an_error(member):
     with pytest.raises(EngineError, match="never be trained"):
         Pair().extra = member

@@ -159,7 +159,6 @@ def test_clipping_agrees_with_pytorch(backend, clipping):
         (["*", "!head"], {"head"}),
         (["!norm2"], {"norm2"}),
     ],
-    ids=str,
 )
 def test_frozen_tensors_are_byte_identical_afterwards(freeze, trained):
     trainer, twin, (x, y) = train_every_part("cpu", {"type": "AdamW", "weight_decay": 0.5}, freeze=freeze)
