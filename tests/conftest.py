@@ -1,7 +1,18 @@
+import os
+import tempfile
+
 import pytest
 
 from tests.support.client import Client
 from tests.support.server import Server
+
+
+def pytest_configure(config):
+    """A run starts with no compiled kernels, and all its processes share those that it compiles."""
+    if "LAYERSMITH_CACHE_DIR" not in os.environ:
+        folder = tempfile.TemporaryDirectory(prefix="kernels")
+        config.add_cleanup(folder.cleanup)
+        os.environ["LAYERSMITH_CACHE_DIR"] = folder.name
 
 
 @pytest.fixture(scope="session")

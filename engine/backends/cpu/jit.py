@@ -1,5 +1,6 @@
 """Turns LLVM text into callable code."""
 
+import functools
 import hashlib
 import threading
 import weakref
@@ -9,10 +10,15 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from engine.backends.cpu.cache import cached
 from engine.backends.cpu.processor import Processor
 
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
+
+# The sources are vectorised and unrolled already, so little but code generation is run.
+PASSES = ("sroa", "simplify_cfg")
+OPTIMISATION = 2
 
 
 @dataclass
@@ -22,45 +28,49 @@ class Code:
 
 
 _lock = threading.Lock()
-_loaded: weakref.WeakValueDictionary[tuple[Processor, str], Code] = weakref.WeakValueDictionary()
+_loaded: weakref.WeakValueDictionary[str, Code] = weakref.WeakValueDictionary()
 
 
 def load_functions(sources: Sequence[str], processor: Processor) -> list[Code]:
-    """Each source defines `@kernel`. Equal ones are compiled once, while anything holds their code."""
-    names = {source: "kernel_" + hashlib.sha256(source.encode()).hexdigest()[:24] for source in sources}
+    """Each source defines `@kernel`. Equal ones are loaded once, while anything holds their code."""
+    names = [name_of(source, processor) for source in sources]
     with _lock:
-        found = {name: code for name in names.values() if (code := _loaded.get((processor, name)))}
-        missing = {name: source for source, name in names.items() if name not in found}
+        found = {name: code for name in names if (code := _loaded.get(name))}
+        missing = {name: source for name, source in zip(names, sources, strict=True) if name not in found}
         if missing:
             engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(processor))
-            named = [source.replace("@kernel(", f"@{name}(") for name, source in missing.items()]
-            engine.add_object_file(llvm.ObjectFileRef.from_data(object_code(named, processor)))
+            for name, source in missing.items():
+                build = functools.partial(object_code, source.replace("@kernel(", f"@{name}("), processor)
+                engine.add_object_file(llvm.ObjectFileRef.from_data(cached(name, build)))
             engine.finalize_object()
             for name in missing:
-                found[name] = _loaded[processor, name] = Code(engine.get_function_address(name), engine)
-    return [found[names[source]] for source in sources]
+                found[name] = _loaded[name] = Code(engine.get_function_address(name), engine)
+    return [found[name] for name in names]
 
 
-def object_code(sources: Sequence[str], processor: Processor) -> bytes:
-    """The sources are vectorised and unrolled already, so little but code generation is run."""
-    lines = [line for source in sources for line in source.splitlines()]
-    declarations = dict.fromkeys(line for line in lines if line.startswith("declare"))
-    machine = _machine(processor)
-    with llvm.create_context() as context:
-        text = "\n".join([*declarations, *(line for line in lines if line not in declarations)])
-        with llvm.parse_assembly(text, context) as module:
-            module.triple, module.data_layout = machine.triple, str(machine.target_data)
-            module.verify()
-            passes = llvm.create_new_module_pass_manager()
-            passes.add_sroa_pass()
-            passes.add_simplify_cfg_pass()
-            passes.run(
-                module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1))
-            )
-            code: bytes = machine.emit_object(module)
+def name_of(source: str, processor: Processor) -> str:
+    """It covers all that decides the object code."""
+    recipe = repr((source, processor, llvm.llvm_version_info, PASSES, OPTIMISATION))
+    return "kernel_" + hashlib.sha256(recipe.encode()).hexdigest()[:32]
+
+
+def object_code(source: str, processor: Processor) -> bytes:
+    machine = _compiling_machine(processor)
+    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        passes = llvm.create_new_module_pass_manager()
+        for name in PASSES:
+            getattr(passes, f"add_{name}_pass")()
+        passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(1)))
+        code: bytes = machine.emit_object(module)
     return code
 
 
 def _machine(processor: Processor) -> Any:
     target = llvm.Target.from_triple(processor.triple)
-    return target.create_target_machine(cpu=processor.name, features=processor.features, opt=2, jit=True)
+    return target.create_target_machine(processor.name, processor.features, OPTIMISATION, jit=True)
+
+
+# An engine takes its machine with it, so only the one that compiles can be kept.
+_compiling_machine = functools.cache(_machine)

@@ -6,7 +6,7 @@ from benchmarks.workloads import random_data, trainer_for
 from engine.backends.cpu.backend import CpuBackend
 from engine.backends.cpu.codegen import kernel_source
 from engine.backends.cpu.jit import object_code
-from engine.backends.cpu.processor import Processor, host
+from engine.backends.cpu.processor import Processor, host, older_kinds
 from engine.backends.cpu.runtime import runtime_source
 from engine.backends.cpu.tiling import choose_tiling
 from engine.checks import KERNEL_CASES, check_kernels
@@ -17,28 +17,20 @@ from engine.kernels.index import grid
 from engine.plan import Program, make_plan
 from tests.engine.support.networks import every_part
 
-NARROWER = {"avx2": ("haswell", "+avx,+avx2,+fma"), "sse": ("x86-64", "+sse2")}
-RUNNABLE = [
-    name for name, (_, needs) in NARROWER.items() if set(needs.split(",")) <= set(host().features.split(","))
-]
-
 
 @pytest.mark.parametrize("case", KERNEL_CASES)
-@pytest.mark.parametrize("name", RUNNABLE)
+@pytest.mark.parametrize("name", older_kinds(host()))
 def test_narrower_vectors_give_the_same_results(name, case):
-    processor = Processor(host().triple, *NARROWER[name])
-    assert check_kernels(case, CpuBackend(processor=processor))["difference"] <= 1e-4
+    assert check_kernels(case, CpuBackend(processor=older_kinds(host())[name]))["difference"] <= 1e-4
 
 
 def test_a_training_step_compiles_for_arm64():
     arm = Processor("aarch64-unknown-linux-gnu", "neoverse-n1")
     network = build(every_part())
     plan = trainer_for(network, random_data(network, 5), 5, "cpu").compiled(5).plan
-    sources = [kernel_source(kernel, choose_tiling(kernel, arm)) for kernel in plan.kernels] + [
-        runtime_source(arm)
-    ]
-    code = object_code([source.replace("@kernel(", f"@k{n}(") for n, source in enumerate(sources)], arm)
-    assert int.from_bytes(code[18:20], "little") == 183  # ELF's number for the architecture
+    sources = {kernel_source(kernel, choose_tiling(kernel, arm)) for kernel in plan.kernels}
+    for source in (*sources, runtime_source(arm)):
+        assert int.from_bytes(object_code(source, arm)[18:20], "little") == 183  # ELF's number for it
 
 
 def apply_on_cpu(function, x):
