@@ -49,6 +49,11 @@ def channels_last(rank: int) -> Order:
     return (0, *range(2, rank), 1)
 
 
+def outputs_last(rank: int) -> Order:
+    """The layout of a weight of shape (out, in, *kernel) that the forward pass reads in whole vectors."""
+    return (*range(2, rank), 1, 0)
+
+
 @dataclass(frozen=True)
 class View:
     """One element of a buffer for each value of the loops.

@@ -28,6 +28,10 @@ class Time(Loop):
     """A loop that a plan runs around several kernels. Within each of them it is a constant."""
 
 
+class Pieces(Time):
+    """Its turns are independent: each writes its own part of a buffer, or scratch that no other reads."""
+
+
 @dataclass(frozen=True)
 class Index:
     """`offset + Σ step · loop`."""

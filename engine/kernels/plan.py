@@ -30,6 +30,8 @@ class Target:
 
     # Copy a contraction's operand when that makes it contiguous along the output's innermost axis.
     packs_operands: bool = False
+    # Convolve by Winograd's method where that saves enough.
+    cuts_products: bool = False
     # A long reduction is cut into pieces that each read about this many elements...
     piece_elements: int | None = None
     # ...or into enough pieces to give this many independent sums.

@@ -6,10 +6,11 @@ from typing import Annotated
 from engine.core.tensor import Tensor
 from engine.errors import ConfigError, ShapeError
 from engine.fields import About
+from engine.kernels.buffer import outputs_last
 from engine.kernels.dtypes import Shape
 from engine.layers.parameter import Parameter, by_fan_in
 from engine.layers.spatial import Padding, Sizes, Spatial, along_channels
-from engine.ops.convolution import convolution, outputs_last, transposed_convolution
+from engine.ops.convolution import convolution, transposed_convolution
 
 Channels = Annotated[int, About("How many channels it gives.", minimum=1, example=32)]
 KernelSize = Annotated[Sizes, About("The size of a filter.", minimum=1, per_axis=1, example=3)]

@@ -8,19 +8,15 @@ from engine.core.op import Op, Spec
 from engine.core.tensor import Node, Tensor
 from engine.errors import ShapeError, show_shape
 from engine.kernels import expr
-from engine.kernels.buffer import Buffer, Order, channels_last
+from engine.kernels.buffer import Buffer, channels_last, outputs_last
 from engine.kernels.dtypes import Shape
 from engine.kernels.index import Index, grid, over
 from engine.kernels.routines import ConvolutionCall, Role
 from engine.ops.elementwise import common_dtype
 from engine.ops.windows import Spread, Windows, output_sizes, padded, padded_for
+from engine.ops.winograd import Winograd
 from engine.plan import Program
 from engine.plan.convolutions import hand_over_convolution
-
-
-def outputs_last(rank: int) -> Order:
-    """The layout of a weight of shape (out, in, *kernel) that the forward pass reads in whole vectors."""
-    return (*range(2, rank), 1, 0)
 
 
 def _by_library(
@@ -72,6 +68,8 @@ class Convolution(Op):
         shape = (x.shape[0], weight.shape[0], *sizes)
         if called := _by_library(program, "output", self.windows, (x.shape, weight.shape, shape), x, weight):
             return called
+        if self.groups == 1 and (tiled := Winograd(program, self.windows, x.shape, shape)).pays:
+            return tiled.convolve(x, weight)
         row, places, taps = over(x.shape[0]), grid(sizes), grid(weight.shape[2:])
         channels = _Channels(weight.shape, self.groups)
         reached = [window.reach(*pair) for window, *pair in zip(self.windows, places, taps, strict=True)]
@@ -109,6 +107,8 @@ class TransposedConvolution(Op):
         shape = (y.shape[0], weight.shape[1] * self.groups, *self.sizes)
         if called := _by_library(program, "image", self.windows, (shape, weight.shape, y.shape), weight, y):
             return called
+        if self.groups == 1 and (tiled := Winograd(program, self.windows, shape, y.shape)).pays:
+            return tiled.spread(y, weight)
         spread = Spread(self.windows, self.sizes, y.shape[2:])
         source = padded(program, y, spread.padding)
         result = program.buffer(shape, y.dtype, channels_last(len(shape)))
@@ -147,6 +147,8 @@ class ConvolutionWeightGradient(Op):
         if called := _by_library(program, "weight", self.windows, (x.shape, shape, grad.shape), x, grad):
             index = grid(shape)
             return program.compute(index, expr.load(called, index), outputs_last(len(shape)))
+        if self.groups == 1 and (tiled := Winograd(program, self.windows, x.shape, grad.shape)).pays:
+            return tiled.weight_gradient(x, grad)
         row, places, taps = over(x.shape[0]), grid(grad.shape[2:]), grid(shape[2:])
         channels = _Channels(shape, self.groups)
         reached = [window.reach(*pair) for window, *pair in zip(self.windows, places, taps, strict=True)]

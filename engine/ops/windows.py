@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from engine.errors import ShapeError, show_shape
 from engine.kernels import expr
-from engine.kernels.buffer import Buffer
+from engine.kernels.buffer import Buffer, Order
 from engine.kernels.dtypes import Shape
 from engine.kernels.index import Index, grid, over
 from engine.plan import Program
@@ -67,13 +67,15 @@ def padded_for(program: Program, x: Buffer, windows: Windows, fill: float = 0) -
     return padded(program, x, ((0, 0), (0, 0), *spatial), fill)
 
 
-def padded(program: Program, x: Buffer, padding: Padding, fill: float = 0) -> Buffer:
+def padded(
+    program: Program, x: Buffer, padding: Padding, fill: float = 0, order: Order | None = None
+) -> Buffer:
     if not any(before or after for before, after in padding):
         return x
     key = ("padded", x, padding, fill)
     if key not in program.shared:
         shape = tuple(before + size + after for size, (before, after) in zip(x.shape, padding, strict=True))
-        result = program.shared[key] = program.buffer(shape, x.dtype)
+        result = program.shared[key] = program.buffer(shape, x.dtype, order)
         index = grid(x.shape)
         inside = [i + before for i, (before, _) in zip(index, padding, strict=True)]
         program.write((result, inside, expr.load(x, index)))

@@ -195,7 +195,8 @@ def _worth_inlining(producer: Kernel, consumers: Sequence[Kernel], is_cheap: boo
     repeated = any(runs(user, use) > view.buffer.size for user, use in uses)
     if (source := producer.copied) is not None:
         turns = view.innermost in source.loops and source.innermost is not view.innermost
-        return not (turns and (multiplied or repeated))
+        crowded = any(len(user.nodes) > MOST_NODES for user in consumers)
+        return not (turns and (multiplied or repeated or crowded))
     if multiplied or any(len(user.nodes) + len(producer.nodes) > MOST_NODES for user in consumers):
         return False
     if len(producer.nodes) == 1 or [node.op for node in producer.nodes] == ["load", "widen"]:

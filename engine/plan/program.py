@@ -1,12 +1,12 @@
 """The kernels that ops lower to, before any planning."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from engine.kernels.buffer import Buffer, Order, View, row_major
 from engine.kernels.dtypes import Array, DType, Shape
 from engine.kernels.expr import Expr, load, scatter
-from engine.kernels.index import Index, Time, grid, trip_count
+from engine.kernels.index import Index, Pieces, Time, grid, trip_count
 from engine.kernels.kernel import Kernel, Store
 from engine.kernels.plan import Target
 
@@ -45,12 +45,16 @@ class Program:
         self.kernels.append(Kernel((store,), self.label, self.time))
 
     @contextmanager
-    def loop(self, times: int) -> Iterator[Index]:
+    def loop(self, times: int, kind: type[Time] = Time) -> Iterator[Index]:
         """The kernels added within are run that many times, as one body. Gives the count so far."""
         assert self.time is None, "loops do not nest"
-        self.time = Time(times)
+        self.time = kind(times)
         yield self.time.index
         self.time = None
+
+    def pieces(self, count: int) -> AbstractContextManager[Index]:
+        """A loop whose turns may run at once."""
+        return self.loop(count, Pieces) if count > 1 else nullcontext(Index())
 
     def compute(self, index: Sequence[Index], value: Expr, order: Order | None = None) -> Buffer:
         """A new buffer with one axis for each index of a `grid`."""

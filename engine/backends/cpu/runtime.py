@@ -6,7 +6,7 @@ core is busy, a waiting thread takes its share, so a missing thread costs speed 
 
 import ctypes
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 
 import numpy as np
@@ -34,14 +34,14 @@ class Replay:
     def __init__(
         self,
         stages: Sequence[Stage],
-        functions: Sequence[tuple[int, int]],
+        functions: Mapping[tuple[int, int], tuple[int, int]],
         processor: Processor,
         pool: Executor,
     ) -> None:
-        """`functions` has, for each kernel, the address of its code and that of its buffers' addresses."""
+        """`functions` has, by kernel and replica, the address of the code and of its buffers' addresses."""
         shares = [share for stage in stages for share in stage]
         calls = [
-            (*functions[call.kernel], call.begin, call.end, call.time, 0, call.kernel, 0)
+            (*functions[call.kernel, call.replica], call.begin, call.end, call.time, 0, call.kernel, 0)
             for share in shares
             for call in share
         ]
@@ -58,7 +58,7 @@ class Replay:
         self._give_way = ctypes.cast(give_way, ctypes.c_void_p)
 
     def ticks(self) -> Array:
-        """The time that each kernel has taken so far, on all threads together, in the processor's own unit."""
+        """The time that each kernel has taken so far on all threads, in the processor's own unit."""
         return np.bincount(self._calls[:, KERNEL], self._calls[:, TICKS])
 
     def __call__(self, times: int) -> None:
@@ -79,7 +79,7 @@ def runtime_source(processor: Processor) -> str:
     function = Function()
     saved = _flush_denormals(function, processor)
     with function.loop("%rounds") as round_:
-        _run_share(function, processor, round_, "%me")
+        _run_share(function, round_, "%me")
         target = function.let(f"mul i64 {function.let(f'add i64 {round_}, 1')}, %threads")
         with function.loop(2**62) as spins:
             finished = function.let("load atomic i64, ptr %counters acquire, align 8")
@@ -89,7 +89,7 @@ def runtime_source(processor: Processor) -> str:
                 function.call("void", "llvm.x86.sse2.pause")
             is_time_to_help = function.let(f"icmp eq i64 {spins}, {SPINS_BEFORE_HELPING}")
             with function.when(is_time_to_help), function.loop("%threads") as share:
-                _run_share(function, processor, round_, share)
+                _run_share(function, round_, share)
             with function.when(function.let(f"icmp ugt i64 {spins}, {SPINS_BEFORE_YIELDING}")):
                 function.let("call i32 %yield()")
         function.do("br label %met\n  met:")
@@ -97,7 +97,7 @@ def runtime_source(processor: Processor) -> str:
     return function.text(HEADER)
 
 
-def _run_share(function: Function, processor: Processor, round_: str, share: str) -> None:
+def _run_share(function: Function, round_: str, share: str) -> None:
     let = function.let
 
     def word(table: str, number: int | str, type_: str = "i64") -> str:
@@ -115,17 +115,15 @@ def _run_share(function: Function, processor: Processor, round_: str, share: str
             call = function.offset("%calls", INT64, let(f"mul i64 {number}, {CALL_WORDS}"))
             code, buffers = word(call, 0, "ptr"), word(call, 1, "ptr")
             numbers = ", ".join(f"i64 {word(call, field)}" for field in (2, 3, 4))
-            before = let(f"sub i64 {word(call, TICKS)}, {_clock(function, processor)}")
+            before = let(f"sub i64 {word(call, TICKS)}, {_clock(function)}")
             function.do(f"call void {code}(ptr {buffers}, {numbers})")
-            ticks = let(f"add i64 {before}, {_clock(function, processor)}")
+            ticks = let(f"add i64 {before}, {_clock(function)}")
             function.do(f"store i64 {ticks}, ptr {function.offset(call, INT64, TICKS)}")
         let("atomicrmw add ptr %counters, i64 1 acq_rel")
 
 
-def _clock(function: Function, processor: Processor) -> str:
-    if processor.is_x86:
-        return function.call("i64", "llvm.readcyclecounter")
-    return function.let('call i64 asm sideeffect "mrs $0, cntvct_el0", "=r"()')
+def _clock(function: Function) -> str:
+    return function.call("i64", "llvm.readcyclecounter")
 
 
 def _flush_denormals(function: Function, processor: Processor) -> str:
