@@ -1,0 +1,1 @@
+"""Real jobs on the processor, beside PyTorch: `python -m benchmarks.cpu --help`."""
