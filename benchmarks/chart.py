@@ -5,16 +5,14 @@ It trains a real run of that many steps first. The page must be built.
 
 import statistics
 import sys
-import tempfile
-from pathlib import Path
 
 import numpy as np
 from playwright.sync_api import sync_playwright
 
+from benchmarks.serving import served
 from tests.browser.chromium import launch
 from tests.support.client import Client
 from tests.support.data import linear_model, npz
-from tests.support.server import Server
 
 STEPS = 100_000
 EPOCHS = 100
@@ -47,12 +45,7 @@ def train(api: Client, steps: int) -> int:
 
 
 def main() -> None:
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Server(Path(folder) / "data") as server,
-        Client(server.url) as api,
-        sync_playwright() as playwright,
-    ):
+    with served() as (server, api), sync_playwright() as playwright:
         if (browser := launch(playwright)) is None:
             raise SystemExit("Chromium is not installed.")
         job = train(api, int(sys.argv[1]) if sys.argv[1:] else STEPS)

@@ -3,19 +3,16 @@
 import itertools
 import statistics
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from playwright.sync_api import Page, expect, sync_playwright
 
+from benchmarks.serving import served
 from tests.browser.chromium import launch
 from tests.browser.workbench import Workbench
-from tests.support.client import Client
-from tests.support.server import Server
 
 ROUNDS = 11
 DRAG_STEPS = 120
@@ -120,12 +117,7 @@ def drag_frames(page: Page, name: str) -> list[float]:
 
 def main() -> None:
     graph = long_model(int(sys.argv[1]) if sys.argv[1:] else 500)
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Server(Path(folder) / "data") as server,
-        Client(server.url) as api,
-        sync_playwright() as playwright,
-    ):
+    with served() as (server, api), sync_playwright() as playwright:
         browser = launch(playwright)
         if browser is None:
             raise SystemExit("Chromium is not installed.")

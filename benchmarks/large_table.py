@@ -5,13 +5,11 @@ Memory is read from /proc, so this runs on Linux alone. It needs about five time
 
 import json
 import re
-import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +17,8 @@ from typing import Any, NamedTuple
 import httpx
 import numpy as np
 import typer
+
+from benchmarks.serving import served
 
 MOST_BYTES = 10**9
 MOST_RATIO = 12.5
@@ -82,19 +82,6 @@ def measured(pid: int, work: Callable[[], Json]) -> Stage:
     return Stage(working.result(), time.perf_counter() - start, peak)
 
 
-@contextmanager
-def served(folder: Path) -> Iterator[tuple[int, httpx.Client]]:
-    options = ["--no-browser", "--host", "127.0.0.1", "--port", "0", "--data-dir", str(folder)]
-    with subprocess.Popen([sys.executable, "-m", "app", "serve", *options], stdout=subprocess.PIPE) as server:
-        try:
-            assert server.stdout is not None
-            url = server.stdout.readline().split()[-1].decode()
-            with httpx.Client(base_url=httpx.URL(url).join("/api"), timeout=600, trust_env=False) as client:
-                yield server.pid, client
-        finally:
-            server.terminate()
-
-
 def checked(response: httpx.Response) -> Json:
     if response.is_error:
         raise SystemExit(f"{response.url}: {response.text}")
@@ -130,7 +117,10 @@ def run(megabytes: int, batch_size: int) -> tuple[Stage, Stage]:
     with tempfile.TemporaryDirectory() as name:
         path = Path(name, "sales.csv")
         rows = write_table(path, megabytes * 10**6)
-        with served(Path(name, "data")) as (pid, client):
+        with served() as (server, api):
+            assert server.process is not None
+            pid, client = server.process.pid, api.http
+            client.timeout = httpx.Timeout(600)
             imported = measured(pid, partial(import_table, client, path))
             if imported.reply["rows"] != rows:
                 raise SystemExit(f"Of {rows:,} rows, {imported.reply['rows']:,} were imported.")

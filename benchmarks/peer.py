@@ -1,9 +1,11 @@
 """Training in stock PyTorch: eager, with fused Adam, channels-last pictures and flushed denormals."""
 
+from collections.abc import Iterator
 from contextlib import nullcontext
 from functools import cached_property
 
 import torch
+from torch.nn import functional
 
 from benchmarks.twin import twin_of
 from engine.kernels.dtypes import Array
@@ -15,40 +17,68 @@ def allow_tf32(allowed: bool) -> None:
     torch.backends.cudnn.benchmark = True
 
 
+def _stored(values: Array) -> torch.Tensor:
+    """Pictures have their channels last, so that a batch is a plain copy of rows."""
+    tensor = torch.from_numpy(values)
+    return tensor.movedim(1, -1).contiguous() if tensor.ndim == 4 else tensor
+
+
 class Peer:
+    """Whole numbers as targets are classes, and any others are fitted by squared error."""
+
     captures = False
 
     def __init__(
         self,
         network: Network,
-        inputs: Array,
-        labels: Array,
+        inputs: Array | list[Array],
+        targets: Array,
         batch_size: int,
         device: str = "cpu",
         *,
         bf16: bool = False,
+        compiled: bool = False,
     ) -> None:
         torch.set_flush_denormal(True)
         self.device, self.batch_size, self.bf16 = device, batch_size, bf16
-        self.inputs, self.labels = torch.from_numpy(inputs).to(device), torch.from_numpy(labels).to(device)
+        given = inputs if isinstance(inputs, list) else [inputs]
+        self.inputs = [_stored(values).to(device) for values in given]
+        self.targets = torch.from_numpy(targets).to(device)
         self.model = twin_of(network).to(device)
-        if inputs.ndim == 4:
-            self.inputs = self.inputs.contiguous(memory_format=torch.channels_last)
+        if any(values.ndim == 4 for values in given):
             self.model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.optimizer = torch.optim.Adam(
             self.model.parameters(), lr=1e-3, fused=True, capturable=self.captures
         )
+        measure = functional.mse_loss if self.targets.is_floating_point() else functional.cross_entropy
+
+        def loss(wanted: torch.Tensor, *batch: torch.Tensor) -> torch.Tensor:
+            return measure(self.model(*batch), wanted)
+
+        if compiled:
+            torch.compiler.reset()  # Or it soon tires of compiling one function anew, and runs it eagerly.
+        self._loss = torch.compile(loss, dynamic=False) if compiled else loss
 
     def train_epoch(self) -> float:
         """Gives the mean loss, which also waits for the device."""
+        *_, total = self._epoch()
+        return float(total) / len(self.targets)
+
+    def steps(self) -> Iterator[torch.Tensor]:
+        """One epoch after another, a step at a time."""
+        while True:
+            yield from self._epoch()
+
+    def _epoch(self) -> Iterator[torch.Tensor]:
         total = torch.zeros((), device=self.device)
-        for rows in torch.split(torch.randperm(len(self.inputs), device=self.device), self.batch_size):
-            total += self.step(rows) * len(rows)
-        return float(total) / len(self.inputs)
+        for rows in torch.split(torch.randperm(len(self.targets), device=self.device), self.batch_size):
+            yield total.add_(self.step(rows), alpha=len(rows))
 
     def step(self, rows: torch.Tensor) -> torch.Tensor:
+        picked = (values.index_select(0, rows) for values in self.inputs)
+        batch = [values.movedim(-1, 1) if values.ndim == 4 else values for values in picked]
         with torch.autocast("cuda", torch.bfloat16, cache_enabled=False) if self.bf16 else nullcontext():
-            loss = torch.nn.functional.cross_entropy(self.model(self.inputs[rows]), self.labels[rows])
+            loss = self._loss(self.targets.index_select(0, rows), *batch)
         self.optimizer.zero_grad()
         torch.autograd.backward(loss)
         self.optimizer.step()

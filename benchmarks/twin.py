@@ -39,6 +39,7 @@ class Wired(nn.Module):
     def __init__(self, network: Network, children: dict[str, nn.Module]) -> None:
         super().__init__()
         self.ports, self.wiring, self.outputs = list(network.inputs), network.wiring, network.outputs
+        self.parts = children  # `get_submodule` is slow beside a small layer.
         for name, child in children.items():
             self.add_module(name, child)
 
@@ -46,7 +47,7 @@ class Wired(nn.Module):
         values = {name: [tensor] for name, tensor in zip(self.ports, inputs, strict=True)}
         for name, links in self.wiring.items():
             if name not in self.ports:
-                result = self.get_submodule(name)(*(values[link.layer][link.output] for link in links))
+                result = self.parts[name](*(values[link.layer][link.output] for link in links))
                 values[name] = outputs_of(result)
                 if inputs and not links:
                     values[name] = [value.expand(len(inputs[0]), *value.shape[1:]) for value in values[name]]

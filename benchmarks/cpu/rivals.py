@@ -1,0 +1,119 @@
+"""PyTorch in a process of its own for each way to set it up, as some ways must be chosen before it starts."""
+
+import multiprocessing
+import os
+import subprocess
+import time
+import timeit
+from collections.abc import Callable, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, TypeVar
+from unittest.mock import patch
+
+import numpy as np
+
+from benchmarks.cpu.cases import CASES
+
+T = TypeVar("T")
+
+# Of PyTorch's own kernels, oneDNN, MKL and NumPy's BLAS.
+AVX2 = {
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+}
+# glibc then keeps freed tensors, and so spares each step its page faults.
+_KEPT_MEMORY = {
+    "MALLOC_TRIM_THRESHOLD_": str(2**32),
+    "MALLOC_MMAP_THRESHOLD_": str(2**32),
+    "MALLOC_TOP_PAD_": str(2**26),
+}
+# MKL runs at under half its speed on a processor that it knows to be AMD's.
+_AS_INTEL = """
+int mkl_serv_intel_cpu_true(void) { return 1; }
+int mkl_serv_intel_cpu(void) { return 1; }
+int mkl_serv_cpuiszen(void) { return 0; }
+"""
+
+
+class Kind(StrEnum):
+    stock = "stock"
+    tuned = "tuned"
+    compiled = "compiled"
+
+
+class Rival:
+    def __init__(self, kind: Kind, env: Mapping[str, str], scratch: Path) -> None:
+        self.kind = kind
+        self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        with patch.dict(os.environ, {} if kind is Kind.stock else _tuning(scratch)):
+            for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # Some machines set them, to BLAS's cost.
+                os.environ.pop(name, None)
+            os.environ.update(env)
+            self.pid = self._call(os.getpid)
+
+    def load(self, name: str) -> None:
+        self._call(_load, name, self.kind is Kind.compiled)
+
+    def train_for(self, seconds: float) -> float:
+        """Gives the seconds that a step took."""
+        return self._call(_train_for, seconds)
+
+    def sgemm_rate(self) -> float:
+        return self._call(_sgemm_rate)
+
+    def close(self) -> None:
+        self._pool.shutdown()
+
+    def _call(self, function: Callable[..., T], *args: Any) -> T:
+        return self._pool.submit(function, *args).result()
+
+
+def _tuning(scratch: Path) -> dict[str, str]:
+    if "AuthenticAMD" not in Path("/proc/cpuinfo").read_text():
+        return _KEPT_MEMORY
+    if not (library := scratch / "as_intel.so").exists():
+        command = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", str(library)]
+        subprocess.run(command, input=_AS_INTEL, text=True, check=True)
+    return {**_KEPT_MEMORY, "LD_PRELOAD": str(library)}
+
+
+# The rest runs in the rival's process.
+
+_loaded: dict[str, Any] = {}
+
+
+def _load(name: str, compiled: bool) -> None:
+    from benchmarks.peer import Peer
+
+    _loaded.clear()
+    case = CASES[name]
+    network = case.network()
+    inputs, targets = case.data(network, case.steps_per_epoch * case.batch_size)
+    peer = Peer(network, list(inputs.values()), targets, case.batch_size, compiled=compiled)
+    _loaded["steps"] = peer.steps()
+    next(_loaded["steps"])
+
+
+def _train_for(seconds: float) -> float:
+    start = time.perf_counter()
+    for count, _ in enumerate(_loaded["steps"], 1):
+        if (taken := time.perf_counter() - start) >= seconds:
+            return taken / count
+    raise AssertionError("the steps never end")
+
+
+def _sgemm_rate() -> float:
+    """The most FLOP/s that PyTorch's or NumPy's BLAS reaches on square matrices."""
+    import torch
+
+    def rate(product: Callable[..., Any], matrix: Any, out: Any) -> float:
+        times = timeit.repeat(lambda: product(matrix, matrix, out=out), number=1, repeat=6)
+        return 2 * len(matrix) * len(matrix) ** 2 / min(times)
+
+    pairs = [np.ones((2, side, side), np.float32) for side in (1000, 2000)]
+    theirs = [rate(torch.mm, *torch.from_numpy(pair)) for pair in pairs]
+    return max(*theirs, *(rate(np.matmul, *pair) for pair in pairs))
