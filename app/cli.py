@@ -129,6 +129,21 @@ def plan(
         typer.echo(show_plan(model, device, precision, batch_size, out))
 
 
+@cli.command()
+def profile(
+    model: Annotated[str, typer.Argument(help="A model document, or a template's name.")],
+    batch_size: Annotated[int, typer.Option(min=1, max=1 << 24)] = 64,
+    threads: Annotated[int | None, typer.Option(min=1, max=1024, help="By default one a core.")] = None,
+    seconds: Annotated[float, typer.Option(min=0, help="How long to train.")] = 2,
+    kernels: Annotated[int, typer.Option(min=0, help="How many of the slowest to list.")] = 20,
+) -> None:
+    """Print where a training step's time goes on this processor, by layer and by kernel."""
+    from app.profiling import show_profile
+
+    with _plain_errors():
+        show_profile(model, batch_size, threads, seconds, kernels)
+
+
 def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 

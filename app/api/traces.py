@@ -1,4 +1,4 @@
-"""How a job's training goes: each step's loss, its log and its health."""
+"""How a job's training goes: each step's loss, its log, its health and where its time goes."""
 
 from typing import Annotated, Any
 
@@ -10,6 +10,7 @@ from app.api.common import Bench, Page, PageQuery, PathId, Reply, router_for
 from app.jobs.diagnosis import diagnose
 from app.jobs.messages import LOSS_TYPE
 from app.store.tables import ACTIVE
+from engine.train.timing import PHASES
 
 router = router_for("jobs")
 
@@ -54,6 +55,22 @@ class JobHealth(Reply):
     findings: list[HealthFinding]
 
 
+class LayerTime(Reply):
+    """In seconds of each step."""
+
+    path: str = Field(description="A layer's, or `(batch)`, `(loss)`, `(clipping)` or `(other)`.")
+    forward: float
+    backward: float
+    update: float
+    share: float = Field(description="Of the whole step.")
+
+
+class JobTiming(Reply):
+    steps: int = Field(description="How many the figures are the mean of.")
+    seconds: float | None = Field(description="Of one step. Null where none has been timed, as on a GPU.")
+    layers: list[LayerTime]
+
+
 @router.get("/jobs/{job_id}/steps", response_model=Steps)
 def get_steps(bench: Bench, job_id: PathId, points: Annotated[int, Query(ge=1, le=1_000_000)] = 2000) -> Any:
     """The training loss of every step so far, thinned to at most `points`."""
@@ -88,3 +105,14 @@ def get_job_health(bench: Bench, job_id: PathId) -> Any:
     layers = sample.layers if sample else []
     findings = diagnose(layers, epochs, job.baseline, job.error)
     return {"step": sample.step if sample else None, "layers": layers, "findings": findings}
+
+
+@router.get("/jobs/{job_id}/timing", response_model=JobTiming)
+def get_job_timing(bench: Bench, job_id: PathId) -> Any:
+    """Where a step's time goes, by layer."""
+    if (timing := bench.store.traces.timing(job_id)) is None:
+        return {"steps": 0, "seconds": None, "layers": []}
+    own = [sum(layer[phase] for phase in PHASES) for layer in timing.layers]
+    whole = sum(own)
+    layers = [{**layer, "share": seconds / whole} for layer, seconds in zip(timing.layers, own, strict=True)]
+    return {"steps": timing.steps, "seconds": whole, "layers": layers}

@@ -24,6 +24,7 @@ from app.jobs.messages import (
     Snapshot,
     Started,
     StoppedEarly,
+    Timed,
 )
 from app.jobs.metrics import beats
 from app.process import Child
@@ -92,6 +93,8 @@ class Attempt:
                 self.unsaved[1].append(event.values)
             case Health():
                 self._store.traces.set_health(job.id, event.step, event.layers)
+            case Timed():
+                self._store.traces.set_timing(job.id, event.steps, event.layers)
             case Progress():
                 self.progress = event
                 self._clock(event.step)

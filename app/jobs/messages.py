@@ -66,6 +66,14 @@ class Health:
 
 
 @dataclass(frozen=True)
+class Timed:
+    """Each layer's seconds in a step, as the mean of so many."""
+
+    steps: int
+    layers: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
 class Progress:
     """Counts are as in a job: `epoch` is those finished, and `step` is all steps so far."""
 
@@ -108,4 +116,4 @@ class Ended:
     error: str | None = None
 
 
-Event = Started | Noted | Losses | Health | Progress | Snapshot | StoppedEarly | Ended
+Event = Started | Noted | Losses | Health | Timed | Progress | Snapshot | StoppedEarly | Ended

@@ -22,6 +22,7 @@ from app.jobs.messages import (
     Snapshot,
     Started,
     StoppedEarly,
+    Timed,
 )
 from app.jobs.metrics import Baseline, Exam, higher_is_better, watched
 from app.jobs.sampling import HealthSampler
@@ -37,6 +38,7 @@ from engine.train.trainer import Progress as Steps
 
 # One call into the engine lasts about this long, which is how soon an order is heard.
 _SECONDS_PER_CALL = 0.2
+_SECONDS_BETWEEN_TIMINGS = 2.0
 _MOST_GROWTH = 8  # of the steps in a call, from one to the next
 _VALUES_FOR_A_BASELINE = 1 << 22
 
@@ -101,7 +103,7 @@ class _Run:
         if assignment.state:
             self._trainer.restore(assignment.state)
         self._health = HealthSampler()
-        self._steps_per_call, self._clock = 1, 0.0
+        self._steps_per_call, self._clock, self._timing_due = 1, 0.0, 0.0
         self._started: deque[Callable[[], Steps]] = deque()
         self._start_epoch()
 
@@ -109,11 +111,13 @@ class _Run:
         yield Started(self._trainer.backend, self._baseline)
         while self._trainer.epoch < self._spec["epochs"]:
             if self._trainer.should_stop:
+                yield from self._timing()
                 yield StoppedEarly()
                 return
             orders = self._orders()
             if orders.stop:
                 yield from self._collect()
+                yield from self._timing()
                 if self._rows:
                     yield self._snapshot({})
                 return
@@ -181,14 +185,24 @@ class _Run:
             yield from map(Noted, trainer.notes[self._notes_sent :])
             self._notes_sent = len(trainer.notes)
             yield Losses(steps.losses)
-            is_last = trainer.epoch >= self._spec["epochs"] and self._health.has_looked
-            if not self._started and (is_last or self._health.is_due(wanted=health_wanted)):
+            is_last = trainer.epoch >= self._spec["epochs"]
+            if is_last or self._clock >= self._timing_due:
+                yield from self._timing()
+            looks_again = is_last and self._health.has_looked
+            if not self._started and (looks_again or self._health.is_due(wanted=health_wanted)):
                 yield self._health.look(trainer)
             if steps.epoch_finished:
                 yield self._end_epoch(steps.lr, steps.loss, steps.accuracy)
             else:
                 epoch, speed = steps.step // trainer.steps_per_epoch, self._rows / self._seconds
                 yield Progress(epoch, steps.step, trainer.steps_per_epoch, steps.loss, speed)
+
+    def _timing(self) -> Iterator[Timed]:
+        if timing := self._trainer.timing():
+            self._timing_due = self._clock + _SECONDS_BETWEEN_TIMINGS
+            yield Timed(
+                timing.steps, [dict(phases.items(), path=path) for path, phases in timing.layers.items()]
+            )
 
     def _count(self, steps: Steps) -> None:
         start, self._clock = self._clock, time.perf_counter()

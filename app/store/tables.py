@@ -159,6 +159,16 @@ class HealthRow(Base):
     layers: Mapped[list[Json]]
 
 
+class TimingRow(Base):
+    """Each layer's seconds in a step, as the job's latest worker measured them."""
+
+    __tablename__ = "timings"
+
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+    steps: Mapped[int]
+    layers: Mapped[list[Json]]
+
+
 class CheckpointRow(Base):
     __tablename__ = "checkpoints"
     __table_args__ = (_of_a_model_version(), _IDS_NEVER_REUSED)

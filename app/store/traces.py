@@ -1,10 +1,10 @@
-"""What a job leaves besides its checkpoints and epochs: each step's loss, its log and its health."""
+"""What a job leaves besides its checkpoints and epochs: each step's loss, its log, health and timing."""
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.store.database import Database, Slice, page, require
-from app.store.tables import HealthRow, JobRow, Json, LogRow, LossesRow
+from app.store.tables import HealthRow, JobRow, Json, LogRow, LossesRow, TimingRow
 
 
 def log(session: Session, job: JobRow, message: str, level: str = "info") -> None:
@@ -36,3 +36,13 @@ class Traces:
         with self._database.write() as session:
             if session.get(JobRow, job_id) is not None:
                 session.merge(HealthRow(job_id=job_id, step=step, layers=layers))
+
+    def timing(self, job_id: int) -> TimingRow | None:
+        with self._database.read() as session:
+            require(session, JobRow, job_id)
+            return session.get(TimingRow, job_id)
+
+    def set_timing(self, job_id: int, steps: int, layers: list[Json]) -> None:
+        with self._database.write(durable=False) as session:
+            if session.get(JobRow, job_id) is not None:
+                session.merge(TimingRow(job_id=job_id, steps=steps, layers=layers))

@@ -57,6 +57,10 @@ class Backend(ABC):
     @abstractmethod
     def load(self, plan: Plan, externals: Mapping[Buffer, Memory]) -> Runner: ...
 
+    def ticks(self, runner: Runner) -> Array | None:
+        """How long each kernel of a loaded plan has run, in any one unit. None where that is not counted."""
+        return None
+
 
 class HostBackend(Backend):
     """Computes in the arrays themselves, so nothing ever has to move."""

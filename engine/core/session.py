@@ -1,5 +1,6 @@
 """Runs a graph as a plan: lowered once, then replayed on a backend."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -100,6 +101,9 @@ class Compiled:
         self._session = session
         # Inputs and outputs go when this does, so they have a session of their own.
         self._edges = Session(session.backend)
+        self.timed_runs, self._seconds = 0, 0.0
+        self._has_run = False
+        self._first_ticks: Array | None = None
         while True:
             with suppress(PlanAgain):
                 self._load(plan_for(session.backend.target))
@@ -123,8 +127,21 @@ class Compiled:
         for feed, variable in self._inputs.items():
             variable.set_value(as_feed(feed, (feeds or {})[feed]))
         self._memory()
+        start = time.perf_counter()
         self._replay(times)
+        if self._has_run:
+            self.timed_runs += times
+            self._seconds += time.perf_counter() - start
+        else:  # It was slow, as it touched all its memory for the first time.
+            self._has_run, self._first_ticks = True, self._session.backend.ticks(self._replay)
         return [self._edges.read(output) for output in self._outputs]
+
+    def kernel_seconds(self) -> Array | None:
+        """A mean run since the first call, shared among the kernels. None if there is nothing to go by."""
+        if self._first_ticks is None or (now := self._session.backend.ticks(self._replay)) is None:
+            return None
+        ticks: Array = (now - self._first_ticks).clip(0)
+        return ticks * float(self._seconds / self.timed_runs / ticks.sum()) if ticks.any() else None
 
     def _memory(self) -> dict[Buffer, Memory]:
         return {buffer: session.memory_of(variable) for buffer, (session, variable) in self._bound.items()}

@@ -29,6 +29,7 @@ from engine.train.schedules import Constant, Schedule
 from engine.train.step import LOGGED_STEPS, Objective, StepGraph, Trace
 from engine.train.stopping import EarlyStopping
 from engine.train.streaming import Stream, row_bytes
+from engine.train.timing import Timing, timing_of
 from engine.train.updating import Clipping, Updater
 
 PROBED_ROWS = 64
@@ -196,6 +197,14 @@ class Trainer:
             trace = self._graph.trace(self._seed, min(self._batch_size, PROBED_ROWS), stride=0)
             self._probe = Probe(self._session, self.network, self._graph.updater.params, trace)
         return self._probe.run()
+
+    def timing(self) -> Timing | None:
+        """Of the steps on whole batches after the first call. None before any, and on some backends."""
+        compiled = self._plans.get(self._batch_size)
+        if compiled is None or (seconds := compiled.kernel_seconds()) is None:
+            return None
+        kernels = list(zip(compiled.plan.kernels, seconds.tolist(), strict=True))
+        return timing_of(self.network, compiled.timed_runs, kernels)
 
     def observe(self, value: float, higher_is_better: bool = False) -> None:
         """Takes the monitored metric after an epoch, for a plateau schedule and early stopping."""

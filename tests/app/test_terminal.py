@@ -78,3 +78,14 @@ def test_ctrl_c_keeps_the_best_so_far_of_a_suggested_model(api, command, tmp_pat
 def test_a_mistake_gets_a_sentence_and_leaves_nothing(command, tmp_path, arguments, cause):
     assert cause in run(command(*arguments), status=1)
     assert {path.name for path in tmp_path.iterdir()} == {"pets.csv", "model.json"}
+
+
+def test_a_profile_lists_the_layers_and_the_slowest_kernels():
+    command = [sys.executable, "-m", "app", "profile", "table-mlp", "--seconds", "0", "--kernels", "3"]
+    summary, layers, kernels = (part.splitlines() for part in run(command).strip().split("\n\n"))
+    assert summary[0].startswith("A step of 64 rows takes")
+    shares = {row.split()[0]: float(row.split()[-1].rstrip("%")) for row in layers[1:]}
+    assert {"fc1", "fc2", "head", "(loss)"} <= set(shares)
+    assert sum(shares.values()) == pytest.approx(100, abs=0.5)
+    slowest = [float(word.rstrip("%")) for row in kernels[1:] for word in row.split() if word.endswith("%")]
+    assert (len(slowest), slowest) == (3, sorted(slowest, reverse=True))

@@ -33,6 +33,10 @@ class CpuBackend(HostBackend):
     def load(self, plan: Plan, externals: Mapping[Buffer, Memory]) -> Runner:
         return _Loaded(self, plan, externals)
 
+    def ticks(self, runner: Runner) -> Array:
+        assert isinstance(runner, _Loaded)
+        return runner.replay.ticks()
+
 
 class _Loaded:
     """Holds the memory and the code that the replay's tables point into."""

@@ -199,6 +199,9 @@ export const stepsQuery = (id: number, active: boolean) =>
 export const healthQuery = (id: number, active: boolean) =>
   following(id, "health", active, () => reply(api.GET("/api/jobs/{job_id}/health", ofJob(id))));
 
+export const timingQuery = (id: number, active: boolean) =>
+  following(id, "timing", active, () => reply(api.GET("/api/jobs/{job_id}/timing", ofJob(id))));
+
 export const logQuery = (id: number, active: boolean) =>
   following(id, "log", active, () =>
     everything(({ query }) => api.GET("/api/jobs/{job_id}/log", { params: { path: { job_id: id }, query } })),

@@ -22,6 +22,7 @@ import { Scores } from "../training/Scores";
 import { requestOf } from "../training/setup";
 import { Position, StatusBadge, Troubles } from "../training/status";
 import { flatten } from "./differences";
+import { LayerTimes } from "./LayerTimes";
 
 export function RunPage({ id, tab }: { id: number; tab?: string }) {
   return (
@@ -72,6 +73,7 @@ function Run({ job, tab }: { job: Job; tab?: string }) {
   const tabs = [
     { key: "curves", label: "Curves", view: curves },
     { key: "health", label: "Health", view: <LayerHealth job={job} /> },
+    { key: "time", label: "Time", view: <LayerTimes job={job} /> },
     { key: "settings", label: "Settings", view: <Settings job={job} /> },
     { key: "log", label: "Log", view: <Log job={job} /> },
   ];

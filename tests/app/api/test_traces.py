@@ -81,3 +81,24 @@ def test_every_option_that_is_listed_is_taken(api, linear, pets):
         api.post(f"/jobs/{job['id']}/cancel")
         defaults = {name: field["default"] for name, field in option["config"]["properties"].items()}
         assert job[key] == {"type": option["type"], **defaults}
+
+
+def test_a_finished_job_says_where_its_time_went(api, pet_job):
+    timing = api.get(f"/jobs/{pet_job['id']}/timing")
+    layers = {layer["path"]: layer for layer in timing["layers"]}
+    assert timing["steps"] == pet_job["step"] - 1
+    assert [path for path in layers if path in ("fc", "head", "(loss)")] == ["fc", "head", "(loss)"]
+    assert min(layers["head"]["forward"], layers["head"]["backward"]) > 0
+    own = [layer["forward"] + layer["backward"] + layer["update"] for layer in layers.values()]
+    assert sum(own) == pytest.approx(timing["seconds"])
+    assert [layer["share"] for layer in layers.values()] == pytest.approx(np.divide(own, sum(own)))
+
+
+def test_a_job_is_timed_while_it_runs_but_not_by_its_first_step(api, noisy, points):
+    brief = api.train(noisy, points, "y", epochs=1, batch_size=1000)
+    assert api.get(f"/jobs/{brief['id']}/timing") == {"steps": 0, "seconds": None, "layers": []}
+    job = api.submit(noisy, points, "y", epochs=ENDLESS)
+    until(lambda: api.get(f"/jobs/{job['id']}/timing")["layers"], "a timing")
+    api.post(f"/jobs/{job['id']}/cancel")
+    api.delete(f"/jobs/{job['id']}")
+    api.refusal("GET", f"/jobs/{job['id']}/timing", status=404)

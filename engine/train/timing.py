@@ -1,0 +1,46 @@
+"""Where a step's time goes. A fused kernel counts for the layer whose work it began as."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from engine.kernels.kernel import Kernel
+from engine.layers.network import Network
+
+Phase = Literal["forward", "backward", "update"]
+
+PHASES: tuple[Phase, ...] = ("forward", "backward", "update")
+OTHER = "(other)"
+
+
+@dataclass(frozen=True)
+class Timing:
+    """In seconds by the clock, as the mean of some steps. Kernels share the time that threads wait."""
+
+    steps: int
+    kernels: Sequence[tuple[Kernel, float]]
+    layers: dict[str, dict[Phase, float]]
+    """In the network's order, then `(batch)`, `(loss)` and the like. One that takes no time is left out."""
+
+    @property
+    def seconds(self) -> float:
+        return sum(seconds for _, seconds in self.kernels)
+
+
+def timing_of(network: Network, steps: int, kernels: Sequence[tuple[Kernel, float]]) -> Timing:
+    found: dict[str, dict[Phase, float]] = {}
+    for kernel, seconds in kernels:
+        path, phase = _origin(kernel.label)
+        found.setdefault(path, dict.fromkeys(PHASES, 0.0))[phase] += seconds
+    order = dict.fromkeys([*(path for path, _ in network.named_layers()), *sorted(found)])
+    return Timing(steps, kernels, {path: found[path] for path in order if path in found})
+
+
+def _origin(label: str) -> tuple[str, Phase]:
+    """Labels are such as `fc/MatMul`, `fc/MatMul/grad/Sum` and `fc.bias/update/Assign`."""
+    scope, *within = label.split("/")
+    if not within:
+        return OTHER, "update"  # the counters, and what the optimizer works out once for all weights
+    if within[0] == "update":
+        return scope.rpartition(".")[0] or OTHER, "update"
+    return scope, "update" if scope == "(clipping)" else "backward" if "grad" in within else "forward"
