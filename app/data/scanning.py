@@ -1,5 +1,6 @@
 """Going over a column of any length in bounded memory: piece by piece, or by a seeded sample."""
 
+import mmap
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -15,6 +16,15 @@ def pieces(values: NDArray[Any]) -> Iterator[NDArray[Any]]:
     step = max(1, _VALUES_IN_A_PIECE // max(1, values[:1].size))
     for start in range(0, len(values), step):
         yield np.asarray(values[start : start + step])
+
+
+def release_pages(values: NDArray[Any]) -> None:
+    """What has been read of a mapped file stops counting as this process's memory. It stays readable."""
+    owner: Any = values
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if isinstance(owner, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        owner.madvise(mmap.MADV_DONTNEED)
 
 
 def seeded_rows(span: range, most: int) -> NDArray[np.int64]:

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from app.jobs import worker
 from app.jobs.messages import (
     LOSS_TYPE,
     Assignment,
@@ -33,7 +32,7 @@ from app.store.tables import JobRow, Part
 
 
 class Attempt:
-    def __init__(self, store: Store, job_id: int, device: str) -> None:
+    def __init__(self, store: Store, job_id: int, device: str, child: Child) -> None:
         self.job_id, self.device = job_id, device
         self.progress: Progress | None = None
         self.saved = False
@@ -46,7 +45,7 @@ class Attempt:
         self.killed = False
         self.over = threading.Event()
         self._store = store
-        self._child = Child(worker.serve)
+        self._child = child
         self._orders = Orders()
         self._briefed = False
         self._sending = threading.Lock()

@@ -13,6 +13,7 @@ from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Samples
 from app.learning.tasks.base import LOWER_IS_BETTER
 from engine.train import Predictor
+from engine.train.losses import Meter
 from engine.train.step import Objective
 
 BATCH_SIZE = 256
@@ -49,6 +50,7 @@ class Exam:
     ) -> None:
         self._preprocessing, self._objective, self._samples = preprocessing, objective, samples
         self._examples = preprocessing.examples(samples, scratch)
+        self._meters = {name: Meter(loss) for name, (loss, _) in objective.items()}
 
     def measure(self, predictor: Predictor, batch_size: int | None = None) -> dict[str, float]:
         """The loss and each task's metrics. They are NaN or infinite where the outputs overflow."""
@@ -77,7 +79,7 @@ class Exam:
                     loss, encoded = self._objective[name][0], np.asarray(self._examples.targets[name][part])
                     summaries[name].append(target.summarize(outputs[name], encoded, self._samples[part]))
                     if divisor := loss.divisor(encoded):
-                        losses[name].append((loss.measure(outputs[name], encoded) * divisor, divisor))
+                        losses[name].append((self._meters[name](outputs[name], encoded) * divisor, divisor))
             for name, target in self._preprocessing.targets.items():
                 own_loss = float(np.divide(*np.reshape(losses[name], (-1, 2)).sum(axis=0)))
                 total = metrics["loss"] + own_loss * self._objective[name][1]

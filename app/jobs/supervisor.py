@@ -16,7 +16,8 @@ from app.data.library import Library
 from app.errors import Refusal
 from app.jobs.attempt import Attempt
 from app.jobs.messages import LOSS_TYPE, Arrays, Assignment, Progress
-from app.jobs.placing import place
+from app.jobs.placing import place, share_cores
+from app.jobs.spare import Spare
 from app.process import ChildDiedError
 from app.store import Store
 from app.store.tables import JobRow, Part, Status
@@ -38,6 +39,7 @@ class Supervisor:
         self._gpus = len(find_gpus().found)
         self._workers = workers or max(1, self._gpus)
         self._attempts: dict[int, Attempt] = {}
+        self._spare = Spare()
         self._deaths: Counter[int] = Counter()
         self._health_wanted: set[int] = set()
         self._closing = False
@@ -93,6 +95,7 @@ class Supervisor:
         self._closing = True
         self.wake()
         self._thread.join()
+        self._spare.close()
         attempts = list(self._attempts.values())
         for attempt in attempts:
             attempt.order(stop=True)
@@ -120,14 +123,15 @@ class Supervisor:
             )
         else:
             waiting = {}
-        count = len(taken) + len(waiting)
-        threads = max(1, core_count() // count) if count > 1 else None
-        for attempt in list(self._attempts.values()):
-            attempt.order(threads=threads, health_wanted=attempt.job_id in self._health_wanted)
+        threads = share_cores(taken | waiting, core_count())
+        for job_id, attempt in list(self._attempts.items()):
+            attempt.order(threads=threads[job_id], health_wanted=job_id in self._health_wanted)
         for job_id, device in waiting.items():
-            attempt = self._attempts[job_id] = Attempt(self._store, job_id, device)
-            attempt.order(threads=threads, health_wanted=job_id in self._health_wanted)
+            attempt = self._attempts[job_id] = Attempt(self._store, job_id, device, self._spare.take())
+            attempt.order(threads=threads[job_id], health_wanted=job_id in self._health_wanted)
             threading.Thread(target=self._follow, args=(attempt,), name=f"job {job_id}", daemon=True).start()
+        if not self._attempts:  # Beside a job, starting one would take a core from it.
+            self._spare.prepare()
 
     def _follow(self, attempt: Attempt) -> None:
         try:

@@ -30,7 +30,7 @@ from app.learning.samples import Samples
 from app.learning.scaling import thinned
 from app.learning.splits import Pool
 from app.process import Channel
-from engine.backends import precisions_of
+from engine.backends import open_backend, precisions_of
 from engine.errors import EngineError
 from engine.kernels.dtypes import Precision
 from engine.train import Diverged, Trainer
@@ -45,6 +45,7 @@ _VALUES_FOR_A_BASELINE = 1 << 22
 
 def serve(channel: Channel) -> None:
     """The main function of a local worker process."""
+    open_backend("cpu")  # A spare worker loads the compiler while it waits.
     assignment: Assignment = channel.receive()
     orders: Orders = channel.receive()
 

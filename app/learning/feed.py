@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.dataset import Dataset, Rows
-from app.learning.features import Feature
+from app.data.scanning import release_pages
+from app.learning.features import ArrayFeature, Feature
 from app.learning.samples import Samples
-from app.learning.scaling import Floats, allocate, blocks
+from app.learning.scaling import VALUES_IN_CACHE, Floats, allocate, blocks
 from engine.train.examples import Windows
 
 
@@ -47,9 +48,13 @@ class Feed:
     def encode_rows(self, dataset: Dataset, rows: Rows, scratch: Path | None = None) -> NDArray[Any]:
         width = math.prod(self._row_shape)
         flat = allocate((len(rows), width), "int64" if self.vocabulary else "float32", scratch)
-        for block in blocks(len(rows), width):
+        # Long blocks pay for many features, and for pictures, which threads decode. Arrays are soon done.
+        is_quick = all(isinstance(feature, ArrayFeature) for feature in self.features)
+        for block in blocks(len(rows), width, VALUES_IN_CACHE) if is_quick else blocks(len(rows), width):
             for feature, span in self._spans():
                 flat[block, span] = feature.encode(dataset[feature.column], rows[block])
+            if block.stop < len(rows):
+                release_pages(dataset[self.features[0].column].values)  # All columns are in one file.
         return flat.reshape(len(rows), *self._row_shape)
 
     def restore(self, values: Floats) -> dict[str, list[Any]]:

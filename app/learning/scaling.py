@@ -15,13 +15,14 @@ from app.data.dataset import Rows
 Floats = NDArray[np.floating[Any]]
 
 _VALUES_PER_BLOCK = 1 << 20
+VALUES_IN_CACHE = 1 << 17
 # A larger tensor goes to a mapped file, which the system can page out.
 _MOST_VALUES_IN_MEMORY = 1 << 26
 
 
-def blocks(count: int, width: int) -> Iterator[slice]:
+def blocks(count: int, width: int, values: int = _VALUES_PER_BLOCK) -> Iterator[slice]:
     """Runs of rows that are small enough to work on in float64."""
-    size = max(1, _VALUES_PER_BLOCK // max(1, width))
+    size = max(1, values // max(1, width))
     return (slice(start, start + size) for start in range(0, count, size))
 
 
@@ -62,7 +63,7 @@ class Scaling:
         # Sums are taken around the first value: that keeps small spreads of large numbers, and an exact 0.
         origin = values[rows[0]].reshape(channels, -1)[:, :1].astype(np.float64)
         total, squares = np.zeros(channels), np.zeros(channels)
-        for block in blocks(len(rows), values[0].size):
+        for block in blocks(len(rows), values[0].size, VALUES_IN_CACHE):
             offsets = values[rows[block]].reshape(-1, channels, values[0].size // channels) - origin
             total += offsets.sum(axis=(0, 2))
             squares += np.einsum("rcv,rcv->c", offsets, offsets)

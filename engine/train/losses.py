@@ -1,5 +1,6 @@
 """Losses, with PyTorch's names, settings and arithmetic."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +9,10 @@ from typing import Annotated, Any
 import numpy as np
 
 from engine import ops
-from engine.core.graph import ImplicitGraph
+from engine.backends.numpy import NumpyBackend
+from engine.core.graph import Graph
+from engine.core.op import Spec
+from engine.core.session import Compiled, Session
 from engine.core.tensor import Tensor
 from engine.errors import EngineError, show_shape
 from engine.fields import About, construct_by_type
@@ -38,10 +42,24 @@ class Loss(Settings, ABC):
         """What these rows count for when the losses of several batches are averaged."""
         return len(targets)
 
-    def measure(self, outputs: Array, targets: Array) -> float:
-        self.check_targets(targets, outputs.shape[1:])
-        with ImplicitGraph().as_default():
-            return float(self(ops.constant(outputs), ops.constant(targets)).numpy())
+
+class Meter:
+    """Measures a loss again and again. Planning takes longer than measuring, so recent plans are kept."""
+
+    def __init__(self, loss: Loss) -> None:
+        self._loss = loss
+        self._plan = functools.lru_cache(2)(functools.partial(_planned, loss, Session(NumpyBackend())))
+
+    def __call__(self, outputs: Array, targets: Array) -> float:
+        self._loss.check_targets(targets, outputs.shape[1:])
+        compiled, feeds = self._plan(Spec(outputs.shape, outputs.dtype), Spec(targets.shape, targets.dtype))
+        return float(compiled.run(dict(zip(feeds, (outputs, targets), strict=True)))[0])
+
+
+def _planned(loss: Loss, session: Session, *specs: Spec) -> tuple[Compiled, list[Tensor]]:
+    with Graph().as_default():
+        feeds = [ops.placeholder(*spec) for spec in specs]
+        return session.compile([loss(*feeds)], feeds), feeds
 
 
 class ClassLoss(Loss):

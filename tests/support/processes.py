@@ -14,3 +14,8 @@ def is_running(pid):
     except ProcessLookupError:
         return False
     return True
+
+
+def children_of(pid):
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    return [int(child) for each in lists for child in each.read_text().split()]

@@ -2,7 +2,7 @@ import pytest
 from typer.testing import CliRunner
 
 from app.cli import cli
-from app.jobs.placing import place
+from app.jobs.placing import place, share_cores
 from engine.checks import Disagreement
 from tests.support.client import job_body
 
@@ -20,6 +20,21 @@ from tests.support.client import job_body
 )
 def test_each_gpu_takes_its_share_of_the_workers(waiting, busy, workers, gpus, placed):
     assert place(dict(enumerate(waiting)), busy, workers, gpus) == placed
+
+
+@pytest.mark.parametrize(
+    ("devices", "cores", "threads"),
+    [
+        ([], 4, []),
+        (["cpu"], 4, [None]),
+        (["cpu", "auto"], 5, [3, 2]),
+        (["cpu"] * 3, 2, [1, 1, 1]),
+        (["cuda:0", "cpu"], 8, [1, 7]),
+        (["cuda:0", "cuda:1"], 8, [1, 1]),
+    ],
+)
+def test_running_jobs_share_all_the_cores(devices, cores, threads):
+    assert share_cores(dict(enumerate(devices)), cores) == dict(enumerate(threads))
 
 
 def test_a_job_states_its_precision_and_can_go_on_with_another_device(api, linear, pets):

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from engine.train import make_loss
+from engine.train.losses import Meter
 from tests.engine.support.oracle import assert_op_agrees
 
 LABELS = np.array([2, 0, 1, 1, 2, 2, 0])
@@ -47,4 +48,4 @@ def test_values_and_gradients_agree_with_pytorch(backend, config, inputs):
 def test_measure_survives_huge_logits():
     logits = np.array([[1e4, 0, -1e4]] * 7, np.float32)
     expected = torch.nn.functional.cross_entropy(torch.from_numpy(logits), torch.from_numpy(LABELS)).item()
-    assert make_loss({"type": "CrossEntropyLoss"}).measure(logits, LABELS) == pytest.approx(expected)
+    assert Meter(make_loss({"type": "CrossEntropyLoss"}))(logits, LABELS) == pytest.approx(expected)
