@@ -47,6 +47,7 @@ def create_app(settings: Settings, workbench: Workbench | None = None) -> FastAP
     )
     errors.install(app)
     for resource in (
+        predictions,  # Routes are tried in order, which for the last takes longer than a prediction does.
         catalogue,
         models,
         layers,
@@ -57,7 +58,6 @@ def create_app(settings: Settings, workbench: Workbench | None = None) -> FastAP
         events,
         traces,
         checkpoints,
-        predictions,
     ):
         app.include_router(resource.router, prefix="/api")
     if PAGE.is_dir():

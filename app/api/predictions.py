@@ -19,6 +19,7 @@ from app.api.common import Bench, Fields, Reply, attachment, router_for, save_up
 from app.api.jobs import Baseline
 from app.checkpoints import files, scoring
 from app.checkpoints.codec import load_recipe
+from app.data.spelling import clean
 from app.data.tables import TableOptions
 from app.data.uploads import Upload
 from app.jobs.spec import LARGEST_BATCH
@@ -132,11 +133,17 @@ def _scratch(bench: Bench) -> Iterator[Path]:
         yield folder
 
 
+async def _find_id(bench: Bench, ref: str) -> int:
+    """One look in an index, which never waits for a writer, is over sooner than a thread would wake."""
+    return bench.store.checkpoints.id_of(clean(ref))
+
+
 Scratch = Annotated[Path, Depends(_scratch)]
+FoundId = Annotated[int, Depends(_find_id)]
 
 
 async def predict_files(
-    bench: Bench, checkpoint: Found, scratch: Scratch, form: Annotated[PredictFiles, File()]
+    bench: Bench, checkpoint_id: FoundId, scratch: Scratch, form: Annotated[PredictFiles, File()]
 ) -> Any:
     uploads = [
         Upload(upload_name(file), await run_in_threadpool(save_upload, file, scratch / str(index)))
@@ -147,9 +154,9 @@ async def predict_files(
     is_quick = sum(file.size or 0 for file in form.file) <= _MOST_QUICK_BYTES
     scorer, threads = (bench.predictions, 1) if is_quick else (bench.evaluations, _spare_threads(bench))
     if not form.download:
-        result = await scorer.run(files.predict_files, checkpoint, asked, form.layers, threads=threads)
-        return {"checkpoint_id": checkpoint.id, **result}
-    made = await scorer.run(files.add_predictions, checkpoint, asked, threads=threads)
+        result = await scorer.run(files.predict_files, checkpoint_id, asked, form.layers, threads=threads)
+        return {"checkpoint_id": checkpoint_id, **result}
+    made = await scorer.run(files.add_predictions, checkpoint_id, asked, threads=threads)
     headers = attachment(f"{title_of(form.file[0])}-predictions{made['suffix']}")
     return FileResponse(made["path"], headers=headers, media_type=made["media_type"])
 
@@ -173,27 +180,27 @@ router.add_api_route(
         "requestBody": {"content": {"multipart/form-data": {"schema": PredictFiles.model_json_schema()}}}
     },
 )
-async def predict(bench: Bench, checkpoint: Found, request: PredictRequest) -> Any:
+async def predict(bench: Bench, checkpoint_id: FoundId, request: PredictRequest) -> Any:
     """From JSON rows or tensors, or from files."""
     if request.rows:
-        arguments = (scoring.predict_rows, checkpoint, request.rows, request.layers, request.threshold)
+        arguments = (scoring.predict_rows, checkpoint_id, request.rows, request.layers, request.threshold)
         result = await bench.predictions.run(*arguments, threads=1)
     else:
         result = await bench.predictions.run(
-            scoring.predict_tensors, checkpoint, request.tensors, request.layers, threads=1
+            scoring.predict_tensors, checkpoint_id, request.tensors, request.layers, threads=1
         )
-    return {"checkpoint_id": checkpoint.id, **result}
+    return {"checkpoint_id": checkpoint_id, **result}
 
 
 @router.post("/checkpoints/{ref}/evaluate", response_model=Evaluation)
-async def evaluate(bench: Bench, checkpoint: Found, scratch: Scratch, request: EvaluateRequest) -> Any:
+async def evaluate(bench: Bench, checkpoint_id: FoundId, scratch: Scratch, request: EvaluateRequest) -> Any:
     """On the dataset of the checkpoint's job, `train` and `validation` are the rows that the job used."""
     folder = await run_in_threadpool(bench.library.folder, request.dataset_id)
     arguments = (scoring.Evaluating(**request.model_dump()), folder, scratch)
     result = await bench.evaluations.run(
-        scoring.evaluate, checkpoint, *arguments, threads=_spare_threads(bench)
+        scoring.evaluate, checkpoint_id, *arguments, threads=_spare_threads(bench)
     )
-    return {"checkpoint_id": checkpoint.id, **result}
+    return {"checkpoint_id": checkpoint_id, **result}
 
 
 @router.get("/checkpoints/{ref}/signature", response_model=Signature)

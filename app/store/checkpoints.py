@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
-from sqlalchemy import Select, insert, select
+from sqlalchemy import bindparam, insert, select
 from sqlalchemy.orm import Session
 
 from app.errors import Conflict, NotFound, listing
@@ -24,6 +24,18 @@ from app.store.tables import (
     TensorRow,
 )
 
+# Made once: they run for each prediction and each epoch, and making a query takes longer than running it.
+_BY_ID = select(CheckpointRow.id).filter_by(id=bindparam("key"))
+_BY_NAME = select(CheckpointRow.id).filter_by(name=bindparam("key"))
+_LINKS = select(TensorChunkRow).join(TensorRow).where(TensorRow.checkpoint_id == bindparam("key"))
+_HASHES = _LINKS.with_only_columns(TensorChunkRow.hash)
+_TENSOR_IDS = select(TensorRow.id).filter_by(checkpoint_id=bindparam("key")).order_by(TensorRow.id)
+_STARTING_FROM = (
+    select(JobRow.id)
+    .filter_by(init_checkpoint_id=bindparam("key"), last_checkpoint_id=None)
+    .where(JobRow.status.in_(UNFINISHED))
+)
+
 
 class Checkpoints:
     def __init__(self, database: Database, chunks: Chunks) -> None:
@@ -34,6 +46,11 @@ class Checkpoints:
         """Find by id or by name."""
         with self._database.read() as session:
             return _find(session, ref)
+
+    def id_of(self, ref: int | str) -> int:
+        """As `get`, without reading the recipe, which may hold a whole vocabulary."""
+        with self._database.read() as session:
+            return _id_of(session, ref)
 
     def page(
         self, filters: dict[str, int], limit: int, offset: int, *, search: str = "", named: bool | None = None
@@ -52,7 +69,7 @@ class Checkpoints:
         with self._database.read() as session:
             require(session, CheckpointRow, checkpoint_id)
             hashes = defaultdict(list)
-            for link in session.scalars(_links(checkpoint_id).order_by(TensorChunkRow.position)):
+            for link in session.scalars(_LINKS.order_by(TensorChunkRow.position), {"key": checkpoint_id}):
                 hashes[link.tensor_id].append(link.hash)
             rows = select(TensorRow).filter_by(checkpoint_id=checkpoint_id).order_by(TensorRow.id)
             return [
@@ -113,26 +130,20 @@ def publish(session: Session, checkpoint: CheckpointRow, tensors: Sequence[Store
     )
     session.add(checkpoint)
     session.flush()
-    rows = [
-        TensorRow(
-            checkpoint_id=checkpoint.id,
-            part=tensor.part,
-            name=tensor.name,
-            shape=list(tensor.shape),
-            dtype=tensor.dtype,
-            trainable=tensor.trainable,
-        )
-        for tensor in tensors
-    ]
-    session.add_all(rows)
-    session.flush()
+    if not tensors:
+        return
+    # Plain rows: a model has hundreds of tensors, and as objects they would go in one by one.
+    connection, keys = session.connection(), ("part", "name", "shape", "dtype", "trainable")
+    rows = [{"checkpoint_id": checkpoint.id} | {key: getattr(each, key) for key in keys} for each in tensors]
+    connection.execute(insert(TensorRow), rows)
+    ids = connection.scalars(_TENSOR_IDS, {"key": checkpoint.id})
     links = [
-        {"tensor_id": row.id, "position": position, "hash": digest}
-        for row, tensor in zip(rows, tensors, strict=True)
+        {"tensor_id": tensor_id, "position": position, "hash": digest}
+        for tensor_id, tensor in zip(ids, tensors, strict=True)
         for position, digest in enumerate(tensor.hashes)
     ]
     if links:
-        session.execute(insert(TensorChunkRow), links)
+        connection.execute(insert(TensorChunkRow), links)
 
 
 def remove(session: Session, checkpoint: CheckpointRow) -> list[str]:
@@ -142,19 +153,14 @@ def remove(session: Session, checkpoint: CheckpointRow) -> list[str]:
             f"Checkpoint {checkpoint.id} is needed by jobs {listing(jobs)}, which start from it. "
             "Let them finish an epoch, or cancel them."
         )
-    hashes = [link.hash for link in session.scalars(_links(checkpoint.id))]
+    hashes = list(session.connection().scalars(_HASHES, {"key": checkpoint.id}))
     session.delete(checkpoint)
     return hashes
 
 
 def jobs_starting_from(session: Session, checkpoint_id: int) -> Sequence[int]:
     """Unfinished jobs that have no checkpoint of their own yet."""
-    query = select(JobRow.id).filter_by(init_checkpoint_id=checkpoint_id, last_checkpoint_id=None)
-    return session.scalars(query.where(JobRow.status.in_(UNFINISHED))).all()
-
-
-def _links(checkpoint_id: int) -> Select[TensorChunkRow]:
-    return select(TensorChunkRow).join(TensorRow).where(TensorRow.checkpoint_id == checkpoint_id)
+    return session.scalars(_STARTING_FROM, {"key": checkpoint_id}).all()
 
 
 def _named(session: Session, name: str) -> CheckpointRow | None:
@@ -162,12 +168,16 @@ def _named(session: Session, name: str) -> CheckpointRow | None:
 
 
 def _find(session: Session, ref: int | str) -> CheckpointRow:
+    return require(session, CheckpointRow, _id_of(session, ref))
+
+
+def _id_of(session: Session, ref: int | str) -> int:
     text = str(ref)
-    if text.isascii() and text.isdigit() and len(text) < len(str(LARGEST_ID)):
-        return require(session, CheckpointRow, int(text))
-    if (checkpoint := _named(session, text)) is None:
-        raise NotFound(f"There is no checkpoint named `{text}`.")
-    return checkpoint
+    is_id = text.isascii() and text.isdigit() and len(text) < len(str(LARGEST_ID))
+    query, key = (_BY_ID, int(text)) if is_id else (_BY_NAME, text)
+    if (found := session.connection().scalar(query, {"key": key})) is None:
+        raise NotFound(f"There is no checkpoint {key if is_id else f'named `{key}`'}.")
+    return found
 
 
 def _give_name(session: Session, checkpoint: CheckpointRow, name: str | None, move: bool) -> None:

@@ -9,7 +9,7 @@ from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import delete, exists, select
+from sqlalchemy import bindparam, delete, exists, select
 from sqlalchemy.dialects.sqlite import insert
 
 from app.errors import Conflict
@@ -21,6 +21,8 @@ CHUNK_BYTES = 1 << 20
 _BYTES_PER_WRITE = 4 * CHUNK_BYTES
 _CHUNKS_PER_DELETE = 64
 _UNUSED = ~exists().where(TensorChunkRow.hash == ChunkRow.hash)
+_ADD = insert(ChunkRow).on_conflict_do_nothing()
+_DROP = delete(ChunkRow).where(ChunkRow.hash.in_(bindparam("hashes", expanding=True)), _UNUSED)
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,7 @@ class Chunks:
         while self._reclaimable():
             with self._database.write(durable=False) as session:
                 batch = self._reclaimable()[:_CHUNKS_PER_DELETE]
-                session.execute(delete(ChunkRow).where(ChunkRow.hash.in_(batch), _UNUSED))
+                session.connection().execute(_DROP, {"hashes": batch})
                 with self._lock:
                     self._maybe_unused -= set(batch) - self._leased()
 
@@ -133,7 +135,7 @@ class Chunks:
             self._maybe_unused.update(pieces)  # In case they are never published.
         with self._database.write(durable=False) as session:
             rows = [{"hash": digest, "data": data} for digest, data in pieces.items()]
-            session.execute(insert(ChunkRow).on_conflict_do_nothing(), rows)
+            session.connection().execute(_ADD, rows)
 
     def _reclaimable(self) -> list[str]:
         with self._lock:

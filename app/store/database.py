@@ -34,6 +34,8 @@ def connect(path: Path, *, begin: str, foreign_keys: bool = True, synchronous: s
         driver.executescript(
             f"PRAGMA synchronous = {synchronous}; PRAGMA foreign_keys = {int(foreign_keys)};"
         )
+        # Some builds write zeros over all that is deleted, which is a whole checkpoint in each epoch.
+        driver.execute("PRAGMA secure_delete = FAST")
 
     @event.listens_for(engine, "begin")
     def start(connection: Connection) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import Protocol
 
-from sqlalchemy import select, update
-from sqlalchemy.orm import Session, undefer
+from sqlalchemy import bindparam, select, update
+from sqlalchemy.orm import Session, load_only, undefer
 
 from app.errors import Conflict
 from app.store.checkpoints import jobs_starting_from, publish, remove
@@ -24,6 +24,11 @@ from app.store.tables import (
     Status,
 )
 from app.store.traces import log
+
+_UNNAMED = (
+    select(CheckpointRow).filter_by(job_id=bindparam("job"), name=None).options(load_only(CheckpointRow.id))
+)
+_METRICS = select(CheckpointRow.metrics).filter_by(id=bindparam("checkpoint"))
 
 
 class Position(Protocol):
@@ -145,8 +150,7 @@ class Jobs:
             log(session, job, at.describe(job.spec["monitor"]))
             if at.metrics:
                 session.add(MetricsRow(job_id=job.id, epoch=at.epoch, metrics=at.metrics))
-            best = session.get(CheckpointRow, job.best_checkpoint_id) if job.best_checkpoint_id else None
-            if beats(best.metrics if best else {}):
+            if beats(session.connection().scalar(_METRICS, {"checkpoint": job.best_checkpoint_id}) or {}):
                 job.best_checkpoint_id = checkpoint.id
             if job.epoch >= job.spec["epochs"] and job.status in UNFINISHED:
                 job.status, job.worker_pid = Status.SUCCEEDED, None
@@ -227,7 +231,7 @@ class Jobs:
 
 
 def _unnamed(session: Session, job: JobRow) -> list[CheckpointRow]:
-    return list(session.scalars(select(CheckpointRow).filter_by(job_id=job.id, name=None)))
+    return list(session.scalars(_UNNAMED, {"job": job.id}))
 
 
 def _prune(session: Session, job: JobRow) -> list[str]:

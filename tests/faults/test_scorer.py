@@ -18,6 +18,8 @@ def test_a_scoring_process_that_dies_is_replaced(tmp_path):
         model = store.models.create("model", linear_model())
         checkpoint = exchange.upload(store, tmp_path / "weights.npz", model, None, False)
         with pytest.raises(ChildDiedError):
-            asyncio.run(scorer.run(sys.exit, checkpoint, threads=1))
-        reply = asyncio.run(scorer.run(scoring.predict_tensors, checkpoint, {"x": [[1, 2]]}, [], threads=1))
+            asyncio.run(scorer.run(sys.exit, checkpoint.id, threads=1))
+        reply = asyncio.run(
+            scorer.run(scoring.predict_tensors, checkpoint.id, {"x": [[1, 2]]}, [], threads=1)
+        )
     assert reply["outputs"] == {"head": [[2, 3]]}
