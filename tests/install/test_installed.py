@@ -52,7 +52,7 @@ def from_git(tmp_path):
     return f"git+{repository.as_uri()}"
 
 
-@pytest.fixture(params=[from_wheel, from_git])
+@pytest.fixture(params=[pytest.param(from_wheel, marks=pytest.mark.full), from_git])
 def installed_server(request, tmp_path, monkeypatch):
     """The wheel is built with the Node that scripts/test puts on the PATH. The git install has none."""
     source, environment = request.param(tmp_path), tmp_path / "environment"

@@ -78,7 +78,9 @@ def test_a_job_of_the_first_schema_gains_the_later_settings(path):
     with closing(Store(path)) as store:
         job, dataset = store.jobs.get(1), store.datasets.get(1)
     assert (dataset.status, dataset.progress) == ("ready", 1)
-    assert job.spec == {"epochs": 3, "schedule": None, "clipping": None, "early_stopping": None, "freeze": []}
+    assert job.spec == {"epochs": 3, "freeze": [], "precision": "fp32"} | dict.fromkeys(
+        ("schedule", "clipping", "early_stopping", "augmentation")
+    )
     assert job.stopped_early is False
 
 
