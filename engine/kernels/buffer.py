@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from engine.kernels.dtypes import DType, Shape
-from engine.kernels.index import Index, Loop, loops_of
+from engine.kernels.index import Index, Loop, loops_of, weighted_sum
 
 Order = tuple[int, ...]
 
@@ -73,8 +73,7 @@ class View:
     def address(self) -> Index:
         if len(self.index) == 1:
             return self.index[0]
-        pairs = zip(self.index, self.buffer.strides, strict=True)
-        return sum((index * stride for index, stride in pairs), Index())
+        return weighted_sum([*zip(self.index, self.buffer.strides, strict=True)])
 
     @property
     def lookup_stride(self) -> int:
@@ -102,7 +101,7 @@ class View:
         return {own.loops[0]: index for own, index in zip(self.index, other.index, strict=True) if own.loops}
 
     def substitute(self, mapping: Mapping[Loop, Index]) -> View:
-        return replace(self, index=tuple(index.substitute(mapping) for index in self.index))
+        return View(self.buffer, tuple(index.substitute(mapping) for index in self.index), self.lookup_axis)
 
 
 def scratch_view(loops: Sequence[Loop], dtype: DType, name: str) -> View:

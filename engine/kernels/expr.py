@@ -41,7 +41,7 @@ class Expr:
             return known
         self = super().__new__(cls)
         self.op, self.args, self.dtype, self.detail = op, args, dtype, detail
-        self.loops = frozenset().union(*(arg.loops for arg in args))
+        self.loops = frozenset().union(*[arg.loops for arg in args])
         if op in ("load", "index"):
             self.loops |= frozenset(detail.loops)
         elif op in REDUCTIONS:
@@ -214,7 +214,7 @@ def rewrite(
     for node in walk(roots):
         if node in done:
             continue
-        args = tuple(done[arg] for arg in node.args)
+        args = tuple(map(done.__getitem__, node.args))
         if args == node.args:
             done[node] = rule(node)
         elif node.op == "mul":
@@ -224,15 +224,19 @@ def rewrite(
     return [done[root] for root in roots]
 
 
-def substitute(roots: Sequence[Expr], mapping: Mapping[Loop, Index]) -> list[Expr]:
+def substitute(
+    roots: Sequence[Expr], mapping: Mapping[Loop, Index], change: Callable[[View], View] | None = None
+) -> list[Expr]:
     """Replaces loops. A reduced loop may become another loop, or nothing."""
 
     def rule(node: Expr) -> Expr:
         if node.op == "index":
             return position(node.detail.substitute(mapping), node.dtype)
         if node.op == "load":
-            return Expr("load", node.args, node.dtype, node.view.substitute(mapping))
-        if node.op in REDUCTIONS:
+            return Expr(
+                "load", node.args, node.dtype, change(node.view) if change else node.view.substitute(mapping)
+            )
+        if node.op in REDUCTIONS and mapping:
             return reduce_like(node, node.args, [mapping.get(loop, loop.index) for loop in node.detail])
         return node
 

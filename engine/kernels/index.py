@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -32,21 +33,20 @@ class Pieces(Time):
     """Its turns are independent: each writes its own part of a buffer, or scratch that no other reads."""
 
 
+Terms = tuple[tuple[Loop, int], ...]
+
+
 @dataclass(frozen=True)
 class Index:
     """`offset + Σ step · loop`."""
 
-    terms: tuple[tuple[Loop, int], ...] = ()
+    terms: Terms = ()
     offset: int = 0
 
     def __add__(self, other: Index | int) -> Index:
         if isinstance(other, int):
             return Index(self.terms, self.offset + other)
-        steps = dict(self.terms)
-        for loop, step in other.terms:
-            steps[loop] = steps.get(loop, 0) + step
-        terms = tuple((loop, steps[loop]) for loop in sorted(steps) if steps[loop])
-        return Index(terms, self.offset + other.offset)
+        return Index(_collected(self.terms + other.terms), self.offset + other.offset)
 
     def __mul__(self, factor: int) -> Index:
         terms = tuple((loop, step * factor) for loop, step in self.terms) if factor else ()
@@ -66,13 +66,26 @@ class Index:
         return self.offset + sum(min(0, r) for r in reaches), self.offset + sum(max(0, r) for r in reaches)
 
     def step(self, loop: Loop) -> int:
-        return next((step for own, step in self.terms if own is loop), 0)
+        return dict(self.terms).get(loop, 0)
 
     def substitute(self, mapping: Mapping[Loop, Index]) -> Index:
-        result = Index(offset=self.offset)
-        for loop, step in self.terms:
-            result += mapping.get(loop, loop.index) * step
-        return result
+        if not any(loop in mapping for loop, _ in self.terms):
+            return self
+        parts = [(mapping.get(loop) or loop.index, step) for loop, step in self.terms]
+        return weighted_sum(parts) + self.offset
+
+
+def weighted_sum(parts: Sequence[tuple[Index, int]]) -> Index:
+    terms = tuple((loop, step * factor) for index, factor in parts for loop, step in index.terms)
+    return Index(_collected(terms), sum(index.offset * factor for index, factor in parts))
+
+
+@functools.lru_cache(256)  # The views of one kernel mostly differ in their offsets alone.
+def _collected(terms: Terms) -> Terms:
+    steps: dict[Loop, int] = {}
+    for loop, step in terms:
+        steps[loop] = steps.get(loop, 0) + step
+    return tuple((loop, steps[loop]) for loop in sorted(steps) if steps[loop])
 
 
 def over(size: int) -> Index:

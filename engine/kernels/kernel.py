@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -121,14 +121,36 @@ class Kernel:
     def replace(self, replacements: Mapping[Expr, Expr]) -> Kernel:
         return self._rebuilt(lambda view: view, expr.rewrite(self.values, given=replacements))
 
-    def substitute(self, mapping: Mapping[Loop, Index]) -> Kernel:
-        return self._rebuilt(lambda view: view.substitute(mapping), expr.substitute(self.values, mapping))
+    def substitute(
+        self, mapping: Mapping[Loop, Index], change: Callable[[View], View] | None = None
+    ) -> Kernel:
+        """`change`, if given, takes the place of the mapping for views."""
+        change = change or (lambda view: view.substitute(mapping))
+        return self._rebuilt(change, expr.substitute(self.values, mapping, change))
 
     def map_views(self, change: Callable[[View], View]) -> Kernel:
-        def rule(node: Expr) -> Expr:
-            return Expr("load", node.args, node.dtype, change(node.view)) if node.op == "load" else node
+        return self.substitute({}, change)
 
-        return self._rebuilt(change, expr.rewrite(self.values, rule))
+    @property
+    def signature(self) -> Hashable:
+        """Equal for kernels that differ only in which buffers and loops they have."""
+        numbers: dict[object, int] = {each: n for n, each in enumerate((*self.nodes, *self.buffers))}
+
+        def plain(detail: object) -> Hashable:
+            if isinstance(detail, View):
+                stride = detail.lookup_axis is not None and detail.lookup_stride
+                return numbers[detail.buffer], plain(detail.address), stride
+            if isinstance(detail, Index):
+                return detail.offset, *((plain(loop), step) for loop, step in detail.terms)
+            if isinstance(detail, Loop):
+                return numbers.setdefault(detail, len(numbers)), detail.size, detail is self.time
+            return tuple(map(plain, detail)) if isinstance(detail, tuple) else repr(detail)
+
+        return (
+            *((buffer.size, buffer.dtype) for buffer in self.buffers),
+            *((plain(store.view), numbers[store.value]) for store in self.stores),
+            *((n.op, n.dtype, plain(n.detail), *(numbers[arg] for arg in n.args)) for n in self.nodes),
+        )
 
     def _rebuilt(self, change: Callable[[View], View], values: Iterable[Expr]) -> Kernel:
         return self.with_stores(map(Store, (change(store.view) for store in self.stores), values))

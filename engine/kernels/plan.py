@@ -47,6 +47,8 @@ class Plan:
     offsets: dict[Buffer, int]  # in the arena, in bytes, for every buffer that is not external
     arena_bytes: int
     launches: tuple[range, ...]  # the kernels of each may run at once
+    # The start of the arena holds what each turn of a `Pieces` loop writes anew.
+    scratch_bytes: int = 0
 
     def sequence(self) -> Iterator[tuple[int, int]]:
         """Each run of a kernel in order: the kernel's number, and the time within its loop."""

@@ -8,6 +8,7 @@ from engine.core.tensor import Tensor
 from engine.kernels import expr
 from engine.kernels.expr import Expr
 from engine.ops.elementwise import Elementwise, exp, where
+from engine.ops.pooling import where_winners_are_positive
 
 
 class Relu(Elementwise):
@@ -15,7 +16,7 @@ class Relu(Elementwise):
         return expr.select(x < 0, 0, x)  # this way round, a NaN passes
 
     def partial(self, which: int, grad: Tensor, inputs: Sequence[Tensor], output: Tensor) -> Tensor:
-        return where(output > 0, grad, 0)
+        return where_winners_are_positive(grad, output) or where(output > 0, grad, 0)
 
 
 class Abs(Elementwise):

@@ -32,10 +32,20 @@ class Standardize(Elementwise):
 
 def standardize(x: Tensor, axes: Sequence[int], eps: float) -> tuple[Tensor, Tensor, Tensor]:
     """Also gives the mean and the biased variance, with `axes` kept."""
+    if 0 in axes and (within := [axis for axis in axes if axis and x.shape[axis] > 1]):
+        # Row by row first, since both passes over a row can then be made while it is in the cache.
+        means, variances = _moments(x, within)
+        mean, between = _moments(means, axes)
+        variance = reduce.mean(variances, axes, keepdims=True) + between
+    else:
+        mean, variance = _moments(x, axes)
+    return apply(Standardize(tuple(axes)), x, mean, 1 / sqrt(variance + eps)), mean, variance
+
+
+def _moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
     mean = reduce.mean(x, axes, keepdims=True)
     centred = x - mean  # two passes, because E[x²] - E[x]² cancels badly
-    variance = reduce.mean(centred * centred, axes, keepdims=True)
-    return apply(Standardize(tuple(axes)), x, mean, 1 / sqrt(variance + eps)), mean, variance
+    return mean, reduce.mean(centred * centred, axes, keepdims=True)
 
 
 @dataclass(frozen=True)

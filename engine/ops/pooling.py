@@ -14,6 +14,7 @@ from engine.kernels.buffer import Buffer, channels_last
 from engine.kernels.dtypes import INT32, Shape, is_float
 from engine.kernels.expr import Expr
 from engine.kernels.index import Index, grid, ravel
+from engine.ops.elementwise import where
 from engine.ops.reduce import greatest_and_where
 from engine.ops.windows import Spread, Windows, output_sizes, padded, padded_for
 from engine.plan import Program
@@ -108,6 +109,16 @@ class PoolGradient(Op):
                 term = expr.select(expr.load(winners, (*plane, *places)).equals(tap), term, 0)
             program.write((result, (*plane, *positions), expr.reduce("sum", term, summed or ())))
         return result
+
+
+def where_winners_are_positive(grad: Tensor, x: Tensor) -> Tensor | None:
+    """`where(x > 0, grad, 0)` if `grad` comes from max-pooling `x`. It needs only the pooled values."""
+    if grad.node is None or not isinstance(grad.node.op, PoolGradient) or len(grad.node.inputs) < 2:
+        return None
+    pooled_grad, winners = grad.node.inputs
+    if winners.node is None or not any(source is x for source in winners.node.inputs):
+        return None
+    return apply(grad.node.op, where(winners.node.output() > 0, pooled_grad, 0), winners)
 
 
 def max_pool(x: Tensor, windows: Windows) -> Tensor:

@@ -1,5 +1,6 @@
 """Recurrence as one node. A plan holds it as a loop, so nothing grows with the length of the sequence."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +17,7 @@ from engine.kernels.expr import Expr
 from engine.kernels.index import Index, grid, over
 from engine.ops import reduce
 from engine.ops.contract import Contract
-from engine.ops.elementwise import Elementwise
+from engine.ops.elementwise import Add, Elementwise
 from engine.ops.state import zeros
 from engine.plan import Program
 
@@ -38,7 +39,14 @@ class Scan(Op):
 
     @cached_property
     def products(self) -> list[Node]:
-        return [node for node in self.body.nodes if isinstance(node.op, Contract)]
+        """Each with whatever is only added to it, so that the terms need not be saved too."""
+        found = [node for node in self.body.nodes if isinstance(node.op, Contract)]
+        uses = Counter([*self.body.outputs, *(source for node in self.body.nodes for source in node.inputs)])
+        for node in (node for node in self.body.nodes if isinstance(node.op, Add)):
+            terms = [x.node for x in node.inputs if uses[x] == 1 and x.shape == node.output().shape]
+            if any(term in found for term in terms):
+                found = [other for other in found if other not in terms] + [node]
+        return found
 
     @cached_property
     def stacked(self) -> list[Tensor]:

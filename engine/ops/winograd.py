@@ -23,7 +23,7 @@ from engine.plan import Program
 # In multiply-adds: what it costs to transform and move one value of a tile, and one of the weights.
 TILE_COST, WEIGHT_COST = 8, 32
 WORTHWHILE = 0.75  # of the plain convolution's cost
-SKEW = 16  # elements between rows, or rows whose length is a power of two would share a few cache sets
+SKEW = 16  # elements between matrices, or those whose size is a power of two would share a few cache sets
 
 
 @dataclass(frozen=True)
@@ -57,10 +57,10 @@ class _Points:
 
     def __init__(self, program: Program, points: Shape, rows: int, columns: int, dtype: DType) -> None:
         self.points, self.columns = points, columns
-        self.buffer = program.buffer((rows, math.prod(points) * columns + SKEW), dtype, row_major(2))
+        self.buffer = program.buffer((math.prod(points), rows * columns + SKEW), dtype, row_major(2))
 
     def at(self, point: Index, row: Index, column: Index) -> tuple[Index, Index]:
-        return row, point * self.columns + column
+        return point, row * self.columns + column
 
     def load(self, point: Index, row: Index, column: Index) -> Expr:
         return expr.load(self.buffer, self.at(point, row, column))

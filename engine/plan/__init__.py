@@ -6,6 +6,7 @@ from engine.plan.fusion import fuse
 from engine.plan.launches import gather_launches
 from engine.plan.layout import choose_layouts, pack_operands
 from engine.plan.loops import merge_loops
+from engine.plan.pieces import run_in_pieces
 from engine.plan.placement import write_in_place
 from engine.plan.products import hand_over_products
 from engine.plan.program import Program
@@ -26,6 +27,8 @@ def make_plan(program: Program) -> Plan:
         kernels = defer_updates(kernels, program.results)
     if target.packs_operands:
         kernels = pack_operands(kernels)
-    kernels = [merge_loops(kernel) for kernel in write_in_place(kernels, program.results)]
-    kernels = [merge_loops(kernel) for kernel in split_reductions(kernels, target)]
+    kernels = write_in_place(kernels, program.results)
+    if target.piece_elements:
+        kernels = run_in_pieces(kernels, target.piece_elements)
+    kernels = split_reductions([merge_loops(kernel) for kernel in kernels], target)
     return pack_arena(gather_launches(kernels) if target.shares_launches else [[k] for k in kernels])

@@ -1,16 +1,15 @@
 """Packs buffers into one block of memory, by their lifetimes."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from engine.kernels.buffer import Buffer
-from engine.kernels.index import Time
+from engine.kernels.index import Pieces, Time
 from engine.kernels.kernel import Kernel
 from engine.kernels.plan import ALIGNMENT, Plan
 
 
 def pack_arena(launches: Sequence[Sequence[Kernel]]) -> Plan:
-    """Largest first, each at the lowest offset that is free for as long as it lives."""
     first: dict[Buffer, int] = {}
     last: dict[Buffer, int] = {}
     bodies: dict[Time | None, list[int]] = {}
@@ -27,21 +26,30 @@ def pack_arena(launches: Sequence[Sequence[Kernel]]) -> Plan:
             first.setdefault(buffer, place)
             last[buffer] = max(last.get(buffer, place), place)
 
+    lives = {buffer: (first[buffer], last[buffer]) for buffer in first}
+    kernels = tuple(kernel for _, kernel in placed)
+    scratch = {
+        store.view.buffer
+        for kernel in kernels
+        for store in kernel.stores
+        if isinstance(kernel.time, Pieces) and not store.view.address.step(kernel.time)
+    }
+    early, scratch_bytes = _pack({b: life for b, life in lives.items() if b in scratch}, 0)
+    late, arena_bytes = _pack({b: life for b, life in lives.items() if b not in scratch}, scratch_bytes)
+    starts = itertools.accumulate(map(len, launches), initial=0)
+    ranges = tuple(itertools.starmap(range, itertools.pairwise(starts)))
+    return Plan(kernels, early | late, arena_bytes, ranges, scratch_bytes)
+
+
+def _pack(lives: Mapping[Buffer, tuple[int, int]], base: int) -> tuple[dict[Buffer, int], int]:
+    """Largest first, each at the lowest offset that is free for as long as it lives. Also gives the end."""
     spans: dict[Buffer, tuple[int, int]] = {}
-    for buffer in sorted(first, key=lambda buffer: -buffer.nbytes):
-        size = -(-buffer.nbytes // ALIGNMENT) * ALIGNMENT
-        born, dies = first[buffer], last[buffer]
-        offset = 0
-        for start, end in sorted(span for b, span in spans.items() if first[b] <= dies and born <= last[b]):
+    for buffer in sorted(lives, key=lambda buffer: -buffer.nbytes):
+        size, (born, dies), offset = -(-buffer.nbytes // ALIGNMENT) * ALIGNMENT, lives[buffer], base
+        for start, end in sorted(s for b, s in spans.items() if lives[b][0] <= dies and born <= lives[b][1]):
             if start - offset >= size:
                 break
             offset = max(offset, end)
         spans[buffer] = (offset, offset + size)
     offsets = {buffer: start for buffer, (start, _) in spans.items()}
-    starts = itertools.accumulate(map(len, launches), initial=0)
-    return Plan(
-        tuple(kernel for _, kernel in placed),
-        offsets,
-        max((end for _, end in spans.values()), default=0),
-        tuple(itertools.starmap(range, itertools.pairwise(starts))),
-    )
+    return offsets, max((end for _, end in spans.values()), default=base)

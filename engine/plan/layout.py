@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from engine.kernels.buffer import Buffer, Order, View, row_major
+from engine.kernels.buffer import Buffer, Order, View, row_major, scratch_view
 from engine.kernels.expr import Expr, load_view
 from engine.kernels.index import Loop, trip_count
-from engine.kernels.kernel import Kernel, copy_kernel
+from engine.kernels.kernel import Kernel, Store, copy_kernel
 
 # Copying an operand pays once each of its elements is used about this often.
 REUSE_WORTH_A_COPY = 4
@@ -58,13 +58,19 @@ def pack_operands(kernels: Sequence[Kernel]) -> list[Kernel]:
 
     def turned(view: View, axis: int, reader: Kernel) -> View:
         source = view.buffer
+        # What a loop only reads is copied once, before it.
+        time = reader.time if written.get(source) is reader.time else None
+        place = len(result) - sum(kernel.time is reader.time is not time for kernel in result)
+        if 2 * trip_count(view.loops) <= source.size:
+            inner = reader.stores[0].view.innermost
+            loops = sorted(view.loops, key=lambda loop: (loop is inner, -abs(view.address.step(loop))))
+            part = scratch_view(loops, source.dtype, source.name)
+            result.insert(place, Kernel((Store(part, load_view(view)),), reader.label, time))
+            return part
         if (source, axis) not in packed:
             assert source.order is not None
             order = (*(other for other in source.order if other != axis), axis)
             packed[source, axis] = Buffer(source.shape, source.dtype, order, source.name)
-            # What a loop only reads is copied once, before it.
-            time = reader.time if written.get(source) is reader.time else None
-            place = len(result) - sum(kernel.time is reader.time is not time for kernel in result)
             result.insert(place, copy_kernel(source, packed[source, axis], reader.label, time))
         return replace(view, buffer=packed[source, axis])
 

@@ -8,10 +8,41 @@ from engine.kernels.expr import Expr
 from engine.kernels.index import Index, Loop, over, trip_count
 from engine.kernels.kernel import Kernel, Store
 from engine.kernels.plan import Target
+from engine.plan.loops import merge_loops
 
 SHORTEST_PIECE = 128  # terms; below this the partial sums cost more than they save
 SHORTEST_SHARED_PIECE = 512  # where several threads of a GPU share each sum
 FEWEST_WORTH_A_LAUNCH = 4  # pieces
+
+
+class PartialSums:
+    """A kernel's reductions, taken over pieces of one of their loops and then over the pieces."""
+
+    def __init__(self, kernel: Kernel, cut: Loop, length: int) -> None:
+        self.kernel, self.cut, self.length, self.count = kernel, cut, length, -(-cut.size // length)
+        self.outputs = kernel.outermost_first(kernel.loops)
+        shape = (self.count, *(loop.size for loop in self.outputs))
+        self.partials = {
+            node: Buffer(shape, node.dtype, row_major(len(shape)), kernel.label) for node in kernel.reductions
+        }
+
+    def part(self, piece: Index, terms: int) -> Kernel:
+        inner, stores = over(terms), []
+        for node in self.partials:
+            args = expr.substitute(node.args, {self.cut: piece * self.length + inner})
+            indices = [inner if loop is self.cut else loop.index for loop in node.detail]
+            stores.append(Store(self._view(node, piece), expr.reduce_like(node, args, indices)))
+        return self.kernel.with_stores(stores)
+
+    def total(self) -> Kernel:
+        each, totals = over(self.count), {}
+        for node in self.partials:
+            partial = expr.load_view(self._view(node, each))
+            totals[node] = expr.reduce("sum" if node.op == "dot" else node.op, partial, [each])
+        return self.kernel.replace(totals)
+
+    def _view(self, node: Expr, piece: Index) -> View:
+        return View(self.partials[node], (piece, *(loop.index for loop in self.outputs)))
 
 
 def split_reductions(kernels: Sequence[Kernel], target: Target) -> list[Kernel]:
@@ -29,32 +60,9 @@ def _split(kernel: Kernel, target: Target) -> list[Kernel]:
     # A similar length that divides the loop saves a kernel for the remainder, which few threads could share.
     similar = [*range(length, length // 2, -1), *range(length + 1, min(2 * length, cut.size))]
     length = next((even for even in similar if cut.size % even == 0), length)
-    whole, rest = divmod(cut.size, length)
-    outputs = kernel.outermost_first(kernel.loops)
-    shape = (whole + bool(rest), *(loop.size for loop in outputs))
-    partials = {
-        node: Buffer(shape, node.dtype, row_major(len(shape)), kernel.label) for node in kernel.reductions
-    }
-
-    def view(node: Expr, piece: Index) -> View:
-        return View(partials[node], (piece, *(loop.index for loop in outputs)))
-
-    def part(piece: Index, terms: int) -> Kernel:
-        inner = over(terms)
-        stores = []
-        for node in kernel.reductions:
-            args = expr.substitute(node.args, {cut: piece * length + inner})
-            indices = [inner if loop is cut else loop.index for loop in node.detail]
-            stores.append(Store(view(node, piece), expr.reduce_like(node, args, indices)))
-        return kernel.with_stores(stores)
-
-    each = over(shape[0])
-    totals = {
-        node: expr.reduce("sum" if node.op == "dot" else node.op, expr.load_view(view(node, each)), [each])
-        for node in kernel.reductions
-    }
-    tail = [part(Index(offset=whole), rest)] if rest else []
-    return [part(over(whole), length), *tail, kernel.replace(totals)]
+    sums, (whole, rest) = PartialSums(kernel, cut, length), divmod(cut.size, length)
+    tail = [sums.part(Index(offset=whole), rest)] if rest else []
+    return [*map(merge_loops, (sums.part(over(whole), length), *tail, sums.total()))]
 
 
 def _outermost(kernel: Kernel) -> Loop:

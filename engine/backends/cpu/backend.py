@@ -1,22 +1,23 @@
 """The `cpu` backend: compiles each kernel for its exact shapes, and replays the plan on threads."""
 
-import itertools
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import starmap
 
 import numpy as np
 
 from engine.backends.base import HostBackend, Memory, Runner, aligned_zeros
 from engine.backends.cores import core_count
 from engine.backends.cpu.codegen import kernel_source
-from engine.backends.cpu.jit import load_functions
+from engine.backends.cpu.jit import Code, load_functions
 from engine.backends.cpu.processor import Processor, host
 from engine.backends.cpu.runtime import Replay
-from engine.backends.cpu.schedule import make_stages, scratch_of
-from engine.backends.cpu.tiling import choose_tiling
+from engine.backends.cpu.schedule import make_stages
+from engine.backends.cpu.tiling import Tiling, choose_tiling
 from engine.kernels.buffer import Buffer
 from engine.kernels.dtypes import INT64, UINT8, Array
-from engine.kernels.plan import ALIGNMENT, Plan, Target
+from engine.kernels.kernel import Kernel
+from engine.kernels.plan import Plan, Target
 
 
 class CpuBackend(HostBackend):
@@ -44,13 +45,14 @@ class _Loaded:
     def __init__(self, backend: CpuBackend, plan: Plan, externals: Mapping[Buffer, Memory]) -> None:
         self.memory = backend.bind(plan, externals)
         addresses = {buffer: array.ctypes.data for buffer, array in self.memory.items()}
-        self.tilings = [choose_tiling(kernel, backend.processor) for kernel in plan.kernels]
-        self.code = load_functions(list(map(kernel_source, plan.kernels, self.tilings)), backend.processor)
+        self.tilings, self.code = _compile(plan.kernels, backend.processor)
         stages = make_stages(plan, self.tilings, addresses, backend.threads)
         calls = {(call.kernel, call.replica) for stage in stages for share in stage for call in share}
-        self.replicas = [_replicate(plan) for _ in range(max((replica for _, replica in calls), default=0))]
+        most = max((replica for _, replica in calls), default=0)
+        self.replicas = [aligned_zeros(plan.scratch_bytes, UINT8) for _ in range(most)]
+        scratch = {buffer: start for buffer, start in plan.offsets.items() if start < plan.scratch_bytes}
         places = [addresses] + [
-            addresses | {buffer: array.ctypes.data for buffer, array in replica.items()}
+            addresses | {buffer: replica.ctypes.data + start for buffer, start in scratch.items()}
             for replica in self.replicas
         ]
         self.arguments = {
@@ -61,20 +63,17 @@ class _Loaded:
             key: (self.code[key[0]].address, arguments.ctypes.data)
             for key, arguments in self.arguments.items()
         }
-        self.replay = Replay(stages, functions, backend.processor, backend.pool)
+        panel_bytes = max((tiling.panel_bytes for tiling in self.tilings), default=0)
+        self.replay = Replay(stages, functions, panel_bytes, backend.processor, backend.pool)
 
     def __call__(self, times: int) -> None:
         self.replay(times)
 
 
-def _replicate(plan: Plan) -> dict[Buffer, Array]:
-    """Another thread's scratch. Loops run one after the other, so they all use one block."""
-    loops = [list(buffers) for buffers in scratch_of(plan).values()]
-    starts = [
-        [0, *itertools.accumulate(-(-buffer.nbytes // ALIGNMENT) * ALIGNMENT for buffer in buffers)]
-        for buffers in loops
-    ]
-    block = aligned_zeros(max(each[-1] for each in starts), UINT8)
-    return {
-        b: block[start:] for pair in zip(loops, starts, strict=True) for b, start in zip(*pair, strict=False)
-    }
+def _compile(kernels: Sequence[Kernel], processor: Processor) -> tuple[list[Tiling], list[Code]]:
+    """The layers of a deep network are much alike, so most kernels can take another's tiling and code."""
+    first: dict[Hashable, Kernel] = {}
+    alike = [first.setdefault(kernel.signature, kernel) for kernel in kernels]
+    tilings = {kernel: choose_tiling(kernel, processor) for kernel in first.values()}
+    code = dict(zip(tilings, load_functions(starmap(kernel_source, tilings.items()), processor), strict=True))
+    return [tilings[kernel] for kernel in alike], [code[kernel] for kernel in alike]

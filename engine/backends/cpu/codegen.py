@@ -1,4 +1,4 @@
-"""Writes a kernel as an LLVM function `(buffers, first item, end item, time)`, with its sizes built in."""
+"""Writes a kernel as an LLVM function of `(buffers, first item, end item, time, panel)`."""
 
 import itertools
 from collections import ChainMap
@@ -9,19 +9,20 @@ from typing import Any
 from engine.backends.cpu import functions
 from engine.backends.cpu.arithmetic import compute
 from engine.backends.cpu.ir import Function, Value, constant, constants, first_lanes
-from engine.backends.cpu.tiling import Tiling, extents
+from engine.backends.cpu.prefetch import Prefetch, prefetches
+from engine.backends.cpu.tiling import Point, Tiling, extents, within
 from engine.kernels import expr
 from engine.kernels.buffer import View
-from engine.kernels.dtypes import INT64
+from engine.kernels.dtypes import INT32, INT64
 from engine.kernels.expr import COMBINERS, Expr
-from engine.kernels.index import Index, Loop
+from engine.kernels.index import Index, Loop, ravel, trip_count
 from engine.kernels.kernel import Kernel
 
 HEADER = (
-    "define void @kernel(ptr %buffers, i64 %begin, i64 %end, i64 %time)"
+    "define void @kernel(ptr %buffers, i64 %begin, i64 %end, i64 %time, ptr %panel)"
     ' nounwind "min-legal-vector-width"="512"'
 )
-Point = dict[Loop, int]  # a place within the tile: how far each loop is past its start
+MOST_UNROLLED = 4  # steps of a reduction
 
 
 def kernel_source(kernel: Kernel, tiling: Tiling) -> str:
@@ -49,6 +50,9 @@ class _KernelWriter:
             self.pointers[buffer] = function.let(
                 f"load ptr, ptr {function.offset('%buffers', INT64, number)}"
             )
+        if self.tiling.packed is not None:
+            self.in_panel = function.slot("i64")
+            function.do(f"store i64 {-(2**62)}, ptr {self.in_panel}")
         with function.loop("%end", "%begin") as item:
             tiles = {}
             for loop in reversed(self.tiling.shared):
@@ -63,6 +67,10 @@ class _KernelWriter:
         if not loops:
             self._tile()
             return
+        if (packed := self.tiling.packed) is not None and loops[0] is next(
+            loop for loop in self.tiling.order if loop not in packed.loops
+        ):
+            self._pack(packed)
         for _ in self._blocks(loops[0], self.tiling.blocks.get(loops[0], 1), tiles.get(loops[0])):
             self._nest(loops[1:], tiles)
 
@@ -100,7 +108,8 @@ class _KernelWriter:
             ranges.append(range(0, self.extents[self.tiling.vector], self.tiling.lanes))
         points = [dict(zip(tiled, offsets, strict=True)) for offsets in itertools.product(*ranges)]
         if self.kernel.scatters:
-            self._scatter(self.kernel.outermost_first(self.kernel.values[0].detail), points)
+            for _ in self._steps(self.kernel.outermost_first(self.kernel.values[0].detail)):
+                self._scatter(points)
             return
         for group in self.kernel.passes:
             self._reduce(group, points)
@@ -108,6 +117,35 @@ class _KernelWriter:
             values = [self._value(store.value, point) for store in self.kernel.stores]
             for store, value in zip(self.kernel.stores, values, strict=True):
                 self._store(store.view, value, point)
+
+    # The panel
+
+    def _pack(self, operand: Expr) -> None:
+        """Copies the part that the loops further in use, unless the last item left it there."""
+        function, vector, lanes = self.function, self.tiling.vector, self.tiling.lanes
+        assert vector is not None
+        wanted, held = self._start(operand.view.address), function.let(f"load i64, ptr {self.in_panel}")
+        with function.when(function.let(f"icmp ne i64 {wanted}, {held}")):
+            function.do(f"store i64 {wanted}, ptr {self.in_panel}")
+            for _ in self._steps(self._reduced()):
+                for point in ({vector: start} for start in range(0, self.extents[vector], lanes)):
+                    source = self._pointer(operand.view, point)
+                    value = function.load(source, operand.dtype, lanes, self._active(point))
+                    function.store(value, self._in_panel(operand, point), lanes)
+
+    def _reduced(self) -> list[Loop]:
+        assert self.kernel.contraction is not None
+        return self.kernel.outermost_first(self.kernel.contraction.detail)
+
+    def _in_panel(self, operand: Expr, point: Point) -> str:
+        vector, loops = self.tiling.vector, self._reduced()
+        assert vector is not None
+        address = (
+            ravel([loop.index for loop in loops], [loop.size for loop in loops]) * self.tiling.blocks[vector]
+        )
+        return self.function.offset(
+            self.function.offset("%panel", operand.dtype, self._start(address)), operand.dtype, point[vector]
+        )
 
     # Reductions
 
@@ -126,18 +164,38 @@ class _KernelWriter:
                 self._value(node, point)
 
         order = sorted(self.kernel.outermost_first(group[0].detail), key=lambda loop: loop is vector)
-        self._accumulate(order, list(sums.values()), across_lanes=vector in loops)
+        wanted = [*prefetches(self.kernel, self.tiling, points, order[-1])] if group[0].op == "dot" else []
+        for _ in self._steps(order):
+            self._prefetch(wanted, order[-1])
+            self._accumulate(list(sums.values()), across_lanes=vector in loops)
         for key, (node, _, slot, start) in sums.items():
             total = start._replace(name=self.function.let(f"load {start.type}, ptr {slot}"))
             self.known[key] = self._fold(node, total) if vector in loops else total
 
-    def _accumulate(
-        self, loops: list[Loop], sums: list[tuple[Expr, Point, str, Value]], across_lanes: bool
-    ) -> None:
-        if loops:
+    def _steps(self, loops: Sequence[Loop]) -> Iterator[None]:
+        """Yields inside the code for a step of these reduced loops."""
+        if not loops:
+            yield
+        elif trip_count(loops) <= MOST_UNROLLED and self.tiling.vector not in loops:
+            for start in range(loops[0].size):
+                with self._at(loops[0], str(start), 1):
+                    yield from self._steps(loops[1:])
+        else:
             for _ in self._blocks(loops[0], self.tiling.lanes if loops[0] is self.tiling.vector else 1):
-                self._accumulate(loops[1:], sums, across_lanes)
-            return
+                yield from self._steps(loops[1:])
+
+    def _prefetch(self, wanted: Sequence[Prefetch], inner: Loop) -> None:
+        function = self.function
+        for view, table in wanted:
+            pointer = self._pointer(view, {})
+            if table:
+                entry = function.load(
+                    function.offset(function.table(table), INT32, self.starts[inner]), INT32
+                )
+                pointer = function.offset(pointer, view.buffer.dtype, entry)
+            function.prefetch(pointer)
+
+    def _accumulate(self, sums: list[tuple[Expr, Point, str, Value]], across_lanes: bool) -> None:
         function = self.function
         for node, point, slot, start in sums:
             terms = [self._value(arg, point, start.lanes) for arg in node.args]
@@ -150,12 +208,8 @@ class _KernelWriter:
                 )
             function.do(f"store {updated}, ptr {slot}")
 
-    def _scatter(self, loops: list[Loop], points: list[Point]) -> None:
+    def _scatter(self, points: list[Point]) -> None:
         """Its terms are added in turn, since two of them may pick one row."""
-        if loops:
-            for _ in self._blocks(loops[0], 1):
-                self._scatter(loops[1:], points)
-            return
         view, (term, row) = self.kernel.stores[0].view, self.kernel.values[0].args
         lanes = self.tiling.lanes
         for point in points:
@@ -196,7 +250,7 @@ class _KernelWriter:
         if node.op == "const":
             return constant(node.detail, node.dtype)
         if node.op == "index":
-            first = self.function.let(f"add i64 {self._start(node.detail)}, {_within(node.detail, point)}")
+            first = self.function.let(f"add i64 {self._start(node.detail)}, {within(node.detail, point)}")
             value = Value(first, INT64)
             if node.dtype != INT64:
                 value = compute(self.function, "cast", [value], node.dtype)
@@ -213,6 +267,8 @@ class _KernelWriter:
 
     def _load(self, node: Expr, point: Point) -> Value:
         function, view, lanes = self.function, node.view, self.tiling.lanes
+        if node is self.tiling.packed:
+            return function.load(self._in_panel(node, point), node.dtype, lanes, lanes)
         step, turned = self._step(view.address), self.tiling.turned
         if step not in (0, 1) and turned and view.address.step(turned) == 1 and not node.args:
             return self._load_turned(node, turned, point)
@@ -290,8 +346,4 @@ class _KernelWriter:
             self.known[key] = self.function.offset(
                 self.pointers[view.buffer], dtype, self._start(view.address)
             )
-        return self.function.offset(self.known[key], dtype, _within(view.address, point))
-
-
-def _within(index: Index, point: Point) -> int:
-    return index.offset + sum(index.step(loop) * offset for loop, offset in point.items())
+        return self.function.offset(self.known[key], dtype, within(view.address, point))

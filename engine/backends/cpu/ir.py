@@ -47,6 +47,7 @@ def constants(numbers: Sequence[int], dtype: DType) -> Value:
 class Function:
     def __init__(self) -> None:
         self._declarations: dict[str, None] = {}
+        self._tables: dict[tuple[int, ...], str] = {}
         self._slots: list[str] = []
         self._lines: list[str] = []
         self._numbers = itertools.count()
@@ -72,6 +73,17 @@ class Function:
             return self.let(instruction)
         self.do(instruction)
         return ""
+
+    def table(self, numbers: Sequence[int]) -> str:
+        """The address of these constants."""
+        name = self._tables.setdefault(tuple(numbers), f"@table{len(self._tables)}")
+        entries = ", ".join(f"i32 {number}" for number in numbers)
+        self._declarations[f"{name} = private constant [{len(numbers)} x i32] [{entries}]"] = None
+        return name
+
+    def prefetch(self, pointer: str) -> None:
+        """The address need not be valid."""
+        self.call("void", "llvm.prefetch.p0", f"ptr {pointer}", "i32 0", "i32 3", "i32 1")
 
     def slot(self, type_: str) -> str:
         """A mutable local, which the optimizer turns into a register."""

@@ -4,7 +4,8 @@ import functools
 import hashlib
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,19 +32,24 @@ _lock = threading.Lock()
 _loaded: weakref.WeakValueDictionary[str, Code] = weakref.WeakValueDictionary()
 
 
-def load_functions(sources: Sequence[str], processor: Processor) -> list[Code]:
+def load_functions(sources: Iterable[str], processor: Processor) -> list[Code]:
     """Each source defines `@kernel`. Equal ones are loaded once, while anything holds their code."""
-    names = [name_of(source, processor) for source in sources]
-    with _lock:
-        found = {name: code for name in names if (code := _loaded.get(name))}
-        missing = {name: source for name, source in zip(names, sources, strict=True) if name not in found}
-        if missing:
-            engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(processor))
-            for name, source in missing.items():
+    names, found, building = [], {}, {}
+    # LLVM works on one source while the next is being written.
+    with _lock, ThreadPoolExecutor(1, "compiler") as compiler:
+        for source in sources:
+            names.append(name := name_of(source, processor))
+            if code := _loaded.get(name):
+                found[name] = code
+            elif name not in building:
                 build = functools.partial(object_code, source.replace("@kernel(", f"@{name}("), processor)
-                engine.add_object_file(llvm.ObjectFileRef.from_data(cached(name, build)))
+                building[name] = compiler.submit(cached, name, build)
+        if building:
+            engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(processor))
+            for future in building.values():
+                engine.add_object_file(llvm.ObjectFileRef.from_data(future.result()))
             engine.finalize_object()
-            for name in missing:
+            for name in building:
                 found[name] = _loaded[name] = Code(engine.get_function_address(name), engine)
     return [found[name] for name in names]
 

@@ -5,6 +5,7 @@ core is busy, a waiting thread takes its share, so a missing thread costs speed 
 """
 
 import ctypes
+import itertools
 import sys
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
@@ -16,13 +17,13 @@ from engine.backends.cpu.ir import Function
 from engine.backends.cpu.jit import load_functions
 from engine.backends.cpu.processor import Processor
 from engine.backends.cpu.schedule import Stage
-from engine.kernels.dtypes import INT64, Array
+from engine.kernels.dtypes import INT64, UINT8, Array
 
 SPINS_BEFORE_HELPING = 256
 SPINS_BEFORE_YIELDING = 1024
 WORDS_APART = 16  # between two counters, so that each has a cache line to itself
-# A call fills a cache line: code, buffers, first item, end item, time, ticks so far, and the kernel's number.
-CALL_WORDS, TICKS, KERNEL = 8, 5, 6
+# A call fills a cache line: its code, the five arguments, its ticks so far, and the kernel's number.
+CALL_WORDS, TICKS, KERNEL = 8, 6, 7
 HEADER = (
     "define void @kernel(ptr %calls, ptr %bounds, ptr %counters, ptr %yield,"
     " i64 %stages, i64 %rounds, i64 %threads, i64 %me) nounwind"
@@ -35,20 +36,23 @@ class Replay:
         self,
         stages: Sequence[Stage],
         functions: Mapping[tuple[int, int], tuple[int, int]],
+        panel_bytes: int,
         processor: Processor,
         pool: Executor,
     ) -> None:
         """`functions` has, by kernel and replica, the address of the code and of its buffers' addresses."""
         shares = [share for stage in stages for share in stage]
+        self._stages, self.threads, self._pool = len(stages), len(stages[0]) if stages else 1, pool
+        self._panels = [aligned_zeros(panel_bytes, UINT8) for _ in range(self.threads)]
+        panels = itertools.cycle([panel.ctypes.data for panel in self._panels])
         calls = [
-            (*functions[call.kernel, call.replica], call.begin, call.end, call.time, 0, call.kernel, 0)
-            for share in shares
+            (*functions[call.kernel, call.replica], call.begin, call.end, call.time, panel, 0, call.kernel)
+            for share, panel in zip(shares, panels, strict=False)
             for call in share
         ]
         self._calls = aligned_zeros(len(calls) * CALL_WORDS, INT64).reshape(-1, CALL_WORDS)
         self._calls[:] = np.reshape(calls, self._calls.shape)
         self._bounds = np.cumsum([0, *map(len, shares)], dtype=INT64)
-        self._stages, self.threads, self._pool = len(stages), len(stages[0]) if stages else 1, pool
         (self._code,) = load_functions([runtime_source(processor)], processor)
         self._entry = _Entry(self._code.address)
         if sys.platform == "win32":
@@ -113,10 +117,10 @@ def _run_share(function: Function, round_: str, share: str) -> None:
         first, end = word(bounds, 0), word(bounds, 1)
         with function.when(let(f"icmp ult i64 {first}, {end}")), function.loop(end, first) as number:
             call = function.offset("%calls", INT64, let(f"mul i64 {number}, {CALL_WORDS}"))
-            code, buffers = word(call, 0, "ptr"), word(call, 1, "ptr")
+            code, buffers, panel = (word(call, field, "ptr") for field in (0, 1, 5))
             numbers = ", ".join(f"i64 {word(call, field)}" for field in (2, 3, 4))
             before = let(f"sub i64 {word(call, TICKS)}, {_clock(function)}")
-            function.do(f"call void {code}(ptr {buffers}, {numbers})")
+            function.do(f"call void {code}(ptr {buffers}, {numbers}, ptr {panel})")
             ticks = let(f"add i64 {before}, {_clock(function)}")
             function.do(f"store i64 {ticks}, ptr {function.offset(call, INT64, TICKS)}")
         let("atomicrmw add ptr %counters, i64 1 acq_rel")

@@ -38,16 +38,6 @@ class _Footprint:
         return _overlap(self.writes, other.reads + other.writes) or _overlap(self.reads, other.writes)
 
 
-def scratch_of(plan: Plan) -> dict[Pieces, set[Buffer]]:
-    """What each turn of a loop writes anew, so that turns which run at once need one each."""
-    found: dict[Pieces, set[Buffer]] = {}
-    for kernel in plan.kernels:
-        if isinstance(time := kernel.time, Pieces):
-            views = [store.view for store in kernel.stores]
-            found.setdefault(time, set()).update(v.buffer for v in views if not v.address.step(time))
-    return found
-
-
 def make_stages(
     plan: Plan, tilings: Sequence[Tiling], addresses: Mapping[Buffer, int], threads: int
 ) -> list[Stage]:

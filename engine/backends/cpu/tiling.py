@@ -8,14 +8,17 @@ from dataclasses import dataclass, field
 from engine.backends.cpu.processor import Processor
 from engine.kernels.buffer import View
 from engine.kernels.expr import COSTLY, Expr, walk
-from engine.kernels.index import Loop, trip_count
+from engine.kernels.index import Index, Loop, trip_count
 from engine.kernels.kernel import Kernel
 
 ITEMS_WANTED = 64  # pieces of work for the threads to divide
 FMAS_IN_FLIGHT = 8  # latency times ports: a smaller tile runs no faster
 CACHED_ELEMENTS = 2**16  # an operand this small stays in a core's own cache
+CROWDED_ELEMENTS = 2**18  # and one this large does not
+REUSE_WORTH_PACKING = 4  # tiles
 MOST_ROWS = 16
 SMALL_BODY = 16  # nodes; a map this simple is worth unrolling
+Point = dict[Loop, int]  # a place within a tile: how far each loop is past its start
 
 
 @dataclass
@@ -25,6 +28,8 @@ class Tiling:
     lanes: int = 1
     blocks: dict[Loop, int] = field(default_factory=dict)  # how much of a loop one tile covers
     turned: Loop | None = None  # loads that are contiguous along it are read as squares and transposed
+    packed: Expr | None = None  # an operand that is first copied to a panel, in the order in which it is used
+    panel_bytes: int = 0
     cost: float = 0  # roughly, in instructions
 
     def tiles(self, loop: Loop) -> int:
@@ -137,6 +142,19 @@ def _tile_contraction(tiling: Tiling, dot: Expr, processor: Processor) -> None:
     # A large operand is used up a panel at a time, and a small one is swept whole for each row.
     panel = min(trip_count(wide.loops - set(others)), wide.view.buffer.size if wide.op == "load" else 0)
     tiling.order = [*others, vector, *rows] if panel > CACHED_ELEMENTS else [*others, *rows, vector]
+    if panel > CACHED_ELEMENTS and math.prod(map(tiling.tiles, rows)) >= REUSE_WORTH_PACKING:
+        _pack_if_crowded(tiling, wide, dot.detail)
+
+
+def _pack_if_crowded(tiling: Tiling, wide: Expr, reduced: Sequence[Loop]) -> None:
+    """Rows that lie a large power of two apart fall on a few of a cache's sets, and push each other out."""
+    assert tiling.vector is not None
+    if wide.args or wide.view.address.step(tiling.vector) != 1 or not wide.loops.issuperset(reduced):
+        return
+    width, steps = tiling.blocks[tiling.vector], trip_count(reduced)
+    apart = math.gcd(CACHED_ELEMENTS, *map(wide.view.address.step, reduced))
+    if apart > width and steps * apart >= CROWDED_ELEMENTS and steps * width <= 2 * CROWDED_ELEMENTS:
+        tiling.packed, tiling.panel_bytes = wide, steps * width * wide.dtype.itemsize
 
 
 def _register_tiles(
@@ -167,3 +185,7 @@ def extents(loop: Loop, block: int) -> list[tuple[int, int]]:
     """The sizes of a loop's tiles, each with how many there are."""
     whole, rest = divmod(loop.size, block)
     return [(extent, count) for extent, count in ((block, whole), (rest, 1)) if extent and count]
+
+
+def within(index: Index, point: Point) -> int:
+    return index.offset + sum(index.step(loop) * offset for loop, offset in point.items())

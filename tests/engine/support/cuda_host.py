@@ -16,7 +16,8 @@ from engine.backends.cuda.module import COMPILER_OPTIONS
 
 HEADER = Path(__file__).with_name("cuda_host.h")
 # A fortified longjmp refuses to change stacks.
-FLAGS = ("-O1", "-ffp-contract=off", "-U_FORTIFY_SOURCE", "-shared", "-fPIC")
+# From C++17 on, <math.h> alone takes longer to compile than most kernels.
+FLAGS = ("-O1", "-std=c++14", "-ffp-contract=off", "-U_FORTIFY_SOURCE", "-shared", "-fPIC")
 ENTRY = re.compile(r"__global__ .* (launch_\w+)\((.*)\) \{\n((?:  .*\n)*)")
 FUNCTION = re.compile(r" (work_\w+)\(.*\) \{\n((?:  .*\n)*)")
 
