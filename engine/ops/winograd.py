@@ -23,7 +23,7 @@ from engine.plan import Program
 # In multiply-adds: what it costs to transform and move one value of a tile, and one of the weights.
 TILE_COST, WEIGHT_COST = 8, 32
 WORTHWHILE = 0.75  # of the plain convolution's cost
-SKEW = 16  # elements between matrices, or those whose size is a power of two would share a few cache sets
+LINE = 16  # elements; each row of a matrix starts a cache line
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,9 @@ class _Points:
     """A matrix for each point."""
 
     def __init__(self, program: Program, points: Shape, rows: int, columns: int, dtype: DType) -> None:
-        self.points, self.columns = points, columns
-        self.buffer = program.buffer((math.prod(points), rows * columns + SKEW), dtype, row_major(2))
+        self.points, self.columns = points, columns + -columns % LINE
+        # The extra line keeps matrices whose size is a power of two from sharing a few cache sets.
+        self.buffer = program.buffer((math.prod(points), rows * self.columns + LINE), dtype, row_major(2))
 
     def at(self, point: Index, row: Index, column: Index) -> tuple[Index, Index]:
         return point, row * self.columns + column
@@ -193,7 +194,7 @@ class Winograd:
         fitting = (self.program.target.piece_elements or 0) / (math.prod(self.points) * (inputs + outputs))
         tiles = max(fitting, 2 * inputs * outputs / (inputs + outputs))
         wanted = min(rows, max(1, round(tiles / math.prod(n for axis in axes for n in axis.tiles))))
-        return next((even for even in range(wanted, wanted // 2, -1) if rows % even == 0), wanted)
+        return next((even for even in range(wanted, wanted // 4, -1) if rows % even == 0), wanted)
 
     def _pieces(self, axes: Sequence[_Axis]) -> Iterator[tuple[Index, _Tiles]]:
         length = self._piece_rows(axes)

@@ -59,12 +59,12 @@ def make_stages(
 def _divided(
     plan: Plan, tilings: Sequence[Tiling], addresses: Mapping[Buffer, int], threads: int
 ) -> Iterator[tuple[_Footprint, Stage]]:
+    def spans(buffers: set[Buffer]) -> list[range]:
+        return [range(addresses[buffer], addresses[buffer] + buffer.nbytes) for buffer in buffers]
+
     def footprint(kernels: Sequence[Kernel], shares: int) -> _Footprint:
         reads, writes = {b for k in kernels for b in k.reads}, {b for k in kernels for b in k.writes}
-        return _Footprint(
-            *([range(addresses[b], addresses[b] + b.nbytes) for b in each] for each in (reads, writes)),
-            shares,
-        )
+        return _Footprint(spans(reads), spans(writes), shares)
 
     counts = [max(1, min(threads, tiling.items, int(tiling.cost // SMALLEST_SHARE))) for tiling in tilings]
     footprints = [footprint([kernel], count) for kernel, count in zip(plan.kernels, counts, strict=True)]
