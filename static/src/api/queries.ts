@@ -1,6 +1,6 @@
 /** Every read of the API. A key starts with its collection, so that a change refreshes the whole collection. */
 
-import { keepPreviousData, QueryClient, queryOptions } from "@tanstack/react-query";
+import { keepPreviousData, QueryClient, type QueryFilters, queryOptions } from "@tanstack/react-query";
 import { api, reply } from "./client";
 import type { paths } from "./schema";
 import { isActive, type Job, type SuggestionRequest } from "./types";
@@ -10,8 +10,17 @@ export const queryClient = new QueryClient({
   defaultOptions: { queries: { retry: false, networkMode: "always" }, mutations: { networkMode: "always" } },
 });
 
+/** The library joins a first read that is under way, which may be from before the change. That is made again. */
+async function readAgain(filters: QueryFilters) {
+  const firstReads = queryClient
+    .getQueryCache()
+    .findAll({ ...filters, fetchStatus: "fetching", predicate: ({ state }) => state.data === undefined });
+  await queryClient.invalidateQueries(filters);
+  await queryClient.invalidateQueries({ predicate: (query) => firstReads.includes(query) });
+}
+
 export async function refresh(...collections: ("models" | "datasets" | "jobs" | "checkpoints")[]) {
-  await Promise.all(collections.map((name) => queryClient.invalidateQueries({ queryKey: [name] })));
+  await Promise.all(collections.map((name) => readAgain({ queryKey: [name] })));
 }
 
 export interface Range {

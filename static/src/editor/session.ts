@@ -16,12 +16,18 @@ import type { Measure } from "./findings";
 
 const SAVE_DELAY_MS = 500;
 const RETRY_DELAY_MS = 3000;
+/** Each is a copy of the document in the browser's small storage. Forgetting one costs at most a question. */
+const MOST_UNANSWERED = 3;
 
 interface Draft {
   name: string;
   graph: Graph;
   /** The stored version that the edits were made on. */
   version: number;
+}
+
+interface KeptDraft extends Draft {
+  unanswered?: string[];
 }
 
 export interface SessionState {
@@ -50,6 +56,10 @@ export function isUnsaved({ name, history, saved }: SessionState): boolean {
 /** Ids are per data folder, and one address may serve several folders over time. */
 export function storageKey(model: Model, topic: string): string {
   return `layersmith:${topic}:${model.id}:${model.created_at}`;
+}
+
+function contentOf({ name, graph }: Model | Draft): string {
+  return JSON.stringify([name, graph]);
 }
 
 function renamingNotice(graph: Graph, unique: Graph): string {
@@ -88,6 +98,8 @@ export class Session {
   readonly store;
   private readonly draftKey: string;
   private storedDraft: string | null = null;
+  /** The contents of saves that a reload or a lost connection left without an answer. The server may hold one. */
+  private unanswered: string[] = [];
   private timer?: number;
   private saving = Promise.resolve();
 
@@ -107,9 +119,10 @@ export class Session {
       if (state.history !== before.history || state.name !== before.name || state.saved !== before.saved)
         this.keepDraft();
     });
-    const draft = readLocalStorageValue<Draft | undefined>({ key: this.draftKey });
-    if (draft) this.restore(draft);
-    else if (isUnsaved(this.store.getState())) this.saveIn(SAVE_DELAY_MS);
+    const draft = readLocalStorageValue<KeptDraft | undefined>({ key: this.draftKey });
+    if (draft && contentOf(draft) === contentOf(model)) localStorage.removeItem(this.draftKey);
+    else if (draft) this.restore(draft);
+    if (isUnsaved(this.store.getState())) this.saveIn(SAVE_DELAY_MS);
   }
 
   get graph(): Graph {
@@ -226,35 +239,41 @@ export class Session {
 
   private async send(draft: Draft): Promise<Partial<SessionState>> {
     const path = { model_id: this.model.id };
+    this.unanswered = [...new Set([...this.unanswered, contentOf(draft)])].slice(-MOST_UNANSWERED);
+    this.keepDraft();
     try {
       const { version } = await reply(api.PUT("/api/models/{model_id}", { params: { path }, body: draft }));
+      this.unanswered = [];
       return { saved: { ...draft, version } };
     } catch (error) {
       if (!(error instanceof ApiError && error.status === 409)) throw error;
       const theirs = await fetchModel(this.model.id);
       // A save whose answer was lost is no conflict.
-      const isOurs =
-        theirs.name === draft.name && JSON.stringify(theirs.graph) === JSON.stringify(draft.graph);
-      return isOurs ? { saved: { ...draft, version: theirs.version } } : { conflict: theirs };
+      const isOurs = this.unanswered.splice(0).includes(contentOf(theirs));
+      if (!isOurs) return { conflict: theirs };
+      const rebased = { ...draft, version: theirs.version };
+      return contentOf(theirs) === contentOf(draft) ? { saved: rebased } : this.send(rebased);
     }
   }
 
   /** Unsaved edits wait in the browser. Another tab's draft is never cleared. */
   private keepDraft(): void {
     if (isUnsaved(this.store.getState())) {
-      this.storedDraft = JSON.stringify(this.draft());
+      this.storedDraft = JSON.stringify({ ...this.draft(), unanswered: this.unanswered });
       localStorage.setItem(this.draftKey, this.storedDraft);
     } else if (localStorage.getItem(this.draftKey) === this.storedDraft) {
       localStorage.removeItem(this.draftKey);
     }
   }
 
-  private restore({ name, graph, version }: Draft): void {
+  private restore({ name, graph, version, unanswered = [] }: KeptDraft): void {
+    const hasArrived = unanswered.includes(contentOf(this.model));
+    if (!hasArrived) this.unanswered = unanswered;
     this.store.setState(({ saved }) => ({
       name,
       history: { past: [saved.graph], present: graph, future: [] },
       scope: scopeAt(graph, ""),
-      saved: { ...saved, version },
+      saved: hasArrived ? saved : { ...saved, version },
     }));
   }
 }

@@ -2,7 +2,7 @@ import { Button, Group, Progress, Select, Stack, Text } from "@mantine/core";
 import { IconChartLine } from "@tabler/icons-react";
 import { useQuery } from "@tanstack/react-query";
 import { useEffect } from "react";
-import { jobsQuery, queryClient, queueQuery } from "../api/queries";
+import { jobsQuery, queueQuery } from "../api/queries";
 import { isActive, type Job } from "../api/types";
 import { MOST_LINES } from "../charts/Chart";
 import { useAddressQuery } from "../shell/address";
@@ -28,11 +28,14 @@ const FILTERS: Filter[] = [
 
 export function RunsPage() {
   const query = useQuery(jobsQuery());
-  const queued = useQuery(queueQuery).data?.length;
+  const queue = useQuery(queueQuery).data;
   // A run that a program or another tab starts shows up in the queue first.
+  const unheardOf = queue?.find(
+    ({ id }) => query.data?.some((job) => job.id === id && isActive(job)) === false,
+  )?.id;
   useEffect(() => {
-    if (queued) void queryClient.invalidateQueries({ ...jobsQuery(), exact: true }, { cancelRefetch: false });
-  }, [queued]);
+    if (unheardOf !== undefined) void query.refetch({ cancelRefetch: false });
+  }, [unheardOf, query.refetch]);
   return (
     <Page title="Runs">
       <Loaded query={query} what="the runs">
