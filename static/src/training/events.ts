@@ -20,46 +20,63 @@ interface Live {
 type Update = (change: (live: Live) => Partial<Live>) => void;
 
 const REOPEN_MS = 2000;
-const GATHER_MS = 150;
+const GATHER_MS = 400;
 
-function listen(id: number, update: Update): EventSource {
+/** A quick job sends dozens of events a second, and drawing each would take a core from the training. */
+function listen(id: number, update: Update, onError: () => void): () => void {
   const source = new EventSource(`api/jobs/${id}/events`);
-  function on<T>(name: string, handle: (data: T) => void): void {
-    source.addEventListener(name, (event) => handle(JSON.parse(event.data)));
-  }
-  on<Progress>("progress", (progress) => update(() => ({ progress })));
-  // A stream begins with all the epochs so far, which may be thousands: they are drawn once.
-  const gathered: Metrics[] = [];
+  let news: { epochs: Metrics[]; progress?: Progress; job?: Job } = { epochs: [] };
+  let timer: number | undefined;
   function deliver(): void {
-    const rows = gathered.splice(0);
-    update(({ epochs }) => ({ epochs: mergeEpochs(epochs, rows) }));
+    const { epochs, progress, job } = news;
+    news = { epochs: [] };
+    timer = undefined;
+    update((live) => ({ epochs: mergeEpochs(live.epochs, epochs), progress: progress ?? live.progress }));
+    if (job) queryClient.setQueryData(jobQuery(id).queryKey, job);
   }
-  on<Metrics>("epoch", (row) => gathered.push(row) === 1 && setTimeout(deliver, GATHER_MS));
-  on<Job>("status", (job) => {
-    queryClient.setQueryData(jobQuery(id).queryKey, job);
-    if (!isActive(job)) source.close();
+  function close(): void {
+    clearTimeout(timer);
+    source.close();
+  }
+  function on<T>(name: string, handle: (data: T) => void): void {
+    source.addEventListener(name, (event) => {
+      timer ??= setTimeout(deliver, GATHER_MS);
+      handle(JSON.parse(event.data));
+    });
+  }
+  on<Metrics>("epoch", (row) => news.epochs.push(row));
+  on<Progress>("progress", (progress) => {
+    news.progress = progress;
   });
-  return source;
+  on<Job>("status", (job) => {
+    news.job = job;
+    if (isActive(job)) return;
+    close();
+    deliver();
+  });
+  source.onerror = () => {
+    close();
+    onError();
+  };
+  return close;
 }
 
 /** Reopens the stream itself, since a browser gives up for good on an error status such as a proxy's 502. */
 function follow(id: number, update: Update): () => void {
-  let source: EventSource;
+  let close: () => void;
   let timer: number | undefined;
   function open(): void {
     // After a restart or a resume, a job goes back to its last checkpoint.
     update(() => ({ progress: null }));
-    source = listen(id, update);
-    source.onerror = () => {
-      source.close();
+    close = listen(id, update, () => {
       useConnection.setState({ isLost: true });
       timer = setTimeout(open, REOPEN_MS);
-    };
+    });
   }
   open();
   return () => {
     clearTimeout(timer);
-    source.close();
+    close();
     void refresh("jobs");
   };
 }
