@@ -3,10 +3,35 @@
 import shutil
 from pathlib import Path
 
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+# Chromium heeds only the last list, so this one repeats those of Playwright's that bear on these tests.
+UNWANTED_FEATURES = [
+    "AimEnabled",
+    "AvoidUnnecessaryBeforeUnloadCheckSync",
+    "DestroyProfileOnBrowserClose",
+    "HttpsFirstBalancedModeAutoEnable",
+    "HttpsUpgrades",
+    "LensOverlay",
+    "MediaRouter",
+    "NetworkTimeServiceQuerying",
+    "OptimizationHints",
+    "PaintHolding",
+    "PreconnectToSearch",
+    # Even headless, each window loads its address bar's menus as pages, which costs more than loading ours.
+    "WebUIOmniboxAimPopup",
+    "WebUIOmniboxFullPopup",
+    "WebUIOmniboxPopup",
+    "SpareRendererForSitePerProcess",
+]
+FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    f"--disable-features={','.join(UNWANTED_FEATURES)}",
+]
 
 
 def launch(playwright):
     """The browser, or None where there is no Chromium."""
     path = shutil.which("chromium") or playwright.chromium.executable_path
-    return playwright.chromium.launch(executable_path=path, args=QUIET) if Path(path).exists() else None
+    return playwright.chromium.launch(executable_path=path, args=FLAGS) if Path(path).exists() else None

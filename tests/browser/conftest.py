@@ -6,6 +6,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.browser.chromium import launch
 from tests.browser.workbench import PATIENCE_MS, watched
+from tests.support.client import Client
+from tests.support.server import Server
 
 BUILT_PAGE = Path(__file__).parents[2] / "app" / "page" / "index.html"
 
@@ -24,16 +26,31 @@ def browser():
         browser.close()
 
 
+@pytest.fixture(scope="package")
+def server(tmp_path_factory):
+    """Not the other tests' server, since the page would list all that they leave on it."""
+    with Server(tmp_path_factory.mktemp("studio") / "data") as running:
+        yield running
+
+
 @pytest.fixture
-def bench(browser, server):
+def api(server):
+    """A test leaves nothing but the samples that it imported, whether it passes or not."""
+    with Client(server.url) as api:
+        yield api
+        for job in api.get("/jobs")["items"]:
+            if job["status"] in ("queued", "running"):
+                # It may end by itself first.
+                assert api.http.post(f"/jobs/{job['id']}/cancel").status_code in (200, 409)
+        for model in api.get("/models")["items"]:
+            api.delete(f"/models/{model['id']}?cascade=true")
+        samples = {sample["title"] for sample in api.get("/samples")["items"]}
+        for dataset in api.get("/datasets")["items"]:
+            if dataset["name"] not in samples:
+                api.delete(f"/datasets/{dataset['id']}")
+
+
+@pytest.fixture
+def bench(browser, api, server):
     with watched(browser, server.url) as bench:
         yield bench
-
-
-@pytest.fixture
-def worker_freed(api):
-    """Should the test fail, its long runs must not hold up the tests after it."""
-    yield
-    for job in api.get("/jobs")["items"]:
-        if job["status"] in ("queued", "running"):
-            api.post(f"/jobs/{job['id']}/cancel")

@@ -50,6 +50,12 @@ def middle(locator):
     return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
 
+def grip(locator):
+    """Where to take hold of something that may first need scrolling to."""
+    locator.scroll_into_view_if_needed()
+    return middle(locator)
+
+
 def drag(bench, start, end):
     mouse = bench.page.mouse
     mouse.move(*start)

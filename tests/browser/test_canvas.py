@@ -3,12 +3,11 @@
 import json
 from xml.etree import ElementTree
 
-import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from tests.browser.accessibility import AXE, violations
-from tests.browser.drawing import MLP, PICTURE, ROW, drag, draw, layer, middle, save_file, saved
+from tests.browser.accessibility import AXE, BESIDE_THE_PALETTE, violations
+from tests.browser.drawing import MLP, PICTURE, ROW, drag, draw, grip, layer, middle, save_file, saved
 
 
 def test_where_the_costs_go(bench, api):
@@ -26,7 +25,7 @@ def test_where_the_costs_go(bench, api):
 def test_a_loose_layer_drops_onto_a_link_and_a_loose_link_asks_for_a_layer(bench, api):
     model = draw(bench, api, *MLP)
     x, y = middle(bench.layer("fc"))
-    drag(bench, middle(bench.button("Dropout")), (x + 280, y))
+    drag(bench, grip(bench.button("Dropout")), (x + 280, y))
     drag(bench, middle(bench.layer("dropout1")), middle(bench.wire("act", "head")))
     expect(bench.wire("dropout1", "head")).to_be_attached()
 
@@ -75,7 +74,6 @@ def test_names_are_text_on_the_canvas_and_in_the_picture(bench, api, tmp_path):
     assert darkest < 64 < 192 < lightest
 
 
-@pytest.mark.usefixtures("worker_freed")
 def test_a_running_job_shows_its_health_on_the_layers(bench, api):
     # The second ReLU gets nothing above zero.
     dying = [layer("first", "ReLU"), layer("turn", "Scale", factor=-1), layer("second", "ReLU")]
@@ -96,7 +94,7 @@ def test_a_running_job_shows_its_health_on_the_layers(bench, api):
     bench.open(f"/models/{model['id']}/runs/{job['id']}")
     sample = next(one for one in api.get(f"/jobs/{job['id']}/health")["layers"] if one["path"] == "fc")
     expect(bench.layer("fc").get_by_title("spread")).to_contain_text(f"{sample['spread']:.2g}")
-    assert violations(bench) == []
+    assert violations(bench, BESIDE_THE_PALETTE) == []
 
 
 def test_the_editor_and_its_dialogs_are_accessible(bench, api):
@@ -106,7 +104,7 @@ def test_the_editor_and_its_dialogs_are_accessible(bench, api):
     draw(bench, api, *MLP[:2], twin, layer("sum", "Add", ["fc", "twin"]), MLP[-1], layer("act", "Relu"))
     found = violations(bench)
     bench.layer("head").click()
-    found += violations(bench)
+    found += violations(bench, BESIDE_THE_PALETTE)
     for keys in ("ControlOrMeta+K", "?", "h", "ControlOrMeta+G"):
         keyboard.press(keys)
         expect(dialog.locator("input, dl, .layer").first).to_be_visible()
@@ -117,12 +115,12 @@ def test_the_editor_and_its_dialogs_are_accessible(bench, api):
     bench.layer("sum").click(modifiers=["Shift"])
     bench.layer("sum").click(button="right")
     expect(bench.page.get_by_role("menu")).to_be_visible()
-    found += violations(bench)
+    found += violations(bench, "[role=menu]")
     bench.page.get_by_role("menuitem", name="Repeat").click()
     bench.button("Group").click()
     bench.button("Open the block").click()
     expect(bench.field("Block name")).to_have_value("Block1")
-    found += violations(bench)
+    found += violations(bench, BESIDE_THE_PALETTE)
 
     bench.button("More actions").click()
     bench.page.get_by_role("menuitem", name="Names in the checkpoint").click()

@@ -97,13 +97,11 @@ def test_an_ambiguous_table_is_settled_in_the_preview_then_retyped(bench, api, t
 
 
 def test_a_picker_reaches_past_the_first_page(bench, api):
-    """The page asks for 1,000 datasets at a time, so here the server is made to answer with one."""
-    for name in ("oldest of all", *(f"newer {number}" for number in range(6))):
-        api.dataset(("rows.csv", b"a,b\n1,2\n3,4\n"), name=name)
-    bench.page.route(
-        "**/api/datasets?*",
-        lambda route: route.continue_(url=route.request.url.replace("limit=1000", "limit=1")),
-    )
+    """The page asks for 1,000 datasets at a time, so here six newer ones fill its first page."""
+    oldest = api.dataset(("rows.csv", b"a,b\n1,2\n3,4\n"), name="oldest of all")
+    newer = [oldest | {"id": oldest["id"] + number, "name": f"newer {number}"} for number in range(1, 7)]
+    bench.page.route("**/api/datasets?*offset=0", lambda r: r.fulfill(json={"items": newer, "total": 7}))
+    bench.page.route("**/api/datasets?*offset=6", lambda r: r.fulfill(json={"items": [oldest], "total": 7}))
     bench.open(f"/models/{api.model(linear_model())['id']}/data")
     bench.type("Search datasets", "oldest of")
     bench.page.get_by_role("button", name="oldest of all").click()

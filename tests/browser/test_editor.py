@@ -129,6 +129,26 @@ def test_edits_outlast_a_failed_save_and_a_reload(bench, api, model):
     assert stored_head(api, model) == 9
 
 
+@pytest.mark.parametrize(("width", "reloads"), [(9, True), (5, True), (5, False)])
+def test_a_save_whose_answer_is_lost_is_no_conflict(bench, api, model, width, reloads):
+    """A width of 5 is a further edit, made while the answer is awaited."""
+    held = bench.hold(f"**/api{model}")
+    set_head(bench, 9)
+    save = held()
+    assert save.fetch().ok
+    if width != 9:
+        set_head(bench, width)
+        bench.expected_refusals += ["ERR_FAILED", "409"]
+    if reloads:
+        bench.page.on("dialog", lambda question: question.accept())
+        bench.page.reload()
+    else:
+        save.abort()
+    expect(bench.shape("head")).to_have_text(str(width))
+    bench.wait_until_saved()
+    assert stored_head(api, model) == width
+
+
 def test_leaving_saves_and_deleting_asks(bench, api, model):
     name = '<img src=x onerror="alert(1)"> 模型'
     bench.type("Model name", name)

@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.browser.drawing import MLP, PICTURE, answer, drag, draw, layer, middle, saved
+from tests.browser.drawing import MLP, PICTURE, answer, drag, draw, grip, layer, middle, saved
 from tests.browser.workbench import Workbench
 
 
@@ -13,7 +13,7 @@ def test_building_a_residual_block(bench, api):
     stem = layer("stem", "Conv2d", out_channels=8, kernel_size=1)
     model = draw(bench, api, PICTURE, stem, layer("pool", "GlobalAvgPool"))
 
-    drag(bench, middle(bench.button("Conv2d")), middle(bench.wire("stem", "pool")))
+    drag(bench, grip(bench.button("Conv2d")), middle(bench.wire("stem", "pool")))
     expect(bench.wire("conv1", "pool")).to_be_attached()
     bench.type("Out channels", "8")
     bench.type("Padding", "same")
@@ -42,6 +42,7 @@ def test_building_a_residual_block(bench, api):
     bench.button("Turn Kernel size into an argument").click()
     bench.type("Argument name", "reach\n")
     expect(bench.field("Kernel size")).to_have_value("$reach")
+    bench.wait_until_saved()
     bench.page.reload()
     bench.layer("conv1").click()
     bench.type("Name", "mix\n")
@@ -117,15 +118,13 @@ def test_two_tabs(bench, api):
     expect(other.page.get_by_role("alert")).to_contain_text("The canvas shows the new version")
 
     # Both now edit one version, and the second tab's save is slow to arrive.
-    held = []
-    other.page.route(f"**/api{model}", lambda route: held.append(route), times=1)
+    held = other.hold(f"**/api{model}")
     other.page.keyboard.press("Enter")
     other.page.keyboard.type("5")
-    while not held:
-        other.page.wait_for_timeout(20)
+    save = held()
     bench.type("Out features", "9")
     bench.wait_until_saved()
-    held[0].continue_()
+    save.continue_()
     expect(other.page.get_by_role("alert")).to_contain_text("your edits are not saved")
 
     def widths():

@@ -1,7 +1,8 @@
-"""Every setting of a job, and every task, with no JSON typed."""
+"""Every setting of a job, and every task, with no JSON typed. The forecast stands for the rarer tasks."""
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser import made_data
@@ -142,6 +143,7 @@ def test_a_forecast(bench, api):
     expect(bench.chart("heat")).to_contain_text(re.compile(r"history 15\.\d+.*forecast \d"))
 
 
+@pytest.mark.full
 def test_segmentation_with_augmentation(bench, api):
     graph = chain(layer("x", "Input"), layer("head", "Conv2d", out_channels="$outputs", kernel_size=1))
     open_form(bench, api, graph, "squares.zip", made_data.squares())
@@ -155,6 +157,7 @@ def test_segmentation_with_augmentation(bench, api):
     expect(try_the_best(bench).get_by_alt_text("The predicted mask")).to_have_js_property("naturalWidth", 16)
 
 
+@pytest.mark.full
 def test_multilabel_then_reconstruction(bench, api):
     rows = [
         ["x", "y", "big", "tall"],

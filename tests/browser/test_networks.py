@@ -1,5 +1,6 @@
 """Drawing networks that are more than a chain, and mending them."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.drawing import PICTURE, ROW, draw, layer, saved
@@ -28,16 +29,14 @@ def test_a_fix_on_the_canvas_mends_a_shortcut_and_undo_takes_it_back(bench, api)
 
 def test_a_fix_waits_for_the_report_of_the_present_document(bench, api):
     draw(bench, api, *MISFIT)
-    fix, held = bench.problem("sum").get_by_role("button"), []
+    fix = bench.problem("sum").get_by_role("button")
     expect(fix).to_be_enabled()
-    bench.page.route("**/api/validate", lambda route: held.append(route))
+    held = bench.hold("**/api/validate")
     bench.layer("conv").click()
     bench.add_layer("ReLU")
-    while not held:
-        bench.page.wait_for_timeout(20)
+    check = held()
     expect(fix).to_be_disabled()
-    held[0].continue_()
-    bench.page.unroute_all(behavior="wait")
+    check.continue_()
     fix.click()
     expect(bench.shape("sum")).to_have_text("6×8×8")
     expect(bench.wire("relu1", "sum")).to_be_attached()
@@ -128,9 +127,14 @@ def test_an_embedding_keeps_its_size_as_the_stand_in_vocabulary(bench, api):
     assert api.get(model)["report"]["parameter_count"] == 64_000
 
 
-def test_every_template_draws_all_its_links_and_keeps_its_wiring(bench, api):
-    for template in api.get("/templates")["items"]:
-        graph = template["graph"]
+# Between them the two have blocks, joins, two inputs and shared weights.
+@pytest.mark.parametrize(
+    "names", [["u-net", "siamese"], pytest.param(None, marks=pytest.mark.full)], ids=["two", "all"]
+)
+def test_a_template_draws_all_its_links_and_keeps_its_wiring(bench, api, names):
+    graphs = {template["name"]: template["graph"] for template in api.get("/templates")["items"]}
+    for name in names or graphs:
+        graph = graphs[name]
         model = bench.open_model(api, graph)
         count = api.get(model)["report"]["parameter_count"]
         expect(bench.totals()).to_contain_text(f"{count:,} parameters")

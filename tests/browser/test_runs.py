@@ -22,7 +22,7 @@ def position(bench):
     return bench.text(re.compile(r"^[\d,]+ of 1,000,000 epochs$"))
 
 
-def test_watch_pause_resume_cancel_and_delete(bench, api, worker_freed):
+def test_watch_pause_resume_cancel_and_delete(bench, api):
     model, wine = api.model(linear_model(), "Steered"), api.create("/datasets/samples/wine")
     first, second = (api.submit(model, wine, "cultivar", epochs=FOR_EVER)["id"] for _ in range(2))
     bench.open("/runs")
@@ -116,16 +116,22 @@ def test_leaving_while_a_job_is_submitted(bench, api):
     model = api.model(linear_model())
     api.train(model, api.create("/datasets/samples/wine"), "cultivar", epochs=1)
     bench.open(f"/models/{model['id']}/train")
-    held = []
-    bench.page.route("**/api/jobs", lambda route: held.append(route))
-    with bench.page.expect_request("**/api/jobs"):
-        bench.button("Start training").click()
+    held = bench.hold("**/api/jobs")
+    bench.button("Start training").click()
+    submission = held()
+    held = bench.hold(re.compile(r"/api/jobs\?limit"))
     bench.link("Runs").click()
-    expect(bench.page.get_by_role("heading", level=1)).to_have_text("Runs")
-    with bench.page.expect_response("**/api/jobs") as response:
-        held[0].continue_()
-    job = api.finish(response.value.json())
+
+    # The list is read before the job is made and arrives after it. The job ends unseen by the queue.
+    bench.page.route("**/api/jobs?status=*", lambda route: route.fulfill(json={"items": [], "total": 0}))
+    listing = held()
+    outdated, made = listing.fetch(), submission.fetch()
+    job = api.finish(made.json())
+    with bench.page.expect_request("**/api/jobs?status=*"):
+        submission.fulfill(response=made)
+    listing.fulfill(response=outdated)
     expect(bench.page.get_by_role("row", name=f"Run {job['id']} ")).to_contain_text("Succeeded")
+    expect(bench.page.get_by_role("heading", level=1)).to_have_text("Runs")
 
 
 def test_a_gpu_brings_a_choice_of_precision_and_of_where_to_resume(bench, api):

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser import made_data
-from tests.browser.accessibility import AXE, violations
+from tests.browser.accessibility import AXE, BESIDE_THE_PALETTE, violations
 from tests.browser.views import AWKWARD, EMPTY_VIEWS, furnish, visit
 from tests.browser.workbench import watched
 from tests.support.client import Client
@@ -56,6 +56,11 @@ def opened(bench):
     yield
 
 
+def faults(bench):
+    """test_canvas.py reads the editor whole."""
+    return violations(bench, BESIDE_THE_PALETTE if "#/models/" in bench.page.url else None)
+
+
 def test_every_view(browser, own_server):
     with Client(own_server.url) as api, watched(browser, own_server.url) as bench:
         bench.page.add_init_script(path=AXE)
@@ -66,12 +71,12 @@ def test_every_view(browser, own_server):
 
         for address in furnish(api):
             visit(bench, address)
-            found += violations(bench)
+            found += faults(bench)
             assert bench.page.locator("body script, img[src=x]").count() == 0
             naming += [address] * (AWKWARD in bench.page.locator("body").inner_text())
 
         for _ in opened(bench):
-            found += violations(bench)
+            found += faults(bench)
 
         assert not found, "\n".join(found)
         lists = {"/", "/datasets", "/runs", "/checkpoints"}

@@ -1,12 +1,14 @@
 """The page as a person uses it: by what things are called, with the mouse and the keyboard."""
 
 import re
+import time
 from contextlib import contextmanager
 
 from playwright.sync_api import expect
 
 # Only a failing test waits this long. It leaves a busy machine time to start a worker and compile.
 PATIENCE_MS = 60_000
+KEYS_TYPED = 4
 
 
 @contextmanager
@@ -48,6 +50,20 @@ class Workbench:
         self.open(address)
         return address
 
+    def hold(self, address):
+        """Stops the next request to an address. Gives a function that waits for it, and gives its route."""
+        held = []
+        self.page.route(address, lambda route: held.append(route), times=1)
+
+        def wait():
+            deadline = time.monotonic() + PATIENCE_MS / 1000
+            while not held:
+                assert time.monotonic() < deadline, f"No request went to {address}"
+                self.page.wait_for_timeout(50)
+            return held[0]
+
+        return wait
+
     def model_id(self):
         expect(self.page).to_have_url(re.compile("#/models/"))
         return int(re.search(r"#/models/(\d+)", self.page.url)[1])
@@ -88,7 +104,13 @@ class Workbench:
     def type(self, label, text):
         self.field(label).click()
         self.page.keyboard.press("ControlOrMeta+A")
-        self.page.keyboard.type(text)
+        # A few keys show that a field takes typing, and each further one would cost a render.
+        line = text.removesuffix("\n")
+        self.page.keyboard.type(line[:KEYS_TYPED])
+        if rest := line[KEYS_TYPED:]:
+            self.page.keyboard.insert_text(rest)
+        if line != text:
+            self.page.keyboard.press("Enter")
 
     def select(self, label, option):
         self.field(label).click()
