@@ -3,6 +3,7 @@ import pytest
 import scipy.special
 
 from benchmarks.workloads import random_data, trainer_for
+from engine import Graph, ops
 from engine.backends.cpu.backend import CpuBackend
 from engine.backends.cpu.codegen import kernel_source
 from engine.backends.cpu.jit import object_code
@@ -11,9 +12,11 @@ from engine.backends.cpu.runtime import runtime_source
 from engine.backends.cpu.tiling import choose_tiling
 from engine.checks import KERNEL_CASES, check_kernels
 from engine.checks.training import build
+from engine.core.session import Session
 from engine.kernels import expr
 from engine.kernels.buffer import Buffer
 from engine.kernels.index import grid
+from engine.ops.slicing import narrow
 from engine.plan import Program, make_plan
 from tests.engine.support.networks import every_part
 
@@ -22,6 +25,18 @@ from tests.engine.support.networks import every_part
 @pytest.mark.parametrize("name", older_kinds(host()))
 def test_narrower_vectors_give_the_same_results(name, case):
     assert check_kernels(case, CpuBackend(processor=older_kinds(host())[name]))["difference"] <= 1e-4
+
+
+@pytest.mark.parametrize("processor", [host(), *older_kinds(host()).values()], ids=lambda each: each.name)
+def test_a_product_that_packs_and_prefetches_is_right(processor):
+    random = np.random.default_rng(0)
+    left, right = random.standard_normal((2, 131, 301)), random.standard_normal((2, 301, 1024))
+    with Graph().as_default():
+        a, b = ops.placeholder(left.shape), ops.placeholder(right.shape)
+        product = ops.matmul(a, narrow(b, 2, 3, 1004))
+    compiled = Session(CpuBackend(3, processor)).compile([product], [a, b])
+    assert any(choose_tiling(kernel, processor).packed for kernel in compiled.plan.kernels)
+    np.testing.assert_allclose(compiled.run({a: left, b: right})[0], left @ right[..., 3:1004], atol=1e-3)
 
 
 def test_a_training_step_compiles_for_arm64():
