@@ -12,6 +12,8 @@ from engine.backends import open_backend
 from engine.checks.training import build, trainer_on
 from engine.kernels.index import trip_count
 from engine.kernels.kernel import Kernel
+from engine.kernels.plan import Plan
+from engine.train import Trainer
 from engine.train.timing import PHASES, Timing
 
 _MOST_STEPS_AT_ONCE = 256
@@ -19,7 +21,7 @@ _MOST_INPUT_VALUES = 1 << 22
 
 
 def show_profile(model: str, batch_size: int, threads: int | None, seconds: float, kernels: int) -> None:
-    timing = _measure(model, batch_size, threads, seconds)
+    trainer, timing = _measure(model, batch_size, threads, seconds)
     console = Console(markup=False, highlight=False)
     if not console.is_terminal:
         console.width = 160
@@ -30,10 +32,10 @@ def show_profile(model: str, batch_size: int, threads: int | None, seconds: floa
     console.print(_by_layer(timing))
     if kernels:
         console.line()
-        console.print(_by_kernel(timing, kernels))
+        console.print(_by_kernel(timing, trainer.compiled(batch_size).plan, kernels))
 
 
-def _measure(model: str, batch_size: int, threads: int | None, seconds: float) -> Timing:
+def _measure(model: str, batch_size: int, threads: int | None, seconds: float) -> tuple[Trainer, Timing]:
     """The step is that of `layersmith plan`, so the kernels' numbers are too."""
     network = build(read_model(model))
     values = batch_size * sum(map(math.prod, network.input_shapes.values()))
@@ -48,7 +50,7 @@ def _measure(model: str, batch_size: int, threads: int | None, seconds: float) -
         if timing is None and trainer.step > 1:
             raise Refusal("llvmlite is not installed, so there are no compiled kernels to time.")
         trainer.advance(count := min(steps, 2 * count))
-    return timing
+    return trainer, timing
 
 
 def _table(*titles: str) -> Table:
@@ -66,9 +68,10 @@ def _by_layer(timing: Timing) -> Table:
     return table
 
 
-def _by_kernel(timing: Timing, most: int) -> Table:
+def _by_kernel(timing: Timing, plan: Plan, most: int) -> Table:
     table, whole = _table("Kernel", "Kind", "Loops", "ms", "Share", "GFLOP/s"), timing.seconds
-    for number, (kernel, seconds) in sorted(enumerate(timing.kernels), key=lambda each: -each[1][1])[:most]:
+    for number, (_, seconds) in sorted(enumerate(timing.kernels), key=lambda each: -each[1][1])[:most]:
+        kernel = plan.kernels[number]
         rate = f"{_flops(kernel) / seconds / 1e9:,.0f}" if kernel.contraction and seconds else ""
         figures = f"{seconds * 1e3:,.3f}", f"{seconds / whole:.1%}", rate
         table.add_row(f"{number}. {kernel.label}", kernel.kind, _loops(kernel), *figures)

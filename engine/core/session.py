@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy.typing as npt
 
@@ -95,10 +96,8 @@ class Planned:
 
 
 class Compiled:
-    plan: Plan
-
     def __init__(self, session: Session, plan_for: Callable[[Target], Planned]) -> None:
-        self._session = session
+        self._session, self._plan_for = session, plan_for
         # Inputs and outputs go when this does, so they have a session of their own.
         self._edges = Session(session.backend)
         self.timed_runs, self._seconds = 0, 0.0
@@ -109,19 +108,25 @@ class Compiled:
                 self._load(plan_for(session.backend.target))
                 return
 
+    @cached_property
+    def plan(self) -> Plan:
+        """Made again when asked for: running does not need it, and a deep network's takes many megabytes."""
+        return self._plan_for(self._target).plan
+
     def _load(self, planned: Planned) -> None:
         backend = self._session.backend
         for mark in planned.marks:
             if device_named(mark).startswith("cuda") != (backend.name == "cuda"):
                 raise EngineError(f"A node is marked for `{mark}`, but this plan runs on {backend.name}.")
-        self.plan, self._inputs, self._outputs = planned.plan, planned.inputs, planned.outputs
+        self._target, self._inputs, self._outputs = backend.target, planned.inputs, planned.outputs
+        self.labels = [kernel.label for kernel in planned.plan.kernels]
         own = {*self._inputs.values(), *self._outputs}
         self._bound = {
             buffer: (self._edges if variable in own else self._session, variable)
             for buffer, variable in planned.variables.items()
         }
         constants = {buffer: backend.place(array.reshape(-1)) for buffer, array in planned.constants.items()}
-        self._replay = backend.load(self.plan, {**constants, **self._memory()})
+        self._replay = backend.load(planned.plan, {**constants, **self._memory()})
 
     def run(self, feeds: Mapping[Tensor, npt.ArrayLike] | None = None, times: int = 1) -> list[Array]:
         for feed, variable in self._inputs.items():

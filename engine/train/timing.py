@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from engine.kernels.kernel import Kernel
 from engine.layers.network import Network
 
 Phase = Literal["forward", "backward", "update"]
@@ -18,7 +17,8 @@ class Timing:
     """In seconds by the clock, as the mean of some steps. Kernels share the time that threads wait."""
 
     steps: int
-    kernels: Sequence[tuple[Kernel, float]]
+    kernels: Sequence[tuple[str, float]]
+    """Each with its label, in the plan's order."""
     layers: dict[str, dict[Phase, float]]
     """In the network's order, then `(batch)`, `(loss)` and the like. One that takes no time is left out."""
 
@@ -27,10 +27,10 @@ class Timing:
         return sum(seconds for _, seconds in self.kernels)
 
 
-def timing_of(network: Network, steps: int, kernels: Sequence[tuple[Kernel, float]]) -> Timing:
+def timing_of(network: Network, steps: int, kernels: Sequence[tuple[str, float]]) -> Timing:
     found: dict[str, dict[Phase, float]] = {}
-    for kernel, seconds in kernels:
-        path, phase = _origin(kernel.label)
+    for label, seconds in kernels:
+        path, phase = _origin(label)
         found.setdefault(path, dict.fromkeys(PHASES, 0.0))[phase] += seconds
     order = dict.fromkeys([*(path for path, _ in network.named_layers()), *sorted(found)])
     return Timing(steps, kernels, {path: found[path] for path in order if path in found})

@@ -203,7 +203,7 @@ class Trainer:
         compiled = self._plans.get(self._batch_size)
         if compiled is None or (seconds := compiled.kernel_seconds()) is None:
             return None
-        kernels = list(zip(compiled.plan.kernels, seconds.tolist(), strict=True))
+        kernels = list(zip(compiled.labels, seconds.tolist(), strict=True))
         return timing_of(self.network, compiled.timed_runs, kernels)
 
     def observe(self, value: float, higher_is_better: bool = False) -> None:

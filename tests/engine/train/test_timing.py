@@ -42,7 +42,9 @@ def test_every_kernel_counts_for_a_layer_or_a_part_of_the_step():
     assert list(timing.layers) == [p for p in [*paths, "(batch)", "(loss)", "(other)"] if p in timing.layers]
     for path in ("grad.linear1", "grad.self_attn", "lstm", "Add"):
         assert min(timing.layers[path]["forward"], timing.layers[path]["backward"]) > 0, path
-    assert all(not kernel.time or kernel.label.startswith("lstm/") for kernel, _ in timing.kernels)
+    kernels = trainer.compiled(4).plan.kernels
+    assert [kernel.label for kernel in kernels] == [label for label, _ in timing.kernels]
+    assert all(not kernel.time or kernel.label.startswith("lstm/") for kernel in kernels)
 
 
 def test_a_backend_that_counts_nothing_has_no_timing():
