@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -131,6 +132,14 @@ def _add_waves(x: torch.Tensor) -> torch.Tensor:
     return x + torch.stack([angles.sin(), angles.cos()], -1).flatten(1)[:, :width].to(x.device)
 
 
+def _even_padding(config: Config, inputs: Sequence[Shape], outputs: Sequence[Shape]) -> tuple[int, ...]:
+    """PyTorch has no `same` with a stride, but numbers will do where both sides get as much."""
+    reach = np.multiply(config["dilation"], np.subtract(config["kernel_size"], 1)) + 1
+    total = (np.subtract(outputs[0][1:], 1) * config["stride"] + reach - inputs[0][1:]).clip(0)
+    assert not np.any(total % 2), "PyTorch cannot pad one side more than the other"
+    return tuple((total // 2).tolist())
+
+
 BY_CHANNELS = (
     "Conv1d Conv2d Conv3d ConvTranspose1d ConvTranspose2d BatchNorm1d BatchNorm2d BatchNorm3d InstanceNorm2d"
 )
@@ -183,6 +192,8 @@ def twin_of(layer: Layer, tensors: dict[Variable, torch.Tensor] | None = None) -
     kind = str(config.pop("type"))
     if kind == "Upsample":
         config = {key: tuple(value) if isinstance(value, list) else value for key, value in config.items()}
+    if config.get("padding") == "same" and np.any(np.not_equal(config["stride"], 1)):
+        config["padding"] = _even_padding(config, *layer.sample_shapes())
     module: nn.Module = (
         BUILDERS[kind](config, *layer.sample_shapes()[0]) if kind in BUILDERS else getattr(nn, kind)(**config)
     )

@@ -5,12 +5,14 @@ from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import pytest
+import torch
 import typer
 
 from benchmarks.cpu import jobs
 from benchmarks.cpu.__main__ import SUITES, chosen
 from benchmarks.cpu.cases import CASES
 from benchmarks.peer import Peer
+from benchmarks.twin import twin_of
 
 
 @pytest.mark.parametrize("name", ["siamese", "temporal-cnn", "channels-3", "u-net"])
@@ -21,6 +23,14 @@ def test_both_sides_take_the_same_steps(name):
     peer, trainer = Peer(network, list(inputs.values()), targets, 2), case.trainer(1, "numpy")
     ours = [trainer.advance(1).loss for _ in range(2)]
     assert [peer.train_epoch() for _ in ours] == pytest.approx(ours, rel=1e-3)
+
+
+def test_pytorch_can_run_every_workload():
+    for case in CASES.values():
+        network = case.network()
+        inputs, _ = case.data(network, 2)
+        outputs = twin_of(network)(*map(torch.from_numpy, inputs.values()))
+        assert outputs.shape == (2, *network.output_shape())
 
 
 def test_a_job_s_clock_leaves_out_its_start_and_the_turns_of_others(monkeypatch):
