@@ -22,6 +22,7 @@ REDUCTIONS = frozenset({"sum", "greatest", "least", "dot", "scatter"})
 COMBINERS = {"sum": "add", "dot": "add", "greatest": "max", "least": "min"}
 COSTLY = frozenset({"exp", "log", "sqrt", "tanh", "erf", "div"})
 
+_NO_LOOPS: frozenset[Loop] = frozenset()
 _interned: weakref.WeakValueDictionary[object, Expr] = weakref.WeakValueDictionary()
 
 
@@ -41,7 +42,11 @@ class Expr:
             return known
         self = super().__new__(cls)
         self.op, self.args, self.dtype, self.detail = op, args, dtype, detail
-        self.loops = frozenset().union(*[arg.loops for arg in args])
+        self.loops = args[0].loops if args else _NO_LOOPS
+        for arg in args:
+            # A set is larger than all the rest of a node, so most nodes share an argument's.
+            if not arg.loops <= self.loops:
+                self.loops = arg.loops if self.loops <= arg.loops else self.loops | arg.loops
         if op in ("load", "index"):
             self.loops |= frozenset(detail.loops)
         elif op in REDUCTIONS:

@@ -36,7 +36,7 @@ class Pieces(Time):
 Terms = tuple[tuple[Loop, int], ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Index:
     """`offset + Σ step · loop`."""
 

@@ -21,6 +21,7 @@ def make_plan(program: Program) -> Plan:
     target, kept = program.target, set(program.results.values())
     choose_layouts(program.kernels)
     kernels = fuse(program.kernels, kept)
+    program.kernels.clear()  # They would double the memory that planning takes.
     if target.libraries:
         kernels = fuse(hand_over_products(kernels, target.libraries), kept)
     if target.shares_launches:

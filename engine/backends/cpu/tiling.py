@@ -70,13 +70,10 @@ def choose_tiling(kernel: Kernel, processor: Processor) -> Tiling:
         tiling.blocks = {vector: tiling.lanes, tiling.turned: tiling.lanes}
     else:
         # A reduction wants several accumulators, and whole cache lines from each row.
-        vectors = (
-            max(1, 4 // len(kernel.passes[0]))
-            if kernel.reductions
-            else 2
-            if len(kernel.nodes) <= SMALL_BODY
-            else 1
-        )
+        if kernel.reductions:
+            vectors = min(4, max(1, processor.registers // 2 // len(kernel.passes[0])))
+        else:
+            vectors = 2 if len(kernel.nodes) <= SMALL_BODY else 1
         tiling.blocks = {vector: tiling.lanes * vectors}
     return tiling
 
