@@ -12,6 +12,11 @@ import { formatBytes } from "../shell/format";
 import { Failure, Loaded } from "../shell/states";
 import { useNewModel } from "./newModel";
 
+/** The samples that need a download are the last, so what to do about one would be below the window's edge. */
+function bringIntoView(element: HTMLElement | null): void {
+  element?.scrollIntoView({ block: "nearest" });
+}
+
 /** `onAdded` is called only if these are still in view, so that a long download moves nobody elsewhere. */
 export function Samples({ onAdded }: { onAdded: (dataset: Dataset, sample: Sample) => unknown }) {
   const query = useQuery(samplesQuery);
@@ -47,7 +52,9 @@ export function Samples({ onAdded }: { onAdded: (dataset: Dataset, sample: Sampl
               )}
             </Starter>
             {adding.error && adding.variables === sample && (
-              <Failure title={`${sample.title} could not be fetched`} error={adding.error} />
+              <div ref={bringIntoView}>
+                <Failure title={`${sample.title} could not be fetched`} error={adding.error} />
+              </div>
             )}
           </Fragment>
         ))

@@ -174,7 +174,7 @@ function Settings({ job }: { job: Job }) {
   const general = Object.fromEntries(settings.filter((entry) => !isGroup(entry)));
   const groups = [["general", { ...general, backend: job.backend }] as const, ...settings.filter(isGroup)];
   return (
-    <div className="tiles" style={{ "--tile": "340px" }}>
+    <div className="setting-groups">
       {groups.map(([name, group]) => {
         const facts = flatten(group);
         return (
