@@ -1,4 +1,4 @@
-"""Drawing networks that are more than a chain, and mending them."""
+"""Drawing networks that are more than a chain, and mending them. The full run tries more families of layers."""
 
 import pytest
 from playwright.sync_api import expect
@@ -52,6 +52,7 @@ def test_a_warning_leaves_the_totals_and_is_mended_from_the_panel(bench, api):
     expect(bench.wire("relu", "b")).to_be_attached()
 
 
+@pytest.mark.full
 def test_a_head_reads_the_final_state(bench, api):
     model = draw(bench, api, SEQUENCE)
     bench.add_layer("LSTM")
@@ -76,6 +77,7 @@ def test_attention_takes_each_input_at_its_own_dot(bench, api):
     assert saved(bench, api, model)["attend"]["inputs"] == ["query", "x", "x"]
 
 
+@pytest.mark.full
 def test_a_split_is_joined_the_other_way_round(bench, api):
     model = draw(bench, api, ROW)
     bench.add_layer("Split")
@@ -118,6 +120,7 @@ def test_fractions_a_nullable_switch_and_none(bench, api):
     assert layers["batchnorm1"]["config"] == {"momentum": None}
 
 
+@pytest.mark.full
 def test_an_embedding_keeps_its_size_as_the_stand_in_vocabulary(bench, api):
     model = draw(bench, api, layer("x", "Input", shape=[5], dtype="int64"))
     bench.add_layer("Embedding")

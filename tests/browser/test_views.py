@@ -45,6 +45,7 @@ def opened(bench):
     visit(bench, "/")
     page.get_by_role("button", name="CIFAR-10").click()
     expect(page.get_by_role("alert")).to_contain_text("could not be fetched")
+    expect(page.get_by_role("alert")).to_be_in_viewport(ratio=0.9)
     yield
     visit(bench, "/runs/1")
     bench.button("Train longer").click()

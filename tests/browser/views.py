@@ -33,7 +33,7 @@ def furnish(api):
         "/models/1": ["/data", "/runs/1", "/checkpoints"],
         "/datasets/1": ["?target=kind", "/rows?target=kind", "/import"],
         "/datasets/2": ["/gallery"],
-        "/runs/1": ["", "/health", "/settings", "/log"],
+        "/runs/1": ["", "/health", "/time", "/settings", "/log"],
         "/runs/2": [""],
         "/compare/1,2": ["", "/network"],
         named: ["", "/file", "/evaluate"],
