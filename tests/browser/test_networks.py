@@ -1,4 +1,4 @@
-"""Drawing networks that are more than a chain, and mending them. The full run tries more families of layers."""
+"""Drawing networks that are more than a chain, and mending them. The full run tries more layers."""
 
 import pytest
 from playwright.sync_api import expect
