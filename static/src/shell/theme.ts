@@ -32,8 +32,6 @@ export const theme = createTheme({
     Badge: { defaultProps: { size: "sm", variant: "light", radius: "sm", tt: "none", fw: 500 } },
     Button: compact,
     Checkbox: compact,
-    // Otherwise each key typed in a form renders the options of all its closed lists.
-    Combobox: { defaultProps: { keepMounted: false } },
     Loader: { defaultProps: { size: "sm" } },
     Menu: { defaultProps: { shadow: "md", position: "bottom-end", withInitialFocusPlaceholder: false } },
     // The canvas ignores keys pressed under `nokey`, so that Backspace in a dialog removes no layer.

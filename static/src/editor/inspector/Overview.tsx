@@ -101,6 +101,7 @@ function Outputs() {
       <MultiSelect
         aria-label="Output layers"
         searchable
+        comboboxProps={{ keepMounted: false }}
         data={choices}
         value={[...new Set(outputsOf(body))]}
         onChange={(outputs) => workspace.session.edit({ kind: "setOutputs", outputs })}

@@ -46,6 +46,7 @@ export function InputFields({ layer, kind }: { layer: Layer; kind: Kind | undefi
           placeholder={slot < (kind?.min_inputs ?? 1) ? "Not connected" : "Optional"}
           data={sources}
           searchable
+          comboboxProps={{ keepMounted: false }}
           value={inputs[slot] ?? null}
           disabled={slot > inputs.length}
           clearable={count > 1}
@@ -85,6 +86,7 @@ export function ShareField({ layer }: { layer: Layer }) {
   return (
     <Select
       label="Weights"
+      comboboxProps={{ keepMounted: false }}
       data={[
         { value: OWN, label: "Its own" },
         ...options.map((value) => ({ value, label: `Those of ${value}` })),
