@@ -18,6 +18,7 @@ from engine.train.proof import LIMITS, least_cosine
 from engine.train.step import Objective
 
 BATCH_SIZE = 5
+RATE = 1e-4
 SMALL_INPUTS = {1: (9,), 2: (11, 3), 3: (3, 36, 40)}  # by rank
 
 
@@ -71,13 +72,13 @@ def check_training(network: Network, backend: Backend, batch_size: int = BATCH_S
 
     def trained(device: Backend) -> tuple[dict[str, Array], Array]:
         network.initialize(0)
-        trainer = trainer_on(network, device, 3 * batch_size - 1, batch_size, type="SGD", lr=1e-4)
+        trainer = trainer_on(network, device, 3 * batch_size - 1, batch_size, type="SGD", lr=RATE)
         before = trainer.weights()
         trainer.advance(3)
         after = trainer.weights()
-        return after, np.concatenate(
-            [(after[name] - before[name]).ravel() for name, _ in network.named_params()]
-        )
+        changes = [after[name] - before[name] for name, _ in network.named_params()]
+        # In the gradient's units, or all of it could be smaller than what counts as no difference.
+        return after, np.concatenate(changes, None) / RATE
 
     (weights, change), (wanted, wanted_change) = trained(backend), trained(NumpyBackend())
     require_no_fallback(backend)
