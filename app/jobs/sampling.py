@@ -20,11 +20,14 @@ class HealthSampler:
         self._cost: float | None = None
         self._is_cost_guessed = False
 
+    def count_compiling(self, seconds: float) -> None:
+        """The first look will cost about as much."""
+        if self._cost is None:
+            self._cost = seconds
+
     def count(self, seconds: float, steps: int) -> None:
         self._seconds_trained += seconds
-        if self._cost is None:
-            self._cost = seconds  # The first call compiled the step.
-        elif self._is_cost_guessed:
+        if self._cost is not None and self._is_cost_guessed:
             self._cost = min(self._cost, 2 * seconds / steps)
 
     def is_due(self, *, wanted: bool) -> bool:

@@ -171,6 +171,13 @@ class _Run:
     def _advance(self, *, health_wanted: bool) -> Iterator[Event]:
         """While one call's results are sent, an accelerator already works on the next."""
         trainer = self._trainer
+        if sizes := trainer.uncompiled(self._steps_per_call):
+            # Compiling is kept off the clock, or it would pass for slow training.
+            yield from self._collect()
+            start = time.perf_counter()
+            for rows in sizes:
+                trainer.compiled(rows)
+            self._health.count_compiling(time.perf_counter() - start)
         if not self._started:
             self._clock = time.perf_counter()
         self._started.append(trainer.start(self._steps_per_call))

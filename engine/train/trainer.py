@@ -154,6 +154,13 @@ class Trainer:
         """Runs up to `max_steps`, and at least one, but never past the end of an epoch."""
         return self.start(max_steps)()
 
+    def uncompiled(self, max_steps: int) -> list[int]:
+        """The batch sizes that the next call would first have to compile."""
+        whole, rest = divmod(len(self._rows), self._batch_size)
+        done = self.step % self.steps_per_epoch
+        needed = [self._batch_size] * (done < whole) + [rest] * (done + max(1, max_steps) > whole)
+        return [rows for rows in needed if rows and rows not in self._plans]
+
     def start(self, max_steps: int) -> Callable[[], Progress]:
         """As `advance`, but on an accelerator only the function that it gives waits for the steps."""
         graph, epoch, done = self._graph, self.epoch, self.step % self.steps_per_epoch

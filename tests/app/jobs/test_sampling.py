@@ -7,7 +7,7 @@ def test_compiling_does_not_put_off_the_second_look(monkeypatch):
     clock = iter([0.0, 8.0])
     monkeypatch.setattr(sampling, "time", SimpleNamespace(perf_counter=lambda: next(clock)))
     sampler = sampling.HealthSampler()
-    sampler.count(5.0, steps=1)
+    sampler.count_compiling(5.0)
     assert sampler.is_due(wanted=True)
     sampler.look(SimpleNamespace(step=1, health=list))
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from itertools import count
 
@@ -12,6 +13,7 @@ from app.jobs.messages import Assignment, Ended, Health, Losses, Noted, Orders, 
 from app.jobs.settling import settle
 from app.jobs.spec import JobSettings
 from app.jobs.worker import train
+from engine.core.session import Session
 from tests.engine.support.fake_gpu import fake_backend
 from tests.support.data import assert_identical, blobs, noisy_model
 from tests.support.server import ROOT
@@ -71,6 +73,20 @@ def test_health_is_sampled_early_only_when_wanted_and_changes_no_bit(assignment)
     steps = [event.step for event in watched if isinstance(event, Health)]
     assert (steps[0], steps[-1]) == (1, 6)
     assert_identical(last_snapshot(watched).weights, last_snapshot(unwatched).weights)
+
+
+def test_compiling_does_not_count_as_training(assignment, monkeypatch):
+    compile_, clock, compiled = Session.compile, time.perf_counter, []
+
+    def slowly(*args, **options):
+        compiled.append(1)
+        return compile_(*args, **options)
+
+    monkeypatch.setattr(Session, "compile", slowly)
+    monkeypatch.setattr(time, "perf_counter", lambda: clock() + 1e6 * len(compiled))
+    speeds = [each.samples_per_second for each in train(assignment, Orders) if isinstance(each, Snapshot)]
+    assert compiled
+    assert min(speeds) > 0.01
 
 
 def test_missing_files_end_the_job_with_a_reason(assignment, tmp_path):
