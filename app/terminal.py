@@ -1,5 +1,6 @@
 """`layersmith train`: the workbench's import, job and worker in one process, with no server."""
 
+import re
 import signal
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,14 +25,15 @@ from app.data.uploads import Upload
 from app.errors import Refusal
 from app.faults import sentences
 from app.jobs import worker
-from app.jobs.messages import Assignment, Ended, Noted, Orders, Progress, Snapshot, Started
+from app.jobs.messages import Assignment, Ended, Noted, Orders, Progress, Snapshot, Started, figure
 from app.jobs.metrics import Baseline, beats
 from app.jobs.settling import Settled, settle
 from app.jobs.spec import JobSettings
 from app.jobs.suggesting import Wish, suggestion_for
 from app.schema import parse_json
+from engine.backends import backend_for
 from engine.document import templates
-from engine.errors import suggest
+from engine.errors import EngineError, suggest
 from engine.formats import StreamedTensor, write_safetensors
 
 Json = dict[str, Any]
@@ -66,8 +68,9 @@ def train(request: Request) -> None:
     graph = None if request.model == SUGGESTED else read_model(request.model)
     settings = _merged(_read_object(request.job_file) if request.job_file else {}, request.settings)
     settings = _merged(settings, {"data": {"dataset_id": 0}})
+    _check_device(settings.get("device"))
     # Beside the result, because the system's own temporary folder may be in memory.
-    with tempfile.TemporaryDirectory(prefix=".layersmith-", dir=request.out.parent) as name:
+    with tempfile.TemporaryDirectory(prefix=".layersmith-", dir=request.out.parent) as name, _naming_flags():
         scratch, title = Path(name), Path(request.model).stem
         dataset = _imported(request, scratch, console)
         if graph is None:
@@ -88,6 +91,34 @@ def train(request: Request) -> None:
         raise Refusal(outcome.error or "Stopped before the first step, so nothing was written.")
 
 
+def _check_device(device: Any) -> None:
+    """Before the import, which may take minutes."""
+    try:
+        if isinstance(device, str):
+            backend_for(device)
+    except EngineError as error:
+        raise Refusal(f"{error} To train on the processor, pass `--device cpu`.") from error
+
+
+@contextmanager
+def _naming_flags() -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        text = str(refusal).replace("`data.target`", "`--target`")
+        raise Refusal(
+            text.replace("set the `task` to `reconstruction`", "pass `--task reconstruction`")
+        ) from refusal
+
+
+def _with_read_flag(message: str) -> str:
+    """Says how to pass the first import option that the message names."""
+    for name, value in re.findall(r"`(\w+)`(?: to `([^`]+)`)?", message):
+        if name in ImportOptions.model_fields:
+            return f"{message} Pass an option as `--read {name}={value or 'VALUE'}`."
+    return message
+
+
 def read_model(name: str) -> Json:
     """A document's file, or a template."""
     known = {template["name"]: template["graph"] for template in templates()}
@@ -101,11 +132,18 @@ def read_model(name: str) -> Json:
 def _read_object(path: Path) -> Json:
     try:
         found = parse_json(path.read_text("utf-8-sig").encode())
+    except UnicodeDecodeError as error:
+        raise Refusal(f"{path} is not a JSON document: it is not text in UTF-8.{_hint(path)}") from error
     except ValueError as error:
         raise Refusal(f"{path} is not valid JSON: {error}.") from error
     if not isinstance(found, dict):
         raise Refusal(f"{path} must hold a JSON object.")
     return found
+
+
+def _hint(path: Path) -> str:
+    is_checkpoint = path.suffix in (".safetensors", ".npz")
+    return " It looks like a checkpoint; give a model's JSON or a template's name." if is_checkpoint else ""
 
 
 def _merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> Json:
@@ -130,7 +168,10 @@ def _imported(request: Request, scratch: Path, console: Console) -> Dataset:
     with Bar(console=console, transient=True) as bar:
         task = bar.add_task("Reading", total=1)
         options = _checked(ImportOptions, request.options)
-        dataset = read_files(uploads, options, scratch, lambda share: bar.update(task, completed=share))
+        try:
+            dataset = read_files(uploads, options, scratch, lambda share: bar.update(task, completed=share))
+        except Refusal as refusal:
+            raise Refusal(_with_read_flag(str(refusal))) from refusal
         dataset.save(scratch / "dataset")
     console.print(f"Read {len(dataset):,} rows of {len(dataset.columns):,} columns.")
     _warn(console, dataset.warnings)
@@ -191,6 +232,6 @@ def _report(best: Snapshot, baseline: Baseline | None, out: Path, console: Conso
     if baseline and (names := [name for name in baseline.metrics if name in best.metrics]):
         table = Table("", f"Epoch {best.epoch:,}", baseline.name.capitalize(), box=None)
         for name in names:
-            table.add_row(Text(name), f"{best.metrics[name]:.4g}", f"{baseline.metrics[name]:.4g}")
+            table.add_row(Text(name), figure(best.metrics[name]), figure(baseline.metrics[name]))
         console.print(table)
     console.print(f"Wrote {out}. Import it in the workbench to predict with it.")

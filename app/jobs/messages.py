@@ -100,7 +100,7 @@ class Snapshot:
         if not self.metrics:
             return f"Stopped at step {self.step:,}."
         names = [name for name in dict.fromkeys(("loss", "val_loss", monitor)) if name in self.metrics]
-        figures = ", ".join(f"{name} {self.metrics[name]:.4g}" for name in names)
+        figures = ", ".join(f"{name} {figure(self.metrics[name])}" for name in names)
         return f"Epoch {self.epoch:,}: {figures}, {self.samples_per_second:,.0f} samples a second."
 
 
@@ -117,3 +117,8 @@ class Ended:
 
 
 Event = Started | Noted | Losses | Health | Timed | Progress | Snapshot | StoppedEarly | Ended
+
+
+def figure(value: float) -> str:
+    """Four digits, but a price is written out."""
+    return f"{value:,.0f}" if 9999 < abs(value) < 1e12 else f"{value:.4g}"

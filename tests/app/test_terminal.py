@@ -5,6 +5,9 @@ import sys
 
 import pytest
 
+from app.errors import Refusal
+from app.jobs.messages import figure
+from app.terminal import read_model
 from tests.app.conftest import PETS
 from tests.support.data import assert_identical, noisy_model
 from tests.support.server import ROOT
@@ -73,11 +76,25 @@ def test_ctrl_c_keeps_the_best_so_far_of_a_suggested_model(api, command, tmp_pat
         (("table-mlp", "--target", "kid"), "Did you mean `kind`"),
         (("table-mlp", "--target", "kind", "--epochs", "0"), "`epochs` should be greater than or equal to 1"),
         (("table-mlp", "--target", "kind", "--read", "date_order=ydm"), "`date_order` should be"),
+        (("table-mlp",), "`--target` is required"),
+        # The device is checked first: this import would be refused too.
+        (("auto", "--device", "cuda:99", "--read", "header_row=999"), "pass `--device cpu`"),
+        (("auto", "--read", 'types={"colour": "number"}'), "`--read bad_cells=gap`"),
     ],
 )
 def test_a_mistake_gets_a_sentence_and_leaves_nothing(command, tmp_path, arguments, cause):
     assert cause in run(command(*arguments), status=1)
     assert {path.name for path in tmp_path.iterdir()} == {"pets.csv", "model.json"}
+
+
+def test_a_checkpoint_is_not_taken_for_a_model_document(tmp_path):
+    (path := tmp_path / "p.safetensors").write_bytes(b"\xb8\x0b\0\0")
+    with pytest.raises(Refusal, match="looks like a checkpoint"):
+        read_model(str(path))
+
+
+def test_large_figures_are_written_out():
+    assert [figure(value) for value in (55812.3, 0.043751)] == ["55,812", "0.04375"]
 
 
 def test_a_profile_lists_the_layers_and_the_slowest_kernels():
