@@ -95,6 +95,9 @@ def _fit_rank(scene: Scene, shape: Shape) -> Iterator[Fix]:
             yield Fix(f"Change the type to {sibling}", edits.put(f"{scene.part.entry.pointer}/type", sibling))
         if len(shape) == 1 and layer.dimensions == 2 and (side := math.isqrt(shape[0])) ** 2 == shape[0]:
             yield scene.insert(("Reshape", {"shape": [1, side, side]}))
+        elif len(shape) == 1 and not is_bare:  # No picture can be made of this row.
+            entry = scene.part.entry
+            yield Fix(f"Remove `{entry.name}`", edits.remove(entry), removes_layer=True)
         if is_bare and not is_raw:
             yield scene.insert(("Reshape", {"shape": [1, *shape]}))
     elif isinstance(layer, SEQUENTIAL) and len(shape) > 2:

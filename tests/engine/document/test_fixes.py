@@ -190,6 +190,12 @@ def test_every_fix_removes_its_problem_and_adds_no_other(graph, code, first_fix,
         assert problems(jsonpatch.apply_patch(graph, fix["patch"]), task, outputs) == []
 
 
+def test_a_convolution_of_a_flat_row_can_be_removed():
+    graph = chain(layer("x", "Input", shape=[7]), conv(), layer("head", "Linear", out_features=2))
+    (problem,) = setup(graph).report.to_json()["problems"]
+    assert [fix["label"] for fix in problem["fixes"]] == ["Remove `a`"]
+
+
 def test_a_fix_inside_a_repeated_block_edits_the_block():
     block = {"layers": [layer("in", "Input"), conv(padding=1), wired("sum", "Add", ["a", "in"])]}
     graph = {**chain(IMAGE, {**layer("body", "Block"), "repeat": 3}), "blocks": {"Block": block}}
