@@ -171,6 +171,10 @@ class _Advisor:
         reason = "An LSTM reads the latest rows, and is checked on the latest period."
         self._use("lstm-forecaster", reason, lr=3e-3, steps=3000, epochs=range(3, 20))
         self._made.job["clipping"] = {"max_norm": 1.0}
+        ahead = self._data.get("horizon") or timeline.horizon
+        order = f"by `{timeline.time.column}`" if timeline.time else "as in the file"
+        rows = "the next row" if ahead == 1 else f"the next {ahead:,} rows"
+        self._made.reasons.append(f"It forecasts {rows}, with the rows ordered {order}.")
 
     def _pictures(self, pictures: list[Column], others: list[Column]) -> None:
         first = pictures[0]

@@ -60,6 +60,8 @@ def test_each_kind_of_data_gets_its_template(columns, wish, template, data):
     assert suggestion.template == template
     assert data.items() <= suggestion.job["data"].items()
     assert suggestion.reasons
+    if "horizon" in data:
+        assert "It forecasts the next 24 rows, with the rows ordered by `hour`." in suggestion.reasons
 
 
 def test_rare_classes_are_weighted():
