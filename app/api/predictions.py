@@ -1,9 +1,11 @@
 """Running a checkpoint: prediction and evaluation."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import quote
 
 from fastapi import Depends, File, UploadFile
 from fastapi.concurrency import run_in_threadpool
@@ -33,6 +35,9 @@ Threshold = Annotated[
 _PREDICT = "/checkpoints/{ref}/predict"
 # Files this small are as quick as rows are, so they need not wait behind an evaluation.
 _MOST_QUICK_BYTES = 1 << 20
+# Some proxies allow 4 kB for all of a reply's headers.
+_MOST_HEADER_BYTES = 3000
+_LONGEST_WARNING = 240
 
 
 class _MultipartRoute(APIRoute):
@@ -158,7 +163,20 @@ async def predict_files(
         return {"checkpoint_id": checkpoint_id, **result}
     made = await scorer.run(files.add_predictions, checkpoint_id, asked, threads=threads)
     headers = attachment(f"{title_of(form.file[0])}-predictions{made['suffix']}")
+    if made["warnings"]:
+        headers["Layersmith-Warnings"] = _as_header(made["warnings"])
     return FileResponse(made["path"], headers=headers, media_type=made["media_type"])
+
+
+def _as_header(warnings: list[str]) -> str:
+    """A JSON list, percent-encoded so that any text is safe in it."""
+    texts = [text if len(text) <= _LONGEST_WARNING else f"{text[:_LONGEST_WARNING]}…" for text in warnings]
+    for count in range(min(len(texts), 20), -1, -1):
+        rest = [f"Warnings left out: {len(texts) - count:,}."] if texts[count:] else []
+        header = quote(json.dumps(texts[:count] + rest, ensure_ascii=False), safe=' ,`[]"')
+        if len(header) <= _MOST_HEADER_BYTES:
+            break
+    return header
 
 
 router.add_api_route(

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, get_args
 
 from app.checkpoints.scoring import Key, loaded
-from app.data.dataset import Dataset
+from app.data.dataset import Dataset, GapRules
 from app.data.readers import read_contents
 from app.data.readers.contents import survey
 from app.data.readers.entries import Unpacker
@@ -17,9 +17,11 @@ from app.data.readers.options import ImportOptions
 from app.data.spelling import is_number
 from app.data.tables import TableOptions, append_columns, preview_table
 from app.data.tables.options import CellType
+from app.data.tables.strays import STRAY_ADVICE
 from app.data.uploads import Upload, no_progress
 from app.errors import Refusal, listing
 from app.learning.features.base import Cell
+from app.learning.novelty import novelty_warnings
 from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Samples
 from app.learning.tasks import Segmentation
@@ -28,6 +30,8 @@ from app.learning.tasks.base import Cells
 MOST_ROWS_AS_JSON = 100_000
 
 _TABULATED_AT_ONCE = 8192
+# The model decides the types here, so another type is no way out.
+_STRAY_ADVICE = "Correct the cell or empty it, or set `bad_cells` to `gap` to read such cells as gaps."
 
 
 @dataclass(frozen=True)
@@ -47,20 +51,20 @@ class _Read:
 
 def predict_files(key: Key, files: Files, layers: Sequence[str]) -> dict[str, Any]:
     preprocessing = loaded(key).preprocessing(files.threshold)
-    dataset = _read(files, preprocessing.cells()).dataset
+    dataset = _read(files, preprocessing.cells(), loaded(key).recipe.gap_rules).dataset
     if len(samples := preprocessing.to_predict(dataset)) > MOST_ROWS_AS_JSON:
         raise Refusal(
             f"A reply holds at most {MOST_ROWS_AS_JSON:,} predictions, and this has {len(samples):,} rows. "
             "Set `download` to get the file back with the predictions added."
         )
     result = loaded(key).predict(preprocessing, samples, layers)
-    return result | {"warnings": dataset.warnings + result["warnings"], "files": _file_names(dataset)}
+    return result | {"warnings": _warnings(dataset, preprocessing), "files": _file_names(dataset)}
 
 
 def add_predictions(key: Key, files: Files) -> dict[str, Any]:
-    """Gives the `path` of the new file, its `suffix` and its `media_type`."""
+    """Gives the `path` of the new file, its `suffix`, its `media_type`, and `warnings`."""
     preprocessing, path = loaded(key).preprocessing(files.threshold), files.scratch / "predictions"
-    read = _read(files, preprocessing.cells())
+    read = _read(files, preprocessing.cells(), loaded(key).recipe.gap_rules)
     added = _tabulated(key, preprocessing, preprocessing.to_predict(read.dataset, every_window=True))
     names = _file_names(read.dataset) or [f"row {row}" for row in range(len(read.dataset))]
     if all(isinstance(target, Segmentation) for target in preprocessing.targets.values()):
@@ -71,18 +75,38 @@ def add_predictions(key: Key, files: Files) -> dict[str, Any]:
     else:
         _write_csv({"file": names, **added}, path)
         suffix, media_type = ".csv", "text/csv; charset=utf-8"
-    return {"path": path, "suffix": suffix, "media_type": media_type}
+    warnings = _warnings(read.dataset, preprocessing)
+    return {"path": path, "suffix": suffix, "media_type": media_type, "warnings": warnings}
 
 
-def _read(files: Files, cells: Sequence[Cell]) -> _Read:
+def _warnings(dataset: Dataset, preprocessing: Preprocessing) -> list[str]:
+    return novelty_warnings(dataset, preprocessing.features()) + dataset.warnings
+
+
+def _read(files: Files, cells: Sequence[Cell], rules: GapRules) -> _Read:
     with Unpacker(files.scratch) as unpacker:
         contents = survey(files.uploads, unpacker)
         if len(contents.tables) > 1:
             raise Refusal("Predict one table at a time.")
         table = next(iter(contents.tables.values()), None)
-        options = _as_in_training(table, files, cells) if table else files.options
-        dataset = read_contents(contents, ImportOptions.of(options), unpacker, no_progress, keep_order=True)
+        options = _as_in_training(table, _with_gaps(files, rules), cells) if table else files.options
+        try:
+            dataset = read_contents(
+                contents, ImportOptions.of(options), unpacker, no_progress, keep_order=True
+            )
+        except Refusal as refusal:
+            raise Refusal(str(refusal).replace(STRAY_ADVICE, _STRAY_ADVICE), refusal.problems) from refusal
     return _Read(_renamed(dataset, cells), table if dataset.reading else None, options)
+
+
+def _with_gaps(files: Files, rules: GapRules) -> Files:
+    """What the training import took for a gap is one again."""
+    given = files.options
+    changes = {
+        "gaps": [*rules.gaps, *(given.gaps or ())] or None,
+        "bad_cells": given.bad_cells or rules.bad_cells,
+    }
+    return replace(files, options=given.model_copy(update=changes))
 
 
 def _as_in_training(table: Upload, files: Files, cells: Sequence[Cell]) -> TableOptions:

@@ -12,7 +12,7 @@ from app.errors import Refusal, listing
 from app.jobs.metrics import BATCH_SIZE, batch_size_for, parts
 from app.learning.features.arrays import to_integers
 from app.learning.preprocessing import Preprocessing
-from app.learning.raw import to_array, unseen_warnings
+from app.learning.raw import to_array
 from app.learning.samples import Samples
 from engine.errors import show_shape, suggest
 from engine.train import Examples, Predictor
@@ -43,8 +43,7 @@ class Model:
             predictions += preprocessing.decode(results, samples[part])
             for path, values in activations.items():
                 values += results[path].tolist()
-        warnings = unseen_warnings(samples.dataset, preprocessing.features())
-        return {"predictions": predictions, "warnings": warnings, "activations": activations or None}
+        return {"predictions": predictions, "activations": activations or None}
 
     def run_tensors(self, tensors: dict[str, Any], layers: Sequence[str]) -> dict[str, Any]:
         results = self._run(Examples(self._batches(tensors)), BATCH_SIZE, layers)

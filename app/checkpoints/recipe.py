@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from app.data.dataset import GapRules
 from app.errors import Refusal
 from app.learning.preprocessing import Preprocessing
 from app.learning.splits import Holdout
@@ -30,6 +31,7 @@ class Recipe:
     preprocessing: Preprocessing | None = None
     losses: dict[str, WeightedLoss] = field(default_factory=dict)
     holdout: Holdout | None = None
+    gap_rules: GapRules = field(default_factory=GapRules)
 
     @classmethod
     def bound(cls, args: dict[str, Any], preprocessing: Preprocessing) -> "Recipe":

@@ -13,6 +13,7 @@ from app.checkpoints.recipe import Recipe
 from app.data.dataset import Dataset
 from app.errors import Refusal
 from app.jobs.metrics import Exam
+from app.learning.novelty import novelty_warnings
 from app.learning.raw import rows_from_json
 from app.learning.samples import Samples
 from app.learning.splits import Holdout, Pool
@@ -57,7 +58,8 @@ def predict_rows(
 ) -> dict[str, Any]:
     preprocessing = _loaded[key].preprocessing(threshold)
     samples = preprocessing.to_predict(rows_from_json(rows, preprocessing.cells()))
-    return _loaded[key].predict(preprocessing, samples, layers)
+    result = _loaded[key].predict(preprocessing, samples, layers)
+    return result | {"warnings": novelty_warnings(samples.dataset, preprocessing.features())}
 
 
 def predict_tensors(key: Key, tensors: dict[str, Any], layers: Sequence[str]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
@@ -146,6 +146,14 @@ class Column:
 
 
 @dataclass(frozen=True)
+class GapRules:
+    """The import options that made gaps of cells. Stored in checkpoints: keep its fields."""
+
+    gaps: tuple[str, ...] = ()
+    bad_cells: Literal["gap"] | None = None
+
+
+@dataclass(frozen=True)
 class Dataset:
     columns: list[Column]
     splits: dict[str, int] = field(default_factory=dict)
@@ -153,6 +161,7 @@ class Dataset:
     warnings: list[str] = field(default_factory=list)
     reading: dict[str, Any] | None = None
     """How its first table was read, in the words of the import options."""
+    gap_rules: GapRules = GapRules()
 
     def __len__(self) -> int:
         return len(self.columns[0].values)
@@ -193,7 +202,12 @@ class Dataset:
                 | {"values": _write(file, each.values), "blob": _write(file, each.blob)}
                 for each in self.columns
             ]
-        manifest = {"format": FORMAT, "columns": columns, "splits": self.splits}
+        manifest = {
+            "format": FORMAT,
+            "columns": columns,
+            "splits": self.splits,
+            "gap_rules": asdict(self.gap_rules),
+        }
         (folder / "manifest.json").write_text(json.dumps(manifest), encoding="ascii")
         for path in filter(Path.is_file, folder.rglob("*")):
             with path.open("rb+") as written:
@@ -207,7 +221,9 @@ class Dataset:
             columns = [_load_column(mapped, each) for each in manifest["columns"]]
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise Refusal(f"The dataset's files cannot be read ({error}). Upload it again.") from error
-        return cls(columns, manifest["splits"])
+        rules = manifest.get("gap_rules", {})
+        gap_rules = GapRules(tuple(rules.get("gaps", ())), rules.get("bad_cells"))
+        return cls(columns, manifest["splits"], gap_rules=gap_rules)
 
 
 def _write(file: IO[bytes], array: NDArray[Any] | None) -> dict[str, Any] | None:

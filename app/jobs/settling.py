@@ -45,7 +45,7 @@ def settle(asked: JobSettings, graph: Any, dataset: Dataset, earlier: Preprocess
     recipe = bind(graph, asked.args, fitted.preprocessing, losses)
     preprocessing = recipe.preprocessing or fitted.preprocessing
     spec, weighted = _with_defaults(asked, preprocessing, losses)
-    recipe = replace(recipe, losses=weighted, holdout=fitted.holdout)
+    recipe = replace(recipe, losses=weighted, holdout=fitted.holdout, gap_rules=dataset.gap_rules)
     network, model_warnings = checked_network(graph, recipe, dataset)
     rows = len(fitted.training)
     check_trainable(network, recipe.objective, rows=rows, batch_size=asked.batch_size, freeze=asked.freeze)

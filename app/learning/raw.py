@@ -3,7 +3,7 @@
 import base64
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,6 @@ from app.data.dataset import GAP, LARGEST_NUMBER, Column, Dataset, number_label
 from app.data.dates import parse_date
 from app.data.spelling import NUMBER, clean, is_gap, to_number
 from app.errors import Refusal, listing
-from app.learning.features import CategoryFeature, ClassTokenFeature, Feature
 from app.learning.features.base import Cell, squeezed
 from engine.errors import show_shape
 
@@ -37,20 +36,6 @@ def rows_from_json(rows: Sequence[Mapping[str, Any]], cells: Sequence[Cell]) -> 
             for cell in cells
         ]
     )
-
-
-def unseen_warnings(dataset: Dataset, features: Iterable[Feature]) -> list[str]:
-    warnings = []
-    for feature in features:
-        if isinstance(feature, CategoryFeature | ClassTokenFeature):
-            labels = dataset[feature.column].categorical().labels
-            if unseen := [
-                each for each in labels if feature.position(each) == len(feature.classes) and not is_gap(each)
-            ]:
-                warnings.append(
-                    f"Training never saw {listing(unseen)} in `{feature.column}`, so that counts as a gap."
-                )
-    return warnings
 
 
 def _column(cell: Cell, placed: Placed) -> Column:

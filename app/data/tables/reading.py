@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
 
-from app.data.dataset import SPLITS, Column, Dataset
+from app.data.dataset import SPLITS, Column, Dataset, GapRules
 from app.data.tables.columns import Typist
 from app.data.tables.formats import open_source
 from app.data.tables.options import NO_SEPARATOR, TableOptions
@@ -36,7 +36,8 @@ def read_tables(
     account = Account()
     columns, counts = _read([files[split] for split in splits], options, account, scratch, progress)
     sizes = {split: count for split, count in zip(splits, counts, strict=True) if split}
-    return Dataset(columns, sizes, account.warnings, account.reading)
+    gap_rules = GapRules(tuple(options.gaps or ()), options.bad_cells)
+    return Dataset(columns, sizes, account.warnings, account.reading, gap_rules)
 
 
 def preview_table(upload: Upload, options: TableOptions, scratch: Path) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -95,7 +95,7 @@ class Regression(_Quantities):
         return [{"value": row[0] if self.scalar else row} for row in unscaled(self.scaling, outputs).tolist()]
 
     def tabulate(self, predictions: Sequence[Prediction]) -> Cells:
-        values = np.reshape([each["value"] for each in predictions], (len(predictions), -1)).T.tolist()
+        values = _as_columns(predictions)
         return {f"predicted {name}": each for name, each in zip(self._names(), values, strict=True)}
 
 
@@ -145,7 +145,7 @@ class Forecasting(_Quantities):
         return [{"value": value} for value in forecasts.tolist()]
 
     def tabulate(self, predictions: Sequence[Prediction]) -> Cells:
-        values = np.reshape([each["value"] for each in predictions], (len(predictions), -1)).T.tolist()
+        values = _as_columns(predictions)
         names = [f"predicted {name} +{ahead}" for ahead in self._future for name in self._names()]
         return dict(zip(names, values, strict=True))
 
@@ -179,6 +179,12 @@ class Forecasting(_Quantities):
     def _forecasts(self, outputs: Floats, samples: Samples) -> Floats:
         by_step = unscaled(self.scaling, outputs.reshape(-1, self.size))
         return by_step.reshape(len(samples), self.horizon, self.size) + self._origin(samples)
+
+
+def _as_columns(predictions: Sequence[Prediction]) -> list[list[Any]]:
+    """With the digits that float32 holds, since the network computed no more."""
+    columns = np.reshape([each["value"] for each in predictions], (len(predictions), -1)).T
+    return [[float(f"{value:.7g}") for value in column] for column in columns.tolist()]
 
 
 def _width(column: Column) -> int:

@@ -4,7 +4,9 @@ import base64
 import csv
 import gzip
 import io
+import json
 import zipfile
+from urllib.parse import unquote
 
 import numpy as np
 import openpyxl
@@ -174,3 +176,21 @@ def test_a_history_comes_back_with_a_forecast_from_each_row_that_has_a_window(ap
     assert [float(rows[-1][f"predicted sales +{ahead}"]) for ahead in (1, 2)] == pytest.approx(
         latest["value"]
     )
+
+
+def test_a_download_has_the_gaps_of_training_and_warns_of_what_is_new(api, linear):
+    rows = "".join(f"{20 + n},{'ab'[n % 2]},{3000.7 * n}\n" for n in range(40))
+    table = f"area,town,price\n{rows}k.A.,a,5\n-999,b,6\n".encode()
+    form = {"bad_cells": "gap", "gaps": "-999"}
+    dataset = api.dataset(("flats.csv", table), **form)
+    ref = api.train(linear, dataset, "price", epochs=1)["last_checkpoint_id"]
+    new = "area,town\n,a\nk.A.,a\n-999,a\n8150,東京%\n".encode()
+    reply = api.http.post(
+        f"/checkpoints/{ref}/predict", files={"file": ("new.csv", new)}, data={"download": True}
+    )
+    values = [line.split(",")[-1] for line in reply.text.splitlines()[1:]]
+    assert values[0] == values[1] == values[2] != values[3]
+    assert all(float(value) == float(f"{float(value):.7g}") for value in values)
+    far, unseen, stray = json.loads(unquote(reply.headers["Layersmith-Warnings"]))
+    assert ("`8150`" in far, "never saw `東京%`" in unseen, "`k.A.`" in stray) == (True, True, True)
+    assert api.predict(ref, rows=[{"area": 8150, "town": "東京%"}])["warnings"] == [far, unseen]
