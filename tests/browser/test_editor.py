@@ -51,6 +51,16 @@ def test_disconnect_delete_undo_and_redo(bench, api, model):
     assert [layer["name"] for layer in api.get(model)["graph"]["layers"]] == ["x", "fc", "head"]
 
 
+def test_undo_in_a_picker_leaves_the_model_alone(bench, model):
+    bench.type("Width", "24")
+    expect(bench.shape("act")).to_have_text("24")
+    bench.page.keyboard.press("ControlOrMeta+K")
+    expect(bench.page.get_by_placeholder("Type a command")).to_be_focused()
+    bench.page.keyboard.press("ControlOrMeta+Z")
+    bench.page.keyboard.press("Escape")
+    expect(bench.field("Width")).to_have_value("24")
+
+
 def test_search_a_join_an_argument_and_a_move(bench, api, model):
     bench.type("Width", "24")
     expect(bench.shape("act")).to_have_text("24")

@@ -42,18 +42,20 @@ def test_a_table(bench, api, tmp_path):
     assert train_dropped(bench, saved(tmp_path, "plants.csv", made_data.plants()), "kind", look) == 4
     checkpoint = re.search(r"checkpoints/(\d+)", bench.page.url)[1]
     expect(bench.field("id")).to_have_count(0)
-    for height, price, kind in [("60", "180", "reed"), ("20", "60", "fern")]:
+    for height, price, kind in [("60,5", "180", "reed"), ("20", "60", "fern")]:
         bench.type("height", height)
         bench.type("price", price)
         expect(answer(bench)).to_have_text(kind)
 
     bench.tab("Predict a file").click()
     rows = [["note", "soil", "height", "price"], ["a, b", "clay", 40, 120], ["=1+1", "sand", 61, 180]]
+    rows[2][1] = "泥"
     with bench.page.expect_download() as download:
         bench.drop_files(bench.text("Drop a table"), saved(tmp_path, "新しい.csv", made_data.table(rows)))
     assert "新しい" in download.value.suggested_filename
     _, first, second = csv.reader(download.value.path().read_text(encoding="utf-8").splitlines())
     assert (first[0], first[4], second[4]) == ("a, b", "moss", "reed")
+    expect(bench.region("Files to predict")).to_contain_text("Training never saw 泥 in soil")
 
     bench.tab("Evaluate").click()
     bench.button("Evaluate").click()

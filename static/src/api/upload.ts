@@ -34,7 +34,7 @@ async function post(path: string, files: File[], { form, onProgress, signal }: S
   });
   const content: Blob = request.response;
   if (request.status >= 300) throw refusal(request.status, parsed(await content.text()));
-  return { content, disposition: request.getResponseHeader("Content-Disposition") ?? "" };
+  return { content, header: (name: string) => request.getResponseHeader(name) };
 }
 
 /** Posts files to a path under `/api`, and gives the JSON reply. */
@@ -42,13 +42,15 @@ export async function upload<Reply>(path: string, files: File[], sending: Sendin
   return JSON.parse(await (await post(path, files, sending)).content.text());
 }
 
-/** Posts files, saves the file that comes back, and gives its name. */
-export async function uploadAndSave(path: string, files: File[], sending: Sending): Promise<string> {
-  const { content, disposition } = await post(path, files, sending);
+/** Posts files, saves the file that comes back, and gives its name and the warnings about it. */
+export async function uploadAndSave(path: string, files: File[], sending: Sending) {
+  const { content, header } = await post(path, files, sending);
+  const disposition = header("Content-Disposition") ?? "";
+  const warnings: string[] = JSON.parse(decodeURIComponent(header("Layersmith-Warnings") ?? "[]"));
   const link = document.createElement("a");
   link.download = decodeURIComponent(/filename\*?=(?:utf-8''|")([^"]+)/.exec(disposition)?.[1] ?? "");
   link.href = URL.createObjectURL(content);
   link.click();
   URL.revokeObjectURL(link.href);
-  return link.download;
+  return { name: link.download, warnings };
 }

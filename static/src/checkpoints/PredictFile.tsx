@@ -93,10 +93,11 @@ export function PredictFile({ checkpoint, signature }: ScoringProps) {
               {showing.data ? "Save the predictions" : "Predict it again"}
             </Button>
             <Text size="sm" role="status" aria-label="Saved file">
-              {saving.data && `Saved ${saving.data} to your downloads.`}
+              {saving.data && `Saved ${saving.data.name} to your downloads.`}
             </Text>
           </Group>
         )}
+        {saving.data && !showing.data && <Warnings texts={saving.data.warnings} />}
       </Section>
       {showing.data && <Pictures files={showing.variables} result={showing.data} signature={signature} />}
     </Stack>

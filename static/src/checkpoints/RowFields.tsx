@@ -4,7 +4,15 @@ import { Autocomplete, SimpleGrid, Table, Textarea, TextInput } from "@mantine/c
 import { Picture } from "../data/Picture";
 import { FileDrop } from "../shell/FileDrop";
 import { formatShape } from "../shell/format";
-import { type Input, isPicture, pictureAddress, readPicture, type Typed, type TypedRow } from "./rows";
+import {
+  type Input,
+  isPicture,
+  pictureAddress,
+  readPicture,
+  type Typed,
+  type TypedRow,
+  withPoint,
+} from "./rows";
 
 interface CellProps {
   input: Input;
@@ -51,7 +59,11 @@ function CellField({ input: { column, type, classes, shape }, value, labels, onC
     ...text,
     onChange: (event: { target: { value: string } }) => onChange(event.target.value),
   };
-  if (type !== "text" && type !== "array") return <TextInput {...typing} autoComplete="off" />;
+  if (type !== "text" && type !== "array") {
+    const isUnclear = type === "number" && withPoint(text.value).includes(",");
+    const error = isUnclear && "Type it as 1234 or 1.234, with no mark between thousands.";
+    return <TextInput {...typing} autoComplete="off" error={error} />;
+  }
   const placeholder = shape
     ? `${formatShape(shape)} numbers, with spaces or commas between them`
     : "Type a sentence";

@@ -47,9 +47,17 @@ export function arrayOf(text: string, shape: number[]): unknown {
   return values.length === shape.reduce((a, b) => a * b, 1) ? folded(values, shape) : values;
 }
 
+/** 81,5 and 1.234,5 with a decimal point. 1,234 could be thousands, and stays as it is. */
+export function withPoint(text: string): string {
+  const isDecimal = /^\s*[-+]?(\d*|\d{1,3}(\.\d{3})+),\d*\s*$/.test(text) && /\d/.test(text);
+  const isAmbiguous = /^\s*[-+]?[1-9]\d{0,2},\d{3}\s*$/.test(text);
+  return isDecimal && !isAmbiguous ? text.replaceAll(".", "").replace(",", ".") : text;
+}
+
 export function rowOf(typed: TypedRow, inputs: Input[]): Record<string, unknown> {
   const cells = inputs.map(({ column, type, shape }) => {
     const value = typed[column];
+    if (value && type === "number") return [column, withPoint(String(value))];
     return [column, !value ? null : type === "array" && shape ? arrayOf(String(value), shape) : value];
   });
   return Object.fromEntries(cells);

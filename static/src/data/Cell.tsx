@@ -16,7 +16,8 @@ export function Cell({ value, most = 8 }: { value: unknown; most?: number }) {
   return `${values.slice(0, most).map(formatScalar).join(", ")}${values.length > most ? ", …" : ""}`;
 }
 
-/** Seven digits are what float32 holds, so 0.1 does not show as 0.10000000149. */
+/** A number as a person wrote it stays whole. A computed one gets float32's seven digits: not 0.10000000149. */
 function formatScalar(value: unknown): string {
-  return String(typeof value === "number" && !Number.isInteger(value) ? Number(value.toPrecision(7)) : value);
+  if (typeof value !== "number" || Number.isInteger(value)) return String(value);
+  return String(Number(value.toPrecision(12)) === value ? value : Number(value.toPrecision(7)));
 }

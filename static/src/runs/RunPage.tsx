@@ -1,6 +1,6 @@
 import "./runs.css";
 
-import { Stack, Table } from "@mantine/core";
+import { Stack, Table, Text } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 import { Fragment } from "react";
 import { jobQuery, logQuery, trainedModelQuery } from "../api/queries";
@@ -121,6 +121,9 @@ function LayerHealth({ job }: { job: Job }) {
           </div>
         ) : (
           <Section title={`At step ${formatCount(health.step)}`}>
+            {health.findings.length === 0 && !job.error && (
+              <Text size="sm">Nothing looks wrong in these layers.</Text>
+            )}
             <Measures health={health} />
           </Section>
         )}

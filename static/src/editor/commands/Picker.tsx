@@ -32,8 +32,11 @@ function Asking({ title, choices }: Question) {
     return made;
   });
   const found = ranked(choices, query).slice(0, MOST_SHOWN);
-  // The library marks a first choice only once something is typed.
-  function takeFirst({ key }: KeyboardEvent) {
+  function press(event: KeyboardEvent) {
+    const { key, ctrlKey, metaKey } = event;
+    // The browser's own undo would go on to the field that was last typed in, and so change the model.
+    if ((ctrlKey || metaKey) && /^[yz]$/i.test(key)) event.preventDefault();
+    // The library marks a first choice only once something is typed.
     if (key === "Enter" && store.getState().selected < 0 && found[0]) answer(found[0]);
   }
   return (
@@ -59,7 +62,7 @@ function Asking({ title, choices }: Question) {
         aria-label={title}
         placeholder={`${title}…`}
         leftSection={<IconSearch size={16} />}
-        onKeyDown={takeFirst}
+        onKeyDown={press}
       />
       <Spotlight.ActionsList mah={380} {...SCROLLS_BY_KEYS}>
         {found.map((choice) => (
