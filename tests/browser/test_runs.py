@@ -43,6 +43,8 @@ def test_watch_pause_resume_cancel_and_delete(bench, api):
     bench.page.reload()
     expect(status).to_have_text("Paused")
     expect(bench.page.get_by_role("table", name="Health by layer")).to_contain_text("head")
+    findings = api.get(f"/jobs/{first}/health")["findings"]
+    expect(bench.text("Nothing looks wrong")).to_have_count(0 if findings else 1)
     bench.tab("Log").click()
     expect(bench.page.get_by_role("log").locator("time").first).to_be_visible()
 
