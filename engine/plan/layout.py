@@ -10,6 +10,7 @@ from engine.kernels.kernel import Kernel, Store, copy_kernel
 
 # Copying an operand pays once each of its elements is used about this often.
 REUSE_WORTH_A_COPY = 4
+CROWDING_STRIDE, LINE = 256, 16  # elements
 
 
 def choose_layouts(kernels: Sequence[Kernel]) -> None:
@@ -80,8 +81,26 @@ def pack_operands(kernels: Sequence[Kernel]) -> list[Kernel]:
             axis = _axis_to_turn(operand.view, kernel.stores[0].view.innermost, kernel.work)
             if axis is not None and not (kernel.time and operand.view.address.step(kernel.time)):
                 replacements[operand] = load_view(turned(operand.view, axis, kernel))
+            elif written.get(operand.view.buffer) is not kernel.time and (
+                spaced := _spaced(operand.view, kernel)
+            ):
+                place = len(result) - sum(other.time is kernel.time for other in result)
+                result.insert(place, Kernel((Store(spaced, operand),), kernel.label))
+                replacements[operand] = load_view(spaced)
         result.append(kernel.replace(replacements))
     return result
+
+
+def _spaced(view: View, reader: Kernel) -> View | None:
+    """Room for a matrix that every turn of a loop reads, if its rows would crowd a few of the cache's sets."""
+    is_matrix = len(view.address.terms) == len(view.loops) == 2
+    if not reader.time or not is_matrix or view.innermost is not reader.stores[0].view.innermost:
+        return None
+    rows, columns = sorted(view.loops, key=lambda loop: loop is view.innermost)
+    if view.address.step(rows) % CROWDING_STRIDE:
+        return None
+    buffer = Buffer((rows.size, columns.size + LINE), view.buffer.dtype, row_major(2), view.buffer.name)
+    return View(buffer, (rows.index, columns.index))
 
 
 def _axis_to_turn(view: View, inner: Loop | None, work: int) -> int | None:

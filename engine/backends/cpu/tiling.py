@@ -14,7 +14,7 @@ from engine.kernels.kernel import Kernel
 ITEMS_WANTED = 64  # pieces of work for the threads to divide
 FMAS_IN_FLIGHT = 8  # latency times ports: a smaller tile runs no faster
 CACHED_ELEMENTS = 2**16  # an operand this small stays in a core's own cache
-CROWDED_ELEMENTS = 2**18  # and one this large does not
+CROWDED_ELEMENTS = 3 * 2**16  # and one this large does not
 REUSE_WORTH_PACKING = 4  # tiles
 MOST_ROWS = 16
 SMALL_BODY = 16  # nodes; a map this simple is worth unrolling
@@ -150,7 +150,7 @@ def _pack_if_crowded(tiling: Tiling, wide: Expr, reduced: Sequence[Loop]) -> Non
         return
     width, steps = tiling.blocks[tiling.vector], trip_count(reduced)
     apart = math.gcd(CACHED_ELEMENTS, *map(wide.view.address.step, reduced))
-    if apart > width and steps * apart >= CROWDED_ELEMENTS and steps * width <= 2 * CROWDED_ELEMENTS:
+    if apart > width and steps * apart >= CROWDED_ELEMENTS and steps * width <= 3 * CROWDED_ELEMENTS:
         tiling.packed, tiling.panel_bytes = wide, steps * width * wide.dtype.itemsize
 
 

@@ -26,6 +26,7 @@ NETWORKS = {
         layer("x", "Input", shape=[6, 3]),
         layer("lstm", "LSTM", hidden_size=4, bidirectional=True),
         layer("gru", "GRU", hidden_size=3),
+        layer("wide", "RNN", hidden_size=256),
         layer("flat", "Flatten"),
         layer("head", "Linear", out_features=3),
     ),
