@@ -92,7 +92,7 @@ def pack_operands(kernels: Sequence[Kernel]) -> list[Kernel]:
 
 
 def _spaced(view: View, reader: Kernel) -> View | None:
-    """Room for a matrix that every turn of a loop reads, if its rows would crowd a few of the cache's sets."""
+    """Room for a matrix that a loop reads each turn, if its rows would crowd a few of the cache's sets."""
     is_matrix = len(view.address.terms) == len(view.loops) == 2
     if not reader.time or not is_matrix or view.innermost is not reader.stores[0].view.innermost:
         return None
