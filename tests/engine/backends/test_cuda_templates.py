@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from importlib.metadata import distribution
 
 import numpy as np
 import pytest
@@ -116,6 +117,8 @@ def sanitized(*arguments):
         for name in ("libasan.so", "libstdc++.so")
     ]
     environment = {**os.environ, "LD_PRELOAD": " ".join(libraries), "ASAN_OPTIONS": "detect_leaks=0"}
+    # It also wraps dlopen, which then no longer finds cuDNN's parts beside their main library.
+    environment["LD_LIBRARY_PATH"] = str(distribution("nvidia-cudnn-cu13").locate_file("nvidia/cudnn/lib"))
     command = [sys.executable, "-m", "tests.engine.support.sanitized", *arguments]
     return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
 
