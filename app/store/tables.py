@@ -186,6 +186,35 @@ class CheckpointRow(Base):
     created_at: Mapped[str] = mapped_column(default=now)
 
 
+class EvaluationRow(Base):
+    """Once it has ended it needs no weights, so it outlives its checkpoint and that one's job."""
+
+    __tablename__ = "evaluations"
+    __table_args__ = _IDS_NEVER_REUSED
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    checkpoint_id: Mapped[int | None] = mapped_column(
+        ForeignKey("checkpoints.id", ondelete="SET NULL"), index=True
+    )
+    model_id: Mapped[int] = mapped_column(ForeignKey("models.id", ondelete="CASCADE"), index=True)
+    job_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id", ondelete="SET NULL"), index=True)
+    epoch: Mapped[int | None]
+    dataset_id: Mapped[int] = mapped_column(ForeignKey("datasets.id"), index=True)
+    split: Mapped[str | None]
+    batch_size: Mapped[int | None]
+    threshold: Mapped[float | None] = mapped_column(Float)
+    status: Mapped[str] = mapped_column(default=Status.QUEUED)
+    progress: Mapped[float] = mapped_column(Float, default=0.0)
+    error: Mapped[str | None]
+    rows: Mapped[int]
+    heads: Mapped[list[Json]]
+    metrics: Mapped[Json | None]
+    baseline: Mapped[Json | None]
+    warnings: Mapped[list[str]]
+    recipe: Mapped[Json] = mapped_column(deferred=True)
+    created_at: Mapped[str] = mapped_column(default=now)
+
+
 class Part(StrEnum):
     """What a tensor belongs to."""
 

@@ -48,7 +48,7 @@ class Choice(Task):
     def _margins(self, logits: Floats) -> Floats:
         return logits[:, self.positive] - logits[:, 1 - self.positive]
 
-    def _chosen(self, logits: Floats) -> Array:
+    def chosen(self, logits: Floats) -> Array:
         if self.threshold is None:
             return np.asarray(logits.argmax(axis=1))
         return np.where(self._margins(logits) >= logit(self.threshold), self.positive, 1 - self.positive)
@@ -141,9 +141,9 @@ class Classification(Choice):
         return repeated(self._margins(priors[np.newaxis]) if self.one_logit else priors, len(samples))
 
     def summarize(self, outputs: Floats, encoded: Array, samples: Samples) -> Array:
-        logits = self._by_class(outputs)
+        logits = self.by_class(outputs)
         return np.stack(
-            [self.positions(samples), self._chosen(logits), self._margins(logits)], 1, dtype=np.float32
+            [self.positions(samples), self.chosen(logits), self._margins(logits)], 1, dtype=np.float32
         )
 
     def score(self, summary: Array) -> dict[str, float]:
@@ -161,12 +161,12 @@ class Classification(Choice):
         return scores
 
     def decode(self, outputs: Floats, samples: Samples) -> list[Prediction]:
-        logits = self._by_class(outputs)
+        logits = self.by_class(outputs)
         odds = np.exp(logits.astype(np.float64) - logits.max(axis=1, keepdims=True))
         shares = (odds / odds.sum(axis=1, keepdims=True)).tolist()
         return [
             {"label": self.classes[chosen], "probabilities": dict(zip(self.classes, row, strict=True))}
-            for chosen, row in zip(self._chosen(logits), shares, strict=True)
+            for chosen, row in zip(self.chosen(logits), shares, strict=True)
         ]
 
     def tabulate(self, predictions: Sequence[Prediction]) -> Cells:
@@ -176,7 +176,7 @@ class Classification(Choice):
             **probability_cells(self.classes, predictions),
         }
 
-    def _by_class(self, outputs: Floats) -> Floats:
+    def by_class(self, outputs: Floats) -> Floats:
         """The softmax of 0 and a logit is its sigmoid."""
         return outputs * (np.arange(2) == self.positive) if self.one_logit else outputs
 

@@ -129,7 +129,7 @@ class Multilabel(Task):
         return repeated(np.array([logit(share) for share in self.shares]), len(samples))
 
     def summarize(self, outputs: Floats, encoded: Array, samples: Samples) -> Array:
-        truth, chosen = encoded > 0, self._chosen(outputs)
+        truth, chosen = encoded > 0, self.chosen(outputs)
         return np.stack([each.sum(axis=1) for each in (truth & chosen, truth, chosen)], axis=1)
 
     def score(self, summary: Array) -> dict[str, float]:
@@ -148,7 +148,7 @@ class Multilabel(Task):
                 "labels": [self.classes[place] for place in np.flatnonzero(chosen)],
                 "probabilities": dict(zip(self.classes, shares, strict=True)),
             }
-            for chosen, shares in zip(self._chosen(outputs), sigmoid(outputs).tolist(), strict=True)
+            for chosen, shares in zip(self.chosen(outputs), sigmoid(outputs).tolist(), strict=True)
         ]
 
     def tabulate(self, predictions: Sequence[Prediction]) -> Cells:
@@ -156,7 +156,7 @@ class Multilabel(Task):
         listed = [(self.separator or ";").join(each["labels"]) for each in predictions]
         return {f"predicted {name}": listed, **probability_cells(self.classes, predictions)}
 
-    def _chosen(self, outputs: Floats) -> Flags:
+    def chosen(self, outputs: Floats) -> Flags:
         return outputs >= logit(self.threshold)
 
 

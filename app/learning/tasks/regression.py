@@ -62,7 +62,7 @@ class _Quantities(Task):
             raise Refusal(f"The model predicts {self.size} values for each row, but the target has {size}.")
         return np.hstack([column.values[rows].reshape(len(rows), -1) for column in columns], dtype=np.float64)
 
-    def _names(self) -> list[str]:
+    def names(self) -> list[str]:
         is_plain = len(self.sources) == self.size
         return list(self.sources) if is_plain else [f"{self.sources[0]} {n}" for n in range(self.size)]
 
@@ -96,7 +96,7 @@ class Regression(_Quantities):
 
     def tabulate(self, predictions: Sequence[Prediction]) -> Cells:
         values = _as_columns(predictions)
-        return {f"predicted {name}": each for name, each in zip(self._names(), values, strict=True)}
+        return {f"predicted {name}": each for name, each in zip(self.names(), values, strict=True)}
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,7 @@ class Forecasting(_Quantities):
 
     def tabulate(self, predictions: Sequence[Prediction]) -> Cells:
         values = _as_columns(predictions)
-        names = [f"predicted {name} +{ahead}" for ahead in self._future for name in self._names()]
+        names = [f"predicted {name} +{ahead}" for ahead in self._future for name in self.names()]
         return dict(zip(names, values, strict=True))
 
     @property

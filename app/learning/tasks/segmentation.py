@@ -97,7 +97,7 @@ class Segmentation(Choice):
         return repeated(np.broadcast_to(self._priors()[:, np.newaxis, np.newaxis], self.shape), len(samples))
 
     def summarize(self, outputs: Floats, encoded: Array, samples: Samples) -> Array:
-        return class_counts(encoded, self._chosen(outputs), len(self.classes))[np.newaxis]
+        return class_counts(encoded, self.chosen(outputs), len(self.classes))[np.newaxis]
 
     def score(self, summary: Array) -> dict[str, float]:
         """Over all pixels together. IoU and Dice are means over the classes that occur."""
@@ -116,7 +116,7 @@ class Segmentation(Choice):
             picture_at(column, row).size[::-1] if column.type == "image" else self.size
             for row in samples.rows
         )
-        masks = map(_resized, self._keys[self._chosen(outputs)], sizes)
+        masks = map(_resized, self._keys[self.chosen(outputs)], sizes)
         return [{"mask": as_png(mask_picture(keys))} for keys in masks]
 
     def tabulate(self, predictions: Sequence[Prediction]) -> Cells:
