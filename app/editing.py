@@ -9,7 +9,7 @@ from engine.errors import suggest
 
 Json = dict[str, Any]
 
-_SOURCES = ("Input", "Parameter")
+_SOURCES = ("Input", "Parameter", "Constant")
 
 
 def find_layer(graph: Json, name: str) -> Json:

@@ -126,6 +126,17 @@ class Learnt(nn.Module):
         return sum(inputs, self.weight[None])
 
 
+class Fixed(nn.Module):
+    value: torch.Tensor
+
+    def __init__(self, shape: Sequence[int]) -> None:
+        super().__init__()
+        self.register_buffer("value", torch.empty(*shape))
+
+    def forward(self) -> torch.Tensor:
+        return self.value[None]
+
+
 def _add_waves(x: torch.Tensor) -> torch.Tensor:
     length, width = x.shape[1:]
     angles = torch.outer(torch.arange(length), 10_000 ** (-torch.arange(0, width, 2) / width))
@@ -141,7 +152,8 @@ def _even_padding(config: Config, inputs: Sequence[Shape], outputs: Sequence[Sha
 
 
 BY_CHANNELS = (
-    "Conv1d Conv2d Conv3d ConvTranspose1d ConvTranspose2d BatchNorm1d BatchNorm2d BatchNorm3d InstanceNorm2d"
+    "Conv1d Conv2d Conv3d ConvTranspose1d ConvTranspose2d ConvTranspose3d "
+    "BatchNorm1d BatchNorm2d BatchNorm3d InstanceNorm2d"
 )
 # A layer that is not here is `torch.nn`'s of the same name, made from the same settings.
 BUILDERS: dict[str, Builder] = {
@@ -149,6 +161,7 @@ BUILDERS: dict[str, Builder] = {
     **{name: _recurrent(getattr(nn, name)) for name in ("RNN", "LSTM", "GRU")},
     "Input": lambda config, shape: nn.Identity(),
     "Parameter": lambda config: Learnt(config["shape"]),
+    "Constant": lambda config: Fixed(config["shape"]),
     "Linear": lambda config, shape: nn.Linear(shape[-1], **config),
     "GroupNorm": lambda config, shape: nn.GroupNorm(num_channels=shape[0], **config),
     "LayerNorm": _trailing(nn.LayerNorm),
@@ -165,6 +178,14 @@ BUILDERS: dict[str, Builder] = {
     "Add": _function(lambda config, *inputs: functools.reduce(torch.add, inputs)),
     "Subtract": _function(lambda config, a, b: a - b),
     "Multiply": _function(lambda config, *inputs: functools.reduce(torch.mul, inputs)),
+    "Divide": _function(lambda config, a, b: a / b),
+    "Maximum": _function(lambda config, *inputs: functools.reduce(torch.maximum, inputs)),
+    "Minimum": _function(lambda config, *inputs: functools.reduce(torch.minimum, inputs)),
+    "Sum": _function(lambda config, x: x.sum(_axis(config))),
+    "Max": _function(lambda config, x: x.amax(_axis(config))),
+    "IndexSelect": _function(
+        lambda config, x: x.index_select(_axis(config), torch.tensor(config["indices"], device=x.device))
+    ),
     "MatMul": _function(lambda config, a, b: a @ b),
     "Concat": _function(lambda config, *inputs: torch.cat(inputs, _axis(config))),
     "Split": _function(lambda config, x: x.split(config["sizes"], _axis(config))),
@@ -176,6 +197,13 @@ BUILDERS: dict[str, Builder] = {
     "Reshape": _function(lambda config, x: x.reshape(len(x), *config["shape"])),
     "Permute": _function(lambda config, x: x.permute(0, *(axis + (axis >= 0) for axis in config["axes"]))),
     "Abs": _function(lambda config, x: x.abs()),
+    "Exp": _function(lambda config, x: x.exp()),
+    "Log": _function(lambda config, x: x.log()),
+    "Sqrt": _function(lambda config, x: x.sqrt()),
+    "Erf": _function(lambda config, x: x.erf()),
+    "Shift": _function(lambda config, x: x + config["offset"]),
+    "Power": _function(lambda config, x: x ** config["exponent"]),
+    "Clamp": _function(lambda config, x: x if set(config.values()) == {None} else x.clamp(**config)),
     "Scale": _function(lambda config, x: x * config["factor"]),
     "Cast": _function(lambda config, x: x.to(getattr(torch, config["dtype"]))),
 }

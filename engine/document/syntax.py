@@ -14,7 +14,7 @@ FORMAT = 1
 MOST_LAYERS = 10_000  # once blocks and repeats are expanded
 NAME = r"[A-Za-z0-9_-]{1,100}"
 NAME_RULE = "letters, digits, `_` and `-`"
-SOURCES = ("Input", "Parameter")  # they take no input, and no block may have their names
+SOURCES = ("Input", "Parameter", "Constant")  # they take no input, and no block may have their names
 BLOCK_KEYS = ("args", "layers", "outputs")
 DOCUMENT_KEYS = ("format", *BLOCK_KEYS, "blocks")
 

@@ -1,6 +1,7 @@
 """The catalogue. Settings, defaults and parameter names are `torch.nn`'s, less the input sizes."""
 
 from engine.layers.activation import (
+    CELU,
     ELU,
     GELU,
     SELU,
@@ -17,16 +18,25 @@ from engine.layers.activation import (
     SiLU,
     Softmax,
     Softplus,
+    Softsign,
     Tanh,
+    Threshold,
 )
-from engine.layers.arithmetic import Abs, Cast, Scale
+from engine.layers.arithmetic import Abs, Cast, Clamp, Erf, Exp, Log, Power, Scale, Shift, Sqrt
 from engine.layers.attention import MultiheadAttention, TransformerEncoderLayer
-from engine.layers.convolution import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d
+from engine.layers.convolution import (
+    Conv1d,
+    Conv2d,
+    Conv3d,
+    ConvTranspose1d,
+    ConvTranspose2d,
+    ConvTranspose3d,
+)
 from engine.layers.dense import Linear
 from engine.layers.dropout import Dropout, Dropout2d
 from engine.layers.embedding import Embedding, PositionalEmbedding
-from engine.layers.input import Input, Parameter
-from engine.layers.merge import Add, Concat, MatMul, Multiply, Subtract
+from engine.layers.input import Constant, Input, Parameter
+from engine.layers.merge import Add, Concat, Divide, MatMul, Maximum, Minimum, Multiply, Subtract
 from engine.layers.normalization import (
     BatchNorm1d,
     BatchNorm2d,
@@ -34,13 +44,24 @@ from engine.layers.normalization import (
     GroupNorm,
     InstanceNorm2d,
     LayerNorm,
+    LocalResponseNorm,
     RMSNorm,
+)
+from engine.layers.padding import (
+    ConstantPad1d,
+    ConstantPad2d,
+    ConstantPad3d,
+    ReflectionPad1d,
+    ReflectionPad2d,
+    ReplicationPad1d,
+    ReplicationPad2d,
 )
 from engine.layers.pooling import (
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,
     AvgPool1d,
     AvgPool2d,
+    AvgPool3d,
     GlobalAvgPool,
     MaxPool1d,
     MaxPool2d,
@@ -48,9 +69,10 @@ from engine.layers.pooling import (
 )
 from engine.layers.recurrent import GRU, LSTM, RNN
 from engine.layers.resizing import Upsample, ZeroPad1d, ZeroPad2d, ZeroPad3d
-from engine.layers.shape import Flatten, Mean, Permute, Reshape, Slice, Split
+from engine.layers.shape import Flatten, IndexSelect, Max, Mean, Permute, Reshape, Slice, Split, Sum
 
 __all__ = [
+    "CELU",
     "ELU",
     "GELU",
     "GRU",
@@ -63,36 +85,52 @@ __all__ = [
     "Add",
     "AvgPool1d",
     "AvgPool2d",
+    "AvgPool3d",
     "BatchNorm1d",
     "BatchNorm2d",
     "BatchNorm3d",
     "Cast",
+    "Clamp",
     "Concat",
+    "Constant",
+    "ConstantPad1d",
+    "ConstantPad2d",
+    "ConstantPad3d",
     "Conv1d",
     "Conv2d",
     "Conv3d",
     "ConvTranspose1d",
     "ConvTranspose2d",
+    "ConvTranspose3d",
+    "Divide",
     "Dropout",
     "Dropout2d",
     "Embedding",
+    "Erf",
+    "Exp",
     "Flatten",
     "GlobalAvgPool",
     "GroupNorm",
     "Hardsigmoid",
     "Hardswish",
     "Identity",
+    "IndexSelect",
     "Input",
     "InstanceNorm2d",
     "LayerNorm",
     "LeakyReLU",
     "Linear",
+    "LocalResponseNorm",
+    "Log",
     "LogSoftmax",
     "MatMul",
+    "Max",
     "MaxPool1d",
     "MaxPool2d",
     "MaxPool3d",
+    "Maximum",
     "Mean",
+    "Minimum",
     "Mish",
     "MultiheadAttention",
     "Multiply",
@@ -100,19 +138,29 @@ __all__ = [
     "Parameter",
     "Permute",
     "PositionalEmbedding",
+    "Power",
     "RMSNorm",
     "ReLU",
     "ReLU6",
+    "ReflectionPad1d",
+    "ReflectionPad2d",
+    "ReplicationPad1d",
+    "ReplicationPad2d",
     "Reshape",
     "Scale",
+    "Shift",
     "SiLU",
     "Sigmoid",
     "Slice",
     "Softmax",
     "Softplus",
+    "Softsign",
     "Split",
+    "Sqrt",
     "Subtract",
+    "Sum",
     "Tanh",
+    "Threshold",
     "TransformerEncoderLayer",
     "Upsample",
     "ZeroPad1d",

@@ -88,6 +88,27 @@ class SELU(Activation, family="Activation"):
         return elu(x, 1.6732632423543772) * 1.0507009873554805
 
 
+@dataclass(eq=False)
+class CELU(Activation, family="Activation"):
+    """An ELU whose slope has no jump at zero, whatever its alpha."""
+
+    alpha: Annotated[float, About("How far below zero it reaches.", above=0)] = 1.0
+
+    def forward(self, x: Tensor) -> Tensor:
+        return elu(x * (1 / self.alpha), 1) * self.alpha
+
+
+@dataclass(eq=False)
+class Threshold(Activation, family="Activation"):
+    """Replaces each value that is not above a threshold."""
+
+    threshold: Annotated[float, About("Values above this pass.", example=1.0)]
+    value: Annotated[float, About("What the others become.", example=0.0)]
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.where(x <= self.threshold, self.value, x)
+
+
 def gelu(x: Tensor) -> Tensor:
     return x * (ops.erf(x * math.sqrt(0.5)) * 0.5 + 0.5)
 
@@ -158,6 +179,13 @@ class Tanh(Activation, family="Activation"):
 
     def forward(self, x: Tensor) -> Tensor:
         return ops.tanh(x)
+
+
+class Softsign(Activation, family="Activation"):
+    """A Tanh that nears its bounds more slowly: x / (1 + |x|)."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x / (ops.abs(x) + 1)
 
 
 @dataclass(eq=False)

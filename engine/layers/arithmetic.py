@@ -18,6 +18,38 @@ class Abs(PerPosition, family="Arithmetic"):
 
 
 @dataclass(eq=False)
+class Exp(PerPosition, family="Arithmetic"):
+    """Raises e to each value."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.exp(x)
+
+
+@dataclass(eq=False)
+class Log(PerPosition, family="Arithmetic"):
+    """The natural logarithm of each value."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.log(x)
+
+
+@dataclass(eq=False)
+class Sqrt(PerPosition, family="Arithmetic"):
+    """The square root of each value."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.sqrt(x)
+
+
+@dataclass(eq=False)
+class Erf(PerPosition, family="Arithmetic"):
+    """The error function of each value, an S-curve from -1 to 1."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.erf(x)
+
+
+@dataclass(eq=False)
 class Scale(PerPosition, family="Arithmetic"):
     """Multiplies each value by a fixed number."""
 
@@ -25,6 +57,41 @@ class Scale(PerPosition, family="Arithmetic"):
 
     def forward(self, x: Tensor) -> Tensor:
         return x * self.factor
+
+
+@dataclass(eq=False)
+class Shift(PerPosition, family="Arithmetic"):
+    """Adds a fixed number to each value."""
+
+    offset: Annotated[float, About("The number.", example=1.0)]
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.offset
+
+
+@dataclass(eq=False)
+class Power(PerPosition, family="Arithmetic"):
+    """Raises each value to a fixed power."""
+
+    exponent: Annotated[float, About("The power. -1 gives the reciprocal.", example=2.0)]
+
+    def forward(self, x: Tensor) -> Tensor:
+        # The usual powers are exact this way, and need no logarithm.
+        if self.exponent in (2, 3):
+            return x * x if self.exponent == 2 else x * x * x
+        return 1 / x if self.exponent == -1 else x**self.exponent
+
+
+@dataclass(eq=False)
+class Clamp(PerPosition, family="Arithmetic"):
+    """Keeps each value between two bounds."""
+
+    min: Annotated[float | None, About("The least value that it gives. By default, there is none.")] = None
+    max: Annotated[float | None, About("The greatest value that it gives. By default, there is none.")] = None
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x if self.min is None else ops.where(x < self.min, self.min, x)
+        return x if self.max is None else ops.where(x > self.max, self.max, x)
 
 
 @dataclass(eq=False)

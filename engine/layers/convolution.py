@@ -144,3 +144,9 @@ class ConvTranspose2d(ConvTranspose, family="Convolution"):
     """
 
     dimensions = 2
+
+
+class ConvTranspose3d(ConvTranspose, family="Convolution"):
+    """Enlarges a volume with learnt filters."""
+
+    dimensions = 3

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from engine.core.tensor import Tensor
-from engine.core.variable import normal
+from engine.core.variable import Variable, filled, normal
 from engine.fields import About
 from engine.layers import parameter
 from engine.layers.standard import StandardLayer
@@ -51,3 +51,27 @@ class Parameter(StandardLayer, family="Input"):
 
     def forward(self) -> Tensor:
         return self.weight.reshape((1, *self.shape))
+
+
+@dataclass(eq=False)
+class Constant(StandardLayer, family="Input"):
+    """A tensor that is the same for every sample and is never trained, such as a mean to subtract.
+
+    It is saved as `value`, so a checkpoint may give it any values.
+    """
+
+    shape: Annotated[tuple[int, ...], About("Its shape.", minimum=1, example=(1, 64))]
+    fill: Annotated[float, About("Every value, until a checkpoint gives others.")] = 0.0
+
+    min_inputs = 0
+    max_inputs = 0
+
+    def declare(self) -> None:
+        self.value = Variable(None, initializer=filled(self.fill))
+        self.register_persistent("value")
+
+    def build(self) -> None:
+        self.value.initialize(self.shape)
+
+    def forward(self) -> Tensor:
+        return self.value.reshape((1, *self.shape))

@@ -33,8 +33,8 @@ class Combination(PerPosition):
 class Add(Combination, family="Merge"):
     """Adds its inputs, as in a residual connection.
 
-    They need equally many axes, and a size of 1 is repeated to fit the others. So too for Subtract and
-    Multiply.
+    They need equally many axes, and a size of 1 is repeated to fit the others. So too for Subtract,
+    Multiply, Divide, Maximum and Minimum.
     """
 
     def forward(self, *inputs: Tensor) -> Tensor:
@@ -56,6 +56,35 @@ class Multiply(Combination, family="Merge"):
 
     def forward(self, *inputs: Tensor) -> Tensor:
         return functools.reduce(operator.mul, inputs)
+
+
+class Divide(Combination, family="Merge"):
+    """Divides its first input by its second, value by value."""
+
+    max_inputs = 2
+    input_names = ("first", "second")
+
+    def forward(self, first: Tensor, second: Tensor) -> Tensor:
+        return first / second
+
+
+def _either(a: Tensor, b: Tensor, a_wins: Tensor, b_wins: Tensor) -> Tensor:
+    """A tie shares the gradient evenly, and a NaN passes."""
+    return ops.where(a_wins, a, ops.where(b_wins, b, a * 0.5 + b * 0.5))
+
+
+class Maximum(Combination, family="Merge"):
+    """Keeps the greatest of its inputs, value by value."""
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return functools.reduce(lambda a, b: _either(a, b, a > b, a < b), inputs)
+
+
+class Minimum(Combination, family="Merge"):
+    """Keeps the least of its inputs, value by value."""
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return functools.reduce(lambda a, b: _either(a, b, a < b, a > b), inputs)
 
 
 @dataclass(eq=False)

@@ -17,6 +17,8 @@ from engine.layers.parameter import Parameter
 from engine.layers.spatial import Sizes, Spatial, along_channels
 from engine.layers.standard import StandardLayer, require_rank
 from engine.ops.normalization import standardize
+from engine.ops.pooling import sum_pool
+from engine.ops.windows import Window
 
 Epsilon = Annotated[float, About("Added to the variance, to keep clear of zero.", minimum=0)]
 Affine = Annotated[bool, About("Learn a scale and an offset for each channel.")]
@@ -241,3 +243,26 @@ class RMSNorm(OverLastAxes, family="Normalization"):
     def forward(self, x: Tensor) -> Tensor:
         eps = float(np.finfo(np.float32).eps) if self.eps is None else self.eps
         return self.scale_and_shift(x * (1 / ops.sqrt(ops.mean(x * x, self.axes(x), keepdims=True) + eps)))
+
+
+@dataclass(eq=False)
+class LocalResponseNorm(StandardLayer, family="Normalization"):
+    """Damps each value by those of its neighbouring channels, as AlexNet does.
+
+    It gives x / (k + alpha · m) ^ beta, where m is the mean square over `size` channels.
+    """
+
+    size: Annotated[int, About("How many channels it looks at.", minimum=1, maximum=255, example=5)]
+    alpha: Annotated[float, About("What their mean square is multiplied by.")] = 1e-4
+    beta: Annotated[float, About("The power of the divisor.")] = 0.75
+    k: Annotated[float, About("Added to the divisor before the power.")] = 1.0
+
+    def build(self, shape: Shape) -> None:
+        if len(shape) < 2:
+            raise ShapeError("channels and at least one spatial axis", [shape])
+
+    def forward(self, x: Tensor) -> Tensor:
+        squares = (x * x).reshape((x.shape[0], 1, x.shape[1], -1))
+        neighbours = Window(self.size, before=self.size // 2, after=(self.size - 1) // 2)
+        sums = sum_pool(squares, (neighbours, Window(1))).reshape(x.shape)
+        return x * (sums * (self.alpha / self.size) + self.k) ** -self.beta

@@ -107,6 +107,12 @@ class AvgPool2d(AvgPool, family="Pooling"):
     dimensions = 2
 
 
+class AvgPool3d(AvgPool, family="Pooling"):
+    """Shrinks a volume by averaging each window."""
+
+    dimensions = 3
+
+
 @dataclass(eq=False)
 class AdaptiveAvgPool(Spatial):
     output_size: Annotated[Sizes, About("The size that it gives.", minimum=1, per_axis=1, example=1)]

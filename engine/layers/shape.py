@@ -8,8 +8,9 @@ from engine import ops
 from engine.core.tensor import Tensor
 from engine.errors import ConfigError, ShapeError
 from engine.fields import About
-from engine.kernels.dtypes import Shape
+from engine.kernels.dtypes import INT64, Shape
 from engine.layers.standard import StandardLayer, batch_axis
+from engine.ops.indexing import take
 from engine.ops.slicing import narrow
 
 
@@ -104,6 +105,27 @@ class Slice(AlongAxis, family="Shape"):
 
 
 @dataclass(eq=False)
+class IndexSelect(AlongAxis, family="Shape"):
+    """Picks positions of one axis by number, in any order and any number of times."""
+
+    indices: Annotated[
+        tuple[int, ...], About("The old position that each new one is.", minimum=0, example=(0,))
+    ]
+    axis: Annotated[int, About("The axis that it picks from.")] = 0
+
+    def declare(self) -> None:
+        if not self.indices:
+            raise ConfigError("`indices` needs at least one position.", key="indices")
+
+    def forward(self, x: Tensor) -> Tensor:
+        axis = batch_axis(self.axis, x.shape[1:])
+        if max(self.indices) >= x.shape[axis]:
+            expected = f"an axis {self.axis} that has a position {max(self.indices)}"
+            raise ShapeError(expected, [x.shape], key="indices")
+        return take(x, ops.constant(self.indices, INT64), axis)
+
+
+@dataclass(eq=False)
 class Mean(AlongAxis, family="Pooling"):
     """Averages one axis away, such as a sequence's length. Padding does not count."""
 
@@ -115,3 +137,23 @@ class Mean(AlongAxis, family="Pooling"):
             return ops.mean(x, axis)
         real = x.mask.reshape(x.shape[:2] + (1,) * (x.ndim - 2))
         return ops.sum(ops.where(real, x, 0), 1) / ops.sum(real.astype(x.dtype), 1)
+
+
+@dataclass(eq=False)
+class Sum(AlongAxis, family="Pooling"):
+    """Adds one axis up. Padding counts as any other position."""
+
+    axis: Annotated[int, About("The axis that it removes.")] = 0
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.sum(x, batch_axis(self.axis, x.shape[1:]))
+
+
+@dataclass(eq=False)
+class Max(AlongAxis, family="Pooling"):
+    """Keeps the greatest value along one axis. Padding counts as any other position."""
+
+    axis: Annotated[int, About("The axis that it removes.")] = 0
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.max(x, batch_axis(self.axis, x.shape[1:]))

@@ -69,6 +69,12 @@ def gather(table: Tensor, rows: Tensor, name: str | None = None) -> Tensor:
     return apply(Gather(), table, rows, name=name)
 
 
+def take(x: Tensor, positions: Tensor, axis: int) -> Tensor:
+    """Picks a list of positions along any axis."""
+    order = [axis, *(other for other in range(x.ndim) if other != axis)]
+    return gather(x.transpose(order), positions).transpose([order.index(other) for other in range(x.ndim)])
+
+
 def check_row_numbers(subject: str, rows: Array, count: int) -> None:
     if rows.size and not 0 <= rows.min() <= rows.max() < count:
         raise EngineError(

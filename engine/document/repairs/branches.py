@@ -25,10 +25,10 @@ def _resize_parameters(scene: Scene) -> Iterator[Fix]:
     others = [
         s
         for maker, s in zip(makers, scene.shapes, strict=True)
-        if not isinstance(maker.layer, layers.Parameter)
+        if not isinstance(maker.layer, layers.Parameter | layers.Constant)
     ]
     for maker in makers:
-        if isinstance(maker.layer, layers.Parameter) and others:
+        if isinstance(maker.layer, layers.Parameter | layers.Constant) and others:
             wanted, layer = list(others[0]), scene.part.layer
             if isinstance(layer, layers.Concat) and -len(wanted) <= layer.axis < len(wanted):
                 wanted[layer.axis] = (

@@ -19,6 +19,7 @@ def case(kind, /, *inputs, **config):
 WIDE = (
     np.concatenate([np.arange(-8, 8.1, 0.25), [-100, -20, 20, 100, 1e-3]]).astype(np.float32).reshape(2, 35)
 )
+POSITIVE = np.abs(WIDE) + 0.01
 TOKENS = np.array([[1, 3, 3, 6, 0], [3, 3, 3, 3, 3], [2, 1, 1, 5, 3]])
 PLAIN_ACTIVATIONS = (
     "ReLU6 PReLU SELU GELU SiLU Mish Hardsigmoid Hardswish Softplus Sigmoid Tanh Softmax LogSoftmax Identity"
@@ -71,6 +72,35 @@ CASES = [
     case("Mean", (3, 5, 7), axis=-1),
     case("Abs", WIDE),
     case("Scale", (3, 5), factor=-1.5),
+    case("Exp", (3, 5)),
+    case("Log", POSITIVE),
+    case("Sqrt", POSITIVE),
+    case("Erf", WIDE),
+    case("Shift", (3, 5), offset=-1.5),
+    case("Power", (3, 5), exponent=3),
+    case("Power", POSITIVE, exponent=-0.7),
+    case("Clamp", WIDE, min=-1.1, max=2.6),
+    case("Clamp", WIDE, max=0.1),
+    case("Divide", (2, 1), POSITIVE),
+    case("Maximum", WIDE, np.abs(WIDE), (2, 1)),
+    case("Minimum", (3, 5, 7), (3, 1, 7)),
+    case("Sum", (3, 5, 7), axis=-1),
+    case("Max", (3, 5, 7)),
+    case("IndexSelect", (3, 5, 7, 2), indices=[6, 0, 0, 3], axis=1),
+    case("Constant", shape=[3, 5]),
+    case("CELU", WIDE, alpha=0.5),
+    case("Threshold", WIDE, threshold=1, value=-2),
+    case("Softsign", WIDE),
+    case("LocalResponseNorm", (2, 7, 3, 4), size=4, alpha=0.5, k=2),
+    case("ConvTranspose3d", (2, 3, 2, 3, 2), out_channels=2, kernel_size=2, stride=(1, 2, 1)),
+    case("AvgPool3d", (2, 3, 4, 5, 4), kernel_size=2),
+    case("ConstantPad1d", (2, 3, 5), padding=[2, 0], value=1.5),
+    case("ConstantPad2d", (2, 3, 5, 4), padding=[1, 2, 0, 3], value=-2),
+    case("ConstantPad3d", (2, 3, 2, 3, 4), padding=1, value=0.5),
+    case("ReflectionPad1d", (2, 3, 5), padding=[4, 1]),
+    case("ReflectionPad2d", (2, 3, 5, 4), padding=[1, 2, 0, 3]),
+    case("ReplicationPad1d", (2, 3, 5), padding=[0, 7]),
+    case("ReplicationPad2d", (2, 3, 5, 4), padding=2),
     case("Cast", WIDE, dtype="int64"),
     case("Cast", TOKENS, dtype="float32"),
     case("Cast", WIDE, dtype="float64"),
