@@ -30,6 +30,8 @@ class Workbench:
             # Two processes, so that a prediction does not wait behind a long evaluation either.
             self.predictions = opened.enter_context(closing(Scorer(self.store)))
             self.evaluations = opened.enter_context(closing(Scorer(self.store)))
+            # An explanation takes too long for the first, and is too eagerly awaited for the second.
+            self.explanations = opened.enter_context(closing(Scorer(self.store)))
             self.predictions.warm_up()
             supervisor = Supervisor(self.store, self.library, self._scratch, settings.workers)
             self.supervisor = opened.enter_context(closing(supervisor))

@@ -13,6 +13,7 @@ from app.api import (
     datasets,
     errors,
     events,
+    explanations,
     jobs,
     layers,
     models,
@@ -58,6 +59,7 @@ def create_app(settings: Settings, workbench: Workbench | None = None) -> FastAP
         events,
         traces,
         checkpoints,
+        explanations,
     ):
         app.include_router(resource.router, prefix="/api")
     if PAGE.is_dir():

@@ -67,14 +67,8 @@ def predict_tensors(key: Key, tensors: dict[str, Any], layers: Sequence[str]) ->
 
 
 def evaluate(key: Key, asked: Evaluating, folder: Path, scratch: Path) -> dict[str, Any]:
-    model, dataset = _loaded[key], Dataset.load(folder)
-    preprocessing, holdout = model.preprocessing(asked.threshold), model.recipe.holdout
-    pool = Pool(dataset, preprocessing.targets.values(), preprocessing.timeline)
-    split = asked.split or ("test" if "test" in dataset.splits else None)
-    if holdout and holdout.dataset_id == asked.dataset_id and split in ("train", "validation"):
-        samples, warnings = _as_in_its_job(holdout, pool, split), []
-    else:
-        samples, warnings = pool.require(split), pool.warnings(split)
+    model, preprocessing = _loaded[key], _loaded[key].preprocessing(asked.threshold)
+    split, samples, warnings = samples_to_score(model, Dataset.load(folder), asked.dataset_id, asked.split)
     exam = Exam(preprocessing, model.recipe.objective, samples, scratch)
     metrics = exam.measure(model.predictor, asked.batch_size)
     if not all(map(math.isfinite, metrics.values())):
@@ -88,6 +82,18 @@ def evaluate(key: Key, asked: Evaluating, folder: Path, scratch: Path) -> dict[s
         "baseline": exam.baseline(),
         "warnings": warnings,
     }
+
+
+def samples_to_score(
+    model: Model, dataset: Dataset, dataset_id: int, split: str | None
+) -> tuple[str | None, Samples, list[str]]:
+    """The split that is meant, its samples, and warnings of rows that are left out."""
+    preprocessing, holdout = model.preprocessing(None), model.recipe.holdout
+    pool = Pool(dataset, preprocessing.targets.values(), preprocessing.timeline)
+    split = split or ("test" if "test" in dataset.splits else None)
+    if holdout and holdout.dataset_id == dataset_id and split in ("train", "validation"):
+        return split, _as_in_its_job(holdout, pool, split), []
+    return split, pool.require(split), pool.warnings(split)
 
 
 def _as_in_its_job(holdout: Holdout, pool: Pool, split: str) -> Samples:

@@ -49,26 +49,26 @@ class Exam:
         self, preprocessing: Preprocessing, objective: Objective, samples: Samples, scratch: Path
     ) -> None:
         self._preprocessing, self._objective, self._samples = preprocessing, objective, samples
-        self._examples = preprocessing.examples(samples, scratch)
+        self.examples = preprocessing.examples(samples, scratch)
         self._meters = {name: Meter(loss) for name, (loss, _) in objective.items()}
 
     def measure(self, predictor: Predictor, batch_size: int | None = None) -> dict[str, float]:
         """The loss and each task's metrics. They are NaN or infinite where the outputs overflow."""
 
         def predicted(part: slice) -> Outputs:
-            examples = replace(self._examples, rows=np.arange(part.start, part.stop))
+            examples = replace(self.examples, rows=np.arange(part.start, part.stop))
             return predictor.run(examples, batch_size or batch_size_for(self._preprocessing))
 
-        return self._score(predicted)
+        return self.score(predicted)
 
     def baseline(self) -> Baseline:
         targets = self._preprocessing.targets
-        metrics = self._score(
+        metrics = self.score(
             lambda part: {name: each.naive(self._samples[part]) for name, each in targets.items()}
         )
         return Baseline(" and ".join(dict.fromkeys(each.baseline for each in targets.values())), metrics)
 
-    def _score(self, outputs_of: Callable[[slice], Outputs]) -> dict[str, float]:
+    def score(self, outputs_of: Callable[[slice], Outputs]) -> dict[str, float]:
         summaries: dict[str, list[NDArray[Any]]] = defaultdict(list)
         losses: dict[str, list[tuple[float, float]]] = defaultdict(list)
         metrics = {"loss": 0.0}
@@ -76,7 +76,7 @@ class Exam:
             for part in parts(self._preprocessing, len(self._samples)):
                 outputs = outputs_of(part)
                 for name, target in self._preprocessing.targets.items():
-                    loss, encoded = self._objective[name][0], np.asarray(self._examples.targets[name][part])
+                    loss, encoded = self._objective[name][0], np.asarray(self.examples.targets[name][part])
                     summaries[name].append(target.summarize(outputs[name], encoded, self._samples[part]))
                     if divisor := loss.divisor(encoded):
                         losses[name].append((self._meters[name](outputs[name], encoded) * divisor, divisor))

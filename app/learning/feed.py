@@ -51,7 +51,7 @@ class Feed:
         # Long blocks pay for many features, and for pictures, which threads decode. Arrays are soon done.
         is_quick = all(isinstance(feature, ArrayFeature) for feature in self.features)
         for block in blocks(len(rows), width, VALUES_IN_CACHE) if is_quick else blocks(len(rows), width):
-            for feature, span in self._spans():
+            for feature, span in self.spans():
                 flat[block, span] = feature.encode(dataset[feature.column], rows[block])
             if block.stop < len(rows):
                 release_pages(dataset[self.features[0].column].values)  # All columns are in one file.
@@ -60,13 +60,14 @@ class Feed:
     def restore(self, values: Floats) -> dict[str, list[Any]]:
         """By column, the cells that encoded rows stand for."""
         flat = values.reshape(len(values), -1)
-        return {feature.column: feature.restore(flat[:, span]) for feature, span in self._spans()}
+        return {feature.column: feature.restore(flat[:, span]) for feature, span in self.spans()}
 
     @property
     def _row_shape(self) -> tuple[int, ...]:
         return self.shape[self.windowed :]
 
-    def _spans(self) -> Iterator[tuple[Feature, slice]]:
+    def spans(self) -> Iterator[tuple[Feature, slice]]:
+        """Where each feature's values lie in a flat row."""
         start = 0
         for feature in self.features:
             yield feature, slice(start, start := start + math.prod(feature.shape))

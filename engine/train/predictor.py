@@ -1,18 +1,20 @@
 """Runs a network in evaluation mode."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from engine import ops
 from engine.backends import open_backend
 from engine.backends.base import Backend
+from engine.core.gradients import gradients
 from engine.core.graph import Graph
 from engine.core.session import Compiled, Session
 from engine.core.tensor import Tensor
 from engine.errors import EngineError, suggest
 from engine.kernels.dtypes import Array
-from engine.layers.network import Network
+from engine.layers.network import Link, Network
 from engine.layers.standard import StandardLayer
 from engine.train.examples import Examples
 
@@ -26,6 +28,9 @@ class Predictor:
         self.network = network
         self._session = device if isinstance(device, Session) else Session(open_backend(device, threads))
         self._plan = functools.lru_cache(PLANS_KEPT)(functools.partial(_compile, network, self._session))
+        self._gradient_plan = functools.lru_cache(PLANS_KEPT)(
+            functools.partial(_compile_gradient, network, self._session)
+        )
 
     def run(self, examples: Examples, batch_size: int = 256, layers: Sequence[str] = ()) -> dict[str, Array]:
         """A row for each example: of every output by name, and of each layer in `layers` by path."""
@@ -48,6 +53,16 @@ class Predictor:
                 results[name][start : start + len(batch)] = value[: len(batch)]
         return results
 
+    def gradient(
+        self, inputs: Mapping[str, Array], output: str, weights: Array, layer: str
+    ) -> tuple[Array, Array]:
+        """For one batch: what a layer gives, and the gradient there of the sum of `weights` × an output."""
+        Examples(inputs).check_inputs(self.network)
+        compiled, feeds = self._gradient_plan(len(weights), output, layer)
+        given = [*(inputs[name] for name in self.network.inputs), weights]
+        activation, gradient = compiled.run(dict(zip(feeds, given, strict=True)))
+        return activation, gradient
+
     def _mixes_rows(self) -> bool:
         layers = (
             layer for _, layer in self.network.eval().named_layers() if isinstance(layer, StandardLayer)
@@ -55,19 +70,46 @@ class Predictor:
         return any(layer.values_per_statistic(1) is not None for layer in layers)
 
 
+def trace(network: Network, rows: int) -> tuple[list[Tensor], dict[str, Tensor], dict[str, Tensor]]:
+    """In the default graph: the placeholders, the outputs by name, and what each layer gives by path."""
+    feeds = network.placeholders(rows)
+    activations = network.eval().activations(*feeds)
+    outputs = dict(zip(network.output_shapes, activations.pop(""), strict=True))
+    by_path = {
+        str(Link(path, index)): tensor
+        for path, tensors in activations.items()
+        for index, tensor in enumerate(tensors)
+    }
+    return feeds, outputs, by_path
+
+
+def _activation(path: str, activations: dict[str, Tensor]) -> Tensor:
+    if path not in activations:
+        raise EngineError(f"The model has no layer `{path[:200]}`. {suggest(path, activations)}")
+    return activations[path]
+
+
 def _compile(
     network: Network, session: Session, rows: int, layers: tuple[str, ...]
 ) -> tuple[Compiled, dict[str, Tensor], list[str]]:
     with Graph().as_default():
-        feeds = network.placeholders(rows)
-        activations = network.eval().activations(*feeds)
-    wanted = dict(zip(network.output_shapes, activations.pop(""), strict=True))
-    for path in layers:
-        if path not in activations:
-            raise EngineError(f"The model has no layer `{path[:200]}`. {suggest(path, activations)}")
-        wanted[path] = activations[path][0]
+        feeds, wanted, activations = trace(network, rows)
+    wanted |= {path: _activation(path, activations) for path in layers}
     return (
         session.compile(list(wanted.values()), feeds),
         dict(zip(network.inputs, feeds, strict=True)),
         list(wanted),
     )
+
+
+def _compile_gradient(
+    network: Network, session: Session, rows: int, output: str, layer: str
+) -> tuple[Compiled, list[Tensor]]:
+    with Graph().as_default():
+        feeds, outputs, activations = trace(network, rows)
+        # The weights are fed, so that one plan serves every class.
+        activation, weights = _activation(layer, activations), ops.placeholder(*outputs[output].spec)
+        (gradient,) = gradients(ops.sum(outputs[output] * weights), [activation])
+    if gradient is None:
+        raise EngineError(f"No gradient reaches `{layer}` from `{output}`.")
+    return session.compile([activation, gradient], [*feeds, weights]), [*feeds, weights]

@@ -29,6 +29,11 @@ def words_of(text: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
+def word_spans(text: str) -> list[tuple[int, int]]:
+    """Where the words lie in the text as it was written."""
+    return [match.span() for match in _WORD.finditer(text)]
+
+
 def _units(kind: TokenizerKind, text: str) -> list[str]:
     if kind == "characters":
         return list(" ".join(unicodedata.normalize("NFKC", text).casefold().split()))

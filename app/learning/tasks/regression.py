@@ -149,6 +149,15 @@ class Forecasting(_Quantities):
         names = [f"predicted {name} +{ahead}" for ahead in self._future for name in self.names()]
         return dict(zip(names, values, strict=True))
 
+    def rebased(self, outputs: Floats, samples: Samples, donors: Samples, column: str) -> Floats:
+        """Outputs that mean for `samples` what these do where `column` has the past of `donors`."""
+        if not self.from_last or column not in self.sources:
+            return outputs
+        widths = [_width(samples.dataset[name]) for name in self.sources]
+        is_swapped = np.repeat(np.array(self.sources) == column, widths)
+        shift = (self._last(donors) - self._last(samples)) * is_swapped
+        return self._as_outputs(self._forecasts(outputs, samples) + shift, samples)
+
     @property
     def _future(self) -> range:
         return range(1, self.horizon + 1)

@@ -1,6 +1,6 @@
 /** Trying a checkpoint on what a person types or drops. */
 
-import { Button, MultiSelect, SimpleGrid, Stack, Text } from "@mantine/core";
+import { Button, SimpleGrid, Stack, Text } from "@mantine/core";
 import { useDebouncedValue } from "@mantine/hooks";
 import { IconDice5 } from "@tabler/icons-react";
 import { keepPreviousData, useMutation, useQuery } from "@tanstack/react-query";
@@ -9,12 +9,14 @@ import { api, reply } from "../api/client";
 import { ofCheckpoint, trainedModelQuery } from "../api/queries";
 import type { Model, Predictions, Signature } from "../api/types";
 import { Cell } from "../data/Cell";
+import { ColumnImportance } from "../explain/ColumnImportance";
+import { TrialExplanation } from "../explain/Explanation";
 import { CopyCurl } from "../shell/CopyCurl";
 import { notifyFailure } from "../shell/dialogs";
 import { Warnings } from "../shell/Message";
 import { Facts, Section } from "../shell/Page";
 import { Empty, Failure, Loaded, Waiting } from "../shell/states";
-import { Activation } from "./Activation";
+import { Activation, LookInside } from "./Activation";
 import { Answer } from "./Answer";
 import { scriptPath } from "./actions";
 import { takeExample } from "./examples";
@@ -104,50 +106,61 @@ function Trial({ checkpoint, signature, model }: ScoringProps & { model: Model }
     </>
   );
   const isStale = result.isFetching || asked !== body;
+  const sample = useMemo(
+    () => (asked && "rows" in asked ? { rows: asked.rows, threshold: asked.threshold } : undefined),
+    [asked],
+  );
   return (
     <div className="halves">
-      <Section title={window ? `The last ${window} rows` : "Input"} actions={actions}>
-        {!signature.inputs && (
-          <Text size="xs" c="dimmed">
-            These weights came without preprocessing, so they take the network’s own numbers.
-          </Text>
-        )}
-        <RowFields inputs={inputs} rows={rows} onChange={edit} />
-        <SimpleGrid cols={2} spacing="xs" pt="xs" style={{ borderTop: "1px solid var(--line)" }}>
-          <MultiSelect
-            label="Look inside"
-            placeholder={layers.length > 0 ? undefined : "Choose layers"}
-            searchable
-            data={model.report.layers.map(({ path }) => path)}
-            value={layers}
-            onChange={setLayers}
+      <Stack gap={12}>
+        <Section title={window ? `The last ${window} rows` : "Input"} actions={actions}>
+          {!signature.inputs && (
+            <Text size="xs" c="dimmed">
+              These weights came without preprocessing, so they take the network’s own numbers.
+            </Text>
+          )}
+          <RowFields inputs={inputs} rows={rows} onChange={edit} />
+          <SimpleGrid cols={2} spacing="xs" pt="xs" style={{ borderTop: "1px solid var(--line)" }}>
+            <LookInside model={model} value={layers} onChange={setLayers} />
+            <Threshold signature={signature} value={threshold} onChange={setThreshold} />
+          </SimpleGrid>
+        </Section>
+        {dataset_id !== null && (
+          <ColumnImportance
+            checkpointId={checkpoint.id}
+            datasetId={dataset_id}
+            split={"val_loss" in checkpoint.metrics ? "validation" : undefined}
           />
-          <Threshold signature={signature} value={threshold} onChange={setThreshold} />
-        </SimpleGrid>
-      </Section>
-      <Section title="Prediction">
-        {!isBegun ? (
-          <Empty title="Nothing to predict yet">Give it an input, and the answer appears here.</Empty>
-        ) : result.error ? (
-          <Failure title="This could not be predicted" error={result.error} />
-        ) : result.data ? (
-          <Stack gap="sm" aria-live="polite" aria-busy={isStale}>
-            {window && (
-              <ForecastCharts
-                history={rows}
-                prediction={result.data.predictions?.[0] ?? {}}
-                signature={signature}
-              />
-            )}
-            <Result result={result.data} signature={signature} />
-            {!window && !isStale && <Truth row={example.data?.[0]} signature={signature} />}
-          </Stack>
-        ) : (
-          <Stack p="xl">
-            <Waiting label="Loading the model" />
-          </Stack>
         )}
-      </Section>
+      </Stack>
+      <Stack gap={12}>
+        <Section title="Prediction">
+          {!isBegun ? (
+            <Empty title="Nothing to predict yet">Give it an input, and the answer appears here.</Empty>
+          ) : result.error ? (
+            <Failure title="This could not be predicted" error={result.error} />
+          ) : result.data ? (
+            <Stack gap="sm" aria-live="polite" aria-busy={isStale}>
+              {window && (
+                <ForecastCharts
+                  history={rows}
+                  prediction={result.data.predictions?.[0] ?? {}}
+                  signature={signature}
+                />
+              )}
+              <Result result={result.data} signature={signature} />
+              {!window && !isStale && <Truth row={example.data?.[0]} signature={signature} />}
+            </Stack>
+          ) : (
+            <Stack p="xl">
+              <Waiting label="Loading the model" />
+            </Stack>
+          )}
+        </Section>
+        {signature.inputs && (
+          <TrialExplanation checkpoint={checkpoint} sample={isBegun && !result.error ? sample : undefined} />
+        )}
+      </Stack>
     </div>
   );
 }

@@ -1,0 +1,42 @@
+"""Giving samples another sample's value in one column, however many numbers the column became."""
+
+import math
+
+from app.checkpoints.explaining.subject import Inputs
+from app.learning.preprocessing import Preprocessing
+from app.learning.samples import Samples
+from app.learning.scaling import Floats
+from app.learning.tasks import Forecasting, Target
+from engine import Graph
+from engine.layers.network import Network
+from engine.train.predictor import trace
+
+# Moving a value about takes roughly as long as so many multiply-adds in a matrix product.
+_WORK_PER_VALUE = 16
+_WORK_PER_SAMPLE = 20_000
+
+
+def swapped(preprocessing: Preprocessing, inputs: Inputs, donors: Inputs, column: str) -> Inputs:
+    """In a forecast, the column's whole window is swapped."""
+    changed = dict(inputs)
+    for name, feed in preprocessing.inputs.items():
+        if places := [place for feature, place in feed.spans() if feature.column == column]:
+            values = changed[name] = inputs[name].copy()
+            flat = (*values.shape[: 1 + feed.windowed], -1)
+            for place in places:
+                values.reshape(flat)[..., place] = donors[name].reshape(flat)[..., place]
+    return changed
+
+
+def rebased(target: Target, outputs: Floats, samples: Samples, donors: Samples, column: str) -> Floats:
+    """A forecast may start from the last value, which reaches it past the network and is swapped too."""
+    return target.rebased(outputs, samples, donors, column) if isinstance(target, Forecasting) else outputs
+
+
+def work_per_sample(network: Network) -> int:
+    """In multiply-adds. Limits count these and not seconds, so that a result is the same on any machine."""
+    with Graph().as_default() as graph:
+        _, _, activations = trace(network, 1)
+    values = sum(math.prod(tensor.shape) for tensor in set(activations.values()))
+    products = sum(node.op.multiply_adds(node) for node in graph.nodes.values())
+    return products + _WORK_PER_VALUE * values + _WORK_PER_SAMPLE

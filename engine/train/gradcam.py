@@ -1,0 +1,62 @@
+"""Grad-CAM: where in a picture a layer finds what raises an output."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from engine.core.graph import Graph
+from engine.core.tensor import Tensor
+from engine.kernels.dtypes import Array, Shape, is_float
+from engine.layers.input import Input
+from engine.layers.network import Network
+from engine.layers.shape import Permute, Reshape
+from engine.train.predictor import Predictor, trace
+
+# A coarser map says little more than which corner.
+_LEAST_TELLING_SIDE = 4
+
+
+def grad_cam(
+    predictor: Predictor, inputs: Mapping[str, Array], output: str, weights: Array, layer: str
+) -> Array:
+    """For each row, height × width values from 0 to 1, or all 0 if nothing raises `weights` × the output."""
+    maps, gradient = predictor.gradient(inputs, output, weights, layer)
+    heat = np.maximum((gradient.mean((2, 3), np.float64, keepdims=True) * maps).sum(1), 0)
+    peak = heat.max((1, 2), keepdims=True)
+    return np.asarray(heat / np.where(peak > 0, peak, 1))
+
+
+def feature_maps(network: Network, source: str, picture: Shape, output: str) -> dict[str, Shape]:
+    """The layers from an Input to an output that still lie over its picture, in the order that they run."""
+    with Graph().as_default() as graph:
+        feeds, outputs, activations = trace(network, 1)
+    feed, layers = feeds[list(network.inputs).index(source)], dict(network.named_layers())
+    moved = {
+        tensor for path, tensor in activations.items() if isinstance(layers.get(path), Permute | Reshape)
+    }
+    lost = moved | {tensor for tensor in activations.values() if tensor.ndim != 4}
+    # A picture that comes in flat begins where it is given its shape back.
+    starts = [feed, *(tensor for tensor in moved if tensor.node and feed in tensor.node.inputs)]
+    aligned = {tensor for tensor in starts if tensor.shape[1:] == picture}
+    nodes, needed = list(graph.nodes.values()), {outputs[output]}
+    for node in nodes:
+        if not aligned.isdisjoint(node.inputs):
+            aligned.update(set(node.outputs) - lost)
+    for node in reversed(nodes):
+        if not needed.isdisjoint(node.outputs):
+            needed.update(node.inputs)
+    between = (aligned & needed) - set(starts)
+    return {
+        path: tensor.shape[1:]
+        for path, tensor in activations.items()
+        if tensor in between and _is_map(tensor) and not isinstance(layers.get(path), Input)
+    }
+
+
+def default_layer(maps: Mapping[str, Shape]) -> str:
+    """The deepest that is fine enough, or else the deepest of the finest."""
+    return max(list(maps)[::-1], key=lambda path: min(_LEAST_TELLING_SIDE, *maps[path][1:]))
+
+
+def _is_map(tensor: Tensor) -> bool:
+    return is_float(tensor.dtype) and tensor.shape[2:] != (1, 1)

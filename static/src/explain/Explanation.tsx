@@ -1,0 +1,173 @@
+/** Why a checkpoint predicts what it does for one sample. */
+
+import { Button, Select, SimpleGrid, Stack, Text } from "@mantine/core";
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
+import { useState } from "react";
+import { api, reply } from "../api/client";
+import { checkpointQuery, ofCheckpoint, signatureQuery, trainedModelQuery } from "../api/queries";
+import type { Checkpoint, Explained, ExplainRequest } from "../api/types";
+import { Activation, LookInside } from "../checkpoints/Activation";
+import { scriptPath } from "../checkpoints/actions";
+import { CopyCurl } from "../shell/CopyCurl";
+import { Message, Warnings } from "../shell/Message";
+import { Section } from "../shell/Page";
+import { Failure, Loaded, Waiting } from "../shell/states";
+import { HeatMap } from "./HeatMap";
+import { SignedBars } from "./SignedBars";
+import { Words } from "./Words";
+
+type Choice = Pick<ExplainRequest, "output" | "label" | "layer">;
+
+interface RowProps {
+  checkpointId: number;
+  datasetId: number;
+  /** From 0, in the whole dataset. Of a forecast, the last row of the history. */
+  row: number;
+}
+
+/** One row of a dataset, with no frame around it. */
+export function Explanation({ checkpointId, datasetId, row }: RowProps) {
+  const [choice, setChoice] = useState<Choice>({});
+  const [layers, setLayers] = useState<string[]>([]);
+  const body = { dataset_id: datasetId, row, layers, ...choice };
+  return (
+    <Stack gap="sm">
+      <Reasons key={row} checkpointId={checkpointId} body={body} onChoose={setChoice} />
+      <Loaded query={useQuery(checkpointQuery(checkpointId))} what="the checkpoint">
+        {(checkpoint) => <Layers checkpoint={checkpoint} value={layers} onChange={setLayers} />}
+      </Loaded>
+    </Stack>
+  );
+}
+
+function Layers(props: { checkpoint: Checkpoint; value: string[]; onChange: (paths: string[]) => void }) {
+  const model = useQuery(trainedModelQuery(props.checkpoint)).data;
+  return model && <LookInside model={model} value={props.value} onChange={props.onChange} />;
+}
+
+/** It costs many predictions, so it waits to be asked. Then it follows the sample. */
+export function TrialExplanation({
+  checkpoint,
+  sample,
+}: {
+  checkpoint: Checkpoint;
+  sample?: ExplainRequest;
+}) {
+  const [isAsked, setAsked] = useState(false);
+  const [choice, setChoice] = useState<Choice>({});
+  if (!sample) return null;
+  const body = { ...sample, ...choice };
+  const actions = (
+    <>
+      <Button variant="default" onClick={() => setAsked(!isAsked)}>
+        {isAsked ? "Hide" : "Explain"}
+      </Button>
+      <CopyCurl request={{ method: "POST", path: `${scriptPath(checkpoint)}/explain`, body }} />
+    </>
+  );
+  return (
+    <Section title="Why" actions={actions}>
+      {isAsked && <Reasons checkpointId={checkpoint.id} body={body} onChoose={setChoice} />}
+    </Section>
+  );
+}
+
+interface ReasonsProps {
+  checkpointId: number;
+  body: ExplainRequest;
+  onChoose: (choice: Choice) => void;
+}
+
+function Reasons({ checkpointId, body, onChoose }: ReasonsProps) {
+  const targets = useQuery(signatureQuery(checkpointId)).data?.targets ?? [];
+  const { data, error, isFetching } = useQuery({
+    queryKey: ["explanation", checkpointId, body],
+    queryFn: () => reply(api.POST("/api/checkpoints/{ref}/explain", { ...ofCheckpoint(checkpointId), body })),
+    placeholderData: keepPreviousData,
+    staleTime: Number.POSITIVE_INFINITY,
+    gcTime: 0,
+  });
+  if (error) return <Failure title="This could not be explained" error={error} />;
+  if (!data) {
+    return (
+      <Stack p="xl">
+        <Waiting label="Explaining" />
+      </Stack>
+    );
+  }
+  const { output, label, layer } = body;
+  const task = targets.find((target) => target.output === data.output)?.task;
+  const hasClasses = task === "classification" || task === "multilabel";
+  const layers = [...new Set(data.pictures.flatMap((picture) => picture.layers))];
+  return (
+    <Stack gap="sm" aria-busy={isFetching} opacity={isFetching ? 0.6 : 1}>
+      <SimpleGrid cols={2} spacing="xs" className="unless-empty">
+        {targets.length > 1 && (
+          <Select
+            label="Head"
+            data={targets.map((target) => target.output)}
+            value={output ?? data.output}
+            onChange={(output) => onChoose({ output })}
+          />
+        )}
+        {data.labels.length > 1 && (
+          <Select
+            label={hasClasses ? "Class" : "Value"}
+            searchable
+            clearable
+            clearButtonProps={{ "aria-label": "Explain the prediction" }}
+            limit={200}
+            placeholder={data.label ?? undefined}
+            data={data.labels}
+            value={label ?? null}
+            onChange={(label) => onChoose({ output, layer, label })}
+          />
+        )}
+        {layers.length > 1 && (
+          <Select
+            label="Grad-CAM layer"
+            searchable
+            data={layers}
+            value={layer ?? data.pictures[0]?.layer}
+            onChange={(layer) => onChoose({ output, label, layer })}
+          />
+        )}
+      </SimpleGrid>
+      <Warnings texts={data.warnings} />
+      <Findings explained={data} hasClasses={hasClasses} />
+      {Object.entries(data.activations).map(([path, sample]) => (
+        <Activation key={path} path={path} sample={sample} />
+      ))}
+    </Stack>
+  );
+}
+
+function Findings({ explained, hasClasses }: { explained: Explained; hasClasses: boolean }) {
+  const { label, pictures, texts, columns } = explained;
+  const key = `Blue raises ${hasClasses ? "the log-odds of " : ""}\`${label}\`, and orange lowers ${hasClasses ? "them" : "it"}`;
+  const note = (text: string) => (
+    <Text size="xs" c="dimmed">
+      <Message text={text} />
+    </Text>
+  );
+  return (
+    <>
+      {pictures.map((map) => (
+        <HeatMap key={map.column} map={map} label={label ?? ""} />
+      ))}
+      {texts.map((text) => (
+        <Words key={text.column} text={text} />
+      ))}
+      {texts.length > 0 && note(`${key}, compared with the text without that word. Grey words are not read.`)}
+      {columns.length > 0 && (
+        <>
+          <SignedBars
+            label="Attributions by column"
+            bars={columns.map(({ column, attribution }) => ({ name: column, value: attribution }))}
+          />
+          {note(`${key}, compared with other rows’ values in that column.`)}
+        </>
+      )}
+    </>
+  );
+}
