@@ -17,7 +17,6 @@ from app.data.readers.options import ImportOptions
 from app.data.spelling import is_number
 from app.data.tables import TableOptions, append_columns, preview_table
 from app.data.tables.options import CellType
-from app.data.tables.strays import STRAY_ADVICE
 from app.data.uploads import Upload, no_progress
 from app.errors import Refusal, listing
 from app.learning.features.base import Cell
@@ -90,12 +89,14 @@ def _read(files: Files, cells: Sequence[Cell], rules: GapRules) -> _Read:
             raise Refusal("Predict one table at a time.")
         table = next(iter(contents.tables.values()), None)
         options = _as_in_training(table, _with_gaps(files, rules), cells) if table else files.options
-        try:
-            dataset = read_contents(
-                contents, ImportOptions.of(options), unpacker, no_progress, keep_order=True
-            )
-        except Refusal as refusal:
-            raise Refusal(str(refusal).replace(STRAY_ADVICE, _STRAY_ADVICE), refusal.problems) from refusal
+        dataset = read_contents(
+            contents,
+            ImportOptions.of(options),
+            unpacker,
+            no_progress,
+            keep_order=True,
+            stray_advice=_STRAY_ADVICE,
+        )
     return _Read(_renamed(dataset, cells), table if dataset.reading else None, options)
 
 

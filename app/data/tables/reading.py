@@ -11,7 +11,7 @@ from app.data.tables.columns import Typist
 from app.data.tables.formats import open_source
 from app.data.tables.options import NO_SEPARATOR, TableOptions
 from app.data.tables.shelf import Shelf
-from app.data.tables.source import Account
+from app.data.tables.source import STRAY_ADVICE, Account
 from app.data.tables.spool import Cells, Spool
 from app.data.tables.table import Table
 from app.data.uploads import ReportProgress, Upload
@@ -30,10 +30,11 @@ def read_tables(
     options: TableOptions,
     scratch: Path,
     progress: ReportProgress = lambda share: None,
+    stray_advice: str = STRAY_ADVICE,
 ) -> Dataset:
     """Read files by split name, or {None: file}. Large columns are mapped from a file in `scratch`."""
     splits = [split for split in (None, *SPLITS) if split in files]
-    account = Account()
+    account = Account(stray_advice=stray_advice)
     columns, counts = _read([files[split] for split in splits], options, account, scratch, progress)
     sizes = {split: count for split, count in zip(splits, counts, strict=True) if split}
     gap_rules = GapRules(tuple(options.gaps or ()), options.bad_cells)

@@ -19,6 +19,10 @@ Added = Mapping[str, Sequence[str | float | None]]
 FileKind = tuple[str, str]
 """A suffix and a media type."""
 
+STRAY_ADVICE = (
+    "Set `bad_cells` to `gap` to read such cells as gaps, or give the column another type in `types`."
+)
+
 _READING = ("format", "encoding", "separator", "header_row", "decimal", "date_order", "sheet", "sheets")
 
 
@@ -34,6 +38,8 @@ class Account:
     """What was decided. A preview notes its first fault and goes on, to show all that it can."""
 
     previewing: bool = False
+    stray_advice: str = STRAY_ADVICE
+    """What to do about a cell that spoils its column."""
     partial: bool = False
     """Only the first rows were read."""
     reading: dict[str, Any] = field(default_factory=lambda: dict.fromkeys(_READING))

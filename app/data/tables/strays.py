@@ -14,9 +14,6 @@ Values = NDArray[np.float64]
 STRAY = np.inf
 MOST_STRAYS = 0.1
 """With a larger share of them, a column is not taken for numbers or dates."""
-STRAY_ADVICE = (
-    "Set `bad_cells` to `gap` to read such cells as gaps, or give the column another type in `types`."
-)
 
 
 def each_once(read: Callable[[str], float], texts: list[str]) -> Values:
@@ -39,7 +36,8 @@ def without_strays(
             count += int(strays.sum())
             values[strays] = np.nan
             if options.bad_cells is None and account.error is None:
-                account.refuse(f"In `{cells.name}`, {cells.where(first)}, {fault(first)}. {STRAY_ADVICE}")
+                where = f"In `{cells.name}`, {cells.where(first)}"
+                account.refuse(f"{where}, {fault(first)}. {account.stray_advice}")
         yield values
     if count and options.bad_cells:
         amount = f"{count:,} cells were read as gaps" if count > 1 else "a cell was read as a gap"

@@ -80,7 +80,12 @@ export function PredictFile({ checkpoint, signature }: ScoringProps) {
         </Group>
         {error && <Failure title="This could not be predicted" error={error} />}
         {!takesPictures && (error || Object.keys(options).length > 0) && (
-          <OptionFields options={options} columns={6} onChange={setOptions} />
+          <OptionFields
+            options={options}
+            reading={{ bad_cells: "As in training" }}
+            columns={6}
+            onChange={setOptions}
+          />
         )}
         {files.length > 0 && (
           <Group gap="xs">

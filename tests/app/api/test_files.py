@@ -178,6 +178,15 @@ def test_a_history_comes_back_with_a_forecast_from_each_row_that_has_a_window(ap
     )
 
 
+def test_a_stray_cell_is_refused_with_advice_that_suits_a_prediction(api, pet_job):
+    file = ("new.csv", b"colour,weight,age\nred,4,1\nred,heavy,2\n")
+    detail = api.refusal(
+        "POST", f"/checkpoints/{pet_job['best_checkpoint_id']}/predict", files={"file": file}
+    )
+    assert "Correct the cell" in detail
+    assert "another type" not in detail
+
+
 def test_a_download_has_the_gaps_of_training_and_warns_of_what_is_new(api, linear):
     rows = "".join(f"{20 + n},{'ab'[n % 2]},{3000.7 * n}\n" for n in range(40))
     table = f"area,town,price\n{rows}k.A.,a,5\n-999,b,6\n".encode()
