@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from app.data.dataset import GAP, LARGEST_NUMBER, Column, Dataset, number_label
 from app.data.dates import parse_date
 from app.data.spelling import NUMBER, clean, is_gap, to_number
 from app.errors import Refusal, listing
 from app.learning.features.base import Cell, squeezed
+from app.learning.features.images import PartlyFramed, as_png
 from engine.errors import show_shape
 
 Placed = list[tuple[Any, str]]
@@ -40,8 +42,7 @@ def rows_from_json(rows: Sequence[Mapping[str, Any]], cells: Sequence[Cell]) -> 
 
 def _column(cell: Cell, placed: Placed) -> Column:
     if cell.type == "image" and not all(isinstance(value, list) for value, _ in placed):
-        sources = tuple(where.replace("`", "") for _, where in placed)
-        return Column.packed(cell.column, "image", [_file(*each) for each in placed], sources=sources)
+        return _pictures(cell, placed)
     if cell.shape is not None:
         return Column(cell.column, "array", np.stack([_array(*each, cell.shape) for each in placed]))
     if cell.type == "number":
@@ -53,6 +54,16 @@ def _column(cell: Cell, placed: Placed) -> Column:
         return Column(cell.column, "date", np.array([_date(*each, cell) for each in placed]))
     index = {text: code for code, text in enumerate(dict.fromkeys(filter(None, texts)))}
     return Column(cell.column, "category", np.array([index.get(text, GAP) for text in texts]), (*index,))
+
+
+def _pictures(cell: Cell, placed: Placed) -> Column:
+    assert cell.shape is not None
+    framed = {row: _array(*each, cell.shape) for row, each in enumerate(placed) if isinstance(each[0], list)}
+    # A mask takes its size from the file.
+    blank = base64.b64decode(as_png(Image.new("1", (cell.shape[2], cell.shape[1])))) if framed else b""
+    files = [blank if row in framed else _file(*each) for row, each in enumerate(placed)]
+    sources = tuple(where.replace("`", "") for _, where in placed)
+    return PartlyFramed.packed(cell.column, "image", files, sources=sources, framed=framed)
 
 
 def _number(value: Any, where: str) -> float:

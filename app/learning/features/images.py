@@ -2,8 +2,9 @@
 
 import base64
 import io
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, Self
 
@@ -28,6 +29,14 @@ WHITE = 255
 _SAMPLED_PICTURES = 256
 # A JPEG that is decoded at so many times the size needed looks the same as one decoded whole.
 _DECODING_MARGIN = 3
+
+
+@dataclass(frozen=True)
+class PartlyFramed(Column):
+    """Picture files, some of which stand in for levels that were given at the model's size."""
+
+    framed: Mapping[int, Floats] = field(default_factory=dict)
+    """By row. Those are neither rounded, nor resized or cropped."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +100,8 @@ class ImageFeature(Encoder):
             return np.stack(list(pool.map(partial(self._framed, column), rows.tolist())))
 
     def _framed(self, column: Column, row: int) -> Floats:
+        if isinstance(column, PartlyFramed) and row in column.framed:
+            return column.framed[row].reshape(-1).astype(np.float32)
         least_side = _DECODING_MARGIN * max(self._sides) if self.resize else None
         picture, (height, width) = plain(picture_at(column, row, least_side), self.channels), self.size
         resample = Image.Resampling[self.interpolation.upper()]

@@ -1,3 +1,5 @@
+import base64
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +7,8 @@ from PIL import Image
 
 from app.data.dataset import Column
 from app.errors import Refusal
+from app.learning.features import ImageFeature
+from app.learning.raw import rows_from_json
 from tests.support.learning import as_stored, encoded, fitted, picture_file, pictures, table
 
 RANDOM = np.random.default_rng(0)
@@ -76,6 +80,18 @@ def test_large_pictures_are_reduced_and_a_later_job_keeps_the_frame():
     )
     other = table(x=pictures("x", [picture_file(PHOTO // 2)] * 2, (3, 30, 45)), y=[*"pq"])
     assert fitted(other, validation=0, earlier=earlier).preprocessing.inputs == earlier.inputs
+
+
+def test_a_request_may_mix_files_with_levels_which_are_not_resized():
+    feature = ImageFeature("photo", 3, (4, 6), 10, "bilinear", None)
+    file = {"base64": base64.b64encode(picture_file(PHOTO)).decode()}
+    lists = np.linspace(0, 255, 72).reshape(3, 4, 6).tolist()
+
+    def sent(*cells):
+        dataset = rows_from_json([{"photo": cell} for cell in cells], [feature.cell])
+        return feature.encode(dataset["photo"], dataset.rows())
+
+    np.testing.assert_array_equal(sent(lists, file), np.vstack([sent(lists), sent(file)]))
 
 
 def test_a_broken_picture_is_named():
