@@ -18,7 +18,6 @@ import { navigate } from "../shell/address";
 import { CopyCurl } from "../shell/CopyCurl";
 import { DeleteButton } from "../shell/DeleteButton";
 import { confirm, notifyFailure } from "../shell/dialogs";
-import { Warnings } from "../shell/Message";
 import { DeviceFields, type Placement } from "./DeviceFields";
 import { propose, requestOf, setupOf } from "./setup";
 
@@ -56,6 +55,11 @@ const BUTTONS = {
   cancel: { children: "Cancel", leftSection: <IconPlayerStop size={14} /> },
 };
 
+/** After a one-cycle schedule the learning rate stays near zero, so more epochs would teach it nothing. */
+function canTrainLonger({ status, schedule, step }: Job): boolean {
+  return status === "succeeded" && !(schedule?.type === "OneCycleLR" && step >= Number(schedule.total_steps));
+}
+
 function useCanMove(): boolean {
   return (useQuery(devicesQuery).data?.length ?? 0) > 1;
 }
@@ -72,7 +76,7 @@ export function RunControls({ job }: { job: Job }) {
       act: () => control.mutate({ action }),
     });
   }
-  if (job.status === "succeeded") return <GoOn job={job} />;
+  if (canTrainLonger(job)) return <GoOn job={job} />;
   return actionsOf(job).map((action) =>
     action === "resume" && canMove ? (
       <GoOn key={action} job={job} />
@@ -87,9 +91,6 @@ export function RunControls({ job }: { job: Job }) {
     ),
   );
 }
-
-const CYCLE_IS_OVER =
-  "Its one-cycle schedule is over, so the learning rate stays near zero. To learn more, use `Run again with changes`.";
 
 /** Resumes a run that needs an answer first: how many more epochs, or on which device. */
 function GoOn({ job }: { job: Job }) {
@@ -124,9 +125,6 @@ function GoOn({ job }: { job: Job }) {
             />
           )}
           {canMove && <DeviceFields placement={placement} onChange={setPlacement} />}
-          {job.schedule?.type === "OneCycleLR" && job.step >= Number(job.schedule.total_steps) && (
-            <Warnings texts={[CYCLE_IS_OVER]} />
-          )}
           <Group justify="flex-end">
             <Button type="submit" loading={control.isPending}>
               Go on
@@ -176,7 +174,7 @@ export function RunCurl({ job }: { job: Job }) {
   return (
     <CopyCurl
       requests={{
-        ...(job.status === "succeeded" ? { "Train longer": longer } : Object.fromEntries(controls)),
+        ...(canTrainLonger(job) ? { "Train longer": longer } : Object.fromEntries(controls)),
         "Read its metrics": { method: "GET", path: `${path}/metrics` },
         "Run it again": { method: "POST", path: "/jobs", body: requestOf(job) },
       }}
