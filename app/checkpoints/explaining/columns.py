@@ -17,13 +17,12 @@ _MOST_WORK = 2 * 10**10
 
 
 def explain_columns(subject: Subject, dataset: Dataset | None) -> tuple[list[dict[str, Any]], list[str]]:
-    """Pictures and texts have explanations of their own."""
+    """Pictures and texts have explanations of their own, and count here only beside other columns."""
     preprocessing, timeline = subject.preprocessing, subject.preprocessing.timeline
     features = list(preprocessing.features())
-    plain = [each for each in features if timeline or not (is_picture(each) or each.cell.type == "text")]
-    if not (columns := list(dict.fromkeys(each.column for each in plain))):
+    if not timeline and all(is_picture(each) or each.cell.type == "text" for each in features):
         return [], []
-    if len(features) == 1:
+    if len(columns := list(dict.fromkeys(each.column for each in features))) == 1:
         return [], [f"The model reads only `{columns[0]}`, so there are no columns to tell apart."]
     pool = dataset and (timeline.windows(dataset) if timeline else Samples(dataset, dataset.rows()))
     if not pool:

@@ -124,6 +124,7 @@ function Trial({ checkpoint, signature, model }: ScoringProps & { model: Model }
             <LookInside model={model} value={layers} onChange={setLayers} />
             <Threshold signature={signature} value={threshold} onChange={setThreshold} />
           </SimpleGrid>
+          {isBegun && <FirstSamples batches={result.data?.activations} />}
         </Section>
         {dataset_id !== null && (
           <ColumnImportance
@@ -166,18 +167,22 @@ function Trial({ checkpoint, signature, model }: ScoringProps & { model: Model }
 }
 
 function Result({ result, signature }: { result: Predictions; signature: Signature }) {
-  const { predictions, outputs, activations, warnings } = result;
+  const { predictions, outputs, warnings } = result;
   return (
     <>
       <Warnings texts={warnings} />
       {[...(predictions ?? []).entries()].map(([index, prediction]) => (
         <Answer key={index} prediction={prediction} signature={signature} />
       ))}
-      {Object.entries({ ...outputs, ...activations }).map(([path, batch]) => (
-        <Activation key={path} path={path} sample={(batch as unknown[])[0]} />
-      ))}
+      <FirstSamples batches={outputs} />
     </>
   );
+}
+
+function FirstSamples({ batches }: { batches: Predictions["outputs"] }) {
+  return Object.entries(batches ?? {}).map(([path, batch]) => (
+    <Activation key={path} path={path} sample={(batch as unknown[])[0]} />
+  ));
 }
 
 function Truth({ row, signature }: { row: Record<string, unknown> | undefined; signature: Signature }) {

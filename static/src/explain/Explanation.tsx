@@ -80,13 +80,17 @@ interface ReasonsProps {
 
 function Reasons({ checkpointId, body, onChoose }: ReasonsProps) {
   const targets = useQuery(signatureQuery(checkpointId)).data?.targets ?? [];
+  const [sent, setSent] = useState(body);
   const { data, error, isFetching } = useQuery({
-    queryKey: ["explanation", checkpointId, body],
-    queryFn: () => reply(api.POST("/api/checkpoints/{ref}/explain", { ...ofCheckpoint(checkpointId), body })),
+    queryKey: ["explanation", checkpointId, sent],
+    queryFn: () =>
+      reply(api.POST("/api/checkpoints/{ref}/explain", { ...ofCheckpoint(checkpointId), body: sent })),
     placeholderData: keepPreviousData,
     staleTime: Number.POSITIVE_INFINITY,
     gcTime: 0,
   });
+  // One request at a time, or typing would queue them faster than a large model answers.
+  if (!isFetching && JSON.stringify(sent) !== JSON.stringify(body)) setSent(body);
   if (error) return <Failure title="This could not be explained" error={error} />;
   if (!data) {
     return (

@@ -237,7 +237,7 @@ def test_a_picture_beside_a_table_gets_grad_cam_of_what_the_model_saw(photos):
     raw = {"photo": {"base64": base64.b64encode(photos["photo"].content(3)).decode()}, "age": 3}
     assert found == explained(run, photos, rows=[raw], layers=["image", "conv"])
     assert found["label"] == found["prediction"]["label"]
-    assert list(by_column(found)) == ["age"]
+    assert by_column(found).keys() == {"photo", "age"}
     seen = Image.open(io.BytesIO(base64.b64decode(found["pictures"][0]["picture"])))
     assert (
         np.corrcoef(np.asarray(seen)[..., 0].ravel(), np.ravel(found["activations"]["image"][0]))[0, 1]
