@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from app.checkpoints.scorer import Scorer
 from app.data.library import Library
 from app.errors import Conflict, Refusal
+from app.evaluations.evaluator import Evaluator
 from app.jobs.supervisor import Supervisor
 from app.settings import Settings
 from app.store import Store
@@ -35,6 +36,10 @@ class Workbench:
             self.predictions.warm_up()
             supervisor = Supervisor(self.store, self.library, self._scratch, settings.workers)
             self.supervisor = opened.enter_context(closing(supervisor))
+            evaluator = Evaluator(
+                self.store, self.library, settings.data_dir / "evaluations", lambda: supervisor.busy
+            )
+            self.evaluator = opened.enter_context(closing(evaluator))
             self._opened = opened.pop_all()
 
     @contextmanager

@@ -12,6 +12,7 @@ from app.api import (
     checkpoints,
     datasets,
     errors,
+    evaluations,
     events,
     explanations,
     jobs,
@@ -20,6 +21,7 @@ from app.api import (
     options,
     predictions,
     profiles,
+    results,
     traces,
 )
 from app.settings import Settings
@@ -60,6 +62,8 @@ def create_app(settings: Settings, workbench: Workbench | None = None) -> FastAP
         traces,
         checkpoints,
         explanations,
+        evaluations,
+        results,
     ):
         app.include_router(resource.router, prefix="/api")
     if PAGE.is_dir():

@@ -175,7 +175,7 @@ def retype_dataset(bench: Bench, dataset_id: PathId, request: Retype) -> Any:
 
 @router.delete("/datasets/{dataset_id}", status_code=204)
 def delete_dataset(bench: Bench, dataset_id: PathId) -> None:
-    """Also cancels an import, or dismisses one that failed. Refused while a job uses the dataset."""
+    """Also cancels an import, or dismisses one that failed. Refused while a job or an evaluation uses it."""
     bench.library.delete(dataset_id)
 
 

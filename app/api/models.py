@@ -108,9 +108,10 @@ def replace_model(bench: Bench, model_id: PathId, change: ModelChange) -> Model:
 
 @router.delete("/models/{model_id}", status_code=204)
 def delete_model(bench: Bench, model_id: PathId, query: Annotated[Deletion, Query()]) -> None:
-    """Refused while the model has jobs or checkpoints; with `cascade`, while a job is queued or running."""
+    """Refused while the model has jobs, checkpoints or evaluations; with `cascade`, while a job is active."""
     if query.cascade:
         bench.store.jobs.delete_with_model(model_id)
+        bench.evaluator.sweep()
     else:
         bench.store.models.delete(model_id)
 

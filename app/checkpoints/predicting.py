@@ -24,12 +24,7 @@ class Model:
     predictor: Predictor
 
     def preprocessing(self, threshold: float | None) -> Preprocessing:
-        if self.recipe.preprocessing is None:
-            raise Refusal(
-                "These weights were uploaded without preprocessing or class names, so they can only predict "
-                "from `tensors`. To use them on rows or datasets, train a job with `init_from` them."
-            )
-        return self.recipe.preprocessing.with_threshold(threshold)
+        return self.recipe.for_rows(threshold)
 
     def predict(
         self, preprocessing: Preprocessing, samples: Samples, layers: Sequence[str] = ()

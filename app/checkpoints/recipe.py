@@ -52,6 +52,14 @@ class Recipe:
     def objective(self) -> Objective:
         return {name: (make_loss(loss.config), loss.weight) for name, loss in self.losses.items()}
 
+    def for_rows(self, threshold: float | None) -> Preprocessing:
+        if self.preprocessing is None:
+            raise Refusal(
+                "These weights were uploaded without preprocessing or class names, so they can only predict "
+                "from `tensors`. To use them on rows or datasets, train a job with `init_from` them."
+            )
+        return self.preprocessing.with_threshold(threshold)
+
     def suits(self, network: Network) -> bool:
         """Whether the preprocessing, if there is any, feeds this network's Inputs and reads its outputs."""
         integers = {name for name, port in network.inputs.items() if port.dtype == "int64"}

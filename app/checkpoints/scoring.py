@@ -22,6 +22,8 @@ from engine.train import Predictor
 Key = tuple[int, int | None]
 """A checkpoint's id, and the threads to run it on."""
 
+OVERFLOW = "The model's outputs overflow on this dataset. Is it on the scale of the training data?"
+
 _MOST_LOADED = 4
 
 _loaded: dict[Key, Model] = {}
@@ -68,32 +70,35 @@ def predict_tensors(key: Key, tensors: dict[str, Any], layers: Sequence[str]) ->
 
 def evaluate(key: Key, asked: Evaluating, folder: Path, scratch: Path) -> dict[str, Any]:
     model, preprocessing = _loaded[key], _loaded[key].preprocessing(asked.threshold)
-    split, samples, warnings = samples_to_score(model, Dataset.load(folder), asked.dataset_id, asked.split)
+    split, samples, warnings = samples_to_score(
+        model.recipe, Dataset.load(folder), asked.dataset_id, asked.split
+    )
     exam = Exam(preprocessing, model.recipe.objective, samples, scratch)
-    metrics = exam.measure(model.predictor, asked.batch_size)
-    if not all(map(math.isfinite, metrics.values())):
-        raise Refusal(
-            "The model's outputs overflow on this dataset. Is it on the scale of the training data?"
-        )
     return {
         "split": split,
         "rows": len(samples),
-        "metrics": metrics,
+        "metrics": finite(exam.measure(model.predictor, asked.batch_size)),
         "baseline": exam.baseline(),
         "warnings": warnings,
     }
 
 
 def samples_to_score(
-    model: Model, dataset: Dataset, dataset_id: int, split: str | None
+    recipe: Recipe, dataset: Dataset, dataset_id: int, split: str | None
 ) -> tuple[str | None, Samples, list[str]]:
     """The split that is meant, its samples, and warnings of rows that are left out."""
-    preprocessing, holdout = model.preprocessing(None), model.recipe.holdout
+    preprocessing, holdout = recipe.for_rows(None), recipe.holdout
     pool = Pool(dataset, preprocessing.targets.values(), preprocessing.timeline)
     split = split or ("test" if "test" in dataset.splits else None)
     if holdout and holdout.dataset_id == dataset_id and split in ("train", "validation"):
         return split, _as_in_its_job(holdout, pool, split), []
     return split, pool.require(split), pool.warnings(split)
+
+
+def finite(metrics: dict[str, float]) -> dict[str, float]:
+    if not all(map(math.isfinite, metrics.values())):
+        raise Refusal(OVERFLOW)
+    return metrics
 
 
 def _as_in_its_job(holdout: Holdout, pool: Pool, split: str) -> Samples:

@@ -24,6 +24,9 @@ _VALUES_PER_BATCH = 1 << 20
 
 Outputs = Mapping[str, NDArray[Any]]
 
+# What overflows shows in the metrics.
+_overflowing = np.errstate(over="ignore", invalid="ignore", divide="ignore")
+
 
 @dataclass(frozen=True)
 class Baseline:
@@ -42,15 +45,47 @@ def batch_size_for(preprocessing: Preprocessing) -> int:
     return min(BATCH_SIZE, 1 << max(0, (_VALUES_PER_BATCH // preprocessing.widest).bit_length() - 1))
 
 
+class Tally:
+    """Scores outputs part by part. The caller keeps the summaries, in memory or on disk."""
+
+    def __init__(self, preprocessing: Preprocessing, objective: Objective) -> None:
+        self._preprocessing, self._objective = preprocessing, objective
+        self._meters = {name: Meter(loss) for name, (loss, _) in objective.items()}
+        self._losses: dict[str, list[tuple[float, float]]] = defaultdict(list)
+
+    @_overflowing
+    def add(self, outputs: Outputs, targets: Outputs, samples: Samples) -> Outputs:
+        """Gives the summary of each head."""
+        summaries = {}
+        for name, target in self._preprocessing.targets.items():
+            summaries[name] = target.summarize(outputs[name], targets[name], samples)
+            if divisor := self._objective[name][0].divisor(targets[name]):
+                loss = self._meters[name](outputs[name], targets[name])
+                self._losses[name].append((loss * divisor, divisor))
+        return summaries
+
+    @_overflowing
+    def close(self, summaries: Outputs) -> dict[str, float]:
+        """The metrics, from all that `add` gave. It can then be used again."""
+        metrics = {"loss": 0.0}
+        for name, target in self._preprocessing.targets.items():
+            own_loss = float(np.divide(*np.reshape(self._losses.pop(name, []), (-1, 2)).sum(axis=0)))
+            total = metrics["loss"] + own_loss * self._objective[name][1]
+            scores = {"loss": own_loss, **target.score(summaries[name])}
+            metrics |= {self._preprocessing.metric_name(name, key): each for key, each in scores.items()}
+            metrics["loss"] = total
+        return metrics
+
+
 class Exam:
     """Samples that are encoded once, to be scored again and again."""
 
     def __init__(
         self, preprocessing: Preprocessing, objective: Objective, samples: Samples, scratch: Path
     ) -> None:
-        self._preprocessing, self._objective, self._samples = preprocessing, objective, samples
+        self._preprocessing, self._samples = preprocessing, samples
         self.examples = preprocessing.examples(samples, scratch)
-        self._meters = {name: Meter(loss) for name, (loss, _) in objective.items()}
+        self._tally = Tally(preprocessing, objective)
 
     def measure(self, predictor: Predictor, batch_size: int | None = None) -> dict[str, float]:
         """The loss and each task's metrics. They are NaN or infinite where the outputs overflow."""
@@ -62,31 +97,25 @@ class Exam:
         return self.score(predicted)
 
     def baseline(self) -> Baseline:
-        targets = self._preprocessing.targets
-        metrics = self.score(
-            lambda part: {name: each.naive(self._samples[part]) for name, each in targets.items()}
-        )
-        return Baseline(" and ".join(dict.fromkeys(each.baseline for each in targets.values())), metrics)
+        metrics = self.score(lambda part: naive_outputs(self._preprocessing, self._samples[part]))
+        return Baseline(baseline_name(self._preprocessing), metrics)
 
+    @_overflowing
     def score(self, outputs_of: Callable[[slice], Outputs]) -> dict[str, float]:
-        summaries: dict[str, list[NDArray[Any]]] = defaultdict(list)
-        losses: dict[str, list[tuple[float, float]]] = defaultdict(list)
-        metrics = {"loss": 0.0}
-        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            for part in parts(self._preprocessing, len(self._samples)):
-                outputs = outputs_of(part)
-                for name, target in self._preprocessing.targets.items():
-                    loss, encoded = self._objective[name][0], np.asarray(self.examples.targets[name][part])
-                    summaries[name].append(target.summarize(outputs[name], encoded, self._samples[part]))
-                    if divisor := loss.divisor(encoded):
-                        losses[name].append((self._meters[name](outputs[name], encoded) * divisor, divisor))
-            for name, target in self._preprocessing.targets.items():
-                own_loss = float(np.divide(*np.reshape(losses[name], (-1, 2)).sum(axis=0)))
-                total = metrics["loss"] + own_loss * self._objective[name][1]
-                scores = {"loss": own_loss, **target.score(np.concatenate(summaries[name]))}
-                metrics |= {self._preprocessing.metric_name(name, key): each for key, each in scores.items()}
-                metrics["loss"] = total
-        return metrics
+        summaries = []
+        for part in parts(self._preprocessing, len(self._samples)):
+            targets = {name: np.asarray(each[part]) for name, each in self.examples.targets.items()}
+            summaries.append(self._tally.add(outputs_of(part), targets, self._samples[part]))
+        names = self._preprocessing.targets
+        return self._tally.close({name: np.concatenate([each[name] for each in summaries]) for name in names})
+
+
+def naive_outputs(preprocessing: Preprocessing, samples: Samples) -> Outputs:
+    return {name: each.naive(samples) for name, each in preprocessing.targets.items()}
+
+
+def baseline_name(preprocessing: Preprocessing) -> str:
+    return " and ".join(dict.fromkeys(each.baseline for each in preprocessing.targets.values()))
 
 
 def monitors(preprocessing: Preprocessing) -> list[str]:

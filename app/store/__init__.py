@@ -6,6 +6,7 @@ from app.store.checkpoints import Checkpoints
 from app.store.chunks import Chunks
 from app.store.database import Database
 from app.store.datasets import Datasets
+from app.store.evaluations import Evaluations
 from app.store.jobs import Jobs
 from app.store.migrate import migrate
 from app.store.models import Models
@@ -22,6 +23,7 @@ class Store:
         self.checkpoints = Checkpoints(self._database, self.chunks)
         self.jobs = Jobs(self._database, self.chunks)
         self.traces = Traces(self._database)
+        self.evaluations = Evaluations(self._database)
         self.chunks.sweep()
 
     def close(self) -> None:

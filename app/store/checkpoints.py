@@ -12,6 +12,7 @@ from app.errors import Conflict, NotFound, listing
 from app.schema import LARGEST_ID
 from app.store.chunks import Chunks, Lease, StoredTensor
 from app.store.database import Database, Slice, page, require
+from app.store.evaluations import evaluations_awaiting
 from app.store.models import SavedModel, add_model, model_at
 from app.store.tables import (
     UNFINISHED,
@@ -152,6 +153,11 @@ def remove(session: Session, checkpoint: CheckpointRow) -> list[str]:
         raise Conflict(
             f"Checkpoint {checkpoint.id} is needed by jobs {listing(jobs)}, which start from it. "
             "Let them finish an epoch, or cancel them."
+        )
+    if evaluations := evaluations_awaiting(session, checkpoint.id):
+        raise Conflict(
+            f"Checkpoint {checkpoint.id} is needed by evaluations {listing(evaluations)}, which have not "
+            "ended. Let them finish, or delete them."
         )
     hashes = list(session.connection().scalars(_HASHES, {"key": checkpoint.id}))
     session.delete(checkpoint)

@@ -6,7 +6,7 @@ from sqlalchemy import select, update
 
 from app.errors import Conflict, listing
 from app.store.database import Database, Slice, page, require
-from app.store.tables import DatasetRow, ImportStatus, JobRow, ModelRow
+from app.store.tables import DatasetRow, EvaluationRow, ImportStatus, JobRow, ModelRow
 
 
 class Datasets:
@@ -65,6 +65,13 @@ class Datasets:
                 raise Conflict(
                     f"`{dataset.name}` is needed by the training runs of "
                     f"{listing(sorted({job.name for job in jobs}))} (ids {listing(job.id for job in jobs)}). "
+                    "Delete those first."
+                )
+            if evaluations := session.scalars(
+                select(EvaluationRow.id).filter_by(dataset_id=dataset_id)
+            ).all():
+                raise Conflict(
+                    f"`{dataset.name}` is needed by evaluations {listing(evaluations)}, which show its rows. "
                     "Delete those first."
                 )
             session.delete(dataset)

@@ -3,19 +3,21 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import Protocol
 
-from sqlalchemy import bindparam, select, update
+from sqlalchemy import bindparam, delete, select, update
 from sqlalchemy.orm import Session, load_only, undefer
 
 from app.errors import Conflict
 from app.store.checkpoints import jobs_starting_from, publish, remove
 from app.store.chunks import Chunks, Lease
 from app.store.database import Database, Slice, page, require
+from app.store.evaluations import evaluations_awaiting
 from app.store.models import model_at
 from app.store.tables import (
     ACTIVE,
     UNFINISHED,
     CheckpointRow,
     DatasetRow,
+    EvaluationRow,
     JobRow,
     Json,
     LossesRow,
@@ -214,13 +216,14 @@ class Jobs:
         self._chunks.shrink()
 
     def delete_with_model(self, model_id: int) -> None:
-        """Delete a model with its jobs and all its checkpoints, or nothing."""
+        """Delete a model with its jobs, evaluations and all its checkpoints, or nothing."""
         with self._database.write() as session:
             model = require(session, ModelRow, model_id)
             for job in session.scalars(select(JobRow).filter_by(model_id=model_id)).all():
                 if job.status in ACTIVE:
                     raise Conflict(f"`{model.name}` has a {job.status} run (id {job.id}). Cancel it first.")
                 session.delete(job)
+            session.execute(delete(EvaluationRow).filter_by(model_id=model_id))
             session.flush()
             checkpoints = session.scalars(select(CheckpointRow).filter_by(model_id=model_id)).all()
             hashes = [digest for row in checkpoints for digest in remove(session, row)]
@@ -238,7 +241,9 @@ def _prune(session: Session, job: JobRow) -> list[str]:
     hashes = []
     for checkpoint in _unnamed(session, job):
         kept = checkpoint.id in (job.last_checkpoint_id, job.best_checkpoint_id)
-        if not kept and not jobs_starting_from(session, checkpoint.id):
+        if not (
+            kept or jobs_starting_from(session, checkpoint.id) or evaluations_awaiting(session, checkpoint.id)
+        ):
             hashes += remove(session, checkpoint)
     return hashes
 

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from app.errors import Conflict, NotFound, listing
 from app.store.database import Database, Slice, page, require
-from app.store.tables import CheckpointRow, JobRow, Json, ModelRow, VersionRow
+from app.store.tables import CheckpointRow, EvaluationRow, JobRow, Json, ModelRow, VersionRow
 from app.store.thinning import NEWEST_KEPT, superseded
 
 
@@ -69,7 +69,7 @@ class Models:
     def delete(self, model_id: int) -> None:
         with self._database.write() as session:
             model = require(session, ModelRow, model_id)
-            for table in (JobRow, CheckpointRow):
+            for table in (JobRow, CheckpointRow, EvaluationRow):
                 if users := session.scalars(select(table.id).filter_by(model_id=model_id)).all():
                     raise Conflict(
                         f"Model {model_id} is needed by {table.__tablename__} {listing(users)}. "

@@ -132,6 +132,20 @@ class Client:
     def evaluate(self, ref, dataset, **body):
         return self.post(f"/checkpoints/{ref}/evaluate", {"dataset_id": dataset["id"], **body})
 
+    def queue_evaluation(self, checkpoint_id, dataset, **body):
+        return self.create(
+            "/evaluations", {"checkpoint_id": checkpoint_id, "dataset_id": dataset["id"], **body}
+        )
+
+    def evaluated(self, evaluation, status="succeeded"):
+        def look():
+            now = self.get(f"/evaluations/{evaluation['id']}")
+            return now["status"] not in ("queued", "running") and now
+
+        ended = until(look, "an evaluation")
+        assert ended["status"] == status, ended["error"]
+        return ended
+
 
 def job_body(model, dataset, target, data=None, **settings):
     data = {"dataset_id": dataset["id"], "target": target, **(data or {})}

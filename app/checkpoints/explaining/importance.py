@@ -38,7 +38,9 @@ class Shuffling:
 
 def importance(key: Key, asked: Shuffling, folder: Path, scratch: Path) -> dict[str, Any]:
     model = loaded(key)
-    split, samples, warnings = samples_to_score(model, Dataset.load(folder), asked.dataset_id, asked.split)
+    split, samples, warnings = samples_to_score(
+        model.recipe, Dataset.load(folder), asked.dataset_id, asked.split
+    )
     return measure_importance(model, samples, asked, scratch) | {"split": split, "warnings": warnings}
 
 

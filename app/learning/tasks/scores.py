@@ -1,10 +1,11 @@
 """The arithmetic of metrics, which agrees with scikit-learn's. Workers do without its second of start-up."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from app.learning.scaling import Floats
+from app.learning.scaling import Floats, blocks
 from app.learning.tasks.base import Array
 
 
@@ -41,12 +42,17 @@ def area_under_roc(is_positive: Array, scores: Floats) -> float:
 
 def number_scores(truth: Floats, predicted: Floats) -> dict[str, float]:
     """A column for each target. R² is the mean of theirs."""
-    errors = predicted - truth
-    squared, spread = np.mean(errors**2, axis=0), (truth - truth[0]).var(axis=0)
+
+    def mean(of: Callable[[slice], Floats]) -> Floats:
+        return np.asarray(np.sum([of(block).sum(axis=0) for block in blocks(*truth.shape)], 0) / len(truth))
+
+    centre = mean(lambda block: truth[block] - truth[0])
+    spread = mean(lambda block: (truth[block] - truth[0] - centre) ** 2)
+    squared = mean(lambda block: (predicted[block] - truth[block]) ** 2)
     # R² is undefined for a constant target; like scikit-learn, give 1 if it is hit and 0 if not.
     unexplained = np.divide(squared, spread, out=(squared > 0).astype(float), where=spread > 0)
     return {
         "rmse": float(np.sqrt(squared.mean())),
-        "mae": float(np.abs(errors).mean()),
+        "mae": float(mean(lambda block: np.abs(predicted[block] - truth[block])).mean()),
         "r2": float(1 - unexplained.mean()),
     }

@@ -1,0 +1,107 @@
+"""Evaluations that run in the background and are kept."""
+
+from typing import Annotated, Any
+
+from fastapi import Query
+from fastapi.responses import StreamingResponse
+from pydantic import ConfigDict, Field
+
+from app.api.common import Bench, Page, Paging, PathId, Reply, attachment, router_for
+from app.api.jobs import Baseline
+from app.api.predictions import EvaluateRequest
+from app.checkpoints.scoring import Evaluating
+from app.evaluations.exporting import export
+from app.schema import Id
+from app.store.tables import EvaluationRow, Status
+
+router = router_for("evaluations")
+
+
+class EvaluationRequest(EvaluateRequest):
+    checkpoint_id: Id
+
+
+class EvaluationQuery(Paging):
+    checkpoint_id: Id | None = None
+    dataset_id: Id | None = None
+    model_id: Id | None = None
+    job_id: Id | None = None
+    status: Status | None = None
+
+
+class EvaluatedHead(Reply):
+    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
+
+    output: str
+    task: str
+    columns: list[str] = Field(description="What it predicts. An array of numbers has one for each value.")
+    positive: str | None = Field(None, description="Of two classes, the one that `threshold` is about.")
+    threshold: float | None = Field(None, description="Null if `classes` and `rows` take none.")
+    horizon: int | None = None
+    has_pictures: bool = Field(False, description="Whether `pictures` draws its answers.")
+    colours: list[str] | None = Field(None, description="Of a mask's classes in `pictures`.")
+
+
+class StoredEvaluation(Reply):
+    id: int
+    status: str = Field(description="queued, running, succeeded or failed. Poll until it has ended.")
+    progress: float = Field(description="From 0 to 1.")
+    error: str | None
+    checkpoint_id: int | None = Field(description="Null once the checkpoint is gone. The results stay.")
+    checkpoint_name: str | None
+    model_id: int
+    model_name: str
+    job_id: int | None
+    epoch: int | None
+    dataset_id: int
+    dataset_name: str
+    split: str | None = Field(description="Null for all rows.")
+    batch_size: int | None
+    threshold: float | None
+    rows: int
+    heads: list[EvaluatedHead]
+    metrics: dict[str, float] | None = Field(description="Null until it has succeeded.")
+    baseline: Baseline | None
+    warnings: list[str]
+    created_at: str
+
+
+def _reply(bench: Bench, row: EvaluationRow) -> dict[str, Any]:
+    names = bench.store.evaluations.context(row)
+    return {key: names[key] if key in names else getattr(row, key) for key in StoredEvaluation.model_fields}
+
+
+@router.post("/evaluations", status_code=201, response_model=StoredEvaluation)
+def create_evaluation(bench: Bench, request: EvaluationRequest) -> Any:
+    """On the dataset of the checkpoint's job, `train` and `validation` are the rows that the job used."""
+    asked = Evaluating(**request.model_dump(exclude={"checkpoint_id"}))
+    return _reply(bench, bench.evaluator.submit(request.checkpoint_id, asked))
+
+
+@router.get("/evaluations", response_model=Page[StoredEvaluation])
+def list_evaluations(bench: Bench, query: Annotated[EvaluationQuery, Query()]) -> Any:
+    found = bench.store.evaluations.page(query.filters(), query.limit, query.offset)
+    return {"items": [_reply(bench, row) for row in found.items], "total": found.total}
+
+
+@router.get("/evaluations/{evaluation_id}", response_model=StoredEvaluation)
+def get_evaluation(bench: Bench, evaluation_id: PathId) -> Any:
+    return _reply(bench, bench.store.evaluations.get(evaluation_id))
+
+
+@router.delete("/evaluations/{evaluation_id}", status_code=204)
+def delete_evaluation(bench: Bench, evaluation_id: PathId) -> None:
+    """Also cancels one that has not ended."""
+    bench.evaluator.delete(evaluation_id)
+
+
+@router.get(
+    "/evaluations/{evaluation_id}/download",
+    response_class=StreamingResponse,
+    responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
+)
+def download_evaluation(bench: Bench, evaluation_id: PathId) -> StreamingResponse:
+    """The rows and predictions as CSV. Text that a spreadsheet would run starts with an apostrophe."""
+    pieces, name = export(bench.evaluator.source(evaluation_id)), f"evaluation-{evaluation_id}.csv"
+    bench.evaluator.results(evaluation_id).head()  # Once the stream has begun, it is too late to refuse.
+    return StreamingResponse(pieces, media_type="text/csv; charset=utf-8", headers=attachment(name))

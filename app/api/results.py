@@ -1,0 +1,211 @@
+"""Looking into a finished evaluation. Until it has succeeded, each of these answers 409."""
+
+import io
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from fastapi import Depends, Query, Response
+from pydantic import Field
+
+from app.api.common import Bench, Fields, Page, Paging, PathId, Reply, router_for
+from app.api.predictions import Threshold
+from app.api.profiles import Histogram
+from app.evaluations.curves import class_scores, confusion_cells, curves
+from app.evaluations.head import MOST_ARRAY_VALUES, Choosing
+from app.evaluations.results import Results
+
+router = router_for("evaluations")
+
+_OF_ONE = "/evaluations/{evaluation_id}"
+
+
+def _open(bench: Bench, evaluation_id: PathId) -> Results:
+    return bench.evaluator.results(evaluation_id)
+
+
+Opened = Annotated[Results, Depends(_open)]
+
+
+class OfHead(Fields):
+    output: str | None = Field(None, description="Which head; by default the first.")
+
+
+class AtThreshold(OfHead):
+    threshold: Threshold = None
+
+
+class ClassQuery(AtThreshold, Paging):
+    limit: int = Field(1000, ge=0, le=100_000)
+
+
+class CurveQuery(OfHead):
+    label: str | None = Field(None, description="By default the positive class, or else the first.")
+    points: int = Field(500, ge=2, le=100_000)
+
+
+class AnswerQuery(AtThreshold, Paging):
+    actual: str | None = Field(None, description="Only rows that have this class or label.")
+    predicted: str | None = Field(None, description="Only rows that were given it.")
+    not_actual: str | None = None
+    not_predicted: str | None = None
+    wrong: bool | None = Field(None, description="Only the mistakes, or only the rest.")
+    order: Literal["worst", "best", "dataset"] = "worst"
+
+
+class OfColumn(OfHead):
+    column: str | None = Field(None, description="By default the first that is predicted.")
+    ahead: int = Field(1, ge=1, description="Which step of a forecast.")
+
+
+class ResidualQuery(OfColumn):
+    points: int = Field(2000, ge=1, le=100_000)
+
+
+class ForecastQuery(OfColumn, Paging):
+    series: int = Field(0, ge=0, description="A place in the reply's `series`.")
+
+
+class DrawingQuery(OfHead):
+    kind: Literal["predicted", "actual", "difference"] = "predicted"
+    size: int = Field(256, ge=1, le=2048, description="The most pixels a side. Nothing is enlarged.")
+
+
+class ClassScores(Reply):
+    """Counts are of rows or, for masks, of pixels. A ratio with nothing to divide by is 0."""
+
+    label: str
+    actual: int
+    predicted: int
+    correct: int
+    precision: float
+    recall: float
+    f1: float
+    iou: float
+
+
+class Confusion(Reply):
+    classes: list[str]
+    cells: list[tuple[int, int, int]] = Field(
+        description="The places in `classes` of the actual and the predicted class, then the count. "
+        "The fullest come first, and empty ones are left out."
+    )
+
+
+class CurvePoint(Reply):
+    threshold: float
+    true_positives: int
+    false_positives: int
+    precision: float
+    recall: float
+    false_positive_rate: float
+
+
+class Curves(Reply):
+    label: str
+    positives: int
+    negatives: int
+    auc: float | None = Field(description="Null unless there are both positives and negatives.")
+    average_precision: float | None
+    points: list[CurvePoint] = Field(description="At each probability that occurs, highest first; thinned.")
+    steps: list[CurvePoint] = Field(description="At the thresholds 0, 0.01 and so on to 1.")
+
+
+class EvaluatedRow(Reply):
+    row: int = Field(description="In the dataset, from 0. For a forecast, the last row of its history.")
+    cells: dict[str, Any] = Field(
+        description=f"A picture is its `row`, and an array is cut to {MOST_ARRAY_VALUES} values."
+    )
+    error: float = Field(description="What `order` goes by.")
+    actual: str | list[str] | list[float] | None = Field(
+        None, description="A class, some labels, or a number for each column, step by step."
+    )
+    predicted: str | list[str] | list[float] | None = None
+    wrong: bool | None = None
+    probabilities: dict[str, float] | None = Field(None, description="The likeliest, and the actual.")
+    history: list[float | None] | None = Field(None, description="A forecast's window, laid out as `actual`.")
+    times: list[str] | list[float] | None = Field(None, description="Of the window, then of the horizon.")
+    reconstruction: dict[str, Any] | None = Field(None, description="By column, unless it is a picture.")
+
+
+class ResidualPoint(Reply):
+    row: int
+    actual: float
+    predicted: float
+
+
+class Residuals(Reply):
+    """A residual is the actual value less the predicted. All but `points` is of every row."""
+
+    column: str
+    metrics: dict[str, float]
+    mean: float
+    histogram: Histogram
+    points: list[ResidualPoint] = Field(description="Of more rows than fit: the worst, and a random sample.")
+
+
+class Moment(Reply):
+    time: str | float = Field(description="A date, a number or, with no time column, the row.")
+    actual: float | None
+    predicted: float | None = Field(description="What was forecast for it, `ahead` steps earlier.")
+    row: int | None = Field(description="The row that it was forecast from.")
+
+
+class Forecasts(Page[Moment]):
+    series: list[dict[str, str]] = Field(description="The first 1,000 that were evaluated.")
+
+
+@router.get(f"{_OF_ONE}/classes", response_model=Page[ClassScores])
+def list_class_scores(results: Opened, query: Annotated[ClassQuery, Query()]) -> Any:
+    head = results.head(query.output, query.threshold)
+    return query.cut(class_scores(head.classes, head.counts()))
+
+
+@router.get(f"{_OF_ONE}/confusion", response_model=Confusion)
+def get_confusion(results: Opened, query: Annotated[AtThreshold, Query()]) -> Any:
+    head = results.head(query.output, query.threshold)
+    return {"classes": head.classes, "cells": confusion_cells(head.confusion())}
+
+
+@router.get(f"{_OF_ONE}/curves", response_model=Curves)
+def get_curves(results: Opened, query: Annotated[CurveQuery, Query()]) -> Any:
+    """ROC and precision-recall, of one class against the rest."""
+    label, is_positive, odds = results.head(query.output).scores(query.label)
+    return {"label": label, **curves(is_positive, odds, query.points)}
+
+
+@router.get(f"{_OF_ONE}/rows", response_model=Page[EvaluatedRow], response_model_exclude_unset=True)
+def list_evaluated_rows(results: Opened, query: Annotated[AnswerQuery, Query()]) -> Any:
+    """`actual` with `predicted` gives a cell of the confusion matrix, and `wrong=true` the worst mistakes."""
+    head = results.head(query.output, query.threshold)
+    places = head.ranked(Choosing(**query.model_dump(include=set(vars(Choosing())))))
+    if query.order != "worst":
+        places = places[::-1] if query.order == "best" else places[np.argsort(head.samples[places].rows)]
+    return {"items": head.listed(places[query.offset : query.offset + query.limit]), "total": len(places)}
+
+
+@router.get(f"{_OF_ONE}/rows/{{row}}", response_model=EvaluatedRow, response_model_exclude_unset=True)
+def get_evaluated_row(results: Opened, row: PathId, query: Annotated[AtThreshold, Query()]) -> Any:
+    head = results.head(query.output, query.threshold)
+    return head.listed(np.array([head.place_of(row)]))[0]
+
+
+@router.get(f"{_OF_ONE}/residuals", response_model=Residuals)
+def get_residuals(results: Opened, query: Annotated[ResidualQuery, Query()]) -> Any:
+    return results.head(query.output).residuals(query.column, query.ahead, query.points)
+
+
+@router.get(f"{_OF_ONE}/forecasts", response_model=Forecasts)
+def list_forecasts(results: Opened, query: Annotated[ForecastQuery, Query()]) -> Any:
+    """One series, earliest first, from some history before its first forecast."""
+    head = results.head(query.output)
+    return head.forecasts(query.column, query.series, query.ahead, query.offset, query.limit)
+
+
+@router.get(
+    f"{_OF_ONE}/pictures/{{row}}", response_class=Response, responses={200: {"content": {"image/png": {}}}}
+)
+def draw_evaluated_row(results: Opened, row: PathId, query: Annotated[DrawingQuery, Query()]) -> Response:
+    """A mask over its picture, or a reconstruction. `difference` shows where the two others disagree."""
+    head, file = results.head(query.output), io.BytesIO()
+    head.picture(head.place_of(row), query.kind, query.size).save(file, "PNG")
+    return Response(file.getvalue(), media_type="image/png", headers={"Cache-Control": "private, max-age=60"})

@@ -1,0 +1,1 @@
+"""Evaluations that are kept: running them in the background, and looking into what they found."""

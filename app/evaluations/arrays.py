@@ -1,0 +1,57 @@
+"""Named arrays in a folder, written piece by piece and read as maps, so that none is held in memory."""
+
+import json
+import math
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from app.data.scanning import release_pages
+from app.errors import Conflict
+from app.learning.scaling import blocks
+from app.learning.tasks.base import Array
+
+_MANIFEST = "arrays.json"
+
+
+class Spool:
+    """Names are file names, so they are never a user's."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self._folder = folder
+        self._forms: dict[str, tuple[str, tuple[int, ...]]] = {}
+
+    def append(self, arrays: Mapping[str, Array]) -> None:
+        """Along their first axes."""
+        for name, array in arrays.items():
+            dtype, _ = self._forms.setdefault(name, (array.dtype.str, array.shape[1:]))
+            with (self._folder / name).open("ab") as file:
+                file.write(np.ascontiguousarray(array, dtype).tobytes())
+
+    def finish(self, *, durable: bool = True) -> dict[str, Array]:
+        (self._folder / _MANIFEST).write_text(json.dumps(self._forms), encoding="ascii")
+        for path in self._folder.iterdir() if durable else ():
+            with path.open("rb+") as written:
+                os.fsync(written.fileno())
+        return load_arrays(self._folder)
+
+
+def load_arrays(folder: Path) -> dict[str, Array]:
+    try:
+        return {
+            name: np.memmap(folder / name, dtype, "r").view(np.ndarray).reshape(-1, *shape)
+            for name, (dtype, shape) in json.loads((folder / _MANIFEST).read_bytes()).items()
+        }
+    except (OSError, ValueError) as error:
+        raise Conflict(f"The evaluation's files cannot be read ({error}). Evaluate again.") from error
+
+
+def scan(*arrays: Array) -> Iterator[tuple[Array, ...]]:
+    """The same runs of rows of each. What has been read stops counting as this process's memory."""
+    for block in blocks(len(arrays[0]), max(math.prod(each.shape[1:]) for each in arrays)):
+        yield tuple(each[block] for each in arrays)
+        for each in arrays:
+            release_pages(each)

@@ -1,0 +1,71 @@
+"""A finished evaluation: its samples, and what each head made of them. No model is needed to read it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from app.data.dataset import Dataset
+from app.errors import Refusal
+from app.evaluations.arrays import Spool, load_arrays
+from app.evaluations.classes import Labels, OneClass
+from app.evaluations.head import Head
+from app.evaluations.pictures import Masks, Reconstructions
+from app.evaluations.quantities import Estimates, Forecasts
+from app.learning.preprocessing import Preprocessing
+from app.learning.samples import Samples, Steps
+from engine.errors import suggest
+
+HEADS: dict[str, type[Head[Any]]] = {
+    "classification": OneClass,
+    "multilabel": Labels,
+    "regression": Estimates,
+    "forecasting": Forecasts,
+    "segmentation": Masks,
+    "reconstruction": Reconstructions,
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """All that another process needs to read the results."""
+
+    preprocessing: Preprocessing
+    dataset: Path
+    folder: Path
+
+
+class Results:
+    def __init__(self, source: Source, dataset: Dataset) -> None:
+        self.preprocessing, self._folder = source.preprocessing, source.folder
+        kept = load_arrays(source.folder / "samples")
+        picks = kept.pop("picks")
+        self.samples = Samples(dataset, picks, Steps(**kept) if kept else None)
+
+    def head(self, output: str | None = None, threshold: float | None = None) -> Head[Any]:
+        """By default the first. With a `threshold`, it chooses again from the probabilities that it kept."""
+        names = list(self.preprocessing.targets)
+        if output is not None and output not in names:
+            raise Refusal(f"The model has no output `{output}`. {suggest(output, names)}")
+        name = output or names[0]
+        target = self.preprocessing.targets[name]
+        arrays = load_arrays(head_folder(self._folder, names.index(name)))
+        head = HEADS[target.task](target, self.preprocessing, self.samples, arrays)
+        return head if threshold is None else head.at(threshold)
+
+
+def head_folder(folder: Path, place: int) -> Path:
+    return folder / f"head-{place}"
+
+
+def keep_samples(samples: Samples, folder: Path) -> None:
+    spool = Spool(folder / "samples")
+    spool.append({"picks": samples.picks, **(vars(samples.steps) if samples.steps else {})})
+    spool.finish()
+
+
+def describe_heads(preprocessing: Preprocessing) -> list[dict[str, Any]]:
+    return [
+        {"output": name, "task": target.task, "columns": list(target.columns)}
+        | HEADS[target.task].describe(target, preprocessing)
+        for name, target in preprocessing.targets.items()
+    ]
