@@ -6,6 +6,7 @@ import numpy as np
 
 from engine.core.graph import Graph
 from engine.core.tensor import Tensor
+from engine.errors import EngineError
 from engine.kernels.dtypes import Array, Shape, is_float
 from engine.layers.input import Input
 from engine.layers.network import Network
@@ -21,6 +22,8 @@ def grad_cam(
 ) -> Array:
     """For each row, height × width values from 0 to 1, or all 0 if nothing raises `weights` × the output."""
     maps, gradient = predictor.gradient(inputs, output, weights, layer)
+    if not np.isfinite(gradient).all():
+        raise EngineError(f"The gradient at `{layer}` is not finite for this input. Choose a later layer.")
     heat = np.maximum((gradient.mean((2, 3), np.float64, keepdims=True) * maps).sum(1), 0)
     peak = heat.max((1, 2), keepdims=True)
     return np.asarray(heat / np.where(peak > 0, peak, 1))

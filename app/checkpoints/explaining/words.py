@@ -2,6 +2,8 @@
 
 from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,13 +12,14 @@ from app.checkpoints.explaining.subject import Subject
 from app.data.dataset import Column
 from app.learning.features import TextFeature, WordsFeature
 from app.learning.features.tokenizer import word_spans, words_of
-from app.learning.scaling import Floats
 
 MOST_WORDS = 1024
 
 _WORDS_AT_ONCE = 64
 
 Span = tuple[int, int]
+Omissions = Iterator[tuple[list[Span], str]]
+"""The words that are left out together, and what the model reads without them."""
 
 
 def explain_texts(subject: Subject) -> tuple[list[dict[str, Any]], list[str]]:
@@ -28,16 +31,13 @@ def explain_texts(subject: Subject) -> tuple[list[dict[str, Any]], list[str]]:
                 continue
             (text,) = subject.sample.dataset[feature.column].texts(subject.sample.rows)
             spans = word_spans(text)
-            read, groups = _read(feature, text, spans)
-            if len(groups) > MOST_WORDS:
+            if isinstance(feature, TextFeature):
+                omissions = _of_tokens(feature, text, spans)
+            else:
+                omissions = _of_flags(feature, text, spans)
+            falls = _falls(subject, name, feature, place, islice(omissions, MOST_WORDS))
+            if next(omissions, None):
                 warnings.append(f"Only the first {MOST_WORDS:,} words of `{feature.column}` are explained.")
-                groups = groups[:MOST_WORDS]
-            falls: dict[Span, float] = {}
-            for start in range(0, len(groups), _WORDS_AT_ONCE):
-                some = groups[start : start + _WORDS_AT_ONCE]
-                scores = _scores(subject, name, feature, place, [_without(read, group) for group in some])
-                for group, score in zip(some, scores.tolist(), strict=True):
-                    falls |= dict.fromkeys(group, subject.score - score)
             ends = [start for start, _ in spans[1:]] + [len(text)]
             words = [
                 {"text": text[start:stop], "after": text[stop:end], "attribution": falls.get((start, stop))}
@@ -47,31 +47,31 @@ def explain_texts(subject: Subject) -> tuple[list[dict[str, Any]], list[str]]:
     return found, warnings
 
 
-def _read(feature: TextFeature | WordsFeature, text: str, spans: list[Span]) -> tuple[str, list[list[Span]]]:
-    """The text that the model reads, and its words, in the groups that are left out together."""
-    if isinstance(feature, TextFeature):
-        # Without the cut, each word left out would let another in at the end.
-        count = bisect_left(
-            spans, feature.length, key=lambda at: len(feature.tokenizer.encode(text[: at[0]]))
-        )
-        return text[: spans[count - 1][1]] if count else "", [[span] for span in spans[:count]]
-    # A flag stays up while the text has the word anywhere.
+def _of_tokens(feature: TextFeature, text: str, spans: list[Span]) -> Omissions:
+    """The text is cut where the model stops reading, or each word left out would let another in."""
+    count = bisect_left(spans, feature.length, key=lambda at: len(feature.tokenizer.encode(text[: at[0]])))
+    for start, stop in spans[:count]:
+        yield [(start, stop)], f"{text[:start]} {text[stop : spans[count - 1][1]]}"
+
+
+def _of_flags(feature: WordsFeature, text: str, spans: list[Span]) -> Omissions:
+    """A flag stays up while the text has the word anywhere."""
     known, alike = set(feature.words), defaultdict(list)
     for start, stop in spans:
         if not known.isdisjoint(words := words_of(text[start:stop])):
-            alike[tuple(words)].append((start, stop))
-    return text, list(alike.values())
+            alike[" ".join(words)].append((start, stop))
+    for word, places in alike.items():
+        yield places, " ".join(other for other in alike if other != word)
 
 
-def _without(text: str, spans: list[Span]) -> str:
-    starts, stops = zip(*spans, strict=True)
-    return " ".join(text[start:stop] for start, stop in zip((0, *stops), (*starts, len(text)), strict=True))
-
-
-def _scores(
-    subject: Subject, name: str, feature: TextFeature | WordsFeature, place: slice, texts: list[str]
-) -> Floats:
-    _, inputs = subject.copies(len(texts))
-    column = Column.packed(feature.column, "text", map(str.encode, texts))
-    inputs[name].reshape(len(texts), -1)[:, place] = feature.encode(column, np.arange(len(texts)))
-    return subject.scores(subject.outputs(inputs), inputs)
+def _falls(
+    subject: Subject, name: str, feature: TextFeature | WordsFeature, place: slice, omissions: Omissions
+) -> dict[Span, float]:
+    falls: dict[Span, float] = {}
+    while some := list(islice(omissions, _WORDS_AT_ONCE)):
+        _, inputs = subject.copies(len(some))
+        column = Column.packed(feature.column, "text", (text.encode() for _, text in some))
+        inputs[name].reshape(len(some), -1)[:, place] = feature.encode(column, np.arange(len(some)))
+        for (spans, _), score in zip(some, subject.scores(subject.outputs(inputs), inputs), strict=True):
+            falls |= dict.fromkeys(spans, subject.score - float(score))
+    return falls
