@@ -34,8 +34,9 @@ def made(graph):
     network, random = setup(graph).network, np.random.default_rng(0)
     network.initialize(0)
     states = network.get_states()
-    running = {name: random.uniform(0.5, 1.5, states[name].shape) for name in states if "running_" in name}
-    network.set_states(states | running)
+    for name in (name for name in states if "running_" in name):
+        states[name] = states[name] + random.uniform(-0.1, 0.1, states[name].shape)
+    network.set_states(states)
     return network
 
 
@@ -62,17 +63,18 @@ def hooked(network, inputs, paths):
 def check_against_pytorch(network, backend, paths):
     predictor, inputs = Predictor(network, backend), inputs_for(network)
     (output, (classes,)), *_ = network.output_shapes.items()
-    weights = np.eye(classes, dtype=np.float32)[[0, classes - 1]]
+    # Against the class too, since an untrained network may find nothing for it anywhere.
+    weights = np.eye(classes, dtype=np.float32)[[-1, -1]] * np.float32([[1], [-1]])
     logits, seen = hooked(network, inputs, paths)
     peaks = []
     for path in paths:
         maps = seen[path][0]
-        (gradient,) = torch.autograd.grad(logits[0, 0] + logits[1, -1], maps, retain_graph=True)
+        (gradient,) = torch.autograd.grad(logits[0, -1] - logits[1, -1], maps, retain_graph=True)
         heat = (gradient.mean((2, 3), keepdim=True) * maps).sum(1).relu().detach()
         theirs = (heat / heat.amax((1, 2), keepdim=True)).nan_to_num().numpy()
         np.testing.assert_allclose(grad_cam(predictor, inputs, output, weights, path), theirs, 0, 1e-3)
         peaks.append(theirs.max())
-    assert max(peaks) == 1
+    assert min(peaks) == 1
 
 
 def test_every_map_in_blocks_with_batch_norm_agrees_with_pytorch():
