@@ -1,6 +1,5 @@
 """Permutation importance: how much worse each metric gets when one column is shuffled among the rows."""
 
-import math
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,7 +11,7 @@ from app.checkpoints.explaining.columns import drawn
 from app.checkpoints.explaining.subject import as_arrays
 from app.checkpoints.explaining.swapping import rebased, swapped, work_per_sample
 from app.checkpoints.predicting import Model
-from app.checkpoints.scoring import Key, loaded, samples_to_score
+from app.checkpoints.scoring import Key, finite, loaded, samples_to_score
 from app.data.dataset import Dataset, Rows
 from app.errors import Refusal
 from app.jobs.metrics import Exam, Outputs, batch_size_for, higher_is_better
@@ -66,9 +65,9 @@ def measure_importance(model: Model, pool: Samples, asked: Shuffling, scratch: P
             for name, target in preprocessing.targets.items()
         }
 
-    metrics, found = _finite(exam.measure(model.predictor)), {}
+    metrics, found = finite(exam.measure(model.predictor)), {}
     for column in columns:
-        scores = [_finite(exam.score(partial(shuffled, column, order))) for order in orders]
+        scores = [finite(exam.score(partial(shuffled, column, order))) for order in orders]
         found[column] = {
             name: _harm(name, metrics[name], [each[name] for each in scores]) for name in metrics
         }
@@ -97,11 +96,3 @@ def _row_count(model: Model, asked: Shuffling, columns: int, rows: int) -> int:
 def _harm(metric: str, intact: float, scores: list[float]) -> dict[str, float]:
     changes = intact - np.array(scores) if higher_is_better(metric) else np.array(scores) - intact
     return {"mean": float(changes.mean()), "std": float(changes.std())}
-
-
-def _finite(metrics: dict[str, float]) -> dict[str, float]:
-    if not all(map(math.isfinite, metrics.values())):
-        raise Refusal(
-            "The model's outputs overflow on these rows. Are they on the scale of the training data?"
-        )
-    return metrics
