@@ -40,6 +40,14 @@ def serve(
             envvar="LAYERSMITH_WORKERS", min=1, help="Jobs at once; by default one for each GPU, or 1."
         ),
     ] = None,
+    backbones_dir: Annotated[
+        Path | None,
+        typer.Option(
+            envvar="LAYERSMITH_BACKBONES_DIR",
+            file_okay=False,
+            help="Folder of pretrained weights, tried before the Hugging Face Hub.",
+        ),
+    ] = None,
     no_browser: Annotated[
         bool, typer.Option("--no-browser", envvar="LAYERSMITH_NO_BROWSER", help="Do not open the page.")
     ] = False,
@@ -49,8 +57,14 @@ def serve(
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("app").setLevel(logging.INFO)
+    brought = backbones_dir.expanduser().resolve() if backbones_dir else None
     with _plain_errors():
-        run(Settings(data_dir.expanduser().resolve(), workers), host, port, open_browser=not no_browser)
+        run(
+            Settings(data_dir.expanduser().resolve(), workers, brought),
+            host,
+            port,
+            open_browser=not no_browser,
+        )
 
 
 def _option(name: str, text: str, **settings: Any) -> Any:

@@ -9,3 +9,5 @@ class Settings:
     data_dir: Path
     workers: int | None = None
     """How many jobs may train at once. None is one for each GPU, or one."""
+    backbones_dir: Path | None = None
+    """Where pretrained weights are looked for before the Hub. None is `backbones` in the data folder."""

@@ -25,7 +25,7 @@ from app.data.uploads import Upload
 from app.errors import Refusal
 from app.faults import sentences
 from app.jobs import worker
-from app.jobs.messages import Assignment, Ended, Noted, Orders, Progress, Snapshot, Started, figure
+from app.jobs.messages import Arrays, Assignment, Ended, Noted, Orders, Progress, Snapshot, Started, figure
 from app.jobs.metrics import Baseline, beats
 from app.jobs.settling import Settled, settle
 from app.jobs.spec import JobSettings
@@ -190,6 +190,7 @@ def _follow(assignment: Assignment, settled: Settled, console: Console) -> _Outc
         Bar(*Bar.get_default_columns(), TimeElapsedColumn(), console=console) as bar,
     ):
         task = bar.add_task("Training", total=epochs * settled.steps_per_epoch)
+        weights: Arrays = {}
         for event in worker.train(assignment, lambda: Orders(stop=outcome.interrupted)):
             match event:
                 case Started():
@@ -199,6 +200,7 @@ def _follow(assignment: Assignment, settled: Settled, console: Console) -> _Outc
                 case Progress():
                     bar.update(task, completed=event.step)
                 case Snapshot():
+                    event.weights = weights = weights | event.weights
                     bar.update(task, completed=event.step)
                     if beats(monitor, event.metrics, outcome.best.metrics if outcome.best else {}):
                         outcome.best = event

@@ -14,6 +14,7 @@ from app.data.library import Library
 from app.errors import Conflict, Refusal
 from app.evaluations.evaluator import Evaluator
 from app.jobs.supervisor import Supervisor
+from app.pretrained.shelf import Shelf
 from app.settings import Settings
 from app.store import Store
 
@@ -40,6 +41,7 @@ class Workbench:
                 self.store, self.library, settings.data_dir / "evaluations", lambda: supervisor.busy
             )
             self.evaluator = opened.enter_context(closing(evaluator))
+            self.backbones = opened.enter_context(closing(Shelf(self.store, settings, self._scratch)))
             self._opened = opened.pop_all()
 
     @contextmanager

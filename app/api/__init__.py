@@ -8,6 +8,7 @@ from fastapi import FastAPI
 
 from app import __version__
 from app.api import (
+    backbones,
     catalogue,
     checkpoints,
     datasets,
@@ -64,6 +65,7 @@ def create_app(settings: Settings, workbench: Workbench | None = None) -> FastAP
         explanations,
         evaluations,
         results,
+        backbones,
     ):
         app.include_router(resource.router, prefix="/api")
     if PAGE.is_dir():

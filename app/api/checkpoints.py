@@ -19,7 +19,7 @@ from app.api.common import (
     router_for,
     save_upload,
 )
-from app.api.reports import Parameter
+from app.api.reports import InitReport, Parameter
 from app.checkpoints import exchange
 from app.checkpoints.summary import MOST_FILTERS, summarize
 from app.data.spelling import clean
@@ -70,10 +70,11 @@ class ParameterQuery(Paging):
 
 
 class CheckpointFile(Fields):
-    file: UploadFile = Field(description="A safetensors or npz file with exactly the model's tensors.")
+    file: UploadFile = Field(description="A safetensors or npz file whose tensors have the model's names.")
     model_id: Id
     name: CheckpointName | None = None
     move: bool = False
+    strict: bool = Field(True, description="If false, missing and misshapen tensors start afresh.")
 
 
 class Naming(Strict):
@@ -104,6 +105,7 @@ class Checkpoint(Reply):
     step: int | None
     metrics: dict[str, float]
     size: int = Field(description="The bytes of its parameters and persistents.")
+    init_report: InitReport | None = Field(description="Of weights that were uploaded to a model.")
     created_at: str
 
 
@@ -130,7 +132,7 @@ def upload_checkpoint(bench: Bench, form: Annotated[CheckpointFile, File()]) -> 
     model = bench.store.models.get(form.model_id)
     with bench.scratch_folder() as folder:
         path = save_upload(form.file, folder / "weights")
-        return exchange.upload(bench.store, path, model, form.name, form.move)
+        return exchange.upload(bench.store, path, model, form.name, form.move, strict=form.strict)
 
 
 @router.get("/checkpoints", response_model=Page[Checkpoint])

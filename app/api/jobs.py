@@ -6,6 +6,7 @@ from fastapi import Query
 from pydantic import ConfigDict, Field
 
 from app.api.common import Bench, Page, Paging, PathId, Reply, router_for
+from app.api.reports import InitReport
 from app.jobs.spec import MOST_EPOCHS, JobRequest
 from app.jobs.submit import submit
 from app.learning.spec import JobData
@@ -45,15 +46,6 @@ class Baseline(Reply):
 class SettledInit(Reply):
     checkpoint: int
     strict: bool
-
-
-class InitReport(Reply):
-    """The tensors of `init_from` by name. Missing and misshapen ones started afresh."""
-
-    loaded: list[str]
-    missing: list[str]
-    unused: list[str]
-    misshapen: list[str]
 
 
 class Job(Reply):

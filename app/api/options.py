@@ -70,7 +70,8 @@ def get_job_options() -> Any:
 @router.post("/suggestions", response_model=Suggestion)
 def suggest_job(bench: Bench, wish: Wish) -> Any:
     """A template and a job that fit a dataset and a target. Nothing is stored."""
-    return suggestion_for(bench.library.open(wish.dataset_id), wish)
+    start = bench.backbones.start(wish.backbone) if wish.backbone else None
+    return suggestion_for(bench.library.open(wish.dataset_id), wish, start)
 
 
 def _options(kinds: Mapping[str, type]) -> list[Json]:

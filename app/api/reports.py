@@ -27,6 +27,15 @@ class Parameter(Reply):
     trainable: bool
 
 
+class InitReport(Reply):
+    """The tensors of a file or of `init_from`, by name. Missing and misshapen ones started afresh."""
+
+    loaded: list[str]
+    missing: list[str]
+    unused: list[str]
+    misshapen: list[str]
+
+
 class LayerReport(Reply):
     path: str
     type: str

@@ -1,8 +1,8 @@
 """Checkpoints to and from files."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Container, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice, product
 from pathlib import Path
@@ -13,16 +13,17 @@ from numpy.typing import NDArray
 
 from app.checkpoints.codec import dump_recipe, load_recipe
 from app.checkpoints.recipe import Recipe
-from app.errors import Refusal
+from app.errors import Refusal, problem
 from app.learning.ends import Ends
 from app.schema import parse_json
 from app.store import Store
 from app.store.chunks import Lease
 from app.store.models import SavedModel
-from app.store.tables import CheckpointRow, Part
+from app.store.tables import BACKBONE, INIT_REPORT, CheckpointRow, Part
 from engine.document import setup
 from engine.formats import TensorFile, open_weights, write_npz, write_safetensors
 from engine.layers.network import Network
+from engine.layers.state import LoadReport
 
 METADATA_KEY = "layersmith"
 METADATA_FORMAT = 1
@@ -51,8 +52,8 @@ def download(store: Store, checkpoint: CheckpointRow, file_format: str) -> Itera
 
 
 def metadata(name: str, graph: dict[str, Any], recipe: dict[str, Any]) -> dict[str, str]:
-    # The holdout names a dataset of this server, and would mean another one elsewhere.
-    recipe = {key: value for key, value in recipe.items() if key != "holdout"}
+    # The holdout names a dataset of this server, and the notes say how the weights came to it.
+    recipe = {key: value for key, value in recipe.items() if key not in ("holdout", BACKBONE, INIT_REPORT)}
     description = {"format": METADATA_FORMAT, "name": name, "graph": graph, **recipe}
     return {"format": "pt", METADATA_KEY: json.dumps(description)}
 
@@ -62,12 +63,37 @@ def holding(lease: Lease, pieces: Iterator[bytes]) -> Iterator[bytes]:
         yield from pieces
 
 
-def upload(store: Store, path: Path, model: SavedModel, name: str | None, move: bool) -> CheckpointRow:
-    """Add a file of weights to a model. They must be exactly the model's."""
+def upload(
+    store: Store, path: Path, model: SavedModel, name: str | None, move: bool, *, strict: bool
+) -> CheckpointRow:
+    """Add a file of weights to a model by name. Unless strict, what the file lacks starts afresh."""
     file = open_weights(path)
     recipe = _recipe_for(model.graph, file)
-    with _stored(store, file, recipe.network(model.graph)) as lease:
-        return store.checkpoints.add(model, dump_recipe(recipe), lease, name, move)
+    network = recipe.network(model.graph)
+    report = network.check_states(file.shapes)
+    if not report.exact:
+        _check_partial(report, file, strict)
+        network.initialize(seed=0)
+    noted = dump_recipe(recipe) | {INIT_REPORT: init_report_of(report)}
+    with _written(store, file, network, set(report.loaded)) as lease:
+        return store.checkpoints.add(model, noted, lease, name, move)
+
+
+def init_report_of(report: LoadReport) -> dict[str, list[str]]:
+    return {key: list(getattr(report, key)) for key in ("loaded", "missing", "unused", "misshapen")}
+
+
+def _check_partial(report: LoadReport, file: TensorFile, strict: bool) -> None:
+    # A batch norm's counter has no shape, so it would fit any other's.
+    if not any(file.shapes[name] for name in report.loaded):
+        raise Refusal(f"No weight in this file fits the model by name and shape. {report.describe()}")
+    if strict:
+        total = len(report.loaded) + len(report.missing) + len(report.misshapen)
+        misfit = f"These weights do not fit the model exactly. {report.describe()}"
+        raise Refusal(
+            f"{misfit} With `strict` off, {len(report.loaded):,} of its {total:,} tensors would be loaded.",
+            [problem("partial_fit", misfit)],
+        )
 
 
 def import_model(store: Store, path: Path) -> tuple[SavedModel, CheckpointRow]:
@@ -81,7 +107,7 @@ def import_model(store: Store, path: Path) -> tuple[SavedModel, CheckpointRow]:
     network = found.recipe.network(found.graph)
     if not found.recipe.suits(network):
         raise Refusal(_DAMAGED)
-    with _stored(store, file, network) as lease:
+    with stored(store, file, network) as lease:
         return store.checkpoints.add_with_model(found.name, found.graph, dump_recipe(found.recipe), lease)
 
 
@@ -142,14 +168,20 @@ def _candidates(graph: dict[str, Any], file: TensorFile) -> Iterator[Recipe]:
             yield Recipe({}, dict.fromkeys(ends.inputs, shape), {ends.outputs[0]: (size,)})
 
 
-@contextmanager
-def _stored(store: Store, file: TensorFile, network: Network) -> Iterator[Lease]:
-    """Write the file's tensors as chunks, one tensor in memory at a time."""
+def stored(store: Store, file: TensorFile, network: Network) -> AbstractContextManager[Lease]:
+    """The file's tensors as chunks. They must be exactly the network's."""
     fitting = network.check_states(file.shapes)
     if not fitting.exact:
         raise Refusal(f"These weights do not fit the model. {fitting.describe()}")
+    return _written(store, file, network, file.shapes)
+
+
+@contextmanager
+def _written(store: Store, file: TensorFile, network: Network, loaded: Container[str]) -> Iterator[Lease]:
+    """One tensor is read at a time. Those that are not loaded are the network's own."""
     tensors = (
-        (spec.name, _read(file, spec.name, spec.dtype), spec.trainable) for spec in network.state_specs()
+        (name, _read(file, name, state.dtype.name) if name in loaded else state.numpy(), state.trainable)
+        for name, state in network.named_states().items()
     )
     try:
         with store.chunks.lease() as lease:

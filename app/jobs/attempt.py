@@ -28,6 +28,7 @@ from app.jobs.messages import (
 from app.jobs.metrics import beats
 from app.process import Child
 from app.store import Store
+from app.store.chunks import Lease, StoredTensor
 from app.store.tables import JobRow, Part
 
 
@@ -46,6 +47,9 @@ class Attempt:
         self.over = threading.Event()
         self._store = store
         self._child = child
+        self._weights: dict[str, StoredTensor] = {}
+        self._frozen: Lease | None = None
+        """Keeps the chunks that later snapshots leave out, whatever is deleted meanwhile."""
         self._orders = Orders()
         self._briefed = False
         self._sending = threading.Lock()
@@ -71,6 +75,7 @@ class Attempt:
                 self._handle(job, event)
             return event.error
         finally:
+            self._frozen = None
             self._child.kill()
             with self._sending:
                 self._briefed = False
@@ -114,6 +119,11 @@ class Attempt:
         with chunks.lease() as lease:
             weights = ((name, array, name in snapshot.trainable) for name, array in snapshot.weights.items())
             chunks.put(lease, Part.WEIGHTS, weights)
+            self._weights |= {tensor.name: tensor for tensor in lease.tensors}
+            lease.tensors = list(self._weights.values())
+            self._frozen = self._frozen or chunks.lease(
+                lambda: [self._weights[name] for name in snapshot.frozen]
+            )
             chunks.put(lease, Part.TRAINER, ((name, array, False) for name, array in snapshot.state.items()))
             losses = np.concatenate(self.unsaved[1], dtype=LOSS_TYPE).tobytes()
             is_best = partial(beats, job.spec["monitor"], snapshot.metrics)

@@ -93,7 +93,9 @@ class Snapshot:
     metrics: dict[str, float]
     samples_per_second: float
     weights: Arrays
+    """The frozen ones never change, so they are in a worker's first snapshot alone."""
     trainable: frozenset[str]
+    frozen: frozenset[str]
     state: Arrays
 
     def describe(self, monitor: str) -> str:

@@ -3,8 +3,9 @@
 from typing import Any
 
 from app.checkpoints.codec import dump_recipe, load_recipe
+from app.checkpoints.exchange import init_report_of
 from app.data.library import Library
-from app.errors import Refusal
+from app.errors import Refusal, listing
 from app.jobs.metrics import monitors
 from app.jobs.settling import settle
 from app.jobs.spec import JobRequest
@@ -12,6 +13,7 @@ from app.store import Store
 from app.store.tables import JobRow
 from engine.backends import backend_for
 from engine.layers.network import Network
+from engine.train.freezing import frozen_names
 
 
 def submit(store: Store, library: Library, asked: JobRequest) -> JobRow:
@@ -32,13 +34,23 @@ def submit(store: Store, library: Library, asked: JobRequest) -> JobRow:
         spec=spec,
         recipe=dump_recipe(settled.recipe),
         monitors=monitors(settled.recipe.preprocessing),
-        warnings=settled.warnings,
+        warnings=settled.warnings + _frozen_unlearnt(settled.network, asked.freeze, init_report),
         init_report=init_report,
         init_checkpoint_id=start.id if start else None,
         steps_per_epoch=settled.steps_per_epoch,
         backend=backend_for(asked.device),
     )
     return store.jobs.add(job)
+
+
+def _frozen_unlearnt(network: Network, freeze: list[str], init_report: dict[str, Any] | None) -> list[str]:
+    unloaded = frozen_names(network, freeze).difference(init_report["loaded"] if init_report else ())
+    if not (names := [name for name, _ in network.named_params() if name in unloaded]):
+        return []
+    return [
+        f"Frozen, but not loaded from a checkpoint, and so never learnt: {listing(names, 4)}. "
+        "Start from weights that have them (`init_from`), or unfreeze them."
+    ]
 
 
 def _check_start(store: Store, checkpoint_id: int, network: Network, strict: bool) -> dict[str, Any]:
@@ -52,4 +64,4 @@ def _check_start(store: Store, checkpoint_id: int, network: Network, strict: boo
             f"Checkpoint {checkpoint_id} does not fit the model exactly. {report.describe()} "
             "Set `init_from.strict` to false to load what fits and start the rest afresh."
         )
-    return {key: list(getattr(report, key)) for key in ("loaded", "missing", "unused", "misshapen")}
+    return init_report_of(report)

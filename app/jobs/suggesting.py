@@ -17,6 +17,7 @@ from app.learning.ends import Ends
 from app.learning.features.base import squeezed
 from app.learning.framing import fitted_size
 from app.learning.spec import Aim, ColumnNames, JobData, Steps, TaskName, listed
+from app.pretrained.backbones import HEAD_RATE, SIDE, BackboneName, Start
 from app.schema import Id
 from engine.document import templates
 
@@ -25,6 +26,7 @@ Json = dict[str, Any]
 PICTURE_SIDE = 64  # Trains in minutes on a laptop. Larger pictures pay only with pretrained weights.
 MASKED_PICTURE_SIDE = 128
 SMALL_PICTURE_SIDE = 32
+MOST_PREPARED_BYTES = 8 << 30  # A job keeps all its pictures on disk, as float32.
 RARE_SHARE = 0.1  # of the rows of the commonest class
 _HORIZONS = {3600: 24, SECONDS_PER_DAY: 7, 7 * SECONDS_PER_DAY: 4}
 
@@ -35,6 +37,7 @@ class Wish(Aim):
     time: str | None = None
     series: ColumnNames | None = None
     horizon: Steps | None = None
+    backbone: BackboneName | None = Field(None, description="For pictures: a fetched one to start from.")
 
 
 @dataclass
@@ -46,12 +49,15 @@ class Suggestion:
     warnings: list[str] = field(default_factory=list)
 
 
-def suggestion_for(dataset: Dataset, wish: Wish) -> Suggestion:
+def suggestion_for(dataset: Dataset, wish: Wish, start: Start | None = None) -> Suggestion:
     """It has passed every check that a job does."""
     advisor = _Advisor(dataset, wish)
-    made = advisor.advise()
-    made.graph = next(each["graph"] for each in templates() if each["name"] == made.template)
-    settled = settle(JobSettings(**made.job), made.graph, dataset)
+    made = advisor.advise_from(start) if start else advisor.advise()
+    made.graph = made.graph or next(each["graph"] for each in templates() if each["name"] == made.template)
+    earlier = start.backbone.recipe.preprocessing if start else None
+    settled = settle(JobSettings(**made.job), made.graph, dataset, earlier)
+    if start:
+        made.job["init_from"] = start.job["init_from"]
     assert settled.recipe.preprocessing is not None
     for target in settled.recipe.preprocessing.targets.values():
         if target.task == "classification" and min(target.counts) < RARE_SHARE * max(target.counts):
@@ -63,9 +69,9 @@ def suggestion_for(dataset: Dataset, wish: Wish) -> Suggestion:
 
 class _Advisor:
     def __init__(self, dataset: Dataset, wish: Wish) -> None:
-        self._dataset, self._spec = dataset, JobData(**wish.model_dump())
+        self._dataset, self._spec = dataset, JobData(**wish.model_dump(exclude={"backbone"}))
         self._task: TaskName = task_of(dataset, wish, self._spec)
-        self._data: Json = wish.model_dump(exclude_defaults=True) | {"task": self._task}
+        self._data: Json = wish.model_dump(exclude={"backbone"}, exclude_defaults=True) | {"task": self._task}
         self._made = Suggestion(job={"data": self._data})
         self._rows = dataset.splits.get("train", len(dataset))
 
@@ -81,6 +87,29 @@ class _Advisor:
             self._text()
         else:
             self._table(columns)
+        return self._made
+
+    def advise_from(self, start: Start) -> Suggestion:
+        backbone, columns = start.backbone, self._useful_columns()
+        picture = next((each for each in columns if each.type == "image"), None)
+        if picture is None or self._task not in ("classification", "multilabel", "regression"):
+            raise Refusal(
+                f"{backbone.title} takes a column of pictures, and gives classes or numbers for each whole "
+                "picture. Leave `backbone` out for other data and tasks."
+            )
+        reason = f"{backbone.title} has learnt from ImageNet and is frozen, so only its new head trains."
+        self._use(backbone.name, reason, lr=HEAD_RATE, steps=160, epochs=range(2, 20), batch=32)
+        self._data["inputs"] = {"image": [picture.name]}
+        fitting = math.isqrt(MOST_PREPARED_BYTES // (3 * 4 * self._rows))
+        side = int(np.clip(fitting // 32 * 32, PICTURE_SIDE, SIDE))
+        self._made.graph = backbone.with_new_head(side)
+        self._made.reasons += [
+            f"Pictures are prepared as in its own training, at {side}×{side}"
+            + ("." if side == SIDE else f": so many would take too much disk at {SIDE}×{SIDE}."),
+            "To tune it further, unfreeze its last layers and lower the learning rate to about 0.0003.",
+        ]
+        if unused := [each.name for each in columns if each is not picture]:
+            self._made.reasons.append(f"It has no Input for {listing(unused)}.")
         return self._made
 
     def _useful_columns(self) -> list[Column]:

@@ -34,6 +34,7 @@ from engine.backends import open_backend, precisions_of
 from engine.errors import EngineError
 from engine.kernels.dtypes import Precision
 from engine.train import Diverged, Trainer
+from engine.train.freezing import frozen_names
 from engine.train.trainer import Progress as Steps
 
 # One call into the engine lasts about this long, which is how soon an order is heard.
@@ -99,6 +100,7 @@ class _Run:
         self._network.initialize(self._spec["seed"])
         if assignment.weights:
             self._network.set_states(assignment.weights, strict=bool(assignment.state))
+        self._frozen, self._frozen_sent = frozen_names(self._network, self._spec["freeze"]), False
         self._threads, self._notes_sent = orders().threads, 0
         self._trainer = self._new_trainer()
         if assignment.state:
@@ -243,10 +245,13 @@ class _Run:
         return _as_validation(scores)
 
     def _snapshot(self, metrics: dict[str, float]) -> Snapshot:
-        trainer, weights = self._trainer, self._trainer.weights()
+        trainer, weights = self._trainer, self._trainer.weights(with_frozen=not self._frozen_sent)
+        self._frozen_sent = True
         trainable = frozenset(spec.name for spec in self._network.state_specs() if spec.trainable)
         speed = self._rows / self._seconds
-        return Snapshot(trainer.epoch, trainer.step, metrics, speed, weights, trainable, trainer.state())
+        return Snapshot(
+            trainer.epoch, trainer.step, metrics, speed, weights, trainable, self._frozen, trainer.state()
+        )
 
 
 def _as_validation(metrics: dict[str, float]) -> dict[str, float]:

@@ -15,6 +15,7 @@ from app.store.database import Database, Slice, page, require
 from app.store.evaluations import evaluations_awaiting
 from app.store.models import SavedModel, add_model, model_at
 from app.store.tables import (
+    BACKBONE,
     UNFINISHED,
     CheckpointRow,
     JobRow,
@@ -52,6 +53,12 @@ class Checkpoints:
         """As `get`, without reading the recipe, which may hold a whole vocabulary."""
         with self._database.read() as session:
             return _id_of(session, ref)
+
+    def of_backbone(self, backbone: str) -> CheckpointRow | None:
+        """Known by a note in its recipe, since any checkpoint may be given its name."""
+        is_marked = CheckpointRow.recipe[BACKBONE].as_string() == backbone
+        with self._database.read() as session:
+            return session.scalar(select(CheckpointRow).filter_by(job_id=None).where(is_marked))
 
     def page(
         self, filters: dict[str, int], limit: int, offset: int, *, search: str = "", named: bool | None = None
@@ -105,6 +112,18 @@ class Checkpoints:
             checkpoint = CheckpointRow(model_id=model.id, model_version=model.version, recipe=recipe)
             publish(session, checkpoint, lease.tensors)
         return model, checkpoint
+
+    def add_backbone(self, backbone: str, title: str, graph: Json, recipe: Json, lease: Lease) -> None:
+        """A model and its checkpoint, which takes the backbone's name if that is free."""
+        with self._database.write() as session:
+            model = add_model(session, title, graph)
+            checkpoint = CheckpointRow(
+                name=None if _named(session, backbone) else backbone,
+                model_id=model.id,
+                model_version=model.version,
+                recipe=recipe | {BACKBONE: backbone},
+            )
+            publish(session, checkpoint, lease.tensors)
 
     def rename(self, ref: int | str, name: str | None, move: bool) -> CheckpointRow:
         with self._database.write() as session:

@@ -169,6 +169,10 @@ class TimingRow(Base):
     layers: Mapped[list[Json]]
 
 
+# Notes beside the fields of a checkpoint's recipe, on where weights that no job made came from.
+BACKBONE, INIT_REPORT = "backbone", "init_report"
+
+
 class CheckpointRow(Base):
     __tablename__ = "checkpoints"
     __table_args__ = (_of_a_model_version(), _IDS_NEVER_REUSED)
@@ -184,6 +188,10 @@ class CheckpointRow(Base):
     size: Mapped[int]
     recipe: Mapped[Json]
     created_at: Mapped[str] = mapped_column(default=now)
+
+    @property
+    def init_report(self) -> Json | None:
+        return self.recipe.get(INIT_REPORT)
 
 
 class EvaluationRow(Base):

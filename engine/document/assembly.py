@@ -137,6 +137,8 @@ class Assembler:
                     [copy.layer for copy in part.copies if part.is_real and copy.layer is not None]
                 )
             _name_parameters(part)
+            if entry.frozen and part.is_real and part.layer is not None:
+                part.layer.frozen = True
         except* ConfigError as faults:
             for error in faults.exceptions:
                 assert isinstance(error, ConfigError)

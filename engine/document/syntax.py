@@ -43,6 +43,7 @@ LAYER_KEYS: dict[str, tuple[Callable[[Any], object], str]] = {
     "repeat": (lambda value: type(value) in (int, str), "a whole number"),
     "share": (lambda value: isinstance(value, str), "the name of another layer"),
     "param_names": (_is_param_names, f"an object of new names, made of dots, {NAME_RULE}"),
+    "frozen": (lambda value: isinstance(value, bool), "true or false"),
     "position": (lambda value: _is_numbers(value) and len(value) == 2, "[x, y]"),
 }
 
@@ -61,6 +62,7 @@ class Entry:
     repeat: int | str | None = None
     share: str | None = None
     param_names: Mapping[str, str] = field(default_factory=dict)
+    frozen: bool = False
     broken: bool = False  # it has a problem already, and whatever reads it only waits
 
 
@@ -181,7 +183,7 @@ def _read_entry(definition: Definition, source: Any, number: int, previous: Entr
         definition.problems.append(Problem(name, "duplicate_name", message, Site(entry.pointer, name)))
 
     given = _checked_keys(definition, entry, source)
-    for key in ("type", "config", "repeat", "share", "param_names"):
+    for key in ("type", "config", "repeat", "share", "param_names", "frozen"):
         setattr(entry, key, given.get(key, getattr(entry, key)))
     if "inputs" in given:
         entry.inputs = [as_link(text) for text in given["inputs"]]

@@ -3,6 +3,7 @@
 import json
 import struct
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -39,12 +40,27 @@ class SafetensorsFile:
             raise EngineError(f"This safetensors file is damaged or cut short ({error}).") from error
 
     def read(self, name: str) -> NDArray[Any]:
+        if self._codes[name] == "BF16":
+            return self._read_bfloat16(name)
         if self._codes[name] not in DTYPE_CODES.values():
             raise EngineError(
                 f"`{name}` is stored as {self._codes[name]}, which cannot be read. Save it as float32."
             )
         with self._open() as file:
             return np.asarray(file.get_tensor(name))
+
+    def _read_bfloat16(self, name: str) -> NDArray[Any]:
+        """NumPy has no such type, but it is the upper half of a float32. Opening checked the offsets."""
+        start, end = self._spans[name]
+        halves = np.fromfile(self._path, "<u2", (end - start) // 2, offset=start)
+        return (halves.astype(np.uint32) << 16).view(np.float32).reshape(self.shapes[name])
+
+    @cached_property
+    def _spans(self) -> dict[str, list[int]]:
+        with self._path.open("rb") as file:
+            (length,) = struct.unpack("<Q", file.read(8))
+            header = json.loads(file.read(length))
+        return {name: [8 + length + place for place in header[name]["data_offsets"]] for name in self.shapes}
 
     def _open(self) -> Any:
         return safe_open(self._path, framework="np")

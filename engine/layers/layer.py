@@ -39,6 +39,7 @@ class Layer(metaclass=_InitInScope):
     build: Callable[..., None]
     forward: Callable[..., Any]
     input_dtype: ClassVar[DType] = FLOAT32  # what setup feeds it, unless told otherwise
+    frozen = False  # if set, training leaves every tensor in it as it is
     training: bool
     _members: dict[str, Variable | Layer]
     _open_scopes: int

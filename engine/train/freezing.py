@@ -1,4 +1,4 @@
-"""Which tensors `freeze` means."""
+"""Which tensors training leaves alone: those of frozen layers, and those that `freeze` names."""
 
 from collections.abc import Sequence
 
@@ -22,11 +22,27 @@ def frozen_states(network: Layer, patterns: Sequence[str]) -> set[Variable]:
 
     chosen = [pattern for pattern in patterns if not pattern.startswith("!")] or ["*"] * bool(patterns)
     excepted = [pattern[1:] for pattern in patterns if pattern.startswith("!")]
-    return set().union(*map(matched, chosen)) - set().union(*map(matched, excepted))
+    return _of_frozen_layers(network).union(*map(matched, chosen)).difference(*map(matched, excepted))
+
+
+def _of_frozen_layers(network: Layer) -> set[Variable]:
+    inside = (
+        inner for _, layer in network.named_layers() if layer.frozen for _, inner in layer.named_layers()
+    )
+    return {state for layer in inside for state in (*layer.own_states().values(), *_used_by(layer))}
+
+
+def _used_by(layer: Layer) -> list[Variable]:
+    """With those that it borrows."""
+    return [value for value in vars(layer).values() if isinstance(value, Variable)]
+
+
+def frozen_names(network: Layer, patterns: Sequence[str]) -> frozenset[str]:
+    frozen = frozen_states(network, patterns)
+    return frozenset(name for name, state in network.named_states().items() if state in frozen)
 
 
 def set_training_modes(network: Layer, frozen: set[Variable]) -> None:
     """A layer whose running statistics are frozen uses them, as in prediction."""
     for _, layer in network.named_layers():
-        states = [value for value in vars(layer).values() if isinstance(value, Variable)]
-        layer.training = not any(state in frozen and not state.trainable for state in states)
+        layer.training = not any(state in frozen and not state.trainable for state in _used_by(layer))

@@ -64,7 +64,11 @@ def check_trainable(
         raise EngineError("The model has nothing to learn. Add a layer with weights, such as Linear.")
     frozen = frozen_states(network, freeze)
     if frozen.issuperset(network.params()):
-        raise EngineError('`freeze` leaves nothing to learn. Except a layer from it, as in ["*", "!head"].')
+        raise EngineError(
+            '`freeze` leaves nothing to learn. Except a layer from it, as in ["*", "!head"].'
+            if freeze
+            else "Every layer with weights is frozen, so there is nothing to learn. Unfreeze one."
+        )
     set_training_modes(network, frozen)
     for path, layer in network.named_layers():
         if isinstance(layer, StandardLayer) and layer.values_per_statistic(min(rows, batch_size)) == 1:
@@ -222,9 +226,11 @@ class Trainer:
     def should_stop(self) -> bool:
         return self._early_stopping is not None and self._early_stopping.is_due(self._history)
 
-    def weights(self) -> dict[str, Array]:
+    def weights(self, *, with_frozen: bool = True) -> dict[str, Array]:
         weights = {
-            name: self._session.read(variable) for name, variable in self.network.named_states().items()
+            name: self._session.read(variable)
+            for name, variable in self.network.named_states().items()
+            if with_frozen or variable not in self._frozen
         }
         for name, array in weights.items():
             if not np.isfinite(array).all():

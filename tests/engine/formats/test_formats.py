@@ -94,9 +94,21 @@ def test_pickled_arrays_are_refused(path):
         open_weights(path)
 
 
-def test_bfloat16_is_refused_by_name(path):
-    safetensors.torch.save_file({"weight": torch.ones(2, dtype=torch.bfloat16)}, path)
-    with pytest.raises(EngineError, match="`weight` is stored as BF16"):
+def test_bfloat16_is_read_as_the_float32_that_it_stands_for(path):
+    values = {
+        "weight": torch.linspace(-3e30, 7, 6).reshape(2, 3),
+        "one": torch.tensor(0.1),
+        "no": torch.ones(0),
+    }
+    halves = {name: tensor.bfloat16() for name, tensor in values.items()}
+    safetensors.torch.save_file({"count": torch.tensor(3), **halves}, path)
+    for name, tensor in halves.items():
+        np.testing.assert_array_equal(open_weights(path).read(name), tensor.float().numpy(), strict=True)
+
+
+def test_an_eight_bit_float_is_refused_by_name(path):
+    safetensors.torch.save_file({"weight": torch.ones(2).to(torch.float8_e4m3fn)}, path)
+    with pytest.raises(EngineError, match="`weight` is stored as F8_E4M3"):
         open_weights(path).read("weight")
 
 

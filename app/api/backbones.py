@@ -1,0 +1,56 @@
+"""Pretrained backbones."""
+
+from typing import Annotated, Any
+
+from fastapi import Depends
+from pydantic import Field
+
+from app.api.common import Bench, Page, PageQuery, Reply, router_for
+from app.pretrained import backbones
+from app.pretrained.shelf import backbone_named
+
+router = router_for("backbones")
+
+Listed = Annotated[backbones.Backbone, Depends(backbone_named)]
+
+
+class Backbone(Reply):
+    name: backbones.BackboneName
+    title: str
+    description: str
+    repository: str = Field(description="On the Hugging Face Hub.")
+    download_bytes: int
+    status: str = Field(description="absent, fetching, ready or failed; more may come.")
+    progress: float = Field(description="The share of its bytes that have come, from 0 to 1.")
+    error: str | None
+    model_id: int | None
+    checkpoint_id: int | None = Field(description="Once it is ready. Deleting that makes it absent again.")
+    graph: dict[str, Any] = Field(description="A document of it, frozen, with a new head.")
+    job: dict[str, Any] | None = Field(description="Once it is ready, settings that train that head.")
+
+
+@router.get("/backbones", response_model=Page[Backbone])
+def list_backbones(bench: Bench, paging: PageQuery) -> Any:
+    return paging.cut([get_backbone(bench, each) for each in backbones.BACKBONES.values()])
+
+
+@router.get("/backbones/{name}", response_model=Backbone)
+def get_backbone(bench: Bench, backbone: Listed) -> Any:
+    standing = bench.backbones.standing(backbone)
+    job = backbones.Start(backbone, standing.checkpoint_id).job if standing.checkpoint_id else None
+    derived = {"repository": backbone.repository, "graph": backbone.with_new_head(), "job": job}
+    return vars(backbone) | vars(standing) | derived
+
+
+@router.post("/backbones/{name}/fetch", response_model=Backbone)
+def fetch_backbone(bench: Bench, backbone: Listed) -> Any:
+    """Brings it in, in the background, unless it is here or on its way."""
+    bench.backbones.fetch(backbone)
+    return get_backbone(bench, backbone)
+
+
+@router.post("/backbones/{name}/cancel", response_model=Backbone)
+def cancel_backbone(bench: Bench, backbone: Listed) -> Any:
+    """Stops its download, or forgets that one failed."""
+    bench.backbones.cancel(backbone)
+    return get_backbone(bench, backbone)

@@ -1,0 +1,1 @@
+"""Pretrained backbones: which there are, and getting their weights into the store."""

@@ -1,0 +1,96 @@
+"""The fixed list of backbones. A request picks one by name, and can say nothing of where it comes from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from app.checkpoints.recipe import Recipe, WeightedLoss
+from app.learning.features import ImageFeature
+from app.learning.feed import Feed
+from app.learning.preprocessing import Preprocessing
+from app.learning.scaling import Scaling
+from app.learning.tasks import Classification
+from app.pretrained.resnets import resnet18, resnet50
+
+BackboneName = Literal["resnet18.a1_in1k", "resnet50.a1_in1k"]
+
+SIDE = 224
+HEAD_RATE = 0.03  # A head that trains on its own takes a high one.
+WEIGHTS_FILE = "model.safetensors"
+
+_INPUT, _HEAD = "image", "fc"
+_CLASSES = 1000
+_SHORT_SIDE = 235  # The crop is 95% of it.
+_IMAGENET = Scaling((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+
+
+@dataclass(frozen=True)
+class Backbone:
+    name: BackboneName
+    title: str
+    description: str
+    download_bytes: int
+    graph: Callable[[], dict[str, Any]]
+
+    @property
+    def repository(self) -> str:
+        return f"timm/{self.name}"
+
+    @property
+    def recipe(self) -> Recipe:
+        """Raw pictures to ImageNet's classes, which go by their numbers and are about equally common."""
+        picture = ImageFeature("image", 3, (SIDE, SIDE), _SHORT_SIDE, "bicubic", _IMAGENET)
+        target = Classification("label", tuple(map(str, range(_CLASSES))), counts=(1,) * _CLASSES)
+        recipe = Recipe.bound({}, Preprocessing({_INPUT: Feed((picture,), picture.shape)}, {_HEAD: target}))
+        return replace(recipe, losses={_HEAD: WeightedLoss({"type": "CrossEntropyLoss"})})
+
+    def with_new_head(self, side: int = SIDE) -> dict[str, Any]:
+        """All but the head is frozen. The Input has a shape, so that the editor shows what a job will see."""
+        graph = self.graph()
+        del graph["args"][f"{_INPUT}_shape"]
+        for layer in graph["layers"]:
+            if layer["name"] == _INPUT:
+                layer["config"] = {"shape": [3, side, side]}
+            elif layer["name"].startswith(("conv", "bn", "layer")):
+                layer["frozen"] = True
+        return graph
+
+
+@dataclass(frozen=True)
+class Start:
+    """A backbone whose weights are in the store."""
+
+    backbone: Backbone
+    checkpoint_id: int
+
+    @property
+    def job(self) -> dict[str, Any]:
+        """All but the data, for about a thousand pictures."""
+        return {
+            "epochs": 5,
+            "batch_size": 32,
+            "optimizer": {"type": "AdamW", "lr": HEAD_RATE},
+            "schedule": {"type": "OneCycleLR"},
+            "init_from": {"checkpoint": self.checkpoint_id, "strict": False},
+        }
+
+
+BACKBONES: dict[str, Backbone] = {
+    backbone.name: backbone
+    for backbone in (
+        Backbone(
+            "resnet18.a1_in1k",
+            "ResNet-18",
+            "Trained on the photographs of ImageNet. Quick enough for a laptop.",
+            46_807_446,
+            resnet18,
+        ),
+        Backbone(
+            "resnet50.a1_in1k",
+            "ResNet-50",
+            "Deeper, for over twice the work. Also trained on ImageNet.",
+            102_469_840,
+            resnet50,
+        ),
+    )
+}

@@ -1,0 +1,48 @@
+"""Downloading from the Hugging Face Hub. In a process of its own, it can be stopped at once."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+from app.errors import Refusal
+from app.process import Channel
+
+_BYTES_PER_REPORT = 1 << 18
+
+
+def download(channel: Channel) -> None:
+    """A child's main function. It sends the share that is done, and at last a path or a refusal."""
+    from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
+
+    try:
+        channel.send(_fetch(channel, *channel.receive()))
+    except OfflineModeIsEnabled:
+        channel.send(Refusal("HF_HUB_OFFLINE is set"))
+    except HfHubHTTPError as error:
+        channel.send(Refusal(f"the answer was {error.response.status_code}"))
+    except Exception as error:
+        # Never the library's own text: it may quote a mirror's address, password and all.
+        cause = error.strerror if isinstance(error, OSError) else None
+        channel.send(Refusal(cause or f"the connection failed ({type(error).__name__})"))
+
+
+def _fetch(channel: Channel, repository: str, file_name: str, scratch: Path) -> Path:
+    import huggingface_hub as hub
+    from tqdm import tqdm
+
+    if isinstance(cached := hub.try_to_load_from_cache(repository, file_name), str):
+        return Path(cached)
+    # With no network this fails at once, where the download itself would try again for half a minute.
+    size = hub.get_hf_file_metadata(hub.hf_hub_url(repository, file_name)).size
+
+    class Meter(tqdm):  # type: ignore[misc]
+        def __init__(self, **options: Any) -> None:
+            super().__init__(**options | {"file": io.StringIO(), "disable": False})
+
+        def update(self, n: float = 1) -> None:
+            self.n += n
+            channel.send(min(1.0, self.n / size) if size else 0.0)
+
+    hub.constants.DOWNLOAD_CHUNK_SIZE = _BYTES_PER_REPORT  # The usual 10 MB would move the bar five times.
+    # Not into the user's cache: the store keeps the weights, and a stopped download would leave litter there.
+    return Path(hub.hf_hub_download(repository, file_name, cache_dir=scratch, tqdm_class=Meter))

@@ -1,0 +1,43 @@
+"""The published weights, from the Hugging Face Hub, on real pictures."""
+
+import time
+
+import pytest
+
+from tests.support.client import Client
+from tests.support.data import shared_file
+from tests.support.hub import LARGE, SMALL, fetched
+from tests.support.server import Server
+
+pytestmark = pytest.mark.full
+
+
+@pytest.fixture(scope="module")
+def api(tmp_path_factory):
+    """With an empty cache, so that the files are really downloaded."""
+    folder = tmp_path_factory.mktemp("backbones")
+    env = {"HF_HUB_CACHE": str(folder / "cache"), "HF_HUB_OFFLINE": "0"}
+    with Server(folder / "data", env=env) as server, Client(server.url) as client:
+        yield client
+
+
+@pytest.mark.parametrize("name", [SMALL, LARGE])
+def test_a_backbone_knows_a_cat_and_a_coffee(api, name):
+    files = [("file", (each, shared_file(each).read_bytes())) for each in ("chelsea.png", "coffee.png")]
+    fetched(api, name)
+    predictions = api.request("POST", f"/checkpoints/{name}/predict", 200, files=files)["predictions"]
+    print(name, [(each["label"], each["probabilities"][each["label"]]) for each in predictions])
+    assert [each["label"] for each in predictions] == ["285", "967"]
+
+
+def test_a_new_head_on_the_frozen_backbone_tells_flowers_apart(api):
+    flowers = api.dataset(shared_file("flowers-64px-1250.zip"))
+    fetched(api)
+    made = api.post("/suggestions", {"dataset_id": flowers["id"], "target": "label", "backbone": SMALL})
+    start = time.monotonic()
+    job = api.create("/jobs", {"model_id": api.model(made["graph"])["id"], **made["job"]})
+    job = api.finish(job, seconds=3600)
+    print(f"{time.monotonic() - start:.0f} s", api.get(f"/jobs/{job['id']}/metrics")["epochs"])
+    assert job["init_report"]["misshapen"] == ["fc.weight", "fc.bias"]
+    assert (job["warnings"], api.get(f"/jobs/{job['id']}/health")["findings"]) == (made["warnings"], [])
+    assert api.metrics(job)[-1]["val_accuracy"] >= 0.78
