@@ -38,6 +38,7 @@ class EvaluatedHead(Reply):
     positive: str | None = Field(None, description="Of two classes, the one that `threshold` is about.")
     threshold: float | None = Field(None, description="Null if `classes` and `rows` take none.")
     horizon: int | None = None
+    time: str | None = Field(None, description="A forecast's time column, if it has one.")
     has_pictures: bool = Field(False, description="Whether `pictures` draws its answers.")
     colours: list[str] | None = Field(None, description="Of a mask's classes in `pictures`.")
 

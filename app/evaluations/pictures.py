@@ -22,7 +22,7 @@ from app.learning.scaling import Floats, unscaled
 from app.learning.tasks import Reconstruction, Segmentation
 from app.learning.tasks.base import Array, Cells
 
-_WRONG_COLOUR = (255, 64, 64)
+_WRONG_COLOUR = (255, 214, 0)
 _OPACITY = 140
 _FAINT = 64
 

@@ -34,7 +34,10 @@ class _Quantities(Head[Aim]):
 
     @classmethod
     def describe(cls, target: Aim, preprocessing: Preprocessing) -> Json:
-        return {"columns": target.names(), "horizon": getattr(target, "horizon", None)}
+        if (timeline := preprocessing.timeline) is None:
+            return {"columns": target.names()}
+        time = timeline.time.column if timeline.time else None
+        return {"columns": target.names(), "horizon": timeline.horizon, "time": time}
 
     @property
     def _pairs(self) -> Floats:

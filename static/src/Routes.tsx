@@ -4,6 +4,8 @@ import { CheckpointsPage } from "./checkpoints/CheckpointsPage";
 import { DatasetPage } from "./data/DatasetPage";
 import { DatasetsPage } from "./data/DatasetsPage";
 import { EditorPage } from "./editor/EditorPage";
+import { EvaluationPage } from "./evaluations/EvaluationPage";
+import { EvaluationsPage } from "./evaluations/EvaluationsPage";
 import { HomePage } from "./home/HomePage";
 import { ComparePage } from "./runs/ComparePage";
 import { RunPage } from "./runs/RunPage";
@@ -34,6 +36,8 @@ export function Routes() {
         <Route path="/checkpoints/:ref/:tab?">
           {({ ref, tab }) => <CheckpointPage key={ref} reference={decoded(ref)} tab={tab} />}
         </Route>
+        <Route path="/evaluations" component={EvaluationsPage} />
+        <Route path="/evaluations/:id">{({ id }) => <EvaluationPage key={id} id={Number(id)} />}</Route>
         <Route>
           <DeadEnd title="Nothing is at this address">
             Check the link, or start again from your models.

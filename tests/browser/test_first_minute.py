@@ -61,9 +61,9 @@ def test_a_table(bench, api, tmp_path):
     bench.button("Evaluate").click()
     dataset = {"id": api.get(f"/checkpoints/{checkpoint}/signature")["dataset_id"]}
     scored = api.evaluate(checkpoint, dataset, split="validation")
-    cells = bench.page.get_by_role("row", name=re.compile("^Accuracy")).get_by_role("cell")
-    expect(cells).to_have_count(3)
-    shown = [float(text.rstrip("%")) / 100 for text in cells.all_inner_texts()[1:]]
+    cells = bench.page.get_by_label("Scores").locator("div", has_text=re.compile("^Accuracy")).locator("dd")
+    expect(cells).to_have_count(2)
+    shown = [float(text.split()[-1].rstrip("%")) / 100 for text in cells.all_inner_texts()]
     expected = [scored["metrics"]["accuracy"], scored["baseline"]["metrics"]["accuracy"]]
     assert shown == pytest.approx(expected, abs=0.001)
 

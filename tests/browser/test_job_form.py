@@ -141,6 +141,8 @@ def test_a_forecast(bench, api):
     expect(bench.page.get_by_role("table", name="History").get_by_role("row")).to_have_count(1 + 10)
     expect(bench.field("town, row 1")).to_have_value("south")
     expect(bench.chart("heat")).to_contain_text(re.compile(r"history 15\.\d+.*forecast \d"))
+    bench.chart("heat").locator(".u-over").hover()
+    expect(bench.chart("heat")).to_contain_text("day 2024-07-15")
 
 
 @pytest.mark.full

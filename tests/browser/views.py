@@ -29,6 +29,7 @@ def furnish(api):
         f"/checkpoints/{first['best_checkpoint_id']}",
         f"/checkpoints/{pictures['best_checkpoint_id']}",
     )
+    api.evaluated(api.queue_evaluation(pictures["best_checkpoint_id"], swatches))
     tabs = {
         "/models/1": ["/data", "/runs/1", "/checkpoints"],
         "/datasets/1": ["?target=kind", "/rows?target=kind", "/import"],
@@ -38,6 +39,7 @@ def furnish(api):
         "/compare/1,2": ["", "/network"],
         named: ["", "/file", "/evaluate"],
         filtered: ["", "/tensors"],
+        "/evaluations": ["", "/1?show=all"],
     }
     return [*EMPTY_VIEWS[:-1], *(base + tab for base, each in tabs.items() for tab in each)]
 

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.client import until
 from tests.support.data import blobs, chain, layer, npz
 from tests.support.jobs import ENDLESS, after_another_epoch
@@ -14,7 +16,8 @@ def under_way(api, evaluation):
     assert api.get(f"/evaluations/{evaluation['id']}")["status"] == "running"
 
 
-def test_evaluations_hold_their_checkpoint_block_nothing_and_run_again_after_a_stop(server, api):
+@pytest.mark.parametrize("end", ["kill", pytest.param("stop", marks=pytest.mark.full)])
+def test_evaluations_hold_their_checkpoint_block_nothing_and_run_again_after_a_stop(server, api, end):
     small, large = api.dataset(npz(**blobs(60))), api.dataset(npz(**blobs(1_000_000)))
     job = api.submit(api.model(WIDE), small, "y", {"validation": 0}, epochs=ENDLESS)
     after_another_epoch(api, job)
@@ -37,10 +40,9 @@ def test_evaluations_hold_their_checkpoint_block_nothing_and_run_again_after_a_s
     for needed in (f"/checkpoints/{checkpoint}", f"/jobs/{job['id']}"):
         assert "evaluations `1`, `2`, which have not ended" in api.refusal("DELETE", needed, status=409)
 
-    for end in (server.kill, server.stop):
-        end()
-        server.start()
-        under_way(api, endless)
+    getattr(server, end)()
+    server.start()
+    under_way(api, endless)
     api.delete(f"/evaluations/{endless['id']}")
     assert api.evaluated(waiting)["metrics"] == metrics
     assert [each.name for each in (server.data_dir / "evaluations").iterdir()] == ["evaluation-2"]

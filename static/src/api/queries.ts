@@ -19,7 +19,9 @@ async function readAgain(filters: QueryFilters) {
   await queryClient.invalidateQueries({ predicate: (query) => firstReads.includes(query) });
 }
 
-export async function refresh(...collections: ("models" | "datasets" | "jobs" | "checkpoints")[]) {
+export async function refresh(
+  ...collections: ("models" | "datasets" | "jobs" | "checkpoints" | "evaluations")[]
+) {
   await Promise.all(collections.map((name) => readAgain({ queryKey: [name] })));
 }
 
@@ -28,7 +30,7 @@ export interface Range {
   offset: number;
 }
 
-type QueryOf<P extends keyof paths> = paths[P] extends { get: { parameters: { query?: infer Query } } }
+export type QueryOf<P extends keyof paths> = paths[P] extends { get: { parameters: { query?: infer Query } } }
   ? Query
   : never;
 type PageRequest<T> = (params: {
@@ -39,7 +41,7 @@ export const LARGEST_PAGE = 1000;
 const QUEUE_POLL_MS = 4000;
 export const IMPORT_POLL_MS = 400;
 export const TRAINING_POLL_MS = 2000;
-const UNCHANGING = { staleTime: Number.POSITIVE_INFINITY };
+export const UNCHANGING = { staleTime: Number.POSITIVE_INFINITY };
 
 /** All of a collection, however many pages it has. */
 async function everything<T>(request: PageRequest<T>): Promise<T[]> {

@@ -5,6 +5,7 @@ import { useElementSize } from "@mantine/hooks";
 import { useEffect, useMemo, useState } from "react";
 import UPlot from "uplot";
 import { formatCompact, formatCount } from "../shell/format";
+import { formatMoment } from "./times";
 
 export interface Line {
   label: string;
@@ -20,6 +21,8 @@ interface ChartProps {
   title: string;
   /** What x counts, such as `epoch`. */
   unit: string;
+  /** Without it x is a count, and the axis starts at 0. Dates are seconds from 1970. */
+  scale?: "dates" | "numbers";
   lines: Line[];
   format: (value: number) => string;
   /** The end of the x axis, where that is further than the lines have come. */
@@ -49,6 +52,15 @@ type Colors = typeof COLORS.light;
 export const MOST_LINES = COLORS.light.palette.length;
 const WHOLE_STEPS = [...Array(10).keys()].flatMap((power) => [1, 2, 5].map((digit) => digit * 10 ** power));
 const MOST_DOTS = 30;
+
+/** With no commas, since it may be a year. */
+function formatPlain(value: number): string {
+  return String(Number(value.toPrecision(12)));
+}
+
+function formatX(x: number, { scale }: ChartProps): string {
+  return scale === "dates" ? formatMoment(x) : scale ? formatPlain(x) : formatCount(Math.ceil(x));
+}
 
 function strokeOf({ color }: Pick<Line, "color">, colors: Colors): string {
   return color === "muted" ? colors.muted : (colors.palette[color % MOST_LINES] as string);
@@ -88,15 +100,21 @@ function options(chart: ChartProps, colors: Colors, onPoint: (x: number | null) 
   }
   const labelled = (format: ChartProps["format"]) => (_: UPlot, ticks: (number | null)[]) =>
     ticks.map((tick) => (tick === null ? "" : format(tick)));
+  const xAxes = {
+    counts: { space: 44, incrs: WHOLE_STEPS, values: labelled(formatCompact) },
+    numbers: { space: 60, values: labelled(formatPlain) },
+    dates: { space: 100, values: labelled(formatMoment) },
+  };
   return {
     width: 0,
     height: 0,
-    padding: [8, 14, 0, 0],
+    padding: [8, chart.scale === "dates" ? 30 : 14, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false, y: false }, points: { show: false } },
-    scales: { x: { time: false }, y: { distr: chart.isLogarithmic ? 3 : 1 } },
+    tzDate: (seconds) => UPlot.tzDate(new Date(1000 * seconds), "Etc/UTC"),
+    scales: { x: { time: chart.scale === "dates" }, y: { distr: chart.isLogarithmic ? 3 : 1 } },
     axes: [
-      { ...axis, size: 20, space: 44, incrs: WHOLE_STEPS, values: labelled(formatCompact) },
+      { ...axis, size: 20, ...xAxes[chart.scale ?? "counts"] },
       { ...axis, size: 50, space: chart.isLogarithmic ? 12 : 24, values: labelled(chart.format) },
     ],
     series,
@@ -107,10 +125,11 @@ function options(chart: ChartProps, colors: Colors, onPoint: (x: number | null) 
   };
 }
 
-/** The lines on one x axis, which a last table stretches from 0 to the end. */
-function aligned({ lines, until = 1, baseline, isLogarithmic }: ChartProps): UPlot.AlignedData {
+/** The lines on one x axis, which for a count a last table stretches from 0 to the end. */
+function aligned({ lines, until = 1, baseline, isLogarithmic, scale }: ChartProps): UPlot.AlignedData {
   const shown = (values: Line["y"]) => (isLogarithmic ? values.map((y) => (y && y > 0 ? y : null)) : values);
   const tables = lines.map(({ x, y, range = [] }): UPlot.AlignedData => [x, ...[y, ...range].map(shown)]);
+  if (scale) return UPlot.join(tables);
   const ends = [0, Math.max(until, ...lines.map(({ x }) => x.at(-1) ?? 0))];
   return UPlot.join([...tables, baseline === undefined ? [ends] : [ends, shown([baseline, baseline])]]);
 }
@@ -133,6 +152,7 @@ export function Chart(chart: ChartProps) {
     lines.map(({ color, range }) => [color, !range]),
     baseline,
     isLogarithmic,
+    chart.scale,
     title,
   ]);
   const data = useMemo(() => aligned(chart), [chart]);
@@ -165,7 +185,7 @@ export function Chart(chart: ChartProps) {
         <div ref={setHost} />
       </div>
       <div className="chart-foot">
-        <span>{pointed === null ? unit : `${unit} ${formatCount(Math.ceil(pointed))}`}</span>
+        <span>{pointed === null ? unit : `${unit} ${formatX(pointed, chart)}`}</span>
         {key("baseline", colors.baseline, baseline)}
       </div>
     </figure>

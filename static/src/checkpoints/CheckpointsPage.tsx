@@ -72,7 +72,17 @@ export function CheckpointsPage() {
       </Empty>
     );
   return (
-    <Page title="Checkpoints" actions={<ImportModel />}>
+    <Page
+      title="Checkpoints"
+      actions={
+        <>
+          <Button component="a" href="#/evaluations" variant="default">
+            Evaluations
+          </Button>
+          <ImportModel />
+        </>
+      }
+    >
       <Group gap="sm">
         <SearchField label="Search checkpoints" value={typed} onChange={(text) => change({ search: text })} />
         <Checkbox

@@ -1,17 +1,16 @@
 import { Button, Select, SimpleGrid, Stack } from "@mantine/core";
 import { useMutation, useQuery } from "@tanstack/react-query";
 import { type FormEvent, useState } from "react";
-import { api, reply } from "../api/client";
-import { datasetsQuery, ofCheckpoint } from "../api/queries";
+import { datasetsQuery } from "../api/queries";
 import type { EvaluateRequest } from "../api/types";
+import { EvaluationList } from "../evaluations/EvaluationsPage";
+import { startEvaluation } from "../evaluations/queries";
+import { navigate } from "../shell/address";
 import { CopyCurl } from "../shell/CopyCurl";
-import { counted, titleOf } from "../shell/format";
-import { Warnings } from "../shell/Message";
+import { titleOf } from "../shell/format";
 import { Section } from "../shell/Page";
 import { COUNT, SettingField } from "../shell/SettingField";
-import { Empty, Failure, Waiting } from "../shell/states";
-import { Scores } from "../training/Scores";
-import { scriptPath } from "./actions";
+import { Empty, Failure } from "../shell/states";
 import { type ScoringProps, Threshold } from "./Threshold";
 
 type Split = NonNullable<EvaluateRequest["split"]>;
@@ -26,19 +25,21 @@ export function Evaluate({ checkpoint, signature }: ScoringProps) {
   const splits = [...new Set([...(isOwn ? ["train", "validation"] : []), ...own])] as Split[];
   // All the rows of the job's own data would flatter the model, since it has seen most of them.
   const fair = isOwn && !own.includes("test") && "val_loss" in checkpoint.metrics ? "validation" : undefined;
-  const body = dataset && { split: fair as Split | undefined, ...chosen, dataset_id: dataset.id };
+  const body = dataset && {
+    split: fair as Split | undefined,
+    ...chosen,
+    checkpoint_id: checkpoint.id,
+    dataset_id: dataset.id,
+  };
   const evaluation = useMutation({
-    mutationFn: (body: EvaluateRequest) =>
-      reply(api.POST("/api/checkpoints/{ref}/evaluate", { ...ofCheckpoint(checkpoint.id), body })),
+    mutationFn: startEvaluation,
+    onSuccess: ({ id }) => navigate(`/evaluations/${id}`),
   });
   function submit(event: FormEvent) {
     event.preventDefault();
     if (body) evaluation.mutate(body);
   }
-  const result = evaluation.data;
-  const command = body && (
-    <CopyCurl request={{ method: "POST", path: `${scriptPath(checkpoint)}/evaluate`, body }} />
-  );
+  const command = body && <CopyCurl request={{ method: "POST", path: "/evaluations", body }} />;
   return (
     <div className="halves">
       <Section title="Rows to score" actions={command}>
@@ -78,24 +79,14 @@ export function Evaluate({ checkpoint, signature }: ScoringProps) {
             Evaluate
           </Button>
         </Stack>
+        {evaluation.error && <Failure title="These rows cannot be scored" error={evaluation.error} />}
       </Section>
-      <Section title={result ? `On ${counted(result.rows, `${result.split ?? ""} row`.trim())}` : "Scores"}>
-        {evaluation.isIdle && (
-          <Empty title="Not evaluated yet">Choose rows whose answers are known, then evaluate.</Empty>
-        )}
-        {evaluation.isPending && (
-          <Stack p="xl">
-            <Waiting label="Scoring the rows" />
-          </Stack>
-        )}
-        {evaluation.error && <Failure title="These rows could not be scored" error={evaluation.error} />}
-        {result && (
-          <>
-            <Warnings texts={result.warnings} />
-            <Scores heading="This checkpoint" metrics={result.metrics} baseline={result.baseline} />
-          </>
-        )}
-      </Section>
+      <EvaluationList
+        filter={{ checkpoint_id: checkpoint.id }}
+        empty={
+          <Empty title="Not evaluated yet">Choose rows whose answers are known, to see where it errs.</Empty>
+        }
+      />
     </div>
   );
 }

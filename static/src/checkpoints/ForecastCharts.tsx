@@ -1,8 +1,8 @@
 import type { Signature } from "../api/types";
-import { Chart, type Line } from "../charts/Chart";
-import { formatNumber } from "../shell/format";
+import { ForecastChart } from "../charts/ForecastChart";
+import { momentOf, timeAxis } from "../charts/times";
 import { headsOf } from "./Answer";
-import type { TypedRow } from "./rows";
+import { type TypedRow, withPoint } from "./rows";
 
 interface ForecastProps {
   history: TypedRow[];
@@ -10,24 +10,31 @@ interface ForecastProps {
   signature: Signature;
 }
 
-function rowLine(label: string, color: Line["color"], first: number, y: Line["y"]): Line {
-  return { label, color, x: y.map((_, index) => first + index), y };
-}
-
 /** Each forecast column, as the continuation of its history. */
 export function ForecastCharts({ history, prediction, signature }: ForecastProps) {
-  return headsOf(prediction, signature).flatMap(([{ columns }, { value = [] }]) => {
+  // A model that has a time column lists it first.
+  const time = signature.inputs?.[0]?.column ?? "";
+  const timeOf = (row: TypedRow) => String(row[time] ?? "").trim();
+  return headsOf(prediction, signature).flatMap(([{ columns }, { value = [], times = [] }]) => {
     const values = [value].flat(2);
-    return columns.map((column, place) => {
-      const past = history
-        .map((row) => (row[column] ? Number(row[column]) : NaN))
-        .map((y) => (Number.isFinite(y) ? y : null));
-      const ahead = values.filter((_, index) => index % columns.length === place);
-      const lines = [
-        rowLine("history", "muted", 1, past),
-        rowLine("forecast", 0, past.length, [past.at(-1) ?? null, ...ahead]),
-      ];
-      return <Chart key={column} title={column} unit="row" format={formatNumber} lines={lines} />;
-    });
+    const sorted = history.toSorted((a, b) => momentOf(timeOf(a)) - momentOf(timeOf(b)));
+    const timed = timeAxis([...sorted.map(timeOf), ...times], time);
+    // Times that only the server can read, or that are being typed, give way to the rows' numbers.
+    const isTimed = times.length > 0 && timed.x.every((x, index) => x > (timed.x[index - 1] ?? -Infinity));
+    const counted = Array.from(
+      { length: history.length + values.length / columns.length },
+      (_, row) => row + 1,
+    );
+    return columns.map((column, place) => (
+      <ForecastChart
+        key={column}
+        title={column}
+        axis={isTimed ? timed : timeAxis(counted, "row")}
+        history={(isTimed ? sorted : history)
+          .map((row) => (row[column] ? Number(withPoint(String(row[column]))) : NaN))
+          .map((y) => (Number.isFinite(y) ? y : null))}
+        forecast={values.filter((_, index) => index % columns.length === place)}
+      />
+    ));
   });
 }

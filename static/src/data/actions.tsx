@@ -6,19 +6,27 @@ import { IconPencil } from "@tabler/icons-react";
 import { api, reply } from "../api/client";
 import { datasetJobsQuery, datasetQuery, queryClient, refresh } from "../api/queries";
 import type { Dataset } from "../api/types";
+import { evaluationsQuery } from "../evaluations/queries";
 import { DeleteButton } from "../shell/DeleteButton";
 import { counted } from "../shell/format";
 import { askForName } from "../shell/NameDialog";
 import { deleteDataset } from "./importing";
 
-async function findRuns(id: number) {
-  const runs = (await queryClient.fetchQuery(datasetJobsQuery(id))).length;
-  if (runs === 0) return null;
+async function findUsers(dataset_id: number) {
+  const runs = (await queryClient.fetchQuery(datasetJobsQuery(dataset_id))).length;
+  const evaluations = (await queryClient.fetchQuery(evaluationsQuery({ dataset_id, limit: 0 }))).total;
+  const [count, noun] = runs > 0 ? [runs, "run"] : [evaluations, "evaluation"];
+  if (count === 0) return null;
   return (
     <>
       It is needed by{" "}
-      <Anchor inherit underline="always" href={`#/runs?dataset=${id}`} onClick={() => modals.closeAll()}>
-        {counted(runs, "run")}
+      <Anchor
+        inherit
+        underline="always"
+        href={`#/${noun}s?dataset=${dataset_id}`}
+        onClick={() => modals.closeAll()}
+      >
+        {counted(count, noun)}
       </Anchor>
       , which must be deleted first.
     </>
@@ -64,7 +72,7 @@ export function DatasetTools({
       <DeleteButton
         what={`“${name}”`}
         consequence="Layersmith’s copy of the rows is removed. Your own files are not touched."
-        findObstacle={() => findRuns(id)}
+        findObstacle={() => findUsers(id)}
         path={path}
         remove={remove}
       />

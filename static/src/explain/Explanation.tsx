@@ -23,11 +23,13 @@ interface RowProps {
   datasetId: number;
   /** From 0, in the whole dataset. Of a forecast, the last row of the history. */
   row: number;
+  /** The head to start with. */
+  output?: string;
 }
 
 /** One row of a dataset, with no frame around it. */
-export function Explanation({ checkpointId, datasetId, row }: RowProps) {
-  const [choice, setChoice] = useState<Choice>({});
+export function Explanation({ checkpointId, datasetId, row, output }: RowProps) {
+  const [choice, setChoice] = useState<Choice>({ output });
   const [layers, setLayers] = useState<string[]>([]);
   const body = { dataset_id: datasetId, row, layers, ...choice };
   return (

@@ -4,6 +4,7 @@ import { checkpointsQuery, jobsQuery, modelsQuery, queryClient, refresh } from "
 import type { Model } from "../api/types";
 import { isGraph } from "../document/graph";
 import { toneOf } from "../editor/report";
+import { evaluationsQuery } from "../evaluations/queries";
 import { DeleteButton } from "../shell/DeleteButton";
 import { counted, formatList, formatTime } from "../shell/format";
 import { type Column, Listing } from "../shell/Listing";
@@ -74,11 +75,13 @@ function ModelLoss({ id: model_id }: { id: number }) {
   const names = useQuery(checkpointsQuery({ model_id, named: true, limit: 1000 })).data?.items.map(
     ({ name }) => `“${name}”`,
   );
+  const evaluations = useQuery(evaluationsQuery({ model_id, limit: 0 })).data?.total ?? 0;
   if (runs === undefined || all === undefined || !names)
     return "Its history, runs and checkpoints go with it.";
   const going = [
     "Its history",
     runs > 0 && counted(runs, "run"),
+    evaluations > 0 && counted(evaluations, "evaluation"),
     all > 0 && counted(all, "checkpoint"),
   ].filter((part) => part !== false);
   const named = names.length > 0 ? `, including ${formatList(names)}` : "";

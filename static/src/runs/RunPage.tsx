@@ -8,6 +8,7 @@ import { isActive, type Job } from "../api/types";
 import { RunCheckpoints } from "../checkpoints/CheckpointCard";
 import type { Graph } from "../document/graph";
 import { Diagram } from "../editor/canvas/Diagram";
+import { SeeErrors } from "../evaluations/actions";
 import { navigate } from "../shell/address";
 import { formatCount, formatNumber, formatShare, formatTime, titleOf } from "../shell/format";
 import { Message } from "../shell/Message";
@@ -68,6 +69,7 @@ function Run({ job, tab }: { job: Job; tab?: string }) {
       <RunAgain job={job} />
       <RunCurl job={job} />
       <DeleteRun job={job} onDeleted={() => navigate("/runs", { replace: true })} />
+      <SeeErrors job={job} />
     </>
   );
   const tabs = [

@@ -6,7 +6,7 @@ const SECTIONS = [
   { label: "Models", href: "#/", roots: ["", "models"] },
   { label: "Datasets", href: "#/datasets", roots: ["datasets"] },
   { label: "Runs", href: "#/runs", roots: ["runs", "compare"] },
-  { label: "Checkpoints", href: "#/checkpoints", roots: ["checkpoints"] },
+  { label: "Checkpoints", href: "#/checkpoints", roots: ["checkpoints", "evaluations"] },
 ];
 
 export function Navigation() {

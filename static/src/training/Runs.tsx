@@ -9,6 +9,7 @@ import { jobQuery, jobsQuery } from "../api/queries";
 import type { Job } from "../api/types";
 import { RunCheckpoints } from "../checkpoints/CheckpointCard";
 import { useSession } from "../editor/session";
+import { SeeErrors } from "../evaluations/actions";
 import { formatTime } from "../shell/format";
 import { Loaded } from "../shell/states";
 import { MainCurves } from "./Curves";
@@ -93,6 +94,7 @@ function Run({ job }: { job: Job }) {
         {() => <MainCurves job={job} rows={rows} />}
       </Loaded>
       <RunCheckpoints job={job} />
+      <SeeErrors job={job} variant="default" />
       <Group gap={4} mt={4}>
         <RunAgain job={job} />
         <Group gap={4} ml="auto">

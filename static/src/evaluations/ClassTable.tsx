@@ -1,0 +1,94 @@
+import { Table, UnstyledButton } from "@mantine/core";
+import { IconArrowDown, IconArrowUp } from "@tabler/icons-react";
+import { useQuery } from "@tanstack/react-query";
+import { useState } from "react";
+import { formatCount, formatShare } from "../shell/format";
+import { Section } from "../shell/Page";
+import { Pager, usePaging } from "../shell/paging";
+import { Loaded } from "../shell/states";
+import { metricTitle } from "../training/metrics";
+import { type ClassScores, classesQuery, type Subject } from "./queries";
+import { useView } from "./view";
+
+type Key = Exclude<keyof ClassScores, "label">;
+
+const COUNTS: Key[] = ["actual", "predicted"];
+const PAGE = 12;
+
+export function ClassTable(subject: Subject) {
+  const { task, colours } = subject.head;
+  const { threshold, choose, isChosen } = useView();
+  const query = useQuery(classesQuery(subject, { threshold }));
+  const paging = usePaging(PAGE);
+  const [chosenOrder, setOrder] = useState<[Key, sign: number]>();
+  // Of more classes than a page holds, the weakest come first.
+  const [sortKey, sign] =
+    chosenOrder ?? ((query.data?.total ?? 0) > PAGE ? ["f1" as const, 1] : [undefined, 1]);
+  const keys: Key[] = [...COUNTS, "precision", "recall", colours ? "iou" : "f1"];
+  const noun = task === "multilabel" ? "label" : "class";
+  const Arrow = sign > 0 ? IconArrowUp : IconArrowDown;
+  function sortBy(key: Key) {
+    setOrder([key, key === sortKey ? -sign : 1]);
+    paging.setPage(1);
+  }
+  return (
+    <Section title={`By ${noun}`}>
+      <Loaded query={query} what="the scores">
+        {({ items, total }) => (
+          <div>
+            <Table className="listing by-class" fz="xs" verticalSpacing={4} aria-label={`Scores by ${noun}`}>
+              <Table.Thead>
+                <Table.Tr>
+                  <Table.Th>{metricTitle(noun)}</Table.Th>
+                  {keys.map((key) => (
+                    <Table.Th
+                      key={key}
+                      className="number"
+                      aria-sort={key === sortKey ? (sign > 0 ? "ascending" : "descending") : undefined}
+                    >
+                      <UnstyledButton onClick={() => sortBy(key)}>
+                        {key === sortKey && <Arrow size={12} />}
+                        {metricTitle(key)}
+                      </UnstyledButton>
+                    </Table.Th>
+                  ))}
+                </Table.Tr>
+              </Table.Thead>
+              <Table.Tbody>
+                {paging
+                  .cut(sortKey ? items.toSorted((a, b) => sign * (a[sortKey] - b[sortKey])) : items)
+                  .map((scores) => (
+                    <Table.Tr key={scores.label}>
+                      <Table.Td>
+                        <UnstyledButton
+                          title={scores.label}
+                          aria-pressed={isChosen({ actual: scores.label })}
+                          onClick={() =>
+                            choose(
+                              { actual: scores.label },
+                              subject.head.positive ? {} : { label: scores.label },
+                            )
+                          }
+                        >
+                          {colours && (
+                            <i className="swatch" style={{ background: colours[items.indexOf(scores)] }} />
+                          )}
+                          {scores.label}
+                        </UnstyledButton>
+                      </Table.Td>
+                      {keys.map((key) => (
+                        <Table.Td key={key} className="number">
+                          {(COUNTS.includes(key) ? formatCount : formatShare)(scores[key])}
+                        </Table.Td>
+                      ))}
+                    </Table.Tr>
+                  ))}
+              </Table.Tbody>
+            </Table>
+            <Pager paging={paging} total={total} />
+          </div>
+        )}
+      </Loaded>
+    </Section>
+  );
+}

@@ -1,0 +1,120 @@
+/** ROC and precision-recall curves of one class, and where a threshold lies on them. */
+
+import { Group, Slider, Text } from "@mantine/core";
+import { useQuery } from "@tanstack/react-query";
+import { useState } from "react";
+import { Plot, type Point } from "../charts/Plot";
+import { formatCount, formatNumber, formatShare } from "../shell/format";
+import { Section } from "../shell/Page";
+import { Loaded } from "../shell/states";
+import { ClassSelect } from "./Confusion";
+import { classesQuery, curvesQuery, type Subject } from "./queries";
+import { useView } from "./view";
+
+const UNIT: Point = [0, 1];
+
+export function Curves(subject: Subject) {
+  const { head } = subject;
+  const view = useView();
+  const query = useQuery(curvesQuery(subject, { label: head.positive ?? view.label }));
+  const classes = useQuery(classesQuery(subject, { threshold: view.threshold })).data?.items ?? [];
+  // Of several classes the likeliest is always given, so there the slider only reads the curves.
+  const decides = head.threshold !== null;
+  const [dragged, setDragged] = useState<number>();
+  const threshold = dragged ?? view.threshold ?? head.threshold ?? 0.5;
+  function settle(value: number) {
+    if (!decides) return;
+    view.change({ threshold: value === head.threshold ? null : String(value) });
+    setDragged(undefined);
+  }
+  const label = query.data?.label;
+  const finder = !decides && (
+    <ClassSelect label="Class of the curves" classes={classes.map((each) => each.label)} otherwise={label} />
+  );
+  return (
+    <Section
+      title={decides ? `Curves${label ? ` of ${label}` : ""}` : "Curves of one class against the rest"}
+      actions={finder}
+    >
+      <Loaded query={query} what="the curves">
+        {({ positives, negatives, auc, average_precision, points, steps }) => {
+          const at = steps[Math.round(100 * threshold)];
+          if (auc === null || average_precision === null || !at) {
+            return (
+              <Text size="sm">{`${positives > 0 ? "Every" : "No"} row has ${label}, so there are no curves.`}</Text>
+            );
+          }
+          const chance = positives / (positives + negatives);
+          const isGiven = at.true_positives + at.false_positives > 0;
+          // Precision holds over the recall that a threshold gains, which is how its average is taken.
+          const stairs = points.flatMap(({ recall, precision }, index): Point[] => [
+            [points[index - 1]?.recall ?? 0, precision],
+            [recall, precision],
+          ]);
+          const readings = {
+            Precision: isGiven ? formatShare(at.precision) : "–",
+            Recall: formatShare(at.recall),
+            Found: formatCount(at.true_positives),
+            Missed: formatCount(positives - at.true_positives),
+            "False alarms": formatCount(at.false_positives),
+          };
+          return (
+            <>
+              <div className="plots">
+                <Plot
+                  title="ROC"
+                  note={`AUC ${formatNumber(auc)}`}
+                  x={{ label: "False positive rate", range: UNIT }}
+                  y={{ label: "Recall", range: UNIT }}
+                  guide={[
+                    [0, 0],
+                    [1, 1],
+                  ]}
+                  line={[[0, 0], ...points.map((each): Point => [each.false_positive_rate, each.recall])]}
+                  marker={[at.false_positive_rate, at.recall]}
+                />
+                <Plot
+                  title="Precision-recall"
+                  note={`average ${formatNumber(average_precision)}`}
+                  x={{ label: "Recall", range: UNIT }}
+                  y={{ label: "Precision", range: UNIT }}
+                  guide={[
+                    [0, chance],
+                    [1, chance],
+                  ]}
+                  line={stairs}
+                  marker={isGiven ? [at.recall, at.precision] : undefined}
+                />
+              </div>
+              <Group gap="sm" wrap="nowrap">
+                <Text size="xs" fw={500} className="figures" flex="none">
+                  Threshold {at.threshold.toFixed(2)}
+                </Text>
+                <Slider
+                  flex={1}
+                  size="sm"
+                  thumbLabel="Threshold"
+                  label={null}
+                  min={0}
+                  max={1}
+                  step={0.01}
+                  value={at.threshold}
+                  onChange={setDragged}
+                  onChangeEnd={settle}
+                />
+              </Group>
+              <dl className="readings figures" aria-label="At this threshold">
+                {Object.entries(readings).map(([name, value]) => (
+                  <div key={name}>
+                    <dt>{name}</dt>
+                    <dd>{value}</dd>
+                  </div>
+                ))}
+              </dl>
+            </>
+          );
+        }}
+      </Loaded>
+    </Section>
+  );
+}

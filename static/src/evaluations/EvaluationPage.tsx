@@ -1,0 +1,160 @@
+import "./evaluations.css";
+
+import { Button, SegmentedControl, Stack } from "@mantine/core";
+import { IconDownload } from "@tabler/icons-react";
+import { useQuery } from "@tanstack/react-query";
+import type { ComponentType } from "react";
+import { ColumnImportance } from "../explain/ColumnImportance";
+import { navigate, useAddressQuery } from "../shell/address";
+import { CopyCurl } from "../shell/CopyCurl";
+import { formatTime } from "../shell/format";
+import { Warnings } from "../shell/Message";
+import { Opened, Page } from "../shell/Page";
+import { Failure, Waiting } from "../shell/states";
+import { formatMetric, isBetter, metricNames, metricTitle } from "../training/metrics";
+import { DeleteEvaluation, describeRows, describeWeights } from "./actions";
+import { ClassTable } from "./ClassTable";
+import { Confusion, LabelConfusion } from "./Confusion";
+import { Curves } from "./Curves";
+import { ExampleDialog } from "./ExampleDialog";
+import { Examples } from "./Examples";
+import { Forecasts } from "./Forecasts";
+import { type Evaluation, evaluationQuery, isUnfinished, type Subject } from "./queries";
+import { Residuals } from "./Residuals";
+
+const VIEWS: Record<string, Record<string, ComponentType<Subject>>> = {
+  classification: { Confusion, Curves, ClassTable },
+  multilabel: { ClassTable, LabelConfusion, Curves },
+  segmentation: { Confusion, ClassTable },
+  regression: { Residuals },
+  forecasting: { Forecasts, Residuals },
+};
+
+export function EvaluationPage({ id }: { id: number }) {
+  return (
+    <Opened query={useQuery(evaluationQuery(id))} what="evaluation">
+      {(evaluation) => <View evaluation={evaluation} />}
+    </Opened>
+  );
+}
+
+function View({ evaluation }: { evaluation: Evaluation }) {
+  const { id, status, checkpoint_id, dataset_id, split, batch_size, threshold } = evaluation;
+  const weights = describeWeights(evaluation);
+  const facts = (
+    <>
+      <a href={`#/models/${evaluation.model_id}`}>{evaluation.model_name}</a> ·{" "}
+      {checkpoint_id === null ? weights : <a href={`#/checkpoints/${checkpoint_id}/evaluate`}>{weights}</a>} ·{" "}
+      {describeRows(evaluation)} of <a href={`#/datasets/${dataset_id}`}>{evaluation.dataset_name}</a>
+      {threshold !== null && ` · threshold ${threshold}`} · {formatTime(evaluation.created_at)}
+    </>
+  );
+  const body = { checkpoint_id, dataset_id, split, batch_size, threshold };
+  const actions = (
+    <>
+      <CopyCurl
+        requests={{
+          "Download the predictions": { method: "GET", path: `/evaluations/${id}/download`, saves: true },
+          "The worst rows": { method: "GET", path: `/evaluations/${id}/rows?limit=10` },
+          ...(checkpoint_id !== null && { "Evaluate again": { method: "POST", path: "/evaluations", body } }),
+        }}
+      />
+      <DeleteEvaluation
+        evaluation={evaluation}
+        onDeleted={() => navigate("/evaluations", { replace: true })}
+      />
+      {status === "succeeded" && (
+        <Button
+          component="a"
+          href={`api/evaluations/${id}/download`}
+          download
+          leftSection={<IconDownload size={14} />}
+        >
+          Predictions as CSV
+        </Button>
+      )}
+    </>
+  );
+  return (
+    <Page title={`Evaluation ${id}`} facts={facts} actions={actions}>
+      <Warnings texts={evaluation.warnings} />
+      {isUnfinished(evaluation) && (
+        <Stack className="card" p={60}>
+          <Waiting
+            label={status === "queued" ? "Waiting its turn" : "Scoring the rows"}
+            done={evaluation.progress}
+          />
+        </Stack>
+      )}
+      {evaluation.error && <Failure title="These rows could not be scored" error={evaluation.error} />}
+      {status === "succeeded" && <Results evaluation={evaluation} />}
+    </Page>
+  );
+}
+
+function Results({ evaluation }: { evaluation: Evaluation }) {
+  const { id, heads, checkpoint_id, dataset_id, split } = evaluation;
+  const [query] = useAddressQuery();
+  const head = heads.find(({ output }) => output === query.get("output")) ?? heads[0];
+  if (!head) return null;
+  const subject = { evaluation, head };
+  const views = Object.entries(VIEWS[head.task] ?? {});
+  const examples = <Examples {...subject} />;
+  const importance = checkpoint_id !== null && (
+    <ColumnImportance checkpointId={checkpoint_id} datasetId={dataset_id} split={split} />
+  );
+  return (
+    <>
+      {heads.length > 1 && (
+        <SegmentedControl
+          aria-label="Head"
+          style={{ alignSelf: "start" }}
+          data={heads.map(({ output }) => output)}
+          value={head.output}
+          onChange={(output) =>
+            navigate(`/evaluations/${id}?${new URLSearchParams({ output })}`, { replace: true })
+          }
+        />
+      )}
+      <Headlines {...subject} />
+      <div key={head.output} className={views.length > 0 ? "halves evaluation" : "evaluation"}>
+        <Stack gap="sm">
+          {views.length > 0 ? views.map(([name, Part]) => <Part key={name} {...subject} />) : examples}
+          {importance}
+        </Stack>
+        {views.length > 0 && examples}
+        <ExampleDialog {...subject} />
+      </div>
+    </>
+  );
+}
+
+/** One head's metrics, each over what a naive guess scores. */
+function Headlines({ evaluation: { metrics, baseline }, head }: Subject) {
+  const own = `${head.output}.`;
+  const names = metricNames([metrics ?? {}]);
+  const nested = names.filter((name) => name.startsWith(own));
+  return (
+    <dl className="card headlines figures" aria-label="Scores">
+      {(nested.length > 0 ? nested : names).map((name) => {
+        const [value = 0, naive] = [metrics?.[name], baseline?.metrics[name]];
+        const isBeaten = naive !== undefined && isBetter(name, naive, value);
+        return (
+          <div key={name}>
+            <dt>{metricTitle(name.replace(own, ""))}</dt>
+            <dd>{formatMetric(name, value)}</dd>
+            {naive !== undefined && (
+              <dd
+                data-tone={isBeaten ? "warning" : undefined}
+                title={`The baseline always answers ${baseline?.name}.`}
+              >
+                baseline {formatMetric(name, naive)}
+                {isBeaten && " is better"}
+              </dd>
+            )}
+          </div>
+        );
+      })}
+    </dl>
+  );
+}

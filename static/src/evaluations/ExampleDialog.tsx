@@ -1,0 +1,115 @@
+/** One row: what the model was given, what it answered, and why. */
+
+import { Modal, Stack, Text } from "@mantine/core";
+import { useQuery } from "@tanstack/react-query";
+import type { ReactNode } from "react";
+import { Bars } from "../charts/Histogram";
+import { Explanation } from "../explain/Explanation";
+import { formatCount, formatNumber, formatShare } from "../shell/format";
+import { Facts } from "../shell/Page";
+import { Loaded } from "../shell/states";
+import { WindowCharts } from "./Forecasts";
+import { Exhibit, formatAnswer, formatError, OwnCell, Predicted, pictureColumns, picturesOf } from "./parts";
+import { type Example, exampleQuery, type Head, type Subject } from "./queries";
+import { useView } from "./view";
+
+type Fact = [string, ReactNode];
+
+export function ExampleDialog(subject: Subject) {
+  const { row, change } = useView();
+  return (
+    <Modal
+      opened={row !== undefined}
+      onClose={() => change({ row: null })}
+      size={1040}
+      title={row !== undefined && `Row ${formatCount(row + 1)}`}
+    >
+      {row !== undefined && <Contents subject={subject} row={row} />}
+    </Modal>
+  );
+}
+
+function Contents({ subject, row }: { subject: Subject; row: number }) {
+  const { checkpoint_id, dataset_id } = subject.evaluation;
+  const query = useQuery(exampleQuery(subject, row, useView().threshold));
+  return (
+    <Loaded query={query} what="this row">
+      {(example) => (
+        <div className="halves example">
+          <Details subject={subject} example={example} />
+          <Stack gap="sm">
+            <h3 className="eyebrow">Why</h3>
+            {checkpoint_id === null ? (
+              <Text size="sm" c="dimmed">
+                An explanation needs the weights, and this checkpoint has been deleted or replaced. A named
+                one is kept.
+              </Text>
+            ) : (
+              <Explanation
+                checkpointId={checkpoint_id}
+                datasetId={dataset_id}
+                row={row}
+                output={subject.head.output}
+              />
+            )}
+          </Stack>
+        </div>
+      )}
+    </Loaded>
+  );
+}
+
+function answersOf(head: Head, example: Example): Fact[] {
+  const { actual, predicted, wrong } = example;
+  const error: Fact = ["Error", formatError(head, example)];
+  if (head.task === "regression" && head.columns.length > 1) {
+    const at = (values: unknown, place: number) => formatNumber((values as number[])[place] ?? 0);
+    return head.columns.map((name, place) => [
+      name,
+      `${at(actual, place)}, predicted as ${at(predicted, place)}`,
+    ]);
+  }
+  if (wrong === undefined && head.task !== "regression") return [error];
+  const both: Fact[] = [
+    ["Actual", formatAnswer(actual)],
+    ["Predicted", <Predicted key="predicted" example={example} />],
+  ];
+  return wrong === undefined ? [...both, error] : both;
+}
+
+function Details({ subject, example }: { subject: Subject; example: Example }) {
+  const { head } = subject;
+  const pictures = picturesOf(subject, example, 512);
+  const names = Object.keys(example.cells).filter((name) => !pictureColumns(example).includes(name));
+  return (
+    <Stack gap="sm">
+      <h3 className="eyebrow">Answer</h3>
+      <Facts facts={answersOf(head, example)} />
+      {example.probabilities && (
+        <Bars
+          label="Probabilities"
+          bars={Object.entries(example.probabilities).sort(([, a], [, b]) => b - a)}
+          format={formatShare}
+          full={1}
+        />
+      )}
+      {example.history && <WindowCharts head={head} example={example} />}
+      {pictures.length > 0 && (
+        <div className="exhibits">
+          {pictures.map((picture) => (
+            <figure key={picture.name}>
+              <Exhibit {...picture} row={example.row} />
+              <figcaption>{picture.name}</figcaption>
+            </figure>
+          ))}
+        </div>
+      )}
+      {names.length > 0 && (
+        <>
+          <h3 className="eyebrow">{example.reconstruction ? "Input → reconstruction" : "In the dataset"}</h3>
+          <Facts facts={names.map((name) => [name, <OwnCell key={name} example={example} name={name} />])} />
+        </>
+      )}
+    </Stack>
+  );
+}

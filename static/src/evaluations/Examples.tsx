@@ -1,0 +1,193 @@
+/** The rows behind the figures: the worst mistakes, or those of a chosen cell or class. */
+
+import "./examples.css";
+
+import { CloseButton, Group, SegmentedControl, Stack, Table, Text, UnstyledButton } from "@mantine/core";
+import { useQuery } from "@tanstack/react-query";
+import { useEffect, useRef } from "react";
+import { counted, titleOf } from "../shell/format";
+import { Pager, usePaging } from "../shell/paging";
+import { Empty, Loaded } from "../shell/states";
+import { Exhibit, formatAnswer, formatError, OwnCell, Predicted, pictureColumns, picturesOf } from "./parts";
+import { type Example, examplesQuery, type RowFilter, type Subject } from "./queries";
+import { describeConditions, useView } from "./view";
+
+const MOST_COLUMNS = 40;
+
+export function Examples(subject: Subject) {
+  const { conditions, show, threshold, change, choose } = useView();
+  const { task } = subject.head;
+  const chosen = describeConditions(conditions);
+  const canBeWrong = task === "classification" || task === "multilabel";
+  const isCell = Object.keys(conditions).length > 1;
+  const choices = canBeWrong ? ["wrong", "right", "all"] : ["worst", "best"];
+  const shown = choices.find((each) => each === show) ?? (choices[0] as string);
+  const filter: RowFilter = {
+    ...conditions,
+    threshold,
+    ...(!isCell && {
+      wrong: canBeWrong && shown !== "all" ? shown === "wrong" : undefined,
+      order: shown === "best" ? "best" : "worst",
+    }),
+  };
+  const plain = { wrong: "Worst mistakes", right: "Right, the least sure first", best: "Smallest errors" }[
+    shown
+  ];
+  const title = chosen || (plain ?? (canBeWrong ? "All rows, the worst first" : "Largest errors"));
+  const card = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    // In a narrow window the rows lie below all else.
+    if (chosen && card.current && card.current.getBoundingClientRect().top > innerHeight)
+      card.current.scrollIntoView();
+  }, [chosen]);
+  return (
+    <Stack ref={card} component="section" aria-label="Rows" className="card examples" gap={0}>
+      <Group gap={6} wrap="nowrap" px="sm" mih={44}>
+        <Text component="h2" size="sm" fw={600} truncate title={title} aria-live="polite">
+          {title}
+        </Text>
+        {chosen && <CloseButton size="sm" aria-label="Show all classes" onClick={() => choose({})} />}
+        {!isCell && (
+          <SegmentedControl
+            ml="auto"
+            flex="none"
+            aria-label="Which rows"
+            data={choices.map((value) => ({ value, label: titleOf(value) }))}
+            value={shown}
+            onChange={(show) => change({ show })}
+          />
+        )}
+      </Group>
+      <Paged key={JSON.stringify({ ...filter, threshold: null })} subject={subject} filter={filter} />
+    </Stack>
+  );
+}
+
+function Paged({ subject, filter }: { subject: Subject; filter: RowFilter }) {
+  const paging = usePaging(30);
+  const query = useQuery(examplesQuery(subject, { ...filter, ...paging.range }));
+  return (
+    <Loaded query={query} what="the rows">
+      {({ items, total }) => {
+        const Items =
+          subject.head.has_pictures || items.some((each) => pictureColumns(each).length > 0) ? Gallery : Rows;
+        return (
+          <>
+            {total === 0 ? (
+              <Empty title={filter.wrong ? "No mistakes" : "No rows"}>
+                {filter.wrong ? "The model gets all of these rows right." : "Choose another cell or class."}
+              </Empty>
+            ) : (
+              <Items key={paging.page} subject={subject} items={items} />
+            )}
+            <Pager paging={paging} total={total} />
+            {total > 0 && total <= paging.range.limit && (
+              <Text size="xs" c="dimmed" p="xs">
+                {counted(total, "row")}
+              </Text>
+            )}
+          </>
+        );
+      }}
+    </Loaded>
+  );
+}
+
+interface ItemsProps {
+  subject: Subject;
+  items: Example[];
+}
+
+function Rows({ subject: { head }, items }: ItemsProps) {
+  const { open } = useView();
+  const hasAnswers = head.task !== "reconstruction";
+  const hasError = items[0]?.wrong === undefined;
+  const names = Object.keys(items[0]?.cells ?? {})
+    .filter((name) => !hasAnswers || !head.columns.includes(name))
+    .slice(0, MOST_COLUMNS);
+  const titles = [
+    "Row",
+    ...(hasAnswers ? ["Actual", "Predicted"] : []),
+    ...(hasError ? ["Error"] : []),
+    ...names,
+  ];
+  return (
+    <div className="scrolls rows">
+      <Table stickyHeader highlightOnHover fz="xs" verticalSpacing={4} className="figures" aria-label="Rows">
+        <Table.Thead>
+          <Table.Tr>
+            {[...titles.entries()].map(([place, title]) => (
+              <Table.Th key={place}>{title}</Table.Th>
+            ))}
+          </Table.Tr>
+        </Table.Thead>
+        <Table.Tbody>
+          {items.map((example) => (
+            <Table.Tr key={example.row} onClick={() => open(example.row)}>
+              <Table.Td>
+                <UnstyledButton aria-label={`Open row ${example.row + 1}`}>{example.row + 1}</UnstyledButton>
+              </Table.Td>
+              {hasAnswers && (
+                <>
+                  <Table.Td className="answer">
+                    <div>{formatAnswer(example.actual)}</div>
+                  </Table.Td>
+                  <Table.Td className="answer">
+                    <div>
+                      <Predicted example={example} />
+                    </div>
+                  </Table.Td>
+                </>
+              )}
+              {hasError && <Table.Td fw={600}>{formatError(head, example)}</Table.Td>}
+              {names.map((name) => (
+                <Table.Td key={name} data-long={String(example.cells[name]).length > 30 || undefined}>
+                  <div>
+                    <OwnCell example={example} name={name} />
+                  </div>
+                </Table.Td>
+              ))}
+            </Table.Tr>
+          ))}
+        </Table.Tbody>
+      </Table>
+    </div>
+  );
+}
+
+function Gallery({ subject, items }: ItemsProps) {
+  const { open } = useView();
+  const { head } = subject;
+  const sets = items.map((example) => ({ example, pictures: picturesOf(subject, example, 192) }));
+  return (
+    <>
+      {head.has_pictures && (
+        <Text size="xs" c="dimmed" px="sm">
+          {sets[0]?.pictures.map(({ name }) => name).join(" · ")}
+        </Text>
+      )}
+      <div
+        className="scrolls gallery"
+        style={{ "--across": Math.max(...sets.map(({ pictures }) => pictures.length)) }}
+      >
+        {sets.map(({ example, pictures }) => (
+          <UnstyledButton key={example.row} onClick={() => open(example.row)}>
+            {pictures.map((picture) => (
+              <Exhibit key={picture.name} {...picture} row={example.row} />
+            ))}
+            {example.actual === undefined || head.has_pictures ? (
+              <span>{`Row ${example.row + 1} · error ${formatError(head, example)}`}</span>
+            ) : (
+              <>
+                <span>{formatAnswer(example.actual)}</span>
+                <span>
+                  → <Predicted example={example} />
+                </span>
+              </>
+            )}
+          </UnstyledButton>
+        ))}
+      </div>
+    </>
+  );
+}

@@ -1,0 +1,94 @@
+/** Starting, naming and deleting an evaluation, wherever that is offered. */
+
+import { Button } from "@mantine/core";
+import { IconZoomQuestion } from "@tabler/icons-react";
+import { useMutation } from "@tanstack/react-query";
+import { api, reply } from "../api/client";
+import { queryClient, refresh } from "../api/queries";
+import { isActive, type Job } from "../api/types";
+import { navigate } from "../shell/address";
+import { DeleteButton } from "../shell/DeleteButton";
+import { notifyFailure } from "../shell/dialogs";
+import { counted } from "../shell/format";
+import {
+  type Evaluation,
+  evaluationQuery,
+  evaluationsQuery,
+  isUnfinished,
+  ofEvaluation,
+  startEvaluation,
+} from "./queries";
+
+export function describeRows({ rows, split, heads }: Evaluation): string {
+  return counted(rows, `${split ?? ""} ${heads[0]?.horizon ? "window" : "row"}`.trim());
+}
+
+export function describeWeights({ checkpoint_id, checkpoint_name, job_id, epoch }: Evaluation): string {
+  if (checkpoint_name !== null) return checkpoint_name;
+  if (job_id !== null) return `Run ${job_id}, epoch ${epoch}`;
+  return checkpoint_id === null ? "A deleted checkpoint" : `Checkpoint ${checkpoint_id}`;
+}
+
+/** On the rows that the run held out. An evaluation that there is already serves again. */
+async function evaluationOf(job: Job, checkpoint_id: number): Promise<Evaluation> {
+  const asked = { checkpoint_id, dataset_id: job.data.dataset_id };
+  const split = "val_loss" in job.best_metrics ? "validation" : undefined;
+  const { items } = await queryClient.fetchQuery(evaluationsQuery(asked));
+  const serves = (each: Evaluation) =>
+    each.status !== "failed" &&
+    each.threshold === null &&
+    (split ? each.split === split : each.split === null || each.split === "test");
+  return items.find(serves) ?? startEvaluation({ ...asked, split });
+}
+
+export function SeeErrors({ job, variant }: { job: Job; variant?: string }) {
+  const opening = useMutation({
+    mutationFn: (checkpoint: number) => evaluationOf(job, checkpoint),
+    onSuccess: ({ id }) => navigate(`/evaluations/${id}`),
+    onError: notifyFailure(`Could not evaluate run ${job.id}`),
+  });
+  const checkpoint = job.best_checkpoint_id ?? job.last_checkpoint_id;
+  if (checkpoint === null || isActive(job)) return null;
+  return (
+    <Button
+      variant={variant}
+      flex="none"
+      leftSection={<IconZoomQuestion size={14} />}
+      loading={opening.isPending}
+      onClick={() => opening.mutate(checkpoint)}
+    >
+      See where it errs
+    </Button>
+  );
+}
+
+export function DeleteEvaluation({
+  evaluation,
+  onDeleted,
+}: {
+  evaluation: Evaluation;
+  onDeleted?: () => void;
+}) {
+  const { id, checkpoint_id } = evaluation;
+  async function remove() {
+    await reply(api.DELETE("/api/evaluations/{evaluation_id}", ofEvaluation(id)));
+    onDeleted?.();
+    queryClient.removeQueries(evaluationQuery(id));
+    await refresh("evaluations");
+  }
+  const loss = isUnfinished(evaluation)
+    ? "It stops, and what it has found is removed."
+    : "Its results are removed.";
+  const rest =
+    checkpoint_id === null
+      ? "Its checkpoint is gone, so it cannot be made again."
+      : "The checkpoint and the dataset stay.";
+  return (
+    <DeleteButton
+      what={`evaluation ${id}`}
+      consequence={`${loss} ${rest}`}
+      path={`/evaluations/${id}`}
+      remove={remove}
+    />
+  );
+}

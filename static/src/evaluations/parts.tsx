@@ -1,0 +1,84 @@
+/** How one evaluated row reads, in a list and on its own. */
+
+import { Text } from "@mantine/core";
+import { Cell } from "../data/Cell";
+import { Picture, thumbnailAddress } from "../data/Picture";
+import { isRecord } from "../document/graph";
+import { formatList, formatNumber, formatShare } from "../shell/format";
+import type { Example, Head, Subject } from "./queries";
+
+const DRAWINGS: Record<string, Record<string, string>> = {
+  segmentation: { actual: "Actual", predicted: "Predicted", difference: "Wrong pixels" },
+  reconstruction: { actual: "Input", predicted: "Reconstruction", difference: "Difference" },
+};
+const MOST_VALUES = 2;
+
+export function pictureColumns({ cells }: Example): string[] {
+  return Object.keys(cells).filter((name) => isRecord(cells[name]));
+}
+
+/** A head's own drawings, or else the row's pictures. */
+export function picturesOf({ evaluation, head }: Subject, example: Example, size: number) {
+  const { row } = example;
+  if (!head.has_pictures) {
+    return pictureColumns(example).map((name) => ({
+      name,
+      src: thumbnailAddress(evaluation.dataset_id, name, row, size),
+    }));
+  }
+  return Object.entries(DRAWINGS[head.task] ?? {}).map(([kind, name]) => {
+    const query = new URLSearchParams({ output: head.output, kind, size: String(size) });
+    return { name, src: `api/evaluations/${evaluation.id}/pictures/${row}?${query}` };
+  });
+}
+
+export function Exhibit({ name, src, row }: { name: string; src: string; row: number }) {
+  const alt = `${name} of row ${row + 1}`;
+  // A faint difference means a good answer, and must not be brightened as a faint picture is.
+  return src.includes("kind=") ? (
+    <img className="exhibit drawn" alt={alt} src={src} />
+  ) : (
+    <Picture className="exhibit" alt={alt} src={src} />
+  );
+}
+
+export function formatAnswer(answer: Example["actual"]): string {
+  if (!Array.isArray(answer)) return answer ?? "";
+  const texts = answer.map((each) => (typeof each === "number" ? formatNumber(each) : each));
+  if (typeof answer[0] !== "number") return formatList(texts) || "No label";
+  return texts.slice(0, MOST_VALUES).join("; ") + (texts.length > MOST_VALUES ? "; …" : "");
+}
+
+export function Predicted({ example: { predicted, probabilities, wrong } }: { example: Example }) {
+  const share = typeof predicted === "string" ? probabilities?.[predicted] : undefined;
+  return (
+    <Text span inherit c={wrong ? "var(--mantine-color-error)" : undefined}>
+      {formatAnswer(predicted)}
+      {share !== undefined && (
+        <Text span inherit c="dimmed">
+          {` (${formatShare(share)})`}
+        </Text>
+      )}
+    </Text>
+  );
+}
+
+export function formatError({ task }: Head, { error }: Example): string {
+  return task === "segmentation" ? `${formatShare(error)} of pixels` : formatNumber(error);
+}
+
+/** A cell and, after it, what a reconstruction made of it. */
+export function OwnCell({ example, name }: { example: Example; name: string }) {
+  const restored = example.reconstruction?.[name];
+  return (
+    <>
+      <Cell value={example.cells[name]} />
+      {restored != null && (
+        <Text span inherit c="var(--accent)">
+          {" → "}
+          {typeof restored === "number" ? formatNumber(restored) : <Cell value={restored} />}
+        </Text>
+      )}
+    </>
+  );
+}

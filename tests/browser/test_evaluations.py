@@ -1,0 +1,147 @@
+"""From a finished run to the rows that it gets wrong."""
+
+import csv
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.app.jobs.test_tasks import TWO_HEADS
+from tests.browser import made_data
+from tests.browser.accessibility import AXE, violations
+from tests.browser.views import AWKWARD, visit
+from tests.support.data import chain, layer, linear_model
+
+FLAT = chain(layer("x", "Input"), layer("flat", "Flatten"), layer("head", "Linear", out_features="$outputs"))
+BY_PIXEL = chain(layer("x", "Input"), layer("y", "Conv2d", out_channels="$outputs", kernel_size=1))
+
+
+def listed(bench):
+    return bench.region("Rows").get_by_role("button", name=re.compile(r"row \d"))
+
+
+def test_a_run_leads_to_its_mistakes(bench, api):
+    page = bench.page
+    page.add_init_script(path=AXE)
+    plants = api.dataset(("plants.csv", made_data.plants((AWKWARD, "moss"), 80)))
+    heads = {"kind": {"target": "kind"}, "price": {"target": "price"}}
+    job = api.train(api.model(TWO_HEADS), plants, None, {"targets": heads, "validation": 0.3}, epochs=1)
+    bench.open(f"/runs/{job['id']}")
+    bench.button("See where it errs").click()
+    cells = page.get_by_role("grid").get_by_role("button")
+    expect(cells).to_have_count(4)
+    (evaluation,) = api.get("/evaluations")["items"]
+    path = f"/evaluations/{evaluation['id']}"
+    assert (evaluation["split"], evaluation["checkpoint_id"]) == ("validation", job["best_checkpoint_id"])
+
+    # At a threshold of 0 every row is given the positive class.
+    others = api.get(f"{path}/rows", actual=AWKWARD)
+    page.get_by_role("slider", name="Threshold").press("Home")
+    expect(cells).to_have_text(["", str(others["total"]), "", str(evaluation["rows"] - others["total"])])
+    expect(page.get_by_label("At this threshold")).to_contain_text(f"Missed0False alarms{others['total']}")
+    cells.first.press("ArrowRight")
+    page.keyboard.press("Enter")
+    expect(bench.region("Rows").get_by_role("heading")).to_have_text(f"Actually {AWKWARD}, predicted as moss")
+    expect(listed(bench)).to_have_text([str(each["row"] + 1) for each in others["items"]])
+    assert not violations(bench)
+
+    listed(bench).first.press("Enter")
+    dialog = page.get_by_role("dialog", name=f"Row {others['items'][0]['row'] + 1}")
+    expect(dialog.get_by_label("Attributions by column")).to_be_visible()
+    assert not violations(bench)
+    assert page.locator("body script, img[src=x]").count() == 0
+    page.keyboard.press("Escape")
+    expect(listed(bench).first).to_be_focused()
+
+    page.get_by_role("radiogroup", name="Head").get_by_text("price").click()
+    dots = bench.chart("Predicted against actual").locator("circle")
+    expect(dots).to_have_count(evaluation["rows"])
+    assert not violations(bench)
+    dots.last.click(force=True)
+    expect(
+        page.get_by_role(
+            "dialog", name=f"Row {api.get(f'{path}/residuals', output='price')['points'][-1]['row'] + 1}"
+        )
+    ).to_be_visible()
+    page.keyboard.press("Escape")
+    with page.expect_download() as download:
+        bench.link("Predictions as CSV").click()
+    rows = list(csv.DictReader(download.value.path().read_text(encoding="utf-8-sig").splitlines()))
+    assert len(rows) == evaluation["rows"]
+
+    bench.open(f"/runs/{job['id']}")
+    bench.button("See where it errs").click()
+    expect(page).to_have_url(re.compile(f"#{path}$"))
+    bench.button(f"Delete evaluation {evaluation['id']}").click()
+    page.get_by_role("dialog").get_by_role("button", name="Delete", exact=True).click()
+    expect(bench.text("No evaluations yet")).to_be_visible()
+
+
+@pytest.fixture
+def evaluated(bench, api):
+    """Trains for an epoch, and opens an evaluation of all rows. Gives its address."""
+    bench.page.add_init_script(path=AXE)
+
+    def run(graph, file, target, **data):
+        dataset = api.dataset(file)
+        job = api.train(api.model(graph), dataset, target, data, epochs=1)
+        evaluation = api.evaluated(api.queue_evaluation(job["best_checkpoint_id"], dataset))
+        visit(bench, path := f"/evaluations/{evaluation['id']}")
+        assert not violations(bench)
+        return path
+
+    return run
+
+
+@pytest.mark.full
+def test_a_thousand_classes(bench, api, evaluated):
+    rows = [["size", "kind"], *([n % 17, f"k{n % 1000:03}"] for n in range(3000))]
+    path = evaluated(linear_model(), ("kinds.csv", made_data.table(rows)), "kind")
+    expect(bench.page.get_by_role("grid").get_by_role("button")).to_have_count(16 * 16)
+    bench.type("Class to look around", "k777")
+    bench.page.get_by_role("option", name="k777").click()
+    expect(bench.page.get_by_role("rowheader").first).to_have_text("k777")
+    bench.page.get_by_role("list", name="Most confused").get_by_role(
+        "button", name=re.compile("^k777")
+    ).first.click()
+    heading = bench.region("Rows").get_by_role("heading")
+    expect(heading).to_contain_text("Actually k777")
+    found = api.get(f"{path}/rows", actual="k777", predicted=heading.inner_text().split()[-1])
+    expect(listed(bench)).to_have_text([str(each["row"] + 1) for each in found["items"]])
+
+
+@pytest.mark.full
+def test_a_label_of_several(bench, api, evaluated):
+    rows = [["size", "tags"], *([n % 7, ("red;big", "red", "big", "old")[n % 4]] for n in range(28))]
+    path = evaluated(linear_model(), ("tags.csv", made_data.table(rows)), "tags", task="multilabel")
+    bench.button("red").click()
+    missed = api.get(f"{path}/rows", actual="red", not_predicted="red")["total"]
+    cell = bench.page.get_by_role("button", name=re.compile("^Actually red, not predicted as red"))
+    expect(cell).to_have_text(str(missed or ""))
+    cell.click()
+    expect(listed(bench)).to_have_count(missed)
+
+
+@pytest.mark.full
+def test_forecasts_are_drawn_against_dates(bench, evaluated):
+    evaluated(FLAT, ("weather.csv", made_data.weather(60)), "heat", series=["town"], horizon=3)
+    bench.select("Series", "south")
+    expect(bench.chart("heat")).to_contain_text(re.compile(r"actual 1[5-9]"))
+    bench.chart("heat").locator(".u-over").hover()
+    expect(bench.chart("heat")).to_contain_text(re.compile(r"day 2024-01-3[01]"))
+    listed(bench).first.click()
+    expect(bench.page.get_by_role("dialog").get_by_role("figure", name="heat")).to_contain_text(
+        re.compile("history.*forecast.*actual")
+    )
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("target", "data", "drawing"),
+    [("mask", {}, "Wrong pixels"), (None, {"task": "reconstruction", "exclude": ["mask"]}, "Reconstruction")],
+)
+def test_pictures_are_drawn(bench, evaluated, target, data, drawing):
+    evaluated(BY_PIXEL, ("squares.zip", made_data.squares()), target, **data)
+    drawn = bench.page.get_by_role("img", name=re.compile(f"^{drawing} of row"))
+    expect(drawn).to_have_count(24)
+    expect(drawn.first).to_have_js_property("naturalWidth", 16)
