@@ -7,15 +7,17 @@ import argparse
 import json
 import multiprocessing
 import platform
+import re
 import sys
 import time
 import traceback
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from benchmarks.gpu_checklist import Check, checks_for
+from benchmarks.gpu_checklist import Check, checks_for, timings_for
 from engine.backends.cuda.probe import find_gpus
 
 SECONDS_IN_ALL = 1500
@@ -67,8 +69,9 @@ def _work(checks: Sequence[Check], sender: Connection) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/gpu-check", description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("gpu-check.json"), help="where the report goes")
-    parser.add_argument("--only", default="", help="run the checks whose names contain this")
+    parser.add_argument("--only", default="", help="run the checks whose names match this pattern")
     parser.add_argument("--seconds", type=float, default=SECONDS_IN_ALL, help="stop after so long")
+    parser.add_argument("--jobs", type=int, default=4, help="how many checks run at once; timings run alone")
     options, gpus = parser.parse_args(), find_gpus()
     if not gpus.found:
         print(f"There is no GPU to check: {gpus.missing}", file=sys.stderr)
@@ -80,12 +83,21 @@ def main() -> int:
         "python": platform.python_version(),
         "cupy": cupy.__version__,
     }
-    report["checks"] = []
-    for result in run_checks(
-        [check for check in checks_for("cuda") if options.only in check[0]], options.seconds
-    ):
-        print({key: value for key, value in result.items() if key != "traceback"}, flush=True)
-        report["checks"].append(result)
+    report["checks"], deadline = [], time.monotonic() + options.seconds
+
+    def run(checks: Sequence[Check]) -> None:
+        for result in run_checks(checks, deadline - time.monotonic()):
+            brief = {key: value for key, value in result.items() if key != "traceback"}
+            print(f"{brief}\n", end="", flush=True)  # One write, as other threads print too.
+            report["checks"].append(result)
+
+    shared, alone = (
+        [check for check in listed("cuda") if re.search(options.only, check[0])]
+        for listed in (checks_for, timings_for)
+    )
+    with ThreadPoolExecutor(options.jobs) as pool:
+        list(pool.map(run, (shared[first :: options.jobs] for first in range(options.jobs))))
+    run(alone)
     report["passed"] = bool(report["checks"]) and all(
         result["status"] != "failed" for result in report["checks"]
     )

@@ -1,4 +1,4 @@
-"""What `scripts/gpu-check` checks. Run as a module, it takes the few steps that compute-sanitizer watches."""
+"""What `scripts/gpu-check` checks. Run as a module, it takes the step that compute-sanitizer watches."""
 
 import shutil
 import subprocess
@@ -12,7 +12,7 @@ from engine.backends import open_backend, precisions_of
 from engine.backends.base import Backend
 from engine.backends.cuda.backend import CudaBackend
 from engine.checks import KERNEL_CASES, Disagreement, check_kernels, check_repeats, check_training
-from engine.checks.comparing import with_libraries_for_all
+from engine.checks.comparing import require_no_fallback, with_libraries_for_all
 from engine.checks.training import BATCH_SIZE, reduced, trainer_on
 from engine.document import templates
 from engine.kernels.dtypes import Precision
@@ -24,18 +24,21 @@ OF_EACH_KIND = ("table-mlp", "resnet-20", "lstm-forecaster", "text-transformer")
 
 
 def checks_for(device: str) -> list[Check]:
-    """PyTorch is not imported before the timings, so it cannot hide a library that fails to load."""
+    """Those that may share the GPU. PyTorch is kept out: it could hide a library that fails to load."""
     rounded = [(name, precision) for precision in precisions_of(device)[1:] for name in OF_EACH_KIND]
-    return [
+    checks: list[Check] = [
+        *((f"compute-sanitizer: {name}", partial(_sanitized, name)) for name in OF_EACH_KIND),
         *((f"kernel: {name}", partial(_kernels, device, name)) for name in KERNEL_CASES),
         *((f"training: {name}", partial(_training, device, name, "fp32")) for name in TEMPLATES),
         *((f"{each[1]}: {each[0]}", partial(_training, device, *each)) for each in rounded),
-        ("no PyTorch so far", _without_pytorch),
-        *((f"timing: {name}", partial(time_gpu_steps, name, device)) for name in GPU_WORKLOADS),
         *((f"replay: {name}", partial(_replay, device, name)) for name in TEMPLATES),
         *((f"resume: {name}", partial(_resume, device, name)) for name in TEMPLATES),
-        ("compute-sanitizer", _sanitized),
     ]
+    return [(name, partial(_without_pytorch, check)) for name, check in checks]
+
+
+def timings_for(device: str) -> list[Check]:
+    return [(f"timing: {name}", partial(time_gpu_steps, name, device)) for name in GPU_WORKLOADS]
 
 
 def _backend(device: str, precision: Precision = "fp32") -> Backend:
@@ -64,22 +67,24 @@ def _resume(device: str, name: str) -> dict[str, Any]:
     return check_repeats(reduced(TEMPLATES[name]), _backend(device), partial(_backend, device), stop=2)
 
 
-def _without_pytorch() -> dict[str, Any]:
+def _without_pytorch(check: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    figures = check()
     if "torch" in sys.modules:
         raise Disagreement("PyTorch was imported.")
-    return {}
+    return figures
 
 
-def _sanitized() -> dict[str, Any]:
+def _sanitized(name: str) -> dict[str, Any]:
     if not (sanitizer := shutil.which("compute-sanitizer")):
         raise Disagreement("compute-sanitizer is not on the PATH. It comes with the CUDA toolkit.")
-    command = [sanitizer, "--error-exitcode", "1", sys.executable, "-m", "benchmarks.gpu_checklist"]
+    command = [sanitizer, "--error-exitcode", "1", sys.executable, "-m", "benchmarks.gpu_checklist", name]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
-        raise Disagreement((done.stdout + done.stderr)[-2000:])
+        raise Disagreement(done.stdout[:2000] + done.stderr[-1000:])
     return {"summary": done.stdout.strip().splitlines()[-1]}
 
 
 if __name__ == "__main__":
-    for template in OF_EACH_KIND:
-        trainer_on(reduced(TEMPLATES[template]), _backend("cuda"), BATCH_SIZE, BATCH_SIZE).advance(1)
+    watched = _backend("cuda")
+    trainer_on(reduced(TEMPLATES[sys.argv[1]]), watched, BATCH_SIZE, BATCH_SIZE).advance(1)
+    require_no_fallback(watched)
