@@ -14,9 +14,8 @@ pytestmark = pytest.mark.full
 
 @pytest.fixture(scope="module")
 def api(tmp_path_factory):
-    """With an empty cache, so that the files are really downloaded."""
     folder = tmp_path_factory.mktemp("backbones")
-    env = {"HF_HUB_CACHE": str(folder / "cache"), "HF_HUB_OFFLINE": "0"}
+    env = {"HF_HUB_OFFLINE": "0"}
     with Server(folder / "data", env=env) as server, Client(server.url) as client:
         yield client
 

@@ -22,8 +22,9 @@ class Server:
         self.url = None
         self.process = None
         self._workers = workers
-        # No address and no Hub, so that a download fails before it reaches any network.
-        self._env = {"LAYERSMITH_SAMPLES_URL": "nowhere", "HF_HUB_OFFLINE": "1", **(env or {})}
+        # No address and no Hub, so that a download fails before it reaches any network, or the user's cache.
+        no_hub = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": f"{self.data_dir}-hub"}
+        self._env = {"LAYERSMITH_SAMPLES_URL": "nowhere", **no_hub, **(env or {})}
         self._log = self.data_dir.with_name(f"{self.data_dir.name}.log")
 
     def __enter__(self):

@@ -12,6 +12,7 @@ import {
   signatureQuery,
 } from "../api/queries";
 import type { Checkpoint } from "../api/types";
+import { backbonesQuery, startFrom } from "../pretrained/starting";
 import { navigate } from "../shell/address";
 import { CopyCurl } from "../shell/CopyCurl";
 import { notifyFailure } from "../shell/dialogs";
@@ -24,6 +25,7 @@ import { checkpointTitle, DeleteCheckpoint, Downloads, FORMATS, NameButton, scri
 import { describeCheckpoint } from "./CheckpointCard";
 import { ModelLink } from "./CheckpointsPage";
 import { Evaluate } from "./Evaluate";
+import { LoadedNames } from "./LoadedNames";
 import { PredictFile } from "./PredictFile";
 import { Tensors } from "./Tensors";
 import { TryOut } from "./TryOut";
@@ -73,6 +75,7 @@ function View({ checkpoint, tab }: { checkpoint: Checkpoint; tab?: string }) {
   return (
     <Page title={checkpointTitle(checkpoint)} facts={facts} actions={actions}>
       <Fleeting checkpoint={checkpoint} />
+      {checkpoint.init_report && <LoadedNames report={checkpoint.init_report} />}
       <Loaded query={query} what="what this checkpoint takes">
         {(signature) => {
           const shared = { checkpoint, signature };
@@ -105,6 +108,9 @@ function Fleeting({ checkpoint: { name, job_id } }: { checkpoint: Checkpoint }) 
 }
 
 async function openTraining(checkpoint: Checkpoint): Promise<void> {
+  const backbones = await queryClient.fetchQuery(backbonesQuery);
+  const backbone = backbones.find(({ checkpoint_id }) => checkpoint_id === checkpoint.id);
+  if (backbone) return startFrom(backbone);
   const model = await fetchModel(checkpoint.model_id);
   const start = { init_from: { checkpoint: checkpoint.id, strict: true } };
   const notes = [`Training starts from the weights of \`${checkpointTitle(checkpoint)}\`.`];

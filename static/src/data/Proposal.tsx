@@ -7,6 +7,8 @@ import { useState } from "react";
 import { suggestionQuery, templatesQuery } from "../api/queries";
 import type { Dataset, SuggestionRequest } from "../api/types";
 import { BLANK, useNewModel } from "../home/newModel";
+import { Backbones } from "../pretrained/Backbones";
+import { startWithData } from "../pretrained/starting";
 import { CopyCurl } from "../shell/CopyCurl";
 import { counted } from "../shell/format";
 import { Message, Warnings } from "../shell/Message";
@@ -15,7 +17,7 @@ import { Failure, Waiting } from "../shell/states";
 import type { Setup } from "../training/setup";
 import { type Aim, AimFields, COLUMN_PICKER, TimingFields } from "./AimFields";
 import { columnNames } from "./describe";
-import { listed } from "./tasks";
+import { columnsOfType, listed } from "./tasks";
 
 export function Proposal({ dataset, aim, onAim }: { dataset: Dataset; aim: Aim; onAim: (aim: Aim) => void }) {
   const [timing, setTiming] = useState<Pick<SuggestionRequest, "time" | "horizon" | "series">>({});
@@ -63,6 +65,12 @@ export function Proposal({ dataset, aim, onAim }: { dataset: Dataset; aim: Aim; 
 
 function describeJob({ epochs = 0, batch_size, optimizer }: Setup): string {
   return `${counted(epochs, "epoch")} of ${optimizer?.type}, in batches of ${batch_size}`;
+}
+
+function suitsBackbone(dataset: Dataset, { data }: Setup): boolean {
+  const fed = Object.values(data?.inputs ?? {}).flat();
+  const isWholePicture = ["classification", "multilabel", "regression"].includes(data?.task ?? "");
+  return isWholePicture && columnsOfType(dataset, "image").some((name) => fed.includes(name));
 }
 
 function Proposed({ dataset, request }: { dataset: Dataset; request: SuggestionRequest }) {
@@ -141,6 +149,15 @@ function Proposed({ dataset, request }: { dataset: Dataset; request: SuggestionR
         ))}
       </List>
       <Warnings texts={warnings} />
+      {suitsBackbone(dataset, job) && (
+        <Stack gap={6}>
+          <h3 className="eyebrow">Or start from a pretrained network</h3>
+          <Text size="xs" c="dimmed">
+            It already knows photographs, so a new head learns yours from far fewer.
+          </Text>
+          <Backbones onReady={(backbone) => startWithData(name, request, backbone)} />
+        </Stack>
+      )}
     </Stack>
   );
 }

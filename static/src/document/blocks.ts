@@ -153,7 +153,12 @@ function unfold(inner: Graph, use: Layer, copy: number, fed: string[], taken: Se
   const layers = members.map((member) => {
     const named = withParameterNames(member, use, `${use.repeat == null ? "" : `${copy}.`}${member.name}.`);
     const layer = substituteIn(named, (arg) => own(args, arg));
-    const moved = { ...layer, name: names.get(layer.name) as string, inputs: layer.inputs.flatMap(follow) };
+    const moved = {
+      ...layer,
+      ...(use.frozen === true && { frozen: true }),
+      name: names.get(layer.name) as string,
+      inputs: layer.inputs.flatMap(follow),
+    };
     return withKey(moved, "share", names.get(String(layer.share)) ?? layer.share);
   });
   return { layers, given: outputsOf(inner).flatMap(follow) };

@@ -37,6 +37,7 @@ type LocalEdit =
   | { kind: "configure"; name: string; key: string; value: unknown }
   | { kind: "nameParameter"; name: string; key: string; to: string | undefined }
   | { kind: "setRepeat"; name: string; value: unknown }
+  | { kind: "freeze"; name: string; frozen: boolean }
   | { kind: "setArg"; key: string; value: unknown }
   | { kind: "setOutputs"; outputs: string[] }
   | { kind: "share"; name: string; owner: string | undefined }
@@ -110,6 +111,10 @@ function applyLocally(graph: Graph, edit: LocalEdit): Graph {
       return update(graph, edit.name, (layer) => withEntry(layer, "param_names", edit.key, edit.to));
     case "setRepeat":
       return updateWithPartners(graph, edit.name, (layer) => withKey(layer, "repeat", edit.value));
+    case "freeze":
+      return updateWithPartners(graph, edit.name, (layer) =>
+        withKey(layer, "frozen", edit.frozen || undefined),
+      );
     case "setArg":
       return withEntry(graph, "args", edit.key, edit.value);
     case "setOutputs":
@@ -172,7 +177,10 @@ function configure(graph: Graph, name: string, key: string, value: unknown): Gra
 function share(graph: Graph, name: string, owner: Layer | undefined): Graph {
   if (!owner) return update(graph, name, (layer) => withKey(layer, "share", undefined));
   return update(handOverWeights(graph, name), name, ({ param_names: _, ...layer }) => ({
-    ...withKey(withKey(layer, "config", owner.config), "repeat", owner.repeat),
+    ...["config", "repeat", "frozen"].reduce(
+      (taking, key) => withKey(taking, key, owner[key]),
+      layer as Layer,
+    ),
     share: owner.name,
   }));
 }

@@ -3,6 +3,8 @@ import { IconPlus } from "@tabler/icons-react";
 import { queryClient, suggestionQuery } from "../api/queries";
 import type { Dataset, Sample } from "../api/types";
 import { DataDrop } from "../data/DataDrop";
+import { Backbones } from "../pretrained/Backbones";
+import { startFrom } from "../pretrained/starting";
 import { navigate } from "../shell/address";
 import { CopyCurl } from "../shell/CopyCurl";
 import { Page } from "../shell/Page";
@@ -54,6 +56,10 @@ export function HomePage() {
         <Stack gap={6}>
           <h2 className="eyebrow">Try a sample</h2>
           <Samples onAdded={startSample} />
+          <Box component="h2" className="eyebrow" mt="xs">
+            Start from a pretrained network
+          </Box>
+          <Backbones onReady={startFrom} />
         </Stack>
       </div>
     </Page>

@@ -18,12 +18,13 @@ interface NewModel {
   name: string;
   graph: Template["graph"];
   setup?: Setup;
+  notes?: string[];
 }
 
 /** Makes a model and opens it: at its job form if it comes with both layers and data. */
-export async function createModel({ name, graph, setup }: NewModel): Promise<void> {
+export async function createModel({ name, graph, setup, notes = [] }: NewModel): Promise<void> {
   const model = await reply(api.POST("/api/models", { body: { name, graph } }));
-  if (setup) propose(model, setup, []);
+  if (setup) propose(model, setup, notes);
   navigate(`/models/${model.id}${setup && graph !== EMPTY_GRAPH ? "/train" : ""}`);
   void refresh("models");
 }

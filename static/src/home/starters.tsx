@@ -13,7 +13,7 @@ import { Failure, Loaded } from "../shell/states";
 import { useNewModel } from "./newModel";
 
 /** The samples that need a download are the last, so what to do about one would be below the window's edge. */
-function bringIntoView(element: HTMLElement | null): void {
+export function bringIntoView(element: HTMLElement | null): void {
   element?.scrollIntoView({ block: "nearest" });
 }
 
@@ -90,7 +90,7 @@ interface StarterProps {
   children?: ReactNode;
 }
 
-function Starter({ item, aside, isBusy, onClick, children }: StarterProps) {
+export function Starter({ item, aside, isBusy, onClick, children }: StarterProps) {
   return (
     <UnstyledButton className="card starter" disabled={isBusy} onClick={onClick}>
       <Text span size="sm" fw={600}>

@@ -4,10 +4,12 @@ import { Button, FileButton, Group, Stack, Text } from "@mantine/core";
 import { IconUpload } from "@tabler/icons-react";
 import { useMutation, useQuery } from "@tanstack/react-query";
 import { useRef, useState } from "react";
+import { ApiError } from "../api/client";
 import { checkpointsQuery, jobsQuery, refresh } from "../api/queries";
-import { isActive } from "../api/types";
+import { type Checkpoint, isActive } from "../api/types";
 import { upload } from "../api/upload";
 import { CheckpointCard } from "../checkpoints/CheckpointCard";
+import { LoadedNames } from "../checkpoints/LoadedNames";
 import { useSession } from "../editor/session";
 import { CopyCurl } from "../shell/CopyCurl";
 import { Pager, usePaging } from "../shell/paging";
@@ -49,17 +51,38 @@ export function ModelCheckpoints() {
   );
 }
 
+function Refused({ error, onPartial }: { error: Error; onPartial: () => void }) {
+  const misfit = error instanceof ApiError && error.problems.find(({ code }) => code === "partial_fit");
+  if (misfit) {
+    return (
+      <Failure title="These weights fit only in part" error={misfit.message}>
+        <Button variant="default" onClick={onPartial}>
+          Load what fits
+        </Button>
+      </Failure>
+    );
+  }
+  const [sentence = "", ...code] = error.message.split("\n");
+  return (
+    <Failure title="These weights could not be added" error={code.length > 0 ? sentence : error}>
+      {code.length > 0 && <pre className="command">{code.join("\n")}</pre>}
+    </Failure>
+  );
+}
+
 function UploadWeights() {
   const session = useSession();
   const forgetFile = useRef<() => void>(null);
   const [sent, setSent] = useState(0);
   const form = { model_id: session.model.id };
   const sending = useMutation({
-    async mutationFn(file: File) {
+    async mutationFn({ file, strict }: { file: File; strict: boolean }) {
       // The weights must fit the canvas as it is now.
       await session.flush();
-      await upload("/checkpoints", [file], { form, onProgress: setSent });
+      const sending = { form: { ...form, strict }, onProgress: setSent };
+      const { init_report } = await upload<Checkpoint>("/checkpoints", [file], sending);
       await refresh("checkpoints");
+      return init_report;
     },
     onSettled: () => forgetFile.current?.(),
   });
@@ -69,8 +92,9 @@ function UploadWeights() {
       <Group gap={4} justify="center" mt={4}>
         <FileButton
           resetRef={forgetFile}
-          accept=".safetensors,.npz"
-          onChange={(file) => file && sending.mutate(file)}
+          // A pickle can be chosen too, since its refusal says how to convert it.
+          accept=".safetensors,.npz,.pt,.pth,.bin,.ckpt"
+          onChange={(file) => file && sending.mutate({ file, strict: true })}
         >
           {(props) => (
             <Button {...props} variant="default" leftSection={<IconUpload size={14} />}>
@@ -80,7 +104,13 @@ function UploadWeights() {
         </FileButton>
         <CopyCurl request={{ method: "POST", path: "/checkpoints", files: ["weights.safetensors"], form }} />
       </Group>
-      {sending.error && <Failure title="These weights could not be added" error={sending.error} />}
+      {sending.data && <LoadedNames report={sending.data} />}
+      {sending.error && (
+        <Refused
+          error={sending.error}
+          onPartial={() => sending.mutate({ ...sending.variables, strict: false })}
+        />
+      )}
     </>
   );
 }

@@ -1,5 +1,6 @@
 /** The document and its picture, as files. */
 
+import { frostIn } from "../../document/freezing";
 import { type Graph, isGraph, withUniqueNames } from "../../document/graph";
 import { notifyFailure } from "../../shell/dialogs";
 import { drawSvg, toPng } from "../canvas/picture";
@@ -23,7 +24,8 @@ export function exportDocument(workspace: Workspace): void {
 export function savePicture(workspace: Workspace, format: "svg" | "png"): void {
   const { session, kinds, check } = workspace;
   const { measure, scope } = session.store.getState();
-  const svg = drawSvg({ body: scope.body, kinds, findings: check.findings, measure });
+  const frost = frostIn(session.graph, scope);
+  const svg = drawSvg({ body: scope.body, kinds, findings: check.findings, frost, measure });
   if (format === "svg") download(workspace, format, new Blob([svg], { type: "image/svg+xml" }));
   else
     toPng(svg).then(

@@ -240,7 +240,7 @@ function ContextMenu({ at, onClose }: { at: { left: number; top: number }; onClo
         <CommandItems
           hidesUnavailable
           groups={[
-            ["add", "open", "rename", "retype"],
+            ["add", "open", "rename", "retype", "freeze"],
             ["cut", "copy", "paste", "duplicate", "twin"],
             ["group", "ungroup", "repeat", "output"],
             ["remove", "tidy"],

@@ -1,6 +1,7 @@
 import { Controls, Panel, ReactFlowProvider } from "@xyflow/react";
 import { useMemo } from "react";
 import type { Report } from "../../api/types";
+import { frostIn } from "../../document/freezing";
 import { type Graph, withUniqueNames } from "../../document/graph";
 import { withPositions } from "../../document/layout";
 import type { Health } from "../../training/health";
@@ -30,7 +31,8 @@ export function Diagram({ graph, report, health, changed }: DiagramProps) {
   const kinds = useKinds(body);
   const elements = useMemo(() => {
     const findings = findingsIn(report, { path: "", block: undefined });
-    const nodes = nodesOf({ body, kinds, findings, changed, vitals: vitalsIn(health, "") });
+    const frost = frostIn(body, { steps: [], body });
+    const nodes = nodesOf({ body, kinds, findings, frost, changed, vitals: vitalsIn(health, "") });
     return { nodes, edges: edgesOf(body, nodes) };
   }, [body, kinds, report, health, changed]);
   // A long model opens at a size that can be read, around its first difference or else at its start.

@@ -1,7 +1,8 @@
-import { IconArrowsDiagonal, IconLink } from "@tabler/icons-react";
+import { IconArrowsDiagonal, IconLink, IconSnowflake } from "@tabler/icons-react";
 import { Handle, type HandleType, type NodeProps, Position } from "@xyflow/react";
 import { memo, use } from "react";
 import { NODE } from "../../document/layout";
+import { titleOf } from "../../shell/format";
 import { Message } from "../../shell/Message";
 import { openBlock } from "../actions/grouping";
 import { FamilyIcon } from "../FamilyIcon";
@@ -29,6 +30,7 @@ const Face = memo(function Face({ name, card }: { name: string; card: Card }) {
       data-tone={note && toneOf(note.problem)}
       data-repeated={repeat !== undefined || undefined}
       data-shared={owner !== undefined || undefined}
+      data-frozen={card.frost === "frozen" || undefined}
       data-changed={card.isChanged || undefined}
     >
       <Dots type="target" names={card.inputs} />
@@ -37,6 +39,12 @@ const Face = memo(function Face({ name, card }: { name: string; card: Card }) {
         <span className="layer-name" title={name}>
           {name}
         </span>
+        {card.frost && (
+          <span className="layer-tag accented" role="img" aria-label={card.frost} title={titleOf(card.frost)}>
+            <IconSnowflake size={10} aria-hidden />
+            {card.frost !== "frozen" && " ½"}
+          </span>
+        )}
         {card.isOutput && <span className="layer-tag">output</span>}
         {card.isChanged && <span className="layer-tag accented">differs</span>}
         {note && !workspace && (

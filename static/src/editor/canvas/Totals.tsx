@@ -1,11 +1,12 @@
 import { Loader, UnstyledButton } from "@mantine/core";
 import { IconAlertCircleFilled, IconAlertTriangle, IconCircleCheck, IconDatabase } from "@tabler/icons-react";
 import type { Report } from "../../api/types";
+import { frozenAmong } from "../../document/freezing";
 import { counted, formatBytes, formatCompact } from "../../shell/format";
 import { showOverview } from "../actions/moving";
-import type { Measure } from "../findings";
+import { type Measure, sizeOf } from "../findings";
 import { type Check, toneOf, useCheck } from "../report";
-import { useSessionState } from "../session";
+import { useGraph, useSessionState } from "../session";
 import { useWorkspace } from "../workspace";
 
 function verdict({ report, error }: Check) {
@@ -45,8 +46,16 @@ export function Totals() {
 function Costs({ report }: { report: Report }) {
   const workspace = useWorkspace();
   const shown = useSessionState((state) => state.measure);
+  const frozen = frozenAmong(useGraph(), report.layers)
+    .flatMap(({ parameters }) => parameters.filter(({ trainable }) => trainable))
+    .reduce((sum, one) => sum + sizeOf(one), 0);
+  const trained = counted(report.parameter_count - frozen, "parameter");
   const totals: [Measure, text: string, hint: string][] = [
-    ["parameters", counted(report.parameter_count, "parameter"), "Those that are trained"],
+    [
+      "parameters",
+      frozen ? `${trained}, ${formatCompact(frozen)} frozen` : trained,
+      "Those that are trained",
+    ],
     ["multiplyAdds", `${formatCompact(report.multiply_adds)} multiply-adds`, "In one sample’s forward pass"],
     [
       "memory",

@@ -2,6 +2,7 @@
 
 import { type Node, Position } from "@xyflow/react";
 import type { Problem } from "../../api/types";
+import type { Frost } from "../../document/freezing";
 import { type Graph, type Layer, linksOf, outputLayers, spellingFault } from "../../document/graph";
 import { NODE, positionOf } from "../../document/layout";
 import { formatValue } from "../../document/values";
@@ -26,6 +27,7 @@ export interface Card extends Record<string, unknown> {
   repeat: string | undefined;
   /** The layer that owns its weights, where several use them. */
   owner: string | undefined;
+  frost: Frost | undefined;
   isBlock: boolean;
   isOutput: boolean;
   isChanged: boolean;
@@ -39,6 +41,7 @@ export interface Drawing {
   body: Graph;
   kinds: Kinds;
   findings: Map<string, Findings>;
+  frost: Map<string, Frost>;
   measure?: Measure;
   vitals?: Map<string, Vitals>;
   changed?: Set<string>;
@@ -94,6 +97,7 @@ export function nodesOf({
   body,
   kinds,
   findings,
+  frost,
   measure = "parameters",
   vitals,
   changed,
@@ -127,6 +131,7 @@ export function nodesOf({
       outputs: outputs.map((name, index) => ({ name, shape: shapes?.[index] && formatShape(shapes[index]) })),
       repeat: repeat == null ? undefined : formatValue(repeat),
       owner: share != null ? formatValue(share) : owners.has(name) ? name : undefined,
+      frost: frost.get(name),
       isBlock: kind?.family === BLOCK_FAMILY,
       isOutput: ends.has(name),
       isChanged: changed?.has(name) ?? false,

@@ -3,6 +3,7 @@
 import { replaceEqualDeep } from "@tanstack/react-query";
 import type { EdgeChangeset, NodeChangeset, XYPosition } from "@xyflow/react";
 import { useMemo, useRef, useState } from "react";
+import { frostIn } from "../../document/freezing";
 import type { Point } from "../../document/graph";
 import type { Health } from "../../training/health";
 import { useKinds } from "../catalogue";
@@ -23,14 +24,14 @@ function useSteady<T extends { id: string }>(elements: T[]): T[] {
 }
 
 function useRestingElements(health: Health | undefined) {
-  const { body, path } = useScope();
-  const kinds = useKinds(useGraph());
+  const [graph, { body, path, steps }] = [useGraph(), useScope()];
+  const kinds = useKinds(graph);
   const { findings } = useCheck();
   const measure = useSessionState((state) => state.measure);
   const vitals = useMemo(() => vitalsIn(health, path), [health, path]);
   const nodes = useMemo(
-    () => nodesOf({ body, kinds, findings, measure, vitals }),
-    [body, kinds, findings, measure, vitals],
+    () => nodesOf({ body, kinds, findings, frost: frostIn(graph, { steps, body }), measure, vitals }),
+    [graph, steps, body, kinds, findings, measure, vitals],
   );
   const edges = useMemo(() => edgesOf(body, nodes), [body, nodes]);
   return { nodes: useSteady(nodes), edges: useSteady(edges) };

@@ -37,6 +37,7 @@ import {
   IconSearch,
   IconSelectAll,
   IconSitemap,
+  IconSnowflake,
   IconStack2,
   IconStackPop,
   IconTool,
@@ -59,6 +60,7 @@ import {
 } from "../actions/adding";
 import { copied, copySelection, duplicate, paste, twin } from "../actions/clipboard";
 import { chooseFile, exportDocument, savePicture } from "../actions/files";
+import { freezable, toggleFrozen } from "../actions/freezing";
 import {
   groupSelection,
   isBlock,
@@ -194,6 +196,14 @@ const TABLE = {
     Icon: IconLink,
     when: hasSelection,
     run: twin,
+  },
+  freeze: {
+    topic: "Layers",
+    label: "Freeze or unfreeze",
+    keys: ["shift+f"],
+    Icon: IconSnowflake,
+    when: (w) => freezable(w).length > 0,
+    run: toggleFrozen,
   },
   remove: {
     topic: "Layers",

@@ -14,7 +14,7 @@ import { useWorkspace } from "../workspace";
 import { LayerForm } from "./LayerForm";
 import { Overview } from "./Overview";
 
-const FOR_SEVERAL: CommandId[] = ["group", "repeat", "duplicate", "twin", "copy", "remove"];
+const FOR_SEVERAL: CommandId[] = ["group", "repeat", "freeze", "duplicate", "twin", "copy", "remove"];
 
 export function Inspector() {
   const session = useSession();

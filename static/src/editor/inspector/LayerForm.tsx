@@ -13,6 +13,7 @@ import { useCheck } from "../report";
 import { useGraph, useScope, useSession } from "../session";
 import { useWorkspace } from "../workspace";
 import { LayerTensors } from "./CheckpointNames";
+import { FrozenField } from "./FrozenField";
 import { NameInput } from "./NameInput";
 import { extraction, type Setting, settingsOf } from "./settings";
 import { type Offer, ValueField } from "./ValueField";
@@ -50,6 +51,7 @@ export function LayerForm({ layer, onRename }: { layer: Layer; onRename: (to: st
         {layer.type === "Input" && <StandInShape layer={layer} />}
         <ShareField layer={layer} />
       </SimpleGrid>
+      <FrozenField layer={layer} />
       <Problems problems={findings.problems} />
       <LayerTensors layer={layer} findings={findings} />
       {reads && <OutputButtons layer={layer} />}

@@ -96,13 +96,14 @@ export function PreprocessingFold(props: DataProps) {
   const { data } = props;
   const change = useDataChange(data);
   const names = useInputNames(data.preprocess);
+  const usual = useSetup()[0].init_from ? "The checkpoint’s, or fitted" : "Fitted to the data";
   const changes = [
     data.normalize === false && "no scaling",
     ...Object.values(data.preprocess ?? {}).map((one) => changesIn(one)),
   ];
   type Preprocess = NonNullable<JobData["preprocess"]>[string];
   return (
-    <Fold title="Preprocessing" summary={changes.filter(Boolean).join(", ") || "Fitted to the data"}>
+    <Fold title="Preprocessing" summary={changes.filter(Boolean).join(", ") || usual}>
       <SettingField<boolean>
         label="Scale numbers and targets"
         schema={{

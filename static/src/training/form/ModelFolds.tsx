@@ -6,6 +6,7 @@ import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import { checkpointQuery, checkpointsQuery } from "../../api/queries";
 import { checkpointTitle } from "../../checkpoints/actions";
+import { frozenAmong } from "../../document/freezing";
 import { isStandIn } from "../../document/graph";
 import { schemaOfValue } from "../../document/values";
 import { useCheck } from "../../editor/report";
@@ -68,7 +69,8 @@ export function WeightsFold() {
   const choices = [...new Set([...paths, ...freeze.map((path) => path.replace("!", ""))])].filter(
     (path) => path !== "*",
   );
-  const summary = [useStart()?.label ?? "Fresh", frozen.length > 0 && "some frozen"]
+  const hasFrozen = frozenAmong(useGraph(), layers).length > 0;
+  const summary = [useStart()?.label ?? "Fresh", (hasFrozen || frozen.length > 0) && "some frozen"]
     .filter(Boolean)
     .join(", ");
   return (
@@ -84,7 +86,8 @@ export function WeightsFold() {
       )}
       <MultiSelect
         label="Freeze"
-        placeholder={frozen.length > 0 ? undefined : "No layer"}
+        description={hasFrozen && "Besides the layers that are frozen on the canvas."}
+        placeholder={frozen.length > 0 ? undefined : hasFrozen ? "No other layer" : "No layer"}
         searchable
         data={[{ value: "*", label: "Every layer" }, ...choices]}
         value={frozen}

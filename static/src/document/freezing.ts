@@ -1,0 +1,47 @@
+/** Which layers training leaves alone. A frozen block holds all that is in it. */
+
+import { blocksOf, findBlock, findLayer, type Graph, type Layer } from "./graph";
+import { type Scope, type Step, scopeAt, typeOf } from "./scope";
+
+export type Frost = "frozen" | "partly frozen";
+
+export function isFrozen(layer: Layer | undefined): boolean {
+  return layer?.frozen === true;
+}
+
+/** The outermost frozen block that the scope is in. */
+export function frozenAround({ steps }: Pick<Scope, "steps">): Step | undefined {
+  return steps.find(({ layer }) => isFrozen(layer));
+}
+
+/** `seen` ends the search in a draft whose block contains itself. */
+function holdsFrozen(graph: Graph, layer: Layer, seen = new Set<string>()): boolean {
+  const type = typeOf(graph, layer);
+  if (seen.has(type)) return false;
+  seen.add(type);
+  return (
+    findBlock(graph, type)?.layers.some((one) => isFrozen(one) || holdsFrozen(graph, one, seen)) ?? false
+  );
+}
+
+/** By name, the scope's layers of which all or some is frozen. */
+export function frostIn(graph: Graph, scope: Pick<Scope, "steps" | "body">): Map<string, Frost> {
+  const isHeld = frozenAround(scope) !== undefined;
+  return new Map(
+    scope.body.layers.flatMap((layer): [string, Frost][] => {
+      if (isFrozen(layer) || (isHeld && layer.type !== "Input")) return [[layer.name, "frozen"]];
+      return holdsFrozen(graph, layer) ? [[layer.name, "partly frozen"]] : [];
+    }),
+  );
+}
+
+/** Those of a report's layers that are frozen, by their own mark or by a block's. */
+export function frozenAmong<T extends { path: string }>(graph: Graph, layers: T[]): T[] {
+  const bodies = [graph, ...blocksOf(graph).map(([, body]) => body)];
+  if (!bodies.some((body) => body.layers.some(isFrozen))) return [];
+  return layers.filter(({ path }) => {
+    const scope = scopeAt(graph, path);
+    const name = path.slice(scope.path.length).split(".").find(Boolean);
+    return frozenAround(scope) || isFrozen(findLayer(scope.body, name));
+  });
+}
