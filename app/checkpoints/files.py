@@ -14,7 +14,7 @@ from app.data.readers import read_contents
 from app.data.readers.contents import survey
 from app.data.readers.entries import Unpacker
 from app.data.readers.options import ImportOptions
-from app.data.spelling import is_number
+from app.data.spelling import inert
 from app.data.tables import TableOptions, append_columns, preview_table
 from app.data.tables.options import CellType
 from app.data.uploads import Upload, no_progress
@@ -171,10 +171,6 @@ def _write_masks(names: list[str], added: Cells, path: Path) -> None:
 def _write_csv(columns: Cells, path: Path) -> None:
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         rows = [columns, *zip(*columns.values(), strict=True)]
-        csv.writer(file).writerows([_inert(cell) for cell in row] for row in rows)
-
-
-def _inert(cell: Any) -> Any:
-    """So that a spreadsheet does not run it."""
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if is_formula and not is_number(cell) else cell
+        csv.writer(file).writerows(
+            [inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+        )

@@ -25,6 +25,11 @@ def _number_pattern(mark: str, grouping: str) -> re.Pattern[str]:
 NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 """What a number looks like, by decimal mark."""
 
+_BEFORE_A_FORMULA = r'(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])'  # Full-width signs start one too.
+_FORMULA = re.compile(rf"[\t\r]|{_BEFORE_A_FORMULA}")
+# A spreadsheet that expects another separator cuts there, inside quotes too, and what follows is a cell.
+_INNER_FORMULA = re.compile(rf"[;\t\r\n]{_BEFORE_A_FORMULA}")
+
 # 007, or more digits than a float keeps: an identifier, which must stay as it is written.
 CODE = re.compile(r"0[0-9]+|[0-9]{16,}")
 
@@ -52,6 +57,12 @@ def is_gap(text: str) -> bool:
 
 def is_number(text: str) -> bool:
     return bool(NUMBER["."].fullmatch(text) or NUMBER[","].fullmatch(text))
+
+
+def inert(text: str) -> str:
+    """For a CSV file, with an apostrophe before whatever a spreadsheet would run as a formula."""
+    mark = "'" if _FORMULA.match(text) and not is_number(text) else ""
+    return mark + _INNER_FORMULA.sub(r"\g<0>'", text)
 
 
 def to_number(text: str, mark: str) -> float:

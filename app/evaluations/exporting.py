@@ -1,26 +1,25 @@
 """An evaluation's rows and predictions as CSV, in which no cell is a formula to a spreadsheet."""
 
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from typing import Any
 
 import numpy as np
 
-from app.data.dataset import Column, Dataset, Rows, number_label
+from app.data.dataset import Dataset, Rows, number_label
 from app.data.scanning import release_pages
-from app.data.spelling import is_number
+from app.data.spelling import inert
 from app.data.tables.header import numbered_apart
 from app.evaluations.head import MOST_ARRAY_VALUES, Head
 from app.evaluations.results import Results, Source
 from app.learning.scaling import blocks
 from app.process import Channel, Child
 
+Written = tuple[str, Iterable[str]]
+"""A column's title, and its cells as they stand in the file."""
+
 _VALUES_AT_ONCE = 1 << 17
-_BEFORE_A_FORMULA = r"(?=[\s\"]*[-=+@\uff0d\uff1d\uff0b\uff20])"  # Full-width signs start one too.
-_FORMULA = re.compile(rf"[\t\r]|{_BEFORE_A_FORMULA}")
-# A spreadsheet that expects semicolons or tabs cuts there, inside quotes too, and what follows is a cell.
-_INNER_FORMULA = re.compile(rf"[;\t\r\n]{_BEFORE_A_FORMULA}")
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 
 
@@ -41,52 +40,47 @@ def _send_csv(channel: Channel) -> None:
 def write_csv(results: Results) -> Iterator[str]:
     samples, preprocessing = results.samples, results.preprocessing
     heads = {f"{name}: " * preprocessing.has_heads: results.head(name) for name in preprocessing.targets}
-    own = [title for column in samples.dataset.columns for title, _ in _own_cells(column, samples[:1].rows)]
-    added = [title for title, _ in _added_cells(heads, np.arange(1))]
+
+    def columns(places: Rows) -> list[Written]:
+        return [*_own_cells(samples.dataset, samples[places].rows), *_added_cells(heads, places)]
+
     # The dataset's columns keep their names. Excel needs the mark to read UTF-8.
-    *titles, number = numbered_apart([*own, *added, "row"])
+    *titles, number = numbered_apart([*(title for title, _ in columns(np.arange(1))), "row"])
     yield "\ufeff" + ",".join(map(_written, [number, *titles])) + "\r\n"
     width = len(titles) + sum(len(head.classes) for head in heads.values())
     for block in blocks(len(samples), width, _VALUES_AT_ONCE):
         places = np.arange(*block.indices(len(samples)))
-        rows = samples[places].rows
-        cells = [each for column in samples.dataset.columns for each in _own_cells(column, rows)]
-        columns = [(rows + 1).tolist(), *(values for _, values in cells + _added_cells(heads, places))]
-        lines = zip(*(map(_written, column) for column in columns), strict=True)
+        numbers = map(str, (samples[places].rows + 1).tolist())
+        lines = zip(numbers, *(cells for _, cells in columns(places)), strict=True)
         yield "".join(",".join(line) + "\r\n" for line in lines)
         for head in heads.values():
             for array in (*head.arrays.values(), samples.dataset.columns[0].values):
                 release_pages(array)
 
 
-def _added_cells(heads: dict[str, Head[Any]], places: Rows) -> list[tuple[str, list[Any]]]:
-    return [
-        (prefix + title, values)
-        for prefix, head in heads.items()
-        for title, values in head.tabulate(places).items()
-    ]
+def _added_cells(heads: dict[str, Head[Any]], places: Rows) -> Iterator[Written]:
+    for prefix, head in heads.items():
+        for title, values in head.tabulate(places).items():
+            yield prefix + title, map(_written, values)
 
 
-def _own_cells(column: Column, rows: Rows) -> list[tuple[str, list[Any]]]:
+def _own_cells(dataset: Dataset, rows: Rows) -> Iterator[Written]:
     """A picture is its file's name. A short array has a column for each value, and a long one is left out."""
-    if column.type in ("image", "mask"):
-        return [(column.name, [column.sources[row] for row in rows])] if column.sources else []
-    if column.type not in ("number", "array"):
-        return [(column.name, column.texts(rows))]
-    if column.values[0].size > MOST_ARRAY_VALUES:
-        return []
-    values = column.values[rows].reshape(len(rows), -1).T
-    if column.type == "number":
-        return [(column.name, values[0].tolist())]
-    # Through text, since a float32 would gain digits on its way to a float.
-    numbers = values.astype(str).astype(float) if values.dtype.kind == "f" else values.astype(int)
-    return [(f"{column.name} {place}", each.tolist()) for place, each in enumerate(numbers)]
+    for column in dataset.columns:
+        if column.sources:
+            yield column.name, [_written(column.sources[row]) for row in rows]
+        elif column.type == "number":
+            yield column.name, map(_written, column.values[rows].tolist())
+        elif column.type == "array" and column.values[0].size <= MOST_ARRAY_VALUES:
+            # NumPy writes a float32 with its own digits. Multiplying makes numbers of true and false.
+            values = (column.values[rows].reshape(len(rows), -1).T * 1).astype(str).tolist()
+            yield from ((f"{column.name} {place}", each) for place, each in enumerate(values))
+        elif column.type in ("category", "text", "date"):
+            yield column.name, map(_written, column.texts(rows))
 
 
 def _written(cell: str | float | None) -> str:
     if not isinstance(cell, str):
         return "" if cell is None or cell != cell else number_label(cell)
-    mark = "'" if _FORMULA.match(cell) and not is_number(cell) else ""
-    if not _NEEDS_QUOTES.search(cell):
-        return mark + cell
-    return '"' + mark + _INNER_FORMULA.sub(r"\g<0>'", cell).replace('"', '""') + '"'
+    text = inert(cell)
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -7,7 +7,7 @@ from contextlib import closing
 from itertools import accumulate, chain, islice
 from pathlib import Path
 
-from app.data.spelling import is_number
+from app.data.spelling import inert
 from app.data.tables.dialect import Dialect, find_separator
 from app.data.tables.options import NO_SEPARATOR, SPACES, TableOptions
 from app.data.tables.source import Account, Added, Block, FileKind, Placement, Source, capitalised
@@ -18,7 +18,6 @@ from app.errors import Refusal
 _BLOCK_BYTES = 1 << 18
 _LEAST_ROWS = 100
 _SAMPLE_BATCHES = 8
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 class Delimited(Source):
@@ -132,10 +131,8 @@ def _written(value: str | float | None, separator: str, decimal: str) -> str:
         text = ""
     elif not isinstance(value, str):
         text = str(value).replace(".", decimal)
-    elif value.lstrip().startswith(_FORMULA_STARTS) and not is_number(value):
-        text = f"'{value}"  # So that a spreadsheet does not run it.
     else:
-        text = value
+        text = inert(value)
     # Any separator is quoted, since a spreadsheet may cut at another one than the file's.
     risky = f'{separator}"\r\n\t;' + ("," if isinstance(value, str) else "")
     return (
