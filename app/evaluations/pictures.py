@@ -105,7 +105,7 @@ class Masks(Head[Segmentation]):
         column, row = self.samples.dataset[self.target.image], int(self.samples[[place]].rows[0])
         if column.type == "image":
             return plain(picture_at(column, row, size), 1).convert("L")
-        levels = column.values[row].reshape(-1, *column.shape[-2:]).mean(axis=0)
+        levels = column.values[row].reshape(-1, *self.target.size).mean(axis=0)
         return _drawn((levels - levels.min()) * WHITE / (np.ptp(levels) or 1))
 
 

@@ -110,8 +110,9 @@ class Forecasts(_Quantities[Forecasting]):
         """With no time column, the rows' own numbers."""
         if (time := self._timeline.time) is None:
             return list(rows.tolist())
-        moments = self.samples.dataset[time.column].values[rows].tolist()
-        return list(map(date_label, moments) if time.type == "date" else moments)
+        column = self.samples.dataset[time.column]
+        moments = column.values[rows].tolist()
+        return list(map(date_label, moments) if column.type == "date" else moments)
 
     def _values(self, rows: Rows) -> Floats:
         columns = (self.samples.dataset[name].values[rows] for name in self.target.sources)

@@ -5,7 +5,7 @@ import { useQuery } from "@tanstack/react-query";
 import type { ReactNode } from "react";
 import { Bars } from "../charts/Histogram";
 import { Explanation } from "../explain/Explanation";
-import { formatCount, formatNumber, formatShare } from "../shell/format";
+import { formatNumber, formatShare } from "../shell/format";
 import { Facts } from "../shell/Page";
 import { Loaded } from "../shell/states";
 import { WindowCharts } from "./Forecasts";
@@ -22,7 +22,7 @@ export function ExampleDialog(subject: Subject) {
       opened={row !== undefined}
       onClose={() => change({ row: null })}
       size={1040}
-      title={row !== undefined && `Row ${formatCount(row + 1)}`}
+      title={row !== undefined && `Row ${row + 1}`}
     >
       {row !== undefined && <Contents subject={subject} row={row} />}
     </Modal>

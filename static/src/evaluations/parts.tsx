@@ -76,7 +76,11 @@ export function OwnCell({ example, name }: { example: Example; name: string }) {
       {restored != null && (
         <Text span inherit c="var(--accent)">
           {" → "}
-          {typeof restored === "number" ? formatNumber(restored) : <Cell value={restored} />}
+          {typeof restored === "number" ? (
+            formatNumber(restored).replaceAll(",", "")
+          ) : (
+            <Cell value={restored} />
+          )}
         </Text>
       )}
     </>

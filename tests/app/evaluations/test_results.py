@@ -332,3 +332,26 @@ def test_no_exported_cell_is_a_formula(evaluated):
     assert [row["'=note"].replace("'", "") for row in rows] == notes
     assert [row["'=note"] for row in rows[-2:]] == ["-4.5", "a, b"]
     assert [row["'@size"] for row in rows[:4]] == ["-0.25", "-0.5", "-0.75", "-1"]
+
+
+def test_arrays_are_drawn_as_pictures(evaluated):
+    levels = RANDOM.normal(size=(20, 1, 9, 9)).astype(np.float32)
+    results, _ = evaluated(BY_PIXEL, table(x=levels, y=(levels[:, 0] > 0).astype(int)), {"target": "y"})
+    head = results.head()
+    assert ((np.ptp(np.asarray(head.picture(2, "actual", 64)), axis=2) > 0) == (levels[2, 0] > 0)).all()
+    assert head.listed(np.array([2]))[0]["cells"]["x"] == levels[2].ravel()[:64].tolist()
+    assert [*exported(results)[0]] == ["row", "share of wrong pixels"]
+
+
+def test_a_reconstructed_array_is_drawn_and_a_short_one_is_exported(evaluated):
+    levels = RANDOM.normal(size=(20, 1, 3, 3)).astype(np.float32)
+    results, _ = evaluated(BY_PIXEL, table(x=levels), {"task": "reconstruction"})
+    stretched = (levels[2, 0] - levels[2].min()) / np.ptp(levels[2]) * 255
+    assert np.asarray(results.head().picture(2, "actual", 64)) == pytest.approx(stretched, abs=0.51)
+    row = exported(results)[2]
+    assert [row[f"x {place}"] for place in range(9)] == [*map(str, levels[2].ravel())]
+
+
+def test_outputs_that_overflow_are_refused(evaluated):
+    with pytest.raises(Refusal, match="overflow"):
+        evaluated(linear_model(), table(a=A * 1e30, y=B), {"target": "y", "normalize": False})
