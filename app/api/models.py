@@ -21,10 +21,12 @@ from app.api.common import (
 from app.api.reports import Report
 from app.changes import summarise
 from app.checkpoints import exchange
+from app.checkpoints.onnx_import import import_onnx
 from app.errors import Refusal
 from app.schema import Id, Strict, parse_json
 from app.store.models import SavedModel
 from engine.document import setup
+from engine.formats import is_onnx
 
 router = router_for("models")
 
@@ -87,12 +89,17 @@ def list_models(bench: Bench, paging: PageQuery) -> Page[Model]:
 
 @router.post("/models/import", status_code=201, response_model=Imported)
 def import_model(bench: Bench, form: Annotated[ModelFile, File()]) -> Any:
-    """A model from a downloaded safetensors file, with its checkpoint, or from a `.json` document."""
-    if (form.file.filename or "").lower().endswith(".json"):
+    """A model from a `.json` document or, with its checkpoint, from ONNX or a safetensors download."""
+    file_name = (form.file.filename or "").lower()
+    if file_name.endswith(".json"):
         model = bench.store.models.create(title_of(form.file), _document(form.file))
         return {"model": reported(model), "checkpoint": None}
     with bench.scratch_folder() as folder:
-        model, checkpoint = exchange.import_model(bench.store, save_upload(form.file, folder / "model"))
+        path = save_upload(form.file, folder / "model")
+        if file_name.endswith(".onnx") or is_onnx(path):
+            model, checkpoint = import_onnx(bench.store, path, title_of(form.file))
+        else:
+            model, checkpoint = exchange.import_model(bench.store, path)
     return {"model": reported(model), "checkpoint": checkpoint}
 
 

@@ -22,10 +22,22 @@ def open_weights(path: Path) -> TensorFile:
     with path.open("rb") as file:
         start = file.read(512)
     # Safetensors goes first: the header length that it starts with can look like a pickle's first bytes.
-    if start[4:9] == b"\0\0\0\0{":
+    if _is_safetensors(start):
         return SafetensorsFile(path)
     if _PICKLE.match(start):
         raise EngineError(_PICKLE_ADVICE)
     if start.startswith(b"PK"):
         return NpzFile(path)
-    raise EngineError("This is neither a safetensors file nor an npz file.")
+    advice = " If it is an ONNX file, import it as a model." * is_onnx(path)
+    raise EngineError(f"This is neither a safetensors file nor an npz file.{advice}")
+
+
+def is_onnx(path: Path) -> bool:
+    """ONNX has no signature, but every writer starts with the tag of `ir_version`."""
+    with path.open("rb") as file:
+        start = file.read(9)
+    return start.startswith(b"\x08") and not _is_safetensors(start)
+
+
+def _is_safetensors(start: bytes) -> bool:
+    return start[4:9] == b"\0\0\0\0{"

@@ -1,0 +1,123 @@
+"""One node, as its operator sees it."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from engine.formats.onnx_import.faults import MALFORMED, TOO_LARGE, Unsupported, require
+from engine.formats.onnx_import.source import Node, Source
+from engine.formats.onnx_import.values import Condition, Known, Rows, Value
+from engine.kernels.dtypes import FLOAT32, Array
+
+# A few bytes can ask for a constant of any size. These count elements, beyond a multiple of the file's own.
+MOST_FOLDED = 2**24
+MOST_WEIGHTS = 2**28
+MOST_AXES = 16
+LONGEST_LIST = 10_000
+
+Results = Value | Condition | Sequence[Value]
+Operator = Callable[["Call"], Results]
+AnyOperator = TypeVar("AnyOperator", bound=Operator)
+OPERATORS: dict[str, Operator] = {}
+
+
+def operator(*names: str) -> Callable[[AnyOperator], AnyOperator]:
+    def register(function: AnyOperator) -> AnyOperator:
+        OPERATORS.update(dict.fromkeys(names, function))
+        return function
+
+    return register
+
+
+@dataclass
+class Allowance:
+    left: int
+
+    def spend(self, shape: Sequence[int]) -> None:
+        """Called before anything of that shape is allocated."""
+        require(len(shape) <= MOST_AXES and min(shape, default=0) >= 0)
+        require((count := math.prod(max(size, 1) for size in shape)) <= self.left, TOO_LARGE)
+        self.left -= count
+
+
+@dataclass
+class Call:
+    node: Node
+    source: Source
+    given: list[Value | Condition | None]
+    folding: Allowance
+    read: set[str] = field(default_factory=set)
+
+    def __getitem__(self, attribute: str) -> Any:
+        """One that no operator reads refuses its node, so a later opset's additions cannot go unheeded."""
+        self.read.add(attribute)
+        return self.node.attributes.get(attribute)
+
+    @property
+    def op(self) -> str:
+        return self.node.op
+
+    def has(self, which: int) -> bool:
+        return which < len(self.given) and self.given[which] is not None
+
+    def wants(self, which: int) -> bool:
+        return which < len(self.node.outputs) and self.node.outputs[which] in self.source.needed
+
+    def value(self, which: int = 0) -> Value:
+        value = self.given[which]
+        require(not isinstance(value, Condition), "takes booleans, which no layer gives")
+        if not isinstance(value, Known | Rows):
+            raise Unsupported(MALFORMED)
+        return value
+
+    def values(self) -> list[Value]:
+        return [self.value(which) for which in range(len(self.given))]
+
+    def rows(self, which: int = 0) -> Rows:
+        value = self.value(which)
+        if isinstance(value, Known):
+            raise Unsupported("works on a constant, and is not among the ops that are folded")
+        return floats(value)
+
+    def known(self, which: int) -> Known:
+        value = self.value(which)
+        if isinstance(value, Rows):
+            raise Unsupported(
+                f"needs a constant as its input {which}, but that comes from the model's inputs"
+            )
+        return value
+
+    def weight(self, which: int) -> Array:
+        array = self.known(which).array
+        require(array.dtype == FLOAT32, f"has {array.dtype} weights, and layers take float32")
+        return array
+
+    def setting(self, attribute: str, which: int) -> Any:
+        """What is an attribute in older opsets and an input in later ones, as plain numbers."""
+        if not self.has(which):
+            return self[attribute]
+        array = self.known(which).array
+        require(array.size <= LONGEST_LIST)
+        return array.reshape(-1).tolist()
+
+    def number(self, attribute: str, which: int) -> Any:
+        value = self.setting(attribute, which)
+        require(not isinstance(value, list) or len(value) == 1)
+        return value[0] if isinstance(value, list) else value
+
+
+def floats(x: Rows) -> Rows:
+    require(x.link.step.dtype == FLOAT32, f"computes with {x.link.step.dtype}, and layers take float32")
+    return x
+
+
+def axis_of(axis: int, rank: int) -> int:
+    require(isinstance(axis, int) and -rank <= axis < rank)
+    return axis % rank
+
+
+def axes_of(axes: Sequence[int], rank: int) -> list[int]:
+    found = [axis_of(axis, rank) for axis in axes]
+    require(len(set(found)) == len(found))
+    return found

@@ -1,0 +1,158 @@
+"""Walks the file's nodes in order, for inputs of given sizes."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+import engine.formats.onnx_import.operators  # noqa: F401  (they register themselves)
+from engine.document.syntax import MOST_LAYERS
+from engine.errors import DTypeError, EngineError
+from engine.formats.onnx_import.call import MOST_AXES, MOST_FOLDED, MOST_WEIGHTS, OPERATORS, Allowance, Call
+from engine.formats.onnx_import.faults import (
+    MALFORMED,
+    NO_LAYER,
+    Fault,
+    NodesRefused,
+    Unsupported,
+    quoted,
+    require,
+)
+from engine.formats.onnx_import.patterns import recognise
+from engine.formats.onnx_import.source import Node, Port, Source
+from engine.formats.onnx_import.steps import Link, Step, attribute_to, check_size
+from engine.formats.onnx_import.values import Condition, Known, Rows, Value
+from engine.kernels.dtypes import FLOAT32, INT64, DType, Shape
+
+INPUT_TYPES: dict[str, DType] = {"float32": FLOAT32, "int64": INT64, "int32": INT64, "uint8": INT64}
+NO_EFFECT = {
+    "seed",
+    "stash_type",
+    "softmax_precision",
+    "storage_order",
+    "saturate",
+    "round_mode",
+}  # on float32
+MOST_STEPS = 3 * MOST_LAYERS  # before patterns join them
+# What NumPy and Python raise when a node's numbers are nonsense.
+NONSENSE = (ValueError, TypeError, IndexError, ArithmeticError)
+
+
+class Sized(NamedTuple):
+    shape: Shape
+    axis: int  # of the batch
+
+
+class Converted(NamedTuple):
+    inputs: list[Step]
+    outputs: list[tuple[str, Link]]
+
+
+def convert(source: Source, sizes: Mapping[str, Sized]) -> Converted:
+    """Or refuses, with every node that it can find fault with."""
+    walk = _Walk(source)
+    with np.errstate(all="ignore"):
+        inputs = [walk.enter(port, sizes.get(port.name)) for port in source.inputs]
+        for node in source.nodes:
+            walk.visit(node)
+        outputs = [walk.leave(name) for name in source.outputs]
+        if walk.faults:
+            raise NodesRefused(walk.faults)
+        links = recognise([link for link in outputs if link])
+    return Converted([step for step in inputs if step], list(zip(source.outputs, links, strict=True)))
+
+
+class _Walk:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        # None stands for what a refused node would have given.
+        self.values: dict[str, Value | Condition | None] = {
+            name: Known(array, name) for name, array in source.tensors.items()
+        }
+        stored = [*source.tensors.values(), *(node.attributes.get("value") for node in source.nodes)]
+        own = 8 * sum(array.size for array in stored if isinstance(array, np.ndarray))
+        self.folding, self.weights = Allowance(MOST_FOLDED + own), Allowance(MOST_WEIGHTS + own)
+        self.faults: list[Fault] = []
+        self.batch: int | None = None
+        self.steps = 0
+        self.moves_batch = source.is_recurrent  # a recurrence gives its results with the batch further in
+
+    def enter(self, port: Port, sized: Sized | None) -> Step | None:
+        try:
+            require(port.name not in self.values, "is listed twice")
+            self.values[port.name] = None
+            require(port.dtype in INPUT_TYPES, f"is of type {port.dtype}, and an Input is float32 or int64")
+            require(port.shape is not None, "has no stated shape")
+            if sized is None:
+                raise Unsupported("has no batch axis")
+            check_size(sized.shape)
+            require(len(sized.shape) <= MOST_AXES)
+            self.batch = self.batch or sized.shape[sized.axis]
+            require(sized.shape[sized.axis] == self.batch, "has no batch axis of the first input's size")
+        except Unsupported as refusal:
+            self.faults.append(Fault(port.name, "input", str(refusal)))
+            return None
+        self.moves_batch |= sized.axis > 0
+        sample, dtype = sized.shape[: sized.axis] + sized.shape[sized.axis + 1 :], INPUT_TYPES[port.dtype]
+        config = {"shape": list(sample)} | ({"dtype": "int64"} if dtype == INT64 else {})
+        step = Step("Input", (), config, [sample], dtype, source=port.name, node=Node("input", port.name))
+        self.values[port.name] = Rows(Link(step), sized.shape, self.batch, sized.axis)
+        return step
+
+    def visit(self, node: Node) -> None:
+        results: list[Value | Condition] = []
+        try:
+            results = self._results(node)
+        except Unsupported as refusal:
+            self.faults.append(node.refused(str(refusal)))
+        except (EngineError, DTypeError) as error:
+            self.faults.append(node.refused(f"does not fit its layer: {str(error).rstrip('.')}"))
+        except NONSENSE:
+            self.faults.append(node.refused(MALFORMED))
+        self.values.update(dict.fromkeys(node.outputs) | dict(zip(node.outputs, results, strict=False)))
+        self.steps += attribute_to(node, (each.link for each in results if isinstance(each, Rows)))
+        if self.steps > MOST_STEPS:
+            raise EngineError(f"This model needs over {MOST_LAYERS:,} layers, which is the limit.")
+
+    def _results(self, node: Node) -> list[Value | Condition]:
+        require(node.op in OPERATORS, NO_LAYER)
+        require(node.fault is None, node.fault or "")
+        for name in filter(None, node.inputs):
+            require(name in self.values, f"reads {quoted(name)}, which nothing before it gives")
+        given = [self.values[name] if name else None for name in node.inputs]
+        if any(name and value is None for name, value in zip(node.inputs, given, strict=True)):
+            return []
+        if any(isinstance(value, Rows) for value in given):
+            for value in given:
+                if isinstance(value, Known):
+                    self.weights.spend(value.shape)
+        call = Call(node, self.source, given, self.folding)
+        made = OPERATORS[node.op](call)
+        results: list[Value | Condition] = [made] if isinstance(made, Value | Condition) else [*made]
+        for name in sorted(node.chosen - call.read - NO_EFFECT):
+            raise Unsupported(f"sets `{name}`, which its layer has no setting for")
+        for which in range(len(results), len(node.outputs)):
+            require(not call.wants(which), f"has its output {which} in use, which its layer does not give")
+        if node.op in ("Identity", "ConstantOfShape") and isinstance(made, Known):
+            # Exporters store equal weights once, and give each its name this way.
+            return [replace(made, source=node.outputs[0] if made.source or node.op != "Identity" else "")]
+        return results
+
+    def leave(self, name: str) -> Link | None:
+        value = self.values.get(name)
+        try:
+            require(name in self.values, "is given by no node")
+            require(not isinstance(value, Known), "does not depend on the values of the inputs")
+            require(not isinstance(value, Condition), "holds booleans, which no layer gives")
+            if not isinstance(value, Rows):
+                return None
+            if value.batch == 1:
+                keeps = self.moves_batch and value.own_axis is not None
+                return (value if keeps else value.at(0 if value.shape[:1] == (1,) else None)).link
+            in_place = value.own_axis == 0 or (self.moves_batch and value.own_axis is not None)
+            require(in_place, "does not have the batch as its first axis")
+        except Unsupported as refusal:
+            self.faults.append(Fault(name, "output", str(refusal)))
+            return None
+        return value.link

@@ -1,0 +1,15 @@
+"""ONNX's ops as layers, one family a file. Where all its inputs are constants, an op is folded instead."""
+
+from engine.formats.onnx_import.operators import (  # noqa: F401
+    activation,
+    arithmetic,
+    constants,
+    convolution,
+    moving,
+    normalization,
+    pooling,
+    products,
+    recurrent,
+    reduction,
+    resizing,
+)

@@ -1,0 +1,43 @@
+"""What an ONNX file says."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from engine.formats.onnx_import.faults import Fault
+from engine.kernels.dtypes import Array
+
+
+class Port(NamedTuple):
+    name: str
+    shape: tuple[int | None, ...] | None  # None for a free size
+    dtype: str
+
+
+@dataclass(eq=False)
+class Node:
+    op: str
+    name: str
+    module: str = ""
+    inputs: list[str] = field(default_factory=list)  # an empty name for one that is left out
+    outputs: list[str] = field(default_factory=list)
+    attributes: dict[str, Any] = field(default_factory=dict)  # with their defaults
+    chosen: set[str] = field(default_factory=set)  # the attributes that differ from their defaults
+    fault: str | None = None
+
+    def refused(self, reason: str) -> Fault:
+        """Names are optional, so a node without one goes by what it gives."""
+        return Fault(self.name or next(filter(None, self.outputs), ""), self.op, reason)
+
+
+@dataclass(frozen=True)
+class Source:
+    opset: int
+    inputs: list[Port]
+    tensors: dict[str, Array]
+    nodes: list[Node]
+    outputs: list[str]
+    needed: set[str]  # the values that something reads
+
+    @property
+    def is_recurrent(self) -> bool:
+        return any(node.op in ("RNN", "LSTM", "GRU") for node in self.nodes)

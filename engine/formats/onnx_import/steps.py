@@ -1,0 +1,153 @@
+"""Layers in the making. Their shapes come from the catalogue's own rules."""
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from engine.core.op import Spec
+from engine.core.tensor import BATCH
+from engine.document.specimens import Design, Outline, traced_specimen
+from engine.fields import LARGEST_INTEGER, schema_of
+from engine.formats.onnx_import.faults import EMPTY, require
+from engine.formats.onnx_import.source import Node
+from engine.kernels.dtypes import FLOAT32, Array, DType, Shape
+from engine.layers.standard import LAYER_TYPES
+
+LOWEST = float(np.finfo(np.float32).min)
+_serials = itertools.count()
+
+
+@dataclass(eq=False)
+class Step:
+    kind: str
+    inputs: tuple["Link", ...]
+    config: dict[str, Any]  # without the settings that are at their defaults
+    shapes: list[Shape]
+    dtype: DType
+    weights: dict[str, Array] = field(default_factory=dict)
+    source: str = ""  # the file's name for its weight, or for the input that it is
+    node: Node | None = None
+    serial: int = field(default_factory=_serials.__next__)
+    has_learnt: bool = False  # it, or a step before it, has weights
+
+    __match_args__ = ("kind", "inputs")
+
+    def setting(self, key: str) -> Any:
+        return self.config.get(key, schema_of(LAYER_TYPES[self.kind])["properties"][key].get("default"))
+
+
+class Link(NamedTuple):
+    step: Step
+    output: int = 0
+
+    @property
+    def shape(self) -> Shape:
+        return self.step.shapes[self.output]
+
+
+def layer(
+    kind: str, /, *inputs: Link, weights: Mapping[str, Array] | None = None, source: str = "", **config: Any
+) -> Link:
+    """A layer's first output. Its weights have to be all that it owns, and of the right shapes."""
+    schema = schema_of(LAYER_TYPES[kind])["properties"]
+    config = {key: _plain(value) for key, value in config.items()}
+    config = {key: value for key, value in config.items() if value != schema[key].get("default", ...)}
+    outlines = tuple(Outline(Spec((BATCH, *link.shape), link.step.dtype), None) for link in inputs)
+    traced = traced_specimen(Design.of(LAYER_TYPES[kind], config), outlines)
+    specs = [(outlines[each] if isinstance(each, int) else each).spec for each in traced.outputs]
+    for spec in specs:
+        check_size(spec.shape[1:])
+    weights = dict(weights or {})
+    require(
+        {key: each.shape for key, each in weights.items()} == {k: v.shape for k, v in traced.states.items()}
+    )
+    step = Step(kind, inputs, config, [spec.shape[1:] for spec in specs], specs[0].dtype, weights, source)
+    step.has_learnt = (bool(weights) and bool(inputs)) or any(link.step.has_learnt for link in inputs)
+    return Link(step)
+
+
+def changed(step: Step, *inputs: Link, weights: Mapping[str, Array] | None = None, **config: Any) -> Link:
+    """A copy with other inputs, more weights or other settings."""
+    weights, config = {**step.weights, **(weights or {})}, step.config | config
+    link = layer(step.kind, *(inputs or step.inputs), weights=weights, source=step.source, **config)
+    link.step.node = step.node
+    return link
+
+
+def linear(x: Link, weight: Array, bias: Array | None = None, source: str = "") -> Link:
+    weights = {"weight": weight} | ({} if bias is None else {"bias": bias})
+    return layer("Linear", x, weights=weights, source=source, out_features=len(weight), bias=bias is not None)
+
+
+def constant(values: Array, source: str = "") -> Link:
+    """A checkpoint holds no infinities, so the one in a mask becomes the lowest float32."""
+    finite = np.broadcast_to(np.clip(compact(values).astype(FLOAT32), LOWEST, -LOWEST), values.shape)
+    return layer("Constant", weights={"value": finite}, source=source, shape=values.shape)
+
+
+def scale(x: Link, factor: float) -> Link:
+    return x if factor == 1 else layer("Scale", x, factor=factor)
+
+
+def shift(x: Link, offset: float) -> Link:
+    return x if offset == 0 else layer("Shift", x, offset=offset)
+
+
+def power(x: Link, exponent: float) -> Link:
+    if exponent == 0.5:
+        return layer("Sqrt", x)
+    return x if exponent == 1 else layer("Power", x, exponent=exponent)
+
+
+def check_size(shape: Shape) -> None:
+    require(0 not in shape, EMPTY)
+    require(math.prod(shape) <= LARGEST_INTEGER, f"gives a sample of over {LARGEST_INTEGER:,} values")
+
+
+def compact(values: Array) -> Array:
+    """Without the repeats of a broadcast, which take no memory until something computes with them."""
+    return values[(*(slice(None if stride else 1) for stride in values.strides), ...)]
+
+
+def same_values(first: Array, second: Array) -> bool:
+    if first.shape != second.shape:
+        return False
+    first, second = np.broadcast_arrays(compact(first), compact(second))
+    return np.array_equal(first, second, equal_nan=True)
+
+
+def in_order(outputs: Iterable[Link]) -> list[Step]:
+    """The steps that the outputs need: each after its inputs, and with a branch's steps together."""
+    done: dict[Step, None] = {}
+    pending = [link.step for link in outputs][::-1]
+    while pending:
+        if pending[-1] in done:
+            pending.pop()
+        elif waiting := [link.step for link in pending[-1].inputs if link.step not in done]:
+            pending += waiting[::-1]
+        else:
+            done[pending.pop()] = None
+    return list(done)
+
+
+def attribute_to(node: Node | None, outputs: Iterable[Link]) -> int:
+    """Notes the node that the new steps came from, and counts them."""
+    pending, count = [link.step for link in outputs], 0
+    while pending and node is not None:
+        if (step := pending.pop()).node is None:
+            step.node, count = node, count + 1
+            pending += [link.step for link in step.inputs]
+    return count
+
+
+def _plain(value: Any) -> Any:
+    """As JSON. A number gets the fewest digits that give the same float32: 1e-05, not 9.99999974e-06."""
+    if isinstance(value, list | tuple | range | np.ndarray):
+        return [_plain(each) for each in value]
+    if isinstance(value, float | np.floating):
+        return float(str(np.float32(value)))
+    return value.item() if isinstance(value, np.generic) else value
