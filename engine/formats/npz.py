@@ -76,11 +76,16 @@ def write_npy(tensor: StreamedTensor) -> Iterator[bytes]:
 
 def write_npz(tensors: Iterable[StreamedTensor]) -> Iterator[bytes]:
     """An npz file, piece by piece."""
+    return write_zip((f"{tensor.name}.npy", write_npy(tensor)) for tensor in tensors)
+
+
+def write_zip(members: Iterable[tuple[str, Iterable[bytes]]]) -> Iterator[bytes]:
+    """From the name and the pieces of each member."""
     outbox = _Outbox()
     with zipfile.ZipFile(outbox, "w") as archive:
-        for tensor in tensors:
-            with archive.open(f"{tensor.name}.npy", "w", force_zip64=True) as member:
-                for piece in write_npy(tensor):
+        for name, pieces in members:
+            with archive.open(name, "w", force_zip64=True) as member:
+                for piece in pieces:
                     member.write(piece)
                     yield outbox.take()
     yield outbox.take()

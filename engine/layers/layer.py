@@ -98,11 +98,12 @@ class Layer(metaclass=_InitInScope):
         """Uses the parameters and persistents of a layer like it, at every depth, and saves none itself."""
         lenders = dict(owner.named_layers())
         for path, layer in self.named_layers():
-            for key in layer.own_states():
+            # Not only its own: it may have borrowed from a sibling that is about to borrow too.
+            for key in [key for key, value in vars(layer).items() if isinstance(value, Variable)]:
                 borrowed = getattr(lenders.get(path), key, None)
                 if not isinstance(borrowed, Variable):
                     raise EngineError(f"The layer that it shares with has no `{join(path, key)}`.")
-                del layer._members[key]
+                layer._members.pop(key, None)
                 object.__setattr__(layer, key, borrowed)
 
     def _own(self, name: str, member: Variable | Layer) -> None:

@@ -8,7 +8,7 @@ from engine.core.dispatch import apply
 from engine.core.op import Op, Spec
 from engine.core.tensor import Tensor
 from engine.kernels.buffer import Buffer
-from engine.kernels.dtypes import FLOAT32
+from engine.kernels.dtypes import FLOAT32, Array
 from engine.ops.contract import Contract
 from engine.plan import Program
 
@@ -24,9 +24,12 @@ class Sinusoids(Op):
         return Spec((self.length, self.width), FLOAT32)
 
     def lower(self, program: Program) -> Buffer:
+        return program.constant(self.table())
+
+    def table(self) -> Array:
         columns = np.arange(self.width)
         angles = np.arange(self.length)[:, None] / 10_000 ** ((columns - columns % 2) / self.width)
-        return program.constant(np.where(columns % 2, np.cos(angles), np.sin(angles)).astype(FLOAT32))
+        return np.asarray(np.where(columns % 2, np.cos(angles), np.sin(angles)), FLOAT32)
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,9 @@ class Resampling(Op):
         return Spec((self.new, self.old), FLOAT32)
 
     def lower(self, program: Program) -> Buffer:
+        return program.constant(self.table())
+
+    def table(self) -> Array:
         new, old = np.arange(self.new, dtype=FLOAT32)[:, None], np.arange(self.old)
         if self.mode == "average":
             whole = np.arange(self.new)[:, None]
@@ -56,7 +62,7 @@ class Resampling(Op):
                 else (new + 0.5) * self.step - 0.5
             )
             weights = np.maximum(0, 1 - np.abs(np.clip(centres, 0, self.old - 1) - old))
-        return program.constant(weights.astype(FLOAT32))
+        return np.asarray(weights, FLOAT32)
 
 
 def resample(x: Tensor, axis: int, size: int, mode: str, step: float | None = None) -> Tensor:
