@@ -8,12 +8,15 @@ from pydantic import Field
 from app import __version__
 from app.api.common import Bench, Page, PageQuery, Reply, router_for
 from app.api.reports import Report
-from app.jobs.preview import report_with_data
+from app.checkpoints.recipe import Recipe, faulty_model
+from app.jobs.binding import bound_setup
+from app.jobs.preview import recipe_with_data, report_with_data
 from app.jobs.spec import Args, BatchSize
 from app.learning.spec import JobData
 from app.schema import Strict
 from engine.backends import devices
 from engine.document import catalogue, setup, templates
+from engine.formats.pytorch import pytorch_source
 
 router = router_for("catalogue")
 
@@ -52,11 +55,18 @@ class Template(Reply):
     graph: dict[str, Any]
 
 
-class ValidateRequest(Strict):
+class SourceRequest(Strict):
     graph: Any
     data: JobData | None = None
     loss: dict[str, Any] | None = Field(None, description="The job's, which may ask for one logit.")
     args: Args = Field({})
+
+
+class Source(Reply):
+    pytorch: str = Field(description="The `model.py` that a `pytorch` download would have.")
+
+
+class ValidateRequest(SourceRequest):
     batch_size: BatchSize = Field(64, description="What `training_bytes` is estimated for.")
 
 
@@ -84,3 +94,14 @@ def validate(bench: Bench, request: ValidateRequest) -> Any:
     return report_with_data(
         request.graph, request.args, request.batch_size, bench.library, request.data, request.loss
     )
+
+
+@router.post("/source", response_model=Source)
+def write_source(bench: Bench, request: SourceRequest) -> Any:
+    """A graph as code. A faulty one gets 422, with its problems."""
+    graph, recipe = request.graph, Recipe(request.args)
+    if request.data is not None:
+        recipe = recipe_with_data(graph, request.args, bench.library, request.data, request.loss)
+    if not (report := bound_setup(graph, recipe).report).valid:
+        raise faulty_model(report.to_json())
+    return {"pytorch": pytorch_source(graph, recipe.args, recipe.binding).text}

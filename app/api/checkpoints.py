@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import Depends, File, Query, UploadFile
 from fastapi.responses import StreamingResponse
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field
 
 from app.api.common import (
     MOST_NAME_LENGTH,
@@ -83,16 +83,9 @@ class Naming(Strict):
 
 
 class DownloadQuery(Fields):
-    format: Literal["safetensors", "npz"] = "safetensors"
-
-    @field_validator("format", mode="before")
-    @classmethod
-    def _refuse_planned(cls, given: Any) -> Any:
-        if given in ("onnx", "pytorch"):
-            raise ValueError(
-                f"`{given}` is not supported yet. Use `safetensors`, which PyTorch loads, or `npz`."
-            )
-        return given
+    format: Literal["safetensors", "npz", "onnx", "pytorch"] = Field(
+        "safetensors", description="`pytorch` is a zip of `model.py`, `model.safetensors` and `predict.py`."
+    )
 
 
 class Checkpoint(Reply):
@@ -184,7 +177,8 @@ def download_checkpoint(
     bench: Bench, checkpoint: Found, query: Annotated[DownloadQuery, Query()]
 ) -> StreamingResponse:
     stem = checkpoint.name or f"checkpoint-{checkpoint.id}"
-    return _file(exchange.download(bench.store, checkpoint, query.format), f"{stem}.{query.format}")
+    suffix = "zip" if query.format == "pytorch" else query.format
+    return _file(exchange.download(bench.store, checkpoint, query.format), f"{stem}.{suffix}")
 
 
 def _tensor(lease: Lease, checkpoint: CheckpointRow, name: str) -> StreamedTensor:

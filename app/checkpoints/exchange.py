@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from app.checkpoints.codec import dump_recipe, load_recipe
 from app.checkpoints.recipe import Recipe
 from app.errors import Refusal, problem
+from app.exporting.downloads import onnx_file, pytorch_zip
 from app.learning.ends import Ends
 from app.schema import parse_json
 from app.store import Store
@@ -46,9 +47,11 @@ def download(store: Store, checkpoint: CheckpointRow, file_format: str) -> Itera
     if file_format == "npz":
         return holding(lease, write_npz(lease.streams()))
     model = store.models.get(checkpoint.model_id, checkpoint.model_version)
-    return holding(
-        lease, write_safetensors(lease.streams(), metadata(model.name, model.graph, checkpoint.recipe))
-    )
+    described = metadata(model.name, model.graph, checkpoint.recipe)
+    if file_format == "safetensors":
+        return holding(lease, write_safetensors(lease.streams(), described))
+    write = {"onnx": onnx_file, "pytorch": pytorch_zip}[file_format]
+    return holding(lease, write(lease, model.graph, load_recipe(checkpoint.recipe), described))
 
 
 def metadata(name: str, graph: dict[str, Any], recipe: dict[str, Any]) -> dict[str, str]:

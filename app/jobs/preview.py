@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import Any
 
+from app.checkpoints.recipe import Recipe
 from app.data.library import Library
 from app.errors import Refusal, problem
 from app.jobs.binding import bind, bound_setup
@@ -23,16 +24,22 @@ def report_with_data(
     loss: dict[str, Any] | None,
 ) -> dict[str, Any]:
     library.folder(data.dataset_id)  # A dataset that does not exist is the request's fault, not the graph's.
-    ends = Ends.of(graph, args)
-    if not ends.inputs or not ends.outputs:
-        return setup(graph, args, batch_size=batch_size).report.to_json()
     try:
-        preprocessing = _fitted(library, data.model_dump_json(), ends)
-        losses = asked_losses(data, loss, preprocessing.targets)
+        recipe = recipe_with_data(graph, args, library, data, loss)
     except Refusal as refusal:
         report = setup(graph, args, batch_size=batch_size).report.to_json()
         return report | {"valid": False, "problems": [problem("bad_data", str(refusal)), *report["problems"]]}
-    return bound_setup(graph, bind(graph, args, preprocessing, losses), batch_size).report.to_json()
+    return bound_setup(graph, recipe, batch_size).report.to_json()
+
+
+def recipe_with_data(
+    graph: Any, args: dict[str, Any], library: Library, data: JobData, loss: dict[str, Any] | None
+) -> Recipe:
+    ends = Ends.of(graph, args)
+    if not ends.inputs or not ends.outputs:
+        return Recipe(args)
+    preprocessing = _fitted(library, data.model_dump_json(), ends)
+    return bind(graph, args, preprocessing, asked_losses(data, loss, preprocessing.targets))
 
 
 @lru_cache(maxsize=16)

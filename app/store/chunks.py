@@ -50,11 +50,10 @@ class Lease:
         self.hashes = set()
 
     def streams(self, part: Part = Part.WEIGHTS) -> list[StreamedTensor]:
-        return [
-            StreamedTensor(tensor.name, tensor.shape, tensor.dtype, self._pieces(tensor))
-            for tensor in self.tensors
-            if tensor.part == part
-        ]
+        return [self.stream(tensor) for tensor in self.tensors if tensor.part == part]
+
+    def stream(self, tensor: StoredTensor) -> StreamedTensor:
+        return StreamedTensor(tensor.name, tensor.shape, tensor.dtype, self._pieces(tensor))
 
     def arrays(self, part: Part = Part.WEIGHTS) -> dict[str, NDArray[Any]]:
         return {

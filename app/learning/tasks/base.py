@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from app.data.dataset import Dataset
 from app.errors import Refusal
 from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats
+from engine.kernels.dtypes import Array as Array
 
-Array = NDArray[Any]
 Prediction = dict[str, Any]
 Cells = dict[str, list[Any]]
 

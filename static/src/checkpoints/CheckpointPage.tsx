@@ -56,8 +56,8 @@ function View({ checkpoint, tab }: { checkpoint: Checkpoint; tab?: string }) {
       {` · ${describeCheckpoint(checkpoint)} · ${formatBytes(size)} · ${formatTime(created_at)}`}
     </>
   );
-  const downloads = FORMATS.map(({ format }) => [
-    `Download as .${format}`,
+  const downloads = FORMATS.map(({ format, label }) => [
+    `Download as ${label}`,
     { method: "GET", path: `${scriptPath(checkpoint)}/download?format=${format}`, saves: true },
   ]);
   const actions = (

@@ -10,8 +10,10 @@ import { formatBytes } from "../shell/format";
 import { askForName } from "../shell/NameDialog";
 
 export const FORMATS = [
-  { format: "safetensors", note: "For PyTorch, or to import into Layersmith" },
-  { format: "npz", note: "One NumPy array for each tensor" },
+  { format: "safetensors", label: ".safetensors", note: "The weights, to load or to import into Layersmith" },
+  { format: "npz", label: ".npz", note: "One NumPy array for each tensor" },
+  { format: "onnx", label: ".onnx", note: "The network, for ONNX Runtime and its like" },
+  { format: "pytorch", label: "PyTorch .zip", note: "Its code, its weights and a script that predicts" },
 ];
 
 export function checkpointTitle({ id, name, job_id, epoch, step, metrics }: Checkpoint): string {
@@ -74,7 +76,7 @@ export function Downloads({
       </Menu.Target>
       <Menu.Dropdown>
         <Menu.Label>{formatBytes(size)} of weights</Menu.Label>
-        {FORMATS.map(({ format, note }) => (
+        {FORMATS.map(({ format, label, note }) => (
           <Menu.Item
             key={format}
             component="a"
@@ -82,7 +84,7 @@ export function Downloads({
             download
           >
             <Text size="sm" fw={500}>
-              .{format}
+              {label}
             </Text>
             <Text size="xs" c="dimmed">
               {note}

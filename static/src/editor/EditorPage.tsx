@@ -29,6 +29,7 @@ import {
   useSession,
   useSessionState,
 } from "./session";
+import { SourcePane } from "./source/SourcePane";
 import { Toolbar } from "./Toolbar";
 import { addressOf, scopePathOf, type Workspace, WorkspaceContext } from "./workspace";
 
@@ -144,6 +145,7 @@ function Editor() {
           <div className="stage">
             <Banners />
             <Canvas />
+            <SourcePane />
           </div>
           <SidePanel />
         </main>

@@ -15,6 +15,7 @@ export function Toolbar() {
       <Tool id="undo" ml="auto" />
       <Tool id="redo" />
       <Tool id="history" />
+      <Tool id="source" />
       <Tool id="tidy" />
       <Tool id="palette" />
       <Menu>

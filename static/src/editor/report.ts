@@ -26,12 +26,17 @@ export interface Check {
 
 const texts = new WeakMap<Graph, string>();
 
-function textOf(graph: Graph): string {
+export function textOf(graph: Graph): string {
   if (!texts.has(graph)) texts.set(graph, JSON.stringify(withoutPositions(graph)));
   return texts.get(graph) as string;
 }
 
 type JobContext = Pick<Setup, "batch_size" | "loss"> & { data: JobData | undefined };
+
+/** Of a loss, its type alone bears on the shapes: one for yes and no takes a single output. */
+export function shaping(data: JobData | undefined, loss: Setup["loss"]) {
+  return { data, loss: data && loss?.type ? { type: loss.type } : undefined };
+}
 
 function checkQuery(text: string, job: JobContext) {
   return queryOptions({
@@ -58,8 +63,7 @@ function useHeadStart(job: JobContext): void {
 /** An edit is sent at once. While one report is awaited the edits gather, and only the last of them is sent next. */
 export function useLiveCheck(data: JobData | undefined, { batch_size, loss }: Setup): Check {
   const latest = textOf(useGraph());
-  // Its type alone bears on the shapes: one for yes and no takes a single output.
-  const job = { data, batch_size, loss: data && loss?.type ? { type: loss.type } : undefined };
+  const job = { batch_size, ...shaping(data, loss) };
   const { path, block } = useScope();
   const [asked, setAsked] = useState(latest);
   useHeadStart(job);

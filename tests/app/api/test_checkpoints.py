@@ -51,7 +51,6 @@ def test_what_is_uploaded_comes_back_in_every_form(api, model):
     one = api.http.get(f"/checkpoints/{ref}/parameters/fc.weight").content
     np.testing.assert_array_equal(np.load(io.BytesIO(one)), WEIGHTS["fc.weight"], strict=True)
     assert "`fc.bias`?" in api.refusal("GET", f"/checkpoints/{ref}/parameters/fc.bais", status=404)
-    assert "`onnx` is not supported yet" in api.refusal("GET", f"/checkpoints/{ref}/download?format=onnx")
 
 
 def test_an_npz_of_other_floats_and_layouts_is_converted(api, model):

@@ -9,11 +9,14 @@ import { openDesign, type Workspace } from "../workspace";
 
 const MOST_BYTES = 20e6;
 
-function download({ session }: Workspace, extension: string, content: Blob): void {
+export function saveAs(name: string, content: Blob): void {
   const href = URL.createObjectURL(content);
-  const name = `${session.store.getState().name}.${extension}`;
   Object.assign(document.createElement("a"), { href, download: name }).click();
   URL.revokeObjectURL(href);
+}
+
+function download({ session }: Workspace, extension: string, content: Blob): void {
+  saveAs(`${session.store.getState().name}.${extension}`, content);
 }
 
 export function exportDocument(workspace: Workspace): void {

@@ -12,6 +12,7 @@ import {
   IconArrowsDiagonal,
   IconChartLine,
   IconClipboard,
+  IconCode,
   IconCommand,
   IconCopy,
   IconCopyPlus,
@@ -76,6 +77,7 @@ import { focusField, goToChoices, tidy } from "../actions/moving";
 import { fitTo } from "../canvas/view";
 import { showCheckpointNames } from "../inspector/CheckpointNames";
 import { argChoices } from "../inspector/settings";
+import { toggleSource } from "../source/shown";
 import { openDesign, type Workspace } from "../workspace";
 import { pick } from "./picking";
 import { showShortcuts } from "./Shortcuts";
@@ -421,6 +423,7 @@ const TABLE = {
     Icon: IconHistory,
     run: ({ navigate }) => navigate("/history"),
   },
+  source: { topic: "The model", label: "PyTorch code", keys: ["p"], Icon: IconCode, run: toggleSource },
   names: {
     topic: "The model",
     label: "Names in the checkpoint",

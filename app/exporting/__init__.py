@@ -1,0 +1,1 @@
+"""Downloads that run without Layersmith."""

@@ -1,0 +1,45 @@
+"""A checkpoint as an ONNX file, or as a zip for PyTorch. Weights pass through a piece at a time."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, get_args
+
+from app.checkpoints.recipe import Recipe
+from app.exporting.bundling import bundle
+from app.learning.features import Feature
+from app.learning.preprocessing import Preprocessing
+from app.learning.tasks import Target
+from app.store.chunks import Lease
+from app.store.tables import Part
+from engine.formats import write_safetensors
+from engine.formats.npz import write_zip
+from engine.formats.pytorch import pytorch_source
+
+
+def onnx_file(lease: Lease, graph: Any, recipe: Recipe, metadata: Mapping[str, str]) -> Iterator[bytes]:
+    from engine.formats.onnx_export import write_onnx  # Loading onnx would slow every start.
+
+    own = {key: text for key, text in metadata.items() if key != "format"}  # That one is for PyTorch.
+    return write_onnx(graph, lease.streams(), recipe.args, recipe.binding, own)
+
+
+def pytorch_zip(lease: Lease, graph: Any, recipe: Recipe, metadata: Mapping[str, str]) -> Iterator[bytes]:
+    """What users wrote, such as the names of columns and classes, is data in the safetensors file."""
+    source = pytorch_source(graph, recipe.args, recipe.binding)
+    ports = json.dumps({"inputs": source.inputs, "shapes": source.shapes, "outputs": source.outputs})
+    # A shared tensor may be needed under several keys, and a stream can be read only once.
+    stored = {tensor.name: tensor for tensor in lease.tensors if tensor.part == Part.WEIGHTS}
+    tensors = [replace(lease.stream(stored[name]), name=key) for key, name in source.sources.items()]
+    weights = write_safetensors(tensors, {**metadata, "ports": ports})
+    script = predict_script(recipe.preprocessing)
+    members = {"model.py": [source.text.encode()], "predict.py": [script.encode()]}
+    return write_zip([*members.items(), ("model.safetensors", weights)])
+
+
+def predict_script(preprocessing: Preprocessing | None) -> str:
+    if preprocessing is None:
+        return bundle("app.exporting.script.tensors")
+    used = {type(each) for each in (*preprocessing.features(), *preprocessing.targets.values())}
+    unused = {*get_args(Feature), *get_args(Target)} - used
+    return bundle("app.exporting.script.rows", frozenset(kind.__name__ for kind in unused))

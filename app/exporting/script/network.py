@@ -1,0 +1,69 @@
+"""The model that lies beside the script."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+import torch
+from model import Model  # type: ignore[import-not-found]
+from numpy.typing import NDArray
+from safetensors import safe_open
+from safetensors.torch import load_file
+
+from app.errors import Refusal
+
+WEIGHTS = Path(__file__).with_name("model.safetensors")
+
+
+class Network:
+    def __init__(self) -> None:
+        with safe_open(WEIGHTS, "pt") as file:
+            self.description, self.ports = (
+                json.loads(file.metadata()[key]) for key in ("layersmith", "ports")
+            )
+        self.module = Model().eval()
+        self.module.load_state_dict(load_file(WEIGHTS), strict=True)
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+        """From a batch for each Input to a batch for each output."""
+        batches = [np.array(inputs[name], dtype) for name, dtype in self.ports["inputs"].items()]
+        for name, batch in zip(self.ports["inputs"], batches, strict=True):
+            if [*batch.shape[1:]] != (shape := self.ports["shapes"][name]):
+                raise Refusal(
+                    f"`{name}` must be a list of samples, each of shape {shape}, not {batch.shape}."
+                )
+        try:
+            with torch.no_grad():
+                result = self.module(*map(torch.from_numpy, batches))
+        except (IndexError, RuntimeError) as error:
+            raise Refusal(f"The model cannot take this input: {error}") from error
+        outputs = [each.numpy() for each in (result if isinstance(result, tuple) else [result])]
+        if not all(np.isfinite(values).all() for values in (*batches, *outputs)):
+            raise Refusal("The outputs overflow on this input. Is it on the scale of the training data?")
+        return dict(zip(self.ports["outputs"], outputs, strict=True))
+
+
+def read_arrays(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+        return {name: arrays[name].tolist() for name in arrays}
+
+
+@contextmanager
+def complaining_of(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, BadZipFile) as error:
+        raise Refusal(f"{path} cannot be read: {error}") from error
+
+
+def answer(work: Callable[[], Any]) -> None:
+    """Prints the result as JSON, or else why there is none."""
+    try:
+        print(json.dumps(work(), indent=1))
+    except (Refusal, OSError, ValueError) as error:
+        sys.exit(str(error))

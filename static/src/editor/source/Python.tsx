@@ -1,0 +1,28 @@
+import { memo } from "react";
+
+const TOKENS =
+  /("""[^"]*"""|"[^"\n]*")|\b(class|def|return|import|from|as|for|in)\b|\b(\d[\d_.]*(?:e[-+]?\d+)?|True|False|None)\b/;
+/** What `split` gives in turn: plain text, and then each group. */
+const KINDS = [undefined, "text", "keyword", "value"];
+/** Past this, colouring would make every edit wait. */
+const MOST_COLOURED = 100_000;
+
+/** Colours the little of Python that generated code has. */
+export const Python = memo(function Python({ source }: { source: string }) {
+  if (source.length > MOST_COLOURED) return <code>{source}</code>;
+  return (
+    <code>
+      {source.split(TOKENS).map((part, place) => {
+        const kind = KINDS[place % KINDS.length];
+        return kind && part ? (
+          // biome-ignore lint/suspicious/noArrayIndexKey: a token has no identity but its place
+          <span key={place} data-token={kind}>
+            {part}
+          </span>
+        ) : (
+          part
+        );
+      })}
+    </code>
+  );
+});

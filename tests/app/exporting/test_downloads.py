@@ -1,0 +1,318 @@
+"""Each download gives what the server does, from the same raw input."""
+
+import base64
+import io
+import json
+import subprocess
+import sys
+import zipfile
+from typing import get_args
+
+import numpy as np
+import onnx
+import pytest
+
+from app.exporting.bundling import bundle
+from app.learning.features import Feature
+from app.learning.tasks import Target
+from tests.app.exporting.outsider import outsider
+from tests.engine.formats.exports import TOLERANCE, node, session_of
+from tests.support.data import chain, linear_model, npz
+from tests.support.learning import picture_file, shapes, zipped
+
+HOSTILE = '"""\\ {0} \'); raise SystemExit(7) # 苔'
+WORDS = ["the parcel came late and was broken", "thanks, my invoice is all fine now", "Où est ma facture?"]
+PHOTOS = [picture[: 9 + number % 4] for number, (picture, _) in enumerate(shapes(8, 12))]
+HEAD = node("head", "Linear", out_features="$outputs")
+
+
+def csv_file(rows, name="rows.csv"):
+    lines = [[*rows[0]], *([*row.values()] for row in rows)]
+    quoted = ([str("" if cell is None else cell).replace('"', '""') for cell in line] for line in lines)
+    return name, "".join(",".join(f'"{cell}"' for cell in line) + "\n" for line in quoted).encode()
+
+
+def visit(n):
+    return {
+        "day": str(np.datetime64("2023-01-01") + 5 * n),
+        HOSTILE: ("red", HOSTILE, "007")[n % 3],
+        "dose": None if n % 11 == 0 else n % 17 / 4,
+        "note": f"{WORDS[n % 3]} on visit number {n}",
+        "outcome": (HOSTILE, "well")[n % 2],
+        "high": n % 3 == 0,
+        "wide": n % 5 < 2,
+        "cost": 500.5 + 7 * (n % 13),
+    }
+
+
+VISITS = [visit(n) for n in range(80)]
+NEW = [*VISITS[:4], visit(99) | {HOSTILE: "mauve", "note": "", "day": None}]
+SALES = [
+    {"day": f"2024-01-{day:02}", "shop": shop, "sales": day * size + day % 3 / 2}
+    for shop, size in (("north", 2), ("south", 5))
+    for day in range(1, 31)
+]
+PICTURES = [
+    ("a.png", picture_file(PHOTOS[0])),
+    ("b.jpg", picture_file(np.tile(PHOTOS[1], (7, 9, 1)), "JPEG")),
+]
+ARRAYS = {"x": np.random.default_rng(0).normal(size=(20, 2, 3)), "ids": np.arange(60).reshape(20, 3) % 7}
+
+
+def embedded(name):
+    return [
+        node(name, "Input", dtype="int64"),
+        node(f"{name}-rows", "Embedding", num_embeddings="$vocabulary", embedding_dim=3, padding_idx=0),
+        node(f"{name}-mean", "Mean", axis=0),
+    ]
+
+
+def masked_pictures():
+    pairs = ((f"{n}.png", *map(picture_file, pair)) for n, pair in enumerate(shapes(6, 12)))
+    return zipped(
+        {
+            f"{at}/{name}": file
+            for name, *files in pairs
+            for at, file in zip(("images", "masks"), files, strict=True)
+        }
+    )
+
+
+# A graph, its data, a job's `data`, and new input.
+CASES = {
+    "classification": (
+        chain(
+            node("x", "Input"), node("train", "Linear", out_features=4), node("forward", "BatchNorm1d"), HEAD
+        ),
+        csv_file(VISITS),
+        {"target": "outcome", "inputs": {"x": ["day", HOSTILE, "dose", "note"]}},
+        [csv_file(NEW)],
+    ),
+    "regression": (
+        chain(*embedded("text"), HEAD),
+        csv_file(VISITS),
+        {"target": "cost", "inputs": {"text": "note"}},
+        [csv_file(NEW)],
+    ),
+    "multilabel, beside another head": (
+        chain(*embedded("sort"), HEAD | {"name": "flags"}, node("x", "Input"), HEAD)
+        | {"outputs": ["flags", "head"]},
+        csv_file(VISITS),
+        {
+            "targets": {"flags": {"target": ["high", "wide"]}, "head": {"target": "cost"}},
+            "inputs": {"sort": HOSTILE, "x": "dose"},
+        },
+        [csv_file(NEW)],
+    ),
+    "forecasting": (
+        chain(node("x", "Input"), node("flat", "Flatten"), HEAD),
+        csv_file(SALES),
+        {"target": "sales", "time": "day", "series": ["shop"], "window": 3, "horizon": 2},
+        [csv_file(SALES[::-1])],
+    ),
+    "reconstruction": (
+        chain(node("x", "Input"), node("head", "Conv2d", out_channels="$outputs", kernel_size=1)),
+        zipped({f"{n % 2}/{n}.png": picture_file(photo) for n, photo in enumerate(PHOTOS)}),
+        {"task": "reconstruction", "inputs": {"x": "image"}},
+        PICTURES,
+    ),
+    "segmentation": (
+        chain(node("x", "Input"), node("head", "Conv2d", out_channels="$outputs", kernel_size=1)),
+        masked_pictures(),
+        {"target": "mask"},
+        PICTURES,
+    ),
+    "arrays": (
+        chain(
+            node("x", "Input"),
+            node("flat", "Flatten"),
+            *embedded("ids"),
+            node("both", "Concat", "flat", "ids-mean"),
+            HEAD,
+        ),
+        npz(**ARRAYS, y=np.arange(20) % 3),
+        {"target": "y", "inputs": {"x": "x", "ids": "ids"}},
+        [npz(**ARRAYS)],
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def run():
+    with outsider() as run:
+        yield run
+
+
+@pytest.fixture(scope="module")
+def trained(api):
+    refs, datasets = {}, {}
+
+    def checkpoint(name):
+        graph, file, data, _ = CASES[name]
+        if file not in datasets:
+            datasets[file] = api.dataset(file)
+        if name not in refs:
+            job = api.train(api.model(graph, HOSTILE), datasets[file], None, data, epochs=1, batch_size=999)
+            refs[name] = job["last_checkpoint_id"]
+        return refs[name]
+
+    return checkpoint
+
+
+def unpacked(api, ref, folder, *files):
+    with zipfile.ZipFile(io.BytesIO(api.download(ref, format="pytorch"))) as archive:
+        assert sorted(archive.namelist()) == ["model.py", "model.safetensors", "predict.py"]
+        archive.extractall(folder)
+    for name, content in files:
+        (folder / name).write_bytes(content)
+    return folder
+
+
+def from_files(api, ref, files, **form):
+    parts = [("file", file) for file in files]
+    return api.request("POST", f"/checkpoints/{ref}/predict", 200, files=parts, data=form)
+
+
+def nearly(expected):
+    if isinstance(expected, dict):
+        return {key: nearly(value) for key, value in expected.items()}
+    if isinstance(expected, list):
+        return [*map(nearly, expected)]
+    return pytest.approx(expected, rel=TOLERANCE, abs=1e-6) if isinstance(expected, float) else expected
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_download_predicts_as_the_server_does(api, trained, run, tmp_path, name):
+    ref, (graph, _, _, files) = trained(name), CASES[name]
+    inputs = {
+        each["name"]: each["config"].get("dtype", "float32")
+        for each in graph["layers"]
+        if each["type"] == "Input"
+    }
+    outputs = graph.get("outputs", ["head"])
+    reply = from_files(api, ref, files, layers=[*inputs, *outputs])
+
+    printed = run(unpacked(api, ref, tmp_path, *files), *(name for name, _ in files))
+    assert printed == nearly({key: reply[key] for key in ("predictions", "warnings")})
+    assert "苔" not in "".join(path.read_text("utf-8") for path in tmp_path.glob("*.py"))
+
+    session, seen = session_of(api.download(ref, format="onnx")), reply["activations"]
+    found = session.run(outputs, {port: np.array(seen[port], dtype) for port, dtype in inputs.items()})
+    assert [each.tolist() for each in found] == nearly([seen[each] for each in outputs])
+
+    copy = api.create("/models/import", files={"file": ("m.safetensors", api.download(ref))})["checkpoint"]
+    assert from_files(api, copy["id"], files)["predictions"] == reply["predictions"]
+
+
+def test_those_cases_have_every_feature_and_task(api, trained):
+    found = set()
+    for name in CASES:
+        (entry,) = onnx.load_from_string(api.download(trained(name), format="onnx")).metadata_props
+        preprocessing = json.loads(entry.value)["preprocessing"]
+        found |= {each["kind"] for feed in preprocessing["inputs"].values() for each in feed["features"]}
+        found |= {each["task"] for each in preprocessing["targets"].values()}
+    assert found == {each.kind for each in get_args(Feature)} | {each.task for each in get_args(Target)}
+
+
+def test_the_script_runs_by_itself_from_any_folder_on_texts(api, trained, tmp_path):
+    ref = trained("regression")
+    folder = unpacked(api, ref, tmp_path, ("notes.txt", "\r\n".join(WORDS[1:]).encode()))
+    command = [sys.executable, "-E", folder / "predict.py", folder / "notes.txt", "--text", WORDS[0]]
+    printed = json.loads(subprocess.run(command, cwd=folder.parent, capture_output=True, check=True).stdout)
+    expected = api.predict(ref, rows=[{"note": text} for text in (*WORDS[1:], WORDS[0])])
+    assert printed["predictions"] == nearly(expected["predictions"])
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        ("rows.json", json.dumps({"rows": NEW}).encode()),
+        ("rows.jsonl", "\n".join(map(json.dumps, NEW)).encode()),
+        (
+            "rows.csv",
+            b"\xef\xbb\xbf"
+            + csv_file(NEW)[1].replace(b'","', b'";"').replace(b".", b",").replace(b"dose", b"DOSE"),
+        ),
+    ],
+    ids=["json", "json lines", "semicolons and decimal commas"],
+)
+def test_rows_in_other_forms_and_a_threshold(api, trained, run, tmp_path, file):
+    ref = trained("classification")
+    expected = api.predict(ref, rows=NEW, threshold=0.01)["predictions"]
+    assert expected != api.predict(ref, rows=NEW)["predictions"]
+    assert run(unpacked(api, ref, tmp_path, file), file[0], "--threshold", "0.01")["predictions"] == nearly(
+        expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("file", "cause"),
+    [
+        (csv_file([{"day": "2024-01-01"}]), "`dose`, `note`"),
+        (csv_file([visit(1) | {"dose": "much"}]), "`dose` in `rows[0]` must be a number"),
+        (csv_file([visit(1) | {"dose": "1,234"}]), "`dose` in `rows[0]` must be a number"),
+        (("rows.csv", b"a,b\n1\n"), "Row 1 of rows.csv has 1 cells"),
+        (("rows.csv", b""), "nothing to predict"),
+        (("rows.csv", "é".encode("utf-16")), "rows.csv cannot be read"),
+        (("rows.json", b"[1"), "rows.json cannot be read"),
+        (("rows.json", b"[1]"), "must hold a list of rows"),
+        (("rows.npz", b"PK\3\4"), "rows.npz cannot be read"),
+        (("rows.xlsx", b"PK"), "as .csv"),
+        (PICTURES[0], "needs a table"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_the_script_says_what_is_wrong_with_its_input(api, trained, run, tmp_path, file, cause):
+    complaint = run(unpacked(api, trained("classification"), tmp_path, file), file[0])
+    assert isinstance(complaint, str) and cause in complaint
+
+
+def test_a_table_may_name_its_pictures_and_a_broken_one_is_refused(api, trained, run, tmp_path):
+    ref, files = trained("segmentation"), [*PICTURES, csv_file([{"image": "b.jpg"}]), ("bad.png", b"\x89PNG")]
+    expected = api.predict(ref, rows=[{"image": {"base64": base64.b64encode(PICTURES[1][1]).decode()}}])
+    assert run(unpacked(api, ref, tmp_path, *files), "rows.csv")["predictions"] == nearly(
+        expected["predictions"]
+    )
+    assert "rows[1]" in run(tmp_path, "a.png", "bad.png")
+
+
+def test_what_training_took_for_a_gap_is_one_again(api, run, tmp_path):
+    rows = [{"dose": ("-999", "lost")[n] if n < 2 else n / 4, "cost": n * 1.5} for n in range(40)]
+    dataset = api.dataset(csv_file(rows), gaps=json.dumps(["-999"]), bad_cells="gap")
+    ref = api.train(api.model(linear_model()), dataset, "cost", epochs=1)["last_checkpoint_id"]
+    unpacked(api, ref, tmp_path, csv_file(rows), csv_file([{"dose": "$1,200"}], "money.csv"))
+    assert run(tmp_path, "rows.csv")["predictions"] == nearly(
+        from_files(api, ref, [csv_file(rows)])["predictions"]
+    )
+    assert "must be a number" in run(tmp_path, "money.csv")  # The server reads that, so it is no gap.
+
+
+def test_shared_and_renamed_weights_with_no_preprocessing_take_tensors(api, run, tmp_path):
+    graph = chain(
+        node("x", "Input", shape=[2, 7]),
+        node("train", "Conv1d", out_channels=2, kernel_size=2, param_names={"weight": "W"}),
+        node("class", "Conv1d", out_channels=2, kernel_size=2, stride=2, share="train"),
+    )
+    weights = {"W": np.arange(8, dtype=np.float32).reshape(2, 2, 2), "train.bias": np.ones(2, np.float32)}
+    ref, x = api.checkpoint(api.model(graph), weights)["id"], np.linspace(-1, 1, 42).reshape(3, 2, 7)
+    files = npz(x=x), npz("other.npz", y=x), npz("longer.npz", x=np.ones((1, 2, 9)))
+    expected = api.predict(ref, tensors={"x": x.tolist()})["outputs"]
+    assert run(unpacked(api, ref, tmp_path, *files), "data.npz") == nearly({"outputs": expected})
+    assert "no batch for the Input `x`" in run(tmp_path, "other.npz")
+    assert "each of shape [2, 7]" in run(tmp_path, "longer.npz")
+
+
+@pytest.mark.parametrize("script", ["rows", "tensors"])
+def test_a_script_defines_every_name_that_it_reads(script):
+    command = [sys.executable, "-m", "ruff", "check", "--isolated", "--select", "F821,F811", "-"]
+    source = bundle(f"app.exporting.script.{script}").encode()
+    assert subprocess.run(command, input=source, check=False).returncode == 0
+
+
+def test_the_source_of_a_drawing_is_that_of_its_download(api, trained, tmp_path):
+    ref = trained("regression")
+    job = api.get(f"/jobs/{api.get(f'/checkpoints/{ref}')['job_id']}")
+    source = api.post("/source", {"graph": CASES["regression"][0], "data": job["data"]})["pytorch"]
+    assert source == (unpacked(api, ref, tmp_path) / "model.py").read_text()
+    assert "`$outputs`" in api.refusal("POST", "/source", {"graph": linear_model([3])})
+    assert "problem" in api.refusal("POST", "/source", {"graph": 7})
