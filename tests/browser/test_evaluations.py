@@ -9,9 +9,10 @@ from playwright.sync_api import expect
 from tests.app.jobs.test_tasks import TWO_HEADS
 from tests.browser import made_data
 from tests.browser.accessibility import AXE, violations
-from tests.browser.views import AWKWARD, visit
+from tests.browser.views import AWKWARD, CONVOLUTION, visit
 from tests.support.data import chain, layer, linear_model
 
+QUICK = {"epochs": 3, "batch_size": 8, "optimizer": {"type": "Adam", "lr": 0.05}}
 FLAT = chain(layer("x", "Input"), layer("flat", "Flatten"), layer("head", "Linear", out_features="$outputs"))
 BY_PIXEL = chain(layer("x", "Input"), layer("y", "Conv2d", out_channels="$outputs", kernel_size=1))
 
@@ -25,7 +26,7 @@ def test_a_run_leads_to_its_mistakes(bench, api):
     page.add_init_script(path=AXE)
     plants = api.dataset(("plants.csv", made_data.plants((AWKWARD, "moss"), 80)))
     heads = {"kind": {"target": "kind"}, "price": {"target": "price"}}
-    job = api.train(api.model(TWO_HEADS), plants, None, {"targets": heads, "validation": 0.3}, epochs=1)
+    job = api.train(api.model(TWO_HEADS), plants, None, {"targets": heads, "validation": 0.3}, **QUICK)
     bench.open(f"/runs/{job['id']}")
     bench.button("See where it errs").click()
     cells = page.get_by_role("grid").get_by_role("button")
@@ -45,13 +46,17 @@ def test_a_run_leads_to_its_mistakes(bench, api):
     expect(listed(bench)).to_have_text([str(each["row"] + 1) for each in others["items"]])
     assert not violations(bench)
 
-    listed(bench).first.press("Enter")
-    dialog = page.get_by_role("dialog", name=f"Row {others['items'][0]['row'] + 1}")
+    # Only the slider makes this row a mistake, and its explanation follows.
+    surest = others["items"][-1]
+    assert not surest["wrong"]
+    listed(bench).last.press("Enter")
+    dialog = page.get_by_role("dialog", name=f"Row {surest['row'] + 1}")
     expect(dialog.get_by_label("Attributions by column")).to_be_visible()
+    expect(dialog).to_contain_text("Blue raises the log-odds of moss")
     assert not violations(bench)
     assert page.locator("body script, img[src=x]").count() == 0
     page.keyboard.press("Escape")
-    expect(listed(bench).first).to_be_focused()
+    expect(listed(bench).last).to_be_focused()
 
     page.get_by_role("radiogroup", name="Head").get_by_text("price").click()
     dots = bench.chart("Predicted against actual").locator("circle")
@@ -145,3 +150,13 @@ def test_pictures_are_drawn(bench, evaluated, target, data, drawing):
     drawn = bench.page.get_by_role("img", name=re.compile(f"^{drawing} of row"))
     expect(drawn).to_have_count(24)
     expect(drawn.first).to_have_js_property("naturalWidth", 16)
+
+
+@pytest.mark.full
+def test_a_stored_picture_gets_a_heat_map_and_its_layers_are_drawn(bench, evaluated):
+    path = evaluated(CONVOLUTION, ("swatches.zip", made_data.swatches(4)), "label")
+    bench.open(f"{path}?row=5")
+    dialog = bench.page.get_by_role("dialog", name="Row 6")
+    expect(dialog.locator(".heat-map canvas")).to_be_visible()
+    bench.select("Look inside", "conv")
+    expect(dialog.get_by_role("img", name="Maps of conv").locator("canvas")).to_have_count(8)

@@ -11,7 +11,7 @@ import { formatTime } from "../shell/format";
 import { Warnings } from "../shell/Message";
 import { Opened, Page } from "../shell/Page";
 import { Failure, Waiting } from "../shell/states";
-import { formatMetric, isBetter, metricNames, metricTitle } from "../training/metrics";
+import { formatMetric, losesToBaseline, metricNames, metricTitle } from "../training/metrics";
 import { DeleteEvaluation, describeRows, describeWeights } from "./actions";
 import { ClassTable } from "./ClassTable";
 import { Confusion, LabelConfusion } from "./Confusion";
@@ -93,7 +93,7 @@ function View({ evaluation }: { evaluation: Evaluation }) {
 }
 
 function Results({ evaluation }: { evaluation: Evaluation }) {
-  const { id, heads, checkpoint_id, dataset_id, split } = evaluation;
+  const { id, heads, checkpoint_id, dataset_id, split, threshold } = evaluation;
   const [query] = useAddressQuery();
   const head = heads.find(({ output }) => output === query.get("output")) ?? heads[0];
   if (!head) return null;
@@ -101,7 +101,12 @@ function Results({ evaluation }: { evaluation: Evaluation }) {
   const views = Object.entries(VIEWS[head.task] ?? {});
   const examples = <Examples {...subject} />;
   const importance = checkpoint_id !== null && (
-    <ColumnImportance checkpointId={checkpoint_id} datasetId={dataset_id} split={split} />
+    <ColumnImportance
+      checkpointId={checkpoint_id}
+      datasetId={dataset_id}
+      split={split}
+      threshold={threshold}
+    />
   );
   return (
     <>
@@ -138,7 +143,7 @@ function Headlines({ evaluation: { metrics, baseline }, head }: Subject) {
     <dl className="card headlines figures" aria-label="Scores">
       {(nested.length > 0 ? nested : names).map((name) => {
         const [value = 0, naive] = [metrics?.[name], baseline?.metrics[name]];
-        const isBeaten = naive !== undefined && isBetter(name, naive, value);
+        const isBeaten = losesToBaseline(name, value, naive);
         return (
           <div key={name}>
             <dt>{metricTitle(name.replace(own, ""))}</dt>

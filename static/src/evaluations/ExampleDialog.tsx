@@ -31,7 +31,8 @@ export function ExampleDialog(subject: Subject) {
 
 function Contents({ subject, row }: { subject: Subject; row: number }) {
   const { checkpoint_id, dataset_id } = subject.evaluation;
-  const query = useQuery(exampleQuery(subject, row, useView().threshold));
+  const { threshold } = useView();
+  const query = useQuery(exampleQuery(subject, row, threshold));
   return (
     <Loaded query={query} what="this row">
       {(example) => (
@@ -46,10 +47,12 @@ function Contents({ subject, row }: { subject: Subject; row: number }) {
               </Text>
             ) : (
               <Explanation
+                key={row}
                 checkpointId={checkpoint_id}
                 datasetId={dataset_id}
                 row={row}
                 output={subject.head.output}
+                threshold={threshold ?? subject.evaluation.threshold}
               />
             )}
           </Stack>

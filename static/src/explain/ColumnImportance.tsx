@@ -15,12 +15,17 @@ interface ColumnImportanceProps {
   checkpointId: number;
   datasetId: number;
   split?: string | null;
+  threshold?: number | null;
 }
 
 /** A section of its own, which measures when it is asked to. A model of one column has none. */
-export function ColumnImportance({ checkpointId, datasetId, split }: ColumnImportanceProps) {
+export function ColumnImportance({ checkpointId, datasetId, split, threshold }: ColumnImportanceProps) {
   const inputs = useQuery(signatureQuery(checkpointId)).data?.inputs ?? [];
-  const body = { dataset_id: datasetId, split: split ?? undefined } as ImportanceRequest;
+  const body = {
+    dataset_id: datasetId,
+    split: split ?? undefined,
+    threshold: threshold ?? undefined,
+  } as ImportanceRequest;
   const { data, error, isFetching, refetch } = useQuery({
     queryKey: ["importance", checkpointId, body],
     queryFn: () =>

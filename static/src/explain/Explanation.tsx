@@ -1,7 +1,7 @@
 /** Why a checkpoint predicts what it does for one sample. */
 
 import { Button, Select, SimpleGrid, Stack, Text } from "@mantine/core";
-import { keepPreviousData, useQuery } from "@tanstack/react-query";
+import { keepPreviousData, type UseQueryResult, useQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import { api, reply } from "../api/client";
 import { checkpointQuery, ofCheckpoint, signatureQuery, trainedModelQuery } from "../api/queries";
@@ -25,19 +25,25 @@ interface RowProps {
   row: number;
   /** The head to start with. */
   output?: string;
+  /** It decides which class is predicted, and so which is explained first. */
+  threshold?: number | null;
 }
 
 /** One row of a dataset, with no frame around it. */
-export function Explanation({ checkpointId, datasetId, row, output }: RowProps) {
+export function Explanation({ checkpointId, datasetId, row, output, threshold }: RowProps) {
   const [choice, setChoice] = useState<Choice>({ output });
   const [layers, setLayers] = useState<string[]>([]);
-  const body = { dataset_id: datasetId, row, layers, ...choice };
+  const body = { dataset_id: datasetId, row, layers, threshold, ...choice };
+  const query = useExplained(checkpointId, body);
   return (
     <Stack gap="sm">
-      <Reasons key={row} checkpointId={checkpointId} body={body} onChoose={setChoice} />
+      <Reasons checkpointId={checkpointId} body={body} query={query} onChoose={setChoice} />
       <Loaded query={useQuery(checkpointQuery(checkpointId))} what="the checkpoint">
         {(checkpoint) => <Layers checkpoint={checkpoint} value={layers} onChange={setLayers} />}
       </Loaded>
+      {Object.entries(query.data?.activations ?? {}).map(([path, sample]) => (
+        <Activation key={path} path={path} sample={sample} />
+      ))}
     </Stack>
   );
 }
@@ -69,7 +75,7 @@ export function TrialExplanation({
   );
   return (
     <Section title="Why" actions={actions}>
-      {isAsked && <Reasons checkpointId={checkpoint.id} body={body} onChoose={setChoice} />}
+      {isAsked && <AskedReasons checkpointId={checkpoint.id} body={body} onChoose={setChoice} />}
     </Section>
   );
 }
@@ -80,10 +86,13 @@ interface ReasonsProps {
   onChoose: (choice: Choice) => void;
 }
 
-function Reasons({ checkpointId, body, onChoose }: ReasonsProps) {
-  const targets = useQuery(signatureQuery(checkpointId)).data?.targets ?? [];
+function AskedReasons(props: ReasonsProps) {
+  return <Reasons {...props} query={useExplained(props.checkpointId, props.body)} />;
+}
+
+function useExplained(checkpointId: number, body: ExplainRequest): UseQueryResult<Explained> {
   const [sent, setSent] = useState(body);
-  const { data, error, isFetching } = useQuery({
+  const query = useQuery({
     queryKey: ["explanation", checkpointId, sent],
     queryFn: () =>
       reply(api.POST("/api/checkpoints/{ref}/explain", { ...ofCheckpoint(checkpointId), body: sent })),
@@ -92,7 +101,18 @@ function Reasons({ checkpointId, body, onChoose }: ReasonsProps) {
     gcTime: 0,
   });
   // One request at a time, or typing would queue them faster than a large model answers.
-  if (!isFetching && JSON.stringify(sent) !== JSON.stringify(body)) setSent(body);
+  if (!query.isFetching && JSON.stringify(sent) !== JSON.stringify(body)) setSent(body);
+  return query;
+}
+
+function Reasons({
+  checkpointId,
+  body,
+  query,
+  onChoose,
+}: ReasonsProps & { query: UseQueryResult<Explained> }) {
+  const targets = useQuery(signatureQuery(checkpointId)).data?.targets ?? [];
+  const { data, error, isFetching } = query;
   if (error) return <Failure title="This could not be explained" error={error} />;
   if (!data) {
     return (
@@ -141,9 +161,6 @@ function Reasons({ checkpointId, body, onChoose }: ReasonsProps) {
       </SimpleGrid>
       <Warnings texts={data.warnings} />
       <Findings explained={data} hasClasses={hasClasses} />
-      {Object.entries(data.activations).map(([path, sample]) => (
-        <Activation key={path} path={path} sample={sample} />
-      ))}
     </Stack>
   );
 }

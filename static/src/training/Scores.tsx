@@ -1,7 +1,7 @@
 import { Table, Text } from "@mantine/core";
 import type { Job, Metrics } from "../api/types";
 import { Message } from "../shell/Message";
-import { formatMetric, isBetter, metricNames, metricTitle, scoreIn } from "./metrics";
+import { formatMetric, losesToBaseline, metricNames, metricTitle, scoreIn } from "./metrics";
 
 interface ScoresProps {
   heading: string;
@@ -25,7 +25,7 @@ export function Scores({ heading, metrics, baseline }: ScoresProps) {
           {metricNames([metrics]).map((name) => {
             const value = scoreIn(metrics, name) as number;
             const naive = scoreIn(baseline?.metrics, name);
-            const isBeaten = naive !== undefined && isBetter(name, naive, value);
+            const isBeaten = losesToBaseline(name, value, naive);
             return (
               <Table.Tr key={name}>
                 <Table.Td>{metricTitle(name)}</Table.Td>

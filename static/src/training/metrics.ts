@@ -35,8 +35,10 @@ export function formatMetric(name: string, value: number): string {
   return name.endsWith("accuracy") ? formatShare(value) : formatNumber(value);
 }
 
-export function isBetter(name: string, value: number, than: number): boolean {
-  return LOWER_IS_BETTER.test(name) ? value < than : value > than;
+/** Always answering the positive class has a recall of 1, which says nothing against a model. */
+export function losesToBaseline(name: string, value: number, naive: number | undefined): boolean {
+  if (naive === undefined || kindOf(name) === "recall") return false;
+  return LOWER_IS_BETTER.test(name) ? naive < value : naive > value;
 }
 
 /** The bare names in some rows: the loss, the headline, then the rest. */

@@ -1,0 +1,14 @@
+import { expect, test } from "vitest";
+import { losesToBaseline } from "./metrics";
+
+test.each([
+  ["accuracy", 0.4, 0.5, true],
+  ["accuracy", 0.5, 0.5, false],
+  ["price.rmse", 3, 2, true],
+  ["loss", 1, 2, false],
+  ["loss", 1, undefined, false],
+  ["recall", 0.97, 1, false],
+  ["kind.recall", 0.97, 1, false],
+])("%s of %s against a baseline of %s loses: %s", (name, value, naive, loses) => {
+  expect(losesToBaseline(name, value, naive)).toBe(loses);
+});
