@@ -137,6 +137,11 @@ class Fixed(nn.Module):
         return self.value[None]
 
 
+def _relation(name: str) -> Any:
+    """`torch.equal` compares whole tensors."""
+    return torch.eq if name == "equal" else getattr(torch, name)
+
+
 def _add_waves(x: torch.Tensor) -> torch.Tensor:
     length, width = x.shape[1:]
     angles = torch.outer(torch.arange(length), 10_000 ** (-torch.arange(0, width, 2) / width))
@@ -181,6 +186,8 @@ BUILDERS: dict[str, Builder] = {
     "Divide": _function(lambda config, a, b: a / b),
     "Maximum": _function(lambda config, *inputs: functools.reduce(torch.maximum, inputs)),
     "Minimum": _function(lambda config, *inputs: functools.reduce(torch.minimum, inputs)),
+    "Compare": _function(lambda config, a, b: _relation(config["relation"])(a, b).float()),
+    "Where": _function(lambda config, condition, a, b: torch.where(condition != 0, a, b)),
     "Sum": _function(lambda config, x: x.sum(_axis(config))),
     "Max": _function(lambda config, x: x.amax(_axis(config))),
     "IndexSelect": _function(

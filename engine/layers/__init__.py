@@ -36,7 +36,18 @@ from engine.layers.dense import Linear
 from engine.layers.dropout import Dropout, Dropout2d
 from engine.layers.embedding import Embedding, PositionalEmbedding
 from engine.layers.input import Constant, Input, Parameter
-from engine.layers.merge import Add, Concat, Divide, MatMul, Maximum, Minimum, Multiply, Subtract
+from engine.layers.merge import (
+    Add,
+    Compare,
+    Concat,
+    Divide,
+    MatMul,
+    Maximum,
+    Minimum,
+    Multiply,
+    Subtract,
+    Where,
+)
 from engine.layers.normalization import (
     BatchNorm1d,
     BatchNorm2d,
@@ -91,6 +102,7 @@ __all__ = [
     "BatchNorm3d",
     "Cast",
     "Clamp",
+    "Compare",
     "Concat",
     "Constant",
     "ConstantPad1d",
@@ -163,6 +175,7 @@ __all__ = [
     "Threshold",
     "TransformerEncoderLayer",
     "Upsample",
+    "Where",
     "ZeroPad1d",
     "ZeroPad2d",
     "ZeroPad3d",

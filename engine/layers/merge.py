@@ -2,8 +2,9 @@
 
 import functools
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 from engine import ops
 from engine.core.tensor import Tensor
@@ -13,6 +14,14 @@ from engine.kernels.dtypes import Shape
 from engine.layers.shape import AlongAxis
 from engine.layers.standard import PerPosition, StandardLayer, batch_axis
 from engine.ops.elementwise import broadcast_shapes
+
+_RELATIONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "equal": ops.equal,
+}
 
 
 def _require_equal_ranks(shapes: tuple[Shape, ...]) -> None:
@@ -34,7 +43,7 @@ class Add(Combination, family="Merge"):
     """Adds its inputs, as in a residual connection.
 
     They need equally many axes, and a size of 1 is repeated to fit the others. So too for Subtract,
-    Multiply, Divide, Maximum and Minimum.
+    Multiply, Divide, Maximum, Minimum, Compare and Where.
     """
 
     def forward(self, *inputs: Tensor) -> Tensor:
@@ -85,6 +94,35 @@ class Minimum(Combination, family="Merge"):
 
     def forward(self, *inputs: Tensor) -> Tensor:
         return functools.reduce(lambda a, b: _either(a, b, a < b, a > b), inputs)
+
+
+@dataclass(eq=False)
+class Compare(Combination, family="Merge"):
+    """Gives 1 where its first input stands in a relation to its second, and 0 elsewhere, as float32."""
+
+    relation: Annotated[
+        Literal["greater", "greater_equal", "less", "less_equal", "equal", "not_equal"],
+        About("What the first input has to be, beside the second."),
+    ] = "greater"
+
+    max_inputs = 2
+    input_names = ("first", "second")
+
+    def forward(self, first: Tensor, second: Tensor) -> Tensor:
+        if self.relation == "not_equal":
+            return 1 - ops.equal(first, second).astype("float32")
+        return _RELATIONS[self.relation](first, second).astype("float32")
+
+
+class Where(Combination, family="Merge"):
+    """Takes its second input where its first is not 0, and its third elsewhere."""
+
+    min_inputs = 3
+    max_inputs = 3
+    input_names = ("condition", "chosen", "otherwise")
+
+    def forward(self, condition: Tensor, chosen: Tensor, otherwise: Tensor) -> Tensor:
+        return ops.where(ops.equal(condition, 0), otherwise, chosen)
 
 
 @dataclass(eq=False)

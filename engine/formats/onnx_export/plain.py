@@ -14,6 +14,8 @@ _ONE_NODE = {"ReLU": "Relu", "SELU": "Selu", "Hardswish": "HardSwish"} | {
 }
 _MERGES = {"Add": "Add", "Subtract": "Sub", "Multiply": "Mul", "Divide": "Div", "MatMul": "MatMul"}
 _MERGES |= {"Maximum": "Max", "Minimum": "Min"}
+_RELATIONS = {"greater": "Greater", "greater_equal": "GreaterOrEqual", "equal": "Equal"}
+_RELATIONS |= {"less": "Less", "less_equal": "LessOrEqual", "not_equal": "Equal"}
 
 
 @exports("Input", "Identity", "Dropout", "Dropout2d", any_dtype=True)
@@ -164,6 +166,17 @@ def _cast(g: Builder, layer: layers.Cast, x: Value) -> str:
 @exports(*_MERGES, any_dtype=True)
 def _merge(g: Builder, layer: StandardLayer, *inputs: Value) -> str:
     return functools.reduce(functools.partial(g.op, _MERGES[type(layer).__name__]), (x.name for x in inputs))
+
+
+@exports("Compare", any_dtype=True)
+def _compare(g: Builder, layer: layers.Compare, first: Value, second: Value) -> str:
+    holds = g.op(_RELATIONS[layer.relation], first, second)
+    return g.cast(g.op("Not", holds) if layer.relation == "not_equal" else holds, np.float32)
+
+
+@exports("Where", any_dtype=True)
+def _where(g: Builder, layer: layers.Where, condition: Value, chosen: Value, otherwise: Value) -> str:
+    return g.op("Where", g.cast(condition, bool), chosen, otherwise)
 
 
 # Shapes

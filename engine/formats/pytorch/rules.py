@@ -31,6 +31,8 @@ RULES: dict[str, Rule] = {}
 """By exact type, so that a new layer never takes the rule of the class that it derives from."""
 
 _OPERATORS = {"Add": " + ", "Subtract": " - ", "Multiply": " * ", "Divide": " / ", "MatMul": " @ "}
+_RELATIONS = {"greater": ">", "greater_equal": ">=", "equal": "=="}
+_RELATIONS |= {"less": "<", "less_equal": "<=", "not_equal": "!="}
 _CASTS = {"float32": "float", "float64": "double", "int32": "int", "int64": "long"}
 
 
@@ -247,6 +249,16 @@ def _concat(layer: layers.Concat, *inputs: Tensor) -> Use:
 def _extreme(layer: StandardLayer, *inputs: Tensor) -> Use:
     method = type(layer).__name__.lower()
     return Use(code="{0}" + "".join(f".{method}({{{number}}})" for number in range(1, len(inputs))))
+
+
+@_writes("Compare")
+def _compare(layer: layers.Compare, first: Tensor, second: Tensor) -> Use:
+    return Use(code=f"({{0}} {_RELATIONS[layer.relation]} {{1}}).float()")
+
+
+@_writes("Where")
+def _where(layer: layers.Where, *inputs: Tensor) -> Use:
+    return Use(code="torch.where({0} != 0, {1}, {2})")
 
 
 @_writes("Abs Exp Log Sqrt Erf")

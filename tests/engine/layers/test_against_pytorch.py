@@ -24,6 +24,7 @@ TOKENS = np.array([[1, 3, 3, 6, 0], [3, 3, 3, 3, 3], [2, 1, 1, 5, 3]])
 PLAIN_ACTIVATIONS = (
     "ReLU6 PReLU SELU GELU SiLU Mish Hardsigmoid Hardswish Softplus Sigmoid Tanh Softmax LogSoftmax Identity"
 )
+RELATIONS = "greater greater_equal less less_equal equal not_equal"
 GPT_STYLE = {"norm_first": True, "is_causal": True, "activation": "gelu", "bias": False}
 
 CASES = [
@@ -84,6 +85,8 @@ CASES = [
     case("Divide", (2, 1), POSITIVE),
     case("Maximum", WIDE, np.abs(WIDE), (2, 1)),
     case("Minimum", (3, 5, 7), (3, 1, 7)),
+    *(case("Compare", WIDE, np.clip(WIDE, -2, 3), relation=name) for name in RELATIONS.split()),
+    case("Where", np.maximum(WIDE, 0), (2, 1), (2, 35)),
     case("Sum", (3, 5, 7), axis=-1),
     case("Max", (3, 5, 7)),
     case("IndexSelect", (3, 5, 7, 2), indices=[6, 0, 0, 3], axis=1),
