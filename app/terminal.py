@@ -17,7 +17,7 @@ from rich.table import Table
 from rich.text import Text
 
 from app.checkpoints.codec import dump_recipe
-from app.checkpoints.exchange import metadata
+from app.checkpoints.description import metadata
 from app.data.dataset import Dataset
 from app.data.readers import read_files
 from app.data.readers.options import ImportOptions

@@ -1,9 +1,8 @@
 """Checkpoints to and from files."""
 
-import json
 from collections.abc import Container, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice, product
 from pathlib import Path
 from typing import Any
@@ -12,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.checkpoints.codec import dump_recipe, load_recipe
+from app.checkpoints.description import DAMAGED, description_in, metadata
 from app.checkpoints.recipe import Recipe
 from app.errors import Refusal, problem
 from app.exporting.downloads import onnx_file, pytorch_zip
 from app.learning.ends import Ends
-from app.schema import parse_json
 from app.store import Store
 from app.store.chunks import Lease
 from app.store.models import SavedModel
@@ -26,20 +25,7 @@ from engine.formats import TensorFile, open_weights, write_npz, write_safetensor
 from engine.layers.network import Network
 from engine.layers.state import LoadReport
 
-METADATA_KEY = "layersmith"
-METADATA_FORMAT = 1
-
 _MOST_GUESSES = 100
-_DAMAGED = "The description of the model in this file's metadata is damaged."
-
-
-@dataclass(frozen=True)
-class _Description:
-    """What our own safetensors files say about their model."""
-
-    name: str
-    graph: dict[str, Any]
-    recipe: Recipe
 
 
 def download(store: Store, checkpoint: CheckpointRow, file_format: str) -> Iterator[bytes]:
@@ -47,18 +33,13 @@ def download(store: Store, checkpoint: CheckpointRow, file_format: str) -> Itera
     if file_format == "npz":
         return holding(lease, write_npz(lease.streams()))
     model = store.models.get(checkpoint.model_id, checkpoint.model_version)
-    described = metadata(model.name, model.graph, checkpoint.recipe)
+    # The notes say how the weights came to this server.
+    recipe = {key: value for key, value in checkpoint.recipe.items() if key not in (BACKBONE, INIT_REPORT)}
+    described = metadata(model.name, model.graph, recipe)
     if file_format == "safetensors":
         return holding(lease, write_safetensors(lease.streams(), described))
     write = {"onnx": onnx_file, "pytorch": pytorch_zip}[file_format]
     return holding(lease, write(lease, model.graph, load_recipe(checkpoint.recipe), described))
-
-
-def metadata(name: str, graph: dict[str, Any], recipe: dict[str, Any]) -> dict[str, str]:
-    # The holdout names a dataset of this server, and the notes say how the weights came to it.
-    recipe = {key: value for key, value in recipe.items() if key not in ("holdout", BACKBONE, INIT_REPORT)}
-    description = {"format": METADATA_FORMAT, "name": name, "graph": graph, **recipe}
-    return {"format": "pt", METADATA_KEY: json.dumps(description)}
 
 
 def holding(lease: Lease, pieces: Iterator[bytes]) -> Iterator[bytes]:
@@ -102,41 +83,16 @@ def _check_partial(report: LoadReport, file: TensorFile, strict: bool) -> None:
 def import_model(store: Store, path: Path) -> tuple[SavedModel, CheckpointRow]:
     """Restore a model and its checkpoint from one of our downloads."""
     file = open_weights(path)
-    if (found := _description(file)) is None:
+    if (found := description_in(file.metadata)) is None:
         raise Refusal(
             "This file has weights but no model; only Layersmith's safetensors downloads have both. "
             "Make the model first, then upload the file as a checkpoint of it."
         )
     network = found.recipe.network(found.graph)
     if not found.recipe.suits(network):
-        raise Refusal(_DAMAGED)
+        raise Refusal(DAMAGED)
     with stored(store, file, network) as lease:
         return store.checkpoints.add_with_model(found.name, found.graph, dump_recipe(found.recipe), lease)
-
-
-def _description(file: TensorFile) -> _Description | None:
-    if METADATA_KEY not in file.metadata:
-        return None
-    try:
-        found = parse_json(file.metadata[METADATA_KEY].encode())
-        if found["format"] > METADATA_FORMAT:
-            raise Refusal("This file was written by a newer Layersmith. Upgrade Layersmith to read it.")
-        recipe = load_recipe({**found, "holdout": None})
-        _check_consistent(recipe)
-        return _Description(str(found["name"]), dict(found["graph"]), recipe)
-    except (ValueError, TypeError, KeyError) as error:
-        raise Refusal(_DAMAGED) from error
-
-
-def _check_consistent(recipe: Recipe) -> None:
-    if recipe.preprocessing is None:
-        return
-    if Recipe.bound(recipe.args, recipe.preprocessing).binding != recipe.binding:
-        raise ValueError("the preprocessing gives other shapes than the model takes")
-    objective = recipe.objective
-    for name, target in recipe.preprocessing.targets.items():
-        if objective[name][0].config()["type"] not in target.losses:
-            raise ValueError("the loss does not suit the task")
 
 
 def _recipe_for(graph: dict[str, Any], file: TensorFile) -> Recipe:
@@ -154,7 +110,7 @@ def _recipe_for(graph: dict[str, Any], file: TensorFile) -> Recipe:
 
 
 def _candidates(graph: dict[str, Any], file: TensorFile) -> Iterator[Recipe]:
-    if found := _description(file):
+    if found := description_in(file.metadata):
         yield found.recipe
         yield replace(found.recipe, args={})
     yield Recipe()

@@ -6,30 +6,27 @@ from contextlib import closing
 from pathlib import Path
 
 from app.checkpoints import exchange
-from app.checkpoints.codec import dump_recipe
-from app.checkpoints.recipe import Recipe
+from app.checkpoints.onnx_conversion import convert
 from app.errors import Refusal
 from app.process import Child, ChildDiedError
 from app.store import Store
 from app.store.models import SavedModel
 from app.store.tables import CheckpointRow
-from engine.formats import open_weights
-from engine.formats.onnx_import import convert_onnx
 
 LEAST_SECONDS = 60
 BYTES_PER_SECOND = 2_000_000  # far slower than any real model is read
 
 
 def import_onnx(store: Store, path: Path, name: str) -> tuple[SavedModel, CheckpointRow]:
-    """It writes the weights beside `path`."""
-    weights = path.with_suffix(".safetensors")
+    """It writes a file beside `path`."""
+    converted = path.with_suffix(".safetensors")
     seconds = LEAST_SECONDS + path.stat().st_size // BYTES_PER_SECOND
     with closing(Child()) as child:
         limit = threading.Timer(seconds, child.kill)
         started = time.monotonic()
         limit.start()
         try:
-            graph = child.call(convert_onnx, path, weights)
+            child.call(convert, path, converted, name)
         except ChildDiedError:
             if time.monotonic() - started < seconds:
                 raise
@@ -39,6 +36,4 @@ def import_onnx(store: Store, path: Path, name: str) -> tuple[SavedModel, Checkp
             ) from None
         finally:
             limit.cancel()
-    recipe = Recipe()
-    with exchange.stored(store, open_weights(weights), recipe.network(graph)) as lease:
-        return store.checkpoints.add_with_model(name, graph, dump_recipe(recipe), lease)
+    return exchange.import_model(store, converted)

@@ -1,27 +1,44 @@
-"""ONNX files to model documents and named weights."""
+"""ONNX files to model documents and named weights. Importing this loads `onnx`."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from engine.formats.safetensors import write_safetensors
-from engine.formats.tensors import StreamedTensor
+from engine.document import Binding, setup
+from engine.formats.onnx_export import write_onnx
+from engine.formats.onnx_import.file import has_same_graph, metadata_of, parse, source_of
+from engine.formats.onnx_import.sizes import import_at_any_size
+from engine.formats.onnx_import.writing import Imported
+from engine.kernels.dtypes import Array
 
-__all__ = ["convert_onnx"]
+__all__ = ["Imported", "OnnxFile"]
 
 
-def convert_onnx(path: Path, weights: Path) -> dict[str, Any]:
-    """Gives the document, and writes its weights as safetensors. It reads no file but `path`."""
-    # These load `onnx`, which the engine's own path does without.
-    from engine.formats.onnx_import.file import read_file
-    from engine.formats.onnx_import.sizes import import_at_any_size
+class OnnxFile:
+    """It reads no file but the one that it is given."""
 
-    found = import_at_any_size(read_file(path.read_bytes()))
-    tensors = (
-        StreamedTensor(name, array.shape, array.dtype.name, map(np.ndarray.tobytes, [array]))
-        for name, array in found.weights.items()
-    )
-    with weights.open("wb") as file:
-        file.writelines(write_safetensors(tensors, {}))
-    return found.graph
+    def __init__(self, path: Path) -> None:
+        self._model = parse(path.read_bytes())
+        self._source = source_of(self._model)
+        self.metadata = metadata_of(self._model)
+
+    def convert(self) -> Imported:
+        """The whole model, or an `EngineError`."""
+        return import_at_any_size(self._source)
+
+    def weights_of(self, graph: Any, args: Mapping[str, Any], binding: Binding) -> dict[str, Array] | None:
+        """That document's weights, if the file has just the nodes that an export of it has."""
+        network, tensors = setup(graph, args, binding).network, self._source.tensors
+        if network is None:
+            return None
+        weights = {}
+        for name, state in network.named_states().items():
+            # No node reads a batch norm's count of batches, so an export lacks it.
+            values = tensors.get(f"/{name}", tensors.get(name, np.zeros((), state.dtype)))
+            if values.shape != state.shape:
+                return None
+            weights[name] = values
+        export = parse(b"".join(write_onnx(graph, [], args, binding)))
+        return weights if has_same_graph(self._model, export) else None

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from engine.formats.onnx_import.faults import MALFORMED, TOO_LARGE, Unsupported, require
 from engine.formats.onnx_import.source import Node, Source
-from engine.formats.onnx_import.values import Condition, Known, Rows, Value
+from engine.formats.onnx_import.values import Known, Rows, Value
 from engine.kernels.dtypes import FLOAT32, Array
 
 # A few bytes can ask for a constant of any size. These count elements, beyond a multiple of the file's own.
@@ -16,7 +16,7 @@ MOST_WEIGHTS = 2**28
 MOST_AXES = 16
 LONGEST_LIST = 10_000
 
-Results = Value | Condition | Sequence[Value]
+Results = Value | Sequence[Value]
 Operator = Callable[["Call"], Results]
 AnyOperator = TypeVar("AnyOperator", bound=Operator)
 OPERATORS: dict[str, Operator] = {}
@@ -45,7 +45,7 @@ class Allowance:
 class Call:
     node: Node
     source: Source
-    given: list[Value | Condition | None]
+    given: list[Value | None]
     folding: Allowance
     read: set[str] = field(default_factory=set)
 
@@ -58,6 +58,12 @@ class Call:
     def op(self) -> str:
         return self.node.op
 
+    @property
+    def has_whole_numbers(self) -> bool:
+        """An Input widens uint8, whose sums would wrap around in the file."""
+        is_widened = any(port.dtype == "uint8" for port in self.source.inputs)
+        return not is_widened and all(each.dtype.kind == "i" for each in self.given if each is not None)
+
     def has(self, which: int) -> bool:
         return which < len(self.given) and self.given[which] is not None
 
@@ -66,8 +72,7 @@ class Call:
 
     def value(self, which: int = 0) -> Value:
         value = self.given[which]
-        require(not isinstance(value, Condition), "takes booleans, which no layer gives")
-        if not isinstance(value, Known | Rows):
+        if value is None:
             raise Unsupported(MALFORMED)
         return value
 

@@ -22,10 +22,16 @@ from engine.formats.onnx_import.faults import (
 from engine.formats.onnx_import.patterns import recognise
 from engine.formats.onnx_import.source import Node, Port, Source
 from engine.formats.onnx_import.steps import Link, Step, attribute_to, check_size
-from engine.formats.onnx_import.values import Condition, Known, Rows, Value
+from engine.formats.onnx_import.values import Known, Rows, Value
 from engine.kernels.dtypes import FLOAT32, INT64, DType, Shape
 
-INPUT_TYPES: dict[str, DType] = {"float32": FLOAT32, "int64": INT64, "int32": INT64, "uint8": INT64}
+INPUT_TYPES: dict[str, DType] = {
+    "float32": FLOAT32,
+    "int64": INT64,
+    "int32": INT64,
+    "uint8": INT64,
+    "bool": FLOAT32,
+}
 NO_EFFECT = {
     "seed",
     "stash_type",
@@ -67,7 +73,7 @@ class _Walk:
     def __init__(self, source: Source) -> None:
         self.source = source
         # None stands for what a refused node would have given.
-        self.values: dict[str, Value | Condition | None] = {
+        self.values: dict[str, Value | None] = {
             name: Known(array, name) for name, array in source.tensors.items()
         }
         stored = [*source.tensors.values(), *(node.attributes.get("value") for node in source.nodes)]
@@ -97,11 +103,13 @@ class _Walk:
         sample, dtype = sized.shape[: sized.axis] + sized.shape[sized.axis + 1 :], INPUT_TYPES[port.dtype]
         config = {"shape": list(sample)} | ({"dtype": "int64"} if dtype == INT64 else {})
         step = Step("Input", (), config, [sample], dtype, source=port.name, node=Node("input", port.name))
-        self.values[port.name] = Rows(Link(step), sized.shape, self.batch, sized.axis)
+        self.values[port.name] = Rows(
+            Link(step), sized.shape, self.batch, sized.axis, 1, port.dtype == "bool"
+        )
         return step
 
     def visit(self, node: Node) -> None:
-        results: list[Value | Condition] = []
+        results: list[Value] = []
         try:
             results = self._results(node)
         except Unsupported as refusal:
@@ -115,7 +123,7 @@ class _Walk:
         if self.steps > MOST_STEPS:
             raise EngineError(f"This model needs over {MOST_LAYERS:,} layers, which is the limit.")
 
-    def _results(self, node: Node) -> list[Value | Condition]:
+    def _results(self, node: Node) -> list[Value]:
         require(node.op in OPERATORS, NO_LAYER)
         require(node.fault is None, node.fault or "")
         for name in filter(None, node.inputs):
@@ -129,7 +137,7 @@ class _Walk:
                     self.weights.spend(value.shape)
         call = Call(node, self.source, given, self.folding)
         made = OPERATORS[node.op](call)
-        results: list[Value | Condition] = [made] if isinstance(made, Value | Condition) else [*made]
+        results: list[Value] = [made] if isinstance(made, Value) else [*made]
         for name in sorted(node.chosen - call.read - NO_EFFECT):
             raise Unsupported(f"sets `{name}`, which its layer has no setting for")
         for which in range(len(results), len(node.outputs)):
@@ -144,7 +152,6 @@ class _Walk:
         try:
             require(name in self.values, "is given by no node")
             require(not isinstance(value, Known), "does not depend on the values of the inputs")
-            require(not isinstance(value, Condition), "holds booleans, which no layer gives")
             if not isinstance(value, Rows):
                 return None
             if value.batch == 1:

@@ -1,4 +1,4 @@
-"""An ONNX file's bytes to plain, checked values. Nothing else here sees a protobuf message."""
+"""An ONNX file's bytes to plain, checked values. Nothing else here looks into a protobuf message."""
 
 import functools
 import re
@@ -25,11 +25,30 @@ _EXTERNAL = (
 )
 
 
-def read_file(data: bytes) -> Source:
+def parse(data: bytes) -> onnx.ModelProto:
+    """Not `onnx.load`, which follows a file's references to others."""
     try:
-        model = onnx.ModelProto.FromString(data)
+        return onnx.ModelProto.FromString(data)
     except (DecodeError, UnicodeDecodeError) as error:
         raise EngineError("This is not an ONNX file, or it is damaged or cut short.") from error
+
+
+def metadata_of(model: onnx.ModelProto) -> dict[str, str]:
+    return {_text(entry.key): _text(entry.value) for entry in model.metadata_props}
+
+
+def has_same_graph(model: onnx.ModelProto, other: onnx.ModelProto) -> bool:
+    """It may store more tensors than the other does."""
+    ours, theirs = model.graph, other.graph
+    stored = {tensor.name: tensor for tensor in ours.initializer}
+    return (
+        model.opset_import == other.opset_import
+        and (ours.node, ours.input, ours.output) == (theirs.node, theirs.input, theirs.output)
+        and all(stored.get(tensor.name) == tensor for tensor in theirs.initializer)
+    )
+
+
+def source_of(model: onnx.ModelProto) -> Source:
     graph, opset = model.graph, _opset(model)
     if not graph.output:
         raise EngineError("This ONNX file holds no model with outputs.")

@@ -84,9 +84,23 @@ def linear(x: Link, weight: Array, bias: Array | None = None, source: str = "") 
 
 
 def constant(values: Array, source: str = "") -> Link:
-    """A checkpoint holds no infinities, so the one in a mask becomes the lowest float32."""
-    finite = np.broadcast_to(np.clip(compact(values).astype(FLOAT32), LOWEST, -LOWEST), values.shape)
-    return layer("Constant", weights={"value": finite}, source=source, shape=values.shape)
+    """A checkpoint holds no infinities, so a mask's are made by doubling the largest float32."""
+    stored = compact(values).astype(FLOAT32, copy=False)
+    if np.isinf(stored).any():
+        return scale(constant(np.broadcast_to(np.clip(stored / 2, LOWEST, -LOWEST), values.shape)), 2)
+    fill = stored.item() if stored.size == 1 and np.isfinite(stored).all() else 0
+    weights = {"value": np.broadcast_to(stored, values.shape)}
+    return layer("Constant", weights=weights, source=source, shape=values.shape, fill=fill)
+
+
+def fixed_values(link: Link) -> Array | None:
+    """What `constant` was given, if that made it."""
+    match link.step:
+        case Step("Constant"):
+            return link.step.weights["value"]
+        case Step("Scale", (Link(Step("Constant") as half),)):
+            return np.asarray(compact(half.weights["value"]) * FLOAT32.type(link.step.config["factor"]))
+    return None
 
 
 def scale(x: Link, factor: float) -> Link:

@@ -9,8 +9,9 @@ import numpy as np
 from engine.formats.onnx_import.faults import DIFFERS_BY_ROW, MIXES_ROWS, Unsupported, require
 from engine.formats.onnx_import.steps import Link, check_size, compact, constant, layer
 from engine.formats.onnx_import.views import permute, reshape
-from engine.kernels.dtypes import FLOAT32, Array, Shape
+from engine.kernels.dtypes import FLOAT32, Array, DType, Shape
 
+EXACT_BELOW = 2**24  # whole numbers in float32
 MASKS_FROM = 1e4  # no learnt value is this large
 
 
@@ -22,6 +23,14 @@ class Known:
     @property
     def shape(self) -> Shape:
         return self.array.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.array.dtype
+
+    @property
+    def is_boolean(self) -> bool:
+        return self.dtype.kind == "b"
 
     @property
     def number(self) -> float | None:
@@ -43,6 +52,11 @@ class Rows:
     batch: int
     axis: int | None = 0
     outer: int = 1
+    is_boolean: bool = False  # in the file; layers give zeros and ones
+
+    @property
+    def dtype(self) -> DType:
+        return self.link.step.dtype
 
     @property
     def rank(self) -> int:
@@ -97,7 +111,7 @@ class Rows:
         ]
         require(places or self.batch == 1, MIXES_ROWS)
         axis, outer = min(places, key=lambda place: shape[place[0]], default=(None, 1))
-        return Rows(self.link, tuple(shape), self.batch, axis, outer)._settled()
+        return replace(self, shape=tuple(shape), axis=axis, outer=outer)._settled()
 
     def with_rank(self, rank: int) -> "Rows":
         """With the leading axes that broadcasting would give it."""
@@ -123,7 +137,7 @@ class Rows:
             values = rows[0].reshape((*before, -1, *after))
         return values if self.own_axis is None else values.squeeze(self.own_axis)
 
-    def beside(self, other: "Value") -> Link:
+    def beside(self, other: "Value", may_learn: bool = True) -> Link:
         """A sample of a value that meets it in an op, with the same axes as its own."""
         if isinstance(other, Rows):
             other = other.with_rank(self.rank).at(self.axis)
@@ -134,25 +148,21 @@ class Rows:
             if other.own_axis is not None and self.own_axis is None:
                 sizes = (*sizes[: other.own_axis], 1, *sizes[other.own_axis :])
             return reshape(other.link, sizes)
-        require(other.array.dtype == FLOAT32 == self.link.step.dtype, "joins tensors that are not float32")
+        require(other.dtype == FLOAT32 or other.dtype.kind in "biu", f"has a constant of {other.dtype}")
         values = self.one_row_of(other.array)
         check_size(values.shape)
+        if other.dtype.kind in "iu":
+            is_exact = compact(values).min() > -EXACT_BELOW and compact(values).max() < EXACT_BELOW
+            require(is_exact, "has a whole number that a Constant's float32 cannot hold")
+            return layer("Cast", constant(values), dtype="int64")
         # The file does not say what was learnt. What meets the raw input is taken for its preprocessing.
-        if other.source and self.link.step.has_learnt and np.abs(compact(values)).max() < MASKS_FROM:
+        may_learn &= bool(other.source) and not other.is_boolean and self.link.step.has_learnt
+        if may_learn and np.abs(compact(values)).max() < MASKS_FROM:
             return layer("Parameter", weights={"weight": values}, source=other.source, shape=values.shape)
         return constant(values, other.source)
 
     def _settled(self) -> "Rows":
         return replace(self, link=reshape(self.link, self.sample))
-
-
-@dataclass(frozen=True)
-class Condition:
-    """No layer gives booleans, but some activations are written as a comparison and a Where."""
-
-    op: str
-    rows: Rows
-    bound: float | None = None
 
 
 Value = Known | Rows

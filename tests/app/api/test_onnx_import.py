@@ -1,6 +1,7 @@
 """ONNX files through a real server."""
 
 import numpy as np
+import onnx
 import pytest
 
 from app.checkpoints import onnx_import
@@ -14,7 +15,6 @@ DENSE = written("(float[N,6] x) => (float[N,3] y)", "y = MatMul(x, w)", w=(6, 3)
 
 def upload(api, model, name="model.onnx"):
     reply = api.create("/models/import", files={"file": (name, as_bytes(model))})
-    assert reply["model"]["report"]["valid"]
     return reply["model"], reply["checkpoint"]
 
 
@@ -51,6 +51,7 @@ def test_a_pytorch_model_predicts_the_same_and_trains_on(api, name):
     file, x = exported(module), module.batch(96)[0].numpy()
     model, checkpoint = upload(api, file, f"my {name}.onnx")
     assert model["name"] == f"my {name}"
+    assert model["report"]["valid"]
     np.testing.assert_array_equal(api.weights(checkpoint["id"])["head.weight"], module.head.weight.detach())
     assert_within(scores(api, checkpoint, x=x[:5]), theirs(file, [x[:5]])[0], TOLERANCE)
 
@@ -97,3 +98,17 @@ def test_reading_stops_at_its_time_limit(monkeypatch, tmp_path):
     (tmp_path / "model").write_bytes(as_bytes(DENSE))
     with pytest.raises(Refusal, match="still being read after 0 seconds"):
         onnx_import.import_onnx(None, tmp_path / "model", "model")
+
+
+def test_our_own_export_comes_back_whole_until_its_nodes_are_changed(api, pet_job):
+    ref, rows = pet_job["best_checkpoint_id"], [{"colour": "red", "weight": 5, "age": 2}]
+    file = api.download(ref, format="onnx")
+    model, checkpoint = upload(api, file)
+    assert model["graph"] == api.get(f"/models/{pet_job['model_id']}")["graph"]
+    assert api.predict(checkpoint["id"], rows=rows) == api.predict(ref, rows=rows)
+
+    edited = onnx.ModelProto.FromString(file)
+    next(node for node in edited.graph.node if node.op_type == "Relu").op_type = "Tanh"
+    model, checkpoint = upload(api, edited)
+    x = noise(3, *model["graph"]["layers"][0]["config"]["shape"])
+    assert_within(scores(api, checkpoint, x=x), theirs(edited, [x])[0], TOLERANCE)

@@ -3,7 +3,6 @@
 `python -m tests.engine.formats.onnx_cases` prints the counts.
 """
 
-import re
 import warnings
 from collections import Counter
 
@@ -11,22 +10,31 @@ import numpy as np
 from onnx.backend.test.loader import load_model_tests
 
 from engine.errors import EngineError
-from engine.formats.onnx_import.call import OPERATORS
-from engine.formats.onnx_import.faults import DIFFERS_BY_ROW, EMPTY, MIXES_ROWS, NodesRefused
+from engine.formats.onnx_import import faults
 from tests.engine.formats.onnx_support import TOLERANCE, imported, ours, with_constants
 
 RIGHT = "imported, and right"
-# What no graph of layers over one sample can say.
-NOT_PER_SAMPLE = {
-    MIXES_ROWS: "works across the first axis",
-    DIFFERS_BY_ROW: "works across the first axis",
-    "does not have the batch as its first axis": "works across the first axis",
-    "has no batch axis": "has a scalar input, or a tensor with no values",
-    EMPTY: "has a scalar input, or a tensor with no values",
-    "draws random numbers in prediction": "draws random numbers",
-}
+ACROSS_ROWS = "works across the first axis"
+NO_SAMPLES = "has a scalar input, a tensor with no values or no data at all"
 OTHER_TYPES = "takes or gives another type than float32"
-NO_LAYER = "uses an op that no layer computes"
+NO_LAYER = "uses an op, or a form of one, that no layer computes"
+DISPUTED = "has a result that runtimes disagree on"
+# The reason for a case, by words in its refusal. The first that is found counts.
+REASONS = {
+    faults.NO_LAYER: NO_LAYER,
+    faults.MIXES_ROWS: ACROSS_ROWS,
+    faults.DIFFERS_BY_ROW: ACROSS_ROWS,
+    "does not have the batch as its first axis": ACROSS_ROWS,
+    "has no batch axis": NO_SAMPLES,
+    faults.EMPTY: NO_SAMPLES,
+    "has no input that its outputs depend on": NO_SAMPLES,
+    "draws random numbers in prediction": "draws random numbers",
+    "gives float64": OTHER_TYPES,
+    "has a length for each row": NO_LAYER,
+    "has an exponent that is not one fixed number": NO_LAYER,
+    "where runtimes disagree": DISPUTED,
+}
+EXPLAINED = {RIGHT, *REASONS.values()}
 # Their expected values were typed in with four digits.
 ROUNDED = {"test_averagepool_2d_ceil_last_window_starts_on_pad"}
 RECURRENT = ("RNN", "LSTM", "GRU")
@@ -55,13 +63,21 @@ def forms(case):
         yield case.model, arrays
         return
     yield with_constants(case.model, others), arrays
-    stored = {
-        name: array
-        for name, array in others.items()
-        if array.dtype != np.float32 or (array.ndim, array.shape[:1]) != (given[0].ndim, given[0].shape[:1])
-    }
-    if len(stored) < len(others) and graph.node[0].op_type not in RECURRENT:
-        yield with_constants(case.model, stored), arrays
+    if graph.node[0].op_type in RECURRENT:
+        return
+    seen = [others.keys()]
+    for is_data in (
+        lambda array: array.dtype == np.float32 and array.ndim == given[0].ndim,
+        lambda array: array.dtype in (np.float32, bool) and array.ndim >= given[0].ndim,
+    ):
+        stored = {
+            name: array
+            for name, array in others.items()
+            if not is_data(array) or array.shape[:1] != given[0].shape[:1]
+        }
+        if stored.keys() not in seen:
+            seen.append(stored.keys())
+            yield with_constants(case.model, stored), arrays
 
 
 def assert_right(case, found, arrays):
@@ -70,7 +86,7 @@ def assert_right(case, found, arrays):
     node = graph.node[0]
     if node.op_type in RECURRENT and not any(each.name == "layout" for each in node.attribute):
         given, expected = [given[0].swapaxes(0, 1)], [np.moveaxis(each, -2, 0) for each in expected]
-    given = [each.astype(np.int64) if each.dtype.kind in "iu" else each for each in given]
+    given = [each.astype(np.int64 if each.dtype.kind in "iu" else np.float32) for each in given]
     with np.errstate(all="ignore"):
         values = ours(found, given)
     rtol = case.rtol if case.name in ROUNDED else TOLERANCE
@@ -81,15 +97,13 @@ def assert_right(case, found, arrays):
 
 
 def outcome(case):
-    """Fails if any form of the case imports and is wrong."""
-    refusals, is_right = [], False
+    """Fails if any form imports and is wrong. A refusal is that of the form with the most data."""
+    refusal, is_right = "", False
     for model, arrays in forms(case):
         try:
             found = imported(model)
         except EngineError as error:
-            refusals += (
-                [fault.reason for fault in error.faults] if isinstance(error, NodesRefused) else [str(error)]
-            )
+            refusal = str(error)
         else:
             assert_right(case, found, arrays)
             is_right = True
@@ -97,10 +111,7 @@ def outcome(case):
         return RIGHT
     if not is_float32(case):
         return OTHER_TYPES
-    if any(node.op_type not in OPERATORS for node in case.model.graph.node):
-        return NO_LAYER
-    reason = next((NOT_PER_SAMPLE[each] for each in refusals if each in NOT_PER_SAMPLE), refusals[0])
-    return re.sub(r"`.*`", "…", reason)
+    return next((reason for words, reason in REASONS.items() if words in refusal), refusal)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import onnxruntime
 from onnx import numpy_helper
 
 from engine.document import setup
-from engine.formats.onnx_import.file import read_file
+from engine.formats.onnx_import.file import parse, source_of
 from engine.formats.onnx_import.sizes import import_at_any_size
 from engine.train import Examples, Predictor
 from tests.support.data import assert_within
@@ -20,7 +20,7 @@ def as_bytes(model):
 
 
 def imported(model):
-    return import_at_any_size(read_file(as_bytes(model)))
+    return import_at_any_size(source_of(parse(as_bytes(model))))
 
 
 def kinds(found):

@@ -29,6 +29,8 @@ LAYERS = {
     "cross_attention": "Input Input MultiheadAttention",
     "transformer": ENCODER,
     "pre_norm": ENCODER,
+    "padded": "Compare",
+    "einsum": "Input MultiheadAttention",
     "gpt": "Input Embedding Parameter Add LayerNorm MultiheadAttention Add",
 }
 

@@ -8,6 +8,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
+from tests.engine.formats.onnx_cases import EXPLAINED, RIGHT, node_cases, outcome
 from tests.engine.formats.onnx_support import assert_agrees, imported, kinds, noise
 
 LIGHT = Path(onnx.__file__).parent / "backend" / "test" / "data" / "light"
@@ -42,3 +43,12 @@ def test_a_light_model_imports_and_with_random_weights_matches_onnxruntime(name)
     model = onnx.load(LIGHT / f"light_{name}.onnx")
     assert kinds(imported(model)).count("Conv2d") == sum(node.op_type == "Conv" for node in model.graph.node)
     assert_agrees(with_random_weights(model), [noise(2, 3, 224, 224)], row_by_row=True)
+
+
+@pytest.mark.parametrize("every", [3, pytest.param(1, marks=pytest.mark.full)])
+def test_no_node_case_is_wrong(every):
+    """`outcome` compares whatever imports."""
+    cases = node_cases()[::every]
+    outcomes = {case.name: outcome(case) for case in cases}
+    assert sum(found == RIGHT for found in outcomes.values()) > len(cases) // 3
+    assert {name: found for name, found in outcomes.items() if found not in EXPLAINED} == {}

@@ -145,6 +145,27 @@ def gpt():
     )  # fmt: skip
 
 
+def padded():
+    """Low tokens after the first are padding, which attention and the mean leave out."""
+
+    def forward(m, x):
+        real = torch.cat([x[:, :1] >= 0, x[:, 1:] > 3], 1)
+        y = m.encoder(m.embed(x), src_key_padding_mask=~real)
+        return m.head((y * real[..., None]).sum(1) / real.sum(1, keepdim=True))
+
+    encoder = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+    return Model([5], forward, embed=nn.Embedding(TOKENS, 8), encoder=encoder, head=nn.Linear(8, 3))
+
+
+def einsum():
+    def forward(m, x):
+        q, k, v = m.qkv(x).view(-1, 5, 3, 2, 4).unbind(2)
+        shares = torch.einsum("bqhd,bkhd->bhqk", q, k).softmax(-1)
+        return m.proj(torch.einsum("bhqk,bkhd->bqhd", shares, v).flatten(2))
+
+    return Model([(5, 8)], forward, qkv=nn.Linear(8, 24), proj=nn.Linear(8, 8))
+
+
 MODELS = {
     **{make.__name__: make for make in (mlp, activations, branches, pictures, text_cnn, siamese)},
     "rnn": lambda: recurrent(nn.RNN, "all", nonlinearity="relu", bias=False),
@@ -152,7 +173,7 @@ MODELS = {
     "deep_lstm": lambda: recurrent(nn.LSTM, "state", num_layers=2, bidirectional=True),
     "gru": lambda: recurrent(nn.GRU, "state", num_layers=3),
     "two_way_gru": lambda: recurrent(nn.GRU, "last", bidirectional=True),
-    **{make.__name__: make for make in (attention, cross_attention, transformer, gpt)},
+    **{make.__name__: make for make in (attention, cross_attention, transformer, gpt, padded, einsum)},
     "pre_norm": lambda: transformer(norm_first=True, activation="gelu"),
 }
 

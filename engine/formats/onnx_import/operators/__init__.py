@@ -3,8 +3,10 @@
 from engine.formats.onnx_import.operators import (  # noqa: F401
     activation,
     arithmetic,
+    attention,
     constants,
     convolution,
+    logic,
     moving,
     normalization,
     pooling,

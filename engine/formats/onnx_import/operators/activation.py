@@ -68,6 +68,8 @@ def _hyperbolic(call: Call, x: Link) -> Link:
 FORMS: dict[str, Callable[[Call, Link], Link]] = {
     **{op: lambda call, x: layer(SAME_LAYER[call.op], x) for op in SAME_LAYER},
     "Neg": lambda call, x: scale(x, -1),
+    "Log1p": lambda call, x: layer("Log", shift(x, 1)),
+    "Expm1": lambda call, x: shift(layer("Exp", x), -1),
     "Reciprocal": lambda call, x: power(x, -1),
     "LeakyRelu": lambda call, x: layer("LeakyReLU", x, negative_slope=call["alpha"]),
     "Elu": lambda call, x: layer("ELU", x, alpha=call["alpha"]),

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from engine.formats.onnx_import.call import MOST_AXES, MOST_WEIGHTS, Call, operator
-from engine.formats.onnx_import.faults import NO_LAYER, TOO_LARGE, Unsupported, require
-from engine.formats.onnx_import.steps import layer
-from engine.formats.onnx_import.values import Known, Rows, Value
+from engine.formats.onnx_import.faults import NO_LAYER, TOO_LARGE, require
+from engine.formats.onnx_import.values import Known
 from engine.kernels.dtypes import FLOAT32, INT64, Array
 
 NUMERIC = "float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool".split()  # noqa: SIM905
@@ -92,19 +91,3 @@ def _triangle(call: Call) -> Known:
     array = call.known(0).array
     call.folding.spend(array.shape)
     return Known((np.triu if call["upper"] else np.tril)(array, call.number("", 1) or 0))
-
-
-@operator("Cast", "CastLike")
-def _cast(call: Call) -> Value:
-    x, like = call.value(), call.value(1) if call.op == "CastLike" else None
-    dtype = (
-        call["to"] if like is None else str((like.array if isinstance(like, Known) else like.link.step).dtype)
-    )
-    if isinstance(x, Rows):
-        if dtype not in ("float32", "int64"):
-            raise Unsupported(f"gives {dtype}, and layers take float32")
-        return x if x.link.step.dtype == dtype else x.holding(layer("Cast", x.link, dtype=dtype))
-    require(dtype in NUMERIC and x.array.dtype.kind != "O", f"gives {dtype}, and layers take float32")
-    if x.array.dtype != dtype:
-        call.folding.spend(x.shape)
-    return Known(x.array.astype(dtype, copy=False), x.source)

@@ -26,6 +26,10 @@ def reshaped(call: Call, x: Value, shape: Sequence[int]) -> Value:
     return replace(x, array=x.array.reshape(shape))
 
 
+def transposed(x: Value, order: Sequence[int]) -> Value:
+    return x.transposed(order) if isinstance(x, Rows) else replace(x, array=x.array.transpose(order))
+
+
 def taken(call: Call, x: Value, axis: int, positions: Sequence[int]) -> Value:
     if isinstance(x, Rows):
         x = x.clear_of([axis])
@@ -97,7 +101,7 @@ def _transpose(call: Call) -> Value:
     x = call.value()
     order = call["perm"] or range(len(x.shape))[::-1]
     require(sorted(order) == list(range(len(x.shape))))
-    return x.transposed(order) if isinstance(x, Rows) else replace(x, array=x.array.transpose(order))
+    return transposed(x, order)
 
 
 @operator("Concat")

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from engine.formats.onnx_import.call import Call, axes_of, operator
+from engine.formats.onnx_import.call import Call, axes_of, axis_of, operator
 from engine.formats.onnx_import.faults import NO_LAYER, require
+from engine.formats.onnx_import.operators.windows import mixed
 from engine.formats.onnx_import.steps import Link, layer, power, scale
 from engine.formats.onnx_import.values import Known, Rows, Value
 from engine.formats.onnx_import.views import pick, reshape
@@ -64,9 +65,23 @@ def _reduce(call: Call) -> Value:
         require(name in FOLDED, NO_LAYER)
         call.folding.spend(x.shape)
         return Known(np.asarray(FOLDED[name](x.array, tuple(axes), keepdims=keeps), x.array.dtype))
-    x = call.rows().clear_of(axes)
+    x = (x if name == "Sum" and call.has_whole_numbers else call.rows()).clear_of(axes)
     y = x.holding(FORMS[name](x.link, [x.inner(axis) for axis in axes]))
     return y if keeps else y.reshaped([size for axis, size in enumerate(y.shape) if axis not in axes])
+
+
+@operator("CumSum")
+def _running_sum(call: Call) -> Value:
+    x = call.value()
+    axis = axis_of(call.number("", 1), len(x.shape))
+    call.folding.spend((x.shape[axis], x.shape[axis]))
+    table = np.tri(x.shape[axis], k=-bool(call["exclusive"]), dtype=x.dtype)
+    table = table.T if call["reverse"] else table
+    if isinstance(x, Known):
+        call.folding.spend((*x.shape, x.shape[axis]))
+        return Known(np.moveaxis(np.tensordot(table, x.array, (1, axis)), 0, axis))
+    x = call.rows().clear_of([axis])
+    return x.holding(mixed(x.link, x.inner(axis), table))
 
 
 @operator("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")

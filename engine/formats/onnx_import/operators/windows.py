@@ -8,7 +8,7 @@ import numpy as np
 from engine.formats.onnx_import.call import Call
 from engine.formats.onnx_import.faults import require
 from engine.formats.onnx_import.steps import Link, constant, layer
-from engine.formats.onnx_import.views import permute, pick
+from engine.formats.onnx_import.views import permute, pick, reshape
 from engine.kernels.dtypes import Array, Shape
 from engine.ops.windows import Window
 
@@ -64,7 +64,8 @@ def mixed(x: Link, axis: int, table: Array) -> Link:
     if (np.count_nonzero(table, 1) == 1).all() and (table.max(1) == 1).all():
         return pick(x, axis, table.argmax(1).tolist())
     rank = len(x.shape)
-    require(rank > 1, "blends the values of a flat sample")
+    if rank == 1:
+        return reshape(mixed(reshape(x, (1, *x.shape)), 1, table), [len(table)])
     if axis == rank - 1:
         return layer("MatMul", x, constant(table.T[(None,) * (rank - 2)]))
     order = list(range(rank))

@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from engine.formats.onnx_import.patterns import activations, attention, moves, norms, weights
+from engine.formats.onnx_import.patterns import activations, attention, choices, moves, norms, weights
 from engine.formats.onnx_import.steps import Link, Step, attribute_to, in_order
 
 # A rule gives what can stand for a step's first output. It is told how many layers read each link.
 Rule = Callable[[Step, Counter[Link]], Link | None]
 # A later round sees what an earlier one made, with its readers counted afresh.
 ROUNDS: Sequence[Sequence[Rule]] = (
-    (moves.fewer_moves, activations.activation, norms.over_last_axis, norms.in_groups),
+    (moves.fewer_moves, choices.choice, activations.activation, norms.over_last_axis, norms.in_groups),
     (moves.fewer_moves, weights.own_scale, weights.own_bias),
     (moves.fewer_moves, attention.attention, weights.stacked),
     (attention.encoder,),

@@ -8,7 +8,7 @@ import numpy as np
 
 from engine.formats.onnx_import.naming import owner_of
 from engine.formats.onnx_import.patterns.moves import origin_of
-from engine.formats.onnx_import.steps import Link, Step, layer
+from engine.formats.onnx_import.steps import Link, Step, fixed_values, layer
 from engine.formats.onnx_import.views import unshaped
 from engine.kernels.dtypes import FLOAT32, Array
 
@@ -50,7 +50,7 @@ def _projection(link: Link, heads: int, is_transposed: bool = False) -> Projecti
     return Projection(x, step.weights["weight"][rows], None if bias is None else bias[rows], factor)
 
 
-def _scores(link: Link) -> Scores | None:
+def scores_of(link: Link) -> Scores | None:
     """The product that a softmax's input is a multiple of, with or without a causal mask."""
     sizes, factor, is_causal = link.shape[-2:], 1.0, False
     while (link := unshaped(link)).shape[-2:] == sizes:
@@ -59,8 +59,10 @@ def _scores(link: Link) -> Scores | None:
                 return Scores(link.step, factor, is_causal)
             case Step("Scale", (link,)) as step if step.config["factor"] > 0:
                 factor *= step.config["factor"]
-            case Step("Add", (x, Link(Step("Constant") as mask))) if x.shape == link.shape and factor == 1:
-                values, future = mask.weights["value"], np.triu(np.ones(sizes, bool), 1)
+            case Step("Add", (x, mask)) if x.shape == link.shape and factor == 1:
+                if (values := fixed_values(mask)) is None or math.prod(link.shape) > MOST_VALUES:
+                    break
+                future = np.triu(np.ones(sizes, bool), 1)
                 if values.any() and not np.where(future, values <= HIDES_BELOW, values == 0).all():
                     break
                 link, is_causal = x, is_causal or bool(values.any())
@@ -80,7 +82,7 @@ def attention(out: Step, readers: Counter[Link]) -> Link | None:
     softmax, (length, width), heads = unshaped(shares), out.shapes[0], math.prod(shares.shape[:-2])
     if softmax.step.kind != "Softmax" or softmax.step.config or softmax.shape[-2:] != shares.shape[-2:]:
         return None
-    if math.prod(shares.shape) > MOST_VALUES or not (scores := _scores(softmax.step.inputs[0])):
+    if math.prod(shares.shape) > MOST_VALUES or not (scores := scores_of(softmax.step.inputs[0])):
         return None
     operands, size = (*scores.product.inputs, values), width // heads
     wanted = [(length, size), (size, shares.shape[-1]), (shares.shape[-1], size)]

@@ -1,0 +1,34 @@
+"""An ONNX file to a safetensors file like our own downloads. This runs in a child."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from app.checkpoints.codec import dump_recipe
+from app.checkpoints.description import description_in, metadata
+from app.checkpoints.recipe import Recipe
+from app.errors import Refusal
+from engine.errors import EngineError
+from engine.formats import StreamedTensor, write_safetensors
+
+
+def convert(path: Path, converted: Path, name: str) -> None:
+    from engine.formats.onnx_import import OnnxFile  # Loading onnx would slow every start.
+
+    file = OnnxFile(path)
+    weights, described = None, file.metadata
+    # Other tools change a graph and keep its metadata. So that counts only while it describes the nodes.
+    with suppress(Refusal, EngineError):
+        if own := description_in(file.metadata):
+            weights = file.weights_of(own.graph, own.recipe.args, own.recipe.binding)
+    if weights is None:
+        graph, weights = file.convert()
+        described = metadata(name, graph, dump_recipe(Recipe()))
+    # `map` puts each copy off until it is written.
+    tensors = (
+        StreamedTensor(key, array.shape, array.dtype.name, map(np.ndarray.tobytes, [array]))
+        for key, array in weights.items()
+    )
+    with converted.open("wb") as output:
+        output.writelines(write_safetensors(tensors, described))

@@ -1,0 +1,32 @@
+"""An ONNX file, from the desktop to the canvas."""
+
+import itertools
+
+from playwright.sync_api import expect
+
+from tests.engine.formats.onnx_support import as_bytes, written
+from tests.engine.formats.torch_models import exported, made
+
+
+def overlap(a, b):
+    return all(
+        a[at] < b[at] + b[size] and b[at] < a[at] + a[size] for at, size in (("x", "width"), ("y", "height"))
+    )
+
+
+def test_an_onnx_file_opens_laid_out_and_a_refusal_names_its_nodes(bench, api, tmp_path):
+    (good := tmp_path / "branches.onnx").write_bytes(exported(made("branches")))
+    bench.open()
+    bench.choose_files(bench.button("Import a model"), good)
+    expect(bench.page.get_by_role("article")).to_contain_text("Imported")
+    expect(bench.shape("stem_0")).to_have_text("4×8×8")
+    boxes = [layer.bounding_box() for layer in bench.page.locator(".react-flow__node").all()]
+    assert len(boxes) > 5
+    assert not any(overlap(*pair) for pair in itertools.combinations(boxes, 2))
+
+    model = written("(float[N,4] x) => (float[N,4] y)", "[turn] y = Atan(x)")
+    (bad := tmp_path / "bad.onnx").write_bytes(as_bytes(model))
+    bench.expected_refusals.append("422")
+    bench.drop_files(bench.page.get_by_label("Canvas", exact=True), bad)
+    expect(bench.text("turn (Atan) has no matching layer")).to_be_visible()
+    assert api.get("/models")["total"] == 1

@@ -1,0 +1,24 @@
+"""Our own exports, read again."""
+
+import numpy as np
+import pytest
+
+from engine.formats.onnx_import import OnnxFile
+from tests.engine.formats.exports import made_up, onnx_file, shaken
+from tests.engine.formats.onnx_support import assert_agrees
+from tests.engine.formats.test_exports import TEMPLATES, small
+
+LARGE = ("resnet", "mobilenet")
+NAMES = [pytest.param(name, marks=[pytest.mark.full] * name.startswith(LARGE)) for name in TEMPLATES]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_template_comes_back_by_its_document_and_by_its_nodes(name, tmp_path):
+    graph, binding = TEMPLATES[name], small(name)
+    network = shaken(graph, binding)
+    (tmp_path / "model").write_bytes(content := onnx_file(graph, network, binding))
+    weights = OnnxFile(tmp_path / "model").weights_of(graph, {}, binding)
+    assert weights.keys() == network.get_states().keys()
+    for key, values in network.get_states().items():
+        assert key.endswith("num_batches_tracked") or np.array_equal(weights[key], values)
+    assert_agrees(content, [*made_up(network, 4).values()])
