@@ -105,7 +105,8 @@ def test_our_own_export_comes_back_whole_until_its_nodes_are_changed(api, pet_jo
     file = api.download(ref, format="onnx")
     model, checkpoint = upload(api, file)
     assert model["graph"] == api.get(f"/models/{pet_job['model_id']}")["graph"]
-    assert api.predict(checkpoint["id"], rows=rows) == api.predict(ref, rows=rows)
+    again, before = (api.predict(each, rows=rows)["predictions"] for each in (checkpoint["id"], ref))
+    assert again == before
 
     edited = onnx.ModelProto.FromString(file)
     next(node for node in edited.graph.node if node.op_type == "Relu").op_type = "Tanh"
