@@ -1,7 +1,9 @@
 """How each type of layer is written: a module, an expression, or both."""
 
 import dataclasses
+import math
 from collections.abc import Callable
+from operator import gt
 from typing import Any, NamedTuple
 
 from engine import layers
@@ -70,7 +72,7 @@ _BATCH_FIRST = Argument("batch_first", True, ALWAYS)
 
 @_writes(
     """ReLU ReLU6 LeakyReLU PReLU ELU SELU GELU SiLU Mish Hardsigmoid Hardswish Softplus Sigmoid Tanh Identity
-    Dropout Dropout2d AdaptiveAvgPool1d AdaptiveAvgPool2d Upsample ZeroPad1d ZeroPad2d ZeroPad3d Embedding
+    Dropout Dropout2d AdaptiveAvgPool1d AdaptiveAvgPool2d ZeroPad1d ZeroPad2d ZeroPad3d Embedding
     CELU Threshold Softsign LocalResponseNorm ConstantPad1d ConstantPad2d ConstantPad3d ReflectionPad1d
     ReflectionPad2d ReplicationPad1d ReplicationPad2d"""
 )
@@ -144,6 +146,8 @@ def _transposed_convolution(layer: StandardLayer, x: Tensor) -> Use:
 
 @_writes("MaxPool1d MaxPool2d MaxPool3d AvgPool1d AvgPool2d AvgPool3d")
 def _pool(layer: MaxPool | AvgPool, x: Tensor) -> Use:
+    if isinstance(layer, layers.AvgPool3d) and any(map(gt, layer.per_axis(layer.kernel_size), x.shape[2:])):
+        return _average_over_small_volume(layer, x)
     if layer.padding != "same":
         return Use(_nn(layer, padding=0 if layer.padding == "valid" else layer.padding))
     windows = _same(layer, x)
@@ -153,6 +157,26 @@ def _pool(layer: MaxPool | AvgPool, x: Tensor) -> Use:
     if isinstance(layer, AvgPool) and not layer.count_include_pad:
         code += f" / {{module}}({_pad('torch.ones_like({0})', windows)})"
     return Use(_nn(layer, padding=0, ceil_mode=False), code)
+
+
+def _average_over_small_volume(layer: AvgPool, x: Tensor) -> Use:
+    """PyTorch refuses a volume that is smaller than the kernel, whatever the padding."""
+    windows = layer.windows_over(x, ceil_mode=layer.ceil_mode)
+    counted, uncounted = "torch.ones_like({0})", windows
+    if layer.count_include_pad:
+        plain = layer.windows_over(x)
+        pairs = zip(windows, plain, strict=True)
+        uncounted = tuple(w._replace(before=0, after=w.after - p.after) for w, p in pairs)
+        counted = _pad(counted, plain, ", value=1")
+    code = f"{{module}}({_pad('{0}', windows)}) / {{module}}({_pad(counted, uncounted)})"
+    return Use(_nn(layer, padding=0, ceil_mode=False), code)
+
+
+@_writes("Upsample")
+def _upsample(layer: layers.Upsample, x: Tensor) -> Use:
+    if x.dtype.kind == "f":
+        return Use(_nn(layer))
+    return Use(_nn(layer), f"{{module}}({{0}}.double()).{_CASTS[x.dtype.name]}()")  # It takes no integers.
 
 
 @_writes("GlobalAvgPool")
@@ -170,7 +194,12 @@ def _per_channel(layer: StandardLayer, x: Tensor) -> Use:
 
 @_writes("GroupNorm")
 def _group_norm(layer: layers.GroupNorm, x: Tensor) -> Use:
-    return Use(_nn(layer, {"num_groups": layer.num_groups, "num_channels": x.shape[1]}))
+    module = _nn(layer, {"num_groups": layer.num_groups, "num_channels": x.shape[1]})
+    if math.prod(x.shape[1:]) > layer.num_groups:
+        return Use(module)
+    # The module refuses a batch of one row whose groups have one value each.
+    settings = _listed(f"{{module}}.{key}" for key in ("num_groups", "weight", "bias", "eps"))
+    return Use(module, f"torch.group_norm({{0}}, {settings})")
 
 
 @_writes("LayerNorm RMSNorm")

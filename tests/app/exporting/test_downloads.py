@@ -6,6 +6,7 @@ import json
 import subprocess
 import sys
 import zipfile
+from functools import cache
 from typing import get_args
 
 import numpy as np
@@ -17,8 +18,10 @@ from app.learning.features import Feature
 from app.learning.tasks import Target
 from tests.app.exporting.outsider import outsider
 from tests.engine.formats.exports import TOLERANCE, node, session_of
+from tests.support.client import Client
 from tests.support.data import chain, linear_model, npz
 from tests.support.learning import picture_file, shapes, zipped
+from tests.support.server import Server
 
 HOSTILE = '"""\\ {0} \'); raise SystemExit(7) # 苔'
 WORDS = ["the parcel came late and was broken", "thanks, my invoice is all fine now", "Où est ma facture?"]
@@ -145,16 +148,13 @@ def run():
 
 @pytest.fixture(scope="module")
 def trained(api):
-    refs, datasets = {}, {}
+    dataset = cache(api.dataset)
 
+    @cache
     def checkpoint(name):
         graph, file, data, _ = CASES[name]
-        if file not in datasets:
-            datasets[file] = api.dataset(file)
-        if name not in refs:
-            job = api.train(api.model(graph, HOSTILE), datasets[file], None, data, epochs=1, batch_size=999)
-            refs[name] = job["last_checkpoint_id"]
-        return refs[name]
+        job = api.train(api.model(graph, HOSTILE), dataset(file), None, data, epochs=1, batch_size=999)
+        return job["last_checkpoint_id"]
 
     return checkpoint
 
@@ -181,7 +181,10 @@ def nearly(expected):
     return pytest.approx(expected, rel=TOLERANCE, abs=1e-6) if isinstance(expected, float) else expected
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.full] * (name in ("reconstruction", "arrays"))) for name in CASES],
+)
 def test_every_download_predicts_as_the_server_does(api, trained, run, tmp_path, name):
     ref, (graph, _, _, files) = trained(name), CASES[name]
     inputs = {
@@ -200,10 +203,18 @@ def test_every_download_predicts_as_the_server_does(api, trained, run, tmp_path,
     found = session.run(outputs, {port: np.array(seen[port], dtype) for port, dtype in inputs.items()})
     assert [each.tolist() for each in found] == nearly([seen[each] for each in outputs])
 
-    copy = api.create("/models/import", files={"file": ("m.safetensors", api.download(ref))})["checkpoint"]
-    assert from_files(api, copy["id"], files)["predictions"] == reply["predictions"]
+
+@pytest.mark.full
+def test_a_fresh_server_predicts_the_same_from_each_safetensors_download(api, trained, tmp_path):
+    with Server(tmp_path / "data") as server, Client(server.url) as fresh:
+        for name, (*_, files) in CASES.items():
+            file = "m.safetensors", api.download(trained(name))
+            copy = fresh.create("/models/import", files={"file": file})["checkpoint"]["id"]
+            expected = from_files(api, trained(name), files)["predictions"]
+            assert from_files(fresh, copy, files)["predictions"] == expected, name
 
 
+@pytest.mark.full
 def test_those_cases_have_every_feature_and_task(api, trained):
     found = set()
     for name in CASES:
@@ -214,6 +225,7 @@ def test_those_cases_have_every_feature_and_task(api, trained):
     assert found == {each.kind for each in get_args(Feature)} | {each.task for each in get_args(Target)}
 
 
+@pytest.mark.full
 def test_the_script_runs_by_itself_from_any_folder_on_texts(api, trained, tmp_path):
     ref = trained("regression")
     folder = unpacked(api, ref, tmp_path, ("notes.txt", "\r\n".join(WORDS[1:]).encode()))
@@ -276,6 +288,7 @@ def test_a_table_may_name_its_pictures_and_a_broken_one_is_refused(api, trained,
     assert "rows[1]" in run(tmp_path, "a.png", "bad.png")
 
 
+@pytest.mark.full
 def test_what_training_took_for_a_gap_is_one_again(api, run, tmp_path):
     rows = [{"dose": ("-999", "lost")[n] if n < 2 else n / 4, "cost": n * 1.5} for n in range(40)]
     dataset = api.dataset(csv_file(rows), gaps=json.dumps(["-999"]), bad_cells="gap")

@@ -1,5 +1,7 @@
 """Runs a document in the engine, in onnxruntime and as its generated module."""
 
+from collections import defaultdict
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -77,11 +79,11 @@ def called(module, inputs):
 
 
 def assert_exports_agree(graph, binding=None, batches=None):
-    """At two batch sizes. Gives the largest difference, as a share of the value where that is over 1."""
+    """At two batch sizes. Gives the largest difference in each, as a share of the value where that is over 1."""
     network = shaken(graph, binding)
     session, module = session_of(onnx_file(graph, network, binding)), loaded_module(graph, network, binding)
     assert [each.name for each in session.get_inputs()] == [*network.inputs]
-    predictor, worst = Predictor(network, "numpy"), 0.0
+    predictor, worst = Predictor(network, "numpy"), defaultdict(float)
     for inputs in batches or [made_up(network, 1), made_up(network, 4)]:
         ours = predictor.run(Examples(inputs))
         with torch.no_grad():  # PyTorch takes other paths through attention without gradients.
@@ -95,5 +97,5 @@ def assert_exports_agree(graph, binding=None, batches=None):
                 assert (found.shape, found.dtype) == (expected.shape, expected.dtype), (who, name)
                 difference = np.max(np.abs(found - expected) / np.maximum(1, np.abs(expected)))
                 assert difference <= TOLERANCE, (who, name, difference)
-                worst = max(worst, float(difference))
-    return worst
+                worst[who] = max(worst[who], float(difference))
+    return dict(worst)

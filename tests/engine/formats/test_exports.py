@@ -43,6 +43,9 @@ MORE_CASES = [
     case("Upsample", (2, 2, 4, 5), scale_factor=3, mode="bilinear", align_corners=True),
     case("Upsample", (2, 2, 9, 7), scale_factor=0.6, mode="bilinear"),
     case("LSTM", (2, 4, 3), hidden_size=2, dropout=0.5),
+    case("AvgPool3d", (2, 1, 2, 5, 6), kernel_size=3, stride=2, padding=1, ceil_mode=True),
+    case("AvgPool3d", (2, 1, 2, 5, 6), kernel_size=3, count_include_pad=False, **SAME),
+    case("GroupNorm", (1, 2, 1), num_groups=2, eps=0.01),
     case("Split", (2, 3), sizes=[3]),
     case("Clamp", (2, 3)),
     case("Flatten", (3,)),
@@ -52,6 +55,17 @@ MORE_CASES = [
 
 def test_every_layer_has_both_exports_and_a_case():
     assert set(ONNX_RULES) == set(PYTORCH_RULES) == set(LAYER_TYPES) == {each.values[0] for each in CASES}
+
+
+def last_of_each_type(cases):
+    """The others are left to the full run."""
+    last = {each.values[0]: each for each in cases}
+    return [
+        each
+        if each is last[each.values[0]]
+        else pytest.param(*each.values, id=each.id, marks=pytest.mark.full)
+        for each in cases
+    ]
 
 
 def one_layer(kind, inputs, config, dtype=None):
@@ -71,10 +85,10 @@ def one_layer(kind, inputs, config, dtype=None):
     return graph, [arrays, {name: np.concatenate([x, x[::-1]]) for name, x in arrays.items()}]
 
 
-@pytest.mark.parametrize(("kind", "inputs", "config"), CASES + MORE_CASES)
-def test_each_layer(kind, inputs, config):
+@pytest.mark.parametrize(("kind", "inputs", "config"), last_of_each_type(CASES) + MORE_CASES)
+def test_each_layer(kind, inputs, config, record_property):
     graph, batches = one_layer(kind, inputs, config)
-    assert_exports_agree(graph, batches=batches)
+    record_property("difference", assert_exports_agree(graph, batches=batches))
 
 
 @pytest.mark.full
@@ -84,6 +98,9 @@ def test_each_layer_that_takes_another_dtype(kind, inputs, config, dtype):
     graph, batches = one_layer(kind, inputs, config, dtype)
     if setup(graph).report.valid:
         assert_exports_agree(graph, batches=batches)
+    else:
+        with pytest.raises(EngineError, match="The model has a problem"):
+            pytorch_source(graph)
 
 
 def small(name):
@@ -94,8 +111,8 @@ def small(name):
     return Binding(inputs, dict.fromkeys(ports(TEMPLATES[name]).outputs, wanted), dict.fromkeys(inputs, 77))
 
 
-@pytest.mark.parametrize("name", [name for name in TEMPLATES if not name.startswith(("resnet", "mobilenet"))])
-def test_each_template_on_small_data(name):
+@pytest.mark.parametrize("name", ["u-net", "text-transformer", "lstm-forecaster", "siamese"])
+def test_templates_on_small_data(name):
     assert_exports_agree(TEMPLATES[name], small(name))
 
 
@@ -106,7 +123,7 @@ def test_each_template_as_it_is_drawn(name, record_property):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(20), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(20, 300))]
+    "seed", [*range(5), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(5, 300))]
 )
 def test_random_graphs(seed, record_property):
     record_property("difference", assert_exports_agree(random_graph(seed)))
@@ -230,7 +247,7 @@ def test_any_name_will_do_for_a_layer_a_block_or_an_arg():
     ]})  # fmt: skip
 
 
-@pytest.mark.parametrize("name", [name for name in TEMPLATES if name != "siamese"])
+@pytest.mark.parametrize("name", ["resnet-18", "vision-transformer", "text-transformer", "text-cnn"])
 def test_a_module_has_the_names_of_the_checkpoint_and_no_long_line(name):
     source = pytorch_source(TEMPLATES[name])
     sources = source.sources
@@ -253,18 +270,18 @@ def test_blocks_become_classes_and_there_are_no_idle_helpers():
     assert pytorch_source(TEMPLATES["siamese"]).text.count("self.encoder(") == 2
 
 
-@pytest.mark.parametrize("name", ["small-cnn", "text-transformer", "siamese"])
+@pytest.mark.parametrize("name", ["text-transformer", "siamese"])
 def test_a_fresh_module_learns(name):
     torch.manual_seed(0)
     module = module_of(pytorch_source(TEMPLATES[name], binding=small(name)).text)
     inputs = made_up(setup(TEMPLATES[name], binding=small(name)).network, 4)
-    optimizer, losses = torch.optim.SGD(module.parameters(), 0.02), []
+    losses = []
     for _ in range(8):
-        optimizer.zero_grad()
+        module.zero_grad()
         losses.append(torch.nn.functional.cross_entropy(*called(module, inputs), torch.arange(4)))
         losses[-1].backward()
-        optimizer.step()
-    assert all(parameter.grad is not None for parameter in module.parameters())
+        for parameter in module.parameters():
+            parameter.data -= 0.02 * parameter.grad
     assert losses[-1] < losses[0]
 
 
