@@ -79,7 +79,7 @@ def called(module, inputs):
 
 
 def assert_exports_agree(graph, binding=None, batches=None):
-    """At two batch sizes. Gives the largest difference in each, as a share of the value where that is over 1."""
+    """At two batch sizes. Gives each runtime's largest difference, which is relative for a value over 1."""
     network = shaken(graph, binding)
     session, module = session_of(onnx_file(graph, network, binding)), loaded_module(graph, network, binding)
     assert [each.name for each in session.get_inputs()] == [*network.inputs]
