@@ -118,6 +118,8 @@ class JobRow(Base):
     init_checkpoint_id: Mapped[int | None] = mapped_column(index=True)
     last_checkpoint_id: Mapped[int | None]
     best_checkpoint_id: Mapped[int | None]
+    idempotency_key: Mapped[str | None] = mapped_column(index=True, unique=True)
+    request_hash: Mapped[str | None]  # Of the body that came with the key.
     created_at: Mapped[str] = mapped_column(default=now)
 
 
