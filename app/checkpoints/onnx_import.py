@@ -13,7 +13,7 @@ from app.store import Store
 from app.store.models import SavedModel
 from app.store.tables import CheckpointRow
 
-LEAST_SECONDS = 60
+LEAST_SECONDS = 30
 BYTES_PER_SECOND = 2_000_000  # far slower than any real model is read
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.engine.formats.onnx_support import as_bytes, written
@@ -14,6 +15,7 @@ def overlap(a, b):
     )
 
 
+@pytest.mark.full
 def test_an_onnx_file_opens_laid_out_and_a_refusal_names_its_nodes(bench, api, tmp_path):
     (good := tmp_path / "branches.onnx").write_bytes(exported(made("branches")))
     bench.open()

@@ -142,7 +142,8 @@ def in_order(outputs: Iterable[Link]) -> list[Step]:
         if pending[-1] in done:
             pending.pop()
         elif waiting := [link.step for link in pending[-1].inputs if link.step not in done]:
-            pending += waiting[::-1]
+            # A stored tensor comes just before its reader.
+            pending += sorted(waiting, key=lambda step: bool(step.weights) and not step.inputs)[::-1]
         else:
             done[pending.pop()] = None
     return list(done)

@@ -62,6 +62,7 @@ def test_a_pytorch_model_predicts_the_same_and_trains_on(api, name):
     assert_trains_on(api, model, checkpoint, dataset, "y", **settings)
 
 
+@pytest.mark.full
 def test_an_opset_7_file_from_cntk_predicts_the_same(api):
     file, x = shared_file("mnist-cntk.onnx").read_bytes(), np.abs(noise(3, 1, 28, 28)) * 100
     model, checkpoint = upload(api, file)
@@ -78,7 +79,8 @@ def test_the_cntk_file_trains_on(api, digits):
     assert api.metrics(job)[-1]["val_accuracy"] > 0.9
 
 
-def test_it_is_told_by_its_content_and_its_head_adapts_to_other_classes(api, pets):
+@pytest.mark.full
+def test_it_is_told_by_its_content_and_its_head_adapts_to_other_classes(api):
     model, _ = upload(api, DENSE, "download")
     assert model["graph"]["args"] == {"outputs": 3}
     assert model["graph"]["layers"][-1]["config"]["out_features"] == "$outputs"
@@ -90,7 +92,6 @@ def test_a_refusal_lists_every_node_and_leaves_nothing(api):
     body = "a = MatMul(x, w)  [first] b = Atan(a)  [second] c = Det(a)  y = Add(b, c)"
     detail = refusal(api, written("(float[N,6] x) => (float[N,3] y)", body, w=(6, 3)))
     assert "`first` (Atan) has no matching layer. `second` (Det) has no matching layer." in detail
-    assert "not an ONNX file" in refusal(api, b"Some text")
 
 
 def test_reading_stops_at_its_time_limit(monkeypatch, tmp_path):

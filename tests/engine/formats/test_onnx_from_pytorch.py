@@ -10,8 +10,9 @@ from tests.engine.formats.onnx_support import TOLERANCE, assert_agrees, imported
 from tests.engine.formats.torch_models import MODELS, Model, exported, made
 from tests.support.data import assert_within
 
+FULL = pytest.mark.full
 ENCODER = (
-    "Input Parameter Embedding Concat Parameter Add TransformerEncoderLayer TransformerEncoderLayer Slice"
+    "Input Embedding Parameter Concat Parameter Add TransformerEncoderLayer TransformerEncoderLayer Slice"
 )
 LAYERS = {
     "mlp": "Input Flatten Linear GELU Linear",
@@ -42,14 +43,12 @@ def check(name, **how):
 
 
 @pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize("free", [(0,), ()], ids=["free batch", "batch of 1"])
+@pytest.mark.parametrize("free", [(0,), pytest.param((), marks=FULL)], ids=["free batch", "batch of 1"])
 def test_the_torchscript_exporter(name, free):
     assert LAYERS[name] in kinds(check(name, free=free))
 
 
-@pytest.mark.parametrize(
-    "name", [name if name == "branches" else pytest.param(name, marks=pytest.mark.full) for name in MODELS]
-)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[FULL] * (name != "mlp")) for name in MODELS])
 def test_the_dynamo_exporter(name):
     found = check(name, dynamo=True)
     assert name == "rnn" or LAYERS[name] in kinds(found)  # It writes a plain RNN out step by step.

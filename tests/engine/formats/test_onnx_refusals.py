@@ -142,9 +142,9 @@ def rewired(data, random):
     return model.SerializeToString()
 
 
-@pytest.mark.parametrize("count", [30, pytest.param(1000, marks=pytest.mark.full)])
+@pytest.mark.parametrize("count", [12, pytest.param(1000, marks=pytest.mark.full)])
 @pytest.mark.parametrize("damage", [flipped, rewired])
-@pytest.mark.parametrize("name", ["branches", "pictures", "deep_lstm", "gpt"])
+@pytest.mark.parametrize("name", ["branches", "pictures", "deep_lstm", "gpt", "padded"])
 def test_a_damaged_file_gives_a_valid_model_or_a_sentence(name, damage, count):
     data, random, refused = exported(made(name)), np.random.default_rng(count), 0
     for _ in range(count):

@@ -8,8 +8,8 @@ from tests.engine.formats.exports import made_up, onnx_file, shaken
 from tests.engine.formats.onnx_support import assert_agrees
 from tests.engine.formats.test_exports import TEMPLATES, small
 
-LARGE = ("resnet", "mobilenet")
-NAMES = [pytest.param(name, marks=[pytest.mark.full] * name.startswith(LARGE)) for name in TEMPLATES]
+QUICK = ("u-net", "text-transformer")
+NAMES = [pytest.param(name, marks=[pytest.mark.full] * (name not in QUICK)) for name in TEMPLATES]
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -11,6 +11,7 @@ from engine.formats.onnx_import.steps import Link, Step, layer
 from engine.kernels.dtypes import Array
 
 LONGEST = 10  # steps in one formula
+BENDS = {"Clamp", "ReLU6", "Abs", "Erf", "Tanh", "Sigmoid", "Hardsigmoid"}  # each activation has one
 _FAR = np.geomspace(1e-6, 1e30, 37)
 PROBES = np.concatenate([np.linspace(-12, 12, 241), _FAR, -_FAR])
 _erf = np.vectorize(math.erf)
@@ -73,6 +74,8 @@ def activation(step: Step, readers: Counter[Link]) -> Link | None:
 
 
 def _matching(formula: list[Step], x: Link) -> Link | None:
+    if BENDS.isdisjoint(step.kind for step in formula):
+        return None
     values = {x: PROBES}
     for step in reversed(formula):
         if not values.keys() >= set(step.inputs):

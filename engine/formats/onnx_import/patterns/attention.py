@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.formats.onnx_import.naming import owner_of
-from engine.formats.onnx_import.patterns.moves import origin_of
+from engine.formats.onnx_import.patterns.moves import first_source, origin_of
 from engine.formats.onnx_import.steps import Link, Step, fixed_values, layer
 from engine.formats.onnx_import.views import unshaped
 from engine.kernels.dtypes import FLOAT32, Array
@@ -75,7 +75,7 @@ def attention(out: Step, readers: Counter[Link]) -> Link | None:
     """Starts from the last projection."""
     if out.kind != "Linear" or len(out.shapes[0]) != 2 or out.shapes[0] != out.inputs[0].shape:
         return None
-    origin = origin_of(out.inputs[0], MOST_VALUES)
+    origin = origin_of(out.inputs[0], MOST_VALUES) if first_source(out.inputs[0]).kind == "MatMul" else None
     if origin is None or origin.source.step.kind != "MatMul":
         return None
     shares, values = origin.source.step.inputs

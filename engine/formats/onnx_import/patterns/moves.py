@@ -21,6 +21,13 @@ class Origin(NamedTuple):
     places: Array  # for each value, its flat position in the source
 
 
+def first_source(link: Link) -> Step:
+    """A quick look, before `origin_of` moves any numbers."""
+    for _ in range(MOST_FOLLOWED):
+        link = link.step.inputs[0] if link.step.kind in MOVES else link
+    return link.step
+
+
 def origin_of(link: Link, most_values: int) -> Origin | None:
     """None unless all of it comes from one layer's output."""
     sources: dict[Link, int] = {}
