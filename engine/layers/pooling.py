@@ -53,7 +53,11 @@ class MaxPool(Pool):
     ceil_mode: CeilMode = False
 
     def forward(self, x: Tensor) -> Tensor:
-        return max_pool(x, self.windows_over(x, self.dilation, self.ceil_mode))
+        windows = self.windows_over(x, self.dilation, self.ceil_mode)
+        if any(-w.before % w.dilation >= length for w, length in zip(windows, x.shape[2:], strict=True)):
+            advice = "Its taps fall on the padding alone. Use a smaller dilation."
+            raise ShapeError("an input that its window does not step over", [x.shape], advice, key="dilation")
+        return max_pool(x, windows)
 
 
 class MaxPool1d(MaxPool, family="Pooling"):

@@ -81,9 +81,6 @@ def random_graph(seed, size=9):
             new = owner | {"name": names[-1], "inputs": [source], "share": owner["name"]}
         report = setup(graph | {"layers": [*layers, new]}).report
         found = report.valid and next(each for each in report.layers if each.path == names[-1]).output_shapes
-        # Over one position, a dilated pool's taps may all miss, and there is then no number to compare.
-        if found and new["config"].get("dilation") == 2 and "Pool" in new["type"] and 1 in found[0][1:]:
-            continue
         if found and all(shape and math.prod(shape) < 2000 for shape in found):
             layers.append(new)
             links = {f"{new['name']}:{number}": shape for number, shape in enumerate(found)}

@@ -105,6 +105,7 @@ def test_setup_twice_changes_nothing():
         (layers.Concat(), [(1, 2, 3), (1, 3, 2)]),
         (layers.Conv2d(1, 5), (1, 4, 9)),
         (layers.MaxPool1d(5), (1, 4)),
+        (layers.MaxPool1d(2, padding=1, dilation=2), (1, 1)),
     ],
 )
 def test_shapes_that_cannot_work_are_refused(layer, shape):
