@@ -45,10 +45,10 @@ def test_a_light_model_imports_and_with_random_weights_matches_onnxruntime(name)
     assert_agrees(with_random_weights(model), [noise(2, 3, 224, 224)], row_by_row=True)
 
 
-@pytest.mark.parametrize("every", [7, pytest.param(1, marks=pytest.mark.full)])
-def test_no_node_case_is_wrong(every):
+@pytest.mark.full
+def test_no_node_case_is_wrong():
     """`outcome` compares whatever imports."""
-    cases = node_cases()[::every]
+    cases = node_cases()
     outcomes = {case.name: outcome(case) for case in cases}
-    assert sum(found == RIGHT for found in outcomes.values()) > len(cases) * 0.3
+    assert sum(found == RIGHT for found in outcomes.values()) > len(cases) // 3
     assert {name: found for name, found in outcomes.items() if found not in EXPLAINED} == {}
