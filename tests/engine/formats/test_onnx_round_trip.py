@@ -3,13 +3,21 @@
 import numpy as np
 import pytest
 
+from engine.document import Binding, ports, setup, templates
 from engine.formats.onnx_import import OnnxFile
 from tests.engine.formats.exports import made_up, onnx_file, shaken
 from tests.engine.formats.onnx_support import assert_agrees
-from tests.engine.formats.test_exports import TEMPLATES, small
 
+TEMPLATES = {template["name"]: template["graph"] for template in templates()}
 QUICK = ("u-net", "text-transformer")
 NAMES = [pytest.param(name, marks=[pytest.mark.full] * (name not in QUICK)) for name in TEMPLATES]
+
+
+def small(name):
+    drawn, sizes = setup(TEMPLATES[name]).network, {1: (9,), 2: (11, 3), 3: (3, 20, 28)}
+    inputs = {port: sizes[len(shape)] for port, shape in drawn.input_shapes.items()}
+    outputs = dict.fromkeys(ports(TEMPLATES[name]).outputs, (6, 20, 28) if name == "u-net" else (6,))
+    return Binding(inputs, outputs, dict.fromkeys(inputs, 77))
 
 
 @pytest.mark.parametrize("name", NAMES)
