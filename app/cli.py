@@ -1,6 +1,7 @@
 """The `layersmith` command."""
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Annotated, Any, Literal
 import platformdirs
 import typer
 
+from app.access import TOKEN_VARIABLE, asked_access
 from app.errors import Refusal
 from app.settings import Settings
 from engine.errors import EngineError
@@ -48,6 +50,16 @@ def serve(
             help="Folder of pretrained weights, tried before the Hugging Face Hub.",
         ),
     ] = None,
+    token: Annotated[
+        str | None,
+        typer.Option(
+            envvar=TOKEN_VARIABLE, help="Needed by every request. Made if others can reach the server."
+        ),
+    ] = None,
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(envvar="LAYERSMITH_ALLOW_HOST", help="A name that people reach it by; may be repeated."),
+    ] = None,
     no_browser: Annotated[
         bool, typer.Option("--no-browser", envvar="LAYERSMITH_NO_BROWSER", help="Do not open the page.")
     ] = False,
@@ -55,6 +67,7 @@ def serve(
     """Start the workbench: the page, the API and the workers."""
     from app.server import run
 
+    os.environ.pop(TOKEN_VARIABLE, None)  # Child processes read users' files, and have no need of it.
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("app").setLevel(logging.INFO)
     brought = backbones_dir.expanduser().resolve() if backbones_dir else None
@@ -63,6 +76,7 @@ def serve(
             Settings(data_dir.expanduser().resolve(), workers, brought),
             host,
             port,
+            asked_access(token, allow_host or ()),
             open_browser=not no_browser,
         )
 

@@ -8,10 +8,13 @@ import socket
 import threading
 import webbrowser
 from contextlib import closing, suppress
+from urllib.parse import quote
 
 import uvicorn
 
-from app.api import PAGE, create_app
+from app.access import Access, access_at
+from app.api import create_app
+from app.api.page import PAGE
 from app.errors import Refusal
 from app.settings import Settings
 from app.workbench import Workbench
@@ -37,13 +40,15 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def run(settings: Settings, host: str, port: int, *, open_browser: bool) -> None:
+def run(settings: Settings, host: str, port: int, asked: Access, *, open_browser: bool) -> None:
     """Serve until interrupted. A taken port or data folder is refused before any job starts."""
     with _listen(host, port) as listener, closing(Workbench(settings)) as workbench:
-        app = create_app(settings, workbench)
+        access = access_at(listener.getsockname()[0], host, asked, settings.data_dir)
+        app = create_app(settings, workbench, access)
         config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=3)
-        url = _announce(listener, settings)
+        url = _announce(listener, settings, made_token=None if asked.token else access.token)
         if open_browser:
+            # Not the link with the token, which would show in the list of processes.
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
         with suppress(KeyboardInterrupt):
             _Server(config, workbench).run([listener])
@@ -61,24 +66,23 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _announce(listener: socket.socket, settings: Settings) -> str:
+def _announce(listener: socket.socket, settings: Settings, made_token: str | None) -> str:
     host, port = listener.getsockname()[:2]
     address = ipaddress.ip_address(host)
-    if warning := exposure_warning(host):
-        logger.warning(warning)
+    if not address.is_loopback:
+        logger.warning(
+            "This is plain HTTP, so the network can read the token. docs/team.md shows how to add TLS."
+        )
     if not PAGE.is_dir():
         logger.warning("The page is not built, so only the API is served. `scripts/serve` builds it.")
     shown = "localhost" if address.is_unspecified else f"[{host}]" if ":" in host else host
     url = f"http://{shown}:{port}"
     print(f"Layersmith is at {url}", flush=True)
+    if made_token:
+        # A browser keeps the fragment to itself, so the token reaches no proxy's log.
+        fragment = f"/#token={quote(made_token, safe='')}"
+        print(f"Sign in with this link: {url}{fragment}", flush=True)
+        if address.is_unspecified:
+            print(f"From another machine:   http://{socket.gethostname()}:{port}{fragment}", flush=True)
     logger.info("Data is kept in %s. Press Ctrl-C to stop.", settings.data_dir)
     return url
-
-
-def exposure_warning(address: str) -> str | None:
-    if ipaddress.ip_address(address).is_loopback:
-        return None
-    return (
-        f"Listening on {address} with no sign-in: anyone who can reach this port can read, change and delete "
-        "every model, dataset and checkpoint. Prefer the default --host 127.0.0.1 with an SSH tunnel."
-    )

@@ -60,7 +60,7 @@ def _own(folder: Path) -> Iterator[None]:
     """A second server would sweep away what the first is still writing."""
     lock = FileLock(folder / "server.lock", blocking=False, thread_local=False)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(0o700, parents=True, exist_ok=True)  # Else the machine's other users need no token.
         lock.acquire()
     except Timeout:
         raise Conflict(f"Another server is using {folder}. Stop it, or give another --data-dir.") from None

@@ -4,6 +4,8 @@ import { defineConfig } from "vite";
 export default defineConfig({
   base: "./",
   plugins: [react()],
+  // The server puts a fresh nonce here for each reply.
+  html: { cspNonce: "NONCE_OF_THIS_REPLY" },
   build: {
     outDir: "../app/page",
     emptyOutDir: true,

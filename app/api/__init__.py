@@ -2,11 +2,11 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
-from pathlib import Path
 
 from fastapi import FastAPI
 
 from app import __version__
+from app.access import Access
 from app.api import (
     backbones,
     catalogue,
@@ -20,18 +20,20 @@ from app.api import (
     layers,
     models,
     options,
+    page,
     predictions,
     profiles,
     results,
+    session,
     traces,
 )
 from app.settings import Settings
 from app.workbench import Workbench
 
-PAGE = Path(__file__).parent.parent / "page"
 
-
-def create_app(settings: Settings, workbench: Workbench | None = None) -> FastAPI:
+def create_app(
+    settings: Settings, workbench: Workbench | None = None, access: Access | None = None
+) -> FastAPI:
     """The data folder is not touched until the app starts. It opens its own workbench unless given one."""
 
     @asynccontextmanager
@@ -46,6 +48,7 @@ def create_app(settings: Settings, workbench: Workbench | None = None) -> FastAP
         lifespan=lifespan,
         docs_url=None,  # Both viewers load their scripts from the network.
         redoc_url=None,
+        redirect_slashes=False,  # Such a redirect would lead out of a proxy's prefix.
         responses={"4XX": {"model": errors.Error, "description": "Refused, with the cause"}},
         generate_unique_id_function=lambda route: route.name,
     )
@@ -68,6 +71,6 @@ def create_app(settings: Settings, workbench: Workbench | None = None) -> FastAP
         backbones,
     ):
         app.include_router(resource.router, prefix="/api")
-    if PAGE.is_dir():
-        app.frontend("/", directory=PAGE, fallback=None)
+    page.install(app)
+    session.install(app, access or Access())
     return app

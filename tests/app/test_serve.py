@@ -1,9 +1,6 @@
 import os
 import subprocess
 
-import pytest
-
-from app.server import exposure_warning
 from tests.support.client import Client
 from tests.support.data import linear_model
 from tests.support.server import ROOT, Server, serve_command
@@ -35,11 +32,6 @@ def test_a_taken_port_is_refused_before_anything_is_made(server, tmp_path):
         "--port", server.url.rpartition(":")[2], "--data-dir", tmp_path / "new"
     )
     assert list(tmp_path.iterdir()) == []
-
-
-@pytest.mark.parametrize(("address", "warned"), [("127.0.0.1", False), ("::1", False), ("0.0.0.0", True)])
-def test_listening_beyond_loopback_is_warned_of(address, warned):
-    assert ("no sign-in" in (exposure_warning(address) or "")) == warned
 
 
 def test_a_download_predicts_the_same_on_a_fresh_server_in_any_script_and_locale(api, tmp_path):

@@ -9,11 +9,14 @@ from playwright.sync_api import expect
 # Only a failing test waits this long. It leaves a busy machine time to start a worker and compile.
 PATIENCE_MS = 60_000
 KEYS_TYPED = 4
+REPORT_BREACHES = """addEventListener("securitypolicyviolation", (breach) =>
+    console.error(`Refused by ${breach.effectiveDirective}: ${breach.blockedURI} in ${breach.sourceFile}`))"""
 
 
 @contextmanager
 def watched(browser, url):
-    """A fresh browser profile. Leaving it fails on a console error or a request to another host."""
+    """A fresh browser profile. Leaving it fails on a console error, a breach of the content security policy
+    or a request to another host."""
     context = browser.new_context(
         viewport={"width": 1280, "height": 720},
         reduced_motion="reduce",
@@ -24,6 +27,7 @@ def watched(browser, url):
     context.on("console", lambda message: errors.append(message.text) if message.type == "error" else None)
     context.on("weberror", lambda failure: errors.append(str(failure.error)))
     context.on("request", lambda request: addresses.append(request.url))
+    context.add_init_script(REPORT_BREACHES)
     bench = Workbench(context.new_page(), url)
     with context:
         yield bench

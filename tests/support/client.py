@@ -26,10 +26,12 @@ def _not_json(constant):
 class Client:
     """`get`, `post` and so on check the status and give the JSON body. `http` gives whole responses."""
 
-    def __init__(self, url):
+    def __init__(self, url, token=None):
         # No kept connections, so that one client can outlive a restart of its server.
         limits = httpx.Limits(max_keepalive_connections=0)
         self.http = httpx.Client(base_url=f"{url}/api", timeout=180, trust_env=False, limits=limits)
+        if token:
+            self.http.headers["Authorization"] = f"Bearer {token}"
 
     def __enter__(self):
         return self

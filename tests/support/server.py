@@ -17,11 +17,12 @@ def serve_command(*options):
 class Server:
     """Use it in `with`. After `stop` or `kill`, `start` brings it back on the same folder and port."""
 
-    def __init__(self, data_dir, *, workers=1, env=None):
+    def __init__(self, data_dir, *, workers=1, env=None, options=()):
         self.data_dir = Path(data_dir)
         self.url = None
         self.process = None
         self._workers = workers
+        self._options = options
         # No address and no Hub, so that a download fails before it reaches any network, or the user's cache.
         no_hub = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": f"{self.data_dir}-hub"}
         self._env = {"LAYERSMITH_SAMPLES_URL": "nowhere", **no_hub, **(env or {})}
@@ -52,7 +53,7 @@ class Server:
         )
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(
-                serve_command(*options),
+                serve_command(*options, *self._options),
                 cwd=ROOT,
                 env=os.environ | self._env,
                 stdout=subprocess.PIPE,

@@ -12,6 +12,13 @@ export const api = createClient<paths>({ baseUrl: BASE });
 /** Lost from the first request that gets no answer, until the server is heard from again. */
 export const useConnection = create(() => ({ isLost: false }));
 
+/** `isSignedIn` is null until the server has said. `linkFailure` is why a link's token did not do. */
+export const useSignIn = create(() => ({
+  needsToken: false,
+  isSignedIn: null as boolean | null,
+  linkFailure: null as string | null,
+}));
+
 const UNREACHABLE = "The server cannot be reached. Check that Layersmith is still running.";
 
 /** A refusal by the server, or with no `status` a request that never got an answer. */
@@ -26,6 +33,7 @@ export class ApiError extends Error {
 }
 
 export function refusal(status: number, body: unknown): ApiError {
+  if (status === 401) useSignIn.setState({ needsToken: true, isSignedIn: false });
   if (!isRecord(body) || typeof body.detail !== "string") {
     return new ApiError(`The server failed with status ${status}. Its log says why.`, status);
   }

@@ -31,10 +31,15 @@ function attached(name: string): string {
   return `-F ${quoted(`file=@"./${name.replace(/["\\]/g, "\\$&")}"`)}`;
 }
 
-export function curl({ method, path, body, files = [], form, saves }: Call, base: string): string {
+export function curl(
+  { method, path, body, files = [], form, saves }: Call,
+  base: string,
+  needsToken: boolean,
+): string {
   const flags = [method !== "GET" && `-X ${method}`, saves && "-OJ"].filter(Boolean);
   return [
     ["curl", ...flags, quoted(new URL(`api${path}`, base).href)].join(" "),
+    ...(needsToken ? ['-H "Authorization: Bearer $LAYERSMITH_TOKEN"'] : []),
     ...(body === undefined ? [] : [`--json ${quoted(JSON.stringify(body))}`]),
     ...files.map(attached),
     ...formFields(form).map(([name, text]) => `--form-string ${quoted(`${name}=${text}`)}`),

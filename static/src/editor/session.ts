@@ -233,7 +233,7 @@ export class Session {
     } catch (error) {
       const failure = error as ApiError;
       this.store.setState({ failure });
-      if ((failure.status ?? 500) >= 500) this.saveIn(RETRY_DELAY_MS);
+      if (failure.status === 401 || (failure.status ?? 500) >= 500) this.saveIn(RETRY_DELAY_MS);
     }
   }
 

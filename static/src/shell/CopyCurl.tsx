@@ -1,7 +1,7 @@
 import { ActionIcon, Button, Group, Popover, Stack, Text, Tooltip } from "@mantine/core";
 import { useClipboard } from "@mantine/hooks";
 import { IconCheck, IconCopy, IconTerminal2 } from "@tabler/icons-react";
-import { BASE } from "../api/client";
+import { BASE, useSignIn } from "../api/client";
 import { type Call, curl } from "../api/curl";
 
 const MOST_SHOWN = 1500;
@@ -33,7 +33,7 @@ export function CopyCurl(props: CopyCurlProps) {
 
 function Command({ label, call }: { label: string; call: Call }) {
   const { copy, copied, error } = useClipboard();
-  const command = curl(call, BASE);
+  const command = curl(call, BASE, useSignIn().needsToken);
   // A browser lends its clipboard only to localhost and HTTPS, so elsewhere the text must be whole.
   const shown = command.length > MOST_SHOWN && !error ? `${command.slice(0, MOST_SHOWN)}…` : command;
   return (

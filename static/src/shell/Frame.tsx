@@ -13,6 +13,7 @@ import { IconMoon, IconSun } from "@tabler/icons-react";
 import type { ReactNode } from "react";
 import { Message } from "./Message";
 import { Navigation } from "./Navigation";
+import { SignOut } from "./SignIn";
 import { Empty } from "./states";
 
 interface FrameProps {
@@ -35,6 +36,7 @@ export function Frame({ title, bar, children }: FrameProps) {
         {bar && <Divider orientation="vertical" my={12} color="var(--line)" />}
         {bar}
         <ThemeSwitch />
+        <SignOut />
       </header>
       {children}
     </div>

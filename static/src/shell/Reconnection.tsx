@@ -1,27 +1,30 @@
 import { Loader } from "@mantine/core";
 import { useEffect } from "react";
-import { api, useConnection } from "../api/client";
+import { useConnection, useSignIn } from "../api/client";
 import { queryClient } from "../api/queries";
+import { readSession } from "../api/session";
 
 const RETRY_MS = 1500;
 
 /** Everything is read again, since anything may have happened meanwhile. */
 async function catchUp(): Promise<void> {
-  const answer = await api.GET("/api/health").catch(() => null);
-  if (!answer?.response.ok) return;
+  const answer = await readSession().catch(() => null);
+  if (!answer) return;
   useConnection.setState({ isLost: false });
-  await queryClient.invalidateQueries();
+  if (answer.signed_in) await queryClient.invalidateQueries();
 }
 
 /** Says when the server is out of reach, and keeps asking for it. */
 export function Reconnection() {
   const { isLost } = useConnection();
+  const { isSignedIn } = useSignIn();
   useEffect(() => {
     if (!isLost) return;
     const timer = setInterval(catchUp, RETRY_MS);
     return () => clearInterval(timer);
   }, [isLost]);
-  if (!isLost) return null;
+  // A stream that is refused for want of the token looks like a lost connection.
+  if (!isLost || isSignedIn === false) return null;
   return (
     <div className="problem reconnection" data-tone="warning" role="status" aria-label="Connection">
       <Loader size={13} color="var(--tone)" />
