@@ -12,6 +12,7 @@ import typer
 
 from app.access import TOKEN_VARIABLE, asked_access
 from app.errors import Refusal
+from app.limit_options import with_limits
 from app.settings import Settings
 from engine.errors import EngineError
 from engine.kernels.dtypes import Precision
@@ -27,6 +28,7 @@ def layersmith() -> None:
 
 
 @cli.command()
+@with_limits
 def serve(
     host: Annotated[str, typer.Option(envvar="LAYERSMITH_HOST", help="Address to listen on.")] = "127.0.0.1",
     port: Annotated[
@@ -88,6 +90,7 @@ def _option(name: str, text: str, **settings: Any) -> Any:
 
 
 @cli.command()
+@with_limits
 def train(
     model: Annotated[
         str, typer.Argument(help="A model document, a template's name, or auto for a suggestion.")

@@ -20,6 +20,10 @@ class Conflict(Refusal):
     """The request is at odds with what is stored."""
 
 
+class Busy(Refusal):
+    """The same request may succeed later."""
+
+
 def problem(code: str, message: str) -> dict[str, Any]:
     """An error that belongs to no layer, in the form of a report's problems."""
     return {"severity": "error", "layer": None, "code": code, "message": message, "fixes": []}

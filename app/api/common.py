@@ -1,18 +1,17 @@
 """What the routers share."""
 
 import shutil
-from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar
 from urllib.parse import quote
 
 import fastapi
-from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response, UploadFile
-from fastapi.routing import APIRoute
+from fastapi import APIRouter, Depends, Query, Request, UploadFile
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from app.api.bodies import CheckedRoute
 from app.data.spelling import clean
-from app.schema import LARGEST_ID, Strict, parse_json
+from app.schema import LARGEST_ID, Strict
 from app.workbench import Workbench
 
 Item = TypeVar("Item")
@@ -68,26 +67,8 @@ class Paging(Fields):
 PageQuery = Annotated[Paging, Query()]
 
 
-class _StrictJsonRequest(Request):
-    async def json(self) -> Any:
-        try:
-            return parse_json(await self.body())
-        except ValueError as error:
-            raise HTTPException(422, f"The body is not valid JSON: {error}.") from error
-
-
-class _StrictJsonRoute(APIRoute):
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
-
-        async def handle_strictly(request: Request) -> Response:
-            return await handle(_StrictJsonRequest(request.scope, request.receive))
-
-        return handle_strictly
-
-
 def router_for(tag: str) -> APIRouter:
-    return APIRouter(tags=[tag], route_class=_StrictJsonRoute)
+    return APIRouter(tags=[tag], route_class=CheckedRoute)
 
 
 def save_upload(upload: UploadFile, path: Path) -> Path:

@@ -11,10 +11,12 @@ from starlette.exceptions import HTTPException
 
 from app.api.common import Reply
 from app.api.reports import Problem
-from app.errors import Conflict, NotFound, Refusal, problem
+from app.errors import Busy, Conflict, NotFound, Refusal, problem
 from app.faults import sentences
 from app.process import ChildDiedError
 from engine.errors import EngineError
+
+_STATUSES = {NotFound: 404, Conflict: 409, Busy: 429}
 
 
 class Error(Reply):
@@ -25,7 +27,7 @@ class Error(Reply):
 def install(app: FastAPI) -> None:
     @app.exception_handler(Refusal)
     async def refused(_: Request, refusal: Refusal) -> JSONResponse:
-        status = 404 if isinstance(refusal, NotFound) else 409 if isinstance(refusal, Conflict) else 422
+        status = next((code for kind, code in _STATUSES.items() if isinstance(refusal, kind)), 422)
         return _response(status, str(refusal), refusal.problems)
 
     @app.exception_handler(EngineError)

@@ -23,6 +23,7 @@ from app.changes import summarise
 from app.checkpoints import exchange
 from app.checkpoints.onnx_import import import_onnx
 from app.errors import Refusal
+from app.limits import REQUEST
 from app.schema import Id, Strict, parse_json
 from app.store.models import SavedModel
 from engine.document import setup
@@ -141,6 +142,8 @@ def get_version(bench: Bench, model_id: PathId, version: PathId) -> Model:
 
 
 def _document(file: UploadFile) -> dict[str, Any]:
+    if (file.size or 0) > REQUEST.most:
+        raise Refusal(REQUEST.passed("This model document is"))
     try:
         graph = parse_json(file.file.read().decode("utf-8-sig").encode())
     except ValueError as error:

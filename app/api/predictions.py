@@ -10,12 +10,12 @@ from urllib.parse import quote
 from fastapi import Depends, File, UploadFile
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
-from fastapi.routing import APIRoute
 from pydantic import Field, model_validator
 from starlette.datastructures import Headers
 from starlette.routing import Match
 from starlette.types import Scope
 
+from app.api.bodies import CheckedRoute
 from app.api.checkpoints import Found
 from app.api.common import Bench, Fields, Reply, attachment, router_for, save_upload, title_of, upload_name
 from app.api.jobs import Baseline
@@ -40,7 +40,7 @@ _MOST_HEADER_BYTES = 3000
 _LONGEST_WARNING = 240
 
 
-class _MultipartRoute(APIRoute):
+class _MultipartRoute(CheckedRoute):
     """FastAPI gives a route one kind of body, so files have a route of their own at the same address."""
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:

@@ -15,6 +15,7 @@ from app.checkpoints.description import DAMAGED, description_in, metadata
 from app.checkpoints.recipe import Recipe
 from app.errors import Refusal, problem
 from app.exporting.downloads import onnx_file, pytorch_zip
+from app.jobs.memory import check_weights
 from app.learning.ends import Ends
 from app.store import Store
 from app.store.chunks import Lease
@@ -54,6 +55,7 @@ def upload(
     file = open_weights(path)
     recipe = _recipe_for(model.graph, file)
     network = recipe.network(model.graph)
+    check_weights(network)
     report = network.check_states(file.shapes)
     if not report.exact:
         _check_partial(report, file, strict)

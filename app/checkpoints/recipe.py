@@ -9,6 +9,7 @@ from app.learning.preprocessing import Preprocessing
 from app.learning.splits import Holdout
 from engine.document import Binding, setup
 from engine.layers.network import Network
+from engine.limits import limits_lifted
 from engine.train import make_loss
 from engine.train.step import Objective
 
@@ -76,6 +77,11 @@ class Recipe:
         if result.network is None:
             raise faulty_model(result.report.to_json())
         return result.network
+
+    def stored_network(self, graph: Any) -> Network:
+        """Of a job or a checkpoint that exists, whatever the limits now are."""
+        with limits_lifted():
+            return self.network(graph)
 
 
 def faulty_model(report: dict[str, Any]) -> Refusal:

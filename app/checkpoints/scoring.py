@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from app.checkpoints.predicting import Model
 from app.checkpoints.recipe import Recipe
 from app.data.dataset import Dataset
+from app.data.pixel_limit import check_pixels
 from app.errors import Refusal
 from app.jobs.metrics import Exam
 from app.learning.novelty import novelty_warnings
@@ -46,7 +47,7 @@ def is_loaded(key: Key) -> bool:
 def load(key: Key, graph: Any, recipe: Recipe, weights: dict[str, NDArray[Any]]) -> None:
     if len(_loaded) >= _MOST_LOADED:
         del _loaded[next(iter(_loaded))]
-    network = recipe.network(graph)
+    network = recipe.stored_network(graph)
     network.set_states(weights)
     _loaded[key] = Model(recipe, Predictor(network, device="cpu", threads=key[1]))
 
@@ -59,7 +60,7 @@ def predict_rows(
     key: Key, rows: list[dict[str, Any]], layers: Sequence[str], threshold: float | None
 ) -> dict[str, Any]:
     preprocessing = _loaded[key].preprocessing(threshold)
-    samples = preprocessing.to_predict(rows_from_json(rows, preprocessing.cells()))
+    samples = preprocessing.to_predict(rows_from_json(rows, preprocessing.cells(), check_pixels))
     result = _loaded[key].predict(preprocessing, samples, layers)
     return result | {"warnings": novelty_warnings(samples.dataset, preprocessing.features())}
 

@@ -23,6 +23,7 @@ DateOrder = Literal["ymd", "dmy", "mdy"]
 FORMAT = 1
 SPLITS = ("train", "validation", "test")
 MOST_CLASSES = 1000
+"""That values are taken for unasked. How many a user may ask for is a limit, and a setting."""
 GAP = -1
 LARGEST_NUMBER = float(np.finfo(np.float32).max)
 SECONDS_PER_DAY = 86_400

@@ -3,6 +3,8 @@
 import io
 import struct
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
@@ -21,16 +23,24 @@ _BROKEN = (OSError, ValueError, SyntaxError, EOFError, IndexError, TypeError, st
 
 def open_picture(content: bytes, where: str, least_side: int | None = None) -> Image.Image:
     """Decoded and upright. A large JPEG is decoded at a smaller size, which keeps `least_side`."""
+    with reading_picture(where):
+        picture = opened(content)
+        if least_side:
+            picture.draft(None, (least_side, least_side))
+        return ImageOps.exif_transpose(picture)
+
+
+def opened(content: bytes, most_pixels: int | None = None) -> Image.Image:
+    """Not yet decoded. Pillow's limit is a global, so only a process with one reader may give one."""
+    Image.MAX_IMAGE_PIXELS = most_pixels
+    return Image.open(io.BytesIO(content), formats=_formats())
+
+
+@contextmanager
+def reading_picture(where: str) -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):  # Odd metadata is no reason to refuse a picture.
-            picture = Image.open(io.BytesIO(content), formats=_formats())
-            if picture.width * picture.height > (most := Image.MAX_IMAGE_PIXELS or np.inf):
-                raise Image.DecompressionBombError(most)
-            if least_side:
-                picture.draft(None, (least_side, least_side))
-            return ImageOps.exif_transpose(picture)
-    except Image.DecompressionBombError as error:
-        raise Refusal(f"{where} has over {Image.MAX_IMAGE_PIXELS:,} pixels, the limit.") from error
+            yield
     except UnidentifiedImageError as error:
         raise Refusal(f"{where} is not a picture in a known format, such as PNG or JPEG.") from error
     except _BROKEN as error:

@@ -62,7 +62,8 @@ class OneClass(Head[Classification]):
 
     def confusion(self) -> Array:
         size = len(self.classes)
-        return np.bincount(self._truth * size + self._chosen, minlength=size * size).reshape(size, size)
+        keys, counts = np.unique(self._truth.astype(np.int64) * size + self._chosen, return_counts=True)
+        return np.stack([*np.divmod(keys, size), counts], axis=1)
 
     def scores(self, label: str | None) -> tuple[str, Flags, Floats]:
         """Of more than two classes, it is one against the rest."""

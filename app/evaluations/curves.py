@@ -28,10 +28,8 @@ def class_scores(classes: tuple[str, ...], counts: Array) -> list[Json]:
     )
 
 
-def confusion_cells(matrix: Array) -> list[list[int]]:
-    """Those that are not empty, the fullest first."""
-    actual, predicted = np.nonzero(matrix)
-    cells = np.stack([actual, predicted, matrix[actual, predicted]], axis=1)
+def confusion_cells(cells: Array) -> list[list[int]]:
+    """The fullest first."""
     return list(cells[np.argsort(-cells[:, 2], kind="stable")].tolist())
 
 

@@ -79,7 +79,7 @@ class Head(ABC, Generic[Aim]):
         self._lacks("classes")
 
     def confusion(self) -> Array:
-        """Counts, by actual class and then by predicted."""
+        """Actual class, predicted class and count, for the cells that are not empty, as most are."""
         self._lacks("confusion matrix")
 
     def scores(self, label: str | None) -> tuple[str, Flags, Floats]:

@@ -63,14 +63,18 @@ class Masks(Head[Segmentation]):
         return np.argsort(-pixels, kind="stable")[: np.count_nonzero(pixels)]
 
     def counts(self) -> Array:
-        matrix = self.confusion()
-        return np.array([matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)])
+        actual, predicted, counts = self.confusion().T
+        parts = ((actual, counts * (actual == predicted)), (actual, counts), (predicted, counts))
+        return np.array([np.bincount(*part, minlength=len(self.classes)) for part in parts], np.int64)
 
     def confusion(self) -> Array:
-        matrix = np.zeros((len(self.classes),) * 2, np.int64)
+        size, keys = len(self.classes), np.empty(0, np.int64)
+        counts: Array = np.empty(0)
         for (cells,) in scan(self.arrays["cells"]):
-            np.add.at(matrix, (cells[:, 0], cells[:, 1]), cells[:, 2])
-        return matrix
+            more = cells[:, 0].astype(np.int64) * size + cells[:, 1]
+            keys, places = np.unique(np.concatenate([keys, more]), return_inverse=True)
+            counts = np.bincount(places, np.concatenate([counts, cells[:, 2]]))
+        return np.stack([*np.divmod(keys, size), counts.astype(np.int64)], axis=1)
 
     def answers(self, places: Rows) -> list[Json]:
         found = (self.arrays["cells"][self._starts[place] : self._starts[place + 1]] for place in places)

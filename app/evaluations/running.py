@@ -62,7 +62,7 @@ def evaluate(work: Assignment, report: Callable[[float], None]) -> dict[str, Any
     """Fill the folder, and give the `metrics` and the `baseline`. They are exactly those of an `Exam`."""
     preprocessing, dataset = work.recipe.for_rows(work.asked.threshold), Dataset.load(work.dataset)
     _, samples, _ = samples_to_score(work.recipe, dataset, work.asked.dataset_id, work.asked.split)
-    network = work.recipe.network(work.graph)
+    network = work.recipe.stored_network(work.graph)
     network.set_states(work.weights)
     predictor = Predictor(network, device="cpu", threads=work.threads)
     batch_size = work.asked.batch_size or batch_size_for(preprocessing)

@@ -15,18 +15,21 @@ from app.store.tables import Part
 from engine.formats import write_safetensors
 from engine.formats.npz import write_zip
 from engine.formats.pytorch import pytorch_source
+from engine.limits import limits_lifted
 
 
 def onnx_file(lease: Lease, graph: Any, recipe: Recipe, metadata: Mapping[str, str]) -> Iterator[bytes]:
     from engine.formats.onnx_export import write_onnx  # Loading onnx would slow every start.
 
     own = {key: text for key, text in metadata.items() if key != "format"}  # That one is for PyTorch.
-    return write_onnx(graph, lease.streams(), recipe.args, recipe.binding, own)
+    with limits_lifted():
+        return write_onnx(graph, lease.streams(), recipe.args, recipe.binding, own)
 
 
 def pytorch_zip(lease: Lease, graph: Any, recipe: Recipe, metadata: Mapping[str, str]) -> Iterator[bytes]:
     """What users wrote, such as the names of columns and classes, is data in the safetensors file."""
-    source = pytorch_source(graph, recipe.args, recipe.binding)
+    with limits_lifted():
+        source = pytorch_source(graph, recipe.args, recipe.binding)
     ports = json.dumps({"inputs": source.inputs, "shapes": source.shapes, "outputs": source.outputs})
     # A shared tensor may be needed under several keys, and a stream can be read only once.
     stored = {tensor.name: tensor for tensor in lease.tensors if tensor.part == Part.WEIGHTS}

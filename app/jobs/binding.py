@@ -61,8 +61,8 @@ def bound_setup(graph: Any, recipe: Recipe, batch_size: int = 64) -> Setup:
     return other if any(problem.code == "dtype" for problem in other.report.problems) else result
 
 
-def checked_network(graph: Any, recipe: Recipe, dataset: Dataset) -> tuple[Network, list[str]]:
-    """The network of a bound recipe, and its warnings. Refuses one that could not train on the dataset."""
+def checked_network(graph: Any, recipe: Recipe, dataset: Dataset) -> tuple[Network, Report]:
+    """The network of a bound recipe, and its report. Refuses one that could not train on the dataset."""
     assert recipe.preprocessing is not None
     result = bound_setup(graph, recipe)
     if result.network is None:
@@ -71,7 +71,7 @@ def checked_network(graph: Any, recipe: Recipe, dataset: Dataset) -> tuple[Netwo
         raise Refusal(f"{refusal} {hint}".strip(), refusal.problems)
     _check_tokens(result.network, recipe.preprocessing, dataset)
     _check_output_types(result.network, recipe.preprocessing)
-    return result.network, [problem.message for problem in result.report.problems]
+    return result.network, result.report
 
 
 def _shape(report: Report, link: str) -> tuple[int, ...]:

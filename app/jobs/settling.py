@@ -12,6 +12,7 @@ from app.errors import Refusal
 from app.jobs.binding import bind, checked_network
 from app.jobs.controls import augmenter_for, settled_controls
 from app.jobs.losses import asked_losses, settled_loss
+from app.jobs.memory import check_memory
 from app.jobs.metrics import monitors, watched
 from app.jobs.spec import JobSettings
 from app.learning.ends import Ends
@@ -46,7 +47,7 @@ def settle(asked: JobSettings, graph: Any, dataset: Dataset, earlier: Preprocess
     preprocessing = recipe.preprocessing or fitted.preprocessing
     spec, weighted = _with_defaults(asked, preprocessing, losses)
     recipe = replace(recipe, losses=weighted, holdout=fitted.holdout, gap_rules=dataset.gap_rules)
-    network, model_warnings = checked_network(graph, recipe, dataset)
+    network, report = checked_network(graph, recipe, dataset)
     rows = len(fitted.training)
     check_trainable(network, recipe.objective, rows=rows, batch_size=asked.batch_size, freeze=asked.freeze)
     steps_per_epoch = math.ceil(rows / asked.batch_size)
@@ -54,6 +55,8 @@ def settle(asked: JobSettings, graph: Any, dataset: Dataset, earlier: Preprocess
     spec["precision"] = asked.precision or default_precision(network, asked.device)
     check_precision(asked.device, spec["precision"])
     augmenter_for(spec, preprocessing)
+    check_memory(network, report, recipe, spec, fitted.training)
+    model_warnings = [problem.message for problem in report.problems]
     warnings = [*fitted.warnings, *data_warnings(dataset, preprocessing), *model_warnings]
     return Settled(spec, recipe, network, warnings + _unvalidated_warnings(spec, fitted), steps_per_epoch)
 

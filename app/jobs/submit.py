@@ -20,6 +20,7 @@ def submit(store: Store, library: Library, asked: JobRequest) -> JobRow:
     model = store.models.get(asked.model_id, asked.model_version)
     dataset = library.open(asked.data.dataset_id)
     start = store.checkpoints.get(asked.init_from.checkpoint) if asked.init_from else None
+    store.jobs.check_room()  # Settling may take long.
     settled = settle(asked, model.graph, dataset, load_recipe(start.recipe).preprocessing if start else None)
     spec: dict[str, Any] = {**settled.spec, "model_version": model.version}
     init_report = None

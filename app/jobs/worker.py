@@ -96,7 +96,7 @@ class _Run:
         self._examples = self._preprocessing.examples(training, self._scratch)
         self._validation = self._exam(validation) if len(validation) else None
         self._baseline = self._measure_baseline(training)
-        self._network = recipe.network(assignment.graph)
+        self._network = recipe.stored_network(assignment.graph)
         self._network.initialize(self._spec["seed"])
         if assignment.weights:
             self._network.set_states(assignment.weights, strict=bool(assignment.state))

@@ -3,7 +3,7 @@
 import base64
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,9 +20,12 @@ from engine.errors import show_shape
 
 Placed = list[tuple[Any, str]]
 """A column's values, each with where it stands in the request."""
+CheckPicture = Callable[[bytes, str], None]
 
 
-def rows_from_json(rows: Sequence[Mapping[str, Any]], cells: Sequence[Cell]) -> Dataset:
+def rows_from_json(
+    rows: Sequence[Mapping[str, Any]], cells: Sequence[Cell], check_picture: CheckPicture | None = None
+) -> Dataset:
     """The columns that a model needs. Other keys, the target among them, are not looked at."""
     rows = [{clean(key): value for key, value in row.items()} for row in rows]
     for index, row in enumerate(rows):
@@ -33,16 +36,18 @@ def rows_from_json(rows: Sequence[Mapping[str, Any]], cells: Sequence[Cell]) -> 
     return Dataset(
         [
             _column(
-                cell, [(row[cell.column], f"`{cell.column}` in `rows[{n}]`") for n, row in enumerate(rows)]
+                cell,
+                [(row[cell.column], f"`{cell.column}` in `rows[{n}]`") for n, row in enumerate(rows)],
+                check_picture,
             )
             for cell in cells
         ]
     )
 
 
-def _column(cell: Cell, placed: Placed) -> Column:
+def _column(cell: Cell, placed: Placed, check_picture: CheckPicture | None) -> Column:
     if cell.type == "image" and not all(isinstance(value, list) for value, _ in placed):
-        return _pictures(cell, placed)
+        return _pictures(cell, placed, check_picture)
     if cell.shape is not None:
         return Column(cell.column, "array", np.stack([_array(*each, cell.shape) for each in placed]))
     if cell.type == "number":
@@ -56,12 +61,15 @@ def _column(cell: Cell, placed: Placed) -> Column:
     return Column(cell.column, "category", np.array([index.get(text, GAP) for text in texts]), (*index,))
 
 
-def _pictures(cell: Cell, placed: Placed) -> Column:
+def _pictures(cell: Cell, placed: Placed, check: CheckPicture | None) -> Column:
     assert cell.shape is not None
     framed = {row: _array(*each, cell.shape) for row, each in enumerate(placed) if isinstance(each[0], list)}
     # A mask takes its size from the file.
     blank = base64.b64decode(as_png(Image.new("1", (cell.shape[2], cell.shape[1])))) if framed else b""
     files = [blank if row in framed else _file(*each) for row, each in enumerate(placed)]
+    for row, (_, where) in enumerate(placed):
+        if check and row not in framed:
+            check(files[row], where)
     sources = tuple(where.replace("`", "") for _, where in placed)
     return PartlyFramed.packed(cell.column, "image", files, sources=sources, framed=framed)
 

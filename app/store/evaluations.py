@@ -7,6 +7,7 @@ from sqlalchemy import bindparam, select, update
 from sqlalchemy.orm import Session, undefer
 
 from app.store.database import Database, Slice, page, require
+from app.store.queues import check_room
 from app.store.tables import ACTIVE, CheckpointRow, DatasetRow, EvaluationRow, Json, ModelRow, Status
 
 _UNFINISHED = select(EvaluationRow.id).where(EvaluationRow.status.in_(ACTIVE)).order_by(EvaluationRow.id)
@@ -25,6 +26,7 @@ class Evaluations:
             evaluation.checkpoint_id, evaluation.model_id = checkpoint.id, checkpoint.model_id
             evaluation.job_id, evaluation.epoch = checkpoint.job_id, checkpoint.epoch
             evaluation.recipe = checkpoint.recipe
+            check_room(session, EvaluationRow)
             session.add(evaluation)
         return evaluation
 

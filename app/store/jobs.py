@@ -12,6 +12,7 @@ from app.store.chunks import Chunks, Lease
 from app.store.database import Database, Slice, page, require
 from app.store.evaluations import evaluations_awaiting
 from app.store.models import model_at
+from app.store.queues import check_room
 from app.store.tables import (
     ACTIVE,
     UNFINISHED,
@@ -55,12 +56,17 @@ class Jobs:
             require(session, DatasetRow, job.dataset_id)
             if job.init_checkpoint_id is not None:
                 require(session, CheckpointRow, job.init_checkpoint_id)
+            check_room(session, JobRow)
             session.add(job)
             session.flush()
             log(session, job, "Queued.")
             for warning in job.warnings:
                 log(session, job, warning, "warning")
         return job
+
+    def check_room(self) -> None:
+        with self._database.read() as session:
+            check_room(session, JobRow)
 
     def get(self, job_id: int) -> JobRow:
         with self._database.read() as session:
@@ -196,6 +202,7 @@ class Jobs:
             job = require(session, JobRow, job_id)
             epochs = epochs or job.spec["epochs"]
             _check_resumable(session, job, epochs)
+            check_room(session, JobRow)
             job.spec = {**job.spec, **changes, "epochs": epochs} | (
                 {"early_stopping": None} if job.stopped_early else {}
             )

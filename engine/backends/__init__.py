@@ -10,6 +10,7 @@ from engine.backends.cuda.probe import find_gpus
 from engine.backends.numpy import NumpyBackend
 from engine.errors import EngineError, show_value
 from engine.kernels.dtypes import Precision
+from engine.kernels.plan import Target
 
 __all__ = ["backend_for", "devices"]
 
@@ -39,6 +40,15 @@ def backend_for(device: str) -> str:
         reason = gpus.missing or f"this machine has {len(gpus.found)}, numbered from 0."
         raise EngineError(f"The GPU `{device}` cannot be used: {reason}")
     return "cuda"
+
+
+def host_target() -> Target:
+    """What the device `cpu` plans for."""
+    if backend_for("cpu") == "numpy":
+        return NumpyBackend().target
+    from engine.backends.cpu.backend import CpuBackend
+
+    return CpuBackend.target
 
 
 def precisions_of(device: str) -> list[Precision]:

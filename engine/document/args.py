@@ -8,10 +8,10 @@ from typing import Any
 
 from engine.errors import ConfigError, show_value, suggest
 from engine.fields import LARGEST_INTEGER
+from engine.limits import EXPRESSION
 
 ARG_NAME = r"[A-Za-z0-9_]+"
 FROM_DATA = ("outputs", "vocabulary")
-LONGEST_EXPRESSION = 200
 OPERATORS: dict[type, Callable[[int, int], int]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -32,11 +32,11 @@ def _resolve_text(text: str, args: Mapping[str, Any]) -> Any:
     if whole := re.fullmatch(rf"\$({ARG_NAME})", text.strip()):
         return _read(whole[1], args)
     if "$" not in text and not re.fullmatch(
-        r"[\d\s()]*\d[\s)]*[-+*/%][-+*/%\d\s()]*", text[:LONGEST_EXPRESSION]
+        r"[\d\s()]*\d[\s)]*[-+*/%][-+*/%\d\s()]*", text[: EXPRESSION.default]
     ):
         return text
-    if len(text) > LONGEST_EXPRESSION:
-        raise ConfigError(f"An expression may have at most {LONGEST_EXPRESSION} characters.", code="limit")
+    if len(text) > EXPRESSION.most:
+        raise ConfigError(EXPRESSION.passed("An expression is"), code="limit")
     arithmetic = re.sub(rf"\$({ARG_NAME})", lambda name: f"({_read_integer(name[1], args)})", text).strip()
     try:
         if not re.fullmatch(r"[-+*/%()0-9 ]+", arithmetic) or re.search(r"[0-9)] *\(", arithmetic):

@@ -8,15 +8,14 @@ from engine.document.args import resolve
 from engine.document.binding import Binding
 from engine.document.report import Problem, Site
 from engine.document.specimens import Design, specimen
-from engine.document.syntax import MOST_LAYERS, SOURCES, Definition, Document, Entry
+from engine.document.syntax import SOURCES, Definition, Document, Entry
 from engine.document.wiring import layers_before, running_order
 from engine.errors import ConfigError, EngineError, show_value, suggest
 from engine.fields import config_errors
 from engine.layers.layer import Layer, join
 from engine.layers.network import Chain, Network
 from engine.layers.standard import LAYER_TYPES
-
-DEEPEST_NESTING = 16
+from engine.limits import LAYERS, NESTING
 
 
 @dataclass(eq=False)
@@ -61,7 +60,7 @@ class Assembler:
         self.problems: list[Problem] = []
         self._orders: dict[str, list[Entry]] = {}
         self._said: set[tuple[str, str]] = set()
-        self._count = 0
+        self._room, self._deepest = LAYERS.most, NESTING.most
         self._globals: Mapping[str, Any] = {}
 
     def assemble(self, args: Mapping[str, Any], binding: Binding) -> Body | None:
@@ -88,9 +87,7 @@ class Assembler:
                 }
                 parts[name] = self._part(entry, name, self._globals, (), is_real=self.is_real)
         except _TooLarge:
-            message = (
-                f"With its blocks and repeats expanded, the model passes the limit of {MOST_LAYERS:,} layers."
-            )
+            message = LAYERS.passed("With its blocks and repeats expanded, the model is")
             self.problems.append(Problem(None, "limit", message))
             return None
         for block in self.document.blocks.values():
@@ -146,8 +143,8 @@ class Assembler:
         return part
 
     def _counted(self, part: Part) -> Part:
-        self._count += 1
-        if self._count > MOST_LAYERS:
+        self._room -= 1
+        if self._room < 0:
             raise _TooLarge
         return part
 
@@ -158,8 +155,8 @@ class Assembler:
             raise ConfigError(message, code="unknown_type", key=str(name), known=[*known])
         if name in within:
             raise ConfigError(f"The block `{name}` contains itself.", code="cycle")
-        if len(within) > DEEPEST_NESTING:
-            raise ConfigError(f"Blocks nest deeper than the limit of {DEEPEST_NESTING}.", code="limit")
+        if len(within) > self._deepest:
+            raise ConfigError(NESTING.passed("Blocks nest"), code="limit")
         return name
 
     def _make(self, part: Part, args: Mapping[str, Any], within: tuple[str, ...]) -> None:

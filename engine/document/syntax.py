@@ -9,9 +9,9 @@ from engine.document.args import ARG_NAME
 from engine.document.report import Problem, Site
 from engine.errors import show_value, suggest
 from engine.layers.network import Link
+from engine.limits import LAYERS
 
 FORMAT = 1
-MOST_LAYERS = 10_000  # once blocks and repeats are expanded
 NAME = r"[A-Za-z0-9_-]{1,100}"
 NAME_RULE = "letters, digits, `_` and `-`"
 SOURCES = ("Input", "Parameter", "Constant")  # they take no input, and no block may have their names
@@ -129,8 +129,8 @@ def _read_definition(source: Any, pointer: str, subject: str, keys: Collection[s
     if not isinstance(source, dict) or not isinstance(layers := source.get("layers", []), list):
         definition.complain(None, "malformed", f"{subject} must be an object with a list of `layers`.")
         return definition
-    if len(layers) > MOST_LAYERS:
-        definition.complain(None, "limit", f"{subject} has more layers than the limit of {MOST_LAYERS:,}.")
+    if len(layers) > LAYERS.most:
+        definition.complain(None, "limit", LAYERS.passed(f"{subject} is"))
         return definition
     _refuse_unknown_keys(definition, None, subject, source, keys)
     args = source.get("args", {})

@@ -17,8 +17,8 @@ from engine.kernels.dtypes import Shape, as_dtype
 from engine.layers.input import Input
 from engine.layers.network import Link
 from engine.layers.standard import StandardLayer
+from engine.limits import TENSOR
 
-MOST_ELEMENTS = 2**31 - 1  # in one parameter, or in one sample's value
 MOST_AXES = 7
 
 Outputs = list[Tensor] | None  # None where they are unknown
@@ -39,6 +39,7 @@ class Tracer:
         self.costs: dict[Part, Cost] = {}
         self.states: dict[Part, Mapping[str, Variable]] = {}
         self._said: set[tuple[Site, str]] = set()
+        self._most_values = TENSOR.most
 
     def trace(self, body: Body, given: Sequence[Tensor] | None = None, path: str | None = None) -> Outputs:
         """`given` feeds a block's ports. The whole model has none, and makes its own."""
@@ -150,7 +151,8 @@ class Tracer:
         outlines = tuple(map(Outline.of, inputs))
         traced = traced_specimen(part.design, outlines) if part.design else trace_layer(part.layer, outlines)
         part.layer, outputs = traced.layer, traced.results(inputs)
-        _check_sizes([t.shape[1:] for t in outputs] + [state.shape for state in traced.states.values()])
+        shapes = [t.shape[1:] for t in outputs] + [state.shape for state in traced.states.values()]
+        _check_sizes(shapes, self._most_values)
         self.states[part] = traced.states
         self.costs[part] = Cost(0, bytes_per_sample(outputs)) if is_entrance else traced.cost
         return outputs
@@ -178,14 +180,12 @@ class Tracer:
         return shape
 
 
-def _check_sizes(shapes: Sequence[Shape]) -> None:
+def _check_sizes(shapes: Sequence[Shape], most: int) -> None:
     for shape in shapes:
         if len(shape) > MOST_AXES:
             raise _Refusal("limit", f"makes a tensor with more axes than the limit of {MOST_AXES}.")
-        if math.prod(shape) > MOST_ELEMENTS:
-            raise _Refusal(
-                "limit", f"makes a tensor of {show_shape(shape)}, past the limit of {MOST_ELEMENTS:,} values."
-            )
+        if math.prod(shape) > most:
+            raise _Refusal("limit", TENSOR.passed(f"makes a tensor of {show_shape(shape)},"))
 
 
 def _count(number: int, noun: str) -> str:

@@ -14,6 +14,7 @@ from app.checkpoints.explaining.words import explain_texts
 from app.checkpoints.predicting import Model
 from app.checkpoints.scoring import Key, loaded
 from app.data.dataset import Dataset
+from app.data.pixel_limit import check_pixels
 from app.errors import Refusal
 from app.learning.preprocessing import Preprocessing
 from app.learning.raw import rows_from_json
@@ -78,7 +79,9 @@ def _output(preprocessing: Preprocessing, asked: str | None) -> str:
 def _sample(preprocessing: Preprocessing, asked: Explaining, dataset: Dataset | None) -> Samples:
     timeline = preprocessing.timeline
     if dataset is None or asked.row is None:
-        samples = preprocessing.to_predict(rows_from_json(asked.rows or [], preprocessing.cells()))
+        samples = preprocessing.to_predict(
+            rows_from_json(asked.rows or [], preprocessing.cells(), check_pixels)
+        )
         if len(samples) > 1:
             raise Refusal(
                 f"Explain one {'series' if timeline else 'row'} at a time: `rows` has {len(samples):,}."

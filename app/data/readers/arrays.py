@@ -20,6 +20,7 @@ from app.data.scanning import count_values, pieces
 from app.data.spelling import clean
 from app.data.uploads import ReportProgress
 from app.errors import Refusal, listing
+from app.limits import COLUMNS
 from engine.errors import show_shape
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -35,6 +36,9 @@ class _Array(NamedTuple):
 
 
 def read_arrays(entries: Sequence[Entry], unpacker: Unpacker, progress: ReportProgress) -> Dataset:
+    # Each array is mapped, and a column may have one in each split.
+    if len(entries) > len(SPLITS) * COLUMNS.most:
+        raise _too_many_arrays()
     arrays = []
     for index, entry in enumerate(entries):
         progress(index / len(entries) / 2)
@@ -42,6 +46,8 @@ def read_arrays(entries: Sequence[Entry], unpacker: Unpacker, progress: ReportPr
         arrays.append(_idx(entry, path) if entry.read(1) == b"\0" else _npy(entry, path))
     by_split = _grouped(_paired(arrays) if all(array.is_idx for array in arrays) else arrays)
     names = dict.fromkeys(array.column for group in by_split.values() for array in group.values())
+    if len(names) > COLUMNS.most:
+        raise _too_many_arrays()
     for split, group in by_split.items():
         _check_split(split, group, names)
     columns = []
@@ -51,6 +57,10 @@ def read_arrays(entries: Sequence[Entry], unpacker: Unpacker, progress: ReportPr
         columns.append((_idx_column if parts[0].is_idx else _column)(name, _stacked(parts, unpacker.scratch)))
     sizes = {split: len(next(iter(group.values())).values) for split, group in by_split.items()}
     return Dataset(columns, sizes if len(sizes) > 1 else {})
+
+
+def _too_many_arrays() -> Refusal:
+    return Refusal(COLUMNS.passed("Each array is a column, so these are", "Stack them into fewer."))
 
 
 def _npy(entry: Entry, path: Path) -> _Array:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from app.data.dataset import GAP, LARGEST_NUMBER, MOST_CLASSES, Column, ColumnType, Dataset
+from app.data.dataset import GAP, LARGEST_NUMBER, Column, ColumnType, Dataset
 from app.data.dates import parse_date
 from app.data.pictures import DEEPEST_LEVEL, plain
 from app.data.readers.entries import Entry
@@ -20,6 +20,7 @@ from app.data.readers.packing import Packer
 from app.data.scanning import pieces
 from app.data.spelling import NUMBER, sorted_labels, to_number
 from app.errors import Refusal
+from app.limits import CLASSES
 from engine.errors import show_shape
 
 _SCALARS = ("number", "category", "text", "date")
@@ -64,9 +65,9 @@ def text_column(name: str, kind: ColumnType, texts: Sequence[str]) -> Column:
         return Column.packed(name, "text", (text.encode() for text in texts))
     distinct = dict.fromkeys(filter(None, texts))
     if kind == "category":
-        if len(distinct) > MOST_CLASSES:
+        if len(distinct) > CLASSES.most:
             raise Refusal(
-                f"`{name}` has {len(distinct):,} different values, over a category's {MOST_CLASSES:,}."
+                CLASSES.passed(f"`{name}` has {len(distinct):,} different values,", "Make it `text`.")
             )
         codes = {label: code for code, label in enumerate(sorted_labels(distinct))}
         return Column(name, kind, np.array([codes.get(text, GAP) for text in texts], np.int32), (*codes,))

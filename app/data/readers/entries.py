@@ -18,9 +18,8 @@ from typing import IO, cast
 from app.data.spelling import clean
 from app.data.uploads import Upload
 from app.errors import Refusal
+from app.limits import ARCHIVE_FILES, UNPACKED
 
-MOST_MEMBERS = 500_000
-MOST_UNPACKED_BYTES = 16 << 30
 ZIP_STARTS = (b"PK\x03\x04", b"PK\x05\x06")
 
 # RuntimeError is an unknown method of compression.
@@ -139,13 +138,13 @@ class Unpacker(ExitStack):
         return Upload(entry.name, path)
 
     def _check_members(self, name: str, more: int) -> None:
-        if self._members + more > MOST_MEMBERS:
-            raise Refusal(f"`{name}` takes the upload past {MOST_MEMBERS:,} files, the limit.")
+        if self._members + more > ARCHIVE_FILES.most:
+            raise Refusal(ARCHIVE_FILES.passed(f"`{name}` takes the upload"))
 
     def _spend(self, name: str, size: int) -> None:
         self._bytes += size
-        if self._bytes > MOST_UNPACKED_BYTES:
-            raise Refusal(f"`{name}` unpacks to over {MOST_UNPACKED_BYTES >> 30} GB, the limit.")
+        if self._bytes > UNPACKED.most:
+            raise Refusal(UNPACKED.passed(f"Unpacked, `{name}` takes the upload"))
         if size > shutil.disk_usage(self.scratch).free:
             raise Refusal(f"`{name}` unpacks to more than the server's disk has room for.")
 

@@ -9,13 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.data.dataset import MOST_CLASSES, Column, ColumnType
+from app.data.dataset import Column, ColumnType
 from app.data.pictures import JPEG_START, mask_label, measure
+from app.data.pixel_limit import check_pixels
 from app.data.readers.entries import Entry
 from app.data.readers.masks import mask_classes
 from app.data.readers.naming import counted
 from app.data.uploads import ReportProgress
 from app.errors import Refusal, listing
+from app.limits import CLASSES
 
 MOST_PICTURE_BYTES = 512 << 20
 
@@ -97,6 +99,7 @@ def _checked(cell: Cell, kind: ColumnType) -> _Checked:
     if cell.size > MOST_PICTURE_BYTES:
         raise Refusal(f"`{cell.name}` is over {MOST_PICTURE_BYTES >> 20} MB, the limit for a picture.")
     content = cell.read()
+    check_pixels(content, f"`{cell.name}`")
     if kind == "mask":
         size, classes = mask_classes(content, f"`{cell.name}`")
         return _Checked(cell.name, content, size, classes=classes)
@@ -123,10 +126,12 @@ class _Writer(ExitStack):
         self._classes.update(cell.classes)
         if self._type == "mask" and cell.content.startswith(JPEG_START):
             self._jpegs.append(cell.name)
-        if len(self._classes) > MOST_CLASSES:
+        if len(self._classes) > CLASSES.most:
             raise Refusal(
-                f"With `{cell.name}`, the masks have over {MOST_CLASSES:,} levels or colours, the limit. "
-                "Each is a class, so all masks must use the same few."
+                CLASSES.passed(
+                    f"With `{cell.name}`, the masks are",
+                    "Each level or colour is a class, so all masks must use the same few.",
+                )
             )
 
     def warnings(self) -> Iterable[str]:

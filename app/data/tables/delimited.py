@@ -3,7 +3,7 @@
 import codecs
 import csv
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import accumulate, chain, islice
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from app.data.tables.source import Account, Added, Block, FileKind, Placement, S
 from app.data.tables.text import line_batches, settle_encoding
 from app.data.uploads import Upload
 from app.errors import Refusal
+from app.limits import COLUMNS
 
 _BLOCK_BYTES = 1 << 18
 _LEAST_ROWS = 100
@@ -32,6 +33,14 @@ class Delimited(Source):
         self.separator = options.separator or find_separator(start, quoting)
         self._dialect = Dialect(self.separator, quoting)
         account.record(separator=self.separator)
+        self._check_width(start)
+
+    def _check_width(self, start: list[str]) -> None:
+        """Before a block of such rows is read, and searched for the header. A title may pass a low limit."""
+        widest = max(COLUMNS.most, COLUMNS.default)
+        with suppress(csv.Error):  # Reading the blocks reports it, with its line.
+            if any(len(row) > widest for row in self._dialect.reader([start])):
+                raise self.too_wide()
 
     def _batches(self) -> Generator[list[str], None, None]:
         return line_batches(self, self._encoding)

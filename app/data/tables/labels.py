@@ -11,8 +11,9 @@ from app.data.dataset import GAP, MOST_CLASSES
 from app.data.spelling import is_gap, is_sentence, sorted_labels
 from app.data.tables.shelf import Shelf, Shelved
 from app.data.tables.source import Account
-from app.data.tables.spool import MOST_COUNTED, Cells, texts_of
+from app.data.tables.spool import Cells, texts_of
 from app.errors import Refusal
+from app.limits import CLASSES
 
 _GAP_IN_TEXT = re.compile(rb"(?<![^\0])(?:NA|N/A|n/a|#N/A|NaN)(?=\0)")
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?", re.IGNORECASE)
@@ -62,11 +63,9 @@ def _spans(chunks: Iterable[bytes]) -> Iterator[NDArray[np.int64]]:
 
 def category_column(cells: Cells, gap_marks: Collection[str], shelf: Shelf, account: Account) -> Shelved:
     """`gap_marks` are those that the file's numbers and dates have."""
-    if len(cells.counts) > MOST_COUNTED:
-        raise Refusal(
-            f"`{cells.name}` has over {MOST_COUNTED:,} different values, too many for a category. "
-            "Make it `text` in `types`."
-        )
+    cells.count_classes()
+    if len(cells.counts) > CLASSES.most:
+        raise Refusal(CLASSES.passed(f"As a category, `{cells.name}` is", "Make it `text` in `types`."))
     gaps = {"", *_gaps_among_labels(cells, gap_marks, account)}
     labels = sorted_labels(cells.counts.keys() - gaps)
     codes = dict.fromkeys(gaps, GAP) | {label: code for code, label in enumerate(labels)}

@@ -9,7 +9,6 @@ from typing import Any, TextIO
 
 from app.data.tables.options import TableOptions
 from app.data.tables.source import (
-    MOST_COLUMNS,
     Account,
     Added,
     Block,
@@ -22,6 +21,7 @@ from app.data.tables.source import (
 from app.data.tables.text import line_batches, settle_encoding, undecodable
 from app.data.uploads import Upload
 from app.errors import Refusal
+from app.limits import COLUMNS
 
 MOST_DOCUMENT_BYTES = 64 << 20
 
@@ -104,9 +104,10 @@ class Records(Source):
 
     def _find_names(self) -> list[str]:
         names: dict[str, Any] = {}
+        most = COLUMNS.most
         for _, record in islice(self._records(), _PREVIEWED_RECORDS if self.account.previewing else None):
             names |= record
-            if len(names) > MOST_COLUMNS:
+            if len(names) > most:
                 break
         return list(names)
 

@@ -11,8 +11,7 @@ from app.data.dataset import number_label
 from app.data.tables.options import TableOptions
 from app.data.uploads import Upload
 from app.errors import Refusal
-
-MOST_COLUMNS = 20_000
+from app.limits import COLUMNS
 
 Line = tuple[int, Sequence[str]]
 Added = Mapping[str, Sequence[str | float | None]]
@@ -100,6 +99,9 @@ class Source(ABC):
 
     def place(self, line: int) -> str:
         return f"{self.unit} {line} of `{self.name}`"
+
+    def too_wide(self) -> Refusal:
+        return Refusal(COLUMNS.passed(f"`{self.name}` is", "Wider data can be one array in an NPZ file."))
 
     def spell(self, number: float) -> str:
         """A number that the format keeps as one, as it would be typed."""

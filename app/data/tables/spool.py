@@ -9,9 +9,9 @@ from typing import IO
 
 from app.data.spelling import clean
 from app.data.tables.table import Columns, Table
+from app.limits import CLASSES
 
-MOST_COUNTED = 10_000
-
+_MOST_COUNTED = 10_000
 _CHUNK_BYTES = 1 << 18
 _MOST_SHAPES = 30_000
 _LEADING_ZERO = b"\xff"  # UTF-8 never has this byte.
@@ -87,8 +87,13 @@ class Cells:
 
     @cached_property
     def counts(self) -> Counter[str]:
-        """How often each cell comes. Counting stops once there are over MOST_COUNTED different ones."""
-        return _tally(self.batches(), MOST_COUNTED)
+        """How often each cell comes. Counting stops once there are too many for a guessed type."""
+        return _tally(self.batches(), _MOST_COUNTED)
+
+    def count_classes(self) -> None:
+        """Count on, as far as the limit on a category that was asked for."""
+        if _MOST_COUNTED < len(self.counts) <= CLASSES.most:
+            self.counts = _tally(self.batches(), CLASSES.most)
 
     @cached_property
     def shapes(self) -> Counter[str]:

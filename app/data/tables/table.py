@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from app.data.spelling import is_gap, split_unit
 from app.data.tables.header import Header, column_names, find_header, is_rule, is_units_row
-from app.data.tables.source import MOST_COLUMNS, Block, Line, Source, capitalised
+from app.data.tables.source import Block, Line, Source, capitalised
 from app.errors import Refusal, listing
+from app.limits import COLUMNS
 
 _HEAD_ROWS = 200
 _LAST_ROWS = 10
@@ -43,8 +44,8 @@ class Table:
         self.header = self._find_header() if source.names is None else Header(0, source.names, 1)
         if not self.header.cells:
             raise Refusal(f"`{source.name}` is empty.")
-        if len(self.header.cells) > MOST_COLUMNS:
-            raise Refusal(f"`{source.name}` has over {MOST_COLUMNS:,} columns, the limit. Save it as NPZ.")
+        if len(self.header.cells) > COLUMNS.most:
+            raise source.too_wide()
         self.names = column_names(source, self.header, {*known_names, *(source.options.types or ())})
 
     def _unskipped(self, block: Block) -> Block:

@@ -16,6 +16,7 @@ from app.data.tables.options import TableOptions
 from app.data.tables.source import Account, Added, Block, FileKind, Line, Placement, Source, in_blocks
 from app.data.uploads import Upload
 from app.errors import Refusal, listing
+from app.limits import UNPACKED
 
 MOST_UNPACKED_BYTES = 512 << 20
 
@@ -50,6 +51,8 @@ class Workbook(Source):
         if self._kind != "xls":
             with zipfile.ZipFile(self.path) as archive:
                 size = sum(part.file_size for part in archive.infolist())
+        if size > UNPACKED.most:
+            raise Refusal(UNPACKED.passed(f"Unpacked, `{self.name}` is"))
         if size > MOST_UNPACKED_BYTES:
             raise Refusal(
                 f"`{self.name}` unpacks to over {MOST_UNPACKED_BYTES >> 20} MB, the limit for a workbook. "

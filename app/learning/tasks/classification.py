@@ -6,12 +6,13 @@ from typing import Literal, Self
 
 import numpy as np
 
-from app.data.dataset import MOST_CLASSES, Column, Rows
+from app.data.dataset import Column, Rows
 from app.errors import Refusal
 from app.learning.samples import Samples
 from app.learning.scaling import Floats
 from app.learning.tasks.base import BINARY_LOSS, CLASS_LOSSES, Array, Cells, Prediction, Task, repeated
 from app.learning.tasks.scores import area_under_roc, class_counts, logit, precision_recall_f1, ratio
+from app.limits import CLASSES
 from engine.errors import suggest
 
 MOST_TABULATED_CLASSES = 20
@@ -55,8 +56,10 @@ class Choice(Task):
 
 
 def checked_classes(name: str, classes: tuple[str, ...]) -> tuple[str, ...]:
-    if not 2 <= len(classes) <= MOST_CLASSES:
-        raise Refusal(f"A target has 2 to {MOST_CLASSES:,} classes, but `{name}` has {len(classes):,}.")
+    if len(classes) < 2:
+        raise Refusal(f"A target has at least 2 classes, but `{name}` has {len(classes)}.")
+    if len(classes) > CLASSES.most:
+        raise Refusal(CLASSES.passed(f"The target `{name}` has {len(classes):,} different values,"))
     return classes
 
 

@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from app.data.dataset import MOST_CLASSES, Column, Dataset
+from app.data.dataset import Column, Dataset
 from app.data.spelling import sorted_labels
 from app.errors import Refusal, listing
 from app.learning.samples import Flags, Samples
@@ -14,6 +14,7 @@ from app.learning.scaling import Floats, blocks
 from app.learning.tasks.base import BINARY_LOSS, Array, Cells, Prediction, Task, repeated
 from app.learning.tasks.classification import probability_cells
 from app.learning.tasks.scores import logit, precision_recall_f1, sigmoid
+from app.limits import CLASSES
 
 SEPARATORS = (";", "|", ",")
 _YES = ("1", "yes", "y", "true", "t", "x")
@@ -64,10 +65,10 @@ class Multilabel(Task):
     def _of_lists(cls, column: Column) -> Self:
         separator = next((mark for mark in SEPARATORS if any(mark in cell for cell in column.labels)), ";")
         labels = sorted_labels({label for cell in column.labels for label in _listed(cell, separator)})
-        if not 1 <= len(labels) <= MOST_CLASSES:
-            raise Refusal(
-                f"A target has 1 to {MOST_CLASSES:,} labels, but `{column.name}` has {len(labels):,}."
-            )
+        if not labels:
+            raise Refusal(f"A target has at least one label, but `{column.name}` has none.")
+        if len(labels) > CLASSES.most:
+            raise Refusal(CLASSES.passed(f"The target `{column.name}` has {len(labels):,} labels,"))
         return cls((column.name,), labels, separator)
 
     def fitted(self, samples: Samples, normalize: bool) -> Self:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 import engine.formats.onnx_import.operators  # noqa: F401  (they register themselves)
-from engine.document.syntax import MOST_LAYERS
 from engine.errors import DTypeError, EngineError
 from engine.formats.onnx_import.call import MOST_AXES, MOST_FOLDED, MOST_WEIGHTS, OPERATORS, Allowance, Call
 from engine.formats.onnx_import.faults import (
@@ -24,6 +23,7 @@ from engine.formats.onnx_import.source import Node, Port, Source
 from engine.formats.onnx_import.steps import Link, Step, attribute_to, check_size
 from engine.formats.onnx_import.values import Known, Rows, Value
 from engine.kernels.dtypes import FLOAT32, INT64, DType, Shape
+from engine.limits import LAYERS
 
 INPUT_TYPES: dict[str, DType] = {
     "float32": FLOAT32,
@@ -40,7 +40,7 @@ NO_EFFECT = {
     "saturate",
     "round_mode",
 }  # on float32
-MOST_STEPS = 3 * MOST_LAYERS  # before patterns join them
+STEPS_PER_LAYER = 3  # before patterns join them
 # What NumPy and Python raise when a node's numbers are nonsense.
 NONSENSE = (ValueError, TypeError, IndexError, ArithmeticError)
 
@@ -120,8 +120,8 @@ class _Walk:
             self.faults.append(node.refused(MALFORMED))
         self.values.update(dict.fromkeys(node.outputs) | dict(zip(node.outputs, results, strict=False)))
         self.steps += attribute_to(node, (each.link for each in results if isinstance(each, Rows)))
-        if self.steps > MOST_STEPS:
-            raise EngineError(f"This model needs over {MOST_LAYERS:,} layers, which is the limit.")
+        if self.steps > STEPS_PER_LAYER * LAYERS.most:
+            raise EngineError(LAYERS.passed("This model is"))
 
     def _results(self, node: Node) -> list[Value]:
         require(node.op in OPERATORS, NO_LAYER)

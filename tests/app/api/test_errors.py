@@ -41,7 +41,7 @@ def test_every_error_has_one_shape_and_names_its_cause(api, method, path, status
         (b'{"name": "a", "graph": {"x": -Infinity}}', "not valid JSON"),
         (b'{"name": "a", "graph": {"x": 1e999}}', "too large"),
         (b'{"name": "a", "graph": {"x": "\\ud800"}}', "not valid JSON"),
-        (b'{"name": "a", "graph": {"x": ' + b"[" * 5000 + b"]" * 5000 + b"}}", "not valid JSON"),
+        (b'{"name": "a", "graph": {"x": ' + b"[" * 5000 + b"]" * 5000 + b"}}", "limit of 64 levels"),
         (b'{"name": "a", ', "not valid JSON"),
         (b"\xff\xfe", "not valid JSON"),
         (b"[]", "The body should be a JSON object"),

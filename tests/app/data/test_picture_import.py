@@ -11,7 +11,6 @@ import pytest
 from PIL import Image
 
 from app.data.pictures import picture_at, plain
-from app.data.readers import entries
 from app.errors import Refusal
 from tests.support.data import npz, shared_file
 from tests.support.pictures import noise, pictures, png, saved, zipped
@@ -236,7 +235,7 @@ def patched(file, offset, layout, value):
         (patched(zipped(["a/1.png"]), 8, "<H", 1), "password"),
         (patched(zipped(["a/1.png"]), 10, "<H", 9), "compression method"),
         (patched(zipped(["a/1.png"]), 24, "<I", 600 << 20), "over 512 MB"),
-        (patched(zipped([f"{n}.png" for n in range(5)]), 24, "<I", 4_000_000_000), "over 16 GB"),
+        (patched(zipped([f"{n}.png" for n in range(30)]), 24, "<I", 4_000_000_000), "of 100 GB"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -246,17 +245,17 @@ def test_a_zip_that_makes_no_dataset_is_refused_with_the_cause(read, file, cause
 
 
 def test_too_many_members_are_refused_before_the_list_is_read(read, monkeypatch):
-    monkeypatch.setattr(entries, "MOST_MEMBERS", 3)
-    with pytest.raises(Refusal, match="past 3 files"):
+    monkeypatch.setenv("LAYERSMITH_MAX_ARCHIVE_FILES", "3")
+    with pytest.raises(Refusal, match="past the limit of 3 files"):
         read(zipped(["1.png", "2.png"], "a.zip"), zipped(["1.png", "2.png"], "b.zip"))
     monkeypatch.setattr(zipfile, "ZIP_FILECOUNT_LIMIT", 1)  # So that it gets the ending of a huge zip.
     _, content = zipped([f"{n}.png" for n in range(4)])
     assert len(zipfile.ZipFile(io.BytesIO(content)).namelist()) == 4
-    with pytest.raises(Refusal, match="past 3 files"):
+    with pytest.raises(Refusal, match="past the limit of 3 files"):
         read(("unlistable.zip", content.replace(b"PK\1\2", b"????")))
 
 
 def test_a_gzip_file_stops_at_the_limit(read, monkeypatch):
-    monkeypatch.setattr(entries, "MOST_UNPACKED_BYTES", 1 << 20)
-    with pytest.raises(Refusal, match=r"`big\.csv\.gz` unpacks to over"):
+    monkeypatch.setenv("LAYERSMITH_MAX_UNPACKED", "1MB")
+    with pytest.raises(Refusal, match=r"`big\.csv\.gz` takes the upload past the limit of 1 MB"):
         read(("big.csv.gz", gzip.compress(b"1\n" * (1 << 20))))

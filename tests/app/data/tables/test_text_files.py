@@ -142,7 +142,7 @@ def test_an_accent_far_down_decides_the_encoding(read):
         (pickle.dumps([1]), "pickle"),
         ("%PDF-1.7\n", "a PDF"),
         ("<!doctype html><p>a,b", "a web page"),
-        (",".join(["a"] * 20_001) + "\n", "over 20,000 columns"),
+        (",".join(["a"] * 20_001) + "\n", "limit of 20,000 columns"),
     ],
     ids=lambda value: repr(value)[:20],
 )

@@ -1,0 +1,51 @@
+"""Reading a request's body: within its limit, and as strict JSON."""
+
+from collections.abc import AsyncGenerator, Callable, Coroutine
+from typing import Any
+
+from fastapi import HTTPException, Request, Response, params
+from fastapi.routing import APIRoute
+
+from app.errors import Refusal
+from app.limits import REQUEST, UPLOAD
+from app.schema import parse_json
+from engine.limits import show_size
+
+
+class _CheckedRequest(Request):
+    """FastAPI lets an HTTPException through from here, and turns any other into a bare 400."""
+
+    takes_files = False
+
+    async def stream(self) -> AsyncGenerator[bytes]:
+        # Only the form parser puts files on the disk. Any other reader keeps the body in memory.
+        is_upload = self.takes_files and self.headers.get("content-type", "").startswith("multipart/")
+        limit, kind = (UPLOAD, "upload") if is_upload else (REQUEST, "request")
+        room = limit.most
+        if (declared := int(self.headers.get("content-length", 0))) > room:
+            raise HTTPException(413, limit.passed(f"This {kind} of {show_size(declared)} is"))
+        async for piece in super().stream():
+            if (room := room - len(piece)) < 0:
+                raise HTTPException(413, limit.passed(f"This {kind} is"))
+            yield piece
+
+    async def json(self) -> Any:
+        try:
+            return parse_json(await self.body())
+        except ValueError as error:
+            raise HTTPException(422, f"The body is not valid JSON: {error}.") from error
+        except Refusal as refusal:
+            raise HTTPException(422, str(refusal)) from refusal
+
+
+class CheckedRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+        takes_files = self.body_field is not None and isinstance(self.body_field.field_info, params.Form)
+
+        async def handle_checked(request: Request) -> Response:
+            checked = _CheckedRequest(request.scope, request.receive)
+            checked.takes_files = takes_files
+            return await handle(checked)
+
+        return handle_checked

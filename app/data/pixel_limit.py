@@ -1,0 +1,22 @@
+"""The limit on a picture's pixels. It is checked as a picture comes in, and never again once it is stored."""
+
+import warnings
+
+from PIL import Image
+
+from app.data.pictures import opened, reading_picture
+from app.errors import Refusal
+from app.limits import PIXELS
+
+# Any other, such as an icon, may hold a larger picture than its header says. Only decoding tells.
+_TRUE_TO_HEADER = ("PNG", "JPEG", "MPO", "BMP", "WEBP")
+
+
+def check_pixels(content: bytes, where: str) -> None:
+    with reading_picture(where):
+        warnings.simplefilter("error", Image.DecompressionBombWarning)
+        try:
+            if (picture := opened(content, PIXELS.most)).format not in _TRUE_TO_HEADER:
+                picture.load()
+        except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+            raise Refusal(PIXELS.passed(f"{where} is")) from error

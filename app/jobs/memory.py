@@ -1,0 +1,61 @@
+"""Refusing a job that needs more memory than training may take, before any of it is taken."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from app.checkpoints.recipe import Recipe
+from app.errors import Refusal
+from app.jobs.controls import augmenter_for, controls
+from app.learning.samples import Samples
+from app.limits import TRAINING_MEMORY
+from engine.backends import backend_for, host_target
+from engine.document.report import Report
+from engine.layers.network import Network
+from engine.limits import show_size
+from engine.train.budget import step_bytes
+from engine.train.freezing import frozen_states
+from engine.train.step import StepGraph
+from engine.train.updating import Updater
+
+# The report's estimate is free, but rough. Planning is exact, and only done where the answer is in doubt.
+_MARGIN = 4
+
+
+def check_memory(
+    network: Network, report: Report, recipe: Recipe, spec: Mapping[str, Any], training: Samples
+) -> None:
+    """On a GPU only the weights and the optimizer's state count, as the host keeps a copy of those."""
+    most, rows = TRAINING_MEMORY.most, min(spec["batch_size"], len(training))
+    weights = _weight_bytes(network)
+    if _MARGIN * (weights + replace(report, batch_size=rows).training_bytes) <= most:
+        return
+    frozen = frozen_states(network, spec["freeze"])
+    learnt = {name: param for name, param in network.named_params() if param not in frozen}
+    steering = controls(spec)
+    updater = Updater(steering["optimizer"], learnt, steering.get("clipping"))
+    slots = (slot for each in updater.slots.values() for slot in each.values())
+    if (kept := weights + sum(slot.size * slot.dtype.itemsize for slot in slots)) > most:
+        subject = f"The weights and the optimizer's state need {show_size(kept)} of memory,"
+        raise Refusal(TRAINING_MEMORY.passed(subject, "Use a smaller model, or freeze some of it."))
+    if backend_for(spec["device"]) == "cuda":
+        return
+    assert recipe.preprocessing is not None
+    examples = recipe.preprocessing.examples(training[[0]], None)
+    augmenter = augmenter_for(spec, recipe.preprocessing)
+    graph = StepGraph(network, examples, recipe.objective, updater, augmenter, 1)
+    if (needed := step_bytes(graph, host_target(), rows)) > most:
+        fitting = rows * (most - kept) // (needed - kept)
+        advice = f"Try a `batch_size` of {fitting:,} or less." if fitting else "Use a smaller model."
+        subject = f"A step of {rows:,} rows needs {show_size(needed)} of memory,"
+        raise Refusal(TRAINING_MEMORY.passed(subject, advice))
+
+
+def check_weights(network: Network) -> None:
+    """A small file can stand for far more: it may be compressed, or leave most tensors to start afresh."""
+    if (size := _weight_bytes(network)) > TRAINING_MEMORY.most:
+        raise Refusal(TRAINING_MEMORY.passed(f"This model's weights need {show_size(size)} of memory,"))
+
+
+def _weight_bytes(network: Network) -> int:
+    return sum(state.size * state.dtype.itemsize for state in network.named_states().values())

@@ -1,0 +1,50 @@
+"""The workbench's limits, and the list of all. docs/team.md has a row for each."""
+
+import math
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from engine.limits import EXPRESSION, LAYERS, NESTING, TENSOR, Limit
+
+
+def _machine_memory() -> int:
+    """A container sees its host's, but is killed at its own quota. Windows refuses, and kills nothing."""
+    sizes = [1 << 50]
+    if hasattr(os, "sysconf"):
+        sizes.append(math.prod(map(os.sysconf, ("SC_PAGE_SIZE", "SC_PHYS_PAGES"))))
+    with suppress(OSError, ValueError):  # There is no such file, or it says `max`.
+        sizes.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(sizes)
+
+
+REQUEST = Limit("request", 128 << 20, "bytes", "A JSON body, or a model document in a file.")
+UPLOAD = Limit("upload", 50 << 30, "bytes", "The files of one request, together.")
+# The parser stops at 200.
+JSON_DEPTH = Limit("json-depth", 64, "levels", "Lists and objects within each other.", ceiling=190)
+TRAINING_MEMORY = Limit(
+    "training-memory", _machine_memory(), "bytes", "A job's weights, optimizer state and step."
+)
+UNPACKED = Limit("unpacked", 100 << 30, "bytes", "What one import's zips and gzip files unpack to.")
+ARCHIVE_FILES = Limit("archive-files", 2_000_000, "files", "The files in one import's zips.")
+PIXELS = Limit("pixels", 200_000_000, "pixels", "One picture or mask.")
+COLUMNS = Limit("columns", 20_000, "columns", "The columns of a table, or the arrays of an import.")
+CLASSES = Limit("classes", 25_000, "classes", "The classes of a target, a category or a column of masks.")
+QUEUE = Limit("queue", 10_000, "waiting", "Jobs that wait to start; and evaluations, counted apart.")
+
+LIMITS = (
+    REQUEST,
+    UPLOAD,
+    JSON_DEPTH,
+    LAYERS,
+    NESTING,
+    EXPRESSION,
+    TENSOR,
+    TRAINING_MEMORY,
+    UNPACKED,
+    ARCHIVE_FILES,
+    PIXELS,
+    COLUMNS,
+    CLASSES,
+    QUEUE,
+)

@@ -1,0 +1,312 @@
+"""Each limit is passed on a server whose memory is capped, and by a client that does not wait for long."""
+
+import gzip
+import io
+import json
+import re
+import resource
+import socket
+import struct
+import subprocess
+import sys
+import zipfile
+import zlib
+from base64 import b64encode
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from PIL import Image
+
+from app.limits import LIMITS
+from tests.support.client import Client, job_body
+from tests.support.data import blobs, chain, layer, linear_model, npz
+from tests.support.jobs import ENDLESS
+from tests.support.processes import children_of
+from tests.support.server import ROOT, Server
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The cap and the peak of memory are Linux's")
+
+MEMORY_CAP = 2 << 30  # of each process, with its threads' stacks
+MOST_GROWTH = 300 << 20
+SECONDS = 60
+JSON = {"Content-Type": "application/json"}
+X = layer("x", "Input", shape=[4])
+
+
+def cap(server, api):
+    api.get("/health")
+    api.http.timeout = SECONDS
+    for pid in (server.process.pid, *children_of(server.process.pid)):
+        resource.prlimit(pid, resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+
+
+def peak_memory(server):
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]) << 10
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("limits") / "data") as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def api(server):
+    with Client(server.url) as client:
+        cap(server, client)
+        yield client
+
+
+def announced(api, path, content_type, size):
+    """The answer to headers alone: the body is never sent."""
+    address = urlsplit(str(api.http.base_url))
+    with socket.create_connection((address.hostname, address.port), SECONDS) as connection:
+        connection.sendall(
+            f"POST /api{path} HTTP/1.1\r\nHost: {address.netloc}\r\nConnection: close\r\n"
+            f"Content-Type: {content_type}\r\nContent-Length: {size}\r\n\r\n".encode()
+        )
+        with connection.makefile("rb") as reply:
+            head, _, body = reply.read().partition(b"\r\n\r\n")
+    assert head.startswith(b"HTTP/1.1 413"), body
+    return json.loads(body)["detail"]
+
+
+def streamed(api, path, content_type, start, megabytes):
+    """With no length given."""
+    pieces = iter([start, *[b" " * (1 << 20)] * megabytes])
+    return api.refusal("POST", path, status=413, content=pieces, headers={"Content-Type": content_type})
+
+
+def problem_of(api, graph):
+    problem, *_ = api.post("/validate", {"graph": graph})["problems"]
+    assert problem["code"] == "limit"
+    return problem["message"]
+
+
+def import_refusal(api, *file, **form):
+    return api.refusal("POST", "/datasets", files=[("file", file)], data=form)
+
+
+def nested(depth, inner=None):
+    blocks = {f"B{n}": chain(layer("x", "Input"), layer("a", f"B{n + 1}")) for n in range(depth - 1)}
+    blocks[f"B{depth - 1}"] = chain(layer("x", "Input"), inner or layer("a", "ReLU"))
+    return chain(X, layer("a", "B0")) | {"blocks": {k: {"layers": v["layers"]} for k, v in blocks.items()}}
+
+
+def zip_of(files):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return content.getvalue()
+
+
+def zip_that_declares(size, count):
+    content = bytearray(zip_of({f"{n}.csv": "a" for n in range(count)}))
+    for found in re.finditer(b"PK\1\2", bytes(content)):
+        struct.pack_into("<I", content, found.start() + 24, size)
+    return bytes(content)
+
+
+def zip_that_lists(count):
+    ending = struct.pack("<4sQ2H2I4Q", b"PK\6\6", 44, 45, 45, 0, 0, count, count, 0, 0)
+    start, mark, end = zip_of({"a.csv": "a"}).rpartition(b"PK\5\6")
+    return start + ending + struct.pack("<4sIQI", b"PK\6\7", 0, len(start), 1) + mark + end
+
+
+def png(side, declared=None):
+    file = io.BytesIO()
+    Image.new("L", (side, side)).save(file, "PNG")
+    header = b"IHDR" + struct.pack(">2I", *[declared or side] * 2) + file.getvalue()[24:29]
+    return file.getvalue()[:12] + header + struct.pack(">I", zlib.crc32(header)) + file.getvalue()[33:]
+
+
+def icon_around(picture):
+    """Its own header says 16×16."""
+    return struct.pack("<3H4B2H2I", 0, 1, 1, 16, 16, 0, 0, 1, 32, len(picture), 22) + picture
+
+
+def job_refusal(api, graph, dataset, target="y", data=None, **settings):
+    return api.refusal("POST", "/jobs", job_body(api.model(graph), dataset, target, data, **settings))
+
+
+def wide_model(*layers):
+    return chain(layer("x", "Input"), *layers, layer("head", "Linear", out_features="$outputs"))
+
+
+TERABYTES = wide_model(layer("a", "Linear", out_features=40_000) | {"repeat": 2000})
+MANY_VALUES = ("many.csv", "x,y\n" + "".join(f"{n % 7},c{n}\n" for n in range(25_001)))
+MULTIPART = "multipart/form-data; boundary=b"
+FILE_START = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a.csv"\r\n\r\n'
+
+PAST_THE_DEFAULT = {
+    "request: announced": lambda api: announced(api, "/validate", "application/json", 200 << 20),
+    "request: streamed": lambda api: streamed(api, "/models", "application/json", b"{", 129),
+    "request: posing as an upload": lambda api: announced(api, "/validate", MULTIPART, 200 << 20),
+    "upload: announced": lambda api: announced(api, "/datasets", MULTIPART, 60 << 30),
+    "upload: to predict": lambda api: announced(api, "/checkpoints/1/predict", MULTIPART, 60 << 30),
+    "json-depth: body": lambda api: api.refusal("POST", "/validate", content=b"[" * 10**7, headers=JSON),
+    "json-depth: file": lambda api: api.refusal(
+        "POST", "/models/import", files={"file": ("a.json", b'{"a":' * 10**5)}
+    ),
+    "layers: repeated": lambda api: problem_of(api, chain(X, layer("a", "ReLU") | {"repeat": 10**9})),
+    "layers: listed": lambda api: problem_of(api, chain(*[X] * 10_001)),
+    "nesting": lambda api: problem_of(api, nested(2000)),
+    "expression": lambda api: problem_of(api, chain(X, layer("a", "Linear", out_features="1+" * 10**6))),
+    "tensor": lambda api: problem_of(api, chain(X, layer("a", "Linear", out_features=10**9))),
+    "training-memory: weights": lambda api: job_refusal(api, TERABYTES, api.dataset(npz(**blobs(30)))),
+    "training-memory: weights that start afresh": lambda api: api.refusal(
+        "POST",
+        "/checkpoints",
+        files={"file": ("w", safetensors.numpy.save({"head.bias": np.zeros(3, np.float32)}))},
+        data={
+            "model_id": api.model(chain(X, *TERABYTES["layers"][1:]) | {"args": {"outputs": 3}})["id"],
+            "strict": False,
+        },
+    ),
+    "unpacked": lambda api: import_refusal(api, "a.zip", zip_that_declares(4 * 10**9, 30)),
+    "archive-files": lambda api: import_refusal(api, "a.zip", zip_that_lists(10**9)),
+    "pixels": lambda api: import_refusal(api, "a.zip", zip_of({"a/1.png": png(1, declared=60_000)})),
+    "columns": lambda api: import_refusal(api, "a.csv", ("a," * 10**6 + "a\n") * 3),
+    "classes: category": lambda api: import_refusal(api, *MANY_VALUES, types='{"y": "category"}'),
+    "classes: target": lambda api: job_refusal(api, linear_model(), api.dataset(MANY_VALUES)),
+}
+
+
+def assert_names(case, refusal):
+    name = case.partition(":")[0]
+    assert re.search(rf"past the limit of [\d,.]+ \w+\..* --max-{name} ", refusal), refusal
+
+
+@pytest.mark.parametrize("case", PAST_THE_DEFAULT)
+def test_what_is_past_a_limit_is_refused_by_name_in_little_memory(server, api, case):
+    Path(f"/proc/{server.process.pid}/clear_refs").write_text("5")  # The peak starts again.
+    before = peak_memory(server)
+    assert_names(case, PAST_THE_DEFAULT[case](api))
+    assert peak_memory(server) - before < MOST_GROWTH
+    assert "Traceback" not in server.log
+
+
+def test_every_limit_has_a_case():
+    cases = {case.partition(":")[0] for case in (*PAST_THE_DEFAULT, *PAST_A_LOWERED_ONE)}
+    assert cases == {limit.name for limit in LIMITS}
+
+
+def test_thousands_of_classes_train_and_give_a_confusion_matrix(server, api):
+    table = "x,y\n" + "".join(f"{n % 7},c{n}\n" for n in range(20_000))
+    dataset = api.dataset(("many.csv", table), types='{"y": "category"}')
+    assert len(dataset["columns"][1]["classes"]) == 20_000
+    job = api.train(api.model(linear_model()), dataset, "y", {"validation": 0}, epochs=1)
+    few = api.dataset(("few.csv", "x,y\n1,c5\n1,c5\n2,c19999\n"))
+    evaluation = api.evaluated(api.queue_evaluation(job["last_checkpoint_id"], few))
+    assert [cell[2] for cell in api.get(f"/evaluations/{evaluation['id']}/confusion")["cells"]] == [2, 1]
+
+
+LOWERED = {
+    "REQUEST": "100KB",
+    "UPLOAD": "1MB",
+    "JSON_DEPTH": "6",
+    "LAYERS": "4",
+    "NESTING": "1",
+    "EXPRESSION": "3",
+    "TENSOR": "30,000",
+    "TRAINING_MEMORY": "2MB",
+    "UNPACKED": "1MB",
+    "PIXELS": "100",
+    "COLUMNS": "2",
+    "CLASSES": "3",
+    "QUEUE": "1",
+}
+DEEP = nested(3, layer("a", "Linear", out_features="100 + 100"))
+DEEP["layers"] = wide_model(layer("flat", "Flatten"), layer("deep", "B0"))["layers"]
+
+
+@pytest.fixture(scope="module")
+def lowered(tmp_path_factory):
+    """A server that holds work from before its limits were lowered: a client, a job and its dataset."""
+    folder = tmp_path_factory.mktemp("lowered") / "data"
+    with Server(folder) as server, Client(server.url) as api:
+        dataset = api.dataset(("p.zip", zip_of({f"{n % 4}/{n}.png": png(16) for n in range(24)})))
+        job = api.train(api.model(DEEP), dataset, "label", epochs=1)
+    settings = {f"LAYERSMITH_MAX_{name}": value for name, value in LOWERED.items()}
+    with Server(folder, env=settings) as server, Client(server.url) as api:
+        cap(server, api)
+        yield api, job, dataset
+
+
+def test_stored_work_outlives_the_lowering_of_limits(lowered):
+    api, job, dataset = lowered
+    assert api.get(f"/models/{job['model_id']}")["graph"] == DEEP
+    assert len(api.get(f"/datasets/{dataset['id']}/rows")["items"]) == 24
+    api.post(f"/jobs/{job['id']}/resume", {"epochs": 2})
+    ref = api.finish(job)["last_checkpoint_id"]
+    (answer,) = api.predict(ref, rows=[{"image": {"base64": b64encode(png(8)).decode()}}])["predictions"]
+    assert len(answer["probabilities"]) == 4
+    assert api.evaluate(ref, dataset)["rows"] == 24
+    api.evaluated(api.queue_evaluation(ref, dataset))
+    for kind in ("safetensors", "npz", "onnx", "pytorch"):
+        assert api.download(ref, format=kind)
+
+
+def last_checkpoint(api, job):
+    return api.get(f"/jobs/{job['id']}")["last_checkpoint_id"]
+
+
+def picture_refusal(api, job, content):
+    rows = [{"image": {"base64": b64encode(content).decode()}}]
+    return api.refusal("POST", f"/checkpoints/{last_checkpoint(api, job)}/predict", {"rows": rows})
+
+
+def step_refusal(api, _):
+    """The weights fit, and so does the batch size that is offered."""
+    graph = wide_model(layer("a", "Linear", out_features=2000), layer("b", "Tanh"))
+    model, dataset = api.model(graph), api.dataset(npz(**blobs(2000)))
+    refusal = api.refusal("POST", "/jobs", job_body(model, dataset, "y", batch_size=1000))
+    offered = int(re.search(r"`batch_size` of (\d+)", refusal)[1])
+    api.post(f"/jobs/{api.submit(model, dataset, 'y', batch_size=offered)['id']}/cancel")
+    return refusal
+
+
+def queue_refusal(api, job):
+    body = job_body(api.model(linear_model()), api.dataset(npz(**blobs(30))), "y", epochs=ENDLESS)
+    running = api.wait(api.create("/jobs", body), lambda now: now["status"] == "running")
+    waiting = api.create("/jobs", body)
+    refusal = api.refusal("POST", "/jobs", body, status=429)
+    assert api.refusal("POST", f"/jobs/{job['id']}/resume", {"epochs": 9}, status=429) == refusal
+    api.post(f"/jobs/{waiting['id']}/cancel")
+    for each in (api.create("/jobs", body), running):
+        api.post(f"/jobs/{each['id']}/cancel")
+    return refusal
+
+
+PAST_A_LOWERED_ONE = {
+    "request: file": lambda api, _: api.refusal(
+        "POST", "/models/import", files={"file": ("a.json", b" " * 200_000)}
+    ),
+    "upload: streamed": lambda api, _: streamed(api, "/datasets", MULTIPART, FILE_START, 2),
+    "layers: a new job": lambda api, job: api.refusal(
+        "POST", "/jobs", job_body({"id": job["model_id"]}, api.dataset(npz(**blobs(30))), "y")
+    ),
+    "training-memory: step": step_refusal,
+    "unpacked: gzip": lambda api, _: import_refusal(api, "a.csv.gz", gzip.compress(b"1\n" * (1 << 20))),
+    "pixels: to predict": lambda api, job: picture_refusal(api, job, png(11)),
+    "pixels: within an icon": lambda api, job: picture_refusal(api, job, icon_around(png(1, 60_000))),
+    "columns: arrays": lambda api, _: import_refusal(api, *npz(a=[1], b=[1], c=[1])),
+    "queue": queue_refusal,
+}
+
+
+@pytest.mark.parametrize("case", PAST_A_LOWERED_ONE)
+def test_a_setting_reaches_every_process(lowered, case):
+    assert_names(case, PAST_A_LOWERED_ONE[case](*lowered[:2]))
+
+
+def test_an_option_limits_training_in_a_terminal(tmp_path):
+    (table := tmp_path / "a.csv").write_text("a,b,y\n1,2,3\n")
+    command = [sys.executable, "-m", "app", "train", "auto", table, "--target", "y", "--max-columns", "2"]
+    ended = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=SECONDS, check=False)
+    assert ended.returncode == 1
+    assert_names("columns", ended.stderr)
