@@ -128,7 +128,9 @@ def test_evaluations_have_a_queue_of_their_own(monkeypatch, tmp_path):
             _, checkpoint = store.checkpoints.add_with_model("model", {}, {}, lease)
 
         def add():
-            return store.evaluations.add(EvaluationRow(dataset_id=dataset.id, rows=1), checkpoint.id)
+            return store.evaluations.add(
+                EvaluationRow(dataset_id=dataset.id, rows=1, heads=[], warnings=[]), checkpoint.id
+            )
 
         first, _ = add(), add()
         with pytest.raises(Busy, match="Another evaluation would take the queue past the limit of 2"):
