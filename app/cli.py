@@ -44,6 +44,16 @@ def serve(
             envvar="LAYERSMITH_WORKERS", min=1, help="Jobs at once; by default one for each GPU, or 1."
         ),
     ] = None,
+    save_seconds: Annotated[
+        float,
+        typer.Option(envvar="LAYERSMITH_SAVE_SECONDS", min=0.001, help="Time between saves within an epoch."),
+    ] = Settings.save_seconds,
+    hang_seconds: Annotated[
+        float,
+        typer.Option(
+            envvar="LAYERSMITH_HANG_SECONDS", min=1, max=1e9, help="How long a process may stand still."
+        ),
+    ] = Settings.hang_seconds,
     backbones_dir: Annotated[
         Path | None,
         typer.Option(
@@ -70,12 +80,12 @@ def serve(
     from app.server import run
 
     os.environ.pop(TOKEN_VARIABLE, None)  # Child processes read users' files, and have no need of it.
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("app").setLevel(logging.INFO)
     brought = backbones_dir.expanduser().resolve() if backbones_dir else None
     with _plain_errors():
         run(
-            Settings(data_dir.expanduser().resolve(), workers, brought),
+            Settings(data_dir.expanduser().resolve(), workers, brought, save_seconds, hang_seconds),
             host,
             port,
             asked_access(token, allow_host or ()),

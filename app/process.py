@@ -3,6 +3,7 @@
 Both ends of each pipe are our own code; no byte that a user sent is ever unpickled.
 """
 
+import ctypes
 import os
 import pickle
 import queue
@@ -12,10 +13,12 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from typing import IO, Any, ParamSpec, TypeVar, cast
 
 from app.errors import Refusal
+from app.watchdog import Watchdog
 from engine.errors import EngineError
 
 P = ParamSpec("P")
@@ -25,10 +28,19 @@ T = TypeVar("T")
 _ONE_BLAS_THREAD = dict.fromkeys(
     ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
+_PR_SET_PDEATHSIG = 1
+_KILLED = "was killed (SIGKILL), as happens when the machine runs out of memory"
+
+# Linux ends a child with the thread that started it, so all are started by one that lasts.
+_STARTER = ThreadPoolExecutor(1, "starter")
 
 
 class ChildDiedError(Exception):
     """The process is gone. The message completes "It ..."."""
+
+    @property
+    def may_lack_memory(self) -> bool:
+        return str(self) == _KILLED
 
 
 class Channel:
@@ -75,19 +87,24 @@ def answer_calls(channel: Channel) -> None:
 
 
 class Child:
-    """The server's end: a fresh interpreter that runs `main(channel)` and imports only what that needs."""
+    """The server's end: a fresh interpreter that runs `main(channel)` and imports only what that needs.
+
+    One that hangs while it is waited for is killed, and then counts as having died.
+    """
 
     def __init__(self, main: Callable[[Channel], None] = answer_calls) -> None:
-        self._process = subprocess.Popen(
+        self._process = _STARTER.submit(
+            subprocess.Popen,
             [sys.executable, "-P", "-c", "from app.process import run_child; run_child()"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**os.environ, **_ONE_BLAS_THREAD, "PYTHONPATH": os.pathsep.join(sys.path)},
             start_new_session=True,  # Ctrl-C is for the server, which then lets its workers save.
-        )
+        ).result()
         self._outgoing = cast(IO[bytes], self._process.stdin)
         self._incoming = cast(IO[bytes], self._process.stdout)
         self.pid = self._process.pid
+        self._watchdog = Watchdog(self.pid, self.kill)
         self.send(main)
 
     @property
@@ -96,14 +113,17 @@ class Child:
 
     def send(self, message: object) -> None:
         """Send, unless the child is gone: `receive` is what reports that."""
-        with suppress(BrokenPipeError):
+        with suppress(BrokenPipeError), self._watchdog.waiting():
             _write(self._outgoing, message)
 
-    def receive(self) -> Any:
-        try:
-            return pickle.load(self._incoming)
-        except (EOFError, pickle.UnpicklingError):
-            raise ChildDiedError(_describe_exit(self._process.wait())) from None
+    def receive(self, usual_seconds: float | None = None) -> Any:
+        """Say how long it usually takes, if that is known, and an endless loop is caught too."""
+        with self._watchdog.waiting(usual_seconds):
+            try:
+                return pickle.load(self._incoming)
+            except (EOFError, pickle.UnpicklingError):
+                code = self._process.wait()
+        raise ChildDiedError(self._watchdog.verdict or _describe_exit(code))
 
     def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a module-level function in the child."""
@@ -117,6 +137,7 @@ class Child:
         self._process.kill()
 
     def close(self) -> None:
+        self._watchdog.close()
         self.kill()
         self._process.wait()
         self._incoming.close()
@@ -131,6 +152,9 @@ def call_in_child(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -
 
 
 def run_child() -> None:
+    if sys.platform == "linux":
+        # The closing pipe is not heard by a child that is stopped, or stuck with the interpreter's lock.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     channel = Channel()
     try:
         channel.receive()(channel)
@@ -151,5 +175,5 @@ def _describe_exit(code: int) -> str:
     if code >= 0:
         return f"stopped with exit code {code} (the server's log has the details)"
     if -code == signal.SIGKILL:
-        return "was killed (SIGKILL), as happens when the machine runs out of memory"
+        return _KILLED
     return f"was ended by signal {-code} ({signal.strsignal(-code)})"

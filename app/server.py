@@ -17,7 +17,7 @@ from app.api import create_app
 from app.api.page import PAGE
 from app.errors import Refusal
 from app.settings import Settings
-from app.workbench import Workbench
+from app.workbench import Workbench, check_unowned
 
 logger = logging.getLogger(__name__)
 
@@ -42,6 +42,7 @@ class _Server(uvicorn.Server):
 
 def run(settings: Settings, host: str, port: int, asked: Access, *, open_browser: bool) -> None:
     """Serve until interrupted. A taken port or data folder is refused before any job starts."""
+    check_unowned(settings.data_dir)  # The same command twice would otherwise hear only of the port.
     with _listen(host, port) as listener, closing(Workbench(settings)) as workbench:
         access = access_at(listener.getsockname()[0], host, asked, settings.data_dir)
         app = create_app(settings, workbench, access)

@@ -17,12 +17,16 @@ from app.jobs.supervisor import Supervisor
 from app.pretrained.shelf import Shelf
 from app.settings import Settings
 from app.store import Store
+from app.watchdog import Watchdog
+
+_LOCK = "server.lock"
 
 
 class Workbench:
     def __init__(self, settings: Settings) -> None:
         self.closing = threading.Event()
         self._scratch = settings.data_dir / ".layersmith-scratch"
+        Watchdog.patience = settings.hang_seconds
         with ExitStack() as opened:
             opened.enter_context(_own(settings.data_dir))
             self.store = opened.enter_context(closing(Store(settings.data_dir / "layersmith.db")))
@@ -35,7 +39,7 @@ class Workbench:
             # An explanation takes too long for the first, and is too eagerly awaited for the second.
             self.explanations = opened.enter_context(closing(Scorer(self.store)))
             self.predictions.warm_up()
-            supervisor = Supervisor(self.store, self.library, self._scratch, settings.workers)
+            supervisor = Supervisor(self.store, self.library, self._scratch, settings)
             self.supervisor = opened.enter_context(closing(supervisor))
             evaluator = Evaluator(
                 self.store, self.library, settings.data_dir / "evaluations", lambda: supervisor.busy
@@ -55,10 +59,17 @@ class Workbench:
         self._opened.close()
 
 
+def check_unowned(folder: Path) -> None:
+    """Refuse a folder that another server is using, and make nothing."""
+    if (folder / _LOCK).exists():
+        with _own(folder):
+            pass
+
+
 @contextmanager
 def _own(folder: Path) -> Iterator[None]:
     """A second server would sweep away what the first is still writing."""
-    lock = FileLock(folder / "server.lock", blocking=False, thread_local=False)
+    lock = FileLock(folder / _LOCK, blocking=False, thread_local=False)
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)  # Else the machine's other users need no token.
         lock.acquire()

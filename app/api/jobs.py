@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from fastapi import Query
+from fastapi import Header, Query
 from pydantic import ConfigDict, Field
 
 from app.api.common import Bench, Page, Paging, PathId, Reply, router_for
@@ -16,6 +16,16 @@ from engine.backends import backend_for, check_precision, precisions_of
 from engine.kernels.dtypes import Precision
 
 router = router_for("jobs")
+
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        min_length=1,
+        max_length=255,
+        description="Any unique text. The same key and body again give the same job, so a retry is safe.",
+    ),
+]
 
 
 class JobQuery(Paging):
@@ -115,9 +125,9 @@ def job_reply(bench: Bench, row: JobRow) -> Job:
 
 
 @router.post("/jobs", status_code=201)
-def create_job(bench: Bench, request: JobRequest) -> Job:
+def create_job(bench: Bench, request: JobRequest, key: IdempotencyKey = None) -> Job:
     """Queue a job. One that could not train gets 422 with `problems`."""
-    row = submit(bench.store, bench.library, request)
+    row = submit(bench.store, bench.library, request, key)
     bench.supervisor.wake()
     return job_reply(bench, row)
 

@@ -25,6 +25,7 @@ from app.store.tables import EvaluationRow, Status
 logger = logging.getLogger(__name__)
 
 _PREFIX = "evaluation-"
+_MOST_DEATHS = 3
 
 
 class Evaluator:
@@ -99,7 +100,7 @@ class Evaluator:
             rmtree(folder, ignore_errors=True)
             if (row := evaluations.claim(evaluation_id)) is None:
                 return
-            scores = self._follow(row)
+            scores = self._persist(row)
             if not evaluations.change(row.id, status=Status.SUCCEEDED, progress=1.0, **scores):
                 rmtree(folder, ignore_errors=True)
             return
@@ -113,6 +114,18 @@ class Evaluator:
         rmtree(folder, ignore_errors=True)
         if not self._is_closing:
             evaluations.change(evaluation_id, status=Status.FAILED, error=error)
+
+    def _persist(self, row: EvaluationRow) -> dict[str, Any]:
+        """Start over when its process dies, unless it was killed on purpose."""
+        for _ in range(_MOST_DEATHS - 1):
+            try:
+                return self._follow(row)
+            except ChildDiedError as death:
+                if self._is_closing or not self._store.evaluations.change(row.id, progress=0.0):
+                    raise
+                logger.warning("Evaluation %d: Its process %s. It starts over.", row.id, death)
+                rmtree(self._folder(row.id), ignore_errors=True)
+        return self._follow(row)
 
     def _follow(self, row: EvaluationRow) -> dict[str, Any]:
         with closing(Child(run_evaluation)) as child:

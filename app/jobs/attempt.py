@@ -15,6 +15,7 @@ from app.jobs.messages import (
     Assignment,
     Ended,
     Event,
+    Expected,
     Health,
     Losses,
     Noted,
@@ -51,7 +52,7 @@ class Attempt:
         self._frozen: Lease | None = None
         """Keeps the chunks that later snapshots leave out, whatever is deleted meanwhile."""
         self._orders = Orders()
-        self._briefed = False
+        self._briefed = self._has_trained = False
         self._sending = threading.Lock()
 
     def order(self, **changes: Any) -> None:
@@ -59,6 +60,13 @@ class Attempt:
             before, self._orders = self._orders, replace(self._orders, **changes)
             if self._briefed and self._orders != before:
                 self._child.send(self._orders)
+
+    def stop(self) -> None:
+        """Have it save and leave. Before its first steps it has nothing to save, and is slow to hear."""
+        if self._has_trained:
+            self.order(stop=True)
+        else:
+            self.kill()
 
     def kill(self) -> None:
         self.killed = True
@@ -71,7 +79,9 @@ class Attempt:
                 return None
             self.unsaved = (job.step, [])
             self._brief(assignment_for(job))
-            while not isinstance(event := self._child.receive(), Ended):
+            usual_seconds = None
+            while not isinstance(event := self._child.receive(usual_seconds), Ended):
+                usual_seconds = event.seconds if isinstance(event, Expected) else None
                 self._handle(job, event)
             return event.error
         finally:
@@ -82,8 +92,8 @@ class Attempt:
                 self._child.close()
 
     def _brief(self, assignment: Assignment) -> None:
+        self._child.send(assignment)  # Outside the lock: a worker that hangs must not hold up the queue.
         with self._sending:
-            self._child.send(assignment)
             self._child.send(self._orders)
             self._briefed = True
 
@@ -94,6 +104,7 @@ class Attempt:
             case Noted():
                 self._store.jobs.warn(job.id, event.message)
             case Losses():
+                self._has_trained = True
                 self.unsaved[1].append(event.values)
             case Health():
                 self._store.traces.set_health(job.id, event.step, event.layers)

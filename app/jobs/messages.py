@@ -1,5 +1,6 @@
 """What passes between the supervisor and a worker."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,8 @@ class Assignment:
     """Those to go on from, those of `init_from`, or none."""
     state: Arrays
     """The trainer's, if the job is going on from a snapshot."""
+    save_seconds: float = math.inf
+    """How long to train between snapshots within an epoch."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,13 @@ class Noted:
     """The engine had to take a slower way."""
 
     message: str
+
+
+@dataclass(frozen=True)
+class Expected:
+    """How long such work took the last time. If the next event takes far longer, the worker is stuck."""
+
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -100,7 +110,7 @@ class Snapshot:
 
     def describe(self, monitor: str) -> str:
         if not self.metrics:
-            return f"Stopped at step {self.step:,}."
+            return f"Saved at step {self.step:,}, within epoch {self.epoch + 1:,}."
         names = [name for name in dict.fromkeys(("loss", "val_loss", monitor)) if name in self.metrics]
         figures = ", ".join(f"{name} {figure(self.metrics[name])}" for name in names)
         return f"Epoch {self.epoch:,}: {figures}, {self.samples_per_second:,.0f} samples a second."
@@ -118,7 +128,7 @@ class Ended:
     error: str | None = None
 
 
-Event = Started | Noted | Losses | Health | Timed | Progress | Snapshot | StoppedEarly | Ended
+Event = Started | Noted | Expected | Losses | Health | Timed | Progress | Snapshot | StoppedEarly | Ended
 
 
 def figure(value: float) -> str:

@@ -1,5 +1,7 @@
 """Putting a settled job in the queue."""
 
+import hashlib
+import json
 from typing import Any
 
 from app.checkpoints.codec import dump_recipe, load_recipe
@@ -16,7 +18,12 @@ from engine.layers.network import Network
 from engine.train.freezing import frozen_names
 
 
-def submit(store: Store, library: Library, asked: JobRequest) -> JobRow:
+def submit(store: Store, library: Library, asked: JobRequest, key: str | None = None) -> JobRow:
+    """A `key` that has been used gives its job, whatever has become of the model or the checkpoint since."""
+    body = json.dumps(asked.model_dump(mode="json", exclude_unset=True), sort_keys=True)
+    request_hash = hashlib.sha256(body.encode()).hexdigest()
+    if key and (earlier := store.jobs.with_key(key, request_hash)):
+        return earlier
     model = store.models.get(asked.model_id, asked.model_version)
     dataset = library.open(asked.data.dataset_id)
     start = store.checkpoints.get(asked.init_from.checkpoint) if asked.init_from else None
@@ -40,6 +47,8 @@ def submit(store: Store, library: Library, asked: JobRequest) -> JobRow:
         init_checkpoint_id=start.id if start else None,
         steps_per_epoch=settled.steps_per_epoch,
         backend=backend_for(asked.device),
+        idempotency_key=key,
+        request_hash=request_hash if key else None,
     )
     return store.jobs.add(job)
 

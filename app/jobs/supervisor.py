@@ -19,6 +19,7 @@ from app.jobs.messages import LOSS_TYPE, Arrays, Assignment, Progress
 from app.jobs.placing import place, share_cores
 from app.jobs.spare import Spare
 from app.process import ChildDiedError
+from app.settings import Settings
 from app.store import Store
 from app.store.tables import JobRow, Part, Status
 from engine.backends.cores import core_count
@@ -32,12 +33,13 @@ _SECONDS_TO_SAVE = 10
 
 
 class Supervisor:
-    def __init__(self, store: Store, library: Library, scratch: Path, workers: int | None) -> None:
+    def __init__(self, store: Store, library: Library, scratch: Path, settings: Settings) -> None:
         self._store = store
         self._library = library
         self._scratch = scratch
         self._gpus = len(find_gpus().found)
-        self._workers = workers or max(1, self._gpus)
+        self._workers = settings.workers or max(1, self._gpus)
+        self._save_seconds = settings.save_seconds
         self._attempts: dict[int, Attempt] = {}
         self._spare = Spare()
         self._deaths: Counter[int] = Counter()
@@ -81,7 +83,7 @@ class Supervisor:
         """Mark the job paused, and wait a while for its worker to save where it is."""
         self._store.jobs.stop(job_id, Status.PAUSED)
         if attempt := self._attempts.get(job_id):
-            attempt.order(stop=True)
+            attempt.stop()
             attempt.over.wait(_SECONDS_TO_SAVE)
 
     def cancel(self, job_id: int) -> None:
@@ -98,10 +100,11 @@ class Supervisor:
         self._spare.close()
         attempts = list(self._attempts.values())
         for attempt in attempts:
-            attempt.order(stop=True)
+            attempt.stop()
         deadline = time.monotonic() + _SECONDS_TO_SAVE
         for attempt in attempts:
             if not attempt.over.wait(deadline - time.monotonic()):
+                logger.warning("Job %d: Its worker did not save in time, and is ended.", attempt.job_id)
                 attempt.kill()
                 attempt.over.wait()
 
@@ -137,7 +140,6 @@ class Supervisor:
         try:
             error, warning = self._outcome(attempt)
             self._store.jobs.release(attempt.job_id, error=error, warning=warning)
-            logger.info("Job %d: %s", attempt.job_id, error or warning or "its worker has ended.")
             self._store.chunks.shrink()
         except Exception:
             # The job still counts as running, so it gets a new worker: a full disk may have room by then.
@@ -159,10 +161,12 @@ class Supervisor:
                 return None, None
             deaths = 1 if attempt.saved else deaths + 1
             if deaths >= MOST_DEATHS_WITHOUT_PROGRESS:
+                smaller = "Try a smaller `batch_size` or a smaller model."
+                advice = smaller if death.may_lack_memory else "Resume the job to try again."
                 return (
-                    f"The worker died {deaths} times without finishing an epoch; the last time it {death}. "
-                    "Try a smaller `batch_size` or a smaller model."
-                ), None
+                    f"The worker died {deaths} times with no progress; the last time it {death}. {advice}",
+                    None,
+                )
             self._deaths[attempt.job_id] = deaths
             return None, f"A worker {death}. The job went on from its last checkpoint."
         except Refusal as refusal:
@@ -173,7 +177,6 @@ class Supervisor:
             return f"The job's results could not be stored: {cause}. Mend that, then resume it.", None
 
     def _assignment(self, device: str, job: JobRow) -> Assignment:
-        logger.info("Job %d: training from step %d in process %s.", job.id, job.step, job.worker_pid)
         weights: Arrays = {}
         state: Arrays = {}
         if source := job.last_checkpoint_id or job.init_checkpoint_id:
@@ -188,4 +191,5 @@ class Supervisor:
             scratch=self._scratch,
             weights=weights,
             state=state,
+            save_seconds=self._save_seconds,
         )

@@ -1,10 +1,12 @@
 """Training: a function from an assignment to events. Keep its imports light, so that it starts fast."""
 
 import math
+import signal
 import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from app.jobs.messages import (
     Assignment,
     Ended,
     Event,
+    Expected,
     Losses,
     Noted,
     Orders,
@@ -42,6 +45,8 @@ _SECONDS_PER_CALL = 0.2
 _SECONDS_BETWEEN_TIMINGS = 2.0
 _MOST_GROWTH = 8  # of the steps in a call, from one to the next
 _VALUES_FOR_A_BASELINE = 1 << 22
+_MOST_SHARE_FOR_SAVING = 0.05  # of the time within an epoch
+_SECONDS_SO_FAR = "seconds"  # beside the trainer's state, in a snapshot within an epoch
 
 
 def serve(channel: Channel) -> None:
@@ -50,12 +55,19 @@ def serve(channel: Channel) -> None:
     assignment: Assignment = channel.receive()
     orders: Orders = channel.receive()
 
+    signals: list[int] = []
+    # A service manager or a shutdown sends this to the server and its workers alike.
+    signal.signal(signal.SIGTERM, lambda number, _: signals.append(number))
+
     def latest_orders() -> Orders:
         nonlocal orders
         orders = [orders, *channel.waiting()][-1]
-        return orders
+        return replace(orders, stop=True) if signals else orders
 
     for event in train(assignment, latest_orders):
+        if signals and event == Ended():  # It has saved, and now dies as it was asked to.
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGTERM)
         channel.send(event)
 
 
@@ -103,12 +115,17 @@ class _Run:
         self._frozen, self._frozen_sent = frozen_names(self._network, self._spec["freeze"]), False
         self._threads, self._notes_sent = orders().threads, 0
         self._trainer = self._new_trainer()
-        if assignment.state:
-            self._trainer.restore(assignment.state)
+        self._start_epoch()
+        if state := dict(assignment.state):
+            self._earlier_seconds = float(state.pop(_SECONDS_SO_FAR, 0))
+            self._trainer.restore(state)
+        self._save_seconds = self._seconds_between_saves = assignment.save_seconds
+        self._saved_step, self._unsaved_seconds = self._trainer.step, 0.0
+        self._call_seconds: float | None = None
+        self._validation_seconds: float | None = None
         self._health = HealthSampler()
         self._steps_per_call, self._clock, self._timing_due = 1, 0.0, 0.0
         self._started: deque[Callable[[], Steps]] = deque()
-        self._start_epoch()
 
     def events(self) -> Iterator[Event]:
         yield Started(self._trainer.backend, self._baseline)
@@ -121,9 +138,11 @@ class _Run:
             if orders.stop:
                 yield from self._collect()
                 yield from self._timing()
-                if self._rows:
-                    yield self._snapshot({})
+                yield from self._save_within_epoch()
                 return
+            if self._unsaved_seconds > self._seconds_between_saves:
+                yield from self._collect()
+                yield from self._save_within_epoch()
             if orders.threads != self._threads and not self._trainer.runs_ahead:
                 self._move_to(orders.threads)
             yield from self._advance(health_wanted=orders.health_wanted)
@@ -166,9 +185,23 @@ class _Run:
         self._trainer = self._new_trainer()
         self._trainer.restore(state)
         self._health = HealthSampler()
+        self._call_seconds = self._validation_seconds = None
 
     def _start_epoch(self) -> None:
         self._rows, self._seconds = 0, 0.0
+        self._earlier_seconds = 0.0  # What other workers spent on it.
+
+    def _save_within_epoch(self) -> Iterator[Snapshot]:
+        if self._trainer.step > self._saved_step:
+            start, snapshot = time.perf_counter(), self._snapshot({})
+            snapshot.state[_SECONDS_SO_FAR] = np.array(self._earlier_seconds + self._seconds)
+            yield snapshot
+            cost = time.perf_counter() - start
+            self._seconds_between_saves = max(self._save_seconds, cost / _MOST_SHARE_FOR_SAVING)
+
+    def _expect(self, seconds: float | None) -> Iterator[Expected]:
+        if seconds is not None:
+            yield Expected(seconds)
 
     def _advance(self, *, health_wanted: bool) -> Iterator[Event]:
         """While one call's results are sent, an accelerator already works on the next."""
@@ -180,6 +213,7 @@ class _Run:
             for rows in sizes:
                 trainer.compiled(rows)
             self._health.count_compiling(time.perf_counter() - start)
+        yield from self._expect(self._call_seconds)
         if not self._started:
             self._clock = time.perf_counter()
         self._started.append(trainer.start(self._steps_per_call))
@@ -202,6 +236,7 @@ class _Run:
             if not self._started and (looks_again or self._health.is_due(wanted=health_wanted)):
                 yield self._health.look(trainer)
             if steps.epoch_finished:
+                yield from self._expect(self._validation_seconds)
                 yield self._end_epoch(steps.lr, steps.loss, steps.accuracy)
             else:
                 epoch, speed = steps.step // trainer.steps_per_epoch, self._rows / self._seconds
@@ -219,8 +254,11 @@ class _Run:
         seconds = self._clock - start
         self._rows += steps.rows
         self._seconds += seconds
+        self._unsaved_seconds += seconds
+        self._call_seconds = seconds
         # A call that was over before it was waited for seems to take no time.
-        paced = math.ceil(len(steps.losses) * _SECONDS_PER_CALL / max(seconds, 1e-6))
+        wanted = min(_SECONDS_PER_CALL, self._save_seconds)
+        paced = math.ceil(len(steps.losses) * wanted / max(seconds, 1e-6))
         self._steps_per_call = min(paced, _MOST_GROWTH * self._steps_per_call)
         self._health.count(seconds, len(steps.losses))
 
@@ -232,7 +270,9 @@ class _Run:
         if name not in metrics:
             raise Refusal(f"`{name}` cannot be measured, as the validation rows are all of one class.")
         self._trainer.observe(metrics[name], higher_is_better(name))
-        snapshot = self._snapshot({"seconds": self._seconds + time.perf_counter() - start, **metrics})
+        self._validation_seconds = time.perf_counter() - start
+        seconds = self._earlier_seconds + self._seconds + self._validation_seconds
+        snapshot = self._snapshot({"seconds": seconds, **metrics})
         self._start_epoch()
         return snapshot
 
@@ -246,7 +286,7 @@ class _Run:
 
     def _snapshot(self, metrics: dict[str, float]) -> Snapshot:
         trainer, weights = self._trainer, self._trainer.weights(with_frozen=not self._frozen_sent)
-        self._frozen_sent = True
+        self._frozen_sent, self._saved_step, self._unsaved_seconds = True, trainer.step, 0.0
         trainable = frozenset(spec.name for spec in self._network.state_specs() if spec.trainable)
         speed = self._rows / self._seconds
         return Snapshot(

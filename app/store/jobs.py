@@ -26,7 +26,7 @@ from app.store.tables import (
     ModelRow,
     Status,
 )
-from app.store.traces import log
+from app.store.traces import announce, log
 
 _UNNAMED = (
     select(CheckpointRow).filter_by(job_id=bindparam("job"), name=None).options(load_only(CheckpointRow.id))
@@ -51,7 +51,10 @@ class Jobs:
         self._chunks = chunks
 
     def add(self, job: JobRow) -> JobRow:
+        """Gives the earlier job instead, if one has its idempotency key."""
         with self._database.write() as session:
+            if job.idempotency_key and (earlier := _with_key(session, job.idempotency_key, job.request_hash)):
+                return earlier
             model_at(session, job.model_id, job.model_version)
             require(session, DatasetRow, job.dataset_id)
             if job.init_checkpoint_id is not None:
@@ -68,6 +71,10 @@ class Jobs:
         with self._database.read() as session:
             check_room(session, JobRow)
 
+    def with_key(self, key: str, request_hash: str) -> JobRow | None:
+        with self._database.read() as session:
+            return _with_key(session, key, request_hash)
+
     def get(self, job_id: int) -> JobRow:
         with self._database.read() as session:
             return require(session, JobRow, job_id)
@@ -83,6 +90,8 @@ class Jobs:
         best = select(CheckpointRow.epoch, CheckpointRow.metrics).filter_by(id=job.best_checkpoint_id)
         with self._database.read() as session:
             epoch, metrics = session.execute(best).first() or (None, {})
+            if epoch and not metrics:  # Without validation the best is the last, maybe within an epoch.
+                metrics = session.get_one(MetricsRow, (job.id, epoch)).metrics
             return {
                 "model_name": session.scalar(select(ModelRow.name).filter_by(id=job.model_id)) or "",
                 "dataset_name": session.scalar(select(DatasetRow.name).filter_by(id=job.dataset_id)) or "",
@@ -155,7 +164,7 @@ class Jobs:
             job.epoch, job.step, job.last_checkpoint_id = at.epoch, at.step, checkpoint.id
             job.samples_per_second = at.samples_per_second
             session.add(LossesRow(job_id=job.id, last_step=at.step, losses=losses))
-            log(session, job, at.describe(job.spec["monitor"]))
+            log(session, job, at.describe(job.spec["monitor"]), routine=True)
             if at.metrics:
                 session.add(MetricsRow(job_id=job.id, epoch=at.epoch, metrics=at.metrics))
             if beats(session.connection().scalar(_METRICS, {"checkpoint": job.best_checkpoint_id}) or {}):
@@ -182,9 +191,12 @@ class Jobs:
             job.worker_pid = None
             if job.status == Status.RUNNING:
                 job.status, job.error = Status.FAILED if error else Status.QUEUED, error
-                job.warnings = [*job.warnings, warning] if warning else job.warnings
+                if warning and warning not in job.warnings:
+                    job.warnings = [*job.warnings, warning]
                 if message := error or warning:
                     log(session, job, message, "error" if error else "warning")
+                else:
+                    log(session, job, f"Its worker was told to stop. Queued to go on from step {job.step:,}.")
 
     def stop(self, job_id: int, status: Status) -> None:
         """Pause or cancel. Asking twice is harmless."""
@@ -219,6 +231,7 @@ class Jobs:
             hashes = [digest for row in _unnamed(session, job) for digest in remove(session, row)]
             session.flush()
             session.delete(job)
+            announce(session, job_id, "Deleted.")
         self._chunks.release(hashes)
         self._chunks.shrink()
 
@@ -230,6 +243,7 @@ class Jobs:
                 if job.status in ACTIVE:
                     raise Conflict(f"`{model.name}` has a {job.status} run (id {job.id}). Cancel it first.")
                 session.delete(job)
+                announce(session, job.id, "Deleted with its model.")
             session.execute(delete(EvaluationRow).filter_by(model_id=model_id))
             session.flush()
             checkpoints = session.scalars(select(CheckpointRow).filter_by(model_id=model_id)).all()
@@ -238,6 +252,15 @@ class Jobs:
             session.delete(model)
         self._chunks.release(hashes)
         self._chunks.shrink()
+
+
+def _with_key(session: Session, key: str, request_hash: str | None) -> JobRow | None:
+    job = session.scalar(select(JobRow).filter_by(idempotency_key=key))
+    if job is not None and job.request_hash != request_hash:
+        raise Conflict(
+            f"This `Idempotency-Key` was used for job {job.id}, with another body. A new job needs a new key."
+        )
+    return job
 
 
 def _unnamed(session: Session, job: JobRow) -> list[CheckpointRow]:

@@ -1,15 +1,28 @@
 """What a job leaves besides its checkpoints and epochs: each step's loss, its log, health and timing."""
 
-from sqlalchemy import select
+import logging
+
+from sqlalchemy import event, select
 from sqlalchemy.orm import Session
 
 from app.store.database import Database, Slice, page, require
 from app.store.tables import HealthRow, JobRow, Json, LogRow, LossesRow, TimingRow
 
+logger = logging.getLogger(__name__)
 
-def log(session: Session, job: JobRow, message: str, level: str = "info") -> None:
-    """Within the transaction that makes it true."""
+
+def log(session: Session, job: JobRow, message: str, level: str = "info", *, routine: bool = False) -> None:
+    """Within the transaction that makes it true. Unless it is routine, it goes to the server's log too."""
     session.add(LogRow(job_id=job.id, level=level, message=message))
+    if not routine:
+        announce(session, job.id, message, level)
+
+
+def announce(session: Session, job_id: int, message: str, level: str = "info") -> None:
+    """One line in the server's log, if the transaction is committed. A message may quote a user's text."""
+    line = "".join(each if each.isprintable() else " " for each in message)
+    severity = logging.getLevelNamesMapping()[level.upper()]
+    event.listen(session, "after_commit", lambda _: logger.log(severity, "Job %d: %s", job_id, line))
 
 
 class Traces:

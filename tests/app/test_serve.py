@@ -22,8 +22,10 @@ def refusal(*options, **variables):
     return ended.stderr
 
 
-def test_a_second_server_on_one_folder_is_refused_and_variables_are_read(server):
-    message = refusal(LAYERSMITH_DATA_DIR=str(server.data_dir), LAYERSMITH_PORT="0")
+@pytest.mark.parametrize("same_port", [True, pytest.param(False, marks=pytest.mark.full)])
+def test_a_second_server_on_one_folder_is_refused_and_variables_are_read(server, same_port):
+    port = server.url.rpartition(":")[2] if same_port else "0"
+    message = refusal(LAYERSMITH_DATA_DIR=str(server.data_dir), LAYERSMITH_PORT=port)
     assert f"Another server is using {server.data_dir}" in message
 
 

@@ -13,9 +13,14 @@ def workers():
 
 
 @pytest.fixture
-def server(tmp_path, workers):
+def variables():
+    return {}
+
+
+@pytest.fixture
+def server(tmp_path, workers, variables):
     """A server of the test's own, which must leave a sound database and a log with no traceback."""
-    with Server(tmp_path / "data", workers=workers) as running:
+    with Server(tmp_path / "data", workers=workers, env=variables) as running:
         yield running
     with closing(sqlite3.connect(running.data_dir / "layersmith.db")) as database:
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]

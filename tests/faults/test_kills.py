@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from tests.support.client import until
+from tests.support.client import job_body, until
 from tests.support.data import assert_identical, blobs, noisy_model, npz
 from tests.support.jobs import ENDLESS, PLATEAU, after_another_epoch, assert_as_if_undisturbed
 from tests.support.processes import is_running
@@ -17,11 +17,18 @@ from tests.support.processes import is_running
 def submit(api):
     """Jobs whose epochs are so short that most of their time goes on saving."""
     model, dataset = api.model(noisy_model(1024)), api.dataset(npz(**blobs(150, features=100)))
-    return lambda epochs=ENDLESS: api.submit(model, dataset, "y", epochs=epochs, batch_size=45)
+
+    def submit(epochs=ENDLESS, **headers):
+        return api.create(
+            "/jobs", job_body(model, dataset, "y", epochs=epochs, batch_size=45), headers=headers
+        )
+
+    return submit
 
 
 def test_after_a_kill_finished_stays_finished_running_resumes_and_queued_runs_once(server, api, submit):
-    finished, running, queued = api.finish(submit(2)), submit(), submit(2)
+    key = {"Idempotency-Key": "third"}
+    finished, running, queued = api.finish(submit(2)), submit(), submit(2, **key)
     worker = after_another_epoch(api, running)["worker_pid"]
     stored = api.get("/models"), api.get("/datasets")
     server.kill()
@@ -29,6 +36,7 @@ def test_after_a_kill_finished_stays_finished_running_resumes_and_queued_runs_on
     server.start()
     assert (api.get("/models"), api.get("/datasets")) == stored
     assert api.get(f"/jobs/{finished['id']}") == finished
+    assert submit(2, **key)["id"] == queued["id"]
     assert api.get(f"/jobs/{running['id']}")["epoch"] > 0
     assert_as_if_undisturbed(api, running)
     assert api.metrics(api.finish(queued)) == api.metrics(finished)
@@ -70,6 +78,30 @@ def test_a_killed_worker_is_replaced_and_the_job_says_so(api, submit):
     api.wait(job, lambda now: now["worker_pid"] not in (worker, None))
     (warning,) = assert_as_if_undisturbed(api, job)["warnings"]
     assert "SIGKILL" in warning
+
+
+@pytest.mark.parametrize(
+    ("whom", "how"),
+    [
+        ("both", signal.SIGTERM),
+        pytest.param("server", signal.SIGINT, marks=pytest.mark.full),
+        pytest.param("server", signal.SIGTERM, marks=pytest.mark.full),
+        pytest.param("worker", signal.SIGTERM, marks=pytest.mark.full),
+    ],
+)
+def test_a_signal_to_stop_saves_every_step_of_an_unfinished_epoch(server, api, whom, how):
+    model, dataset = api.model(noisy_model(4096)), api.dataset(npz(**blobs(300_000)))
+    job = api.wait(api.submit(model, dataset, "y", batch_size=2), lambda now: now["step"])
+    assert job["last_checkpoint_id"] is None
+    if whom != "server":
+        os.kill(job["worker_pid"], how)
+    if whom != "worker":
+        server.stop(how)
+        assert "did not save in time" not in server.log
+        server.start()
+    saved = api.wait(job, lambda now: now["last_checkpoint_id"], seconds=30)["last_checkpoint_id"]
+    assert api.get(f"/checkpoints/{saved}")["step"] >= job["step"]
+    api.post(f"/jobs/{job['id']}/cancel")
 
 
 def test_a_worker_that_keeps_dying_fails_its_job_with_the_reason(api):

@@ -1,15 +1,16 @@
 """The worker as a plain function, and what its process loads."""
 
+import math
 import subprocess
 import sys
 import time
 from dataclasses import replace
-from itertools import count
+from itertools import count, pairwise
 
 import pytest
 
 from app.data.dataset import Column, Dataset
-from app.jobs.messages import Assignment, Ended, Health, Losses, Noted, Orders, Snapshot
+from app.jobs.messages import Assignment, Ended, Expected, Health, Losses, Noted, Orders, Snapshot
 from app.jobs.settling import settle
 from app.jobs.spec import JobSettings
 from app.jobs.worker import train
@@ -64,6 +65,49 @@ def test_on_a_gpu_results_lag_a_call_behind_and_fallbacks_are_told(assignment, m
     assert sum(len(event.values) for event in stopped if isinstance(event, Losses)) == stopped[-2].step == 1
     going_on = replace(assignment, weights=stopped[-2].weights, state=stopped[-2].state)
     assert_identical(last_snapshot(train(going_on, Orders)).weights, whole.weights)
+
+
+@pytest.mark.parametrize(
+    "runs_ahead", [False, pytest.param(True, marks=pytest.mark.full)], ids=["cpu", "gpu"]
+)
+def test_a_job_goes_on_from_each_timed_save_with_the_same_bits(assignment, monkeypatch, runs_ahead):
+    if runs_ahead:
+        monkeypatch.setattr("engine.train.trainer.open_backend", lambda *asked: fake_backend(captures=False))
+    monkeypatch.setattr("app.jobs.worker._MOST_SHARE_FOR_SAVING", math.inf)
+    untimed = [each for each in train(assignment, Orders) if isinstance(each, Snapshot)]
+    assert [each.step for each in untimed] == [3, 6]
+    saves, losses = [], 0
+    for event in train(replace(assignment, save_seconds=1e-9), Orders):
+        losses += len(event.values) if isinstance(event, Losses) else 0
+        if isinstance(event, Snapshot):
+            assert event.step == losses
+            saves.append(event)
+    assert [each.step for each in saves] == ([2, 3, 5, 6] if runs_ahead else [1, 2, 3, 4, 5, 6])
+    assert_identical(saves[-1].weights, untimed[-1].weights)
+    state = saves[-2].state | {"seconds": saves[-2].state["seconds"] + 1000}
+    finished = last_snapshot(train(replace(assignment, weights=saves[-2].weights, state=state), Orders))
+    assert_identical(finished.weights, untimed[-1].weights)
+    assert finished.metrics | {"seconds": 0} == untimed[-1].metrics | {"seconds": 0}
+    assert finished.metrics["seconds"] > 1000
+
+
+def test_only_work_that_has_been_timed_is_expected_and_never_compiling(assignment, monkeypatch):
+    kinds, compile_ = [], Session.compile
+
+    def noting(*args, **options):
+        kinds.append("compile")
+        return compile_(*args, **options)
+
+    def orders():
+        """The second epoch has other cores, and so compiles everything again."""
+        return Orders(threads=2 if Snapshot in kinds else 1, health_wanted=True)
+
+    monkeypatch.setattr(Session, "compile", noting)
+    for event in train(replace(assignment, spec=assignment.spec | {"epochs": 3}), orders):
+        kinds.append(type(event))
+    assert "compile" in kinds[kinds.index(Snapshot) :]
+    expected = [then for first, then in pairwise(kinds) if first is Expected]
+    assert (set(expected), expected.count(Snapshot)) == ({Losses, Snapshot}, 1)
 
 
 def test_health_is_sampled_early_only_when_wanted_and_changes_no_bit(assignment):

@@ -1,0 +1,87 @@
+"""Telling a child process that hangs from one that is only slow."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+_LOOKS = 12  # in the time that a child may stand still
+
+# A busy child is stuck once it has taken this many times as long as before, and as it may stand still.
+_TIMES_THE_USUAL = 100
+_TIMES_THE_PATIENCE = 10
+
+
+@dataclass(eq=False)
+class _Wait:
+    usual_seconds: float | None
+    looks: int = 0
+    looks_at_rest: int = 0
+    work_done: float | None = None
+
+
+class Watchdog:
+    """Time is counted in looks, not read from a clock, so a machine that slept has lost only one."""
+
+    patience = 60.0
+    """The seconds for which a child that is waited for may use no processor time at all."""
+
+    def __init__(self, pid: int, kill: Callable[[], None]) -> None:
+        self.verdict: str | None = None
+        """Why it killed the child, if it did. It completes "It ..."."""
+        self._pid, self._kill = pid, kill
+        self._waits: set[_Wait] = set()
+        self._closed = threading.Event()
+        threading.Thread(target=self._watch, name=f"watchdog {pid}", daemon=True).start()
+
+    @contextmanager
+    def waiting(self, usual_seconds: float | None = None) -> Iterator[None]:
+        """Without `usual_seconds`, a child that works may take as long as it likes."""
+        self._waits.add(wait := _Wait(usual_seconds))
+        try:
+            yield
+        finally:
+            self._waits.remove(wait)
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _watch(self) -> None:
+        while not self._closed.wait(self.patience / _LOOKS):
+            for wait in list(self._waits):
+                if verdict := self._look(wait):
+                    self.verdict = verdict
+                    self._kill()
+                    return
+
+    def _look(self, wait: _Wait) -> str | None:
+        before, wait.work_done = wait.work_done, _work_done(self._pid)
+        is_at_rest = before is not None and wait.work_done == before
+        wait.looks += 1
+        wait.looks_at_rest = wait.looks_at_rest + 1 if is_at_rest else 0
+        if wait.looks_at_rest >= _LOOKS:
+            return f"hung (it did nothing for {self.patience:g} seconds) and was ended"
+        if wait.usual_seconds is not None:
+            limit = max(_TIMES_THE_USUAL * wait.usual_seconds, _TIMES_THE_PATIENCE * self.patience)
+            if wait.looks * self.patience / _LOOKS > limit:
+                return (
+                    f"hung (it spent {limit:,.0f} seconds on what had taken {wait.usual_seconds:.2g}) "
+                    "and was ended"
+                )
+        return None
+
+
+def _work_done(pid: int) -> float | None:
+    """Processor seconds. None for a process that has ended, or wants to run and may only lack a core."""
+    import psutil  # Here, since every child imports this module and none of them watches.
+
+    try:
+        process = psutil.Process(pid)
+        if (
+            process.status() == psutil.STATUS_RUNNING and psutil.LINUX
+        ):  # Elsewhere sleepers are "running" too.
+            return None
+        # On Windows, a virtual environment's python only starts the real one.
+        return sum(sum(each.cpu_times()[:2]) for each in (process, *process.children(recursive=True)))
+    except psutil.Error:
+        return None
