@@ -1,6 +1,8 @@
 import os
 import subprocess
 
+import pytest
+
 from tests.support.client import Client
 from tests.support.data import linear_model
 from tests.support.server import ROOT, Server, serve_command

@@ -62,9 +62,15 @@ def test_the_folded_settings_reach_the_job(bench, api):
     bench.type("Batch size", "0")
     expect(bench.text("It must be at least 1.")).to_be_visible()
     bench.type("Batch size", "32")
+
+    # The first answer is lost on its way back, so the button is pressed again.
+    bench.expected_refusals.append("ERR_FAILED")
+    bench.page.route("**/api/jobs", lambda route: (route.fetch(), route.abort()), times=1)
+    bench.button("Start training").click()
+    expect(bench.text("Training could not start")).to_be_visible()
     bench.train()
 
-    job = latest(bench, api)
+    (job,) = api.get("/jobs", model_id=bench.model_id())["items"]
     assert (job["epochs"], job["seed"], job["args"], job["freeze"]) == (3, 5, {"width": 12}, ["norm"])
     assert (job["data"]["validation"], "id" in job["data"]["exclude"]) == (0.2, True)
     assert (job["optimizer"]["type"], job["optimizer"]["betas"]) == ("AdamW", [0.8, 0.95])

@@ -42,10 +42,10 @@ def test_after_a_kill_finished_stays_finished_running_resumes_and_queued_runs_on
     assert api.metrics(api.finish(queued)) == api.metrics(finished)
 
 
-@pytest.mark.parametrize("kills", [3, pytest.param(10, marks=pytest.mark.full)])
-def test_kills_at_any_moment_leave_every_listed_checkpoint_whole(server, api, submit, kills):
+@pytest.mark.full
+def test_kills_at_ten_moments_leave_every_listed_checkpoint_whole(server, api, submit):
     job, moments = submit(), random.Random(0)
-    for _ in range(kills):
+    for _ in range(10):
         after_another_epoch(api, job)
         time.sleep(moments.uniform(0, 0.05))
         server.kill()
@@ -115,6 +115,7 @@ def test_a_worker_that_keeps_dying_fails_its_job_with_the_reason(api):
     assert "out of memory" in error
 
 
+@pytest.mark.full
 def test_a_kill_and_a_pause_leave_a_plateau_schedule_and_early_stopping_where_they_were(server, api):
     model, dataset = api.model(noisy_model(64)), api.dataset(npz(**blobs(150)))
     stopping = {"patience": 150, "min_delta": 100.0}

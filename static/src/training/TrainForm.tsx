@@ -5,7 +5,7 @@ import { IconDatabase, IconPlayerPlayFilled } from "@tabler/icons-react";
 import { useMutation, useQuery } from "@tanstack/react-query";
 import type { FormEvent } from "react";
 import { Link, useLocation } from "wouter";
-import { api, reply } from "../api/client";
+import { submitJob } from "../api/jobs";
 import { datasetQuery, jobOptionsQuery, refresh } from "../api/queries";
 import type { JobOptions, JobRequest } from "../api/types";
 import { Problems } from "../editor/Problems";
@@ -38,7 +38,7 @@ function useTraining() {
     async mutationFn(request: JobRequest) {
       const saved = await session.flush();
       const body = { ...request, model_version: request.model_version ?? saved };
-      const job = await reply(api.POST("/api/jobs", { body }));
+      const job = await submitJob(body);
       await refresh("jobs");
       return job;
     },

@@ -1,0 +1,20 @@
+import { api, reply } from "./client";
+import type { Job, JobRequest } from "./types";
+
+/** The last submission, until it is known to have made a job. Its answer may have been lost on the way. */
+let pending: { text: string; key: string } | undefined;
+
+/** `crypto.randomUUID` is missing on a page that another machine serves without TLS. */
+function newKey(): string {
+  return crypto.getRandomValues(new Uint32Array(4)).join("-");
+}
+
+/** Sending the same job again after a failure cannot start it twice. */
+export async function submitJob(body: JobRequest): Promise<Job> {
+  const text = JSON.stringify(body);
+  if (pending?.text !== text) pending = { text, key: newKey() };
+  const header = { "Idempotency-Key": pending.key };
+  const job = await reply(api.POST("/api/jobs", { body, params: { header } }));
+  pending = undefined;
+  return job;
+}
