@@ -51,19 +51,16 @@ class Server:
             "--workers",
             self._workers,
         )
-        with self._log.open("ab") as log:
-            self.process = subprocess.Popen(
-                serve_command(*options, *self._options),
-                cwd=ROOT,
-                env=os.environ | self._env,
-                stdout=subprocess.PIPE,
-                stderr=log,
-            )
+        self.process = self.launch(serve_command(*options, *self._options), os.environ | self._env)
         line = self.process.stdout.readline().decode()
         if not line.startswith(ANNOUNCEMENT):
             self.kill()
             raise RuntimeError(f"The server did not start:\n{line}{self.log}")
         self.url = line.removeprefix(ANNOUNCEMENT).strip()
+
+    def launch(self, command, variables):
+        with self._log.open("ab") as log:
+            return subprocess.Popen(command, cwd=ROOT, env=variables, stdout=subprocess.PIPE, stderr=log)
 
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)
