@@ -146,6 +146,34 @@ def train(
         terminal.train(terminal.Request(model, data, job, settings, options, out))
 
 
+DataDir = Annotated[Path, _option("data-dir", "The server's folder.", file_okay=False)]
+
+
+@cli.command()
+def backup(
+    file: Annotated[Path, typer.Argument(dir_okay=False, help="The zip file to make.")],
+    data_dir: DataDir = DEFAULT_DATA_DIR,
+) -> None:
+    """Copy all that is stored into one file. The server may go on running."""
+    from app.store.backup import back_up
+
+    with _plain_errors():
+        typer.echo(back_up(data_dir.expanduser().resolve(), file).describe(f"Saved to {file}"))
+
+
+@cli.command()
+def restore(
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="What `backup` made.")],
+    data_dir: DataDir = DEFAULT_DATA_DIR,
+) -> None:
+    """Unpack a backup into a data folder that holds no work."""
+    from app.store import backup
+
+    folder = data_dir.expanduser().resolve()
+    with _plain_errors():
+        typer.echo(backup.restore(file, folder).describe(f"Restored to {folder}"))
+
+
 @cli.command()
 def doctor() -> None:
     """Check each device against the reference, and print versions and advice."""

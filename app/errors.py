@@ -24,6 +24,10 @@ class Busy(Refusal):
     """The same request may succeed later."""
 
 
+class DiskFull(Refusal):
+    """Nothing was stored, and the same request will do once there is room."""
+
+
 def problem(code: str, message: str) -> dict[str, Any]:
     """An error that belongs to no layer, in the form of a report's problems."""
     return {"severity": "error", "layer": None, "code": code, "message": message, "fixes": []}

@@ -14,10 +14,12 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import IO, Any, ParamSpec, TypeVar, cast
 
+from app.disk import disk_full_behind
 from app.errors import Refusal
+from app.piping import read_exactly, read_streaming, read_whole, write_message
 from app.watchdog import Watchdog
 from engine.errors import EngineError
 
@@ -53,7 +55,7 @@ class Channel:
         threading.Thread(target=self._listen, daemon=True).start()
 
     def send(self, message: object) -> None:
-        _write(self._outgoing, message)
+        write_message(self._outgoing, message)
 
     def receive(self) -> Any:
         return self._inbox.get()
@@ -66,7 +68,7 @@ class Channel:
     def _listen(self) -> None:
         try:
             while True:
-                self._inbox.put(pickle.load(sys.stdin.buffer))
+                self._inbox.put(read_whole(sys.stdin.buffer))
         except (EOFError, pickle.UnpicklingError):
             pass  # The pipe closes however the server ends, kill -9 included.
         except BaseException:
@@ -81,9 +83,13 @@ def answer_calls(channel: Channel) -> None:
         try:
             channel.send(function(*args, **kwargs))
         except (Refusal, EngineError) as refusal:
-            channel.send(Refusal(str(refusal)))
+            channel.send(disk_full_behind(refusal) or Refusal(str(refusal)))
         except MemoryError:
             channel.send(Refusal("There is not enough memory for this on the server."))
+        except OSError as error:
+            if not (full := disk_full_behind(error)):
+                raise
+            channel.send(full)
 
 
 class Child:
@@ -113,17 +119,31 @@ class Child:
 
     def send(self, message: object) -> None:
         """Send, unless the child is gone: `receive` is what reports that."""
-        with suppress(BrokenPipeError), self._watchdog.waiting():
-            _write(self._outgoing, message)
+        try:
+            with suppress(BrokenPipeError), self._watchdog.waiting():
+                write_message(self._outgoing, message)
+        except Refusal:  # A tensor was damaged, and the child is left with half a message.
+            self.kill()
+            self._process.wait()
+            raise
 
     def receive(self, usual_seconds: float | None = None) -> Any:
         """Say how long it usually takes, if that is known, and an endless loop is caught too."""
+        with self._reading(usual_seconds):
+            return read_streaming(self._incoming, self._read)
+
+    def _read(self, size: int) -> bytes:
+        with self._reading():
+            return read_exactly(self._incoming, size)
+
+    @contextmanager
+    def _reading(self, usual_seconds: float | None = None) -> Iterator[None]:
         with self._watchdog.waiting(usual_seconds):
             try:
-                return pickle.load(self._incoming)
+                yield
             except (EOFError, pickle.UnpicklingError):
                 code = self._process.wait()
-        raise ChildDiedError(self._watchdog.verdict or _describe_exit(code))
+                raise ChildDiedError(self._watchdog.verdict or _describe_exit(code)) from None
 
     def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a module-level function in the child."""
@@ -164,11 +184,6 @@ def run_child() -> None:
         traceback.print_exc()
         os._exit(1)
     os._exit(0)  # A normal exit would wait for the lock that the listening thread holds on stdin.
-
-
-def _write(pipe: IO[bytes], message: object) -> None:
-    pickle.dump(message, pipe, pickle.HIGHEST_PROTOCOL)
-    pipe.flush()
 
 
 def _describe_exit(code: int) -> str:

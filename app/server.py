@@ -17,7 +17,8 @@ from app.api import create_app
 from app.api.page import PAGE
 from app.errors import Refusal
 from app.settings import Settings
-from app.workbench import Workbench, check_unowned
+from app.store.folder import check_unowned
+from app.workbench import Workbench
 
 logger = logging.getLogger(__name__)
 

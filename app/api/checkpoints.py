@@ -1,11 +1,11 @@
 """Checkpoints: listing, naming, uploading and downloading them."""
 
-from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, File, Query, UploadFile
 from fastapi.responses import StreamingResponse
 from pydantic import AfterValidator, Field
+from starlette.background import BackgroundTask
 
 from app.api.common import (
     MOST_NAME_LENGTH,
@@ -162,7 +162,8 @@ def list_parameters(bench: Bench, checkpoint: Found, query: Annotated[ParameterQ
 def download_parameter(bench: Bench, checkpoint: Found, name: str) -> StreamingResponse:
     """One tensor as an `.npy` file."""
     lease = bench.store.checkpoints.open(checkpoint.id)
-    return _file(exchange.holding(lease, write_npy(_tensor(lease, checkpoint, name))), f"{name}.npy")
+    tensor = exchange.rehearsed(lease, lambda: write_npy(_tensor(lease, checkpoint, name)))
+    return _file(tensor, f"{name}.npy")
 
 
 @router.get("/checkpoints/{ref}/summaries/{name:path}", response_model=TensorSummary)
@@ -189,5 +190,8 @@ def _tensor(lease: Lease, checkpoint: CheckpointRow, name: str) -> StreamedTenso
     return tensors[name]
 
 
-def _file(pieces: Iterator[bytes], name: str) -> StreamingResponse:
-    return StreamingResponse(pieces, media_type=_BINARY, headers=attachment(name))
+def _file(download: exchange.Download, name: str) -> StreamingResponse:
+    headers = attachment(name) | {"Content-Length": str(download.size)}
+    # A reply that the client leaves would otherwise hold on to its chunks until it is collected.
+    ending = BackgroundTask(download.pieces.close)
+    return StreamingResponse(download.pieces, media_type=_BINARY, headers=headers, background=ending)

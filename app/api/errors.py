@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 
 from app.api.common import Reply
 from app.api.reports import Problem
+from app.disk import disk_full_behind
 from app.errors import Busy, Conflict, NotFound, Refusal, problem
 from app.faults import sentences
 from app.process import ChildDiedError
@@ -27,6 +28,8 @@ class Error(Reply):
 def install(app: FastAPI) -> None:
     @app.exception_handler(Refusal)
     async def refused(_: Request, refusal: Refusal) -> JSONResponse:
+        if full := disk_full_behind(refusal):
+            return _no_room(full)
         status = next((code for kind, code in _STATUSES.items() if isinstance(refusal, kind)), 422)
         return _response(status, str(refusal), refusal.problems)
 
@@ -43,11 +46,19 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> JSONResponse:
+        if full := disk_full_behind(error):  # While an upload was arriving.
+            return _no_room(full)
         detail = {
             404: f"There is nothing at {request.url.path}.",
             405: f"{request.url.path} does not take {request.method}.",
         }.get(error.status_code, error.detail)
         return _response(error.status_code, detail, headers=error.headers)
+
+    @app.exception_handler(OSError)
+    async def unwritten(_: Request, error: OSError) -> JSONResponse:
+        if full := disk_full_behind(error):
+            return _no_room(full)
+        raise error
 
     @app.exception_handler(ChildDiedError)
     async def child_died(_: Request, death: ChildDiedError) -> JSONResponse:
@@ -56,6 +67,10 @@ def install(app: FastAPI) -> None:
     @app.exception_handler(Exception)
     async def failed(_: Request, fault: Exception) -> JSONResponse:
         return _response(500, f"The server failed with {type(fault).__name__}. Its log has the details.")
+
+
+def _no_room(refusal: Refusal) -> JSONResponse:
+    return _response(HTTPStatus.INSUFFICIENT_STORAGE, str(refusal), [problem("disk_full", str(refusal))])
 
 
 def _response(

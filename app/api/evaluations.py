@@ -67,9 +67,15 @@ class StoredEvaluation(Reply):
     created_at: str
 
 
+def _replies(bench: Bench, rows: list[EvaluationRow]) -> list[dict[str, Any]]:
+    return [
+        {key: names[key] if key in names else getattr(row, key) for key in StoredEvaluation.model_fields}
+        for row, names in zip(rows, bench.store.evaluations.contexts(rows), strict=True)
+    ]
+
+
 def _reply(bench: Bench, row: EvaluationRow) -> dict[str, Any]:
-    names = bench.store.evaluations.context(row)
-    return {key: names[key] if key in names else getattr(row, key) for key in StoredEvaluation.model_fields}
+    return _replies(bench, [row])[0]
 
 
 @router.post("/evaluations", status_code=201, response_model=StoredEvaluation)
@@ -82,7 +88,7 @@ def create_evaluation(bench: Bench, request: EvaluationRequest) -> Any:
 @router.get("/evaluations", response_model=Page[StoredEvaluation])
 def list_evaluations(bench: Bench, query: Annotated[EvaluationQuery, Query()]) -> Any:
     found = bench.store.evaluations.page(query.filters(), query.limit, query.offset)
-    return {"items": [_reply(bench, row) for row in found.items], "total": found.total}
+    return {"items": _replies(bench, found.items), "total": found.total}
 
 
 @router.get("/evaluations/{evaluation_id}", response_model=StoredEvaluation)

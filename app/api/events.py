@@ -49,7 +49,8 @@ async def follow_job(
         if had_worker and job.status not in ACTIVE and job.worker_pid is not None:
             await asyncio.sleep(_POLL_SECONDS)  # Told to stop, but its last checkpoint is still to come.
             continue
-        if (state := (job.status, job.epoch, job.worker_pid)) != sent_state:
+        state = (job.status, job.epoch, job.worker_pid, bench.supervisor.lacks_room(job_id))
+        if state != sent_state:
             sent_state = state
             yield ServerSentEvent(event="status", data=await run_in_threadpool(job_reply, bench, job))
         if job.status not in ACTIVE:

@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 
 from app.api.common import Bench, Page, Paging, PathId, Reply, router_for
 from app.api.reports import InitReport
+from app.jobs.room import WAITING
 from app.jobs.spec import MOST_EPOCHS, JobRequest
 from app.jobs.submit import submit
 from app.learning.spec import JobData
@@ -115,12 +116,22 @@ class Metrics(Reply):
 
 
 def job_reply(bench: Bench, row: JobRow) -> Job:
+    return _replies(bench, [row])[0]
+
+
+def _replies(bench: Bench, rows: list[JobRow]) -> list[Job]:
+    return [_reply(bench, *each) for each in zip(rows, bench.store.jobs.contexts(rows), strict=True)]
+
+
+def _reply(bench: Bench, row: JobRow, context: dict[str, Any]) -> Job:
     stored = {name: getattr(row, name) for name in Job.model_fields if hasattr(row, name)}
-    job = Job(**stored | row.spec | bench.store.jobs.context(row))
+    job = Job(**stored | row.spec | context)
     if (progress := bench.supervisor.progress(row.id)) and progress.step > job.step:
         job.step, job.samples_per_second = progress.step, progress.samples_per_second
     if row.status == Status.RUNNING and (seconds := bench.supervisor.seconds_per_step(row.id)):
         job.seconds_left = (job.epochs * job.steps_per_epoch - job.step) * seconds
+    if bench.supervisor.lacks_room(row.id):
+        job.warnings, job.seconds_left = [*job.warnings, WAITING], None
     return job
 
 
@@ -135,7 +146,7 @@ def create_job(bench: Bench, request: JobRequest, key: IdempotencyKey = None) ->
 @router.get("/jobs")
 def list_jobs(bench: Bench, query: Annotated[JobQuery, Query()]) -> Page[Job]:
     found = bench.store.jobs.page(query.filters(), query.limit, query.offset)
-    return Page[Job](items=[job_reply(bench, row) for row in found.items], total=found.total)
+    return Page[Job](items=_replies(bench, found.items), total=found.total)
 
 
 @router.get("/jobs/{job_id}")

@@ -1,8 +1,8 @@
 """Checkpoints to and from files."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Generator, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice, product
 from pathlib import Path
 from typing import Any
@@ -22,30 +22,46 @@ from app.store.chunks import Lease
 from app.store.models import SavedModel
 from app.store.tables import BACKBONE, INIT_REPORT, CheckpointRow, Part
 from engine.document import setup
-from engine.formats import TensorFile, open_weights, write_npz, write_safetensors
+from engine.formats import StreamedTensor, TensorFile, open_weights, write_npz, write_safetensors
 from engine.layers.network import Network
 from engine.layers.state import LoadReport
 
 _MOST_GUESSES = 100
 
 
-def download(store: Store, checkpoint: CheckpointRow, file_format: str) -> Iterator[bytes]:
+@dataclass(frozen=True)
+class Download:
+    size: int
+    pieces: Generator[bytes]
+
+
+def download(store: Store, checkpoint: CheckpointRow, file_format: str) -> Download:
     lease = store.checkpoints.open(checkpoint.id)
     if file_format == "npz":
-        return holding(lease, write_npz(lease.streams()))
+        return rehearsed(lease, lambda: write_npz(lease.streams()))
     model = store.models.get(checkpoint.model_id, checkpoint.model_version)
     # The notes say how the weights came to this server.
     recipe = {key: value for key, value in checkpoint.recipe.items() if key not in (BACKBONE, INIT_REPORT)}
     described = metadata(model.name, model.graph, recipe)
     if file_format == "safetensors":
-        return holding(lease, write_safetensors(lease.streams(), described))
+        return rehearsed(lease, lambda: write_safetensors(lease.streams(), described))
     write = {"onnx": onnx_file, "pytorch": pytorch_zip}[file_format]
-    return holding(lease, write(lease, model.graph, load_recipe(checkpoint.recipe), described))
+    return rehearsed(lease, lambda: write(lease, model.graph, load_recipe(checkpoint.recipe), described))
 
 
-def holding(lease: Lease, pieces: Iterator[bytes]) -> Iterator[bytes]:
+def rehearsed(lease: Lease, write: Callable[[], Iterator[bytes]]) -> Download:
+    """Write the file once for nothing. Damage is then refused before a reply has begun, and the size is
+    known, by which a client tells a download that was cut short."""
+    try:
+        return Download(sum(map(len, write())), _holding(lease, write))
+    except BaseException:
+        with lease:
+            raise
+
+
+def _holding(lease: Lease, write: Callable[[], Iterator[bytes]]) -> Generator[bytes]:
     with lease:
-        yield from pieces
+        yield from write()
 
 
 def upload(
@@ -139,21 +155,27 @@ def stored(store: Store, file: TensorFile, network: Network) -> AbstractContextM
 
 @contextmanager
 def _written(store: Store, file: TensorFile, network: Network, loaded: Container[str]) -> Iterator[Lease]:
-    """One tensor is read at a time. Those that are not loaded are the network's own."""
+    """The file is read a piece at a time. Tensors that are not loaded are the network's own."""
     tensors = (
-        (name, _read(file, name, state.dtype.name) if name in loaded else state.numpy(), state.trainable)
+        (name, _streamed(file, name, state.dtype.name) if name in loaded else state.numpy(), state.trainable)
         for name, state in network.named_states().items()
     )
     try:
         with store.chunks.lease() as lease:
             store.chunks.put(lease, Part.WEIGHTS, tensors)
             yield lease
-    finally:
-        store.chunks.reclaim()
+    except BaseException:
+        store.chunks.shrink()
+        raise
+    store.chunks.reclaim()
 
 
-def _read(file: TensorFile, name: str, dtype: str) -> NDArray[Any]:
-    values = file.read(name)
+def _streamed(file: TensorFile, name: str, dtype: str) -> StreamedTensor:
+    pieces = (_checked(run, name, dtype).tobytes() for run in file.runs(name))
+    return StreamedTensor(name, file.shapes[name], dtype, pieces)
+
+
+def _checked(values: NDArray[Any], name: str, dtype: str) -> NDArray[Any]:
     if not np.can_cast(values.dtype, dtype, "same_kind"):
         raise Refusal(f"`{name}` is {values.dtype} in the file, but the model needs {dtype}.")
     with np.errstate(over="ignore"):

@@ -45,7 +45,7 @@ class Scorer:
                 self._latest, row = None, self._store.checkpoints.get(checkpoint_id)
                 graph = self._store.models.get(row.model_id, row.model_version).graph
                 with self._store.checkpoints.open(row.id) as lease:
-                    child.call(scoring.load, key, graph, load_recipe(row.recipe), lease.arrays())
+                    child.call(scoring.load, key, graph, load_recipe(row.recipe), lease.for_child())
             self._latest = key
             return child.call(task, key, *args)
         except ChildDiedError:

@@ -19,6 +19,7 @@ from app.data.readers.options import ImportOptions
 from app.data.readers.packing import Packer
 from app.data.tables import TableOptions, preview_table
 from app.data.uploads import ReportProgress, Upload, stage
+from app.disk import disk_full_behind
 from app.errors import Refusal, listing
 from app.process import Channel
 
@@ -116,11 +117,12 @@ def run_import(channel: Channel) -> None:
     try:
         channel.send(build_dataset(source, folder, scratch, report))
     except Refusal as refusal:
-        channel.send(Refusal(str(refusal)))
+        channel.send(disk_full_behind(refusal) or Refusal(str(refusal)))
     except MemoryError:
         channel.send(Refusal("There is not enough memory for this import on the server."))
     except OSError as error:
-        channel.send(Refusal(f"The server could not write the dataset: {error.strerror or error}."))
+        unwritten = Refusal(f"The server could not write the dataset: {error.strerror or error}.")
+        channel.send(disk_full_behind(error) or unwritten)
 
 
 def preview(upload: Upload, options: TableOptions, scratch: Path) -> dict[str, Any]:

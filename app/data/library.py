@@ -14,7 +14,7 @@ from typing import Any
 from app.data.dataset import Dataset
 from app.data.importing import Source, run_import
 from app.data.samples import SAMPLES, Sample, SampleSource
-from app.errors import Conflict, NotFound, Refusal
+from app.errors import Conflict, DiskFull, NotFound, Refusal
 from app.process import Child, ChildDiedError
 from app.store import Store
 from app.store.tables import DatasetRow, ImportStatus
@@ -30,7 +30,7 @@ _INTERRUPTED = "The server stopped before the import had ended. Import it again.
 class _Import:
     """One import's process, which any thread may stop."""
 
-    outcome: futures.Future[str | None]
+    outcome: futures.Future[Refusal | None]
     """Why it failed, if it did."""
 
     def __init__(self, row: DatasetRow, source: Source, folder: Path, scratch: Path) -> None:
@@ -100,7 +100,11 @@ class Library:
     def _start(self, prefix: str, name: str, source: Source, scratch: Path) -> _Import:
         folder = self._root / f"{prefix}{uuid.uuid4().hex}"
         with self._lock:
-            running = _Import(self._store.datasets.begin(name, folder.name), source, folder, scratch)
+            try:
+                running = _Import(self._store.datasets.begin(name, folder.name), source, folder, scratch)
+            except DiskFull:
+                rmtree(scratch, ignore_errors=True)
+                raise
             running.outcome = self._threads.submit(self._run, running)
             self._imports[running.row.id] = running
         running.outcome.add_done_callback(lambda _: self._forget(running))
@@ -117,27 +121,27 @@ class Library:
             if (error := running.outcome.result(wait)) and not running.stopped_because:
                 with suppress(NotFound):
                     self._store.datasets.delete(running.row.id)
-                raise Refusal(error)
+                raise error
         if running.stopped_because:
             raise Conflict(running.stopped_because)
         return self._store.datasets.get(running.row.id)
 
-    def _run(self, running: _Import) -> str | None:
+    def _run(self, running: _Import) -> Refusal | None:
         try:
             summary = self._follow(running)
             rmtree(running.scratch, ignore_errors=True)
             self._store.datasets.change(running.row.id, status=ImportStatus.READY, progress=1.0, **summary)
             return None
         except Refusal as refusal:
-            error = str(refusal)
+            error = refusal
         except ChildDiedError as death:
-            error = running.stopped_because or f"The process that was importing this {death}."
+            error = Refusal(running.stopped_because or f"The process that was importing this {death}.")
         except Exception as fault:
             logger.exception("The import of dataset %d failed.", running.row.id)
-            error = f"The server failed with {type(fault).__name__}. Its log has the details."
+            error = Refusal(f"The server failed with {type(fault).__name__}. Its log has the details.")
         for folder in (running.folder, running.scratch):
             rmtree(folder, ignore_errors=True)
-        self._store.datasets.change(running.row.id, status=ImportStatus.FAILED, error=error)
+        self._store.datasets.fail(running.row.id, str(error))
         return error
 
     def _follow(self, running: _Import) -> dict[str, Any]:

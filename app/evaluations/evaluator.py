@@ -113,7 +113,7 @@ class Evaluator:
             error = f"The server failed with {type(fault).__name__}. Its log has the details."
         rmtree(folder, ignore_errors=True)
         if not self._is_closing:
-            evaluations.change(evaluation_id, status=Status.FAILED, error=error)
+            evaluations.fail(evaluation_id, error)
 
     def _persist(self, row: EvaluationRow) -> dict[str, Any]:
         """Start over when its process dies, unless it was killed on purpose."""
@@ -148,16 +148,15 @@ class Evaluator:
     def _assignment(self, row: EvaluationRow) -> Assignment:
         assert row.checkpoint_id is not None  # An unfinished evaluation holds on to it.
         checkpoint = self._store.checkpoints.get(row.checkpoint_id)
-        with self._store.checkpoints.open(checkpoint.id) as lease:
-            return Assignment(
-                Evaluating(row.dataset_id, row.split, row.batch_size, row.threshold),
-                self._store.models.get(checkpoint.model_id, checkpoint.model_version).graph,
-                load_recipe(row.recipe),
-                lease.arrays(),
-                self._library.folder(row.dataset_id),
-                self._folder(row.id),
-                threads=1 if self._is_training() else None,
-            )
+        return Assignment(
+            Evaluating(row.dataset_id, row.split, row.batch_size, row.threshold),
+            self._store.models.get(checkpoint.model_id, checkpoint.model_version).graph,
+            load_recipe(row.recipe),
+            self._store.checkpoints.open(checkpoint.id).for_child(),
+            self._library.folder(row.dataset_id),
+            self._folder(row.id),
+            threads=1 if self._is_training() else None,
+        )
 
     def _load_preprocessing(self, evaluation_id: int, threshold: float | None) -> Preprocessing:
         return load_recipe(self._store.evaluations.recipe(evaluation_id)).for_rows(threshold)

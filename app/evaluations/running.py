@@ -13,6 +13,7 @@ from app.checkpoints.recipe import Recipe
 from app.checkpoints.scoring import OVERFLOW, Evaluating, finite, samples_to_score
 from app.data.dataset import Dataset
 from app.data.scanning import release_pages
+from app.disk import disk_full_behind
 from app.errors import Refusal
 from app.evaluations.arrays import Spool
 from app.evaluations.results import HEADS, head_folder, keep_samples
@@ -54,7 +55,9 @@ def run_evaluation(channel: Channel) -> None:
     except MemoryError:
         channel.send(Refusal("There is not enough memory for this on the server. Lower `batch_size`."))
     except OSError as error:
-        channel.send(Refusal(f"The results could not be written: {error.strerror}."))
+        channel.send(
+            disk_full_behind(error) or Refusal(f"The results could not be written: {error.strerror}.")
+        )
 
 
 @np.errstate(over="ignore", invalid="ignore")  # What overflows is refused.

@@ -27,6 +27,7 @@ from app.jobs.messages import (
     Timed,
 )
 from app.jobs.metrics import beats
+from app.jobs.room import GaveUpError, Room
 from app.process import Child
 from app.store import Store
 from app.store.chunks import Lease, StoredTensor
@@ -46,6 +47,7 @@ class Attempt:
         self._clocked: tuple[float, int] | None = None
         self.killed = False
         self.over = threading.Event()
+        self.room = Room(job_id, lambda: self.killed)
         self._store = store
         self._child = child
         self._weights: dict[str, StoredTensor] = {}
@@ -75,15 +77,19 @@ class Attempt:
     def run(self, assignment_for: Callable[[JobRow], Assignment]) -> str | None:
         """Follow the worker to its end, and give its error if it has one. Raises ChildDiedError."""
         try:
-            if (job := self._store.jobs.claim(self.job_id, self._child.pid)) is None:
+            if (
+                job := self.room.write(partial(self._store.jobs.claim, self.job_id, self._child.pid))
+            ) is None:
                 return None
             self.unsaved = (job.step, [])
             self._brief(assignment_for(job))
             usual_seconds = None
             while not isinstance(event := self._child.receive(usual_seconds), Ended):
                 usual_seconds = event.seconds if isinstance(event, Expected) else None
-                self._handle(job, event)
+                self.room.write(partial(self._handle, job, event))
             return event.error
+        except GaveUpError:
+            return None
         finally:
             self._frozen = None
             self._child.kill()
@@ -126,17 +132,19 @@ class Attempt:
             self.seconds_per_step = (time.monotonic() - start) / (step - first_step)
 
     def _save(self, job: JobRow, snapshot: Snapshot) -> None:
-        chunks = self._store.chunks
+        """It may still be in the pipe, to be read only once, so each transaction waits for room itself."""
+        chunks, writing = self._store.chunks, self.room.write
         with chunks.lease() as lease:
             weights = ((name, array, name in snapshot.trainable) for name, array in snapshot.weights.items())
-            chunks.put(lease, Part.WEIGHTS, weights)
+            chunks.put(lease, Part.WEIGHTS, weights, writing)
             self._weights |= {tensor.name: tensor for tensor in lease.tensors}
             lease.tensors = list(self._weights.values())
             self._frozen = self._frozen or chunks.lease(
                 lambda: [self._weights[name] for name in snapshot.frozen]
             )
-            chunks.put(lease, Part.TRAINER, ((name, array, False) for name, array in snapshot.state.items()))
+            state = ((name, array, False) for name, array in snapshot.state.items())
+            chunks.put(lease, Part.TRAINER, state, writing)
             losses = np.concatenate(self.unsaved[1], dtype=LOSS_TYPE).tobytes()
             is_best = partial(beats, job.spec["monitor"], snapshot.metrics)
-            self._store.jobs.record(job.id, snapshot, lease, losses, is_best)
+            writing(partial(self._store.jobs.record, job.id, snapshot, lease, losses, is_best))
         self.progress, self.saved, self.unsaved = None, True, (snapshot.step, [])

@@ -1,18 +1,20 @@
 """What passes between the supervisor and a worker."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, cast
 
 from numpy.typing import NDArray
 
 from app.checkpoints.recipe import Recipe
 from app.jobs.metrics import Baseline
+from engine.formats import StreamedTensor
 
 Arrays = dict[str, NDArray[Any]]
 
 LOSS_TYPE = "<f4"  # as stored
+_MOST_BYTES_SENT_WHOLE = 150 << 20
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,19 @@ class Snapshot:
     trainable: frozenset[str]
     frozen: frozenset[str]
     state: Arrays
+
+    def for_server(self) -> Self:
+        """A small one goes whole, so the worker trains on while it is stored. A large one is streamed."""
+        if (
+            sum(each.nbytes for each in (*self.weights.values(), *self.state.values()))
+            <= _MOST_BYTES_SENT_WHOLE
+        ):
+            return self
+        weights, state = (
+            cast(Arrays, {name: StreamedTensor.of(name, array) for name, array in arrays.items()})
+            for arrays in (self.weights, self.state)
+        )
+        return replace(self, weights=weights, state=state)
 
     def describe(self, monitor: str) -> str:
         if not self.metrics:

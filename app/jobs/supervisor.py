@@ -61,6 +61,10 @@ class Supervisor:
     def has_worker(self, job_id: int) -> bool:
         return job_id in self._attempts
 
+    def lacks_room(self, job_id: int) -> bool:
+        attempt = self._attempts.get(job_id)
+        return attempt is not None and attempt.room.is_awaited
+
     def progress(self, job_id: int) -> Progress | None:
         attempt = self._attempts.get(job_id)
         return attempt.progress if attempt else None
@@ -113,7 +117,7 @@ class Supervisor:
             self._wakeup.clear()
             try:
                 self._start_waiting_jobs()
-                self._store.chunks.reclaim()  # Those that a download was still reading.
+                self._store.chunks.tidy()
             except Exception:
                 logger.exception("The job queue could not be served; trying again.")
             self._wakeup.wait(1)
@@ -180,9 +184,9 @@ class Supervisor:
         weights: Arrays = {}
         state: Arrays = {}
         if source := job.last_checkpoint_id or job.init_checkpoint_id:
-            with self._store.checkpoints.open(source) as lease:
-                weights = lease.arrays(Part.WEIGHTS)
-                state = lease.arrays(Part.TRAINER) if job.last_checkpoint_id else {}
+            lease = self._store.checkpoints.open(source)
+            weights = lease.for_child(Part.WEIGHTS)
+            state = lease.for_child(Part.TRAINER) if job.last_checkpoint_id else {}
         return Assignment(
             spec={**job.spec, "device": device},
             graph=self._store.models.get(job.model_id, job.model_version).graph,

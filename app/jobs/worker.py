@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from app.data.dataset import Dataset
+from app.disk import disk_full_behind
 from app.errors import Refusal
 from app.jobs.controls import augmenter_for, controls
 from app.jobs.messages import (
@@ -68,7 +69,7 @@ def serve(channel: Channel) -> None:
         if signals and event == Ended():  # It has saved, and now dies as it was asked to.
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             signal.raise_signal(signal.SIGTERM)
-        channel.send(event)
+        channel.send(event.for_server() if isinstance(event, Snapshot) else event)
 
 
 def train(assignment: Assignment, orders: Callable[[], Orders]) -> Iterator[Event]:
@@ -84,8 +85,11 @@ def train(assignment: Assignment, orders: Callable[[], Orders]) -> Iterator[Even
     except MemoryError:
         error = "There is not enough memory to train. Try a smaller `batch_size` or a smaller model."
     except Exception as fault:
-        traceback.print_exc()
-        error = f"Training failed unexpectedly with {fault!r}. The server's log has the details."
+        if full := disk_full_behind(fault):  # A large dataset is prepared in a file.
+            error = str(full)
+        else:
+            traceback.print_exc()
+            error = f"Training failed unexpectedly with {fault!r}. The server's log has the details."
     yield Ended(error)
 
 

@@ -1,7 +1,6 @@
 """Bringing numbers to mean 0 and deviation 1, in bounded memory."""
 
 import math
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from app.data.dataset import Rows
+from app.disk import mapped_array
 
 Floats = NDArray[np.floating[Any]]
 
@@ -38,8 +38,7 @@ def thinned(rows: Rows, most: int) -> Rows:
 def allocate(shape: tuple[int, ...], dtype: DTypeLike, scratch: Path | None) -> NDArray[Any]:
     if scratch is None or math.prod(shape) <= _MOST_VALUES_IN_MEMORY:
         return np.empty(shape, dtype)
-    with tempfile.TemporaryFile(dir=scratch) as file:
-        return np.memmap(file, dtype, "w+", shape=shape)
+    return mapped_array(shape, dtype, scratch)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from app.checkpoints import exchange
 from app.checkpoints.codec import dump_recipe
+from app.disk import disk_full_behind
 from app.errors import Conflict, NotFound, Refusal
 from app.pretrained import hub
 from app.pretrained.backbones import BACKBONES, WEIGHTS_FILE, Backbone, Start
@@ -111,7 +112,7 @@ class Shelf:
         try:
             self._bring_in(fetch)
         except Refusal as refusal:
-            error = str(refusal)
+            error = str(disk_full_behind(refusal) or refusal)
         except Exception as fault:
             logger.exception("The backbone %s could not be stored.", fetch.backbone.name)
             error = f"The server failed with {type(fault).__name__}. Its log has the details."

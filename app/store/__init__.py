@@ -8,15 +8,18 @@ from app.store.database import Database
 from app.store.datasets import Datasets
 from app.store.evaluations import Evaluations
 from app.store.jobs import Jobs
-from app.store.migrate import migrate
+from app.store.migrate import check_openable, migrate
 from app.store.models import Models
+from app.store.reserve import Reserve
 from app.store.traces import Traces
 
 
 class Store:
     def __init__(self, path: Path) -> None:
+        check_openable(path)
+        reserve = Reserve(path)
         migrate(path)
-        self._database = Database(path)
+        self._database = Database(path, reserve)
         self.chunks = Chunks(self._database)
         self.models = Models(self._database)
         self.datasets = Datasets(self._database)
@@ -25,6 +28,10 @@ class Store:
         self.traces = Traces(self._database)
         self.evaluations = Evaluations(self._database)
         self.chunks.sweep()
+
+    def keep_reserve(self) -> None:
+        """Call it once all that a start has to write is written."""
+        self._database.keep_reserve()
 
     def close(self) -> None:
         self._database.close()

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from app.errors import Conflict, NotFound, listing
 from app.schema import LARGEST_ID
 from app.store.chunks import Chunks, Lease, StoredTensor
-from app.store.database import Database, Slice, page, require
+from app.store.database import Database, Slice, page, require, urgent
 from app.store.evaluations import evaluations_awaiting
 from app.store.models import SavedModel, add_model, model_at
 from app.store.tables import (
@@ -131,6 +131,7 @@ class Checkpoints:
             _give_name(session, checkpoint, name, move)
         return checkpoint
 
+    @urgent
     def delete(self, ref: int | str) -> None:
         with self._database.write() as session:
             checkpoint = _find(session, ref)
@@ -138,8 +139,7 @@ class Checkpoints:
             if job and checkpoint.id in (job.last_checkpoint_id, job.best_checkpoint_id):
                 _detach(job, checkpoint.id)
             hashes = remove(session, checkpoint)
-        self._chunks.release(hashes)
-        self._chunks.shrink()
+        self._chunks.discard(hashes)
 
 
 def publish(session: Session, checkpoint: CheckpointRow, tensors: Sequence[StoredTensor]) -> None:

@@ -1,18 +1,22 @@
 """Tensors as chunks of bytes, each stored once under its SHA-256."""
 
 import hashlib
+import operator
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import partial
+from typing import Any, Self, cast
 from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import bindparam, delete, exists, select
+from sqlalchemy import LargeBinary, bindparam, delete, exists, select
 from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy.exc import DatabaseError
 
-from app.errors import Conflict
+from app.errors import Conflict, DiskFull
 from app.store.database import Database
 from app.store.tables import ChunkRow, Part, TensorChunkRow
 from engine.formats import StreamedTensor
@@ -21,8 +25,19 @@ CHUNK_BYTES = 1 << 20
 _BYTES_PER_WRITE = 4 * CHUNK_BYTES
 _CHUNKS_PER_DELETE = 64
 _UNUSED = ~exists().where(TensorChunkRow.hash == ChunkRow.hash)
-_ADD = insert(ChunkRow).on_conflict_do_nothing()
+_INSERT = insert(ChunkRow)
+# Stored bytes that differ from these under the same hash are damaged, and so saving mends them.
+_ADD = _INSERT.on_conflict_do_update(
+    index_elements=[ChunkRow.hash],
+    set_={"data": _INSERT.excluded.data},
+    where=ChunkRow.data != _INSERT.excluded.data,
+)
+_READ = select(ChunkRow.data.cast(LargeBinary)).filter_by(hash=bindparam("hash"))
 _DROP = delete(ChunkRow).where(ChunkRow.hash.in_(bindparam("hashes", expanding=True)), _UNUSED)
+
+Values = NDArray[Any] | StreamedTensor
+Writing = Callable[[Callable[[], None]], None]
+"""Runs a write, perhaps more than once."""
 
 
 @dataclass(frozen=True)
@@ -61,13 +76,25 @@ class Lease:
             for tensor in self.streams(part)
         }
 
+    def for_child(self, part: Part = Part.WEIGHTS) -> dict[str, NDArray[Any]]:
+        """What a child process receives as `arrays`. They are read as they are sent, so stay in the lease."""
+        return cast(dict[str, NDArray[Any]], {tensor.name: tensor for tensor in self.streams(part)})
+
     def _pieces(self, tensor: StoredTensor) -> Iterator[bytes]:
         for digest in tensor.hashes:
-            # A transaction for each: one held open by a slow download would let the log grow without end.
-            with self._database.read() as session:
-                data = session.scalar(select(ChunkRow.data).where(ChunkRow.hash == digest))
+            try:
+                # A transaction for each: one held open by a slow download would let the log grow without end.
+                with self._database.read() as session:
+                    data = session.connection().scalar(_READ, {"hash": digest})
+            except DatabaseError as error:
+                raise Conflict(
+                    f"The stored bytes of `{tensor.name}` cannot be read: {error.orig}."
+                ) from error
             if data is None or hashlib.sha256(data).hexdigest() != digest:
-                raise Conflict(f"The stored bytes of `{tensor.name}` are damaged. Use another checkpoint.")
+                raise Conflict(
+                    f"The stored bytes of `{tensor.name}` are damaged. Uploading the same weights again "
+                    "mends them. Otherwise use another checkpoint, or restore a backup."
+                )
             yield data
 
 
@@ -77,6 +104,8 @@ class Chunks:
         self._lock = threading.Lock()
         self._leases: WeakSet[Lease] = WeakSet()
         self._maybe_unused: set[str] = set()
+        self._still_read: set[str] = set()
+        """Of deleted checkpoints."""
 
     def lease(self, find: Callable[[], list[StoredTensor]] = list) -> Lease:
         """Find tensors and hold on to them in one step, so that nothing is reclaimed in between."""
@@ -85,23 +114,29 @@ class Chunks:
             self._leases.add(lease)
         return lease
 
-    def put(self, lease: Lease, part: Part, arrays: Iterable[tuple[str, NDArray[Any], bool]]) -> None:
-        """Write (name, array, trainable) triples in short transactions, and add them to the lease."""
-        pending: dict[str, memoryview] = {}
-        for name, array, trainable in arrays:
-            data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+    def put(
+        self,
+        lease: Lease,
+        part: Part,
+        tensors: Iterable[tuple[str, Values, bool]],
+        writing: Writing = operator.call,
+    ) -> None:
+        """Write (name, values, trainable) triples in short transactions, and add them to the lease."""
+        pending: dict[str, bytes] = {}
+        pending_bytes = 0
+        for name, values, trainable in tensors:
+            tensor = values if isinstance(values, StreamedTensor) else StreamedTensor.of(name, values)
             hashes = []
-            for start in range(0, len(data), CHUNK_BYTES):
-                piece = data[start : start + CHUNK_BYTES]
-                hashes.append(hashlib.sha256(piece).hexdigest())
-                pending[hashes[-1]] = piece
-                if sum(map(len, pending.values())) >= _BYTES_PER_WRITE:
-                    self._write(lease, pending)
-                    pending = {}
-            stored = StoredTensor(part, name, array.shape, array.dtype.name, trainable, tuple(hashes))
-            lease.tensors.append(stored)
+            for chunk in _cut(tensor.pieces):
+                hashes.append(hashlib.sha256(chunk).hexdigest())
+                pending[hashes[-1]] = chunk
+                pending_bytes += len(chunk)
+                if pending_bytes >= _BYTES_PER_WRITE:
+                    writing(partial(self._write, lease, pending))
+                    pending, pending_bytes = {}, 0
+            lease.tensors.append(StoredTensor(part, name, tensor.shape, tensor.dtype, trainable, (*hashes,)))
         if pending:
-            self._write(lease, pending)
+            writing(partial(self._write, lease, pending))
 
     def release(self, hashes: Iterable[str]) -> None:
         """Note chunks that may have lost their last user, for `reclaim`."""
@@ -110,17 +145,31 @@ class Chunks:
 
     def reclaim(self) -> None:
         """Delete the released chunks that no tensor uses. Leased ones wait for a later call."""
-        while self._reclaimable():
-            with self._database.write(durable=False) as session:
-                batch = self._reclaimable()[:_CHUNKS_PER_DELETE]
-                session.connection().execute(_DROP, {"hashes": batch})
-                with self._lock:
-                    self._maybe_unused -= set(batch) - self._leased()
+        with suppress(DiskFull):  # So do all, if even the reserve is not enough.
+            while self._reclaimable():
+                self._database.urgently(self._drop_some)
 
     def shrink(self) -> None:
         """Reclaim, and give the space back to the disk."""
         self.reclaim()
         self._database.shrink()
+
+    def discard(self, hashes: Collection[str]) -> None:
+        """Release the chunks of deleted checkpoints, and shrink."""
+        self.release(hashes)
+        with self._lock:
+            self._still_read |= self._leased().intersection(hashes)
+        self.shrink()
+
+    def tidy(self) -> None:
+        """Finish what had to wait for a lease, such as a download's."""
+        with self._lock:
+            let_go = self._still_read - self._leased()
+            self._still_read -= let_go
+        if let_go:
+            self.shrink()
+        else:
+            self.reclaim()
 
     def sweep(self) -> None:
         """Delete what a killed server wrote and never published."""
@@ -128,7 +177,7 @@ class Chunks:
             self.release(session.scalars(select(ChunkRow.hash).where(_UNUSED)))
         self.shrink()
 
-    def _write(self, lease: Lease, pieces: dict[str, memoryview]) -> None:
+    def _write(self, lease: Lease, pieces: dict[str, bytes]) -> None:
         with self._lock:
             lease.hashes.update(pieces)
             self._maybe_unused.update(pieces)  # In case they are never published.
@@ -136,9 +185,33 @@ class Chunks:
             rows = [{"hash": digest, "data": data} for digest, data in pieces.items()]
             session.connection().execute(_ADD, rows)
 
+    def _drop_some(self) -> None:
+        batch: list[str] = []
+        try:
+            with self._database.write(durable=False) as session:
+                batch = self._reclaimable()[:_CHUNKS_PER_DELETE]
+                session.connection().execute(_DROP, {"hashes": batch})
+                with self._lock:
+                    self._maybe_unused -= set(batch) - self._leased()
+        except DiskFull:
+            self.release(batch)
+            raise
+
     def _reclaimable(self) -> list[str]:
         with self._lock:
             return list(self._maybe_unused - self._leased())
 
     def _leased(self) -> set[str]:
         return {digest for lease in self._leases for digest in lease.hashes}
+
+
+def _cut(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Equal tensors give equal chunks, whatever the pieces that they came in."""
+    rest = b""
+    for piece in pieces:
+        data = rest + piece
+        whole = len(data) - len(data) % CHUNK_BYTES
+        yield from (data[start : start + CHUNK_BYTES] for start in range(0, whole, CHUNK_BYTES))
+        rest = data[whole:]
+    if rest:
+        yield rest

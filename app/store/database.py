@@ -2,24 +2,31 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache, partial, wraps
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, Select, create_engine, event, func, select
+from sqlalchemy import URL, Connection, Engine, Select, bindparam, create_engine, event, func, select
+from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
-from app.errors import NotFound
+from app.disk import disk_full_behind
+from app.errors import DiskFull, NotFound
+from app.store.reserve import Reserve
 from app.store.tables import Base
 
 Item = TypeVar("Item")
+P = ParamSpec("P")
 Row = TypeVar("Row", bound=Base)
 
 # The first three only take effect in this order, and before any table exists.
 _NEW_FILE = "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
-_PAGES_PER_VACUUM = 1000
+_PAGES_PER_VACUUM = 256
+# A reader that stays, such as a backup, makes the log grow. Afterwards it is cut back to this.
+_LOG_BYTES_KEPT = 32 << 20
 
 
 def connect(path: Path, *, begin: str, foreign_keys: bool = True, synchronous: str = "FULL") -> Engine:
@@ -36,6 +43,7 @@ def connect(path: Path, *, begin: str, foreign_keys: bool = True, synchronous: s
         )
         # Some builds write zeros over all that is deleted, which is a whole checkpoint in each epoch.
         driver.execute("PRAGMA secure_delete = FAST")
+        driver.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES_KEPT}")
 
     @event.listens_for(engine, "begin")
     def start(connection: Connection) -> None:
@@ -45,13 +53,14 @@ def connect(path: Path, *, begin: str, foreign_keys: bool = True, synchronous: s
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, reserve: Reserve) -> None:
+        self._path, self._reserve = path, reserve
         self._readers = connect(path, begin="BEGIN")
         self._writer = connect(path, begin="BEGIN IMMEDIATE")
         self._quick_writer = connect(path, begin="BEGIN IMMEDIATE", synchronous="NORMAL")
         # Writers queue here, so none ever meets "database is locked".
-        self._write_lock = threading.Lock()
+        self._write_lock = threading.RLock()
+        self._is_spending = False
 
     @contextmanager
     def read(self) -> Iterator[Session]:
@@ -62,23 +71,83 @@ class Database:
     def write(self, *, durable: bool = True) -> Iterator[Session]:
         """A write that is not durable does not wait for the disk. The next durable one takes it there."""
         writer = self._writer if durable else self._quick_writer
-        with self._write_lock, Session(writer, expire_on_commit=False) as session, session.begin():
+        with self._writing(), Session(writer, expire_on_commit=False) as session, session.begin():
             yield session
+
+    def keep_reserve(self) -> None:
+        with self._write_lock:
+            self._reserve.keep()
+
+    def urgently(self, write: Callable[[], Item]) -> Item:
+        """On a full disk, try again with the reserve's room, which no other writer gets meanwhile."""
+        try:
+            return write()
+        except DiskFull:
+            with self._write_lock:
+                if self._is_spending:
+                    raise
+                with self._spending():
+                    return write()
 
     def shrink(self) -> None:
         """Give free pages back to the disk, a few at a time so that other writers get their turn."""
-        with closing(sqlite3.connect(self._path, timeout=1, isolation_level=None)) as driver:
-            (free_pages,) = driver.execute("PRAGMA freelist_count").fetchone()
+        with self.read() as session:
+            free_pages = session.connection().exec_driver_sql("PRAGMA freelist_count").scalar_one()
+        with suppress(DiskFull):  # Free pages are used again, and a later call gives them back.
             for _ in range(0, free_pages, _PAGES_PER_VACUUM):
-                with self._write_lock:
-                    # Through `execute` this would free a single page.
-                    driver.executescript(f"PRAGMA incremental_vacuum({_PAGES_PER_VACUUM})")
-            with self._write_lock:
-                driver.executescript("PRAGMA wal_checkpoint(TRUNCATE)")
+                self.urgently(partial(self._run, f"PRAGMA incremental_vacuum({_PAGES_PER_VACUUM})"))
+            self.urgently(self._empty_log)
+
+    @contextmanager
+    def _spending(self) -> Iterator[None]:
+        with self._reserve.spent():
+            self._is_spending = True
+            try:
+                yield
+                with suppress(DiskFull):  # What was urgent is done.
+                    self._empty_log()
+            finally:
+                self._is_spending = False
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with self._write_lock:
+            if not self._is_spending:
+                self._reserve.refill()
+            try:
+                yield
+            except (OperationalError, sqlite3.OperationalError) as error:
+                if full := disk_full_behind(error):
+                    raise full from error
+                raise
+
+    def _empty_log(self) -> None:
+        self._run("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _run(self, pragma: str) -> None:
+        with self._writing(), closing(sqlite3.connect(self._path, timeout=1, isolation_level=None)) as driver:
+            driver.executescript(pragma)  # Through `execute`, a vacuum would free a single page.
 
     def close(self) -> None:
         for engine in (self._readers, self._writer, self._quick_writer):
             engine.dispose()
+
+
+class _Part(Protocol):
+    _database: Database
+
+
+Owner = TypeVar("Owner", bound=_Part)
+
+
+def urgent(method: Callable[Concatenate[Owner, P], Item]) -> Callable[Concatenate[Owner, P], Item]:
+    """For what must work on a full disk: deleting, stopping, and saying that something failed."""
+
+    @wraps(method)
+    def run(owner: Owner, /, *args: P.args, **kwargs: P.kwargs) -> Item:
+        return owner._database.urgently(lambda: method(owner, *args, **kwargs))
+
+    return run
 
 
 @dataclass(frozen=True)
@@ -92,6 +161,16 @@ class Slice(Generic[Item]):
 def page(session: Session, query: Select[Any], limit: int, offset: int) -> Slice[Any]:
     total = session.scalar(select(func.count()).select_from(query.order_by(None).subquery()))
     return Slice(list(session.scalars(query.limit(limit).offset(offset))), total or 0)
+
+
+def names(session: Session, table: Any, ids: Iterable[int | None]) -> dict[int | None, str]:
+    """One query for a whole page."""
+    return dict(session.connection().execute(_names_query(table), {"ids": list(ids)}).all())
+
+
+@cache  # Making a query takes longer than running it.
+def _names_query(table: Any) -> Select[int, str]:
+    return select(table.id, table.name).where(table.id.in_(bindparam("ids", expanding=True)))
 
 
 def require(session: Session, table: type[Row], row_id: int) -> Row:

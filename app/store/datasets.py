@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import select, update
 
 from app.errors import Conflict, listing
-from app.store.database import Database, Slice, page, require
+from app.store.database import Database, Slice, page, require, urgent
 from app.store.tables import DatasetRow, EvaluationRow, ImportStatus, JobRow, ModelRow
 
 
@@ -34,6 +34,10 @@ class Datasets:
                 setattr(dataset, key, value)
         return dataset
 
+    @urgent
+    def fail(self, dataset_id: int, error: str) -> None:
+        self.change(dataset_id, status=ImportStatus.FAILED, error=error)
+
     def fail_imports(self, error: str) -> None:
         unfinished = update(DatasetRow).where(DatasetRow.status == ImportStatus.IMPORTING)
         with self._database.write() as session:
@@ -57,6 +61,7 @@ class Datasets:
                 session.scalars(select(DatasetRow.folder).where(DatasetRow.status == ImportStatus.READY))
             )
 
+    @urgent
     def delete(self, dataset_id: int) -> DatasetRow:
         with self._database.write() as session:
             dataset = require(session, DatasetRow, dataset_id)
@@ -75,4 +80,5 @@ class Datasets:
                     "Delete those first."
                 )
             session.delete(dataset)
+        self._database.shrink()
         return dataset

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import bindparam, select, update
 from sqlalchemy.orm import Session, undefer
 
-from app.store.database import Database, Slice, page, require
+from app.store.database import Database, Slice, names, page, require, urgent
 from app.store.queues import check_room
 from app.store.tables import ACTIVE, CheckpointRow, DatasetRow, EvaluationRow, Json, ModelRow, Status
 
@@ -43,17 +43,20 @@ class Evaluations:
         with self._database.read() as session:
             return page(session, query, limit, offset)
 
-    def context(self, evaluation: EvaluationRow) -> Json:
-        """The names of what it refers to."""
+    def contexts(self, evaluations: Sequence[EvaluationRow]) -> list[Json]:
+        """The names of what each refers to."""
         with self._database.read() as session:
-            return {
-                key: session.scalar(select(table.name).filter_by(id=row_id)) or otherwise
-                for key, table, row_id, otherwise in (
-                    ("model_name", ModelRow, evaluation.model_id, ""),
-                    ("dataset_name", DatasetRow, evaluation.dataset_id, ""),
-                    ("checkpoint_name", CheckpointRow, evaluation.checkpoint_id, None),
-                )
+            models = names(session, ModelRow, [each.model_id for each in evaluations])
+            datasets = names(session, DatasetRow, [each.dataset_id for each in evaluations])
+            checkpoints = names(session, CheckpointRow, [each.checkpoint_id for each in evaluations])
+        return [
+            {
+                "model_name": models.get(each.model_id, ""),
+                "dataset_name": datasets.get(each.dataset_id, ""),
+                "checkpoint_name": checkpoints.get(each.checkpoint_id),
             }
+            for each in evaluations
+        ]
 
     def unfailed(self) -> set[int]:
         """Those that have files, or will."""
@@ -81,9 +84,15 @@ class Evaluations:
         with self._database.write(durable=durable) as session:
             return bool(session.connection().execute(changing).rowcount)
 
+    @urgent
+    def fail(self, evaluation_id: int, error: str) -> None:
+        self.change(evaluation_id, status=Status.FAILED, error=error)
+
+    @urgent
     def delete(self, evaluation_id: int) -> None:
         with self._database.write() as session:
             session.delete(require(session, EvaluationRow, evaluation_id))
+        self._database.shrink()
 
 
 def evaluations_awaiting(session: Session, checkpoint_id: int) -> Sequence[int]:

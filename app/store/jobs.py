@@ -1,6 +1,6 @@
 """Jobs: the queue, each change of status, and what a worker's snapshot becomes."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Protocol
 
 from sqlalchemy import bindparam, delete, select, update
@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session, load_only, undefer
 from app.errors import Conflict
 from app.store.checkpoints import jobs_starting_from, publish, remove
 from app.store.chunks import Chunks, Lease
-from app.store.database import Database, Slice, page, require
+from app.store.database import Database, Slice, names, page, require, urgent
 from app.store.evaluations import evaluations_awaiting
 from app.store.models import model_at
 from app.store.queues import check_room
@@ -32,6 +32,12 @@ _UNNAMED = (
     select(CheckpointRow).filter_by(job_id=bindparam("job"), name=None).options(load_only(CheckpointRow.id))
 )
 _METRICS = select(CheckpointRow.metrics).filter_by(id=bindparam("checkpoint"))
+# The epoch's own metrics, as without validation the best is the last, which may be within the next epoch.
+_BEST = (
+    select(CheckpointRow.id, MetricsRow.epoch, MetricsRow.metrics)
+    .join(MetricsRow, (MetricsRow.job_id == CheckpointRow.job_id) & (MetricsRow.epoch == CheckpointRow.epoch))
+    .where(CheckpointRow.id.in_(bindparam("ids", expanding=True)))
+)
 
 
 class Position(Protocol):
@@ -85,18 +91,21 @@ class Jobs:
                 session, select(JobRow).filter_by(**filters).order_by(JobRow.id.desc()), limit, offset
             )
 
-    def context(self, job: JobRow) -> Json:
+    def contexts(self, jobs: Sequence[JobRow]) -> list[Json]:
         """What a list of jobs shows beside each."""
-        best = select(CheckpointRow.epoch, CheckpointRow.metrics).filter_by(id=job.best_checkpoint_id)
         with self._database.read() as session:
-            epoch, metrics = session.execute(best).first() or (None, {})
-            if epoch and not metrics:  # Without validation the best is the last, maybe within an epoch.
-                metrics = session.get_one(MetricsRow, (job.id, epoch)).metrics
-            return {
-                "model_name": session.scalar(select(ModelRow.name).filter_by(id=job.model_id)) or "",
-                "dataset_name": session.scalar(select(DatasetRow.name).filter_by(id=job.dataset_id)) or "",
-                "best_metrics": {"epoch": epoch, **metrics} if metrics else {},
+            models = names(session, ModelRow, [job.model_id for job in jobs])
+            datasets = names(session, DatasetRow, [job.dataset_id for job in jobs])
+            found = session.connection().execute(_BEST, {"ids": [job.best_checkpoint_id for job in jobs]})
+            best: dict[int | None, Json] = {key: {"epoch": epoch, **metrics} for key, epoch, metrics in found}
+        return [
+            {
+                "model_name": models.get(job.model_id, ""),
+                "dataset_name": datasets.get(job.dataset_id, ""),
+                "best_metrics": best.get(job.best_checkpoint_id, {}),
             }
+            for job in jobs
+        ]
 
     def history(self, job_id: int, after_epoch: int = 0) -> tuple[JobRow, list[Json]]:
         """The job and the metrics of its epochs, as of one moment."""
@@ -183,6 +192,7 @@ class Jobs:
                 job.status, job.stopped_early, job.worker_pid = Status.SUCCEEDED, True, None
                 log(session, job, "Stopped early, as it no longer improves.")
 
+    @urgent
     def release(self, job_id: int, *, error: str | None = None, warning: str | None = None) -> None:
         """The job's worker has ended. If the job is still meant to run, it fails or waits for another."""
         with self._database.write() as session:
@@ -198,6 +208,7 @@ class Jobs:
                 else:
                     log(session, job, f"Its worker was told to stop. Queued to go on from step {job.step:,}.")
 
+    @urgent
     def stop(self, job_id: int, status: Status) -> None:
         """Pause or cancel. Asking twice is harmless."""
         with self._database.write() as session:
@@ -222,6 +233,7 @@ class Jobs:
             log(session, job, f"Queued to go on, up to epoch {epochs:,}.")
         return job
 
+    @urgent
     def delete(self, job_id: int) -> None:
         """Delete a job with its metrics and unnamed checkpoints."""
         with self._database.write() as session:
@@ -232,9 +244,9 @@ class Jobs:
             session.flush()
             session.delete(job)
             announce(session, job_id, "Deleted.")
-        self._chunks.release(hashes)
-        self._chunks.shrink()
+        self._chunks.discard(hashes)
 
+    @urgent
     def delete_with_model(self, model_id: int) -> None:
         """Delete a model with its jobs, evaluations and all its checkpoints, or nothing."""
         with self._database.write() as session:
@@ -250,8 +262,7 @@ class Jobs:
             hashes = [digest for row in checkpoints for digest in remove(session, row)]
             session.flush()
             session.delete(model)
-        self._chunks.release(hashes)
-        self._chunks.shrink()
+        self._chunks.discard(hashes)
 
 
 def _with_key(session: Session, key: str, request_hash: str | None) -> JobRow | None:

@@ -8,7 +8,7 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from app.errors import Conflict, NotFound, listing
-from app.store.database import Database, Slice, page, require
+from app.store.database import Database, Slice, page, require, urgent
 from app.store.tables import CheckpointRow, EvaluationRow, JobRow, Json, ModelRow, VersionRow
 from app.store.thinning import NEWEST_KEPT, superseded
 
@@ -66,6 +66,7 @@ class Models:
             graph = change(model_at(session, model_id).graph)
             return _add_version(session, require(session, ModelRow, model_id), graph)
 
+    @urgent
     def delete(self, model_id: int) -> None:
         with self._database.write() as session:
             model = require(session, ModelRow, model_id)
@@ -76,6 +77,7 @@ class Models:
                         "Delete those first, or add `?cascade=true` to delete them with it."
                     )
             session.delete(model)
+        self._database.shrink()
 
 
 def add_model(session: Session, name: str, graph: Json) -> SavedModel:

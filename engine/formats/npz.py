@@ -8,14 +8,14 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from engine.errors import EngineError
-from engine.formats.tensors import StreamedTensor
+from engine.formats.tensors import VALUES_PER_RUN, StreamedTensor, runs_of
 
 # What zipfile and NumPy raise on a broken archive; RuntimeError is an encrypted one.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, OSError, RuntimeError, ValueError)
@@ -35,6 +35,16 @@ class NpzFile:
         with self._open() as archive, archive.open(f"{name}.npy") as member:
             return npy.read_array(member, allow_pickle=False)
 
+    def runs(self, name: str) -> Iterator[NDArray[Any]]:
+        with self._open() as archive, archive.open(f"{name}.npy") as member:
+            shape, by_column, dtype = _header(member)
+            if by_column:
+                yield from runs_of(self.read(name))
+                return
+            for left in range(math.prod(shape), 0, -VALUES_PER_RUN):
+                count = min(left, VALUES_PER_RUN)
+                yield np.frombuffer(member.read(count * dtype.itemsize), dtype, count)
+
     @contextmanager
     def _open(self) -> Iterator[zipfile.ZipFile]:
         try:
@@ -51,8 +61,7 @@ def _checked_shape(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> tuple[i
     if name == member.filename:
         raise EngineError(f"This zip file is not an npz file: it holds `{name}`, which is not an array.")
     with archive.open(member) as file:
-        first_version = npy.read_magic(file) == (1, 0)
-        shape, _, dtype = (npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0)(file)
+        shape, _, dtype = _header(file)
     if dtype.hasobject:
         raise EngineError(
             f"`{name}` holds pickled Python objects, which can run code and are never loaded. "
@@ -63,6 +72,11 @@ def _checked_shape(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> tuple[i
             f"This npz file is damaged: `{name}` has fewer values than its shape {shape} needs."
         )
     return shape
+
+
+def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    first_version = npy.read_magic(file) == (1, 0)
+    return (npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0)(file)
 
 
 def write_npy(tensor: StreamedTensor) -> Iterator[bytes]:

@@ -1,6 +1,7 @@
 """The safetensors format."""
 
 import json
+import math
 import struct
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
 from engine.errors import EngineError
-from engine.formats.tensors import StreamedTensor
+from engine.formats.tensors import VALUES_PER_RUN, StreamedTensor
 
 DTYPE_CODES = {
     "float64": "F64",
@@ -25,13 +26,14 @@ DTYPE_CODES = {
     "uint8": "U8",
     "bool": "BOOL",
 }
+_STORED_AS = {code: dtype for dtype, code in DTYPE_CODES.items()} | {"BF16": "uint16"}
 
 
 class SafetensorsFile:
     def __init__(self, path: Path) -> None:
         self._path = path
         try:
-            with self._open() as file:
+            with safe_open(self._path, framework="np") as file:
                 slices = {name: file.get_slice(name) for name in file.keys()}  # noqa: SIM118
                 self.shapes = {name: tuple(view.get_shape()) for name, view in slices.items()}
                 self.metadata: dict[str, str] = file.metadata() or {}
@@ -40,20 +42,21 @@ class SafetensorsFile:
             raise EngineError(f"This safetensors file is damaged or cut short ({error}).") from error
 
     def read(self, name: str) -> NDArray[Any]:
-        if self._codes[name] == "BF16":
-            return self._read_bfloat16(name)
-        if self._codes[name] not in DTYPE_CODES.values():
-            raise EngineError(
-                f"`{name}` is stored as {self._codes[name]}, which cannot be read. Save it as float32."
-            )
-        with self._open() as file:
-            return np.asarray(file.get_tensor(name))
+        return self._values(name, 0, math.prod(self.shapes[name])).reshape(self.shapes[name])
 
-    def _read_bfloat16(self, name: str) -> NDArray[Any]:
-        """NumPy has no such type, but it is the upper half of a float32. Opening checked the offsets."""
-        start, end = self._spans[name]
-        halves = np.fromfile(self._path, "<u2", (end - start) // 2, offset=start)
-        return (halves.astype(np.uint32) << 16).view(np.float32).reshape(self.shapes[name])
+    def runs(self, name: str) -> Iterator[NDArray[Any]]:
+        count = math.prod(self.shapes[name])
+        for first in range(0, count, VALUES_PER_RUN):
+            yield self._values(name, first, min(VALUES_PER_RUN, count - first))
+
+    def _values(self, name: str, first: int, count: int) -> NDArray[Any]:
+        """Opening checked the offsets. The library would map the file, which counts as memory."""
+        if (code := self._codes[name]) not in _STORED_AS:
+            raise EngineError(f"`{name}` is stored as {code}, which cannot be read. Save it as float32.")
+        dtype = np.dtype(_STORED_AS[code])
+        values = np.fromfile(self._path, dtype, count, offset=self._spans[name][0] + first * dtype.itemsize)
+        # NumPy has no bfloat16, but it is the upper half of a float32.
+        return (values.astype(np.uint32) << 16).view(np.float32) if code == "BF16" else values
 
     @cached_property
     def _spans(self) -> dict[str, list[int]]:
@@ -61,9 +64,6 @@ class SafetensorsFile:
             (length,) = struct.unpack("<Q", file.read(8))
             header = json.loads(file.read(length))
         return {name: [8 + length + place for place in header[name]["data_offsets"]] for name in self.shapes}
-
-    def _open(self) -> Any:
-        return safe_open(self._path, framework="np")
 
 
 def write_safetensors(tensors: Iterable[StreamedTensor], metadata: Mapping[str, str]) -> Iterator[bytes]:

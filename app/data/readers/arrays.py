@@ -2,7 +2,6 @@
 
 import math
 import tokenize
-import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -19,6 +18,7 @@ from app.data.readers.naming import split_of, without_split
 from app.data.scanning import count_values, pieces
 from app.data.spelling import clean
 from app.data.uploads import ReportProgress
+from app.disk import mapped_array
 from app.errors import Refusal, listing
 from app.limits import COLUMNS
 from engine.errors import show_shape
@@ -160,7 +160,7 @@ def _stacked(parts: Sequence[_Array], scratch: Path) -> NDArray[Any]:
         return first.values
     dtype = np.result_type(*(part.values.dtype for part in parts)).newbyteorder("=")
     shape = (sum(len(part.values) for part in parts), *first.values.shape[1:])
-    stacked = np.memmap(scratch / uuid.uuid4().hex, dtype, "w+", shape=shape)
+    stacked = mapped_array(shape, dtype, scratch)
     return np.concatenate([part.values for part in parts], out=stacked)
 
 

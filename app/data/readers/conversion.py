@@ -1,7 +1,6 @@
 """Giving a column another type where there are no cells of a table to read again."""
 
 import io
-import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -19,6 +18,7 @@ from app.data.readers.entries import Entry
 from app.data.readers.packing import Packer
 from app.data.scanning import pieces
 from app.data.spelling import NUMBER, sorted_labels, to_number
+from app.disk import mapped_array
 from app.errors import Refusal
 from app.limits import CLASSES
 from engine.errors import show_shape
@@ -116,7 +116,7 @@ def _as_pixels(column: Column, scratch: Path) -> Column:
         )
     _check_levels(column, 255, "a picture's levels")
     rows, channels, *size = source.shape
-    pixels = np.memmap(scratch / uuid.uuid4().hex, np.uint8, "w+", shape=(rows, min(channels, 3), *size))
+    pixels = mapped_array((rows, min(channels, 3), *size), np.uint8, scratch)
     if channels < 4:
         pixels[...] = source
     else:

@@ -1,5 +1,8 @@
+import shutil
 import sqlite3
+import sys
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,6 +10,7 @@ from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from sqlalchemy import create_engine
 
 from app.errors import Conflict, Refusal
@@ -92,6 +96,70 @@ def test_a_newer_database_or_another_file_is_refused_untouched(path):
         with pytest.raises(Refusal, match=cause):
             Store(path)
         assert path.read_bytes() == content
+
+
+def test_a_newer_database_that_was_left_with_its_log_is_refused_untouched(tmp_path, path):
+    Store(path).close()
+    with closing(sqlite3.connect(path, isolation_level=None)) as killed:
+        killed.execute("UPDATE alembic_version SET version_num = '9999'")
+        files = {tmp_path / f"left.db{end}": Path(f"{path}{end}").read_bytes() for end in ("", "-wal")}
+    for file, content in files.items():
+        file.write_bytes(content)
+    with pytest.raises(Refusal, match="newer Layersmith"):
+        Store(tmp_path / "left.db")
+    assert {file: file.read_bytes() for file in files} == files
+
+
+def dump(path):
+    with closing(sqlite3.connect(path)) as connection:
+        return list(connection.iterdump())
+
+
+@pytest.fixture
+def next_release(tmp_path, monkeypatch):
+    """Gives the product one more migration, with these lines."""
+
+    def add(*lines):
+        scripts = shutil.copytree(ROOT / "migrations", tmp_path / "migrations")
+        head = ScriptDirectory(scripts).get_current_head()
+        header = f"from alembic import op\nrevision = 'next'\ndown_revision = '{head}'\ndef upgrade():"
+        (scripts / "versions" / "next.py").write_text("\n    ".join([header, *lines]))
+        monkeypatch.setattr(sys.modules["app.store.migrate"], "_SCRIPTS", scripts)
+        return head
+
+    return add
+
+
+def test_a_migration_keeps_a_copy_and_rebuilding_a_table_loses_no_row_and_reuses_no_id(
+    store, path, next_release
+):
+    checkpoint = save(store, a=np.ones(3))
+    store.models.delete(store.models.create("deleted", {}).id)
+    store.close()
+    before = dump(path)
+    earlier = next_release(
+        "options = {'sqlite_autoincrement': True}",
+        "with op.batch_alter_table('models', recreate='always', table_kwargs=options): pass",
+    )
+    with closing(Store(path)) as upgraded:
+        assert upgraded.models.get(upgraded.checkpoints.get(checkpoint).model_id).name == "model"
+        assert upgraded.models.create("new", {}).id == 3
+    assert sql(path, "SELECT * FROM alembic_version") == ("next",)
+    assert dump(Path(f"{path}.{earlier}.bak")) == before
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [("SELECT nothing FROM", "Cannot open or upgrade"), ("DELETE FROM models", "break links")],
+)
+def test_a_migration_that_fails_changes_nothing(store, path, next_release, fault, cause):
+    save(store, a=np.ones(3))
+    store.close()
+    before = dump(path)
+    next_release("op.drop_table('timings')", f"op.execute({fault!r})")
+    with pytest.raises(Refusal, match=cause):
+        Store(path)
+    assert dump(path) == before
 
 
 def test_tensors_of_any_size_come_back_whole(store):

@@ -1,0 +1,45 @@
+"""Running out of room on the disk."""
+
+import errno
+import os
+import tempfile
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from app.errors import DiskFull
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# SQLite reports a quota, and a lack of room for its index of the log, as failed writes.
+_NO_ROOM_IN_SQLITE = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE")
+
+
+def disk_full_behind(error: BaseException | None) -> DiskFull | None:
+    """The refusal to give if a full disk caused this error, whatever it has been wrapped in since."""
+    while error is not None:
+        if isinstance(error, DiskFull):
+            return error
+        if isinstance(error, OSError) and error.errno in _NO_ROOM:
+            return _refusal(os.strerror(error.errno))
+        if getattr(error, "sqlite_errorname", "") in _NO_ROOM_IN_SQLITE:
+            return _refusal(str(error))
+        error = error.__cause__
+    return None
+
+
+def _refusal(cause: str) -> DiskFull:
+    return DiskFull(
+        f"The disk is full ({cause}). What was saved before is safe. "
+        "Delete datasets, runs or checkpoints, or make room in another way, then try again."
+    )
+
+
+def mapped_array(shape: tuple[int, ...], dtype: DTypeLike, folder: Path) -> NDArray[Any]:
+    """An array in a nameless file. Its room is taken now, as running out later would kill the process."""
+    with tempfile.TemporaryFile(dir=folder) as file:
+        if hasattr(os, "posix_fallocate"):  # macOS and Windows lack it.
+            os.posix_fallocate(file.fileno(), 0, max(1, prod(shape) * np.dtype(dtype).itemsize))
+        return np.memmap(file, dtype, "w+", shape=shape)
