@@ -1,0 +1,62 @@
+"""What each release stored or exported still opens, and means the same. `scripts/keep-formats` adds one."""
+
+import json
+import zipfile
+
+import pytest
+
+from app import __version__
+from app.store.backup import restore
+from tests.releases.making import RESUMED_TO, SAMPLES
+from tests.support.client import Client
+from tests.support.server import Server
+
+
+@pytest.fixture(params=sorted(SAMPLES.glob("*.zip")), ids=lambda path: path.stem)
+def sample(request, tmp_path):
+    with zipfile.ZipFile(request.param) as archive:
+        archive.extractall(tmp_path)
+    return tmp_path
+
+
+def assert_covers(now, then, place=""):
+    """Replies may gain fields, and another processor gives other last digits."""
+    if isinstance(then, dict):
+        for key, value in then.items():
+            assert_covers(now[key], value, f"{place}/{key}")
+    elif isinstance(then, list):
+        for index, pair in enumerate(zip(now, then, strict=True)):
+            assert_covers(*pair, f"{place}/{index}")
+    else:
+        assert now == (pytest.approx(then, rel=1e-3, abs=1e-5) if isinstance(then, float) else then), place
+
+
+def test_this_version_has_its_sample():
+    assert (SAMPLES / f"{__version__}.zip").is_file(), "Run scripts/keep-formats"
+
+
+def test_a_data_folder_a_document_and_a_checkpoint_file_work_as_they_did(sample):
+    expected = json.loads((sample / "expected.json").read_bytes())
+    with Server(sample / "data") as server, Client(server.url) as api:
+        assert_covers({route: api.get(route) for route in expected["replies"]}, expected["replies"])
+        document, file = (
+            api.create("/models/import", files={"file": (name, (sample / name).read_bytes())})
+            for name in ("model.json", "checkpoint.safetensors")
+        )
+        weights = api.weights("pets")
+        data = expected["replies"]["/jobs/1"]["data"]
+        report = api.post("/validate", {"graph": document["model"]["graph"], "data": data})
+        shapes = {each["name"]: each["shape"] for layer in report["layers"] for each in layer["parameters"]}
+        assert shapes == {name: list(values.shape) for name, values in weights.items()}
+        for ref in ("pets", file["checkpoint"]["id"]):
+            assert_covers(api.predict(ref, rows=expected["rows"])["predictions"], expected["predictions"])
+        job = api.finish(api.post("/jobs/1/resume", {"epochs": RESUMED_TO}))
+        assert_covers(api.metrics(job), expected["resumed"])
+
+
+def test_a_backup_restores(sample):
+    contents = restore(sample / "backup.zip", sample / "restored")
+    assert all(contents.counts.values())
+    for original in (sample / "data").glob("*/**/*"):
+        copy = sample / "restored" / original.relative_to(sample / "data")
+        assert original.is_dir() or copy.read_bytes() == original.read_bytes()
