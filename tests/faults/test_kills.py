@@ -42,6 +42,28 @@ def test_after_a_kill_finished_stays_finished_running_resumes_and_queued_runs_on
     assert api.metrics(api.finish(queued)) == api.metrics(finished)
 
 
+def test_six_epochs_equal_three_a_restart_and_three_more(server, api):
+    model, dataset = api.model(noisy_model()), api.dataset(npz(**blobs(60)))
+    settings = {"batch_size": 18, "schedule": {"type": "CosineAnnealingLR", "T_max": 6, "warmup_steps": 4}}
+    whole, half = (api.train(model, dataset, "y", epochs=epochs, **settings) for epochs in (6, 3))
+    server.stop()
+    server.start()
+    resumed = api.finish(api.post(f"/jobs/{half['id']}/resume", {"epochs": 6}))
+    assert api.metrics(resumed) == api.metrics(whole)
+    assert_identical(api.weights(resumed["last_checkpoint_id"]), api.weights(whole["last_checkpoint_id"]))
+
+
+@pytest.mark.parametrize("variables", [{"LAYERSMITH_SAVE_SECONDS": "0.01"}], ids=["saving often"])
+def test_a_kill_within_a_long_epoch_keeps_what_the_timer_saved(server, api):
+    model, dataset = api.model(noisy_model(4096)), api.dataset(npz(**blobs(300_000)))
+    job = api.wait(api.submit(model, dataset, "y", batch_size=2), lambda now: now["last_checkpoint_id"])
+    server.kill()
+    server.start()
+    after = api.post(f"/jobs/{job['id']}/pause")
+    assert (after["epoch"], after["last_checkpoint_id"] >= job["last_checkpoint_id"]) == (0, True)
+    assert api.get(f"/jobs/{job['id']}/steps")["total"] == after["step"] > 0
+
+
 @pytest.mark.full
 def test_kills_at_ten_moments_leave_every_listed_checkpoint_whole(server, api, submit):
     job, moments = submit(), random.Random(0)

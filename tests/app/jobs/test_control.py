@@ -60,6 +60,18 @@ def test_a_pause_within_an_epoch_changes_nothing(api):
     assert_as_if_undisturbed(api, api.post(f"{path}/resume"))
 
 
+@pytest.mark.full
+def test_without_validation_a_save_within_an_epoch_keeps_the_last_metrics_in_view(api):
+    model, dataset = api.model(noisy_model(512)), api.dataset(npz(**blobs(20_000, features=64)))
+    job = api.submit(model, dataset, "y", {"validation": 0}, epochs=ENDLESS, batch_size=8)
+    api.wait(job, lambda now: now["epoch"] > 0)
+    # A pause may fall on an epoch's end, but a new worker starts with a few steps at a time.
+    while (job := api.post(f"/jobs/{job['id']}/pause"))["step"] % job["steps_per_epoch"] == 0:
+        api.wait(api.post(f"/jobs/{job['id']}/resume"), lambda now: now["step"] % now["steps_per_epoch"])
+    assert job["best_checkpoint_id"] == job["last_checkpoint_id"]
+    assert job["best_metrics"] == api.get(f"/jobs/{job['id']}/metrics")["epochs"][-1]
+
+
 def test_events_say_paused_only_once_the_worker_has_saved(api, endless):
     os.kill(endless["worker_pid"], signal.SIGSTOP)
     with ThreadPoolExecutor() as pool:
