@@ -64,8 +64,8 @@ def measure(content: bytes, where: str) -> tuple[tuple[int, int], bool]:
 
 @cache
 def _formats() -> tuple[str, ...]:
-    """All but PostScript, which Pillow would hand to another program to run."""
-    return tuple(sorted(set(Image.registered_extensions().values()) & set(Image.OPEN) - {"EPS"}))
+    """All but PostScript, which Pillow would hand to another program to run, and IPTC, which may wrap it."""
+    return tuple(sorted(set(Image.registered_extensions().values()) & set(Image.OPEN) - {"EPS", "IPTC"}))
 
 
 def picture_at(column: Column, row: int, least_side: int | None = None) -> Image.Image:
