@@ -186,10 +186,10 @@ def doctor() -> None:
 @cli.command()
 def plan(
     model: Annotated[str, typer.Argument(help="A model document, or a template's name.")],
-    device: Annotated[Literal["cpu", "cuda"], typer.Option(help="No GPU is needed for cuda.")] = "cpu",
-    precision: Annotated[Precision, typer.Option(help="For cuda.")] = "fp32",
-    batch_size: Annotated[int, typer.Option(min=1, max=1 << 24)] = 64,
-    out: Annotated[Path | None, typer.Option(file_okay=False, help="A folder for the sources.")] = None,
+    device: Annotated[Literal["cpu", "cuda"], _option("device", "No GPU is needed for cuda.")] = "cpu",
+    precision: Annotated[Precision, _option("precision", "For cuda.")] = "fp32",
+    batch_size: Annotated[int, _option("batch-size", "Rows in a step.", min=1, max=1 << 24)] = 64,
+    out: Annotated[Path | None, _option("out", "A folder for the sources.", file_okay=False)] = None,
 ) -> None:
     """Print the plan of a training step, and write its generated sources."""
     from app.planning import show_plan
@@ -201,10 +201,10 @@ def plan(
 @cli.command()
 def profile(
     model: Annotated[str, typer.Argument(help="A model document, or a template's name.")],
-    batch_size: Annotated[int, typer.Option(min=1, max=1 << 24)] = 64,
-    threads: Annotated[int | None, typer.Option(min=1, max=1024, help="By default one a core.")] = None,
-    seconds: Annotated[float, typer.Option(min=0, help="How long to train.")] = 2,
-    kernels: Annotated[int, typer.Option(min=0, help="How many of the slowest to list.")] = 20,
+    batch_size: Annotated[int, _option("batch-size", "Rows in a step.", min=1, max=1 << 24)] = 64,
+    threads: Annotated[int | None, _option("threads", "By default one a core.", min=1, max=1024)] = None,
+    seconds: Annotated[float, _option("seconds", "How long to train.", min=0)] = 2,
+    kernels: Annotated[int, _option("kernels", "How many of the slowest to list.", min=0)] = 20,
 ) -> None:
     """Print where a training step's time goes on this processor, by layer and by kernel."""
     from app.profiling import show_profile
