@@ -35,7 +35,11 @@ def http(guarded):
 
 
 def test_every_route_needs_the_token_and_refuses_other_sites(http):
-    paths = http.get("/openapi.json").json()["paths"]
+    document = http.get("/openapi.json").json()
+    assert (
+        document["components"]["securitySchemes"][next(iter(document["security"][0]))]["scheme"] == "bearer"
+    )
+    paths = document["paths"]
     routes = [(method, re.sub("{.*?}", "99", path)) for path in paths for method in paths[path]]
     assert {("get", "/api/jobs/99/events"), ("get", "/api/checkpoints/99/download")} < set(routes)
     for method, path in [*routes, ("get", "/api/nothing"), ("get", "/not-yet-a-route")]:

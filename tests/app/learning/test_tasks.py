@@ -48,6 +48,7 @@ class Bench:
         ([-1, 2.5, -1], "classification", ("-1", "2.5")),
         ([1, 2, 3], "regression", None),
         ([0, 0.5, 1], "regression", None),
+        (range(1000), "classification", tuple(map(str, range(1000)))),
         (range(1001), "regression", None),
         (np.eye(3), "multilabel", ("y 0", "y 1", "y 2")),
         (np.eye(3) / 2, "regression", None),
