@@ -1,7 +1,8 @@
-"""The model that lies beside the script."""
+"""The model that lies beside the script, or its ONNX file."""
 
 import json
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,25 +10,21 @@ from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
-import torch
-from model import Model  # type: ignore[import-not-found]
 from numpy.typing import NDArray
-from safetensors import safe_open
-from safetensors.torch import load_file
 
 from app.errors import Refusal
 
 WEIGHTS = Path(__file__).with_name("model.safetensors")
 
 
-class Network:
-    def __init__(self) -> None:
-        with safe_open(WEIGHTS, "pt") as file:
-            self.description, self.ports = (
-                json.loads(file.metadata()[key]) for key in ("layersmith", "ports")
-            )
-        self.module = Model().eval()
-        self.module.load_state_dict(load_file(WEIGHTS), strict=True)
+class Network(ABC):
+    """Each kind imports its own runtime, so that the other need not be installed."""
+
+    description: dict[str, Any]
+    ports: dict[str, Any]
+
+    @abstractmethod
+    def forward(self, batches: list[NDArray[Any]]) -> list[NDArray[Any]]: ...
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
         """From a batch for each Input to a batch for each output."""
@@ -37,15 +34,60 @@ class Network:
                 raise Refusal(
                     f"`{name}` must be a list of samples, each of shape {shape}, not {batch.shape}."
                 )
+        outputs = self.forward(batches)
+        if not all(np.isfinite(values).all() for values in (*batches, *outputs)):
+            raise Refusal("The outputs overflow on this input. Is it on the scale of the training data?")
+        return dict(zip(self.ports["outputs"], outputs, strict=True))
+
+
+class TorchNetwork(Network):
+    def __init__(self) -> None:
+        from model import Model  # type: ignore[import-not-found]
+        from safetensors import safe_open
+        from safetensors.torch import load_file
+
+        with safe_open(WEIGHTS, "pt") as file:
+            self.description, self.ports = (
+                json.loads(file.metadata()[key]) for key in ("layersmith", "ports")
+            )
+        self.module = Model().eval()
+        self.module.load_state_dict(load_file(WEIGHTS), strict=True)
+
+    def forward(self, batches: list[NDArray[Any]]) -> list[NDArray[Any]]:
+        import torch
+
         try:
             with torch.no_grad():
                 result = self.module(*map(torch.from_numpy, batches))
         except (IndexError, RuntimeError) as error:
             raise Refusal(f"The model cannot take this input: {error}") from error
-        outputs = [each.numpy() for each in (result if isinstance(result, tuple) else [result])]
-        if not all(np.isfinite(values).all() for values in (*batches, *outputs)):
-            raise Refusal("The outputs overflow on this input. Is it on the scale of the training data?")
-        return dict(zip(self.ports["outputs"], outputs, strict=True))
+        return [each.numpy() for each in (result if isinstance(result, tuple) else [result])]
+
+
+class OnnxNetwork(Network):
+    def __init__(self, path: str | Path) -> None:
+        import onnxruntime
+
+        try:
+            self.session = onnxruntime.InferenceSession(str(path))
+        except Exception as error:  # Its errors have no base of their own.
+            raise Refusal(f"{path} cannot be read: {error}") from error
+        self.description = json.loads(
+            self.session.get_modelmeta().custom_metadata_map.get("layersmith", "{}")
+        )
+        if not self.description.get("preprocessing"):
+            raise Refusal(
+                f"{path} has no preprocessing. Download this checkpoint's ONNX file from Layersmith."
+            )
+        inputs = self.session.get_inputs()
+        self.ports = {
+            "inputs": {each.name: "int64" if "int64" in each.type else "float32" for each in inputs},
+            "shapes": {each.name: each.shape[1:] for each in inputs},
+            "outputs": [each.name for each in self.session.get_outputs()],
+        }
+
+    def forward(self, batches: list[NDArray[Any]]) -> list[NDArray[Any]]:
+        return list(self.session.run(None, dict(zip(self.ports["inputs"], batches, strict=True))))
 
 
 def read_arrays(path: Path) -> dict[str, Any]:

@@ -28,9 +28,10 @@ def revived(hint: Any, stored: Any) -> Any:
     if get_origin(hint) is dict:
         return {key: revived(get_args(hint)[1], value) for key, value in stored.items()}
     tag = "task" if "task" in stored else "kind"
-    kind: Any = next(
-        each for each in options if is_dataclass(each) and getattr(each, tag, None) in (None, stored.get(tag))
-    )
+    kinds = (each for each in options if is_dataclass(each))
+    kind: Any = next((each for each in kinds if getattr(each, tag, None) in (None, stored.get(tag))), None)
+    if kind is None:
+        raise Refusal(f"This script is another model's, and lacks `{stored[tag]}`. Use this model's own.")
     return kind(**{at.name: revived(at.type, stored[at.name]) for at in fields(kind) if at.name in stored})
 
 

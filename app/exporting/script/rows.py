@@ -5,6 +5,8 @@
     python predict.py cat.jpg dog.png      for a model of one picture
     python predict.py --text "Some words"  for a model of one text; a .txt file has one on each line
 
+With `--onnx model.onnx` it runs the ONNX download, and needs onnxruntime in place of torch and safetensors.
+
 In Python, `Predictor().predict([{"column": value}])` does the same. `Predictor` is at the end of this file,
 after the preprocessing that the model was trained with. All names and figures are in model.safetensors.
 """
@@ -18,7 +20,7 @@ import numpy as np
 
 from app.data.dataset import GapRules
 from app.errors import Refusal
-from app.exporting.script.network import Network, answer
+from app.exporting.script.network import OnnxNetwork, TorchNetwork, answer
 from app.exporting.script.reading import lone_column, read_rows, revived
 from app.jobs.metrics import batch_size_for
 from app.learning.novelty import novelty_warnings
@@ -27,8 +29,8 @@ from app.learning.raw import rows_from_json
 
 
 class Predictor:
-    def __init__(self) -> None:
-        self.network = Network()
+    def __init__(self, onnx: str | Path | None = None) -> None:
+        self.network = TorchNetwork() if onnx is None else OnnxNetwork(onnx)
         self.preprocessing: Preprocessing = revived(Preprocessing, self.network.description["preprocessing"])
 
     def predict(self, rows: Sequence[Mapping[str, Any]], threshold: float | None = None) -> dict[str, Any]:
@@ -53,7 +55,11 @@ def main() -> dict[str, Any]:
     parser.add_argument("files", nargs="*", type=Path)
     parser.add_argument("--text", action="append", default=[])
     parser.add_argument("--threshold", type=float, help="for two classes, or for multilabel")
-    asked, predictor = parser.parse_args(), Predictor()
+    parser.add_argument(
+        "--onnx", type=Path, help="the checkpoint's ONNX download, to run in place of PyTorch"
+    )
+    asked = parser.parse_args()
+    predictor = Predictor(asked.onnx)
     cells, rules = predictor.preprocessing.cells(), predictor.network.description.get("gap_rules", {})
     rows = [row for path in asked.files for row in read_rows(path, cells, revived(GapRules, rules))]
     rows += [{lone_column(cells, "text", "--text"): text} for text in asked.text]

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from app.errors import Refusal, listing
-from app.exporting.script.network import Network, answer, complaining_of, read_arrays
+from app.exporting.script.network import TorchNetwork, answer, complaining_of, read_arrays
 
 
 def predict(path: Path) -> dict[str, Any]:
-    network = Network()
+    network = TorchNetwork()
     with complaining_of(path):
         tensors = read_arrays(path) if path.suffix == ".npz" else dict(json.loads(path.read_bytes()))
     if missing := [name for name in network.ports["inputs"] if name not in tensors]:

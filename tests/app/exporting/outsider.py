@@ -11,14 +11,14 @@ import subprocess
 import sys
 from contextlib import contextmanager, redirect_stdout
 
-ABSENT = """app engine alembic charset_normalizer duckdb fastapi huggingface_hub llvmlite onnx onnxruntime
+ABSENT = """app engine alembic charset_normalizer duckdb fastapi huggingface_hub llvmlite onnx
     openpyxl platformdirs pooch pydantic python_calamine rich scipy sklearn sqlalchemy typer uvicorn"""
 
 
 @contextmanager
-def outsider():
+def outsider(*also_absent):
     """Gives `run(folder, *arguments)`, which gives what `predict.py` printed, or else its complaint."""
-    command = [sys.executable, "-I", "-B", "-W", "error", __file__]
+    command = [sys.executable, "-I", "-B", "-W", "error", __file__, *also_absent]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
 
         def run(folder, *arguments):
@@ -43,7 +43,7 @@ def _run(folder, *arguments):
 
 
 if __name__ == "__main__":
-    sys.modules.update(dict.fromkeys(ABSENT.split()))
+    sys.modules.update(dict.fromkeys([*ABSENT.split(), *sys.argv[1:]]))
     sys.path.insert(0, "")
     for line in sys.stdin:
         print(json.dumps(_run(*json.loads(line))), flush=True)

@@ -142,7 +142,13 @@ CASES = {
 
 @pytest.fixture(scope="module")
 def run():
-    with outsider() as run:
+    with outsider("onnxruntime") as run:
+        yield run
+
+
+@pytest.fixture(scope="module")
+def run_without_torch():
+    with outsider("torch", "safetensors") as run:
         yield run
 
 
@@ -185,7 +191,7 @@ def nearly(expected):
     "name",
     [pytest.param(name, marks=[pytest.mark.full] * (name in ("reconstruction", "arrays"))) for name in CASES],
 )
-def test_every_download_predicts_as_the_server_does(api, trained, run, tmp_path, name):
+def test_every_download_predicts_as_the_server_does(api, trained, run, run_without_torch, tmp_path, name):
     ref, (graph, _, _, files) = trained(name), CASES[name]
     inputs = {
         each["name"]: each["config"].get("dtype", "float32")
@@ -199,9 +205,27 @@ def test_every_download_predicts_as_the_server_does(api, trained, run, tmp_path,
     assert printed == nearly({key: reply[key] for key in ("predictions", "warnings")})
     assert "苔" not in "".join(path.read_text("utf-8") for path in tmp_path.glob("*.py"))
 
-    session, seen = session_of(api.download(ref, format="onnx")), reply["activations"]
+    (tmp_path / "m.onnx").write_bytes(exported := api.download(ref, format="onnx"))
+    assert run_without_torch(tmp_path, "--onnx", "m.onnx", *(name for name, _ in files)) == nearly(printed)
+
+    session, seen = session_of(exported), reply["activations"]
     found = session.run(outputs, {port: np.array(seen[port], dtype) for port, dtype in inputs.items()})
     assert [each.tolist() for each in found] == nearly([seen[each] for each in outputs])
+
+
+def test_the_script_refuses_an_onnx_file_that_it_cannot_serve(api, trained, run_without_torch, tmp_path):
+    other = api.download(trained("classification"), format="onnx")
+    bare = onnx.load_from_string(other)
+    bare.ClearField("metadata_props")
+    files = {
+        "another model's": other,
+        "no preprocessing": bare.SerializeToString(),
+        "cannot be read": other[:99],
+    }
+    unpacked(api, trained("regression"), tmp_path)
+    for cause, content in files.items():
+        (tmp_path / "m.onnx").write_bytes(content)
+        assert cause in run_without_torch(tmp_path, "--onnx", "m.onnx", "--text", WORDS[0])
 
 
 @pytest.mark.full
