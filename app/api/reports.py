@@ -43,6 +43,7 @@ class LayerReport(Reply):
     parameters: list[Parameter]
     multiply_adds: int | None = Field(description="For one sample. A block's are those of its layers.")
     activation_bytes: int | None = Field(description="For one sample.")
+    training_bytes: int = Field(description="Its share of the report's.")
 
 
 class Report(Reply):

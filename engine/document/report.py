@@ -8,7 +8,6 @@ from engine.kernels.dtypes import Shape
 from engine.layers.state import StateSpec
 
 Patch = list[dict[str, Any]]  # JSON Patch on the document
-COPIES_IN_TRAINING = 4  # of a parameter: itself, its gradient and Adam's two means
 
 
 @dataclass(frozen=True)
@@ -53,6 +52,7 @@ class LayerReport:
     parameters: list[StateSpec] = field(default_factory=list)
     multiply_adds: int | None = None
     activation_bytes: int | None = None
+    training_bytes: int = 0  # its share of the report's, so for a whole batch
 
     def to_json(self) -> dict[str, Any]:
         shapes = None if self.output_shapes is None else [list(shape) for shape in self.output_shapes]
@@ -67,6 +67,7 @@ class Report:
     multiply_adds: int = 0
     activation_bytes: int = 0
     batch_size: int = 64
+    training_bytes: int = 0  # an estimate for Adam at `batch_size`, without the dataset
 
     @property
     def valid(self) -> bool:
@@ -75,11 +76,6 @@ class Report:
     @property
     def parameter_count(self) -> int:
         return sum(spec.size for layer in self.layers for spec in layer.parameters if spec.trainable)
-
-    @property
-    def training_bytes(self) -> int:
-        """An estimate for Adam at `batch_size`, without the dataset."""
-        return COPIES_IN_TRAINING * 4 * self.parameter_count + self.batch_size * self.activation_bytes
 
     def to_json(self) -> dict[str, Any]:
         totals = (

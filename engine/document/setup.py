@@ -9,6 +9,7 @@ from engine.document.analysis import Analysis
 from engine.document.args import resolve
 from engine.document.assembly import Part
 from engine.document.binding import Binding, Ports
+from engine.document.memory import training_bytes
 from engine.document.mending import with_fixes
 from engine.document.report import LayerReport, Report
 from engine.document.syntax import read_document
@@ -39,13 +40,14 @@ def setup(
 ) -> Setup:
     """Takes any JSON value. Whatever is wrong with it becomes a problem in the report."""
     analysis = Analysis(graph, args or {}, binding or Binding())
-    costs = analysis.tracer.costs.values()
+    costs, memory = analysis.tracer.costs.values(), training_bytes(analysis, batch_size)
     report = Report(
-        layers=[_describe(part, analysis) for part in analysis.parts],
+        layers=[_describe(part, analysis, memory) for part in analysis.parts],
         problems=with_fixes(analysis),
         multiply_adds=sum(cost.multiply_adds for cost in costs),
         activation_bytes=sum(cost.activation_bytes for cost in costs),
         batch_size=batch_size,
+        training_bytes=sum(memory.values()),
     )
     return Setup(report, analysis)
 
@@ -62,13 +64,14 @@ def ports(graph: Any, args: Mapping[str, Any] | None = None) -> Ports:
     return Ports(inputs, [str(link) for link in model.outputs])
 
 
-def _describe(part: Part, analysis: Analysis) -> LayerReport:
+def _describe(part: Part, analysis: Analysis, memory: Mapping[Part, int]) -> LayerReport:
     report, tracer = LayerReport(part.path, part.type), analysis.tracer
     if (outputs := tracer.outputs.get(part)) is not None:
         costs = [tracer.costs[inner] for inner in part.walk() if inner in tracer.costs]
         report.output_shapes = [tensor.shape[1:] for tensor in outputs]
         report.multiply_adds = sum(cost.multiply_adds for cost in costs)
         report.activation_bytes = sum(cost.activation_bytes for cost in costs)
+    report.training_bytes = sum(memory[inner] for inner in part.walk())
     report.parameters = [
         StateSpec.of(state.name or join(part.path, key), state)
         for key, state in analysis.states_of(part).items()

@@ -60,8 +60,6 @@ export function findingsIn(
     if (!findings.has(name)) findings.set(name, nothingFound());
     return findings.get(name) as Findings;
   }
-  const { batch_size, training_bytes, activation_bytes, parameter_count } = report;
-  const bytesPerParameter = (training_bytes - batch_size * activation_bytes) / Math.max(1, parameter_count);
   for (const layer of report.layers) {
     const name = holderOf(scope.path, layer.path);
     if (name === undefined) continue;
@@ -69,11 +67,10 @@ export function findingsIn(
     const count = layer.parameters.reduce((sum, one) => sum + (one.trainable ? sizeOf(one) : 0), 0);
     found.parameters.push(...layer.parameters);
     found.costs.parameters += count;
-    found.costs.memory += count * bytesPerParameter;
     if (layer.path.length > scope.path.length + name.length + 1) continue;
     found.shapes = layer.output_shapes;
     found.costs.multiplyAdds = layer.multiply_adds ?? 0;
-    found.costs.memory += batch_size * (layer.activation_bytes ?? 0);
+    found.costs.memory = layer.training_bytes;
   }
   for (const problem of report.problems) {
     const name = problem.layer && faultyLayer(report, scope, problem.layer);

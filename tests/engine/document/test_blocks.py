@@ -216,3 +216,14 @@ def test_the_memory_estimate_is_near_what_the_plan_takes(name):
     plan = trainer_for(result.network, random_data(result.network, 32), 32, "numpy").compiled(32).plan
     taken = plan.arena_bytes + sum(buffer.nbytes for buffer in plan.externals)
     assert taken / 2 < result.report.training_bytes < taken * 3
+
+
+def test_the_memory_estimate_follows_the_plan_when_all_but_the_head_is_frozen():
+    graph = document("resnet20")
+    *body, head = graph["layers"]
+    frozen = [each | {"frozen": each["type"] != "Input"} for each in body]
+    result = setup(graph | {"layers": [*frozen, head]}, batch_size=32)
+    plan = trainer_for(result.network, random_data(result.network, 32), 32, "numpy").compiled(32).plan
+    taken, report = plan.arena_bytes + sum(buffer.nbytes for buffer in plan.externals), result.report
+    assert taken / 2 < report.training_bytes < taken * 3
+    assert report.training_bytes == sum(each.training_bytes for each in report.layers if "." not in each.path)
