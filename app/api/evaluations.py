@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field
 from app.api.common import Bench, Page, Paging, PathId, Reply, attachment, router_for
 from app.api.jobs import Baseline
 from app.api.predictions import EvaluateRequest
+from app.api.results import AtThreshold
 from app.checkpoints.scoring import Evaluating
 from app.evaluations.exporting import export
 from app.schema import Id
@@ -107,8 +108,12 @@ def delete_evaluation(bench: Bench, evaluation_id: PathId) -> None:
     response_class=StreamingResponse,
     responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
 )
-def download_evaluation(bench: Bench, evaluation_id: PathId) -> StreamingResponse:
+def download_evaluation(
+    bench: Bench, evaluation_id: PathId, query: Annotated[AtThreshold, Query()]
+) -> StreamingResponse:
     """The rows and predictions as CSV. Text that a spreadsheet would run starts with an apostrophe."""
-    pieces, name = export(bench.evaluator.source(evaluation_id)), f"evaluation-{evaluation_id}.csv"
-    bench.evaluator.results(evaluation_id).head()  # Once the stream has begun, it is too late to refuse.
+    # Once the stream has begun, it is too late to refuse.
+    bench.evaluator.results(evaluation_id).head(query.output, query.threshold)
+    pieces = export(bench.evaluator.source(evaluation_id), query.output, query.threshold)
+    name = f"evaluation-{evaluation_id}{'' if query.threshold is None else f'-at-{query.threshold}'}.csv"
     return StreamingResponse(pieces, media_type="text/csv; charset=utf-8", headers=attachment(name))

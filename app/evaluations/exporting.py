@@ -23,23 +23,28 @@ _VALUES_AT_ONCE = 1 << 17
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 
 
-def export(source: Source) -> Generator[bytes]:
+def export(source: Source, output: str | None, threshold: float | None) -> Generator[bytes]:
     """Written in a process of its own, since a million rows would keep the server's busy for seconds."""
     with closing(Child(_send_csv)) as child:
-        child.send(source)
+        child.send((source, output, threshold))
         yield from iter(child.receive, None)
 
 
 def _send_csv(channel: Channel) -> None:
-    source = channel.receive()
-    for text in write_csv(Results(source, Dataset.load(source.dataset))):
+    source, output, threshold = channel.receive()
+    for text in write_csv(Results(source, Dataset.load(source.dataset)), output, threshold):
         channel.send(text.encode())
     channel.send(None)
 
 
-def write_csv(results: Results) -> Iterator[str]:
+def write_csv(results: Results, output: str | None = None, threshold: float | None = None) -> Iterator[str]:
+    """It has every head. `threshold` is for `output` alone, by default the first."""
     samples, preprocessing = results.samples, results.preprocessing
-    heads = {f"{name}: " * preprocessing.has_heads: results.head(name) for name in preprocessing.targets}
+    thresholds = {output or next(iter(preprocessing.targets)): threshold}
+    heads = {
+        f"{name}: " * preprocessing.has_heads: results.head(name, thresholds.get(name))
+        for name in preprocessing.targets
+    }
 
     def columns(places: Rows) -> list[Written]:
         return [*_own_cells(samples.dataset, samples[places].rows), *_added_cells(heads, places)]

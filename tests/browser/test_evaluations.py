@@ -40,6 +40,8 @@ def test_a_run_leads_to_its_mistakes(bench, api):
     page.get_by_role("slider", name="Threshold").press("Home")
     expect(cells).to_have_text(["", str(others["total"]), "", str(evaluation["rows"] - others["total"])])
     expect(page.get_by_label("At this threshold")).to_contain_text(f"Missed0False alarms{others['total']}")
+    expect(bench.link("Predictions as CSV")).to_have_attribute("href", f"api{path}/download?threshold=0")
+    expect(bench.text("These scores and column importance are at threshold 0.5.")).to_be_visible()
     cells.first.press("ArrowRight")
     page.keyboard.press("Enter")
     expect(bench.region("Rows").get_by_role("heading")).to_have_text(f"Actually {AWKWARD}, predicted as moss")

@@ -1,6 +1,6 @@
 import "./evaluations.css";
 
-import { Button, SegmentedControl, Stack } from "@mantine/core";
+import { Button, SegmentedControl, Stack, Text } from "@mantine/core";
 import { IconDownload } from "@tabler/icons-react";
 import { useQuery } from "@tanstack/react-query";
 import type { ComponentType } from "react";
@@ -38,9 +38,17 @@ export function EvaluationPage({ id }: { id: number }) {
   );
 }
 
+/** The file has the answers that the page shows, so it follows the slider. */
+function useDownloadPath(id: number): string {
+  const [query] = useAddressQuery();
+  const kept = new URLSearchParams([...query].filter(([key]) => key === "output" || key === "threshold"));
+  return `/evaluations/${id}/download${kept.has("threshold") ? `?${kept}` : ""}`;
+}
+
 function View({ evaluation }: { evaluation: Evaluation }) {
   const { id, status, checkpoint_id, dataset_id, split, batch_size, threshold } = evaluation;
   const weights = describeWeights(evaluation);
+  const download = useDownloadPath(id);
   const facts = (
     <>
       <a href={`#/models/${evaluation.model_id}`}>{evaluation.model_name}</a> ·{" "}
@@ -54,7 +62,7 @@ function View({ evaluation }: { evaluation: Evaluation }) {
     <>
       <CopyCurl
         requests={{
-          "Download the predictions": { method: "GET", path: `/evaluations/${id}/download`, saves: true },
+          "Download the predictions": { method: "GET", path: download, saves: true },
           "The worst rows": { method: "GET", path: `/evaluations/${id}/rows?limit=10` },
           ...(checkpoint_id !== null && { "Evaluate again": { method: "POST", path: "/evaluations", body } }),
         }}
@@ -64,12 +72,7 @@ function View({ evaluation }: { evaluation: Evaluation }) {
         onDeleted={() => navigate("/evaluations", { replace: true })}
       />
       {status === "succeeded" && (
-        <Button
-          component="a"
-          href={`api/evaluations/${id}/download`}
-          download
-          leftSection={<IconDownload size={14} />}
-        >
+        <Button component="a" href={`api${download}`} download leftSection={<IconDownload size={14} />}>
           Predictions as CSV
         </Button>
       )}
@@ -122,6 +125,12 @@ function Results({ evaluation }: { evaluation: Evaluation }) {
         />
       )}
       <Headlines {...subject} />
+      {head.threshold !== null && query.has("threshold") && (
+        <Text size="xs" c="dimmed">
+          These scores and column importance are at threshold {head.threshold}. The rest, and the CSV, follow
+          the slider at {query.get("threshold")}.
+        </Text>
+      )}
       <div key={head.output} className={views.length > 0 ? "halves evaluation" : "evaluation"}>
         <Stack gap="sm">
           {views.length > 0 ? views.map(([name, Part]) => <Part key={name} {...subject} />) : examples}

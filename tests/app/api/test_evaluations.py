@@ -48,6 +48,13 @@ def test_a_cell_opens_its_rows_at_any_threshold(api, evaluation, pets):
     assert api.get(f"{path}/rows", offset=1000) == {"items": [], "total": evaluation["rows"]}
 
 
+def test_the_download_follows_a_threshold(api, evaluation):
+    response = api.http.get(f"/evaluations/{evaluation['id']}/download?threshold=0")
+    rows = csv.DictReader(response.content.decode("utf-8-sig").splitlines())
+    answers = {(row["kind"], row["predicted kind"], row["correct"]) for row in rows}
+    assert answers == {("cat", "dog", "no"), ("dog", "dog", "yes")}
+
+
 def test_the_download_has_each_row_with_its_prediction(api, evaluation):
     response = api.http.get(f"/evaluations/{evaluation['id']}/download")
     assert response.headers["content-type"] == "text/csv; charset=utf-8"
@@ -65,6 +72,7 @@ def test_the_download_has_each_row_with_its_prediction(api, evaluation):
         ("forecasts", 422, "no forecasts"),
         ("curves?label=dogs", 422, "Did you mean `dog`"),
         ("confusion?output=tail", 422, "no output `tail`"),
+        ("download?output=tail&threshold=0.2", 422, "no output `tail`"),
         ("rows?threshold=2", 422, "`threshold`"),
         ("rows/60", 404, "Row 60 is not among"),
         ("pictures/999999999999999999", 404, "is not among"),
