@@ -2,9 +2,11 @@
 
 import itertools
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.drawing import ROW, layer
 from tests.engine.formats.onnx_support import as_bytes, written
 from tests.engine.formats.torch_models import exported, made
 
@@ -32,3 +34,22 @@ def test_an_onnx_file_opens_laid_out_and_a_refusal_names_its_nodes(bench, api, t
     bench.drop_files(bench.page.get_by_label("Canvas", exact=True), bad)
     expect(bench.text("turn (Atan) has no matching layer")).to_be_visible()
     assert api.get("/models")["total"] == 1
+
+
+def test_a_model_dropped_as_data_is_imported_and_trains_on_from_its_weights(bench, api, tmp_path):
+    model = api.model({"layers": [ROW, layer("fc", "Linear", out_features=2, bias=False)]})
+    original = api.checkpoint(model, {"fc.weight": np.ones((2, 10), np.float32)})
+    (weights := tmp_path / "ones.safetensors").write_bytes(api.download(original["id"]))
+    (pickle := tmp_path / "model.pt").write_bytes(b"\x80\x04.")
+    bench.expected_refusals.append("422")
+    bench.open()
+    bench.drop_files(bench.text("Drop your data, or browse"), pickle)
+    advice = bench.text("Convert it where you trust it")
+    assert "import torch, safetensors.torch" in advice.inner_text().splitlines()
+
+    bench.drop_files(bench.text("Drop your data, or browse"), weights)
+    (copy,) = api.get("/checkpoints", model_id=bench.model_id())["items"]
+    bench.tab("Train").click()
+    expect(bench.page.get_by_role("button", name="Starting weights")).to_contain_text(
+        f"Checkpoint {copy['id']}"
+    )

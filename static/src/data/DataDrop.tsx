@@ -3,6 +3,7 @@ import { useMutation } from "@tanstack/react-query";
 import { useRef, useState } from "react";
 import type { Dataset, TableOptions } from "../api/types";
 import { upload } from "../api/upload";
+import { importDropped, isModelFile } from "../home/importing";
 import { CopyCurl } from "../shell/CopyCurl";
 import { FileDrop } from "../shell/FileDrop";
 import { Failure, Waiting } from "../shell/states";
@@ -17,7 +18,7 @@ interface Import {
 
 const NO_TABLE = /\.(npz|npy|png|jpe?g|webp|gif|bmp|tiff?)$|ubyte/i;
 
-/** Makes one dataset of the files that are dropped or chosen together. */
+/** Makes one dataset of the files that are dropped or chosen together. A model's file is imported as one. */
 export function DataDrop({ onUploaded }: { onUploaded: (dataset: Dataset) => void }) {
   const [stage, setStage] = useState({ label: "Uploading", done: 0 });
   const [previewed, setPreviewed] = useState<Omit<Import, "stopper">>();
@@ -39,6 +40,11 @@ export function DataDrop({ onUploaded }: { onUploaded: (dataset: Dataset) => voi
     setPreviewed(undefined);
     sending.mutate({ files, options, stopper: new AbortController() }, { onSuccess: onUploaded });
   }
+  function receive(files: File[]) {
+    const model = files.find(isModelFile);
+    if (model) void importDropped(model);
+    else send(files);
+  }
   function preview(files: File[]) {
     if (files.length > 0) setPreviewed({ files });
     forgetFiles.current?.();
@@ -58,7 +64,7 @@ export function DataDrop({ onUploaded }: { onUploaded: (dataset: Dataset) => voi
       <FileDrop
         title="Drop your data, or browse"
         hint="CSV, Excel, Parquet, a zip of pictures, or arrays"
-        onDrop={(files) => send(files)}
+        onDrop={receive}
       />
       <Group gap={4} justify="flex-end" mb={-6}>
         <FileButton multiple resetRef={forgetFiles} onChange={preview}>

@@ -1,19 +1,41 @@
+import { notifications } from "@mantine/notifications";
 import { refresh } from "../api/queries";
 import type { Checkpoint, Model } from "../api/types";
 import { upload } from "../api/upload";
 import { navigate } from "../shell/address";
+import { notifyFailure } from "../shell/dialogs";
+import { propose } from "../training/setup";
 
 interface Imported {
   model: Model;
   checkpoint: Checkpoint | null;
 }
 
+/** PyTorch's pickles are among them, since their refusal says how to convert them. */
+export function isModelFile({ name }: File): boolean {
+  return /\.(onnx|safetensors|pt|pth|ckpt)$/i.test(name);
+}
+
 export async function importModel(file: File, onProgress?: (fraction: number) => void): Promise<Imported> {
   const imported = await upload<Imported>("/models/import", [file], { onProgress });
+  if (imported.checkpoint) {
+    // Not strict, since the head takes its size from whatever data is chosen.
+    propose(imported.model, { init_from: { checkpoint: imported.checkpoint.id, strict: false } }, [
+      "Training starts from the imported weights. To start afresh, clear Starting weights.",
+    ]);
+  }
   void refresh("models", "checkpoints");
   return imported;
 }
 
 export function openImported({ model, checkpoint }: Imported): void {
   navigate(`/models/${model.id}${checkpoint ? "/checkpoints" : ""}`);
+}
+
+/** For a drop, which has no button to show its progress on. */
+export function importDropped(file: File): Promise<void> {
+  const waiting = notifications.show({ loading: true, message: `Importing ${file.name}…`, autoClose: false });
+  return importModel(file)
+    .then(openImported, notifyFailure(`${file.name} cannot be imported`))
+    .finally(() => notifications.hide(waiting));
 }

@@ -15,7 +15,7 @@ export function notifyFailure(title: string): (error: Error) => void {
       message: <Message text={error.message} />,
       autoClose: 12_000,
       withBorder: true,
-      styles: { description: { color: "inherit", overflowWrap: "anywhere" } },
+      styles: { description: { color: "inherit", overflowWrap: "anywhere", whiteSpace: "pre-line" } },
     });
 }
 

@@ -1,9 +1,8 @@
 /** The document and its picture, as files. */
 
-import { notifications } from "@mantine/notifications";
 import { frostIn } from "../../document/freezing";
 import { type Graph, isGraph, withUniqueNames } from "../../document/graph";
-import { importModel, openImported } from "../../home/importing";
+import { importDropped, isModelFile } from "../../home/importing";
 import { notifyFailure } from "../../shell/dialogs";
 import { drawSvg, toPng } from "../canvas/picture";
 import { fitTo, LAYERS_AT_OPENING } from "../canvas/view";
@@ -61,13 +60,11 @@ async function readDocument(file: File): Promise<Graph> {
 
 /** A file with weights becomes a model of its own, since Undo could not take a checkpoint back. */
 export function importFile(workspace: Workspace, file: File): Promise<void> {
-  const failed = notifyFailure(`${file.name} cannot be imported`);
-  if (!/\.(onnx|safetensors)$/i.test(file.name))
-    return readDocument(file).then((graph) => replaceDocument(workspace, graph), failed);
-  const waiting = notifications.show({ loading: true, message: `Importing ${file.name}…`, autoClose: false });
-  return importModel(file)
-    .then(openImported, failed)
-    .finally(() => notifications.hide(waiting));
+  if (isModelFile(file)) return importDropped(file);
+  return readDocument(file).then(
+    (graph) => replaceDocument(workspace, graph),
+    notifyFailure(`${file.name} cannot be imported`),
+  );
 }
 
 export function chooseFile(workspace: Workspace): void {
