@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { losesToBaseline } from "./metrics";
+import { formatMetric, losesToBaseline } from "./metrics";
 
 test.each([
   ["accuracy", 0.4, 0.5, true],
@@ -11,4 +11,9 @@ test.each([
   ["kind.recall", 0.97, 1, false],
 ])("%s of %s against a baseline of %s loses: %s", (name, value, naive, loses) => {
   expect(losesToBaseline(name, value, naive)).toBe(loses);
+});
+
+test("scores that an evaluation's table of classes gives in percent are in percent everywhere", () => {
+  const shown = ["val_recall", "kind.precision", "f1", "loss"].map((name) => formatMetric(name, 0.94118));
+  expect(shown).toEqual(["94.1%", "94.1%", "94.1%", "0.9412"]);
 });

@@ -15,6 +15,7 @@ const TITLES = new Map([
 /** The metric that best sums up a run is the first of these that it has. */
 const HEADLINES = ["iou", "accuracy", "f1", "r2", "rmse"];
 const LOWER_IS_BETTER = /(loss|rmse|mae)$/;
+const SHARES = /(accuracy|precision|recall|f1)$/;
 const NOT_SCORES = ["epoch", "seconds", "lr"];
 
 export function bareName(name: string): string {
@@ -32,7 +33,7 @@ export function metricTitle(name: string): string {
 }
 
 export function formatMetric(name: string, value: number): string {
-  return name.endsWith("accuracy") ? formatShare(value) : formatNumber(value);
+  return SHARES.test(name) ? formatShare(value) : formatNumber(value);
 }
 
 /** Always answering the positive class has a recall of 1, which says nothing against a model. */

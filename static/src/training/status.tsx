@@ -1,13 +1,14 @@
 /** How a run stands, as the editor's panel and the run's own page both tell it. */
 
-import { Badge, Button, Group, Progress as ProgressBar, Stack } from "@mantine/core";
+import { Badge, Button, Group, Progress as ProgressBar, Stack, Text } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 import { devicesQuery, queueQuery } from "../api/queries";
 import { isActive, type Job } from "../api/types";
-import { counted, formatCount, formatDuration, formatList, titleOf } from "../shell/format";
-import { Warnings } from "../shell/Message";
+import { counted, formatCount, formatDuration, titleOf } from "../shell/format";
+import { Message, Warnings } from "../shell/Message";
 import { Failure } from "../shell/states";
 import type { Progress } from "./events";
+import { freshStart } from "./fresh";
 import { useHealth } from "./health";
 import { useRunAgain } from "./RunControls";
 
@@ -73,12 +74,6 @@ export function Position({ job, progress }: { job: Job; progress: Progress | nul
   );
 }
 
-function freshTensors({ init_report }: Job): string[] {
-  const names = [...(init_report?.missing ?? []), ...(init_report?.misshapen ?? [])];
-  const listed = formatList(names.map((name) => `\`${name}\``));
-  return names.length > 0 ? [`The checkpoint had nothing that fits ${listed}, which started afresh.`] : [];
-}
-
 /** The run's failure, what its health shows, and its warnings. */
 export function Troubles({ job }: { job: Job }) {
   const again = useRunAgain(job);
@@ -87,7 +82,8 @@ export function Troubles({ job }: { job: Job }) {
     useHealth(job.id)?.findings.flatMap(({ code, message }) =>
       job.error && code === "divergence" ? [] : message,
     ) ?? [];
-  const texts = [...findings, ...job.warnings, ...freshTensors(job)];
+  const fresh = freshStart(job.init_report);
+  const texts = [...findings, ...job.warnings, ...(fresh?.isWarning ? [fresh.text] : [])];
   return (
     <>
       {job.error && (
@@ -101,6 +97,11 @@ export function Troubles({ job }: { job: Job }) {
         <section aria-label="Findings">
           <Warnings texts={texts} />
         </section>
+      )}
+      {fresh && !fresh.isWarning && (
+        <Text size="xs" c="dimmed">
+          <Message text={fresh.text} />
+        </Text>
       )}
     </>
   );
