@@ -17,6 +17,7 @@ def test_the_code_follows_the_drawing_and_a_checkpoint_is_exported(bench, api, t
     bench.button("PyTorch code").click()
     code = bench.region("PyTorch code")
     expect(code).to_contain_text("self.head = nn.Linear(16, 3)")
+    expect(bench.layer("head")).to_be_in_viewport(ratio=1)
     bench.layer("fc").click()
     bench.type("Out features", "24")
     expect(code).to_contain_text("self.head = nn.Linear(24, 3)")

@@ -31,6 +31,7 @@ import { CommandItems } from "../commands/CommandItems";
 import { toneOf } from "../findings";
 import { useCheck } from "../report";
 import { useScope, useSession, useSessionState } from "../session";
+import { useSourceShown } from "../source/shown";
 import { openDesign, useWorkspace } from "../workspace";
 import { Breadcrumbs } from "./Breadcrumbs";
 import type { LayerNode } from "./cards";
@@ -39,7 +40,7 @@ import { useElements } from "./elements";
 import { HealthLegend } from "./HealthLegend";
 import { Surface } from "./Surface";
 import { Totals } from "./Totals";
-import { fitOptions, fitTo, focusCanvas, LAYERS_AT_OPENING, reveal } from "./view";
+import { fitOptions, fitTo, focusCanvas, LAYERS_AT_OPENING, layersInSight, reveal } from "./view";
 
 const SNAP_GRID: [number, number] = [GRID, GRID];
 const ADDING_KEYS = ["Control", "Meta", "Shift"];
@@ -60,6 +61,7 @@ export function Canvas() {
   }));
   useViewForEachScope();
   useRoomForFirstNotes(elements.nodes);
+  useSameLayersBesideCode();
 
   /** A link let go over a layer joins it, and one let go over nothing asks for a new layer. */
   function finishLink(event: MouseEvent | TouchEvent, { isValid, fromHandle }: FinalConnectionState) {
@@ -163,6 +165,19 @@ function useRoomForFirstNotes(nodes: LayerNode[]) {
     if (nodes.slice(0, LAYERS_AT_OPENING).some(({ data }) => (data.note?.offset.x ?? 0) < 0))
       fitTo(workspace, workspace.session.scope.body.layers.slice(0, LAYERS_AT_OPENING));
   }, [nodes, workspace]);
+}
+
+/** The code takes its room from the canvas, which goes on showing the layers that it showed. */
+function useSameLayersBesideCode() {
+  const workspace = useWorkspace();
+  useEffect(
+    () =>
+      useSourceShown.subscribe(() => {
+        const layers = layersInSight(workspace);
+        if (layers.length > 0) requestAnimationFrame(() => fitTo(workspace, layers));
+      }),
+    [workspace],
+  );
 }
 
 const minimapClass = ({ data }: LayerNode) => (data.note ? toneOf(data.note.problem) : "");

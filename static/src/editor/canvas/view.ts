@@ -53,6 +53,15 @@ export function fitTo(workspace: Workspace, layers: Layer[]): void {
   void workspace.flow.setViewport(getViewportForBounds(bounds, width, height, MIN_ZOOM, maxZoom, padding));
 }
 
+export function layersInSight({ flow, session }: Workspace): Layer[] {
+  const [{ x, y, zoom }, { width, height }] = [flow.getViewport(), canvasElement().getBoundingClientRect()];
+  return session.scope.body.layers.filter((layer) => {
+    const [left, top] = positionOf(layer);
+    const [across, down] = [x + (left + NODE.width / 2) * zoom, y + (top + NODE.height / 2) * zoom];
+    return across > 0 && across < width && down > 0 && down < height;
+  });
+}
+
 /** The position of a layer whose middle is at this point of the screen. */
 export function centredOn({ flow }: Workspace, x: number, y: number): Point {
   const point = flow.screenToFlowPosition({ x, y });
