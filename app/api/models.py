@@ -17,6 +17,7 @@ from app.api.common import (
     router_for,
     save_upload,
     title_of,
+    upload_name,
 )
 from app.api.reports import Report
 from app.changes import summarise
@@ -44,7 +45,9 @@ class ModelChange(Strict):
 
 
 class ModelFile(Fields):
-    file: UploadFile
+    file: list[UploadFile] = Field(
+        min_length=1, description="The model and, for ONNX, any files that it keeps its weights in."
+    )
 
 
 class Deletion(Fields):
@@ -91,14 +94,17 @@ def list_models(bench: Bench, paging: PageQuery) -> Page[Model]:
 @router.post("/models/import", status_code=201, response_model=Imported)
 def import_model(bench: Bench, form: Annotated[ModelFile, File()]) -> Any:
     """A model from a `.json` document or, with its checkpoint, from ONNX or a safetensors download."""
-    file_name = (form.file.filename or "").lower()
-    if file_name.endswith(".json"):
-        model = bench.store.models.create(title_of(form.file), _document(form.file))
+    file, others = _model_among(form.file)
+    if _has_suffix(file, ".json"):
+        model = bench.store.models.create(title_of(file), _document(file))
         return {"model": reported(model), "checkpoint": None}
     with bench.scratch_folder() as folder:
-        path = save_upload(form.file, folder / "model")
-        if file_name.endswith(".onnx") or is_onnx(path):
-            model, checkpoint = import_onnx(bench.store, path, title_of(form.file))
+        path = save_upload(file, folder / "model")
+        if _has_suffix(file, ".onnx") or is_onnx(path):
+            companions = {
+                upload_name(each): save_upload(each, folder / str(n)) for n, each in enumerate(others)
+            }
+            model, checkpoint = import_onnx(bench.store, path, companions, title_of(file))
         else:
             model, checkpoint = exchange.import_model(bench.store, path)
     return {"model": reported(model), "checkpoint": checkpoint}
@@ -139,6 +145,19 @@ def list_versions(bench: Bench, model_id: PathId, paging: PageQuery) -> Page[Ver
 @router.get("/models/{model_id}/versions/{version}")
 def get_version(bench: Bench, model_id: PathId, version: PathId) -> Model:
     return reported(bench.store.models.get(model_id, version))
+
+
+def _has_suffix(file: UploadFile, suffix: str) -> bool:
+    return upload_name(file).lower().endswith(suffix)
+
+
+def _model_among(files: list[UploadFile]) -> tuple[UploadFile, list[UploadFile]]:
+    models = [file for file in files if len(files) == 1 or _has_suffix(file, ".onnx")]
+    if len(models) != 1:
+        raise Refusal(
+            "Import one model at a time. Only an .onnx file may come with others, which hold its weights."
+        )
+    return models[0], [file for file in files if file is not models[0]]
 
 
 def _document(file: UploadFile) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """An ONNX file to a safetensors file like our own downloads. This runs in a child."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,10 +14,10 @@ from engine.errors import EngineError
 from engine.formats import StreamedTensor, write_safetensors
 
 
-def convert(path: Path, converted: Path, name: str) -> None:
+def convert(path: Path, companions: Mapping[str, Path], converted: Path, name: str) -> None:
     from engine.formats.onnx_import import OnnxFile  # Loading onnx would slow every start.
 
-    file = OnnxFile(path)
+    file = OnnxFile(path, companions)
     weights, described = None, file.metadata
     # Other tools change a graph and keep its metadata. So that counts only while it describes the nodes.
     with suppress(Refusal, EngineError):

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
@@ -17,16 +18,20 @@ LEAST_SECONDS = 30
 BYTES_PER_SECOND = 2_000_000  # far slower than any real model is read
 
 
-def import_onnx(store: Store, path: Path, name: str) -> tuple[SavedModel, CheckpointRow]:
+def import_onnx(
+    store: Store, path: Path, companions: Mapping[str, Path], name: str
+) -> tuple[SavedModel, CheckpointRow]:
     """It writes a file beside `path`."""
     converted = path.with_suffix(".safetensors")
-    seconds = LEAST_SECONDS + path.stat().st_size // BYTES_PER_SECOND
+    seconds = (
+        LEAST_SECONDS + sum(each.stat().st_size for each in (path, *companions.values())) // BYTES_PER_SECOND
+    )
     with closing(Child()) as child:
         limit = threading.Timer(seconds, child.kill)
         started = time.monotonic()
         limit.start()
         try:
-            child.call(convert, path, converted, name)
+            child.call(convert, path, companions, converted, name)
         except ChildDiedError:
             if time.monotonic() - started < seconds:
                 raise

@@ -28,8 +28,8 @@ def open_weights(path: Path) -> TensorFile:
         raise EngineError(_PICKLE_ADVICE)
     if start.startswith(b"PK"):
         return NpzFile(path)
-    advice = " If it is an ONNX file, import it as a model." * is_onnx(path)
-    raise EngineError(f"This is neither a safetensors file nor an npz file.{advice}")
+    advice = "If it is an ONNX file, import it as a model." if is_onnx(path) else "Nor is it an ONNX model."
+    raise EngineError(f"This is neither a safetensors file nor an npz file. {advice}")
 
 
 def is_onnx(path: Path) -> bool:

@@ -17,10 +17,10 @@ __all__ = ["Imported", "OnnxFile"]
 
 
 class OnnxFile:
-    """It reads no file but the one that it is given."""
+    """It reads no file but those that it is given. `companions` hold its weights, by name."""
 
-    def __init__(self, path: Path) -> None:
-        self._model = parse(path.read_bytes())
+    def __init__(self, path: Path, companions: Mapping[str, Path] | None = None) -> None:
+        self._model = parse(path.read_bytes(), companions)
         self._source = source_of(self._model)
         self.metadata = metadata_of(self._model)
 

@@ -1,8 +1,9 @@
-"""An ONNX file's bytes to plain, checked values. Nothing else here looks into a protobuf message."""
+"""An ONNX file's bytes to plain, checked values. Later stages never see a protobuf message."""
 
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import onnx
@@ -10,6 +11,7 @@ from google.protobuf.message import DecodeError
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 from engine.errors import EngineError
+from engine.formats.onnx_import.external import is_external, take_in
 from engine.formats.onnx_import.faults import MALFORMED, NO_LAYER, Unsupported, quoted, require
 from engine.formats.onnx_import.source import Node, Port, Source
 from engine.kernels.dtypes import Array
@@ -18,19 +20,15 @@ OLDEST_OPSET = 7
 MOST_NODES = 50_000
 OWN_DOMAINS = ("", "ai.onnx")
 
-_EXTERNAL = (
-    "This model keeps its weights in a separate file, which is never read. Save it as one file: give "
-    '`torch.onnx.export` the argument `external_data=False`, or run `onnx.save(onnx.load("model.onnx"), '
-    '"whole.onnx")` in the folder that holds both.'
-)
 
-
-def parse(data: bytes) -> onnx.ModelProto:
+def parse(data: bytes, companions: Mapping[str, Path] | None = None) -> onnx.ModelProto:
     """Not `onnx.load`, which follows a file's references to others."""
     try:
-        return onnx.ModelProto.FromString(data)
+        model: onnx.ModelProto = onnx.ModelProto.FromString(data)
     except (DecodeError, UnicodeDecodeError) as error:
         raise EngineError("This is not an ONNX file, or it is damaged or cut short.") from error
+    take_in(model.graph, companions or {})
+    return model
 
 
 def metadata_of(model: onnx.ModelProto) -> dict[str, str]:
@@ -91,10 +89,9 @@ def _text(value: str | bytes) -> str:
 
 
 def _array(tensor: TensorProto) -> Array:
-    if tensor.data_location == TensorProto.EXTERNAL or tensor.external_data:
-        raise EngineError(_EXTERNAL)
     damaged = EngineError(f"The tensor {quoted(_text(tensor.name))} in this ONNX file is damaged.")
-    if min(tensor.dims, default=0) < 0:
+    # `to_array` would open the file that an external tensor names.
+    if is_external(tensor) or min(tensor.dims, default=0) < 0:
         raise damaged
     try:
         return numpy_helper.to_array(tensor)

@@ -41,8 +41,7 @@ export function DataDrop({ onUploaded }: { onUploaded: (dataset: Dataset) => voi
     sending.mutate({ files, options, stopper: new AbortController() }, { onSuccess: onUploaded });
   }
   function receive(files: File[]) {
-    const model = files.find(isModelFile);
-    if (model) void importDropped(model);
+    if (files.some(isModelFile)) void importDropped(files);
     else send(files);
   }
   function preview(files: File[]) {

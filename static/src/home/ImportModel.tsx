@@ -9,7 +9,7 @@ export function ImportModel() {
   const forgetFile = useRef<() => void>(null);
   const [sent, setSent] = useState(0);
   const importing = useMutation({
-    mutationFn: (file: File) => importModel(file, setSent),
+    mutationFn: (files: File[]) => importModel(files, setSent),
     onError: notifyFailure("This file could not be imported"),
     onSettled: () => forgetFile.current?.(),
   });
@@ -17,11 +17,12 @@ export function ImportModel() {
   return (
     <FileButton
       resetRef={forgetFile}
-      accept=".onnx,.safetensors,.json"
-      onChange={(file) => file && importing.mutate(file, { onSuccess: openImported })}
+      multiple
+      accept=".onnx,.data,.safetensors,.json"
+      onChange={(files) => files.length > 0 && importing.mutate(files, { onSuccess: openImported })}
     >
       {(props) => (
-        <Tooltip label="An .onnx file from anywhere, or a .safetensors or .json file that Layersmith wrote">
+        <Tooltip label="An .onnx file with its .data file if it has one, or a .safetensors or .json file that Layersmith wrote">
           <Button
             {...props}
             variant="default"

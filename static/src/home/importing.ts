@@ -16,8 +16,8 @@ export function isModelFile({ name }: File): boolean {
   return /\.(onnx|safetensors|pt|pth|ckpt)$/i.test(name);
 }
 
-export async function importModel(file: File, onProgress?: (fraction: number) => void): Promise<Imported> {
-  const imported = await upload<Imported>("/models/import", [file], { onProgress });
+export async function importModel(files: File[], onProgress?: (fraction: number) => void): Promise<Imported> {
+  const imported = await upload<Imported>("/models/import", files, { onProgress });
   if (imported.checkpoint) {
     // Not strict, since the head takes its size from whatever data is chosen.
     propose(imported.model, { init_from: { checkpoint: imported.checkpoint.id, strict: false } }, [
@@ -33,9 +33,10 @@ export function openImported({ model, checkpoint }: Imported): void {
 }
 
 /** For a drop, which has no button to show its progress on. */
-export function importDropped(file: File): Promise<void> {
-  const waiting = notifications.show({ loading: true, message: `Importing ${file.name}…`, autoClose: false });
-  return importModel(file)
-    .then(openImported, notifyFailure(`${file.name} cannot be imported`))
+export function importDropped(files: File[]): Promise<void> {
+  const name = files.find(isModelFile)?.name;
+  const waiting = notifications.show({ loading: true, message: `Importing ${name}…`, autoClose: false });
+  return importModel(files)
+    .then(openImported, notifyFailure(`${name} cannot be imported`))
     .finally(() => notifications.hide(waiting));
 }

@@ -109,13 +109,16 @@ def test_a_workbook_s_entities_are_not_fetched(bait, tmp_path):
 
 
 @pytest.mark.full
-def test_onnx_external_data_is_refused(api, bait):
+def test_onnx_external_data_is_found_only_among_the_uploads(api, bait):
     tensor = TensorProto(name="w", dims=[4], data_type=TensorProto.FLOAT, data_location=TensorProto.EXTERNAL)
     tensor.external_data.add(key="location", value=bait.names("secret.bin")[1])
     model = written("(float[N,4] x) => (float[N,4] y)", "y = Add(x, w)")
     model.graph.initializer.append(tensor)
     file = ("m.onnx", model.SerializeToString())
-    assert "never read" in api.refusal("POST", "/models/import", files={"file": file})
+    for files in ([file], [file, ("other.bin", bytes(16))]):
+        assert "did not come" in api.refusal(
+            "POST", "/models/import", files=[("file", each) for each in files]
+        )
 
 
 def test_a_name_in_a_route_is_only_looked_up(api, bait, pet_job):

@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import pytest
+import torch
 
 from app.checkpoints import onnx_import
 from app.errors import Refusal
@@ -88,6 +89,30 @@ def test_it_is_told_by_its_content_and_its_head_adapts_to_other_classes(api):
     assert "import it as a model" in api.refusal("POST", "/checkpoints", **form)
 
 
+def files_in(folder):
+    return [("file", (path.name, path.read_bytes())) for path in sorted(folder.iterdir(), reverse=True)]
+
+
+@pytest.mark.full
+@pytest.mark.filterwarnings("ignore")
+def test_pytorch_s_default_export_imports_with_its_data_file(api, tmp_path):
+    module, x = torch.nn.Sequential(torch.nn.Linear(40, 30), torch.nn.Tanh()).eval(), noise(2, 40)
+    torch.onnx.export(module, (torch.from_numpy(x),), tmp_path / "net.onnx", input_names=["x"])
+    assert (tmp_path / "net.onnx.data").stat().st_size
+    checkpoint = api.create("/models/import", files=files_in(tmp_path))["checkpoint"]
+    assert_within(scores(api, checkpoint, x=x), module(torch.from_numpy(x)).detach().numpy(), TOLERANCE)
+
+
+def test_weights_may_come_in_a_second_file(api, tmp_path):
+    copy = onnx.ModelProto.FromString(as_bytes(DENSE))
+    onnx.save(copy, tmp_path / "net.onnx", save_as_external_data=True, location="net.data", size_threshold=0)
+    reply, x = api.create("/models/import", files=files_in(tmp_path)), noise(3, 6)
+    assert reply["model"]["name"] == "net"
+    assert_within(scores(api, reply["checkpoint"], x=x), theirs(DENSE, [x])[0], TOLERANCE)
+    two = [("file", (name, as_bytes(DENSE))) for name in ("a.onnx", "b.onnx")]
+    assert "one model at a time" in api.refusal("POST", "/models/import", files=two)
+
+
 def test_a_refusal_lists_every_node_and_leaves_nothing(api):
     body = "a = MatMul(x, w)  [first] b = Atan(a)  [second] c = Det(a)  y = Add(b, c)"
     detail = refusal(api, written("(float[N,6] x) => (float[N,3] y)", body, w=(6, 3)))
@@ -98,7 +123,7 @@ def test_reading_stops_at_its_time_limit(monkeypatch, tmp_path):
     monkeypatch.setattr(onnx_import, "LEAST_SECONDS", 0)
     (tmp_path / "model").write_bytes(as_bytes(DENSE))
     with pytest.raises(Refusal, match="still being read after 0 seconds"):
-        onnx_import.import_onnx(None, tmp_path / "model", "model")
+        onnx_import.import_onnx(None, tmp_path / "model", {}, "model")
 
 
 def test_our_own_export_comes_back_whole_until_its_nodes_are_changed(api, pet_job):

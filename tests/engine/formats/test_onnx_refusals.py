@@ -9,6 +9,7 @@ from onnx import helper, numpy_helper
 
 from engine.document import setup
 from engine.errors import EngineError
+from engine.formats.onnx_import import OnnxFile
 from tests.engine.formats.onnx_support import imported, written
 from tests.engine.formats.torch_models import exported, made
 
@@ -26,7 +27,7 @@ def refusal(model):
 
 @pytest.mark.parametrize("place", ["initializer", "attribute", "unused"])
 @pytest.mark.parametrize("is_flagged", [True, False])
-def test_external_data_is_never_read(place, is_flagged, tmp_path, monkeypatch):
+def test_external_data_is_never_read_from_the_path_that_it_names(place, is_flagged, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "weights.bin").write_bytes(np.ones(4, np.float32).tobytes())
     tensor = onnx.TensorProto(
@@ -38,7 +39,29 @@ def test_external_data_is_never_read(place, is_flagged, tmp_path, monkeypatch):
         model.graph.node.insert(0, helper.make_node("Constant", [], ["w"], value=tensor))
     else:
         model.graph.initializer.append(tensor)
-    assert "keeps its weights in a separate file, which is never read" in refusal(model)
+    assert "keeps its weights in a separate file, `weights.bin`, which did not come" in refusal(model)
+
+
+@pytest.mark.parametrize(
+    ("place", "copies", "words"),
+    [
+        ({"length": "17"}, 1, "cut short"),
+        ({"offset": "17"}, 1, "cut short"),
+        ({"offset": "4"}, 1, "`w0` in this ONNX file is damaged"),
+        ({"offset": "-4"}, 1, "no valid place"),
+        ({}, 5, "belongs to another model"),
+    ],
+)
+def test_external_data_must_fit_its_file(place, copies, words, tmp_path):
+    (tmp_path / "upload").write_bytes(bytes(16))
+    model = written(PORTS, "y = Add(x, w0)")
+    for number in range(copies):
+        tensor = model.graph.initializer.add(name=f"w{number}", dims=[4], data_type=onnx.TensorProto.FLOAT)
+        for key, value in {"location": "w.data", **place}.items():
+            tensor.external_data.add(key=key, value=value)
+    (tmp_path / "model").write_bytes(model.SerializeToString())
+    with pytest.raises(EngineError, match=words):
+        OnnxFile(tmp_path / "model", {"w.data": tmp_path / "upload"})
 
 
 @pytest.mark.parametrize(

@@ -59,8 +59,10 @@ async function readDocument(file: File): Promise<Graph> {
 }
 
 /** A file with weights becomes a model of its own, since Undo could not take a checkpoint back. */
-export function importFile(workspace: Workspace, file: File): Promise<void> {
-  if (isModelFile(file)) return importDropped(file);
+export function importFiles(workspace: Workspace, files: File[]): Promise<void> {
+  if (files.some(isModelFile)) return importDropped(files);
+  const [file] = files;
+  if (!file) return Promise.resolve();
   return readDocument(file).then(
     (graph) => replaceDocument(workspace, graph),
     notifyFailure(`${file.name} cannot be imported`),
@@ -68,8 +70,8 @@ export function importFile(workspace: Workspace, file: File): Promise<void> {
 }
 
 export function chooseFile(workspace: Workspace): void {
-  const accept = ".json,.onnx,.safetensors";
-  const input = Object.assign(document.createElement("input"), { type: "file", accept });
-  input.onchange = () => input.files?.[0] && importFile(workspace, input.files[0]);
+  const accept = ".json,.onnx,.data,.safetensors";
+  const input = Object.assign(document.createElement("input"), { type: "file", accept, multiple: true });
+  input.onchange = () => importFiles(workspace, [...(input.files ?? [])]);
   input.click();
 }

@@ -5,7 +5,7 @@ import { type DragEvent, useState } from "react";
 import { findLayer, type Link, linkId, linksOf } from "../../document/graph";
 import { NODE } from "../../document/layout";
 import { addLayer } from "../actions/adding";
-import { importFile } from "../actions/files";
+import { importFiles } from "../actions/files";
 import type { Kind } from "../catalogue";
 import { useWorkspace, type Workspace } from "../workspace";
 import type { LayerNode } from "./cards";
@@ -48,8 +48,8 @@ export function useDropping() {
   function onDrop(event: DragEvent) {
     event.preventDefault();
     setAim(undefined);
-    const [file] = event.dataTransfer.files;
-    if (file) void importFile(workspace, file);
+    const files = [...event.dataTransfer.files];
+    if (files.length > 0) void importFiles(workspace, files);
     else if (dragged.kind)
       addLayer(workspace, dragged.kind, {
         link: aimFor(dragged.kind, event),
