@@ -208,6 +208,25 @@ BUILDERS: dict[str, Builder] = {
     "Log": _function(lambda config, x: x.log()),
     "Sqrt": _function(lambda config, x: x.sqrt()),
     "Erf": _function(lambda config, x: x.erf()),
+    "Sin": _function(lambda config, x: x.sin()),
+    "Cos": _function(lambda config, x: x.cos()),
+    "Atan": _function(lambda config, x: x.atan()),
+    "Floor": _function(lambda config, x: x.floor()),
+    "Round": _function(lambda config, x: x.round()),
+    "Fmod": _function(lambda config, a, b: a.fmod(b)),
+    "Pow": _function(lambda config, a, b: a**b),
+    "ArgMax": _function(lambda config, x: x.argmax(_axis(config))),
+    "ArgSort": _function(
+        lambda config, x: x.argsort(dim=_axis(config), descending=config["descending"], stable=True)
+    ),
+    "Gather": _function(
+        lambda config, x, index: x.take_along_dim(index % x.shape[_axis(config)], _axis(config))
+    ),
+    "ScatterAdd": _function(
+        lambda config, x, index, source: x.scatter_add(
+            _axis(config), index.expand_as(source) % x.shape[_axis(config)], source
+        )
+    ),
     "Shift": _function(lambda config, x: x + config["offset"]),
     "Power": _function(lambda config, x: x ** config["exponent"]),
     "Clamp": _function(lambda config, x: x if set(config.values()) == {None} else x.clamp(**config)),

@@ -20,7 +20,7 @@ COMPARISONS = frozenset({"lt", "le", "eq"})
 # `scatter` adds each term to the element of its store's view that the term's own position picks.
 REDUCTIONS = frozenset({"sum", "greatest", "least", "dot", "scatter"})
 COMBINERS = {"sum": "add", "dot": "add", "greatest": "max", "least": "min"}
-COSTLY = frozenset({"exp", "log", "sqrt", "tanh", "erf", "div"})
+COSTLY = frozenset({"exp", "log", "sqrt", "tanh", "erf", "sin", "cos", "atan", "fmod", "div"})
 
 _NO_LOOPS: frozenset[Loop] = frozenset()
 _interned: weakref.WeakValueDictionary[object, Expr] = weakref.WeakValueDictionary()
@@ -138,14 +138,14 @@ def load_view(view: View) -> Expr:
 def look_up(buffer: Buffer, index: Sequence[Index], axis: int, where: Expr) -> Expr:
     """Loads with `where` as the index of `axis`. It is clamped, so that no data can reach other memory."""
     others = (*index[:axis], Index(), *index[axis:])
-    return Expr("load", (_clamped(where, buffer.shape[axis]),), buffer.dtype, View(buffer, others, axis))
+    return Expr("load", (clamped(where, buffer.shape[axis]),), buffer.dtype, View(buffer, others, axis))
 
 
 def scatter(value: Expr, where: Expr, size: int, indices: Iterable[Index]) -> Expr:
-    return Expr("scatter", (value, _clamped(where, size)), value.dtype, loops_of(indices))
+    return Expr("scatter", (value, clamped(where, size)), value.dtype, loops_of(indices))
 
 
-def _clamped(where: Expr, size: int) -> Expr:
+def clamped(where: Expr, size: int) -> Expr:
     return apply("min", apply("max", where, 0), size - 1)
 
 

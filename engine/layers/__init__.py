@@ -22,7 +22,25 @@ from engine.layers.activation import (
     Tanh,
     Threshold,
 )
-from engine.layers.arithmetic import Abs, Cast, Clamp, Erf, Exp, Log, Power, Scale, Shift, Sqrt
+from engine.layers.arithmetic import (
+    Abs,
+    Atan,
+    Cast,
+    Clamp,
+    Cos,
+    Erf,
+    Exp,
+    Floor,
+    Fmod,
+    Log,
+    Pow,
+    Power,
+    Round,
+    Scale,
+    Shift,
+    Sin,
+    Sqrt,
+)
 from engine.layers.attention import MultiheadAttention, TransformerEncoderLayer
 from engine.layers.convolution import (
     Conv1d,
@@ -78,6 +96,7 @@ from engine.layers.pooling import (
     MaxPool2d,
     MaxPool3d,
 )
+from engine.layers.positions import ArgMax, ArgSort, Gather, ScatterAdd
 from engine.layers.recurrent import GRU, LSTM, RNN
 from engine.layers.resizing import Upsample, ZeroPad1d, ZeroPad2d, ZeroPad3d
 from engine.layers.shape import Flatten, IndexSelect, Max, Mean, Permute, Reshape, Slice, Split, Sum
@@ -94,6 +113,9 @@ __all__ = [
     "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
     "Add",
+    "ArgMax",
+    "ArgSort",
+    "Atan",
     "AvgPool1d",
     "AvgPool2d",
     "AvgPool3d",
@@ -114,6 +136,7 @@ __all__ = [
     "ConvTranspose1d",
     "ConvTranspose2d",
     "ConvTranspose3d",
+    "Cos",
     "Divide",
     "Dropout",
     "Dropout2d",
@@ -121,6 +144,9 @@ __all__ = [
     "Erf",
     "Exp",
     "Flatten",
+    "Floor",
+    "Fmod",
+    "Gather",
     "GlobalAvgPool",
     "GroupNorm",
     "Hardsigmoid",
@@ -150,6 +176,7 @@ __all__ = [
     "Parameter",
     "Permute",
     "PositionalEmbedding",
+    "Pow",
     "Power",
     "RMSNorm",
     "ReLU",
@@ -159,10 +186,13 @@ __all__ = [
     "ReplicationPad1d",
     "ReplicationPad2d",
     "Reshape",
+    "Round",
     "Scale",
+    "ScatterAdd",
     "Shift",
     "SiLU",
     "Sigmoid",
+    "Sin",
     "Slice",
     "Softmax",
     "Softplus",

@@ -4,9 +4,12 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from engine import ops
+from engine.core.dispatch import apply
 from engine.core.tensor import Tensor
 from engine.fields import About
+from engine.layers.merge import Combination
 from engine.layers.standard import PerPosition
+from engine.ops import periodic
 
 
 @dataclass(eq=False)
@@ -104,3 +107,63 @@ class Cast(PerPosition, family="Arithmetic"):
 
     def forward(self, x: Tensor) -> Tensor:
         return x.astype(self.dtype)
+
+
+@dataclass(eq=False)
+class Sin(PerPosition, family="Arithmetic"):
+    """The sine of each value, which is an angle in radians."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return apply(periodic.Sin(), x)
+
+
+@dataclass(eq=False)
+class Cos(PerPosition, family="Arithmetic"):
+    """The cosine of each value, which is an angle in radians."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return apply(periodic.Cos(), x)
+
+
+@dataclass(eq=False)
+class Atan(PerPosition, family="Arithmetic"):
+    """The angle in radians whose tangent each value is."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return apply(periodic.Atan(), x)
+
+
+@dataclass(eq=False)
+class Floor(PerPosition, family="Arithmetic"):
+    """Rounds each value down. No gradient passes."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return apply(periodic.Floor(), x)
+
+
+@dataclass(eq=False)
+class Round(PerPosition, family="Arithmetic"):
+    """Rounds each value to the nearest whole number, and a half to the even one. No gradient passes."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return apply(periodic.Round(), x)
+
+
+class Fmod(Combination, family="Arithmetic"):
+    """What is left of its first input after dividing by its second, with the sign of the first."""
+
+    max_inputs = 2
+    input_names = ("first", "second")
+
+    def forward(self, first: Tensor, second: Tensor) -> Tensor:
+        return apply(periodic.Fmod(), first, second)
+
+
+class Pow(Combination, family="Arithmetic"):
+    """Raises its first input to its second, value by value. For one fixed exponent, there is Power."""
+
+    max_inputs = 2
+    input_names = ("base", "exponent")
+
+    def forward(self, base: Tensor, exponent: Tensor) -> Tensor:
+        return base**exponent

@@ -12,7 +12,7 @@ from engine.core.tensor import Node, Operand, Tensor
 from engine.errors import DTypeError, ShapeError
 from engine.kernels import expr
 from engine.kernels.buffer import Buffer
-from engine.kernels.dtypes import BOOL, INT64, DType, Shape, is_float
+from engine.kernels.dtypes import BOOL, DType, Shape, is_float
 from engine.kernels.expr import Expr
 from engine.kernels.index import grid
 from engine.ops.reduce import load_broadcast, sum_to
@@ -133,10 +133,10 @@ class Pow(Elementwise):
     kinds = "f"
 
     def formula(self, base: Expr, exponent: Expr) -> Expr:
-        size = expr.apply("exp", exponent * expr.apply("log", expr.apply("abs", base)))
-        whole = exponent.cast(INT64)
-        negative = expr.select((whole & 1).equals(1), 0 - size, size)
-        signed = expr.select(whole.cast(base.dtype).equals(exponent), negative, math.nan)
+        magnitude = expr.apply("abs", base)
+        size = expr.select(magnitude.equals(1), 1, expr.apply("exp", exponent * expr.apply("log", magnitude)))
+        is_even, is_whole = (expr.apply("floor", each).equals(each) for each in (exponent * 0.5, exponent))
+        signed = expr.select(is_even, size, expr.select(is_whole, 0 - size, math.nan))
         return expr.select(exponent.equals(0), 1, expr.select(base < 0, signed, size))
 
     def partial(self, which: int, grad: Tensor, inputs: Sequence[Tensor], output: Tensor) -> Tensor:

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from engine.backends.cpu.ir import Function, Value, suffix_of, type_of
 from engine.kernels.dtypes import BOOL, DType, is_float
 
-FLOAT_OPS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
+FLOAT_OPS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "fmod": "frem"}
 FLOAT_OPS |= {"lt": "fcmp olt", "le": "fcmp ole", "eq": "fcmp oeq"}
 INTEGER_OPS = {"lt": "icmp {sign}lt", "le": "icmp {sign}le", "eq": "icmp eq", "shr": "lshr"}
 INTRINSICS = {"abs": "fabs", "sqrt": "sqrt", "exp": "exp", "log": "log", "tanh": "tanh", "fma": "fmuladd"}
+INTRINSICS |= {name: name for name in ("sin", "cos", "floor", "rint")}
 
 
 def compute(function: Function, op: str, operands: Sequence[Value], dtype: DType) -> Value:
@@ -28,8 +29,8 @@ def _instruction(function: Function, op: str, args: list[Value], dtype: DType) -
         return function.let(f"bitcast {first} to {result}")
     if op == "select":
         return function.let(f"select {first}, {args[1]}, {args[2]}")
-    if op == "erf":
-        return _each_lane(function, "erf", first)
+    if op in ("erf", "atan"):
+        return _each_lane(function, op, first)
     if op in INTRINSICS:
         return function.call(result, f"llvm.{INTRINSICS[op]}.{suffix}", *args)
     if op in ("max", "min") and not is_float(dtype):

@@ -71,4 +71,21 @@ def _erf(x: Expr) -> Expr:
     return select(size < 0.5, x * _polynomial(x * x, taylor), select(x < 0, 0 - large, large))
 
 
-EXPANSIONS: dict[str, Callable[[Expr], Expr]] = {"exp": _exp, "log": _log, "tanh": _tanh, "erf": _erf}
+def _atan(x: Expr) -> Expr:
+    """Taylor's series, of the angle from the nearest multiple of π/4."""
+    size = expr.apply("abs", x)
+    is_steep, is_flat = size > math.tan(3 * math.pi / 8), size < math.tan(math.pi / 8)
+    rest = select(is_flat, size, select(is_steep, -1, size - 1) / select(is_steep, size, size + 1))
+    series = rest * _polynomial(rest * rest, [(-1) ** k / (2 * k + 1) for k in range(9)])
+    angle = select(is_flat, series, select(is_steep, series + math.pi / 2, series + math.pi / 4))
+    return select(x < 0, 0 - angle, angle)
+
+
+# Sines and cosines are the C library's, since a large angle needs far more digits of π than a float has.
+EXPANSIONS: dict[str, Callable[[Expr], Expr]] = {
+    "exp": _exp,
+    "log": _log,
+    "tanh": _tanh,
+    "erf": _erf,
+    "atan": _atan,
+}

@@ -54,6 +54,12 @@ FUNCTIONS = {
     "sqrt": "sqrt",
     "tanh": "tanh",
     "erf": "erf",
+    "sin": "sin",
+    "cos": "cos",
+    "atan": "atan",
+    "floor": "floor",
+    "rint": "rint",
+    "fmod": "fmod",
     "fma": "fma",
 }
 

@@ -9,7 +9,7 @@ from onnx import ValueInfoProto, helper
 from engine.core.tensor import Tensor
 from engine.document import Binding
 from engine.errors import EngineError
-from engine.formats.onnx_export import sequences, spatial  # noqa: F401 (They register their rules.)
+from engine.formats.onnx_export import positions, sequences, spatial  # noqa: F401 (They register their rules.)
 from engine.formats.onnx_export.builder import ANY_DTYPE, RULES, Builder, Value
 from engine.formats.onnx_export.streaming import serialized
 from engine.formats.steps import Step, Wiring, trace

@@ -12,8 +12,9 @@ from engine.layers.standard import StandardLayer, batch_axis
 _ONE_NODE = {"ReLU": "Relu", "SELU": "Selu", "Hardswish": "HardSwish"} | {
     name: name for name in ("Sigmoid", "Tanh", "Softsign", "Exp", "Log", "Sqrt", "Erf")
 }
+_ONE_NODE |= {name: name for name in ("Sin", "Cos", "Atan")}
 _MERGES = {"Add": "Add", "Subtract": "Sub", "Multiply": "Mul", "Divide": "Div", "MatMul": "MatMul"}
-_MERGES |= {"Maximum": "Max", "Minimum": "Min"}
+_MERGES |= {"Maximum": "Max", "Minimum": "Min", "Pow": "Pow"}
 _RELATIONS = {"greater": "Greater", "greater_equal": "GreaterOrEqual", "equal": "Equal"}
 _RELATIONS |= {"less": "Less", "less_equal": "LessOrEqual", "not_equal": "Equal"}
 
@@ -133,9 +134,14 @@ def _softmax(g: Builder, layer: layers.Softmax, x: Value) -> str:
 # Arithmetic
 
 
-@exports("Abs", any_dtype=True)
-def _abs(g: Builder, layer: layers.Abs, x: Value) -> str:
-    return g.op("Abs", x)
+@exports("Abs", "Floor", "Round", any_dtype=True)
+def _exact(g: Builder, layer: StandardLayer, x: Value) -> str:
+    return g.op(type(layer).__name__, x)
+
+
+@exports("Fmod", any_dtype=True)
+def _fmod(g: Builder, layer: layers.Fmod, first: Value, second: Value) -> str:
+    return g.op("Mod", first, second, fmod=1)
 
 
 @exports("Scale", any_dtype=True)

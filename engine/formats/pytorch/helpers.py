@@ -72,6 +72,21 @@ def skip_padding(rnn, x, mask):
     y, _ = nn.utils.rnn.pad_packed_sequence(y, batch_first=True, total_length=x.shape[1])
     return y.take_along_dim(order.argsort(dim=1), 1), state
 ''',
+    "take_along": '''
+def take_along(x, index, dim):
+    """A negative position counts from the end. One outside the axis gives NaN, or among integers 0."""
+    size = x.shape[dim]
+    picked = x.take_along_dim(index.long() % size, dim)
+    return picked.where((-size <= index) & (index < size), torch.nan if x.is_floating_point() else 0)
+''',
+    "add_along": '''
+def add_along(x, index, source, dim):
+    """A negative position counts from the end. A value for one outside the axis is left out."""
+    x, index, source = (each.movedim(dim, -1) for each in (x, index, source))
+    size, rows = x.shape[-1], torch.broadcast_shapes(x.shape[:-1], index.shape[:-1], source.shape[:-1])
+    source = source.where((-size <= index) & (index < size), 0).expand(*rows, -1)
+    return x.expand(*rows, -1).scatter_add(-1, index.long().expand_as(source) % size, source).movedim(-1, dim)
+''',
     "later_keys": '''
 def later_keys(query, key):
     """True where a key comes after the query, which may then not see it."""

@@ -274,8 +274,8 @@ def _concat(layer: layers.Concat, *inputs: Tensor) -> Use:
     return Use(code=f"torch.cat([{_all_inputs(len(inputs), ', ')}], {_dim(layer.axis)})")
 
 
-@_writes("Maximum Minimum")
-def _extreme(layer: StandardLayer, *inputs: Tensor) -> Use:
+@_writes("Maximum Minimum Fmod Pow")
+def _pairwise(layer: StandardLayer, *inputs: Tensor) -> Use:
     method = type(layer).__name__.lower()
     return Use(code="{0}" + "".join(f".{method}({{{number}}})" for number in range(1, len(inputs))))
 
@@ -290,7 +290,7 @@ def _where(layer: layers.Where, *inputs: Tensor) -> Use:
     return Use(code="torch.where({0} != 0, {1}, {2})")
 
 
-@_writes("Abs Exp Log Sqrt Erf")
+@_writes("Abs Exp Log Sqrt Erf Sin Cos Atan Floor Round")
 def _function(layer: StandardLayer, x: Tensor) -> Use:
     return Use(code=f"{{0}}.{type(layer).__name__.lower()}()")
 
@@ -373,3 +373,25 @@ def _max(layer: layers.Max, x: Tensor) -> Use:
 @_writes("IndexSelect")
 def _index_select(layer: layers.IndexSelect, x: Tensor) -> Use:
     return Use(code=f"{{0}}[{':, ' * batch_axis(layer.axis, x.shape[1:])}{[*layer.indices]}]")
+
+
+@_writes("ArgMax")
+def _arg_max(layer: layers.ArgMax, x: Tensor) -> Use:
+    return Use(code=f"{{0}}.argmax({_dim(layer.axis)})")
+
+
+@_writes("ArgSort")
+def _arg_sort(layer: layers.ArgSort, x: Tensor) -> Use:
+    return Use(
+        code=f"{{0}}.argsort(dim={_dim(layer.axis)}{', descending=True' * layer.descending}, stable=True)"
+    )
+
+
+@_writes("Gather")
+def _gather(layer: layers.Gather, x: Tensor, index: Tensor) -> Use:
+    return Use(code=f"take_along({{0}}, {{1}}, {_dim(layer.axis)})")
+
+
+@_writes("ScatterAdd")
+def _scatter_add(layer: layers.ScatterAdd, *inputs: Tensor) -> Use:
+    return Use(code=f"add_along({{0}}, {{1}}, {{2}}, {_dim(layer.axis)})")

@@ -60,7 +60,9 @@ def apply_on_cpu(function, x):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
-    ("function", "exact"), [("exp", np.exp), ("log", np.log), ("tanh", np.tanh), ("erf", scipy.special.erf)]
+    ("function", "exact"),
+    [("erf", scipy.special.erf), ("atan", np.arctan)]
+    + [(name, getattr(np, name)) for name in ("exp", "log", "tanh", "sin", "cos", "floor", "rint")],
 )
 def test_functions_are_accurate_over_their_whole_range(function, exact, dtype):
     sizes = np.geomspace(1e-30, 1e30, 5001)
