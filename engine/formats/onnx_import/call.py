@@ -20,6 +20,7 @@ Results = Value | Sequence[Value]
 Operator = Callable[["Call"], Results]
 AnyOperator = TypeVar("AnyOperator", bound=Operator)
 OPERATORS: dict[str, Operator] = {}
+ON_WHOLE_NUMBERS: dict[str, Operator] = {}  # for the ops whose usual layers take floats alone
 
 
 def operator(*names: str) -> Callable[[AnyOperator], AnyOperator]:
@@ -47,6 +48,7 @@ class Call:
     source: Source
     given: list[Value | None]
     folding: Allowance
+    follow: Callable[[Source, list[Value]], list[Value]]  # gives the outputs of a graph that the node holds
     read: set[str] = field(default_factory=set)
 
     def __getitem__(self, attribute: str) -> Any:
@@ -110,6 +112,13 @@ class Call:
         value = self.setting(attribute, which)
         require(not isinstance(value, list) or len(value) == 1)
         return value[0] if isinstance(value, list) else value
+
+
+def operate(call: Call) -> list[Value]:
+    is_computed = any(isinstance(value, Rows) for value in call.given)
+    is_whole = call.op in ON_WHOLE_NUMBERS and is_computed and call.has_whole_numbers
+    made = (ON_WHOLE_NUMBERS if is_whole else OPERATORS)[call.op](call)
+    return [made] if isinstance(made, Value) else [*made]
 
 
 def floats(x: Rows) -> Rows:

@@ -8,15 +8,24 @@ import numpy as np
 
 import engine.formats.onnx_import.operators  # noqa: F401  (they register themselves)
 from engine.errors import DTypeError, EngineError
-from engine.formats.onnx_import.call import MOST_AXES, MOST_FOLDED, MOST_WEIGHTS, OPERATORS, Allowance, Call
+from engine.formats.onnx_import.call import (
+    MOST_AXES,
+    MOST_FOLDED,
+    MOST_WEIGHTS,
+    OPERATORS,
+    Allowance,
+    Call,
+    operate,
+)
 from engine.formats.onnx_import.faults import (
+    EMPTY,
     MALFORMED,
-    NO_LAYER,
     Fault,
     NodesRefused,
     Unsupported,
     quoted,
     require,
+    why_no_layer,
 )
 from engine.formats.onnx_import.patterns import recognise
 from engine.formats.onnx_import.source import Node, Port, Source
@@ -41,6 +50,7 @@ NO_EFFECT = {
     "round_mode",
 }  # on float32
 STEPS_PER_LAYER = 3  # before patterns join them
+NODE_COST = 500  # in folded values, so that loops within loops soon end
 # What NumPy and Python raise when a node's numbers are nonsense.
 NONSENSE = (ValueError, TypeError, IndexError, ArithmeticError)
 
@@ -124,33 +134,51 @@ class _Walk:
             raise EngineError(LAYERS.passed("This model is"))
 
     def _results(self, node: Node) -> list[Value]:
-        require(node.op in OPERATORS, NO_LAYER)
+        require(node.op in OPERATORS, why_no_layer(node.op))
         require(node.fault is None, node.fault or "")
-        for name in filter(None, node.inputs):
+        for name in (reads := [*filter(None, node.inputs), *node.captured]):
             require(name in self.values, f"reads {quoted(name)}, which nothing before it gives")
         given = [self.values[name] if name else None for name in node.inputs]
-        if any(name and value is None for name, value in zip(node.inputs, given, strict=True)):
+        if any(self.values[name] is None for name in reads):
             return []
         if any(isinstance(value, Rows) for value in given):
             for value in given:
                 if isinstance(value, Known):
                     self.weights.spend(value.shape)
-        call = Call(node, self.source, given, self.folding)
-        made = OPERATORS[node.op](call)
-        results: list[Value] = [made] if isinstance(made, Value) else [*made]
+        call = Call(node, self.source, given, self.folding, self.follow)
+        results = operate(call)
         for name in sorted(node.chosen - call.read - NO_EFFECT):
             raise Unsupported(f"sets `{name}`, which its layer has no setting for")
         for which in range(len(results), len(node.outputs)):
             require(not call.wants(which), f"has its output {which} in use, which its layer does not give")
-        if node.op in ("Identity", "ConstantOfShape") and isinstance(made, Known):
+        if node.op in ("Identity", "ConstantOfShape") and isinstance(made := results[0], Known):
             # Exporters store equal weights once, and give each its name this way.
             return [replace(made, source=node.outputs[0] if made.source or node.op != "Identity" else "")]
         return results
+
+    def follow(self, body: Source, given: list[Value]) -> list[Value]:
+        self.folding.spend((len(body.nodes) + 1, NODE_COST))
+        outer = self.source, self.values, self.faults
+        self.source, self.faults = replace(body, inputs=self.source.inputs), []
+        self.values = {name: self.values[name] for name in body.captured}
+        try:
+            self.values |= {name: Known(array, name) for name, array in body.tensors.items()}
+            self.values |= zip((port.name for port in body.inputs), given, strict=True)
+            for node in body.nodes:
+                self.visit(node)
+                for name, op, reason in self.faults:
+                    raise Unsupported(f"holds {quoted(name)} ({quoted(op)[1:-1]}), which {reason}")
+            results = [value for name in body.outputs if (value := self.values[name]) is not None]
+            require(len(results) == len(body.outputs))
+            return results
+        finally:
+            self.source, self.values, self.faults = outer
 
     def leave(self, name: str) -> Link | None:
         value = self.values.get(name)
         try:
             require(name in self.values, "is given by no node")
+            require(value is None or 0 not in value.shape, EMPTY)
             require(not isinstance(value, Known), "does not depend on the values of the inputs")
             if not isinstance(value, Rows):
                 return None

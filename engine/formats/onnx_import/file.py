@@ -19,6 +19,12 @@ from engine.kernels.dtypes import Array
 OLDEST_OPSET = 7
 MOST_NODES = 50_000
 OWN_DOMAINS = ("", "ai.onnx")
+# Each has one version.
+OTHER_DOMAINS_OPS = (
+    "ai.onnx.ml.Binarizer",
+    "ai.onnx.ml.ArrayFeatureExtractor",
+    "ai.onnx.preview.FlexAttention",
+)
 
 
 def parse(data: bytes, companions: Mapping[str, Path] | None = None) -> onnx.ModelProto:
@@ -60,6 +66,14 @@ def source_of(model: onnx.ModelProto) -> Source:
     return Source(opset, inputs, tensors, nodes, outputs, needed)
 
 
+def _body(graph: onnx.GraphProto, opset: int) -> Source:
+    """Of a branch or a loop. Its inputs go by position, so none is left out."""
+    tensors = {_text(tensor.name): _array(tensor) for tensor in graph.initializer}
+    outputs = [_text(output.name) for output in graph.output]
+    nodes, needed = _needed((_node(node, opset) for node in graph.node), outputs)
+    return Source(opset, [*map(_port, graph.input)], tensors, nodes, outputs, needed)
+
+
 def _opset(model: onnx.ModelProto) -> int:
     opset: int = max((each.version for each in model.opset_import if each.domain in OWN_DOMAINS), default=0)
     newest = onnx.defs.onnx_opset_version()
@@ -79,7 +93,7 @@ def _needed(nodes: Iterable[Node], outputs: list[str]) -> tuple[list[Node], set[
     for node in reversed(list(nodes)):
         if not needed.isdisjoint(node.outputs):
             kept.append(node)
-            needed.update(filter(None, node.inputs))
+            needed.update(filter(None, node.inputs), node.captured)
     return kept[::-1], needed
 
 
@@ -120,24 +134,32 @@ def _node(proto: onnx.NodeProto, opset: int) -> Node:
     inputs, outputs = (list(map(_text, names)) for names in (proto.input, proto.output))
     node = Node(op, _text(proto.name), _module(proto), inputs, outputs)
     try:
-        require(re.fullmatch(r"[A-Za-z0-9]{1,50}", op) and onnx.defs.has(op, opset), NO_LAYER)
+        is_own = re.fullmatch(r"[A-Za-z0-9]{1,50}", op) and onnx.defs.has(op, opset)
+        require(is_own or op in OTHER_DOMAINS_OPS, NO_LAYER)
         schema, types, defaults = _schema(op, opset)
         require(schema.min_input <= len(inputs) <= schema.max_input and len(outputs) <= schema.max_output)
         require(all(types.get(each.name) == each.type for each in proto.attribute), MALFORMED)
-        given = {each.name: _attribute(each) for each in proto.attribute}
+        given: dict[str, Any] = {
+            each.name: _body(each.g, opset) if each.type == AttributeProto.GRAPH else _attribute(each)
+            for each in proto.attribute
+        }
     except Unsupported as refusal:
         node.fault = str(refusal)
         return node
     node.attributes = defaults | given
+    node.captured = [name for each in given.values() if isinstance(each, Source) for name in each.captured]
     node.chosen = {key for key, value in given.items() if key not in defaults or value != defaults[key]}
     if op == "Cast":
         node.attributes["to"] = _type_name(given.get("to", 0))
+    if op == "EyeLike" and "dtype" in given:
+        node.attributes["dtype"] = _type_name(given["dtype"])
     return node
 
 
 @functools.cache
 def _schema(op: str, opset: int) -> tuple[onnx.defs.OpSchema, dict[str, Any], dict[str, Any]]:
-    schema = onnx.defs.get_schema(op, opset)
+    domain, _, name = op.rpartition(".")
+    schema = onnx.defs.get_schema(name, 1 if domain else opset, domain)
     declared = schema.attributes.items()
     defaults = {key: _attribute(each.default_value) for key, each in declared if each.default_value.type}
     return schema, {key: each.type for key, each in declared}, defaults

@@ -23,6 +23,7 @@ class Node:
     attributes: dict[str, Any] = field(default_factory=dict)  # with their defaults
     chosen: set[str] = field(default_factory=set)  # the attributes that differ from their defaults
     fault: str | None = None
+    captured: list[str] = field(default_factory=list)  # what the graphs that it holds read from outside
 
     def refused(self, reason: str) -> Fault:
         """Names are optional, so a node without one goes by what it gives."""
@@ -37,6 +38,11 @@ class Source:
     nodes: list[Node]
     outputs: list[str]
     needed: set[str]  # the values that something reads
+
+    @property
+    def captured(self) -> set[str]:
+        made = (name for node in self.nodes for name in node.outputs)
+        return self.needed - {*made, *self.tensors, *(port.name for port in self.inputs)}
 
     @property
     def is_recurrent(self) -> bool:

@@ -4,54 +4,83 @@
 """
 
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 
 import numpy as np
+from onnx import TensorProto
 from onnx.backend.test.loader import load_model_tests
 
 from engine.errors import EngineError
 from engine.formats.onnx_import import faults
+from engine.formats.onnx_import.converting import INPUT_TYPES
 from tests.engine.formats.onnx_support import TOLERANCE, imported, ours, with_constants
 
 RIGHT = "imported, and right"
+UNBUILT = "could be said by layers, and is not yet"
+OTHER_TYPES = "has a type that layers lack"
+NOT_TENSORS = "has sequences, optional values or text"
+OLD = "is of an opset before 7"
+QUANTISED = "quantises, packs or reads a type's bits"
+OPTIMIZER = "is an optimizer's step"
+RANDOM = "draws random numbers"
+SHAPED = "has a shape that depends on values"
+STEERED = "has control flow that depends on values"
+NO_SAMPLES = "has a scalar input, a tensor with no values or an output that needs no data"
 ACROSS_ROWS = "works across the first axis"
-NO_SAMPLES = "has a scalar input, a tensor with no values or no data at all"
-OTHER_TYPES = "takes or gives another type than float32"
-NO_LAYER = "uses an op, or a form of one, that no layer computes"
 DISPUTED = "has a result that runtimes disagree on"
-# The reason for a case, by words in its refusal. The first that is found counts.
+# The reason for a case, by words in the refusal of any of its forms. The first that is found counts.
 REASONS = {
-    faults.NO_LAYER: NO_LAYER,
-    faults.MIXES_ROWS: ACROSS_ROWS,
-    faults.DIFFERS_BY_ROW: ACROSS_ROWS,
-    "does not have the batch as its first axis": ACROSS_ROWS,
-    "has no batch axis": NO_SAMPLES,
-    faults.EMPTY: NO_SAMPLES,
-    "has no input that its outputs depend on": NO_SAMPLES,
-    "draws random numbers in prediction": "draws random numbers",
-    "gives float64": OTHER_TYPES,
-    "has a length for each row": NO_LAYER,
-    "has an exponent that is not one fixed number": NO_LAYER,
-    "where runtimes disagree": DISPUTED,
+    NOT_TENSORS: [faults.NOT_TENSORS, "of type sequence or optional", "of type object"],
+    QUANTISED: [faults.QUANTISED],
+    OPTIMIZER: [faults.OPTIMIZER],
+    RANDOM: [faults.RANDOM],
+    OTHER_TYPES: ["an Input is float32 or int64", "layers take float32", "has a constant of"],
+    OLD: ["can be read. Export it again"],
+    SHAPED: [faults.SHAPED_BY_VALUES, "(ConstantOfShape) needs a constant"],
+    NO_SAMPLES: ["has no batch axis.", faults.EMPTY, "that its outputs depend on", "does not depend on the"],
+    STEERED: [faults.STEERED_BY_VALUES],
+    UNBUILT: [faults.NO_LAYER],
+    DISPUTED: ["where runtimes disagree"],
+    ACROSS_ROWS: [faults.MIXES_ROWS, faults.COUNTS_ACROSS_ROWS, faults.DIFFERS_BY_ROW, "as its first axis"],
 }
-EXPLAINED = {RIGHT, *REASONS.values()}
+# The ops that may be refused for each reason. A case of an op's expansion into others goes by that op.
+# OTHER_TYPES has no list, since any op can be given another type. `is_excused` looks for that type instead.
+EXCUSED = {
+    UNBUILT: "BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Pow Scan TfIdfVectorizer TreeEnsemble",
+    ACROSS_ROWS: """ArgMax ArgMin BatchNormalization CenterCropPad Compress Concat CumProd CumSum Det Expand
+        Flatten Gather GatherElements GatherND Gemm Hardmax LayerNormalization LogCumSumExp LogSoftmax
+        LpNormalization MatMul MeanVarianceNormalization NegativeLogLikelihoodLoss Pack Pad RMSNormalization
+        ReduceL1 ReduceL2 ReduceLogSum ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare
+        Reshape ReverseSequence Scan Scatter ScatterElements ScatterND Slice Softmax SoftmaxCrossEntropyLoss
+        Split Tile TopK Transpose Trilu Unpack Unsqueeze""",
+    NO_SAMPLES: """BlackmanWindow CausalConvWithState Constant Expm1 EyeLike Gemm GroupedMatMul HammingWindow
+        HannWindow If Log1p LogCumSumExp LogSoftmax Loop MelWeightMatrix OptionalHasElement Pack Pad Range
+        ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMin ReduceProd ReduceSum
+        ReduceSumSquare Reshape Scan Shape Size Slice Split Trilu Unpack""",
+    QUANTISED: """BitCast ConvInteger DequantizeLinear DequantizePacked DynamicQuantizeLinear MatMulInteger
+        Pack QLinearConv QLinearMatMul QuantizeLinear Unpack""",
+    NOT_TENSORS: """Equal Identity LabelEncoder Loop OptionalGetElement OptionalHasElement RegexFullMatch
+        SequenceInsert SequenceMap SplitToSequence StringConcat StringNormalizer StringSplit""",
+    SHAPED: "Compress ConstantOfShape ImageDecoder NonMaxSuppression NonZero Unique",
+    RANDOM: "Bernoulli Dropout",
+    OPTIMIZER: "Adagrad Adam Momentum",
+    DISPUTED: "AveragePool Resize",
+    OLD: "Not",
+}
 # Their expected values were typed in with four digits.
-ROUNDED = {"test_averagepool_2d_ceil_last_window_starts_on_pad"}
+ROUNDED = {
+    "test_averagepool_2d_ceil_last_window_starts_on_pad",
+    "test_gridsample_bicubic",
+    "test_roialign_aligned_false",
+    "test_roialign_aligned_true",
+}
+OWN_TYPES = {TensorProto.FLOAT, TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL}
 RECURRENT = ("RNN", "LSTM", "GRU")
 
 
 def node_cases():
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         return load_model_tests(kind="node")
-
-
-def is_float32(case):
-    """Its first input and all its outputs."""
-    given, expected = case.data_sets[0]
-    return bool(given) and all(
-        isinstance(each, np.ndarray | np.generic) and each.dtype == np.float32
-        for each in (given[0], *expected)
-    )
 
 
 def forms(case):
@@ -69,6 +98,8 @@ def forms(case):
     for is_data in (
         lambda array: array.dtype == np.float32 and array.ndim == given[0].ndim,
         lambda array: array.dtype in (np.float32, bool) and array.ndim >= given[0].ndim,
+        lambda array: array.dtype.name in INPUT_TYPES and array.ndim >= given[0].ndim,
+        lambda array: True,
     ):
         stored = {
             name: array
@@ -97,23 +128,40 @@ def assert_right(case, found, arrays):
 
 
 def outcome(case):
-    """Fails if any form imports and is wrong. A refusal is that of the form with the most data."""
-    refusal, is_right = "", False
+    """Fails if any form imports and is wrong."""
+    refusals, is_right = "", False
     for model, arrays in forms(case):
         try:
             found = imported(model)
         except EngineError as error:
-            refusal = str(error)
+            refusals += f"{error}\n"
         else:
             assert_right(case, found, arrays)
             is_right = True
-    if is_right:
-        return RIGHT
-    if not is_float32(case):
-        return OTHER_TYPES
-    return next((reason for words, reason in REASONS.items() if words in refusal), refusal)
+    reasons = (reason for reason, phrases in REASONS.items() if any(each in refusals for each in phrases))
+    return RIGHT if is_right else next(reasons, refusals)
+
+
+def ops_of(cases):
+    """By the name of each case."""
+    own = {case.name: case.model.graph.node[-1].op_type for case in cases}
+    return {name: own.get(name.partition("_expanded")[0], op) for name, op in own.items()}
+
+
+def is_excused(case, op, reason):
+    if reason != OTHER_TYPES:
+        return reason == RIGHT or op in EXCUSED.get(reason, "").split()
+    graph = case.model.graph
+    casts = {each.i for node in graph.node for each in node.attribute if each.name == "to"}
+    return bool(
+        {*casts, *(port.type.tensor_type.elem_type for port in (*graph.input, *graph.output))} - OWN_TYPES
+    )
 
 
 if __name__ == "__main__":
-    for reason, count in Counter(map(outcome, node_cases())).most_common():
-        print(f"{count:5} {reason}")
+    every, counts = node_cases(), defaultdict(Counter)
+    for each, name in zip(every, ops_of(every).values(), strict=True):
+        counts[outcome(each)][name] += 1
+    for why, by_op in sorted(counts.items(), key=lambda pair: -pair[1].total()):
+        listed = ", ".join(f"{op} {count}" for op, count in sorted(by_op.items())) if why in EXCUSED else ""
+        print(f"{by_op.total():5} {why}{': ' * bool(listed)}{listed}")

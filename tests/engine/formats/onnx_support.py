@@ -52,6 +52,7 @@ def assert_agrees(model, arrays, row_by_row=False, device="numpy"):
         expected = [np.concatenate(parts) for parts in zip(*rows, strict=True)]
     else:
         expected = theirs(model, arrays)
+    arrays = [array.astype(np.int64) if array.dtype == np.int32 else array for array in arrays]
     for value, wanted in zip(ours(found, arrays, device), expected, strict=True):
         assert value.shape == wanted.shape
         assert_within(value, wanted, TOLERANCE)

@@ -8,7 +8,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from tests.engine.formats.onnx_cases import EXPLAINED, RIGHT, node_cases, outcome
+from tests.engine.formats.onnx_cases import is_excused, node_cases, ops_of, outcome
 from tests.engine.formats.onnx_support import assert_agrees, imported, kinds, noise
 
 LIGHT = Path(onnx.__file__).parent / "backend" / "test" / "data" / "light"
@@ -46,9 +46,9 @@ def test_a_light_model_imports_and_with_random_weights_matches_onnxruntime(name)
 
 
 @pytest.mark.full
-def test_no_node_case_is_wrong():
+def test_no_node_case_is_wrong_or_refused_without_a_listed_reason():
     """`outcome` compares whatever imports."""
     cases = node_cases()
-    outcomes = {case.name: outcome(case) for case in cases}
-    assert sum(found == RIGHT for found in outcomes.values()) > len(cases) // 3
-    assert {name: found for name, found in outcomes.items() if found not in EXPLAINED} == {}
+    ops, outcomes = ops_of(cases), {case.name: outcome(case) for case in cases}
+    unexcused = (case.name for case in cases if not is_excused(case, ops[case.name], outcomes[case.name]))
+    assert {name: outcomes[name] for name in unexcused} == {}

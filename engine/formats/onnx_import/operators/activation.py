@@ -6,17 +6,19 @@ from collections.abc import Callable
 import numpy as np
 
 from engine.formats.onnx_import.call import Call, axis_of, operator
-from engine.formats.onnx_import.faults import require
+from engine.formats.onnx_import.faults import RANDOM, require
 from engine.formats.onnx_import.operators.arithmetic import combine
 from engine.formats.onnx_import.operators.constants import folded, is_foldable
+from engine.formats.onnx_import.operators.logic import choose
 from engine.formats.onnx_import.steps import LOWEST, Link, layer, power, scale, shift
 from engine.formats.onnx_import.values import Known, Rows, Value
 from engine.formats.onnx_import.views import reshape
 
+TRUE = Known(np.array(True))
 SAME_LAYER = {
     "Relu": "ReLU", "HardSwish": "Hardswish",
     **{name: name for name in ("Sigmoid", "Tanh", "Softplus", "Softsign", "Mish")},
-    **{name: name for name in ("Abs", "Exp", "Log", "Sqrt", "Erf")},
+    **{name: name for name in ("Abs", "Exp", "Log", "Sqrt", "Erf", "Sin", "Cos", "Atan", "Floor", "Round")},
 }  # fmt: skip
 
 
@@ -68,6 +70,7 @@ def _hyperbolic(call: Call, x: Link) -> Link:
 FORMS: dict[str, Callable[[Call, Link], Link]] = {
     **{op: lambda call, x: layer(SAME_LAYER[call.op], x) for op in SAME_LAYER},
     "Neg": lambda call, x: scale(x, -1),
+    "Ceil": lambda call, x: scale(layer("Floor", scale(x, -1)), -1),
     "Log1p": lambda call, x: layer("Log", shift(x, 1)),
     "Expm1": lambda call, x: shift(layer("Exp", x), -1),
     "Reciprocal": lambda call, x: power(x, -1),
@@ -130,9 +133,12 @@ def _softmax(call: Call) -> Rows:
 
 
 @operator("Dropout")
-def _dropout(call: Call) -> Value:
+def _dropout(call: Call) -> list[Value]:
     ratio = call.number("ratio", 1)
     ratio = 0.5 if ratio is None else ratio
-    require(not (ratio and call.number("", 2)), "draws random numbers in prediction")
+    require(not (ratio and call.number("", 2)), RANDOM)
     x = call.value()
-    return x.holding(layer("Dropout", x.link, p=ratio)) if ratio and isinstance(x, Rows) else x
+    y = x.holding(layer("Dropout", x.link, p=ratio)) if ratio and isinstance(x, Rows) else x
+    if not call.wants(1):
+        return [y]
+    return [y, choose(x, TRUE, TRUE) if isinstance(x, Rows) else Known(np.broadcast_to(TRUE.array, x.shape))]

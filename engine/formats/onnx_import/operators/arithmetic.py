@@ -3,7 +3,7 @@
 import numpy as np
 
 from engine.formats.onnx_import.call import Call, floats, operator
-from engine.formats.onnx_import.faults import Unsupported, require
+from engine.formats.onnx_import.faults import require
 from engine.formats.onnx_import.operators.constants import folded, is_foldable
 from engine.formats.onnx_import.steps import Link, compact, layer, power, scale, shift
 from engine.formats.onnx_import.values import Known, Rows, Value, leader
@@ -58,13 +58,15 @@ def _power(call: Call) -> Value:
     if is_foldable(call):
         return folded(call)
     base, exponent = call.values()
+    require(base.dtype.kind == "f", "has no matching layer for powers of whole numbers")
     if isinstance(base, Rows) and isinstance(exponent, Known) and exponent.number is not None:
         x = floats(leader([base, exponent]))
         require(np.broadcast_shapes(x.shape, exponent.shape) == x.shape)
         return x.holding(power(x.link, exponent.number))
-    if isinstance(base, Known) and (base.number or 0) > 0:
+    if isinstance(base, Known) and (base.number or 0) > 0 and exponent.dtype.kind == "f":
         y = combine("Multiply", Known(np.broadcast_to(np.log(compact(base.array)), base.shape)), exponent)
         return y.holding(layer("Exp", y.link))
-    if isinstance(base, Rows) and isinstance(exponent, Known):
-        leader([base, exponent]).one_row_of(exponent.array)  # the more telling refusal, where it applies
-    raise Unsupported("has an exponent that is not one fixed number")
+    x = leader([base, exponent])
+    powers = x.beside(exponent)
+    powers = powers if powers.step.dtype.kind == "f" else layer("Cast", powers, dtype="float32")
+    return x.holding(layer("Pow", x.beside(base), powers))

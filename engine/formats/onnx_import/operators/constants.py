@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from engine.formats.onnx_import.call import MOST_AXES, MOST_WEIGHTS, Call, operator
-from engine.formats.onnx_import.faults import NO_LAYER, TOO_LARGE, require
+from engine.formats.onnx_import.faults import NO_LAYER, NOT_TENSORS, TOO_LARGE, require
 from engine.formats.onnx_import.values import Known
 from engine.kernels.dtypes import FLOAT32, INT64, Array
 
@@ -28,7 +28,8 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "Sum": _of_all(np.add), "Max": _of_all(np.maximum), "Min": _of_all(np.minimum),
     "Pow": lambda a, b: np.power(a.astype(float), b).astype(a.dtype), "Reciprocal": np.reciprocal,
     "Sqrt": np.sqrt, "Exp": np.exp, "Log": np.log, "Sin": np.sin, "Cos": np.cos, "Tanh": np.tanh,
-    "Floor": np.floor, "Ceil": np.ceil, "Round": np.rint, "Sign": np.sign, "Where": np.where,
+    "Atan": np.arctan, "Floor": np.floor, "Ceil": np.ceil, "Round": np.rint, "Sign": np.sign,
+    "Where": np.where,
     "Equal": np.equal, "Less": np.less, "LessOrEqual": np.less_equal, "Greater": np.greater,
     "GreaterOrEqual": np.greater_equal, "Not": np.logical_not, "And": np.logical_and, "Or": np.logical_or,
     "Xor": np.logical_xor, "IsNaN": np.isnan, "Mod": np.mod,
@@ -54,7 +55,7 @@ def folded(call: Call) -> Known:
 @operator("Constant")
 def _constant(call: Call) -> Known:
     (key,) = call.node.chosen
-    require("string" not in key, NO_LAYER)
+    require("string" not in key, NOT_TENSORS)
     return Known(np.asarray(call[key], None if key == "value" else FLOAT32 if "float" in key else INT64))
 
 
@@ -85,9 +86,11 @@ def _range(call: Call) -> Known:
     return Known((start + np.arange(count) * step).astype(call.known(0).array.dtype))
 
 
-@operator("Trilu")
-def _triangle(call: Call) -> Known:
-    require(isinstance(call.value(), Known), NO_LAYER)
-    array = call.known(0).array
-    call.folding.spend(array.shape)
-    return Known((np.triu if call["upper"] else np.tril)(array, call.number("", 1) or 0))
+@operator("EyeLike")
+def _identity_matrix(call: Call) -> Known:
+    x = call.value()
+    dtype = x.dtype.name if call["dtype"] is None else call["dtype"]
+    require(dtype in NUMERIC, f"gives {dtype}, and layers take float32")
+    call.folding.spend(x.shape)
+    rows, columns = x.shape
+    return Known(np.eye(rows, columns, call["k"], dtype))

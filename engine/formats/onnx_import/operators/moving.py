@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from engine.formats.onnx_import.call import MOST_AXES, Call, axes_of, axis_of, operator
-from engine.formats.onnx_import.faults import EMPTY, MIXES_ROWS, require
+from engine.formats.onnx_import.faults import MIXES_ROWS, require
 from engine.formats.onnx_import.operators.constants import spread
 from engine.formats.onnx_import.steps import Link, layer
 from engine.formats.onnx_import.values import Known, Rows, Value, leader
@@ -31,6 +31,8 @@ def transposed(x: Value, order: Sequence[int]) -> Value:
 
 
 def taken(call: Call, x: Value, axis: int, positions: Sequence[int]) -> Value:
+    if isinstance(x, Rows) and not positions:
+        return Known(np.empty((*x.shape[:axis], 0, *x.shape[axis + 1 :]), bool if x.is_boolean else x.dtype))
     if isinstance(x, Rows):
         x = x.clear_of([axis])
         return x.holding(pick(x.link, x.inner(axis), positions))
@@ -131,38 +133,12 @@ def _split(call: Call) -> list[Value]:
     even = -(-x.shape[axis] // count)
     sizes = call.setting("split", 1) or [*[even] * (count - 1), x.shape[axis] - even * (count - 1)]
     require(len(sizes) == count and sum(sizes) == x.shape[axis] and min(sizes) >= 0)
-    if isinstance(x, Known) or count == 1:
+    if isinstance(x, Known) or count == 1 or 0 in sizes:
         edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
         return [taken(call, x, axis, range(*pair)) for pair in edges]
     x = x.clear_of([axis])
-    require(min(sizes), EMPTY)
     step = layer("Split", x.link, sizes=sizes, axis=x.inner(axis)).step
     return [x.holding(Link(step, which)) for which in range(count)]
-
-
-@operator("Gather")
-def _gather(call: Call) -> Value:
-    x, picks = call.values()
-    axis = axis_of(call["axis"], len(x.shape))
-    if isinstance(x, Known) and isinstance(picks, Rows):
-        return _embedding(call, picks, axis)
-    positions, size = call.known(1).array, x.shape[axis]
-    call.folding.spend(positions.shape)
-    require(positions.dtype.kind == "i" and ((-size <= positions) & (positions < size)).all())
-    y = taken(call, x, axis, (positions.astype(np.int64).reshape(-1) % size).tolist())
-    return reshaped(call, y, (*x.shape[:axis], *positions.shape, *x.shape[axis + 1 :]))
-
-
-def _embedding(call: Call, tokens: Rows, axis: int) -> Rows:
-    require(axis == 0, "looks tokens up along an axis other than its table's first")
-    table = call.weight(0)
-    weight = table.reshape(len(table), -1)
-    link = layer(
-        "Embedding", tokens.link, weights={"weight": weight}, source=call.known(0).source,
-        num_embeddings=len(weight), embedding_dim=weight.shape[1],
-    )  # fmt: skip
-    vectors = replace(tokens, link=link, shape=(*tokens.shape, weight.shape[1]))
-    return vectors.reshaped((*tokens.shape, *table.shape[1:]))
 
 
 @operator("Expand")

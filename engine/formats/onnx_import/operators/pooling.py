@@ -1,25 +1,56 @@
 """Pooling. What a pooling layer's settings cannot say becomes a border, or a table of weights."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from engine.formats.onnx_import.call import Call, operator
-from engine.formats.onnx_import.faults import EMPTY, require
-from engine.formats.onnx_import.operators.windows import bordered, brief, mixed, padding_of, windows_of
+from engine.formats.onnx_import.faults import COUNTS_ACROSS_ROWS, EMPTY, require
+from engine.formats.onnx_import.operators.gathering import greatest_at, take_along
+from engine.formats.onnx_import.operators.terms import Term
+from engine.formats.onnx_import.operators.windows import (
+    bordered,
+    brief,
+    mixed,
+    padding_of,
+    tap_positions,
+    windows_of,
+)
 from engine.formats.onnx_import.steps import LOWEST, Link, layer, power
-from engine.formats.onnx_import.values import Rows
+from engine.formats.onnx_import.values import Known, Rows, Value
 from engine.kernels.dtypes import Array
 from engine.ops.windows import Window
 
 
 @operator("MaxPool", "AveragePool", "LpPool")
-def _pool(call: Call) -> Rows:
+def _pool(call: Call) -> list[Value]:
     x = call.rows().alone_at(0)
     lengths = x.shape[2:]
     windows = windows_of(call, lengths, call["kernel_shape"])
     rounds_up = bool(call["ceil_mode"]) and call["auto_pad"] in ("NOTSET", "")
     counts = [_count(window, length, rounds_up) for window, length in zip(windows, lengths, strict=True)]
+    y = _pooled(call, x, windows, counts, rounds_up)
+    return [y, _winners(call, x, windows, counts)] if call.wants(1) else [y]
+
+
+def _winners(call: Call, x: Rows, windows: list[Window], counts: list[int]) -> Value:
+    """The flat position of each window's greatest value."""
+    require(x.batch == 1, COUNTS_ACROSS_ROWS)
+    channels, lengths = x.shape[1], x.shape[2:]
+    taps, size = tap_positions(call, windows, lengths, counts), math.prod(lengths)
+    # A tap in the padding reads the window's first value again.
+    taps = np.where(taps < 0, np.where(taps < 0, size, taps).min(1, keepdims=True), taps)
+    flat = Term(call, x).reshaped(1, channels, size)
+    read = take_along(flat, Term(call, Known(taps.reshape(1, 1, -1))), 2).reshaped(1, channels, *taps.shape)
+    if call["storage_order"]:
+        taps = np.asarray(np.ravel_multi_index(np.unravel_index(taps, lengths), lengths, order="F"))
+    places = take_along(Term(call, Known(taps[None, None])), greatest_at(read, 3), 3)
+    return (places + flat.counting(channels, 1, 4) * size).reshaped(1, channels, *counts).value
+
+
+def _pooled(call: Call, x: Rows, windows: list[Window], counts: list[int], rounds_up: bool) -> Rows:
+    lengths = x.shape[2:]
     kernel, stride, dilation = (brief([window[field] for window in windows]) for field in range(3))
     config: dict[str, Any] = {"kernel_size": kernel, "stride": None if stride == kernel else stride}
     padding = padding_of(call, windows, lengths)

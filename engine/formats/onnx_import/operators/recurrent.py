@@ -7,6 +7,7 @@ import numpy as np
 
 from engine.formats.onnx_import.call import Call, operator
 from engine.formats.onnx_import.faults import require
+from engine.formats.onnx_import.operators.terms import Term
 from engine.formats.onnx_import.steps import Link, compact, constant, layer, linear
 from engine.formats.onnx_import.values import Known, Rows
 from engine.formats.onnx_import.views import join, pick, reshape
@@ -34,10 +35,7 @@ def _recurrent(call: Call) -> list[Rows]:
     x = x.alone_at(0 if batch_first else 1)
     length, size, directions = x.sample[0], call.weight(2).shape[-1], _directions(call)
     require(call["hidden_size"] in (None, size))
-    require(
-        not call.has(4) or set(call.setting("", 4)) == {length},
-        "has a length for each row, which no layer takes",
-    )
+    is_whole = not call.has(4) or (isinstance(call.value(4), Known) and set(call.setting("", 4)) == {length})
     state_shape = (x.batch, len(directions), size) if batch_first else (len(directions), x.batch, size)
     state = Rows(x.link, state_shape, x.batch, 0 if batch_first else 1)
     starts = [_start(call, which, state) for which in (5, 6)]
@@ -45,10 +43,13 @@ def _recurrent(call: Call) -> list[Rows]:
     is_plain = (
         any(all(each.activations == names for each in directions) for names in usual)
         and (call.op != "GRU" or call["linear_before_reset"])
+        and is_whole
         and not (any(starts) or call.wants(2) or call.has(7))
     )
     sequence, *finals = (
-        _as_layer(call, x.link, directions) if is_plain else _unrolled(call, x.link, directions, starts)
+        _as_layer(call, x.link, directions)
+        if is_plain
+        else _unrolled(call, x.link, directions, starts, None if is_whole else _running(call, x))
     )
     sample = (length, len(directions), size)
     shape = (x.batch, *sample) if batch_first else (*sample[:2], x.batch, size)
@@ -96,6 +97,20 @@ def _start(call: Call, which: int, state: Rows) -> Link | None:
     return state.beside(value)
 
 
+def _running(call: Call, x: Rows) -> Link:
+    """Length × 1: whether a row's sequence reaches each position."""
+    lengths = Term.given(call, 4).unsqueezed(1, 2)
+    rows = x if x.axis == 0 else x.transposed((1, 0, 2))
+    return rows.beside((lengths.counting(x.sample[0], 1, 3) < lengths).value)
+
+
+def check_unrolled(steps: int) -> None:
+    require(
+        steps <= LONGEST_UNROLLED,
+        f"has to be written out step by step, and has over {LONGEST_UNROLLED} steps",
+    )
+
+
 def _as_layer(call: Call, x: Link, directions: Sequence[Direction]) -> list[Link]:
     weights = {
         f"{key}_l0{'_reverse' * which}": array
@@ -112,13 +127,10 @@ def _as_layer(call: Call, x: Link, directions: Sequence[Direction]) -> list[Link
 
 
 def _unrolled(
-    call: Call, x: Link, directions: Sequence[Direction], starts: Sequence[Link | None]
+    call: Call, x: Link, directions: Sequence[Direction], starts: Sequence[Link | None], running: Link | None
 ) -> list[Link]:
     length, size = x.shape[0], call.weight(2).shape[2]
-    require(
-        length <= LONGEST_UNROLLED,
-        f"is a variant that has to be written out step by step, and has over {LONGEST_UNROLLED} steps",
-    )
+    check_unrolled(length)
     zeros, results = constant(np.zeros((1, size), FLOAT32)), []
     for which, direction in enumerate(directions):
         weights = direction.weights
@@ -130,8 +142,12 @@ def _unrolled(
         ]
         outputs = {}
         for position in range(length)[:: -1 if direction.backwards else 1]:
-            state = _step(call, direction, pick(given, 0, [position]), state, peepholes)
+            before, state = state, _step(call, direction, pick(given, 0, [position]), state, peepholes)
             outputs[position] = state[0]
+            if running:
+                goes_on = pick(running, 0, [position])
+                outputs[position] = layer("Where", goes_on, state[0], zeros)
+                state = [layer("Where", goes_on, new, old) for new, old in zip(state, before, strict=False)]
         sequence = join([outputs[position] for position in range(length)], 0)
         results.append([sequence, *state[: 2 if call.op == "LSTM" else 1]])
     return [join(parts, 1) for parts in zip(*results, strict=True)]

@@ -8,6 +8,7 @@ import numpy as np
 from engine.formats.onnx_import.call import Call, axes_of, operator
 from engine.formats.onnx_import.faults import EMPTY, MALFORMED, Unsupported, require
 from engine.formats.onnx_import.operators.moving import joined, taken
+from engine.formats.onnx_import.operators.terms import Term
 from engine.formats.onnx_import.operators.windows import bordered, brief, mixed
 from engine.formats.onnx_import.steps import constant, layer
 from engine.formats.onnx_import.values import Known, Rows, Value
@@ -54,6 +55,16 @@ def _pad(call: Call) -> Value:
             call.folding.spend([x.shape[axis] + sum(pair)])
             x = taken(call, x, axis, np.pad(np.arange(x.shape[axis]), pair, mode).tolist())
     return x
+
+
+@operator("CenterCropPad")
+def _crop_or_pad(call: Call) -> Value:
+    x = Term.given(call)
+    pads = np.zeros((2, x.rank), np.int64)
+    for axis, size in zip(axes_of(call["axes"] or range(x.rank), x.rank), call.setting("", 1), strict=True):
+        before = int((size - x.shape[axis]) / 2)
+        pads[:, axis] = before, size - x.shape[axis] - before
+    return x.op("Pad", mode="constant", pads=pads.ravel().tolist()).value
 
 
 @operator("Resize", "Upsample")

@@ -16,7 +16,7 @@ Pads = Sequence[tuple[int, int]]
 
 
 def windows_of(call: Call, lengths: Shape, kernel: Sequence[int]) -> list[Window]:
-    count, how = len(lengths), call["auto_pad"]
+    count, how = len(lengths), call["auto_pad"] or "NOTSET"
     require(count <= 3, "has over three spatial axes")
     require(count and list(kernel) == (call["kernel_shape"] or list(kernel)))
     require(how in ("NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"))
@@ -34,6 +34,19 @@ def windows_of(call: Call, lengths: Shape, kernel: Sequence[int]) -> list[Window
         return windows
     windows = [same(window, length) for window, length in zip(windows, lengths, strict=True)]
     return windows if how == "SAME_UPPER" else [w._replace(before=w.after, after=w.before) for w in windows]
+
+
+def tap_positions(call: Call, windows: Sequence[Window], lengths: Shape, counts: Sequence[int]) -> Array:
+    """Windows × taps: the flat position that each reads, or -1 in the padding."""
+    sizes = [window.size for window in windows]
+    call.folding.spend((len(windows), *counts, *sizes))
+    starts, within = (np.indices(shape).reshape(len(windows), -1) for shape in (counts, sizes))
+    places = [
+        start[:, None] * window.stride + tap * window.dilation - window.before
+        for window, start, tap in zip(windows, starts, within, strict=True)
+    ]
+    is_inside = np.all([(each >= 0) & (each < n) for each, n in zip(places, lengths, strict=True)], 0)
+    return np.where(is_inside, np.ravel_multi_index(places, lengths, "clip"), -1)
 
 
 def same(window: Window, length: int) -> Window:
