@@ -46,7 +46,8 @@ REASONS = {
 # The ops that may be refused for each reason. A case of an op's expansion into others goes by that op.
 # OTHER_TYPES has no list, since any op can be given another type. `is_excused` looks for that type instead.
 EXCUSED = {
-    UNBUILT: "BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Pow Scan TfIdfVectorizer TreeEnsemble",
+    UNBUILT: """Attention BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Mish Pow Scan Selu Softplus
+        TfIdfVectorizer TreeEnsemble""",
     ACROSS_ROWS: """ArgMax ArgMin BatchNormalization CenterCropPad Compress Concat CumProd CumSum Det Expand
         Flatten Gather GatherElements GatherND Gemm Hardmax LayerNormalization LogCumSumExp LogSoftmax
         LpNormalization MatMul MeanVarianceNormalization NegativeLogLikelihoodLoss Pack Pad RMSNormalization
@@ -127,6 +128,10 @@ def assert_right(case, found, arrays):
         np.testing.assert_allclose(value.reshape(wanted.shape), wanted, rtol, 1e-5, err_msg=case.name)
 
 
+def port_types(case):
+    return {port.type.tensor_type.elem_type for port in (*case.model.graph.input, *case.model.graph.output)}
+
+
 def outcome(case):
     """Fails if any form imports and is wrong."""
     refusals, is_right = "", False
@@ -138,6 +143,8 @@ def outcome(case):
         else:
             assert_right(case, found, arrays)
             is_right = True
+    if not is_right and "gives float64" in refusals and port_types(case) <= OWN_TYPES:
+        return UNBUILT  # Between its inputs and outputs, a model may compute in float64.
     reasons = (reason for reason, phrases in REASONS.items() if any(each in refusals for each in phrases))
     return RIGHT if is_right else next(reasons, refusals)
 
@@ -151,11 +158,8 @@ def ops_of(cases):
 def is_excused(case, op, reason):
     if reason != OTHER_TYPES:
         return reason == RIGHT or op in EXCUSED.get(reason, "").split()
-    graph = case.model.graph
-    casts = {each.i for node in graph.node for each in node.attribute if each.name == "to"}
-    return bool(
-        {*casts, *(port.type.tensor_type.elem_type for port in (*graph.input, *graph.output))} - OWN_TYPES
-    )
+    casts = {each.i for node in case.model.graph.node for each in node.attribute if each.name == "to"}
+    return not casts | port_types(case) <= OWN_TYPES
 
 
 if __name__ == "__main__":

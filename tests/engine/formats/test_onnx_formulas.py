@@ -97,6 +97,14 @@ def test_one_picture_is_pooled_and_unpooled(stride):
     assert "count across the rows" in refusal(model((2, 4, 4), body))
 
 
+@pytest.mark.parametrize("mode", ["avg", pytest.param("max", marks=full)])
+def test_regions_of_one_picture(mode):
+    body = f'r = RoiAlign<mode="{mode}", output_height=2, output_width=3, sampling_ratio=2>(x, boxes, of)'
+    stored = {"boxes": [[0.3, 1, 4, 3.5], [-3, 2, 9, 2.2]], "of": [0, 0], "flat": [1, -1]}
+    file = model((2, 5, 6), f"{body}  y = Reshape(r, flat)", rows=1, **stored)
+    assert_agrees(file, [noise(2, 2, 5, 6)], row_by_row=True)
+
+
 def test_the_tables_of_rotary_positions_do_not_train():
     ports = "(float[N,2,3,4] x, int64[N,3] at) => (float[] y)"
     file = written(

@@ -25,11 +25,13 @@ def _stacked(call: Call, values: Sequence[Value], axis: int = 0) -> Value:
 @operator("If")
 def _branch(call: Call) -> list[Value]:
     branches = call["else_branch"], call["then_branch"]
+    require(all(branches))
     return call.follow(branches[bool(_decided(call.value()))], [])
 
 
 @operator("Loop")
 def _loop(call: Call) -> list[Value]:
+    require(call["body"])
     most = _decided(call.value()) if call.has(0) else None
     goes_on = call.value(1) if call.has(1) else Known(np.array(True))
     state, given = [call.value(which) for which in range(2, len(call.given))], list[list[Value]]()
@@ -41,7 +43,6 @@ def _loop(call: Call) -> list[Value]:
         state = results[: len(state)]
         given.append(results[len(state) :])
     require(call.has(1) or len(given) == most, "stops a counted loop early, where runtimes disagree")
-    call.read.add("body")
     return [*state, *(_stacked(call, values) for values in zip(*given, strict=True))]
 
 
@@ -49,7 +50,7 @@ def _loop(call: Call) -> list[Value]:
 def _scan(call: Call) -> list[Value]:
     require(call.source.opset > 8, "has no matching layer before opset 9")
     count, values = call["num_scan_inputs"], call.values()
-    require(0 < count <= len(values))
+    require(call["body"] and 0 < count <= len(values))
     state, sequences = values[:-count], []
     axes, ways = (call[f"scan_input_{key}"] or [0] * count for key in ("axes", "directions"))
     for value, axis, backwards in zip(values[-count:], axes, ways, strict=True):

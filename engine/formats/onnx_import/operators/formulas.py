@@ -14,6 +14,7 @@ from engine.formats.onnx_import.operators.reduction import reduced
 from engine.formats.onnx_import.operators.terms import Term
 from engine.formats.onnx_import.steps import layer
 from engine.formats.onnx_import.values import Rows, Value, leader
+from engine.kernels.dtypes import Array
 
 LARGEST_DETERMINANT = 4  # rows; it is a sum over all their orders
 
@@ -84,7 +85,7 @@ def _determinant(call: Call) -> Value:
     require(size <= LARGEST_DETERMINANT, f"has no matching layer for over {LARGEST_DETERMINANT} rows")
     orders = np.array(list(itertools.permutations(range(size))))
     factors = x.reshaped(*rest, size * size).taken(-1, (orders + np.arange(size) * size).ravel().tolist())
-    signs = np.linalg.det(np.eye(size)[orders]).round()
+    signs: Array = np.linalg.det(np.eye(size)[orders]).round()
     return (factors.reshaped(*rest, *orders.shape).reduced("Prod", -1) * signs).reduced("Sum", -1).value
 
 
@@ -92,9 +93,7 @@ def _extreme(call: Call) -> Value:
     def better(a: Term, b: Term) -> Term:
         return a.where(a > b if call.op == "Max" else a < b, b)
 
-    terms = [Term(call, value) for value in call.values()]
-    best: Term = functools.reduce(better, terms)
-    return best.value
+    return functools.reduce(better, (Term(call, value) for value in call.values())).value
 
 
 def _of_one(call: Call) -> Value:
@@ -102,7 +101,7 @@ def _of_one(call: Call) -> Value:
     if call.op == "Clip":
         x = x.op("Max", Term.given(call, 1)) if call.has(1) else x
         return (x.op("Min", Term.given(call, 2)) if call.has(2) else x).value
-    return (0 - x if call.op == "Neg" else x.unless(x < 0, 0 - x)).value
+    return (x * -1 if call.op == "Neg" else x.unless(x < 0, x * -1)).value
 
 
 def _reduced_extreme(call: Call) -> Value:
