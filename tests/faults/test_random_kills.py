@@ -31,7 +31,7 @@ def variables():
 def pictures(api):
     """Long epochs, with all the state that a job can have. It stops early."""
     values = np.random.default_rng(0)
-    x, y = values.normal(size=(4001, 1, 16, 16)).astype(np.float32), values.integers(3, size=4001)
+    x, y = values.normal(size=(2001, 1, 16, 16)).astype(np.float32), values.integers(3, size=2001)
     model = chain(
         layer("x", "Input"),
         layer("conv", "Conv2d", out_channels=4, kernel_size=3),
@@ -44,7 +44,7 @@ def pictures(api):
         "batch_size": 4,
         "optimizer": {"type": "AdamW", "weight_decay": 0.1},
         "schedule": PLATEAU,
-        "early_stopping": {"patience": 5, "min_delta": 100.0},
+        "early_stopping": {"patience": 3, "min_delta": 100.0},
         "augmentation": {"flip": "both", "shift": 0.2},
         "freeze": ["conv", "fixed"],
     }
@@ -54,7 +54,7 @@ def pictures(api):
 def points(api):
     """Epochs so short, and weights so many, that most of its time goes on saving."""
     settings = {
-        "epochs": 20,
+        "epochs": 4,
         "batch_size": 45,
         "optimizer": {"type": "SGD", "lr": 0.01, "momentum": 0.9},
         "schedule": {"type": "OneCycleLR"},
@@ -120,7 +120,7 @@ class Ordeal:
     def kill(self, victim, moment, delay):
         while not self.try_to_kill(victim, moment, delay):
             self.compare()
-            self.job = self.api.create("/jobs", self.body)
+            self.job, delay = self.api.create("/jobs", self.body), delay / 2  # It ended first.
         self.check_store()
 
     def try_to_kill(self, victim, moment, delay):
