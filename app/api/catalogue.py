@@ -1,12 +1,13 @@
 """What this server offers, and checking a document against it."""
 
 from functools import cache
-from typing import Any
+from typing import Annotated, Any
 
+from fastapi import Query
 from pydantic import Field
 
 from app import __version__
-from app.api.common import Bench, Page, PageQuery, Reply, router_for
+from app.api.common import Bench, Page, PageQuery, Paging, Reply, router_for
 from app.api.reports import Report
 from app.checkpoints.recipe import Recipe, faulty_model
 from app.jobs.binding import bound_setup
@@ -70,13 +71,17 @@ class ValidateRequest(SourceRequest):
     batch_size: BatchSize = Field(64, description="What `training_bytes` is estimated for.")
 
 
+class WholeByDefault(Paging):
+    limit: int = Field(1000, ge=0, le=1000)
+
+
 @router.get("/health", response_model=Health)
 def get_health() -> Any:
     return {"version": __version__, "devices": _devices()}
 
 
 @router.get("/layers", response_model=Page[LayerKind])
-def list_layer_kinds(paging: PageQuery) -> Any:
+def list_layer_kinds(paging: Annotated[WholeByDefault, Query()]) -> Any:
     """Every type of layer. `config` is a JSON Schema, and `max_inputs` is null for any number."""
     return paging.cut(catalogue())
 
