@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from app.errors import Conflict, NotFound, listing
 from app.schema import LARGEST_ID
 from app.store.chunks import Chunks, Lease, StoredTensor
-from app.store.database import Database, Slice, page, require, urgent
+from app.store.database import Database, Slice, newest_first, require, urgent
 from app.store.evaluations import evaluations_awaiting
 from app.store.models import SavedModel, add_model, model_at
 from app.store.tables import (
@@ -63,15 +63,17 @@ class Checkpoints:
     def page(
         self, filters: dict[str, int], limit: int, offset: int, *, search: str = "", named: bool | None = None
     ) -> Slice[CheckpointRow]:
-        query = select(CheckpointRow).filter_by(**filters).order_by(CheckpointRow.id.desc())
+        query = select(CheckpointRow).filter_by(**filters)
         if named is not None:
             query = query.where(CheckpointRow.name.is_not(None) if named else CheckpointRow.name.is_(None))
         if search:
             models = select(ModelRow.id).where(ModelRow.name.icontains(search, autoescape=True))
-            is_called = CheckpointRow.name.icontains(search, autoescape=True)
+            is_called = CheckpointRow.name.is_not(None) & CheckpointRow.name.icontains(
+                search, autoescape=True
+            )
             query = query.where(is_called | CheckpointRow.model_id.in_(models))
         with self._database.read() as session:
-            return page(session, query, limit, offset)
+            return newest_first(session, CheckpointRow, query, limit, offset)
 
     def tensors(self, checkpoint_id: int) -> list[StoredTensor]:
         with self._database.read() as session:

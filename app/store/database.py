@@ -163,6 +163,13 @@ def page(session: Session, query: Select[Any], limit: int, offset: int) -> Slice
     return Slice(list(session.scalars(query.limit(limit).offset(offset))), total or 0)
 
 
+def newest_first(session: Session, table: Any, query: Select[Any], limit: int, offset: int) -> Slice[Any]:
+    """As `page`, but only the page's own rows are read. The others are passed in an index."""
+    ids = page(session, query.with_only_columns(table.id).order_by(table.id.desc()), limit, offset)
+    rows = session.scalars(select(table).where(table.id.in_(ids.items)).order_by(table.id.desc()))
+    return Slice(list(rows), ids.total)
+
+
 def names(session: Session, table: Any, ids: Iterable[int | None]) -> dict[int | None, str]:
     """One query for a whole page."""
     return dict(session.connection().execute(_names_query(table), {"ids": list(ids)}).all())

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import bindparam, select, update
 from sqlalchemy.orm import Session, undefer
 
-from app.store.database import Database, Slice, names, page, require, urgent
+from app.store.database import Database, Slice, names, newest_first, require, urgent
 from app.store.queues import check_room
 from app.store.tables import ACTIVE, CheckpointRow, DatasetRow, EvaluationRow, Json, ModelRow, Status
 
@@ -39,9 +39,9 @@ class Evaluations:
             return require(session, EvaluationRow, evaluation_id).recipe
 
     def page(self, filters: Mapping[str, object], limit: int, offset: int) -> Slice[EvaluationRow]:
-        query = select(EvaluationRow).filter_by(**filters).order_by(EvaluationRow.id.desc())
+        query = select(EvaluationRow).filter_by(**filters)
         with self._database.read() as session:
-            return page(session, query, limit, offset)
+            return newest_first(session, EvaluationRow, query, limit, offset)
 
     def contexts(self, evaluations: Sequence[EvaluationRow]) -> list[Json]:
         """The names of what each refers to."""

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session, load_only, undefer
 from app.errors import Conflict
 from app.store.checkpoints import jobs_starting_from, publish, remove
 from app.store.chunks import Chunks, Lease
-from app.store.database import Database, Slice, names, page, require, urgent
+from app.store.database import Database, Slice, names, newest_first, require, urgent
 from app.store.evaluations import evaluations_awaiting
 from app.store.models import model_at
 from app.store.queues import check_room
@@ -87,9 +87,7 @@ class Jobs:
 
     def page(self, filters: Mapping[str, object], limit: int, offset: int) -> Slice[JobRow]:
         with self._database.read() as session:
-            return page(
-                session, select(JobRow).filter_by(**filters).order_by(JobRow.id.desc()), limit, offset
-            )
+            return newest_first(session, JobRow, select(JobRow).filter_by(**filters), limit, offset)
 
     def contexts(self, jobs: Sequence[JobRow]) -> list[Json]:
         """What a list of jobs shows beside each."""

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, Float, ForeignKey, ForeignKeyConstraint, MetaData, false
+from sqlalchemy import JSON, Float, ForeignKey, ForeignKeyConstraint, Index, MetaData, false
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 Json = dict[str, Any]
@@ -20,6 +20,11 @@ def _of_a_model_version() -> ForeignKeyConstraint:
     return ForeignKeyConstraint(
         ["model_id", "model_version"], ["model_versions.model_id", "model_versions.version"]
     )
+
+
+def _listed_by(*columns: str) -> Index:
+    """A recipe makes a row wide, so a list counts and skips rows in this instead."""
+    return Index(None, *columns)
 
 
 class Status(StrEnum):
@@ -93,7 +98,7 @@ class DatasetRow(Base):
 
 class JobRow(Base):
     __tablename__ = "jobs"
-    __table_args__ = (_of_a_model_version(), _IDS_NEVER_REUSED)
+    __table_args__ = (_of_a_model_version(), _listed_by("id"), _IDS_NEVER_REUSED)
 
     id: Mapped[int] = mapped_column(primary_key=True)
     model_id: Mapped[int] = mapped_column(index=True)
@@ -177,7 +182,7 @@ BACKBONE, INIT_REPORT = "backbone", "init_report"
 
 class CheckpointRow(Base):
     __tablename__ = "checkpoints"
-    __table_args__ = (_of_a_model_version(), _IDS_NEVER_REUSED)
+    __table_args__ = (_of_a_model_version(), _listed_by("id", "name", "model_id"), _IDS_NEVER_REUSED)
 
     id: Mapped[int] = mapped_column(primary_key=True)
     name: Mapped[str | None] = mapped_column(unique=True)
@@ -200,7 +205,7 @@ class EvaluationRow(Base):
     """Once it has ended it needs no weights, so it outlives its checkpoint and that one's job."""
 
     __tablename__ = "evaluations"
-    __table_args__ = _IDS_NEVER_REUSED
+    __table_args__ = (_listed_by("id"), _IDS_NEVER_REUSED)
 
     id: Mapped[int] = mapped_column(primary_key=True)
     checkpoint_id: Mapped[int | None] = mapped_column(
@@ -213,7 +218,7 @@ class EvaluationRow(Base):
     split: Mapped[str | None]
     batch_size: Mapped[int | None]
     threshold: Mapped[float | None] = mapped_column(Float)
-    status: Mapped[str] = mapped_column(default=Status.QUEUED)
+    status: Mapped[str] = mapped_column(default=Status.QUEUED, index=True)
     progress: Mapped[float] = mapped_column(Float, default=0.0)
     error: Mapped[str | None]
     rows: Mapped[int]
