@@ -63,6 +63,7 @@ def test_a_team_signs_in_once_and_works_under_a_prefix(browser, tmp_path):
             bench.wait_until_saved()
             assert api.get(f"/models/{model['id']}")["name"] == "Edited while signed out"
 
+        page.get_by_role("button", name=" theme").click()  # It writes a style element.
         bench.button("Sign out").click()
         expect(page.get_by_role("heading", name="Sign in to Layersmith")).to_be_visible()
         assert not page.context.cookies()
