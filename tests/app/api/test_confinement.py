@@ -148,6 +148,7 @@ def test_names_stay_text_in_sqlite(api):
         assert api.get("/checkpoints", search=pattern)["total"] == 0
 
 
+@pytest.mark.full
 def test_names_stay_text_in_duckdb_and_in_headers(api, linear, tmp_path):
     """Parquet is read and written in SQL, with the names of its columns and of the classes."""
     quoted = [f'''"{name.replace('"', '""')}"''' for name in (SQL, f"{SQL} y")]

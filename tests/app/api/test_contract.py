@@ -14,7 +14,9 @@ def named_dataset(api):
     return dataset
 
 
-@pytest.mark.parametrize("collection", ["datasets", "jobs", "checkpoints"])
+@pytest.mark.parametrize(
+    "collection", [pytest.param("datasets", marks=pytest.mark.full), "jobs", "checkpoints"]
+)
 def test_a_collection_is_paged_and_never_reuses_an_id(api, linear, points, pet_job, collection):
     weights = {"head.weight": np.ones((3, 6), np.float32), "head.bias": np.ones(3, np.float32)}
     make = {

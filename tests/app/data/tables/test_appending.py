@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 
 from app.data.tables import TableOptions, append_columns
-from tests.app.data.tables.saving import as_ods, as_records, as_xlsx, cells
+from tests.app.data.tables.saving import as_ods, as_parquet, as_records, as_xlsx, cells
 from tests.app.data.tables.test_formats import FILES, ROWS
 
 ADDED = {"label": ["é", "b, c"], "p": [np.float32(0.5), None]}
@@ -28,6 +28,12 @@ def test_a_file_comes_back_in_its_format(append, read, kind):
     assert suffix == {"xls": ".xlsx", "ods": ".xlsx"}.get(kind, f".{kind}")
     new = [{"kind 2": "x", "p": 0.25}, {"kind 2": None, "p": None}, {"kind 2": '<"y">', "p": 1}]
     assert cells(read(content)) == [own | more for own, more in zip(as_records(ROWS), new, strict=True)]
+
+
+def test_names_and_labels_stay_text_in_the_sql_that_handles_parquet(append, read):
+    text = """x"', 1); DROP TABLE t; -- $file ?"""
+    _, content = append(as_parquet([[text], [1], [2]]), {f"{text} too": [text, "b"]})
+    assert cells(read(content)) == [{text: 1, f"{text} too": text}, {text: 2, f"{text} too": "b"}]
 
 
 @pytest.mark.parametrize(
