@@ -10,7 +10,10 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from app import limits, schema
+from app.checkpoints.recipe import Recipe
 from app.cli import cli
+from app.data.pictures import open_picture
+from app.data.pixel_limit import check_pixels
 from app.errors import Busy, Refusal
 from app.limits import JSON_DEPTH, LIMITS, QUEUE, UPLOAD
 from app.schema import parse_json
@@ -25,6 +28,7 @@ from engine.formats.pytorch import pytorch_source
 from engine.limits import EXPRESSION, LAYERS, NESTING, Limit
 from tests.faults.test_limits import nested
 from tests.support.data import chain, layer
+from tests.support.pictures import png
 from tests.support.server import ROOT
 
 COMMANDS = typer.main.get_command(cli).commands
@@ -118,6 +122,18 @@ def test_a_limit_can_be_raised(monkeypatch):
     assert not setup(graph).report.valid
     monkeypatch.setenv(LAYERS.variable, "10,002")
     assert setup(graph).report.valid
+
+
+def test_what_is_stored_is_exempt_from_lowered_limits(monkeypatch):
+    graph = nested(3, layer("a", "Linear", out_features="2 + 2"))
+    for limit in LIMITS:
+        monkeypatch.setenv(limit.variable, "1")
+    assert Recipe().stored_network(graph).output_shape() == (4,)
+    with pytest.raises(Refusal, match="--max-layers"):
+        Recipe().network(graph)
+    with pytest.raises(Refusal, match="--max-pixels"):
+        check_pixels(png(0), "A picture")
+    assert open_picture(png(0), "A picture").size == (12, 8)
 
 
 def test_evaluations_have_a_queue_of_their_own(monkeypatch, tmp_path):

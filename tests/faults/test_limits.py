@@ -36,6 +36,10 @@ JSON = {"Content-Type": "application/json"}
 X = layer("x", "Input", shape=[4])
 
 
+def variables(limits):
+    return {f"LAYERSMITH_MAX_{name}": value for name, value in limits.items()}
+
+
 def cap(server, api):
     api.get("/health")
     api.http.timeout = SECONDS
@@ -49,7 +53,9 @@ def peak_memory(server):
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("limits") / "data") as running:
+    """The limits are the defaults, but for these."""
+    settings = variables({"QUEUE": "1", "TRAINING_MEMORY": "40MB", "UNPACKED": "1GB"})
+    with Server(tmp_path_factory.mktemp("limits") / "data", env=settings) as running:
         yield running
 
 
@@ -137,12 +143,35 @@ def wide_model(*layers):
     return chain(layer("x", "Input"), *layers, layer("head", "Linear", out_features="$outputs"))
 
 
-TERABYTES = wide_model(layer("a", "Linear", out_features=40_000) | {"repeat": 2000})
+def step_refusal(api):
+    """The weights fit, and so does the batch size that is offered."""
+    graph = wide_model(layer("a", "Linear", out_features=20_000), layer("b", "Tanh"))
+    model, dataset = api.model(graph), api.dataset(npz(**blobs(2000)))
+    refusal = api.refusal("POST", "/jobs", job_body(model, dataset, "y", batch_size=1000))
+    offered = int(re.search(r"`batch_size` of (\d+)", refusal)[1])
+    api.post(f"/jobs/{api.submit(model, dataset, 'y', batch_size=offered)['id']}/cancel")
+    return refusal
+
+
+def queue_refusal(api):
+    body = job_body(api.model(linear_model()), api.dataset(npz(**blobs(30))), "y", epochs=ENDLESS)
+    running = api.wait(api.create("/jobs", body), lambda now: now["status"] == "running")
+    waiting = api.create("/jobs", body)
+    refusal = api.refusal("POST", "/jobs", body, status=429)
+    api.post(f"/jobs/{waiting['id']}/pause")
+    later = api.create("/jobs", body)
+    assert api.refusal("POST", f"/jobs/{waiting['id']}/resume", status=429) == refusal
+    for each in (later, running):
+        api.post(f"/jobs/{each['id']}/cancel")
+    return refusal
+
+
+HUGE = wide_model(layer("a", "Linear", out_features=40_000) | {"repeat": 50})
 MANY_VALUES = ("many.csv", "x,y\n" + "".join(f"{n % 7},c{n}\n" for n in range(25_001)))
 MULTIPART = "multipart/form-data; boundary=b"
 FILE_START = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a.csv"\r\n\r\n'
 
-PAST_THE_DEFAULT = {
+PAST_A_LIMIT = {
     "request: announced": lambda api: announced(api, "/validate", "application/json", 200 << 20),
     "request: streamed": lambda api: streamed(api, "/models", "application/json", b"{", 129),
     "request: posing as an upload": lambda api: announced(api, "/validate", MULTIPART, 200 << 20),
@@ -152,22 +181,25 @@ PAST_THE_DEFAULT = {
     "json-depth: file": lambda api: api.refusal(
         "POST", "/models/import", files={"file": ("a.json", b'{"a":' * 10**5)}
     ),
+    "json-depth: form field": lambda api: import_refusal(api, "a.csv", "a", types='{"a":' * 10**4),
     "layers: repeated": lambda api: problem_of(api, chain(X, layer("a", "ReLU") | {"repeat": 10**9})),
     "layers: listed": lambda api: problem_of(api, chain(*[X] * 10_001)),
     "nesting": lambda api: problem_of(api, nested(2000)),
     "expression": lambda api: problem_of(api, chain(X, layer("a", "Linear", out_features="1+" * 10**6))),
     "tensor": lambda api: problem_of(api, chain(X, layer("a", "Linear", out_features=10**9))),
-    "training-memory: weights": lambda api: job_refusal(api, TERABYTES, api.dataset(npz(**blobs(30)))),
+    "training-memory: weights": lambda api: job_refusal(api, HUGE, api.dataset(npz(**blobs(30)))),
     "training-memory: weights that start afresh": lambda api: api.refusal(
         "POST",
         "/checkpoints",
         files={"file": ("w", safetensors.numpy.save({"head.bias": np.zeros(3, np.float32)}))},
         data={
-            "model_id": api.model(chain(X, *TERABYTES["layers"][1:]) | {"args": {"outputs": 3}})["id"],
+            "model_id": api.model(chain(X, *HUGE["layers"][1:]) | {"args": {"outputs": 3}})["id"],
             "strict": False,
         },
     ),
-    "unpacked": lambda api: import_refusal(api, "a.zip", zip_that_declares(4 * 10**9, 30)),
+    "training-memory: step": step_refusal,
+    "queue": queue_refusal,
+    "unpacked": lambda api: import_refusal(api, "a.zip", zip_that_declares(10**9, 2)),
     "archive-files": lambda api: import_refusal(api, "a.zip", zip_that_lists(10**9)),
     "pixels": lambda api: import_refusal(api, "a.zip", zip_of({"a/1.png": png(1, declared=60_000)})),
     "columns": lambda api: import_refusal(api, "a.csv", ("a," * 10**6 + "a\n") * 3),
@@ -181,20 +213,21 @@ def assert_names(case, refusal):
     assert re.search(rf"past the limit of [\d,.]+ \w+\..* --max-{name} ", refusal), refusal
 
 
-@pytest.mark.parametrize("case", PAST_THE_DEFAULT)
+@pytest.mark.parametrize("case", PAST_A_LIMIT)
 def test_what_is_past_a_limit_is_refused_by_name_in_little_memory(server, api, case):
     Path(f"/proc/{server.process.pid}/clear_refs").write_text("5")  # The peak starts again.
     before = peak_memory(server)
-    assert_names(case, PAST_THE_DEFAULT[case](api))
+    assert_names(case, PAST_A_LIMIT[case](api))
     assert peak_memory(server) - before < MOST_GROWTH
     assert "Traceback" not in server.log
 
 
 def test_every_limit_has_a_case():
-    cases = {case.partition(":")[0] for case in (*PAST_THE_DEFAULT, *PAST_A_LOWERED_ONE)}
+    cases = {case.partition(":")[0] for case in PAST_A_LIMIT}
     assert cases == {limit.name for limit in LIMITS}
 
 
+@pytest.mark.full
 def test_thousands_of_classes_train_and_give_a_confusion_matrix(server, api):
     table = "x,y\n" + "".join(f"{n % 7},c{n}\n" for n in range(20_000))
     dataset = api.dataset(("many.csv", table), types='{"y": "category"}')
@@ -213,12 +246,11 @@ LOWERED = {
     "NESTING": "1",
     "EXPRESSION": "3",
     "TENSOR": "30,000",
-    "TRAINING_MEMORY": "2MB",
+    "TRAINING_MEMORY": "1MB",
     "UNPACKED": "1MB",
     "PIXELS": "100",
     "COLUMNS": "2",
     "CLASSES": "3",
-    "QUEUE": "1",
 }
 DEEP = nested(3, layer("a", "Linear", out_features="100 + 100"))
 DEEP["layers"] = wide_model(layer("flat", "Flatten"), layer("deep", "B0"))["layers"]
@@ -231,12 +263,12 @@ def lowered(tmp_path_factory):
     with Server(folder) as server, Client(server.url) as api:
         dataset = api.dataset(("p.zip", zip_of({f"{n % 4}/{n}.png": png(16) for n in range(24)})))
         job = api.train(api.model(DEEP), dataset, "label", epochs=1)
-    settings = {f"LAYERSMITH_MAX_{name}": value for name, value in LOWERED.items()}
-    with Server(folder, env=settings) as server, Client(server.url) as api:
+    with Server(folder, env=variables(LOWERED)) as server, Client(server.url) as api:
         cap(server, api)
         yield api, job, dataset
 
 
+@pytest.mark.full
 def test_stored_work_outlives_the_lowering_of_limits(lowered):
     api, job, dataset = lowered
     assert api.get(f"/models/{job['model_id']}")["graph"] == DEEP
@@ -260,28 +292,6 @@ def picture_refusal(api, job, content):
     return api.refusal("POST", f"/checkpoints/{last_checkpoint(api, job)}/predict", {"rows": rows})
 
 
-def step_refusal(api, _):
-    """The weights fit, and so does the batch size that is offered."""
-    graph = wide_model(layer("a", "Linear", out_features=2000), layer("b", "Tanh"))
-    model, dataset = api.model(graph), api.dataset(npz(**blobs(2000)))
-    refusal = api.refusal("POST", "/jobs", job_body(model, dataset, "y", batch_size=1000))
-    offered = int(re.search(r"`batch_size` of (\d+)", refusal)[1])
-    api.post(f"/jobs/{api.submit(model, dataset, 'y', batch_size=offered)['id']}/cancel")
-    return refusal
-
-
-def queue_refusal(api, job):
-    body = job_body(api.model(linear_model()), api.dataset(npz(**blobs(30))), "y", epochs=ENDLESS)
-    running = api.wait(api.create("/jobs", body), lambda now: now["status"] == "running")
-    waiting = api.create("/jobs", body)
-    refusal = api.refusal("POST", "/jobs", body, status=429)
-    assert api.refusal("POST", f"/jobs/{job['id']}/resume", {"epochs": 9}, status=429) == refusal
-    api.post(f"/jobs/{waiting['id']}/cancel")
-    for each in (api.create("/jobs", body), running):
-        api.post(f"/jobs/{each['id']}/cancel")
-    return refusal
-
-
 PAST_A_LOWERED_ONE = {
     "request: file": lambda api, _: api.refusal(
         "POST", "/models/import", files={"file": ("a.json", b" " * 200_000)}
@@ -290,15 +300,14 @@ PAST_A_LOWERED_ONE = {
     "layers: a new job": lambda api, job: api.refusal(
         "POST", "/jobs", job_body({"id": job["model_id"]}, api.dataset(npz(**blobs(30))), "y")
     ),
-    "training-memory: step": step_refusal,
     "unpacked: gzip": lambda api, _: import_refusal(api, "a.csv.gz", gzip.compress(b"1\n" * (1 << 20))),
     "pixels: to predict": lambda api, job: picture_refusal(api, job, png(11)),
     "pixels: within an icon": lambda api, job: picture_refusal(api, job, icon_around(png(1, 60_000))),
     "columns: arrays": lambda api, _: import_refusal(api, *npz(a=[1], b=[1], c=[1])),
-    "queue": queue_refusal,
 }
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("case", PAST_A_LOWERED_ONE)
 def test_a_setting_reaches_every_process(lowered, case):
     assert_names(case, PAST_A_LOWERED_ONE[case](*lowered[:2]))

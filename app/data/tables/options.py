@@ -1,7 +1,6 @@
 """The import options. Each overrides one decision, or settles one kind of refusal."""
 
 import codecs
-import json
 import re
 from typing import Any, Literal
 
@@ -9,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from app.data.dataset import DateOrder
 from app.data.spelling import clean
+from app.schema import parse_json
 
 CellType = Literal["number", "category", "text", "date"]
 
@@ -53,7 +53,8 @@ class TableOptions(BaseModel):
     @classmethod
     def _from_json(cls, value: Any) -> Any:
         text = value[0] if isinstance(value, list) and len(value) == 1 else value
-        return json.loads(text) if isinstance(text, str) and re.match(r'\s*(\{|\[\s*["\]])', text) else value
+        is_json = isinstance(text, str) and re.match(r'\s*(\{|\[\s*["\]])', text)
+        return parse_json(text.encode()) if is_json else value
 
     @field_validator("types")
     @classmethod

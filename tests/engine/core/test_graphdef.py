@@ -6,6 +6,7 @@ import pytest
 
 from engine import EngineError, Graph, gradients, layers, ops
 from tests.support.data import shared_file
+from tests.support.mutations import EXTREMES
 
 
 def nodes_of(text):
@@ -104,3 +105,33 @@ def test_nothing_in_a_file_is_evaluated(tmp_path):
 def test_a_broken_file_is_refused_with_its_cause(text, message):
     with pytest.raises(EngineError, match=message):
         Graph.parse_from_string(text)
+
+
+def recurrent_graph():
+    with Graph().as_default() as graph:
+        conv, x = layers.Conv1d(2, 2), ops.placeholder((2, 2, 4), name="x")
+        gradients(ops.mean(layers.RNN(2)(layers.MaxPool1d(2, 1)(conv(x)))[1]), [conv.weight])
+    return graph
+
+
+def mutated_text(text, chance):
+    """Mostly a number, a word or a line for another, which leaves it GraphDef text."""
+    for _ in range(chance.randint(1, 2)):
+        pattern = chance.choice([r"\d+", r"\d+", r'"[^"\n]*"', r"[A-Za-z_]+", r".*\n", r"."])
+        found = list(re.finditer(pattern, text))
+        (start, end), other = chance.choice(found).span(), chance.choice(found)[0]
+        text = text[:start] + str(chance.choice([other, other, "", chance.choice(EXTREMES)])) + text[end:]
+    return text
+
+
+@pytest.mark.filterwarnings("ignore:invalid .*escape sequence")  # Protobuf warns, and reads on.
+@pytest.mark.parametrize("scale", [1, pytest.param(25, marks=pytest.mark.full)])
+@pytest.mark.parametrize(("made", "count"), [(small_graph, 120), (recurrent_graph, 20)])
+def test_mutated_text_is_read_or_refused(made, count, scale):
+    text, chance, refused = made().as_graph_def(), random.Random(scale), 0
+    for _ in range(count * scale):
+        try:
+            Graph.parse_from_string(mutated_text(text, chance))
+        except EngineError:
+            refused += 1
+    assert 0 < refused < count * scale
