@@ -45,8 +45,9 @@ def check_memory(
     augmenter = augmenter_for(spec, recipe.preprocessing)
     graph = StepGraph(network, examples, recipe.objective, updater, augmenter, 1)
     if (needed := step_bytes(graph, host_target(), rows)) > most:
-        fitting = rows * (most - kept) // (needed - kept)
-        advice = f"Try a `batch_size` of {fitting:,} or less." if fitting else "Use a smaller model."
+        # Memory grows only about in line with the rows, so the offer is well short of that line.
+        fitting = 1 << (rows * (most - kept) // (needed - kept) * 3 // 4).bit_length() >> 1
+        advice = f"Try a `batch_size` of {fitting:,}." if fitting else "Use a smaller model."
         subject = f"A step of {rows:,} rows needs {show_size(needed)} of memory,"
         raise Refusal(TRAINING_MEMORY.passed(subject, advice))
 

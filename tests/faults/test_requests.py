@@ -210,6 +210,14 @@ def make_real(case, real, chance):
                     holder[key] = chance.choice(real[key])
 
 
+def schema_of(target):
+    """Schemathesis cannot check a reply against `prefixItems`, so of a tuple it checks only the length."""
+    document = target.api.http.get(f"{target.server.url}/openapi.json").json()
+    for holder in [each for _, each in places(document) if isinstance(each, dict)]:
+        holder.pop("prefixItems", None)
+    return schemathesis.openapi.from_dict(document)
+
+
 def turn(operation):
     """Deleting comes last, and takes what needs a thing before the thing."""
     order = ["layers", "evaluations", "checkpoints", "jobs", "models", "datasets"]
@@ -226,12 +234,12 @@ def test_schemathesis(target, tasks, count, step):
     """`count` sound requests and as many wrong ones, for every `step`th route."""
     stocks, chance, reached = [target.stock(task) for task in tasks], random.Random(count), set()
     target.stock.cache_clear()  # They are edited, and in the end deleted.
-    schema = schemathesis.openapi.from_url(f"{target.server.url}/openapi.json", wait_for_schema=SECONDS)
+    schema = schema_of(target)
     operations = sorted((each.ok() for each in schema.get_all_operations()), key=turn)[::step]
 
     def call(case):
         make_real(case, real_values(chance.choice(stocks), case.path), chance)
-        response = case.call(timeout=SECONDS)
+        response = case.call(target.server.url, timeout=SECONDS)
         try:
             case.validate_response(response, checks=CHECKS)
         except schemathesis.errors.FailureGroup as failures:
