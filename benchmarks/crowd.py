@@ -10,6 +10,7 @@ from http.client import HTTPConnection
 from typing import Any
 
 import numpy as np
+import psutil
 import safetensors.numpy
 import typer
 
@@ -65,6 +66,10 @@ def download_slowly(api: Client, checkpoint_id: int, seconds: float) -> bytes:
     return bytes(content)
 
 
+def processor_seconds(server: Any) -> float:
+    return float(sum(psutil.Process(server.process.pid).cpu_times()[:2]))
+
+
 def row(title: str, seconds: list[float]) -> None:
     median, tail = 1e3 * np.percentile(seconds, [50, 99])
     print(f"| {title} | {len(seconds):,} | {median:.1f} | {tail:.1f} |", flush=True)
@@ -88,8 +93,9 @@ def main(clients: int = 50, seconds: float = 60, queued: int = 200, pause: float
         waiting = [api.create("/jobs", job) for _ in range(queued)]
         crowd = Crowd(server.url, job, [each["id"] for each in training + waiting], pause)
         download = threads.submit(download_slowly, api, checkpoint["id"], seconds)
-        end = time.monotonic() + seconds
+        end, before = time.monotonic() + seconds, processor_seconds(server)
         list(threads.map(lambda seed: crowd.client(seed, SHARES, end), range(clients)))
+        spent = processor_seconds(server) - before
         for kind in SHARES:
             row(kind.capitalize(), crowd.seconds[kind])
 
@@ -101,6 +107,9 @@ def main(clients: int = 50, seconds: float = 60, queued: int = 200, pause: float
                 *range(1, each["epoch"] + 1)
             ]
     print(f"Replies by status: {dict(Counter(crowd.statuses))}. Jobs lost: {lost} of {len(jobs)}.")
+    print(
+        f"The server had {spent / seconds:.0%} of a core: {1e3 * spent / len(crowd.statuses):.1f} ms a reply."
+    )
     print(f"The two jobs finished {jobs[0]['epoch']} and {jobs[1]['epoch']} epochs.")
     raise typer.Exit(lost > 0 or max(crowd.statuses) >= 400)
 

@@ -56,7 +56,22 @@ def refused(file):
     return sentence
 
 
-def test_a_backup_taken_while_a_job_saves_and_prunes_restores_to_a_working_copy(tmp_path, server, api):
+def test_a_backup_taken_while_a_job_saves_and_prunes_has_whole_checkpoints(tmp_path, server, api):
+    job = after_another_epoch(
+        api, api.submit(api.model(noisy_model()), api.dataset(npz(**blobs(200))), "y", epochs=ENDLESS)
+    )
+    run("backup", tmp_path / "backup.zip", server.data_dir)
+    after_another_epoch(api, job)
+    assert "Warning" not in run("restore", tmp_path / "backup.zip", tmp_path / "copy")
+    with closing(Store(tmp_path / "copy" / "layersmith.db")) as store:
+        copy, epochs = store.jobs.history(job["id"])
+        assert len(epochs) == copy.epoch >= job["epoch"]
+        for checkpoint in (copy.last_checkpoint_id, copy.best_checkpoint_id):
+            assert "head.weight" in store.checkpoints.open(checkpoint).arrays()
+
+
+@pytest.mark.full
+def test_a_restored_copy_serves_the_same_and_its_job_goes_on_bit_for_bit(tmp_path, server, api):
     model, dataset = api.model(noisy_model(512)), api.dataset(npz(**blobs(100)))
     checkpoint = api.train(model, dataset, "y", epochs=1)["last_checkpoint_id"]
     evaluation = api.evaluated(api.queue_evaluation(checkpoint, dataset))

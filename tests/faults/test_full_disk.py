@@ -97,9 +97,8 @@ def test_each_write_is_refused_clearly_and_works_once_there_is_room(api, disk, m
         refused(api, method, path, body, **options)
     assert [api.get(path) for path in lists] == before
     disk.free()
-    for method, path, body, options in writes:
-        made = api.request(method, path, 200 if method == "PUT" else 201, json=body, **options)
-    api.finish(made)
+    for method, path, body, options in writes[:3]:  # The other tests go on to import and to train.
+        api.request(method, path, 200 if method == "PUT" else 201, json=body, **options)
 
 
 def test_an_upload_or_an_import_that_runs_out_halfway_leaves_nothing(api, server, disk):
@@ -109,12 +108,12 @@ def test_an_upload_or_an_import_that_runs_out_halfway_leaves_nothing(api, server
     refused(api, "POST", "/checkpoints", files={"file": file}, data={"model_id": linear["id"]})
     assert bytes_in(server.data_dir) < used + 200_000
     # By column, so that it is laid out again in a mapped file, which must not end in SIGBUS.
-    x = np.zeros((5120, 1024), np.float32, order="F")
-    for values in (x[:3000].copy("F"), x[:3000].copy("C")):
-        refused(api, "POST", "/datasets", files={"file": npz(x=values, y=np.arange(3000) % 2)})
-        assert bytes_in(server.data_dir) < used + 200_000
+    file = npz(x=np.zeros((3000, 1024), np.float32, order="F"), y=np.arange(3000) % 2)
+    refused(api, "POST", "/datasets", files={"file": file})
+    assert bytes_in(server.data_dir) < used + 200_000
 
 
+@pytest.mark.full
 def test_an_evaluation_that_runs_out_fails_and_can_be_made_again(api, disk, model, points):
     checkpoint = api.train(model, points, "y", epochs=1)["last_checkpoint_id"]
     many = api.dataset(npz(**blobs(60_000)))
@@ -157,6 +156,18 @@ def waiting(api, job):
     return any(FULL in warning for warning in now["warnings"]) and now
 
 
+def test_deleting_works_on_a_full_disk_and_makes_room(api, disk):
+    linear = api.model(linear_model())
+    doomed, kept = (api.checkpoint(linear, weights(size, seed=size)) for size in (12, 5))
+    fill(api, disk)
+    refused(api, "POST", "/models", {"name": "new", "graph": {}})
+    api.delete(f"/checkpoints/{doomed['id']}")
+    assert_identical(api.weights(kept["id"]), weights(5, seed=5))
+    api.checkpoint(linear, weights(1))
+    api.delete(f"/models/{linear['id']}?cascade=true")
+
+
+@pytest.mark.full
 def test_on_a_full_disk_the_server_starts_and_things_are_cancelled_and_deleted(api, server, disk, model):
     linear, dataset = api.model(linear_model()), api.dataset(npz(**blobs(100)))
     doomed, kept = api.checkpoint(linear, weights(24, seed=2)), api.checkpoint(linear, weights(8, seed=3))

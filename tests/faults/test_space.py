@@ -1,6 +1,7 @@
 """What is kept, what cannot be deleted, and the room that comes back."""
 
 import numpy as np
+import pytest
 
 from tests.support.client import until
 from tests.support.data import blobs, linear_model, noisy_model, npz
@@ -10,6 +11,7 @@ from tests.support.jobs import ENDLESS, after_another_epoch
 SLACK = 300_000
 
 
+@pytest.mark.full
 def test_only_last_best_and_named_are_kept_and_deleting_gives_the_space_back(server, api):
     def used():
         return bytes_in(server.data_dir) - empty

@@ -21,7 +21,7 @@ def damage(server, checkpoint_id):
         assert database.execute(rot, (checkpoint_id,)).rowcount == 1
 
 
-def test_damaged_weights_are_refused_everywhere_and_mended_by_the_same_bytes(server, api, noisy, points):
+def test_damaged_weights_are_refused_and_mended_by_the_same_bytes(server, api, noisy, points):
     job = api.train(noisy, points, "y", epochs=1, seed=909)  # No other test's weights share its chunks.
     path = f"/checkpoints/{(checkpoint := job['last_checkpoint_id'])}"
     file, weights, rows = api.download(checkpoint), api.weights(checkpoint), {"rows": [{"x": [0] * 6}]}
@@ -31,17 +31,26 @@ def test_damaged_weights_are_refused_everywhere_and_mended_by_the_same_bytes(ser
     for route in (*downloads, "parameters/head.weight", "summaries/head.weight"):
         assert DAMAGED in api.refusal("GET", f"{path}/{route}", status=409)
     assert DAMAGED in api.refusal("POST", f"{path}/predict", rows, 409)
-    assert DAMAGED in api.refusal("POST", f"{path}/evaluate", {"dataset_id": points["id"]}, 409)
-    assert DAMAGED in api.evaluated(api.queue_evaluation(checkpoint, points), "failed")["error"]
-    follower = api.submit(noisy, points, "y", init_from={"checkpoint": checkpoint})
-    for each in (follower, api.post(f"/jobs/{job['id']}/resume", {"epochs": 2})):
-        assert DAMAGED in api.finish(each, "failed")["error"]
     sound = np.load(io.BytesIO(api.http.get(f"{path}/parameters/fc.weight").content))
     np.testing.assert_array_equal(sound, weights["fc.weight"])
 
     api.checkpoint(noisy, weights)
     assert api.download(checkpoint) == file
     assert len(api.post(f"{path}/predict", rows)["predictions"]) == 1
+
+
+@pytest.mark.full
+def test_no_job_or_evaluation_starts_from_damaged_weights(server, api, noisy, points):
+    job = api.train(noisy, points, "y", epochs=1, seed=910)
+    path = f"/checkpoints/{(checkpoint := job['last_checkpoint_id'])}"
+    weights = api.weights(checkpoint)
+    damage(server, checkpoint)
+    assert DAMAGED in api.refusal("POST", f"{path}/evaluate", {"dataset_id": points["id"]}, 409)
+    assert DAMAGED in api.evaluated(api.queue_evaluation(checkpoint, points), "failed")["error"]
+    follower = api.submit(noisy, points, "y", init_from={"checkpoint": checkpoint})
+    for each in (follower, api.post(f"/jobs/{job['id']}/resume", {"epochs": 2})):
+        assert DAMAGED in api.finish(each, "failed")["error"]
+    api.checkpoint(noisy, weights)
     assert api.finish(api.post(f"/jobs/{job['id']}/resume"))["epoch"] == 2
 
 
