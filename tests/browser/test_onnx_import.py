@@ -28,11 +28,11 @@ def test_an_onnx_file_opens_laid_out_and_a_refusal_names_its_nodes(bench, api, t
     assert len(boxes) > 5
     assert not any(overlap(*pair) for pair in itertools.combinations(boxes, 2))
 
-    model = written("(float[N,4] x) => (float[N,4] y)", "[turn] y = BitwiseNot(x)")
+    model = written("(float[N,4] x) => (float[N,4] y)", "[turn] y = mine.Turn(x)")
     (bad := tmp_path / "bad.onnx").write_bytes(as_bytes(model))
     bench.expected_refusals.append("422")
     bench.drop_files(bench.page.get_by_label("Canvas", exact=True), bad)
-    expect(bench.text("turn (BitwiseNot) has no matching layer")).to_be_visible()
+    expect(bench.text("turn (mine.Turn) has no matching layer")).to_be_visible()
     assert api.get("/models")["total"] == 1
 
 

@@ -31,6 +31,7 @@ RULES: dict[str, Rule] = {}
 """By exact type, so that a new layer never takes the rule of the class that it derives from."""
 ANY_DTYPE: set[str] = set()
 """Runtimes have few kernels for other dtypes than float32, so all other layers compute in that."""
+FLOAT64_TOO = {"Exp", "Log", "Sqrt", "Tanh", "Sigmoid", "Softmax"}
 
 
 def exports(*types: str, any_dtype: bool = False) -> Callable[[AnyRule], AnyRule]:

@@ -10,7 +10,7 @@ from engine.core.tensor import Tensor
 from engine.document import Binding
 from engine.errors import EngineError
 from engine.formats.onnx_export import positions, sequences, spatial  # noqa: F401 (They register their rules.)
-from engine.formats.onnx_export.builder import ANY_DTYPE, RULES, Builder, Value
+from engine.formats.onnx_export.builder import ANY_DTYPE, FLOAT64_TOO, RULES, Builder, Value
 from engine.formats.onnx_export.streaming import serialized
 from engine.formats.steps import Step, Wiring, trace
 from engine.formats.tensors import StreamedTensor
@@ -100,7 +100,8 @@ class _Walk:
             raise EngineError(f"`{step.path}` ({step.type}) cannot be written as ONNX.")
         g, first = self.builder, step.outputs[0]
         g.path, g.result, g.dtype = step.path, first.shape[1:], (step.inputs or step.outputs)[0].dtype
-        if is_converted := g.dtype != FLOAT32 and step.type not in ANY_DTYPE:
+        has_kernel = step.type in ANY_DTYPE or (step.type in FLOAT64_TOO and g.dtype == "float64")
+        if is_converted := g.dtype != FLOAT32 and not has_kernel:
             inputs, g.dtype = [g.cast(name, FLOAT32) for name in inputs], FLOAT32
         values = [
             Value(name, tensor.shape[1:], self._masks[tensor.mask])

@@ -21,6 +21,7 @@ Operator = Callable[["Call"], Results]
 AnyOperator = TypeVar("AnyOperator", bound=Operator)
 OPERATORS: dict[str, Operator] = {}
 ON_WHOLE_NUMBERS: dict[str, Operator] = {}  # for the ops whose usual layers take floats alone
+ON_FLOAT64: dict[str, Operator] = {}  # no other op takes it
 
 
 def operator(*names: str) -> Callable[[AnyOperator], AnyOperator]:
@@ -117,7 +118,10 @@ class Call:
 def operate(call: Call) -> list[Value]:
     is_computed = any(isinstance(value, Rows) for value in call.given)
     is_whole = call.op in ON_WHOLE_NUMBERS and is_computed and call.has_whole_numbers
-    made = (ON_WHOLE_NUMBERS if is_whole else OPERATORS)[call.op](call)
+    is_double = any(isinstance(value, Rows) and value.dtype == "float64" for value in call.given)
+    operators = ON_FLOAT64 if is_double else ON_WHOLE_NUMBERS if is_whole else OPERATORS
+    require(call.op in operators, "computes with float64, and its layers take float32")
+    made = operators[call.op](call)
     return [made] if isinstance(made, Value) else [*made]
 
 

@@ -49,6 +49,7 @@ NO_EFFECT = {
     "saturate",
     "round_mode",
 }  # on float32
+TYPED_LIKE = {"CastLike": 1, "Where": 1, "OneHot": 2}  # which input; for other ops, the first
 STEPS_PER_LAYER = 3  # before patterns join them
 NODE_COST = 500  # in folded values, so that loops within loops soon end
 # What NumPy and Python raise when a node's numbers are nonsense.
@@ -77,6 +78,21 @@ def convert(source: Source, sizes: Mapping[str, Sized]) -> Converted:
             raise NodesRefused(walk.faults)
         links = recognise([link for link in outputs if link])
     return Converted([step for step in inputs if step], list(zip(source.outputs, links, strict=True)))
+
+
+def _whole_type(call: Call, which: int) -> DType:
+    """The file's type for one of a node's outputs, if that holds whole numbers."""
+    if call.op == "Cast":
+        return np.dtype(str(call["to"]))
+    like = TYPED_LIKE.get(call.op, 0)
+    is_position = call.op in ("ArgMax", "ArgMin") or (which > 0 and call.op != "Split")
+    return INT64 if is_position or not call.has(like) else call.value(like).file_dtype
+
+
+def _typed(value: Value, dtype: DType) -> Value:
+    if isinstance(value, Known):
+        return value
+    return replace(value, widened_from=dtype if value.dtype == INT64 and dtype.kind in "iu" else None)
 
 
 class _Walk:
@@ -113,9 +129,8 @@ class _Walk:
         sample, dtype = sized.shape[: sized.axis] + sized.shape[sized.axis + 1 :], INPUT_TYPES[port.dtype]
         config = {"shape": list(sample)} | ({"dtype": "int64"} if dtype == INT64 else {})
         step = Step("Input", (), config, [sample], dtype, source=port.name, node=Node("input", port.name))
-        self.values[port.name] = Rows(
-            Link(step), sized.shape, self.batch, sized.axis, 1, port.dtype == "bool"
-        )
+        rows = Rows(Link(step), sized.shape, self.batch, sized.axis, 1, port.dtype == "bool")
+        self.values[port.name] = _typed(rows, np.dtype(port.dtype))
         return step
 
     def visit(self, node: Node) -> None:
@@ -154,7 +169,9 @@ class _Walk:
         if node.op in ("Identity", "ConstantOfShape") and isinstance(made := results[0], Known):
             # Exporters store equal weights once, and give each its name this way.
             return [replace(made, source=node.outputs[0] if made.source or node.op != "Identity" else "")]
-        return results
+        if node.op in ("If", "Loop", "Scan"):
+            return results
+        return [_typed(each, _whole_type(call, which)) for which, each in enumerate(results)]
 
     def follow(self, body: Source, given: list[Value]) -> list[Value]:
         self.folding.spend((len(body.nodes) + 1, NODE_COST))
@@ -182,6 +199,7 @@ class _Walk:
             require(not isinstance(value, Known), "does not depend on the values of the inputs")
             if not isinstance(value, Rows):
                 return None
+            require(value.dtype != "float64", "is of type float64, and an output is float32 or int64")
             if value.batch == 1:
                 keeps = self.moves_batch and value.own_axis is not None
                 return (value if keeps else value.at(0 if value.shape[:1] == (1,) else None)).link

@@ -19,12 +19,13 @@ from engine.kernels.dtypes import Array
 OLDEST_OPSET = 7
 MOST_NODES = 50_000
 OWN_DOMAINS = ("", "ai.onnx")
-# Each has one version.
-OTHER_DOMAINS_OPS = (
-    "ai.onnx.ml.Binarizer",
-    "ai.onnx.ml.ArrayFeatureExtractor",
-    "ai.onnx.preview.FlexAttention",
-)
+# Each has this one version.
+OTHER_DOMAINS_OPS = {
+    "ai.onnx.ml.Binarizer": 1,
+    "ai.onnx.ml.ArrayFeatureExtractor": 1,
+    "ai.onnx.ml.TreeEnsemble": 5,
+    "ai.onnx.preview.FlexAttention": 1,
+}
 
 
 def parse(data: bytes, companions: Mapping[str, Path] | None = None) -> onnx.ModelProto:
@@ -159,7 +160,7 @@ def _node(proto: onnx.NodeProto, opset: int) -> Node:
 @functools.cache
 def _schema(op: str, opset: int) -> tuple[onnx.defs.OpSchema, dict[str, Any], dict[str, Any]]:
     domain, _, name = op.rpartition(".")
-    schema = onnx.defs.get_schema(name, 1 if domain else opset, domain)
+    schema = onnx.defs.get_schema(name, OTHER_DOMAINS_OPS.get(op, opset), domain)
     declared = schema.attributes.items()
     defaults = {key: _attribute(each.default_value) for key, each in declared if each.default_value.type}
     return schema, {key: each.type for key, each in declared}, defaults

@@ -11,7 +11,7 @@ from engine.formats.onnx_import.steps import Link, check_size, compact, constant
 from engine.formats.onnx_import.views import permute, reshape
 from engine.kernels.dtypes import FLOAT32, Array, DType, Shape
 
-EXACT_BELOW = 2**24  # whole numbers in float32
+LARGEST_WHOLE = 2**62  # beyond it, float32 may round past the end of int64
 MASKS_FROM = 1e4  # no learnt value is this large
 
 
@@ -27,6 +27,10 @@ class Known:
     @property
     def dtype(self) -> DType:
         return self.array.dtype
+
+    @property
+    def file_dtype(self) -> DType:
+        return self.dtype
 
     @property
     def is_boolean(self) -> bool:
@@ -53,10 +57,15 @@ class Rows:
     axis: int | None = 0
     outer: int = 1
     is_boolean: bool = False  # in the file; layers give zeros and ones
+    widened_from: DType | None = None  # the file's narrower type for what layers give as int64
 
     @property
     def dtype(self) -> DType:
         return self.link.step.dtype
+
+    @property
+    def file_dtype(self) -> DType:
+        return self.dtype if self.widened_from is None else self.widened_from
 
     @property
     def rank(self) -> int:
@@ -152,7 +161,10 @@ class Rows:
         values = self.one_row_of(other.array)
         check_size(values.shape)
         if other.dtype.kind in "iu":
-            is_exact = compact(values).min() > -EXACT_BELOW and compact(values).max() < EXACT_BELOW
+            whole = compact(values)
+            is_exact = (
+                whole.max() <= LARGEST_WHOLE and (whole.astype(FLOAT32).astype(whole.dtype) == whole).all()
+            )
             require(is_exact, "has a whole number that a Constant's float32 cannot hold")
             return layer("Cast", constant(values), dtype="int64")
         # The file does not say what was learnt. What meets the raw input is taken for its preprocessing.

@@ -114,9 +114,9 @@ def test_weights_may_come_in_a_second_file(api, tmp_path):
 
 
 def test_a_refusal_lists_every_node_and_leaves_nothing(api):
-    body = "a = MatMul(x, w)  [first] b = BitwiseNot(a)  [second] c = BitwiseOr(a, a)  y = Add(b, c)"
+    body = "a = MatMul(x, w)  [first] b = mine.Turn(a)  [second] c = mine.Fold(a, a)  y = Add(b, c)"
     detail = refusal(api, written("(float[N,6] x) => (float[N,3] y)", body, w=(6, 3)))
-    assert "`first` (BitwiseNot) has no matching layer. `second` (BitwiseOr) has no matching layer." in detail
+    assert "`first` (mine.Turn) has no matching layer. `second` (mine.Fold) has no matching layer." in detail
 
 
 def test_reading_stops_at_its_time_limit(monkeypatch, tmp_path):

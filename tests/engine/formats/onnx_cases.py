@@ -16,7 +16,6 @@ from engine.formats.onnx_import.converting import INPUT_TYPES
 from tests.engine.formats.onnx_support import TOLERANCE, imported, ours, with_constants
 
 RIGHT = "imported, and right"
-UNBUILT = "could be said by layers, and is not yet"
 OTHER_TYPES = "has a type that layers lack"
 NOT_TENSORS = "has sequences, optional values or text"
 OLD = "is of an opset before 7"
@@ -34,26 +33,23 @@ REASONS = {
     QUANTISED: [faults.QUANTISED],
     OPTIMIZER: [faults.OPTIMIZER],
     RANDOM: [faults.RANDOM],
-    OTHER_TYPES: ["an Input is float32 or int64", "layers take float32", "has a constant of"],
+    OTHER_TYPES: ["is float32 or int64", "layers take float32", "has a constant of"],
     OLD: ["can be read. Export it again"],
     SHAPED: [faults.SHAPED_BY_VALUES, "(ConstantOfShape) needs a constant"],
     NO_SAMPLES: ["has no batch axis.", faults.EMPTY, "that its outputs depend on", "does not depend on the"],
     STEERED: [faults.STEERED_BY_VALUES],
-    UNBUILT: [faults.NO_LAYER],
     DISPUTED: ["where runtimes disagree"],
     ACROSS_ROWS: [faults.MIXES_ROWS, faults.COUNTS_ACROSS_ROWS, faults.DIFFERS_BY_ROW, "as its first axis"],
 }
 # The ops that may be refused for each reason. A case of an op's expansion into others goes by that op.
 # OTHER_TYPES has no list, since any op can be given another type. `is_excused` looks for that type instead.
 EXCUSED = {
-    UNBUILT: """Attention BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Mish Pow Scan Selu Softplus
-        TfIdfVectorizer TreeEnsemble""",
     ACROSS_ROWS: """ArgMax ArgMin BatchNormalization CenterCropPad Compress Concat CumProd CumSum Det Expand
         Flatten Gather GatherElements GatherND Gemm Hardmax LayerNormalization LogCumSumExp LogSoftmax
         LpNormalization MatMul MeanVarianceNormalization NegativeLogLikelihoodLoss Pack Pad RMSNormalization
         ReduceL1 ReduceL2 ReduceLogSum ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare
         Reshape ReverseSequence Scan Scatter ScatterElements ScatterND Slice Softmax SoftmaxCrossEntropyLoss
-        Split Tile TopK Transpose Trilu Unpack Unsqueeze""",
+        Split TfIdfVectorizer Tile TopK Transpose Trilu Unpack Unsqueeze""",
     NO_SAMPLES: """BlackmanWindow CausalConvWithState Constant Expm1 EyeLike Gemm GroupedMatMul HammingWindow
         HannWindow If Log1p LogCumSumExp LogSoftmax Loop MelWeightMatrix OptionalHasElement Pack Pad Range
         ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMin ReduceProd ReduceSum
@@ -143,8 +139,6 @@ def outcome(case):
         else:
             assert_right(case, found, arrays)
             is_right = True
-    if not is_right and "gives float64" in refusals and port_types(case) <= OWN_TYPES:
-        return UNBUILT  # Between its inputs and outputs, a model may compute in float64.
     reasons = (reason for reason, phrases in REASONS.items() if any(each in refusals for each in phrases))
     return RIGHT if is_right else next(reasons, refusals)
 
@@ -159,7 +153,7 @@ def is_excused(case, op, reason):
     if reason != OTHER_TYPES:
         return reason == RIGHT or op in EXCUSED.get(reason, "").split()
     casts = {each.i for node in case.model.graph.node for each in node.attribute if each.name == "to"}
-    return not casts | port_types(case) <= OWN_TYPES
+    return not (casts - {TensorProto.DOUBLE}) | port_types(case) <= OWN_TYPES
 
 
 if __name__ == "__main__":

@@ -119,11 +119,11 @@ def test_a_refusal_names_its_cause(model, sentence):
 
 
 def test_a_message_stays_short_whatever_the_file():
-    body = " ".join(f"a{n} = BitwiseNot(x)" for n in range(500))
+    body = " ".join(f"a{n} = mine.Turn(x)" for n in range(500))
     model = written(PORTS, f"{body} y = Sum({','.join(f'a{n}' for n in range(500))})")
     model.graph.node[0].name = "`\n" * 10_000
     message = refusal(model)
-    assert "`a7` and 492 more (BitwiseNot) has no matching layer" in message
+    assert "`a7` and 492 more (mine.Turn) has no matching layer" in message
     assert len(message) < 300
     assert "\n" not in message
 

@@ -120,7 +120,10 @@ def _prelu(call: Call) -> Rows:
 
 @operator("Softmax", "LogSoftmax")
 def _softmax(call: Call) -> Rows:
-    x = call.rows()
+    return softmax(call, call.rows())
+
+
+def softmax(call: Call, x: Rows) -> Rows:
     axis = axis_of(call["axis"], x.rank)
     # Before opset 13, it acts on that axis and all the later ones as one.
     is_joint = call.source.opset < 13 and math.prod(x.shape[axis + 1 :]) > 1

@@ -53,12 +53,7 @@ def _merge(call: Call) -> Value:
     return y.holding(scale(y.link, 1 / len(call.given))) if call.op == "Mean" else y
 
 
-@operator("Pow")
-def _power(call: Call) -> Value:
-    if is_foldable(call):
-        return folded(call)
-    base, exponent = call.values()
-    require(base.dtype.kind == "f", "has no matching layer for powers of whole numbers")
+def real_power(base: Value, exponent: Value) -> Rows:
     if isinstance(base, Rows) and isinstance(exponent, Known) and exponent.number is not None:
         x = floats(leader([base, exponent]))
         require(np.broadcast_shapes(x.shape, exponent.shape) == x.shape)

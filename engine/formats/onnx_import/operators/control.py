@@ -1,14 +1,17 @@
 """Branches and loops whose course is fixed. They are written out."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from engine.formats.onnx_import.call import Call, axis_of, operator
-from engine.formats.onnx_import.faults import STEERED_BY_VALUES, require
+from engine.formats.onnx_import.faults import DIFFERS_BY_ROW, MIXES_ROWS, STEERED_BY_VALUES, require
+from engine.formats.onnx_import.operators.constants import spread
 from engine.formats.onnx_import.operators.recurrent import check_unrolled
 from engine.formats.onnx_import.operators.terms import Term
-from engine.formats.onnx_import.values import Known, Value
+from engine.formats.onnx_import.steps import compact
+from engine.formats.onnx_import.values import Known, Rows, Value, leader
 
 
 def _decided(value: Value) -> int:
@@ -48,11 +51,36 @@ def _loop(call: Call) -> list[Value]:
 
 @operator("Scan")
 def _scan(call: Call) -> list[Value]:
-    require(call.source.opset > 8, "has no matching layer before opset 9")
-    count, values = call["num_scan_inputs"], call.values()
+    if call.source.opset > 8:
+        return _scanned(call, call.values(), call["scan_input_directions"])
+    # Opset 8 scans each row of a batch apart, so its body sees one sample.
+    require(not call.has(0), "has outputs past a sequence's end, where runtimes disagree")
+    constants = (name for node in call.source.nodes if node.op == "Constant" for name in node.outputs)
+    require({*call.node.captured} <= {*call.source.tensors, *constants}, MIXES_ROWS)
+    given = [call.value(which) for which in range(1, len(call.given))]
+    batch = leader(given).batch
+    results = _scanned(call, [_sample(value, batch) for value in given], call["directions"])
+    return [
+        replace(y, link=y.at(None).link, shape=(batch, *y.shape), batch=batch, axis=0, outer=1)
+        if isinstance(y, Rows)
+        else Known(spread(y.array, [batch, *y.shape]))
+        for y in results
+    ]
+
+
+def _sample(x: Value, batch: int) -> Value:
+    require(x.shape[0] == batch, MIXES_ROWS)
+    if isinstance(x, Rows):
+        return replace(x.alone_at(0), shape=x.shape[1:], batch=1, axis=None)
+    require((compact(x.array) == compact(x.array)[0]).all(), DIFFERS_BY_ROW)
+    return replace(x, array=x.array[0, ...])
+
+
+def _scanned(call: Call, values: list[Value], directions: list[int] | None) -> list[Value]:
+    count = call["num_scan_inputs"]
     require(call["body"] and 0 < count <= len(values))
     state, sequences = values[:-count], []
-    axes, ways = (call[f"scan_input_{key}"] or [0] * count for key in ("axes", "directions"))
+    axes, ways = call["scan_input_axes"] or [0] * count, directions or [0] * count
     for value, axis, backwards in zip(values[-count:], axes, ways, strict=True):
         sequence = Term(call, value).moved(axis_of(axis, len(value.shape)), 0)
         sequences.append(sequence.reversed(0) if backwards else sequence)

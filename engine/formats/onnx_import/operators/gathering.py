@@ -10,7 +10,7 @@ from engine.formats.onnx_import.faults import MIXES_ROWS, SHAPED_BY_VALUES, requ
 from engine.formats.onnx_import.operators.terms import Term
 from engine.formats.onnx_import.steps import layer
 from engine.formats.onnx_import.values import Known, Rows, Value, leader
-from engine.formats.onnx_import.views import MOST_INDICES, reshape
+from engine.formats.onnx_import.views import MOST_INDICES, VIEWS, reshape
 from engine.kernels.dtypes import FLOAT32, Array
 
 
@@ -50,6 +50,12 @@ def look_up(table: Term, index: Term, learns: bool = True) -> Term:
         return picked.reshaped(*index.shape, *table.shape[1:])
     values = stored.array.reshape(len(stored.array), width)
     if learns and stored.dtype == FLOAT32:
+        # An Embedding refuses an Input's negative token, but cannot check one that a layer gives it.
+        origin = tokens.link.step
+        while origin.kind in VIEWS:
+            origin = origin.inputs[0].step
+        if origin.kind not in ("Input", "ArgMax"):
+            tokens = leader([index.from_start(len(values)).value])
         link = layer(
             "Embedding", tokens.link, weights={"weight": values}, source=stored.source,
             num_embeddings=len(values), embedding_dim=width,

@@ -98,6 +98,6 @@ def _cast(call: Call) -> Value:
     if dtype == "bool":
         return x if x.is_boolean else compare("not_equal", x, Known(np.zeros((), x.dtype)))
     dtype = "int64" if dtype == "int32" else dtype  # as an Input widens it
-    require(dtype in ("float32", "int64"), refusal)
+    require(dtype in ("float32", "float64", "int64"), refusal)
     y = x if x.dtype == dtype else x.holding(layer("Cast", x.link, dtype=dtype))
     return replace(y, is_boolean=False)
