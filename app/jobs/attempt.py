@@ -40,6 +40,8 @@ class Attempt:
         self.progress: Progress | None = None
         self.saved = False
         """Whether it has stored a snapshot."""
+        self.is_from_start = False
+        """Whether its job had no checkpoint to go on from."""
         self.unsaved: tuple[int, list[NDArray[Any]]] = (0, [])
         """The steps up to the last snapshot, and the losses of those since."""
         self.seconds_per_step: float | None = None
@@ -82,6 +84,7 @@ class Attempt:
             ) is None:
                 return None
             self.unsaved = (job.step, [])
+            self.is_from_start = job.last_checkpoint_id is None
             self._brief(assignment_for(job))
             usual_seconds = None
             while not isinstance(event := self._child.receive(usual_seconds), Ended):

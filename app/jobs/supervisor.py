@@ -172,6 +172,8 @@ class Supervisor:
                     None,
                 )
             self._deaths[attempt.job_id] = deaths
+            if attempt.is_from_start and not attempt.saved:
+                return None, f"A worker {death}. The job had saved nothing yet, so it started again."
             return None, f"A worker {death}. The job went on from its last checkpoint."
         except Refusal as refusal:
             return str(refusal), None

@@ -34,13 +34,15 @@ def test_a_hung_scorer_spare_and_worker_are_replaced_and_the_logs_say_so(server,
     worker = after_another_epoch(api, job)["worker_pid"]
     os.kill(worker, signal.SIGSTOP)
     api.wait(job, lambda now: now["worker_pid"] not in (worker, None))
-    (warning,) = assert_as_if_undisturbed(api, job)["warnings"]
-    assert warning.startswith("A worker hung (it did nothing for 2 seconds) and was ended.")
+    unsaved, saved = assert_as_if_undisturbed(api, job)["warnings"]
+    hung = "A worker hung (it did nothing for 2 seconds) and was ended."
+    assert unsaved == f"{hung} The job had saved nothing yet, so it started again."
+    assert saved == f"{hung} The job went on from its last checkpoint."
 
     api.delete(f"/jobs/{job['id']}")
     said = [line.partition(" Job 1: ")[2] for line in server.log.splitlines() if " Job 1: " in line]
     assert [line.partition(" on cpu")[0] for line in said] == [
-        *("Queued.", warning, "Training", warning, "Training"),
+        *("Queued.", unsaved, "Training", saved, "Training"),
         *("Cancelled.", "Deleted."),
     ]
     assert "INFO Job 2: Finished." in server.log
