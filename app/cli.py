@@ -22,6 +22,12 @@ cli = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 DEFAULT_DATA_DIR = platformdirs.user_data_path("layersmith", appauthor=False)
 
 
+def _option(name: str, text: str, **settings: Any) -> Any:
+    return typer.Option(
+        f"--{name}", envvar=f"LAYERSMITH_{name.upper().replace('-', '_')}", help=text, **settings
+    )
+
+
 @cli.callback()
 def layersmith() -> None:
     """A workbench for building neural networks."""
@@ -30,51 +36,53 @@ def layersmith() -> None:
 @cli.command()
 @with_limits
 def serve(
-    host: Annotated[str, typer.Option(envvar="LAYERSMITH_HOST", help="Address to listen on.")] = "127.0.0.1",
+    host: Annotated[
+        str, _option("host", "Address to listen on; 0.0.0.0 lets in other machines.", metavar="ADDRESS")
+    ] = "127.0.0.1",
     port: Annotated[
-        int, typer.Option(envvar="LAYERSMITH_PORT", min=0, max=65535, help="Port; 0 takes any free one.")
+        int, _option("port", "Port; 0 takes any free one.", min=0, max=65535, metavar="N")
     ] = 8000,
     data_dir: Annotated[
-        Path,
-        typer.Option(envvar="LAYERSMITH_DATA_DIR", file_okay=False, help="Folder for all that is stored."),
+        Path, _option("data-dir", "Folder for all that is stored.", file_okay=False, metavar="FOLDER")
     ] = DEFAULT_DATA_DIR,
     workers: Annotated[
-        int | None,
-        typer.Option(
-            envvar="LAYERSMITH_WORKERS", min=1, help="Jobs at once; by default one for each GPU, or 1."
-        ),
+        int | None, _option("workers", "Jobs at once; by default one for each GPU, or 1.", min=1, metavar="N")
     ] = None,
     save_seconds: Annotated[
-        float,
-        typer.Option(envvar="LAYERSMITH_SAVE_SECONDS", min=0.001, help="Time between saves within an epoch."),
+        float, _option("save-seconds", "Time between saves within an epoch.", min=0.001, metavar="N")
     ] = Settings.save_seconds,
     hang_seconds: Annotated[
         float,
-        typer.Option(
-            envvar="LAYERSMITH_HANG_SECONDS", min=1, max=1e9, help="How long a process may stand still."
+        _option(
+            "hang-seconds",
+            "How long a process may stand still before it is ended.",
+            min=1,
+            max=10**9,
+            metavar="N",
         ),
     ] = Settings.hang_seconds,
     backbones_dir: Annotated[
         Path | None,
-        typer.Option(
-            envvar="LAYERSMITH_BACKBONES_DIR",
+        _option(
+            "backbones-dir",
+            "Folder of pretrained weights, tried before the Hugging Face Hub.",
             file_okay=False,
-            help="Folder of pretrained weights, tried before the Hugging Face Hub.",
+            metavar="FOLDER",
         ),
     ] = None,
     token: Annotated[
         str | None,
         typer.Option(
-            envvar=TOKEN_VARIABLE, help="Needed by every request. Made if others can reach the server."
+            envvar=TOKEN_VARIABLE,
+            metavar="TEXT",
+            help="Needed by every request. Made if others can reach the server.",
         ),
     ] = None,
     allow_host: Annotated[
         list[str] | None,
-        typer.Option(envvar="LAYERSMITH_ALLOW_HOST", help="A name that people reach it by; may be repeated."),
+        _option("allow-host", "A name that people reach it by; may be repeated.", metavar="NAME"),
     ] = None,
-    no_browser: Annotated[
-        bool, typer.Option("--no-browser", envvar="LAYERSMITH_NO_BROWSER", help="Do not open the page.")
-    ] = False,
+    no_browser: Annotated[bool, _option("no-browser", "Do not open the page.", metavar="")] = False,
 ) -> None:
     """Start the workbench: the page, the API and the workers."""
     from app.server import run
@@ -91,12 +99,6 @@ def serve(
             asked_access(token, allow_host or ()),
             open_browser=not no_browser,
         )
-
-
-def _option(name: str, text: str, **settings: Any) -> Any:
-    return typer.Option(
-        f"--{name}", envvar=f"LAYERSMITH_{name.upper().replace('-', '_')}", help=text, **settings
-    )
 
 
 @cli.command()

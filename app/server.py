@@ -48,7 +48,9 @@ def run(settings: Settings, host: str, port: int, asked: Access, *, open_browser
         access = access_at(listener.getsockname()[0], host, asked, settings.data_dir)
         app = create_app(settings, workbench, access)
         config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=3)
-        url = _announce(listener, settings, made_token=None if asked.token else access.token)
+        url = _announce(
+            listener, settings, sorted(asked.names), made_token=None if asked.token else access.token
+        )
         if open_browser:
             # Not the link with the token, which would show in the list of processes.
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
@@ -68,7 +70,7 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _announce(listener: socket.socket, settings: Settings, made_token: str | None) -> str:
+def _announce(listener: socket.socket, settings: Settings, names: list[str], made_token: str | None) -> str:
     host, port = listener.getsockname()[:2]
     address = ipaddress.ip_address(host)
     if not address.is_loopback:
@@ -77,7 +79,7 @@ def _announce(listener: socket.socket, settings: Settings, made_token: str | Non
         )
     if not PAGE.is_dir():
         logger.warning("The page is not built, so only the API is served. `scripts/serve` builds it.")
-    shown = "localhost" if address.is_unspecified else f"[{host}]" if ":" in host else host
+    shown = "localhost" if address.is_unspecified else _in_url(host)
     url = f"http://{shown}:{port}"
     print(f"Layersmith is at {url}", flush=True)
     if made_token:
@@ -85,6 +87,16 @@ def _announce(listener: socket.socket, settings: Settings, made_token: str | Non
         fragment = f"/#token={quote(made_token, safe='')}"
         print(f"Sign in with this link: {url}{fragment}", flush=True)
         if address.is_unspecified:
-            print(f"From another machine:   http://{socket.gethostname()}:{port}{fragment}", flush=True)
+            for name in names or [socket.gethostname()]:
+                print(f"From another machine:   http://{_in_url(name)}:{port}{fragment}", flush=True)
+    if names and address.is_loopback:
+        logger.info(
+            "It listens on this machine alone, so %s needs a proxy here. With no proxy, add --host 0.0.0.0.",
+            " or ".join(names),
+        )
     logger.info("Data is kept in %s. Press Ctrl-C to stop.", settings.data_dir)
     return url
+
+
+def _in_url(host: str) -> str:
+    return f"[{host}]" if ":" in host else host

@@ -1,8 +1,14 @@
 import os
 import subprocess
+from unittest.mock import Mock
 
 import pytest
+from rich.text import Text
+from typer.testing import CliRunner
 
+from app.cli import cli
+from app.server import _announce
+from app.settings import Settings
 from tests.support.client import Client
 from tests.support.data import linear_model
 from tests.support.server import ROOT, Server, serve_command
@@ -54,3 +60,19 @@ def test_a_download_predicts_the_same_on_a_fresh_server_in_any_script_and_locale
     assert (imported["model"]["name"], imported["model"]["graph"]) == ("modèle", linear_model())
     assert api.predict(imported["checkpoint"]["id"], rows=rows)["predictions"] == expected
     assert "needed by checkpoints" in api.refusal("DELETE", f"/models/{imported['model']['id']}", status=409)
+
+
+@pytest.mark.parametrize("address", ["0.0.0.0", "127.0.0.1"])
+def test_the_start_says_how_an_allowed_name_is_reached(address, tmp_path, capsys, caplog):
+    caplog.set_level("INFO", "app")
+    _announce(Mock(getsockname=lambda: (address, 8000)), Settings(tmp_path), ["gpu.example.test"], "secret")
+    is_direct = address == "0.0.0.0"
+    assert ("http://gpu.example.test:8000/#token=secret" in capsys.readouterr().out) == is_direct
+    assert ("gpu.example.test needs a proxy" in caplog.text) != is_direct
+
+
+def test_the_help_names_values_and_shows_none_for_a_flag():
+    shown = CliRunner().invoke(cli, ["serve", "--help"], env={"COLUMNS": "80"}).output
+    lines = Text.from_ansi(shown).plain.splitlines()  # Typer colours it in CI.
+    after = {words[1]: words[2] for words in map(str.split, lines) if words[2:] and words[1].startswith("--")}
+    assert (after["--allow-host"], after["--no-browser"]) == ("NAME", "Do")
