@@ -157,6 +157,10 @@ def _model_among(files: list[UploadFile]) -> tuple[UploadFile, list[UploadFile]]
         raise Refusal(
             "Import one model at a time. Only an .onnx file may come with others, which hold its weights."
         )
+    if _has_suffix(models[0], ".onnx.data") or _has_suffix(models[0], ".onnx_data"):
+        raise Refusal(
+            "This file holds only the weights of an ONNX model. Import it together with its .onnx file."
+        )
     return models[0], [file for file in files if file is not models[0]]
 
 

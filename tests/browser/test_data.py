@@ -134,3 +134,14 @@ def test_deleting_says_what_stands_in_the_way_and_what_goes_too(bench, api):
     bench.button("Delete").click()
     expect(bench.link("Used no more")).to_be_hidden()
     api.refusal("GET", f"/datasets/{dataset['id']}", status=404)
+
+
+def test_an_upload_that_is_too_large_is_not_offered_a_preview(bench, tmp_path):
+    bench.expected_refusals.append("413")
+    bench.open()
+    bench.page.route("**/api/datasets", lambda route: route.fulfill(status=413, json={"detail": "Past it."}))
+    bench.drop_files(
+        bench.text("Drop your data, or browse"), made_data.saved(tmp_path, "plants.csv", made_data.plants())
+    )
+    expect(bench.page.get_by_role("alert", name="These files are too large")).to_contain_text("Past it.")
+    expect(bench.button("Preview, and set options")).to_have_count(0)

@@ -47,6 +47,10 @@ def test_a_model_dropped_as_data_is_imported_and_trains_on_from_its_weights(benc
     advice = bench.text("Convert it where you trust it")
     assert "import torch, safetensors.torch" in advice.inner_text().splitlines()
 
+    (half := tmp_path / "model.onnx.data").write_bytes(bytes(64))
+    bench.drop_files(bench.text("Drop your data, or browse"), half)
+    expect(bench.text("Import it together with its .onnx file")).to_be_visible()
+
     bench.drop_files(bench.text("Drop your data, or browse"), weights)
     (copy,) = api.get("/checkpoints", model_id=bench.model_id())["items"]
     bench.tab("Train").click()

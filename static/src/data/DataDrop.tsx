@@ -1,6 +1,7 @@
 import { Anchor, Button, FileButton, Group, Stack } from "@mantine/core";
 import { useMutation } from "@tanstack/react-query";
 import { useRef, useState } from "react";
+import { ApiError } from "../api/client";
 import type { Dataset, TableOptions } from "../api/types";
 import { upload } from "../api/upload";
 import { importDropped, isModelFile } from "../home/importing";
@@ -48,6 +49,8 @@ export function DataDrop({ onUploaded }: { onUploaded: (dataset: Dataset) => voi
     if (files.length > 0) setPreviewed({ files });
     forgetFiles.current?.();
   }
+  // A preview would send the same files, and be refused in the same way.
+  const isTooLarge = sending.error instanceof ApiError && sending.error.status === 413;
   if (sending.isPending) {
     return (
       <Stack className="card" h={124} p="sm" gap="xs" align="center" justify="center">
@@ -82,7 +85,10 @@ export function DataDrop({ onUploaded }: { onUploaded: (dataset: Dataset) => voi
         />
       </Group>
       {sending.error && !sending.variables.stopper.signal.aborted && (
-        <Failure title="These files could not be read" error={sending.error}>
+        <Failure
+          title={isTooLarge ? "These files are too large" : "These files could not be read"}
+          error={sending.error}
+        >
           {sending.error.message.includes("`skip_broken`") && (
             <Button
               variant="default"
@@ -93,7 +99,7 @@ export function DataDrop({ onUploaded }: { onUploaded: (dataset: Dataset) => voi
               Import it without those rows
             </Button>
           )}
-          {!sending.variables.files.every(({ name }) => NO_TABLE.test(name)) && (
+          {!isTooLarge && !sending.variables.files.every(({ name }) => NO_TABLE.test(name)) && (
             <Button variant="default" onClick={() => setPreviewed(sending.variables)}>
               Preview, and set options
             </Button>

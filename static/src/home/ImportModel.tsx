@@ -18,7 +18,7 @@ export function ImportModel() {
     <FileButton
       resetRef={forgetFile}
       multiple
-      accept=".onnx,.data,.safetensors,.json"
+      accept=".onnx,.data,.onnx_data,.safetensors,.json"
       onChange={(files) => files.length > 0 && importing.mutate(files, { onSuccess: openImported })}
     >
       {(props) => (

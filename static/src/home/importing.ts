@@ -11,9 +11,9 @@ interface Imported {
   checkpoint: Checkpoint | null;
 }
 
-/** PyTorch's pickles are among them, since their refusal says how to convert them. */
+/** PyTorch's pickles and ONNX's separate weights are among them, since their refusals say what to do. */
 export function isModelFile({ name }: File): boolean {
-  return /\.(onnx|safetensors|pt|pth|ckpt)$/i.test(name);
+  return /\.(onnx([._]data)?|safetensors|pt|pth|ckpt)$/i.test(name);
 }
 
 export async function importModel(files: File[], onProgress?: (fraction: number) => void): Promise<Imported> {
@@ -34,7 +34,7 @@ export function openImported({ model, checkpoint }: Imported): void {
 
 /** For a drop, which has no button to show its progress on. */
 export function importDropped(files: File[]): Promise<void> {
-  const name = files.find(isModelFile)?.name;
+  const name = (files.find((file) => /\.onnx$/i.test(file.name)) ?? files.find(isModelFile))?.name;
   const waiting = notifications.show({ loading: true, message: `Importing ${name}…`, autoClose: false });
   return importModel(files)
     .then(openImported, notifyFailure(`${name} cannot be imported`))

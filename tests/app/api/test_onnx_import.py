@@ -111,6 +111,8 @@ def test_weights_may_come_in_a_second_file(api, tmp_path):
     assert_within(scores(api, reply["checkpoint"], x=x), theirs(DENSE, [x])[0], TOLERANCE)
     two = [("file", (name, as_bytes(DENSE))) for name in ("a.onnx", "b.onnx")]
     assert "one model at a time" in api.refusal("POST", "/models/import", files=two)
+    alone = {"file": ("net.onnx.data", (tmp_path / "net.data").read_bytes())}
+    assert "together with its .onnx file" in api.refusal("POST", "/models/import", files=alone)
 
 
 def test_a_refusal_lists_every_node_and_leaves_nothing(api):
