@@ -48,6 +48,12 @@ def test_watch_pause_resume_cancel_and_delete(bench, api):
     bench.tab("Log").click()
     expect(bench.page.get_by_role("log").locator("time").first).to_be_visible()
 
+    bench.open(f"/checkpoints/{api.get(f'/jobs/{first}')['last_checkpoint_id']}")
+    bench.page.get_by_role("button", name=f"Delete “Run {first}").click()
+    obstacle = bench.page.get_by_role("dialog", name="Cannot delete")
+    expect(obstacle).to_contain_text(f"Run {first} is paused, and needs")
+    obstacle.get_by_role("link").click()
+
     paused_at = position(bench).inner_text()
     bench.button("Resume").click()
     expect(position(bench)).not_to_have_text(paused_at)
@@ -76,6 +82,11 @@ def test_the_page_catches_up_after_the_server_is_killed(browser, tmp_path):
 
         server.kill()
         expect(bench.status("Connection")).to_be_visible()
+        bench.button("Pause").click()
+        failure = bench.page.get_by_role("alert").filter(has_text="Could not pause")
+        failure.hover()  # It waits for the slide to end.
+        box = failure.bounding_box()
+        assert box["y"] + box["height"] <= bench.status("Connection").bounding_box()["y"]
         stopped_at = position(bench).inner_text()
         server.start()
         expect(bench.status("Connection")).to_be_hidden()

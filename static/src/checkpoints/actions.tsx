@@ -1,10 +1,11 @@
 /** What can be done to a checkpoint, wherever it is listed. */
 
-import { ActionIcon, Button, Menu, Text, Tooltip } from "@mantine/core";
+import { ActionIcon, Anchor, Button, Menu, Text, Tooltip } from "@mantine/core";
+import { modals } from "@mantine/modals";
 import { IconDownload, IconTag } from "@tabler/icons-react";
 import { type ApiError, api, reply } from "../api/client";
-import { ofCheckpoint, queryClient, refresh } from "../api/queries";
-import type { Checkpoint } from "../api/types";
+import { jobQuery, ofCheckpoint, queryClient, refresh } from "../api/queries";
+import { type Checkpoint, isActive } from "../api/types";
 import { DeleteButton } from "../shell/DeleteButton";
 import { formatBytes } from "../shell/format";
 import { askForName } from "../shell/NameDialog";
@@ -96,6 +97,22 @@ export function Downloads({
   );
 }
 
+/** An unfinished run keeps its last and its best, and has already pruned any other that has no name. */
+async function findUnfinishedRun({ id, name, job_id }: Checkpoint) {
+  if (job_id === null) return null;
+  const job = await queryClient.fetchQuery(jobQuery(job_id));
+  const isKeptByRun = name === null || id === job.last_checkpoint_id || id === job.best_checkpoint_id;
+  if (!isKeptByRun || !(isActive(job) || job.status === "paused")) return null;
+  return (
+    <>
+      <Anchor inherit underline="always" href={`#/runs/${job_id}`} onClick={() => modals.closeAll()}>
+        Run {job_id}
+      </Anchor>{" "}
+      is {job.status}, and needs its last and its best weights. Let it finish, or cancel it.
+    </>
+  );
+}
+
 export function DeleteCheckpoint({
   checkpoint,
   onDeleted,
@@ -115,6 +132,7 @@ export function DeleteCheckpoint({
     <DeleteButton
       what={`“${checkpointTitle(checkpoint)}”`}
       consequence={`These weights cannot be brought back, unless you have downloaded them.${run}`}
+      findObstacle={() => findUnfinishedRun(checkpoint)}
       path={`/checkpoints/${checkpoint.id}`}
       remove={remove}
     />
