@@ -43,9 +43,8 @@ def test_a_download_shows_its_progress_and_outlives_its_server(tmp_path):
         stored = api.weights(SMALL)
         for name, values in safetensors.numpy.load(seeded_file()).items():
             np.testing.assert_array_equal(stored[name], values, strict=True)
-    assert [each.name for each in tmp_path.rglob("*") if each.is_file() and each.stat().st_size > 1e7] == [
-        "layersmith.db"
-    ]
+    large = {each.name for each in tmp_path.rglob("*") if each.is_file() and each.stat().st_size > 1e7}
+    assert large == {"layersmith.db", "layersmith.db-reserve"}
 
 
 def test_with_no_network_the_message_says_how_to_bring_the_file(tmp_path):

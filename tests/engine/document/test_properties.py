@@ -14,6 +14,7 @@ from engine.backends.numpy import NumpyBackend
 from engine.core.session import Session
 from engine.document import Binding, setup, templates
 from engine.document.analysis import Analysis
+from engine.document.memory import training_bytes
 from engine.document.setup import _describe
 from engine.layers.standard import LAYER_TYPES
 from tests.support.data import assert_within
@@ -146,10 +147,15 @@ def test_setups_shapes_are_the_runs_and_cpu_agrees_with_numpy(graph, rows):
         assert_within(planned, serial, 1e-4)
 
 
+def described(analysis):
+    memory = training_bytes(analysis, 64)
+    return [_describe(part, analysis, memory) for part in analysis.parts]
+
+
 def assert_specimens_change_nothing(graph):
     quick, real = (Analysis(graph, {}, Binding(), is_real=is_real) for is_real in (False, True))
     assert quick.problems == real.problems
-    assert [_describe(part, quick) for part in quick.parts] == [_describe(part, real) for part in real.parts]
+    assert described(quick) == described(real)
 
 
 @settings(SEEDED, max_examples=25)
