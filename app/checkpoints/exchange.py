@@ -24,7 +24,7 @@ from app.store.tables import BACKBONE, INIT_REPORT, CheckpointRow, Part
 from engine.document import setup
 from engine.formats import StreamedTensor, TensorFile, open_weights, write_npz, write_safetensors
 from engine.layers.network import Network
-from engine.layers.state import LoadReport
+from engine.layers.state import LoadReport, draw_afresh
 
 _MOST_GUESSES = 100
 
@@ -75,7 +75,8 @@ def upload(
     report = network.check_states(file.shapes)
     if not report.exact:
         _check_partial(report, file, strict)
-        network.initialize(seed=0)
+        states = network.named_states()
+        draw_afresh({name: states[name] for name in (*report.missing, *report.misshapen)}, seed=0)
     noted = dump_recipe(recipe) | {INIT_REPORT: init_report_of(report)}
     with _written(store, file, network, set(report.loaded)) as lease:
         return store.checkpoints.add(model, noted, lease, name, move)

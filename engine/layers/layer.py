@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import weakref
-import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self
@@ -20,7 +19,7 @@ from engine.errors import EngineError, ShapeError
 from engine.kernels.dtypes import FLOAT32, Array, DType, Shape
 from engine.layers.call import Call
 from engine.layers.parameter import Parameter
-from engine.layers.state import LoadReport, StateError, StateSpec, match_states
+from engine.layers.state import LoadReport, StateError, StateSpec, draw_afresh, match_states
 
 
 class _InitInScope(type):
@@ -171,8 +170,7 @@ class Layer(metaclass=_InitInScope):
 
     def initialize(self, seed: int) -> None:
         """Draws fresh values. Each tensor's depend on the seed and its name alone."""
-        for name, variable in self.named_states().items():
-            variable.reset(np.random.default_rng([seed % 2**64, zlib.crc32(name.encode())]))
+        draw_afresh(self.named_states(), seed)
 
     def clear_grads(self) -> None:
         for param in self.params():

@@ -1,13 +1,21 @@
 """Matching stored tensors to a layer's own, before anything is written."""
 
 import math
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
+import numpy as np
+
 from engine.core.variable import Variable
 from engine.errors import EngineError, show_shape
 from engine.kernels.dtypes import DType, Shape
+
+
+def draw_afresh(states: Mapping[str, Variable], seed: int) -> None:
+    for name, variable in states.items():
+        variable.reset(np.random.default_rng([seed % 2**64, zlib.crc32(name.encode())]))
 
 
 @cache
