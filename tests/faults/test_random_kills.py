@@ -136,7 +136,8 @@ class Ordeal:
             children = children_of(server.pid)
             os.kill(worker if victim == "worker" else server.pid, signal.SIGKILL)
         finally:
-            server.resume()
+            with suppress(psutil.NoSuchProcess):  # If it was the victim, it may be gone already.
+                server.resume()
         self.killed.add(worker)
         self.tally[f"{victim} killed {place}"] += 1
         if victim == "server":
