@@ -1,4 +1,4 @@
-"""One worker process on one job: briefing it, and turning its events into transactions."""
+"""One worker on one job: briefing it, and turning its events into transactions."""
 
 import threading
 import time
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from app.jobs.executor import Seat
 from app.jobs.messages import (
     LOSS_TYPE,
     Assignment,
@@ -28,15 +29,14 @@ from app.jobs.messages import (
 )
 from app.jobs.metrics import beats
 from app.jobs.room import GaveUpError, Room
-from app.process import Child
 from app.store import Store
 from app.store.chunks import Lease, StoredTensor
 from app.store.tables import JobRow, Part
 
 
 class Attempt:
-    def __init__(self, store: Store, job_id: int, device: str, child: Child) -> None:
-        self.job_id, self.device = job_id, device
+    def __init__(self, store: Store, job_id: int, seat: Seat) -> None:
+        self.job_id, self.seat = job_id, seat
         self.progress: Progress | None = None
         self.saved = False
         """Whether it has stored a snapshot."""
@@ -51,7 +51,7 @@ class Attempt:
         self.over = threading.Event()
         self.room = Room(job_id, lambda: self.killed)
         self._store = store
-        self._child = child
+        self._worker = seat.worker
         self._weights: dict[str, StoredTensor] = {}
         self._frozen: Lease | None = None
         """Keeps the chunks that later snapshots leave out, whatever is deleted meanwhile."""
@@ -63,7 +63,7 @@ class Attempt:
         with self._sending:
             before, self._orders = self._orders, replace(self._orders, **changes)
             if self._briefed and self._orders != before:
-                self._child.send(self._orders)
+                self._worker.send(self._orders)
 
     def stop(self) -> None:
         """Have it save and leave. Before its first steps it has nothing to save, and is slow to hear."""
@@ -74,20 +74,20 @@ class Attempt:
 
     def kill(self) -> None:
         self.killed = True
-        self._child.kill()
+        self._worker.kill()
 
     def run(self, assignment_for: Callable[[JobRow], Assignment]) -> str | None:
         """Follow the worker to its end, and give its error if it has one. Raises ChildDiedError."""
         try:
             if (
-                job := self.room.write(partial(self._store.jobs.claim, self.job_id, self._child.pid))
+                job := self.room.write(partial(self._store.jobs.claim, self.job_id, self._worker.pid))
             ) is None:
                 return None
             self.unsaved = (job.step, [])
             self.is_from_start = job.last_checkpoint_id is None
             self._brief(assignment_for(job))
             usual_seconds = None
-            while not isinstance(event := self._child.receive(usual_seconds), Ended):
+            while not isinstance(event := self._worker.receive(usual_seconds), Ended):
                 usual_seconds = event.seconds if isinstance(event, Expected) else None
                 self.room.write(partial(self._handle, job, event))
             return event.error
@@ -95,15 +95,15 @@ class Attempt:
             return None
         finally:
             self._frozen = None
-            self._child.kill()
+            self._worker.kill()
             with self._sending:
                 self._briefed = False
-                self._child.close()
+                self._worker.close()
 
     def _brief(self, assignment: Assignment) -> None:
-        self._child.send(assignment)  # Outside the lock: a worker that hangs must not hold up the queue.
+        self._worker.send(assignment)  # Outside the lock: a worker that hangs must not hold up the queue.
         with self._sending:
-            self._child.send(self._orders)
+            self._worker.send(self._orders)
             self._briefed = True
 
     def _handle(self, job: JobRow, event: Event) -> None:

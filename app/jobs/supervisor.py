@@ -15,15 +15,13 @@ from app.checkpoints.codec import load_recipe
 from app.data.library import Library
 from app.errors import Refusal
 from app.jobs.attempt import Attempt
+from app.jobs.executor import Executor
+from app.jobs.local import LocalExecutor
 from app.jobs.messages import LOSS_TYPE, Arrays, Assignment, Progress
-from app.jobs.placing import place, share_cores
-from app.jobs.spare import Spare
 from app.process import ChildDiedError
 from app.settings import Settings
 from app.store import Store
 from app.store.tables import JobRow, Part, Status
-from engine.backends.cores import core_count
-from engine.backends.cuda.probe import find_gpus
 
 logger = logging.getLogger(__name__)
 
@@ -37,11 +35,9 @@ class Supervisor:
         self._store = store
         self._library = library
         self._scratch = scratch
-        self._gpus = len(find_gpus().found)
-        self._workers = settings.workers or max(1, self._gpus)
+        self._executor: Executor = LocalExecutor(settings.workers)
         self._save_seconds = settings.save_seconds
         self._attempts: dict[int, Attempt] = {}
-        self._spare = Spare()
         self._deaths: Counter[int] = Counter()
         self._health_wanted: set[int] = set()
         self._closing = False
@@ -53,6 +49,11 @@ class Supervisor:
     @property
     def busy(self) -> bool:
         return bool(self._attempts)
+
+    @property
+    def capacity(self) -> int:
+        """How many jobs can run at once: at least one, and on a cluster it changes."""
+        return self._executor.capacity
 
     def wake(self) -> None:
         """Look at the queue now."""
@@ -101,7 +102,6 @@ class Supervisor:
         self._closing = True
         self.wake()
         self._thread.join()
-        self._spare.close()
         attempts = list(self._attempts.values())
         for attempt in attempts:
             attempt.stop()
@@ -111,6 +111,7 @@ class Supervisor:
                 logger.warning("Job %d: Its worker did not save in time, and is ended.", attempt.job_id)
                 attempt.kill()
                 attempt.over.wait()
+        self._executor.close()
 
     def _supervise(self) -> None:
         while not self._closing:
@@ -123,22 +124,16 @@ class Supervisor:
             self._wakeup.wait(1)
 
     def _start_waiting_jobs(self) -> None:
-        taken = {job_id: attempt.device for job_id, attempt in list(self._attempts.items())}
-        if len(taken) < self._workers:
-            waiting = place(
-                self._store.jobs.waiting(list(taken)), list(taken.values()), self._workers, self._gpus
-            )
-        else:
-            waiting = {}
-        threads = share_cores(taken | waiting, core_count())
-        for job_id, attempt in list(self._attempts.items()):
+        attempts = dict(self._attempts)
+        taken = {job_id: attempt.seat for job_id, attempt in attempts.items()}
+        seated = self._executor.seat(partial(self._store.jobs.waiting, list(taken)), taken)
+        threads = self._executor.threads(taken | seated)
+        attempts |= {job_id: Attempt(self._store, job_id, seat) for job_id, seat in seated.items()}
+        for job_id, attempt in attempts.items():
             attempt.order(threads=threads[job_id], health_wanted=job_id in self._health_wanted)
-        for job_id, device in waiting.items():
-            attempt = self._attempts[job_id] = Attempt(self._store, job_id, device, self._spare.take())
-            attempt.order(threads=threads[job_id], health_wanted=job_id in self._health_wanted)
+        for job_id in seated:
+            attempt = self._attempts[job_id] = attempts[job_id]
             threading.Thread(target=self._follow, args=(attempt,), name=f"job {job_id}", daemon=True).start()
-        if not self._attempts:  # Beside a job, starting one would take a core from it.
-            self._spare.prepare()
 
     def _follow(self, attempt: Attempt) -> None:
         try:
@@ -159,7 +154,7 @@ class Supervisor:
         """Run an attempt. Gives the error that fails its job, or the warning with which it starts again."""
         deaths = self._deaths.pop(attempt.job_id, 0)
         try:
-            return attempt.run(partial(self._assignment, attempt.device)), None
+            return attempt.run(partial(self._assignment, attempt.seat.device)), None
         except ChildDiedError as death:
             if attempt.killed:
                 return None, None

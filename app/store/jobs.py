@@ -1,7 +1,7 @@
 """Jobs: the queue, each change of status, and what a worker's snapshot becomes."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from sqlalchemy import bindparam, delete, select, update
 from sqlalchemy.orm import Session, load_only, undefer
@@ -49,6 +49,13 @@ class Position(Protocol):
     samples_per_second: float
 
     def describe(self, monitor: str) -> str: ...
+
+
+class Wish(NamedTuple):
+    """What a waiting job asks to run on."""
+
+    device: str
+    replicas: int
 
 
 class Jobs:
@@ -119,12 +126,13 @@ class Jobs:
                 log(session, job, "The server stopped while this was running. Queued again.", "warning")
             session.execute(update(JobRow).where(JobRow.worker_pid.is_not(None)).values(worker_pid=None))
 
-    def waiting(self, taken: Collection[int]) -> dict[int, str]:
-        """The jobs that should be training and are not among `taken`, oldest first, each with its device."""
-        device = JobRow.spec["device"].as_string()
-        query = select(JobRow.id, device).where(JobRow.status.in_(ACTIVE), JobRow.id.not_in(taken))
+    def waiting(self, taken: Collection[int]) -> dict[int, Wish]:
+        """The jobs that should be training and are not among `taken`, oldest first."""
+        wish = JobRow.spec["device"].as_string(), JobRow.spec["replicas"].as_integer()
+        query = select(JobRow.id, *wish).where(JobRow.status.in_(ACTIVE), JobRow.id.not_in(taken))
         with self._database.read() as session:
-            return dict(session.execute(query.order_by(JobRow.id)).all())
+            rows = session.execute(query.order_by(JobRow.id))
+            return {job_id: Wish(device, replicas) for job_id, device, replicas in rows}
 
     def claim(self, job_id: int, worker_pid: int) -> JobRow | None:
         """Mark a job as running, unless it was stopped or deleted since it was seen waiting."""

@@ -1,0 +1,50 @@
+"""Where workers run. The supervisor knows these two protocols, and not which kind of either it has."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from app.store.jobs import Wish
+
+
+class Worker(Protocol):
+    """The server's end of whatever trains one job. `app.process.Child` is one."""
+
+    @property
+    def pid(self) -> int: ...
+
+    def send(self, message: object) -> None:
+        """Send, unless the worker is gone: `receive` is what reports that."""
+
+    def receive(self, usual_seconds: float | None = None) -> Any:
+        """The next event. Raises ChildDiedError."""
+
+    def kill(self) -> None:
+        """From any thread, and as often as one likes. A `receive` that waits then raises."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Seat:
+    """A worker that is ready for its assignment."""
+
+    worker: Worker
+    device: str
+
+
+class Executor(Protocol):
+    """`seat` and `threads` are called by one thread, at least once a second."""
+
+    @property
+    def capacity(self) -> int:
+        """How many jobs can run at once."""
+
+    def seat(self, waiting: Callable[[], Mapping[int, Wish]], taken: Mapping[int, Seat]) -> dict[int, Seat]:
+        """Workers for those jobs that can start now. The caller closes them."""
+
+    def threads(self, taken: Mapping[int, Seat]) -> Mapping[int, int | None]:
+        """By job, with None for every core."""
+
+    def close(self) -> None:
+        """Called once the seats' workers have been closed."""

@@ -1,0 +1,32 @@
+"""Workers as processes on the server's own machine."""
+
+from collections.abc import Callable, Mapping
+
+from app.jobs.executor import Seat
+from app.jobs.placing import place, share_cores
+from app.jobs.spare import Spare
+from app.store.jobs import Wish
+from engine.backends.cores import core_count
+from engine.backends.cuda.probe import find_gpus
+
+
+class LocalExecutor:
+    def __init__(self, workers: int | None) -> None:
+        self._gpus = len(find_gpus().found)
+        self.capacity = workers or max(1, self._gpus)
+        self._spare = Spare()
+
+    def seat(self, waiting: Callable[[], Mapping[int, Wish]], taken: Mapping[int, Seat]) -> dict[int, Seat]:
+        if len(taken) >= self.capacity:
+            return {}
+        asked = {job_id: wish.device for job_id, wish in waiting().items()}
+        placed = place(asked, [seat.device for seat in taken.values()], self.capacity, self._gpus)
+        if not (taken or placed):  # Beside a job, starting one would take a core from it.
+            self._spare.prepare()
+        return {job_id: Seat(self._spare.take(), device) for job_id, device in placed.items()}
+
+    def threads(self, taken: Mapping[int, Seat]) -> Mapping[int, int | None]:
+        return share_cores({job_id: seat.device for job_id, seat in taken.items()}, core_count())
+
+    def close(self) -> None:
+        self._spare.close()
