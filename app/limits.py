@@ -31,6 +31,7 @@ PIXELS = Limit("pixels", 200_000_000, "pixels", "One picture or mask.")
 COLUMNS = Limit("columns", 20_000, "columns", "The columns of a table, or the arrays of an import.")
 CLASSES = Limit("classes", 25_000, "classes", "The classes of a target, a category or a column of masks.")
 QUEUE = Limit("queue", 10_000, "waiting", "Jobs that wait to start; and evaluations, counted apart.")
+TRIALS = Limit("trials", 1000, "trials", "The trials of one sweep, less those that are skipped.")
 
 LIMITS = (
     REQUEST,
@@ -47,4 +48,5 @@ LIMITS = (
     COLUMNS,
     CLASSES,
     QUEUE,
+    TRIALS,
 )

@@ -15,6 +15,8 @@ from app.pretrained.shelf import Shelf
 from app.settings import Settings
 from app.store import Store
 from app.store.folder import DATABASE, DATASETS, EVALUATIONS, owning
+from app.sweeps.results import Importances
+from app.sweeps.sweeper import Sweeper
 from app.watchdog import Watchdog
 
 
@@ -37,6 +39,8 @@ class Workbench:
             self.predictions.warm_up()
             supervisor = Supervisor(self.store, self.library, self._scratch, settings)
             self.supervisor = opened.enter_context(closing(supervisor))
+            self.sweeper = opened.enter_context(closing(Sweeper(self.store, self.library, supervisor)))
+            self.importances = Importances()
             evaluator = Evaluator(
                 self.store, self.library, settings.data_dir / EVALUATIONS, lambda: supervisor.busy
             )

@@ -25,6 +25,7 @@ from app.api import (
     profiles,
     results,
     session,
+    sweeps,
     traces,
 )
 from app.settings import Settings
@@ -69,6 +70,7 @@ def create_app(
         evaluations,
         results,
         backbones,
+        sweeps,
     ):
         app.include_router(resource.router, prefix="/api")
     page.install(app)

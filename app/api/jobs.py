@@ -32,6 +32,7 @@ IdempotencyKey = Annotated[
 class JobQuery(Paging):
     model_id: Id | None = None
     dataset_id: Id | None = None
+    sweep_id: Id | None = None
     status: Status | None = None
 
 
@@ -67,6 +68,7 @@ class Job(Reply):
     model_version: int
     model_name: str
     dataset_name: str
+    sweep_id: int | None = Field(description="The sweep that it is a trial of.")
     args: dict[str, Any]
     data: SettledData
     epochs: int
@@ -88,7 +90,7 @@ class Job(Reply):
     init_from: SettledInit | None
     init_report: InitReport | None
     status: str = Field(description="queued, running, paused, succeeded, failed or cancelled; more may come.")
-    stopped_early: bool = Field(description="Whether early stopping ended it before its last epoch.")
+    stopped_early: bool = Field(description="Whether early stopping, or its sweep, cut it short.")
     error: str | None
     warnings: list[str]
     epoch: int = Field(description="The epochs finished.")

@@ -51,7 +51,7 @@ class ModelFile(Fields):
 
 
 class Deletion(Fields):
-    cascade: bool = Field(False, description="Also delete its jobs and checkpoints, named ones too.")
+    cascade: bool = Field(False, description="Also delete its sweeps, jobs and checkpoints, named ones too.")
 
 
 class Model(Reply):

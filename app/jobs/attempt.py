@@ -56,7 +56,7 @@ class Attempt:
         self._frozen: Lease | None = None
         """Keeps the chunks that later snapshots leave out, whatever is deleted meanwhile."""
         self._orders = Orders()
-        self._briefed = self._has_trained = False
+        self._briefed = self._has_trained = self._is_stopped_by_sweep = False
         self._sending = threading.Lock()
 
     def order(self, **changes: Any) -> None:
@@ -90,6 +90,8 @@ class Attempt:
             while not isinstance(event := self._worker.receive(usual_seconds), Ended):
                 usual_seconds = event.seconds if isinstance(event, Expected) else None
                 self.room.write(partial(self._handle, job, event))
+                if self._is_stopped_by_sweep:  # What the worker has done since is dropped.
+                    return None
             return event.error
         except GaveUpError:
             return None
@@ -149,5 +151,6 @@ class Attempt:
             chunks.put(lease, Part.TRAINER, state, writing)
             losses = np.concatenate(self.unsaved[1], dtype=LOSS_TYPE).tobytes()
             is_best = partial(beats, job.spec["monitor"], snapshot.metrics)
-            writing(partial(self._store.jobs.record, job.id, snapshot, lease, losses, is_best))
+            record = partial(self._store.jobs.record, job.id, snapshot, lease, losses, is_best)
+            self._is_stopped_by_sweep = writing(record)
         self.progress, self.saved, self.unsaved = None, True, (snapshot.step, [])

@@ -19,6 +19,7 @@ from app.learning.ends import Ends
 from app.learning.fitting import Fitted, fit
 from app.learning.preprocessing import Preprocessing
 from engine.backends import check_precision
+from engine.document.report import Report
 from engine.errors import suggest
 from engine.layers.network import Network
 from engine.train import check_trainable
@@ -32,8 +33,10 @@ class Settled:
     spec: Json
     recipe: Recipe
     network: Network
+    report: Report
     warnings: list[str]
     steps_per_epoch: int
+    is_validated: bool
 
 
 def settle(asked: JobSettings, graph: Any, dataset: Dataset, earlier: Preprocessing | None = None) -> Settled:
@@ -58,7 +61,8 @@ def settle(asked: JobSettings, graph: Any, dataset: Dataset, earlier: Preprocess
     check_memory(network, report, recipe, spec, fitted.training)
     model_warnings = [problem.message for problem in report.problems]
     warnings = [*fitted.warnings, *data_warnings(dataset, preprocessing), *model_warnings]
-    return Settled(spec, recipe, network, warnings + _unvalidated_warnings(spec, fitted), steps_per_epoch)
+    warnings += _unvalidated_warnings(spec, fitted)
+    return Settled(spec, recipe, network, report, warnings, steps_per_epoch, len(fitted.validation) > 0)
 
 
 def _with_defaults(

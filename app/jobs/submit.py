@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from dataclasses import dataclass
 from typing import Any
 
 from app.checkpoints.codec import dump_recipe, load_recipe
@@ -9,7 +10,7 @@ from app.checkpoints.exchange import init_report_of
 from app.data.library import Library
 from app.errors import Refusal, listing
 from app.jobs.metrics import monitors
-from app.jobs.settling import settle
+from app.jobs.settling import Settled, settle
 from app.jobs.spec import JobRequest
 from app.store import Store
 from app.store.tables import JobRow
@@ -18,16 +19,29 @@ from engine.layers.network import Network
 from engine.train.freezing import frozen_names
 
 
+@dataclass(frozen=True)
+class Prepared:
+    job: JobRow
+    settled: Settled
+
+
 def submit(store: Store, library: Library, asked: JobRequest, key: str | None = None) -> JobRow:
     """A `key` that has been used gives its job, whatever has become of the model or the checkpoint since."""
     body = json.dumps(asked.model_dump(mode="json", exclude_unset=True), sort_keys=True)
     request_hash = hashlib.sha256(body.encode()).hexdigest()
     if key and (earlier := store.jobs.with_key(key, request_hash)):
         return earlier
+    store.jobs.check_room()  # Settling may take long.
+    job = prepare(store, library, asked).job
+    job.idempotency_key, job.request_hash = key, request_hash if key else None
+    return store.jobs.add(job)
+
+
+def prepare(store: Store, library: Library, asked: JobRequest) -> Prepared:
+    """A job that is sure to train, and is not stored yet."""
     model = store.models.get(asked.model_id, asked.model_version)
     dataset = library.open(asked.data.dataset_id)
     start = store.checkpoints.get(asked.init_from.checkpoint) if asked.init_from else None
-    store.jobs.check_room()  # Settling may take long.
     settled = settle(asked, model.graph, dataset, load_recipe(start.recipe).preprocessing if start else None)
     spec: dict[str, Any] = {**settled.spec, "model_version": model.version}
     init_report = None
@@ -47,10 +61,8 @@ def submit(store: Store, library: Library, asked: JobRequest, key: str | None = 
         init_checkpoint_id=start.id if start else None,
         steps_per_epoch=settled.steps_per_epoch,
         backend=backend_for(asked.device),
-        idempotency_key=key,
-        request_hash=request_hash if key else None,
     )
-    return store.jobs.add(job)
+    return Prepared(job, settled)
 
 
 def _frozen_unlearnt(network: Network, freeze: list[str], init_report: dict[str, Any] | None) -> list[str]:

@@ -11,6 +11,7 @@ from app.store.jobs import Jobs
 from app.store.migrate import check_openable, migrate
 from app.store.models import Models
 from app.store.reserve import Reserve
+from app.store.sweeps import Sweeps
 from app.store.traces import Traces
 
 
@@ -25,6 +26,7 @@ class Store:
         self.datasets = Datasets(self._database)
         self.checkpoints = Checkpoints(self._database, self.chunks)
         self.jobs = Jobs(self._database, self.chunks)
+        self.sweeps = Sweeps(self._database, self.chunks)
         self.traces = Traces(self._database)
         self.evaluations = Evaluations(self._database)
         self.chunks.sweep()

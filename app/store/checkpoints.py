@@ -22,6 +22,7 @@ from app.store.tables import (
     Json,
     ModelRow,
     Part,
+    SweepRow,
     TensorChunkRow,
     TensorRow,
 )
@@ -36,6 +37,9 @@ _STARTING_FROM = (
     select(JobRow.id)
     .filter_by(init_checkpoint_id=bindparam("key"), last_checkpoint_id=None)
     .where(JobRow.status.in_(UNFINISHED))
+)
+_SWEEPS_STARTING_FROM = (
+    select(SweepRow.id).filter_by(init_checkpoint_id=bindparam("key")).where(SweepRow.status.in_(UNFINISHED))
 )
 
 
@@ -170,6 +174,11 @@ def publish(session: Session, checkpoint: CheckpointRow, tensors: Sequence[Store
 
 def remove(session: Session, checkpoint: CheckpointRow) -> list[str]:
     """Delete a checkpoint. Gives the hashes to release once that is committed."""
+    if sweeps := sweeps_starting_from(session, checkpoint.id):
+        raise Conflict(
+            f"Checkpoint {checkpoint.id} is needed by sweeps {listing(sweeps)}, whose trials start from it. "
+            "Let them finish, or cancel them."
+        )
     if jobs := jobs_starting_from(session, checkpoint.id):
         raise Conflict(
             f"Checkpoint {checkpoint.id} is needed by jobs {listing(jobs)}, which start from it. "
@@ -188,6 +197,10 @@ def remove(session: Session, checkpoint: CheckpointRow) -> list[str]:
 def jobs_starting_from(session: Session, checkpoint_id: int) -> Sequence[int]:
     """Unfinished jobs that have no checkpoint of their own yet."""
     return session.scalars(_STARTING_FROM, {"key": checkpoint_id}).all()
+
+
+def sweeps_starting_from(session: Session, checkpoint_id: int) -> Sequence[int]:
+    return session.connection().scalars(_SWEEPS_STARTING_FROM, {"key": checkpoint_id}).all()
 
 
 def _named(session: Session, name: str) -> CheckpointRow | None:

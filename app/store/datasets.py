@@ -6,7 +6,7 @@ from sqlalchemy import select, update
 
 from app.errors import Conflict, listing
 from app.store.database import Database, Slice, page, require, urgent
-from app.store.tables import DatasetRow, EvaluationRow, ImportStatus, JobRow, ModelRow
+from app.store.tables import DatasetRow, EvaluationRow, ImportStatus, JobRow, ModelRow, SweepRow
 
 
 class Datasets:
@@ -65,6 +65,8 @@ class Datasets:
     def delete(self, dataset_id: int) -> DatasetRow:
         with self._database.write() as session:
             dataset = require(session, DatasetRow, dataset_id)
+            if sweeps := session.scalars(select(SweepRow.id).filter_by(dataset_id=dataset_id)).all():
+                raise Conflict(f"`{dataset.name}` is needed by sweeps {listing(sweeps)}. Delete those first.")
             users = select(JobRow.id, ModelRow.name).join(ModelRow, ModelRow.id == JobRow.model_id)
             if jobs := session.execute(users.where(JobRow.dataset_id == dataset_id)).all():
                 raise Conflict(

@@ -1,5 +1,6 @@
 """Jobs: the queue, each change of status, and what a worker's snapshot becomes."""
 
+import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
@@ -7,7 +8,7 @@ from sqlalchemy import bindparam, delete, select, update
 from sqlalchemy.orm import Session, load_only, undefer
 
 from app.errors import Conflict
-from app.store.checkpoints import jobs_starting_from, publish, remove
+from app.store.checkpoints import jobs_starting_from, publish, remove, sweeps_starting_from
 from app.store.chunks import Chunks, Lease
 from app.store.database import Database, Slice, names, newest_first, require, urgent
 from app.store.evaluations import evaluations_awaiting
@@ -25,8 +26,10 @@ from app.store.tables import (
     MetricsRow,
     ModelRow,
     Status,
+    SweepRow,
 )
 from app.store.traces import announce, log
+from app.store.trials import forget_score, score_epoch
 
 _UNNAMED = (
     select(CheckpointRow).filter_by(job_id=bindparam("job"), name=None).options(load_only(CheckpointRow.id))
@@ -62,22 +65,15 @@ class Jobs:
     def __init__(self, database: Database, chunks: Chunks) -> None:
         self._database = database
         self._chunks = chunks
+        self.freed = threading.Event()
+        """Set whenever a job's worker has ended, for sweeps to wait on."""
 
     def add(self, job: JobRow) -> JobRow:
         """Gives the earlier job instead, if one has its idempotency key."""
         with self._database.write() as session:
             if job.idempotency_key and (earlier := _with_key(session, job.idempotency_key, job.request_hash)):
                 return earlier
-            model_at(session, job.model_id, job.model_version)
-            require(session, DatasetRow, job.dataset_id)
-            if job.init_checkpoint_id is not None:
-                require(session, CheckpointRow, job.init_checkpoint_id)
-            check_room(session, JobRow)
-            session.add(job)
-            session.flush()
-            log(session, job, "Queued.")
-            for warning in job.warnings:
-                log(session, job, warning, "warning")
+            add_job(session, job, "Queued.")
         return job
 
     def check_room(self) -> None:
@@ -159,10 +155,11 @@ class Jobs:
 
     def record(
         self, job_id: int, at: Position, lease: Lease, losses: bytes, beats: Callable[[Json], bool]
-    ) -> None:
+    ) -> bool:
         """Publish a checkpoint with its metrics and the job's position, and prune what it replaces.
 
         `beats(metrics)` says whether it is better than the best so far, which has those metrics.
+        Gives whether the job's sweep has stopped it at this epoch.
         """
         with self._database.write() as session:
             job = require(session, JobRow, job_id)
@@ -187,9 +184,14 @@ class Jobs:
             if job.epoch >= job.spec["epochs"] and job.status in UNFINISHED:
                 job.status, job.worker_pid = Status.SUCCEEDED, None
                 log(session, job, "Finished.")
+            is_stopped = False
+            if job.sweep_id is not None and at.metrics:
+                is_best = job.best_checkpoint_id == checkpoint.id
+                is_stopped = score_epoch(session, job, at.metrics, is_best=is_best)
             hashes = _prune(session, job)
         self._chunks.release(hashes)
         self._chunks.reclaim()
+        return is_stopped
 
     def end_early(self, job_id: int) -> None:
         with self._database.write() as session:
@@ -213,6 +215,7 @@ class Jobs:
                     log(session, job, message, "error" if error else "warning")
                 else:
                     log(session, job, f"Its worker was told to stop. Queued to go on from step {job.step:,}.")
+        self.freed.set()
 
     @urgent
     def stop(self, job_id: int, status: Status) -> None:
@@ -230,7 +233,7 @@ class Jobs:
         with self._database.write() as session:
             job = require(session, JobRow, job_id)
             epochs = epochs or job.spec["epochs"]
-            _check_resumable(session, job, epochs)
+            check_resumable(session, job, epochs)
             check_room(session, JobRow)
             job.spec = {**job.spec, **changes, "epochs": epochs} | (
                 {"early_stopping": None} if job.stopped_early else {}
@@ -243,20 +246,20 @@ class Jobs:
     def delete(self, job_id: int) -> None:
         """Delete a job with its metrics and unnamed checkpoints."""
         with self._database.write() as session:
-            job = require(session, JobRow, job_id)
-            if job.status in ACTIVE:
-                raise Conflict(f"Job {job_id} is {job.status}. Cancel it first.")
-            hashes = [digest for row in _unnamed(session, job) for digest in remove(session, row)]
-            session.flush()
-            session.delete(job)
-            announce(session, job_id, "Deleted.")
+            hashes = remove_job(session, require(session, JobRow, job_id))
         self._chunks.discard(hashes)
 
     @urgent
     def delete_with_model(self, model_id: int) -> None:
-        """Delete a model with its jobs, evaluations and all its checkpoints, or nothing."""
+        """Delete a model with its sweeps, jobs, evaluations and all its checkpoints, or nothing."""
         with self._database.write() as session:
             model = require(session, ModelRow, model_id)
+            for sweep in session.scalars(select(SweepRow).filter_by(model_id=model_id)).all():
+                if sweep.status in ACTIVE:
+                    raise Conflict(
+                        f"`{model.name}` has a {sweep.status} sweep (id {sweep.id}). Cancel it first."
+                    )
+                session.delete(sweep)
             for job in session.scalars(select(JobRow).filter_by(model_id=model_id)).all():
                 if job.status in ACTIVE:
                     raise Conflict(f"`{model.name}` has a {job.status} run (id {job.id}). Cancel it first.")
@@ -269,6 +272,32 @@ class Jobs:
             session.flush()
             session.delete(model)
         self._chunks.discard(hashes)
+
+
+def add_job(session: Session, job: JobRow, message: str) -> None:
+    model_at(session, job.model_id, job.model_version)
+    require(session, DatasetRow, job.dataset_id)
+    if job.init_checkpoint_id is not None:
+        require(session, CheckpointRow, job.init_checkpoint_id)
+    check_room(session, JobRow)
+    session.add(job)
+    session.flush()
+    log(session, job, message)
+    for warning in job.warnings:
+        log(session, job, warning, "warning")
+
+
+def remove_job(session: Session, job: JobRow) -> list[str]:
+    """Gives the hashes to discard once that is committed."""
+    if job.status in ACTIVE:
+        raise Conflict(f"Job {job.id} is {job.status}. Cancel it first.")
+    hashes = [digest for row in _unnamed(session, job) for digest in remove(session, row)]
+    if job.status != Status.SUCCEEDED:
+        forget_score(session, job)
+    session.flush()
+    session.delete(job)
+    announce(session, job.id, "Deleted.")
+    return hashes
 
 
 def _with_key(session: Session, key: str, request_hash: str | None) -> JobRow | None:
@@ -288,14 +317,13 @@ def _prune(session: Session, job: JobRow) -> list[str]:
     hashes = []
     for checkpoint in _unnamed(session, job):
         kept = checkpoint.id in (job.last_checkpoint_id, job.best_checkpoint_id)
-        if not (
-            kept or jobs_starting_from(session, checkpoint.id) or evaluations_awaiting(session, checkpoint.id)
-        ):
+        users = (jobs_starting_from, sweeps_starting_from, evaluations_awaiting)
+        if not (kept or any(using(session, checkpoint.id) for using in users)):
             hashes += remove(session, checkpoint)
     return hashes
 
 
-def _check_resumable(session: Session, job: JobRow, epochs: int) -> None:
+def check_resumable(session: Session, job: JobRow, epochs: int) -> None:
     if job.status in ACTIVE:
         raise Conflict(f"Job {job.id} is already {job.status}. To change its `epochs`, pause it first.")
     if epochs < job.spec["epochs"]:

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from app.errors import Conflict, NotFound, listing
 from app.store.database import Database, Slice, page, require, urgent
-from app.store.tables import CheckpointRow, EvaluationRow, JobRow, Json, ModelRow, VersionRow
+from app.store.tables import CheckpointRow, EvaluationRow, JobRow, Json, ModelRow, SweepRow, VersionRow
 from app.store.thinning import NEWEST_KEPT, superseded
 
 
@@ -70,7 +70,7 @@ class Models:
     def delete(self, model_id: int) -> None:
         with self._database.write() as session:
             model = require(session, ModelRow, model_id)
-            for table in (JobRow, CheckpointRow, EvaluationRow):
+            for table in (SweepRow, JobRow, CheckpointRow, EvaluationRow):
                 if users := session.scalars(select(table.id).filter_by(model_id=model_id)).all():
                     raise Conflict(
                         f"Model {model_id} is needed by {table.__tablename__} {listing(users)}. "
@@ -112,7 +112,7 @@ def _thin(session: Session, model_id: int) -> None:
     saved = session.execute(select(VersionRow.version, VersionRow.created_at).filter_by(model_id=model_id))
     times = {version: datetime.fromisoformat(time) for version, time in saved}
     unwanted = set(superseded(times, datetime.now(UTC)))
-    for table in (JobRow, CheckpointRow):
+    for table in (SweepRow, JobRow, CheckpointRow):
         unwanted -= set(session.scalars(select(table.model_version).filter_by(model_id=model_id)))
     for version in unwanted:
         session.execute(delete(VersionRow).filter_by(model_id=model_id, version=version))

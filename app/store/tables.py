@@ -125,7 +125,59 @@ class JobRow(Base):
     best_checkpoint_id: Mapped[int | None]
     idempotency_key: Mapped[str | None] = mapped_column(index=True, unique=True)
     request_hash: Mapped[str | None]  # Of the body that came with the key.
+    sweep_id: Mapped[int | None] = mapped_column(index=True)
     created_at: Mapped[str] = mapped_column(default=now)
+
+
+class SweepRow(Base):
+    __tablename__ = "sweeps"
+    __table_args__ = (_of_a_model_version(), _IDS_NEVER_REUSED)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    model_id: Mapped[int] = mapped_column(index=True)
+    model_version: Mapped[int]
+    dataset_id: Mapped[int] = mapped_column(ForeignKey("datasets.id"))
+    init_checkpoint_id: Mapped[int | None] = mapped_column(index=True)
+    job: Mapped[Json]
+    space: Mapped[Json]
+    own_values: Mapped[Json]  # Those of the job's that lie within the space.
+    trials: Mapped[int]
+    sampler: Mapped[str]
+    stop_poor_trials: Mapped[bool]
+    seed: Mapped[int]
+    max_parameters: Mapped[int | None]
+    max_multiply_adds: Mapped[int | None]
+    parallel: Mapped[int | None]
+    metric: Mapped[str]
+    higher_is_better: Mapped[bool]
+    status: Mapped[str] = mapped_column(default=Status.QUEUED, index=True)
+    error: Mapped[str | None]
+    resumed_at: Mapped[int] = mapped_column(default=0)  # How many trials it had when it last went on.
+    created_at: Mapped[str] = mapped_column(default=now)
+
+
+class TrialRow(Base):
+    """It outlives its job, so that the search still learns from it."""
+
+    __tablename__ = "trials"
+
+    sweep_id: Mapped[int] = mapped_column(ForeignKey("sweeps.id", ondelete="CASCADE"), primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    values: Mapped[Json]
+    job_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id", ondelete="SET NULL"), index=True)
+    skipped: Mapped[str | None]  # Why it never had a job.
+    parameter_count: Mapped[int | None]
+    multiply_adds: Mapped[int | None]
+    epoch: Mapped[int] = mapped_column(default=0)
+    epochs: Mapped[int | None]
+    score: Mapped[float | None] = mapped_column(Float)
+    stopped_at: Mapped[int | None]  # The epoch after which it was stopped for lagging.
+    verdict: Mapped[str | None]
+    is_held: Mapped[bool] = mapped_column(default=False)  # Its job was paused or cancelled with the sweep.
+    curve: Mapped[list[Json]] = mapped_column(
+        default=list
+    )  # `epoch` and `score`, whenever the score changed.
 
 
 class MetricsRow(Base):

@@ -18,11 +18,11 @@ def log(session: Session, job: JobRow, message: str, level: str = "info", *, rou
         announce(session, job.id, message, level)
 
 
-def announce(session: Session, job_id: int, message: str, level: str = "info") -> None:
+def announce(session: Session, row_id: int, message: str, level: str = "info", subject: str = "Job") -> None:
     """One line in the server's log, if the transaction is committed. A message may quote a user's text."""
     line = "".join(each if each.isprintable() else " " for each in message)
     severity = logging.getLevelNamesMapping()[level.upper()]
-    event.listen(session, "after_commit", lambda _: logger.log(severity, "Job %d: %s", job_id, line))
+    event.listen(session, "after_commit", lambda _: logger.log(severity, "%s %d: %s", subject, row_id, line))
 
 
 class Traces:

@@ -1,0 +1,152 @@
+"""A sweep's trials: how each stands, which has won, and when one is stopped for lagging."""
+
+import math
+import statistics
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import bindparam, select, update
+from sqlalchemy.orm import Session
+
+from app.store.tables import JobRow, Json, Status, SweepRow, TrialRow
+from app.store.traces import log
+
+FEWEST_TO_COMPARE = 3
+SHARE_OF_EPOCHS_SPARED = 0.2
+
+_OF_JOB = select(TrialRow, SweepRow).join(SweepRow).where(TrialRow.job_id == bindparam("job"))
+_FULL_CURVES = (
+    select(TrialRow.curve)
+    .filter_by(sweep_id=bindparam("sweep"), stopped_at=None)
+    .join(JobRow, JobRow.id == TrialRow.job_id)
+    .where(JobRow.status == Status.SUCCEEDED)
+)
+_TRIALS = (
+    select(
+        *(column for column in TrialRow.__table__.columns if column.name != "curve"),
+        JobRow.status,
+        JobRow.error,
+        JobRow.best_checkpoint_id,
+    )
+    .outerjoin(JobRow, JobRow.id == TrialRow.job_id)
+    .where(TrialRow.sweep_id.in_(bindparam("ids", expanding=True)))
+    .order_by(TrialRow.sweep_id, TrialRow.number)
+)
+
+
+class TrialState(StrEnum):
+    """A job's statuses, and three more."""
+
+    QUEUED = "queued"
+    RUNNING = "running"
+    PAUSED = "paused"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    STOPPED = "stopped"
+    SKIPPED = "skipped"
+    DELETED = "deleted"
+
+
+@dataclass(frozen=True)
+class Trial:
+    number: int
+    values: Json
+    state: TrialState
+    reason: str | None
+    job_id: int | None
+    checkpoint_id: int | None
+    score: float | None
+    epoch: int
+    epochs: int | None
+    epochs_saved: int
+    parameter_count: int | None
+    multiply_adds: int | None
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in (TrialState.QUEUED, TrialState.RUNNING)
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self.is_active or self.state == TrialState.PAUSED
+
+    @property
+    def is_scored(self) -> bool:
+        """Whether its score says how good its values are."""
+        ended_well = self.state in (TrialState.SUCCEEDED, TrialState.STOPPED, TrialState.DELETED)
+        return ended_well and self.score is not None
+
+
+def trials_of(session: Session, sweep_ids: Collection[int]) -> dict[int, list[Trial]]:
+    found: dict[int, list[Trial]] = {sweep_id: [] for sweep_id in sweep_ids}
+    for row in session.connection().execute(_TRIALS, {"ids": list(sweep_ids)}):
+        found[row.sweep_id].append(_trial(row._mapping))
+    return found
+
+
+def winner(sweep: SweepRow, trials: Iterable[Trial]) -> Trial | None:
+    """Of equals, the earliest."""
+    able = [trial for trial in trials if trial.is_scored and trial.checkpoint_id is not None]
+    return min(able, key=lambda trial: _cost(sweep, trial.score or 0), default=None)
+
+
+def score_epoch(session: Session, job: JobRow, metrics: Json, *, is_best: bool) -> bool:
+    """Within the transaction that records a trial's epoch. Gives whether that ends its job.
+
+    This is the rule of Optuna's MedianPruner, applied here so that no kill comes between an epoch and its
+    verdict, and no epoch waits for a study to be built.
+    """
+    trial, sweep = session.execute(_OF_JOB, {"job": job.id}).one()
+    trial.epoch, trial.epochs = job.epoch, job.spec["epochs"]
+    if is_best and sweep.metric in metrics:
+        trial.score = metrics[sweep.metric]
+        trial.curve = [*trial.curve, {"epoch": job.epoch, "score": trial.score}]
+    # One that was stopped before has been resumed on purpose.
+    may_stop = sweep.stop_poor_trials and trial.stopped_at is None and job.status == Status.RUNNING
+    if not may_stop or trial.score is None or job.epoch < math.ceil(trial.epochs * SHARE_OF_EPOCHS_SPARED):
+        return False
+    curves = session.connection().scalars(_FULL_CURVES, {"sweep": sweep.id})
+    reached = [[point["score"] for point in curve if point["epoch"] <= job.epoch] for curve in curves]
+    others = [scores[-1] for scores in reached if scores]
+    if len(others) < FEWEST_TO_COMPARE:
+        return False
+    if _cost(sweep, trial.score) <= _cost(sweep, median := statistics.median(others)):
+        return False
+    trial.stopped_at = job.epoch
+    trial.verdict = (
+        f"After epoch {job.epoch:,} its {sweep.metric} was {trial.score:.4g}, "
+        f"where the median of the finished trials was {median:.4g}."
+    )
+    job.status, job.stopped_early, job.worker_pid = Status.SUCCEEDED, True, None
+    log(session, job, f"Stopped early by sweep {sweep.id}. {trial.verdict}")
+    return True
+
+
+def forget_score(session: Session, job: JobRow) -> None:
+    """Once its job is gone, nothing else would tell that a trial's score is from before it failed."""
+    session.execute(update(TrialRow).filter_by(job_id=job.id).values(score=None))
+
+
+def _cost(sweep: SweepRow, score: float) -> float:
+    return -score if sweep.higher_is_better else score
+
+
+def _trial(row: Any) -> Trial:
+    was_stopped = row["stopped_at"] == row["epoch"]
+    if row["skipped"] is not None:
+        state, reason = TrialState.SKIPPED, row["skipped"]
+    elif row["status"] == Status.SUCCEEDED and was_stopped:
+        state, reason = TrialState.STOPPED, row["verdict"]
+    else:
+        state, reason = TrialState(row["status"] or TrialState.DELETED), row["error"]
+    kept = ("number", "values", "job_id", "score", "epoch", "epochs", "parameter_count", "multiply_adds")
+    return Trial(
+        state=state,
+        reason=reason,
+        checkpoint_id=row["best_checkpoint_id"],
+        epochs_saved=row["epochs"] - row["epoch"] if was_stopped else 0,
+        **{key: row[key] for key in kept},
+    )

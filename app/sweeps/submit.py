@@ -1,0 +1,76 @@
+"""Checking a sweep, and storing it."""
+
+from contextlib import suppress
+from typing import Any
+
+from pydantic import ValidationError
+
+from app.data.library import Library
+from app.errors import Refusal
+from app.faults import sentences
+from app.jobs.metrics import higher_is_better, watched
+from app.jobs.spec import JobRequest
+from app.jobs.submit import Prepared, prepare
+from app.store import Store
+from app.store.tables import SweepRow
+from app.sweeps.space import Json, Space, checked_space
+from app.sweeps.spec import SweepSettings
+from engine.document.args import FROM_DATA
+from engine.document.setup import ports
+from engine.document.syntax import read_document
+from engine.errors import EngineError
+
+LARGEST_GRID = 100_000
+
+
+def submit_sweep(store: Store, library: Library, asked: SweepSettings, name: str | None) -> SweepRow:
+    model = store.models.get(asked.job.model_id, asked.job.model_version)
+    job: dict[str, Any] = asked.job.model_dump() | {"model_version": model.version}
+    job["optimizer"] = {"type": "Adam", **job["optimizer"]}
+    start = store.checkpoints.id_of(asked.job.init_from.checkpoint) if asked.job.init_from else None
+    if start is not None:
+        job["init_from"]["checkpoint"] = start
+    args = read_document(model.graph).model.args | asked.job.args
+    args = {name: value for name, value in args.items() if name not in FROM_DATA}
+    space = checked_space(job, asked.space, args, list(ports(model.graph, asked.job.args).inputs))
+    if asked.sampler == "grid" and space.grid_size > LARGEST_GRID:
+        raise Refusal(
+            f"This grid has more than {LARGEST_GRID:,} points. Give fewer values, or use the `tpe` sampler."
+        )
+    example, is_own = _example(store, library, space)
+    metric = watched(asked.job.monitor, validated=example.settled.is_validated)
+    sweep = SweepRow(
+        name=name or model.name,
+        model_id=model.id,
+        model_version=model.version,
+        dataset_id=asked.job.data.dataset_id,
+        init_checkpoint_id=start,
+        job=job,
+        space=space.domains,
+        own_values=space.own_values((example.job.spec if is_own else job) | {"args": args}),
+        metric=metric,
+        higher_is_better=higher_is_better(metric),
+        **asked.model_dump(exclude={"job", "space", "name"}),
+    )
+    return store.sweeps.add(sweep)
+
+
+def prepare_trial(store: Store, library: Library, space: Space, values: Json) -> Prepared:
+    """Raises Refusal if a job with these values could not train."""
+    try:
+        return prepare(store, library, JobRequest.model_validate(space.job_with(values)))
+    except ValidationError as faults:
+        raise Refusal(sentences(faults.errors())[0]) from None
+    except EngineError as error:
+        raise Refusal(str(error)) from None
+
+
+def _example(store: Store, library: Library, space: Space) -> tuple[Prepared, bool]:
+    """A job that could train, and whether it is the sweep's own. That one may lack what is searched."""
+    try:
+        return prepare_trial(store, library, space, {}), True
+    except Refusal:
+        for values in space.corners():
+            with suppress(Refusal):
+                return prepare_trial(store, library, space, values), False
+        raise

@@ -1,0 +1,137 @@
+"""Giving each sweep its next trial whenever one can run."""
+
+import logging
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import takewhile
+
+from app.data.library import Library
+from app.errors import Busy, Conflict, DiskFull, NotFound, Refusal
+from app.jobs.supervisor import Supervisor
+from app.store import Store
+from app.store.tables import JobRow, Status, SweepRow, TrialRow
+from app.store.trials import Trial, TrialState
+from app.sweeps.space import Json, Space
+from app.sweeps.study import next_values
+from app.sweeps.submit import prepare_trial
+
+logger = logging.getLogger(__name__)
+
+MOST_SKIPPED_IN_A_ROW = 200
+
+
+class Sweeper:
+    def __init__(self, store: Store, library: Library, supervisor: Supervisor) -> None:
+        self._store, self._library, self._supervisor = store, library, supervisor
+        self._closing = False
+        self._wakeup = store.jobs.freed
+        self._thread = threading.Thread(target=self._serve, name="sweeper", daemon=True)
+        self._thread.start()
+
+    def wake(self) -> None:
+        self._wakeup.set()
+
+    def stop(self, sweep_id: int, status: Status) -> None:
+        """Pause or cancel, and wait for the trials' workers as a job's own routes do."""
+        halt = self._supervisor.pause if status == Status.PAUSED else self._supervisor.cancel
+        for job_id in self._store.sweeps.stop(sweep_id, status):
+            with suppress(Conflict, NotFound):  # It has finished meanwhile.
+                halt(job_id)
+
+    def close(self) -> None:
+        self._closing = True
+        self.wake()
+        self._thread.join()
+
+    def _serve(self) -> None:
+        while not self._closing:
+            self._wakeup.clear()
+            try:
+                for sweep in self._store.sweeps.active():
+                    self._tend(sweep)
+            except Exception:
+                logger.exception("The sweeps could not be served; trying again.")
+            self._wakeup.wait(1)
+
+    def _tend(self, sweep: SweepRow) -> None:
+        try:
+            self._advance(sweep)
+        except (Busy, DiskFull, NotFound):  # The first two pass, and the third is a sweep just deleted.
+            return
+        except Exception as fault:
+            logger.exception("Sweep %d: Its next trial could not be made.", sweep.id)
+            error = (
+                f"The next trial could not be made, because of {fault!r}. The server's log has the details."
+            )
+            self._store.sweeps.end(sweep, error)
+
+    def _advance(self, sweep: SweepRow) -> None:
+        """One trial at a time, so that sweeps take turns."""
+        trials = self._store.sweeps.trials(sweep.id)
+        made = [trial for trial in trials if trial.state != TrialState.SKIPPED]
+        if sweep.status == Status.QUEUED and any(trial.state != TrialState.QUEUED for trial in made):
+            self._store.sweeps.begin(sweep.id)
+        # More than can run would stand in the queue ahead of the jobs that are submitted later.
+        room = min(self._supervisor.capacity, sweep.parallel or sweep.trials)
+        if sum(trial.is_active for trial in made) >= room:
+            return
+        space = Space(sweep.job, sweep.space)
+        since = trials[sweep.resumed_at :]
+        skipped = len(list(takewhile(lambda trial: trial.state == TrialState.SKIPPED, reversed(since))))
+        is_short, values = len(made) < sweep.trials, None
+        if is_short and skipped < MOST_SKIPPED_IN_A_ROW:
+            values = next_values(
+                space,
+                sweep.sampler,
+                sweep.seed,
+                sweep.own_values,
+                trials,
+                higher_is_better=sweep.higher_is_better,
+            )
+        if values is not None:
+            self._store.sweeps.add_trial(*self._screened(sweep, space, len(trials) + 1, values))
+            self._supervisor.wake()
+            self.wake()
+        elif not any(trial.is_unfinished for trial in made):
+            self._store.sweeps.end(
+                sweep, _failure(trials, is_stuck=is_short and skipped >= MOST_SKIPPED_IN_A_ROW)
+            )
+
+    def _screened(
+        self, sweep: SweepRow, space: Space, number: int, values: Json
+    ) -> tuple[TrialRow, JobRow | None]:
+        """The trial, and its job unless it is skipped."""
+        trial = TrialRow(sweep_id=sweep.id, number=number, values=values)
+        try:
+            prepared = prepare_trial(self._store, self._library, space, values)
+        except (Busy, DiskFull):
+            raise
+        except Refusal as refusal:
+            trial.skipped = str(refusal)
+            return trial, None
+        report = prepared.settled.report
+        trial.parameter_count, trial.multiply_adds = report.parameter_count, report.multiply_adds
+        for count, most, unit in (
+            (report.parameter_count, sweep.max_parameters, "parameters"),
+            (report.multiply_adds, sweep.max_multiply_adds, "multiply-adds"),
+        ):
+            if most is not None and count > most:
+                trial.skipped = f"The model has {count:,} {unit}, and the budget is {most:,}."
+                return trial, None
+        return trial, prepared.job
+
+
+def _failure(trials: Sequence[Trial], *, is_stuck: bool) -> str | None:
+    last = trials[-1]
+    if all(trial.state == TrialState.SKIPPED for trial in trials):
+        return f"Every trial was skipped. Change the space or the budget. The last one: {last.reason}"
+    if is_stuck:
+        return (
+            f"{MOST_SKIPPED_IN_A_ROW} trials in a row were skipped, so little of the space can be used. "
+            f"The last one: {last.reason}"
+        )
+    failed = [trial for trial in trials if trial.state == TrialState.FAILED]
+    if failed and not any(trial.is_scored for trial in trials):
+        return f"No trial succeeded. The last to fail: {failed[-1].reason}"
+    return None
