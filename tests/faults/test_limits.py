@@ -199,6 +199,7 @@ PAST_A_LIMIT = {
     ),
     "training-memory: step": step_refusal,
     "queue": queue_refusal,
+    "trials": lambda api: api.refusal("POST", "/sweeps/1/extend", {"trials": 10**9}),
     "unpacked": lambda api: import_refusal(api, "a.zip", zip_that_declares(10**9, 2)),
     "archive-files": lambda api: import_refusal(api, "a.zip", zip_that_lists(10**9)),
     "pixels": lambda api: import_refusal(api, "a.zip", zip_of({"a/1.png": png(1, declared=60_000)})),
