@@ -69,6 +69,8 @@ def train(request: Request) -> None:
     settings = _merged(_read_object(request.job_file) if request.job_file else {}, request.settings)
     settings = _merged(settings, {"data": {"dataset_id": 0}})
     _check_device(settings.get("device"))
+    if settings.get("replicas", 1) != 1:
+        raise Refusal("`replicas` needs a server. Start `layersmith serve`, and submit the job there.")
     # Beside the result, because the system's own temporary folder may be in memory.
     with tempfile.TemporaryDirectory(prefix=".layersmith-", dir=request.out.parent) as name, _naming_flags():
         scratch, title = Path(name), Path(request.model).stem

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
-from app.jobs.executor import Seat
+from app.jobs.executor import Seat, Worker
+from app.jobs.group import Group
 from app.jobs.placing import place, share_cores
 from app.jobs.spare import Spare
 from app.store.jobs import Wish
@@ -19,14 +20,25 @@ class LocalExecutor:
     def seat(self, waiting: Callable[[], Mapping[int, Wish]], taken: Mapping[int, Seat]) -> dict[int, Seat]:
         if len(taken) >= self.capacity:
             return {}
-        asked = {job_id: wish.device for job_id, wish in waiting().items()}
+        asked = waiting()
         placed = place(asked, [seat.device for seat in taken.values()], self.capacity, self._gpus)
         if not (taken or placed):  # Beside a job, starting one would take a core from it.
             self._spare.prepare()
-        return {job_id: Seat(self._spare.take(), device) for job_id, device in placed.items()}
+        return {
+            job_id: Seat(self._worker(asked[job_id].replicas), device) for job_id, device in placed.items()
+        }
 
     def threads(self, taken: Mapping[int, Seat]) -> Mapping[int, int | None]:
-        return share_cores({job_id: seat.device for job_id, seat in taken.items()}, core_count())
+        cores = core_count()
+        shares = share_cores({job_id: seat.device for job_id, seat in taken.items()}, cores)
+        return shares | {
+            job_id: max(1, (shares[job_id] or cores) // len(seat.worker.members))
+            for job_id, seat in taken.items()
+            if isinstance(seat.worker, Group)
+        }
 
     def close(self) -> None:
         self._spare.close()
+
+    def _worker(self, replicas: int) -> Worker:
+        return Group([self._spare.take() for _ in range(replicas)]) if replicas > 1 else self._spare.take()

@@ -35,7 +35,7 @@ def check_memory(
     steering = controls(spec)
     updater = Updater(steering["optimizer"], learnt, steering.get("clipping"))
     slots = (slot for each in updater.slots.values() for slot in each.values())
-    if (kept := weights + sum(slot.size * slot.dtype.itemsize for slot in slots)) > most:
+    if (kept := weights + sum(slot.nbytes for slot in slots)) > most:
         subject = f"The weights and the optimizer's state need {show_size(kept)} of memory,"
         raise Refusal(TRAINING_MEMORY.passed(subject, "Use a smaller model, or freeze some of it."))
     if backend_for(spec["device"]) == "cuda":
@@ -44,7 +44,7 @@ def check_memory(
     examples = recipe.preprocessing.examples(training[[0]], None)
     augmenter = augmenter_for(spec, recipe.preprocessing)
     graph = StepGraph(network, examples, recipe.objective, updater, augmenter, 1)
-    if (needed := step_bytes(graph, host_target(), rows)) > most:
+    if (needed := step_bytes(graph, host_target(), rows, spec["replicas"])) > most:
         # Memory grows only about in line with the rows, so the offer is well short of that line.
         fitting = 1 << (rows * (most - kept) // (needed - kept) * 3 // 4).bit_length() >> 1
         advice = f"Try a `batch_size` of {fitting:,}." if fitting else "Use a smaller model."
@@ -59,4 +59,4 @@ def check_weights(network: Network) -> None:
 
 
 def _weight_bytes(network: Network) -> int:
-    return sum(state.size * state.dtype.itemsize for state in network.named_states().values())
+    return sum(state.nbytes for state in network.named_states().values())

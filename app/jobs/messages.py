@@ -9,12 +9,21 @@ from numpy.typing import NDArray
 
 from app.checkpoints.recipe import Recipe
 from app.jobs.metrics import Baseline
+from engine.backends.mesh import Address
 from engine.formats import StreamedTensor
 
 Arrays = dict[str, NDArray[Any]]
 
 LOSS_TYPE = "<f4"  # as stored
 _MOST_BYTES_SENT_WHOLE = 150 << 20
+
+
+@dataclass(frozen=True)
+class Post:
+    """A worker's place among replicas, and what they know each other by."""
+
+    rank: int
+    secret: bytes
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,9 @@ class Assignment:
     """The trainer's, if the job is going on from a snapshot."""
     save_seconds: float = math.inf
     """How long to train between snapshots within an epoch."""
+    post: Post | None = None
+    host: str = "127.0.0.1"
+    """Where the other replicas can reach this one."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +54,22 @@ class Orders:
     """None is every core."""
     stop: bool = False
     health_wanted: bool = False
+    replicas: tuple[Address, ...] = ()
+    """By rank, once all are listening."""
+
+
+@dataclass(frozen=True)
+class Listening:
+    """A replica's first event."""
+
+    address: Address
+
+
+@dataclass(frozen=True)
+class Lost:
+    """A replica's last event, if it lost another. The message completes "It ..."."""
+
+    message: str
 
 
 @dataclass(frozen=True)
@@ -144,6 +172,7 @@ class Ended:
 
 
 Event = Started | Noted | Expected | Losses | Health | Timed | Progress | Snapshot | StoppedEarly | Ended
+ReplicaEvent = Event | Listening | Lost
 
 
 def figure(value: float) -> str:

@@ -4,18 +4,31 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from app.store.jobs import Wish
 
-def place(waiting: Mapping[int, str], busy: Sequence[str], workers: int, gpus: int) -> dict[int, str]:
-    """Each GPU takes its share of the workers. A job that waits for one GPU lets later jobs pass."""
-    names, load = [f"cuda:{number}" for number in range(gpus)], Counter(busy)
-    placed = {}
-    for job_id, asked in waiting.items():
+
+def place(waiting: Mapping[int, Wish], busy: Sequence[str], workers: int, gpus: int) -> dict[int, str]:
+    """Each GPU takes its share of the workers. A job that waits for one GPU lets later jobs pass.
+
+    Replicas get a GPU each, as in `cuda:0,cuda:1`. They keep later jobs off the GPUs, or might never start.
+    """
+    names = [f"cuda:{number}" for number in range(gpus)]
+    load = Counter(device for devices in busy for device in devices.split(","))
+    placed, are_gpus_kept = {}, False
+    for job_id, wish in waiting.items():
         if load.total() >= workers:
             break
-        device = min(names, key=load.__getitem__) if names and asked in ("auto", "cuda") else asked
-        if device not in names or load[device] < math.ceil(workers / gpus):
-            placed[job_id] = device
-            load[device] += 1
+        devices = [wish.device]
+        if names and wish.device in ("auto", "cuda"):
+            # A GPU that is missing is named all the same, so that the worker says why it cannot start.
+            devices = sorted(names, key=load.__getitem__)[: wish.replicas]
+            devices += [f"cuda:{number}" for number in range(gpus, wish.replicas)]
+        loads = [load[device] for device in devices if device in names]
+        if loads and (are_gpus_kept or max(loads) >= math.ceil(workers / gpus)):
+            are_gpus_kept |= wish.replicas > 1
+        else:
+            placed[job_id] = ",".join(devices)
+            load.update(devices)
     return placed
 
 

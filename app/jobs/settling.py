@@ -24,6 +24,7 @@ from engine.errors import suggest
 from engine.layers.network import Network
 from engine.train import check_trainable
 from engine.train.precision import default_precision
+from engine.train.trainable import check_shares
 
 Json = dict[str, Any]
 
@@ -53,6 +54,7 @@ def settle(asked: JobSettings, graph: Any, dataset: Dataset, earlier: Preprocess
     network, report = checked_network(graph, recipe, dataset)
     rows = len(fitted.training)
     check_trainable(network, recipe.objective, rows=rows, batch_size=asked.batch_size, freeze=asked.freeze)
+    check_shares(network, min(rows, asked.batch_size), asked.replicas)
     steps_per_epoch = math.ceil(rows / asked.batch_size)
     spec |= settled_controls(spec, steps_per_epoch)
     spec["precision"] = asked.precision or default_precision(network, asked.device)

@@ -1,14 +1,15 @@
 """A job, as it is submitted."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, model_validator
 
 from app.learning.spec import JobData
 from app.schema import Id, Strict
 from engine.kernels.dtypes import Precision
 
 MOST_EPOCHS = 1_000_000
+MOST_REPLICAS = 64
 LARGEST_BATCH = 1 << 24
 PRECISION_HELP = (
     "Of large products on a GPU. By default `tf32` for convolutions and recurrences, else `fp32`."
@@ -34,7 +35,9 @@ class JobSettings(Strict):
     shuffle: bool = True
     device: str = Field("auto", description="`auto`, `cpu`, `cuda` or `cuda:N`.")
     precision: Precision | None = Field(None, description=PRECISION_HELP)
-    replicas: int = Field(1, description="Only 1, for now.")
+    replicas: int = Field(
+        1, ge=1, le=MOST_REPLICAS, description="How many workers train it, each on a share of every batch."
+    )
     optimizer: dict[str, Any] = Field(
         {"type": "Adam"}, description="`SGD`, `Adam`, `AdamW`, `RMSprop` or `Adagrad`, with PyTorch's keys."
     )
@@ -54,12 +57,11 @@ class JobSettings(Strict):
         "val_loss", description="The metric for the best checkpoint, early stopping and a plateau schedule."
     )
 
-    @field_validator("replicas")
-    @classmethod
-    def _one_replica(cls, replicas: int) -> int:
-        if replicas != 1:
-            raise ValueError("a number of `replicas` other than 1 is not supported yet.")
-        return replicas
+    @model_validator(mode="after")
+    def _replicas_have_devices(self) -> Self:
+        if self.replicas > 1 and self.device.startswith("cuda:"):
+            raise ValueError("each of the `replicas` takes a GPU of its own, so set `device` to `cuda`.")
+        return self
 
 
 class JobRequest(JobSettings):

@@ -10,34 +10,36 @@ from dataclasses import replace
 
 import numpy as np
 
-from app.data.dataset import Dataset
 from app.disk import disk_full_behind
 from app.errors import Refusal
-from app.jobs.controls import augmenter_for, controls
+from app.jobs import replicas
 from app.jobs.messages import (
     Assignment,
     Ended,
     Event,
     Expected,
     Losses,
+    Lost,
     Noted,
     Orders,
     Progress,
+    ReplicaEvent,
     Snapshot,
     Started,
     StoppedEarly,
     Timed,
 )
 from app.jobs.metrics import Baseline, Exam, higher_is_better, watched
+from app.jobs.rig import Rig
 from app.jobs.sampling import HealthSampler
 from app.learning.samples import Samples
 from app.learning.scaling import thinned
-from app.learning.splits import Pool
 from app.process import Channel
-from engine.backends import open_backend, precisions_of
+from engine.backends import open_backend
+from engine.backends.link import PeerLostError
+from engine.backends.mesh import Mesh
 from engine.errors import EngineError
-from engine.kernels.dtypes import Precision
-from engine.train import Diverged, Trainer
+from engine.train import Diverged
 from engine.train.freezing import frozen_names
 from engine.train.trainer import Progress as Steps
 
@@ -72,11 +74,19 @@ def serve(channel: Channel) -> None:
         channel.send(event.for_server() if isinstance(event, Snapshot) else event)
 
 
-def train(assignment: Assignment, orders: Callable[[], Orders]) -> Iterator[Event]:
+def train(assignment: Assignment, orders: Callable[[], Orders]) -> Iterator[ReplicaEvent]:
     """Train until the last epoch, an early stop, an order to stop, or a failure."""
     error = None
     try:
-        yield from _Run(assignment, orders).events()
+        post = assignment.post
+        mesh = (yield from replicas.meet(post, assignment.host, orders)) if post else None
+        if mesh and mesh.rank:
+            yield from replicas.follow(assignment, orders, mesh)
+        else:
+            yield from _Run(assignment, orders, mesh).events()
+    except PeerLostError as loss:
+        yield Lost(str(loss))
+        return
     except Diverged as divergence:
         unscaled = not assignment.spec["data"]["normalize"]
         error = f"{divergence} Turning `data.normalize` on may help too." if unscaled else str(divergence)
@@ -94,35 +104,21 @@ def train(assignment: Assignment, orders: Callable[[], Orders]) -> Iterator[Even
 
 
 class _Run:
-    def __init__(self, assignment: Assignment, orders: Callable[[], Orders]) -> None:
-        recipe, self._spec, self._orders = assignment.recipe, assignment.spec, orders
-        if not (recipe.preprocessing and recipe.holdout):
-            raise ValueError("a job's recipe is complete")
-        self._preprocessing, self._objective, self._scratch = (
-            recipe.preprocessing,
-            recipe.objective,
-            assignment.scratch,
-        )
-        pool = Pool(
-            Dataset.load(assignment.dataset),
-            self._preprocessing.targets.values(),
-            self._preprocessing.timeline,
-        )
-        training, validation = recipe.holdout.split(pool)
-        self._examples = self._preprocessing.examples(training, self._scratch)
-        self._validation = self._exam(validation) if len(validation) else None
-        self._baseline = self._measure_baseline(training)
-        self._network = recipe.stored_network(assignment.graph)
-        self._network.initialize(self._spec["seed"])
-        if assignment.weights:
-            self._network.set_states(assignment.weights, strict=bool(assignment.state))
-        self._frozen, self._frozen_sent = frozen_names(self._network, self._spec["freeze"]), False
+    def __init__(self, assignment: Assignment, orders: Callable[[], Orders], mesh: Mesh | None) -> None:
+        self._spec, self._scratch = assignment.spec, assignment.scratch
+        self._orders, self._mesh = orders, mesh
+        self._rig = rig = Rig(assignment, mesh)
+        self._validation = self._exam(rig.validation) if len(rig.validation) else None
+        self._baseline = self._measure_baseline(rig.training)
+        self._frozen, self._frozen_sent = frozen_names(rig.network, self._spec["freeze"]), False
         self._threads, self._notes_sent = orders().threads, 0
-        self._trainer = self._new_trainer()
+        self._trainer = rig.new_trainer(self._threads)
         self._start_epoch()
         if state := dict(assignment.state):
             self._earlier_seconds = float(state.pop(_SECONDS_SO_FAR, 0))
             self._trainer.restore(state)
+        if mesh:
+            replicas.hand_out(mesh, self._trainer)
         self._save_seconds = self._seconds_between_saves = assignment.save_seconds
         self._saved_step, self._unsaved_seconds = self._trainer.step, 0.0
         self._call_seconds: float | None = None
@@ -152,42 +148,18 @@ class _Run:
             yield from self._advance(health_wanted=orders.health_wanted)
 
     def _exam(self, samples: Samples) -> Exam:
-        return Exam(self._preprocessing, self._objective, samples, self._scratch)
+        return Exam(self._rig.preprocessing, self._rig.objective, samples, self._scratch)
 
     def _measure_baseline(self, training: Samples) -> Baseline:
         """On the validation samples or, without any, on some of the training ones."""
         if self._validation is None:
-            most = max(64, _VALUES_FOR_A_BASELINE // self._preprocessing.widest)
+            most = max(64, _VALUES_FOR_A_BASELINE // self._rig.preprocessing.widest)
             return self._exam(training[thinned(np.arange(len(training)), most)]).baseline()
         baseline = self._validation.baseline()
         return Baseline(baseline.name, _as_validation(baseline.metrics))
 
-    def _new_trainer(self) -> Trainer:
-        settings = {key: self._spec[key] for key in ("batch_size", "seed", "shuffle", "device", "freeze")}
-        asked = self._spec["precision"]
-        # The data folder may have moved to another machine since the job began.
-        precision: Precision = asked if asked in precisions_of(self._spec["device"]) else "fp32"
-        trainer = Trainer(
-            self._network,
-            self._examples,
-            loss=self._objective,
-            augmenter=augmenter_for(self._spec, self._preprocessing),
-            threads=self._threads,
-            precision=precision,
-            **settings,
-            **controls(self._spec),
-        )
-        if precision != asked:
-            trainer.notes.append(f"This device has no {asked}, so the job goes on in fp32.")
-        return trainer
-
     def _move_to(self, threads: int | None) -> None:
-        """Take more or fewer cores. The results do not depend on how many."""
-        self._network.set_states(self._trainer.weights())
-        state = self._trainer.state()
-        self._threads = threads
-        self._trainer = self._new_trainer()
-        self._trainer.restore(state)
+        self._trainer, self._threads = self._rig.moved(self._trainer, threads), threads
         self._health = HealthSampler()
         self._call_seconds = self._validation_seconds = None
 
@@ -215,7 +187,7 @@ class _Run:
             yield from self._collect()
             start = time.perf_counter()
             for rows in sizes:
-                trainer.compiled(rows)
+                trainer.runner(rows)
             self._health.count_compiling(time.perf_counter() - start)
         yield from self._expect(self._call_seconds)
         if not self._started:
@@ -274,6 +246,8 @@ class _Run:
         if name not in metrics:
             raise Refusal(f"`{name}` cannot be measured, as the validation rows are all of one class.")
         self._trainer.observe(metrics[name], higher_is_better(name))
+        if self._mesh:
+            replicas.announce(self._mesh, metrics[name], higher_is_better(name))
         self._validation_seconds = time.perf_counter() - start
         seconds = self._earlier_seconds + self._seconds + self._validation_seconds
         snapshot = self._snapshot({"seconds": seconds, **metrics})
@@ -291,7 +265,7 @@ class _Run:
     def _snapshot(self, metrics: dict[str, float]) -> Snapshot:
         trainer, weights = self._trainer, self._trainer.weights(with_frozen=not self._frozen_sent)
         self._frozen_sent, self._saved_step, self._unsaved_seconds = True, trainer.step, 0.0
-        trainable = frozenset(spec.name for spec in self._network.state_specs() if spec.trainable)
+        trainable = frozenset(spec.name for spec in self._rig.network.state_specs() if spec.trainable)
         speed = self._rows / self._seconds
         return Snapshot(
             trainer.epoch, trainer.step, metrics, speed, weights, trainable, self._frozen, trainer.state()

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from engine.backends.mesh import Mesh
 from engine.kernels.buffer import Buffer
 from engine.kernels.dtypes import UINT8, Array, DType
 from engine.kernels.plan import ALIGNMENT, Plan, Target
@@ -55,6 +56,14 @@ class Backend(ABC):
     def pipe(self, memory: Memory) -> Pipe: ...
 
     @abstractmethod
+    def within(self, memory: Memory, start: int, host: Array) -> Memory:
+        """What stands for `host`, which lies `start` bytes into the array that `memory` was placed from."""
+
+    @abstractmethod
+    def summing(self, memory: Memory, mesh: Mesh) -> Callable[[], None]:
+        """What replaces some float32 values with their sum over the mesh, after the runs so far."""
+
+    @abstractmethod
     def load(self, plan: Plan, externals: Mapping[Buffer, Memory]) -> Runner: ...
 
     def ticks(self, runner: Runner) -> Array | None:
@@ -82,6 +91,12 @@ class HostBackend(Backend):
 
     def pipe(self, memory: Memory) -> Pipe:
         return lambda half, fill: fill(memory.view(UINT8).reshape(2, -1)[half])
+
+    def within(self, memory: Memory, start: int, host: Array) -> Memory:
+        return host
+
+    def summing(self, memory: Memory, mesh: Mesh) -> Callable[[], None]:
+        return lambda: mesh.add_up(memory)
 
     def bind(self, plan: Plan, externals: Mapping[Buffer, Array]) -> dict[Buffer, Array]:
         """Gives each buffer its flat array. Plans run one at a time, and share the largest arena."""

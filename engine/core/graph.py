@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -20,6 +20,14 @@ from engine.errors import EngineError, show_shape
 from engine.kernels.dtypes import FLOAT32, INT64, as_dtype
 
 Start = Initializer | npt.ArrayLike  # a value, or a function from a shape and a NumPy generator to one
+
+
+class Share(NamedTuple):
+    """Some rows of a batch."""
+
+    first: int
+    rows: int
+    whole: int
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,8 @@ class Graph:
         # Random nodes are a function of these two and of their own names.
         self.seed = Variable((), INT64, name="random_seed")
         self.step = Variable((), INT64, name="random_step")
+        self.share: Share | None = None
+        """Set for a replica, whose rows then draw the numbers that they would in the whole batch."""
 
     # Scopes
 

@@ -56,6 +56,14 @@ class Session:
         """Its flat value after the runs so far. Only calling the result waits for them."""
         return self.backend.snapshot(self.memory_of(variable), variable.storage)
 
+    def hold_together(self, whole: Variable, starts: Mapping[Variable, int]) -> Memory:
+        """For variables that lie over parts of `whole`: the backend keeps them within its memory too."""
+        memory = self.memory_of(whole)
+        for part, start in starts.items():
+            within = self.backend.within(memory, start * whole.dtype.itemsize, part.storage)
+            self._residents[part] = _Resident(within, part.storage, part.version)
+        return memory
+
     def memory_of(self, variable: Variable) -> Memory:
         """Up to date with anything that the host has written."""
         host = variable.storage
@@ -119,7 +127,7 @@ class Compiled:
             if device_named(mark).startswith("cuda") != (backend.name == "cuda"):
                 raise EngineError(f"A node is marked for `{mark}`, but this plan runs on {backend.name}.")
         self._target, self._inputs, self._outputs = backend.target, planned.inputs, planned.outputs
-        self.labels = [kernel.label for kernel in planned.plan.kernels]
+        self._labels = [kernel.label for kernel in planned.plan.kernels]
         own = {*self._inputs.values(), *self._outputs}
         self._bound = {
             buffer: (self._edges if variable in own else self._session, variable)
@@ -141,12 +149,15 @@ class Compiled:
             self._has_run, self._first_ticks = True, self._session.backend.ticks(self._replay)
         return [self._edges.read(output) for output in self._outputs]
 
-    def kernel_seconds(self) -> Array | None:
-        """A mean run since the first call, shared among the kernels. None if there is nothing to go by."""
+    def kernel_times(self) -> list[tuple[str, float]] | None:
+        """A mean run since the first call, in seconds by label. None if there is nothing to go by."""
         if self._first_ticks is None or (now := self._session.backend.ticks(self._replay)) is None:
             return None
         ticks: Array = (now - self._first_ticks).clip(0)
-        return ticks * float(self._seconds / self.timed_runs / ticks.sum()) if ticks.any() else None
+        if not ticks.any():
+            return None
+        seconds = ticks * float(self._seconds / self.timed_runs / ticks.sum())
+        return list(zip(self._labels, seconds.tolist(), strict=True))
 
     def _memory(self) -> dict[Buffer, Memory]:
         return {buffer: session.memory_of(variable) for buffer, (session, variable) in self._bound.items()}

@@ -58,9 +58,9 @@ class Variable(Tensor):
         self.version = 0  # counts writes from the host, so that a device knows when its copy is stale
 
     @classmethod
-    def over(cls, array: Array) -> Variable:
-        """Shares the memory of a C-contiguous array."""
-        variable = cls(array.shape, array.dtype)
+    def over(cls, array: Array, like: Variable | None = None) -> Variable:
+        """Shares the memory of a C-contiguous array, and may read it in the shape and order of another."""
+        variable = cls(like.shape, array.dtype, order=like.order) if like else cls(array.shape, array.dtype)
         variable._storage = np.ascontiguousarray(array).reshape(-1)
         return variable
 
@@ -75,6 +75,10 @@ class Variable(Tensor):
     @property
     def dtype(self) -> DType:
         return self._dtype
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
 
     @property
     def is_allocated(self) -> bool:

@@ -9,13 +9,15 @@ from engine.fields import About
 from engine.kernels.dtypes import Shape
 from engine.layers.spatial import Spatial
 from engine.layers.standard import PerPosition
+from engine.ops.random import random_by_row
 
 
-def drop(x: Tensor, p: float, training: bool, choices: Shape | None = None) -> Tensor:
+def drop(x: Tensor, p: float, training: bool, choices: Shape | None = None, rows_axis: int = 0) -> Tensor:
     """`choices` is the shape of the random draw, where that is broadcast."""
     if not training or p == 0:
         return x
-    return ops.where(ops.random_uniform(choices or x.shape) < p, 0, x * (1 / (1 - p) if p < 1 else 0.0))
+    draws = random_by_row(choices or x.shape, axis=rows_axis)
+    return ops.where(draws < p, 0, x * (1 / (1 - p) if p < 1 else 0.0))
 
 
 @dataclass(eq=False)

@@ -61,7 +61,7 @@ class Recurrent(StandardLayer):
         masks = [] if x.mask is None else [x.mask.transpose().reshape((*x.mask.shape[::-1], 1))]
         steps = x.transpose((1, 0, 2))
         for level in range(self.num_layers):
-            steps = drop(steps, self.dropout, self.training and level > 0)
+            steps = drop(steps, self.dropout, self.training and level > 0, rows_axis=1)
             directions = [self._run(suffix, steps, masks) for suffix in self._suffixes(level)]
             steps, final = (
                 ops.concat(parts, -1) if self.bidirectional else parts[0]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from engine.core.dispatch import apply, tensor
+from engine.core.graph import get_default_graph
 from engine.core.op import Op, Spec
 from engine.core.tensor import Node, Tensor
 from engine.kernels.buffer import Buffer
@@ -15,7 +16,7 @@ from engine.ops.contract import Contract
 from engine.ops.elementwise import exp, log, stop_gradient, where
 from engine.ops.indexing import arange
 from engine.ops.normalization import softmax
-from engine.ops.random import Draw, random_key, random_uniform
+from engine.ops.random import Draw, random_by_row, random_key
 from engine.ops.scan import scan
 from engine.ops.slicing import narrow, pad
 from engine.plan import Program
@@ -38,14 +39,15 @@ def attend(
     if queries * keys > MOST_SCORES_KEPT:
         real_keys = real_keys or reduce.broadcast_to(tensor(True, BOOL), key.shape[:2])
         first_real = first_real or reduce.broadcast_to(tensor(0, "int64"), key.shape[:1])
-        op = Attended(is_causal, dropout)
+        share = get_default_graph().share
+        op = Attended(is_causal, dropout, share.first if share else 0)
         return op.in_pieces(
             query, key, value, real_keys, first_real, random_key() if dropout else tensor(0, INT32)
         )
     scores = _scores(query, key, arange(queries), arange(keys), real_keys, first_real, is_causal)
     shares = softmax(scores)
     return apply(
-        OVER_KEYS, _dropped(shares, random_uniform(shares.shape), dropout) if dropout else shares, value
+        OVER_KEYS, _dropped(shares, random_by_row(shares.shape), dropout) if dropout else shares, value
     )
 
 
@@ -87,6 +89,8 @@ class Attended(Op):
 
     is_causal: bool
     dropout: float
+    first_row: int
+    """In the whole batch, of which a replica has a share."""
 
     def infer(self, result: Spec, *others: Spec) -> Spec:
         return result
@@ -143,6 +147,8 @@ class Attended(Op):
         if not self.dropout:
             return _Pairs(scores, lambda shares: shares)
         heads = arange(math.prod(scores.shape[:2])).reshape((*scores.shape[:2], 1, 1))
+        if self.first_row:
+            heads = heads + self.first_row * scores.shape[1]
         positions = (heads * queries + query_at.reshape((-1, 1))) * keys + key_at
         draws = apply(Draw(), positions.astype(INT32), seed)
         return _Pairs(scores, lambda shares: _dropped(shares, draws, self.dropout))

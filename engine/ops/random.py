@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from engine.core.dispatch import apply
-from engine.core.graph import get_default_graph
+from engine.core.graph import Share, get_default_graph
 from engine.core.op import Op, Spec
 from engine.core.tensor import Tensor
 from engine.kernels import expr
@@ -60,17 +60,29 @@ class RandomUniform(Op):
 
     shape: Shape
     stream: int
+    share: Share | None = None
+    """With it, the position is that in the whole batch, whose rows lie along `axis`."""
+    axis: int = 0
 
     def infer(self, seed: Spec, step: Spec) -> Spec:
         return Spec(self.shape, FLOAT32)
 
     def lower(self, program: Program, seed: Buffer, step: Buffer) -> Buffer:
         key, index = expr.load(_key(program, self.stream, seed, step), ()), grid(self.shape)
-        return program.compute(index, Draw().formula(expr.position(ravel(index, self.shape)), key))
+        place, whole = list(index), list(self.shape)
+        if self.share:
+            place[self.axis], whole[self.axis] = place[self.axis] + self.share.first, self.share.whole
+        return program.compute(index, Draw().formula(expr.position(ravel(tuple(place), tuple(whole))), key))
 
 
 def random_uniform(shape: Sequence[int], name: str | None = None) -> Tensor:
     return _from_next_stream(partial(RandomUniform, tuple(shape)), name or "RandomUniform")
+
+
+def random_by_row(shape: Sequence[int], name: str = "RandomUniform", axis: int = 0) -> Tensor:
+    """As `random_uniform`, for a shape that has the rows of a batch along `axis`."""
+    share = get_default_graph().share
+    return _from_next_stream(partial(RandomUniform, tuple(shape), share=share, axis=axis), name)
 
 
 def random_key() -> Tensor:

@@ -7,7 +7,8 @@ from engine.train.optimizers import make_optimizer
 from engine.train.predictor import Predictor
 from engine.train.schedules import make_schedule
 from engine.train.stopping import make_early_stopping
-from engine.train.trainer import Diverged, Trainer, check_trainable
+from engine.train.trainable import check_trainable
+from engine.train.trainer import Diverged, Trainer
 from engine.train.updating import make_clipping
 
 __all__ = [

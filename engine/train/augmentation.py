@@ -12,6 +12,7 @@ from engine.errors import ConfigError
 from engine.fields import About, construct
 from engine.kernels.dtypes import FLOAT32, INT32, Shape
 from engine.ops.activation import clip
+from engine.ops.random import random_by_row
 from engine.train.settings import Settings
 
 ANGLES = 1024  # Kernels have no sine, so a rotation is drawn from a table of so many.
@@ -168,7 +169,7 @@ class Augmenter:
 
     def __call__(self, inputs: Batch, targets: Batch) -> tuple[Batch, Batch]:
         rows = next(iter(inputs.values())).shape[0]
-        draws = Draws(*(ops.random_uniform((rows, 1, 1), name) for name in Draws._fields))
+        draws = Draws(*(random_by_row((rows, 1, 1), name) for name in Draws._fields))
         inputs = inputs | {name: self._changed(name, inputs[name], draws) for name in self.pictures}
         moved = {name: self.settings.mask(targets[name], draws) for name in self.masks}
         copied = {name: inputs[source].reshape(targets[name].shape) for name, source in self.copies.items()}

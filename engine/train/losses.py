@@ -28,6 +28,10 @@ class Loss(Settings, ABC):
     def __call__(self, output: Tensor, target: Tensor) -> Tensor:
         """The mean over a batch."""
 
+    def of_share(self, output: Tensor, target: Tensor, whole: Tensor) -> Tensor:
+        """For some rows of a batch whose targets are `whole`. The mean by rows is the batch's loss."""
+        return self(output, target)
+
     def correct(self, output: Tensor, target: Tensor) -> Tensor | None:
         """Which rows are right, for a loss that has classes."""
         return None
@@ -100,11 +104,16 @@ class CrossEntropyLoss(ClassLoss):
     ] = 0.0
 
     def __call__(self, output: Tensor, target: Tensor) -> Tensor:
+        return self.of_share(output, target, target)
+
+    def of_share(self, output: Tensor, target: Tensor, whole: Tensor) -> Tensor:
         classes, is_label, scores = output.shape[1], self.is_label(output, target), ops.log_softmax(output, 1)
         count: Tensor | int = output.size // classes
         if self.weight is not None:
             weights = _per_class(self.weight, output)
-            scores, count = scores * weights, ops.sum(ops.where(is_label, weights, 0))
+            labelled = is_label if whole is target else self.is_label(output, whole)
+            scores, count = scores * weights, ops.sum(ops.where(labelled, weights, 0))
+            count = count if whole is target else count * (target.size / whole.size)
         terms = ops.where(is_label, scores, 0)
         if self.label_smoothing:
             terms = terms * (1 - self.label_smoothing) + scores * (self.label_smoothing / classes)

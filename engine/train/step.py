@@ -1,11 +1,11 @@
 """One training step as a graph: gather a batch, forward, loss, backward, update."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from engine import ops
 from engine.core.gradients import gradients
-from engine.core.graph import Graph
+from engine.core.graph import Graph, Share
 from engine.core.tensor import Tensor
 from engine.core.variable import Variable
 from engine.kernels.dtypes import FLOAT32, FLOAT64, INT32, INT64, Array
@@ -84,23 +84,22 @@ class StepGraph:
 
     def trace(self, seed: int, rows: int, stride: int) -> Trace:
         """A step on `rows` rows, which start `stride` after those of the step before."""
-        graph, params = Graph(seed), self.updater.params
-        graph.step = self.steps
+        graph, params = self.new_graph(seed), self.updater.params
         with graph.as_default():
             with graph.name_scope("(batch)"):
-                inputs, targets = self._batch(
-                    ops.gather(self.order, self.batches * stride + ops.arange(rows))
-                )
+                inputs, targets = self.batch(self.row_numbers(stride, rows))
             activations = self.network.activations(*inputs.values())
             outputs = dict(zip(self.network.output_shapes, activations[""], strict=True))
             with graph.name_scope("(loss)"):
-                loss, tallies = self._score(outputs, targets, rows)
-            grads = dict(zip(params, gradients(loss, list(params.values())), strict=True))
+                first, *others = (
+                    loss(outputs[name], targets[name]) * weight
+                    for name, (loss, weight) in self.objective.items()
+                )
+                total = sum(others, first)
+                tallies = self.tally(total, self.accuracy(outputs, targets), rows)
+            grads = dict(zip(params, gradients(total, list(params.values())), strict=True))
             before = {name: ops.stop_gradient(param) for name, param in params.items()}
-            count = self.steps + 1
-            settings = (ops.gather(table, self.batches) for table in (self.rates, self.momenta))
-            updates = self.updater.update(grads, Step(count.astype(FLOAT64), *settings))
-            counters = [ops.assign(self.steps, count), ops.assign(self.batches, self.batches + 1)]
+            updates, counters = self.update(grads)
         after = {update.node.inputs[0]: update for update in updates if update.node}
         changes = {
             name: (before[name], grad, after[params[name]])
@@ -109,28 +108,44 @@ class StepGraph:
         }
         return Trace(graph, [*tallies, *updates, *counters], activations, changes)
 
-    def _batch(self, rows: Tensor) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    def new_graph(self, seed: int, share: Share | None = None) -> Graph:
+        graph = Graph(seed)
+        graph.step, graph.share = self.steps, share
+        return graph
+
+    def row_numbers(self, stride: int, rows: int, first: int = 0) -> Tensor:
+        start = self.batches * stride
+        return ops.gather(self.order, (start + first if first else start) + ops.arange(rows))
+
+    def batch(self, rows: Tensor) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         inputs = {name: source.batch(rows) for name, source in self._inputs.items()}
-        targets = {name: source.batch(rows) for name, source in self._targets.items()}
+        targets = self.targets(rows)
         return self._augmenter(inputs, targets) if self._augmenter else (inputs, targets)
 
-    def _score(
-        self, outputs: Mapping[str, Tensor], targets: Mapping[str, Tensor], rows: int
-    ) -> tuple[Tensor, Sequence[Tensor]]:
-        first, *others = (
-            loss(outputs[name], targets[name]) * weight for name, (loss, weight) in self.objective.items()
-        )
-        total = sum(others, first)
+    def targets(self, rows: Tensor) -> dict[str, Tensor]:
+        return {name: source.batch(rows) for name, source in self._targets.items()}
+
+    def accuracy(self, outputs: Mapping[str, Tensor], targets: Mapping[str, Tensor]) -> Tensor | None:
+        (name, (loss, _)), *others = self.objective.items()
+        if others or (correct := loss.correct(outputs[name], targets[name])) is None:
+            return None
+        self.has_accuracy = True
+        return ops.mean(correct.astype(FLOAT64))
+
+    def tally(self, loss: Tensor, accuracy: Tensor | None, rows: int) -> list[Tensor]:
         is_next = ops.equal(ops.arange(LOGGED_STEPS).astype(INT32), self.logged)
         tallies = [
-            ops.assign(self.loss_sum, self.loss_sum + total.astype(FLOAT64) * rows),
-            ops.assign(self.losses, ops.where(is_next, total.astype(FLOAT32), self.losses)),
+            ops.assign(self.loss_sum, self.loss_sum + loss.astype(FLOAT64) * rows),
+            ops.assign(self.losses, ops.where(is_next, loss.astype(FLOAT32), self.losses)),
             ops.assign(self.logged, ops.where(self.logged < LOGGED_STEPS - 1, self.logged + 1, 0)),
         ]
-        name, (loss, _) = next(iter(self.objective.items()))
-        if not others and (correct := loss.correct(outputs[name], targets[name])) is not None:
-            self.has_accuracy = True
-            tallies.append(
-                ops.assign(self.correct_sum, self.correct_sum + ops.mean(correct.astype(FLOAT64)) * rows)
-            )
-        return total, tallies
+        if accuracy is not None:
+            tallies.append(ops.assign(self.correct_sum, self.correct_sum + accuracy * rows))
+        return tallies
+
+    def update(self, grads: Mapping[str, Tensor | None]) -> tuple[list[Tensor], list[Tensor]]:
+        """The assignments to the weights and the optimizer's state, and those to the counters."""
+        count = self.steps + 1
+        settings = (ops.gather(table, self.batches) for table in (self.rates, self.momenta))
+        updates = self.updater.update(grads, Step(count.astype(FLOAT64), *settings))
+        return updates, [ops.assign(self.steps, count), ops.assign(self.batches, self.batches + 1)]

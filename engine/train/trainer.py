@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from engine.errors import EngineError
 from engine.kernels.dtypes import Array, Precision
 from engine.kernels.plan import Plan
 from engine.layers.network import Network
-from engine.layers.standard import StandardLayer
 from engine.layers.state import StateError, match_states
 from engine.train.augmentation import Augmenter
 from engine.train.budget import room_for_data
@@ -30,6 +30,7 @@ from engine.train.step import LOGGED_STEPS, Objective, StepGraph, Trace
 from engine.train.stopping import EarlyStopping
 from engine.train.streaming import Stream, row_bytes
 from engine.train.timing import Timing, timing_of
+from engine.train.trainable import as_objective, check_shares, check_trainable
 from engine.train.updating import Clipping, Updater
 
 PROBED_ROWS = 64
@@ -52,45 +53,10 @@ class Progress:
     losses: Array = field(compare=False)  # of each step of this call
 
 
-def check_trainable(
-    network: Network, loss: Loss | Objective, *, rows: int, batch_size: int, freeze: Sequence[str] = ()
-) -> None:
-    """Refuses a job that could not train, without running anything."""
-    if rows < 1 or batch_size < 1:
-        raise EngineError("Training needs at least one row, and a batch size of at least 1.")
-    for name, (one, _) in _objective(network, loss).items():
-        one.check_output(network.output_shapes[name])
-    if next(network.params(), None) is None:
-        raise EngineError("The model has nothing to learn. Add a layer with weights, such as Linear.")
-    frozen = frozen_states(network, freeze)
-    if frozen.issuperset(network.params()):
-        raise EngineError(
-            '`freeze` leaves nothing to learn. Except a layer from it, as in ["*", "!head"].'
-            if freeze
-            else "Every layer with weights is frozen, so there is nothing to learn. Unfreeze one."
-        )
-    set_training_modes(network, frozen)
-    for path, layer in network.named_layers():
-        if isinstance(layer, StandardLayer) and layer.values_per_statistic(min(rows, batch_size)) == 1:
-            raise EngineError(
-                f"`{path}` ({type(layer).__name__}) needs more than one value for each channel, "
-                "but every batch would give it one. Use a larger batch size, or remove the layer."
-            )
-
-
-def _objective(network: Network, loss: Loss | Objective) -> Objective:
-    outputs = list(network.output_shapes)
-    if isinstance(loss, Loss) and len(outputs) == 1:
-        return {outputs[0]: (loss, 1)}
-    if isinstance(loss, Loss) or not loss or not set(loss) <= set(outputs):
-        raise EngineError(
-            f"The model has the outputs {outputs}. Say by name which loss each is trained with."
-        )
-    return loss
-
-
 class Trainer:
     """Equal settings give equal bits, however the steps are divided among calls, threads or restarts."""
+
+    _replicas = 1
 
     def __init__(
         self,
@@ -111,8 +77,9 @@ class Trainer:
         threads: int | None = None,
         precision: Precision = "fp32",
     ) -> None:
-        self._rows, objective = examples.row_numbers(), _objective(network, loss)
+        self._rows, objective = examples.row_numbers(), as_objective(network, loss)
         check_trainable(network, objective, rows=len(self._rows), batch_size=batch_size, freeze=freeze)
+        check_shares(network, min(batch_size, len(self._rows)), self._replicas)
         examples.check_inputs(network)
         if set(examples.targets) != set(objective):
             raise EngineError(f"Give a target for each of the outputs {list(objective)}, and no other.")
@@ -145,6 +112,7 @@ class Trainer:
                 stream.connect(self._session, *self._graph.tables)
         self._logged = 0
         self._plans: dict[int, Compiled] = {}
+        self._runners: dict[int, Callable[[int], object]] = {}
         self._probe: Probe | None = None
         self._history = np.empty((0, 2))
         self._start_epoch()
@@ -163,7 +131,7 @@ class Trainer:
         whole, rest = divmod(len(self._rows), self._batch_size)
         done = self.step % self.steps_per_epoch
         needed = [self._batch_size] * (done < whole) + [rest] * (done + max(1, max_steps) > whole)
-        return [rows for rows in needed if rows and rows not in self._plans]
+        return [rows for rows in needed if rows and rows not in self._runners]
 
     def start(self, max_steps: int) -> Callable[[], Progress]:
         """As `advance`, but on an accelerator only the function that it gives waits for the steps."""
@@ -195,7 +163,7 @@ class Trainer:
         while done < end:
             rows, last = (self._batch_size, min(end, whole)) if done < whole else (rest, end)
             steps = min(last - done, LOGGED_STEPS, self._stream.provide(done) if self._stream else end)
-            self.compiled(rows).run(times=steps)
+            self.runner(rows)(steps)
             places = (self._logged + np.arange(steps)) % LOGGED_STEPS
             logs.append((self._session.snapshot(self._graph.losses), places))
             done, self._logged = done + steps, self._logged + steps
@@ -204,7 +172,7 @@ class Trainer:
     def health(self) -> list[LayerHealth]:
         """Of a step on some rows of this epoch, which is not taken. The first call compiles it."""
         if self._probe is None:
-            set_training_modes(self.network, self._frozen)
+            self._set_training_modes()
             trace = self._graph.trace(self._seed, min(self._batch_size, PROBED_ROWS), stride=0)
             self._probe = Probe(self._session, self.network, self._graph.updater.params, trace)
         return self._probe.run()
@@ -212,9 +180,8 @@ class Trainer:
     def timing(self) -> Timing | None:
         """Of the steps on whole batches after the first call. None before any, and on some backends."""
         compiled = self._plans.get(self._batch_size)
-        if compiled is None or (seconds := compiled.kernel_seconds()) is None:
+        if compiled is None or (kernels := compiled.kernel_times()) is None:
             return None
-        kernels = list(zip(compiled.labels, seconds.tolist(), strict=True))
         return timing_of(self.network, compiled.timed_runs, kernels)
 
     def observe(self, value: float, higher_is_better: bool = False) -> None:
@@ -254,6 +221,15 @@ class Trainer:
         for name, variable in saved.items():
             variable.set_value(state[name])
 
+    def runner(self, rows: int) -> Callable[[int], object]:
+        """What takes a number of steps on batches of so many rows. The first call compiles it."""
+        if rows not in self._runners:
+            self._runners[rows] = self._new_runner(rows)
+        return self._runners[rows]
+
+    def _new_runner(self, rows: int) -> Callable[[int], object]:
+        return partial(self.compiled(rows).run, None)
+
     def compiled(self, rows: int) -> Compiled:
         """The step for a batch of so many rows. Every such plan works on the same state."""
         if rows not in self._plans:
@@ -265,15 +241,23 @@ class Trainer:
         return Planned(self._session.backend.target, [], effects=self._trace(rows).assignments).plan
 
     def _trace(self, rows: int) -> Trace:
-        set_training_modes(self.network, self._frozen)
+        self._set_training_modes()
         return self._graph.trace(self._seed, rows, self._batch_size)
+
+    def _set_training_modes(self) -> None:
+        set_training_modes(self.network, self._frozen)
 
     def _stream_if_needed(self, examples: Examples) -> Stream | None:
         backend = self._session.backend
         room = room_for_data(
-            self._graph, backend.target, self._batch_size, row_bytes(examples), backend.free_bytes()
+            self._graph,
+            backend.target,
+            self._batch_size,
+            row_bytes(examples),
+            backend.free_bytes(),
+            self._replicas,
         )
-        fits = sum(table.size * table.dtype.itemsize for table in self._graph.data) <= room
+        fits = sum(table.nbytes for table in self._graph.data) <= room
         return None if fits else Stream(examples, self._batch_size, room)
 
     def _start_epoch(self) -> None:

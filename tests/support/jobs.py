@@ -11,6 +11,7 @@ SETTINGS = (
     "seed",
     "optimizer",
     "device",
+    "replicas",
     "schedule",
     "clipping",
     "early_stopping",

@@ -12,8 +12,10 @@ from engine.backends.cuda.cublaslt import CublasLt
 from engine.backends.cuda.cudnn import Cudnn
 from engine.backends.cuda.driver import Call, Driver, Span
 from engine.backends.cuda.module import Module
+from engine.backends.cuda.nccl import NcclSum
 from engine.backends.cuda.pipe import PinnedPipe
 from engine.backends.cuda.toolkit import LibraryError, Toolkit
+from engine.backends.mesh import Mesh
 from engine.kernels.buffer import Buffer
 from engine.kernels.dtypes import Array, Precision
 from engine.kernels.kernel import Kernel
@@ -78,6 +80,12 @@ class CudaBackend(Backend):
     def pipe(self, memory: Span) -> Pipe:
         with self._driver.current():
             return PinnedPipe(self._driver, memory)
+
+    def within(self, memory: Span, start: int, host: Array) -> Span:
+        return Span(memory.address + start, host.nbytes, memory.owner)
+
+    def summing(self, memory: Span, mesh: Mesh) -> Callable[[], None]:
+        return NcclSum(self._toolkit, self._driver, memory, mesh)
 
     def load(self, plan: Plan, externals: Mapping[Buffer, Span]) -> Runner:
         with self._driver.current():

@@ -21,6 +21,11 @@ class Toolkit:
         return ctypes.CDLL(_load("cublasLt"))
 
     @cached_property
+    def nccl(self) -> Any:
+        _load("nccl")
+        return importlib.import_module("cupy.cuda.nccl")
+
+    @cached_property
     def cudnn(self) -> Any:
         # The frontend opens these by their bare names, which finds a wheel's copy only once it is loaded.
         for name in ("cudart", "nvrtc", "cublasLt", "cudnn"):

@@ -3,6 +3,7 @@ from typer.testing import CliRunner
 
 from app.cli import cli
 from app.jobs.placing import place, share_cores
+from app.store.jobs import Wish
 from engine.checks import Disagreement
 from tests.support.client import job_body
 
@@ -19,7 +20,21 @@ from tests.support.client import job_body
     ids=["no GPU", "one each", "passing a pinned job", "CPU jobs count", "more workers"],
 )
 def test_each_gpu_takes_its_share_of_the_workers(waiting, busy, workers, gpus, placed):
-    assert place(dict(enumerate(waiting)), busy, workers, gpus) == placed
+    wishes = [Wish(device, 1) for device in waiting]
+    assert place(dict(enumerate(wishes)), busy, workers, gpus) == placed
+
+
+@pytest.mark.parametrize(
+    ("waiting", "busy", "placed"),
+    [
+        ([("auto", 2), ("auto", 1)], [], {0: "cuda:0,cuda:1", 1: "cuda:2"}),
+        ([("auto", 1)], ["cuda:0,cuda:2"], {0: "cuda:1"}),
+        ([("cuda", 3), ("auto", 1), ("cpu", 2)], ["cuda:1"], {2: "cpu"}),
+    ],
+    ids=["a GPU each", "beside replicas", "later jobs cannot keep them waiting"],
+)
+def test_replicas_take_a_gpu_each(waiting, busy, placed):
+    assert place({number: Wish(*wish) for number, wish in enumerate(waiting)}, busy, 3, 3) == placed
 
 
 @pytest.mark.parametrize(

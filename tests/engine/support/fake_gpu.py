@@ -5,6 +5,7 @@ from functools import cached_property
 
 from engine.backends.cuda.backend import CudaBackend
 from tests.engine.support.cuda_host import require_compilers
+from tests.engine.support.fake_nccl import Nccl
 
 
 class FakeToolkit:
@@ -13,7 +14,7 @@ class FakeToolkit:
         from tests.engine.support.fake_cupy import Gpu
 
         self.gpu, self._products, self._convolutions = Gpu(**settings), products or {}, convolutions or {}
-        self.cupy = self.gpu.module()
+        self.cupy, self.nccl = self.gpu.module(), Nccl(self.gpu)
 
     @cached_property
     def cublaslt(self):

@@ -1,0 +1,118 @@
+"""Several workers that train one job, and look like one to the supervisor."""
+
+import itertools
+import queue
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from app.jobs.executor import Worker
+from app.jobs.messages import Assignment, Ended, Listening, Lost, Noted, Orders, Post
+from app.process import ChildDiedError
+from engine.backends.mesh import Address, new_secret
+
+_SECONDS_FOR_THE_CAUSE = 2
+
+
+class Group:
+    """The first member leads, and its events are the group's. When any member is lost, so is the group.
+
+    An assignment's device is for every member, or is a list such as `cuda:0,cuda:1`.
+    """
+
+    def __init__(self, members: Sequence[Worker]) -> None:
+        self.members = members
+        self._orders, self._addresses = Orders(), tuple[Address, ...]()
+        self._sending = threading.Lock()
+        self._watchers: list[threading.Thread] = []
+        self._notes: queue.SimpleQueue[Noted] = queue.SimpleQueue()
+        self._failures: queue.SimpleQueue[Ended | ChildDiedError] = queue.SimpleQueue()
+        self._is_killed = False
+
+    @property
+    def pid(self) -> int:
+        return self.members[0].pid
+
+    def send(self, message: object) -> None:
+        if isinstance(message, Assignment):
+            self._assign(message)
+        else:
+            assert isinstance(message, Orders)
+            self._order(message)
+
+    def receive(self, usual_seconds: float | None = None) -> Any:
+        if not self._addresses and (failure := self._introduce()):
+            return failure
+        if not self._notes.empty():
+            return self._notes.get()
+        try:
+            event = self.members[0].receive(usual_seconds)
+        except ChildDiedError as death:
+            return self._cause(death, seconds=0)
+        if isinstance(event, Lost):
+            return self._cause(
+                ChildDiedError(event.message), 0 if self._is_killed else _SECONDS_FOR_THE_CAUSE
+            )
+        return event
+
+    def kill(self) -> None:
+        self._is_killed = True
+        for member in self.members:
+            member.kill()
+
+    def close(self) -> None:
+        self.kill()
+        for watcher in self._watchers:
+            watcher.join()
+        for member in self.members:
+            member.close()
+
+    def _assign(self, assignment: Assignment) -> None:
+        secret, devices = new_secret(), itertools.cycle(assignment.spec["device"].split(","))
+        for rank, (member, device) in enumerate(zip(self.members, devices, strict=False)):
+            own = replace(assignment, spec={**assignment.spec, "device": device}, post=Post(rank, secret))
+            member.send(replace(own, weights={}, state={}) if rank else own)
+
+    def _order(self, orders: Orders | None = None) -> None:
+        with self._sending:
+            self._orders = replace(orders or self._orders, replicas=self._addresses)
+            for member in self.members:
+                member.send(self._orders)
+
+    def _introduce(self) -> Ended | None:
+        """Tell each member where the others listen. Gives the end of one that could not."""
+        addresses = []
+        for member in self.members:
+            event: Listening | Ended = member.receive()
+            if isinstance(event, Ended):
+                return event
+            addresses.append(event.address)
+        self._addresses = tuple(addresses)
+        self._order()
+        for follower in self.members[1:]:
+            self._watchers.append(threading.Thread(target=self._watch, args=(follower,), daemon=True))
+            self._watchers[-1].start()
+        return None
+
+    def _watch(self, follower: Worker) -> None:
+        """The leader may wait for ever for a follower that has failed, so it is ended too."""
+        try:
+            while isinstance(event := follower.receive(), Noted):
+                self._notes.put(event)
+            if isinstance(event, Lost) or event.error is None:
+                return  # The cause, if there is one, lies with another member.
+            self._failures.put(event)
+        except ChildDiedError as death:
+            self._failures.put(death)
+        self.members[0].kill()
+
+    def _cause(self, symptom: ChildDiedError, seconds: float) -> Ended:
+        """A follower's failure explains the leader's."""
+        try:
+            failure = self._failures.get(timeout=seconds)
+        except queue.Empty:
+            raise symptom from None
+        if isinstance(failure, ChildDiedError):
+            raise failure
+        return failure

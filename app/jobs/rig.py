@@ -1,0 +1,56 @@
+"""The data and the network of an assignment, and trainers over them."""
+
+from functools import partial
+
+from app.data.dataset import Dataset
+from app.jobs.controls import augmenter_for, controls
+from app.jobs.messages import Assignment
+from app.learning.splits import Pool
+from engine.backends import precisions_of
+from engine.backends.mesh import Mesh
+from engine.kernels.dtypes import Precision
+from engine.train import Trainer
+from engine.train.replica import Replica
+
+
+class Rig:
+    def __init__(self, assignment: Assignment, mesh: Mesh | None) -> None:
+        recipe, self._spec, self._mesh = assignment.recipe, assignment.spec, mesh
+        if not (recipe.preprocessing and recipe.holdout):
+            raise ValueError("a job's recipe is complete")
+        self.preprocessing, self.objective = recipe.preprocessing, recipe.objective
+        pool = Pool(
+            Dataset.load(assignment.dataset), self.preprocessing.targets.values(), self.preprocessing.timeline
+        )
+        self.training, self.validation = recipe.holdout.split(pool)
+        self._examples = self.preprocessing.examples(self.training, assignment.scratch)
+        self.network = recipe.stored_network(assignment.graph)
+        self.network.initialize(self._spec["seed"])
+        if assignment.weights:
+            self.network.set_states(assignment.weights, strict=bool(assignment.state))
+
+    def new_trainer(self, threads: int | None) -> Trainer:
+        settings = {key: self._spec[key] for key in ("batch_size", "seed", "shuffle", "device", "freeze")}
+        asked = self._spec["precision"]
+        # The data folder may have moved to another machine since the job began.
+        precision: Precision = asked if asked in precisions_of(self._spec["device"]) else "fp32"
+        trainer = (partial(Replica, self._mesh) if self._mesh else Trainer)(
+            self.network,
+            self._examples,
+            loss=self.objective,
+            augmenter=augmenter_for(self._spec, self.preprocessing),
+            threads=threads,
+            precision=precision,
+            **settings,
+            **controls(self._spec),
+        )
+        if precision != asked:
+            trainer.notes.append(f"This device has no {asked}, so the job goes on in fp32.")
+        return trainer
+
+    def moved(self, trainer: Trainer, threads: int | None) -> Trainer:
+        """One that goes on from it with more or fewer cores. The results do not depend on how many."""
+        self.network.set_states(trainer.weights())
+        successor = self.new_trainer(threads)
+        successor.restore(trainer.state())
+        return successor

@@ -1,0 +1,74 @@
+"""One of several trainers that each take a share of every batch, and keep the same weights."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from engine.backends.mesh import Mesh
+from engine.core.session import Compiled
+from engine.kernels.dtypes import is_float
+from engine.train.sharing import Bucket, share_of, trace_shared
+from engine.train.timing import Timing, timing_of
+from engine.train.trainer import Trainer
+
+LEAST_SHORT_SHARE = 2  # Batch norm takes no statistics of one row, and all must do the same.
+
+
+@dataclass
+class _Step:
+    filling: Compiled
+    add_up: Callable[[], None]
+    updating: Compiled
+    seconds_between: float = 0.0
+
+    def __call__(self, times: int) -> None:
+        for _ in range(times):
+            self.filling.run()
+            start = time.perf_counter()
+            self.add_up()
+            if self.filling.timed_runs:  # The first time, it waits for the others to compile.
+                self.seconds_between += time.perf_counter() - start
+            self.updating.run()
+
+
+class Replica(Trainer):
+    """Every replica of a mesh must have the same settings and state, take the same steps, and observe alike.
+
+    Batch norm standardises each share by itself. Its running statistics are the mean over the replicas.
+    """
+
+    def __init__(self, mesh: Mesh, *arguments: Any, **settings: Any) -> None:
+        self._mesh, self._replicas = mesh, mesh.size
+        super().__init__(*arguments, **settings)
+        params = self._graph.updater.params
+        statistics = {
+            name: state
+            for name, state in self.network.named_states().items()
+            if not state.trainable and state not in self._frozen and is_float(state.dtype)
+        }
+        self._bucket = Bucket(params, statistics)
+        memory = self._session.hold_together(self._bucket.whole, self._bucket.starts)
+        self._add_up = self._session.backend.summing(memory, mesh)
+
+    def _new_runner(self, rows: int) -> _Step:
+        least = 1 if rows == self._batch_size else LEAST_SHORT_SHARE
+        share = share_of(rows, self._mesh.rank, self._mesh.size, least=least)
+        self._set_training_modes()
+        halves = trace_shared(self._graph, self._bucket, self._seed, self._batch_size, *share)
+        filling, updating = (self._session.compile([], effects=half) for half in halves)
+        return _Step(filling, self._add_up, updating)
+
+    def timing(self) -> Timing | None:
+        """The exchange, with the wait for the slowest replica, counts for `(replicas)`."""
+        if not isinstance(step := self._runners.get(self._batch_size), _Step):
+            return None
+        before, after, runs = (
+            step.filling.kernel_times(),
+            step.updating.kernel_times(),
+            step.filling.timed_runs,
+        )
+        if before is None or after is None:
+            return None
+        between = ("(replicas)/exchange", step.seconds_between / runs)
+        return timing_of(self.network, runs, [*before, between, *after])

@@ -1,0 +1,96 @@
+"""A training step on a share of the batch, in two halves with the replicas' sum between them."""
+
+import itertools
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from engine import ops
+from engine.core.gradients import gradients
+from engine.core.graph import Graph, Share
+from engine.core.op import Assign
+from engine.core.tensor import Tensor
+from engine.core.variable import Variable
+from engine.kernels.dtypes import FLOAT32, FLOAT64
+from engine.kernels.plan import ALIGNMENT
+from engine.train.step import StepGraph
+
+
+def share_of(rows: int, rank: int, replicas: int, *, least: int = 1) -> tuple[Share, float]:
+    """A replica's rows, and what they count for. All take the whole of a batch that is too small to cut."""
+    if rows < least * replicas:
+        return Share(0, rows, rows), 1 / replicas
+    first, end = (rows * each // replicas for each in (rank, rank + 1))
+    return Share(first, end - first, rows), (end - first) / rows
+
+
+class Bucket:
+    """All that the replicas add up in a step, side by side so that it travels as one array."""
+
+    def __init__(self, gradients_of: Mapping[str, Variable], statistics: Mapping[str, Variable]) -> None:
+        scalar, line = Variable(()), ALIGNMENT // FLOAT32.itemsize
+        likes = [scalar, scalar, *gradients_of.values(), *statistics.values()]
+        *starts, size = itertools.accumulate((-(-like.size // line) * line for like in likes), initial=0)
+        self.whole = Variable((size,), name="(replicas)")
+        self.starts = {
+            Variable.over(self.whole.storage[start : start + like.size], like): start
+            for like, start in zip(likes, starts, strict=True)
+        }
+        self.loss, self.accuracy, *rest = self.starts
+        self.gradients = dict(zip(gradients_of, rest, strict=False))
+        self.statistics = dict(zip(statistics.values(), rest[len(gradients_of) :], strict=True))
+
+
+class Halves(NamedTuple):
+    """The assignments of each."""
+
+    filling: list[Tensor]
+    updating: list[Tensor]
+
+
+def trace_shared(
+    step: StepGraph, bucket: Bucket, seed: int, stride: int, share: Share, weight: float
+) -> Halves:
+    with step.new_graph(seed, share).as_default() as graph:
+        filled = _contributions(step, graph, bucket, stride, share, weight)
+        with graph.name_scope("(replicas)"):
+            filling = [ops.assign(place, value.astype(FLOAT32)) for place, value in filled.items()]
+    with step.new_graph(seed).as_default() as graph:
+        with graph.name_scope("(loss)"):
+            accuracy = bucket.accuracy.astype(FLOAT64) if bucket.accuracy in filled else None
+            tallies = step.tally(bucket.loss, accuracy, share.whole)
+        with graph.name_scope("(replicas)"):
+            means = [ops.assign(own, mean) for own, mean in bucket.statistics.items() if mean in filled]
+        grads = {name: grad for name, grad in bucket.gradients.items() if grad in filled}
+        updates, counters = step.update(grads)
+    return Halves(filling, [*tallies, *means, *updates, *counters])
+
+
+def _contributions(
+    step: StepGraph, graph: Graph, bucket: Bucket, stride: int, share: Share, weight: float
+) -> dict[Variable, Tensor]:
+    with graph.name_scope("(batch)"):
+        inputs, targets = step.batch(step.row_numbers(stride, share.rows, share.first))
+        all_targets = step.targets(step.row_numbers(stride, share.whole))
+    outputs = dict(
+        zip(step.network.output_shapes, step.network.activations(*inputs.values())[""], strict=True)
+    )
+    with graph.name_scope("(loss)"):
+        first, *others = (
+            loss.of_share(outputs[name], targets[name], all_targets[name]) * (weight * importance)
+            for name, (loss, importance) in step.objective.items()
+        )
+        total = sum(others, first)
+        filled: dict[Variable, Tensor] = {bucket.loss: total}
+        if (accuracy := step.accuracy(outputs, targets)) is not None:
+            filled[bucket.accuracy] = accuracy * weight
+    grads = gradients(total, list(step.updater.params.values()))
+    filled |= {
+        place: grad for place, grad in zip(bucket.gradients.values(), grads, strict=True) if grad is not None
+    }
+    assigned = {
+        node.inputs[0]: node.outputs[0] for node in graph.nodes.values() if isinstance(node.op, Assign)
+    }
+    with graph.name_scope("(replicas)"):
+        return filled | {
+            place: assigned[own] * weight for own, place in bucket.statistics.items() if own in assigned
+        }

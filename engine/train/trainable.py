@@ -1,0 +1,61 @@
+"""Refusing a job that could not train."""
+
+from collections.abc import Sequence
+
+from engine.errors import EngineError
+from engine.layers.network import Network
+from engine.layers.standard import StandardLayer
+from engine.train.freezing import frozen_states, set_training_modes
+from engine.train.losses import Loss
+from engine.train.step import Objective
+
+
+def check_trainable(
+    network: Network, loss: Loss | Objective, *, rows: int, batch_size: int, freeze: Sequence[str] = ()
+) -> None:
+    """Refuses a job that could not train, without running anything."""
+    if rows < 1 or batch_size < 1:
+        raise EngineError("Training needs at least one row, and a batch size of at least 1.")
+    for name, (one, _) in as_objective(network, loss).items():
+        one.check_output(network.output_shapes[name])
+    if next(network.params(), None) is None:
+        raise EngineError("The model has nothing to learn. Add a layer with weights, such as Linear.")
+    frozen = frozen_states(network, freeze)
+    if frozen.issuperset(network.params()):
+        raise EngineError(
+            '`freeze` leaves nothing to learn. Except a layer from it, as in ["*", "!head"].'
+            if freeze
+            else "Every layer with weights is frozen, so there is nothing to learn. Unfreeze one."
+        )
+    set_training_modes(network, frozen)
+    _check_statistics(network, min(rows, batch_size), "batch")
+
+
+def check_shares(network: Network, batch_size: int, replicas: int) -> None:
+    """For a network that is trainable."""
+    if batch_size < replicas:
+        raise EngineError(
+            f"A batch of {batch_size:,} cannot be shared among {replicas} replicas. "
+            "`batch_size` is the whole batch: raise it, or use fewer replicas."
+        )
+    _check_statistics(network, batch_size // replicas, "replica's share of a batch")
+
+
+def _check_statistics(network: Network, rows: int, unit: str) -> None:
+    for path, layer in network.named_layers():
+        if isinstance(layer, StandardLayer) and layer.values_per_statistic(rows) == 1:
+            raise EngineError(
+                f"`{path}` ({type(layer).__name__}) needs more than one value for each channel, "
+                f"but every {unit} would give it one. Use a larger batch size, or remove the layer."
+            )
+
+
+def as_objective(network: Network, loss: Loss | Objective) -> Objective:
+    outputs = list(network.output_shapes)
+    if isinstance(loss, Loss) and len(outputs) == 1:
+        return {outputs[0]: (loss, 1)}
+    if isinstance(loss, Loss) or not loss or not set(loss) <= set(outputs):
+        raise EngineError(
+            f"The model has the outputs {outputs}. Say by name which loss each is trained with."
+        )
+    return loss
