@@ -51,7 +51,7 @@ def scores(metrics: dict[str, float]) -> str:
 def main(file: Path) -> None:
     print("| Run | Jobs | Best `val_loss` | Its RMSE | Epochs run | Epochs saved | Seconds |")
     print("|---|---|---|---|---|---|---|")
-    found = []
+    found: list[Any] = []
     for title, options in (
         ("Sweep, killed in its 16th trial", {}),
         ("Sweep, undisturbed", {}),

@@ -40,12 +40,30 @@ class Settled:
     is_validated: bool
 
 
-def settle(asked: JobSettings, graph: Any, dataset: Dataset, earlier: Preprocessing | None = None) -> Settled:
+@dataclass
+class Groundwork:
+    """What settling last found in the data, which is most of its time. For jobs with the same `init_from`."""
+
+    key: object = None
+    fitted: Fitted | None = None
+    warnings: list[str] | None = None
+
+
+def settle(
+    asked: JobSettings,
+    graph: Any,
+    dataset: Dataset,
+    earlier: Preprocessing | None = None,
+    done: Groundwork | None = None,
+) -> Settled:
     """`earlier` is the preprocessing of the checkpoint that the job starts from."""
     ends = Ends.of(graph, asked.args)
     if not ends.inputs or not ends.outputs:
         Recipe(asked.args).network(graph)
-    fitted = fit(dataset, asked.data, ends, asked.seed, earlier)
+    done, key = done or Groundwork(), (asked.data, ends, asked.seed)
+    if done.fitted is None or done.key != key:
+        done.fitted, done.key, done.warnings = fit(dataset, asked.data, ends, asked.seed, earlier), key, None
+    fitted = done.fitted
     losses = asked_losses(asked.data, asked.loss, fitted.preprocessing.targets)
     recipe = bind(graph, asked.args, fitted.preprocessing, losses)
     preprocessing = recipe.preprocessing or fitted.preprocessing
@@ -62,8 +80,9 @@ def settle(asked: JobSettings, graph: Any, dataset: Dataset, earlier: Preprocess
     augmenter_for(spec, preprocessing)
     check_memory(network, report, recipe, spec, fitted.training)
     model_warnings = [problem.message for problem in report.problems]
-    warnings = [*fitted.warnings, *data_warnings(dataset, preprocessing), *model_warnings]
-    warnings += _unvalidated_warnings(spec, fitted)
+    if done.warnings is None:
+        done.warnings = data_warnings(dataset, preprocessing)
+    warnings = [*fitted.warnings, *done.warnings, *model_warnings, *_unvalidated_warnings(spec, fitted)]
     return Settled(spec, recipe, network, report, warnings, steps_per_epoch, len(fitted.validation) > 0)
 
 

@@ -10,7 +10,7 @@ from app.checkpoints.exchange import init_report_of
 from app.data.library import Library
 from app.errors import Refusal, listing
 from app.jobs.metrics import monitors
-from app.jobs.settling import Settled, settle
+from app.jobs.settling import Groundwork, Settled, settle
 from app.jobs.spec import JobRequest
 from app.store import Store
 from app.store.tables import JobRow
@@ -37,12 +37,13 @@ def submit(store: Store, library: Library, asked: JobRequest, key: str | None = 
     return store.jobs.add(job)
 
 
-def prepare(store: Store, library: Library, asked: JobRequest) -> Prepared:
+def prepare(store: Store, library: Library, asked: JobRequest, done: Groundwork | None = None) -> Prepared:
     """A job that is sure to train, and is not stored yet."""
     model = store.models.get(asked.model_id, asked.model_version)
     dataset = library.open(asked.data.dataset_id)
     start = store.checkpoints.get(asked.init_from.checkpoint) if asked.init_from else None
-    settled = settle(asked, model.graph, dataset, load_recipe(start.recipe).preprocessing if start else None)
+    earlier = load_recipe(start.recipe).preprocessing if start else None
+    settled = settle(asked, model.graph, dataset, earlier, done)
     spec: dict[str, Any] = {**settled.spec, "model_version": model.version}
     init_report = None
     if start and asked.init_from:

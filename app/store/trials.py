@@ -90,7 +90,7 @@ def trials_of(session: Session, sweep_ids: Collection[int]) -> dict[int, list[Tr
 def winner(sweep: SweepRow, trials: Iterable[Trial]) -> Trial | None:
     """Of equals, the earliest."""
     able = [trial for trial in trials if trial.is_scored and trial.checkpoint_id is not None]
-    return min(able, key=lambda trial: _cost(sweep, trial.score or 0), default=None)
+    return min(able, key=lambda trial: cost(sweep, trial.score or 0), default=None)
 
 
 def score_epoch(session: Session, job: JobRow, metrics: Json, *, is_best: bool) -> bool:
@@ -113,7 +113,7 @@ def score_epoch(session: Session, job: JobRow, metrics: Json, *, is_best: bool) 
     others = [scores[-1] for scores in reached if scores]
     if len(others) < FEWEST_TO_COMPARE:
         return False
-    if _cost(sweep, trial.score) <= _cost(sweep, median := statistics.median(others)):
+    if cost(sweep, trial.score) <= cost(sweep, median := statistics.median(others)):
         return False
     trial.stopped_at = job.epoch
     trial.verdict = (
@@ -130,7 +130,8 @@ def forget_score(session: Session, job: JobRow) -> None:
     session.execute(update(TrialRow).filter_by(job_id=job.id).values(score=None))
 
 
-def _cost(sweep: SweepRow, score: float) -> float:
+def cost(sweep: SweepRow, score: float) -> float:
+    """Lower is better."""
     return -score if sweep.higher_is_better else score
 
 

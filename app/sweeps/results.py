@@ -8,7 +8,6 @@ from app.store import Store
 from app.store.models import SavedModel
 from app.store.tables import CheckpointRow, Part, SweepRow
 from app.store.trials import Trial, winner
-from app.sweeps.space import Space
 from app.sweeps.study import FEWEST_FOR_IMPORTANCE, importances
 
 _SWEEPS_REMEMBERED = 32
@@ -28,8 +27,7 @@ class Importances:
         with self._lock:
             before, found = self._known.pop(sweep.id, ([], {}))
             if before != scores:
-                space = Space(sweep.job, sweep.space)
-                found = importances(space, scored, higher_is_better=sweep.higher_is_better)
+                found = importances(sweep, scored)
             self._known[sweep.id] = scores, found
             if len(self._known) > _SWEEPS_REMEMBERED:
                 del self._known[next(iter(self._known))]

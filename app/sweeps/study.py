@@ -1,51 +1,47 @@
 """Optuna, which is imported when a sweep first needs it. A study is rebuilt from the trials for each use."""
 
-import math
 import random
 from collections.abc import Iterator, Sequence
 from functools import cache
 from types import ModuleType
 from typing import Any
 
-from app.store.trials import Trial, TrialState
+from app.store.tables import SweepRow
+from app.store.trials import Trial, TrialState, cost
 from app.sweeps.space import Json, Space
 from app.sweeps.spec import canonical
 
 FEWEST_FOR_IMPORTANCE = 5
 
-_RANDOM_AT_FIRST = 8
+_RANDOM_AT_FIRST = 10
 _DRAWS_FOR_A_NEW_ONE = 40
+# TPE imitates the best tenth of what it is shown, and that must not hold a trial that is of no use.
+_USELESS_FOR_EACH_OTHER = 9
 
 
-def next_values(
-    space: Space, sampler: str, seed: int, own: Json, trials: Sequence[Trial], *, higher_is_better: bool
-) -> Json | None:
-    """They follow from the arguments alone, so a restart changes nothing. None is the end of a grid.
+def next_values(sweep: SweepRow, trials: Sequence[Trial]) -> Json | None:
+    """They follow from the arguments alone, so a restart changes nothing. None means that there are no more.
 
     Training is exact, so values that have been tried come again only if no others turn up.
     """
+    space, chance = Space(sweep.job, sweep.space), random.Random(f"{sweep.seed} {len(trials)}")
     tried = {canonical(space.job_with(trial.values)) for trial in trials}
-    if sampler == "grid":
-        candidates = _grid(space, seed, own)
-    else:
-        candidates = _draws(space, sampler, seed, {} if trials else own, trials, higher_is_better)
-    for values in candidates:
+    is_grid = sweep.sampler == "grid"
+    for values in _grid(space, sweep.seed, sweep.own_values) if is_grid else _draws(sweep, trials, chance):
         if canonical(space.job_with(values)) not in tried:
             return values
-    passed = [trial.values for trial in trials if trial.state != TrialState.SKIPPED]
-    if sampler == "grid" or not passed:
+    passed = [trial for trial in trials if trial.state != TrialState.SKIPPED]
+    if is_grid or not passed:
         return None
-    return random.Random(f"{seed} {len(trials)}").choice(passed)
+    return chance.choice([trial for trial in passed if trial.state != TrialState.FAILED] or passed).values
 
 
-def importances(space: Space, trials: Sequence[Trial], *, higher_is_better: bool) -> dict[str, float]:
+def importances(sweep: SweepRow, scored: Sequence[Trial]) -> dict[str, float]:
     """Shares of 1, the largest first."""
-    optuna = _optuna()
-    study = _study(space, trials, higher_is_better, None)
-    found: dict[str, float] = optuna.importance.get_param_importances(
-        study, evaluator=optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.3)
-    )
-    return found
+    importance = _optuna().importance
+    evaluator = importance.PedAnovaImportanceEvaluator(target_quantile=0.3)
+    study = _study(sweep.space, _ranked(sweep, scored), None)
+    return dict(importance.get_param_importances(study, evaluator=evaluator))
 
 
 def _grid(space: Space, seed: int, own: Json) -> Iterator[Json]:
@@ -61,46 +57,55 @@ def _grid(space: Space, seed: int, own: Json) -> Iterator[Json]:
         yield values
 
 
-def _draws(
-    space: Space, sampler: str, seed: int, fixed: Json, trials: Sequence[Trial], higher_is_better: bool
-) -> Iterator[Json]:
+def _draws(sweep: SweepRow, trials: Sequence[Trial], chance: random.Random) -> Iterator[Json]:
     """The sampler's choice, then random ones."""
-    samplers = _optuna().samplers
-    seed = random.Random(f"{seed} {len(trials)}").getrandbits(32)
-    studies = [_study(space, [], higher_is_better, samplers.RandomSampler(seed))] * _DRAWS_FOR_A_NEW_ONE
-    ended = [trial for trial in trials if not trial.is_unfinished]
-    if sampler == "tpe" and sum(trial.is_scored for trial in ended) >= _RANDOM_AT_FIRST:
-        tpe = samplers.TPESampler(n_startup_trials=0, seed=seed)
-        studies.insert(0, _study(space, ended, higher_is_better, tpe))
+    samplers, seed = _optuna().samplers, chance.getrandbits(32)
+    studies = [_study(sweep.space, [], samplers.RandomSampler(seed))] * _DRAWS_FOR_A_NEW_ONE
+    if sweep.sampler == "tpe" and len(ranked := _ranked(sweep, trials)) >= _RANDOM_AT_FIRST:
+        studies.insert(0, _study(sweep.space, ranked, samplers.TPESampler(n_startup_trials=0, seed=seed)))
     for study in studies:
-        drawn = study.ask(_distributions(space)).params
+        drawn = study.ask(_distributions(sweep.space)).params
         yield {
             path: domain[drawn[path]] if isinstance(domain, list) else drawn[path]
-            for path, domain in space.domains.items()
-        } | fixed
+            for path, domain in sweep.space.items()
+        } | ({} if trials else sweep.own_values)
 
 
-def _study(space: Space, trials: Sequence[Trial], higher_is_better: bool, sampler: Any) -> Any:
-    """A trial that was skipped or failed has the worst of all scores, so that its like is avoided."""
-    optuna, distributions = _optuna(), _distributions(space)
+def _ranked(sweep: SweepRow, trials: Sequence[Trial]) -> list[Trial]:
+    """The best first: those with a score, those over a budget by how far, and those that could not train."""
+
+    def excess(trial: Trial) -> float:
+        sizes = (trial.parameter_count, sweep.max_parameters), (trial.multiply_adds, sweep.max_multiply_adds)
+        return max((size / most for size, most in sizes if size and most), default=0)
+
+    scored = sorted(
+        (each for each in trials if each.is_scored), key=lambda each: cost(sweep, each.score or 0)
+    )
+    too_large = sorted((each for each in trials if excess(each) > 1), key=excess)
+    useless = [
+        each for each in trials if each.state in (TrialState.SKIPPED, TrialState.FAILED) and excess(each) <= 1
+    ]
+    return [*scored, *too_large, *useless[::-1][: _USELESS_FOR_EACH_OTHER * (len(scored) + len(too_large))]]
+
+
+def _study(domains: Json, ranked: Sequence[Trial], sampler: Any) -> Any:
+    """TPE and PED-ANOVA go by the order of the trials' values alone, so their places will do."""
+    optuna, distributions = _optuna(), _distributions(domains)
     study = optuna.create_study(sampler=sampler)
-    for trial in trials:
-        cost = math.inf
-        if trial.is_scored and trial.score is not None:
-            cost = -trial.score if higher_is_better else trial.score
-        params = {path: _param(domain, trial.values[path]) for path, domain in space.domains.items()}
-        study.add_trial(optuna.create_trial(params=params, distributions=distributions, value=cost))
+    for place, trial in sorted(enumerate(ranked), key=lambda pair: pair[1].number):
+        params = {path: _param(domain, trial.values[path]) for path, domain in domains.items()}
+        study.add_trial(optuna.create_trial(params=params, distributions=distributions, value=place))
     return study
 
 
-def _distributions(space: Space) -> dict[str, Any]:
+def _distributions(domains: Json) -> dict[str, Any]:
     """A list's values may be any JSON, so Optuna chooses among their places."""
     kinds = _optuna().distributions
     return {
         path: kinds.CategoricalDistribution(range(len(domain)))
         if isinstance(domain, list)
         else (kinds.IntDistribution if isinstance(domain["low"], int) else kinds.FloatDistribution)(**domain)
-        for path, domain in space.domains.items()
+        for path, domain in domains.items()
     }
 
 

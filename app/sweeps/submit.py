@@ -9,6 +9,7 @@ from app.data.library import Library
 from app.errors import Refusal
 from app.faults import sentences
 from app.jobs.metrics import higher_is_better, watched
+from app.jobs.settling import Groundwork
 from app.jobs.spec import JobRequest
 from app.jobs.submit import Prepared, prepare
 from app.store import Store
@@ -55,10 +56,10 @@ def submit_sweep(store: Store, library: Library, asked: SweepSettings, name: str
     return store.sweeps.add(sweep)
 
 
-def prepare_trial(store: Store, library: Library, space: Space, values: Json) -> Prepared:
+def prepare_trial(store: Store, library: Library, space: Space, values: Json, done: Groundwork) -> Prepared:
     """Raises Refusal if a job with these values could not train."""
     try:
-        return prepare(store, library, JobRequest.model_validate(space.job_with(values)))
+        return prepare(store, library, JobRequest.model_validate(space.job_with(values)), done)
     except ValidationError as faults:
         raise Refusal(sentences(faults.errors())[0]) from None
     except EngineError as error:
@@ -67,10 +68,11 @@ def prepare_trial(store: Store, library: Library, space: Space, values: Json) ->
 
 def _example(store: Store, library: Library, space: Space) -> tuple[Prepared, bool]:
     """A job that could train, and whether it is the sweep's own. That one may lack what is searched."""
+    done = Groundwork()
     try:
-        return prepare_trial(store, library, space, {}), True
+        return prepare_trial(store, library, space, {}, done), True
     except Refusal:
         for values in space.corners():
             with suppress(Refusal):
-                return prepare_trial(store, library, space, values), False
+                return prepare_trial(store, library, space, values, done), False
         raise

@@ -8,6 +8,7 @@ from itertools import takewhile
 
 from app.data.library import Library
 from app.errors import Busy, Conflict, DiskFull, NotFound, Refusal
+from app.jobs.settling import Groundwork
 from app.jobs.supervisor import Supervisor
 from app.store import Store
 from app.store.tables import JobRow, Status, SweepRow, TrialRow
@@ -25,6 +26,7 @@ class Sweeper:
     def __init__(self, store: Store, library: Library, supervisor: Supervisor) -> None:
         self._store, self._library, self._supervisor = store, library, supervisor
         self._closing = False
+        self._groundwork: dict[int, Groundwork] = {}
         self._wakeup = store.jobs.freed
         self._thread = threading.Thread(target=self._serve, name="sweeper", daemon=True)
         self._thread.start()
@@ -48,7 +50,9 @@ class Sweeper:
         while not self._closing:
             self._wakeup.clear()
             try:
-                for sweep in self._store.sweeps.active():
+                sweeps = self._store.sweeps.active()
+                self._groundwork = {each.id: self._groundwork.get(each.id, Groundwork()) for each in sweeps}
+                for sweep in sweeps:
                     self._tend(sweep)
             except Exception:
                 logger.exception("The sweeps could not be served; trying again.")
@@ -76,21 +80,13 @@ class Sweeper:
         room = min(self._supervisor.capacity, sweep.parallel or sweep.trials)
         if sum(trial.is_active for trial in made) >= room:
             return
-        space = Space(sweep.job, sweep.space)
         since = trials[sweep.resumed_at :]
         skipped = len(list(takewhile(lambda trial: trial.state == TrialState.SKIPPED, reversed(since))))
         is_short, values = len(made) < sweep.trials, None
         if is_short and skipped < MOST_SKIPPED_IN_A_ROW:
-            values = next_values(
-                space,
-                sweep.sampler,
-                sweep.seed,
-                sweep.own_values,
-                trials,
-                higher_is_better=sweep.higher_is_better,
-            )
+            values = next_values(sweep, trials)
         if values is not None:
-            self._store.sweeps.add_trial(*self._screened(sweep, space, len(trials) + 1, values))
+            self._store.sweeps.add_trial(*self._screened(sweep, len(trials) + 1, values))
             self._supervisor.wake()
             self.wake()
         elif not any(trial.is_unfinished for trial in made):
@@ -98,13 +94,12 @@ class Sweeper:
                 sweep, _failure(trials, is_stuck=is_short and skipped >= MOST_SKIPPED_IN_A_ROW)
             )
 
-    def _screened(
-        self, sweep: SweepRow, space: Space, number: int, values: Json
-    ) -> tuple[TrialRow, JobRow | None]:
+    def _screened(self, sweep: SweepRow, number: int, values: Json) -> tuple[TrialRow, JobRow | None]:
         """The trial, and its job unless it is skipped."""
         trial = TrialRow(sweep_id=sweep.id, number=number, values=values)
+        space, done = Space(sweep.job, sweep.space), self._groundwork[sweep.id]
         try:
-            prepared = prepare_trial(self._store, self._library, space, values)
+            prepared = prepare_trial(self._store, self._library, space, values, done)
         except (Busy, DiskFull):
             raise
         except Refusal as refusal:
