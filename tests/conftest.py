@@ -10,6 +10,8 @@ from tests.support.server import Server
 def pytest_configure(config):
     """A run starts with no compiled kernels, and all its processes share those that it compiles."""
     os.environ.pop("LAYERSMITH_TOKEN", None)  # A developer's own would lock the tests out.
+    # The test processes inherit this. With a pool each, NumPy and PyTorch spin against the others' work.
+    os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
     if "LAYERSMITH_CACHE_DIR" not in os.environ:
         folder = tempfile.TemporaryDirectory(prefix="kernels")
         config.add_cleanup(folder.cleanup)

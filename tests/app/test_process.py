@@ -9,7 +9,8 @@ from app.errors import Refusal
 from app.process import Child, ChildDiedError
 
 
-def test_a_child_answers_calls_whatever_they_print_or_refuse():
+def test_a_child_answers_calls_whatever_they_print_or_refuse(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "4")
     with closing(Child()) as child:
         assert child.call(os.getpid) == child.pid
         assert child.call(print, "noise", flush=True) is None

@@ -7,6 +7,7 @@ import torch
 from engine.document.catalogue import TEMPLATES
 from tests.support.client import job_body
 from tests.support.data import assert_within, chain, layer, npz
+from tests.support.sweeping import sampled
 
 ROWS = 20
 RANDOM = np.random.default_rng(0)
@@ -29,7 +30,15 @@ ARRAYS = {
     },
     **{name: {"tokens": TOKENS, "y": CLASSES} for name in ("text-average", "text-cnn", "text-transformer")},
 }
-SLOW = ("resnet-18", "resnet-20", "mobilenet", "photo-cnn", "picture-and-table", "u-net")
+SLOW = (
+    "resnet-18",
+    "resnet-20",
+    "mobilenet",
+    "photo-cnn",
+    "picture-and-table",
+    "u-net",
+    "vision-transformer",
+)
 
 
 @pytest.fixture(scope="module")
@@ -45,10 +54,7 @@ def text_job(api, template):
     return api.train(template("text-average"), dataset, "y", epochs=1)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(name, marks=[pytest.mark.full] * (name in SLOW)) for name in TEMPLATES],
-)
+@pytest.mark.parametrize("name", [sampled(name, quick=name not in SLOW) for name in TEMPLATES])
 def test_a_template_trains_predicts_and_comes_back_from_its_download(api, template, name):
     inputs = {key: values[:2].tolist() for key, values in ARRAYS[name].items() if key != "y"}
     model, dataset = template(name), api.dataset(npz(**ARRAYS[name]))

@@ -22,23 +22,22 @@ from engine.kernels.plan import Libraries
 from tests.engine.support.cuda_host import compile_with_nvrtc, require_compilers
 from tests.engine.support.fake_gpu import fake_backend
 from tests.support.server import ROOT
+from tests.support.sweeping import sampled
 
 BUILDS = [("sm_75", "fp32"), ("sm_80", "tf32"), ("sm_90", "bf16")]
 DEEP = ("resnet-20", "resnet-18", "mobilenet")  # In bf16 these miss the usual limit, in PyTorch too.
+# Their kinds of kernel and of library call are all in other templates.
+ALIKE = ("resnet-18", "photo-cnn", "picture-and-table", "vision-transformer", "autoencoder")
 
 
 def on_numpy(libraries):
     return NumpyBackend(replace(CudaBackend.target, libraries=libraries))
 
 
-def case(*values, quick):
-    return pytest.param(*values, marks=() if quick else pytest.mark.full)
-
-
 @pytest.mark.parametrize(
     ("name", "architecture", "precision"),
     [
-        case(name, *each, quick=number % len(BUILDS) == turn)
+        sampled(name, *each, quick=number % len(BUILDS) == turn and name not in ALIKE)
         for number, name in enumerate(TEMPLATES)
         for turn, each in enumerate(BUILDS)
     ],
@@ -56,7 +55,7 @@ def test_a_full_size_step_compiles_with_the_arguments_that_it_is_given(name, arc
 @pytest.mark.parametrize(
     ("name", "precision"),
     [
-        case(name, precision, quick=precision == "fp32" or name in OF_EACH_KIND)
+        sampled(name, precision, quick=name not in ALIKE if precision == "fp32" else name in OF_EACH_KIND)
         for name in TEMPLATES
         for precision in ("fp32", "bf16")
         if precision == "fp32" or name not in DEEP
@@ -82,7 +81,7 @@ def test_the_calls_and_the_sources_agree_with_the_reference(name, precision):
     )
 
 
-@pytest.mark.parametrize("name", [case(name, quick=name == "resnet-20") for name in DEEP])
+@pytest.mark.parametrize("name", [sampled(name, quick=name == "resnet-20") for name in DEEP])
 def test_a_deep_network_in_bf16_is_as_close_to_fp32_as_under_pytorchs_autocast(name):
     graph = TEMPLATES[name] | {
         "layers": [each for each in TEMPLATES[name]["layers"] if each["type"] != "Dropout"]
@@ -123,7 +122,9 @@ def sanitized(*arguments):
     return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("what", [case(what, quick=what == "kernels") for what in ("kernels", *TEMPLATES)])
+@pytest.mark.parametrize(
+    "what", [sampled(what, quick=what == "kinds") for what in ("kinds", "kernels", *TEMPLATES)]
+)
 def test_the_sources_stay_within_their_buffers(what):
     done = sanitized(what)
     assert done.returncode == 0, done.stderr[-3000:]

@@ -5,6 +5,7 @@ import json
 
 import jsonpatch
 import numpy as np
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -18,6 +19,7 @@ from engine.document.memory import training_bytes
 from engine.document.setup import _describe
 from engine.layers.standard import LAYER_TYPES
 from tests.support.data import assert_within
+from tests.support.sweeping import sampled
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 SIZES = [1, 2, 3, 5, 7, 17, 20]
@@ -116,9 +118,13 @@ def graphs(draw):
     return {"layers": layers, "outputs": [name for name in shapes if name not in read]}
 
 
-@settings(SEEDED, max_examples=40)
-@given(graphs(), st.sampled_from([1, 2, 3, 13, 33]))
-def test_setups_shapes_are_the_runs_and_cpu_agrees_with_numpy(graph, rows):
+@pytest.mark.parametrize("examples", [12, sampled(40, quick=False)])
+def test_setups_shapes_are_the_runs_and_cpu_agrees_with_numpy(examples):
+    drawn = given(graphs(), st.sampled_from([1, 2, 3, 13, 33]))
+    settings(SEEDED, max_examples=examples)(drawn(assert_runs_agree))()
+
+
+def assert_runs_agree(graph, rows):
     result, random = setup(graph), np.random.default_rng(0)
     network, runs = result.network, []
     x = random.standard_normal((rows, *network.input_shape()), np.float32)

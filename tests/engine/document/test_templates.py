@@ -9,10 +9,13 @@ from benchmarks.workloads import BINDINGS, MODELS, document
 from engine.checks.training import build
 from engine.document import Binding, ports, setup, templates
 from engine.train import Examples, Trainer, make_loss, make_optimizer
+from tests.support.sweeping import sampled
 
 GRAPHS = {template["name"]: template["graph"] for template in templates()}
 GRAPHS |= {f"{path.stem}.json": document(path.stem) for path in sorted(MODELS.glob("*.json"))}
 REGRESSIONS = ("autoencoder", "lstm-forecaster", "temporal-cnn")
+# The benchmarks' models, and these, are made as other templates are.
+ALIKE = ("resnet-18", "photo-cnn", "picture-and-table")
 
 
 def small_and_without_dropout(graph):
@@ -45,7 +48,9 @@ def eight_samples(name, network):
     return Examples(inputs, {output: target})
 
 
-@pytest.mark.parametrize("name", GRAPHS)
+@pytest.mark.parametrize(
+    "name", [sampled(name, quick=name not in ALIKE and not name.endswith(".json")) for name in GRAPHS]
+)
 def test_adam_brings_the_loss_under_a_tenth_within_300_steps(name):
     network = build(small_and_without_dropout(GRAPHS[name]), BINDINGS.get(name.removesuffix(".json")))
     loss = make_loss({"type": "MSELoss" if name in REGRESSIONS else "CrossEntropyLoss"})

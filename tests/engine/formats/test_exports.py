@@ -29,6 +29,7 @@ from tests.engine.formats.exports import (
 from tests.engine.formats.random_graphs import random_graph
 from tests.engine.layers.test_against_pytorch import CASES, case
 from tests.support.data import chain
+from tests.support.sweeping import sampled
 
 TEMPLATES = {template["name"]: template["graph"] for template in templates()}
 SAME = {"padding": "same", "stride": 2}
@@ -60,12 +61,7 @@ def test_every_layer_has_both_exports_and_a_case():
 def last_of_each_type(cases):
     """The others are left to the full run."""
     last = {each.values[0]: each for each in cases}
-    return [
-        each
-        if each is last[each.values[0]]
-        else pytest.param(*each.values, id=each.id, marks=pytest.mark.full)
-        for each in cases
-    ]
+    return [sampled(*each.values, id=each.id, quick=each is last[each.values[0]]) for each in cases]
 
 
 def one_layer(kind, inputs, config, dtype=None):
@@ -121,9 +117,7 @@ def test_each_template_as_it_is_drawn(name, record_property):
     record_property("difference", assert_exports_agree(TEMPLATES[name]))
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(3, 300))]
-)
+@pytest.mark.parametrize("seed", [sampled(seed, quick=seed < 3) for seed in range(300)])
 def test_random_graphs(seed, record_property):
     record_property("difference", assert_exports_agree(random_graph(seed)))
 

@@ -1,8 +1,12 @@
+import re
+
 import numpy as np
 import pytest
 
 from engine.layers.standard import LAYER_TYPES
+from tests.engine.conftest import BACKENDS
 from tests.engine.support.oracle import assert_layer_agrees
+from tests.support.sweeping import sampled
 
 # PyTorch warns that it copies its input for an even kernel with "same" padding.
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
@@ -181,7 +185,24 @@ CASES = [
 ]  # fmt: skip
 
 
-@pytest.mark.parametrize(("kind", "inputs", "config"), CASES)
+# CUDA sources take longest to build, and differ little within a type, or with its number of dimensions.
+_LAST_OF_EACH = {re.sub("[123]d$", "", each.values[0]): each for each in CASES}
+
+
+@pytest.mark.parametrize(
+    ("backend", "kind", "inputs", "config"),
+    [
+        sampled(
+            backend,
+            *each.values,
+            quick=backend != "cuda-source" or any(each is last for last in _LAST_OF_EACH.values()),
+            id=f"{backend}-{each.id}",
+        )
+        for backend in BACKENDS
+        for each in CASES
+    ],
+    indirect=["backend"],
+)
 def test_values_gradients_and_state(backend, kind, inputs, config):
     layer = LAYER_TYPES[kind](**config)
     twin = assert_layer_agrees(backend, layer, inputs)

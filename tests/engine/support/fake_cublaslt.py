@@ -11,7 +11,6 @@ import torch
 
 from engine.backends.cuda.toolkit import Toolkit
 
-NOT_SUPPORTED = 15
 SCALARS = {"int": ctypes.c_int, "size_t": c_size_t, "uint64_t": c_uint64, "int64_t": c_int64}
 
 

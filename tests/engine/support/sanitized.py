@@ -1,4 +1,4 @@
-"""Checks CUDA sources under a preloaded AddressSanitizer: `kernels`, `overrun` or a template."""
+"""Checks CUDA sources under a preloaded AddressSanitizer: `kinds`, `kernels`, `overrun` or a template."""
 
 import sys
 from functools import partial
@@ -19,6 +19,17 @@ class WithoutArena(CudaBackend):
 
 backend = partial(fake_backend, kind=WithoutArena, flags=("-fsanitize=address",))
 match sys.argv[1]:
+    case "kinds":
+        for name in (
+            "map that transposes",
+            "reduction in pieces",
+            "contraction of windows",
+            "gather",
+            "loop",
+        ):
+            check_kernels(name, backend())
+        for name in ("contraction", "scatter"):
+            check_kernels(name, backend(threads_wanted=64))
     case "kernels":
         for name in KERNEL_CASES:
             check_kernels(name, backend())
