@@ -10,7 +10,6 @@ from app import __version__
 from app.api.common import Bench, Page, PageQuery, Paging, Reply, router_for
 from app.api.reports import Report
 from app.checkpoints.recipe import Recipe, faulty_model
-from app.jobs.binding import bound_setup
 from app.jobs.preview import recipe_with_data, report_with_data
 from app.jobs.spec import Args, BatchSize
 from app.learning.spec import JobData
@@ -107,6 +106,6 @@ def write_source(bench: Bench, request: SourceRequest) -> Any:
     graph, recipe = request.graph, Recipe(request.args)
     if request.data is not None:
         recipe = recipe_with_data(graph, request.args, bench.library, request.data, request.loss)
-    if not (report := bound_setup(graph, recipe).report).valid:
+    if not (report := setup(graph, recipe.args, recipe.binding).report).valid:
         raise faulty_model(report.to_json())
     return {"pytorch": pytorch_source(graph, recipe.args, recipe.binding).text}

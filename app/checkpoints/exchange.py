@@ -12,16 +12,16 @@ from numpy.typing import NDArray
 
 from app.checkpoints.codec import dump_recipe, load_recipe
 from app.checkpoints.description import DAMAGED, description_in, metadata
-from app.checkpoints.recipe import Recipe
+from app.checkpoints.recipe import Recipe, faulty_model
 from app.errors import Refusal, problem
 from app.exporting.downloads import onnx_file, pytorch_zip
 from app.jobs.memory import check_weights
-from app.learning.ends import Ends
 from app.store import Store
 from app.store.chunks import Lease
 from app.store.models import SavedModel
 from app.store.tables import BACKBONE, INIT_REPORT, CheckpointRow, Part
 from engine.document import setup
+from engine.document.ends import Ends
 from engine.formats import StreamedTensor, TensorFile, open_weights, write_npz, write_safetensors
 from engine.layers.network import Network
 from engine.layers.state import LoadReport, draw_afresh
@@ -69,10 +69,8 @@ def upload(
 ) -> CheckpointRow:
     """Add a file of weights to a model by name. Unless strict, what the file lacks starts afresh."""
     file = open_weights(path)
-    recipe = _recipe_for(model.graph, file)
-    network = recipe.network(model.graph)
+    recipe, network, report = _best_fit(model.graph, file)
     check_weights(network)
-    report = network.check_states(file.shapes)
     if not report.exact:
         _check_partial(report, file, strict)
         states = network.named_states()
@@ -114,18 +112,20 @@ def import_model(store: Store, path: Path) -> tuple[SavedModel, CheckpointRow]:
         return store.checkpoints.add_with_model(found.name, found.graph, dump_recipe(found.recipe), lease)
 
 
-def _recipe_for(graph: dict[str, Any], file: TensorFile) -> Recipe:
+def _best_fit(graph: dict[str, Any], file: TensorFile) -> tuple[Recipe, Network, LoadReport]:
     """The first recipe under which the graph takes exactly these weights, or else the nearest miss."""
-    nearest = None
+    nearest: tuple[Recipe, Network, LoadReport] | None = None
     for recipe in islice(_candidates(graph, file), _MOST_GUESSES):
         network = setup(graph, recipe.args, recipe.binding).network
         if network is not None and recipe.suits(network):
             fitting = network.check_states(file.shapes)
             if fitting.exact:
-                return recipe
-            if nearest is None or len(fitting.loaded) > nearest[0]:
-                nearest = len(fitting.loaded), recipe
-    return nearest[1] if nearest else Recipe()
+                return recipe, network, fitting
+            if nearest is None or len(fitting.loaded) > len(nearest[2].loaded):
+                nearest = recipe, network, fitting
+    if nearest is None:
+        raise faulty_model(setup(graph).report.to_json())
+    return nearest
 
 
 def _candidates(graph: dict[str, Any], file: TensorFile) -> Iterator[Recipe]:

@@ -11,12 +11,8 @@ from app.learning.features import TokenFeature
 from app.learning.preprocessing import Preprocessing
 from app.learning.tasks import Classification, Reconstruction, Target
 from app.learning.tasks.base import BINARY_LOSS
-from engine.core.graph import Graph
-from engine.core.tensor import BATCH
 from engine.document import setup
 from engine.document.report import Report
-from engine.document.setup import Setup
-from engine.layers.layer import as_outputs
 from engine.layers.network import Network
 from engine.ops.indexing import check_row_numbers
 
@@ -51,26 +47,15 @@ def _shaped(target: Target, given: tuple[int, ...], loss_type: Any) -> Target:
     return replace(target, one_logit=loss_type == BINARY_LOSS or (loss_type is None and given == (1,)))
 
 
-def bound_setup(graph: Any, recipe: Recipe, batch_size: int = 64) -> Setup:
-    """An Input of float32 has no `$vocabulary`. If it feeds an Embedding, the fault is its `dtype`."""
-    result = setup(graph, recipe.args, recipe.binding, batch_size)
-    if all(problem.code != "needs_data" for problem in result.report.problems):
-        return result
-    stand_ins = dict.fromkeys(recipe.input_shapes, 1) | recipe.vocabularies
-    other = setup(graph, recipe.args, replace(recipe.binding, vocabularies=stand_ins), batch_size)
-    return other if any(problem.code == "dtype" for problem in other.report.problems) else result
-
-
 def checked_network(graph: Any, recipe: Recipe, dataset: Dataset) -> tuple[Network, Report]:
     """The network of a bound recipe, and its report. Refuses one that could not train on the dataset."""
     assert recipe.preprocessing is not None
-    result = bound_setup(graph, recipe)
+    result = setup(graph, recipe.args, recipe.binding)
     if result.network is None:
         refusal = faulty_model(result.report.to_json())
         hint = _likely_task(setup(graph, recipe.args).report, result.report, recipe.preprocessing)
         raise Refusal(f"{refusal} {hint}".strip(), refusal.problems)
     _check_tokens(result.network, recipe.preprocessing, dataset)
-    _check_output_types(result.network, recipe.preprocessing)
     return result.network, result.report
 
 
@@ -106,13 +91,3 @@ def _check_tokens(network: Network, preprocessing: Preprocessing, dataset: Datas
                     "but the Embedding after "
                     f"`{name}` has room for {count:,}. Set its `num_embeddings` to `$vocabulary`."
                 )
-
-
-def _check_output_types(network: Network, preprocessing: Preprocessing) -> None:
-    with Graph().as_default():
-        outputs = as_outputs(network(*network.placeholders(BATCH)))
-    for name, output in zip(network.output_shapes, outputs, strict=True):
-        if name in preprocessing.targets and output.dtype != "float32":
-            raise Refusal(
-                f"`{name}` gives {output.dtype}, but a loss takes float32. End with a Cast to float32."
-            )

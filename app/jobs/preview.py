@@ -6,13 +6,13 @@ from typing import Any
 from app.checkpoints.recipe import Recipe
 from app.data.library import Library
 from app.errors import Refusal, problem
-from app.jobs.binding import bind, bound_setup
+from app.jobs.binding import bind
 from app.jobs.losses import asked_losses
-from app.learning.ends import Ends
 from app.learning.fitting import fit
 from app.learning.preprocessing import Preprocessing
 from app.learning.spec import JobData
 from engine.document import setup
+from engine.document.ends import Ends
 
 
 def report_with_data(
@@ -29,7 +29,7 @@ def report_with_data(
     except Refusal as refusal:
         report = setup(graph, args, batch_size=batch_size).report.to_json()
         return report | {"valid": False, "problems": [problem("bad_data", str(refusal)), *report["problems"]]}
-    return bound_setup(graph, recipe, batch_size).report.to_json()
+    return setup(graph, args, recipe.binding, batch_size).report.to_json()
 
 
 def recipe_with_data(

@@ -15,10 +15,10 @@ from app.jobs.losses import asked_losses, settled_loss
 from app.jobs.memory import check_memory
 from app.jobs.metrics import monitors, watched
 from app.jobs.spec import JobSettings
-from app.learning.ends import Ends
 from app.learning.fitting import Fitted, fit
 from app.learning.preprocessing import Preprocessing
 from engine.backends import check_precision
+from engine.document.ends import Ends
 from engine.document.report import Report
 from engine.errors import suggest
 from engine.layers.network import Network

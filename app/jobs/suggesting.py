@@ -13,13 +13,13 @@ from app.errors import Refusal, listing
 from app.jobs.settling import settle
 from app.jobs.spec import JobSettings
 from app.learning.aiming import task_of, timeline_of
-from app.learning.ends import Ends
 from app.learning.features.base import squeezed
 from app.learning.framing import fitted_size
 from app.learning.spec import Aim, ColumnNames, JobData, Steps, TaskName, listed
 from app.pretrained.backbones import HEAD_RATE, SIDE, BackboneName, Start
 from app.schema import Id
 from engine.document import templates
+from engine.document.ends import Ends
 
 Json = dict[str, Any]
 

@@ -8,13 +8,13 @@ import numpy as np
 from app.data.dataset import MOST_CLASSES, Column, Dataset, number_label
 from app.data.spelling import clean
 from app.errors import Refusal, listing
-from app.learning.ends import Ends
 from app.learning.features.base import Cell
 from app.learning.spec import Aim, JobData, TaskName, listed
 from app.learning.tasks import Classification, Forecasting, Multilabel, Regression, Segmentation, Target
 from app.learning.tasks.multilabel import is_flag
 from app.learning.tasks.segmentation import is_mask
 from app.learning.timeline import Timeline, times_of
+from engine.document.ends import Ends
 from engine.errors import suggest
 
 WINDOW_PER_HORIZON = 4

@@ -9,7 +9,6 @@ import numpy as np
 
 from app.data.dataset import Column, Rows
 from app.errors import Refusal, listing
-from app.learning.ends import Ends
 from app.learning.features import (
     ArrayFeature,
     CategoryFeature,
@@ -32,6 +31,7 @@ from app.learning.overrides import check_applies, rescaled
 from app.learning.preprocessing import Preprocessing
 from app.learning.scaling import thinned
 from app.learning.spec import JobData, Preprocess
+from engine.document.ends import Ends
 from engine.errors import show_shape
 
 # More columns of small integers than this are counts or pixels, not names.

@@ -8,7 +8,6 @@ import numpy as np
 from app.data.dataset import GAP, Column, Dataset
 from app.errors import Refusal, listing
 from app.learning.aiming import aims_by_output, columns_of, target_of, task_of, timeline_of
-from app.learning.ends import Ends
 from app.learning.feed import Feed
 from app.learning.feeding import Feeder
 from app.learning.preprocessing import Preprocessing
@@ -17,6 +16,7 @@ from app.learning.spec import JobData
 from app.learning.splits import Holdout, Pool
 from app.learning.tasks import Forecasting, Reconstruction, Regression, Segmentation, Target
 from app.learning.timeline import Timeline
+from engine.document.ends import Ends
 from engine.errors import suggest
 
 

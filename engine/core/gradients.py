@@ -9,14 +9,14 @@ from engine.errors import EngineError, show_shape
 from engine.kernels.dtypes import is_float
 
 
-def gradients(loss: Tensor, sources: Sequence[Tensor]) -> list[Tensor | None]:
+def gradients(loss: Tensor, params: Sequence[Tensor]) -> list[Tensor | None]:
     """The gradient of a one-element `loss` for each source, or None where it does not depend on one."""
-    sources = list(sources)
+    params = list(params)
     if any(size != 1 for size in loss.shape) or not is_float(loss.dtype):
         raise EngineError(f"A loss must be one float, but this is {show_shape(loss.shape)} of {loss.dtype}.")
     with graph_of(loss).as_default():
         seed = tensor(1, loss.dtype)
-        return backpropagate({loss: seed.reshape(loss.shape) if loss.shape else seed}, sources)
+        return backpropagate({loss: seed.reshape(loss.shape) if loss.shape else seed}, params)
 
 
 def backpropagate(seeds: dict[Tensor, Tensor], sources: Sequence[Tensor]) -> list[Tensor | None]:

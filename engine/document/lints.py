@@ -29,6 +29,9 @@ BOUNDED_BELOW = layers.ELU | layers.SELU | layers.GELU | layers.SiLU | layers.Mi
 def misfit_outputs(flow: Flow, binding: Binding) -> Iterator[Problem]:
     for name, (part, tensor) in flow.ends.items():
         shape, wanted = tensor.shape[1:], binding.output_shape(name)
+        if name in binding.tasks and tensor.dtype != "float32":
+            message = f"gives {tensor.dtype}, but a loss takes float32. End with a Cast to float32."
+            yield _problem(part, "output_dtype", message, name)
         if wanted is None or shape == wanted:
             continue
         dense = [other for other in flow.upstream(tensor) if isinstance(other.layer, layers.Linear)]

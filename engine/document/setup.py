@@ -1,7 +1,7 @@
 """From a document to a network and a report. Nothing runs, and no weight is allocated."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -39,7 +39,7 @@ def setup(
     graph: Any, args: Mapping[str, Any] | None = None, binding: Binding | None = None, batch_size: int = 64
 ) -> Setup:
     """Takes any JSON value. Whatever is wrong with it becomes a problem in the report."""
-    analysis = Analysis(graph, args or {}, binding or Binding())
+    analysis = _analyse(graph, args or {}, binding or Binding())
     costs, memory = analysis.tracer.costs.values(), training_bytes(analysis, batch_size)
     report = Report(
         layers=[_describe(part, analysis, memory) for part in analysis.parts],
@@ -50,6 +50,16 @@ def setup(
         training_bytes=sum(memory.values()),
     )
     return Setup(report, analysis)
+
+
+def _analyse(graph: Any, args: Mapping[str, Any], binding: Binding) -> Analysis:
+    """An Input of float32 has no `$vocabulary`. If it feeds an Embedding, the fault is its `dtype`."""
+    analysis = Analysis(graph, args, binding)
+    if not binding.inputs or all(problem.code != "needs_data" for problem in analysis.problems):
+        return analysis
+    stand_ins = {**dict.fromkeys(binding.inputs, 1), **binding.vocabularies}
+    other = Analysis(graph, args, replace(binding, vocabularies=stand_ins))
+    return other if any(problem.code == "dtype" for problem in other.problems) else analysis
 
 
 def ports(graph: Any, args: Mapping[str, Any] | None = None) -> Ports:

@@ -11,6 +11,7 @@ from engine.kernels.dtypes import DType, Shape
 from engine.kernels.index import Index, Loop, loops_of, weighted_sum
 
 Order = tuple[int, ...]
+CACHE_LINE = 16  # elements
 
 
 @dataclass(eq=False)

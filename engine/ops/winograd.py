@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from engine.kernels import expr
-from engine.kernels.buffer import Buffer, channels_last, outputs_last, row_major
+from engine.kernels.buffer import CACHE_LINE, Buffer, channels_last, outputs_last, row_major
 from engine.kernels.dtypes import DType, Shape
 from engine.kernels.expr import Expr
 from engine.kernels.index import Index, grid, over, ravel
@@ -23,7 +23,6 @@ from engine.plan import Program
 # In multiply-adds: what it costs to transform and move one value of a tile, and one of the weights.
 TILE_COST, WEIGHT_COST = 8, 32
 WORTHWHILE = 0.75  # of the plain convolution's cost
-LINE = 16  # elements; each row of a matrix starts a cache line
 
 
 @dataclass(frozen=True)
@@ -56,9 +55,11 @@ class _Points:
     """A matrix for each point."""
 
     def __init__(self, program: Program, points: Shape, rows: int, columns: int, dtype: DType) -> None:
-        self.points, self.columns = points, columns + -columns % LINE
+        self.points, self.columns = points, columns + -columns % CACHE_LINE
         # The extra line keeps matrices whose size is a power of two from sharing a few cache sets.
-        self.buffer = program.buffer((math.prod(points), rows * self.columns + LINE), dtype, row_major(2))
+        self.buffer = program.buffer(
+            (math.prod(points), rows * self.columns + CACHE_LINE), dtype, row_major(2)
+        )
 
     def at(self, point: Index, row: Index, column: Index) -> tuple[Index, Index]:
         return point, row * self.columns + column

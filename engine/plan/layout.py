@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from engine.kernels.buffer import Buffer, Order, View, row_major, scratch_view
+from engine.kernels.buffer import CACHE_LINE, Buffer, Order, View, row_major, scratch_view
 from engine.kernels.expr import Expr, load_view
 from engine.kernels.index import Loop, trip_count
 from engine.kernels.kernel import Kernel, Store, copy_kernel
 
 # Copying an operand pays once each of its elements is used about this often.
 REUSE_WORTH_A_COPY = 4
-CROWDING_STRIDE, LINE = 256, 16  # elements
+CROWDING_STRIDE = 256  # elements
 
 
 def choose_layouts(kernels: Sequence[Kernel]) -> None:
@@ -57,11 +57,14 @@ def pack_operands(kernels: Sequence[Kernel]) -> list[Kernel]:
     result: list[Kernel] = []
     written = {buffer: kernel.time for kernel in kernels for buffer in kernel.writes}
 
+    def before_loop_of(reader: Kernel) -> int:
+        return len(result) - sum(kernel.time is reader.time for kernel in result)
+
     def turned(view: View, axis: int, reader: Kernel) -> View:
         source = view.buffer
         # What a loop only reads is copied once, before it.
         time = reader.time if written.get(source) is reader.time else None
-        place = len(result) - sum(kernel.time is reader.time is not time for kernel in result)
+        place = len(result) if time is reader.time else before_loop_of(reader)
         if 2 * trip_count(view.loops) <= source.size:
             inner = reader.stores[0].view.innermost
             loops = sorted(view.loops, key=lambda loop: (loop is inner, -abs(view.address.step(loop))))
@@ -84,8 +87,7 @@ def pack_operands(kernels: Sequence[Kernel]) -> list[Kernel]:
             elif written.get(operand.view.buffer) is not kernel.time and (
                 spaced := _spaced(operand.view, kernel)
             ):
-                place = len(result) - sum(other.time is kernel.time for other in result)
-                result.insert(place, Kernel((Store(spaced, operand),), kernel.label))
+                result.insert(before_loop_of(kernel), Kernel((Store(spaced, operand),), kernel.label))
                 replacements[operand] = load_view(spaced)
         result.append(kernel.replace(replacements))
     return result
@@ -99,7 +101,7 @@ def _spaced(view: View, reader: Kernel) -> View | None:
     rows, columns = sorted(view.loops, key=lambda loop: loop is view.innermost)
     if view.address.step(rows) % CROWDING_STRIDE:
         return None
-    buffer = Buffer((rows.size, columns.size + LINE), view.buffer.dtype, row_major(2), view.buffer.name)
+    buffer = Buffer((rows.size, columns.size + CACHE_LINE), view.buffer.dtype, row_major(2), view.buffer.name)
     return View(buffer, (rows.index, columns.index))
 
 

@@ -16,12 +16,12 @@ from app.jobs.messages import Assignment, Ended, Orders, Snapshot
 from app.jobs.settling import settle
 from app.jobs.spec import JobSettings
 from app.jobs.worker import train
-from app.learning.ends import Ends
 from app.learning.fitting import fit
 from app.learning.raw import rows_from_json
 from app.learning.samples import Samples
 from app.learning.spec import JobData
 from engine.document import templates
+from engine.document.ends import Ends
 from engine.train import Predictor
 
 TEMPLATES = {template["name"]: template["graph"] for template in templates()}

@@ -29,6 +29,7 @@ def cached(key: str, build: Callable[[], bytes]) -> bytes:
 
 
 def _folder() -> Path:
+    """Not by platformdirs, since the engine runs where only NumPy and llvmlite are installed."""
     users = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return Path(os.environ.get(FOLDER_VARIABLE) or users / "layersmith") / "kernels"
 

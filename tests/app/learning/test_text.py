@@ -3,10 +3,10 @@ import pickle
 import pytest
 
 from app.errors import Refusal
-from app.learning.ends import Ends
 from app.learning.features.tokenizer import FIRST_PIECE, UNKNOWN, Tokenizer, words_of
 from app.learning.fitting import fit
 from app.learning.spec import JobData
+from engine.document.ends import Ends
 from tests.support.learning import as_stored, encoded, fitted, table, texts
 
 CORPUS = [

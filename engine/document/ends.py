@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from engine.document import ports
 from engine.document.args import resolve
+from engine.document.setup import ports
 from engine.document.syntax import read_document
 from engine.document.wiring import layers_before
 from engine.errors import ConfigError
