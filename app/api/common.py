@@ -17,6 +17,8 @@ from app.workbench import Workbench
 Item = TypeVar("Item")
 
 MOST_NAME_LENGTH = 200
+# For the `openapi_extra` of a route that serves the page alone, and may change with it.
+PAGES_OWN = {"x-internal": True}
 
 
 async def _workbench(request: Request) -> Workbench:

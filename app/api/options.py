@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
-from app.api.common import Bench, Reply, router_for
+from app.api.common import PAGES_OWN, Bench, Reply, router_for
 from app.jobs.suggesting import Wish, suggestion_for
 from app.learning.tasks.base import BINARY_LOSS, CLASS_LOSSES, NUMBER_LOSSES
 from engine.fields import schema_of
@@ -55,7 +55,7 @@ class Suggestion(Reply):
     warnings: list[str]
 
 
-@router.get("/jobs/options", response_model=JobOptions)
+@router.get("/jobs/options", response_model=JobOptions, openapi_extra=PAGES_OWN)
 def get_job_options() -> Any:
     return {
         "optimizers": _options(OPTIMIZERS),

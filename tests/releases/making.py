@@ -11,6 +11,7 @@ import typer
 from app import __version__
 from app.store.backup import back_up
 from app.store.folder import DATABASE, DATASETS, EVALUATIONS
+from tests.releases.surface import kept_text
 from tests.support.client import Client
 from tests.support.data import layer
 from tests.support.pictures import png, zipped
@@ -117,6 +118,7 @@ def main(replace: bool = typer.Option(False, help="Only for a version that has n
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=9) as archive:
         for member, content in sorted((members | {"expected.json": json.dumps(expected)}).items()):
             archive.writestr(member, content)
+    path.with_suffix(".json").write_text(kept_text(), "utf-8")
     print(f"Wrote {path} ({path.stat().st_size / 1e3:.0f} kB).")
 
 

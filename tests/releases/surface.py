@@ -1,0 +1,137 @@
+"""What programs are written against, as lists of names. A release may add to each, and take from none."""
+
+import inspect
+import json
+from pathlib import Path
+
+import typer
+
+import engine
+from app.api import create_app
+from app.api.common import PAGES_OWN
+from app.api.options import get_job_options
+from app.cli import cli
+from app.settings import Settings
+from engine import document, train
+from engine.fields import schema_of
+from engine.layers.standard import LAYER_TYPES
+
+# docs/engine.md says the same.
+MODULES = {
+    engine: engine.__all__,
+    engine.layers: engine.layers.__all__,
+    engine.ops: engine.ops.__all__,
+    document: ["Binding", "setup", "templates"],
+    train: [
+        *("Diverged", "Examples", "Trainer"),
+        *(f"make_{what}" for what in ("clipping", "early_stopping", "loss", "optimizer", "schedule")),
+    ],
+}
+MEMBERS = {
+    engine.Layer: "clear_grads eval get_states init_scope initialize name named_layers "
+    "named_params output_shape params register_persistent serialize set_states setup train within_init_scope",
+    engine.Parameter: "initialize name",
+    engine.Tensor: "astype backward dtype name ndim numpy reshape shape size transpose",
+    engine.Graph: "add_to_collection as_default as_graph_def control_dependencies device "
+    "disable_eager_execution enable_eager_execution executing_eagerly get_collection get_node "
+    "get_tensor_by_name name_scope parse_from_string reset run variable variable_scope",
+    train.Trainer: "advance epoch restore state weights",
+    train.Predictor: "run",
+}
+NEEDS = " needs"
+"""Ends the keys of the lists that may not grow, since an older program would not send a new name."""
+
+
+def surface():
+    app = create_app(Settings(Path("unused")))
+    parts = (*_routes(app.openapi()), *_commands(), *_settings(), *_python())
+    return {key: sorted(set(names)) for key, names in parts}
+
+
+def kept_text():
+    return json.dumps({key: " ".join(names) for key, names in surface().items()}, indent=0) + "\n"
+
+
+def broken_promises(kept, now):
+    for key, text in kept.items():
+        then = set(text.split())
+        if key not in now:
+            yield f"{key}: gone"
+        elif key.endswith(NEEDS) and (more := set(now[key]) - then):
+            yield f"{key}: now also {', '.join(sorted(more))}"
+        elif not key.endswith(NEEDS) and (lost := then - set(now[key])):
+            yield f"{key}: lost {', '.join(sorted(lost))}"
+
+
+def _routes(openapi):
+    schemas = openapi["components"]["schemas"]
+    for path, methods in openapi["paths"].items():
+        for method, route in methods.items():
+            if PAGES_OWN.items() <= route.items():
+                continue
+            key, parameters = f"{method.upper()} {path}", route.get("parameters", [])
+            asked = {
+                "properties": {each["name"]: each["schema"] for each in parameters},
+                "required": [each["name"] for each in parameters if each["required"]],
+            }
+            sent = {"anyOf": [asked, *_bodies(route.get("requestBody", {}))]}
+            yield f"{key} takes", _fields(sent, schemas)
+            yield key + NEEDS, _fields(sent, schemas, required=True)
+            for status, reply in route["responses"].items():
+                if status.startswith("2"):
+                    yield f"{key} gives {status}", _fields({"anyOf": _bodies(reply)}, schemas)
+
+
+def _bodies(message):
+    return [each.get("schema", {}) for each in message.get("content", {}).values()]
+
+
+def _fields(schema, schemas, path="", required=False):
+    """Each by its dotted path, and each of its fixed choices as `path=choice`."""
+    schema = schemas[schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
+    if not required:
+        yield from (f"{path}={choice}" for choice in schema.get("enum", ()))
+    for inner in (*schema.get("anyOf", ()), schema.get("items"), schema.get("additionalProperties")):
+        if isinstance(inner, dict):
+            yield from _fields(inner, schemas, path, required)
+    for name, inner in schema.get("properties", {}).items():
+        if not required or name in schema.get("required", ()):
+            yield (place := f"{path}.{name}".removeprefix("."))
+            yield from _fields(inner, schemas, place, required)
+
+
+def _commands():
+    for name, command in typer.main.get_command(cli).commands.items():
+        yield (
+            f"layersmith {name}",
+            [word for each in command.params for word in (*each.opts, each.envvar) if word],
+        )
+
+
+def _settings():
+    """Those that the OpenAPI document has as free objects."""
+    options = get_job_options()
+    for group in ("optimizers", "losses", "schedules"):
+        for each in options.pop(group):
+            yield f"{group} {each['type']}", _fields(each["config"], {})
+    for name, schema in options.items():
+        yield name, _fields(schema, {})
+    for name, kind in LAYER_TYPES.items():
+        yield f"layer {name}", _fields(schema_of(kind), {})
+    yield "templates", [each["name"] for each in document.templates()]
+
+
+def _python():
+    for module, names in MODULES.items():
+        for name in names:
+            yield f"{module.__name__}.{name}", _arguments(getattr(module, name))
+    for kind, names in MEMBERS.items():
+        for name in names.split():
+            yield f"{kind.__name__}.{name}", _arguments(getattr(kind, name))
+
+
+def _arguments(thing):
+    """Of a function. A layer's are its settings, and the examples in docs/engine.md hold other classes'."""
+    if not inspect.isroutine(thing):
+        return []
+    return [name for name in inspect.signature(thing).parameters if name != "self"]
