@@ -30,7 +30,7 @@ ARCHIVE_FILES = Limit("archive-files", 2_000_000, "files", "The files in one imp
 PIXELS = Limit("pixels", 200_000_000, "pixels", "One picture or mask.")
 COLUMNS = Limit("columns", 20_000, "columns", "The columns of a table, or the arrays of an import.")
 CLASSES = Limit("classes", 25_000, "classes", "The classes of a target, a category or a column of masks.")
-QUEUE = Limit("queue", 10_000, "waiting", "Jobs that wait to start; and evaluations, counted apart.")
+QUEUE = Limit("queue", 10_000, "waiting", "Jobs that wait to start; evaluations and imports, each apart.")
 TRIALS = Limit("trials", 1000, "trials", "The trials of one sweep, less those that are skipped.")
 
 LIMITS = (

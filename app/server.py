@@ -5,6 +5,7 @@ import ipaddress
 import logging
 import os
 import socket
+import sys
 import threading
 import webbrowser
 from contextlib import closing, suppress
@@ -17,10 +18,12 @@ from app.api import create_app
 from app.api.page import PAGE
 from app.errors import Refusal
 from app.settings import Settings
-from app.store.folder import check_unowned
+from app.store.folder import check_unowned, note_address
 from app.workbench import Workbench
 
 logger = logging.getLogger(__name__)
+
+_OPEN_FILES = 8192
 
 
 class _Server(uvicorn.Server):
@@ -44,6 +47,7 @@ class _Server(uvicorn.Server):
 def run(settings: Settings, host: str, port: int, asked: Access, *, open_browser: bool) -> None:
     """Serve until interrupted. A taken port or data folder is refused before any job starts."""
     check_unowned(settings.data_dir)  # The same command twice would otherwise hear only of the port.
+    _allow_open_files()
     with _listen(host, port) as listener, closing(Workbench(settings)) as workbench:
         access = access_at(listener.getsockname()[0], host, asked, settings.data_dir)
         app = create_app(settings, workbench, access)
@@ -56,6 +60,17 @@ def run(settings: Settings, host: str, port: int, asked: Access, *, open_browser
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
         with suppress(KeyboardInterrupt):
             _Server(config, workbench).run([listener])
+
+
+def _allow_open_files() -> None:
+    """An upload holds up to 1,000 open, where a shell usually allows 1,024 or, on macOS, 256."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < _OPEN_FILES:
+            most = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -81,6 +96,7 @@ def _announce(listener: socket.socket, settings: Settings, names: list[str], mad
         logger.warning("The page is not built, so only the API is served. `scripts/serve` builds it.")
     shown = "localhost" if address.is_unspecified else _in_url(host)
     url = f"http://{shown}:{port}"
+    note_address(settings.data_dir, url)
     print(f"Layersmith is at {url}", flush=True)
     if made_token:
         # A browser keeps the fragment to itself, so the token reaches no proxy's log.

@@ -1,5 +1,6 @@
 """Checkpoints: listing, naming, uploading and downloading them."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, File, Query, UploadFile
@@ -9,6 +10,7 @@ from starlette.background import BackgroundTask
 
 from app.api.common import (
     MOST_NAME_LENGTH,
+    PAGES_OWN,
     Bench,
     Fields,
     Name,
@@ -32,6 +34,7 @@ from engine.formats import StreamedTensor, write_npy
 
 router = router_for("checkpoints")
 
+_MOST_STEM_LENGTH = 50  # characters, of up to four bytes, where a file's name has room for 255
 _BINARY = "application/octet-stream"
 _A_FILE: dict[int | str, dict[str, Any]] = {
     200: {"content": {_BINARY: {"schema": {"type": "string", "format": "binary"}}}}
@@ -166,7 +169,7 @@ def download_parameter(bench: Bench, checkpoint: Found, name: str) -> StreamingR
     return _file(tensor, f"{name}.npy")
 
 
-@router.get("/checkpoints/{ref}/summaries/{name:path}", response_model=TensorSummary)
+@router.get("/checkpoints/{ref}/summaries/{name:path}", response_model=TensorSummary, openapi_extra=PAGES_OWN)
 def summarize_parameter(bench: Bench, checkpoint: Found, name: str) -> Any:
     """One tensor's figures and histogram."""
     with bench.store.checkpoints.open(checkpoint.id) as lease:
@@ -177,9 +180,14 @@ def summarize_parameter(bench: Bench, checkpoint: Found, name: str) -> Any:
 def download_checkpoint(
     bench: Bench, checkpoint: Found, query: Annotated[DownloadQuery, Query()]
 ) -> StreamingResponse:
-    stem = checkpoint.name or f"checkpoint-{checkpoint.id}"
+    stem = checkpoint.name or _unnamed_stem(bench.store.models.get(checkpoint.model_id).name, checkpoint.id)
     suffix = "zip" if query.format == "pytorch" else query.format
     return _file(exchange.download(bench.store, checkpoint, query.format), f"{stem}.{suffix}")
+
+
+def _unnamed_stem(model_name: str, checkpoint_id: int) -> str:
+    """Without spaces or punctuation, which would need a form of the header that `curl -J` does not read."""
+    return "-".join([*re.findall(r"\w+", model_name[:_MOST_STEM_LENGTH]), f"checkpoint-{checkpoint_id}"])
 
 
 def _tensor(lease: Lease, checkpoint: CheckpointRow, name: str) -> StreamedTensor:

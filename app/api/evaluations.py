@@ -36,6 +36,7 @@ class EvaluatedHead(Reply):
     output: str
     task: str
     columns: list[str] = Field(description="What it predicts. An array of numbers has one for each value.")
+    inputs: list[str] | None = Field(None, description="The columns that the model reads, where known.")
     positive: str | None = Field(None, description="Of two classes, the one that `threshold` is about.")
     threshold: float | None = Field(None, description="Null if `classes` and `rows` take none.")
     horizon: int | None = None

@@ -1,7 +1,7 @@
 """What every request passes first: its host, origin and token are checked before its body is read."""
 
 from starlette.requests import cookie_parser
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.access import Access, host_name
@@ -43,7 +43,9 @@ class Guard:
         headers, path = dict(scope["headers"]), scope["path"]
         host = _text(headers, b"host")
         if not self._access.answers_to(host):
-            return _refused(403, _unknown_host(host))
+            is_a_person = b"text/html" in headers.get(b"accept", b"")
+            detail = _unknown_host(host)
+            return PlainTextResponse(detail, 403) if is_a_person else _refused(403, detail)
         if self._is_from_another_site(scope, headers, host):
             return _refused(
                 403,

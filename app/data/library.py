@@ -14,7 +14,8 @@ from typing import Any
 from app.data.dataset import Dataset
 from app.data.importing import Source, run_import
 from app.data.samples import SAMPLES, Sample, SampleSource
-from app.errors import Conflict, DiskFull, NotFound, Refusal
+from app.errors import Busy, Conflict, DiskFull, NotFound, Refusal
+from app.limits import QUEUE
 from app.process import Child, ChildDiedError
 from app.store import Store
 from app.store.tables import DatasetRow, ImportStatus
@@ -101,8 +102,10 @@ class Library:
         folder = self._root / f"{prefix}{uuid.uuid4().hex}"
         with self._lock:
             try:
+                if len(self._imports) >= _IMPORTS_AT_ONCE + QUEUE.most:
+                    raise Busy(QUEUE.passed("Another import would take the queue", "Wait for some to end."))
                 running = _Import(self._store.datasets.begin(name, folder.name), source, folder, scratch)
-            except DiskFull:
+            except (Busy, DiskFull):
                 rmtree(scratch, ignore_errors=True)
                 raise
             running.outcome = self._threads.submit(self._run, running)

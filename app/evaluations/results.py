@@ -64,8 +64,9 @@ def keep_samples(samples: Samples, folder: Path) -> None:
 
 
 def describe_heads(preprocessing: Preprocessing) -> list[dict[str, Any]]:
+    inputs = [cell.column for cell in preprocessing.cells()]
     return [
-        {"output": name, "task": target.task, "columns": list(target.columns)}
+        {"output": name, "task": target.task, "columns": list(target.columns), "inputs": inputs}
         | HEADS[target.task].describe(target, preprocessing)
         for name, target in preprocessing.targets.items()
     ]

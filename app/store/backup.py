@@ -19,6 +19,7 @@ from app.errors import Conflict, DiskFull, Refusal, listing
 from app.store.folder import DATABASE, DATASETS, EVALUATIONS, owning
 from app.store.migrate import check_openable, check_version, copy_database
 from app.store.tables import now
+from engine.limits import show_size
 
 FORMAT = 1
 
@@ -147,9 +148,7 @@ def _unpack(archive: zipfile.ZipFile, file: Path, staging: Path) -> None:
     # A member is never read past the size that it declares.
     needed, free = sum(member.file_size for member in members), shutil.disk_usage(staging).free
     if needed > free:
-        raise DiskFull(
-            f"{file} unpacks to {needed / 1e6:,.0f} MB, and the disk has {free / 1e6:,.0f} MB free."
-        )
+        raise DiskFull(f"{file} unpacks to {show_size(needed)}, and the disk has {show_size(free)} free.")
     for member in members:
         path = staging / member.filename
         try:

@@ -55,6 +55,12 @@ def test_every_route_needs_the_token_and_refuses_other_sites(http):
         assert http.request(method, path, headers=BEARER).status_code in (200, 404, 415, 422), path
 
 
+def test_a_browser_is_told_of_an_unknown_name_in_plain_words(http):
+    refused = http.get("/", headers={"Host": "other.test", "Accept": "text/html,*/*;q=0.8"})
+    assert (refused.status_code, refused.headers["Content-Type"]) == (403, "text/plain; charset=utf-8")
+    assert refused.text.endswith("start it with --allow-host other.test.")
+
+
 @pytest.mark.parametrize("header", [b"Bearer", b"Bearer \xe9", TOKEN.encode(), f"Basic {TOKEN}".encode()])
 def test_a_malformed_authorization_is_refused(http, header):
     assert http.get("/api/models", headers={"Authorization": header}).status_code == 401

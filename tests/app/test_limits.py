@@ -1,5 +1,6 @@
 import json
 import re
+import threading
 from contextlib import closing
 
 import numpy as np
@@ -12,6 +13,7 @@ from typer.testing import CliRunner
 from app import limits, schema
 from app.checkpoints.recipe import Recipe
 from app.cli import cli
+from app.data.library import Library
 from app.data.pictures import open_picture
 from app.data.pixel_limit import check_pixels
 from app.errors import Busy, Refusal
@@ -153,3 +155,25 @@ def test_evaluations_have_a_queue_of_their_own(monkeypatch, tmp_path):
             add()
         store.evaluations.delete(first.id)
         add()
+
+
+def test_imports_have_a_queue_of_their_own(monkeypatch, tmp_path):
+    monkeypatch.setenv(QUEUE.variable, "1")
+    may_end = threading.Event()
+    monkeypatch.setattr(Library, "_follow", lambda *_: may_end.wait() and {})
+    with closing(Store(tmp_path / "db")) as store, closing(Library(store, tmp_path / "sets")) as library:
+
+        def add():
+            with library.staging() as scratch:
+                pass
+            return library.add("data", None, scratch, wait=0)
+
+        try:
+            *_, waiting = (add() for _ in range(3 + 1))
+            with pytest.raises(Busy, match="Another import would take the queue past the limit of 1"):
+                add()
+            assert store.datasets.page(0, 0).total == len(list((tmp_path / "sets").iterdir())) == 4
+            library.delete(waiting.id)
+            add()
+        finally:
+            may_end.set()

@@ -35,6 +35,7 @@ def test_a_second_server_on_one_folder_is_refused_and_variables_are_read(server,
     port = server.url.rpartition(":")[2] if same_port else "0"
     message = refusal(LAYERSMITH_DATA_DIR=str(server.data_dir), LAYERSMITH_PORT=port)
     assert f"Another server is using {server.data_dir}" in message
+    assert f"process {server.process.pid}, at {server.url}" in message
 
 
 def test_a_taken_port_is_refused_before_anything_is_made(server, tmp_path):

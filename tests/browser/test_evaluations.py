@@ -26,7 +26,8 @@ def test_a_run_leads_to_its_mistakes(bench, api):
     page.add_init_script(path=AXE)
     plants = api.dataset(("plants.csv", made_data.plants((AWKWARD, "moss"), 80)))
     heads = {"kind": {"target": "kind"}, "price": {"target": "price"}}
-    job = api.train(api.model(TWO_HEADS), plants, None, {"targets": heads, "validation": 0.3}, **QUICK)
+    data = {"targets": heads, "validation": 0.3, "exclude": ["id"]}
+    job = api.train(api.model(TWO_HEADS), plants, None, data, **QUICK)
     bench.open(f"/runs/{job['id']}")
     bench.button("See where it errs").click()
     cells = page.get_by_role("grid").get_by_role("button")
@@ -46,6 +47,8 @@ def test_a_run_leads_to_its_mistakes(bench, api):
     page.keyboard.press("Enter")
     expect(bench.region("Rows").get_by_role("heading")).to_have_text(f"Actually {AWKWARD}, predicted as moss")
     expect(listed(bench)).to_have_text([str(each["row"] + 1) for each in others["items"]])
+    titles = bench.region("Rows").get_by_role("columnheader")
+    expect(titles).to_have_text(["Row", "Actual", "Predicted", "soil", "height"])
     assert not violations(bench)
 
     # Only the slider makes this row a mistake, and its explanation follows.

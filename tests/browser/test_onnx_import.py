@@ -53,6 +53,8 @@ def test_a_model_dropped_as_data_is_imported_and_trains_on_from_its_weights(benc
 
     bench.drop_files(bench.text("Drop your data, or browse"), weights)
     (copy,) = api.get("/checkpoints", model_id=bench.model_id())["items"]
+    bench.page.evaluate("localStorage.clear()")  # As in another browser.
+    bench.page.reload()
     bench.tab("Train").click()
     expect(bench.page.get_by_role("button", name="Starting weights")).to_contain_text(
         f"Checkpoint {copy['id']}"

@@ -223,6 +223,15 @@ def test_what_is_past_a_limit_is_refused_by_name_in_little_memory(server, api, c
     assert "Traceback" not in server.log
 
 
+def test_the_many_small_parts_of_a_form_do_not_fill_the_memory(server, api):
+    Path(f"/proc/{server.process.pid}/clear_refs").write_text("5")
+    before, part = peak_memory(server), bytes(900 << 10)
+    assert "one model at a time" in api.refusal("POST", "/models/import", files=[("file", ("a", part))] * 100)
+    assert peak_memory(server) - before < 30 << 20
+    fields = [("name", (None, b"a"))] * 201
+    assert "Too many fields" in api.refusal("POST", "/datasets", files=fields, status=400)
+
+
 def test_every_limit_has_a_case():
     cases = {case.partition(":")[0] for case in PAST_A_LIMIT}
     assert cases == {limit.name for limit in LIMITS}

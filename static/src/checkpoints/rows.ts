@@ -41,7 +41,7 @@ function folded(values: unknown[], [size = 0, ...inner]: number[]): unknown[] {
 }
 
 /** Typed numbers as nested lists. Words, or the wrong count, are sent as they are for the server to refuse by name. */
-export function arrayOf(text: string, shape: number[]): unknown {
+function arrayOf(text: string, shape: number[]): unknown {
   const words = text.split(/[\s,;[\]]+/).filter(Boolean);
   const values = words.map((word) => (Number.isFinite(Number(word)) ? Number(word) : word));
   return values.length === shape.reduce((a, b) => a * b, 1) ? folded(values, shape) : values;

@@ -17,6 +17,7 @@ import { useKinds } from "./catalogue";
 import { useShortcuts } from "./commands/keyboard";
 import { Picker } from "./commands/Picker";
 import { HistoryDialog } from "./HistoryDialog";
+import { useImportedWeights } from "./importedWeights";
 import { Palette } from "./Palette";
 import { CheckContext, useLiveCheck } from "./report";
 import { SidePanel } from "./SidePanel";
@@ -91,6 +92,7 @@ function Provider({ children }: { children: ReactNode }) {
   useScopeInAddress();
   useNewsFromElsewhere();
   useRunsFromElsewhere();
+  useImportedWeights();
   useShortcuts(workspace);
   return (
     <WorkspaceContext value={workspace}>

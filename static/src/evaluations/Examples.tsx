@@ -8,7 +8,16 @@ import { useEffect, useRef } from "react";
 import { counted, titleOf } from "../shell/format";
 import { Pager, usePaging } from "../shell/paging";
 import { Empty, Loaded } from "../shell/states";
-import { Exhibit, formatAnswer, formatError, OwnCell, Predicted, pictureColumns, picturesOf } from "./parts";
+import {
+  Exhibit,
+  formatAnswer,
+  formatError,
+  inputColumns,
+  OwnCell,
+  Predicted,
+  pictureColumns,
+  picturesOf,
+} from "./parts";
 import { type Example, examplesQuery, type RowFilter, type Subject } from "./queries";
 import { describeConditions, useView } from "./view";
 
@@ -69,8 +78,9 @@ function Paged({ subject, filter }: { subject: Subject; filter: RowFilter }) {
   return (
     <Loaded query={query} what="the rows">
       {({ items, total }) => {
-        const Items =
-          subject.head.has_pictures || items.some((each) => pictureColumns(each).length > 0) ? Gallery : Rows;
+        const { head } = subject;
+        const readsPictures = items.some((each) => pictureColumns(each, inputColumns(head, each)).length > 0);
+        const Items = head.has_pictures || readsPictures ? Gallery : Rows;
         return (
           <>
             {total === 0 ? (
@@ -102,7 +112,7 @@ function Rows({ subject: { head }, items }: ItemsProps) {
   const { open } = useView();
   const hasAnswers = head.task !== "reconstruction";
   const hasError = items[0]?.wrong === undefined;
-  const names = Object.keys(items[0]?.cells ?? {})
+  const names = (items[0] ? inputColumns(head, items[0]) : [])
     .filter((name) => !hasAnswers || !head.columns.includes(name))
     .slice(0, MOST_COLUMNS);
   const titles = [

@@ -13,8 +13,13 @@ const DRAWINGS: Record<string, Record<string, string>> = {
 };
 const MOST_VALUES = 2;
 
-export function pictureColumns({ cells }: Example): string[] {
-  return Object.keys(cells).filter((name) => isRecord(cells[name]));
+/** Those that the model read. The others cannot explain a mistake. */
+export function inputColumns({ inputs }: Head, { cells }: Example): string[] {
+  return Object.keys(cells).filter((name) => inputs?.includes(name) ?? true);
+}
+
+export function pictureColumns({ cells }: Example, among = Object.keys(cells)): string[] {
+  return among.filter((name) => isRecord(cells[name]));
 }
 
 /** A head's own drawings, or else the row's pictures. */

@@ -1,7 +1,9 @@
+import { Anchor } from "@mantine/core";
+import { modals } from "@mantine/modals";
 import { useQuery } from "@tanstack/react-query";
 import { api, reply } from "../api/client";
 import { checkpointsQuery, jobsQuery, modelsQuery, queryClient, refresh } from "../api/queries";
-import type { Model } from "../api/types";
+import { isActive, type Model } from "../api/types";
 import { isGraph } from "../document/graph";
 import { toneOf } from "../editor/report";
 import { evaluationsQuery } from "../evaluations/queries";
@@ -49,6 +51,19 @@ export function ModelList() {
   );
 }
 
+async function findActiveRun(model_id: number) {
+  const run = (await queryClient.fetchQuery(jobsQuery(model_id))).findLast(isActive);
+  if (!run) return null;
+  return (
+    <>
+      <Anchor inherit underline="always" href={`#/runs/${run.id}`} onClick={() => modals.closeAll()}>
+        Run {run.id}
+      </Anchor>{" "}
+      of this model is {run.status}. Let it finish, or cancel it.
+    </>
+  );
+}
+
 function DeleteModel({ model: { id, name } }: { model: Model }) {
   async function remove() {
     await reply(
@@ -62,6 +77,7 @@ function DeleteModel({ model: { id, name } }: { model: Model }) {
     <DeleteButton
       what={`“${name}”`}
       consequence={<ModelLoss id={id} />}
+      findObstacle={() => findActiveRun(id)}
       path={`/models/${id}?cascade=true`}
       remove={remove}
     />

@@ -4,7 +4,6 @@ import type { Checkpoint, Model } from "../api/types";
 import { upload } from "../api/upload";
 import { navigate } from "../shell/address";
 import { notifyFailure } from "../shell/dialogs";
-import { propose } from "../training/setup";
 
 interface Imported {
   model: Model;
@@ -18,12 +17,6 @@ export function isModelFile({ name }: File): boolean {
 
 export async function importModel(files: File[], onProgress?: (fraction: number) => void): Promise<Imported> {
   const imported = await upload<Imported>("/models/import", files, { onProgress });
-  if (imported.checkpoint) {
-    // Not strict, since the head takes its size from whatever data is chosen.
-    propose(imported.model, { init_from: { checkpoint: imported.checkpoint.id, strict: false } }, [
-      "Training starts from the imported weights. To start afresh, clear Starting weights.",
-    ]);
-  }
   void refresh("models", "checkpoints");
   return imported;
 }

@@ -19,10 +19,10 @@ export function formatShape(shape: number[]): string {
   return shape.length > 0 ? shape.join("×") : "scalar";
 }
 
+/** In 1,024s, as the server's limits and refusals count. */
 export function formatBytes(bytes: number): string {
-  const [unit, size] =
-    bytes < 1e6 ? ["kB", bytes / 1e3] : bytes < 1e9 ? ["MB", bytes / 1e6] : ["GB", bytes / 1e9];
-  return `${TENTHS.format(size)} ${unit}`;
+  const [unit, power] = bytes < 1024 ** 2 ? ["KB", 1] : bytes < 1024 ** 3 ? ["MB", 2] : ["GB", 3];
+  return `${TENTHS.format(bytes / 1024 ** power)} ${unit}`;
 }
 
 export function formatTime(iso: string): string {

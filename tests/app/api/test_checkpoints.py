@@ -111,6 +111,12 @@ def test_a_name_that_could_not_be_a_reference_is_refused(api, pet_job, name):
     assert "`name`" in api.refusal("PATCH", f"/checkpoints/{pet_job['last_checkpoint_id']}", {"name": name})
 
 
+def test_a_download_with_no_name_is_called_after_its_model(api, model):
+    ref = api.checkpoint(api.model(model["graph"], "Wine: class/2"), WEIGHTS)["id"]
+    header = api.http.get(f"/checkpoints/{ref}/download?format=npz").headers["content-disposition"]
+    assert header == f'attachment; filename="Wine-class-2-checkpoint-{ref}.npz"'
+
+
 def test_any_other_name_survives_to_the_download(api, model):
     name = 'naïve "模型" 50%; v1?'
     api.checkpoint(model, WEIGHTS, name=name)
