@@ -4,7 +4,7 @@ import { checkpointsQuery } from "../api/queries";
 import { propose, useSetup } from "../training/setup";
 import { useSession } from "./session";
 
-const NOTE = "Training starts from the imported weights. To start afresh, clear Starting weights.";
+const NOTE = "Training starts from this model’s own weights. To start afresh, clear Starting weights.";
 
 /** A model that came with weights starts from them, in any browser, until it has a run or other settings. */
 export function useImportedWeights(): void {
