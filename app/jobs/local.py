@@ -22,11 +22,14 @@ class LocalExecutor:
             return {}
         asked = waiting()
         placed = place(asked, [seat.device for seat in taken.values()], self.capacity, self._gpus)
-        if not (taken or placed):  # Beside a job, starting one would take a core from it.
-            self._spare.prepare()
-        return {
+        seats = {
             job_id: Seat(self._worker(asked[job_id].replicas), device) for job_id, device in placed.items()
         }
+        # Starting a spare would take a core from a job that trains. But a trial first compiles, on one core,
+        # and the next will follow it at once.
+        if not (taken or placed) or any(asked[job_id].is_trial for job_id in placed):
+            self._spare.prepare()
+        return seats
 
     def threads(self, taken: Mapping[int, Seat]) -> Mapping[int, int | None]:
         cores = core_count()

@@ -59,6 +59,7 @@ class Wish(NamedTuple):
 
     device: str
     replicas: int
+    is_trial: bool = False
 
 
 class Jobs:
@@ -125,10 +126,12 @@ class Jobs:
     def waiting(self, taken: Collection[int]) -> dict[int, Wish]:
         """The jobs that should be training and are not among `taken`, oldest first."""
         wish = JobRow.spec["device"].as_string(), JobRow.spec["replicas"].as_integer()
-        query = select(JobRow.id, *wish).where(JobRow.status.in_(ACTIVE), JobRow.id.not_in(taken))
+        query = select(JobRow.id, *wish, JobRow.sweep_id.is_not(None)).where(
+            JobRow.status.in_(ACTIVE), JobRow.id.not_in(taken)
+        )
         with self._database.read() as session:
             rows = session.execute(query.order_by(JobRow.id))
-            return {job_id: Wish(device, replicas) for job_id, device, replicas in rows}
+            return {job_id: Wish(device, replicas, is_trial) for job_id, device, replicas, is_trial in rows}
 
     def claim(self, job_id: int, worker_pid: int) -> JobRow | None:
         """Mark a job as running, unless it was stopped or deleted since it was seen waiting."""

@@ -107,6 +107,8 @@ def checked_space(job: Json, asked: Mapping[str, Range | list[Any]], args: Json,
         _check_path(path, kinds, job)
         if (group := path.partition(".")[0]) != path and group in asked:
             raise Refusal(f"`space` has both `{group}` and `{path}`, which is part of it. Keep one.")
+        if path.startswith("schedule.") and not (job["schedule"] or "schedule.type" in asked):
+            raise Refusal(f"`space` has `{path}`, but the job has no `schedule`. Give it one with a `type`.")
     return Space(job, {path: _domain(path, domain, kinds[path]) for path, domain in asked.items()})
 
 

@@ -88,8 +88,9 @@ class SweepSettings(TrialCount):
             if isinstance(domain, list):
                 if not domain:
                     raise ValueError(f"`{path}` has an empty list. Give it a value to try.")
-                texts = [canonical(value) for value in domain]
-                for place, text in enumerate(texts):
-                    if text in texts[:place]:
-                        raise ValueError(f"`{path}` lists {show_value(domain[place])} twice.")
+                seen = set()
+                for value in domain:
+                    if (text := canonical(value)) in seen:
+                        raise ValueError(f"`{path}` lists {show_value(value)} twice.")
+                    seen.add(text)
         return space

@@ -92,8 +92,13 @@ def _study(domains: Json, ranked: Sequence[Trial], sampler: Any) -> Any:
     """TPE and PED-ANOVA go by the order of the trials' values alone, so their places will do."""
     optuna, distributions = _optuna(), _distributions(domains)
     study = optuna.create_study(sampler=sampler)
+    choices = {
+        path: {canonical(value): index for index, value in enumerate(domain)}
+        for path, domain in domains.items()
+        if isinstance(domain, list)
+    }
     for place, trial in sorted(enumerate(ranked), key=lambda pair: pair[1].number):
-        params = {path: _param(domain, trial.values[path]) for path, domain in domains.items()}
+        params = trial.values | {path: choices[path][canonical(trial.values[path])] for path in choices}
         study.add_trial(optuna.create_trial(params=params, distributions=distributions, value=place))
     return study
 
@@ -107,10 +112,6 @@ def _distributions(domains: Json) -> dict[str, Any]:
         else (kinds.IntDistribution if isinstance(domain["low"], int) else kinds.FloatDistribution)(**domain)
         for path, domain in domains.items()
     }
-
-
-def _param(domain: Json | list[Any], value: Any) -> Any:
-    return [*map(canonical, domain)].index(canonical(value)) if isinstance(domain, list) else value
 
 
 @cache

@@ -1,5 +1,6 @@
 """Checking a sweep, and storing it."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -16,7 +17,7 @@ from app.store import Store
 from app.store.tables import SweepRow
 from app.sweeps.space import Json, Space, checked_space
 from app.sweeps.spec import SweepSettings
-from engine.document.args import FROM_DATA
+from engine.document.args import ARG_NAME, FROM_DATA
 from engine.document.setup import ports
 from engine.document.syntax import read_document
 from engine.errors import EngineError
@@ -32,7 +33,9 @@ def submit_sweep(store: Store, library: Library, asked: SweepSettings, name: str
     if start is not None:
         job["init_from"]["checkpoint"] = start
     args = read_document(model.graph).model.args | asked.job.args
-    args = {name: value for name, value in args.items() if name not in FROM_DATA}
+    args = {
+        name: value for name, value in args.items() if re.fullmatch(ARG_NAME, name) and name not in FROM_DATA
+    }
     space = checked_space(job, asked.space, args, list(ports(model.graph, asked.job.args).inputs))
     if asked.sampler == "grid" and space.grid_size > LARGEST_GRID:
         raise Refusal(

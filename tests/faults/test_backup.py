@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from app.cli import cli
 from app.store import Store, backup
-from tests.support.client import Client
+from tests.support.client import Client, until
 from tests.support.data import blobs, noisy_model, npz
 from tests.support.jobs import ENDLESS, after_another_epoch, assert_as_if_undisturbed
 from tests.support.server import Server
@@ -60,11 +60,16 @@ def test_a_backup_taken_while_a_job_saves_and_prunes_has_whole_checkpoints(tmp_p
     job = after_another_epoch(
         api, api.submit(api.model(noisy_model()), api.dataset(npz(**blobs(200))), "y", epochs=ENDLESS)
     )
+    request = {key: job[key] for key in ("model_id", "data")}
+    sweep = api.sweep(request, {"batch_size": [0, 8]}, 1, sampler="grid")
+    until(lambda: api.get(f"/sweeps/{sweep['id']}")["job_ids"], "a trial")
     run("backup", tmp_path / "backup.zip", server.data_dir)
     after_another_epoch(api, job)
     assert "Warning" not in run("restore", tmp_path / "backup.zip", tmp_path / "copy")
     with closing(Store(tmp_path / "copy" / "layersmith.db")) as store:
         copy, epochs = store.jobs.history(job["id"])
+        trials = [(each.values, each.state, each.job_id) for each in store.sweeps.trials(sweep["id"])]
+        assert trials == [(each["values"], each["state"], each["job_id"]) for each in api.trials(sweep)]
         assert len(epochs) == copy.epoch >= job["epoch"]
         for checkpoint in (copy.last_checkpoint_id, copy.best_checkpoint_id):
             assert "head.weight" in store.checkpoints.open(checkpoint).arrays()

@@ -9,6 +9,7 @@ import struct
 from base64 import b64encode
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import product
 
 import httpx
 import pytest
@@ -37,6 +38,7 @@ STEERING = {
     "seed": 1,
     "freeze": [],
 }
+SPACE = {"optimizer.lr": {"low": 1e-4, "high": 0.1, "log": True}, "optimizer.type": ["Adam", "AdamW"]}
 PICTURE_ROWS = [{"image": {"base64": b64encode(PICTURES[0][1]).decode()}}]
 ROWS = {
     "forecasting": SALES[:3],
@@ -55,11 +57,13 @@ class Stock:
     dataset: dict
     job: dict
     evaluation: dict
+    sweep: dict
 
     @property
     def ids(self):
         ref = self.job["last_checkpoint_id"]
         named = {"model": self.model, "dataset": self.dataset, "job": self.job, "evaluation": self.evaluation}
+        named["sweep"] = self.sweep
         return {f"{kind}_id": each["id"] for kind, each in named.items()} | {"checkpoint_id": ref, "ref": ref}
 
 
@@ -78,7 +82,8 @@ class Target:
         model, dataset = self.api.model(graph), self.api.dataset(file)
         job = self.api.train(model, dataset, None, data, epochs=1, batch_size=999)
         evaluation = self.api.evaluated(self.api.queue_evaluation(job["last_checkpoint_id"], dataset))
-        return Stock(task, model, dataset, job, evaluation)
+        sweep = self.api.sweep(job_body(model, dataset, None, data, epochs=1, batch_size=999), SPACE, 1)
+        return Stock(task, model, dataset, job, evaluation, self.api.swept(sweep))
 
     def judge(self, request, failure=None):
         """The log has what fails out of a reply's sight: in a stream, a worker or an import."""
@@ -97,9 +102,9 @@ class Target:
         return response
 
     def stop_jobs(self):
-        for status in ("queued", "running"):
-            for job in self.api.get("/jobs", status=status)["items"]:
-                self.api.http.post(f"/jobs/{job['id']}/cancel")
+        for path, status in product(("/sweeps", "/jobs"), ("queued", "running")):
+            for each in self.api.get(path, status=status)["items"]:
+                self.api.http.post(f"{path}/{each['id']}/cancel")
 
     def assert_sound(self):
         self.api.get("/health")
@@ -131,6 +136,7 @@ def sound_requests(stock):
         ("/models", {"name": "a", "graph": graph}),
         ("/jobs", job | STEERING | start),
         (f"{checkpoint}/predict", {"rows": rows, "layers": ["head"]}),
+        ("/sweeps", {"job": job | STEERING | start, "space": SPACE, "trials": 1, "sampler": "tpe"}),
         (f"{checkpoint}/evaluate", dataset | {"split": "validation", "batch_size": 256}),
         (f"{checkpoint}/explain", {"rows": rows}),
         (f"{checkpoint}/importance", dataset | {"repeats": 1, "seed": 0, "max_rows": 10}),
@@ -220,7 +226,7 @@ def schema_of(target):
 
 def turn(operation):
     """Deleting comes last, and takes what needs a thing before the thing."""
-    order = ["layers", "evaluations", "checkpoints", "jobs", "models", "datasets"]
+    order = ["layers", "evaluations", "checkpoints", "jobs", "sweeps", "models", "datasets"]
     if operation.method != "delete":
         return -1
     return next((place for place, kind in enumerate(order) if kind in operation.path), len(order))

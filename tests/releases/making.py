@@ -1,4 +1,4 @@
-"""Makes this version's sample: what it stores and exports for one small job, and what it answers."""
+"""Makes this version's sample: what it stores and exports for a small job and sweep, and what it answers."""
 
 import base64
 import json
@@ -62,6 +62,8 @@ SETTINGS = {
     "device": "cpu",
 }
 RESUMED_TO = 3
+# A width of 0 is skipped.
+SPACE = {"args.width": [4, 0], "epochs": {"low": 1, "high": 2}, "optimizer.lr": [0.02, 0.01]}
 
 
 def pet(n):
@@ -84,12 +86,14 @@ def pets():
 def work(api):
     """Gives what later versions must answer alike."""
     dataset, model = api.dataset(pets(), types='{"note": "text"}'), api.model(MODEL, "Pets")
-    data = {"dataset_id": dataset["id"], **DATA}
-    job = api.finish(api.create("/jobs", {"model_id": model["id"], "data": data, **SETTINGS}))
+    body = {"model_id": model["id"], "data": {"dataset_id": dataset["id"], **DATA}, **SETTINGS}
+    job = api.finish(api.create("/jobs", body))
     checkpoint = api.patch(f"/checkpoints/{job['last_checkpoint_id']}", {"name": "pets"})
     api.evaluated(api.queue_evaluation(checkpoint["id"], dataset))
+    api.swept(api.sweep(body, SPACE, 2, sampler="grid", seed=3, max_parameters=10_000))
     routes = ["/models/1", "/datasets/1", "/datasets/1/rows", "/datasets/1/profile", "/jobs/1"]
     routes += ["/jobs/1/metrics", "/checkpoints/pets", "/evaluations/1", "/evaluations/1/confusion"]
+    routes += ["/sweeps/1", "/sweeps/1/trials", "/jobs/2"]
     replies = {route: api.get(route) for route in routes}
     del replies["/models/1"]["report"]  # It is made afresh, and may be better worded.
     rows = [pet(n) | {"photo": {"base64": base64.b64encode(png(n, 4, 4)).decode()}} for n in (50, 51)]

@@ -52,6 +52,10 @@ def test_a_data_folder_a_document_and_a_checkpoint_file_work_as_they_did(sample)
             assert_covers(api.predict(ref, rows=expected["rows"])["predictions"], expected["predictions"])
         job = api.finish(api.post("/jobs/1/resume", {"epochs": RESUMED_TO}))
         assert_covers(api.metrics(job), expected["resumed"])
+        if "/sweeps/1" in expected["replies"]:
+            before = api.trials({"id": 1})
+            sweep = api.swept(api.post("/sweeps/1/extend", {"trials": 3}))
+            assert (sweep["counts"]["succeeded"], api.trials(sweep)[: len(before)]) == (3, before)
 
 
 def test_a_backup_restores(sample):

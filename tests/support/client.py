@@ -115,6 +115,21 @@ class Client:
 
         return until(look, f"job {job['id']}", seconds)
 
+    def sweep(self, job, space, trials, **options):
+        return self.create("/sweeps", {"job": job, "space": space, "trials": trials, **options})
+
+    def swept(self, sweep, status="succeeded"):
+        def look():
+            now = self.get(f"/sweeps/{sweep['id']}")
+            return now["status"] not in ("queued", "running") and now
+
+        ended = until(look, f"sweep {sweep['id']}")
+        assert ended["status"] == status, ended["error"]
+        return ended
+
+    def trials(self, sweep):
+        return self.get(f"/sweeps/{sweep['id']}/trials", limit=1000)["items"]
+
     def metrics(self, job):
         """Each epoch's metrics, less the time that it took."""
         epochs = self.get(f"/jobs/{job['id']}/metrics")["epochs"]
