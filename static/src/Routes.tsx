@@ -12,6 +12,8 @@ import { RunPage } from "./runs/RunPage";
 import { RunsPage } from "./runs/RunsPage";
 import { decoded, usePath } from "./shell/address";
 import { DeadEnd } from "./shell/Frame";
+import { SweepPage } from "./sweeps/SweepPage";
+import { SweepsPage } from "./sweeps/SweepsPage";
 
 export function Routes() {
   return (
@@ -32,6 +34,8 @@ export function Routes() {
         <Route path="/compare/:ids/:tab?">
           {({ ids, tab }) => <ComparePage key={ids} ids={ids} tab={tab} />}
         </Route>
+        <Route path="/searches" component={SweepsPage} />
+        <Route path="/searches/:id">{({ id }) => <SweepPage key={id} id={Number(id)} />}</Route>
         <Route path="/checkpoints" component={CheckpointsPage} />
         <Route path="/checkpoints/:ref/:tab?">
           {({ ref, tab }) => <CheckpointPage key={ref} reference={decoded(ref)} tab={tab} />}

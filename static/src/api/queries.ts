@@ -20,7 +20,7 @@ async function readAgain(filters: QueryFilters) {
 }
 
 export async function refresh(
-  ...collections: ("models" | "datasets" | "jobs" | "checkpoints" | "evaluations")[]
+  ...collections: ("models" | "datasets" | "jobs" | "checkpoints" | "evaluations" | "sweeps")[]
 ) {
   await Promise.all(collections.map((name) => readAgain({ queryKey: [name] })));
 }
@@ -44,7 +44,7 @@ export const TRAINING_POLL_MS = 2000;
 export const UNCHANGING = { staleTime: Number.POSITIVE_INFINITY };
 
 /** All of a collection, however many pages it has. */
-async function everything<T>(request: PageRequest<T>): Promise<T[]> {
+export async function everything<T>(request: PageRequest<T>): Promise<T[]> {
   const all: T[] = [];
   for (;;) {
     const { items, total } = await reply(request({ query: { limit: LARGEST_PAGE, offset: all.length } }));

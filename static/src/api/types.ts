@@ -38,6 +38,6 @@ export type Template = Schemas["Template"];
 /** One epoch's metrics by name, and its `epoch` and `seconds`. */
 export type Metrics = Record<string, number>;
 
-export function isActive({ status }: Job): boolean {
+export function isActive({ status }: Pick<Job, "status">): boolean {
   return status === "queued" || status === "running";
 }

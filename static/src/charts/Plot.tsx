@@ -4,7 +4,7 @@ import "./chart.css";
 
 import { useElementSize } from "@mantine/hooks";
 import type { MouseEvent } from "react";
-import { formatCompact, formatNumber } from "../shell/format";
+import { ticksOf } from "./ticks";
 
 export type Point = [number, number];
 
@@ -35,20 +35,6 @@ export function rangeOf(values: number[]): Point {
   const [low, high] = [Math.min(...values), Math.max(...values)];
   const margin = (high - low || Math.abs(high) || 1) * 0.04;
   return [low - margin, high + margin];
-}
-
-/** Round values in a range, with labels that tell them apart. */
-function ticksOf([low, high]: Point): [number, string][] {
-  const power = 10 ** Math.floor(Math.log10((high - low) / 5));
-  const step = power * ([1, 2, 5].find((digit) => digit * power * 5.001 >= high - low) ?? 10);
-  const first = Math.ceil(low / step);
-  const values = Array.from(
-    { length: Math.floor(high / step + 1e-9) - first + 1 },
-    (_, n) => (first + n) * step || 0,
-  );
-  const size = Math.max(-low, high);
-  const digits = Math.min(15, Math.ceil(Math.log10(size / step)) + 1);
-  return values.map((at) => [at, size >= 1e4 && digits <= 3 ? formatCompact(at) : formatNumber(at, digits)]);
 }
 
 export function Plot({ title, note, x, y, guide, line = [], dots = [], marker, onPick }: PlotProps) {

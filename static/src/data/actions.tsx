@@ -10,12 +10,19 @@ import { evaluationsQuery } from "../evaluations/queries";
 import { DeleteButton } from "../shell/DeleteButton";
 import { counted } from "../shell/format";
 import { askForName } from "../shell/NameDialog";
+import { sweepsQuery } from "../sweeps/queries";
 import { deleteDataset } from "./importing";
 
 async function findUsers(dataset_id: number) {
   const runs = (await queryClient.fetchQuery(datasetJobsQuery(dataset_id))).length;
   const evaluations = (await queryClient.fetchQuery(evaluationsQuery({ dataset_id, limit: 0 }))).total;
-  const [count, noun] = runs > 0 ? [runs, "run"] : [evaluations, "evaluation"];
+  const searches = (await queryClient.fetchQuery(sweepsQuery({ dataset_id, limit: 0 }))).total;
+  const users = [
+    [searches, "search", "searches"],
+    [runs, "run", "runs"],
+    [evaluations, "evaluation", "evaluations"],
+  ] as const;
+  const [count, noun, plural] = users.find(([count]) => count > 0) ?? users[0];
   if (count === 0) return null;
   return (
     <>
@@ -23,10 +30,10 @@ async function findUsers(dataset_id: number) {
       <Anchor
         inherit
         underline="always"
-        href={`#/${noun}s?dataset=${dataset_id}`}
+        href={`#/${plural}?dataset=${dataset_id}`}
         onClick={() => modals.closeAll()}
       >
-        {counted(count, noun)}
+        {counted(count, noun, plural)}
       </Anchor>
       , which must be deleted first.
     </>

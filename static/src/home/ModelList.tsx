@@ -12,6 +12,7 @@ import { counted, formatList, formatTime } from "../shell/format";
 import { type Column, Listing } from "../shell/Listing";
 import { Pager, usePaging } from "../shell/paging";
 import { Empty, Loaded } from "../shell/states";
+import { sweepsQuery } from "../sweeps/queries";
 
 /** The stored report has no data bound: waiting for data is no fault, and its parameter count is not shown. */
 function describeModel({ graph, report }: Model): string {
@@ -92,10 +93,12 @@ function ModelLoss({ id: model_id }: { id: number }) {
     ({ name }) => `“${name}”`,
   );
   const evaluations = useQuery(evaluationsQuery({ model_id, limit: 0 })).data?.total ?? 0;
+  const searches = useQuery(sweepsQuery({ model_id, limit: 0 })).data?.total ?? 0;
   if (runs === undefined || all === undefined || !names)
     return "Its history, runs and checkpoints go with it.";
   const going = [
     "Its history",
+    searches > 0 && counted(searches, "search", "searches"),
     runs > 0 && counted(runs, "run"),
     evaluations > 0 && counted(evaluations, "evaluation"),
     all > 0 && counted(all, "checkpoint"),

@@ -15,6 +15,7 @@ import { Message } from "../shell/Message";
 import { Facts, Opened, Page, PageTabs, Section } from "../shell/Page";
 import { Pager, usePaging } from "../shell/paging";
 import { Empty, Loaded } from "../shell/states";
+import { TrialOf } from "../sweeps/links";
 import { AllCurves } from "../training/Curves";
 import { useLive } from "../training/events";
 import { type Health, useHealth } from "../training/health";
@@ -59,6 +60,7 @@ function Run({ job, tab }: { job: Job; tab?: string }) {
   );
   const facts = (
     <>
+      <TrialOf job={job} />
       <a href={`#/models/${job.model_id}/runs/${job.id}`}>{job.model_name}</a>, version {job.model_version},
       on <a href={`#/datasets/${job.data.dataset_id}`}>{job.dataset_name}</a> · {formatTime(job.created_at)}
     </>
@@ -68,7 +70,12 @@ function Run({ job, tab }: { job: Job; tab?: string }) {
       <RunControls job={job} />
       <RunAgain job={job} />
       <RunCurl job={job} />
-      <DeleteRun job={job} onDeleted={() => navigate("/runs", { replace: true })} />
+      <DeleteRun
+        job={job}
+        onDeleted={() =>
+          navigate(job.sweep_id === null ? "/runs" : `/searches/${job.sweep_id}`, { replace: true })
+        }
+      />
       <SeeErrors job={job} />
     </>
   );

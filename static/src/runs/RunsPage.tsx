@@ -69,7 +69,10 @@ function Runs({ jobs }: { jobs: Job[] }) {
   const [query, change] = useAddressQuery();
   const search = query.get("search") ?? "";
   const picked = query.getAll("pick").filter((id) => jobs.some((job) => String(job.id) === id));
-  const shown = jobs.filter(
+  const sweep = Number(query.get("sweep")) || null;
+  // A search has many trials, and lists them itself.
+  const listed = jobs.filter(({ sweep_id }) => sweep_id === sweep);
+  const shown = listed.filter(
     (job) =>
       FILTERS.every(({ key, of }) => [null, of(job)[0]].includes(query.get(key))) &&
       matches(search, `run ${job.id}`, job.model_name, job.dataset_name, String(job.optimizer.type)),
@@ -110,7 +113,8 @@ function Runs({ jobs }: { jobs: Job[] }) {
           Compare
         </Button>
       </Group>
-      <div className="card">
+      <Trials sweep={sweep} count={jobs.length - listed.length} />
+      <div className="card" hidden={listed.length === 0}>
         {shown.length > 0 ? (
           <RunsTable jobs={shown} picked={picked} onPick={(pick) => change({ pick })} />
         ) : (
@@ -122,11 +126,29 @@ function Runs({ jobs }: { jobs: Job[] }) {
               </Button>
             }
           >
-            {`The filters hide ${counted(jobs.length, "run")}.`}
+            {`The filters hide ${counted(listed.length, "run")}.`}
           </Empty>
         )}
       </div>
     </>
+  );
+}
+
+function Trials({ sweep, count }: { sweep: number | null; count: number }) {
+  if (sweep === null && count === 0) return null;
+  return (
+    <Text size="xs" c="dimmed" className="facts">
+      {sweep === null ? (
+        <>
+          Left out: {counted(count, "trial")} of <a href="#/searches">searches</a>.
+        </>
+      ) : (
+        <>
+          The trials of <a href={`#/searches/${sweep}`}>search {sweep}</a>.{" "}
+          <a href="#/runs">Show the other runs</a>
+        </>
+      )}
+    </Text>
   );
 }
 
@@ -150,7 +172,8 @@ function Queue({ jobs }: { jobs: Job[] }) {
               <StatusBadge job={job} />
             </Group>
             <Text component="a" href={`#/runs/${job.id}`} size="sm" w={300} truncate>
-              <b className="lead">Run {job.id}</b> · {job.model_name}
+              <b className="lead">Run {job.id}</b> · {job.sweep_id !== null && `Search ${job.sweep_id} · `}
+              {job.model_name}
             </Text>
             <Progress
               aria-label={`Progress of run ${job.id}`}

@@ -1,23 +1,11 @@
-import { Checkbox, Table, UnstyledButton, VisuallyHidden } from "@mantine/core";
-import { IconArrowDown, IconArrowUp } from "@tabler/icons-react";
-import type { ReactNode } from "react";
+import { Checkbox, Table, VisuallyHidden } from "@mantine/core";
 import type { Job } from "../api/types";
-import { useAddressQuery } from "../shell/address";
 import { formatCount, formatNumber, formatTime } from "../shell/format";
 import { Pager, usePaging } from "../shell/paging";
+import { type Key, type SortedColumn, useSorting } from "../shell/sorting";
 import { formatMetric, headlineOf, metricTitle, scoreIn } from "../training/metrics";
 import { DeleteRun } from "../training/RunControls";
 import { StatusBadge } from "../training/status";
-
-type Key = string | number | undefined;
-
-interface Column {
-  key: string;
-  title: string;
-  className?: string;
-  value: (job: Job) => Key;
-  show?: (job: Job) => ReactNode;
-}
 
 function Score({ job }: { job: Job }) {
   const score = headlineOf(job.best_metrics);
@@ -35,7 +23,7 @@ function baselineOf({ best_metrics, baseline }: Job): [name: string, value: numb
   return [name, scoreIn(baseline?.metrics, name)];
 }
 
-const COLUMNS: Column[] = [
+const COLUMNS: SortedColumn<Job>[] = [
   {
     key: "id",
     title: "Run",
@@ -93,12 +81,6 @@ const COLUMNS: Column[] = [
   },
 ];
 
-/** Runs that lack the value go last, whichever way the rest go. */
-function compare(a: Key, b: Key, direction: number): number {
-  if (a === undefined || b === undefined) return Number(a === undefined) - Number(b === undefined);
-  return direction * (typeof a === "number" ? a - Number(b) : a.localeCompare(String(b)));
-}
-
 function plain(value: Key): string | undefined {
   return typeof value === "number" ? formatNumber(value) : value;
 }
@@ -110,15 +92,10 @@ interface RunsTableProps {
 }
 
 export function RunsTable({ jobs, picked, onPick }: RunsTableProps) {
-  const [query, change] = useAddressQuery();
   const paging = usePaging(50);
-  const sort = query.get("sort") ?? "-id";
-  const direction = sort.startsWith("-") ? -1 : 1;
-  const sorting = COLUMNS.find(({ key }) => key === sort.replace("-", ""));
-  const sorted = jobs.toSorted((a, b) => compare(sorting?.value(a), sorting?.value(b), direction));
+  const [sorted, heads] = useSorting(jobs, COLUMNS, "-id");
   const toggle = (id: string) =>
     onPick(picked.includes(id) ? picked.filter((one) => one !== id) : [...picked, id]);
-  const Arrow = direction > 0 ? IconArrowUp : IconArrowDown;
   return (
     <>
       <Table className="listing runs" aria-label="Runs" horizontalSpacing={8}>
@@ -127,20 +104,7 @@ export function RunsTable({ jobs, picked, onPick }: RunsTableProps) {
             <Table.Th>
               <VisuallyHidden>Compare</VisuallyHidden>
             </Table.Th>
-            {COLUMNS.map((column) => (
-              <Table.Th
-                key={column.key}
-                className={column.className}
-                aria-sort={column === sorting ? (direction > 0 ? "ascending" : "descending") : undefined}
-              >
-                <UnstyledButton
-                  onClick={() => change({ sort: sort === column.key ? `-${sort}` : column.key })}
-                >
-                  {column.title}
-                  {column === sorting && <Arrow size={12} />}
-                </UnstyledButton>
-              </Table.Th>
-            ))}
+            {heads}
             <Table.Th>
               <VisuallyHidden>Actions</VisuallyHidden>
             </Table.Th>

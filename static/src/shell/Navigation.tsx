@@ -6,6 +6,7 @@ const SECTIONS = [
   { label: "Models", href: "#/", roots: ["", "models"] },
   { label: "Datasets", href: "#/datasets", roots: ["datasets"] },
   { label: "Runs", href: "#/runs", roots: ["runs", "compare"] },
+  { label: "Searches", href: "#/searches", roots: ["searches"] },
   { label: "Checkpoints", href: "#/checkpoints", roots: ["checkpoints", "evaluations"] },
 ];
 

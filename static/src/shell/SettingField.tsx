@@ -2,7 +2,7 @@
 
 import { Checkbox, Select, SimpleGrid, TextInput } from "@mantine/core";
 import { useDebouncedValue } from "@mantine/hooks";
-import { useState } from "react";
+import { Fragment, type ReactNode, useState } from "react";
 import { choicesOf, formatValue, type Parsed, parseValue, type Schema } from "../document/values";
 import { titleOf } from "./format";
 import { Message } from "./Message";
@@ -106,25 +106,31 @@ interface SettingFieldsProps<T> {
   values: T | null | undefined;
   omit?: string[];
   placeholder?: string;
+  /** Puts something around each field. */
+  wrap?: (key: string, field: ReactNode) => ReactNode;
   onChange: (values: T) => void;
 }
 
 export function SettingFields<T extends object>(props: SettingFieldsProps<T>) {
-  const { schema, values, omit = [], placeholder, onChange } = props;
+  const { schema, values, omit = [], placeholder, wrap = (_, field) => field, onChange } = props;
   const properties = Object.entries(schema?.properties ?? {}).filter(([key]) => !omit.includes(key));
   if (properties.length === 0) return null;
   return (
     <SimpleGrid cols={2} spacing="xs">
       {properties.map(([key, property]) => (
-        <SettingField
-          key={key}
-          label={property.title ?? titleOf(key)}
-          schema={property}
-          required={schema?.required?.includes(key)}
-          placeholder={property.default == null ? placeholder : undefined}
-          value={(values as Settings | undefined)?.[key]}
-          onChange={(value) => onChange(withSetting(values, key, value))}
-        />
+        <Fragment key={key}>
+          {wrap(
+            key,
+            <SettingField
+              label={property.title ?? titleOf(key)}
+              schema={property}
+              required={schema?.required?.includes(key)}
+              placeholder={property.default == null ? placeholder : undefined}
+              value={(values as Settings | undefined)?.[key]}
+              onChange={(value) => onChange(withSetting(values, key, value))}
+            />,
+          )}
+        </Fragment>
       ))}
     </SimpleGrid>
   );

@@ -13,7 +13,7 @@ import { type FormEvent, useState } from "react";
 import { api, reply } from "../api/client";
 import type { Call } from "../api/curl";
 import { devicesQuery, fetchModel, jobQuery, queryClient, refresh } from "../api/queries";
-import { isActive, type Job } from "../api/types";
+import { isActive, type Job, type Model } from "../api/types";
 import { navigate } from "../shell/address";
 import { CopyCurl } from "../shell/CopyCurl";
 import { DeleteButton } from "../shell/DeleteButton";
@@ -21,9 +21,9 @@ import { confirm, notifyFailure } from "../shell/dialogs";
 import { DeviceFields, type Placement } from "./DeviceFields";
 import { propose, requestOf, setupOf } from "./setup";
 
-type Action = "pause" | "resume" | "cancel";
+export type Action = "pause" | "resume" | "cancel";
 
-const SMALL = { variant: "default", size: "compact-sm", fz: "xs" };
+export const SMALL = { variant: "default", size: "compact-sm", fz: "xs" };
 
 function useControl({ id }: Job) {
   return useMutation({
@@ -42,13 +42,13 @@ function useControl({ id }: Job) {
   });
 }
 
-function actionsOf(job: Job): Action[] {
+export function actionsOf(job: Pick<Job, "status">): Action[] {
   if (isActive(job)) return ["pause", "cancel"];
   if (job.status === "paused") return ["resume", "cancel"];
   return job.status === "succeeded" ? [] : ["resume"];
 }
 
-const BUTTONS = {
+export const BUTTONS = {
   pause: { children: "Pause", leftSection: <IconPlayerPause size={14} /> },
   resume: { children: "Resume", leftSection: <IconPlayerPlay size={14} /> },
   extend: { children: "Train longer", leftSection: <IconPlayerTrackNext size={14} /> },
@@ -136,14 +136,20 @@ function GoOn({ job }: { job: Job }) {
   );
 }
 
+export function editedSince(model: Model, version: number): string[] {
+  const note = `The model has been saved since. To train it as it was, set \`Model version\` to ${version}, under \`More\`.`;
+  return model.version === version ? [] : [note];
+}
+
 /** Opens the job form with this run's settings in it. */
 export function useRunAgain(job: Job) {
   return useMutation({
     async mutationFn() {
       const model = await fetchModel(job.model_id);
-      const edited = `The model has been saved since. To train it as it was, set \`Model version\` to ${job.model_version}, under \`More\`.`;
-      const notes = [`These are the settings of run ${job.id}.`];
-      propose(model, setupOf(job), model.version === job.model_version ? notes : [...notes, edited]);
+      propose(model, setupOf(job), [
+        `These are the settings of run ${job.id}.`,
+        ...editedSince(model, job.model_version),
+      ]);
       navigate(`/models/${model.id}/train`);
     },
     onError: notifyFailure("The model could not be opened"),

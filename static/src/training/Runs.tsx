@@ -12,6 +12,7 @@ import { useSession } from "../editor/session";
 import { SeeErrors } from "../evaluations/actions";
 import { formatTime } from "../shell/format";
 import { Loaded } from "../shell/states";
+import { ModelSweeps } from "../sweeps/links";
 import { MainCurves } from "./Curves";
 import { useLive } from "./events";
 import { NotTrainedYet } from "./NotTrainedYet";
@@ -19,17 +20,26 @@ import { DeleteRun, RunAgain, RunControls, RunCurl } from "./RunControls";
 import { Position, StatusBadge, Troubles } from "./status";
 
 export function Runs() {
-  const query = useQuery(jobsQuery(useSession().model.id));
+  const model_id = useSession().model.id;
+  const query = useQuery(jobsQuery(model_id));
   const [, params] = useRoute("/runs/:id");
+  const id = params && Number(params.id);
   return (
     <Loaded query={query} what="the runs">
-      {(jobs) => {
-        if (params) return <ChosenRun key={params.id} id={Number(params.id)} jobs={jobs} />;
-        if (jobs[0]) return <Redirect to={`/runs/${jobs[0].id}`} replace />;
+      {(all) => {
+        const jobs = all.filter((job) => job.sweep_id === null || job.id === id);
+        if (id === null && jobs[0]) return <Redirect to={`/runs/${jobs[0].id}`} replace />;
         return (
-          <NotTrainedYet title="No runs yet">
-            Train this model, and its curves appear here as it learns.
-          </NotTrainedYet>
+          <>
+            {all.some(({ sweep_id }) => sweep_id !== null) && <ModelSweeps model_id={model_id} />}
+            {id !== null ? (
+              <ChosenRun key={id} id={id} jobs={jobs} />
+            ) : (
+              <NotTrainedYet title={all.length > 0 ? "No other runs yet" : "No runs yet"}>
+                Train this model, and its curves appear here as it learns.
+              </NotTrainedYet>
+            )}
+          </>
         );
       }}
     </Loaded>

@@ -3,8 +3,9 @@ import "./form/form.css";
 import { Accordion, Button, CloseButton, Group, Select, SimpleGrid, Stack, Text } from "@mantine/core";
 import { IconDatabase, IconPlayerPlayFilled } from "@tabler/icons-react";
 import { useMutation, useQuery } from "@tanstack/react-query";
-import type { FormEvent } from "react";
+import type { FormEvent, ReactNode } from "react";
 import { Link, useLocation } from "wouter";
+import { api, reply } from "../api/client";
 import { submitJob } from "../api/jobs";
 import { datasetQuery, jobOptionsQuery, refresh } from "../api/queries";
 import type { JobOptions, JobRequest } from "../api/types";
@@ -15,6 +16,11 @@ import { CopyCurl } from "../shell/CopyCurl";
 import { Message } from "../shell/Message";
 import { COUNT, SettingField, withSetting } from "../shell/SettingField";
 import { Failure, Loaded } from "../shell/states";
+import { useMarks } from "../sweeps/form/marks";
+import { objectionTo, sweepRequest } from "../sweeps/form/request";
+import { Searchable } from "../sweeps/form/Searchable";
+import { SearchBox } from "../sweeps/form/SearchBox";
+import type { SweepRequest } from "../sweeps/queries";
 import { DataFields } from "./form/DataFields";
 import { AugmentationFold, PreprocessingFold, ValidationFold } from "./form/DataFolds";
 import {
@@ -31,16 +37,20 @@ import { jobData, jobRequest, useSetup } from "./setup";
 const EPOCHS = 10;
 const BATCH_SIZE = 64;
 
+/** Starts a run, or a search if the request has a space. Gives its id. */
 function useTraining() {
   const session = useSession();
   const [, change] = useSetup();
   return useMutation({
-    async mutationFn(request: JobRequest) {
+    async mutationFn(request: JobRequest | SweepRequest) {
       const saved = await session.flush();
-      const body = { ...request, model_version: request.model_version ?? saved };
-      const job = await submitJob(body);
-      await refresh("jobs");
-      return job;
+      const pinned = (job: JobRequest) => ({ ...job, model_version: job.model_version ?? saved });
+      const { id } =
+        "space" in request
+          ? await reply(api.POST("/api/sweeps", { body: { ...request, job: pinned(request.job) } }))
+          : await submitJob(pinned(request));
+      await refresh("jobs", "sweeps");
+      return id;
     },
     onSuccess() {
       // An earlier version is asked for once, or later edits to the canvas would seem to do nothing.
@@ -57,7 +67,14 @@ export function TrainForm() {
   const [, navigate] = useLocation();
   const data = jobData(setup);
   const model_id = useSession().model.id;
-  const request = data && jobRequest(setup, data, model_id);
+  const { space } = useMarks();
+  const isSearch = Object.keys(space).length > 0;
+  const job = data && jobRequest(setup, data, model_id);
+  const search = job && isSearch ? sweepRequest(job, { ...setup.search, space }) : undefined;
+  const request = search ?? job;
+  const objection = objectionTo(training.variables, training.error);
+  const failure = !objection && training.error;
+  const isAnswered = JSON.stringify(training.variables) === JSON.stringify(request);
   const found = report?.problems ?? [];
   // A layer that waits for data says nothing new while there is none, or while the data has a fault of its own.
   const showsHints = data && !found.some((problem) => toneOf(problem) === "error");
@@ -67,19 +84,26 @@ export function TrainForm() {
   function submit(event: FormEvent) {
     event.preventDefault();
     // Given here, it is not called for someone who has since gone elsewhere.
-    if (request) training.mutate(request, { onSuccess: ({ id }) => navigate(`/runs/${id}`) });
+    if (request)
+      training.mutate(request, {
+        onSuccess: (id) => navigate(isSearch ? `~/searches/${id}` : `/runs/${id}`),
+      });
   }
   return (
     <Stack component="form" gap="xs" onSubmit={submit}>
       <Notes />
       <Loaded query={options} what="the job’s options">
-        {(loaded) => <Settings options={loaded} />}
+        {(loaded) => (
+          <Settings options={loaded} search={<SearchBox objection={isAnswered ? objection : undefined} />} />
+        )}
       </Loaded>
       <Stack className="start-bar" gap={6}>
-        {(error || training.error || problems.length > 0) && (
+        {(error || failure || problems.length > 0) && (
           <Stack className="scrolls" gap={6} tabIndex={0} role="region" aria-label="Problems of the job">
             {error && <Failure title="The model could not be checked with this data" error={error} />}
-            {training.error && <Failure title="Training could not start" error={training.error} />}
+            {failure && (
+              <Failure title={`${isSearch ? "The search" : "Training"} could not start`} error={failure} />
+            )}
             <Problems problems={problems} locate />
           </Stack>
         )}
@@ -92,9 +116,11 @@ export function TrainForm() {
             disabled={!data || !isSound}
             loading={training.isPending}
           >
-            Start training
+            {isSearch ? "Start the search" : "Start training"}
           </Button>
-          {request && <CopyCurl request={{ method: "POST", path: "/jobs", body: request }} />}
+          {request && (
+            <CopyCurl request={{ method: "POST", path: isSearch ? "/sweeps" : "/jobs", body: request }} />
+          )}
         </Group>
         {!data && (
           <Text size="xs" c="dimmed" ta="center">
@@ -128,7 +154,7 @@ function Notes() {
   );
 }
 
-function Settings({ options }: { options: JobOptions }) {
+function Settings({ options, search }: { options: JobOptions; search: ReactNode }) {
   const [{ data, epochs = EPOCHS }] = useSetup();
   const query = useQuery({ ...datasetQuery(data?.dataset_id ?? 0), enabled: !!data });
   const bound = data && query.data && { data, dataset: query.data };
@@ -150,6 +176,7 @@ function Settings({ options }: { options: JobOptions }) {
         </Button>
       )}
       <Basics options={options} />
+      {search}
       <Accordion className="folds" multiple order={2} keepMounted={false} transitionDuration={0}>
         {bound && (
           <>
@@ -176,30 +203,38 @@ function Basics({ options }: { options: JobOptions }) {
   const rate = schemaOf(options.optimizers, optimizer)?.properties?.lr;
   return (
     <SimpleGrid cols={2} spacing="xs">
-      <SettingField<number>
-        label="Epochs"
-        schema={{ ...COUNT, default: EPOCHS }}
-        value={setup.epochs}
-        onChange={(epochs) => change({ epochs })}
-      />
-      <SettingField<number>
-        label="Batch size"
-        schema={{ ...COUNT, default: BATCH_SIZE }}
-        value={setup.batch_size}
-        onChange={(batch_size) => change({ batch_size })}
-      />
-      <Select
-        label="Optimizer"
-        data={options.optimizers.map(({ type }) => type)}
-        value={String(optimizer.type)}
-        onChange={(type) => change({ optimizer: withSetting({ type }, "lr", optimizer.lr) })}
-      />
-      <SettingField
-        label="Learning rate"
-        schema={{ ...rate, description: undefined }}
-        value={optimizer.lr}
-        onChange={(lr) => change({ optimizer: withSetting(optimizer, "lr", lr) })}
-      />
+      <Searchable path="epochs">
+        <SettingField<number>
+          label="Epochs"
+          schema={{ ...COUNT, default: EPOCHS }}
+          value={setup.epochs}
+          onChange={(epochs) => change({ epochs })}
+        />
+      </Searchable>
+      <Searchable path="batch_size">
+        <SettingField<number>
+          label="Batch size"
+          schema={{ ...COUNT, default: BATCH_SIZE }}
+          value={setup.batch_size}
+          onChange={(batch_size) => change({ batch_size })}
+        />
+      </Searchable>
+      <Searchable path="optimizer.type">
+        <Select
+          label="Optimizer"
+          data={options.optimizers.map(({ type }) => type)}
+          value={String(optimizer.type)}
+          onChange={(type) => change({ optimizer: withSetting({ type }, "lr", optimizer.lr) })}
+        />
+      </Searchable>
+      <Searchable path="optimizer.lr">
+        <SettingField
+          label="Learning rate"
+          schema={{ ...rate, description: undefined }}
+          value={optimizer.lr}
+          onChange={(lr) => change({ optimizer: withSetting(optimizer, "lr", lr) })}
+        />
+      </Searchable>
     </SimpleGrid>
   );
 }

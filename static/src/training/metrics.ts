@@ -32,8 +32,12 @@ export function metricTitle(name: string): string {
   return name.includes(".") ? `${title} of ${name.slice(0, name.lastIndexOf("."))}` : title;
 }
 
+export function isShare(name: string): boolean {
+  return SHARES.test(name);
+}
+
 export function formatMetric(name: string, value: number): string {
-  return SHARES.test(name) ? formatShare(value) : formatNumber(value);
+  return isShare(name) ? formatShare(value) : formatNumber(value);
 }
 
 /** Always answering the positive class has a recall of 1, which says nothing against a model. */

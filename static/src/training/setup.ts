@@ -4,14 +4,16 @@ import { useQuery } from "@tanstack/react-query";
 import { useMemo } from "react";
 import { create } from "zustand";
 import { persist } from "zustand/middleware";
-import { jobsQuery } from "../api/queries";
+import { jobsQuery, queryClient } from "../api/queries";
 import type { Dataset, Job, JobData, JobRequest, Model } from "../api/types";
 import { storageKey, useSession } from "../editor/session";
+import type { SearchPlan } from "../sweeps/form/request";
 
 /** A job in the making. What it leaves out takes the server's default. */
 export type Setup = Partial<Omit<JobRequest, "model_id">> & {
   /** Where these settings came from, in sentences. */
   notes?: string[];
+  search?: SearchPlan;
 };
 
 const SETTINGS = [
@@ -23,6 +25,7 @@ const SETTINGS = [
   "shuffle",
   "device",
   "precision",
+  "replicas",
   "optimizer",
   "loss",
   "schedule",
@@ -79,13 +82,27 @@ export function setupOf(job: Job): Setup {
   return setup;
 }
 
+/** A trial's values were drawn, not chosen. Only a search's first has those that it was given. */
+function latestSetup(jobs: Job[] = []): Setup {
+  const latest = jobs.find(({ sweep_id }) => sweep_id === null) ?? jobs.at(-1);
+  return latest ? setupOf(latest) : {};
+}
+
 /** What was chosen in this browser, else what the model's latest run used. */
 export function useSetup(): [Setup, (change: Setup) => void] {
   const { model } = useSession();
-  const latest = useQuery(jobsQuery(model.id)).data?.[0];
+  const latest = useQuery({ ...jobsQuery(model.id), select: latestSetup }).data;
   const chosen = useSetups((setups) => setups[storageKey(model, "setup")]);
-  const setup = useMemo(() => chosen ?? (latest ? setupOf(latest) : {}), [chosen, latest]);
+  const setup = useMemo(() => chosen ?? latest ?? {}, [chosen, latest]);
   return [setup, (change) => choose(model, { ...setup, ...change })];
+}
+
+/** Changes the setup from outside the form. */
+export function amend(model: Model, change: (setup: Setup) => Setup | undefined): void {
+  const jobs = queryClient.getQueryData(jobsQuery(model.id).queryKey);
+  const setup = useSetups.getState()[storageKey(model, "setup")] ?? latestSetup(jobs);
+  const changed = change(setup);
+  if (changed) choose(model, { ...setup, ...changed });
 }
 
 /** The data, once it says what to learn. */
@@ -95,6 +112,10 @@ export function jobData({ data }: Setup): JobData | undefined {
   return isSet && heads.length > 0 ? data : undefined;
 }
 
-export function jobRequest({ notes: _, ...setup }: Setup, data: JobData, model_id: number): JobRequest {
+export function jobRequest(
+  { notes: _, search: __, ...setup }: Setup,
+  data: JobData,
+  model_id: number,
+): JobRequest {
   return { model_id, ...setup, data };
 }

@@ -19,11 +19,17 @@ const STATUS_COLORS = new Map([
   ["paused", "var(--warning)"],
 ]);
 
-export function StatusBadge({ job, isLive = false }: { job: Job; isLive?: boolean }) {
+interface StatusBadgeProps {
+  job: Pick<Job, "status">;
+  isLive?: boolean;
+  label?: string;
+}
+
+export function StatusBadge({ job, isLive = false, label = "Run status" }: StatusBadgeProps) {
   const color = STATUS_COLORS.get(job.status) ?? "var(--mantine-color-dimmed)";
   return (
     <Badge
-      {...(isLive && { role: "status", "aria-label": "Run status" })}
+      {...(isLive && { role: "status", "aria-label": label })}
       flex="none"
       miw="max-content"
       c={`color-mix(in srgb, ${color} 85%, var(--mantine-color-text))`}

@@ -9,6 +9,7 @@ import { joinPath, parentOf, typeOf } from "../../document/scope";
 import { formatValue } from "../../document/values";
 import { counted } from "../../shell/format";
 import { Message } from "../../shell/Message";
+import { copyMark } from "../../sweeps/form/marking";
 import { askName } from "../askName";
 import { focusCanvas, reveal } from "../canvas/view";
 import { openDesign, type Workspace } from "../workspace";
@@ -119,13 +120,17 @@ export function makeArg(
   });
 }
 
-export function renameArg({ session }: Workspace, key: string): void {
+export function renameArg(workspace: Workspace, key: string): void {
+  const { session } = workspace;
   askName({
     title: `Rename $${key}`,
     label: "Argument name",
     verb: "Rename",
     suggested: key,
     faultOf: (name) => (name === key ? null : argFault(session.graph, session.scope.block, name)),
-    act: (to) => session.edit({ kind: "renameArg", key, to }),
+    act(to) {
+      session.edit({ kind: "renameArg", key, to });
+      if (!session.scope.block) copyMark(workspace, key, to);
+    },
   });
 }

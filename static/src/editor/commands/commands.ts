@@ -3,6 +3,7 @@
 import {
   type Icon,
   IconAdjustments,
+  IconAdjustmentsSearch,
   IconAlertCircle,
   IconArrowBackUp,
   IconArrowBarUp,
@@ -51,6 +52,7 @@ import {
   IconZoomOut,
 } from "@tabler/icons-react";
 import { isSource, type Layer } from "../../document/graph";
+import { searchChoices } from "../../sweeps/form/marking";
 import {
   addLayer,
   changeType,
@@ -297,6 +299,12 @@ const TABLE = {
     Icon: IconCurrencyDollar,
     keys: ["$"],
     ...onLayer((w, layer) => pick({ title: "Turn into an argument", choices: argChoices(w, layer) })),
+  },
+  searchValue: {
+    topic: "Blocks",
+    label: "Search for the best value of a setting…",
+    Icon: IconAdjustmentsSearch,
+    ...onLayer((w, layer) => pick({ title: "Search this", choices: searchChoices(w, layer) })),
   },
   addArg: {
     topic: "Blocks",

@@ -1,6 +1,9 @@
 import { ActionIcon, Group, Menu, SimpleGrid, Stack, Text, Tooltip } from "@mantine/core";
 import { IconDots, IconPlus } from "@tabler/icons-react";
 import { isStandIn } from "../../document/graph";
+import { Marked, MarkToggle } from "../../sweeps/form/CanvasMarks";
+import { markableArg } from "../../sweeps/form/marking";
+import { ARGS } from "../../sweeps/space";
 import { jobData, useSetup } from "../../training/setup";
 import { renameArg } from "../actions/grouping";
 import { argSchemas } from "../catalogue";
@@ -39,13 +42,21 @@ export function Args() {
             name={key}
             schema={{ ...schema, description: describe(key) }}
             value={schema.default}
-            corner={!standsIn(key) && <ArgMenu name={key} />}
+            corner={
+              !standsIn(key) && (
+                <>
+                  {!block && <MarkToggle markable={markableArg(workspace, key)} isStop />}
+                  <ArgMenu name={key} />
+                </>
+              )
+            }
             onChange={(value) =>
               value !== undefined && workspace.session.edit({ kind: "setArg", key, value }, `${path} $${key}`)
             }
           />
         ))}
       </SimpleGrid>
+      {!block && <Marked paths={schemas.map(([key]) => ARGS + key)} />}
     </Stack>
   );
 }

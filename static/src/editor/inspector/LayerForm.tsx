@@ -2,6 +2,8 @@ import { ActionIcon, Button, Group, Menu, SimpleGrid, Stack, Text, Tooltip } fro
 import { IconArrowsDiagonal, IconDots, IconTrash } from "@tabler/icons-react";
 import { isStandIn, type Layer, nameFault, own } from "../../document/graph";
 import { fits, formatValue, type Schema } from "../../document/values";
+import { Marked, MarkToggle } from "../../sweeps/form/CanvasMarks";
+import { markableSetting, markableType } from "../../sweeps/form/marking";
 import { removeSelection } from "../actions/adding";
 import { openBlock } from "../actions/grouping";
 import { BLOCK_FAMILY, type Kind, useKinds } from "../catalogue";
@@ -51,6 +53,7 @@ export function LayerForm({ layer, onRename }: { layer: Layer; onRename: (to: st
         {layer.type === "Input" && <StandInShape layer={layer} />}
         <ShareField layer={layer} />
       </SimpleGrid>
+      <Searched layer={layer} kind={kind} />
       <FrozenField layer={layer} />
       <Problems problems={findings.problems} />
       <LayerTensors layer={layer} findings={findings} />
@@ -78,6 +81,7 @@ function Heading({ layer, kind }: { layer: Layer; kind: Kind | undefined }) {
             Open the block
           </Button>
         )}
+        <MarkToggle markable={markableType(workspace, layer, kind)} />
         <Tooltip label="Remove layer">
           <ActionIcon aria-label="Remove layer" onClick={() => removeSelection(workspace)}>
             <IconTrash size={15} />
@@ -105,6 +109,12 @@ function Heading({ layer, kind }: { layer: Layer; kind: Kind | undefined }) {
       </Text>
     </div>
   );
+}
+
+function Searched({ layer, kind }: { layer: Layer; kind: Kind | undefined }) {
+  const workspace = useWorkspace();
+  const settings = settingsOf(layer, kind).map((setting) => markableSetting(workspace, layer, setting));
+  return <Marked paths={[markableType(workspace, layer, kind), ...settings].map((one) => one?.path)} />;
 }
 
 /** A template's Input has no shape of its own, so that it adapts to data. */
@@ -161,6 +171,7 @@ function Settings({ layer, kind }: { layer: Layer; kind: Kind | undefined }) {
       required={setting.isRequired}
       offers={offersFor(setting)}
       value={setting.value}
+      corner={<MarkToggle markable={markableSetting(workspace, layer, setting)} />}
       onChange={(value) => change(setting, value)}
       onExtract={extraction(workspace, setting)}
     />

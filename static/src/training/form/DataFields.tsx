@@ -12,6 +12,7 @@ import { outputsOf } from "../../document/graph";
 import { useGraph } from "../../editor/session";
 import { Message } from "../../shell/Message";
 import { COUNT, SettingField, withSetting } from "../../shell/SettingField";
+import { Searchable } from "../../sweeps/form/Searchable";
 import { useSetup } from "../setup";
 import { type DataProps, orNothing, useDataChange, useInputNames } from "./data";
 import { LossFields } from "./LearningFolds";
@@ -154,12 +155,14 @@ function Forecast({ dataset, data }: DataProps) {
   const change = useDataChange(data);
   return (
     <TimingFields dataset={dataset} timing={data} onChange={change}>
-      <SettingField<number>
-        label="Rows of history"
-        schema={COUNT}
-        value={data.window}
-        onChange={(window) => change({ window })}
-      />
+      <Searchable path="data.window">
+        <SettingField<number>
+          label="Rows of history"
+          schema={COUNT}
+          value={data.window}
+          onChange={(window) => change({ window })}
+        />
+      </Searchable>
     </TimingFields>
   );
 }

@@ -11,6 +11,7 @@ import { columnsOfType, listed } from "../../data/tasks";
 import type { Schema } from "../../document/values";
 import { formatShare } from "../../shell/format";
 import { COUNT, SettingField, SettingFields, withSetting } from "../../shell/SettingField";
+import { Searchable, searchableIn } from "../../sweeps/form/Searchable";
 import { useSetup } from "../setup";
 import { PositiveField } from "./DataFields";
 import { type DataProps, orNothing, useDataChange, useInputNames } from "./data";
@@ -104,16 +105,18 @@ export function PreprocessingFold(props: DataProps) {
   type Preprocess = NonNullable<JobData["preprocess"]>[string];
   return (
     <Fold title="Preprocessing" summary={changes.filter(Boolean).join(", ") || usual}>
-      <SettingField<boolean>
-        label="Scale numbers and targets"
-        schema={{
-          type: "boolean",
-          default: true,
-          description: "To mean 0 and deviation 1 on the training rows.",
-        }}
-        value={data.normalize}
-        onChange={(normalize) => change({ normalize })}
-      />
+      <Searchable path="data.normalize">
+        <SettingField<boolean>
+          label="Scale numbers and targets"
+          schema={{
+            type: "boolean",
+            default: true,
+            description: "To mean 0 and deviation 1 on the training rows.",
+          }}
+          value={data.normalize}
+          onChange={(normalize) => change({ normalize })}
+        />
+      </Searchable>
       {names.map((name) => (
         <Fragment key={name}>
           {names.length > 1 && <Text size="xs" fw={600} mb={-6}>{`Input ${name}`}</Text>}
@@ -139,6 +142,7 @@ export function AugmentationFold({ dataset }: DataProps) {
       <SettingFields
         schema={schema}
         values={augmentation}
+        wrap={searchableIn("augmentation")}
         placeholder="None"
         onChange={(values) => change({ augmentation: changesIn(values, schema) ? values : undefined })}
       />

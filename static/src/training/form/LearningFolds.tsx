@@ -8,6 +8,7 @@ import type { Task } from "../../data/tasks";
 import type { Schema } from "../../document/values";
 import { useSession } from "../../editor/session";
 import { SettingFields, type Settings, withSetting } from "../../shell/SettingField";
+import { Searchable, searchableIn } from "../../sweeps/form/Searchable";
 import { useSetup } from "../setup";
 import { orNothing } from "./data";
 import { changesIn, Fold } from "./Fold";
@@ -42,12 +43,14 @@ export function OptimizerFold({ options }: { options: JobOptions }) {
         schema={schema}
         values={optimizer}
         omit={["lr"]}
+        wrap={searchableIn("optimizer")}
         onChange={(optimizer) => change({ optimizer })}
       />
       <SettingFields
         schema={options.clipping}
         values={setup.clipping}
         placeholder="No clipping"
+        wrap={searchableIn("clipping")}
         onChange={(clipping) => change({ clipping: orNothing(clipping) })}
       />
     </Fold>
@@ -72,14 +75,16 @@ export function LossFields({ kinds, task, loss, onChange }: LossFieldsProps) {
     : (task ?? "classification") === "classification";
   return (
     <>
-      <Select
-        label="Loss function"
-        placeholder="Follows from the task"
-        clearable
-        data={suited.map(({ type }) => type)}
-        value={(loss?.type as string | undefined) ?? null}
-        onChange={(type) => onChange(type ? { type } : undefined)}
-      />
+      <Searchable path="loss.type">
+        <Select
+          label="Loss function"
+          placeholder="Follows from the task"
+          clearable
+          data={suited.map(({ type }) => type)}
+          value={(loss?.type as string | undefined) ?? null}
+          onChange={(type) => onChange(type ? { type } : undefined)}
+        />
+      </Searchable>
       {canBalance && (
         <Checkbox
           label="Balance the classes"
@@ -93,6 +98,7 @@ export function LossFields({ kinds, task, loss, onChange }: LossFieldsProps) {
       <SettingFields
         schema={schema}
         values={loss}
+        wrap={searchableIn("loss")}
         omit={isBalanced ? ["weight", "pos_weight"] : []}
         onChange={onChange}
       />
@@ -130,42 +136,51 @@ export function ScheduleFold({ options, epochs }: { options: JobOptions; epochs:
   const labelOf = (type: string) => SCHEDULE_LABELS[type] ?? type;
   return (
     <Fold title="Schedule" summary={schedule ? labelOf(String(schedule.type)) : "A constant rate"}>
-      <Select
-        label="Learning rate schedule"
-        placeholder="None"
-        clearable
-        data={options.schedules.map(({ type }) => ({ value: type, label: labelOf(type) }))}
-        value={schedule ? String(schedule.type) : null}
-        onChange={(type) =>
-          change({ schedule: type ? startOf(type, epochs, optimizerOf(setup)) : undefined })
-        }
-      />
+      <Searchable path="schedule.type">
+        <Select
+          label="Learning rate schedule"
+          placeholder="None"
+          clearable
+          data={options.schedules.map(({ type }) => ({ value: type, label: labelOf(type) }))}
+          value={schedule ? String(schedule.type) : null}
+          onChange={(type) =>
+            change({ schedule: type ? startOf(type, epochs, optimizerOf(setup)) : undefined })
+          }
+        />
+      </Searchable>
       <SettingFields
         schema={schemaOf(options.schedules, schedule)}
         values={schedule}
+        wrap={searchableIn("schedule")}
         onChange={(schedule) => change({ schedule })}
       />
     </Fold>
   );
 }
 
+export function MonitorField(labels: { label: string; description: string }) {
+  const [{ monitor }, change] = useSetup();
+  const measured = useQuery(jobsQuery(useSession().model.id)).data?.[0]?.monitors;
+  return (
+    <Autocomplete
+      {...labels}
+      placeholder="val_loss"
+      data={measured ?? ["val_loss", "val_accuracy", "val_rmse", "val_mae", "val_r2"]}
+      filter={({ options }) => options}
+      value={monitor ?? ""}
+      onChange={(name) => change({ monitor: name || undefined })}
+    />
+  );
+}
+
 export function StoppingFold({ options }: { options: JobOptions }) {
   const [{ early_stopping, monitor }, change] = useSetup();
-  const measured = useQuery(jobsQuery(useSession().model.id)).data?.[0]?.monitors;
   const schema: Schema = options.early_stopping;
   const patience = early_stopping?.patience ?? schema.properties?.patience?.default;
   const summary = `${early_stopping ? `After ${patience} with no gain` : "Off"}, by ${monitor ?? "val_loss"}`;
   return (
     <Fold title="Early stopping" summary={summary}>
-      <Autocomplete
-        label="Metric to watch"
-        description="It also picks the best checkpoint."
-        placeholder="val_loss"
-        data={measured ?? ["val_loss", "val_accuracy", "val_rmse", "val_mae", "val_r2"]}
-        filter={({ options }) => options}
-        value={monitor ?? ""}
-        onChange={(name) => change({ monitor: name || undefined })}
-      />
+      <MonitorField label="Metric to watch" description="It also picks the best checkpoint." />
       <Checkbox
         label="Stop when it no longer improves"
         checked={!!early_stopping}
@@ -175,6 +190,7 @@ export function StoppingFold({ options }: { options: JobOptions }) {
         <SettingFields
           schema={schema}
           values={early_stopping}
+          wrap={searchableIn("early_stopping")}
           onChange={(early_stopping) => change({ early_stopping })}
         />
       )}

@@ -11,7 +11,8 @@ import { isStandIn } from "../../document/graph";
 import { schemaOfValue } from "../../document/values";
 import { useCheck } from "../../editor/report";
 import { useGraph, useSession } from "../../editor/session";
-import { SettingField, SettingFields } from "../../shell/SettingField";
+import { COUNT, SettingField, SettingFields } from "../../shell/SettingField";
+import { Searchable, searchableIn } from "../../sweeps/form/Searchable";
 import { DeviceFields } from "../DeviceFields";
 import { useSetup } from "../setup";
 import { changesIn, Fold } from "./Fold";
@@ -121,6 +122,7 @@ export function ArgsFold() {
       <SettingFields
         schema={{ properties: Object.fromEntries(properties) }}
         values={args}
+        wrap={searchableIn("args")}
         onChange={(args) => change({ args })}
       />
     </Fold>
@@ -128,11 +130,13 @@ export function ArgsFold() {
 }
 
 export function MoreFold() {
-  const [{ device = "auto", precision, seed, shuffle, model_version }, change] = useSetup();
+  const [setup, change] = useSetup();
+  const { device = "auto", precision, replicas = 1, seed, shuffle, model_version } = setup;
   const summary = [
     `seed ${seed ?? 0}`,
     `device ${device}`,
     precision !== "fp32" && precision,
+    replicas > 1 && `${replicas} replicas`,
     model_version && `version ${model_version}`,
   ];
   return (
@@ -156,12 +160,24 @@ export function MoreFold() {
           value={model_version}
           onChange={(model_version) => change({ model_version })}
         />
-        <SettingField<boolean>
-          label="Shuffle the rows each epoch"
-          schema={{ type: "boolean", default: true }}
-          value={shuffle}
-          onChange={(shuffle) => change({ shuffle })}
+        <SettingField<number>
+          label="Replicas"
+          schema={{
+            ...COUNT,
+            default: 1,
+            description: "Workers that train this run together, each on a share of every batch.",
+          }}
+          value={setup.replicas}
+          onChange={(replicas) => change({ replicas })}
         />
+        <Searchable path="shuffle">
+          <SettingField<boolean>
+            label="Shuffle the rows each epoch"
+            schema={{ type: "boolean", default: true }}
+            value={shuffle}
+            onChange={(shuffle) => change({ shuffle })}
+          />
+        </Searchable>
       </SimpleGrid>
     </Fold>
   );

@@ -1,0 +1,52 @@
+/** The axes of the parallel plot, and the trials within the ranges that are dragged on them. */
+
+import type { Sweep } from "../queries";
+import { formatSetting, settingTitle } from "../space";
+import { formatScore, type Scored, scoreTitle } from "../standing";
+import { type Axis, dimensionAxis, scoreAxis } from "./axes";
+
+/** For an axis's key, two places on it. */
+export type Brushes = Record<string, [number, number]>;
+
+export interface Coordinate {
+  key: string;
+  title: string;
+  ticks: Axis["ticks"];
+  place: (trial: Scored) => number;
+  label: (trial: Scored) => string;
+}
+
+type Searched = Pick<Sweep, "space" | "metric" | "higher_is_better">;
+
+export function coordinatesOf(sweep: Searched, ranked: Scored[]): Coordinate[] {
+  const settings = Object.entries(sweep.space).map(([key, dimension]): Coordinate => {
+    const { ticks, place } = dimensionAxis(dimension);
+    return {
+      key,
+      title: settingTitle(key),
+      ticks,
+      place: ({ values }) => place(values[key]),
+      label: ({ values }) => formatSetting(values[key]),
+    };
+  });
+  const { ticks, place } = scoreAxis(sweep, ranked);
+  const score: Coordinate = {
+    key: "score",
+    title: scoreTitle(sweep),
+    ticks,
+    place: (trial) => place(trial.score),
+    label: (trial) => formatScore(sweep, trial.score),
+  };
+  return [...settings, score];
+}
+
+export function passing(sweep: Searched, ranked: Scored[], brushes: Brushes): Set<number> | undefined {
+  if (Object.keys(brushes).length === 0) return undefined;
+  const coordinates = coordinatesOf(sweep, ranked);
+  const passes = (trial: Scored) =>
+    coordinates.every(({ key, place }) => {
+      const ends = brushes[key];
+      return !ends || (Math.min(...ends) <= place(trial) && place(trial) <= Math.max(...ends));
+    });
+  return new Set(ranked.filter(passes).map(({ number }) => number));
+}

@@ -1,0 +1,64 @@
+/** What a search may try. A space maps paths into the job, such as `optimizer.lr`, to dimensions. */
+
+import { formatValue } from "../document/values";
+import { formatNumber, titleOf } from "../shell/format";
+
+export interface Interval {
+  low: number;
+  high: number;
+  log?: boolean;
+}
+
+export type Dimension = Interval | unknown[];
+export type Space = Record<string, Dimension>;
+
+export const ARGS = "args.";
+
+export const SAMPLERS = {
+  tpe: { title: "Guided", about: "Ten trials at random, then more like the best so far (TPE)." },
+  random: { title: "Random", about: "Every trial is drawn at random." },
+  grid: { title: "Every combination", about: "Tries each combination of the lists once." },
+};
+
+const TITLES = new Map([
+  ["optimizer.lr", "Learning rate"],
+  ["optimizer.type", "Optimizer"],
+  ["loss.type", "Loss function"],
+  ["schedule.type", "Schedule"],
+  ["data.normalize", "Scaling"],
+  ["data.window", "Rows of history"],
+]);
+
+/** Their keys, such as `patience` and `eps`, also occur in other groups. */
+const NAMED_GROUPS = ["schedule", "early_stopping"];
+
+export function settingTitle(path: string): string {
+  if (path.startsWith(ARGS)) return `$${path.slice(ARGS.length)}`;
+  const [group = "", ...rest] = path.split(".");
+  const key = rest.at(-1) ?? group;
+  return TITLES.get(path) ?? titleOf(NAMED_GROUPS.includes(group) ? `${group} ${key}` : key);
+}
+
+export function formatSetting(value: unknown): string {
+  if (typeof value === "boolean") return value ? "Yes" : "No";
+  if (typeof value === "number") return Number.isInteger(value) ? String(value) : formatNumber(value, 3);
+  return formatValue(value, "×") || "None";
+}
+
+export function describeDimension(dimension: Dimension): string {
+  return Array.isArray(dimension)
+    ? dimension.map(formatSetting).join(", ")
+    : `${formatSetting(dimension.low)} to ${formatSetting(dimension.high)}`;
+}
+
+/** How many different trials there are, if every dimension is a list. */
+export function combinations(space: Space): number | undefined {
+  const dimensions = Object.values(space);
+  return dimensions.every(Array.isArray) ? dimensions.reduce((all, list) => all * list.length, 1) : undefined;
+}
+
+export function dimensionFault(dimension: Dimension): string | undefined {
+  if (Array.isArray(dimension)) return dimension.length === 0 ? "Give at least one value." : undefined;
+  if (dimension.low >= dimension.high) return "The first number must be the smaller.";
+  return dimension.log && dimension.low <= 0 ? "A log scale must start above 0." : undefined;
+}

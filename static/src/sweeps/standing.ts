@@ -1,0 +1,74 @@
+/** How a search and its trials stand, in order and in words. */
+
+import { formatCount } from "../shell/format";
+import { bareName, formatMetric, metricTitle } from "../training/metrics";
+import type { Sweep, Trial } from "./queries";
+
+export type Scored = Trial & { score: number };
+
+const STATES = new Map([
+  ["succeeded", "Finished"],
+  ["stopped", "Stopped early"],
+  ["failed", "Failed"],
+  ["cancelled", "Cancelled"],
+  ["deleted", "Deleted"],
+  ["running", "Running"],
+  ["queued", "Queued"],
+  ["paused", "Paused"],
+  ["skipped", "Stepped over"],
+]);
+
+const ENDED = ["succeeded", "stopped", "failed", "cancelled", "deleted"];
+const UNDER_WAY = ["running", "queued", "paused"];
+
+export function stateTitle(state: string): string {
+  return STATES.get(state) ?? state;
+}
+
+/** A failed trial may have a score from before it failed, and one under way has not reached its own. */
+function isScored(trial: Trial): trial is Scored {
+  return ["succeeded", "stopped", "deleted"].includes(trial.state) && trial.score !== null;
+}
+
+/** The trials that have a final score, the best first. */
+export function ranking(trials: Trial[], isHigherBetter: boolean): Scored[] {
+  const direction = isHigherBetter ? -1 : 1;
+  return trials.filter(isScored).sort((a, b) => direction * (a.score - b.score) || a.number - b.number);
+}
+
+/** Those under way, then the ranking, then those that came to nothing. */
+export function leaderboardOrder(trials: Trial[], ranked: Scored[]): Trial[] {
+  const underWay = trials.filter(({ state }) => UNDER_WAY.includes(state));
+  const trained = trials.filter(({ state }) => state !== "skipped");
+  return [...new Set([...underWay, ...ranked, ...trained, ...trials])];
+}
+
+export function endedCount({ counts }: Pick<Sweep, "counts">): number {
+  return ENDED.reduce((sum, state) => sum + (counts[state] ?? 0), 0);
+}
+
+/** A grid ends once it has tried everything, however many trials were asked for. */
+export function plannedCount(sweep: Pick<Sweep, "counts" | "status" | "trials">): number {
+  return sweep.status === "succeeded" ? endedCount(sweep) : sweep.trials;
+}
+
+export function describeOutcome({ state, epoch, epochs }: Trial): string {
+  if (state === "running")
+    return `Epoch ${formatCount(Math.min(epoch + 1, epochs ?? 1))} of ${formatCount(epochs ?? 1)}`;
+  return state === "stopped" ? `Stopped at epoch ${formatCount(epoch)}` : stateTitle(state);
+}
+
+/** Those that were stepped over stand apart, as they do not count. */
+export function describeCounts({ counts }: Pick<Sweep, "counts">): string {
+  const told = (state: string) =>
+    counts[state] ? [`${formatCount(counts[state])} ${stateTitle(state).toLowerCase()}`] : [];
+  return [ENDED.flatMap(told).join(", "), ...told("skipped")].filter(Boolean).join(" · ");
+}
+
+export function scoreTitle({ metric }: Pick<Sweep, "metric">): string {
+  return metricTitle(bareName(metric));
+}
+
+export function formatScore({ metric }: Pick<Sweep, "metric">, score: number | null): string {
+  return score === null ? "" : formatMetric(metric, score);
+}
