@@ -11,6 +11,7 @@ import platformdirs
 import typer
 
 from app.access import TOKEN_VARIABLE, asked_access
+from app.cluster.address import check_ray
 from app.errors import Refusal
 from app.limit_options import with_limits
 from app.settings import Settings
@@ -46,7 +47,13 @@ def serve(
         Path, _option("data-dir", "Folder for all that is stored.", file_okay=False, metavar="FOLDER")
     ] = DEFAULT_DATA_DIR,
     workers: Annotated[
-        int | None, _option("workers", "Jobs at once; by default one for each GPU, or 1.", min=1, metavar="N")
+        int | None,
+        _option(
+            "workers",
+            "Jobs at once; by default one for each GPU, or 1. With --ray, on a node's cores.",
+            min=1,
+            metavar="N",
+        ),
     ] = None,
     save_seconds: Annotated[
         float, _option("save-seconds", "Time between saves within an epoch.", min=0.001, metavar="N")
@@ -82,6 +89,12 @@ def serve(
         list[str] | None,
         _option("allow-host", "A name that people reach it by; may be repeated.", metavar="NAME"),
     ] = None,
+    ray: Annotated[
+        str | None,
+        _option(
+            "ray", "Train on a Ray cluster: its head's HOST:PORT, or local to start one.", metavar="ADDRESS"
+        ),
+    ] = None,
     no_browser: Annotated[bool, _option("no-browser", "Do not open the page.", metavar="")] = False,
 ) -> None:
     """Start the workbench: the page, the API and the workers."""
@@ -92,8 +105,10 @@ def serve(
     logging.getLogger("app").setLevel(logging.INFO)
     brought = backbones_dir.expanduser().resolve() if backbones_dir else None
     with _plain_errors():
+        if ray is not None:
+            check_ray(ray)
         run(
-            Settings(data_dir.expanduser().resolve(), workers, brought, save_seconds, hang_seconds),
+            Settings(data_dir.expanduser().resolve(), workers, brought, save_seconds, hang_seconds, ray),
             host,
             port,
             asked_access(token, allow_host or ()),

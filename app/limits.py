@@ -8,7 +8,7 @@ from pathlib import Path
 from engine.limits import EXPRESSION, LAYERS, NESTING, TENSOR, Limit
 
 
-def _machine_memory() -> int:
+def machine_memory() -> int:
     """A container sees its host's, but is killed at its own quota. Windows refuses, and kills nothing."""
     sizes = [1 << 50]
     if hasattr(os, "sysconf"):
@@ -23,7 +23,7 @@ UPLOAD = Limit("upload", 50 << 30, "bytes", "The files of one request, together.
 # The parser stops at 200.
 JSON_DEPTH = Limit("json-depth", 64, "levels", "Lists and objects within each other.", ceiling=190)
 TRAINING_MEMORY = Limit(
-    "training-memory", _machine_memory(), "bytes", "A job's weights, optimizer state and step."
+    "training-memory", machine_memory(), "bytes", "A job's weights, optimizer state and step."
 )
 UNPACKED = Limit("unpacked", 100 << 30, "bytes", "What one import's zips and gzip files unpack to.")
 ARCHIVE_FILES = Limit("archive-files", 2_000_000, "files", "The files in one import's zips.")
@@ -32,6 +32,7 @@ COLUMNS = Limit("columns", 20_000, "columns", "The columns of a table, or the ar
 CLASSES = Limit("classes", 25_000, "classes", "The classes of a target, a category or a column of masks.")
 QUEUE = Limit("queue", 10_000, "waiting", "Jobs that wait to start; evaluations and imports, each apart.")
 TRIALS = Limit("trials", 1000, "trials", "The trials of one sweep, less those that are skipped.")
+NODE_CACHE = Limit("node-cache", 50 << 30, "bytes", "The datasets that each node of a cluster keeps.")
 
 LIMITS = (
     REQUEST,
@@ -49,4 +50,5 @@ LIMITS = (
     CLASSES,
     QUEUE,
     TRIALS,
+    NODE_CACHE,
 )

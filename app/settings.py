@@ -15,3 +15,5 @@ class Settings:
     """How long a job trains between saves within an epoch."""
     hang_seconds: float = 60.0
     """How long a child process may stand still before it is taken to hang."""
+    ray: str | None = None
+    """The address of a cluster to train on, or `local`."""

@@ -41,6 +41,7 @@ class Workbench:
             self.supervisor = opened.enter_context(closing(supervisor))
             self.sweeper = opened.enter_context(closing(Sweeper(self.store, self.library, supervisor)))
             self.importances = Importances()
+            self.devices = supervisor.executor.devices
             evaluator = Evaluator(
                 self.store, self.library, settings.data_dir / EVALUATIONS, lambda: supervisor.busy
             )

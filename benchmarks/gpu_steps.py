@@ -34,7 +34,7 @@ def time_gpu_steps(name: str, device: str) -> dict[str, Any]:
 
     model, batch_size, precision, *least = GPU_WORKLOADS[name]
     network = build(document(model), BINDINGS.get(model))
-    precision = precision or default_precision(network, device)
+    precision = precision or default_precision(network, precisions_of(device))
     if precision not in precisions_of(device):
         return {"status": "not run", "reason": f"This GPU has no {precision}."}
     steps = min(MOST_STEPS, INPUT_VALUES_PER_ROUND // random_data(network, batch_size)[0].size)

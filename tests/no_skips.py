@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+NO_NAMESPACE = "Ray is only started in a network namespace, and none can be made here"
 
 
 def fail_if_skipped(report):
@@ -13,6 +14,8 @@ def fail_if_skipped(report):
         return
     _, _, reason = report.longrepr
     if "shared/data" in reason and not SHARED_DATA.is_dir():
+        return
+    if NO_NAMESPACE in reason:
         return
     report.outcome = "failed"
     report.longrepr = f"CI allows no skips. {reason}"

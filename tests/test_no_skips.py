@@ -15,6 +15,7 @@ SKIPS = {
     "module": "pytest.importorskip('absent_oracle')",
     "gpu": "@pytest.mark.gpu\ndef test_it(): pytest.skip('no GPU')",
     "data": "def test_it(): pytest.skip('../shared/data is absent')",
+    "namespace": f"def test_it(): pytest.skip('{no_skips.NO_NAMESPACE}')",
 }
 
 

@@ -19,6 +19,7 @@ from app.api import (
     jobs,
     layers,
     models,
+    nodes,
     options,
     page,
     predictions,
@@ -71,6 +72,7 @@ def create_app(
         results,
         backbones,
         sweeps,
+        nodes,
     ):
         app.include_router(resource.router, prefix="/api")
     page.install(app)

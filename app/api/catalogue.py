@@ -1,6 +1,5 @@
 """What this server offers, and checking a document against it."""
 
-from functools import cache
 from typing import Annotated, Any
 
 from fastapi import Query
@@ -14,13 +13,10 @@ from app.jobs.preview import recipe_with_data, report_with_data
 from app.jobs.spec import Args, BatchSize
 from app.learning.spec import JobData
 from app.schema import Strict
-from engine.backends import devices
 from engine.document import catalogue, setup, templates
 from engine.formats.pytorch import pytorch_source
 
 router = router_for("catalogue")
-
-_devices = cache(devices)
 
 
 class Device(Reply):
@@ -75,8 +71,8 @@ class WholeByDefault(Paging):
 
 
 @router.get("/health", response_model=Health)
-def get_health() -> Any:
-    return {"version": __version__, "devices": _devices()}
+def get_health(bench: Bench) -> Any:
+    return {"version": __version__, "devices": bench.devices.offered()}
 
 
 @router.get("/layers", response_model=Page[LayerKind])

@@ -10,7 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from app.api.common import Bench, PathId, router_for
-from app.api.jobs import job_reply
+from app.api.jobs import job_reply, whereabouts
 from app.errors import NotFound
 from app.jobs.spec import MOST_EPOCHS
 from app.store.tables import ACTIVE
@@ -49,7 +49,13 @@ async def follow_job(
         if had_worker and job.status not in ACTIVE and job.worker_pid is not None:
             await asyncio.sleep(_POLL_SECONDS)  # Told to stop, but its last checkpoint is still to come.
             continue
-        state = (job.status, job.epoch, job.worker_pid, bench.supervisor.lacks_room(job_id))
+        state = (
+            job.status,
+            job.epoch,
+            job.worker_pid,
+            bench.supervisor.lacks_room(job_id),
+            whereabouts(bench, job),
+        )
         if state != sent_state:
             sent_state = state
             yield ServerSentEvent(event="status", data=await run_in_threadpool(job_reply, bench, job))

@@ -13,7 +13,6 @@ from app.jobs.submit import submit
 from app.learning.spec import JobData
 from app.schema import Id, Strict
 from app.store.tables import JobRow, Status
-from engine.backends import backend_for, check_precision, precisions_of
 from engine.kernels.dtypes import Precision
 
 router = router_for("jobs")
@@ -101,7 +100,9 @@ class Job(Reply):
     baseline: Baseline | None = Field(description="Null until the job has started.")
     best_metrics: dict[str, int | float] = Field(description="Of the best checkpoint, with its `epoch`.")
     backend: str
-    worker_pid: int | None
+    worker_pid: int | None = Field(description="On a cluster, it is a process of the first of `nodes`.")
+    nodes: list[str] = Field(description="Where it is running.")
+    waiting_for: str | None = Field(description="What keeps it queued on a cluster, in a sentence.")
     last_checkpoint_id: int | None
     best_checkpoint_id: int | None
     created_at: str
@@ -121,13 +122,20 @@ def job_reply(bench: Bench, row: JobRow) -> Job:
     return _replies(bench, [row])[0]
 
 
+def whereabouts(bench: Bench, row: JobRow) -> dict[str, Any]:
+    return {
+        "nodes": bench.supervisor.nodes_of(row.id) if row.status == Status.RUNNING else (),
+        "waiting_for": bench.supervisor.executor.waits_for(row.id) if row.status == Status.QUEUED else None,
+    }
+
+
 def _replies(bench: Bench, rows: list[JobRow]) -> list[Job]:
     return [_reply(bench, *each) for each in zip(rows, bench.store.jobs.contexts(rows), strict=True)]
 
 
 def _reply(bench: Bench, row: JobRow, context: dict[str, Any]) -> Job:
     stored = {name: getattr(row, name) for name in Job.model_fields if hasattr(row, name)}
-    job = Job(**stored | row.spec | context)
+    job = Job(**stored | row.spec | context | whereabouts(bench, row))
     if (progress := bench.supervisor.progress(row.id)) and progress.step > job.step:
         job.step, job.samples_per_second = progress.step, progress.samples_per_second
     if row.status == Status.RUNNING and (seconds := bench.supervisor.seconds_per_step(row.id)):
@@ -140,7 +148,7 @@ def _reply(bench: Bench, row: JobRow, context: dict[str, Any]) -> Job:
 @router.post("/jobs", status_code=201)
 def create_job(bench: Bench, request: JobRequest, key: IdempotencyKey = None) -> Job:
     """Queue a job. One that could not train gets 422 with `problems`."""
-    row = submit(bench.store, bench.library, request, key)
+    row = submit(bench.store, bench.library, bench.devices, request, key)
     bench.supervisor.wake()
     return job_reply(bench, row)
 
@@ -175,10 +183,10 @@ def resume_job(bench: Bench, job_id: PathId, change: Resume | None = None) -> Jo
     change, spec = change or Resume.model_validate({}), bench.store.jobs.get(job_id).spec
     device = change.device or spec["device"]
     precision = change.precision or (
-        spec["precision"] if spec["precision"] in precisions_of(device) else "fp32"
+        spec["precision"] if spec["precision"] in bench.devices.precisions_of(device) else "fp32"
     )
-    backend_for(device)
-    check_precision(device, precision)
+    bench.devices.backend_for(device)
+    bench.devices.check_precision(device, precision)
     row = bench.store.jobs.resume(job_id, change.epochs, {"device": device, "precision": precision})
     bench.supervisor.wake()
     return job_reply(bench, row)

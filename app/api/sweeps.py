@@ -129,7 +129,7 @@ def _reply(standing: Standing) -> Sweep:
 @router.post("/sweeps", status_code=201)
 def create_sweep(bench: Bench, request: SweepRequest) -> Sweep:
     """Queue a sweep. One whose job could not train gets 422 with `problems`."""
-    row = submit_sweep(bench.store, bench.library, request, request.name)
+    row = submit_sweep(bench.store, bench.library, bench.devices, request, request.name)
     bench.sweeper.wake()
     return get_sweep(bench, row.id)
 

@@ -111,7 +111,7 @@ class Attempt:
     def _handle(self, job: JobRow, event: Event) -> None:
         match event:
             case Started():
-                self._store.jobs.start(job.id, event.backend, asdict(event.baseline))
+                self._store.jobs.start(job.id, event.backend, asdict(event.baseline), self.seat.nodes)
             case Noted():
                 self._store.jobs.warn(job.id, event.message)
             case Losses():

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from app.jobs.devices import Devices, Node
 from app.store.jobs import Wish
 
 
@@ -31,14 +32,32 @@ class Seat:
 
     worker: Worker
     device: str
+    nodes: tuple[str, ...] = ()
+    """The names of a cluster's nodes that it is on."""
 
 
 class Executor(Protocol):
     """`seat` and `threads` are called by one thread, at least once a second."""
 
     @property
+    def cluster(self) -> str | None:
+        """Its address, if there is one."""
+
+    @property
+    def problem(self) -> str | None:
+        """Why no job can start."""
+
+    @property
+    def devices(self) -> Devices: ...
+
+    @property
     def capacity(self) -> int:
         """How many jobs can run at once."""
+
+    def nodes(self) -> list[Node]: ...
+
+    def waits_for(self, job_id: int) -> str | None:
+        """What keeps a queued job from starting, if that is more than the jobs before it."""
 
     def seat(self, waiting: Callable[[], Mapping[int, Wish]], taken: Mapping[int, Seat]) -> dict[int, Seat]:
         """Workers for those jobs that can start now. The caller closes them."""

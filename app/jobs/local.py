@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
+from app.jobs.devices import OWN_DEVICES, Node, own_node
 from app.jobs.executor import Seat, Worker
 from app.jobs.group import Group
 from app.jobs.placing import place, share_cores
@@ -12,10 +13,19 @@ from engine.backends.cuda.probe import find_gpus
 
 
 class LocalExecutor:
+    cluster = problem = None
+    devices = OWN_DEVICES
+
     def __init__(self, workers: int | None) -> None:
         self._gpus = len(find_gpus().found)
         self.capacity = workers or max(1, self._gpus)
         self._spare = Spare()
+
+    def nodes(self) -> list[Node]:
+        return [own_node()]
+
+    def waits_for(self, job_id: int) -> None:
+        return None
 
     def seat(self, waiting: Callable[[], Mapping[int, Wish]], taken: Mapping[int, Seat]) -> dict[int, Seat]:
         if len(taken) >= self.capacity:

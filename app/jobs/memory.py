@@ -9,7 +9,7 @@ from app.errors import Refusal
 from app.jobs.controls import augmenter_for, controls
 from app.learning.samples import Samples
 from app.limits import TRAINING_MEMORY
-from engine.backends import backend_for, host_target
+from engine.backends import host_target
 from engine.document.report import Report
 from engine.layers.network import Network
 from engine.limits import show_size
@@ -23,7 +23,13 @@ _MARGIN = 4
 
 
 def check_memory(
-    network: Network, report: Report, recipe: Recipe, spec: Mapping[str, Any], training: Samples
+    network: Network,
+    report: Report,
+    recipe: Recipe,
+    spec: Mapping[str, Any],
+    training: Samples,
+    *,
+    on_gpu: bool,
 ) -> None:
     """On a GPU only the weights and the optimizer's state count, as the host keeps a copy of those."""
     most, rows = TRAINING_MEMORY.most, min(spec["batch_size"], len(training))
@@ -38,7 +44,7 @@ def check_memory(
     if (kept := weights + sum(slot.nbytes for slot in slots)) > most:
         subject = f"The weights and the optimizer's state need {show_size(kept)} of memory,"
         raise Refusal(TRAINING_MEMORY.passed(subject, "Use a smaller model, or freeze some of it."))
-    if backend_for(spec["device"]) == "cuda":
+    if on_gpu:
         return
     assert recipe.preprocessing is not None
     examples = recipe.preprocessing.examples(training[[0]], None)

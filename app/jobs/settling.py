@@ -11,13 +11,13 @@ from app.data.findings import findings
 from app.errors import Refusal
 from app.jobs.binding import bind, checked_network
 from app.jobs.controls import augmenter_for, settled_controls
+from app.jobs.devices import OWN_DEVICES, Devices
 from app.jobs.losses import asked_losses, settled_loss
 from app.jobs.memory import check_memory
 from app.jobs.metrics import monitors, watched
 from app.jobs.spec import JobSettings
 from app.learning.fitting import Fitted, fit
 from app.learning.preprocessing import Preprocessing
-from engine.backends import check_precision
 from engine.document.ends import Ends
 from engine.document.report import Report
 from engine.errors import suggest
@@ -55,6 +55,7 @@ def settle(
     dataset: Dataset,
     earlier: Preprocessing | None = None,
     done: Groundwork | None = None,
+    devices: Devices = OWN_DEVICES,
 ) -> Settled:
     """`earlier` is the preprocessing of the checkpoint that the job starts from."""
     ends = Ends.of(graph, asked.args)
@@ -75,10 +76,12 @@ def settle(
     check_shares(network, min(rows, asked.batch_size), asked.replicas)
     steps_per_epoch = math.ceil(rows / asked.batch_size)
     spec |= settled_controls(spec, steps_per_epoch)
-    spec["precision"] = asked.precision or default_precision(network, asked.device)
-    check_precision(asked.device, spec["precision"])
+    spec["precision"] = asked.precision or default_precision(network, devices.precisions_of(asked.device))
+    devices.check_precision(asked.device, spec["precision"])
     augmenter_for(spec, preprocessing)
-    check_memory(network, report, recipe, spec, fitted.training)
+    check_memory(
+        network, report, recipe, spec, fitted.training, on_gpu=devices.backend_for(asked.device) == "cuda"
+    )
     model_warnings = [problem.message for problem in report.problems]
     if done.warnings is None:
         done.warnings = data_warnings(dataset, preprocessing)

@@ -9,12 +9,12 @@ from app.checkpoints.codec import dump_recipe, load_recipe
 from app.checkpoints.exchange import init_report_of
 from app.data.library import Library
 from app.errors import Refusal, listing
+from app.jobs.devices import Devices
 from app.jobs.metrics import monitors
 from app.jobs.settling import Groundwork, Settled, settle
 from app.jobs.spec import JobRequest
 from app.store import Store
 from app.store.tables import JobRow
-from engine.backends import backend_for
 from engine.layers.network import Network
 from engine.train.freezing import frozen_names
 
@@ -25,25 +25,29 @@ class Prepared:
     settled: Settled
 
 
-def submit(store: Store, library: Library, asked: JobRequest, key: str | None = None) -> JobRow:
+def submit(
+    store: Store, library: Library, devices: Devices, asked: JobRequest, key: str | None = None
+) -> JobRow:
     """A `key` that has been used gives its job, whatever has become of the model or the checkpoint since."""
     body = json.dumps(asked.model_dump(mode="json", exclude_unset=True), sort_keys=True)
     request_hash = hashlib.sha256(body.encode()).hexdigest()
     if key and (earlier := store.jobs.with_key(key, request_hash)):
         return earlier
     store.jobs.check_room()  # Settling may take long.
-    job = prepare(store, library, asked).job
+    job = prepare(store, library, devices, asked).job
     job.idempotency_key, job.request_hash = key, request_hash if key else None
     return store.jobs.add(job)
 
 
-def prepare(store: Store, library: Library, asked: JobRequest, done: Groundwork | None = None) -> Prepared:
+def prepare(
+    store: Store, library: Library, devices: Devices, asked: JobRequest, done: Groundwork | None = None
+) -> Prepared:
     """A job that is sure to train, and is not stored yet."""
     model = store.models.get(asked.model_id, asked.model_version)
     dataset = library.open(asked.data.dataset_id)
     start = store.checkpoints.get(asked.init_from.checkpoint) if asked.init_from else None
     earlier = load_recipe(start.recipe).preprocessing if start else None
-    settled = settle(asked, model.graph, dataset, earlier, done)
+    settled = settle(asked, model.graph, dataset, earlier, done, devices)
     spec: dict[str, Any] = {**settled.spec, "model_version": model.version}
     init_report = None
     if start and asked.init_from:
@@ -61,7 +65,7 @@ def prepare(store: Store, library: Library, asked: JobRequest, done: Groundwork 
         init_report=init_report,
         init_checkpoint_id=start.id if start else None,
         steps_per_epoch=settled.steps_per_epoch,
-        backend=backend_for(asked.device),
+        backend=devices.backend_for(asked.device),
     )
     return Prepared(job, settled)
 

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from app.checkpoints.codec import load_recipe
 from app.data.library import Library
 from app.errors import Refusal
 from app.jobs.attempt import Attempt
+from app.jobs.devices import OWN_NAME
 from app.jobs.executor import Executor
 from app.jobs.local import LocalExecutor
 from app.jobs.messages import LOSS_TYPE, Arrays, Assignment, Progress
@@ -35,7 +36,6 @@ class Supervisor:
         self._store = store
         self._library = library
         self._scratch = scratch
-        self._executor: Executor = LocalExecutor(settings.workers)
         self._save_seconds = settings.save_seconds
         self._attempts: dict[int, Attempt] = {}
         self._deaths: Counter[int] = Counter()
@@ -43,6 +43,7 @@ class Supervisor:
         self._closing = False
         self._wakeup = threading.Event()
         store.jobs.requeue_interrupted()
+        self.executor = self._executor_for(settings)
         self._thread = threading.Thread(target=self._supervise, name="supervisor", daemon=True)
         self._thread.start()
 
@@ -53,7 +54,7 @@ class Supervisor:
     @property
     def capacity(self) -> int:
         """How many jobs can run at once: at least one, and on a cluster it changes."""
-        return self._executor.capacity
+        return self.executor.capacity
 
     def wake(self) -> None:
         """Look at the queue now."""
@@ -61,6 +62,19 @@ class Supervisor:
 
     def has_worker(self, job_id: int) -> bool:
         return job_id in self._attempts
+
+    def nodes_of(self, job_id: int) -> tuple[str, ...]:
+        attempt = self._attempts.get(job_id)
+        return (attempt.seat.nodes or (OWN_NAME,)) if attempt else ()
+
+    def tenants(self) -> defaultdict[str, list[tuple[int, str]]]:
+        """By node, the jobs on it, each with its device."""
+        tenants = defaultdict(list)
+        for job_id, attempt in sorted(self._attempts.copy().items()):
+            device = attempt.seat.device.replace("auto", "cpu")  # A GPU would have been named.
+            for node in self.nodes_of(job_id):
+                tenants[node].append((job_id, device))
+        return tenants
 
     def lacks_room(self, job_id: int) -> bool:
         attempt = self._attempts.get(job_id)
@@ -111,7 +125,14 @@ class Supervisor:
                 logger.warning("Job %d: Its worker did not save in time, and is ended.", attempt.job_id)
                 attempt.kill()
                 attempt.over.wait()
-        self._executor.close()
+        self.executor.close()
+
+    def _executor_for(self, settings: Settings) -> Executor:
+        if settings.ray is None:
+            return LocalExecutor(settings.workers)
+        from app.cluster.executor import RayExecutor  # Its file locks are not on Windows.
+
+        return RayExecutor(settings.ray, settings.workers, self._store, self._library, self.wake)
 
     def _supervise(self) -> None:
         while not self._closing:
@@ -126,8 +147,8 @@ class Supervisor:
     def _start_waiting_jobs(self) -> None:
         attempts = dict(self._attempts)
         taken = {job_id: attempt.seat for job_id, attempt in attempts.items()}
-        seated = self._executor.seat(partial(self._store.jobs.waiting, list(taken)), taken)
-        threads = self._executor.threads(taken | seated)
+        seated = self.executor.seat(partial(self._store.jobs.waiting, list(taken)), taken)
+        threads = self.executor.threads(taken | seated)
         attempts |= {job_id: Attempt(self._store, job_id, seat) for job_id, seat in seated.items()}
         for job_id, attempt in attempts.items():
             attempt.order(threads=threads[job_id], health_wanted=job_id in self._health_wanted)

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from sqlalchemy import bindparam, delete, select, update
 from sqlalchemy.orm import Session, load_only, undefer
 
-from app.errors import Conflict
+from app.errors import Conflict, listing
 from app.store.checkpoints import jobs_starting_from, publish, remove, sweeps_starting_from
 from app.store.chunks import Chunks, Lease
 from app.store.database import Database, Slice, names, newest_first, require, urgent
@@ -89,6 +89,12 @@ class Jobs:
         with self._database.read() as session:
             return require(session, JobRow, job_id)
 
+    def with_recipe(self, job_id: int) -> JobRow:
+        with self._database.read() as session:
+            job = require(session, JobRow, job_id)
+            session.refresh(job, ["recipe"])
+            return job
+
     def page(self, filters: Mapping[str, object], limit: int, offset: int) -> Slice[JobRow]:
         with self._database.read() as session:
             return newest_first(session, JobRow, select(JobRow).filter_by(**filters), limit, offset)
@@ -142,12 +148,13 @@ class Jobs:
             job.status, job.worker_pid = Status.RUNNING, worker_pid
         return job
 
-    def start(self, job_id: int, backend: str, baseline: Json) -> None:
+    def start(self, job_id: int, backend: str, baseline: Json, nodes: Sequence[str] = ()) -> None:
         """The job's worker has its data, and is about to take its first step."""
         with self._database.write() as session:
             job = require(session, JobRow, job_id)
             job.backend, job.baseline = backend, baseline
-            log(session, job, f"Training on {backend} from step {job.step:,}, in process {job.worker_pid}.")
+            where = f"in process {job.worker_pid}" + (f" on {listing(nodes)}" if nodes else "")
+            log(session, job, f"Training on {backend} from step {job.step:,}, {where}.")
 
     def warn(self, job_id: int, message: str) -> None:
         with self._database.write() as session:

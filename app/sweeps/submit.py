@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from app.data.library import Library
 from app.errors import Refusal
 from app.faults import sentences
+from app.jobs.devices import Devices
 from app.jobs.metrics import higher_is_better, watched
 from app.jobs.settling import Groundwork
 from app.jobs.spec import JobRequest
@@ -25,7 +26,9 @@ from engine.errors import EngineError
 LARGEST_GRID = 100_000
 
 
-def submit_sweep(store: Store, library: Library, asked: SweepSettings, name: str | None) -> SweepRow:
+def submit_sweep(
+    store: Store, library: Library, devices: Devices, asked: SweepSettings, name: str | None
+) -> SweepRow:
     model = store.models.get(asked.job.model_id, asked.job.model_version)
     job: dict[str, Any] = asked.job.model_dump() | {"model_version": model.version}
     job["optimizer"] = {"type": "Adam", **job["optimizer"]}
@@ -41,7 +44,7 @@ def submit_sweep(store: Store, library: Library, asked: SweepSettings, name: str
         raise Refusal(
             f"This grid has more than {LARGEST_GRID:,} points. Give fewer values, or use the `tpe` sampler."
         )
-    example, is_own = _example(store, library, space)
+    example, is_own = _example(store, library, devices, space)
     metric = watched(asked.job.monitor, validated=example.settled.is_validated)
     sweep = SweepRow(
         name=name or model.name,
@@ -59,23 +62,25 @@ def submit_sweep(store: Store, library: Library, asked: SweepSettings, name: str
     return store.sweeps.add(sweep)
 
 
-def prepare_trial(store: Store, library: Library, space: Space, values: Json, done: Groundwork) -> Prepared:
+def prepare_trial(
+    store: Store, library: Library, devices: Devices, space: Space, values: Json, done: Groundwork
+) -> Prepared:
     """Raises Refusal if a job with these values could not train."""
     try:
-        return prepare(store, library, JobRequest.model_validate(space.job_with(values)), done)
+        return prepare(store, library, devices, JobRequest.model_validate(space.job_with(values)), done)
     except ValidationError as faults:
         raise Refusal(sentences(faults.errors())[0]) from None
     except EngineError as error:
         raise Refusal(str(error)) from None
 
 
-def _example(store: Store, library: Library, space: Space) -> tuple[Prepared, bool]:
+def _example(store: Store, library: Library, devices: Devices, space: Space) -> tuple[Prepared, bool]:
     """A job that could train, and whether it is the sweep's own. That one may lack what is searched."""
     done = Groundwork()
     try:
-        return prepare_trial(store, library, space, {}, done), True
+        return prepare_trial(store, library, devices, space, {}, done), True
     except Refusal:
         for values in space.corners():
             with suppress(Refusal):
-                return prepare_trial(store, library, space, values, done), False
+                return prepare_trial(store, library, devices, space, values, done), False
         raise

@@ -99,7 +99,9 @@ class Sweeper:
         trial = TrialRow(sweep_id=sweep.id, number=number, values=values)
         space, done = Space(sweep.job, sweep.space), self._groundwork[sweep.id]
         try:
-            prepared = prepare_trial(self._store, self._library, space, values, done)
+            prepared = prepare_trial(
+                self._store, self._library, self._supervisor.executor.devices, space, values, done
+            )
         except (Busy, DiskFull):
             raise
         except Refusal as refusal:

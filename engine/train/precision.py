@@ -1,16 +1,17 @@
 """The precision that a job has when it asks for none."""
 
-from engine.backends import precisions_of
+from collections.abc import Collection
+
 from engine.kernels.dtypes import Precision
 from engine.layers.layer import Layer
 from engine.layers.recurrent import Recurrent
 from engine.layers.standard import StandardLayer
 
 
-def default_precision(network: Layer, device: str) -> Precision:
+def default_precision(network: Layer, offered: Collection[Precision]) -> Precision:
     """The closest to PyTorch's, which runs convolutions and recurrences in tf32, and all else in fp32."""
     uses_cudnn = any(
         isinstance(layer, Recurrent) or (isinstance(layer, StandardLayer) and layer.family == "Convolution")
         for _, layer in network.named_layers()
     )
-    return "tf32" if uses_cudnn and "tf32" in precisions_of(device) else "fp32"
+    return "tf32" if uses_cudnn and "tf32" in offered else "fp32"

@@ -7,6 +7,7 @@ import { EditorPage } from "./editor/EditorPage";
 import { EvaluationPage } from "./evaluations/EvaluationPage";
 import { EvaluationsPage } from "./evaluations/EvaluationsPage";
 import { HomePage } from "./home/HomePage";
+import { NodesPage } from "./nodes/NodesPage";
 import { ComparePage } from "./runs/ComparePage";
 import { RunPage } from "./runs/RunPage";
 import { RunsPage } from "./runs/RunsPage";
@@ -42,6 +43,7 @@ export function Routes() {
         </Route>
         <Route path="/evaluations" component={EvaluationsPage} />
         <Route path="/evaluations/:id">{({ id }) => <EvaluationPage key={id} id={Number(id)} />}</Route>
+        <Route path="/nodes" component={NodesPage} />
         <Route>
           <DeadEnd title="Nothing is at this address">
             Check the link, or start again from your models.

@@ -28,10 +28,14 @@ def cached(key: str, build: Callable[[], bytes]) -> bytes:
     return contents
 
 
-def _folder() -> Path:
+def cache_root() -> Path:
     """Not by platformdirs, since the engine runs where only NumPy and llvmlite are installed."""
     users = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get(FOLDER_VARIABLE) or users / "layersmith") / "kernels"
+    return Path(os.environ.get(FOLDER_VARIABLE) or users / "layersmith")
+
+
+def _folder() -> Path:
+    return cache_root() / "kernels"
 
 
 def _digest(key: str, contents: bytes) -> bytes:

@@ -74,7 +74,14 @@ export const samplesQuery = queryOptions({
 export const devicesQuery = queryOptions({
   queryKey: ["devices"],
   queryFn: async () => (await reply(api.GET("/api/health"))).devices,
-  ...UNCHANGING,
+  // A cluster gains devices as nodes join it.
+  staleTime: 30_000,
+});
+
+export const nodesQuery = queryOptions({
+  queryKey: ["nodes"],
+  queryFn: () => reply(api.GET("/api/nodes", { params: { query: { limit: LARGEST_PAGE } } })),
+  refetchInterval: TRAINING_POLL_MS,
 });
 
 export const jobOptionsQuery = queryOptions({

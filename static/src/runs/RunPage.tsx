@@ -10,7 +10,7 @@ import type { Graph } from "../document/graph";
 import { Diagram } from "../editor/canvas/Diagram";
 import { SeeErrors } from "../evaluations/actions";
 import { navigate } from "../shell/address";
-import { formatCount, formatNumber, formatShare, formatTime, titleOf } from "../shell/format";
+import { formatCount, formatList, formatNumber, formatShare, formatTime, titleOf } from "../shell/format";
 import { Message } from "../shell/Message";
 import { Facts, Opened, Page, PageTabs, Section } from "../shell/Page";
 import { Pager, usePaging } from "../shell/paging";
@@ -63,6 +63,12 @@ function Run({ job, tab }: { job: Job; tab?: string }) {
       <TrialOf job={job} />
       <a href={`#/models/${job.model_id}/runs/${job.id}`}>{job.model_name}</a>, version {job.model_version},
       on <a href={`#/datasets/${job.data.dataset_id}`}>{job.dataset_name}</a> · {formatTime(job.created_at)}
+      {job.nodes.length > 0 && (
+        <>
+          {" "}
+          · running on <a href="#/nodes">{formatList(job.nodes)}</a>
+        </>
+      )}
     </>
   );
   const actions = (

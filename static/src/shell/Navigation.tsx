@@ -8,6 +8,7 @@ const SECTIONS = [
   { label: "Runs", href: "#/runs", roots: ["runs", "compare"] },
   { label: "Searches", href: "#/searches", roots: ["searches"] },
   { label: "Checkpoints", href: "#/checkpoints", roots: ["checkpoints", "evaluations"] },
+  { label: "Nodes", href: "#/nodes", roots: ["nodes"] },
 ];
 
 export function Navigation() {

@@ -47,6 +47,7 @@ export function shareDone(job: Job, step = job.step): number {
 function useActivity(job: Job, progress: Progress | null): string {
   const ahead = useQuery(queueQuery).data?.findIndex(({ id }) => id === job.id) ?? 0;
   const speed = progress?.samples_per_second ?? job.samples_per_second;
+  if (job.waiting_for) return "Waiting for the cluster";
   if (job.status === "queued")
     return ahead > 0 ? `Waiting for ${counted(ahead, "run")} before it` : "Starting…";
   // An epoch can be too short for any report of progress, but the time left is known from the first.
@@ -92,6 +93,11 @@ export function Troubles({ job }: { job: Job }) {
   const texts = [...findings, ...job.warnings, ...(fresh?.isWarning ? [fresh.text] : [])];
   return (
     <>
+      {job.waiting_for && (
+        <Text size="sm" className="facts" role="status" aria-label="Why it waits">
+          <Message text={job.waiting_for} /> <a href="#/nodes">See the nodes</a>
+        </Text>
+      )}
       {job.error && (
         <Failure title="This run failed" error={job.error}>
           <Button variant="default" loading={again.isPending} onClick={() => again.mutate()}>

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.gpu_checklist import TEMPLATES
 from engine import EngineError
-from engine.backends import backend_for, check_precision, devices, open_backend
+from engine.backends import backend_for, check_precision, devices, open_backend, precisions_of
 from engine.backends.cuda import probe
 from engine.backends.cuda.probe import Gpu, Gpus, find_gpus
 from engine.checks import check_training
@@ -55,8 +55,12 @@ def test_what_is_missing_is_named(monkeypatch, driver, cupy, said):
 def test_the_default_precision_is_pytorchs_where_the_device_has_it(monkeypatch):
     monkeypatch.setattr("engine.backends.find_gpus", lambda: TWO)
     networks = [reduced(TEMPLATES[name]) for name in ("table-mlp", "small-cnn", "lstm-forecaster")]
-    assert [default_precision(network, "auto") for network in networks] == ["fp32", "tf32", "tf32"]
-    assert {default_precision(networks[1], device) for device in ("cpu", "cuda:1")} == {"fp32"}
+    assert [default_precision(network, precisions_of("auto")) for network in networks] == [
+        "fp32",
+        "tf32",
+        "tf32",
+    ]
+    assert {default_precision(networks[1], precisions_of(device)) for device in ("cpu", "cuda:1")} == {"fp32"}
     check_precision("cuda:0", "bf16")
     for device in ("cpu", "cuda:1"):
         with pytest.raises(EngineError, match="cannot train in 'bf16'"):

@@ -1,0 +1,137 @@
+"""The process that talks to Ray. Ray ends a driver that loses its cluster, so this cannot be the server."""
+
+import logging
+import os
+import re
+import secrets
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from app.cluster.messages import LOCAL, Terms, View, Wanted
+from app.process import Channel
+from engine.backends.cores import core_count
+
+_SECONDS_BETWEEN_LOOKS = 0.05
+_SECONDS_BETWEEN_COUNTS = 0.5
+_OBJECT_STORE_BYTES = 80 << 20  # About the least that Ray takes. Neither data nor weights pass through it.
+
+# With statistics off, Ray would still ask cloud metadata services where it runs, unless its home has that
+# file, and look up a route to a public address to learn its own, unless it is told that it has no cluster.
+_NO_CLOUD = "ray_bootstrap_config.yaml"
+_QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "none:",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+}
+
+
+def serve(channel: Channel) -> None:
+    terms: Terms = channel.receive()
+    # Not in the data folder: Ray's sockets are below it, and their paths must be short.
+    folder = tempfile.mkdtemp(prefix="layersmith-", dir="/tmp")
+    os.chdir(folder)  # Ray puts the driver's folder on every worker's path.
+    with _undertaker(folder):
+        try:
+            if terms.address == LOCAL:
+                _start_cluster(Path(folder))
+            else:
+                _join_cluster(terms.address)
+        except Exception as error:
+            channel.send(View(problem=_explained(terms.address, error)))
+            return
+        # A service manager sends this to all at once, and the workers must outlast it to save.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        try:
+            _follow(channel, terms)
+        except Exception as error:
+            channel.send(View(problem=f"The cluster has failed: {_sentence(error)}"))
+
+
+def _undertaker(folder: str) -> subprocess.Popen[bytes]:
+    """Ends this process's group once its pipe closes. Ray's agents would outlive a kill by a minute."""
+    script = 'read _; kill -s KILL -- "-$1"; sleep 1; rm -rf "$2"'
+    return subprocess.Popen(
+        ["/bin/sh", "-c", script, "sh", str(os.getpid()), folder],
+        stdin=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+
+def quiet_variables(home: Path) -> dict[str, str]:
+    """For Ray's processes, so that they address loopback alone. Ray reads them as it is imported."""
+    (home / _NO_CLOUD).write_text("{}")
+    return {**_QUIET, "HOME": str(home)}
+
+
+def _start_cluster(folder: Path) -> None:
+    os.environ.pop("RAY_REDIS_ADDRESS", None)
+    os.environ.update(quiet_variables(folder), RAY_TMPDIR=str(folder))
+    # Other users of this machine reach loopback too.
+    os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex())
+    import ray
+
+    ray.init(
+        LOCAL,
+        num_cpus=core_count(),
+        object_store_memory=_OBJECT_STORE_BYTES,
+        include_dashboard=False,
+        logging_level=logging.ERROR,
+    )
+
+
+def _join_cluster(address: str) -> None:
+    # For so long it looks for a node on this machine. Its own minute is long to wait for that news.
+    os.environ.setdefault("RAY_gcs_server_request_timeout_seconds", "20")
+    import ray
+
+    ray.init(address, logging_level=logging.ERROR)
+
+
+def _sentence(error: Exception) -> str:
+    return " ".join(f"{type(error).__name__}: {error} {error.__cause__ or ''}".split())[:500]
+
+
+def _explained(address: str, error: Exception) -> str:
+    text = _sentence(error)
+    if address == LOCAL:
+        return f"Ray did not start on this machine: {text}"
+    if "Version mismatch" in text and len(found := re.findall(r"Ray: (\S+) Python: (\S+)", text)) == 2:
+        theirs, ours = (f"Ray {ray} on Python {python}" for ray, python in found)
+        return f"The cluster at {address} runs {theirs}, but the server has {ours}. Install the same on both."
+    if "No node info found" in text:
+        return (
+            f"The server's machine is not a node of the cluster at {address}. "
+            f"Run `ray start --address {address} --num-cpus 0` on it."
+        )
+    return f"The cluster at {address} cannot be joined: {text}"
+
+
+def _follow(channel: Channel, terms: Terms) -> None:
+    """Hold what the server wants, and tell it of each change. It takes a long silence for a lost cluster."""
+    from app.cluster.census import Census
+    from app.cluster.reserving import Holding
+    from app.cluster.survey import identity
+
+    census = Census(own_identity := identity())
+    held: dict[int, Holding] = {}
+    wanted: Wanted = {}
+    view, count_due = View(), 0.0
+    while True:
+        wanted = [wanted, *channel.waiting()][-1]
+        for ticket in held.keys() - wanted.keys():
+            if (holding := held.pop(ticket)).reservation and holding.reservation.failure:
+                census.doubt(holding.demand.node_ids)
+            holding.release()
+        for ticket, demand in wanted.items():
+            if ticket not in held:
+                held[ticket] = Holding(demand, terms, own_identity)
+            held[ticket].advance()
+        granted = {ticket: each.reservation for ticket, each in held.items() if each.reservation}
+        if time.monotonic() >= count_due or granted != view.granted:
+            channel.send(view := View(census.nodes(), granted))
+            count_due = time.monotonic() + _SECONDS_BETWEEN_COUNTS
+        time.sleep(_SECONDS_BETWEEN_LOOKS)

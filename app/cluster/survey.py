@@ -1,0 +1,24 @@
+"""Whether a node can train the server's jobs. Events are pickles, so both must run the very same code."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import app
+import engine
+from engine.backends import devices
+from engine.backends.cuda.probe import find_gpus
+
+
+def identity() -> str:
+    """The version, and a hash of the source, since two checkouts can share a version."""
+    digest = hashlib.sha256()
+    for package in (app, engine):
+        for file in sorted(Path(package.__path__[0]).rglob("*.py")):
+            digest.update(file.read_bytes())
+    return f"{app.__version__} (code {digest.hexdigest()[:8]})"
+
+
+def survey() -> dict[str, Any]:
+    """Plain values, under names that never change: another version may be the one that reads them."""
+    return {"identity": identity(), "devices": devices(), "no_gpu": find_gpus().missing}

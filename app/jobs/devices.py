@@ -1,0 +1,49 @@
+"""What a job may train on: the server's own machine, or the nodes of a cluster."""
+
+import socket
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Protocol
+
+from app.limits import machine_memory
+from engine import backends
+from engine.backends.cores import core_count
+from engine.kernels.dtypes import Precision
+
+
+class Devices(Protocol):
+    def offered(self) -> list[dict[str, Any]]:
+        """Each with its `name`, `backend`, `description` and `precisions`."""
+
+    def backend_for(self, device: str) -> str:
+        """Refuses a device that is not there."""
+
+    def precisions_of(self, device: str) -> list[Precision]: ...
+
+    def check_precision(self, device: str, precision: str) -> None: ...
+
+
+class _OwnDevices:
+    offered = staticmethod(cache(backends.devices))
+    backend_for = staticmethod(backends.backend_for)
+    precisions_of = staticmethod(backends.precisions_of)
+    check_precision = staticmethod(backends.check_precision)
+
+
+OWN_DEVICES: Devices = _OwnDevices()
+OWN_NAME = socket.gethostname()
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    address: str | None
+    cores: int
+    memory_bytes: int
+    devices: list[dict[str, Any]]
+    problem: str | None = None
+    """Why it takes no jobs, or none on its GPUs."""
+
+
+def own_node() -> Node:
+    return Node(OWN_NAME, None, core_count(), machine_memory(), OWN_DEVICES.offered())
