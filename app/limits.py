@@ -1,4 +1,4 @@
-"""The workbench's limits, and the list of all. docs/team.md has a row for each."""
+"""The workbench's limits, and the list of all. docs/limits.md has a row for each."""
 
 import math
 import os
