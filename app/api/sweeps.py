@@ -120,7 +120,7 @@ def _reply(standing: Standing) -> Sweep:
         job_ids=[trial.job_id for trial in trials if trial.job_id is not None],
         best_job_id=best.job_id if best else None,
         best_score=best.score if best else None,
-        counts={state.value: counts[state] for state in TrialState},
+        counts={state.value: counts[state] for state in (*Status, *TrialState)},
         epochs_run=sum(trial.epoch for trial in trials),
         epochs_saved=sum(trial.epochs_saved for trial in trials),
     )

@@ -17,9 +17,9 @@ FEWEST_TO_COMPARE = 3
 SHARE_OF_EPOCHS_SPARED = 0.2
 
 _OF_JOB = select(TrialRow, SweepRow).join(SweepRow).where(TrialRow.job_id == bindparam("job"))
-_FULL_CURVES = (
+_CURVES = (
     select(TrialRow.curve)
-    .filter_by(sweep_id=bindparam("sweep"), stopped_at=None)
+    .filter_by(sweep_id=bindparam("sweep"))
     .join(JobRow, JobRow.id == TrialRow.job_id)
     .where(JobRow.status == Status.SUCCEEDED)
 )
@@ -37,14 +37,8 @@ _TRIALS = (
 
 
 class TrialState(StrEnum):
-    """A job's statuses, and three more."""
+    """What a trial may be, besides its job's status."""
 
-    QUEUED = "queued"
-    RUNNING = "running"
-    PAUSED = "paused"
-    SUCCEEDED = "succeeded"
-    FAILED = "failed"
-    CANCELLED = "cancelled"
     STOPPED = "stopped"
     SKIPPED = "skipped"
     DELETED = "deleted"
@@ -54,7 +48,7 @@ class TrialState(StrEnum):
 class Trial:
     number: int
     values: Json
-    state: TrialState
+    state: Status | TrialState
     reason: str | None
     job_id: int | None
     checkpoint_id: int | None
@@ -66,17 +60,9 @@ class Trial:
     multiply_adds: int | None
 
     @property
-    def is_active(self) -> bool:
-        return self.state in (TrialState.QUEUED, TrialState.RUNNING)
-
-    @property
-    def is_unfinished(self) -> bool:
-        return self.is_active or self.state == TrialState.PAUSED
-
-    @property
     def is_scored(self) -> bool:
         """Whether its score says how good its values are."""
-        ended_well = self.state in (TrialState.SUCCEEDED, TrialState.STOPPED, TrialState.DELETED)
+        ended_well = self.state in (Status.SUCCEEDED, TrialState.STOPPED, TrialState.DELETED)
         return ended_well and self.score is not None
 
 
@@ -96,8 +82,8 @@ def winner(sweep: SweepRow, trials: Iterable[Trial]) -> Trial | None:
 def score_epoch(session: Session, job: JobRow, metrics: Json, *, is_best: bool) -> bool:
     """Within the transaction that records a trial's epoch. Gives whether that ends its job.
 
-    This is the rule of Optuna's MedianPruner, applied here so that no kill comes between an epoch and its
-    verdict, and no epoch waits for a study to be built.
+    Unlike in Optuna's MedianPruner, stopped trials count toward the median. Without them it rises with each
+    trial that finishes, until only fast starters do, and those are seldom the best in the end.
     """
     trial, sweep = session.execute(_OF_JOB, {"job": job.id}).one()
     trial.epoch, trial.epochs = job.epoch, job.spec["epochs"]
@@ -108,7 +94,7 @@ def score_epoch(session: Session, job: JobRow, metrics: Json, *, is_best: bool) 
     may_stop = sweep.stop_poor_trials and trial.stopped_at is None and job.status == Status.RUNNING
     if not may_stop or trial.score is None or job.epoch < math.ceil(trial.epochs * SHARE_OF_EPOCHS_SPARED):
         return False
-    curves = session.connection().scalars(_FULL_CURVES, {"sweep": sweep.id})
+    curves = session.connection().scalars(_CURVES, {"sweep": sweep.id})
     reached = [[point["score"] for point in curve if point["epoch"] <= job.epoch] for curve in curves]
     others = [scores[-1] for scores in reached if scores]
     if len(others) < FEWEST_TO_COMPARE:
@@ -118,7 +104,7 @@ def score_epoch(session: Session, job: JobRow, metrics: Json, *, is_best: bool) 
     trial.stopped_at = job.epoch
     trial.verdict = (
         f"After epoch {job.epoch:,} its {sweep.metric} was {trial.score:.4g}, "
-        f"where the median of the finished trials was {median:.4g}."
+        f"where the median of the trials before it was {median:.4g}."
     )
     job.status, job.stopped_early, job.worker_pid = Status.SUCCEEDED, True, None
     log(session, job, f"Stopped early by sweep {sweep.id}. {trial.verdict}")
@@ -137,12 +123,13 @@ def cost(sweep: SweepRow, score: float) -> float:
 
 def _trial(row: Any) -> Trial:
     was_stopped = row["stopped_at"] == row["epoch"]
+    state: Status | TrialState
     if row["skipped"] is not None:
         state, reason = TrialState.SKIPPED, row["skipped"]
     elif row["status"] == Status.SUCCEEDED and was_stopped:
         state, reason = TrialState.STOPPED, row["verdict"]
     else:
-        state, reason = TrialState(row["status"] or TrialState.DELETED), row["error"]
+        state, reason = Status(row["status"]) if row["status"] else TrialState.DELETED, row["error"]
     kept = ("number", "values", "job_id", "score", "epoch", "epochs", "parameter_count", "multiply_adds")
     return Trial(
         state=state,

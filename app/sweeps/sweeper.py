@@ -11,7 +11,7 @@ from app.errors import Busy, Conflict, DiskFull, NotFound, Refusal
 from app.jobs.settling import Groundwork
 from app.jobs.supervisor import Supervisor
 from app.store import Store
-from app.store.tables import JobRow, Status, SweepRow, TrialRow
+from app.store.tables import ACTIVE, UNFINISHED, JobRow, Status, SweepRow, TrialRow
 from app.store.trials import Trial, TrialState
 from app.sweeps.space import Json, Space
 from app.sweeps.study import next_values
@@ -74,11 +74,11 @@ class Sweeper:
         """One trial at a time, so that sweeps take turns."""
         trials = self._store.sweeps.trials(sweep.id)
         made = [trial for trial in trials if trial.state != TrialState.SKIPPED]
-        if sweep.status == Status.QUEUED and any(trial.state != TrialState.QUEUED for trial in made):
+        if sweep.status == Status.QUEUED and any(trial.state != Status.QUEUED for trial in made):
             self._store.sweeps.begin(sweep.id)
         # More than can run would stand in the queue ahead of the jobs that are submitted later.
         room = min(self._supervisor.capacity, sweep.parallel or sweep.trials)
-        if sum(trial.is_active for trial in made) >= room:
+        if sum(trial.state in ACTIVE for trial in made) >= room:
             return
         since = trials[sweep.resumed_at :]
         skipped = len(list(takewhile(lambda trial: trial.state == TrialState.SKIPPED, reversed(since))))
@@ -89,7 +89,7 @@ class Sweeper:
             self._store.sweeps.add_trial(*self._screened(sweep, len(trials) + 1, values))
             self._supervisor.wake()
             self.wake()
-        elif not any(trial.is_unfinished for trial in made):
+        elif not any(trial.state in UNFINISHED for trial in made):
             self._store.sweeps.end(
                 sweep, _failure(trials, is_stuck=is_short and skipped >= MOST_SKIPPED_IN_A_ROW)
             )
@@ -128,7 +128,7 @@ def _failure(trials: Sequence[Trial], *, is_stuck: bool) -> str | None:
             f"{MOST_SKIPPED_IN_A_ROW} trials in a row were skipped, so little of the space can be used. "
             f"The last one: {last.reason}"
         )
-    failed = [trial for trial in trials if trial.state == TrialState.FAILED]
+    failed = [trial for trial in trials if trial.state == Status.FAILED]
     if failed and not any(trial.is_scored for trial in trials):
         return f"No trial succeeded. The last to fail: {failed[-1].reason}"
     return None

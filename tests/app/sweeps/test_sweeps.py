@@ -46,7 +46,7 @@ def test_poor_trials_are_stopped_by_the_median_and_the_best_wins(api, job):
         assert (trial["epoch"], trial["score"]) == (min(lagging, default=20), max(curve))
         assert (run["status"], run["error"], run["stopped_early"]) == ("succeeded", None, bool(lagging))
         assert trial["state"] == ("stopped" if lagging else "succeeded")
-        finished += [] if lagging else [curve]
+        finished.append(curve)
     stopped = [trial for trial in trials if trial["state"] == "stopped"]
     assert sweep["epochs_saved"] == sum(20 - trial["epoch"] for trial in stopped) > 0
     best = max((trial for trial in trials if trial["state"] != "failed"), key=lambda trial: trial["score"])
