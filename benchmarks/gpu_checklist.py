@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -11,11 +12,14 @@ from benchmarks.gpu_steps import GPU_WORKLOADS, time_gpu_steps
 from engine.backends import open_backend, precisions_of
 from engine.backends.base import Backend
 from engine.backends.cuda.backend import CudaBackend
+from engine.backends.mesh import Mesh, listen, new_secret
 from engine.checks import KERNEL_CASES, Disagreement, check_kernels, check_repeats, check_training
-from engine.checks.comparing import require_no_fallback, with_libraries_for_all
-from engine.checks.training import BATCH_SIZE, reduced, trainer_on
+from engine.checks.comparing import require_no_fallback, with_libraries_for_all, worst_difference
+from engine.checks.training import BATCH_SIZE, made_up, reduced, trainer_on
 from engine.document import templates
 from engine.kernels.dtypes import Precision
+from engine.train import Trainer, make_optimizer
+from engine.train.replica import Replica
 
 Check = tuple[str, Callable[[], dict[str, Any]]]
 
@@ -33,6 +37,7 @@ def checks_for(device: str) -> list[Check]:
         *((f"{each[1]}: {each[0]}", partial(_training, device, *each)) for each in rounded),
         *((f"replay: {name}", partial(_replay, device, name)) for name in TEMPLATES),
         *((f"resume: {name}", partial(_resume, device, name)) for name in TEMPLATES),
+        *((f"replica: {name}", partial(_replica, device, name)) for name in OF_EACH_KIND),
     ]
     return [(name, partial(_without_pytorch, check)) for name, check in checks]
 
@@ -65,6 +70,23 @@ def _replay(device: str, name: str) -> dict[str, Any]:
 
 def _resume(device: str, name: str) -> dict[str, Any]:
     return check_repeats(reduced(TEMPLATES[name]), _backend(device), partial(_backend, device), stop=2)
+
+
+def _replica(device: str, name: str) -> dict[str, Any]:
+    """A group of one, which is all that NCCL allows on one GPU, against a plain trainer."""
+    listener, weights = listen("127.0.0.1"), []
+    with closing(Mesh(0, [listener.getsockname()], listener, new_secret())) as mesh:
+        for kind in (partial(Replica, mesh), Trainer):
+            network, backend = reduced(TEMPLATES[name]), _backend(device)
+            examples, objective = made_up(network, 3 * BATCH_SIZE)
+            optimizer = make_optimizer({"type": "SGD", "lr": 1e-2})
+            trainer = kind(
+                network, examples, loss=objective, optimizer=optimizer, batch_size=BATCH_SIZE, device=backend
+            )
+            trainer.advance(3)
+            require_no_fallback(backend)
+            weights.append(trainer.weights())
+    return {"difference": worst_difference(weights[0], weights[1], 1e-3)}
 
 
 def _without_pytorch(check: Callable[[], dict[str, Any]]) -> dict[str, Any]:
