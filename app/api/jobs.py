@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field
 from app.api.common import Bench, Page, Paging, PathId, Reply, router_for
 from app.api.reports import InitReport
 from app.jobs.room import WAITING
-from app.jobs.spec import MOST_EPOCHS, JobRequest
+from app.jobs.spec import MOST_EPOCHS, MOST_REPLICAS, JobRequest
 from app.jobs.submit import submit
 from app.learning.spec import JobData
 from app.schema import Id, Strict
@@ -39,6 +39,7 @@ class Resume(Strict):
     epochs: int | None = Field(None, ge=1, le=MOST_EPOCHS, description="A higher total to train to.")
     device: str | None = Field(None, description="Another device to go on with.")
     precision: Precision | None = Field(None, description="By default the job's own, if the device has it.")
+    replicas: int | None = Field(None, ge=1, le=MOST_REPLICAS, description="Another number to go on with.")
 
 
 class SettledData(JobData):
@@ -181,13 +182,15 @@ def pause_job(bench: Bench, job_id: PathId) -> Job:
 def resume_job(bench: Bench, job_id: PathId, change: Resume | None = None) -> Job:
     """Queue a job to go on from its last checkpoint. One that stopped early loses `early_stopping`."""
     change, spec = change or Resume.model_validate({}), bench.store.jobs.get(job_id).spec
-    device = change.device or spec["device"]
+    device, replicas = change.device or spec["device"], change.replicas or spec["replicas"]
     precision = change.precision or (
         spec["precision"] if spec["precision"] in bench.devices.precisions_of(device) else "fp32"
     )
     bench.devices.backend_for(device)
     bench.devices.check_precision(device, precision)
-    row = bench.store.jobs.resume(job_id, change.epochs, {"device": device, "precision": precision})
+    bench.devices.check_replicas(device, replicas)
+    moved = {"device": device, "precision": precision, "replicas": replicas}
+    row = bench.store.jobs.resume(job_id, change.epochs, moved)
     bench.supervisor.wake()
     return job_reply(bench, row)
 

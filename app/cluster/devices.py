@@ -54,5 +54,8 @@ class ClusterDevices:
                 f"The device `{device}` cannot train in {show_value(precision)} on any node. Choose `fp32`."
             )
 
+    def check_replicas(self, device: str, replicas: int) -> None:
+        """Nodes may yet join, so a job that is too wide waits, and says for what."""
+
     def _kind(self, name: str) -> list[dict[str, Any]]:
         return [device for device in self._seen.values() if device["name"].startswith(name)]

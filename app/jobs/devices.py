@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Protocol
 
+from app.errors import Refusal
 from app.limits import machine_memory
 from engine import backends
 from engine.backends.cores import core_count
+from engine.backends.cuda.probe import find_gpus
 from engine.kernels.dtypes import Precision
 
 
@@ -22,12 +24,29 @@ class Devices(Protocol):
 
     def check_precision(self, device: str, precision: str) -> None: ...
 
+    def check_replicas(self, device: str, replicas: int) -> None: ...
+
 
 class _OwnDevices:
     offered = staticmethod(cache(backends.devices))
     backend_for = staticmethod(backends.backend_for)
     precisions_of = staticmethod(backends.precisions_of)
     check_precision = staticmethod(backends.check_precision)
+
+    def check_replicas(self, device: str, replicas: int) -> None:
+        if replicas == 1:
+            return
+        if device.startswith("cuda:"):
+            raise Refusal("Each of the `replicas` takes a GPU of its own, so set `device` to `cuda`.")
+        if self.backend_for(device) == "cuda":
+            unit, most = "GPU", len(find_gpus().found)
+        else:  # Two may be tried out anywhere.
+            unit, most = "core", max(2, core_count())
+        if replicas > most:
+            raise Refusal(
+                f"Each of the {replicas} `replicas` needs a {unit} of its own, and this machine can run "
+                f"{most}. Use fewer, or a cluster (`--ray`)."
+            )
 
 
 OWN_DEVICES: Devices = _OwnDevices()

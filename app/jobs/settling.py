@@ -78,6 +78,7 @@ def settle(
     spec |= settled_controls(spec, steps_per_epoch)
     spec["precision"] = asked.precision or default_precision(network, devices.precisions_of(asked.device))
     devices.check_precision(asked.device, spec["precision"])
+    devices.check_replicas(asked.device, asked.replicas)
     augmenter_for(spec, preprocessing)
     check_memory(
         network, report, recipe, spec, fitted.training, on_gpu=devices.backend_for(asked.device) == "cuda"

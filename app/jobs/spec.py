@@ -1,8 +1,8 @@
 """A job, as it is submitted."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from app.learning.spec import JobData
 from app.schema import Id, Strict
@@ -56,12 +56,6 @@ class JobSettings(Strict):
     monitor: str = Field(
         "val_loss", description="The metric for the best checkpoint, early stopping and a plateau schedule."
     )
-
-    @model_validator(mode="after")
-    def _replicas_have_devices(self) -> Self:
-        if self.replicas > 1 and self.device.startswith("cuda:"):
-            raise ValueError("each of the `replicas` takes a GPU of its own, so set `device` to `cuda`.")
-        return self
 
 
 class JobRequest(JobSettings):

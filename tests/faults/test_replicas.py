@@ -31,18 +31,28 @@ def follower_of(job):
     )
 
 
-def test_two_replicas_train_as_one_worker_does(api):
-    model, dataset = api.model(WITHOUT_BATCH_NORM), api.dataset(npz(**blobs(200)))
-    settings = {"epochs": 4, "batch_size": 37, "schedule": PLATEAU | {"patience": 0, "threshold": 0.9}}
-    one, two = (api.train(model, dataset, "y", replicas=replicas, **settings) for replicas in (1, 2))
-    assert (two["replicas"], two["step"]) == (2, 20)
-    assert api.metrics(two)[-1]["lr"] < api.metrics(two)[0]["lr"]
+def assert_alike(api, one, two):
     for ours, theirs in zip(api.metrics(two), api.metrics(one), strict=True):
         assert ours == pytest.approx(theirs, abs=1e-4)
     weights = api.weights(two["last_checkpoint_id"])
     for name, array in api.weights(one["last_checkpoint_id"]).items():
         np.testing.assert_allclose(weights[name], array, rtol=0, atol=1e-4)
+
+
+def test_two_replicas_train_as_one_worker_does(api):
+    model, dataset = api.model(WITHOUT_BATCH_NORM), api.dataset(npz(**blobs(200)))
+    settings = {"epochs": 4, "batch_size": 37, "schedule": PLATEAU | {"patience": 0, "threshold": 0.9}}
+    one, two = (api.train(model, dataset, "y", replicas=replicas, **settings) for replicas in (1, 2))
+    assert_alike(api, one, two)
+    assert (two["replicas"], two["step"]) == (2, 20)
+    assert api.metrics(two)[-1]["lr"] < api.metrics(two)[0]["lr"]
     assert "(replicas)" in [each["path"] for each in api.get(f"/jobs/{two['id']}/timing")["layers"]]
+
+    one, two = (
+        api.finish(api.post(f"/jobs/{job['id']}/resume", {"epochs": 5, "replicas": 1})) for job in (one, two)
+    )
+    assert (two["replicas"], two["step"]) == (1, 25)
+    assert_alike(api, one, two)
 
     failed = api.submit(model, dataset, "y", replicas=2, optimizer={"type": "SGD", "lr": 1e30})
     assert "diverged" in api.finish(failed, "failed")["error"]

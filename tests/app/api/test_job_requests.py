@@ -70,7 +70,6 @@ def test_three_keys_are_enough_and_the_reply_fills_in_the_rest(api, linear, pets
         ({"target": "colour"}, {"loss": {"type": "BCEWithLogitsLoss"}}, "`colour` has 3"),
         ({}, {"replicas": 0}, "replicas"),
         ({}, {"replicas": 2, "batch_size": 3}, "every replica's share"),
-        ({}, {"replicas": 2, "device": "cuda:0"}, "a GPU of its own"),
         ({"group": "aeg"}, {}, "Did you mean `age`?"),
         ({"task": "forecasting"}, {}, "the type of `kind` is category"),
         ({"target": "kinds"}, {}, "no column `kinds`. Did you mean `kind`?"),

@@ -2,6 +2,8 @@ import pytest
 from typer.testing import CliRunner
 
 from app.cli import cli
+from app.errors import Refusal
+from app.jobs.devices import OWN_DEVICES
 from app.jobs.placing import place, share_cores
 from app.store.jobs import Wish
 from engine.checks import Disagreement
@@ -88,3 +90,13 @@ def test_plan_shows_a_step_for_either_device(tmp_path, options, shown, file, wri
     done = CliRunner().invoke(cli, ["plan", "small-cnn", "--out", str(tmp_path / "new"), *options])
     assert done.exit_code == 0 and shown in done.output
     assert written in (tmp_path / "new" / file).read_text()
+
+
+@pytest.mark.parametrize(
+    ("device", "replicas", "cause"), [("cuda:0", 2, "a GPU of its own"), ("cpu", 5, "can run 4")]
+)
+def test_replicas_that_one_machine_cannot_hold_are_refused(device, replicas, cause, monkeypatch):
+    monkeypatch.setattr("app.jobs.devices.core_count", lambda: 4)
+    OWN_DEVICES.check_replicas("cpu", 4)
+    with pytest.raises(Refusal, match=cause):
+        OWN_DEVICES.check_replicas(device, replicas)
