@@ -34,7 +34,7 @@ class Census:
         nodes = list(map(self._node, alive))
         namesakes = Counter(node.name for node in nodes)
         named = (replace(n, name=f"{n.name}-{n.id[:6]}") if namesakes[n.name] > 1 else n for n in nodes)
-        return tuple(sorted(named, key=lambda node: node.name))
+        return tuple(sorted(named, key=lambda node: (not node.devices, node.name)))
 
     def doubt(self, node_ids: tuple[str, ...]) -> None:
         """Survey these again."""

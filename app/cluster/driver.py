@@ -5,11 +5,11 @@ import os
 import re
 import secrets
 import signal
-import subprocess
 import tempfile
 import time
 from pathlib import Path
 
+from app.cluster import undertaker
 from app.cluster.messages import LOCAL, Terms, View, Wanted
 from app.process import Channel
 from engine.backends.cores import core_count
@@ -33,7 +33,7 @@ def serve(channel: Channel) -> None:
     # Not in the data folder: Ray's sockets are below it, and their paths must be short.
     folder = tempfile.mkdtemp(prefix="layersmith-", dir="/tmp")
     os.chdir(folder)  # Ray puts the driver's folder on every worker's path.
-    with _undertaker(folder):
+    with undertaker.engage(folder):
         try:
             if terms.address == LOCAL:
                 _start_cluster(Path(folder))
@@ -48,17 +48,6 @@ def serve(channel: Channel) -> None:
             _follow(channel, terms)
         except Exception as error:
             channel.send(View(problem=f"The cluster has failed: {_sentence(error)}"))
-
-
-def _undertaker(folder: str) -> subprocess.Popen[bytes]:
-    """Ends this process's group once its pipe closes. Ray's agents would outlive a kill by a minute."""
-    script = 'read _; kill -s KILL -- "-$1"; sleep 1; rm -rf "$2"'
-    return subprocess.Popen(
-        ["/bin/sh", "-c", script, "sh", str(os.getpid()), folder],
-        stdin=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    )
 
 
 def quiet_variables(home: Path) -> dict[str, str]:

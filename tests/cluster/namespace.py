@@ -54,6 +54,7 @@ def _run_inside(command):
     try:
         return subprocess.run(command).returncode
     finally:
+        psutil.wait_procs(neighbours(), timeout=3)  # Some are still clearing up.
         for process in neighbours():  # The namespace was empty, so the command started them all.
             with suppress(psutil.NoSuchProcess):
                 process.kill()

@@ -90,6 +90,16 @@ def test_the_node_says_how_its_worker_ended(open_door, monkeypatch, how, said):
             worker.receive()
 
 
+def test_an_actor_that_falls_silent_is_given_up(open_door, monkeypatch):
+    monkeypatch.setattr(relay._Relay, "_pass_event", lambda *_: None)
+    monkeypatch.setattr("app.cluster.remote._SECONDS_OF_GRACE", 0)
+    with (
+        remote(open_door(patience=0.2)) as worker,
+        pytest.raises(ChildDiedError, match="lost with the node `far`"),
+    ):
+        worker.receive()
+
+
 def test_a_node_that_cannot_keep_the_dataset_says_so(open_door, assignment, tmp_path):
     (tmp_path / "node").write_text("in the way")
     with remote(open_door()) as worker:

@@ -41,5 +41,6 @@ def test_it_trains_keeps_to_loopback_and_ends_with_a_killed_server(tmp_path):
         folder = next(Path(process.cwd()) for process in started if process.name() == "raylet")
         server.kill()
         until(lambda: not folder.exists(), "Ray's folder to be removed")
+        # Left to themselves, some would take a minute.
         until(lambda: set(neighbours()) <= others, "Ray's processes to end with the server", 45)
     assert "Traceback" not in server.log

@@ -12,7 +12,8 @@ from tests.browser.chromium import launch
 from tests.browser.workbench import PATIENCE_MS, watched
 from tests.cluster.inside.work import Work
 from tests.cluster.nodes import ADDRESS, HEAD
-from tests.support.client import Client, until
+from tests.support.client import Client, job_body, until
+from tests.support.data import assert_identical, blobs, chain, layer, noisy_model, npz
 from tests.support.jobs import after_another_epoch
 from tests.support.server import ROOT, Server
 
@@ -100,6 +101,10 @@ def test_jobs_go_on_after_a_pause_a_killed_server_and_a_new_cluster(cluster, ray
     assert (paused["status"], paused["nodes"]) == ("paused", [])
     work.api.post(f"/jobs/{job['id']}/resume")
     after_another_epoch(work.api, job)
+    ray_server.stop()
+    assert f"Job {job['id']}: Its worker was told to stop." in ray_server.log
+    ray_server.start()
+    after_another_epoch(work.api, job)
     ray_server.kill()
     ray_server.start()
     after_another_epoch(work.api, job)
@@ -108,6 +113,28 @@ def test_jobs_go_on_after_a_pause_a_killed_server_and_a_new_cluster(cluster, ray
     cluster.start(HEAD)
     after_another_epoch(work.api, job)
     work.assert_same_as(local, work.cancel(job))
+
+
+def test_a_snapshot_too_large_to_send_whole_streams_both_ways(work, local):
+    def half_and_half(api):
+        wide = chain(
+            layer("x", "Input"), layer("fc", "Linear", out_features=1_400_000), *noisy_model()["layers"][3:]
+        )
+        job = api.train(api.model(wide), api.dataset(npz(**blobs(12))), "y", epochs=1, batch_size=4)
+        return api.weights(
+            api.finish(api.post(f"/jobs/{job['id']}/resume", {"epochs": 2}))["last_checkpoint_id"]
+        )
+
+    weights = half_and_half(work.api)
+    assert 3 * sum(each.nbytes for each in weights.values()) > 150 << 20
+    assert_identical(weights, half_and_half(local.api))
+
+
+def test_a_sweep_runs_there(work):
+    job, space = job_body({"id": 1}, {"id": 1}, "y", epochs=2), {"optimizer.lr": [0.01, 0.001, 0.0001]}
+    sweep = work.api.swept(work.api.sweep(job, space, 3))
+    assert [work.api.get(f"/jobs/{each}")["error"] for each in sweep["job_ids"]] == [None] * 3
+    assert sweep["best_job_id"]
 
 
 def test_a_server_with_no_gpu_gets_one_from_a_node(cluster, work, tmp_path):
