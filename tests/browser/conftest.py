@@ -38,10 +38,11 @@ def api(server):
     """A test leaves nothing but the samples that it imported, whether it passes or not."""
     with Client(server.url) as api:
         yield api
-        for job in api.get("/jobs")["items"]:
-            if job["status"] in ("queued", "running"):
-                # It may end by itself first.
-                assert api.http.post(f"/jobs/{job['id']}/cancel").status_code in (200, 409)
+        for kind in ("/sweeps", "/jobs"):
+            for work in api.get(kind)["items"]:
+                if work["status"] in ("queued", "running"):
+                    # It may end by itself first.
+                    assert api.http.post(f"{kind}/{work['id']}/cancel").status_code in (200, 409)
         for model in api.get("/models")["items"]:
             api.delete(f"/models/{model['id']}?cascade=true")
         samples = {sample["title"] for sample in api.get("/samples")["items"]}

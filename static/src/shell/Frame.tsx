@@ -30,7 +30,7 @@ export function Frame({ title, bar, children }: FrameProps) {
       <header className="top-bar">
         <a className="brand" href="#/">
           <img src="logo.svg" alt="" width={22} height={22} />
-          Layersmith
+          <span>Layersmith</span>
         </a>
         <Navigation />
         {bar && <Divider orientation="vertical" my={12} color="var(--line)" />}

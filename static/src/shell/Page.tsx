@@ -20,8 +20,8 @@ export function Page({ title, badge, facts, actions, children }: PageProps) {
     <Frame title={title}>
       <main className="scrolls sunken">
         <Stack className="page" gap="sm">
-          <Group gap="xs" wrap="nowrap" align="flex-start">
-            <Stack gap={0} flex={1} miw={0}>
+          <Group gap="xs" align="flex-start">
+            <Stack gap={0} flex="1 1 240px" miw={0}>
               <Group gap="xs" wrap="nowrap" mih={30}>
                 <Title order={1} size="h4" lineClamp={1}>
                   {title}
@@ -34,7 +34,7 @@ export function Page({ title, badge, facts, actions, children }: PageProps) {
                 </Text>
               )}
             </Stack>
-            <Group gap={6} wrap="nowrap" mih={30}>
+            <Group gap={6} mih={30}>
               {actions}
             </Group>
           </Group>

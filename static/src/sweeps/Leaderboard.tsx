@@ -1,6 +1,6 @@
 import { ActionIcon, Anchor, Checkbox, Group, Table, Text, Tooltip, VisuallyHidden } from "@mantine/core";
 import { IconSquareRoundedPlus } from "@tabler/icons-react";
-import { useState } from "react";
+import { useEffect, useRef, useState } from "react";
 import { isActive } from "../api/types";
 import { counted, formatCompact, formatCount } from "../shell/format";
 import { Message } from "../shell/Message";
@@ -83,10 +83,27 @@ function columnsOf({ sweep, ranked }: View, order: Trial[]): SortedColumn<Trial>
   ];
 }
 
+/** Brings the row of a trial that is pointed at in a plot into view. The page stays put, or the plot would move. */
+function useReveal(pointed: number | undefined) {
+  const ref = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    const list = ref.current;
+    const row = list?.querySelector<HTMLElement>("[data-pointed]");
+    if (pointed === undefined || !list || !row || list.matches(":hover") || row.matches(":focus-within"))
+      return;
+    const top = row.offsetTop - list.scrollTop;
+    const head = list.querySelector("thead")?.offsetHeight ?? 0;
+    if (top < head || top + row.offsetHeight > list.clientHeight)
+      list.scrollTop = row.offsetTop - list.clientHeight / 2;
+  }, [pointed]);
+  return ref;
+}
+
 export function Leaderboard({ trials, ...view }: View & { trials: Trial[] }) {
   const { sweep, ranked, picked, pointed, point } = view;
   const [explainsStops, setExplainsStops] = useState(false);
   const making = useMakeModel(sweep);
+  const list = useReveal(pointed);
   const paging = usePaging(100);
   const order = leaderboardOrder(trials, ranked);
   const columns = columnsOf(view, order);
@@ -122,7 +139,7 @@ export function Leaderboard({ trials, ...view }: View & { trials: Trial[] }) {
           {isActive(sweep) ? "The first is being prepared." : "Resume the search to start the first."}
         </Empty>
       ) : (
-        <div className="scrolls">
+        <div ref={list} className="scrolls">
           <Table
             className="listing"
             aria-label="Trials"

@@ -27,7 +27,7 @@ const COLUMNS: Column<Sweep>[] = [
   { title: "Model", show: ({ model_id, model_name }) => <a href={`#/models/${model_id}`}>{model_name}</a> },
   { title: "Dataset", show: (sweep) => <a href={`#/datasets/${sweep.dataset_id}`}>{sweep.dataset_name}</a> },
   {
-    title: "Of",
+    title: "Settings",
     className: "quiet",
     show: ({ space }) => formatList(Object.keys(space).map(settingTitle), 3),
   },

@@ -21,13 +21,13 @@ export function ModelSweeps({ model_id }: { model_id: number }) {
   if (!latest) return null;
   return (
     <Text size="xs" c="dimmed" mb="xs">
-      Trials are listed under this model’s{" "}
+      Trials are listed apart, in{" "}
       <Anchor
         inherit
         underline="always"
         href={total > 1 ? `#/searches?model=${model_id}` : `#/searches/${latest.id}`}
       >
-        {counted(total, "search", "searches")}
+        {total > 1 ? counted(total, "search", "searches") : `search ${latest.id}`}
       </Anchor>
       .
     </Text>

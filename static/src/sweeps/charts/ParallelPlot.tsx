@@ -10,7 +10,7 @@ import type { Scored } from "../standing";
 import { colourOf, type View } from "../view";
 import { type Brushes, type Coordinate, coordinatesOf } from "./brushing";
 
-const [HEIGHT, TOP, BOTTOM, SIDE] = [214, 32, 10, 52];
+const [HEIGHT, TOP, BOTTOM, SIDE] = [214, 32, 10, 62];
 const LEAST_GAP = 84;
 const LETTER_WIDTH = 6.4;
 /** A drag that is shorter than this share of the axis is a click, which clears the range. */

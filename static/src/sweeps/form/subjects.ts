@@ -73,7 +73,7 @@ export function trainingSubjects(setup: Setup, options: JobOptions, hasPictures:
 }
 
 /** The types that could stand in a layer's place with no settings of their own. */
-export function standInsFor(kind: Kind | undefined, kinds: Kind[]): string[] {
+function standInsFor(kind: Kind | undefined, kinds: Kind[]): string[] {
   return kinds
     .filter(({ family, config }) => family === kind?.family && !config.required?.length)
     .map(({ type }) => type);
@@ -83,13 +83,13 @@ export function standInsFor(kind: Kind | undefined, kinds: Kind[]): string[] {
 function roleOf(graph: Graph, bodies: Graph[], arg: string, kinds: Kind[], depth = 0): Role | undefined {
   const read = `$${arg}`;
   for (const layer of bodies.flatMap(({ layers }) => layers)) {
-    const kind = kinds.find(({ type }) => type === typeOf(graph, layer));
-    if (layer.type === read) return { key: "type", schema: { enum: standInsFor(kind, kinds) } };
+    const kind = () => kinds.find(({ type }) => type === typeOf(graph, layer));
+    if (layer.type === read) return { key: "type", schema: { enum: standInsFor(kind(), kinds) } };
     if (layer.repeat === read) return { key: "repeat", schema: COUNT };
     const key = Object.keys(layer.config ?? {}).find((one) => layer.config?.[one] === read);
     if (key === undefined) continue;
     const block = findBlock(graph, typeOf(graph, layer));
-    const schema = own(kind?.config.properties, key);
+    const schema = own(kind()?.config.properties, key);
     // The depth ends the walk in a document whose blocks hold each other.
     const role = block
       ? depth < 8 && roleOf(graph, [block], key, kinds, depth + 1)
