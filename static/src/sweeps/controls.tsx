@@ -19,6 +19,8 @@ import { ofSweep, type Sweep, type SweepRequest, type Trial } from "./queries";
 import { endedCount } from "./standing";
 
 const MORE_TRIALS = 10;
+/** The API can search these too, but no one field stands for them. */
+const WHOLE_GROUPS = /^(optimizer|loss|schedule|clipping|early_stopping|augmentation|freeze|data\.exclude)$/;
 
 function useControl({ id }: Sweep) {
   return useMutation({
@@ -128,6 +130,9 @@ export function SearchAgain({ sweep }: { sweep: Sweep }) {
       const { model_id: _, model_version: __, ...setup } = job as JobRequest;
       const notes = [
         `These are the settings of search ${sweep.id}.`,
+        ...Object.keys(sweep.space)
+          .filter((path) => WHOLE_GROUPS.test(path))
+          .map((path) => `The form cannot search \`${path}\` as a whole, so that is left out.`),
         ...editedSince(model, sweep.model_version),
       ];
       propose(model, { ...setup, search }, notes);

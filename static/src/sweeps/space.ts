@@ -1,5 +1,6 @@
 /** What a search may try. A space maps paths into the job, such as `optimizer.lr`, to dimensions. */
 
+import { isRecord } from "../document/graph";
 import { formatValue } from "../document/values";
 import { formatNumber, titleOf } from "../shell/format";
 
@@ -24,6 +25,7 @@ const TITLES = new Map([
   ["optimizer.lr", "Learning rate"],
   ["optimizer.type", "Optimizer"],
   ["loss.type", "Loss function"],
+  ["loss.weight", "Class weights"],
   ["schedule.type", "Schedule"],
   ["data.normalize", "Scaling"],
   ["data.window", "Rows of history"],
@@ -36,12 +38,18 @@ export function settingTitle(path: string): string {
   if (path.startsWith(ARGS)) return `$${path.slice(ARGS.length)}`;
   const [group = "", ...rest] = path.split(".");
   const key = rest.at(-1) ?? group;
-  return TITLES.get(path) ?? titleOf(NAMED_GROUPS.includes(group) ? `${group} ${key}` : key);
+  if (rest[0] === "preprocess") return `${titleOf(key)} of ${rest[1]}`;
+  return TITLES.get(path) ?? titleOf(NAMED_GROUPS.includes(group) && key !== group ? `${group} ${key}` : key);
 }
 
 export function formatSetting(value: unknown): string {
   if (typeof value === "boolean") return value ? "Yes" : "No";
-  if (typeof value === "number") return Number.isInteger(value) ? String(value) : formatNumber(value, 3);
+  if (typeof value === "number")
+    return Number.isInteger(value) && value < 1e6 ? String(value) : formatNumber(value, 3);
+  if (isRecord(value)) {
+    const told = ([key, one]: [string, unknown]) => `${key === "type" ? "" : `${key} `}${formatSetting(one)}`;
+    return Object.entries(value).map(told).join(", ") || "Defaults";
+  }
   return formatValue(value, "×") || "None";
 }
 

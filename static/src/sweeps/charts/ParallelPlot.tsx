@@ -11,7 +11,7 @@ import { colourOf, type View } from "../view";
 import { type Brushes, type Coordinate, coordinatesOf } from "./brushing";
 
 const [HEIGHT, TOP, BOTTOM, SIDE] = [214, 32, 10, 62];
-const LEAST_GAP = 84;
+const LEAST_GAP = 68;
 const LETTER_WIDTH = 6.4;
 /** A drag that is shorter than this share of the axis is a click, which clears the range. */
 const SHORTEST_BRUSH = 0.02;
@@ -23,6 +23,13 @@ function down(place: number): number {
 function shortened(text: string, room: number): string {
   const letters = Math.floor(room / LETTER_WIDTH);
   return text.length > letters ? `${text.slice(0, letters - 1)}…` : text;
+}
+
+function linesOf(title: string, room: number): string[] {
+  const cut = title.search(/[ _][^ _]*$/) + 1;
+  const lines =
+    cut > 0 && shortened(title, room) !== title ? [title.slice(0, cut), title.slice(cut)] : [title];
+  return lines.map((line) => shortened(line.trim(), room));
 }
 
 interface ParallelPlotProps extends View {
@@ -149,9 +156,13 @@ function Upright({
   );
   return (
     <>
-      <text className="axis-title" y={12}>
+      <text className="axis-title">
         <title>{title}</title>
-        {shortened(title, room)}
+        {linesOf(title, room).map((line, index, { length }) => (
+          <tspan key={line} x={0} y={length > 1 ? 9 + 11 * index : 15}>
+            {line}
+          </tspan>
+        ))}
       </text>
       <line className="axis" y1={down(0)} y2={down(1)} />
       {ticks.map(([at]) => (

@@ -68,8 +68,16 @@ export function scoreAxis(sweep: Pick<Sweep, "metric" | "higher_is_better">, ran
   };
 }
 
-export function dimensionAxis(dimension: Dimension): Axis {
-  if (!Array.isArray(dimension)) return numberAxis(dimension.low, dimension.high, dimension.log);
+/** Only the values that were `tried` tell whether a range gives whole numbers. */
+export function dimensionAxis(dimension: Dimension, tried: unknown[] = []): Axis {
+  if (!Array.isArray(dimension)) {
+    const { low, high, log } = dimension;
+    const isFew =
+      high - low < MOST_TICKS && tried.length > 0 && [low, high, ...tried].every(Number.isInteger);
+    return isFew
+      ? dimensionAxis(Array.from({ length: high - low + 1 }, (_, n) => low + n))
+      : numberAxis(low, high, log);
+  }
   const isNumbers = dimension.every((one) => typeof one === "number");
   const values = isNumbers ? dimension.toSorted((a, b) => a - b) : dimension;
   const texts = values.map((value) => JSON.stringify(value));

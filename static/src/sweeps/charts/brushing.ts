@@ -20,7 +20,10 @@ type Searched = Pick<Sweep, "space" | "metric" | "higher_is_better">;
 
 export function coordinatesOf(sweep: Searched, ranked: Scored[]): Coordinate[] {
   const settings = Object.entries(sweep.space).map(([key, dimension]): Coordinate => {
-    const { ticks, place } = dimensionAxis(dimension);
+    const { ticks, place } = dimensionAxis(
+      dimension,
+      ranked.map(({ values }) => values[key]),
+    );
     return {
       key,
       title: settingTitle(key),

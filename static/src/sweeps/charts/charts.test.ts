@@ -16,6 +16,11 @@ test("a log axis gives each power of ten the same room", () => {
   expect(ticks.map(([, label]) => label)).toEqual(["0.0001", "0.001", "0.01", "0.1", "1"]);
 });
 
+test("a short range of whole numbers has no tick between them", () => {
+  expect(dimensionAxis({ low: 1, high: 3 }, [2]).ticks.map(([, label]) => label)).toEqual(["1", "2", "3"]);
+  expect(dimensionAxis({ low: 1, high: 3 }, [2, 1.5]).place(1.5)).toBe(0.25);
+});
+
 test("a list's numbers stand in order, and its other values as they were given", () => {
   expect(dimensionAxis([64, 8, 16]).place(16)).toBe(0.5);
   expect(dimensionAxis([true, false]).ticks).toEqual([
@@ -49,5 +54,7 @@ test("a trial is picked if it lies within the range on every axis that has one",
 });
 
 test("the best trade-offs are those that nothing smaller beats", () => {
-  expect(frontier([50, 80, 50, 20, 30, 10], (size) => size)).toEqual([10, 20, 50]);
+  const sizes = [50, 80, 50, 20, 30, 10, 5];
+  const best = frontier(ranked(1, 2, 3, 4, 5, 6, 6), ({ number }) => sizes[number - 1] ?? 0);
+  expect(best.map(({ number }) => number)).toEqual([7, 4, 1]);
 });

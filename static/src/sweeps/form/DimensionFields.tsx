@@ -84,7 +84,7 @@ function reveal(element: HTMLElement | null): void {
 
 function ListField({ title, subject: { schema }, dimension, fault, onChange }: FieldsProps<unknown[]>) {
   const label = `Values of ${title}`;
-  const choices = choicesOf(schema)?.filter((choice) => choice !== null);
+  const choices = choicesOf(schema);
   if (!choices) {
     return (
       <TypedInput

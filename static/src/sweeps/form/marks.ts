@@ -3,7 +3,6 @@
 import { useQuery } from "@tanstack/react-query";
 import { useMemo } from "react";
 import { datasetQuery, jobOptionsQuery } from "../../api/queries";
-import { columnsOfType } from "../../data/tasks";
 import { useKinds } from "../../editor/catalogue";
 import { useGraph } from "../../editor/session";
 import { withSetting } from "../../shell/SettingField";
@@ -30,14 +29,13 @@ export function useMarks(): Marks {
     enabled: !!setup.data,
     refetchOnMount: false,
   }).data;
-  const hasPictures = !!dataset && columnsOfType(dataset, "image").length > 0;
   const subjects = useMemo(
     () =>
       new Map([
-        ...(options ? trainingSubjects(setup, options, hasPictures) : []),
+        ...(options ? trainingSubjects(setup, options, dataset, graph) : []),
         ...argSubjects(graph, setup.args, kinds),
       ]),
-    [setup, options, hasPictures, graph, kinds],
+    [setup, options, dataset, graph, kinds],
   );
   const all = setup.search?.space ?? {};
   const store = (space: Space) => change({ search: { ...setup.search, space } });

@@ -1,5 +1,6 @@
 /** What to try for a setting, before the user has said. */
 
+import { own } from "../../document/graph";
 import { choicesOf, type Schema } from "../../document/values";
 import { rangeFault } from "../../shell/range";
 import type { Dimension, Interval } from "../space";
@@ -47,7 +48,7 @@ function intervalAround(key: string, value: number, schema: Schema): Interval {
 }
 
 export function propose({ key, schema, value }: Subject): Dimension {
-  const choices = choicesOf(schema)?.filter((choice) => choice !== null);
+  const choices = choicesOf(schema);
   if (choices) {
     const favoured = choices.filter((choice) => FAVOURITES.includes(choice) || choice === value);
     return favoured.length > 1 ? favoured : choices.slice(0, 5);
@@ -55,8 +56,10 @@ export function propose({ key, schema, value }: Subject): Dimension {
   if (typeof value === "string") return [value];
   if (Array.isArray(value))
     return [value, value.map((side) => (key === "kernel_size" ? side + 2 : 2 * side))];
-  if (Object.hasOwn(USUAL, key)) return USUAL[key] as Dimension;
-  const centre = typeof value === "number" ? value : RATES.test(key) ? 0.01 : isWhole(schema) ? 16 : 1;
+  const usual = own(USUAL, key);
+  // A picture's `crop` is a share when it is augmented, but a size when it is prepared.
+  if (usual && (Array.isArray(usual) || !isWhole(schema))) return usual;
+  const centre = typeof value === "number" ? value : RATES.test(key) ? 0.01 : isWhole(schema) ? 32 : 1;
   if (!isWhole(schema)) return intervalAround(key, centre, schema);
   return [...new Set(wholesAround(key, centre))].filter(
     (one) => !rangeFault(one, schema) && one >= Math.min(centre, 1),

@@ -39,5 +39,8 @@ export function objectionTo(
   if (!error || !request || !("space" in request)) return undefined;
   const quoted = [...error.message.matchAll(/`(?:space\.)?([^`]+)`/g)].map(([, name]) => name ?? "");
   const field = quoted.find((name) => name === "trials" || Object.hasOwn(request.space, name));
-  return field === undefined ? undefined : { field, message: error.message };
+  const where = quoted.includes("monitor")
+    ? " Here that is `Score the trials by`, under `Search options`."
+    : "";
+  return field === undefined ? undefined : { field, message: error.message + where };
 }

@@ -1,10 +1,13 @@
 /** The settings that can be searched, as the form and the canvas stand. */
 
-import type { JobOptions } from "../../api/types";
+import type { Dataset, JobOptions } from "../../api/types";
+import { columnsOfType } from "../../data/tasks";
 import { blocksOf, findBlock, type Graph, isStandIn, own } from "../../document/graph";
 import { typeOf } from "../../document/scope";
 import { choicesOf, type Schema, schemaOfValue } from "../../document/values";
 import type { Kind } from "../../editor/catalogue";
+import { COUNT } from "../../shell/SettingField";
+import { preprocessSchema } from "../../training/form/preprocessing";
 import type { Setup } from "../../training/setup";
 import { ARGS, type Space } from "../space";
 
@@ -21,7 +24,6 @@ type Settings = Record<string, unknown> | null | undefined;
 type Variant = { type: string; config: Schema; tasks?: string[] };
 type Role = Omit<Subject, "value">;
 
-const COUNT: Schema = { type: "integer", minimum: 1 };
 const SWITCH: Schema = { type: "boolean", default: true };
 
 export function isSearchable(schema: Schema): boolean {
@@ -49,24 +51,46 @@ function variantsOf(group: string, variants: Variant[], values: Settings, space:
   return [[`${group}.type`, type], ...propertiesOf(group, schema, values)];
 }
 
-export function trainingSubjects(setup: Setup, options: JobOptions, hasPictures: boolean): Subjects {
+export function trainingSubjects(
+  setup: Setup,
+  options: JobOptions,
+  dataset: Dataset | undefined,
+  graph: Graph,
+): Subjects {
   const { data, early_stopping, augmentation, search } = setup;
   const space = search?.space ?? {};
   const plain = (path: string, schema: Schema, value: unknown): [string, Subject] => [
     path,
     { key: path, schema, value: value ?? schema.default },
   ];
-  const losses = options.losses.filter(({ tasks }) => !data?.task || tasks.includes(data.task));
+  const losses: Variant[] = options.losses.filter(({ tasks }) => !data?.task || tasks.includes(data.task));
+  const hasPictures = dataset && columnsOfType(dataset, "image").length > 0;
+  const hasWeights = losses.some(
+    ({ type, config }) => config.properties?.weight && (setup.loss?.type ?? type) === type,
+  );
+  const preprocessing = graph.layers.flatMap(({ type, name }) =>
+    type === "Input" && dataset && data
+      ? propertiesOf(
+          `data.preprocess.${name}`,
+          preprocessSchema({ dataset, data }, name),
+          data.preprocess?.[name],
+        )
+      : [],
+  );
   return new Map([
     plain("epochs", { ...COUNT, default: 10 }, setup.epochs),
     plain("batch_size", { ...COUNT, default: 64 }, setup.batch_size),
     ...variantsOf("optimizer", options.optimizers, setup.optimizer ?? { type: "Adam" }, space),
     ...propertiesOf("clipping", options.clipping, setup.clipping),
     ...(data?.targets ? [] : variantsOf("loss", losses, setup.loss, space)),
+    ...(hasWeights && !data?.targets
+      ? [plain("loss.weight", { enum: [null, "balanced"] }, setup.loss?.weight)]
+      : []),
     ...variantsOf("schedule", options.schedules, setup.schedule, space),
     ...(early_stopping ? propertiesOf("early_stopping", options.early_stopping, early_stopping) : []),
     ...(augmentation || hasPictures ? propertiesOf("augmentation", options.augmentation, augmentation) : []),
     ...(data?.task === "forecasting" ? [plain("data.window", COUNT, data.window)] : []),
+    ...preprocessing,
     plain("data.normalize", SWITCH, data?.normalize),
     plain("shuffle", SWITCH, setup.shuffle),
   ]);

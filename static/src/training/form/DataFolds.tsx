@@ -7,37 +7,17 @@ import { jobOptionsQuery } from "../../api/queries";
 import type { JobData } from "../../api/types";
 import { COLUMN_PICKER } from "../../data/AimFields";
 import { columnNames } from "../../data/describe";
-import { columnsOfType, listed } from "../../data/tasks";
-import type { Schema } from "../../document/values";
+import { columnsOfType } from "../../data/tasks";
 import { formatShare } from "../../shell/format";
-import { COUNT, SettingField, SettingFields, withSetting } from "../../shell/SettingField";
+import { SettingField, SettingFields, withSetting } from "../../shell/SettingField";
 import { Searchable, searchableIn } from "../../sweeps/form/Searchable";
 import { useSetup } from "../setup";
 import { PositiveField } from "./DataFields";
 import { type DataProps, orNothing, useDataChange, useInputNames } from "./data";
 import { changesIn, Fold } from "./Fold";
+import { preprocessSchema } from "./preprocessing";
 
 const VALIDATION = 0.1;
-
-function oneOrSeveral(one: Schema): Schema {
-  return { anyOf: [one, { type: "array", items: one }] };
-}
-
-const SIDES = oneOrSeveral(COUNT);
-
-const SCALING = {
-  mean: { ...oneOrSeveral({ type: "number" }), description: "One, or one for each channel or column." },
-  std: { ...oneOrSeveral({ type: "number", exclusiveMinimum: 0 }), title: "Deviation" },
-};
-const FOR_PICTURES = {
-  resize: { ...SIDES, description: "The short side, or height × width." },
-  crop: { ...SIDES, description: "From the centre." },
-  interpolation: { enum: ["nearest", "bilinear", "bicubic", "lanczos", "box"] },
-};
-const FOR_TEXT = {
-  tokenizer: { enum: ["subwords", "words", "characters"] },
-  length: { ...COUNT, description: "In tokens; a longer text is cut." },
-};
 
 export function ValidationFold({ dataset, data }: DataProps) {
   const change = useDataChange(data);
@@ -84,15 +64,6 @@ export function ValidationFold({ dataset, data }: DataProps) {
   );
 }
 
-function preprocessSchema({ dataset, data }: DataProps, input: string): Schema {
-  const fed = data.inputs ? listed(data.inputs[input]) : columnNames(dataset);
-  const has = (...types: string[]) =>
-    columnsOfType(dataset, ...types).some((name) => fed.includes(name) && name !== data.target);
-  return {
-    properties: { ...SCALING, ...(has("image") && FOR_PICTURES), ...(has("text", "category") && FOR_TEXT) },
-  };
-}
-
 export function PreprocessingFold(props: DataProps) {
   const { data } = props;
   const change = useDataChange(data);
@@ -104,7 +75,11 @@ export function PreprocessingFold(props: DataProps) {
   ];
   type Preprocess = NonNullable<JobData["preprocess"]>[string];
   return (
-    <Fold title="Preprocessing" summary={changes.filter(Boolean).join(", ") || usual}>
+    <Fold
+      title="Preprocessing"
+      holds={["data.normalize", "data.preprocess."]}
+      summary={changes.filter(Boolean).join(", ") || usual}
+    >
       <Searchable path="data.normalize">
         <SettingField<boolean>
           label="Scale numbers and targets"
@@ -123,6 +98,7 @@ export function PreprocessingFold(props: DataProps) {
           <SettingFields<Preprocess>
             schema={preprocessSchema(props, name)}
             values={data.preprocess?.[name]}
+            wrap={searchableIn(`data.preprocess.${name}`)}
             onChange={(values) =>
               change({ preprocess: withSetting(data.preprocess, name, orNothing(values)) })
             }
@@ -138,7 +114,7 @@ export function AugmentationFold({ dataset }: DataProps) {
   const schema = useQuery(jobOptionsQuery).data?.augmentation;
   if (!augmentation && columnsOfType(dataset, "image").length === 0) return null;
   return (
-    <Fold title="Augmentation" summary={changesIn(augmentation, schema) || "None"}>
+    <Fold title="Augmentation" holds={["augmentation."]} summary={changesIn(augmentation, schema) || "None"}>
       <SettingFields
         schema={schema}
         values={augmentation}

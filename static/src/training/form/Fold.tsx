@@ -2,16 +2,31 @@ import { Accordion, Text } from "@mantine/core";
 import type { ReactNode } from "react";
 import type { Schema } from "../../document/values";
 import { titleOf } from "../../shell/format";
+import { useMarks } from "../../sweeps/form/marks";
+import { settingTitle } from "../../sweeps/space";
+
+const ABOVE_THE_FOLDS = ["optimizer.type", "optimizer.lr"];
+
+interface FoldProps {
+  title: string;
+  summary: string;
+  /** What the paths of its settings start with. */
+  holds?: string[];
+  children: ReactNode;
+}
 
 /** Settings that are folded away, with a few words on how they stand. */
-export function Fold({ title, summary, children }: { title: string; summary: string; children: ReactNode }) {
+export function Fold({ title, summary, holds = [], children }: FoldProps) {
+  const searched = Object.keys(useMarks().space).filter(
+    (path) => holds.some((start) => path.startsWith(start)) && !ABOVE_THE_FOLDS.includes(path),
+  );
   return (
     // The value becomes part of an id.
     <Accordion.Item value={title.replaceAll(" ", "-")}>
       <Accordion.Control>
         {title}
         <Text span inherit fw={400} c="dimmed" truncate>
-          {summary}
+          {searched.length > 0 ? `Searched: ${searched.map(settingTitle).join(", ")}` : summary}
         </Text>
       </Accordion.Control>
       <Accordion.Panel>{children}</Accordion.Panel>

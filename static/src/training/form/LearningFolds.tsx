@@ -38,7 +38,11 @@ export function OptimizerFold({ options }: { options: JobOptions }) {
   const schema = schemaOf(options.optimizers, optimizer);
   const summary = [changesIn(optimizer, schema, ["type", "lr"]), changesIn(setup.clipping)].filter(Boolean);
   return (
-    <Fold title="Optimizer and clipping" summary={summary.join(", ") || "Defaults"}>
+    <Fold
+      title="Optimizer and clipping"
+      holds={["optimizer.", "clipping."]}
+      summary={summary.join(", ") || "Defaults"}
+    >
       <SettingFields
         schema={schema}
         values={optimizer}
@@ -86,19 +90,22 @@ export function LossFields({ kinds, task, loss, onChange }: LossFieldsProps) {
         />
       </Searchable>
       {canBalance && (
-        <Checkbox
-          label="Balance the classes"
-          description="A rare class counts as much as a common one."
-          checked={isBalanced}
-          onChange={() =>
-            onChange(orNothing(withSetting(loss, "weight", isBalanced ? undefined : "balanced")))
-          }
-        />
+        <Searchable path="loss.weight">
+          <Checkbox
+            label="Balance the classes"
+            description="A rare class counts as much as a common one."
+            checked={isBalanced}
+            onChange={() =>
+              onChange(orNothing(withSetting(loss, "weight", isBalanced ? undefined : "balanced")))
+            }
+          />
+        </Searchable>
       )}
       <SettingFields
         schema={schema}
         values={loss}
-        wrap={searchableIn("loss")}
+        // The switch above has the mark for the weights.
+        wrap={(key, field) => (key === "weight" ? field : searchableIn("loss")(key, field))}
         omit={isBalanced ? ["weight", "pos_weight"] : []}
         onChange={onChange}
       />
@@ -111,7 +118,7 @@ export function LossFold({ options }: { options: JobOptions }) {
   const summary = [loss?.type, changesIn(loss, schemaOf(options.losses, loss), ["type"])].filter(Boolean);
   if (data?.targets) return null;
   return (
-    <Fold title="Loss" summary={summary.join(", ") || "Follows from the task"}>
+    <Fold title="Loss" holds={["loss."]} summary={summary.join(", ") || "Follows from the task"}>
       <LossFields
         kinds={options.losses}
         task={data?.task}
@@ -135,7 +142,11 @@ export function ScheduleFold({ options, epochs }: { options: JobOptions; epochs:
   const { schedule } = setup;
   const labelOf = (type: string) => SCHEDULE_LABELS[type] ?? type;
   return (
-    <Fold title="Schedule" summary={schedule ? labelOf(String(schedule.type)) : "A constant rate"}>
+    <Fold
+      title="Schedule"
+      holds={["schedule."]}
+      summary={schedule ? labelOf(String(schedule.type)) : "A constant rate"}
+    >
       <Searchable path="schedule.type">
         <Select
           label="Learning rate schedule"
@@ -179,7 +190,7 @@ export function StoppingFold({ options }: { options: JobOptions }) {
   const patience = early_stopping?.patience ?? schema.properties?.patience?.default;
   const summary = `${early_stopping ? `After ${patience} with no gain` : "Off"}, by ${monitor ?? "val_loss"}`;
   return (
-    <Fold title="Early stopping" summary={summary}>
+    <Fold title="Early stopping" holds={["early_stopping."]} summary={summary}>
       <MonitorField label="Metric to watch" description="It also picks the best checkpoint." />
       <Checkbox
         label="Stop when it no longer improves"

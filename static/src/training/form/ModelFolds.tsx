@@ -118,7 +118,7 @@ export function ArgsFold() {
   });
   if (properties.length === 0) return null;
   return (
-    <Fold title="Model arguments" summary={changesIn(args) || "The model’s own"}>
+    <Fold title="Model arguments" holds={["args."]} summary={changesIn(args) || "The model’s own"}>
       <SettingFields
         schema={{ properties: Object.fromEntries(properties) }}
         values={args}
@@ -140,7 +140,7 @@ export function MoreFold() {
     model_version && `version ${model_version}`,
   ];
   return (
-    <Fold title="More" summary={summary.filter(Boolean).join(", ")}>
+    <Fold title="More" holds={["shuffle"]} summary={summary.filter(Boolean).join(", ")}>
       <DeviceFields placement={{ device, precision }} onChange={change} />
       <SimpleGrid cols={2} spacing="xs">
         <SettingField<number>

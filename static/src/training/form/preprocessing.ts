@@ -1,0 +1,36 @@
+/** The settings for preparing one Input, which depend on the columns that feed it. */
+
+import { columnNames } from "../../data/describe";
+import { columnsOfType, listed } from "../../data/tasks";
+import type { Schema } from "../../document/values";
+import { COUNT } from "../../shell/SettingField";
+import type { DataProps } from "./data";
+
+function oneOrSeveral(one: Schema): Schema {
+  return { anyOf: [one, { type: "array", items: one }] };
+}
+
+const SIDES = oneOrSeveral(COUNT);
+
+const SCALING = {
+  mean: { ...oneOrSeveral({ type: "number" }), description: "One, or one for each channel or column." },
+  std: { ...oneOrSeveral({ type: "number", exclusiveMinimum: 0 }), title: "Deviation" },
+};
+const FOR_PICTURES = {
+  resize: { ...SIDES, description: "The short side, or height × width." },
+  crop: { ...SIDES, description: "From the centre." },
+  interpolation: { enum: ["nearest", "bilinear", "bicubic", "lanczos", "box"] },
+};
+const FOR_TEXT = {
+  tokenizer: { enum: ["subwords", "words", "characters"] },
+  length: { ...COUNT, description: "In tokens; a longer text is cut." },
+};
+
+export function preprocessSchema({ dataset, data }: DataProps, input: string): Schema {
+  const fed = data.inputs ? listed(data.inputs[input]) : columnNames(dataset);
+  const has = (...types: string[]) =>
+    columnsOfType(dataset, ...types).some((name) => fed.includes(name) && name !== data.target);
+  return {
+    properties: { ...SCALING, ...(has("image") && FOR_PICTURES), ...(has("text", "category") && FOR_TEXT) },
+  };
+}
