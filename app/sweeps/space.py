@@ -58,6 +58,9 @@ class Space:
                 # `momentum` is for the trials with SGD, and `betas` for those with Adam.
                 others = _fields(*types.values()).keys() - _fields(types[job[group]["type"]]).keys()
                 job[group] = {key: value for key, value in job[group].items() if key not in others}
+        for group in ("augmentation", "clipping"):
+            if any(path.startswith(f"{group}.") for path in values) and _is_idle(job[group], _UNTYPED[group]):
+                job[group] = None
         return job
 
     def own_values(self, settled: Json) -> Json:
@@ -169,6 +172,12 @@ def _fields(*owners: type) -> dict[str, str]:
             types = [option.get("type") for option in schema.get("anyOf", [schema])]
             kinds[key] = next((kind for kind in (_REAL, _WHOLE) if kind in types), _OTHER)
     return kinds
+
+
+def _is_idle(settings: Json, owner: type) -> bool:
+    """At their defaults these do nothing, which a job refuses, but which a trial is there to compare."""
+    defaults = {key: schema["default"] for key, schema in schema_of(owner)["properties"].items()}
+    return defaults | settings == defaults
 
 
 def _is_one_of(name: Any, types: Mapping[str, type]) -> bool:

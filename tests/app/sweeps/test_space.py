@@ -1,6 +1,6 @@
 import pytest
 
-from app.sweeps.space import checked_space
+from app.sweeps.space import Space, checked_space
 from app.sweeps.spec import Range
 
 RATE = {"low": 0.001, "high": 0.1}
@@ -77,3 +77,11 @@ def test_the_jobs_own_values_are_those_within_the_space():
     space = space_of({"batch_size": [8, 16], "optimizer.weight_decay": [0.1, 0], "optimizer.lr": RATE})
     settled = {"batch_size": 64, "optimizer": {"lr": 0.001, "weight_decay": 0.0}}
     assert space.own_values(settled) == {"optimizer.weight_decay": 0, "optimizer.lr": 0.001}
+
+
+def test_a_trial_may_go_without_augmentation_or_clipping():
+    space = Space({"augmentation": {"flip": "both", "crop": 1.0}, "clipping": None}, {})
+    job = space.job_with({"augmentation.flip": None, "clipping.max_norm": None})
+    assert job == {"augmentation": None, "clipping": None}
+    job = space.job_with({"augmentation.crop": 1, "clipping.max_norm": 2})
+    assert job == {"augmentation": {"flip": "both", "crop": 1}, "clipping": {"max_norm": 2}}
