@@ -45,6 +45,18 @@ def tour(bench):
     shoot(bench, "run.png")
 
 
+def search(bench):
+    bench.open("/")
+    bench.page.get_by_role("button", name=re.compile("^Diabetes")).click()
+    bench.button("Search for better settings").click()
+    bench.select("Also search", "Optimizer")
+    bench.button("Start the search").click()
+    expect(bench.status("Search status")).to_have_text("Succeeded")
+    expect(bench.page.locator(".sections .count")).to_be_hidden()
+    bench.page.set_viewport_size({"width": 1280, "height": 880})
+    shoot(bench, "search.png")
+
+
 def main():
     expect.set_options(timeout=300_000)
     with (
@@ -56,7 +68,9 @@ def main():
         if browser is None:
             raise SystemExit("Chromium is not installed.")
         page = browser.new_page(viewport={"width": 1280, "height": 800}, reduced_motion="reduce")
-        tour(Workbench(page, server.url))
+        bench = Workbench(page, server.url)
+        tour(bench)
+        search(bench)
 
 
 if __name__ == "__main__":

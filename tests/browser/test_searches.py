@@ -128,6 +128,7 @@ def test_from_a_marked_field_to_the_winner(bench, api, plants):
 
 
 def test_a_search_is_paused_cancelled_and_deleted(bench, api, plants):
+    bench.page.add_init_script(path=AXE)
     sweep = start(bench, api, plants, {"batch_size": [4, 8]}, 2, epochs=1_000_000)
     address, status = f"/sweeps/{sweep['id']}", bench.status("Search status")
     expect(rows(bench)).to_contain_text(re.compile(r"Epoch [\d,]+ of 1,000,000"))
@@ -143,6 +144,7 @@ def test_a_search_is_paused_cancelled_and_deleted(bench, api, plants):
 
     bench.link("Searches").click()
     expect(bench.page.get_by_role("table", name="Searches")).to_contain_text(AWKWARD)
+    assert not violations(bench)
     bench.button(f"Delete search {sweep['id']}").click()
     bench.button("Delete").click()
     expect(bench.text("No searches yet")).to_be_visible()

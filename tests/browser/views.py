@@ -12,7 +12,7 @@ CONVOLUTION = chain(
     layer("pool", "GlobalAvgPool"),
     layer("head", "Linear", out_features="$outputs"),
 )
-EMPTY_VIEWS = ["/", "/datasets", "/runs", "/checkpoints", "/nodes", "/nowhere"]
+EMPTY_VIEWS = ["/", "/datasets", "/runs", "/searches", "/checkpoints", "/nodes", "/nowhere"]
 
 
 def furnish(api):
