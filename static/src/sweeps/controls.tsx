@@ -1,7 +1,7 @@
 /** What can be done to a search. */
 
-import { Button, type ButtonProps, Group, NumberInput, Popover, Stack } from "@mantine/core";
-import { IconPlayerTrackNext, IconRepeat, IconTrophy } from "@tabler/icons-react";
+import { Button, Group, NumberInput, Popover, Stack } from "@mantine/core";
+import { IconPlayerTrackNext, IconTrophy } from "@tabler/icons-react";
 import { useMutation } from "@tanstack/react-query";
 import { type FormEvent, useState } from "react";
 import { api, reply } from "../api/client";
@@ -13,7 +13,7 @@ import { CopyCurl } from "../shell/CopyCurl";
 import { DeleteButton } from "../shell/DeleteButton";
 import { confirm, notifyFailure } from "../shell/dialogs";
 import { counted } from "../shell/format";
-import { type Action, actionsOf, BUTTONS, editedSince, SMALL } from "../training/RunControls";
+import { type Action, AgainButton, actionsOf, BUTTONS, editedSince, SMALL } from "../training/RunControls";
 import { propose, setupOf } from "../training/setup";
 import { ofSweep, type Sweep, type SweepRequest, type Trial } from "./queries";
 import { endedCount } from "./standing";
@@ -140,16 +140,7 @@ export function SearchAgain({ sweep }: { sweep: Sweep }) {
     },
     onError: notifyFailure("The model could not be opened"),
   });
-  return (
-    <Button
-      {...SMALL}
-      leftSection={<IconRepeat size={14} />}
-      loading={again.isPending}
-      onClick={() => again.mutate()}
-    >
-      Search again with changes
-    </Button>
-  );
+  return <AgainButton again={again} label="Search again with changes" />;
 }
 
 /** The server makes the model and copies the weights. The trial's training settings go into the form here. */
@@ -171,11 +162,10 @@ export function useMakeModel(sweep: Sweep) {
   });
 }
 
-export function MakeWinner({ sweep, winner, ...button }: { sweep: Sweep; winner: Trial } & ButtonProps) {
+export function MakeWinner({ sweep, winner }: { sweep: Sweep; winner: Trial }) {
   const making = useMakeModel(sweep);
   return (
     <Button
-      {...button}
       leftSection={<IconTrophy size={14} />}
       loading={making.isPending}
       onClick={() => making.mutate(winner)}

@@ -8,7 +8,7 @@ import {
   IconPlayerTrackNext,
   IconRepeat,
 } from "@tabler/icons-react";
-import { useMutation, useQuery } from "@tanstack/react-query";
+import { type UseMutationResult, useMutation, useQuery } from "@tanstack/react-query";
 import { type FormEvent, useState } from "react";
 import { api, reply } from "../api/client";
 import type { Call } from "../api/curl";
@@ -156,8 +156,13 @@ export function useRunAgain(job: Job) {
   });
 }
 
-export function RunAgain({ job }: { job: Job }) {
-  const again = useRunAgain(job);
+export function AgainButton({
+  again,
+  label,
+}: {
+  again: UseMutationResult<void, Error, void>;
+  label: string;
+}) {
   return (
     <Button
       {...SMALL}
@@ -165,9 +170,13 @@ export function RunAgain({ job }: { job: Job }) {
       loading={again.isPending}
       onClick={() => again.mutate()}
     >
-      Run again with changes
+      {label}
     </Button>
   );
+}
+
+export function RunAgain({ job }: { job: Job }) {
+  return <AgainButton again={useRunAgain(job)} label="Run again with changes" />;
 }
 
 export function RunCurl({ job }: { job: Job }) {

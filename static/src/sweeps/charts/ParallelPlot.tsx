@@ -3,12 +3,12 @@
 import { Button, Text } from "@mantine/core";
 import { useElementSize } from "@mantine/hooks";
 import { type PointerEvent, useRef } from "react";
-import { navigate } from "../../shell/address";
 import { Section } from "../../shell/Page";
 import { withSetting } from "../../shell/SettingField";
 import type { Scored } from "../standing";
 import { colourOf, type View } from "../view";
 import { type Brushes, type Coordinate, coordinatesOf } from "./brushing";
+import { TrialMark } from "./TrialMark";
 
 const [HEIGHT, TOP, BOTTOM, SIDE] = [214, 32, 10, 62];
 const LEAST_GAP = 68;
@@ -68,22 +68,14 @@ export function ParallelPlot({ sweep, ranked, picked, pointed, point, brushes, o
           style={{ width: across(coordinates.length - 1) + SIDE }}
         >
           {[...ranked.entries()].reverse().map(([rank, trial]) => (
-            // biome-ignore lint/a11y/noStaticElementInteractions: the leaderboard has the same links
-            <g
-              key={trial.number}
-              className="trial"
-              data-faded={(picked && !picked.has(trial.number)) || undefined}
-              onPointerEnter={() => point(trial.number)}
-              onPointerLeave={() => point(undefined)}
-              onClick={() => trial.job_id !== null && navigate(`/runs/${trial.job_id}`)}
-            >
+            <TrialMark key={trial.number} trial={trial} picked={picked} point={point}>
               <polyline className="reach" points={path(trial)} />
               <polyline
                 points={path(trial)}
                 stroke={colourOf(rank, ranked.length)}
                 strokeWidth={rank ? 1.25 : 2.5}
               />
-            </g>
+            </TrialMark>
           ))}
           {shown && <polyline className="pointed" points={path(shown)} />}
           {coordinates.map((coordinate, index) => (

@@ -1,13 +1,13 @@
 import { SegmentedControl, Text } from "@mantine/core";
 import { useElementSize } from "@mantine/hooks";
 import { useState } from "react";
-import { navigate } from "../../shell/address";
 import { formatCompact } from "../../shell/format";
 import { Section } from "../../shell/Page";
 import { formatScore, type Scored, scoreTitle } from "../standing";
 import { colourOf, type View } from "../view";
 import { axisOver, scoreAxis } from "./axes";
 import { frontier } from "./frontier";
+import { TrialMark } from "./TrialMark";
 
 const MEASURES = {
   parameter_count: { title: "Parameters", short: "Size" },
@@ -88,18 +88,10 @@ function Dots({ sweep, ranked, picked, pointed, point, measure }: View & { measu
             .join(" ")}
         />
         {[...ranked.entries()].reverse().map(([rank, trial]) => (
-          // biome-ignore lint/a11y/noStaticElementInteractions: the leaderboard has the same links
-          <g
-            key={trial.number}
-            className="trial"
-            data-faded={(picked && !picked.has(trial.number)) || undefined}
-            onPointerEnter={() => point(trial.number)}
-            onPointerLeave={() => point(undefined)}
-            onClick={() => trial.job_id !== null && navigate(`/runs/${trial.job_id}`)}
-          >
+          <TrialMark key={trial.number} trial={trial} picked={picked} point={point}>
             <circle className={best.includes(trial) ? "ring" : "reach"} {...at(trial)} r={6} />
             <circle {...at(trial)} r={3.25} fill={colourOf(rank, ranked.length)} />
-          </g>
+          </TrialMark>
         ))}
         {shown && <circle className="pointed" {...at(shown)} r={6} />}
       </svg>
