@@ -30,7 +30,7 @@ def run(title: str, api: Client, request: dict[str, Any], victim: Server | None 
 
         def is_midway() -> bool:
             trials = api.get(f"{path}/trials")["items"][TRIALS // 2 :]
-            return any(trial["state"] == "running" and trial["epoch"] for trial in trials)
+            return any(trial["status"] == "running" and trial["epoch"] for trial in trials)
 
         until(is_midway, "half of the trials", 1800)
         victim.kill()

@@ -12,7 +12,7 @@ from app.api.models import Model, reported
 from app.schema import Id, Strict
 from app.store.sweeps import Standing
 from app.store.tables import Status
-from app.store.trials import TrialState, winner
+from app.store.trials import TrialStatus, winner
 from app.sweeps.results import make_model
 from app.sweeps.spec import SweepSettings, TrialCount
 from app.sweeps.study import FEWEST_FOR_IMPORTANCE
@@ -70,7 +70,7 @@ class Sweep(Reply):
     job_ids: list[int] = Field(description="Of its trials, in order.")
     best_job_id: int | None = Field(description="The winner among the trials that have ended.")
     best_score: float | None
-    counts: dict[str, int] = Field(description="How many trials are in each state.")
+    counts: dict[str, int] = Field(description="How many trials have each status.")
     epochs_run: int = Field(description="By all trials together.")
     epochs_saved: int = Field(description="By stopping poor trials.")
     created_at: str
@@ -79,7 +79,7 @@ class Sweep(Reply):
 class Trial(Reply):
     number: int = Field(description="From 1, counting skipped trials too.")
     values: dict[str, Any] = Field(description="By path, as in the sweep's `space`.")
-    state: str = Field(
+    status: str = Field(
         description="Its job's status, or `stopped` for lagging, `skipped` without a job, or `deleted` "
         "once its job is. More may come."
     )
@@ -112,7 +112,7 @@ class TrialModel(Reply):
 
 def _reply(standing: Standing) -> Sweep:
     row, trials = standing.sweep, standing.trials
-    best, counts = winner(row, trials), Counter(trial.state for trial in trials)
+    best, counts = winner(row, trials), Counter(trial.status for trial in trials)
     return Sweep(
         **{name: getattr(row, name) for name in Sweep.model_fields if hasattr(row, name)},
         model_name=standing.model_name,
@@ -120,7 +120,7 @@ def _reply(standing: Standing) -> Sweep:
         job_ids=[trial.job_id for trial in trials if trial.job_id is not None],
         best_job_id=best.job_id if best else None,
         best_score=best.score if best else None,
-        counts={state.value: counts[state] for state in (*Status, *TrialState)},
+        counts={status.value: counts[status] for status in (*Status, *TrialStatus)},
         epochs_run=sum(trial.epoch for trial in trials),
         epochs_saved=sum(trial.epochs_saved for trial in trials),
     )

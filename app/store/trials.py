@@ -36,7 +36,7 @@ _TRIALS = (
 )
 
 
-class TrialState(StrEnum):
+class TrialStatus(StrEnum):
     """What a trial may be, besides its job's status."""
 
     STOPPED = "stopped"
@@ -48,7 +48,7 @@ class TrialState(StrEnum):
 class Trial:
     number: int
     values: Json
-    state: Status | TrialState
+    status: Status | TrialStatus
     reason: str | None
     job_id: int | None
     checkpoint_id: int | None
@@ -62,7 +62,7 @@ class Trial:
     @property
     def is_scored(self) -> bool:
         """Whether its score says how good its values are."""
-        ended_well = self.state in (Status.SUCCEEDED, TrialState.STOPPED, TrialState.DELETED)
+        ended_well = self.status in (Status.SUCCEEDED, TrialStatus.STOPPED, TrialStatus.DELETED)
         return ended_well and self.score is not None
 
 
@@ -123,16 +123,16 @@ def cost(sweep: SweepRow, score: float) -> float:
 
 def _trial(row: Any) -> Trial:
     was_stopped = row["stopped_at"] == row["epoch"]
-    state: Status | TrialState
+    status: Status | TrialStatus
     if row["skipped"] is not None:
-        state, reason = TrialState.SKIPPED, row["skipped"]
+        status, reason = TrialStatus.SKIPPED, row["skipped"]
     elif row["status"] == Status.SUCCEEDED and was_stopped:
-        state, reason = TrialState.STOPPED, row["verdict"]
+        status, reason = TrialStatus.STOPPED, row["verdict"]
     else:
-        state, reason = Status(row["status"]) if row["status"] else TrialState.DELETED, row["error"]
+        status, reason = Status(row["status"]) if row["status"] else TrialStatus.DELETED, row["error"]
     kept = ("number", "values", "job_id", "score", "epoch", "epochs", "parameter_count", "multiply_adds")
     return Trial(
-        state=state,
+        status=status,
         reason=reason,
         checkpoint_id=row["best_checkpoint_id"],
         epochs_saved=row["epochs"] - row["epoch"] if was_stopped else 0,

@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from app.store.tables import Status, SweepRow
-from app.store.trials import Trial, TrialState, cost
+from app.store.trials import Trial, TrialStatus, cost
 from app.sweeps.space import Json, Space
 from app.sweeps.spec import canonical
 
@@ -30,10 +30,10 @@ def next_values(sweep: SweepRow, trials: Sequence[Trial]) -> Json | None:
     for values in _grid(space, sweep.seed, sweep.own_values) if is_grid else _draws(sweep, trials, chance):
         if canonical(space.job_with(values)) not in tried:
             return values
-    passed = [trial for trial in trials if trial.state != TrialState.SKIPPED]
+    passed = [trial for trial in trials if trial.status != TrialStatus.SKIPPED]
     if is_grid or not passed:
         return None
-    return chance.choice([trial for trial in passed if trial.state != Status.FAILED] or passed).values
+    return chance.choice([trial for trial in passed if trial.status != Status.FAILED] or passed).values
 
 
 def importances(sweep: SweepRow, scored: Sequence[Trial]) -> dict[str, float]:
@@ -83,7 +83,7 @@ def _ranked(sweep: SweepRow, trials: Sequence[Trial]) -> list[Trial]:
     )
     too_large = sorted((each for each in trials if excess(each) > 1), key=excess)
     useless = [
-        each for each in trials if each.state in (TrialState.SKIPPED, Status.FAILED) and excess(each) <= 1
+        each for each in trials if each.status in (TrialStatus.SKIPPED, Status.FAILED) and excess(each) <= 1
     ]
     return [*scored, *too_large, *useless[::-1][: _USELESS_FOR_EACH_OTHER * (len(scored) + len(too_large))]]
 

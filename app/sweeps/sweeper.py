@@ -12,7 +12,7 @@ from app.jobs.settling import Groundwork
 from app.jobs.supervisor import Supervisor
 from app.store import Store
 from app.store.tables import ACTIVE, UNFINISHED, JobRow, Status, SweepRow, TrialRow
-from app.store.trials import Trial, TrialState
+from app.store.trials import Trial, TrialStatus
 from app.sweeps.space import Json, Space
 from app.sweeps.study import next_values
 from app.sweeps.submit import prepare_trial
@@ -73,15 +73,15 @@ class Sweeper:
     def _advance(self, sweep: SweepRow) -> None:
         """One trial at a time, so that sweeps take turns."""
         trials = self._store.sweeps.trials(sweep.id)
-        made = [trial for trial in trials if trial.state != TrialState.SKIPPED]
-        if sweep.status == Status.QUEUED and any(trial.state != Status.QUEUED for trial in made):
+        made = [trial for trial in trials if trial.status != TrialStatus.SKIPPED]
+        if sweep.status == Status.QUEUED and any(trial.status != Status.QUEUED for trial in made):
             self._store.sweeps.begin(sweep.id)
         # More than can run would stand in the queue ahead of the jobs that are submitted later.
         room = min(self._supervisor.capacity, sweep.parallel or sweep.trials)
-        if sum(trial.state in ACTIVE for trial in made) >= room:
+        if sum(trial.status in ACTIVE for trial in made) >= room:
             return
         since = trials[sweep.resumed_at :]
-        skipped = len(list(takewhile(lambda trial: trial.state == TrialState.SKIPPED, reversed(since))))
+        skipped = len(list(takewhile(lambda trial: trial.status == TrialStatus.SKIPPED, reversed(since))))
         is_short, values = len(made) < sweep.trials, None
         if is_short and skipped < MOST_SKIPPED_IN_A_ROW:
             values = next_values(sweep, trials)
@@ -89,7 +89,7 @@ class Sweeper:
             self._store.sweeps.add_trial(*self._screened(sweep, len(trials) + 1, values))
             self._supervisor.wake()
             self.wake()
-        elif not any(trial.state in UNFINISHED for trial in made):
+        elif not any(trial.status in UNFINISHED for trial in made):
             self._store.sweeps.end(
                 sweep, _failure(trials, is_stuck=is_short and skipped >= MOST_SKIPPED_IN_A_ROW)
             )
@@ -121,14 +121,14 @@ class Sweeper:
 
 def _failure(trials: Sequence[Trial], *, is_stuck: bool) -> str | None:
     last = trials[-1]
-    if all(trial.state == TrialState.SKIPPED for trial in trials):
+    if all(trial.status == TrialStatus.SKIPPED for trial in trials):
         return f"Every trial was skipped. Change the space or the budget. The last one: {last.reason}"
     if is_stuck:
         return (
             f"{MOST_SKIPPED_IN_A_ROW} trials in a row were skipped, so little of the space can be used. "
             f"The last one: {last.reason}"
         )
-    failed = [trial for trial in trials if trial.state == Status.FAILED]
+    failed = [trial for trial in trials if trial.status == Status.FAILED]
     if failed and not any(trial.is_scored for trial in trials):
         return f"No trial succeeded. The last to fail: {failed[-1].reason}"
     return None

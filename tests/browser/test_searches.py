@@ -89,7 +89,7 @@ def test_from_a_marked_field_to_the_winner(bench, api, plants):
     assert sweep["space"] == {"args.fc_out_features": [4, 16, 500], "optimizer.lr": [0.0001, 0.0032, 0.1]}
     trials = api.trials(sweep)
     ranked = sorted((trial for trial in trials if trial["job_id"]), key=lambda trial: trial["score"])
-    skipped = [trial for trial in trials if trial["state"] == "skipped"]
+    skipped = [trial for trial in trials if trial["status"] == "skipped"]
     expect_order(bench, ranked + skipped)
     expect(rows(bench).last).to_contain_text(skipped[-1]["reason"])
     shares = api.get(f"/sweeps/{sweep['id']}/importance")["items"]

@@ -17,7 +17,7 @@ def sweep_of(api, trials, **options):
 
 
 def outcomes(api, sweep):
-    return [[trial[key] for key in ("values", "state", "score", "epoch")] for trial in api.trials(sweep)]
+    return [[trial[key] for key in ("values", "status", "score", "epoch")] for trial in api.trials(sweep)]
 
 
 def test_a_kill_neither_loses_nor_doubles_a_trial(server, api):

@@ -10,7 +10,7 @@ import { Empty } from "../shell/states";
 import { useMakeModel } from "./controls";
 import type { Trial } from "./queries";
 import { formatSetting, settingTitle } from "./space";
-import { describeOutcome, formatScore, leaderboardOrder, scoreTitle, stateTitle } from "./standing";
+import { describeOutcome, formatScore, leaderboardOrder, scoreTitle, statusTitle } from "./standing";
 import { colourOf, type View } from "./view";
 
 function settingColumn(path: string, isNumber: boolean): SortedColumn<Trial> {
@@ -61,7 +61,7 @@ function columnsOf({ sweep, ranked }: View, order: Trial[]): SortedColumn<Trial>
         ranks.has(trial.number) ? (
           formatScore(sweep, trial.score)
         ) : (
-          <span className="quiet">{trial.state !== "failed" && formatScore(sweep, trial.score)}</span>
+          <span className="quiet">{trial.status !== "failed" && formatScore(sweep, trial.score)}</span>
         ),
     },
     ...Object.entries(sweep.space).map(([path, dimension]) =>
@@ -75,10 +75,10 @@ function columnsOf({ sweep, ranked }: View, order: Trial[]): SortedColumn<Trial>
       show: ({ parameter_count }) => parameter_count !== null && formatCompact(parameter_count),
     },
     {
-      key: "state",
+      key: "status",
       title: "Outcome",
-      value: ({ state }) => stateTitle(state),
-      show: (trial) => <span data-state={trial.state}>{describeOutcome(trial)}</span>,
+      value: ({ status }) => statusTitle(status),
+      show: (trial) => <span data-status={trial.status}>{describeOutcome(trial)}</span>,
     },
   ];
 }
@@ -186,7 +186,7 @@ export function Leaderboard({ trials, ...view }: View & { trials: Trial[] }) {
                     )}
                   </Table.Td>
                 </Table.Tr>
-                {trial.reason && (explainsStops || trial.state !== "stopped") && (
+                {trial.reason && (explainsStops || trial.status !== "stopped") && (
                   <Table.Tr className="reason">
                     <Table.Td />
                     <Table.Td className="quiet" colSpan={columns.length}>

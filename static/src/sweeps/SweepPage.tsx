@@ -81,7 +81,7 @@ function Position({ sweep, trials }: { sweep: Sweep; trials: Trial[] }) {
   const [ended, planned] = [endedCount(sweep), plannedCount(sweep)];
   const counts = describeCounts(sweep);
   const partly = trials
-    .filter(({ state }) => state === "running" || state === "paused")
+    .filter(({ status }) => status === "running" || status === "paused")
     .reduce((sum, { epoch, epochs }) => sum + epoch / (epochs ?? 1), 0);
   return (
     <Stack gap={4}>

@@ -11,7 +11,7 @@ const TRIALS = (
     ["succeeded", 0.5],
     ["running", 0.2],
   ] as const
-).map(([state, score], index) => ({ number: index + 1, state, score }) as Trial);
+).map(([status, score], index) => ({ number: index + 1, status, score }) as Trial);
 
 const numbers = (trials: Trial[]) => trials.map(({ number }) => number);
 

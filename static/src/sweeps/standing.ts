@@ -6,7 +6,7 @@ import type { Sweep, Trial } from "./queries";
 
 export type Scored = Trial & { score: number };
 
-const STATES = new Map([
+const STATUSES = new Map([
   ["succeeded", "Finished"],
   ["stopped", "Stopped early"],
   ["failed", "Failed"],
@@ -21,13 +21,13 @@ const STATES = new Map([
 const ENDED = ["succeeded", "stopped", "failed", "cancelled", "deleted"];
 const UNDER_WAY = ["running", "queued", "paused"];
 
-export function stateTitle(state: string): string {
-  return STATES.get(state) ?? state;
+export function statusTitle(status: string): string {
+  return STATUSES.get(status) ?? status;
 }
 
 /** A failed trial may have a score from before it failed, and one under way has not reached its own. */
 function isScored(trial: Trial): trial is Scored {
-  return ["succeeded", "stopped", "deleted"].includes(trial.state) && trial.score !== null;
+  return ["succeeded", "stopped", "deleted"].includes(trial.status) && trial.score !== null;
 }
 
 /** The trials that have a final score, the best first. */
@@ -38,13 +38,13 @@ export function ranking(trials: Trial[], isHigherBetter: boolean): Scored[] {
 
 /** Those under way, then the ranking, then those that came to nothing. */
 export function leaderboardOrder(trials: Trial[], ranked: Scored[]): Trial[] {
-  const underWay = trials.filter(({ state }) => UNDER_WAY.includes(state));
-  const trained = trials.filter(({ state }) => state !== "skipped");
+  const underWay = trials.filter(({ status }) => UNDER_WAY.includes(status));
+  const trained = trials.filter(({ status }) => status !== "skipped");
   return [...new Set([...underWay, ...ranked, ...trained, ...trials])];
 }
 
 export function endedCount({ counts }: Pick<Sweep, "counts">): number {
-  return ENDED.reduce((sum, state) => sum + (counts[state] ?? 0), 0);
+  return ENDED.reduce((sum, status) => sum + (counts[status] ?? 0), 0);
 }
 
 /** A grid ends once it has tried everything, however many trials were asked for. */
@@ -52,16 +52,16 @@ export function plannedCount(sweep: Pick<Sweep, "counts" | "status" | "trials">)
   return sweep.status === "succeeded" ? endedCount(sweep) : sweep.trials;
 }
 
-export function describeOutcome({ state, epoch, epochs }: Trial): string {
-  if (state === "running")
+export function describeOutcome({ status, epoch, epochs }: Trial): string {
+  if (status === "running")
     return `Epoch ${formatCount(Math.min(epoch + 1, epochs ?? 1))} of ${formatCount(epochs ?? 1)}`;
-  return state === "stopped" ? `Stopped at epoch ${formatCount(epoch)}` : stateTitle(state);
+  return status === "stopped" ? `Stopped at epoch ${formatCount(epoch)}` : statusTitle(status);
 }
 
 /** Those that were stepped over stand apart, as they do not count. */
 export function describeCounts({ counts }: Pick<Sweep, "counts">): string {
-  const told = (state: string) =>
-    counts[state] ? [`${formatCount(counts[state])} ${stateTitle(state).toLowerCase()}`] : [];
+  const told = (status: string) =>
+    counts[status] ? [`${formatCount(counts[status])} ${statusTitle(status).toLowerCase()}`] : [];
   return [ENDED.flatMap(told).join(", "), ...told("skipped")].filter(Boolean).join(" · ");
 }
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from app.store.tables import Status, SweepRow
-from app.store.trials import Trial, TrialState
+from app.store.trials import Trial, TrialStatus
 from app.sweeps import results
 from app.sweeps.study import next_values
 
@@ -31,9 +31,9 @@ def miss(values):
 def search(sweep, count, score=miss, passes=lambda _: True):
     trials = []
     while sum(each.is_scored for each in trials) < count and (values := next_values(sweep, trials)):
-        state, found = (Status.SUCCEEDED, score(values)) if passes(values) else (TrialState.SKIPPED, None)
+        status, found = (Status.SUCCEEDED, score(values)) if passes(values) else (TrialStatus.SKIPPED, None)
         size = values.get("args.width")
-        trials.append(Trial(len(trials) + 1, values, state, None, 1, 1, found, 1, 1, 0, size, size))
+        trials.append(Trial(len(trials) + 1, values, status, None, 1, 1, found, 1, 1, 0, size, size))
     return trials
 
 

@@ -12,7 +12,7 @@ RATES = {"optimizer.lr": {"low": 0.001, "high": 0.1, "log": True}}
 
 
 def states(api, sweep):
-    return [trial["state"] for trial in api.trials(sweep)]
+    return [trial["status"] for trial in api.trials(sweep)]
 
 
 def training(api, sweep, place):
@@ -35,7 +35,7 @@ def test_poor_trials_are_stopped_by_the_median_and_the_best_wins(api, job):
         run = api.get(f"/jobs/{trial['job_id']}")
         assert (run["sweep_id"], run["optimizer"]["lr"]) == (sweep["id"], trial["values"]["optimizer.lr"])
         if run["optimizer"]["lr"] == 1e30:
-            assert (trial["state"], trial["reason"]) == ("failed", run["error"])
+            assert (trial["status"], trial["reason"]) == ("failed", run["error"])
             continue
         curve = [epoch["val_accuracy"] for epoch in api.metrics(run)]
         lagging = [
@@ -45,11 +45,11 @@ def test_poor_trials_are_stopped_by_the_median_and_the_best_wins(api, job):
         ]
         assert (trial["epoch"], trial["score"]) == (min(lagging, default=20), max(curve))
         assert (run["status"], run["error"], run["stopped_early"]) == ("succeeded", None, bool(lagging))
-        assert trial["state"] == ("stopped" if lagging else "succeeded")
+        assert trial["status"] == ("stopped" if lagging else "succeeded")
         finished.append(curve)
-    stopped = [trial for trial in trials if trial["state"] == "stopped"]
+    stopped = [trial for trial in trials if trial["status"] == "stopped"]
     assert sweep["epochs_saved"] == sum(20 - trial["epoch"] for trial in stopped) > 0
-    best = max((trial for trial in trials if trial["state"] != "failed"), key=lambda trial: trial["score"])
+    best = max((trial for trial in trials if trial["status"] != "failed"), key=lambda trial: trial["score"])
     assert (sweep["best_job_id"], sweep["best_score"]) == (best["job_id"], best["score"])
     shares = api.get(f"/sweeps/{sweep['id']}/importance")
     assert shares == {"trials": 5, "items": [{"path": "optimizer.lr", "importance": 1}]}
@@ -67,7 +67,7 @@ def test_the_shape_is_searched_within_a_budget_and_the_winner_becomes_a_model(ap
     api.request("PUT", f"/models/{model['id']}", 200, json={"graph": {"layers": []}, "version": 1})
     sweep = api.swept(sweep)
     invalid, passed, large = sorted(api.trials(sweep), key=lambda trial: trial["values"]["args.width"])
-    assert (invalid["state"], invalid["job_id"], large["state"]) == ("skipped", None, "skipped")
+    assert (invalid["status"], invalid["job_id"], large["status"]) == ("skipped", None, "skipped")
     assert "`out_features`" in invalid["reason"]
     assert large["reason"] == "The model has 819,903 parameters, and the budget is 1,000."
     assert (passed["parameter_count"], passed["multiply_adds"]) == (35 + 30 + 18, 30 + 25 + 15)
