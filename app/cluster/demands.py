@@ -56,7 +56,8 @@ def capacity(nodes: Sequence[RayNode], workers: int) -> int:
 
 def still_suits(granted: Demand, now: Demand) -> bool:
     """A node that joins changes every demand, but is no reason to give up workers that are starting."""
-    return granted.gpus == now.gpus and {*granted.node_ids} <= {*now.node_ids}
+    is_alike = (granted.replicas, granted.gpus) == (now.replicas, now.gpus)
+    return is_alike and {*granted.node_ids} <= {*now.node_ids}
 
 
 def describe(demand: Demand) -> str:
