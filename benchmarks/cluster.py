@@ -26,6 +26,14 @@ DATASET_MB = 400
 WIDE = 300_000
 WIDE_MB = 3 * 4 * 10 * WIDE / 1e6  # Ten weights a unit, each with Adam's two means.
 STARTS = 5
+ETHERNET_MB = 115
+# The MB of a snapshot with Adam's state, and the seconds between two.
+JOBS = {
+    "A small table model": (0.1, 0.2),
+    "resnet20": (3.3, 60),
+    "resnet18": (134, 60),
+    "resnet18, with short epochs": (134, 10),
+}
 
 Json = dict[str, Any]
 
@@ -99,10 +107,10 @@ def measure(meter: Meter) -> None:
     row("Idle", f"{(idle := meter.share()):.1%} of a core")
     share, epochs = meter.steady(20_000, 1_000_000)
     assert not epochs, "an epoch ended, so this is not the cost of events alone"
-    row("A job's events within an epoch", f"{share - idle:.2%} of a core")
-    share, epochs = meter.steady(4, 4)
-    small = (share - idle) / epochs
-    row("An epoch's events, and a snapshot of 1 kB", f"{1e3 * small:.1f} ms; {epochs:.0f} stored a second")
+    row("A job's events within an epoch", f"{(events := share - idle):.2%} of a core")
+    share, saves = meter.steady(4, 4)
+    small = (share - idle) / saves
+    row("An epoch's events, and a snapshot of 1 kB", f"{1e3 * small:.1f} ms; {saves:.0f} stored a second")
     share, epochs = meter.steady(WIDE, 4)
     each = ((share - idle) / epochs - small) / WIDE_MB
     row(
@@ -119,6 +127,13 @@ def measure(meter: Meter) -> None:
     for (job, _, spent), place in zip(meter.starts(large, 2, ENDLESS), places, strict=True):
         row(f"A dataset, {place}", f"{(spent - base) * 1e3 / DATASET_MB:.1f} s a GB")
         api.post(f"/jobs/{job['id']}/cancel")
+    print("\n| Jobs | `M` | `T` | Half a core serves | The writer serves | Gigabit Ethernet serves |")
+    print("|---" * 6 + "|")
+    for name, (size, every) in JOBS.items():
+        by_core = 0.5 / (events + (small + each * size) / every)
+        by_writer = every / (1 / saves + size / (epochs * WIDE_MB))
+        limits = (f"{int(jobs):,}" for jobs in (by_core, by_writer, ETHERNET_MB * every / size))
+        row(name, " | ".join([f"{size:g}", f"{every:g}", *limits]))
 
 
 def main() -> None:
