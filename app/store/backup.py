@@ -32,7 +32,7 @@ _FOLDERS = f"""
     SELECT '{DATASETS}/' || folder FROM datasets WHERE status = 'ready'
     UNION SELECT '{EVALUATIONS}/evaluation-' || id FROM evaluations WHERE status = 'succeeded'
 """
-_COUNTED = ("models", "datasets", "jobs", "checkpoints", "evaluations")
+_COUNTED = ("models", "datasets", "sweeps", "jobs", "checkpoints", "evaluations")
 # RuntimeError is an encrypted member, or one packed in a way that Python does not know.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, sqlite3.DatabaseError)
 
@@ -178,7 +178,13 @@ def _named_folders(database: sqlite3.Connection) -> set[str]:
 
 
 def _counts(database: sqlite3.Connection) -> dict[str, int]:
-    return {table: database.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in _COUNTED}
+    """An earlier schema may lack a table."""
+    present = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
+    return {
+        table: database.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
+        for table in _COUNTED
+        if table in present
+    }
 
 
 @contextmanager

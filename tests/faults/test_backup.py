@@ -118,6 +118,15 @@ def test_files_that_are_lost_are_named_and_the_rest_is_saved(tmp_path, folder):
     assert "`datasets/first`" in run("restore", tmp_path / "backup.zip", tmp_path / "copy")
 
 
+def test_sweeps_are_counted_unless_the_schema_is_from_before_them(tmp_path, folder):
+    assert "1 dataset, 0 sweeps, 0 jobs" in run("backup", tmp_path / "new.zip", folder)
+    with closing(sqlite3.connect(folder / "layersmith.db", isolation_level=None)) as database:
+        database.execute("DROP TABLE sweeps")
+        database.execute("UPDATE alembic_version SET version_num = '0008'")
+    assert "1 dataset, 0 jobs" in run("backup", tmp_path / "backup.zip", folder)
+    assert "1 dataset, 0 jobs" in run("restore", tmp_path / "backup.zip", tmp_path / "copy")
+
+
 def test_nothing_is_overwritten(tmp_path, folder, file):
     before = {path: path.read_bytes() for path in (file, folder / "layersmith.db")}
     assert "never overwrites" in run("backup", file, folder, code=1)
