@@ -22,6 +22,14 @@ def test_where_the_costs_go(bench, api):
     expect(bench.field("Name")).to_have_value("conv")
 
 
+def test_a_narrow_window_fits_the_layers_at_a_size_that_can_be_read(bench, api):
+    bench.page.set_viewport_size({"width": 900, "height": 720})
+    draw(bench, api, *MLP)
+    card = bench.page.locator(".react-flow__node").first.bounding_box()
+    canvas = bench.page.get_by_label("Canvas", exact=True).bounding_box()
+    assert canvas["width"] / 3 < card["width"] < canvas["x"] + canvas["width"] - card["x"]
+
+
 def test_a_loose_layer_drops_onto_a_link_and_a_loose_link_asks_for_a_layer(bench, api):
     model = draw(bench, api, *MLP)
     x, y = middle(bench.layer("fc"))

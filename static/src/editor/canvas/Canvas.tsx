@@ -6,6 +6,7 @@ import {
   type FinalConnectionState,
   MiniMap,
   Panel,
+  useStore,
   type Viewport,
 } from "@xyflow/react";
 import {
@@ -55,10 +56,8 @@ export function Canvas() {
   const elements = useElements(health, aim);
   const [menu, setMenu] = useState<{ left: number; top: number }>();
   // Fitting waits for the first node, and must not pull that one away from where it was dropped.
-  const [opening] = useState(() => ({
-    ...fitOptions(workspace),
-    nodes: elements.nodes.slice(0, LAYERS_AT_OPENING),
-  }));
+  const [opening] = useState(() => elements.nodes.slice(0, LAYERS_AT_OPENING));
+  const fitting = useFitOptions();
   useViewForEachScope();
   useRoomForFirstNotes(elements.nodes);
   useSameLayersBesideCode();
@@ -99,8 +98,8 @@ export function Canvas() {
         aria-label="Canvas"
         aria-description="The arrow keys choose a layer. Press the question mark for all keys."
         tabIndex={0}
-        fitView={opening.nodes.length > 0}
-        fitViewOptions={opening}
+        fitView={opening.length > 0}
+        fitViewOptions={{ ...fitting, nodes: opening }}
         snapToGrid
         snapGrid={SNAP_GRID}
         connectionRadius={36}
@@ -129,6 +128,11 @@ export function Canvas() {
       <Announcement />
     </>
   );
+}
+
+function useFitOptions() {
+  const width = useStore((state) => state.width);
+  return fitOptions(useWorkspace(), width);
 }
 
 /** The run whose health the layers show: the one that is open, or else one that is under way. */
@@ -192,6 +196,7 @@ interface FurnitureProps {
 const Furniture = memo(function Furniture({ count, job, step }: FurnitureProps) {
   const workspace = useWorkspace();
   const { flow } = workspace;
+  const fitting = useFitOptions();
   return (
     <>
       <Panel position="top-left" className="canvas-heading">
@@ -201,7 +206,7 @@ const Furniture = memo(function Furniture({ count, job, step }: FurnitureProps) 
         </div>
         {step != null && <HealthLegend job={job} step={step} />}
       </Panel>
-      <Controls orientation="horizontal" showInteractive={false} fitViewOptions={fitOptions(workspace)} />
+      <Controls orientation="horizontal" showInteractive={false} fitViewOptions={fitting} />
       {count >= LAYERS_FOR_MINIMAP && (
         <MiniMap<LayerNode>
           ariaLabel="Minimap"

@@ -14,6 +14,8 @@ export const LAYERS_AT_OPENING = 11;
 const NOTE_ROOM = 2 * NOTE.gap + NOTE.width;
 /** The totals are at the top, and the minimap on the left. */
 const MARGIN = { top: 56, bottom: 40, left: 108 };
+/** The share of a narrow canvas that the margins at its sides may take. */
+const MOST_MARGINS = 0.5;
 const BREADCRUMBS_HEIGHT = 34;
 
 export function canvasElement(): HTMLElement {
@@ -33,13 +35,19 @@ function topMargin({ session }: Workspace): number {
   return MARGIN.top + (session.scope.block === undefined ? 0 : BREADCRUMBS_HEIGHT);
 }
 
-/** With room for notes on the right. */
-export function fitOptions(workspace: Workspace) {
+/** With room for notes on the right, as far as a canvas of this width can spare it. */
+function sideMargins(width: number) {
+  const spared = Math.min(1, (MOST_MARGINS * width) / (MARGIN.left + NOTE_ROOM));
+  return { left: spared * MARGIN.left, right: spared * NOTE_ROOM };
+}
+
+export function fitOptions(workspace: Workspace, width: number) {
+  const { left, right } = sideMargins(width);
   const padding = {
     top: `${topMargin(workspace)}px`,
-    right: `${NOTE_ROOM}px`,
+    right: `${right}px`,
     bottom: `${MARGIN.bottom}px`,
-    left: `${MARGIN.left}px`,
+    left: `${left}px`,
   } as const;
   return { maxZoom: 1, padding };
 }
@@ -49,7 +57,7 @@ export function fitTo(workspace: Workspace, layers: Layer[]): void {
   const cards = boundsOf(layers);
   const x = Math.min(cards.x, ...layers.map((layer) => positionOf(layer)[0] - overhang(workspace, layer)));
   const bounds = { ...cards, x, width: cards.width + cards.x - x };
-  const { maxZoom, padding } = fitOptions(workspace);
+  const { maxZoom, padding } = fitOptions(workspace, width);
   void workspace.flow.setViewport(getViewportForBounds(bounds, width, height, MIN_ZOOM, maxZoom, padding));
 }
 
@@ -81,11 +89,12 @@ export function reveal(workspace: Workspace, name: string | undefined): void {
   const [{ x, y, zoom }, [left, top]] = [flow.getViewport(), positionOf(layer)];
   const { width, height } = canvasElement().getBoundingClientRect();
   const clamp = (value: number, least: number, most: number) => Math.max(least, Math.min(value, most));
+  const sides = sideMargins(width);
   const next = {
     x: clamp(
       x,
-      MARGIN.left - (left - overhang(workspace, layer)) * zoom,
-      width - (left + NODE.width + NOTE_ROOM) * zoom,
+      sides.left - (left - overhang(workspace, layer)) * zoom,
+      width - (left + NODE.width + sides.right) * zoom,
     ),
     y: clamp(y, topMargin(workspace) - top * zoom, height - MARGIN.bottom - (top + NODE.height) * zoom),
   };
