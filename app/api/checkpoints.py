@@ -66,6 +66,7 @@ class CheckpointQuery(Paging):
         None, max_length=MOST_NAME_LENGTH, description="Part of its name or its model's."
     )
     named: bool | None = Field(None, description="Only those with a name, or only those without.")
+    unnamed_trials: bool = Field(True, description="If false, a sweep's trials show only their named ones.")
 
 
 class ParameterQuery(Paging):
@@ -135,7 +136,14 @@ def upload_checkpoint(bench: Bench, form: Annotated[CheckpointFile, File()]) -> 
 def list_checkpoints(bench: Bench, query: Annotated[CheckpointQuery, Query()]) -> Any:
     owners = query.model_dump(include={"job_id", "model_id"}, exclude_none=True)
     search = clean(query.search or "")
-    return bench.store.checkpoints.page(owners, query.limit, query.offset, search=search, named=query.named)
+    return bench.store.checkpoints.page(
+        owners,
+        query.limit,
+        query.offset,
+        search=search,
+        named=query.named,
+        unnamed_trials=query.unnamed_trials,
+    )
 
 
 @router.get("/checkpoints/{ref}", response_model=Checkpoint)

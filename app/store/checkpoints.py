@@ -65,11 +65,22 @@ class Checkpoints:
             return session.scalar(select(CheckpointRow).filter_by(job_id=None).where(is_marked))
 
     def page(
-        self, filters: dict[str, int], limit: int, offset: int, *, search: str = "", named: bool | None = None
+        self,
+        filters: dict[str, int],
+        limit: int,
+        offset: int,
+        *,
+        search: str = "",
+        named: bool | None = None,
+        unnamed_trials: bool = True,
     ) -> Slice[CheckpointRow]:
         query = select(CheckpointRow).filter_by(**filters)
         if named is not None:
             query = query.where(CheckpointRow.name.is_not(None) if named else CheckpointRow.name.is_(None))
+        if not unnamed_trials:
+            trials = select(JobRow.id).where(JobRow.sweep_id.is_not(None))
+            theirs = select(CheckpointRow.id).where(CheckpointRow.job_id.in_(trials)).correlate(None)
+            query = query.where(CheckpointRow.name.is_not(None) | CheckpointRow.id.not_in(theirs))
         if search:
             models = select(ModelRow.id).where(ModelRow.name.icontains(search, autoescape=True))
             is_called = CheckpointRow.name.is_not(None) & CheckpointRow.name.icontains(

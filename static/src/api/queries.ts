@@ -234,6 +234,10 @@ export const checkpointsQuery = (query: QueryOf<"/api/checkpoints">, isTraining 
     queryFn: () => reply(api.GET("/api/checkpoints", { params: { query } })),
   });
 
+/** A search leaves two checkpoints a trial, which would bury the rest. */
+export const listedCheckpointsQuery: typeof checkpointsQuery = (query, isTraining) =>
+  checkpointsQuery({ ...query, unnamed_trials: false }, isTraining);
+
 export const ofCheckpoint = (ref: number | string) => ({ params: { path: { ref: String(ref) } } });
 
 export const checkpointQuery = (ref: number | string) =>

@@ -1,7 +1,7 @@
 import { Button, Checkbox, Group } from "@mantine/core";
 import { useDebouncedValue } from "@mantine/hooks";
 import { useQuery } from "@tanstack/react-query";
-import { checkpointsQuery, modelQuery, queueQuery } from "../api/queries";
+import { listedCheckpointsQuery, modelQuery, queueQuery } from "../api/queries";
 import type { Checkpoint } from "../api/types";
 import { ImportModel } from "../home/ImportModel";
 import { useAddressQuery } from "../shell/address";
@@ -48,7 +48,7 @@ export function CheckpointsPage() {
   const named = address.has("named") || undefined;
   const paging = usePaging(25);
   const isTraining = !!useQuery(queueQuery).data?.length;
-  const query = useQuery(checkpointsQuery({ search, named, ...paging.range }, isTraining));
+  const query = useQuery(listedCheckpointsQuery({ search, named, ...paging.range }, isTraining));
   const showAll = (
     <Button variant="default" onClick={() => change({ search: null, named: null })}>
       Show all
@@ -68,7 +68,8 @@ export function CheckpointsPage() {
           </Button>
         }
       >
-        A run saves its weights after every epoch. Try them, name them and download them here.
+        A run saves its weights after every epoch. Try them, name them and download them here. A search keeps
+        them with each trial’s run.
       </Empty>
     );
   return (

@@ -1,6 +1,6 @@
 import { useQuery } from "@tanstack/react-query";
 import { useEffect } from "react";
-import { checkpointsQuery } from "../api/queries";
+import { listedCheckpointsQuery } from "../api/queries";
 import { propose, useSetup } from "../training/setup";
 import { useSession } from "./session";
 
@@ -10,7 +10,7 @@ const NOTE = "Training starts from this model’s own weights. To start afresh, 
 export function useImportedWeights(): void {
   const { model } = useSession();
   const enabled = Object.keys(useSetup()[0]).length === 0;
-  const checkpoints = useQuery({ ...checkpointsQuery({ model_id: model.id }), enabled }).data?.items;
+  const checkpoints = useQuery({ ...listedCheckpointsQuery({ model_id: model.id }), enabled }).data?.items;
   // Trained weights have an epoch, and those that were uploaded later have a report.
   const checkpoint = checkpoints?.find((each) => each.epoch === null && each.init_report === null)?.id;
   useEffect(() => {

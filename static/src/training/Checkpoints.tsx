@@ -5,7 +5,7 @@ import { IconUpload } from "@tabler/icons-react";
 import { useMutation, useQuery } from "@tanstack/react-query";
 import { useRef, useState } from "react";
 import { ApiError } from "../api/client";
-import { checkpointsQuery, jobsQuery, refresh } from "../api/queries";
+import { jobsQuery, listedCheckpointsQuery, refresh } from "../api/queries";
 import { type Checkpoint, isActive } from "../api/types";
 import { upload } from "../api/upload";
 import { CheckpointCard } from "../checkpoints/CheckpointCard";
@@ -20,14 +20,15 @@ export function ModelCheckpoints() {
   const model_id = useSession().model.id;
   const paging = usePaging(20);
   const jobs = useQuery(jobsQuery(model_id)).data ?? [];
-  const query = useQuery(checkpointsQuery({ model_id, ...paging.range }, jobs.some(isActive)));
+  const query = useQuery(listedCheckpointsQuery({ model_id, ...paging.range }, jobs.some(isActive)));
   return (
     <Stack gap={6}>
       <Loaded query={query} what="the checkpoints">
         {({ items, total }) =>
           total === 0 ? (
             <NotTrainedYet title="No checkpoints yet">
-              A run saves its weights after every epoch. Try, name or download them here.
+              A run saves its weights after every epoch. Try, name or download them here. A search keeps them
+              with each trial’s run.
             </NotTrainedYet>
           ) : (
             <>

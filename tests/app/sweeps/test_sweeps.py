@@ -21,6 +21,10 @@ def training(api, sweep, place):
     return api.wait({"id": job_id}, lambda now: now["epoch"] and now["status"] == "running")
 
 
+def listed(api, **query):
+    return [checkpoint["id"] for checkpoint in api.get("/checkpoints", **query)["items"]]
+
+
 def test_poor_trials_are_stopped_by_the_median_and_the_best_wins(api, job):
     """The monitor is one where higher is better, and an epoch takes under a millisecond."""
     job = job | {"epochs": 20, "monitor": "val_accuracy", "optimizer": {"type": "SGD", "lr": 0.5}}
@@ -81,6 +85,11 @@ def test_the_shape_is_searched_within_a_budget_and_the_winner_becomes_a_model(ap
     assert made["model"]["graph"] == graph | {
         "args": {"width": 5, "depth": 2, "activation": "Tanh", "dropout": 0}
     }
+    own = passed["checkpoint_id"]
+    assert own in listed(api, model_id=model["id"])
+    assert listed(api, model_id=model["id"], unnamed_trials=False) == []
+    api.request("PATCH", f"/checkpoints/{own}", 200, json={"name": "the deep winner"})
+    assert listed(api, unnamed_trials=False, limit=2) == [made["checkpoint"]["id"], own]
     assert "sweeps" in api.refusal("DELETE", f"/models/{model['id']}", status=409)
     api.delete(f"/models/{model['id']}?cascade=true")
     api.refusal("GET", path, status=404)

@@ -4,7 +4,7 @@ import { Checkbox, MultiSelect, Select, SimpleGrid } from "@mantine/core";
 import { useDebouncedValue } from "@mantine/hooks";
 import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
-import { checkpointQuery, checkpointsQuery } from "../../api/queries";
+import { checkpointQuery, listedCheckpointsQuery } from "../../api/queries";
 import { checkpointTitle } from "../../checkpoints/actions";
 import { frozenAmong } from "../../document/freezing";
 import { isStandIn } from "../../document/graph";
@@ -33,10 +33,10 @@ function StartFrom() {
   const start = useStart();
   const [typed, setTyped] = useState("");
   const [search] = useDebouncedValue(typed === start?.label ? "" : typed, 150);
-  const own = useQuery(checkpointsQuery({ model_id, search, limit: OFFERED })).data?.items ?? [];
+  const own = useQuery(listedCheckpointsQuery({ model_id, search, limit: OFFERED })).data?.items ?? [];
   const all =
-    useQuery(checkpointsQuery({ search, named: search ? undefined : true, limit: OFFERED })).data?.items ??
-    [];
+    useQuery(listedCheckpointsQuery({ search, named: search ? undefined : true, limit: OFFERED })).data
+      ?.items ?? [];
   const offered = [...own, ...all].map((one) => [String(one.id), checkpointTitle(one)] as const);
   const options = new Map([...offered, ...(start ? [[start.value, start.label] as const] : [])]);
   return (
