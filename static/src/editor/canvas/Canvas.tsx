@@ -6,7 +6,7 @@ import {
   type FinalConnectionState,
   MiniMap,
   Panel,
-  useStore,
+  useViewportStore,
   type Viewport,
 } from "@xyflow/react";
 import {
@@ -131,7 +131,7 @@ export function Canvas() {
 }
 
 function useFitOptions() {
-  const width = useStore((state) => state.width);
+  const width = useViewportStore((state) => state.width);
   return fitOptions(useWorkspace(), width);
 }
 
