@@ -45,7 +45,7 @@ def test_a_fix_waits_for_the_report_of_the_present_document(bench, api):
 def test_a_warning_leaves_the_totals_and_is_mended_from_the_panel(bench, api):
     draw(bench, api, ROW, layer("a", "Linear", out_features=4), layer("b", "Linear", out_features=2))
     expect(bench.problem("b").get_by_role("img", name="Warning")).to_be_visible()
-    for text in ("1 warning", "54 parameters", "48 multiply-adds", "kB to train"):
+    for text in ("1 warning", "54 parameters", "48 multiply-adds", "4.8 KB to train"):
         expect(bench.totals()).to_contain_text(text)
     bench.page.get_by_role("tabpanel").get_by_role("button", name="Insert a ReLU").click()
     expect(bench.problem("b")).to_be_hidden()

@@ -232,9 +232,10 @@ def test_the_many_small_parts_of_a_form_do_not_fill_the_memory(server, api):
     assert "Too many fields" in api.refusal("POST", "/datasets", files=fields, status=400)
 
 
-def test_every_limit_has_a_case():
+def test_every_limit_that_refuses_has_a_case():
+    """A node's cache evicts instead, as tests/cluster/test_cache.py shows."""
     cases = {case.partition(":")[0] for case in PAST_A_LIMIT}
-    assert cases == {limit.name for limit in LIMITS}
+    assert cases == {limit.name for limit in LIMITS} - {"node-cache"}
 
 
 @pytest.mark.full
