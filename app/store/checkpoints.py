@@ -122,11 +122,13 @@ class Checkpoints:
         return checkpoint
 
     def add_with_model(
-        self, model_name: str, graph: Json, recipe: Json, lease: Lease
+        self, model_name: str, graph: Json, recipe: Json, lease: Lease, metrics: Json | None = None
     ) -> tuple[SavedModel, CheckpointRow]:
         with self._database.write() as session:
             model = add_model(session, model_name, graph)
-            checkpoint = CheckpointRow(model_id=model.id, model_version=model.version, recipe=recipe)
+            checkpoint = CheckpointRow(
+                model_id=model.id, model_version=model.version, recipe=recipe, metrics=metrics or {}
+            )
             publish(session, checkpoint, lease.tensors)
         return model, checkpoint
 

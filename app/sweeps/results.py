@@ -46,11 +46,12 @@ def make_model(
         raise Refusal(f"Job {job_id} is not a trial of sweep {sweep_id}.")
     if trial.checkpoint_id is None:
         raise Conflict(f"Job {trial.job_id} has no checkpoint to make a model of.")
-    recipe = store.checkpoints.get(trial.checkpoint_id).recipe
+    source = store.checkpoints.get(trial.checkpoint_id)
+    recipe = source.recipe
     graph = store.models.get(sweep.model_id, sweep.model_version).graph
     if recipe["args"]:
         graph = graph | {"args": graph.get("args", {}) | recipe["args"]}
     with store.checkpoints.open(trial.checkpoint_id) as lease:
         lease.tensors = [tensor for tensor in lease.tensors if tensor.part == Part.WEIGHTS]
         title = name or f"{sweep.name[:180]}, trial {trial.number}"
-        return store.checkpoints.add_with_model(title, graph, recipe | {"args": {}}, lease)
+        return store.checkpoints.add_with_model(title, graph, recipe | {"args": {}}, lease, source.metrics)

@@ -125,6 +125,11 @@ def test_from_a_marked_field_to_the_winner(bench, api, plants):
     assert bench.model_id() != model["id"]
     made = api.get(f"/models/{bench.model_id()}")
     assert made["graph"]["args"] == {"fc_out_features": won["args.fc_out_features"]}
+    bench.tab("Checkpoints").click()
+    expect(bench.page.get_by_role("article")).to_contain_text("From a search · Accuracy")
+    bench.link("Try").click()
+    bench.tab("Evaluate").click()
+    expect(bench.field("Split")).to_have_value(re.compile("validation", re.IGNORECASE))
 
 
 def test_a_search_is_paused_cancelled_and_deleted(bench, api, plants):

@@ -5,10 +5,12 @@ import { type Checkpoint, isActive, type Job } from "../api/types";
 import { Pager, usePaging } from "../shell/paging";
 import { Loaded } from "../shell/states";
 import { describeScore } from "../training/metrics";
-import { CheckpointTools, checkpointTitle } from "./actions";
+import { CheckpointTools, checkpointTitle, isFromSearch } from "./actions";
 
-export function describeCheckpoint({ name, epoch, metrics }: Checkpoint): string {
-  const origin = epoch === null ? "Imported" : name !== null && `Epoch ${epoch}`;
+export function describeCheckpoint(checkpoint: Checkpoint): string {
+  const { name, epoch, metrics } = checkpoint;
+  const source = isFromSearch(checkpoint) ? "From a search" : "Imported";
+  const origin = epoch === null ? source : name !== null && `Epoch ${epoch}`;
   return [origin, describeScore(metrics)].filter(Boolean).join(" · ") || "Saved within an epoch";
 }
 

@@ -12,10 +12,17 @@ import { Pager, usePaging } from "../shell/paging";
 import { SearchField } from "../shell/SearchField";
 import { Empty, Loaded } from "../shell/states";
 import { describeScore } from "../training/metrics";
-import { CheckpointTools, checkpointTitle } from "./actions";
+import { CheckpointTools, checkpointTitle, isFromSearch } from "./actions";
 
 export function ModelLink({ id }: { id: number }) {
   return <a href={`#/models/${id}/checkpoints`}>{useQuery(modelQuery(id)).data?.name ?? `Model ${id}`}</a>;
+}
+
+function originOf(checkpoint: Checkpoint) {
+  const { job_id, epoch } = checkpoint;
+  if (job_id !== null) return <a href={`#/runs/${job_id}`}>Run {job_id}</a>;
+  if (isFromSearch(checkpoint)) return "A search";
+  return epoch === null ? "A file" : "A deleted run";
 }
 
 const COLUMNS: Column<Checkpoint>[] = [
@@ -25,17 +32,7 @@ const COLUMNS: Column<Checkpoint>[] = [
     show: (checkpoint) => <a href={`#/checkpoints/${checkpoint.id}`}>{checkpointTitle(checkpoint)}</a>,
   },
   { title: "Model", show: ({ model_id }) => <ModelLink id={model_id} /> },
-  {
-    title: "From",
-    show: ({ job_id, epoch }) =>
-      job_id !== null ? (
-        <a href={`#/runs/${job_id}`}>Run {job_id}</a>
-      ) : epoch === null ? (
-        "A file"
-      ) : (
-        "A deleted run"
-      ),
-  },
+  { title: "From", show: originOf },
   { title: "Score", show: ({ metrics }) => describeScore(metrics) },
   { title: "Size", className: "number", show: ({ size }) => formatBytes(size) },
   { title: "Saved", className: "number quiet", show: ({ created_at }) => formatTime(created_at) },

@@ -22,6 +22,11 @@ export function checkpointTitle({ id, name, job_id, epoch, step, metrics }: Chec
   return name ?? (job_id === null ? `Checkpoint ${id}` : `Run ${job_id}, ${moment}`);
 }
 
+/** Weights from a file have no epoch and no scores. A trial's, made into a model, bring their scores. */
+export function isFromSearch({ epoch, metrics }: Checkpoint): boolean {
+  return epoch === null && "loss" in metrics;
+}
+
 /** A name serves in a script, since it can move on to better weights. */
 export function scriptPath({ id, name }: Checkpoint): string {
   return `/checkpoints/${encodeURIComponent(name ?? id)}`;

@@ -85,6 +85,7 @@ def test_the_shape_is_searched_within_a_budget_and_the_winner_becomes_a_model(ap
     assert made["model"]["graph"] == graph | {
         "args": {"width": 5, "depth": 2, "activation": "Tanh", "dropout": 0}
     }
+    assert made["checkpoint"]["metrics"]["val_loss"] == passed["score"]
     own = passed["checkpoint_id"]
     assert own in listed(api, model_id=model["id"])
     assert listed(api, model_id=model["id"], unnamed_trials=False) == []
