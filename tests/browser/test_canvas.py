@@ -30,6 +30,14 @@ def test_a_narrow_window_fits_the_layers_at_a_size_that_can_be_read(bench, api):
     assert canvas["width"] / 3 < card["width"] < canvas["x"] + canvas["width"] - card["x"]
 
 
+def test_in_a_narrow_window_a_long_name_gives_way_to_the_tools(bench, api):
+    bench.page.set_viewport_size({"width": 900, "height": 720})
+    draw(bench, api, *MLP)
+    bench.field("Model name").fill("penguins_raw: Species, trial 7")
+    more, theme = (bench.button(name).bounding_box() for name in ("More actions", "Dark theme"))
+    assert more["x"] + more["width"] <= theme["x"] <= 900 - theme["width"]
+
+
 def test_a_loose_layer_drops_onto_a_link_and_a_loose_link_asks_for_a_layer(bench, api):
     model = draw(bench, api, *MLP)
     x, y = middle(bench.layer("fc"))

@@ -60,6 +60,7 @@ function ModelName() {
     <TextInput
       aria-label="Model name"
       classNames={{ input: "model-name" }}
+      miw={0}
       value={typed ?? name}
       onChange={({ target }) => {
         setTyped(target.value);
