@@ -236,3 +236,15 @@ def test_upload_weights_find_them_and_train_from_them(bench, api, tmp_path):
     bench.train()
     (job,) = api.get("/jobs", model_id=model["id"])["items"]
     assert sorted(job["init_report"]["loaded"]) == ["head.bias", "head.weight"]
+
+
+def test_a_run_whose_worker_is_starting_is_on_its_node_and_not_among_the_waiting(bench, api):
+    model, wine = api.model(linear_model(), "Placed"), api.create("/datasets/samples/wine")
+    _, placed, waiting = (api.submit(model, wine, "cultivar", epochs=FOR_EVER)["id"] for _ in range(3))
+    # On a cluster, a run has its place for some seconds before it leaves the queue.
+    nodes = api.get("/nodes")
+    nodes["items"][0]["jobs"] = [{"id": placed, "device": "cpu"}]
+    bench.page.route("**/api/nodes?*", lambda route: route.fulfill(json=nodes))
+    bench.open("/nodes")
+    expect(bench.region("Waiting").get_by_role("link")).to_have_text([f"Run {waiting}"])
+    expect(bench.link(f"Run {placed}")).to_be_visible()

@@ -30,7 +30,7 @@ export function NodesPage() {
                 <NodeCard key={node.name} node={node} queue={queue} />
               ))}
             </div>
-            <Queued jobs={queue.filter(({ status }) => status === "queued")} />
+            <Queued jobs={unplaced(queue, items)} />
           </>
         )}
       </Loaded>
@@ -45,6 +45,12 @@ function summary({ cluster, items }: Overview): string {
   const gpus = items.flatMap(({ devices }) => devices.filter(({ backend }) => backend === "cuda")).length;
   if (items.length === 0) return where;
   return `${where}: ${counted(items.length, "node")}, ${counted(cores, "core")}, ${counted(gpus, "GPU")}`;
+}
+
+/** A run is still queued while its worker starts on a node. */
+function unplaced(queue: Job[], nodes: Node[]): Job[] {
+  const placed = new Set(nodes.flatMap(({ jobs }) => jobs.map(({ id }) => id)));
+  return queue.filter(({ id, status }) => status === "queued" && !placed.has(id));
 }
 
 function stateOf({ cores, devices, problem, jobs }: Node): string {
