@@ -60,10 +60,10 @@ def still_suits(granted: Demand, now: Demand) -> bool:
     return is_alike and {*granted.node_ids} <= {*now.node_ids}
 
 
-def describe(demand: Demand) -> str:
+def why_waiting(demand: Demand) -> str:
     unit = "a GPU" if demand.gpus else "a core" if demand.cores == 1 else f"{demand.cores} cores"
-    each = f"{unit} and {show_size(demand.memory_bytes)} of memory"
-    return each if demand.replicas == 1 else f"{demand.replicas} times {each}"
+    each = f" for each of {demand.replicas} replicas" if demand.replicas > 1 else ""
+    return f"Waiting for {unit} and {show_size(demand.memory_bytes)} of memory to be free{each}."
 
 
 def _places(demand: Demand, nodes: Sequence[RayNode]) -> int:

@@ -118,7 +118,7 @@ class RayExecutor:
             if request and request.ticket in view.granted and demands.still_suits(request.demand, demand):
                 self._requests[job_id] = request
                 continue
-            reasons[job_id] = f"Waiting for {demands.describe(demand)} to be free."
+            reasons[job_id] = demands.why_waiting(demand)
             if demand in asked:
                 continue
             if request and request.demand == demand:

@@ -122,9 +122,8 @@ class _Advisor:
             useless = {*finding.columns} - {self._spec.time, *listed(self._spec.series)}
             if finding.code in codes and useless and {*given.names} - barred - useless:
                 barred |= useless
-                self._made.reasons.append(
-                    f"{finding.message.partition('. ')[0]}, so {listing(sorted(useless))} is left out."
-                )
+                cause, verb = finding.message.partition(". ")[0], "is" if len(useless) == 1 else "are"
+                self._made.reasons.append(f"{cause}, so {listing(sorted(useless))} {verb} left out.")
         barred |= {each.name for each in self._dataset.columns if each.type == "mask"}
         self._data["exclude"] = [name for name in self._dataset.names if name in barred - {*targets}]
         return [each for each in self._dataset.columns if each.name not in barred]

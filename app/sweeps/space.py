@@ -139,7 +139,8 @@ def _check_path(path: str, kinds: Mapping[str, str], job: Json) -> None:
         reason = "It picks the validation rows too, and all" if path == "seed" else "All"
         raise Refusal(f"`{path}` cannot be searched. {reason} trials share it, so that their scores compare.")
     else:
-        raise Refusal(f"`space` has `{path}`, which is not a setting of a job. {suggest(path, kinds)}")
+        in_full = next((each for each in kinds if each.endswith(f".{path}")), path)
+        raise Refusal(f"`space` has `{path}`, which is not a setting of a job. {suggest(in_full, kinds)}")
 
 
 def _domain(path: str, asked: Range | list[Any], kind: str) -> Json | list[Any]:

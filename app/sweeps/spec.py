@@ -59,7 +59,7 @@ class TrialCount(Strict):
     @classmethod
     def _within_limit(cls, trials: int) -> int:
         if trials > TRIALS.most:
-            raise ValueError(TRIALS.passed("this many are"))
+            raise ValueError(TRIALS.passed(f"{trials:,} is"))
         return trials
 
 

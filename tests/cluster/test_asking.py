@@ -112,6 +112,11 @@ def test_like_jobs_ask_in_their_order_and_another_kind_passes_after_a_while(queu
     assert queue.after(0, {}) == {}
 
 
+def test_replicas_that_wait_say_what_each_needs(queue):
+    queue.after(0, {1: Wish("cpu", 2)})
+    assert queue.waits_for(1) == ("Waiting for 8 cores and 2 GB of memory to be free for each of 2 replicas.")
+
+
 def test_a_worker_that_cannot_start_or_be_reached_is_reported_and_tried_again(queue, monkeypatch):
     def refuse(*_):
         raise ConnectionRefusedError(111, "Connection refused")

@@ -64,6 +64,12 @@ def test_each_kind_of_data_gets_its_template(columns, wish, template, data):
         assert "It forecasts the next 24 rows, with the rows ordered by `hour`." in suggestion.reasons
 
 
+def test_the_parts_of_a_sum_are_left_out_together():
+    a, b = np.random.default_rng(1).integers(0, 500, (2, 400))
+    reasons = suggested(table(a=a, b=b, x=np.sin(np.arange(400)), y=a + b)).reasons
+    assert "`y` follows from `a` + `b`, so `a`, `b` are left out." in reasons
+
+
 def test_rare_classes_are_weighted():
     assert "loss" not in suggested(table(x=X, y=Y)).job
     assert suggested(table(x=X, y=["rare"] * 4 + ["usual"] * 56)).job["loss"]["weight"] == "balanced"

@@ -11,6 +11,8 @@ RATE = {"low": 0.001, "high": 0.1}
     [
         ({}, "from 1 to 100 settings"),
         ({"batchsize": [8]}, "Did you mean `batch_size`?"),
+        ({"lr": RATE}, "Did you mean `optimizer.lr`?"),
+        ({"width": [8]}, "Did you mean `args.width`?"),
         ({"args.widht": [8]}, "no arg `widht`. Did you mean `width`?"),
         ({"optimizer.momentum": RATE}, "the job's optimizer has no `momentum`"),
         ({"optimizer.lr": []}, "`optimizer.lr` has an empty list"),
@@ -43,6 +45,7 @@ def test_a_job_that_could_not_train_and_an_endless_grid_are_refused(api, job):
     assert "Give `optimizer.lr` a list" in api.refusal("POST", "/sweeps", request | {"sampler": "grid"})
     vast = {"sampler": "grid", "space": {"batch_size": {"low": 1, "high": 10**6}}}
     assert "more than 100,000 points" in api.refusal("POST", "/sweeps", request | vast)
+    assert "5,000 is past the limit" in api.refusal("POST", "/sweeps", request | {"trials": 5000})
     error = api.request("POST", "/sweeps", 422, json=request | {"job": job | {"args": {"width": 0}}})
     assert error["problems"][0]["layer"] == "fc"
     api.refusal("POST", "/sweeps", request | {"job": job | {"model_id": 10**9}}, 404)
