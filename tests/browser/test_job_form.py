@@ -184,4 +184,6 @@ def test_multilabel_then_reconstruction(bench, api):
     bench.page.goto(address)
     bench.select("Task", "Reconstruction")
     bench.train()
-    expect(try_the_best(bench).locator(".answer")).to_contain_text("Error")
+    result = try_the_best(bench)
+    expect(result.locator(".answer")).to_contain_text("Reconstruction error")
+    expect(result).to_contain_text("unlike the training ones")

@@ -32,7 +32,7 @@ export function headsOf(prediction: object, { targets, has_heads }: Signature): 
 
 function headline({ label, labels, value, error }: Prediction): string | undefined {
   if (labels) return labels.join(", ") || "No label";
-  if (error !== undefined) return `Error ${formatNumber(error)}`;
+  if (error !== undefined) return `Reconstruction error ${formatNumber(error)}`;
   return label ?? (typeof value === "number" ? formatNumber(value, 5) : undefined);
 }
 
@@ -71,6 +71,11 @@ function Head({ target, prediction, isBrief }: { target: Target; prediction: Pre
           style={{ overflowWrap: "anywhere" }}
         >
           {headline(prediction)}
+        </Text>
+      )}
+      {prediction.error !== undefined && !isBrief && (
+        <Text size="xs" c="dimmed">
+          It is high for an input that is unlike the training ones.
         </Text>
       )}
       {likeliest.length > 0 && (

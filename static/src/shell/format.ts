@@ -31,7 +31,8 @@ export function formatTime(iso: string): string {
 
 export function formatNumber(value: number, digits = 4): string {
   const size = Math.abs(value);
-  return size !== 0 && (size < 1e-4 || size >= 1e9)
+  if (size === 0) return "0"; // Else -0 keeps its sign.
+  return size < 1e-4 || size >= 1e9
     ? value.toExponential(Math.min(digits - 1, 2)).replace(/\.?0+e/, "e")
     : value.toLocaleString(
         "en",

@@ -16,4 +16,5 @@ test.each([
 test("scores that an evaluation's table of classes gives in percent are in percent everywhere", () => {
   const shown = ["val_recall", "kind.precision", "f1", "loss"].map((name) => formatMetric(name, 0.94118));
   expect(shown).toEqual(["94.1%", "94.1%", "94.1%", "0.9412"]);
+  expect(formatMetric("val_exact_match", 0.65)).toBe("65%");
 });

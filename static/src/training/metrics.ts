@@ -15,7 +15,7 @@ const TITLES = new Map([
 /** The metric that best sums up a run is the first of these that it has. */
 const HEADLINES = ["iou", "accuracy", "f1", "r2", "rmse"];
 const LOWER_IS_BETTER = /(loss|rmse|mae)$/;
-const SHARES = /(accuracy|precision|recall|f1)$/;
+const SHARES = /(accuracy|exact_match|precision|recall|f1)$/;
 const NOT_SCORES = ["epoch", "seconds", "lr"];
 
 export function bareName(name: string): string {
