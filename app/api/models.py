@@ -59,6 +59,9 @@ class Model(Reply):
     name: str
     version: int
     graph: dict[str, Any]
+    job: dict[str, Any] | None = Field(
+        description="If it was made from a sweep's trial, that trial's settings, as `POST /jobs` takes them."
+    )
     report: Report
     created_at: str
     updated_at: str

@@ -122,10 +122,16 @@ class Checkpoints:
         return checkpoint
 
     def add_with_model(
-        self, model_name: str, graph: Json, recipe: Json, lease: Lease, metrics: Json | None = None
+        self,
+        model_name: str,
+        graph: Json,
+        recipe: Json,
+        lease: Lease,
+        metrics: Json | None = None,
+        job: Json | None = None,
     ) -> tuple[SavedModel, CheckpointRow]:
         with self._database.write() as session:
-            model = add_model(session, model_name, graph)
+            model = add_model(session, model_name, graph, job)
             checkpoint = CheckpointRow(
                 model_id=model.id, model_version=model.version, recipe=recipe, metrics=metrics or {}
             )

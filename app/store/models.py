@@ -21,6 +21,7 @@ class SavedModel:
     name: str
     version: int
     graph: Json
+    job: Json | None
     created_at: str
     updated_at: str
 
@@ -80,8 +81,8 @@ class Models:
         self._database.shrink()
 
 
-def add_model(session: Session, name: str, graph: Json) -> SavedModel:
-    model = ModelRow(name=name, version=0)
+def add_model(session: Session, name: str, graph: Json, job: Json | None = None) -> SavedModel:
+    model = ModelRow(name=name, version=0, job=job)
     session.add(model)
     session.flush()
     return _add_version(session, model, graph)
@@ -96,7 +97,10 @@ def model_at(session: Session, model_id: int, version: int | None = None) -> Sav
                 f"Version {version} of model {model_id} was old and unused, and is no longer kept."
             )
         raise NotFound(f"Model {model_id} has no version {version}; its latest is {model.version}.")
-    return SavedModel(model.id, model.name, saved.version, saved.graph, model.created_at, saved.created_at)
+    job = model.job and {"model_id": model.id, **model.job}
+    return SavedModel(
+        model.id, model.name, saved.version, saved.graph, job, model.created_at, saved.created_at
+    )
 
 
 def _add_version(session: Session, model: ModelRow, graph: Json) -> SavedModel:

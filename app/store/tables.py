@@ -66,6 +66,7 @@ class ModelRow(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     name: Mapped[str]
     version: Mapped[int]
+    job: Mapped[Json | None]  # The settings of the trial that it was made from.
     created_at: Mapped[str] = mapped_column(default=now)
 
 

@@ -8,9 +8,11 @@ from app.store import Store
 from app.store.models import SavedModel
 from app.store.tables import CheckpointRow, Part, SweepRow
 from app.store.trials import Trial, winner
+from app.sweeps.space import Space
 from app.sweeps.study import FEWEST_FOR_IMPORTANCE, importances
 
 _SWEEPS_REMEMBERED = 32
+_NOW_THE_MODELS = ("model_id", "model_version", "args")
 
 
 class Importances:
@@ -51,7 +53,11 @@ def make_model(
     graph = store.models.get(sweep.model_id, sweep.model_version).graph
     if recipe["args"]:
         graph = graph | {"args": graph.get("args", {}) | recipe["args"]}
+    asked = Space(sweep.job, sweep.space).job_with(trial.values)
+    job = {key: value for key, value in asked.items() if key not in _NOW_THE_MODELS}
     with store.checkpoints.open(trial.checkpoint_id) as lease:
         lease.tensors = [tensor for tensor in lease.tensors if tensor.part == Part.WEIGHTS]
         title = name or f"{sweep.name[:180]}, trial {trial.number}"
-        return store.checkpoints.add_with_model(title, graph, recipe | {"args": {}}, lease, source.metrics)
+        return store.checkpoints.add_with_model(
+            title, graph, recipe | {"args": {}}, lease, source.metrics, job
+        )

@@ -120,6 +120,9 @@ def test_from_a_marked_field_to_the_winner(bench, api, plants):
 
     bench.button("Make the winner a model").click()
     won = ranked[0]["values"]
+    expect(bench.text("its settings are in this form")).to_be_visible()
+    bench.page.evaluate("localStorage.clear()")  # As in a colleague's browser.
+    bench.page.reload()
     expect(bench.field("Learning rate")).to_have_value(str(won["optimizer.lr"]))
     expect(bench.button("Start training")).to_be_enabled()
     assert bench.model_id() != model["id"]

@@ -6,7 +6,7 @@ import { useMutation } from "@tanstack/react-query";
 import { type FormEvent, useState } from "react";
 import { api, reply } from "../api/client";
 import type { Call } from "../api/curl";
-import { fetchModel, jobQuery, queryClient, refresh } from "../api/queries";
+import { fetchModel, queryClient, refresh } from "../api/queries";
 import { isActive, type JobRequest } from "../api/types";
 import { navigate } from "../shell/address";
 import { CopyCurl } from "../shell/CopyCurl";
@@ -14,7 +14,7 @@ import { DeleteButton } from "../shell/DeleteButton";
 import { confirm, notifyFailure } from "../shell/dialogs";
 import { counted } from "../shell/format";
 import { type Action, AgainButton, actionsOf, BUTTONS, editedSince, SMALL } from "../training/RunControls";
-import { propose, setupOf } from "../training/setup";
+import { ownSetup, propose } from "../training/setup";
 import { ofSweep, type Sweep, type SweepRequest, type Trial } from "./queries";
 import { endedCount } from "./standing";
 
@@ -143,15 +143,13 @@ export function SearchAgain({ sweep }: { sweep: Sweep }) {
   return <AgainButton again={again} label="Search again with changes" />;
 }
 
-/** The server makes the model and copies the weights. The trial's training settings go into the form here. */
 export function useMakeModel(sweep: Sweep) {
   return useMutation({
     async mutationFn({ job_id, number }: Trial) {
-      const job = await queryClient.fetchQuery(jobQuery(job_id as number));
       const { model } = await reply(
         api.POST("/api/sweeps/{sweep_id}/model", { ...ofSweep(sweep.id), body: { job_id } }),
       );
-      propose(model, { ...setupOf(job), args: undefined }, [
+      propose(model, ownSetup(model), [
         `This is trial ${number} of search ${sweep.id}: its network is on the canvas, and its settings are in this form.`,
         "It is already trained. Try or download its weights under `Checkpoints`.",
       ]);

@@ -58,8 +58,13 @@ export function dataChoice(dataset: Dataset | null, target: string | null = null
   return { data, loss: undefined, monitor: undefined, augmentation: undefined, notes: undefined };
 }
 
-function settingsOf(job: Job): Setup {
+function settingsOf(job: Job | NonNullable<Model["job"]>): Setup {
   return Object.fromEntries(SETTINGS.map((key) => [key, job[key]]));
+}
+
+/** Only a model that was made from a trial comes with settings. */
+export function ownSetup({ job }: Model): Setup {
+  return job ? settingsOf(job) : {};
 }
 
 /** The request that trains exactly this job again. */
@@ -83,24 +88,24 @@ export function setupOf(job: Job): Setup {
 }
 
 /** A trial's values were drawn, not chosen. Only a search's first has those that it was given. */
-function latestSetup(jobs: Job[] = []): Setup {
+function latestSetup(jobs: Job[] = []): Setup | undefined {
   const latest = jobs.find(({ sweep_id }) => sweep_id === null) ?? jobs.at(-1);
-  return latest ? setupOf(latest) : {};
+  return latest && setupOf(latest);
 }
 
-/** What was chosen in this browser, else what the model's latest run used. */
+/** What was chosen in this browser, else what the model's latest run used, else what it came with. */
 export function useSetup(): [Setup, (change: Setup) => void] {
   const { model } = useSession();
   const latest = useQuery({ ...jobsQuery(model.id), select: latestSetup }).data;
   const chosen = useSetups((setups) => setups[storageKey(model, "setup")]);
-  const setup = useMemo(() => chosen ?? latest ?? {}, [chosen, latest]);
+  const setup = useMemo(() => chosen ?? latest ?? ownSetup(model), [chosen, latest, model]);
   return [setup, (change) => choose(model, { ...setup, ...change })];
 }
 
 /** Changes the setup from outside the form. */
 export function amend(model: Model, change: (setup: Setup) => Setup | undefined): void {
   const jobs = queryClient.getQueryData(jobsQuery(model.id).queryKey);
-  const setup = useSetups.getState()[storageKey(model, "setup")] ?? latestSetup(jobs);
+  const setup = useSetups.getState()[storageKey(model, "setup")] ?? latestSetup(jobs) ?? ownSetup(model);
   const changed = change(setup);
   if (changed) choose(model, { ...setup, ...changed });
 }

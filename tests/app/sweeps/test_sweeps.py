@@ -66,7 +66,12 @@ def test_poor_trials_are_stopped_by_the_median_and_the_best_wins(api, job):
 def test_the_shape_is_searched_within_a_budget_and_the_winner_becomes_a_model(api, graph, points):
     model = api.model(graph, "Deep")
     job = job_body(model, points, "y", {"validation": 0.2}, epochs=2, batch_size=160)
-    space = {"args.width": [0, 5, 900], "args.depth": [2], "args.activation": ["Tanh"]}
+    space = {
+        "args.width": [0, 5, 900],
+        "args.depth": [2],
+        "args.activation": ["Tanh"],
+        "optimizer.lr": [0.03],
+    }
     sweep = api.sweep(job, space, 2, sampler="grid", max_parameters=1000)
     api.request("PUT", f"/models/{model['id']}", 200, json={"graph": {"layers": []}, "version": 1})
     sweep = api.swept(sweep)
@@ -97,6 +102,9 @@ def test_the_shape_is_searched_within_a_budget_and_the_winner_becomes_a_model(ap
     ref = made["checkpoint"]["id"]
     assert_identical(api.weights(ref), weights)
     assert api.evaluate(ref, points, split="validation")["metrics"]["loss"] == pytest.approx(passed["score"])
+    assert model["job"] is None
+    again = api.finish(api.create("/jobs", api.get(f"/models/{made['model']['id']}")["job"]))
+    assert_identical(api.weights(again["best_checkpoint_id"]), weights)
     further = api.submit(made["model"], points, "y", init_from={"checkpoint": ref}, epochs=ENDLESS)
     assert sorted(further["init_report"]["loaded"]) == sorted(weights)
     api.post(f"/jobs/{further['id']}/cancel")
