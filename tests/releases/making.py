@@ -91,11 +91,13 @@ def work(api):
     checkpoint = api.patch(f"/checkpoints/{job['last_checkpoint_id']}", {"name": "pets"})
     api.evaluated(api.queue_evaluation(checkpoint["id"], dataset))
     api.swept(api.sweep(body, SPACE, 2, sampler="grid", seed=3, max_parameters=10_000))
+    api.create("/sweeps/1/model")
     routes = ["/models/1", "/datasets/1", "/datasets/1/rows", "/datasets/1/profile", "/jobs/1"]
     routes += ["/jobs/1/metrics", "/checkpoints/pets", "/evaluations/1", "/evaluations/1/confusion"]
-    routes += ["/sweeps/1", "/sweeps/1/trials", "/jobs/2"]
+    routes += ["/sweeps/1", "/sweeps/1/trials", "/jobs/2", "/models/2"]
     replies = {route: api.get(route) for route in routes}
-    del replies["/models/1"]["report"]  # It is made afresh, and may be better worded.
+    for route in ("/models/1", "/models/2"):
+        del replies[route]["report"]  # It is made afresh, and may be better worded.
     rows = [pet(n) | {"photo": {"base64": base64.b64encode(png(n, 4, 4)).decode()}} for n in (50, 51)]
     return {"replies": replies, "rows": rows, "predictions": api.predict("pets", rows=rows)["predictions"]}
 
