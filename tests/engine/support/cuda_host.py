@@ -62,7 +62,8 @@ def build(source, options, extra_flags=()):
         path = str(Path(folder) / "kernels.so")
         command = ["g++", *FLAGS, *extra_flags, "-include", HEADER, "-xc++", "-", "-o", path]
         subprocess.run(command, input="\n".join([source, *thunks]), text=True, check=True)
-        library = ctypes.CDLL(path)
+        # PyDLL keeps the GIL: replicas on threads share this library, whose threadIdx and stacks are static.
+        library = ctypes.PyDLL(path)
     return {name: HostKernel(library, name, widths[name], cooperates[name]) for name in widths}
 
 

@@ -5,6 +5,7 @@ as NaNs. During a capture, anything but a launch is a fault.
 """
 
 import ctypes
+import threading
 from collections import Counter, deque
 from types import SimpleNamespace
 
@@ -19,6 +20,8 @@ from tests.engine.support.signatures import like
 libc = ctypes.CDLL(None)
 libc.free.argtypes = (ctypes.c_void_p,)
 LARGEST_POISONED = 2**23
+# Replicas compile on threads here, and CuPy's first load of NVRTC fails when two do it at once.
+COMPILING = threading.Lock()
 
 
 class Gpu:
@@ -204,7 +207,8 @@ class RawModule:
     @like(cupy.RawModule)
     def __init__(self, code=None, *, options=()):
         self.gpu.forbid_capture("compiling")
-        self.kernels = build(code.replace(*self.gpu.sabotage), options, self.gpu.flags)
+        with COMPILING:
+            self.kernels = build(code.replace(*self.gpu.sabotage), options, self.gpu.flags)
 
     @like(cupy.RawModule.get_function)
     def get_function(self, name):
