@@ -85,7 +85,7 @@ def test_a_restored_copy_serves_the_same_and_its_job_goes_on_bit_for_bit(tmp_pat
     expected = [api.http.get(route).raise_for_status().content for route in routes]
     job = after_another_epoch(api, api.submit(model, dataset, "y", epochs=ENDLESS))
 
-    assert "1 model, 1 dataset, 2 jobs" in run("backup", tmp_path / "backup.zip", server.data_dir)
+    assert "1 model, 1 dataset, 0 sweeps, 2 jobs" in run("backup", tmp_path / "backup.zip", server.data_dir)
     assert "is using" in run("restore", tmp_path / "backup.zip", server.data_dir, code=1)
     after_another_epoch(api, job)
     server.kill()
