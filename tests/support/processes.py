@@ -16,6 +16,13 @@ def is_running(pid):
     return True
 
 
+def _command(pid):
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/cmdline").read_bytes()
+
+
 def children_of(pid):
+    """Not one that is still a copy of its parent: stopped there, it would hold up the call that starts it."""
     lists = Path(f"/proc/{pid}/task").glob("*/children")
-    return [int(child) for each in lists for child in each.read_text().split()]
+    children = [int(child) for each in lists for child in each.read_text().split()]
+    return [child for child in children if _command(child) != _command(pid)]
