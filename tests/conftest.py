@@ -1,6 +1,8 @@
 import os
+import sys
 import tempfile
 
+import numpy as np
 import pytest
 
 from tests.support.client import Client
@@ -16,6 +18,19 @@ def pytest_configure(config):
         folder = tempfile.TemporaryDirectory(prefix="kernels")
         config.add_cleanup(folder.cleanup)
         os.environ["LAYERSMITH_CACHE_DIR"] = folder.name
+
+
+@pytest.fixture(autouse=True)
+def repeatable_draws(monkeypatch):
+    """Layers given no seed, ours and PyTorch's, differ from each other but not from run to run."""
+    unseeded, default_rng = np.random.SeedSequence(0), np.random.default_rng
+    monkeypatch.setattr(
+        np.random,
+        "default_rng",
+        lambda seed=None: default_rng(unseeded.spawn(1)[0] if seed is None else seed),
+    )
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(0)
 
 
 @pytest.fixture(scope="session")

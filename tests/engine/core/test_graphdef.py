@@ -126,7 +126,7 @@ def mutated_text(text, chance):
 
 @pytest.mark.filterwarnings("ignore:invalid .*escape sequence")  # Protobuf warns, and reads on.
 @pytest.mark.parametrize("scale", [1, pytest.param(25, marks=pytest.mark.full)])
-@pytest.mark.parametrize(("made", "count"), [(small_graph, 120), (recurrent_graph, 20)])
+@pytest.mark.parametrize(("made", "count"), [(small_graph, 120), (recurrent_graph, 60)])
 def test_mutated_text_is_read_or_refused(made, count, scale):
     text, chance, refused = made().as_graph_def(), random.Random(scale), 0
     for _ in range(count * scale):
