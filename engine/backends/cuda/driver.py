@@ -1,8 +1,11 @@
 """Every call into CuPy. All work goes to one stream, in order; only a pipe has a stream of its own."""
 
 import gc
+import textwrap
+import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +17,7 @@ from engine.kernels.dtypes import Array, DType
 
 Call = Callable[[], object]  # puts some work on the stream
 OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
+MAX_CAUSE_CHARACTERS = 400  # of the compiler's log, in a message
 
 
 class Span(NamedTuple):
@@ -24,17 +28,34 @@ class Span(NamedTuple):
     owner: object
 
 
+def _bind_thread(cuda: Any, device: Any, *_: object) -> None:
+    """Moves the calling thread to the device for good, unless it already works on one.
+
+    A new thread is on device 0, where leaving `with Device(n)` would make a context of about 500 MB.
+    """
+    # The collector cannot take an exception. A GPU that has failed says so again at the next real call.
+    with suppress(RuntimeError):
+        if not cuda.driver.ctxGetCurrent():
+            device.use()
+
+
 class Driver:
     """Its methods need `current()`."""
 
     def __init__(self, cupy: Any, number: int) -> None:
         self._cupy, self._cuda, self._runtime = cupy, cupy.cuda, cupy.cuda.runtime
         self._device = cupy.cuda.Device(number)
+        self._bind_thread = partial(_bind_thread, self._cuda, self._device)
+        self._bind_thread()
         with self._device:
             self.stream = cupy.cuda.Stream(non_blocking=True)
+        # Any thread may collect garbage, and CuPy's destructors run on whichever device that thread is on.
+        gc.callbacks.append(self._bind_thread)
+        weakref.finalize(self, gc.callbacks.remove, self._bind_thread)
 
     @contextmanager
     def current(self) -> Iterator[None]:
+        self._bind_thread()
         with self._device, self.stream:
             yield
 
@@ -75,8 +96,16 @@ class Driver:
         return self._cuda.Stream(non_blocking=True)
 
     def compile(self, source: str, names: Sequence[str]) -> dict[str, Any]:
-        module = self._cupy.RawModule(code=source, options=COMPILER_OPTIONS)
-        return {name: module.get_function(name) for name in names}
+        try:
+            module = self._cupy.RawModule(code=source, options=COMPILER_OPTIONS)
+            return {name: module.get_function(name) for name in names}
+        # CuPy raises the second for missing headers, and for code that the driver will not load.
+        except (self._cuda.compiler.CompileException, RuntimeError) as error:
+            cause = textwrap.shorten(str(error), MAX_CAUSE_CHARACTERS)
+            raise EngineError(
+                f"The kernels could not be compiled for `cuda:{self._device.id}` ({cause}). "
+                "Run `layersmith doctor` to check the installation. Until then, train on `cpu`."
+            ) from error
 
     def launcher(
         self, function: Any, blocks: int, addresses: Sequence[int], is_timed: bool, moment: int

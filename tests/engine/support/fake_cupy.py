@@ -2,6 +2,9 @@
 
 Work on a stream runs only once something waits for it, so a missing wait gives a wrong result. Memory starts
 as NaNs. During a capture, anything but a launch is a fault.
+
+As in CUDA 12 and later, each thread starts on device 0, and setting a device makes a context there. So does
+any call that needs a context, a destructor's too, on the device that its thread is on.
 """
 
 import ctypes
@@ -24,19 +27,42 @@ LARGEST_POISONED = 2**23
 COMPILING = threading.Lock()
 
 
+class _ThreadState(threading.local):
+    def __init__(self):
+        self.device, self.has_context = 0, False
+        self.earlier_devices, self.streams = [], []
+
+
 class Gpu:
-    def __init__(self, *, backwards=False, memory_bytes=2**34, flags=(), sabotage=("", ""), captures=True):
+    def __init__(
+        self, number=0, *, backwards=False, memory_bytes=2**34, flags=(), sabotage=("", ""), captures=True
+    ):
+        self.number, self.thread, self.contexts = number, _ThreadState(), set()
         self.backwards, self.memory_bytes, self.flags = backwards, memory_bytes, flags
         self.sabotage, self.captures = sabotage, captures
         self.counts = Counter()
-        self.streams, self.current, self.capturing = {}, [], None
+        self.streams, self.capturing = {}, None
         self.allocations, self.pinned, self.faults = {}, [], []
 
     def __del__(self):
         for address in self.allocations:
             libc.free(address)
 
+    @property
+    def current(self):
+        """The streams that this thread has entered, or none while it is on another device."""
+        return self.thread.streams if self.thread.device == self.number else []
+
+    def set_device(self, number):
+        self.thread.device = number
+        self.need_context()
+
+    def need_context(self):
+        self.thread.has_context = True
+        self.contexts.add(self.thread.device)
+
     def forbid_capture(self, what):
+        self.need_context()
         self.counts[what] += 1
         assert self.capturing is None, f"{what} during a capture"
 
@@ -62,14 +88,23 @@ class Gpu:
         fake_runtime = _Runtime(self)
         made = {kind.__name__: _bound(kind, self) for kind in (Device, Stream, Event, Memory)}
         pinned = fake_runtime.alloc_pinned_memory
+        made |= {"runtime": fake_runtime, "driver": _DriverApi(self), "compiler": cuda.compiler}
         return SimpleNamespace(
-            RawModule=_bound(RawModule, self),
-            cuda=SimpleNamespace(**made, runtime=fake_runtime, alloc_pinned_memory=pinned),
+            RawModule=_bound(RawModule, self), cuda=SimpleNamespace(**made, alloc_pinned_memory=pinned)
         )
 
 
 def _bound(kind, gpu):
     return type(kind.__name__, (kind,), {"gpu": gpu})
+
+
+class _DriverApi:
+    def __init__(self, gpu):
+        self.gpu = gpu
+
+    @like(cuda.driver.ctxGetCurrent)
+    def ctxGetCurrent(self):
+        return int(self.gpu.thread.has_context)
 
 
 class _Runtime:
@@ -81,6 +116,7 @@ class _Runtime:
 
     @like(runtime.memGetInfo)
     def memGetInfo(self):
+        self.gpu.need_context()
         return self.gpu.memory_bytes - self.gpu.counts["bytes"], self.gpu.memory_bytes
 
     @like(runtime.memcpyAsync)
@@ -99,13 +135,19 @@ class _Runtime:
 class Device:
     @like(cuda.Device)
     def __init__(self, device=None):
-        assert device == 0
+        self.id = device
+
+    @like(cuda.Device.use)
+    def use(self):
+        self.gpu.set_device(self.id)
 
     def __enter__(self):
-        self.gpu.current.append(None)
+        self.gpu.thread.earlier_devices.append(self.gpu.thread.device)
+        if self.gpu.thread.device != self.id:
+            self.use()
 
     def __exit__(self, *error):
-        self.gpu.current.pop()
+        self.gpu.set_device(self.gpu.thread.earlier_devices.pop())
 
 
 class Memory:
@@ -126,6 +168,7 @@ class Memory:
     def __del__(self):
         """Freeing waits for the work so far. Whatever reads the memory after that finds NaNs."""
         if address := self.size and self.ptr:
+            self.gpu.need_context()
             size = min(self.size, LARGEST_POISONED)
             self.gpu.counts["bytes"] -= self.size
             next(iter(self.gpu.streams.values())).queue.append(lambda: ctypes.memset(address, 0xFF, size))
@@ -135,14 +178,17 @@ class Stream:
     @like(cuda.Stream)
     def __init__(self, non_blocking=False):
         assert non_blocking
+        self.gpu.need_context()
+        self.device_id = self.gpu.thread.device
         self.ptr, self.queue, self.recorded = id(self), deque(), []
         self.gpu.streams[self.ptr] = self
 
     def __enter__(self):
-        self.gpu.current.append(self)
+        assert self.device_id == self.gpu.thread.device, "the stream is another device's"
+        self.gpu.thread.streams.append(self)
 
     def __exit__(self, *error):
-        self.gpu.current.pop()
+        self.gpu.thread.streams.pop()
 
     @like(cuda.Stream.synchronize)
     def synchronize(self):
@@ -171,6 +217,7 @@ class Stream:
 class Event:
     @like(cuda.Event)
     def __init__(self, block=False, disable_timing=False):
+        self.gpu.need_context()
         self.has_happened = False
 
     @like(cuda.Event.record)

@@ -30,8 +30,9 @@ class FakeToolkit:
 
 
 def fake_backend(precision="fp32", *, least_work=None, threads_wanted=None, kind=CudaBackend, **settings):
-    """A small `threads_wanted` has small kernels written as large ones are."""
-    backend = kind(0, precision, toolkit := FakeToolkit(**settings))
+    """A small `threads_wanted` has small kernels written as large ones are. `number` is the device's."""
+    toolkit = FakeToolkit(**settings)
+    backend = kind(toolkit.gpu.number, precision, toolkit)
     backend.toolkit, backend.gpu = toolkit, toolkit.gpu
     backend.threads_wanted = threads_wanted or backend.threads_wanted
     if least_work is not None:
