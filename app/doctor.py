@@ -24,8 +24,10 @@ def examine(say: Callable[[str], object]) -> bool:
     say(f"Layersmith {__version__}, Python {platform.python_version()}, {platform.platform()}")
     say(", ".join(_versions()))
     passed = [_examine(device, say) for device in devices()]
-    if missing := find_gpus().missing:
-        say(f"\nNo GPU can be used: {missing}")
+    if (gpus := find_gpus()).missing:
+        say(f"\nNo GPU can be used: {gpus.missing}")
+    elif gpus.problem:
+        say(f"\n{gpus.problem}")
     return all(passed)
 
 

@@ -28,7 +28,8 @@ class Device(Reply):
 
 class Health(Reply):
     version: str
-    devices: list[Device]
+    devices: list[Device] = Field(description="Those that can train.")
+    problems: list[str] = Field(description="Why a GPU or a node cannot be used, and the remedy.")
 
 
 class LayerKind(Reply):
@@ -72,7 +73,9 @@ class WholeByDefault(Paging):
 
 @router.get("/health", response_model=Health)
 def get_health(bench: Bench) -> Any:
-    return {"version": __version__, "devices": bench.devices.offered()}
+    nodes = bench.supervisor.executor.nodes()
+    problems = [f"`{node.name}`: {node.problem}" for node in nodes if node.problem]
+    return {"version": __version__, "devices": bench.devices.offered(), "problems": problems}
 
 
 @router.get("/layers", response_model=Page[LayerKind])

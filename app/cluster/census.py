@@ -50,9 +50,7 @@ class Census:
             return node
         if problem := self._problem(answer):
             return replace(node, problem=problem)
-        processor, *cards = answer["devices"]
-        no_gpu = f"Its GPUs cannot be used: {answer['no_gpu']}" if gpus and not cards else None
-        return replace(node, gpus=min(gpus, len(cards)), devices=[processor, *cards[:gpus]], problem=no_gpu)
+        return with_devices(node, answer)
 
     def _problem(self, answer: dict[str, Any]) -> str | None:
         advice = f"Install the server's Layersmith, {self._identity}, where Ray runs on that node."
@@ -75,6 +73,18 @@ class Census:
             pause = _SECONDS_BETWEEN_SURVEYS if self._problem(answer) else float("inf")
             survey.task, survey.answer, survey.due = None, answer, time.monotonic() + pause
         return survey.answer
+
+
+def with_devices(node: RayNode, answer: dict[str, Any]) -> RayNode:
+    """Returns the node with the devices that its survey found, and with GPUs only if Ray's choice is safe."""
+    processor, *cards = answer["devices"]
+    # Ray hands out any of the first `node.gpus`, and cannot be told to pass one over.
+    if node.gpus and (not cards or any(number < node.gpus for number in answer["unusable_gpus"])):
+        problem = f"Its GPUs cannot be used: {answer['no_gpu']}"
+        if cards:
+            problem += " Or start Ray there with only the other GPUs in CUDA_VISIBLE_DEVICES."
+        return replace(node, gpus=0, devices=[processor], problem=problem)
+    return replace(node, gpus=min(node.gpus, len(cards)), devices=[processor, *cards[: node.gpus]])
 
 
 def _surveyor() -> Callable[[], dict[str, Any]]:

@@ -21,4 +21,10 @@ def identity() -> str:
 
 def survey() -> dict[str, Any]:
     """Plain values, under names that never change: another version may be the one that reads them."""
-    return {"identity": identity(), "devices": devices(), "no_gpu": find_gpus().missing}
+    gpus = find_gpus()
+    return {
+        "identity": identity(),
+        "devices": devices(),
+        "no_gpu": gpus.problem or gpus.missing,
+        "unusable_gpus": [gpu.number for gpu in gpus.unusable],
+    }

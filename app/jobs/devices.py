@@ -65,4 +65,4 @@ class Node:
 
 
 def own_node() -> Node:
-    return Node(OWN_NAME, None, core_count(), machine_memory(), OWN_DEVICES.offered())
+    return Node(OWN_NAME, None, core_count(), machine_memory(), OWN_DEVICES.offered(), find_gpus().problem)

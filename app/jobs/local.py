@@ -1,5 +1,6 @@
 """Workers as processes on the server's own machine."""
 
+import logging
 from collections.abc import Callable, Mapping
 
 from app.jobs.devices import OWN_DEVICES, Node, own_node
@@ -11,14 +12,19 @@ from app.store.jobs import Wish
 from engine.backends.cores import core_count
 from engine.backends.cuda.probe import find_gpus
 
+logger = logging.getLogger(__name__)
+
 
 class LocalExecutor:
     cluster = problem = None
     devices = OWN_DEVICES
 
     def __init__(self, workers: int | None) -> None:
-        self._gpus = len(find_gpus().found)
-        self.capacity = workers or max(1, self._gpus)
+        gpus = find_gpus()
+        self._gpus = [gpu.device for gpu in gpus.found]
+        if gpus.problem:
+            logger.warning("%s Jobs train on %s.", gpus.problem, " and ".join(self._gpus) or "the CPU")
+        self.capacity = workers or max(1, len(self._gpus))
         self._spare = Spare()
 
     def nodes(self) -> list[Node]:

@@ -1,5 +1,6 @@
 """Which waiting jobs start, and on which device."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,24 +8,26 @@ from collections.abc import Mapping, Sequence
 from app.store.jobs import Wish
 
 
-def place(waiting: Mapping[int, Wish], busy: Sequence[str], workers: int, gpus: int) -> dict[int, str]:
-    """Each GPU takes its share of the workers. A job that waits for one GPU lets later jobs pass.
+def place(
+    waiting: Mapping[int, Wish], busy: Sequence[str], workers: int, gpus: Sequence[str]
+) -> dict[int, str]:
+    """Each usable GPU takes its share of the workers. A job that waits for one GPU lets later jobs pass.
 
     Replicas get a GPU each, as in `cuda:0,cuda:1`. They keep later jobs off the GPUs, or might never start.
     """
-    names = [f"cuda:{number}" for number in range(gpus)]
     load = Counter(device for devices in busy for device in devices.split(","))
     placed, are_gpus_kept = {}, False
     for job_id, wish in waiting.items():
         if load.total() >= workers:
             break
         devices = [wish.device]
-        if names and wish.device in ("auto", "cuda"):
+        if gpus and wish.device in ("auto", "cuda"):
             # A GPU that is missing is named all the same, so that the worker says why it cannot start.
-            devices = sorted(names, key=load.__getitem__)[: wish.replicas]
-            devices += [f"cuda:{number}" for number in range(gpus, wish.replicas)]
-        loads = [load[device] for device in devices if device in names]
-        if loads and (are_gpus_kept or max(loads) >= math.ceil(workers / gpus)):
+            missing = (name for number in itertools.count() if (name := f"cuda:{number}") not in gpus)
+            by_load = itertools.chain(sorted(gpus, key=load.__getitem__), missing)
+            devices = list(itertools.islice(by_load, wish.replicas))
+        loads = [load[device] for device in devices if device in gpus]
+        if loads and (are_gpus_kept or max(loads) >= math.ceil(workers / len(gpus))):
             are_gpus_kept |= wish.replicas > 1
         else:
             placed[job_id] = ",".join(devices)

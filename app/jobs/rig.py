@@ -7,6 +7,7 @@ from app.jobs.controls import augmenter_for, controls
 from app.jobs.messages import Assignment
 from app.learning.splits import Pool
 from engine.backends import precisions_of
+from engine.backends.cuda.probe import find_gpus
 from engine.backends.mesh import Mesh
 from engine.kernels.dtypes import Precision
 from engine.train import Trainer
@@ -46,6 +47,8 @@ class Rig:
         )
         if precision != asked:
             trainer.notes.append(f"This device has no {asked}, so the job goes on in fp32.")
+        if self._spec["device"] == "auto" and (gpus := find_gpus()).problem and not gpus.found:
+            trainer.notes.append(f"This job trains on the CPU. {gpus.problem}")
         return trainer
 
     def moved(self, trainer: Trainer, threads: int | None) -> Trainer:

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from engine.backends.base import Backend
-from engine.backends.cuda.probe import find_gpus
+from engine.backends.cuda.probe import Gpu, find_gpus
 from engine.backends.numpy import NumpyBackend
 from engine.errors import EngineError, show_value
 from engine.kernels.dtypes import Precision
@@ -20,8 +20,7 @@ def devices() -> list[dict[str, Any]]:
     backend = backend_for("cpu")
     note = "" if backend == "cpu" else " (slow: llvmlite is not installed)"
     found = [{"name": "cpu", "backend": backend, "description": f"{platform.machine()} processor{note}"}]
-    for number, gpu in enumerate(find_gpus().found):
-        found.append({"name": f"cuda:{number}", "backend": "cuda", "description": gpu.name})
+    found += [{"name": gpu.device, "backend": "cuda", "description": gpu.name} for gpu in find_gpus().found]
     return [device | {"precisions": precisions_of(device["name"])} for device in found]
 
 
@@ -35,10 +34,7 @@ def backend_for(device: str) -> str:
         raise EngineError(
             f"There is no device {show_value(device)}. Choose `auto`, `cpu`, `cuda` or `cuda:N`."
         )
-    gpus = find_gpus()
-    if _gpu_number(device) >= len(gpus.found):
-        reason = gpus.missing or f"this machine has {len(gpus.found)}, numbered from 0."
-        raise EngineError(f"The GPU `{device}` cannot be used: {reason}")
+    _gpu_for(device)
     return "cuda"
 
 
@@ -52,7 +48,7 @@ def host_target() -> Target:
 
 
 def precisions_of(device: str) -> list[Precision]:
-    return find_gpus().found[_gpu_number(device)].precisions if backend_for(device) == "cuda" else ["fp32"]
+    return _gpu_for(device).precisions if backend_for(device) == "cuda" else ["fp32"]
 
 
 def check_precision(device: str, precision: str) -> None:
@@ -76,9 +72,16 @@ def open_backend(device: str | Backend, threads: int | None = None, precision: P
     if name == "cuda":
         from engine.backends.cuda.backend import CudaBackend
 
-        return CudaBackend(_gpu_number(device), precision)
+        return CudaBackend(_gpu_for(device).number, precision)
     return NumpyBackend()
 
 
-def _gpu_number(device: str) -> int:
-    return int(device.partition(":")[2] or 0)
+def _gpu_for(device: str) -> Gpu:
+    """Returns the GPU that `cuda:N` names, or the first usable one for `auto` and `cuda`."""
+    gpus, number = find_gpus(), device.partition(":")[2]
+    for gpu in gpus.found:
+        if not number or gpu.number == int(number):
+            return gpu
+    usable = " or ".join(f"`{gpu.device}`" for gpu in gpus.found)
+    reason = gpus.missing or f"this machine can train on {usable}. {gpus.problem or ''}".rstrip()
+    raise EngineError(f"The GPU `{device}` cannot be used: {reason}")

@@ -9,6 +9,8 @@ from app.store.jobs import Wish
 from engine.checks import Disagreement
 from tests.support.client import job_body
 
+GPUS = ["cuda:0", "cuda:1", "cuda:2"]
+
 
 @pytest.mark.parametrize(
     ("waiting", "busy", "workers", "gpus", "placed"),
@@ -23,7 +25,12 @@ from tests.support.client import job_body
 )
 def test_each_gpu_takes_its_share_of_the_workers(waiting, busy, workers, gpus, placed):
     wishes = [Wish(device, 1) for device in waiting]
-    assert place(dict(enumerate(wishes)), busy, workers, gpus) == placed
+    assert place(dict(enumerate(wishes)), busy, workers, GPUS[:gpus]) == placed
+
+
+def test_jobs_go_only_to_usable_gpus_unless_they_need_more():
+    assert place(dict.fromkeys(range(3), Wish("auto", 1)), [], 2, ["cuda:1"]) == {0: "cuda:1", 1: "cuda:1"}
+    assert place({0: Wish("cuda", 3)}, [], 1, ["cuda:1"]) == {0: "cuda:1,cuda:0,cuda:2"}
 
 
 @pytest.mark.parametrize(
@@ -36,7 +43,7 @@ def test_each_gpu_takes_its_share_of_the_workers(waiting, busy, workers, gpus, p
     ids=["a GPU each", "beside replicas", "later jobs cannot keep them waiting"],
 )
 def test_replicas_take_a_gpu_each(waiting, busy, placed):
-    assert place({number: Wish(*wish) for number, wish in enumerate(waiting)}, busy, 3, 3) == placed
+    assert place({number: Wish(*wish) for number, wish in enumerate(waiting)}, busy, 3, GPUS) == placed
 
 
 @pytest.mark.parametrize(

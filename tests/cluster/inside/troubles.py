@@ -20,7 +20,8 @@ from tests.support.server import ROOT, Server
 TWO_GPUS = """
 import sys, time
 from engine import backends
-backends.find_gpus = lambda: backends.cuda.probe.Gpus((backends.cuda.probe.Gpu("A card", (9, 0)),) * 2)
+from engine.backends.cuda.probe import Gpu, Gpus
+backends.find_gpus = lambda: Gpus((Gpu("A card", (9, 0), 0), Gpu("A card", (9, 0), 1)))
 if "run_child" in sys.orig_argv[-1]:
     time.sleep(600)
 """

@@ -5,13 +5,12 @@ import pytest
 from benchmarks.gpu_checklist import TEMPLATES
 from engine import EngineError
 from engine.backends import backend_for, check_precision, devices, open_backend, precisions_of
-from engine.backends.cuda import probe
 from engine.backends.cuda.probe import Gpu, Gpus, find_gpus
 from engine.checks import check_training
 from engine.checks.training import reduced
 from engine.train.precision import default_precision
 
-TWO = Gpus((Gpu("Hopper", (9, 0)), Gpu("Turing", (7, 5))))
+TWO = Gpus((Gpu("Hopper", (9, 0), 0), Gpu("Turing", (7, 5), 1)))
 
 
 def test_a_gpu_is_the_default_where_there_is_one(monkeypatch):
@@ -23,12 +22,12 @@ def test_a_gpu_is_the_default_where_there_is_one(monkeypatch):
         "cuda",
     ]
     assert [device["name"] for device in devices()] == ["cpu", "cuda:0", "cuda:1"]
-    with pytest.raises(EngineError, match="this machine has 2"):
+    with pytest.raises(EngineError, match="can train on `cuda:0` or `cuda:1`"):
         backend_for("cuda:2")
 
 
 def test_without_one_the_cpu_is_and_cuda_says_what_is_missing(monkeypatch):
-    monkeypatch.setattr("engine.backends.find_gpus", lambda: Gpus(missing="no NVIDIA driver was found."))
+    monkeypatch.setattr("engine.backends.find_gpus", Gpus)
     assert backend_for("auto") == "cpu"
     with pytest.raises(EngineError, match="no NVIDIA driver"):
         backend_for("cuda")
@@ -36,20 +35,13 @@ def test_without_one_the_cpu_is_and_cuda_says_what_is_missing(monkeypatch):
         backend_for("gpu")
 
 
-@pytest.mark.parametrize(
-    ("driver", "cupy", "said"),
-    [
-        (None, True, "no NVIDIA driver"),
-        ((12, 4), False, "extra `cuda12`"),
-        ((13, 0), False, "extra `cuda13`"),
-        ((13, 0), True, "finds no device"),
-    ],
-)
-def test_what_is_missing_is_named(monkeypatch, driver, cupy, said):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    monkeypatch.setattr(probe, "driver_version", lambda: driver)
-    monkeypatch.setattr(probe, "find_spec", lambda name: cupy or None)
-    assert said in find_gpus.__wrapped__().missing
+def test_a_gpu_that_cannot_be_used_is_passed_over(monkeypatch):
+    volta, hopper = Gpu("Volta", (7, 0), 0), Gpu("Hopper", (9, 0), 1)
+    monkeypatch.setattr("engine.backends.find_gpus", lambda: Gpus((hopper,), (volta,), "Volta is too old."))
+    monkeypatch.setattr("engine.backends.cuda.backend.CudaBackend", lambda number, precision: number)
+    assert [open_backend(device, precision="bf16") for device in ("auto", "cuda", "cuda:1")] == [1, 1, 1]
+    with pytest.raises(EngineError, match=r"can train on `cuda:1`\. Volta is too old"):
+        backend_for("cuda:0")
 
 
 def test_the_default_precision_is_pytorchs_where_the_device_has_it(monkeypatch):
