@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from engine.backends.base import Backend
-from engine.kernels.dtypes import Array
+from engine.kernels.dtypes import Array, Precision
 
 
 class Disagreement(Exception):
@@ -28,9 +28,18 @@ def worst_difference(ours: Mapping[str, Array], reference: Mapping[str, Array], 
     return worst
 
 
+def require_identical(ours: Mapping[str, Array], expected: Mapping[str, Array]) -> None:
+    if differing := [name for name in expected if ours[name].tobytes() != expected[name].tobytes()]:
+        raise Disagreement(f"{len(differing)} tensors are not identical, among them {differing[0]}")
+
+
 def require_no_fallback(backend: Backend) -> None:
     if backend.notes:
         raise Disagreement(" ".join(backend.notes))
+
+
+def precision_of(backend: Backend) -> Precision:
+    return backend.target.libraries.precision if backend.target.libraries else "fp32"
 
 
 def with_libraries_for_all(backend: Backend) -> Backend:

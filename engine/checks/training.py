@@ -8,7 +8,13 @@ import numpy as np
 
 from engine.backends.base import Backend
 from engine.backends.numpy import NumpyBackend
-from engine.checks.comparing import Disagreement, difference, require_no_fallback, worst_difference
+from engine.checks.comparing import (
+    difference,
+    precision_of,
+    require_identical,
+    require_no_fallback,
+    worst_difference,
+)
 from engine.document import Binding, ports, setup
 from engine.errors import EngineError
 from engine.kernels.dtypes import Array, Shape
@@ -82,7 +88,7 @@ def check_training(network: Network, backend: Backend, batch_size: int = BATCH_S
 
     (weights, change), (wanted, wanted_change) = trained(backend), trained(NumpyBackend())
     require_no_fallback(backend)
-    precision, turn = backend.target.libraries.precision if backend.target.libraries else "fp32", 5e-2
+    precision, turn = precision_of(backend), 5e-2
     if precision != "fp32":
         cosine = LIMITS[precision].cosine
         if backend.is_accelerator:
@@ -112,14 +118,13 @@ def check_repeats(
     expected = whole.weights()
     require_no_fallback(first)
     network.initialize(0)
-    (parted := trainer(second())).advance(stop)
+    (parted := trainer(backend := second())).advance(stop)
+    require_no_fallback(backend)
     if stop < 5:
         network.set_states(parted.weights())
-        state, parted = parted.state(), trainer(second())
+        state, parted = parted.state(), trainer(backend := second())
         parted.restore(state)
         parted.advance(5)
-    if differing := [
-        name for name, array in parted.weights().items() if array.tobytes() != expected[name].tobytes()
-    ]:
-        raise Disagreement(f"{len(differing)} tensors are not identical, among them {differing[0]}")
+        require_no_fallback(backend)
+    require_identical(parted.weights(), expected)
     return {"identical": len(expected)}
