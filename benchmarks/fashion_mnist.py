@@ -3,19 +3,15 @@
 The folder holds Fashion-MNIST's four gzipped IDX files. Both sides train `cnn.json` on them.
 """
 
-import gzip
 import sys
 import time
 from pathlib import Path
 
-import numpy as np
-import torch
-
-from benchmarks.peer import Peer
+from benchmarks.images import read_fashion_mnist
+from benchmarks.peer import Peer, accuracy_of
 from benchmarks.serving import served
 from benchmarks.workloads import document
 from engine.checks.training import build
-from engine.kernels.dtypes import Array
 from tests.support.client import Client
 
 DEBIAN_FOLDER = Path("/usr/share/datasets/fashion-mnist")
@@ -36,27 +32,12 @@ def run_job(api: Client, folder: Path) -> tuple[float, float, int]:
 
 def run_peer(folder: Path) -> tuple[float, float]:
     """Seconds in its training loop alone, and test accuracy."""
-
-    def read(name: str, header: int) -> Array:
-        return np.frombuffer(
-            gzip.decompress((folder / f"{name}-ubyte.gz").read_bytes()), np.uint8, offset=header
-        )
-
-    train, test = (
-        read(f"{split}-images-idx3", 16).reshape(-1, 1, 28, 28).astype(np.float32)
-        for split in ("train", "t10k")
-    )
-    train, test = ((images - train.mean()) / train.std() for images in (train, test))
-    peer = Peer(build(document("cnn")), train, read("train-labels-idx1", 8).astype(np.int64), BATCH_SIZE)
+    train, test = read_fashion_mnist(folder)
+    peer = Peer(build(document("cnn")), *train, BATCH_SIZE)
     start = time.perf_counter()
     for _ in range(EPOCHS):
         peer.train_epoch()
-    seconds = time.perf_counter() - start
-    with torch.no_grad():
-        guesses = torch.cat(
-            [peer.model(batch).argmax(1) for batch in torch.split(torch.from_numpy(test), 500)]
-        )
-    return seconds, float((guesses.numpy() == read("t10k-labels-idx1", 8)).mean())
+    return time.perf_counter() - start, accuracy_of(peer.model, *test)
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Training in stock PyTorch: eager, with fused Adam, channels-last pictures and flushed denormals."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import nullcontext
 from functools import cached_property
@@ -10,6 +11,8 @@ from torch.nn import functional
 from benchmarks.twin import twin_of
 from engine.kernels.dtypes import Array
 from engine.layers.network import Network
+
+Captured = tuple[torch.cuda.CUDAGraph, torch.Tensor, torch.Tensor]  # with the rows it reads, and its loss
 
 
 def allow_tf32(allowed: bool) -> None:
@@ -86,24 +89,42 @@ class Peer:
 
 
 class GraphedPeer(Peer):
-    """The whole step is one CUDA graph, so every batch must be whole."""
+    """The whole step is one CUDA graph. A short last batch has a graph of its own."""
 
     captures = True
 
     def step(self, rows: torch.Tensor) -> torch.Tensor:
-        graph, captured_rows, loss = self._captured
+        if len(rows) not in self._graphs:
+            self._graphs[len(rows)] = self._capture(rows.clone())
+        graph, captured_rows, loss = self._graphs[len(rows)]
         captured_rows.copy_(rows)
         graph.replay()
         return loss
 
     @cached_property
-    def _captured(self) -> tuple[torch.cuda.CUDAGraph, torch.Tensor, torch.Tensor]:
-        rows, graph = torch.arange(self.batch_size, device=self.device), torch.cuda.CUDAGraph()
+    def _graphs(self) -> dict[int, Captured]:
+        return {}
+
+    def _capture(self, rows: torch.Tensor) -> Captured:
         torch.cuda.synchronize()
         with torch.cuda.stream(torch.cuda.Stream()):  # type: ignore[no-untyped-call]
             for _ in range(3):  # PyTorch picks its kernels and makes the optimizer's state here.
                 super().step(rows)
         torch.cuda.synchronize()
         self.optimizer.zero_grad()
-        with torch.cuda.graph(graph):
+        # Garbage may hold the engine's device memory, and freeing that would spoil the capture.
+        gc.collect()
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
             return graph, rows, super().step(rows)
+
+
+def peers_for(device: str) -> dict[str, type[Peer]]:
+    return {"eager": Peer} if device == "cpu" else {"eager": Peer, "graphed": GraphedPeer}
+
+
+def accuracy_of(model: torch.nn.Module, inputs: Array, labels: Array, device: str = "cpu") -> float:
+    model.to(device).eval()
+    with torch.no_grad():
+        batches = torch.split(torch.from_numpy(inputs), 500)
+        guesses = torch.cat([model(batch.to(device)).argmax(1) for batch in batches])
+    return float((guesses.cpu().numpy() == labels).mean())
