@@ -1,109 +1,111 @@
-"""Checks a GPU against the reference, then times it beside PyTorch, and writes one JSON report.
-
-Checks run in a child process that is replaced after any failure, because a fault poisons a CUDA context.
-"""
+"""Trains a real job on a GPU, checks the GPU against the reference, and times it beside PyTorch."""
 
 import argparse
-import json
-import multiprocessing
+import math
+import os
 import platform
 import re
 import sys
 import time
-import traceback
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from multiprocessing.connection import Connection
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from benchmarks.gpu_checklist import Check, checks_for, timings_for
+from benchmarks.gpu.libraries import check_libraries
+from benchmarks.gpu.main_job import Job
+from benchmarks.gpu.report import Report
+from benchmarks.gpu.runner import Check, Result, run_checks
+from benchmarks.gpu_checklist import PARTS
+from benchmarks.images import find_idx_files
+from engine.backends.cores import core_count
 from engine.backends.cuda.probe import find_gpus
 
-SECONDS_IN_ALL = 1500
-SECONDS_EACH = 150
+MAX_PART_SECONDS = 520  # With the script's own start, a part then ends within nine minutes.
+LIBRARIES = Check("libraries", check_libraries)
 
 
-def run_checks(checks: Sequence[Check], seconds: float = SECONDS_IN_ALL) -> Iterator[dict[str, Any]]:
-    deadline, done = time.monotonic() + seconds, 0
-    context = multiprocessing.get_context("spawn")
-    while done < len(checks) and time.monotonic() < deadline:
-        results, sender = context.Pipe(duplex=False)
-        child = context.Process(target=_work, args=(checks[done:], sender))
-        child.start()
-        sender.close()
-        with results:
-            for name, _ in checks[done:]:
-                start = time.monotonic()
-                result = _receive(results, min(SECONDS_EACH, deadline - start))
-                done += 1
-                yield {"name": name, **result, "seconds": round(time.monotonic() - start, 2)}
-                if result["status"] == "failed":
-                    break
-        child.kill()
-        child.join()
-    for name, _ in checks[done:]:
-        yield {"name": name, "status": "failed", "reason": "There was no time left to run it."}
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="scripts/gpu-check", description=__doc__)
+    add = parser.add_argument
+    add("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all of them if none is named")
+    add("--list", action="store_true", help="say what each part checks, and stop")
+    add("--data", type=Path, metavar="FOLDER", help="Fashion-MNIST's IDX files; else the job learns digits")
+    add("--device", choices=("cuda", "cpu"), default="cuda", help="`cpu` runs the parts that need no GPU")
+    add("--out", type=Path, default=Path("gpu-check.json"), help="the report; the job's weights go beside it")
+    add("--only", type=re.compile, default="", metavar="PATTERN", help="run the checks whose names match")
+    add("--seconds", type=float, default=math.inf, help="stop after so long in all")
+    add("--jobs", type=int, default=4, help="how many checks run at once; timings run alone")
+    return parser
 
 
-def _receive(results: Any, seconds: float) -> dict[str, Any]:
+def _parse() -> argparse.Namespace:
+    parser = _parser()
     try:
-        return (
-            results.recv()
-            if results.poll(max(0, seconds))
-            else {"status": "failed", "reason": "It ran out of time."}
+        options = parser.parse_intermixed_args()
+        if options.data:
+            find_idx_files(options.data)
+    except re.error as error:
+        parser.error(f"--only needs a regular expression: {error}.")
+    except FileNotFoundError as error:
+        parser.error(str(error))
+    offered = [name for name, part in PARTS.items() if options.device == "cuda" or not part.needs_gpu]
+    if unknown := [name for name in options.parts if name not in offered]:
+        parser.error(
+            f"There is no part `{unknown[0]}` for {options.device}. Choose from {', '.join(offered)}."
         )
-    except EOFError:
-        return {"status": "failed", "reason": "Its process died."}
+    if options.jobs < 1:
+        parser.error(f"--jobs must be at least 1, not {options.jobs}.")
+    options.parts = options.parts or offered
+    return options
 
 
-def _work(checks: Sequence[Check], sender: Connection) -> None:
-    for _, check in checks:
-        try:
-            sender.send({"status": "passed", **check()})
-        except Exception as error:
-            sender.send({"status": "failed", "reason": repr(error), "traceback": traceback.format_exc()})
+def _results(
+    first: list[Check], parts: dict[str, list[Check]], jobs: int, seconds: float
+) -> Iterator[Result]:
+    """Yields the results of `first`, and those of the parts unless one of these fails."""
+    part_start = time.monotonic()  # `first` counts toward the first part.
+    deadline = part_start + seconds
+    for result in run_checks(first, seconds):
+        yield result
+        if result["status"] == "failed":
             return
+    for name, checks in parts.items():
+        left = min(part_start + MAX_PART_SECONDS, deadline) - time.monotonic()
+        for result in run_checks(checks, left, 1 if PARTS[name].runs_alone else jobs):
+            yield {"part": name, **result}
+        part_start = time.monotonic()
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="scripts/gpu-check", description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path("gpu-check.json"), help="where the report goes")
-    parser.add_argument("--only", default="", help="run the checks whose names match this pattern")
-    parser.add_argument("--seconds", type=float, default=SECONDS_IN_ALL, help="stop after so long")
-    parser.add_argument("--jobs", type=int, default=4, help="how many checks run at once; timings run alone")
-    options, gpus = parser.parse_args(), find_gpus()
-    if not gpus.found:
-        print(f"There is no GPU to check: {gpus.missing}", file=sys.stderr)
+    options = _parse()
+    if options.list:
+        print(*(f"{name:10} {part.summary}" for name, part in PARTS.items()), sep="\n")
+        return 0
+    on_gpu = options.device == "cuda"
+    if on_gpu and not find_gpus().found:
+        print(f"There is no GPU to check: {find_gpus().missing}", file=sys.stderr)
         return 2
-    import cupy
-
-    report: dict[str, Any] = {
-        "gpu": gpus.found[0].name,
-        "python": platform.python_version(),
-        "cupy": cupy.__version__,
+    job = Job(options.device, options.data, options.out.with_suffix(".safetensors"))
+    parts = {
+        name: [c for c in PARTS[name].checks(job) if options.only.search(c.name)] for name in options.parts
     }
-    report["checks"], deadline = [], time.monotonic() + options.seconds
-
-    def run(checks: Sequence[Check]) -> None:
-        for result in run_checks(checks, deadline - time.monotonic()):
-            brief = {key: value for key, value in result.items() if key != "traceback"}
-            print(f"{brief}\n", end="", flush=True)  # One write, as other threads print too.
-            report["checks"].append(result)
-
-    shared, alone = (
-        [check for check in listed("cuda") if re.search(options.only, check[0])]
-        for listed in (checks_for, timings_for)
-    )
-    with ThreadPoolExecutor(options.jobs) as pool:
-        list(pool.map(run, (shared[first :: options.jobs] for first in range(options.jobs))))
-    run(alone)
-    report["passed"] = bool(report["checks"]) and all(
-        result["status"] != "failed" for result in report["checks"]
-    )
-    options.out.write_text(json.dumps(report, indent=1))
-    print(f"{'Passed' if report['passed'] else 'FAILED'} on {report['gpu']}. The report is {options.out}.")
-    return 0 if report["passed"] else 1
+    if not any(parts.values()):
+        print(f"No check's name matches `{options.only.pattern}`.", file=sys.stderr)
+        return 1
+    # Several references run at once, and each would otherwise spin a thread on every core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", str(max(1, core_count() // options.jobs)))
+    first, gpu = ([LIBRARIES], find_gpus().found[0].name) if on_gpu else ([], None)
+    names = [check.name for checks in (first, *parts.values()) for check in checks]
+    options.out.parent.mkdir(parents=True, exist_ok=True)
+    report = Report(options.out, {"gpu": gpu, "python": platform.python_version()}, names)
+    for result in _results(first, parts, options.jobs, options.seconds):
+        report.add(result)
+        print({key: value for key, value in result.items() if key != "traceback"}, flush=True)
+    counts = Counter(result["status"] for result in report.results)
+    tally = ", ".join(f"{count} {status}" for status, count in counts.items())
+    verdict = "Passed" if report.passed else "FAILED"
+    print(f"{verdict} on {gpu or 'the CPU'}: {tally}. The report is {options.out}.")
+    return 0 if report.passed else 1
 
 
 if __name__ == "__main__":

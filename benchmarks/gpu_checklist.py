@@ -1,112 +1,115 @@
-"""What `scripts/gpu-check` checks. Run as a module, it takes the step that compute-sanitizer watches."""
+"""What `scripts/gpu-check` checks, in parts, the most telling first."""
 
-import shutil
-import subprocess
-import sys
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
-from benchmarks.gpu_steps import GPU_WORKLOADS, time_gpu_steps
+from benchmarks.gpu import main_job, small
+from benchmarks.gpu.cases import CASES, Case
+from benchmarks.gpu.main_job import Job
+from benchmarks.gpu.runner import Check, Result
+from benchmarks.gpu.sanitizer import check_sanitized
+from benchmarks.gpu.streaming import check_streaming
+from benchmarks.gpu.timing import WORKLOADS, time_steps
+from benchmarks.gpu.whole_steps import check_whole_steps
 from engine.backends import open_backend, precisions_of
-from engine.backends.base import Backend
-from engine.backends.cuda.backend import CudaBackend
-from engine.backends.mesh import Mesh, listen, new_secret
-from engine.checks import KERNEL_CASES, Disagreement, check_kernels, check_repeats, check_training
-from engine.checks.comparing import require_no_fallback, with_libraries_for_all, worst_difference
-from engine.checks.training import BATCH_SIZE, made_up, reduced, trainer_on
+from engine.checks import KERNEL_CASES
 from engine.document import templates
 from engine.kernels.dtypes import Precision
-from engine.train import Trainer, make_optimizer
-from engine.train.replica import Replica
-
-Check = tuple[str, Callable[[], dict[str, Any]]]
+from engine.train.precision import default_precision
 
 TEMPLATES = {template["name"]: template["graph"] for template in templates()}
 OF_EACH_KIND = ("table-mlp", "resnet-20", "lstm-forecaster", "text-transformer")
+SLOW_SECONDS = 400  # for a check whose time goes to a CPU, or to the sanitizer
 
 
-def checks_for(device: str) -> list[Check]:
-    """Those that may share the GPU. PyTorch is kept out: it could hide a library that fails to load."""
-    rounded = [(name, precision) for precision in precisions_of(device)[1:] for name in OF_EACH_KIND]
-    checks: list[Check] = [
-        *((f"compute-sanitizer: {name}", partial(_sanitized, name)) for name in OF_EACH_KIND),
-        *((f"kernel: {name}", partial(_kernels, device, name)) for name in KERNEL_CASES),
-        *((f"training: {name}", partial(_training, device, name, "fp32")) for name in TEMPLATES),
-        *((f"{each[1]}: {each[0]}", partial(_training, device, *each)) for each in rounded),
-        *((f"replay: {name}", partial(_replay, device, name)) for name in TEMPLATES),
-        *((f"resume: {name}", partial(_resume, device, name)) for name in TEMPLATES),
-        *((f"replica: {name}", partial(_replica, device, name)) for name in OF_EACH_KIND),
+class Part(NamedTuple):
+    summary: str
+    checks: Callable[[Job], list[Check]]
+    runs_alone: bool = False  # Its checks are timed, or one needs what another wrote.
+    needs_gpu: bool = False
+
+
+def _job(job: Job) -> list[Check]:
+    return [
+        Check("job: training", partial(main_job.check_job, job), False, SLOW_SECONDS),
+        Check("job: weights in PyTorch", partial(main_job.check_weights_in_pytorch, job), True),
+        Check("job: rate beside PyTorch", partial(main_job.time_pytorch, job), True, SLOW_SECONDS),
     ]
-    return [(name, partial(_without_pytorch, check)) for name, check in checks]
 
 
-def timings_for(device: str) -> list[Check]:
-    return [(f"timing: {name}", partial(time_gpu_steps, name, device)) for name in GPU_WORKLOADS]
+def _steps(job: Job) -> list[Check]:
+    # ResNet-18's reference takes longest, so it starts first.
+    names = sorted(CASES, key=lambda name: name != "resnet18")
+    return [
+        Check(
+            f"steps: {name} in {each}",
+            partial(_run_steps, CASES[name], job.device, each),
+            False,
+            SLOW_SECONDS,
+        )
+        for name in names
+        for each in precisions_of(job.device)
+    ]
 
 
-def _backend(device: str, precision: Precision = "fp32") -> Backend:
-    return with_libraries_for_all(open_backend(device, precision=precision))
+def _run_steps(case: Case, device: str, precision: Precision) -> Result:
+    return check_whole_steps(case, open_backend(device, precision=precision))
 
 
-def _kernels(device: str, name: str) -> dict[str, Any]:
-    return {
-        "generated": check_kernels(name, open_backend(device)),
-        "libraries": check_kernels(name, _backend(device)),
-    }
+def _timing(job: Job) -> list[Check]:
+    return [
+        Check(f"timing: {name}", partial(time_steps, workload, job.device), uses_pytorch=True)
+        for name, workload in WORKLOADS.items()
+    ]
 
 
-def _training(device: str, name: str, precision: Precision) -> dict[str, Any]:
-    return check_training(reduced(TEMPLATES[name]), _backend(device, precision))
+def _streaming(job: Job) -> list[Check]:
+    offered = precisions_of(job.device)
+    runs = [(name, default_precision(case.network(), offered)) for name, case in CASES.items()]
+    runs += [(name, "bf16") for name in CASES if name.startswith("attention") and "bf16" in offered]
+    return [
+        Check(
+            f"streaming: {name} in {each}",
+            partial(check_streaming, CASES[name], partial(open_backend, job.device, precision=each)),
+        )
+        for name, each in runs
+    ]
 
 
-def _replay(device: str, name: str) -> dict[str, Any]:
-    plain = _backend(device)
-    if isinstance(plain, CudaBackend):
-        plain.captures = False
-    return check_repeats(reduced(TEMPLATES[name]), _backend(device), lambda: plain, stop=5)
+def _by_template(label: str, check: Callable[..., Result], names: Iterable[str], *more: str) -> list[Check]:
+    return [Check(f"{label}: {name}", partial(check, TEMPLATES[name], *more)) for name in names]
 
 
-def _resume(device: str, name: str) -> dict[str, Any]:
-    return check_repeats(reduced(TEMPLATES[name]), _backend(device), partial(_backend, device), stop=2)
+def _kernels(job: Job) -> list[Check]:
+    checks = [
+        Check(f"kernel: {name}", partial(small.check_kernel_kind, name, job.device)) for name in KERNEL_CASES
+    ]
+    checks += _by_template("training", small.check_template, TEMPLATES, job.device)
+    for precision in precisions_of(job.device)[1:]:
+        checks += _by_template(precision, small.check_template, OF_EACH_KIND, job.device, precision)
+    return checks
 
 
-def _replica(device: str, name: str) -> dict[str, Any]:
-    """A group of one, which is all that NCCL allows on one GPU, against a plain trainer."""
-    listener, weights = listen("127.0.0.1"), []
-    with closing(Mesh(0, [listener.getsockname()], listener, new_secret())) as mesh:
-        for kind in (partial(Replica, mesh), Trainer):
-            network, backend = reduced(TEMPLATES[name]), _backend(device)
-            examples, objective = made_up(network, 3 * BATCH_SIZE)
-            optimizer = make_optimizer({"type": "SGD", "lr": 1e-2})
-            trainer = kind(
-                network, examples, loss=objective, optimizer=optimizer, batch_size=BATCH_SIZE, device=backend
-            )
-            trainer.advance(3)
-            require_no_fallback(backend)
-            weights.append(trainer.weights())
-    return {"difference": worst_difference(weights[0], weights[1], 1e-3)}
+def _repeats(job: Job) -> list[Check]:
+    return [
+        *_by_template("replica", small.check_replica, OF_EACH_KIND, job.device),
+        *_by_template("replay", small.check_replay, TEMPLATES, job.device),
+        *_by_template("resume", small.check_resume, TEMPLATES, job.device),
+    ]
 
 
-def _without_pytorch(check: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    figures = check()
-    if "torch" in sys.modules:
-        raise Disagreement("PyTorch was imported.")
-    return figures
+def _sanitizer(job: Job) -> list[Check]:
+    checks = _by_template("compute-sanitizer", check_sanitized, OF_EACH_KIND, job.device)
+    return [check._replace(max_seconds=SLOW_SECONDS) for check in checks]
 
 
-def _sanitized(name: str) -> dict[str, Any]:
-    if not (sanitizer := shutil.which("compute-sanitizer")):
-        raise Disagreement("compute-sanitizer is not on the PATH. It comes with the CUDA toolkit.")
-    command = [sanitizer, "--error-exitcode", "1", sys.executable, "-m", "benchmarks.gpu_checklist", name]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        raise Disagreement(done.stdout[:2000] + done.stderr[-1000:])
-    return {"summary": done.stdout.strip().splitlines()[-1]}
-
-
-if __name__ == "__main__":
-    watched = _backend("cuda")
-    trainer_on(reduced(TEMPLATES[sys.argv[1]]), watched, BATCH_SIZE, BATCH_SIZE).advance(1)
-    require_no_fallback(watched)
+PARTS = {
+    "job": Part("cnn.json learns real images, and PyTorch loads its weights", _job, runs_alone=True),
+    "steps": Part("whole steps at real sizes, against the reference", _steps),
+    "timing": Part("each model's step beside PyTorch's", _timing, runs_alone=True, needs_gpu=True),
+    "streaming": Part("streamed data against resident data, bit for bit", _streaming, needs_gpu=True),
+    "kernels": Part("each kind of kernel and each template, at small sizes", _kernels),
+    "repeats": Part("replicas, replayed graphs and resumed runs", _repeats),
+    "sanitizer": Part("a step of four templates under compute-sanitizer", _sanitizer, needs_gpu=True),
+}

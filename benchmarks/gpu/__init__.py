@@ -1,0 +1,1 @@
+"""The checks of `scripts/gpu-check`, and what runs them. `benchmarks.gpu_checklist` lists them by part."""

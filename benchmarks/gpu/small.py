@@ -1,0 +1,60 @@
+"""Checks at small, odd sizes, with every product and convolution sent to the libraries."""
+
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+from benchmarks.gpu.runner import Result
+from engine.backends import open_backend
+from engine.backends.base import Backend
+from engine.backends.cuda.backend import CudaBackend
+from engine.backends.mesh import Mesh, listen, new_secret
+from engine.checks import check_kernels, check_repeats, check_training
+from engine.checks.comparing import require_no_fallback, with_libraries_for_all, worst_difference
+from engine.checks.training import BATCH_SIZE, made_up, reduced
+from engine.kernels.dtypes import Precision
+from engine.train import Trainer, make_optimizer
+from engine.train.replica import Replica
+
+
+def _backend(device: str, precision: Precision = "fp32") -> Backend:
+    return with_libraries_for_all(open_backend(device, precision=precision))
+
+
+def check_kernel_kind(name: str, device: str) -> Result:
+    return {
+        "generated": check_kernels(name, open_backend(device)),
+        "libraries": check_kernels(name, _backend(device)),
+    }
+
+
+def check_template(graph: Any, device: str, precision: Precision = "fp32") -> Result:
+    return check_training(reduced(graph), _backend(device, precision))
+
+
+def check_replay(graph: Any, device: str) -> Result:
+    plain = _backend(device)
+    if isinstance(plain, CudaBackend):
+        plain.captures = False
+    return check_repeats(reduced(graph), _backend(device), lambda: plain, stop=5)
+
+
+def check_resume(graph: Any, device: str) -> Result:
+    return check_repeats(reduced(graph), _backend(device), partial(_backend, device), stop=2)
+
+
+def check_replica(graph: Any, device: str) -> Result:
+    """Compares a group of one, which is all that NCCL allows on one GPU, with a plain trainer."""
+    listener, weights = listen("127.0.0.1"), []
+    with closing(Mesh(0, [listener.getsockname()], listener, new_secret())) as mesh:
+        for kind in (partial(Replica, mesh), Trainer):
+            network, backend = reduced(graph), _backend(device)
+            examples, objective = made_up(network, 3 * BATCH_SIZE)
+            optimizer = make_optimizer({"type": "SGD", "lr": 1e-2})
+            trainer = kind(
+                network, examples, loss=objective, optimizer=optimizer, batch_size=BATCH_SIZE, device=backend
+            )
+            trainer.advance(3)
+            require_no_fallback(backend)
+            weights.append(trainer.weights())
+    return {"difference": worst_difference(weights[0], weights[1], 1e-3)}
