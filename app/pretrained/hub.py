@@ -36,7 +36,8 @@ def _fetch(channel: Channel, repository: str, file_name: str, scratch: Path) -> 
     size = hub.get_hf_file_metadata(hub.hf_hub_url(repository, file_name)).size
 
     class Meter(tqdm):  # type: ignore[misc]
-        def __init__(self, **options: Any) -> None:
+        def __init__(self, name: str = "", **options: Any) -> None:
+            # Early releases of the Hub's library pass a `name`, which tqdm refuses.
             super().__init__(**options | {"file": io.StringIO(), "disable": False})
 
         def update(self, n: float = 1) -> None:
