@@ -21,6 +21,7 @@ from engine.train.streaming import PART_BYTES, row_bytes
 
 EPOCHS = 2
 MAX_ROOM = 2**33  # bytes; no model here needs that, so a refusal has another cause
+MAX_STEPS_PER_PART = 64  # A part of the usual size holds a thousand batches of tokens, which take minutes.
 MIN_PARTS = 4  # of an epoch, so that each half of the table is filled again while steps read the other
 
 
@@ -78,12 +79,17 @@ def _streamed_run(case: Case, new_backend: Callable[[], Backend]) -> tuple[_Run,
     batch, objective = padded_examples(network, case.batch_size)
     plan = _Run(case, batch, objective, NumpyBackend(backend.target)).trainer.plan(case.batch_size)
     room, free = plan.arena_bytes + sum(buffer.nbytes for buffer in plan.externals), backend.free_bytes()
+    batch_bytes = row_bytes(batch) * case.batch_size
+    part_bytes = min(PART_BYTES, MAX_STEPS_PER_PART * batch_bytes)
     while True:
         room *= 2
-        batches = MIN_PARTS * max(1, min(PART_BYTES, room // 2) // (row_bytes(batch) * case.batch_size))
+        batches = MIN_PARTS * max(1, min(part_bytes, room // 2) // batch_bytes)
         examples, _ = padded_examples(network, batches * case.batch_size + case.batch_size // 2)
         try:
-            with patch.object(backend, "free_bytes", return_value=min(room, free)):
+            with (
+                patch.object(backend, "free_bytes", return_value=min(room, free)),
+                patch("engine.train.streaming.PART_BYTES", part_bytes),
+            ):
                 return _Run(case, _larger_than(room, examples), objective, backend), examples, objective
         except EngineError:
             if room >= min(free, MAX_ROOM):

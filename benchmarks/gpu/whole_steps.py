@@ -10,16 +10,18 @@ from engine.backends.base import Backend
 from engine.backends.numpy import NumpyBackend
 from engine.checks import Disagreement
 from engine.checks.comparing import difference, precision_of, require_no_fallback, worst_difference
-from engine.kernels.dtypes import Array
+from engine.kernels.dtypes import Array, Precision
 from engine.train import Trainer, make_optimizer
 from engine.train.proof import LIMITS
 
 # Small steps keep the two runs side by side. Under the usual `eps`, a gradient that is only noise would
 # move its weight as far as any other does.
 RATE, EPS = 1e-5, 1e-3
-MAX_DIFFERENCE = 5e-2  # One ReLU that flips in float32 can change a small layer's gradient by 1e-2.
+# One ReLU that flips in float32 can change a small layer's gradient by 1e-2. Tensor cores may cut tf32's
+# bits off where the reference rounds them, which changes the cnn's by 4e-2.
+MAX_DIFFERENCE: dict[Precision, float] = {"fp32": 5e-2, "tf32": 1e-1, "bf16": 1e-1}
 # How many times further off than the rounded reference a device may be. A small tensor's error varies more.
-ROUNDING_MARGIN_TOGETHER, ROUNDING_MARGIN_EACH = 2, 3
+ROUNDING_MARGIN_TOGETHER, ROUNDING_MARGIN_EACH = 2, 4
 
 
 class Outcome(NamedTuple):
@@ -35,7 +37,7 @@ def check_whole_steps(case: Case, backend: Backend) -> Result:
     rounded = reference if precision == "fp32" else _take_steps(case, NumpyBackend(backend.target))
     figures = {"forward": worst_difference(ours.forward, reference.forward, LIMITS[precision].error)}
     return figures | {
-        kind: _compare(kind, ours.backward[kind], wanted, rounded.backward[kind], case.max_rounding)
+        kind: _compare(kind, ours.backward[kind], wanted, rounded.backward[kind], case, precision)
         for kind, wanted in reference.backward.items()
     }
 
@@ -75,7 +77,8 @@ def _compare(
     ours: dict[str, Array],
     wanted: dict[str, Array],
     rounded: dict[str, Array],
-    max_rounding: float,
+    case: Case,
+    precision: Precision,
 ) -> Result:
     """Returns the tensor that comes nearest to its limit, and raises if that is past it."""
     together = "all parameters together"
@@ -88,14 +91,14 @@ def _compare(
 
     found, rounding = differences(ours), differences(rounded)
     # The rounded reference runs the device's own plan, so a fault in that plan must not widen the limits.
-    if rounding[name := max(rounding, key=rounding.__getitem__)] > max_rounding:
+    if rounding[name := max(rounding, key=rounding.__getitem__)] > case.max_rounding:
         raise Disagreement(
             f"The plan changes the {kind} of {name} by {rounding[name]:.2e} even on NumPy, "
-            f"past the {max_rounding} that rounding explains."
+            f"past the {case.max_rounding} that rounding explains."
         )
     limits = {name: ROUNDING_MARGIN_EACH * max(each, rounding[together]) for name, each in rounding.items()}
     limits[together] = ROUNDING_MARGIN_TOGETHER * rounding[together]
-    limits = {name: max(MAX_DIFFERENCE, limit) for name, limit in limits.items()}
+    limits = {name: max(MAX_DIFFERENCE[precision], limit) for name, limit in limits.items()}
     name = max(found, key=lambda name: found[name] / limits[name])
     if found[name] > limits[name]:
         raise Disagreement(

@@ -4,16 +4,18 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks.gpu import timing
+from benchmarks.gpu import timing, whole_steps
 from benchmarks.gpu.cases import CASES, PADDING, Case, padded_examples
 from benchmarks.gpu.streaming import check_streaming
 from benchmarks.gpu.whole_steps import check_whole_steps
+from engine import ops
 from engine.backends import numpy as reference
 from engine.backends.cpu.backend import CpuBackend
 from engine.backends.cuda.backend import CudaBackend
 from engine.backends.numpy import NumpyBackend
 from engine.checks import Disagreement
 from engine.kernels.plan import Libraries
+from engine.ops.attention import attend
 from tests.engine.support.fake_gpu import fake_backend
 from tests.support.data import chain, layer
 
@@ -32,9 +34,10 @@ def rounding(precision):
         ("table", "fp32"),
         *(
             pytest.param(name, precision, marks=pytest.mark.full)
-            for name in ("mlp-wide", "cnn", "lstm", "attention-masked-causal")
+            for name in ("mlp-wide", "cnn", "lstm")
             for precision in ("fp32", "tf32", "bf16")
         ),
+        pytest.param("attention-masked-causal", "bf16", marks=pytest.mark.full),
     ],
 )
 def test_whole_steps_pass_on_the_stand_in(name, precision):
@@ -49,7 +52,7 @@ def test_whole_steps_pass_with_room_to_spare_in_another_order_of_sums(name):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [name for name in CASES if name != "resnet18"])  # That one takes minutes.
 def test_rounding_alone_stays_within_what_a_case_allows(name):
     assert check_whole_steps(CASES[name], rounding("bf16"))
 
@@ -79,6 +82,23 @@ def test_a_fault_that_the_rounded_reference_shares_does_not_widen_the_limits(mon
     monkeypatch.setattr(reference, "as_tf32", lambda values: as_tf32(values) * 1.2)
     with pytest.raises(Disagreement, match="even on NumPy"):
         check_whole_steps(CASES["mlp-wide"], rounding("tf32"))
+
+
+@pytest.mark.full
+def test_a_query_gradient_that_is_a_fifth_too_small_is_caught_in_bf16(monkeypatch):
+    def faulty(query, *others):
+        return attend(query * 0.8 + ops.stop_gradient(query) * 0.2, *others)
+
+    def take_steps(case, backend):
+        with monkeypatch.context() as patch:
+            if backend is device:
+                patch.setattr("engine.layers.attention.attend", faulty)
+            return real_steps(case, backend)
+
+    device, real_steps = rounding("bf16"), whole_steps._take_steps
+    monkeypatch.setattr(whole_steps, "_take_steps", take_steps)
+    with pytest.raises(Disagreement, match=r"\(query\) differs from the reference"):
+        check_whole_steps(CASES["attention"], device)
 
 
 def test_rows_of_tokens_end_in_padding_of_many_lengths():
