@@ -20,6 +20,10 @@ class ConfigError(EngineError):
         self.key = key
 
 
+class DeviceMemoryError(EngineError):
+    """A GPU has no room for an allocation."""
+
+
 class DTypeError(TypeError):
     """An op was given a dtype that it cannot take. Nothing is ever retyped implicitly."""
 

@@ -2,9 +2,10 @@
 
 import math
 import time
+import traceback
 from dataclasses import asdict
 
-from app.jobs.messages import Health
+from app.jobs.messages import Health, Noted
 from engine.train import Trainer
 
 MOST_SHARE_OF_TIME = 0.01
@@ -18,7 +19,7 @@ class HealthSampler:
         self.has_looked = False
         self._seconds_trained = 0.0
         self._cost: float | None = None
-        self._is_cost_guessed = False
+        self._is_cost_guessed = self._has_failed = False
 
     def count_compiling(self, seconds: float) -> None:
         """The first look will cost about as much."""
@@ -31,14 +32,23 @@ class HealthSampler:
             self._cost = min(self._cost, 2 * seconds / steps)
 
     def is_due(self, *, wanted: bool) -> bool:
-        if self._cost is None:
+        if self._cost is None or self._has_failed:
             return False
         is_cheap = self._seconds_trained >= max(LEAST_SECONDS_BETWEEN, self._cost / MOST_SHARE_OF_TIME)
         return is_cheap or (wanted and not self.has_looked)
 
-    def look(self, trainer: Trainer) -> Health:
+    def look(self, trainer: Trainer) -> Health | Noted:
+        """A look changes nothing, so whatever goes wrong in one, training can go on without."""
         start = time.perf_counter()
-        layers = [asdict(layer) for layer in trainer.health()]
+        try:
+            layers = [asdict(layer) for layer in trainer.health()]
+        except Exception as error:
+            traceback.print_exc()
+            self.has_looked, self._has_failed = False, True
+            cause = str(error) or type(error).__name__
+            return Noted(
+                f"The layers' health could not be measured, and training goes on without it: {cause}"
+            )
         seconds = time.perf_counter() - start
         # After the first, a look compiles nothing, and costs about as much as the steps still to come.
         self._cost, self._is_cost_guessed = seconds, not self.has_looked

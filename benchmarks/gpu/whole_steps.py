@@ -12,7 +12,7 @@ from engine.checks import Disagreement
 from engine.checks.comparing import difference, precision_of, require_no_fallback, worst_difference
 from engine.kernels.dtypes import Array, Precision
 from engine.train import Trainer, make_optimizer
-from engine.train.proof import LIMITS
+from engine.train.first_step_check import LIMITS
 
 # Small steps keep the two runs side by side. Under the usual `eps`, a gradient that is only noise would
 # move its weight as far as any other does.

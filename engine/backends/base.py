@@ -36,6 +36,15 @@ class Backend(ABC):
         """For weights, data and an arena."""
         return math.inf
 
+    @property
+    @abstractmethod
+    def arena_bytes(self) -> int:
+        """A plan that needs no more than this shares the arena. A larger one takes a second, beside it."""
+
+    @abstractmethod
+    def reserve(self, nbytes: int) -> None:
+        """Makes the arena that the next plans share."""
+
     @abstractmethod
     def place(self, host: Array) -> Memory:
         """Memory that starts with the contents of a flat array. It may be that array itself."""
@@ -76,6 +85,13 @@ class HostBackend(Backend):
 
     _arena = np.empty(0, UINT8)
 
+    @property
+    def arena_bytes(self) -> int:
+        return self._arena.nbytes
+
+    def reserve(self, nbytes: int) -> None:
+        self._arena = aligned_zeros(nbytes, UINT8)
+
     def place(self, host: Array) -> Memory:
         return host
 
@@ -101,7 +117,7 @@ class HostBackend(Backend):
     def bind(self, plan: Plan, externals: Mapping[Buffer, Array]) -> dict[Buffer, Array]:
         """Gives each buffer its flat array. Plans run one at a time, and share the largest arena."""
         if plan.arena_bytes > self._arena.nbytes:
-            self._arena = aligned_zeros(plan.arena_bytes, UINT8)
+            self.reserve(plan.arena_bytes)
         arena = self._arena
         inside = {b: arena[start : start + b.nbytes].view(b.dtype) for b, start in plan.offsets.items()}
         return {**externals, **inside}

@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from engine.backends.base import HostBackend, Memory, Runner
-from engine.backends.numpy_convolution import convolve
+from engine.backends.numpy_calls import attend, convolve
 from engine.kernels.buffer import Buffer, View
 from engine.kernels.dtypes import BFLOAT16, Array, as_tf32, narrowed, widened
 from engine.kernels.expr import Expr
 from engine.kernels.index import Index, Loop
 from engine.kernels.kernel import Kernel
 from engine.kernels.plan import Plan, Target
+from engine.kernels.routines import Call, ConvolutionCall, call_of
 
 
 def _shift_zeros_in(value: Array, bits: Array) -> Array:
@@ -86,20 +87,25 @@ class _Interpreter:
 
     def run(self, moment: int) -> None:
         self.moment = moment
-        if self.kernel.values[0].op == "convolve":
-            self._convolve(self.kernel.stores[0].view, self.kernel.values[0])
+        if called := call_of(self.kernel):
+            self._call(*called)
             return
         values: dict[Expr, Array] = {}
         for node in self.kernel.nodes:
             if node.op == "scatter":
                 self._scatter(node, *(values[arg] for arg in node.args))
                 return
+            if node.op == "place":
+                continue
             result = self._evaluate(node, [values[arg] for arg in node.args])
             values[node] = np.asarray(result).astype(node.dtype, copy=False)
         # A load is a view, and one of these stores may be about to overwrite it.
-        results = [values[store.value].copy() for store in self.kernel.stores]
-        for store, result in zip(self.kernel.stores, results, strict=True):
-            self._strided(store.view)[...] = result
+        results = {store: values[store.value].copy() for store in self.kernel.stores if store.value in values}
+        for store in self.kernel.stores:
+            if store in results:
+                self._strided(store.view)[...] = results[store]
+            else:
+                self._place(store.view, *(values[arg] for arg in store.value.args))
 
     def _evaluate(self, node: Expr, args: list[Array]) -> Array:
         if node.op == "const":
@@ -121,13 +127,15 @@ class _Interpreter:
             return REDUCERS[node.op](terms, axis=axes, keepdims=True, **precise)
         return FUNCTIONS[node.op](*args)
 
-    def _convolve(self, view: View, node: Expr) -> None:
-        def run_of(view: View) -> Array:
-            first, last = view.address.bounds
-            return self.memory[view.buffer][first : last + 1]
+    def _call(self, call: Call, views: Mapping[str, View]) -> None:
+        def run_of(role: str) -> Array:
+            first, last = views[role].address.bounds
+            return self.memory[views[role].buffer][first : last + 1]
 
-        result = convolve(node.detail, *(self._factor(run_of(arg.view)) for arg in node.args))
-        run_of(view)[...] = narrowed(result) if node.dtype == BFLOAT16 else result
+        given = [self._factor(run_of(role)) for role in call.given]
+        results = [convolve(call, *given)] if isinstance(call, ConvolutionCall) else attend(call, given)
+        for role, result in zip(call.found, results, strict=True):
+            run_of(role)[...] = narrowed(result) if views[role].buffer.dtype == BFLOAT16 else result
 
     def _factor(self, values: Array) -> Array:
         return as_tf32(values) if self.kernel.library == "tf32" else widened(values)
@@ -137,6 +145,11 @@ class _Interpreter:
         places = self._positions(view.address) + rows.astype(np.int64) * view.lookup_stride
         shape = self._shape(frozenset(self.loops))
         np.add.at(self.memory[view.buffer], np.broadcast_to(places, shape), np.broadcast_to(terms, shape))
+
+    def _place(self, view: View, values: Array, rows: Array) -> None:
+        places = self._positions(view.address) + rows.astype(np.int64) * view.lookup_stride
+        places, values, is_stored = np.broadcast_arrays(places, values, rows >= 0)
+        self.memory[view.buffer][places[is_stored]] = values[is_stored]
 
     def _contract(self, node: Expr, args: list[Array]) -> Array:
         operands: list[object] = []

@@ -20,6 +20,13 @@ from engine.ops.pooling import max_pool
 from engine.ops.windows import Window
 
 STRIDED, OVERLAPPING = (Window(3, 2, 1, 1, 1), Window(2, 1, 2, 0, 1)), (Window(3, 2, 1, 1, 1),) * 2
+# Like words: a few rows are picked by most, and some by none.
+SKEWED_ROWS = np.random.default_rng(0).geometric(0.2, (37, 131)).clip(max=40)
+
+
+def _batch_norm(x: Tensor) -> Tensor:
+    """Channels-last and far from zero, as after a convolution with a large bias."""
+    return ops.relu(standardize(max_pool(x, (Window(1),) * 2) + 30, (0, 2, 3), 1e-5)[0])
 
 
 def _recur(start: Tensor, steps: Tensor, weight: Tensor) -> Tensor:
@@ -32,10 +39,14 @@ def _recur(start: Tensor, steps: Tensor, weight: Tensor) -> Tensor:
 # The shapes of the inputs, and a function of them. Its gradients are checked too.
 KERNEL_CASES: dict[str, tuple[list[Shape], Callable[..., Tensor]]] = {
     "map": ([(37, 53), (53,)], lambda a, b: ops.relu(a * b) + ops.log(ops.exp(a) + 1) / ops.sqrt(b * b + 1)),
+    "map of vectors": ([(130, 516), (516,), (130, 1)], lambda a, b, c: ops.tanh(a * b + c)),
     "map that transposes": ([(5, 19, 23)], lambda a: a.transpose((2, 0, 1)).reshape((19, -1))),
     "map of random numbers": ([(33, 65)], lambda a: ops.where(ops.random_uniform(a.shape) < 0.3, 0, a)),
     "reduction of rows": ([(67, 301)], lambda a: ops.log_softmax(a)),
     "reduction in pieces": ([(13, 5, 17, 19)], lambda a: standardize(a, (0, 2, 3), 1e-5)[0]),
+    "reduction that writes its rows": ([(19, 77), (77,)], lambda a, b: ops.softmax(a * b)),
+    "reduction that writes long rows": ([(3, 2500)], lambda a: standardize(a, (1,), 1e-5)[0]),
+    "reduction of a batch": ([(9, 11, 17, 19)], _batch_norm),
     "reduction of columns": ([(1500, 37)], lambda a: a - ops.mean(a, 0)),
     "reduction of all": ([(41, 67)], lambda a: a / ops.max(a)),
     "reduction of windows": ([(3, 7, 11, 13)], lambda a: max_pool(a, OVERLAPPING)),
@@ -53,6 +64,7 @@ KERNEL_CASES: dict[str, tuple[list[Shape], Callable[..., Tensor]]] = {
     ),
     "contraction in groups": ([(3, 6, 9, 8), (6, 1, 3, 2)], lambda x, w: convolution(x, w, STRIDED, 6)),
     "scatter": ([(9, 37)], lambda table: ops.gather(table, ops.constant([[8, 0, 3], [3, 3, 1]]))),
+    "scatter of many": ([(41, 5)], lambda table: ops.gather(table, ops.constant(SKEWED_ROWS))),
     "loop": ([(9, 17), (6, 9, 17), (17, 17)], _recur),
     "gather": (
         [(4, 7)],

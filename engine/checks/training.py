@@ -20,7 +20,7 @@ from engine.errors import EngineError
 from engine.kernels.dtypes import Array, Shape
 from engine.layers.network import Network
 from engine.train import Examples, Trainer, make_loss, make_optimizer
-from engine.train.proof import LIMITS, least_cosine
+from engine.train.first_step_check import LIMITS, Agreement
 from engine.train.step import Objective
 
 BATCH_SIZE = 5
@@ -93,7 +93,7 @@ def check_training(network: Network, backend: Backend, batch_size: int = BATCH_S
         cosine = LIMITS[precision].cosine
         if backend.is_accelerator:
             rounding = difference(trained(NumpyBackend(backend.target))[1], wanted_change)
-            cosine = least_cosine(cosine, 1 - rounding**2 / 2)
+            cosine = LIMITS[precision].allowing_for(Agreement(0, 1 - rounding**2 / 2)).cosine
         turn = math.sqrt(2 - 2 * cosine)  # the distance of two unit vectors
         # A tensor that starts at zero is all change, so the weights are taken together.
         weights, wanted = (

@@ -34,9 +34,8 @@ class Lowering:
 
     def external(self, variable: Variable) -> Buffer:
         if variable not in self.externals:
-            self.externals[variable] = Buffer(
-                *variable.spec, variable.order, variable.name or "", external=True
-            )
+            order = self.program.target.stored_order(variable.shape, variable.order)
+            self.externals[variable] = Buffer(*variable.spec, order, variable.name or "", external=True)
         return self.externals[variable]
 
     def _value(self, tensor: Tensor) -> Buffer:

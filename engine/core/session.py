@@ -1,11 +1,13 @@
 """Runs a graph as a plan: lowered once, then replayed on a backend."""
 
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import numpy.typing as npt
 
 from engine.backends.base import Backend, Memory, PlanAgain
@@ -14,16 +16,20 @@ from engine.core.lowering import Lowering
 from engine.core.tensor import Tensor
 from engine.core.variable import Variable
 from engine.errors import EngineError
-from engine.kernels.buffer import Buffer
+from engine.kernels.buffer import Buffer, Order
 from engine.kernels.dtypes import Array
 from engine.kernels.plan import Plan, Target
 from engine.plan import Program, make_plan
 
 
+class ArenaTooLarge(Exception):
+    """A plan needs more than it was allowed, and was not loaded."""
+
+
 @dataclass
 class _Resident:
     memory: Memory
-    host: Array
+    host: Array  # the variable's storage, or a copy if the backend keeps it in another order
     version: int
 
 
@@ -41,15 +47,27 @@ class Session:
         effects: Sequence[Tensor] = (),
         *,
         assigns: bool = True,
+        max_arena_bytes: float = math.inf,
     ) -> "Compiled":
         """`effects` are run for their assignments alone. Without `assigns`, none outlasts the run."""
-        return Compiled(self, lambda target: Planned(target, outputs, feeds, effects, assigns))
+
+        def plan_for(target: Target) -> Planned:
+            planned = Planned(target, outputs, feeds, effects, assigns)
+            if planned.plan.arena_bytes > max_arena_bytes:
+                raise ArenaTooLarge
+            return planned
+
+        return Compiled(self, plan_for)
 
     def read(self, variable: Variable) -> Array:
         """Its current value, which only the device may have had until now."""
         resident = self._residents.get(variable)
         if resident is not None and resident.version == variable.version:
             self.backend.pull(resident.memory, resident.host)
+            if resident.host is not variable.storage:
+                variable.in_shape(variable.storage)[...] = variable.in_shape(
+                    resident.host, self._order(variable)
+                )
         return variable.numpy()
 
     def snapshot(self, variable: Variable) -> Callable[[], Array]:
@@ -66,14 +84,25 @@ class Session:
 
     def memory_of(self, variable: Variable) -> Memory:
         """Up to date with anything that the host has written."""
-        host = variable.storage
         resident = self._residents.get(variable)
         if resident is None:
+            is_reordered = self._order(variable) != variable.order
+            host = self._filled(
+                np.empty_like(variable.storage) if is_reordered else variable.storage, variable
+            )
             resident = self._residents[variable] = _Resident(self.backend.place(host), host, variable.version)
         elif resident.version != variable.version:
-            self.backend.push(host, resident.memory)
+            self.backend.push(self._filled(resident.host, variable), resident.memory)
             resident.version = variable.version
         return resident.memory
+
+    def _order(self, variable: Variable) -> Order:
+        return self.backend.target.stored_order(variable.shape, variable.order)
+
+    def _filled(self, host: Array, variable: Variable) -> Array:
+        if host is not variable.storage:
+            variable.in_shape(host, self._order(variable))[...] = variable.in_shape(variable.storage)
+        return host
 
 
 class Planned:

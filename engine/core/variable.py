@@ -101,7 +101,7 @@ class Variable(Tensor):
         return self._storage
 
     def numpy(self) -> Array:
-        return self._in_shape(self.storage).copy(order="C")
+        return self.in_shape(self.storage).copy(order="C")
 
     def initialize(
         self, shape: Sequence[int], initializer: Initializer | None = None, order: Order | None = None
@@ -122,11 +122,13 @@ class Variable(Tensor):
         """Copies in place."""
         if self._storage is None:
             self._storage = aligned_zeros(self.size, self.dtype)
-        self._in_shape(self._storage)[...] = value
+        self.in_shape(self._storage)[...] = value
         self.version += 1
 
     def reset(self, random: np.random.Generator) -> None:
         self.set_value(self.initializer(self.shape, random) if self.initializer else 0)
 
-    def _in_shape(self, flat: Array) -> Array:
-        return flat.reshape([self.shape[axis] for axis in self.order]).transpose(np.argsort(self.order))
+    def in_shape(self, flat: Array, order: Order | None = None) -> Array:
+        """Views flat elements, which lie in its own order or in another, with its shape."""
+        order = order or self.order
+        return flat.reshape([self.shape[axis] for axis in order]).transpose(np.argsort(order))

@@ -145,6 +145,14 @@ def scatter(value: Expr, where: Expr, size: int, indices: Iterable[Index]) -> Ex
     return Expr("scatter", (value, clamped(where, size)), value.dtype, loops_of(indices))
 
 
+def place(value: Expr, where: Expr) -> Expr:
+    """Stores `value` at index `where` of its store's lookup axis, or nowhere if that is negative.
+
+    No two iterations may pick one element, and nothing clamps `where`.
+    """
+    return Expr("place", (value, where), value.dtype)
+
+
 def clamped(where: Expr, size: int) -> Expr:
     return apply("min", apply("max", where, 0), size - 1)
 

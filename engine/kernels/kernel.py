@@ -22,7 +22,10 @@ class Store:
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """Its iterations are independent, and each does all its loads before any of its stores."""
+    """Its iterations are independent, and each does all its loads before any of its stores.
+
+    The first store has all the loops. On a GPU, another may have only the `rows`.
+    """
 
     stores: tuple[Store, ...]
     label: str = ""  # the graph node that it came from
@@ -33,7 +36,7 @@ class Kernel:
     def kind(self) -> Literal["contraction", "gather", "scatter", "map-reduce"]:
         if self.contraction is not None or self.library:
             return "contraction"
-        if self.scatters:
+        if self.scatters or self.places:
             return "scatter"
         return "gather" if any(node.args for node in self.loads) else "map-reduce"
 
@@ -43,8 +46,32 @@ class Kernel:
         return self.stores[0].value.op == "scatter"
 
     @property
+    def places(self) -> bool:
+        return any(store.value.op == "place" for store in self.stores)
+
+    @property
     def loops(self) -> tuple[Loop, ...]:
-        return self.stores[0].view.loops
+        view, value = self.stores[0].view, self.stores[0].value
+        return (*view.loops, *sorted(value.loops - set(view.loops))) if value.op == "place" else view.loops
+
+    @cached_property
+    def rows(self) -> tuple[Loop, ...]:
+        """The loops that its reductions vary with."""
+        return tuple(loop for loop in self.loops if any(loop in node.loops for node in self.reductions))
+
+    @cached_property
+    def columns(self) -> tuple[Loop, ...]:
+        """The other loops, along which a row's reductions are reused. A softmax also reduces over them."""
+        return tuple(loop for loop in self.loops if loop not in self.rows)
+
+    @property
+    def reduces_columns(self) -> bool:
+        return any(set(node.detail) == set(self.columns) for node in self.reductions)
+
+    @property
+    def is_across_rows(self) -> bool:
+        """Whether neighbours in its largest view belong to different rows, as with channels-last."""
+        return max(self.views, key=lambda view: trip_count(view.loops)).innermost in self.rows
 
     @property
     def values(self) -> list[Expr]:

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from engine.kernels.buffer import Buffer
-from engine.kernels.dtypes import Precision
+from engine.kernels.buffer import Buffer, Order, channels_last, outputs_last
+from engine.kernels.dtypes import Precision, Shape
 from engine.kernels.kernel import Kernel
 
 ALIGNMENT = 256  # bytes; the most that vector units and GPU libraries ask for
@@ -36,9 +36,18 @@ class Target:
     piece_elements: int | None = None
     # ...or into enough pieces to give this many independent sums.
     parallel_sums: int | None = None
-    # Independent kernels run in one launch, and so updates of state wait for the end.
-    shares_launches: bool = False
+    # Each launch costs time, so kernels share them; and thousands of threads run at once, with no atomics.
+    is_gpu: bool = False
     libraries: Libraries | None = None
+
+    def stored_order(self, shape: Shape, order: Order) -> Order:
+        """Returns the layout that the backend keeps a variable in, given the one that the host has.
+
+        A convolution's weight is channels-last on a GPU, as cuDNN reads it. One with a single channel to
+        a group is left alone, since generated kernels serve it.
+        """
+        is_filter = len(shape) > 2 and order == outputs_last(len(shape)) and shape[1] > 1
+        return channels_last(len(shape)) if self.is_gpu and is_filter else order
 
 
 @dataclass(frozen=True)

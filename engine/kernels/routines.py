@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from engine.kernels.buffer import View
+from engine.kernels.buffer import Order, View
 from engine.kernels.dtypes import FLOAT32, Shape
 from engine.kernels.expr import Expr
 from engine.kernels.index import Loop, trip_count
@@ -33,15 +34,72 @@ class ConvolutionCall:
     dilation: Shape
 
     @property
-    def given(self) -> list[Role]:
+    def given(self) -> list[str]:
         return [role for role in ROLES if role != self.finds]
+
+    @property
+    def found(self) -> list[str]:
+        return [self.finds]
 
     @property
     def groups(self) -> int:
         return self.image[1] // self.weight[1]
 
-    def shape_of(self, role: Role) -> Shape:
+    def shape_of(self, role: str) -> Shape:
         return {"image": self.image, "weight": self.weight, "output": self.output}[role]
+
+
+@dataclass(frozen=True)
+class AttentionCall:
+    """Scaled dot-product attention in bfloat16, or its gradients, with no scores in memory.
+
+    Its tensors are dense and row-major. `log_totals` are the logarithms of the softmax's sums, in float32.
+    """
+
+    rows: int
+    heads: int
+    queries: int
+    keys: int
+    features: int
+    is_causal: bool
+    has_bias: bool
+    is_gradient: bool = False
+
+    @property
+    def scale(self) -> float:
+        return 1 / math.sqrt(self.features)
+
+    @property
+    def given(self) -> list[str]:
+        forward = ["query", "key", "value", *(["bias"] if self.has_bias else [])]
+        return [*forward, "output", "log_totals", "output_grad"] if self.is_gradient else forward
+
+    @property
+    def found(self) -> list[str]:
+        return ["query_grad", "key_grad", "value_grad"] if self.is_gradient else ["output", "log_totals"]
+
+    def shape_of(self, role: str) -> Shape:
+        if role == "bias":
+            return (self.rows, 1, self.queries, self.keys)
+        if role == "log_totals":
+            return (self.rows, self.heads, self.queries, 1)
+        positions = self.keys if role.startswith(("key", "value")) else self.queries
+        return (self.rows, positions, self.heads, self.features)
+
+    def heads_first(self, role: str) -> Order:
+        """Returns the order of a tensor's axes that has its heads before its positions, and back."""
+        return (0, 1, 2, 3) if role in ("bias", "log_totals") else (0, 2, 1, 3)
+
+
+Call = ConvolutionCall | AttentionCall
+
+
+def call_of(kernel: Kernel) -> tuple[Call, dict[str, View]] | None:
+    """Returns the call of cuDNN that a kernel is, if it is one, with the view that plays each role."""
+    if (value := kernel.values[0]).op != "call":
+        return None
+    views = [*(store.view for store in kernel.stores), *(arg.view for arg in value.args)]
+    return value.detail, dict(zip([*value.detail.found, *value.detail.given], views, strict=True))
 
 
 class Matrix(NamedTuple):
@@ -55,15 +113,22 @@ class Matrix(NamedTuple):
     transposed: bool
 
 
+class Epilogue(NamedTuple):
+    """`relu(product + bias + addend)`, with a bias for each row and an addend for each element."""
+
+    bias: View | None = None
+    addend: Matrix | None = None
+    relu: bool = False
+
+
 class Product(NamedTuple):
-    """`result = relu(left · right + bias)`, with a bias for each row, for each of `batches`."""
+    """`result = epilogue(left · right)`, for each of `batches`."""
 
     left: Matrix
     right: Matrix
     result: Matrix
     batches: int
-    bias: View | None
-    relu: bool
+    epilogue: Epilogue
 
 
 class Axes:
@@ -100,17 +165,19 @@ class Axes:
         matrix = self.matrix(view, self.rows, self.columns)
         return matrix if matrix and not matrix.transposed else None
 
-    def epilogue(self, value: Expr) -> tuple[View | None, bool] | None:
-        """The bias, and whether there is a ReLU, if `value` is the product with no more than those."""
+    def epilogue(self, value: Expr) -> Epilogue | None:
+        """Returns what `value` does to the product, if a library can do all of that."""
         relu = _is_relu(value)
         value = value.args[2] if relu else value
         if value.op == "dot":
-            return None, relu
-        for product, bias in itertools.permutations(value.args) if value.op == "add" else ():
-            if product.op == "dot" and bias.op == "load" and not bias.args and not self.batch:
-                varies_with = {loop for loop, _ in bias.view.address.terms}
-                if varies_with == set(self.rows) and _common_step(bias.view, self.rows) == 1:
-                    return bias.view, relu
+            return Epilogue(relu=relu)
+        for product, term in itertools.permutations(value.args) if value.op == "add" else ():
+            if product.op == "dot" and term.op == "load" and not term.args and not self.batch:
+                varies_with = {loop for loop, _ in term.view.address.terms}
+                if varies_with == set(self.rows) and _common_step(term.view, self.rows) == 1:
+                    return Epilogue(bias=term.view, relu=relu)
+                if addend := self.result(term.view):
+                    return Epilogue(addend=addend, relu=relu)
         return None
 
 
@@ -123,7 +190,7 @@ def as_product(kernel: Kernel) -> Product | None:
     right = axes.matrix(axes.right.view, axes.terms, axes.columns)
     result, epilogue = axes.result(store.view), axes.epilogue(store.value)
     if left and right and result and epilogue:
-        return Product(left, right, result, trip_count(axes.batch), *epilogue)
+        return Product(left, right, result, trip_count(axes.batch), epilogue)
     return None
 
 

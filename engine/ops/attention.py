@@ -14,14 +14,17 @@ from engine.kernels.dtypes import BOOL, INT32
 from engine.ops import reduce
 from engine.ops.contract import Contract
 from engine.ops.elementwise import exp, log, stop_gradient, where
+from engine.ops.fused_attention import FusedAttention
 from engine.ops.indexing import arange
 from engine.ops.normalization import softmax
 from engine.ops.random import Draw, random_by_row, random_key
 from engine.ops.scan import scan
+from engine.ops.shape import Reshape
 from engine.ops.slicing import narrow, pad
 from engine.plan import Program
 
-MOST_SCORES_KEPT = 512 * 512  # for one head of one row
+MAX_SCORES_KEPT = 512 * 512  # for one head of one row
+MAX_SCORES_FUSED = 2048 * 2048  # likewise; a library is given the whole mask
 PIECE = 128  # positions
 
 # Rows, queries or keys, heads, and a head's features.
@@ -34,41 +37,47 @@ def attend(
     query: Tensor, key: Tensor, value: Tensor, real_keys: Tensor | None, is_causal: bool, dropout: float
 ) -> Tensor:
     """Each is rows × positions × heads × features. Only the keys that `real_keys` marks are seen."""
+    # Fresh tensors, since the gradient of each must be its own even where all three are one.
+    query, key, value = (apply(Reshape(x.shape), x) for x in (query, key, value))
     queries, keys = query.shape[1], key.shape[1]
     first_real = real_keys and 0 - reduce.max(where(real_keys, 0 - arange(keys), -(2**31)), 1)
-    if queries * keys > MOST_SCORES_KEPT:
-        real_keys = real_keys or reduce.broadcast_to(tensor(True, BOOL), key.shape[:2])
+    # cuDNN would draw other dropout masks than every other backend.
+    may_fuse, is_long = not dropout and queries * keys <= MAX_SCORES_FUSED, queries * keys > MAX_SCORES_KEPT
+    visible = None
+    if may_fuse or not is_long:
+        visible = _visible(arange(queries), arange(keys), real_keys, first_real, is_causal)
+    if is_long:
+        real = real_keys or reduce.broadcast_to(tensor(True, BOOL), key.shape[:2])
         first_real = first_real or reduce.broadcast_to(tensor(0, "int64"), key.shape[:1])
         share = get_default_graph().share
         op = Attended(is_causal, dropout, share.first if share else 0)
-        return op.in_pieces(
-            query, key, value, real_keys, first_real, random_key() if dropout else tensor(0, INT32)
+        result = op.in_pieces(
+            query, key, value, real, first_real, random_key() if dropout else tensor(0, INT32)
         )
-    scores = _scores(query, key, arange(queries), arange(keys), real_keys, first_real, is_causal)
-    shares = softmax(scores)
-    return apply(
-        OVER_KEYS, _dropped(shares, random_by_row(shares.shape), dropout) if dropout else shares, value
-    )
+    else:
+        shares = softmax(_scores(query, key, visible))
+        result = apply(
+            OVER_KEYS, _dropped(shares, random_by_row(shares.shape), dropout) if dropout else shares, value
+        )
+    masks = [visible] if visible and real_keys else []
+    return apply(FusedAttention(is_causal), result, query, key, value, *masks) if may_fuse else result
 
 
-def _scores(
-    query: Tensor,
-    key: Tensor,
-    query_at: Tensor,
-    key_at: Tensor,
-    real_keys: Tensor | None,
-    first_real: Tensor | None,
-    is_causal: bool,
-) -> Tensor:
-    scores = apply(SCORES, query, key) * (1 / math.sqrt(query.shape[-1]))
-    visible = real_keys and real_keys.reshape((key.shape[0], 1, 1, -1))
+def _visible(
+    query_at: Tensor, key_at: Tensor, real_keys: Tensor | None, first_real: Tensor | None, is_causal: bool
+) -> Tensor | None:
+    visible = real_keys and real_keys.reshape((real_keys.shape[0], 1, 1, -1))
     if is_causal:
         query_at = query_at.reshape((-1, 1))
         visible = where(visible, key_at <= query_at, False) if visible else key_at <= query_at
-        if (
-            first_real
-        ):  # A query with only padding before it would see nothing at all, so it sees the first key.
+        # A query with only padding before it would see nothing at all, so it sees the first key.
+        if first_real:
             visible = where(query_at < first_real.reshape((-1, 1, 1, 1)), key_at < 1, visible)
+    return visible
+
+
+def _scores(query: Tensor, key: Tensor, visible: Tensor | None) -> Tensor:
+    scores = apply(SCORES, query, key) * (1 / math.sqrt(query.shape[-1]))
     return where(visible, scores, -math.inf) if visible else scores
 
 
@@ -143,7 +152,7 @@ class Attended(Op):
 
     def _pairs(self, queries: int, keys: int, *tensors: Tensor) -> _Pairs:
         query_at, query, key_at, key, real, first_real, seed = tensors
-        scores = _scores(query, key, query_at, key_at, real, first_real, self.is_causal)
+        scores = _scores(query, key, _visible(query_at, key_at, real, first_real, self.is_causal))
         if not self.dropout:
             return _Pairs(scores, lambda shares: shares)
         heads = arange(math.prod(scores.shape[:2])).reshape((*scores.shape[:2], 1, 1))

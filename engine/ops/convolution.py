@@ -16,7 +16,7 @@ from engine.ops.elementwise import common_dtype
 from engine.ops.windows import Spread, Windows, output_sizes, padded, padded_for
 from engine.ops.winograd import Winograd
 from engine.plan import Program
-from engine.plan.convolutions import hand_over_convolution
+from engine.plan.calls import hand_over_convolution
 
 
 def _by_library(
@@ -145,8 +145,7 @@ class ConvolutionWeightGradient(Op):
     def lower(self, program: Program, x: Buffer, grad: Buffer) -> Buffer:
         shape = self.weight_shape(x.shape, grad.shape)
         if called := _by_library(program, "weight", self.windows, (x.shape, shape, grad.shape), x, grad):
-            index = grid(shape)
-            return program.compute(index, expr.load(called, index), outputs_last(len(shape)))
+            return called
         if self.groups == 1 and (tiled := Winograd(program, self.windows, x.shape, grad.shape)).pays:
             return tiled.weight_gradient(x, grad)
         row, places, taps = over(x.shape[0]), grid(grad.shape[2:]), grid(shape[2:])
@@ -157,7 +156,7 @@ class ConvolutionWeightGradient(Op):
             expr.load(grad, (row, channels.output, *places)),
             (row, *places),
         )
-        result = program.buffer(shape, x.dtype, outputs_last(len(shape)))
+        result = program.buffer(shape, x.dtype, program.target.stored_order(shape, outputs_last(len(shape))))
         program.write((result, channels.weight(taps), product))
         return result
 

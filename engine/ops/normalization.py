@@ -3,11 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from engine.core.dispatch import apply
-from engine.core.tensor import Tensor
+from engine.core.dispatch import apply, apply_many
+from engine.core.op import Op, Spec
+from engine.core.tensor import Node, Tensor
+from engine.kernels import expr
+from engine.kernels.buffer import Buffer
 from engine.kernels.expr import Expr
+from engine.kernels.index import Index, grid
 from engine.ops import reduce
 from engine.ops.elementwise import Elementwise, exp, log, sqrt, stop_gradient
+from engine.plan import Program
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,48 @@ class Standardize(Elementwise):
         return (grad - shift - output * stretch) * inputs[2]
 
 
+@dataclass(frozen=True)
+class BatchMoments(Op):
+    """Passes on the mean and the variance of x. A GPU works both out anew, in one pass over x."""
+
+    axes: tuple[int, ...]
+
+    @property
+    def output_count(self) -> int:
+        return 2
+
+    def infer(self, mean: Spec, variance: Spec, x: Spec) -> list[Spec]:
+        return [mean, variance]
+
+    def lower(self, program: Program, mean: Buffer, variance: Buffer, x: Buffer) -> list[Buffer]:
+        if not program.target.is_gpu:
+            return [mean, variance]
+        index = grid(x.shape)
+
+        def at(quarter: int) -> list[Index]:
+            sizes = enumerate(x.shape)
+            return [Index(offset=size * quarter // 4) if a in self.axes else index[a] for a, size in sizes]
+
+        # E[x²] - E[x]² cancels badly unless x is near zero, so the median of three values is taken off.
+        a, b, c = (expr.load(x, at(quarter)) for quarter in (1, 2, 3))
+        shift = expr.apply("max", expr.apply("min", a, b), expr.apply("min", expr.apply("max", a, b), c))
+        centred, share = expr.load(x, index) - shift, mean.size / x.size
+        first, second = (
+            expr.reduce("sum", terms, [index[axis] for axis in self.axes]) * share
+            for terms in (centred, centred * centred)
+        )
+        mean, variance = (program.buffer(mean.shape, x.dtype) for _ in range(2))
+        program.write(
+            (mean, at(0), shift + first), (variance, at(0), expr.apply("max", second - first * first, 0))
+        )
+        return [mean, variance]
+
+    def gradients(
+        self, node: Node, grads: Sequence[Tensor | None], wanted: Sequence[bool]
+    ) -> list[Tensor | None]:
+        return [*grads, None]
+
+
 def standardize(x: Tensor, axes: Sequence[int], eps: float) -> tuple[Tensor, Tensor, Tensor]:
     """Also gives the mean and the biased variance, with `axes` kept."""
     if 0 in axes and (within := [axis for axis in axes if axis and x.shape[axis] > 1]):
@@ -37,6 +84,7 @@ def standardize(x: Tensor, axes: Sequence[int], eps: float) -> tuple[Tensor, Ten
         means, variances = _moments(x, within)
         mean, between = _moments(means, axes)
         variance = reduce.mean(variances, axes, keepdims=True) + between
+        mean, variance = apply_many(BatchMoments(tuple(axes)), mean, variance, x)
     else:
         mean, variance = _moments(x, axes)
     return apply(Standardize(tuple(axes)), x, mean, 1 / sqrt(variance + eps)), mean, variance

@@ -3,13 +3,15 @@
 from engine.kernels.plan import Plan
 from engine.plan.arena import pack_arena
 from engine.plan.fusion import fuse
-from engine.plan.launches import gather_launches
+from engine.plan.launches import gather_launches, sink_out_of_loops
 from engine.plan.layout import choose_layouts, pack_operands
 from engine.plan.loops import merge_loops
 from engine.plan.pieces import run_in_pieces
 from engine.plan.placement import write_in_place
 from engine.plan.products import hand_over_products
 from engine.plan.program import Program
+from engine.plan.rows import fuse_rows
+from engine.plan.scatters import sort_scatters
 from engine.plan.splitting import split_reductions
 from engine.plan.text import describe
 from engine.plan.updates import defer_updates
@@ -20,16 +22,20 @@ __all__ = ["Program", "describe", "make_plan"]
 def make_plan(program: Program) -> Plan:
     target, kept = program.target, set(program.results.values())
     choose_layouts(program.kernels)
-    kernels = fuse(program.kernels, kept)
+    kernels = fuse(program.kernels, kept, is_gpu=target.is_gpu)
     program.kernels.clear()  # They would double the memory that planning takes.
     if target.libraries:
         kernels = fuse(hand_over_products(kernels, target.libraries), kept)
-    if target.shares_launches:
+    if target.is_gpu:
         kernels = defer_updates(kernels, program.results)
     if target.packs_operands:
         kernels = pack_operands(kernels)
     kernels = write_in_place(kernels, program.results)
     if target.piece_elements:
         kernels = run_in_pieces(kernels, target.piece_elements)
+    if target.is_gpu:
+        kernels = sink_out_of_loops(kernels)
     kernels = split_reductions([merge_loops(kernel) for kernel in kernels], target)
-    return pack_arena(gather_launches(kernels) if target.shares_launches else [[k] for k in kernels])
+    if target.is_gpu:
+        return pack_arena(gather_launches(sort_scatters(fuse_rows(kernels))))
+    return pack_arena([[kernel] for kernel in kernels])

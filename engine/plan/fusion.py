@@ -1,6 +1,5 @@
 """Joins neighbouring kernels, so that values between them never reach memory."""
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from engine.kernels import expr
@@ -8,18 +7,19 @@ from engine.kernels.buffer import Buffer, View
 from engine.kernels.expr import COSTLY, Expr
 from engine.kernels.index import Index, Loop, trip_count
 from engine.kernels.kernel import Kernel
+from engine.plan.sequence import KernelSequence
 
-MOST_NODES = 96  # in one kernel; it bounds compile time and register pressure
+MAX_NODES = 96  # in one kernel; it bounds compile time and register pressure
 CHEAP_STEPS = 6  # a value this simple is computed again wherever it is used
 
 
-def fuse(kernels: Sequence[Kernel], kept: Collection[Buffer]) -> list[Kernel]:
+def fuse(kernels: Sequence[Kernel], kept: Collection[Buffer], *, is_gpu: bool = False) -> list[Kernel]:
     """`kept` buffers must exist afterwards; all others may disappear."""
     kernels = _scalars_first(drop_unused(kernels, kept))
-    kernels = _Sequence(kernels).inline_maps(kept)
-    kernels = _Sequence(kernels).join_reductions()
+    kernels = _Fusion(kernels).inline_maps(kept, is_gpu)
+    kernels = _Fusion(kernels).join_reductions()
     # A kernel that has taken another in may now fit into a third.
-    while len(joined := _Sequence(kernels).attach_epilogues()) < len(kernels):
+    while len(joined := _Fusion(kernels).attach_epilogues()) < len(kernels):
         kernels = joined
     return drop_unused(kernels, kept)
 
@@ -38,7 +38,8 @@ def _needed_for(kernels: Sequence[Kernel], needed: set[Buffer]) -> list[Kernel]:
     result = []
     for kernel in reversed(kernels):
         if stores := [store for store in kernel.stores if store.view.buffer in needed]:
-            result.append(kernel if len(stores) == len(kernel.stores) else kernel.with_stores(stores))
+            is_whole = kernel.library or len(stores) == len(kernel.stores)
+            result.append(kernel if is_whole else kernel.with_stores(stores))
             needed.update(result[-1].reads)
     return result[::-1]
 
@@ -61,17 +62,8 @@ def _scalars_first(kernels: Sequence[Kernel]) -> list[Kernel]:
     return early + late
 
 
-class _Sequence:
-    """Kernels by position. A fused kernel takes the place of one of its parts, so the order stays valid."""
-
-    def __init__(self, kernels: Sequence[Kernel]) -> None:
-        self.kernels: dict[int, Kernel] = {}
-        self.readers: defaultdict[Buffer, set[int]] = defaultdict(set)
-        self.writers: defaultdict[Buffer, set[int]] = defaultdict(set)
-        for place, kernel in enumerate(kernels):
-            self._put(place, kernel)
-
-    def inline_maps(self, kept: Collection[Buffer]) -> list[Kernel]:
+class _Fusion(KernelSequence):
+    def inline_maps(self, kept: Collection[Buffer], is_gpu: bool) -> list[Kernel]:
         """Replaces the loads of an elementwise result by its formula."""
         for place in sorted(self.kernels):
             producer = self.kernels[place]
@@ -84,15 +76,15 @@ class _Sequence:
             if any(self.kernels[other].library for other in (place, *self.readers[buffer])):
                 continue
             consumers = {other: self.kernels[other] for other in sorted(self.readers[buffer])}
-            if _worth_inlining(producer, list(consumers.values()), self._is_cheap(producer)):
-                self._remove(place)
+            if _worth_inlining(producer, list(consumers.values()), self._is_cheap(producer), is_gpu):
+                self.remove(place)
                 for other, consumer in consumers.items():
                     formulas = {
                         use: expr.substitute([store.value], store.view.onto(use.view))[0]
                         for use in _loads_of(consumer, buffer)
                     }
-                    self._put(other, consumer.replace(formulas))
-        return self._in_order()
+                    self.put(other, consumer.replace(formulas))
+        return self.in_order()
 
     def join_reductions(self) -> list[Kernel]:
         """Takes several sums of one large value in a single pass over it."""
@@ -100,16 +92,16 @@ class _Sequence:
             kernel = self.kernels[place]
             if not _is_plain_reduction(kernel):
                 continue
-            ready = self._last_writer(kernel.reads, place)
+            ready = self.last_writer(kernel.reads, place)
             earlier = {
                 other for buffer in kernel.reads for other in self.readers[buffer] if ready < other < place
             }
             for other in sorted(earlier):
                 if (joined := _join(self.kernels[other], kernel)) is not None:
-                    self._remove(place)
-                    self._put(other, joined)
+                    self.remove(place)
+                    self.put(other, joined)
                     break
-        return self._in_order()
+        return self.in_order()
 
     def attach_epilogues(self) -> list[Kernel]:
         """Runs an elementwise kernel inside the kernels that produce its last input."""
@@ -117,11 +109,11 @@ class _Sequence:
             consumer = self.kernels[place]
             if consumer.reductions or consumer.library or consumer.copied is not None:
                 continue
-            last = self._last_writer(consumer.reads, place)
+            last = self.last_writer(consumer.reads, place)
             for node in consumer.loads:
                 if last in self.writers[node.view.buffer] and self._attach(place, node.view):
                     break
-        return self._in_order()
+        return self.in_order()
 
     def _attach(self, place: int, through: View) -> bool:
         consumer, buffer = self.kernels[place], through.buffer
@@ -133,15 +125,15 @@ class _Sequence:
         kernels = [self.kernels[host] for host in hosts]
         if any(host.time is not consumer.time or host.scatters or host.library for host in kernels):
             return False
-        if self._last_writer([b for b in consumer.reads if self.writers[b] != hosts], place) >= min(hosts):
+        if self.last_writer([b for b in consumer.reads if self.writers[b] != hosts], place) >= min(hosts):
             return False
         fused = {host: _with_epilogue(self.kernels[host], consumer, through) for host in sorted(hosts)}
         if not all(fused.values()):
             return False
-        self._remove(place)
+        self.remove(place)
         for host, kernel in fused.items():
             assert kernel is not None
-            self._put(host, kernel)
+            self.put(host, kernel)
         return True
 
     def _is_cheap(self, producer: Kernel) -> bool:
@@ -152,36 +144,12 @@ class _Sequence:
             return False
         return all(buffer.external or len(self.readers[buffer]) > 1 for buffer in large)
 
-    def _last_writer(self, buffers: Sequence[Buffer], before: int) -> int:
-        """A later one is in the same loop, and writes for the next time round."""
-        return max(
-            (place for buffer in buffers for place in self.writers[buffer] if place < before), default=-1
-        )
-
-    def _put(self, place: int, kernel: Kernel) -> None:
-        if place in self.kernels:
-            self._remove(place)
-        self.kernels[place] = kernel
-        for buffer in kernel.reads:
-            self.readers[buffer].add(place)
-        for buffer in kernel.writes:
-            self.writers[buffer].add(place)
-
-    def _remove(self, place: int) -> None:
-        kernel = self.kernels.pop(place)
-        for buffer in kernel.buffers:
-            self.readers[buffer].discard(place)
-            self.writers[buffer].discard(place)
-
-    def _in_order(self) -> list[Kernel]:
-        return [self.kernels[place] for place in sorted(self.kernels)]
-
 
 def _loads_of(kernel: Kernel, buffer: Buffer) -> list[Expr]:
     return [node for node in kernel.loads if node.view.buffer is buffer]
 
 
-def _worth_inlining(producer: Kernel, consumers: Sequence[Kernel], is_cheap: bool) -> bool:
+def _worth_inlining(producer: Kernel, consumers: Sequence[Kernel], is_cheap: bool, is_gpu: bool) -> bool:
     view = producer.stores[0].view
     uses = [(consumer, use) for consumer in consumers for use in _loads_of(consumer, view.buffer)]
     if any(use.args for _, use in uses):
@@ -195,12 +163,14 @@ def _worth_inlining(producer: Kernel, consumers: Sequence[Kernel], is_cheap: boo
     repeated = any(runs(user, use) > view.buffer.size for user, use in uses)
     if (source := producer.copied) is not None:
         turns = view.innermost in source.loops and source.innermost is not view.innermost
-        crowded = any(len(user.nodes) > MOST_NODES for user in consumers)
+        crowded = any(len(user.nodes) > MAX_NODES for user in consumers)
         return not (turns and (multiplied or repeated or crowded))
-    if multiplied or any(len(user.nodes) + len(producer.nodes) > MOST_NODES for user in consumers):
+    if multiplied or any(len(user.nodes) + len(producer.nodes) > MAX_NODES for user in consumers):
         return False
     if len(producer.nodes) == 1 or [node.op for node in producer.nodes] == ["load", "widen"]:
         return True
+    if is_gpu and repeated and producer.time and not any(node.op in COSTLY for node in producer.nodes):
+        return True  # A step's mask, say, would cost a launch in each turn.
     return not repeated and (len(uses) == 1 or is_cheap)
 
 
@@ -211,7 +181,7 @@ def _is_plain_reduction(kernel: Kernel) -> bool:
 def _join(first: Kernel, second: Kernel) -> Kernel | None:
     if first.time is not second.time:
         return None
-    if not _is_plain_reduction(first) or len(first.nodes) + len(second.nodes) > MOST_NODES:
+    if not _is_plain_reduction(first) or len(first.nodes) + len(second.nodes) > MAX_NODES:
         return None
     for own in second.loads:
         for other in _loads_of(first, own.view.buffer):
@@ -238,4 +208,4 @@ def _with_epilogue(host: Kernel, consumer: Kernel, through: View) -> Kernel | No
                 return None  # it needs an element that another iteration computes
             stores += moved.replace(stored).stores
     fused = host.with_stores(stores)
-    return fused if len(fused.nodes) <= MOST_NODES else None
+    return fused if len(fused.nodes) <= MAX_NODES else None

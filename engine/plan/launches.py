@@ -1,8 +1,11 @@
-"""Gathers kernels that do not depend on each other into one launch."""
+"""Saves launches: independent kernels share one, and a loop keeps only what its next turn needs."""
 
+import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 
 from engine.kernels.buffer import Buffer
+from engine.kernels.index import Time, over
 from engine.kernels.kernel import Kernel
 
 SMALL_BYTES = 2**20  # Computing so little early costs no memory worth the name.
@@ -28,6 +31,33 @@ class _Launch:
             or not self._reads.isdisjoint(kernel.writes)
         )
 
+    def can_wait_for(self, call: Kernel) -> bool:
+        """Whether a library's call may go first, which leaves this launch open for later kernels."""
+        return not self.kernels[0].library and not self.must_precede(call)
+
+
+def sink_out_of_loops(kernels: Sequence[Kernel]) -> list[Kernel]:
+    """Runs what no later turn needs, such as a bias's gradient, once after its loop, for all the turns."""
+    result: list[Kernel] = []
+    for time, group in itertools.groupby(kernels, lambda kernel: kernel.time):
+        body, after = list(group), list[Kernel]()
+        for kernel in body[::-1] if time else ():
+            if time and _can_sink(kernel, body, time):
+                body.remove(kernel)
+                after.insert(0, replace(kernel.substitute({time: over(time.size)}), time=None))
+        result += body + after
+    return result
+
+
+def _can_sink(kernel: Kernel, body: Sequence[Kernel], time: Time) -> bool:
+    """What a loop writes outlasts a turn only if each turn has its own part of the buffer."""
+    written = {buffer for other in body for buffer in other.writes}
+    return (
+        not (kernel.library or kernel.scatters)
+        and all(view.address.step(time) for view in kernel.views if view.buffer in written)
+        and not any(buffer in other.reads for other in body for buffer in kernel.writes)
+    )
+
 
 def gather_launches(kernels: Sequence[Kernel]) -> list[list[Kernel]]:
     launches: list[_Launch] = []
@@ -41,13 +71,16 @@ def gather_launches(kernels: Sequence[Kernel]) -> list[list[Kernel]]:
                 host = launch
         if host:
             host.add(kernel)
+        elif kernel.library and launches and launches[-1].can_wait_for(kernel):
+            launches.insert(-1, _Launch(kernel))
         else:
             launches.append(_Launch(kernel))
     return [launch.kernels for launch in launches]
 
 
 def _reads(kernel: Kernel) -> tuple[Buffer, ...]:
-    return kernel.buffers if kernel.scatters else kernel.reads
+    """Placed values land on top of what an earlier kernel wrote."""
+    return kernel.buffers if kernel.places else kernel.reads
 
 
 def _updates(kernel: Kernel) -> bool:

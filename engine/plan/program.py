@@ -22,6 +22,7 @@ class Program:
         self.label = ""
         self.time: Time | None = None
         self.shared: dict[object, Buffer] = {}  # helper values that several ops need, such as a padded input
+        self.calls: dict[Buffer, Kernel] = {}  # the library's call behind a value, which its gradient follows
 
     def buffer(self, shape: Shape, dtype: DType, order: Order | None = None) -> Buffer:
         return Buffer(shape, dtype, order, self.label)

@@ -79,7 +79,7 @@ class _KernelText:
             return self._view(node.view, f"{args[0]}*{node.view.lookup_stride} + " if args else "")
         if node.op in INFIX:
             return f"({args[0]} {INFIX[node.op]} {args[1]})"
-        if node.op == "convolve":
+        if node.op == "call":
             return f"{node.detail}({', '.join(self.buffers[arg.view.buffer] for arg in node.args)})"
         name = node.dtype.name if node.op == "cast" else node.op
         return f"{name}{self._ranges(node.detail) if node.op in REDUCTIONS else ''}({', '.join(args)})"

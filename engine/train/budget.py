@@ -1,36 +1,50 @@
-"""Whether a step fits a device's memory, told from its plan before any of that is taken."""
+"""Whether a job fits a device's memory, told from its plans before any of that is taken."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
-from engine.core.session import Planned
+from engine.core.session import ArenaTooLarge, Planned
+from engine.core.variable import Variable
 from engine.errors import EngineError
 from engine.kernels.plan import Target
 from engine.train.step import StepGraph
 
 BATCHES_STREAMED = 2  # the least data that the device must hold
+MIN_ROWS = 2  # Batch norm cannot take one.
+SMALL_ARENA_BYTES = 2**26  # A plan may take so much beside the step's arena.
+
+
+class Needs(NamedTuple):
+    """The memory of plans that take turns in one arena, without the data."""
+
+    arena_bytes: int
+    state_bytes: int
+
+    @classmethod
+    def of(cls, plans: Sequence[Planned], data: Collection[Variable]) -> "Needs":
+        variables = {variable for each in plans for variable in each.variables.values()} - set(data)
+        constants = sum(buffer.nbytes for each in plans for buffer in each.constants)
+        arena_bytes = max(each.plan.arena_bytes for each in plans)
+        return cls(arena_bytes, constants + sum(variable.nbytes for variable in variables))
 
 
 def step_bytes(graph: StepGraph, target: Target, rows: int, replicas: int = 1) -> int:
-    """For one replica: the arena, the weights and the optimizer's state, but not the data."""
-    share = math.ceil(rows / replicas)
-    planned = Planned(target, [], effects=graph.trace(0, share, rows).assignments)
+    """Returns one replica's arena, weights and optimizer's state, where no trainer is at hand to ask."""
+    planned = Planned(target, [], effects=graph.trace(0, math.ceil(rows / replicas), rows).assignments)
     exchanged = sum(param.nbytes for param in graph.updater.params.values()) if replicas > 1 else 0
-    data = set(graph.data)
-    kept = (buffer for buffer in planned.plan.externals if planned.variables.get(buffer) not in data)
-    return planned.plan.arena_bytes + exchanged + sum(buffer.nbytes for buffer in kept)
+    return sum(Needs.of([planned], graph.data)) + exchanged
 
 
-def room_for_data(
-    graph: StepGraph, target: Target, batch_size: int, row_bytes: int, free: float, replicas: int = 1
-) -> float:
-    """Refuses a batch size that does not fit, with one that does."""
+def admit(needs_for: Callable[[int], Needs], batch_size: int, row_bytes: int, free: float) -> Needs:
+    """Returns what a batch size needs. One that does not fit is refused, with one that does."""
 
-    def needed(rows: int) -> int:
-        return step_bytes(graph, target, rows, replicas) + BATCHES_STREAMED * rows * row_bytes
+    def needed(rows: int, needs: Needs | None = None) -> int:
+        return sum(needs or needs_for(rows)) + BATCHES_STREAMED * rows * row_bytes
 
-    if (asked := needed(batch_size)) <= free:
-        return free - asked + BATCHES_STREAMED * batch_size * row_bytes
+    if (asked := needed(batch_size, needs := needs_for(batch_size))) <= free:
+        return needs
     fitting = _fitting(needed, batch_size, asked, free)
     advice = f"A `batch_size` of {fitting:,} fits." if fitting else "No batch size fits: use a smaller model."
     raise EngineError(
@@ -39,9 +53,23 @@ def room_for_data(
     )
 
 
+def arena_limit(arena_bytes: float, rows: int) -> float:
+    """Returns what a plan beside the step may need. On the fewest rows it was budgeted with the step."""
+    return max(arena_bytes, SMALL_ARENA_BYTES) if rows > MIN_ROWS else math.inf
+
+
+def halve_to_fit(rows: int, compile_for: Callable[[int], object]) -> int:
+    """Returns the first number of rows whose plan keeps within its `arena_limit`."""
+    while True:
+        with suppress(ArenaTooLarge):
+            compile_for(rows)
+            return rows
+        rows = max(MIN_ROWS, rows // 2)
+
+
 def _fitting(needed: Callable[[int], int], rows: int, asked: int, free: float) -> int:
     """Memory grows about in line with the rows, and each guess is planned before it is given."""
-    least = min(2, rows)  # Batch norm cannot take one.
+    least = min(MIN_ROWS, rows)
     if (base := needed(least)) > free:
         return 0
     while asked > free:

@@ -1,13 +1,12 @@
 """How each layer is doing: a step that is worked out on the side, and changes nothing."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from engine import ops
-from engine.core.session import Session
 from engine.core.tensor import Tensor
 from engine.core.variable import Variable
 from engine.kernels.dtypes import Array, is_float
@@ -32,9 +31,9 @@ class LayerHealth:
 
 
 class Probe:
-    def __init__(
-        self, session: Session, network: Layer, params: Mapping[str, Variable], trace: Trace
-    ) -> None:
+    """The sums to take of a traced step, and the figures that follow from them."""
+
+    def __init__(self, network: Layer, params: Mapping[str, Variable], trace: Trace) -> None:
         self._layers = dict(network.named_layers(skip_self=True))
         self._params = params
         self._counts: dict[str, int] = {}
@@ -49,13 +48,10 @@ class Probe:
             for name, (before, grad, after) in trace.changes.items():
                 for what, tensor in (("weight", before), ("gradient", grad), ("update", after - before)):
                     wanted[what, name] = ops.sum(tensor * tensor)
-        self._keys = list(wanted)
-        self._compiled = session.compile(list(wanted.values()), assigns=False)
+        self._keys, self.outputs = list(wanted), list(wanted.values())
 
-    def run(self) -> list[LayerHealth]:
-        sums = {
-            key: each.astype(np.float64) for key, each in zip(self._keys, self._compiled.run(), strict=True)
-        }
+    def figures(self, results: Sequence[Array]) -> list[LayerHealth]:
+        sums = {key: each.astype(np.float64) for key, each in zip(self._keys, results, strict=True)}
         names = {param: name for name, param in self._params.items() if ("weight", name) in sums}
         with np.errstate(all="ignore"):
             return [

@@ -1,6 +1,7 @@
 """Runs a network in evaluation mode."""
 
 import functools
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -10,12 +11,14 @@ from engine.backends import open_backend
 from engine.backends.base import Backend
 from engine.core.gradients import gradients
 from engine.core.graph import Graph
-from engine.core.session import Compiled, Session
+from engine.core.session import Compiled, Planned, Session
 from engine.core.tensor import Tensor
 from engine.errors import EngineError, suggest
 from engine.kernels.dtypes import Array
+from engine.kernels.plan import Target
 from engine.layers.network import Link, Network
 from engine.layers.standard import StandardLayer
+from engine.train.budget import arena_limit, halve_to_fit
 from engine.train.examples import Examples
 
 PLANS_KEPT = 8
@@ -23,11 +26,20 @@ PLANS_KEPT = 8
 
 class Predictor:
     def __init__(
-        self, network: Network, device: str | Backend | Session = "cpu", threads: int | None = None
+        self,
+        network: Network,
+        device: str | Backend | Session = "cpu",
+        threads: int | None = None,
+        *,
+        arena_bytes: float = math.inf,
     ) -> None:
+        """Batches are made smaller where that keeps them within `arena_bytes`."""
         self.network = network
         self._session = device if isinstance(device, Session) else Session(open_backend(device, threads))
-        self._plan = functools.lru_cache(PLANS_KEPT)(functools.partial(_compile, network, self._session))
+        self._plan = functools.lru_cache(PLANS_KEPT)(
+            functools.partial(_compile, network, self._session, arena_bytes)
+        )
+        self._fitting: dict[tuple[int, tuple[str, ...]], int] = {}
         self._gradient_plan = functools.lru_cache(PLANS_KEPT)(
             functools.partial(_compile_gradient, network, self._session)
         )
@@ -40,11 +52,14 @@ class Predictor:
             raise EngineError("Prediction needs at least one row, and a batch size of at least 1.")
         # Filling a short batch up saves compiling a plan for its size, and changes no row of it.
         fills_up = not self._mixes_rows()
-        full = min(batch_size, 1 << (len(rows) - 1).bit_length())
+        asked = (min(batch_size, 1 << (len(rows) - 1).bit_length() if fills_up else len(rows)), tuple(layers))
+        if asked not in self._fitting:
+            self._fitting[asked] = halve_to_fit(asked[0], lambda size: self._plan(size, asked[1]))
+        batch_size = self._fitting[asked]
         results: dict[str, Array] = {}
         for start in range(0, len(rows), batch_size):
             batch = rows[start : start + batch_size]
-            picked = np.resize(batch, full) if fills_up else batch
+            picked = np.resize(batch, batch_size) if fills_up else batch
             compiled, feeds, names = self._plan(len(picked), tuple(layers))
             values = compiled.run({feed: examples.inputs[name][picked] for name, feed in feeds.items()})
             for name, value in zip(names, values, strict=True):
@@ -83,6 +98,12 @@ def trace(network: Network, rows: int) -> tuple[list[Tensor], dict[str, Tensor],
     return feeds, outputs, by_path
 
 
+def plan_prediction(network: Network, target: Target, rows: int) -> Planned:
+    with Graph().as_default():
+        feeds, outputs, _ = trace(network, rows)
+    return Planned(target, list(outputs.values()), feeds)
+
+
 def _activation(path: str, activations: dict[str, Tensor]) -> Tensor:
     if path not in activations:
         raise EngineError(f"The model has no layer `{path[:200]}`. {suggest(path, activations)}")
@@ -90,13 +111,13 @@ def _activation(path: str, activations: dict[str, Tensor]) -> Tensor:
 
 
 def _compile(
-    network: Network, session: Session, rows: int, layers: tuple[str, ...]
+    network: Network, session: Session, arena_bytes: float, rows: int, layers: tuple[str, ...]
 ) -> tuple[Compiled, dict[str, Tensor], list[str]]:
     with Graph().as_default():
         feeds, wanted, activations = trace(network, rows)
     wanted |= {path: _activation(path, activations) for path in layers}
     return (
-        session.compile(list(wanted.values()), feeds),
+        session.compile(list(wanted.values()), feeds, max_arena_bytes=arena_limit(arena_bytes, rows)),
         dict(zip(network.inputs, feeds, strict=True)),
         list(wanted),
     )

@@ -3,12 +3,13 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from engine.backends.mesh import Mesh
 from engine.core.session import Compiled
 from engine.kernels.dtypes import is_float
-from engine.train.sharing import Bucket, share_of, trace_shared
+from engine.train.sharing import Bucket, Halves, share_of, trace_shared
 from engine.train.timing import Timing, timing_of
 from engine.train.trainer import Trainer
 
@@ -41,21 +42,26 @@ class Replica(Trainer):
     def __init__(self, mesh: Mesh, *arguments: Any, **settings: Any) -> None:
         self._mesh, self._replicas = mesh, mesh.size
         super().__init__(*arguments, **settings)
-        params = self._graph.updater.params
+        memory = self._session.hold_together(self._bucket.whole, self._bucket.starts)
+        self._add_up = self._session.backend.summing(memory, mesh)
+
+    @cached_property
+    def _bucket(self) -> Bucket:
         statistics = {
             name: state
             for name, state in self.network.named_states().items()
             if not state.trainable and state not in self._frozen and is_float(state.dtype)
         }
-        self._bucket = Bucket(params, statistics)
-        memory = self._session.hold_together(self._bucket.whole, self._bucket.starts)
-        self._add_up = self._session.backend.summing(memory, mesh)
+        return Bucket(self._graph.updater.params, statistics)
 
-    def _new_runner(self, rows: int) -> _Step:
-        least = 1 if rows == self._batch_size else LEAST_SHORT_SHARE
+    def _phases(self, rows: int, batch_size: int) -> Halves:
+        least = 1 if rows == batch_size else LEAST_SHORT_SHARE
         share = share_of(rows, self._mesh.rank, self._mesh.size, least=least)
         self._set_training_modes()
-        halves = trace_shared(self._graph, self._bucket, self._seed, self._batch_size, *share)
+        return trace_shared(self._graph, self._bucket, self._seed, batch_size, *share)
+
+    def _new_runner(self, rows: int) -> _Step:
+        halves = self._phases(rows, self._batch_size)
         filling, updating = (self._session.compile([], effects=half) for half in halves)
         return _Step(filling, self._add_up, updating)
 

@@ -10,23 +10,24 @@ import numpy as np
 from engine.backends import open_backend
 from engine.backends.base import Backend
 from engine.core.session import Compiled, Planned, Session
+from engine.core.tensor import Tensor
 from engine.core.variable import Variable
-from engine.errors import EngineError
+from engine.errors import DeviceMemoryError, EngineError
 from engine.kernels.dtypes import Array, Precision
 from engine.kernels.plan import Plan
 from engine.layers.network import Network
 from engine.layers.state import StateError, match_states
 from engine.train.augmentation import Augmenter
-from engine.train.budget import room_for_data
+from engine.train.budget import MIN_ROWS, Needs, admit, arena_limit, halve_to_fit
 from engine.train.examples import Examples
+from engine.train.first_step_check import check_first_step, first_rows
 from engine.train.freezing import frozen_states, set_training_modes
 from engine.train.health import LayerHealth, Probe
 from engine.train.losses import Loss
 from engine.train.optimizers import Optimizer
-from engine.train.predictor import Predictor
-from engine.train.proof import first_rows, prove
+from engine.train.predictor import Predictor, plan_prediction
 from engine.train.schedules import Constant, Schedule
-from engine.train.step import LOGGED_STEPS, Objective, StepGraph, Trace
+from engine.train.step import LOGGED_STEPS, Objective, StepGraph
 from engine.train.stopping import EarlyStopping
 from engine.train.streaming import Stream, row_bytes
 from engine.train.timing import Timing, timing_of
@@ -93,7 +94,6 @@ class Trainer:
         backend = open_backend(device, threads, precision)
         self._session, self.backend, self.notes = Session(backend), backend.name, backend.notes
         self.runs_ahead = backend.is_accelerator
-        self.predictor = Predictor(network, self._session)
         self.step = 0
 
         self._frozen = frozen_states(network, freeze)
@@ -105,15 +105,21 @@ class Trainer:
 
         self._graph, self._stream = graph_over(examples), None
         if backend.is_accelerator:
-            prove(backend, graph_over(first_rows(examples, batch_size)), seed, self._batch_size)
-            if stream := self._stream_if_needed(examples):
-                self._graph, self._stream = graph_over(stream.standing_in), stream
+            self._check_first_step(graph_over(first_rows(examples, batch_size)), examples)
+            needs = self._admit(examples)
+            room = backend.free_bytes() - sum(needs)
+            backend.reserve(needs.arena_bytes)
+            if sum(table.nbytes for table in self._graph.data) > room:
+                self._stream = stream = Stream(examples, self._batch_size, room)
+                self._graph = graph_over(stream.standing_in)
                 self._graph.order.set_value(stream.standing_in.row_numbers())
                 stream.connect(self._session, *self._graph.tables)
+        arena_bytes = backend.arena_bytes if backend.is_accelerator else math.inf
+        self.predictor = Predictor(network, self._session, arena_bytes=arena_bytes)
         self._logged = 0
         self._plans: dict[int, Compiled] = {}
         self._runners: dict[int, Callable[[int], object]] = {}
-        self._probe: Probe | None = None
+        self._probe: tuple[Probe, Compiled] | None = None
         self._history = np.empty((0, 2))
         self._start_epoch()
 
@@ -170,12 +176,24 @@ class Trainer:
         return logs
 
     def health(self) -> list[LayerHealth]:
-        """Of a step on some rows of this epoch, which is not taken. The first call compiles it."""
+        """Returns each layer's statistics from a trial step that leaves the weights unchanged.
+
+        The first call compiles that step, on as many rows as fit the training step's arena.
+        """
         if self._probe is None:
-            self._set_training_modes()
-            trace = self._graph.trace(self._seed, min(self._batch_size, PROBED_ROWS), stride=0)
-            self._probe = Probe(self._session, self.network, self._graph.updater.params, trace)
-        return self._probe.run()
+            self.runner(self._batch_size)
+            halve_to_fit(min(self._batch_size, PROBED_ROWS), self._compile_probe)
+        assert self._probe is not None
+        probe, compiled = self._probe
+        return probe.figures(compiled.run())
+
+    def _probe_on(self, rows: int) -> Probe:
+        self._set_training_modes()
+        return Probe(self.network, self._graph.updater.params, self._graph.trace(self._seed, rows, stride=0))
+
+    def _compile_probe(self, rows: int) -> None:
+        probe, limit = self._probe_on(rows), arena_limit(self._session.backend.arena_bytes, rows)
+        self._probe = probe, self._session.compile(probe.outputs, assigns=False, max_arena_bytes=limit)
 
     def timing(self) -> Timing | None:
         """Of the steps on whole batches after the first call. None before any, and on some backends."""
@@ -233,32 +251,45 @@ class Trainer:
     def compiled(self, rows: int) -> Compiled:
         """The step for a batch of so many rows. Every such plan works on the same state."""
         if rows not in self._plans:
-            self._plans[rows] = self._session.compile([], effects=self._trace(rows).assignments)
+            self._plans[rows] = self._session.compile([], effects=self._assignments(rows, self._batch_size))
         return self._plans[rows]
 
     def plan(self, rows: int) -> Plan:
         """What `compiled` would load, without taking its memory."""
-        return Planned(self._session.backend.target, [], effects=self._trace(rows).assignments).plan
+        return Planned(
+            self._session.backend.target, [], effects=self._assignments(rows, self._batch_size)
+        ).plan
 
-    def _trace(self, rows: int) -> Trace:
+    def _assignments(self, rows: int, batch_size: int) -> list[Tensor]:
         self._set_training_modes()
-        return self._graph.trace(self._seed, rows, self._batch_size)
+        return self._graph.trace(self._seed, rows, batch_size).assignments
+
+    def _phases(self, rows: int, batch_size: int) -> Sequence[list[Tensor]]:
+        """Returns the assignments of each plan that a step on so many rows runs."""
+        return [self._assignments(rows, batch_size)]
 
     def _set_training_modes(self) -> None:
         set_training_modes(self.network, self._frozen)
 
-    def _stream_if_needed(self, examples: Examples) -> Stream | None:
-        backend = self._session.backend
-        room = room_for_data(
-            self._graph,
-            backend.target,
-            self._batch_size,
-            row_bytes(examples),
-            backend.free_bytes(),
-            self._replicas,
-        )
-        fits = sum(table.nbytes for table in self._graph.data) <= room
-        return None if fits else Stream(examples, self._batch_size, room)
+    def _check_first_step(self, graph: StepGraph, examples: Examples) -> None:
+        self._set_training_modes()
+        try:
+            check_first_step(self._session.backend, graph, self._seed, self._batch_size)
+        except DeviceMemoryError:
+            self._admit(examples)  # Its refusal is the better one: it names a batch size that fits.
+            raise
+
+    def _admit(self, examples: Examples) -> Needs:
+        return admit(self._needs, self._batch_size, row_bytes(examples), self._session.backend.free_bytes())
+
+    def _needs(self, batch_size: int) -> Needs:
+        """Plans all that a job runs: whole steps, the short last one, and the least probe and prediction."""
+        target, few = self._session.backend.target, min(batch_size, MIN_ROWS)
+        plans = [plan_prediction(self.network, target, few)]
+        plans.append(Planned(target, self._probe_on(few).outputs, assigns=False))
+        for rows in filter(None, (batch_size, len(self._rows) % batch_size)):
+            plans += [Planned(target, [], effects=phase) for phase in self._phases(rows, batch_size)]
+        return Needs.of(plans, self._graph.data)
 
     def _start_epoch(self) -> None:
         graph, random = self._graph, np.random.default_rng([self._seed % 2**64, self.epoch])

@@ -15,21 +15,21 @@ from engine.backends.cuda.module import Module
 from engine.backends.cuda.nccl import NcclSum
 from engine.backends.cuda.pipe import PinnedPipe
 from engine.backends.cuda.toolkit import LibraryError, Toolkit
+from engine.backends.cuda.workspace import Workspace
 from engine.backends.mesh import Mesh
 from engine.kernels.buffer import Buffer
 from engine.kernels.dtypes import Array, Precision
 from engine.kernels.kernel import Kernel
 from engine.kernels.plan import Libraries, Plan, Target
-from engine.kernels.routines import ConvolutionCall, as_product
+from engine.kernels.routines import as_product, call_of
 
-WORKSPACE_BYTES = 2**28  # for all the libraries' calls, which run one at a time
-# For what no plan counts: compiled code, graphs, and the kernels that the libraries load.
+# For what no plan counts: compiled code, graphs, the kernels that the libraries load, and small arenas.
 RESERVE_BYTES = 2**29
 
 
 class CudaBackend(Backend):
     name = "cuda"
-    target = Target(parallel_sums=2**15, shares_launches=True, libraries=Libraries())
+    target = Target(parallel_sums=2**15, is_gpu=True, libraries=Libraries())
     is_accelerator = True
     threads_wanted = THREADS_WANTED
 
@@ -43,11 +43,20 @@ class CudaBackend(Backend):
         self._driver = Driver(self._toolkit.cupy, number)
         self._arena = Span(0, 0, None)
         with self._driver.current():
-            self._workspace = self._driver.allocate(WORKSPACE_BYTES)
+            self._workspace = Workspace(self._driver, RESERVE_BYTES)
 
     def free_bytes(self) -> int:
         with self._driver.current():
-            return self._driver.free_bytes() - RESERVE_BYTES
+            return self._driver.free_bytes() + self._arena.nbytes - RESERVE_BYTES
+
+    @property
+    def arena_bytes(self) -> int:
+        return self._arena.nbytes
+
+    def reserve(self, nbytes: int) -> None:
+        with self._driver.current():
+            self._arena = Span(0, 0, None)  # This frees the old one first, unless a plan holds it.
+            self._arena = self._driver.allocate(nbytes)
 
     def place(self, host: Array) -> Span:
         with self._driver.current():
@@ -105,7 +114,7 @@ class CudaBackend(Backend):
     def _arena_spans(self, plan: Plan) -> dict[Buffer, Span]:
         """Plans run one at a time and keep nothing in their arena, so they share the largest so far."""
         if plan.arena_bytes > self._arena.nbytes:
-            self._arena = self._driver.allocate(plan.arena_bytes)
+            self.reserve(plan.arena_bytes)
         address, _, owner = self._arena
         return {buffer: Span(address + start, buffer.nbytes, owner) for buffer, start in plan.offsets.items()}
 
@@ -142,7 +151,7 @@ class CudaBackend(Backend):
 
     @cached_property
     def _cublaslt(self) -> CublasLt:
-        return CublasLt(self._toolkit.cublaslt, self._driver.stream.ptr, self._workspace)
+        return CublasLt(self._toolkit.cublaslt, self._driver.stream.ptr, self._workspace.base)
 
     @cached_property
     def _cudnn(self) -> Cudnn:
@@ -169,12 +178,10 @@ class CudaBackend(Backend):
     ) -> Callable[[int], None]:
         if product := as_product(kernel):
             return self._cublaslt.prepare(product, precision, addresses, kernel.time)
-        (store,) = kernel.stores
-        call: ConvolutionCall = store.value.detail
-        views = zip(
-            (call.finds, *call.given), (store.view, *(arg.view for arg in store.value.args)), strict=True
-        )
-        return self._cudnn.prepare(call, precision, {role: addresses[view.buffer] for role, view in views})
+        called = call_of(kernel)
+        assert called is not None
+        call, views = called
+        return self._cudnn.prepare(call, precision, {role: addresses[v.buffer] for role, v in views.items()})
 
     def _do_without(self, refusals: Mapping[Kernel, str]) -> None:
         """A product is first tried again without its epilogue."""
@@ -182,9 +189,11 @@ class CudaBackend(Backend):
         assert libraries is not None
         for kernel, reason in refusals.items():
             product = as_product(kernel)
-            if product and (product.bias or product.relu):
+            if product and any(product.epilogue):
                 libraries = replace(libraries, without_epilogue=libraries.without_epilogue | {kernel.label})
-                note = f"cuBLASLt could not fuse a bias or a ReLU ({reason}), so a kernel follows it in"
+                note = (
+                    f"cuBLASLt could not fuse a bias, a sum or a ReLU ({reason}), so a kernel follows it in"
+                )
             else:
                 libraries = replace(libraries, declined=libraries.declined | {kernel.label})
                 library = "cuBLASLt" if product else "cuDNN"

@@ -100,8 +100,9 @@ class CublasLt:
             elements = view.address.offset + (moment * view.address.step(time) if time else 0)
             return addresses[view.buffer] + elements * view.buffer.dtype.itemsize
 
-        matrices = (product.left, product.right, product.result, product.result)
-        description = self._describe(product, precision, address(product.bias) if product.bias else None)
+        bias, addend, _ = product.epilogue
+        matrices = (product.left, product.right, addend or product.result, product.result)
+        description = self._describe(product, precision, address(bias) if bias else None)
         layouts = [self._layout(matrix, product.batches) for matrix in matrices]
         alignments = [
             math.gcd(
@@ -110,13 +111,13 @@ class CublasLt:
             for m in matrices
         ]
         choice = self._choose(description, layouts, alignments)
-        one, zero = c_float(1), c_float(0)
+        alpha, beta = c_float(1), c_float(1 if addend else 0)
 
         def multiply(moment: int) -> None:
             a, b, c, d = (
                 (address(m.view, moment), layout) for m, layout in zip(matrices, layouts, strict=True)
             )
-            operands = (byref(one), *a, *b, byref(zero), *c, *d)
+            operands = (byref(alpha), *a, *b, byref(beta), *c, *d)
             workspace = (self._workspace.address, self._workspace.nbytes)
             self.call(
                 "cublasLtMatmul",
@@ -136,7 +137,9 @@ class CublasLt:
         sides = {CUBLASLT_MATMUL_DESC_TRANSA: product.left, CUBLASLT_MATMUL_DESC_TRANSB: product.right}
         for attribute, matrix in sides.items():
             description.set(attribute, c_int32(CUBLAS_OP_T if matrix.transposed else CUBLAS_OP_N))
-        epilogue = CUBLASLT_EPILOGUE_RELU * product.relu | CUBLASLT_EPILOGUE_BIAS * (bias is not None)
+        epilogue = CUBLASLT_EPILOGUE_RELU * product.epilogue.relu | CUBLASLT_EPILOGUE_BIAS * (
+            bias is not None
+        )
         description.set(CUBLASLT_MATMUL_DESC_EPILOGUE, c_uint32(epilogue or CUBLASLT_EPILOGUE_DEFAULT))
         if bias is not None:
             description.set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, c_void_p(bias))

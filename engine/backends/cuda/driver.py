@@ -12,7 +12,7 @@ import numpy as np
 
 from engine.backends.cuda.module import COMPILER_OPTIONS
 from engine.backends.cuda.writer import THREADS
-from engine.errors import EngineError
+from engine.errors import DeviceMemoryError, EngineError
 from engine.kernels.dtypes import Array, DType
 
 Call = Callable[[], object]  # puts some work on the stream
@@ -70,7 +70,9 @@ class Driver:
             if error.status != OUT_OF_MEMORY:
                 raise
             advice = "Use a smaller batch size or a smaller model."
-            raise EngineError(f"The GPU has no room for {nbytes / 2**20:,.0f} MB more. {advice}") from error
+            raise DeviceMemoryError(
+                f"The GPU has no room for {nbytes / 2**20:,.0f} MB more. {advice}"
+            ) from error
         return Span(memory.ptr, nbytes, memory)
 
     def pinned(self, size: int, dtype: DType) -> Array:

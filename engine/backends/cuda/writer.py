@@ -12,10 +12,14 @@ from engine.kernels.buffer import Buffer, View
 from engine.kernels.dtypes import BFLOAT16, BOOL, FLOAT32, FLOAT64, INT32, INT64, UINT8, DType, is_float
 from engine.kernels.expr import Expr
 from engine.kernels.index import Index, Loop, trip_count
-from engine.kernels.kernel import Kernel
+from engine.kernels.kernel import Kernel, Store
+
+Known = dict[Expr | Loop, str]  # the names of what has been worked out
 
 THREADS = 256  # in every block
 PRELUDE = """\
+template <class T, int count> struct alignas(sizeof(T) * count) Vector { T lanes[count]; };
+
 static __device__ __forceinline__ unsigned short narrow(float value) {
   unsigned bits = __float_as_int(value);
   return value != value ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
@@ -146,9 +150,9 @@ class Writer:
         return name
 
     @contextmanager
-    def scope(self) -> Iterator[None]:
-        """What is worked out within is not used again outside."""
-        self.known = self.known.new_child()
+    def scope(self, known: Known | None = None) -> Iterator[None]:
+        """What is worked out within is not used again outside, but is added to `known`."""
+        self.known = self.known.new_child(known)
         yield
         self.known = self.known.parents
 
@@ -168,6 +172,14 @@ class Writer:
             self.line(f"#pragma unroll {unroll}")
         with self.block(f"for ({self.index_type} {name} = {begin}; {name} < {end}; {name} += {step})"):
             yield name
+
+    def take_output(self, loops: Sequence[Loop], per_block: int, slot: str) -> str:
+        """Returns the condition to store. A thread past the end repeats the last output, for the barriers."""
+        outputs, index = trip_count(loops), self.index_type
+        position = self.let(index, f"({index})block * {per_block} + {slot}")
+        is_inside = f"{position} < {outputs}" if outputs % per_block else "true"
+        self.unravel(self.let(index, f"{is_inside} ? {position} : {outputs - 1}"), loops)
+        return is_inside
 
     def unravel(self, position: str, loops: Sequence[Loop]) -> None:
         """Gives the loops, outermost first, their values at a row-major position."""
@@ -190,9 +202,15 @@ class Writer:
             self.known[node] = self.let(TYPES[node.dtype], text)
         return self.known[node]
 
-    def stores(self) -> list[str]:
-        """Works out the values, and gives the statements that store them."""
-        return [f"{self.element(store.view)} = {self.value(store.value)};" for store in self.kernel.stores]
+    def stores(self, stores: Sequence[Store] | None = None) -> list[str]:
+        """Works out the values, and returns the statements that store them: by default, all the kernel's."""
+        return [self._store(store) for store in stores or self.kernel.stores]
+
+    def _store(self, store: Store) -> str:
+        if store.value.op != "place":
+            return f"{self.element(store.view)} = {self.value(store.value)};"
+        value, where = map(self.value, store.value.args)
+        return f"if ({where} >= 0) {self.element(store.view, where)} = {value};"
 
     def _index(self, index: Index) -> str:
         terms = [self.known[loop] + f" * {step}" * (step != 1) for loop, step in index.terms]

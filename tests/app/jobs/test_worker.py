@@ -15,6 +15,7 @@ from app.jobs.settling import settle
 from app.jobs.spec import JobSettings
 from app.jobs.worker import train
 from engine.core.session import Session
+from engine.train import Trainer
 from tests.engine.support.fake_gpu import fake_backend
 from tests.support.data import assert_identical, blobs, noisy_model
 from tests.support.server import ROOT
@@ -117,6 +118,18 @@ def test_health_is_sampled_early_only_when_wanted_and_changes_no_bit(assignment)
     steps = [event.step for event in watched if isinstance(event, Health)]
     assert (steps[0], steps[-1]) == (1, 6)
     assert_identical(last_snapshot(watched).weights, last_snapshot(unwatched).weights)
+
+
+def test_a_job_outlasts_a_look_at_its_health_that_fails(assignment, monkeypatch):
+    def fail(trainer):
+        raise MemoryError
+
+    expected = last_snapshot(train(assignment, Orders))
+    monkeypatch.setattr(Trainer, "health", fail)
+    events = list(train(assignment, lambda: Orders(health_wanted=True)))
+    (note,) = (event.message for event in events if isinstance(event, Noted))
+    assert "health could not be measured" in note and "MemoryError" in note
+    assert_identical(last_snapshot(events).weights, expected.weights)
 
 
 def test_compiling_does_not_count_as_training(assignment, monkeypatch):

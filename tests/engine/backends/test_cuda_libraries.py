@@ -8,13 +8,14 @@ import pytest
 import torch
 from torch.nn import functional
 
-from engine import EngineError, Graph, layers, ops
+from engine import EngineError, Graph, gradients, layers, ops
 from engine.backends.cuda import cublaslt
 from engine.backends.numpy import NumpyBackend
 from engine.checks.training import build, trainer_on
 from engine.core.session import Session
 from engine.kernels.dtypes import narrowed, widened
-from engine.train.proof import LIMITS, Agreement
+from engine.ops.attention import attend
+from engine.train.first_step_check import LIMITS, Agreement
 from tests.engine.support.cuda_host import require_compilers
 from tests.engine.support.fake_gpu import fake_backend
 from tests.engine.support.networks import every_part
@@ -66,6 +67,11 @@ def test_rounding_to_bf16_is_pytorchs():
         ([(3, 11, 7), (5, 7), (5,)], ops.linear, functional.linear),
         ([(9, 7), (5, 7)], lambda x, w: ops.relu(ops.linear(x, w)), lambda x, w: (x @ w.T).relu()),
         ([(9, 7), (5, 7), (9, 1)], lambda x, w, b: ops.linear(x, w) + b, lambda x, w, b: x @ w.T + b),
+        (
+            [(9, 7), (5, 7), (9, 8)],
+            lambda x, w, c: ops.linear(x, w) + ops.split(c, [3, 5], 1)[1],
+            lambda x, w, c: x @ w.T + c[:, 3:],
+        ),
         ([(7, 9), (7, 5)], lambda a, b: ops.matmul(a.transpose(), b).transpose(), lambda a, b: b.T @ a),
         (
             [(9, 10), (3, 5)],
@@ -74,7 +80,7 @@ def test_rounding_to_bf16_is_pytorchs():
         ),
         ([(2, 3, 5, 7), (7, 4)], ops.matmul, torch.matmul),
     ],
-    ids=["bias", "relu", "bias by rows", "transposed", "offset", "broadcast"],
+    ids=["bias", "relu", "bias by rows", "addend", "transposed", "offset", "broadcast"],
 )
 def test_products_agree_with_pytorch(shapes, ours, theirs):
     assert_op_agrees(backend := fake_backend(least_work=0), shapes, ours, theirs)
@@ -119,7 +125,7 @@ def trained(backend):
     ("trouble", "said"),
     [
         ({"products": {"refuses": lambda epilogue: epilogue != 1}}, "cuBLASLt could not fuse a bias"),
-        ({"convolutions": {"refuses": "conv_wgrad".__eq__}}, "cuDNN could not be used (No execution plans"),
+        ({"cudnn": {"refuses": "conv_wgrad".__eq__}}, "cuDNN could not be used (No execution plans"),
         ({"products": {"error": 0.05}}, "generated kernels run in fp32 instead"),
         ({"captures": False}, "launched one by one"),
         ({"products": {"refuses": lambda epilogue: True}}, "cuBLASLt could not be used (it has no algorithm"),
@@ -134,10 +140,62 @@ def test_a_failure_takes_a_slower_way_to_the_same_weights_and_says_so(trouble, s
         assert_within(weights[name], expected, 1e-4)
 
 
+@pytest.mark.parametrize("limit", [Agreement(5e-2, 1 - 1e-9), Agreement(1e-6, 0.95)], ids=["cosine", "error"])
 @pytest.mark.parametrize(("error", "falls_back"), [(0, False), (0.01, True)])
-def test_the_proof_allows_for_what_rounding_does_and_no_more(monkeypatch, error, falls_back):
-    monkeypatch.setitem(LIMITS, "bf16", Agreement(5e-2, 1 - 1e-9))
+def test_both_limits_allow_for_what_rounding_does_and_no_more(monkeypatch, limit, error, falls_back):
+    monkeypatch.setitem(LIMITS, "bf16", limit)
     assert bool(trained(fake_backend("bf16", least_work=0, products={"error": error})).notes) == falls_back
+
+
+def test_the_libraries_are_tried_in_fp32_before_generated_kernels():
+    backend = fake_backend("tf32", least_work=0, products={"error": 0.05, "errs_in_fp32": False})
+    trainer = trained(backend)
+    assert [note.rpartition(". ")[2] for note in trainer.notes] == ["The job trains in fp32 instead."]
+    assert {kernel.library for kernel in trainer.plan(4).kernels} == {None, "fp32"}
+
+
+def attention_with_gradients(backend, queries, real, is_causal):
+    random = np.random.default_rng(0)
+    arrays = [random.standard_normal((3, length, 2, 8), np.float32) for length in (queries, 16, 16, queries)]
+    with Graph().as_default():
+        *feeds, grad = map(ops.constant, arrays)
+        result = attend(*feeds, None if real is None else ops.constant(real), is_causal, 0)
+        return Session(backend).compile([result, *gradients(ops.sum(result * grad), feeds)]).run()
+
+
+PADDED = np.array([np.arange(16) < 7, np.arange(16) > 4, np.arange(16) % 3 > 0])
+
+
+@pytest.mark.parametrize(
+    ("queries", "real", "is_causal"),
+    [(16, None, False), (16, None, True), (5, None, True), (5, PADDED, False), (16, PADDED, True)],
+    ids=["plain", "causal", "fewer queries", "padded", "padded and causal"],
+)
+def test_fused_attention_agrees_with_the_plain_one(queries, real, is_causal):
+    backend = fake_backend("bf16", least_work=0)
+    expected = attention_with_gradients(NumpyBackend(), queries, real, is_causal)
+    for each in (backend, NumpyBackend(backend.target)):
+        for ours, theirs in zip(
+            attention_with_gradients(each, queries, real, is_causal), expected, strict=True
+        ):
+            assert_within(ours, theirs, 1e-2)  # a few roundings to 8 bits
+    assert set(backend.toolkit.cudnn.executed) == {"sdpa", "sdpa_backward"} and not backend.notes
+
+
+def test_attention_whose_gradient_is_refused_goes_to_batched_products_both_ways():
+    backend = fake_backend("bf16", least_work=0, cudnn={"refuses": "sdpa_backward".__eq__})
+    found = attention_with_gradients(backend, 16, PADDED, True)
+    assert len(backend.notes) == 1 and "cuDNN could not be used" in backend.notes[0]
+    assert len(backend.toolkit.cublaslt.epilogues) == 2 * 6
+    for ours, theirs in zip(found, attention_with_gradients(NumpyBackend(), 16, PADDED, True), strict=True):
+        assert_within(ours, theirs, 1e-2)
+
+
+@pytest.mark.parametrize(("memory_bytes", "granted"), [(2**33, 2**29 + 1), (2**32, 0)])
+def test_cudnns_workspace_follows_the_free_memory(memory_bytes, granted):
+    backend = fake_backend(least_work=0, memory_bytes=memory_bytes, cudnn={"workspace": 2**29 + 1})
+    assert_layer_agrees(backend, layers.Conv2d(3, 2), [(2, 4, 5, 5)])
+    assert backend.toolkit.cudnn.workspaces == {granted}
 
 
 def test_training_stops_when_generated_kernels_are_wrong_too():

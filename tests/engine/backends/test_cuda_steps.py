@@ -8,11 +8,12 @@ import pytest
 from benchmarks.workloads import document
 from engine import EngineError
 from engine.backends.cpu.backend import CpuBackend
-from engine.backends.cuda.backend import RESERVE_BYTES, WORKSPACE_BYTES, CudaBackend
+from engine.backends.cuda.backend import RESERVE_BYTES, CudaBackend
+from engine.backends.cuda.workspace import WORKSPACE_BYTES
 from engine.backends.numpy import NumpyBackend
 from engine.checks import check_repeats
 from engine.checks.training import build, made_up, trainer_on
-from engine.train import Examples, Trainer, make_clipping, make_optimizer
+from engine.train import Examples, Predictor, Trainer, make_clipping, make_optimizer
 from engine.train.examples import Windows
 from engine.train.optimizers import OPTIMIZERS
 from tests.engine.support.fake_gpu import fake_backend
@@ -129,6 +130,34 @@ def test_too_large_a_batch_is_answered_with_one_that_fits():
         trainer(fitting * 5 // 4, 3 * 2**20)
     with pytest.raises(EngineError, match="No batch size fits"):
         trainer(64, 2**18)
+
+
+WIDE = chain(
+    layer("x", "Input", shape=[16, 4]),
+    *(
+        each
+        for number in range(3)
+        for each in (layer(f"fc{number}", "Linear", out_features=64), layer(f"relu{number}", "ReLU"))
+    ),
+    layer("pool", "Mean", axis=0),
+    layer("head", "Linear", out_features=3),
+)
+
+
+@pytest.mark.parametrize("resumed_at_the_short_batch", [False, True])
+def test_every_plan_of_an_admitted_job_shares_one_arena(monkeypatch, resumed_at_the_short_batch):
+    monkeypatch.setattr("engine.train.budget.SMALL_ARENA_BYTES", 0)
+    trainer = trainer_on(network := build(WIDE), backend := fake_backend(), 120, 64)
+    arena_bytes, (examples, _) = backend.arena_bytes, made_up(network, 1000)
+    if resumed_at_the_short_batch:
+        trainer.restore(trainer.state() | {"step": np.array(1), "batches": np.array(1)})
+    assert trainer.advance(2).epoch_finished and trainer.advance(2).epoch_finished
+    assert trainer.health()[-1].gradient_norm > 0
+    predicted = trainer.predictor.run(examples, batch_size=1000)["head"]
+    large = [size for size in backend.gpu.allocations.values() if arena_bytes / 2 < size < WORKSPACE_BYTES]
+    assert large == [arena_bytes] and not trainer.notes
+    trainer.weights()
+    assert_within(predicted, Predictor(network).run(examples)["head"], 1e-5)
 
 
 def test_running_out_of_memory_all_the_same_is_said_plainly():

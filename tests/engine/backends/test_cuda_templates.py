@@ -101,8 +101,9 @@ def test_a_deep_network_in_bf16_is_as_close_to_fp32_as_under_pytorchs_autocast(n
     def ours(libraries):
         network.initialize(0)
         before = {name: param.numpy() for name, param in network.named_params()}
-        trainer_on(network, on_numpy(libraries), 8, 8, type="SGD", lr=1).advance(1)
-        return np.concatenate([before[name] - param.numpy() for name, param in network.named_params()], None)
+        (trainer := trainer_on(network, on_numpy(libraries), 8, 8, type="SGD", lr=1)).advance(1)
+        after = trainer.weights()
+        return np.concatenate([before[name] - after[name] for name in before], None)
 
     allowed = 1.25 * difference(theirs(True), theirs(False))
     assert 0.01 < difference(ours(Libraries("bf16", least_work=0)), ours(None)) < allowed

@@ -13,7 +13,7 @@ from tests.support.data import assert_within
 @pytest.fixture
 def in_pieces(monkeypatch):
     def switch():
-        monkeypatch.setattr(attention, "MOST_SCORES_KEPT", 0)
+        monkeypatch.setattr(attention, "MAX_SCORES_KEPT", 0)
         monkeypatch.setattr(attention, "PIECE", 4)
 
     return switch

@@ -29,23 +29,28 @@ def require_compilers():
         pytest.skip("CuPy is not installed, so CUDA sources cannot be compiled with NVRTC")
 
 
-def compile_with_nvrtc(source, architecture, options=COMPILER_OPTIONS):
-    """Gives the bytes of each entry point's parameters. `compute_80` stops short of machine code."""
+def ptx_of(source, architecture, options=COMPILER_OPTIONS):
+    """`compute_80` stops short of machine code."""
     from cupy_backends.cuda.libs import nvrtc
 
     program = nvrtc.createProgram(source, "kernels.cu", [], [])
     try:
         nvrtc.compileProgram(program, [f"--gpu-architecture={architecture}", "-ftz=true", *options])
         assert architecture.startswith("compute") or nvrtc.getCUBIN(program)
-        entries = re.findall(r"\.entry (\w+)\((.*?)\)", nvrtc.getPTX(program).decode(), re.DOTALL)
-        return {
-            name: [int(bits) // 8 for bits in re.findall(r"\.param \.\w(\d+)", listed)]
-            for name, listed in entries
-        }
+        return nvrtc.getPTX(program).decode()
     except nvrtc.NVRTCError:
         pytest.fail(nvrtc.getProgramLog(program))
     finally:
         nvrtc.destroyProgram(program)
+
+
+def compile_with_nvrtc(source, architecture, options=COMPILER_OPTIONS):
+    """Returns the bytes of each entry point's parameters."""
+    entries = re.findall(r"\.entry (\w+)\((.*?)\)", ptx_of(source, architecture, options), re.DOTALL)
+    return {
+        name: [int(bits) // 8 for bits in re.findall(r"\.param \.\w(\d+)", listed)]
+        for name, listed in entries
+    }
 
 
 @functools.cache

@@ -49,9 +49,9 @@ def as_floats(array, tf32=False):
 class CublasLt:
     """`refuses(epilogue)` says whether it finds no algorithm, and `error` is added to every result."""
 
-    def __init__(self, gpu, refuses=lambda epilogue: False, error=0.0):
+    def __init__(self, gpu, refuses=lambda epilogue: False, error=0.0, errs_in_fp32=True):
         self._gpu, self._real, self._refuses, self._error = gpu, Toolkit().cublaslt, refuses, error
-        self.epilogues = []
+        self._errs_in_fp32, self.epilogues = errs_in_fp32, []
         stand_ins = {
             "cublasLtCreate": lambda handle: setattr(c_void_p.from_address(handle), "value", 7),
             "cublasLtDestroy": lambda handle: None,
@@ -114,7 +114,9 @@ class CublasLt:
             return self._get("MatmulDesc", description, f"CUBLASLT_MATMUL_DESC_{attribute}", type_)
 
         algorithm, workspace, workspace_bytes, stream = rest
-        assert (handle, c_float.from_address(alpha).value, c_float.from_address(beta).value) == (7, 1, 0)
+        alpha, beta = (c_float.from_address(each).value for each in (alpha, beta))
+        assert (handle, alpha) == (7, 1) and beta in (0, 1)
+        assert not beta or not np.shares_memory(self._matrix(c, c_layout), self._matrix(d, d_layout))
         assert workspace % 256 == 0 and self._gpu.allocations[workspace] >= workspace_bytes
         assert not any(np.array([a, b, c, d], np.uint64) % np.array((c_uint64 * 4).from_address(algorithm)))
         result, addend = self._matrix(d, d_layout), self._matrix(c, c_layout)
@@ -139,11 +141,11 @@ class CublasLt:
             bias = self._gpu.array(get("BIAS_POINTER", c_void_p), np.float32, (result.shape[1], 1), (1, 0))
         floor = 0 if epilogue & constant("CUBLASLT_EPILOGUE_RELU") else -np.inf
         self.epilogues.append(epilogue)
+        error = self._error if tf32 or self._errs_in_fp32 else 0
 
         def run():
             with np.errstate(all="ignore"):
-                result[...] = (
-                    np.maximum(as_floats(left, tf32) @ as_floats(right, tf32) + bias, floor) + self._error
-                )
+                product = as_floats(left, tf32) @ as_floats(right, tf32) + (addend if beta else 0)
+                result[...] = np.maximum(product + bias, floor) + error
 
         self._gpu.enqueue(stream, run)

@@ -9,11 +9,11 @@ from tests.engine.support.fake_nccl import Nccl
 
 
 class FakeToolkit:
-    def __init__(self, products=None, convolutions=None, **settings):
+    def __init__(self, products=None, cudnn=None, **settings):
         require_compilers()
         from tests.engine.support.fake_cupy import Gpu
 
-        self.gpu, self._products, self._convolutions = Gpu(**settings), products or {}, convolutions or {}
+        self.gpu, self._products, self._cudnn = Gpu(**settings), products or {}, cudnn or {}
         self.cupy, self.nccl = self.gpu.module(), Nccl(self.gpu)
 
     @cached_property
@@ -26,7 +26,7 @@ class FakeToolkit:
     def cudnn(self):
         from tests.engine.support.fake_cudnn import Frontend
 
-        return Frontend(self.gpu, **self._convolutions)
+        return Frontend(self.gpu, **self._cudnn)
 
 
 def fake_backend(precision="fp32", *, least_work=None, threads_wanted=None, kind=CudaBackend, **settings):

@@ -17,18 +17,22 @@ class WithoutArena(CudaBackend):
         return {buffer: self._driver.allocate(buffer.nbytes) for buffer in plan.offsets}
 
 
-backend = partial(fake_backend, kind=WithoutArena, flags=("-fsanitize=address",))
+# A processor takes a vector from any address, and a GPU does not.
+FLAGS = ("-fsanitize=address,alignment", "-fsanitize-undefined-trap-on-error")
+backend = partial(fake_backend, kind=WithoutArena, flags=FLAGS)
 match sys.argv[1]:
     case "kinds":
         for name in (
             "map that transposes",
-            "reduction in pieces",
+            "map of vectors",
+            "reduction of a batch",
+            "reduction that writes its rows",
             "contraction of windows",
             "gather",
             "loop",
         ):
             check_kernels(name, backend())
-        for name in ("contraction", "scatter"):
+        for name in ("contraction", "scatter of many"):
             check_kernels(name, backend(threads_wanted=64))
     case "kernels":
         for name in KERNEL_CASES:
@@ -36,7 +40,7 @@ match sys.argv[1]:
         for name in ("map", "reduction of columns", "contraction", "scatter"):
             check_kernels(name, backend(threads_wanted=64))
     case "overrun":
-        check_kernels("map", backend(sabotage=(" < 1961", " < 1962")))
+        check_kernels("map of random numbers", backend(sabotage=(" < 2145", " < 2146")))
     case template:
         for precision, least_work in (("fp32", None), ("fp32", 0), ("bf16", 0)):
             check_training(reduced(TEMPLATES[template]), backend(precision, least_work=least_work))

@@ -93,9 +93,9 @@ def test_any_shares_add_up_to_the_whole_batch(size, rows):
     )
 
 
-@pytest.mark.parametrize("most_scores", [attention.MOST_SCORES_KEPT, 1], ids=["whole", "in pieces"])
+@pytest.mark.parametrize("most_scores", [attention.MAX_SCORES_KEPT, 1], ids=["whole", "in pieces"])
 def test_sequences_drop_what_they_would_in_the_whole_batch(most_scores, monkeypatch):
-    monkeypatch.setattr(attention, "MOST_SCORES_KEPT", most_scores)
+    monkeypatch.setattr(attention, "MAX_SCORES_KEPT", most_scores)
     assert_as_one(2, SEQUENCES, 7, 3)
 
 

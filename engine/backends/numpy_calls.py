@@ -1,19 +1,19 @@
-"""What a library's convolution call computes, one tap of the window at a time."""
+"""What cuDNN's calls compute, in NumPy. Tensors come and go flat."""
 
 import math
 
 import numpy as np
 
-from engine.kernels.dtypes import Array
-from engine.kernels.routines import ROLES, ConvolutionCall
+from engine.kernels.dtypes import Array, narrowed, widened
+from engine.kernels.routines import ROLES, AttentionCall, ConvolutionCall
 
 # Rows, places, groups, and a group's input and output channels.
 LETTERS = {"image": "npgi", "weight": "goi", "output": "npgo"}
 
 
 def convolve(call: ConvolutionCall, first: Array, second: Array) -> Array:
-    """The operands and the result are flat, as in memory."""
-    tensors = {role: np.zeros(_channels_last(call.shape_of(role)), first.dtype) for role in ROLES}
+    """Works one tap of the window at a time."""
+    tensors: dict[str, Array] = {role: np.zeros(_channels_last(call.shape_of(role)), first.dtype) for role in ROLES}
     for role, flat in zip(call.given, (first, second), strict=True):
         tensors[role] = flat.reshape(tensors[role].shape)
     padded = np.pad(tensors["image"], [(0, 0), *((size, size) for size in call.padding), (0, 0)])
@@ -40,3 +40,26 @@ def convolve(call: ConvolutionCall, first: Array, second: Array) -> Array:
 
 def _channels_last(shape: tuple[int, ...]) -> tuple[int, ...]:
     return (shape[0], *shape[2:], shape[1])
+
+
+def attend(call: AttentionCall, given: list[Array]) -> list[Array]:
+    """The shares and the scores' gradients are rounded too, since tensor cores multiply them."""
+    tensors = {
+        role: flat.reshape(call.shape_of(role)).transpose(call.heads_first(role))
+        for role, flat in zip(call.given, given, strict=True)
+    }
+    query, key, value = tensors["query"], tensors["key"], tensors["value"]
+    scores = query @ key.mT * call.scale + tensors.get("bias", 0)
+    if call.is_causal:
+        scores = np.where(np.tri(call.queries, call.keys, dtype=bool), scores, -np.inf)
+    if call.is_gradient:
+        shares, grad = np.exp(scores - tensors["log_totals"]), tensors["output_grad"]
+        shift = (grad * tensors["output"]).sum(-1, keepdims=True)
+        slopes = widened(narrowed(shares * (grad @ value.mT - shift) * call.scale))
+        results = [slopes @ key, slopes.mT @ query, widened(narrowed(shares)).mT @ grad]
+    else:
+        log_totals = np.logaddexp.reduce(scores, -1, np.float64, keepdims=True).astype(np.float32)
+        results = [widened(narrowed(np.exp(scores - log_totals))) @ value, log_totals]
+    return [
+        each.transpose(call.heads_first(role)).ravel() for role, each in zip(call.found, results, strict=True)
+    ]

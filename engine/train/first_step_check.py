@@ -16,8 +16,8 @@ from engine.kernels.dtypes import Array, Precision
 from engine.train.examples import Examples
 from engine.train.step import StepGraph, Trace
 
-MOST_ROWS, LEAST_ROWS = 16, 4
-MOST_INPUT_VALUES = 2**19  # The reference is slow.
+MAX_ROWS, MIN_ROWS = 16, 4
+MAX_INPUT_VALUES = 2**19  # The reference is slow.
 
 
 class Agreement(NamedTuple):
@@ -26,6 +26,13 @@ class Agreement(NamedTuple):
 
     def meets(self, limit: "Agreement") -> bool:
         return self.error <= limit.error and self.cosine >= limit.cosine
+
+    def allowing_for(self, rounding: "Agreement") -> "Agreement":
+        """Widens a limit to twice what the reference is off by when it rounds the same operands.
+
+        Rounding alone takes a deep network past the usual limits, as it adds up and flips ReLUs.
+        """
+        return Agreement(max(self.error, 2 * rounding.error), min(self.cosine, 1 - 2 * (1 - rounding.cosine)))
 
     def __str__(self) -> str:
         return f"its outputs differ by {self.error:.1e}, and its gradients have a cosine of {self.cosine:.3f}"
@@ -40,47 +47,50 @@ LIMITS: dict[Precision, Agreement] = {
 
 def first_rows(examples: Examples, batch_size: int) -> Examples:
     values = sum(math.prod(source.shape[1:]) for source in examples.inputs.values())
-    rows = examples.row_numbers()[: min(batch_size, MOST_ROWS, max(LEAST_ROWS, MOST_INPUT_VALUES // values))]
+    rows = examples.row_numbers()[: min(batch_size, MAX_ROWS, max(MIN_ROWS, MAX_INPUT_VALUES // values))]
     return Examples(
         {name: source[rows] for name, source in examples.inputs.items()},
         {name: source[rows] for name, source in examples.targets.items()},
     )
 
 
-def prove(backend: Backend, graph: StepGraph, seed: int, batch_size: int) -> None:
-    """`graph` is over `first_rows`. Past the limits the backend gives up its libraries, or this refuses."""
+def check_first_step(backend: Backend, graph: StepGraph, seed: int, batch_size: int) -> None:
+    """`graph` is over `first_rows`. Past the limits the backend takes a slower way, or this refuses."""
     rows = graph.order.size
     graph.order.set_value(np.arange(rows))
     trace = graph.trace(seed, rows, stride=0)
     reference = _first_step(NumpyBackend(), trace)
     if not all(np.isfinite(values).all() for values in reference):
         return  # Training diverges at once, and says so.
-    with _as_for_a_whole_batch(backend, rows / batch_size):
-        found = _compare(_first_step(backend, trace), reference)
-        limit = LIMITS[libraries.precision if (libraries := backend.target.libraries) else "fp32"]
-        if libraries and libraries.precision != "fp32" and not found.meets(limit):
-            rounded = _compare(_first_step(NumpyBackend(backend.target), trace), reference)
-            limit = limit._replace(cosine=least_cosine(limit.cosine, rounded.cosine))
-    if libraries and not found.meets(limit):
-        backend.target = replace(backend.target, libraries=None)
-        backend.notes.append(
-            f"The first step in {libraries.precision} does not agree with the reference: {found}. "
-            "Slower generated kernels run in fp32 instead of cuBLASLt and cuDNN."
-        )
-        found = _compare(_first_step(backend, trace), reference)
-    if not backend.target.libraries and not found.meets(LIMITS["fp32"]):
+    while True:
+        with _as_for_a_whole_batch(backend, rows / batch_size):
+            found = _compare(_first_step(backend, trace), reference)
+            precision = libraries.precision if (libraries := backend.target.libraries) else "fp32"
+            limit = LIMITS[precision]
+            if precision != "fp32" and not found.meets(limit):
+                limit = limit.allowing_for(
+                    _compare(_first_step(NumpyBackend(backend.target), trace), reference)
+                )
+        if found.meets(limit):
+            return
+        _fall_back(backend, found)
+
+
+def _fall_back(backend: Backend, found: Agreement) -> None:
+    """From a lower precision to the libraries in fp32, and from those to generated kernels."""
+    if (libraries := backend.target.libraries) is None:
         raise EngineError(
             f"The first step on the GPU does not agree with the reference, even in generated fp32 kernels: "
             f"{found}. Run `layersmith doctor`, or train with `device` set to `cpu`."
         )
-
-
-def least_cosine(usual: float, of_rounding: float) -> float:
-    """Rounding alone turns a deep network's gradient past the usual limit, as it flips ReLUs.
-
-    A device may then be twice as far off as the reference is when it rounds the same operands.
-    """
-    return min(usual, 1 - 2 * (1 - of_rounding))
+    if libraries.precision == "fp32":
+        slower, remedy = None, "Slower generated kernels run in fp32 instead of cuBLASLt and cuDNN."
+    else:
+        slower, remedy = replace(libraries, precision="fp32"), "The job trains in fp32 instead."
+    backend.target = replace(backend.target, libraries=slower)
+    backend.notes.append(
+        f"The first step in {libraries.precision} does not agree with the reference: {found}. {remedy}"
+    )
 
 
 @contextmanager
