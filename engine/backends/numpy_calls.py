@@ -13,7 +13,9 @@ LETTERS = {"image": "npgi", "weight": "goi", "output": "npgo"}
 
 def convolve(call: ConvolutionCall, first: Array, second: Array) -> Array:
     """Works one tap of the window at a time."""
-    tensors: dict[str, Array] = {role: np.zeros(_channels_last(call.shape_of(role)), first.dtype) for role in ROLES}
+    tensors: dict[str, Array] = {
+        role: np.zeros(_channels_last(call.shape_of(role)), first.dtype) for role in ROLES
+    }
     for role, flat in zip(call.given, (first, second), strict=True):
         tensors[role] = flat.reshape(tensors[role].shape)
     padded = np.pad(tensors["image"], [(0, 0), *((size, size) for size in call.padding), (0, 0)])
