@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 
 from app.checkpoints.recipe import Recipe
 from app.errors import Refusal, listing
-from app.jobs.metrics import BATCH_SIZE, batch_size_for, parts
+from app.jobs.metrics import batch_size_for, parts
 from app.learning.features.arrays import to_integers
 from app.learning.preprocessing import Preprocessing
 from app.learning.raw import to_array
 from app.learning.samples import Samples
 from engine.errors import show_shape, suggest
 from engine.train import Examples, Predictor
+from engine.train.predictor import BATCH_SIZE
 
 
 @dataclass(frozen=True)

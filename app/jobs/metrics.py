@@ -14,9 +14,8 @@ from app.learning.samples import Samples
 from app.learning.tasks.base import LOWER_IS_BETTER
 from engine.train import Predictor
 from engine.train.losses import Meter
+from engine.train.predictor import BATCH_SIZE
 from engine.train.step import Objective
-
-BATCH_SIZE = 256
 
 _VALUES_AT_ONCE = 1 << 22
 _MOST_SAMPLES_AT_ONCE = 1 << 16

@@ -5,6 +5,7 @@ from functools import partial
 from app.data.dataset import Dataset
 from app.jobs.controls import augmenter_for, controls
 from app.jobs.messages import Assignment
+from app.jobs.metrics import batch_size_for
 from app.learning.splits import Pool
 from engine.backends import precisions_of
 from engine.backends.cuda.probe import find_gpus
@@ -42,6 +43,7 @@ class Rig:
             augmenter=augmenter_for(self._spec, self.preprocessing),
             threads=threads,
             precision=precision,
+            prediction_rows=batch_size_for(self.preprocessing),
             **settings,
             **controls(self._spec),
         )

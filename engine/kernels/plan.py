@@ -17,6 +17,8 @@ class Libraries:
 
     precision: Precision = "fp32"
     least_work: int = 2**21  # multiply-adds; a smaller one is over before a library's call has begun
+    # In the one way that repeats exactly, fused attention's gradient takes two bytes of workspace a score.
+    max_fused_scores: int = 2**26
     declined: frozenset[str] = frozenset()
     without_epilogue: frozenset[str] = frozenset()
 

@@ -84,9 +84,10 @@ def standardize(x: Tensor, axes: Sequence[int], eps: float) -> tuple[Tensor, Ten
         means, variances = _moments(x, within)
         mean, between = _moments(means, axes)
         variance = reduce.mean(variances, axes, keepdims=True) + between
-        mean, variance = apply_many(BatchMoments(tuple(axes)), mean, variance, x)
     else:
         mean, variance = _moments(x, axes)
+    if 0 in axes:
+        mean, variance = apply_many(BatchMoments(tuple(axes)), mean, variance, x)
     return apply(Standardize(tuple(axes)), x, mean, 1 / sqrt(variance + eps)), mean, variance
 
 

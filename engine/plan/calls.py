@@ -12,8 +12,6 @@ from engine.kernels.kernel import Kernel, Store
 from engine.kernels.routines import AttentionCall, Call, ConvolutionCall
 from engine.plan.program import Program
 
-# In the one way that repeats exactly, attention's gradient keeps two bytes for each score in the workspace.
-MAX_FUSED_SCORES = 2**26
 MAX_HEAD_FEATURES = 128
 BF16_PER_LOAD = 8  # cuDNN wants rows of whole 16-byte loads
 # Added to a hidden score. Its power is 0, and it is small enough to be scaled with no rounding to speak of.
@@ -51,7 +49,7 @@ def hand_over_attention(
         return None
     if features % BF16_PER_LOAD or features > MAX_HEAD_FEATURES or (visible and keys % BF16_PER_LOAD):
         return None
-    if min(queries, keys) == 1 or scores > MAX_FUSED_SCORES:
+    if min(queries, keys) == 1 or scores > libraries.max_fused_scores:
         return None
     if not libraries.takes(program.label, scores * features):
         return None

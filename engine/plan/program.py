@@ -50,7 +50,7 @@ class Program:
         """The kernels added within are run that many times, as one body. Gives the count so far."""
         assert self.time is None, "loops do not nest"
         self.time = kind(times)
-        yield self.time.index
+        yield self.time.index if times > 1 else Index()  # An axis of one element has no index.
         self.time = None
 
     def pieces(self, count: int) -> AbstractContextManager[Index]:

@@ -13,6 +13,7 @@ from engine.backends.numpy import NumpyBackend
 from engine.core.session import Session
 from engine.errors import EngineError
 from engine.kernels.dtypes import Array, Precision
+from engine.kernels.plan import Libraries
 from engine.train.examples import Examples
 from engine.train.step import StepGraph, Trace
 
@@ -97,16 +98,17 @@ def _fall_back(backend: Backend, found: Agreement) -> None:
 def _as_for_a_whole_batch(backend: Backend, share: float) -> Iterator[None]:
     """Has the few rows go to the same libraries that a whole batch will."""
 
-    def set_least_work(work: int) -> None:
-        if libraries := backend.target.libraries:
-            backend.target = replace(backend.target, libraries=replace(libraries, least_work=work))
+    def set_thresholds(usual: Libraries | None, share: float) -> None:
+        if usual and (libraries := backend.target.libraries):
+            work, scores = int(usual.least_work * share), int(usual.max_fused_scores * share)
+            libraries = replace(libraries, least_work=work, max_fused_scores=scores)
+            backend.target = replace(backend.target, libraries=libraries)
 
-    usual = backend.target.libraries.least_work if backend.target.libraries else 0
-    set_least_work(int(usual * share))
+    set_thresholds(usual := backend.target.libraries, share)
     try:
         yield
     finally:
-        set_least_work(usual)
+        set_thresholds(usual, 1)
 
 
 def _first_step(backend: Backend, trace: Trace) -> tuple[Array, Array]:

@@ -22,6 +22,7 @@ from engine.train.budget import arena_limit, halve_to_fit
 from engine.train.examples import Examples
 
 PLANS_KEPT = 8
+BATCH_SIZE = 256
 
 
 class Predictor:
@@ -33,8 +34,9 @@ class Predictor:
         *,
         arena_bytes: float = math.inf,
     ) -> None:
-        """Batches are made smaller where that keeps them within `arena_bytes`."""
+        """Batches are made smaller to keep within `arena_bytes`, unless that would change the results."""
         self.network = network
+        arena_bytes = arena_bytes if math.isinf(arena_bytes) or not mixes_rows(network) else math.inf
         self._session = device if isinstance(device, Session) else Session(open_backend(device, threads))
         self._plan = functools.lru_cache(PLANS_KEPT)(
             functools.partial(_compile, network, self._session, arena_bytes)
@@ -44,14 +46,16 @@ class Predictor:
             functools.partial(_compile_gradient, network, self._session)
         )
 
-    def run(self, examples: Examples, batch_size: int = 256, layers: Sequence[str] = ()) -> dict[str, Array]:
+    def run(
+        self, examples: Examples, batch_size: int = BATCH_SIZE, layers: Sequence[str] = ()
+    ) -> dict[str, Array]:
         """A row for each example: of every output by name, and of each layer in `layers` by path."""
         examples.check_inputs(self.network)
         rows = examples.row_numbers()
         if not len(rows) or batch_size < 1:
             raise EngineError("Prediction needs at least one row, and a batch size of at least 1.")
         # Filling a short batch up saves compiling a plan for its size, and changes no row of it.
-        fills_up = not self._mixes_rows()
+        fills_up = not mixes_rows(self.network)
         asked = (min(batch_size, 1 << (len(rows) - 1).bit_length() if fills_up else len(rows)), tuple(layers))
         if asked not in self._fitting:
             self._fitting[asked] = halve_to_fit(asked[0], lambda size: self._plan(size, asked[1]))
@@ -78,11 +82,11 @@ class Predictor:
         activation, gradient = compiled.run(dict(zip(feeds, given, strict=True)))
         return activation, gradient
 
-    def _mixes_rows(self) -> bool:
-        layers = (
-            layer for _, layer in self.network.eval().named_layers() if isinstance(layer, StandardLayer)
-        )
-        return any(layer.values_per_statistic(1) is not None for layer in layers)
+
+def mixes_rows(network: Network) -> bool:
+    """Returns whether a row's prediction depends on the others of its batch."""
+    layers = (layer for _, layer in network.eval().named_layers() if isinstance(layer, StandardLayer))
+    return any(layer.values_per_statistic(1) is not None for layer in layers)
 
 
 def trace(network: Network, rows: int) -> tuple[list[Tensor], dict[str, Tensor], dict[str, Tensor]]:

@@ -62,7 +62,8 @@ class Replica(Trainer):
 
     def _new_runner(self, rows: int) -> _Step:
         halves = self._phases(rows, self._batch_size)
-        filling, updating = (self._session.compile([], effects=half) for half in halves)
+        # The optimizer's state is placed first, or cuDNN's workspace could take its room.
+        updating, filling = (self._session.compile([], effects=half) for half in halves[::-1])
         return _Step(filling, self._add_up, updating)
 
     def timing(self) -> Timing | None:

@@ -25,7 +25,7 @@ from engine.train.freezing import frozen_states, set_training_modes
 from engine.train.health import LayerHealth, Probe
 from engine.train.losses import Loss
 from engine.train.optimizers import Optimizer
-from engine.train.predictor import Predictor, plan_prediction
+from engine.train.predictor import BATCH_SIZE, Predictor, mixes_rows, plan_prediction
 from engine.train.schedules import Constant, Schedule
 from engine.train.step import LOGGED_STEPS, Objective, StepGraph
 from engine.train.stopping import EarlyStopping
@@ -77,7 +77,10 @@ class Trainer:
         device: str | Backend = "auto",
         threads: int | None = None,
         precision: Precision = "fp32",
+        prediction_rows: int = BATCH_SIZE,
     ) -> None:
+        """`prediction_rows` is the batch size that `predictor` will be asked for, for a GPU's budget."""
+        self._prediction_rows = prediction_rows
         self._rows, objective = examples.row_numbers(), as_objective(network, loss)
         check_trainable(network, objective, rows=len(self._rows), batch_size=batch_size, freeze=freeze)
         check_shares(network, min(batch_size, len(self._rows)), self._replicas)
@@ -285,7 +288,9 @@ class Trainer:
     def _needs(self, batch_size: int) -> Needs:
         """Plans all that a job runs: whole steps, the short last one, and the least probe and prediction."""
         target, few = self._session.backend.target, min(batch_size, MIN_ROWS)
-        plans = [plan_prediction(self.network, target, few)]
+        plans = [
+            plan_prediction(self.network, target, self._prediction_rows if mixes_rows(self.network) else few)
+        ]
         plans.append(Planned(target, self._probe_on(few).outputs, assigns=False))
         for rows in filter(None, (batch_size, len(self._rows) % batch_size)):
             plans += [Planned(target, [], effects=phase) for phase in self._phases(rows, batch_size)]

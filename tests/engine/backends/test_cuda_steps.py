@@ -11,7 +11,7 @@ from engine.backends.cpu.backend import CpuBackend
 from engine.backends.cuda.backend import RESERVE_BYTES, CudaBackend
 from engine.backends.cuda.workspace import WORKSPACE_BYTES
 from engine.backends.numpy import NumpyBackend
-from engine.checks import check_repeats
+from engine.checks import check_repeats, check_training
 from engine.checks.training import build, made_up, trainer_on
 from engine.train import Examples, Predictor, Trainer, make_clipping, make_optimizer
 from engine.train.examples import Windows
@@ -158,6 +158,24 @@ def test_every_plan_of_an_admitted_job_shares_one_arena(monkeypatch, resumed_at_
     assert large == [arena_bytes] and not trainer.notes
     trainer.weights()
     assert_within(predicted, Predictor(network).run(examples)["head"], 1e-5)
+
+
+def test_a_prediction_that_depends_on_its_batch_keeps_its_batch_size(monkeypatch):
+    monkeypatch.setattr("engine.train.budget.SMALL_ARENA_BYTES", 0)
+    norm, head = layer("norm", "BatchNorm1d", track_running_stats=False), WIDE["layers"][-1]
+    network = build(
+        chain(layer("x", "Input", shape=[4]), layer("fc", "Linear", out_features=300), norm, head)
+    )
+    trainer, (examples, _) = trainer_on(network, backend := fake_backend(), 8, 4), made_up(network, 256)
+    arena_bytes = backend.arena_bytes
+    assert_within(trainer.predictor.run(examples)["head"], Predictor(network).run(examples)["head"], 1e-5)
+    assert backend.arena_bytes == arena_bytes
+
+
+def test_a_recurrence_of_one_step_and_one_unit_trains():
+    rest = layer("rnn", "GRU", hidden_size=1), layer("flat", "Flatten"), WIDE["layers"][-1]
+    network = build(chain(layer("x", "Input", shape=[1, 8]), *rest))
+    assert check_training(network, fake_backend())["difference"] <= 1e-3
 
 
 def test_running_out_of_memory_all_the_same_is_said_plainly():
