@@ -8,9 +8,9 @@ from pydantic import ConfigDict, Field
 
 from app.api.common import Bench, Page, Paging, PathId, Reply, attachment, router_for
 from app.api.jobs import Baseline
-from app.api.predictions import EvaluateRequest
 from app.api.results import AtThreshold
-from app.checkpoints.scoring import Evaluating
+from app.api.scores import EvaluateRequest
+from app.checkpoints.evaluating import Evaluating
 from app.evaluations.exporting import export
 from app.schema import Id
 from app.store.tables import EvaluationRow, Status

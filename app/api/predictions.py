@@ -1,10 +1,10 @@
-"""Running a checkpoint: prediction and evaluation."""
+"""Predicting with a checkpoint."""
 
 import json
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 from urllib.parse import quote
 
 from fastapi import Depends, File, UploadFile
@@ -18,14 +18,12 @@ from starlette.types import Scope
 from app.api.bodies import CheckedRoute
 from app.api.checkpoints import Found
 from app.api.common import Bench, Fields, Reply, attachment, router_for, save_upload, title_of, upload_name
-from app.api.jobs import Baseline
 from app.checkpoints import files, scoring
 from app.checkpoints.codec import load_recipe
 from app.data.spelling import clean
 from app.data.tables import TableOptions
 from app.data.uploads import Upload
-from app.jobs.spec import LARGEST_BATCH
-from app.schema import Id, Strict
+from app.schema import Strict
 
 Threshold = Annotated[
     float | None,
@@ -90,26 +88,6 @@ class Predictions(Reply):
     warnings: list[str]
 
 
-class EvaluateRequest(Strict):
-    dataset_id: Id
-    split: Literal["train", "validation", "test"] | None = Field(
-        None, description="By default `test` if there is one, else all rows."
-    )
-    batch_size: int | None = Field(
-        None, ge=1, le=LARGEST_BATCH, description="256, or less for large pictures."
-    )
-    threshold: Threshold = None
-
-
-class Evaluation(Reply):
-    checkpoint_id: int
-    split: str | None
-    rows: int
-    metrics: dict[str, float]
-    baseline: Baseline
-    warnings: list[str]
-
-
 class RowCell(Reply):
     column: str
     type: str
@@ -157,7 +135,7 @@ async def predict_files(
     options = TableOptions(**form.model_dump(include=set(TableOptions.model_fields)))
     asked = files.Files(uploads, options, scratch, form.threshold)
     is_quick = sum(file.size or 0 for file in form.file) <= _MOST_QUICK_BYTES
-    scorer, threads = (bench.predictions, 1) if is_quick else (bench.evaluations, _spare_threads(bench))
+    scorer, threads = (bench.predictions, 1) if is_quick else (bench.evaluations, spare_threads(bench))
     if not form.download:
         result = await scorer.run(files.predict_files, checkpoint_id, asked, form.layers, threads=threads)
         return {"checkpoint_id": checkpoint_id, **result}
@@ -210,17 +188,6 @@ async def predict(bench: Bench, checkpoint_id: FoundId, request: PredictRequest)
     return {"checkpoint_id": checkpoint_id, **result}
 
 
-@router.post("/checkpoints/{ref}/evaluate", response_model=Evaluation)
-async def evaluate(bench: Bench, checkpoint_id: FoundId, scratch: Scratch, request: EvaluateRequest) -> Any:
-    """On the dataset of the checkpoint's job, `train` and `validation` are the rows that the job used."""
-    folder = await run_in_threadpool(bench.library.folder, request.dataset_id)
-    arguments = (scoring.Evaluating(**request.model_dump()), folder, scratch)
-    result = await bench.evaluations.run(
-        scoring.evaluate, checkpoint_id, *arguments, threads=_spare_threads(bench)
-    )
-    return {"checkpoint_id": checkpoint_id, **result}
-
-
 @router.get("/checkpoints/{ref}/signature", response_model=Signature)
 def get_signature(checkpoint: Found) -> Any:
     """What `predict` takes and gives."""
@@ -244,5 +211,5 @@ def get_signature(checkpoint: Found) -> Any:
     }
 
 
-def _spare_threads(bench: Bench) -> int | None:
+def spare_threads(bench: Bench) -> int | None:
     return 1 if bench.supervisor.busy else None

@@ -20,7 +20,6 @@ from app.data.tables.options import CellType
 from app.data.uploads import Upload, no_progress
 from app.errors import Refusal, listing
 from app.learning.features.base import Cell
-from app.learning.novelty import novelty_warnings
 from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Samples
 from app.learning.tasks import Segmentation
@@ -79,7 +78,7 @@ def add_predictions(key: Key, files: Files) -> dict[str, Any]:
 
 
 def _warnings(dataset: Dataset, preprocessing: Preprocessing) -> list[str]:
-    return novelty_warnings(dataset, preprocessing.features()) + dataset.warnings
+    return preprocessing.warnings(preprocessing.to_predict(dataset)) + dataset.warnings
 
 
 def _read(files: Files, cells: Sequence[Cell], rules: GapRules) -> _Read:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from app.data.dataset import GapRules
+from app.data.dataset import GapRules, Spelling
 from app.errors import Refusal
 from app.learning.preprocessing import Preprocessing
 from app.learning.splits import Holdout
@@ -33,6 +33,8 @@ class Recipe:
     losses: dict[str, WeightedLoss] = field(default_factory=dict)
     holdout: Holdout | None = None
     gap_rules: GapRules = field(default_factory=GapRules)
+    spellings: dict[str, Spelling] = field(default_factory=dict)
+    """By column, how training's cells were read."""
 
     @classmethod
     def bound(cls, args: dict[str, Any], preprocessing: Preprocessing) -> "Recipe":

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.scanning import pieces
+from app.data.spelling import ClassIndex, DecimalMark
 from app.errors import Refusal
 from engine.errors import show_shape, suggest
 
@@ -30,6 +31,28 @@ SECONDS_PER_DAY = 86_400
 
 _ALIGNMENT = 64
 _DESCRIBED = ("name", "type", "labels", "usual_shape", "sources", "date_order")
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How a column's cells were read, so that later ones are read alike. Stored: keep its fields."""
+
+    decimal: DecimalMark | None = None
+    is_decimal_assumed: bool = False
+    """Whether every mark could part thousands too, and nothing in the file told which."""
+    unit: str | None = None
+    """Empty for plain numbers, and None where that is not known."""
+    gaps: tuple[str, ...] = ()
+    """Cells that mean no value in this column alone."""
+    renames: tuple[tuple[str, str], ...] = ()
+    """Classes as they are written, each with the class that it stands for."""
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        def frozen(value: Any) -> Any:
+            return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+        return cls(**{key: frozen(value) for key, value in stored.items()})
 
 
 @dataclass(frozen=True)
@@ -54,6 +77,7 @@ class Column:
     sources: tuple[str, ...] = ()
     """The name of each row's picture file."""
     date_order: DateOrder | None = None
+    spelling: Spelling = Spelling()
 
     @classmethod
     def packed(cls, name: str, kind: ColumnType, cells: Iterable[bytes], **described: Any) -> Self:
@@ -128,9 +152,9 @@ class Column:
     def positions(self, classes: tuple[str, ...], rows: Rows) -> Rows:
         """Each row's index in `classes`, or len(classes) for a gap or any other value."""
         column = self.categorical()
-        index = {label: position for position, label in enumerate(classes)}
+        index = ClassIndex(classes)
         # The extra entry at the end is the one that GAP, being -1, picks.
-        lookup = [*(index.get(label, len(classes)) for label in column.labels), len(classes)]
+        lookup = [*(index.position(label) for label in column.labels), len(classes)]
         return np.asarray(np.array(lookup, np.int64)[column.values[rows]])
 
     def describe(self) -> dict[str, Any]:
@@ -201,6 +225,7 @@ class Dataset:
             columns = [
                 {key: getattr(each, key) for key in _DESCRIBED}
                 | {"values": _write(file, each.values), "blob": _write(file, each.blob)}
+                | {"spelling": asdict(each.spelling)}
                 for each in self.columns
             ]
         manifest = {
@@ -242,7 +267,8 @@ def _load_column(mapped: NDArray[np.uint8], stored: dict[str, Any]) -> Column:
         key: tuple(stored[key]) if isinstance(stored[key], list) else stored[key] for key in _DESCRIBED
     }
     values, blob = (stored[key] and np.ndarray(buffer=mapped, **stored[key]) for key in ("values", "blob"))
-    return Column(values=values, blob=blob, **described)
+    spelling = Spelling.from_json(stored.get("spelling", {}))
+    return Column(values=values, blob=blob, spelling=spelling, **described)
 
 
 def number_label(number: float) -> str:

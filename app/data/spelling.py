@@ -2,8 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+DecimalMark = Literal[".", ","]
 
 # Gaps in a column of numbers. Among categories they can be real names, so there each column decides.
 GAP_MARKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "nil", "-", "--", "–", "—", "?", "."})
@@ -22,7 +25,7 @@ def _number_pattern(mark: str, grouping: str) -> re.Pattern[str]:
     return re.compile(rf"[-+−]?(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?")
 
 
-NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+NUMBER: dict[DecimalMark, re.Pattern[str]] = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 """What a number looks like, by decimal mark."""
 
 _BEFORE_A_FORMULA = r'(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])'  # Full-width signs start one too.
@@ -32,6 +35,7 @@ _INNER_FORMULA = re.compile(rf"[;\t\r\n]{_BEFORE_A_FORMULA}")
 
 # 007, or more digits than a float keeps: an identifier, which must stay as it is written.
 CODE = re.compile(r"0[0-9]+|[0-9]{16,}")
+_WHOLE_WITH_ZEROS = re.compile(r"(-?[0-9]+)[.,]0{1,2}")  # Three could be thousands.
 
 CURRENCY = re.compile(r"(?:US|[ACR])?[$]|[€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CNY|INR")
 _QUANTITY = re.compile(
@@ -51,8 +55,41 @@ def clean(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip().replace("\u00a0", " "))
 
 
+def class_key(label: str) -> str:
+    """Returns what all spellings of one class share: `Yes` and `YES`, `13` and `13.0`, `high` and `high.`.
+
+    Leading zeros stay, since `007` and `7` are different codes.
+    """
+    key = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    if whole := _WHOLE_WITH_ZEROS.fullmatch(key):
+        return whole[1]
+    return key.removesuffix(".") if key.rstrip(".") else key
+
+
+class ClassIndex:
+    """Finds a label among some classes: as it is written, or else in any spelling."""
+
+    def __init__(self, classes: Sequence[str]) -> None:
+        self._classes, self._exact = classes, {label: place for place, label in enumerate(classes)}
+
+    def position(self, label: str) -> int:
+        """Returns the number of classes for a label that is none of them."""
+        place = self._exact.get(label)
+        return self._by_key.get(class_key(label), len(self._classes)) if place is None else place
+
+    @cached_property
+    def _by_key(self) -> dict[str, int]:
+        return {class_key(label): place for label, place in self._exact.items()}
+
+
 def is_gap(text: str) -> bool:
     return text.casefold() in GAP_MARKS
+
+
+def gap_test(gaps: Iterable[str]) -> Callable[[str], bool] | None:
+    """Returns a test for the gaps that a user listed, in any spelling, or None if there are none."""
+    keys = {class_key(gap) for gap in gaps}
+    return (lambda cell: class_key(cell) in keys) if keys else None
 
 
 def is_number(text: str) -> bool:
@@ -65,7 +102,7 @@ def inert(text: str) -> str:
     return mark + _INNER_FORMULA.sub(r"\g<0>'", text)
 
 
-def to_number(text: str, mark: str) -> float:
+def to_number(text: str, mark: DecimalMark) -> float:
     """The value of a text that matches NUMBER[mark]."""
     return float(text.translate(_PLAIN[mark]))
 

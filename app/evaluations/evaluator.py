@@ -12,7 +12,8 @@ from shutil import rmtree
 from typing import Any
 
 from app.checkpoints.codec import load_recipe
-from app.checkpoints.scoring import Evaluating, samples_to_score
+from app.checkpoints.evaluating import Evaluating
+from app.checkpoints.held_out import samples_to_score
 from app.data.library import Library
 from app.errors import Conflict, Refusal
 from app.evaluations.results import Results, Source, describe_heads

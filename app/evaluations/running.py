@@ -9,15 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from app.checkpoints.evaluating import OVERFLOW, Evaluating, finite
+from app.checkpoints.held_out import samples_to_score
 from app.checkpoints.recipe import Recipe
-from app.checkpoints.scoring import OVERFLOW, Evaluating, finite, samples_to_score
 from app.data.dataset import Dataset
 from app.data.scanning import release_pages
 from app.disk import disk_full_behind
 from app.errors import Refusal
 from app.evaluations.arrays import Spool
 from app.evaluations.results import HEADS, head_folder, keep_samples
-from app.jobs.metrics import Baseline, Outputs, Tally, baseline_name, batch_size_for, naive_outputs, parts
+from app.jobs.baselines import baseline_name, naive_outputs
+from app.jobs.metrics import Baseline, Outputs, Tally, batch_size_for, parts
 from app.learning.tasks.base import Array
 from app.process import Channel
 from engine.errors import EngineError
@@ -83,7 +85,9 @@ def evaluate(work: Assignment, report: Callable[[float], None]) -> dict[str, Any
         outputs = {name: np.concatenate([each[name] for each in runs]) for name in spools}
         targets = {name: np.asarray(each) for name, each in examples.targets.items()}
         summaries = tally.add(outputs, targets, some)
-        naive_summaries = naive_tally.add(naive_outputs(preprocessing, some), targets, some)
+        naive_summaries = naive_tally.add(
+            naive_outputs(preprocessing, work.recipe.objective, some), targets, some
+        )
         for name, target in preprocessing.targets.items():
             kept = HEADS[target.task].keep(target, outputs[name], targets[name], summaries[name])
             spools[name].append({"summary": summaries[name], **kept})

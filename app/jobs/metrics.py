@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from app.jobs.baselines import baseline_name, naive_outputs
 from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Samples
 from app.learning.tasks.base import LOWER_IS_BETTER
@@ -82,7 +83,7 @@ class Exam:
     def __init__(
         self, preprocessing: Preprocessing, objective: Objective, samples: Samples, scratch: Path
     ) -> None:
-        self._preprocessing, self._samples = preprocessing, samples
+        self._preprocessing, self._objective, self._samples = preprocessing, objective, samples
         self.examples = preprocessing.examples(samples, scratch)
         self._tally = Tally(preprocessing, objective)
 
@@ -96,7 +97,9 @@ class Exam:
         return self.score(predicted)
 
     def baseline(self) -> Baseline:
-        metrics = self.score(lambda part: naive_outputs(self._preprocessing, self._samples[part]))
+        metrics = self.score(
+            lambda part: naive_outputs(self._preprocessing, self._objective, self._samples[part])
+        )
         return Baseline(baseline_name(self._preprocessing), metrics)
 
     @_overflowing
@@ -107,14 +110,6 @@ class Exam:
             summaries.append(self._tally.add(outputs_of(part), targets, self._samples[part]))
         names = self._preprocessing.targets
         return self._tally.close({name: np.concatenate([each[name] for each in summaries]) for name in names})
-
-
-def naive_outputs(preprocessing: Preprocessing, samples: Samples) -> Outputs:
-    return {name: each.naive(samples) for name, each in preprocessing.targets.items()}
-
-
-def baseline_name(preprocessing: Preprocessing) -> str:
-    return " and ".join(dict.fromkeys(each.baseline for each in preprocessing.targets.values()))
 
 
 def monitors(preprocessing: Preprocessing) -> list[str]:

@@ -6,7 +6,7 @@ from app.data.dataset import Dataset
 from app.jobs.controls import augmenter_for, controls
 from app.jobs.messages import Assignment
 from app.jobs.metrics import batch_size_for
-from app.learning.splits import Pool
+from app.learning.pool import Pool
 from engine.backends import precisions_of
 from engine.backends.cuda.probe import find_gpus
 from engine.backends.mesh import Mesh

@@ -69,7 +69,10 @@ def settle(
     recipe = bind(graph, asked.args, fitted.preprocessing, losses)
     preprocessing = recipe.preprocessing or fitted.preprocessing
     spec, weighted = _with_defaults(asked, preprocessing, losses)
-    recipe = replace(recipe, losses=weighted, holdout=fitted.holdout, gap_rules=dataset.gap_rules)
+    spellings = {name: dataset[name].spelling for name in preprocessing.columns()}
+    recipe = replace(
+        recipe, losses=weighted, holdout=fitted.holdout, gap_rules=dataset.gap_rules, spellings=spellings
+    )
     network, report = checked_network(graph, recipe, dataset)
     rows = len(fitted.training)
     check_trainable(network, recipe.objective, rows=rows, batch_size=asked.batch_size, freeze=asked.freeze)

@@ -12,10 +12,11 @@ from app.data.findings import findings
 from app.errors import Refusal, listing
 from app.jobs.settling import settle
 from app.jobs.spec import JobSettings
-from app.learning.aiming import task_of, timeline_of
+from app.learning.aiming import task_of
 from app.learning.features.base import squeezed
 from app.learning.framing import fitted_size
 from app.learning.spec import Aim, ColumnNames, JobData, Steps, TaskName, listed
+from app.learning.timeline_inference import timeline_of
 from app.pretrained.backbones import HEAD_RATE, SIDE, BackboneName, Start
 from app.schema import Id
 from engine.document import templates

@@ -8,17 +8,13 @@ import numpy as np
 from app.data.dataset import MOST_CLASSES, Column, Dataset, number_label
 from app.data.spelling import clean
 from app.errors import Refusal, listing
-from app.learning.features.base import Cell
 from app.learning.spec import Aim, JobData, TaskName, listed
 from app.learning.tasks import Classification, Forecasting, Multilabel, Regression, Segmentation, Target
 from app.learning.tasks.multilabel import is_flag
 from app.learning.tasks.segmentation import is_mask
-from app.learning.timeline import Timeline, times_of
+from app.learning.timeline import Timeline
 from engine.document.ends import Ends
 from engine.errors import suggest
-
-WINDOW_PER_HORIZON = 4
-SHORTEST_DEFAULT_WINDOW = 12
 
 
 def columns_of(dataset: Dataset, names: str | list[str] | None) -> list[Column]:
@@ -65,34 +61,6 @@ def implied_task(columns: list[Column]) -> TaskName:
     distinct = np.unique(column.values[column.present()])
     counted = len(distinct) <= MOST_CLASSES and np.array_equal(distinct, np.arange(len(distinct)))
     return "classification" if counted or len(distinct) == 2 else "regression"
-
-
-def timeline_of(dataset: Dataset, spec: JobData, ends: Ends, tasks: set[TaskName]) -> Timeline | None:
-    if "forecasting" not in tasks:
-        if given := [key for key in ("window", "horizon", "series") if getattr(spec, key)]:
-            raise Refusal(f"{listing(given)} is for forecasting, but the task is {listing(sorted(tasks))}.")
-        return None
-    if len(tasks) > 1 or spec.group is not None:
-        raise Refusal(
-            "A forecast holds out the latest period: every head forecasts, and there is no `group`."
-        )
-    horizon = spec.horizon or 1
-    declared = (shape[0] for shape in ends.inputs.values() if shape and len(shape) == 2)
-    roomy = min(max(WINDOW_PER_HORIZON * horizon, SHORTEST_DEFAULT_WINDOW), max(1, len(dataset) // 4))
-    series = tuple(column.name for column in columns_of(dataset, spec.series))
-    return Timeline(_time(dataset, spec.time), series, spec.window or next(declared, roomy), horizon)
-
-
-def _time(dataset: Dataset, name: str | None) -> Cell | None:
-    columns = [dataset[name]] if name else [column for column in dataset.columns if column.type == "date"]
-    if len(columns) > 1:
-        raise Refusal(
-            f"Say in `data.time` which of {listing(each.name for each in columns)} orders the rows."
-        )
-    for column in columns:
-        times_of(column)
-        return Cell(column.name, column.type, date_order=column.date_order)
-    return None
 
 
 def target_of(dataset: Dataset, aim: Aim, task: TaskName, timeline: Timeline | None) -> Target:

@@ -22,7 +22,8 @@ from app.learning.features import (
     WordsFeature,
 )
 from app.learning.features.base import squeezed
-from app.learning.features.tabular import classes_of, levels_of
+from app.learning.features.categories import classes_of
+from app.learning.features.numbers import levels_of
 from app.learning.features.text import SAMPLED_TEXTS, fitting_length
 from app.learning.features.tokenizer import Tokenizer, words_of
 from app.learning.feed import Feed

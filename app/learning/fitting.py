@@ -7,15 +7,17 @@ import numpy as np
 
 from app.data.dataset import GAP, Column, Dataset
 from app.errors import Refusal, listing
-from app.learning.aiming import aims_by_output, columns_of, target_of, task_of, timeline_of
+from app.learning.aiming import aims_by_output, columns_of, target_of, task_of
 from app.learning.feed import Feed
 from app.learning.feeding import Feeder
+from app.learning.pool import Pool
 from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Samples
 from app.learning.spec import JobData
-from app.learning.splits import Holdout, Pool
+from app.learning.splits import Holdout
 from app.learning.tasks import Forecasting, Reconstruction, Regression, Segmentation, Target
 from app.learning.timeline import Timeline
+from app.learning.timeline_inference import timeline_of
 from engine.document.ends import Ends
 from engine.errors import suggest
 

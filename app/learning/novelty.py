@@ -4,17 +4,18 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from app.data.dataset import Column, Dataset, number_label
+from app.data.dataset import Column, number_label
 from app.data.spelling import is_gap
 from app.errors import listing
 from app.learning.features import CategoryFeature, ClassTokenFeature, Feature, NumberFeature
+from app.learning.samples import Samples
 
 # Training's range is not stored. So far out, even a long tail has few rows to learn from.
 _MOST_DEVIATIONS = 10
 
 
-def novelty_warnings(dataset: Dataset, features: Iterable[Feature]) -> list[str]:
-    warnings = []
+def novelty_warnings(samples: Samples, features: Iterable[Feature]) -> list[str]:
+    dataset, warnings = samples.dataset, []
     for feature in features:
         if isinstance(feature, CategoryFeature | ClassTokenFeature):
             warnings += _unseen(feature, dataset[feature.column])

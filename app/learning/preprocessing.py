@@ -13,6 +13,7 @@ from app.errors import Refusal
 from app.learning.features import Feature
 from app.learning.features.base import Cell
 from app.learning.feed import Feed
+from app.learning.novelty import novelty_warnings
 from app.learning.samples import Samples
 from app.learning.scaling import allocate, blocks
 from app.learning.tasks import Forecasting, Reconstruction, Target
@@ -52,6 +53,15 @@ class Preprocessing:
         """What a raw row must hold."""
         cells = [*(self.timeline.cells if self.timeline else []), *(each.cell for each in self.features())]
         return list({cell.column: cell for cell in cells}.values())
+
+    def columns(self) -> list[str]:
+        """Returns all that it reads, the targets too."""
+        predicted = (name for target in self.targets.values() for name in target.columns)
+        return list(dict.fromkeys([*(cell.column for cell in self.cells()), *predicted]))
+
+    def warnings(self, samples: Samples) -> list[str]:
+        """Returns what to know about the answers for these samples."""
+        return novelty_warnings(samples, self.features())
 
     def with_threshold(self, threshold: float | None) -> Self:
         if threshold is None:

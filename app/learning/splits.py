@@ -2,64 +2,16 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
 
-from app.data.dataset import GAP, Dataset
+from app.data.dataset import GAP
 from app.errors import Refusal, listing
+from app.learning.pool import Pool
 from app.learning.samples import Flags, Samples
 from app.learning.tasks import Classification, Target
-from app.learning.timeline import Timeline, times_of
-
-
-@dataclass(frozen=True)
-class Pool:
-    """The samples that a dataset offers for some targets."""
-
-    dataset: Dataset
-    targets: Collection[Target]
-    timeline: Timeline | None
-
-    def of(self, split: str | None) -> Samples:
-        """Those that have every target. A forecast may look back into other splits, but not for training."""
-        within = np.zeros(len(self.dataset), bool)
-        within[self.dataset.rows(split)] = True
-        known = within & self._labelled()
-        if self.timeline is None:
-            return Samples(self.dataset, np.flatnonzero(known))
-        return self.timeline.windows(self.dataset, known, within if split == "train" else None)
-
-    def require(self, split: str | None) -> Samples:
-        if len(samples := self.of(split)):
-            return samples
-        where = f" in the `{split}` split" if split else ""
-        if self.timeline is None:
-            raise Refusal(f"No row{where} has a value for {listing(self._columns)}.")
-        raise Refusal(
-            f"No series{where} has {self.timeline.window:,} rows of history and then "
-            f"{self.timeline.horizon:,} "
-            f"with {listing(self._columns)}. Lower `data.window` or `data.horizon`."
-        )
-
-    def warnings(self, split: str | None = None) -> list[str]:
-        rows = self.dataset.rows(split)
-        gaps = int((~self._labelled()[rows]).sum())
-        what = "are not forecast" if self.timeline else "are left out"
-        found = [f"Rows with no {listing(self._columns)} {what}: {gaps:,} of {len(rows):,}."] * bool(gaps)
-        time = self.timeline.time if self.timeline else None
-        if time and (gaps := int((~self.dataset[time.column].present(rows)).sum())):
-            found.append(f"Rows with no `{time.column}` are left out: {gaps:,} of {len(rows):,}.")
-        return found
-
-    def _labelled(self) -> Flags:
-        flags = (target.labelled(self.dataset) for target in self.targets)
-        return reduce(np.logical_and, flags, np.ones(len(self.dataset), bool))
-
-    @property
-    def _columns(self) -> list[str]:
-        return [name for target in self.targets for name in target.columns]
+from app.learning.timeline import times_of
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from app.checkpoints.evaluating import finite
 from app.checkpoints.explaining.columns import drawn
 from app.checkpoints.explaining.subject import as_arrays
 from app.checkpoints.explaining.swapping import rebased, swapped, work_per_sample
+from app.checkpoints.held_out import samples_to_score
 from app.checkpoints.predicting import Model
-from app.checkpoints.scoring import Key, finite, loaded, samples_to_score
+from app.checkpoints.scoring import Key, loaded
 from app.data.dataset import Dataset, Rows
 from app.errors import Refusal
 from app.jobs.metrics import Exam, Outputs, batch_size_for, higher_is_better

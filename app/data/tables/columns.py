@@ -1,11 +1,12 @@
 """Deciding what each column means. Whatever is not obvious is reported or refused."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 
-from app.data.dataset import DateOrder, date_label
+from app.data.dataset import DateOrder, Spelling, date_label
 from app.data.dates import is_date, to_seconds
-from app.data.spelling import is_gap
+from app.data.spelling import DecimalMark, is_gap
 from app.data.tables.labels import category_column, is_text, text_column, warn_of_totals
 from app.data.tables.moments import Moments
 from app.data.tables.numbers import Numbers
@@ -27,7 +28,7 @@ class Typist:
         self._options, self._account = sources[0].options, sources[0].account
         self._shelf = shelf
         self._separators = {source.separator for source in sources}
-        self._decimal_marks: dict[str, str] = {}
+        self._decimal_marks: dict[DecimalMark, str] = {}
         self._date_orders: set[DateOrder] = set()
         self._gap_marks: set[str] = set()
 
@@ -41,7 +42,7 @@ class Typist:
         attempts = list(map(attempt, range(len(columns))))
         shelved = []
         for index, (cells, found) in enumerate(zip(columns, attempts, strict=True), 1):
-            shelved.append(found if isinstance(found, Shelved) else found())
+            shelved.append(self._with_spelling(found if isinstance(found, Shelved) else found()))
             cells.forget()
             progress(0.8 + 0.2 * index / len(columns))
         if len(self._decimal_marks) > 1:
@@ -50,6 +51,14 @@ class Typist:
                 f"`{point}` was read with a decimal point, but `{comma}` with a decimal comma."
             )
         return shelved
+
+    def _with_spelling(self, column: Shelved) -> Shelved:
+        """A column of whole numbers takes the mark of the file's others, for cells that come later."""
+        spelling = column.spelling
+        if column.type == "number" and spelling.decimal is None and len(self._decimal_marks) == 1:
+            spelling = replace(spelling, decimal=next(iter(self._decimal_marks)))
+        gaps = (self._options.column_gaps or {}).get(column.name, ())
+        return column._replace(spelling=replace(spelling, gaps=tuple(gaps)))
 
     def _column(self, cells: Cells) -> Shelved | Later:
         kind = (self._options.types or {}).get(cells.name)
@@ -88,7 +97,7 @@ class Typist:
             else partial(self._category, cells)
         )
 
-    def _spoilt_numbers(self, numbers: Numbers, mark: str) -> Shelved | Later:
+    def _spoilt_numbers(self, numbers: Numbers, mark: DecimalMark) -> Shelved | Later:
         """A word or a unit must not quietly turn measurements into classes."""
         cells, many = numbers.cells, numbers.many
         example = cells.where_shape(next(iter(numbers.strays(mark)), numbers.decorated or ""))
@@ -99,8 +108,7 @@ class Typist:
         return text_column(cells, self._shelf, self._account) if many else partial(self._category, cells)
 
     def _category(self, cells: Cells) -> Shelved:
-        marks = () if self._options.keep_labels else self._gap_marks
-        return category_column(cells, marks, self._shelf, self._account)
+        return category_column(cells, self._gap_marks, self._options, self._shelf, self._account)
 
     def _numbers(self, numbers: Numbers) -> Shelved | Later:
         if not numbers.empty:
@@ -109,12 +117,14 @@ class Typist:
         if mark:
             self._decimal_marks.setdefault(mark, numbers.cells.name)
         elif shape := numbers.ambiguous:
-            return lambda: self._put_numbers(numbers, self._borrowed_mark(numbers.cells, shape))
+            return lambda: self._put_numbers(
+                numbers, self._borrowed_mark(numbers.cells, shape), is_borrowed=True
+            )
         return self._put_numbers(numbers, mark)
 
-    def _borrowed_mark(self, cells: Cells, shape: str) -> str:
+    def _borrowed_mark(self, cells: Cells, shape: str) -> DecimalMark:
         """For a column in which every mark has three digits after it."""
-        written = "," if "," in shape else "."
+        written: DecimalMark = "," if "," in shape else "."
         if written == "." and self._separators <= {None}:
             return "."  # A workbook's own numbers.
         if len(self._decimal_marks) == 1:
@@ -132,8 +142,12 @@ class Typist:
             )
         return written
 
-    def _put_numbers(self, numbers: Numbers, mark: str | None) -> Shelved:
+    def _put_numbers(
+        self, numbers: Numbers, mark: DecimalMark | None, *, is_borrowed: bool = False
+    ) -> Shelved:
         cells = numbers.cells
+        is_assumed = is_borrowed and len(self._decimal_marks) != 1 and self._separators != {None}
+        spelling = Spelling(mark, is_assumed, None if numbers.empty else numbers.unit)
         self._account.record(decimal=mark)
         mark = mark or "."
         values = self._put(cells, numbers.read(mark), partial(numbers.fault, mark))
@@ -141,7 +155,7 @@ class Typist:
             how = f"without the unit `{numbers.unit}`" if numbers.unit else "with an accountant's minus"
             how = "as shares, so that 50% is 0.5" if numbers.unit == "%" else how
             self._account.warn(f"`{cells.name}` was read {how}: {cells.where_shape(shape)}.")
-        return Shelved(cells.name, "number", values)
+        return Shelved(cells.name, "number", values, spelling=spelling)
 
     def _dates(self, moments: Moments) -> Shelved | Later:
         self._gap_marks.update(filter(is_gap, moments.cells.shapes))

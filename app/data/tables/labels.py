@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from app.data.dataset import GAP, MOST_CLASSES
 from app.data.spelling import is_gap, is_sentence, sorted_labels
+from app.data.tables.options import TableOptions
 from app.data.tables.shelf import Shelf, Shelved
 from app.data.tables.source import Account
 from app.data.tables.spool import Cells, texts_of
@@ -61,12 +62,14 @@ def _spans(chunks: Iterable[bytes]) -> Iterator[NDArray[np.int64]]:
         yield np.stack([edges[:-1], edges[1:]], axis=1)
 
 
-def category_column(cells: Cells, gap_marks: Collection[str], shelf: Shelf, account: Account) -> Shelved:
+def category_column(
+    cells: Cells, gap_marks: Collection[str], options: TableOptions, shelf: Shelf, account: Account
+) -> Shelved:
     """`gap_marks` are those that the file's numbers and dates have."""
     cells.count_classes()
     if len(cells.counts) > CLASSES.most:
         raise Refusal(CLASSES.passed(f"As a category, `{cells.name}` is", "Make it `text` in `types`."))
-    gaps = {"", *_gaps_among_labels(cells, gap_marks, account)}
+    gaps = {"", *_gaps_among_labels(cells, () if options.keep_labels else gap_marks, account)}
     labels = sorted_labels(cells.counts.keys() - gaps)
     codes = dict.fromkeys(gaps, GAP) | {label: code for code, label in enumerate(labels)}
     _warn_of_lookalikes(cells.name, labels, account)

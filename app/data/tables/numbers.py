@@ -8,7 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from app.data.dataset import LARGEST_NUMBER
-from app.data.spelling import CODE, CURRENCY, NUMBER, is_gap, split_unit, to_number
+from app.data.spelling import CODE, CURRENCY, NUMBER, DecimalMark, is_gap, split_unit, to_number
 from app.data.tables.spool import Cells, texts_of
 from app.data.tables.strays import MOST_STRAYS, STRAY, Values, each_once
 
@@ -26,7 +26,7 @@ class Numbers:
         self.gaps = {shape for shape in cells.shapes if is_gap(shape)}
         self._filled = Counter({shape: n for shape, n in cells.shapes.items() if shape not in self.gaps})
         self._quantities = {shape: found for shape in self._filled if (found := split_unit(shape))}
-        self._votes: Counter[str] = Counter()
+        self._votes: Counter[DecimalMark] = Counter()
         units: Counter[str] = Counter()
         for shape, (number, unit) in self._quantities.items():
             units[unit] += self._filled[shape]
@@ -45,7 +45,7 @@ class Numbers:
         return sum(map(self._filled.__getitem__, self._quantities)) > (self._filled.total() - failed) / 2
 
     @property
-    def mark(self) -> str | None:
+    def mark(self) -> DecimalMark | None:
         """The decimal mark, if the column itself shows it."""
         return max(self._votes, key=self._votes.__getitem__, default=None)
 
@@ -78,10 +78,10 @@ class Numbers:
     def many(self) -> bool:
         return sum(not is_gap(text) for text in self.cells.counts) > _FEW
 
-    def strays(self, mark: str) -> list[str]:
+    def strays(self, mark: DecimalMark) -> list[str]:
         return [shape for shape in self._filled if self._value(mark, shape) is None]
 
-    def are_measurements(self, mark: str) -> bool:
+    def are_measurements(self, mark: DecimalMark) -> bool:
         """Unlike classes such as `1`, `2`, `3+` or `4G`, `5G`, and codes of which some are all digits."""
         strays = [shape for shape in self.strays(mark) if not _FAILED_SUM.fullmatch(shape)]
         if strays:
@@ -90,7 +90,7 @@ class Numbers:
         symbol = self.unit and not self.unit[0].isalpha()
         return bool(not self.decorated or symbol or self.mark or self.many)
 
-    def read(self, mark: str) -> Iterator[tuple[list[str], Values]]:
+    def read(self, mark: DecimalMark) -> Iterator[tuple[list[str], Values]]:
         plain = self.cells.shapes.total() == self.cells.rows and not self.strays(mark)
         plain = plain and all(map(_PLAIN[mark].fullmatch, self._filled))
         gaps = dict.fromkeys(self.gaps, "nan")
@@ -104,7 +104,7 @@ class Numbers:
             values[np.abs(values) > LARGEST_NUMBER] = STRAY
             yield texts, values
 
-    def fault(self, mark: str, text: str) -> str:
+    def fault(self, mark: DecimalMark, text: str) -> str:
         if self._value(mark, text) is not None:
             return "which is too large to train on"
         if not (quantity := split_unit(text)):
@@ -113,11 +113,11 @@ class Numbers:
             return f"but the other numbers have {f'the unit `{self.unit}`' if self.unit else 'no unit'}"
         return f"but the decimal mark (`decimal`) is `{mark}`"
 
-    def _cell(self, mark: str, text: str) -> float:
+    def _cell(self, mark: DecimalMark, text: str) -> float:
         value = np.nan if is_gap(text) else self._value(mark, text)
         return STRAY if value is None else value
 
-    def _value(self, mark: str, text: str) -> float | None:
+    def _value(self, mark: DecimalMark, text: str) -> float | None:
         if not self.unit and NUMBER[mark].fullmatch(text):
             return to_number(text, mark)
         quantity = split_unit(text)

@@ -36,6 +36,13 @@ class TableOptions(BaseModel):
     date_order: DateOrder | None = Field(None, description="The order in a date such as 01/02/2024.")
     types: dict[str, CellType] | None = Field(None, description="Types by column name; in a form, as JSON.")
     gaps: list[str] | None = Field(None, description="Further cells that mean no value, such as -999.")
+    column_gaps: dict[str, list[str]] | None = Field(
+        None, description="The same for single columns, by name; in a form, as JSON."
+    )
+    classes: dict[str, dict[str, str]] | None = Field(
+        None,
+        description="By column, new names for classes; in a form, as JSON. Two with one name are merged.",
+    )
     keep_labels: bool | None = Field(None, description="In a category, NA and the like are always classes.")
     bad_rows: Literal["skip", "keep"] | None = Field(
         None, description="What to do with a ragged, total, units or note row, in place of refusing it."
@@ -49,17 +56,17 @@ class TableOptions(BaseModel):
     def _blank_is_unset(cls, value: Any, info: Any) -> Any:
         return None if value == "" and info.field_name in TableOptions.model_fields else value
 
-    @field_validator("types", "gaps", mode="before")
+    @field_validator("types", "gaps", "column_gaps", "classes", mode="before")
     @classmethod
     def _from_json(cls, value: Any) -> Any:
         text = value[0] if isinstance(value, list) and len(value) == 1 else value
         is_json = isinstance(text, str) and re.match(r'\s*(\{|\[\s*["\]])', text)
         return parse_json(text.encode()) if is_json else value
 
-    @field_validator("types")
+    @field_validator("types", "column_gaps", "classes")
     @classmethod
-    def _clean_names(cls, types: dict[str, CellType] | None) -> dict[str, CellType] | None:
-        return types and {clean(name): kind for name, kind in types.items()}
+    def _clean_names(cls, by_column: dict[str, Any] | None) -> dict[str, Any] | None:
+        return by_column and {clean(name): value for name, value in by_column.items()}
 
     @field_validator("encoding")
     @classmethod
@@ -86,6 +93,9 @@ class TableOptions(BaseModel):
         if text and not all(map(_LINES.fullmatch, text.split(","))):
             raise ValueError("write line numbers and ranges, such as 2,40-45")
         return text
+
+    def gaps_in(self, column: str) -> list[str]:
+        return [*(self.gaps or ()), *(self.column_gaps or {}).get(column, ())]
 
     def skipped_ranges(self) -> list[range]:
         ends = _LINES.findall(self.skip_lines or "")

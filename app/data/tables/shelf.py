@@ -7,7 +7,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.data.dataset import Column, ColumnType, DateOrder
+from app.data.dataset import Column, ColumnType, DateOrder, Spelling
 
 _LEAST_MAPPED_BYTES = 16 << 20
 _ALIGNMENT = 8
@@ -23,6 +23,7 @@ class Shelved(NamedTuple):
     blob: slice | None = None
     labels: tuple[str, ...] = ()
     date_order: DateOrder | None = None
+    spelling: Spelling = Spelling()
 
 
 class Shelf:
@@ -44,8 +45,8 @@ class Shelf:
 
 
 def _column(stored: NDArray[np.uint8], shelved: Shelved) -> Column:
-    name, kind, span, blob, labels, date_order = shelved
+    name, kind, span, blob, labels, date_order, spelling = shelved
     values = stored[span].view(_DTYPES[kind])
     if blob is not None:
-        return Column(name, kind, values.reshape(-1, 2), blob=stored[blob])
-    return Column(name, kind, values, labels, date_order=date_order)
+        return Column(name, kind, values.reshape(-1, 2), blob=stored[blob], spelling=spelling)
+    return Column(name, kind, values, labels, date_order=date_order, spelling=spelling)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import IO
 
-from app.data.spelling import clean
+from app.data.spelling import gap_test
 from app.data.tables.table import Columns, Table
 from app.limits import CLASSES
 
@@ -26,7 +26,6 @@ class Spool:
         self.rows = 0
         self._file = file
         self._index = {name: index for index, name in enumerate(table.names)}
-        self._gaps = dict.fromkeys(map(clean, table.source.options.gaps or ()), "")
         self._lines: list[Sequence[int]] = []
         self._offsets = array("q", [0])
 
@@ -37,8 +36,9 @@ class Spool:
             self._offsets.append(self._offsets[-1] + self._file.write(self._packed(name, cells)))
 
     def _packed(self, name: str, cells: list[str]) -> bytes:
-        if self._gaps:
-            cells = [self._gaps.get(cell, cell) for cell in cells]
+        if is_listed := gap_test(self.table.source.options.gaps_in(name)):
+            blanked = dict.fromkeys(filter(is_listed, set(cells)), "")
+            cells = list(map(blanked.get, cells, cells))
         text = "\0".join(cells) + "\0"
         if text.count("\0") > len(cells):
             self.table.source.account.warn(f"NUL characters were removed from `{name}`.")

@@ -23,7 +23,6 @@ from app.errors import Refusal
 from app.exporting.script.network import OnnxNetwork, TorchNetwork, answer
 from app.exporting.script.reading import lone_column, read_rows, revived
 from app.jobs.metrics import batch_size_for
-from app.learning.novelty import novelty_warnings
 from app.learning.preprocessing import Preprocessing
 from app.learning.raw import rows_from_json
 
@@ -46,7 +45,7 @@ class Predictor:
             batch = samples[start : start + size]
             inputs = {name: each[np.arange(len(batch))] for name, each in preprocessing.encode(batch).items()}
             predictions += preprocessing.decode(self.network.run(inputs), batch)
-        warnings = novelty_warnings(samples.dataset, preprocessing.features())
+        warnings = preprocessing.warnings(samples)
         return {"predictions": predictions, "warnings": warnings}
 
 

@@ -1,8 +1,10 @@
 """How a column becomes numbers for a network. Features are stored in checkpoints: keep their fields."""
 
 from app.learning.features.arrays import ArrayFeature, TokenFeature
+from app.learning.features.categories import CategoryFeature, ClassTokenFeature
+from app.learning.features.dates import DateFeature
 from app.learning.features.images import ImageFeature
-from app.learning.features.tabular import CategoryFeature, ClassTokenFeature, DateFeature, NumberFeature
+from app.learning.features.numbers import NumberFeature
 from app.learning.features.text import TextFeature, WordsFeature
 
 Feature = (

@@ -10,8 +10,9 @@ import pytest
 from PIL import Image
 from sklearn import metrics
 
+from app.checkpoints.evaluating import Evaluating
+from app.checkpoints.held_out import samples_to_score
 from app.checkpoints.predicting import Model
-from app.checkpoints.scoring import Evaluating, samples_to_score
 from app.data.dataset import Column
 from app.errors import NotFound, Refusal
 from app.evaluations.curves import class_scores, confusion_cells, curves

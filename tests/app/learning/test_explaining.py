@@ -17,7 +17,7 @@ from app.checkpoints.predicting import Model
 from app.errors import Refusal
 from app.jobs.settling import settle
 from app.jobs.spec import JobSettings
-from app.learning.splits import Pool
+from app.learning.pool import Pool
 from benchmarks.twin import twin_of
 from engine.backends import open_backend
 from engine.train import Predictor

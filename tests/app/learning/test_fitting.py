@@ -5,7 +5,6 @@ from app.data.browsing import rows_to_json
 from app.data.dataset import Column
 from app.errors import Refusal
 from app.learning import scaling
-from app.learning.novelty import novelty_warnings
 from app.learning.raw import rows_from_json
 from tests.support.data import blobs
 from tests.support.learning import as_stored, encoded, everything, fitted, table, texts
@@ -159,6 +158,6 @@ def test_a_class_is_known_in_any_letter_case_and_an_unseen_one_is_pointed_out():
     preprocessing = fitted(table(c=["MALE", "female", "True"], y=[*"pqq"]), validation=0).preprocessing
     rows = rows_from_json([{"c": "Male"}, {"c": True}, {"c": "other"}], preprocessing.cells())
     assert preprocessing.encode(everything(rows))["in"].argmax(axis=1).tolist() == [0, 1, 3]
-    assert novelty_warnings(rows, preprocessing.features()) == [
+    assert preprocessing.warnings(preprocessing.to_predict(rows)) == [
         "Training never saw `other` in `c`, so that counts as a gap."
     ]

@@ -1,0 +1,46 @@
+"""Scoring a checkpoint on a dataset, in one request."""
+
+from typing import Any, Literal
+
+from fastapi.concurrency import run_in_threadpool
+from pydantic import Field
+
+from app.api.common import Bench, Reply, router_for
+from app.api.jobs import Baseline
+from app.api.predictions import FoundId, Scratch, Threshold, spare_threads
+from app.checkpoints import evaluating
+from app.jobs.spec import LARGEST_BATCH
+from app.schema import Id, Strict
+
+router = router_for("checkpoints")
+
+
+class EvaluateRequest(Strict):
+    dataset_id: Id
+    split: Literal["train", "validation", "test"] | None = Field(
+        None, description="By default `test` if there is one, else all rows."
+    )
+    batch_size: int | None = Field(
+        None, ge=1, le=LARGEST_BATCH, description="256, or less for large pictures."
+    )
+    threshold: Threshold = None
+
+
+class Evaluation(Reply):
+    checkpoint_id: int
+    split: str | None
+    rows: int
+    metrics: dict[str, float]
+    baseline: Baseline
+    warnings: list[str]
+
+
+@router.post("/checkpoints/{ref}/evaluate", response_model=Evaluation)
+async def evaluate(bench: Bench, checkpoint_id: FoundId, scratch: Scratch, request: EvaluateRequest) -> Any:
+    """On the dataset of the checkpoint's job, `train` and `validation` are the rows that the job used."""
+    folder = await run_in_threadpool(bench.library.folder, request.dataset_id)
+    arguments = (evaluating.Evaluating(**request.model_dump()), folder, scratch)
+    result = await bench.evaluations.run(
+        evaluating.evaluate, checkpoint_id, *arguments, threads=spare_threads(bench)
+    )
+    return {"checkpoint_id": checkpoint_id, **result}
