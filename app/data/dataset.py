@@ -1,6 +1,7 @@
 """A dataset: typed columns of equal length, kept in a memory-mapped file that never changes."""
 
 import json
+import math
 import os
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 from app.data.scanning import pieces
 from app.data.spelling import ClassIndex, DecimalMark
+from app.data.zones import Seconds, offset_label
 from app.errors import Refusal
 from engine.errors import show_shape, suggest
 
@@ -28,6 +30,8 @@ MOST_CLASSES = 1000
 GAP = -1
 LARGEST_NUMBER = float(np.finfo(np.float32).max)
 SECONDS_PER_DAY = 86_400
+FIRST_SHORT_YEAR = 1969
+"""As in POSIX, where nothing tells better: 69 is 1969, and 68 is 2068."""
 
 _ALIGNMENT = 64
 _DESCRIBED = ("name", "type", "labels", "usual_shape", "sources", "date_order")
@@ -46,6 +50,10 @@ class Spelling:
     """Cells that mean no value in this column alone."""
     renames: tuple[tuple[str, str], ...] = ()
     """Classes as they are written, each with the class that it stands for."""
+    first_short_year: int = FIRST_SHORT_YEAR
+    """The first of the hundred years that two digits can mean."""
+    zone: str | None = None
+    """The offset that all times had, such as `+02:00`, or a place whose clocks gave their offsets."""
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
@@ -78,6 +86,8 @@ class Column:
     """The name of each row's picture file."""
     date_order: DateOrder | None = None
     spelling: Spelling = Spelling()
+    offsets: Seconds | None = None
+    """Of dates that name zones: each row's seconds east of UTC, or NaN where it names none."""
 
     @classmethod
     def packed(cls, name: str, kind: ColumnType, cells: Iterable[bytes], **described: Any) -> Self:
@@ -104,7 +114,11 @@ class Column:
             return [self.content(row).decode() for row in rows]
         if self.type not in ("number", "date", "category"):
             raise Refusal(f"`{self.name}` holds {self.type}s, not one value for each row.")
-        values = self.values[np.fromiter(rows, np.int64)].tolist()
+        picked = np.fromiter(rows, np.int64)
+        values = self.values[picked].tolist()
+        if self.offsets is not None:
+            zoned = zip(values, self.offsets[picked].tolist(), strict=True)
+            return ["" if value != value else date_label(value, offset) for value, offset in zoned]
         if self.type == "category":
             return ["" if code == GAP else self.labels[code] for code in values]
         return ["" if value != value else self._spelt(value) for value in values]
@@ -126,7 +140,16 @@ class Column:
     def take(self, rows: Rows) -> Self:
         """Only these rows. The blob is shared, not copied."""
         sources = tuple(self.sources[row] for row in rows) if self.sources else ()
-        return replace(self, values=self.values[rows], sources=sources)
+        offsets = None if self.offsets is None else self.offsets[rows]
+        return replace(self, values=self.values[rows], sources=sources, offsets=offsets)
+
+    @cached_property
+    def instants(self) -> NDArray[Any]:
+        """The values in the order of time: dates by UTC. One with no zone has that of the row before it."""
+        if self.offsets is None or not (is_zoned := ~np.isnan(self.offsets)).any():
+            return self.values
+        latest = np.maximum.accumulate(np.where(is_zoned, np.arange(len(is_zoned)), is_zoned.argmax()))
+        return np.asarray(self.values - self.offsets[latest])
 
     def categorical(self) -> "Column":
         """This column as a category; numbers and dates become classes in their own order."""
@@ -225,7 +248,7 @@ class Dataset:
             columns = [
                 {key: getattr(each, key) for key in _DESCRIBED}
                 | {"values": _write(file, each.values), "blob": _write(file, each.blob)}
-                | {"spelling": asdict(each.spelling)}
+                | {"spelling": asdict(each.spelling), "offsets": _write(file, each.offsets)}
                 for each in self.columns
             ]
         manifest = {
@@ -266,9 +289,10 @@ def _load_column(mapped: NDArray[np.uint8], stored: dict[str, Any]) -> Column:
     described: dict[str, Any] = {
         key: tuple(stored[key]) if isinstance(stored[key], list) else stored[key] for key in _DESCRIBED
     }
-    values, blob = (stored[key] and np.ndarray(buffer=mapped, **stored[key]) for key in ("values", "blob"))
+    places: list[Any] = [stored["values"], stored["blob"], stored.get("offsets")]
+    values, blob, offsets = (place and np.ndarray(buffer=mapped, **place) for place in places)
     spelling = Spelling.from_json(stored.get("spelling", {}))
-    return Column(values=values, blob=blob, spelling=spelling, **described)
+    return Column(values=values, blob=blob, spelling=spelling, offsets=offsets, **described)
 
 
 def number_label(number: float) -> str:
@@ -276,7 +300,8 @@ def number_label(number: float) -> str:
     return str(int(number)) if float(number).is_integer() else repr(number)
 
 
-def date_label(seconds: float) -> str:
-    """ISO 8601, with no time at midnight."""
+def date_label(seconds: float, offset: float = math.nan) -> str:
+    """Returns a wall-clock time in ISO 8601: with its zone if it has one, or else with no time at midnight."""
     moment = datetime.fromtimestamp(0, UTC) + timedelta(seconds=seconds)
-    return moment.replace(tzinfo=None).isoformat().removesuffix("T00:00:00")
+    text = moment.replace(tzinfo=None).isoformat()
+    return text.removesuffix("T00:00:00") if math.isnan(offset) else text + offset_label(offset)

@@ -1,19 +1,22 @@
-"""How people write dates. A date is seconds from 1970 by its own wall clock: a zone is not applied."""
+"""How people write dates. A date is seconds from 1970 by its own wall clock, and its zone is kept apart."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
 from functools import lru_cache
 from typing import NamedTuple
 
-from app.data.dataset import SECONDS_PER_DAY, DateOrder, date_label
+import numpy as np
+
+from app.data.dataset import FIRST_SHORT_YEAR, SECONDS_PER_DAY, DateOrder, date_label
+from app.data.zones import Seconds, offset_of
 from app.errors import Refusal
 
 ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
 
 _EPOCH = date(1970, 1, 1)
 _SERIAL_OF_EPOCH = 25_569
-_FIRST_SHORT_YEAR = 69  # As in POSIX: 69 is 1969, and 68 is 2068.
 _MONTH_NAMES = (
     "january januar jänner janvier enero gennaio janeiro januari",
     "february februar février febrero febbraio fevereiro februari",
@@ -100,10 +103,15 @@ def is_date(text: str) -> bool:
     return len(text) < 60 and any(_days(split(text).day, order) is not None for order in ORDERS)
 
 
-def to_seconds(text: str, order: DateOrder) -> float | None:
+def to_seconds(text: str, order: DateOrder, first_short_year: int = FIRST_SHORT_YEAR) -> float | None:
     day, seconds, _ = split(text)
-    days = _days(day, order)
+    days = _days(day, order, first_short_year)
     return _from_number(text) if days is None else days * SECONDS_PER_DAY + seconds
+
+
+def offsets_of(texts: Sequence[str]) -> Seconds:
+    """Returns the offset of the zone that each text names."""
+    return np.array([offset_of(split(text).zone) for text in texts], np.float64)
 
 
 def split(text: str) -> Written:
@@ -120,18 +128,18 @@ def split(text: str) -> Written:
 
 
 @lru_cache(maxsize=1 << 16)
-def _days(day: str, order: DateOrder) -> int | None:
+def _days(day: str, order: DateOrder, first_short_year: int = FIRST_SHORT_YEAR) -> int | None:
     if match := _DIGITS_ONLY.fullmatch(day):
-        return _count_days(dict(zip(order, match.group(1, 3, 4), strict=True)))
+        return _count_days(dict(zip(order, match.group(1, 3, 4), strict=True)), first_short_year)
     day = _FILLER.sub("", day)
     match = next(filter(None, (form.fullmatch(day) for form in _PLAIN_FORMS)), None)
-    return _count_days(match.groupdict()) if match else None
+    return _count_days(match.groupdict(), first_short_year) if match else None
 
 
-def _count_days(parts: dict[str, str]) -> int | None:
+def _count_days(parts: dict[str, str], first_short_year: int = FIRST_SHORT_YEAR) -> int | None:
     year, month = int(parts["y"]), parts.get("m") or str(3 * int(parts.get("q", 1)) - 2)
     if len(parts["y"]) == 2:
-        year += 1900 if year >= _FIRST_SHORT_YEAR else 2000
+        year = first_short_year + (year - first_short_year) % 100
     with suppress(ValueError):
         day = date(year, _MONTHS.get(month) or int(month), int(parts.get("d") or 1))
         return (day - _EPOCH).days if year >= 1000 else None
