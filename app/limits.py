@@ -29,7 +29,8 @@ UNPACKED = Limit("unpacked", 100 << 30, "bytes", "What one import's zips and gzi
 ARCHIVE_FILES = Limit("archive-files", 2_000_000, "files", "The files in one import's zips.")
 PIXELS = Limit("pixels", 200_000_000, "pixels", "One picture or mask.")
 COLUMNS = Limit("columns", 20_000, "columns", "The columns of a table, or the arrays of an import.")
-CLASSES = Limit("classes", 25_000, "classes", "The classes of a target, a category or a column of masks.")
+CLASSES = Limit("classes", 25_000, "classes", "The classes of a target or a column of masks.")
+CATEGORIES = Limit("categories", 500_000, "values", "The different values of a category.")
 QUEUE = Limit("queue", 10_000, "waiting", "Jobs that wait to start; evaluations and imports, each apart.")
 TRIALS = Limit("trials", 1000, "trials", "The trials of one sweep, less those that are skipped.")
 NODE_CACHE = Limit("node-cache", 50 << 30, "bytes", "The datasets that each node of a cluster keeps.")
@@ -48,6 +49,7 @@ LIMITS = (
     PIXELS,
     COLUMNS,
     CLASSES,
+    CATEGORIES,
     QUEUE,
     TRIALS,
     NODE_CACHE,

@@ -98,6 +98,7 @@ class Dataset(Reply):
 class PreviewColumn(Reply):
     name: str
     type: str
+    classes: list[str] | None = Field(description="Of a category: up to 1,000 from the first rows.")
 
 
 class TablePreview(Reply):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from app.data.classes import with_classes
 from app.data.dataset import ColumnType, Dataset
 from app.data.profile import save_profile
 from app.data.readers import read_contents
@@ -39,7 +40,8 @@ class Uploaded:
 
     def read(self, folder: Path, scratch: Path, progress: ReportProgress) -> Dataset:
         with Unpacker(scratch) as unpacker:
-            return _read_and_keep(survey(self.uploads, unpacker), self.options, unpacker, folder, progress)
+            dataset = _read_and_keep(survey(self.uploads, unpacker), self.options, unpacker, folder, progress)
+        return with_classes(dataset, self.options.classes)
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,21 @@ class Retyped:
     changes: ImportOptions
 
     def read(self, folder: Path, scratch: Path, progress: ReportProgress) -> Dataset:
-        dataset = Dataset.load(self.original)
-        changes = self.changes.model_dump(exclude_unset=True)
+        """New names are for the classes as the original shows them, so its own renames come first."""
+        original, changes = Dataset.load(self.original), self.changes.model_dump(exclude_unset=True)
+        classes = changes.pop("classes", {})
+        dataset = self._read_again(original, changes, folder, scratch, progress)
+        if dataset.reading is not None and classes is not None:
+            retyped = {name for name, kind in (self.changes.types or {}).items() if kind != "category"}
+            earlier = {each.name: dict(each.spelling.renames) for each in original.columns}
+            dataset = with_classes(
+                dataset, {name: earlier[name] for name in earlier.keys() - retyped}, strict=False
+            )
+        return with_classes(dataset, classes)
+
+    def _read_again(
+        self, dataset: Dataset, changes: dict[str, Any], folder: Path, scratch: Path, progress: ReportProgress
+    ) -> Dataset:
         types: dict[str, ColumnType] = changes.pop("types", None) or {}
         if not (self.original / _ORIGIN).exists():
             if given := [key for key, value in changes.items() if value is not None]:
@@ -59,6 +74,11 @@ class Retyped:
         options = origin["options"] | changes
         # Under another header, the columns that had types may have other names.
         earlier = {} if changes.keys() & {"header_row", "separator", "sheet"} else options.get("types")
+        if added := changes.get("column_gaps"):
+            gaps = origin["options"].get("column_gaps", {})
+            options["column_gaps"] = gaps | {
+                name: [*gaps.get(name, ()), *more] for name, more in added.items()
+            }
         files = [column for column in dataset.columns if column.sources]
         options["types"] = (earlier or {}) | {column.name: column.type for column in files} | types
         still = [column for column in files if options["types"][column.name] in ("image", "mask")]
@@ -83,7 +103,7 @@ def _read_and_keep(
             keep = shutil.move if table.path.is_relative_to(unpacker.scratch) else shutil.copyfile
             keep(table.path, folder / f"table-{index}")
         tables = [(split, table.name) for split, table in contents.tables.items()]
-        origin = {"tables": tables, "options": options.model_dump(exclude_none=True)}
+        origin = {"tables": tables, "options": options.model_dump(exclude_none=True, exclude={"classes"})}
         (folder / _ORIGIN).write_text(json.dumps(origin), encoding="ascii")
     return dataset
 

@@ -204,7 +204,9 @@ PAST_A_LIMIT = {
     "archive-files": lambda api: import_refusal(api, "a.zip", zip_that_lists(10**9)),
     "pixels": lambda api: import_refusal(api, "a.zip", zip_of({"a/1.png": png(1, declared=60_000)})),
     "columns": lambda api: import_refusal(api, "a.csv", ("a," * 10**6 + "a\n") * 3),
-    "classes: category": lambda api: import_refusal(api, *MANY_VALUES, types='{"y": "category"}'),
+    "categories": lambda api: import_refusal(
+        api, "a.csv", "y\n" + "\n".join(map(str, range(600_000))), types='{"y": "category"}'
+    ),
     "classes: target": lambda api: job_refusal(api, linear_model(), api.dataset(MANY_VALUES)),
 }
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from app.data.classes import with_classes
 from app.data.dataset import ColumnType, Dataset
 from app.data.readers.arrays import read_arrays
 from app.data.readers.contents import Contents, is_named_as_table, survey
@@ -34,7 +35,10 @@ def read_files(
     """
     with Unpacker(scratch) as unpacker:
         contents = survey(uploads, unpacker)
-        return read_contents(contents, ImportOptions.of(options), unpacker, progress, keep_order=keep_order)
+        dataset = read_contents(
+            contents, ImportOptions.of(options), unpacker, progress, keep_order=keep_order
+        )
+    return with_classes(dataset, options.classes)
 
 
 def read_contents(

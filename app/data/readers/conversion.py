@@ -20,7 +20,7 @@ from app.data.scanning import pieces
 from app.data.spelling import NUMBER, sorted_labels, to_number
 from app.disk import mapped_array
 from app.errors import Refusal
-from app.limits import CLASSES
+from app.limits import CATEGORIES
 from engine.errors import show_shape
 
 _SCALARS = ("number", "category", "text", "date")
@@ -65,9 +65,9 @@ def text_column(name: str, kind: ColumnType, texts: Sequence[str]) -> Column:
         return Column.packed(name, "text", (text.encode() for text in texts))
     distinct = dict.fromkeys(filter(None, texts))
     if kind == "category":
-        if len(distinct) > CLASSES.most:
+        if len(distinct) > CATEGORIES.most:
             raise Refusal(
-                CLASSES.passed(f"`{name}` has {len(distinct):,} different values,", "Make it `text`.")
+                CATEGORIES.passed(f"`{name}` has {len(distinct):,} different values,", "Make it `text`.")
             )
         codes = {label: code for code, label in enumerate(sorted_labels(distinct))}
         return Column(name, kind, np.array([codes.get(text, GAP) for text in texts], np.int32), (*codes,))

@@ -35,7 +35,7 @@ def read_class_folders(pictures: Sequence[Entry], packer: Packer, *, keep_order:
     rows = [rows[index] for index in kept]
     if any(place.label for place, _ in rows):
         columns.append(label_column([place for place, _ in rows]))
-        warnings += _doubts(rows, columns[-1].labels)
+        warnings += _doubts(rows)
     return Dataset(columns, split_sizes(place.split for place, _ in rows), [*warnings, *faults])
 
 
@@ -54,7 +54,7 @@ def label_column(places: Sequence[Place]) -> Column:
     )
 
 
-def _doubts(rows: Sequence[tuple[Place, Entry]], labels: Sequence[str]) -> list[str]:
+def _doubts(rows: Sequence[tuple[Place, Entry]]) -> list[str]:
     doubts = []
     if loose := [picture.name for place, picture in rows if not place.label]:
         doubts.append(
@@ -63,11 +63,6 @@ def _doubts(rows: Sequence[tuple[Place, Entry]], labels: Sequence[str]) -> list[
     if deep := next((row for row in rows if row[0].nested), None):
         doubts.append(
             f"Folders within a class's folder are not classes: `{deep[1].name}` is a `{deep[0].label}`."
-        )
-    spellings: dict[str, str] = {}
-    if twin := next((each for each in labels if spellings.setdefault(each.casefold(), each) != each), None):
-        doubts.append(
-            f"`{spellings[twin.casefold()]}` and `{twin}` are two classes. If they are one, spell them alike."
         )
     return doubts
 

@@ -1,7 +1,6 @@
 """Columns of words: classes, or text."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
@@ -14,19 +13,25 @@ from app.data.tables.shelf import Shelf, Shelved
 from app.data.tables.source import Account
 from app.data.tables.spool import Cells, texts_of
 from app.errors import Refusal
-from app.limits import CLASSES
+from app.limits import CATEGORIES
 
 _GAP_IN_TEXT = re.compile(rb"(?<![^\0])(?:NA|N/A|n/a|#N/A|NaN)(?=\0)")
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?", re.IGNORECASE)
+# Of the rows, those whose value comes only once. About as many new rows would have an unseen one.
+_MAX_SINGLE_SHARE = 0.25
 _SHORT_CODE = re.compile(r"[A-Z]{2,5}")
 
 
 def is_text(cells: Cells) -> bool:
     """Sentences, and values that seldom come twice, such as names and ids."""
     labels = [text for text in cells.counts if not is_gap(text)]
-    if len(labels) > min(MOST_CLASSES, max(50, cells.rows / 2)):
+    if len(labels) > max(50, cells.rows / 2) or sum(map(is_sentence, labels)) > len(labels) / 2:
         return True
-    return sum(map(is_sentence, labels)) > len(labels) / 2
+    if len(labels) <= MOST_CLASSES:
+        return False
+    cells.count_up_to(most := min(CATEGORIES.most, cells.rows // 2))
+    singles = sum(count == 1 for count in cells.counts.values())
+    return len(cells.counts) > most or singles > _MAX_SINGLE_SHARE * cells.rows
 
 
 def warn_of_totals(cells: Cells, account: Account) -> None:
@@ -66,13 +71,12 @@ def category_column(
     cells: Cells, gap_marks: Collection[str], options: TableOptions, shelf: Shelf, account: Account
 ) -> Shelved:
     """`gap_marks` are those that the file's numbers and dates have."""
-    cells.count_classes()
-    if len(cells.counts) > CLASSES.most:
-        raise Refusal(CLASSES.passed(f"As a category, `{cells.name}` is", "Make it `text` in `types`."))
+    cells.count_up_to(CATEGORIES.most)
+    if len(cells.counts) > CATEGORIES.most:
+        raise Refusal(CATEGORIES.passed(f"As a category, `{cells.name}` is", "Make it `text` in `types`."))
     gaps = {"", *_gaps_among_labels(cells, () if options.keep_labels else gap_marks, account)}
     labels = sorted_labels(cells.counts.keys() - gaps)
     codes = dict.fromkeys(gaps, GAP) | {label: code for code, label in enumerate(labels)}
-    _warn_of_lookalikes(cells.name, labels, account)
     values = (np.fromiter(map(codes.__getitem__, texts_of(chunk)), np.int32) for chunk in cells.chunks())
     return Shelved(cells.name, "category", shelf.put(values), labels=labels)
 
@@ -93,15 +97,3 @@ def _gaps_among_labels(cells: Cells, gap_marks: Collection[str], account: Accoun
                 f"In `{cells.name}`, `{mark}` was read as a class, though it is a gap in the number columns. "
                 "If it is a gap here too, list it in `gaps`."
             )
-
-
-def _warn_of_lookalikes(name: str, labels: Iterable[str], account: Account) -> None:
-    seen: dict[str, str] = {}
-    for label in labels:
-        twin = seen.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
-        if twin != label:
-            account.warn(
-                f"`{name}` has both `{twin}` and `{label}`, which count as two classes. "
-                "If they are one, spell them alike."
-            )
-            return

@@ -6,7 +6,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
 
-from app.data.dataset import SPLITS, Column, Dataset, GapRules
+from app.data.classes import with_classes
+from app.data.dataset import MOST_CLASSES, SPLITS, Column, Dataset, GapRules
 from app.data.tables.columns import Typist
 from app.data.tables.formats import open_source
 from app.data.tables.options import NO_SEPARATOR, TableOptions
@@ -46,18 +47,26 @@ def preview_table(upload: Upload, options: TableOptions, scratch: Path) -> dict[
     account = Account(previewing=True)
     try:
         columns, (count,) = _read([upload], options, account, scratch, lambda share: None)
+        dataset = with_classes(Dataset(columns), options.classes, strict=not account.partial)
+        columns, account.warnings = dataset.columns, account.warnings + dataset.warnings
     except Refusal as refusal:
         account.refuse(str(refusal))
         columns, count = [], 0
     return {
         "reading": account.reading,
-        "columns": [{"name": column.name, "type": column.type} for column in columns],
+        "columns": [
+            {"name": column.name, "type": column.type, "classes": _classes(column)} for column in columns
+        ],
         "rows": [
             {each.name: _to_json(each, row) for each in columns} for row in range(min(count, PREVIEW_ROWS))
         ],
         "warnings": account.warnings,
         "error": account.error,
     }
+
+
+def _classes(column: Column) -> list[str] | None:
+    return list(column.labels[:MOST_CLASSES]) if column.type == "category" else None
 
 
 def _to_json(column: Column, row: int) -> str | float | None:
@@ -124,7 +133,7 @@ def _shared_names(spools: Sequence[Spool], options: TableOptions, account: Accou
                 f"Only one of `{first.name}` and `{spool.table.source.name}` has {listing(differing)}. "
                 "Splits need the same columns; import a file that has others as a dataset of its own."
             )
-    for name in sorted(set(options.types or ()) - set(names)):
+    for name in sorted({*(options.types or ()), *(options.column_gaps or ())} - set(names)):
         account.refuse(f"`{first.name}` has no column `{name}`. {suggest(name, names)}")
     if first.separator == NO_SEPARATOR and not options.separator and not options.types:
         account.warn(f"`{first.name}` was read as one column. If it has more, set `separator`.")

@@ -9,7 +9,6 @@ from typing import IO
 
 from app.data.spelling import gap_test
 from app.data.tables.table import Columns, Table
-from app.limits import CLASSES
 
 _MOST_COUNTED = 10_000
 _CHUNK_BYTES = 1 << 18
@@ -90,10 +89,10 @@ class Cells:
         """How often each cell comes. Counting stops once there are too many for a guessed type."""
         return _tally(self.batches(), _MOST_COUNTED)
 
-    def count_classes(self) -> None:
-        """Count on, as far as the limit on a category that was asked for."""
-        if _MOST_COUNTED < len(self.counts) <= CLASSES.most:
-            self.counts = _tally(self.batches(), CLASSES.most)
+    def count_up_to(self, most: int) -> None:
+        """Counts on, until there are more different cells than `most`."""
+        if _MOST_COUNTED < len(self.counts) <= most and self.counts.total() < self.rows:
+            self.counts = _tally(self.batches(), most)
 
     @cached_property
     def shapes(self) -> Counter[str]:

@@ -149,7 +149,7 @@ def test_arrays_can_become_masks_and_classes(read):
         (PIXELS, "mask", "a mask is height×width"),
         (PIXELS, "number", "cannot become number"),
         (np.array(["1", "one"]), "number", "`one` is not a number"),
-        (np.arange(25_001), "category", "25,001 different values"),
+        (np.arange(500_001), "category", "500,001 different values"),
     ],
 )
 def test_a_type_that_does_not_fit_is_refused(read, values, kind, cause):

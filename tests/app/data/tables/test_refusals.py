@@ -96,7 +96,6 @@ def test_a_ragged_row_far_down_is_named_by_its_line(read):
         ("a,b\n1,2\n3\n4\n", SKIP, "left out as too short: lines 3, 4"),
         ('a\tb\n"x\t1\ny"\t2\n', {}, "runs on to line 3"),
         ("a,b\n7,x\n08,y\n", {}, "read as codes, not numbers: line 3"),
-        ("a,b\n1,cat\n2,Cat\n", {}, "both `Cat` and `cat`"),
         ("a,b\n1,x\n2,x\n3+,y\n", {}, "`3+`, so it holds classes"),
         ("a;b\n1,5;2.5\n", {}, "`b` was read with a decimal point, but `a` with a decimal comma"),
         ("a;b\n1,5;2.500\n", {}, "`.` was taken to part thousands"),

@@ -143,6 +143,6 @@ def test_types_are_checked(read):
         read("price,b\n1,2\n", types={"prize": "text"})
     with pytest.raises(Refusal, match=r"line 2 .* `x`, which is not a number"):
         read(one_column(1), types={"b": "number"})
-    with pytest.raises(Refusal, match="past the limit of 25,000 classes"):
-        read(one_column(*range(25_001)), types={"a": "category"})
+    with pytest.raises(Refusal, match="past the limit of 500,000 values"):
+        read(one_column(*range(500_001)), types={"a": "category"})
     assert column(read(one_column("007"), types={"a": "number"})) == [7]

@@ -1,0 +1,81 @@
+"""Makes one class of each spelling of it, and merges and renames classes as a user asks."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from app.data.dataset import GAP, Column, Dataset
+from app.data.scanning import pieces
+from app.data.spelling import ClassIndex, class_key, clean, sorted_labels
+from app.errors import Refusal, listing
+from engine.errors import suggest
+
+Renames = Mapping[str, str]
+
+# More single letters than this in both cases are an alphabet, and not careless typing of Y and N.
+_MAX_TWIN_LETTERS = 6
+
+
+def with_classes(dataset: Dataset, asked: Mapping[str, Renames] | None, *, strict: bool = True) -> Dataset:
+    """If `strict`, a column or a class that is not there is refused."""
+    asked, columns, warnings = asked or {}, [], []
+    for name, renames in asked.items() if strict else ():
+        _check_known(dataset[name].categorical(), renames)
+    for column in dataset.columns:
+        renames = {clean(old): clean(new) for old, new in asked.get(column.name, {}).items()}
+        if column.type == "category" or renames:
+            column, merged = _merged(column, renames)
+            warnings += [f"In `{column.name}`, {merged} are one class."] if merged else []
+        columns.append(column)
+    return replace(dataset, columns=columns, warnings=[*dataset.warnings, *warnings])
+
+
+def _check_known(column: Column, renames: Renames) -> None:
+    index = ClassIndex(column.labels)
+    for old in renames:
+        if index.position(clean(old)) == len(column.labels):
+            raise Refusal(f"`{column.name}` has no class `{old}` to rename. {suggest(old, column.labels)}")
+
+
+def _merged(source: Column, renames: Renames) -> tuple[Column, str]:
+    """Also returns an example of spellings that were merged unasked, for a message."""
+    column = source.categorical()
+    # A class that is already spelt like a new name joins it.
+    olds = [*renames.values(), *renames]
+    index, news = ClassIndex(olds), [*renames.values(), *renames.values()]
+    chosen = {label: news[place] for label in column.labels if (place := index.position(label)) < len(olds)}
+    # Classes that a user has named stay apart, however alike they are.
+    named = {new for _, new in source.spelling.renames}
+    twins = _twins([label for label in column.labels if label not in chosen and label not in named])
+    if not chosen and not twins:
+        return source, ""
+    counts = sum(np.bincount(piece + 1, minlength=len(column.labels) + 1) for piece in pieces(column.values))
+    rows = dict(zip(column.labels, np.asarray(counts)[1:].tolist(), strict=True))
+    usual = {label: min(group, key=lambda x: (len(x), -rows[x], x)) for group in twins for label in group}
+    renamed = chosen | usual
+    names = [renamed.get(label, label) for label in column.labels]
+    codes = {label: code for code, label in enumerate(sorted_labels(set(names) - {""}))}
+    # The extra entry at the end is the one that GAP, being -1, picks.
+    lookup = np.array([*(codes.get(name, GAP) for name in names), GAP], np.int32)
+    earlier = {old: chosen.get(new, new) for old, new in source.spelling.renames}
+    kept = {old: new for old, new in chosen.items() if old not in named} | earlier
+    spelling = replace(source.spelling, renames=tuple(kept.items()))
+    merged = replace(column, values=lookup[column.values], labels=(*codes,), spelling=spelling)
+    return merged, listing(twins[0], 4) if twins else ""
+
+
+def _twins(labels: Sequence[str]) -> list[list[str]]:
+    """Returns the groups of labels that are spellings of one class."""
+    groups = defaultdict(list)
+    for label in labels:
+        groups[class_key(label)].append(label)
+    twins = [group for group in groups.values() if len(group) > 1 and sum(map(_is_mixed_case, group)) < 2]
+    letters = [group for group in twins if len(group[0]) == 1]
+    return twins if len(letters) <= _MAX_TWIN_LETTERS else [each for each in twins if len(each[0]) > 1]
+
+
+def _is_mixed_case(label: str) -> bool:
+    """Two such spellings, as in `aBx3` and `AbX3`, are codes in which the case counts."""
+    return label not in (label.lower(), label.upper(), label.title(), label.capitalize())
