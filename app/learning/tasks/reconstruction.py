@@ -26,12 +26,15 @@ class Reconstruction(Task):
     """Whether the model gives its values in one row, whatever the input's shape."""
     mean: tuple[float, ...] = ()
     """Of the training rows: for each value or, where those are many, for each channel."""
+    median: tuple[float, ...] = ()
+    """Laid out as `mean` is. Checkpoints of release 0.1.0 have none."""
     task: Literal["reconstruction"] = "reconstruction"
 
     baseline = "the mean"
 
     def __post_init__(self) -> None:
-        if self.feed.windowed or (self.mean and math.prod(self.shape) % len(self.mean)):
+        constants = (self.mean, self.median)
+        if self.feed.windowed or any(math.prod(self.shape) % len(each) for each in constants if each):
             raise ValueError("the mean does not fit the input")
 
     def fitted(self, samples: Samples, normalize: bool) -> Self:
@@ -40,7 +43,8 @@ class Reconstruction(Task):
             samples.dataset, thinned(samples.rows, max(16, _SAMPLED_VALUES // size))
         )
         runs = values.reshape(len(values), size if size <= _MOST_MEANS else self.feed.shape[0], -1)
-        return replace(self, mean=tuple(runs.mean(axis=(0, 2), dtype=np.float64).tolist()))
+        mean, median = runs.mean(axis=(0, 2), dtype=np.float64), np.median(runs, axis=(0, 2))
+        return replace(self, mean=tuple(mean.tolist()), median=tuple(median.tolist()))
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -61,9 +65,11 @@ class Reconstruction(Task):
     def encode(self, samples: Samples) -> Array:
         return self.feed.encode_rows(samples.dataset, samples.rows).reshape(-1, *self.shape)
 
-    def naive(self, samples: Samples) -> Floats:
-        mean = np.repeat(self.mean, math.prod(self.shape) // len(self.mean))
-        return repeated(mean.reshape(self.shape), len(samples))
+    def naive(self, samples: Samples, *, median: bool = False) -> Floats:
+        """Returns training's mean or, for a task that has one, its `median`: the best constant under L1."""
+        constant = self.median if median else self.mean
+        output = np.repeat(constant, math.prod(self.shape) // len(constant))
+        return repeated(output.reshape(self.shape), len(samples))
 
     def summarize(self, outputs: Floats, encoded: Array, samples: Samples) -> Array:
         errors = (outputs - encoded).reshape(len(outputs), -1).astype(np.float64)

@@ -15,6 +15,7 @@ from app.learning.tasks.scores import number_scores
 from engine.errors import show_shape
 
 _SAMPLED_WINDOWS = 10_000
+_SAMPLED_VALUES = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -69,12 +70,16 @@ class _Quantities(Task):
 
 @dataclass(frozen=True)
 class Regression(_Quantities):
+    median: tuple[float, ...] = ()
+    """Of the training rows. Checkpoints of release 0.1.0 have none."""
     task: Literal["regression"] = "regression"
 
     baseline = "the mean"
 
     def fitted(self, samples: Samples, normalize: bool) -> Self:
-        return self._with_statistics(samples.dataset, samples.rows, normalize)
+        values = self._values(samples.dataset, thinned(samples.rows, max(16, _SAMPLED_VALUES // self.size)))
+        fitted = self._with_statistics(samples.dataset, samples.rows, normalize)
+        return replace(fitted, median=tuple(np.median(values, axis=0).tolist()))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -83,8 +88,10 @@ class Regression(_Quantities):
     def encode(self, samples: Samples) -> Array:
         return scaled(self.scaling, self._values(samples.dataset, samples.rows)).astype(np.float32)
 
-    def naive(self, samples: Samples) -> Floats:
-        return repeated(scaled(self.scaling, np.array([self.mean]))[0], len(samples))
+    def naive(self, samples: Samples, *, median: bool = False) -> Floats:
+        """Returns training's mean or, for a task that has one, its `median`: the best constant under L1."""
+        constant = self.median if median else self.mean
+        return repeated(scaled(self.scaling, np.array([constant]))[0], len(samples))
 
     def summarize(self, outputs: Floats, encoded: Array, samples: Samples) -> Array:
         return np.stack(
@@ -191,9 +198,7 @@ class Forecasting(_Quantities):
 
 
 def _as_columns(predictions: Sequence[Prediction]) -> list[list[Any]]:
-    """With the digits that float32 holds, since the network computed no more."""
-    columns = np.reshape([each["value"] for each in predictions], (len(predictions), -1)).T
-    return [[float(f"{value:.7g}") for value in column] for column in columns.tolist()]
+    return list(np.reshape([each["value"] for each in predictions], (len(predictions), -1)).T.tolist())
 
 
 def _width(column: Column) -> int:
