@@ -11,8 +11,10 @@ from app.data.browsing import find_rows, rows_to_json, thumbnail
 from app.data.dataset import Dataset, Rows
 from app.data.findings import findings
 from app.data.profile import load_profile
+from app.data.scanning import count_values
 from app.data.spelling import clean
 from app.errors import Refusal
+from app.learning.tasks import Classification
 
 router = router_for("datasets")
 
@@ -76,6 +78,7 @@ class Profile(Reply):
         description="A picture is its `row`; a long array is cut short."
     )
     findings: list[DataFinding]
+    positive: str | None = Field(description="Of one `target` with two classes, the positive one by default.")
 
 
 class ProfileQuery(Fields):
@@ -96,8 +99,18 @@ class PictureQuery(Fields):
 
 @router.get("/datasets/{dataset_id}/profile", response_model=Profile)
 def get_profile(bench: Bench, dataset_id: PathId, query: Annotated[ProfileQuery, Query()]) -> Any:
-    found = findings(bench.library.open(dataset_id), [clean(name) for name in query.target])
-    return load_profile(bench.library.folder(dataset_id)) | {"findings": found}
+    dataset, targets = bench.library.open(dataset_id), [clean(name) for name in query.target]
+    found = {"findings": findings(dataset, targets), "positive": _positive(dataset, targets)}
+    return load_profile(bench.library.folder(dataset_id)) | found
+
+
+def _positive(dataset: Dataset, targets: list[str]) -> str | None:
+    if len(targets) != 1 or dataset[targets[0]].type not in ("category", "number"):
+        return None
+    column = dataset[targets[0]]
+    if len(column.labels or count_values(column.values, 2) or ()) != 2:
+        return None
+    return Classification.of(column, None).settings().get("positive")
 
 
 @router.get("/datasets/{dataset_id}/rows", response_model=Page[dict[str, Any]])

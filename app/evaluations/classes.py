@@ -107,13 +107,13 @@ class Labels(Head[Multilabel]):
 
     @classmethod
     def keep(cls, target: Multilabel, outputs: Floats, encoded: Array, summary: Array) -> dict[str, Array]:
-        truth = encoded > 0
-        error = np.logaddexp(0, np.where(truth, -outputs, outputs), dtype=np.float64).mean(axis=1)
-        return {"logits": outputs, "truth": truth, "error": error}
+        truth, logits = encoded > 0, target.by_label(outputs)
+        error = np.logaddexp(0, np.where(truth, -logits, logits), dtype=np.float64).mean(axis=1)
+        return {"logits": logits, "truth": truth, "error": error}
 
     @classmethod
     def describe(cls, target: Multilabel, preprocessing: Preprocessing) -> Json:
-        return {"threshold": target.threshold}
+        return {"threshold": target.threshold if target.has_one_threshold else None}
 
     def at(self, threshold: float) -> Self:
         return self._with(self.target.with_threshold(threshold))

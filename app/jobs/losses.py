@@ -1,9 +1,11 @@
 """The loss of each head: the one that is asked for, checked against its task."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from app.errors import Refusal, listing
+from app.learning.preprocessing import Preprocessing
 from app.learning.spec import JobData
 from app.learning.tasks import Classification, Target
 from app.learning.tasks.base import BINARY_LOSS
@@ -35,6 +37,15 @@ def settled_loss(asked: Json, target: Target) -> tuple[Json, Json]:
     if shown.get("pos_weight") is not None:
         raise Refusal('A `weight` of "balanced" sets `pos_weight`. Give only one of the two.')
     return shown | {"weight": "balanced"}, shown | target.balancing()
+
+
+def with_losses(preprocessing: Preprocessing, losses: Mapping[str, Json]) -> Preprocessing:
+    """Returns it with targets that take the losses' class weights out of their probabilities again."""
+    targets = {
+        name: target.trained_with(settled_loss(losses[name], target)[1])
+        for name, target in preprocessing.targets.items()
+    }
+    return replace(preprocessing, targets=targets)
 
 
 def _check_suits(loss_type: str, target: Target) -> None:

@@ -7,15 +7,21 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from app.data.codes import label_counts
 from app.data.dataset import SECONDS_PER_DAY, Column, Dataset
 from app.data.findings import findings
+from app.data.scanning import count_values
+from app.data.targets import classes_differ
 from app.errors import Refusal, listing
-from app.jobs.settling import settle
+from app.jobs.judging import MIN_VALIDATION, has_rare_classes, monitor_for, time_to_split_by, validation_share
+from app.jobs.settling import Groundwork, settle
 from app.jobs.spec import JobSettings
-from app.learning.aiming import task_of
+from app.learning.aiming import columns_of, implied_task, task_of
 from app.learning.features.base import squeezed
 from app.learning.framing import fitted_size
+from app.learning.samples import Samples
 from app.learning.spec import Aim, ColumnNames, JobData, Steps, TaskName, listed
+from app.learning.tasks import Target
 from app.learning.timeline_inference import timeline_of
 from app.pretrained.backbones import HEAD_RATE, SIDE, BackboneName, Start
 from app.schema import Id
@@ -28,7 +34,6 @@ PICTURE_SIDE = 64  # Trains in minutes on a laptop. Larger pictures pay only wit
 MASKED_PICTURE_SIDE = 128
 SMALL_PICTURE_SIDE = 32
 MOST_PREPARED_BYTES = 8 << 30  # A job keeps all its pictures on disk, as float32.
-RARE_SHARE = 0.1  # of the rows of the commonest class
 _HORIZONS = {3600: 24, SECONDS_PER_DAY: 7, 7 * SECONDS_PER_DAY: 4}
 
 
@@ -43,6 +48,8 @@ class Wish(Aim):
 
 @dataclass
 class Suggestion:
+    task: TaskName
+    other_task: TaskName | None = None
     template: str = ""
     graph: Json = field(default_factory=dict)
     job: Json = field(default_factory=dict)
@@ -56,14 +63,13 @@ def suggestion_for(dataset: Dataset, wish: Wish, start: Start | None = None) -> 
     made = advisor.advise_from(start) if start else advisor.advise()
     made.graph = made.graph or next(each["graph"] for each in templates() if each["name"] == made.template)
     earlier = start.backbone.recipe.preprocessing if start else None
-    settled = settle(JobSettings(**made.job), made.graph, dataset, earlier)
+    done = Groundwork()
+    settled = settle(JobSettings(**made.job), made.graph, dataset, earlier, done)
     if start:
         made.job["init_from"] = start.job["init_from"]
-    assert settled.recipe.preprocessing is not None
-    for target in settled.recipe.preprocessing.targets.values():
-        if target.task == "classification" and min(target.counts) < RARE_SHARE * max(target.counts):
-            made.job["loss"] = {"type": "CrossEntropyLoss", "weight": "balanced"}
-            made.reasons.append("Some classes are rare, so each class counts equally in the loss.")
+    assert settled.recipe.preprocessing is not None and done.fitted is not None
+    (target,) = settled.recipe.preprocessing.targets.values()
+    advisor.judge(target, done.fitted.validation)
     made.warnings = settled.warnings
     return made
 
@@ -73,8 +79,49 @@ class _Advisor:
         self._dataset, self._spec = dataset, JobData(**wish.model_dump(exclude={"backbone"}))
         self._task: TaskName = task_of(dataset, wish, self._spec)
         self._data: Json = wish.model_dump(exclude={"backbone"}, exclude_defaults=True) | {"task": self._task}
-        self._made = Suggestion(job={"data": self._data})
+        self._made = Suggestion(self._task, job={"data": self._data})
         self._rows = dataset.splits.get("train", len(dataset))
+        self._explain_task()
+        self._hold_out()
+
+    def judge(self, target: Target, validation: Samples) -> None:
+        """Settles what depends on the classes, once the target is fitted."""
+        made = self._made
+        self._data |= target.settings()
+        if "positive" in self._data:
+            made.reasons.append(f"The positive class is `{self._data['positive']}`.")
+        if self._spec.threshold is None and has_rare_classes(target):
+            self._data["threshold"] = "balanced"
+            made.reasons.append(
+                "Rare classes are chosen from a lower probability. The probabilities keep to the real rates."
+            )
+        made.job["monitor"] = monitor_for(target, validation)
+
+    def _explain_task(self) -> None:
+        if self._task not in ("classification", "regression", "multilabel"):
+            return
+        implied = implied_task(self._dataset, columns_of(self._dataset, self._spec.target))
+        if self._task != implied.task:
+            self._made.other_task = implied.task
+            return
+        self._made.other_task = implied.other_task
+        if implied.reason and implied.other_task:
+            taken = "classes" if self._task == "classification" else "a quantity"
+            name = listing(listed(self._spec.target))
+            self._made.reasons.append(f"{name} {implied.reason}, so it is taken for {taken}.")
+
+    def _hold_out(self) -> None:
+        if self._task == "forecasting" or "validation" in self._dataset.splits:
+            return
+        if (share := validation_share(self._rows)) != MIN_VALIDATION:
+            self._data["validation"] = share
+            self._made.reasons.append(f"There are few rows, so {share:.0%} of them are held out.")
+        if self._spec.time is None and (time := time_to_split_by(self._dataset, JobData(**self._data))):
+            self._data["time"] = time
+            name = listing(listed(self._spec.target))
+            self._made.reasons.append(
+                f"{name} follows `{time}`, so the latest period is held out, as the future will be."
+            )
 
     def advise(self) -> Suggestion:
         columns = self._useful_columns()
@@ -121,13 +168,33 @@ class _Advisor:
         codes = ("id", "constant") if self._task == "forecasting" else ("id", "constant", "leak")
         for finding in findings(given, targets):
             useless = {*finding.columns} - {self._spec.time, *listed(self._spec.series)}
-            if finding.code in codes and useless and {*given.names} - barred - useless:
+            rest = [each for each in given.columns if each.name not in barred | useless]
+            if finding.code == "leak" and self._is_the_only_rule(useless, rest):
+                continue
+            if finding.code in codes and useless and rest:
                 barred |= useless
                 cause, verb = finding.message.partition(". ")[0], "is" if len(useless) == 1 else "are"
                 self._made.reasons.append(f"{cause}, so {listing(sorted(useless))} {verb} left out.")
         barred |= {each.name for each in self._dataset.columns if each.type == "mask"}
         self._data["exclude"] = [name for name in self._dataset.names if name in barred - {*targets}]
         return [each for each in self._dataset.columns if each.name not in barred]
+
+    def _is_the_only_rule(self, names: set[str], rest: list[Column]) -> bool:
+        """Whether the classes are ranges of one number, without which nothing would be left to learn."""
+        if self._task != "classification" or len(names) != 1:
+            return False
+        (column,), (target,) = (
+            columns_of(self._dataset, [*names]),
+            columns_of(self._dataset, self._spec.target),
+        )
+        if (
+            column.type != "number"
+            or column.gaps
+            or count_values(column.values, 3 * len(label_counts(target)))
+        ):
+            return False
+        is_table = all(each.type in ("number", "category", "date") for each in rest)
+        return is_table and not classes_differ(target, Dataset([target, *rest]))
 
     def _use(
         self, template: str, reason: str, *, lr: float, steps: int, epochs: range, batch: int = 64

@@ -1,16 +1,17 @@
 """From what a job asks for to its tasks, before anything is fitted."""
 
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from app.data.dataset import MOST_CLASSES, Column, Dataset, number_label
+from app.data.dataset import Column, Dataset, number_label
 from app.data.spelling import clean
+from app.data.targets import read_numbers
 from app.errors import Refusal, listing
 from app.learning.spec import Aim, JobData, TaskName, listed
 from app.learning.tasks import Classification, Forecasting, Multilabel, Regression, Segmentation, Target
-from app.learning.tasks.multilabel import is_flag
+from app.learning.tasks.multilabel import is_flag, lists_labels
 from app.learning.tasks.segmentation import is_mask
 from app.learning.timeline import Timeline
 from engine.document.ends import Ends
@@ -44,43 +45,59 @@ def task_of(dataset: Dataset, aim: Aim, spec: JobData) -> TaskName:
             "`data.target` is required: name the column to predict. For a model that learns to give its "
             "input back, set the `task` to `reconstruction`."
         )
-    if aim.task is None and (spec.window or spec.horizon or spec.series):
-        return "forecasting"
-    return aim.task or implied_task(columns_of(dataset, aim.target))
+    is_timed = spec.window or spec.horizon or spec.series
+    task = aim.task or (
+        "forecasting" if is_timed else implied_task(dataset, columns_of(dataset, aim.target)).task
+    )
+    if aim.threshold is not None and task not in ("classification", "multilabel"):
+        raise Refusal(f"`threshold` is for classification and multilabel, but the task is {task}.")
+    return task
 
 
-def implied_task(columns: list[Column]) -> TaskName:
-    """Names, two values, or the integers 0 to n−1 are classes. Several of yes and no are labels."""
+@dataclass(frozen=True)
+class ImpliedTask:
+    task: TaskName
+    other_task: TaskName | None = None
+    """What it may be instead, where that is in doubt."""
+    reason: str | None = None
+    """For one column of numbers, it completes a sentence whose subject is the column."""
+
+
+def implied_task(dataset: Dataset, columns: list[Column]) -> ImpliedTask:
+    """Names are classes, and numbers may be. Several columns of yes and no are labels."""
     column = columns[0]
     if len(columns) == 1 and is_mask(column):
-        return "segmentation"
+        return ImpliedTask("segmentation")
     if len(columns) > 1 or np.prod(column.shape) > 1:
-        return "multilabel" if all(map(is_flag, columns)) else "regression"
+        return ImpliedTask("multilabel" if all(map(is_flag, columns)) else "regression")
     if column.type in ("category", "text"):
-        return "classification"
-    distinct = np.unique(column.values[column.present()])
-    counted = len(distinct) <= MOST_CLASSES and np.array_equal(distinct, np.arange(len(distinct)))
-    return "classification" if counted or len(distinct) == 2 else "regression"
+        return ImpliedTask("classification", "multilabel" if lists_labels(column) else None)
+    reading = read_numbers(column, dataset)
+    if reading.are_classes:
+        return ImpliedTask("classification", "regression" if reading.is_in_doubt else None, reading.reason)
+    return ImpliedTask("regression", "classification" if reading.is_in_doubt else None, reading.reason)
 
 
 def target_of(dataset: Dataset, aim: Aim, task: TaskName, timeline: Timeline | None) -> Target:
     """For any task that has a column to predict."""
     columns, one_name = columns_of(dataset, aim.target), isinstance(aim.target, str)
-    if task in ("classification", "segmentation"):
-        if len(columns) > 1:
-            raise Refusal(
-                f"{task.capitalize()} predicts one column, but the target is {listing(listed(aim.target))}."
-            )
-        return (Classification if task == "classification" else Segmentation).of(
-            columns[0], _label(aim.positive)
+    if task in ("classification", "segmentation") and len(columns) > 1:
+        raise Refusal(
+            f"{task.capitalize()} predicts one column, but the target is {listing(listed(aim.target))}."
         )
+    if task == "classification":
+        return Classification.of(columns[0], _label(aim.positive), aim.threshold)
+    if task == "segmentation":
+        return Segmentation.of(columns[0], _label(aim.positive))
     if aim.positive is not None:
         raise Refusal(f"`positive` picks one of two classes, but the task is {task}.")
     if timeline is not None:
         return replace(
             Forecasting.of(columns, one_name=one_name), window=timeline.window, horizon=timeline.horizon
         )
-    return Multilabel.of(columns) if task == "multilabel" else Regression.of(columns, one_name=one_name)
+    if task == "multilabel":
+        return Multilabel.of(columns, aim.threshold)
+    return Regression.of(columns, one_name=one_name)
 
 
 def _label(given: str | bool | float | None) -> str | None:

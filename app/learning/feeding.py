@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from app.data.codes import holds_codes
 from app.data.dataset import Column, Rows
+from app.data.words import names_a_code
 from app.errors import Refusal, listing
 from app.learning.features import (
     ArrayFeature,
@@ -16,13 +18,14 @@ from app.learning.features import (
     DateFeature,
     Feature,
     ImageFeature,
+    LargeCategoryFeature,
     NumberFeature,
     TextFeature,
     TokenFeature,
     WordsFeature,
 )
 from app.learning.features.base import squeezed
-from app.learning.features.categories import classes_of
+from app.learning.features.categories import CODE_SIZE, MAX_ONE_HOT, class_counts, classes_of
 from app.learning.features.numbers import levels_of
 from app.learning.features.text import SAMPLED_TEXTS, fitting_length
 from app.learning.features.tokenizer import Tokenizer, words_of
@@ -102,24 +105,42 @@ class Feeder:
             is_known = feature.scaling or (given.mean is not None and given.std is not None)
             return feature if is_known else feature.normalized(column, self.rows)
         if old and _still_fits(old, column, normalize):
-            return old
+            return (
+                old.extended(class_counts(column, self.rows))
+                if isinstance(old, LargeCategoryFeature)
+                else old
+            )
         match column.type:
             case "category":
-                return CategoryFeature(column.name, classes_of(column, self.rows))
+                return self._category(name, column)
             case "text":
                 return WordsFeature.fit(column, self.rows)
             case "date":
                 return DateFeature.fit(column, self.rows, trend=self.window is None)
         return (NumberFeature if column.type == "number" else ArrayFeature).fit(column, self.rows, normalize)
 
+    def _category(self, name: str, column: Column) -> Feature:
+        if len(counts := class_counts(column, self.rows)) <= MAX_ONE_HOT:
+            return CategoryFeature(column.name, tuple(counts))
+        # An effect on the target means nothing within a window, or for one of a pair.
+        is_coded = self.window or "segmentation" in self.tasks or self._has_twin(name)
+        return LargeCategoryFeature.of(column.name, counts, CODE_SIZE if is_coded else 0)
+
+    def _has_twin(self, name: str) -> bool:
+        return any(name in pair for pair in self.ends.twins)
+
     def _with_levels(self, name: str, features: list[Feature]) -> list[Feature]:
-        """Small sets of integers are one-hot too, unless something depends on a value a column."""
+        """Small sets of integers are one-hot too, and codes are classes, unless the shape is fixed."""
         declared, given = self.ends.inputs[name], self.spec.preprocess.get(name)
         is_exact = declared is not None and math.prod(declared) == _size(features)
-        has_twin = any(name in pair for pair in self.ends.twins)
+        has_twin = self._has_twin(name)
         is_special = self.window or "reconstruction" in self.tasks or self.earlier or has_twin or given
         if is_exact or is_special or not self.spec.normalize:
             return features
+        features = [
+            self._category(name, column) if holds_codes(column) else feature
+            for feature, column in zip(features, self.columns[name], strict=True)
+        ]
         changed = [
             replace(feature, levels=levels_of(column, self.rows))
             if isinstance(feature, NumberFeature)
@@ -146,7 +167,7 @@ class Feeder:
     def _ids(self, column: Column, old: Feature | None, before: Sequence[Feature]) -> Feature:
         if column.type == "category":
             first = max([1, *(feature.vocabulary for feature in before)])
-            new = ClassTokenFeature(column.name, classes_of(column, self.rows, most=None), first)
+            new = ClassTokenFeature(column.name, classes_of(column, self.rows), first)
             return old if isinstance(old, ClassTokenFeature) else new
         if column.type not in ("number", "array"):
             raise Refusal(
@@ -217,12 +238,16 @@ def _matched(first: Feature, second: Feature) -> tuple[Feature, Feature]:
         first = replace(first, length=max(first.length, second.length))
     elif isinstance(first, CategoryFeature | ClassTokenFeature) and isinstance(second, type(first)):
         first = replace(first, classes=tuple(dict.fromkeys(first.classes + second.classes)))
+    elif isinstance(first, LargeCategoryFeature) and isinstance(second, LargeCategoryFeature):
+        first = first.extended(dict(zip(second.classes, second.counts, strict=True)))
     elif first.kind != second.kind or (isinstance(first, ArrayFeature) and first.shape != second.shape):
         return first, second
     return first, replace(first, column=second.column)
 
 
 def _still_fits(old: Feature, column: Column, normalize: bool) -> bool:
+    if isinstance(old, CategoryFeature | LargeCategoryFeature) and column.type == "number":
+        return names_a_code(column.name)
     if old.vocabulary or column.type != ("array" if isinstance(old, ArrayFeature) else old.cell.type):
         return False
     if isinstance(old, ArrayFeature) and old.shape != column.shape:

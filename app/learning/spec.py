@@ -42,7 +42,12 @@ class Preprocess(Strict):
 class Aim(Strict):
     target: ColumnNames | None = Field(None, description="The column to predict, or several.")
     task: TaskName | None = Field(None, description="Follows from the target.")
-    positive: str | bool | float | None = Field(None, description="Of two classes; by default the last.")
+    positive: str | bool | float | None = Field(
+        None, description="Of two classes; by default the affirmative one, or else the rarer."
+    )
+    threshold: Annotated[float, Field(gt=0, lt=1)] | Literal["balanced"] | None = Field(
+        None, description="The probability from which it answers yes, or `balanced` to favour rare classes."
+    )
 
 
 class Head(Aim):
@@ -72,9 +77,9 @@ class JobData(Aim):
 
     @model_validator(mode="after")
     def _one_way_to_aim(self) -> Self:
-        if self.targets and (self.target or self.task or self.positive is not None):
+        if self.targets and (self.target or self.task or self.positive is not None or self.threshold):
             raise ValueError(
-                "`targets` gives each head its `target`, `task` and `positive`. Leave these out."
+                "`targets` gives each head its `target`, `task`, `positive` and `threshold`. Leave these out."
             )
         if self.group is not None and self.time is not None:
             raise ValueError("rows are held out by `group` or by `time`, not by both.")

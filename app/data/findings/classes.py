@@ -1,7 +1,8 @@
 """Classes of a target that have too few rows to be learnt."""
 
-from app.data.dataset import GAP, MOST_CLASSES, Column, Dataset, number_label
+from app.data.dataset import MOST_CLASSES, Column, Dataset, number_label
 from app.data.scanning import count_values
+from app.data.targets import read_numbers
 
 _FEWEST_ROWS = 10
 _LEAST_SHARE_OF_AVERAGE = 0.05
@@ -9,7 +10,7 @@ _MOST_SHOWN = 8
 
 
 def rare_classes(target: Column, dataset: Dataset) -> str | None:
-    counts = _class_counts(target, dataset.span("train" if "train" in dataset.splits else None))
+    counts = _class_counts(target, dataset)
     if not counts:
         return None
     least = max(_FEWEST_ROWS, _LEAST_SHARE_OF_AVERAGE * sum(counts.values()) / len(counts))
@@ -20,19 +21,19 @@ def rare_classes(target: Column, dataset: Dataset) -> str | None:
     rest = f" and {len(rare) - _MOST_SHOWN:,} more" if len(rare) > _MOST_SHOWN else ""
     return (
         f"`{target.name}` has few rows to train on for {shown}{rest}, of {sum(counts.values()):,} in all. "
-        "Rare classes are seldom predicted. Gather more, merge them, or give the loss balanced weights."
+        "Little can be learnt from so few. Gather more, or merge classes."
     )
 
 
-def _class_counts(target: Column, span: range) -> dict[str, int]:
+def _class_counts(target: Column, dataset: Dataset) -> dict[str, int]:
     """Empty unless it is a category, or numbers that a job takes for classes."""
-    if target.type not in ("category", "number"):
+    if target.type != "category" and not (
+        target.type == "number" and read_numbers(target, dataset).are_classes
+    ):
         return {}
+    span = dataset.span("train" if "train" in dataset.splits else None)
     most = len(target.labels) + 1 if target.type == "category" else MOST_CLASSES
     counts = count_values(target.values[span.start : span.stop], most) or {}
     if target.type == "category":
-        counts.pop(GAP, None)
         return {label: counts.get(code, 0) for code, label in enumerate(target.labels)}
-    if len(counts) == 2 or list(counts) == list(range(len(counts))):
-        return {number_label(value): count for value, count in counts.items()}
-    return {}
+    return {number_label(value): count for value, count in counts.items()}

@@ -4,14 +4,14 @@ import re
 
 import numpy as np
 
+from app.data.codes import distinct_share, holds_codes, recurs
 from app.data.dataset import Column, Rows
 from app.data.scanning import pieces
+from app.data.words import ID_WORDS, name_words
 
 _FEWEST_ROWS = 20
 _MOST_TEXTS = 5000
-_ID_WORDS = frozenset({"id", "uid", "uuid", "guid", "identifier", "key"})
-_COUNTER_WORDS = _ID_WORDS | {"number", "no", "nr", "num", "index", "idx", "row", "serial"}
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_COUNTER_WORDS = ID_WORDS | {"number", "no", "nr", "num", "index", "idx", "row", "serial"}
 _CODE = re.compile(r"(?=\D*\d)[\w.:/#-]{1,40}")
 
 
@@ -45,7 +45,7 @@ def identity(column: Column, rows: Rows) -> str | None:
     filled = rows[column.present(rows)]
     if len(filled) < max(_FEWEST_ROWS, len(rows) / 2):
         return None
-    words = {word.lower() for word in _WORD.findall(column.name)}
+    words = name_words(column.name)
     if column.type == "number":
         return _numbers_identity(column, filled, words)
     return _codes_identity(column, filled, words)
@@ -54,9 +54,11 @@ def identity(column: Column, rows: Rows) -> str | None:
 def _numbers_identity(column: Column, rows: Rows, words: set[str]) -> str | None:
     """Measurements can be unique too, so whole numbers must also count, or be named as ids."""
     values = column.values[rows]
-    if (values != np.floor(values)).any():
+    if (values != np.floor(values)).any() or holds_codes(column):
         return None
     unique_share = len(np.unique(values)) / len(values)
+    if unique_share >= 0.25:
+        unique_share = distinct_share(column)
     # An hour or a weekday counts up as well, but soon comes round again.
     if unique_share >= (0.25 if words & _COUNTER_WORDS else 0.6):
         earlier = rows[rows < len(column.values) - 1]
@@ -64,18 +66,18 @@ def _numbers_identity(column: Column, rows: Rows, words: set[str]) -> str | None
             return "it counts the rows"
     if unique_share == 1 and np.ptp(values) < 1.1 * len(column.values):
         return "it gives each row a number of its own"
-    if words & _ID_WORDS and unique_share >= 0.25:
+    if words & ID_WORDS and unique_share >= 0.25:
         return "its name says so, and few rows share a value"
     return None
 
 
 def _codes_identity(column: Column, rows: Rows, words: set[str]) -> str | None:
     """Sentences, names and plain words are unique too, but there is something to learn from them."""
-    if column.type == "category" and len(column.labels) < len(rows) / 4:
+    if column.type == "category" and recurs(column):
         return None
     texts = column.texts(rows[:: 1 + len(rows) // _MOST_TEXTS])
     unique_share = len(set(texts)) / len(texts)
-    if words & _ID_WORDS and unique_share >= 0.25 and np.median([text.count(" ") for text in texts]) <= 1:
+    if words & ID_WORDS and unique_share >= 0.25 and np.median([text.count(" ") for text in texts]) <= 1:
         return "its name says so, and few rows share a value"
     if unique_share >= 0.9 and np.mean([bool(_CODE.fullmatch(text)) for text in texts]) >= 0.9:
         return f"nearly every row has a code of its own, such as `{texts[0][:40]}`"

@@ -1,7 +1,7 @@
 """How a column becomes numbers for a network. Features are stored in checkpoints: keep their fields."""
 
 from app.learning.features.arrays import ArrayFeature, TokenFeature
-from app.learning.features.categories import CategoryFeature, ClassTokenFeature
+from app.learning.features.categories import CategoryFeature, ClassTokenFeature, LargeCategoryFeature
 from app.learning.features.dates import DateFeature
 from app.learning.features.images import ImageFeature
 from app.learning.features.numbers import NumberFeature
@@ -10,6 +10,7 @@ from app.learning.features.text import TextFeature, WordsFeature
 Feature = (
     NumberFeature
     | CategoryFeature
+    | LargeCategoryFeature
     | DateFeature
     | WordsFeature
     | ArrayFeature
@@ -26,6 +27,7 @@ __all__ = [
     "DateFeature",
     "Feature",
     "ImageFeature",
+    "LargeCategoryFeature",
     "NumberFeature",
     "TextFeature",
     "TokenFeature",

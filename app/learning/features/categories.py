@@ -1,16 +1,22 @@
-"""The features of a category: one-hot, or a token."""
+"""The features of a category: one-hot, a few numbers for each of many classes, or a token."""
 
-from dataclasses import dataclass
+import hashlib
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from app.data.dataset import GAP, MOST_CLASSES, Column, Rows
+from app.data.codes import label_counts
+from app.data.dataset import GAP, Column, Rows
 from app.data.spelling import ClassIndex
 from app.learning.features.base import Cell, Encoder
 from app.learning.scaling import Floats
+
+MAX_ONE_HOT = 1000
+CODE_SIZE = 16
+_MIN_FLAGGED_SHARE = 0.005
 
 
 @dataclass(frozen=True)
@@ -29,18 +35,20 @@ class _Classes(Encoder):
     def _index(self) -> ClassIndex:
         return ClassIndex(self.classes)
 
-    def _positions(self, column: Column, rows: Rows) -> NDArray[np.int64]:
+    def positions(self, column: Column, rows: Rows) -> NDArray[np.int64]:
         column = column.categorical()
         codes, inverse = np.unique(column.values[rows], return_inverse=True)
         places = [len(self.classes) if code == GAP else self.position(column.labels[code]) for code in codes]
         return np.array(places, np.int64)[inverse]
 
 
-def classes_of(column: Column, rows: Rows, most: int | None = MOST_CLASSES) -> tuple[str, ...]:
-    """The commonest that the rows have, in the column's order."""
-    counts = np.bincount(column.values[rows] + 1, minlength=len(column.labels) + 1)[1:]
-    commonest = np.sort(np.argsort(-counts, kind="stable")[:most])
-    return tuple(column.labels[code] for code in commonest if counts[code])
+def class_counts(column: Column, rows: Rows) -> dict[str, int]:
+    """Returns how many of the rows have each class that they have, in the column's order."""
+    return {label: count for label, count in label_counts(column, rows).items() if count}
+
+
+def classes_of(column: Column, rows: Rows) -> tuple[str, ...]:
+    return tuple(class_counts(column, rows))
 
 
 @dataclass(frozen=True)
@@ -55,11 +63,79 @@ class CategoryFeature(_Classes):
 
     def encode(self, column: Column, rows: Rows) -> Floats:
         one_hot = np.zeros((len(rows), *self.shape), np.float32)
-        one_hot[np.arange(len(rows)), self._positions(column, rows)] = 1
+        one_hot[np.arange(len(rows)), self.positions(column, rows)] = 1
         return one_hot
 
     def restore(self, values: Floats) -> list[Any]:
         return [(*self.classes, None)[place] for place in values.argmax(axis=1)]
+
+
+@dataclass(frozen=True)
+class LargeCategoryFeature(_Classes):
+    """A few numbers for each class, however many classes there are. All are 0 for a missing or unseen value.
+
+    In order, they are the class's effects, how common it is, a flag for each of the commonest, and its code.
+    """
+
+    counts: tuple[int, ...]
+    """Of the training rows."""
+    flagged: tuple[int, ...] = ()
+    """The places of the classes that have rows enough for a network to learn them one by one."""
+    code_size: int = 0
+    """How many arbitrary numbers tell the classes apart, where no effects can be fitted."""
+    effects: tuple[tuple[float, ...], ...] = ()
+    """For each outcome, what each class adds to it. `app.learning.effects` fits them."""
+    about: tuple[str, ...] = ()
+    """The targets that the effects were fitted to."""
+    kind: Literal["large-category"] = "large-category"
+
+    def __post_init__(self) -> None:
+        if any(len(each) != len(self.classes) for each in (self.counts, *self.effects)):
+            raise ValueError("each class needs a count and its effects")
+        if not 0 <= self.code_size <= CODE_SIZE or min(self.counts, default=0) < 0:
+            raise ValueError("the code's size or a count is out of range")
+
+    @classmethod
+    def of(cls, name: str, counts: dict[str, int], code_size: int) -> Self:
+        least = _MIN_FLAGGED_SHARE * sum(counts.values())
+        flagged = tuple(place for place, count in enumerate(counts.values()) if count >= least)
+        return cls(name, tuple(counts), tuple(counts.values()), flagged, code_size)
+
+    def extended(self, counts: dict[str, int]) -> Self:
+        """Returns it with those of the classes that it lacks, in the same shape."""
+        new = {label: count for label, count in counts.items() if self.position(label) == len(self.classes)}
+        return replace(
+            self,
+            classes=(*self.classes, *new),
+            counts=(*self.counts, *new.values()),
+            effects=tuple(each + (0.0,) * len(new) for each in self.effects),
+        )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.effects) + 1 + len(self.flagged) + self.code_size,)
+
+    def encode(self, column: Column, rows: Rows) -> Floats:
+        places = self.positions(column, rows)
+        return np.hstack([self._table[places], places[:, np.newaxis] == self.flagged, self._codes[places]])
+
+    def statistics(self, counts: NDArray[np.int64], effects: Floats) -> Floats:
+        """Returns the first numbers of each class, with a last row for any other value."""
+        return np.pad(np.vstack([effects, np.log1p(counts) / 4], dtype=np.float32).T, ((0, 1), (0, 0)))
+
+    @cached_property
+    def _table(self) -> Floats:
+        return self.statistics(np.array(self.counts), np.reshape(self.effects, (-1, len(self.classes))))
+
+    @cached_property
+    def _codes(self) -> Floats:
+        """They follow from the names, so twin Inputs and later jobs give a class the same code."""
+        codes = np.zeros((len(self.classes) + 1, self.code_size), np.float32)
+        if self.code_size:
+            digests = b"".join(hashlib.sha256(each.encode()).digest()[:CODE_SIZE] for each in self.classes)
+            levels = np.frombuffer(digests, np.uint8).reshape(-1, CODE_SIZE)[:, : self.code_size]
+            codes[:-1] = levels / 127.5 - 1
+        return codes
 
 
 @dataclass(frozen=True)
@@ -78,5 +154,5 @@ class ClassTokenFeature(_Classes):
         return self.first + len(self.classes)
 
     def encode(self, column: Column, rows: Rows) -> NDArray[np.int64]:
-        places = self._positions(column, rows)[:, np.newaxis]
+        places = self.positions(column, rows)[:, np.newaxis]
         return np.where(places < len(self.classes), places + self.first, 0)

@@ -1,8 +1,8 @@
 """What every task has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from engine.kernels.dtypes import Array as Array
 
 Prediction = dict[str, Any]
 Cells = dict[str, list[Any]]
+Threshold = float | Literal["balanced"] | None
 
 BINARY_LOSS = "BCEWithLogitsLoss"
 CLASS_LOSSES = ("CrossEntropyLoss", "DiceLoss")
@@ -60,6 +61,14 @@ class Task(ABC):
     def balancing(self) -> dict[str, list[float]]:
         """The settings of its loss under which every class counts equally."""
         raise Refusal('Only classes can be "balanced". Leave `weight` out.')
+
+    def trained_with(self, loss: Mapping[str, Any]) -> Self:
+        """Returns it with what it must know of its loss's settings to give true probabilities."""
+        return self
+
+    def settings(self) -> dict[str, Any]:
+        """Returns what it has settled that a job may leave out."""
+        return {}
 
     @abstractmethod
     def fitted(self, samples: Samples, normalize: bool) -> Self:

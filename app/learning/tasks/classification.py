@@ -1,17 +1,38 @@
 """One class for each row."""
 
-from collections.abc import Sequence
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
+from app.data.codes import label_counts
 from app.data.dataset import Column, Rows
+from app.data.spelling import ClassIndex, class_key
+from app.data.targets import positive_of
 from app.errors import Refusal
 from app.learning.samples import Samples
 from app.learning.scaling import Floats
-from app.learning.tasks.base import BINARY_LOSS, CLASS_LOSSES, Array, Cells, Prediction, Task, repeated
-from app.learning.tasks.scores import area_under_roc, class_counts, logit, precision_recall_f1, ratio
+from app.learning.tasks.base import (
+    BINARY_LOSS,
+    CLASS_LOSSES,
+    Array,
+    Cells,
+    Prediction,
+    Task,
+    Threshold,
+    repeated,
+)
+from app.learning.tasks.scores import (
+    area_under_roc,
+    class_counts,
+    logit,
+    precision_recall_f1,
+    ratio,
+    threshold_at,
+)
 from app.limits import CLASSES
 from engine.errors import suggest
 
@@ -68,10 +89,18 @@ def positive_place(name: str, classes: tuple[str, ...], positive: str | None) ->
         return 1
     if len(classes) != 2:
         raise Refusal(f"`positive` picks one of two classes, but `{name}` has {len(classes):,}.")
-    spellings = classes if positive in classes else tuple(map(str.casefold, classes))
-    if positive not in spellings and (positive := positive.casefold()) not in spellings:
+    if (place := ClassIndex(classes).position(positive)) == len(classes):
         raise Refusal(f"`{name}` has no class `{positive}` to be `positive`. {suggest(positive, classes)}")
-    return spellings.index(positive)
+    return place
+
+
+def merged_spellings(counts: Mapping[str, int]) -> dict[str, int]:
+    """Returns the count of each class, under its commonest spelling."""
+    usual: dict[str, str] = {}
+    merged: Counter[str] = Counter()
+    for label, count in Counter(counts).most_common():
+        merged[usual.setdefault(class_key(label), label)] += count
+    return {label: merged[label] for label in counts if label in merged}
 
 
 @dataclass(frozen=True)
@@ -86,20 +115,73 @@ class Classification(Choice):
     """Whether the model gives one score, for the positive class."""
     threshold: float | None = None
     task: Literal["classification"] = "classification"
+    is_balanced: bool = False
+    """Whether each probability is held against its class's share of the training rows to choose a class."""
+    loss_weights: tuple[float, ...] = ()
+    """What each class counted for in the loss. The network's odds are too high by as much."""
+    smoothing: float = 0.0
+    """The loss's label smoothing, which raises the probabilities of rare classes."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.one_logit and len(self.classes) != 2:
             raise ValueError("one logit tells two classes apart")
+        if len(self.loss_weights) not in (0, len(self.classes)) or min(self.loss_weights, default=1) <= 0:
+            raise ValueError("each class needs a positive weight")
 
     @classmethod
-    def of(cls, column: Column, positive: str | None) -> Self:
-        classes = checked_classes(column.name, column.categorical().labels)
-        return cls(column.name, classes, positive_place(column.name, classes, positive))
+    def of(cls, column: Column, positive: str | None, threshold: Threshold = None) -> Self:
+        """A category's classes were settled at import, where the user may have kept spellings apart."""
+        counts = label_counts(column)
+        counts = counts if column.type == "category" else merged_spellings(counts)
+        classes = checked_classes(column.name, tuple(counts))
+        if positive is None and len(classes) == 2:
+            positive = classes[positive_of(classes, list(counts.values()))]
+        target = cls(column.name, classes, positive_place(column.name, classes, positive))
+        if threshold is None or threshold == "balanced":
+            return replace(target, is_balanced=threshold is not None)
+        if len(classes) > 2:
+            raise Refusal(
+                f"A number as `threshold` is for two classes, but `{column.name}` has {len(classes):,}. "
+                "To favour the rare ones, set it to `balanced`."
+            )
+        return replace(target, threshold=threshold)
 
     def fitted(self, samples: Samples, normalize: bool) -> Self:
         counts = np.bincount(self.positions(samples), minlength=len(self.classes))
-        return replace(self, counts=tuple(counts.tolist()))
+        return replace(self, counts=tuple(counts.tolist()))._with_own_threshold()
+
+    def trained_with(self, loss: Mapping[str, Any]) -> Self:
+        weights = loss.get("weight")
+        if self.one_logit:
+            factors = loss.get("pos_weight")
+            weights = factors and [factors[0] if place == self.positive else 1.0 for place in range(2)]
+        # The wrong number of weights is refused with the model. Of a class with none, nothing is learnt.
+        usable = weights if weights and len(weights) == len(self.classes) and min(weights) else ()
+        smoothing = loss.get("label_smoothing", 0.0)
+        return replace(self, loss_weights=tuple(usable), smoothing=smoothing)._with_own_threshold()
+
+    def settings(self) -> dict[str, Any]:
+        return {"positive": self.classes[self.positive]} if len(self.classes) == 2 else {}
+
+    def _with_own_threshold(self) -> Self:
+        is_given = self.threshold is not None and not self.is_balanced
+        if is_given or len(self.classes) > 2 or not (offsets := self._offsets).any():
+            return self
+        return replace(self, threshold=threshold_at(math.exp(-self._margins(offsets[np.newaxis])[0])))
+
+    @property
+    def _offsets(self) -> Floats:
+        """What is added to true logits before the highest is chosen."""
+        if self.is_balanced:
+            # A class that training lacks gets no help.
+            shares = np.array([count or max(self.counts) for count in self.counts]) / sum(self.counts)
+            return -np.log((1 - self.smoothing) * shares + self.smoothing / len(shares))
+        return np.log(self.loss_weights or np.ones(len(self.classes)))
+
+    def chosen(self, logits: Floats) -> Array:
+        offsets = self._offsets
+        return super().chosen(logits + offsets if self.threshold is None and offsets.any() else logits)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -180,8 +262,10 @@ class Classification(Choice):
         }
 
     def by_class(self, outputs: Floats) -> Floats:
-        """The softmax of 0 and a logit is its sigmoid."""
-        return outputs * (np.arange(2) == self.positive) if self.one_logit else outputs
+        """Returns logits whose softmax is each class's true probability."""
+        # The softmax of 0 and a logit is its sigmoid.
+        logits = outputs * (np.arange(2) == self.positive) if self.one_logit else outputs
+        return logits - np.log(self.loss_weights, dtype=np.float32) if self.loss_weights else logits
 
 
 def probability_cells(classes: tuple[str, ...], predictions: Sequence[Prediction]) -> Cells:

@@ -1,22 +1,26 @@
 """Any number of labels for each row."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from functools import cached_property
+from typing import Any, Literal, Self
 
 import numpy as np
 
+from app.data.codes import label_counts
 from app.data.dataset import Column, Dataset
-from app.data.spelling import sorted_labels
+from app.data.spelling import ClassIndex, class_key, sorted_labels
 from app.errors import Refusal, listing
 from app.learning.samples import Flags, Samples
-from app.learning.scaling import Floats, blocks
-from app.learning.tasks.base import BINARY_LOSS, Array, Cells, Prediction, Task, repeated
-from app.learning.tasks.classification import probability_cells
+from app.learning.scaling import Floats, blocks, thinned
+from app.learning.tasks.base import BINARY_LOSS, Array, Cells, Prediction, Task, Threshold, repeated
+from app.learning.tasks.classification import merged_spellings, probability_cells
 from app.learning.tasks.scores import logit, precision_recall_f1, sigmoid
 from app.limits import CLASSES
 
 SEPARATORS = (";", "|", ",")
+_SAMPLED_CELLS = 10_000
 _YES = ("1", "yes", "y", "true", "t", "x")
 _NO = ("0", "no", "n", "false", "f")
 
@@ -24,7 +28,7 @@ _NO = ("0", "no", "n", "false", "f")
 def is_flag(column: Column) -> bool:
     """Whether it holds only yes and no."""
     if column.type == "category":
-        return {label.casefold() for label in column.labels} <= {*_YES, *_NO}
+        return set(map(class_key, column.labels)) <= {*_YES, *_NO}
     if column.type not in ("number", "array") or len(column.shape) > 1:
         return False
     parts = (column.values[block] for block in blocks(len(column.values), column.values[0].size))
@@ -41,18 +45,35 @@ class Multilabel(Task):
     """Of the training rows that have each label."""
     threshold: float = 0.5
     task: Literal["multilabel"] = "multilabel"
+    is_balanced: bool = False
+    """Whether each label has a threshold of its own, which is lower the rarer the label is."""
+    loss_weights: tuple[float, ...] = ()
+    """The loss's `pos_weight` for each label. The network's odds are too high by as much."""
+    follows_weights: bool = False
+    """Whether labels are chosen by those odds, as they are until a threshold is given."""
 
     baseline = "each label's majority"
 
+    def __post_init__(self) -> None:
+        if len(self.loss_weights) not in (0, len(self.classes)) or min(self.loss_weights, default=1) <= 0:
+            raise ValueError("each label needs a positive weight")
+
     @classmethod
-    def of(cls, columns: list[Column]) -> Self:
+    def of(cls, columns: list[Column], threshold: Threshold = None) -> Self:
+        target = cls._of_columns(columns)
+        if threshold is None or threshold == "balanced":
+            return replace(target, is_balanced=threshold is not None, follows_weights=threshold is None)
+        return target.with_threshold(threshold)
+
+    @classmethod
+    def _of_columns(cls, columns: list[Column]) -> Self:
         first, names = columns[0], tuple(column.name for column in columns)
         if len(columns) == 1 and first.type in ("category", "text") and not is_flag(first):
-            return cls._of_lists(first.categorical())
+            return cls._of_lists(first)
         if wrong := [column.name for column in columns if not is_flag(column)]:
             raise Refusal(
                 f"Multilabel takes columns of yes and no (or 1 and 0), or one column that lists labels with "
-                f"{listing(SEPARATORS)} between them. {listing(wrong)} holds other values."
+                f"{listing(SEPARATORS)} or spaces between them. {listing(wrong)} holds other values."
             )
         labels = [
             f"{column.name} {place}" if column.shape else column.name
@@ -63,8 +84,11 @@ class Multilabel(Task):
 
     @classmethod
     def _of_lists(cls, column: Column) -> Self:
-        separator = next((mark for mark in SEPARATORS if any(mark in cell for cell in column.labels)), ";")
-        labels = sorted_labels({label for cell in column.labels for label in _listed(cell, separator)})
+        cells = label_counts(column)
+        separator, counts = _separator(cells) or ";", Counter[str]()
+        for cell, count in cells.items():
+            counts.update(dict.fromkeys(sorted(_listed(cell, separator)), count))
+        labels = sorted_labels(merged_spellings(counts))
         if not labels:
             raise Refusal(f"A target has at least one label, but `{column.name}` has none.")
         if len(labels) > CLASSES.most:
@@ -95,12 +119,27 @@ class Multilabel(Task):
         """An empty cell lists no label. It also means no in a column that is only ever ticked."""
         present = np.ones(len(dataset), bool)
         for column in (dataset[name] for name in self.sources if self.separator is None):
-            if column.type != "category" or any(label.casefold() in _NO for label in column.labels):
+            if column.type != "category" or any(class_key(label) in _NO for label in column.labels):
                 present &= column.present()
         return present
 
     def with_threshold(self, threshold: float) -> Self:
-        return replace(self, threshold=threshold)
+        return replace(self, threshold=threshold, is_balanced=False, follows_weights=False)
+
+    def trained_with(self, loss: Mapping[str, Any]) -> Self:
+        weights = loss.get("pos_weight")
+        # The wrong number of weights is refused with the model. Of a label with none, nothing is learnt.
+        if not weights or len(weights) != len(self.classes) or not min(weights):
+            return self
+        return replace(self, loss_weights=tuple(weights))
+
+    @property
+    def has_one_threshold(self) -> bool:
+        return not self.is_balanced and not (self.follows_weights and self.loss_weights)
+
+    def by_label(self, outputs: Floats) -> Floats:
+        """Returns logits whose sigmoid is each label's true probability."""
+        return outputs - np.log(self.loss_weights, dtype=np.float32) if self.loss_weights else outputs
 
     def balancing(self) -> dict[str, list[float]]:
         return {"pos_weight": [(1 - share) / share for share in self.shares]}
@@ -117,20 +156,31 @@ class Multilabel(Task):
 
     def _flags(self, column: Column, samples: Samples) -> Array:
         if self.separator is not None:
-            lists = [_listed(cell, self.separator) for cell in column.texts(samples.rows)]
-            if unknown := set().union(*lists) - set(self.classes):
-                raise Refusal(f"`{column.name}` has {listing(sorted(unknown))}, which training did not have.")
-            return np.array([[label in each for label in self.classes] for each in lists])
+            return self._listed_flags(column.name, column.texts(samples.rows), self.separator)
         if column.type in ("category", "text"):
             answers = {**dict.fromkeys(_YES, 1), **dict.fromkeys((*_NO, ""), 0)}
-            return np.array([[answers.get(cell.casefold(), -1)] for cell in column.texts(samples.rows)])
+            return np.array([[answers.get(class_key(cell), -1)] for cell in column.texts(samples.rows)])
         return column.values[samples.rows].reshape(len(samples), -1)
+
+    def _listed_flags(self, name: str, cells: list[str], separator: str) -> Flags:
+        lists = [_listed(cell, separator) for cell in cells]
+        places = {label: self._index.position(label) for label in set[str]().union(*lists)}
+        if unknown := sorted(label for label, place in places.items() if place == len(self.classes)):
+            raise Refusal(f"`{name}` has {listing(unknown)}, which training did not have.")
+        flags = np.zeros((len(cells), len(self.classes)), bool)
+        for row, labels in zip(flags, lists, strict=True):
+            row[[places[label] for label in labels]] = True
+        return flags
+
+    @cached_property
+    def _index(self) -> ClassIndex:
+        return ClassIndex(self.classes)
 
     def naive(self, samples: Samples) -> Floats:
         return repeated(np.array([logit(share) for share in self.shares]), len(samples))
 
     def summarize(self, outputs: Floats, encoded: Array, samples: Samples) -> Array:
-        truth, chosen = encoded > 0, self.chosen(outputs)
+        truth, chosen = encoded > 0, self.chosen(self.by_label(outputs))
         return np.stack([each.sum(axis=1) for each in (truth & chosen, truth, chosen)], axis=1)
 
     def score(self, summary: Array) -> dict[str, float]:
@@ -144,12 +194,13 @@ class Multilabel(Task):
         return scores | precision_recall_f1(*summary.sum(axis=0))
 
     def decode(self, outputs: Floats, samples: Samples) -> list[Prediction]:
+        logits = self.by_label(outputs)
         return [
             {
                 "labels": [self.classes[place] for place in np.flatnonzero(chosen)],
                 "probabilities": dict(zip(self.classes, shares, strict=True)),
             }
-            for chosen, shares in zip(self.chosen(outputs), sigmoid(outputs).tolist(), strict=True)
+            for chosen, shares in zip(self.chosen(logits), sigmoid(logits).tolist(), strict=True)
         ]
 
     def tabulate(self, predictions: Sequence[Prediction]) -> Cells:
@@ -157,8 +208,37 @@ class Multilabel(Task):
         listed = [(self.separator or ";").join(each["labels"]) for each in predictions]
         return {f"predicted {name}": listed, **probability_cells(self.classes, predictions)}
 
-    def chosen(self, outputs: Floats) -> Flags:
-        return outputs >= logit(self.threshold)
+    def chosen(self, logits: Floats) -> Flags:
+        if self.has_one_threshold:
+            return logits >= logit(self.threshold)
+        if not self.is_balanced:
+            return np.asarray(logits >= -np.log(self.loss_weights))
+        # F1 is best between a label's own rate and even odds. At the rate, false alarms would swamp a row.
+        return np.asarray(logits >= np.minimum([logit(share) / 2 for share in self.shares], 0))
+
+
+def lists_labels(column: Column) -> bool:
+    """Whether its cells seem to list labels, since some label comes both alone and in a list."""
+    cells = column.labels or column.texts(thinned(np.arange(len(column.values)), _SAMPLED_CELLS))
+    if (separator := _separator(cells)) is None:
+        return False
+    lists = [_listed(cell, separator) for cell in cells]
+    alone = set[str]().union(*(each for each in lists if len(each) == 1))
+    return any(len(each) > 1 and each <= alone for each in lists)
+
+
+def _separator(cells: Collection[str]) -> str | None:
+    """A space parts labels only where the words come alone too, unlike those of `science fiction`."""
+    if mark := next((mark for mark in SEPARATORS if any(mark in cell for cell in cells)), None):
+        return mark
+    lists = {tuple(map(class_key, cell.split())) for cell in cells}
+    alone = {words[0] for words in lists if len(words) == 1}
+    joined = [word in alone for words in lists if len(words) > 1 for word in words]
+    # A rare label may never happen to come alone, so most words will do where there are many lists.
+    needed = (
+        len(joined) / 2 if len(lists) >= 2 * len({word for words in lists for word in words}) else len(joined)
+    )
+    return " " if joined and sum(joined) >= needed else None
 
 
 def _listed(cell: str, separator: str) -> set[str]:

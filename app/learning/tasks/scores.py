@@ -22,6 +22,12 @@ def sigmoid(logits: Floats) -> Floats:
     return np.asarray(np.exp(-np.logaddexp(0, -logits.astype(np.float64))))
 
 
+def threshold_at(odds: float) -> float:
+    """Returns the probability with these odds, to four digits of the rarer side, since people read it."""
+    smaller = float(f"{min(odds, 1) / (1 + odds):.4g}")
+    return smaller if odds <= 1 else round(1 - smaller, 12)
+
+
 def class_counts(truth: Array, predicted: Array, classes: int) -> Array:
     """For each class: how often it was rightly predicted, how often it was true, how often predicted."""
     picked = (truth[truth == predicted], truth, predicted)

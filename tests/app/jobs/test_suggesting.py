@@ -70,9 +70,74 @@ def test_the_parts_of_a_sum_are_left_out_together():
     assert "`y` follows from `a` + `b`, so `a`, `b` are left out." in reasons
 
 
-def test_rare_classes_are_weighted():
-    assert "loss" not in suggested(table(x=X, y=Y)).job
-    assert suggested(table(x=X, y=["rare"] * 4 + ["usual"] * 56)).job["loss"]["weight"] == "balanced"
+def labelled(*counts):
+    y = np.repeat([*"abcd"][: len(counts)], counts).tolist()
+    return table(x=np.random.default_rng(1).normal(size=len(y)), y=y)
+
+
+@pytest.mark.parametrize(
+    ("counts", "threshold", "monitor", "validation"),
+    [
+        ((1000, 900), None, "val_accuracy", None),
+        ((4000, 800), None, "val_auc", None),
+        ((9500, 500), "balanced", "val_auc", None),
+        ((1900, 100), "balanced", "val_loss", None),
+        ((5000, 5000, 400), "balanced", "val_balanced_accuracy", None),
+        ((100, 100), None, "val_loss", 0.2),
+        ((6, 6), None, "val_loss", 0.25),
+    ],
+)
+def test_a_job_is_judged_by_its_balance_and_size(counts, threshold, monitor, validation):
+    job = suggested(labelled(*counts)).job
+    assert "loss" not in job
+    assert [job["data"].get("threshold"), job["monitor"]] == [threshold, monitor]
+    assert job["data"].get("validation") == validation
+
+
+def test_the_other_task_is_offered_where_it_is_in_doubt():
+    def tasks(y, **wish):
+        suggestion = suggested(table(x=X, y=y), **wish)
+        return suggestion.task, suggestion.other_task
+
+    assert tasks([1, 2, 3] * 20) == ("classification", "regression")
+    assert tasks([1, 2, 3] * 20, task="regression") == ("regression", "classification")
+    assert tasks(["a", "b", "a;b"] * 20) == ("classification", "multilabel")
+    assert (tasks(NOISE), tasks(Y)) == (("regression", None), ("classification", None))
+
+
+def test_a_number_that_the_classes_are_cut_from_stays_if_nothing_else_tells_of_them():
+    a, b = np.random.default_rng(1).normal(size=(2, 400))
+    y = np.where(a > 0, "yes", "no").tolist()
+    alone = suggested(table(a=a, b=b, y=y))
+    assert (alone.job["data"]["exclude"], "gives `y` away" in alone.warnings[0]) == ([], True)
+    assert suggested(table(a=a, b=a + b, y=y)).job["data"]["exclude"] == ["a"]
+
+
+def dated(seed):
+    """By name, a table's columns and whether its target follows its date."""
+    random, start = np.random.default_rng(seed), np.datetime64("2020-01-01")
+    days, noise = start + np.arange(600), random.normal(size=600)
+    walk, mixed, births = noise.cumsum(), random.permutation(600), random.integers(-25_000, -7000, 600)
+    shops = {"when": np.tile(days[:60], 10), "shop": np.repeat([*"abcdefghij"], 60).tolist()}
+    levels = np.repeat(random.normal(0, 50, 10), 60)
+    drift = np.linspace(0.02, 0.2, 6000)
+    return {
+        "walk": ({"when": days, "y": walk}, True),
+        "shuffled": ({"when": days[mixed], "y": walk[mixed]}, True),
+        "several a day": ({"when": np.repeat(days[:100], 6), "y": np.repeat(walk[:100], 6) + noise}, True),
+        "several series": (shops | {"y": levels + noise.reshape(10, 60).cumsum(axis=1).ravel()}, True),
+        "drifting rate": ({"when": start + np.arange(6000), "y": random.random(6000) < drift}, True),
+        "noise": ({"when": days, "y": noise}, False),
+        "steady series": (shops | {"y": levels + noise}, False),
+        "age": ({"when": start + births, "y": births / 1000 + noise}, False),
+        "born": ({"born": days, "y": np.arange(600) / 50 + noise}, False),
+    }
+
+
+@pytest.mark.parametrize("case", dated(0))
+def test_the_latest_period_is_held_out_only_where_the_target_follows_time(case):
+    columns, follows = dated(0)[case]
+    assert suggested(table(**columns)).job["data"].get("time") == ("when" if follows else None)
 
 
 def test_pictures_saved_channels_last_get_the_way_out():

@@ -187,7 +187,10 @@ def test_a_word_is_left_out_with_all_its_pieces_as_in_pytorch(monkeypatch):
         FLAT,
         layer("head", "Linear", out_features=1),
     )
-    run, text = untrained(graph, reviews(), target="mood"), "GOOD,  funing\ndulling fun bad dull"
+    run, text = (
+        untrained(graph, reviews(), target="mood", positive="up"),
+        "GOOD,  funing\ndulling fun bad dull",
+    )
     tokenizer = next(run.model.preprocessing(None).features()).tokenizer
     pieces = [tokenizer.encode(word) for word in ("good", ",", "funing", "dulling")]
     assert list(map(len, pieces)) == [1, 1, 2, 2]

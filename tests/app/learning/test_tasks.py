@@ -46,10 +46,11 @@ class Bench:
     [
         (range(12), "classification", tuple(map(str, range(12)))),
         ([-1, 2.5, -1], "classification", ("-1", "2.5")),
-        ([1, 2, 3], "regression", None),
+        ([1, 2, 3], "classification", ("1", "2", "3")),
         ([0, 0.5, 1], "regression", None),
-        (range(1000), "classification", tuple(map(str, range(1000)))),
-        (range(1001), "regression", None),
+        ([*range(1000)] * 3, "classification", tuple(map(str, range(1000)))),
+        ([*range(1001)] * 3, "regression", None),
+        (range(1000), "regression", None),
         (np.eye(3), "multilabel", ("y 0", "y 1", "y 2")),
         (np.eye(3) / 2, "regression", None),
     ],
@@ -77,7 +78,7 @@ def test_classification():
         Bench(table(x=X, y=y), positive="a")
 
 
-@pytest.mark.parametrize(("positive", "meant"), [(None, "well"), ("ILL", "ill")])
+@pytest.mark.parametrize(("positive", "meant"), [(None, "ill"), ("WELL.", "well")])
 @pytest.mark.parametrize("threshold", [0.2, 0.7])
 def test_two_classes_with_a_threshold(positive, meant, threshold):
     y = random(0).choice(["ill", "well"], ROWS).tolist()

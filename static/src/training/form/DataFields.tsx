@@ -1,6 +1,17 @@
 /** The front of the job form: which data, what to predict, and from what. */
 
-import { Anchor, Button, Fieldset, Group, MultiSelect, Select, SimpleGrid, Stack, Text } from "@mantine/core";
+import {
+  Anchor,
+  Button,
+  Checkbox,
+  Fieldset,
+  Group,
+  MultiSelect,
+  Select,
+  SimpleGrid,
+  Stack,
+  Text,
+} from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 import { Link } from "wouter";
 import { jobOptionsQuery, profileQuery } from "../../api/queries";
@@ -56,6 +67,7 @@ export function retargeted(data: JobData): JobData {
   const isForecast = data.task === "forecasting" || !!data.targets;
   return {
     ...data,
+    threshold: undefined,
     exclude: others(data.exclude),
     inputs:
       isForecast && inputs.length > 1
@@ -76,39 +88,74 @@ function OneTarget({ dataset, data }: DataProps) {
   return (
     <SimpleGrid cols={2} spacing="xs">
       <AimFields dataset={dataset} aim={data} onChange={aimAt} />
+      <ChoiceFields
+        dataset={dataset}
+        head={data}
+        onChange={(choice) => change({ data: { ...data, ...choice } })}
+      />
     </SimpleGrid>
   );
 }
 
-export function PositiveField({
+type Choice = Pick<Head, "positive" | "threshold">;
+
+/** How probabilities become an answer: which of two classes is the yes, and from what probability. */
+export function ChoiceFields({
   dataset,
   head,
   onChange,
 }: {
   dataset: Dataset;
-  head: Pick<Head, "target" | "task" | "positive">;
-  onChange: (positive: string | undefined) => void;
+  head: Choice & Pick<Head, "target" | "task">;
+  onChange: (choice: Choice) => void;
 }) {
-  const column = dataset.columns.find(({ name }) => name === head.target);
-  const shared = { label: "Positive class", placeholder: "The last" };
-  if (!column || (head.task ?? "classification") !== "classification") return null;
-  if (column.classes && column.classes.length !== 2) return null;
+  const targets = listed(head.target);
+  const chooses =
+    targets.length > 0 && ["classification", "multilabel", undefined].includes(head.task ?? undefined);
+  const usual = useQuery({ ...profileQuery(dataset.id, targets), enabled: chooses }).data?.positive;
+  if (!chooses) return null;
+  const classes = dataset.columns.find(({ name }) => name === head.target)?.classes;
+  const shared = { label: "Positive class", placeholder: usual ?? undefined };
   const value = head.positive == null ? null : String(head.positive);
-  return column.classes ? (
-    <Select
-      {...shared}
-      clearable
-      data={column.classes}
-      value={value}
-      onChange={(one) => onChange(one ?? undefined)}
-    />
-  ) : (
-    <SettingField
-      {...shared}
-      schema={{ type: "string", description: "If there are two." }}
-      value={value}
-      onChange={onChange}
-    />
+  const isBalanced = head.threshold === "balanced";
+  const isBinary = !!usual && head.task !== "multilabel";
+  return (
+    <>
+      {isBinary && classes && (
+        <Select
+          {...shared}
+          clearable
+          data={classes}
+          value={value}
+          onChange={(one) => onChange({ positive: one ?? undefined })}
+        />
+      )}
+      {isBinary && !classes && (
+        <SettingField<string>
+          {...shared}
+          schema={{ type: "string" }}
+          value={value}
+          onChange={(positive) => onChange({ positive })}
+        />
+      )}
+      {(isBinary || head.task === "multilabel") && !isBalanced && (
+        <SettingField<number>
+          label="Threshold"
+          schema={{ type: "number", exclusiveMinimum: 0, exclusiveMaximum: 1, default: 0.5 }}
+          value={typeof head.threshold === "number" ? head.threshold : undefined}
+          onChange={(threshold) => onChange({ threshold })}
+        />
+      )}
+      {(head.task || classes || isBinary) && (
+        <Checkbox
+          className="whole-row"
+          label="Favour rare classes"
+          description="They are chosen from a lower probability. The probabilities stay true."
+          checked={isBalanced}
+          onChange={() => onChange({ threshold: isBalanced ? undefined : "balanced" })}
+        />
+      )}
+    </>
   );
 }
 
@@ -128,7 +175,9 @@ function Heads({ dataset, data, outputs }: DataProps & { outputs: string[] }) {
           <AimFields
             dataset={dataset}
             aim={head}
-            onChange={(aim) => set(output, { ...aim, loss: undefined, positive: undefined })}
+            onChange={(aim) =>
+              set(output, { ...aim, loss: undefined, positive: undefined, threshold: undefined })
+            }
           />
           <SettingField<number>
             label="Weight in the loss"
@@ -136,7 +185,7 @@ function Heads({ dataset, data, outputs }: DataProps & { outputs: string[] }) {
             value={head.weight}
             onChange={(weight) => set(output, { weight })}
           />
-          <PositiveField dataset={dataset} head={head} onChange={(positive) => set(output, { positive })} />
+          <ChoiceFields dataset={dataset} head={head} onChange={(choice) => set(output, choice)} />
           <Stack gap="xs" className="whole-row">
             <LossFields
               kinds={losses}

@@ -12,7 +12,6 @@ import { formatShare } from "../../shell/format";
 import { SettingField, SettingFields, withSetting } from "../../shell/SettingField";
 import { Searchable, searchableIn } from "../../sweeps/form/Searchable";
 import { useSetup } from "../setup";
-import { PositiveField } from "./DataFields";
 import { type DataProps, orNothing, useDataChange, useInputNames } from "./data";
 import { changesIn, Fold } from "./Fold";
 import { preprocessSchema } from "./preprocessing";
@@ -58,7 +57,6 @@ export function ValidationFold({ dataset, data }: DataProps) {
           value={data.time ?? null}
           onChange={(time) => change({ time, group: time ? undefined : data.group })}
         />
-        <PositiveField dataset={dataset} head={data} onChange={(positive) => change({ positive })} />
       </SimpleGrid>
     </Fold>
   );

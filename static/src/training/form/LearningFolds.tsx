@@ -176,7 +176,7 @@ export function MonitorField(labels: { label: string; description: string }) {
     <Autocomplete
       {...labels}
       placeholder="val_loss"
-      data={measured ?? ["val_loss", "val_accuracy", "val_rmse", "val_mae", "val_r2"]}
+      data={measured ?? ["val_loss", "val_accuracy", "val_auc", "val_f1", "val_rmse", "val_mae", "val_r2"]}
       filter={({ options }) => options}
       value={monitor ?? ""}
       onChange={(name) => change({ monitor: name || undefined })}

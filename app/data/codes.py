@@ -1,0 +1,35 @@
+"""Counting classes, and telling a code that rows share from an id that each row has for itself."""
+
+import numpy as np
+
+from app.data.dataset import Column, Rows
+from app.data.words import names_a_code
+
+_MAX_DISTINCT_SHARE = 0.4
+_MIN_CODES = 33  # Fewer whole numbers are one-hot beside their amount anyway.
+
+
+def label_counts(column: Column, rows: Rows | slice = slice(None)) -> dict[str, int]:
+    """Returns how many of the rows have each of the column's values, in the column's order."""
+    category = column.categorical()
+    counts = np.bincount(category.values[rows] + 1, minlength=len(category.labels) + 1)[1:]
+    return dict(zip(category.labels, counts.tolist(), strict=True))
+
+
+def distinct_share(column: Column) -> float:
+    """Returns the different values for each row with one. In a sample, any large category looks unique."""
+    values = column.values[column.present()]
+    return len(np.unique(values)) / max(1, len(values))
+
+
+def recurs(column: Column) -> bool:
+    """Whether its values have rows enough for what is learnt of each to serve other rows."""
+    return distinct_share(column) <= _MAX_DISTINCT_SHARE
+
+
+def holds_codes(column: Column) -> bool:
+    """Whether it is many recurring whole numbers that name things, so that their size means nothing."""
+    if column.type != "number" or not names_a_code(column.name):
+        return False
+    distinct = np.unique(column.values[column.present()])
+    return len(distinct) >= _MIN_CODES and bool((distinct == distinct.round()).all()) and recurs(column)

@@ -1,0 +1,44 @@
+"""Words that say what a column or a class means."""
+
+import re
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+YES = _words("1 +1 yes true positive pos present ja oui si sí sim да 是")
+NO = _words("0 -1 no false negative neg absent none nein non não нет 否")
+# Alone, a letter may mean anything: `F` is female beside `M`.
+YES_BY_NO = {"n": "y", "f": "t"}
+NEGATIONS = _words("no not non didnot")
+
+ID_WORDS = _words("id uid uuid guid identifier key")
+_CODE_WORDS = ID_WORDS | _words("code zip zipcode postcode sku")
+_THINGS = _words(
+    "shop store branch customer client user account member item product seller vendor merchant supplier "
+    "patient"
+)
+CLASS_WORDS = _words(
+    "class label category type kind species variety cultivar digit code group cluster segment status"
+)
+QUANTITY_WORDS = _words(
+    "count counts cnt num qty quantity amount total sum units sold sales price cost age years days hours "
+    "minutes duration visits orders claims goals children rooms bedrooms rating stars score quality points"
+)
+TIME_WORDS = _words("year date time timestamp period step t")
+CYCLE_WORDS = _words("day week month quarter")
+LIFE_WORDS = _words("birth birthday birthdate born dob founded built")
+
+
+def name_words(name: str) -> set[str]:
+    """Returns the words of a column's name, in lower case: `shopID` has `shop` and `id`."""
+    return {word.lower() for word in _WORD.findall(name)}
+
+
+def names_a_code(name: str) -> bool:
+    """Whether a column's name says that its numbers name things, as `shop`, `shop_id` and `zip` do."""
+    words = name_words(name) - {"number", "no", "nr"}
+    return bool(words & _CODE_WORDS and not words & QUANTITY_WORDS) or (len(words) == 1 and words <= _THINGS)

@@ -1,0 +1,68 @@
+"""How a suggested job is judged: the rows it holds out, the metric it watches, and where it says yes."""
+
+import numpy as np
+
+from app.data.dataset import Dataset
+from app.data.trends import followed_time
+from app.learning.aiming import columns_of
+from app.learning.samples import Samples
+from app.learning.spec import JobData
+from app.learning.tasks import Classification, Multilabel, Target
+
+RARE_SHARE = 0.1  # of the rows of the commonest class
+UNEVEN_SHARE = 0.3
+WANTED_VALIDATION_ROWS = 40
+MIN_VALIDATION, MAX_VALIDATION = 0.1, 0.25
+# With fewer, a score that counts rows moves in steps so large that luck picks the epoch.
+MIN_ROWS_TO_COUNT = 100
+
+
+def validation_share(rows: int) -> float:
+    return round(float(np.clip(WANTED_VALIDATION_ROWS / rows, MIN_VALIDATION, MAX_VALIDATION)) * 20) / 20
+
+
+def time_to_split_by(dataset: Dataset, spec: JobData) -> str | None:
+    """Returns the time that the target follows, unless a split by it would leave a class out of training."""
+    targets, are_classes = columns_of(dataset, spec.target), spec.task != "regression"
+    time = followed_time(dataset, targets, are_classes=are_classes)
+    if time is None:
+        return None
+    rows = dataset.rows("train" if "train" in dataset.splits else None)
+    rows = rows[targets[0].present(rows)]
+    moments = np.nan_to_num(dataset[time].values[rows], nan=-np.inf)
+    is_early = moments < np.quantile(moments, 1 - spec.validation, method="higher")
+    if not is_early.any():
+        return None
+    if spec.task == "classification":
+        _, codes, counts = np.unique(targets[0].values[rows], return_inverse=True, return_counts=True)
+        is_unlearnt = np.bincount(codes[is_early], minlength=len(counts)) == 0
+        if counts[is_unlearnt].sum() > len(rows[~is_early]) / 2:
+            return None
+    return time
+
+
+def has_rare_classes(target: Target) -> bool:
+    if isinstance(target, Multilabel):
+        return float(np.median(target.shares)) < RARE_SHARE
+    return isinstance(target, Classification) and min(target.counts) < RARE_SHARE * max(target.counts)
+
+
+def monitor_for(target: Target, validation: Samples) -> str:
+    """Returns the metric that a person would judge by, or the loss where that would be too noisy."""
+    if "rmse" in target.metrics:
+        return "val_rmse"
+    if "iou" in target.metrics:
+        return "val_iou"
+    if len(validation) < MIN_ROWS_TO_COUNT:
+        return "val_loss"
+    if not isinstance(target, Classification):
+        return "val_f1"
+    is_binary = len(target.classes) == 2
+    if min(target.counts) >= (UNEVEN_SHARE if is_binary else RARE_SHARE) * max(target.counts):
+        return "val_accuracy"
+    # Each class weighs the same in these, so their noise is that of the rarest.
+    counts = np.bincount(target.positions(validation))
+    counts = counts[counts > 0]
+    if len(counts) < 2 or len(counts) ** 2 / np.sum(1 / counts) < MIN_ROWS_TO_COUNT:
+        return "val_loss"
+    return "val_auc" if is_binary else "val_balanced_accuracy"

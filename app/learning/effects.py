@@ -1,0 +1,207 @@
+"""Target encoding: what each class of a large category adds to the targets, learnt from the training rows.
+
+A row's own target must not reach the network. So the effects that are stored, which come from all training
+rows, serve every other row, and a training row gets those of the folds that it is not in.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.data.dataset import Rows
+from app.learning.features import CategoryFeature, DateFeature, LargeCategoryFeature, NumberFeature
+from app.learning.feed import Feed
+from app.learning.preprocessing import Preprocessing
+from app.learning.samples import Samples
+from app.learning.scaling import Floats, blocks, thinned
+from app.learning.tasks import Classification, Multilabel, Regression
+from engine.train.examples import Examples
+
+FOLDS = 10
+MAX_EFFECTS = 16
+_MIN_EFFECTS_KEPT = 4
+_MAX_STORED_VALUES = 1 << 20  # Every checkpoint holds them.
+_BACKFITTING_ROUNDS = 3
+_MAX_COVARIATES = 256
+_SAMPLED_ROWS = 20_000
+
+Supervised = Classification | Multilabel | Regression
+
+
+def with_effects(preprocessing: Preprocessing, training: Samples) -> Preprocessing:
+    """Returns it with the effects of its large categories fitted."""
+    if not (features := _encoded_by_target(preprocessing)):
+        return preprocessing
+    model, about = _Model.of(preprocessing, features, training), _target_columns(preprocessing)
+    fitted = {
+        feature.column: _updated(feature, counts, effects, about)
+        for feature, (counts, effects) in zip(features, model.fit(np.arange(len(training))), strict=True)
+    }
+    feeds = {}
+    for name, feed in preprocessing.inputs.items():
+        own = [fitted[each.column] if _is_among(each, features) else each for each in feed.features]
+        size = sum(math.prod(each.shape) for each in own)
+        feeds[name] = Feed(tuple(own), feed.shape if size == math.prod(feed.shape) else (size,))
+    return replace(preprocessing, inputs=feeds)
+
+
+def training_examples(preprocessing: Preprocessing, training: Samples, scratch: Path | None) -> Examples:
+    """Returns the examples to train on, in which no row's inputs depend on its own target."""
+    examples = preprocessing.examples(training, scratch)
+    if not (features := [each for each in _encoded_by_target(preprocessing) if each.effects]):
+        return examples
+    model = _Model.of(preprocessing, features, training)
+    # RandomState, because its stream is frozen: a job that resumes gets the same folds.
+    folds = np.random.RandomState(0).permutation(len(training)) % FOLDS
+    for fold in range(FOLDS):
+        inside, others = np.flatnonzero(folds == fold), model.fit(np.flatnonzero(folds != fold))
+        for feature, places, (counts, effects) in zip(features, model.places, others, strict=True):
+            table = feature.statistics(counts, effects)
+            for name, span in _spans(preprocessing, feature):
+                flat = np.asarray(examples.inputs[name]).reshape(len(training), -1)
+                flat[inside, span.start : span.start + table.shape[1]] = table[places[inside]]
+    return examples
+
+
+def _is_among(feature: object, features: list[LargeCategoryFeature]) -> bool:
+    return isinstance(feature, LargeCategoryFeature) and feature in features
+
+
+def _spans(preprocessing: Preprocessing, feature: LargeCategoryFeature) -> Iterator[tuple[str, slice]]:
+    for name, feed in preprocessing.inputs.items():
+        yield from ((name, span) for each, span in feed.spans() if _is_among(each, [feature]))
+
+
+def _targets(preprocessing: Preprocessing) -> list[Supervised]:
+    return [each for each in preprocessing.targets.values() if isinstance(each, Supervised)]
+
+
+def _target_columns(preprocessing: Preprocessing) -> tuple[str, ...]:
+    return tuple(name for target in _targets(preprocessing) for name in target.columns)
+
+
+def _encoded_by_target(preprocessing: Preprocessing) -> list[LargeCategoryFeature]:
+    if len(_targets(preprocessing)) < len(preprocessing.targets):
+        return []
+    large = (each for each in preprocessing.features() if isinstance(each, LargeCategoryFeature))
+    return list({each.column: each for each in large if not each.code_size}.values())
+
+
+def _updated(
+    feature: LargeCategoryFeature, counts: Rows, effects: Floats, about: tuple[str, ...]
+) -> LargeCategoryFeature:
+    """After a warm start, a class keeps its effects where they came from more rows than it now has."""
+    if feature.effects and feature.about == about:
+        is_kept = np.array(feature.counts) > counts
+        counts = np.where(is_kept, feature.counts, counts)
+        effects = np.where(is_kept, feature.effects, effects)
+    stored = tuple(tuple(each) for each in effects.round(3).tolist())
+    return replace(feature, counts=tuple(counts.tolist()), effects=stored, about=about)
+
+
+@dataclass(frozen=True)
+class _Model:
+    """The outcomes as a sum of one random effect for each large category."""
+
+    features: list[LargeCategoryFeature]
+    places: list[Rows]
+    """For each feature, each row's class, or the number of classes for a missing value."""
+    outcomes: Floats
+    """Outcomes × rows."""
+    variances: list[tuple[Floats, Floats]]
+    """For each feature and outcome, between the classes and within them."""
+
+    @classmethod
+    def of(
+        cls, preprocessing: Preprocessing, features: list[LargeCategoryFeature], training: Samples
+    ) -> "_Model":
+        places = [each.positions(training.dataset[each.column], training.rows) for each in features]
+        affordable = _MAX_STORED_VALUES // sum(len(each.classes) for each in features)
+        width = max(len(each.effects) for each in features) or min(
+            sum(map(_outcome_count, _targets(preprocessing))), MAX_EFFECTS, max(affordable, _MIN_EFFECTS_KEPT)
+        )
+        outcomes = _unexplained(_outcomes(preprocessing, training, width), preprocessing, training).T.copy()
+        return cls(features, places, outcomes, [_variances(outcomes, each) for each in places])
+
+    def fit(self, rows: Rows) -> list[tuple[Rows, Floats]]:
+        """Returns each feature's counts and its effects, outcomes × classes, in units of their spread.
+
+        The fewer rows a class has, the more its effect shrinks to 0.
+        """
+        left, places = self.outcomes[:, rows], [each[rows] for each in self.places]
+        sizes = [len(feature.classes) + 1 for feature in self.features]
+        counts = [np.bincount(own, minlength=size) for own, size in zip(places, sizes, strict=True)]
+        effects = [np.zeros((len(left), size)) for size in sizes]
+        for _ in range(_BACKFITTING_ROUNDS if len(places) > 1 else 1):
+            for own, count, effect, (between, within) in zip(
+                places, counts, effects, self.variances, strict=True
+            ):
+                left += effect[:, own]
+                sums = np.stack([np.bincount(own, each, len(count)) for each in left])
+                effect[:] = sums * between / (count * between + within)
+                left -= effect[:, own]
+        return [
+            (count[:-1], effect[:, :-1] / np.sqrt(between))
+            for count, effect, (between, _) in zip(counts, effects, self.variances, strict=True)
+        ]
+
+
+def _variances(outcomes: Floats, places: Rows) -> tuple[Floats, Floats]:
+    """By the analysis of variance. Each is a column, and above 0."""
+    counts, rows = np.bincount(places), len(places)
+    classes = np.count_nonzero(counts)
+    explained = np.array(
+        [np.sum(np.bincount(places, each) ** 2 / np.maximum(counts, 1)) for each in outcomes]
+    )
+    total = np.square(outcomes).sum(axis=1, dtype=np.float64)
+    within = (total - explained) / (rows - classes) if rows > classes else total / rows
+    between = (explained - classes * within) / rows
+    return np.maximum(between, 1e-6)[:, np.newaxis], np.maximum(within, 1e-6)[:, np.newaxis]
+
+
+def _outcome_count(target: Supervised) -> int:
+    return 1 if isinstance(target, Classification) and len(target.classes) == 2 else target.shape[0]
+
+
+def _outcomes(preprocessing: Preprocessing, training: Samples, width: int) -> Floats:
+    """Returns the targets, standardized. More than `width` numbers are mixed at random into so many."""
+    targets = _targets(preprocessing)
+    size = sum(map(_outcome_count, targets))
+    mixing = np.eye(width) if size == width else np.random.RandomState(0).normal(size=(size, width))
+    outcomes = np.empty((len(training), width))
+    for block in blocks(len(training), size):
+        outcomes[block] = np.hstack([_numbers(each, training[block]) for each in targets]) @ mixing
+    spread = outcomes.std(axis=0)
+    return np.asarray((outcomes - outcomes.mean(axis=0)) / np.where(spread > 0, spread, 1))
+
+
+def _numbers(target: Supervised, samples: Samples) -> NDArray[np.generic]:
+    if not isinstance(target, Classification):
+        return target.encode(samples)
+    flagged = [target.positive] if len(target.classes) == 2 else range(len(target.classes))
+    return np.asarray(target.positions(samples)[:, np.newaxis] == np.array(flagged))
+
+
+def _unexplained(outcomes: Floats, preprocessing: Preprocessing, training: Samples) -> Floats:
+    """Takes out a linear fit on the plain columns, whose share would swamp the mean of a few rows."""
+    rows = thinned(np.arange(len(training)), _SAMPLED_ROWS)
+    plain, size = [], 0
+    for feature in sorted(preprocessing.features(), key=lambda each: math.prod(each.shape)):
+        is_plain = isinstance(feature, NumberFeature | CategoryFeature | DateFeature)
+        if is_plain and size + feature.shape[0] <= min(_MAX_COVARIATES, len(rows) / 20):
+            plain.append(feature)
+            size += feature.shape[0]
+    if not plain:
+        return outcomes
+    feed = Feed(tuple(plain), (size,))
+    sample = feed.encode_rows(training.dataset, training.rows[rows]).astype(np.float64)
+    centre = sample.mean(axis=0)
+    sample -= centre
+    weights = np.linalg.lstsq(sample.T @ sample + np.eye(size), sample.T @ outcomes[rows])[0]
+    for block in blocks(len(training), size):
+        outcomes[block] -= (feed.encode_rows(training.dataset, training.rows[block]) - centre) @ weights
+    return outcomes - outcomes.mean(axis=0)
