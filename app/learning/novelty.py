@@ -1,46 +1,88 @@
 """Warnings of inputs that are unlike those of training."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from app.data.dataset import Column, number_label
+from app.data.dataset import GAP, Column, Rows, number_label
 from app.data.spelling import is_gap
 from app.errors import listing
-from app.learning.features import CategoryFeature, ClassTokenFeature, Feature, NumberFeature
-from app.learning.samples import Samples
+from app.learning.features import ArrayFeature, CategoryFeature, ClassTokenFeature, Feature, NumberFeature
+from app.learning.limits import Limits
+from app.learning.samples import Flags, Samples
+from app.learning.scaling import Floats, Scaling, blocks
 
-# Training's range is not stored. So far out, even a long tail has few rows to learn from.
-_MOST_DEVIATIONS = 10
+_MAX_DEVIATIONS = 10
+_SHOWN_NUMBERS = 3
+_UNRELIABLE = "Predictions that far out are unreliable."
 
 
-def novelty_warnings(samples: Samples, features: Iterable[Feature]) -> list[str]:
+def novelty_warnings(samples: Samples, features: Iterable[Feature], window: int | None = None) -> list[str]:
+    """Covers the samples' own rows or, for a forecast, the `window` rows that each looks back on."""
     dataset, warnings = samples.dataset, []
+    rows = samples.rows
+    if samples.steps:
+        rows = samples.steps.rows[samples.history(window)] if window else samples.steps.rows
     for feature in features:
         if isinstance(feature, CategoryFeature | ClassTokenFeature):
-            warnings += _unseen(feature, dataset[feature.column])
-        elif isinstance(feature, NumberFeature):
-            warnings += _far_out(feature, dataset[feature.column])
+            warnings += _unseen(feature, dataset[feature.column], rows)
+        elif isinstance(feature, NumberFeature | ArrayFeature):
+            warnings += _far_out(feature, dataset[feature.column], rows)
     return list(dict.fromkeys(warnings))
 
 
-def _unseen(feature: CategoryFeature | ClassTokenFeature, column: Column) -> list[str]:
-    labels = column.categorical().labels
+def _far_out(feature: NumberFeature | ArrayFeature, column: Column, rows: Rows) -> list[str]:
+    if column.blob is not None or math.prod(column.shape) != math.prod(feature.cell.shape or ()):
+        return []  # Encoding refuses it.
+    if feature.limits:
+        return _out_of_range(feature.limits, feature.is_bounded, column, rows)
+    scaling = feature.scaling if isinstance(feature, NumberFeature) else None
+    return _far_from_mean(scaling, column, rows) if scaling else []
+
+
+def _unseen(feature: CategoryFeature | ClassTokenFeature, column: Column, rows: Rows) -> list[str]:
+    column = column.categorical()
+    labels = (column.labels[code] for code in np.unique(column.values[rows]).tolist() if code != GAP)
     unseen = [each for each in labels if feature.position(each) == len(feature.classes) and not is_gap(each)]
     if not unseen:
         return []
     return [f"Training never saw {listing(unseen)} in `{column.name}`, so that counts as a gap."]
 
 
-def _far_out(feature: NumberFeature, column: Column) -> list[str]:
-    if feature.scaling is None:
-        return []
-    (mean,), (std,) = feature.scaling.mean, feature.scaling.std
-    far = np.unique(column.values[np.abs(column.values - mean) > _MOST_DEVIATIONS * std])
+def _out_of_range(limits: Limits, is_bounded: bool, column: Column, rows: Rows) -> list[str]:
+    far = _flagged(column, rows, limits.is_novel)
     if not len(far):
         return []
-    shown = listing(map(number_label, far.tolist()), 3)
+    usual, effect = "training's range", _UNRELIABLE
+    if len(limits.least) == 1:
+        usual += f" of {limits.least[0]:.15g} to {limits.most[0]:.15g}"
+    ignored = _flagged(column, rows, lambda values: limits.is_novel(values) & limits.is_ignored(values))
+    if is_bounded and len(ignored):
+        effect = f"The network takes {'that' if len(ignored) == len(far) else _shown(ignored)} as missing."
+    return [f"`{column.name}` has {_shown(far)}, far outside {usual}. {effect}"]
+
+
+def _far_from_mean(scaling: Scaling, column: Column, rows: Rows) -> list[str]:
+    """For checkpoints that did not keep training's range."""
+    (mean,), (std,) = scaling.mean, scaling.std
+    far = _flagged(column, rows, lambda values: np.abs(values - mean) > _MAX_DEVIATIONS * std)
+    if not len(far):
+        return []
     return [
-        f"`{column.name}` has {shown}, over {_MOST_DEVIATIONS} standard "
-        f"deviations from training's mean of {mean:.7g}. Predictions that far out are unreliable."
+        f"`{column.name}` has {_shown(far)}, over {_MAX_DEVIATIONS} standard "
+        f"deviations from training's mean of {mean:.7g}. {_UNRELIABLE}"
     ]
+
+
+def _flagged(column: Column, rows: Rows, test: Callable[[Floats], Flags]) -> Floats:
+    """Returns the different values in the rows that the test flags."""
+    found = [np.empty(0)]
+    for block in blocks(len(rows), column.values[:1].size):
+        values = column.values[rows[block]].reshape(len(rows[block]), -1).astype(np.float64)
+        found.append(np.unique(values[test(values)]))
+    return np.unique(np.concatenate(found))
+
+
+def _shown(values: Floats) -> str:
+    return listing(map(number_label, values.tolist()), _SHOWN_NUMBERS)

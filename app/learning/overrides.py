@@ -42,6 +42,8 @@ def rescaled(name: str, given: Preprocess, features: list[Feature]) -> list[Feat
             feature = replace(
                 feature, scaling=Scaling(means[own] or old.mean * repeats, stds[own] or old.std * repeats)
             )
+        if isinstance(feature, NumberFeature | ArrayFeature):
+            feature = replace(feature, is_bounded=False)  # What is asked for is done exactly.
         changed.append(feature)
     return changed
 

@@ -41,6 +41,11 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike, scratch: Path | None) -> 
     return mapped_array(shape, dtype, scratch)
 
 
+def by_channel(values: NDArray[Any], channels: int) -> NDArray[Any]:
+    """Returns the rows, each cut into equal runs."""
+    return values.reshape(len(values), channels, math.prod(values.shape[1:]) // channels)
+
+
 @dataclass(frozen=True)
 class Scaling:
     """A mean and a standard deviation for each channel."""
@@ -57,16 +62,31 @@ class Scaling:
             raise ValueError("each mean needs a positive std")
 
     @classmethod
-    def fit(cls, values: NDArray[Any], rows: Rows, channels: int, unit: float = 1.0) -> Self:
-        """Fit to `values[rows] / unit`, each row being cut into `channels` equal runs."""
+    def fit(
+        cls,
+        values: NDArray[Any],
+        rows: Rows,
+        channels: int,
+        unit: float = 1.0,
+        *,
+        within: tuple[Floats, Floats] | None = None,
+    ) -> Self:
+        """Fits `values[rows] / unit` by channel. Values that are not `within` two ends are left out."""
         # Sums are taken around the first value: that keeps small spreads of large numbers, and an exact 0.
         origin = values[rows[0]].reshape(channels, -1)[:, :1].astype(np.float64)
+        if within:
+            origin = origin.clip(*within)
         total, squares = np.zeros(channels), np.zeros(channels)
+        count = np.full(channels, len(rows) * values[0].size // channels)
         for block in blocks(len(rows), values[0].size, VALUES_IN_CACHE):
-            offsets = values[rows[block]].reshape(-1, channels, values[0].size // channels) - origin
+            runs = by_channel(values[rows[block]], channels)
+            offsets = runs - origin
+            if within:
+                outside = (runs < within[0]) | (runs > within[1])
+                offsets[outside] = 0
+                count -= outside.sum(axis=(0, 2))
             total += offsets.sum(axis=(0, 2))
             squares += np.einsum("rcv,rcv->c", offsets, offsets)
-        count = len(rows) * values[0].size // channels
         std = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0)) / unit
         mean = (origin[:, 0] + total / count) / unit
         return cls(tuple(mean.tolist()), tuple(np.where(std > 0, std, 1.0).tolist()))
@@ -78,14 +98,11 @@ class Scaling:
     def apply(self, values: Floats) -> Floats:
         """Each row is cut into a run for each channel."""
         mean, std = self._columns(values.dtype)
-        return np.asarray((self._by_channel(values) - mean) / std).reshape(values.shape)
+        return np.asarray((by_channel(values, len(self.mean)) - mean) / std).reshape(values.shape)
 
     def undo(self, values: Floats) -> Floats:
         mean, std = self._columns(np.float64)
-        return np.asarray(self._by_channel(values) * std + mean).reshape(values.shape)
-
-    def _by_channel(self, values: Floats) -> Floats:
-        return values.reshape(len(values), len(self.mean), -1)
+        return np.asarray(by_channel(values, len(self.mean)) * std + mean).reshape(values.shape)
 
     def _columns(self, dtype: DTypeLike) -> Floats:
         return np.array([self.mean, self.std], dtype)[..., np.newaxis]

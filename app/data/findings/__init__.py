@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from app.data.dataset import Column, Dataset
+from app.data.dataset import Column, Dataset, number_label
 from app.data.findings.classes import rare_classes
 from app.data.findings.leaks import leaks
+from app.data.findings.outliers import describe_outliers, outlying_values
 from app.data.findings.repeats import repeated_rows
 from app.data.findings.useless import constancy, identity
 from app.data.scanning import seeded_rows
@@ -17,10 +18,12 @@ _SAMPLED_ROWS = range(300, 20_001)
 @dataclass(frozen=True)
 class Finding:
     code: str
-    """id, constant, leak, rare_class or repeated_rows."""
+    """id, constant, leak, rare_class, outlier or repeated_rows."""
     columns: tuple[str, ...]
     """For id, constant and leak, the inputs to leave out. These never include a target."""
     message: str
+    column_gaps: dict[str, list[str]] | None = None
+    """For outlier, the import option that makes those cells missing."""
 
 
 def findings(dataset: Dataset, targets: Sequence[str]) -> list[Finding]:
@@ -48,6 +51,11 @@ def _findings(dataset: Dataset, targets: list[Column]) -> Iterator[Finding]:
             yield Finding("leak", names, f"{cause}. {_leak_advice(names)}")
         if message := rare_classes(target, dataset):
             yield Finding("rare_class", (target.name,), message)
+    for column in (*targets, *inputs):
+        if found := outlying_values(column, rows):
+            message = describe_outliers(column.name, found, is_target=column.name in target_names)
+            gaps = [number_label(each.value) for each in found]
+            yield Finding("outlier", (column.name,), message, {column.name: gaps})
     for message in repeated_rows(dataset, inputs):
         yield Finding("repeated_rows", (), message)
 

@@ -1,7 +1,7 @@
 """Features of cells that are arrays of numbers already."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from app.data.dataset import Column, Rows
 from app.errors import Refusal
 from app.learning.features.base import Cell, Encoder, squeezed
+from app.learning.limits import Limits, can_bound, check_limits
 from app.learning.scaling import Floats, Scaling, blocks, check_channels, scaled, unscaled
 from engine.errors import show_shape
 
@@ -45,24 +46,42 @@ class _Array(Encoder):
 @dataclass(frozen=True)
 class ArrayFeature(_Array):
     scaling: Scaling | None
+    limits: Limits | None = None
+    is_bounded: bool = False
+    """Whether values far outside `limits` are drawn in, or become the mean."""
     kind: Literal["array"] = "array"
 
     def __post_init__(self) -> None:
         check_channels(self.scaling, 1, *self.sizes[:1])
+        check_limits(self.limits, 1, *self.sizes[:1])
 
     @classmethod
     def fit(cls, column: Column, rows: Rows, normalize: bool) -> Self:
         # A vector is scaled by element. Of other arrays the axes mean nothing known.
         channels = column.shape[0] if len(column.shape) == 1 else 1
-        return cls(
-            column.name, column.shape, Scaling.fit(column.values, rows, channels) if normalize else None
-        )
+        if not normalize:
+            return cls(column.name, column.shape, None)
+        if column.values.itemsize == 1:  # Bytes are bounded already.
+            return cls(column.name, column.shape, Scaling.fit(column.values, rows, channels))
+        limits = Limits.fit(column.values, rows, channels, groups=True)
+        return cls(column.name, column.shape, limits.scaling(column.values, rows), limits, can_bound(rows))
+
+    def widened(self, column: Column, rows: Rows) -> Self:
+        """Returns it with the same scaling, and limits that also hold the rows of a further training."""
+        if self.limits is None:
+            return self
+        further = Limits.fit(column.values, rows, len(self.limits.least), groups=True)
+        return replace(self, limits=self.limits.widened(further))
 
     def encode(self, column: Column, rows: Rows) -> Floats:
         values = self._flat(column, rows).astype(np.float64)
         if np.isnan(values).any():
             raise Refusal(f"`{column.name}` has a gap, but it was an array in training, which has none.")
-        return scaled(self.scaling, values)
+        if not (self.is_bounded and self.limits and self.scaling):
+            return scaled(self.scaling, values)
+        encoded = self.scaling.apply(self.limits.squashed(values, self.scaling))
+        encoded[self.limits.is_ignored(values)] = 0
+        return encoded
 
     def restore(self, values: Floats) -> list[Any]:
         return list(unscaled(self.scaling, values).reshape(-1, *self.sizes).tolist())

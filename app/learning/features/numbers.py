@@ -1,12 +1,13 @@
 """The feature of a column of numbers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
 
 from app.data.dataset import Column, Rows
 from app.learning.features.base import Cell, Encoder
+from app.learning.limits import Limits, can_bound, check_limits
 from app.learning.scaling import Floats, Scaling, check_channels, scaled, thinned, unscaled
 
 MOST_LEVELS = 32  # Enough for the days of a month.
@@ -22,16 +23,36 @@ class NumberFeature(Encoder):
     flag_gaps: bool
     scaling: Scaling | None
     levels: tuple[float, ...] = ()
+    limits: Limits | None = None
+    is_bounded: bool = False
+    """Whether values far outside `limits` are drawn in, or count as missing."""
     kind: Literal["number"] = "number"
 
     def __post_init__(self) -> None:
         check_channels(self.scaling, 1)
+        check_limits(self.limits, 1)
 
     @classmethod
     def fit(cls, column: Column, rows: Rows, normalize: bool) -> Self:
         known = rows[column.present(rows)]
-        scaling = Scaling.fit(column.values, known, 1) if len(known) else Scaling((0.0,), (1.0,))
-        return cls(column.name, scaling.mean[0], len(known) < len(rows), scaling if normalize else None)
+        if not len(known):
+            return cls(column.name, 0.0, len(rows) > 0, Scaling((0.0,), (1.0,)) if normalize else None)
+        limits, flag_gaps = Limits.fit(column.values, known, 1, groups=True), len(known) < len(rows)
+        if not normalize:
+            return cls(
+                column.name, Scaling.fit(column.values, known, 1).mean[0], flag_gaps, None, limits=limits
+            )
+        scaling = limits.scaling(column.values, known)
+        return cls(
+            column.name, scaling.mean[0], flag_gaps, scaling, limits=limits, is_bounded=can_bound(known)
+        )
+
+    def widened(self, column: Column, rows: Rows) -> Self:
+        """Returns it with the same scaling, and limits that also hold the rows of a further training."""
+        known = rows[column.present(rows)]
+        if self.limits is None or not len(known):
+            return self
+        return replace(self, limits=self.limits.widened(Limits.fit(column.values, known, 1, groups=True)))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -44,8 +65,11 @@ class NumberFeature(Encoder):
     def encode(self, column: Column, rows: Rows) -> Floats:
         self._require(column, "number")
         values = column.values[rows, np.newaxis]
-        gaps = np.isnan(values)
-        amount = scaled(self.scaling, np.where(gaps, self.fill, values))
+        gaps, amount = np.isnan(values), values
+        if self.is_bounded and self.limits and self.scaling:
+            gaps |= self.limits.is_ignored(values)
+            amount = self.limits.squashed(values, self.scaling)
+        amount = scaled(self.scaling, np.where(gaps, self.fill, amount))
         return np.hstack([amount, gaps[:, : self.flag_gaps], values == np.array(self.levels)])
 
     def restore(self, values: Floats) -> list[Any]:

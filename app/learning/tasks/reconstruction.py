@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from app.learning.features import ImageFeature
+from app.learning.features import ArrayFeature, ImageFeature, NumberFeature
 from app.learning.feed import Feed
 from app.learning.samples import Samples
 from app.learning.scaling import Floats, thinned
@@ -71,8 +71,17 @@ class Reconstruction(Task):
         output = np.repeat(constant, math.prod(self.shape) // len(constant))
         return repeated(output.reshape(self.shape), len(samples))
 
+    def unbounded(self, encoded: Array, samples: Samples) -> Floats:
+        """Returns flat rows with their outliers put back, since those are what an error should show."""
+        actual = encoded.reshape(len(encoded), -1).copy()
+        for feature, span in self.feed.spans():
+            if isinstance(feature, NumberFeature | ArrayFeature) and feature.is_bounded:
+                plain = replace(feature, is_bounded=False)
+                actual[:, span] = plain.encode(samples.dataset[feature.column], samples.rows)
+        return actual
+
     def summarize(self, outputs: Floats, encoded: Array, samples: Samples) -> Array:
-        errors = (outputs - encoded).reshape(len(outputs), -1).astype(np.float64)
+        errors = (outputs.reshape(len(outputs), -1) - self.unbounded(encoded, samples)).astype(np.float64)
         return np.stack([np.mean(errors**2, axis=1), np.abs(errors).mean(axis=1)], axis=1)
 
     def score(self, summary: Array) -> dict[str, float]:

@@ -7,15 +7,19 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from app.data.dataset import Column, Dataset, Rows
+from app.data.outliers import SAMPLED_ROWS, is_sentinel
 from app.errors import Refusal
-from app.learning.samples import Samples
+from app.learning.limits import Limits, check_limits
+from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats, Scaling, check_channels, scaled, thinned, unscaled
+from app.learning.target_range import range_of
 from app.learning.tasks.base import NUMBER_LOSSES, Array, Cells, Prediction, Task, repeated
 from app.learning.tasks.scores import number_scores
 from engine.errors import show_shape
 
 _SAMPLED_WINDOWS = 10_000
 _SAMPLED_VALUES = 1 << 22
+_MAX_JUMP = 6  # times as far as a series has come
 
 
 @dataclass(frozen=True)
@@ -27,9 +31,16 @@ class _Quantities(Task):
     """Whether those are shown as one number rather than a list."""
     mean: tuple[float, ...] = ()
     scaling: Scaling | None = None
+    limits: Limits | None = None
+    """The loss takes an outlier for a value that says nothing. Metrics take it as it is."""
+    ranges: tuple[tuple[float, float], ...] = ()
+    """The lowest and the highest prediction for each number."""
 
     def __post_init__(self) -> None:
         check_channels(self.scaling, self.size)
+        check_limits(self.limits, self.size)
+        if len(self.ranges) not in (0, self.size):
+            raise ValueError("there must be a range for each number")
 
     @classmethod
     def of(cls, columns: list[Column], *, one_name: bool) -> Self:
@@ -52,10 +63,41 @@ class _Quantities(Task):
         """In the target's own units."""
         return number_scores(summary[:, 0], summary[:, 1])
 
-    def _with_statistics(self, dataset: Dataset, rows: Rows, normalize: bool) -> Self:
+    def _with_statistics(
+        self, dataset: Dataset, rows: Rows, normalize: bool, moments: Floats | None = None
+    ) -> Self:
+        """The rows of series come with their `moments`."""
         columns = [dataset[name] for name in self.sources]
-        scaling = Scaling.join([Scaling.fit(column.values, rows, _width(column)) for column in columns])
-        return replace(self, mean=scaling.mean, scaling=scaling if normalize else None)
+        parts = [Limits.fit(column.values, rows, _width(column)) for column in columns]
+        scaling = Scaling.join(
+            [
+                part.scaling(column.values, rows)
+                if normalize
+                else Scaling.fit(column.values, rows, _width(column))
+                for part, column in zip(parts, columns, strict=True)
+            ]
+        )
+        limits, places = Limits.join(parts), self._thinned(np.arange(len(rows)))
+        values = self._values(
+            dataset, rows[places if moments is None else places[np.argsort(moments[places])]]
+        )
+        ranges = tuple(
+            range_of(sample[~outliers], least, most, is_series=moments is not None)
+            for sample, outliers, least, most in zip(
+                values.T, limits.is_outlier(values).T, limits.least, limits.most, strict=True
+            )
+        )
+        fitted = replace(self, mean=scaling.mean, ranges=ranges)
+        return replace(fitted, scaling=scaling, limits=limits) if normalize else fitted
+
+    def _thinned(self, rows: Rows) -> Rows:
+        return thinned(rows, min(SAMPLED_ROWS, max(256, _SAMPLED_VALUES // self.size)))
+
+    def _in_range(self, values: Floats) -> Floats:
+        """An overflow stays one, so that it is noticed."""
+        if not self.ranges:
+            return values
+        return np.where(np.isinf(values), values, values.clip(*np.transpose(self.ranges)))
 
     def _values(self, dataset: Dataset, rows: Rows) -> Floats:
         columns = [dataset[name] for name in self.sources]
@@ -77,7 +119,7 @@ class Regression(_Quantities):
     baseline = "the mean"
 
     def fitted(self, samples: Samples, normalize: bool) -> Self:
-        values = self._values(samples.dataset, thinned(samples.rows, max(16, _SAMPLED_VALUES // self.size)))
+        values = self._values(samples.dataset, self._thinned(samples.rows))
         fitted = self._with_statistics(samples.dataset, samples.rows, normalize)
         return replace(fitted, median=tuple(np.median(values, axis=0).tolist()))
 
@@ -86,7 +128,10 @@ class Regression(_Quantities):
         return (self.size,)
 
     def encode(self, samples: Samples) -> Array:
-        return scaled(self.scaling, self._values(samples.dataset, samples.rows)).astype(np.float32)
+        values = self._values(samples.dataset, samples.rows)
+        if self.limits:
+            values = np.where(self.limits.is_outlier(values), self.mean, values)
+        return scaled(self.scaling, values).astype(np.float32)
 
     def naive(self, samples: Samples, *, median: bool = False) -> Floats:
         """Returns training's mean or, for a task that has one, its `median`: the best constant under L1."""
@@ -94,16 +139,17 @@ class Regression(_Quantities):
         return repeated(scaled(self.scaling, np.array([constant]))[0], len(samples))
 
     def summarize(self, outputs: Floats, encoded: Array, samples: Samples) -> Array:
-        return np.stack(
-            [self._values(samples.dataset, samples.rows), unscaled(self.scaling, outputs)], axis=1
-        )
+        return np.stack([self._values(samples.dataset, samples.rows), self._estimates(outputs)], axis=1)
 
     def decode(self, outputs: Floats, samples: Samples) -> list[Prediction]:
-        return [{"value": row[0] if self.scalar else row} for row in unscaled(self.scaling, outputs).tolist()]
+        return [{"value": row[0] if self.scalar else row} for row in self._estimates(outputs).tolist()]
 
     def tabulate(self, predictions: Sequence[Prediction]) -> Cells:
         values = _as_columns(predictions)
         return {f"predicted {name}": each for name, each in zip(self.names(), values, strict=True)}
+
+    def _estimates(self, outputs: Floats) -> Floats:
+        return self._in_range(unscaled(self.scaling, outputs))
 
 
 @dataclass(frozen=True)
@@ -119,11 +165,15 @@ class Forecasting(_Quantities):
     baseline = "the last value"
 
     def fitted(self, samples: Samples, normalize: bool) -> Self:
-        some = samples[thinned(np.arange(len(samples)), _SAMPLED_WINDOWS)]
-        levels = self._with_statistics(some.dataset, some.around(self._future).ravel(), normalize)
+        assert samples.steps is not None
+        ahead = replace(samples, picks=samples.picks + self.horizon).history(self.horizon)
+        rows, moments = samples.steps.rows[ahead], samples.steps.moments[ahead]
+        levels = self._with_statistics(samples.dataset, rows, normalize, moments)
         if levels.scaling is None:
             return levels
-        changes = (levels._truth(some) - levels._last(some)).reshape(-1, self.size)
+        some = samples[thinned(np.arange(len(samples)), _SAMPLED_WINDOWS)]
+        last = levels._last(some)
+        changes = (levels._ordinary_truth(some, last) - last).reshape(-1, self.size)
         spread = np.sqrt(np.mean(changes**2, axis=0))
         # Where the last value says less than the mean does, it would only be noise to cancel.
         if np.mean((spread / levels.scaling.std) ** 2) >= 1:
@@ -136,17 +186,20 @@ class Forecasting(_Quantities):
         return (self.horizon * self.size,)
 
     def encode(self, samples: Samples) -> Array:
-        return self._as_outputs(self._truth(samples), samples)
+        return self._as_outputs(
+            self._ordinary_truth(samples, self._last(samples) if self.from_last else np.array(self.mean)),
+            samples,
+        )
 
     def naive(self, samples: Samples) -> Floats:
         return self._as_outputs(np.repeat(self._last(samples), self.horizon, axis=1), samples)
 
     def summarize(self, outputs: Floats, encoded: Array, samples: Samples) -> Array:
-        pair = (self._truth(samples), self._forecasts(outputs, samples))
+        pair = (self._truth(samples), self._in_range(self._forecasts(outputs, samples)))
         return np.stack([each.reshape(-1, self.size) for each in pair], axis=1)
 
     def decode(self, outputs: Floats, samples: Samples) -> list[Prediction]:
-        forecasts = self._forecasts(outputs, samples)
+        forecasts = self._in_range(self._forecasts(outputs, samples))
         if self.scalar:
             forecasts = forecasts[:, 0, 0] if self.horizon == 1 else forecasts[:, :, 0]
         return [{"value": value} for value in forecasts.tolist()]
@@ -176,13 +229,43 @@ class Forecasting(_Quantities):
     def _truth(self, samples: Samples) -> Floats:
         return self._at(samples, self._future)
 
+    def _ordinary_truth(self, samples: Samples, fill: Floats) -> Floats:
+        truth = self._truth(samples)
+        return np.where(self._is_outlier(truth, samples), fill, truth)
+
+    def _ordinary_at(self, samples: Samples, offset: int) -> Floats:
+        values = self._at(samples, range(offset, offset + 1))
+        return np.where(self._is_outlier(values, samples), np.nan, values)
+
+    def _is_outlier(self, values: Floats, samples: Samples) -> Flags:
+        """A value beyond training's fences is no outlier if its window has moved there too."""
+        if self.limits is None:
+            return np.zeros(values.shape, bool)
+        flags = self.limits.is_outlier(values.reshape(-1, self.size)).reshape(values.shape)
+        if not (suspects := flags.any(axis=(1, 2))).any():
+            return flags
+        far, history = (
+            values[suspects],
+            np.sort(self._at(samples[suspects], range(1 - self.window, 1)), axis=1),
+        )
+        middle = np.count_nonzero(~np.isnan(history), axis=1, keepdims=True) // 2
+        level, least, most = np.take_along_axis(history, middle, 1), self.limits.least, self.limits.most
+        travelled = np.maximum(level - least, most - level)
+        has_moved = ((level < least) | (level > most)) & (np.abs(far - level) <= _MAX_JUMP * travelled)
+        # A run of sentinels, as from a broken sensor, is no new level.
+        known = [end for each in self.limits.outliers for end in (each.least, each.most)]
+        known += filter(is_sentinel, np.unique(far[far == level]).tolist())
+        flags[suspects] &= ~has_moved | np.isin(far, known)
+        return flags
+
     def _last(self, samples: Samples) -> Floats:
-        """The latest value that the window has, or else the mean."""
-        last = self._at(samples, range(1))
+        """The latest ordinary value that the window has, or else the mean."""
+        last = self._ordinary_at(samples, 0)
         for back in range(1, self.window):
-            if not (gaps := np.isnan(last)).any():
+            if not (lacking := np.isnan(last).any(axis=(1, 2))).any():
                 return last
-            last[gaps] = self._at(samples, range(-back, 1 - back))[gaps]
+            earlier = self._ordinary_at(samples[lacking], -back)
+            last[lacking] = np.where(np.isnan(last[lacking]), earlier, last[lacking])
         return np.where(np.isnan(last), self.mean, last)
 
     def _origin(self, samples: Samples) -> Floats | float:

@@ -11,6 +11,7 @@ import { Pager, usePaging } from "../shell/paging";
 import { Loaded } from "../shell/states";
 import { Cell } from "./Cell";
 import { describeColumn } from "./describe";
+import { Outliers } from "./Outliers";
 import { Picture, thumbnailAddress } from "./Picture";
 
 type Column = Omit<Report["columns"][number], "widths" | "heights">;
@@ -25,7 +26,10 @@ export function Profile({ dataset, targets }: { dataset: Dataset; targets: strin
       {(profile) => (
         <Stack gap="sm">
           <Warnings texts={dataset.warnings} />
-          <Warnings texts={profile.findings.map(({ message }) => message)} />
+          <Outliers dataset={dataset} findings={profile.findings.filter(({ code }) => code === "outlier")} />
+          <Warnings
+            texts={profile.findings.filter(({ code }) => code !== "outlier").map(({ message }) => message)}
+          />
           <div className="tiles" style={{ "--tile": profile.columns.length > 2 ? "230px" : "340px" }}>
             {paging.cut(profile.columns).map((column) => (
               <ColumnCard

@@ -1,0 +1,63 @@
+"""Cells that lie far from the rest of their column, as typing errors and marks for no value do."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.data.dataset import Column, Rows, number_label
+from app.data.outliers import SAMPLED_ROWS, fences_of
+from app.data.scanning import pieces, seeded_rows
+from app.errors import listing
+
+_MAX_DISTINCT = 100
+_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class OutlyingValue:
+    value: float
+    count: int
+    row: int
+    """The first that has it, from 0."""
+
+
+def outlying_values(column: Column, rows: Rows) -> list[OutlyingValue]:
+    """Returns them, the commonest first. Every cell is looked at, but `rows` clear most columns cheaply."""
+    if column.type != "number":
+        return []
+    total = len(column.values)
+    found = _beyond(column, *fences_of(column.values[rows], total))
+    if found != [] and len(rows) < min(total, SAMPLED_ROWS):
+        found = _beyond(column, *fences_of(column.values[seeded_rows(range(total), SAMPLED_ROWS)], total))
+    return sorted(found or [], key=lambda each: -each.count)
+
+
+def describe_outliers(name: str, found: list[OutlyingValue], *, is_target: bool) -> str:
+    first, *others = found
+    where = f"row {first.row + 1:,}"
+    where = f"{first.count:,} rows, such as {where}" if first.count > 1 else where
+    also = ""
+    if others:
+        count = sum(each.count for each in others)
+        also = f", and {listing((number_label(each.value) for each in others), _SHOWN)} in {count:,} more"
+    cost = " Validation scores count them as they are." if is_target else ""
+    return (
+        f"`{name}` has `{number_label(first.value)}` in {where}{also}, far from its other values. "
+        f"If such cells are errors or stand for no value, treat them as missing.{cost}"
+    )
+
+
+def _beyond(column: Column, low: float, high: float) -> list[OutlyingValue] | None:
+    """Returns None where they are too many different values to be anything but real."""
+    found: dict[float, OutlyingValue] = {}
+    start = 0
+    for piece in pieces(column.values):
+        places = np.flatnonzero((piece < low) | (piece > high))
+        values, firsts, counts = np.unique(piece[places], return_index=True, return_counts=True)
+        if len(found.keys() | values[: _MAX_DISTINCT + 1].tolist()) > _MAX_DISTINCT:
+            return None
+        for value, row, count in zip(values.tolist(), places[firsts].tolist(), counts.tolist(), strict=True):
+            earlier = found.get(value, OutlyingValue(value, 0, start + row))
+            found[value] = OutlyingValue(value, earlier.count + count, earlier.row)
+        start += len(piece)
+    return list(found.values())
