@@ -10,7 +10,7 @@ import numpy as np
 from app.learning.features import ArrayFeature, ImageFeature, NumberFeature
 from app.learning.feed import Feed
 from app.learning.samples import Samples
-from app.learning.scaling import Floats, thinned
+from app.learning.scaling import Floats, blocks, thinned
 from app.learning.tasks.base import NUMBER_LOSSES, Array, Cells, Prediction, Task, repeated
 
 _SAMPLED_VALUES = 1 << 23
@@ -70,6 +70,15 @@ class Reconstruction(Task):
         constant = self.median if median else self.mean
         output = np.repeat(constant, math.prod(self.shape) // len(constant))
         return repeated(output.reshape(self.shape), len(samples))
+
+    def has_outliers(self, samples: Samples) -> bool:
+        """Returns whether an outlier among the samples would rule their RMSE."""
+        return any(
+            feature.limits.is_outlier(samples.dataset[feature.column].values[samples.rows[block]]).any()
+            for feature in self.feed.features
+            if isinstance(feature, NumberFeature | ArrayFeature) and feature.limits
+            for block in blocks(len(samples), math.prod(feature.shape))
+        )
 
     def unbounded(self, encoded: Array, samples: Samples) -> Floats:
         """Returns flat rows with their outliers put back, since those are what an error should show."""

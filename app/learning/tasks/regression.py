@@ -11,7 +11,7 @@ from app.data.outliers import SAMPLED_ROWS, is_sentinel
 from app.errors import Refusal
 from app.learning.limits import Limits, check_limits
 from app.learning.samples import Flags, Samples
-from app.learning.scaling import Floats, Scaling, check_channels, scaled, thinned, unscaled
+from app.learning.scaling import Floats, Scaling, blocks, check_channels, scaled, thinned, unscaled
 from app.learning.target_range import range_of
 from app.learning.tasks.base import NUMBER_LOSSES, Array, Cells, Prediction, Task, repeated
 from app.learning.tasks.scores import number_scores
@@ -133,6 +133,14 @@ class Regression(_Quantities):
             values = np.where(self.limits.is_outlier(values), self.mean, values)
         return scaled(self.scaling, values).astype(np.float32)
 
+    def has_outliers(self, samples: Samples) -> bool:
+        """Returns whether an outlier among the samples would rule their RMSE."""
+        parts = (samples.rows[block] for block in blocks(len(samples), self.size))
+        limits, dataset = self.limits, samples.dataset
+        return limits is not None and any(
+            limits.is_outlier(self._values(dataset, rows)).any() for rows in parts
+        )
+
     def naive(self, samples: Samples, *, median: bool = False) -> Floats:
         """Returns training's mean or, for a task that has one, its `median`: the best constant under L1."""
         constant = self.median if median else self.mean
@@ -190,6 +198,11 @@ class Forecasting(_Quantities):
             self._ordinary_truth(samples, self._last(samples) if self.from_last else np.array(self.mean)),
             samples,
         )
+
+    def has_outliers(self, samples: Samples) -> bool:
+        """Returns whether an outlier among the samples would rule their RMSE."""
+        parts = (samples[block] for block in blocks(len(samples), self.shape[0]))
+        return any(self._is_outlier(self._truth(part), part).any() for part in parts)
 
     def naive(self, samples: Samples) -> Floats:
         return self._as_outputs(np.repeat(self._last(samples), self.horizon, axis=1), samples)

@@ -22,7 +22,6 @@ HONEST = {
     "rare flag": (DAYS % 400 == 7) * 1.0,
     "zero or large": np.where(B > -1.5, 1000 + A, 0),
     "two populations": np.where(B > 1, 10_000 + 500 * A, X),
-    "price list": RANDOM.choice([9, 19, 29, 999], ROWS, p=[0.4, 0.3, 0.28, 0.02]) * 1.0,
 }
 
 
@@ -80,6 +79,15 @@ def test_honest_columns_are_only_standardised(name):
     assert preprocessing.warnings(everything(dataset)) == []
 
 
+@pytest.mark.parametrize(
+    "y", [np.where(B > 2, 999, 9 + DAYS % 3 * 10), np.where(B > 2, 100 + 20 * A, NOISE / 100)]
+)
+def test_rare_large_targets_that_may_be_real_are_learnt(y):
+    dataset = table(x=X, y=y)
+    target = target_of(dataset, validation=0, task="regression")
+    np.testing.assert_allclose(target.encode(everything(dataset))[:, 0], (y - y.mean()) / y.std(), atol=1e-5)
+
+
 def test_a_given_scaling_or_none_is_applied_exactly():
     x = spoilt(X, [5], 99999)
     dataset, given = table(x=x, y=x), {"in": {"mean": 1, "std": 2}}
@@ -91,6 +99,7 @@ def test_a_given_scaling_or_none_is_applied_exactly():
 def test_a_held_out_outlier_counts_in_the_metrics_but_cannot_rule_the_loss():
     dataset = table(SPLITS, x=X, y=spoilt(Y, [900], 99999))
     target, samples = target_of(dataset), Samples(dataset, np.arange(800, ROWS))
+    assert (target.has_outliers(samples), target.has_outliers(samples[:100])) == (True, False)
     for_loss = target.encode(samples)
     assert np.abs(for_loss).max() < 4
     scores = target.score(target.summarize(for_loss, for_loss, samples))
@@ -103,6 +112,7 @@ def test_an_autoencoder_scores_an_outlier_by_its_real_distance():
         target_of(dataset, target=None, task="reconstruction", validation=0),
         everything(dataset),
     )
+    assert (target.has_outliers(samples), target.has_outliers(samples[2:])) == (True, False)
     errors = [each["error"] for each in target.decode(target.encode(samples), samples)]
     distances = (np.array([5000, 99999]) - X[2:].mean()) / X[2:].std()
     np.testing.assert_allclose(errors, np.r_[distances / 2**0.5, np.zeros(ROWS - 2)], rtol=1e-5)
@@ -113,7 +123,7 @@ def test_a_forecast_passes_over_outliers_and_follows_a_trend_past_its_fences():
     dataset = table(y=spoilt(trend, [50, *range(200, 206), 300], -9999))
     result = fitted(dataset, **forecast)
     target = as_stored(result.preprocessing).targets["out"]
-    assert target.from_last
+    assert (target.from_last, target.has_outliers(result.training)) == (True, True)
     assert np.abs(target.encode(result.training)).max() < 10
     far = 1e6 + 2 * DAYS[:8]
     for history, last in [
