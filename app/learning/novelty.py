@@ -59,8 +59,9 @@ def _out_of_range(limits: Limits, is_bounded: bool, column: Column, rows: Rows) 
         usual += f" of {limits.least[0]:.15g} to {limits.most[0]:.15g}"
     ignored = _flagged(column, rows, lambda values: limits.is_novel(values) & limits.is_ignored(values))
     if is_bounded and len(ignored):
-        effect = f"The network takes {'that' if len(ignored) == len(far) else _shown(ignored)} as missing."
-    return [f"`{column.name}` has {_shown(far)}, far outside {usual}. {effect}"]
+        which = "that" if len(ignored) == len(far) else _listed_numbers(ignored)
+        effect = f"The network takes {which} as missing."
+    return [f"`{column.name}` has {_listed_numbers(far)}, far outside {usual}. {effect}"]
 
 
 def _far_from_mean(scaling: Scaling, column: Column, rows: Rows) -> list[str]:
@@ -70,7 +71,7 @@ def _far_from_mean(scaling: Scaling, column: Column, rows: Rows) -> list[str]:
     if not len(far):
         return []
     return [
-        f"`{column.name}` has {_shown(far)}, over {_MAX_DEVIATIONS} standard "
+        f"`{column.name}` has {_listed_numbers(far)}, over {_MAX_DEVIATIONS} standard "
         f"deviations from training's mean of {mean:.7g}. {_UNRELIABLE}"
     ]
 
@@ -84,5 +85,5 @@ def _flagged(column: Column, rows: Rows, test: Callable[[Floats], Flags]) -> Flo
     return np.unique(np.concatenate(found))
 
 
-def _shown(values: Floats) -> str:
+def _listed_numbers(values: Floats) -> str:
     return listing(map(number_label, values.tolist()), _SHOWN_NUMBERS)
