@@ -301,7 +301,7 @@ def number_label(number: float) -> str:
 
 
 def date_label(seconds: float, offset: float = math.nan) -> str:
-    """Returns a wall-clock time in ISO 8601: with its zone if it has one, or else with no time at midnight."""
+    """Returns a wall-clock time in ISO 8601: with its zone, or else with no time at midnight."""
     moment = datetime.fromtimestamp(0, UTC) + timedelta(seconds=seconds)
     text = moment.replace(tzinfo=None).isoformat()
     return text.removesuffix("T00:00:00") if math.isnan(offset) else text + offset_label(offset)

@@ -43,6 +43,7 @@ _CLOCK = re.compile(
     r"(?:t|,? +(?:at )?)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)?"
     r" ?(z|(?:utc|gmt)?[-+]\d\d(?::?\d\d)?|[a-z]{1,3}t|utc)?$"
 )
+_OTHER_CLOCK = re.compile(r"(\d\d?)(?=\D)(?:[.h](\d\d)?(?:\.(\d\d))?)?( ?[ap]\.?m\.?)?")
 _FILLER = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? |(?<=\d)(?:st|nd|rd|th)\b|\b(?:of|de) ")
 _DIGITS_ONLY = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d\d|\d{4})\.?")
 _NAME = r"(?P<m>[^\W\d]{3,})"
@@ -107,6 +108,20 @@ def to_seconds(text: str, order: DateOrder, first_short_year: int = FIRST_SHORT_
     day, seconds, _ = split(text)
     days = _days(day, order, first_short_year)
     return _from_number(text) if days is None else days * SECONDS_PER_DAY + seconds
+
+
+def clock_seconds(text: str) -> float | None:
+    """Returns the seconds since midnight of a time with no date, such as `14:30`, `2 pm` or `14.30.00`."""
+    text = text.lower()
+    if match := _OTHER_CLOCK.fullmatch(text):
+        text = f"{match[1]}:{match[2] or '00'}:{match[3] or '00'}{match[4] or ''}"
+    day, seconds, _ = split(f"t{text}")
+    return None if day else seconds
+
+
+def name_words(name: str) -> str:
+    """Returns a column's name in lower case, with a space between its words."""
+    return re.sub("_|(?<=[a-z])(?=[A-Z])", " ", name).lower()
 
 
 def offsets_of(texts: Sequence[str]) -> Seconds:

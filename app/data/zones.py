@@ -15,12 +15,26 @@ SECONDS_PER_HOUR = 3600
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NUMERIC = re.compile(r"(?:utc|gmt)?([-+])([01]\d|2[0-3]):?([0-5]\d)?")
-_HOURS = {
-    **{"z": 0, "ut": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "eet": 2},
-    **{"eest": 3, "sast": 2, "hkt": 8, "sgt": 8, "awst": 8, "jst": 9, "kst": 9, "acst": 9.5, "acdt": 10.5},
-    **{"aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13, "est": -5, "edt": -4, "cst": -6, "cdt": -5},
-    **{"mst": -7, "mdt": -6, "pst": -8, "pdt": -7, "akst": -9, "akdt": -8, "hst": -10},
+_NAMES_BY_HOURS = {
+    -10: "hst",
+    -9: "akst",
+    -8: "pst akdt",
+    -7: "mst pdt",
+    -6: "cst mdt",
+    -5: "est cdt",
+    -4: "edt",
+    0: "z ut utc gmt wet",
+    1: "cet bst west",
+    2: "eet cest sast",
+    3: "eest",
+    8: "hkt sgt awst",
+    9: "jst kst",
+    10: "aest",
+    11: "aedt",
+    12: "nzst",
+    13: "nzdt",
 }
+_HOURS = {name: hours for hours, names in _NAMES_BY_HOURS.items() for name in names.split()}
 # One place for each widely used rule of changing the clocks.
 _PLACES = (
     *(f"Europe/{city}" for city in ("Berlin", "London", "Athens")),
@@ -73,6 +87,23 @@ def moved_to(zone: str, wall: Seconds, offsets: Seconds) -> tuple[Seconds, Secon
         # An hour's difference is summer time, which a column of one season cannot show.
         stays |= (np.abs(new - offsets) == SECONDS_PER_HOUR) & (offsets != 0)
     return np.where(stays, wall, wall - offsets + new), np.where(stays, offsets, new)
+
+
+def clock_changes(wall: Seconds) -> Seconds:
+    """Returns how far the clocks of some place jump at each time: back if it comes twice, on if never."""
+    hours, places = np.unique(wall // SECONDS_PER_HOUR, return_inverse=True)
+    return np.array([_jump(hour) for hour in hours.tolist()], np.float64)[places]
+
+
+def _jump(hour: float) -> float:
+    if hour % 24 not in (23, 0, 1, 2, 3):
+        return 0
+    moment = _EPOCH + timedelta(hours=hour)
+    for rules in filter(None, map(_rules, _PLACES)):
+        before, after = (rules.utcoffset(moment.replace(tzinfo=None, fold=fold)) for fold in (0, 1))
+        if before is not None and after is not None and before != after:
+            return (after - before).total_seconds()
+    return 0
 
 
 def is_fixed(zone: str) -> bool:

@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from app.data.dataset import Rows, date_label
+from app.data.dataset import Rows
 from app.data.scanning import seeded_rows
 from app.errors import Refusal
 from app.evaluations.arrays import scan
@@ -15,12 +15,11 @@ from app.learning.scaling import Floats
 from app.learning.tasks import Forecasting, Regression
 from app.learning.tasks.base import Array, Cells
 from app.learning.tasks.scores import number_scores
-from app.learning.timeline import Timeline
+from app.learning.timeline import MAX_SERIES_NAMED, Timeline
 
 Aim = TypeVar("Aim", Regression, Forecasting)
 
 _BINS = 41
-_MOST_SERIES_NAMED = 1000
 _LEAST_HISTORY = 60
 
 
@@ -108,11 +107,10 @@ class Forecasts(_Quantities[Forecasting]):
 
     def _times(self, rows: Rows) -> list[Any]:
         """With no time column, the rows' own numbers."""
-        if (time := self._timeline.time) is None:
+        if self._timeline.time is None:
             return list(rows.tolist())
-        column = self.samples.dataset[time.column]
-        moments = column.values[rows].tolist()
-        return list(map(date_label, moments) if column.type == "date" else moments)
+        times = self._timeline.times(self.samples.dataset, rows)
+        return times.texts(range(len(rows))) if times.type == "date" else list(times.values.tolist())
 
     def _values(self, rows: Rows) -> Floats:
         columns = (self.samples.dataset[name].values[rows] for name in self.target.sources)
@@ -128,7 +126,10 @@ class Forecasts(_Quantities[Forecasting]):
 
     def tabulate(self, places: Rows) -> Cells:
         cells, pairs = {}, self._pairs[places]
+        rows = self.samples[places].around(self._timeline.future)
         for step in range(self.target.horizon):
+            if time := self._timeline.time:
+                cells[f"{time.column} +{step + 1}"] = self._times(rows[:, step])
             for place, name in enumerate(self.target.names()):
                 cells[f"actual {name} +{step + 1}"] = pairs[:, step, 0, place].tolist()
                 cells[f"predicted {name} +{step + 1}"] = seven_digits(pairs[:, step, 1, place])
@@ -155,7 +156,7 @@ class Forecasts(_Quantities[Forecasting]):
             np.where(is_forecast, self.samples[origins].rows, None).tolist(),  # type: ignore[call-overload]
             strict=True,
         )
-        named = steps.rows[picks[firsts[:_MOST_SERIES_NAMED]]].tolist()
+        named = steps.rows[picks[firsts[:MAX_SERIES_NAMED]]].tolist()
         return {
             "items": [dict(zip(("time", "actual", "predicted", "row"), each, strict=True)) for each in items],
             "total": len(span),

@@ -47,9 +47,28 @@ class Pool:
         gaps = int((~self._labelled()[rows]).sum())
         what = "are not forecast" if self.timeline else "are left out"
         found = [f"Rows with no {listing(self._columns)} {what}: {gaps:,} of {len(rows):,}."] * bool(gaps)
-        time = self.timeline.time if self.timeline else None
-        if time and (gaps := int((~self.dataset[time.column].present(rows)).sum())):
-            found.append(f"Rows with no `{time.column}` are left out: {gaps:,} of {len(rows):,}.")
+        return found + (self._series_warnings(self.timeline, split) if self.timeline else [])
+
+    def _series_warnings(self, timeline: Timeline, split: str | None) -> list[str]:
+        dataset, rows, samples, found = self.dataset, self.dataset.rows(split), self.of(split), []
+        assert samples.steps is not None
+        if timeline.time:
+            timed = rows[timeline.times(dataset, rows).present()]
+            if gaps := len(rows) - len(timed):
+                names = " or ".join(f"`{cell.column}`" for cell in timeline.time_cells)
+                found.append(f"Rows with no {names} are left out: {gaps:,} of {len(rows):,}.")
+            if copies := len(np.setdiff1d(timed, samples.steps.rows)):
+                found.append(
+                    f"Rows that repeat another in every cell are left out: {copies:,} of {len(rows):,}."
+                )
+        series = timeline.series_of(dataset)
+        codes, firsts = np.unique(series[rows], return_index=True)
+        left_out = rows[np.sort(firsts[~np.isin(codes, series[samples.rows])])]
+        if timeline.series and len(left_out):
+            found.append(
+                f"Series that never have {timeline.window:,} rows of history and then {timeline.horizon:,} "
+                f"with {listing(self._columns)} are left out: {timeline.listed(dataset, left_out)}."
+            )
         return found
 
     def _labelled(self) -> Flags:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +14,7 @@ from app.errors import Refusal
 from app.learning.features import Feature
 from app.learning.features.base import Cell
 from app.learning.feed import Feed
+from app.learning.horizon import NO_ROW, asking_rows, history_warnings, labels
 from app.learning.novelty import novelty_warnings
 from app.learning.samples import Samples
 from app.learning.scaling import allocate, blocks
@@ -61,7 +63,8 @@ class Preprocessing:
 
     def warnings(self, samples: Samples) -> list[str]:
         """Returns what to know about the answers for these samples."""
-        return novelty_warnings(samples, self.features())
+        left_out = history_warnings(self.timeline, samples) if self.timeline else []
+        return left_out + novelty_warnings(samples, self.features())
 
     def with_threshold(self, threshold: float | None) -> Self:
         if threshold is None:
@@ -95,7 +98,7 @@ class Preprocessing:
     def decode(self, outputs: Mapping[str, NDArray[Any]], samples: Samples) -> list[Prediction]:
         by_head = {name: target.decode(outputs[name], samples) for name, target in self.targets.items()}
         if self.timeline is not None:
-            for label, *predictions in zip(self.timeline.labels(samples), *by_head.values(), strict=True):
+            for label, *predictions in zip(labels(self.timeline, samples), *by_head.values(), strict=True):
                 for prediction in predictions:
                     prediction |= label
         if not self.has_heads:
@@ -103,6 +106,33 @@ class Preprocessing:
         return [dict(zip(by_head, row, strict=True)) for row in zip(*by_head.values(), strict=True)]
 
     def tabulate(self, predictions: Sequence[Prediction]) -> Cells:
+        """Returns the columns of a download, with a cell for each prediction."""
+        cells = self._values(predictions)
+        if self.timeline is None or self.timeline.time is None:
+            return cells
+        times = [(each[self._first] if self.has_heads else each)["times"] for each in predictions]
+        name = self.timeline.time.column
+        return {
+            f"{name} +{ahead}": [each[ahead - 1] for each in times] for ahead in self.timeline.future
+        } | cells
+
+    def placed(self, predictions: Sequence[Prediction], samples: Samples) -> Iterator[tuple[str, int, Any]]:
+        """Yields the cells of a download as title, row and value.
+
+        A forecast stands on the last row of its window, and each step again on the row that asked for it.
+        """
+        cells = self.tabulate(predictions)
+        for title, values in cells.items():
+            yield from zip(repeat(title), samples.rows.tolist(), values, strict=False)
+        if self.timeline is None:
+            return
+        asking, forecasts = asking_rows(self.timeline, samples), self._values(predictions)
+        for title, values in forecasts.items():
+            name, _, ahead = title.rpartition(" +")
+            rows = asking[:, int(ahead) - 1].tolist()
+            yield from ((name, row, value) for row, value in zip(rows, values, strict=True) if row != NO_ROW)
+
+    def _values(self, predictions: Sequence[Prediction]) -> Cells:
         if not self.has_heads:
             return self.targets[self._first].tabulate(predictions)
         return {

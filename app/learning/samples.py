@@ -1,6 +1,6 @@
 """The samples that a network sees: rows of a dataset or, for a forecast, windows over its rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +18,11 @@ class Steps:
     rows: Rows
     series: NDArray[np.int32]
     moments: NDArray[np.float64]
+    wall: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
+    """The times by the wall clock. The evaluations that 0.1.0 stored have none."""
+
+    def take(self, places: Rows) -> "Steps":
+        return Steps(self.rows[places], self.series[places], self.moments[places], self.wall[places])
 
     def covering(self, flags: Flags, offsets: range) -> Flags:
         """For each place, whether all at `offsets` from it are of its own series, and flagged by row."""

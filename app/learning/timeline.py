@@ -1,17 +1,21 @@
 """How a table is read as time series."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from app.data.dataset import SECONDS_PER_DAY, Column, Dataset, date_label
+from app.data.dataset import Column, Dataset, Rows
+from app.data.zones import Seconds
 from app.errors import Refusal
+from app.learning.calendar_choice import fit_calendars
+from app.learning.calendars import Calendar
 from app.learning.features.base import Cell
+from app.learning.ordering import in_order, repeats, unfolded, without_copies
 from app.learning.samples import Flags, Samples, Steps
+from app.learning.time_of_day import TimeOfDay
 
-_SECONDS_PER_MONTH = 365.2425 / 12 * SECONDS_PER_DAY
+MAX_SERIES_NAMED = 1000
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,14 @@ class Timeline:
     horizon: int
     step: float = 1.0
     """The usual time between rows."""
+    time_of_day: tuple[TimeOfDay, ...] = ()
+    """The columns that are added to the date."""
+    targets: tuple[str, ...] = ()
+    """Rows that end a series with none of these are the times to forecast. Release 0.1.0 stored none."""
+    calendars: tuple[Calendar, ...] = ()
+    """Those that the series keep, the commonest first. With none, times are `step` apart."""
+    max_delay: float = 0.0
+    """The most by which a row of training came later than it was due."""
 
     def __post_init__(self) -> None:
         if min(self.window, self.horizon) < 1:
@@ -39,26 +51,61 @@ class Timeline:
         return range(1, self.horizon + 1)
 
     @property
-    def cells(self) -> list[Cell]:
-        return [*filter(None, [self.time]), *(Cell(name, "category") for name in self.series)]
+    def time_cells(self) -> list[Cell]:
+        return [*filter(None, [self.time]), *(each.cell for each in self.time_of_day)]
 
-    def steps(self, dataset: Dataset) -> Steps:
+    @property
+    def cells(self) -> list[Cell]:
+        return [*self.time_cells, *(Cell(name, "category") for name in self.series)]
+
+    def times(self, dataset: Dataset, rows: Rows) -> Column:
+        """Returns the whole time of each of these rows."""
+        assert self.time is not None
+        column = dataset[self.time.column].take(rows)
+        times_of(column)
+        values = column.values + sum(each.seconds(dataset, rows) for each in self.time_of_day)
+        # The timelines of 0.1.0 knew no zones.
+        return replace(column, values=values, offsets=column.offsets if self.targets else None)
+
+    def series_of(self, dataset: Dataset) -> Rows:
+        """Returns a number for each row's series."""
         series = np.zeros(len(dataset), np.int64)
         for column in (dataset[name].categorical() for name in self.series):
             series = np.unique(series * (len(column.labels) + 1) + column.values + 1, return_inverse=True)[1]
-        moments = times_of(dataset[self.time.column]) if self.time else np.arange(len(dataset), dtype=float)
-        rows = np.lexsort((moments, series))
-        rows = rows[~np.isnan(moments[rows])]
-        series, moments = series[rows].astype(np.int32), moments[rows]
+        return series
+
+    def ordered(self, dataset: Dataset) -> Steps:
+        """Returns the steps, even if rows that differ share a time."""
+        rows, series = dataset.rows(), self.series_of(dataset).astype(np.int32)
         if self.time is None:  # Counted back from each series' end, so that all have a latest period.
-            moments = (np.arange(len(rows)) - np.searchsorted(series, series, "right")).astype(float)
-        elif (repeats := (np.diff(series) == 0) & (np.diff(moments) == 0)).any():
-            (moment,) = dataset[self.time.column].texts([rows[repeats.argmax()]])
+            steps = in_order(Steps(rows, series, rows.astype(float), rows.astype(float)))
+            ends = np.searchsorted(steps.series, steps.series, "right")
+            return replace(steps, moments=(rows - ends).astype(float))
+        times = self.times(dataset, rows)
+        timed = Steps(rows, series, times.instants, times.values).take(rows[times.present()])
+        steps = without_copies(in_order(timed), dataset)
+        return unfolded(steps) if times.type == "date" and times.offsets is None else steps
+
+    def steps(self, dataset: Dataset) -> Steps:
+        steps = self.ordered(dataset)
+        if self.time and len(repeated := repeats(steps)):
+            (moment,) = self.times(dataset, steps.rows[repeated[:1]]).texts([0])
             raise Refusal(
                 f"Several rows of one series have `{self.time.column}` {moment}. Name the columns that tell "
                 "them apart in `data.series`, or a finer `data.time`."
             )
-        return Steps(rows, series, moments)
+        return steps
+
+    def is_observed(self, dataset: Dataset, rows: Rows) -> Flags:
+        """Returns for each row whether it has a value for some target."""
+        flags = [dataset[name].present(rows) for name in self.targets if name in dataset.names]
+        return np.asarray(np.any(flags, axis=0)) if flags else np.ones(len(rows), bool)
+
+    def histories(self, dataset: Dataset, steps: Steps) -> tuple[Rows, Rows]:
+        """Returns each series' first place, and how many rows it has up to its last observed one."""
+        starts = np.flatnonzero(np.diff(steps.series, prepend=-1))
+        stops = np.where(self.is_observed(dataset, steps.rows), np.arange(len(steps.rows)) + 1, 0)
+        return starts, np.maximum(np.maximum.reduceat(stops, starts) - starts, 0)
 
     def windows(self, dataset: Dataset, known: Flags | None = None, seen: Flags | None = None) -> Samples:
         """Every window, or those that lie in rows that may be `seen` and have a horizon of `known` rows."""
@@ -66,72 +113,55 @@ class Timeline:
         fits = steps.covering(np.ones(len(dataset), bool) if seen is None else seen, self.past)
         if known is not None:
             fits &= steps.covering(known, self.future)
+        else:
+            starts, sizes = self.histories(dataset, steps)
+            fits &= np.arange(len(fits)) < np.repeat(starts + sizes, np.diff(starts, append=len(fits)))
         return Samples(dataset, np.flatnonzero(fits), steps)
 
     def latest(self, dataset: Dataset) -> Samples:
-        """The last window of each series, in the order that the rows first name them."""
+        """The last window of each series that has one, in the order that the rows first name them."""
+        for cell in self.time_cells:
+            if dataset[cell.column].gaps:
+                raise Refusal(f"Every row of a history needs a `{cell.column}`.")
         steps = self.steps(dataset)
-        if self.time and len(steps.rows) < len(dataset):
-            raise Refusal(f"Every row of a history needs a `{self.time.column}`.")
-        starts, sizes = np.unique(steps.series, return_index=True, return_counts=True)[1:]
-        if sizes.min() < self.window:
-            name = self.name_of(dataset, steps.rows[starts[sizes.argmin()]])
-            which = f" of the series {', '.join(f'`{value}`' for value in name.values())}" if name else ""
-            raise Refusal(
-                f"A forecast needs {self.window:,} rows of history, but it has {sizes.min():,}{which}."
-            )
-        return Samples(
-            dataset, (starts + sizes - 1)[np.minimum.reduceat(steps.rows, starts).argsort()], steps
-        )
+        starts, sizes = self.histories(dataset, steps)
+        if (longest := sizes.max(initial=0)) < self.window:
+            named = steps.rows[starts[sizes == longest][:1]] if self.series else steps.rows[:0]
+            which = f" of the series {self.listed(dataset, named)}" if len(named) else ""
+            raise Refusal(f"A forecast needs {self.window:,} rows of history, but it has {longest:,}{which}.")
+        order = np.minimum.reduceat(steps.rows, starts).argsort()
+        return Samples(dataset, (starts + sizes - 1)[order][sizes[order] >= self.window], steps)
 
     def name_of(self, dataset: Dataset, row: int) -> dict[str, str]:
         return {name: dataset[name].texts([row])[0] for name in self.series}
 
-    def labels(self, samples: Samples) -> Iterator[dict[str, Any]]:
-        """For each window, its series and the times of its forecast."""
-        for row in samples.rows.tolist():
-            label: dict[str, Any] = {"series": self.name_of(samples.dataset, row)} if self.series else {}
-            if self.time:
-                label["times"] = self._after(float(samples.dataset[self.time.column].values[row]))
-            yield label
-
-    def _after(self, moment: float) -> list[Any]:
-        later = [moment + self.step * ahead for ahead in self.future]
-        if self.time is None or self.time.type != "date":
-            return later
-        months = round(self.step / _SECONDS_PER_MONTH)
-        if months and abs(self.step - months * _SECONDS_PER_MONTH) < 1.5 * SECONDS_PER_DAY:
-            later = [_months_later(moment, months * ahead) for ahead in self.future]
-        try:
-            return [date_label(each) for each in later]
-        except OverflowError as error:
-            raise Refusal("The forecast would reach past the year 9999.") from error
+    def listed(self, dataset: Dataset, rows: Rows) -> str:
+        """Returns the names of these rows' series, for a message."""
+        names = (" / ".join(self.name_of(dataset, row).values()) for row in rows[:MAX_SERIES_NAMED].tolist())
+        more = f" and {len(rows) - MAX_SERIES_NAMED:,} more" if len(rows) > MAX_SERIES_NAMED else ""
+        return ", ".join(f"`{name}`" if name else "the one with no name" for name in names) + more
 
     def fitted(self, steps: Steps) -> tuple[Self, list[str]]:
-        """With its usual step, and a warning if some are much longer."""
-        between = np.diff(steps.moments)[np.diff(steps.series) == 0]
-        if self.time is None or not len(between):
+        """Returns it with its usual step and calendars, and a warning if rows that were due are missing."""
+        follows = np.diff(steps.series) == 0
+        if self.time is None or not follows.any():
             return self, []
+        between = np.diff(steps.moments)[follows]
         step = float(np.median(between))
-        longer = int((between > 1.5 * step).sum())
+        calendars: tuple[Calendar, ...] = ()
+        delays = between - step
+        if self.time.type == "date":
+            calendars, delays = fit_calendars(steps, step)
+        skips = int((delays > step / 2).sum())
         warning = (
-            f"`{self.time.column}` skips ahead in {longer:,} places. A window and a horizon count rows, "
+            f"`{self.time.column}` skips ahead in {skips:,} places. A window and a horizon count rows, "
             "so they span more time there."
         )
-        return replace(self, step=step), [warning] * bool(longer)
+        fitted = replace(self, step=step, calendars=calendars, max_delay=max(0.0, float(delays.max())))
+        return fitted, [warning] if skips else []
 
 
-def times_of(column: Column) -> np.typing.NDArray[np.float64]:
+def times_of(column: Column) -> Seconds:
     if column.type not in ("date", "number"):
         raise Refusal(f"A time is a date or a number, but the type of `{column.name}` is {column.type}.")
-    return column.values
-
-
-def _months_later(moment: float, months: int) -> float:
-    """The same day of the month, or its last day if that is where `moment` is."""
-    month = np.datetime64(int(moment), "s").astype("datetime64[M]")
-    start, end, new_start, new_end = (
-        (month + np.array([0, 1, months, months + 1])).astype("datetime64[s]").astype(np.int64).tolist()
-    )
-    last_day = new_end - SECONDS_PER_DAY + moment % SECONDS_PER_DAY
-    return float(last_day if end - moment <= SECONDS_PER_DAY else min(new_start + moment - start, last_day))
+    return column.instants

@@ -15,6 +15,7 @@ from app.data.tables.source import Source
 from app.data.tables.spool import Cells
 from app.data.tables.strays import Values, without_strays
 from app.data.uploads import ReportProgress
+from app.data.zones import find_zone
 
 _ORDER_WORDS = {"dmy": "day, month, year", "mdy": "month, day, year", "ymd": "year, month, day"}
 
@@ -171,7 +172,8 @@ class Typist:
         (order,) = moments.orders
         self._date_orders.add(order)
         if moments.short_years:
-            self._warn_of_order(moments.cells, order, "with years from 1969 to 2068")
+            first = moments.first_short_year(order)
+            self._warn_of_order(moments.cells, order, f"with years from {first} to {first + 99}")
         return self._put_dates(moments, order)
 
     def _borrowed_order(self, moments: Moments, text: str) -> DateOrder:
@@ -206,12 +208,20 @@ class Typist:
 
         cells = moments.cells
         self._account.record(date_order=order)
-        values = self._put(cells, moments.read(order or "dmy"), fault)
-        if shape := moments.zoned:
+        first_year = moments.first_short_year(order or "dmy")
+        values = self._put(cells, moments.read(order or "dmy", first_year), fault)
+        if shape := moments.unknown_zone:
             self._account.warn(
-                f"`{cells.name}` keeps its times as written, without their zones: {cells.where_shape(shape)}."
+                f"In `{cells.name}`, {cells.where_shape(shape)}, whose zone is not known, so it is kept as "
+                "written. Write the zone like +02:00."
             )
-        return Shelved(cells.name, "date", values, date_order=order)
+        column = Shelved(
+            cells.name, "date", values, date_order=order, spelling=Spelling(first_short_year=first_year)
+        )
+        if (offsets := moments.offsets()) is None:
+            return column
+        spelling = replace(column.spelling, zone=find_zone(self._shelf.floats(values), offsets))
+        return column._replace(spelling=spelling, offsets=self._shelf.put([offsets]))
 
     def _put(
         self, cells: Cells, batches: Iterable[tuple[list[str], Values]], fault: Callable[[str], str]

@@ -5,12 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property, partial
 
 import numpy as np
 
-from app.data.dataset import DateOrder
-from app.data.dates import ORDERS, is_date, possible_orders, split, to_seconds
+from app.data.dataset import FIRST_SHORT_YEAR, DateOrder
+from app.data.dates import ORDERS, is_date, name_words, offsets_of, possible_orders, split, to_seconds
+from app.data.short_years import first_short_year, place_years
 from app.data.spelling import is_gap
 from app.data.tables.spool import Cells
 from app.data.tables.strays import MOST_STRAYS, STRAY, Values, each_once
@@ -55,9 +57,7 @@ class Moments:
     @property
     def number_form(self) -> str | None:
         """What its numbers are, if both they and the column's name speak of dates."""
-        if not self._filled or not _DATE_NAME.search(
-            re.sub("(?<=[a-z])(?=[A-Z])", " ", self.cells.name).lower()
-        ):
+        if not self._filled or not _DATE_NAME.search(name_words(self.cells.name)):
             return None
         form = next(
             (name for form, name in _NUMBER_FORMS.items() if all(map(form.fullmatch, self._filled))), None
@@ -77,11 +77,39 @@ class Moments:
         return any("1111" not in split(shape).day for shape in self.open_shapes)
 
     @property
-    def zoned(self) -> str | None:
-        """The shape of a date that names its zone, unless that is UTC."""
-        return next(
-            (shape for shape in self._dated if split(shape).zone not in ("", "z", "utc", "gmt")), None
-        )
+    def has_short_years(self) -> bool:
+        """Whether some year has two digits, in any form of date."""
+        return any("111" not in split(shape).day for shape in self._dated)
+
+    @property
+    def unknown_zone(self) -> str | None:
+        """The shape of a date that names a zone whose offset is not known."""
+        return next((shape for shape in self._zoned if np.isnan(offsets_of([shape])[0])), None)
+
+    @cached_property
+    def _zoned(self) -> list[str]:
+        return [shape for shape in self._dated if split(shape).zone]
+
+    def offsets(self) -> Values | None:
+        """Returns each row's offset from UTC, if any cell names a zone."""
+        return np.concatenate([offsets_of(texts) for texts in self.cells.batches()]) if self._zoned else None
+
+    def first_short_year(self, order: DateOrder) -> int:
+        """Returns the first of the hundred years that two digits mean in this column."""
+        this_year, endings = datetime.now(UTC).year, set[int]()
+        trial = self._trials.get(order) or next(iter(self._trials.values()))
+        years = _years(np.array([trial.first, trial.last]))
+        if self.has_short_years:
+            for texts in self.cells.batches():
+                # Only a short year moves with the century.
+                usual, moved = (
+                    self._values(texts, order, first) for first in (FIRST_SHORT_YEAR, FIRST_SHORT_YEAR + 400)
+                )
+                endings |= {year % 100 for year in _years(usual[usual != moved])}
+        years = set(place_years(self.cells.name, endings, this_year)) if endings else years
+        if not years:
+            return FIRST_SHORT_YEAR
+        return first_short_year(self.cells.name, min(years), max(years), this_year)
 
     @cached_property
     def _trials(self) -> dict[DateOrder, _Trial]:
@@ -120,22 +148,27 @@ class Moments:
             None,
         )
 
-    def read(self, order: DateOrder) -> Iterator[tuple[list[str], Values]]:
-        return ((texts, self._values(texts, order)) for texts in self.cells.batches())
+    def read(self, order: DateOrder, first_year: int) -> Iterator[tuple[list[str], Values]]:
+        return ((texts, self._values(texts, order, first_year)) for texts in self.cells.batches())
 
     @cached_property
     def _iso(self) -> bool:
         return self.cells.shapes.total() == self.cells.rows and all(map(_ISO_SHAPE.fullmatch, self._filled))
 
-    def _values(self, texts: list[str], order: DateOrder) -> Values:
+    def _values(self, texts: list[str], order: DateOrder, first_year: int = FIRST_SHORT_YEAR) -> Values:
         if self._iso:
             # Several times quicker. NumPy refuses a day that does not exist, which is then found below.
             with suppress(ValueError):
                 moments = np.array([text if len(text) > 9 else "" for text in texts], "datetime64[s]")
                 return np.where(np.isnat(moments), np.nan, moments.astype(np.float64))
-        return each_once(partial(_seconds, order), texts)
+        return each_once(partial(_seconds, order, first_year), texts)
 
 
-def _seconds(order: DateOrder, text: str) -> float:
-    seconds = np.nan if is_gap(text) else to_seconds(text, order)
+def _years(values: Values) -> set[int]:
+    moments = values[np.isfinite(values)].astype(np.int64).astype("datetime64[s]")
+    return set((np.unique(moments.astype("datetime64[Y]")).astype(np.int64) + 1970).tolist())
+
+
+def _seconds(order: DateOrder, first_year: int, text: str) -> float:
+    seconds = np.nan if is_gap(text) else to_seconds(text, order, first_year)
     return STRAY if seconds is None else seconds

@@ -1,10 +1,13 @@
 """Parquet, through a DuckDB that can reach nothing but the files that it is given."""
 
+import base64
+import binascii
 import glob
 import json
+import re
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 _FILE = "read_parquet($file, hive_partitioning = false)"
+_PLACE = re.compile(rb"[A-Z][A-Za-z]+(?:/[A-Z][A-Za-z_-]+)+")
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -34,7 +38,9 @@ class Parquet(Source):
         super().__init__(upload, options, account)
         # DuckDB takes a path for a pattern.
         self._file = {"file": glob.escape(str(self.path.resolve()))}
+        self._zone = "UTC"
         with self._database() as database:
+            self._zone = self._stored_zone(database)
             described = database.execute(f"DESCRIBE SELECT * FROM {_FILE}", self._file).fetchall()
             self._count = database.execute(f"SELECT count(*) FROM {_FILE}", self._file).fetchall()[0][0]
         self._types = {name: kind for name, kind, *_ in described if "BLOB" not in kind}
@@ -42,13 +48,24 @@ class Parquet(Source):
         for name in (name for name, *_ in described if name not in self._types):
             account.warn(f"`{name}` of `{self.name}` holds bytes, not numbers or text, and was left out.")
 
+    def _stored_zone(self, database: "DuckDBPyConnection") -> str:
+        """Parquet's own times are in UTC. pandas and Polars note their place in an Arrow schema."""
+        query = "SELECT value FROM parquet_kv_metadata($file) WHERE key = 'ARROW:schema'"
+        names = set()
+        for (schema,) in database.execute(query, self._file).fetchall():
+            with suppress(binascii.Error):
+                names |= {name.decode() for name in _PLACE.findall(base64.b64decode(schema))}
+        query = "SELECT name FROM pg_timezone_names() WHERE list_contains(?, name)"
+        known = database.execute(query, [sorted(names)]).fetchall() if names else []
+        return str(known[0][0]) if len(known) == 1 else "UTC"
+
     @contextmanager
     def _database(self, *folders: Path) -> Iterator["DuckDBPyConnection"]:
         import duckdb
 
         try:
             with duckdb.connect(config=_SETTINGS) as database:
-                database.execute("SET TimeZone = 'UTC'")
+                database.execute("SET TimeZone = ?", [self._zone])
                 database.execute("SET allowed_paths = ?", [[str(self.path.resolve()), self._file["file"]]])
                 database.execute("SET allowed_directories = ?", [list(map(str, folders))])
                 database.execute("SET enable_external_access = false; SET lock_configuration = true")

@@ -24,6 +24,7 @@ class Shelved(NamedTuple):
     labels: tuple[str, ...] = ()
     date_order: DateOrder | None = None
     spelling: Spelling = Spelling()
+    offsets: slice | None = None
 
 
 class Shelf:
@@ -37,6 +38,11 @@ class Shelf:
             self._file.write(part if isinstance(part, bytes) else part.tobytes())
         return slice(start, self._file.tell())
 
+    def floats(self, span: slice) -> NDArray[np.float64]:
+        """Returns the numbers or dates that were put there."""
+        self._file.flush()
+        return np.fromfile(self._file.name, np.float64, (span.stop - span.start) // 8, offset=span.start)
+
     def columns(self, shelved: Sequence[Shelved]) -> list[Column]:
         self._file.flush()
         path, large = Path(self._file.name), self._file.tell() >= _LEAST_MAPPED_BYTES
@@ -45,8 +51,9 @@ class Shelf:
 
 
 def _column(stored: NDArray[np.uint8], shelved: Shelved) -> Column:
-    name, kind, span, blob, labels, date_order, spelling = shelved
+    name, kind, span, blob, labels, date_order, spelling, offsets = shelved
     values = stored[span].view(_DTYPES[kind])
     if blob is not None:
         return Column(name, kind, values.reshape(-1, 2), blob=stored[blob], spelling=spelling)
-    return Column(name, kind, values, labels, date_order=date_order, spelling=spelling)
+    zones = None if offsets is None else stored[offsets].view(np.float64)
+    return Column(name, kind, values, labels, date_order=date_order, spelling=spelling, offsets=zones)

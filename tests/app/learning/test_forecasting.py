@@ -77,7 +77,7 @@ def test_a_prediction_takes_history_in_any_order_and_gives_one_for_each_series()
         {"value": [26, 26], "series": {"shop": "a"}, "times": ["2025-02-27", "2025-02-28"]},
     ]
     with pytest.raises(Refusal, match="needs 3 rows of history, but it has 2 of the series `a`"):
-        predicted(preprocessing, rows[:6])
+        predicted(preprocessing, rows[3:6])
 
 
 def test_monthly_rows_are_forecast_by_the_calendar():

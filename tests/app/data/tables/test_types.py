@@ -86,8 +86,8 @@ DATES = {
 @pytest.mark.parametrize(("text", "iso"), [(text, iso) for iso, texts in DATES.items() for text in texts])
 def test_a_date_is_the_same_in_a_file_and_alone(read, text, iso):
     dataset = read(one_column(text, ""))
-    assert (dataset["a"].type, column(dataset)) == ("date", [iso, None])
-    assert date_label(parse_date(text, None)) == iso
+    assert (dataset["a"].type, dataset["a"].texts([1])) == ("date", [""])
+    assert date_label(dataset["a"].values[0]) == date_label(parse_date(text, None)) == iso
 
 
 @pytest.mark.parametrize("text", ["20240131", "45322", "1706659200", "1706659200000"])

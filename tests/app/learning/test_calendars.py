@@ -1,0 +1,247 @@
+"""Which times a forecast is for."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pytest
+
+from app.data.tables import TableOptions, read_tables
+from app.data.uploads import Upload
+from app.errors import Refusal
+from app.learning.pool import Pool
+from tests.support.learning import as_stored, fitted, table
+
+DAYS = np.arange("2021-01-01", "2025-01-01", dtype="datetime64[D]")
+MONTHS = np.arange("2019-01", "2025-01", dtype="datetime64[M]")
+HOURS = np.arange("2024-01-01", "2024-03-01", dtype="datetime64[h]")
+FIRSTS, LASTS = MONTHS.astype("datetime64[D]"), (MONTHS + 1).astype("datetime64[D]") - 1
+HOUR, HOURS_DAY = HOURS.astype(int) % 24, HOURS.astype("datetime64[D]")
+FIXED_HOLIDAYS = [f"{year}-12-23" for year in range(2021, 2025)]
+CALENDARS = {
+    "weekdays": DAYS[np.is_busday(DAYS)],
+    "six days": DAYS[np.is_busday(DAYS, "1111110")],
+    "Sunday to Thursday": DAYS[np.is_busday(DAYS, "1111001")],
+    "holidays": DAYS[np.is_busday(DAYS, holidays=FIXED_HOLIDAYS)],
+    "Mondays and Thursdays": DAYS[np.is_busday(DAYS, "1001000")],
+    "fortnights": DAYS[::14],
+    "summers": DAYS[np.isin(DAYS.astype("datetime64[M]").astype(int) % 12, [5, 6, 7])][:-85],
+    "month ends": LASTS,
+    "the 28th": (FIRSTS + 27)[:-5],
+    "the 30th": np.minimum(FIRSTS + 29, LASTS)[:-5],
+    "twice a month": np.sort(np.r_[FIRSTS + 14, LASTS]),
+    "last working days": np.busday_offset(LASTS, 0, "backward"),
+    "first Fridays": np.busday_offset(FIRSTS, 0, "forward", "0000100"),
+    "quarters": FIRSTS[::3],
+    "working quarter ends": np.busday_offset(LASTS[2::3], 0, "backward"),
+    "years": np.arange("1990", "2025", dtype="datetime64[Y]"),
+    "opening hours": HOURS[(HOUR >= 9) & (HOUR < 18) & np.is_busday(HOURS_DAY)][:-4],
+    "short Saturdays": HOURS[(HOUR >= 9) & (np.where(np.is_busday(HOURS_DAY), 18, 12) > HOUR)][:-41],
+    "meals": HOURS[np.isin(HOUR, [8, 12, 19])],
+}
+
+
+def model(dataset, **data):
+    result = fitted(dataset, **{"window": 3, "horizon": 2, "validation": 0} | data)
+    return as_stored(result.preprocessing), result.warnings
+
+
+def forecast(preprocessing, dataset, *, every_window=False):
+    """The last value stands in for a network."""
+    samples = preprocessing.to_predict(dataset, every_window=every_window)
+    return preprocessing.decode({"out": preprocessing.targets["out"].naive(samples)}, samples), samples
+
+
+def counting(times):
+    return table(day=times, y=np.arange(len(times)) / 2)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(header, rows):
+        path = tmp_path / "rows.csv"
+        path.write_text("\n".join([header, *(",".join(map(str, row)) for row in rows)]))
+        return read_tables({None: Upload(path.name, path)}, TableOptions(), tmp_path)
+
+    return read
+
+
+@pytest.mark.parametrize("name", CALENDARS)
+def test_a_series_goes_on_by_its_calendar(name):
+    times = CALENDARS[name]
+    preprocessing, warnings = model(counting(times[:-8]), horizon=8)
+    (answer,), _ = forecast(preprocessing, counting(times[-11:-8]))
+    assert np.array(answer["times"], "datetime64[s]").tolist() == times[-8:].astype("datetime64[s]").tolist()
+    assert warnings == []
+
+
+def test_rows_that_are_missing_at_random_make_no_calendar():
+    for seed in range(10):
+        kept = DAYS[:200][np.random.default_rng(seed).random(200) < 0.6]
+        preprocessing, warnings = model(counting(kept), horizon=7)
+        assert [each.rule for each in preprocessing.timeline.calendars] == [None]
+        assert "skips ahead" in warnings[0]
+
+
+def test_weekends_are_found_among_many_missing_rows():
+    hours = HOURS[np.is_busday(HOURS_DAY) & (np.random.default_rng(0).random(len(HOURS)) < 0.9)]
+    friday = np.arange("2024-03-01T21", "2024-03-02", dtype="datetime64[h]")
+    (answer,), _ = forecast(model(counting(hours))[0], counting(friday))
+    assert answer["times"] == ["2024-03-04", "2024-03-04T01:00:00"]
+
+
+def test_each_series_keeps_its_own_calendar():
+    days = DAYS[:99]  # To a Friday.
+    open_days = days[np.is_busday(days)]
+    shops = ["kiosk"] * len(days) + ["office"] * len(open_days)
+    dataset = table(day=np.r_[days, open_days], shop=shops, y=np.arange(len(shops)) / 2)
+    preprocessing, warnings = model(dataset, series="shop")
+    times = [each["times"] for each in forecast(preprocessing, dataset)[0]]
+    assert (times, warnings) == ([["2021-04-10", "2021-04-11"], ["2021-04-12", "2021-04-13"]], [])
+
+
+def berlin_hours(start, count):
+    first = datetime.fromisoformat(start).replace(tzinfo=UTC)
+    return [(first + timedelta(hours=n)).astimezone(ZoneInfo("Europe/Berlin")) for n in range(count)]
+
+
+def test_a_change_of_clocks_repeats_no_hour_and_the_forecast_follows_the_next(read):
+    rows = [(time.isoformat(), n) for n, time in enumerate(berlin_hours("2024-10-25", 100))]
+    dataset = read("time,y", rows[::-1])
+    preprocessing, warnings = model(dataset)
+    steps = preprocessing.timeline.steps(dataset)
+    assert (dataset["y"].values[steps.rows].tolist(), warnings) == (list(range(100)), [])
+    assert dataset["time"].texts(steps.rows[48:50]) == [time for time, _ in rows[48:50]]
+    first, second = next(preprocessing.features()).encode(dataset["time"], steps.rows[48:50])
+    assert first.tolist() == second.tolist()
+    assert forecast(preprocessing, dataset)[0][0]["times"][0] == "2024-10-29T05:00:00+01:00"
+
+    spring = read("time,y", [(time.isoformat(), 1) for time in berlin_hours("2025-03-29T21", 3)])
+    spring = replace(
+        spring, columns=[replace(spring["time"], spelling=dataset["time"].spelling), spring["y"]]
+    )
+    times = forecast(preprocessing, spring)[0][0]["times"]
+    assert times == ["2025-03-30T01:00:00+01:00", "2025-03-30T03:00:00+02:00"]
+
+
+def test_days_in_a_zone_stay_at_midnight(read):
+    hours = berlin_hours("2024-03-01", 24 * 239)
+    dataset = read("time,y", [(time.isoformat(), time.day) for time in hours if time.hour == 0])
+    preprocessing, warnings = model(dataset)
+    assert forecast(preprocessing, dataset)[0][0]["times"] == [
+        "2024-10-27T00:00:00+02:00",
+        "2024-10-28T00:00:00+01:00",
+    ]
+    assert warnings == []
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+@pytest.mark.parametrize("start", ["2024-10-25", "2024-03-29"])
+def test_local_times_with_no_zone_may_repeat_or_skip_the_hour_of_a_change(read, start, direction):
+    times = [time + timedelta(minutes=part) for time in berlin_hours(start, 100) for part in (0, 30)]
+    dataset = read("time,y", [(f"{time:%F %T}", n) for n, time in enumerate(times)][::direction])
+    preprocessing, warnings = model(dataset)
+    assert dataset["y"].values[preprocessing.timeline.steps(dataset).rows].tolist() == list(range(200))
+    assert warnings == []
+
+
+def test_an_hour_that_no_clock_repeats_is_refused():
+    with pytest.raises(Refusal, match="Several rows of one series have `day` 2024-01-01T02:00"):
+        model(counting(np.r_[HOURS[:50], HOURS[2]]))
+
+
+@pytest.mark.parametrize(
+    ("header", "written"),
+    [
+        ("Time", "{:%H:%M:%S}"),
+        ("at", "{:%H.%M.%S}"),
+        ("at", "{:%I %p}"),
+        ("Hour", "{.hour}"),
+        ("hr", "{:%H}"),
+        ("time", "{.hour}00"),
+    ],
+)
+def test_a_date_and_a_time_of_day_make_one_time(read, header, written):
+    hours = HOURS[:479].tolist()
+    dataset = read(f"Date,{header},y", [(t.date(), written.format(t), n) for n, t in enumerate(hours)][::-1])
+    preprocessing, warnings = model(dataset)
+    (answer,), _ = forecast(preprocessing, dataset)
+    assert (answer["value"], answer["times"]) == ([478, 478], ["2024-01-20T23:00:00", "2024-01-21"])
+    assert warnings == []
+
+
+def test_hours_and_minutes_may_stand_apart_but_numbered_shops_are_no_hours():
+    days, quarters = np.repeat(DAYS[:3], 96), np.tile(np.arange(96), 3)
+    dataset = table(day=days, hour=quarters // 4, minute=quarters % 4 * 15, y=np.arange(288) / 2)
+    assert forecast(model(dataset)[0], dataset)[0][0]["times"] == ["2021-01-04", "2021-01-04T00:15:00"]
+    with pytest.raises(Refusal, match=r"Name the columns that tell them apart in `data\.series`"):
+        model(table(day=np.repeat(DAYS[:9], 24), shop=np.tile(np.arange(1, 25), 9), y=np.arange(216) / 2))
+
+
+def test_rows_that_are_equal_in_every_cell_count_once():
+    rows = np.r_[:20, 5, 5, 19]
+    dataset = table(day=DAYS[rows], note=np.full(23, np.nan), y=rows / 2)
+    preprocessing, warnings = model(dataset, exclude=["note"])
+    assert preprocessing.timeline.steps(dataset).rows.tolist() == list(range(20))
+    assert warnings == ["Rows that repeat another in every cell are left out: 3 of 23."]
+    assert forecast(preprocessing, dataset)[0][0]["times"] == ["2021-01-21", "2021-01-22"]
+
+
+def history(blank_days):
+    days = np.r_[:120, blank_days].astype(int)
+    return table(day=DAYS[days], y=np.where(days < 120, 100 + 2 * days, np.nan))
+
+
+@pytest.mark.parametrize(
+    ("blank_days", "answered"),
+    [
+        ([120], [120]),
+        ([120, 121, 122], [120, 121, 122]),
+        (range(120, 140), [120, 121, 122]),
+        ([122], [120]),
+        ([130], []),
+    ],
+)
+def test_blank_rows_at_the_end_are_the_times_to_forecast(blank_days, answered):
+    preprocessing, _ = model(history([]), window=12, horizon=3)
+    dataset = history(blank_days)
+    (answer,), samples = forecast(preprocessing, dataset)
+    assert answer == {"value": [338] * 3, "times": ["2021-05-01", "2021-05-02", "2021-05-03"]}
+    left = len(blank_days) - len(answered)
+    said = [each for each in preprocessing.warnings(samples) if "horizon" in each]
+    assert [f"get no forecast: {left}." in each for each in said] == ([True] if left else [])
+
+    cells = list(preprocessing.placed(*forecast(preprocessing, dataset, every_window=True)))
+    assert [(row, value) for title, row, value in cells if title == "predicted y"] == [
+        (row, 338) for row in answered
+    ]
+    assert [(row, value) for title, row, value in cells if title == "day +2"][-1] == (119, "2021-05-02")
+
+
+def test_blank_rows_may_skip_a_holiday_where_training_did():
+    days = np.delete(DAYS[:100], [17, 60, 97])
+    preprocessing, _ = model(counting(days[:-3]))
+    dataset = table(day=days[:-1], y=np.r_[:94, np.nan, np.nan])
+    assert forecast(preprocessing, dataset)[0][0]["times"] == ["2021-04-07", "2021-04-09"]
+
+
+def test_a_timeline_of_the_first_release_reads_blank_rows_as_before():
+    preprocessing, _ = model(history([]))
+    old = replace(preprocessing, timeline=replace(preprocessing.timeline, targets=(), calendars=()))
+    assert forecast(old, history([120]))[0][0]["times"] == ["2021-05-02", "2021-05-03"]
+
+
+def test_every_series_that_is_left_out_is_named():
+    sizes = {"long": 20, "new": 4, "newer": 2, "blank": 6}
+    shops = [name for name, size in sizes.items() for _ in range(size)]
+    days = np.concatenate([DAYS[:size] for size in sizes.values()])
+    dataset = table(day=days, shop=shops, y=np.r_[:26, [np.nan] * 6])
+    preprocessing, warnings = model(dataset, series="shop")
+    assert warnings[-1].endswith("are left out: `new`, `newer`, `blank`.")
+    pool = Pool(dataset, preprocessing.targets.values(), preprocessing.timeline)
+    assert not [each for each in preprocessing.warnings(pool.of(None)) if "Series" in each]
+
+    answers, samples = forecast(preprocessing, dataset)
+    assert [each["series"]["shop"] for each in answers] == ["long", "new"]
+    assert preprocessing.warnings(samples)[0].endswith("get no forecast: `newer`, `blank`.")
