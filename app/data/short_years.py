@@ -1,10 +1,17 @@
 """Which hundred years a column's two-digit years fall in."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from datetime import UTC, datetime
 from itertools import pairwise
 
+import numpy as np
+
+from app.data.dataset import FIRST_SHORT_YEAR
 from app.data.dates import name_words
+from app.data.zones import Seconds
+
+TRIED_YEARS = (FIRST_SHORT_YEAR, FIRST_SHORT_YEAR + 400)  # Leap years repeat after 400.
 
 _PAST = re.compile(
     r"birth|\b(born|dob|bday|geb|geboren|death|died|founded|built|hired?)\b|geburt|geboorte|naissance|nasci|nacim"
@@ -39,11 +46,25 @@ def place_years(name: str, endings: Collection[int], this_year: int) -> list[int
     return placed
 
 
-def first_short_year(name: str, first: int, last: int, this_year: int) -> int:
-    """Returns the first of a hundred years that hold a column's own, with room for later cells."""
+def first_short_year(name: str, readings: Iterable[tuple[Seconds, Seconds]]) -> int:
+    """Returns the first of a hundred years that hold a column's own, with room for later cells.
+
+    Each pair has some of its dates as read with each of TRIED_YEARS, where only short years differ.
+    """
+    this_year, endings, years = datetime.now(UTC).year, set[int](), set[int]()
+    for usual, moved in readings:
+        endings |= {year % 100 for year in _years(usual[usual != moved])}
+        years |= _years(usual)
+    if not (years := set(place_years(name, endings, this_year)) if endings else years):
+        return FIRST_SHORT_YEAR
     ahead = 1 if _says(_PAST, name) else _MAX_YEARS_AHEAD if _says(_FUTURE, name) else _USUAL_YEARS_AHEAD
-    halfway = (last + first + 99) // 2
-    return max(last, min(halfway, this_year + ahead)) - 99
+    halfway = (min(years) + max(years) + 99) // 2
+    return max(*years, min(halfway, this_year + ahead)) - 99
+
+
+def _years(values: Seconds) -> set[int]:
+    moments = values[np.isfinite(values)].astype(np.int64).astype("datetime64[s]")
+    return set((np.unique(moments.astype("datetime64[Y]")).astype(np.int64) + 1970).tolist())
 
 
 def _says(words: re.Pattern[str], name: str) -> bool:

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from app.data.dataset import DateOrder, Spelling, date_label
+import numpy as np
+
+from app.data.dataset import SECONDS_PER_DAY, DateOrder, Spelling, date_label
 from app.data.dates import is_date, to_seconds
 from app.data.spelling import DecimalMark, is_gap
 from app.data.tables.labels import category_column, is_text, text_column, warn_of_totals
@@ -220,7 +222,10 @@ class Typist:
         )
         if (offsets := moments.offsets()) is None:
             return column
-        spelling = replace(column.spelling, zone=find_zone(self._shelf.floats(values), offsets))
+        wall = self._shelf.floats(values)
+        if not np.nan_to_num(offsets).any() and not np.nan_to_num(wall % SECONDS_PER_DAY).any():
+            return column  # Midnight in UTC is how many programs write a plain date.
+        spelling = replace(column.spelling, zone=find_zone(wall, offsets))
         return column._replace(spelling=spelling, offsets=self._shelf.put([offsets]))
 
     def _put(

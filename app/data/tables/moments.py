@@ -5,14 +5,13 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import cached_property, partial
 
 import numpy as np
 
 from app.data.dataset import FIRST_SHORT_YEAR, DateOrder
 from app.data.dates import ORDERS, is_date, name_words, offsets_of, possible_orders, split, to_seconds
-from app.data.short_years import first_short_year, place_years
+from app.data.short_years import TRIED_YEARS, first_short_year
 from app.data.spelling import is_gap
 from app.data.tables.spool import Cells
 from app.data.tables.strays import MOST_STRAYS, STRAY, Values, each_once
@@ -77,11 +76,6 @@ class Moments:
         return any("1111" not in split(shape).day for shape in self.open_shapes)
 
     @property
-    def has_short_years(self) -> bool:
-        """Whether some year has two digits, in any form of date."""
-        return any("111" not in split(shape).day for shape in self._dated)
-
-    @property
     def unknown_zone(self) -> str | None:
         """The shape of a date that names a zone whose offset is not known."""
         return next((shape for shape in self._zoned if np.isnan(offsets_of([shape])[0])), None)
@@ -96,20 +90,15 @@ class Moments:
 
     def first_short_year(self, order: DateOrder) -> int:
         """Returns the first of the hundred years that two digits mean in this column."""
-        this_year, endings = datetime.now(UTC).year, set[int]()
-        trial = self._trials.get(order) or next(iter(self._trials.values()))
-        years = _years(np.array([trial.first, trial.last]))
-        if self.has_short_years:
-            for texts in self.cells.batches():
-                # Only a short year moves with the century.
-                usual, moved = (
-                    self._values(texts, order, first) for first in (FIRST_SHORT_YEAR, FIRST_SHORT_YEAR + 400)
-                )
-                endings |= {year % 100 for year in _years(usual[usual != moved])}
-        years = set(place_years(self.cells.name, endings, this_year)) if endings else years
-        if not years:
-            return FIRST_SHORT_YEAR
-        return first_short_year(self.cells.name, min(years), max(years), this_year)
+        if all("111" in split(shape).day for shape in self._dated):
+            trial = self._trials.get(order) or next(iter(self._trials.values()))
+            ends = np.array([trial.first, trial.last])
+            return first_short_year(self.cells.name, [(ends, ends)])
+        tried = (
+            (self._values(texts, order, TRIED_YEARS[0]), self._values(texts, order, TRIED_YEARS[1]))
+            for texts in self.cells.batches()
+        )
+        return first_short_year(self.cells.name, tried)
 
     @cached_property
     def _trials(self) -> dict[DateOrder, _Trial]:
@@ -162,11 +151,6 @@ class Moments:
                 moments = np.array([text if len(text) > 9 else "" for text in texts], "datetime64[s]")
                 return np.where(np.isnat(moments), np.nan, moments.astype(np.float64))
         return each_once(partial(_seconds, order, first_year), texts)
-
-
-def _years(values: Values) -> set[int]:
-    moments = values[np.isfinite(values)].astype(np.int64).astype("datetime64[s]")
-    return set((np.unique(moments.astype("datetime64[Y]")).astype(np.int64) + 1970).tolist())
 
 
 def _seconds(order: DateOrder, first_year: int, text: str) -> float:

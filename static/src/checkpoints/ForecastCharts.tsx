@@ -11,13 +11,17 @@ interface ForecastProps {
 }
 
 /** Each forecast column, as the continuation of its history. */
-export function ForecastCharts({ history, prediction, signature }: ForecastProps) {
+export function ForecastCharts({ history: rows, prediction, signature }: ForecastProps) {
   // A model that has a time column lists it first.
   const time = signature.inputs?.[0]?.column ?? "";
   const timeOf = (row: TypedRow) => String(row[time] ?? "").trim();
   return headsOf(prediction, signature).flatMap(([{ columns }, { value = [], times = [] }]) => {
     const values = [value].flat(2);
-    const sorted = history.toSorted((a, b) => momentOf(timeOf(a)) - momentOf(timeOf(b)));
+    // Rows at the end with no target are the times to forecast.
+    const hasTarget = (row: TypedRow) => columns.some((column) => String(row[column] ?? "").trim());
+    const observed = (all: TypedRow[]) => all.slice(0, all.findLastIndex(hasTarget) + 1);
+    const history = observed(rows);
+    const sorted = observed(rows.toSorted((a, b) => momentOf(timeOf(a)) - momentOf(timeOf(b))));
     const timed = timeAxis([...sorted.map(timeOf), ...times], time);
     // Times that only the server can read, or that are being typed, give way to the rows' numbers.
     const isTimed = times.length > 0 && timed.x.every((x, index) => x > (timed.x[index - 1] ?? -Infinity));

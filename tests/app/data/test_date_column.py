@@ -1,7 +1,7 @@
 import pytest
 
 from app.data.dataset import DateOrder, Spelling
-from app.data.date_column import date_column
+from app.data.date_column import date_column, new_date_column
 
 
 def read(texts: list[str], order: DateOrder | None = None, **spelling) -> list[str]:
@@ -51,3 +51,9 @@ def test_short_years_fall_in_the_century_of_training():
 )
 def test_a_time_is_read_by_the_clocks_of_training(zone, text, expected):
     assert read([text], zone=zone) == [expected]
+
+
+def test_texts_with_no_training_make_their_own_decisions():
+    column, faults = new_date_column("born", ["31/01/55 10:00+01:00", "", "01/02/80 10:00+01:00"])
+    assert column.texts(range(3)) == ["1955-01-31T10:00:00+01:00", "", "1980-02-01T10:00:00+01:00"]
+    assert (column.date_order, column.spelling.zone, faults) == ("dmy", "+01:00", {})

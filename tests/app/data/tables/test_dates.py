@@ -33,16 +33,9 @@ def test_zones_are_kept_and_stored(read, tmp_path, content):
 
 def test_parquet_keeps_the_place_that_its_arrow_schema_names(read, tmp_path):
     path, schema = tmp_path / "times.parquet", base64.b64encode(b"\r\0\0\0Europe/Berlin\0").decode()
-    duckdb.execute(
-        f"COPY (SELECT unnest({AUTUMN})::TIMESTAMPTZ a) TO '{path}' (KV_METADATA {{'ARROW:schema': '{schema}'}})"
-    )
+    query = f"SELECT unnest({AUTUMN})::TIMESTAMPTZ a"
+    duckdb.execute(f"COPY ({query}) TO '{path}' (KV_METADATA {{'ARROW:schema': '{schema}'}})")
     assert column(read(path.read_bytes())) == AUTUMN
-
-
-def test_a_zone_that_is_not_known_is_pointed_out(read):
-    dataset = read(one_column("2024-01-31 10:00 IST", "2024-01-31 11:00 IST"))
-    assert column(dataset) == ["2024-01-31T10:00:00", "2024-01-31T11:00:00"]
-    assert any("whose zone is not known" in each for each in dataset.warnings)
 
 
 @pytest.mark.parametrize(

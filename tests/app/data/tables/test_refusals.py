@@ -101,7 +101,7 @@ def test_a_ragged_row_far_down_is_named_by_its_line(read):
         ("a;b\n1,5;2.500\n", {}, "`.` was taken to part thousands"),
         (one_column("5%"), {}, "50% is 0.5"),
         (one_column("3.5 °C"), {}, "without the unit `°C`"),
-        (one_column("2024-01-31T10:00+01:00"), {}, "without their zones"),
+        (one_column("2024-01-31 10:00 IST"), {}, "whose zone is not known"),
         (one_column("1/31/24"), {}, "month, day, year"),
         (one_column("45000", name="date"), {}, "day numbers"),
     ],
