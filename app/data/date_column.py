@@ -6,8 +6,7 @@ import numpy as np
 
 from app.data.dataset import Column, DateOrder, Spelling, date_label
 from app.data.dates import ORDERS, offsets_of, possible_orders, to_seconds
-from app.data.short_years import TRIED_YEARS, first_short_year
-from app.data.zones import find_zone, moved_to
+from app.data.zones import moved_to
 
 
 def date_column(
@@ -38,16 +37,6 @@ def date_column(
     chosen = orders[0] if len(orders) == 1 and any(map(possible_orders, texts)) else order
     kept = None if np.isnan(offsets).all() else offsets
     return Column(name, "date", values, date_order=chosen, spelling=spelling, offsets=kept), faults
-
-
-def new_date_column(name: str, texts: Sequence[str]) -> tuple[Column, dict[int, str]]:
-    """Returns the same for texts that come with no decisions, such as those of a column that is retyped."""
-    usual, moved = (
-        date_column(name, texts, None, Spelling(first_short_year=year))[0] for year in TRIED_YEARS
-    )
-    zone = None if usual.offsets is None else find_zone(usual.values, usual.offsets)
-    first_year = first_short_year(name, [(usual.values, moved.values)])
-    return date_column(name, texts, None, Spelling(first_short_year=first_year, zone=zone))
 
 
 def _orders(texts: Sequence[str], trained: DateOrder | None) -> list[DateOrder]:

@@ -119,11 +119,6 @@ def clock_seconds(text: str) -> float | None:
     return None if day else seconds
 
 
-def name_words(name: str) -> str:
-    """Returns a column's name in lower case, with a space between its words."""
-    return re.sub("_|(?<=[a-z])(?=[A-Z])", " ", name).lower()
-
-
 def offsets_of(texts: Sequence[str]) -> Seconds:
     """Returns the offset of the zone that each text names."""
     return np.array([offset_of(split(text).zone) for text in texts], np.float64)

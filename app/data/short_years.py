@@ -8,17 +8,15 @@ from itertools import pairwise
 import numpy as np
 
 from app.data.dataset import FIRST_SHORT_YEAR
-from app.data.dates import name_words
+from app.data.words import name_words
 from app.data.zones import Seconds
 
 TRIED_YEARS = (FIRST_SHORT_YEAR, FIRST_SHORT_YEAR + 400)  # Leap years repeat after 400.
 
 _PAST = re.compile(
-    r"birth|\b(born|dob|bday|geb|geboren|death|died|founded|built|hired?)\b|geburt|geboorte|naissance|nasci|nacim"
+    r"birth|geburt|geboorte|naissance|nasci|nacim|\b(born|dob|bday|geboren|death|died|founded|built|hired?)\b"
 )
-_FUTURE = re.compile(
-    r"\b(due|until|exp|ends?|deadline)\b|expir|matur|retire|renew|fällig|ablauf|échéance|venc"
-)
+_FUTURE = re.compile(r"expir|matur|retire|renew|ablauf|vencim|\b(due|until|exp|deadline)\b")
 _MAX_JUMP = 10
 _MAX_YEARS_AHEAD = 45
 _USUAL_YEARS_AHEAD = 20
@@ -68,4 +66,4 @@ def _years(values: Seconds) -> set[int]:
 
 
 def _says(words: re.Pattern[str], name: str) -> bool:
-    return bool(words.search(name_words(name)))
+    return bool(words.search(" ".join(name_words(name))))

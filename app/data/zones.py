@@ -13,7 +13,7 @@ Seconds = NDArray[np.float64]
 
 SECONDS_PER_HOUR = 3600
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_UTC_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NUMERIC = re.compile(r"(?:utc|gmt)?([-+])([01]\d|2[0-3]):?([0-5]\d)?")
 _NAMES_BY_HOURS = {
     -10: "hst",
@@ -98,7 +98,7 @@ def clock_changes(wall: Seconds) -> Seconds:
 def _jump(hour: float) -> float:
     if hour % 24 not in (23, 0, 1, 2, 3):
         return 0
-    moment = _EPOCH + timedelta(hours=hour)
+    moment = _UTC_EPOCH + timedelta(hours=hour)
     for rules in filter(None, map(_rules, _PLACES)):
         before, after = (rules.utcoffset(moment.replace(tzinfo=None, fold=fold)) for fold in (0, 1))
         if before is not None and after is not None and before != after:
@@ -113,7 +113,7 @@ def is_fixed(zone: str) -> bool:
 def _offset_at(zone: str, instant: float) -> float:
     with suppress(ValueError, OverflowError):
         if rules := _rules(zone):
-            offset = (_EPOCH + timedelta(seconds=instant)).astimezone(rules).utcoffset()
+            offset = (_UTC_EPOCH + timedelta(seconds=instant)).astimezone(rules).utcoffset()
             return np.nan if offset is None else offset.total_seconds()
     return np.nan
 

@@ -84,7 +84,7 @@ class Calendar:
         open_days = np.append(span[self._is_open(span)], span[-1])
         following = open_days[np.searchsorted(open_days, days, "right")]
         if not self.hours:
-            return following * SECONDS_PER_DAY + clock
+            return np.asarray(following * SECONDS_PER_DAY + clock)
         slots, start = self._slots, _weekdays(days) * SECONDS_PER_DAY
         today = slots[np.searchsorted(slots, start + clock, "right")] - start
         opening = slots[np.searchsorted(slots, _weekdays(following) * SECONDS_PER_DAY)] % SECONDS_PER_DAY

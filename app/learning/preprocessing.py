@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import repeat
 from pathlib import Path
 from typing import Any, Self
 
@@ -116,14 +115,10 @@ class Preprocessing:
             f"{name} +{ahead}": [each[ahead - 1] for each in times] for ahead in self.timeline.future
         } | cells
 
-    def placed(self, predictions: Sequence[Prediction], samples: Samples) -> Iterator[tuple[str, int, Any]]:
-        """Yields the cells of a download as title, row and value.
-
-        A forecast stands on the last row of its window, and each step again on the row that asked for it.
-        """
-        cells = self.tabulate(predictions)
-        for title, values in cells.items():
-            yield from zip(repeat(title), samples.rows.tolist(), values, strict=False)
+    def asked_cells(
+        self, predictions: Sequence[Prediction], samples: Samples
+    ) -> Iterator[tuple[str, int, Any]]:
+        """Yields as title, row and value each step of a forecast that a row with no target asked for."""
         if self.timeline is None:
             return
         asking, forecasts = asking_rows(self.timeline, samples), self._values(predictions)

@@ -8,7 +8,7 @@ from app.learning.aiming import columns_of
 from app.learning.features.base import Cell
 from app.learning.ordering import repeats
 from app.learning.spec import JobData, TaskName, listed
-from app.learning.time_of_day import is_clock, times_of_day
+from app.learning.time_of_day_inference import is_clock, times_of_day
 from app.learning.timeline import Timeline, times_of
 from engine.document.ends import Ends
 

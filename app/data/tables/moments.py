@@ -10,7 +10,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from app.data.dataset import FIRST_SHORT_YEAR, DateOrder
-from app.data.dates import ORDERS, is_date, name_words, offsets_of, possible_orders, split, to_seconds
+from app.data.dates import ORDERS, is_date, offsets_of, possible_orders, split, to_seconds
 from app.data.short_years import TRIED_YEARS, first_short_year
 from app.data.spelling import is_gap
 from app.data.tables.spool import Cells
@@ -56,7 +56,9 @@ class Moments:
     @property
     def number_form(self) -> str | None:
         """What its numbers are, if both they and the column's name speak of dates."""
-        if not self._filled or not _DATE_NAME.search(name_words(self.cells.name)):
+        if not self._filled or not _DATE_NAME.search(
+            re.sub("(?<=[a-z])(?=[A-Z])", " ", self.cells.name).lower()
+        ):
             return None
         form = next(
             (name for form, name in _NUMBER_FORMS.items() if all(map(form.fullmatch, self._filled))), None

@@ -212,11 +212,11 @@ def test_blank_rows_at_the_end_are_the_times_to_forecast(blank_days, answered):
     said = [each for each in preprocessing.warnings(samples) if "horizon" in each]
     assert [f"get no forecast: {left}." in each for each in said] == ([True] if left else [])
 
-    cells = list(preprocessing.placed(*forecast(preprocessing, dataset, every_window=True)))
-    assert [(row, value) for title, row, value in cells if title == "predicted y"] == [
-        (row, 338) for row in answered
+    answers, samples = forecast(preprocessing, dataset, every_window=True)
+    assert list(preprocessing.asked_cells(answers, samples)) == [
+        ("predicted y", row, 338) for row in answered
     ]
-    assert [(row, value) for title, row, value in cells if title == "day +2"][-1] == (119, "2021-05-02")
+    assert (samples.rows[-1], preprocessing.tabulate(answers)["day +2"][-1]) == (119, "2021-05-02")
 
 
 def test_blank_rows_may_skip_a_holiday_where_training_did():

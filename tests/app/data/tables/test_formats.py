@@ -111,7 +111,7 @@ def test_parquet_types(read):
     assert cells(dataset) == [
         {
             'a "b': 0.1,
-            "moment": "2024-01-31T09:00:00",
+            "moment": "2024-01-31T09:00:00+00:00",
             "flag": "true",
             "price": 1.25,
             "tags": '["x","y"]',
