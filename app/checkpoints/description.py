@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from app.checkpoints.codec import load_recipe
@@ -26,8 +26,10 @@ class Description:
 
 
 def metadata(name: str, graph: dict[str, Any], recipe: dict[str, Any]) -> dict[str, str]:
-    # The holdout names a dataset of this server.
-    recipe = {key: value for key, value in recipe.items() if key != "holdout"}
+    # The holdout names a dataset of this server, and the moves are about one of its checkpoints.
+    recipe = {key: value for key, value in recipe.items() if key not in ("holdout", "moves")}
+    if recipe.get("lineage"):
+        recipe["lineage"] = [asdict(seen.for_download()) for seen in load_recipe(recipe).lineage or ()]
     description = {"format": METADATA_FORMAT, "name": name, "graph": graph, **recipe}
     return {"format": "pt", METADATA_KEY: json.dumps(description)}
 
@@ -39,14 +41,18 @@ def description_in(notes: Mapping[str, str]) -> Description | None:
         found = parse_json(notes[METADATA_KEY].encode())
         if found["format"] > METADATA_FORMAT:
             raise Refusal("This file was written by a newer Layersmith. Upgrade Layersmith to read it.")
-        recipe = load_recipe({**found, "holdout": None})
+        recipe = load_recipe({**found, "holdout": None, "moves": ()})
         _check_consistent(recipe)
+        if recipe.lineage:
+            recipe = replace(recipe, lineage=tuple(seen.for_download() for seen in recipe.lineage))
         return Description(str(found["name"]), dict(found["graph"]), recipe)
     except (ValueError, TypeError, KeyError) as error:
         raise Refusal(DAMAGED) from error
 
 
 def _check_consistent(recipe: Recipe) -> None:
+    for keys in (keys for seen in recipe.lineage or () for keys in (seen.learnt, seen.held) if keys):
+        keys.unpacked()
     if recipe.preprocessing is None:
         return
     if Recipe.bound(recipe.args, recipe.preprocessing).binding != recipe.binding:

@@ -42,6 +42,8 @@ def download(store: Store, checkpoint: CheckpointRow, file_format: str) -> Downl
     model = store.models.get(checkpoint.model_id, checkpoint.model_version)
     # The notes say how the weights came to this server.
     recipe = {key: value for key, value in checkpoint.recipe.items() if key not in (BACKBONE, INIT_REPORT)}
+    if BACKBONE in checkpoint.recipe:  # It has seen no row of any dataset here.
+        recipe["lineage"] = []
     described = metadata(model.name, model.graph, recipe)
     if file_format == "safetensors":
         return rehearsed(lease, lambda: write_safetensors(lease.streams(), described))

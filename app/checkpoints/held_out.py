@@ -3,27 +3,55 @@
 from app.checkpoints.recipe import Recipe
 from app.data.dataset import Dataset
 from app.errors import Refusal
+from app.learning.lineage import History, answers_in, input_columns
 from app.learning.pool import Pool
 from app.learning.samples import Samples
 from app.learning.splits import Holdout
+
+_SCORE_THEM_ANYWAY = "Score it on new rows, or send `split: train` to see how well it fits its training rows."
 
 
 def samples_to_score(
     recipe: Recipe, dataset: Dataset, dataset_id: int, split: str | None
 ) -> tuple[str | None, Samples, list[str]]:
-    """The split that is meant, its samples, and warnings of rows that are left out."""
+    """Returns the split that is meant, its samples, and warnings of rows that are left out.
+
+    Only `train` has rows that the weights learnt from. Asking for the split that it returns gives the same.
+    """
     preprocessing, holdout = recipe.for_rows(None), recipe.holdout
     pool = Pool(dataset, preprocessing.targets.values(), preprocessing.timeline)
     split = split or ("test" if "test" in dataset.splits else None)
-    if holdout and holdout.dataset_id == dataset_id and split in ("train", "validation"):
-        return split, _as_in_its_job(holdout, pool, split), []
-    return split, pool.require(split), pool.warnings(split)
+    if holdout and holdout.dataset_id == dataset_id and split != "test":
+        split = split or "validation"
+        if len(samples := _as_in_its_job(holdout, pool, split)):
+            return split, samples, []
+    if split == "train" and split in dataset.splits:
+        return split, pool.require(split), pool.warnings(split)
+    history = History.of(recipe.lineage or (), dataset, input_columns(preprocessing, dataset))
+    if split is None and history.learnt.any():
+        split = "validation"
+    # A copy of the job's dataset, or one that has grown, gets the splits that it lacks from the lineage.
+    is_implied = split in ("train", "validation") and split not in dataset.splits and history.learnt.any()
+    within = None if is_implied else split
+    samples, warnings = pool.require(within), pool.warnings(within)
+    learnt = answers_in(history.learnt, samples, pool.timeline)
+    if split == "train":
+        return split, samples[learnt], warnings
+    what = f"{len(samples):,} {f'{within} ' if within else ''}{'windows' if pool.timeline else 'rows'}"
+    if learnt.all():
+        raise Refusal(f"This checkpoint learnt from all {what}, so none is held out. {_SCORE_THEM_ANYWAY}")
+    if learnt.any():
+        warnings.append(f"The checkpoint learnt from {learnt.sum():,} of the {what}, so those are left out.")
+    if history.untold:
+        warnings.append("It cannot be told whether the checkpoint learnt from any of these rows.")
+    return split, samples[~learnt], warnings
 
 
 def _as_in_its_job(holdout: Holdout, pool: Pool, split: str) -> Samples:
+    """Returns none for a `validation` split of the dataset's own that the job did not use."""
     training, validation = holdout.split(pool)
-    if len(samples := training if split == "train" else validation):
-        return samples
-    if split not in pool.dataset.splits:
-        raise Refusal("This checkpoint's job held out no rows, so there is no `validation` split.")
-    return pool.require(split)
+    if not len(samples := training if split == "train" else validation) and split not in pool.dataset.splits:
+        raise Refusal(
+            f"This checkpoint's job held out no rows, so there is no `validation` split. {_SCORE_THEM_ANYWAY}"
+        )
+    return samples

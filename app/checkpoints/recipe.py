@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from app.checkpoints.moves import Move
 from app.data.dataset import GapRules, Spelling
 from app.errors import Refusal
+from app.learning.lineage import Lineage
 from app.learning.preprocessing import Preprocessing
 from app.learning.splits import Holdout
 from engine.document import Binding, setup
@@ -35,6 +37,10 @@ class Recipe:
     gap_rules: GapRules = field(default_factory=GapRules)
     spellings: dict[str, Spelling] = field(default_factory=dict)
     """By column, how training's cells were read."""
+    lineage: Lineage | None = None
+    """The rows that the weights have seen. None where no record was kept."""
+    moves: tuple[Move, ...] = ()
+    """How its job laid out the weights of `init_from`."""
 
     @classmethod
     def bound(cls, args: dict[str, Any], preprocessing: Preprocessing) -> "Recipe":

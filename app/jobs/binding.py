@@ -47,15 +47,14 @@ def _shaped(target: Target, given: tuple[int, ...], loss_type: Any) -> Target:
     return replace(target, one_logit=loss_type == BINARY_LOSS or (loss_type is None and given == (1,)))
 
 
-def checked_network(graph: Any, recipe: Recipe, dataset: Dataset) -> tuple[Network, Report]:
-    """The network of a bound recipe, and its report. Refuses one that could not train on the dataset."""
+def checked_network(graph: Any, recipe: Recipe) -> tuple[Network, Report]:
+    """The network of a bound recipe, and its report. Refuses one that does not suit the data."""
     assert recipe.preprocessing is not None
     result = setup(graph, recipe.args, recipe.binding)
     if result.network is None:
         refusal = faulty_model(result.report.to_json())
         hint = _likely_task(setup(graph, recipe.args).report, result.report, recipe.preprocessing)
         raise Refusal(f"{refusal} {hint}".strip(), refusal.problems)
-    _check_tokens(result.network, recipe.preprocessing, dataset)
     return result.network, result.report
 
 
@@ -79,7 +78,7 @@ def _likely_task(drawn: Report, bound: Report, preprocessing: Preprocessing) -> 
     return ""
 
 
-def _check_tokens(network: Network, preprocessing: Preprocessing, dataset: Dataset) -> None:
+def check_tokens(network: Network, preprocessing: Preprocessing, dataset: Dataset) -> None:
     """In every row, as an Embedding may have a size of its own in place of `$vocabulary`."""
     for name, count in network.token_counts.items():
         for feature in preprocessing.inputs[name].features:

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from app.checkpoints.moves import moved
 from app.data.dataset import Dataset
 from app.jobs.controls import augmenter_for, controls
 from app.jobs.messages import Assignment
@@ -28,8 +29,10 @@ class Rig:
         self._examples = self.preprocessing.examples(self.training, assignment.scratch)
         self.network = recipe.stored_network(assignment.graph)
         self.network.initialize(self._spec["seed"])
-        if assignment.weights:
-            self.network.set_states(assignment.weights, strict=bool(assignment.state))
+        if assignment.state:
+            self.network.set_states(assignment.weights)
+        elif assignment.weights:
+            self.network.set_states(moved(assignment.weights, recipe.moves, self.network), strict=False)
 
     def new_trainer(self, threads: int | None) -> Trainer:
         settings = {key: self._spec[key] for key in ("batch_size", "seed", "shuffle", "device", "freeze")}

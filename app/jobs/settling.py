@@ -9,13 +9,14 @@ from app.checkpoints.recipe import Recipe, WeightedLoss
 from app.data.dataset import Dataset
 from app.data.findings import findings
 from app.errors import Refusal
-from app.jobs.binding import bind, checked_network
+from app.jobs.binding import bind, check_tokens, checked_network
 from app.jobs.controls import augmenter_for, settled_controls
 from app.jobs.devices import OWN_DEVICES, Devices
 from app.jobs.losses import asked_losses, settled_loss
 from app.jobs.memory import check_memory
 from app.jobs.metrics import monitors, watched
 from app.jobs.spec import JobSettings
+from app.jobs.warm_start import Parent, WarmStart, check_embeddings, warm_start
 from app.learning.fitting import Fitted, fit
 from app.learning.preprocessing import Preprocessing
 from engine.document.ends import Ends
@@ -38,6 +39,7 @@ class Settled:
     warnings: list[str]
     steps_per_epoch: int
     is_validated: bool
+    start: WarmStart | None
 
 
 @dataclass
@@ -56,14 +58,16 @@ def settle(
     earlier: Preprocessing | None = None,
     done: Groundwork | None = None,
     devices: Devices = OWN_DEVICES,
+    parent: Parent | None = None,
 ) -> Settled:
-    """`earlier` is the preprocessing of the checkpoint that the job starts from."""
+    """`earlier` is the preprocessing of the `parent`, the checkpoint that the job starts from."""
     ends = Ends.of(graph, asked.args)
     if not ends.inputs or not ends.outputs:
         Recipe(asked.args).network(graph)
     done, key = done or Groundwork(), (asked.data, ends, asked.seed)
     if done.fitted is None or done.key != key:
-        done.fitted, done.key, done.warnings = fit(dataset, asked.data, ends, asked.seed, earlier), key, None
+        done.fitted = fit(dataset, asked.data, ends, asked.seed, earlier, parent.lineage if parent else ())
+        done.key, done.warnings = key, None
     fitted = done.fitted
     losses = asked_losses(asked.data, asked.loss, fitted.preprocessing.targets)
     recipe = bind(graph, asked.args, fitted.preprocessing, losses)
@@ -71,9 +75,19 @@ def settle(
     spec, weighted = _with_defaults(asked, preprocessing, losses)
     spellings = {name: dataset[name].spelling for name in preprocessing.columns()}
     recipe = replace(
-        recipe, losses=weighted, holdout=fitted.holdout, gap_rules=dataset.gap_rules, spellings=spellings
+        recipe,
+        losses=weighted,
+        holdout=fitted.holdout,
+        gap_rules=dataset.gap_rules,
+        spellings=spellings,
+        lineage=fitted.lineage,
     )
-    network, report = checked_network(graph, recipe, dataset)
+    network, report = checked_network(graph, recipe)
+    if parent:
+        check_embeddings(parent, earlier, preprocessing, network)
+    check_tokens(network, preprocessing, dataset)
+    if start := warm_start(parent, earlier, graph, recipe, network) if parent else None:
+        recipe = replace(recipe, moves=start.moves)
     rows = len(fitted.training)
     check_trainable(network, recipe.objective, rows=rows, batch_size=asked.batch_size, freeze=asked.freeze)
     check_shares(network, min(rows, asked.batch_size), asked.replicas)
@@ -90,7 +104,10 @@ def settle(
     if done.warnings is None:
         done.warnings = data_warnings(dataset, preprocessing)
     warnings = [*fitted.warnings, *done.warnings, *model_warnings, *_unvalidated_warnings(spec, fitted)]
-    return Settled(spec, recipe, network, report, warnings, steps_per_epoch, len(fitted.validation) > 0)
+    warnings += start.warnings if start else []
+    return Settled(
+        spec, recipe, network, report, warnings, steps_per_epoch, len(fitted.validation) > 0, start
+    )
 
 
 def _with_defaults(

@@ -8,14 +8,17 @@ from typing import Any
 from app.checkpoints.codec import dump_recipe, load_recipe
 from app.checkpoints.exchange import init_report_of
 from app.data.library import Library
-from app.errors import Refusal, listing
+from app.errors import listing
+from app.jobs.ancestry import lineage_of
 from app.jobs.devices import Devices
 from app.jobs.metrics import monitors
 from app.jobs.settling import Groundwork, Settled, settle
 from app.jobs.spec import JobRequest
+from app.jobs.warm_start import Parent
+from app.learning.inheriting import FRESH
+from app.learning.lineage import Lineage
 from app.store import Store
-from app.store.tables import JobRow
-from engine.layers.network import Network
+from app.store.tables import BACKBONE, CheckpointRow, JobRow
 from engine.train.freezing import frozen_names
 
 
@@ -47,12 +50,13 @@ def prepare(
     dataset = library.open(asked.data.dataset_id)
     start = store.checkpoints.get(asked.init_from.checkpoint) if asked.init_from else None
     earlier = load_recipe(start.recipe).preprocessing if start else None
-    settled = settle(asked, model.graph, dataset, earlier, done, devices)
-    spec: dict[str, Any] = {**settled.spec, "model_version": model.version}
-    init_report = None
+    parent = None
     if start and asked.init_from:
+        parent = _parent(store, start, lineage_of(store, library, start, dataset), asked.init_from.strict)
+    settled = settle(asked, model.graph, dataset, earlier, done, devices, parent)
+    spec: dict[str, Any] = {**settled.spec, "model_version": model.version}
+    if start:
         spec["init_from"]["checkpoint"] = start.id
-        init_report = _check_start(store, start.id, settled.network, asked.init_from.strict)
     assert settled.recipe.preprocessing is not None
     job = JobRow(
         model_id=model.id,
@@ -61,8 +65,8 @@ def prepare(
         spec=spec,
         recipe=dump_recipe(settled.recipe),
         monitors=monitors(settled.recipe.preprocessing),
-        warnings=settled.warnings + _frozen_unlearnt(settled.network, asked.freeze, init_report),
-        init_report=init_report,
+        warnings=settled.warnings + _frozen_unlearnt(settled, asked.freeze),
+        init_report=init_report_of(settled.start.report) if settled.start else None,
         init_checkpoint_id=start.id if start else None,
         steps_per_epoch=settled.steps_per_epoch,
         backend=devices.backend_for(asked.device),
@@ -70,25 +74,22 @@ def prepare(
     return Prepared(job, settled)
 
 
-def _frozen_unlearnt(network: Network, freeze: list[str], init_report: dict[str, Any] | None) -> list[str]:
-    unloaded = frozen_names(network, freeze).difference(init_report["loaded"] if init_report else ())
+def _frozen_unlearnt(settled: Settled, freeze: list[str]) -> list[str]:
+    network, start = settled.network, settled.start
+    partly = {move.tensor for move in settled.recipe.moves if FRESH in move.slots.sources}
+    unloaded = frozen_names(network, freeze) - (set(start.report.loaded if start else ()) - partly)
     if not (names := [name for name, _ in network.named_params() if name in unloaded]):
         return []
+    wholly = "wholly " if partly.intersection(names) else ""
     return [
-        f"Frozen, but not loaded from a checkpoint, and so never learnt: {listing(names, 4)}. "
+        f"Frozen, but not {wholly}loaded from a checkpoint, and so never learnt: {listing(names, 4)}. "
         "Start from weights that have them (`init_from`), or unfreeze them."
     ]
 
 
-def _check_start(store: Store, checkpoint_id: int, network: Network, strict: bool) -> dict[str, Any]:
-    report = network.check_states(
-        {each.name: each.shape for each in store.checkpoints.weights(checkpoint_id)}
-    )
-    if not report.loaded:
-        raise Refusal(f"No tensor of checkpoint {checkpoint_id} fits the model. {report.describe()}")
-    if strict and not report.exact:
-        raise Refusal(
-            f"Checkpoint {checkpoint_id} does not fit the model exactly. {report.describe()} "
-            "Set `init_from.strict` to false to load what fits and start the rest afresh."
-        )
-    return init_report_of(report)
+def _parent(store: Store, start: CheckpointRow, lineage: Lineage, strict: bool) -> Parent:
+    shapes = {each.name: each.shape for each in store.checkpoints.weights(start.id)}
+    uploaded = start.init_report or {}
+    untrained = frozenset([*uploaded.get("missing", ()), *uploaded.get("misshapen", ())])
+    is_backbone = BACKBONE in start.recipe or start.recipe.get("lineage") == []
+    return Parent(start.id, shapes, lineage, strict, untrained, has_class_names=not is_backbone)

@@ -8,8 +8,11 @@ import numpy as np
 from app.data.dataset import GAP, Column, Dataset
 from app.errors import Refusal, listing
 from app.learning.aiming import aims_by_output, columns_of, target_of, task_of
+from app.learning.dividing import Division, divide
 from app.learning.feed import Feed
 from app.learning.feeding import Feeder
+from app.learning.inheriting import with_new_categories
+from app.learning.lineage import Lineage, input_columns
 from app.learning.pool import Pool
 from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Samples
@@ -28,11 +31,19 @@ class Fitted:
     holdout: Holdout
     training: Samples
     validation: Samples
+    lineage: Lineage
     warnings: list[str]
 
 
-def fit(dataset: Dataset, spec: JobData, ends: Ends, seed: int, earlier: Preprocessing | None) -> Fitted:
-    """`earlier` belongs to the checkpoint that a job starts from. What still fits is kept."""
+def fit(
+    dataset: Dataset,
+    spec: JobData,
+    ends: Ends,
+    seed: int,
+    earlier: Preprocessing | None,
+    lineage: Lineage = (),
+) -> Fitted:
+    """`earlier` and `lineage` belong to the checkpoint that a job starts from. What still fits is kept."""
     aims = aims_by_output(spec, ends)
     tasks = {name: task_of(dataset, aim, spec) for name, aim in aims.items()}
     timeline = timeline_of(dataset, spec, ends, set(tasks.values()))
@@ -44,22 +55,37 @@ def fit(dataset: Dataset, spec: JobData, ends: Ends, seed: int, earlier: Preproc
     columns = _columns_by_input(dataset, spec, ends, targets, timeline)
     pool = Pool(dataset, targets.values(), timeline)
     holdout = Holdout(spec.dataset_id, spec.validation, seed, spec.group, spec.time)
-    training, validation = holdout.split(pool)
-    rows, warnings = training.rows, pool.warnings() + _group_warnings(dataset, spec.group)
-    if timeline and training.steps:
-        rows = training.steps.rows[training.history(timeline.window)]
-        timeline, skips = timeline.fitted(training.steps)
-        warnings += skips
-    feeder = Feeder(
-        spec, ends, columns, rows, set(tasks.values()), timeline.window if timeline else None, earlier
-    )
-    feeds = feeder.feeds()
-    fitted = {
-        name: _inheriting(_placed(targets.get(name), feeds).fitted(training, spec.normalize), earlier)
-        for name in aims
-    }
-    preprocessing = Preprocessing(feeds, fitted, timeline, has_heads=spec.targets is not None)
-    return Fitted(preprocessing, holdout, training, validation, warnings + feeder.warnings)
+
+    def fitted_to(division: Division) -> Fitted:
+        training, stepped = division.training, timeline
+        rows, warnings = (
+            training.rows,
+            pool.warnings() + _group_warnings(dataset, spec.group) + division.warnings,
+        )
+        if timeline and training.steps:
+            rows = training.steps.rows[training.history(timeline.window)]
+            stepped, skips = timeline.fitted(training.steps)
+            warnings += skips
+        window = timeline.window if timeline else None
+        grown, notes = with_new_categories(earlier, columns, rows, ends) if earlier else (None, [])
+        feeder = Feeder(spec, ends, columns, rows, set(tasks.values()), window, grown)
+        feeds = feeder.feeds()
+        fitted = {
+            name: _inheriting(_placed(targets.get(name), feeds).fitted(training, spec.normalize), earlier)
+            for name in aims
+        }
+        preprocessing = Preprocessing(feeds, fitted, stepped, has_heads=spec.targets is not None)
+        warnings += notes + feeder.warnings
+        return Fitted(
+            preprocessing, division.holdout, training, division.validation, division.lineage, warnings
+        )
+
+    inputs = list({column.name: column for each in columns.values() for column in each}.values())
+    result = fitted_to(divide(holdout, pool, inputs, lineage))
+    # A column that turns out to feed nothing, such as an id, must not tell copies of a row apart.
+    if len(used := input_columns(result.preprocessing, dataset)) < len(inputs):
+        result = fitted_to(divide(holdout, pool, used, lineage))
+    return result
 
 
 def _columns_by_input(

@@ -1,89 +1,125 @@
-"""Which samples a job trains on and which it holds out."""
+"""Which samples a job trains on and which it holds out, as its recipe stores that."""
 
+import base64
+import zlib
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from app.data.dataset import GAP
+from app.data.dataset import GAP, Rows
 from app.errors import Refusal, listing
 from app.learning.pool import Pool
 from app.learning.samples import Flags, Samples
 from app.learning.tasks import Classification, Target
 from app.learning.timeline import times_of
 
+Moments = NDArray[np.float64]
+
 
 @dataclass(frozen=True)
 class Holdout:
-    """All that it takes to find a job's split again."""
+    """All that it takes to find a job's split again. Stored: keep its fields."""
 
     dataset_id: int
     fraction: float
     seed: int
     group: str | None = None
     time: str | None = None
+    sides: str | None = None
+    """A bit for each training row, then for each validation row. Without it, the seed alone decides."""
 
     def split(self, pool: Pool) -> tuple[Samples, Samples]:
-        """The training and the validation samples, each in the file's order."""
+        """Returns the training and the validation samples, each in the file's order."""
+        samples, candidates = self.candidates(pool)
+        if self.sides is not None:
+            bits = np.unpackbits(np.frombuffer(zlib.decompress(base64.b64decode(self.sides)), np.uint8))
+            kept, held = bits[: 2 * len(pool.dataset)].reshape(2, -1).astype(bool)
+            return samples[kept[samples.rows]], candidates[held[candidates.rows]]
+        if candidates is not samples:
+            return samples, candidates
+        kept, held = self._by_seed(pool, samples)
+        return samples[kept], samples[held]
+
+    def with_sides(self, training: Samples, validation: Samples) -> Self:
+        flags = np.zeros((2, len(training.dataset)), bool)
+        flags[0, training.rows] = flags[1, validation.rows] = True
+        return replace(self, sides=base64.b64encode(zlib.compress(np.packbits(flags).tobytes())).decode())
+
+    def candidates(self, pool: Pool) -> tuple[Samples, Samples]:
+        """Returns the samples that may train and those that may validate: one object, if they are divided."""
         splits = pool.dataset.splits
         if splits and "train" not in splits:
             raise Refusal(f"The dataset has no `train` split to learn from, only {listing(splits)}.")
         samples = pool.require("train" if splits else None)
         if self.fraction == 0:
             return samples, samples[:0]
-        if "validation" in splits:
-            return samples, pool.of("validation")
-        kept, held = self._divide(pool, samples, count=max(1, round(self.fraction * len(samples))))
-        if not kept.any():
-            raise Refusal(
-                f"Holding out {self.fraction:g} of {len(samples):,} {'windows' if pool.timeline else 'rows'} "
-                "leaves none to train on. Lower `data.validation`."
-            )
-        return samples[kept], samples[held]
+        return samples, pool.of("validation") if "validation" in splits else samples
 
-    def _divide(self, pool: Pool, samples: Samples, count: int) -> tuple[Flags, Flags]:
+    def count(self, samples: Samples) -> int:
+        """Returns how many of them to hold out."""
+        return max(1, round(self.fraction * len(samples)))
+
+    def random(self) -> np.random.RandomState:
+        # RandomState, because its stream is frozen: a seed keeps its split after NumPy is upgraded.
+        return np.random.RandomState(self.seed)
+
+    def periods(self, pool: Pool, samples: Samples) -> tuple[Moments, Moments] | None:
+        """Returns the first and the last moment that each sample predicts, if the split is by time."""
         if pool.timeline and samples.steps:
-            first, last = (
-                samples.steps.moments[samples.picks + ahead] for ahead in (1, pool.timeline.horizon)
-            )
-            return _by_time(first, last, count)
-        if self.time is not None:
-            moments = np.nan_to_num(times_of(pool.dataset[self.time])[samples.rows], nan=-np.inf)
-            return _by_time(moments, moments, count)
-        # RandomState, because its stream is frozen: a stored job keeps its split after NumPy is upgraded.
-        random = np.random.RandomState(self.seed)
+            moments = samples.steps.moments
+            return moments[samples.picks + 1], moments[samples.picks + pool.timeline.horizon]
+        if self.time is None:
+            return None
+        moments = np.nan_to_num(times_of(pool.dataset[self.time])[samples.rows], nan=-np.inf)
+        return moments, moments
+
+    def _by_seed(self, pool: Pool, samples: Samples) -> tuple[Flags, Flags]:
+        count = self.count(samples)
+        if periods := self.periods(pool, samples):
+            return by_time(*periods, count)
         if self.group is not None:
-            held = _by_group(self.group, samples, count, random)
+            groups = groups_of(self.group, samples)
+            sizes = np.bincount(groups)
+            held = np.isin(groups, by_size(sizes, count, self.random(), most=len(sizes) - 1))
         else:
-            held = _by_class(pool.targets, samples, count, random)
+            held = np.zeros(len(samples), bool)
+            held[by_strata([classes_of(pool.targets, samples)], count, self.random())] = True
         return ~held, held
 
 
-def _by_time(first: NDArray[np.float64], last: NDArray[np.float64], count: int) -> tuple[Flags, Flags]:
-    """A sample predicts from its `first` moment to its `last`. One across the cut is in neither part."""
+def by_time(first: Moments, last: Moments, count: int) -> tuple[Flags, Flags]:
+    """Returns the samples before and after a cut. One across the cut is in neither part."""
     cut = np.partition(first, -count)[-count]
     return last < cut, first >= cut
 
 
-def _by_group(name: str, samples: Samples, count: int, random: np.random.RandomState) -> Flags:
+def by_size(sizes: Rows, count: int, random: np.random.RandomState, most: int) -> Rows:
+    """Returns up to `most` random groups that have about `count` rows together."""
+    order = random.permutation(len(sizes))
+    return order[: 1 + np.abs(np.cumsum(sizes[order])[:most] - count).argmin()]
+
+
+def by_strata(strata: list[Rows], count: int, random: np.random.RandomState) -> Rows:
+    """Returns `count` random places, with the same share of each value of the strata, the last above all."""
+    order = random.permutation(len(strata[0]))
+    order = order[np.lexsort([each[order] for each in strata])]
+    return order[(2 * np.arange(count) + 1) * len(order) // (2 * count)]
+
+
+def groups_of(name: str, samples: Samples) -> Rows:
+    """Returns each sample's group, numbered from 0. A sample with no value is a group of its own."""
     codes = samples.dataset[name].categorical().values[samples.rows]
     alone = np.where(codes == GAP, -1 - np.arange(len(codes)), codes)
-    _, groups, sizes = np.unique(alone, return_inverse=True, return_counts=True)
-    if len(sizes) < 2:
+    values, groups = np.unique(alone, return_inverse=True)
+    if len(values) < 2:
         raise Refusal(f"Every row has the same `{name}`, so no group can be held out.")
-    order = random.permutation(len(sizes))
-    taken = 1 + np.abs(np.cumsum(sizes[order])[:-1] - count).argmin()
-    return np.isin(groups, order[:taken])
+    return groups
 
 
-def _by_class(
-    targets: Collection[Target], samples: Samples, count: int, random: np.random.RandomState
-) -> Flags:
-    order = random.permutation(len(samples))
-    if target := next((each for each in targets if isinstance(each, Classification)), None):
-        order = order[np.argsort(target.positions(samples).astype(np.int16)[order], kind="stable")]
-    # Even steps through rows sorted by class take the same share of each class.
-    held = np.zeros(len(samples), bool)
-    held[order[(2 * np.arange(count) + 1) * len(samples) // (2 * count)]] = True
-    return held
+def classes_of(targets: Collection[Target], samples: Samples) -> Rows:
+    """Returns each sample's class under the first target that has classes, or else zeros."""
+    target = next((each for each in targets if isinstance(each, Classification)), None)
+    return target.positions(samples) if target else np.zeros(len(samples), np.int64)

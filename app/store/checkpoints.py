@@ -49,9 +49,11 @@ class Checkpoints:
         self._chunks = chunks
 
     def get(self, ref: int | str) -> CheckpointRow:
-        """Find by id or by name."""
+        """Find by id or by name, with the recipe."""
         with self._database.read() as session:
-            return _find(session, ref)
+            checkpoint = _find(session, ref)
+            session.refresh(checkpoint, ["recipe"])
+            return checkpoint
 
     def id_of(self, ref: int | str) -> int:
         """As `get`, without reading the recipe, which may hold a whole vocabulary."""
@@ -119,6 +121,7 @@ class Checkpoints:
             checkpoint = CheckpointRow(model_id=model.id, model_version=model.version, recipe=recipe)
             publish(session, checkpoint, lease.tensors)
             _give_name(session, checkpoint, name, move)
+            session.refresh(checkpoint, ["init_report"])
         return checkpoint
 
     def add_with_model(
@@ -136,6 +139,7 @@ class Checkpoints:
                 model_id=model.id, model_version=model.version, recipe=recipe, metrics=metrics or {}
             )
             publish(session, checkpoint, lease.tensors)
+            session.refresh(checkpoint, ["init_report"])
         return model, checkpoint
 
     def add_backbone(self, backbone: str, title: str, graph: Json, recipe: Json, lease: Lease) -> None:
@@ -154,6 +158,7 @@ class Checkpoints:
         with self._database.write() as session:
             checkpoint = _find(session, ref)
             _give_name(session, checkpoint, name, move)
+            session.refresh(checkpoint, ["init_report"])
         return checkpoint
 
     @urgent

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, Float, ForeignKey, ForeignKeyConstraint, Index, MetaData, false
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+from sqlalchemy import JSON, Float, ForeignKey, ForeignKeyConstraint, Index, MetaData, case, false, func
+from sqlalchemy.orm import DeclarativeBase, Mapped, column_property, mapped_column
 
 Json = dict[str, Any]
 
@@ -246,12 +246,12 @@ class CheckpointRow(Base):
     step: Mapped[int | None]
     metrics: Mapped[Json] = mapped_column(default=dict)
     size: Mapped[int]
-    recipe: Mapped[Json]
+    recipe: Mapped[Json] = mapped_column(deferred=True)  # Its lineage grows with the dataset.
+    init_report: Mapped[Json | None] = column_property(
+        # Only uploads have one, so a list reads no job's recipe.
+        case((job_id.is_(None), func.json_extract(recipe, f"$.{INIT_REPORT}", type_=JSON)))
+    )
     created_at: Mapped[str] = mapped_column(default=now)
-
-    @property
-    def init_report(self) -> Json | None:
-        return self.recipe.get(INIT_REPORT)
 
 
 class EvaluationRow(Base):

@@ -27,8 +27,7 @@ def repeated_rows(dataset: Dataset, inputs: Sequence[Column]) -> Iterator[str]:
             count = f"{'' if exact else 'At least '}{len(repeats):,} of the {dataset.splits[split]:,}"
             yield (
                 f"{count} {split} rows {'are' if len(repeats) > 1 else 'is'} also in the train split "
-                f"(see {_place(inputs, repeats[0])}), so {split} scores will look better than they are. "
-                "Remove the repeats from one of the two."
+                f"(see {_place(inputs, repeats[0])}), so {split} scores leave such rows out."
             )
 
 

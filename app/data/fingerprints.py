@@ -1,0 +1,179 @@
+"""A 64-bit key for the content of each row, and sets of such keys. Keys are stored: never change them."""
+
+import base64
+import hashlib
+import math
+import zlib
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.data.dataset import Column
+from app.data.scanning import pieces, release_pages
+from app.data.spelling import NUMBER, class_key, to_number
+
+Keys = NDArray[np.uint64]
+
+_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_LONGEST_NUMBER = 40
+_SPARE_BITS = 24  # One other key in 16 million passes for a member of a set.
+_COARSE_SPARE_BITS = 10
+
+
+def row_keys(columns: Sequence[Column]) -> Keys:
+    """Returns keys that are equal for rows whose cells are equal."""
+    keys = np.zeros(len(columns[0].values), np.uint64)
+    for column in columns:
+        keys = mixed(keys, cell_keys(column))
+    return keys
+
+
+def cell_keys(column: Column) -> Keys:
+    """Returns a key for each cell, the same whether `13` is read as a number, a class or a text."""
+    if column.type == "category":
+        # The entry at the end is the one that a missing value, being -1, picks.
+        return np.asarray(_word_keys([*column.labels, ""])[column.values])
+    parts = [np.empty(0, np.uint64)]
+    for piece in pieces(column.values):
+        parts.append(_piece_keys(column, piece))
+        release_pages(column.values)
+    return np.concatenate(parts)
+
+
+def mixed(keys: Keys, more: Keys) -> Keys:
+    """Returns keys that depend on both, and on their order."""
+    keys = keys * _ODD_MULTIPLIER + more + _ODD_MULTIPLIER
+    for shift in (32, 29):
+        keys ^= keys >> np.uint64(shift)
+        keys *= _ODD_MULTIPLIER
+    return np.asarray(keys ^ keys >> np.uint64(32))
+
+
+def distinct(keys: Keys) -> Keys:
+    """Returns each key once, in order. On many keys this is far quicker than `np.unique`."""
+    ordered = np.sort(keys)
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+
+
+def among(keys: Keys, others: Keys) -> NDArray[np.bool_]:
+    """Returns for each key whether it is one of the others."""
+    found = np.zeros(len(keys), bool)
+    if len(others):
+        # A search for keys in order stays in the processor's cache.
+        order, others = np.argsort(keys), np.sort(others)
+        ordered = keys[order]
+        found[order] = others[np.searchsorted(others, ordered) % len(others)] == ordered
+    return found
+
+
+def _piece_keys(column: Column, piece: NDArray[Any]) -> Keys:
+    if column.blob is not None:
+        blob = column.blob.data
+        cells = (blob[start:stop] for start, stop in piece.tolist())
+        if column.type == "text":
+            return _word_keys(str(cell, "utf-8") for cell in cells)
+        return np.fromiter(map(_digest, cells), np.uint64, len(piece))
+    flat = piece.reshape(len(piece), -1)
+    if flat.shape[1] == 1:
+        return _number_keys(flat[:, 0])
+    return np.fromiter((_digest(row.data) for row in _canonical(flat)), np.uint64, len(piece))
+
+
+def _canonical(numbers: NDArray[Any]) -> NDArray[np.float64]:
+    """Returns fractions as a network sees them, in float32, with one pattern of bits for zero and for NaN."""
+    exact = numbers.astype(np.float64, order="C")
+    if numbers.dtype.kind != "f":
+        return exact
+    with np.errstate(over="ignore"):
+        rounded = np.where(np.abs(exact) >= 1 << 24, exact, exact.astype(np.float32))
+    return np.asarray(np.fmin(rounded + 0.0, np.inf), order="C")
+
+
+def _number_keys(numbers: NDArray[Any]) -> Keys:
+    return _canonical(numbers).view(np.uint64)
+
+
+def _word_keys(cells: Iterable[str]) -> Keys:
+    keys, numbers = [], {}
+    for place, cell in enumerate(cells):
+        if (number := _as_number(cell)) is None:
+            keys.append(_digest(class_key(cell).encode()))
+        else:
+            keys.append(0)
+            numbers[place] = number
+    result = np.array(keys, np.uint64)
+    result[list(numbers)] = _number_keys(np.array(list(numbers.values())))
+    return result
+
+
+def _as_number(cell: str) -> float | None:
+    """Returns what a column of numbers or dates would hold for the cell."""
+    if not cell:
+        return math.nan
+    if len(cell) > _LONGEST_NUMBER or cell[0].isalpha():
+        return None
+    if NUMBER["."].fullmatch(cell):
+        number = to_number(cell, ".")
+        return number if abs(number) < 1 << 53 else None  # A longer code would lose digits.
+    with suppress(ValueError):
+        return datetime.fromisoformat(cell).replace(tzinfo=UTC).timestamp()
+    return None
+
+
+def _digest(content: bytes | memoryview) -> int:
+    return int.from_bytes(hashlib.sha256(content).digest()[:8], "little")
+
+
+@dataclass(frozen=True)
+class KeySet:
+    """The leading bits of some keys. Stored in checkpoints: keep its fields."""
+
+    count: int
+    bits: int
+    packed: str
+    """The steps between the sorted keys, a byte of each at a time, deflated and in base64."""
+
+    def __post_init__(self) -> None:
+        if not (0 < self.bits <= 64 and 0 <= self.count <= len(self.packed)):
+            raise ValueError("the keys are not described whole")
+
+    @classmethod
+    def of(cls, keys: Keys, spare_bits: int = _SPARE_BITS) -> Self:
+        bits = min(64, len(keys).bit_length() + spare_bits)
+        kept = distinct(keys >> np.uint64(64 - bits))
+        planes = np.diff(kept, prepend=np.uint64(0)).astype("<u8").view(np.uint8).reshape(-1, 8).T
+        deflater = zlib.compressobj(strategy=zlib.Z_RLE)
+        return cls(
+            len(kept), bits, base64.b64encode(deflater.compress(planes.tobytes()) + deflater.flush()).decode()
+        )
+
+    def unpacked(self) -> Keys:
+        """Returns the keys with their other bits zero. Raises ValueError if they are damaged."""
+        try:
+            planes = zlib.decompressobj().decompress(base64.b64decode(self.packed), 8 * self.count + 1)
+        except zlib.error as error:
+            raise ValueError("the keys are damaged") from error
+        steps = np.frombuffer(planes, np.uint8).reshape(8, self.count).T.copy().view("<u8")
+        return np.cumsum(steps, dtype=np.uint64) << np.uint64(64 - self.bits)
+
+    def coarse(self) -> "KeySet":
+        """Returns a set that about one in a thousand of all keys is in, so no row can be worked out of it."""
+        is_coarse = self.bits <= self.count.bit_length() + _COARSE_SPARE_BITS + 1
+        return self if is_coarse else KeySet.of(self.unpacked(), _COARSE_SPARE_BITS)
+
+    def find(self, keys: Keys) -> tuple[NDArray[np.bool_], int]:
+        """Returns which keys are members, and how many members that is. Chance alone finds none."""
+        shift = np.uint64(64 - self.bits)
+        leading = keys >> shift << shift
+        found = among(leading, self.unpacked())
+        members = len(distinct(leading[found]))
+        by_chance = len(keys) * self.count / 2**self.bits
+        bound = by_chance + 5 * math.sqrt(by_chance) + (2 if by_chance > 1e-3 else 0)
+        if members <= bound and members < min(self.count, len(distinct(leading))):
+            return np.zeros(len(keys), bool), 0
+        return found, members

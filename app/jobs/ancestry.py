@@ -1,0 +1,71 @@
+"""Finding the lineage of the checkpoint that a job starts from."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from app.checkpoints.codec import load_recipe
+from app.checkpoints.recipe import Recipe
+from app.data.dataset import Dataset
+from app.data.library import Library
+from app.data.spelling import class_key
+from app.errors import NotFound
+from app.learning.dividing import RowIdentity
+from app.learning.lineage import Lineage, SeenRows, input_columns
+from app.learning.pool import Pool
+from app.learning.preprocessing import Preprocessing
+from app.learning.tasks import Classification
+from app.store import Store
+from app.store.tables import BACKBONE, CheckpointRow
+
+
+def lineage_of(store: Store, library: Library, checkpoint: CheckpointRow, dataset: Dataset) -> Lineage:
+    """Returns the rows that it has seen, in terms that `dataset` has wherever that can be done."""
+    return tuple(
+        seen.carried_over(source, dataset) if (source := _opened(library, seen.dataset_id)) else seen
+        for seen in _ancestry(store, library, checkpoint, dataset)
+    )
+
+
+def _ancestry(
+    store: Store, library: Library, checkpoint: CheckpointRow, dataset: Dataset
+) -> Iterator[SeenRows]:
+    """Release 0.1.0 kept no lineage, so there it is worked out from the jobs and datasets that are left."""
+    recipe = load_recipe(checkpoint.recipe)
+    if recipe.lineage is not None or recipe.preprocessing is None or BACKBONE in checkpoint.recipe:
+        yield from recipe.lineage or ()
+        return
+    yield from _worked_out(recipe, library, dataset)
+    parent_id = store.jobs.get(checkpoint.job_id).init_checkpoint_id if checkpoint.job_id else None
+    if parent_id is not None:
+        try:
+            parent = store.checkpoints.get(parent_id)
+        except NotFound:
+            yield from _unrecorded(recipe.preprocessing, dataset)
+        else:
+            yield from _ancestry(store, library, parent, dataset)
+
+
+def _worked_out(recipe: Recipe, library: Library, dataset: Dataset) -> Lineage:
+    preprocessing, holdout = recipe.for_rows(None), recipe.holdout
+    if holdout is None or (source := _opened(library, holdout.dataset_id)) is None:
+        return _unrecorded(preprocessing, dataset)
+    pool = Pool(source, preprocessing.targets.values(), preprocessing.timeline)
+    training, validation = holdout.split(pool)
+    rows = RowIdentity.of(pool, input_columns(preprocessing, source), holdout.candidates(pool)[0])
+    return (rows.seen(pool, training, validation, holdout.dataset_id),)
+
+
+def _unrecorded(preprocessing: Preprocessing, dataset: Dataset) -> Lineage:
+    """Any row may have been learnt, unless the dataset has none of the classes that were."""
+    for target in preprocessing.targets.values():
+        if isinstance(target, Classification) and target.column in dataset.names:
+            labels = dataset[target.column].labels
+            if labels and set(map(class_key, labels)).isdisjoint(map(class_key, target.classes)):
+                return ()
+    return (SeenRows(tuple(preprocessing.columns())),)
+
+
+def _opened(library: Library, dataset_id: int | None) -> Dataset | None:
+    with suppress(NotFound):
+        return None if dataset_id is None else library.open(dataset_id)
+    return None

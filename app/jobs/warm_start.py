@@ -1,0 +1,215 @@
+"""Fitting the weights of `init_from` to a job: classes, categories and columns go by name."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from app.checkpoints.moves import Move
+from app.checkpoints.recipe import Recipe
+from app.errors import Refusal, listing
+from app.jobs.tensor_axes import Span, embeddings, head_of, input_spans
+from app.learning.features import ClassTokenFeature, TextFeature
+from app.learning.feed import Feed
+from app.learning.inheriting import FRESH, Slots, output_slots, token_sources, value_slots
+from app.learning.lineage import Lineage
+from app.learning.preprocessing import Preprocessing
+from app.learning.tasks import Classification, Multilabel, Segmentation
+from engine.layers.network import Network
+from engine.layers.state import LoadReport
+
+
+@dataclass(frozen=True)
+class Parent:
+    """The checkpoint that a job starts from."""
+
+    id: int
+    shapes: Mapping[str, tuple[int, ...]]
+    lineage: Lineage = ()
+    strict: bool = True
+    untrained: frozenset[str] = frozenset()
+    """The tensors that its uploaded file lacked."""
+    has_class_names: bool = True
+    """A backbone's classes are only numbered, so its `3` is not a dataset's."""
+
+
+@dataclass(frozen=True)
+class WarmStart:
+    report: LoadReport
+    moves: tuple[Move, ...]
+    warnings: list[str]
+
+
+def check_embeddings(
+    parent: Parent, earlier: Preprocessing | None, preprocessing: Preprocessing, network: Network
+) -> None:
+    """Refuses to look up tokens of our own making in a loaded table that knows them as something else."""
+    states = network.named_states()
+    for name, tables in embeddings(network).items():
+        feed = preprocessing.inputs[name]
+        loaded = [each for each in tables if parent.shapes.get(each) == states[each].shape]
+        if not (loaded := [each for each in loaded if each not in parent.untrained]):
+            continue
+        old = _old_feed(earlier, preprocessing, name)
+        olds = old.features if old else ()
+        tokenizers = [each.tokenizer for each in olds if isinstance(each, TextFeature)]
+        for feature in feed.features:
+            if isinstance(feature, TextFeature) and feature.tokenizer not in tokenizers:
+                what = "another tokenizer" if tokenizers else "no tokenizer"
+            elif isinstance(feature, ClassTokenFeature) and not any(
+                each.kind == feature.kind for each in olds
+            ):
+                what = "no list of categories"
+            else:
+                continue
+            remedy = (
+                f"Leave `data.preprocess.{name}.tokenizer` out to use the checkpoint's"
+                if tokenizers and isinstance(feature, TextFeature)
+                else f"Feed `{name}` a column of the token ids that the model was trained with"
+            )
+            raise Refusal(
+                f"Checkpoint {parent.id} has the embeddings `{loaded[0]}` with {what}, so the ids made for "
+                f"`{feature.column}` would pick the wrong ones. {remedy}. To learn new embeddings, "
+                "rename that layer and set `init_from.strict` to false."
+            )
+
+
+def warm_start(
+    parent: Parent, earlier: Preprocessing | None, graph: Any, recipe: Recipe, network: Network
+) -> WarmStart:
+    """Returns how the parent's tensors load into the network of a bound recipe. Refuses those that cannot."""
+    plan = _Plan(parent, network)
+    if earlier is not None:
+        plan.add_inputs(earlier, graph, recipe)
+        plan.add_tokens(earlier, recipe.for_rows(None))
+        plan.add_heads(earlier, recipe.for_rows(None))
+    moves = tuple(plan.moves())
+    fresh = {move.tensor for move in moves if set(move.slots.sources) == {FRESH}}
+    states = network.named_states()
+    shapes = {**parent.shapes, **{move.tensor: states[move.tensor].shape for move in moves}}
+    if parent.strict and not (fitting := network.check_states(shapes)).exact and fitting.loaded:
+        raise Refusal(
+            f"Checkpoint {parent.id} does not fit the model exactly. {fitting.describe()} "
+            "Set `init_from.strict` to false to load what fits and start the rest afresh."
+        )
+    resized = {name: parent.shapes[name] for name in fresh if parent.shapes[name] != shapes[name]}
+    report = network.check_states(
+        {name: shape for name, shape in shapes.items() if name not in fresh} | resized
+    )
+    if not report.loaded:
+        raise Refusal(f"No tensor of checkpoint {parent.id} fits the model. {report.describe()}")
+    return WarmStart(report, moves, plan.warnings)
+
+
+@dataclass
+class _Plan:
+    parent: Parent
+    network: Network
+    spans: dict[Span, Slots] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def add_inputs(self, earlier: Preprocessing, graph: Any, recipe: Recipe) -> None:
+        preprocessing = recipe.for_rows(None)
+        alike = defaultdict(list)  # Twins can only be widened together.
+        for name, feed in preprocessing.inputs.items():
+            old = _old_feed(earlier, preprocessing, name)
+            if old is None or (slots := value_slots(old, feed)) is None or slots.are_kept:
+                continue
+            is_resized = len(slots.sources) != slots.old_size
+            if not (self.parent.strict and is_resized and _columns(old) != _columns(feed)):
+                alike[slots, feed.shape].append(name)
+        for (slots, _), names in alike.items():
+            if (spans := input_spans(graph, recipe, self.network, names)) is None:
+                self._cannot(f"the columns or categories that feed {listing(names)}")
+            self.spans |= dict.fromkeys(spans or (), slots)
+
+    def add_tokens(self, earlier: Preprocessing, preprocessing: Preprocessing) -> None:
+        states = self.network.named_states()
+        for name, tables in embeddings(self.network).items():
+            old = _old_feed(earlier, preprocessing, name)
+            if old is None or not any(isinstance(each, ClassTokenFeature) for each in old.features):
+                continue
+            sources = token_sources(old, preprocessing.inputs[name])
+            for table in (table for table in tables if sources and self.parent.shapes.get(table)):
+                size = self.parent.shapes[table][0]
+                places = (sources.get(token, token) for token in range(states[table].shape[0]))
+                self.spans[Span(table, 0)] = Slots(
+                    tuple(each if each < size else FRESH for each in places), size
+                )
+
+    def add_heads(self, earlier: Preprocessing, preprocessing: Preprocessing) -> None:
+        for name, target in preprocessing.targets.items():
+            is_only = len(earlier.targets) == len(preprocessing.targets) == 1
+            old = next(iter(earlier.targets.values())) if is_only else earlier.targets.get(name)
+            if old is None or (slots := output_slots(old, target)) is None:
+                continue
+            if not self.parent.has_class_names and len(slots.sources) != slots.old_size:
+                slots = replace(slots, sources=(FRESH,) * len(slots.sources))
+            if slots.are_kept:
+                continue
+            if (head := head_of(self.network, name, len(slots.sources))) is None:
+                self._cannot(f"the classes or columns that `{name}` gives")
+                continue
+            if slots.is_negated and not head.is_linear:
+                slots = Slots((FRESH,), 1)
+                self.warnings.append(
+                    f"The positive class is the checkpoint's other one, so `{name}` starts afresh."
+                )
+            elif isinstance(target, Classification | Multilabel | Segmentation):
+                new = [
+                    label
+                    for label, place in zip(target.classes, slots.sources, strict=False)
+                    if place == FRESH
+                ]
+                if 0 < len(new) < len(slots.sources):
+                    self.warnings.append(f"`{name}` has new classes, which start afresh: {listing(new, 5)}.")
+            self.spans |= dict.fromkeys(head.spans, slots)
+
+    def moves(self) -> Iterator[Move]:
+        """Yields those of the tensors that have the parent's shape in every other way."""
+        by_tensor: dict[str, dict[int, list[tuple[int, Slots]]]] = defaultdict(lambda: defaultdict(list))
+        for span in sorted(self.spans):
+            by_tensor[span.tensor][span.axis].append((span.start, self.spans[span]))
+        states = self.network.named_states()
+        for name, axes in by_tensor.items():
+            shape = states[name].shape
+            whole = {axis: _whole_axis(parts, shape[axis]) for axis, parts in axes.items()}
+            before = tuple(whole[axis].old_size if axis in whole else size for axis, size in enumerate(shape))
+            if self.parent.shapes.get(name) == before:
+                yield from (Move(name, axis, slots) for axis, slots in whole.items() if not slots.are_kept)
+
+    def _cannot(self, what: str) -> None:
+        cause = (
+            f"This job differs from checkpoint {self.parent.id} in {what}, and the model has no "
+            "weights for each that could be moved to their new places."
+        )
+        if self.parent.strict:
+            raise Refusal(f"{cause} Set `init_from.strict` to false to load what fits as it is.")
+        self.warnings.append(f"{cause} Tensors that fit are loaded as they are, and must learn the change.")
+
+
+def _whole_axis(parts: list[tuple[int, Slots]], size: int) -> Slots:
+    """Returns the slots of an axis that has these parts, each from its start. The rest keeps its order."""
+    sources: list[int] = []
+    taken = 0
+    for start, slots in (*parts, (size, Slots((), 0))):
+        between = start - len(sources)
+        sources += range(taken, taken + between)
+        sources += (FRESH if each == FRESH else taken + between + each for each in slots.sources)
+        taken += between + slots.old_size
+    return Slots(tuple(sources), taken, parts[0][1].is_negated)
+
+
+def _old_feed(earlier: Preprocessing | None, preprocessing: Preprocessing, name: str) -> Feed | None:
+    """Returns the feed of the Input with this name or, of one that was renamed, with its columns."""
+    if earlier is None:
+        return None
+    feeds, columns = list(earlier.inputs.values()), _columns(preprocessing.inputs[name])
+    is_only = len(feeds) == len(preprocessing.inputs) == 1
+    return earlier.inputs.get(name) or next(
+        (each for each in feeds if is_only or _columns(each) == columns), None
+    )
+
+
+def _columns(feed: Feed) -> set[str]:
+    return {feature.column for feature in feed.features}

@@ -1,0 +1,221 @@
+"""Choosing a job's validation samples among those that its weights never learn from."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.data.dataset import Column, Rows
+from app.data.fingerprints import Keys, among, cell_keys, distinct, row_keys
+from app.errors import Refusal, listing
+from app.learning.lineage import History, Identity, Lineage, SeenRows, answer_rows, answers_in
+from app.learning.pool import Pool
+from app.learning.samples import Flags, Samples
+from app.learning.splits import Holdout, by_size, by_strata, by_time, classes_of, groups_of
+
+MAX_LEVELS = 32
+MIN_ROWS_PER_COMMON_INPUT = 10
+MIN_UNSEEN_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Division:
+    holdout: Holdout
+    training: Samples
+    validation: Samples
+    lineage: Lineage
+    """With this job's rows."""
+    warnings: list[str]
+
+
+def divide(holdout: Holdout, pool: Pool, inputs: Sequence[Column], lineage: Lineage) -> Division:
+    """`inputs` feed the model, and `lineage` is that of the weights which the job starts from."""
+    samples, candidates = holdout.candidates(pool)
+    rows, history = RowIdentity.of(pool, inputs, samples), History.of(lineage, pool.dataset, inputs)
+    wanted = holdout.count(samples) if candidates is samples else len(candidates)
+    if candidates is not samples:
+        training, chosen = samples, candidates
+    elif history.untold:
+        training, chosen = samples, samples[:0]
+    else:
+        kept, held = _Divider(holdout, pool, samples, rows, history).sides()
+        training, chosen = samples[kept], samples[held]
+        if not len(training):
+            raise Refusal(
+                f"Holding out {holdout.fraction:g} of {len(samples):,} {_noun(pool)} leaves none to train "
+                "on. Lower `data.validation`."
+            )
+    validation = chosen[~(answers_in(history.learnt, chosen, pool.timeline) | rows.repeats(chosen, training))]
+    is_warm = bool(history.learnt.any())
+    is_cut = is_warm or len(validation) < len(chosen)
+    if is_cut and len(validation) < min(MIN_UNSEEN_ROWS, wanted / 2):
+        training, validation = samples, validation[:0]
+    warnings = []
+    if wanted and history.untold:
+        warnings.append(_untold_warning(history.untold, is_validated=len(validation) > 0))
+    elif wanted and not len(validation):
+        warnings.append(_unvalidated_warning(pool, is_warm=is_warm))
+    elif len(validation) < len(chosen) or (is_warm and len(validation) < 0.8 * wanted):
+        warnings.append(
+            f"Validation has {len(validation):,} {_noun(pool)} in place of {max(wanted, len(chosen)):,}. "
+            + (
+                "The others are ones that the weights learn from, or did in an earlier job."
+                if is_warm
+                else "The others have the same inputs as a training row, so they are not scored."
+            )
+        )
+    latest = rows.seen(pool, training, validation, holdout.dataset_id)
+    lineage = history.followed_by(latest, answer_rows(training, pool.timeline))
+    return Division(holdout.with_sides(training, validation), training, validation, lineage, warnings)
+
+
+@dataclass(frozen=True)
+class RowIdentity:
+    """What makes two rows the same one for a job."""
+
+    columns: list[Column]
+    identity: Identity
+    keys: Keys
+    has_copies: bool
+    """Whether rows with one key are copies, which must stay on one side."""
+
+    @classmethod
+    def of(cls, pool: Pool, inputs: Sequence[Column], samples: Samples) -> "RowIdentity":
+        targets = [pool.dataset[name] for target in pool.targets for name in target.columns]
+        if timeline := pool.timeline:
+            columns = [*(pool.dataset[cell.column] for cell in timeline.cells), *targets]
+            return cls(columns, "content" if timeline.time else "sequence", row_keys(columns), False)
+        keys = row_keys(inputs)
+        if not _are_bound_to_recur(inputs, targets, keys, samples.rows):
+            return cls(list(inputs), "content", keys, True)
+        keys = row_keys([*inputs, *targets])
+        is_telling = 10 * len(distinct(keys[samples.rows])) > 9 * len(samples)
+        return cls([*inputs, *targets], "content" if is_telling else "count", keys, False)
+
+    def repeats(self, samples: Samples, others: Samples) -> Flags:
+        """Returns for each sample whether it is a copy of one of the others."""
+        if not self.has_copies:
+            return np.zeros(len(samples), bool)
+        return among(self.keys[samples.rows], self.keys[others.rows])
+
+    def seen(self, pool: Pool, training: Samples, validation: Samples, dataset_id: int) -> SeenRows:
+        learnt, held = (answer_rows(each, pool.timeline) for each in (training, validation))
+        return SeenRows.of(self.columns, self.identity, self.keys, learnt, held, dataset_id)
+
+
+def _are_bound_to_recur(inputs: Sequence[Column], targets: Sequence[Column], keys: Keys, rows: Rows) -> bool:
+    """Returns whether the inputs can take so few values that new rows will have the same ones."""
+    count = len(distinct(keys[rows]))
+    if 2 * count > len(rows) or any(each.type not in ("category", "number", "date") for each in inputs):
+        return False
+    levels = [len(distinct(cell_keys(each)[rows])) for each in inputs]
+    if any(each.type != "category" and size > MAX_LEVELS for each, size in zip(inputs, levels, strict=True)):
+        return False
+    is_short_list = count <= MAX_LEVELS and all(each.type == "category" for each in inputs)
+    if math.prod(levels) > len(rows) and not is_short_list:
+        return False
+    if count * MIN_ROWS_PER_COMMON_INPUT <= len(rows):
+        return True
+    # Copies would have their targets in common too.
+    return 4 * len(distinct(row_keys([*inputs, *targets])[rows])) > 5 * count
+
+
+@dataclass(frozen=True)
+class _Divider:
+    holdout: Holdout
+    pool: Pool
+    samples: Samples
+    rows: RowIdentity
+    history: History
+
+    def sides(self) -> tuple[Flags, Flags]:
+        """Returns which samples train and which are held out."""
+        count = self.holdout.count(self.samples)
+        learnt = answers_in(self.history.learnt, self.samples, self.pool.timeline)
+        if periods := self.holdout.periods(self.pool, self.samples):
+            unseen = int(np.count_nonzero(by_time(*periods, count)[1] & ~learnt))
+            return (
+                by_time(*periods, min(count, unseen))
+                if unseen
+                else (np.ones_like(learnt), np.zeros_like(learnt))
+            )
+        if count == len(self.samples):
+            return np.zeros_like(learnt), np.ones_like(learnt)
+        held = self._held(self._units(), learnt, count)
+        return ~held, held
+
+    def _units(self) -> Rows:
+        """Returns for each sample the number of the set that goes to one side with it."""
+        copies = np.arange(len(self.samples))
+        if self.rows.has_copies:
+            _, firsts, inverse = np.unique(self.rows.keys[self.samples.rows], True, True)
+            copies = np.argsort(np.argsort(firsts))[inverse]
+        if self.holdout.group is None:
+            return copies
+        return _joined(groups_of(self.holdout.group, self.samples), copies)
+
+    def _held(self, units: Rows, learnt: Flags, count: int) -> Flags:
+        """What earlier jobs held out comes first, and at least half of the new rows are left to learn."""
+        sizes, random = np.bincount(units), self.holdout.random()
+        is_free = np.bincount(units, learnt) == 0
+        was_held = np.bincount(units, self.history.held[self.samples.rows]) > 0
+        classes = np.empty_like(sizes)
+        classes[units] = classes_of(self.pool.targets, self.samples)
+        if self.holdout.group is None and (is_small := is_free & (sizes <= 2 * count)).any():
+            is_free = is_small  # One input that is most of the validation rows would decide the score.
+        is_taken = np.zeros(len(sizes), bool)
+        for flags, share in ((is_free & was_held, 1), (is_free & ~was_held, max(0.5, self.holdout.fraction))):
+            free = np.flatnonzero(flags)
+            total, most = sizes[free].sum(), min(len(free), len(sizes) - 1 - np.count_nonzero(is_taken))
+            wanted = min(count - sizes[is_taken].sum(), math.ceil(share * total))
+            if most < 1 or wanted < 1 or (is_taken.any() and 2 * wanted < total / len(free)):
+                continue
+            if self.holdout.group is not None:
+                chosen = by_size(sizes[free], wanted, random, most)
+            else:
+                taken = int(np.clip(round(wanted * len(free) / total), 1, most))
+                chosen = by_strata([sizes[free], classes[free]], taken, random)
+            is_taken[free[chosen]] = True
+        return is_taken[units]
+
+
+def _joined(groups: Rows, copies: Rows) -> Rows:
+    """Returns the groups, with those that share an input made one, unless that joins most of the rows."""
+    partner, roots = np.empty_like(groups), np.arange(groups.max() + 1)
+    partner[copies] = groups
+    links = np.stack([groups, partner[copies]])
+    while (links := links[:, roots[links[0]] != roots[links[1]]]).size:
+        np.minimum.at(roots, roots[links].max(axis=0), roots[links].min(axis=0))
+        while (roots != roots[roots]).any():
+            roots = roots[roots]
+    joined = np.unique(roots, return_inverse=True)[1][groups]
+    return joined if np.bincount(joined).max() <= max(len(groups) // 2, np.bincount(groups).max()) else groups
+
+
+def _noun(pool: Pool) -> str:
+    return "windows" if pool.timeline else "rows"
+
+
+def _unvalidated_warning(pool: Pool, *, is_warm: bool) -> str:
+    cause = (
+        f"The checkpoint has learnt from all or nearly all of the {_noun(pool)} that could be held out"
+        if is_warm
+        else "All or nearly all of the rows that could be held out have the same inputs as a training row"
+    )
+    return f"{cause}, so this job has no validation score. Add new rows to get one."
+
+
+def _untold_warning(seen: SeenRows, *, is_validated: bool) -> str:
+    cause = (
+        "The checkpoint has no record of the rows that it learnt from"
+        if seen.learnt is None
+        else f"The checkpoint knows its training rows by {listing(seen.columns)}, and this dataset lacks "
+        "or has retyped some of those"
+    )
+    if is_validated:
+        return f"{cause}. The validation score holds only if it never learnt from the `validation` split."
+    return (
+        f"{cause}, so no row is sure to be new to it, and this job has no validation score. "
+        "To get one, upload rows that it never saw as the dataset's `validation` split."
+    )

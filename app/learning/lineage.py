@@ -1,0 +1,191 @@
+"""Which rows some weights have learnt from, by content, in every job that led to them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from app.data.dataset import Column, Dataset, Rows
+from app.data.fingerprints import Keys, KeySet, mixed, row_keys
+from app.learning.preprocessing import Preprocessing
+from app.learning.samples import Flags, Samples
+from app.learning.timeline import Timeline
+
+Identity = Literal["content", "count", "sequence"]
+"""What tells a row: its cells, those and the number of such rows before it, or those and the last rows'."""
+
+_ROWS_OF_CONTEXT = 8
+
+
+@dataclass(frozen=True)
+class SeenRows:
+    """The rows of one job. Stored in checkpoints and downloads: keep its fields."""
+
+    columns: tuple[str, ...]
+    types: tuple[str, ...] = ()
+    identity: Identity = "content"
+    learnt: KeySet | None = None
+    """None where the job kept no record."""
+    held: KeySet | None = None
+    dataset_id: int | None = None
+
+    def __post_init__(self) -> None:
+        if not self.columns or (self.learnt is None) != (self.held is None):
+            raise ValueError("the rows are not described whole")
+
+    @classmethod
+    def of(
+        cls,
+        columns: Sequence[Column],
+        identity: Identity,
+        keys: Keys,
+        learnt: Rows,
+        held: Rows,
+        dataset_id: int,
+    ) -> Self:
+        """`keys` are the `row_keys` of the columns."""
+        rows = np.concatenate([learnt, held])
+        keys = _numbered(keys[rows]) if identity == "count" else _identified(keys, identity)[rows]
+        names, types = tuple(each.name for each in columns), tuple(each.type for each in columns)
+        return cls(names, types, identity, *map(KeySet.of, np.split(keys, [len(learnt)])), dataset_id)  # type: ignore[arg-type]
+
+    def for_download(self) -> Self:
+        """Returns it too coarse to give a row away, and without this server's dataset."""
+        if self.learnt is None or self.held is None:
+            return replace(self, dataset_id=None)
+        return replace(self, learnt=self.learnt.coarse(), held=self.held.coarse(), dataset_id=None)
+
+    def find(self, dataset: Dataset, inputs: Sequence[Column]) -> "Found | None":
+        """Returns its rows in a dataset, or None if that cannot be told. `inputs` may be renamed columns."""
+        named = _columns(dataset, self.columns)
+        nothing = Found(np.zeros(len(dataset), bool), np.zeros(len(dataset), bool))
+        if self.learnt is None or self.held is None:
+            return None if all(named) else nothing
+        known = {each.name for each in named if each}
+        others = (each for each in inputs if each.name not in known)
+        columns = [column for each in named if (column := each or next(others, None))]
+        if len(columns) == len(named):
+            keys = _identified(row_keys(columns), self.identity)
+            (learnt, learnt_count), (held, held_count) = self.learnt.find(keys), self.held.find(keys)
+            is_whole = learnt_count == self.learnt.count
+            if self.identity == "count" and not (is_whole and held_count == self.held.count):
+                return nothing  # New rows have the same few contents, so only all the old ones tell.
+            if learnt_count or held_count:
+                return Found(learnt, held, is_whole)
+        is_alike = all(named) and self.types == tuple(each.type for each in columns)
+        return nothing if is_alike or not known or self.identity == "count" else None
+
+    def carried_over(self, source: Dataset, dataset: Dataset) -> "SeenRows":
+        """Returns it by the columns that `dataset` reads as its own `source` does, if it needs that."""
+        pairs = zip(source.columns, _columns(dataset, source.names), strict=True)
+        shared = [old for old, new in pairs if _is_read_alike(old, new)]
+        names = {each.name for each in shared}
+        if names.issuperset(self.columns) or names.isdisjoint(self.columns) or self.identity == "count":
+            return self
+        here, there = self.find(dataset, []), self.find(source, [])
+        if (here and here.is_whole) or there is None or self.dataset_id is None:
+            return self
+        learnt, held = np.flatnonzero(there.learnt), np.flatnonzero(there.held)
+        return self.of(shared, self.identity, row_keys(shared), learnt, held, self.dataset_id)
+
+
+Lineage = tuple[SeenRows, ...]
+
+
+@dataclass(frozen=True)
+class Found:
+    """For each row of a dataset, whether a job learnt from it, and whether one held it out."""
+
+    learnt: Flags
+    held: Flags
+    is_whole: bool = False
+    """Whether every row that it learnt from is there."""
+
+
+@dataclass(frozen=True)
+class History:
+    """What a lineage says of each row of a dataset."""
+
+    learnt: Flags
+    held: Flags
+    found: list[tuple[SeenRows, Found | None]]
+
+    @classmethod
+    def of(cls, lineage: Lineage, dataset: Dataset, inputs: Sequence[Column]) -> Self:
+        learnt, held = np.zeros((2, len(dataset)), bool)
+        found = [(seen, seen.find(dataset, inputs)) for seen in lineage]
+        for rows in (rows for _, rows in found if rows):
+            learnt |= rows.learnt
+            held |= rows.held
+        return cls(learnt, held & ~learnt, found)
+
+    @property
+    def untold(self) -> SeenRows | None:
+        """A job whose rows may be here, but cannot be recognised."""
+        return next((seen for seen, rows in self.found if rows is None), None)
+
+    def followed_by(self, latest: SeenRows, learnt: Rows) -> Lineage:
+        """Returns the lineage with one more job, less those that it makes needless."""
+        others = np.ones(len(self.learnt), bool)
+        others[learnt] = False
+        kept = (
+            seen
+            for seen, rows in self.found
+            if (seen.columns, seen.identity) != (latest.columns, latest.identity)
+            or not (rows and rows.is_whole)
+            or (rows.learnt & others).any()
+        )
+        return (*kept, latest)
+
+
+def input_columns(preprocessing: Preprocessing, dataset: Dataset) -> list[Column]:
+    """Returns the columns of the dataset that feed the model, each once."""
+    names, known = dict.fromkeys(each.column for each in preprocessing.features()), set(dataset.names)
+    return [dataset[name] for name in names if name in known]
+
+
+def answers_in(flags: Flags, samples: Samples, timeline: Timeline | None) -> Flags:
+    """Returns for each sample whether a row that it predicts is flagged."""
+    if timeline is None or samples.steps is None:
+        return flags[samples.rows]
+    return ~samples.steps.covering(~flags, timeline.future)[samples.picks]
+
+
+def answer_rows(samples: Samples, timeline: Timeline | None) -> Rows:
+    """Returns the rows that the samples predict."""
+    if timeline is None or samples.steps is None:
+        return samples.rows
+    ends = replace(samples, picks=samples.picks + timeline.horizon)
+    return samples.steps.rows[ends.history(timeline.horizon)]
+
+
+def _identified(keys: Keys, identity: Identity) -> Keys:
+    if identity == "count":
+        return _numbered(keys)
+    chained = keys
+    for back in range(1, _ROWS_OF_CONTEXT if identity == "sequence" else 0):
+        chained = mixed(chained, np.concatenate([np.zeros(back, np.uint64), keys])[: len(keys)])
+    return chained
+
+
+def _numbered(keys: Keys) -> Keys:
+    """Returns keys that differ by how many equal ones come before."""
+    order = np.argsort(keys, kind="stable")
+    numbers = np.empty(len(keys), np.uint64)
+    numbers[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return mixed(keys, numbers)
+
+
+def _columns(dataset: Dataset, names: Sequence[str]) -> list[Column | None]:
+    """Returns the column of each name, in any letter case."""
+    found = {each.name.casefold(): each for each in dataset.columns} | {
+        each.name: each for each in dataset.columns
+    }
+    return [found.get(name) or found.get(name.casefold()) for name in names]
+
+
+def _is_read_alike(old: Column, new: Column | None) -> bool:
+    if new is None or old.type != new.type:
+        return False
+    return (old.spelling.gaps, old.spelling.renames) == (new.spelling.gaps, new.spelling.renames)
