@@ -7,6 +7,7 @@ from app.data.dataset import Dataset
 from app.jobs.controls import augmenter_for, controls
 from app.jobs.messages import Assignment
 from app.jobs.metrics import batch_size_for
+from app.learning.effects import training_examples
 from app.learning.pool import Pool
 from engine.backends import precisions_of
 from engine.backends.cuda.probe import find_gpus
@@ -26,7 +27,7 @@ class Rig:
             Dataset.load(assignment.dataset), self.preprocessing.targets.values(), self.preprocessing.timeline
         )
         self.training, self.validation = recipe.holdout.split(pool)
-        self._examples = self.preprocessing.examples(self.training, assignment.scratch)
+        self._examples = training_examples(self.preprocessing, self.training, assignment.scratch)
         self.network = recipe.stored_network(assignment.graph)
         self.network.initialize(self._spec["seed"])
         if assignment.state:

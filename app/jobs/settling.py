@@ -12,7 +12,7 @@ from app.errors import Refusal
 from app.jobs.binding import bind, check_tokens, checked_network
 from app.jobs.controls import augmenter_for, settled_controls
 from app.jobs.devices import OWN_DEVICES, Devices
-from app.jobs.losses import asked_losses, settled_loss
+from app.jobs.losses import asked_losses, settled_loss, with_losses
 from app.jobs.memory import check_memory
 from app.jobs.metrics import monitors, watched
 from app.jobs.spec import JobSettings
@@ -71,7 +71,8 @@ def settle(
     fitted = done.fitted
     losses = asked_losses(asked.data, asked.loss, fitted.preprocessing.targets)
     recipe = bind(graph, asked.args, fitted.preprocessing, losses)
-    preprocessing = recipe.preprocessing or fitted.preprocessing
+    preprocessing = with_losses(recipe.preprocessing or fitted.preprocessing, losses)
+    recipe = replace(recipe, preprocessing=preprocessing)
     spec, weighted = _with_defaults(asked, preprocessing, losses)
     spellings = {name: dataset[name].spelling for name in preprocessing.columns()}
     recipe = replace(
@@ -123,7 +124,7 @@ def _with_defaults(
     for name, target in preprocessing.targets.items():
         shown, taken = settled_loss(losses[name], target)
         head = data["targets"][name] if preprocessing.has_heads else data
-        head["task"] = target.task
+        head |= {"task": target.task, **target.settings()}
         (head if preprocessing.has_heads else spec)["loss"] = shown
         weighted[name] = WeightedLoss(taken, head.get("weight", 1.0))
     data["inputs"] = {

@@ -9,6 +9,7 @@ from app.data.dataset import GAP, Column, Dataset
 from app.errors import Refusal, listing
 from app.learning.aiming import aims_by_output, columns_of, target_of, task_of
 from app.learning.dividing import Division, divide
+from app.learning.effects import with_effects
 from app.learning.feed import Feed
 from app.learning.feeding import Feeder
 from app.learning.inheriting import with_new_categories
@@ -75,6 +76,7 @@ def fit(
             for name in aims
         }
         preprocessing = Preprocessing(feeds, fitted, stepped, has_heads=spec.targets is not None)
+        preprocessing = with_effects(preprocessing, training)
         warnings += notes + feeder.warnings
         return Fitted(
             preprocessing, division.holdout, training, division.validation, division.lineage, warnings

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from app.data.dataset import Column, Rows
 from app.data.spelling import ClassIndex
+from app.data.words import names_a_code
 from app.errors import Refusal, listing
 from app.learning.features import CategoryFeature, ClassTokenFeature, Feature
 from app.learning.features.categories import classes_of
@@ -36,7 +37,7 @@ def with_new_categories(
     earlier: Preprocessing, columns: Mapping[str, Sequence[Column]], rows: Rows, ends: Ends
 ) -> tuple[Preprocessing, list[str]]:
     """Returns it with a slot for each category that only the new training rows have, and notes on those."""
-    by_name = {each.name: each for some in columns.values() for each in some if each.type == "category"}
+    by_name = {each.name: each for some in columns.values() for each in some if _is_category(each)}
     feeds, notes = {}, {}
     for name, feed in earlier.inputs.items():
         features, shift = [], 0
@@ -60,6 +61,10 @@ def with_new_categories(
         shape = (*feed.shape[: feed.windowed], width) if is_wider else feed.shape
         feeds[name] = replace(feed, features=tuple(features), shape=shape)
     return replace(earlier, inputs=feeds), list(notes.values())
+
+
+def _is_category(column: Column) -> bool:
+    return column.type == "category" or (column.type == "number" and names_a_code(column.name))
 
 
 def value_slots(old: Feed, new: Feed) -> Slots | None:

@@ -13,6 +13,7 @@ from app.errors import Refusal
 from app.learning.fitting import fit
 from app.learning.pool import Pool
 from app.learning.spec import JobData
+from app.learning.splits import Holdout
 from engine.document.ends import Ends
 from tests.support.data import chain, layer
 from tests.support.learning import as_stored, picture_file, pictures, table, texts, trained
@@ -207,13 +208,12 @@ def test_without_a_column_rows_are_known_through_the_first_dataset_or_not_at_all
     assert ids(job(narrow, carried, inputs="bcd").validation) == ids(parent.validation)
 
 
-def test_a_stored_job_with_no_sides_keeps_its_seeded_split():
-    dataset = noise(THRICE)
-    fitted = job(dataset)
-    pool = Pool(dataset, fitted.preprocessing.targets.values(), None)
-    assert ids(fitted.holdout.split(pool)[1]) == ids(fitted.validation)
-    training, validation = replace(fitted.holdout, sides=None).split(pool)
-    assert (len(validation), len(ids(validation) & ids(training))) == (90, 0)
+@pytest.mark.parametrize(("group", "rows"), [(None, [9, 19, 28, 37, 48, 50]), ("g", [9, 10, 11, 57, 58, 59])])
+def test_a_job_of_the_first_release_keeps_its_split(group, rows):
+    n = np.arange(60)
+    dataset = table(x=n % 20 + 0.5, g=n // 3, y=n % 2)
+    pool = Pool(dataset, job(dataset, inputs="x").preprocessing.targets.values(), None)
+    assert Holdout(1, 0.1, 4, group).split(pool)[1].rows.tolist() == rows
 
 
 def test_the_default_score_is_on_rows_that_were_not_learnt():
