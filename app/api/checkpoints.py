@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import Depends, File, Query, UploadFile
 from fastapi.responses import StreamingResponse
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 from starlette.background import BackgroundTask
 
 from app.api.common import (
@@ -21,11 +21,13 @@ from app.api.common import (
     router_for,
     save_upload,
 )
+from app.api.jobs import Intervals, ValidationRows
 from app.api.reports import InitReport, Parameter
 from app.checkpoints import exchange
 from app.checkpoints.summary import MOST_FILTERS, summarize
 from app.data.spelling import clean
 from app.errors import NotFound
+from app.jobs.uncertainty import unpacked
 from app.schema import Id, Strict
 from app.store.chunks import Lease
 from app.store.tables import CheckpointRow
@@ -101,9 +103,19 @@ class Checkpoint(Reply):
     epoch: int | None = Field(description="The epochs finished; null for uploaded weights.")
     step: int | None
     metrics: dict[str, float]
+    intervals: Intervals
+    validation_rows: ValidationRows
     size: int = Field(description="The bytes of its parameters and persistents.")
     init_report: InitReport | None = Field(description="Of weights that were uploaded to a model.")
     created_at: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _unpack_scores(cls, row: Any) -> Any:
+        if not isinstance(row, CheckpointRow):
+            return row
+        stored = {name: getattr(row, name) for name in cls.model_fields if hasattr(row, name)}
+        return stored | unpacked(row.metrics)._asdict()
 
 
 class Spread(Reply):

@@ -7,11 +7,12 @@ from fastapi.responses import StreamingResponse
 from pydantic import ConfigDict, Field
 
 from app.api.common import Bench, Page, Paging, PathId, Reply, attachment, router_for
-from app.api.jobs import Baseline
+from app.api.jobs import Baseline, Intervals
 from app.api.results import AtThreshold
 from app.api.scores import EvaluateRequest
 from app.checkpoints.evaluating import Evaluating
 from app.evaluations.exporting import export
+from app.jobs.uncertainty import unpacked
 from app.schema import Id
 from app.store.tables import EvaluationRow, Status
 
@@ -64,16 +65,19 @@ class StoredEvaluation(Reply):
     rows: int
     heads: list[EvaluatedHead]
     metrics: dict[str, float] | None = Field(description="Null until it has succeeded.")
+    intervals: Intervals
     baseline: Baseline | None
     warnings: list[str]
     created_at: str
 
 
 def _replies(bench: Bench, rows: list[EvaluationRow]) -> list[dict[str, Any]]:
-    return [
-        {key: names[key] if key in names else getattr(row, key) for key in StoredEvaluation.model_fields}
-        for row, names in zip(rows, bench.store.evaluations.contexts(rows), strict=True)
-    ]
+    replies = []
+    for row, names in zip(rows, bench.store.evaluations.contexts(rows), strict=True):
+        metrics, intervals, _ = unpacked(row.metrics or {})
+        stored = {key: getattr(row, key) for key in StoredEvaluation.model_fields if hasattr(row, key)}
+        replies.append(stored | names | {"metrics": metrics or None, "intervals": intervals})
+    return replies
 
 
 def _reply(bench: Bench, row: EvaluationRow) -> dict[str, Any]:

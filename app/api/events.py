@@ -13,6 +13,7 @@ from app.api.common import Bench, PathId, router_for
 from app.api.jobs import job_reply, whereabouts
 from app.errors import NotFound
 from app.jobs.spec import MOST_EPOCHS
+from app.jobs.uncertainty import unpacked
 from app.store.tables import ACTIVE
 
 router = router_for("jobs")
@@ -45,7 +46,7 @@ async def follow_job(
             return
         for metrics in epochs:
             last_epoch = metrics["epoch"]
-            yield ServerSentEvent(event="epoch", id=str(last_epoch), data=metrics)
+            yield ServerSentEvent(event="epoch", id=str(last_epoch), data=unpacked(metrics).metrics)
         if had_worker and job.status not in ACTIVE and job.worker_pid is not None:
             await asyncio.sleep(_POLL_SECONDS)  # Told to stop, but its last checkpoint is still to come.
             continue

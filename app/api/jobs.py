@@ -8,8 +8,10 @@ from pydantic import ConfigDict, Field
 from app.api.common import Bench, Page, Paging, PathId, Reply, router_for
 from app.api.reports import InitReport
 from app.jobs.room import WAITING
+from app.jobs.selection import Selection
 from app.jobs.spec import MOST_EPOCHS, MOST_REPLICAS, JobRequest
 from app.jobs.submit import submit
+from app.jobs.uncertainty import unpacked
 from app.learning.spec import JobData
 from app.schema import Id, Strict
 from app.store.tables import JobRow, Status
@@ -25,6 +27,15 @@ IdempotencyKey = Annotated[
         max_length=255,
         description="Any unique text. The same key and body again give the same job, so a retry is safe.",
     ),
+]
+
+Intervals = Annotated[
+    dict[str, list[float]],
+    Field(description="The low and high end of each score's 95% interval. Too few rows give a score none."),
+]
+ValidationRows = Annotated[
+    int | None,
+    Field(description="How many rows or windows the `val_` scores are from; null if none, or not recorded."),
 ]
 
 
@@ -60,6 +71,14 @@ class SettledInit(Reply):
     strict: bool
 
 
+class Extension(Reply):
+    """After `epoch` epochs, the job's end was moved from `old_epochs` to `epochs`."""
+
+    epoch: int
+    old_epochs: int
+    epochs: int
+
+
 class Job(Reply):
     """The job with every default filled in, and how far it has come."""
 
@@ -81,6 +100,7 @@ class Job(Reply):
     optimizer: dict[str, Any]
     loss: dict[str, Any] | None = Field(description="Null where each head has its own.")
     schedule: dict[str, Any] | None
+    extensions: list[Extension] = Field(description="Each time that it was resumed to train longer.")
     clipping: dict[str, Any] | None
     early_stopping: dict[str, Any] | None
     augmentation: dict[str, Any] | None
@@ -100,6 +120,14 @@ class Job(Reply):
     seconds_left: float | None = Field(None, description="While it runs, if it does not stop early.")
     baseline: Baseline | None = Field(description="Null until the job has started.")
     best_metrics: dict[str, int | float] = Field(description="Of the best checkpoint, with its `epoch`.")
+    best_intervals: Intervals
+    best_by: str | None = Field(
+        description="The metric that chose the best checkpoint. Null where the last is the best, as there "
+        "are too few validation rows to tell epochs apart."
+    )
+    last_metrics: dict[str, int | float] = Field(description="Of the last finished epoch, with its `epoch`.")
+    last_intervals: Intervals
+    validation_rows: ValidationRows
     backend: str
     worker_pid: int | None = Field(description="On a cluster, it is a process of the first of `nodes`.")
     nodes: list[str] = Field(description="Where it is running.")
@@ -134,9 +162,24 @@ def _replies(bench: Bench, rows: list[JobRow]) -> list[Job]:
     return [_reply(bench, *each) for each in zip(rows, bench.store.jobs.contexts(rows), strict=True)]
 
 
+def _scores(row: JobRow, context: dict[str, Any]) -> dict[str, Any]:
+    best, last = unpacked(context["best_metrics"]), unpacked(context["last_metrics"])
+    is_chosen = Selection.of(row.spec).trusts(context["best_metrics"])
+    return {
+        "best_metrics": best.metrics,
+        "best_intervals": best.intervals,
+        "best_by": row.spec["monitor"] if is_chosen else None,
+        "last_metrics": last.metrics,
+        "last_intervals": last.intervals,
+        "validation_rows": last.validation_rows or best.validation_rows,
+    }
+
+
 def _reply(bench: Bench, row: JobRow, context: dict[str, Any]) -> Job:
     stored = {name: getattr(row, name) for name in Job.model_fields if hasattr(row, name)}
-    job = Job(**stored | row.spec | context | whereabouts(bench, row))
+    job = Job(
+        **stored | {"extensions": []} | row.spec | context | _scores(row, context) | whereabouts(bench, row)
+    )
     if (progress := bench.supervisor.progress(row.id)) and progress.step > job.step:
         job.step, job.samples_per_second = progress.step, progress.samples_per_second
     if row.status == Status.RUNNING and (seconds := bench.supervisor.seconds_per_step(row.id)):
@@ -180,7 +223,10 @@ def pause_job(bench: Bench, job_id: PathId) -> Job:
 
 @router.post("/jobs/{job_id}/resume")
 def resume_job(bench: Bench, job_id: PathId, change: Resume | None = None) -> Job:
-    """Queue a job to go on from its last checkpoint. One that stopped early loses `early_stopping`."""
+    """Queue a job to go on from its last checkpoint. One that stopped early loses `early_stopping`.
+
+    With higher `epochs`, a schedule that has run its course or decayed to nothing starts over.
+    """
     change, spec = change or Resume.model_validate({}), bench.store.jobs.get(job_id).spec
     device, replicas = change.device or spec["device"], change.replicas or spec["replicas"]
     precision = change.precision or (
@@ -205,4 +251,6 @@ def cancel_job(bench: Bench, job_id: PathId) -> Job:
 @router.get("/jobs/{job_id}/metrics")
 def get_metrics(bench: Bench, job_id: PathId) -> Metrics:
     job, epochs = bench.store.jobs.history(job_id)
-    return Metrics.model_validate({"baseline": job.baseline, "epochs": epochs})
+    return Metrics.model_validate(
+        {"baseline": job.baseline, "epochs": [unpacked(each).metrics for each in epochs]}
+    )

@@ -6,7 +6,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from app.api.common import Bench, Reply, router_for
-from app.api.jobs import Baseline
+from app.api.jobs import Baseline, Intervals
 from app.api.predictions import FoundId, Scratch, Threshold, spare_threads
 from app.checkpoints import evaluating
 from app.jobs.spec import LARGEST_BATCH
@@ -31,6 +31,7 @@ class Evaluation(Reply):
     split: str | None
     rows: int
     metrics: dict[str, float]
+    intervals: Intervals
     baseline: Baseline
     warnings: list[str]
 

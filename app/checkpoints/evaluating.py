@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from app.checkpoints.held_out import samples_to_score
+from app.checkpoints.recipe import Recipe
 from app.checkpoints.scoring import Key, loaded
 from app.data.dataset import Dataset
 from app.errors import Refusal
 from app.jobs.metrics import Exam
+from app.jobs.uncertainty import unpacked
+from app.learning.samples import Samples
 
 OVERFLOW = "The model's outputs overflow on this dataset. Is it on the scale of the training data?"
 
@@ -22,16 +25,34 @@ class Evaluating:
     threshold: float | None
 
 
+def open_dataset(recipe: Recipe, folder: Path) -> Dataset:
+    """Returns a stored dataset for a checkpoint with this recipe. Every evaluation loads its rows here."""
+    return Dataset.load(folder)
+
+
+def rows_to_evaluate(
+    recipe: Recipe, folder: Path, asked: Evaluating
+) -> tuple[str | None, Samples, list[str]]:
+    """Returns the split that is meant, its samples, and what to know of them and of the rows left out."""
+    dataset = open_dataset(recipe, folder)
+    split, samples, warnings = samples_to_score(recipe, dataset, asked.dataset_id, asked.split)
+    return split, samples, [*warnings, *recipe.for_rows(None).warnings(samples)]
+
+
+def group_column(recipe: Recipe) -> str | None:
+    return recipe.holdout.group if recipe.holdout else None
+
+
 def evaluate(key: Key, asked: Evaluating, folder: Path, scratch: Path) -> dict[str, Any]:
     model, preprocessing = loaded(key), loaded(key).preprocessing(asked.threshold)
-    split, samples, warnings = samples_to_score(
-        model.recipe, Dataset.load(folder), asked.dataset_id, asked.split
-    )
-    exam = Exam(preprocessing, model.recipe.objective, samples, scratch)
+    split, samples, warnings = rows_to_evaluate(model.recipe, folder, asked)
+    exam = Exam(preprocessing, model.recipe.objective, samples, scratch, group_column(model.recipe))
+    scores = unpacked(finite(exam.measure_with_intervals(model.predictor, asked.batch_size)))
     return {
         "split": split,
         "rows": len(samples),
-        "metrics": finite(exam.measure(model.predictor, asked.batch_size)),
+        "metrics": scores.metrics,
+        "intervals": scores.intervals,
         "baseline": exam.baseline(),
         "warnings": warnings,
     }

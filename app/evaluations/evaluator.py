@@ -12,13 +12,12 @@ from shutil import rmtree
 from typing import Any
 
 from app.checkpoints.codec import load_recipe
-from app.checkpoints.evaluating import Evaluating
-from app.checkpoints.held_out import samples_to_score
+from app.checkpoints.evaluating import Evaluating, rows_to_evaluate
+from app.checkpoints.recipe import Recipe
 from app.data.library import Library
 from app.errors import Conflict, Refusal
 from app.evaluations.results import Results, Source, describe_heads
 from app.evaluations.running import Assignment, run_evaluation
-from app.learning.preprocessing import Preprocessing
 from app.process import Child, ChildDiedError
 from app.store import Store
 from app.store.tables import EvaluationRow, Status
@@ -33,7 +32,7 @@ class Evaluator:
     def __init__(self, store: Store, library: Library, root: Path, is_training: Callable[[], bool]) -> None:
         self._store, self._library, self._root, self._is_training = store, library, root, is_training
         self._queue = ThreadPoolExecutor(1, "evaluator")
-        self._preprocessing = lru_cache(maxsize=8)(self._load_preprocessing)
+        self._recipe = lru_cache(maxsize=8)(self._load_recipe)
         self._lock = threading.Lock()
         self._children: dict[int, Child] = {}
         self._is_closing = False
@@ -46,8 +45,7 @@ class Evaluator:
         """What would fail for want of a column, a split or preprocessing is refused here."""
         recipe = load_recipe(self._store.checkpoints.get(checkpoint_id).recipe)
         preprocessing = recipe.for_rows(asked.threshold)
-        dataset = self._library.open(asked.dataset_id)
-        split, samples, warnings = samples_to_score(recipe, dataset, asked.dataset_id, asked.split)
+        split, samples, warnings = rows_to_evaluate(recipe, self._library.folder(asked.dataset_id), asked)
         preprocessing.examples(samples[:1])
         settled = asdict(asked) | {"split": split, "rows": len(samples), "warnings": warnings}
         evaluation = EvaluationRow(**settled, heads=describe_heads(preprocessing))
@@ -61,12 +59,12 @@ class Evaluator:
             raise Conflict(f"Evaluation {row.id} failed, so it has no results. {row.error}")
         if row.status != Status.SUCCEEDED:
             raise Conflict(f"Evaluation {row.id} is {row.status}. Wait until its `status` is `succeeded`.")
-        preprocessing = self._preprocessing(row.id, row.threshold)
-        return Source(preprocessing, self._library.folder(row.dataset_id), self._folder(row.id))
+        return Source(
+            self._recipe(row.id), row.threshold, self._library.folder(row.dataset_id), self._folder(row.id)
+        )
 
     def results(self, evaluation_id: int) -> Results:
-        dataset_id = self._store.evaluations.get(evaluation_id).dataset_id
-        return Results(self.source(evaluation_id), self._library.open(dataset_id))
+        return Results(self.source(evaluation_id))
 
     def delete(self, evaluation_id: int) -> None:
         """This also cancels it."""
@@ -159,8 +157,8 @@ class Evaluator:
             threads=1 if self._is_training() else None,
         )
 
-    def _load_preprocessing(self, evaluation_id: int, threshold: float | None) -> Preprocessing:
-        return load_recipe(self._store.evaluations.recipe(evaluation_id)).for_rows(threshold)
+    def _load_recipe(self, evaluation_id: int) -> Recipe:
+        return load_recipe(self._store.evaluations.recipe(evaluation_id))
 
     def _folder(self, evaluation_id: int) -> Path:
         return self._root / f"{_PREFIX}{evaluation_id}"

@@ -32,7 +32,7 @@ def export(source: Source, output: str | None, threshold: float | None) -> Gener
 
 def _send_csv(channel: Channel) -> None:
     source, output, threshold = channel.receive()
-    for text in write_csv(Results(source, Dataset.load(source.dataset)), output, threshold):
+    for text in write_csv(Results(source), output, threshold):
         channel.send(text.encode())
     channel.send(None)
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from app.data.dataset import Dataset
+from app.checkpoints.evaluating import open_dataset
+from app.checkpoints.recipe import Recipe
 from app.errors import Refusal
 from app.evaluations.arrays import Spool, load_arrays
 from app.evaluations.classes import Labels, OneClass
@@ -29,17 +30,20 @@ HEADS: dict[str, type[Head[Any]]] = {
 class Source:
     """All that another process needs to read the results."""
 
-    preprocessing: Preprocessing
+    recipe: Recipe
+    threshold: float | None
     dataset: Path
     folder: Path
 
 
 class Results:
-    def __init__(self, source: Source, dataset: Dataset) -> None:
-        self.preprocessing, self._folder = source.preprocessing, source.folder
+    def __init__(self, source: Source) -> None:
+        self.preprocessing, self._folder = source.recipe.for_rows(source.threshold), source.folder
         kept = load_arrays(source.folder / "samples")
         picks = kept.pop("picks")
-        self.samples = Samples(dataset, picks, Steps(**kept) if kept else None)
+        self.samples = Samples(
+            open_dataset(source.recipe, source.dataset), picks, Steps(**kept) if kept else None
+        )
 
     def head(self, output: str | None = None, threshold: float | None = None) -> Head[Any]:
         """By default the first. With a `threshold`, it chooses again from the probabilities that it kept."""

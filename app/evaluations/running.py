@@ -9,16 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from app.checkpoints.evaluating import OVERFLOW, Evaluating, finite
-from app.checkpoints.held_out import samples_to_score
+from app.checkpoints.evaluating import OVERFLOW, Evaluating, finite, group_column, rows_to_evaluate
 from app.checkpoints.recipe import Recipe
-from app.data.dataset import Dataset
 from app.data.scanning import release_pages
 from app.disk import disk_full_behind
 from app.errors import Refusal
 from app.evaluations.arrays import Spool
 from app.evaluations.results import HEADS, head_folder, keep_samples
 from app.jobs.baselines import baseline_name, naive_outputs
+from app.jobs.intervals import IntervalEstimator
 from app.jobs.metrics import Baseline, Outputs, Tally, batch_size_for, parts
 from app.learning.tasks.base import Array
 from app.process import Channel
@@ -65,13 +64,14 @@ def run_evaluation(channel: Channel) -> None:
 @np.errstate(over="ignore", invalid="ignore")  # What overflows is refused.
 def evaluate(work: Assignment, report: Callable[[float], None]) -> dict[str, Any]:
     """Fill the folder, and give the `metrics` and the `baseline`. They are exactly those of an `Exam`."""
-    preprocessing, dataset = work.recipe.for_rows(work.asked.threshold), Dataset.load(work.dataset)
-    _, samples, _ = samples_to_score(work.recipe, dataset, work.asked.dataset_id, work.asked.split)
+    preprocessing, objective = work.recipe.for_rows(work.asked.threshold), work.recipe.objective
+    _, samples, _ = rows_to_evaluate(work.recipe, work.dataset, work.asked)
     network = work.recipe.stored_network(work.graph)
     network.set_states(work.weights)
     predictor = Predictor(network, device="cpu", threads=work.threads)
     batch_size = work.asked.batch_size or batch_size_for(preprocessing)
-    tally, naive_tally = (Tally(preprocessing, work.recipe.objective) for _ in range(2))
+    intervals = IntervalEstimator(preprocessing, objective, samples, group_column(work.recipe))
+    tally, naive_tally = Tally(preprocessing, objective, intervals), Tally(preprocessing, objective)
     spools, naive_spools = (
         {name: Spool(head_folder(folder, place)) for place, name in enumerate(preprocessing.targets)}
         for folder in (work.folder, work.folder / "baseline")
@@ -85,14 +85,12 @@ def evaluate(work: Assignment, report: Callable[[float], None]) -> dict[str, Any
         outputs = {name: np.concatenate([each[name] for each in runs]) for name in spools}
         targets = {name: np.asarray(each) for name, each in examples.targets.items()}
         summaries = tally.add(outputs, targets, some)
-        naive_summaries = naive_tally.add(
-            naive_outputs(preprocessing, work.recipe.objective, some), targets, some
-        )
+        naive_summaries = naive_tally.add(naive_outputs(preprocessing, objective, some), targets, some)
         for name, target in preprocessing.targets.items():
             kept = HEADS[target.task].keep(target, outputs[name], targets[name], summaries[name])
             spools[name].append({"summary": summaries[name], **kept})
             naive_spools[name].append({"summary": naive_summaries[name]})
-        release_pages(dataset.columns[0].values)  # All columns are in one file.
+        release_pages(samples.dataset.columns[0].values)  # All columns are in one file.
     for spool in spools.values():
         spool.append({"worst": np.argsort(-spool.finish(durable=False)["error"], kind="stable")})
     keep_samples(samples, work.folder)

@@ -27,8 +27,8 @@ from app.jobs.messages import (
     StoppedEarly,
     Timed,
 )
-from app.jobs.metrics import beats
 from app.jobs.room import GaveUpError, Room
+from app.jobs.selection import Selection
 from app.store import Store
 from app.store.chunks import Lease, StoredTensor
 from app.store.tables import JobRow, Part
@@ -150,7 +150,7 @@ class Attempt:
             state = ((name, array, False) for name, array in snapshot.state.items())
             chunks.put(lease, Part.TRAINER, state, writing)
             losses = np.concatenate(self.unsaved[1], dtype=LOSS_TYPE).tobytes()
-            is_best = partial(beats, job.spec["monitor"], snapshot.metrics)
+            is_best = partial(Selection.of(job.spec).beats, job.spec["monitor"], snapshot.metrics)
             record = partial(self._store.jobs.record, job.id, snapshot, lease, losses, is_best)
             self._is_stopped_by_sweep = writing(record)
         self.progress, self.saved, self.unsaved = None, True, (snapshot.step, [])

@@ -1,14 +1,18 @@
 """The settings that steer a job's training, from their JSON."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 from app.errors import Refusal
+from app.jobs.selection import SELECTION
 from app.learning.features import ArrayFeature, ImageFeature
 from app.learning.preprocessing import Preprocessing
 from app.learning.tasks import Reconstruction, Segmentation
 from engine.train import make_augmentation, make_clipping, make_early_stopping, make_optimizer, make_schedule
 from engine.train.augmentation import Augmenter, Levels
+from engine.train.extending import Extended, Extension
+from engine.train.schedules import Constant
 
 _MAKERS = {
     "optimizer": make_optimizer,
@@ -20,17 +24,25 @@ _MAKERS = {
 
 def controls(spec: Mapping[str, Any]) -> dict[str, Any]:
     """Those that the job sets, by the names that a Trainer takes them."""
-    return {key: make(spec[key]) for key, make in _MAKERS.items() if spec[key] is not None}
+    made: dict[str, Any] = {key: make(spec[key]) for key, make in _MAKERS.items() if spec[key] is not None}
+    if extensions := [Extension(**each) for each in spec.get("extensions", ())]:
+        made["schedule"] = Extended(made.get("schedule", Constant()), extensions)
+    return made
+
+
+def follows_monitor(spec: Mapping[str, Any]) -> bool:
+    """Returns whether the job has early stopping or a plateau schedule."""
+    return bool(spec["early_stopping"]) or (spec["schedule"] or {}).get("type") == "ReduceLROnPlateau"
 
 
 def settled_controls(spec: Mapping[str, Any], steps_per_epoch: int) -> dict[str, Any]:
-    """With every default filled in, so that raising `epochs` later does not move the schedule."""
+    """With every default filled in, so that raising `epochs` later does not move what has been trained."""
     made = controls({**spec, "optimizer": {"type": "Adam", **spec["optimizer"]}})
     if "schedule" in made:
         made["schedule"] = made["schedule"].fitted(made["optimizer"], spec["epochs"], steps_per_epoch)
     if spec["augmentation"] is not None:
         made["augmentation"] = make_augmentation(spec["augmentation"])
-    return {key: settings.config() for key, settings in made.items()}
+    return {key: settings.config() for key, settings in made.items()} | {"selection": asdict(SELECTION)}
 
 
 def augmenter_for(spec: Mapping[str, Any], preprocessing: Preprocessing) -> Augmenter | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from app.errors import listing
+from app.jobs.selection import SELECTION
 
 Figures = Mapping[str, Any]
 
@@ -95,7 +96,7 @@ def _divergence(epochs: Sequence[Figures], error: str | None) -> Iterator[Findin
 
 
 def _overfitting(epochs: Sequence[Figures]) -> Iterator[Finding]:
-    if len(epochs) <= EPOCHS_TO_JUDGE or "val_loss" not in epochs[-1]:
+    if len(epochs) <= EPOCHS_TO_JUDGE or not SELECTION.trusts(epochs[-1]):
         return
     best, recent = min(epochs, key=lambda each: each["val_loss"]), epochs[-EPOCHS_TO_JUDGE:]
     # A loss that has all but gone wavers by large shares, to no effect.
@@ -114,6 +115,8 @@ def _no_progress(epochs: Sequence[Figures], baseline: Figures | None) -> Iterato
     if baseline is None or len(epochs) < EPOCHS_TO_JUDGE:
         return
     name = "val_loss" if "val_loss" in baseline["metrics"] else "loss"
+    if name == "val_loss" and not SELECTION.trusts(epochs[-1]):
+        return
     if min(each[name] for each in epochs) >= baseline["metrics"][name]:
         yield Finding(
             "no_progress",

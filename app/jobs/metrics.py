@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.jobs.baselines import baseline_name, naive_outputs
+from app.jobs.intervals import IntervalEstimator
+from app.jobs.selection import SELECTION
+from app.jobs.selection import higher_is_better as higher_is_better
+from app.jobs.selection import watched as watched
+from app.jobs.uncertainty import packed
 from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Samples
-from app.learning.tasks.base import LOWER_IS_BETTER
 from engine.train import Predictor
 from engine.train.losses import Meter
 from engine.train.predictor import BATCH_SIZE
@@ -48,8 +53,10 @@ def batch_size_for(preprocessing: Preprocessing) -> int:
 class Tally:
     """Scores outputs part by part. The caller keeps the summaries, in memory or on disk."""
 
-    def __init__(self, preprocessing: Preprocessing, objective: Objective) -> None:
-        self._preprocessing, self._objective = preprocessing, objective
+    def __init__(
+        self, preprocessing: Preprocessing, objective: Objective, intervals: IntervalEstimator | None = None
+    ) -> None:
+        self._preprocessing, self._objective, self._intervals = preprocessing, objective, intervals
         self._meters = {name: Meter(loss) for name, (loss, _) in objective.items()}
         self._losses: dict[str, list[tuple[float, float]]] = defaultdict(list)
 
@@ -57,6 +64,8 @@ class Tally:
     def add(self, outputs: Outputs, targets: Outputs, samples: Samples) -> Outputs:
         """Gives the summary of each head."""
         summaries = {}
+        if self._intervals:
+            self._intervals.add(outputs, targets, samples)
         for name, target in self._preprocessing.targets.items():
             summaries[name] = target.summarize(outputs[name], targets[name], samples)
             if divisor := self._objective[name][0].divisor(targets[name]):
@@ -66,7 +75,7 @@ class Tally:
 
     @_overflowing
     def close(self, summaries: Outputs) -> dict[str, float]:
-        """The metrics, from all that `add` gave. It can then be used again."""
+        """The metrics, from all that `add` gave, packed with any intervals. It can then be used again."""
         metrics = {"loss": 0.0}
         for name, target in self._preprocessing.targets.items():
             own_loss = float(np.divide(*np.reshape(self._losses.pop(name, []), (-1, 2)).sum(axis=0)))
@@ -74,27 +83,44 @@ class Tally:
             scores = {"loss": own_loss, **target.score(summaries[name])}
             metrics |= {self._preprocessing.metric_name(name, key): each for key, each in scores.items()}
             metrics["loss"] = total
-        return metrics
+        return packed(metrics, self._intervals.close(metrics, summaries)) if self._intervals else metrics
 
 
 class Exam:
     """Samples that are encoded once, to be scored again and again."""
 
     def __init__(
-        self, preprocessing: Preprocessing, objective: Objective, samples: Samples, scratch: Path
+        self,
+        preprocessing: Preprocessing,
+        objective: Objective,
+        samples: Samples,
+        scratch: Path,
+        group: str | None = None,
     ) -> None:
+        self._group = group
         self._preprocessing, self._objective, self._samples = preprocessing, objective, samples
         self.examples = preprocessing.examples(samples, scratch)
         self._tally = Tally(preprocessing, objective)
 
     def measure(self, predictor: Predictor, batch_size: int | None = None) -> dict[str, float]:
         """The loss and each task's metrics. They are NaN or infinite where the outputs overflow."""
+        return self.score(self._outputs(predictor, batch_size))
 
+    def measure_with_intervals(self, predictor: Predictor, batch_size: int | None = None) -> dict[str, float]:
+        """Returns the metrics of `measure`, packed with their intervals."""
+        return self._score(self._outputs(predictor, batch_size), self._tally_with_intervals)
+
+    @cached_property
+    def _tally_with_intervals(self) -> Tally:
+        intervals = IntervalEstimator(self._preprocessing, self._objective, self._samples, self._group)
+        return Tally(self._preprocessing, self._objective, intervals)
+
+    def _outputs(self, predictor: Predictor, batch_size: int | None) -> Callable[[slice], Outputs]:
         def predicted(part: slice) -> Outputs:
             examples = replace(self.examples, rows=np.arange(part.start, part.stop))
             return predictor.run(examples, batch_size or batch_size_for(self._preprocessing))
 
-        return self.score(predicted)
+        return predicted
 
     def baseline(self) -> Baseline:
         metrics = self.score(
@@ -102,14 +128,17 @@ class Exam:
         )
         return Baseline(baseline_name(self._preprocessing), metrics)
 
-    @_overflowing
     def score(self, outputs_of: Callable[[slice], Outputs]) -> dict[str, float]:
+        return self._score(outputs_of, self._tally)
+
+    @_overflowing
+    def _score(self, outputs_of: Callable[[slice], Outputs], tally: Tally) -> dict[str, float]:
         summaries = []
         for part in parts(self._preprocessing, len(self._samples)):
             targets = {name: np.asarray(each[part]) for name, each in self.examples.targets.items()}
-            summaries.append(self._tally.add(outputs_of(part), targets, self._samples[part]))
+            summaries.append(tally.add(outputs_of(part), targets, self._samples[part]))
         names = self._preprocessing.targets
-        return self._tally.close({name: np.concatenate([each[name] for each in summaries]) for name in names})
+        return tally.close({name: np.concatenate([each[name] for each in summaries]) for name in names})
 
 
 def monitors(preprocessing: Preprocessing) -> list[str]:
@@ -118,19 +147,6 @@ def monitors(preprocessing: Preprocessing) -> list[str]:
     return [*(f"val_{name}" for name in names), *(name for name in ("loss", "accuracy") if name in names)]
 
 
-def higher_is_better(metric: str) -> bool:
-    return not metric.endswith(LOWER_IS_BETTER)
-
-
-def watched(monitor: str, *, validated: bool) -> str:
-    """What early stopping and a plateau schedule go by. Training measures only loss and accuracy."""
-    return monitor if validated else "accuracy" if monitor.removeprefix("val_") == "accuracy" else "loss"
-
-
 def beats(monitor: str, new: Mapping[str, float], best: Mapping[str, float]) -> bool:
-    """Whether a checkpoint takes over as the best. Where nothing is validated, the last one is."""
-    if "val_loss" not in best:
-        return True
-    if monitor not in new:
-        return False
-    return new[monitor] > best[monitor] if higher_is_better(monitor) else new[monitor] < best[monitor]
+    """Returns whether a checkpoint of a new job takes over as the best."""
+    return SELECTION.beats(monitor, new, best)

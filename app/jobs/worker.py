@@ -13,6 +13,7 @@ import numpy as np
 from app.disk import disk_full_behind
 from app.errors import Refusal
 from app.jobs import replicas
+from app.jobs.controls import follows_monitor
 from app.jobs.messages import (
     Assignment,
     Ended,
@@ -29,9 +30,11 @@ from app.jobs.messages import (
     StoppedEarly,
     Timed,
 )
-from app.jobs.metrics import Baseline, Exam, higher_is_better, watched
+from app.jobs.metrics import Baseline, Exam
 from app.jobs.rig import Rig
 from app.jobs.sampling import HealthSampler
+from app.jobs.selection import Selection, higher_is_better
+from app.jobs.uncertainty import VALIDATION_ROWS
 from app.learning.samples import Samples
 from app.learning.scaling import thinned
 from app.process import Channel
@@ -108,6 +111,7 @@ class _Run:
         self._spec, self._scratch = assignment.spec, assignment.scratch
         self._orders, self._mesh = orders, mesh
         self._rig = rig = Rig(assignment, mesh)
+        self._group, self._selection = assignment.spec["data"]["group"], Selection.of(self._spec)
         self._validation = self._exam(rig.validation) if len(rig.validation) else None
         self._baseline = self._measure_baseline(rig.training)
         self._frozen, self._frozen_sent = frozen_names(rig.network, self._spec["freeze"]), False
@@ -129,6 +133,7 @@ class _Run:
 
     def events(self) -> Iterator[Event]:
         yield Started(self._trainer.backend, self._baseline)
+        yield from self._few_rows()
         while self._trainer.epoch < self._spec["epochs"]:
             if self._trainer.should_stop:
                 yield from self._timing()
@@ -147,8 +152,16 @@ class _Run:
                 self._move_to(orders.threads)
             yield from self._advance(health_wanted=orders.health_wanted)
 
+    def _few_rows(self) -> Iterator[Noted]:
+        rows = len(self._rig.validation)
+        if 0 < rows < self._selection.min_rows and follows_monitor(self._spec):
+            yield Noted(
+                f"Telling epochs apart takes {self._selection.min_rows} validation rows, and this job has "
+                f"{rows}. Progress is judged on the training rows, and the best checkpoint is the last."
+            )
+
     def _exam(self, samples: Samples) -> Exam:
-        return Exam(self._rig.preprocessing, self._rig.objective, samples, self._scratch)
+        return Exam(self._rig.preprocessing, self._rig.objective, samples, self._scratch, self._group)
 
     def _measure_baseline(self, training: Samples) -> Baseline:
         """On the validation samples or, without any, on some of the training ones."""
@@ -242,12 +255,13 @@ class _Run:
         start = time.perf_counter()
         metrics = {"lr": rate, "loss": loss} | ({} if accuracy is None else {"accuracy": accuracy})
         metrics |= self._validate()
-        name = watched(self._spec["monitor"], validated=self._validation is not None)
+        name = self._selection.watched(self._spec["monitor"], metrics)
         if name not in metrics:
             raise Refusal(f"`{name}` cannot be measured, as the validation rows are all of one class.")
-        self._trainer.observe(metrics[name], higher_is_better(name))
+        value = self._selection.value(name, metrics)
+        self._trainer.observe(value, higher_is_better(name))
         if self._mesh:
-            replicas.announce(self._mesh, metrics[name], higher_is_better(name))
+            replicas.announce(self._mesh, value, higher_is_better(name))
         self._validation_seconds = time.perf_counter() - start
         seconds = self._earlier_seconds + self._seconds + self._validation_seconds
         snapshot = self._snapshot({"seconds": seconds, **metrics})
@@ -257,10 +271,10 @@ class _Run:
     def _validate(self) -> dict[str, float]:
         if self._validation is None:
             return {}
-        scores = self._validation.measure(self._trainer.predictor)
+        scores = self._validation.measure_with_intervals(self._trainer.predictor)
         if not all(map(math.isfinite, scores.values())):
             raise Diverged("the validation loss is", self._trainer.epoch)
-        return _as_validation(scores)
+        return _as_validation(scores) | {VALIDATION_ROWS: len(self._rig.validation)}
 
     def _snapshot(self, metrics: dict[str, float]) -> Snapshot:
         trainer, weights = self._trainer, self._trainer.weights(with_frozen=not self._frozen_sent)

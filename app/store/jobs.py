@@ -1,5 +1,6 @@
 """Jobs: the queue, each change of status, and what a worker's snapshot becomes."""
 
+import math
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
@@ -36,7 +37,7 @@ _UNNAMED = (
 )
 _METRICS = select(CheckpointRow.metrics).filter_by(id=bindparam("checkpoint"))
 # The epoch's own metrics, as without validation the best is the last, which may be within the next epoch.
-_BEST = (
+_EPOCH_OF = (
     select(CheckpointRow.id, MetricsRow.epoch, MetricsRow.metrics)
     .join(MetricsRow, (MetricsRow.job_id == CheckpointRow.job_id) & (MetricsRow.epoch == CheckpointRow.epoch))
     .where(CheckpointRow.id.in_(bindparam("ids", expanding=True)))
@@ -104,13 +105,15 @@ class Jobs:
         with self._database.read() as session:
             models = names(session, ModelRow, [job.model_id for job in jobs])
             datasets = names(session, DatasetRow, [job.dataset_id for job in jobs])
-            found = session.connection().execute(_BEST, {"ids": [job.best_checkpoint_id for job in jobs]})
-            best: dict[int | None, Json] = {key: {"epoch": epoch, **metrics} for key, epoch, metrics in found}
+            ids = [each for job in jobs for each in (job.best_checkpoint_id, job.last_checkpoint_id)]
+            found = session.connection().execute(_EPOCH_OF, {"ids": ids})
+            epochs: dict[int | None, Json] = {key: {"epoch": epoch, **row} for key, epoch, row in found}
         return [
             {
                 "model_name": models.get(job.model_id, ""),
                 "dataset_name": datasets.get(job.dataset_id, ""),
-                "best_metrics": best.get(job.best_checkpoint_id, {}),
+                "best_metrics": epochs.get(job.best_checkpoint_id, {}),
+                "last_metrics": epochs.get(job.last_checkpoint_id, {}),
             }
             for job in jobs
         ]
@@ -242,9 +245,14 @@ class Jobs:
         """Resuming a job that stopped early overrules early stopping, which would end it again at once."""
         with self._database.write() as session:
             job = require(session, JobRow, job_id)
+            is_extended = epochs is not None and (epochs > job.spec["epochs"] or job.stopped_early)
             epochs = epochs or job.spec["epochs"]
             check_resumable(session, job, epochs)
             check_room(session, JobRow)
+            if is_extended:
+                begun = math.ceil(job.step / job.steps_per_epoch)
+                extension = {"epoch": begun, "old_epochs": job.spec["epochs"], "epochs": epochs}
+                changes = changes | {"extensions": [*job.spec.get("extensions", ()), extension]}
             job.spec = {**job.spec, **changes, "epochs": epochs} | (
                 {"early_stopping": None} if job.stopped_early else {}
             )

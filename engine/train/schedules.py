@@ -15,6 +15,8 @@ from engine.train.settings import Settings
 
 Gamma = Annotated[float, About("What the rate is multiplied by.", above=0, maximum=1)]
 
+_SPENT_SHARE = 0.0101  # of the full rate: a hundredth, however it was rounded
+
 
 @dataclass(kw_only=True)
 class Schedule(Settings):
@@ -44,6 +46,22 @@ class Schedule(Settings):
 
     def momenta(self, base: float, steps: Array) -> Array | float:
         return base
+
+    def cycle_epochs(self, steps_per_epoch: int) -> int | None:
+        """Returns the epochs after which it has run its course, if it has an end."""
+        return None
+
+    def is_spent(self, base: float, rate: float) -> bool:
+        """Returns whether it has fallen so far that more epochs would teach next to nothing."""
+        return rate <= _SPENT_SHARE * base
+
+    def restarted(self, steps: int) -> Self:
+        """Returns the schedule to start over with, for so many more steps."""
+        return replace(self, warmup_steps=min(self.warmup_steps, steps // 4))
+
+    def history_for_stopping(self, base: float, steps_per_epoch: int, history: Array) -> Array:
+        """Returns the epochs that early stopping may judge."""
+        return history
 
 
 class Constant(Schedule):
@@ -93,6 +111,12 @@ class CosineAnnealingLR(Counted):
     def after(self, base: float, count: Array) -> Array:
         return _cosine(base, self.eta_min, count / _known(self.T_max, "T_max"))
 
+    def cycle_epochs(self, steps_per_epoch: int) -> int:
+        return math.ceil(_known(self.T_max, "T_max") / (steps_per_epoch if self.interval == "step" else 1))
+
+    def restarted(self, steps: int) -> Self:
+        return replace(super().restarted(steps), T_max=steps, interval="step")
+
 
 @dataclass
 class OneCycleLR(Schedule):
@@ -129,6 +153,16 @@ class OneCycleLR(Schedule):
             if self.cycle_momentum
             else base
         )
+
+    def cycle_epochs(self, steps_per_epoch: int) -> int:
+        return math.ceil(_known(self.total_steps, "total_steps") / steps_per_epoch)
+
+    def is_spent(self, base: float, rate: float) -> bool:
+        return super().is_spent(base if self.max_lr is None else self.max_lr, rate)
+
+    def restarted(self, steps: int) -> Self:
+        """A cycle's last step learns nothing, and might be the only one, so it is left for after the end."""
+        return replace(super().restarted(steps), total_steps=steps + 1)
 
     def _cycle(self, steps: Array, first: float, middle: float, last: float) -> Array:
         end = _known(self.total_steps, "total_steps") - 1
@@ -170,6 +204,9 @@ class ReduceLROnPlateau(Schedule):
                 lower = max(rate * self.factor, self.min_lr)
                 rate, resting, bad = lower if rate - lower > self.eps else rate, self.cooldown, 0
         return rate
+
+    def is_spent(self, base: float, rate: float) -> bool:
+        return super().is_spent(base, rate) or rate <= self.min_lr < base
 
 
 def _cosine(start: float, end: float, share: Array) -> Array:

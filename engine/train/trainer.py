@@ -212,7 +212,11 @@ class Trainer:
 
     @property
     def should_stop(self) -> bool:
-        return self._early_stopping is not None and self._early_stopping.is_due(self._history)
+        if self._early_stopping is None:
+            return False
+        base = self._graph.updater.optimizer.lr
+        judged = self._schedule.history_for_stopping(base, self.steps_per_epoch, self._history)
+        return self._early_stopping.is_due(judged)
 
     def weights(self, *, with_frozen: bool = True) -> dict[str, Array]:
         weights = {

@@ -8,10 +8,13 @@ import { describeScore } from "../training/metrics";
 import { CheckpointTools, checkpointTitle, isFromSearch } from "./actions";
 
 export function describeCheckpoint(checkpoint: Checkpoint): string {
-  const { name, epoch, metrics } = checkpoint;
+  const { name, epoch, metrics, intervals, validation_rows } = checkpoint;
   const source = isFromSearch(checkpoint) ? "From a search" : "Imported";
   const origin = epoch === null ? source : name !== null && `Epoch ${epoch}`;
-  return [origin, describeScore(metrics)].filter(Boolean).join(" · ") || "Saved within an epoch";
+  return (
+    [origin, describeScore(metrics, intervals, validation_rows)].filter(Boolean).join(" · ") ||
+    "Saved within an epoch"
+  );
 }
 
 export function CheckpointCard({ checkpoint, job }: { checkpoint: Checkpoint; job: Job | undefined }) {
@@ -33,10 +36,10 @@ export function CheckpointCard({ checkpoint, job }: { checkpoint: Checkpoint; jo
             {title}
           </Text>
           {job && !isActive(job) && job.best_checkpoint_id === checkpoint.id && (
-            <Badge flex="none">Best</Badge>
+            <Badge flex="none">{job.best_by === null ? "Last, taken as best" : "Best"}</Badge>
           )}
         </Group>
-        <Text size="xs" c="dimmed" truncate className="figures">
+        <Text size="xs" c="dimmed" className="figures">
           {describeCheckpoint(checkpoint)}
         </Text>
       </Stack>

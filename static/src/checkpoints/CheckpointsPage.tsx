@@ -33,7 +33,7 @@ const COLUMNS: Column<Checkpoint>[] = [
   },
   { title: "Model", show: ({ model_id }) => <ModelLink id={model_id} /> },
   { title: "From", show: originOf },
-  { title: "Score", show: ({ metrics }) => describeScore(metrics) },
+  { title: "Score", show: (each) => describeScore(each.metrics, each.intervals, each.validation_rows) },
   { title: "Size", className: "number", show: ({ size }) => formatBytes(size) },
   { title: "Saved", className: "number quiet", show: ({ created_at }) => formatTime(created_at) },
 ];

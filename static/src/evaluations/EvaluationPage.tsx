@@ -11,7 +11,7 @@ import { formatTime } from "../shell/format";
 import { Warnings } from "../shell/Message";
 import { Opened, Page } from "../shell/Page";
 import { Failure, Waiting } from "../shell/states";
-import { formatMetric, losesToBaseline, metricNames, metricTitle } from "../training/metrics";
+import { formatInterval, formatMetric, losesToBaseline, metricNames, metricTitle } from "../training/metrics";
 import { DeleteEvaluation, describeRows, describeWeights } from "./actions";
 import { ClassTable } from "./ClassTable";
 import { Confusion, LabelConfusion } from "./Confusion";
@@ -144,7 +144,7 @@ function Results({ evaluation }: { evaluation: Evaluation }) {
 }
 
 /** One head's metrics, each over what a naive guess scores. */
-function Headlines({ evaluation: { metrics, baseline }, head }: Subject) {
+function Headlines({ evaluation: { metrics, intervals, baseline }, head }: Subject) {
   const own = `${head.output}.`;
   const names = metricNames([metrics ?? {}]);
   const nested = names.filter((name) => name.startsWith(own));
@@ -152,6 +152,7 @@ function Headlines({ evaluation: { metrics, baseline }, head }: Subject) {
     <dl className="card headlines figures" aria-label="Scores">
       {(nested.length > 0 ? nested : names).map((name) => {
         const [value = 0, naive] = [metrics?.[name], baseline?.metrics[name]];
+        const interval = intervals[name];
         const isBeaten = losesToBaseline(name, value, naive);
         return (
           <div key={name}>
@@ -166,6 +167,7 @@ function Headlines({ evaluation: { metrics, baseline }, head }: Subject) {
                 {isBeaten && " is better"}
               </dd>
             )}
+            {interval && <dd title="The 95% interval">{formatInterval(name, interval)}</dd>}
           </div>
         );
       })}

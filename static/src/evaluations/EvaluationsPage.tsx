@@ -7,13 +7,14 @@ import { type Column, Listing } from "../shell/Listing";
 import { Page } from "../shell/Page";
 import { Pager, usePaging } from "../shell/paging";
 import { Empty, Loaded } from "../shell/states";
-import { describeScore } from "../training/metrics";
+import { formatWithInterval, headlineOf, metricTitle } from "../training/metrics";
 import { DeleteEvaluation, describeRows, describeWeights } from "./actions";
 import { type Evaluation, evaluationsQuery } from "./queries";
 
-function outcome({ status, progress, metrics }: Evaluation): string {
-  return metrics
-    ? describeScore(metrics)
+function outcome({ status, progress, metrics, intervals }: Evaluation): string {
+  const score = metrics && headlineOf(metrics, intervals);
+  return score
+    ? `${metricTitle(score.name)} ${formatWithInterval(score)}`
     : `${titleOf(status)}${status === "running" ? `, ${formatShare(progress)}` : ""}`;
 }
 

@@ -16,11 +16,19 @@ import { changedLayers } from "../document/differences";
 import type { Graph } from "../document/graph";
 import { Diagram } from "../editor/canvas/Diagram";
 import { DeadEnd, Opening } from "../shell/Frame";
-import { formatList, formatNumber } from "../shell/format";
+import { formatCount, formatList, formatNumber } from "../shell/format";
 import { Page, PageTabs, Section } from "../shell/Page";
 import { Empty, Loaded } from "../shell/states";
 import { epochLine, useLogScale } from "../training/Curves";
-import { formatMetric, metricNames, metricTitle, scoreIn } from "../training/metrics";
+import {
+  formatMetric,
+  formatWithInterval,
+  keyOf,
+  metricNames,
+  metricTitle,
+  type Source,
+  sourceOf,
+} from "../training/metrics";
 import { type Difference, differences, graphDifferences } from "./differences";
 import { settingsShown } from "./RunPage";
 
@@ -56,14 +64,29 @@ export function ComparePage({ ids, tab }: { ids: string; tab?: string }) {
   );
 }
 
-function Overview({ jobs }: { jobs: Job[] }) {
-  const scores = metricNames(jobs.map((job) => job.best_metrics)).map((name) => ({
-    path: metricTitle(name),
-    values: jobs.map((job) => {
-      const value = scoreIn(job.best_metrics, name);
-      return value === undefined ? undefined : formatMetric(name, value);
+/** A line for each metric on one kind of rows. A run that has no such figure leaves its cell empty. */
+function scoresOn(source: Source, jobs: Job[]): Difference[] {
+  return metricNames(jobs.map((job) => job.best_metrics)).map((name) => ({
+    path: `${metricTitle(name)}, ${source}`,
+    values: jobs.map(({ best_metrics, best_intervals }) => {
+      const key = keyOf(name, source);
+      const value = best_metrics[key];
+      return value === undefined
+        ? undefined
+        : formatWithInterval({ name, value, interval: best_intervals[key] });
     }),
   }));
+}
+
+function Overview({ jobs }: { jobs: Job[] }) {
+  const counts = jobs.map(({ validation_rows }) =>
+    validation_rows ? formatCount(validation_rows) : undefined,
+  );
+  const scores = [
+    { path: "Validation rows", values: counts },
+    ...scoresOn("validation", jobs),
+    ...scoresOn("training", jobs),
+  ].filter(({ values }) => values.some(Boolean));
   return (
     <Overlay jobs={jobs}>
       <div className={jobs.length <= 3 ? "halves" : "stacked"}>
@@ -90,19 +113,23 @@ function Overlay({ jobs, children }: { jobs: Job[]; children: ReactNode }) {
   const steps = useQueries({ queries: jobs.map((job) => stepsQuery(job.id, isActive(job))) });
   const style = (color: number) => ({ label: `run ${jobs[color]?.id}`, color });
   const linesOf = (name: string) => histories.flatMap((rows, index) => epochLine(rows, name, style(index)));
-  const charts = metricNames(histories.flatMap((rows) => rows.slice(-1))).map((name) => {
-    const validated = linesOf(`val_${name}`);
-    return (
-      <Chart
-        key={name}
-        title={`${metricTitle(name)}, ${validated.length > 0 ? "validation" : "training"}`}
-        unit="epoch"
-        format={(value) => formatMetric(name, value)}
-        isLogarithmic={isLogarithmic && name.endsWith("loss")}
-        lines={validated.length > 0 ? validated : linesOf(name)}
-      />
-    );
-  });
+  const latest = histories.flatMap((rows) => rows.slice(-1));
+  // Training's curves are drawn only if some run has no others.
+  const sources = (["validation", "training"] as const).filter((each) => latest.map(sourceOf).includes(each));
+  const charts = sources.flatMap((source) =>
+    metricNames(latest)
+      .filter((name) => latest.some((row) => keyOf(name, source) in row))
+      .map((name) => (
+        <Chart
+          key={keyOf(name, source)}
+          title={`${metricTitle(name)}, ${source}`}
+          unit="epoch"
+          format={(value) => formatMetric(name, value)}
+          isLogarithmic={isLogarithmic && name.endsWith("loss")}
+          lines={linesOf(keyOf(name, source))}
+        />
+      )),
+  );
   const byStep = steps.flatMap(({ data }, index) =>
     data?.total ? { ...style(index), x: data.step, y: data.loss } : [],
   );
@@ -113,7 +140,7 @@ function Overlay({ jobs, children }: { jobs: Job[]; children: ReactNode }) {
       <div className="charts">
         {byStep.length > 0 && (
           <Chart
-            title="Loss by step"
+            title="Loss by step, training"
             unit="step"
             format={formatNumber}
             isLogarithmic={isLogarithmic}

@@ -46,12 +46,8 @@ function Run({ job, tab }: { job: Job; tab?: string }) {
       </Stack>
       <Stack gap="sm">
         {"loss" in job.best_metrics && (
-          <Section title="At the best checkpoint">
-            <Scores
-              heading={"val_loss" in job.best_metrics ? "Validation" : "Training"}
-              metrics={job.best_metrics}
-              baseline={job.baseline}
-            />
+          <Section title={`At the ${job.best_by === null ? "last" : "best"} checkpoint`}>
+            <Scores job={job} />
           </Section>
         )}
         <RunCheckpoints job={job} />

@@ -1,29 +1,69 @@
-import { Checkbox, Table, VisuallyHidden } from "@mantine/core";
+import { Checkbox, Table, Text, VisuallyHidden } from "@mantine/core";
 import type { Job } from "../api/types";
-import { formatCount, formatNumber, formatTime } from "../shell/format";
+import { useAddressQuery } from "../shell/address";
+import { counted, formatCount, formatNumber, formatTime, titleOf } from "../shell/format";
 import { Pager, usePaging } from "../shell/paging";
 import { type Key, type SortedColumn, useSorting } from "../shell/sorting";
-import { formatMetric, headlineOf, metricTitle, scoreIn } from "../training/metrics";
+import {
+  formatInterval,
+  formatMetric,
+  headlineOf,
+  keyOf,
+  metricTitle,
+  type Source,
+} from "../training/metrics";
 import { DeleteRun } from "../training/RunControls";
 import { StatusBadge } from "../training/status";
 
-function Score({ job }: { job: Job }) {
-  const score = headlineOf(job.best_metrics);
+function scoreOf(job: Job, source: Source) {
+  return headlineOf(job.best_metrics, job.best_intervals, source);
+}
+
+function Score({ job, source }: { job: Job; source: Source }) {
+  const score = scoreOf(job, source);
+  if (!score) return null;
+  const rows = source === "validation" && job.validation_rows && counted(job.validation_rows, "row");
+  const detail = [score.interval && formatInterval(score.name, score.interval), rows].filter(Boolean);
   return (
-    score && (
-      <>
-        <span className="quiet">{metricTitle(score.name)}</span> {formatMetric(score.name, score.value)}
-      </>
-    )
+    <>
+      <span className="quiet">{metricTitle(score.name)}</span> {formatMetric(score.name, score.value)}
+      {detail.length > 0 && (
+        <Text size="xs" c="dimmed">
+          {detail.join(" · ")}
+        </Text>
+      )}
+    </>
   );
 }
 
-function baselineOf({ best_metrics, baseline }: Job): [name: string, value: number | undefined] {
-  const name = headlineOf(best_metrics)?.name ?? "";
-  return [name, scoreIn(baseline?.metrics, name)];
+function baselineOf(job: Job): [name: string, value: number | undefined] {
+  const name = scoreOf(job, "validation")?.name ?? "";
+  return [name, job.baseline?.metrics[keyOf(name, "validation")]];
 }
 
-const COLUMNS: SortedColumn<Job>[] = [
+interface RunColumn extends SortedColumn<Job> {
+  /** Where a column holds several metrics, a run is ranked only among those of its own kind. */
+  kind?: (job: Job) => string | undefined;
+}
+
+function scoreColumn(key: string, source: Source): RunColumn {
+  return {
+    key,
+    title: `${titleOf(source)} score`,
+    className: "number",
+    value: (job) => scoreOf(job, source)?.value,
+    kind: (job) => scoreOf(job, source)?.name,
+    show: (job) => <Score job={job} source={source} />,
+  };
+}
+
+/** Keeps the order within each kind. Runs of no kind stay last. */
+function byKind(jobs: Job[], kind: RunColumn["kind"]): Job[] {
+  if (!kind) return jobs;
+  return [...new Set(jobs.map(kind))].flatMap((each) => jobs.filter((job) => kind(job) === each));
+}
+
+const COLUMNS: RunColumn[] = [
   {
     key: "id",
     title: "Run",
@@ -44,24 +84,26 @@ const COLUMNS: SortedColumn<Job>[] = [
     value: (job) => job.dataset_name,
     show: (job) => <a href={`#/datasets/${job.data.dataset_id}`}>{job.dataset_name}</a>,
   },
-  {
-    key: "score",
-    title: "Best score",
-    className: "number",
-    value: (job) => headlineOf(job.best_metrics)?.value,
-    show: (job) => <Score job={job} />,
-  },
+  scoreColumn("score", "validation"),
   {
     key: "baseline",
     title: "Baseline",
     className: "number quiet",
     value: (job) => baselineOf(job)[1],
+    kind: (job) => baselineOf(job)[0],
     show(job) {
       const [name, value] = baselineOf(job);
       return value !== undefined && formatMetric(name, value);
     },
   },
-  { key: "loss", title: "Loss", className: "number", value: (job) => scoreIn(job.best_metrics, "loss") },
+  {
+    key: "loss",
+    title: "Validation loss",
+    className: "number",
+    value: (job) => job.best_metrics.val_loss,
+    kind: (job) => scoreOf(job, "validation")?.name,
+  },
+  scoreColumn("training", "training"),
   {
     key: "epochs",
     title: "Epochs",
@@ -93,7 +135,9 @@ interface RunsTableProps {
 
 export function RunsTable({ jobs, picked, onPick }: RunsTableProps) {
   const paging = usePaging(50);
-  const [sorted, heads] = useSorting(jobs, COLUMNS, "-id");
+  const [ranked, heads] = useSorting(jobs, COLUMNS, "-id");
+  const sort = useAddressQuery()[0].get("sort")?.replace(/^-/, "");
+  const sorted = byKind(ranked, COLUMNS.find(({ key }) => key === sort)?.kind);
   const toggle = (id: string) =>
     onPick(picked.includes(id) ? picked.filter((one) => one !== id) : [...picked, id]);
   return (

@@ -6,7 +6,7 @@ import { isActive, type Job, type Metrics } from "../api/types";
 import { Chart, type Line } from "../charts/Chart";
 import { counted, formatNumber } from "../shell/format";
 import { Loaded } from "../shell/states";
-import { formatMetric, metricNames, metricTitle, scoreIn } from "./metrics";
+import { formatMetric, keyOf, metricNames, metricTitle, sourceOf } from "./metrics";
 
 /** The axis widens in steps, so that the start of a long run is not a sliver. */
 const SPANS = [1, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000];
@@ -46,7 +46,7 @@ function EpochChart({
       unit="epoch"
       until={isActive(job) ? Math.min(job.epochs, span) : undefined}
       format={(value) => formatMetric(name, value)}
-      baseline={scoreIn(job.baseline?.metrics, name)}
+      baseline={job.baseline?.metrics[keyOf(name, sourceOf(job.baseline.metrics))]}
       isLogarithmic={isLogarithmic && name.endsWith("loss")}
       lines={[
         ...epochLine(rows, name, { label: "training", color: "muted" }),

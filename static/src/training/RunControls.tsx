@@ -19,6 +19,7 @@ import { CopyCurl } from "../shell/CopyCurl";
 import { DeleteButton } from "../shell/DeleteButton";
 import { confirm, notifyFailure } from "../shell/dialogs";
 import { DeviceFields, type Placement } from "./DeviceFields";
+import { describeLonger, longerEpochs } from "./longer";
 import { propose, requestOf, setupOf } from "./setup";
 
 export type Action = "pause" | "resume" | "cancel";
@@ -55,9 +56,8 @@ export const BUTTONS = {
   cancel: { children: "Cancel", leftSection: <IconPlayerStop size={14} /> },
 };
 
-/** After a one-cycle schedule the learning rate stays near zero, so more epochs would teach it nothing. */
-function canTrainLonger({ status, schedule, step }: Job): boolean {
-  return status === "succeeded" && !(schedule?.type === "OneCycleLR" && step >= Number(schedule.total_steps));
+function canTrainLonger({ status }: Job): boolean {
+  return status === "succeeded";
 }
 
 function useCanMove(): boolean {
@@ -95,7 +95,7 @@ export function RunControls({ job }: { job: Job }) {
 /** Resumes a run that needs an answer first: how many more epochs, or on which device. */
 function GoOn({ job }: { job: Job }) {
   const control = useControl(job);
-  const [epochs, setEpochs] = useState<number | string>(job.stopped_early ? job.epochs : 2 * job.epochs);
+  const [epochs, setEpochs] = useState<number | string>(longerEpochs(job));
   const [placement, setPlacement] = useState({ device: job.device, precision: job.precision } as Placement);
   const canMove = useCanMove();
   const isDone = job.status === "succeeded";
@@ -114,7 +114,7 @@ function GoOn({ job }: { job: Job }) {
           {isDone && (
             <NumberInput
               label="Epochs in all"
-              description={`It goes on from epoch ${job.epoch}${job.stopped_early ? ", without the early stop" : ""}.`}
+              description={describeLonger(job, Number(epochs))}
               required
               withAsterisk={false}
               hideControls
@@ -185,7 +185,7 @@ export function RunCurl({ job }: { job: Job }) {
     BUTTONS[action].children,
     { method: "POST", path: `${path}/${action}` },
   ]);
-  const longer: Call = { method: "POST", path: `${path}/resume`, body: { epochs: 2 * job.epochs } };
+  const longer: Call = { method: "POST", path: `${path}/resume`, body: { epochs: longerEpochs(job) } };
   return (
     <CopyCurl
       requests={{

@@ -1,42 +1,54 @@
 import { Table, Text } from "@mantine/core";
-import type { Job, Metrics } from "../api/types";
+import type { Job } from "../api/types";
 import { Message } from "../shell/Message";
-import { formatMetric, losesToBaseline, metricNames, metricTitle, scoreIn } from "./metrics";
+import {
+  describeSource,
+  formatInterval,
+  formatMetric,
+  keyOf,
+  losesToBaseline,
+  metricNames,
+  metricTitle,
+  sourceOf,
+} from "./metrics";
 
-interface ScoresProps {
-  heading: string;
-  metrics: Metrics;
-  baseline: Job["baseline"] | undefined;
-}
-
-/** Each metric beside what a naive guess scores, which shows whether the model learnt anything. */
-export function Scores({ heading, metrics, baseline }: ScoresProps) {
+/** The best checkpoint's metrics beside what a naive guess scores, which shows whether the model learnt anything. */
+export function Scores({ job }: { job: Job }) {
+  const { best_metrics: metrics, best_intervals: intervals, baseline } = job;
+  const source = sourceOf(metrics);
+  const hasIntervals = Object.keys(intervals).length > 0;
   return (
     <div>
       <Table className="figures" fz="xs" horizontalSpacing={0} verticalSpacing={3} aria-label="Scores">
         <Table.Thead>
           <Table.Tr>
             <Table.Th>Metric</Table.Th>
-            <Table.Th ta="right">{heading}</Table.Th>
+            <Table.Th ta="right">{source === "validation" ? "Validation" : "Training"}</Table.Th>
+            {hasIntervals && <Table.Th ta="right">95% interval</Table.Th>}
             {baseline && <Table.Th ta="right">Baseline</Table.Th>}
           </Table.Tr>
         </Table.Thead>
         <Table.Tbody>
           {metricNames([metrics]).map((name) => {
-            const value = scoreIn(metrics, name) as number;
-            const naive = scoreIn(baseline?.metrics, name);
+            const key = keyOf(name, source);
+            const [value, interval, naive] = [metrics[key] as number, intervals[key], baseline?.metrics[key]];
             const isBeaten = losesToBaseline(name, value, naive);
             return (
               <Table.Tr key={name}>
                 <Table.Td>{metricTitle(name)}</Table.Td>
                 <Table.Td ta="right" fw={600} c={isBeaten ? "var(--warning)" : undefined}>
+                  {formatMetric(name, value)}
                   {isBeaten && (
-                    <Text span inherit fw={400}>
-                      worse than the baseline:{" "}
+                    <Text inherit fw={400}>
+                      worse than the baseline
                     </Text>
                   )}
-                  {formatMetric(name, value)}
                 </Table.Td>
+                {hasIntervals && (
+                  <Table.Td ta="right" c="dimmed">
+                    {interval ? formatInterval(name, interval) : "–"}
+                  </Table.Td>
+                )}
                 {baseline && (
                   <Table.Td ta="right" c="dimmed">
                     {naive === undefined ? "–" : formatMetric(name, naive)}
@@ -47,11 +59,15 @@ export function Scores({ heading, metrics, baseline }: ScoresProps) {
           })}
         </Table.Tbody>
       </Table>
-      {baseline && (
-        <Text size="xs" c="dimmed" mt={4}>
-          The baseline always answers <Message text={baseline.name} />.
-        </Text>
-      )}
+      <Text size="xs" c="dimmed" mt={4}>
+        Epoch {metrics.epoch}, on {describeSource(source, job.validation_rows)}
+        {source === "validation" && job.best_by === null && ": too few to tell epochs apart"}.{" "}
+        {baseline && (
+          <>
+            The baseline always answers <Message text={baseline.name} />.
+          </>
+        )}
+      </Text>
     </div>
   );
 }

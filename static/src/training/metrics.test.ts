@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { formatMetric, losesToBaseline } from "./metrics";
+import { describeScore, formatMetric, headlineOf, losesToBaseline } from "./metrics";
 
 test.each([
   ["accuracy", 0.4, 0.5, true],
@@ -11,6 +11,17 @@ test.each([
   ["kind.recall", 0.97, 1, false],
 ])("%s of %s against a baseline of %s loses: %s", (name, value, naive, loses) => {
   expect(losesToBaseline(name, value, naive)).toBe(loses);
+});
+
+test("a score says which rows it is from, and a training one never stands in for a validation one", () => {
+  const trained = { loss: 0.1, accuracy: 0.99 };
+  const validated = { ...trained, val_loss: 0.4, val_accuracy: 0.8 };
+  expect(describeScore(trained)).toBe("Accuracy 99% on training rows");
+  expect(describeScore(validated)).toBe("Accuracy 80% on validation rows");
+  expect(describeScore(validated, { val_accuracy: [0.49, 0.943] }, 10)).toBe(
+    "Accuracy 80% (49% to 94.3%) on 10 validation rows",
+  );
+  expect(headlineOf(trained, {}, "validation")).toBeUndefined();
 });
 
 test("scores that an evaluation's table of classes gives in percent are in percent everywhere", () => {

@@ -1,7 +1,7 @@
 /** Metrics by name. One is `rmse`, or with several heads `price.rmse`; `val_` before it means on validation rows. */
 
 import type { Metrics } from "../api/types";
-import { formatNumber, formatShare, titleOf } from "../shell/format";
+import { counted, formatNumber, formatShare, titleOf } from "../shell/format";
 
 const TITLES = new Map([
   ["r2", "R²"],
@@ -54,18 +54,56 @@ export function metricNames(rows: Metrics[]): string[] {
   return [...names].filter((name) => !NOT_SCORES.includes(name)).sort((a, b) => rank(a) - rank(b));
 }
 
-/** On validation rows, if there are any. */
-export function scoreIn(metrics: Metrics | undefined, name: string): number | undefined {
-  return metrics?.[`val_${name}`] ?? metrics?.[name];
+export type Source = "validation" | "training";
+export type Intervals = Record<string, number[]>;
+
+/** The rows that a run's scores are reported on. */
+export function sourceOf(metrics: Metrics): Source {
+  return "val_loss" in metrics ? "validation" : "training";
 }
 
-export function headlineOf(metrics: Metrics): { name: string; value: number } | undefined {
-  const names = metricNames([metrics]);
+export function keyOf(name: string, source: Source): string {
+  return source === "validation" ? `val_${name}` : name;
+}
+
+export interface Score {
+  name: string;
+  value: number;
+  interval?: number[];
+}
+
+/** The score that best sums up those on one kind of rows. An evaluation's names are bare, as training's are. */
+export function headlineOf(
+  metrics: Metrics,
+  intervals: Intervals = {},
+  source = sourceOf(metrics),
+): Score | undefined {
+  const names = metricNames([metrics]).filter((name) => keyOf(name, source) in metrics);
   const name = names[1] ?? names[0];
-  return name === undefined ? undefined : { name, value: scoreIn(metrics, name) as number };
+  if (name === undefined) return undefined;
+  const key = keyOf(name, source);
+  return { name, value: metrics[key] as number, interval: intervals[key] };
 }
 
-export function describeScore(metrics: Metrics): string {
-  const score = headlineOf(metrics);
-  return score ? `${metricTitle(score.name)} ${formatMetric(score.name, score.value)}` : "";
+/** Fewer digits than the score has, as the ends are themselves estimates. */
+export function formatInterval(name: string, interval: number[]): string {
+  const write = (digits: number) =>
+    interval.map((end) => (isShare(name) ? formatShare(end) : formatNumber(end, digits)));
+  const brief = write(3);
+  return (brief[0] === brief[1] ? write(5) : brief).join(" to ");
+}
+
+export function formatWithInterval({ name, value, interval }: Score): string {
+  return formatMetric(name, value) + (interval ? ` (${formatInterval(name, interval)})` : "");
+}
+
+export function describeSource(source: Source, rows?: number | null): string {
+  return source === "validation" && rows ? counted(rows, "validation row") : `${source} rows`;
+}
+
+/** A run's or a checkpoint's headline, with the rows that it is from. */
+export function describeScore(metrics: Metrics, intervals?: Intervals, rows?: number | null): string {
+  const score = headlineOf(metrics, intervals);
+  if (!score) return "";
+  return `${metricTitle(score.name)} ${formatWithInterval(score)} on ${describeSource(sourceOf(metrics), rows)}`;
 }

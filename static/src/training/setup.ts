@@ -75,9 +75,11 @@ export function requestOf(job: Job): JobRequest {
 /** A job's settings, less what the server worked out from the others: that must follow them when they change. */
 export function setupOf(job: Job): Setup {
   const setup = structuredClone(settingsOf(job));
-  const steps = job.epochs * job.steps_per_epoch - Number(job.schedule?.warmup_steps ?? 0);
+  // The schedule was fitted to the epochs that the job had before it was trained longer.
+  const epochs = job.extensions[0]?.old_epochs ?? job.epochs;
+  const steps = epochs * job.steps_per_epoch;
   const derived: Record<string, unknown[]> = {
-    T_max: [job.epochs, steps],
+    T_max: [epochs, steps],
     total_steps: [steps],
     max_lr: [job.optimizer.lr],
   };

@@ -61,8 +61,9 @@ def evaluated(tmp_path, monkeypatch):
         model, preprocessing = Model(recipe, Predictor(settled.network)), recipe.for_rows(threshold)
         samples = samples_to_score(recipe, dataset, 2, None)[1]
         exam = Exam(preprocessing, recipe.objective, samples, tmp_path)
-        assert scores == {"metrics": exam.measure(model.predictor, 7), "baseline": asdict(exam.baseline())}
-        results = Results(Source(preprocessing, work.dataset, work.folder), dataset)
+        metrics = exam.measure_with_intervals(model.predictor, 7)
+        assert scores == {"metrics": metrics, "baseline": asdict(exam.baseline())}
+        results = Results(Source(recipe, threshold, work.dataset, work.folder))
         return results, model.predict(preprocessing, samples)["predictions"]
 
     return run

@@ -22,13 +22,16 @@ def resume(api, job, **body):
     return api.finish(api.post(f"/jobs/{job['id']}/resume", body))
 
 
-def test_a_schedule_is_stored_fitted_and_more_epochs_do_not_move_it(api, noisy, points):
+def test_a_schedule_is_stored_fitted_and_starts_over_for_more_epochs(api, noisy, points):
     settings = {"optimizer": {"type": "AdamW", "lr": 0.01}, "clipping": {"max_norm": 0.5}}
     half = api.train(noisy, points, "y", epochs=3, schedule={"type": "OneCycleLR"}, **settings)
     assert (half["schedule"]["total_steps"], half["schedule"]["max_lr"]) == (9, 0.01)
     assert half["clipping"] == {"max_norm": 0.5, "clip_value": None}
-    whole = api.train(noisy, points, "y", epochs=6, schedule=half["schedule"], **settings)
-    assert_same_run(api, resume(api, half, epochs=6), whole)
+    longer = resume(api, half, epochs=6)
+    assert longer["extensions"] == [{"epoch": 3, "old_epochs": 3, "epochs": 6}]
+    rows = api.metrics(resume(api, longer, epochs=9))
+    assert rows[2]["lr"] < 1e-7 < 0.005 < min(rows[3]["lr"], rows[6]["lr"])
+    assert rows[8]["loss"] < rows[5]["loss"] < rows[2]["loss"]
 
 
 @pytest.mark.parametrize(
@@ -55,12 +58,26 @@ def test_a_plateau_schedule_follows_the_monitor_as_pytorch_s_does(
     assert row["lr"] < 0.01
 
 
-@pytest.mark.parametrize("first", [2, 4])
-def test_early_stopping_counts_on_through_a_resume(api, noisy, points, first):
-    settings = {"early_stopping": IMPATIENT, "schedule": PLATEAU}
-    whole, part = (api.train(noisy, points, "y", epochs=epochs, **settings) for epochs in (9, first))
-    assert (whole["epoch"], whole["stopped_early"], part["stopped_early"]) == (4, True, False)
-    assert_same_run(api, resume(api, part, epochs=9), whole)
+def test_training_longer_starts_patience_afresh_even_if_it_had_just_run_out(api, noisy, points):
+    part = api.train(noisy, points, "y", epochs=4, early_stopping=IMPATIENT)
+    longer = resume(api, part, epochs=20)
+    assert (part["stopped_early"], longer["epoch"], longer["stopped_early"]) == (False, 8, True)
+
+
+def test_scores_come_with_their_rows_and_intervals_wherever_they_are_given(api, noisy, points):
+    job = api.train(noisy, points, "y", epochs=2)
+    last = api.get(f"/checkpoints/{job['last_checkpoint_id']}")
+    assert (job["validation_rows"], last["validation_rows"], job["best_by"]) == (20, 20, "val_loss")
+    assert job["last_metrics"] == last["metrics"] | {"epoch": 2}
+    assert job["last_intervals"] == last["intervals"]
+    validated = {name for name in api.metrics(job)[-1] if name.startswith("val_")}
+    assert validated == last["intervals"].keys() == job["best_intervals"].keys()
+    scored = api.evaluate(last["id"], points, split="validation")
+    kept = api.evaluated(api.queue_evaluation(last["id"], points, split="validation"))
+    assert (kept["metrics"], kept["intervals"]) == (scored["metrics"], scored["intervals"])
+    for name, (low, high) in scored["intervals"].items():
+        assert low < scored["metrics"][name] < high
+        assert last["intervals"][f"val_{name}"] == pytest.approx([low, high])
 
 
 def test_resuming_a_job_that_stopped_early_trains_it_to_the_end(api, noisy, points):

@@ -54,6 +54,19 @@ def test_stopping_within_an_epoch_and_changing_cores_leave_every_bit_the_same(as
     assert finished.metrics | {"seconds": 0} == whole.metrics | {"seconds": 0}
 
 
+def test_a_job_that_is_trained_longer_goes_on_from_any_save_with_the_same_bits(assignment):
+    schedule = {"type": "OneCycleLR", "total_steps": 6}
+    longer = {"schedule": schedule, "epochs": 4, "extensions": [{"epoch": 1, "old_epochs": 2, "epochs": 4}]}
+    assignment = replace(assignment, spec=assignment.spec | longer)
+    saves = [each for each in train(assignment, Orders) if isinstance(each, Snapshot)]
+    assert saves[1].metrics["lr"] < 1e-8 < 5e-4 < saves[2].metrics["lr"]
+    going_on = replace(assignment, weights=saves[1].weights, state=saves[1].state)
+    stopped = last_snapshot(train(going_on, after(2, Orders(), Orders(stop=True))))
+    assert stopped.step == 7
+    finished = last_snapshot(train(replace(assignment, weights=stopped.weights, state=stopped.state), Orders))
+    assert_identical(finished.weights, saves[-1].weights)
+
+
 def test_on_a_gpu_results_lag_a_call_behind_and_fallbacks_are_told(assignment, monkeypatch):
     on_cpu = last_snapshot(train(assignment, Orders))
     monkeypatch.setattr("engine.train.trainer.open_backend", lambda *asked: fake_backend(captures=False))
