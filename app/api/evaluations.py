@@ -59,7 +59,7 @@ class StoredEvaluation(Reply):
     epoch: int | None
     dataset_id: int
     dataset_name: str
-    split: str | None = Field(description="Null for all rows.")
+    split: str | None = Field(description="The rows that are scored; null for all rows.")
     batch_size: int | None
     threshold: float | None
     rows: int
@@ -86,7 +86,7 @@ def _reply(bench: Bench, row: EvaluationRow) -> dict[str, Any]:
 
 @router.post("/evaluations", status_code=201, response_model=StoredEvaluation)
 def create_evaluation(bench: Bench, request: EvaluationRequest) -> Any:
-    """On the dataset of the checkpoint's job, `train` and `validation` are the rows that the job used."""
+    """Scores rows that the checkpoint never learnt from, unless `split` is `train`. With none, it refuses."""
     asked = Evaluating(**request.model_dump(exclude={"checkpoint_id"}))
     return _reply(bench, bench.evaluator.submit(request.checkpoint_id, asked))
 

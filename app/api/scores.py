@@ -18,7 +18,8 @@ router = router_for("checkpoints")
 class EvaluateRequest(Strict):
     dataset_id: Id
     split: Literal["train", "validation", "test"] | None = Field(
-        None, description="By default `test` if there is one, else all rows."
+        None,
+        description="By default the held-out rows: `test` if there is one, else all that it never learnt from.",
     )
     batch_size: int | None = Field(
         None, ge=1, le=LARGEST_BATCH, description="256, or less for large pictures."
@@ -28,7 +29,7 @@ class EvaluateRequest(Strict):
 
 class Evaluation(Reply):
     checkpoint_id: int
-    split: str | None
+    split: str | None = Field(description="The rows that were scored; null for all rows.")
     rows: int
     metrics: dict[str, float]
     intervals: Intervals
@@ -38,7 +39,7 @@ class Evaluation(Reply):
 
 @router.post("/checkpoints/{ref}/evaluate", response_model=Evaluation)
 async def evaluate(bench: Bench, checkpoint_id: FoundId, scratch: Scratch, request: EvaluateRequest) -> Any:
-    """On the dataset of the checkpoint's job, `train` and `validation` are the rows that the job used."""
+    """Scores rows that the checkpoint never learnt from, unless `split` is `train`. With none, it refuses."""
     folder = await run_in_threadpool(bench.library.folder, request.dataset_id)
     arguments = (evaluating.Evaluating(**request.model_dump()), folder, scratch)
     result = await bench.evaluations.run(

@@ -39,14 +39,10 @@ def rows_to_evaluate(
     return split, samples, [*warnings, *recipe.for_rows(None).warnings(samples)]
 
 
-def group_column(recipe: Recipe) -> str | None:
-    return recipe.holdout.group if recipe.holdout else None
-
-
 def evaluate(key: Key, asked: Evaluating, folder: Path, scratch: Path) -> dict[str, Any]:
     model, preprocessing = loaded(key), loaded(key).preprocessing(asked.threshold)
     split, samples, warnings = rows_to_evaluate(model.recipe, folder, asked)
-    exam = Exam(preprocessing, model.recipe.objective, samples, scratch, group_column(model.recipe))
+    exam = Exam(preprocessing, model.recipe.objective, samples, scratch, model.recipe.holdout)
     scores = unpacked(finite(exam.measure_with_intervals(model.predictor, asked.batch_size)))
     return {
         "split": split,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from app.checkpoints.evaluating import OVERFLOW, Evaluating, finite, group_column, rows_to_evaluate
+from app.checkpoints.evaluating import OVERFLOW, Evaluating, finite, rows_to_evaluate
 from app.checkpoints.recipe import Recipe
 from app.data.scanning import release_pages
 from app.disk import disk_full_behind
@@ -70,7 +70,7 @@ def evaluate(work: Assignment, report: Callable[[float], None]) -> dict[str, Any
     network.set_states(work.weights)
     predictor = Predictor(network, device="cpu", threads=work.threads)
     batch_size = work.asked.batch_size or batch_size_for(preprocessing)
-    intervals = IntervalEstimator(preprocessing, objective, samples, group_column(work.recipe))
+    intervals = IntervalEstimator(preprocessing, objective, samples, work.recipe.holdout)
     tally, naive_tally = Tally(preprocessing, objective, intervals), Tally(preprocessing, objective)
     spools, naive_spools = (
         {name: Spool(head_folder(folder, place)) for place, name in enumerate(preprocessing.targets)}

@@ -12,10 +12,12 @@ from functools import cache
 
 import numpy as np
 
+from app.data.dataset import GAP, Column
 from app.jobs.uncertainty import Intervals
 from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Samples
 from app.learning.scaling import Floats
+from app.learning.splits import Holdout
 from app.learning.tasks import Classification, Multilabel, Segmentation, Target
 from app.learning.tasks.base import LOWER_IS_BETTER, Array
 from app.learning.tasks.scores import class_counts
@@ -35,16 +37,26 @@ class IntervalEstimator:
     """Takes the outputs for the samples part by part, in order. After `close` it can be used again."""
 
     def __init__(
-        self, preprocessing: Preprocessing, objective: Objective, samples: Samples, group: str | None = None
+        self, preprocessing: Preprocessing, objective: Objective, samples: Samples, holdout: Holdout | None
     ) -> None:
-        """Rows with one value in the column `group` are not independent of each other."""
+        """The job's `holdout` tells which rows depend on each other: those of a group, or near in time."""
         self._preprocessing, self._objective, self._samples = preprocessing, objective, samples
-        units = _units(preprocessing, samples, group)
+        units = _units(preprocessing, samples, _column(samples, holdout.group if holdout else None))
         self._units = int(units.max()) + 1
         self._count = min(self._units, MAX_BLOCKS)
         # RandomState, because its stream is frozen: the intervals stay the same after NumPy is upgraded.
         dealt = np.random.RandomState(0).permutation(min(self._units, _DEALT_AT_ONCE)) % self._count
         self._blocks = dealt.astype(np.int8)[units % len(dealt)]
+        time = _column(samples, holdout.time if holdout else None)
+        if (
+            time is not None
+            and time.type in ("date", "number")
+            and self._units == len(samples)
+            and samples.steps is None
+        ):
+            self._blocks[np.argsort(time.values[samples.rows], kind="stable")] = (
+                units * self._count // len(units)
+            )
         # A meter plans for one number of rows, which takes longer than measuring.
         self._meter = cache(lambda name, rows: Meter(objective[name][0]))
         self._start()
@@ -137,7 +149,12 @@ def _members(blocks: Array) -> Iterator[tuple[int, Array]]:
             yield block, order[start:end]
 
 
-def _units(preprocessing: Preprocessing, samples: Samples, group: str | None) -> Array:
+def _column(samples: Samples, name: str | None) -> Column | None:
+    """Another dataset than the job's may lack it."""
+    return next((column for column in samples.dataset.columns if column.name == name), None)
+
+
+def _units(preprocessing: Preprocessing, samples: Samples, group: Column | None) -> Array:
     """Numbers the samples from 0, so that those with different numbers are independent."""
     if samples.steps is not None and preprocessing.timeline is not None:
         # Windows that are near in time share their errors: these are long stretches, or else whole series.
@@ -147,8 +164,9 @@ def _units(preprocessing: Preprocessing, samples: Samples, group: str | None) ->
         length = int(times.max()) + 1
         stretches = min(MAX_BLOCKS, max(1, length // (_HORIZONS_PER_BLOCK * preprocessing.timeline.horizon)))
         return times * stretches // length if stretches > min(series.max(), MAX_BLOCKS // 2) else series
-    if group is not None and any(column.name == group for column in samples.dataset.columns):
-        return _ranks(samples.dataset[group].categorical().values[samples.rows])
+    if group is not None:
+        codes = group.categorical().values[samples.rows]
+        return _ranks(np.where(codes == GAP, -1 - np.arange(len(codes)), codes))
     return np.arange(len(samples))
 
 

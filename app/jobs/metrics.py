@@ -18,6 +18,7 @@ from app.jobs.selection import watched as watched
 from app.jobs.uncertainty import packed
 from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Samples
+from app.learning.splits import Holdout
 from engine.train import Predictor
 from engine.train.losses import Meter
 from engine.train.predictor import BATCH_SIZE
@@ -95,9 +96,9 @@ class Exam:
         objective: Objective,
         samples: Samples,
         scratch: Path,
-        group: str | None = None,
+        holdout: Holdout | None = None,
     ) -> None:
-        self._group = group
+        self._holdout = holdout
         self._preprocessing, self._objective, self._samples = preprocessing, objective, samples
         self.examples = preprocessing.examples(samples, scratch)
         self._tally = Tally(preprocessing, objective)
@@ -112,7 +113,7 @@ class Exam:
 
     @cached_property
     def _tally_with_intervals(self) -> Tally:
-        intervals = IntervalEstimator(self._preprocessing, self._objective, self._samples, self._group)
+        intervals = IntervalEstimator(self._preprocessing, self._objective, self._samples, self._holdout)
         return Tally(self._preprocessing, self._objective, intervals)
 
     def _outputs(self, predictor: Predictor, batch_size: int | None) -> Callable[[slice], Outputs]:

@@ -111,7 +111,7 @@ class _Run:
         self._spec, self._scratch = assignment.spec, assignment.scratch
         self._orders, self._mesh = orders, mesh
         self._rig = rig = Rig(assignment, mesh)
-        self._group, self._selection = assignment.spec["data"]["group"], Selection.of(self._spec)
+        self._holdout, self._selection = assignment.recipe.holdout, Selection.of(self._spec)
         self._validation = self._exam(rig.validation) if len(rig.validation) else None
         self._baseline = self._measure_baseline(rig.training)
         self._frozen, self._frozen_sent = frozen_names(rig.network, self._spec["freeze"]), False
@@ -161,7 +161,7 @@ class _Run:
             )
 
     def _exam(self, samples: Samples) -> Exam:
-        return Exam(self._rig.preprocessing, self._rig.objective, samples, self._scratch, self._group)
+        return Exam(self._rig.preprocessing, self._rig.objective, samples, self._scratch, self._holdout)
 
     def _measure_baseline(self, training: Samples) -> Baseline:
         """On the validation samples or, without any, on some of the training ones."""

@@ -102,14 +102,15 @@ def test_the_page_catches_up_after_the_server_is_killed(browser, tmp_path):
 
 def test_sort_filter_compare_and_extend(bench, api):
     model, wine = api.model(noisy_model(8), "Compared"), api.create("/datasets/samples/wine")
-    quick = api.train(model, wine, "cultivar", epochs=3, optimizer={"type": "Adam", "lr": 0.05})["id"]
+    settings = {"epochs": 3, "schedule": {"type": "CosineAnnealingLR"}}
+    quick = api.train(model, wine, "cultivar", optimizer={"type": "Adam", "lr": 0.05}, **settings)["id"]
     api.patch(f"/models/{model['id']}/layers/fc", {"config": {"out_features": 9}})
-    slow = api.train(model, wine, "cultivar", epochs=3, optimizer={"type": "Adam", "lr": 1e-6})["id"]
+    slow = api.train(model, wine, "cultivar", optimizer={"type": "Adam", "lr": 1e-6}, **settings)["id"]
     bench.open(f"/models/{model['id']}/runs")
     bench.link("Compare the runs of this model").click()
     names = bench.page.get_by_role("table", name="Runs").get_by_role("link", name=re.compile("^Run"))
     expect(names).to_have_text([f"Run {slow}", f"Run {quick}"])
-    bench.button("Loss").click()
+    bench.button("Validation loss").click()
     bench.page.reload()
     expect(names).to_have_text([f"Run {quick}", f"Run {slow}"])
 
@@ -119,11 +120,17 @@ def test_sort_filter_compare_and_extend(bench, api):
     differing = bench.region("Settings that differ").locator("tbody tr")
     expect(differing).to_have_text(["model_version12", "optimizer.lr0.050.000001"])
     expect(bench.chart("Loss, validation")).to_contain_text(re.compile(f"run {quick} .*run {slow} "))
+    scores = bench.region("At the best checkpoint").locator("tbody tr")
+    expect(scores.filter(has_text="Validation rows")).to_have_text("Validation rows1818")
+    expect(scores.filter(has_text=re.compile("^Accuracy"))).to_have_text(
+        [re.compile(r"Accuracy, validation.*% to "), re.compile(r"Accuracy, training[\d.%]+$")]
+    )
     bench.tab("Networks").click()
     expect(bench.region("Layers that differ").locator("tbody tr")).to_have_text(["fc.out_features89"])
 
     bench.link(f"Run {quick}").click()
     bench.button("Train longer").click()
+    expect(bench.text("The learning rate starts a new cycle")).to_be_visible()
     bench.type("Epochs in all", "5\n")
     expect(bench.text("5 of 5 epochs")).to_be_visible()
     expect(bench.status("Run status")).to_have_text("Succeeded")

@@ -3,6 +3,7 @@ import { useMutation, useQuery } from "@tanstack/react-query";
 import { type FormEvent, useState } from "react";
 import { datasetsQuery } from "../api/queries";
 import type { EvaluateRequest } from "../api/types";
+import { heldOutSplit } from "../evaluations/actions";
 import { EvaluationList } from "../evaluations/EvaluationsPage";
 import { startEvaluation } from "../evaluations/queries";
 import { navigate } from "../shell/address";
@@ -23,10 +24,11 @@ export function Evaluate({ checkpoint, signature }: ScoringProps) {
   const isOwn = dataset !== undefined && dataset.id === signature.dataset_id;
   const own = Object.keys(dataset?.splits ?? {});
   const splits = [...new Set([...(isOwn ? ["train", "validation"] : []), ...own])] as Split[];
-  // All the rows of the job's own data would flatter the model, since it has seen most of them.
-  const fair = isOwn && !own.includes("test") && "val_loss" in checkpoint.metrics ? "validation" : undefined;
+  // The server takes the held-out rows by default, and refuses where there are none.
+  const { metrics } = checkpoint;
+  const isAllLearnt = isOwn && "loss" in metrics && !("val_loss" in metrics) && !heldOutSplit(dataset);
   const body = dataset && {
-    split: fair as Split | undefined,
+    split: isAllLearnt ? ("train" as Split) : undefined,
     ...chosen,
     checkpoint_id: checkpoint.id,
     dataset_id: dataset.id,
@@ -57,7 +59,9 @@ export function Evaluate({ checkpoint, signature }: ScoringProps) {
             />
             <Select<Split>
               label="Split"
-              placeholder={own.includes("test") ? "Test" : "All rows"}
+              placeholder={own.includes("test") ? "Test" : "Held-out rows"}
+              description={body?.split === "train" ? "It learnt from these, so they flatter it" : "Only rows that it never learnt from"}
+              inputWrapperOrder={["label", "input", "description"]}
               clearable
               data={splits.map((value) => ({ value, label: titleOf(value) }))}
               value={body?.split ?? null}

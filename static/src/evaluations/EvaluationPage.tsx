@@ -158,16 +158,15 @@ function Headlines({ evaluation: { metrics, intervals, baseline }, head }: Subje
           <div key={name}>
             <dt>{metricTitle(name.replace(own, ""))}</dt>
             <dd>{formatMetric(name, value)}</dd>
-            {naive !== undefined && (
-              <dd
-                data-tone={isBeaten ? "warning" : undefined}
-                title={`The baseline always answers ${baseline?.name}.`}
-              >
-                baseline {formatMetric(name, naive)}
-                {isBeaten && " is better"}
-              </dd>
-            )}
-            {interval && <dd title="The 95% interval">{formatInterval(name, interval)}</dd>}
+            <dd>
+              {interval && <p title="The 95% interval">{formatInterval(name, interval)}</p>}
+              {naive !== undefined && (
+                <p data-tone={isBeaten ? "warning" : undefined} title={`The baseline always answers ${baseline?.name}.`}>
+                  baseline {formatMetric(name, naive)}
+                  {isBeaten && " is better"}
+                </p>
+              )}
+            </dd>
           </div>
         );
       })}

@@ -4,8 +4,8 @@ import { Button } from "@mantine/core";
 import { IconZoomQuestion } from "@tabler/icons-react";
 import { useMutation } from "@tanstack/react-query";
 import { api, reply } from "../api/client";
-import { queryClient, refresh } from "../api/queries";
-import { isActive, type Job } from "../api/types";
+import { datasetQuery, queryClient, refresh } from "../api/queries";
+import { type Dataset, isActive, type Job } from "../api/types";
 import { navigate } from "../shell/address";
 import { DeleteButton } from "../shell/DeleteButton";
 import { notifyFailure } from "../shell/dialogs";
@@ -20,7 +20,13 @@ import {
 } from "./queries";
 
 export function describeRows({ rows, split, heads }: Evaluation): string {
-  return counted(rows, `${split ?? ""} ${heads[0]?.horizon ? "window" : "row"}`.trim());
+  const kind = split === "train" ? "training" : (split ?? "");
+  return counted(rows, `${kind} ${heads[0]?.horizon ? "window" : "row"}`.trim());
+}
+
+/** The split that a dataset brings for scoring, which a run without validation has not trained on. */
+export function heldOutSplit({ splits }: Dataset) {
+  return (["test", "validation"] as const).find((split) => split in splits);
 }
 
 export function describeWeights({ checkpoint_id, checkpoint_name, job_id, epoch }: Evaluation): string {
@@ -29,15 +35,15 @@ export function describeWeights({ checkpoint_id, checkpoint_name, job_id, epoch 
   return checkpoint_id === null ? "A deleted checkpoint" : `Checkpoint ${checkpoint_id}`;
 }
 
-/** On the rows that the run held out. An evaluation that there is already serves again. */
+/** On the rows that the run held out or, with none, on its training rows. An existing evaluation serves again. */
 async function evaluationOf(job: Job, checkpoint_id: number): Promise<Evaluation> {
   const asked = { checkpoint_id, dataset_id: job.data.dataset_id };
-  const split = "val_loss" in job.best_metrics ? "validation" : undefined;
+  const split =
+    "val_loss" in (job.baseline?.metrics ?? {})
+      ? "validation"
+      : (heldOutSplit(await queryClient.fetchQuery(datasetQuery(asked.dataset_id))) ?? "train");
   const { items } = await queryClient.fetchQuery(evaluationsQuery(asked));
-  const serves = (each: Evaluation) =>
-    each.status !== "failed" &&
-    each.threshold === null &&
-    (split ? each.split === split : each.split === null || each.split === "test");
+  const serves = (each: Evaluation) => each.status !== "failed" && each.threshold === null && each.split === split;
   return items.find(serves) ?? startEvaluation({ ...asked, split });
 }
 

@@ -10,14 +10,19 @@ from app.jobs.intervals import IntervalEstimator
 from app.jobs.metrics import Tally, parts
 from app.jobs.uncertainty import unpacked
 from app.learning.samples import Samples
+from app.learning.splits import Holdout
 from engine.train import make_loss
 from tests.support.learning import everything, fitted, table
 
 
-def scored(preprocessing, samples, outputs, group=None):
+def scored(preprocessing, samples, outputs, group=None, time=None):
     (target,) = preprocessing.targets.values()
     objective = {"out": (make_loss({"type": target.losses[0]}), 1.0)}
-    tally = Tally(preprocessing, objective, IntervalEstimator(preprocessing, objective, samples, group))
+    tally = Tally(
+        preprocessing,
+        objective,
+        IntervalEstimator(preprocessing, objective, samples, Holdout(1, 0.1, 0, group, time)),
+    )
     outputs = outputs.astype(np.float32)
     summaries = [
         tally.add({"out": outputs[part]}, {"out": target.encode(samples[part])}, samples[part])["out"]
@@ -140,6 +145,18 @@ def test_an_error_s_interval_is_about_as_wide_as_student_s_and_always_the_same(r
     assert (high - low) / 2 == pytest.approx(margin, rel=0.35)  # Twenty blocks give a spread to ±16%.
     assert scores.intervals.keys() == {"loss", "rmse", "mae", "r2"}
     assert scores == scored(preprocessing, everything(dataset), outputs)
+
+
+def test_rows_that_were_held_out_by_time_share_their_errors():
+    random = np.random.default_rng(0)
+    day = random.permutation(1000)
+    dataset = table(day=day, y=random.normal(size=1000).cumsum()[day])
+    preprocessing = fitted(dataset, validation=0, normalize=False).preprocessing
+    apart, together = (
+        np.ptp(scored(preprocessing, everything(dataset), np.zeros((1000, 1)), time=time).intervals["mae"])
+        for time in (None, "day")
+    )
+    assert together > 3 * apart
 
 
 def test_windows_that_all_overlap_get_no_interval():

@@ -80,6 +80,18 @@ def test_scores_come_with_their_rows_and_intervals_wherever_they_are_given(api, 
         assert last["intervals"][f"val_{name}"] == pytest.approx([low, high])
 
 
+def test_evaluations_warn_of_inputs_that_are_unlike_training_s(api, linear):
+    def sizes(colour, far):
+        rows = "".join(f"{(colour, 'blue')[n % 2]},{n + far}.5,{n / 7}\n" for n in range(30))
+        return api.dataset(("sizes.csv", f"colour,size,y\n{rows}".encode()))
+
+    ref, other = api.train(linear, sizes("red", 0), "y", epochs=1)["last_checkpoint_id"], sizes("teal", 9000)
+    warnings = api.evaluate(ref, other)["warnings"]
+    assert any("teal" in each for each in warnings)
+    assert any("`size`" in each for each in warnings)
+    assert api.evaluated(api.queue_evaluation(ref, other))["warnings"] == warnings
+
+
 def test_resuming_a_job_that_stopped_early_trains_it_to_the_end(api, noisy, points):
     resumed = resume(api, api.train(noisy, points, "y", epochs=6, early_stopping=IMPATIENT))
     assert resumed["early_stopping"] is None
