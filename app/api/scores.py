@@ -19,7 +19,7 @@ class EvaluateRequest(Strict):
     dataset_id: Id
     split: Literal["train", "validation", "test"] | None = Field(
         None,
-        description="By default the held-out rows: `test` if there is one, else all that it never learnt from.",
+        description="By default `test` if there is one, else the rows that it never learnt from.",
     )
     batch_size: int | None = Field(
         None, ge=1, le=LARGEST_BATCH, description="256, or less for large pictures."

@@ -60,7 +60,11 @@ export function Evaluate({ checkpoint, signature }: ScoringProps) {
             <Select<Split>
               label="Split"
               placeholder={own.includes("test") ? "Test" : "Held-out rows"}
-              description={body?.split === "train" ? "It learnt from these, so they flatter it" : "Only rows that it never learnt from"}
+              description={
+                body?.split === "train"
+                  ? "It learnt from these, so they flatter it"
+                  : "Only rows that it never learnt from"
+              }
               inputWrapperOrder={["label", "input", "description"]}
               clearable
               data={splits.map((value) => ({ value, label: titleOf(value) }))}

@@ -161,7 +161,10 @@ function Headlines({ evaluation: { metrics, intervals, baseline }, head }: Subje
             <dd>
               {interval && <p title="The 95% interval">{formatInterval(name, interval)}</p>}
               {naive !== undefined && (
-                <p data-tone={isBeaten ? "warning" : undefined} title={`The baseline always answers ${baseline?.name}.`}>
+                <p
+                  data-tone={isBeaten ? "warning" : undefined}
+                  title={`The baseline always answers ${baseline?.name}.`}
+                >
                   baseline {formatMetric(name, naive)}
                   {isBeaten && " is better"}
                 </p>

@@ -43,7 +43,8 @@ async function evaluationOf(job: Job, checkpoint_id: number): Promise<Evaluation
       ? "validation"
       : (heldOutSplit(await queryClient.fetchQuery(datasetQuery(asked.dataset_id))) ?? "train");
   const { items } = await queryClient.fetchQuery(evaluationsQuery(asked));
-  const serves = (each: Evaluation) => each.status !== "failed" && each.threshold === null && each.split === split;
+  const serves = (each: Evaluation) =>
+    each.status !== "failed" && each.threshold === null && each.split === split;
   return items.find(serves) ?? startEvaluation({ ...asked, split });
 }
 
