@@ -44,7 +44,7 @@ def description_in(notes: Mapping[str, str]) -> Description | None:
         recipe = load_recipe({**found, "holdout": None, "moves": ()})
         _check_consistent(recipe)
         if recipe.lineage:
-            recipe = replace(recipe, lineage=tuple(seen.for_download() for seen in recipe.lineage))
+            recipe = replace(recipe, lineage=tuple(replace(seen, dataset_id=None) for seen in recipe.lineage))
         return Description(str(found["name"]), dict(found["graph"]), recipe)
     except (ValueError, TypeError, KeyError) as error:
         raise Refusal(DAMAGED) from error

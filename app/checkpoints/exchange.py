@@ -77,8 +77,14 @@ def upload(
         _check_partial(report, file, strict)
         states = network.named_states()
         draw_afresh({name: states[name] for name in (*report.missing, *report.misshapen)}, seed=0)
-    noted = dump_recipe(recipe) | {INIT_REPORT: init_report_of(report)}
+    if found := description_in(
+        file.metadata
+    ):  # Its rows stay learnt, even where its preprocessing is of no use.
+        recipe = replace(recipe, lineage=found.recipe.lineage)
     with _written(store, file, network, set(report.loaded)) as lease:
+        noted = _with_known_lineage(store, recipe, lease, report.loaded) | {
+            INIT_REPORT: init_report_of(report)
+        }
         return store.checkpoints.add(model, noted, lease, name, move)
 
 
@@ -111,7 +117,15 @@ def import_model(store: Store, path: Path) -> tuple[SavedModel, CheckpointRow]:
     if not found.recipe.suits(network):
         raise Refusal(DAMAGED)
     with stored(store, file, network) as lease:
-        return store.checkpoints.add_with_model(found.name, found.graph, dump_recipe(found.recipe), lease)
+        recipe = _with_known_lineage(store, found.recipe, lease, file.shapes)
+        return store.checkpoints.add_with_model(found.name, found.graph, recipe, lease)
+
+
+def _with_known_lineage(store: Store, recipe: Recipe, lease: Lease, loaded: Container[str]) -> dict[str, Any]:
+    """Weights that came from this server get their exact lineage back, whatever their file has of it."""
+    original = store.checkpoints.with_tensors([each for each in lease.tensors if each.name in loaded])
+    lineage = original.recipe.get("lineage") if original else None
+    return dump_recipe(recipe) | ({"lineage": lineage} if lineage else {})
 
 
 def _best_fit(graph: dict[str, Any], file: TensorFile) -> tuple[Recipe, Network, LoadReport]:

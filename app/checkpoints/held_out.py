@@ -21,7 +21,8 @@ def samples_to_score(
     preprocessing, holdout = recipe.for_rows(None), recipe.holdout
     pool = Pool(dataset, preprocessing.targets.values(), preprocessing.timeline)
     split = split or ("test" if "test" in dataset.splits else None)
-    if holdout and holdout.dataset_id == dataset_id and split != "test":
+    is_own = holdout is not None and holdout.dataset_id == dataset_id
+    if holdout and is_own and split != "test":
         split = split or "validation"
         if len(samples := _as_in_its_job(holdout, pool, split)):
             return split, samples, []
@@ -42,7 +43,7 @@ def samples_to_score(
         raise Refusal(f"This checkpoint learnt from all {what}, so none is held out. {_SCORE_THEM_ANYWAY}")
     if learnt.any():
         warnings.append(f"The checkpoint learnt from {learnt.sum():,} of the {what}, so those are left out.")
-    if history.untold:
+    if history.untold or (recipe.lineage is None and not is_own):
         warnings.append("It cannot be told whether the checkpoint learnt from any of these rows.")
     return split, samples[~learnt], warnings
 

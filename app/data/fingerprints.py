@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.dataset import Column
-from app.data.scanning import pieces, release_pages
+from app.data.scanning import pieces, release_pages, seeded_rows
 from app.data.spelling import NUMBER, class_key, to_number
 
 Keys = NDArray[np.uint64]
@@ -22,7 +22,7 @@ Keys = NDArray[np.uint64]
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _LONGEST_NUMBER = 40
 _SPARE_BITS = 24  # One other key in 16 million passes for a member of a set.
-_COARSE_SPARE_BITS = 10
+_SAMPLED_ROWS = 100_000
 
 
 def row_keys(columns: Sequence[Column]) -> Keys:
@@ -69,6 +69,17 @@ def among(keys: Keys, others: Keys) -> NDArray[np.bool_]:
         ordered = keys[order]
         found[order] = others[np.searchsorted(others, ordered) % len(others)] == ordered
     return found
+
+
+def possible_values(column: Column) -> float:
+    """Returns how many values one would try to guess a cell: its classes, or the steps of its range."""
+    if column.type == "category":
+        return max(1, len(column.labels))
+    if column.blob is not None or column.values[0].size > 1:
+        return math.inf
+    values = column.values[seeded_rows(range(len(column.values)), _SAMPLED_ROWS)].astype(np.float64)
+    steps = np.diff(np.unique(values[~np.isnan(values)]))
+    return 1 + float(steps.sum()) / float(steps.min()) if len(steps) else 1
 
 
 def _piece_keys(column: Column, piece: NDArray[Any]) -> Keys:
@@ -161,10 +172,10 @@ class KeySet:
         steps = np.frombuffer(planes, np.uint8).reshape(8, self.count).T.copy().view("<u8")
         return np.cumsum(steps, dtype=np.uint64) << np.uint64(64 - self.bits)
 
-    def coarse(self) -> "KeySet":
-        """Returns a set that about one in a thousand of all keys is in, so no row can be worked out of it."""
-        is_coarse = self.bits <= self.count.bit_length() + _COARSE_SPARE_BITS + 1
-        return self if is_coarse else KeySet.of(self.unpacked(), _COARSE_SPARE_BITS)
+    def coarse(self, spare_bits: int) -> "KeySet":
+        """Returns a set that also has about one in `2**spare_bits` of all other keys."""
+        is_coarse = self.bits <= self.count.bit_length() + spare_bits + 1
+        return self if is_coarse else KeySet.of(self.unpacked(), spare_bits)
 
     def find(self, keys: Keys) -> tuple[NDArray[np.bool_], int]:
         """Returns which keys are members, and how many members that is. Chance alone finds none."""

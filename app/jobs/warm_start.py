@@ -47,13 +47,18 @@ def check_embeddings(
     states = network.named_states()
     for name, tables in embeddings(network).items():
         feed = preprocessing.inputs[name]
-        loaded = [each for each in tables if parent.shapes.get(each) == states[each].shape]
-        if not (loaded := [each for each in loaded if each not in parent.untrained]):
-            continue
         old = _old_feed(earlier, preprocessing, name)
         olds = old.features if old else ()
         tokenizers = [each.tokenizer for each in olds if isinstance(each, TextFeature)]
-        for feature in feed.features:
+        # A table of another length would be thrown away, which only a choice of tokenizer can mean to do.
+        first_axis = 0 if tokenizers and not parent.strict else 1
+        loaded = [
+            each
+            for each in tables
+            if each in parent.shapes.keys() - parent.untrained
+            and parent.shapes[each][first_axis:] == states[each].shape[first_axis:]
+        ]
+        for feature in feed.features if loaded else ():
             if isinstance(feature, TextFeature) and feature.tokenizer not in tokenizers:
                 what = "another tokenizer" if tokenizers else "no tokenizer"
             elif isinstance(feature, ClassTokenFeature) and not any(
@@ -118,6 +123,10 @@ class _Plan:
             is_resized = len(slots.sources) != slots.old_size
             if not (self.parent.strict and is_resized and _columns(old) != _columns(feed)):
                 alike[slots, feed.shape].append(name)
+                if new := [each.column for each, span in feed.spans() if set(slots.sources[span]) == {FRESH}]:
+                    self.warnings.append(
+                        f"The weights for {listing(new, 5)} start afresh, as the checkpoint had no such input."
+                    )
         for (slots, _), names in alike.items():
             if (spans := input_spans(graph, recipe, self.network, names)) is None:
                 self._cannot(f"the columns or categories that feed {listing(names)}")

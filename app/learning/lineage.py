@@ -1,5 +1,6 @@
 """Which rows some weights have learnt from, by content, in every job that led to them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
@@ -7,7 +8,7 @@ from typing import Literal, Self
 import numpy as np
 
 from app.data.dataset import Column, Dataset, Rows
-from app.data.fingerprints import Keys, KeySet, mixed, row_keys
+from app.data.fingerprints import Keys, KeySet, mixed, possible_values, row_keys
 from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Flags, Samples
 from app.learning.timeline import Timeline
@@ -16,6 +17,8 @@ Identity = Literal["content", "count", "sequence"]
 """What tells a row: its cells, those and the number of such rows before it, or those and the last rows'."""
 
 _ROWS_OF_CONTEXT = 8
+_DOWNLOAD_BITS = range(3, 11)  # With fewer, too many new rows would pass for learnt ones.
+_DECOYS_PER_ROW = 10
 
 
 @dataclass(frozen=True)
@@ -26,9 +29,11 @@ class SeenRows:
     types: tuple[str, ...] = ()
     identity: Identity = "content"
     learnt: KeySet | None = None
-    """None where the job kept no record."""
+    """None where no record was kept, or a download had to leave it out."""
     held: KeySet | None = None
     dataset_id: int | None = None
+    download_bits: int = 0
+    """The spare bits at which trying every possible row finds mostly false matches, or 0 if none will do."""
 
     def __post_init__(self) -> None:
         if not self.columns or (self.learnt is None) != (self.held is None):
@@ -48,20 +53,26 @@ class SeenRows:
         rows = np.concatenate([learnt, held])
         keys = _numbered(keys[rows]) if identity == "count" else _identified(keys, identity)[rows]
         names, types = tuple(each.name for each in columns), tuple(each.type for each in columns)
-        return cls(names, types, identity, *map(KeySet.of, np.split(keys, [len(learnt)])), dataset_id)  # type: ignore[arg-type]
+        learnt_keys, held_keys = map(KeySet.of, np.split(keys, [len(learnt)]))
+        possible = math.prod(map(possible_values, columns), start=1.0)
+        room = math.log2(possible / (_DECOYS_PER_ROW * max(1, learnt_keys.count)))
+        bits = int(min(room, _DOWNLOAD_BITS[-1])) if room >= _DOWNLOAD_BITS[0] else 0
+        return cls(names, types, identity, learnt_keys, held_keys, dataset_id, bits)
 
     def for_download(self) -> Self:
         """Returns it too coarse to give a row away, and without this server's dataset."""
-        if self.learnt is None or self.held is None:
-            return replace(self, dataset_id=None)
-        return replace(self, learnt=self.learnt.coarse(), held=self.held.coarse(), dataset_id=None)
+        learnt, held = (
+            keys.coarse(self.download_bits) if keys and self.download_bits else None
+            for keys in (self.learnt, self.held)
+        )
+        return replace(self, learnt=learnt, held=held, dataset_id=None)
 
     def find(self, dataset: Dataset, inputs: Sequence[Column]) -> "Found | None":
         """Returns its rows in a dataset, or None if that cannot be told. `inputs` may be renamed columns."""
         named = _columns(dataset, self.columns)
         nothing = Found(np.zeros(len(dataset), bool), np.zeros(len(dataset), bool))
         if self.learnt is None or self.held is None:
-            return None if all(named) else nothing
+            return None if 2 * sum(map(bool, named)) > len(named) else nothing
         known = {each.name for each in named if each}
         others = (each for each in inputs if each.name not in known)
         columns = [column for each in named if (column := each or next(others, None))]

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
-from sqlalchemy import bindparam, insert, select
-from sqlalchemy.orm import Session
+from sqlalchemy import bindparam, func, insert, select
+from sqlalchemy.orm import Session, undefer
 
 from app.errors import Conflict, NotFound, listing
 from app.schema import LARGEST_ID
@@ -26,6 +26,8 @@ from app.store.tables import (
     TensorChunkRow,
     TensorRow,
 )
+
+_MAX_COMPARED_TENSORS = 10_000  # SQLite takes only so many parameters.
 
 # Made once: they run for each prediction and each epoch, and making a query takes longer than running it.
 _BY_ID = select(CheckpointRow.id).filter_by(id=bindparam("key"))
@@ -65,6 +67,21 @@ class Checkpoints:
         is_marked = CheckpointRow.recipe[BACKBONE].as_string() == backbone
         with self._database.read() as session:
             return session.scalar(select(CheckpointRow).filter_by(job_id=None).where(is_marked))
+
+    def with_tensors(self, tensors: Sequence[StoredTensor]) -> CheckpointRow | None:
+        """Returns the oldest checkpoint whose weights begin with the same bytes as each of these."""
+        hashes = list({digest for tensor in tensors for digest in tensor.hashes[:1]})[:_MAX_COMPARED_TENSORS]
+        matching = (
+            select(TensorRow.checkpoint_id)
+            .filter_by(part=Part.WEIGHTS)
+            .join(TensorChunkRow)
+            .where(TensorChunkRow.hash.in_(hashes))
+            .group_by(TensorRow.checkpoint_id)
+            .having(func.count(TensorChunkRow.hash.distinct()) == len(hashes))
+        )
+        query = select(CheckpointRow).where(CheckpointRow.id.in_(matching)).order_by(CheckpointRow.id)
+        with self._database.read() as session:
+            return session.scalar(query.options(undefer(CheckpointRow.recipe)).limit(1))
 
     def page(
         self,

@@ -4,18 +4,15 @@ import zlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from app.data.dataset import Column, Dataset, Rows
+from app.data.fingerprints import Keys, among, mixed
 from app.data.scanning import seeded_rows
-
-Keys = NDArray[np.uint64]
 
 _MOST_ROWS = 250_000
 _MOST_CELLS = 3_000_000
 _MOST_READ_CELLS = 100_000
 _MOST_READ_BYTES = 200 << 20
-_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def repeated_rows(dataset: Dataset, inputs: Sequence[Column]) -> Iterator[str]:
@@ -40,22 +37,15 @@ def _repeats(inputs: Sequence[Column], train: range, held_out: range) -> tuple[R
     if not bulky and np.count_nonzero(np.diff(np.sort(keys[0]))) + 1 < len(keys[0]) / 2:
         return sides[1][:0], exact  # So few combinations are bound to come again.
     # Contents are slow to read, so only those of rows that match in all else are.
-    matching = [_among(keys[0], keys[1]), _among(keys[1], keys[0])]
+    matching = [among(keys[0], keys[1]), among(keys[1], keys[0])]
     for side, (rows, matches) in enumerate(zip(sides, matching, strict=True)):
         read = np.flatnonzero(matches)[: _affordable(bulky, rows[matches])]
         exact &= len(read) == matches.sum()
         sides[side], keys[side] = rows[read], keys[side][read]
         for column in bulky:
-            keys[side] = _mixed(keys[side], _checksums(column, sides[side]))
-    repeats = sides[1][_among(keys[1], keys[0])]
+            keys[side] = mixed(keys[side], _checksums(column, sides[side]))
+    repeats = sides[1][among(keys[1], keys[0])]
     return repeats, exact
-
-
-def _among(keys: Keys, others: Keys) -> NDArray[np.bool_]:
-    if not len(others):
-        return np.zeros(len(keys), bool)
-    ordered = np.sort(others)
-    return np.asarray(ordered[np.searchsorted(ordered, keys) % len(ordered)] == keys)
 
 
 def _quick_keys(inputs: Sequence[Column], rows: Rows) -> Keys:
@@ -63,16 +53,11 @@ def _quick_keys(inputs: Sequence[Column], rows: Rows) -> Keys:
     keys = np.zeros(len(rows), np.uint64)
     for column in inputs:
         if column.blob is not None:
-            keys = _mixed(keys, np.diff(column.values[rows])[:, 0].astype(np.uint64))
+            keys = mixed(keys, np.diff(column.values[rows])[:, 0].astype(np.uint64))
         elif column.values.ndim == 1:
             # One pattern of bits for either zero, and one for any NaN.
-            keys = _mixed(keys, np.fmin(column.values[rows] + 0.0, np.inf).view(np.uint64))
+            keys = mixed(keys, np.fmin(column.values[rows] + 0.0, np.inf).view(np.uint64))
     return keys
-
-
-def _mixed(keys: Keys, more: Keys) -> Keys:
-    keys = (keys ^ more ^ more >> np.uint64(32)) * _ODD_MULTIPLIER
-    return np.asarray(keys ^ keys >> np.uint64(29))
 
 
 def _affordable(bulky: Sequence[Column], rows: Rows) -> int:

@@ -173,6 +173,16 @@ def test_columns_in_another_order_keep_their_weights(start):
     assert_close(child.scores(dataset), parent.scores(dataset))
 
 
+def test_without_strict_a_new_column_leaves_the_others_their_weights(start):
+    dataset = contracts("month", "year")
+    parent = start(linear_model(), dataset, exclude=["c"])
+    with pytest.raises(Refusal, match="does not fit the model exactly"):
+        start(noisy_model(), dataset, start(noisy_model(), dataset, exclude=["c"]))
+    child = start(linear_model(), dataset, parent, strict=False)
+    assert_close(child.network.get_states()["head.weight"][:, 3:], parent.network.get_states()["head.weight"])
+    assert "The weights for `c` start afresh" in child.settled.warnings[-1]
+
+
 def test_a_model_with_no_room_for_a_new_category_is_refused(start):
     old, new = contracts("month", "year"), contracts("day", "month", "year")
     with pytest.raises(Refusal, match=r"`day`.*fixed `shape`"):
@@ -195,6 +205,8 @@ def test_loaded_embeddings_take_only_the_ids_that_they_know(start):
             start(graph, dataset, parent, bare=True, strict=False)
     with pytest.raises(Refusal, match="another tokenizer"):
         start(graph, words, parent, preprocess={"x": {"tokenizer": "characters"}})
+    with pytest.raises(Refusal, match="no tokenizer"):
+        start(embedded("$vocabulary"), words, parent, bare=True, strict=False)
     assert start(graph, ids, parent, bare=True).settled.start.report.exact
     assert_close(start(graph, words, parent).scores(words), parent.scores(words))
 

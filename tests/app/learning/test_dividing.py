@@ -240,8 +240,16 @@ def test_with_nothing_held_out_only_the_training_rows_can_be_scored(dataset_id):
 
 def test_a_coarse_set_finds_its_keys_but_cannot_single_them_out():
     keys, others = np.split(np.random.default_rng(0).integers(0, 2**64, 1_001_000, np.uint64), [1000])
-    coarse = KeySet.of(keys).coarse()
+    coarse = KeySet.of(keys).coarse(10)
     found, _ = coarse.find(np.concatenate([keys, others]))
     assert found[:1000].all()
     assert 500 < found[1000:].sum() < 2000
     assert not coarse.find(others)[0].any()
+
+
+def test_a_download_has_no_keys_of_rows_that_could_be_guessed():
+    whole = {name: (10 * VALUES[FIRST, place]).round() for place, name in enumerate("abcd")}
+    for inputs, bits in (("a", None), ("ab", None), ("abc", 5), ("abcd", 10)):
+        (seen,) = job(noise(FIRST, **whole), inputs=inputs).lineage
+        keys = seen.for_download().learnt
+        assert (keys and keys.bits - keys.count.bit_length()) == bits
