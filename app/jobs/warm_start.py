@@ -125,7 +125,7 @@ class _Plan:
                 alike[slots, feed.shape].append(name)
                 if new := [each.column for each, span in feed.spans() if set(slots.sources[span]) == {FRESH}]:
                     self.warnings.append(
-                        f"The weights for {listing(new, 5)} start afresh, as the checkpoint had no such input."
+                        f"The weights for {listing(new, 5)} start afresh: that input is new."
                     )
         for (slots, _), names in alike.items():
             if (spans := input_spans(graph, recipe, self.network, names)) is None:

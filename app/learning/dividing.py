@@ -101,7 +101,7 @@ class RowIdentity:
 
     def seen(self, pool: Pool, training: Samples, validation: Samples, dataset_id: int) -> SeenRows:
         learnt, held = (answer_rows(each, pool.timeline) for each in (training, validation))
-        return SeenRows.of(self.columns, self.identity, self.keys, learnt, held, dataset_id)
+        return SeenRows.of(pool.dataset, self.columns, self.identity, self.keys, learnt, held, dataset_id)
 
 
 def _are_bound_to_recur(inputs: Sequence[Column], targets: Sequence[Column], keys: Keys, rows: Rows) -> bool:
@@ -134,12 +134,8 @@ class _Divider:
         count = self.holdout.count(self.samples)
         learnt = answers_in(self.history.learnt, self.samples, self.pool.timeline)
         if periods := self.holdout.periods(self.pool, self.samples):
-            unseen = int(np.count_nonzero(by_time(*periods, count)[1] & ~learnt))
-            return (
-                by_time(*periods, min(count, unseen))
-                if unseen
-                else (np.ones_like(learnt), np.zeros_like(learnt))
-            )
+            held = by_time(*periods, count)[1] & ~learnt
+            return periods[1] < periods[0][held].min(initial=np.inf), held
         if count == len(self.samples):
             return np.zeros_like(learnt), np.ones_like(learnt)
         held = self._held(self._units(), learnt, count)
@@ -167,7 +163,7 @@ class _Divider:
         is_taken = np.zeros(len(sizes), bool)
         for flags, share in ((is_free & was_held, 1), (is_free & ~was_held, max(0.5, self.holdout.fraction))):
             free = np.flatnonzero(flags)
-            total, most = sizes[free].sum(), min(len(free), len(sizes) - 1 - np.count_nonzero(is_taken))
+            total, most = sizes[free].sum(), min(len(free), len(sizes) - 1 - int(is_taken.sum()))
             wanted = min(count - sizes[is_taken].sum(), math.ceil(share * total))
             if most < 1 or wanted < 1 or (is_taken.any() and 2 * wanted < total / len(free)):
                 continue
@@ -211,7 +207,7 @@ def _untold_warning(seen: SeenRows, *, is_validated: bool) -> str:
         "The checkpoint has no record of the rows that it learnt from"
         if seen.learnt is None
         else f"The checkpoint knows its training rows by {listing(seen.columns)}, and this dataset lacks "
-        "or has retyped some of those"
+        "some of those, or reads them differently"
     )
     if is_validated:
         return f"{cause}. The validation score holds only if it never learnt from the `validation` split."

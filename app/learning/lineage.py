@@ -1,6 +1,8 @@
 """Which rows some weights have learnt from, by content, in every job that led to them."""
 
+import json
 import math
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
@@ -9,6 +11,7 @@ import numpy as np
 
 from app.data.dataset import Column, Dataset, Rows
 from app.data.fingerprints import Keys, KeySet, mixed, possible_values, row_keys
+from app.data.spelling import class_key
 from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Flags, Samples
 from app.learning.timeline import Timeline
@@ -27,6 +30,8 @@ class SeenRows:
 
     columns: tuple[str, ...]
     types: tuple[str, ...] = ()
+    readings: tuple[int, ...] = ()
+    """For each column, a checksum of the import options that change its cells."""
     identity: Identity = "content"
     learnt: KeySet | None = None
     """None where no record was kept, or a download had to leave it out."""
@@ -42,6 +47,7 @@ class SeenRows:
     @classmethod
     def of(
         cls,
+        dataset: Dataset,
         columns: Sequence[Column],
         identity: Identity,
         keys: Keys,
@@ -57,7 +63,9 @@ class SeenRows:
         possible = math.prod(map(possible_values, columns), start=1.0)
         room = math.log2(possible / (_DECOYS_PER_ROW * max(1, learnt_keys.count)))
         bits = int(min(room, _DOWNLOAD_BITS[-1])) if room >= _DOWNLOAD_BITS[0] else 0
-        return cls(names, types, identity, learnt_keys, held_keys, dataset_id, bits)
+        return cls(
+            names, types, _readings(dataset, columns), identity, learnt_keys, held_keys, dataset_id, bits
+        )
 
     def for_download(self) -> Self:
         """Returns it too coarse to give a row away, and without this server's dataset."""
@@ -83,14 +91,15 @@ class SeenRows:
             if self.identity == "count" and not (is_whole and held_count == self.held.count):
                 return nothing  # New rows have the same few contents, so only all the old ones tell.
             if learnt_count or held_count:
-                return Found(learnt, held, is_whole)
+                is_sure = is_whole or self.readings == _readings(dataset, columns)
+                return Found(learnt, held, is_whole, is_sure)
         is_alike = all(named) and self.types == tuple(each.type for each in columns)
         return nothing if is_alike or not known or self.identity == "count" else None
 
     def carried_over(self, source: Dataset, dataset: Dataset) -> "SeenRows":
         """Returns it by the columns that `dataset` reads as its own `source` does, if it needs that."""
         pairs = zip(source.columns, _columns(dataset, source.names), strict=True)
-        shared = [old for old, new in pairs if _is_read_alike(old, new)]
+        shared = [old for old, new in pairs if new and _readings(source, [old]) == _readings(dataset, [new])]
         names = {each.name for each in shared}
         if names.issuperset(self.columns) or names.isdisjoint(self.columns) or self.identity == "count":
             return self
@@ -98,7 +107,7 @@ class SeenRows:
         if (here and here.is_whole) or there is None or self.dataset_id is None:
             return self
         learnt, held = np.flatnonzero(there.learnt), np.flatnonzero(there.held)
-        return self.of(shared, self.identity, row_keys(shared), learnt, held, self.dataset_id)
+        return self.of(source, shared, self.identity, row_keys(shared), learnt, held, self.dataset_id)
 
 
 Lineage = tuple[SeenRows, ...]
@@ -112,6 +121,8 @@ class Found:
     held: Flags
     is_whole: bool = False
     """Whether every row that it learnt from is there."""
+    is_sure: bool = True
+    """False if more of its rows may be there, with cells that now read differently."""
 
 
 @dataclass(frozen=True)
@@ -134,7 +145,7 @@ class History:
     @property
     def untold(self) -> SeenRows | None:
         """A job whose rows may be here, but cannot be recognised."""
-        return next((seen for seen, rows in self.found if rows is None), None)
+        return next((seen for seen, rows in self.found if not (rows and rows.is_sure)), None)
 
     def followed_by(self, latest: SeenRows, learnt: Rows) -> Lineage:
         """Returns the lineage with one more job, less those that it makes needless."""
@@ -196,7 +207,11 @@ def _columns(dataset: Dataset, names: Sequence[str]) -> list[Column | None]:
     return [found.get(name) or found.get(name.casefold()) for name in names]
 
 
-def _is_read_alike(old: Column, new: Column | None) -> bool:
-    if new is None or old.type != new.type:
-        return False
-    return (old.spelling.gaps, old.spelling.renames) == (new.spelling.gaps, new.spelling.renames)
+def _readings(dataset: Dataset, columns: Sequence[Column]) -> tuple[int, ...]:
+    def reading(column: Column) -> int:
+        gaps = {*column.spelling.gaps, *dataset.gap_rules.gaps}
+        renames = [pair for pair in column.spelling.renames if class_key(pair[0]) != class_key(pair[1])]
+        described = [column.type, sorted(gaps) if gaps and column.gaps else [], sorted(renames)]
+        return zlib.crc32(json.dumps(described).encode())
+
+    return tuple(map(reading, columns))

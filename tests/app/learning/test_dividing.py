@@ -7,7 +7,7 @@ import pytest
 
 from app.checkpoints.held_out import samples_to_score
 from app.checkpoints.recipe import Recipe
-from app.data.dataset import Dataset
+from app.data.dataset import Dataset, Spelling
 from app.data.fingerprints import KeySet
 from app.errors import Refusal
 from app.learning.fitting import fit
@@ -181,6 +181,14 @@ def test_no_way_of_splitting_validates_on_learnt_rows(before, after):
     assert ids(child.validation).isdisjoint(ids(parent.training) | ids(child.training))
 
 
+def test_a_split_by_time_takes_all_the_late_rows_that_a_random_one_held_out():
+    dataset = noise(FIRST, t=FIRST)
+    parent = job(dataset, validation=0.3)
+    assert ids(job(dataset, parent, time="t", validation=0.2).validation) == ids(parent.validation) - set(
+        range(400)
+    )
+
+
 def test_with_too_few_unseen_rows_a_job_has_no_score_and_says_so():
     child = job(noise(np.arange(505)), job(noise(FIRST), validation=0))
     assert (len(child.training), len(child.validation)) == (505, 0)
@@ -198,9 +206,14 @@ def test_a_forecast_is_validated_on_steps_that_it_never_learnt(time):
     assert child.validation.rows.tolist() == parent.validation.rows.tolist()
 
 
-def test_without_a_column_rows_are_known_through_the_first_dataset_or_not_at_all():
-    source = noise(FIRST)
-    parent, narrow = job(source), Dataset(noise(FIRST[::-1]).columns[1:])
+@pytest.mark.parametrize("is_dropped", [True, False])
+def test_with_a_changed_column_rows_are_known_through_the_first_dataset_or_not_at_all(is_dropped):
+    source = noise(FIRST, a=np.where(FIRST % 5, VALUES[FIRST, 0], -9999))
+    first, *others = source.columns
+    blanked = replace(
+        first, values=np.where(FIRST % 5, first.values, np.nan), spelling=Spelling(gaps=("-9999",))
+    )
+    parent, narrow = job(source), Dataset(others if is_dropped else [blanked, *others])
     child = job(narrow, parent, inputs="bcd")
     assert not len(child.validation)
     assert "no row is sure to be new" in child.warnings[0]
