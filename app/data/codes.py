@@ -18,8 +18,8 @@ def label_counts(column: Column, rows: Rows | slice = slice(None)) -> dict[str, 
 
 def distinct_share(column: Column) -> float:
     """Returns the different values for each row with one. In a sample, any large category looks unique."""
-    values = column.values[column.present()]
-    return len(np.unique(values)) / max(1, len(values))
+    count = len(column.labels) or len(np.unique(column.values[column.present()]))
+    return count / max(1, len(column.values) - column.gaps)
 
 
 def recurs(column: Column) -> bool:

@@ -30,7 +30,7 @@ def followed_time(dataset: Dataset, targets: list[Column], *, are_classes: bool)
     sampled, names = seeded_rows(span, _SAMPLED_ROWS), {target.name for target in targets}
     others = [column for column in dataset.columns if column.name not in names]
     scalars = [each for each in targets[:_MAX_COMPARED_CLASSES] if each.type in ("number", "category")]
-    evidence = {}
+    evidence: dict[str, float] = {}
     for time in islice((each for each in others if _tells_when(each, sampled)), _MAX_TRIED_TIMES):
         for target in scalars:
             rows = sampled[time.present(sampled) & target.present(sampled)]

@@ -19,7 +19,6 @@ from app.learning.tasks.classification import MOST_TABULATED_CLASSES
 from app.learning.tasks.scores import class_counts, sigmoid
 
 _LIKELIEST = 5
-_EVEN_ODDS = 0.5
 
 
 class OneClass(Head[Classification]):
@@ -34,10 +33,7 @@ class OneClass(Head[Classification]):
 
     @classmethod
     def describe(cls, target: Classification, preprocessing: Preprocessing) -> Json:
-        if len(target.classes) > 2:
-            return {}
-        threshold = _EVEN_ODDS if target.threshold is None else target.threshold
-        return {"positive": target.classes[target.positive], "threshold": threshold}
+        return target.choice()
 
     def at(self, threshold: float) -> Self:
         target = self.target.with_threshold(threshold)
@@ -113,7 +109,7 @@ class Labels(Head[Multilabel]):
 
     @classmethod
     def describe(cls, target: Multilabel, preprocessing: Preprocessing) -> Json:
-        return {"threshold": target.threshold if target.has_one_threshold else None}
+        return target.choice()
 
     def at(self, threshold: float) -> Self:
         return self._with(self.target.with_threshold(threshold))

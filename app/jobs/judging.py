@@ -2,19 +2,21 @@
 
 import numpy as np
 
-from app.data.dataset import Dataset
+from app.data.dataset import Column, Dataset, Rows
+from app.data.targets import classes_differ
 from app.data.trends import followed_time
 from app.learning.aiming import columns_of
-from app.learning.samples import Samples
+from app.learning.samples import Flags, Samples
 from app.learning.spec import JobData
-from app.learning.tasks import Classification, Multilabel, Target
+from app.learning.tasks import Classification, Forecasting, Multilabel, Regression, Target
 
 RARE_SHARE = 0.1  # of the rows of the commonest class
 UNEVEN_SHARE = 0.3
 WANTED_VALIDATION_ROWS = 40
 MIN_VALIDATION, MAX_VALIDATION = 0.1, 0.25
 # With fewer, a score that counts rows moves in steps so large that luck picks the epoch.
-MIN_ROWS_TO_COUNT = 100
+MIN_ROWS_TO_COUNT = 150
+MIN_ROWS_TO_RANK = 100
 
 
 def validation_share(rows: int) -> float:
@@ -22,7 +24,7 @@ def validation_share(rows: int) -> float:
 
 
 def time_to_split_by(dataset: Dataset, spec: JobData) -> str | None:
-    """Returns the time that the target follows, unless a split by it would leave a class out of training."""
+    """Returns the time that the target follows, unless a split by it would part the classes."""
     targets, are_classes = columns_of(dataset, spec.target), spec.task != "regression"
     time = followed_time(dataset, targets, are_classes=are_classes)
     if time is None:
@@ -33,12 +35,22 @@ def time_to_split_by(dataset: Dataset, spec: JobData) -> str | None:
     is_early = moments < np.quantile(moments, 1 - spec.validation, method="higher")
     if not is_early.any():
         return None
-    if spec.task == "classification":
-        _, codes, counts = np.unique(targets[0].values[rows], return_inverse=True, return_counts=True)
-        is_unlearnt = np.bincount(codes[is_early], minlength=len(counts)) == 0
-        if counts[is_unlearnt].sum() > len(rows[~is_early]) / 2:
-            return None
+    if spec.task == "classification" and _parts_classes(dataset, targets[0], rows, is_early, time):
+        return None
     return time
+
+
+def _parts_classes(dataset: Dataset, target: Column, rows: Rows, is_early: Flags, time: str) -> bool:
+    """Whether the classes were only gathered in turn, so that a split by time would keep them apart."""
+    _, codes, counts = np.unique(target.values[rows], return_inverse=True, return_counts=True)
+    early = np.bincount(codes[is_early], minlength=len(counts))
+    if counts[early == 0].sum() > np.count_nonzero(~is_early) / 2:
+        return True
+    # Of two classes, a late period with only one is just what a trend gives.
+    is_scarce = 3 * (counts - early) < counts * np.mean(~is_early)
+    is_unscored = len(counts) > 2 and counts[is_scarce].sum() >= UNEVEN_SHARE * len(rows)
+    others = Dataset([each for each in dataset.columns if each.name != time])
+    return bool(is_unscored) and classes_differ(target, others)
 
 
 def has_rare_classes(target: Target) -> bool:
@@ -49,6 +61,8 @@ def has_rare_classes(target: Target) -> bool:
 
 def monitor_for(target: Target, validation: Samples) -> str:
     """Returns the metric that a person would judge by, or the loss where that would be too noisy."""
+    if isinstance(target, Regression | Forecasting) and target.has_outliers(validation):
+        return "val_mae"
     if "rmse" in target.metrics:
         return "val_rmse"
     if "iou" in target.metrics:
@@ -63,6 +77,6 @@ def monitor_for(target: Target, validation: Samples) -> str:
     # Each class weighs the same in these, so their noise is that of the rarest.
     counts = np.bincount(target.positions(validation))
     counts = counts[counts > 0]
-    if len(counts) < 2 or len(counts) ** 2 / np.sum(1 / counts) < MIN_ROWS_TO_COUNT:
+    if len(counts) < 2 or len(counts) ** 2 / np.sum(1 / counts) < MIN_ROWS_TO_RANK:
         return "val_loss"
     return "val_auc" if is_binary else "val_balanced_accuracy"

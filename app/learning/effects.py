@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.dataset import Rows
+from app.data.fingerprints import distinct, row_keys
 from app.learning.features import CategoryFeature, DateFeature, LargeCategoryFeature, NumberFeature
 from app.learning.feed import Feed
 from app.learning.preprocessing import Preprocessing
@@ -55,8 +56,7 @@ def training_examples(preprocessing: Preprocessing, training: Samples, scratch: 
     if not (features := [each for each in _encoded_by_target(preprocessing) if each.effects]):
         return examples
     model = _Model.of(preprocessing, features, training)
-    # RandomState, because its stream is frozen: a job that resumes gets the same folds.
-    folds = np.random.RandomState(0).permutation(len(training)) % FOLDS
+    folds = _folds(preprocessing, features, training)
     for fold in range(FOLDS):
         inside, others = np.flatnonzero(folds == fold), model.fit(np.flatnonzero(folds != fold))
         for feature, places, (counts, effects) in zip(features, model.places, others, strict=True):
@@ -65,6 +65,19 @@ def training_examples(preprocessing: Preprocessing, training: Samples, scratch: 
                 flat = np.asarray(examples.inputs[name]).reshape(len(training), -1)
                 flat[inside, span.start : span.start + table.shape[1]] = table[places[inside]]
     return examples
+
+
+def _folds(preprocessing: Preprocessing, features: list[LargeCategoryFeature], training: Samples) -> Rows:
+    """Copies of a row share a fold, unless the inputs are so few that a whole class would."""
+    scalars = [cell.column for cell in preprocessing.cells() if cell.shape is None]
+    keys, class_keys = (
+        row_keys([training.dataset[name] for name in names])[training.rows]
+        for names in (scalars, [each.column for each in features])
+    )
+    if len(distinct(keys)) >= 2 * len(distinct(class_keys)):
+        return (keys % FOLDS).astype(np.int64)
+    # RandomState, because its stream is frozen: a job that resumes gets the same folds.
+    return np.random.RandomState(0).permutation(len(training)) % FOLDS
 
 
 def _is_among(feature: object, features: list[LargeCategoryFeature]) -> bool:
@@ -204,4 +217,4 @@ def _unexplained(outcomes: Floats, preprocessing: Preprocessing, training: Sampl
     weights = np.linalg.lstsq(sample.T @ sample + np.eye(size), sample.T @ outcomes[rows])[0]
     for block in blocks(len(training), size):
         outcomes[block] -= (feed.encode_rows(training.dataset, training.rows[block]) - centre) @ weights
-    return outcomes - outcomes.mean(axis=0)
+    return np.asarray(outcomes - outcomes.mean(axis=0))

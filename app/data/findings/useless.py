@@ -57,7 +57,7 @@ def _numbers_identity(column: Column, rows: Rows, words: set[str]) -> str | None
     if (values != np.floor(values)).any() or holds_codes(column):
         return None
     unique_share = len(np.unique(values)) / len(values)
-    if unique_share >= 0.25:
+    if words & _COUNTER_WORDS and unique_share >= 0.25:
         unique_share = distinct_share(column)
     # An hour or a weekday counts up as well, but soon comes round again.
     if unique_share >= (0.25 if words & _COUNTER_WORDS else 0.6):

@@ -66,6 +66,10 @@ class Task(ABC):
         """Returns it with what it must know of its loss's settings to give true probabilities."""
         return self
 
+    def choice(self) -> dict[str, Any]:
+        """Returns the `threshold` from which it answers yes and its `positive` class, if it has them."""
+        return {}
+
     def settings(self) -> dict[str, Any]:
         """Returns what it has settled that a job may leave out."""
         return {}

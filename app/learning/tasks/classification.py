@@ -37,6 +37,7 @@ from app.limits import CLASSES
 from engine.errors import suggest
 
 MOST_TABULATED_CLASSES = 20
+_EVEN_ODDS = 0.5
 
 
 class Choice(Task):
@@ -161,6 +162,10 @@ class Classification(Choice):
         smoothing = loss.get("label_smoothing", 0.0)
         return replace(self, loss_weights=tuple(usable), smoothing=smoothing)._with_own_threshold()
 
+    def choice(self) -> dict[str, Any]:
+        threshold = _EVEN_ODDS if self.threshold is None else self.threshold
+        return self.settings() | {"threshold": threshold} if len(self.classes) == 2 else {}
+
     def settings(self) -> dict[str, Any]:
         return {"positive": self.classes[self.positive]} if len(self.classes) == 2 else {}
 
@@ -176,8 +181,8 @@ class Classification(Choice):
         if self.is_balanced:
             # A class that training lacks gets no help.
             shares = np.array([count or max(self.counts) for count in self.counts]) / sum(self.counts)
-            return -np.log((1 - self.smoothing) * shares + self.smoothing / len(shares))
-        return np.log(self.loss_weights or np.ones(len(self.classes)))
+            return np.asarray(-np.log((1 - self.smoothing) * shares + self.smoothing / len(shares)))
+        return np.asarray(np.log(self.loss_weights or np.ones(len(self.classes))))
 
     def chosen(self, logits: Floats) -> Array:
         offsets = self._offsets

@@ -133,6 +133,9 @@ class Multilabel(Task):
             return self
         return replace(self, loss_weights=tuple(weights))
 
+    def choice(self) -> dict[str, Any]:
+        return {"threshold": self.threshold if self.has_one_threshold else None}
+
     @property
     def has_one_threshold(self) -> bool:
         return not self.is_balanced and not (self.follows_weights and self.loss_weights)

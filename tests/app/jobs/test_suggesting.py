@@ -94,6 +94,13 @@ def test_a_job_is_judged_by_its_balance_and_size(counts, threshold, monitor, val
     assert job["data"].get("validation") == validation
 
 
+def test_numbers_are_judged_by_their_rmse_unless_an_outlier_would_rule_it():
+    x, y = np.random.default_rng(1).normal(size=(2, 2000))
+    assert suggested(table(x=x, y=y)).job["monitor"] == "val_rmse"
+    y[::40] = -9999
+    assert suggested(table(x=x, y=y)).job["monitor"] == "val_mae"
+
+
 def test_the_other_task_is_offered_where_it_is_in_doubt():
     def tasks(y, **wish):
         suggestion = suggested(table(x=X, y=y), **wish)
@@ -120,6 +127,7 @@ def dated(seed):
     walk, mixed, births = noise.cumsum(), random.permutation(600), random.integers(-25_000, -7000, 600)
     shops = {"when": np.tile(days[:60], 10), "shop": np.repeat([*"abcdefghij"], 60).tolist()}
     levels = np.repeat(random.normal(0, 50, 10), 60)
+    turns = np.arange(600) // 200
     drift = np.linspace(0.02, 0.2, 6000)
     return {
         "walk": ({"when": days, "y": walk}, True),
@@ -127,6 +135,7 @@ def dated(seed):
         "several a day": ({"when": np.repeat(days[:100], 6), "y": np.repeat(walk[:100], 6) + noise}, True),
         "several series": (shops | {"y": levels + noise.reshape(10, 60).cumsum(axis=1).ravel()}, True),
         "drifting rate": ({"when": start + np.arange(6000), "y": random.random(6000) < drift}, True),
+        "classes in turn": ({"when": days, "x": noise + turns, "y": turns}, False),
         "noise": ({"when": days, "y": noise}, False),
         "steady series": (shops | {"y": levels + noise}, False),
         "age": ({"when": start + births, "y": births / 1000 + noise}, False),

@@ -129,3 +129,32 @@ def test_a_picture_and_its_row_are_both_learnt_from(tmp_path):
 def test_augmentation_needs_pictures(tmp_path):
     with pytest.raises(Refusal, match="`augmentation` changes pictures"):
         trained(tmp_path, linear_model(), table(a=A, y=B), {"target": "y"}, augmentation={"flip": "both"})
+
+
+@pytest.mark.parametrize(
+    ("target", "loss", "data"),
+    [
+        ("y", None, {"threshold": "balanced"}),
+        ("y", {"weight": "balanced"}, {}),
+        ("y", {"type": "BCEWithLogitsLoss", "pos_weight": [12]}, {}),
+        (["y", "z"], {"weight": "balanced"}, {}),
+    ],
+)
+def test_a_rare_class_is_found_and_its_probability_is_its_rate(tmp_path, target, loss, data):
+    random = np.random.default_rng(0)
+    a = random.normal(size=2000)
+    y = random.random(2000) < 1 / (1 + np.exp(3.5 - 1.5 * a))
+    settings = {"loss": loss, "epochs": 8, "schedule": {"type": "OneCycleLR"}}
+    run = trained(
+        tmp_path,
+        linear_model(),
+        table(a=a, y=y, z=a > 0),
+        {"target": target, **data, "inputs": {"x": "a"}},
+        0.1,
+        **settings,
+    )
+    answers, label = run.predict([{"a": each} for each in a]), "1" if target == "y" else "y"
+    assert np.mean([each["probabilities"][label] for each in answers]) == pytest.approx(y.mean(), rel=0.15)
+    is_found = np.array([label in each.get("labels", [each.get("label")]) for each in answers])
+    assert is_found[y].mean() > 0.65
+    assert run.spec["data"]["positive"] == ("1" if target == "y" else None)
