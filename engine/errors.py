@@ -2,6 +2,9 @@
 
 import difflib
 from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
 
 
 class EngineError(ValueError):
@@ -92,3 +95,10 @@ def suggest(word: str, known: Iterable[str]) -> str:
         return "There are none to choose from."
     shown = ", ".join(f"`{name}`" for name in names[:12])
     return f"Choose from {shown}{' and others' if len(names) > 12 else ''}."
+
+
+def check_row_numbers(subject: str, rows: NDArray[Any], count: int) -> None:
+    if rows.size and not 0 <= rows.min() <= rows.max() < count:
+        raise EngineError(
+            f"{subject} must run from 0 to {count - 1}, but they run from {rows.min()} to {rows.max()}."
+        )

@@ -21,7 +21,7 @@ from app.api.common import Bench, Fields, Reply, attachment, router_for, save_up
 from app.checkpoints import files, scoring
 from app.checkpoints.codec import load_recipe
 from app.data.spelling import clean
-from app.data.tables import TableOptions
+from app.data.readers.options import ImportOptions
 from app.data.uploads import Upload
 from app.schema import Strict
 
@@ -68,7 +68,7 @@ class PredictRequest(Strict):
         return self
 
 
-class PredictFiles(Fields, TableOptions):
+class PredictFiles(Fields, ImportOptions):
     file: list[UploadFile] = Field(min_length=1, description="A table, pictures, a zip or arrays.")
     layers: list[str] = Field([])
     threshold: Threshold = None
@@ -132,14 +132,14 @@ async def predict_files(
         Upload(upload_name(file), await run_in_threadpool(save_upload, file, scratch / str(index)))
         for index, file in enumerate(form.file)
     ]
-    options = TableOptions(**form.model_dump(include=set(TableOptions.model_fields)))
+    options = ImportOptions.of(form)
     asked = files.Files(uploads, options, scratch, form.threshold)
     is_quick = sum(file.size or 0 for file in form.file) <= _MOST_QUICK_BYTES
     scorer, threads = (bench.predictions, 1) if is_quick else (bench.evaluations, spare_threads(bench))
     if not form.download:
         result = await scorer.run(files.predict_files, checkpoint_id, asked, form.layers, threads=threads)
         return {"checkpoint_id": checkpoint_id, **result}
-    made = await scorer.run(files.add_predictions, checkpoint_id, asked, threads=threads)
+    made = await scorer.run(files.add_predictions, checkpoint_id, asked, form.layers, threads=threads)
     headers = attachment(f"{title_of(form.file[0])}-predictions{made['suffix']}")
     if made["warnings"]:
         headers["Layersmith-Warnings"] = _as_header(made["warnings"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,17 @@ from app.errors import Refusal, listing
 from app.jobs.metrics import batch_size_for, parts
 from app.learning.features.arrays import to_integers
 from app.learning.preprocessing import Preprocessing
-from app.learning.raw import to_array
+from app.learning.nested import to_array
+from app.learning import runtime
+from app.learning.raw import Reader
 from app.learning.samples import Samples
 from engine.errors import show_shape, suggest
 from engine.train import Examples, Predictor
 from engine.train.predictor import BATCH_SIZE
+
+
+def reader_for(recipe: Recipe) -> Reader:
+    return Reader(recipe.for_rows(None), recipe.gap_rules, recipe.spellings)
 
 
 @dataclass(frozen=True)
@@ -27,34 +34,23 @@ class Model:
     def preprocessing(self, threshold: float | None) -> Preprocessing:
         return self.recipe.for_rows(threshold)
 
+    @property
+    def reader(self) -> Reader:
+        return reader_for(self.recipe)
+
     def predict(
         self, preprocessing: Preprocessing, samples: Samples, layers: Sequence[str] = ()
     ) -> dict[str, Any]:
-        predictions = []
-        activations: dict[str, list[Any]] = {path: [] for path in layers}
-        for part in parts(preprocessing, len(samples)):
-            with np.errstate(over="ignore"):  # What overflows shows in the results, and is refused there.
-                inputs = Examples(preprocessing.encode(samples[part]))
-            results = self._run(inputs, batch_size_for(preprocessing), layers)
-            predictions += preprocessing.decode(results, samples[part])
-            for path, values in activations.items():
-                values += results[path].tolist()
+        run = partial(self.predictor.run, layers=tuple(layers))
+        predictions, activations = runtime.predict(preprocessing, samples, run, layers)
         return {"predictions": predictions, "activations": activations or None}
 
     def run_tensors(self, tensors: dict[str, Any], layers: Sequence[str]) -> dict[str, Any]:
-        results = self._run(Examples(self._batches(tensors)), BATCH_SIZE, layers)
+        examples = Examples(self._batches(tensors))
+        results = runtime.checked(examples, self.predictor.run(examples, layers=tuple(layers)))
         outputs = {name: results[name].tolist() for name in self.predictor.network.output_shapes}
         activations = {path: results[path].tolist() for path in layers}
         return {"outputs": outputs, "warnings": [], "activations": activations or None}
-
-    def _run(self, examples: Examples, batch_size: int, layers: Sequence[str]) -> dict[str, NDArray[Any]]:
-        results = self.predictor.run(examples, batch_size, tuple(layers))
-        inputs = (each[examples.row_numbers()] for each in examples.inputs.values())
-        if not all(np.isfinite(values).all() for values in (*inputs, *results.values())):
-            raise Refusal(
-                "The model's outputs overflow on this input. Is it on the scale of the training data?"
-            )
-        return results
 
     def _batches(self, tensors: dict[str, Any]) -> dict[str, NDArray[Any]]:
         network = self.predictor.network

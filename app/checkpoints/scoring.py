@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from app.checkpoints.predicting import Model
 from app.checkpoints.recipe import Recipe
 from app.data.pixel_limit import check_pixels
-from app.learning.raw import rows_from_json
+from app.learning.runtime import warnings_for
 from engine.train import Predictor
 
 Key = tuple[int, int | None]
@@ -41,9 +41,9 @@ def predict_rows(
     key: Key, rows: list[dict[str, Any]], layers: Sequence[str], threshold: float | None
 ) -> dict[str, Any]:
     preprocessing = _loaded[key].preprocessing(threshold)
-    samples = preprocessing.to_predict(rows_from_json(rows, preprocessing.cells(), check_pixels))
+    samples = preprocessing.to_predict(_loaded[key].reader.rows(rows, check_pixels))
     result = _loaded[key].predict(preprocessing, samples, layers)
-    return result | {"warnings": preprocessing.warnings(samples)}
+    return result | {"warnings": warnings_for(preprocessing, samples)}
 
 
 def predict_tensors(key: Key, tensors: dict[str, Any], layers: Sequence[str]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Makes one class of each spelling of it, and merges and renames classes as a user asks."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -26,7 +26,7 @@ def with_classes(dataset: Dataset, asked: Mapping[str, Renames] | None, *, stric
     for column in dataset.columns:
         renames = {clean(old): clean(new) for old, new in asked.get(column.name, {}).items()}
         if column.type == "category" or renames:
-            column, merged = _merged(column, renames)
+            column, merged = merge_classes(column, renames)
             warnings += [f"In `{column.name}`, {merged} are one class."] if merged else []
         columns.append(column)
     return replace(dataset, columns=columns, warnings=[*dataset.warnings, *warnings])
@@ -39,8 +39,8 @@ def _check_known(column: Column, renames: Renames) -> None:
             raise Refusal(f"`{column.name}` has no class `{old}` to rename. {suggest(old, column.labels)}")
 
 
-def _merged(source: Column, renames: Renames) -> tuple[Column, str]:
-    """Also returns an example of spellings that were merged unasked, for a message."""
+def merge_classes(source: Column, renames: Renames, known: Collection[str] = ()) -> tuple[Column, str]:
+    """Also returns an example of spellings that were merged unasked. `known` classes keep their own."""
     column = source.categorical()
     # A class that is already spelt like a new name joins it.
     olds = [*renames.values(), *renames]
@@ -49,6 +49,9 @@ def _merged(source: Column, renames: Renames) -> tuple[Column, str]:
     # Classes that a user has named stay apart, however alike they are.
     named = {new for _, new in source.spelling.renames}
     twins = _twins([label for label in column.labels if label not in chosen and label not in named])
+    if twins and known:
+        exact = set(known)
+        twins = [group for group in twins if exact.isdisjoint(group)]
     if not chosen and not twins:
         return source, ""
     counts = sum(np.bincount(piece + 1, minlength=len(column.labels) + 1) for piece in pieces(column.values))

@@ -10,6 +10,9 @@ DecimalMark = Literal[".", ","]
 
 # Gaps in a column of numbers. Among categories they can be real names, so there each column decides.
 GAP_MARKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "nil", "-", "--", "–", "—", "?", "."})
+TEXT_GAPS = ("NA", "N/A", "n/a", "#N/A", "NaN")
+EXACT = "e0"
+"""Ends a fraction that a file keeps as a number. With an exponent, its point can only be a decimal one."""
 
 _SPACES = " '\u2019\u00a0\u202f"
 _PLAIN = {
@@ -111,6 +114,28 @@ class Quantity(NamedTuple):
     number: str
     """With its sign in front, and nothing else around it."""
     unit: str
+
+
+def marks_of(number: str) -> list[DecimalMark]:
+    """Returns the decimal marks with which it can be read."""
+    return [mark for mark in NUMBER if NUMBER[mark].fullmatch(number)]
+
+
+def quantity_value(quantity: Quantity, mark: DecimalMark) -> float:
+    """A percentage is a share, so that 50% is 0.5."""
+    number, unit = quantity
+    if unit != "%":
+        return to_number(number, mark)
+    return to_number(number, mark) / 100 if "e" in number.lower() else to_number(f"{number}e-2", mark)
+
+
+def unit_fault(unit: str, trained: str) -> str | None:
+    """Returns why numbers in a unit do not suit training's. A currency may be a spreadsheet's format."""
+    if unit.casefold() == trained.casefold() or (not trained and CURRENCY.fullmatch(unit)):
+        return None
+    return (
+        f"the column's numbers {f'are in `{trained}`' if trained else 'had no unit in training'}. Convert it."
+    )
 
 
 def split_unit(text: str) -> Quantity | None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, get_args
 
 from app.checkpoints.recipe import Recipe
-from app.exporting.bundling import bundle
+from app.exporting.runtime_files import runtime_files
 from app.learning.features import Feature
 from app.learning.preprocessing import Preprocessing
 from app.learning.tasks import Target
@@ -35,14 +35,7 @@ def pytorch_zip(lease: Lease, graph: Any, recipe: Recipe, metadata: Mapping[str,
     stored = {tensor.name: tensor for tensor in lease.tensors if tensor.part == Part.WEIGHTS}
     tensors = [replace(lease.stream(stored[name]), name=key) for key, name in source.sources.items()]
     weights = write_safetensors(tensors, {**metadata, "ports": ports})
-    script = predict_script(recipe.preprocessing)
-    members = {"model.py": [source.text.encode()], "predict.py": [script.encode()]}
-    return write_zip([*members.items(), ("model.safetensors", weights)])
-
-
-def predict_script(preprocessing: Preprocessing | None) -> str:
-    if preprocessing is None:
-        return bundle("app.exporting.script.tensors")
-    used = {type(each) for each in (*preprocessing.features(), *preprocessing.targets.values())}
-    unused = {*get_args(Feature), *get_args(Target)} - used
-    return bundle("app.exporting.script.rows", frozenset(kind.__name__ for kind in unused))
+    files = {"model.py": source.text.encode(), **runtime_files(takes_rows=recipe.preprocessing is not None)}
+    return write_zip(
+        [*((name, [content]) for name, content in files.items()), ("model.safetensors", weights)]
+    )

@@ -1,129 +1,223 @@
-"""Reading the raw rows that are sent for prediction, as JSON."""
+"""The one way from raw input to a model's columns: JSON rows, a file's cells, or a stored dataset."""
 
-import base64
-import json
-import math
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from PIL import Image
 
-from app.data.dataset import GAP, LARGEST_NUMBER, Column, Dataset, number_label
-from app.data.dates import parse_date
-from app.data.spelling import NUMBER, clean, is_gap, to_number
+from app.data.dataset import GAP, Column, Dataset, DateOrder, GapRules, Spelling, number_label
+from app.data.spelling import CURRENCY, ClassIndex, DecimalMark, clean, gap_test, is_gap, unit_fault
 from app.errors import Refusal, listing
-from app.learning.features.base import Cell, squeezed
-from app.learning.features.images import PartlyFramed, as_png
-from engine.errors import show_shape
+from app.learning.cells import CellReader, Cells
+from app.learning.features.base import Cell
+from app.learning.nested import CheckPicture, nested_column
+from app.learning.preprocessing import Preprocessing
 
-Placed = list[tuple[Any, str]]
-"""A column's values, each with where it stands in the request."""
-CheckPicture = Callable[[bytes, str], None]
+_ROWS_AT_ONCE = 1 << 16
+_SCALARS = ("number", "category", "text", "date")
 
 
-def rows_from_json(
-    rows: Sequence[Mapping[str, Any]], cells: Sequence[Cell], check_picture: CheckPicture | None = None
-) -> Dataset:
-    """The columns that a model needs. Other keys, the target among them, are not looked at."""
-    rows = [{clean(key): value for key, value in row.items()} for row in rows]
-    for index, row in enumerate(rows):
-        if missing := [cell.column for cell in cells if cell.column not in row]:
-            raise Refusal(
-                f"`rows[{index}]` has no {listing(missing)}. Send null for a value that is not known."
-            )
-    return Dataset(
-        [
-            _column(
-                cell,
-                [(row[cell.column], f"`{cell.column}` in `rows[{n}]`") for n, row in enumerate(rows)],
-                check_picture,
-            )
-            for cell in cells
-        ]
+@dataclass(frozen=True)
+class Reader:
+    """Reads input as training's data was read. What it has to say is in each dataset's `warnings`."""
+
+    preprocessing: Preprocessing
+    rules: GapRules = field(default_factory=GapRules)
+    spellings: Mapping[str, Spelling] = field(default_factory=dict)
+    # What a request says of its own file.
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
+    separator: str | None = None
+
+    def rows(self, rows: Sequence[Mapping[str, Any]], check_picture: CheckPicture | None = None) -> Dataset:
+        """Reads JSON rows. Other keys, the target among them, are not looked at."""
+        needed, keys = self.preprocessing.cells(), dict[tuple[str, ...], dict[str, str]]()
+        values: dict[str, list[Any]] = {cell.column: [] for cell in needed}
+        for index, row in enumerate(rows):
+            if (names := tuple(row)) not in keys:
+                keys[names] = find_columns(values, names)
+                if missing := [name for name in values if name not in keys[names]]:
+                    raise Refusal(
+                        f"`rows[{index}]` has no {listing(missing)}. Send null for a value that is not known."
+                    )
+            for name, key in keys[names].items():
+                values[name].append(row[key])
+
+        def cells_of(name: str) -> Cells:
+            return Cells(lambda: [values[name]], lambda row: f"`{name}` in `rows[{row}]`")
+
+        scalars = {cell: cells_of(cell.column) for cell in needed if _is_scalar(cell)}
+        columns, warnings = self._read(scalars)
+        for cell in (cell for cell in needed if cell not in scalars):
+            place = cells_of(cell.column).place
+            placed = [(value, place(row)) for row, value in enumerate(values[cell.column])]
+            columns[cell.column] = nested_column(cell, placed, check_picture)
+        return Dataset([columns[cell.column] for cell in needed], warnings=warnings)
+
+    def file(self, raw: Dataset, place: Callable[[int], str]) -> Dataset:
+        """Reads what was found in files: a table's cells as text, and images and arrays as they are."""
+        needed = self.preprocessing.cells()
+        found = _required(needed, raw, "the file")
+        written = {
+            cell: _cells_of(found[cell.column], place)
+            for cell in needed
+            if _is_scalar(cell) and found[cell.column].type in _SCALARS
+        }
+        columns, warnings = self._read(written)
+        return Dataset([(found | columns)[cell.column] for cell in needed], warnings=warnings)
+
+    def stored(self, dataset: Dataset) -> Dataset:
+        """Returns a dataset to score, with the model's columns under their names and read as in training."""
+        targets = list(_target_cells(self.preprocessing, dataset))
+        needed = list({cell.column: cell for cell in (*self.preprocessing.cells(), *targets)}.values())
+        found = _required(needed, dataset, "the dataset")
+        written = {
+            cell: _cells_of(found[cell.column], lambda row: f"row {row + 1:,}")
+            for cell in needed
+            if self._differs(cell, found[cell.column], dataset.gap_rules)
+        }
+        columns, warnings = self._read(written)
+        columns = found | columns
+        for cell in (cell for cell in targets if cell.classes):
+            columns[cell.column] = _without_gap_marks(columns[cell.column], cell.classes or ())
+        renamed = {own: name for name, own in find_columns(columns, dataset.names).items()}
+        kept = [columns[renamed[each.name]] if each.name in renamed else each for each in dataset.columns]
+        return replace(dataset, columns=kept, warnings=warnings)
+
+    def _differs(self, cell: Cell, column: Column, rules: GapRules) -> bool:
+        """Returns whether an import made other values of the cells than training's would have."""
+        if not _is_scalar(cell) or column.type not in _SCALARS:
+            return False
+        ours, theirs = self.spellings.get(cell.column, Spelling()), column.spelling
+        if column.type == "number" and cell.type == "number":
+            _check_numbers_alike(cell.column, ours, theirs)
+        has_other_gaps = not {*self.rules.gaps, *ours.gaps} <= {*rules.gaps, *theirs.gaps}
+        has_other_names = bool(ours.renames) and not theirs.renames
+        return (
+            has_other_gaps
+            or has_other_names
+            or (cell.type in ("number", "date") and column.type != cell.type)
+        )
+
+    def _read(self, written: Mapping[Cell, Cells]) -> tuple[dict[str, Column], list[str]]:
+        columns, warnings = {}, list[str]()
+        marks = self._marks({cell.column: cells for cell, cells in written.items() if cell.type == "number"})
+        for cell, cells in written.items():
+            spelling = self.spellings.get(cell.column)
+            gaps = [*self.rules.gaps, *(spelling.gaps if spelling else ())]
+            reader = CellReader(cell, cells, spelling, gaps, self.rules.bad_cells == "gap", warnings)
+            if cell.type == "number":
+                column = reader.numbers(marks[cell.column], may_assume_point=self.separator != ";")
+            elif cell.type == "date":
+                column = reader.dates(self.date_order or cell.date_order)
+            else:
+                column = reader.text() if cell.type == "text" else reader.classes()
+            columns[cell.column] = column
+        return columns, warnings
+
+    def _marks(self, columns: Mapping[str, Cells]) -> dict[str, DecimalMark | None]:
+        """Training's marks hold, unless the cells show that this input was written the other way."""
+        if self.decimal:
+            return dict.fromkeys(columns, self.decimal)
+        trained = {name: self.spellings.get(name, Spelling()).decimal for name in columns}
+        proven = {name: mark for name, cells in columns.items() if (mark := cells.proven_mark())}
+        shown = set(proven.values())
+        is_other = len(shown) == 1 and any(trained[name] not in (None, mark) for name, mark in proven.items())
+
+        def mark_of(name: str) -> DecimalMark | None:
+            if name in proven:
+                return proven[name]
+            if len(shown) == 1 and (is_other or trained[name] is None):
+                return next(iter(shown))
+            # Semicolons come with decimal commas, so there 1,234 may well be one.
+            return None if self.separator == ";" and not shown and trained[name] == "." else trained[name]
+
+        return {name: mark_of(name) for name in columns}
+
+
+def find_columns(needed: Iterable[str], names: Iterable[str]) -> dict[str, str]:
+    """Returns the name that stands for each needed column: its own, or else one in another letter case."""
+    names = list(names)
+    exact = {clean(name): name for name in names}
+    folded = {clean(name).casefold(): name for name in reversed(names)}
+    found = {name: exact.get(name, folded.get(name.casefold())) for name in needed}
+    return {name: own for name, own in found.items() if own is not None}
+
+
+def lone_text(preprocessing: Preprocessing) -> str | None:
+    """Returns the column of a model that takes one text and nothing else."""
+    cell, *others = preprocessing.cells()
+    return cell.column if cell.type == "text" and not others else None
+
+
+def header_of(line: str, column: str) -> list[str]:
+    """Returns the names in the first line of a text file, or none if it is a text and not a header."""
+    names = [name.strip(' "') for name in re.split(r"[,;\t]", line.strip())]
+    return names if find_columns([column], names) else []
+
+
+def _is_scalar(cell: Cell) -> bool:
+    return cell.type in _SCALARS and cell.shape is None
+
+
+def _required(needed: Sequence[Cell], dataset: Dataset, source: str) -> dict[str, Column]:
+    names = find_columns((cell.column for cell in needed), dataset.names)
+    if missing := [cell.column for cell in needed if cell.column not in names]:
+        raise Refusal(f"The model needs {listing(missing)}, but {source} has only {listing(dataset.names)}.")
+    return {
+        name: dataset[own] if own == name else replace(dataset[own], name=name) for name, own in names.items()
+    }
+
+
+def _cells_of(column: Column, place: Callable[[int], str]) -> Cells:
+    def blocks() -> Iterator[Sequence[Any]]:
+        for start in range(0, len(column.values), _ROWS_AT_ONCE):
+            values = column.values[start : start + _ROWS_AT_ONCE]
+            if column.type == "number":
+                yield values.tolist()
+            elif column.blob is None:
+                yield column.texts(range(start, start + len(values)))
+            else:
+                first, data = values.min(), column.blob[values.min() : values.max()].tobytes()
+                yield [data[begin:end].decode() for begin, end in (values - first).tolist()]
+
+    return Cells(blocks, lambda row: f"`{column.name}` in {place(row)}")
+
+
+def _target_cells(preprocessing: Preprocessing, dataset: Dataset) -> Iterator[Cell]:
+    names = find_columns(preprocessing.columns(), dataset.names)
+    for target in preprocessing.targets.values():
+        for name in target.columns:
+            is_words = name in names and dataset[names[name]].type in ("category", "text")
+            if target.task in ("regression", "forecasting"):
+                yield Cell(name, "number")
+            elif target.task == "classification" or (target.task == "multilabel" and is_words):
+                yield Cell(name, "category", getattr(target, "classes", None))
+            else:
+                yield Cell(name, "array")
+
+
+def _check_numbers_alike(name: str, ours: Spelling, theirs: Spelling) -> None:
+    if theirs.is_decimal_assumed and ours.decimal not in (None, theirs.decimal):
+        raise Refusal(
+            f"`{name}` was imported with the decimal mark `{theirs.decimal}`, which nothing in its file shows, "
+            f"but training's is `{ours.decimal}`. Retype the dataset with `decimal` set to the right one."
+        )
+    if ours.unit is not None and theirs.unit and (fault := unit_fault(theirs.unit, ours.unit)):
+        raise Refusal(f"`{name}` is in `{theirs.unit}`, but {fault}")
+
+
+def _without_gap_marks(column: Column, classes: Sequence[str]) -> Column:
+    """An import cannot know that `NA` is no class, where the model can."""
+    if column.type not in ("category", "text"):
+        return column
+    words, index = column.categorical(), ClassIndex(classes)
+    marks = [
+        n for n, label in enumerate(words.labels) if is_gap(label) and index.position(label) == len(classes)
+    ]
+    return (
+        replace(words, values=np.where(np.isin(words.values, marks), GAP, words.values)) if marks else column
     )
-
-
-def _column(cell: Cell, placed: Placed, check_picture: CheckPicture | None) -> Column:
-    if cell.type == "image" and not all(isinstance(value, list) for value, _ in placed):
-        return _pictures(cell, placed, check_picture)
-    if cell.shape is not None:
-        return Column(cell.column, "array", np.stack([_array(*each, cell.shape) for each in placed]))
-    if cell.type == "number":
-        return Column(cell.column, "number", np.array([_number(*each) for each in placed]))
-    texts = [_text(*each) for each in placed]
-    if cell.type == "text":
-        return Column.packed(cell.column, "text", map(str.encode, texts))
-    if cell.type == "date":
-        return Column(cell.column, "date", np.array([_date(*each, cell) for each in placed]))
-    index = {text: code for code, text in enumerate(dict.fromkeys(filter(None, texts)))}
-    return Column(cell.column, "category", np.array([index.get(text, GAP) for text in texts]), (*index,))
-
-
-def _pictures(cell: Cell, placed: Placed, check: CheckPicture | None) -> Column:
-    assert cell.shape is not None
-    framed = {row: _array(*each, cell.shape) for row, each in enumerate(placed) if isinstance(each[0], list)}
-    # A mask takes its size from the file.
-    blank = base64.b64decode(as_png(Image.new("1", (cell.shape[2], cell.shape[1])))) if framed else b""
-    files = [blank if row in framed else _file(*each) for row, each in enumerate(placed)]
-    for row, (_, where) in enumerate(placed):
-        if check and row not in framed:
-            check(files[row], where)
-    sources = tuple(where.replace("`", "") for _, where in placed)
-    return PartlyFramed.packed(cell.column, "image", files, sources=sources, framed=framed)
-
-
-def _number(value: Any, where: str) -> float:
-    if value is None or (isinstance(value, str) and is_gap(value.strip())):
-        return math.nan
-    if isinstance(value, str) and "," not in value and NUMBER["."].fullmatch(value.strip()):
-        value = to_number(value.strip(), ".")
-    if not isinstance(value, int | float) or abs(value) > LARGEST_NUMBER:
-        raise Refusal(f"{where} must be a number such as 12.5, or null, but it is {_shown(value)}.")
-    return float(value)
-
-
-def _text(value: Any, where: str) -> str:
-    if isinstance(value, list | dict):
-        raise Refusal(f"{where} must be a string or null, but it is {_shown(value)}.")
-    return "" if value is None else number_label(value) if isinstance(value, float) else clean(str(value))
-
-
-def _date(value: Any, where: str, cell: Cell) -> float:
-    if is_gap(text := _text(value, where)):
-        return math.nan
-    try:
-        return parse_date(text, cell.date_order)
-    except Refusal as refusal:
-        raise Refusal(f"{where} must be a date such as 2024-01-31. {refusal}") from refusal
-
-
-def _file(value: Any, where: str) -> bytes:
-    try:
-        return base64.b64decode(value["base64"].rpartition(",")[2])  # A data URL will do too.
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
-        raise Refusal(f'{where} must be {{"base64": a picture file}}.') from error
-
-
-def _array(value: Any, where: str, shape: tuple[int, ...]) -> NDArray[Any]:
-    values = to_array(value, where)
-    if squeezed(values.shape) != squeezed(shape):
-        raise Refusal(f"{where} must be {show_shape(shape)}, but it is {show_shape(values.shape)}.")
-    return values.reshape(shape)
-
-
-def to_array(nested: Any, where: str) -> NDArray[np.float64]:
-    """Nested lists of numbers as an array."""
-    try:
-        values = np.array(nested)
-    except ValueError as error:
-        raise Refusal(f"{where} has lists of different lengths.") from error
-    if values.dtype.kind not in "biuf" or (np.abs(values) > LARGEST_NUMBER).any():
-        raise Refusal(f"{where} must be lists of numbers that fit float32, but it is {_shown(nested)}.")
-    return values.astype(np.float64)
-
-
-def _shown(value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= 60 else f"{text[:60]}…"

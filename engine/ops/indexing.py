@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from engine.core.dispatch import apply, graph_of
 from engine.core.op import Op, Spec
 from engine.core.tensor import Node, Tensor
-from engine.errors import DTypeError, EngineError, ShapeError
+from engine.errors import DTypeError, ShapeError, check_row_numbers
 from engine.kernels import expr
 from engine.kernels.buffer import Buffer, row_major
 from engine.kernels.dtypes import INT64, Array, Shape
@@ -73,10 +73,3 @@ def take(x: Tensor, positions: Tensor, axis: int) -> Tensor:
     """Picks a list of positions along any axis."""
     order = [axis, *(other for other in range(x.ndim) if other != axis)]
     return gather(x.transpose(order), positions).transpose([order.index(other) for other in range(x.ndim)])
-
-
-def check_row_numbers(subject: str, rows: Array, count: int) -> None:
-    if rows.size and not 0 <= rows.min() <= rows.max() < count:
-        raise EngineError(
-            f"{subject} must run from 0 to {count - 1}, but they run from {rows.min()} to {rows.max()}."
-        )

@@ -2,13 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from engine.errors import EngineError, show_shape
+from engine.errors import EngineError, check_row_numbers, show_shape
 from engine.kernels.dtypes import INT64, Array, DType, Shape
-from engine.layers.network import Network
-from engine.ops.indexing import check_row_numbers
+
+if TYPE_CHECKING:  # Exports predict with this module, and without the layers.
+    from engine.layers.network import Network
+
+BATCH_SIZE = 256  # of a prediction
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ class Examples:
             raise EngineError(f"`rows` reaches outside the {length} rows that there are.")
         return rows
 
-    def check_inputs(self, network: Network) -> None:
+    def check_inputs(self, network: "Network") -> None:
         if set(self.inputs) != set(network.inputs):
             raise EngineError(f"The model takes the inputs {list(network.inputs)}, not {list(self.inputs)}.")
         for name, shape in network.input_shapes.items():

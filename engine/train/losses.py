@@ -18,7 +18,7 @@ from engine.errors import EngineError, show_shape
 from engine.fields import About, construct_by_type
 from engine.kernels.dtypes import FLOAT32, INT32, INT64, Array, Shape
 from engine.layers.spatial import along_channels
-from engine.ops.indexing import check_row_numbers
+from engine.errors import check_row_numbers
 from engine.train.examples import check_rows
 from engine.train.settings import Settings
 

@@ -19,10 +19,9 @@ from engine.kernels.plan import Target
 from engine.layers.network import Link, Network
 from engine.layers.standard import StandardLayer
 from engine.train.budget import arena_limit, halve_to_fit
-from engine.train.examples import Examples
+from engine.train.examples import BATCH_SIZE, Examples
 
 PLANS_KEPT = 8
-BATCH_SIZE = 256
 
 
 class Predictor:

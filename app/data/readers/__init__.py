@@ -16,7 +16,6 @@ from app.data.readers.options import ImportOptions
 from app.data.readers.packing import Packer
 from app.data.readers.pairs import has_masks, read_pairs
 from app.data.tables import TableOptions, read_tables
-from app.data.tables.source import STRAY_ADVICE
 from app.data.uploads import ReportProgress, Upload, no_progress, stage
 from app.errors import Refusal, listing
 
@@ -48,26 +47,26 @@ def read_contents(
     progress: ReportProgress,
     *,
     keep_order: bool = False,
-    stray_advice: str = STRAY_ADVICE,
+    raw: bool = False,
 ) -> Dataset:
     packer = Packer(unpacker.scratch, bool(options.skip_broken), progress)
     types: Mapping[str, ColumnType] = options.types or {}
     if contents.arrays:
         dataset = read_arrays(contents.arrays, unpacker, progress)
     elif contents.pictures:
-        dataset = _read_pictures(contents, options, packer, keep_order, stray_advice)
+        dataset = _read_pictures(contents, options, packer, keep_order, raw)
     else:
-        dataset = read_tables(contents.tables, options.for_tables(), unpacker.scratch, progress, stray_advice)
+        dataset = read_tables(contents.tables, options.for_tables(), unpacker.scratch, progress, raw)
     dataset = converted(dataset, types, packer._replace(progress=no_progress))
     return replace(dataset, warnings=[*contents.warnings, *dataset.warnings])
 
 
 def _read_pictures(
-    contents: Contents, options: ImportOptions, packer: Packer, keep_order: bool, stray_advice: str
+    contents: Contents, options: ImportOptions, packer: Packer, keep_order: bool, raw: bool
 ) -> Dataset:
     warnings = []
     if contents.tables:
-        if table := _read_table_beside_pictures(contents, options, packer, stray_advice):
+        if table := _read_table_beside_pictures(contents, options, packer, raw):
             rest = packer._replace(progress=stage(packer.progress, 0.1, 1))
             if dataset := read_listed(
                 table, contents.pictures, options.types or {}, rest, keep_order=keep_order
@@ -86,7 +85,7 @@ def _read_pictures(
 
 
 def _read_table_beside_pictures(
-    contents: Contents, options: ImportOptions, packer: Packer, stray_advice: str
+    contents: Contents, options: ImportOptions, packer: Packer, raw: bool
 ) -> Dataset | None:
     """None for notes in a zip that are no table. One that may hold the labels must be mended instead."""
     try:
@@ -95,7 +94,7 @@ def _read_table_beside_pictures(
             options.for_tables(),
             packer.scratch,
             stage(packer.progress, 0, 0.1),
-            stray_advice,
+            raw,
         )
     except Refusal:
         if contents.tables_are_optional and not any(map(is_named_as_table, contents.tables.values())):

@@ -3,6 +3,7 @@
 import math
 import tempfile
 from array import array
+from collections.abc import Sequence
 from pathlib import Path
 
 from app.data.tables.formats import open_source
@@ -14,12 +15,17 @@ from app.data.tables.table import Table
 from app.data.uploads import Upload
 
 
-def append_columns(upload: Upload, options: TableOptions, added: Added, out: Path) -> FileKind:
-    """Write the file to `out` in its format. `added` has a value for each row that `read_tables` gives."""
+def append_columns(
+    upload: Upload, options: TableOptions, added: Added, out: Path, kept: Sequence[int] | None = None
+) -> FileKind:
+    """Writes the file to `out` in its format. `added` has a value for each row, or for each `kept` line."""
     table = Table(open_source(upload, options, Account()))
     lines = array("q")
     for piece in table.examples():
         lines.extend(piece.lines)
+    if kept is not None and len(kept) < len(lines):
+        by_line = {name: dict(zip(kept, values, strict=True)) for name, values in added.items()}
+        added = {name: list(map(values.get, lines)) for name, values in by_line.items()}
     if not added or any(len(values) != len(lines) for values in added.values()):
         raise ValueError(f"Each added column needs {len(lines):,} values, one for each row.")
     names = numbered_apart([*table.names, *added])[len(table.names) :]

@@ -1,13 +1,13 @@
 """Columns of words: classes, or text."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from app.data.dataset import GAP, MOST_CLASSES
-from app.data.spelling import is_gap, is_sentence, sorted_labels
+from app.data.spelling import TEXT_GAPS, is_gap, is_sentence, sorted_labels
 from app.data.tables.options import TableOptions
 from app.data.tables.shelf import Shelf, Shelved
 from app.data.tables.source import Account
@@ -15,7 +15,7 @@ from app.data.tables.spool import Cells, texts_of
 from app.errors import Refusal
 from app.limits import CATEGORIES
 
-_GAP_IN_TEXT = re.compile(rb"(?<![^\0])(?:NA|N/A|n/a|#N/A|NaN)(?=\0)")
+_GAP_IN_TEXT = re.compile(rf"(?<![^\0])(?:{'|'.join(TEXT_GAPS)})(?=\0)".encode())
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?", re.IGNORECASE)
 # Of the rows, those whose value comes only once. About as many new rows would have an unseen one.
 _MAX_SINGLE_SHARE = 0.25
@@ -53,8 +53,17 @@ def text_column(cells: Cells, shelf: Shelf, account: Account) -> Shelved:
                 chunk = _GAP_IN_TEXT.sub(b"", chunk)
             yield chunk
 
+    return _packed(cells.name, chunks, shelf)
+
+
+def raw_column(cells: Cells, shelf: Shelf) -> Shelved:
+    """Returns the cells as text, just as they are written."""
+    return _packed(cells.name, cells.chunks, shelf)
+
+
+def _packed(name: str, chunks: Callable[[], Iterable[bytes]], shelf: Shelf) -> Shelved:
     blob = shelf.put(chunk.replace(b"\0", b"") for chunk in chunks())
-    return Shelved(cells.name, "text", shelf.put(_spans(chunks())), blob)
+    return Shelved(name, "text", shelf.put(_spans(chunks())), blob)
 
 
 def _spans(chunks: Iterable[bytes]) -> Iterator[NDArray[np.int64]]:

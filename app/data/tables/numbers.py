@@ -8,7 +8,17 @@ from functools import cached_property, partial
 import numpy as np
 
 from app.data.dataset import LARGEST_NUMBER
-from app.data.spelling import CODE, CURRENCY, NUMBER, DecimalMark, is_gap, split_unit, to_number
+from app.data.spelling import (
+    CODE,
+    CURRENCY,
+    NUMBER,
+    DecimalMark,
+    is_gap,
+    marks_of,
+    quantity_value,
+    split_unit,
+    to_number,
+)
 from app.data.tables.spool import Cells, texts_of
 from app.data.tables.strays import MOST_STRAYS, STRAY, Values, each_once
 
@@ -30,7 +40,7 @@ class Numbers:
         units: Counter[str] = Counter()
         for shape, (number, unit) in self._quantities.items():
             units[unit] += self._filled[shape]
-            if len(marks := [mark for mark in NUMBER if NUMBER[mark].fullmatch(number)]) == 1:
+            if len(marks := marks_of(number)) == 1:
                 self._votes[marks[0]] += self._filled[shape]
         currencies = filter(CURRENCY.fullmatch, (unit for unit, _ in units.most_common()))
         self.unit = next(currencies, None) or max(units, key=units.__getitem__, default="")
@@ -127,6 +137,4 @@ class Numbers:
         # A bare 500 beside 5k or 5% is on another scale, but beside $5 it is not.
         if unit != self.unit and (unit or not (number == "0" or CURRENCY.fullmatch(self.unit))):
             return None
-        if unit != "%":
-            return to_number(number, mark)
-        return to_number(number, mark) / 100 if "e" in number.lower() else to_number(f"{number}e-2", mark)
+        return quantity_value(quantity, mark)

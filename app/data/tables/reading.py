@@ -6,13 +6,16 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+
+from app.data.tables.labels import raw_column
 from app.data.classes import with_classes
 from app.data.dataset import MOST_CLASSES, SPLITS, Column, Dataset, GapRules
 from app.data.tables.columns import Typist
 from app.data.tables.formats import open_source
 from app.data.tables.options import NO_SEPARATOR, TableOptions
 from app.data.tables.shelf import Shelf
-from app.data.tables.source import STRAY_ADVICE, Account
+from app.data.tables.source import Account
 from app.data.tables.spool import Cells, Spool
 from app.data.tables.table import Table
 from app.data.uploads import ReportProgress, Upload
@@ -20,6 +23,7 @@ from app.errors import Refusal, listing
 from engine.errors import suggest
 
 PREVIEW_ROWS = 20
+LINES = "\0lines"  # No header can hold this name.
 
 _PREVIEW_CELLS = 300_000
 _PREVIEW_BYTES = 8 << 20
@@ -31,11 +35,14 @@ def read_tables(
     options: TableOptions,
     scratch: Path,
     progress: ReportProgress = lambda share: None,
-    stray_advice: str = STRAY_ADVICE,
+    raw: bool = False,
 ) -> Dataset:
-    """Read files by split name, or {None: file}. Large columns are mapped from a file in `scratch`."""
+    """Read files by split name, or {None: file}. Large columns are mapped from a file in `scratch`.
+
+    With `raw`, all columns are text as it is written, and a last one, LINES, says where each row stands.
+    """
     splits = [split for split in (None, *SPLITS) if split in files]
-    account = Account(stray_advice=stray_advice)
+    account = Account(raw=raw)
     columns, counts = _read([files[split] for split in splits], options, account, scratch, progress)
     sizes = {split: count for split, count in zip(splits, counts, strict=True) if split}
     gap_rules = GapRules(tuple(options.gaps or ()), options.bad_cells)
@@ -96,8 +103,13 @@ def _read(
             spools.append(_spool(table, file, _within(progress, before, part)))
         names = _shared_names(spools, options, account)
         shelf = Shelf(stack.enter_context(tempfile.NamedTemporaryFile(dir=scratch, delete=False)))
-        typist = Typist([spool.table.source for spool in spools], shelf)
         cells = [Cells(name, spools) for name in names]
+        if account.raw:
+            account.reading["unit"] = spools[0].table.source.unit
+            lines = Column(LINES, "array", np.concatenate([each for spool in spools for each in spool.lines]))
+            columns = shelf.columns([raw_column(each, shelf) for each in cells])
+            return [*columns, lines], [spool.rows for spool in spools]
+        typist = Typist([spool.table.source for spool in spools], shelf)
         columns = shelf.columns(
             typist.columns(cells, _within(progress, _SPOOLING_SHARE, 1 - _SPOOLING_SHARE))
         )
@@ -135,7 +147,7 @@ def _shared_names(spools: Sequence[Spool], options: TableOptions, account: Accou
             )
     for name in sorted({*(options.types or ()), *(options.column_gaps or ())} - set(names)):
         account.refuse(f"`{first.name}` has no column `{name}`. {suggest(name, names)}")
-    if first.separator == NO_SEPARATOR and not options.separator and not options.types:
+    if first.separator == NO_SEPARATOR and not (options.separator or options.types or account.raw):
         account.warn(f"`{first.name}` was read as one column. If it has more, set `separator`.")
     return names
 

@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from app.data.spelling import EXACT
 from app.data.dataset import number_label
 from app.data.tables.options import TableOptions
 from app.data.uploads import Upload
@@ -17,10 +18,6 @@ Line = tuple[int, Sequence[str]]
 Added = Mapping[str, Sequence[str | float | None]]
 FileKind = tuple[str, str]
 """A suffix and a media type."""
-
-STRAY_ADVICE = (
-    "Set `bad_cells` to `gap` to read such cells as gaps, or give the column another type in `types`."
-)
 
 _READING = ("format", "encoding", "separator", "header_row", "decimal", "date_order", "sheet", "sheets")
 
@@ -37,8 +34,8 @@ class Account:
     """What was decided. A preview notes its first fault and goes on, to show all that it can."""
 
     previewing: bool = False
-    stray_advice: str = STRAY_ADVICE
-    """What to do about a cell that spoils its column."""
+    raw: bool = False
+    """Cells stay text, for a model to read as its training did."""
     partial: bool = False
     """Only the first rows were read."""
     reading: dict[str, Any] = field(default_factory=lambda: dict.fromkeys(_READING))
@@ -106,6 +103,8 @@ class Source(ABC):
     def spell(self, number: float) -> str:
         """A number that the format keeps as one, as it would be typed."""
         text = number_label(number) if abs(number) < 1e15 else repr(number)
+        if self.account.raw:
+            return text + EXACT if "." in text and "e" not in text else text
         return text.replace(".", self.options.decimal or ".")
 
 

@@ -25,11 +25,11 @@ class Spool:
         self.rows = 0
         self._file = file
         self._index = {name: index for index, name in enumerate(table.names)}
-        self._lines: list[Sequence[int]] = []
+        self.lines: list[Sequence[int]] = []
         self._offsets = array("q", [0])
 
     def add(self, piece: Columns) -> None:
-        self._lines.append(piece.lines)
+        self.lines.append(piece.lines)
         self.rows += len(piece.lines)
         for name, cells in zip(self.table.names, piece.cells, strict=True):
             self._offsets.append(self._offsets[-1] + self._file.write(self._packed(name, cells)))
@@ -63,7 +63,7 @@ class Spool:
         return not any(chunk.strip(b"\0") for chunk in self.chunks(name))
 
     def line_of(self, row: int) -> int:
-        for lines in self._lines:
+        for lines in self.lines:
             if row < len(lines):
                 break
             row -= len(lines)

@@ -15,6 +15,8 @@ STRAY = np.inf
 MOST_STRAYS = 0.1
 """With a larger share of them, a column is not taken for numbers or dates."""
 
+_ADVICE = "Set `bad_cells` to `gap` to read such cells as gaps, or give the column another type in `types`."
+
 
 def each_once(read: Callable[[str], float], texts: list[str]) -> Values:
     values = {text: read(text) for text in set(texts)}
@@ -37,7 +39,7 @@ def without_strays(
             values[strays] = np.nan
             if options.bad_cells is None and account.error is None:
                 where = f"In `{cells.name}`, {cells.where(first)}"
-                account.refuse(f"{where}, {fault(first)}. {account.stray_advice}")
+                account.refuse(f"{where}, {fault(first)}. {_ADVICE}")
         yield values
     if count and options.bad_cells:
         amount = f"{count:,} cells were read as gaps" if count > 1 else "a cell was read as a gap"

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from app.errors import Refusal
 
-WEIGHTS = Path(__file__).with_name("model.safetensors")
+WEIGHTS = Path(__file__).parents[4] / "model.safetensors"  # beside the package that a download has this in
 
 
 class Network(ABC):

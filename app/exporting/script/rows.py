@@ -1,69 +1,72 @@
-"""Predicts from raw input with the model beside this file, and prints JSON.
-
-    pip install torch safetensors numpy pillow
-    python predict.py rows.csv             or .tsv, .json, .jsonl or .npz, with the columns of training
-    python predict.py cat.jpg dog.png      for a model of one picture
-    python predict.py --text "Some words"  for a model of one text; a .txt file has one on each line
-
-With `--onnx model.onnx` it runs the ONNX download, and needs onnxruntime in place of torch and safetensors.
-
-In Python, `Predictor().predict([{"column": value}])` does the same. `Predictor` is at the end of this file,
-after the preprocessing that the model was trained with. All names and figures are in model.safetensors.
-"""
+"""What `predict.py` runs for a model that takes raw input."""
 
 import argparse
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from app.data.dataset import GapRules
+from app.data.dataset import GapRules, Spelling
 from app.errors import Refusal
 from app.exporting.script.network import OnnxNetwork, TorchNetwork, answer
 from app.exporting.script.reading import lone_column, read_rows, revived
-from app.jobs.metrics import batch_size_for
+from app.learning import runtime
 from app.learning.preprocessing import Preprocessing
-from app.learning.raw import rows_from_json
+from app.learning.raw import Reader
+from engine.train.examples import Examples
 
 
 class Predictor:
     def __init__(self, onnx: str | Path | None = None) -> None:
         self.network = TorchNetwork() if onnx is None else OnnxNetwork(onnx)
-        self.preprocessing: Preprocessing = revived(Preprocessing, self.network.description["preprocessing"])
+        stored = self.network.description
+        self.preprocessing: Preprocessing = revived(Preprocessing, stored["preprocessing"])
+        self.reader = Reader(
+            self.preprocessing,
+            revived(GapRules, stored.get("gap_rules", {})),
+            revived(dict[str, Spelling], stored.get("spellings", {})),
+        )
 
     def predict(self, rows: Sequence[Mapping[str, Any]], threshold: float | None = None) -> dict[str, Any]:
-        """A gap is None, and a picture is {"base64": its file}. A forecast takes the rows of a history."""
+        """A missing value is None, and an image is {"base64": its file}. A forecast takes a history."""
         if not rows:
             raise Refusal("There is nothing to predict. Give a file or a text.")
         if threshold is not None and not 0 < threshold < 1:
             raise Refusal("`threshold` must lie between 0 and 1.")
         preprocessing = self.preprocessing.with_threshold(threshold)
-        samples = preprocessing.to_predict(rows_from_json(rows, preprocessing.cells()))
-        predictions, size = [], batch_size_for(preprocessing)
-        for start in range(0, len(samples), size):
-            batch = samples[start : start + size]
-            inputs = {name: each[np.arange(len(batch))] for name, each in preprocessing.encode(batch).items()}
-            predictions += preprocessing.decode(self.network.run(inputs), batch)
-        warnings = preprocessing.warnings(samples)
-        return {"predictions": predictions, "warnings": warnings}
+        samples = preprocessing.to_predict(self.reader.rows(rows))
+        predictions, _ = runtime.predict(preprocessing, samples, self._run)
+        return {"predictions": predictions, "warnings": runtime.warnings_for(preprocessing, samples)}
+
+    def _run(self, examples: Examples, batch_size: int) -> runtime.Arrays:
+        rows = examples.row_numbers()
+        results = [
+            self.network.run({name: values[batch] for name, values in examples.inputs.items()})
+            for batch in np.split(rows, range(batch_size, len(rows), batch_size))
+        ]
+        return {name: np.concatenate([each[name] for each in results]) for name in results[0]}
 
 
-def main() -> dict[str, Any]:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+def main(usage: str) -> None:
+    parser = argparse.ArgumentParser(description=usage, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("files", nargs="*", type=Path)
     parser.add_argument("--text", action="append", default=[])
     parser.add_argument("--threshold", type=float, help="for two classes, or for multilabel")
+    parser.add_argument("--decimal", choices=(".", ","), help="the files' decimal mark; else training's")
     parser.add_argument(
         "--onnx", type=Path, help="the checkpoint's ONNX download, to run in place of PyTorch"
     )
     asked = parser.parse_args()
-    predictor = Predictor(asked.onnx)
-    cells, rules = predictor.preprocessing.cells(), predictor.network.description.get("gap_rules", {})
-    rows = [row for path in asked.files for row in read_rows(path, cells, revived(GapRules, rules))]
-    rows += [{lone_column(cells, "text", "--text"): text} for text in asked.text]
+    answer(lambda: _predict(asked))
+
+
+def _predict(asked: argparse.Namespace) -> dict[str, Any]:
+    predictor, rows = Predictor(asked.onnx), []
+    for path in asked.files:
+        found, separator = read_rows(path, predictor.preprocessing)
+        predictor.reader = replace(predictor.reader, decimal=asked.decimal, separator=separator)
+        rows += found
+    rows += [{lone_column(predictor.preprocessing, "text", "--text"): text} for text in asked.text]
     return predictor.predict(rows, asked.threshold)
-
-
-if __name__ == "__main__":
-    answer(main)

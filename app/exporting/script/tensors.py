@@ -1,9 +1,4 @@
-"""Runs the model beside this file. Its weights came with no preprocessing, so it takes tensors.
-
-pip install torch safetensors numpy
-python predict.py tensors.json     {"name of an Input": [sample, ...], ...}
-python predict.py tensors.npz      an array for each Input
-"""
+"""What `predict.py` runs for weights that came with no preprocessing."""
 
 import argparse
 import json
@@ -23,7 +18,7 @@ def predict(path: Path) -> dict[str, Any]:
     return {"outputs": {name: values.tolist() for name, values in network.run(tensors).items()}}
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+def main(usage: str) -> None:
+    parser = argparse.ArgumentParser(description=usage, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("file", type=Path)
     answer(lambda: predict(parser.parse_args().file))

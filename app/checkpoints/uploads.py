@@ -1,0 +1,102 @@
+"""Finding the cells in the files that are sent for prediction. What they mean is the `Reader`'s to say."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+from app.data.dataset import Dataset, Rows
+from app.data.readers import read_contents
+from app.data.readers.contents import survey
+from app.data.readers.entries import Unpacker
+from app.data.readers.options import ImportOptions
+from app.data.tables import preview_table
+from app.data.tables.options import NO_SEPARATOR
+from app.data.tables.reading import LINES
+from app.data.uploads import Upload, no_progress
+from app.errors import Refusal
+from app.learning.preprocessing import Preprocessing
+from app.learning.raw import Reader, find_columns, header_of, lone_text
+
+
+@dataclass(frozen=True)
+class Read:
+    dataset: Dataset
+    warnings: list[str]
+    """Of the files themselves, such as rows that were left out."""
+    table: Upload | None
+    options: ImportOptions
+    lines: Rows | None
+    """Where each row stands in the table."""
+
+
+def read_uploads(uploads: Sequence[Upload], options: ImportOptions, scratch: Path, reader: Reader) -> Read:
+    with Unpacker(scratch) as unpacker:
+        contents = survey(uploads, unpacker)
+        if len(contents.tables) > 1:
+            raise Refusal("Predict one table at a time.")
+        table, options = (
+            next(iter(contents.tables.values()), None),
+            options.model_copy(update={"types": None}),
+        )
+        if table and contents.pictures:
+            options = _with_image_columns(table, options, scratch, reader.preprocessing)
+        elif table:
+            options = _as_lines(table, options, scratch, reader.preprocessing)
+        raw = read_contents(contents, options, unpacker, no_progress, keep_order=True, raw=True)
+    reading, lines = raw.reading or {}, raw[LINES].values if raw.reading else None
+    reader = replace(
+        reader,
+        rules=replace(reader.rules, bad_cells=options.bad_cells or reader.rules.bad_cells),
+        decimal=options.decimal,
+        date_order=options.date_order,
+        separator=reading.get("separator"),
+    )
+
+    def place(row: int) -> str:
+        return (
+            f"row {row + 1:,}"
+            if lines is None or not table
+            else f"{reading['unit']} {lines[row]} of `{table.name}`"
+        )
+
+    dataset = reader.file(_named(raw, reader.preprocessing), place)
+    return Read(dataset, raw.warnings, table if raw.reading else None, options, lines)
+
+
+def _with_image_columns(
+    table: Upload, options: ImportOptions, scratch: Path, preprocessing: Preprocessing
+) -> ImportOptions:
+    """A number may match an image's name by chance, so only the model's images are looked for."""
+    names = [column["name"] for column in preview_table(table, options.for_tables(), scratch)["columns"]]
+    images = find_columns((cell.column for cell in preprocessing.cells() if cell.type == "image"), names)
+    return options.model_copy(
+        update={"types": {name: "text" for name in names if name not in images.values()}}
+    )
+
+
+def _as_lines(
+    table: Upload, options: ImportOptions, scratch: Path, preprocessing: Preprocessing
+) -> ImportOptions:
+    """For a model of one text, a text file that names no other columns has a text on each line."""
+    column, is_plain = lone_text(preprocessing), PurePosixPath(table.name).suffix.lower() in (".txt", "")
+    if not column or not is_plain or options.separator or options.header_row:
+        return options
+    lines = options.model_copy(
+        update={"separator": NO_SEPARATOR, "quoting": "none", "header_row": 0, "bad_rows": "keep"}
+    )
+    preview = preview_table(table, lines.for_tables(), scratch)
+    if preview["reading"]["separator"] is None or not preview["rows"]:
+        return options
+    names = header_of(str(next(iter(preview["rows"][0].values()))), column)
+    return options if names[1:] else lines.model_copy(update={"header_row": len(names)})
+
+
+def _named(raw: Dataset, preprocessing: Preprocessing) -> Dataset:
+    """Loose images or arrays, and a lone column with no header, are those of the model's one column."""
+    columns = [column for column in raw.columns if column.name != LINES]
+    cell, *others = preprocessing.cells()
+    alike = [column for column in columns if column.type == cell.type]
+    is_nameless = raw.reading is None or (raw.reading["header_row"] == 0 and len(columns) == 1)
+    if not others and is_nameless and len(found := alike if raw.reading is None else columns) == 1:
+        columns = [replace(found[0], name=cell.column)]
+    return replace(raw, columns=columns)

@@ -1,0 +1,205 @@
+"""Reads cells of one value each, as training's cells were read: numbers, classes, text and dates."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.data.classes import merge_classes
+from app.data.dataset import GAP, LARGEST_NUMBER, Column, DateOrder, Spelling, number_label
+from app.data.date_column import date_column
+from app.data.spelling import (
+    CURRENCY,
+    EXACT,
+    NUMBER,
+    TEXT_GAPS,
+    DecimalMark,
+    clean,
+    gap_test,
+    is_gap,
+    marks_of,
+    quantity_value,
+    sorted_labels,
+    split_unit,
+    unit_fault,
+)
+from app.errors import Refusal
+from app.learning.features.base import Cell
+
+# Cells that NumPy reads just as we do, each with a line break after it.
+_PLAIN = re.compile(r"(?:-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?\n)*+")
+_WRITTEN_EXACTLY = re.compile(rf"-?[0-9]+\.[0-9]+{EXACT}")
+_MAX_SHOWN = 60
+
+
+class Cells(NamedTuple):
+    """A column as it was sent. A value is a string, a number, None or other JSON."""
+
+    blocks: Callable[[], Iterable[Sequence[Any]]]
+    place: Callable[[int], str]
+    """Where a row stands, for a message."""
+
+    def proven_mark(self) -> DecimalMark | None:
+        """Returns the decimal mark of the first cell that can be read in only one way."""
+        for block in self.blocks():
+            texts = (each for each in dict.fromkeys(x for x in block if isinstance(x, str)))
+            for text in (each for each in texts if ("." in each or "," in each) and not each.endswith(EXACT)):
+                if (quantity := split_unit(text.strip())) and len(marks := marks_of(quantity.number)) == 1:
+                    return marks[0]
+        return None
+
+
+class _Stray(Exception):
+    """A cell cannot be read. The message goes on from its place, and may hold what to do."""
+
+
+@dataclass
+class CellReader:
+    """Reads one column. `gaps` are the listed ones, and with `skips_strays` a bad cell is a gap too."""
+
+    cell: Cell
+    cells: Cells
+    spelling: Spelling | None
+    gaps: Sequence[str]
+    skips_strays: bool
+    warnings: list[str]
+
+    def __post_init__(self) -> None:
+        self._is_listed = gap_test(self.gaps)
+        self._unit = self.spelling.unit if self.spelling else None
+
+    def numbers(self, mark: DecimalMark | None, *, may_assume_point: bool) -> Column:
+        """With no `mark`, a cell such as 1,234 is refused."""
+        parts, strays, start = [], list[tuple[int, str]](), 0
+        for block in self.cells.blocks():
+            values = self._plain_numbers(block) if mark == "." or (may_assume_point and not mark) else None
+            if values is None:
+                values, known = np.empty(len(block)), dict[str, float]()
+                for row, value in enumerate(block):
+                    try:
+                        if not isinstance(value, str):
+                            values[row] = self._typed_number(value)
+                        elif (number := known.get(value)) is not None:
+                            values[row] = number
+                        else:
+                            values[row] = known[value] = self._number(value.strip(), mark, may_assume_point)
+                    except _Stray as stray:
+                        values[row] = math.nan
+                        self._note(strays, start + row, str(stray))
+            parts.append(values)
+            start += len(block)
+        self._warn_of(strays)
+        return Column(self.cell.column, "number", np.concatenate(parts))
+
+    def _plain_numbers(self, block: Sequence[Any]) -> NDArray[np.float64] | None:
+        if self._is_listed or set(map(type, block)) != {str}:
+            return None
+        joined = "\n".join(block) + "\n"
+        if joined.count("\n") != len(block) or not _PLAIN.fullmatch(joined):
+            return None
+        values = np.array(block, np.float64)
+        return values if (np.abs(values) <= LARGEST_NUMBER).all() else None
+
+    def _typed_number(self, value: Any) -> float:
+        if value is None or value != value:
+            return math.nan
+        if not isinstance(value, int | float) or abs(value) > LARGEST_NUMBER:
+            raise _Stray(f"must be a number such as 12.5, or missing, but it is {shown(value)}.")
+        return math.nan if self._is_listed and self._is_listed(number_label(value)) else float(value)
+
+    def _number(self, text: str, mark: DecimalMark | None, may_assume_point: bool) -> float:
+        if _WRITTEN_EXACTLY.fullmatch(text):
+            return self._typed_number(float(text))
+        if is_gap(text) or (self._is_listed and self._is_listed(text)):
+            return math.nan
+        if not (quantity := split_unit(text)):
+            raise _Stray(f"must be a number such as 12.5, or missing, but it is {shown(text)}.")
+        self._check_unit(text, quantity.unit)
+        if mark is None:
+            mark = marks_of(quantity.number)[0]
+            if len({quantity_value(quantity, each) for each in marks_of(quantity.number)}) > 1 and (
+                "," in quantity.number or not may_assume_point
+            ):
+                raise _Stray(f"is {shown(text)}, whose mark could be for decimals or for thousands.")
+        if not NUMBER[mark].fullmatch(quantity.number):
+            raise _Stray(f"is {shown(text)}, but the column's decimal mark is `{mark}`.")
+        return self._typed_number(quantity_value(quantity, mark))
+
+    def _check_unit(self, text: str, unit: str) -> None:
+        """A bare number is in training's unit. Where training had none, the first that comes is the one."""
+        if unit and self._unit is not None and (fault := unit_fault(unit, self._unit)):
+            raise _Stray(f"is {shown(text)}, but {fault}")
+        if unit and not self._unit:
+            self._unit = unit
+            how = "as shares, so that 50% is 0.5" if unit == "%" else f"without the unit `{unit}`"
+            self.warnings.append(f"`{self.cell.column}` was read {how}.")
+
+    def classes(self) -> Column:
+        texts, codes = self._distinct()
+        labels = sorted_labels(set(texts) - {""})
+        places = {label: place for place, label in enumerate(labels)}
+        values = np.array([places.get(text, GAP) for text in texts], np.int32)[codes]
+        column = Column(self.cell.column, "category", values, labels)
+        if self.spelling is None:  # Its model may tell spellings apart.
+            return column
+        return merge_classes(column, dict(self.spelling.renames), self.cell.classes or ())[0]
+
+    def text(self) -> Column:
+        texts = (
+            self._text(value, row)
+            for row, value in enumerate(value for block in self.cells.blocks() for value in block)
+        )
+        return Column.packed(self.cell.column, "text", (b"" if x in TEXT_GAPS else x.encode() for x in texts))
+
+    def dates(self, order: DateOrder | None) -> Column:
+        texts, codes = self._distinct()
+        texts = ["" if is_gap(text) else text for text in texts]
+        column, faults = date_column(self.cell.column, texts, order, self.spelling or Spelling())
+        strays: list[tuple[int, str]] = []
+        for row in np.flatnonzero(np.isin(codes, list(faults))).tolist():
+            self._note(strays, row, f"must be a date such as 2024-01-31. {faults[codes[row]]}")
+        self._warn_of(strays)
+        return column.take(codes)
+
+    def _distinct(self) -> tuple[list[str], NDArray[np.int64]]:
+        """Returns the different cells as text, which may repeat, and each row's place among them."""
+        places: dict[str, int] = {}
+        parts: list[NDArray[np.int64]] = []
+        for block in self.cells.blocks():
+            start = sum(map(len, parts))
+            written = (x if isinstance(x, str) else self._text(x, row) for row, x in enumerate(block, start))
+            parts.append(np.fromiter((places.setdefault(x, len(places)) for x in written), np.int64))
+        return [self._text(text, 0) for text in places], np.concatenate(parts)
+
+    def _text(self, value: Any, row: int) -> str:
+        if isinstance(value, list | dict):
+            raise Refusal(f"{self.cells.place(row)} must be a string or null, but it is {shown(value)}.")
+        if value is None or value != value:
+            return ""
+        text = number_label(value) if isinstance(value, float) else clean(str(value))
+        text = text.removesuffix(EXACT) if _WRITTEN_EXACTLY.fullmatch(text) else text
+        return "" if self._is_listed and self._is_listed(text) else text
+
+    def _note(self, strays: list[tuple[int, str]], row: int, fault: str) -> None:
+        if not self.skips_strays:
+            raise Refusal(f"{self.cells.place(row)} {fault}")
+        strays.append((row, "" if strays else fault))
+
+    def _warn_of(self, strays: list[tuple[int, str]]) -> None:
+        if strays:
+            amount = (
+                f"{len(strays):,} cells were read as missing. One"
+                if strays[1:]
+                else "a cell was read as missing. It"
+            )
+            self.warnings.append(f"In `{self.cell.column}`, {amount} {strays[0][1]}")
+
+
+def shown(value: Any) -> str:
+    text = f"`{value}`" if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}…"

@@ -1,0 +1,69 @@
+"""Reads the cells of JSON rows that hold more than one value: arrays and images."""
+
+import base64
+import json
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from app.learning.cells import shown
+from app.data.dataset import GAP, LARGEST_NUMBER, Column, Dataset, number_label
+from app.data.dates import parse_date
+from app.data.spelling import NUMBER, clean, is_gap, to_number
+from app.errors import Refusal, listing
+from app.learning.features.base import Cell, squeezed
+from app.learning.features.images import PartlyFramed, as_png
+from engine.errors import show_shape
+
+Placed = list[tuple[Any, str]]
+"""A column's values, each with where it stands in the request."""
+CheckPicture = Callable[[bytes, str], None]
+
+
+def nested_column(cell: Cell, placed: Placed, check_picture: CheckPicture | None) -> Column:
+    if cell.type == "image" and not all(isinstance(value, list) for value, _ in placed):
+        return _pictures(cell, placed, check_picture)
+    assert cell.shape is not None
+    return Column(cell.column, "array", np.stack([_array(*each, cell.shape) for each in placed]))
+
+
+def _pictures(cell: Cell, placed: Placed, check: CheckPicture | None) -> Column:
+    assert cell.shape is not None
+    framed = {row: _array(*each, cell.shape) for row, each in enumerate(placed) if isinstance(each[0], list)}
+    # A mask takes its size from the file.
+    blank = base64.b64decode(as_png(Image.new("1", (cell.shape[2], cell.shape[1])))) if framed else b""
+    files = [blank if row in framed else _file(*each) for row, each in enumerate(placed)]
+    for row, (_, where) in enumerate(placed):
+        if check and row not in framed:
+            check(files[row], where)
+    sources = tuple(where.replace("`", "") for _, where in placed)
+    return PartlyFramed.packed(cell.column, "image", files, sources=sources, framed=framed)
+
+
+def _file(value: Any, where: str) -> bytes:
+    try:
+        return base64.b64decode(value["base64"].rpartition(",")[2])  # A data URL will do too.
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        raise Refusal(f'{where} must be {{"base64": a picture file}}.') from error
+
+
+def _array(value: Any, where: str, shape: tuple[int, ...]) -> NDArray[Any]:
+    values = to_array(value, where)
+    if squeezed(values.shape) != squeezed(shape):
+        raise Refusal(f"{where} must be {show_shape(shape)}, but it is {show_shape(values.shape)}.")
+    return values.reshape(shape)
+
+
+def to_array(nested: Any, where: str) -> NDArray[np.float64]:
+    """Nested lists of numbers as an array."""
+    try:
+        values = np.array(nested)
+    except ValueError as error:
+        raise Refusal(f"{where} has lists of different lengths.") from error
+    if values.dtype.kind not in "biuf" or (np.abs(values) > LARGEST_NUMBER).any():
+        raise Refusal(f"{where} must be lists of numbers that fit float32, but it is {shown(nested)}.")
+    return values.astype(np.float64)

@@ -1,0 +1,62 @@
+"""From samples to predictions, whatever runs the network: the engine, PyTorch or onnxruntime."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.errors import Refusal
+from app.learning.preprocessing import Preprocessing
+from app.learning.samples import Samples
+from engine.train.examples import BATCH_SIZE, Examples
+
+Arrays = Mapping[str, NDArray[Any]]
+Run = Callable[[Examples, int], Arrays]
+"""Gives a network's results by name, for some examples and a batch size."""
+
+_VALUES_AT_ONCE = 1 << 22
+_MAX_SAMPLES_AT_ONCE = 1 << 16
+_VALUES_PER_BATCH = 1 << 20
+
+
+def parts(preprocessing: Preprocessing, count: int) -> list[slice]:
+    """Returns runs of samples whose outputs fit in memory. No batch size moves them, and so no figure."""
+    size = min(_MAX_SAMPLES_AT_ONCE, _power_of_two_within(_VALUES_AT_ONCE // preprocessing.widest))
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def batch_size_for(preprocessing: Preprocessing) -> int:
+    """It is smaller for large images, whose activations would fill the memory."""
+    return min(BATCH_SIZE, _power_of_two_within(_VALUES_PER_BATCH // preprocessing.widest))
+
+
+def _power_of_two_within(limit: int) -> int:
+    return 1 << max(0, limit.bit_length() - 1)
+
+
+def predict(
+    preprocessing: Preprocessing, samples: Samples, run: Run, layers: Sequence[str] = ()
+) -> tuple[list[dict[str, Any]], dict[str, list[Any]]]:
+    """Returns a prediction for each sample, and the activations of the `layers`, which `run` must give."""
+    predictions, activations = [], {path: list[Any]() for path in layers}
+    for part in parts(preprocessing, len(samples)):
+        with np.errstate(over="ignore"):  # What overflows shows in the results, and is refused there.
+            examples = Examples(preprocessing.encode(samples[part]))
+        results = checked(examples, run(examples, batch_size_for(preprocessing)))
+        predictions += preprocessing.decode(results, samples[part])
+        for path, values in activations.items():
+            values += results[path].tolist()
+    return predictions, activations
+
+
+def warnings_for(preprocessing: Preprocessing, samples: Samples) -> list[str]:
+    """Returns what to know about how the input was read, and about the answers."""
+    return [*samples.dataset.warnings, *preprocessing.warnings(samples)]
+
+
+def checked(examples: Examples, results: Arrays) -> Arrays:
+    inputs = (each[examples.row_numbers()] for each in examples.inputs.values())
+    if not all(np.isfinite(values).all() for values in (*inputs, *results.values())):
+        raise Refusal("The model's outputs overflow on this input. Is it on the scale of the training data?")
+    return results
