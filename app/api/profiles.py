@@ -66,9 +66,12 @@ class ColumnProfile(Reply):
 
 
 class DataFinding(Reply):
-    code: str = Field(description="id, constant, leak, rare_class or repeated_rows; more may come.")
+    code: str = Field(description="id, constant, leak, rare_class, outlier or repeated_rows; more may come.")
     columns: list[str] = Field(description="For id, constant and leak, the inputs to leave out.")
     message: str
+    column_gaps: dict[str, list[str]] | None = Field(
+        None, description="For outlier, the option of `retype` that makes those cells missing."
+    )
 
 
 class Profile(Reply):

@@ -8,7 +8,7 @@ from app.data.trends import followed_time
 from app.learning.aiming import columns_of
 from app.learning.samples import Flags, Samples
 from app.learning.spec import JobData
-from app.learning.tasks import Classification, Forecasting, Multilabel, Regression, Target
+from app.learning.tasks import Classification, Forecasting, Multilabel, Reconstruction, Regression, Target
 
 RARE_SHARE = 0.1  # of the rows of the commonest class
 UNEVEN_SHARE = 0.3
@@ -61,10 +61,8 @@ def has_rare_classes(target: Target) -> bool:
 
 def monitor_for(target: Target, validation: Samples) -> str:
     """Returns the metric that a person would judge by, or the loss where that would be too noisy."""
-    if isinstance(target, Regression | Forecasting) and target.has_outliers(validation):
-        return "val_mae"
-    if "rmse" in target.metrics:
-        return "val_rmse"
+    if isinstance(target, Regression | Forecasting | Reconstruction):
+        return "val_mae" if target.has_outliers(validation) else "val_rmse"
     if "iou" in target.metrics:
         return "val_iou"
     if len(validation) < MIN_ROWS_TO_COUNT:

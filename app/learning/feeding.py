@@ -105,6 +105,8 @@ class Feeder:
             is_known = feature.scaling or (given.mean is not None and given.std is not None)
             return feature if is_known else feature.normalized(column, self.rows)
         if old and _still_fits(old, column, normalize):
+            if isinstance(old, NumberFeature | ArrayFeature):
+                return old.widened(column, self.rows)
             return (
                 old.extended(class_counts(column, self.rows))
                 if isinstance(old, LargeCategoryFeature)

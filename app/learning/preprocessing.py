@@ -63,7 +63,8 @@ class Preprocessing:
     def warnings(self, samples: Samples) -> list[str]:
         """Returns what to know about the answers for these samples."""
         left_out = history_warnings(self.timeline, samples) if self.timeline else []
-        return left_out + novelty_warnings(samples, self.features())
+        window = self.timeline.window if self.timeline else None
+        return left_out + novelty_warnings(samples, self.features(), window)
 
     def with_threshold(self, threshold: float | None) -> Self:
         if threshold is None:

@@ -75,6 +75,7 @@ def test_a_refused_upload_then_four_idx_files(bench, tmp_path):
 def test_an_ambiguous_table_is_settled_in_the_preview_then_retyped(bench, api, tmp_path):
     bench.expected_refusals.append("422")
     rows = [["day", "code", "amount"], *([f"0{n}/02/2024", 100 + n, f"{n},5"] for n in range(1, 10))]
+    rows.append(["10/02/2024", 101, -9999])
     bench.open("/datasets")
     bench.drop_files(
         bench.text("Drop your data, or browse"),
@@ -87,6 +88,10 @@ def test_an_ambiguous_table_is_settled_in_the_preview_then_retyped(bench, api, t
     rows = bench.page.get_by_role("table", name="Rows").locator("tbody tr")
     expect(rows).to_contain_text(["2024-02-01", "2024-02-02", "2024-02-03"])
     bench.button("Import").click()
+
+    expect(bench.page.get_by_role("main")).to_contain_text("amount has -9999 in row 10")
+    bench.button("Treat them as missing").click()
+    expect(bench.page.get_by_role("article", name="amount")).to_contain_text("1 gap")
 
     bench.tab("Import and types").click()
     bench.select("Type of code", "category")

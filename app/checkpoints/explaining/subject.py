@@ -90,7 +90,9 @@ class Subject:
         if not np.isfinite(wide).all():
             raise Refusal("The model's outputs overflow on a variant of this input, so it is not explained.")
         if isinstance(target, Reconstruction):
-            errors = wide.reshape(len(wide), -1) - inputs[target.input].reshape(len(wide), -1)
+            own, given = self.inputs[target.input].reshape(1, -1), inputs[target.input].reshape(len(wide), -1)
+            actual = np.where(given == own, target.unbounded(own, self.sample), given)
+            errors = wide.reshape(len(wide), -1) - actual
             return np.asarray(np.sqrt(np.mean(errors**2, axis=1)))
         if isinstance(target, Regression | Forecasting):
             decoded = target.decode(wide, self.sample[np.zeros(len(wide), np.int64)])

@@ -131,7 +131,8 @@ def test_a_job_keeps_the_preprocessing_of_the_checkpoint_it_starts_from():
     earlier = fitted(table(n=[1, 3, 2], c=[*"abb"], y=[10, 20, 40]), validation=0).preprocessing
     later = table(n=[50, 70, 90], c=[*"bbb"], y=[1, 7, 9])
     again = fitted(later, earlier=earlier).preprocessing
-    assert (again.inputs, again.targets["out"].scaling) == (earlier.inputs, earlier.targets["out"].scaling)
+    assert again.targets["out"].scaling == earlier.targets["out"].scaling
+    np.testing.assert_array_equal(*(each.encode(everything(later))["in"] for each in (again, earlier)))
     assert encoded(later, earlier=earlier, normalize=False)[0].tolist() == [50, 0, 1, 0]
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from app.jobs.judging import monitor_for
 from app.learning.novelty import novelty_warnings
 from app.learning.samples import Samples
 from tests.support.learning import TEMPLATES, as_stored, encoded, everything, fitted, table, trained
@@ -99,7 +100,7 @@ def test_a_given_scaling_or_none_is_applied_exactly():
 def test_a_held_out_outlier_counts_in_the_metrics_but_cannot_rule_the_loss():
     dataset = table(SPLITS, x=X, y=spoilt(Y, [900], 99999))
     target, samples = target_of(dataset), Samples(dataset, np.arange(800, ROWS))
-    assert (target.has_outliers(samples), target.has_outliers(samples[:100])) == (True, False)
+    assert (monitor_for(target, samples), monitor_for(target, samples[:100])) == ("val_mae", "val_rmse")
     for_loss = target.encode(samples)
     assert np.abs(for_loss).max() < 4
     scores = target.score(target.summarize(for_loss, for_loss, samples))
@@ -137,12 +138,11 @@ def test_a_forecast_passes_over_outliers_and_follows_a_trend_past_its_fences():
 
 
 def test_further_training_keeps_the_scaling_and_widens_the_limits():
-    (old,) = fitted(table(x=X, y=Y)).preprocessing.features()
-    later = table(x=spoilt(X + 1000, [0], -9999))
-    new = old.widened(later["x"], later.rows())
+    earlier = fitted(table(x=X, y=Y)).preprocessing
+    (old,), later = earlier.features(), table(x=spoilt(X + 1000, [0], -9999), y=Y)
     (mean,), (std,) = old.scaling.mean, old.scaling.std
     np.testing.assert_allclose(
-        new.encode(later["x"], later.rows())[:, 0], np.r_[0, (X[1:] + 1000 - mean) / std]
+        encoded(later, earlier=earlier, validation=0)[:, 0], np.r_[0, (X[1:] + 1000 - mean) / std], rtol=1e-6
     )
 
 
@@ -214,5 +214,5 @@ def test_warnings_cover_the_samples_alone_and_say_what_the_network_sees():
 def test_warnings_of_a_forecast_cover_its_windows():
     preprocessing = fitted(table(y=Y), window=3).preprocessing
     samples = preprocessing.to_predict(table(y=[7000, 8000, 100, 100]))
-    (warning,) = novelty_warnings(samples, preprocessing.features(), 3)
+    (warning,) = preprocessing.warnings(samples)
     assert warning.startswith("`y` has `8000`, far")
