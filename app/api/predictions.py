@@ -20,8 +20,8 @@ from app.api.checkpoints import Found
 from app.api.common import Bench, Fields, Reply, attachment, router_for, save_upload, title_of, upload_name
 from app.checkpoints import files, scoring
 from app.checkpoints.codec import load_recipe
-from app.data.spelling import clean
 from app.data.readers.options import ImportOptions
+from app.data.spelling import clean
 from app.data.uploads import Upload
 from app.schema import Strict
 

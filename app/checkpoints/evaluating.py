@@ -3,15 +3,21 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from app.checkpoints.held_out import samples_to_score
+from app.checkpoints.predicting import reader_for
 from app.checkpoints.recipe import Recipe
 from app.checkpoints.scoring import Key, loaded
 from app.data.dataset import Dataset
+from app.data.importing import Retyped
+from app.data.readers.options import ImportOptions
+from app.data.uploads import no_progress
 from app.errors import Refusal
 from app.jobs.metrics import Exam
 from app.jobs.uncertainty import unpacked
+from app.learning.runtime import warnings_for
 from app.learning.samples import Samples
 
 OVERFLOW = "The model's outputs overflow on this dataset. Is it on the scale of the training data?"
@@ -26,8 +32,13 @@ class Evaluating:
 
 
 def open_dataset(recipe: Recipe, folder: Path) -> Dataset:
-    """Returns a stored dataset for a checkpoint with this recipe. Every evaluation loads its rows here."""
-    return Dataset.load(folder)
+    """Returns a stored dataset as the checkpoint with this recipe reads it."""
+    dataset, reader = Dataset.load(folder), reader_for(recipe)
+    if mark := reader.mark_to_import_with(dataset):
+        with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            again = Retyped(folder, ImportOptions(decimal=mark))
+            dataset = again.read(Path(scratch), Path(scratch), no_progress)
+    return reader.stored(dataset)
 
 
 def rows_to_evaluate(
@@ -36,7 +47,7 @@ def rows_to_evaluate(
     """Returns the split that is meant, its samples, and what to know of them and of the rows left out."""
     dataset = open_dataset(recipe, folder)
     split, samples, warnings = samples_to_score(recipe, dataset, asked.dataset_id, asked.split)
-    return split, samples, [*warnings, *recipe.for_rows(None).warnings(samples)]
+    return split, samples, [*warnings, *warnings_for(recipe.for_rows(None), samples)]
 
 
 def evaluate(key: Key, asked: Evaluating, folder: Path, scratch: Path) -> dict[str, Any]:

@@ -5,28 +5,23 @@ import csv
 import io
 import zipfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 import numpy as np
 
 from app.checkpoints.predicting import Model
-from app.checkpoints.uploads import Read, read_uploads
-from app.learning.runtime import warnings_for
 from app.checkpoints.scoring import Key, loaded
-from app.data.dataset import Dataset, GapRules
-from app.data.readers import read_contents
-from app.data.readers.contents import survey
-from app.data.readers.entries import Unpacker
+from app.checkpoints.uploads import Read, read_uploads
+from app.data.dataset import Dataset
 from app.data.readers.options import ImportOptions
 from app.data.spelling import inert
-from app.data.tables import TableOptions, append_columns, preview_table
-from app.data.tables.options import CellType
-from app.data.uploads import Upload, no_progress
+from app.data.tables import append_columns
+from app.data.uploads import Upload
 from app.errors import Refusal, listing
-from app.learning.features.base import Cell
 from app.learning.preprocessing import Preprocessing
+from app.learning.runtime import warnings_for
 from app.learning.samples import Samples
 from app.learning.tasks import Segmentation
 from app.learning.tasks.base import Cells
@@ -100,6 +95,8 @@ def _tabulated(
                 column = table.get(name) or table.setdefault(name, [None] * len(samples.dataset))
                 for row, value in zip(part.rows.tolist(), values, strict=True):
                     column[row] = value
+        for name, row, value in preprocessing.asked_cells(result["predictions"], part):
+            (tables[0].get(name) or tables[0].setdefault(name, [None] * len(samples.dataset)))[row] = value
     return tables
 
 

@@ -25,7 +25,7 @@ def samples_to_score(
     if holdout and is_own and split != "test":
         split = split or "validation"
         if len(samples := _as_in_its_job(holdout, pool, split)):
-            return split, samples, []
+            return split, samples, pool.warnings() if pool.timeline else []
     if split == "train" and split in dataset.splits:
         return split, pool.require(split), pool.warnings(split)
     history = History.of(recipe.lineage or (), dataset, input_columns(preprocessing, dataset))

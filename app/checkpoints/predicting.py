@@ -10,16 +10,14 @@ from numpy.typing import NDArray
 
 from app.checkpoints.recipe import Recipe
 from app.errors import Refusal, listing
-from app.jobs.metrics import batch_size_for, parts
-from app.learning.features.arrays import to_integers
-from app.learning.preprocessing import Preprocessing
-from app.learning.nested import to_array
 from app.learning import runtime
+from app.learning.features.arrays import to_integers
+from app.learning.nested import to_array
+from app.learning.preprocessing import Preprocessing
 from app.learning.raw import Reader
 from app.learning.samples import Samples
 from engine.errors import show_shape, suggest
 from engine.train import Examples, Predictor
-from engine.train.predictor import BATCH_SIZE
 
 
 def reader_for(recipe: Recipe) -> Reader:

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.data.dataset import FIRST_SHORT_YEAR, SECONDS_PER_DAY, DateOrder, date_label
+from app.data.dataset import FIRST_SHORT_YEAR, SECONDS_PER_DAY, DateOrder
 from app.data.zones import Seconds, offset_of
-from app.errors import Refusal
 
 ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
 
@@ -74,21 +73,6 @@ class Written(NamedTuple):
     day: str
     seconds: float
     zone: str
-
-
-def parse_date(text: str, order: DateOrder | None) -> float:
-    """The seconds of one date. A bare number may be a year, 20240131, a spreadsheet's serial or Unix time."""
-    text = text.strip()
-    orders = [order] if order in possible_orders(text) else possible_orders(text) or ORDERS[:1]
-    if order is None and len(orders) == len(ORDERS) and any(to_seconds(text, each) for each in ORDERS[:2]):
-        orders = ORDERS[:2]  # A short year comes last, unless it cannot.
-    found = sorted({seconds for each in orders if (seconds := to_seconds(text, each)) is not None})
-    if not found:
-        expected = f" in the order {order}" if order in possible_orders(text) else ""
-        raise Refusal(f"`{text[:60]}` is not a date{expected}. Write it like 2024-01-31 or 2024-01-31 14:30.")
-    if len(found) > 1:
-        raise Refusal(f"`{text}` could be {' or '.join(map(date_label, found))}. Write it in that form.")
-    return found[0]
 
 
 def possible_orders(text: str) -> tuple[DateOrder, ...]:

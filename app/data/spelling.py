@@ -129,6 +129,15 @@ def quantity_value(quantity: Quantity, mark: DecimalMark) -> float:
     return to_number(number, mark) / 100 if "e" in number.lower() else to_number(f"{number}e-2", mark)
 
 
+def gap_values(gaps: Iterable[str], mark: DecimalMark) -> list[float]:
+    """Returns the numbers among listed gaps, so that `-999.9` also finds `-999,90` and `-999.9 kg`."""
+    quantities = filter(None, map(split_unit, gaps))
+    return [
+        quantity_value(each, mark if mark in (marks := marks_of(each.number)) else marks[0])
+        for each in quantities
+    ]
+
+
 def unit_fault(unit: str, trained: str) -> str | None:
     """Returns why numbers in a unit do not suit training's. A currency may be a spreadsheet's format."""
     if unit.casefold() == trained.casefold() or (not trained and CURRENCY.fullmatch(unit)):

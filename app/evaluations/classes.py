@@ -9,7 +9,7 @@ import numpy as np
 from app.data.dataset import Rows
 from app.errors import Refusal
 from app.evaluations.arrays import scan
-from app.evaluations.head import Choosing, Head, Json, position, seven_digits
+from app.evaluations.head import Choosing, Head, Json, position
 from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Flags
 from app.learning.scaling import Floats
@@ -92,7 +92,7 @@ class OneClass(Head[Classification]):
         shares, chosen = np.exp(_log_shares(self.arrays["logits"][places])), self._chosen[places]
         return {
             f"predicted {self.target.column}": [self.classes[each] for each in chosen.tolist()],
-            f"confidence in {self.target.column}": seven_digits(shares[np.arange(len(places)), chosen]),
+            f"confidence in {self.target.column}": shares[np.arange(len(places)), chosen].tolist(),
             "correct": _yes_or_no(chosen == self._truth[places]),
             **_probability_cells(self.classes, shares),
         }
@@ -209,7 +209,7 @@ def _likeliest(classes: tuple[str, ...], shares: Floats, also: list[int]) -> dic
 
 def _probability_cells(classes: tuple[str, ...], shares: Floats) -> Cells:
     shown = classes if len(classes) <= MOST_TABULATED_CLASSES else ()
-    return {f"probability of {name}": seven_digits(shares[:, place]) for place, name in enumerate(shown)}
+    return {f"probability of {name}": shares[:, place].tolist() for place, name in enumerate(shown)}
 
 
 def _yes_or_no(flags: Flags) -> list[str]:

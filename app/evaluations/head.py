@@ -125,11 +125,6 @@ def position(name: str, names: tuple[str, ...] | list[str], what: str) -> int:
     return names.index(name)
 
 
-def seven_digits(values: Floats) -> list[Any]:
-    """The network computed no more."""
-    return [float(f"{value:.7g}") for value in values.tolist()]
-
-
 def _brief(dataset: Dataset) -> Dataset:
     """With its long arrays cut short."""
     columns = [

@@ -11,7 +11,7 @@ from app.data.dataset import Rows
 from app.data.pictures import picture_at, plain
 from app.evaluations.arrays import scan
 from app.evaluations.classes import meeting
-from app.evaluations.head import MOST_ARRAY_VALUES, Choosing, Head, Json, seven_digits
+from app.evaluations.head import MOST_ARRAY_VALUES, Choosing, Head, Json
 from app.learning.features import ImageFeature
 from app.learning.features.base import squeezed
 from app.learning.features.images import WHITE
@@ -87,7 +87,7 @@ class Masks(Head[Segmentation]):
         ]
 
     def tabulate(self, places: Rows) -> Cells:
-        return {"share of wrong pixels": seven_digits(self.arrays["error"][places])}
+        return {"share of wrong pixels": self.arrays["error"][places].tolist()}
 
     def picture(self, place: int, kind: str, size: int) -> Image.Image:
         """A mask over its picture. The first class, most often the background, stays clear."""
@@ -148,13 +148,11 @@ class Reconstructions(Head[Reconstruction]):
 
     def tabulate(self, places: Rows) -> Cells:
         cells = {
-            f"reconstructed {name}": [
-                float(f"{each:.7g}") if isinstance(each, float) else each for each in values
-            ]
+            f"reconstructed {name}": values
             for name, values in self._restored(places).items()
             if not isinstance(values[0], list)
         }
-        return cells | {"reconstruction error": seven_digits(self.arrays["error"][places])}
+        return cells | {"reconstruction error": self.arrays["error"][places].tolist()}
 
     def picture(self, place: int, kind: str, size: int) -> Image.Image:
         """`actual` is the input as the model saw it, and all three are on its scale."""

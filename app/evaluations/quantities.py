@@ -8,7 +8,7 @@ from app.data.dataset import Rows
 from app.data.scanning import seeded_rows
 from app.errors import Refusal
 from app.evaluations.arrays import scan
-from app.evaluations.head import Head, Json, position, seven_digits
+from app.evaluations.head import Head, Json, position
 from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Steps
 from app.learning.scaling import Floats
@@ -87,8 +87,8 @@ class Estimates(_Quantities[Regression]):
         cells, pairs = {}, self._pairs[places, 0]
         for place, name in enumerate(self.target.names()):
             actual, predicted = pairs[:, :, place].T
-            cells[f"predicted {name}"] = seven_digits(predicted)
-            cells[f"residual of {name}"] = seven_digits(actual - predicted)
+            cells[f"predicted {name}"] = predicted.tolist()
+            cells[f"residual of {name}"] = (actual - predicted).tolist()
         return cells
 
 
@@ -132,7 +132,7 @@ class Forecasts(_Quantities[Forecasting]):
                 cells[f"{time.column} +{step + 1}"] = self._times(rows[:, step])
             for place, name in enumerate(self.target.names()):
                 cells[f"actual {name} +{step + 1}"] = pairs[:, step, 0, place].tolist()
-                cells[f"predicted {name} +{step + 1}"] = seven_digits(pairs[:, step, 1, place])
+                cells[f"predicted {name} +{step + 1}"] = pairs[:, step, 1, place].tolist()
         return cells
 
     def forecasts(self, column: str | None, series: int, ahead: int, offset: int, limit: int) -> Json:

@@ -18,7 +18,8 @@ from app.evaluations.arrays import Spool
 from app.evaluations.results import HEADS, head_folder, keep_samples
 from app.jobs.baselines import baseline_name, naive_outputs
 from app.jobs.intervals import IntervalEstimator
-from app.jobs.metrics import Baseline, Outputs, Tally, batch_size_for, parts
+from app.jobs.metrics import Baseline, Outputs, Tally
+from app.learning.runtime import batch_size_for, parts
 from app.learning.tasks.base import Array
 from app.process import Channel
 from engine.errors import EngineError

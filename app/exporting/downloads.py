@@ -3,13 +3,10 @@
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
 from app.checkpoints.recipe import Recipe
 from app.exporting.runtime_files import runtime_files
-from app.learning.features import Feature
-from app.learning.preprocessing import Preprocessing
-from app.learning.tasks import Target
 from app.store.chunks import Lease
 from app.store.tables import Part
 from engine.formats import write_safetensors

@@ -13,8 +13,8 @@ from app.learning.tasks import Classification, Reconstruction, Target
 from app.learning.tasks.base import BINARY_LOSS
 from engine.document import setup
 from engine.document.report import Report
+from engine.errors import check_row_numbers
 from engine.layers.network import Network
-from engine.ops.indexing import check_row_numbers
 
 LossConfigs = Mapping[str, Mapping[str, Any]]
 

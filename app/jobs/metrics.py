@@ -17,16 +17,12 @@ from app.jobs.selection import higher_is_better as higher_is_better
 from app.jobs.selection import watched as watched
 from app.jobs.uncertainty import packed
 from app.learning.preprocessing import Preprocessing
+from app.learning.runtime import batch_size_for, parts
 from app.learning.samples import Samples
 from app.learning.splits import Holdout
 from engine.train import Predictor
 from engine.train.losses import Meter
-from engine.train.predictor import BATCH_SIZE
 from engine.train.step import Objective
-
-_VALUES_AT_ONCE = 1 << 22
-_MOST_SAMPLES_AT_ONCE = 1 << 16
-_VALUES_PER_BATCH = 1 << 20
 
 Outputs = Mapping[str, NDArray[Any]]
 
@@ -38,17 +34,6 @@ _overflowing = np.errstate(over="ignore", invalid="ignore", divide="ignore")
 class Baseline:
     name: str
     metrics: dict[str, float]
-
-
-def parts(preprocessing: Preprocessing, count: int) -> list[slice]:
-    """Runs of samples whose outputs fit in memory. They do not depend on a batch size, so no figure does."""
-    size = min(_MOST_SAMPLES_AT_ONCE, 1 << max(0, (_VALUES_AT_ONCE // preprocessing.widest).bit_length() - 1))
-    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
-
-
-def batch_size_for(preprocessing: Preprocessing) -> int:
-    """Smaller for large pictures, whose activations would fill the memory."""
-    return min(BATCH_SIZE, 1 << max(0, (_VALUES_PER_BATCH // preprocessing.widest).bit_length() - 1))
 
 
 class Tally:

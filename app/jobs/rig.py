@@ -6,9 +6,9 @@ from app.checkpoints.moves import moved
 from app.data.dataset import Dataset
 from app.jobs.controls import augmenter_for, controls
 from app.jobs.messages import Assignment
-from app.jobs.metrics import batch_size_for
 from app.learning.effects import training_examples
 from app.learning.pool import Pool
+from app.learning.runtime import batch_size_for
 from engine.backends import precisions_of
 from engine.backends.cuda.probe import find_gpus
 from engine.backends.mesh import Mesh

@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,13 +14,13 @@ from app.data.classes import merge_classes
 from app.data.dataset import GAP, LARGEST_NUMBER, Column, DateOrder, Spelling, number_label
 from app.data.date_column import date_column
 from app.data.spelling import (
-    CURRENCY,
     EXACT,
     NUMBER,
     TEXT_GAPS,
     DecimalMark,
     clean,
     gap_test,
+    gap_values,
     is_gap,
     marks_of,
     quantity_value,
@@ -94,10 +94,13 @@ class CellReader:
             parts.append(values)
             start += len(block)
         self._warn_of(strays)
-        return Column(self.cell.column, "number", np.concatenate(parts))
+        numbers = np.concatenate(parts)
+        trained = self.spelling.decimal if self.spelling else None
+        numbers[np.isin(numbers, gap_values(self.gaps, trained or "."))] = math.nan
+        return Column(self.cell.column, "number", numbers)
 
     def _plain_numbers(self, block: Sequence[Any]) -> NDArray[np.float64] | None:
-        if self._is_listed or set(map(type, block)) != {str}:
+        if set(map(type, block)) != {str}:
             return None
         joined = "\n".join(block) + "\n"
         if joined.count("\n") != len(block) or not _PLAIN.fullmatch(joined):
@@ -110,7 +113,7 @@ class CellReader:
             return math.nan
         if not isinstance(value, int | float) or abs(value) > LARGEST_NUMBER:
             raise _Stray(f"must be a number such as 12.5, or missing, but it is {shown(value)}.")
-        return math.nan if self._is_listed and self._is_listed(number_label(value)) else float(value)
+        return float(value)
 
     def _number(self, text: str, mark: DecimalMark | None, may_assume_point: bool) -> float:
         if _WRITTEN_EXACTLY.fullmatch(text):

@@ -1,20 +1,16 @@
 """Reads the cells of JSON rows that hold more than one value: arrays and images."""
 
 import base64
-import json
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from app.data.dataset import LARGEST_NUMBER, Column
+from app.errors import Refusal
 from app.learning.cells import shown
-from app.data.dataset import GAP, LARGEST_NUMBER, Column, Dataset, number_label
-from app.data.dates import parse_date
-from app.data.spelling import NUMBER, clean, is_gap, to_number
-from app.errors import Refusal, listing
 from app.learning.features.base import Cell, squeezed
 from app.learning.features.images import PartlyFramed, as_png
 from engine.errors import show_shape

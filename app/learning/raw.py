@@ -3,13 +3,12 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from app.data.dataset import GAP, Column, Dataset, DateOrder, GapRules, Spelling, number_label
-from app.data.spelling import CURRENCY, ClassIndex, DecimalMark, clean, gap_test, is_gap, unit_fault
+from app.data.dataset import GAP, Column, Dataset, DateOrder, GapRules, Spelling
+from app.data.spelling import ClassIndex, DecimalMark, clean, is_gap, unit_fault
 from app.errors import Refusal, listing
 from app.learning.cells import CellReader, Cells
 from app.learning.features.base import Cell
@@ -87,20 +86,26 @@ class Reader:
         kept = [columns[renamed[each.name]] if each.name in renamed else each for each in dataset.columns]
         return replace(dataset, columns=kept, warnings=warnings)
 
+    def mark_to_import_with(self, dataset: Dataset) -> DecimalMark | None:
+        """Returns training's decimal mark if an import assumed the other one, as for `4.050` alone."""
+        for name, own in find_columns(self.spellings, dataset.names).items():
+            ours, theirs = self.spellings[name].decimal, dataset[own].spelling
+            if theirs.is_decimal_assumed and ours not in (None, theirs.decimal):
+                return ours
+        return None
+
     def _differs(self, cell: Cell, column: Column, rules: GapRules) -> bool:
         """Returns whether an import made other values of the cells than training's would have."""
         if not _is_scalar(cell) or column.type not in _SCALARS:
             return False
         ours, theirs = self.spellings.get(cell.column, Spelling()), column.spelling
         if column.type == "number" and cell.type == "number":
-            _check_numbers_alike(cell.column, ours, theirs)
+            _check_unit(cell.column, ours.unit, theirs.unit)
         has_other_gaps = not {*self.rules.gaps, *ours.gaps} <= {*rules.gaps, *theirs.gaps}
         has_other_names = bool(ours.renames) and not theirs.renames
-        return (
-            has_other_gaps
-            or has_other_names
-            or (cell.type in ("number", "date") and column.type != cell.type)
-        )
+        has_other_clocks = ours.zone not in (None, theirs.zone) and column.offsets is not None
+        has_other_type = cell.type in ("number", "date") and column.type != cell.type
+        return has_other_gaps or has_other_names or has_other_clocks or has_other_type
 
     def _read(self, written: Mapping[Cell, Cells]) -> tuple[dict[str, Column], list[str]]:
         columns, warnings = {}, list[str]()
@@ -200,14 +205,9 @@ def _target_cells(preprocessing: Preprocessing, dataset: Dataset) -> Iterator[Ce
                 yield Cell(name, "array")
 
 
-def _check_numbers_alike(name: str, ours: Spelling, theirs: Spelling) -> None:
-    if theirs.is_decimal_assumed and ours.decimal not in (None, theirs.decimal):
-        raise Refusal(
-            f"`{name}` was imported with the decimal mark `{theirs.decimal}`, which nothing in its file shows, "
-            f"but training's is `{ours.decimal}`. Retype the dataset with `decimal` set to the right one."
-        )
-    if ours.unit is not None and theirs.unit and (fault := unit_fault(theirs.unit, ours.unit)):
-        raise Refusal(f"`{name}` is in `{theirs.unit}`, but {fault}")
+def _check_unit(name: str, trained: str | None, unit: str | None) -> None:
+    if trained is not None and unit and (fault := unit_fault(unit, trained)):
+        raise Refusal(f"`{name}` is in `{unit}`, but {fault}")
 
 
 def _without_gap_marks(column: Column, classes: Sequence[str]) -> Column:

@@ -1,6 +1,6 @@
 """From samples to predictions, whatever runs the network: the engine, PyTorch or onnxruntime."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np

@@ -8,7 +8,7 @@ from engine.core.tensor import Node, Tensor
 from engine.errors import DTypeError, ShapeError, check_row_numbers
 from engine.kernels import expr
 from engine.kernels.buffer import Buffer, row_major
-from engine.kernels.dtypes import INT64, Array, Shape
+from engine.kernels.dtypes import INT64, Shape
 from engine.kernels.index import grid, over
 from engine.plan import Program
 

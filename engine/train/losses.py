@@ -14,11 +14,10 @@ from engine.core.graph import Graph
 from engine.core.op import Spec
 from engine.core.session import Compiled, Session
 from engine.core.tensor import Tensor
-from engine.errors import EngineError, show_shape
+from engine.errors import EngineError, check_row_numbers, show_shape
 from engine.fields import About, construct_by_type
 from engine.kernels.dtypes import FLOAT32, INT32, INT64, Array, Shape
 from engine.layers.spatial import along_channels
-from engine.errors import check_row_numbers
 from engine.train.examples import check_rows
 from engine.train.settings import Settings
 

@@ -17,7 +17,6 @@ from app.jobs.settling import settle
 from app.jobs.spec import JobSettings
 from app.jobs.worker import train
 from app.learning.fitting import fit
-from app.learning.raw import rows_from_json
 from app.learning.samples import Samples
 from app.learning.spec import JobData
 from engine.document import templates
@@ -111,7 +110,7 @@ class Trained:
 
     def predict(self, rows, threshold=None):
         preprocessing = self.model.preprocessing(threshold)
-        samples = preprocessing.to_predict(rows_from_json(rows, preprocessing.cells()))
+        samples = preprocessing.to_predict(self.model.reader.rows(rows))
         return self.model.predict(preprocessing, samples)["predictions"]
 
 

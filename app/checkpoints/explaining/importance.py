@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from app.checkpoints.evaluating import finite
+from app.checkpoints.evaluating import finite, open_dataset
 from app.checkpoints.explaining.columns import drawn
 from app.checkpoints.explaining.subject import as_arrays
 from app.checkpoints.explaining.swapping import rebased, swapped, work_per_sample
 from app.checkpoints.held_out import samples_to_score
 from app.checkpoints.predicting import Model
 from app.checkpoints.scoring import Key, loaded
-from app.data.dataset import Dataset, Rows
+from app.data.dataset import Rows
 from app.errors import Refusal
-from app.jobs.metrics import Exam, Outputs, batch_size_for, higher_is_better
+from app.jobs.metrics import Exam, Outputs, higher_is_better
+from app.learning.runtime import batch_size_for
 from app.learning.samples import Samples
 from engine.train import Examples
 
@@ -40,7 +41,7 @@ class Shuffling:
 def importance(key: Key, asked: Shuffling, folder: Path, scratch: Path) -> dict[str, Any]:
     model = loaded(key)
     split, samples, warnings = samples_to_score(
-        model.recipe, Dataset.load(folder), asked.dataset_id, asked.split
+        model.recipe, open_dataset(model.recipe, folder), asked.dataset_id, asked.split
     )
     return measure_importance(model, samples, asked, scratch) | {"split": split, "warnings": warnings}
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from app.checkpoints.evaluating import open_dataset
 from app.checkpoints.explaining.columns import explain_columns
 from app.checkpoints.explaining.pictures import explain_pictures
 from app.checkpoints.explaining.subject import Subject, choose_label, labels_of
@@ -17,7 +18,7 @@ from app.data.dataset import Dataset
 from app.data.pixel_limit import check_pixels
 from app.errors import Refusal
 from app.learning.preprocessing import Preprocessing
-from app.learning.raw import rows_from_json
+from app.learning.runtime import warnings_for
 from app.learning.samples import Samples
 from app.learning.tasks import Segmentation
 from engine.errors import suggest
@@ -37,13 +38,14 @@ class Explaining:
 
 
 def explain(key: Key, asked: Explaining, folder: Path | None) -> dict[str, Any]:
-    return explain_sample(loaded(key), asked, Dataset.load(folder) if folder else None)
+    model = loaded(key)
+    return explain_sample(model, asked, open_dataset(model.recipe, folder) if folder else None)
 
 
 def explain_sample(model: Model, asked: Explaining, dataset: Dataset | None) -> dict[str, Any]:
     """`dataset` holds the `row`, and the rows with which a sample's columns are compared."""
     preprocessing = model.preprocessing(asked.threshold)
-    sample, output = _sample(preprocessing, asked, dataset), _output(preprocessing, asked.output)
+    sample, output = _sample(model, asked, dataset), _output(preprocessing, asked.output)
     predicted, target = model.predict(preprocessing, sample, asked.layers), preprocessing.targets[output]
     (prediction,) = predicted["predictions"]
     result = {
@@ -65,7 +67,8 @@ def explain_sample(model: Model, asked: Explaining, dataset: Dataset | None) -> 
         "label": label,
         "labels": list(labels_of(target)),
         **{name: found for name, (found, _) in parts.items()},
-        "warnings": [warning for _, warnings in parts.values() for warning in warnings],
+        "warnings": warnings_for(preprocessing, sample)
+        + [warning for _, warnings in parts.values() for warning in warnings],
     }
 
 
@@ -76,12 +79,11 @@ def _output(preprocessing: Preprocessing, asked: str | None) -> str:
     return asked or min(targets, key=lambda name: isinstance(targets[name], Segmentation))
 
 
-def _sample(preprocessing: Preprocessing, asked: Explaining, dataset: Dataset | None) -> Samples:
+def _sample(model: Model, asked: Explaining, dataset: Dataset | None) -> Samples:
+    preprocessing = model.preprocessing(None)
     timeline = preprocessing.timeline
     if dataset is None or asked.row is None:
-        samples = preprocessing.to_predict(
-            rows_from_json(asked.rows or [], preprocessing.cells(), check_pixels)
-        )
+        samples = preprocessing.to_predict(model.reader.rows(asked.rows or [], check_pixels))
         if len(samples) > 1:
             raise Refusal(
                 f"Explain one {'series' if timeline else 'row'} at a time: `rows` has {len(samples):,}."

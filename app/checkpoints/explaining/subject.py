@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from app.checkpoints.predicting import Model
 from app.errors import Refusal
-from app.jobs.metrics import batch_size_for
 from app.learning.preprocessing import Preprocessing
+from app.learning.runtime import batch_size_for
 from app.learning.samples import Samples
 from app.learning.scaling import Floats
 from app.learning.tasks import Classification, Forecasting, Multilabel, Reconstruction, Regression, Target

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from app.data.dataset import GAP, LARGEST_NUMBER, Column, ColumnType, Dataset
-from app.data.dates import parse_date
 from app.data.pictures import DEEPEST_LEVEL, plain
+from app.data.readers.date_texts import new_date_column
 from app.data.readers.entries import Entry
 from app.data.readers.packing import Packer
 from app.data.scanning import pieces
@@ -71,10 +71,16 @@ def text_column(name: str, kind: ColumnType, texts: Sequence[str]) -> Column:
             )
         codes = {label: code for code, label in enumerate(sorted_labels(distinct))}
         return Column(name, kind, np.array([codes.get(text, GAP) for text in texts], np.int32), (*codes,))
+    if kind == "date":
+        places = {text: place for place, text in enumerate(["", *distinct])}
+        dates, faults = new_date_column(name, list(places))
+        for fault in faults.values():
+            raise Refusal(f"`{name}` cannot become dates. {fault}")
+        return dates.take(np.array([places[text] for text in texts], np.int64))
     try:
-        numbers = {text: _number(text) if kind == "number" else parse_date(text, None) for text in distinct}
+        numbers = {text: _number(text) for text in distinct}
     except Refusal as refusal:
-        raise Refusal(f"`{name}` cannot become {kind}s. {refusal}") from refusal
+        raise Refusal(f"`{name}` cannot become numbers. {refusal}") from refusal
     return Column(name, kind, np.array([numbers.get(text, np.nan) for text in texts]))
 
 

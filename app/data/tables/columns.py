@@ -153,7 +153,8 @@ class Typist:
         spelling = Spelling(mark, is_assumed, None if numbers.empty else numbers.unit)
         self._account.record(decimal=mark)
         mark = mark or "."
-        values = self._put(cells, numbers.read(mark), partial(numbers.fault, mark))
+        batches = numbers.read(mark, self._options.gaps_in(cells.name))
+        values = self._put(cells, batches, partial(numbers.fault, mark))
         if shape := numbers.decorated:
             how = f"without the unit `{numbers.unit}`" if numbers.unit else "with an accountant's minus"
             how = "as shares, so that 50% is 0.5" if numbers.unit == "%" else how

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 
 import numpy as np
@@ -13,6 +13,7 @@ from app.data.spelling import (
     CURRENCY,
     NUMBER,
     DecimalMark,
+    gap_values,
     is_gap,
     marks_of,
     quantity_value,
@@ -100,10 +101,10 @@ class Numbers:
         symbol = self.unit and not self.unit[0].isalpha()
         return bool(not self.decorated or symbol or self.mark or self.many)
 
-    def read(self, mark: DecimalMark) -> Iterator[tuple[list[str], Values]]:
+    def read(self, mark: DecimalMark, listed_gaps: Iterable[str]) -> Iterator[tuple[list[str], Values]]:
         plain = self.cells.shapes.total() == self.cells.rows and not self.strays(mark)
         plain = plain and all(map(_PLAIN[mark].fullmatch, self._filled))
-        gaps = dict.fromkeys(self.gaps, "nan")
+        gaps, listed = dict.fromkeys(self.gaps, "nan"), gap_values(listed_gaps, mark)
         for chunk in self.cells.chunks():
             texts = texts_of(chunk)
             if plain:
@@ -111,6 +112,7 @@ class Numbers:
                 values = np.array(list(map(gaps.get, spelt, spelt)) if gaps else spelt, np.float64)
             else:
                 values = each_once(partial(self._cell, mark), texts)
+            values[np.isin(values, listed)] = np.nan
             values[np.abs(values) > LARGEST_NUMBER] = STRAY
             yield texts, values
 

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from app.data.spelling import EXACT
 from app.data.tables.options import TableOptions
 from app.data.tables.source import Account, Added, Block, FileKind, Placement, Source, rows_per_block
 from app.data.uploads import Upload
@@ -90,6 +91,8 @@ class Parquet(Source):
             return f"to_json({column})::VARCHAR"
         if kind.startswith(("DOUBLE", "FLOAT", "DECIMAL")):
             text = rf"regexp_replace({column}::VARCHAR, '\.0+$', '')"
+            if self.account.raw:
+                return rf"regexp_replace({text}, '\.[0-9]+$', '\0{EXACT}')"
             return f"replace({text}, '.', ',')" if self.options.decimal == "," else text
         return f"{column}::VARCHAR"
 

@@ -8,11 +8,11 @@ from typing import IO, Any
 
 import numpy as np
 
-from app.data.tables.labels import raw_column
 from app.data.classes import with_classes
 from app.data.dataset import MOST_CLASSES, SPLITS, Column, Dataset, GapRules
 from app.data.tables.columns import Typist
 from app.data.tables.formats import open_source
+from app.data.tables.labels import raw_column
 from app.data.tables.options import NO_SEPARATOR, TableOptions
 from app.data.tables.shelf import Shelf
 from app.data.tables.source import Account

@@ -7,8 +7,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from app.data.spelling import EXACT
 from app.data.dataset import number_label
+from app.data.spelling import EXACT
 from app.data.tables.options import TableOptions
 from app.data.uploads import Upload
 from app.errors import Refusal

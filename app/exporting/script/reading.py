@@ -4,19 +4,15 @@ import base64
 import csv
 import io
 import json
-from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
-from app.learning.preprocessing import Preprocessing
-from app.learning.raw import find_columns, header_of, lone_text
-from app.data.dataset import GapRules
-from app.data.spelling import NUMBER, clean, to_number
 from app.errors import Refusal, listing
 from app.exporting.script.network import complaining_of, read_arrays
-from app.learning.features.base import Cell
+from app.learning.preprocessing import Preprocessing
+from app.learning.raw import find_columns, header_of, lone_text
 
 
 def revived(hint: Any, stored: Any) -> Any:
@@ -39,7 +35,8 @@ def revived(hint: Any, stored: Any) -> Any:
 
 def lone_column(preprocessing: Preprocessing, kind: str, source: object) -> str:
     """For input that does not name its column."""
-    if [cell.type for cell in (cells := preprocessing.cells())] != [kind]:
+    cells = preprocessing.cells()
+    if [cell.type for cell in cells] != [kind]:
         needed = listing(cell.column for cell in cells)
         raise Refusal(f"The model needs a table with {needed}, as .csv or .json, and {source} is not that.")
     return cells[0].column

@@ -7,8 +7,9 @@ import pytest
 from scipy import stats
 
 from app.jobs.intervals import IntervalEstimator
-from app.jobs.metrics import Tally, parts
+from app.jobs.metrics import Tally
 from app.jobs.uncertainty import unpacked
+from app.learning.runtime import parts
 from app.learning.samples import Samples
 from app.learning.splits import Holdout
 from engine.train import make_loss

@@ -8,7 +8,7 @@ from PIL import Image
 from app.data.dataset import Column
 from app.errors import Refusal
 from app.learning.features import ImageFeature
-from app.learning.raw import rows_from_json
+from app.learning.nested import nested_column
 from tests.support.learning import as_stored, encoded, fitted, picture_file, pictures, table
 
 RANDOM = np.random.default_rng(0)
@@ -88,8 +88,8 @@ def test_a_request_may_mix_files_with_levels_which_are_not_resized():
     lists = np.linspace(0, 255, 72).reshape(3, 4, 6).tolist()
 
     def sent(*cells):
-        dataset = rows_from_json([{"photo": cell} for cell in cells], [feature.cell])
-        return feature.encode(dataset["photo"], dataset.rows())
+        column = nested_column(feature.cell, [(cell, "photo") for cell in cells], None)
+        return feature.encode(column, np.arange(len(cells)))
 
     np.testing.assert_array_equal(sent(lists, file), np.vstack([sent(lists), sent(file)]))
 

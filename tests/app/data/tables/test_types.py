@@ -2,8 +2,8 @@
 
 import pytest
 
-from app.data.dataset import date_label
-from app.data.dates import parse_date
+from app.data.dataset import Spelling, date_label
+from app.data.date_column import date_column
 from app.errors import Refusal
 from tests.app.data.tables.saving import as_csv, cells, column, one_column
 
@@ -83,11 +83,15 @@ DATES = {
 }
 
 
+def alone(text, order=None):
+    return date_column("a", [text], order, Spelling())
+
+
 @pytest.mark.parametrize(("text", "iso"), [(text, iso) for iso, texts in DATES.items() for text in texts])
 def test_a_date_is_the_same_in_a_file_and_alone(read, text, iso):
     dataset = read(one_column(text, ""))
     assert (dataset["a"].type, dataset["a"].texts([1])) == ("date", [""])
-    assert date_label(dataset["a"].values[0]) == date_label(parse_date(text, None)) == iso
+    assert date_label(dataset["a"].values[0]) == date_label(alone(text)[0].values[0]) == iso
 
 
 @pytest.mark.parametrize("text", ["20240131", "45322", "1706659200", "1706659200000"])
@@ -107,19 +111,17 @@ def test_a_number_is_a_date_only_under_a_name_or_type_that_says_so(read, text):
         ("2023-02-29", None, "not a date"),
         ("2024-01-31 25:00", None, "not a date"),
         ("12", None, "not a date"),
-        ("", None, "not a date"),
     ],
 )
 def test_a_lone_date_is_never_guessed(text, order, cause):
-    with pytest.raises(Refusal, match=cause):
-        parse_date(text, order)
+    assert cause in alone(text, order)[1][0]
 
 
 def test_the_date_order_is_decided_over_all_files_and_columns(read):
     dataset = read({"train": "a,b\n01/02/2024,03/04/2024\n", "test": "a,b\n01/13/2024,05/06/2024\n"})
     assert cells(dataset)[0] == {"a": "2024-01-02", "b": "2024-03-04"}
     assert dataset["b"].date_order == dataset.reading["date_order"] == "mdy"
-    assert parse_date("01/02/2024", "mdy") == dataset["a"].values[0]
+    assert alone("01/02/2024", "mdy")[0].values[0] == dataset["a"].values[0]
 
 
 def test_one_row_with_types_reads_as_it_did_in_the_whole_file(read):
