@@ -1,34 +1,39 @@
 """The source files that a download predicts with. They are the server's own, byte for byte."""
 
+import ast
 from functools import cache
 from pathlib import Path
-
-import app
 
 PACKAGE = "layersmith_runtime"
 
 _SHIPPED = Path(__file__).with_name("shipped")
-# These need only NumPy and Pillow. The packages around them come without their `__init__.py`.
-_FOR_TENSORS = {"app": "errors", "app/exporting/script": "network tensors"}
-_FOR_ROWS = {
-    "app": "disk errors limits",
-    "app/data": "classes dataset date_column dates outliers pictures scanning spelling zones",
-    "app/exporting/script": "network reading rows",
-    "app/learning": """calendar_choice calendars cells feed horizon limits nested novelty ordering
-        preprocessing raw runtime samples scaling target_range time_of_day timeline features/* tasks/*""",
-    "engine": "backends/cores errors kernels/dtypes limits train/examples",
-}
+_ROOT = Path(__file__).parents[2]
 
 
 @cache
 def runtime_files(*, takes_rows: bool) -> dict[str, bytes]:
     """Returns `predict.py` and its package, by their paths in the download."""
-    root = Path(app.__file__).parents[1]
     files = {
         "predict.py": _SHIPPED / ("predict.py" if takes_rows else "predict_tensors.py"),
         f"{PACKAGE}/__init__.py": _SHIPPED / f"{PACKAGE}.py",
     }
-    for folder, names in (_FOR_ROWS if takes_rows else _FOR_TENSORS).items():
-        for path in sorted(path for name in names.split() for path in root.glob(f"{folder}/{name}.py")):
-            files[f"{PACKAGE}/{path.relative_to(root).as_posix()}"] = path
+    modules = _imported_by(f"app.exporting.script.{'rows' if takes_rows else 'tensors'}")
+    files |= {f"{PACKAGE}/{path.relative_to(_ROOT).as_posix()}": path for path in sorted(modules)}
     return {name: path.read_bytes() for name, path in files.items()}
+
+
+def _imported_by(module: str) -> set[Path]:
+    """Returns its file, and those of all our modules that it needs.
+
+    The packages around them come without their `__init__.py`, which may import what only the server has.
+    """
+    found, waiting = set[Path](), [module]
+    while waiting:
+        stem = _ROOT.joinpath(*waiting.pop().split("."))
+        if (path := stem / "__init__.py" if stem.is_dir() else stem.with_suffix(".py")) not in found:
+            found.add(path)
+            names = (
+                each.module for each in ast.parse(path.read_bytes()).body if isinstance(each, ast.ImportFrom)
+            )
+            waiting += [name for name in names if name and name.partition(".")[0] in ("app", "engine")]
+    return found

@@ -268,11 +268,8 @@ class _Advisor:
         self._use("lstm-forecaster", reason, lr=3e-3, steps=3000, epochs=range(3, 20))
         self._made.job["clipping"] = {"max_norm": 1.0}
         ahead = self._data.get("horizon") or timeline.horizon
-        order = (
-            f"by {listing(cell.column for cell in timeline.time_cells)}"
-            if timeline.time
-            else "as in the file"
-        )
+        times = listing(cell.column for cell in timeline.time_cells)
+        order = f"by {times}" if timeline.time else "as in the file"
         rows = "the next row" if ahead == 1 else f"the next {ahead:,} rows"
         self._made.reasons.append(f"It forecasts {rows}, with the rows ordered {order}.")
 

@@ -1,5 +1,6 @@
 """What in a dataset would mislead a model of its targets. Large datasets are judged by seeded samples."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -54,7 +55,8 @@ def _findings(dataset: Dataset, targets: list[Column]) -> Iterator[Finding]:
     for column in (*targets, *inputs):
         if found := outlying_values(column, rows):
             message = describe_outliers(column.name, found, is_target=column.name in target_names)
-            gaps = [number_label(each.value) for each in found]
+            # A zero after 99.999 keeps its point from being taken for one that parts thousands.
+            gaps = [re.sub(r"\.\d{3}$", r"\g<0>0", number_label(each.value)) for each in found]
             yield Finding("outlier", (column.name,), message, {column.name: gaps})
     for message in repeated_rows(dataset, inputs):
         yield Finding("repeated_rows", (), message)

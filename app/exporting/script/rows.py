@@ -12,9 +12,9 @@ from app.data.dataset import GapRules, Spelling
 from app.errors import Refusal
 from app.exporting.script.network import OnnxNetwork, TorchNetwork, answer
 from app.exporting.script.reading import lone_column, read_rows, revived
-from app.learning import runtime
 from app.learning.preprocessing import Preprocessing
 from app.learning.raw import Reader
+from app.learning.runtime import Arrays, predict, warnings_for
 from engine.train.examples import Examples
 
 
@@ -37,10 +37,10 @@ class Predictor:
             raise Refusal("`threshold` must lie between 0 and 1.")
         preprocessing = self.preprocessing.with_threshold(threshold)
         samples = preprocessing.to_predict(self.reader.rows(rows))
-        predictions, _ = runtime.predict(preprocessing, samples, self._run)
-        return {"predictions": predictions, "warnings": runtime.warnings_for(preprocessing, samples)}
+        predictions, _ = predict(preprocessing, samples, self._run)
+        return {"predictions": predictions, "warnings": warnings_for(preprocessing, samples)}
 
-    def _run(self, examples: Examples, batch_size: int) -> runtime.Arrays:
+    def _run(self, examples: Examples, batch_size: int) -> Arrays:
         rows = examples.row_numbers()
         results = [
             self.network.run({name: values[batch] for name, values in examples.inputs.items()})

@@ -204,3 +204,33 @@ def test_a_download_has_the_gaps_of_training_and_warns_of_what_is_new(api, linea
     far, unseen, stray = json.loads(unquote(reply.headers["Layersmith-Warnings"]))
     assert ("`8150`" in far, "never saw `東京%`" in unseen, "`k.A.`" in stray) == (True, True, True)
     assert api.predict(ref, rows=[{"area": 8150, "town": "東京%"}])["warnings"] == [far, unseen]
+
+
+def test_a_download_has_the_layers_that_were_asked_for(api, photos):
+    ref, files = photos["last_checkpoint_id"], [(f"{n}.png", picture_file(PHOTOS[n])) for n in range(2)]
+    expected = send(api, ref, *files, layers="head").json()["activations"]["head"]
+    rows = csv.DictReader(io.StringIO(send(api, ref, *files, layers="head", download="true").text))
+    assert [[float(row[f"head {n}"]) for n in range(2)] for row in rows] == expected
+
+
+def test_prediction_skips_broken_images_as_it_advises(api, photos):
+    ref = photos["last_checkpoint_id"]
+    files = [("a.png", picture_file(PHOTOS[0])), ("b.png", picture_file(PHOTOS[1])[:60])]
+    assert "`skip_broken`" in send(api, ref, *files, status=422).json()["detail"]
+    reply = send(api, ref, *files, skip_broken="true").json()
+    assert (reply["files"], "b.png" in reply["warnings"][0]) == (["a.png"], True)
+
+
+def test_a_text_model_takes_a_file_with_a_sentence_on_each_line(api, linear):
+    lines = ['Late, and "broken" too; never again', "Fine", "All good, thanks", "text me, please"]
+    table = "text\tmood\n" + "".join(
+        f"parcel {n} was {('late', 'fine')[n % 2]}\t{n % 2}\n" for n in range(40)
+    )
+    dataset = api.dataset(("moods.tsv", table.encode()), types=json.dumps({"text": "text"}))
+    ref = api.train(linear, dataset, "mood", epochs=1)["last_checkpoint_id"]
+    expected = api.predict(ref, rows=[{"text": line} for line in lines])["predictions"]
+    for first in ("", "Text\n"):
+        file = "new.txt", (first + "\r\n".join(lines) + "\n\n").encode()
+        assert send(api, ref, file).json()["predictions"] == expected
+    back = send(api, ref, file, download="true").content.decode("utf-8-sig").splitlines()
+    assert len(back) >= 5 and expected[0]["label"] in back[1] and "never again" in back[1]

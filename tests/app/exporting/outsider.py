@@ -31,7 +31,8 @@ def outsider(*also_absent):
 def _run(folder, *arguments):
     os.chdir(folder)
     sys.argv, sys.path[0] = ["predict.py", *arguments], folder
-    sys.modules.pop("model", None)
+    for name in [name for name in sys.modules if name.partition(".")[0] in ("model", "layersmith_runtime")]:
+        del sys.modules[name]
     try:
         with redirect_stdout(io.StringIO()) as printed:
             runpy.run_path("predict.py", run_name="__main__")

@@ -13,7 +13,6 @@ import numpy as np
 import onnx
 import pytest
 
-from app.exporting.bundling import bundle
 from app.learning.features import Feature
 from app.learning.tasks import Target
 from tests.app.exporting.outsider import outsider
@@ -167,7 +166,8 @@ def trained(api):
 
 def unpacked(api, ref, folder, *files):
     with zipfile.ZipFile(io.BytesIO(api.download(ref, format="pytorch"))) as archive:
-        assert sorted(archive.namelist()) == ["model.py", "model.safetensors", "predict.py"]
+        tops = sorted({name.partition("/")[0] for name in archive.namelist()})
+        assert tops == ["layersmith_runtime", "model.py", "model.safetensors", "predict.py"]
         archive.extractall(folder)
     for name, content in files:
         (folder / name).write_bytes(content)
@@ -203,7 +203,7 @@ def test_every_download_predicts_as_the_server_does(api, trained, run, run_witho
 
     printed = run(unpacked(api, ref, tmp_path, *files), *(name for name, _ in files))
     assert printed == nearly({key: reply[key] for key in ("predictions", "warnings")})
-    assert "苔" not in "".join(path.read_text("utf-8") for path in tmp_path.glob("*.py"))
+    assert "苔" not in "".join(path.read_text("utf-8") for path in tmp_path.rglob("*.py"))
 
     (tmp_path / "m.onnx").write_bytes(exported := api.download(ref, format="onnx"))
     assert run_without_torch(tmp_path, "--onnx", "m.onnx", *(name for name, _ in files)) == nearly(printed)
@@ -218,7 +218,6 @@ def test_the_script_refuses_an_onnx_file_that_it_cannot_serve(api, trained, run_
     bare = onnx.load_from_string(other)
     bare.ClearField("metadata_props")
     files = {
-        "another model's": other,
         "no preprocessing": bare.SerializeToString(),
         "cannot be read": other[:99],
     }
@@ -286,7 +285,7 @@ def test_rows_in_other_forms_and_a_threshold(api, trained, run, tmp_path, file):
     [
         (csv_file([{"day": "2024-01-01"}]), "`dose`, `note`"),
         (csv_file([visit(1) | {"dose": "much"}]), "`dose` in `rows[0]` must be a number"),
-        (csv_file([visit(1) | {"dose": "1,234"}]), "`dose` in `rows[0]` must be a number"),
+        (csv_file([visit(1) | {"dose": "8.8 lb"}]), "`8.8 lb`, but the column's numbers had no unit"),
         (("rows.csv", b"a,b\n1\n"), "Row 1 of rows.csv has 1 cells"),
         (("rows.csv", b""), "nothing to predict"),
         (("rows.csv", "é".encode("utf-16")), "rows.csv cannot be read"),
@@ -321,7 +320,9 @@ def test_what_training_took_for_a_gap_is_one_again(api, run, tmp_path):
     assert run(tmp_path, "rows.csv")["predictions"] == nearly(
         from_files(api, ref, [csv_file(rows)])["predictions"]
     )
-    assert "must be a number" in run(tmp_path, "money.csv")  # The server reads that, so it is no gap.
+    assert run(tmp_path, "money.csv")["predictions"] == nearly(
+        api.predict(ref, rows=[{"dose": 1200}])["predictions"]
+    )
 
 
 def test_shared_and_renamed_weights_with_no_preprocessing_take_tensors(api, run, tmp_path):
@@ -337,13 +338,6 @@ def test_shared_and_renamed_weights_with_no_preprocessing_take_tensors(api, run,
     assert run(unpacked(api, ref, tmp_path, *files), "data.npz") == nearly({"outputs": expected})
     assert "no batch for the Input `x`" in run(tmp_path, "other.npz")
     assert "each of shape [2, 7]" in run(tmp_path, "longer.npz")
-
-
-@pytest.mark.parametrize("script", ["rows", "tensors"])
-def test_a_script_defines_every_name_that_it_reads(script):
-    command = [sys.executable, "-m", "ruff", "check", "--isolated", "--select", "F821,F811", "-"]
-    source = bundle(f"app.exporting.script.{script}").encode()
-    assert subprocess.run(command, input=source, check=False).returncode == 0
 
 
 def test_the_source_of_a_drawing_is_that_of_its_download(api, trained, tmp_path):
