@@ -43,6 +43,8 @@ class Cells(NamedTuple):
     blocks: Callable[[], Iterable[Sequence[Any]]]
     place: Callable[[int], str]
     """Where a row stands, for a message."""
+    advice: str = ""
+    """What to do about a cell that cannot be read."""
 
     def proven_mark(self) -> DecimalMark | None:
         """Returns the decimal mark of the first cell that can be read in only one way."""
@@ -190,7 +192,7 @@ class CellReader:
 
     def _note(self, strays: list[tuple[int, str]], row: int, fault: str) -> None:
         if not self.skips_strays:
-            raise Refusal(f"{self.cells.place(row)} {fault}")
+            raise Refusal(f"{self.cells.place(row)} {fault}{self.cells.advice}")
         strays.append((row, "" if strays else fault))
 
     def _warn_of(self, strays: list[tuple[int, str]]) -> None:

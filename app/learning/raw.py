@@ -16,6 +16,7 @@ from app.learning.nested import CheckPicture, nested_column
 from app.learning.preprocessing import Preprocessing
 
 _ROWS_AT_ONCE = 1 << 16
+_FOR_A_FILE = " Correct the cell, or set `bad_cells` to `gap` to read such cells as missing."
 _SCALARS = ("number", "category", "text", "date")
 
 
@@ -61,7 +62,7 @@ class Reader:
         needed = self.preprocessing.cells()
         found = _required(needed, raw, "the file")
         written = {
-            cell: _cells_of(found[cell.column], place)
+            cell: _cells_of(found[cell.column], place)._replace(advice=_FOR_A_FILE)
             for cell in needed
             if _is_scalar(cell) and found[cell.column].type in _SCALARS
         }

@@ -201,7 +201,7 @@ def test_a_download_has_the_gaps_of_training_and_warns_of_what_is_new(api, linea
     assert values[0] == values[1] == values[2] != values[3]
     (answer,) = api.predict(ref, rows=[{"area": None, "town": "a"}])["predictions"]
     assert float(values[0]) == answer["value"]
-    far, unseen, stray = json.loads(unquote(reply.headers["Layersmith-Warnings"]))
+    stray, far, unseen = json.loads(unquote(reply.headers["Layersmith-Warnings"]))
     assert ("`8150`" in far, "never saw `東京%`" in unseen, "`k.A.`" in stray) == (True, True, True)
     assert api.predict(ref, rows=[{"area": 8150, "town": "東京%"}])["warnings"] == [far, unseen]
 

@@ -59,7 +59,7 @@ def test_tensors_skip_preprocessing_and_layers_give_activations(api, ref):
         ({"rows": []}, "`rows` should have at least 1"),
         ({"rows": [CAT, {"colour": "red", "age": 1}]}, "`rows[1]` has no `weight`"),
         ({"rows": [CAT | {"weight": "heavy"}]}, "`weight` in `rows[0]` must be a number"),
-        ({"rows": [CAT | {"weight": "1,234"}]}, "must be a number"),
+        ({"rows": [CAT | {"weight": "12,3,4"}]}, "must be a number"),
         ({"rows": [CAT | {"weight": 10**400}]}, "must be a number"),
         ({"rows": [CAT | {"colour": ["red"]}]}, "must be a string"),
         ({"rows": [CAT], "layers": ["fcc"]}, "fcc"),
@@ -133,8 +133,8 @@ def test_another_dataset_is_matched_by_column_and_class_names(api, ref):
     ("table", "split", "cause"),
     [
         (b"age,weight,kind,colour\n1,14,fox,red\n", None, "the class `fox`"),
-        (b"age,kind,colour\n1,dog,red\n", None, "no column `weight`"),
-        (b"age,weight,kind,colour\n1,big,dog,red\n", None, "needs numbers in `weight`"),
+        (b"age,kind,colour\n1,dog,red\n", None, "needs `weight`"),
+        (b"age,weight,kind,colour\n1,big,dog,red\n", None, "`weight` in row 1 must be a number"),
         (b"age,weight,kind,colour\n1,14,dog,red\n", "validation", "no `validation` split"),
     ],
 )
