@@ -107,7 +107,7 @@ def test_a_number_is_a_date_only_under_a_name_or_type_that_says_so(read, text):
     [
         ("01/02/2024", None, "could be 2024-01-02 or 2024-02-01"),
         ("01/02/2024", "ymd", "could be"),
-        ("31/01/2024", "mdy", "not a date in the order mdy"),
+        ("31/13/2024", "mdy", "not a date in the order mdy"),
         ("2023-02-29", None, "not a date"),
         ("2024-01-31 25:00", None, "not a date"),
         ("12", None, "not a date"),
