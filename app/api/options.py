@@ -7,6 +7,7 @@ from pydantic import Field
 
 from app.api.common import PAGES_OWN, Bench, Reply, router_for
 from app.jobs.suggesting import Wish, suggestion_for
+from app.learning.spec import TaskName
 from app.learning.tasks.base import BINARY_LOSS, CLASS_LOSSES, NUMBER_LOSSES
 from engine.fields import schema_of
 from engine.train.augmentation import Augmentation
@@ -48,6 +49,8 @@ class JobOptions(Reply):
 
 
 class Suggestion(Reply):
+    task: TaskName
+    other_task: TaskName | None = Field(description="What it may be instead, where that is in doubt.")
     template: str
     graph: Json
     job: Json = Field(description="A job, less its `model_id`.")

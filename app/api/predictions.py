@@ -100,6 +100,8 @@ class Predicted(Reply):
     task: str
     columns: list[str]
     classes: list[str] | None
+    positive: str | None = Field(None, description="Of two classes, the one that `threshold` is about.")
+    threshold: float | None = Field(None, description="The checkpoint's own, if it has a single one.")
 
 
 class Signature(Reply):
@@ -201,6 +203,7 @@ def get_signature(checkpoint: Found) -> Any:
                 "task": each.task,
                 "columns": each.columns,
                 "classes": getattr(each, "classes", None),
+                **each.choice(),
             }
             for name, each in (known.targets.items() if known else ())
         ],

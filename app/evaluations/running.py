@@ -100,7 +100,10 @@ def evaluate(work: Assignment, report: Callable[[float], None]) -> dict[str, Any
         {name: each.finish(durable=False)["summary"] for name, each in naive_spools.items()}
     )
     rmtree(work.folder / "baseline")
-    return {"metrics": metrics, "baseline": asdict(Baseline(baseline_name(preprocessing), finite(naive)))}
+    return {
+        "metrics": metrics,
+        "baseline": asdict(Baseline(baseline_name(preprocessing, work.recipe.objective), finite(naive))),
+    }
 
 
 def _runs(count: int, batch_size: int) -> list[Array]:

@@ -17,6 +17,7 @@ from engine.train.step import Objective
 # Where classes are balanced, a constant ties them all. So small a lead settles it, and leaves the loss alone.
 _MAJORITY_LEAD = 2e-3
 _HUBER_BISECTIONS = 16
+_ROBUST_NAMES: dict[type[Loss], str] = {L1Loss: "the median", HuberLoss: "the best constant"}
 
 
 def naive_outputs(
@@ -25,8 +26,14 @@ def naive_outputs(
     return {name: _best(each, objective[name][0], samples) for name, each in preprocessing.targets.items()}
 
 
-def baseline_name(preprocessing: Preprocessing) -> str:
-    return " and ".join(dict.fromkeys(each.baseline for each in preprocessing.targets.values()))
+def baseline_name(preprocessing: Preprocessing, objective: Objective) -> str:
+    names = (_name(target, objective[name][0]) for name, target in preprocessing.targets.items())
+    return " and ".join(dict.fromkeys(names))
+
+
+def _name(target: Target, loss: Loss) -> str:
+    has_median = isinstance(target, Regression | Reconstruction) and target.median
+    return _ROBUST_NAMES.get(type(loss), target.baseline) if has_median else target.baseline
 
 
 def _best(target: Target, loss: Loss, samples: Samples) -> Floats:

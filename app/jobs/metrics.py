@@ -112,7 +112,7 @@ class Exam:
         metrics = self.score(
             lambda part: naive_outputs(self._preprocessing, self._objective, self._samples[part])
         )
-        return Baseline(baseline_name(self._preprocessing), metrics)
+        return Baseline(baseline_name(self._preprocessing, self._objective), metrics)
 
     def score(self, outputs_of: Callable[[slice], Outputs]) -> dict[str, float]:
         return self._score(outputs_of, self._tally)

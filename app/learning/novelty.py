@@ -8,7 +8,14 @@ import numpy as np
 from app.data.dataset import GAP, Column, Rows, number_label
 from app.data.spelling import is_gap
 from app.errors import listing
-from app.learning.features import ArrayFeature, CategoryFeature, ClassTokenFeature, Feature, NumberFeature
+from app.learning.features import (
+    ArrayFeature,
+    CategoryFeature,
+    ClassTokenFeature,
+    Feature,
+    LargeCategoryFeature,
+    NumberFeature,
+)
 from app.learning.limits import Limits
 from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats, Scaling, blocks
@@ -25,7 +32,7 @@ def novelty_warnings(samples: Samples, features: Iterable[Feature], window: int 
     if samples.steps:
         rows = samples.steps.rows[samples.history(window)] if window else samples.steps.rows
     for feature in features:
-        if isinstance(feature, CategoryFeature | ClassTokenFeature):
+        if isinstance(feature, CategoryFeature | LargeCategoryFeature | ClassTokenFeature):
             warnings += _unseen(feature, dataset[feature.column], rows)
         elif isinstance(feature, NumberFeature | ArrayFeature):
             warnings += _far_out(feature, dataset[feature.column], rows)
@@ -41,7 +48,9 @@ def _far_out(feature: NumberFeature | ArrayFeature, column: Column, rows: Rows) 
     return _far_from_mean(scaling, column, rows) if scaling else []
 
 
-def _unseen(feature: CategoryFeature | ClassTokenFeature, column: Column, rows: Rows) -> list[str]:
+def _unseen(
+    feature: CategoryFeature | LargeCategoryFeature | ClassTokenFeature, column: Column, rows: Rows
+) -> list[str]:
     column = column.categorical()
     labels = (column.labels[code] for code in np.unique(column.values[rows]).tolist() if code != GAP)
     unseen = [each for each in labels if feature.position(each) == len(feature.classes) and not is_gap(each)]

@@ -130,6 +130,27 @@ def try_the_best(bench, example="Take a row from the data"):
     return bench.region("Prediction")
 
 
+@pytest.mark.full
+def test_the_proposal_names_the_task_and_the_page_the_positive_class(bench, api):
+    rows = [[n % 37, n % 11, 1 + n % 3, "fraud" if n % 20 == 0 else "ok"] for n in range(400)]
+
+    def prepare():
+        bench.select("Column to predict", "grade")
+        bench.button("Use regression instead").click()
+        bench.button("Use classification instead").click()
+        expect(bench.button("Use regression instead")).to_be_visible()
+        bench.select("Column to predict", "verdict")
+        expect(bench.text("The positive class is fraud.")).to_be_visible()
+
+    train_proposal(bench, api, "cards.csv", made_data.table([["a", "b", "grade", "verdict"], *rows]), prepare)
+    expect(bench.field("Positive class")).to_have_value("fraud")
+    expect(bench.field("Favour rare classes")).to_be_checked()
+    bench.train()
+    try_the_best(bench)
+    expect(bench.text("The probability from which it answers fraud.")).to_be_visible()
+    expect(bench.field("Threshold")).to_have_attribute("placeholder", "0.05")
+
+
 def test_a_forecast(bench, api):
     def prepare():
         bench.select("Column to predict", "heat")

@@ -14,15 +14,25 @@ interface ThresholdProps {
 
 /** Shown only where a probability becomes a yes or a no. */
 export function Threshold({ signature: { targets }, value, onChange }: ThresholdProps) {
-  const decides = targets.some(
-    ({ task, classes }) => task === "multilabel" || (task === "classification" && classes?.length === 2),
-  );
+  const deciding = targets.filter(({ task, positive }) => task === "multilabel" || positive != null);
+  const [first] = deciding;
+  if (!first) return null;
+  const answers = deciding.map(({ positive }) => (positive == null ? "with a label" : `\`${positive}\``));
   const schema = {
     type: "number",
     minimum: 0,
     maximum: 1,
-    default: 0.5,
-    description: "The probability from which it answers yes.",
+    description: `The probability from which it answers ${[...new Set(answers)].join(" or ")}.`,
   };
-  return decides && <SettingField label="Threshold" schema={schema} value={value} onChange={onChange} />;
+  const isShared =
+    first.threshold != null && deciding.every(({ threshold }) => threshold === first.threshold);
+  return (
+    <SettingField
+      label="Threshold"
+      schema={schema}
+      placeholder={isShared ? String(first.threshold) : "Each has its own"}
+      value={value}
+      onChange={onChange}
+    />
+  );
 }

@@ -1,6 +1,6 @@
 /** Asks what to predict, and proposes a network and a job for it. */
 
-import { Button, Group, List, Menu, MultiSelect, Stack, Text } from "@mantine/core";
+import { Anchor, Button, Group, List, Menu, MultiSelect, Stack, Text } from "@mantine/core";
 import { IconArrowRight } from "@tabler/icons-react";
 import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
@@ -17,7 +17,7 @@ import { Failure, Waiting } from "../shell/states";
 import type { Setup } from "../training/setup";
 import { type Aim, AimFields, COLUMN_PICKER, TimingFields } from "./AimFields";
 import { columnNames } from "./describe";
-import { columnsOfType, listed } from "./tasks";
+import { columnsOfType, listed, TASKS, type Task } from "./tasks";
 
 export function Proposal({ dataset, aim, onAim }: { dataset: Dataset; aim: Aim; onAim: (aim: Aim) => void }) {
   const [timing, setTiming] = useState<Pick<SuggestionRequest, "time" | "horizon" | "series">>({});
@@ -53,7 +53,7 @@ export function Proposal({ dataset, aim, onAim }: { dataset: Dataset; aim: Aim; 
         />
       )}
       {isAimed ? (
-        <Proposed dataset={dataset} request={request} />
+        <Proposed dataset={dataset} request={request} onTask={(task) => onAim({ ...aim, task })} />
       ) : (
         <Text size="xs" c="dimmed">
           Choose a column, and Layersmith proposes a network and the settings to train it with.
@@ -73,7 +73,13 @@ function suitsBackbone(dataset: Dataset, { data }: Setup): boolean {
   return isWholePicture && columnsOfType(dataset, "image").some((name) => fed.includes(name));
 }
 
-function Proposed({ dataset, request }: { dataset: Dataset; request: SuggestionRequest }) {
+interface ProposedProps {
+  dataset: Dataset;
+  request: SuggestionRequest;
+  onTask: (task: Task) => void;
+}
+
+function Proposed({ dataset, request, onTask }: ProposedProps) {
   const { data: suggestion, error } = useQuery(suggestionQuery(request));
   const templates = useQuery(templatesQuery).data ?? [];
   const creation = useNewModel();
@@ -120,7 +126,7 @@ function Proposed({ dataset, request }: { dataset: Dataset; request: SuggestionR
       </Stack>
     );
   }
-  const { template, graph, job, reasons, warnings } = suggestion;
+  const { task, other_task, template, graph, job, reasons, warnings } = suggestion;
   return (
     <Stack gap="xs" mt={4} pt="xs" style={{ borderTop: "1px solid var(--line)" }}>
       <Group gap={4} wrap="nowrap">
@@ -131,6 +137,14 @@ function Proposed({ dataset, request }: { dataset: Dataset; request: SuggestionR
       </Group>
       <Text size="xs" mt={-10}>
         {describeJob(job)}
+      </Text>
+      <Text size="xs">
+        {TASKS[task].label}.{" "}
+        {other_task && (
+          <Anchor component="button" type="button" inherit onClick={() => onTask(other_task)}>
+            Use {TASKS[other_task].label.toLowerCase()} instead
+          </Anchor>
+        )}
       </Text>
       <Button
         size="sm"

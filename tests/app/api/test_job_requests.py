@@ -43,7 +43,8 @@ def test_three_keys_are_enough_and_the_reply_fills_in_the_rest(api, linear, pets
         "validation": 0.1,
         "normalize": True,
         "preprocess": {},
-    } | dict.fromkeys(["targets", "positive", "group", "time", "series", "window", "horizon"])
+        "positive": "dog",
+    } | dict.fromkeys(["targets", "threshold", "group", "time", "series", "window", "horizon"])
     assert (job["optimizer"]["type"], job["optimizer"]["lr"], job["optimizer"]["eps"]) == ("Adam", 1e-3, 1e-8)
     assert job["loss"]["type"] == "CrossEntropyLoss"
     done = api.finish(job)

@@ -157,7 +157,9 @@ def test_one_logit_scores_the_last_of_two_classes(api, units, loss, pos_weight):
     weights = api.weights(ref)
     logits = torch.tensor(x @ weights["head.weight"].T + weights["head.bias"])[:, 0]
     predictions = api.predict(ref, rows=[{"x": row} for row in x.tolist()])["predictions"]
-    assert_within([each["probabilities"]["yes"] for each in predictions], logits.sigmoid(), 1e-5)
+    assert_within(
+        [each["probabilities"]["yes"] for each in predictions], (logits - np.log(pos_weight)).sigmoid(), 1e-5
+    )
     assert [each["label"] == "yes" for each in predictions] == (logits > 0).tolist()
     metrics = api.evaluate(ref, dataset)["metrics"]
     assert metrics["accuracy"] == np.mean((logits > 0).numpy() == positive) > 0.8

@@ -48,6 +48,15 @@ def test_a_model_learns_each_shop_and_explains_it(tmp_path):
     assert explain_sample(run.model, Explaining(rows=rows[:1]), dataset)["columns"][0]["column"] == "shop_id"
 
 
+def test_only_a_class_that_training_lacks_is_called_unseen():
+    columns, _, y = sales()
+    dataset = table(**columns, y=y)
+    preprocessing = fitted(dataset, validation=0).preprocessing
+    assert preprocessing.warnings(everything(dataset)) == []
+    (warning,) = preprocessing.warnings(everything(table(shop_id=["s7", "new"], x=[0, 0])))
+    assert "never saw `new`" in warning
+
+
 @pytest.mark.parametrize(("copies", "exclude"), [(1, []), (3, []), (1, ["x"])])
 def test_no_row_s_inputs_depend_on_its_own_target(copies, exclude):
     columns, effect, _ = sales()
