@@ -43,7 +43,9 @@ class IntervalEstimator:
         self._preprocessing, self._objective, self._samples = preprocessing, objective, samples
         units = _units(preprocessing, samples, _column(samples, holdout.group if holdout else None))
         self._units = int(units.max()) + 1
-        self._count = min(self._units, MAX_BLOCKS)
+        self._is_small = len(samples) <= _MAX_JACKKNIFED_SAMPLES
+        # Each block has a fixed cost, which would show in the short epochs of a small table.
+        self._count = min(self._units, MAX_BLOCKS // 2 if self._is_small else MAX_BLOCKS)
         # RandomState, because its stream is frozen: the intervals stay the same after NumPy is upgraded.
         dealt = np.random.RandomState(0).permutation(min(self._units, _DEALT_AT_ONCE)) % self._count
         self._blocks = dealt.astype(np.int8)[units % len(dealt)]
@@ -126,7 +128,7 @@ class IntervalEstimator:
             blocks, summary = np.array([each[0] for each in pooled]), np.vstack([each[1] for each in pooled])
         else:
             blocks = np.repeat(self._blocks, len(summary) // len(self._blocks))
-        is_exact = bool(pooled) or len(self._samples) <= _MAX_JACKKNIFED_SAMPLES
+        is_exact = bool(pooled) or self._is_small
         members = [places for _, places in _members(blocks)]
         scored = [target.score(summary[blocks != n if is_exact else members[n]]) for n in range(count)]
         values = {kind: np.array([each.get(kind, np.nan) for each in scored]) for kind in scores}
@@ -218,7 +220,8 @@ def _error_interval(value: float, others: Floats) -> tuple[float, float] | None:
 
 def _share_interval(share: float, others: Floats, fewest: float) -> tuple[float, float]:
     margin = _margin(others)
-    low, high = _wilson(share, max(fewest, share * (1 - share) * (_Z / margin) ** 2 if margin > 0 else 0))
+    trials = share * (1 - share) * (_Z / margin) ** 2 if margin > 0 and 0 < share < 1 else fewest
+    low, high = _wilson(share, trials)
     # However alike the blocks are, rows of a kind that none of them has may be all wrong, or all right.
     seen = fewest / (fewest + _Z**2)
     return min(low, share * seen), max(high, 1 - (1 - share) * seen)

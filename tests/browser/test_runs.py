@@ -123,7 +123,7 @@ def test_sort_filter_compare_and_extend(bench, api):
     scores = bench.region("At the best checkpoint").locator("tbody tr")
     expect(scores.filter(has_text="Validation rows")).to_have_text("Validation rows1818")
     expect(scores.filter(has_text=re.compile("^Accuracy"))).to_have_text(
-        [re.compile(r"Accuracy, validation.*% to "), re.compile(r"Accuracy, training[\d.%]+$")]
+        [re.compile(r"Accuracy, validation.*% \(.+%\)"), re.compile(r"Accuracy, training[\d.%]+$")]
     )
     bench.tab("Networks").click()
     expect(bench.region("Layers that differ").locator("tbody tr")).to_have_text(["fc.out_features89"])

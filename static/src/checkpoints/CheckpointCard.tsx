@@ -36,7 +36,7 @@ export function CheckpointCard({ checkpoint, job }: { checkpoint: Checkpoint; jo
             {title}
           </Text>
           {job && !isActive(job) && job.best_checkpoint_id === checkpoint.id && (
-            <Badge flex="none">{job.best_by === null ? "Last, taken as best" : "Best"}</Badge>
+            <Badge flex="none">{job.best_by === null ? "Best (last)" : "Best"}</Badge>
           )}
         </Group>
         <Text size="xs" c="dimmed" className="figures">

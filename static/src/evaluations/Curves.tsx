@@ -3,6 +3,7 @@
 import { Group, Slider, Text } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
+import type { components } from "../api/schema";
 import { Plot, type Point } from "../charts/Plot";
 import { formatCount, formatNumber, formatShare } from "../shell/format";
 import { Section } from "../shell/Page";
@@ -12,6 +13,23 @@ import { classesQuery, curvesQuery, type Subject } from "./queries";
 import { useView } from "./view";
 
 const UNIT: Point = [0, 1];
+
+/** The curves have only the hundredths, so the model's own threshold is read from its class's counts. */
+function readingOf(
+  { correct, predicted, precision, recall }: components["schemas"]["ClassScores"],
+  threshold: number,
+  negatives: number,
+) {
+  const false_positives = predicted - correct;
+  return {
+    threshold,
+    precision,
+    recall,
+    true_positives: correct,
+    false_positives,
+    false_positive_rate: false_positives / negatives,
+  };
+}
 
 export function Curves(subject: Subject) {
   const { head } = subject;
@@ -24,7 +42,9 @@ export function Curves(subject: Subject) {
   const threshold = dragged ?? view.threshold ?? head.threshold ?? 0.5;
   function settle(value: number) {
     if (!decides) return;
-    view.change({ threshold: value === head.threshold ? null : String(value) });
+    // The model's own threshold may lie between two stops. The nearest stands for it.
+    const isOwn = value > 0 && Math.round(100 * value) === Math.round(100 * (head.threshold ?? 0));
+    view.change({ threshold: isOwn ? null : String(value) });
     setDragged(undefined);
   }
   const label = query.data?.label;
@@ -38,7 +58,11 @@ export function Curves(subject: Subject) {
     >
       <Loaded query={query} what="the curves">
         {({ positives, negatives, auc, average_precision, points, steps }) => {
-          const at = steps[Math.round(100 * threshold)];
+          const own =
+            decides &&
+            (dragged ?? view.threshold) === undefined &&
+            classes.find((each) => each.label === label);
+          const at = own ? readingOf(own, threshold, negatives) : steps[Math.round(100 * threshold)];
           if (auc === null || average_precision === null || !at) {
             return (
               <Text size="sm">{`${positives > 0 ? "Every" : "No"} row has ${label}, so there are no curves.`}</Text>
@@ -88,7 +112,7 @@ export function Curves(subject: Subject) {
               </div>
               <Group gap="sm" wrap="nowrap">
                 <Text size="xs" fw={500} className="figures" flex="none">
-                  Threshold {at.threshold.toFixed(2)}
+                  Threshold {formatNumber(at.threshold, 3)}
                 </Text>
                 <Slider
                   flex={1}

@@ -7,7 +7,7 @@ import type { ComponentType } from "react";
 import { ColumnImportance } from "../explain/ColumnImportance";
 import { navigate, useAddressQuery } from "../shell/address";
 import { CopyCurl } from "../shell/CopyCurl";
-import { formatTime } from "../shell/format";
+import { formatNumber, formatTime } from "../shell/format";
 import { Warnings } from "../shell/Message";
 import { Opened, Page } from "../shell/Page";
 import { Failure, Waiting } from "../shell/states";
@@ -125,10 +125,12 @@ function Results({ evaluation }: { evaluation: Evaluation }) {
         />
       )}
       <Headlines {...subject} />
-      {head.threshold !== null && query.has("threshold") && (
+      {head.threshold !== null && (
         <Text size="xs" c="dimmed">
-          These scores and column importance are at threshold {head.threshold}. The rest, and the CSV, follow
-          the slider at {query.get("threshold")}.
+          {head.positive !== null && `The positive class is ${head.positive}. `}
+          These scores and column importance are at threshold {formatNumber(head.threshold, 3)}.
+          {query.has("threshold") &&
+            ` The rest, and the CSV, follow the slider at ${query.get("threshold")}.`}
         </Text>
       )}
       <div key={head.output} className={views.length > 0 ? "halves evaluation" : "evaluation"}>

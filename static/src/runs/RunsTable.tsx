@@ -28,7 +28,7 @@ function Score({ job, source }: { job: Job; source: Source }) {
     <>
       <span className="quiet">{metricTitle(score.name)}</span> {formatMetric(score.name, score.value)}
       {detail.length > 0 && (
-        <Text size="xs" c="dimmed">
+        <Text size="xs" c="dimmed" style={{ whiteSpace: "normal" }}>
           {detail.join(" · ")}
         </Text>
       )}

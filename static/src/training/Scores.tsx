@@ -24,7 +24,6 @@ export function Scores({ job }: { job: Job }) {
           <Table.Tr>
             <Table.Th>Metric</Table.Th>
             <Table.Th ta="right">{source === "validation" ? "Validation" : "Training"}</Table.Th>
-            {hasIntervals && <Table.Th ta="right">95% interval</Table.Th>}
             {baseline && <Table.Th ta="right">Baseline</Table.Th>}
           </Table.Tr>
         </Table.Thead>
@@ -38,17 +37,17 @@ export function Scores({ job }: { job: Job }) {
                 <Table.Td>{metricTitle(name)}</Table.Td>
                 <Table.Td ta="right" fw={600} c={isBeaten ? "var(--warning)" : undefined}>
                   {formatMetric(name, value)}
+                  {interval && (
+                    <Text inherit fw={400} c="dimmed">
+                      {formatInterval(name, interval)}
+                    </Text>
+                  )}
                   {isBeaten && (
                     <Text inherit fw={400}>
                       worse than the baseline
                     </Text>
                   )}
                 </Table.Td>
-                {hasIntervals && (
-                  <Table.Td ta="right" c="dimmed">
-                    {interval ? formatInterval(name, interval) : "–"}
-                  </Table.Td>
-                )}
                 {baseline && (
                   <Table.Td ta="right" c="dimmed">
                     {naive === undefined ? "–" : formatMetric(name, naive)}
@@ -62,6 +61,7 @@ export function Scores({ job }: { job: Job }) {
       <Text size="xs" c="dimmed" mt={4}>
         Epoch {metrics.epoch}, on {describeSource(source, job.validation_rows)}
         {source === "validation" && job.best_by === null && ": too few to tell epochs apart"}.{" "}
+        {hasIntervals && "Under each score is its 95% interval. "}
         {baseline && (
           <>
             The baseline always answers <Message text={baseline.name} />.

@@ -19,7 +19,7 @@ test("a score says which rows it is from, and a training one never stands in for
   expect(describeScore(trained)).toBe("Accuracy 99% on training rows");
   expect(describeScore(validated)).toBe("Accuracy 80% on validation rows");
   expect(describeScore(validated, { val_accuracy: [0.49, 0.943] }, 10)).toBe(
-    "Accuracy 80% (49% to 94.3%) on 10 validation rows",
+    "Accuracy 80% (49–94.3%) on 10 validation rows",
   );
   expect(headlineOf(trained, {}, "validation")).toBeUndefined();
 });

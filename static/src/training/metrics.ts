@@ -85,10 +85,10 @@ export function headlineOf(
   return { name, value: metrics[key] as number, interval: intervals[key] };
 }
 
-/** Fewer digits than the score has, as the ends are themselves estimates. */
+/** Numbers get fewer digits than the score has, as the ends are themselves estimates. */
 export function formatInterval(name: string, interval: number[]): string {
-  const write = (digits: number) =>
-    interval.map((end) => (isShare(name) ? formatShare(end) : formatNumber(end, digits)));
+  if (isShare(name)) return interval.map(formatShare).join("–").replace("%", "");
+  const write = (digits: number) => interval.map((end) => formatNumber(end, digits));
   const brief = write(3);
   return (brief[0] === brief[1] ? write(5) : brief).join(" to ");
 }

@@ -103,7 +103,7 @@ def coverage(world, rows, draws):
 @pytest.mark.parametrize("world", WORLDS)
 @pytest.mark.parametrize("rows", [200, 3000])
 def test_intervals_hold_the_true_score(world, rows):
-    held = coverage(world, rows, 200)
+    held = coverage(world, rows, 300)
     print(world, rows, held)
     assert min(held.values()) > 0.89, held
 
@@ -137,13 +137,13 @@ def test_the_rows_of_a_group_count_as_one():
 
 
 @pytest.mark.parametrize("rows", [20, 2000, 100_000])
-def test_an_error_s_interval_is_about_as_wide_as_student_s_and_always_the_same(rows):
+def test_an_error_s_interval_is_about_as_wide_as_the_textbook_s_and_always_the_same(rows):
     dataset, outputs = numbers(np.random.default_rng(0), rows)
     preprocessing = fitted(dataset, validation=0, normalize=False).preprocessing
     scores = scored(preprocessing, everything(dataset), outputs)
     low, high = scores.intervals["mae"]
-    margin = stats.sem(np.abs(dataset["y"].values - outputs[:, 0])) * stats.t.ppf(0.975, 19)
-    assert (high - low) / 2 == pytest.approx(margin, rel=0.35)  # Twenty blocks give a spread to ±16%.
+    margin = stats.sem(np.abs(dataset["y"].values - outputs[:, 0])) * stats.norm.ppf(0.975)
+    assert margin / 2 < (high - low) / 2 < 2 * margin  # So few blocks give the spread only roughly.
     assert scores.intervals.keys() == {"loss", "rmse", "mae", "r2"}
     assert scores == scored(preprocessing, everything(dataset), outputs)
 
