@@ -30,6 +30,7 @@ _HORIZONS_PER_BLOCK = 3
 # With more, a block is large enough to be scored alone, which is one pass in place of one for each block.
 _MAX_JACKKNIFED_SAMPLES = 2000
 _DEALT_AT_ONCE = 4096  # The deal then repeats, so that each part's blocks have the same few sizes.
+_MAX_ROWS_FOR_CROSS_ENTROPY = 1 << 16
 _MAX_LOG_MARGIN = math.log(1000)  # A wider interval says nothing.
 
 
@@ -67,7 +68,8 @@ class IntervalEstimator:
         pieces = list(_members(self._blocks[self._done : self._done + len(samples)]))
         self._done += len(samples)
         for name, target in self._preprocessing.targets.items():
-            for block, places in pieces:
+            for block, every in pieces:
+                places = every[:: self._stride(target)]
                 given, wanted = outputs[name][places], targets[name][places]
                 if divisor := self._objective[name][0].divisor(wanted):
                     loss = self._meter(name, len(places))(given, wanted)
@@ -83,6 +85,7 @@ class IntervalEstimator:
         for name, target in self._preprocessing.targets.items():
             sums, divisors = self._losses[name]
             losses = (sums.sum() - sums) / (divisors.sum() - divisors)
+            losses = losses.mean() + (losses - losses.mean()) / math.sqrt(self._stride(target))
             total += losses * self._objective[name][1]
             keys = {kind: self._preprocessing.metric_name(name, kind) for kind in ("loss", *target.metrics)}
             scores = {kind: metrics[key] for kind, key in keys.items() if key in metrics}
@@ -91,6 +94,11 @@ class IntervalEstimator:
         found["loss"] = _error_interval(metrics["loss"], total)
         self._start()
         return {name: each for name, each in found.items() if each and self._units > 1}
+
+    def _stride(self, target: Target) -> int:
+        """Cross-entropy is slow and has no long tail, so some of very many rows show its spread."""
+        is_thinned = isinstance(target, Classification | Multilabel)
+        return math.ceil(len(self._samples) / _MAX_ROWS_FOR_CROSS_ENTROPY) if is_thinned else 1
 
     def _start(self) -> None:
         self._done = 0

@@ -7,12 +7,12 @@ import { Loaded } from "../shell/states";
 import { describeScore } from "../training/metrics";
 import { CheckpointTools, checkpointTitle, isFromSearch } from "./actions";
 
-export function describeCheckpoint(checkpoint: Checkpoint): string {
+export function describeCheckpoint(checkpoint: Checkpoint, job?: Job): string {
   const { name, epoch, metrics, intervals, validation_rows } = checkpoint;
   const source = isFromSearch(checkpoint) ? "From a search" : "Imported";
   const origin = epoch === null ? source : name !== null && `Epoch ${epoch}`;
   return (
-    [origin, describeScore(metrics, intervals, validation_rows)].filter(Boolean).join(" · ") ||
+    [origin, describeScore(metrics, intervals, validation_rows, job?.monitor)].filter(Boolean).join(" · ") ||
     "Saved within an epoch"
   );
 }
@@ -40,7 +40,7 @@ export function CheckpointCard({ checkpoint, job }: { checkpoint: Checkpoint; jo
           )}
         </Group>
         <Text size="xs" c="dimmed" className="figures">
-          {describeCheckpoint(checkpoint)}
+          {describeCheckpoint(checkpoint, job)}
         </Text>
       </Stack>
       <Button component="a" href={`#/checkpoints/${checkpoint.id}`} variant="subtle" size="compact-xs">

@@ -16,13 +16,16 @@ import { DeleteRun } from "../training/RunControls";
 import { StatusBadge } from "../training/status";
 
 function scoreOf(job: Job, source: Source) {
-  return headlineOf(job.best_metrics, job.best_intervals, source);
+  return headlineOf(job.best_metrics, job.best_intervals, source, job.monitor);
 }
 
 function Score({ job, source }: { job: Job; source: Source }) {
   const score = scoreOf(job, source);
   if (!score) return null;
-  const rows = source === "validation" && job.validation_rows && counted(job.validation_rows, "row");
+  const rows =
+    source === "validation" &&
+    job.validation_rows &&
+    counted(job.validation_rows, "row").replace(" ", "\u00a0");
   const detail = [score.interval && formatInterval(score.name, score.interval), rows].filter(Boolean);
   return (
     <>

@@ -21,6 +21,7 @@ test("a score says which rows it is from, and a training one never stands in for
   expect(describeScore(validated, { val_accuracy: [0.49, 0.943] }, 10)).toBe(
     "Accuracy 80% (49–94.3%) on 10 validation rows",
   );
+  expect(headlineOf({ ...validated, val_auc: 0.7 }, {}, "validation", "val_auc")?.value).toBe(0.7);
   expect(headlineOf(trained, {}, "validation")).toBeUndefined();
 });
 

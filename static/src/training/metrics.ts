@@ -77,9 +77,12 @@ export function headlineOf(
   metrics: Metrics,
   intervals: Intervals = {},
   source = sourceOf(metrics),
+  monitor = "loss",
 ): Score | undefined {
   const names = metricNames([metrics]).filter((name) => keyOf(name, source) in metrics);
-  const name = names[1] ?? names[0];
+  // A run is judged by what it monitors, though a loss says little by itself.
+  const name =
+    names.find((each) => each === bareName(monitor) && kindOf(each) !== "loss") ?? names[1] ?? names[0];
   if (name === undefined) return undefined;
   const key = keyOf(name, source);
   return { name, value: metrics[key] as number, interval: intervals[key] };
@@ -102,8 +105,13 @@ export function describeSource(source: Source, rows?: number | null): string {
 }
 
 /** A run's or a checkpoint's headline, with the rows that it is from. */
-export function describeScore(metrics: Metrics, intervals?: Intervals, rows?: number | null): string {
-  const score = headlineOf(metrics, intervals);
+export function describeScore(
+  metrics: Metrics,
+  intervals?: Intervals,
+  rows?: number | null,
+  monitor?: string,
+): string {
+  const score = headlineOf(metrics, intervals, sourceOf(metrics), monitor);
   if (!score) return "";
   return `${metricTitle(score.name)} ${formatWithInterval(score)} on ${describeSource(sourceOf(metrics), rows)}`;
 }

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 from app.jobs.intervals import IntervalEstimator
 from app.jobs.metrics import Tally
@@ -146,6 +146,14 @@ def test_an_error_s_interval_is_about_as_wide_as_the_textbook_s_and_always_the_s
     assert margin / 2 < (high - low) / 2 < 2 * margin  # So few blocks give the spread only roughly.
     assert scores.intervals.keys() == {"loss", "rmse", "mae", "r2"}
     assert scores == scored(preprocessing, everything(dataset), outputs)
+
+
+def test_a_loss_whose_spread_is_measured_on_some_rows_has_the_interval_of_all(monkeypatch):
+    monkeypatch.setattr("app.jobs.intervals._MAX_ROWS_FOR_CROSS_ENTROPY", 1000)
+    dataset, logits = classes(np.random.default_rng(0), 16_000)
+    scores = scored(fitted(dataset, validation=0).preprocessing, everything(dataset), logits)
+    losses = special.logsumexp(logits, 1) - logits[np.arange(len(logits)), dataset["y"].values]
+    assert 0.5 < np.ptp(scores.intervals["loss"]) / (2 * 1.96 * stats.sem(losses)) < 2
 
 
 def test_rows_that_were_held_out_by_time_share_their_errors():
