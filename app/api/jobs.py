@@ -177,9 +177,8 @@ def _scores(row: JobRow, context: dict[str, Any]) -> dict[str, Any]:
 
 def _reply(bench: Bench, row: JobRow, context: dict[str, Any]) -> Job:
     stored = {name: getattr(row, name) for name in Job.model_fields if hasattr(row, name)}
-    job = Job(
-        **stored | {"extensions": []} | row.spec | context | _scores(row, context) | whereabouts(bench, row)
-    )
+    stored["extensions"] = []
+    job = Job(**stored | row.spec | context | _scores(row, context) | whereabouts(bench, row))
     if (progress := bench.supervisor.progress(row.id)) and progress.step > job.step:
         job.step, job.samples_per_second = progress.step, progress.samples_per_second
     if row.status == Status.RUNNING and (seconds := bench.supervisor.seconds_per_step(row.id)):
