@@ -98,7 +98,7 @@ class Dataset(Reply):
 class PreviewColumn(Reply):
     name: str
     type: str
-    classes: list[str] | None = Field(description="Of a category: up to 1,000 from the first rows.")
+    classes: list[str] | None = Field(description="Up to 1,000 from the first rows, before any are renamed.")
 
 
 class TablePreview(Reply):

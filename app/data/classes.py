@@ -27,7 +27,7 @@ def with_classes(dataset: Dataset, asked: Mapping[str, Renames] | None, *, stric
         renames = {clean(old): clean(new) for old, new in asked.get(column.name, {}).items()}
         if column.type == "category" or renames:
             column, merged = merge_classes(column, renames)
-            warnings += [f"In `{column.name}`, {merged} are one class."] if merged else []
+            warnings += [f"In `{column.name}`, the spellings {merged} are one class."] if merged else []
         columns.append(column)
     return replace(dataset, columns=columns, warnings=[*dataset.warnings, *warnings])
 

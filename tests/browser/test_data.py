@@ -74,8 +74,9 @@ def test_a_refused_upload_then_four_idx_files(bench, tmp_path):
 
 def test_an_ambiguous_table_is_settled_in_the_preview_then_retyped(bench, api, tmp_path):
     bench.expected_refusals.append("422")
-    rows = [["day", "code", "amount"], *([f"0{n}/02/2024", 100 + n, f"{n},5"] for n in range(1, 10))]
-    rows.append(["10/02/2024", 101, -9999])
+    rows = [["day", "code", "amount", "paid"]]
+    rows += [[f"0{n}/02/2024", 100 + n, f"{n},5", ("y", "yes", "no")[n % 3]] for n in range(1, 10)]
+    rows.append(["10/02/2024", 101, -9999, "NO"])
     bench.open("/datasets")
     bench.drop_files(
         bench.text("Drop your data, or browse"),
@@ -87,18 +88,27 @@ def test_an_ambiguous_table_is_settled_in_the_preview_then_retyped(bench, api, t
     bench.select("Date order", "Day, month, year")
     rows = bench.page.get_by_role("table", name="Rows").locator("tbody tr")
     expect(rows).to_contain_text(["2024-02-01", "2024-02-02", "2024-02-03"])
+    bench.button("Rename classes of paid").click()
+    bench.field("New name of y").fill("yes")
+    expect(rows.nth(2)).to_contain_text("yes")
+    bench.button("Rename classes of paid").click()
     bench.button("Import").click()
 
+    expect(bench.page.get_by_role("article", name="paid")).to_contain_text("2 classes")
     expect(bench.page.get_by_role("main")).to_contain_text("amount has -9999 in row 10")
     bench.button("Treat them as missing").click()
     expect(bench.page.get_by_role("article", name="amount")).to_contain_text("1 gap")
 
     bench.tab("Import and types").click()
     bench.select("Type of code", "category")
+    bench.button("Rename classes of paid").click()
+    bench.field("New name of yes").fill("settled")
+    bench.button("Rename classes of paid").click()
     bench.button("Make a dataset with these changes").click()
     expect(bench.page.get_by_role("article", name="code")).to_contain_text("9 classes")
     retyped = bench.page.url.rpartition("#")[2]
-    assert api.get(f"{retyped}/rows")["items"][2] == {"day": "2024-02-03", "code": "103", "amount": 3.5}
+    row = api.get(f"{retyped}/rows")["items"][2]
+    assert row == {"day": "2024-02-03", "code": "103", "amount": 3.5, "paid": "settled"}
 
 
 def test_a_picker_reaches_past_the_first_page(bench, api):

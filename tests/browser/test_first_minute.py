@@ -86,7 +86,10 @@ def test_pictures(bench, tmp_path):
     expect(answer(bench)).to_have_text("green")
 
     bench.tab("Predict a file").click()
-    bench.drop_files(bench.text("Drop pictures"), *pictures.values())
+    bench.expected_refusals.append("422")
+    broken = saved(tmp_path, "broken.png", pictures["green"].read_bytes()[:50])
+    bench.drop_files(bench.text("Drop pictures"), broken, *pictures.values())
+    bench.button("Predict the others").click()
     expect(bench.region("3 predictions").locator(".answer")).to_have_text(list(pictures))
 
     bench.tab("Tensors").click()

@@ -54,15 +54,17 @@ def preview_table(upload: Upload, options: TableOptions, scratch: Path) -> dict[
     account = Account(previewing=True)
     try:
         columns, (count,) = _read([upload], options, account, scratch, lambda share: None)
+        unnamed = with_classes(Dataset(columns), None).columns
         dataset = with_classes(Dataset(columns), options.classes, strict=not account.partial)
         columns, account.warnings = dataset.columns, account.warnings + dataset.warnings
     except Refusal as refusal:
         account.refuse(str(refusal))
-        columns, count = [], 0
+        columns, unnamed, count = [], [], 0
     return {
         "reading": account.reading,
         "columns": [
-            {"name": column.name, "type": column.type, "classes": _classes(column)} for column in columns
+            {"name": column.name, "type": column.type, "classes": _classes(own)}
+            for column, own in zip(columns, unnamed, strict=True)
         ],
         "rows": [
             {each.name: _to_json(each, row) for each in columns} for row in range(min(count, PREVIEW_ROWS))

@@ -3,7 +3,7 @@
 import { Button, Group, Stack, Text } from "@mantine/core";
 import { IconDownload } from "@tabler/icons-react";
 import { useMutation } from "@tanstack/react-query";
-import { useEffect, useState } from "react";
+import { useEffect, useMemo, useState } from "react";
 import type { Predictions, Signature, TableOptions } from "../api/types";
 import { upload, uploadAndSave } from "../api/upload";
 import { OptionFields } from "../data/OptionFields";
@@ -20,26 +20,35 @@ import { type ScoringProps, Threshold } from "./Threshold";
 
 const MOST_SHOWN = 60;
 
+interface Sent {
+  files: File[];
+  more?: TableOptions;
+}
+
 export function PredictFile({ checkpoint, signature }: ScoringProps) {
   const [files, setFiles] = useState<File[]>([]);
   const [options, setOptions] = useState<TableOptions>({});
   const [threshold, setThreshold] = useState<number>();
+  const [skipping, setSkipping] = useState<TableOptions>();
   const [sent, setSent] = useState(0);
   const path = `/checkpoints/${checkpoint.id}/predict`;
   const form = { ...options, threshold };
   const saved = { ...form, download: true };
   const showing = useMutation({
-    mutationFn: (files: File[]) => upload<Predictions>(path, files, { form, onProgress: setSent }),
+    mutationFn: ({ files, more }: Sent) =>
+      upload<Predictions>(path, files, { form: { ...form, ...more }, onProgress: setSent }),
   });
   const saving = useMutation({
-    mutationFn: (files: File[]) => uploadAndSave(path, files, { form: saved, onProgress: setSent }),
+    mutationFn: ({ files, more }: Sent) =>
+      uploadAndSave(path, files, { form: { ...saved, ...more }, onProgress: setSent }),
   });
-  function take(dropped: File[]) {
+  function take(dropped: File[], more?: TableOptions) {
     const arePictures =
       dropped.length <= MOST_SHOWN && dropped.every(({ type }) => type.startsWith("image/"));
     setFiles(dropped);
+    setSkipping(more);
     (arePictures ? saving : showing).reset();
-    (arePictures ? showing : saving).mutate(dropped);
+    (arePictures ? showing : saving).mutate({ files: dropped, more });
   }
   const columns = signature.inputs?.map(({ column }) => column) ?? [];
   const takesPictures = signature.inputs?.every(({ type }) => type === "image");
@@ -52,7 +61,7 @@ export function PredictFile({ checkpoint, signature }: ScoringProps) {
         method: "POST",
         path: `${scriptPath(checkpoint)}/predict`,
         files: names,
-        form: saved,
+        form: { ...saved, ...skipping },
         saves: true,
       }}
     />
@@ -72,13 +81,21 @@ export function PredictFile({ checkpoint, signature }: ScoringProps) {
                 ? "Each picture gets its prediction."
                 : `It needs ${formatList(columns)}. You get it back with the predictions added.`
             }
-            onDrop={take}
+            onDrop={(dropped) => take(dropped)}
           />
         )}
         <Group>
           <Threshold signature={signature} value={threshold} onChange={setThreshold} />
         </Group>
-        {error && <Failure title="This could not be predicted" error={error} />}
+        {error && (
+          <Failure title="This could not be predicted" error={error}>
+            {error.message.includes("`skip_broken`") && (
+              <Button variant="default" onClick={() => take(files, { skip_broken: true })}>
+                Predict the others
+              </Button>
+            )}
+          </Failure>
+        )}
         {!takesPictures && (error || Object.keys(options).length > 0) && (
           <OptionFields
             options={options}
@@ -93,7 +110,7 @@ export function PredictFile({ checkpoint, signature }: ScoringProps) {
               variant="default"
               leftSection={<IconDownload size={14} />}
               disabled={saving.isPending}
-              onClick={() => saving.mutate(files)}
+              onClick={() => saving.mutate({ files, more: skipping })}
             >
               {showing.data ? "Save the predictions" : "Predict it again"}
             </Button>
@@ -104,13 +121,15 @@ export function PredictFile({ checkpoint, signature }: ScoringProps) {
         )}
         {saving.data && !showing.data && <Warnings texts={saving.data.warnings} />}
       </Section>
-      {showing.data && <Pictures files={showing.variables} result={showing.data} signature={signature} />}
+      {showing.data && (
+        <Pictures files={showing.variables.files} result={showing.data} signature={signature} />
+      )}
     </Stack>
   );
 }
 
 function Pictures({
-  files,
+  files: sent,
   result,
   signature,
 }: {
@@ -118,6 +137,10 @@ function Pictures({
   result: Predictions;
   signature: Signature;
 }) {
+  const files = useMemo(() => {
+    const names = result.files?.map((name) => name.normalize()) ?? [];
+    return names.length < sent.length ? sent.filter(({ name }) => names.includes(name.normalize())) : sent;
+  }, [sent, result]);
   const [addresses, setAddresses] = useState<string[]>([]);
   useEffect(() => {
     const made = files.map((file) => URL.createObjectURL(file));

@@ -1,9 +1,10 @@
 /** The options for reading a table, named as the server's messages name them. What was detected shows in grey. */
 
-import { Autocomplete, Select, SimpleGrid, TagsInput } from "@mantine/core";
+import { Autocomplete, Select, SimpleGrid, Space, Stack, TagsInput } from "@mantine/core";
 import type { TableOptions } from "../api/types";
 import { titleOf } from "../shell/format";
 import { SettingField, withSetting } from "../shell/SettingField";
+import { ClassNames } from "./ClassNames";
 
 export type Reading = Record<string, unknown>;
 
@@ -129,7 +130,7 @@ export function OptionFields({ options, reading, columns, onChange }: OptionFiel
 }
 
 interface TypeFieldProps {
-  column: { name: string; type: string };
+  column: { name: string; type: string; classes?: string[] | null };
   options: TableOptions;
   showsLabel?: boolean;
   onChange: (options: TableOptions) => void;
@@ -138,15 +139,35 @@ interface TypeFieldProps {
 const CELL_TYPES = ["number", "category", "text", "date"];
 const GRID_TYPES = ["image", "mask", "array"];
 
-export function TypeField({ column: { name, type }, options, showsLabel, onChange }: TypeFieldProps) {
+export function TypeField({
+  column: { name, type, classes },
+  options,
+  showsLabel,
+  onChange,
+}: TypeFieldProps) {
+  const chosen = options.types?.[name] ?? type;
   return (
-    <Select
-      miw={104}
-      label={showsLabel ? name : undefined}
-      aria-label={`Type of ${name}`}
-      data={GRID_TYPES.includes(type) ? GRID_TYPES : CELL_TYPES}
-      value={options.types?.[name] ?? type}
-      onChange={(chosen) => onChange({ ...options, types: withSetting(options.types, name, chosen) })}
-    />
+    <Stack gap={2} align="flex-start">
+      <Select
+        miw={104}
+        w="100%"
+        label={showsLabel ? name : undefined}
+        aria-label={`Type of ${name}`}
+        data={GRID_TYPES.includes(type) ? GRID_TYPES : CELL_TYPES}
+        value={chosen}
+        onChange={(kind) =>
+          onChange({
+            ...options,
+            types: withSetting(options.types, name, kind),
+            classes: options.classes && withSetting(options.classes, name, undefined),
+          })
+        }
+      />
+      {classes && type === "category" && chosen === type ? (
+        <ClassNames column={name} classes={classes} options={options} onChange={onChange} />
+      ) : (
+        <Space h={22} />
+      )}
+    </Stack>
   );
 }
