@@ -18,9 +18,9 @@ _FEATURES = 32
 _VIEWS = ("confusion", "classes", "curves", "rows?wrong=true&limit=30", "download")
 
 
-def clouds(api: Client, rows: int, classes: int) -> Any:
-    random, y = np.random.default_rng(0), np.arange(rows) % classes
-    centres = random.standard_normal((classes, _FEATURES), np.float32)
+def clouds(api: Client, rows: int, classes: int, seed: int = 0) -> Any:
+    centres = np.random.default_rng(0).standard_normal((classes, _FEATURES), np.float32)
+    random, y = np.random.default_rng([rows, seed]), np.arange(rows) % classes
     return api.dataset(npz(x=centres[y] + 2 * random.standard_normal((rows, _FEATURES), np.float32), y=y))
 
 
@@ -39,7 +39,7 @@ def main(rows: int = 1_000_000, classes: int = 77) -> None:
         assert server.process is not None
         job = api.train(api.model(noisy_model(128)), clouds(api, 10_000, classes), "y", epochs=3)
         for count in (rows // 10, rows):
-            work = partial(evaluate, api, job["best_checkpoint_id"], clouds(api, count, classes))
+            work = partial(evaluate, api, job["best_checkpoint_id"], clouds(api, count, classes, seed=1))
             stages = {"evaluation": (evaluated := measured(server.process.pid, work))}
             for view in _VIEWS:
                 route = f"/evaluations/{evaluated.reply['id']}/{view}"

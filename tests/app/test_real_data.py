@@ -65,7 +65,9 @@ def test_banking77(api, banking):
     job = api.train(api.model(example_model("text")), banking, "category", **settings)
     result = api.evaluate(job["last_checkpoint_id"], banking)
     print(f"banking77: test accuracy {result['metrics']['accuracy']:.4f}")
-    assert (result["split"], result["rows"]) == ("test", 3080)
+    # Up to 7 of the 3,080 test texts repeat a training text, and are not scored.
+    assert result["split"] == "test"
+    assert 3073 <= result["rows"] < 3080
     assert result["metrics"]["accuracy"] >= 0.87
     (prediction,) = api.predict(job["last_checkpoint_id"], rows=[{"text": "MY CARD STILL HASN'T ARRIVED"}])[
         "predictions"

@@ -94,8 +94,8 @@ def evaluated(bench, api):
 
     def run(graph, file, target, **data):
         dataset = api.dataset(file)
-        job = api.train(api.model(graph), dataset, target, data, epochs=1)
-        evaluation = api.evaluated(api.queue_evaluation(job["best_checkpoint_id"], dataset))
+        job = api.train(api.model(graph), dataset, target, data | {"validation": 0}, epochs=1)
+        evaluation = api.evaluated(api.queue_evaluation(job["best_checkpoint_id"], dataset, split="train"))
         visit(bench, path := f"/evaluations/{evaluation['id']}")
         assert not violations(bench)
         return path

@@ -28,11 +28,11 @@ def test_evaluations_hold_their_checkpoint_block_nothing_and_run_again_after_a_s
     )
     # One row at a time, it would take minutes.
     endless = api.queue_evaluation(checkpoint, large, batch_size=1)
-    waiting = api.queue_evaluation(checkpoint, small)
+    waiting = api.queue_evaluation(checkpoint, small, split="train")
     under_way(api, endless)
     assert "is queued" in api.refusal("GET", f"/evaluations/{waiting['id']}/confusion", status=409)
     assert api.predict(checkpoint, rows=[{"x": [0] * 6}])["predictions"]
-    metrics = api.evaluate(checkpoint, small)["metrics"]
+    metrics = api.evaluate(checkpoint, small, split="train")["metrics"]
 
     api.post(f"/jobs/{job['id']}/resume")
     after_another_epoch(api, job)

@@ -116,7 +116,7 @@ def test_an_upload_or_an_import_that_runs_out_halfway_leaves_nothing(api, server
 @pytest.mark.full
 def test_an_evaluation_that_runs_out_fails_and_can_be_made_again(api, disk, model, points):
     checkpoint = api.train(model, points, "y", epochs=1)["last_checkpoint_id"]
-    many = api.dataset(npz(**blobs(60_000)))
+    many = api.dataset(npz(**blobs(60_000, seed=1)))
     fill(api, disk, leaving=600_000)
     assert api.evaluated(api.queue_evaluation(checkpoint, many), "failed")["error"].startswith(FULL)
     disk.free()

@@ -290,8 +290,8 @@ def test_stored_work_outlives_the_lowering_of_limits(lowered):
     ref = api.finish(job)["last_checkpoint_id"]
     (answer,) = api.predict(ref, rows=[{"image": {"base64": b64encode(png(8)).decode()}}])["predictions"]
     assert len(answer["probabilities"]) == 4
-    assert api.evaluate(ref, dataset)["rows"] == 24
-    api.evaluated(api.queue_evaluation(ref, dataset))
+    assert api.evaluate(ref, dataset, split="train")["rows"] == 24
+    api.evaluated(api.queue_evaluation(ref, dataset, split="train"))
     for kind in ("safetensors", "npz", "onnx", "pytorch"):
         assert api.download(ref, format=kind)
 

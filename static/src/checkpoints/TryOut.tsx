@@ -130,7 +130,7 @@ function Trial({ checkpoint, signature, model }: ScoringProps & { model: Model }
           <ColumnImportance
             checkpointId={checkpoint.id}
             datasetId={dataset_id}
-            split={"val_loss" in checkpoint.metrics ? "validation" : undefined}
+            split={"val_loss" in checkpoint.metrics ? "validation" : "train"}
           />
         )}
       </Stack>

@@ -105,9 +105,10 @@ def test_evaluation_agrees_with_the_job_and_with_prediction(api, pets, pet_job, 
     losses = [
         -np.log(each["probabilities"][row["kind"]]) for each, row in zip(predictions, rows, strict=True)
     ]
-    everything = api.evaluate(ref, pets, batch_size=7)
-    assert (everything["rows"], everything["split"]) == (60, None)
-    assert everything["metrics"]["loss"] == pytest.approx(np.mean(losses), rel=1e-4)
+    default, learnt = (api.evaluate(ref, pets, batch_size=7, split=split) for split in (None, "train"))
+    assert (default["rows"], default["split"]) == (6, "validation")
+    total = 6 * default["metrics"]["loss"] + 54 * learnt["metrics"]["loss"]
+    assert total == pytest.approx(np.sum(losses), rel=1e-4)
 
 
 def test_evaluation_takes_the_test_split_and_training_never_does(api, linear):
@@ -123,7 +124,7 @@ def test_evaluation_takes_the_test_split_and_training_never_does(api, linear):
 
 
 def test_another_dataset_is_matched_by_column_and_class_names(api, ref):
-    dogs = api.dataset(("dogs.csv", b"age,weight,kind,colour\n1,14,dog,red\n2,15,dog,red\n3,4,,red\n"))
+    dogs = api.dataset(("dogs.csv", b"age,weight,kind,colour\n1,14.2,dog,red\n2,15.2,dog,red\n3,4,,red\n"))
     result = api.evaluate(ref, dogs)
     assert (result["rows"], result["metrics"]["accuracy"]) == (2, 1)
     assert "left out: 1 of 3" in result["warnings"][0]
@@ -132,10 +133,10 @@ def test_another_dataset_is_matched_by_column_and_class_names(api, ref):
 @pytest.mark.parametrize(
     ("table", "split", "cause"),
     [
-        (b"age,weight,kind,colour\n1,14,fox,red\n", None, "the class `fox`"),
+        (b"age,weight,kind,colour\n1,14.2,fox,red\n", None, "the class `fox`"),
         (b"age,kind,colour\n1,dog,red\n", None, "needs `weight`"),
         (b"age,weight,kind,colour\n1,big,dog,red\n", None, "`weight` in row 1 must be a number"),
-        (b"age,weight,kind,colour\n1,14,dog,red\n", "validation", "no `validation` split"),
+        (b"age,weight,kind,colour\n1,14.2,dog,red\n", "validation", "no `validation` split"),
     ],
 )
 def test_a_dataset_that_does_not_suit_is_refused(api, ref, table, split, cause):

@@ -3,7 +3,7 @@
 import base64
 import csv
 import io
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -45,7 +45,7 @@ def evaluated(tmp_path, monkeypatch):
         settled = settle(
             JobSettings(data={"dataset_id": 1, **data}, device="cpu", **settings), graph, dataset
         )
-        recipe, random = as_stored(settled.recipe), np.random.default_rng(1)
+        recipe, random = replace(as_stored(settled.recipe), lineage=()), np.random.default_rng(1)
         states = settled.network.get_states()
         weights = {
             name: random.normal(0, 0.7, each.shape).astype(np.float32) for name, each in states.items()

@@ -106,6 +106,12 @@ CASES = {
         },
         [csv_file(NEW)],
     ),
+    "a large category": (
+        chain(node("x", "Input"), HEAD),
+        csv_file([{"shop": f"s{n % 1100}", "takings": n % 1100 % 7 + n % 2 / 4} for n in range(3300)]),
+        {"target": "takings"},
+        [csv_file([{"shop": shop} for shop in ("s5", "S1099", "new")])],
+    ),
     "forecasting": (
         chain(node("x", "Input"), node("flat", "Flatten"), HEAD),
         csv_file(SALES),

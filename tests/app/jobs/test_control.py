@@ -103,7 +103,7 @@ def test_queued_jobs_wait_their_turn_while_predictions_do_not(api, noisy, pets, 
     assert api.post(f"/jobs/{paused['id']}/pause")["status"] == "paused"
     assert api.post(f"/jobs/{cancelled['id']}/cancel")["status"] == "cancelled"
     assert "start from it" in api.refusal("DELETE", f"/checkpoints/{start['id']}", status=409)
-    assert api.evaluate(pet_job["last_checkpoint_id"], pets)["rows"] == 60
+    assert api.evaluate(pet_job["last_checkpoint_id"], pets)["rows"] == 6
     assert api.get(f"/jobs/{waiting['id']}")["status"] == "queued"
 
     api.post(f"/jobs/{endless['id']}/cancel")

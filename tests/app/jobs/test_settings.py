@@ -125,13 +125,13 @@ def test_a_frozen_batch_norm_is_untouched_by_weight_decay(api, noisy, points, op
 def test_regression_losses_survive_a_download(api, linear, loss, theirs):
     x = blobs(40)["x"]
     dataset = api.dataset(npz(x=x, y=x[:, 0] * 3))
-    ref = api.train(linear, dataset, "y", {"normalize": False}, epochs=1, loss={"type": loss})[
-        "last_checkpoint_id"
-    ]
+    ref = api.train(
+        linear, dataset, "y", {"normalize": False, "validation": 0}, epochs=1, loss={"type": loss}
+    )["last_checkpoint_id"]
     copy = api.create("/models/import", files={"file": ("m.safetensors", api.download(ref))})["checkpoint"]
     outputs = torch.tensor(api.predict(ref, tensors={"x": x.tolist()})["outputs"]["head"])
     expected = theirs(outputs, torch.tensor(x[:, :1] * 3))
-    assert_within(api.evaluate(copy["id"], dataset)["metrics"]["loss"], expected, 1e-5)
+    assert_within(api.evaluate(copy["id"], dataset, split="train")["metrics"]["loss"], expected, 1e-5)
 
 
 def test_dice_trains_a_classifier(api, linear, points):
@@ -148,7 +148,7 @@ def test_one_logit_scores_the_last_of_two_classes(api, units, loss, pos_weight):
     x, positive = arrays["x"], arrays["y"] == 0
     dataset = api.dataset(npz(x=x, y=np.where(positive, "yes", "no")))
     model = api.model(chain(layer("x", "Input"), layer("head", "Linear", out_features=units)))
-    data = {"dataset_id": dataset["id"], "target": "y", "normalize": False}
+    data = {"dataset_id": dataset["id"], "target": "y", "normalize": False, "validation": 0}
     assert api.post("/validate", {"graph": model["graph"], "data": data})["problems"] == []
     job = api.train(model, dataset, "y", data, epochs=30, loss=loss, optimizer={"lr": 0.1})
     assert job["loss"]["type"] == "BCEWithLogitsLoss"
@@ -161,7 +161,7 @@ def test_one_logit_scores_the_last_of_two_classes(api, units, loss, pos_weight):
         [each["probabilities"]["yes"] for each in predictions], (logits - np.log(pos_weight)).sigmoid(), 1e-5
     )
     assert [each["label"] == "yes" for each in predictions] == (logits > 0).tolist()
-    metrics = api.evaluate(ref, dataset)["metrics"]
+    metrics = api.evaluate(ref, dataset, split="train")["metrics"]
     assert metrics["accuracy"] == np.mean((logits > 0).numpy() == positive) > 0.8
     expected = functional.binary_cross_entropy_with_logits(
         logits, torch.tensor(positive).float(), pos_weight=torch.tensor(pos_weight)
