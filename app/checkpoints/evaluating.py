@@ -36,7 +36,7 @@ def open_dataset(recipe: Recipe, folder: Path) -> Dataset:
     dataset, reader = Dataset.load(folder), reader_for(recipe)
     if mark := reader.mark_to_import_with(dataset):
         with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            again = Retyped(folder, ImportOptions(decimal=mark))
+            again = Retyped(folder, ImportOptions.model_validate({"decimal": mark}))
             dataset = again.read(Path(scratch), Path(scratch), no_progress)
     return reader.stored(dataset)
 

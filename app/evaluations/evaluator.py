@@ -33,6 +33,8 @@ class Evaluator:
         self._store, self._library, self._root, self._is_training = store, library, root, is_training
         self._queue = ThreadPoolExecutor(1, "evaluator")
         self._recipe = lru_cache(maxsize=8)(self._load_recipe)
+        # Opening one may have to read its dataset anew, and a page asks many questions of it.
+        self._results = lru_cache(maxsize=2)(lambda evaluation_id: Results(self.source(evaluation_id)))
         self._lock = threading.Lock()
         self._children: dict[int, Child] = {}
         self._is_closing = False
@@ -64,7 +66,8 @@ class Evaluator:
         )
 
     def results(self, evaluation_id: int) -> Results:
-        return Results(self.source(evaluation_id))
+        self._store.evaluations.get(evaluation_id)  # It may have been deleted since it was opened.
+        return self._results(evaluation_id)
 
     def delete(self, evaluation_id: int) -> None:
         """This also cancels it."""
@@ -73,6 +76,7 @@ class Evaluator:
 
     def sweep(self) -> None:
         """Stop and remove what belongs to no evaluation."""
+        self._results.cache_clear()  # A file that is still mapped keeps its space.
         # Listed before the store is asked, so that what starts in between is not taken for a stray.
         folders = list(self._root.glob(f"{_PREFIX}*"))
         with self._lock:

@@ -19,13 +19,13 @@ from engine.layers.network import Network
 from engine.layers.state import StateError, match_states
 from engine.train.augmentation import Augmenter
 from engine.train.budget import MIN_ROWS, Needs, admit, arena_limit, halve_to_fit
-from engine.train.examples import Examples
+from engine.train.examples import BATCH_SIZE, Examples
 from engine.train.first_step_check import check_first_step, first_rows
 from engine.train.freezing import frozen_states, set_training_modes
 from engine.train.health import LayerHealth, Probe
 from engine.train.losses import Loss
 from engine.train.optimizers import Optimizer
-from engine.train.predictor import BATCH_SIZE, Predictor, mixes_rows, plan_prediction
+from engine.train.predictor import Predictor, mixes_rows, plan_prediction
 from engine.train.schedules import Constant, Schedule
 from engine.train.step import LOGGED_STEPS, Objective, StepGraph
 from engine.train.stopping import EarlyStopping

@@ -25,7 +25,7 @@ def test_a_run_leads_to_its_mistakes(bench, api):
     page = bench.page
     page.add_init_script(path=AXE)
     plants = api.dataset(("plants.csv", made_data.plants((AWKWARD, "moss"), 80)))
-    heads = {"kind": {"target": "kind"}, "price": {"target": "price"}}
+    heads = {"kind": {"target": "kind", "positive": "moss"}, "price": {"target": "price"}}
     data = {"targets": heads, "validation": 0.3, "exclude": ["id"]}
     job = api.train(api.model(TWO_HEADS), plants, None, data, **QUICK)
     bench.open(f"/runs/{job['id']}")

@@ -87,7 +87,7 @@ def test_what_cannot_be_evaluated_is_refused_at_once(api, pet_job, pets, points)
     bare = api.checkpoint(api.model(linear_model()), {"head.weight": np.eye(2), "head.bias": np.ones(2)})
     asked = {"checkpoint_id": pet_job["best_checkpoint_id"], "dataset_id": pets["id"]}
     for change, status, cause in [
-        ({"dataset_id": points["id"]}, 422, "no column `kind`"),
+        ({"dataset_id": points["id"]}, 422, "`kind`, but the dataset has only"),
         ({"split": "test"}, 422, "no `test` split"),
         ({"checkpoint_id": bare["id"]}, 422, "without preprocessing"),
         ({"checkpoint_id": 10**9}, 404, "no checkpoint"),
