@@ -26,10 +26,12 @@ from app.errors import Refusal
 from app.faults import sentences
 from app.jobs import worker
 from app.jobs.messages import Arrays, Assignment, Ended, Noted, Orders, Progress, Snapshot, Started, figure
-from app.jobs.metrics import Baseline, beats
+from app.jobs.metrics import Baseline
+from app.jobs.selection import SELECTION
 from app.jobs.settling import Settled, settle
 from app.jobs.spec import JobSettings
 from app.jobs.suggesting import Wish, suggestion_for
+from app.jobs.uncertainty import unpacked
 from app.schema import parse_json
 from engine.backends import backend_for
 from engine.document import templates
@@ -204,7 +206,7 @@ def _follow(assignment: Assignment, settled: Settled, console: Console) -> _Outc
                 case Snapshot():
                     event.weights = weights = weights | event.weights
                     bar.update(task, completed=event.step)
-                    if beats(monitor, event.metrics, outcome.best.metrics if outcome.best else {}):
+                    if SELECTION.beats(monitor, event.metrics, outcome.best.metrics if outcome.best else {}):
                         outcome.best = event
                     console.print(event.describe(monitor))
                 case Ended():
@@ -234,8 +236,10 @@ def _save(snapshot: Snapshot, description: dict[str, str], path: Path) -> Path:
 
 def _report(best: Snapshot, baseline: Baseline | None, out: Path, console: Console) -> None:
     if baseline and (names := [name for name in baseline.metrics if name in best.metrics]):
-        table = Table("", f"Epoch {best.epoch:,}", baseline.name.capitalize(), box=None)
+        _, intervals, rows = unpacked(best.metrics)
+        table = Table("", f"Epoch {best.epoch:,}", "95% interval", baseline.name.capitalize(), box=None)
         for name in names:
-            table.add_row(Text(name), figure(best.metrics[name]), figure(baseline.metrics[name]))
-        console.print(table)
+            interval = " to ".join(map(figure, intervals.get(name, ())))
+            table.add_row(Text(name), figure(best.metrics[name]), interval, figure(baseline.metrics[name]))
+        console.print(table, f"On {rows:,} validation rows." if rows else "On the training rows.")
     console.print(f"Wrote {out}. Import it in the workbench to predict with it.")

@@ -12,9 +12,6 @@ from numpy.typing import NDArray
 
 from app.jobs.baselines import baseline_name, naive_outputs
 from app.jobs.intervals import IntervalEstimator
-from app.jobs.selection import SELECTION
-from app.jobs.selection import higher_is_better as higher_is_better
-from app.jobs.selection import watched as watched
 from app.jobs.uncertainty import packed
 from app.learning.preprocessing import Preprocessing
 from app.learning.runtime import batch_size_for, parts
@@ -131,8 +128,3 @@ def monitors(preprocessing: Preprocessing) -> list[str]:
     """The metrics that an epoch logs."""
     names = preprocessing.metric_names()
     return [*(f"val_{name}" for name in names), *(name for name in ("loss", "accuracy") if name in names)]
-
-
-def beats(monitor: str, new: Mapping[str, float], best: Mapping[str, float]) -> bool:
-    """Returns whether a checkpoint of a new job takes over as the best."""
-    return SELECTION.beats(monitor, new, best)

@@ -10,11 +10,12 @@ from app.data.dataset import Dataset
 from app.data.findings import findings
 from app.errors import Refusal
 from app.jobs.binding import bind, check_tokens, checked_network
-from app.jobs.controls import augmenter_for, settled_controls
+from app.jobs.controls import augmenter_for, follows_monitor, settled_controls
 from app.jobs.devices import OWN_DEVICES, Devices
 from app.jobs.losses import asked_losses, settled_loss, with_losses
 from app.jobs.memory import check_memory
-from app.jobs.metrics import monitors, watched
+from app.jobs.metrics import monitors
+from app.jobs.selection import watched
 from app.jobs.spec import JobSettings
 from app.jobs.warm_start import Parent, WarmStart, check_embeddings, warm_start
 from app.learning.fitting import Fitted, fit
@@ -148,8 +149,7 @@ def data_warnings(dataset: Dataset, preprocessing: Preprocessing) -> list[str]:
 
 
 def _unvalidated_warnings(spec: Json, fitted: Fitted) -> list[str]:
-    is_watched = spec["early_stopping"] or (spec["schedule"] or {}).get("type") == "ReduceLROnPlateau"
-    if not is_watched or len(fitted.validation):
+    if not follows_monitor(spec) or len(fitted.validation):
         return []
     name = watched(spec["monitor"], validated=False)
     return [f"There are no validation rows, so progress is judged by the training `{name}`."]

@@ -10,7 +10,7 @@ from app.data.library import Library
 from app.errors import Refusal
 from app.faults import sentences
 from app.jobs.devices import Devices
-from app.jobs.metrics import higher_is_better, watched
+from app.jobs.selection import higher_is_better, watched
 from app.jobs.settling import Groundwork
 from app.jobs.spec import JobRequest
 from app.jobs.submit import Prepared, prepare

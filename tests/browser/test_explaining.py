@@ -19,7 +19,7 @@ def test_a_picture_gets_a_heat_map_for_any_class_and_its_layers_are_drawn(bench,
     job = api.train(api.model(CONVOLUTION), swatches, "label", schedule={"type": "OneCycleLR"}, **QUICK)
     bench.open(f"/runs/{job['id']}")
     expect(bench.button("Run again with changes")).to_be_visible()
-    expect(bench.button("Train longer")).to_have_count(0)
+    expect(bench.button("Train longer")).to_be_visible()
 
     bench.open(f"/checkpoints/{job['last_checkpoint_id']}")
     red = {"name": "red.png", "mimeType": "image/png", "buffer": made_data.swatch((200, 40, 40), 99)}

@@ -16,7 +16,8 @@ from app.checkpoints.predicting import Model
 from app.checkpoints.scoring import Key, loaded
 from app.data.dataset import Rows
 from app.errors import Refusal
-from app.jobs.metrics import Exam, Outputs, higher_is_better
+from app.jobs.metrics import Exam, Outputs
+from app.jobs.selection import higher_is_better
 from app.learning.runtime import batch_size_for
 from app.learning.samples import Samples
 from engine.train import Examples

@@ -6,9 +6,10 @@ import { IconDice5 } from "@tabler/icons-react";
 import { keepPreviousData, useMutation, useQuery } from "@tanstack/react-query";
 import { useMemo, useState } from "react";
 import { api, reply } from "../api/client";
-import { ofCheckpoint, trainedModelQuery } from "../api/queries";
+import { datasetQuery, ofCheckpoint, trainedModelQuery } from "../api/queries";
 import type { Model, Predictions, Signature } from "../api/types";
 import { Cell } from "../data/Cell";
+import { heldOutSplit } from "../evaluations/actions";
 import { ColumnImportance } from "../explain/ColumnImportance";
 import { TrialExplanation } from "../explain/Explanation";
 import { CopyCurl } from "../shell/CopyCurl";
@@ -49,6 +50,7 @@ export function TryOut(props: ScoringProps) {
 
 function Trial({ checkpoint, signature, model }: ScoringProps & { model: Model }) {
   const { window, dataset_id } = signature;
+  const dataset = useQuery({ ...datasetQuery(dataset_id ?? 0), enabled: dataset_id !== null }).data;
   const inputs = useMemo(() => signature.inputs ?? tensorInputs(model), [signature, model]);
   const [rows, setRows] = useState<TypedRow[]>(Array(window ?? 1).fill({}));
   const [threshold, setThreshold] = useState<number>();
@@ -130,7 +132,11 @@ function Trial({ checkpoint, signature, model }: ScoringProps & { model: Model }
           <ColumnImportance
             checkpointId={checkpoint.id}
             datasetId={dataset_id}
-            split={"val_loss" in checkpoint.metrics ? "validation" : "train"}
+            split={
+              "val_loss" in checkpoint.metrics
+                ? "validation"
+                : ((dataset && heldOutSplit(dataset)) ?? "train")
+            }
           />
         )}
       </Stack>

@@ -10,7 +10,7 @@ import { navigate } from "../shell/address";
 import { counted, formatCount, formatShare, formatTime } from "../shell/format";
 import { Facts, Opened, Page, Section } from "../shell/Page";
 import { Failure, Loaded } from "../shell/states";
-import { bareName, describeScore, headlineOf } from "../training/metrics";
+import { bareName, describeScore, headlineOf, metricTitle } from "../training/metrics";
 import { StatusBadge } from "../training/status";
 import { type Brushes, passing } from "./charts/brushing";
 import { ParallelPlot } from "./charts/ParallelPlot";
@@ -19,7 +19,7 @@ import { DeleteSweep, MakeWinner, SearchAgain, SweepControls, SweepCurl } from "
 import { Leaderboard } from "./Leaderboard";
 import { importanceQuery, type Sweep, sweepQuery, type Trial } from "./queries";
 import { formatSetting, settingTitle } from "./space";
-import { describeCounts, endedCount, formatScore, plannedCount, ranking, scoreTitle } from "./standing";
+import { describeCounts, endedCount, formatScore, plannedCount, ranking } from "./standing";
 
 export function SweepPage({ id }: { id: number }) {
   return (
@@ -132,9 +132,9 @@ function Winner({ sweep, winner }: { sweep: Sweep; winner: Trial | undefined }) 
   return (
     <Section title={title} actions={link}>
       <Text size="xs" c="dimmed" mt={-8}>
-        <b className="winning-score figures">{formatScore(sweep, winner.score)}</b> {scoreTitle(sweep)} on the{" "}
-        {rows} rows. {sweep.higher_is_better ? "Higher" : "Lower"} is better.{" "}
-        <PlainScore sweep={sweep} winner={winner} />
+        <b className="winning-score figures">{formatScore(sweep, winner.score)}</b>{" "}
+        {metricTitle(bareName(sweep.metric))} on the {rows} rows.{" "}
+        {sweep.higher_is_better ? "Higher" : "Lower"} is better. <PlainScore sweep={sweep} winner={winner} />
       </Text>
       <Facts
         facts={Object.keys(sweep.space).map((path) => [
@@ -149,8 +149,9 @@ function Winner({ sweep, winner }: { sweep: Sweep; winner: Trial | undefined }) 
 
 /** A loss says little by itself, so the winner's accuracy or the like is told too. */
 function PlainScore({ sweep, winner }: { sweep: Sweep; winner: Trial }) {
-  const metrics = useQuery(jobQuery(winner.job_id as number)).data?.best_metrics;
-  return metrics && headlineOf(metrics)?.name !== bareName(sweep.metric) && `${describeScore(metrics)}.`;
+  const job = useQuery(jobQuery(winner.job_id as number)).data;
+  if (!job?.best_metrics || headlineOf(job.best_metrics)?.name === bareName(sweep.metric)) return null;
+  return `${describeScore(job.best_metrics, job.best_intervals, job.validation_rows)}.`;
 }
 
 const FEW_TRIALS = 30;

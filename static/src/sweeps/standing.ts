@@ -66,7 +66,7 @@ export function describeCounts({ counts }: Pick<Sweep, "counts">): string {
 }
 
 export function scoreTitle({ metric }: Pick<Sweep, "metric">): string {
-  return metricTitle(bareName(metric));
+  return `${metricTitle(bareName(metric))}, ${metric.startsWith("val_") ? "validation" : "training"}`;
 }
 
 export function formatScore({ metric }: Pick<Sweep, "metric">, score: number | null): string {

@@ -109,4 +109,4 @@ def test_grey_pictures_are_prepared_as_the_backbone_expects_as_far_as_the_disk_a
         dataset, suggesting.Wish(dataset_id=1, target="y"), Start(BACKBONES[SMALL], 1)
     )
     assert setup(made.graph).network.input_shapes == {"image": (3, side, side)}
-    assert f"at {side}×{side}" in made.reasons[1]
+    assert f"at {side}×{side}" in " ".join(made.reasons)
