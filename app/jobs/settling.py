@@ -20,6 +20,7 @@ from app.jobs.spec import JobSettings
 from app.jobs.warm_start import Parent, WarmStart, check_embeddings, warm_start
 from app.learning.fitting import Fitted, fit
 from app.learning.preprocessing import Preprocessing
+from app.learning.renaming import in_terms_of
 from engine.document.ends import Ends
 from engine.document.report import Report
 from engine.errors import suggest
@@ -65,6 +66,8 @@ def settle(
     ends = Ends.of(graph, asked.args)
     if not ends.inputs or not ends.outputs:
         Recipe(asked.args).network(graph)
+    if earlier and parent:
+        earlier = in_terms_of(dataset, earlier, parent.spellings)
     done, key = done or Groundwork(), (asked.data, ends, asked.seed)
     if done.fitted is None or done.key != key:
         done.fitted = fit(dataset, asked.data, ends, asked.seed, earlier, parent.lineage if parent else ())

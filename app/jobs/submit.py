@@ -7,6 +7,7 @@ from typing import Any
 
 from app.checkpoints.codec import dump_recipe, load_recipe
 from app.checkpoints.exchange import init_report_of
+from app.data.dataset import Spelling
 from app.data.library import Library
 from app.errors import listing
 from app.jobs.ancestry import lineage_of
@@ -49,10 +50,11 @@ def prepare(
     model = store.models.get(asked.model_id, asked.model_version)
     dataset = library.open(asked.data.dataset_id)
     start = store.checkpoints.get(asked.init_from.checkpoint) if asked.init_from else None
-    earlier = load_recipe(start.recipe).preprocessing if start else None
-    parent = None
+    earlier = parent = None
     if start and asked.init_from:
-        parent = _parent(store, start, lineage_of(store, library, start, dataset), asked.init_from.strict)
+        recipe, lineage = load_recipe(start.recipe), lineage_of(store, library, start, dataset)
+        earlier = recipe.preprocessing
+        parent = _parent(store, start, recipe.spellings, lineage, asked.init_from.strict)
     settled = settle(asked, model.graph, dataset, earlier, done, devices, parent)
     spec: dict[str, Any] = {**settled.spec, "model_version": model.version}
     if start:
@@ -87,9 +89,11 @@ def _frozen_unlearnt(settled: Settled, freeze: list[str]) -> list[str]:
     ]
 
 
-def _parent(store: Store, start: CheckpointRow, lineage: Lineage, strict: bool) -> Parent:
+def _parent(
+    store: Store, start: CheckpointRow, spellings: dict[str, Spelling], lineage: Lineage, strict: bool
+) -> Parent:
     shapes = {each.name: each.shape for each in store.checkpoints.weights(start.id)}
     uploaded = start.init_report or {}
     untrained = frozenset([*uploaded.get("missing", ()), *uploaded.get("misshapen", ())])
     is_backbone = BACKBONE in start.recipe or start.recipe.get("lineage") == []
-    return Parent(start.id, shapes, lineage, strict, untrained, has_class_names=not is_backbone)
+    return Parent(start.id, shapes, lineage, strict, untrained, not is_backbone, spellings)

@@ -7,6 +7,7 @@ from typing import Any
 
 from app.checkpoints.moves import Move
 from app.checkpoints.recipe import Recipe
+from app.data.dataset import Spelling
 from app.errors import Refusal, listing
 from app.jobs.tensor_axes import Span, embeddings, head_of, input_spans
 from app.learning.features import ClassTokenFeature, TextFeature
@@ -31,6 +32,8 @@ class Parent:
     """The tensors that its uploaded file lacked."""
     has_class_names: bool = True
     """A backbone's classes are only numbered, so its `3` is not a dataset's."""
+    spellings: Mapping[str, Spelling] = field(default_factory=dict)
+    """By column, how its dataset was read."""
 
 
 @dataclass(frozen=True)

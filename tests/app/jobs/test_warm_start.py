@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from app.checkpoints.recipe import Recipe
+from app.data.classes import with_classes
 from app.errors import Refusal
 from app.jobs.messages import Assignment
 from app.jobs.rig import Rig
@@ -53,9 +54,8 @@ def start(tmp_path_factory):
         )
         weights = parent.network.get_states() if parent else {}
         earlier = parent.recipe.preprocessing if parent and not bare else None
-        source = (
-            Parent(7, {name: each.shape for name, each in weights.items()}, strict=strict) if parent else None
-        )
+        shapes = {name: each.shape for name, each in weights.items()}
+        source = Parent(7, shapes, strict=strict, spellings=parent.recipe.spellings) if parent else None
         settled = settle(asked, graph, dataset, earlier, parent=source)
         recipe, folder = as_stored(settled.recipe), tmp_path_factory.mktemp("job")
         dataset.save(folder)
@@ -233,3 +233,38 @@ def test_a_download_keeps_its_rows_apart_after_its_job_and_dataset_are_gone(api)
     assert api.evaluated(api.queue_evaluation(start["checkpoint"], grown))["rows"] == 130
     child = api.train(imported["model"], grown, "y", {"validation": 0.5}, epochs=1, seed=5, init_from=start)
     assert api.evaluate(child["last_checkpoint_id"], grown)["rows"] == 30 + 50
+
+
+def test_columns_in_another_case_and_order_keep_their_weights_and_scaling(start):
+    columns = {"price": 100 + 10 * NUMBERS, "kind": cycled("p", "q"), "age": NUMBERS[::-1], "y": NUMBERS}
+    graph, first = chain(INPUT, HIDDEN, HEAD), table(**columns)
+    second = table(**{name.upper(): columns[name][:12] for name in reversed(columns)})
+    parent = start(graph, first)
+    child = start(graph, second, parent, target="Y")
+    assert_close(child.scores(second), parent.scores(first)[:12])
+    before, after = (each.recipe.preprocessing.targets["head"].scaling for each in (parent, child))
+    assert before == after
+
+
+GERMAN = {"y": {"cat": "Katze"}, "kind": {"month": "zMonat"}}
+FRENCH = {"y": {"cat": "chat"}, "kind": {"month": "mois"}}
+
+
+@pytest.mark.parametrize(("before", "after"), [({}, GERMAN), (GERMAN, {}), (FRENCH, GERMAN)])
+def test_classes_that_either_dataset_renamed_keep_their_weights(start, before, after):
+    raw = table(kind=cycled("month", "year"), x=NUMBERS, y=cycled("ant", "cat", "dog"))
+    graph, first, second = chain(INPUT, HIDDEN, HEAD), with_classes(raw, before), with_classes(raw, after)
+    parent = start(graph, first)
+    child = start(graph, second, parent)
+    assert_close(
+        child.scores(second)[:, second["y"].values[:3]], parent.scores(first)[:, first["y"].values[:3]]
+    )
+    assert not any("afresh" in warning for warning in child.settled.warnings)
+
+
+def test_a_class_goes_by_its_name_where_two_files_code_it_differently(start):
+    graph, raw = chain(INPUT, HIDDEN, HEAD), table(x=NUMBERS, y=cycled("a", "b", "c"))
+    first = with_classes(raw, {"y": {"a": "cat", "b": "dog"}})
+    second = with_classes(raw, {"y": {"a": "dog", "b": "cat"}})
+    parent = start(graph, first)
+    assert_close(start(graph, second, parent).scores(second), parent.scores(first))
