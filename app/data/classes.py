@@ -16,6 +16,7 @@ Renames = Mapping[str, str]
 
 # More single letters than this in both cases are an alphabet, and not careless typing of Y and N.
 _MAX_TWIN_LETTERS = 6
+_SHOWN = 3
 
 
 def with_classes(dataset: Dataset, asked: Mapping[str, Renames] | None, *, strict: bool = True) -> Dataset:
@@ -27,7 +28,9 @@ def with_classes(dataset: Dataset, asked: Mapping[str, Renames] | None, *, stric
         renames = {clean(old): clean(new) for old, new in asked.get(column.name, {}).items()}
         if column.type == "category" or renames:
             column, merged = merge_classes(column, renames)
-            warnings += [f"In `{column.name}`, the spellings {merged} are one class."] if merged else []
+            warnings += (
+                [f"In `{column.name}`, spellings of one class were merged: {merged}."] if merged else []
+            )
         columns.append(column)
     return replace(dataset, columns=columns, warnings=[*dataset.warnings, *warnings])
 
@@ -40,7 +43,7 @@ def _check_known(column: Column, renames: Renames) -> None:
 
 
 def merge_classes(source: Column, renames: Renames, known: Collection[str] = ()) -> tuple[Column, str]:
-    """Also returns an example of spellings that were merged unasked. `known` classes keep their own."""
+    """Also returns examples of spellings that were merged unasked. `known` classes keep their own."""
     column = source.categorical()
     # A class that is already spelt like a new name joins it.
     olds = [*renames.values(), *renames]
@@ -66,7 +69,8 @@ def merge_classes(source: Column, renames: Renames, known: Collection[str] = ())
     kept = {old: new for old, new in chosen.items() if old not in named} | earlier
     spelling = replace(source.spelling, renames=tuple(kept.items()))
     merged = replace(column, values=lookup[column.values], labels=(*codes,), spelling=spelling)
-    return merged, listing(twins[0], 4) if twins else ""
+    examples = "; ".join(listing(group, 4) for group in twins[:_SHOWN])
+    return merged, examples + (f"; and {len(twins) - _SHOWN:,} more" if twins[_SHOWN:] else "")
 
 
 def _twins(labels: Sequence[str]) -> list[list[str]]:

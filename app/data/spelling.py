@@ -46,6 +46,7 @@ _QUANTITY = re.compile(
     rf"(?P<number>[0-9.,](?:[0-9.,{_SPACES}]{{0,60}}[0-9.])?(?:[eE][-+]?[0-9]+)?)(?P<closed>\))?"
     rf"(?:\s?(?P<unit>{CURRENCY.pattern}|[%‰℃℉]|°[CF]?|[^\W\d]{{1,8}}(?:/[^\W\d]{{1,3}})?))?(?P<after>[-)])?"
 )
+_SAME_UNIT = {"EUR": "€", "GBP": "£", "USD": "$", "US$": "$", "INR": "₹", "℃": "°C", "℉": "°F"}
 _NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
 # Chinese, Japanese and Thai put no spaces between words.
 _UNSPACED_SENTENCE = re.compile(
@@ -140,11 +141,17 @@ def gap_values(gaps: Iterable[str], mark: DecimalMark) -> list[float]:
 
 def unit_fault(unit: str, trained: str) -> str | None:
     """Returns why numbers in a unit do not suit training's. A currency may be a spreadsheet's format."""
-    if unit.casefold() == trained.casefold() or (not trained and CURRENCY.fullmatch(unit)):
+    if _unit_key(unit) == _unit_key(trained) or (not trained and CURRENCY.fullmatch(unit)):
         return None
     return (
         f"the column's numbers {f'are in `{trained}`' if trained else 'had no unit in training'}. Convert it."
     )
+
+
+def _unit_key(unit: str) -> str:
+    """Two letters are too few to tell a plural from `ms`."""
+    key = _SAME_UNIT.get(unit, unit).casefold()
+    return key.removesuffix("s") if len(key) > 2 and key.isalpha() else key
 
 
 def split_unit(text: str) -> Quantity | None:

@@ -113,6 +113,12 @@ def classes_differ(target: Column, dataset: Dataset) -> bool:
     return _contrast(target, dataset) is not None
 
 
+def in_quartiles(column: Column) -> Column:
+    """Returns a column of numbers as four classes of about the same size."""
+    quarters = np.searchsorted(np.nanquantile(column.values, [0.25, 0.5, 0.75]), column.values)
+    return Column(column.name, "number", np.where(column.present(), quarters, np.nan))
+
+
 def _order(target: Column, dataset: Dataset) -> float | None:
     """Returns about 1 where the inputs' means move steadily with the value, and about 0 where they jump.
 

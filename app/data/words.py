@@ -9,17 +9,22 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-YES = _words("1 +1 yes true positive pos present ja oui si sí sim да 是")
-NO = _words("0 -1 no false negative neg absent none nein non não нет 否")
+YES = _words(
+    "1 +1 yes true positive pos present ja wahr oui vrai si sí sim verdadero vero waar tak ano evet да 是"
+)
+NO = _words(
+    "0 -1 no false negative neg absent none nein falsch nee non faux não nej falso onwaar nie ne нет 否"
+)
 # Alone, a letter may mean anything: `F` is female beside `M`.
 YES_BY_NO = {"n": "y", "f": "t"}
 NEGATIONS = _words("no not non didnot")
 
 ID_WORDS = _words("id uid uuid guid identifier key")
-_CODE_WORDS = ID_WORDS | _words("code zip zipcode postcode sku")
+_CODE_WORDS = ID_WORDS | _words("code codigo codice zip zipcode postcode plz postleitzahl cep sku")
 _THINGS = _words(
     "shop store branch customer client user account member item product seller vendor merchant supplier "
-    "patient"
+    "patient filiale laden kunde kunden konto artikel produkt lieferant magasin boutique produit fournisseur "
+    "tienda sucursal cliente producto usuario proveedor negozio prodotto loja produto winkel klant"
 )
 CLASS_WORDS = _words(
     "class label category type kind species variety cultivar digit code group cluster segment status"
@@ -40,5 +45,5 @@ def name_words(name: str) -> set[str]:
 
 def names_a_code(name: str) -> bool:
     """Whether a column's name says that its numbers name things, as `shop`, `shop_id` and `zip` do."""
-    words = name_words(name) - {"number", "no", "nr"}
+    words = {re.sub("(?:number|nummer|numero|nr)$", "", word) for word in name_words(name)} - {"", "no", "de"}
     return bool(words & _CODE_WORDS and not words & QUANTITY_WORDS) or (len(words) == 1 and words <= _THINGS)

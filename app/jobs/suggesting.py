@@ -10,8 +10,9 @@ from pydantic import Field
 from app.data.codes import label_counts
 from app.data.dataset import SECONDS_PER_DAY, Column, Dataset
 from app.data.findings import findings
+from app.data.findings.leaks import BY_WEIGHTS
 from app.data.scanning import count_values
-from app.data.targets import classes_differ
+from app.data.targets import classes_differ, in_quartiles
 from app.errors import Refusal, listing
 from app.jobs.judging import MIN_VALIDATION, has_rare_classes, monitor_for, time_to_split_by, validation_share
 from app.jobs.settling import Groundwork, settle
@@ -169,7 +170,7 @@ class _Advisor:
         for finding in findings(given, targets):
             useless = {*finding.columns} - {self._spec.time, *listed(self._spec.series)}
             rest = [each for each in given.columns if each.name not in barred | useless]
-            if finding.code == "leak" and self._is_the_only_rule(useless, rest):
+            if finding.code == "leak" and self._is_the_only_rule(useless, rest, finding.message):
                 continue
             if finding.code in codes and useless and rest:
                 barred |= useless
@@ -179,8 +180,13 @@ class _Advisor:
         self._data["exclude"] = [name for name in self._dataset.names if name in barred - {*targets}]
         return [each for each in self._dataset.columns if each.name not in barred]
 
-    def _is_the_only_rule(self, names: set[str], rest: list[Column]) -> bool:
-        """Whether the classes are ranges of one number, without which nothing would be left to learn."""
+    def _is_the_only_rule(self, names: set[str], rest: list[Column], cause: str) -> bool:
+        """Whether the target is a formula or ranges of one number, with nothing else left to learn from."""
+        is_table = all(each.type in ("number", "category", "date") for each in rest)
+        if self._task == "regression" and len(names) > 1 and BY_WEIGHTS in cause and is_table:
+            targets = columns_of(self._dataset, self._spec.target)
+            quartiles = (in_quartiles(each) for each in targets if each.type == "number")
+            return not any(classes_differ(each, Dataset([each, *rest])) for each in quartiles)
         if self._task != "classification" or len(names) != 1:
             return False
         (column,), (target,) = (
@@ -193,7 +199,6 @@ class _Advisor:
             or count_values(column.values, 3 * len(label_counts(target)))
         ):
             return False
-        is_table = all(each.type in ("number", "category", "date") for each in rest)
         return is_table and not classes_differ(target, Dataset([target, *rest]))
 
     def _use(

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from app.data.classes import merge_classes
 from app.data.dataset import GAP, LARGEST_NUMBER, Column, DateOrder, Spelling, number_label
 from app.data.date_column import date_column
+from app.data.dates import possible_orders
 from app.data.spelling import (
     EXACT,
     NUMBER,
@@ -35,6 +37,8 @@ from app.learning.features.base import Cell
 _PLAIN = re.compile(r"(?:-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?\n)*+")
 _WRITTEN_EXACTLY = re.compile(rf"-?[0-9]+\.[0-9]+{EXACT}")
 _MAX_SHOWN = 60
+MIN_PROOFS = 5
+"""Fewer cells with the other decimal mark than training's may be slips, and say nothing of the rest."""
 
 
 class Cells(NamedTuple):
@@ -46,14 +50,17 @@ class Cells(NamedTuple):
     advice: str = ""
     """What to do about a cell that cannot be read."""
 
-    def proven_mark(self) -> DecimalMark | None:
-        """Returns the decimal mark of the first cell that can be read in only one way."""
+    def proofs(self) -> Counter[DecimalMark]:
+        """Counts the different cells that can be read with one decimal mark alone, until there are enough."""
+        found: dict[str, DecimalMark] = {}
         for block in self.blocks():
             texts = (each for each in dict.fromkeys(x for x in block if isinstance(x, str)))
             for text in (each for each in texts if ("." in each or "," in each) and not each.endswith(EXACT)):
                 if (quantity := split_unit(text.strip())) and len(marks := marks_of(quantity.number)) == 1:
-                    return marks[0]
-        return None
+                    found[text] = marks[0]
+                if len(found) >= 2 * MIN_PROOFS:
+                    return Counter(found.values())
+        return Counter(found.values())
 
 
 class _Stray(Exception):
@@ -130,7 +137,10 @@ class CellReader:
             if len({quantity_value(quantity, each) for each in marks_of(quantity.number)}) > 1 and (
                 "," in quantity.number or not may_assume_point
             ):
-                raise _Stray(f"is {shown(text)}, whose mark could be for decimals or for thousands.")
+                raise _Stray(
+                    f"is {shown(text)}, whose mark could be for decimals or for thousands. Send it as a "
+                    "number, or give a file's `decimal`."
+                )
         if not NUMBER[mark].fullmatch(quantity.number):
             raise _Stray(f"is {shown(text)}, but the column's decimal mark is `{mark}`.")
         return self._typed_number(quantity_value(quantity, mark))
@@ -167,7 +177,8 @@ class CellReader:
         column, faults = date_column(self.cell.column, texts, order, self.spelling or Spelling())
         strays: list[tuple[int, str]] = []
         for row in np.flatnonzero(np.isin(codes, list(faults))).tolist():
-            self._note(strays, row, f"must be a date such as 2024-01-31. {faults[codes[row]]}")
+            hint = " Or give a file's `date_order`." if possible_orders(texts[codes[row]]) else ""
+            self._note(strays, row, f"must be a date such as 2024-01-31. {faults[codes[row]]}{hint}")
         self._warn_of(strays)
         return column.take(codes)
 

@@ -1,6 +1,7 @@
 """The one way from raw input to a model's columns: JSON rows, a file's cells, or a stored dataset."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from app.data.dataset import GAP, Column, Dataset, DateOrder, GapRules, Spelling
 from app.data.spelling import ClassIndex, DecimalMark, clean, is_gap, unit_fault
 from app.errors import Refusal, listing
-from app.learning.cells import CellReader, Cells
+from app.learning.cells import MIN_PROOFS, CellReader, Cells
 from app.learning.features.base import Cell
 from app.learning.nested import CheckPicture, nested_column
 from app.learning.preprocessing import Preprocessing
@@ -116,7 +117,8 @@ class Reader:
             gaps = [*self.rules.gaps, *(spelling.gaps if spelling else ())]
             reader = CellReader(cell, cells, spelling, gaps, self.rules.bad_cells == "gap", warnings)
             if cell.type == "number":
-                column = reader.numbers(marks[cell.column], may_assume_point=self.separator != ";")
+                mark, may_assume_point = marks[cell.column]
+                column = reader.numbers(mark, may_assume_point=may_assume_point)
             elif cell.type == "date":
                 column = reader.dates(self.date_order or cell.date_order)
             else:
@@ -124,22 +126,29 @@ class Reader:
             columns[cell.column] = column
         return columns, warnings
 
-    def _marks(self, columns: Mapping[str, Cells]) -> dict[str, DecimalMark | None]:
-        """Training's marks hold, unless the cells show that this input was written the other way."""
-        if self.decimal:
-            return dict.fromkeys(columns, self.decimal)
-        trained = {name: self.spellings.get(name, Spelling()).decimal for name in columns}
-        proven = {name: mark for name, cells in columns.items() if (mark := cells.proven_mark())}
-        shown = set(proven.values())
-        is_other = len(shown) == 1 and any(trained[name] not in (None, mark) for name, mark in proven.items())
+    def _marks(self, columns: Mapping[str, Cells]) -> dict[str, tuple[DecimalMark | None, bool]]:
+        """Returns each column's decimal mark or, with none, whether a point may be taken for it.
 
-        def mark_of(name: str) -> DecimalMark | None:
-            if name in proven:
-                return proven[name]
-            if len(shown) == 1 and (is_other or trained[name] is None):
-                return next(iter(shown))
-            # Semicolons come with decimal commas, so there 1,234 may well be one.
-            return None if self.separator == ";" and not shown and trained[name] == "." else trained[name]
+        Training's marks hold, unless the cells show that this input was written the other way.
+        """
+        if self.decimal:
+            return dict.fromkeys(columns, (self.decimal, False))
+        trained = {name: self.spellings.get(name, Spelling()).decimal for name in columns}
+        proofs = {name: cells.proofs() for name, cells in columns.items()}
+        total = sum(proofs.values(), Counter[DecimalMark]())
+        is_other = any(own and trained[name] not in (None, *own) for name, own in proofs.items())
+
+        def mark_of(name: str) -> tuple[DecimalMark | None, bool]:
+            usual, own = trained[name], proofs[name]
+            shown = own or (total if len(total) == 1 and (is_other or usual is None) else None)
+            if not shown:
+                # Semicolons come with decimal commas, so there 1,234 may well be one.
+                is_open = self.separator == ";" and not total and usual != ","
+                return (None, False) if is_open else (usual, True)
+            if usual in shown:
+                return usual, False
+            mark = max(shown, key=shown.__getitem__)
+            return mark if usual is None or total[mark] >= MIN_PROOFS else None, False
 
         return {name: mark_of(name) for name in columns}
 

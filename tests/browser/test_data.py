@@ -88,10 +88,10 @@ def test_an_ambiguous_table_is_settled_in_the_preview_then_retyped(bench, api, t
     bench.select("Date order", "Day, month, year")
     rows = bench.page.get_by_role("table", name="Rows").locator("tbody tr")
     expect(rows).to_contain_text(["2024-02-01", "2024-02-02", "2024-02-03"])
-    bench.button("Rename classes of paid").click()
+    bench.page.get_by_role("button", name=re.compile("^Rename classes +of paid")).click()
     bench.field("New name of y").fill("yes")
     expect(rows.nth(2)).to_contain_text("yes")
-    bench.button("Rename classes of paid").click()
+    bench.page.get_by_role("button", name=re.compile("^Rename classes +of paid")).click()
     bench.button("Import").click()
 
     expect(bench.page.get_by_role("article", name="paid")).to_contain_text("2 classes")
@@ -101,9 +101,9 @@ def test_an_ambiguous_table_is_settled_in_the_preview_then_retyped(bench, api, t
 
     bench.tab("Import and types").click()
     bench.select("Type of code", "category")
-    bench.button("Rename classes of paid").click()
+    bench.page.get_by_role("button", name=re.compile("^Rename classes +of paid")).click()
     bench.field("New name of yes").fill("settled")
-    bench.button("Rename classes of paid").click()
+    bench.page.get_by_role("button", name=re.compile("^Rename classes +of paid")).click()
     bench.button("Make a dataset with these changes").click()
     expect(bench.page.get_by_role("article", name="code")).to_contain_text("9 classes")
     retyped = bench.page.url.rpartition("#")[2]

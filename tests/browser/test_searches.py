@@ -132,7 +132,7 @@ def test_from_a_marked_field_to_the_winner(bench, api, plants):
     expect(bench.page.get_by_role("article")).to_contain_text("From a search · Accuracy")
     bench.link("Try").click()
     bench.tab("Evaluate").click()
-    expect(bench.field("Split")).to_have_value(re.compile("validation", re.IGNORECASE))
+    expect(bench.field("Split")).to_have_attribute("placeholder", "Held-out rows")
 
 
 def test_a_search_is_paused_cancelled_and_deleted(bench, api, plants):

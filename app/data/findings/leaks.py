@@ -12,6 +12,9 @@ from app.errors import listing
 Leak = tuple[tuple[str, ...], str]
 Floats = NDArray[np.float64]
 
+BY_WEIGHTS = "can be worked out from"
+"""What is said of a formula with weights, which may be a law of nature and no sum of parts."""
+
 _FEWEST_ROWS = 30
 _FEW_VALUES = 10
 _MOST_TERMS = 100
@@ -164,7 +167,7 @@ def _are_signs(weights: dict[str, float]) -> bool:
 
 def _spelt(target: str, weights: dict[str, float], signs: str) -> str:
     if len(weights) == 1 or not _are_signs(weights) or max(weights.values()) < 0:
-        return f"`{target}` can be worked out from {listing(weights)}"
+        return f"`{target}` {BY_WEIGHTS} {listing(weights)}"
     first, *others = sorted(weights, key=lambda name: weights[name] < 0)
     rest = "".join(f" {signs[weights[name] < 0]} `{name}`" for name in others)
     return f"`{target}` follows from `{first}`{rest}"

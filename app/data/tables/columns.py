@@ -176,7 +176,9 @@ class Typist:
         self._date_orders.add(order)
         if moments.short_years:
             first = moments.first_short_year(order)
-            self._warn_of_order(moments.cells, order, f"with years from {first} to {first + 99}")
+            self._warn_of_order(
+                moments.cells, order, f"taking two digits for a year between {first} and {first + 99}"
+            )
         return self._put_dates(moments, order)
 
     def _borrowed_order(self, moments: Moments, text: str) -> DateOrder:

@@ -1,7 +1,6 @@
-import { Button, Popover, Stack, Text, TextInput } from "@mantine/core";
+import { Button, Popover, Stack, Text, TextInput, VisuallyHidden } from "@mantine/core";
 import { useState } from "react";
 import type { TableOptions } from "../api/types";
-import { counted } from "../shell/format";
 import { Pager, usePaging } from "../shell/paging";
 import { withSetting } from "../shell/SettingField";
 
@@ -28,10 +27,9 @@ export function ClassNames({ column, classes, options, onChange }: ClassNamesPro
   return (
     <Popover width={380} position="bottom-start" shadow="md" trapFocus returnFocus>
       <Popover.Target>
-        <Button variant="subtle" size="compact-xs" aria-label={`Rename classes of ${column}`}>
-          {renames.size > 0
-            ? `${renames.size} renamed`
-            : `Rename ${counted(classes.length, "class", "classes")}`}
+        <Button variant="subtle" size="compact-xs">
+          Rename classes<VisuallyHidden> of {column}</VisuallyHidden>
+          {renames.size > 0 && ` (${renames.size})`}
         </Button>
       </Popover.Target>
       <Popover.Dropdown className="scrolls" mah="60dvh" p="sm">

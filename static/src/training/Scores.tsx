@@ -24,7 +24,11 @@ export function Scores({ job }: { job: Job }) {
           <Table.Tr>
             <Table.Th>Metric</Table.Th>
             <Table.Th ta="right">{source === "validation" ? "Validation" : "Training"}</Table.Th>
-            {baseline && <Table.Th ta="right">Baseline</Table.Th>}
+            {baseline && (
+              <Table.Th ta="right" pl="xs">
+                Baseline
+              </Table.Th>
+            )}
           </Table.Tr>
         </Table.Thead>
         <Table.Tbody>

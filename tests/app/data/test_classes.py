@@ -34,7 +34,7 @@ def cells_of(dataset):
 def test_spellings_of_a_class_are_one_class(read, written, read_as):
     dataset = read(table(written.split()), types={"a": "category"})
     assert cells_of(dataset) == read_as.split() and set(dataset["a"].labels) == set(read_as.split())
-    assert any("are one class" in each for each in dataset.warnings) == (written != read_as)
+    assert any("were merged" in each for each in dataset.warnings) == (written != read_as)
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,8 @@ def from_file(api, ref, file):
 
 
 def evaluated(api, ref, file):
-    return api.post(f"/checkpoints/{ref}/evaluate", {"dataset_id": api.dataset(file)["id"]})
+    """An import knows no model, and refuses a word among numbers unless it is listed."""
+    return api.post(f"/checkpoints/{ref}/evaluate", {"dataset_id": api.dataset(file, gaps="unknown")["id"]})
 
 
 @pytest.mark.parametrize("seed", [pytest.param(n, marks=[pytest.mark.full] * (n >= 3)) for n in range(40)])
@@ -151,3 +152,10 @@ def test_another_unit_is_refused_on_every_road(api, ref, script):
         script(*file),
     ]
     assert all("lb`, but the column's numbers are in `kg`" in each for each in complaints), complaints
+
+
+def test_a_slip_does_not_change_how_other_cells_are_read(api, ref, script):
+    rows = [{"Day": "25.03.2022", "Km": km, "Weight": "7 kgs", "Shop": "Nord"} for km in ("245.636", "66.87")]
+    complaints = api.refusal("POST", f"/checkpoints/{ref}/predict", {"rows": rows}), script(*table(rows))
+    assert all("`245.636`, whose mark could be for decimals" in each for each in complaints)
+    assert values(api.predict(ref, rows=rows[1:])) == values(api.predict(ref, rows=[rows[1] | {"Km": 66.87}]))

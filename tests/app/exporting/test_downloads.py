@@ -108,9 +108,9 @@ CASES = {
     ),
     "a large category": (
         chain(node("x", "Input"), HEAD),
-        csv_file([{"shop": f"s{n % 1100}", "takings": n % 1100 % 7 + n % 2 / 4} for n in range(3300)]),
+        csv_file([{"shop": f"s{n % 1100}", "takings": n % 1100 % 7 + n % 3 / 4} for n in range(3300)]),
         {"target": "takings"},
-        [csv_file([{"shop": shop} for shop in ("s5", "S1099", "new")])],
+        [csv_file([{"shop": shop, "till": 1} for shop in ("s5", "S1099", "new")])],
     ),
     "forecasting": (
         chain(node("x", "Input"), node("flat", "Flatten"), HEAD),

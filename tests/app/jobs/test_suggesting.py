@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from app.data.codes import holds_codes
 from app.data.dataset import Column
 from app.errors import Refusal
 from app.jobs.suggesting import Wish, suggestion_for
@@ -152,3 +153,17 @@ def test_the_latest_period_is_held_out_only_where_the_target_follows_time(case):
 def test_pictures_saved_channels_last_get_the_way_out():
     with pytest.raises(Refusal, match="change the column's type to image"):
         suggested(table(x=RANDOM.random((ROWS, 8, 8, 3)), y=Y))
+
+
+@pytest.mark.parametrize(("share", "excluded"), [(0, []), (1, ["a", "b"])])
+def test_a_formula_is_left_out_only_if_something_else_predicts_the_target(share, excluded):
+    a, b, noise = np.random.default_rng(1).normal(size=(3, 300))
+    dataset = table(a=a, b=b, other=noise + share * a, y=3 * a - 2 * b)
+    assert suggested(dataset).job["data"]["exclude"] == excluded
+
+
+@pytest.mark.parametrize("name", ["shop", "Filiale", "Kundennummer", "PLZ", "tienda"])
+def test_whole_numbers_under_the_name_of_a_thing_are_codes(name):
+    values = 10_000.0 + np.arange(1000) % 100
+    assert holds_codes(Column(name, "number", values))
+    assert not holds_codes(Column("Preis", "number", values))
