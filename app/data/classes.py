@@ -52,14 +52,17 @@ def merge_classes(source: Column, renames: Renames, known: Collection[str] = ())
     # Classes that a user has named stay apart, however alike they are.
     named = {new for _, new in source.spelling.renames}
     twins = _twins([label for label in column.labels if label not in chosen and label not in named])
-    if twins and known:
-        exact = set(known)
-        twins = [group for group in twins if exact.isdisjoint(group)]
+    exact = set(known) if twins else set()
+    twins = [group for group in twins if len(exact.intersection(group)) < 2]
     if not chosen and not twins:
         return source, ""
     counts = sum(np.bincount(piece + 1, minlength=len(column.labels) + 1) for piece in pieces(column.values))
     rows = dict(zip(column.labels, np.asarray(counts)[1:].tolist(), strict=True))
-    usual = {label: min(group, key=lambda x: (len(x), -rows[x], x)) for group in twins for label in group}
+    usual = {
+        label: min(group, key=lambda x: (x not in exact, len(x), -rows[x], x))
+        for group in twins
+        for label in group
+    }
     renamed = chosen | usual
     names = [renamed.get(label, label) for label in column.labels]
     codes = {label: code for code, label in enumerate(sorted_labels(set(names) - {""}))}

@@ -55,6 +55,7 @@ _PLAIN_FORMS = [
         r"(?P<m>\d\d?)/(?P<y>\d{4})",
         r"(?P<y>\d{4})[- ]?q(?P<q>[1-4])",
         r"q(?P<q>[1-4])[- ](?P<y>\d{4})",
+        r"(?P<y>\d{4})[- ]?w(?P<w>\d\d?)",
         r"(?P<y>\d{4})[年년] ?(?P<m>\d\d?)[月월](?: ?(?P<d>\d\d?)[日일])?",
         rf"(?P<d>\d\d?){_BETWEEN}{_NAME}{_BETWEEN}(?P<y>\d\d|\d{{4}})",
         rf"{_NAME}{_BETWEEN}(?P<d>\d\d?)[-/., ]+(?P<y>\d\d|\d{{4}})",
@@ -94,6 +95,10 @@ def to_seconds(text: str, order: DateOrder, first_short_year: int = FIRST_SHORT_
     return _from_number(text) if days is None else days * SECONDS_PER_DAY + seconds
 
 
+def month_number(name: str) -> int | None:
+    return _MONTHS.get(name.lower().removesuffix("."))
+
+
 def clock_seconds(text: str) -> float | None:
     """Returns the seconds since midnight of a time with no date, such as `14:30`, `2 pm` or `14.30.00`."""
     text = text.lower()
@@ -101,6 +106,11 @@ def clock_seconds(text: str) -> float | None:
         text = f"{match[1]}:{match[2] or '00'}:{match[3] or '00'}{match[4] or ''}"
     day, seconds, _ = split(f"t{text}")
     return None if day else seconds
+
+
+def are_unix_times(numbers: Seconds) -> bool:
+    """Whether all are seconds, or all milliseconds, from 1970 to some time between 1990 and 2060."""
+    return any(((numbers > 6.3e8 * unit) & (numbers < 2.9e9 * unit)).all() for unit in (1, 1000))
 
 
 def offsets_of(texts: Sequence[str]) -> Seconds:
@@ -135,7 +145,10 @@ def _count_days(parts: dict[str, str], first_short_year: int = FIRST_SHORT_YEAR)
     if len(parts["y"]) == 2:
         year = first_short_year + (year - first_short_year) % 100
     with suppress(ValueError):
-        day = date(year, _MONTHS.get(month) or int(month), int(parts.get("d") or 1))
+        if week := parts.get("w"):
+            day = date.fromisocalendar(year, int(week), 1)
+        else:
+            day = date(year, _MONTHS.get(month) or int(month), int(parts.get("d") or 1))
         return (day - _EPOCH).days if year >= 1000 else None
     return None
 

@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.dataset import SECONDS_PER_DAY, Column, Dataset, Rows
+from app.data.date_parts import dates_in_parts, joined_date
+from app.data.dates import are_unix_times
 from app.data.scanning import seeded_rows
-from app.data.words import CYCLE_WORDS, LIFE_WORDS, TIME_WORDS, name_words
+from app.data.words import CYCLE_WORDS, EVENT_WORDS, LIFE_WORDS, TIME_WORDS, name_words
 
 Floats = NDArray[np.float64]
 Codes = NDArray[np.intp]
@@ -31,7 +33,12 @@ def followed_time(dataset: Dataset, targets: list[Column], *, are_classes: bool)
     others = [column for column in dataset.columns if column.name not in names]
     scalars = [each for each in targets[:_MAX_COMPARED_CLASSES] if each.type in ("number", "category")]
     evidence: dict[str, float] = {}
-    for time in islice((each for each in others if _tells_when(each, sampled)), _MAX_TRIED_TIMES):
+    joined = {parts[0].column: parts for parts in dates_in_parts(others)}
+    times = (
+        joined_date(joined[each.name], dataset, dataset.rows()) if each.name in joined else each
+        for each in others
+    )
+    for time in islice((each for each in times if _tells_when(each, sampled)), _MAX_TRIED_TIMES):
         for target in scalars:
             rows = sampled[time.present(sampled) & target.present(sampled)]
             moments = _codes(time.values[rows])
@@ -48,19 +55,37 @@ def followed_time(dataset: Dataset, targets: list[Column], *, are_classes: bool)
     return best if best is not None and evidence[best] > _SIGNIFICANT else None
 
 
+def whole_time(dataset: Dataset, name: str) -> Column:
+    """Returns the column or, where it starts a date in several parts, that date."""
+    parts = next((each for each in dates_in_parts(dataset.columns) if each[0].column == name), None)
+    return joined_date(parts, dataset, dataset.rows()) if parts else dataset[name]
+
+
+def counts_time(column: Column) -> bool:
+    """Whether it is a number that is named like a time, such as `year`, `week` or `t`."""
+    words = name_words(column.name)
+    return column.type == "number" and bool(words) and words <= TIME_WORDS | CYCLE_WORDS
+
+
+def is_unix_time(column: Column, rows: Rows) -> bool:
+    is_named = column.type == "number" and bool(name_words(column.name) & (TIME_WORDS | EVENT_WORDS))
+    return is_named and are_unix_times(column.values[rows[column.present(rows)]])
+
+
 def _tells_when(column: Column, rows: Rows) -> bool:
     """Whether it says when a row was recorded, unlike a date of birth, which is a property of the row."""
-    words = name_words(column.name)
-    is_counted = column.type == "number" and bool(words) and words <= TIME_WORDS | CYCLE_WORDS
-    if not (is_counted or column.type == "date") or words & LIFE_WORDS:
+    words, is_dated = name_words(column.name), column.type == "date" or is_unix_time(column, rows)
+    if not (is_dated or counts_time(column)) or words & LIFE_WORDS:
         return False
     times = column.values[rows[column.present(rows)]]
     if len(times) < max(_MIN_TIMES, len(rows) / 2):
         return False
     steps = np.diff(times)
     disorder = min(np.mean(steps < 0), np.mean(steps > 0))
-    if is_counted:
+    if not is_dated:
         return bool(disorder == 0 or (disorder <= 0.2 and words & TIME_WORDS))
+    if times.min() > 1e11:  # milliseconds
+        times = times / 1000
     if disorder <= 0.2 or np.ptp(times) < _GENERATION:
         return True
     # In no order and over decades, only a regular calendar tells a series from people's birthdays.

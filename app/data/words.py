@@ -1,8 +1,9 @@
 """Words that say what a column or a class means."""
 
 import re
+import unicodedata
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
 
 
 def _words(text: str) -> frozenset[str]:
@@ -33,14 +34,25 @@ QUANTITY_WORDS = _words(
     "count counts cnt num qty quantity amount total sum units sold sales price cost age years days hours "
     "minutes duration visits orders claims goals children rooms bedrooms rating stars score quality points"
 )
-TIME_WORDS = _words("year date time timestamp period step t")
-CYCLE_WORDS = _words("day week month quarter")
+CALENDAR_WORDS = {
+    "year": _words("year yr yyyy jahr annee ano anno jaar rok год 年"),
+    "quarter": _words("quarter qtr quartal trimestre kwartaal квартал"),
+    "month": _words("month mon mo mnth mm monat mois mes mese maand месяц 月"),
+    "week": _words("week wk woche kw semaine semana settimana неделя"),
+    "day": _words("day dd doy tag jour dia giorno dag день 日"),
+}
+TIME_WORDS = CALENDAR_WORDS["year"] | _words(
+    "date time timestamp ts unix period step t datum zeit periode temps fecha tiempo periodo дата время"
+)
+CYCLE_WORDS = frozenset().union(*CALENDAR_WORDS.values()) - TIME_WORDS
+EVENT_WORDS = _words("epoch created updated recorded logged at when utc")
 LIFE_WORDS = _words("birth birthday birthdate born dob founded built")
 
 
 def name_words(name: str) -> set[str]:
-    """Returns the words of a column's name, in lower case: `shopID` has `shop` and `id`."""
-    return {word.lower() for word in _WORD.findall(name)}
+    """Returns the words of a column's name, in lower case, less accents: `shopID` has `shop` and `id`."""
+    plain = "".join(each for each in unicodedata.normalize("NFD", name) if not unicodedata.combining(each))
+    return {word.lower() for word in _WORD.findall(plain)}
 
 
 def names_a_code(name: str) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 
 from app.data.dataset import Column, Dataset, Rows
 from app.data.targets import classes_differ
-from app.data.trends import followed_time
+from app.data.trends import followed_time, whole_time
 from app.learning.aiming import columns_of
 from app.learning.samples import Flags, Samples
 from app.learning.spec import JobData
@@ -31,7 +31,7 @@ def time_to_split_by(dataset: Dataset, spec: JobData) -> str | None:
         return None
     rows = dataset.rows("train" if "train" in dataset.splits else None)
     rows = rows[targets[0].present(rows)]
-    moments = np.nan_to_num(dataset[time].values[rows], nan=-np.inf)
+    moments = np.nan_to_num(whole_time(dataset, time).values[rows], nan=-np.inf)
     is_early = moments < np.quantile(moments, 1 - spec.validation, method="higher")
     if not is_early.any():
         return None

@@ -23,7 +23,8 @@ from app.learning.framing import fitted_size
 from app.learning.samples import Samples
 from app.learning.spec import Aim, ColumnNames, JobData, Steps, TaskName, listed
 from app.learning.tasks import Target
-from app.learning.timeline_inference import timeline_of
+from app.learning.timeline import Timeline
+from app.learning.timeline_inference import series_columns, series_length, timeline_of
 from app.pretrained.backbones import HEAD_RATE, SIDE, BackboneName, Start
 from app.schema import Id
 from engine.document import templates
@@ -84,6 +85,8 @@ class _Advisor:
         self._rows = dataset.splits.get("train", len(dataset))
         self._explain_task()
         self._hold_out()
+        if self._task == "forecasting":
+            self._find_series()
 
     def judge(self, target: Target, validation: Samples) -> None:
         """Settles what depends on the classes, once the target is fitted."""
@@ -123,6 +126,19 @@ class _Advisor:
             self._made.reasons.append(
                 f"{name} follows `{time}`, so the latest period is held out, as the future will be."
             )
+
+    def _timeline(self) -> Timeline:
+        timeline = timeline_of(self._dataset, self._spec, Ends({}, ()), {self._task})
+        assert timeline is not None
+        return timeline
+
+    def _find_series(self) -> None:
+        """Settles the time and the series first, so that neither is left out as an id."""
+        if not self._spec.series and (names := series_columns(self._dataset, self._timeline())):
+            self._data["series"] = self._spec.series = names
+            self._made.reasons.append(f"Rows share their times, so each {listing(names)} is a series.")
+        if (time := self._timeline().time) and time.type != "date":
+            self._data["time"] = self._spec.time = time.column
 
     def advise(self) -> Suggestion:
         columns = self._useful_columns()
@@ -262,12 +278,10 @@ class _Advisor:
         self._use("text-average", reason, lr=1e-2, steps=3000, epochs=range(3, 40))
 
     def _forecast(self, columns: list[Column]) -> None:
-        timeline = timeline_of(self._dataset, self._spec, Ends({}, ()), {self._task})
-        assert timeline is not None
-        if self._spec.horizon is None and timeline.time and timeline.time.type == "date":
-            self._data["horizon"] = _HORIZONS.get(
-                round(timeline.fitted(timeline.steps(self._dataset))[0].step), 1
-            )
+        timeline = self._timeline()
+        if self._spec.horizon is None and timeline.is_dated:
+            usual = _HORIZONS.get(round(timeline.fitted(timeline.steps(self._dataset))[0].step), 1)
+            self._data["horizon"] = max(1, min(usual, series_length(self._dataset, timeline) // 6))
         self._data["exclude"] += [each.name for each in columns if each.type in ("text", "image")]
         reason = "An LSTM reads the latest rows, and is checked on the latest period."
         self._use("lstm-forecaster", reason, lr=3e-3, steps=3000, epochs=range(3, 20))

@@ -71,8 +71,11 @@ class Feeder:
             features = self._tokens(name, given)
         else:
             features = self._with_levels(name, [self._floats(name, column, given) for column in columns])
-        if empty := [feature.column for feature in features if not math.prod(feature.shape)]:
-            self.warnings.append(f"{listing(empty)} is left out, as it has nothing that recurs and varies.")
+        empty = [feature.column for feature in features if not math.prod(feature.shape)]
+        # A forecast's date still orders its rows.
+        dates = {column.name for column in columns if self.window and column.type == "date"}
+        if unused := [each for each in empty if each not in dates]:
+            self.warnings.append(f"{listing(unused)} is left out, as it has nothing that recurs and varies.")
         if len(empty) == len(features):
             raise Refusal(
                 f"{listing(empty)} has nothing that recurs and varies, so `{name}` cannot learn from it."

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from app.data.dataset import Column, Rows
+from app.data.dataset import SECONDS_PER_DAY, Column, Rows
 from app.data.zones import Seconds, is_fixed, offsets_in
 from app.errors import Refusal, listing
 from app.learning.calendars import Calendar
@@ -74,15 +74,16 @@ def _ends_history(timeline: Timeline, samples: Samples) -> Flags:
 
 
 def _written_times(timeline: Timeline, samples: Samples) -> list[list[Any]]:
-    assert timeline.time is not None
     horizon = _horizon(timeline, samples)
-    if timeline.time.type != "date":
+    if not timeline.is_dated:
         return list(horizon.times.tolist())
     column = Column("", "date", horizon.times.ravel(), offsets=horizon.offsets.ravel())
     try:
         texts = column.texts(range(horizon.times.size))
     except OverflowError as error:
         raise Refusal("The forecast would reach past the year 9999.") from error
+    if timeline.step < SECONDS_PER_DAY:  # Midnight is written like the other hours.
+        texts = [text if "T" in text else f"{text}T00:00:00" for text in texts]
     return [texts[start : start + timeline.horizon] for start in range(0, len(texts), timeline.horizon)]
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.dataset import GAP, Rows
+from app.data.trends import whole_time
 from app.errors import Refusal, listing
 from app.learning.pool import Pool
 from app.learning.samples import Flags, Samples
@@ -66,19 +67,23 @@ class Holdout:
         # RandomState, because its stream is frozen: a seed keeps its split after NumPy is upgraded.
         return np.random.RandomState(self.seed)
 
-    def periods(self, pool: Pool, samples: Samples) -> tuple[Moments, Moments] | None:
-        """Returns the first and the last moment that each sample predicts, if the split is by time."""
+    def periods(self, pool: Pool, samples: Samples, *, joins: bool = True) -> tuple[Moments, Moments] | None:
+        """Returns the first and the last moment that each sample predicts, if the split is by time.
+
+        With `joins`, a year comes with the month and the day that stand beside it.
+        """
         if pool.timeline and samples.steps:
             moments = samples.steps.moments
             return moments[samples.picks + 1], moments[samples.picks + pool.timeline.horizon]
         if self.time is None:
             return None
-        moments = np.nan_to_num(times_of(pool.dataset[self.time])[samples.rows], nan=-np.inf)
+        time = whole_time(pool.dataset, self.time) if joins else pool.dataset[self.time]
+        moments = np.nan_to_num(times_of(time)[samples.rows], nan=-np.inf)
         return moments, moments
 
     def _by_seed(self, pool: Pool, samples: Samples) -> tuple[Flags, Flags]:
         count = self.count(samples)
-        if periods := self.periods(pool, samples):
+        if periods := self.periods(pool, samples, joins=False):
             return by_time(*periods, count)
         if self.group is not None:
             groups = groups_of(self.group, samples)

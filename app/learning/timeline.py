@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from app.data.dataset import Column, Dataset, Rows
+from app.data.date_parts import DatePart, joined_date
 from app.data.zones import Seconds
 from app.errors import Refusal
 from app.learning.calendar_choice import fit_calendars
@@ -37,6 +38,8 @@ class Timeline:
     """Those that the series keep, the commonest first. With none, times are `step` apart."""
     max_delay: float = 0.0
     """The most by which a row of training came later than it was due."""
+    date_parts: tuple[DatePart, ...] = ()
+    """Where the date is kept as numbers, its columns. `time` is the first."""
 
     def __post_init__(self) -> None:
         if min(self.window, self.horizon) < 1:
@@ -51,8 +54,13 @@ class Timeline:
         return range(1, self.horizon + 1)
 
     @property
+    def is_dated(self) -> bool:
+        return bool(self.date_parts) or (self.time is not None and self.time.type == "date")
+
+    @property
     def time_cells(self) -> list[Cell]:
-        return [*filter(None, [self.time]), *(each.cell for each in self.time_of_day)]
+        finer = (Cell(part.column, part.type) for part in self.date_parts[1:])
+        return [*filter(None, [self.time]), *finer, *(each.cell for each in self.time_of_day)]
 
     @property
     def cells(self) -> list[Cell]:
@@ -61,7 +69,8 @@ class Timeline:
     def times(self, dataset: Dataset, rows: Rows) -> Column:
         """Returns the whole time of each of these rows."""
         assert self.time is not None
-        column = dataset[self.time.column].take(rows)
+        parts = self.date_parts
+        column = joined_date(parts, dataset, rows) if parts else dataset[self.time.column].take(rows)
         times_of(column)
         values = column.values + sum(each.seconds(dataset, rows) for each in self.time_of_day)
         # The timelines of 0.1.0 knew no zones.
@@ -150,7 +159,7 @@ class Timeline:
         step = float(np.median(between))
         calendars: tuple[Calendar, ...] = ()
         delays = between - step
-        if self.time.type == "date":
+        if self.is_dated:
             calendars, delays = fit_calendars(steps, step)
         skips = int((delays > step / 2).sum())
         warning = (

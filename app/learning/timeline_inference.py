@@ -1,12 +1,21 @@
 """From what a job asks for to the timeline of its forecast."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import combinations
 
-from app.data.dataset import SECONDS_PER_DAY, Dataset
+import numpy as np
+
+from app.data.dataset import SECONDS_PER_DAY, Column, Dataset
+from app.data.date_parts import dates_in_parts, holds_years
+from app.data.fingerprints import cell_keys, distinct, mixed
+from app.data.trends import counts_time, is_unix_time
+from app.data.words import LIFE_WORDS, name_words, names_a_code
 from app.errors import Refusal, listing
 from app.learning.aiming import columns_of
 from app.learning.features.base import Cell
 from app.learning.ordering import repeats
+from app.learning.samples import Steps
 from app.learning.spec import JobData, TaskName, listed
 from app.learning.time_of_day_inference import is_clock, times_of_day
 from app.learning.timeline import Timeline, times_of
@@ -14,6 +23,8 @@ from engine.document.ends import Ends
 
 WINDOW_PER_HORIZON = 4
 SHORTEST_DEFAULT_WINDOW = 12
+_MAX_SERIES_COLUMNS = 8
+_MIN_SERIES_ROWS = 3
 
 
 def timeline_of(dataset: Dataset, spec: JobData, ends: Ends, tasks: set[TaskName]) -> Timeline | None:
@@ -27,24 +38,89 @@ def timeline_of(dataset: Dataset, spec: JobData, ends: Ends, tasks: set[TaskName
         )
     horizon = spec.horizon or 1
     declared = (shape[0] for shape in ends.inputs.values() if shape and len(shape) == 2)
-    roomy = min(max(WINDOW_PER_HORIZON * horizon, SHORTEST_DEFAULT_WINDOW), max(1, len(dataset) // 4))
     series = tuple(column.name for column in columns_of(dataset, spec.series))
     aims = spec.targets.values() if spec.targets else [spec]
     targets = tuple(name for aim in aims for name in listed(aim.target))
-    window = spec.window or next(declared, roomy)
-    return _with_time_of_day(
-        dataset, Timeline(_time(dataset, spec.time), series, window, horizon, targets=targets)
+    timeline = Timeline(_time(dataset, spec.time), series, 1, horizon, targets=targets)
+    timeline = replace(timeline, window=spec.window or next(declared, 0) or _window(dataset, timeline))
+    others = [each for each in dataset.columns if each.name not in (*series, *targets)]
+    if timeline.time:
+        parts = next((each for each in dates_in_parts(others) if each[0].column == timeline.time.column), ())
+        return _with_time_of_day(dataset, replace(timeline, date_parts=parts))
+    others = [each for each in others if each.name not in spec.exclude]
+    timed = (_with_time_of_day(dataset, each) for each in _numbered(dataset, timeline, others))
+    return next((each for each in timed if _orders_rows(dataset, each)), timeline)
+
+
+def series_length(dataset: Dataset, timeline: Timeline) -> int:
+    """Returns the length of the series that the median row is in."""
+    series = timeline.series_of(dataset)
+    return int(np.median(np.bincount(series)[series]))
+
+
+def _window(dataset: Dataset, timeline: Timeline) -> int:
+    """Leaves short series room for a training and a held-out horizon."""
+    usual = min(max(WINDOW_PER_HORIZON * timeline.horizon, SHORTEST_DEFAULT_WINDOW), len(dataset) // 4)
+    room = series_length(dataset, timeline) - 2 * timeline.horizon
+    return max(1, usual if usual <= room or room < 1 else room // 2)
+
+
+def series_columns(dataset: Dataset, timeline: Timeline) -> list[str]:
+    """Returns the one or two columns that tell apart the rows which share a time, if any do."""
+    steps = timeline.ordered(dataset)
+    if timeline.time is None or not len(repeats(steps)):
+        return []
+    taken = {*timeline.targets, *(cell.column for cell in timeline.cells)}
+    named = (
+        each
+        for each in dataset.columns
+        if each.name not in taken
+        and (each.type == "category" or (each.type == "number" and names_a_code(each.name)))
     )
+    keys = {each.name: cell_keys(each)[steps.rows] for each in list(named)[:_MAX_SERIES_COLUMNS]}
+    times = mixed(steps.moments.view(np.uint64), steps.series.astype(np.uint64))
+    for size in (1, 2):
+        for names in combinations(keys, size):
+            series = mixed(keys[names[0]], keys[names[-1]])
+            is_long = len(distinct(series)) * _MIN_SERIES_ROWS <= len(series)
+            if is_long and len(distinct(mixed(times, series))) == len(series):
+                return list(names)
+    return []
+
+
+def _numbered(dataset: Dataset, timeline: Timeline, columns: list[Column]) -> Iterator[Timeline]:
+    """Yields the timeline with each time that number columns may hold, the finest first."""
+    columns = [each for each in columns if not each.gaps and not name_words(each.name) & LIFE_WORDS]
+    for parts in dates_in_parts(columns):
+        yield replace(timeline, time=Cell(parts[0].column, "number"), date_parts=parts)
+    rows = dataset.rows()
+    for column in columns:
+        # `T` may be a temperature, so a mere count must run one way in the file.
+        is_time = is_unix_time(column, rows) or (
+            counts_time(column) and (holds_years(column) or _runs_one_way(column, timeline.ordered(dataset)))
+        )
+        if is_time:
+            yield replace(timeline, time=Cell(column.name, "number"))
+
+
+def _runs_one_way(column: Column, steps: Steps) -> bool:
+    changes = np.diff(column.values[steps.rows])[np.diff(steps.series) == 0]
+    return bool((changes >= 0).all() or (changes <= 0).all())
+
+
+def _orders_rows(dataset: Dataset, timeline: Timeline) -> bool:
+    """Rows that share a time, and are of no different series, have a finer order in the file."""
+    return not len(repeats(timeline.ordered(dataset))) or bool(series_columns(dataset, timeline))
 
 
 def _with_time_of_day(dataset: Dataset, timeline: Timeline) -> Timeline:
     """Where a series has several rows on a date, other columns may tell their times."""
-    if timeline.time is None or timeline.time.type != "date":
+    if not timeline.is_dated or (timeline.times(dataset, dataset.rows()).values % SECONDS_PER_DAY > 0).any():
         return timeline
-    dates = dataset[timeline.time.column]
-    if (dates.values % SECONDS_PER_DAY > 0).any() or not (left := len(repeats(timeline.ordered(dataset)))):
+    if not (left := len(repeats(timeline.ordered(dataset)))):
         return timeline
-    others = [each for each in dataset.columns if each.name not in (*timeline.series, *timeline.targets)]
+    taken = {*timeline.targets, *(cell.column for cell in timeline.cells)}
+    others = [each for each in dataset.columns if each.name not in taken]
     best = timeline
     for parts in times_of_day(others):
         timed = replace(timeline, time_of_day=parts)

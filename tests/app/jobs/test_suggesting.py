@@ -7,7 +7,7 @@ from app.data.codes import holds_codes
 from app.data.dataset import Column
 from app.errors import Refusal
 from app.jobs.suggesting import Wish, suggestion_for
-from tests.support.learning import picture_file, pictures, shapes, table, texts
+from tests.support.learning import fitted, picture_file, pictures, shapes, table, texts
 
 ROWS = 60
 RANDOM = np.random.default_rng(0)
@@ -148,6 +148,29 @@ def dated(seed):
 def test_the_latest_period_is_held_out_only_where_the_target_follows_time(case):
     columns, follows = dated(0)[case]
     assert suggested(table(**columns)).job["data"].get("time") == ("when" if follows else None)
+
+
+@pytest.mark.parametrize(
+    "forms", [{"year": "%Y", "month": "%m", "day": "%d"}, {"Tag": "%Y%m%d"}, {"created_at": "%s"}]
+)
+def test_a_time_kept_in_numbers_is_held_out_like_a_date(forms):
+    columns = dated(0)["shuffled"][0]
+    days = columns["when"].tolist()
+    numbers = {name: [int(day.strftime(form)) for day in days] for name, form in forms.items()}
+    dataset = table(**numbers, x=np.random.default_rng(1).normal(size=600), y=columns["y"])
+    time = suggested(dataset).job["data"].get("time")
+    assert time == next(iter(forms))
+    held = fitted(dataset, time=time).validation.rows
+    assert sorted(columns["when"][held]) == sorted(columns["when"])[-60:]
+
+
+@pytest.mark.parametrize(
+    "time", [{"when": np.tile(HOURS[:40], 6)}, {"year": np.tile(np.arange(1980, 2020), 6)}]
+)
+def test_a_forecast_finds_the_columns_that_tell_series_apart(time):
+    names = {"town": np.repeat([*"ab"], 120).tolist(), "shop": np.tile(np.repeat([1, 2, 3], 40), 2)}
+    dataset = table(**time, **names, y=np.random.default_rng(0).normal(size=240))
+    assert suggested(dataset, task="forecasting").job["data"]["series"] == ["town", "shop"]
 
 
 def test_pictures_saved_channels_last_get_the_way_out():

@@ -88,7 +88,7 @@ def test_weekends_are_found_among_many_missing_rows():
     hours = HOURS[np.is_busday(HOURS_DAY) & (np.random.default_rng(0).random(len(HOURS)) < 0.9)]
     friday = np.arange("2024-03-01T21", "2024-03-02", dtype="datetime64[h]")
     (answer,), _ = forecast(model(counting(hours))[0], counting(friday))
-    assert answer["times"] == ["2024-03-04", "2024-03-04T01:00:00"]
+    assert answer["times"] == ["2024-03-04T00:00:00", "2024-03-04T01:00:00"]
 
 
 def test_each_series_keeps_its_own_calendar():
@@ -167,14 +167,17 @@ def test_a_date_and_a_time_of_day_make_one_time(read, header, written):
     dataset = read(f"Date,{header},y", [(t.date(), written.format(t), n) for n, t in enumerate(hours)][::-1])
     preprocessing, warnings = model(dataset)
     (answer,), _ = forecast(preprocessing, dataset)
-    assert (answer["value"], answer["times"]) == ([478, 478], ["2024-01-20T23:00:00", "2024-01-21"])
+    assert (answer["value"], answer["times"]) == ([478, 478], ["2024-01-20T23:00:00", "2024-01-21T00:00:00"])
     assert warnings == []
 
 
 def test_hours_and_minutes_may_stand_apart_but_numbered_shops_are_no_hours():
     days, quarters = np.repeat(DAYS[:3], 96), np.tile(np.arange(96), 3)
     dataset = table(day=days, hour=quarters // 4, minute=quarters % 4 * 15, y=np.arange(288) / 2)
-    assert forecast(model(dataset)[0], dataset)[0][0]["times"] == ["2021-01-04", "2021-01-04T00:15:00"]
+    assert forecast(model(dataset)[0], dataset)[0][0]["times"] == [
+        "2021-01-04T00:00:00",
+        "2021-01-04T00:15:00",
+    ]
     with pytest.raises(Refusal, match=r"Name the columns that tell them apart in `data\.series`"):
         model(table(day=np.repeat(DAYS[:9], 24), shop=np.tile(np.arange(1, 25), 9), y=np.arange(216) / 2))
 
@@ -245,3 +248,66 @@ def test_every_series_that_is_left_out_is_named():
     answers, samples = forecast(preprocessing, dataset)
     assert [each["series"]["shop"] for each in answers] == ["long", "new"]
     assert preprocessing.warnings(samples)[0].endswith("get no forecast: `newer`, `blank`.")
+
+
+def in_parts(times):
+    """By name, columns that spell the times in numbers."""
+    days = times.astype("datetime64[D]").tolist()
+
+    def written(form):
+        return [int(day.strftime(form)) for day in days]
+
+    return {
+        "three columns": {"Tag": written("%d"), "Monat": written("%m"), "Jahr": written("%Y")},
+        "day of the year": {"year": written("%Y"), "day": written("%j")},
+        "eight digits": {"day": written("%Y%m%d")},
+        "six digits": {"when": written("%Y%m")},
+        "month names": {"sale_year": written("%Y"), "sale_month": [day.strftime("%b") for day in days]},
+        "weeks": {"año": written("%G"), "semana": written("%V")},
+        "quarters": {"year": written("%Y"), "quarter": [f"Q{(day.month + 2) // 3}" for day in days]},
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "times"),
+    [
+        ("three columns", DAYS[:367]),
+        ("day of the year", DAYS[:367]),
+        ("eight digits", DAYS[:367]),
+        ("six digits", FIRSTS[:26]),
+        ("month names", FIRSTS[:26]),
+        ("weeks", np.arange("2019-01-07", "2021-01-12", 7, dtype="datetime64[D]")),
+        ("quarters", FIRSTS[::3][:22]),
+    ],
+)
+def test_a_date_kept_in_numbers_orders_the_rows_and_goes_on_past_the_year(name, times):
+    known = times[:-2]
+    mixed = np.random.default_rng(0).permutation(len(known))
+    dataset = table(**in_parts(known[mixed])[name], y=mixed / 2)
+    (made,), _ = forecast(model(dataset)[0], dataset)
+    assert made["times"] == times[-2:].astype(str).tolist()
+    assert made["value"] == pytest.approx([(len(known) - 1) / 2] * 2)
+
+
+def test_weeks_are_dates(read):
+    dataset = read("week,y", [(f"2020-W{week}", week / 2) for week in range(30, 53)])
+    assert forecast(model(dataset)[0], dataset)[0][0]["times"] == ["2020-12-28", "2021-01-04"]
+
+
+def test_years_that_come_newest_first_are_forecast_forwards():
+    years = np.arange(2023, 1990, -1)
+    dataset = table(year=years, y=years / 2)
+    assert forecast(model(dataset)[0], dataset)[0] == [{"value": [1011.5] * 2, "times": [2024, 2025]}]
+
+
+@pytest.mark.parametrize(
+    "other", [{"T": np.random.default_rng(0).normal(size=36)}, {"year": np.arange(36) // 12 + 2020}]
+)
+def test_a_number_that_does_not_order_the_rows_is_no_time(other):
+    assert model(table(**other, y=np.arange(36) / 2))[0].timeline.time is None
+
+
+def test_a_month_that_does_not_exist_is_refused():
+    preprocessing, _ = model(table(**in_parts(FIRSTS)["six digits"], y=np.arange(72) / 2))
+    with pytest.raises(Refusal, match="`when` has 202413, which gives no month"):
+        forecast(preprocessing, table(when=[202411, 202412, 202413], y=[1.5, 2, 3]))

@@ -1,0 +1,168 @@
+"""Dates that a table keeps as numbers: a year beside a month and a day, or digits such as 202401."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.data.dataset import SECONDS_PER_DAY, Column, Dataset, Rows, number_label
+from app.data.dates import month_number
+from app.data.spelling import is_gap
+from app.data.words import CALENDAR_WORDS, TIME_WORDS, name_words
+from app.data.zones import Seconds
+from app.errors import Refusal
+
+Unit = Literal["year", "quarter", "month", "week", "day"]
+Numbers = NDArray[np.float64]
+
+_RANGES: dict[Unit, tuple[int, int]] = {
+    "year": (1000, 9999),
+    "quarter": (1, 4),
+    "month": (1, 12),
+    "week": (0, 53),
+    "day": (1, 366),
+}
+_USUAL_YEARS = (1700, 2200)
+_MIN_PACKED_VALUES = 5
+_MAX_LABELS = 400
+
+
+@dataclass(frozen=True)
+class DatePart:
+    """A column that gives some of a date. Stored in checkpoints: keep its fields."""
+
+    column: str
+    type: Literal["number", "category"]
+    units: tuple[Unit, ...]
+    """Each but the first has two of the digits."""
+
+    def read(self, column: Column, rows: Rows) -> dict[Unit, Numbers]:
+        whole = column.values[rows] if column.type == "number" else self._from_labels(column, rows)
+        found, rest = {}, whole
+        for unit in reversed(self.units[1:]):
+            rest, found[unit] = np.divmod(rest, 100)
+        found[self.units[0]] = rest
+        for unit, numbers in found.items():
+            least, most = _RANGES[unit]
+            if self.units[1:] and unit == "day":
+                most = 31
+            if len(wrong := whole[(numbers < least) | (numbers > most) | (numbers % 1 > 0)]):
+                raise Refusal(f"`{self.column}` has {number_label(wrong[0])}, which gives no {unit}.")
+        return found
+
+    def _from_labels(self, column: Column, rows: Rows) -> Numbers:
+        column = column.categorical()
+        _, firsts, places = np.unique(column.values[rows], return_index=True, return_inverse=True)
+        return np.array([self._from_text(text) for text in column.texts(rows[firsts])], np.float64)[places]
+
+    def _from_text(self, text: str) -> float:
+        if is_gap(text):
+            return np.nan
+        unit = self.units[-1]
+        if (digits := text.lower().removeprefix(unit[0])).isdecimal():  # Q1 and W01 too
+            return float(digits)
+        if unit != "month" or (month := month_number(text)) is None:
+            raise Refusal(f"`{self.column}` has `{text[:60]}`, which is no {unit}.")
+        return month
+
+
+def joined_date(parts: Sequence[DatePart], dataset: Dataset, rows: Rows) -> Column:
+    """Returns the first day of each row's period, under the name of the first part."""
+    found = {unit: each for part in parts for unit, each in part.read(dataset[part.column], rows).items()}
+    is_whole = ~np.isnan(sum(found.values(), np.zeros(len(rows))))
+    counts = {unit: np.where(is_whole, each, 1).astype(np.int64) - 1 for unit, each in found.items()}
+    months = 12 * (counts["year"] - 1969) + 3 * counts.get("quarter", 0) + counts.get("month", 0)
+    days = months.astype("datetime64[M]").astype("datetime64[D]").astype(np.int64) + counts.get("day", 0)
+    if "week" in counts:  # As in ISO 8601, the first is the one with 4 January.
+        days += 3 - (days + 6) % 7 + 7 * counts["week"]
+    seconds: Seconds = np.where(is_whole, days * float(SECONDS_PER_DAY), np.nan)
+    return Column(parts[0].column, "date", seconds)
+
+
+def dates_in_parts(columns: Sequence[Column]) -> Iterator[tuple[DatePart, ...]]:
+    """Yields each date that these columns spell. A year alone is none."""
+    columns = [each for each in columns if each.type in ("number", "category")]
+    for column in columns:
+        if first := _leading(column):
+            qualifiers = _qualifiers(column)
+            beside = [each for each in columns if each is not column and _qualifiers(each) <= qualifiers]
+            parts = (first, *_finer(first.units[-1], beside))
+            if parts[1:] or first.units[1:]:
+                yield parts
+
+
+def holds_years(column: Column) -> bool:
+    return (part := _leading(column)) is not None and part.units == ("year",)
+
+
+def _leading(column: Column) -> DatePart | None:
+    """Returns the part that starts with a year, if the column is one."""
+    words = name_words(column.name)
+    sizes = {int(each) for each in np.ceil(np.log10(np.abs(_ends(column)) + 1))}
+    if sizes == {4} and words & CALENDAR_WORDS["year"]:
+        units: tuple[Unit, ...] = ("year",)
+    elif sizes == {6}:
+        units = ("year", "week" if words & CALENDAR_WORDS["week"] else "month")
+    elif sizes == {8}:
+        units = ("year", "month", "day")
+    else:
+        return None
+    part = DatePart(column.name, "number", units)
+    if (found := _tried(part, column)) is None:
+        return None
+    if found["year"].min() < _USUAL_YEARS[0] or found["year"].max() > _USUAL_YEARS[1]:
+        return None
+    # The codes 200001 to 200012 are months too, so with no telling name they must pass a year's end.
+    is_named = bool(words & TIME_WORDS) or any(words & each for each in CALENDAR_WORDS.values())
+    is_evident = len(found["year"]) >= _MIN_PACKED_VALUES and np.ptp(found["year"]) > 0
+    return part if is_named or is_evident else None
+
+
+def _finer(unit: Unit, columns: Sequence[Column]) -> list[DatePart]:
+    """Returns the parts that divide a year or a month further."""
+    if unit == "year":
+        if month := _named("month", columns, range(2, 13)):
+            return [month, *_finer("month", columns)]
+        found = (
+            _named("day", columns, range(32, 367))
+            or _named("week", columns, range(6, 54))
+            or _named("quarter", columns, range(2, 5))
+        )
+    else:  # A `day` that ends at 7 is the weekday.
+        found = _named("day", columns, range(8, 32)) if unit == "month" else None
+    return [found] if found else []
+
+
+def _named(unit: Unit, columns: Sequence[Column], highest: range) -> DatePart | None:
+    for column in (each for each in columns if name_words(each.name) & CALENDAR_WORDS[unit]):
+        part = DatePart(column.name, "number" if column.type == "number" else "category", (unit,))
+        if (found := _tried(part, column)) and int(found[unit].max()) in highest:
+            return part
+    return None
+
+
+def _tried(part: DatePart, column: Column) -> dict[Unit, Numbers] | None:
+    """Returns what the column's different values give, unless one does not fit."""
+    rows = np.flatnonzero(column.present())
+    if not len(rows) or len(column.labels) > _MAX_LABELS:
+        return None
+    with suppress(Refusal):
+        part.read(column, rows[:_MAX_LABELS])  # Most columns fail here, and are spared the sorting.
+        found = part.read(column, rows[np.unique(column.values[rows], return_index=True)[1]])
+        return None if any(np.isnan(each).any() for each in found.values()) else found
+    return None
+
+
+def _ends(column: Column) -> Numbers:
+    """Returns the least and the greatest of its first numbers."""
+    values = column.values[:_MAX_LABELS] if column.type == "number" else np.zeros(0)
+    values = values[~np.isnan(values)]
+    return np.array([values.min(), values.max()]) if len(values) else values
+
+
+def _qualifiers(column: Column) -> set[str]:
+    """Returns the words of its name that tell whose date it is: `arrival` in `arrival_month`."""
+    return name_words(column.name).difference(*CALENDAR_WORDS.values(), ("of", "the", "number", "no", "name"))
