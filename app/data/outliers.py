@@ -16,31 +16,41 @@ SAMPLED_ROWS = 100_000
 NO_FENCES = (-LARGEST_NUMBER, LARGEST_NUMBER)
 
 # A gap is measured by how many times farther from the median the next value lies.
-_SENTINEL_GAP = 2.5
-_MIN_GAP = 6
+SENTINEL_GAP = 2.5
+MIN_GAP = 6
 _GROUP_GAP = 50
 _MAX_GAP = 1000
 _LOG_ODDS = 7  # A power-law tail leaves a wider gap than is allowed in one column of e^7.
 _TAIL_VALUES = 30
 _MAX_STRAYS = 10
 _STRAY_SHARE = 0.005
+_TYPO_SHARE = 0.02
 _GROUP_SHARE = 0.05
+_SLIPS = (10, 100, 1000)  # What a lost decimal mark multiplies by.
+_USUAL_WIDTHS = 3
 _FEW_DISTINCT = 20
-_NINES = re.compile(r"9{2,}\.(0|9+)|9{3,}[78]\.0")
+_NINES = re.compile(r"9{2,}\.(0|9+)|9{2,}[78]\.0")
 _INTEGER_ENDS = {2**15 - 1, -(2**15), 2**16 - 1, 2**31 - 1, -(2**31), 2**32 - 1}
 _HUGE = 1e18
 
 
 def is_sentinel(value: float) -> bool:
     """Returns whether a number is of the kind that stands for no value, such as -9999 or 65535."""
-    size = abs(float(value))
-    return value in _INTEGER_ENDS or size >= _HUGE or bool(_NINES.fullmatch(repr(size)))
+    return value in _INTEGER_ENDS or abs(value) >= _HUGE or is_nines(value)
 
 
-def fences_of(sample: Values, total: int, *, groups: bool = False) -> tuple[float, float]:
+def is_nines(value: float) -> bool:
+    """Returns whether it is a sentinel that could also be a price, such as 9999 or 99.99."""
+    return bool(_NINES.fullmatch(repr(abs(float(value)))))
+
+
+def fences_of(
+    sample: Values, total: int, *, groups: bool = False, typos: bool = False
+) -> tuple[float, float]:
     """Returns the values below and above which one is an outlier, from a sample of `total` values.
 
     Many different values beyond a gap are a population of their own, and are outliers only with `groups`.
+    With `typos`, so are as many as typing errors could account for.
     """
     values = np.sort(sample[~np.isnan(sample)])
     core = _without_sentinels(values)
@@ -51,7 +61,7 @@ def fences_of(sample: Values, total: int, *, groups: bool = False) -> tuple[floa
     distances = np.sort(np.abs(core[core != median] - median))
     is_varied = np.count_nonzero(np.diff(core)) >= _FEW_DISTINCT
     width = float(distances[(len(distances) - 1) * 9 // 10])
-    bulk = _Bulk(median, width, len(distances), bool(is_varied), total / len(sample), groups)
+    bulk = _Bulk(median, width, len(distances), bool(is_varied), total / len(sample), groups, typos)
     low = median - bulk.reach(values[values < median][::-1])
     high = median + bulk.reach(values[values > median])
     if is_varied and values[0] < 0 <= core[0]:  # However near, -999 is no amount.
@@ -80,12 +90,13 @@ class _Bulk:
     thinning: float
     """How many values each one of the sample stands for."""
     groups: bool
+    typos: bool
 
     def reach(self, side: Values) -> float:
         """Returns how far from the median the fence lies, given one side's values from the inside out."""
         distances = np.abs(side - self.median)
         steps = np.maximum(np.append(0, distances), self.width)
-        for place in np.flatnonzero(steps[1:] > _SENTINEL_GAP * steps[:-1]):
+        for place in np.flatnonzero(steps[1:] > SENTINEL_GAP * steps[:-1]):
             inner, outer, tail = float(steps[place]), float(steps[place + 1]), distances[:place]
             if self._are_outliers(side[place:], outer / inner, tail):
                 return min(inner * self._widest_gap(tail), (inner + outer) / 2)
@@ -102,9 +113,18 @@ class _Bulk:
             return False
         if counts.sum() <= max(2, min(_MAX_STRAYS, _STRAY_SHARE * self.count)):
             return True
+        if self.typos and self._could_be_typos(np.repeat(distinct, counts)):
+            return True
         is_repeated = self.is_varied and len(distinct) == 1 and distinct[0] != 0
         is_group = gap > _GROUP_GAP and counts.sum() <= _GROUP_SHARE * self.count
         return bool(is_group and (self.groups or is_repeated))
+
+    def _could_be_typos(self, far: Values) -> bool:
+        if not self.is_varied or len(far) > _GROUP_SHARE * self.count or not far.all():
+            return False
+        mended = far[:, np.newaxis] / np.array(_SLIPS)
+        have_slipped = (np.abs(mended - self.median) <= _USUAL_WIDTHS * self.width).any(axis=1).all()
+        return bool(have_slipped or len(far) <= _TYPO_SHARE * self.count)
 
     def _is_code(self, value: float) -> bool:
         """Among a few prices, 99 or 999 is just one more."""
@@ -115,4 +135,4 @@ class _Bulk:
         top = np.log(tail[-1 - min(_TAIL_VALUES, len(tail) // 2) :])
         heaviness = float(np.mean(top[1:] - top[0])) if len(top) > 1 else 0.0  # Hill's estimator.
         exponent = heaviness * (_LOG_ODDS + math.log(self.thinning)) / beyond
-        return max(_MIN_GAP, math.exp(min(exponent, math.log(_MAX_GAP))))
+        return max(MIN_GAP, math.exp(min(exponent, math.log(_MAX_GAP))))

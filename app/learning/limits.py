@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.dataset import Rows
+from app.data.far_targets import Evidence
 from app.data.outliers import MIN_VALUES, NO_FENCES, SAMPLED_ROWS, fences_of
 from app.learning.samples import Flags
 from app.learning.scaling import VALUES_IN_CACHE, Floats, Scaling, blocks, by_channel, thinned
@@ -47,15 +48,18 @@ class Limits:
             raise ValueError("the limits differ in their channels")
 
     @classmethod
-    def fit(cls, values: NDArray[Any], rows: Rows, channels: int, *, groups: bool = False) -> Self:
-        """Fits `values[rows]`, which has no missing value. For `groups`, see `fences_of`."""
+    def fit(cls, values: NDArray[Any], rows: Rows, channels: int, evidence: Evidence | None = None) -> Self:
+        """Fits `values[rows]`, which has no missing value. A target comes with its `evidence`."""
         width = values[0].size
         affordable = max(_MIN_SAMPLED_ROWS * channels, _SAMPLED_VALUES) // width
-        sample = by_channel(values[thinned(rows, min(SAMPLED_ROWS, max(1, affordable)))], channels)
+        some = thinned(rows, min(SAMPLED_ROWS, max(1, affordable)))
+        sample = by_channel(values[some], channels)
         total = len(rows) * width // channels
         fences = np.array(
             [
-                fences_of(sample[:, n].astype(np.float64).ravel(), total, groups=groups)
+                evidence.fences(values.reshape(-1, channels)[:, n], some, total)
+                if evidence
+                else fences_of(sample[:, n].astype(np.float64).ravel(), total, groups=True)
                 for n in range(channels)
             ]
         )

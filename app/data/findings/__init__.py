@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from app.data.dataset import Column, Dataset, number_label
+from app.data.far_targets import Evidence
 from app.data.findings.classes import rare_classes
 from app.data.findings.leaks import leaks
 from app.data.findings.outliers import describe_outliers, outlying_values
@@ -53,8 +54,9 @@ def _findings(dataset: Dataset, targets: list[Column]) -> Iterator[Finding]:
         if message := rare_classes(target, dataset):
             yield Finding("rare_class", (target.name,), message)
     for column in (*targets, *inputs):
-        if found := outlying_values(column, rows):
-            message = describe_outliers(column.name, found, is_target=column.name in target_names)
+        is_target = column.name in target_names
+        if found := outlying_values(column, rows, Evidence(inputs) if is_target else None):
+            message = describe_outliers(column.name, found, is_target=is_target)
             # A zero after 99.999 keeps its point from being taken for one that parts thousands.
             gaps = [re.sub(r"\.\d{3}$", r"\g<0>0", number_label(each.value)) for each in found]
             yield Finding("outlier", (column.name,), message, {column.name: gaps})

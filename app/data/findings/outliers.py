@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.data.dataset import Column, Rows, number_label
+from app.data.far_targets import Evidence
 from app.data.outliers import SAMPLED_ROWS, fences_of
 from app.data.scanning import pieces, seeded_rows
 from app.errors import listing
@@ -21,14 +22,23 @@ class OutlyingValue:
     """The first that has it, from 0."""
 
 
-def outlying_values(column: Column, rows: Rows) -> list[OutlyingValue]:
-    """Returns them, the commonest first. Every cell is looked at, but `rows` clear most columns cheaply."""
+def outlying_values(column: Column, rows: Rows, evidence: Evidence | None = None) -> list[OutlyingValue]:
+    """Returns them, the commonest first. Every cell is looked at, but `rows` clear most columns cheaply.
+
+    A target comes with its `evidence`, and far values that the inputs predict are left out.
+    """
     if column.type != "number":
         return []
     total = len(column.values)
-    found = _beyond(column, *fences_of(column.values[rows], total))
-    if found != [] and len(rows) < min(total, SAMPLED_ROWS):
-        found = _beyond(column, *fences_of(column.values[seeded_rows(range(total), SAMPLED_ROWS)], total))
+    found = _beyond(column, *fences_of(column.values[rows], total, typos=True))
+    if found != [] and (evidence or len(rows) < min(total, SAMPLED_ROWS)):
+        rows = seeded_rows(range(total), SAMPLED_ROWS)
+        fences = (
+            evidence.fences(column.values, rows, total)
+            if evidence
+            else fences_of(column.values[rows], total, typos=True)
+        )
+        found = _beyond(column, *fences)
     return sorted(found or [], key=lambda each: -each.count)
 
 

@@ -63,14 +63,14 @@ class ArrayFeature(_Array):
             return cls(column.name, column.shape, None)
         if column.values.itemsize == 1:  # Bytes are bounded already.
             return cls(column.name, column.shape, Scaling.fit(column.values, rows, channels))
-        limits = Limits.fit(column.values, rows, channels, groups=True)
+        limits = Limits.fit(column.values, rows, channels)
         return cls(column.name, column.shape, limits.scaling(column.values, rows), limits, can_bound(rows))
 
     def widened(self, column: Column, rows: Rows) -> Self:
         """Returns it with the same scaling, and limits that also hold the rows of a further training."""
         if self.limits is None:
             return self
-        further = Limits.fit(column.values, rows, len(self.limits.least), groups=True)
+        further = Limits.fit(column.values, rows, len(self.limits.least))
         return replace(self, limits=self.limits.widened(further))
 
     def encode(self, column: Column, rows: Rows) -> Floats:

@@ -37,7 +37,7 @@ class NumberFeature(Encoder):
         known = rows[column.present(rows)]
         if not len(known):
             return cls(column.name, 0.0, len(rows) > 0, Scaling((0.0,), (1.0,)) if normalize else None)
-        limits, flag_gaps = Limits.fit(column.values, known, 1, groups=True), len(known) < len(rows)
+        limits, flag_gaps = Limits.fit(column.values, known, 1), len(known) < len(rows)
         if not normalize:
             return cls(
                 column.name, Scaling.fit(column.values, known, 1).mean[0], flag_gaps, None, limits=limits
@@ -52,7 +52,7 @@ class NumberFeature(Encoder):
         known = rows[column.present(rows)]
         if self.limits is None or not len(known):
             return self
-        return replace(self, limits=self.limits.widened(Limits.fit(column.values, known, 1, groups=True)))
+        return replace(self, limits=self.limits.widened(Limits.fit(column.values, known, 1)))
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -6,9 +6,10 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from app.data.dataset import Column, Dataset, Rows
+from app.data.dataset import Column, Dataset, Rows, number_label
+from app.data.far_targets import Evidence
 from app.data.outliers import SAMPLED_ROWS, is_sentinel
-from app.errors import Refusal
+from app.errors import Refusal, listing
 from app.learning.limits import Limits, check_limits
 from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats, Scaling, blocks, check_channels, scaled, thinned, unscaled
@@ -19,6 +20,7 @@ from engine.errors import show_shape
 
 _SAMPLED_WINDOWS = 10_000
 _SAMPLED_VALUES = 1 << 22
+_SHOWN = 5
 _MAX_JUMP = 6  # times as far as a series has come
 
 
@@ -63,12 +65,31 @@ class _Quantities(Task):
         """In the target's own units."""
         return number_scores(summary[:, 0], summary[:, 1])
 
+    def outlier_warnings(self) -> list[str]:
+        """Returns a warning for each column with values that training does not learn."""
+        outliers, names = self.limits.outliers if self.limits else (), self.names()
+        warnings = []
+        for channel in sorted({each.channel for each in outliers})[:_SHOWN]:
+            own = [each for each in outliers if each.channel == channel]
+            ends = dict.fromkeys(number_label(end) for each in own for end in (each.least, each.most))
+            count = sum(each.count for each in own)
+            warnings.append(
+                f"In {count:,} training {'row' if count == 1 else 'rows'}, `{names[channel]}` is far from its other "
+                f"values ({listing(ends)}), and no input was found to predict that. Training takes such "
+                f"targets as {self._stand_in}. If they are real, set `normalize` to false to learn them."
+            )
+        return warnings
+
+    @property
+    def _stand_in(self) -> str:
+        return "the mean"
+
     def _with_statistics(
-        self, dataset: Dataset, rows: Rows, normalize: bool, moments: Floats | None = None
+        self, dataset: Dataset, rows: Rows, normalize: bool, evidence: Evidence, moments: Floats | None = None
     ) -> Self:
         """The rows of series come with their `moments`."""
         columns = [dataset[name] for name in self.sources]
-        parts = [Limits.fit(column.values, rows, _width(column)) for column in columns]
+        parts = [Limits.fit(column.values, rows, _width(column), evidence) for column in columns]
         scaling = Scaling.join(
             [
                 part.scaling(column.values, rows)
@@ -118,9 +139,9 @@ class Regression(_Quantities):
 
     baseline = "the mean"
 
-    def fitted(self, samples: Samples, normalize: bool) -> Self:
+    def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column] = ()) -> Self:
         values = self._values(samples.dataset, self._thinned(samples.rows))
-        fitted = self._with_statistics(samples.dataset, samples.rows, normalize)
+        fitted = self._with_statistics(samples.dataset, samples.rows, normalize, Evidence(inputs))
         return replace(fitted, median=tuple(np.median(values, axis=0).tolist()))
 
     @property
@@ -172,11 +193,15 @@ class Forecasting(_Quantities):
 
     baseline = "the last value"
 
-    def fitted(self, samples: Samples, normalize: bool) -> Self:
+    def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column] = ()) -> Self:
         assert samples.steps is not None
         ahead = replace(samples, picks=samples.picks + self.horizon).history(self.horizon)
         rows, moments = samples.steps.rows[ahead], samples.steps.moments[ahead]
-        levels = self._with_statistics(samples.dataset, rows, normalize, moments)
+        steps, previous = samples.steps, np.arange(len(samples.dataset))
+        follows = steps.series[1:] == steps.series[:-1]
+        previous[steps.rows[1:][follows]] = steps.rows[:-1][follows]
+        evidence = Evidence([each for each in inputs if each.name not in self.sources], previous, self.window)
+        levels = self._with_statistics(samples.dataset, rows, normalize, evidence, moments)
         if levels.scaling is None:
             return levels
         some = samples[thinned(np.arange(len(samples)), _SAMPLED_WINDOWS)]
@@ -230,6 +255,10 @@ class Forecasting(_Quantities):
         is_swapped = np.repeat(np.array(self.sources) == column, widths)
         shift = (self._last(donors) - self._last(samples)) * is_swapped
         return self._as_outputs(self._forecasts(outputs, samples) + shift, samples)
+
+    @property
+    def _stand_in(self) -> str:
+        return "no change" if self.from_last else "the mean"
 
     @property
     def _future(self) -> range:
