@@ -12,6 +12,7 @@ from app.api.predictions import FoundId, Scratch, Threshold
 from app.checkpoints.codec import load_recipe
 from app.checkpoints.explaining import importance, sample
 from app.errors import NotFound
+from app.jobs.ancestry import rounded_copies
 from app.schema import Id, Strict
 from app.workbench import Workbench
 
@@ -125,7 +126,10 @@ async def measure_importance(
 ) -> Any:
     """Permutation importance of each column that the model reads."""
     folder = await run_in_threadpool(bench.library.folder, request.dataset_id)
-    arguments = (importance.Shuffling(**request.model_dump()), folder, scratch)
+    copies = await run_in_threadpool(
+        rounded_copies, bench.store, bench.library, checkpoint_id, request.dataset_id
+    )
+    arguments = (importance.Shuffling(**request.model_dump(), copies=copies), folder, scratch)
     threads = 1 if bench.supervisor.busy else None
     result = await bench.evaluations.run(importance.importance, checkpoint_id, *arguments, threads=threads)
     return {"checkpoint_id": checkpoint_id, **result}

@@ -9,6 +9,7 @@ from app.api.common import Bench, Reply, router_for
 from app.api.jobs import Baseline, Intervals
 from app.api.predictions import FoundId, Scratch, Threshold, spare_threads
 from app.checkpoints import evaluating
+from app.jobs.ancestry import rounded_copies
 from app.jobs.spec import LARGEST_BATCH
 from app.schema import Id, Strict
 
@@ -41,7 +42,10 @@ class Evaluation(Reply):
 async def evaluate(bench: Bench, checkpoint_id: FoundId, scratch: Scratch, request: EvaluateRequest) -> Any:
     """Scores rows that the checkpoint never learnt from, unless `split` is `train`. With none, it refuses."""
     folder = await run_in_threadpool(bench.library.folder, request.dataset_id)
-    arguments = (evaluating.Evaluating(**request.model_dump()), folder, scratch)
+    copies = await run_in_threadpool(
+        rounded_copies, bench.store, bench.library, checkpoint_id, request.dataset_id
+    )
+    arguments = (evaluating.Evaluating(**request.model_dump(), copies=copies), folder, scratch)
     result = await bench.evaluations.run(
         evaluating.evaluate, checkpoint_id, *arguments, threads=spare_threads(bench)
     )

@@ -17,6 +17,7 @@ from app.data.uploads import no_progress
 from app.errors import Refusal
 from app.jobs.metrics import Exam
 from app.jobs.uncertainty import unpacked
+from app.learning.lineage import Lineage
 from app.learning.runtime import warnings_for
 from app.learning.samples import Samples
 
@@ -29,6 +30,7 @@ class Evaluating:
     split: str | None
     batch_size: int | None
     threshold: float | None
+    copies: Lineage = ()
 
 
 def open_dataset(recipe: Recipe, folder: Path) -> Dataset:
@@ -46,7 +48,7 @@ def rows_to_evaluate(
 ) -> tuple[str | None, Samples, list[str]]:
     """Returns the split that is meant, its samples, and what to know of them and of the rows left out."""
     dataset = open_dataset(recipe, folder)
-    split, samples, warnings = samples_to_score(recipe, dataset, asked.dataset_id, asked.split)
+    split, samples, warnings = samples_to_score(recipe, dataset, asked.dataset_id, asked.split, asked.copies)
     return split, samples, [*warnings, *warnings_for(recipe.for_rows(None), samples)]
 
 

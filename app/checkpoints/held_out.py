@@ -3,7 +3,7 @@
 from app.checkpoints.recipe import Recipe
 from app.data.dataset import Dataset
 from app.errors import Refusal
-from app.learning.lineage import History, answers_in, input_columns
+from app.learning.lineage import History, Lineage, answers_in, input_columns
 from app.learning.pool import Pool
 from app.learning.samples import Samples
 from app.learning.splits import Holdout
@@ -12,11 +12,12 @@ _SCORE_THEM_ANYWAY = "Score it on new rows, or send `split: train` to see how we
 
 
 def samples_to_score(
-    recipe: Recipe, dataset: Dataset, dataset_id: int, split: str | None
+    recipe: Recipe, dataset: Dataset, dataset_id: int, split: str | None, copies: Lineage = ()
 ) -> tuple[str | None, Samples, list[str]]:
     """Returns the split that is meant, its samples, and warnings of rows that are left out.
 
     Only `train` has rows that the weights learnt from. Asking for the split that it returns gives the same.
+    `copies` are more ways in which the rows of its lineage may read.
     """
     preprocessing, holdout = recipe.for_rows(None), recipe.holdout
     pool = Pool(dataset, preprocessing.targets.values(), preprocessing.timeline)
@@ -28,7 +29,7 @@ def samples_to_score(
             return split, samples, pool.warnings() if pool.timeline else []
     if split == "train" and split in dataset.splits:
         return split, pool.require(split), pool.warnings(split)
-    history = History.of(recipe.lineage or (), dataset, input_columns(preprocessing, dataset))
+    history = History.of((*(recipe.lineage or ()), *copies), dataset, input_columns(preprocessing, dataset))
     if split is None and history.learnt.any():
         split = "validation"
     # A copy of the job's dataset, or one that has grown, gets the splits that it lacks from the lineage.

@@ -1,4 +1,4 @@
-"""Telling a target's errors from its real far values: errors fall at random, while the inputs predict the rest."""
+"""Telling a target's errors, which fall at random, from far values that the inputs predict."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -104,12 +104,13 @@ def _is_readable(column: Column) -> bool:
 
 
 def _is_unmeasured(column: Column, rows: Rows) -> bool:
-    if column.type not in ("number", "category"):
+    if column.type == "date" or not _is_readable(column):
         return False
-    cells = column.values[rows].tolist()
+    cells = column.values[rows].reshape(len(rows), -1)
     if column.type == "category":
-        return cells.count(GAP) > len(cells) / 2
-    return sum(math.isnan(each) or is_sentinel(each) for each in cells) > len(cells) / 2
+        return bool(np.mean(cells == GAP) > 1 / 2)
+    marks = [each for each in np.unique(cells).tolist() if is_sentinel(each)]
+    return bool((np.isnan(cells) | np.isin(cells, marks)).any(axis=1).mean() > 1 / 2)
 
 
 def _clues(columns: Sequence[Column], rows: Rows) -> list[Clue]:

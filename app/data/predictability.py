@@ -47,7 +47,7 @@ def are_predictable(flags: Flags, clues: Sequence[Clue]) -> bool:
 
 
 def _linear_scores(flags: Flags, table: Values) -> Values:
-    """Returns a fit on the columns' ranks, for a boundary that runs across them. No row's own flag is used."""
+    """Returns a fit on the columns' ranks, for a slanted boundary. No row's own flag is used."""
     ranks = np.stack([np.searchsorted(np.sort(each), each) for each in table.T], axis=1) / len(table)
     ranks -= ranks.mean(axis=0)
     folds = np.argsort(np.argsort(flags, kind="stable")) % _FOLDS

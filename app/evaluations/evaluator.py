@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import lru_cache
 from pathlib import Path
 from shutil import rmtree
@@ -18,6 +18,7 @@ from app.data.library import Library
 from app.errors import Conflict, Refusal
 from app.evaluations.results import Results, Source, describe_heads
 from app.evaluations.running import Assignment, run_evaluation
+from app.jobs.ancestry import rounded_copies
 from app.process import Child, ChildDiedError
 from app.store import Store
 from app.store.tables import EvaluationRow, Status
@@ -47,9 +48,12 @@ class Evaluator:
         """What would fail for want of a column, a split or preprocessing is refused here."""
         recipe = load_recipe(self._store.checkpoints.get(checkpoint_id).recipe)
         preprocessing = recipe.for_rows(asked.threshold)
-        split, samples, warnings = rows_to_evaluate(recipe, self._library.folder(asked.dataset_id), asked)
+        copies = rounded_copies(self._store, self._library, checkpoint_id, asked.dataset_id)
+        folder = self._library.folder(asked.dataset_id)
+        split, samples, warnings = rows_to_evaluate(recipe, folder, replace(asked, copies=copies))
         preprocessing.examples(samples[:1])
         settled = asdict(asked) | {"split": split, "rows": len(samples), "warnings": warnings}
+        del settled["copies"]
         evaluation = EvaluationRow(**settled, heads=describe_heads(preprocessing))
         self._store.evaluations.add(evaluation, checkpoint_id)
         self._queue.submit(self._run, evaluation.id)
@@ -151,8 +155,9 @@ class Evaluator:
     def _assignment(self, row: EvaluationRow) -> Assignment:
         assert row.checkpoint_id is not None  # An unfinished evaluation holds on to it.
         checkpoint = self._store.checkpoints.get(row.checkpoint_id)
+        copies = rounded_copies(self._store, self._library, checkpoint.id, row.dataset_id)
         return Assignment(
-            Evaluating(row.dataset_id, row.split, row.batch_size, row.threshold),
+            Evaluating(row.dataset_id, row.split, row.batch_size, row.threshold, copies),
             self._store.models.get(checkpoint.model_id, checkpoint.model_version).graph,
             load_recipe(row.recipe),
             self._store.checkpoints.open(checkpoint.id).for_child(),

@@ -20,10 +20,24 @@ from app.store.tables import BACKBONE, CheckpointRow
 
 def lineage_of(store: Store, library: Library, checkpoint: CheckpointRow, dataset: Dataset) -> Lineage:
     """Returns the rows that it has seen, in terms that `dataset` has wherever that can be done."""
-    return tuple(
+    lineage = tuple(_ancestry(store, library, checkpoint, dataset))
+    carried = (
         seen.carried_over(source, dataset) if (source := _opened(library, seen.dataset_id)) else seen
-        for seen in _ancestry(store, library, checkpoint, dataset)
+        for seen in lineage
     )
+    return (*carried, *_as_rounded(library, lineage, dataset))
+
+
+def rounded_copies(store: Store, library: Library, checkpoint_id: int, dataset_id: int) -> Lineage:
+    """Returns the rows that a checkpoint has seen, as they read in a dataset that has fewer digits."""
+    lineage = load_recipe(store.checkpoints.get(checkpoint_id).recipe).lineage or ()
+    return _as_rounded(library, lineage, library.open(dataset_id))
+
+
+def _as_rounded(library: Library, lineage: Lineage, dataset: Dataset) -> Lineage:
+    sources = ((seen, _opened(library, seen.dataset_id)) for seen in lineage)
+    found = (seen.as_rounded(source, dataset) for seen, source in sources if source is not None)
+    return tuple(filter(None, found))
 
 
 def _ancestry(

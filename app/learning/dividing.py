@@ -10,6 +10,7 @@ from app.data.dataset import Column, Rows
 from app.data.fingerprints import Keys, among, cell_keys, distinct, row_keys
 from app.errors import Refusal, listing
 from app.learning.lineage import History, Identity, Lineage, SeenRows, answer_rows, answers_in
+from app.learning.near_copies import roots_of, with_near_copies
 from app.learning.pool import Pool
 from app.learning.samples import Flags, Samples
 from app.learning.splits import Holdout, by_size, by_strata, by_time, classes_of, groups_of
@@ -82,7 +83,7 @@ class RowIdentity:
 
     @classmethod
     def of(cls, pool: Pool, inputs: Sequence[Column], samples: Samples) -> "RowIdentity":
-        targets = [pool.dataset[name] for target in pool.targets for name in target.columns]
+        targets = _targets(pool)
         if timeline := pool.timeline:
             columns = [*(pool.dataset[cell.column] for cell in timeline.cells), *targets]
             return cls(columns, "content" if timeline.time else "sequence", row_keys(columns), False)
@@ -102,6 +103,10 @@ class RowIdentity:
     def seen(self, pool: Pool, training: Samples, validation: Samples, dataset_id: int) -> SeenRows:
         learnt, held = (answer_rows(each, pool.timeline) for each in (training, validation))
         return SeenRows.of(pool.dataset, self.columns, self.identity, self.keys, learnt, held, dataset_id)
+
+
+def _targets(pool: Pool) -> list[Column]:
+    return [pool.dataset[name] for target in pool.targets for name in target.columns]
 
 
 def _are_bound_to_recur(inputs: Sequence[Column], targets: Sequence[Column], keys: Keys, rows: Rows) -> bool:
@@ -147,6 +152,7 @@ class _Divider:
         if self.rows.has_copies:
             _, firsts, inverse = np.unique(self.rows.keys[self.samples.rows], True, True)
             copies = np.argsort(np.argsort(firsts))[inverse]
+            copies = with_near_copies(copies, self.rows.columns, _targets(self.pool), self.samples.rows)
         if self.holdout.group is None:
             return copies
         return _joined(groups_of(self.holdout.group, self.samples), copies)
@@ -178,13 +184,9 @@ class _Divider:
 
 def _joined(groups: Rows, copies: Rows) -> Rows:
     """Returns the groups, with those that share an input made one, unless that joins most of the rows."""
-    partner, roots = np.empty_like(groups), np.arange(groups.max() + 1)
+    partner = np.empty_like(groups)
     partner[copies] = groups
-    links = np.stack([groups, partner[copies]])
-    while (links := links[:, roots[links[0]] != roots[links[1]]]).size:
-        np.minimum.at(roots, roots[links].max(axis=0), roots[links].min(axis=0))
-        while (roots != roots[roots]).any():
-            roots = roots[roots]
+    roots = roots_of(np.stack([groups, partner[copies]]), groups.max() + 1)
     joined = np.unique(roots, return_inverse=True)[1][groups]
     return joined if np.bincount(joined).max() <= max(len(groups) // 2, np.bincount(groups).max()) else groups
 

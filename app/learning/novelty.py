@@ -22,6 +22,7 @@ from app.learning.scaling import Floats, Scaling, blocks
 
 _MAX_DEVIATIONS = 10
 _SHOWN_NUMBERS = 3
+_NEW_LEVEL = "A forecast still follows a target that stays at a new level."
 _UNRELIABLE = "Predictions that far out are unreliable."
 
 
@@ -35,7 +36,10 @@ def novelty_warnings(samples: Samples, features: Iterable[Feature], window: int 
         if isinstance(feature, CategoryFeature | LargeCategoryFeature | ClassTokenFeature):
             warnings += _unseen(feature, dataset[feature.column], rows)
         elif isinstance(feature, NumberFeature | ArrayFeature):
-            warnings += _far_out(feature, dataset[feature.column], rows)
+            found = _far_out(feature, dataset[feature.column], rows)
+            warnings += [
+                f"{each} {_NEW_LEVEL}" if window and each.endswith("missing.") else each for each in found
+            ]
     return list(dict.fromkeys(warnings))
 
 

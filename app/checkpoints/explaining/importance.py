@@ -18,6 +18,7 @@ from app.data.dataset import Rows
 from app.errors import Refusal
 from app.jobs.metrics import Exam, Outputs
 from app.jobs.selection import higher_is_better
+from app.learning.lineage import Lineage
 from app.learning.runtime import batch_size_for
 from app.learning.samples import Samples
 from engine.train import Examples
@@ -37,12 +38,13 @@ class Shuffling:
     seed: int = 0
     max_rows: int | None = None
     threshold: float | None = None
+    copies: Lineage = ()
 
 
 def importance(key: Key, asked: Shuffling, folder: Path, scratch: Path) -> dict[str, Any]:
     model = loaded(key)
     split, samples, warnings = samples_to_score(
-        model.recipe, open_dataset(model.recipe, folder), asked.dataset_id, asked.split
+        model.recipe, open_dataset(model.recipe, folder), asked.dataset_id, asked.split, asked.copies
     )
     return measure_importance(model, samples, asked, scratch) | {"split": split, "warnings": warnings}
 

@@ -21,6 +21,7 @@ from engine.errors import show_shape
 _SAMPLED_WINDOWS = 10_000
 _SAMPLED_VALUES = 1 << 22
 _SHOWN = 5
+_LEVEL_ROWS = 5
 _MAX_JUMP = 6  # times as far as a series has come
 
 
@@ -73,10 +74,11 @@ class _Quantities(Task):
             own = [each for each in outliers if each.channel == channel]
             ends = dict.fromkeys(number_label(end) for each in own for end in (each.least, each.most))
             count = sum(each.count for each in own)
+            rows = f"{count:,} training {'row' if count == 1 else 'rows'}"
             warnings.append(
-                f"In {count:,} training {'row' if count == 1 else 'rows'}, `{names[channel]}` is far from its other "
-                f"values ({listing(ends)}), and no input was found to predict that. Training takes such "
-                f"targets as {self._stand_in}. If they are real, set `normalize` to false to learn them."
+                f"In {rows}, `{names[channel]}` is far from its other values ({listing(ends)}), and no input "
+                f"was found to predict that. Training takes such targets as {self._stand_in}. "
+                "If they are real, set `normalize` to false to learn them."
             )
         return warnings
 
@@ -280,18 +282,14 @@ class Forecasting(_Quantities):
         return np.where(self._is_outlier(values, samples), np.nan, values)
 
     def _is_outlier(self, values: Floats, samples: Samples) -> Flags:
-        """A value beyond training's fences is no outlier if its window has moved there too."""
+        """A value beyond training's fences is no outlier if its series has moved there too."""
         if self.limits is None:
             return np.zeros(values.shape, bool)
         flags = self.limits.is_outlier(values.reshape(-1, self.size)).reshape(values.shape)
         if not (suspects := flags.any(axis=(1, 2))).any():
             return flags
-        far, history = (
-            values[suspects],
-            np.sort(self._at(samples[suspects], range(1 - self.window, 1)), axis=1),
-        )
-        middle = np.count_nonzero(~np.isnan(history), axis=1, keepdims=True) // 2
-        level, least, most = np.take_along_axis(history, middle, 1), self.limits.least, self.limits.most
+        far, level = values[suspects], self._level(samples[suspects])
+        least, most = self.limits.least, self.limits.most
         travelled = np.maximum(level - least, most - level)
         has_moved = ((level < least) | (level > most)) & (np.abs(far - level) <= _MAX_JUMP * travelled)
         # A run of sentinels, as from a broken sensor, is no new level.
@@ -299,6 +297,11 @@ class Forecasting(_Quantities):
         known += filter(is_sentinel, np.unique(far[far == level]).tolist())
         flags[suspects] &= ~has_moved | np.isin(far, known)
         return flags
+
+    def _level(self, samples: Samples) -> Floats:
+        """Returns the median of each window's latest values."""
+        latest = np.sort(self._at(samples, range(1 - min(self.window, _LEVEL_ROWS), 1)), axis=1)
+        return np.take_along_axis(latest, np.count_nonzero(~np.isnan(latest), axis=1, keepdims=True) // 2, 1)
 
     def _last(self, samples: Samples) -> Floats:
         """The latest ordinary value that the window has, or else the mean."""
@@ -311,7 +314,14 @@ class Forecasting(_Quantities):
         return np.where(np.isnan(last), self.mean, last)
 
     def _origin(self, samples: Samples) -> Floats | float:
-        return self._last(samples) if self.from_last else 0.0
+        """The network cannot see a level beyond the fences, so such a level is added to its output."""
+        if self.from_last:
+            return self._last(samples)
+        if self.limits is None:
+            return 0.0
+        level = self._level(samples)
+        has_moved = self.limits.is_outlier(level[:, 0])[:, np.newaxis] & ~self._is_outlier(level, samples)
+        return np.where(has_moved, level - self.mean, 0.0)
 
     def _as_outputs(self, values: Floats, samples: Samples) -> Floats:
         by_step = (values - self._origin(samples)).reshape(-1, self.size)

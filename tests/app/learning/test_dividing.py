@@ -266,3 +266,33 @@ def test_a_download_has_no_keys_of_rows_that_could_be_guessed():
         (seen,) = job(noise(FIRST, **whole), inputs=inputs).lineage
         keys = seen.for_download().learnt
         assert (keys and keys.bits - keys.count.bit_length()) == bits
+
+
+@pytest.mark.parametrize("inputs", ["abcde", "eabcd", "abcdef"])
+def test_copies_that_differ_in_a_column_or_two_stay_on_one_side(inputs):
+    exported = dict(zip("ef", np.random.default_rng(1).normal(size=(2, len(THRICE))), strict=True))
+    result = job(noise(THRICE, **exported), inputs=inputs)
+    assert len(result.validation) == 90
+    assert ids(result.training).isdisjoint(ids(result.validation))
+
+
+def test_rows_of_one_thing_are_no_copies_where_what_differs_decides_the_target():
+    dose = np.random.default_rng(1).normal(size=len(THRICE))
+    result = job(noise(THRICE, e=dose, y=dose * 3), inputs="abcde")
+    assert ids(result.training) & ids(result.validation)
+
+
+@pytest.mark.parametrize("form", ["{:.3f}", "{:.5g}"])
+def test_rows_that_were_saved_again_with_fewer_digits_are_known(form):
+    source, grown = noise(np.arange(400)), np.arange(800)
+    short = {name: [float(form.format(x)) for x in VALUES[grown, place]] for place, name in enumerate("abcd")}
+    parent, dataset = job(source), noise(grown, **short)
+    copies = (parent.lineage[0].as_rounded(source, dataset),)
+    _, scored, _ = samples_to_score(recipe_of(parent), dataset, 2, None, copies)
+    assert ids(scored) == set(grown) - ids(parent.training)
+
+
+def test_digits_too_few_to_tell_rows_apart_match_nothing():
+    source = noise(np.arange(400))
+    whole = noise(np.arange(400, 800), **dict(zip("abcd", VALUES[400:800].round().T, strict=True)))
+    assert job(source).lineage[0].as_rounded(source, whole) is None

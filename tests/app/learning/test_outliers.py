@@ -60,8 +60,11 @@ def test_a_model_learns_in_spite_of_outliers(tmp_path, x, y):
 def test_outliers_leave_the_scale_of_the_other_rows_alone(rows, value):
     x = spoilt(X, rows, value)
     dataset, clean = table(x=x, vector=np.c_[B, x], y=x), x != value
-    examples = as_stored(fitted(dataset, validation=0).preprocessing).examples(everything(dataset))
-    values = np.c_[examples.inputs["in"][:, [0, 2]], examples.targets["out"]]
+    inputs, target = (
+        as_stored(fitted(each, validation=0).preprocessing).examples(everything(each))
+        for each in (dataset, table(b=B, y=x))  # An input that had the same far values would predict them.
+    )
+    values = np.c_[inputs.inputs["in"][:, [0, 2]], target.targets["out"]]
     standard = (X[clean] - X[clean].mean()) / X[clean].std()
     np.testing.assert_allclose(values[clean].T, [standard] * 3, atol=1e-5)
     assert np.abs(values).max() < 15
@@ -135,6 +138,17 @@ def test_a_forecast_passes_over_outliers_and_follows_a_trend_past_its_fences():
     ]:
         samples = result.preprocessing.to_predict(table(y=history))
         assert predictions(target, [[0, 0]], samples) == [[last, last]]
+
+
+@pytest.mark.parametrize(
+    ("latest", "expected"), [([300] * 3, 300), ([300] * 20, 300), ([300], 100), ([-9999] * 9, 100)]
+)
+def test_a_forecast_of_a_steady_series_follows_a_level_that_lasts(latest, expected):
+    steady = 100 + np.random.default_rng(0).normal(size=300)
+    preprocessing = as_stored(fitted(table(y=steady), window=28).preprocessing)
+    samples = preprocessing.to_predict(table(y=np.r_[steady, latest]))
+    (made,) = preprocessing.decode({"out": np.zeros((1, 1))}, samples)
+    assert made["value"] == pytest.approx(expected, abs=1)
 
 
 def test_further_training_keeps_the_scaling_and_widens_the_limits():
