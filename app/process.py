@@ -4,6 +4,7 @@ Both ends of each pipe are our own code; no byte that a user sent is ever unpick
 """
 
 import ctypes
+import gc
 import os
 import pickle
 import queue
@@ -78,6 +79,8 @@ class Channel:
 
 def answer_calls(channel: Channel) -> None:
     """A child's main function that serves `Child.call`."""
+    # A table's rows are many short-lived lists, and each collection would walk through its long columns.
+    gc.set_threshold(50_000)
     while True:
         function, args, kwargs = channel.receive()
         try:

@@ -197,7 +197,8 @@ def _cells_of(column: Column, place: Callable[[int], str]) -> Cells:
                 yield column.texts(range(start, start + len(values)))
             else:
                 first, data = values.min(), column.blob[values.min() : values.max()].tobytes()
-                yield [data[begin:end].decode() for begin, end in (values - first).tolist()]
+                spans = zip(*(values - first).T.tolist(), strict=True)
+                yield [data[begin:end].decode() for begin, end in spans]
 
     return Cells(blocks, lambda row: f"`{column.name}` in {place(row)}")
 
