@@ -27,7 +27,16 @@ def with_near_copies(copies: Rows, inputs: Sequence[Column], targets: Sequence[C
         return copies
     examples = np.empty(copies.max() + 1, np.int64)
     examples[copies] = rows
-    pairs = _beyond_chance(_candidates(inputs, examples), inputs, examples)
+    sampled = examples[seeded_rows(range(len(examples)), _SAMPLED_ROWS)]
+    samples = [cell_keys(column.take(sampled)) for column in inputs]
+    # The most that two rows could agree in. Small counts and flags seldom come to enough.
+    rarest = (np.unique(keys, return_counts=True)[1].min() for keys in samples)
+    most = sum(
+        _weight(each) * math.log2(len(sampled) / count) for each, count in zip(inputs, rarest, strict=True)
+    )
+    if most < _needed_bits(examples):
+        return copies
+    pairs = _beyond_chance(_candidates(inputs, examples), inputs, samples, examples)
     if not pairs.size:
         return copies
     sets = roots_of(pairs, len(examples))
@@ -67,22 +76,28 @@ def _candidates(inputs: Sequence[Column], rows: Rows) -> Rows:
     return np.stack(np.divmod(codes[np.diff(codes, prepend=-1) > 0], len(rows)))
 
 
-def _beyond_chance(pairs: Rows, inputs: Sequence[Column], rows: Rows) -> Rows:
+def _beyond_chance(pairs: Rows, inputs: Sequence[Column], samples: Sequence[Keys], rows: Rows) -> Rows:
     """Returns the pairs that agree in so many rare values that no two of the rows would by chance."""
-    sampled = seeded_rows(range(len(rows)), _SAMPLED_ROWS)
     bits, differing = np.zeros(pairs.shape[1]), np.zeros(pairs.shape[1], np.int8)
-    for column in inputs:
+    for column, sample in zip(inputs, samples, strict=True):
         if not pairs.size:
             break
         keys = cell_keys(column)[rows]
         is_equal = keys[pairs[0]] == keys[pairs[1]]
-        weight = _BULKY_WEIGHT if column.values.ndim > 1 else 1
         agreed = pairs[0, is_equal]
-        bits[is_equal] += weight * _rarity(keys[agreed], keys[sampled]) * column.present(rows[agreed])
+        bits[is_equal] += _weight(column) * _rarity(keys[agreed], sample) * column.present(rows[agreed])
         differing += ~is_equal
         is_near = differing <= MAX_DIFFERING
         pairs, bits, differing = pairs[:, is_near], bits[is_near], differing[is_near]
-    return pairs[:, bits >= 2 * math.log2(len(rows)) + _SPARE_BITS]
+    return pairs[:, bits >= _needed_bits(rows)]
+
+
+def _needed_bits(rows: Rows) -> float:
+    return 2 * math.log2(len(rows)) + _SPARE_BITS
+
+
+def _weight(column: Column) -> int:
+    return _BULKY_WEIGHT if column.values.ndim > 1 else 1
 
 
 def _rarity(keys: Keys, sample: Keys) -> NDArray[np.float64]:
