@@ -155,11 +155,9 @@ def test_a_forecast(bench, api):
     def prepare():
         bench.select("Column to predict", "heat")
         bench.select("Task", "Forecasting")
-        expect(bench.page.get_by_role("alert")).to_contain_text("Several rows of one series")
-        pick(bench, "A series for each", "town")
+        expect(bench.text("Rows share their times, so each town is a series.")).to_be_visible()
         bench.type("Rows ahead", "3")
 
-    bench.expected_refusals.append("422")
     train_proposal(bench, api, "weather.csv", made_data.weather(200), prepare)
     bench.type("Rows of history", "10")
     bench.train()

@@ -68,11 +68,14 @@ export function TimingFields({
   dataset,
   timing,
   onChange,
+  noSeries = "One series",
   children,
 }: {
   dataset: Dataset;
   timing: Timing;
   onChange: (change: Timing) => void;
+  /** What it means to name no series. */
+  noSeries?: string;
   children?: ReactNode;
 }) {
   return (
@@ -95,7 +98,7 @@ export function TimingFields({
       <MultiSelect
         {...COLUMN_PICKER}
         label="A series for each"
-        placeholder={timing.series ? undefined : "One series"}
+        placeholder={timing.series ? undefined : noSeries}
         data={columnNames(dataset)}
         value={listed(timing.series)}
         onChange={(names) => onChange({ series: packed(names) })}

@@ -39,6 +39,7 @@ export function Proposal({ dataset, aim, onAim }: { dataset: Dataset; aim: Aim; 
         <TimingFields
           dataset={dataset}
           timing={timing}
+          noSeries="Automatic"
           onChange={(change) => setTiming({ ...timing, ...change })}
         />
       )}
