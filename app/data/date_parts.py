@@ -25,6 +25,8 @@ _RANGES: dict[Unit, tuple[int, int]] = {
     "week": (0, 53),
     "day": (1, 366),
 }
+_DAYS: dict[Unit, int] = {"quarter": 93, "month": 31, "week": 7, "day": 1}
+_COMPARED_ROWS = 100_000
 _USUAL_YEARS = (1700, 2200)
 _MIN_PACKED_VALUES = 5
 _MAX_LABELS = 400
@@ -71,7 +73,7 @@ class DatePart:
 
 def joined_date(parts: Sequence[DatePart], dataset: Dataset, rows: Rows) -> Column:
     """Returns the first day of each row's period, under the name of the first part."""
-    found = {unit: each for part in parts for unit, each in part.read(dataset[part.column], rows).items()}
+    found = _read(parts, dataset, rows)
     is_whole = ~np.isnan(sum(found.values(), np.zeros(len(rows))))
     counts = {unit: np.where(is_whole, each, 1).astype(np.int64) - 1 for unit, each in found.items()}
     months = 12 * (counts["year"] - 1969) + 3 * counts.get("quarter", 0) + counts.get("month", 0)
@@ -90,12 +92,31 @@ def dates_in_parts(columns: Sequence[Column]) -> Iterator[tuple[DatePart, ...]]:
             qualifiers = _qualifiers(column)
             beside = [each for each in columns if each is not column and _qualifiers(each) <= qualifiers]
             parts = (first, *_finer(first.units[-1], beside))
-            if parts[1:] or first.units[1:]:
+            if (parts[1:] or first.units[1:]) and not _is_fiscal(parts, Dataset([column, *beside])):
                 yield parts
 
 
 def holds_years(column: Column) -> bool:
     return (part := _leading(column)) is not None and part.units == ("year",)
+
+
+def _is_fiscal(parts: Sequence[DatePart], dataset: Dataset) -> bool:
+    """Whether rows in sequence show the year turning elsewhere than where its months or weeks start again."""
+    rows = np.arange(min(len(dataset), _COMPARED_ROWS))
+    found = _read(parts, dataset, rows)
+    years = np.diff(found.pop("year"))
+    days = np.diff(sum(_DAYS[unit] * each for unit, each in found.items()))
+    moves = days[(years == 0) & (np.abs(days) > 0)]
+    if not len(moves) or np.mean(years == 0) < 0.5 or abs(np.mean(np.sign(moves))) < 0.5:
+        return False
+    step = float(np.median(moves))
+    # The four days allow for the end of a short month.
+    is_next = (days * step >= 0) & (np.abs(days) <= abs(step) + 4)
+    return bool((is_next & (years == np.sign(step))).any())
+
+
+def _read(parts: Sequence[DatePart], dataset: Dataset, rows: Rows) -> dict[Unit, Numbers]:
+    return {unit: each for part in parts for unit, each in part.read(dataset[part.column], rows).items()}
 
 
 def _leading(column: Column) -> DatePart | None:

@@ -15,6 +15,7 @@ _MAX_OTHER_ROWS = 20_000
 _MAX_ELEMENTS = 256
 _MAX_GROUPS = 8
 _MAX_LAGS = 64
+_RISK_NATS = 10  # An input that only raises the odds of a large claim still shows it to be real.
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,9 @@ class Evidence:
                 classes = [each for each in columns if each.type == "category"]
                 return are_predictable(flags, _clues(classes, rows))
         if self.previous is None:
-            return are_predictable(flags, _clues(columns, rows))
+            return are_predictable(
+                flags, _clues(columns, rows), math.inf if is_sentinel(value) else _RISK_NATS
+            )
         if are_predictable(flags, _clues([each for each in columns if each.type != "date"], rows)):
             return True
         # A run counts once, or its own past and its month would predict it.

@@ -113,18 +113,22 @@ class _Bulk:
             return False
         if counts.sum() <= max(2, min(_MAX_STRAYS, _STRAY_SHARE * self.count)):
             return True
-        if self.typos and self._could_be_typos(np.repeat(distinct, counts)):
+        if self.typos and self._could_be_typos(np.repeat(distinct, counts), gap):
             return True
         is_repeated = self.is_varied and len(distinct) == 1 and distinct[0] != 0
         is_group = gap > _GROUP_GAP and counts.sum() <= _GROUP_SHARE * self.count
         return bool(is_group and (self.groups or is_repeated))
 
-    def _could_be_typos(self, far: Values) -> bool:
+    def _could_be_typos(self, far: Values, gap: float) -> bool:
+        """Rare large claims are real, so the values must be absurd, or like the others but for a factor."""
         if not self.is_varied or len(far) > _GROUP_SHARE * self.count or not far.all():
             return False
-        mended = far[:, np.newaxis] / np.array(_SLIPS)
-        have_slipped = (np.abs(mended - self.median) <= _USUAL_WIDTHS * self.width).any(axis=1).all()
-        return bool(have_slipped or len(far) <= _TYPO_SHARE * self.count)
+        offsets = (far[:, np.newaxis] / np.array(_SLIPS) - self.median) / self.width
+        nearest = np.take_along_axis(offsets, np.abs(offsets).argmin(axis=1, keepdims=True), 1)
+        have_slipped = (
+            np.abs(nearest).max() <= _USUAL_WIDTHS and abs(np.median(nearest)) <= 2 / len(far) ** 0.5
+        )
+        return bool(have_slipped or (gap > _MAX_GAP and len(far) <= _TYPO_SHARE * self.count))
 
     def _is_code(self, value: float) -> bool:
         """Among a few prices, 99 or 999 is just one more."""

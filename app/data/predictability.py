@@ -29,8 +29,8 @@ class Clue:
         return type(self)(self.values[which], self.is_ordered)
 
 
-def are_predictable(flags: Flags, clues: Sequence[Clue]) -> bool:
-    """Returns whether the clues remove a good part of the doubt about which rows are flagged."""
+def are_predictable(flags: Flags, clues: Sequence[Clue], enough: float = math.inf) -> bool:
+    """Returns whether the clues remove much of the doubt about which rows are flagged, or `enough` nats."""
     count = np.count_nonzero(flags)
     if not clues or not 2 <= count < len(flags):
         return False
@@ -43,7 +43,9 @@ def are_predictable(flags: Flags, clues: Sequence[Clue]) -> bool:
         coded.append((codes, clue.is_ordered))
         if clue.is_ordered and 2 < len(distinct) <= _FEW_DISTINCT:
             coded.append((codes, False))
-    return bool(_gain(flags, coded, _MAX_DEPTH) >= _EXPLAINED_SHARE * _entropy(count, len(flags)))
+    return bool(
+        _gain(flags, coded, _MAX_DEPTH) >= min(enough, _EXPLAINED_SHARE * _entropy(count, len(flags)))
+    )
 
 
 def _linear_scores(flags: Flags, table: Values) -> Values:

@@ -1,48 +1,73 @@
-"""Rounding a column as another was rounded, to find rows that were saved again with fewer digits."""
+"""Finding the rows of a table in another that was saved with fewer or more digits."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from app.data.dataset import Column
+from app.data.dataset import Column, Rows
+from app.data.fingerprints import row_keys
 from app.data.scanning import seeded_rows
 
 Numbers = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 
-_SAMPLED_ROWS = 2000
-_MAX_DIGITS = 12
-
-
-def rounded_like(column: Column, other: Column) -> Column:
-    """Returns `column` itself, unless `other` has fewer decimals or significant digits."""
-    if column.type != "number" or other.type != "number":
-        return column
-    own, others = _sample(column), _sample(other)
-    # Values with few decimals also have few significant digits, so the rule that cuts more is the one.
-    rules = [
-        (rule, digits) for rule in (np.round, _significant) if (digits := _digits(rule, others)) is not None
-    ]
-    losses = [np.abs(rule(own, digits) - own).sum() for rule, digits in rules]
-    if not len(others) or not rules or _keeps(*(best := rules[int(np.argmax(losses))]), own):
-        return column
-    return replace(column, values=best[0](np.asarray(column.values, np.float64), best[1]))
+_SAMPLED_ROWS = 20_000
+_SEARCHED_COLUMNS = 8
+_MAX_DISTANCE = 0.1  # deviations
+_DECIMALS = range(-6, 13)
+# Where chance matches this share of the rows, it matches more than that share of them twice.
+_MIN_MATCHED = 0.05
+_MAX_MATCHED_TWICE = 0.02
 
 
-def _sample(column: Column) -> Numbers:
-    values = np.asarray(column.values[seeded_rows(range(len(column.values)), _SAMPLED_ROWS)], np.float64)
-    return values[~np.isnan(values)]
+def rounded_rows(old: Sequence[Column], new: Sequence[Column]) -> tuple[Rows, Rows] | None:
+    """Returns rows of `old`, and those of `new` that equal them but for rounding. Chance alone gives None."""
+    sizes = len(old[0].values), len(new[0].values)
+    if max(sizes) > _SAMPLED_ROWS:  # Most tables have none, which a look at some rows shows.
+        samples = (seeded_rows(range(size), _SAMPLED_ROWS) for size in sizes)
+        if not len(_matches(old, new, *samples)[0]):
+            return None
+    olds, news, twice = _matches(old, new, *map(np.arange, sizes))
+    is_evident = len(news) >= _MIN_MATCHED * min(sizes) and twice <= _MAX_MATCHED_TWICE * len(news)
+    return (olds, news) if is_evident else None
 
 
-def _digits(rule: Callable[[Numbers, int], Numbers], values: Numbers) -> int | None:
-    return next((digits for digits in range(_MAX_DIGITS) if _keeps(rule, digits, values)), None)
+def _matches(old: Sequence[Column], new: Sequence[Column], olds: Rows, news: Rows) -> tuple[Rows, Rows, int]:
+    """Returns the pairs that match and are not equal, and how many of their new rows match a second row."""
+    from scipy.spatial import KDTree  # Slow to import, and seldom needed.
+
+    numbers = [n for n, pair in enumerate(zip(old, new, strict=True)) if {x.type for x in pair} == {"number"}]
+    if not numbers:
+        return olds[:0], news[:0], 0
+    old, new = [each.take(olds) for each in old], [each.take(news) for each in new]
+    old_keys, firsts = np.unique(row_keys(old), return_index=True)
+    asked = np.flatnonzero(~np.isin(row_keys(new), old_keys))
+    searched = sorted(numbers, key=lambda n: -len(np.unique(old[n].values[:100])))[:_SEARCHED_COLUMNS]
+
+    def points(columns: Sequence[Column], rows: Rows) -> Numbers:
+        others = [each for n, each in enumerate(columns) if n not in numbers]
+        exact = row_keys(others)[rows] >> np.uint64(16) if others else np.zeros(len(rows))
+        near = (columns[n].values[rows] / (np.nan_to_num(old[n].values).std() or 1) for n in searched)
+        return np.nan_to_num(np.column_stack([exact.astype(np.float64), *near]))
+
+    tree = KDTree(points(old, firsts), balanced_tree=False)
+    _, nearest = tree.query(points(new, asked), 2, p=np.inf, distance_upper_bound=_MAX_DISTANCE)
+    places, ranks = np.nonzero(nearest < len(firsts))
+    left, right = firsts[nearest[places, ranks]], asked[places]
+    for n in numbers:
+        is_same = _differ_by_rounding(old[n].values[left], new[n].values[right])
+        left, right = left[is_same], right[is_same]
+    right, places, counts = np.unique(right, return_index=True, return_counts=True)
+    return olds[left[places]], news[right], int(np.count_nonzero(counts > 1))
 
 
-def _keeps(rule: Callable[[Numbers, int], Numbers], digits: int, values: Numbers) -> bool:
-    return bool(np.allclose(rule(values, digits), values, rtol=1e-14, atol=0))
-
-
-def _significant(values: Numbers, digits: int) -> Numbers:
-    sizes = np.floor(np.log10(np.abs(values).clip(1e-290)))
-    return np.asarray(np.round(values / 10.0**sizes, digits) * 10.0**sizes)
+def _differ_by_rounding(first: Numbers, second: Numbers) -> Flags:
+    """Whether they differ by less than a unit of the shorter one's last digit, whichever way it was cut."""
+    flags = (first == second) | (np.isnan(first) & np.isnan(second))
+    distances = np.abs(first - second)
+    for decimals in _DECIMALS:
+        rows = np.flatnonzero(~flags & (distances < 0.999999 * 10.0**-decimals))
+        for values in (first[rows], second[rows]):
+            flags[rows] |= np.round(values, decimals) == values
+    return np.asarray(flags)

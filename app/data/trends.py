@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.dataset import SECONDS_PER_DAY, Column, Dataset, Rows
-from app.data.date_parts import dates_in_parts, joined_date
+from app.data.date_parts import dates_in_parts, holds_years, joined_date
 from app.data.dates import are_unix_times
 from app.data.scanning import seeded_rows
 from app.data.words import CYCLE_WORDS, EVENT_WORDS, LIFE_WORDS, TIME_WORDS, name_words
@@ -48,8 +48,12 @@ def followed_time(dataset: Dataset, targets: list[Column], *, are_classes: bool)
             # Over longer periods, a slow drift stands out from the noise of single rows.
             periods = moments * _PERIODS // (moments.max() + 1)
             views = [(series[0], periods), *((each, moments) for each in series)]
+            if holds_years(
+                time
+            ):  # Unless a series has one row a year, it may be the year that a car was made.
+                views = [(each, moments) for each in series if _are_unique(each, moments)]
             for values in _signals(target.values[rows], are_classes):
-                found = max(_persistence(values, *view) for view in views)
+                found = max((_persistence(values, *view) for view in views), default=0.0)
                 evidence[time.name] = max(found, evidence.get(time.name, 0.0))
     best = max(evidence, key=evidence.__getitem__, default=None)
     return best if best is not None and evidence[best] > _SIGNIFICANT else None
@@ -64,7 +68,8 @@ def whole_time(dataset: Dataset, name: str) -> Column:
 def counts_time(column: Column) -> bool:
     """Whether it is a number that is named like a time, such as `year`, `week` or `t`."""
     words = name_words(column.name)
-    return column.type == "number" and bool(words) and words <= TIME_WORDS | CYCLE_WORDS
+    is_named = bool(words) and words <= TIME_WORDS | CYCLE_WORDS and column.name != "T"  # a temperature
+    return column.type == "number" and is_named
 
 
 def is_unix_time(column: Column, rows: Rows) -> bool:
@@ -96,6 +101,10 @@ def _tells_when(column: Column, rows: Rows) -> bool:
 
 def _codes(values: NDArray[np.generic]) -> Codes:
     return np.unique(values, return_inverse=True)[1]
+
+
+def _are_unique(series: Codes, moments: Codes) -> bool:
+    return len(np.unique(series * (moments.max() + 1) + moments)) >= 0.95 * len(moments)
 
 
 def _series(columns: list[Column], rows: Rows, moments: Codes) -> Iterator[Codes]:

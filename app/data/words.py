@@ -46,6 +46,7 @@ TIME_WORDS = CALENDAR_WORDS["year"] | _words(
 )
 CYCLE_WORDS = frozenset().union(*CALENDAR_WORDS.values()) - TIME_WORDS
 EVENT_WORDS = _words("epoch created updated recorded logged at when utc")
+SLOT_WORDS = _words("season half weekday slot shift")
 LIFE_WORDS = _words("birth birthday birthdate born dob founded built")
 
 

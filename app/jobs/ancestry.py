@@ -29,9 +29,10 @@ def lineage_of(store: Store, library: Library, checkpoint: CheckpointRow, datase
 
 
 def rounded_copies(store: Store, library: Library, checkpoint_id: int, dataset_id: int) -> Lineage:
-    """Returns the rows that a checkpoint has seen, as they read in a dataset that has fewer digits."""
+    """Returns the rows that a checkpoint has seen, as they read in a dataset that has other digits."""
     lineage = load_recipe(store.checkpoints.get(checkpoint_id).recipe).lineage or ()
-    return _as_rounded(library, lineage, library.open(dataset_id))
+    others = tuple(seen for seen in lineage if seen.dataset_id != dataset_id)
+    return _as_rounded(library, others, library.open(dataset_id))
 
 
 def _as_rounded(library: Library, lineage: Lineage, dataset: Dataset) -> Lineage:

@@ -10,8 +10,8 @@ from typing import Literal, Self
 import numpy as np
 
 from app.data.dataset import Column, Dataset, Rows
-from app.data.fingerprints import Keys, KeySet, distinct, mixed, possible_values, row_keys
-from app.data.rounding import rounded_like
+from app.data.fingerprints import Keys, KeySet, mixed, possible_values, row_keys
+from app.data.rounding import rounded_rows
 from app.data.spelling import class_key
 from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Flags, Samples
@@ -23,7 +23,6 @@ Identity = Literal["content", "count", "sequence"]
 _ROWS_OF_CONTEXT = 8
 _DOWNLOAD_BITS = range(3, 11)  # With fewer, too many new rows would pass for learnt ones.
 _DECOYS_PER_ROW = 10
-_MIN_TOLD_APART = 0.99
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class SeenRows:
         keys: Keys,
         learnt: Rows,
         held: Rows,
-        dataset_id: int,
+        dataset_id: int | None,
     ) -> Self:
         """`keys` are the `row_keys` of the columns."""
         rows = np.concatenate([learnt, held])
@@ -112,19 +111,14 @@ class SeenRows:
         return self.of(source, shared, self.identity, row_keys(shared), learnt, held, self.dataset_id)
 
     def as_rounded(self, source: Dataset, dataset: Dataset) -> "SeenRows | None":
-        """Returns the rows of its `source` cut to the digits that `dataset` has, if those are fewer."""
-        pairs = zip(_columns(source, self.columns), _columns(dataset, self.columns), strict=True)
-        olds = [(old, rounded_like(old, new)) for old, new in pairs if old and new]
-        if len(olds) < len(self.columns) or all(old is cut for old, cut in olds) or self.identity == "count":
+        """Returns the rows of its `source` as they are in `dataset`, if one of the two has fewer digits."""
+        olds, news = ([*filter(None, _columns(each, self.columns))] for each in (source, dataset))
+        if not len(olds) == len(news) == len(self.columns) or self.identity != "content":
             return None
-        exact, columns = [old for old, _ in olds], [cut for _, cut in olds]
-        keys, there = row_keys(columns), self.find(source, [])
-        # With too few digits to tell rows apart, new rows would pass for old ones.
-        is_telling = len(distinct(keys)) >= _MIN_TOLD_APART * len(distinct(row_keys(exact)))
-        if there is None or self.dataset_id is None or not is_telling:
+        if (pairs := rounded_rows(olds, news)) is None or (there := self.find(source, [])) is None:
             return None
-        learnt, held = np.flatnonzero(there.learnt), np.flatnonzero(there.held)
-        return self.of(source, columns, self.identity, keys, learnt, held, self.dataset_id)
+        learnt, held = (pairs[1][flags[pairs[0]]] for flags in (there.learnt, there.held))
+        return self.of(dataset, news, self.identity, row_keys(news), learnt, held, None)
 
 
 Lineage = tuple[SeenRows, ...]

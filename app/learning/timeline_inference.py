@@ -10,7 +10,7 @@ from app.data.dataset import SECONDS_PER_DAY, Column, Dataset
 from app.data.date_parts import dates_in_parts, holds_years
 from app.data.fingerprints import cell_keys, distinct, mixed
 from app.data.trends import counts_time, is_unix_time
-from app.data.words import LIFE_WORDS, name_words, names_a_code
+from app.data.words import CYCLE_WORDS, LIFE_WORDS, SLOT_WORDS, TIME_WORDS, name_words, names_a_code
 from app.errors import Refusal, listing
 from app.learning.aiming import columns_of
 from app.learning.features.base import Cell
@@ -25,6 +25,7 @@ WINDOW_PER_HORIZON = 4
 SHORTEST_DEFAULT_WINDOW = 12
 _MAX_SERIES_COLUMNS = 8
 _MIN_SERIES_ROWS = 3
+_MAX_UNTIMED_SHARE = 0.05
 
 
 def timeline_of(dataset: Dataset, spec: JobData, ends: Ends, tasks: set[TaskName]) -> Timeline | None:
@@ -47,9 +48,17 @@ def timeline_of(dataset: Dataset, spec: JobData, ends: Ends, tasks: set[TaskName
     if timeline.time:
         parts = next((each for each in dates_in_parts(others) if each[0].column == timeline.time.column), ())
         return _with_time_of_day(dataset, replace(timeline, date_parts=parts))
-    others = [each for each in others if each.name not in spec.exclude]
+    others = [each for each in others if each.name not in spec.exclude and _may_be_time(each)]
     timed = (_with_time_of_day(dataset, each) for each in _numbered(dataset, timeline, others))
-    return next((each for each in timed if _orders_rows(dataset, each)), timeline)
+    if found := next((each for each in timed if _orders_rows(dataset, each)), None):
+        return found
+    for column in others:
+        if holds_years(column) and _runs_backwards(column, timeline.ordered(dataset)):
+            raise Refusal(
+                f"`{column.name}` falls from row to row, so the newest rows seem to come first, but no "
+                "column orders those of one year. Sort the file from old to new, or add a date column."
+            )
+    return timeline
 
 
 def series_length(dataset: Dataset, timeline: Timeline) -> int:
@@ -75,6 +84,7 @@ def series_columns(dataset: Dataset, timeline: Timeline) -> list[str]:
         each
         for each in dataset.columns
         if each.name not in taken
+        and not name_words(each.name) & (TIME_WORDS | CYCLE_WORDS | SLOT_WORDS)
         and (each.type == "category" or (each.type == "number" and names_a_code(each.name)))
     )
     keys = {each.name: cell_keys(each)[steps.rows] for each in list(named)[:_MAX_SERIES_COLUMNS]}
@@ -88,24 +98,28 @@ def series_columns(dataset: Dataset, timeline: Timeline) -> list[str]:
     return []
 
 
+def _may_be_time(column: Column) -> bool:
+    return column.gaps <= _MAX_UNTIMED_SHARE * len(column.values) and not name_words(column.name) & LIFE_WORDS
+
+
 def _numbered(dataset: Dataset, timeline: Timeline, columns: list[Column]) -> Iterator[Timeline]:
     """Yields the timeline with each time that number columns may hold, the finest first."""
-    columns = [each for each in columns if not each.gaps and not name_words(each.name) & LIFE_WORDS]
     for parts in dates_in_parts(columns):
         yield replace(timeline, time=Cell(parts[0].column, "number"), date_parts=parts)
     rows = dataset.rows()
     for column in columns:
-        # `T` may be a temperature, so a mere count must run one way in the file.
+        # A rising count adds nothing to the file's order, and may start again, as a day of the year does.
         is_time = is_unix_time(column, rows) or (
-            counts_time(column) and (holds_years(column) or _runs_one_way(column, timeline.ordered(dataset)))
+            counts_time(column)
+            and (holds_years(column) or _runs_backwards(column, timeline.ordered(dataset)))
         )
         if is_time:
             yield replace(timeline, time=Cell(column.name, "number"))
 
 
-def _runs_one_way(column: Column, steps: Steps) -> bool:
+def _runs_backwards(column: Column, steps: Steps) -> bool:
     changes = np.diff(column.values[steps.rows])[np.diff(steps.series) == 0]
-    return bool((changes >= 0).all() or (changes <= 0).all())
+    return bool((changes < 0).any() and not (changes > 0).any())
 
 
 def _orders_rows(dataset: Dataset, timeline: Timeline) -> bool:

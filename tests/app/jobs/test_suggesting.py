@@ -137,6 +137,8 @@ def dated(seed):
         "several series": (shops | {"y": levels + noise.reshape(10, 60).cumsum(axis=1).ravel()}, True),
         "drifting rate": ({"when": start + np.arange(6000), "y": random.random(6000) < drift}, True),
         "classes in turn": ({"when": days, "x": noise + turns, "y": turns}, False),
+        "model year": ({"year": 1994 + np.arange(600) // 20, "y": np.arange(600) // 20 + noise}, False),
+        "temperature": ({"T": np.arange(600) / 2, "x": mixed, "y": np.arange(600) / 50 + noise}, False),
         "noise": ({"when": days, "y": noise}, False),
         "steady series": (shops | {"y": levels + noise}, False),
         "age": ({"when": start + births, "y": births / 1000 + noise}, False),

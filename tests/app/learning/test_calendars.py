@@ -300,11 +300,36 @@ def test_years_that_come_newest_first_are_forecast_forwards():
     assert forecast(model(dataset)[0], dataset)[0] == [{"value": [1011.5] * 2, "times": [2024, 2025]}]
 
 
+SUNDAYS = np.arange("2022-07-03", "2023-10-01", 7, dtype="datetime64[D]")[:36].tolist()
+STEP = np.arange(36)
+
+
 @pytest.mark.parametrize(
-    "other", [{"T": np.random.default_rng(0).normal(size=36)}, {"year": np.arange(36) // 12 + 2020}]
+    "other",
+    [
+        {"T": 90 - STEP},
+        {"day": STEP + 1},
+        {"year": STEP // 12 + 2020},
+        {"year": STEP // 12 + 2020, "month": (STEP + 9) % 12 + 1},
+        {"year": [day.year for day in SUNDAYS], "week": [day.isocalendar().week for day in SUNDAYS]},
+        {"year": STEP // 4 + 2010, "season": ["spring", "summer", "autumn", "winter"] * 9},
+    ],
+    ids=["temperature", "rising count", "shared year", "fiscal year", "calendar year and week", "seasons"],
 )
 def test_a_number_that_does_not_order_the_rows_is_no_time(other):
     assert model(table(**other, y=np.arange(36) / 2))[0].timeline.time is None
+
+
+def test_falling_years_with_rising_months_are_put_in_order():
+    dataset = table(year=2022 - STEP // 12, month=STEP % 12 + 1, y=STEP / 2)
+    assert forecast(model(dataset)[0], dataset)[0] == [
+        {"value": [5.5] * 2, "times": ["2023-01-01", "2023-02-01"]}
+    ]
+
+
+def test_newest_first_rows_that_nothing_orders_are_refused():
+    with pytest.raises(Refusal, match="Sort the file from old to new"):
+        model(table(year=2022 - STEP // 12, y=STEP / 2))
 
 
 def test_a_month_that_does_not_exist_is_refused():

@@ -1,6 +1,7 @@
 """A validation row is one that the weights never learnt from, in this job or an earlier one."""
 
 from dataclasses import replace
+from decimal import ROUND_HALF_UP, Decimal
 
 import numpy as np
 import pytest
@@ -282,17 +283,32 @@ def test_rows_of_one_thing_are_no_copies_where_what_differs_decides_the_target()
     assert ids(result.training) & ids(result.validation)
 
 
-@pytest.mark.parametrize("form", ["{:.3f}", "{:.5g}"])
-def test_rows_that_were_saved_again_with_fewer_digits_are_known(form):
-    source, grown = noise(np.arange(400)), np.arange(800)
-    short = {name: [float(form.format(x)) for x in VALUES[grown, place]] for place, name in enumerate("abcd")}
-    parent, dataset = job(source), noise(grown, **short)
+SAVED = {
+    "printf": lambda x: float(f"{x:.2f}"),
+    "significant": lambda x: float(f"{x:.3g}"),
+    "spreadsheet": lambda x: float(Decimal(str(x)).quantize(Decimal("0.01"), ROUND_HALF_UP)),
+    "cut off": lambda x: float(f"{x:.3f}"[: 4 + (x < 0)]),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+@pytest.mark.parametrize("short_rows", [(0, 800), (0, 400), (400, 0)], ids=["all", "old rows", "training's"])
+def test_rows_that_were_saved_with_other_digits_are_known(form, short_rows):
+    def saved(count, short):
+        rows = VALUES[:count].round(3)
+        rows[:short] = np.vectorize(SAVED[form], otypes=[float])(rows[:short])
+        return noise(np.arange(count), **dict(zip("abcd", rows.T, strict=True)))
+
+    source, dataset = map(saved, (400, 800), short_rows)
+    parent = job(source)
     copies = (parent.lineage[0].as_rounded(source, dataset),)
     _, scored, _ = samples_to_score(recipe_of(parent), dataset, 2, None, copies)
-    assert ids(scored) == set(grown) - ids(parent.training)
+    assert ids(scored) == set(range(800)) - ids(parent.training)
 
 
-def test_digits_too_few_to_tell_rows_apart_match_nothing():
-    source = noise(np.arange(400))
-    whole = noise(np.arange(400, 800), **dict(zip("abcd", VALUES[400:800].round().T, strict=True)))
-    assert job(source).lineage[0].as_rounded(source, whole) is None
+@pytest.mark.parametrize("inputs", ["a", "ab", "abcd"])
+@pytest.mark.parametrize("decimals", [1, 2, 5])
+def test_new_rows_do_not_pass_for_rounded_ones(inputs, decimals):
+    source = noise(np.arange(1000))
+    new = noise(np.arange(1000, 2000), **dict(zip("abcd", VALUES[1000:].round(decimals).T, strict=True)))
+    assert job(source, inputs=inputs).lineage[0].as_rounded(source, new) is None

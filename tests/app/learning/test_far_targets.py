@@ -100,3 +100,12 @@ def test_a_forecast_learns_peaks_that_recur_by_a_rule(is_far, is_real):
 
 def test_two_codes_for_no_value_are_named():
     assert named(shop(Y, age=np.select([LOT < 50, LOT < 70], [999, 998], 50 + 10 * C))) == {"age": [998, 999]}
+
+
+@pytest.mark.parametrize(
+    "claims",
+    [np.where(LOT < 15, 20_000 + 1000 * LOT, Y), np.where((TIER == "max") & (LOT % 12 == 0), 100 * Y, Y)],
+    ids=["unlike the others", "likelier in one class"],
+)
+def test_rare_large_claims_are_learnt(claims):
+    assert not any(passed_over(shop(claims))[0])
