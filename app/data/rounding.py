@@ -19,6 +19,7 @@ _DECIMALS = range(-6, 13)
 # Where chance matches this share of the rows, it matches more than that share of them twice.
 _MIN_MATCHED = 0.05
 _MAX_MATCHED_TWICE = 0.02
+_MIN_MATCHES = 20  # Fewer cannot show that.
 
 
 def rounded_rows(old: Sequence[Column], new: Sequence[Column]) -> tuple[Rows, Rows] | None:
@@ -29,8 +30,8 @@ def rounded_rows(old: Sequence[Column], new: Sequence[Column]) -> tuple[Rows, Ro
         if not len(_matches(old, new, *samples)[0]):
             return None
     olds, news, twice = _matches(old, new, *map(np.arange, sizes))
-    is_evident = len(news) >= _MIN_MATCHED * min(sizes) and twice <= _MAX_MATCHED_TWICE * len(news)
-    return (olds, news) if is_evident else None
+    are_many = len(news) >= max(_MIN_MATCHES, _MIN_MATCHED * min(sizes))
+    return (olds, news) if are_many and twice <= _MAX_MATCHED_TWICE * len(news) else None
 
 
 def _matches(old: Sequence[Column], new: Sequence[Column], olds: Rows, news: Rows) -> tuple[Rows, Rows, int]:
