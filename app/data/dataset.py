@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -171,6 +171,12 @@ class Column:
         distinct = np.unique(numbers[self.present()])
         codes = np.where(self.present(), np.searchsorted(distinct, numbers), GAP).astype(np.int32)
         return Column(self.name, "category", codes, tuple(map(self._spelt, distinct.tolist())))
+
+    def read_as(self, read: Callable[[str], float], rows: Rows) -> NDArray[np.float64]:
+        """Returns what `read` makes of each row's cell. Each different cell is read once."""
+        column = self.categorical()
+        _, firsts, places = np.unique(column.values[rows], return_index=True, return_inverse=True)
+        return np.fromiter(map(read, column.texts(rows[firsts])), np.float64, len(firsts))[places]
 
     def positions(self, classes: tuple[str, ...], rows: Rows) -> Rows:
         """Each row's index in `classes`, or len(classes) for a gap or any other value."""

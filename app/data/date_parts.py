@@ -30,10 +30,11 @@ _COMPARED_ROWS = 100_000
 _USUAL_YEARS = (1700, 2200)
 _MIN_PACKED_VALUES = 5
 _MAX_LABELS = 400
+_FIRST_ROWS = 400
 
 
 @dataclass(frozen=True)
-class DatePart:
+class PartColumn:
     """A column that gives some of a date. Stored in checkpoints: keep its fields."""
 
     column: str
@@ -42,7 +43,7 @@ class DatePart:
     """Each but the first has two of the digits."""
 
     def read(self, column: Column, rows: Rows) -> dict[Unit, Numbers]:
-        whole = column.values[rows] if column.type == "number" else self._from_labels(column, rows)
+        whole = column.values[rows] if column.type == "number" else column.read_as(self._from_text, rows)
         found, rest = {}, whole
         for unit in reversed(self.units[1:]):
             rest, found[unit] = np.divmod(rest, 100)
@@ -55,11 +56,6 @@ class DatePart:
                 raise Refusal(f"`{self.column}` has {number_label(wrong[0])}, which gives no {unit}.")
         return found
 
-    def _from_labels(self, column: Column, rows: Rows) -> Numbers:
-        column = column.categorical()
-        _, firsts, places = np.unique(column.values[rows], return_index=True, return_inverse=True)
-        return np.array([self._from_text(text) for text in column.texts(rows[firsts])], np.float64)[places]
-
     def _from_text(self, text: str) -> float:
         if is_gap(text):
             return np.nan
@@ -71,7 +67,7 @@ class DatePart:
         return month
 
 
-def joined_date(parts: Sequence[DatePart], dataset: Dataset, rows: Rows) -> Column:
+def joined_date(parts: Sequence[PartColumn], dataset: Dataset, rows: Rows) -> Column:
     """Returns the first day of each row's period, under the name of the first part."""
     found = _read(parts, dataset, rows)
     is_whole = ~np.isnan(sum(found.values(), np.zeros(len(rows))))
@@ -84,7 +80,7 @@ def joined_date(parts: Sequence[DatePart], dataset: Dataset, rows: Rows) -> Colu
     return Column(parts[0].column, "date", seconds)
 
 
-def dates_in_parts(columns: Sequence[Column]) -> Iterator[tuple[DatePart, ...]]:
+def dates_in_parts(columns: Sequence[Column]) -> Iterator[tuple[PartColumn, ...]]:
     """Yields each date that these columns spell. A year alone is none."""
     columns = [each for each in columns if each.type in ("number", "category")]
     for column in columns:
@@ -96,11 +92,22 @@ def dates_in_parts(columns: Sequence[Column]) -> Iterator[tuple[DatePart, ...]]:
                 yield parts
 
 
+def parts_from(name: str, columns: Sequence[Column]) -> tuple[PartColumn, ...]:
+    """Returns the parts of the date that this column starts, or none."""
+    return next((parts for parts in dates_in_parts(columns) if parts[0].column == name), ())
+
+
+def whole_time(dataset: Dataset, name: str) -> Column:
+    """Returns the column or, where it starts a date in several parts, that date."""
+    parts = parts_from(name, dataset.columns)
+    return joined_date(parts, dataset, dataset.rows()) if parts else dataset[name]
+
+
 def holds_years(column: Column) -> bool:
     return (part := _leading(column)) is not None and part.units == ("year",)
 
 
-def _is_fiscal(parts: Sequence[DatePart], dataset: Dataset) -> bool:
+def _is_fiscal(parts: Sequence[PartColumn], dataset: Dataset) -> bool:
     """Whether rows in sequence show the year turning elsewhere than where its months or weeks start again."""
     rows = np.arange(min(len(dataset), _COMPARED_ROWS))
     found = _read(parts, dataset, rows)
@@ -115,11 +122,11 @@ def _is_fiscal(parts: Sequence[DatePart], dataset: Dataset) -> bool:
     return bool((is_next & (years == np.sign(step))).any())
 
 
-def _read(parts: Sequence[DatePart], dataset: Dataset, rows: Rows) -> dict[Unit, Numbers]:
+def _read(parts: Sequence[PartColumn], dataset: Dataset, rows: Rows) -> dict[Unit, Numbers]:
     return {unit: each for part in parts for unit, each in part.read(dataset[part.column], rows).items()}
 
 
-def _leading(column: Column) -> DatePart | None:
+def _leading(column: Column) -> PartColumn | None:
     """Returns the part that starts with a year, if the column is one."""
     words = name_words(column.name)
     sizes = {int(each) for each in np.ceil(np.log10(np.abs(_ends(column)) + 1))}
@@ -131,7 +138,7 @@ def _leading(column: Column) -> DatePart | None:
         units = ("year", "month", "day")
     else:
         return None
-    part = DatePart(column.name, "number", units)
+    part = PartColumn(column.name, "number", units)
     if (found := _tried(part, column)) is None:
         return None
     if found["year"].min() < _USUAL_YEARS[0] or found["year"].max() > _USUAL_YEARS[1]:
@@ -142,7 +149,7 @@ def _leading(column: Column) -> DatePart | None:
     return part if is_named or is_evident else None
 
 
-def _finer(unit: Unit, columns: Sequence[Column]) -> list[DatePart]:
+def _finer(unit: Unit, columns: Sequence[Column]) -> list[PartColumn]:
     """Returns the parts that divide a year or a month further."""
     if unit == "year":
         if month := _named("month", columns, range(2, 13)):
@@ -157,21 +164,21 @@ def _finer(unit: Unit, columns: Sequence[Column]) -> list[DatePart]:
     return [found] if found else []
 
 
-def _named(unit: Unit, columns: Sequence[Column], highest: range) -> DatePart | None:
+def _named(unit: Unit, columns: Sequence[Column], highest: range) -> PartColumn | None:
     for column in (each for each in columns if name_words(each.name) & CALENDAR_WORDS[unit]):
-        part = DatePart(column.name, "number" if column.type == "number" else "category", (unit,))
+        part = PartColumn(column.name, "number" if column.type == "number" else "category", (unit,))
         if (found := _tried(part, column)) and int(found[unit].max()) in highest:
             return part
     return None
 
 
-def _tried(part: DatePart, column: Column) -> dict[Unit, Numbers] | None:
+def _tried(part: PartColumn, column: Column) -> dict[Unit, Numbers] | None:
     """Returns what the column's different values give, unless one does not fit."""
     rows = np.flatnonzero(column.present())
     if not len(rows) or len(column.labels) > _MAX_LABELS:
         return None
     with suppress(Refusal):
-        part.read(column, rows[:_MAX_LABELS])  # Most columns fail here, and are spared the sorting.
+        part.read(column, rows[:_FIRST_ROWS])  # Most columns fail here, and are spared the sorting.
         found = part.read(column, rows[np.unique(column.values[rows], return_index=True)[1]])
         return None if any(np.isnan(each).any() for each in found.values()) else found
     return None
@@ -179,7 +186,7 @@ def _tried(part: DatePart, column: Column) -> dict[Unit, Numbers] | None:
 
 def _ends(column: Column) -> Numbers:
     """Returns the least and the greatest of its first numbers."""
-    values = column.values[:_MAX_LABELS] if column.type == "number" else np.zeros(0)
+    values = column.values[:_FIRST_ROWS] if column.type == "number" else np.zeros(0)
     values = values[~np.isnan(values)]
     return np.array([values.min(), values.max()]) if len(values) else values
 

@@ -48,21 +48,14 @@ def followed_time(dataset: Dataset, targets: list[Column], *, are_classes: bool)
             # Over longer periods, a slow drift stands out from the noise of single rows.
             periods = moments * _PERIODS // (moments.max() + 1)
             views = [(series[0], periods), *((each, moments) for each in series)]
-            if holds_years(
-                time
-            ):  # Unless a series has one row a year, it may be the year that a car was made.
+            # Unless a series has one row a year, it may be the year that a car was made.
+            if holds_years(time):
                 views = [(each, moments) for each in series if _are_unique(each, moments)]
             for values in _signals(target.values[rows], are_classes):
                 found = max((_persistence(values, *view) for view in views), default=0.0)
                 evidence[time.name] = max(found, evidence.get(time.name, 0.0))
     best = max(evidence, key=evidence.__getitem__, default=None)
     return best if best is not None and evidence[best] > _SIGNIFICANT else None
-
-
-def whole_time(dataset: Dataset, name: str) -> Column:
-    """Returns the column or, where it starts a date in several parts, that date."""
-    parts = next((each for each in dates_in_parts(dataset.columns) if each[0].column == name), None)
-    return joined_date(parts, dataset, dataset.rows()) if parts else dataset[name]
 
 
 def counts_time(column: Column) -> bool:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from app.data.dataset import Column, Dataset, Rows
+from app.data.date_parts import whole_time
 from app.data.targets import classes_differ
-from app.data.trends import followed_time, whole_time
+from app.data.trends import followed_time
 from app.learning.aiming import columns_of
 from app.learning.samples import Flags, Samples
 from app.learning.spec import JobData

@@ -134,10 +134,12 @@ class _Advisor:
 
     def _find_series(self) -> None:
         """Settles the time and the series first, so that neither is left out as an id."""
-        if not self._spec.series and (names := series_columns(self._dataset, self._timeline())):
+        timeline = self._timeline()
+        if not self._spec.series and (names := series_columns(self._dataset, timeline)):
             self._data["series"] = self._spec.series = names
             self._made.reasons.append(f"Rows share their times, so each {listing(names)} is a series.")
-        if (time := self._timeline().time) and time.type != "date":
+            timeline = self._timeline()
+        if (time := timeline.time) and time.type != "date":
             self._data["time"] = self._spec.time = time.column
 
     def advise(self) -> Suggestion:

@@ -71,12 +71,14 @@ def fit(
         grown, notes = with_new_categories(earlier, columns, rows, ends) if earlier else (None, [])
         feeder = Feeder(spec, ends, columns, rows, set(tasks.values()), window, grown)
         feeds = feeder.feeds()
+        fed = [dataset[each.column] for feed in feeds.values() for each in feed.features]
         fitted = {
-            name: _inheriting(_fitted(targets.get(name), feeds, training, spec.normalize), earlier)
+            name: _inheriting(
+                _placed(targets.get(name), feeds).fitted(training, spec.normalize, fed), earlier
+            )
             for name in aims
         }
-        for target in fitted.values():
-            warnings += target.outlier_warnings() if isinstance(target, Regression | Forecasting) else []
+        warnings += [each for target in fitted.values() for each in target.outlier_warnings()]
         preprocessing = Preprocessing(feeds, fitted, stepped, has_heads=spec.targets is not None)
         preprocessing = with_effects(preprocessing, training)
         warnings += notes + feeder.warnings
@@ -131,13 +133,6 @@ def _default_columns(
             "back, set the `task` to `reconstruction`, with no `target`."
         )
     return dict.fromkeys(ends.inputs, others)
-
-
-def _fitted(target: Target | None, feeds: Mapping[str, Feed], training: Samples, normalize: bool) -> Target:
-    if not isinstance(target, Regression | Forecasting):
-        return _placed(target, feeds).fitted(training, normalize)
-    inputs = [training.dataset[each.column] for feed in feeds.values() for each in feed.features]
-    return target.fitted(training, normalize, inputs)
 
 
 def _placed(target: Target | None, feeds: Mapping[str, Feed]) -> Target:

@@ -36,18 +36,17 @@ def novelty_warnings(samples: Samples, features: Iterable[Feature], window: int 
         if isinstance(feature, CategoryFeature | LargeCategoryFeature | ClassTokenFeature):
             warnings += _unseen(feature, dataset[feature.column], rows)
         elif isinstance(feature, NumberFeature | ArrayFeature):
-            found = _far_out(feature, dataset[feature.column], rows)
-            warnings += [
-                f"{each} {_NEW_LEVEL}" if window and each.endswith("missing.") else each for each in found
-            ]
+            warnings += _far_out(feature, dataset[feature.column], rows, is_forecast=bool(window))
     return list(dict.fromkeys(warnings))
 
 
-def _far_out(feature: NumberFeature | ArrayFeature, column: Column, rows: Rows) -> list[str]:
+def _far_out(
+    feature: NumberFeature | ArrayFeature, column: Column, rows: Rows, *, is_forecast: bool
+) -> list[str]:
     if column.blob is not None or math.prod(column.shape) != math.prod(feature.cell.shape or ()):
         return []  # Encoding refuses it.
     if feature.limits:
-        return _out_of_range(feature.limits, feature.is_bounded, column, rows)
+        return _out_of_range(feature.limits, feature.is_bounded, column, rows, is_forecast=is_forecast)
     scaling = feature.scaling if isinstance(feature, NumberFeature) else None
     return _far_from_mean(scaling, column, rows) if scaling else []
 
@@ -63,7 +62,9 @@ def _unseen(
     return [f"Training never saw {listing(unseen)} in `{column.name}`, so that counts as a gap."]
 
 
-def _out_of_range(limits: Limits, is_bounded: bool, column: Column, rows: Rows) -> list[str]:
+def _out_of_range(
+    limits: Limits, is_bounded: bool, column: Column, rows: Rows, *, is_forecast: bool
+) -> list[str]:
     far = _flagged(column, rows, limits.is_novel)
     if not len(far):
         return []
@@ -73,7 +74,7 @@ def _out_of_range(limits: Limits, is_bounded: bool, column: Column, rows: Rows) 
     ignored = _flagged(column, rows, lambda values: limits.is_novel(values) & limits.is_ignored(values))
     if is_bounded and len(ignored):
         which = "that" if len(ignored) == len(far) else _listed_numbers(ignored)
-        effect = f"The network takes {which} as missing."
+        effect = f"The network takes {which} as missing." + (f" {_NEW_LEVEL}" if is_forecast else "")
     return [f"`{column.name}` has {_listed_numbers(far)}, far outside {usual}. {effect}"]
 
 

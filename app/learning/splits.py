@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.dataset import GAP, Rows
-from app.data.trends import whole_time
+from app.data.date_parts import whole_time
 from app.errors import Refusal, listing
 from app.learning.pool import Pool
 from app.learning.samples import Flags, Samples

@@ -26,10 +26,7 @@ class TimeOfDay:
         column = dataset[self.cell.column]
         if column.type == "number":
             return self._from_numbers(column.values[rows])
-        column = column.categorical()
-        codes, firsts, places = np.unique(column.values[rows], return_index=True, return_inverse=True)
-        texts = column.texts(rows[firsts])
-        return np.fromiter(map(self._from_text, texts), np.float64, len(codes))[places]
+        return column.read_as(self._from_text, rows)
 
     def _from_numbers(self, numbers: Seconds) -> Seconds:
         return (

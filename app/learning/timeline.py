@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from app.data.dataset import Column, Dataset, Rows
-from app.data.date_parts import DatePart, joined_date
+from app.data.date_parts import PartColumn, joined_date
 from app.data.zones import Seconds
 from app.errors import Refusal
 from app.learning.calendar_choice import fit_calendars
@@ -38,7 +38,7 @@ class Timeline:
     """Those that the series keep, the commonest first. With none, times are `step` apart."""
     max_delay: float = 0.0
     """The most by which a row of training came later than it was due."""
-    date_parts: tuple[DatePart, ...] = ()
+    date_parts: tuple[PartColumn, ...] = ()
     """Where the date is kept as numbers, its columns. `time` is the first."""
 
     def __post_init__(self) -> None:

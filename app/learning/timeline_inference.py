@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from app.data.dataset import SECONDS_PER_DAY, Column, Dataset
-from app.data.date_parts import dates_in_parts, holds_years
+from app.data.date_parts import dates_in_parts, holds_years, parts_from
 from app.data.fingerprints import cell_keys, distinct, mixed
 from app.data.trends import counts_time, is_unix_time
 from app.data.words import CYCLE_WORDS, LIFE_WORDS, SLOT_WORDS, TIME_WORDS, name_words, names_a_code
@@ -46,7 +46,7 @@ def timeline_of(dataset: Dataset, spec: JobData, ends: Ends, tasks: set[TaskName
     timeline = replace(timeline, window=spec.window or next(declared, 0) or _window(dataset, timeline))
     others = [each for each in dataset.columns if each.name not in (*series, *targets)]
     if timeline.time:
-        parts = next((each for each in dates_in_parts(others) if each[0].column == timeline.time.column), ())
+        parts = parts_from(timeline.time.column, others)
         return _with_time_of_day(dataset, replace(timeline, date_parts=parts))
     others = [each for each in others if each.name not in spec.exclude and _may_be_time(each)]
     timed = (_with_time_of_day(dataset, each) for each in _numbered(dataset, timeline, others))

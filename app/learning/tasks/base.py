@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from app.data.dataset import Dataset
+from app.data.dataset import Column, Dataset
 from app.errors import Refusal
 from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats
@@ -74,8 +74,12 @@ class Task(ABC):
         """Returns what it has settled that a job may leave out."""
         return {}
 
+    def outlier_warnings(self) -> list[str]:
+        """Returns a warning for each column with values that training does not learn."""
+        return []
+
     @abstractmethod
-    def fitted(self, samples: Samples, normalize: bool) -> Self:
+    def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column]) -> Self:
         """With what it learns from the training samples."""
 
     @abstractmethod

@@ -148,7 +148,7 @@ class Classification(Choice):
             )
         return replace(target, threshold=threshold)
 
-    def fitted(self, samples: Samples, normalize: bool) -> Self:
+    def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column]) -> Self:
         counts = np.bincount(self.positions(samples), minlength=len(self.classes))
         return replace(self, counts=tuple(counts.tolist()))._with_own_threshold()
 

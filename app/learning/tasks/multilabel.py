@@ -95,7 +95,7 @@ class Multilabel(Task):
             raise Refusal(CLASSES.passed(f"The target `{column.name}` has {len(labels):,} labels,"))
         return cls((column.name,), labels, separator)
 
-    def fitted(self, samples: Samples, normalize: bool) -> Self:
+    def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column]) -> Self:
         counts = sum(self.encode(samples[block]).sum(0, float) for block in blocks(len(samples), *self.shape))
         return replace(self, shares=tuple((np.clip(counts, 0.5, len(samples) - 0.5) / len(samples)).tolist()))
 

@@ -7,6 +7,7 @@ from typing import Literal, Self
 
 import numpy as np
 
+from app.data.dataset import Column
 from app.learning.features import ArrayFeature, ImageFeature, NumberFeature
 from app.learning.feed import Feed
 from app.learning.samples import Samples
@@ -37,7 +38,7 @@ class Reconstruction(Task):
         if self.feed.windowed or any(math.prod(self.shape) % len(each) for each in constants if each):
             raise ValueError("the mean does not fit the input")
 
-    def fitted(self, samples: Samples, normalize: bool) -> Self:
+    def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column]) -> Self:
         size = math.prod(self.shape)
         values = self.feed.encode_rows(
             samples.dataset, thinned(samples.rows, max(16, _SAMPLED_VALUES // size))

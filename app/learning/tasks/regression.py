@@ -67,7 +67,6 @@ class _Quantities(Task):
         return number_scores(summary[:, 0], summary[:, 1])
 
     def outlier_warnings(self) -> list[str]:
-        """Returns a warning for each column with values that training does not learn."""
         outliers, names = self.limits.outliers if self.limits else (), self.names()
         warnings = []
         for channel in sorted({each.channel for each in outliers})[:_SHOWN]:
@@ -141,7 +140,7 @@ class Regression(_Quantities):
 
     baseline = "the mean"
 
-    def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column] = ()) -> Self:
+    def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column]) -> Self:
         values = self._values(samples.dataset, self._thinned(samples.rows))
         fitted = self._with_statistics(samples.dataset, samples.rows, normalize, Evidence(inputs))
         return replace(fitted, median=tuple(np.median(values, axis=0).tolist()))
@@ -195,7 +194,7 @@ class Forecasting(_Quantities):
 
     baseline = "the last value"
 
-    def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column] = ()) -> Self:
+    def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column]) -> Self:
         assert samples.steps is not None
         ahead = replace(samples, picks=samples.picks + self.horizon).history(self.horizon)
         rows, moments = samples.steps.rows[ahead], samples.steps.moments[ahead]

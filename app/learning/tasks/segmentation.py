@@ -59,7 +59,7 @@ class Segmentation(Choice):
         classes = checked_classes(column.name, column.labels or _levels(column))
         return cls(column.name, classes, positive_place(column.name, classes, positive))
 
-    def fitted(self, samples: Samples, normalize: bool) -> Self:
+    def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column]) -> Self:
         some = thinned(np.arange(len(samples)), _SAMPLED_MASKS)
         counts = sum(
             np.bincount(self.encode(samples[[n]]).ravel(), minlength=len(self.classes)) for n in some
