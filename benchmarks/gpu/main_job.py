@@ -13,7 +13,7 @@ from engine.backends import open_backend, precisions_of
 from engine.backends.base import Backend
 from engine.backends.cuda.backend import CudaBackend
 from engine.checks import Disagreement
-from engine.checks.comparing import precision_of, require_no_fallback
+from engine.checks.comparing import require_no_fallback
 from engine.formats import SafetensorsFile, StreamedTensor, write_safetensors
 from engine.kernels.plan import Plan
 from engine.kernels.routines import as_product
@@ -52,7 +52,7 @@ def train(backend: Backend, training: Split, test: Split, epochs: int, weights: 
     rate = _rate(lambda: trainer.advance(trainer.steps_per_epoch), epochs, len(training.labels))
     (scores,) = trainer.predictor.run(Examples(dict.fromkeys(network.inputs, test.images))).values()
     figures = {
-        "precision": precision_of(backend),
+        "precision": backend.target.precision,
         "epochs": epochs,
         "accuracy": float((scores.argmax(1) == test.labels).mean()),
         "samples_per_second": rate,

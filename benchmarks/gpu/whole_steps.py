@@ -9,7 +9,7 @@ from benchmarks.gpu.runner import Result
 from engine.backends.base import Backend
 from engine.backends.numpy import NumpyBackend
 from engine.checks import Disagreement
-from engine.checks.comparing import difference, precision_of, require_no_fallback, worst_difference
+from engine.checks.comparing import difference, require_no_fallback, worst_difference
 from engine.kernels.dtypes import Array, Precision
 from engine.train import Trainer, make_optimizer
 from engine.train.first_step_check import LIMITS
@@ -31,7 +31,7 @@ class Outcome(NamedTuple):
 
 def check_whole_steps(case: Case, backend: Backend) -> Result:
     """Takes two whole batches and a short one, and compares every tensor that they change."""
-    ours, precision = _take_steps(case, backend), precision_of(backend)
+    ours, precision = _take_steps(case, backend), backend.target.precision
     require_no_fallback(backend)
     reference = _take_steps(case, NumpyBackend())
     rounded = reference if precision == "fp32" else _take_steps(case, NumpyBackend(backend.target))

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from engine.backends.base import Backend
-from engine.kernels.dtypes import Array, Precision
+from engine.kernels.dtypes import Array
 
 
 class Disagreement(Exception):
@@ -36,10 +36,6 @@ def require_identical(ours: Mapping[str, Array], expected: Mapping[str, Array]) 
 def require_no_fallback(backend: Backend) -> None:
     if backend.notes:
         raise Disagreement(" ".join(backend.notes))
-
-
-def precision_of(backend: Backend) -> Precision:
-    return backend.target.libraries.precision if backend.target.libraries else "fp32"
 
 
 def with_libraries_for_all(backend: Backend) -> Backend:

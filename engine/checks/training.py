@@ -10,7 +10,6 @@ from engine.backends.base import Backend
 from engine.backends.numpy import NumpyBackend
 from engine.checks.comparing import (
     difference,
-    precision_of,
     require_identical,
     require_no_fallback,
     worst_difference,
@@ -88,7 +87,7 @@ def check_training(network: Network, backend: Backend, batch_size: int = BATCH_S
 
     (weights, change), (wanted, wanted_change) = trained(backend), trained(NumpyBackend())
     require_no_fallback(backend)
-    precision, turn = precision_of(backend), 5e-2
+    precision, turn = backend.target.precision, 5e-2
     if precision != "fp32":
         cosine = LIMITS[precision].cosine
         if backend.is_accelerator:

@@ -111,3 +111,8 @@ def ravel(indices: Sequence[Index], shape: Sequence[int]) -> Index:
     for index, size in zip(indices, shape, strict=True):
         position = position * size + index
     return position
+
+
+def ravel_loops(loops: Sequence[Loop]) -> Index:
+    """Returns the row-major position that nested loops are at."""
+    return ravel([loop.index for loop in loops], [loop.size for loop in loops])

@@ -42,6 +42,10 @@ class Target:
     is_gpu: bool = False
     libraries: Libraries | None = None
 
+    @property
+    def precision(self) -> Precision:
+        return self.libraries.precision if self.libraries else "fp32"
+
     def stored_order(self, shape: Shape, order: Order) -> Order:
         """Returns the layout that the backend keeps a variable in, given the one that the host has.
 

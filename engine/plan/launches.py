@@ -40,9 +40,12 @@ def sink_out_of_loops(kernels: Sequence[Kernel]) -> list[Kernel]:
     """Runs what no later turn needs, such as a bias's gradient, once after its loop, for all the turns."""
     result: list[Kernel] = []
     for time, group in itertools.groupby(kernels, lambda kernel: kernel.time):
+        if time is None:
+            result += group
+            continue
         body, after = list(group), list[Kernel]()
-        for kernel in body[::-1] if time else ():
-            if time and _can_sink(kernel, body, time):
+        for kernel in body[::-1]:
+            if _can_sink(kernel, body, time):
                 body.remove(kernel)
                 after.insert(0, replace(kernel.substitute({time: over(time.size)}), time=None))
         result += body + after

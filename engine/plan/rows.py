@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from engine.kernels import expr
-from engine.kernels.index import Index, Loop, ravel, trip_count
+from engine.kernels.index import Index, Loop, ravel_loops, trip_count
 from engine.kernels.kernel import Kernel, Store
 from engine.plan.fusion import MAX_NODES, drop_unused
 from engine.plan.sequence import KernelSequence
@@ -111,7 +111,7 @@ def _digits(address: Index, other: Index) -> Substitution | None:
         own = sorted((each for each in unused if other.step(each) >= stride), key=other.step, reverse=True)
         unused = [each for each in unused if each not in own]
         first, offset = divmod(offset, stride)
-        digits[loop] = _ravel(own) + first
+        digits[loop] = ravel_loops(own) + first
         if first < 0 or first + trip_count(own) > loop.size:
             return None
     return digits if address.substitute(digits) == other else None
@@ -122,17 +122,13 @@ def _with_inner_loops(found: Mapping[Loop, Index], kernel: Kernel, other: Kernel
     reached = {loop for index in found.values() for loop in index.loops}
     own = [loop for loop in _inner_loops(kernel) if loop not in found]
     theirs = [loop for loop in _inner_loops(other) if loop not in reached]
-    return {**found, **(_tiling(_ravel(own), [_ravel(theirs)]) or [{}])[0]}
+    return {**found, **(_tiling(ravel_loops(own), [ravel_loops(theirs)]) or [{}])[0]}
 
 
 def _inner_loops(kernel: Kernel) -> list[Loop]:
     return kernel.outermost_first(
         kernel.columns or (kernel.reductions[0].detail if kernel.reductions else ())
     )
-
-
-def _ravel(loops: Sequence[Loop]) -> Index:
-    return ravel([loop.index for loop in loops], [loop.size for loop in loops])
 
 
 def _is_one_launch(kernel: Kernel) -> bool:

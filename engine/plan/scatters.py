@@ -10,7 +10,7 @@ from engine.kernels import expr
 from engine.kernels.buffer import Buffer, View, row_major
 from engine.kernels.dtypes import INT32, INT64, DType, Shape
 from engine.kernels.expr import Expr
-from engine.kernels.index import Index, over, ravel, trip_count
+from engine.kernels.index import Index, over, ravel_loops, trip_count
 from engine.kernels.kernel import Kernel, Store
 
 FIRST_RUN = 256  # keys that are ranked by comparing each with all
@@ -31,7 +31,7 @@ class _SortedScatter:
         self._kernel, self._table = kernel, kernel.stores[0].view
         self._term, self._row = kernel.values[0].args
         picks = kernel.outermost_first(kernel.values[0].detail)
-        self._pick = ravel([loop.index for loop in picks], [loop.size for loop in picks])
+        self._pick = ravel_loops(picks)
         self._within = kernel.outermost_first(kernel.loops)
         self._count = trip_count(picks)
         self._bits = (self._count - 1).bit_length()

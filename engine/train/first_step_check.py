@@ -66,7 +66,7 @@ def check_first_step(backend: Backend, graph: StepGraph, seed: int, batch_size: 
     while True:
         with _as_for_a_whole_batch(backend, rows / batch_size):
             found = _compare(_first_step(backend, trace), reference)
-            precision = libraries.precision if (libraries := backend.target.libraries) else "fp32"
+            precision = backend.target.precision
             limit = LIMITS[precision]
             if precision != "fp32" and not found.meets(limit):
                 limit = limit.allowing_for(

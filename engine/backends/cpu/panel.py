@@ -2,7 +2,7 @@
 
 from engine.backends.cpu.nest import Nest
 from engine.kernels.expr import Expr
-from engine.kernels.index import Loop, ravel
+from engine.kernels.index import Loop, ravel_loops
 
 NOTHING = -(2**62)  # no operand starts there
 
@@ -32,6 +32,6 @@ class Panel:
     def pointer(self, column: int) -> str:
         """In the row of the reduction's current step."""
         nest, dtype = self.nest, self.operand.dtype
-        row = ravel([loop.index for loop in self.reduced], [loop.size for loop in self.reduced])
+        row = ravel_loops(self.reduced)
         start = nest.function.offset("%panel", dtype, nest.start(row * nest.tiling.blocks[self.vector]))
         return nest.function.offset(start, dtype, column)
