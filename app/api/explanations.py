@@ -8,7 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import Field, model_validator
 
 from app.api.common import Bench, Reply, router_for
-from app.api.predictions import FoundId, Scratch, Threshold
+from app.api.predictions import FoundId, Scratch, Threshold, spare_threads
 from app.checkpoints.codec import load_recipe
 from app.checkpoints.explaining import importance, sample
 from app.errors import NotFound
@@ -130,8 +130,9 @@ async def measure_importance(
         rounded_copies, bench.store, bench.library, checkpoint_id, request.dataset_id
     )
     arguments = (importance.Shuffling(**request.model_dump(), copies=copies), folder, scratch)
-    threads = 1 if bench.supervisor.busy else None
-    result = await bench.evaluations.run(importance.importance, checkpoint_id, *arguments, threads=threads)
+    result = await bench.evaluations.run(
+        importance.importance, checkpoint_id, *arguments, threads=spare_threads(bench)
+    )
     return {"checkpoint_id": checkpoint_id, **result}
 
 

@@ -19,6 +19,7 @@ from app.jobs.selection import watched
 from app.jobs.spec import JobSettings
 from app.jobs.warm_start import Parent, WarmStart, check_embeddings, warm_start
 from app.learning.fitting import Fitted, fit
+from app.learning.lineage import Lineage
 from app.learning.preprocessing import Preprocessing
 from app.learning.renaming import in_terms_of
 from engine.document.ends import Ends
@@ -51,6 +52,7 @@ class Groundwork:
     key: object = None
     fitted: Fitted | None = None
     warnings: list[str] | None = None
+    lineage: Lineage | None = None
 
 
 def settle(

@@ -50,11 +50,13 @@ def prepare(
     model = store.models.get(asked.model_id, asked.model_version)
     dataset = library.open(asked.data.dataset_id)
     start = store.checkpoints.get(asked.init_from.checkpoint) if asked.init_from else None
-    earlier = parent = None
+    done, earlier, parent = done or Groundwork(), None, None
     if start and asked.init_from:
-        recipe, lineage = load_recipe(start.recipe), lineage_of(store, library, start, dataset)
+        if done.lineage is None:
+            done.lineage = lineage_of(store, library, start, dataset)
+        recipe = load_recipe(start.recipe)
         earlier = recipe.preprocessing
-        parent = _parent(store, start, recipe.spellings, lineage, asked.init_from.strict)
+        parent = _parent(store, start, recipe.spellings, done.lineage, asked.init_from.strict)
     settled = settle(asked, model.graph, dataset, earlier, done, devices, parent)
     spec: dict[str, Any] = {**settled.spec, "model_version": model.version}
     if start:

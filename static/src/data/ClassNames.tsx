@@ -2,7 +2,7 @@ import { Button, Popover, Stack, Text, TextInput, VisuallyHidden } from "@mantin
 import { useState } from "react";
 import type { TableOptions } from "../api/types";
 import { Pager, usePaging } from "../shell/paging";
-import { withSetting } from "../shell/SettingField";
+import { orNothing, withSetting } from "../shell/SettingField";
 
 const PAGE_SIZE = 10;
 
@@ -21,8 +21,8 @@ export function ClassNames({ column, classes, options, onChange }: ClassNamesPro
   const found = classes.filter((name) => name.toLowerCase().includes(search.toLowerCase()));
   function rename(old: string, name: string) {
     const changed = withSetting(options.classes?.[column], old, name || undefined);
-    const all = withSetting(options.classes, column, Object.keys(changed).length > 0 ? changed : undefined);
-    onChange(withSetting(options, "classes", Object.keys(all).length > 0 ? all : undefined));
+    const all = withSetting(options.classes, column, orNothing(changed));
+    onChange(withSetting(options, "classes", orNothing(all)));
   }
   return (
     <Popover width={380} position="bottom-start" shadow="md" trapFocus returnFocus>

@@ -101,6 +101,10 @@ export function withSetting<T extends object>(
   ) as T;
 }
 
+export function orNothing<T extends object>(settings: T): T | undefined {
+  return Object.keys(settings).length > 0 ? settings : undefined;
+}
+
 interface SettingFieldsProps<T> {
   schema: Schema | undefined;
   values: T | null | undefined;

@@ -22,10 +22,10 @@ import { listed, targetsOf } from "../../data/tasks";
 import { outputsOf } from "../../document/graph";
 import { useGraph } from "../../editor/session";
 import { Message } from "../../shell/Message";
-import { COUNT, SettingField, withSetting } from "../../shell/SettingField";
+import { COUNT, orNothing, SettingField, withSetting } from "../../shell/SettingField";
 import { Searchable } from "../../sweeps/form/Searchable";
 import { useSetup } from "../setup";
-import { type DataProps, orNothing, useDataChange, useInputNames } from "./data";
+import { type DataProps, useDataChange, useInputNames } from "./data";
 import { LossFields } from "./LearningFolds";
 
 type Head = NonNullable<JobData["targets"]>[string];
@@ -100,7 +100,7 @@ function OneTarget({ dataset, data }: DataProps) {
 type Choice = Pick<Head, "positive" | "threshold">;
 
 /** How probabilities become an answer: which of two classes is the yes, and from what probability. */
-export function ChoiceFields({
+function ChoiceFields({
   dataset,
   head,
   onChange,

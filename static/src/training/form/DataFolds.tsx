@@ -9,10 +9,10 @@ import { COLUMN_PICKER } from "../../data/AimFields";
 import { columnNames } from "../../data/describe";
 import { columnsOfType } from "../../data/tasks";
 import { formatShare } from "../../shell/format";
-import { SettingField, SettingFields, withSetting } from "../../shell/SettingField";
+import { orNothing, SettingField, SettingFields, withSetting } from "../../shell/SettingField";
 import { Searchable, searchableIn } from "../../sweeps/form/Searchable";
 import { useSetup } from "../setup";
-import { type DataProps, orNothing, useDataChange, useInputNames } from "./data";
+import { type DataProps, useDataChange, useInputNames } from "./data";
 import { changesIn, Fold } from "./Fold";
 import { preprocessSchema } from "./preprocessing";
 

@@ -7,10 +7,9 @@ import type { JobOptions } from "../../api/types";
 import type { Task } from "../../data/tasks";
 import type { Schema } from "../../document/values";
 import { useSession } from "../../editor/session";
-import { SettingFields, type Settings, withSetting } from "../../shell/SettingField";
+import { orNothing, SettingFields, type Settings, withSetting } from "../../shell/SettingField";
 import { Searchable, searchableIn } from "../../sweeps/form/Searchable";
 import { useSetup } from "../setup";
-import { orNothing } from "./data";
 import { changesIn, Fold } from "./Fold";
 
 type Kinds = { type: string; config: Schema; tasks?: string[] }[];

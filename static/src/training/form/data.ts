@@ -17,7 +17,3 @@ export function useInputNames(settings: object | null | undefined): string[] {
   const names = useGraph().layers.flatMap(({ name, type }) => (type === "Input" ? name : []));
   return [...new Set([...names, ...Object.keys(settings ?? {})])];
 }
-
-export function orNothing<T extends object>(settings: T): T | undefined {
-  return Object.keys(settings).length > 0 ? settings : undefined;
-}
