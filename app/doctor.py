@@ -33,7 +33,9 @@ def examine(say: Callable[[str], object]) -> bool:
 
 def _versions() -> list[str]:
     found = {
-        f"{each.name} {each.version}" for each in metadata.distributions() if each.name.startswith(PACKAGES)
+        f"{each.name} {each.version}"
+        for each in metadata.distributions()
+        if (each.name or "").startswith(PACKAGES)
     }
     driver = driver_version()
     return sorted(found) + ([f"an NVIDIA driver for CUDA {driver[0]}.{driver[1]}"] if driver else [])

@@ -184,6 +184,17 @@ def test_serve_installs_the_extra_that_fits(machine, tmp_path, architectures, dr
     assert serve(tmp_path, cupy).stdout.splitlines() == [*prepared, "layersmith serve --port 1"]
 
 
+@pytest.mark.parametrize(("architectures", "extra"), [([90], "cuda13"), ([], None)])
+def test_a_half_installed_package_stops_nothing(machine, monkeypatch, tmp_path, architectures, extra):
+    from app import doctor
+
+    (tmp_path / "broken-1.0.dist-info").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    machine(*architectures)
+    assert probe.extra_to_install() == extra
+    assert "numpy" in str(doctor._versions())
+
+
 def test_serve_starts_though_the_extra_does_not_install(machine, tmp_path):
     machine(90)
     done = serve(tmp_path, failing="cuda13")

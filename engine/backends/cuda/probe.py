@@ -82,10 +82,11 @@ def extra_to_install() -> str | None:
         cuda = _best_cuda(*_installed_gpus())
     except DriverError:  # `find_gpus` reports it.
         return None
-    builds = {
-        each.name.replace("_", "-") for each in metadata.distributions() if each.name.startswith("cupy")
-    }
-    return f"cuda{cuda}" if cuda and builds <= {f"cupy-cuda{cuda}x"} else None
+    if cuda is None:
+        return None
+    names = (each.name or "" for each in metadata.distributions())  # A broken install has no name.
+    builds = {name.replace("_", "-") for name in names if name.startswith("cupy")}
+    return f"cuda{cuda}" if builds <= {f"cupy-cuda{cuda}x"} else None
 
 
 def driver_version() -> tuple[int, int] | None:
