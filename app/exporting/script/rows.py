@@ -63,10 +63,11 @@ def main(usage: str) -> None:
 
 
 def _predict(asked: argparse.Namespace) -> dict[str, Any]:
-    predictor, rows = Predictor(asked.onnx), []
-    for path in asked.files:
-        found, separator = read_rows(path, predictor.preprocessing)
-        predictor.reader = replace(predictor.reader, decimal=asked.decimal, separator=separator)
-        rows += found
+    predictor = Predictor(asked.onnx)
+    files = [read_rows(path, predictor.preprocessing) for path in asked.files]
+    # The rows are read together, and semicolons in any file put the decimal mark in doubt.
+    separator = ";" if any(each == ";" for _, each in files) else None
+    predictor.reader = replace(predictor.reader, decimal=asked.decimal, separator=separator)
+    rows = [row for found, _ in files for row in found]
     rows += [{lone_column(predictor.preprocessing, "text", "--text"): text} for text in asked.text]
     return predictor.predict(rows, asked.threshold)

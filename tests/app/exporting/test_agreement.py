@@ -159,3 +159,15 @@ def test_a_slip_does_not_change_how_other_cells_are_read(api, ref, script):
     complaints = api.refusal("POST", f"/checkpoints/{ref}/predict", {"rows": rows}), script(*table(rows))
     assert all("`245.636`, whose mark could be for decimals" in each for each in complaints)
     assert values(api.predict(ref, rows=rows[1:])) == values(api.predict(ref, rows=[rows[1] | {"Km": 66.87}]))
+
+
+def test_a_later_file_does_not_settle_the_mark_of_one_with_semicolons(api, tmp_path):
+    dataset = api.dataset(table([{"a": n + 0.5, "b": n % 7, "y": n / 4} for n in range(40)]))
+    ref = api.train(api.model(linear_model()), dataset, "y", epochs=1)["last_checkpoint_id"]
+    zipfile.ZipFile(io.BytesIO(api.download(ref, format="pytorch"))).extractall(tmp_path)
+    (tmp_path / "model.onnx").write_bytes(api.download(ref, format="onnx"))
+    (tmp_path / "first.csv").write_text("a;b\n1,234;2\n")
+    (tmp_path / "second.json").write_text('[{"a": 3, "b": 2}]')
+    with outsider("torch", "safetensors") as run:
+        complaint = run(tmp_path, "--onnx", "model.onnx", "first.csv", "second.json")
+    assert "`1,234`, whose mark could be for decimals" in complaint
