@@ -83,6 +83,9 @@ DATES = {
 }
 
 
+ZONES = {"1969-12-31T23:59:59.5Z": "+00:00", "Wed, 31 Jan 2024 00:30:00 -0800": "-08:00"}
+
+
 def alone(text, order=None):
     return date_column("a", [text], order, Spelling())
 
@@ -90,7 +93,7 @@ def alone(text, order=None):
 @pytest.mark.parametrize(("text", "iso"), [(text, iso) for iso, texts in DATES.items() for text in texts])
 def test_a_date_is_the_same_in_a_file_and_alone(read, text, iso):
     dataset = read(one_column(text, ""))
-    assert (dataset["a"].type, dataset["a"].texts([1])) == ("date", [""])
+    assert (dataset["a"].type, column(dataset)) == ("date", [iso + ZONES.get(text, ""), None])
     assert date_label(dataset["a"].values[0]) == date_label(alone(text)[0].values[0]) == iso
 
 
