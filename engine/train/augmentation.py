@@ -166,6 +166,7 @@ class Augmenter:
     masks: Collection[str] = ()  # outputs whose target has a class for each pixel
     copies: Mapping[str, str] = field(default_factory=dict)  # outputs whose target is an Input
     shapes: Mapping[str, Shape] = field(default_factory=dict)  # of pictures that an Input takes flattened
+    channels_last: Collection[str] = ()  # Inputs that take height × width × channels
 
     def __call__(self, inputs: Batch, targets: Batch) -> tuple[Batch, Batch]:
         rows = next(iter(inputs.values())).shape[0]
@@ -176,6 +177,9 @@ class Augmenter:
         return inputs, targets | moved | copied
 
     def _changed(self, name: str, batch: Tensor, draws: Draws) -> Tensor:
+        if name in self.channels_last:
+            changed = self.settings.picture(batch.transpose((0, 3, 1, 2)), self.pictures[name], draws)
+            return changed.transpose((0, 2, 3, 1))
         pictures = batch.reshape((batch.shape[0], *self.shapes.get(name, batch.shape[1:])))
         return self.settings.picture(pictures, self.pictures[name], draws).reshape(batch.shape)
 

@@ -16,10 +16,13 @@ from engine.core.session import Compiled, Session
 from engine.core.tensor import Tensor
 from engine.errors import EngineError, check_row_numbers, show_shape
 from engine.fields import About, construct_by_type
-from engine.kernels.dtypes import FLOAT32, INT32, INT64, Array, Shape
+from engine.kernels.dtypes import FLOAT32, FLOAT64, INT32, INT64, Array, Shape
 from engine.layers.spatial import along_channels
 from engine.train.examples import check_rows
 from engine.train.settings import Settings
+
+IGNORE_INDEX = -100
+"""The class number of a pixel that counts for nothing. It is PyTorch's default `ignore_index`."""
 
 
 class Loss(Settings, ABC):
@@ -32,7 +35,7 @@ class Loss(Settings, ABC):
         return self(output, target)
 
     def correct(self, output: Tensor, target: Tensor) -> Tensor | None:
-        """Which rows are right, for a loss that has classes."""
+        """Returns values whose mean is the accuracy, for a loss that has classes."""
         return None
 
     def check_output(self, shape: Shape) -> None:
@@ -66,14 +69,25 @@ def _planned(loss: Loss, session: Session, *specs: Spec) -> tuple[Compiled, list
 
 
 class ClassLoss(Loss):
-    """Takes logits, with the classes on a sample's first axis, and class numbers."""
+    """Takes logits, with the classes on a sample's first axis, and class numbers.
+
+    Where a sample has many of those, as a mask does, each may be IGNORE_INDEX.
+    """
+
+    def is_counted(self, target: Tensor) -> Tensor:
+        """Returns which pixels are not ignored, with an axis for the classes."""
+        return target.reshape((target.shape[0], 1, *target.shape[1:])) >= 0
 
     def is_label(self, output: Tensor, target: Tensor) -> Tensor:
         labels = target.reshape((target.shape[0], 1, *target.shape[1:]))
         return ops.equal(labels, along_channels(ops.arange(output.shape[1]), output))
 
     def correct(self, output: Tensor, target: Tensor) -> Tensor:
-        return ops.equal(ops.argmax(output, 1), target)
+        correct = ops.equal(ops.argmax(output, 1), target)
+        if target.ndim == 1:
+            return correct
+        hits, count = (ops.sum(each.astype(FLOAT64)) for each in (correct, self.is_counted(target)))
+        return (hits / _positive(count)).reshape((1,))
 
     def check_output(self, shape: Shape) -> None:
         if not shape or shape[0] < 2:
@@ -83,7 +97,16 @@ class ClassLoss(Loss):
 
     def check_targets(self, targets: Array, shape: Shape) -> None:
         check_rows("The target", targets, shape[1:], INT64)
-        check_row_numbers("Class numbers", targets, shape[0])
+        if shape[1:] and targets.size and targets.min() < 0:
+            for sample in targets:
+                check_row_numbers("Class numbers", np.where(sample == IGNORE_INDEX, 0, sample), shape[0])
+        else:
+            check_row_numbers("Class numbers", targets, shape[0])
+
+
+def _positive(count: Tensor) -> Tensor:
+    """Keeps a batch whose pixels are all ignored from dividing zero by zero."""
+    return ops.where(count > 0, count, 1)
 
 
 def _check_weights(key: str, weights: tuple[float, ...] | None, shape: Shape) -> None:
@@ -112,14 +135,20 @@ class CrossEntropyLoss(ClassLoss):
             weights = _per_class(self.weight, output)
             labelled = is_label if whole is target else self.is_label(output, whole)
             scores, count = scores * weights, ops.sum(ops.where(labelled, weights, 0))
+        elif target.ndim > 1:
+            count = ops.sum(self.is_counted(whole).astype(output.dtype))
+        if isinstance(count, Tensor):
+            count = _positive(count) if target.ndim > 1 else count
             count = count if whole is target else count * (target.size / whole.size)
         terms = ops.where(is_label, scores, 0)
         if self.label_smoothing:
+            scores = ops.where(self.is_counted(target), scores, 0) if target.ndim > 1 else scores
             terms = terms * (1 - self.label_smoothing) + scores * (self.label_smoothing / classes)
         return ops.sum(terms) * (-1 / count)
 
     def divisor(self, targets: Array) -> float:
-        return len(targets) if self.weight is None else float(np.take(self.weight, targets).sum())
+        counted = targets[targets != IGNORE_INDEX]
+        return len(counted) if self.weight is None else float(np.take(self.weight, counted).sum())
 
     def check_output(self, shape: Shape) -> None:
         super().check_output(shape)
@@ -134,6 +163,7 @@ class DiceLoss(ClassLoss):
 
     def __call__(self, output: Tensor, target: Tensor) -> Tensor:
         shares, truth = ops.softmax(output, 1), self.is_label(output, target).astype(output.dtype)
+        shares = ops.where(self.is_counted(target), shares, 0) if target.ndim > 1 else shares
         axes = (0, *range(2, output.ndim))
         return 1 - ops.mean(
             (2 * ops.sum(shares * truth, axes) + self.smooth) / (ops.sum(shares + truth, axes) + self.smooth)

@@ -3,11 +3,12 @@ import pytest
 import torch
 
 from engine.train import make_loss
-from engine.train.losses import Meter
+from engine.train.losses import IGNORE_INDEX, Meter
 from tests.engine.support.oracle import assert_op_agrees
 
 LABELS = np.array([2, 0, 1, 1, 2, 2, 0])
 MASKS = np.random.default_rng(0).integers(3, size=(2, 5, 4))
+WITH_VOID = np.where(np.random.default_rng(1).random(MASKS.shape) < 0.3, IGNORE_INDEX, MASKS)
 LOGITS = np.linspace(-120, 120, 21, dtype=np.float32).reshape(7, 3)
 SHARES = np.resize([0, 1, 0.3, 1], (7, 3)).astype(np.float32)
 
@@ -22,6 +23,9 @@ CASES = [
     ({"type": "BCEWithLogitsLoss"}, [LOGITS, SHARES]),
     ({"type": "BCEWithLogitsLoss", "weight": [1, 2, 0.5], "pos_weight": [3, 1, 0.2]}, [(7, 3), SHARES]),
     ({"type": "DiceLoss", "smooth": 0.5}, [(2, 4, 5, 4), MASKS]),
+    ({"type": "DiceLoss", "smooth": 2}, [(2, 3, 5, 4), WITH_VOID]),
+    ({"type": "CrossEntropyLoss", "label_smoothing": 0.1}, [(2, 3, 5, 4), WITH_VOID]),
+    ({"type": "CrossEntropyLoss", "weight": [2, 0.2, 3], "label_smoothing": 0.1}, [(2, 3, 5, 4), WITH_VOID]),
 ]
 
 
@@ -29,7 +33,7 @@ def dice(logits, masks, smooth):
     scores = []
     for number, shares in enumerate(logits.softmax(1).unbind(1)):
         truth = masks == number
-        scores.append((2 * shares[truth].sum() + smooth) / (shares.sum() + truth.sum() + smooth))
+        scores.append((2 * shares[truth].sum() + smooth) / (shares[masks >= 0].sum() + truth.sum() + smooth))
     return 1 - torch.stack(scores).mean()
 
 
@@ -43,6 +47,12 @@ def torch_loss(config):
 @pytest.mark.parametrize(("config", "inputs"), CASES, ids=[str(config) for config, _ in CASES])
 def test_values_and_gradients_agree_with_pytorch(backend, config, inputs):
     assert_op_agrees(backend, inputs, make_loss(config), torch_loss(config))
+
+
+@pytest.mark.parametrize("config", [config for config, inputs in CASES if inputs[1] is WITH_VOID], ids=str)
+def test_a_batch_of_nothing_but_void_has_no_loss(config):
+    logits = np.ones((2, 3, 5, 4), np.float32)
+    assert Meter(make_loss(config))(logits, np.full_like(MASKS, IGNORE_INDEX)) == 0
 
 
 def test_measure_survives_huge_logits():
