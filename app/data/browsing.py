@@ -10,13 +10,14 @@ import numpy as np
 from PIL import Image
 
 from app.data.dataset import Column, Dataset, Rows
-from app.data.pictures import is_grey, mask_key, mask_keys, picture_at, plain
+from app.data.pictures import mask_key, mask_keys, picture_at, shown
 from app.data.scanning import pieces
 from app.data.spelling import clean
 from app.errors import NotFound, Refusal
 from engine.errors import suggest
 
 PICTURE_TYPES = ("image", "mask")
+VOID_COLOUR = (128, 128, 128)
 
 _LARGEST_PNG_AREA = 128 * 128
 _GOLDEN_TURN = 0.381966
@@ -92,14 +93,13 @@ def thumbnail(dataset: Dataset, name: str | None, row: int, size: int) -> tuple[
     if column.type == "mask":
         mask = picture_at(column, row)
         mask.thumbnail((size, size), Image.Resampling.NEAREST, reducing_gap=None)
-        return _encoded(_coloured(mask, column.labels), "PNG"), "image/png"
-    picture = picture_at(column, row, size)
-    picture = plain(picture, 1 if is_grey(picture) else 3)
+        return _encoded(_coloured(mask, column), "PNG"), "image/png"
+    picture = shown(picture_at(column, row, size))
     picture.thumbnail((size, size))
     if column.blob is None:
         picture = _brightened(picture, column)
     form = "PNG" if picture.width * picture.height <= _LARGEST_PNG_AREA else "JPEG"
-    return _encoded(picture.convert("L") if picture.mode == "F" else picture, form), f"image/{form.lower()}"
+    return _encoded(picture, form), f"image/{form.lower()}"
 
 
 def _picture_column(dataset: Dataset, name: str | None) -> Column:
@@ -124,6 +124,8 @@ def class_colour(position: int) -> tuple[int, int, int]:
     return round(red * 255), round(green * 255), round(blue * 255)
 
 
-def _coloured(mask: Image.Image, labels: tuple[str, ...]) -> Image.Image:
-    colours = np.array([class_colour(position) for position in range(len(labels))], np.uint8)
-    return Image.fromarray(colours[np.searchsorted([mask_key(label) for label in labels], mask_keys(mask))])
+def _coloured(mask: Image.Image, column: Column) -> Image.Image:
+    colours = {mask_key(label): class_colour(position) for position, label in enumerate(column.labels)}
+    keys, places = np.unique(mask_keys(mask), return_inverse=True)
+    drawn = np.array([colours.get(key, VOID_COLOUR) for key in keys.tolist()], np.uint8)
+    return Image.fromarray(drawn[places.reshape(mask.height, mask.width)])

@@ -34,7 +34,7 @@ FIRST_SHORT_YEAR = 1969
 """As in POSIX, where nothing tells better: 69 is 1969, and 68 is 2068."""
 
 _ALIGNMENT = 64
-_DESCRIBED = ("name", "type", "labels", "usual_shape", "sources", "date_order")
+_DESCRIBED = ("name", "type", "labels", "usual_shape", "sources", "date_order", "colours", "ids")
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Spelling:
     unit: str | None = None
     """Empty for plain numbers, and None where that is not known."""
     gaps: tuple[str, ...] = ()
-    """Cells that mean no value in this column alone."""
+    """Cells that mean no value in this column alone. Of masks, the levels that are void."""
     renames: tuple[tuple[str, str], ...] = ()
     """Classes as they are written, each with the class that it stands for."""
     first_short_year: int = FIRST_SHORT_YEAR
@@ -88,6 +88,10 @@ class Column:
     spelling: Spelling = Spelling()
     offsets: Seconds | None = None
     """Of dates that name zones: each row's seconds east of UTC, or NaN where it names none."""
+    colours: tuple[str, ...] = ()
+    """Of masks whose classes are a palette's indices or bits: the colour of each."""
+    ids: tuple[str, ...] = ()
+    """Of pictures that a table names: how it writes each row's."""
 
     @classmethod
     def packed(cls, name: str, kind: ColumnType, cells: Iterable[bytes], **described: Any) -> Self:
@@ -139,9 +143,9 @@ class Column:
 
     def take(self, rows: Rows) -> Self:
         """Only these rows. The blob is shared, not copied."""
-        sources = tuple(self.sources[row] for row in rows) if self.sources else ()
+        sources, ids = (tuple(x[row] for row in rows) if x else () for x in (self.sources, self.ids))
         offsets = None if self.offsets is None else self.offsets[rows]
-        return replace(self, values=self.values[rows], sources=sources, offsets=offsets)
+        return replace(self, values=self.values[rows], sources=sources, ids=ids, offsets=offsets)
 
     @cached_property
     def instants(self) -> NDArray[Any]:
@@ -293,7 +297,9 @@ def _write(file: IO[bytes], array: NDArray[Any] | None) -> dict[str, Any] | None
 
 def _load_column(mapped: NDArray[np.uint8], stored: dict[str, Any]) -> Column:
     described: dict[str, Any] = {
-        key: tuple(stored[key]) if isinstance(stored[key], list) else stored[key] for key in _DESCRIBED
+        key: tuple(stored[key]) if isinstance(stored[key], list) else stored[key]
+        for key in _DESCRIBED
+        if key in stored
     }
     places: list[Any] = [stored["values"], stored["blob"], stored.get("offsets")]
     values, blob, offsets = (place and np.ndarray(buffer=mapped, **place) for place in places)

@@ -3,7 +3,7 @@
 import io
 import struct
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import cache
 
@@ -16,8 +16,10 @@ from app.errors import Refusal
 
 DEEPEST_LEVEL = 65_535
 JPEG_START = b"\xff\xd8\xff"
+VOID_LEVEL = 255
 
 _FIRST_COLOUR = 1 << 24
+_VOC_CLASSES = 21
 _BROKEN = (OSError, ValueError, SyntaxError, EOFError, IndexError, TypeError, struct.error, RuntimeError)
 
 
@@ -77,6 +79,12 @@ def picture_at(column: Column, row: int, least_side: int | None = None) -> Image
     return open_picture(column.content(row), where, least_side)
 
 
+def png_of(picture: Image.Image) -> bytes:
+    file = io.BytesIO()
+    picture.save(file, "PNG")
+    return file.getvalue()
+
+
 def is_grey(picture: Image.Image) -> bool:
     return Image.getmodebase(picture.mode) == "L" and picture.mode not in ("P", "PA")
 
@@ -85,12 +93,30 @@ def plain(picture: Image.Image, channels: int) -> Image.Image:
     """In mode L or RGB, on white. A deeper picture is in mode F, on the same scale of 0 to 255."""
     if picture.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these to white.
         white = 1 if picture.mode == "F" else DEEPEST_LEVEL
-        return Image.fromarray(np.nan_to_num(np.asarray(picture, np.float32)) * np.float32(255 / white))
+        with np.errstate(over="ignore"):  # Maps mark missing data with the least float.
+            return Image.fromarray(np.nan_to_num(np.asarray(picture, np.float32)) * np.float32(255 / white))
     if picture.has_transparency_data:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
     return (picture.convert("RGB") if picture.mode == "LAB" else picture).convert(
         "L" if channels == 1 else "RGB"
     )
+
+
+def shown(picture: Image.Image) -> Image.Image:
+    """Returns it in mode L or RGB, for people to see. A deep picture gets the whole range of greys."""
+    if not picture.mode.startswith(("I", "F")):
+        return plain(picture, 1 if is_grey(picture) else 3)
+    levels = np.asarray(picture, np.float64)
+    if not (finite := levels[np.isfinite(levels)]).size:
+        return Image.new("L", picture.size)
+    # A few hot pixels, or a mark for no data, must not flatten the rest.
+    low, high = np.percentile(finite, (0.5, 99.5), method="nearest")
+    if low == high or np.ptp(finite) <= 2 * (high - low):
+        low, high = finite.min(), finite.max()
+    if low == high:
+        return plain(picture, 1).convert("L")
+    stretched = (np.clip(np.nan_to_num(levels, nan=low), low, high) - low) * (255 / (high - low))
+    return Image.fromarray(np.rint(stretched).astype(np.uint8))
 
 
 def mask_keys(picture: Image.Image) -> NDArray[np.int32]:
@@ -100,6 +126,19 @@ def mask_keys(picture: Image.Image) -> NDArray[np.int32]:
     red, green, blue = np.moveaxis(np.asarray(picture.convert("RGB"), np.int32), -1, 0)
     colours = _FIRST_COLOUR | red << 16 | green << 8 | blue
     return np.asarray(np.where((red == green) & (green == blue), red, colours), np.int32)
+
+
+def palette_keys(picture: Image.Image) -> tuple[int, ...]:
+    """Returns the key of each index's colour, for a palette or 1 bit. Other modes have none."""
+    if picture.mode != "P":
+        return (0, 255) if picture.mode == "1" else ()
+    colours = np.array(picture.getpalette() or (0, 0, 0), np.uint8).reshape(1, -1, 3)
+    return tuple(mask_keys(Image.fromarray(colours))[0].tolist())
+
+
+def has_class_numbers(keys: Collection[int]) -> bool:
+    """Returns whether they count classes, as 0, 1 and 15 do, and are not shades to look at."""
+    return len(keys) > 1 and max(keys) < min(max(_VOC_CLASSES, 2 * len(keys)), VOID_LEVEL)
 
 
 def mask_label(key: int) -> str:

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from PIL import Image
 
-from app.data.browsing import class_colour
+from app.data.browsing import VOID_COLOUR, class_colour
 from app.data.dataset import Rows
-from app.data.pictures import picture_at, plain
+from app.data.pictures import picture_at, shown
 from app.evaluations.arrays import scan
 from app.evaluations.classes import meeting
 from app.evaluations.head import MOST_ARRAY_VALUES, Choosing, Head, Json
@@ -21,6 +21,8 @@ from app.learning.samples import Flags
 from app.learning.scaling import Floats, unscaled
 from app.learning.tasks import Reconstruction, Segmentation
 from app.learning.tasks.base import Array, Cells
+from app.learning.tasks.scores import ratio
+from engine.train.losses import IGNORE_INDEX
 
 _WRONG_COLOUR = (255, 214, 0)
 _OPACITY = 140
@@ -28,18 +30,22 @@ _FAINT = 64
 
 
 class Masks(Head[Segmentation]):
-    """The error is the share of a picture's pixels that are wrong. Counts are of pixels."""
+    """The error is the share of a picture's pixels that are wrong. Counts are of pixels, less the void."""
 
     @classmethod
     def keep(cls, target: Segmentation, outputs: Floats, encoded: Array, summary: Array) -> dict[str, Array]:
         chosen, size = target.chosen(outputs), len(target.classes)
+        counted = encoded != IGNORE_INDEX
         # Each picture's own confusion matrix, without its empty cells.
-        pairs = [np.unique(each, return_counts=True) for each in encoded * size + chosen]
+        pairs = [
+            np.unique(each[each >= 0], return_counts=True)
+            for each in np.where(counted, encoded * size + chosen, -1)
+        ]
         return {
             "masks": chosen.astype(np.min_scalar_type(size - 1)),
             "cells": np.vstack([np.stack([*divmod(keys, size), counts], 1) for keys, counts in pairs]),
             "cell-counts": np.array([len(keys) for keys, _ in pairs]),
-            "error": np.mean(chosen != encoded, axis=(1, 2)),
+            "error": ratio((counted & (chosen != encoded)).sum(axis=(1, 2)), counted.sum(axis=(1, 2))),
         }
 
     @classmethod
@@ -59,7 +65,7 @@ class Masks(Head[Segmentation]):
         flags: Flags = meeting(
             choosing, self.classes, actual.__eq__, predicted.__eq__, lambda: actual != predicted
         )
-        pixels = np.add.reduceat(counts * flags, self._starts[:-1])
+        pixels = np.diff(np.concatenate([[0], np.cumsum(counts * flags, dtype=np.int64)])[self._starts])
         return np.argsort(-pixels, kind="stable")[: np.count_nonzero(pixels)]
 
     def counts(self) -> Array:
@@ -97,7 +103,10 @@ class Masks(Head[Segmentation]):
         mask = predicted if kind == "predicted" else self.target.encode(self.samples[[place]])[0]
         colours = [class_colour(each) for each in range(len(self.classes))]
         if kind == "difference":
-            mask, colours = (mask != predicted).astype(np.uint8), [colours[0], _WRONG_COLOUR]
+            is_wrong = (mask != predicted) & (mask != IGNORE_INDEX)
+            mask, colours = is_wrong.astype(np.uint8), [colours[0], _WRONG_COLOUR]
+        elif kind != "predicted":
+            mask, colours = np.where(mask == IGNORE_INDEX, len(colours), mask), [*colours, VOID_COLOUR]
         layer = np.array(
             [(*colour, _OPACITY * (place > 0)) for place, colour in enumerate(colours)], np.uint8
         )
@@ -108,7 +117,7 @@ class Masks(Head[Segmentation]):
         """In grey, so that the only colours are the mask's."""
         column, row = self.samples.dataset[self.target.image], int(self.samples[[place]].rows[0])
         if column.type == "image":
-            return plain(picture_at(column, row, size), 1).convert("L")
+            return shown(picture_at(column, row, size)).convert("L")
         levels = column.values[row].reshape(-1, *self.target.size).mean(axis=0)
         return _drawn((levels - levels.min()) * WHITE / (np.ptp(levels) or 1))
 
@@ -166,12 +175,12 @@ class Reconstructions(Head[Reconstruction]):
         else:
             predicted = _levels(feed, self.arrays["outputs"][[place]])[0]
             darkest, spread = float(actual.min()), float(np.ptp(actual)) or 1.0
-        shown = {
+        views = {
             "actual": actual - darkest,
             "predicted": predicted - darkest,
             "difference": abs(predicted - actual),
         }
-        picture = _drawn(shown[kind] * (WHITE / spread))
+        picture = _drawn(views[kind] * (WHITE / spread))
         picture.thumbnail((size, size))
         return picture
 
@@ -188,9 +197,9 @@ def _is_drawn(feed: Feed) -> bool:
 def _levels(feed: Feed, values: Floats) -> Floats:
     """A picture's from 0 to 255, and an array's in its own units."""
     (feature,) = feed.features
-    flat = unscaled(getattr(feature, "scaling", None), values.reshape(len(values), math.prod(feature.shape)))
     if isinstance(feature, ImageFeature):
-        return (flat * WHITE).reshape(len(values), *feature.shape)
+        return feature.decoded(values)
+    flat = unscaled(getattr(feature, "scaling", None), values.reshape(len(values), math.prod(feature.shape)))
     return flat.reshape(len(values), *squeezed(feature.shape))
 
 

@@ -49,7 +49,7 @@ def augmenter_for(spec: Mapping[str, Any], preprocessing: Preprocessing) -> Augm
     """An array of channels × height × width counts as a picture."""
     if spec["augmentation"] is None:
         return None
-    pictures, shapes = {}, {}
+    pictures, shapes, channels_last = {}, {}, set()
     for name, feed in preprocessing.inputs.items():
         feature, *others = feed.features
         if isinstance(feature, ImageFeature | ArrayFeature) and not others and not feed.windowed:
@@ -59,9 +59,11 @@ def augmenter_for(spec: Mapping[str, Any], preprocessing: Preprocessing) -> Augm
                     Levels(feature.scaling.mean, feature.scaling.std) if feature.scaling else Levels()
                 )
                 shapes[name] = shape
+                if isinstance(feature, ImageFeature) and feature.channels_last:
+                    channels_last.add(name)
     if not pictures:
         raise Refusal("`augmentation` changes pictures, and no Input takes any. Leave it out.")
     targets = preprocessing.targets.items()
     masks = [name for name, target in targets if isinstance(target, Segmentation)]
     copies = {name: target.input for name, target in targets if isinstance(target, Reconstruction)}
-    return Augmenter(make_augmentation(spec["augmentation"]), pictures, masks, copies, shapes)
+    return Augmenter(make_augmentation(spec["augmentation"]), pictures, masks, copies, shapes, channels_last)

@@ -274,4 +274,5 @@ def _shape(name: str, features: list[Feature], declared: tuple[int, ...] | None)
                 f"{listing(others)} to feed `{name}`. Choose columns with `data.inputs` or `data.exclude`."
             )
     own = features[0].shape if len(features) == 1 else (size,)
+    own = features[0].fed_shape if isinstance(features[0], ImageFeature) else own
     return declared if declared is not None and squeezed(declared) == squeezed(own) else own

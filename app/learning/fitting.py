@@ -10,6 +10,7 @@ from app.errors import Refusal, listing
 from app.learning.aiming import aims_by_output, columns_of, target_of, task_of
 from app.learning.dividing import Division, divide
 from app.learning.effects import with_effects
+from app.learning.features import ImageFeature
 from app.learning.feed import Feed
 from app.learning.feeding import Feeder
 from app.learning.inheriting import with_new_categories
@@ -127,6 +128,7 @@ def _default_columns(
     # Held-out rows have no group and no counted time that training saw, so neither can teach anything.
     counter = timeline.time.column if timeline and timeline.time and timeline.time.type != "date" else None
     others = [column for column in dataset.columns if column.name not in (*barred, spec.group, counter)]
+    others = [column for column in others if column.type != "mask"] or others
     if not others and timeline is None:
         raise Refusal(
             "No column is left to learn from besides the target. For a model that learns to give its input "
@@ -145,7 +147,9 @@ def _placed(target: Target | None, feeds: Mapping[str, Feed]) -> Target:
         return target
     for feed in feeds.values():
         if len(feed.shape) >= 2 and len(feed.features) == 1:
-            return replace(target, image=feed.features[0].column, size=(feed.shape[-2], feed.shape[-1]))
+            (feature,) = feed.features
+            size = feature.size if isinstance(feature, ImageFeature) else (feed.shape[-2], feed.shape[-1])
+            return replace(target, image=feature.column, size=size)
     raise Refusal(f"The masks in `{target.column}` need an Input that takes their pictures.")
 
 

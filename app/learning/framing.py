@@ -31,8 +31,12 @@ def framed(
             f"A mask covers its whole picture, so `{name}` cannot have a `crop`. Set `resize` alone."
         )
     channels, *size = old.shape if old else _reduced(*column.shape)
+    channels_last = bool(old and old.channels_last and not declared)
     if declared and _is_picture(declared):
         channels, *size = (1, *declared)[-3:]
+    elif declared and len(declared) == 3 and _is_picture(declared[::-1]):
+        *size, channels = declared
+        channels_last = True
     resize: Resize = old.resize if old and list(old.size) == size else "cover"
     if given.resize or given.crop:
         resize = _pair(given.resize) if isinstance(given.resize, list) else given.resize
@@ -40,7 +44,13 @@ def framed(
     height, width = size
     interpolation = given.interpolation or (old.interpolation if old else "bilinear")
     feature = ImageFeature(
-        column.name, channels, (height, width), (height, width) if whole else resize, interpolation, None
+        column.name,
+        channels,
+        (height, width),
+        (height, width) if whole else resize,
+        interpolation,
+        None,
+        channels_last,
     )
     return replace(feature, scaling=old.scaling) if old and old.channels == channels else feature
 

@@ -1,6 +1,7 @@
 """Picture files and zips, made as people's tools make them."""
 
 import io
+import tarfile
 import zipfile
 
 import numpy as np
@@ -31,6 +32,31 @@ def zipped(members, name="pictures.zip"):
         for member, content in members.items():
             archive.writestr(member, content)
     return name, file.getvalue()
+
+
+def tarred(members, name="pictures.tar.gz"):
+    """A member that is a `TarInfo` is added as it is, with no content."""
+    file = io.BytesIO()
+    with tarfile.open(fileobj=file, mode="w" if name.endswith(".tar") else "w:gz") as archive:
+        for member, content in members.items():
+            if isinstance(content, tarfile.TarInfo):
+                content.name = member
+                archive.addfile(content)
+                continue
+            content = content.encode() if isinstance(content, str) else content
+            header = tarfile.TarInfo(member)
+            header.size = len(content)
+            archive.addfile(header, io.BytesIO(content))
+    return name, file.getvalue()
+
+
+def with_palette(indices, colours, form="PNG"):
+    """`colours` maps an index to its red, green and blue."""
+    picture = Image.fromarray(indices.astype(np.uint8))
+    picture.putpalette(
+        [level for index in range(max(colours) + 1) for level in colours.get(index, (0, 0, 0))]
+    )
+    return saved(picture, form, optimize=False)
 
 
 def pictures(names):

@@ -8,14 +8,17 @@ from app.data.classes import with_classes
 from app.data.dataset import ColumnType, Dataset
 from app.data.readers.arrays import read_arrays
 from app.data.readers.contents import Contents, is_named_as_table, survey
-from app.data.readers.conversion import converted
+from app.data.readers.conversion import converted, with_void
 from app.data.readers.entries import Unpacker
 from app.data.readers.folders import read_class_folders
-from app.data.readers.listed import read_listed
+from app.data.readers.listed import MASK_COLUMN, Pictures, read_listed
+from app.data.readers.naming import split_of
 from app.data.readers.options import ImportOptions
 from app.data.readers.packing import Packer
-from app.data.readers.pairs import has_masks, read_pairs
-from app.data.tables import TableOptions, read_tables
+from app.data.readers.pairing import find_masks
+from app.data.readers.pairs import read_pairs
+from app.data.readers.stacking import header_of, read_stacked
+from app.data.tables import TableOptions
 from app.data.uploads import ReportProgress, Upload, no_progress, stage
 from app.errors import Refusal, listing
 
@@ -49,38 +52,45 @@ def read_contents(
     keep_order: bool = False,
     raw: bool = False,
 ) -> Dataset:
-    packer = Packer(unpacker.scratch, bool(options.skip_broken), progress)
+    packer = Packer(unpacker.scratch, bool(options.skip_broken), progress, options.for_tables())
     types: Mapping[str, ColumnType] = options.types or {}
     if contents.arrays:
         dataset = read_arrays(contents.arrays, unpacker, progress)
     elif contents.pictures:
         dataset = _read_pictures(contents, options, packer, keep_order, raw)
     else:
-        dataset = read_tables(contents.tables, options.for_tables(), unpacker.scratch, progress, raw)
+        dataset = read_stacked(contents.tables, options.for_tables(), unpacker.scratch, progress, raw)
     dataset = converted(dataset, types, packer._replace(progress=no_progress))
+    dataset = with_void(dataset, packer.options) if contents.arrays else dataset
     return replace(dataset, warnings=[*contents.warnings, *dataset.warnings])
 
 
 def _read_pictures(
     contents: Contents, options: ImportOptions, packer: Packer, keep_order: bool, raw: bool
 ) -> Dataset:
-    warnings = []
+    warnings, pairing = [], find_masks(contents.pictures, options.masks)
     if contents.tables:
         if table := _read_table_beside_pictures(contents, options, packer, raw):
             rest = packer._replace(progress=stage(packer.progress, 0.1, 1))
-            if dataset := read_listed(
-                table, contents.pictures, options.types or {}, rest, keep_order=keep_order
-            ):
-                return dataset
+            pictures, split = (
+                Pictures(contents.pictures, pairing),
+                split_of(next(iter(contents.tables.values())).name),
+            )
+            types = options.types or {}
+            if dataset := read_listed(table, pictures, types, rest, named_split=split, keep_order=keep_order):
+                lists = listing(file.name for file in contents.listed.files) if contents.listed else ""
+                notes = [f"The table was read in place of the lists {lists}."] if lists else []
+                return replace(dataset, warnings=[*dataset.warnings, *notes])
         names = listing(file.name for file in contents.tables.values())
         cause = f"No column of {names} names the pictures, such as `{contents.pictures[0].name}`"
         if not contents.tables_are_optional:
             raise Refusal(f"{cause}. Add one with each row's file name, or upload the two apart.")
         warnings.append(f"{cause}, so it was left out.")
-    if has_masks(contents.pictures):
-        dataset = read_pairs(contents.pictures, packer)
+    listed = None if keep_order else contents.listed
+    if pairing:
+        dataset = read_pairs(contents.pictures, pairing, listed, packer)
     else:
-        dataset = read_class_folders(contents.pictures, packer, keep_order=keep_order)
+        dataset = read_class_folders(contents.pictures, listed, packer, keep_order=keep_order)
     return replace(dataset, warnings=[*warnings, *dataset.warnings])
 
 
@@ -89,9 +99,13 @@ def _read_table_beside_pictures(
 ) -> Dataset | None:
     """None for notes in a zip that are no table. One that may hold the labels must be mended instead."""
     try:
-        return read_tables(
+        first, for_tables = next(iter(contents.tables.values())), options.for_tables()
+        # Masks that were paired with a table's pictures have a type, but no cells in it.
+        if MASK_COLUMN in (for_tables.types or ()) and MASK_COLUMN not in header_of(first, for_tables).names:
+            del (for_tables.types or {})[MASK_COLUMN]
+        return read_stacked(
             contents.tables,
-            options.for_tables(),
+            for_tables,
             packer.scratch,
             stage(packer.progress, 0, 0.1),
             raw,

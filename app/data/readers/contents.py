@@ -3,21 +3,21 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
-
-from PIL import Image
 
 from app.data.readers.entries import ZIP_STARTS, Entry, Unpacker
 from app.data.readers.naming import counted, split_of
+from app.data.readers.pairing import find_masks
+from app.data.readers.picture_index import picture_suffixes
+from app.data.readers.split_lists import Listed, is_named_as_list, read_lists
+from app.data.readers.table_choice import TABLE_SUFFIXES, choose_tables
+from app.data.readers.tars import is_tar
 from app.data.tables import is_table
 from app.data.uploads import Upload
 from app.errors import Refusal, listing
 
 _PICTURE_START = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP", re.DOTALL)
 _ARRAY_START = re.compile(rb"\x93NUMPY|\0\0[\x08\x09\x0b-\x0e][\x01-\x08]")
-_TABLE_SUFFIXES = frozenset(
-    {".csv", ".tsv", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".jsonl", ".ndjson"}
-)
+_ARCHIVE_SUFFIXES = (".zip", ".npz", ".tar", ".tgz")
 _MAYBE_TABLE_SUFFIXES = frozenset({".txt", ".dat", ".data", ".tab", ".json"})
 _PAPERWORK = re.compile(r"read.?me|licen[cs]e|copying|notice|citation|changelog", re.IGNORECASE)
 _SYSTEM_FILES = frozenset({"__macosx", "thumbs.db", "desktop.ini"})
@@ -28,23 +28,16 @@ class Contents:
     pictures: list[Entry] = field(default_factory=list)
     arrays: list[Entry] = field(default_factory=list)
     tables: dict[str | None, Upload] = field(default_factory=dict)
-    """By split."""
+    """By `part_key`."""
     tables_are_optional: bool = False
     """They came in a zip with pictures, and so may be about something else."""
     warnings: list[str] = field(default_factory=list)
-
-
-@cache
-def picture_suffixes() -> frozenset[str]:
-    """Less the formats that Pillow only recognises. With HEIC, so that it is reported, not passed over."""
-    readable = {suffix for suffix, form in Image.registered_extensions().items() if form in Image.OPEN}
-    return frozenset(
-        readable - {".h5", ".hdf", ".grib", ".bufr", ".mpg", ".mpeg", ".ps"} | {".heic", ".heif"}
-    )
+    listed: Listed | None = None
+    """The splits that lists of the pictures' names give."""
 
 
 def is_named_as_table(file: Upload) -> bool:
-    return Entry.of_upload(file).suffix in _TABLE_SUFFIXES
+    return Entry.of_upload(file).suffix in TABLE_SUFFIXES
 
 
 def survey(uploads: Sequence[Upload], unpacker: Unpacker) -> Contents:
@@ -62,7 +55,7 @@ class _Sorter:
         self._hidden: list[Entry] = []
 
     def take_all(self, entries: list[Entry], depth: int) -> None:
-        several_zips = sum(entry.suffix in (".zip", ".npz") for entry in entries) > 1
+        several_zips = sum(entry.suffix in _ARCHIVE_SUFFIXES for entry in entries) > 1
         for entry in entries:
             if _is_hidden(entry) and (depth or entries[1:]):
                 self._hidden.append(entry)
@@ -72,13 +65,15 @@ class _Sorter:
                 self._take(entry, depth, several_zips)
 
     def _take(self, entry: Entry, depth: int, several_zips: bool) -> None:
-        start = entry.read(16)
-        if start.startswith((b"\x1f\x8b", *ZIP_STARTS)) and depth < 2:
+        start = entry.read(512)
+        if (start.startswith((b"\x1f\x8b", *ZIP_STARTS)) or is_tar(start)) and depth < 2:
             entry = Entry.of_upload(self._unpacker.on_disk(entry), entry.archive)
-            start = entry.read(16)
+            start = entry.read(512)
         if _ARRAY_START.match(start):
             self._arrays.append(entry)
-        elif start.startswith(ZIP_STARTS) and depth < 2 and not is_table(self._unpacker.on_disk(entry)):
+        elif depth < 2 and (
+            is_tar(start) or (start.startswith(ZIP_STARTS) and not is_table(self._unpacker.on_disk(entry)))
+        ):
             members = self._unpacker.members(entry)
             if any(member.suffix != ".npy" for member in members):  # An NPZ's order is that of its columns.
                 members.sort(key=lambda member: _natural(member.name))
@@ -91,7 +86,8 @@ class _Sorter:
             self._others.append(entry)
 
     def contents(self, uploaded: str) -> Contents:
-        tables = self._likely_tables()
+        listed = self._lists()
+        tables = self._likely_tables(listed)
         arrays = [each for each in self._arrays if not (self._pictures and each.archive)]
         if arrays and (rest := tables or self._pictures):
             raise Refusal(
@@ -102,18 +98,28 @@ class _Sorter:
             inside = listing((each.name for each in (*self._others, *self._hidden)), 5)
             raise Refusal(f"There are no tables, pictures or arrays in {uploaded}, only {inside}.")
         optional = bool(self._pictures) and all(table.archive for table in tables)
-        by_split = _by_split(tables, optional)
-        used = {id(each) for each in (*by_split.values(), *arrays)}
+        by_split = choose_tables(tables, self._pictures, self._unpacker)
+        used = {id(each) for each in (*by_split.values(), *arrays, *(listed.files if listed else ()))}
         unused = [each.name for each in (*self._others, *self._arrays) if id(each) not in used]
         files = {split: self._unpacker.on_disk(table) for split, table in by_split.items()}
-        return Contents(self._pictures, arrays, files, optional, [*self._notes(unused)])
+        return Contents(self._pictures, arrays, files, optional, [*self._notes(unused)], listed)
 
-    def _likely_tables(self) -> list[Entry]:
+    def _lists(self) -> Listed | None:
+        if not self._pictures or not (files := list(filter(is_named_as_list, self._others))):
+            return None
+        if not (pairing := find_masks(self._pictures)):
+            return read_lists([each for each in files if each.archive], self._pictures, ())
+        images = [picture for picture in self._pictures if picture in pairing.pictures]
+        return read_lists(files, images, list(pairing.masks))
+
+    def _likely_tables(self, listed: Listed | None) -> list[Entry]:
         """A file uploaded by itself is meant as a table. In a zip, its name has to suggest one."""
-        if loose := [each for each in self._others if not each.archive]:
+        if loose := [
+            each for each in self._others if not each.archive and not (listed and each in listed.files)
+        ]:
             return loose
-        named = [each for each in self._others if each.suffix in _TABLE_SUFFIXES]
-        if named or self._arrays:
+        named = [each for each in self._others if each.suffix in TABLE_SUFFIXES]
+        if named or self._arrays or listed:
             return named
         rest = [each for each in self._others if not _PAPERWORK.search(each.parts[-1])]
         maybe = [each for each in rest if each.suffix in _MAYBE_TABLE_SUFFIXES]
@@ -143,24 +149,8 @@ def _natural(name: str) -> list[str | tuple[int, str]]:
 
 
 def _placed(members: list[Entry], archive: Entry, several_zips: bool) -> Iterator[Entry]:
-    """Beside other zips, `train.zip`, `masks.zip` or `cats.zip` stands for a folder of that name."""
+    """Beside other archives, `train.zip`, `masks.zip` or `cats.zip` stands for a folder of that name."""
     folders = {member.folders for member in members if not _is_hidden(member)}
     stands_for_folder = several_zips and (split_of(archive.stem) or len(folders) == 1)
     above = (*archive.folders, archive.stem) if stands_for_folder else archive.folders
     return (replace(member, parts=(*above, *member.parts)) for member in members)
-
-
-def _by_split(tables: list[Entry], optional: bool) -> dict[str | None, Entry]:
-    if len(tables) <= 1:
-        return {None: tables[0]} if tables else {}
-    # A zip may hold more than its data, such as a form for answers. Each loose file was chosen.
-    named = [table for table in tables if split_of(table.name) or not table.archive]
-    by_split = {split_of(table.name): table for table in named}
-    if by_split and None not in by_split and len(by_split) == len(named):
-        return by_split
-    if optional:
-        return {}  # Such as captions or boxes for each picture. They are reported as left out.
-    raise Refusal(
-        f"Each table makes one split, but {listing(table.name for table in tables)} do not say which. "
-        "Put `train`, `validation` or `test` in each file's name, or upload one table alone."
-    )

@@ -1,6 +1,5 @@
 """Giving a column another type where there are no cells of a table to read again."""
 
-import io
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,13 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from app.data.dataset import GAP, LARGEST_NUMBER, Column, ColumnType, Dataset
-from app.data.pictures import DEEPEST_LEVEL, plain
+from app.data.dataset import GAP, LARGEST_NUMBER, Column, ColumnType, Dataset, Spelling
+from app.data.pictures import DEEPEST_LEVEL, VOID_LEVEL, mask_picture, plain, png_of
 from app.data.readers.date_texts import new_date_column
 from app.data.readers.entries import Entry
+from app.data.readers.mask_legend import has_void, keys_of, void_note
 from app.data.readers.packing import Packer
 from app.data.scanning import pieces
 from app.data.spelling import NUMBER, sorted_labels, to_number
+from app.data.tables import TableOptions
 from app.disk import mapped_array
 from app.errors import Refusal
 from app.limits import CATEGORIES
@@ -38,6 +39,31 @@ def converted(dataset: Dataset, types: Mapping[str, ColumnType], packer: Packer)
         if column.name not in types and _looks_like_pictures(column)
     ]
     return replace(dataset, columns=columns, warnings=[*dataset.warnings, *offers])
+
+
+def with_void(dataset: Dataset, options: TableOptions) -> Dataset:
+    """Returns it with the void levels of its arrays that could be masks."""
+    columns, notes = [], []
+    for column in dataset.columns:
+        void: set[int] = set()
+        if column.type == "array" and column.values.dtype.kind in "iu" and column.values.ndim > 2:
+            void = keys_of(options.gaps_in(column.name))
+            if VOID_LEVEL not in void and not options.keep_labels and _has_void(column):
+                void.add(VOID_LEVEL)
+                notes.append(void_note(column.name, [VOID_LEVEL]))
+        columns.append(
+            replace(column, spelling=Spelling(gaps=(*map(str, sorted(void)),))) if void else column
+        )
+    return replace(dataset, columns=columns, warnings=[*dataset.warnings, *notes])
+
+
+def _has_void(column: Column) -> bool:
+    held = []
+    for piece in pieces(column.values):
+        if (piece == VOID_LEVEL - 1).any():  # Most pictures show here that they are no masks.
+            return False
+        held.append(np.unique(piece).tolist())
+    return has_void(held)
 
 
 def _converted(column: Column, kind: ColumnType, packer: Packer) -> Column:
@@ -145,9 +171,7 @@ def _mask_files(column: Column) -> Iterator[Entry]:
 
 
 def _png(masks: NDArray[Any], row: int) -> bytes:
-    file = io.BytesIO()
-    Image.fromarray(masks[row, 0].astype(np.uint8 if masks[row].max() < 256 else np.uint16)).save(file, "PNG")
-    return file.getvalue()
+    return png_of(mask_picture(masks[row, 0].astype(np.int32)))
 
 
 def files_of(column: Column) -> Iterator[Entry | None]:

@@ -1,10 +1,11 @@
-"""Uploads and the members of zips, seen alike. No name that they carry ever becomes a path."""
+"""Uploads and the members of archives, seen alike. No name that they carry ever becomes a path."""
 
 import gzip
 import io
 import lzma
 import re
 import shutil
+import tarfile
 import uuid
 import zipfile
 import zlib
@@ -15,15 +16,27 @@ from functools import partial
 from pathlib import Path
 from typing import IO, cast
 
+from app.data.readers.tars import TarFile, is_tar
 from app.data.spelling import clean
 from app.data.uploads import Upload
-from app.errors import Refusal
+from app.errors import Refusal, listing
 from app.limits import ARCHIVE_FILES, UNPACKED
 
 ZIP_STARTS = (b"PK\x03\x04", b"PK\x05\x06")
 
 # RuntimeError is an unknown method of compression.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError, ValueError)
+_DAMAGE = (
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    OverflowError,
+    IndexError,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+    OSError,
+    RuntimeError,
+    ValueError,
+)
 _ZIP64_END = re.compile(rb"PK\x06\x06.{28}(.{8}).{16}PK\x06\x07", re.DOTALL)
 _ENCRYPTED = 1
 _PIECE = 1 << 20
@@ -36,9 +49,9 @@ class Entry:
     size: int
     open: Callable[[], IO[bytes]]
     path: Path | None = None
-    """Where it is on the disk, unless it is in a zip."""
+    """Where it is on the disk, unless it is in an archive."""
     archive: str | None = None
-    """The name of the zip that it came in."""
+    """The name of the archive that it came in."""
 
     @classmethod
     def of_upload(cls, upload: Upload, archive: str | None = None) -> "Entry":
@@ -59,7 +72,8 @@ class Entry:
 
     @property
     def stem(self) -> str:
-        return self.parts[-1].rpartition(".")[0] or self.parts[-1]
+        name = self.parts[-1]
+        return name[: -len(".tar.gz")] if name.endswith(".tar.gz") else name.rpartition(".")[0] or name
 
     @property
     def suffix(self) -> str:
@@ -87,16 +101,61 @@ def _reading(name: str) -> Iterator[None]:
 
 
 class Unpacker(ExitStack):
-    """Opens zips and gzip files, within limits that all of one import's files share."""
+    """Opens zip, tar and gzip files, within limits that all of one import's files share."""
 
     def __init__(self, scratch: Path) -> None:
         super().__init__()
         self.warnings: list[str] = []
         self.scratch = scratch
         self._members = self._bytes = 0
+        self._unpacked: dict[Entry, Path] = {}
 
     def members(self, entry: Entry) -> list[Entry]:
         path = self.on_disk(entry).path
+        return self._tar_members(entry, path) if is_tar(entry.read(512)) else self._zip_members(entry, path)
+
+    def _tar_members(self, entry: Entry, path: Path) -> list[Entry]:
+        archive = self.enter_context(TarFile(path))
+        files: dict[str, tarfile.TarInfo] = {}
+        others = []
+        with _reading(entry.name):
+            for member in archive.members():
+                self._members += 1
+                self._check_members(entry.name, 0)
+                # Tar keeps equal files as hard links to the first. No other link is followed.
+                if stored := files.get(member.linkname) if member.islnk() else member.isreg() and member:
+                    files[member.name] = stored
+                elif not member.isdir():
+                    others.append(self._tar_name(member.name, entry))
+        if others:
+            what = f"{len(others):,} links or special files" if others[1:] else "a link or special file"
+            self.warnings.append(f"Left out {what} of `{entry.name}`: {listing(others, 3)}.")
+        # Links and sparse files make more than the archive holds, which was counted if it was unpacked.
+        counted_before = path.stat().st_size if path in self._unpacked.values() else 0
+        self._spend(entry.name, max(0, sum(member.size for member in files.values()) - counted_before))
+        return [
+            Entry(
+                parts_of(self._tar_name(name, entry)),
+                each.size,
+                partial(archive.open, each),
+                None,
+                entry.name,
+            )
+            for name, each in files.items()
+        ]
+
+    def _tar_name(self, name: str, archive: Entry) -> str:
+        written = name.encode(errors="surrogateescape")
+        try:
+            return written.decode()
+        except UnicodeDecodeError:
+            if (
+                note := f"Names in `{archive.name}` that are not UTF-8 were read as Latin-1."
+            ) not in self.warnings:
+                self.warnings.append(note)
+            return written.decode("latin-1")
+
+    def _zip_members(self, entry: Entry, path: Path) -> list[Entry]:
         self._check_members(entry.name, _declared_members(path))
         archive = self.enter_context(self._open_zip(entry.name, path))
         files = [each for each in archive.infolist() if not each.filename.endswith(("/", "\\"))]
@@ -130,7 +189,9 @@ class Unpacker(ExitStack):
         zipped = entry.read(2) == b"\x1f\x8b"
         if entry.path and not zipped:
             return Upload(entry.name, entry.path)
-        path = self.scratch / uuid.uuid4().hex
+        if entry in self._unpacked:
+            return Upload(entry.name, self._unpacked[entry])
+        path = self._unpacked[entry] = self.scratch / uuid.uuid4().hex
         with path.open("wb") as file:
             for piece in _pieces(entry, zipped):
                 self._spend(entry.name, len(piece) if zipped else 0)

@@ -1,6 +1,8 @@
 """Pictures whose folders say what they are: their split, and their class."""
 
-from collections.abc import Sequence
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +11,14 @@ from app.data.dataset import GAP, Column, Dataset
 from app.data.readers.entries import Entry
 from app.data.readers.naming import counted, split_of, split_order, split_sizes
 from app.data.readers.packing import Packer
+from app.data.readers.split_lists import Listed
 from app.data.spelling import sorted_labels
 from app.errors import listing
 
 Folders = tuple[str, ...]
+
+_CLASS_AND_NUMBER = re.compile(r"([^\W\d_]\D*?)[-_. ][0-9]+")
+_CAMERA_WORDS = re.compile(r"(?i)img|images?|dsc[a-z]?|photo|pic(ture)?|frame|scan|pxl|screenshot")
 
 
 class Place(NamedTuple):
@@ -22,14 +28,25 @@ class Place(NamedTuple):
     """It lies in a folder within its class's."""
 
 
-def read_class_folders(pictures: Sequence[Entry], packer: Packer, *, keep_order: bool) -> Dataset:
+def read_class_folders(
+    pictures: Sequence[Entry], listed: Listed | None, packer: Packer, *, keep_order: bool
+) -> Dataset:
     places = places_of(pictures)
+    warnings = []
     if keep_order:
         places = [place._replace(split=None) for place in places]
+    elif listed:
+        places = [
+            place._replace(split=listed.splits.get(x)) for place, x in zip(places, pictures, strict=True)
+        ]
+    if not keep_order and not any(place.label for place in places) and (labels := _labels_in_names(pictures)):
+        places = [place._replace(label=labels.get(x)) for place, x in zip(places, pictures, strict=True)]
+        picture, label = next(iter(labels.items()))
+        warnings.append(f"`label` is the start of each file's name: `{picture.name}` is a `{label}`.")
     rows = list(zip(places, pictures, strict=True))
-    warnings = []
     if any(place.split for place in places):
-        warnings += outside_splits([picture for place, picture in rows if not place.split])
+        strays = [picture for place, picture in rows if not place.split]
+        warnings += listed.notes(pictures) if listed else outside_splits(strays)
         rows = sorted((row for row in rows if row[0].split), key=lambda row: split_order(row[0].split))
     columns, kept, faults = packer.pack({"image": "image"}, [[picture] for _, picture in rows])
     rows = [rows[index] for index in kept]
@@ -37,6 +54,18 @@ def read_class_folders(pictures: Sequence[Entry], packer: Packer, *, keep_order:
         columns.append(label_column([place for place, _ in rows]))
         warnings += _doubts(rows)
     return Dataset(columns, split_sizes(place.split for place, _ in rows), [*warnings, *faults])
+
+
+def _labels_in_names(pictures: Sequence[Entry]) -> dict[Entry, str]:
+    """Returns classes if every training picture is named like `cat.12.jpg`, as in some contests."""
+    splits = folder_splits(pictures)
+    labels = {each: found[1] for each in pictures if (found := _CLASS_AND_NUMBER.fullmatch(each.stem))}
+    counts = Counter(labels.get(picture) for picture in pictures if splits[picture] == "train")
+    if len(counts) < 2 or counts.total() < 2 * len(counts):
+        return {}
+    if any(not label or _CAMERA_WORDS.fullmatch(label) or split_of(label) for label in counts):
+        return {}
+    return {picture: label for picture, label in labels.items() if label in counts}
 
 
 def outside_splits(strays: Sequence[Entry]) -> list[str]:
@@ -69,7 +98,8 @@ def _doubts(rows: Sequence[tuple[Place, Entry]]) -> list[str]:
 
 def places_of(pictures: Sequence[Entry]) -> list[Place]:
     paths = _unwrapped({picture.folders: picture.folders for picture in pictures})
-    paths = {key: _without_echoes(path) for key, path in paths.items()}
+    children = _children(paths.values())
+    paths = {key: _without_echoes(path, children) for key, path in paths.items()}
     level = next((level for level in (0, 1) if _holds_splits(set(paths.values()), level)), None)
     splits: dict[Folders, str | None] = dict.fromkeys(paths)
     if level is not None:
@@ -83,9 +113,37 @@ def places_of(pictures: Sequence[Entry]) -> list[Place]:
     return [places.get(picture.folders, Place()) for picture in pictures]
 
 
-def _without_echoes(path: Folders) -> Folders:
-    """Unzipping and zipping again often leaves `train/train/`."""
-    return tuple(name for index, name in enumerate(path) if not index or name != path[index - 1])
+def folder_splits(pictures: Sequence[Entry]) -> dict[Entry, str | None]:
+    """Returns the split that each picture's folders name, so that `test/train/` is for testing.
+
+    The outermost folder counts that has another split beside it, or else the innermost that names one.
+    """
+    paths = {picture.folders for picture in pictures}
+    choices = {key: set(map(split_of, names)) - {None} for key, names in _children(paths).items()}
+
+    def split_in(path: Folders) -> str | None:
+        named = [(split, path[:level]) for level, name in enumerate(path) if (split := split_of(name))]
+        return next((split for split, above in named if len(choices[above]) > 1), split_of("/".join(path)))
+
+    splits = {path: split_in(path) for path in paths}
+    return {picture: splits[picture.folders] for picture in pictures}
+
+
+def _children(paths: Collection[Folders]) -> dict[Folders, set[str]]:
+    children = defaultdict(set)
+    for path in paths:
+        for level, name in enumerate(path):
+            children[path[:level]].add(name)
+    return children
+
+
+def _without_echoes(path: Folders, children: dict[Folders, set[str]]) -> Folders:
+    """Unzipping and zipping again often leaves `train/train/`. Beside `train/bus/`, that is a class."""
+    return tuple(
+        name
+        for level, name in enumerate(path)
+        if not level or name != path[level - 1] or len(children[path[:level]]) > 1
+    )
 
 
 def _unwrapped(paths: dict[Folders, Folders]) -> dict[Folders, Folders]:

@@ -1,44 +1,48 @@
 """A table whose cells name picture files."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
-from app.data.dataset import Column, ColumnType, Dataset
-from app.data.readers.contents import picture_suffixes
+from app.data.dataset import GAP, Column, ColumnType, Dataset
 from app.data.readers.entries import Entry, parts_of
-from app.data.readers.folders import label_column, places_of
-from app.data.readers.naming import counted, split_of, split_order, split_sizes, words_of
+from app.data.readers.folders import folder_splits, label_column, places_of
+from app.data.readers.mask_evidence import role_of
+from app.data.readers.naming import counted, split_order, split_sizes, words_of
 from app.data.readers.packing import Cell, Packer
-from app.data.readers.pairs import is_mask
+from app.data.readers.pairing import Pairing
+from app.data.readers.pairs import pairing_notes, read_pairs
+from app.data.readers.picture_index import PictureIndex, has_picture_suffix
+from app.data.readers.split_lists import Listed
 from app.data.scanning import seeded_rows
 from app.errors import Refusal, listing
 
+MASK_COLUMN = "mask"
+
 _SAMPLED_ROWS = 5000
+_ENCODED_MASK_WORDS = frozenset({"rle", "encoded"})
 
 
-class _Index:
-    """Finds a picture by its path or any end of that, with or without its extension, in any letter case."""
+class Pictures(PictureIndex):
+    """An upload's pictures, with what their folders and their masks say of them."""
 
-    def __init__(self, pictures: Sequence[Entry]) -> None:
-        self._by_ending: dict[str, list[Entry]] = defaultdict(list)
-        for picture in pictures:
-            for last in {picture.parts[-1], picture.stem}:
-                for ending in _endings((*picture.folders, last)):
-                    self._by_ending[ending].append(picture)
+    def __init__(self, files: Sequence[Entry], pairing: Pairing | None) -> None:
+        super().__init__(files)
+        self.files, self.pairing, self.splits = files, pairing, folder_splits(files)
+        self.masks = pairing.all_masks() if pairing else set()
 
-    def matches(self, text: str) -> list[Entry]:
-        found = (self._by_ending[each] for each in _endings(parts_of(text)) if each in self._by_ending)
-        return next(found, []) if text else []
+    def is_mask(self, file: Entry) -> bool:
+        is_paired = self.pairing is not None and self.pairing.is_named and file in self.masks
+        return is_paired or role_of(file.folders) == "mask"
 
     def find(self, text: str, column: str, split: str | None) -> Cell:
         found = self.matches(text)
         for fits in (
-            lambda picture: is_mask(picture) == _names_masks(column),
-            lambda picture: split_of("/".join(picture.folders)) == split,
+            lambda picture: (self.is_mask(picture) or picture in self.masks) == _names_masks(column),
+            lambda picture: self.splits[picture] == split,
             lambda picture: picture.parts == parts_of(text),
             lambda picture: parts_of(text)[-1] in (picture.parts[-1], picture.stem),
         ):
@@ -49,11 +53,6 @@ class _Index:
         if text and not found:
             return Refusal(f"`{column}` names `{text}`, which is not among the pictures.")
         return found[0] if found else None
-
-
-def _endings(parts: Sequence[str]) -> Iterator[str]:
-    """The longest first."""
-    return ("/".join(parts[start:]).casefold() for start in range(len(parts)))
 
 
 def _names_masks(column: str) -> bool:
@@ -67,14 +66,12 @@ class _Evidence(NamedTuple):
     has_suffixes: bool
 
 
-def _evidence(table: Dataset, index: _Index, picture_count: int) -> Iterator[_Evidence]:
+def _evidence(table: Dataset, index: PictureIndex, picture_count: int) -> Iterator[_Evidence]:
     rows = seeded_rows(range(len(table)), _SAMPLED_ROWS)
     for column in (each for each in table.columns if each.type in ("text", "category", "number")):
         texts = set(column.texts(rows)) - {""}
         named = [text for text in texts if index.matches(text)]
-        has_suffixes = any(
-            f".{text.rpartition('.')[2].lower()}" in picture_suffixes() for text in named if "." in text
-        )
+        has_suffixes = any(map(has_picture_suffix, named))
         if named and (has_suffixes or len(named) >= min(len(texts), picture_count) / 2):
             yield _Evidence(column, len(named), has_suffixes)
 
@@ -92,45 +89,142 @@ def _picture_columns(evidence: list[_Evidence]) -> list[str]:
 
 def read_listed(
     table: Dataset,
-    pictures: Sequence[Entry],
+    pictures: Pictures,
     types: Mapping[str, ColumnType],
     packer: Packer,
     *,
+    named_split: str | None,
     keep_order: bool,
 ) -> Dataset | None:
-    """The table with pictures in place of their names. None if it names none."""
-    index = _Index(pictures)
-    found = _picture_columns(
-        [each for each in _evidence(table, index, len(pictures)) if each.column.name not in types]
-    )
+    """Returns the table with pictures in place of their names, or None if it names none.
+
+    `named_split` is the one in the name of a lone table.
+    """
+    evidence = _evidence(table, pictures, len(pictures.files))
+    found = _picture_columns([each for each in evidence if each.column.name not in types])
     names = [name for name in table.names if name in found or types.get(name) in ("image", "mask")]
     if not names:
         return None
     splits: list[str | None] = [split for split, size in table.splits.items() for _ in range(size)]
     splits = splits or [None] * len(table)
-    cells = {
-        name: [
-            index.find(text, name, split)
-            for text, split in zip(table[name].texts(table.rows()), splits, strict=True)
-        ]
-        for name in names
-    }
-    kinds = {name: types.get(name) or _kind(name, cells[name]) for name in names}
-    packed, kept, faults = packer.pack(kinds, list(zip(*cells.values(), strict=True)))
-    by_name = {column.name: column for column in packed}
+    ids = {name: _as_written(table[name]) for name in names}
+    cells = {name: _cells(name, ids[name], splits, named_split, pictures) for name in names}
+    kinds = {name: types.get(name) or _kind(name, cells[name], pictures) for name in names}
+    named = {cell for column in cells.values() for cell in column if isinstance(cell, Entry)}
+    pairing = pictures.pairing if named.isdisjoint(pictures.masks) and not keep_order else None
+    notes, first = [], cells[names[0]]
+    if pairing and len(names) == 1 and all(map(_encodes_masks, set(table.names) - set(names))):
+        return _as_pairs(table, dict(zip(first, splits, strict=True)), pictures, pairing, packer)
+    unlabelled = [] if keep_order or "test" in table.splits else _unlabelled(pictures, named, kinds)
+    if unlabelled:
+        ids[names[0]] += [_written_like(ids[names[0]][0], picture) for picture in unlabelled]
+        first += unlabelled
+        splits = [split or _held_in(cell, pictures) for split, cell in zip(splits, first, strict=False)]
+        splits += ["test"] * len(unlabelled)
+        notes.append(
+            f"The table does not name the {counted(len(unlabelled), 'test picture')}, "
+            "which can be predicted but not scored."
+        )
+    if pairing and MASK_COLUMN not in table.names and not named.isdisjoint(pairing.masks):
+        cells[MASK_COLUMN] = [pairing.masks.get(cell) if isinstance(cell, Entry) else None for cell in first]
+        kinds[MASK_COLUMN] = "mask"
+        notes += pairing_notes(pairing)
+    packed, kept, faults = packer.pack(kinds, list(zip_longest(*cells.values())))
+    by_name = {each.name: _with_ids(each, ids.get(each.name, []), kept) for each in packed}
+    columns = [
+        by_name.pop(each.name) if each.name in by_name else _rows_of(each, kept) for each in table.columns
+    ]
     dataset = replace(
         table,
-        columns=[by_name.get(each.name) or each.take(np.array(kept)) for each in table.columns],
+        columns=[*columns, *by_name.values()],
         splits=split_sizes(splits[row] for row in kept),
-        warnings=[*table.warnings, *faults, *_unnamed(pictures, cells)],
+        warnings=[*table.warnings, *notes, *faults, *_unnamed(pictures.files, cells)],
     )
-    first = [cell for row in kept if isinstance(cell := cells[names[0]][row], Entry)]
-    return dataset if keep_order or len(first) < len(kept) else _with_folders(dataset, first)
+    if unlabelled:
+        dataset = _in_order(dataset, [splits[row] for row in kept])
+        kept.sort(key=lambda row: split_order(splits[row]))
+    files = [cell for row in kept if isinstance(cell := first[row], Entry)]
+    return dataset if keep_order or len(files) < len(kept) else _with_folders(dataset, files)
 
 
-def _kind(name: str, cells: Sequence[Cell]) -> ColumnType:
-    in_mask_folder = all(is_mask(cell) for cell in cells if isinstance(cell, Entry))
-    return "mask" if _names_masks(name) or in_mask_folder else "image"
+def _as_written(column: Column) -> list[str]:
+    """A table takes `12.png` for a number with a unit."""
+    ending = f".{(column.spelling.unit or '').lstrip('.')}"
+    ending = ending if has_picture_suffix(ending) else ""
+    return [text and text + ending for text in column.texts(range(len(column.values)))]
+
+
+def _cells(
+    name: str, texts: list[str], splits: list[str | None], named_split: str | None, pictures: Pictures
+) -> list[Cell]:
+    """A name that fits two splits goes by its table, and a table of no split labels the training pictures."""
+    cells = [
+        pictures.find(text, name, split or named_split) for text, split in zip(texts, splits, strict=True)
+    ]
+    if named_split or any(splits) or len(set(texts)) < len(texts):
+        return cells
+    pairs = zip(texts, cells, strict=True)
+    return [pictures.find(text, name, "train") if isinstance(cell, Refusal) else cell for text, cell in pairs]
+
+
+def _kind(name: str, cells: Sequence[Cell], pictures: Pictures) -> ColumnType:
+    are_masks = all(pictures.is_mask(cell) for cell in cells if isinstance(cell, Entry))
+    return "mask" if _names_masks(name) or are_masks else "image"
+
+
+def _encodes_masks(column: str) -> bool:
+    return not _ENCODED_MASK_WORDS.isdisjoint(words_of(column))
+
+
+def _as_pairs(
+    table: Dataset, splits: Mapping[Cell, str | None], pictures: Pictures, pairing: Pairing, packer: Packer
+) -> Dataset:
+    """Reads the pictures and their masks, for a table that says no more of them than their splits."""
+    by_picture = {cell: split for cell, split in splits.items() if split and isinstance(cell, Entry)}
+    listed = Listed(by_picture, []) if len(table.splits) > 1 else None
+    dataset = read_pairs(pictures.files, pairing, listed, packer)
+    note = "The table only names pictures whose masks are files, so it gives no columns."
+    return replace(dataset, warnings=[note, *dataset.warnings])
+
+
+def _unlabelled(pictures: Pictures, named: set[Entry], kinds: Mapping[str, ColumnType]) -> list[Entry]:
+    """Returns the pictures of a test folder that the table knows nothing of, as in a contest."""
+    if list(kinds.values()).count("image") != 1 or next(iter(kinds.values())) != "image":
+        return []
+    tests = [
+        each for each in pictures.files if pictures.splits[each] == "test" and each not in pictures.masks
+    ]
+    return tests if named.isdisjoint(tests) else []
+
+
+def _held_in(cell: Cell, pictures: Pictures) -> str:
+    return (pictures.splits[cell] if isinstance(cell, Entry) else None) or "train"
+
+
+def _written_like(example: str, picture: Entry) -> str:
+    """Returns the picture's name with as much of its path and extension as the example has."""
+    last = picture.parts[-1] if has_picture_suffix(example) else picture.stem
+    return "/".join((*picture.folders, last)[-len(parts_of(example)) :])
+
+
+def _with_ids(column: Column, ids: list[str], kept: list[int]) -> Column:
+    return replace(column, ids=tuple(ids[row] if row < len(ids) else "" for row in kept)) if ids else column
+
+
+def _rows_of(column: Column, rows: list[int]) -> Column:
+    """Returns these rows, with a gap for each that lies past the column's end."""
+    is_past = np.array(rows) >= len(column.values)
+    taken = column.take(np.where(is_past, 0, rows))
+    if is_past.any():
+        taken.values[is_past] = {"category": GAP, "text": 0}.get(column.type, np.nan)
+    return taken
+
+
+def _in_order(dataset: Dataset, splits: Sequence[str | None]) -> Dataset:
+    order = np.argsort(list(map(split_order, splits)), kind="stable")
+    return replace(
+        dataset, columns=[each.take(order) for each in dataset.columns], splits=split_sizes(splits)
+    )
 
 
 def _unnamed(pictures: Sequence[Entry], cells: Mapping[str, Sequence[Cell]]) -> list[str]:
@@ -153,14 +247,17 @@ def _with_folders(dataset: Dataset, pictures: Sequence[Entry]) -> Dataset:
         dataset = replace(dataset, columns=[*dataset.columns, label], warnings=[*dataset.warnings, note])
     if dataset.splits or not all(place.split for place in places):
         return dataset
-    order = np.argsort([split_order(place.split) for place in places], kind="stable")
-    columns = [column.take(order) for column in dataset.columns]
-    return replace(dataset, columns=columns, splits=split_sizes(place.split for place in places))
+    return _in_order(dataset, [place.split for place in places])
 
 
 def _tells(column: Column, label: Column) -> bool:
     """Whether it sorts the rows into the same groups, by whatever names."""
     if column.type not in ("category", "number"):
         return False
-    pairs = np.unique(np.stack([column.values, label.values]), axis=1)
-    return bool(pairs.shape[1] == len(np.unique(column.values)) == len(np.unique(label.values)))
+    own, labels = (each.values[column.present() & label.present()] for each in (column, label))
+    return bool(
+        0
+        < np.unique(np.stack([own, labels]), axis=1).shape[1]
+        == len(np.unique(own))
+        == len(np.unique(labels))
+    )

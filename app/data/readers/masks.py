@@ -1,18 +1,53 @@
 """A mask's classes, and telling them from the shades that smoothing leaves along edges."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
-from app.data.pictures import DEEPEST_LEVEL, JPEG_START, mask_keys, open_picture
+from app.data.pictures import DEEPEST_LEVEL, VOID_LEVEL, mask_keys, palette_keys
 from app.errors import Refusal
 
+MAX_RINGING = 40
+"""How far JPEG moves the levels beside an edge."""
+
 _LEAST_SOLID_SHARE = 0.1
-_LARGEST_CLASS_NUMBER = 32
+_LARGEST_CLASS_NUMBER = 34
+_MIN_TWO_TONE_SHARE = 0.9
 
 
-def mask_classes(content: bytes, where: str) -> tuple[tuple[int, int], list[int]]:
-    """Its width and height, and the keys that it holds."""
-    picture = open_picture(content, where)
+class Levels(NamedTuple):
+    """What one mask holds, as `mask_keys` reads it."""
+
+    keys: tuple[int, ...] = ()
+    palette: tuple[int, ...] = ()
+    """The colour of each index, if its keys are a palette's indices or bits."""
+
+    @property
+    def colours(self) -> tuple[int, ...]:
+        if not self.palette:
+            return self.keys
+        return tuple(self.palette[key] if key < len(self.palette) else 0 for key in self.keys)
+
+
+def is_two_tone(picture: Image.Image) -> bool:
+    """Returns whether it is black and white but for JPEG's ringing and thin shaded edges."""
+    levels = np.asarray(picture.convert("RGB"))
+    is_between = (levels.max(axis=2) > MAX_RINGING) & (levels.min(axis=2) < 255 - MAX_RINGING)
+    # A third class, however small, fills squares that an edge does not.
+    rows = is_between[:-3] & is_between[1:-2] & is_between[2:-1] & is_between[3:]
+    fills = (rows[:, :-3] & rows[:, 1:-2] & rows[:, 2:-1] & rows[:, 3:]).any()
+    is_faint = 0 < levels.max() <= MAX_RINGING  # Class numbers, all near black.
+    return not fills and not is_faint and 1 - is_between.mean() >= _MIN_TWO_TONE_SHARE
+
+
+def two_tone(picture: Image.Image) -> Image.Image:
+    return picture.convert("L").point(lambda level: 255 if level > 127 else 0)
+
+
+def mask_levels(picture: Image.Image, where: str, *, is_jpeg: bool) -> Levels:
+    """Refuses a mask whose levels are not classes."""
     if picture.mode in ("I", "F"):
         levels = np.asarray(picture)
         if not ((levels == np.floor(levels)) & (levels >= 0) & (levels <= DEEPEST_LEVEL)).all():
@@ -21,23 +56,24 @@ def mask_classes(content: bytes, where: str) -> tuple[tuple[int, int], list[int]
             )
     keys = mask_keys(picture)
     classes, counts = np.unique(keys, return_counts=True)
-    thin = _thin_classes(keys, classes, counts) if len(classes) > 2 else 0
-    if thin and content.startswith(JPEG_START):
+    thin = thin_classes(keys, classes, counts) if len(classes) > 2 else 0
+    if thin and is_jpeg:
         raise Refusal(
             f"The mask {where} is a JPEG, which has blurred its classes into {len(classes):,} shades. "
             "Save masks as PNG, from the originals."
         )
     # Thin classes can be real, as cracks and wires are, but then they are few or have small numbers.
-    many = thin >= (8 if classes[-1] <= _LARGEST_CLASS_NUMBER else 3)
+    largest = classes[-2] if classes[-1] == VOID_LEVEL and len(classes) > 1 else classes[-1]
+    many = thin >= (8 if largest <= _LARGEST_CLASS_NUMBER else 3)
     if many and thin >= len(classes) / 2 and picture.mode != "P":
         raise Refusal(
             f"The mask {where} has {len(classes):,} shades, most of them only along edges, so it was "
             "anti-aliased or resized smoothly. Draw masks with hard edges, and resize by nearest neighbour."
         )
-    return picture.size, classes.tolist()
+    return Levels(tuple(classes.tolist()), palette_keys(picture))
 
 
-def _thin_classes(keys: NDArray[np.int32], classes: NDArray[np.int32], counts: NDArray[np.int64]) -> int:
+def thin_classes(keys: NDArray[Any], classes: NDArray[Any], counts: NDArray[np.int64]) -> int:
     """How many classes hardly ever fill a square of four pixels."""
     corner = keys[:-1, :-1]
     filled = (corner == keys[1:, :-1]) & (corner == keys[:-1, 1:]) & (corner == keys[1:, 1:])

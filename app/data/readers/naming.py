@@ -36,8 +36,18 @@ def split_sizes(splits: Iterable[str | None]) -> dict[str, int]:
     return {split: splits.count(split) for split in SPLITS if split in splits}
 
 
-def split_order(split: str | None) -> int:
-    return SPLITS.index(split) if split else 0
+def part_key(split: str | None, index: int) -> str | None:
+    """Returns what one of a split's tables is kept under: the split itself for the first."""
+    return f"{split or ''}+{index}" if index else split
+
+
+def split_of_part(key: str | None) -> str | None:
+    return (key or "").partition("+")[0] or None
+
+
+def split_order(key: str | None) -> int:
+    """Returns the place of a split, or of a part of one."""
+    return SPLITS.index(split) if (split := split_of_part(key)) else 0
 
 
 def counted(count: int, noun: str) -> str:

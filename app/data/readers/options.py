@@ -17,6 +17,11 @@ class ImportOptions(TableOptions):
     skip_broken: bool | None = Field(
         None, description="Leave out rows with a broken, missing or unpaired picture, in place of refusing."
     )
+    masks: str | None = Field(
+        None,
+        max_length=200,
+        description="The masks' folder or the ending of their names, or `none` if no pictures are masks.",
+    )
 
     @classmethod
     def of(cls, options: TableOptions) -> Self:

@@ -2,19 +2,33 @@
 
 import uuid
 from array import array
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from app.data.dataset import Column, ColumnType
-from app.data.pictures import JPEG_START, mask_label, measure
+from app.data.dataset import Column, ColumnType, Spelling
+from app.data.pictures import (
+    JPEG_START,
+    mask_keys,
+    mask_label,
+    mask_picture,
+    measure,
+    open_picture,
+    picture_at,
+    png_of,
+)
 from app.data.pixel_limit import check_pixels
 from app.data.readers.entries import Entry
-from app.data.readers.masks import mask_classes
+from app.data.readers.mask_legend import Legend, legend_of, void_note
+from app.data.readers.masks import Levels, is_two_tone, mask_levels, two_tone
 from app.data.readers.naming import counted
+from app.data.tables import TableOptions
 from app.data.uploads import ReportProgress
 from app.errors import Refusal, listing
 from app.limits import CLASSES
@@ -39,24 +53,33 @@ class _Checked(NamedTuple):
     content: bytes = b""
     size: tuple[int, int] = (0, 0)
     grey: bool = True
-    classes: Iterable[int] = ()
+    levels: Levels = Levels()
+    is_jpeg: bool = False
 
 
 class Packer(NamedTuple):
     scratch: Path
     skip_broken: bool
     progress: ReportProgress
+    options: TableOptions = TableOptions.model_construct()
+    """Its `gaps` and `keep_labels` say which pixels of masks are void."""
 
     def pack(self, types: Mapping[str, ColumnType], rows: Sequence[Sequence[Cell]]) -> Packed:
         """Each row has a cell for each of the `types`, which are image or mask."""
         kept: list[int] = []
         faults: list[str] = []
+        # Masks that were published as JPEG have no originals to go back to. One among PNGs has.
+        masks = [x for row in rows for x, kind in zip(row, types.values(), strict=True) if kind == "mask"]
+        all_jpeg = all(each.suffix in (".jpg", ".jpeg") for each in masks if isinstance(each, Entry))
         with ExitStack() as opened:
-            writers = [opened.enter_context(_Writer(*each, self.scratch)) for each in types.items()]
+            writers = [
+                opened.enter_context((_MaskWriter if kind == "mask" else _Writer)(name, self))
+                for name, kind in types.items()
+            ]
             for index, row in enumerate(rows):
                 self.progress(index / len(rows))
                 try:
-                    cells = _checked_row(row, list(types.values()))
+                    cells = _checked_row(row, list(types.values()), all_jpeg)
                 except Refusal as fault:
                     faults.append(str(fault))
                     if len(faults) > _MOST_FAULTS and not self.skip_broken:
@@ -65,9 +88,9 @@ class Packer(NamedTuple):
                 kept.append(index)
                 for writer, cell in zip(writers, cells, strict=True):
                     writer.add(cell)
-        warnings = self._judge(faults, bool(kept))
-        warnings += [warning for writer in writers for warning in writer.warnings()]
-        return Packed([writer.column() for writer in writers], kept, warnings)
+            warnings = self._judge(faults, bool(kept))
+            columns = [writer.column() for writer in writers]
+        return Packed(columns, kept, warnings + [each for writer in writers for each in writer.warnings])
 
     def _judge(self, faults: list[str], any_kept: bool) -> list[str]:
         shown = " ".join(faults[:_MOST_FAULTS]) + (" There are more." if faults[_MOST_FAULTS:] else "")
@@ -78,8 +101,8 @@ class Packer(NamedTuple):
         return [f"Left out {counted(len(faults), 'row')} with a broken picture. {shown}"] if faults else []
 
 
-def _checked_row(row: Sequence[Cell], types: Sequence[ColumnType]) -> list[_Checked]:
-    cells = [_checked(cell, kind) for cell, kind in zip(row, types, strict=True)]
+def _checked_row(row: Sequence[Cell], types: Sequence[ColumnType], all_jpeg: bool) -> list[_Checked]:
+    cells = [_checked(cell, kind, all_jpeg) for cell, kind in zip(row, types, strict=True)]
     images = [cell for cell, kind in zip(cells, types, strict=True) if kind == "image" and cell.content]
     for mask in (cell for cell, kind in zip(cells, types, strict=True) if kind == "mask" and cell.content):
         if images and all(image.size != mask.size for image in images):
@@ -91,7 +114,7 @@ def _checked_row(row: Sequence[Cell], types: Sequence[ColumnType]) -> list[_Chec
     return cells
 
 
-def _checked(cell: Cell, kind: ColumnType) -> _Checked:
+def _checked(cell: Cell, kind: ColumnType, all_jpeg: bool) -> _Checked:
     if cell is None:
         return _Checked()
     if isinstance(cell, Refusal):
@@ -100,57 +123,101 @@ def _checked(cell: Cell, kind: ColumnType) -> _Checked:
         raise Refusal(f"`{cell.name}` is over {MOST_PICTURE_BYTES >> 20} MB, the limit for a picture.")
     content = cell.read()
     check_pixels(content, f"`{cell.name}`")
-    if kind == "mask":
-        size, classes = mask_classes(content, f"`{cell.name}`")
-        return _Checked(cell.name, content, size, classes=classes)
-    return _Checked(cell.name, content, *measure(content, f"`{cell.name}`"))
+    if kind != "mask":
+        return _Checked(cell.name, content, *measure(content, f"`{cell.name}`"))
+    picture, is_jpeg = open_picture(content, f"`{cell.name}`"), content.startswith(JPEG_START)
+    if is_jpeg and all_jpeg and is_two_tone(picture):
+        content = png_of(picture := two_tone(picture))
+    levels = mask_levels(picture, f"`{cell.name}`", is_jpeg=is_jpeg)
+    return _Checked(cell.name, content, picture.size, levels=levels, is_jpeg=is_jpeg)
 
 
 class _Writer(ExitStack):
-    def __init__(self, name: str, kind: ColumnType, scratch: Path) -> None:
+    def __init__(self, name: str, packer: Packer) -> None:
         super().__init__()
-        self._name, self._type = name, kind
-        self._path = scratch / uuid.uuid4().hex
+        self.warnings: list[str] = []
+        self._name, self._options = name, packer.options
+        self._path = packer.scratch / uuid.uuid4().hex
         self._file = self.enter_context(self._path.open("wb"))
-        self._stops, self._sizes = array("q", [0]), array("q")
+        self._spans, self._sizes = array("q"), array("q")
         self._sources: list[str] = []
-        self._jpegs: list[str] = []
-        self._classes: set[int] = set()
         self._grey = True
 
     def add(self, cell: _Checked) -> None:
-        self._stops.append(self._stops[-1] + self._file.write(cell.content))
+        self._spans.extend(self._write(cell.content))
         self._sources.append(cell.name)
         self._sizes.extend(cell.size if cell.content else ())
         self._grey &= cell.grey
-        self._classes.update(cell.classes)
-        if self._type == "mask" and cell.content.startswith(JPEG_START):
-            self._jpegs.append(cell.name)
-        if len(self._classes) > CLASSES.most:
-            raise Refusal(
-                CLASSES.passed(
-                    f"With `{cell.name}`, the masks are",
-                    "Each level or colour is a class, so all masks must use the same few.",
-                )
-            )
-
-    def warnings(self) -> Iterable[str]:
-        if self._jpegs:
-            yield f"JPEG may have moved edges in the masks {listing(self._jpegs, 3)}. PNG keeps them exact."
-        if len(self._classes) == 1:
-            yield f"Every pixel of every mask in `{self._name}` is `{mask_label(min(self._classes))}`."
 
     def column(self) -> Column:
         if not self._sizes:
             raise Refusal(f"`{self._name}` names no picture that could be read.")
-        stops = np.array(self._stops)
         width, height = (round(side) for side in np.median(np.reshape(self._sizes, (-1, 2)), axis=0))
         return Column(
             self._name,
-            self._type,
-            np.stack([stops[:-1], stops[1:]], axis=1),
-            labels=tuple(map(mask_label, sorted(self._classes))),
-            blob=np.memmap(self._path, np.uint8, "r"),
-            usual_shape=(height, width) if self._type == "mask" else (1 if self._grey else 3, height, width),
+            "image",
+            np.reshape(self._spans, (-1, 2)).copy(),
+            blob=self._blob(),
+            usual_shape=(1 if self._grey else 3, height, width),
             sources=tuple(self._sources),
         )
+
+    def _write(self, content: bytes) -> tuple[int, int]:
+        start = self._file.tell()
+        return start, start + self._file.write(content)
+
+    def _blob(self) -> NDArray[np.uint8]:
+        self._file.flush()
+        return np.memmap(self._path, np.uint8, "r")
+
+
+class _MaskWriter(_Writer):
+    def __init__(self, name: str, packer: Packer) -> None:
+        super().__init__(name, packer)
+        self._rows: dict[Levels, list[int]] = defaultdict(list)
+        self._keys: set[int] = set()
+        self._jpegs: list[str] = []
+
+    def add(self, cell: _Checked) -> None:
+        if cell.content:
+            self._rows[cell.levels].append(len(self._sources))
+        super().add(cell)
+        self._keys.update(cell.levels.keys)
+        self._jpegs += [cell.name] if cell.is_jpeg else []
+        self._check_classes(len(self._keys), f"With `{cell.name}`, the masks are")
+
+    def column(self) -> Column:
+        column, gaps = super().column(), self._options.gaps_in(self._name)
+        legend = legend_of(self._rows, gaps, keep_labels=bool(self._options.keep_labels))
+        self._check_classes(len(legend.classes), "The masks are")
+        if not legend.classes:
+            raise Refusal(f"`gaps` leaves no class in the masks of `{self._name}`.")
+        for levels, mapping in legend.mappings.items():
+            if tuple(mapping.values()) != levels.keys:
+                for row in self._rows[levels]:
+                    keys = np.searchsorted(levels.keys, mask_keys(picture_at(column, row)))
+                    classes = np.array(list(mapping.values()), np.int32)[keys]
+                    column.values[row] = self._write(png_of(mask_picture(classes)))
+        self.warnings += self._notes(legend)
+        return replace(
+            column,
+            type="mask",
+            labels=tuple(map(mask_label, legend.classes)),
+            colours=tuple(map(mask_label, legend.colours)),
+            spelling=Spelling(gaps=tuple(map(mask_label, legend.void))),
+            blob=self._blob(),
+            usual_shape=column.usual_shape[1:],
+        )
+
+    def _check_classes(self, count: int, what: str) -> None:
+        if count > CLASSES.most:
+            advice = "Each level or colour is a class, so all masks must use the same few."
+            raise Refusal(CLASSES.passed(what, advice))
+
+    def _notes(self, legend: Legend) -> Iterator[str]:
+        if self._jpegs:
+            yield f"JPEG may have moved edges in the masks {listing(self._jpegs, 3)}. PNG keeps them exact."
+        if legend.is_void_assumed:
+            yield void_note(self._name, legend.void)
+        if len(legend.classes) == 1:
+            yield f"Every pixel of every mask in `{self._name}` is `{mask_label(legend.classes[0])}`."

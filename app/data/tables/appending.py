@@ -19,10 +19,7 @@ def append_columns(
     upload: Upload, options: TableOptions, added: Added, out: Path, kept: Sequence[int] | None = None
 ) -> FileKind:
     """Writes the file to `out` in its format. `added` has a value for each row, or for each `kept` line."""
-    table = Table(open_source(upload, options, Account()))
-    lines = array("q")
-    for piece in table.examples():
-        lines.extend(piece.lines)
+    table, lines = _table_and_lines(upload, options)
     if kept is not None and len(kept) < len(lines):
         by_line = {name: dict(zip(kept, values, strict=True)) for name, values in added.items()}
         added = {name: list(map(values.get, lines)) for name, values in by_line.items()}
@@ -32,6 +29,22 @@ def append_columns(
     columns = {name: list(map(_plain, values)) for name, values in zip(names, added.values(), strict=True)}
     decimal = _decimal_mark(upload, options, out.parent) if table.source.separator else "."
     return table.source.append(columns, Placement(table.header.line, lines, decimal), out)
+
+
+def append_gaps(upload: Upload, options: TableOptions, names: Sequence[str], out: Path) -> None:
+    """Writes the file to `out` in its format, with empty columns of these names."""
+    table, lines = _table_and_lines(upload, options)
+    table.source.append(
+        dict.fromkeys(names, [None] * len(lines)), Placement(table.header.line, lines, "."), out
+    )
+
+
+def _table_and_lines(upload: Upload, options: TableOptions) -> tuple[Table, Sequence[int]]:
+    table = Table(open_source(upload, options, Account()))
+    lines = array("q")
+    for piece in table.examples():
+        lines.extend(piece.lines)
+    return table, lines
 
 
 def _plain(value: str | float | None) -> str | float | None:

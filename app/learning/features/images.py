@@ -1,7 +1,7 @@
 """The feature of a picture: brought to one size, then scaled by channel."""
 
 import base64
-import io
+import math
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from app.data.dataset import Column, Rows
-from app.data.pictures import picture_at, plain
+from app.data.pictures import picture_at, plain, png_of
 from app.errors import Refusal
 from app.learning.features.base import Cell, Encoder, squeezed
 from app.learning.scaling import Floats, Scaling, check_channels, scaled, thinned, unscaled
@@ -48,6 +48,8 @@ class ImageFeature(Encoder):
     interpolation: Interpolation
     scaling: Scaling | None
     """Of levels from 0 to 1."""
+    channels_last: bool = False
+    """Whether the network takes height × width × channels, as those from TensorFlow do."""
     kind: Literal["image"] = "image"
 
     def __post_init__(self) -> None:
@@ -66,15 +68,26 @@ class ImageFeature(Encoder):
         return (self.channels, *self.size)
 
     @property
+    def fed_shape(self) -> tuple[int, ...]:
+        return (*self.size, self.channels) if self.channels_last else self.shape
+
+    @property
     def cell(self) -> Cell:
         return Cell(self.column, "image", shape=self.shape)
 
     def encode(self, column: Column, rows: Rows) -> Floats:
-        return scaled(self.scaling, self._levels(column, rows) / np.float32(WHITE))
+        values = scaled(self.scaling, self._levels(column, rows) / np.float32(WHITE))
+        return _transposed(values, self.channels) if self.channels_last else values
+
+    def decoded(self, values: Floats) -> Floats:
+        """Returns the levels that encoded rows stand for, with the channels first."""
+        flat = values.reshape(len(values), math.prod(self.shape))
+        flat = _transposed(flat, math.prod(self.size)) if self.channels_last else flat
+        return (unscaled(self.scaling, flat) * WHITE).reshape(len(values), *self.shape)
 
     def restore(self, values: Floats) -> list[Any]:
-        pixels = np.clip(unscaled(self.scaling, values) * WHITE + 0.5, 0, WHITE).astype(np.uint8)
-        column = Column(self.column, "image", pixels.reshape(-1, *self.shape))
+        pixels = np.clip(self.decoded(values) + 0.5, 0, WHITE).astype(np.uint8)
+        column = Column(self.column, "image", pixels)
         return [{"base64": as_png(picture_at(column, row))} for row in range(len(values))]
 
     @property
@@ -125,8 +138,11 @@ class ImageFeature(Encoder):
         return self.resize * height // short, self.resize * width // short
 
 
+def _transposed(flat: Floats, first: int) -> Floats:
+    """Returns flat rows with their two axes swapped, of which the first has this size."""
+    return flat.reshape(len(flat), first, flat.shape[1] // first).swapaxes(1, 2).reshape(flat.shape)
+
+
 def as_png(picture: Image.Image) -> str:
     """In base64."""
-    file = io.BytesIO()
-    picture.save(file, "PNG")
-    return base64.b64encode(file.getvalue()).decode()
+    return base64.b64encode(png_of(picture)).decode()

@@ -19,6 +19,7 @@ from app.learning.tasks.base import CLASS_LOSSES, Array, Cells, Prediction, repe
 from app.learning.tasks.classification import Choice, checked_classes, positive_place
 from app.learning.tasks.scores import class_counts, ratio
 from engine.errors import show_shape
+from engine.train.losses import IGNORE_INDEX
 
 _SAMPLED_MASKS = 256
 _HIGHEST_LEVEL = 65_535
@@ -42,12 +43,18 @@ class Segmentation(Choice):
     counts: tuple[int, ...] = ()
     """Of the pixels of some training masks."""
     threshold: float | None = None
+    void: tuple[str, ...] = ()
+    """The levels of pixels that are neither learnt nor scored."""
+    colours: tuple[str, ...] = ()
+    """Of classes that are a palette's indices, so that masks which were saved otherwise can be scored."""
     task: Literal["segmentation"] = "segmentation"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if (np.diff(self._keys) <= 0).any():
             raise ValueError("the classes of a mask are in order")
+        if len(self.colours) not in (0, len(self.classes)):
+            raise ValueError("the classes are not described whole")
 
     @classmethod
     def of(cls, column: Column, positive: str | None) -> Self:
@@ -57,13 +64,13 @@ class Segmentation(Choice):
                 "`masks/` in a zip, or an array of whole numbers that is rows × height × width."
             )
         classes = checked_classes(column.name, column.labels or _levels(column))
-        return cls(column.name, classes, positive_place(column.name, classes, positive))
+        place = positive_place(column.name, classes, positive)
+        return cls(column.name, classes, place, void=column.spelling.gaps, colours=column.colours)
 
     def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column]) -> Self:
         some = thinned(np.arange(len(samples)), _SAMPLED_MASKS)
-        counts = sum(
-            np.bincount(self.encode(samples[[n]]).ravel(), minlength=len(self.classes)) for n in some
-        )
+        masks = (self.encode(samples[[n]]) for n in some)
+        counts = sum(np.bincount(mask[mask != IGNORE_INDEX], minlength=len(self.classes)) for mask in masks)
         return replace(self, counts=tuple(np.asarray(counts).tolist()))
 
     @property
@@ -83,24 +90,40 @@ class Segmentation(Choice):
         return ("accuracy", "iou", "dice")
 
     def encode(self, samples: Samples) -> Array:
-        column, known = samples.dataset[self.column], self._keys
+        column = samples.dataset[self.column]
         if not is_mask(column):
             raise Refusal(f"The model needs masks in `{column.name}`, but here its type is {column.type}.")
         keys = np.stack([_resized(_keys_at(column, row), self.size) for row in samples.rows])
+        known, classes = np.array(sorted(self._places(column).items())).T
         places = np.searchsorted(known, keys).clip(max=len(known) - 1)
         if (unknown := known[places] != keys).any():
             label = mask_label(int(keys[unknown][0]))
             raise Refusal(f"`{self.column}` has the class `{label}`, which the model was not trained on.")
-        return places
+        return np.asarray(classes[places])
+
+    def _places(self, column: Column) -> dict[int, int]:
+        """Returns the class of each of a column's keys: by its colour if all are known, or else by name."""
+        names, drawn = self.classes, column.colours or column.labels
+        by_colour = {colour: place for place, colour in enumerate(self.colours or self.classes)}
+        places = {name: place for place, name in enumerate(names)}
+        if drawn and len(by_colour) == len(names) and len(by_colour.keys() & drawn) == len(drawn):
+            places = {name: by_colour[colour] for name, colour in zip(column.labels, drawn, strict=True)}
+        places = (
+            dict.fromkeys(self.void, IGNORE_INDEX)
+            | places
+            | dict.fromkeys(column.spelling.gaps, IGNORE_INDEX)
+        )
+        return {mask_key(name): place for name, place in places.items()}
 
     def naive(self, samples: Samples) -> Floats:
         return repeated(np.broadcast_to(self._priors()[:, np.newaxis, np.newaxis], self.shape), len(samples))
 
     def summarize(self, outputs: Floats, encoded: Array, samples: Samples) -> Array:
-        return class_counts(encoded, self.chosen(outputs), len(self.classes))[np.newaxis]
+        counted = encoded != IGNORE_INDEX
+        return class_counts(encoded[counted], self.chosen(outputs)[counted], len(self.classes))[np.newaxis]
 
     def score(self, summary: Array) -> dict[str, float]:
-        """Over all pixels together. IoU and Dice are means over the classes that occur."""
+        """Over all pixels together, less the void. IoU and Dice are means over the classes that occur."""
         hits, true, predicted = summary.sum(axis=0)
         both = true + predicted
         return {
@@ -130,6 +153,9 @@ class Segmentation(Choice):
 def _levels(column: Column) -> tuple[str, ...]:
     parts = (column.values[block] for block in blocks(len(column.values), math.prod(column.shape)))
     levels = np.unique(np.concatenate([np.unique(part) for part in parts])).astype(np.int64)
+    levels = np.setdiff1d(levels, np.array([*map(mask_key, column.spelling.gaps)], np.int64))
+    if not levels.size:
+        return ()
     if levels[0] < 0 or levels[-1] > _HIGHEST_LEVEL:
         raise Refusal(
             f"The classes of a mask run from 0 to {_HIGHEST_LEVEL:,}, "

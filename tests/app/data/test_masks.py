@@ -84,15 +84,17 @@ def test_unpaired_files_are_named(read):
     assert read(file, skip_broken=True)["image"].sources == ("images/1.png",)
 
 
-def test_a_split_with_no_masks_is_left_out_with_a_warning(read):
+def test_a_split_with_no_masks_is_left_out_unless_it_is_there_to_be_predicted(read):
     members = {
         "train/images/1.png": png(0),
         "train/masks/1.png": saved(square_mask()),
         "test/images/2.png": png(1),
+        "val/images/3.png": png(2),
     }
     dataset = read(zipped(members))
-    assert (len(dataset), dataset.splits) == (1, {})
-    assert "1 test picture: that split has no masks" in dataset.warnings[0]
+    assert (len(dataset), dataset.splits) == (2, {"train": 1, "test": 1})
+    assert dataset["mask"].present().tolist() == [True, False]
+    assert "1 validation picture: that split has no masks" in dataset.warnings[0]
 
 
 def test_images_and_masks_may_come_in_two_zips(read):

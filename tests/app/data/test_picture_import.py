@@ -230,7 +230,7 @@ def patched(file, offset, layout, value):
     [
         (zipped({"a/1.png": b"no"}), "`a/1.png` is not a picture"),
         (zipped({"README.md": "Hello", ".hidden/1.png": png(0)}), "no tables, pictures or arrays"),
-        (zipped({"day.csv": "a\n1\n", "hour.csv": "a\n1\n"}), "do not say which"),
+        (zipped({"day.csv": "a\n1\n", "hour.csv": "a,hr\n1,2\n"}), "has `hr`.*do not say which"),
         (("cut.zip", zipped(["a/1.png"])[1][:-30]), "`cut.zip` cannot be read"),
         (patched(zipped(["a/1.png"]), 8, "<H", 1), "password"),
         (patched(zipped(["a/1.png"]), 10, "<H", 9), "compression method"),

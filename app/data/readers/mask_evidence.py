@@ -1,0 +1,190 @@
+"""Which pictures could be masks, by their pixels and by their names."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property, lru_cache
+from typing import Literal, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from app.data.pictures import JPEG_START, mask_keys, open_picture, reading_picture
+from app.data.pixel_limit import check_pixels
+from app.data.readers.entries import Entry
+from app.data.readers.masks import MAX_RINGING, thin_classes
+from app.data.readers.naming import SPLIT_WORDS, words_of
+from app.data.readers.packing import MOST_PICTURE_BYTES
+from app.errors import Refusal
+
+Role = Literal["image", "mask"]
+Look = Literal["photo", "soft", "blank", "classes"]
+"""Many levels everywhere; flat areas with shaded edges; one level in each file; a few levels."""
+
+_MASK_FOLDERS = frozenset({"mask", "masks", "labels", "annotations", "segmentations", "trimaps"})
+_IMAGE_WORDS = frozenset({"image", "images", "img", "imgs", "pictures", "photos"})
+_MASK_WORD = re.compile(
+    r"(mask|label|annot|segment|trimap|manual|(ground)?truth).*|segs?|gts?|gt(fine|coarse)"
+)
+_LEADING_WORD = re.compile(r"^(image|img|mask|label|seg|gt)(?![a-z])[-_. ]*")
+_LEADING_SPLIT = re.compile("|".join(sorted(SPLIT_WORDS, key=len, reverse=True)))
+_SEPARATOR = re.compile(r"([-_. ]+)")
+_LETTER = re.compile(r"[^\W\d]")
+
+# More folders than this side by side are classes, cases or places, and not kinds of file.
+_MAX_KINDS = 12
+_SAMPLED_FILES = 4
+_FEW_LEVELS = 8
+_MAX_LEVELS = 256
+_MIN_FLAT_SHARE = 0.6
+
+
+class Kind(NamedTuple):
+    """What the files of one sort share in every split, such as `gtFine/*/` and `labelIds`."""
+
+    folders: tuple[str, ...]
+    affixes: tuple[str, ...]
+
+
+class Series:
+    """The files of one kind and format."""
+
+    def __init__(self, kind: Kind) -> None:
+        self.kind = kind
+        self.files: list[Entry] = []
+
+    @cached_property
+    def hint(self) -> Role | None:
+        """What its innermost telling name suggests."""
+        for name in (" ".join(self.kind.affixes), *reversed(self.kind.folders)):
+            words = words_of(name)
+            is_image, is_mask = not _IMAGE_WORDS.isdisjoint(words), any(map(_MASK_WORD.fullmatch, words))
+            if is_image or is_mask:
+                return None if is_image and is_mask else "image" if is_image else "mask"
+        return None
+
+    @cached_property
+    def look(self) -> Look:
+        """How a sample of its files looks. The largest are among them, since many masks may be empty."""
+        largest = sorted(self.files, key=lambda file: -file.size)[:_SAMPLED_FILES]
+        levels: set[int] = set()
+        looks: set[Look] = set()
+        for file in dict.fromkeys([*largest, *sampled(self.files)]):
+            if picture := decoded(file):
+                look, own = _look_of(picture, is_jpeg=file.read(3) == JPEG_START)
+                if look == "photo":
+                    return look
+                looks.add(look)
+                levels.update(own)
+        if "soft" in looks or len(levels) > _MAX_LEVELS:
+            return "soft"
+        return "classes" if "classes" in looks else "blank"
+
+
+def sampled(files: Sequence[Entry]) -> Sequence[Entry]:
+    return files[:: max(1, len(files) // _SAMPLED_FILES)][:_SAMPLED_FILES]
+
+
+def decoded(file: Entry) -> Image.Image | None:
+    """Returns None for a broken file, which is reported when it is packed."""
+    if file.size > MOST_PICTURE_BYTES:
+        return None
+    try:
+        check_pixels(content := file.read(), file.name)
+        picture = open_picture(content, file.name)
+        with reading_picture(file.name):
+            return picture if len(picture.getbands()) == 1 else picture.convert("RGB")
+    except Refusal:
+        return None
+
+
+def _look_of(picture: Image.Image, *, is_jpeg: bool) -> tuple[Look, Iterable[int]]:
+    with np.errstate(invalid="ignore"):
+        keys = np.asarray(picture) if picture.mode == "F" else mask_keys(picture)
+    levels, counts = np.unique(keys, return_counts=True)
+    if len(levels) <= min(_FEW_LEVELS, max(2, keys.size // 4)) and not (is_jpeg and len(levels) > 2):
+        return ("classes" if len(levels) > 1 else "blank"), levels.tolist()
+    is_flat = 1 - np.count_nonzero(np.diff(keys)) / keys.size >= _MIN_FLAT_SHARE
+    # JPEG's ringing leaves little flat, but a background stays near black.
+    if not is_flat and not (is_jpeg and np.median(np.asarray(picture.convert("L"))) <= MAX_RINGING):
+        return "photo", ()
+    is_soft = is_jpeg or 2 * thin_classes(keys, levels, counts) > len(levels)
+    return ("soft", ()) if is_soft else ("classes", levels.tolist())
+
+
+@lru_cache(maxsize=4096)
+def role_of(folders: tuple[str, ...]) -> Role | None:
+    """Returns what the innermost folder says that is plainly called `masks`, `train_images` or the like."""
+    for folder in reversed(folders):
+        words = [word for word in words_of(folder) if word not in SPLIT_WORDS]
+        if len(words) == 1 and words[0] in _MASK_FOLDERS | _IMAGE_WORDS:
+            return "mask" if words[0] in _MASK_FOLDERS else "image"
+    return None
+
+
+def leading_split(folder: str) -> str | None:
+    """Returns the split that a name such as `trainannot` starts with."""
+    found = _LEADING_SPLIT.match(folder.lower())
+    return SPLIT_WORDS[found[0]] if found else None
+
+
+class Names:
+    """Parts each stem into what tells one example from another, and the words that many files share."""
+
+    def __init__(self, pictures: Sequence[Entry]) -> None:
+        counts = Counter(
+            word for each in pictures for word in _SEPARATOR.split(each.stem.casefold())[2::2][-2:]
+        )
+        self._endings = {
+            word
+            for word, count in counts.items()
+            if _MASK_WORD.fullmatch(word) or (count >= max(2, len(pictures) / 20) and _LETTER.search(word))
+        }
+
+    def stems(self, picture: Entry) -> list[str]:
+        """Returns its stem, and then what is left as each shared word is taken off."""
+        return self._parted(picture)[0]
+
+    def series(self, pictures: Sequence[Entry]) -> list[Series]:
+        kinds = _folder_kinds({picture.folders for picture in pictures})
+        found: dict[tuple[Kind, str], Series] = {}
+        for picture in pictures:
+            kind = Kind(kinds[picture.folders], self._parted(picture)[1])
+            if (kind, picture.suffix) not in found:
+                found[kind, picture.suffix] = Series(kind)
+            found[kind, picture.suffix].files.append(picture)
+        return list(found.values())
+
+    def _parted(self, picture: Entry) -> tuple[list[str], tuple[str, ...]]:
+        stems, affixes = [picture.stem.casefold()], []
+        pieces = _SEPARATOR.split(stems[0])
+        while len(pieces) > 1 and len(stems) < 3 and pieces[-1] in self._endings:
+            affixes.append(pieces[-1])
+            del pieces[-2:]
+            stems.append("".join(pieces))
+        if leading := _LEADING_WORD.match(stems[-1]):
+            stems.append(stems[-1][leading.end() :])
+            # `image_1.png` may be the name of a mask too.
+            affixes += [leading[1]] if leading[1] not in _IMAGE_WORDS else []
+        return stems, tuple(word for word in affixes if word not in SPLIT_WORDS)
+
+
+def _folder_kinds(paths: set[tuple[str, ...]]) -> dict[tuple[str, ...], tuple[str, ...]]:
+    """Returns each path without split words, and without the folders that tell no kind from another."""
+    kinds = dict.fromkeys(paths, tuple[str, ...]())
+    for level in range(max(map(len, paths))):
+        siblings: dict[tuple[str, ...], set[str]] = defaultdict(set)
+        reaching = [path for path in paths if path[level:]]
+        for path in reaching:
+            siblings[kinds[path]].add(path[level])
+        is_wrapper = len(reaching) == len(paths) and len({path[level] for path in paths}) == 1
+        for path in () if is_wrapper else reaching:
+            name = "" if len(siblings[kinds[path]]) > _MAX_KINDS else _without_splits(path[level])
+            kinds[path] += (name,) if name else ()
+    return kinds
+
+
+def _without_splits(folder: str) -> str:
+    pieces = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W_A-Za-z]+", folder)
+    words = [piece.lower() for piece in pieces if piece.lower() not in SPLIT_WORDS]
+    return " ".join(_LEADING_SPLIT.sub("", word, 1) if leading_split(word) else word for word in words)

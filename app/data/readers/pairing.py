@@ -1,0 +1,195 @@
+"""Finding each picture's mask: a file with its stem and its size, and few levels."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from app.data.readers.entries import Entry
+from app.data.readers.folders import folder_splits
+from app.data.readers.mask_evidence import Kind, Names, Series, decoded, leading_split, role_of, sampled
+from app.data.readers.naming import split_of, words_of
+from app.errors import Refusal
+
+NO_MASKS = "none"
+
+_MIN_PAIRED_SHARE = 0.8
+# Where a picture has several masks, these words tell the one with its classes from the others.
+_NOT_CLASSES = re.compile(r"object|instance|panoptic|colou?r|2 ?nd|fov")
+_CLASSES = (re.compile(r"train ?ids"), re.compile(r"class|label|manual|truth|semantic|\bgt\b"))
+
+Key = tuple[str | None, ...]
+
+
+@dataclass
+class Pairing:
+    masks: dict[Entry, Entry] = field(default_factory=dict)
+    """By picture."""
+    pictures: set[Entry] = field(default_factory=set)
+    """All those of the kinds that have masks."""
+    faults: dict[Entry, Refusal] = field(default_factory=dict)
+    """By mask, why it has no picture."""
+    spare: list[list[Entry]] = field(default_factory=list)
+    """Further sets of masks for the same pictures."""
+    is_named: bool = True
+    """Whether the masks' names say so too."""
+
+    def all_masks(self) -> set[Entry]:
+        return {*self.masks.values(), *self.faults, *(mask for files in self.spare for mask in files)}
+
+
+class _Candidate(NamedTuple):
+    rank: tuple[int, bool]
+    picture: Entry
+    series: Series
+
+
+def find_masks(pictures: Sequence[Entry], asked: str | None = None) -> Pairing | None:
+    """Returns None if there are none. `asked` is a part of the masks' paths, or NO_MASKS."""
+    if asked == NO_MASKS or len(pictures) < 2:
+        return None
+    names = Names(pictures)
+    series = names.series(pictures)
+    if asked:
+        return _as_asked(series, names, pictures, asked)
+    if not series[1:] or not (any(each.hint == "mask" for each in series) or _share_stems(series, names)):
+        return None
+    # Nobody calls a class `images`, so what lies beside it was meant as masks, however spoilt they are.
+    has_images = any(each.kind.folders[-1:] == ("images",) for each in series)
+    named = [
+        each
+        for each in series
+        if each.hint == "mask" and (each.look != "photo" or (has_images and role_of(each.kind.folders)))
+    ]
+    unnamed = [each for each in series if each.hint is None and each.look == "classes"]
+    splits = folder_splits(pictures)
+    # Drawings have few levels too, so they are tried as masks and as pictures.
+    attempts = [
+        _Matcher(names, masks, images, splits).pairing(is_asked=False)
+        for masks in ([named + unnamed, named] if unnamed else [named])
+        if masks and (images := [each for each in series if each not in masks])
+    ]
+    found = (each for each in attempts if each.masks or each.faults)
+    return max(found, key=lambda each: len(each.masks), default=None)
+
+
+def _as_asked(series: list[Series], names: Names, pictures: Sequence[Entry], asked: str) -> Pairing:
+    masks = [each for each in series if asked.casefold() in each.files[0].name.casefold()]
+    if not masks or len(masks) == len(series):
+        raise Refusal(
+            f"`masks` is `{asked}`, which {'every' if masks else 'no'} kind of picture has in its path. "
+            f"Give the masks' folder or the ending of their names, or `{NO_MASKS}`."
+        )
+    images = [each for each in series if each not in masks]
+    return _Matcher(names, masks, images, folder_splits(pictures)).pairing(is_asked=True)
+
+
+def _share_stems(series: list[Series], names: Names) -> bool:
+    """A test by names alone, so that no picture of an ordinary upload is decoded twice."""
+    owners: dict[str, Series] = {}
+    stems = ((names.stems(file)[-1], each) for each in series for file in each.files)
+    return any(owners.setdefault(stem, each) is not each for stem, each in stems)
+
+
+class _Matcher:
+    def __init__(
+        self, names: Names, masks: list[Series], images: list[Series], splits: Mapping[Entry, str | None]
+    ) -> None:
+        self._names, self._masks, self._images, self._splits = names, masks, images, splits
+        sides = [
+            {name for each in side for x in each.files for name in x.folders} for side in (masks, images)
+        ]
+        self._shared = {name for name in sides[0] & sides[1] if not split_of(name)}
+        self._index: dict[Key, list[_Candidate]] = defaultdict(list)
+        for series in images:
+            for picture in series.files:
+                for cut, key in self._keys(picture, splits[picture]):
+                    best = self._index[key]
+                    best.append(_Candidate((cut, series.hint != "image"), picture, series))
+                    best[:] = sorted(best, key=lambda each: each.rank)[:2]
+
+    def pairing(self, *, is_asked: bool) -> Pairing:
+        found, by_kind = Pairing(), defaultdict[Kind, list[Series]](list)
+        for series in self._masks:
+            by_kind[series.kind].append(series)
+        kinds: set[Kind] = set()
+        for kind in sorted(by_kind, key=_preference):
+            files = [file for series in by_kind[kind] for file in series.files]
+            matches = {mask: best for mask in files if (best := self._candidates(mask))}
+            is_plain = is_asked or self._are_plainly_named(files, is_matched=bool(matches))
+            if not is_plain and not _are_masks(by_kind[kind], matches):
+                continue
+            if 2 * sum(best[0].picture in found.masks for best in matches.values()) > len(matches):
+                found.spare.append(files)
+                continue
+            found.is_named &= is_plain or by_kind[kind][0].hint == "mask"
+            kinds.update(best[0].series.kind for best in matches.values())
+            for mask in files:
+                _add(found, mask, matches.get(mask, []))
+        paired = [each for each in self._images if each.kind in kinds or not kinds]
+        found.pictures = {picture for series in paired for picture in series.files}
+        return found
+
+    def _keys(self, file: Entry, split: str | None) -> Iterator[tuple[int, Key]]:
+        """Yields the surest first, each with how many words were taken off the stem."""
+        scopes = [(split, *(name for name in file.folders if name in self._shared)), (split,), ()]
+        for tier, scope in enumerate(scopes):
+            for cut, stem in enumerate(self._names.stems(file)):
+                yield cut, (str(tier), stem, *scope)
+
+    def _candidates(self, mask: Entry) -> list[_Candidate]:
+        """Returns the picture that fits best, and another if it fits as well."""
+        split = next(filter(None, map(leading_split, mask.folders[-1:])), None)
+        split = self._splits[mask] or split
+        for _, key in self._keys(mask, split):
+            if best := self._index.get(key):
+                is_elsewhere = split and self._splits[best[0].picture] not in (None, split)
+                return [] if is_elsewhere else [each for each in best if each.rank == best[0].rank]
+        return []
+
+    def _are_plainly_named(self, masks: list[Entry], *, is_matched: bool) -> bool:
+        """`images/` and `masks/` are meant so, whatever their faults. `mask/` alone may be a class."""
+        if role_of(masks[0].folders) != "mask":
+            return False
+        is_plural = "masks" in words_of(" ".join(masks[0].folders))
+        has_images = any(role_of(series.files[0].folders) == "image" for series in self._images)
+        return has_images or (is_plural and is_matched)
+
+
+def _are_masks(series: list[Series], matches: Mapping[Entry, list[_Candidate]]) -> bool:
+    if len(matches) < _MIN_PAIRED_SHARE * sum(len(each.files) for each in series):
+        return False
+    if all(each.look == "blank" for each in series) and not series[0].kind.affixes:
+        return False
+    if series[0].hint != "mask":
+        # Class folders often number their files alike, and one of them may hold drawings.
+        partners = {best[0].series for best in matches.values()}
+        are_drawn = any(each.hint != "image" and each.look in ("soft", "classes") for each in partners)
+        if len(matches) < 2 or are_drawn or any(best[1:] for best in matches.values()):
+            return False
+    pairs = [(decoded(mask), decoded(matches[mask][0].picture)) for mask in sampled(list(matches))]
+    return 2 * sum(bool(mask and picture and mask.size == picture.size) for mask, picture in pairs) > len(
+        pairs
+    )
+
+
+def _add(found: Pairing, mask: Entry, best: list[_Candidate]) -> None:
+    if not best:
+        found.faults[mask] = Refusal(f"`{mask.name}` has no picture with the same name before the extension.")
+    elif best[1:] and best[0].series.kind == best[1].series.kind:
+        found.faults[mask] = _twins(best[0].picture, best[1].picture)
+    elif (first := found.masks.setdefault(best[0].picture, mask)) is not mask:
+        found.faults[mask] = _twins(first, mask)
+
+
+def _twins(first: Entry, second: Entry) -> Refusal:
+    return Refusal(
+        f"`{first.name}` and `{second.name}` have the same name before the extension, "
+        "so masks cannot be paired by it."
+    )
+
+
+def _preference(kind: Kind) -> tuple[bool, ...]:
+    text = " ".join((*kind.folders[-1:], *kind.affixes))
+    return bool(_NOT_CLASSES.search(text)), *(not words.search(text) for words in _CLASSES)

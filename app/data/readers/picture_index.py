@@ -1,0 +1,42 @@
+"""Finding pictures by the names that tables and lists give them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from PIL import Image
+
+from app.data.readers.entries import Entry, parts_of
+
+
+@cache
+def picture_suffixes() -> frozenset[str]:
+    """Less the formats that Pillow only recognises. With HEIC, so that it is reported, not passed over."""
+    readable = {suffix for suffix, form in Image.registered_extensions().items() if form in Image.OPEN}
+    return frozenset(
+        readable - {".h5", ".hdf", ".grib", ".bufr", ".mpg", ".mpeg", ".ps"} | {".heic", ".heif"}
+    )
+
+
+def has_picture_suffix(text: str) -> bool:
+    return "." in text and f".{text.rpartition('.')[2].lower()}" in picture_suffixes()
+
+
+class PictureIndex:
+    """Finds a picture by its path or any end of that, with or without its extension, in any letter case."""
+
+    def __init__(self, pictures: Sequence[Entry]) -> None:
+        self._by_ending: dict[str, list[Entry]] = defaultdict(list)
+        for picture in pictures:
+            for last in {picture.parts[-1], picture.stem}:
+                for ending in _endings((*picture.folders, last)):
+                    self._by_ending[ending].append(picture)
+
+    def matches(self, text: str) -> list[Entry]:
+        found = (self._by_ending[each] for each in _endings(parts_of(text)) if each in self._by_ending)
+        return next(found, []) if text else []
+
+
+def _endings(parts: Sequence[str]) -> Iterator[str]:
+    """Yields the longest first."""
+    return ("/".join(parts[start:]).casefold() for start in range(len(parts)))

@@ -1,0 +1,97 @@
+"""Text files that list the pictures of each split, such as Pascal VOC's `ImageSets`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from app.data.readers.entries import Entry
+from app.data.readers.naming import SPLIT_WORDS, counted, split_of, split_order, words_of
+from app.data.readers.picture_index import PictureIndex
+from app.errors import listing
+
+_BOTH = "trainval"
+_MAX_LIST_BYTES = 256 << 20
+_SEPARATOR = re.compile(r"[\s,;]+")
+
+
+class Listed(NamedTuple):
+    splits: dict[Entry, str]
+    """By picture."""
+    files: list[Entry]
+
+    def notes(self, pictures: Sequence[Entry]) -> list[str]:
+        """Returns what to say of the lists, and of those of the pictures that they leave out."""
+        notes = (
+            [f"The splits are those that {listing(file.name for file in self.files)} list."]
+            if self.files
+            else []
+        )
+        if rest := [picture.name for picture in pictures if picture not in self.splits]:
+            notes.append(f"Left out {counted(len(rest), 'picture')} in no list: {listing(rest, 3)}.")
+        return notes
+
+
+def is_named_as_list(file: Entry) -> bool:
+    return file.suffix in (".txt", ".lst") and file.size <= _MAX_LIST_BYTES and _role(file) is not None
+
+
+def read_lists(files: Sequence[Entry], pictures: Sequence[Entry], masked: Sequence[Entry]) -> Listed | None:
+    """Returns the splits by the folder of lists that best fits the `masked` pictures, or else all of them.
+
+    Without masks, a list that has more than a name on a line is a table, which may hold the labels.
+    """
+    by_folder: dict[tuple[str, ...], list[Entry]] = defaultdict(list)
+    for file in files:
+        by_folder[file.folders].append(file)
+    index, wanted = PictureIndex(pictures), set(masked or pictures)
+    found = [_read_folder(each, index, pictures, has_masks=bool(masked)) for each in by_folder.values()]
+    return max(
+        (each for each in found if len(set(each.splits.values())) > (0 if masked else 1)),
+        key=lambda each: len(wanted & each.splits.keys()) / len(wanted | each.splits.keys()),
+        default=None,
+    )
+
+
+def _role(file: Entry) -> str | None:
+    words = words_of(file.stem)
+    is_both = _BOTH in words or {"train", "validation"} <= {SPLIT_WORDS.get(word) for word in words}
+    return _BOTH if is_both else split_of(file.stem)
+
+
+def _read_folder(
+    files: list[Entry], index: PictureIndex, pictures: Sequence[Entry], *, has_masks: bool
+) -> Listed:
+    by_role: dict[str, list[Entry]] = defaultdict(list)
+    for file in files:
+        by_role[str(_role(file))].append(file)
+    listed = Listed({}, [])
+    # A picture that two lists name is held out, so the later split wins.
+    for role in sorted(by_role, key=lambda role: -1 if role == _BOTH else split_order(role)):
+        plain = [file for file in by_role[role] if file.stem.lower() in (_BOTH, *SPLIT_WORDS)]
+        file, *rivals = plain or by_role[role]
+        split = "train" if role == _BOTH else role
+        if not rivals and (named := _named(file, split, index, has_masks=has_masks)):
+            listed.splits.update(dict.fromkeys(named, split))
+            listed.files.append(file)
+    if listed.splits and has_masks and "train" not in listed.splits.values():
+        listed.splits.update({picture: "train" for picture in pictures if picture not in listed.splits})
+    return listed
+
+
+def _named(file: Entry, split: str, index: PictureIndex, *, has_masks: bool) -> list[Entry]:
+    """Returns the pictures that start its lines, or none if most lines start otherwise."""
+    text = file.read().decode("utf-8-sig", "replace")
+    lines = [line for each in text.splitlines() if (line := each.strip()) and not line.startswith("#")]
+    named, hits = [], 0
+    for line in dict.fromkeys(lines):
+        first, *more = _SEPARATOR.split(line, 1)
+        found = index.matches(first) if more else []
+        if found and not has_masks:
+            return []
+        found = found or index.matches(line)
+        hits += bool(found)
+        if found[1:]:  # A name that fits two splits goes by its list.
+            found = [each for each in found if split_of("/".join(each.folders)) == split] or found
+        named += found
+    return named if 2 * hits >= len(set(lines)) else []

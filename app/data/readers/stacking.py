@@ -1,0 +1,115 @@
+"""Several tables as one dataset: the parts of a split, and a test table that lacks the target."""
+
+import uuid
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from app.data.dataset import Dataset, GapRules
+from app.data.readers.naming import split_of_part, split_order
+from app.data.tables import TableOptions, read_tables
+from app.data.tables.appending import append_gaps
+from app.data.tables.formats import open_source
+from app.data.tables.reading import _read
+from app.data.tables.source import Account
+from app.data.tables.table import Table
+from app.data.uploads import ReportProgress, Upload
+from app.errors import Refusal, listing
+
+NO_SPLIT_WORDS = (
+    "Tables make splits by their names, but {} do not say which. "
+    "Put `train`, `validation` or `test` in each file's name, or upload one table alone."
+)
+
+
+class Header(NamedTuple):
+    names: list[str]
+    is_written: bool
+    """Whether the file has these names, and they are not just the columns' numbers."""
+
+    @property
+    def keys(self) -> set[str]:
+        return {name.casefold() for name in self.names}
+
+
+def header_of(upload: Upload, options: TableOptions) -> Header:
+    """Returns the columns that have names or, of a table with no header, all of them."""
+    table = Table(open_source(upload, options, Account(previewing=True)))
+    if not table.header.line and table.source.names is None:
+        return Header(table.names, is_written=False)
+    return Header([name for name, cell in zip(table.names, table.header.cells, strict=True) if cell], True)
+
+
+def read_stacked(
+    tables: Mapping[str | None, Upload],
+    options: TableOptions,
+    scratch: Path,
+    progress: ReportProgress,
+    raw: bool,
+) -> Dataset:
+    """Reads tables that are given by `part_key`."""
+    parts = sorted(tables, key=split_order)
+    groups: dict[str | None, list[Upload]] = {split_of_part(part): [] for part in parts}
+    for part in parts:
+        groups[split_of_part(part)].append(tables[part])
+    notes = [_check_alike(group, options) for group in groups.values() if group[1:]]
+    if "train" in groups and "test" in groups and (lacking := _lacking(groups, options)):
+        groups["test"] = [_with_gaps(each, lacking, options, scratch) for each in groups["test"]]
+        notes.append(
+            f"The test split has no {listing(lacking)}, so its rows can be predicted but not scored."
+        )
+    if len(groups) == len(tables):
+        dataset = read_tables({key: only for key, (only,) in groups.items()}, options, scratch, progress, raw)
+    else:
+        dataset = _read_groups(groups, options, Account(raw=raw), scratch, progress)
+    return replace(dataset, warnings=[*notes, *dataset.warnings])
+
+
+def _read_groups(
+    groups: Mapping[str | None, list[Upload]],
+    options: TableOptions,
+    account: Account,
+    scratch: Path,
+    progress: ReportProgress,
+) -> Dataset:
+    files = [(split, upload) for split, group in groups.items() for upload in group]
+    columns, counts = _read([upload for _, upload in files], options, account, scratch, progress)
+    sizes: Counter[str] = Counter()
+    for (split, _), count in zip(files, counts, strict=True):
+        sizes.update({split: count} if split else {})
+    rules = GapRules(tuple(options.gaps or ()), options.bad_cells)
+    return Dataset(columns, dict(sizes), account.warnings, account.reading, rules)
+
+
+def _check_alike(group: Sequence[Upload], options: TableOptions) -> str:
+    """Refuses tables that are not parts of one, and returns a note on those that are."""
+    names, first = listing((each.name for each in group), 12), header_of(group[0], options)
+    # A folder of documents has no headers either, and its lines are no rows.
+    if not first.is_written and options.header_row is None and group[0].name.lower().endswith(".txt"):
+        raise Refusal(f"{NO_SPLIT_WORDS.format(names)} To join files with no header, set `header_row` to 0.")
+    for upload in group[1:]:
+        other = header_of(upload, options)
+        if odd := first.keys ^ other.keys:
+            differing = listing((each for each in first.names + other.names if each.casefold() in odd), 5)
+            raise Refusal(
+                f"Only one of `{group[0].name}` and `{upload.name}` has {differing}, so they are not parts "
+                f"of one table. {NO_SPLIT_WORDS.format(names)}"
+            )
+    return f"These tables have the same columns, so their rows were joined in this order: {names}."
+
+
+def _lacking(groups: Mapping[str | None, list[Upload]], options: TableOptions) -> list[str]:
+    """Returns the training columns that the test split lacks, if it has none of its own."""
+    train, test = (header_of(groups[split][0], options) for split in ("train", "test"))
+    if not (train.is_written and test.is_written and (present := test.keys) < train.keys):
+        return []
+    return [name for name in train.names if name.casefold() not in present]
+
+
+def _with_gaps(upload: Upload, names: list[str], options: TableOptions, scratch: Path) -> Upload:
+    """Returns a copy with empty columns, so that the splits are typed together. Lines keep their numbers."""
+    path = scratch / uuid.uuid4().hex
+    append_gaps(upload, options, names, path)
+    return Upload(upload.name, path)

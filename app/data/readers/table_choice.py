@@ -1,0 +1,116 @@
+"""Which of an upload's tables hold its examples, and the split of each."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from app.data.readers.entries import Entry, Unpacker
+from app.data.readers.folders import places_of
+from app.data.readers.naming import part_key, split_of, words_of
+from app.data.readers.picture_index import PictureIndex
+from app.data.readers.stacking import NO_SPLIT_WORDS, header_of
+from app.data.tables import TableOptions, preview_table
+from app.errors import Refusal, listing
+
+TABLE_SUFFIXES = frozenset(
+    {".csv", ".tsv", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".jsonl", ".ndjson"}
+)
+
+_SUBMISSION = re.compile(r"submission(?!s)|sample.?(sub|solution)", re.IGNORECASE)
+_TEMPLATE = re.compile(r"sample|example|template|format", re.IGNORECASE)
+_DOCUMENTATION = re.compile(r"read.?me|code.?book|data.?(dict|description)", re.IGNORECASE)
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {name: n for n, month in enumerate(_MONTHS.split()) for name in (month, month[:3])}
+_MAX_TABLES_TRIED = 20
+
+Groups = dict[str | None, list[Entry]]
+
+
+def choose_tables(
+    tables: Sequence[Entry], pictures: Sequence[Entry], unpacker: Unpacker
+) -> dict[str | None, Entry]:
+    """Returns those to read, by `part_key`."""
+    groups = _grouped(_with_examples(tables, pictures), pictures, unpacker, is_alone=len(tables) == 1)
+    return {
+        part_key(split, index): table
+        for split, group in groups.items()
+        for index, table in enumerate(_in_order_of_months(group))
+    }
+
+
+def _with_examples(tables: Sequence[Entry], pictures: Sequence[Entry]) -> list[Entry]:
+    """Leaves out a contest's form for answers, notes on the columns, and copies in another format."""
+    rest = [each for each in tables if not _SUBMISSION.search(each.parts[-1])]
+    folders = {picture.folders for picture in pictures}
+    is_contest = "test" in {*(split_of(each.name) for each in rest), *map(split_of, map("/".join, folders))}
+    kept: dict[object, Entry] = {}
+    for table in tables:
+        name = table.parts[-1]
+        if _SUBMISSION.search(name) and (is_contest or (_TEMPLATE.search(name) and (rest or pictures))):
+            continue
+        is_format = table.archive and table.suffix in TABLE_SUFFIXES
+        kept.setdefault((table.folders, table.stem) if is_format else id(table), table)
+    examples = [each for each in kept.values() if not (each.archive and _DOCUMENTATION.search(each.stem))]
+    return examples or list(kept.values())
+
+
+def _grouped(tables: list[Entry], pictures: Sequence[Entry], unpacker: Unpacker, *, is_alone: bool) -> Groups:
+    if is_alone or not tables:
+        return {None: tables} if tables else {}
+    groups: Groups = defaultdict(list)
+    for table in tables:
+        groups[split_of(table.name)].append(table)
+    others = groups.pop(None, [])
+    are_optional = bool(pictures) and all(table.archive for table in tables)
+    # `train.csv` is no split beside `bus.csv` and `tank.csv`, nor is a word that all the files have.
+    if len(groups) == 1 and (
+        _are_alike(tables, unpacker) if others[1:] and not are_optional else not others and tables[1:]
+    ):
+        groups, others = {}, tables
+    if not groups:
+        return _with_labels(tables, pictures, unpacker) if are_optional and tables[1:] else {None: tables}
+    if not all(table.archive for table in others):  # A zip may hold more than its data. These were chosen.
+        raise Refusal(NO_SPLIT_WORDS.format(listing(table.name for table in tables)))
+    # Beside pictures they may be captions or boxes for each, which are reported as left out.
+    is_other = are_optional and not all(_are_alike(group, unpacker) for group in groups.values() if group[1:])
+    return {} if is_other else groups
+
+
+def _are_alike(tables: Sequence[Entry], unpacker: Unpacker) -> bool:
+    if any(table.suffix not in TABLE_SUFFIXES for table in tables):
+        return False
+    try:
+        first, *others = (
+            header_of(unpacker.on_disk(table), TableOptions.model_construct()).keys for table in tables
+        )
+    except Refusal:
+        return False
+    return all(other == first for other in others)
+
+
+def _with_labels(tables: list[Entry], pictures: Sequence[Entry], unpacker: Unpacker) -> Groups:
+    """Returns the tables that name pictures which are not for testing, if no folders give their classes."""
+    places = dict(zip(pictures, places_of(pictures), strict=True))
+    named = [table for table in tables if table.suffix in TABLE_SUFFIXES]
+    if len(named) > _MAX_TABLES_TRIED or any(place.label for place in places.values()):
+        return {}
+    index = PictureIndex([picture for picture, place in places.items() if place.split != "test"])
+
+    def names_pictures(table: Entry) -> bool:
+        rows = preview_table(unpacker.on_disk(table), TableOptions.model_construct(), unpacker.scratch)[
+            "rows"
+        ]
+        columns = [[str(row[name]) for row in rows] for name in (rows[0] if rows else ())]
+        return any(len(set(cells)) == len(cells) and all(map(index.matches, cells)) for cells in columns)
+
+    found = list(filter(names_pictures, named))
+    return {None: found} if found and _are_alike(found, unpacker) else {}
+
+
+def _in_order_of_months(tables: list[Entry]) -> list[Entry]:
+    """Puts `jan.csv` before `feb.csv`, where every name has a month's."""
+    months = [[_MONTH_NUMBERS[word] for word in words_of(x.name) if word in _MONTH_NUMBERS] for x in tables]
+    if not all(months):
+        return tables
+    years = [re.findall(r"(?<!\d)(?:19|20)\d\d(?!\d)", table.name) for table in tables]
+    return [tables[index] for index in sorted(range(len(tables)), key=lambda n: (years[n], months[n]))]
