@@ -9,7 +9,7 @@ from app.data.readers.naming import counted, split_of
 from app.data.readers.pairing import find_masks
 from app.data.readers.picture_index import picture_suffixes
 from app.data.readers.split_lists import Listed, is_named_as_list, read_lists
-from app.data.readers.table_choice import TABLE_SUFFIXES, choose_tables
+from app.data.readers.table_choice import TABLE_SUFFIXES, choose_tables, is_template, with_test_folder
 from app.data.readers.tars import is_tar
 from app.data.tables import is_table
 from app.data.uploads import Upload
@@ -102,7 +102,9 @@ class _Sorter:
         used = {id(each) for each in (*by_split.values(), *arrays, *(listed.files if listed else ()))}
         unused = [each.name for each in (*self._others, *self._arrays) if id(each) not in used]
         files = {split: self._unpacker.on_disk(table) for split, table in by_split.items()}
-        return Contents(self._pictures, arrays, files, optional, [*self._notes(unused)], listed)
+        templates = [each for each in tables if is_template(each) and id(each) not in used]
+        pictures = with_test_folder(self._pictures, templates) if by_split else self._pictures
+        return Contents(pictures, arrays, files, optional, [*self._notes(unused)], listed)
 
     def _lists(self) -> Listed | None:
         if not self._pictures or not (files := list(filter(is_named_as_list, self._others))):
@@ -114,15 +116,16 @@ class _Sorter:
 
     def _likely_tables(self, listed: Listed | None) -> list[Entry]:
         """A file uploaded by itself is meant as a table. In a zip, its name has to suggest one."""
-        if loose := [
-            each for each in self._others if not each.archive and not (listed and each in listed.files)
-        ]:
+        others = [each for each in self._others if not (listed and each in listed.files)]
+        if loose := [each for each in others if not each.archive]:
             return loose
-        named = [each for each in self._others if each.suffix in TABLE_SUFFIXES]
-        if named or self._arrays or listed:
+        named = [each for each in others if each.suffix in TABLE_SUFFIXES]
+        if not all(map(is_template, named)) or self._arrays or listed:
             return named
-        rest = [each for each in self._others if not _PAPERWORK.search(each.parts[-1])]
+        rest = [each for each in others if not _PAPERWORK.search(each.parts[-1])]
         maybe = [each for each in rest if each.suffix in _MAYBE_TABLE_SUFFIXES]
+        if named:
+            return [*named, *(each for each in maybe if split_of(each.name))]
         return maybe or (rest if len(rest) == 1 and not self._pictures else [])
 
     def _notes(self, unused: list[str]) -> Iterator[str]:

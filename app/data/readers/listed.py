@@ -9,7 +9,7 @@ import numpy as np
 
 from app.data.dataset import GAP, Column, ColumnType, Dataset
 from app.data.readers.entries import Entry, parts_of
-from app.data.readers.folders import folder_splits, label_column, places_of
+from app.data.readers.folders import Place, folder_splits, label_column, places_of
 from app.data.readers.mask_evidence import role_of
 from app.data.readers.naming import counted, split_order, split_sizes, words_of
 from app.data.readers.packing import Cell, Packer
@@ -113,6 +113,8 @@ def read_listed(
     named = {cell for column in cells.values() for cell in column if isinstance(cell, Entry)}
     pairing = pictures.pairing if named.isdisjoint(pictures.masks) and not keep_order else None
     notes, first = [], cells[names[0]]
+    if pairing and not types and table[names[0]].type == "number" and 2 * len(named) < len(pairing.masks):
+        return None  # A table of the masks' classes numbers them as the pictures are numbered.
     if pairing and len(names) == 1 and all(map(_encodes_masks, set(table.names) - set(names))):
         return _as_pairs(table, dict(zip(first, splits, strict=True)), pictures, pairing, packer)
     unlabelled = [] if keep_order or "test" in table.splits else _unlabelled(pictures, named, kinds)
@@ -144,7 +146,7 @@ def read_listed(
         dataset = _in_order(dataset, [splits[row] for row in kept])
         kept.sort(key=lambda row: split_order(splits[row]))
     files = [cell for row in kept if isinstance(cell := first[row], Entry)]
-    return dataset if keep_order or len(files) < len(kept) else _with_folders(dataset, files)
+    return dataset if keep_order or len(files) < len(kept) else _with_folders(dataset, files, unlabelled)
 
 
 def _as_written(column: Column) -> list[str]:
@@ -234,9 +236,10 @@ def _unnamed(pictures: Sequence[Entry], cells: Mapping[str, Sequence[Cell]]) -> 
     return [f"Left out {counted(len(rest), 'picture')} that the table does not name: {listing(rest, 3)}."]
 
 
-def _with_folders(dataset: Dataset, pictures: Sequence[Entry]) -> Dataset:
+def _with_folders(dataset: Dataset, pictures: Sequence[Entry], unlabelled: Sequence[Entry]) -> Dataset:
     """Adds the classes and splits that the pictures' folders give, where the table does not."""
-    places = places_of(pictures)
+    places = places_of(pictures[: len(pictures) - len(set(unlabelled).intersection(pictures))])
+    places += [Place("test")] * (len(pictures) - len(places))
     label = label_column(places)
     if (
         label.labels

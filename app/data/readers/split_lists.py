@@ -10,8 +10,9 @@ from app.data.readers.naming import SPLIT_WORDS, counted, split_of, split_order,
 from app.data.readers.picture_index import PictureIndex
 from app.errors import listing
 
+MAX_LIST_BYTES = 256 << 20
+
 _BOTH = "trainval"
-_MAX_LIST_BYTES = 256 << 20
 _SEPARATOR = re.compile(r"[\s,;]+")
 
 
@@ -22,18 +23,14 @@ class Listed(NamedTuple):
 
     def notes(self, pictures: Sequence[Entry]) -> list[str]:
         """Returns what to say of the lists, and of those of the pictures that they leave out."""
-        notes = (
-            [f"The splits are those that {listing(file.name for file in self.files)} list."]
-            if self.files
-            else []
-        )
+        notes = [f"The splits come from {listing(file.name for file in self.files)}."] if self.files else []
         if rest := [picture.name for picture in pictures if picture not in self.splits]:
             notes.append(f"Left out {counted(len(rest), 'picture')} in no list: {listing(rest, 3)}.")
         return notes
 
 
 def is_named_as_list(file: Entry) -> bool:
-    return file.suffix in (".txt", ".lst") and file.size <= _MAX_LIST_BYTES and _role(file) is not None
+    return file.suffix in (".txt", ".lst", ".csv") and file.size <= MAX_LIST_BYTES and _role(file) is not None
 
 
 def read_lists(files: Sequence[Entry], pictures: Sequence[Entry], masked: Sequence[Entry]) -> Listed | None:
@@ -82,6 +79,8 @@ def _read_folder(
 def _named(file: Entry, split: str, index: PictureIndex, *, has_masks: bool) -> list[Entry]:
     """Returns the pictures that start its lines, or none if most lines start otherwise."""
     text = file.read().decode("utf-8-sig", "replace")
+    if file.suffix == ".csv" and (not has_masks or re.search("[,;\t]", text)):
+        return []
     lines = [line for each in text.splitlines() if (line := each.strip()) and not line.startswith("#")]
     named, hits = [], 0
     for line in dict.fromkeys(lines):

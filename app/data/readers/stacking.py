@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from app.data.dataset import Dataset, GapRules
-from app.data.readers.naming import split_of_part, split_order
+from app.data.readers.naming import split_of_part, split_order, words_of
 from app.data.tables import TableOptions, read_tables
 from app.data.tables.appending import append_gaps
 from app.data.tables.formats import open_source
@@ -55,11 +55,15 @@ def read_stacked(
     for part in parts:
         groups[split_of_part(part)].append(tables[part])
     notes = [_check_alike(group, options) for group in groups.values() if group[1:]]
-    if "train" in groups and "test" in groups and (lacking := _lacking(groups, options)):
-        groups["test"] = [_with_gaps(each, lacking, options, scratch) for each in groups["test"]]
-        notes.append(
-            f"The test split has no {listing(lacking)}, so its rows can be predicted but not scored."
-        )
+    if "train" in groups and "test" in groups:
+        lacking = _lacking(groups["train"][0], groups["test"][0], options)
+        for split, group in groups.items():
+            if names := lacking["test" if split == "test" else "train"]:
+                group[:] = [_with_gaps(upload, names, options, scratch) for upload in group]
+        if names := lacking["test"]:
+            notes.append(
+                f"The test split has no {listing(names)}, so its rows can be predicted but not scored."
+            )
     if len(groups) == len(tables):
         dataset = read_tables({key: only for key, (only,) in groups.items()}, options, scratch, progress, raw)
     else:
@@ -100,12 +104,15 @@ def _check_alike(group: Sequence[Upload], options: TableOptions) -> str:
     return f"These tables have the same columns, so their rows were joined in this order: {names}."
 
 
-def _lacking(groups: Mapping[str | None, list[Upload]], options: TableOptions) -> list[str]:
-    """Returns the training columns that the test split lacks, if it has none of its own."""
-    train, test = (header_of(groups[split][0], options) for split in ("train", "test"))
-    if not (train.is_written and test.is_written and (present := test.keys) < train.keys):
-        return []
-    return [name for name in train.names if name.casefold() not in present]
+def _lacking(train_table: Upload, test_table: Upload, options: TableOptions) -> dict[str, list[str]]:
+    """Returns the columns that each lacks, if the test table has only fewer, and perhaps an id."""
+    train, test = header_of(train_table, options), header_of(test_table, options)
+    shared = train.keys & test.keys
+    only_train, only_test = ([x for x in each.names if x.casefold() not in shared] for each in (train, test))
+    is_contest = shared and only_train and all("id" in words_of(name) for name in only_test)
+    if is_contest and train.is_written and test.is_written:
+        return {"train": only_test, "test": only_train}
+    return {"train": [], "test": []}
 
 
 def _with_gaps(upload: Upload, names: list[str], options: TableOptions, scratch: Path) -> Upload:

@@ -3,11 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from app.data.readers.entries import Entry, Unpacker
-from app.data.readers.folders import places_of
+from app.data.readers.folders import folder_splits, places_of
 from app.data.readers.naming import part_key, split_of, words_of
 from app.data.readers.picture_index import PictureIndex
+from app.data.readers.split_lists import MAX_LIST_BYTES
 from app.data.readers.stacking import NO_SPLIT_WORDS, header_of
 from app.data.tables import TableOptions, preview_table
 from app.errors import Refusal, listing
@@ -38,15 +40,32 @@ def choose_tables(
     }
 
 
+def is_template(table: Entry) -> bool:
+    """Returns whether it is named like a contest's form for answers."""
+    return bool(_SUBMISSION.search(table.parts[-1]))
+
+
+def with_test_folder(pictures: list[Entry], templates: Sequence[Entry]) -> list[Entry]:
+    """Puts the pictures that a form asks about into a test folder, if they lie among the others."""
+    if not (templates and pictures) or "test" in folder_splits(pictures).values():
+        return pictures
+    index = PictureIndex(pictures)
+    lines = (line for each in templates for line in each.read(MAX_LIST_BYTES).splitlines()[1:])
+    names = (line.partition(b",")[0].decode(errors="replace").strip('" ') for line in lines)
+    asked = {found[0] for found in map(index.matches, names) if len(found) == 1}
+    if len(asked) == len(pictures):
+        return pictures
+    return [replace(x, parts=(*x.folders, "test", x.parts[-1])) if x in asked else x for x in pictures]
+
+
 def _with_examples(tables: Sequence[Entry], pictures: Sequence[Entry]) -> list[Entry]:
     """Leaves out a contest's form for answers, notes on the columns, and copies in another format."""
-    rest = [each for each in tables if not _SUBMISSION.search(each.parts[-1])]
+    rest = [each for each in tables if not is_template(each)]
     folders = {picture.folders for picture in pictures}
     is_contest = "test" in {*(split_of(each.name) for each in rest), *map(split_of, map("/".join, folders))}
     kept: dict[object, Entry] = {}
     for table in tables:
-        name = table.parts[-1]
-        if _SUBMISSION.search(name) and (is_contest or (_TEMPLATE.search(name) and (rest or pictures))):
+        if is_template(table) and (is_contest or (_TEMPLATE.search(table.parts[-1]) and (rest or pictures))):
             continue
         is_format = table.archive and table.suffix in TABLE_SUFFIXES
         kept.setdefault((table.folders, table.stem) if is_format else id(table), table)

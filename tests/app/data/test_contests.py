@@ -134,3 +134,19 @@ def test_a_folder_of_documents_is_not_joined_line_by_line(read):
                 {f"{mood}/{n}.txt": f"It was {mood} {n} times.\n" for mood in ("good", "bad") for n in (1, 2)}
             )
         )
+
+
+def test_a_template_tells_the_test_pictures_that_lie_among_the_others(read):
+    tables = {"train.csv": "id,ill\nleaf_a,no\nleaf_b,yes\n", "sample_submission.csv": "id,ill\nleaf_c,no\n"}
+    dataset = read(zipped(pictures([f"images/leaf_{name}.png" for name in "abcd"]) | tables))
+    assert (dataset.names, dataset.splits) == (["id", "ill"], {"train": 2, "test": 1})
+    assert dataset["id"].ids == ("leaf_a", "leaf_b", "leaf_c")
+
+
+def test_json_parts_beside_a_template_and_an_id_that_only_the_test_part_has(read):
+    parts = {
+        "train.json": '[{"a": 1, "y": "x"}, {"a": 2, "y": "z"}]',
+        "test.json": '[{"test_id": 7, "a": 3}]',
+    }
+    dataset = read(zipped(parts | {"sample_submission.csv": "test_id,y\n7,x\n"}))
+    assert (column(dataset, "y"), column(dataset, "test_id")) == (["x", "z", ""], ["", "", "7"])

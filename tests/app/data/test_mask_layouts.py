@@ -158,6 +158,13 @@ def test_a_table_about_the_pictures_gets_their_masks(read):
     )
 
 
+def test_a_table_of_classes_or_of_names_alone_is_not_the_dataset(read):
+    files = {f"x/{n}.jpg": photo(n) for n in range(6)} | {f"y/{n}.png": saved(levels(n)) for n in range(6)}
+    assert len(read(zipped(files | {"classes.csv": "id,name\n0,sky\n1,car\n"}))) == 6
+    dataset = read(zipped(files | {"train.csv": "0.jpg\n1.jpg\n2.jpg\n", "val.csv": "4.jpg\n5.jpg\n"}))
+    assert (dataset.names, dataset.splits) == (["image", "mask"], {"train": 3, "validation": 2})
+
+
 def disc(n):
     picture = Image.new("L", (4 * SIDE, 4 * SIDE))
     ImageDraw.Draw(picture).ellipse([9 + n, 9, 100, 90], 255)
