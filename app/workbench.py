@@ -2,6 +2,7 @@
 
 import tempfile
 import threading
+import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -31,8 +32,8 @@ class Workbench:
             rmtree(self._scratch, ignore_errors=True)
             self._scratch.mkdir(exist_ok=True)
             self.library = opened.enter_context(closing(Library(self.store, settings.data_dir / DATASETS)))
-            # Two processes, so that a prediction does not wait behind a long evaluation either.
-            self.predictions = opened.enter_context(closing(Scorer(self.store)))
+            # Processes of their own, so that a prediction does not wait behind a long evaluation either.
+            self.predictions = opened.enter_context(closing(Scorer(self.store, keeps_apart=True)))
             self.evaluations = opened.enter_context(closing(Scorer(self.store)))
             # An explanation takes too long for the first, and is too eagerly awaited for the second.
             self.explanations = opened.enter_context(closing(Scorer(self.store)))
@@ -55,6 +56,15 @@ class Workbench:
         """A folder for one request's files, on the same disk as the datasets."""
         with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
             yield Path(folder)
+
+    @contextmanager
+    def scratch_file(self) -> Iterator[Path]:
+        """A name for a file that one request may turn out to need."""
+        path = self._scratch / uuid.uuid4().hex
+        try:
+            yield path
+        finally:
+            path.unlink(missing_ok=True)
 
     def close(self) -> None:
         self.closing.set()

@@ -88,7 +88,8 @@ def _reply(bench: Bench, row: EvaluationRow) -> dict[str, Any]:
 def create_evaluation(bench: Bench, request: EvaluationRequest) -> Any:
     """Scores rows that the checkpoint never learnt from, unless `split` is `train`. With none, it refuses."""
     asked = Evaluating(**request.model_dump(exclude={"checkpoint_id"}))
-    return _reply(bench, bench.evaluator.submit(request.checkpoint_id, asked))
+    with bench.library.reading(request.dataset_id):
+        return _reply(bench, bench.evaluator.submit(request.checkpoint_id, asked))
 
 
 @router.get("/evaluations", response_model=Page[StoredEvaluation])

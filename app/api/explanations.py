@@ -1,18 +1,19 @@
 """Why a checkpoint predicts what it does."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from fastapi import Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field, model_validator
 
 from app.api.common import Bench, Reply, router_for
-from app.api.predictions import FoundId, Scratch, Threshold, spare_threads
+from app.api.predictions import Threshold
+from app.api.scoring import Scoring, Scratch, dataset_to_score, spare_threads
 from app.checkpoints.codec import load_recipe
 from app.checkpoints.explaining import importance, sample
 from app.errors import NotFound
-from app.jobs.ancestry import rounded_copies
 from app.schema import Id, Strict
 from app.workbench import Workbench
 
@@ -112,34 +113,32 @@ class Importance(Reply):
 
 
 @router.post("/checkpoints/{ref}/explain", response_model=Explanation)
-async def explain(bench: Bench, checkpoint_id: FoundId, request: ExplainRequest) -> Any:
+async def explain(bench: Bench, asker: Scoring, request: ExplainRequest) -> Response:
     """One prediction: Grad-CAM for its pictures, and attributions for its words and columns."""
-    folder = await run_in_threadpool(_folder, bench, checkpoint_id, request.dataset_id)
+    dataset_id, folder = await run_in_threadpool(_dataset, bench, asker.checkpoint_id, request.dataset_id)
     asked = sample.Explaining(**request.model_dump(exclude={"dataset_id"}))
-    result = await bench.explanations.run(sample.explain, checkpoint_id, asked, folder, threads=1)
-    return {"checkpoint_id": checkpoint_id, **result}
+    with nullcontext() if dataset_id is None else bench.library.reading(dataset_id):
+        return await asker.reply(bench.explanations, sample.explain, asked, folder, threads=1)
 
 
 @router.post("/checkpoints/{ref}/importance", response_model=Importance)
 async def measure_importance(
-    bench: Bench, checkpoint_id: FoundId, scratch: Scratch, request: ImportanceRequest
+    bench: Bench, asker: Scoring, scratch: Scratch, request: ImportanceRequest
 ) -> Any:
     """Permutation importance of each column that the model reads."""
-    folder = await run_in_threadpool(bench.library.folder, request.dataset_id)
-    copies = await run_in_threadpool(
-        rounded_copies, bench.store, bench.library, checkpoint_id, request.dataset_id
-    )
-    arguments = (importance.Shuffling(**request.model_dump(), copies=copies), folder, scratch)
-    result = await bench.evaluations.run(
-        importance.importance, checkpoint_id, *arguments, threads=spare_threads(bench)
-    )
-    return {"checkpoint_id": checkpoint_id, **result}
+    async with dataset_to_score(bench, asker, request.dataset_id) as (folder, copies):
+        asked = importance.Shuffling(**request.model_dump(), copies=copies)
+        result = await asker.run(
+            bench.evaluations, importance.importance, asked, folder, scratch, threads=spare_threads(bench)
+        )
+    return {"checkpoint_id": asker.checkpoint_id, **result}
 
 
-def _folder(bench: Workbench, checkpoint_id: int, dataset_id: int | None) -> Path | None:
+def _dataset(bench: Workbench, checkpoint_id: int, dataset_id: int | None) -> tuple[int | None, Path | None]:
+    """Returns the id and folder of the dataset that is named, or else of training's if it is still here."""
     if dataset_id is not None:
-        return bench.library.folder(dataset_id)
+        return dataset_id, bench.library.folder(dataset_id)
     if holdout := load_recipe(bench.store.checkpoints.get(checkpoint_id).recipe).holdout:
         with suppress(NotFound):  # Pictures and words need no other rows, and columns say what they lack.
-            return bench.library.folder(holdout.dataset_id)
-    return None
+            return holdout.dataset_id, bench.library.folder(holdout.dataset_id)
+    return None, None

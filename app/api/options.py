@@ -74,7 +74,7 @@ def get_job_options() -> Any:
 def suggest_job(bench: Bench, wish: Wish) -> Any:
     """A template and a job that fit a dataset and a target. Nothing is stored."""
     start = bench.backbones.start(wish.backbone) if wish.backbone else None
-    return suggestion_for(bench.library.open(wish.dataset_id), wish, start)
+    return suggestion_for(bench.library.open(wish.dataset_id), wish, start, bench.library.memo)
 
 
 def _options(kinds: Mapping[str, type]) -> list[Json]:

@@ -1,13 +1,11 @@
 """Predicting with a checkpoint."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated, Any, Self
 from urllib.parse import quote
 
-from fastapi import Depends, File, UploadFile
+from fastapi import File, Response, UploadFile
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 from pydantic import Field, model_validator
@@ -18,10 +16,10 @@ from starlette.types import Scope
 from app.api.bodies import CheckedRoute
 from app.api.checkpoints import Found
 from app.api.common import Bench, Fields, Reply, attachment, router_for, save_upload, title_of, upload_name
+from app.api.scoring import Scoring, Scratch, spare_threads
 from app.checkpoints import files, scoring
 from app.checkpoints.codec import load_recipe
 from app.data.readers.options import ImportOptions
-from app.data.spelling import clean
 from app.data.uploads import Upload
 from app.schema import Strict
 
@@ -36,6 +34,8 @@ _MOST_QUICK_BYTES = 1 << 20
 # Some proxies allow 4 kB for all of a reply's headers.
 _MOST_HEADER_BYTES = 3000
 _LONGEST_WARNING = 240
+# A client that gives up on a cold checkpoint will ask again, and should then find it compiled.
+_COMPILING_SECONDS = 60
 
 
 class _MultipartRoute(CheckedRoute):
@@ -113,23 +113,9 @@ class Signature(Reply):
     dataset_id: int | None = Field(description="What it was trained on, if that was here.")
 
 
-def _scratch(bench: Bench) -> Iterator[Path]:
-    with bench.scratch_folder() as folder:
-        yield folder
-
-
-async def _find_id(bench: Bench, ref: str) -> int:
-    """One look in an index, which never waits for a writer, is over sooner than a thread would wake."""
-    return bench.store.checkpoints.id_of(clean(ref))
-
-
-Scratch = Annotated[Path, Depends(_scratch)]
-FoundId = Annotated[int, Depends(_find_id)]
-
-
 async def predict_files(
-    bench: Bench, checkpoint_id: FoundId, scratch: Scratch, form: Annotated[PredictFiles, File()]
-) -> Any:
+    bench: Bench, asker: Scoring, scratch: Scratch, form: Annotated[PredictFiles, File()]
+) -> Response:
     uploads = [
         Upload(upload_name(file), await run_in_threadpool(save_upload, file, scratch / str(index)))
         for index, file in enumerate(form.file)
@@ -139,9 +125,8 @@ async def predict_files(
     is_quick = sum(file.size or 0 for file in form.file) <= _MOST_QUICK_BYTES
     scorer, threads = (bench.predictions, 1) if is_quick else (bench.evaluations, spare_threads(bench))
     if not form.download:
-        result = await scorer.run(files.predict_files, checkpoint_id, asked, form.layers, threads=threads)
-        return {"checkpoint_id": checkpoint_id, **result}
-    made = await scorer.run(files.add_predictions, checkpoint_id, asked, form.layers, threads=threads)
+        return await asker.reply(scorer, files.predict_files, asked, form.layers, threads=threads)
+    made = await asker.run(scorer, files.add_predictions, asked, form.layers, threads=threads)
     headers = attachment(f"{title_of(form.file[0])}-predictions{made['suffix']}")
     if made["warnings"]:
         headers["Layersmith-Warnings"] = _as_header(made["warnings"])
@@ -164,7 +149,6 @@ router.add_api_route(
     predict_files,
     methods=["POST"],
     response_model=Predictions,
-    response_model_exclude_none=True,
     route_class_override=_MultipartRoute,
     include_in_schema=False,
 )
@@ -173,21 +157,18 @@ router.add_api_route(
 @router.post(
     _PREDICT,
     response_model=Predictions,
-    response_model_exclude_none=True,
     openapi_extra={
         "requestBody": {"content": {"multipart/form-data": {"schema": PredictFiles.model_json_schema()}}}
     },
 )
-async def predict(bench: Bench, checkpoint_id: FoundId, request: PredictRequest) -> Any:
+async def predict(bench: Bench, asker: Scoring, request: PredictRequest) -> Response:
     """From JSON rows or tensors, or from files."""
-    if request.rows:
-        arguments = (scoring.predict_rows, checkpoint_id, request.rows, request.layers, request.threshold)
-        result = await bench.predictions.run(*arguments, threads=1)
-    else:
-        result = await bench.predictions.run(
-            scoring.predict_tensors, checkpoint_id, request.tensors, request.layers, threads=1
-        )
-    return {"checkpoint_id": checkpoint_id, **result}
+    work: tuple[Any, ...] = (
+        (scoring.predict_rows, request.rows, request.layers, request.threshold)
+        if request.rows
+        else (scoring.predict_tensors, request.tensors, request.layers)
+    )
+    return await asker.reply(bench.predictions, *work, threads=1, grace_seconds=_COMPILING_SECONDS)
 
 
 @router.get("/checkpoints/{ref}/signature", response_model=Signature)
@@ -212,7 +193,3 @@ def get_signature(checkpoint: Found) -> Any:
         "series": known.timeline.series if known and known.timeline else [],
         "dataset_id": recipe.holdout.dataset_id if recipe.holdout else None,
     }
-
-
-def spare_threads(bench: Bench) -> int | None:
-    return 1 if bench.supervisor.busy else None

@@ -1,9 +1,15 @@
 """Looking into a dataset: its profile, rows and pictures."""
 
+import asyncio
+import math
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
 from fastapi import Query, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
 from pydantic import ConfigDict, Field
 
 from app.api.common import Bench, Fields, Page, Paging, PathId, Reply, router_for
@@ -14,11 +20,15 @@ from app.data.profile import load_profile
 from app.data.scanning import count_values
 from app.data.spelling import clean
 from app.errors import Refusal
+from app.json_stream import json_chunks
 from app.learning.tasks import Classification
 
 router = router_for("datasets")
 
 _MOST_PAGE_BYTES = 256 << 20
+# A page asks for many thumbnails at once, and most formats are decoded whole. Large images take turns.
+_LARGE_PIXELS = 1 << 24
+_LARGE = ThreadPoolExecutor(1, "thumbnail")
 
 
 class Histogram(Reply):
@@ -104,7 +114,8 @@ class PictureQuery(Fields):
 def get_profile(bench: Bench, dataset_id: PathId, query: Annotated[ProfileQuery, Query()]) -> Any:
     dataset, targets = bench.library.open(dataset_id), [clean(name) for name in query.target]
     found = {"findings": findings(dataset, targets), "positive": _positive(dataset, targets)}
-    return load_profile(bench.library.folder(dataset_id)) | found
+    with bench.library.reading(dataset_id):
+        return load_profile(bench.library.folder(dataset_id)) | found
 
 
 def _positive(dataset: Dataset, targets: list[str]) -> str | None:
@@ -129,7 +140,9 @@ def list_rows(bench: Bench, dataset_id: PathId, query: Annotated[RowQuery, Query
             f"These rows hold over {_MOST_PAGE_BYTES >> 20} MB of pictures. "
             "Lower `limit`, or send `pictures=false`."
         )
-    return {"items": rows_to_json(dataset, rows, pictures=query.pictures), "total": total}
+    # A row may hold a long text, a large array or thousands of columns.
+    items = (rows_to_json(dataset, [row], pictures=query.pictures) for row in rows)
+    return StreamingResponse(json_chunks({"items": items, "total": total}), media_type="application/json")
 
 
 def _picture_bytes(dataset: Dataset, rows: Rows) -> int:
@@ -141,10 +154,15 @@ def _picture_bytes(dataset: Dataset, rows: Rows) -> int:
     response_class=Response,
     responses={200: {"content": {"image/png": {}, "image/jpeg": {}}}},
 )
-def get_picture(
+async def get_picture(
     bench: Bench, dataset_id: PathId, row: PathId, query: Annotated[PictureQuery, Query()]
 ) -> Response:
     """A small, upright copy. A mask has a colour for each class."""
-    content, media_type = thumbnail(bench.library.open(dataset_id), query.column, row, query.size)
+    dataset = await run_in_threadpool(bench.library.open, dataset_id)
+    make = partial(thumbnail, dataset, query.column, row, query.size)
+    is_large = any(math.prod(column.usual_shape[-2:]) > _LARGE_PIXELS for column in dataset.columns)
+    content, media_type = await (
+        asyncio.wrap_future(_LARGE.submit(make)) if is_large else run_in_threadpool(make)
+    )
     # Not for ever: with another data folder, the same address means another dataset.
     return Response(content, media_type=media_type, headers={"Cache-Control": "private, max-age=60"})

@@ -2,14 +2,13 @@
 
 from typing import Any, Literal
 
-from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from app.api.common import Bench, Reply, router_for
 from app.api.jobs import Baseline, Intervals
-from app.api.predictions import FoundId, Scratch, Threshold, spare_threads
+from app.api.predictions import Threshold
+from app.api.scoring import Scoring, Scratch, dataset_to_score, spare_threads
 from app.checkpoints import evaluating
-from app.jobs.ancestry import rounded_copies
 from app.jobs.spec import LARGEST_BATCH
 from app.schema import Id, Strict
 
@@ -39,14 +38,11 @@ class Evaluation(Reply):
 
 
 @router.post("/checkpoints/{ref}/evaluate", response_model=Evaluation)
-async def evaluate(bench: Bench, checkpoint_id: FoundId, scratch: Scratch, request: EvaluateRequest) -> Any:
+async def evaluate(bench: Bench, asker: Scoring, scratch: Scratch, request: EvaluateRequest) -> Any:
     """Scores rows that the checkpoint never learnt from, unless `split` is `train`. With none, it refuses."""
-    folder = await run_in_threadpool(bench.library.folder, request.dataset_id)
-    copies = await run_in_threadpool(
-        rounded_copies, bench.store, bench.library, checkpoint_id, request.dataset_id
-    )
-    arguments = (evaluating.Evaluating(**request.model_dump(), copies=copies), folder, scratch)
-    result = await bench.evaluations.run(
-        evaluating.evaluate, checkpoint_id, *arguments, threads=spare_threads(bench)
-    )
-    return {"checkpoint_id": checkpoint_id, **result}
+    async with dataset_to_score(bench, asker, request.dataset_id) as (folder, copies):
+        asked = evaluating.Evaluating(**request.model_dump(), copies=copies)
+        result = await asker.run(
+            bench.evaluations, evaluating.evaluate, asked, folder, scratch, threads=spare_threads(bench)
+        )
+    return {"checkpoint_id": asker.checkpoint_id, **result}

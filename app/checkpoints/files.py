@@ -4,13 +4,13 @@ import base64
 import csv
 import io
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-import numpy as np
-
+from app.checkpoints.added_columns import AddedColumns
 from app.checkpoints.predicting import Model
 from app.checkpoints.scoring import Key, loaded
 from app.checkpoints.uploads import Read, read_uploads
@@ -19,17 +19,17 @@ from app.data.readers.options import ImportOptions
 from app.data.spelling import inert
 from app.data.tables import append_columns
 from app.data.uploads import Upload
-from app.errors import Refusal, listing
+from app.errors import Refusal
 from app.learning.preprocessing import Preprocessing
 from app.learning.runtime import warnings_for
 from app.learning.samples import Samples
 from app.learning.tasks import Segmentation
-from app.learning.tasks.base import Cells
+from app.learning.tasks.base import Prediction
+
+Predicted = tuple[Samples, list[Prediction]]
+Columns = Mapping[str, Sequence[Any]]
 
 MOST_ROWS_AS_JSON = 100_000
-MAX_ACTIVATION_COLUMNS = 10_000  # With the table's own, they still fit a spreadsheet.
-
-_TABULATED_AT_ONCE = 8192
 
 
 @dataclass(frozen=True)
@@ -50,27 +50,33 @@ def predict_files(key: Key, files: Files, layers: Sequence[str]) -> dict[str, An
             f"A reply holds at most {MOST_ROWS_AS_JSON:,} predictions, and this has {len(samples):,} rows. "
             "Set `download` to get the file back with the predictions added."
         )
-    result = loaded(key).predict(preprocessing, samples, layers)
+    result, names = loaded(key).reply(preprocessing, samples, layers), _file_names(read.dataset)
     warnings = warnings_for(preprocessing, samples) + read.warnings
-    return result | {"warnings": warnings, "files": _file_names(read.dataset)}
+    return result | ({"files": names} if names else {}) | {"warnings": warnings}
 
 
 def add_predictions(key: Key, files: Files, layers: Sequence[str]) -> dict[str, Any]:
     """Gives the `path` of the new file, its `suffix`, its `media_type`, and `warnings`."""
-    preprocessing, read = loaded(key).preprocessing(files.threshold), files.read(loaded(key))
-    samples, path = preprocessing.to_predict(read.dataset, every_window=True), files.scratch / "predictions"
-    added, activations = _tabulated(loaded(key), preprocessing, samples, layers)
-    names = _file_names(read.dataset) or [f"row {row}" for row in range(len(read.dataset))]
+    model, path = loaded(key), files.scratch / "predictions"
+    preprocessing, read = model.preprocessing(files.threshold), files.read(model)
+    samples = preprocessing.to_predict(read.dataset, every_window=True)
+    sizes = {layer: model.activation_count([layer]) for layer in layers}
+    added = AddedColumns(len(read.dataset), sizes, files.scratch)
+
+    def predicted() -> Iterator[Predicted]:
+        for some, predictions, activations in model.predict_in_blocks(preprocessing, samples, layers):
+            added.put_activations(some.rows, activations)
+            yield some, predictions
+
     if all(isinstance(target, Segmentation) for target in preprocessing.targets.values()):
-        _write_masks(names, added, activations, path)
+        with zipfile.ZipFile(path, "w") as archive:
+            _write_masks(names := _row_names(read.dataset), preprocessing, predicted(), archive)
+            if layers:
+                _write_csv(names, added.columns(), archive.open("activations.csv", "w", force_zip64=True))
         suffix, media_type = ".zip", "application/zip"
-    elif read.table is not None:
-        lines = None if read.lines is None else read.lines.tolist()
-        suffix, media_type = append_columns(read.table, read.options, added | activations, path, lines)
     else:
-        with path.open("wb") as file:
-            _write_csv({"file": names, **added, **activations}, file)
-        suffix, media_type = ".csv", "text/csv; charset=utf-8"
+        _tabulate(preprocessing, predicted(), added)
+        suffix, media_type = _write_table(read, added.columns(), path)
     warnings = warnings_for(preprocessing, samples) + read.warnings
     return {"path": path, "suffix": suffix, "media_type": media_type, "warnings": warnings}
 
@@ -79,55 +85,44 @@ def _file_names(dataset: Dataset) -> list[str] | None:
     return next((list(column.sources) for column in dataset.columns if column.sources), None)
 
 
-def _tabulated(
-    model: Model, preprocessing: Preprocessing, samples: Samples, layers: Sequence[str]
-) -> tuple[Cells, Cells]:
-    """Returns the predictions and the activations, by column. A row with too little history has none."""
-    tables: tuple[Cells, Cells] = ({}, {})
-    if layers:  # Too many are refused before the work is done.
-        _activation_cells(model.predict(preprocessing, samples[:1], layers)["activations"])
-    for start in range(0, len(samples), _TABULATED_AT_ONCE):
-        part = samples[start : start + _TABULATED_AT_ONCE]
-        result = model.predict(preprocessing, part, layers)
-        found = preprocessing.tabulate(result["predictions"]), _activation_cells(result["activations"] or {})
-        for table, cells in zip(tables, found, strict=True):
-            for name, values in cells.items():
-                column = table.get(name) or table.setdefault(name, [None] * len(samples.dataset))
-                for row, value in zip(part.rows.tolist(), values, strict=True):
-                    column[row] = value
-        for name, row, value in preprocessing.asked_cells(result["predictions"], part):
-            (tables[0].get(name) or tables[0].setdefault(name, [None] * len(samples.dataset)))[row] = value
-    return tables
+def _row_names(dataset: Dataset) -> list[str]:
+    return _file_names(dataset) or [f"row {row}" for row in range(len(dataset))]
 
 
-def _activation_cells(activations: Mapping[str, list[Any]]) -> Cells:
-    flat = {path: np.reshape(values, (len(values), -1)) for path, values in activations.items()}
-    if (count := sum(values.shape[1] for values in flat.values())) > MAX_ACTIVATION_COLUMNS:
-        raise Refusal(
-            f"A download takes up to {MAX_ACTIVATION_COLUMNS:,} activations a row, one in each column, but "
-            f"{listing(flat)} would have {count:,}. Choose smaller layers, or leave `download` out."
-        )
-    return {
-        f"{path} {n}": column for path, values in flat.items() for n, column in enumerate(values.T.tolist())
-    }
+def _tabulate(preprocessing: Preprocessing, predicted: Iterator[Predicted], added: AddedColumns) -> None:
+    """A row with too little history gets no cells."""
+    for some, predictions in predicted:
+        added.put(some.rows, preprocessing.tabulate(predictions))
+        for title, row, value in preprocessing.asked_cells(predictions, some):
+            added.put([row], {title: [value]})
 
 
-def _write_masks(names: list[str], added: Cells, activations: Cells, path: Path) -> None:
+def _write_table(read: Read, columns: Columns, path: Path) -> tuple[str, str]:
+    if read.table is not None:
+        lines = None if read.lines is None else read.lines.tolist()
+        return append_columns(read.table, read.options, columns, path, lines)
+    _write_csv(_row_names(read.dataset), columns, path.open("wb"))
+    return ".csv", "text/csv; charset=utf-8"
+
+
+def _write_masks(
+    names: list[str], preprocessing: Preprocessing, predicted: Iterator[Predicted], archive: zipfile.ZipFile
+) -> None:
     stems = [PurePosixPath(name).stem for name in names]
     if len(set(stems)) < len(stems):
         stems = [f"{row}-{stem}" for row, stem in enumerate(stems, 1)]
-    with zipfile.ZipFile(path, "w") as archive:
-        for head, masks in enumerate(added.values(), 1):
-            folder = f"masks-{head}" if len(added) > 1 else "masks"
-            for stem, mask in zip(stems, masks, strict=True):
-                archive.writestr(f"{folder}/{stem}.png", base64.b64decode(mask))
-        if activations:
-            _write_csv({"file": names, **activations}, archive.open("activations.csv", "w", force_zip64=True))
+    for some, predictions in predicted:
+        heads = preprocessing.tabulate(predictions)
+        for head, masks in enumerate(heads.values(), 1):
+            folder = f"masks-{head}" if len(heads) > 1 else "masks"
+            for row, mask in zip(some.rows, masks, strict=True):
+                archive.writestr(f"{folder}/{stems[row]}.png", base64.b64decode(mask))
 
 
-def _write_csv(columns: Cells, file: IO[bytes]) -> None:
+def _write_csv(names: list[str], columns: Columns, file: IO[bytes]) -> None:
+    """It closes the file."""
     with io.TextIOWrapper(file, "utf-8-sig", newline="") as text:
-        rows = [columns, *zip(*columns.values(), strict=True)]
+        rows = chain([("file", *columns)], zip(names, *columns.values(), strict=True))
         csv.writer(text).writerows(
             [inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
         )

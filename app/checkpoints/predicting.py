@@ -1,6 +1,7 @@
 """Running a loaded checkpoint on samples, and on raw tensors."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,8 +17,20 @@ from app.learning.nested import to_array
 from app.learning.preprocessing import Preprocessing
 from app.learning.raw import Reader
 from app.learning.samples import Samples
+from app.learning.tasks import Reconstruction, Segmentation, Target
+from app.learning.tasks.base import Prediction
+from app.limits import PREDICTION_MEMORY, REPLY_VALUES
 from engine.errors import show_shape, suggest
+from engine.layers.network import Network
 from engine.train import Examples, Predictor
+
+# A larger batch is no quicker.
+_USUAL_ARENA_BYTES = 512 << 20
+_FEWER_ROWS = "Send fewer rows at a time, or send them as a file with `download`."
+
+
+def predictor_for(network: Network, threads: int | None) -> Predictor:
+    return Predictor(network, "cpu", threads, arena_bytes=_USUAL_ARENA_BYTES, limit=PREDICTION_MEMORY)
 
 
 def reader_for(recipe: Recipe) -> Reader:
@@ -39,16 +52,49 @@ class Model:
     def predict(
         self, preprocessing: Preprocessing, samples: Samples, layers: Sequence[str] = ()
     ) -> dict[str, Any]:
+        """Returns the `predictions` and `activations` of a few samples."""
+        self._check_reply(preprocessing, len(samples), layers)
         run = partial(self.predictor.run, layers=tuple(layers))
         predictions, activations = runtime.predict(preprocessing, samples, run, layers)
-        return {"predictions": predictions, "activations": activations or None}
+        return {"predictions": predictions, "activations": activations}
+
+    def predict_in_blocks(
+        self, preprocessing: Preprocessing, samples: Samples, layers: Sequence[str] = ()
+    ) -> Iterator[tuple[Samples, list[Prediction], runtime.Arrays]]:
+        """Yields a few samples at a time, with their predictions and the activations of the `layers`."""
+        run = partial(self.predictor.run, layers=tuple(layers))
+        blocks = runtime.predict_in_blocks(preprocessing, samples, run, self.activation_count(layers))
+        return ((some, found, {path: results[path] for path in layers}) for some, found, results in blocks)
+
+    def reply(self, preprocessing: Preprocessing, samples: Samples, layers: Sequence[str]) -> dict[str, Any]:
+        """Returns `predictions`, and any `activations`, as iterators for `json_chunks` to take in order."""
+        self._check_reply(preprocessing, len(samples), layers)
+        activations = {path: list[NDArray[Any]]() for path in layers}
+
+        def predictions() -> Iterator[list[Prediction]]:
+            for _, found, results in self.predict_in_blocks(preprocessing, samples, layers):
+                for path, batches in activations.items():
+                    batches.append(results[path])
+                yield found
+
+        later = {path: iter(batches) for path, batches in activations.items()}
+        return {"predictions": predictions()} | ({"activations": later} if layers else {})
+
+    def _check_reply(self, preprocessing: Preprocessing, count: int, layers: Sequence[str]) -> None:
+        values = sum(map(_values_in_reply, preprocessing.targets.values())) + self.activation_count(layers)
+        _check_values(count, values, layers, _FEWER_ROWS)
+
+    def activation_count(self, layers: Sequence[str]) -> int:
+        """Returns how many values the layers give for one sample."""
+        return sum(math.prod(self.predictor.shape_of(path)) for path in set(layers))
 
     def run_tensors(self, tensors: dict[str, Any], layers: Sequence[str]) -> dict[str, Any]:
-        examples = Examples(self._batches(tensors))
+        examples, shapes = Examples(self._batches(tensors)), self.predictor.network.output_shapes
+        values = sum(map(math.prod, shapes.values())) + self.activation_count(layers)
+        _check_values(len(examples.row_numbers()), values, layers, "Send fewer samples at a time.")
         results = runtime.checked(examples, self.predictor.run(examples, layers=tuple(layers)))
-        outputs = {name: results[name].tolist() for name in self.predictor.network.output_shapes}
-        activations = {path: results[path].tolist() for path in layers}
-        return {"outputs": outputs, "warnings": [], "activations": activations or None}
+        activations = {"activations": {path: results[path] for path in layers}} if layers else {}
+        return {"outputs": {name: results[name] for name in shapes}, **activations, "warnings": []}
 
     def _batches(self, tensors: dict[str, Any]) -> dict[str, NDArray[Any]]:
         network = self.predictor.network
@@ -67,6 +113,25 @@ class Model:
         if len({len(batch) for batch in batches.values()}) > 1:
             raise Refusal("Every batch in `tensors` must have the same number of samples.")
         return batches
+
+
+def _values_in_reply(target: Target) -> int:
+    """An image or a mask is sent as one file."""
+    if isinstance(target, Reconstruction):
+        cells = (feature.cell for feature in target.feed.features)
+        return sum(1 if cell.type == "image" else math.prod(cell.shape or ()) for cell in cells)
+    return 1 if isinstance(target, Segmentation) else math.prod(target.shape)
+
+
+def _check_values(count: int, each: int, layers: Sequence[str], advice: str) -> None:
+    if each > REPLY_VALUES.most:
+        subject = f"The reply would have {each:,} values for one sample,"
+        raise Refusal(REPLY_VALUES.passed(subject, "Choose smaller `layers`." if layers else ""))
+    if count * each > REPLY_VALUES.most:
+        subject = f"The reply would have {each:,} values for each of {count:,} samples,"
+        raise Refusal(
+            REPLY_VALUES.passed(subject, f"It has room for {REPLY_VALUES.most // each:,}. {advice}")
+        )
 
 
 def _batch(nested: Any, name: str, dtype: str) -> NDArray[Any]:

@@ -12,10 +12,11 @@ from shutil import rmtree
 from typing import Any
 
 from app.data.dataset import Dataset
-from app.data.importing import Source, run_import
+from app.data.importing import Retyped, Source, run_import
 from app.data.samples import SAMPLES, Sample, SampleSource
 from app.errors import Busy, Conflict, DiskFull, NotFound, Refusal
 from app.limits import QUEUE
+from app.memo import Memo
 from app.process import Child, ChildDiedError
 from app.store import Store
 from app.store.tables import DatasetRow, ImportStatus
@@ -37,13 +38,17 @@ class _Import:
     def __init__(self, row: DatasetRow, source: Source, folder: Path, scratch: Path) -> None:
         self.row, self.source, self.folder, self.scratch = row, source, folder, scratch
         self.stopped_because: str | None = None
+        self.has_read = False
         self._child: Child | None = None
 
     def messages(self) -> Generator[Any]:
-        with closing(Child(run_import)) as self._child:
-            self._child.send((self.source, self.folder, self.scratch))
-            while not self.stopped_because:
-                yield self._child.receive()
+        try:
+            with closing(Child(run_import)) as self._child:
+                self._child.send((self.source, self.folder, self.scratch))
+                while not self.stopped_because:
+                    yield self._child.receive()
+        finally:
+            self.has_read = True
 
     def stop(self, reason: str) -> None:
         self.stopped_because = reason
@@ -60,6 +65,8 @@ class Library:
         self._store = store
         self._root = root
         self._load = lru_cache(maxsize=8)(Dataset.load)
+        self.memo = Memo()
+        """What has been worked out from datasets. It may hold on to their files."""
         self._imports: dict[int, _Import] = {}
         self._threads = futures.ThreadPoolExecutor(_IMPORTS_AT_ONCE, "import")
         self._lock = threading.RLock()
@@ -104,8 +111,13 @@ class Library:
             try:
                 if len(self._imports) >= _IMPORTS_AT_ONCE + QUEUE.most:
                     raise Busy(QUEUE.passed("Another import would take the queue", "Wait for some to end."))
+                if (
+                    isinstance(source, Retyped)
+                    and source.original.name not in self._store.datasets.ready_folders()
+                ):
+                    raise NotFound("The dataset to retype has been deleted.")
                 running = _Import(self._store.datasets.begin(name, folder.name), source, folder, scratch)
-            except (Busy, DiskFull):
+            except (Busy, DiskFull, NotFound):
                 rmtree(scratch, ignore_errors=True)
                 raise
             running.outcome = self._threads.submit(self._run, running)
@@ -166,7 +178,17 @@ class Library:
         return self._root / row.folder
 
     def open(self, dataset_id: int) -> Dataset:
-        return self._load(self.folder(dataset_id))
+        with self.reading(dataset_id):
+            return self._load(self.folder(dataset_id))
+
+    @contextmanager
+    def reading(self, dataset_id: int) -> Iterator[None]:
+        """For work on a dataset's files. If it fails since the dataset was deleted, `NotFound` says so."""
+        try:
+            yield
+        except (Refusal, OSError, ChildDiedError):
+            self._store.datasets.get(dataset_id)  # The row goes before the files do.
+            raise
 
     def delete(self, dataset_id: int) -> None:
         """This also cancels an import."""
@@ -174,9 +196,22 @@ class Library:
             running = self._imports.get(dataset_id)
         if running:
             running.stop("The import was cancelled.")
-        row = self._store.datasets.delete(dataset_id)
+        with self._lock:
+            self._check_not_retyped(self._store.datasets.get(dataset_id))
+            row = self._store.datasets.delete(dataset_id)
         self._load.cache_clear()  # A file that is still mapped keeps its space.
+        self.memo.clear()
         rmtree(self._root / row.folder, ignore_errors=True)
+
+    def _check_not_retyped(self, row: DatasetRow) -> None:
+        """Deleting the original would fail its retype, and then neither would be left."""
+        for running in self._imports.values():
+            is_original = isinstance(running.source, Retyped) and running.source.original.name == row.folder
+            if is_original and not running.has_read:
+                raise Conflict(
+                    f"`{row.name}` is being retyped as dataset {running.row.id}. "
+                    "Wait until that has ended, or delete it first."
+                )
 
     def close(self) -> None:
         with self._lock:

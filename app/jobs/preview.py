@@ -46,4 +46,4 @@ def recipe_with_data(
 def _fitted(library: Library, data: str, ends: Ends) -> Preprocessing:
     """Cached, because an editor asks at every keystroke."""
     spec = JobData.model_validate_json(data)
-    return fit(library.open(spec.dataset_id), spec, ends, 0, None).preprocessing
+    return fit(library.open(spec.dataset_id), spec, ends, 0, None, memo=library.memo).preprocessing

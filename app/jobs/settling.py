@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from app.checkpoints.recipe import Recipe, WeightedLoss
@@ -22,6 +22,7 @@ from app.learning.fitting import Fitted, fit
 from app.learning.lineage import Lineage
 from app.learning.preprocessing import Preprocessing
 from app.learning.renaming import in_terms_of
+from app.memo import Memo
 from engine.document.ends import Ends
 from engine.document.report import Report
 from engine.errors import suggest
@@ -51,8 +52,9 @@ class Groundwork:
 
     key: object = None
     fitted: Fitted | None = None
-    warnings: list[str] | None = None
     lineage: Lineage | None = None
+    memo: Memo = field(default_factory=Memo)
+    """What holds for any job on the dataset."""
 
 
 def settle(
@@ -72,8 +74,9 @@ def settle(
         earlier = in_terms_of(dataset, earlier, parent.spellings)
     done, key = done or Groundwork(), (asked.data, ends, asked.seed)
     if done.fitted is None or done.key != key:
-        done.fitted = fit(dataset, asked.data, ends, asked.seed, earlier, parent.lineage if parent else ())
-        done.key, done.warnings = key, None
+        lineage = parent.lineage if parent else ()
+        done.fitted = fit(dataset, asked.data, ends, asked.seed, earlier, lineage, done.memo)
+        done.key = key
     fitted = done.fitted
     losses = asked_losses(asked.data, asked.loss, fitted.preprocessing.targets)
     recipe = bind(graph, asked.args, fitted.preprocessing, losses)
@@ -108,9 +111,8 @@ def settle(
         network, report, recipe, spec, fitted.training, on_gpu=devices.backend_for(asked.device) == "cuda"
     )
     model_warnings = [problem.message for problem in report.problems]
-    if done.warnings is None:
-        done.warnings = data_warnings(dataset, preprocessing)
-    warnings = [*fitted.warnings, *done.warnings, *model_warnings, *_unvalidated_warnings(spec, fitted)]
+    found = _data_warnings(dataset, asked.data.dataset_id, preprocessing, done.memo)
+    warnings = [*fitted.warnings, *found, *model_warnings, *_unvalidated_warnings(spec, fitted)]
     warnings += start.warnings if start else []
     return Settled(
         spec, recipe, network, report, warnings, steps_per_epoch, len(fitted.validation) > 0, start
@@ -142,7 +144,7 @@ def _with_defaults(
     return spec, weighted
 
 
-def data_warnings(dataset: Dataset, preprocessing: Preprocessing) -> list[str]:
+def _data_warnings(dataset: Dataset, dataset_id: int, preprocessing: Preprocessing, memo: Memo) -> list[str]:
     """The findings on the columns that the job uses. A forecast sees only the past, where nothing leaks."""
     targets = [name for target in preprocessing.targets.values() for name in target.columns]
     # A column of whole numbers that feeds an Embedding is meant to be an id.
@@ -150,7 +152,8 @@ def data_warnings(dataset: Dataset, preprocessing: Preprocessing) -> list[str]:
     if preprocessing.timeline or not inputs:
         return []
     used = replace(dataset, columns=[dataset[name] for name in dict.fromkeys(inputs + targets)])
-    return [finding.message for finding in findings(used, targets)]
+    found = memo.get((dataset_id, tuple(inputs), tuple(targets)), lambda: findings(used, targets))
+    return [finding.message for finding in found]
 
 
 def _unvalidated_warnings(spec: Json, fitted: Fitted) -> list[str]:

@@ -50,7 +50,7 @@ def prepare(
     model = store.models.get(asked.model_id, asked.model_version)
     dataset = library.open(asked.data.dataset_id)
     start = store.checkpoints.get(asked.init_from.checkpoint) if asked.init_from else None
-    done, earlier, parent = done or Groundwork(), None, None
+    done, earlier, parent = done or Groundwork(memo=library.memo), None, None
     if start and asked.init_from:
         if done.lineage is None:
             done.lineage = lineage_of(store, library, start, dataset)

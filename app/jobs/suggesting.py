@@ -25,6 +25,7 @@ from app.learning.spec import Aim, ColumnNames, JobData, Steps, TaskName, listed
 from app.learning.tasks import Target
 from app.learning.timeline import Timeline
 from app.learning.timeline_inference import series_columns, series_length, timeline_of
+from app.memo import Memo
 from app.pretrained.backbones import HEAD_RATE, SIDE, BackboneName, Start
 from app.schema import Id
 from engine.document import templates
@@ -59,13 +60,15 @@ class Suggestion:
     warnings: list[str] = field(default_factory=list)
 
 
-def suggestion_for(dataset: Dataset, wish: Wish, start: Start | None = None) -> Suggestion:
+def suggestion_for(
+    dataset: Dataset, wish: Wish, start: Start | None = None, memo: Memo | None = None
+) -> Suggestion:
     """It has passed every check that a job does."""
     advisor = _Advisor(dataset, wish)
     made = advisor.advise_from(start) if start else advisor.advise()
     made.graph = made.graph or next(each["graph"] for each in templates() if each["name"] == made.template)
     earlier = start.backbone.recipe.preprocessing if start else None
-    done = Groundwork()
+    done = Groundwork(memo=memo or Memo())
     settled = settle(JobSettings(**made.job), made.graph, dataset, earlier, done)
     if start:
         made.job["init_from"] = start.job["init_from"]

@@ -27,7 +27,7 @@ from app.learning.features import (
 from app.learning.features.base import squeezed
 from app.learning.features.categories import CODE_SIZE, MAX_ONE_HOT, class_counts, classes_of
 from app.learning.features.numbers import levels_of
-from app.learning.features.text import SAMPLED_TEXTS, fitting_length
+from app.learning.features.text import LONGEST_FITTED, SAMPLED_TEXTS, fitting_length, texts_of
 from app.learning.features.tokenizer import Tokenizer, words_of
 from app.learning.feed import Feed
 from app.learning.framing import framed
@@ -193,17 +193,22 @@ class Feeder:
         shared = [
             each for partner in sorted(partners) for each in self.columns[partner] if _is_text(each, given)
         ]
-        texts = {each.name: each.texts(thinned(self.rows, SAMPLED_TEXTS)) for each in shared}
+        rows = thinned(self.rows, SAMPLED_TEXTS)
         olds = [self._inherited(name, column) for column in columns]
-        known = (old.tokenizer for old in olds if isinstance(old, TextFeature))
+        asked = given.length or (max(1, declared[0] // len(columns)) if declared else None)
+        inherited = [old for old in olds if isinstance(old, TextFeature)]
+        reach = max(LONGEST_FITTED, asked or 0, *(old.length for old in inherited))
+        texts = (
+            text for each in {each.name: each for each in shared}.values() for text in texts_of(each, rows)
+        )
         tokenizer = next(
-            (each for each in known if given.tokenizer in (None, each.kind)), None
-        ) or Tokenizer.fit(given.tokenizer or "subwords", (text for each in texts.values() for text in each))
+            (old.tokenizer for old in inherited if given.tokenizer in (None, old.tokenizer.kind)), None
+        ) or Tokenizer.fit(given.tokenizer or "subwords", texts, reach)
         features: list[Feature] = []
         for column, old in zip(columns, olds, strict=True):
-            lengths = [len(tokenizer.encode(text)) for text in texts[column.name]]
+            lengths = [len(tokenizer.encode(text, reach + 1)) for text in texts_of(column, rows)]
             usual = old.length if isinstance(old, TextFeature) else fitting_length(lengths)
-            length = given.length or (max(1, declared[0] // len(columns)) if declared else usual)
+            length = asked or usual
             if (cut := np.mean(np.array(lengths) > length)) > 0.02:
                 self.warnings.append(
                     f"{cut:.0%} of the texts in `{column.name}` are cut to {length:,} tokens. "

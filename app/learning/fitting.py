@@ -23,6 +23,7 @@ from app.learning.splits import Holdout
 from app.learning.tasks import Forecasting, Reconstruction, Regression, Segmentation, Target
 from app.learning.timeline import Timeline
 from app.learning.timeline_inference import timeline_of
+from app.memo import Memo
 from engine.document.ends import Ends
 from engine.errors import suggest
 
@@ -37,6 +38,17 @@ class Fitted:
     warnings: list[str]
 
 
+@dataclass(frozen=True)
+class _FittedInputs:
+    """The part of fitting that reads every input column, and takes most of its time."""
+
+    division: Division
+    feeds: dict[str, Feed]
+    timeline: Timeline | None
+    row_warnings: list[str]
+    column_warnings: list[str]
+
+
 def fit(
     dataset: Dataset,
     spec: JobData,
@@ -44,8 +56,12 @@ def fit(
     seed: int,
     earlier: Preprocessing | None,
     lineage: Lineage = (),
+    memo: Memo | None = None,
 ) -> Fitted:
-    """`earlier` and `lineage` belong to the checkpoint that a job starts from. What still fits is kept."""
+    """`earlier` and `lineage` belong to the checkpoint that a job starts from. What still fits is kept.
+
+    With a `memo`, the rows are divided and the inputs fitted once for all jobs that would do so alike.
+    """
     aims = aims_by_output(spec, ends)
     tasks = {name: task_of(dataset, aim, spec) for name, aim in aims.items()}
     timeline = timeline_of(dataset, spec, ends, set(tasks.values()))
@@ -58,7 +74,8 @@ def fit(
     pool = Pool(dataset, targets.values(), timeline)
     holdout = Holdout(spec.dataset_id, spec.validation, seed, spec.group, spec.time)
 
-    def fitted_to(division: Division) -> Fitted:
+    def fit_inputs(inputs: list[Column]) -> _FittedInputs:
+        division = divide(holdout, pool, inputs, lineage)
         training, stepped = division.training, timeline
         rows, warnings = (
             training.rows,
@@ -71,7 +88,16 @@ def fit(
         window = timeline.window if timeline else None
         grown, notes = with_new_categories(earlier, columns, rows, ends) if earlier else (None, [])
         feeder = Feeder(spec, ends, columns, rows, set(tasks.values()), window, grown)
-        feeds = feeder.feeds()
+        return _FittedInputs(division, feeder.feeds(), stepped, warnings, notes + feeder.warnings)
+
+    def fitted_to(inputs: list[Column]) -> Fitted:
+        if memo is None or earlier or lineage:
+            found = fit_inputs(inputs)
+        else:
+            # A suggestion settles these two after it has fitted, and they bear on the targets alone.
+            data = spec.model_dump_json(exclude={"positive", "threshold"})
+            found = memo.get((data, ends, seed, *(each.name for each in inputs)), lambda: fit_inputs(inputs))
+        division, feeds, training = found.division, found.feeds, found.division.training
         fed = [dataset[each.column] for feed in feeds.values() for each in feed.features]
         fitted = {
             name: _inheriting(
@@ -79,19 +105,19 @@ def fit(
             )
             for name in aims
         }
-        warnings += [each for target in fitted.values() for each in target.outlier_warnings()]
-        preprocessing = Preprocessing(feeds, fitted, stepped, has_heads=spec.targets is not None)
+        outliers = [each for target in fitted.values() for each in target.outlier_warnings()]
+        preprocessing = Preprocessing(feeds, fitted, found.timeline, has_heads=spec.targets is not None)
         preprocessing = with_effects(preprocessing, training)
-        warnings += notes + feeder.warnings
+        warnings = [*found.row_warnings, *outliers, *found.column_warnings]
         return Fitted(
             preprocessing, division.holdout, training, division.validation, division.lineage, warnings
         )
 
     inputs = list({column.name: column for each in columns.values() for column in each}.values())
-    result = fitted_to(divide(holdout, pool, inputs, lineage))
+    result = fitted_to(inputs)
     # A column that turns out to feed nothing, such as an id, must not tell copies of a row apart.
     if len(used := input_columns(result.preprocessing, dataset)) < len(inputs):
-        result = fitted_to(divide(holdout, pool, used, lineage))
+        result = fitted_to(used)
     return result
 
 

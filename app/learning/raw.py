@@ -39,8 +39,8 @@ class Reader:
         values: dict[str, list[Any]] = {cell.column: [] for cell in needed}
         for index, row in enumerate(rows):
             if (names := tuple(row)) not in keys:
-                keys[names] = find_columns(values, names)
-                if missing := [name for name in values if name not in keys[names]]:
+                keys[names] = found = find_columns(values, names)
+                if missing := [name for name in values if name not in found]:
                     raise Refusal(
                         f"`rows[{index}]` has no {listing(missing)}. Send null for a value that is not known."
                     )

@@ -1,6 +1,7 @@
 """From samples to predictions, whatever runs the network: the engine, PyTorch or onnxruntime."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from app.errors import Refusal
 from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Samples
+from app.learning.scaling import blocks
 from engine.train.examples import BATCH_SIZE, Examples
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -18,11 +20,13 @@ Run = Callable[[Examples, int], Arrays]
 _VALUES_AT_ONCE = 1 << 22
 _MAX_SAMPLES_AT_ONCE = 1 << 16
 _VALUES_PER_BATCH = 1 << 20
+_VALUES_DECODED_AT_ONCE = 1 << 18  # In a dict, each takes about 100 bytes.
 
 
-def parts(preprocessing: Preprocessing, count: int) -> list[slice]:
+def parts(preprocessing: Preprocessing, count: int, activations: int = 0) -> list[slice]:
     """Returns runs of samples whose outputs fit in memory. No batch size moves them, and so no figure."""
-    size = min(_MAX_SAMPLES_AT_ONCE, _power_of_two_within(_VALUES_AT_ONCE // preprocessing.widest))
+    widest = max(preprocessing.widest, activations)
+    size = min(_MAX_SAMPLES_AT_ONCE, _power_of_two_within(_VALUES_AT_ONCE // widest))
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
@@ -37,17 +41,32 @@ def _power_of_two_within(limit: int) -> int:
 
 def predict(
     preprocessing: Preprocessing, samples: Samples, run: Run, layers: Sequence[str] = ()
-) -> tuple[list[dict[str, Any]], dict[str, list[Any]]]:
+) -> tuple[list[dict[str, Any]], Arrays]:
     """Returns a prediction for each sample, and the activations of the `layers`, which `run` must give."""
-    predictions, activations = [], {path: list[Any]() for path in layers}
-    for part in parts(preprocessing, len(samples)):
+    predictions, batches = [], {path: list[NDArray[Any]]() for path in layers}
+    for _, decoded, results in predict_in_blocks(preprocessing, samples, run):
+        predictions += decoded
+        for path, each in batches.items():
+            each.append(results[path])
+    return predictions, {path: np.concatenate(each) for path, each in batches.items()}
+
+
+def predict_in_blocks(
+    preprocessing: Preprocessing, samples: Samples, run: Run, activations: int = 0
+) -> Iterator[tuple[Samples, list[dict[str, Any]], Arrays]]:
+    """Yields a few samples at a time, with their predictions and all that `run` gave for them.
+
+    `activations` is the number of values that it gives for each sample, besides the outputs.
+    """
+    width = activations + sum(math.prod(target.shape) for target in preprocessing.targets.values())
+    for part in parts(preprocessing, len(samples), activations):
+        some = samples[part]
         with np.errstate(over="ignore"):  # What overflows shows in the results, and is refused there.
-            examples = Examples(preprocessing.encode(samples[part]))
+            examples = Examples(preprocessing.encode(some))
         results = checked(examples, run(examples, batch_size_for(preprocessing)))
-        predictions += preprocessing.decode(results, samples[part])
-        for path, values in activations.items():
-            values += results[path].tolist()
-    return predictions, activations
+        for block in blocks(len(some), width, _VALUES_DECODED_AT_ONCE):
+            own = {name: values[block] for name, values in results.items()}
+            yield some[block], preprocessing.decode(own, some[block]), own
 
 
 def warnings_for(preprocessing: Preprocessing, samples: Samples) -> list[str]:

@@ -25,6 +25,10 @@ from engine.plan import Program, make_plan
 class ArenaTooLarge(Exception):
     """A plan needs more than it was allowed, and was not loaded."""
 
+    def __init__(self, needed_bytes: int) -> None:
+        super().__init__(needed_bytes)
+        self.needed_bytes = needed_bytes
+
 
 @dataclass
 class _Resident:
@@ -48,13 +52,18 @@ class Session:
         *,
         assigns: bool = True,
         max_arena_bytes: float = math.inf,
+        max_bytes: float = math.inf,
     ) -> "Compiled":
-        """`effects` are run for their assignments alone. Without `assigns`, none outlasts the run."""
+        """`effects` are run for their assignments alone. Without `assigns`, none outlasts the run.
+
+        `max_bytes` is for the arena and the outputs together.
+        """
 
         def plan_for(target: Target) -> Planned:
             planned = Planned(target, outputs, feeds, effects, assigns)
-            if planned.plan.arena_bytes > max_arena_bytes:
-                raise ArenaTooLarge
+            needed = planned.plan.arena_bytes + sum(output.nbytes for output in planned.outputs)
+            if planned.plan.arena_bytes > max_arena_bytes or needed > max_bytes:
+                raise ArenaTooLarge(needed)
             return planned
 
         return Compiled(self, plan_for)

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,17 +12,24 @@ from engine.backends import open_backend
 from engine.backends.base import Backend
 from engine.core.gradients import gradients
 from engine.core.graph import Graph
-from engine.core.session import Compiled, Planned, Session
+from engine.core.session import ArenaTooLarge, Compiled, Planned, Session
 from engine.core.tensor import Tensor
 from engine.errors import EngineError, suggest
 from engine.kernels.dtypes import Array
 from engine.kernels.plan import Target
 from engine.layers.network import Link, Network
 from engine.layers.standard import StandardLayer
-from engine.train.budget import arena_limit, halve_to_fit
+from engine.limits import Limit, show_size
+from engine.train.budget import MIN_ROWS, arena_limit
 from engine.train.examples import BATCH_SIZE, Examples
 
+T = TypeVar("T")
+
 PLANS_KEPT = 8
+
+
+class NoGradient(EngineError):
+    """An output does not depend on a layer in a way that can be differentiated."""
 
 
 class Predictor:
@@ -32,17 +40,22 @@ class Predictor:
         threads: int | None = None,
         *,
         arena_bytes: float = math.inf,
+        limit: Limit | None = None,
     ) -> None:
-        """Batches are made smaller to keep within `arena_bytes`, unless that would change the results."""
-        self.network = network
+        """Batches are made smaller to keep within `arena_bytes`, unless that would change the results.
+
+        The same goes for `limit`, but a plan that cannot keep within that is refused before it is loaded.
+        """
+        self.network, self._limit = network, limit
+        max_bytes = limit.most if limit else math.inf
         arena_bytes = arena_bytes if math.isinf(arena_bytes) or not mixes_rows(network) else math.inf
         self._session = device if isinstance(device, Session) else Session(open_backend(device, threads))
         self._plan = functools.lru_cache(PLANS_KEPT)(
-            functools.partial(_compile, network, self._session, arena_bytes)
+            functools.partial(_compile, network, self._session, arena_bytes, max_bytes)
         )
         self._fitting: dict[tuple[int, tuple[str, ...]], int] = {}
         self._gradient_plan = functools.lru_cache(PLANS_KEPT)(
-            functools.partial(_compile_gradient, network, self._session)
+            functools.partial(_compile_gradient, network, self._session, max_bytes)
         )
 
     def run(
@@ -57,7 +70,7 @@ class Predictor:
         fills_up = not mixes_rows(self.network)
         asked = (min(batch_size, 1 << (len(rows) - 1).bit_length() if fills_up else len(rows)), tuple(layers))
         if asked not in self._fitting:
-            self._fitting[asked] = halve_to_fit(asked[0], lambda size: self._plan(size, asked[1]))
+            self._fitting[asked] = self._rows_that_fit(*asked, may_halve=fills_up)
         batch_size = self._fitting[asked]
         results: dict[str, Array] = {}
         for start in range(0, len(rows), batch_size):
@@ -76,10 +89,39 @@ class Predictor:
     ) -> tuple[Array, Array]:
         """For one batch: what a layer gives, and the gradient there of the sum of `weights` × an output."""
         Examples(inputs).check_inputs(self.network)
-        compiled, feeds = self._gradient_plan(len(weights), output, layer)
+        try:
+            compiled, feeds = self._gradient_plan(len(weights), output, layer)
+        except ArenaTooLarge as error:
+            raise self._refusal("The gradient", error) from None
         given = [*(inputs[name] for name in self.network.inputs), weights]
         activation, gradient = compiled.run(dict(zip(feeds, given, strict=True)))
         return activation, gradient
+
+    def shape_of(self, layer: str) -> tuple[int, ...]:
+        """Returns the shape of what a layer gives for one row. Nothing is compiled."""
+        return _activation(layer, self._shapes)
+
+    @functools.cached_property
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        with Graph().as_default():
+            _, _, activations = trace(self.network, MIN_ROWS)
+        return {path: tensor.shape[1:] for path, tensor in activations.items()}
+
+    def _rows_that_fit(self, rows: int, layers: tuple[str, ...], *, may_halve: bool) -> int:
+        while True:
+            try:
+                self._plan(rows, layers)
+                return rows
+            except ArenaTooLarge as error:
+                if rows == 1 or not may_halve:
+                    what = "one sample" if rows == 1 else f"a batch of {rows:,} samples"
+                    raise self._refusal(f"Predicting {what}", error) from None
+            rows = max(MIN_ROWS, rows // 2) if rows > MIN_ROWS else 1
+
+    def _refusal(self, work: str, error: ArenaTooLarge) -> EngineError:
+        assert self._limit is not None  # Without one, the fewest rows always fit.
+        subject = f"{work} needs {show_size(error.needed_bytes)} of memory,"
+        return EngineError(self._limit.passed(subject, "Use a model with smaller activations."))
 
 
 def mixes_rows(network: Network) -> bool:
@@ -107,27 +149,34 @@ def plan_prediction(network: Network, target: Target, rows: int) -> Planned:
     return Planned(target, list(outputs.values()), feeds)
 
 
-def _activation(path: str, activations: dict[str, Tensor]) -> Tensor:
+def _activation(path: str, activations: dict[str, T]) -> T:
     if path not in activations:
         raise EngineError(f"The model has no layer `{path[:200]}`. {suggest(path, activations)}")
     return activations[path]
 
 
 def _compile(
-    network: Network, session: Session, arena_bytes: float, rows: int, layers: tuple[str, ...]
+    network: Network,
+    session: Session,
+    arena_bytes: float,
+    max_bytes: float,
+    rows: int,
+    layers: tuple[str, ...],
 ) -> tuple[Compiled, dict[str, Tensor], list[str]]:
     with Graph().as_default():
         feeds, wanted, activations = trace(network, rows)
     wanted |= {path: _activation(path, activations) for path in layers}
     return (
-        session.compile(list(wanted.values()), feeds, max_arena_bytes=arena_limit(arena_bytes, rows)),
+        session.compile(
+            list(wanted.values()), feeds, max_arena_bytes=arena_limit(arena_bytes, rows), max_bytes=max_bytes
+        ),
         dict(zip(network.inputs, feeds, strict=True)),
         list(wanted),
     )
 
 
 def _compile_gradient(
-    network: Network, session: Session, rows: int, output: str, layer: str
+    network: Network, session: Session, max_bytes: float, rows: int, output: str, layer: str
 ) -> tuple[Compiled, list[Tensor]]:
     with Graph().as_default():
         feeds, outputs, activations = trace(network, rows)
@@ -135,5 +184,5 @@ def _compile_gradient(
         activation, weights = _activation(layer, activations), ops.placeholder(*outputs[output].spec)
         (gradient,) = gradients(ops.sum(outputs[output] * weights), [activation])
     if gradient is None:
-        raise EngineError(f"No gradient reaches `{layer}` from `{output}`.")
-    return session.compile([activation, gradient], [*feeds, weights]), [*feeds, weights]
+        raise NoGradient(f"No gradient reaches `{layer}` from `{output}`.")
+    return session.compile([activation, gradient], [*feeds, weights], max_bytes=max_bytes), [*feeds, weights]

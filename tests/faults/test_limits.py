@@ -21,7 +21,7 @@ import safetensors.numpy
 from PIL import Image
 
 from app.limits import LIMITS
-from tests.support.client import Client, job_body
+from tests.support.client import Client, job_body, until
 from tests.support.data import blobs, chain, layer, linear_model, npz
 from tests.support.jobs import ENDLESS
 from tests.support.processes import children_of
@@ -171,6 +171,35 @@ MANY_VALUES = ("many.csv", "x,y\n" + "".join(f"{n % 7},c{n}\n" for n in range(25
 MULTIPART = "multipart/form-data; boundary=b"
 FILE_START = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a.csv"\r\n\r\n'
 
+SHRINKING = (
+    layer("wide", "Conv2d", out_channels=32, kernel_size=3),
+    layer("relu", "ReLU"),
+    layer("last", "Conv2d", out_channels=1, kernel_size=3, stride=3000),
+)
+
+
+def enlarged_refusal(api, *later, **body):
+    start = layer("x", "Input", shape=[1, 2, 2]), layer("head", "Linear", out_features=2)
+    model = api.model(chain(*start, layer("up", "Upsample", scale_factor=3000), *later))
+    ref = api.checkpoint(model, {"head.bias": np.zeros(2, np.float32)}, strict=False)["id"]
+    body["tensors"] = {"x": np.ones((2, 1, 2, 2)).tolist()}
+    return api.refusal("POST", f"/checkpoints/{ref}/predict", body)
+
+
+def download_refusal(api):
+    model = api.model(
+        chain(layer("x", "Input"), layer("wide", "Linear", out_features=9000), linear_model()["layers"][1])
+    )
+    ref = api.train(model, api.dataset(("a.csv", "x,y\n1,a\n2,b\n3,a\n4,b\n")), "y", epochs=1)[
+        "last_checkpoint_id"
+    ]
+    sent = {
+        "files": {"file": ("new.csv", "x\n" + "1\n" * 12_000)},
+        "data": {"download": True, "layers": "wide"},
+    }
+    return api.refusal("POST", f"/checkpoints/{ref}/predict", **sent)
+
+
 PAST_A_LIMIT = {
     "request: announced": lambda api: announced(api, "/validate", "application/json", 200 << 20),
     "request: streamed": lambda api: streamed(api, "/models", "application/json", b"{", 129),
@@ -207,6 +236,10 @@ PAST_A_LIMIT = {
     "categories": lambda api: import_refusal(
         api, "a.csv", "y\n" + "\n".join(map(str, range(600_000))), types='{"y": "category"}'
     ),
+    "reply-values: outputs": enlarged_refusal,
+    "reply-values: activations": lambda api: enlarged_refusal(api, *SHRINKING, layers=["up"]),
+    "prediction-memory": lambda api: enlarged_refusal(api, *SHRINKING),
+    "download-cells": download_refusal,
     "classes: target": lambda api: job_refusal(api, linear_model(), api.dataset(MANY_VALUES)),
 }
 
@@ -234,10 +267,23 @@ def test_the_many_small_parts_of_a_form_do_not_fill_the_memory(server, api):
     assert "Too many fields" in api.refusal("POST", "/datasets", files=fields, status=400)
 
 
+def test_a_long_reply_passes_through_the_disk_and_leaves_nothing_there(server, api):
+    start = layer("x", "Input", shape=[1, 1, 2]), layer("head", "Linear", out_features=2)
+    model = api.model(chain(*start, layer("up", "Upsample", scale_factor=600)))
+    weights = {"head.weight": np.eye(2, dtype=np.float32), "head.bias": np.zeros(2, np.float32)}
+    x = np.array([[[[0.1, 0.7]]]], np.float32)
+    outputs = api.predict(api.checkpoint(model, weights)["id"], tensors={"x": x.tolist()})["outputs"]
+    np.testing.assert_array_equal(outputs["up"], x.repeat(600, 2).repeat(600, 3))
+    until(
+        lambda: not any(each.is_file() for each in (server.data_dir / ".layersmith-scratch").iterdir()),
+        "it to go",
+    )
+
+
 def test_every_limit_that_refuses_has_a_case():
-    """A node's cache evicts instead, as tests/cluster/test_cache.py shows."""
+    """A node's cache evicts instead, as tests/cluster/test_cache.py shows, and requests wait for a scorer."""
     cases = {case.partition(":")[0] for case in PAST_A_LIMIT}
-    assert cases == {limit.name for limit in LIMITS} - {"node-cache"}
+    assert cases == {limit.name for limit in LIMITS} - {"node-cache", "scorers"}
 
 
 @pytest.mark.full

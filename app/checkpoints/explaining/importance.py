@@ -10,7 +10,7 @@ import numpy as np
 from app.checkpoints.evaluating import finite, open_dataset
 from app.checkpoints.explaining.columns import drawn
 from app.checkpoints.explaining.subject import as_arrays
-from app.checkpoints.explaining.swapping import rebased, swapped, work_per_sample
+from app.checkpoints.explaining.swapping import places_of, rebased, swapped, work_per_sample
 from app.checkpoints.held_out import samples_to_score
 from app.checkpoints.predicting import Model
 from app.checkpoints.scoring import Key, loaded
@@ -51,7 +51,7 @@ def importance(key: Key, asked: Shuffling, folder: Path, scratch: Path) -> dict[
 
 def measure_importance(model: Model, pool: Samples, asked: Shuffling, scratch: Path) -> dict[str, Any]:
     preprocessing = model.preprocessing(asked.threshold)
-    columns = list(dict.fromkeys(feature.column for feature in preprocessing.features()))
+    columns = places_of(preprocessing)
     if len(pool) < 2:
         raise Refusal("Shuffling a column takes two rows or more, and there is only one.")
     # RandomState, because its stream is frozen: a seed gives the same figures after NumPy is upgraded.
@@ -64,7 +64,7 @@ def measure_importance(model: Model, pool: Samples, asked: Shuffling, scratch: P
     def shuffled(column: str, order: Rows, part: slice) -> Outputs:
         own = {name: values[part] for name, values in inputs.items()}
         others = {name: values[order[part]] for name, values in inputs.items()}
-        changed = Examples(swapped(preprocessing, own, others, column))
+        changed = Examples(swapped(preprocessing, own, others, columns[column]))
         outputs = model.predictor.run(changed, batch_size_for(preprocessing))
         return {
             name: rebased(target, outputs[name], samples[part], samples[order[part]], column)

@@ -51,7 +51,7 @@ def explain_sample(model: Model, asked: Explaining, dataset: Dataset | None) -> 
     result = {
         "prediction": prediction,
         "output": output,
-        "activations": {path: batch[0] for path, batch in (predicted["activations"] or {}).items()},
+        "activations": {path: batch[0] for path, batch in predicted["activations"].items()},
     }
     if isinstance(target, Segmentation):
         nothing: dict[str, Any] = {"label": None, "labels": [], "pictures": [], "texts": [], "columns": []}

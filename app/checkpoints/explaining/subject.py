@@ -65,6 +65,10 @@ class Subject:
     def score(self) -> float:
         return float(self.scores(self.outputs(self.inputs), self.inputs)[0])
 
+    @cached_property
+    def batch_size(self) -> int:
+        return min(_LARGEST_BATCH, batch_size_for(self.preprocessing))
+
     @property
     def direction(self) -> Floats:
         """The weights of one row of outputs that pick the label's logit or value."""
@@ -80,9 +84,8 @@ class Subject:
     def outputs(self, inputs: Inputs) -> Floats:
         """Variants come in any number, so they are filled up to whole batches, which need just one plan."""
         count = len(next(iter(inputs.values())))
-        batch = min(_LARGEST_BATCH, batch_size_for(self.preprocessing))
-        rows = np.resize(np.arange(count), count + -count % batch)
-        return self.model.predictor.run(Examples(inputs, rows=rows), batch)[self.output][:count]
+        rows = np.resize(np.arange(count), count + -count % self.batch_size)
+        return self.model.predictor.run(Examples(inputs, rows=rows), self.batch_size)[self.output][:count]
 
     def scores(self, outputs: Floats, inputs: Inputs) -> Floats:
         """A class's log-odds, which unlike a probability never saturate, or a value in its own units."""
@@ -102,6 +105,6 @@ class Subject:
             logits -= np.logaddexp.reduce(np.delete(wide, self._place, axis=1), axis=1)
         return logits
 
-    @property
+    @cached_property
     def _place(self) -> int:
         return labels_of(self.target).index(self.label)

@@ -11,20 +11,29 @@ from engine import Graph
 from engine.layers.network import Network
 from engine.train.predictor import trace
 
+Places = list[tuple[str, slice]]
+"""Where a column's values lie: in which Inputs, and where in their flat rows."""
+
 # Moving a value about takes roughly as long as so many multiply-adds in a matrix product.
 _WORK_PER_VALUE = 16
 _WORK_PER_SAMPLE = 20_000
 
 
-def swapped(preprocessing: Preprocessing, inputs: Inputs, donors: Inputs, column: str) -> Inputs:
-    """In a forecast, the column's whole window is swapped."""
-    changed = dict(inputs)
+def places_of(preprocessing: Preprocessing) -> dict[str, Places]:
+    """Returns the places of each column that the model reads."""
+    places: dict[str, Places] = {}
     for name, feed in preprocessing.inputs.items():
-        if places := [place for feature, place in feed.spans() if feature.column == column]:
-            values = changed[name] = inputs[name].copy()
-            flat = (*values.shape[: 1 + feed.windowed], -1)
-            for place in places:
-                values.reshape(flat)[..., place] = donors[name].reshape(flat)[..., place]
+        for feature, span in feed.spans():
+            places.setdefault(feature.column, []).append((name, span))
+    return places
+
+
+def swapped(preprocessing: Preprocessing, inputs: Inputs, donors: Inputs, places: Places) -> Inputs:
+    """In a forecast, the column's whole window is swapped."""
+    changed = inputs | {name: inputs[name].copy() for name in dict(places)}
+    for name, span in places:
+        flat = (*changed[name].shape[: 1 + preprocessing.inputs[name].windowed], -1)
+        changed[name].reshape(flat)[..., span] = donors[name].reshape(flat)[..., span]
     return changed
 
 

@@ -14,6 +14,7 @@ from app.learning.features import TextFeature, WordsFeature
 from app.learning.features.tokenizer import word_spans, words_of
 
 MOST_WORDS = 1024
+MAX_LISTED_WORDS = 500_000
 
 _WORDS_AT_ONCE = 64
 
@@ -30,7 +31,9 @@ def explain_texts(subject: Subject) -> tuple[list[dict[str, Any]], list[str]]:
             if feed.windowed or not isinstance(feature, TextFeature | WordsFeature):
                 continue
             (text,) = subject.sample.dataset[feature.column].texts(subject.sample.rows)
-            spans = word_spans(text)
+            if len(spans := word_spans(text, MAX_LISTED_WORDS + 1)) > MAX_LISTED_WORDS:
+                warnings.append(f"`{feature.column}` has over {MAX_LISTED_WORDS:,} words, too many to list.")
+                continue
             if isinstance(feature, TextFeature):
                 omissions = _of_tokens(feature, text, spans)
             else:
@@ -49,7 +52,9 @@ def explain_texts(subject: Subject) -> tuple[list[dict[str, Any]], list[str]]:
 
 def _of_tokens(feature: TextFeature, text: str, spans: list[Span]) -> Omissions:
     """The text is cut where the model stops reading, or each word left out would let another in."""
-    count = bisect_left(spans, feature.length, key=lambda at: len(feature.tokenizer.encode(text[: at[0]])))
+    count = bisect_left(
+        spans, feature.length, key=lambda at: len(feature.tokenizer.encode(text[: at[0]], feature.length))
+    )
     for start, stop in spans[:count]:
         yield [(start, stop)], f"{text[:start]} {text[stop : spans[count - 1][1]]}"
 

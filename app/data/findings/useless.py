@@ -12,7 +12,7 @@ from app.data.words import ID_WORDS, name_words
 _FEWEST_ROWS = 20
 _MOST_TEXTS = 5000
 _COUNTER_WORDS = ID_WORDS | {"number", "no", "nr", "num", "index", "idx", "row", "serial"}
-_CODE = re.compile(r"(?=\D*\d)[\w.:/#-]{1,40}")
+_CODE = re.compile(r"(?=\D{0,39}\d)[\w.:/#-]{1,40}")
 
 
 def constancy(column: Column, rows: Rows) -> str | None:

@@ -1,6 +1,7 @@
 """Features of text: a sequence of tokens, or which words occur."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, Self
@@ -18,6 +19,8 @@ LONGEST_FITTED = 512
 LONGEST_TEXT = 1 << 16
 MOST_FLAGGED_WORDS = 1000
 LEAST_ROWS_PER_WORD = 5
+
+_TEXTS_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -46,10 +49,16 @@ class TextFeature(Encoder):
 
     def encode(self, column: Column, rows: Rows) -> NDArray[np.int64]:
         padded = np.full((len(rows), self.length), PADDING, np.int64)
-        for row, text in zip(padded, column.texts(rows), strict=True):
-            tokens = self.tokenizer.encode(text)[: self.length]
+        for row, text in zip(padded, texts_of(column, rows), strict=True):
+            tokens = self.tokenizer.encode(text, self.length)
             row[: len(tokens)] = tokens
         return padded
+
+
+def texts_of(column: Column, rows: Rows) -> Iterator[str]:
+    """Yields the rows' texts, and holds only a few at a time."""
+    for start in range(0, len(rows), _TEXTS_AT_ONCE):
+        yield from column.texts(rows[start : start + _TEXTS_AT_ONCE])
 
 
 def fitting_length(lengths: list[int]) -> int:
@@ -66,9 +75,9 @@ class WordsFeature(Encoder):
 
     @classmethod
     def fit(cls, column: Column, rows: Rows) -> Self:
-        texts = column.texts(thinned(rows, SAMPLED_TEXTS))
-        counts = Counter(word for text in texts for word in set(words_of(text)))
-        telling = Counter({word: count for word, count in counts.items() if count < len(texts)})
+        rows = thinned(rows, SAMPLED_TEXTS)
+        counts = Counter(word for text in texts_of(column, rows) for word in set(words_of(text)))
+        telling = Counter({word: count for word, count in counts.items() if count < len(rows)})
         return cls(column.name, tuple(commonest(telling, least=LEAST_ROWS_PER_WORD, most=MOST_FLAGGED_WORDS)))
 
     @property
@@ -81,8 +90,8 @@ class WordsFeature(Encoder):
 
     def encode(self, column: Column, rows: Rows) -> Floats:
         flags = np.zeros((len(rows), len(self.words)), np.float32)
-        for row, text in zip(flags, column.texts(rows), strict=True):
-            row[[self._places[word] for word in words_of(text) if word in self._places]] = 1
+        for row, text in zip(flags, texts_of(column, rows), strict=True):
+            row[[self._places[word] for word in self._places.keys() & words_of(text)]] = 1
         return flags
 
     @cached_property

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import chain, islice
 from typing import Literal, Self
 
 TokenizerKind = Literal["subwords", "words", "characters"]
@@ -22,6 +23,9 @@ _LEAST_WORDS_PER_PART = 3
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 _SIGNS = r"!-/:-@\[-`{-\u00bf\u2000-\u2bff\u3000-\u303f\U0001f000-\U0001faff"
 _WORD = re.compile(rf"[^\s{_SIGNS}{_UNSPACED}]+|\S")
+# A word ends before each of these, and normalization never joins one to what comes before it.
+_BOUNDARY = re.compile(r"[ \t\r\n!,.;\u0e01-\u0e2e\u3041-\u3096\u30a1-\u30fa\u4e00-\u9fff]")
+_USUAL_WORD_LENGTH = 7  # with its space
 
 
 def words_of(text: str) -> list[str]:
@@ -29,9 +33,19 @@ def words_of(text: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
-def word_spans(text: str) -> list[tuple[int, int]]:
-    """Where the words lie in the text as it was written."""
-    return [match.span() for match in _WORD.finditer(text)]
+def word_spans(text: str, most: int) -> list[tuple[int, int]]:
+    """Returns where the first words lie in the text as it was written."""
+    return [match.span() for match in islice(_WORD.finditer(text), most)]
+
+
+def _first_units(kind: TokenizerKind, text: str, count: int | None) -> list[str]:
+    """Returns the first of the whole text's units, and reads little more of it than those take."""
+    size = len(text) if count is None else count * (1 if kind == "characters" else _USUAL_WORD_LENGTH) + 1
+    while count and (boundary := _BOUNDARY.search(text, size)):
+        if len(units := _units(kind, text[: boundary.start()])) >= count:
+            return units[:count]
+        size = 2 * boundary.start()
+    return _units(kind, text)[:count]
 
 
 def _units(kind: TokenizerKind, text: str) -> list[str]:
@@ -47,14 +61,19 @@ class Tokenizer:
     """Numbered from FIRST_PIECE. One that starts with ## goes on a word."""
 
     @classmethod
-    def fit(cls, kind: TokenizerKind, texts: Iterable[str]) -> Self:
-        """A word that occurs once is left out, so that training meets unknown words too."""
-        counts = Counter(unit for text in texts for unit in _units(kind, text))
+    def fit(cls, kind: TokenizerKind, texts: Iterable[str], length: int | None = None) -> Self:
+        """Learns from the first `length` words or characters of each text.
+
+        A word that occurs once is left out, so that training meets unknown words too.
+        """
+        counts = Counter(chain.from_iterable(_first_units(kind, text, length) for text in texts))
         pieces = commonest(counts, least=2, most=MOST_WORDS) or commonest(counts, least=1, most=MOST_WORDS)
         return cls(kind, tuple(dict.fromkeys(pieces + (_parts(counts) if kind == "subwords" else []))))
 
-    def encode(self, text: str) -> list[int]:
-        return [token for unit in _units(self.kind, text) for token in self._tokens_of(unit)]
+    def encode(self, text: str, length: int | None = None) -> list[int]:
+        """Returns the first `length` tokens. Each unit gives at least one."""
+        tokens = map(self._tokens_of, _first_units(self.kind, text, length))
+        return list(islice(chain.from_iterable(tokens), length))
 
     @cached_property
     def _numbers(self) -> dict[str, int]:

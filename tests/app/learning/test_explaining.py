@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from sklearn.metrics import accuracy_score, log_loss, root_mean_squared_error
 
-from app.checkpoints.explaining import importance, words
+from app.checkpoints.explaining import columns, importance, words
 from app.checkpoints.explaining.importance import Shuffling, measure_importance
 from app.checkpoints.explaining.sample import Explaining, explain_sample
 from app.checkpoints.predicting import Model
@@ -21,7 +21,7 @@ from app.learning.pool import Pool
 from benchmarks.twin import twin_of
 from engine.backends import open_backend
 from engine.train import Predictor
-from tests.support.data import chain, layer, linear_model, noisy_model
+from tests.support.data import assert_within, chain, layer, linear_model, noisy_model
 from tests.support.learning import Trained, everything, picture_file, pictures, shapes, table, texts
 
 HEAD = layer("head", "Linear", out_features="$outputs")
@@ -43,7 +43,8 @@ def untrained(graph, dataset, **data):
 
 
 def explained(run, dataset=None, **asked):
-    return json.loads(json.dumps(explain_sample(run.model, Explaining(**asked), dataset), allow_nan=False))
+    found = explain_sample(run.model, Explaining(**asked), dataset)
+    return json.loads(json.dumps(found, allow_nan=False, default=np.ndarray.tolist))
 
 
 def by_column(found, key="attribution"):
@@ -174,6 +175,49 @@ def test_a_cell_is_compared_with_those_of_other_rows(animals, data, label, score
         own, *others = map(score, run.predict([row, *(row | {name: other[name]} for other in animals)]))
         assert ours == pytest.approx(own - np.mean(others), abs=1e-4)
     assert "Name a dataset" in explained(run, rows=[row])["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        {"target": "kind"},
+        {"target": "kind", "task": "multilabel"},
+        {"target": "x0"},
+        {"target": "x0", "window": 3, "horizon": 2},
+        {"task": "reconstruction"},
+    ],
+    ids=["classification", "multilabel", "regression", "forecasting", "reconstruction"],
+)
+def test_of_many_columns_the_chief_are_swapped_and_the_rest_come_close_to_that(data, monkeypatch):
+    random = np.random.default_rng(0)
+    numbers = {f"x{n}": random.normal(size=10) for n in range(150)}
+    dataset = table(**numbers, kind=list("abcabcabca"))
+    graph = chain(
+        layer("x", "Input"), FLAT, layer("fc", "Linear", out_features=8), layer("bend", "Tanh"), HEAD
+    )
+    run = untrained(graph, dataset, **data, validation=0)
+    monkeypatch.setattr(columns, "_MOST_WORK", 0)
+    swapped = by_column(explained(run, dataset, row=5))
+    monkeypatch.setattr(columns, "MIN_SWAPPED", 20)
+    found = explained(run, dataset, row=5)
+    assert "the 20 that matter most were swapped" in found["warnings"][-1]
+    ours = by_column(found)
+    assert ours.keys() == swapped.keys()
+    for name in list(swapped)[:5]:
+        assert ours[name] == pytest.approx(swapped[name], abs=1e-6)
+    rest = list(swapped)[20:]
+    assert_within([ours[name] for name in rest], [swapped[name] for name in rest], 0.15)
+
+
+def test_tokens_have_no_gradient_so_those_that_are_not_swapped_are_named(monkeypatch):
+    dataset = table(**{name: list("abab") for name in "pqr"}, y=[1.5, 2.5, 3, 4])
+    embed = layer("embed", "Embedding", num_embeddings="$vocabulary", embedding_dim=4)
+    run = untrained(chain(layer("x", "Input", dtype="int64"), embed, FLAT, HEAD), dataset, target="y")
+    monkeypatch.setattr(columns, "_MOST_WORK", 0)
+    monkeypatch.setattr(columns, "MIN_SWAPPED", 2)
+    found = explained(run, dataset, row=0)
+    assert by_column(found).keys() == {"p", "q"}
+    assert "`r` are left out" in found["warnings"][-1]
 
 
 def reviews():

@@ -1,4 +1,5 @@
 import pickle
+import random
 
 import pytest
 
@@ -6,6 +7,7 @@ from app.errors import Refusal
 from app.learning.features.tokenizer import FIRST_PIECE, UNKNOWN, Tokenizer, words_of
 from app.learning.fitting import fit
 from app.learning.spec import JobData
+from app.memo import Memo
 from engine.document.ends import Ends
 from tests.support.learning import as_stored, encoded, fitted, table, texts
 
@@ -89,3 +91,42 @@ def test_categories_are_tokens_apart_from_one_another():
 def test_text_cannot_share_an_input_of_tokens_with_other_columns():
     with pytest.raises(Refusal, match=r"cannot take `n` too.*data\.exclude"):
         fitted(table(note=texts("note", CORPUS), n=range(7), y=[*"pqpqpqp"]), integers=True)
+
+
+@pytest.mark.parametrize("kind", ["subwords", "words", "characters"])
+def test_the_first_tokens_are_those_of_the_whole_text(kind):
+    """The alphabet has marks that join what is before them, and signs that become several letters."""
+    alphabet = [*"abeAß=  \n.,;'İﬁ㍿…¨か゛ｶﾞ中文กำ่\u0301\u0323\u0338\u3099\u1100\u1161\u11a8\u00a0", "abe" * 9]
+    draw = random.Random(0)
+    written = ["".join(draw.choices(alphabet, k=draw.randrange(200))) for _ in range(150)]
+    tokenizer = Tokenizer.fit(kind, written)
+    for text in written:
+        whole = tokenizer.encode(text)
+        for length in (*range(1, 12), 40, 500):
+            assert tokenizer.encode(text, length) == whole[:length]
+
+
+def test_words_past_the_length_are_not_learnt():
+    written = [f"{'early ' * 512}late {n}" for n in range(10)]
+    dataset = table(text=texts("text", written), y=list("ab" * 5))
+
+    def known(**data):
+        return next(fitted(dataset, integers=True, **data).preprocessing.features()).tokenizer.pieces
+
+    assert "late" not in known()
+    assert "late" in known(preprocess={"in": {"length": 513}})
+
+
+def test_jobs_that_differ_only_in_their_targets_settings_share_one_fit():
+    dataset, memo = table(text=texts("text", CORPUS * 4), y=list("ab" * 14)), Memo()
+
+    def fit_with(memo, seed=0, **data):
+        ends = Ends({"in": None}, ("out",), frozenset(["in"]))
+        return fit(dataset, JobData(dataset_id=1, target="y", **data), ends, seed, None, memo=memo)
+
+    first = fit_with(memo)
+    assert fit_with(memo, positive="a").preprocessing.inputs is first.preprocessing.inputs
+    for change in ({"positive": "a", "threshold": 0.2}, {"seed": 1}, {"preprocess": {"in": {"length": 2}}}):
+        ours, fresh = fit_with(memo, **change), fit_with(None, **change)
+        assert (ours.preprocessing, ours.holdout) == (fresh.preprocessing, fresh.holdout)
+        assert (ours.preprocessing, ours.holdout) != (first.preprocessing, first.holdout)
