@@ -29,6 +29,7 @@ from app.api import (
     session,
     sweeps,
     traces,
+    unlabelled,
 )
 from app.settings import Settings
 from app.workbench import Workbench
@@ -69,6 +70,7 @@ def create_app(
         traces,
         checkpoints,
         scores,
+        unlabelled,
         explanations,
         evaluations,
         results,

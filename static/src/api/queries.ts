@@ -252,6 +252,12 @@ export const signatureQuery = (id: number) =>
     queryFn: () => reply(api.GET("/api/checkpoints/{ref}/signature", ofCheckpoint(id))),
   });
 
+export const unlabelledQuery = (id: number) =>
+  queryOptions({
+    queryKey: ["unlabelled", id],
+    queryFn: () => reply(api.GET("/api/checkpoints/{ref}/unlabelled", ofCheckpoint(id))),
+  });
+
 export const tensorsQuery = (id: number) =>
   queryOptions({
     queryKey: ["tensors", id],

@@ -1,4 +1,4 @@
-/** Multipart requests. XMLHttpRequest, since fetch tells nothing of an upload's progress. */
+/** Requests that send or bring files. XMLHttpRequest, since fetch tells nothing of an upload's progress. */
 
 import { refusal, unreachable } from "./client";
 import { type Form, formFields } from "./curl";
@@ -17,13 +17,17 @@ function parsed(text: string): unknown {
   }
 }
 
-async function post(path: string, files: File[], { form, onProgress, signal }: Sending) {
+function post(path: string, files: File[], sending: Sending) {
   const body = new FormData();
   for (const file of files) body.append("file", file);
-  for (const [name, text] of formFields(form)) body.append(name, text);
+  for (const [name, text] of formFields(sending.form)) body.append(name, text);
+  return send(path, body, sending);
+}
+
+async function send(path: string, body: FormData | null, { onProgress, signal }: Sending = {}) {
   const request = new XMLHttpRequest();
   await new Promise((resolve, reject) => {
-    request.open("POST", `api${path}`);
+    request.open(body ? "POST" : "GET", `api${path}`);
     request.responseType = "blob";
     request.upload.onprogress = (event) => onProgress?.(event.loaded / event.total);
     request.onload = resolve;
@@ -44,7 +48,15 @@ export async function upload<Reply>(path: string, files: File[], sending: Sendin
 
 /** Posts files, saves the file that comes back, and gives its name and the warnings about it. */
 export async function uploadAndSave(path: string, files: File[], sending: Sending) {
-  const { content, header } = await post(path, files, sending);
+  return save(await post(path, files, sending));
+}
+
+/** The same for a file that the server makes from what it has. */
+export async function fetchAndSave(path: string) {
+  return save(await send(path, null));
+}
+
+function save({ content, header }: Awaited<ReturnType<typeof send>>) {
   const disposition = header("Content-Disposition") ?? "";
   const warnings: string[] = JSON.parse(decodeURIComponent(header("Layersmith-Warnings") ?? "[]"));
   const link = document.createElement("a");

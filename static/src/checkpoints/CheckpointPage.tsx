@@ -27,6 +27,7 @@ import { ModelLink } from "./CheckpointsPage";
 import { Evaluate } from "./Evaluate";
 import { LoadedNames } from "./LoadedNames";
 import { PredictFile } from "./PredictFile";
+import { PredictUnlabelled } from "./PredictUnlabelled";
 import { Tensors } from "./Tensors";
 import { TryOut } from "./TryOut";
 
@@ -76,6 +77,7 @@ function View({ checkpoint, tab }: { checkpoint: Checkpoint; tab?: string }) {
     <Page title={checkpointTitle(checkpoint)} facts={facts} actions={actions}>
       <Fleeting checkpoint={checkpoint} />
       {checkpoint.init_report && <LoadedNames report={checkpoint.init_report} />}
+      <PredictUnlabelled key={id} checkpointId={id} />
       <Loaded query={query} what="what this checkpoint takes">
         {(signature) => {
           const shared = { checkpoint, signature };

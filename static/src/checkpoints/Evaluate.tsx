@@ -1,7 +1,7 @@
 import { Button, Select, SimpleGrid, Stack } from "@mantine/core";
 import { useMutation, useQuery } from "@tanstack/react-query";
 import { type FormEvent, useState } from "react";
-import { datasetsQuery } from "../api/queries";
+import { datasetsQuery, unlabelledQuery } from "../api/queries";
 import type { EvaluateRequest } from "../api/types";
 import { heldOutSplit } from "../evaluations/actions";
 import { EvaluationList } from "../evaluations/EvaluationsPage";
@@ -22,11 +22,13 @@ export function Evaluate({ checkpoint, signature }: ScoringProps) {
   const change = (changed: Partial<EvaluateRequest>) => setChosen({ ...chosen, ...changed });
   const dataset = datasets.find(({ id }) => id === (chosen.dataset_id ?? signature.dataset_id));
   const isOwn = dataset !== undefined && dataset.id === signature.dataset_id;
-  const own = Object.keys(dataset?.splits ?? {});
+  const unlabelled = useQuery(unlabelledQuery(checkpoint.id)).data;
+  const isTestUnlabelled = isOwn && Boolean(unlabelled?.rows);
+  const own = Object.keys(dataset?.splits ?? {}).filter((split) => split !== "test" || !isTestUnlabelled);
   const splits = [...new Set([...(isOwn ? ["train", "validation"] : []), ...own])] as Split[];
   // The server takes the held-out rows by default, and refuses where there are none.
   const { metrics } = checkpoint;
-  const isAllLearnt = isOwn && "loss" in metrics && !("val_loss" in metrics) && !heldOutSplit(dataset);
+  const isAllLearnt = isOwn && "loss" in metrics && !("val_loss" in metrics) && !heldOutSplit(dataset, unlabelled);
   const body = dataset && {
     split: isAllLearnt ? ("train" as Split) : undefined,
     ...chosen,

@@ -6,7 +6,7 @@ import { IconDice5 } from "@tabler/icons-react";
 import { keepPreviousData, useMutation, useQuery } from "@tanstack/react-query";
 import { useMemo, useState } from "react";
 import { api, reply } from "../api/client";
-import { datasetQuery, ofCheckpoint, trainedModelQuery } from "../api/queries";
+import { datasetQuery, ofCheckpoint, trainedModelQuery, unlabelledQuery } from "../api/queries";
 import type { Model, Predictions, Signature } from "../api/types";
 import { Cell } from "../data/Cell";
 import { heldOutSplit } from "../evaluations/actions";
@@ -51,6 +51,7 @@ export function TryOut(props: ScoringProps) {
 function Trial({ checkpoint, signature, model }: ScoringProps & { model: Model }) {
   const { window, dataset_id } = signature;
   const dataset = useQuery({ ...datasetQuery(dataset_id ?? 0), enabled: dataset_id !== null }).data;
+  const unlabelled = useQuery(unlabelledQuery(checkpoint.id)).data;
   const inputs = useMemo(() => signature.inputs ?? tensorInputs(model), [signature, model]);
   const [rows, setRows] = useState<TypedRow[]>(Array(window ?? 1).fill({}));
   const [threshold, setThreshold] = useState<number>();
@@ -135,7 +136,7 @@ function Trial({ checkpoint, signature, model }: ScoringProps & { model: Model }
             split={
               "val_loss" in checkpoint.metrics
                 ? "validation"
-                : ((dataset && heldOutSplit(dataset)) ?? "train")
+                : ((dataset && heldOutSplit(dataset, unlabelled)) ?? "train")
             }
           />
         )}

@@ -4,7 +4,7 @@ import { Button } from "@mantine/core";
 import { IconZoomQuestion } from "@tabler/icons-react";
 import { useMutation } from "@tanstack/react-query";
 import { api, reply } from "../api/client";
-import { datasetQuery, queryClient, refresh } from "../api/queries";
+import { datasetQuery, queryClient, refresh, unlabelledQuery } from "../api/queries";
 import { type Dataset, isActive, type Job } from "../api/types";
 import { navigate } from "../shell/address";
 import { DeleteButton } from "../shell/DeleteButton";
@@ -25,8 +25,10 @@ export function describeRows({ rows, split, heads }: Evaluation): string {
 }
 
 /** The split that a dataset brings for scoring, which a run without validation has not trained on. */
-export function heldOutSplit({ splits }: Dataset) {
-  return (["test", "validation"] as const).find((split) => split in splits);
+export function heldOutSplit({ splits }: Dataset, unlabelled?: { rows: number }) {
+  return (["test", "validation"] as const).find(
+    (split) => split in splits && !(split === "test" && unlabelled?.rows),
+  );
 }
 
 export function describeWeights({ checkpoint_id, checkpoint_name, job_id, epoch }: Evaluation): string {
@@ -41,7 +43,7 @@ async function evaluationOf(job: Job, checkpoint_id: number): Promise<Evaluation
   const split =
     "val_loss" in (job.baseline?.metrics ?? {})
       ? "validation"
-      : (heldOutSplit(await queryClient.fetchQuery(datasetQuery(asked.dataset_id))) ?? "train");
+      : (heldOutSplit(await queryClient.fetchQuery(datasetQuery(asked.dataset_id)), await queryClient.fetchQuery(unlabelledQuery(checkpoint_id))) ?? "train");
   const { items } = await queryClient.fetchQuery(evaluationsQuery(asked));
   const serves = (each: Evaluation) =>
     each.status !== "failed" && each.threshold === null && each.split === split;

@@ -24,6 +24,7 @@ import { Scores } from "../training/Scores";
 import { requestOf } from "../training/setup";
 import { Position, StatusBadge, Troubles } from "../training/status";
 import { flatten } from "./differences";
+import { PredictUnlabelledOfRun } from "../checkpoints/PredictUnlabelled";
 import { LayerTimes } from "./LayerTimes";
 
 export function RunPage({ id, tab }: { id: number; tab?: string }) {
@@ -50,6 +51,7 @@ function Run({ job, tab }: { job: Job; tab?: string }) {
             <Scores job={job} />
           </Section>
         )}
+        <PredictUnlabelledOfRun job={job} />
         <RunCheckpoints job={job} />
       </Stack>
     </div>

@@ -9,6 +9,7 @@ import { jobQuery, jobsQuery } from "../api/queries";
 import type { Job } from "../api/types";
 import { RunCheckpoints } from "../checkpoints/CheckpointCard";
 import { useSession } from "../editor/session";
+import { PredictUnlabelledOfRun } from "../checkpoints/PredictUnlabelled";
 import { SeeErrors } from "../evaluations/actions";
 import { formatTime } from "../shell/format";
 import { Loaded } from "../shell/states";
@@ -103,6 +104,7 @@ function Run({ job }: { job: Job }) {
       <Loaded query={stored} what="the curves">
         {() => <MainCurves job={job} rows={rows} />}
       </Loaded>
+      <PredictUnlabelledOfRun job={job} />
       <RunCheckpoints job={job} />
       <SeeErrors job={job} variant="default" />
       <Group gap={4} mt={4}>

@@ -1,6 +1,9 @@
 """Data sets in their published layouts, from the upload to the scores."""
 
 import base64
+import csv
+import io
+import zipfile
 
 import numpy as np
 import onnx
@@ -10,7 +13,8 @@ from onnx import TensorProto, helper, numpy_helper
 from sklearn.metrics import accuracy_score, jaccard_score
 
 from app.data.pictures import mask_keys, open_picture
-from tests.support.pictures import noise, saved, with_palette, zipped
+from tests.support.data import linear_model
+from tests.support.pictures import noise, saved, square_mask, with_palette, zipped
 
 BLACK, RED = (0, 0, 0), (128, 0, 0)
 PER_PIXEL = {
@@ -56,6 +60,42 @@ def test_void_pixels_are_neither_learnt_nor_scored_in_any_mode(api):
     )
     for kind in ("actual", "difference"):
         assert api.http.get(f"{path}/pictures/0", params={"kind": kind}).status_code == 200
+
+
+def predicted_test_rows(api, dataset, target, data=None, graph=None):
+    graph = graph or linear_model()
+    job = api.train(api.model(graph), dataset, target, data, epochs=1)
+    path = f"/checkpoints/{job['last_checkpoint_id']}/unlabelled"
+    assert api.get(path)["rows"] == dataset["splits"]["test"]
+    reply = api.http.get(f"{path}/download")
+    assert reply.status_code == 200, reply.text
+    return job["last_checkpoint_id"], reply.content
+
+
+def table(content):
+    return list(csv.DictReader(io.StringIO(content.decode("utf-8-sig"))))
+
+
+def test_a_contest_s_test_table_comes_back_with_its_ids(api):
+    train = "Id,age,lived\n" + "".join(f"{n:03},{20 + n},{'yes' if n % 2 else 'no'}\n" for n in range(30))
+    dataset = api.dataset(zipped({"train.csv": train, "test.csv": "Id,age\n099,25\n=1+x,\n031,47\n"}))
+    checkpoint, content = predicted_test_rows(api, dataset, "lived", {"exclude": ["Id"]})
+    rows = table(content)
+    assert [(row["Id"], row["age"]) for row in rows] == [("099", "25"), ("'=1+x", ""), ("031", "47")]
+    answers = api.predict(checkpoint, rows=[{"age": age} for age in (25, None, 47)])["predictions"]
+    assert [row["predicted lived"] for row in rows] == [each["label"] for each in answers]
+    confidences = [max(each["probabilities"].values()) for each in answers]
+    assert [float(row["confidence in lived"]) for row in rows] == pytest.approx(confidences)
+
+
+def test_test_pictures_keep_their_ids_through_a_retype_and_get_masks(api):
+    files = {f"train/{n}.png": saved(noise(n)) for n in range(3)} | {"test/0.png": saved(noise(7))}
+    files |= {f"train_masks/{n}_mask.gif": saved(square_mask(), "GIF") for n in range(3)}
+    dataset = api.dataset(zipped(files | {"labels.csv": "id,year\n0,2014\n1,2015\n2,2015\n"}))
+    dataset = api.imported(api.create(f"/datasets/{dataset['id']}/retype", {"types": {"year": "category"}}))
+    assert [(each["name"], each["gaps"]) for each in dataset["columns"]] == [("id", 0), ("year", 1), ("mask", 1)]
+    _, content = predicted_test_rows(api, dataset, "mask", {"exclude": ["year"], "validation": 0}, PER_PIXEL)
+    assert zipfile.ZipFile(io.BytesIO(content)).namelist() == ["masks/0.png"]
 
 
 def channels_last_network():

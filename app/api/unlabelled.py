@@ -1,0 +1,60 @@
+"""Predicting the part of a checkpoint's own dataset that has no target."""
+
+from typing import Annotated, Any
+
+from fastapi import Query
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import FileResponse
+from pydantic import Field
+
+from app.api.checkpoints import Found
+from app.api.common import Bench, Fields, Reply, attachment, router_for
+from app.api.predictions import Threshold, _as_header
+from app.api.scoring import Scoring, Scratch, spare_threads
+from app.checkpoints.codec import load_recipe
+from app.errors import NotFound, Refusal
+from app.evaluations.unlabelled import unlabelled_rows, write_predictions
+
+router = router_for("checkpoints")
+
+_MEDIA_TYPES = {".csv": "text/csv; charset=utf-8", ".zip": "application/zip"}
+
+
+class Unlabelled(Reply):
+    rows: int = Field(description="Of its dataset's test split, if that has no target. Otherwise 0.")
+
+
+class UnlabelledQuery(Fields):
+    threshold: Threshold = None
+
+
+@router.get("/checkpoints/{ref}/unlabelled", response_model=Unlabelled)
+def count_unlabelled(bench: Bench, checkpoint: Found) -> Any:
+    """How many test rows of the dataset that it was trained on wait for a prediction."""
+    recipe = load_recipe(checkpoint.recipe)
+    if recipe.holdout is None or recipe.preprocessing is None:
+        return {"rows": 0}
+    try:
+        dataset = bench.library.open(recipe.holdout.dataset_id)
+    except NotFound:  # A checkpoint outlives its dataset.
+        return {"rows": 0}
+    return {"rows": len(unlabelled_rows(dataset, recipe.preprocessing))}
+
+
+@router.get("/checkpoints/{ref}/unlabelled/download", response_class=FileResponse)
+async def predict_unlabelled(
+    bench: Bench, checkpoint: Found, asker: Scoring, scratch: Scratch, query: Annotated[UnlabelledQuery, Query()]
+) -> FileResponse:
+    """Those rows with their ids and predictions as CSV, or their masks as a zip."""
+    if (holdout := (await run_in_threadpool(load_recipe, checkpoint.recipe)).holdout) is None:
+        raise Refusal("This checkpoint was not trained here, so it has no dataset. Send a file to `predict`.")
+    path = scratch / "predictions"
+    with bench.library.reading(holdout.dataset_id):
+        folder = await run_in_threadpool(bench.library.folder, holdout.dataset_id)
+        suffix, warnings = await asker.run(
+            bench.evaluations, write_predictions, folder, query.threshold, path, threads=spare_threads(bench)
+        )
+    headers = attachment(f"test-predictions{suffix}")
+    if warnings:
+        headers["Layersmith-Warnings"] = _as_header(warnings)
+    return FileResponse(path, headers=headers, media_type=_MEDIA_TYPES[suffix])

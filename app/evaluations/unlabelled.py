@@ -1,0 +1,106 @@
+"""Predicting the test rows that have no target, such as a contest's, in a scoring process."""
+
+import csv
+import zipfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+
+from app.checkpoints.evaluating import open_dataset
+from app.checkpoints.files import Predicted, _write_masks
+from app.checkpoints.scoring import Key, loaded
+from app.data.dataset import Dataset, Rows
+from app.data.spelling import inert
+from app.data.words import name_words
+from app.errors import Refusal
+from app.learning.preprocessing import Preprocessing
+from app.learning.runtime import warnings_for
+from app.learning.samples import Samples
+from app.learning.tasks import Segmentation
+from app.learning.tasks.base import Cells
+
+_SCALARS = ("number", "category", "text", "date")
+_ROWS_AT_ONCE = 1024
+
+
+def unlabelled_rows(dataset: Dataset, preprocessing: Preprocessing) -> Rows:
+    """Returns the rows of the test split, if none of them has a value for what is predicted."""
+    targets = [name for target in preprocessing.targets.values() for name in target.columns]
+    rows = dataset.rows("test") if "test" in dataset.splits and targets else np.empty(0, np.int64)
+    return rows[:0] if any(dataset[name].present(rows).any() for name in targets) else rows
+
+
+def write_predictions(key: Key, folder: Path, threshold: float | None, path: Path) -> tuple[str, list[str]]:
+    """Writes the rows with their predictions, or else a zip of masks. Returns its suffix, and warnings."""
+    model, stored = loaded(key), Dataset.load(folder)
+    preprocessing, dataset = model.preprocessing(threshold), open_dataset(model.recipe, folder)
+    if not len(rows := unlabelled_rows(stored, preprocessing)):
+        raise Refusal("This checkpoint's dataset has no test split that lacks the target.")
+    samples = preprocessing.to_predict(dataset) if preprocessing.timeline else Samples(dataset, rows)
+    predicted = ((some, found) for some, found, _ in model.predict_in_blocks(preprocessing, samples))
+    warnings = warnings_for(preprocessing, samples)
+    masks = [each for each in preprocessing.targets.values() if isinstance(each, Segmentation)]
+    if len(masks) == len(preprocessing.targets):
+        names = stored[masks[0].image].sources[rows[0] :] or [f"row {n + 1}" for n in range(len(rows))]
+        # The test split is the last, and its names need only differ among themselves.
+        renumbered = ((Samples(dataset, some.rows - rows[0]), found) for some, found in predicted)
+        with zipfile.ZipFile(path, "w") as archive:
+            _write_masks(list(names), preprocessing, renumbered, archive)
+        return ".zip", warnings
+    if preprocessing.timeline:
+        blocks = _forecasts(preprocessing, predicted, rows)
+    else:
+        blocks = ((some.rows, preprocessing.tabulate(found)) for some, found in predicted)
+    _write_csv(stored, rows, blocks, path)
+    return ".csv", warnings
+
+
+def _forecasts(
+    preprocessing: Preprocessing, predicted: Iterator[Predicted], rows: Rows
+) -> Iterator[tuple[Rows, Cells]]:
+    """Yields the forecast for each row. One beyond the horizon has none."""
+    columns: dict[str, dict[int, Any]] = {}
+    for some, found in predicted:
+        for title, row, value in preprocessing.asked_cells(found, some):
+            columns.setdefault(title, {})[row] = value
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        block = rows[start : start + _ROWS_AT_ONCE]
+        yield block, {title: list(map(values.get, block.tolist())) for title, values in columns.items()}
+
+
+def _write_csv(dataset: Dataset, rows: Rows, blocks: Iterator[tuple[Rows, Cells]], path: Path) -> None:
+    names = [
+        each.name
+        for each in dataset.columns
+        if (each.type in _SCALARS or each.sources) and each.present(rows).any()
+    ]
+    is_numbered = not any(_is_id(dataset, name, rows) for name in names)
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file)
+        for index, (block, added) in enumerate(blocks):
+            numbers = [("row", (block - rows[0] + 1).tolist())] if is_numbered else []
+            own = (pair for name in names for pair in _own_cells(dataset, name, block))
+            titles, columns = zip(*numbers, *own, *added.items(), strict=True)
+            lines = [*([] if index else [titles]), *zip(*columns, strict=True)]
+            writer.writerows([inert(x) if isinstance(x, str) else x for x in line] for line in lines)
+
+
+def _is_id(dataset: Dataset, name: str, rows: Rows) -> bool:
+    column = dataset[name]
+    if column.sources or "id" in name_words(name):
+        return True
+    return name == dataset.names[0] and len(set(column.texts(rows))) == len(rows)
+
+
+def _own_cells(dataset: Dataset, name: str, rows: Rows) -> Iterator[tuple[str, Sequence[str]]]:
+    """Yields a column's cells. A picture is named as its table names it, or by its stem and its path."""
+    column = dataset[name]
+    if column.ids:
+        yield name, [column.ids[row] for row in rows]
+    elif column.sources:
+        yield "id", [PurePosixPath(column.sources[row]).stem for row in rows]
+        yield "file", [column.sources[row] for row in rows]
+    else:
+        yield name, column.texts(rows)
