@@ -46,10 +46,17 @@ def misfit_outputs(flow: Flow, binding: Binding) -> Iterator[Problem]:
             continue
         if len(shape) == len(wanted) and shape[1:] == wanted[1:]:
             advice = "Give it `$outputs` values." if len(wanted) == 1 else "Give it `$outputs` channels."
+        elif has_channels_last(shape, wanted):
+            advice = "End with a Permute that moves the channels first."
         else:
             advice = "End with a Flatten and a Linear of `$outputs` values." if len(wanted) == 1 else ""
         message = f"gives {show_shape(shape)}, but the data calls for {show_shape(wanted)}. {advice}"
         yield _problem(part, "output_mismatch", message.strip(), name)
+
+
+def has_channels_last(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+    """Returns whether it is an image of the wanted size, but laid out as TensorFlow does it."""
+    return len(shape) == len(wanted) == 3 and shape[:2] == wanted[1:] != shape[1:]
 
 
 def warnings(flow: Flow, binding: Binding) -> list[Problem]:

@@ -9,7 +9,7 @@ from engine.document import edits
 from engine.document.assembly import Part
 from engine.document.edits import NewLayer
 from engine.document.flow import SEQUENTIAL
-from engine.document.lints import flatten_before
+from engine.document.lints import flatten_before, has_channels_last
 from engine.document.repairs.branches import match_branches
 from engine.document.repairs.scene import FLATTEN, TURN, Scene, listed
 from engine.document.report import Fix
@@ -166,6 +166,9 @@ def output_mismatch(scene: Scene) -> Iterator[Fix]:
             [[FLATTEN], [("GlobalAvgPool", {})]] if len(shape) != 1 else [[], [("ReLU", {})]]
         )
         chains = [[*reducer, head] for reducer in reducers]
+    elif has_channels_last(shape, wanted):
+        classes: NewLayer = ("Conv2d", {"out_channels": "$outputs", "kernel_size": 1})
+        chains = [[("Permute", {"axes": [2, 0, 1]}), *([] if shape[2] == wanted[0] else [classes])]]
     elif len(shape) == len(wanted) <= 4:
         resize: list[NewLayer] = [("Upsample", {"size": list(wanted[1:])})] * (shape[1:] != wanted[1:])
         chains = [[*resize, (f"Conv{len(shape) - 1}d", {"out_channels": "$outputs", "kernel_size": 1})]]

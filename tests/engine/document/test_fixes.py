@@ -101,6 +101,15 @@ CASES = [
     case("shape", "Set `nhead` of `a` to 6", SERIES, layer("a", "TransformerEncoderLayer", nhead=8)),
     case("output_mismatch", "Set `out_features` of `a` to $outputs", ROW, linear(), **C),
     case("output_mismatch", "End with a Flatten and a Linear", IMAGE, conv(), **C),
+    case(
+        "output_mismatch",
+        "End with a Permute",
+        IMAGE,
+        conv("a", 2, padding=1),
+        layer("last", "Permute", axes=[1, 2, 0]),
+        task="segmentation",
+        outputs=(2, 8, 8),
+    ),
     case("output_mismatch", "End with a Linear", ROW, layer("a", "ReLU"), **R),
     case(
         "output_mismatch",
