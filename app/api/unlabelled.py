@@ -43,7 +43,11 @@ def count_unlabelled(bench: Bench, checkpoint: Found) -> Any:
 
 @router.get("/checkpoints/{ref}/unlabelled/download", response_class=FileResponse)
 async def predict_unlabelled(
-    bench: Bench, checkpoint: Found, asker: Scoring, scratch: Scratch, query: Annotated[UnlabelledQuery, Query()]
+    bench: Bench,
+    checkpoint: Found,
+    asker: Scoring,
+    scratch: Scratch,
+    query: Annotated[UnlabelledQuery, Query()],
 ) -> FileResponse:
     """Those rows with their ids and predictions as CSV, or their masks as a zip."""
     if (holdout := (await run_in_threadpool(load_recipe, checkpoint.recipe)).holdout) is None:

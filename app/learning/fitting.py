@@ -154,13 +154,28 @@ def _default_columns(
     # Held-out rows have no group and no counted time that training saw, so neither can teach anything.
     counter = timeline.time.column if timeline and timeline.time and timeline.time.type != "date" else None
     others = [column for column in dataset.columns if column.name not in (*barred, spec.group, counter)]
-    others = [column for column in others if column.type != "mask"] or others
+    unusable = _in_one_split_only(dataset, barred, is_forecast=timeline is not None)
+    others = [each for each in others if each.type != "mask" and each.name not in unusable] or others
     if not others and timeline is None:
         raise Refusal(
             "No column is left to learn from besides the target. For a model that learns to give its input "
             "back, set the `task` to `reconstruction`, with no `target`."
         )
     return dict.fromkeys(ends.inputs, others)
+
+
+def _in_one_split_only(dataset: Dataset, barred: Mapping[str, str], *, is_forecast: bool) -> set[str]:
+    """Returns the columns that a contest gives for training alone, or for its unlabelled test rows alone."""
+    if not {"train", "test"} <= dataset.splits.keys():
+        return set()
+    in_train, in_test = (
+        {each.name for each in dataset.columns if each.present(slice(span.start, span.stop)).any()}
+        for span in map(dataset.span, ("train", "test"))
+    )
+    if is_forecast:  # It looks back, so it can use what the future lacks.
+        return in_test - in_train
+    is_unlabelled = any(why == "the target" and name not in in_test for name, why in barred.items())
+    return in_train ^ in_test if is_unlabelled else set()
 
 
 def _placed(target: Target | None, feeds: Mapping[str, Feed]) -> Target:

@@ -28,7 +28,8 @@ export function Evaluate({ checkpoint, signature }: ScoringProps) {
   const splits = [...new Set([...(isOwn ? ["train", "validation"] : []), ...own])] as Split[];
   // The server takes the held-out rows by default, and refuses where there are none.
   const { metrics } = checkpoint;
-  const isAllLearnt = isOwn && "loss" in metrics && !("val_loss" in metrics) && !heldOutSplit(dataset, unlabelled);
+  const isAllLearnt =
+    isOwn && "loss" in metrics && !("val_loss" in metrics) && !heldOutSplit(dataset, unlabelled);
   const body = dataset && {
     split: isAllLearnt ? ("train" as Split) : undefined,
     ...chosen,

@@ -43,7 +43,10 @@ async function evaluationOf(job: Job, checkpoint_id: number): Promise<Evaluation
   const split =
     "val_loss" in (job.baseline?.metrics ?? {})
       ? "validation"
-      : (heldOutSplit(await queryClient.fetchQuery(datasetQuery(asked.dataset_id)), await queryClient.fetchQuery(unlabelledQuery(checkpoint_id))) ?? "train");
+      : (heldOutSplit(
+          await queryClient.fetchQuery(datasetQuery(asked.dataset_id)),
+          await queryClient.fetchQuery(unlabelledQuery(checkpoint_id)),
+        ) ?? "train");
   const { items } = await queryClient.fetchQuery(evaluationsQuery(asked));
   const serves = (each: Evaluation) =>
     each.status !== "failed" && each.threshold === null && each.split === split;

@@ -6,6 +6,7 @@ import { Fragment } from "react";
 import { jobQuery, logQuery, trainedModelQuery } from "../api/queries";
 import { isActive, type Job } from "../api/types";
 import { RunCheckpoints } from "../checkpoints/CheckpointCard";
+import { PredictUnlabelledOfRun } from "../checkpoints/PredictUnlabelled";
 import type { Graph } from "../document/graph";
 import { Diagram } from "../editor/canvas/Diagram";
 import { SeeErrors } from "../evaluations/actions";
@@ -24,7 +25,6 @@ import { Scores } from "../training/Scores";
 import { requestOf } from "../training/setup";
 import { Position, StatusBadge, Troubles } from "../training/status";
 import { flatten } from "./differences";
-import { PredictUnlabelledOfRun } from "../checkpoints/PredictUnlabelled";
 import { LayerTimes } from "./LayerTimes";
 
 export function RunPage({ id, tab }: { id: number; tab?: string }) {
@@ -46,12 +46,12 @@ function Run({ job, tab }: { job: Job; tab?: string }) {
         </Loaded>
       </Stack>
       <Stack gap="sm">
+        <PredictUnlabelledOfRun job={job} />
         {"loss" in job.best_metrics && (
           <Section title={`At the ${job.best_by === null ? "last" : "best"} checkpoint`}>
             <Scores job={job} />
           </Section>
         )}
-        <PredictUnlabelledOfRun job={job} />
         <RunCheckpoints job={job} />
       </Stack>
     </div>

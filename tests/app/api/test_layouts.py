@@ -77,9 +77,9 @@ def table(content):
 
 
 def test_a_contest_s_test_table_comes_back_with_its_ids(api):
-    train = "Id,age,lived\n" + "".join(f"{n:03},{20 + n},{'yes' if n % 2 else 'no'}\n" for n in range(30))
+    train = "age,boat,lived\n" + "".join(f"{20 + n},{n % 3},{'yes' if n % 2 else 'no'}\n" for n in range(30))
     dataset = api.dataset(zipped({"train.csv": train, "test.csv": "Id,age\n099,25\n=1+x,\n031,47\n"}))
-    checkpoint, content = predicted_test_rows(api, dataset, "lived", {"exclude": ["Id"]})
+    checkpoint, content = predicted_test_rows(api, dataset, "lived")
     rows = table(content)
     assert [(row["Id"], row["age"]) for row in rows] == [("099", "25"), ("'=1+x", ""), ("031", "47")]
     answers = api.predict(checkpoint, rows=[{"age": age} for age in (25, None, 47)])["predictions"]
@@ -93,7 +93,11 @@ def test_test_pictures_keep_their_ids_through_a_retype_and_get_masks(api):
     files |= {f"train_masks/{n}_mask.gif": saved(square_mask(), "GIF") for n in range(3)}
     dataset = api.dataset(zipped(files | {"labels.csv": "id,year\n0,2014\n1,2015\n2,2015\n"}))
     dataset = api.imported(api.create(f"/datasets/{dataset['id']}/retype", {"types": {"year": "category"}}))
-    assert [(each["name"], each["gaps"]) for each in dataset["columns"]] == [("id", 0), ("year", 1), ("mask", 1)]
+    assert [(each["name"], each["gaps"]) for each in dataset["columns"]] == [
+        ("id", 0),
+        ("year", 1),
+        ("mask", 1),
+    ]
     _, content = predicted_test_rows(api, dataset, "mask", {"exclude": ["year"], "validation": 0}, PER_PIXEL)
     assert zipfile.ZipFile(io.BytesIO(content)).namelist() == ["masks/0.png"]
 
