@@ -2,9 +2,12 @@
 
 import os
 import shutil
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
+from typing import IO
 
 from app.data.readers.entries import Entry, Unpacker
 from app.data.uploads import ReportProgress, Upload, stage
@@ -14,6 +17,8 @@ MIRROR_VARIABLE = "LAYERSMITH_SAMPLES_URL"
 
 _PIECE = 1 << 16
 _PATIENCE_SECONDS = 20
+_RETRY_SECONDS = (0.25, 1, 3)
+_TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504}
 
 
 @dataclass(frozen=True)
@@ -37,14 +42,13 @@ def fetch(files: Sequence[Download], brought: Path, scratch: Path, progress: Rep
     mirror = os.environ.get(MIRROR_VARIABLE, "").rstrip("/")
     for file in files:
         url = f"{mirror}/{brought.name}/{file.name}" if mirror else file.url
-        meter = _Meter(file, stage(progress, done / total, (done + file.size) / total))
+        report = stage(progress, done / total, (done + file.size) / total)
         try:
-            uploads.append(Upload(file.name, _fetch_one(file, url, brought / file.name, scratch, meter)))
+            uploads.append(Upload(file.name, _fetch_one(file, url, brought / file.name, scratch, report)))
         except requests.RequestException as error:
             cause = "the connection failed"
             if error.response is not None:
                 cause = f"the answer was {error.response.status_code}"
-                error.response.close()
             missing = ", ".join(each.url for each in files if not (brought / each.name).is_file())
             site = f" from {MIRROR_VARIABLE}" if mirror else ""
             raise Refusal(
@@ -55,14 +59,15 @@ def fetch(files: Sequence[Download], brought: Path, scratch: Path, progress: Rep
     return uploads
 
 
-def _fetch_one(file: Download, url: str, brought: Path, scratch: Path, meter: "_Meter") -> Path:
+def _fetch_one(file: Download, url: str, brought: Path, scratch: Path, progress: ReportProgress) -> Path:
     import pooch
 
     def download(url: str, path: str, _: object) -> None:
         if brought.is_file():
             shutil.copyfile(brought, path)
         else:
-            pooch.HTTPDownloader(meter, _PIECE, timeout=_PATIENCE_SECONDS)(url, path, None)
+            with Path(path).open("wb") as out:
+                _download(url, out, file.size, progress)
         if file.sum_is_of_content:
             Unpacker(scratch).on_disk(Entry.of_upload(Upload(file.name, Path(path)))).path.replace(path)
 
@@ -78,21 +83,34 @@ def _fetch_one(file: Download, url: str, brought: Path, scratch: Path, meter: "_
         raise Refusal(f"{where} does not match its checksum, so it was not used. {advice}.") from error
 
 
-class _Meter:
-    """What Pooch expects of a progress bar."""
+def _download(url: str, out: IO[bytes], size: int, progress: ReportProgress) -> None:
+    """Tries again after a fault that may pass. An attempt that gets further than any before is free."""
+    import requests
 
-    total = 0
+    pauses, furthest = iter(_RETRY_SECONDS), 0
+    while True:
+        try:
+            return _download_rest(url, out, size, progress)
+        except requests.RequestException as error:
+            if error.response is not None and error.response.status_code not in _TRANSIENT_STATUSES:
+                raise
+            if out.tell() > furthest:
+                pauses, furthest = iter(_RETRY_SECONDS), out.tell()
+            if (pause := next(pauses, None)) is None:
+                raise
+            time.sleep(pause)
 
-    def __init__(self, file: Download, progress: ReportProgress) -> None:
-        self._file, self._progress = file, progress
-        self._bytes = 0
 
-    def update(self, size: int) -> None:
-        self._bytes += size
-        self._progress(min(1, self._bytes / self._file.size))
+def _download_rest(url: str, out: IO[bytes], size: int, progress: ReportProgress) -> None:
+    import requests
 
-    def reset(self) -> None:
-        pass
-
-    def close(self) -> None:
-        pass
+    # A range counts the bytes as they are sent, so they must not be compressed on the way.
+    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={out.tell()}-"} if out.tell() else {})
+    with requests.get(url, headers=headers, stream=True, timeout=_PATIENCE_SECONDS) as response:
+        response.raise_for_status()
+        if response.status_code != HTTPStatus.PARTIAL_CONTENT:
+            out.seek(0)
+            out.truncate()
+        for chunk in response.iter_content(_PIECE):
+            out.write(chunk)
+            progress(min(1, out.tell() / size))

@@ -5,11 +5,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class Mirror(ThreadingHTTPServer):
-    """Serves `files` by path. While `open` is clear, each reply stalls half way."""
+    """Serves `files` by path. While `open` is clear, each reply stalls half way.
+
+    Each of the next replies takes one of `faults`: a status, or `cut` to hang up half way.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.files = {}
+        self.files, self.faults, self.ranges = {}, [], []
+        self.takes_ranges = True
         self.open = threading.Event()
         self.open.set()
         self.env = {"LAYERSMITH_SAMPLES_URL": f"http://127.0.0.1:{self.server_port}", "no_proxy": "127.0.0.1"}
@@ -32,12 +36,24 @@ class _Handler(BaseHTTPRequestHandler):
         if (content := self.server.files.get(self.path)) is None:
             self.send_error(404)
             return
-        self.send_response(200)
+        self.server.ranges.append(asked := self.headers["Range"])
+        fault = self.server.faults.pop(0) if self.server.faults else None
+        if isinstance(fault, int):
+            self.send_error(fault)
+            return
+        if asked and self.server.takes_ranges:
+            start = int(asked.removeprefix("bytes=").removesuffix("-"))
+            self.send_response(206)
+            self.send_header("Content-Range", f"bytes {start}-{len(content) - 1}/{len(content)}")
+            content = content[start:]
+        else:
+            self.send_response(200)
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()
         self.wfile.write(content[: len(content) // 2])
         self.server.open.wait()
-        self.wfile.write(content[len(content) // 2 :])
+        if not fault:
+            self.wfile.write(content[len(content) // 2 :])
 
     def log_message(self, *_):
         pass

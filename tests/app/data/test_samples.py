@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from app.data import downloads
 from app.data.samples import SampleSource, find_sample
 from app.errors import Refusal
 from tests.support.data import FASHION_MNIST
@@ -72,6 +73,24 @@ def test_cifar_s_records_become_pictures_and_named_classes(mirror, fetch):
     assert dataset["label"].texts(range(6)) == ["airplane", "automobile"] * 3
     with pytest.raises(Refusal, match=r"`cifar-10-binary\.tar\.gz` does not match its checksum"):
         fetch(find_sample("cifar-10"))
+
+
+@pytest.mark.parametrize("takes_ranges", [True, False])
+def test_a_download_is_tried_again_and_goes_on_where_it_broke_off(
+    mirror, tmp_path, monkeypatch, takes_ranges
+):
+    monkeypatch.setattr(downloads, "_RETRY_SECONDS", (0, 0, 0))
+    mirror.files["/noise/all.bin"] = content = np.random.default_rng(0).bytes(1 << 20)
+    mirror.faults, mirror.takes_ranges = [503, "cut", "cut", 502], takes_ranges
+    file = downloads.Download("all.bin", len(content), hashlib.sha256(content).hexdigest())
+    (upload,) = downloads.fetch([file], tmp_path / "noise", tmp_path, lambda _: None)
+    assert upload.path.read_bytes() == content
+    last = f"bytes={(3 if takes_ranges else 2) << 18}-"
+    assert mirror.ranges == [None, None, f"bytes={1 << 19}-", last, last]
+    mirror.faults = [503] * 5
+    with pytest.raises(Refusal, match="the answer was 503"):
+        downloads.fetch([file], tmp_path / "noise", tmp_path / "again", lambda _: None)
+    assert mirror.faults == [503]
 
 
 def test_a_failed_download_says_what_to_bring_and_a_brought_file_is_checked_and_used(fetch, tmp_path):
