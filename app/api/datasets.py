@@ -1,6 +1,7 @@
 """Importing and keeping datasets, and the samples that come with the product."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import File, Query, UploadFile
@@ -45,7 +46,8 @@ class DatasetFiles(Waiting, ImportOptions):
 
 
 class PreviewFile(Fields, ImportOptions):
-    file: UploadFile
+    file: list[UploadFile] = Field(min_length=1, description="The first table among them is shown.")
+    whole: bool = Field(False, description="Look for an `error` in every row of every table.")
 
 
 class Retype(Waiting, ImportOptions):
@@ -101,12 +103,23 @@ class PreviewColumn(Reply):
     classes: list[str] | None = Field(description="Up to 1,000 from the first rows, before any are renamed.")
 
 
+class Remedy(Reply):
+    """One way to settle the `error`, with a few cells from where it differs from the others."""
+
+    label: str
+    options: dict[str, Any] = Field(description="To set, beside those that were sent.")
+    columns: list[PreviewColumn]
+    rows: list[dict[str, Any]]
+    error: str | None = Field(description="What would be refused next.")
+
+
 class TablePreview(Reply):
     reading: Reading | None = Field(description="Null for what is not a table.")
     columns: list[PreviewColumn]
     rows: list[dict[str, Any]]
     warnings: list[str]
     error: str | None = Field(description="Why an import would be refused, as far as the first rows show.")
+    remedies: list[Remedy]
 
 
 class Sample(Reply):
@@ -121,10 +134,7 @@ class Sample(Reply):
 @router.post("/datasets", status_code=201, response_model=Dataset)
 def create_dataset(bench: Bench, form: Annotated[DatasetFiles, File()]) -> Any:
     with bench.library.staging() as scratch:
-        uploads = [
-            Upload(upload_name(file), save_upload(file, scratch / str(index)))
-            for index, file in enumerate(form.file)
-        ]
+        uploads = _saved(form.file, scratch)
     source = Uploaded(uploads, ImportOptions.of(form))
     return bench.library.add(form.name or _title_of_all(form.file), source, scratch, form.wait)
 
@@ -133,8 +143,8 @@ def create_dataset(bench: Bench, form: Annotated[DatasetFiles, File()]) -> Any:
 def preview_dataset(bench: Bench, form: Annotated[PreviewFile, File()]) -> Any:
     """How a table would be read with these options. Nothing is stored."""
     with bench.scratch_folder() as scratch:
-        upload = Upload(upload_name(form.file), save_upload(form.file, scratch / "upload"))
-        return call_in_child(preview, upload, ImportOptions.of(form).for_tables(), scratch)
+        options = ImportOptions.of(form).for_tables()
+        return call_in_child(preview, _saved(form.file, scratch), options, scratch, form.whole)
 
 
 @router.get("/datasets", response_model=Page[Dataset])
@@ -178,6 +188,12 @@ def retype_dataset(bench: Bench, dataset_id: PathId, request: Retype) -> Any:
 def delete_dataset(bench: Bench, dataset_id: PathId) -> None:
     """Also cancels an import, or dismisses one that failed. Refused while a job or an evaluation uses it."""
     bench.library.delete(dataset_id)
+
+
+def _saved(files: list[UploadFile], folder: Path) -> list[Upload]:
+    return [
+        Upload(upload_name(file), save_upload(file, folder / str(index))) for index, file in enumerate(files)
+    ]
 
 
 def _title_of_all(files: list[UploadFile]) -> str:

@@ -64,6 +64,9 @@ _PLAIN_FORMS = [
     )
 ]
 _COMPACT = re.compile(r"(?P<y>[12]\d{3})(?:(?P<m>\d\d)(?P<d>\d\d)?)?")
+_COMPACT_TIME = re.compile(
+    r"(?P<y>(?:1[89]|20)\d\d)(?P<m>\d\d)(?P<d>\d\d)(?P<hour>\d\d)(?:(?P<minute>[0-5]\d)(?P<second>[0-5]\d)?)?"
+)
 _SERIAL = re.compile(r"[1-9]\d{4}(?:[.,]\d+)?")
 _UNIX = re.compile(r"(?P<seconds>\d{9,10}(?:\.\d+)?)|\d{12,13}")
 
@@ -90,9 +93,21 @@ def is_date(text: str) -> bool:
 
 
 def to_seconds(text: str, order: DateOrder, first_short_year: int = FIRST_SHORT_YEAR) -> float | None:
+    """In the order `ymd`, ten digits are a day and an hour if they can be. Otherwise they are Unix time."""
+    if order == "ymd" and (moment := compact_time(text)) is not None:
+        return moment
     day, seconds, _ = split(text)
     days = _days(day, order, first_short_year)
     return _from_number(text) if days is None else days * SECONDS_PER_DAY + seconds
+
+
+def compact_time(text: str) -> float | None:
+    """Returns the time of digits such as 2024013114, which may go on to minutes and seconds."""
+    match = _COMPACT_TIME.fullmatch(text)
+    if not match or (days := _count_days(match.groupdict())) is None:
+        return None
+    seconds = int(match["hour"]) * 3600 + int(match["minute"] or 0) * 60 + int(match["second"] or 0)
+    return days * SECONDS_PER_DAY + seconds if seconds <= SECONDS_PER_DAY else None
 
 
 def month_number(name: str) -> int | None:

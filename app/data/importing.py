@@ -18,13 +18,15 @@ from app.data.readers.entries import Unpacker
 from app.data.readers.naming import split_order
 from app.data.readers.options import ImportOptions
 from app.data.readers.packing import Packer
-from app.data.tables import TableOptions, preview_table
+from app.data.tables import TableOptions, check_table, preview_table
+from app.data.tables.text import encoding_that_spells
 from app.data.uploads import ReportProgress, Upload, stage
 from app.disk import disk_full_behind
 from app.errors import Refusal, listing
 from app.process import Channel
 
 _ORIGIN = "origin.json"
+_NAMING_OPTIONS = {"header_row", "separator", "sheet", "unnamed_column"}
 _SECONDS_BETWEEN_REPORTS = 0.2
 
 
@@ -72,8 +74,17 @@ class Retyped:
             return converted(dataset, types, Packer(scratch, False, progress))
         origin = json.loads((self.original / _ORIGIN).read_bytes())
         options = origin["options"] | changes
+        tables = {
+            split: Upload(name, self.original / f"table-{index}")
+            for index, (split, name) in enumerate(origin["tables"])
+        }
+        if "encoding" not in options:
+            # Its names and classes stay as they are, whichever encoding would be detected now.
+            words = [word for column in dataset.columns for word in (column.name, *column.labels)]
+            found = {encoding_that_spells(table.path, words) for table in tables.values()}
+            options["encoding"] = found.pop() if len(found) == 1 else None
         # Under another header, the columns that had types may have other names.
-        earlier = {} if changes.keys() & {"header_row", "separator", "sheet"} else options.get("types")
+        earlier = {} if changes.keys() & _NAMING_OPTIONS else options.get("types")
         if added := changes.get("column_gaps"):
             gaps = origin["options"].get("column_gaps", {})
             options["column_gaps"] = gaps | {
@@ -84,10 +95,7 @@ class Retyped:
         still = [column for column in files if options["types"][column.name] in ("image", "mask")]
         contents = Contents(
             pictures=[*{file.name: file for column in still for file in files_of(column) if file}.values()],
-            tables={
-                split: Upload(name, self.original / f"table-{index}")
-                for index, (split, name) in enumerate(origin["tables"])
-            },
+            tables=tables,
         )
         with Unpacker(scratch) as unpacker:
             return _read_and_keep(contents, ImportOptions(**options), unpacker, folder, progress)
@@ -145,12 +153,20 @@ def run_import(channel: Channel) -> None:
         channel.send(disk_full_behind(error) or unwritten)
 
 
-def preview(upload: Upload, options: TableOptions, scratch: Path) -> dict[str, Any]:
-    """How the upload's first table would be read. `reading` is None if it has none."""
-    nothing: dict[str, Any] = {"reading": None, "columns": [], "rows": [], "warnings": [], "error": None}
+def preview(uploads: Sequence[Upload], options: TableOptions, scratch: Path, whole: bool) -> dict[str, Any]:
+    """How the first table would be read. `reading` is None if there is none.
+
+    With `whole`, the `error` is that of any row of any table.
+    """
+    nothing: dict[str, Any] = {"reading": None, "error": None}
+    nothing |= {key: [] for key in ("columns", "rows", "warnings", "remedies")}
     with Unpacker(scratch) as unpacker:
         try:
-            tables = survey([upload], unpacker).tables
+            found = survey(uploads, unpacker).tables
         except Refusal as refusal:
             return nothing | {"error": str(refusal)}
-    return preview_table(tables[min(tables, key=split_order)], options, scratch) if tables else nothing
+    if not (tables := [found[split] for split in sorted(found, key=split_order)]):
+        return nothing
+    first = preview_table(tables[0], options, scratch)
+    refusals = (check_table(table, options, scratch) for table in tables if whole and not first["error"])
+    return first | next(filter(None, refusals), {})

@@ -162,6 +162,11 @@ def find_columns(needed: Iterable[str], names: Iterable[str]) -> dict[str, str]:
     return {name: own for name, own in found.items() if own is not None}
 
 
+def known_words(preprocessing: Preprocessing) -> list[str]:
+    """Returns the names of a model's columns and of their classes."""
+    return [word for cell in preprocessing.cells() for word in (cell.column, *(cell.classes or ()))]
+
+
 def lone_text(preprocessing: Preprocessing) -> str | None:
     """Returns the column of a model that takes one text and nothing else."""
     cell, *others = preprocessing.cells()

@@ -151,6 +151,22 @@ def test_deleting_says_what_stands_in_the_way_and_what_goes_too(bench, api):
     api.refusal("GET", f"/datasets/{dataset['id']}", status=404)
 
 
+def test_a_refusal_shows_each_reading_and_one_click_imports_it(bench, api, tmp_path):
+    bench.expected_refusals.append("422")
+    rows = [["shop", "day", "amount"], *([f"s{n % 2}", f"0{n}/02/2024", f"{n},234"] for n in range(1, 10))]
+    bench.open("/datasets")
+    file = made_data.saved(tmp_path, "sales.csv", made_data.table(rows, delimiter=";"))
+    bench.drop_files(bench.text("Drop your data, or browse"), file)
+    for label, reading in (("Day, month, year", "2024-02-01"), ("Month, day, year", "2024-01-02")):
+        expect(bench.page.get_by_role("group", name=label)).to_contain_text(reading)
+    bench.button("Month, day, year").click()
+    expect(bench.page.get_by_role("group", name="Decimal comma")).to_contain_text("1.234")
+    bench.button("Decimal comma").click()
+    expect(bench.page.get_by_role("article", name="amount")).to_be_visible()
+    row = api.get(f"{bench.page.url.rpartition('#')[2]}/rows")["items"][0]
+    assert (row["day"], row["amount"]) == ("2024-01-02", 1.234)
+
+
 def test_an_upload_that_is_too_large_is_not_offered_a_preview(bench, tmp_path):
     bench.expected_refusals.append("413")
     bench.open()

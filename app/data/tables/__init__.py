@@ -7,6 +7,6 @@ turns rows into columns on the disk, and `columns` decides what each means.
 from app.data.tables.appending import append_columns
 from app.data.tables.formats import is_table
 from app.data.tables.options import TableOptions
-from app.data.tables.reading import preview_table, read_tables
+from app.data.tables.reading import check_table, preview_table, read_tables
 
-__all__ = ["TableOptions", "append_columns", "is_table", "preview_table", "read_tables"]
+__all__ = ["TableOptions", "append_columns", "check_table", "is_table", "preview_table", "read_tables"]

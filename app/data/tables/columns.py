@@ -13,7 +13,7 @@ from app.data.tables.labels import category_column, is_text, text_column, warn_o
 from app.data.tables.moments import Moments
 from app.data.tables.numbers import Numbers
 from app.data.tables.shelf import Shelf, Shelved
-from app.data.tables.source import Source
+from app.data.tables.source import Remedy, Source
 from app.data.tables.spool import Cells
 from app.data.tables.strays import Values, without_strays
 from app.data.uploads import ReportProgress
@@ -32,6 +32,7 @@ class Typist:
         self._shelf = shelf
         self._separators = {source.separator for source in sources}
         self._decimal_marks: dict[DecimalMark, str] = {}
+        self._implied_marks: dict[DecimalMark, str] = {}
         self._date_orders: set[DateOrder] = set()
         self._gap_marks: set[str] = set()
 
@@ -120,6 +121,8 @@ class Typist:
         if mark:
             self._decimal_marks.setdefault(mark, numbers.cells.name)
         elif shape := numbers.ambiguous:
+            if implied := numbers.implied_mark(self._options.gaps_in(numbers.cells.name)):
+                self._implied_marks.setdefault(implied, numbers.cells.name)
             return lambda: self._put_numbers(
                 numbers, self._borrowed_mark(numbers.cells, shape), is_borrowed=True
             )
@@ -130,18 +133,25 @@ class Typist:
         written: DecimalMark = "," if "," in shape else "."
         if written == "." and self._separators <= {None}:
             return "."  # A workbook's own numbers.
-        if len(self._decimal_marks) == 1:
-            (mark,) = self._decimal_marks
+        if len(shown := self._decimal_marks or self._implied_marks) == 1:
+            (mark,) = shown
             if mark != written:
+                reason = (
+                    f"since `{shown[mark]}` has the decimal mark `{mark}`"
+                    if self._decimal_marks
+                    else f"as the amounts in `{shown[mark]}` show. If it marks decimals, set `decimal`"
+                )
                 self._account.warn(
                     f"In `{cells.name}`, {cells.where_shape(shape)}, where `{written}` was taken to part "
-                    f"thousands, since `{self._decimal_marks[mark]}` has the decimal mark `{mark}`."
+                    f"thousands, {reason}."
                 )
             return mark
         if written == "," or ";" in self._separators:
             self._account.doubt(
                 f"In `{cells.name}`, {cells.where_shape(shape)}, where `{written}` could mark decimals or "
-                "thousands. Set `decimal` to the file's decimal mark."
+                "thousands. Set `decimal` to the file's decimal mark.",
+                Remedy("Decimal point", {"decimal": "."}),
+                Remedy("Decimal comma", {"decimal": ","}),
             )
         return written
 
@@ -149,7 +159,8 @@ class Typist:
         self, numbers: Numbers, mark: DecimalMark | None, *, is_borrowed: bool = False
     ) -> Shelved:
         cells = numbers.cells
-        is_assumed = is_borrowed and len(self._decimal_marks) != 1 and self._separators != {None}
+        is_shown = len(self._decimal_marks or self._implied_marks) == 1
+        is_assumed = is_borrowed and not is_shown and self._separators != {None}
         spelling = Spelling(mark, is_assumed, None if numbers.empty else numbers.unit)
         self._account.record(decimal=mark)
         mark = mark or "."
@@ -164,7 +175,7 @@ class Typist:
     def _dates(self, moments: Moments) -> Shelved | Later:
         self._gap_marks.update(filter(is_gap, moments.cells.shapes))
         if not moments.open_shapes:
-            return self._put_dates(moments, None)
+            return self._put_dates(moments, "ymd" if moments.are_compact_times else None)
         order = self._options.date_order
         if order and (order != "ymd" or moments.short_years):
             return self._put_dates(moments, order)
@@ -194,7 +205,8 @@ class Typist:
         )
         self._account.doubt(
             f"In `{cells.name}`, {cells.where(text)}, which could be {' or '.join(choices)}. "
-            "Set `date_order`."
+            "Set `date_order`.",
+            *(Remedy(_ORDER_WORDS[order].capitalize(), {"date_order": order}) for order in orders),
         )
         return orders[0]
 
@@ -212,7 +224,8 @@ class Typist:
             )
 
         cells = moments.cells
-        self._account.record(date_order=order)
+        if moments.open_shapes:
+            self._account.record(date_order=order)
         first_year = moments.first_short_year(order or "dmy")
         values = self._put(cells, moments.read(order or "dmy", first_year), fault)
         if shape := moments.unknown_zone:

@@ -6,34 +6,67 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import accumulate, chain, islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from app.data.spelling import inert
-from app.data.tables.dialect import Dialect, find_separator
-from app.data.tables.options import NO_SEPARATOR, SPACES, TableOptions
-from app.data.tables.source import Account, Added, Block, FileKind, Placement, Source, capitalised
+from app.data.tables.dialect import Dialect, find_separator, has_open_quote, is_unquoted
+from app.data.tables.notation import NO_SEPARATOR, SPACES
+from app.data.tables.source import (
+    Account,
+    Added,
+    Block,
+    FileKind,
+    Placement,
+    Remedy,
+    Source,
+    TableRefusal,
+    capitalised,
+)
 from app.data.tables.text import line_batches, settle_encoding
 from app.data.uploads import Upload
 from app.errors import Refusal
 from app.limits import COLUMNS
 
+if TYPE_CHECKING:  # A download has this module, but not pydantic.
+    from app.data.tables.options import TableOptions
+
 _BLOCK_BYTES = 1 << 18
 _LEAST_ROWS = 100
 _SAMPLE_BATCHES = 8
+_PREVIEWED_BATCHES = 256
 
 
 class Delimited(Source):
     separator: str
 
-    def __init__(self, upload: Upload, options: TableOptions, account: Account) -> None:
+    def __init__(self, upload: Upload, options: "TableOptions", account: Account) -> None:
         super().__init__(upload, options, account)
         self._encoding = settle_encoding(self)
         quoting = options.quoting or "double"
         with closing(self._batches()) as batches:
             start = list(chain.from_iterable(islice(batches, _SAMPLE_BATCHES)))
         self.separator = options.separator or find_separator(start, quoting)
+        if options.quoting is None and self._has_stray_quotes(start):
+            self.separator, quoting = "\t", "none"
+            account.warn(f"In `{self.name}`, some quotes never close, so all were read as text.")
         self._dialect = Dialect(self.separator, quoting)
         account.record(separator=self.separator)
         self._check_width(start)
+
+    def _has_stray_quotes(self, start: list[str]) -> bool:
+        """Tab-separated files are often written with no quoting at all. Then each line is a whole row."""
+        if self.separator != "\t" and (
+            self.options.separator
+            or not {"\t", '"'} <= set("".join(start))
+            or find_separator(start, "none") != "\t"
+        ):
+            return False
+        most = _PREVIEWED_BATCHES if self.account.previewing else None
+        with closing(self._batches()) as batches:
+            if not any(map(has_open_quote, islice(batches, most))):
+                return False
+        with closing(self._batches()) as batches:
+            return is_unquoted(chain.from_iterable(islice(batches, most)))
 
     def _check_width(self, start: list[str]) -> None:
         """Before a block of such rows is read, and searched for the header. A title may pass a low limit."""
@@ -44,6 +77,10 @@ class Delimited(Source):
 
     def _batches(self) -> Generator[list[str], None, None]:
         return line_batches(self, self._encoding)
+
+    def lines(self) -> Iterator[str]:
+        """Yields the lines as they are written."""
+        return chain.from_iterable(self._batches())
 
     def blocks(self) -> Iterator[Block]:
         step = _BLOCK_BYTES / max(self.path.stat().st_size, 1)
@@ -82,9 +119,11 @@ class Delimited(Source):
         return (breaks > 2 or self.separator == "\t") and held == breaks * (len(row) - 1) > 0
 
     def _misquoted(self, line: int) -> Refusal:
-        return Refusal(
+        return TableRefusal(
             f"{capitalised(self.place(line))} has a quoted cell that does not close properly. Set "
-            '`quoting` to `none` if quotes are just text, or to `backslash` if they are written \\".'
+            '`quoting` to `none` if quotes are just text, or to `backslash` if they are written \\".',
+            Remedy("Quotes are just text", {"quoting": "none"}),
+            Remedy("Quotes are escaped with backslashes", {"quoting": "backslash"}),
         )
 
     def append(self, added: Added, placement: Placement, out: Path) -> FileKind:
@@ -103,7 +142,8 @@ class Delimited(Source):
                 end = text[len(own) :]
                 if self.separator == NO_SEPARATOR and "," in own and not own.startswith('"'):
                     own = _quoted(own)
-                padding = [] if separator == SPACES else [""] * (width - len(row))
+                unnamed = 1 if self.has_row_names and line == placement.header_line else 0
+                padding = [] if separator == SPACES else [""] * (width - len(row) - unnamed)
                 cells = [_written(value, separator, placement.decimal) for value in next(rows)]
                 file.write(separator.join([own, *padding, *cells]) + end)
                 wanted = next(lines, None)

@@ -5,17 +5,18 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from typing import Any, NamedTuple
 
 from app.data.spelling import NUMBER, is_number
-from app.data.tables.options import NO_SEPARATOR, SPACES
+from app.data.tables.notation import NO_SEPARATOR, SPACES
 from app.data.tables.text import LONGEST_LINE
 
 # In a tie the first wins: a comma is the likeliest to be part of a cell.
 _SEPARATORS = "\t;|,"
 _SAMPLE_ROWS = 200
 _DECLARATION = re.compile(r'"?sep=([^"\r\n])"?\s*', re.IGNORECASE)
+_TABBED_QUOTE = re.compile(r'[\t\r\n] *+"((?:[^"\t\r\n]|"")*+" *+(?![^\t\r\n]))?')
 _QUOTINGS: dict[str, dict[str, Any]] = {
     "double": {},
     "single": {"quotechar": "'"},
@@ -63,6 +64,25 @@ def find_separator(lines: list[str], quoting: str) -> str:
     if _spaces_fit_better(cut[SPACES], cut[best], best):
         return SPACES
     return NO_SEPARATOR if _is_one_column(cut[best], best) else best
+
+
+def has_open_quote(lines: list[str]) -> bool:
+    """Returns whether a cell between tabs starts with a quote, and is not one quoted whole."""
+    text = "".join(lines)
+    return '"' in text and any(not whole for whole in _TABBED_QUOTE.findall("\n" + text))
+
+
+def is_unquoted(lines: Iterable[str]) -> bool:
+    """Returns whether all lines below a title have equally many tabs, and few of them a quoted cell."""
+    rows = (line for line in dropwhile(lambda line: "\t" not in line, lines) if line.strip())
+    first = next(rows, "")
+    count, quoted, tabs = 0, 0, first.count("\t")
+    for line in chain([first], rows):
+        if line.count("\t") != tabs:
+            return False
+        count += 1
+        quoted += '"' in line and any(_TABBED_QUOTE.findall("\n" + line))
+    return tabs > 0 and quoted < count / 2 and not any(_TABBED_QUOTE.findall("\n" + first))
 
 
 def _sample(lines: list[str], dialect: Dialect) -> Rows:

@@ -8,14 +8,16 @@ from typing import NamedTuple
 
 from app.data.dates import is_date
 from app.data.spelling import clean, is_gap, is_number, is_sentence, split_unit
-from app.data.tables.options import NO_SEPARATOR, SPACES
-from app.data.tables.source import Line, Source, capitalised
+from app.data.tables.notation import NO_SEPARATOR, SPACES
+from app.data.tables.source import Line, Remedy, Source, capitalised
 from app.errors import Refusal, listing
 
 _LONGEST_PREAMBLE = 30
 _JUDGED_COLUMNS = 100
 _RULE = re.compile(r"[:+]?[-–—][-–—:+]*")
-_YEAR = re.compile(r"(19|20)[0-9]{2}")
+_ID_NAME = re.compile(r"(.*[ _.])?(id|index|key|name|no|nr)", re.IGNORECASE)
+_WHOLE = re.compile(r"[-+]?[$€£]?[0-9]+")
+YEAR = re.compile(r"(19|20)[0-9]{2}")
 
 Row = Sequence[str]
 
@@ -42,7 +44,7 @@ def find_header(source: Source, head: list[Line]) -> Header:
         )
     if not named:
         return Header(0, [""] * _usual_width([cells, *below]), line)
-    return Header(line, _aligned(source, list(cells), below), line + 1)
+    return Header(line, _aligned(source, line, list(cells), below), line + 1)
 
 
 def column_names(source: Source, header: Header, known: Iterable[str]) -> list[str]:
@@ -73,6 +75,10 @@ def numbered_apart(names: Sequence[str]) -> list[str]:
     return distinct
 
 
+def shown_cells(row: Row) -> str:
+    return listing((cell[:30] for cell in row if cell), 4)
+
+
 def is_rule(row: Row) -> bool:
     """Dashes that underline the header, or say that its columns have no units."""
     return bool(_RULE.fullmatch("".join(row)))
@@ -83,9 +89,9 @@ def is_units_row(row: Row, below: list[Row]) -> bool:
     pairs = [(cell, column) for cell, column in _by_column(row, below) if not is_gap(cell)]
     return (
         len(below) > 2
-        and not any(_kind(cell) or cell in column for cell, column in pairs)
+        and not any(cell_kind(cell) or cell in column for cell, column in pairs)
         and not any(cell.startswith("#") or "inf" in cell.lower() for cell, _ in pairs)
-        and any(_column_kind(column) for _, column in pairs)
+        and any(column_kind(column) for _, column in pairs)
     )
 
 
@@ -152,15 +158,15 @@ def _is_remark(row: Row, below: list[Row], usual: int) -> bool:
     if row[0].startswith("#") and below and below[0][0].startswith("#"):
         return not below[-1][0].startswith("#")  # If it goes on to the end, it is part of the values.
     names = (
-        len(later) == usual and all(later) and not any(map(_kind, later))
+        len(later) == usual and all(later) and not any(map(cell_kind, later))
         for later in below[:_LONGEST_PREAMBLE]
     )
     if not any(names):
         return False
     if row[0].startswith("#") and len(row) != usual:
         return True
-    dated = not _kind(row[0]) and _kind(row[-1]) == "date"
-    short = len(row) < usual and any(map(_kind, below[-1]))
+    dated = not cell_kind(row[0]) and cell_kind(row[-1]) == "date"
+    short = len(row) < usual and any(map(cell_kind, below[-1]))
     return sum(map(bool, row)) <= 2 and (row[0].endswith(":") or dated or short)
 
 
@@ -170,22 +176,70 @@ def _lacks_row_names(header: Row, below: list[Row]) -> bool:
         len(below) > 1
         and all(len(row) == len(header) + 1 and row[-1] for row in below)
         and len({row[0] for row in below}) == len(below)
-        and below[0][0] == "1"
+        and (
+            below[0][0] == "1" or (len(header) > 2 and not cell_kind(below[0][0]) and is_number(below[0][-1]))
+        )
     )
 
 
-def _aligned(source: Source, cells: list[str], below: list[Row]) -> list[str]:
+def _aligned(source: Source, line: int, cells: list[str], below: list[Row]) -> list[str]:
+    """Returns the header with a blank for the column that it leaves out, if it is short on every row."""
     if source.separator == SPACES and cells[0] == "#" and below and len(cells) > _usual_width(below):
         return cells[1:]
-    return ["", *cells] if source.separator in (SPACES, "\t") and _lacks_row_names(cells, below) else cells
+    if (
+        below
+        and not cells[-1]
+        and all(len(row) == len(cells) + 1 and row[-2] and not row[-1] for row in below)
+    ):
+        # Every line ends in a separator.
+        trimmed = _aligned(source, line, cells[:-1], [row[:-1] for row in below])
+        return [*trimmed, ""]
+    longer = [row for row in below if len(row) == len(cells) + 1 and row[-1]]
+    if len(longer) <= len(below) / 2 or any(len(row) == len(cells) for row in below):
+        return cells
+    side = source.options.unnamed_column
+    if side is None and (doubt := _doubt_of_row_names(source, cells, longer)):
+        if source.options.bad_rows == "keep":
+            return cells
+        source.account.refuse(
+            f"The header on {source.place(line)} has {len(cells)} cells, but every row has "
+            f"{len(cells) + 1}, and {doubt}. If a column has no name, set `unnamed_column` to `first` or "
+            "`last`. If a cell holds the separator, save the file again with quotes.",
+            Remedy("The first column has no name", {"unnamed_column": "first"}),
+            Remedy("The last column has no name", {"unnamed_column": "last"}),
+        )
+    source.has_row_names = side != "last"
+    return ["", *cells] if source.has_row_names else [*cells, ""]
 
 
-def _kind(cell: str) -> str | None:
+def _doubt_of_row_names(source: Source, header: Row, rows: list[Row]) -> str | None:
+    """Returns what speaks against a first column that names the rows, as R and pandas write one."""
+    first, *others = columns = list(zip(*rows, strict=True))
+    if len(rows) < 2 or len(set(first)) < len(first) or not all(first) or any(map(is_sentence, first)):
+        return "the first column does not look like names of rows"
+    is_numbered = first[0] == "1"
+    if is_numbered and source.separator in (SPACES, "\t"):
+        return None
+    if _ID_NAME.fullmatch(header[0]) and (len(set(others[0])) < len(first) or "." in others[0][0]):
+        return f"`{header[0]}` suits the first column"
+    if is_numbered or source.separator != ",":
+        return None
+    if not any(map(column_kind, others)):
+        return "the comma could be part of a text"
+    whole = [index for index, column in enumerate(columns) if all(map(_WHOLE.fullmatch, column))]
+    for left, right in pairwise(whole):
+        is_cut = any(re.match("0.", cell) for cell in columns[right]) or re.search("[$€£]", columns[left][0])
+        if right == left + 1 and (is_cut or len(whole) == 2):
+            return f"`{columns[left][0]},{columns[right][0]}` could be one number"
+    return None
+
+
+def cell_kind(cell: str) -> str | None:
     return "date" if is_date(cell) else "number" if split_unit(cell) else None
 
 
-def _column_kind(cells: Row) -> str | None:
-    kinds = Counter(_kind(cell) for cell in [cell for cell in cells if not is_gap(cell)][:20])
+def column_kind(cells: Row) -> str | None:
+    kinds = Counter(cell_kind(cell) for cell in [cell for cell in cells if not is_gap(cell)][:20])
     return next((kind for kind, count in kinds.items() if count >= 0.8 * kinds.total()), None)
 
 
@@ -203,17 +257,17 @@ def _is_header(source: Source, first: Line, below: list[Row]) -> bool:
         return not any(map(is_number, row))
     pairs = _by_column(row, below)
     over_values = [
-        (cell, kind, column) for cell, column in pairs if (kind := _column_kind(column)) and not is_gap(cell)
+        (cell, kind, column) for cell, column in pairs if (kind := column_kind(column)) and not is_gap(cell)
     ]
     # Whether the row has one of the classes, for each column that has few.
     among_classes = [
         cell in column
         for cell, column in pairs
-        if len(set(column)) <= len(column) / 2 and not _column_kind(column)
+        if len(set(column)) <= len(column) / 2 and not column_kind(column)
     ]
     if not over_values:
         return _names_words(source, first, below, pairs, among_classes)
-    if any(_kind(cell) != kind for cell, kind, _ in over_values):
+    if any(cell_kind(cell) != kind for cell, kind, _ in over_values):
         return True
     numbers = [cell for cell, _, _ in over_values]
     if _are_labels(numbers, [column for _, _, column in over_values]):
@@ -225,7 +279,9 @@ def _is_header(source: Source, first: Line, below: list[Row]) -> bool:
     if len(below) >= 20 and among_classes and not any(among_classes) and _rise(numbers):
         source.account.refuse(
             f"{capitalised(source.place(line))} could be the header or an example ({listing(row, 4)}). "
-            f"Set `header_row` to {line} if it is the header, or to 0."
+            f"Set `header_row` to {line} if it is the header, or to 0.",
+            Remedy("It is the header", {"header_row": line}),
+            Remedy("It is an example", {"header_row": 0}),
         )
     return False
 
@@ -238,7 +294,9 @@ def _names_words(
     if source.separator == NO_SEPARATOR and not source.options.separator and len(row[0].split()) > 2:
         source.account.refuse(
             f"`{source.name}` has only one column, and no name over it. Set `separator` to what lies between "
-            "its cells, or `header_row` to 0 if each line is one example."
+            "its cells, or `header_row` to 0 if each line is one example.",
+            Remedy("Each line is one example", {"header_row": 0}),
+            Remedy("The first line is the column's name", {"header_row": line}),
         )
     if row in below:
         # A header that is repeated on every page is still rarer than its columns' classes.
@@ -257,8 +315,8 @@ def _names_words(
 
 def _are_labels(numbers: list[str], columns: list[Row]) -> bool:
     """Columns may well be numbered 0, 1, 2, or named after years."""
-    if all(map(_YEAR.fullmatch, numbers)):
-        return len(numbers) > 1 and not any(_YEAR.fullmatch(column[0]) for column in columns)
+    if all(map(YEAR.fullmatch, numbers)):
+        return len(numbers) > 1 and not any(YEAR.fullmatch(column[0]) for column in columns)
     steps = [b.isdecimal() and a.isdecimal() and int(b) == int(a) + 1 for a, b in pairwise(numbers)]
     # Of a wide table only the two ends are judged, and the step between them is longer.
     return len(numbers) > 2 and steps.count(False) <= (len(numbers) > _JUDGED_COLUMNS // 2)

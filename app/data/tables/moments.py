@@ -10,7 +10,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from app.data.dataset import FIRST_SHORT_YEAR, DateOrder
-from app.data.dates import ORDERS, is_date, offsets_of, possible_orders, split, to_seconds
+from app.data.dates import ORDERS, compact_time, is_date, offsets_of, possible_orders, split, to_seconds
 from app.data.short_years import TRIED_YEARS, first_short_year
 from app.data.spelling import is_gap
 from app.data.tables.spool import Cells
@@ -23,6 +23,8 @@ _NUMBER_FORMS = {
     re.compile(r"1{5}([.,]1+)?"): "a spreadsheet's day numbers",
     re.compile(r"1{10}(\.1+)?|1{13}"): "Unix times",
 }
+_COMPACT_TIME_SHAPE = re.compile(r"1{10}|1{12}|1{14}")
+_LONG_NUMBER = re.compile(r"[0-9]{9}[0-9.,]*")
 _YEARS_1950_TO_2060 = (-631_152_000, 2_840_140_800)
 
 
@@ -60,6 +62,8 @@ class Moments:
             re.sub("(?<=[a-z])(?=[A-Z])", " ", self.cells.name).lower()
         ):
             return None
+        if self.are_compact_times:
+            return "times such as 2024013114"
         form = next(
             (name for form, name in _NUMBER_FORMS.items() if all(map(form.fullmatch, self._filled))), None
         )
@@ -67,6 +71,14 @@ class Moments:
             return None
         (trial,), (first, last) = self._trials.values(), _YEARS_1950_TO_2060
         return form if not trial.strays and first <= trial.first and trial.last <= last else None
+
+    @cached_property
+    def are_compact_times(self) -> bool:
+        """Whether the cells are like 2024013114. One Unix time in a hundred can be read that way too."""
+        if not self._filled or not all(map(_COMPACT_TIME_SHAPE.fullmatch, self._filled)):
+            return False
+        texts = [text for text in self.cells.counts if not is_gap(text)]
+        return sum(compact_time(text) is not None for text in texts) > len(texts) / 2
 
     @cached_property
     def open_shapes(self) -> list[str]:
@@ -104,7 +116,7 @@ class Moments:
 
     @cached_property
     def _trials(self) -> dict[DateOrder, _Trial]:
-        orders = {order for shape in self.open_shapes for order in possible_orders(shape)} or {"ymd"}
+        orders = {order for shape in self.open_shapes for order in possible_orders(shape)} or {"dmy"}
         trials = {order: _Trial() for order in ORDERS if order in orders}
         for texts in self.cells.batches():
             for order, trial in trials.items():
@@ -152,9 +164,15 @@ class Moments:
             with suppress(ValueError):
                 moments = np.array([text if len(text) > 9 else "" for text in texts], "datetime64[s]")
                 return np.where(np.isnat(moments), np.nan, moments.astype(np.float64))
-        return each_once(partial(_seconds, order, first_year), texts)
+        return each_once(partial(self._seconds, order, first_year), texts)
 
-
-def _seconds(order: DateOrder, first_year: int, text: str) -> float:
-    seconds = np.nan if is_gap(text) else to_seconds(text, order, first_year)
-    return STRAY if seconds is None else seconds
+    def _seconds(self, order: DateOrder, first_year: int, text: str) -> float:
+        if is_gap(text):
+            return np.nan
+        if self.are_compact_times:
+            seconds = compact_time(text)
+        elif self._dated and self.cells.is_from_workbook and _LONG_NUMBER.fullmatch(text):
+            seconds = None  # It is too large for a day number, and a spreadsheet has no Unix time.
+        else:
+            seconds = to_seconds(text, order, first_year)
+        return STRAY if seconds is None else seconds

@@ -26,6 +26,11 @@ from app.data.tables.strays import MOST_STRAYS, STRAY, Values, each_once
 # With no more distinct values than this, a column can be a set of classes whatever they look like.
 _FEW = 10
 _FAILED_SUM = re.compile(r"#[A-Z/01]+[!?]|#{3,}|[-+]?(?i:inf|infinity|∞)")
+# Where these come before an amount, a comma parts thousands.
+_POINT_CURRENCY = re.compile(r"[-+−(]?(?:(?:US|[AC])?[$]|[£¥₹₩₪]|USD|GBP|JPY|CNY|INR)")
+_PLACEHOLDERS = (99, -99, 999, -999)
+# From 950 to 1.234 is a small step if that is 1234. From 12 to 12.500 it is not.
+_MAX_STEP = 100
 _PLAIN = {mark: re.compile(rf"[-+]?[01]*[{mark}]?[01]*([eE][-+]?1+)?") for mark in NUMBER}
 
 
@@ -65,6 +70,30 @@ class Numbers:
         """The shape of a cell such as 1,234, if nothing else in the column says how to read it."""
         marked = (shape for shape, (number, _) in self._quantities.items() if "." in number or "," in number)
         return None if self.mark else next(marked, None)
+
+    def implied_mark(self, listed_gaps: Iterable[str]) -> DecimalMark | None:
+        """Returns the decimal mark of an ambiguous column, if its one mark can only part thousands."""
+        numbers = [number.lstrip("-+−") for number, _ in self._quantities.values()]
+        written = {mark for mark in NUMBER if any(mark in number for number in numbers)}
+        if written == {","} and any(map(_POINT_CURRENCY.match, self._quantities)):
+            return "."
+        bare = {len(number) for number in numbers if number.isdecimal()}
+        if self.unit == "%" or len(written) != 1 or max(bare, default=0) not in (2, 3):
+            return None
+        mark: DecimalMark = "," if written == {"."} else "."
+        return mark if self._run_on_into_thousands(mark, gap_values(listed_gaps, mark)) else None
+
+    def _run_on_into_thousands(self, mark: DecimalMark, gaps: list[float]) -> bool:
+        """A writer of decimals that keeps the zeros of 12.500 would not write a bare 950."""
+        largest_bare, smallest_marked, keeps_zeros = 0.0, np.inf, False
+        for texts in self.cells.batches():
+            for value in {self._value(mark, text) for text in set(texts)} - {*gaps, *_PLACEHOLDERS}:
+                if value is not None and abs(value) < 1000:
+                    largest_bare = max(largest_bare, abs(value))
+                elif value is not None:
+                    smallest_marked = min(smallest_marked, abs(value))
+                    keeps_zeros = keeps_zeros or value % 10 == 0
+        return keeps_zeros and smallest_marked < _MAX_STEP * largest_bare
 
     @property
     def code(self) -> str | None:

@@ -8,15 +8,11 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from app.data.dataset import DateOrder
 from app.data.spelling import clean
+from app.data.tables.notation import LINE_RANGE, SEPARATOR_NAMES
+from app.data.tables.notation import NO_SEPARATOR as NO_SEPARATOR
 from app.schema import parse_json
 
 CellType = Literal["number", "category", "text", "date"]
-
-SPACES = " "
-NO_SEPARATOR = "none"
-
-_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES, "comma": ",", "semicolon": ";"}
-_LINES = re.compile(r" *([0-9]{1,12})(?: *- *([0-9]{1,12}))? *")
 
 
 class TableOptions(BaseModel):
@@ -31,7 +27,12 @@ class TableOptions(BaseModel):
     )
     sheet: str | None = Field(None, description="The name of a workbook's sheet.")
     header_row: int | None = Field(None, ge=0, description="The header's line, from 1; 0 if there is none.")
-    skip_lines: str | None = Field(None, max_length=1000, description="Lines to leave out, such as 2,40-45.")
+    skip_lines: str | None = Field(
+        None, max_length=1000, description="Lines to leave out, such as 2,40-45,90-."
+    )
+    unnamed_column: Literal["first", "last"] | None = Field(
+        None, description="Which column has no name, if the header is one cell short."
+    )
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark.")
     date_order: DateOrder | None = Field(None, description="The order in a date such as 01/02/2024.")
     types: dict[str, CellType] | None = Field(None, description="Types by column name; in a form, as JSON.")
@@ -82,7 +83,7 @@ class TableOptions(BaseModel):
     @field_validator("separator")
     @classmethod
     def _one_character(cls, text: str | None) -> str | None:
-        text = text and _SEPARATOR_NAMES.get(text.lower(), text)
+        text = text and SEPARATOR_NAMES.get(text.lower(), text)
         if text and text != NO_SEPARATOR and (len(text) > 1 or text in "\r\n\0\"'\\"):
             raise ValueError("a separator is `tab`, `space`, `none` or one character that is not a quote")
         return text
@@ -90,13 +91,9 @@ class TableOptions(BaseModel):
     @field_validator("skip_lines")
     @classmethod
     def _line_numbers(cls, text: str | None) -> str | None:
-        if text and not all(map(_LINES.fullmatch, text.split(","))):
+        if text and not all(map(LINE_RANGE.fullmatch, text.split(","))):
             raise ValueError("write line numbers and ranges, such as 2,40-45")
         return text
 
     def gaps_in(self, column: str) -> list[str]:
         return [*(self.gaps or ()), *(self.column_gaps or {}).get(column, ())]
-
-    def skipped_ranges(self) -> list[range]:
-        ends = _LINES.findall(self.skip_lines or "")
-        return [range(int(first), int(last or first) + 1) for first, last in ends]

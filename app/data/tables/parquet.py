@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 _FILE = "read_parquet($file, hive_partitioning = false)"
 _PLACE = re.compile(rb"[A-Z][A-Za-z]+(?:/[A-Z][A-Za-z_-]+)+")
+# A type stands last, or before a bracket or comma. A field's name has its type after it.
+_BYTES = re.compile(r"(?<![^ (])BLOB(?![^\[),])")
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -44,7 +46,7 @@ class Parquet(Source):
             self._zone = self._stored_zone(database)
             described = database.execute(f"DESCRIBE SELECT * FROM {_FILE}", self._file).fetchall()
             self._count = database.execute(f"SELECT count(*) FROM {_FILE}", self._file).fetchall()[0][0]
-        self._types = {name: kind for name, kind, *_ in described if "BLOB" not in kind}
+        self._types = {name: kind for name, kind, *_ in described if not _BYTES.search(_unquoted(kind))}
         self.names = list(self._types)
         for name in (name for name, *_ in described if name not in self._types):
             account.warn(f"`{name}` of `{self.name}` holds bytes, not numbers or text, and was left out.")
@@ -122,6 +124,10 @@ class Parquet(Source):
                 file.write(json.dumps(row if line == wanted else []) + "\n")
                 if line == wanted:
                     wanted, row = next(additions, (0, ()))
+
+
+def _unquoted(kind: str) -> str:
+    return re.sub('"[^"]*"', "name", kind)
 
 
 def _identifier(name: str) -> str:

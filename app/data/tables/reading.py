@@ -11,14 +11,16 @@ import numpy as np
 from app.data.classes import with_classes
 from app.data.dataset import MOST_CLASSES, SPLITS, Column, Dataset, GapRules
 from app.data.tables.columns import Typist
+from app.data.tables.excerpts import Trial, rows_as_json, side_by_side
 from app.data.tables.formats import open_source
 from app.data.tables.labels import raw_column
-from app.data.tables.options import NO_SEPARATOR, TableOptions
+from app.data.tables.notation import NO_SEPARATOR
+from app.data.tables.options import TableOptions
 from app.data.tables.shelf import Shelf
-from app.data.tables.source import Account
+from app.data.tables.source import Account, Remedy, TableRefusal
 from app.data.tables.spool import Cells, Spool
 from app.data.tables.table import Table
-from app.data.uploads import ReportProgress, Upload
+from app.data.uploads import ReportProgress, Upload, no_progress
 from app.errors import Refusal, listing
 from engine.errors import suggest
 
@@ -51,38 +53,65 @@ def read_tables(
 
 def preview_table(upload: Upload, options: TableOptions, scratch: Path) -> dict[str, Any]:
     """How the start of a file is read. What would be refused is in `error`, beside all that was found."""
-    account = Account(previewing=True)
-    try:
-        columns, (count,) = _read([upload], options, account, scratch, lambda share: None)
-        unnamed = with_classes(Dataset(columns), None).columns
-        dataset = with_classes(Dataset(columns), options.classes, strict=not account.partial)
-        columns, account.warnings = dataset.columns, account.warnings + dataset.warnings
-    except Refusal as refusal:
-        account.refuse(str(refusal))
-        columns, unnamed, count = [], [], 0
+    account, columns, unnamed = _preview(upload, options, scratch)
     return {
         "reading": account.reading,
         "columns": [
             {"name": column.name, "type": column.type, "classes": _classes(own)}
             for column, own in zip(columns, unnamed, strict=True)
         ],
-        "rows": [
-            {each.name: _to_json(each, row) for each in columns} for row in range(min(count, PREVIEW_ROWS))
-        ],
+        "rows": rows_as_json(columns, 0, PREVIEW_ROWS),
         "warnings": account.warnings,
         "error": account.error,
+        "remedies": _tried_remedies(account.remedies, account.error, upload, options, scratch),
     }
+
+
+def check_table(upload: Upload, options: TableOptions, scratch: Path) -> dict[str, Any] | None:
+    """Reads every row, and returns the `error` and `remedies` of a file that an import would refuse."""
+    try:
+        _read([upload], options, Account(), scratch, no_progress)
+    except Refusal as refusal:
+        remedies = refusal.remedies if isinstance(refusal, TableRefusal) else ()
+        return {
+            "error": str(refusal),
+            "remedies": _tried_remedies(remedies, str(refusal), upload, options, scratch),
+        }
+    return None
+
+
+def _preview(
+    upload: Upload, options: TableOptions, scratch: Path
+) -> tuple[Account, list[Column], list[Column]]:
+    """Returns what was decided, and the columns with and without new names for their classes."""
+    account = Account(previewing=True)
+    try:
+        columns, _ = _read([upload], options, account, scratch, no_progress)
+        unnamed = with_classes(Dataset(columns), None).columns
+        dataset = with_classes(Dataset(columns), options.classes, strict=not account.partial)
+    except Refusal as refusal:
+        account.refuse(str(refusal), *(refusal.remedies if isinstance(refusal, TableRefusal) else ()))
+        return account, [], []
+    account.warnings += dataset.warnings
+    return account, dataset.columns, unnamed
 
 
 def _classes(column: Column) -> list[str] | None:
     return list(column.labels[:MOST_CLASSES]) if column.type == "category" else None
 
 
-def _to_json(column: Column, row: int) -> str | float | None:
-    (text,) = column.texts([row])
-    if text and column.type == "number":
-        return int(text) if text.lstrip("-").isdecimal() else float(text)
-    return text or None
+def _tried_remedies(
+    remedies: Sequence[Remedy], error: str | None, upload: Upload, options: TableOptions, scratch: Path
+) -> list[dict[str, Any]]:
+    """Returns the remedies that do help, with what each reads."""
+    trials = []
+    for label, changes in remedies:
+        if "types" in changes:
+            changes = {"types": (options.types or {}) | changes["types"]}
+        account, columns, _ = _preview(upload, options.model_copy(update=changes), scratch)
+        if columns and account.error != error:
+            trials.append(Trial(Remedy(label, changes), columns, account.error))
+    return side_by_side([trial for trial in trials if trial.error is None] or trials)
 
 
 def _read(

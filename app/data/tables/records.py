@@ -14,6 +14,7 @@ from app.data.tables.source import (
     Block,
     FileKind,
     Placement,
+    Remedy,
     Source,
     capitalised,
     in_blocks,
@@ -95,7 +96,8 @@ class Records(Source):
             if self.options.bad_rows != "skip":
                 self.account.refuse(
                     f"{capitalised(self.place(line))} is not a whole JSON object. Set `bad_rows` to `skip` "
-                    "to leave it out."
+                    "to leave it out.",
+                    Remedy("Leave such lines out", {"bad_rows": "skip"}),
                 )
         if faulty:
             self.account.warn(

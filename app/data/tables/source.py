@@ -5,14 +5,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from app.data.dataset import number_label
 from app.data.spelling import EXACT
-from app.data.tables.options import TableOptions
 from app.data.uploads import Upload
 from app.errors import Refusal
 from app.limits import COLUMNS
+
+if TYPE_CHECKING:  # A download has this module, but not pydantic.
+    from app.data.tables.options import TableOptions
 
 Line = tuple[int, Sequence[str]]
 Added = Mapping[str, Sequence[str | float | None]]
@@ -29,6 +31,19 @@ class Block(NamedTuple):
     rows: Sequence[Sequence[str]]
 
 
+class Remedy(NamedTuple):
+    """Options that settle a refusal, and what to call that choice."""
+
+    label: str
+    options: dict[str, Any]
+
+
+class TableRefusal(Refusal):
+    def __init__(self, detail: str, *remedies: Remedy) -> None:
+        super().__init__(detail)
+        self.remedies = remedies
+
+
 @dataclass
 class Account:
     """What was decided. A preview notes its first fault and goes on, to show all that it can."""
@@ -41,6 +56,8 @@ class Account:
     reading: dict[str, Any] = field(default_factory=lambda: dict.fromkeys(_READING))
     warnings: list[str] = field(default_factory=list)
     error: str | None = None
+    remedies: Sequence[Remedy] = ()
+    """For the `error`."""
 
     def record(self, **decisions: Any) -> None:
         """The first file, and the first column, speak for the rest."""
@@ -50,17 +67,18 @@ class Account:
         if message not in self.warnings:
             self.warnings.append(message)
 
-    def refuse(self, message: str) -> None:
+    def refuse(self, message: str, *remedies: Remedy) -> None:
         if not self.previewing:
-            raise Refusal(message)
-        self.error = self.error or message
+            raise TableRefusal(message, *remedies)
+        if self.error is None:
+            self.error, self.remedies = message, remedies
 
-    def doubt(self, message: str) -> None:
+    def doubt(self, message: str, *remedies: Remedy) -> None:
         """Refuse what is ambiguous, unless rows that are still unread may settle it."""
         if self.partial:
             self.warn(f"Unless later rows settle it: {message}")
         else:
-            self.refuse(message)
+            self.refuse(message, *remedies)
 
 
 class Placement(NamedTuple):
@@ -81,8 +99,10 @@ class Source(ABC):
     names: list[str] | None = None
     """Set by a format that names its columns itself, and so has no header to find."""
     share_read = 0.0
+    has_row_names = False
+    """Whether its header leaves out the first column."""
 
-    def __init__(self, upload: Upload, options: TableOptions, account: Account) -> None:
+    def __init__(self, upload: Upload, options: "TableOptions", account: Account) -> None:
         self.name, self.path = upload
         self.options = options
         self.account = account

@@ -9,6 +9,7 @@ from typing import IO
 
 from app.data.spelling import gap_test
 from app.data.tables.table import Columns, Table
+from app.data.tables.workbooks import Workbook
 
 _MOST_COUNTED = 10_000
 _CHUNK_BYTES = 1 << 18
@@ -76,6 +77,7 @@ class Cells:
     def __init__(self, name: str, spools: Sequence[Spool]) -> None:
         self.name = name
         self.rows = sum(spool.rows for spool in spools)
+        self.is_from_workbook = all(isinstance(spool.table.source, Workbook) for spool in spools)
         self._spools = spools
 
     def chunks(self) -> Iterator[bytes]:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.tables.options import TableOptions
-from app.data.tables.source import Account
+from app.data.tables.source import Account, Remedy
 from app.data.tables.spool import Cells
 
 Values = NDArray[np.float64]
@@ -39,7 +39,11 @@ def without_strays(
             values[strays] = np.nan
             if options.bad_cells is None and account.error is None:
                 where = f"In `{cells.name}`, {cells.where(first)}"
-                account.refuse(f"{where}, {fault(first)}. {_ADVICE}")
+                account.refuse(
+                    f"{where}, {fault(first)}. {_ADVICE}",
+                    Remedy("Read such cells as missing", {"bad_cells": "gap"}),
+                    Remedy("Read the column as text", {"types": {cells.name: "text"}}),
+                )
         yield values
     if count and options.bad_cells:
         amount = f"{count:,} cells were read as gaps" if count > 1 else "a cell was read as a gap"

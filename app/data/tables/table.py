@@ -4,16 +4,23 @@ import re
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from functools import cached_property
+from itertools import chain, islice
 from typing import NamedTuple
 
 from app.data.spelling import is_gap, split_unit
-from app.data.tables.header import Header, column_names, find_header, is_rule, is_units_row
-from app.data.tables.source import Block, Line, Source, capitalised
-from app.errors import Refusal, listing
+from app.data.tables.header import Header, column_names, find_header, is_rule, is_units_row, shown_cells
+from app.data.tables.notation import line_ranges
+from app.data.tables.sections import LOOK_AHEAD, FirstTable, first_section, up_to_a_break
+from app.data.tables.source import Block, Line, Remedy, Source, capitalised
+from app.data.tables.totals import find_totals, has_label
+from app.errors import Refusal
 from app.limits import COLUMNS
 
 _HEAD_ROWS = 200
+_LABEL_COLUMNS = 4
+_MAX_GROUP_ROWS = 50_000
+"""How far down the first subtotal is looked for."""
 _LAST_ROWS = 10
 _SUMMARY = re.compile(
     r"((grand |sub-?)?totals?|sum|average|mean|summe|gesamt|totaal|totale|итого|合计|合計):?", re.IGNORECASE
@@ -34,13 +41,16 @@ class Table:
     def __init__(self, source: Source, known_names: Iterable[str] = ()) -> None:
         self.source = source
         self._options, self._account = source.options, source.account
-        self._skipped = source.options.skipped_ranges()
+        self._skipped = line_ranges(source.options.skip_lines)
         self._reported: dict[str, list[int]] = defaultdict(list)
         self._counts: dict[str, int] = defaultdict(int)
         self._blocks: Iterator[Block] = filter(
             lambda block: block.rows, map(self._unskipped, source.blocks())
         )
-        self._units_line = self._rule_line = 0
+        self._units_line = self._rule_line = self._examples = self._breaks = self._break_line = 0
+        self._totals: set[int] | None = None
+        self._is_parted = False
+        """Whether the last row was blank."""
         self.header = self._find_header() if source.names is None else Header(0, source.names, 1)
         if not self.header.cells:
             raise Refusal(f"`{source.name}` is empty.")
@@ -75,6 +85,7 @@ class Table:
             if full:
                 break
         self._blocks = chain(taken, self._blocks)
+        self._head = head = first_section(head, wanted)
         header = find_header(self.source, head)
         self._account.record(header_row=header.line)
         rows = [(line, cells) for line, cells in head if line >= header.first_row]
@@ -84,8 +95,25 @@ class Table:
             self._units_line = rows[0][0]
         return header
 
+    @cached_property
+    def _top(self) -> int:
+        """The last line above the examples."""
+        return max(self.header.first_row - 1, self._units_line, self._rule_line)
+
+    @cached_property
+    def _first(self) -> FirstTable:
+        return FirstTable(
+            self.header.cells, up_to_a_break([each for each in self._head if each[0] > self._top])
+        )
+
+    @cached_property
+    def _watched(self) -> list[int]:
+        """Two columns of numbers. Words in both may be the header of another table."""
+        numbers = [index for index, kind in self._first.kinds.items() if kind == "number"]
+        return numbers[:2] if len(numbers) > 1 else []
+
     def examples(self) -> Iterator[Columns]:
-        pieces = (piece for piece in map(self._columns, self._blocks) if piece.lines)
+        pieces = (piece for piece in self._pieces() if piece.lines)
         last = next(pieces, None)
         for piece in pieces:
             assert last is not None
@@ -103,26 +131,105 @@ class Table:
         yield last
         self._warn_of_rows()
 
-    def _columns(self, block: Block) -> Columns:
+    def _pieces(self) -> Iterator[Columns]:
         """Most blocks hold nothing but examples, and are not looked at row by row."""
-        if self.source.names is not None:
-            return Columns(block.lines, _transposed(block.rows))
-        top = max(self.header.first_row, self._units_line, self._rule_line)
-        if block.lines[0] > top and {*map(len, block.rows)} == {len(self.names)}:
-            cells = _transposed(block.rows)
-            if not self._holds_other_rows(cells):
-                return Columns(block.lines, cells)
-        rows = [(line, row) for line, row in zip(*block, strict=True) if line >= self.header.first_row]
-        kept = [(line, fitted) for line, row in rows if (fitted := self._example(line, row))]
-        return Columns(array("q", (line for line, _ in kept)), _transposed([row for _, row in kept]))
+        while block := next(self._blocks, None):
+            if self.source.names is not None:
+                yield Columns(block.lines, _transposed(block.rows))
+                continue
+            if self._totals is None and self._examples < _MAX_GROUP_ROWS:
+                self._look_for_totals(block)
+            if (cells := self._plain_columns(block)) is not None:
+                self._examples += len(block.lines)
+                yield Columns(block.lines, cells)
+            else:
+                kept = list(self._examples_in(block))
+                yield Columns(array("q", (line for line, _ in kept)), _transposed([row for _, row in kept]))
 
-    def _holds_other_rows(self, cells: list[list[str]]) -> bool:
-        if all("" in column for column in cells) and not all(map(any, zip(*cells, strict=True))):
-            return True
-        return all(name in column for name, column in zip(self.header.cells, cells, strict=True))
+    def _plain_columns(self, block: Block) -> list[list[str]] | None:
+        """Returns a block's columns, unless it may hold rows that are no examples."""
+        if block.lines[0] <= self._top or self._is_parted or {*map(len, block.rows)} != {len(self.names)}:
+            return None
+        if self._totals and not self._totals.isdisjoint(block.lines):
+            return None
+        cells = _transposed(block.rows)
+        has_blank_row = all("" in column for column in cells) and not all(map(any, zip(*cells, strict=True)))
+        has_header = all(name in column for name, column in zip(self.header.cells, cells, strict=True))
+        has_other_header = self._watched and all(
+            max(cells[index]) >= "A" and any(map(_is_word, set(cells[index]))) for index in self._watched
+        )
+        return None if has_blank_row or has_header or has_other_header else cells
 
-    def _example(self, line: int, row: Sequence[str]) -> list[str] | None:
-        cells, header = list(map(str.strip, row)), self.header.cells
+    def _examples_in(self, block: Block) -> Iterator[Line]:
+        rows, width = list(zip(*block, strict=True)), len(self.names)
+        for place, (line, row) in enumerate(rows):
+            if line < self.header.first_row:
+                continue
+            cells = list(map(str.strip, row))
+            # Some files have a blank line after every row.
+            is_parted = self._is_parted and self._breaks <= self._examples / 2
+            if not (self._is_parted or any(cells)):
+                self._breaks, self._break_line = self._breaks + 1, line
+            self._is_parted = not any(cells)
+            if len(cells) == len(self.names):
+                is_odd = bool(self._watched) and all(_is_word(cells[index]) for index in self._watched)
+            else:
+                is_odd = len(cells) != width
+            width = len(cells) or width
+            if (is_parted or is_odd) and self._examples and not self._is_parted:
+                if is_parted and self.header.line and self._first.is_note(cells, line - self._break_line):
+                    self._report("left out as a note outside the table", line)
+                    self._is_parted = True
+                    continue
+                if self._first.may_start_another(cells) and self._ends_at(rows, place, is_parted=is_parted):
+                    self._blocks = iter(())
+                    return
+            if self._totals and line in self._totals:
+                self._report("left out as a total of other rows", line)
+            elif fitted := self._example(line, cells):
+                self._examples += 1
+                yield line, fitted
+
+    def _look_for_totals(self, block: Block) -> None:
+        """Only the whole file shows which rows sum others, so at the first label it is read once more."""
+        kinds, width = self._first.kinds, len(self.names)
+        if self._options.bad_rows == "keep" or "number" not in kinds.values():
+            self._totals = set()
+            return
+        columns = [index for index in range(width) if index == 0 or index not in kinds][:_LABEL_COLUMNS]
+        rows = [row for line, row in zip(*block, strict=True) if line > self._top]
+        if not has_label([row[index] for row in rows if index < len(row)] for index in columns):
+            return
+        share = self.source.share_read
+        every = (
+            (line, [*map(str.strip, row), *[""] * (width - len(row))])
+            for each in self.source.blocks()
+            for line, row in zip(*each, strict=True)
+            if line > self._top and "".join(row).strip() and not any(line in skip for skip in self._skipped)
+        )
+        most = _MAX_GROUP_ROWS if self._account.previewing else None
+        self._totals = find_totals(islice(every, most), width, kinds)
+        self.source.share_read = share
+
+    def _ends_at(self, rows: list[Line], place: int, *, is_parted: bool) -> bool:
+        """Returns whether another table starts at this place in a block's rows."""
+        following = rows[place : place + LOOK_AHEAD]
+        if len(following) < LOOK_AHEAD and (block := next(self._blocks, None)):
+            self._blocks = chain([block], self._blocks)
+            following += islice(zip(*block, strict=True), LOOK_AHEAD)
+        trimmed = [(line, [cell.strip() for cell in row]) for line, row in following]
+        if not (second := self._first.second_table(trimmed, is_parted=is_parted)):
+            return False
+        is_excused = self._options.bad_rows == "keep" or (self._options.bad_cells and not is_parted)
+        if is_excused and not second.is_sure:
+            return False
+        rest = chain(rows[place:], (row for block in self._blocks for row in zip(*block, strict=True)))
+        below = (line for line, row in rest if line > second.header[0] and any(row))
+        second.leave_out(self.source, is_longer=any(islice(below, self._examples, None)))
+        return True
+
+    def _example(self, line: int, cells: list[str]) -> list[str] | None:
+        header = self.header.cells
         if not any(cells):
             if len(cells) > 1 or len(header) == 1:
                 self._report("left out as empty", line)
@@ -142,16 +249,35 @@ class Table:
         if cells == header and not self._keeps(line, "a repeated header", "repeats the header"):
             return None
         if line == self._units_line:
-            fault = f"holds units or names, not an example ({_shown(cells)})"
-            advice = f" If it is the header, set `header_row` to {line}."
-            return cells if self._keeps(line, "units or names", fault, advice) else None
+            fault = f"holds units or names, not an example ({shown_cells(cells)})"
+            advice = f"If it is the header, set `header_row` to {line}."
+            remedy = Remedy("It is the header", {"header_row": line})
+            return cells if self._keeps(line, "units or names", fault, advice, remedy) else None
         return cells
 
     def _keeps_ragged(self, line: int, cells: list[str]) -> bool:
+        """Cutting a long row is never advised, nor leaving out most of the file."""
         model = "the header" if self.header.line else "the others"
-        fault = f"should have {len(self.names)} cells like {model}, but has {len(cells)}: {_shown(cells)}"
-        advice = " Keeping fills a short row with gaps and cuts a long one."
-        return self._keeps(line, "too short" if len(cells) < len(self.names) else "too long", fault, advice)
+        fault = (
+            f"should have {len(self.names)} cells like {model}, but has {len(cells)}: {shown_cells(cells)}"
+        )
+        kind, advice, remedies = "too long", "If a cell holds the separator, put it in quotes.", []
+        if len(cells) < len(self.names):
+            kind, advice = "too short", "If only its last cells are missing, set `bad_rows` to `keep`."
+            remedies = [Remedy("Fill short rows up", {"bad_rows": "keep"})]
+        if self._options.bad_rows is None and self._is_mostly_ragged:
+            self._account.refuse(
+                f"{capitalised(self.source.place(line))} {fault}. Most rows do not fit, so check the header, "
+                f"`header_row` and `separator`. {advice}",
+                *remedies,
+            )
+            return False
+        return self._keeps(line, kind, fault, advice, *remedies)
+
+    @cached_property
+    def _is_mostly_ragged(self) -> bool:
+        widths = [len(row) for line, row in self._head if line > self._top]
+        return len(widths) - widths.count(len(self.names)) > max(len(widths) / 2, 2)
 
     def _without_footer(self, piece: Columns) -> Columns:
         """Totals and notes below the examples."""
@@ -176,16 +302,19 @@ class Table:
                 kind = "a note"
             else:
                 break
-            if self._keeps(piece.lines[count - 1], kind, f"is {kind} (`{word[:60]}`), not an example"):
+            fault, advice = f"is {kind} (`{word[:60]}`), not an example", "If it is one, set it to `keep`."
+            if self._keeps(piece.lines[count - 1], kind, fault, advice):
                 break
             count -= 1
         return Columns(piece.lines[:count], [column[:count] for column in piece.cells])
 
-    def _keeps(self, line: int, kind: str, fault: str, advice: str = "") -> bool:
+    def _keeps(self, line: int, kind: str, fault: str, advice: str = "", *remedies: Remedy) -> bool:
         if self._options.bad_rows is None:
             self._account.refuse(
                 f"{capitalised(self.source.place(line))} {fault}. Set `bad_rows` to `skip` to leave such "
-                f"rows out, or to `keep`.{advice}"
+                f"rows out. {advice}".strip(),
+                Remedy("Leave such rows out", {"bad_rows": "skip"}),
+                *remedies,
             )
             return False
         keep = self._options.bad_rows == "keep"
@@ -209,9 +338,9 @@ class Table:
             self._account.warn(f"{rows} {fate}: {unit}{'s' * (count > 1)} {numbers}.")
 
 
+def _is_word(cell: str) -> bool:
+    return cell[:1].isalpha() and not is_gap(cell)
+
+
 def _transposed(rows: Sequence[Sequence[str]]) -> list[list[str]]:
     return [list(map(str.strip, column)) for column in zip(*rows, strict=True)]
-
-
-def _shown(cells: list[str]) -> str:
-    return listing((cell[:30] for cell in cells if cell), 4)

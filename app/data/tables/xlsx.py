@@ -9,7 +9,7 @@ import posixpath
 import re
 import zipfile
 from collections.abc import Mapping, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -17,7 +17,6 @@ from xml.etree import ElementTree
 from app.errors import Refusal
 
 KIND = ".xlsx", "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
-MOST_CELLS = 20_000_000
 
 Cells = Sequence[Any]
 
@@ -27,38 +26,22 @@ _ROW = re.compile(
 )
 _CELL = re.compile(r"<((?:\w+:)?)c\b(?P<attributes>[^>]*?)(?:/>|>(?P<content>.*?)</\1c>)", re.S)
 _ADDRESS = re.compile(r"""\br=["']([A-Z]*)([0-9]+)""")
-_FILLED_ADDRESS = re.compile(r"""c r=["']([A-Z]{1,3})([0-9]{1,9})["'][^>]*(?<!/)><(?!/)""")
 _DIMENSION = re.compile(r"""(dimension ref=["'])(?:[A-Z]+[0-9]+:)?([A-Z]{1,3})([0-9]{1,9})""")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-def sheet_content(path: Path, sheet: str) -> str:
+def sheet_content(path: Path, sheet: str) -> bytes:
     with zipfile.ZipFile(path) as archive:
-        return archive.read(_part_of(archive, sheet)).decode(errors="replace")
+        return archive.read(_part_of(archive, sheet))
 
 
-def check_extent(content: str, what: str) -> None:
-    """A sheet is read as one rectangle, which a far-off cell can make larger than the memory."""
-    stated = _DIMENSION.search(content, endpos=4096)
-    if stated and _column_number(stated[2]) * int(stated[3]) <= MOST_CELLS:
-        return
-    width = height = 0
-    for match in _FILLED_ADDRESS.finditer(content):
-        width, height = max(width, _column_number(match[1])), max(height, int(match[2]))
-    if width * height > MOST_CELLS:
-        raise Refusal(
-            f"{what} reaches to {_column_letters(width)}{height}, past the limit of {MOST_CELLS:,} cells. "
-            "Clear what lies outside the table, or save it as CSV."
-        )
-
-
-def error_cells(content: str) -> dict[tuple[int, int], str]:
-    """Cells such as #DIV/0!, by row and column from 0."""
-    errors = {}
-    for cell in _CELL.finditer(content) if 't="e"' in content else ():
+def error_cells(content: bytes) -> dict[int, dict[int, str]]:
+    """Returns cells such as #DIV/0!, by row and then column, both from 1."""
+    errors: dict[int, dict[int, str]] = {}
+    for cell in _CELL.finditer(content.decode(errors="replace")) if b't="e"' in content else ():
         if 't="e"' in cell["attributes"] and (address := _ADDRESS.search(cell["attributes"])):
             text = re.search(r"v>(#[^<]*)", cell["content"] or "")
-            errors[int(address[2]) - 1, _column_number(address[1]) - 1] = text[1] if text else "#VALUE!"
+            errors.setdefault(int(address[2]), {})[column_number(address[1])] = text[1] if text else "#VALUE!"
     return errors
 
 
@@ -118,14 +101,14 @@ def _extended(content: str, rows: Mapping[int, Cells]) -> str:
         # Further right there can only be cells with a style and no value.
         own = "".join(cell[0] for column, cell in _cells(row) if column <= used)
         new = "".join(
-            _cell(row["prefix"], f"{_column_letters(column)}{line}", value)
+            _cell(row["prefix"], f"{column_letters(column)}{line}", value)
             for column, value in enumerate(rows[line], used + 1)
             if value is not None
         )
         attributes = re.sub(r'\sspans="[^"]*"', "", row["attributes"])
         return f"<{row['prefix']}row{attributes}>{own}{new}</{row['prefix']}row>"
 
-    content = _DIMENSION.sub(lambda stated: f"{stated[1]}A1:{_column_letters(last)}{stated[3]}", content, 1)
+    content = _DIMENSION.sub(lambda stated: f"{stated[1]}A1:{column_letters(last)}{stated[3]}", content, 1)
     return _ROW.sub(extend, content)
 
 
@@ -133,7 +116,7 @@ def _cells(row: re.Match[str]) -> list[tuple[int, re.Match[str]]]:
     cells, column = [], 0
     for cell in _CELL.finditer(row["cells"] or ""):
         address = _ADDRESS.search(cell["attributes"])
-        column = _column_number(address[1]) if address else column + 1
+        column = column_number(address[1]) if address else column + 1
         cells.append((column, cell))
     return cells
 
@@ -147,10 +130,11 @@ def _cell(prefix: str, address: str, value: str | float) -> str:
     return re.sub("</?", lambda bracket: bracket[0] + prefix, cell) if prefix else cell
 
 
-def _column_number(letters: str) -> int:
-    return reduce(lambda number, letter: 26 * number + ord(letter) - ord("A") + 1, letters, 0)
+@lru_cache(maxsize=_MOST_COLUMNS)
+def column_number(letters: str) -> int:
+    return reduce(lambda number, letter: 26 * number + ord(letter) - ord("A") + 1, letters.upper()[:7], 0)
 
 
-def _column_letters(number: int) -> str:
+def column_letters(number: int) -> str:
     before, last = divmod(number - 1, 26)
-    return (_column_letters(before) if before else "") + chr(ord("A") + last)
+    return (column_letters(before) if before else "") + chr(ord("A") + last)

@@ -1,8 +1,6 @@
 """Files to raw rows, and stored JSON to the classes that it came from."""
 
 import base64
-import csv
-import io
 import json
 from dataclasses import fields, is_dataclass
 from pathlib import Path
@@ -11,6 +9,7 @@ from typing import Any, Union, get_args, get_origin
 
 from app.errors import Refusal, listing
 from app.exporting.script.network import complaining_of, read_arrays
+from app.exporting.script.tables import Rows, ScriptOptions, open_text, read_delimited
 from app.learning.preprocessing import Preprocessing
 from app.learning.raw import find_columns, header_of, lone_text
 
@@ -42,50 +41,37 @@ def lone_column(preprocessing: Preprocessing, kind: str, source: object) -> str:
     return cells[0].column
 
 
-def read_rows(path: Path, preprocessing: Preprocessing) -> tuple[list[dict[str, Any]], str | None]:
-    """Returns the rows as they are written, with the images that they name, and the file's separator."""
+def read_rows(path: Path, options: ScriptOptions, preprocessing: Preprocessing) -> Rows:
+    """Returns the rows as they are written, with the images that they name."""
     with complaining_of(path):
-        rows, separator = _parsed(path, preprocessing)
+        found = _parsed(path, options, preprocessing)
+    rows = found.rows
     if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
         raise Refusal(f"{path} must hold a list of rows, each an object with a value for every column.")
     images = [cell.column for cell in preprocessing.cells() if cell.type == "image"]
     for row in rows if images else ():
         for key in (key for key in find_columns(images, row).values() if isinstance(row[key], str)):
             row[key] = {"base64": base64.b64encode((path.parent / row[key]).read_bytes()).decode()}
-    return rows, separator
+    return found
 
 
-def _parsed(path: Path, preprocessing: Preprocessing) -> tuple[Any, str | None]:
+def _parsed(path: Path, options: ScriptOptions, preprocessing: Preprocessing) -> Rows:
     """What has no known suffix is taken for an image."""
     match path.suffix.lower():
         case ".csv" | ".tsv":
-            return _delimited(path)
+            return read_delimited(path, options, preprocessing)
         case ".json":
             rows = json.loads(path.read_bytes())
-            return rows.get("rows", [rows]) if isinstance(rows, dict) else rows, None
+            return Rows(rows.get("rows", [rows]) if isinstance(rows, dict) else rows)
         case ".jsonl":
-            return [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()], None
+            return Rows([json.loads(line) for line in path.read_bytes().splitlines() if line.strip()])
         case ".npz":
             arrays = read_arrays(path)
-            return [dict(zip(arrays, row, strict=True)) for row in zip(*arrays.values(), strict=True)], None
+            return Rows([dict(zip(arrays, row, strict=True)) for row in zip(*arrays.values(), strict=True)])
         case ".txt":
-            column, lines = (
-                lone_text(preprocessing),
-                [*filter(str.strip, path.read_text("utf-8-sig").split("\n"))],
-            )
+            column, source = lone_text(preprocessing), open_text(path, options, preprocessing)
+            lines = [line.rstrip("\r\n") for line in source.lines() if line.strip()]
             if column and len(names := header_of("".join(lines[:1]), column)) < 2:
-                return [{column: line} for line in lines[len(names) :]], None
-            return _delimited(path)
-    return [{lone_column(preprocessing, "image", path): path.name}], None
-
-
-def _delimited(path: Path) -> tuple[Any, str]:
-    text = path.read_bytes().decode("utf-8-sig")
-    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
-    csv.field_size_limit(max(len(text), 1))
-    rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
-    header, *lines = [row for row in rows if any(map(str.strip, row))] or [[]]
-    for number, line in enumerate(lines, 1):
-        if len(line) != len(header):
-            raise Refusal(f"Row {number} of {path} has {len(line)} cells, but its header has {len(header)}.")
-    return [dict(zip(header, line, strict=True)) for line in lines], delimiter
+                return Rows([{column: line} for line in lines[len(names) :]], None, source.account.warnings)
+            return read_delimited(path, options, preprocessing)
+    return Rows([{lone_column(preprocessing, "image", path): path.name}])

@@ -12,6 +12,7 @@ from app.data.dataset import GapRules, Spelling
 from app.errors import Refusal
 from app.exporting.script.network import OnnxNetwork, TorchNetwork, answer
 from app.exporting.script.reading import lone_column, read_rows, revived
+from app.exporting.script.tables import ScriptOptions, add_table_options
 from app.learning.preprocessing import Preprocessing
 from app.learning.raw import Reader
 from app.learning.runtime import Arrays, predict, warnings_for
@@ -58,16 +59,18 @@ def main(usage: str) -> None:
     parser.add_argument(
         "--onnx", type=Path, help="the checkpoint's ONNX download, to run in place of PyTorch"
     )
+    add_table_options(parser)
     asked = parser.parse_args()
     answer(lambda: _predict(asked))
 
 
 def _predict(asked: argparse.Namespace) -> dict[str, Any]:
     predictor = Predictor(asked.onnx)
-    files = [read_rows(path, predictor.preprocessing) for path in asked.files]
+    files = [read_rows(path, ScriptOptions.of(asked), predictor.preprocessing) for path in asked.files]
     # The rows are read together, and semicolons in any file put the decimal mark in doubt.
-    separator = ";" if any(each == ";" for _, each in files) else None
+    separator = ";" if any(file.separator == ";" for file in files) else None
     predictor.reader = replace(predictor.reader, decimal=asked.decimal, separator=separator)
-    rows = [row for found, _ in files for row in found]
+    rows = [row for file in files for row in file.rows]
     rows += [{lone_column(predictor.preprocessing, "text", "--text"): text} for text in asked.text]
-    return predictor.predict(rows, asked.threshold)
+    result = predictor.predict(rows, asked.threshold)
+    return result | {"warnings": [*(text for file in files for text in file.warnings), *result["warnings"]]}

@@ -6,6 +6,7 @@
     python predict.py --text "Some words"  for a model of one text; a .txt file has one on each line
 
 With `--onnx model.onnx` it runs the ONNX download, and needs onnxruntime in place of torch and safetensors.
+With chardet installed, it finds the encoding of any text file that is not UTF-8.
 
 In Python, `Predictor().predict([{"column": value}])` does the same. Keep `layersmith_runtime` beside this
 file: it is the code that the server predicts with. All names and figures are in model.safetensors.

@@ -10,6 +10,7 @@ import { FileDrop } from "../shell/FileDrop";
 import { Failure, Waiting } from "../shell/states";
 import { ImportDialog } from "./ImportDialog";
 import { imported } from "./importing";
+import { RemediesFor } from "./Remedies";
 
 interface Import {
   files: File[];
@@ -18,6 +19,8 @@ interface Import {
 }
 
 const NO_TABLE = /\.(npz|npy|png|jpe?g|webp|gif|bmp|tiff?)$|ubyte/i;
+/** Larger files are sent a second time only if the person asks for a preview. */
+const MAX_RESENT_BYTES = 200 << 20;
 
 /** Makes one dataset of the files that are dropped or chosen together. A model's file is imported as one. */
 export function DataDrop({ onUploaded }: { onUploaded: (dataset: Dataset) => void }) {
@@ -51,6 +54,8 @@ export function DataDrop({ onUploaded }: { onUploaded: (dataset: Dataset) => voi
   }
   // A preview would send the same files, and be refused in the same way.
   const isTooLarge = sending.error instanceof ApiError && sending.error.status === 413;
+  const files = sending.variables?.files ?? [];
+  const mayBeTable = !isTooLarge && !files.every(({ name }) => NO_TABLE.test(name));
   if (sending.isPending) {
     return (
       <Stack className="card" h={124} p="sm" gap="xs" align="center" justify="center">
@@ -99,7 +104,15 @@ export function DataDrop({ onUploaded }: { onUploaded: (dataset: Dataset) => voi
               Import it without those rows
             </Button>
           )}
-          {!isTooLarge && !sending.variables.files.every(({ name }) => NO_TABLE.test(name)) && (
+          {mayBeTable && files.reduce((bytes, { size }) => bytes + size, 0) <= MAX_RESENT_BYTES && (
+            <RemediesFor
+              files={files}
+              refusal={sending.error.message}
+              options={sending.variables.options}
+              onChoose={(options) => send(files, options)}
+            />
+          )}
+          {mayBeTable && (
             <Button variant="default" onClick={() => setPreviewed(sending.variables)}>
               Preview, and set options
             </Button>

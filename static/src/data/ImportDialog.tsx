@@ -10,6 +10,7 @@ import { Warnings } from "../shell/Message";
 import { Empty, Failure, Waiting } from "../shell/states";
 import { Cell } from "./Cell";
 import { OptionFields, TypeField } from "./OptionFields";
+import { Remedies } from "./Remedies";
 import { RowsTable } from "./Rows";
 
 interface ImportDialogProps {
@@ -41,17 +42,23 @@ export function ImportDialog({ files, options: given = {}, onImport, onClose }: 
   const fault = error ?? preview?.error;
   return (
     <Modal opened onClose={onClose} title={`Import ${file.name}`} size={1120}>
-      <Stack gap="xs" h="min(90dvh - 130px, 640px)">
+      <Stack gap="xs" className="scrolls" h="min(90dvh - 130px, 640px)">
         {isTable && (
           <OptionFields options={options} reading={preview?.reading} columns={6} onChange={setOptions} />
         )}
-        {fault && <Failure title="It cannot be read this way" error={fault} />}
+        {fault && (
+          <Failure title="It cannot be read this way" error={fault}>
+            {preview && !error && (
+              <Remedies remedies={preview.remedies} options={options} onChoose={setOptions} />
+            )}
+          </Failure>
+        )}
         {preview && preview.warnings.length > 0 && (
           <Stack gap={4} className="scrolls" mah={110} flex="none">
             <Warnings texts={preview.warnings} />
           </Stack>
         )}
-        <Stack className="card" gap={0} flex={1} mih={0}>
+        <Stack className="card" gap={0} flex={1} mih={160}>
           {preview && preview.columns.length > 0 ? (
             <RowsTable
               columns={preview.columns}

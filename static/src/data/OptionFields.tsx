@@ -22,10 +22,10 @@ const ENCODINGS = [
   "cp1250",
   "cp1251",
   "latin-1",
-  "shift_jis",
-  "gbk",
+  "cp932",
+  "gb18030",
   "big5",
-  "euc_kr",
+  "cp949",
 ];
 const SEPARATORS: Record<string, string> = {
   ",": "comma",
@@ -51,6 +51,7 @@ const CHOICES: Choice[] = [
     names: { skip: "Skip them", keep: "Keep them" },
     otherwise: "Refuse the file",
   },
+  { key: "unnamed_column", names: { first: "The first", last: "The last" } },
   { key: "bad_cells", names: { gap: "Make them gaps" }, otherwise: "Refuse the file" },
   { key: "keep_labels", names: { true: "NA is a class" }, otherwise: "NA may be a gap" },
 ];

@@ -11,7 +11,7 @@ import subprocess
 import sys
 from contextlib import contextmanager, redirect_stdout
 
-ABSENT = """app engine alembic charset_normalizer duckdb fastapi huggingface_hub llvmlite onnx
+ABSENT = """app engine alembic chardet duckdb fastapi huggingface_hub llvmlite onnx
     openpyxl platformdirs pooch pydantic python_calamine rich scipy sklearn sqlalchemy typer uvicorn"""
 
 

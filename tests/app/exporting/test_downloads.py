@@ -292,9 +292,9 @@ def test_rows_in_other_forms_and_a_threshold(api, trained, run, tmp_path, file):
         (csv_file([{"day": "2024-01-01"}]), "`dose`, `note`"),
         (csv_file([visit(1) | {"dose": "much"}]), "`dose` in `rows[0]` must be a number"),
         (csv_file([visit(1) | {"dose": "8.8 lb"}]), "`8.8 lb`, but the column's numbers had no unit"),
-        (("rows.csv", b"a,b\n1\n"), "Row 1 of rows.csv has 1 cells"),
-        (("rows.csv", b""), "nothing to predict"),
-        (("rows.csv", "é".encode("utf-16")), "rows.csv cannot be read"),
+        (("rows.csv", b"a,b\n1\n"), "Line 2 of `rows.csv` should have 2 cells"),
+        (("rows.csv", b""), "`rows.csv` is empty"),
+        (("rows.csv", "é".encode("utf-16")), "`rows.csv` is not utf-8"),
         (("rows.json", b"[1"), "rows.json cannot be read"),
         (("rows.json", b"[1]"), "must hold a list of rows"),
         (("rows.npz", b"PK\3\4"), "rows.npz cannot be read"),
@@ -329,6 +329,19 @@ def test_what_training_took_for_a_gap_is_one_again(api, run, tmp_path):
     assert run(tmp_path, "money.csv")["predictions"] == nearly(
         api.predict(ref, rows=[{"dose": 1200}])["predictions"]
     )
+
+
+def test_a_file_that_trained_is_read_the_same_by_the_script(api, run, tmp_path):
+    towns = ("Plzeň", "Přerov", "České Budějovice")
+    rows = [f"r{n}\t{towns[n % 3]}\t{n % 7 + 1}.{n:02}0\t{n}" for n in range(40)] + ["r40\tBrno\t950\t3"]
+    lines = ["Sales in 2024", "město\tkm\tcost", *rows, "", "code\tsum", "a\t1", "b\t2"]
+    file = "sales.tsv", "\n".join(lines).encode("cp1250")
+    ref = api.train(api.model(linear_model()), api.dataset(file), "cost", epochs=1)["last_checkpoint_id"]
+    unpacked(api, ref, tmp_path, file)
+    typed = [{"column 1": f"r{n}", "město": towns[n], "km": 1000 * n + 1000 + 10 * n} for n in range(3)]
+    expected = api.predict(ref, rows=typed)["predictions"]
+    for found in (run(tmp_path, "sales.tsv"), from_files(api, ref, [file])):
+        assert (len(found["predictions"]), found["predictions"][:3]) == (41, nearly(expected))
 
 
 def test_shared_and_renamed_weights_with_no_preprocessing_take_tensors(api, run, tmp_path):

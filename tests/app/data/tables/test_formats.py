@@ -121,6 +121,11 @@ def test_parquet_types(read):
     assert "`bytes`" in dataset.warnings[0]
 
 
+def test_a_parquet_field_may_be_named_like_the_type_of_bytes(read):
+    query = """SELECT {'BLOB_id': 1, 'BLOB': 2, 'a BLOB, b': 3} AS a, {'x': ['x'::BLOB]} AS bytes"""
+    assert cells(read(as_parquet(query=query))) == [{"a": '{"BLOB_id":1,"BLOB":2,"a BLOB, b":3}'}]
+
+
 def test_json_with_missing_late_and_nested_keys(read):
     records = [{"a": 1, "at": {"x": 2}}, {"b": True, "a": None}]
     expected = [{"a": 1, "at.x": 2, "b": None}, {"a": None, "at.x": None, "b": "true"}]

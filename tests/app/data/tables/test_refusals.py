@@ -16,7 +16,8 @@ SETTLED = [
     ("a,b\n1,2\n3\n5,6\n", "Line 3 .* should have 2 cells .* but has 1", SKIP, [1, 5]),
     ("a,b\n1,2\n3\n5,6\n", "Line 3 ", KEEP, [1, 3, 5]),
     ("a,b\n1,2\n3,4\n5,6,7,8,9,10,11\n", "Line 4 .* but has 7", KEEP, [1, 3, 5]),
-    ("a,b\n1,2,3\n4,5,6\n", "Line 2 .* but has 3", KEEP, [1, 4]),
+    ("a,b\n1,2,x\n1,5,y\n", "every row has 3", {"unnamed_column": "last"}, [1, 1]),
+    ("a,b\n1,2,x\n1,5,y\n", "every row has 3", {"unnamed_column": "first"}, [2, 5]),
     ('a,b\n"two\nlines",2\n\nx\n', "Line 5 ", SKIP, ["two\nlines"]),
     ("a,b\n1,x\na,b\n2,y\n", "Line 3 .* repeats the header", SKIP, [1, 2]),
     ("b,a\nx,1\ny,2\nTotal,3\n", "Line 4 .* summary", SKIP, [1, 2]),
@@ -49,7 +50,7 @@ SETTLED = [
     ('{"a": 1}\n{"a": \n{"a": 3}\n', "Line 2 .* not a whole JSON object", SKIP, [1, 3]),
     ('```json\n{"a": 1}\n{"a": 3}\n```\n', "Line 1 .* not a whole JSON object", SKIP, [1, 3]),
     ('// ours\n\n{"a": 1}\n{"a": 3}\n', "Line 1 .* not a whole JSON object", SKIP, [1, 3]),
-    ("a,b\nŤ,1\n".encode("cp1250"), "not UTF-8, UTF-16 or Windows-1252", {"encoding": "cp1250"}, ["Ť"]),
+    ("a,b\nŤ,1\n".encode("cp1250"), "too few letters", {"encoding": "cp1250"}, ["Ť"]),
 ]
 
 
@@ -94,7 +95,7 @@ def test_a_ragged_row_far_down_is_named_by_its_line(read):
         ("a,b\n-,\n1,2\n", {}, "nothing but dashes: line 2"),
         ("a,b\n1,2\n3,4\n5,6\n7,8\n", {"skip_lines": "2,4-9"}, "3 rows of `table` were left out"),
         ("a,b\n1,2\n3\n4\n", SKIP, "left out as too short: lines 3, 4"),
-        ('a\tb\n"x\t1\ny"\t2\n', {}, "runs on to line 3"),
+        ('a\tb\n"x\t1\ny"\t2\n', {"quoting": "double"}, "runs on to line 3"),
         ("a,b\n7,x\n08,y\n", {}, "read as codes, not numbers: line 3"),
         ("a,b\n1,x\n2,x\n3+,y\n", {}, "`3+`, so it holds classes"),
         ("a;b\n1,5;2.5\n", {}, "`b` was read with a decimal point, but `a` with a decimal comma"),

@@ -1,0 +1,17 @@
+"""How options name separators and lines. A download's script reads them too, and has no pydantic."""
+
+import re
+import sys
+
+SPACES = " "
+NO_SEPARATOR = "none"
+SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES, "comma": ",", "semicolon": ";"}
+LINE_RANGE = re.compile(r" *([0-9]{1,12})(?: *(-) *([0-9]{1,12})?)? *")
+
+
+def line_ranges(text: str | None) -> list[range]:
+    """Returns the lines that a text such as `2,40-45,90-` lists."""
+    ends = LINE_RANGE.findall(text or "")
+    return [
+        range(int(first), int(last or (sys.maxsize if dash else first)) + 1) for first, dash, last in ends
+    ]

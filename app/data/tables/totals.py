@@ -1,0 +1,123 @@
+"""Finding the rows that sum other rows. `Total` and `Subtotal` may be classes, so the word is not enough."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.data.spelling import marks_of, split_unit, to_number
+from app.data.tables.header import Row
+from app.data.tables.source import Line
+
+_STEMS = ("tota", "summe", "gesamt", "итог", "合计", "合計", "小计", "小計")
+_SUBTOTAL = re.compile(r"(?:grand |sub[- ]?|sous[- ])total[se]?|(?:zwischen|gesamt)summe|小[计計]")
+_WORD = rf"{_SUBTOTAL.pattern}|tota(?:l[se]?|al)|summe|gesamt|итого|合[计計]"
+_LABEL = re.compile(rf"({_WORD})(?:\W.{{0,40}})?|.{{1,40}}?[^\w-]({_WORD}):?")
+_MAX_COLUMNS = 50
+_PATIENCE_ROWS = 2000
+# Small numbers equal a sum by chance.
+_MIN_EVIDENCE = 10
+
+Sums = NDArray[np.float64]
+"""For each decimal mark, since it is not yet known, and each column of numbers."""
+
+
+class _Label(NamedTuple):
+    column: int
+    word: str
+
+
+class _Running(NamedTuple):
+    """The sums and the count of the examples so far."""
+
+    sums: Sums
+    examples: int
+
+
+@dataclass
+class _Candidates:
+    """The rows that have one label, and what has held for all of them so far."""
+
+    last: _Running
+    evidence: Sums
+    """What the sums of several rows come to, or NaN once a value was no sum."""
+    blank: set[int]
+    """The columns in which none has a value of its own."""
+    lines: list[int] = field(default_factory=list)
+
+    @property
+    def may_be_totals(self) -> bool:
+        return bool(self.blank) or not np.isnan(self.evidence).all()
+
+    def check(self, values: Sums, now: _Running, starts: Iterable[_Running]) -> None:
+        matches, telling = np.isnan(values), np.zeros(values.shape, bool)
+        for start in starts:
+            is_sum = np.isclose(values, now.sums - start.sums, rtol=1e-4, atol=0.011)
+            matches |= is_sum
+            telling |= is_sum & (now.examples > start.examples + 1)
+        self.evidence = np.where(matches, self.evidence + np.where(telling, np.abs(values), 0), np.nan)
+
+
+def has_label(columns: Iterable[Sequence[str]]) -> bool:
+    """Returns whether any cell is like `Subtotal` or `North total`."""
+    for cells in map(set, columns):
+        text = "\0".join(cells).lower()
+        if any(stem in text for stem in _STEMS) and any(_word_in(cell.strip()) for cell in cells):
+            return True
+    return False
+
+
+def find_totals(rows: Iterable[Line], width: int, kinds: Mapping[int, str]) -> set[int]:
+    """Returns the lines of totals, unless all are below the last example. `kinds` are the typed columns.
+
+    A label marks totals if its rows all sum those above them, or all lack a cell that every example has.
+    """
+    numbers = [index for index, kind in kinds.items() if kind == "number"][:_MAX_COLUMNS]
+    now = last = origin = _Running(np.zeros((2, len(numbers))), 0)
+    filled, last_example = set(range(width)), 0
+    found: dict[_Label, _Candidates] = {}
+    for line, row in rows:
+        values = np.array([_values(row[index]) for index in numbers]).T
+        if label := _label_in(row):
+            each = found.setdefault(label, _Candidates(origin, origin.sums, set(range(width))))
+            each.check(values, now, (last, each.last, origin))
+            # Among numbers or dates, the label itself takes the place of a value.
+            each.blank &= {at for at in filled if (at == label.column if at in kinds else not row[at])}
+            each.lines.append(line)
+            if each.may_be_totals:
+                last = each.last = now
+                continue
+        now, last_example = _Running(now.sums + np.nan_to_num(values), now.examples + 1), line
+        if "" in row:
+            filled -= {index for index, cell in enumerate(row) if not cell}
+        if now.examples % _PATIENCE_ROWS == 0 and found and not any(c.may_be_totals for c in found.values()):
+            break
+    lines = {
+        line
+        for label, each in found.items()
+        if (each.evidence >= _MIN_EVIDENCE).any()
+        or (each.blank & filled and (len(each.lines) > 1 or _SUBTOTAL.fullmatch(label.word)))
+        for line in each.lines
+    }
+    return lines if min(lines, default=0) < last_example else set()
+
+
+def _label_in(row: Row) -> _Label | None:
+    return next((_Label(index, word) for index, cell in enumerate(row) if (word := _word_in(cell))), None)
+
+
+def _word_in(cell: str) -> str | None:
+    match = len(cell) < 60 and _LABEL.fullmatch(cell.lower())
+    return match[1] or match[2] if match else None
+
+
+@lru_cache(maxsize=1 << 14)
+def _values(cell: str) -> tuple[float, float]:
+    if not (quantity := split_unit(cell)):
+        return np.nan, np.nan
+    marks = marks_of(quantity.number)
+    return to_number(quantity.number, marks[0]), to_number(quantity.number, marks[-1])
