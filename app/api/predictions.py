@@ -129,11 +129,11 @@ async def predict_files(
     made = await asker.run(scorer, files.add_predictions, asked, form.layers, threads=threads)
     headers = attachment(f"{title_of(form.file[0])}-predictions{made['suffix']}")
     if made["warnings"]:
-        headers["Layersmith-Warnings"] = _as_header(made["warnings"])
+        headers["Layersmith-Warnings"] = warnings_header(made["warnings"])
     return FileResponse(made["path"], headers=headers, media_type=made["media_type"])
 
 
-def _as_header(warnings: list[str]) -> str:
+def warnings_header(warnings: list[str]) -> str:
     """A JSON list, percent-encoded so that any text is safe in it."""
     texts = [text if len(text) <= _LONGEST_WARNING else f"{text[:_LONGEST_WARNING]}…" for text in warnings]
     for count in range(min(len(texts), 20), -1, -1):

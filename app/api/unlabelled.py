@@ -9,7 +9,7 @@ from pydantic import Field
 
 from app.api.checkpoints import Found
 from app.api.common import Bench, Fields, Reply, attachment, router_for
-from app.api.predictions import Threshold, _as_header
+from app.api.predictions import Threshold, warnings_header
 from app.api.scoring import Scoring, Scratch, spare_threads
 from app.checkpoints.codec import load_recipe
 from app.errors import NotFound, Refusal
@@ -60,5 +60,5 @@ async def predict_unlabelled(
         )
     headers = attachment(f"test-predictions{suffix}")
     if warnings:
-        headers["Layersmith-Warnings"] = _as_header(warnings)
+        headers["Layersmith-Warnings"] = warnings_header(warnings)
     return FileResponse(path, headers=headers, media_type=_MEDIA_TYPES[suffix])

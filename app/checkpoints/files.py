@@ -70,7 +70,7 @@ def add_predictions(key: Key, files: Files, layers: Sequence[str]) -> dict[str, 
 
     if all(isinstance(target, Segmentation) for target in preprocessing.targets.values()):
         with zipfile.ZipFile(path, "w") as archive:
-            _write_masks(names := _row_names(read.dataset), preprocessing, predicted(), archive)
+            write_masks(names := _row_names(read.dataset), preprocessing, predicted(), archive)
             if layers:
                 _write_csv(names, added.columns(), archive.open("activations.csv", "w", force_zip64=True))
         suffix, media_type = ".zip", "application/zip"
@@ -105,7 +105,7 @@ def _write_table(read: Read, columns: Columns, path: Path) -> tuple[str, str]:
     return ".csv", "text/csv; charset=utf-8"
 
 
-def _write_masks(
+def write_masks(
     names: list[str], preprocessing: Preprocessing, predicted: Iterator[Predicted], archive: zipfile.ZipFile
 ) -> None:
     stems = [PurePosixPath(name).stem for name in names]

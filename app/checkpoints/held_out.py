@@ -21,7 +21,8 @@ def samples_to_score(
     """
     preprocessing, holdout = recipe.for_rows(None), recipe.holdout
     pool = Pool(dataset, preprocessing.targets.values(), preprocessing.timeline)
-    split = split or ("test" if "test" in dataset.splits else None)
+    # A contest's test split has no target to score by.
+    split = split or ("test" if "test" in dataset.splits and pool.has_targets("test") else None)
     is_own = holdout is not None and holdout.dataset_id == dataset_id
     if holdout and is_own and split != "test":
         split = split or "validation"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from app.checkpoints.evaluating import open_dataset
-from app.checkpoints.files import Predicted, _write_masks
+from app.checkpoints.files import Predicted, write_masks
 from app.checkpoints.scoring import Key, loaded
 from app.data.dataset import Dataset, Rows
 from app.data.spelling import inert
@@ -47,7 +47,7 @@ def write_predictions(key: Key, folder: Path, threshold: float | None, path: Pat
         # The test split is the last, and its names need only differ among themselves.
         renumbered = ((Samples(dataset, some.rows - rows[0]), found) for some, found in predicted)
         with zipfile.ZipFile(path, "w") as archive:
-            _write_masks(list(names), preprocessing, renumbered, archive)
+            write_masks(list(names), preprocessing, renumbered, archive)
         return ".zip", warnings
     if preprocessing.timeline:
         blocks = _forecasts(preprocessing, predicted, rows)

@@ -42,6 +42,9 @@ class Pool:
             f"with {listing(self._columns)}. Lower `data.window` or `data.horizon`."
         )
 
+    def has_targets(self, split: str) -> bool:
+        return bool(self._labelled()[self.dataset.rows(split)].any())
+
     def warnings(self, split: str | None = None) -> list[str]:
         rows = self.dataset.rows(split)
         gaps = int((~self._labelled()[rows]).sum())

@@ -80,6 +80,7 @@ def test_a_contest_s_test_table_comes_back_with_its_ids(api):
     train = "age,boat,lived\n" + "".join(f"{20 + n},{n % 3},{'yes' if n % 2 else 'no'}\n" for n in range(30))
     dataset = api.dataset(zipped({"train.csv": train, "test.csv": "Id,age\n099,25\n=1+x,\n031,47\n"}))
     checkpoint, content = predicted_test_rows(api, dataset, "lived")
+    assert api.evaluate(checkpoint, dataset)["split"] == "validation"
     rows = table(content)
     assert [(row["Id"], row["age"]) for row in rows] == [("099", "25"), ("'=1+x", ""), ("031", "47")]
     answers = api.predict(checkpoint, rows=[{"age": age} for age in (25, None, 47)])["predictions"]
