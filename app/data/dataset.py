@@ -279,7 +279,8 @@ class Dataset:
             mapped = np.memmap(folder / "columns.bin", np.uint8, "r")
             columns = [_load_column(mapped, each) for each in manifest["columns"]]
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise Refusal(f"The dataset's files cannot be read ({error}). Upload it again.") from error
+            cause = error.strerror if isinstance(error, OSError) else error  # Its text would name a path.
+            raise Refusal(f"The dataset's files cannot be read ({cause}). Upload it again.") from error
         rules = manifest.get("gap_rules", {})
         gap_rules = GapRules(tuple(rules.get("gaps", ())), rules.get("bad_cells"))
         return cls(columns, manifest["splits"], gap_rules=gap_rules)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from app.checkpoints.evaluating import OVERFLOW, Evaluating, finite, rows_to_evaluate
+from app.checkpoints.predicting import predictor_for
 from app.checkpoints.recipe import Recipe
 from app.data.scanning import release_pages
 from app.disk import disk_full_behind
@@ -69,7 +70,7 @@ def evaluate(work: Assignment, report: Callable[[float], None]) -> dict[str, Any
     _, samples, _ = rows_to_evaluate(work.recipe, work.dataset, work.asked)
     network = work.recipe.stored_network(work.graph)
     network.set_states(work.weights)
-    predictor = Predictor(network, device="cpu", threads=work.threads)
+    predictor = predictor_for(network, work.threads)
     batch_size = work.asked.batch_size or batch_size_for(preprocessing)
     intervals = IntervalEstimator(preprocessing, objective, samples, work.recipe.holdout)
     tally, naive_tally = Tally(preprocessing, objective, intervals), Tally(preprocessing, objective)

@@ -3,8 +3,9 @@
 import math
 import tempfile
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from app.data.tables.formats import open_source
 from app.data.tables.header import numbered_apart
@@ -20,13 +21,12 @@ def append_columns(
 ) -> FileKind:
     """Writes the file to `out` in its format. `added` has a value for each row, or for each `kept` line."""
     table, lines = _table_and_lines(upload, options)
-    if kept is not None and len(kept) < len(lines):
-        by_line = {name: dict(zip(kept, values, strict=True)) for name, values in added.items()}
-        added = {name: list(map(values.get, lines)) for name, values in by_line.items()}
-    if not added or any(len(values) != len(lines) for values in added.values()):
-        raise ValueError(f"Each added column needs {len(lines):,} values, one for each row.")
+    placed = lines if kept is None or len(kept) >= len(lines) else kept
+    if not added or any(len(values) != len(placed) for values in added.values()):
+        raise ValueError(f"Each added column needs {len(placed):,} values, one for each row.")
     names = numbered_apart([*table.names, *added])[len(table.names) :]
-    columns = {name: list(map(_plain, values)) for name, values in zip(names, added.values(), strict=True)}
+    places = None if placed is lines else list(map({line: n for n, line in enumerate(placed)}.get, lines))
+    columns = {name: _Plain(values, places) for name, values in zip(names, added.values(), strict=True)}
     decimal = _decimal_mark(upload, options, out.parent) if table.source.separator else "."
     return table.source.append(columns, Placement(table.header.line, lines, decimal), out)
 
@@ -45,6 +45,24 @@ def _table_and_lines(upload: Upload, options: TableOptions) -> tuple[Table, Sequ
     for piece in table.examples():
         lines.extend(piece.lines)
     return table, lines
+
+
+class _Plain(Sequence[Any]):
+    """A column whose values are made plain as they are read, so that it is never copied."""
+
+    def __init__(self, values: Sequence[Any], places: Sequence[int | None] | None) -> None:
+        """`places` has each row's place among the values, or None for a row without one."""
+        self._values, self._places = values, places
+
+    def __len__(self) -> int:
+        return len(self._values if self._places is None else self._places)
+
+    def __getitem__(self, row: Any) -> Any:
+        place = row if self._places is None else self._places[row]
+        return None if place is None else _plain(self._values[place])
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(_plain, self._values) if self._places is None else super().__iter__()
 
 
 def _plain(value: str | float | None) -> str | float | None:
