@@ -1,6 +1,5 @@
 """Telling a table's format from its content."""
 
-import codecs
 import re
 import zipfile
 
@@ -9,6 +8,7 @@ from app.data.tables.options import TableOptions
 from app.data.tables.parquet import Parquet
 from app.data.tables.records import Records
 from app.data.tables.source import Account, Source
+from app.data.tables.text import WIDE_MARKS
 from app.data.tables.workbooks import Workbook
 from app.data.uploads import Upload
 from app.errors import Refusal
@@ -29,7 +29,6 @@ _OTHER_FORMATS = {
     re.compile(rb"\x93NUMPY"): "a NumPy array",
 }
 _CONTROL = re.compile(rb"[\x01-\x08\x0e-\x19]")
-_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
 def is_table(upload: Upload) -> bool:
@@ -74,7 +73,7 @@ def _format_of(upload: Upload) -> str | None:
     bare = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
     if _JSON.match(bare):
         return "json"
-    if start.startswith(_WIDE_MARKS):
+    if start.startswith(WIDE_MARKS):
         return "csv"
     binary = b"\0\0\0" in start[:16] or len(_CONTROL.findall(start)) > len(start) / 50
     return None if binary or _other_format(start) else "csv"

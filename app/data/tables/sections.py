@@ -13,7 +13,7 @@ LOOK_AHEAD = 25
 _MAX_TITLES = 3
 _MAX_DISTANCE = 100
 _JUDGED_ROWS, _JUDGED_COLUMNS = 40, 100
-_MIN_TABLE_ROWS = 20
+_MIN_TABLE_CELLS = 30
 _NO_NAME = re.compile(r"#[A-Z/01]+[!?]|[-+]?inf(inity)?", re.IGNORECASE)
 
 
@@ -57,6 +57,10 @@ class FirstTable:
         self.kinds = {index: kind for index in judged if (kind := column_kind(columns[index]))}
         """`number` or `date`, for the columns that are either."""
         words = {index: columns[index] for index in judged if index not in self.kinds}
+        self.names_rows = {
+            index for index, column in words.items() if len(set(column)) >= max(0.8 * len(column), 5)
+        }
+        """The columns whose words seldom come twice, and so are no classes."""
         self._classes = {
             index: {cell for cell in column if cell and column.count(cell) > 1}
             for index, column in words.items()
@@ -150,7 +154,8 @@ def first_section(head: list[Line], header_row: int) -> list[Line]:
         if second := first.second_table(head[end : end + LOOK_AHEAD], is_parted=True):
             # A few settings above a longer table are its title.
             below = sum(line > second.header[0] for line, _ in head)
-            is_table = len(rows) >= below or (first.is_headed and len(rows) >= _MIN_TABLE_ROWS)
+            is_large = len(rows) * sum(map(bool, header)) >= _MIN_TABLE_CELLS
+            is_table = len(rows) >= below or (first.is_headed and is_large)
             return head[:end] if header_row or (is_table and not any(map(cell_kind, header[1:2]))) else head
         break
     return head

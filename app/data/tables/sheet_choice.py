@@ -9,6 +9,7 @@ from app.data.spelling import is_number
 
 MAX_NOTE_ROWS = 200
 
+_MAX_DETAILS = 6
 _NOTES_NAME = re.compile(
     r"read[ _-]?me|lies[ _-]?mich|lisez|l[ée]e?me|(?<![a-z])(notes?|about|info(rmation)?|intro(duction)?"
     r"|cover|contents|instructions|meta[ _-]?data|dictionary|code[ _-]?book|legend|descriptions?|hinweise)"
@@ -57,6 +58,8 @@ def _is_named_as_notes(sheet: Outline) -> bool:
 def _is_prose(sheet: Outline) -> bool:
     """Returns whether it is short, with no column of numbers or dates, and none of classes at either end."""
     columns = _columns(sheet)
+    if sheet.width == 2 and sheet.height <= _MAX_DETAILS and not any(map(_is_value, columns[0])):
+        return True  # Details such as a title and a year.
     if not columns or _has_values(sheet):
         return False
     return all(len(set(column)) >= 0.8 * len(column) for column in (columns[0], columns[-1]))

@@ -208,7 +208,7 @@ class Table:
             if line > self._top and "".join(row).strip() and not any(line in skip for skip in self._skipped)
         )
         most = _MAX_GROUP_ROWS if self._account.previewing else None
-        self._totals = find_totals(islice(every, most), width, kinds)
+        self._totals = find_totals(islice(every, most), width, self._first)
         self.source.share_read = share
 
     def _ends_at(self, rows: list[Line], place: int, *, is_parted: bool) -> bool:

@@ -1,5 +1,6 @@
 """Bytes to lines of text."""
 
+import codecs
 import io
 import re
 from collections.abc import Collection, Generator
@@ -11,6 +12,7 @@ from app.data.tables.source import Remedy, Source, TableRefusal
 from app.errors import Refusal
 
 LONGEST_LINE = 1 << 24
+WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 _SAMPLE_BYTES = 1 << 18
 _BATCH_CHARACTERS = 1 << 16
@@ -148,7 +150,7 @@ def _sample(path: Path) -> bytes:
     """Returns the first cells that are more than ASCII, each once. The rest says nothing of the encoding."""
     with path.open("rb") as file:
         block = file.read(_SAMPLE_BYTES)
-        if block[:1024].count(0) > min(len(block), 1024) / 20:
+        if block.startswith(WIDE_MARKS) or block.count(0) > len(block) / 4:
             return block  # UTF-16 and UTF-32 cannot be cut at single bytes.
         while block and block.isascii():
             block = file.read(_SAMPLE_BYTES)

@@ -1,7 +1,7 @@
 """Finding the rows that sum other rows. `Total` and `Subtotal` may be classes, so the word is not enough."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from app.data.spelling import marks_of, split_unit, to_number
 from app.data.tables.header import Row
+from app.data.tables.sections import FirstTable
 from app.data.tables.source import Line
 
 _STEMS = ("tota", "summe", "gesamt", "итог", "合计", "合計", "小计", "小計")
@@ -71,11 +72,12 @@ def has_label(columns: Iterable[Sequence[str]]) -> bool:
     return False
 
 
-def find_totals(rows: Iterable[Line], width: int, kinds: Mapping[int, str]) -> set[int]:
-    """Returns the lines of totals, unless all are below the last example. `kinds` are the typed columns.
+def find_totals(rows: Iterable[Line], width: int, first: FirstTable) -> set[int]:
+    """Returns the lines of totals, unless all are below the last example.
 
     A label marks totals if its rows all sum those above them, or all lack a cell that every example has.
     """
+    kinds = first.kinds
     numbers = [index for index, kind in kinds.items() if kind == "number"][:_MAX_COLUMNS]
     now = last = origin = _Running(np.zeros((2, len(numbers))), 0)
     filled, last_example = set(range(width)), 0
@@ -85,8 +87,11 @@ def find_totals(rows: Iterable[Line], width: int, kinds: Mapping[int, str]) -> s
         if label := _label_in(row):
             each = found.setdefault(label, _Candidates(origin, origin.sums, set(range(width))))
             each.check(values, now, (last, each.last, origin))
-            # Among numbers or dates, the label itself takes the place of a value.
-            each.blank &= {at for at in filled if (at == label.column if at in kinds else not row[at])}
+            # Among numbers or dates the label takes the place of a value, as `Subtotal` does among names.
+            is_bare = row[label.column].lower().rstrip(":") == label.word and _SUBTOTAL.fullmatch(label.word)
+            displaces = label.column in kinds or (is_bare and label.column in first.names_rows)
+            blank = {at for at in filled if at not in kinds and not row[at]}
+            each.blank &= blank | {label.column} if displaces else blank
             each.lines.append(line)
             if each.may_be_totals:
                 last = each.last = now

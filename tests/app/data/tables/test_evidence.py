@@ -39,6 +39,11 @@ def test_letters_come_out_as_they_were_written(read, encoding, words):
     assert "`encoding`" in dataset.warnings[0]
 
 
+def test_wide_text_with_hardly_any_zero_bytes_and_plain_text_with_one(read):
+    assert column(read(one_column("东部仓库" * 200).encode("utf-16"))) == ["东部仓库" * 200]
+    assert column(read(b"a,b\nx\0,1\n")) == ["x"]
+
+
 def test_the_words_that_a_model_knows_show_the_encoding_of_a_short_file(upload):
     path = upload("town,n\nPlzeň,1\n".encode("cp1250")).path
     assert encoding_that_spells(path, ["town", "Plzeň"]) == "cp1250"
@@ -130,6 +135,7 @@ ABOUT = [["Column", "Meaning"], ["units", "Pieces sold"], ["price", "In euros"]]
     ("sheets", "chosen"),
     [
         ({"Read me": [["Version", 2], ["Rows", 12]], "Data": SALES}, "Data"),
+        ({"Sheet1": [["Title", "Sales"], ["Rows", 12], ["Year", 2024]], "Sheet2": SALES}, "Sheet2"),
         ({"Sheet1": ABOUT, "Sheet2": SALES}, "Sheet2"),
         ({"README": ABOUT * 9, "Notes": ABOUT, "Data": SALES}, "Data"),
         ({"Data": SALES[:4], "Lookup": SALES * 5}, "Data"),
@@ -197,6 +203,11 @@ def test_subtotals_are_no_examples(read, save, total):
     assert cells(dataset) == cells(read(save(SALES)))
     assert "as a total of other rows" in dataset.warnings[0]
     assert len(read(save(rows), bad_rows="keep")) == 15
+
+
+def test_a_subtotal_among_names_is_no_example_though_it_sums_nothing(read):
+    rows = [[f"shop {n}", n] for n in range(20)]
+    assert len(read(as_csv([["name", "sales"], *rows[:9], ["Subtotal", 999], *rows[9:]]))) == 20
 
 
 def test_total_and_subtotal_may_be_classes_or_names(read):
