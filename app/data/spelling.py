@@ -41,6 +41,8 @@ CODE = re.compile(r"0[0-9]+|[0-9]{16,}")
 _WHOLE_WITH_ZEROS = re.compile(r"(-?[0-9]+)[.,]0{1,2}")  # Three could be thousands.
 
 CURRENCY = re.compile(r"(?:US|[ACR])?[$]|[€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CNY|INR")
+POINT_CURRENCY = re.compile(r"[-+−(]?(?:(?:US|[AC])?[$]|[£¥₹₩₪]|USD|GBP|JPY|CNY|INR)")
+"""The start of an amount in which a comma parts thousands."""
 _QUANTITY = re.compile(
     rf"(?P<before>[-+−(])?(?:(?P<currency>{CURRENCY.pattern}) ?)?(?P<inside>[-−(])?"
     rf"(?P<number>[0-9.,](?:[0-9.,{_SPACES}]{{0,60}}[0-9.])?(?:[eE][-+]?[0-9]+)?)(?P<closed>\))?"

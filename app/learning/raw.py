@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from app.data.dataset import GAP, Column, Dataset, DateOrder, GapRules, Spelling
-from app.data.spelling import ClassIndex, DecimalMark, clean, is_gap, unit_fault
+from app.data.spelling import POINT_CURRENCY, ClassIndex, DecimalMark, clean, is_gap, unit_fault
 from app.errors import Refusal, listing
 from app.learning.cells import MIN_PROOFS, CellReader, Cells
 from app.learning.features.base import Cell
@@ -143,7 +143,8 @@ class Reader:
             shown = own or (total if len(total) == 1 and (is_other or usual is None) else None)
             if not shown:
                 # Semicolons come with decimal commas, so there 1,234 may well be one.
-                is_open = self.separator == ";" and not total and usual != ","
+                is_money = POINT_CURRENCY.match(self.spellings.get(name, Spelling()).unit or "")
+                is_open = self.separator == ";" and not total and usual != "," and not (usual and is_money)
                 return (None, False) if is_open else (usual, True)
             if usual in shown:
                 return usual, False

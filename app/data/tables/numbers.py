@@ -12,6 +12,7 @@ from app.data.spelling import (
     CODE,
     CURRENCY,
     NUMBER,
+    POINT_CURRENCY,
     DecimalMark,
     gap_values,
     is_gap,
@@ -26,8 +27,6 @@ from app.data.tables.strays import MOST_STRAYS, STRAY, Values, each_once
 # With no more distinct values than this, a column can be a set of classes whatever they look like.
 _FEW = 10
 _FAILED_SUM = re.compile(r"#[A-Z/01]+[!?]|#{3,}|[-+]?(?i:inf|infinity|∞)")
-# Where these come before an amount, a comma parts thousands.
-_POINT_CURRENCY = re.compile(r"[-+−(]?(?:(?:US|[AC])?[$]|[£¥₹₩₪]|USD|GBP|JPY|CNY|INR)")
 _PLACEHOLDERS = (99, -99, 999, -999)
 # From 950 to 1.234 is a small step if that is 1234. From 12 to 12.500 it is not.
 _MAX_STEP = 100
@@ -75,7 +74,7 @@ class Numbers:
         """Returns the decimal mark of an ambiguous column, if its one mark can only part thousands."""
         numbers = [number.lstrip("-+−") for number, _ in self._quantities.values()]
         written = {mark for mark in NUMBER if any(mark in number for number in numbers)}
-        if written == {","} and any(map(_POINT_CURRENCY.match, self._quantities)):
+        if written == {","} and any(map(POINT_CURRENCY.match, self._quantities)):
             return "."
         bare = {len(number) for number in numbers if number.isdecimal()}
         if self.unit == "%" or len(written) != 1 or max(bare, default=0) not in (2, 3):

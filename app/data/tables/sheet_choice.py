@@ -58,9 +58,9 @@ def _is_named_as_notes(sheet: Outline) -> bool:
 def _is_prose(sheet: Outline) -> bool:
     """Returns whether it is short, with no column of numbers or dates, and none of classes at either end."""
     columns = _columns(sheet)
-    if sheet.width == 2 and sheet.height <= _MAX_DETAILS and not any(map(_is_value, columns[0])):
-        return True  # Details such as a title and a year.
-    if not columns or _has_values(sheet):
+    # Details, such as a title and a year, may be numbers.
+    are_details = sheet.width == 2 and sheet.height <= _MAX_DETAILS and not any(map(_is_value, columns[0]))
+    if not columns or (_has_values(sheet) and not are_details):
         return False
     return all(len(set(column)) >= 0.8 * len(column) for column in (columns[0], columns[-1]))
 
