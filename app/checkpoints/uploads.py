@@ -12,10 +12,11 @@ from app.data.readers.options import ImportOptions
 from app.data.tables import preview_table
 from app.data.tables.options import NO_SEPARATOR
 from app.data.tables.reading import LINES
+from app.data.tables.text import encoding_that_spells
 from app.data.uploads import Upload, no_progress
 from app.errors import Refusal
 from app.learning.preprocessing import Preprocessing
-from app.learning.raw import Reader, find_columns, header_of, lone_text
+from app.learning.raw import Reader, find_columns, header_of, known_words, lone_text
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,9 @@ def read_uploads(uploads: Sequence[Upload], options: ImportOptions, scratch: Pat
             next(iter(contents.tables.values()), None),
             options.model_copy(update={"types": None}),
         )
+        if table and not options.encoding:
+            encoding = encoding_that_spells(table.path, known_words(reader.preprocessing))
+            options = options.model_copy(update={"encoding": encoding})
         if table and contents.pictures:
             options = _with_image_columns(table, options, scratch, reader.preprocessing)
         elif table:
