@@ -9,6 +9,7 @@ from engine.checks import KERNEL_CASES, Disagreement, check_kernels, check_repea
 from engine.checks.training import build
 from tests.engine.support.fake_gpu import fake_backend
 from tests.engine.support.networks import every_part
+from tests.support.sweeping import sampled
 
 CHECKED = {
     "cpu": CpuBackend,
@@ -25,7 +26,7 @@ def test_kernel_kinds_agree_with_the_reference(checked, name):
     assert check_kernels(name, CHECKED[checked]())["difference"] <= 1e-4
 
 
-@pytest.mark.parametrize("name", BATCH_SIZES)
+@pytest.mark.parametrize("name", [sampled(name, quick=name != "resnet20") for name in BATCH_SIZES])
 def test_training_steps_agree_with_the_reference(name):
     network = build(document(name), BINDINGS.get(name))
     assert check_training(network, CpuBackend(), BATCH_SIZES[name])["difference"] <= 1e-3

@@ -15,7 +15,7 @@ GRAPHS = {template["name"]: template["graph"] for template in templates()}
 GRAPHS |= {f"{path.stem}.json": document(path.stem) for path in sorted(MODELS.glob("*.json"))}
 REGRESSIONS = ("autoencoder", "lstm-forecaster", "temporal-cnn")
 # The benchmarks' models, and these, are made as other templates are.
-ALIKE = ("resnet-18", "photo-cnn", "picture-and-table")
+ALIKE = ("resnet-18", "photo-cnn", "picture-and-table", "vision-transformer", "u-net")
 
 
 def small_and_without_dropout(graph):
