@@ -1,18 +1,16 @@
 """Several tables as one dataset: the parts of a split, and a test table that lacks the target."""
 
 import uuid
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from app.data.dataset import Dataset, GapRules
+from app.data.dataset import Dataset
 from app.data.readers.naming import split_of_part, split_order, words_of
 from app.data.tables import TableOptions, read_tables
 from app.data.tables.appending import append_gaps
 from app.data.tables.formats import open_source
-from app.data.tables.reading import _read
 from app.data.tables.source import Account
 from app.data.tables.table import Table
 from app.data.uploads import ReportProgress, Upload
@@ -22,6 +20,7 @@ NO_SPLIT_WORDS = (
     "Tables make splits by their names, but {} do not say which. "
     "Put `train`, `validation` or `test` in each file's name, or upload one table alone."
 )
+_JOIN_FIRST = "If one has the other's labels, put their columns side by side in one file."
 
 
 class Header(NamedTuple):
@@ -54,7 +53,7 @@ def read_stacked(
     groups: dict[str | None, list[Upload]] = {split_of_part(part): [] for part in parts}
     for part in parts:
         groups[split_of_part(part)].append(tables[part])
-    notes = [_check_alike(group, options) for group in groups.values() if group[1:]]
+    notes = [_check_alike(split, group, options) for split, group in groups.items() if group[1:]]
     if "train" in groups and "test" in groups:
         lacking = _lacking(groups["train"][0], groups["test"][0], options)
         for split, group in groups.items():
@@ -64,30 +63,11 @@ def read_stacked(
             notes.append(
                 f"The test split has no {listing(names)}, so its rows can be predicted but not scored."
             )
-    if len(groups) == len(tables):
-        dataset = read_tables({key: only for key, (only,) in groups.items()}, options, scratch, progress, raw)
-    else:
-        dataset = _read_groups(groups, options, Account(raw=raw), scratch, progress)
+    dataset = read_tables(groups, options, scratch, progress, raw)
     return replace(dataset, warnings=[*notes, *dataset.warnings])
 
 
-def _read_groups(
-    groups: Mapping[str | None, list[Upload]],
-    options: TableOptions,
-    account: Account,
-    scratch: Path,
-    progress: ReportProgress,
-) -> Dataset:
-    files = [(split, upload) for split, group in groups.items() for upload in group]
-    columns, counts = _read([upload for _, upload in files], options, account, scratch, progress)
-    sizes: Counter[str] = Counter()
-    for (split, _), count in zip(files, counts, strict=True):
-        sizes.update({split: count} if split else {})
-    rules = GapRules(tuple(options.gaps or ()), options.bad_cells)
-    return Dataset(columns, dict(sizes), account.warnings, account.reading, rules)
-
-
-def _check_alike(group: Sequence[Upload], options: TableOptions) -> str:
+def _check_alike(split: str | None, group: Sequence[Upload], options: TableOptions) -> str:
     """Refuses tables that are not parts of one, and returns a note on those that are."""
     names, first = listing((each.name for each in group), 12), header_of(group[0], options)
     # A folder of documents has no headers either, and its lines are no rows.
@@ -97,9 +77,10 @@ def _check_alike(group: Sequence[Upload], options: TableOptions) -> str:
         other = header_of(upload, options)
         if odd := first.keys ^ other.keys:
             differing = listing((each for each in first.names + other.names if each.casefold() in odd), 5)
+            advice = _JOIN_FIRST if split else NO_SPLIT_WORDS.format(names)
             raise Refusal(
                 f"Only one of `{group[0].name}` and `{upload.name}` has {differing}, so they are not parts "
-                f"of one table. {NO_SPLIT_WORDS.format(names)}"
+                f"of one table. {advice}"
             )
     return f"These tables have the same columns, so their rows were joined in this order: {names}."
 

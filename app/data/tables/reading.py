@@ -33,7 +33,7 @@ _SPOOLING_SHARE = 0.5
 
 
 def read_tables(
-    files: Mapping[str | None, Upload],
+    files: Mapping[str | None, Upload | list[Upload]],
     options: TableOptions,
     scratch: Path,
     progress: ReportProgress = lambda share: None,
@@ -41,12 +41,17 @@ def read_tables(
 ) -> Dataset:
     """Read files by split name, or {None: file}. Large columns are mapped from a file in `scratch`.
 
+    The files of a list are the parts of one split.
     With `raw`, all columns are text as it is written, and a last one, LINES, says where each row stands.
     """
-    splits = [split for split in (None, *SPLITS) if split in files]
+    groups = {split: each if isinstance(each, list) else [each] for split, each in files.items()}
+    parts = [(split, upload) for split in (None, *SPLITS) for upload in groups.get(split, ())]
     account = Account(raw=raw)
-    columns, counts = _read([files[split] for split in splits], options, account, scratch, progress)
-    sizes = {split: count for split, count in zip(splits, counts, strict=True) if split}
+    columns, counts = _read([upload for _, upload in parts], options, account, scratch, progress)
+    sizes: dict[str, int] = {}
+    for (split, _), count in zip(parts, counts, strict=True):
+        if split:
+            sizes[split] = sizes.get(split, 0) + count
     gap_rules = GapRules(tuple(options.gaps or ()), options.bad_cells)
     return Dataset(columns, sizes, account.warnings, account.reading, gap_rules)
 

@@ -150,3 +150,8 @@ def test_json_parts_beside_a_template_and_an_id_that_only_the_test_part_has(read
     }
     dataset = read(zipped(parts | {"sample_submission.csv": "test_id,y\n7,x\n"}))
     assert (column(dataset, "y"), column(dataset, "test_id")) == (["x", "z", ""], ["", "", "7"])
+
+
+def test_labels_in_a_file_of_their_own_are_not_told_to_name_their_split(read):
+    with pytest.raises(Refusal, match="put their columns side by side"):
+        read(("x_train.csv", "a,b\n1,2\n3,4\n"), ("y_train.csv", "y\nu\nv\n"), ("x_test.csv", "a,b\n5,6\n"))
