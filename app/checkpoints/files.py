@@ -64,7 +64,9 @@ def add_predictions(key: Key, files: Files, layers: Sequence[str]) -> dict[str, 
     added = AddedColumns(len(read.dataset), sizes, files.scratch)
 
     def predicted() -> Iterator[Predicted]:
-        for some, predictions, activations in model.predict_in_blocks(preprocessing, samples, layers):
+        for some, predictions, activations in model.predict_in_blocks(
+            preprocessing, samples, layers, for_table=True
+        ):
             added.put_activations(some.rows, activations)
             yield some, predictions
 

@@ -59,11 +59,18 @@ class Model:
         return {"predictions": predictions, "activations": activations}
 
     def predict_in_blocks(
-        self, preprocessing: Preprocessing, samples: Samples, layers: Sequence[str] = ()
+        self,
+        preprocessing: Preprocessing,
+        samples: Samples,
+        layers: Sequence[str] = (),
+        *,
+        for_table: bool = False,
     ) -> Iterator[tuple[Samples, list[Prediction], runtime.Arrays]]:
         """Yields a few samples at a time, with their predictions and the activations of the `layers`."""
         run = partial(self.predictor.run, layers=tuple(layers))
-        blocks = runtime.predict_in_blocks(preprocessing, samples, run, self.activation_count(layers))
+        blocks = runtime.predict_in_blocks(
+            preprocessing, samples, run, self.activation_count(layers), for_table=for_table
+        )
         return ((some, found, {path: results[path] for path in layers}) for some, found, results in blocks)
 
     def reply(self, preprocessing: Preprocessing, samples: Samples, layers: Sequence[str]) -> dict[str, Any]:

@@ -39,7 +39,9 @@ def write_predictions(key: Key, folder: Path, threshold: float | None, path: Pat
     if not len(rows := unlabelled_rows(stored, preprocessing)):
         raise Refusal("This checkpoint's dataset has no test split that lacks the target.")
     samples = preprocessing.to_predict(dataset) if preprocessing.timeline else Samples(dataset, rows)
-    predicted = ((some, found) for some, found, _ in model.predict_in_blocks(preprocessing, samples))
+    predicted = (
+        (some, found) for some, found, _ in model.predict_in_blocks(preprocessing, samples, for_table=True)
+    )
     warnings = warnings_for(preprocessing, samples)
     masks = [each for each in preprocessing.targets.values() if isinstance(each, Segmentation)]
     if len(masks) == len(preprocessing.targets):

@@ -15,6 +15,7 @@ from app.learning.preprocessing import Preprocessing
 from app.learning.tasks import Classification, Multilabel, Reconstruction, Segmentation, Target
 from engine.document.ends import Ends
 
+_BLACK = "0"  # Nearly every palette has it, so it shows no likeness.
 FRESH = -1
 
 
@@ -107,7 +108,7 @@ def output_slots(old: Target, new: Target) -> Slots | None:
     named = Classification | Multilabel | Segmentation
     if not (isinstance(old, named) and isinstance(new, named)):
         return None
-    places = _by_name(old.classes, new.classes)
+    places = _by_name(*_class_names(old, new))
     old_positive, positive = map(_class_of_one_logit, (old, new))
     if old_positive is None and positive is None:
         return Slots(tuple(places), len(old.classes))
@@ -116,6 +117,18 @@ def output_slots(old: Target, new: Target) -> Slots | None:
     if places[positive] == FRESH:
         return Slots((FRESH,), 1)
     return Slots((0,), 1, is_negated=places[positive] != old_positive)
+
+
+def _class_names(
+    old: Classification | Multilabel | Segmentation, new: Classification | Multilabel | Segmentation
+) -> tuple[Sequence[str], Sequence[str]]:
+    """Returns what the classes go by. Palettes come in any order, so masks that share colours go by those."""
+    if isinstance(old, Segmentation) and isinstance(new, Segmentation):
+        before, after = old.colours or old.classes, new.colours or new.classes
+        are_distinct = all(len(set(each)) == len(each) for each in (before, after))
+        if are_distinct and (set(before) & set(after)) - {_BLACK}:
+            return before, after
+    return old.classes, new.classes
 
 
 def _class_of_one_logit(target: Target) -> int | None:

@@ -95,8 +95,14 @@ class Preprocessing:
                 targets[name] = source.reshape(-1, *target.shape)
         return Examples(inputs, targets)
 
-    def decode(self, outputs: Mapping[str, NDArray[Any]], samples: Samples) -> list[Prediction]:
-        by_head = {name: target.decode(outputs[name], samples) for name, target in self.targets.items()}
+    def decode(
+        self, outputs: Mapping[str, NDArray[Any]], samples: Samples, *, for_table: bool = False
+    ) -> list[Prediction]:
+        """With `for_table`, the predictions are fit only for `tabulate`, and quicker to make."""
+        by_head = {
+            name: (target.decode_for_table if for_table else target.decode)(outputs[name], samples)
+            for name, target in self.targets.items()
+        }
         if self.timeline is not None:
             for label, *predictions in zip(labels(self.timeline, samples), *by_head.values(), strict=True):
                 for prediction in predictions:

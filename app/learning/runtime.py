@@ -52,7 +52,7 @@ def predict(
 
 
 def predict_in_blocks(
-    preprocessing: Preprocessing, samples: Samples, run: Run, activations: int = 0
+    preprocessing: Preprocessing, samples: Samples, run: Run, activations: int = 0, *, for_table: bool = False
 ) -> Iterator[tuple[Samples, list[dict[str, Any]], Arrays]]:
     """Yields a few samples at a time, with their predictions and all that `run` gave for them.
 
@@ -66,7 +66,7 @@ def predict_in_blocks(
         results = checked(examples, run(examples, batch_size_for(preprocessing)))
         for block in blocks(len(some), width, _VALUES_DECODED_AT_ONCE):
             own = {name: values[block] for name, values in results.items()}
-            yield some[block], preprocessing.decode(own, some[block]), own
+            yield some[block], preprocessing.decode(own, some[block], for_table=for_table), own
 
 
 def warnings_for(preprocessing: Preprocessing, samples: Samples) -> list[str]:

@@ -100,6 +100,10 @@ class Task(ABC):
     @abstractmethod
     def decode(self, outputs: Floats, samples: Samples) -> list[Prediction]: ...
 
+    def decode_for_table(self, outputs: Floats, samples: Samples) -> list[Prediction]:
+        """Returns predictions that may lack whatever `tabulate` does not read."""
+        return self.decode(outputs, samples)
+
     @abstractmethod
     def tabulate(self, predictions: Sequence[Prediction]) -> Cells:
         """As columns to add to a file."""

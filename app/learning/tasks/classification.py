@@ -252,11 +252,18 @@ class Classification(Choice):
 
     def decode(self, outputs: Floats, samples: Samples) -> list[Prediction]:
         logits = self.by_class(outputs)
-        odds = np.exp(logits.astype(np.float64) - logits.max(axis=1, keepdims=True))
-        shares = (odds / odds.sum(axis=1, keepdims=True)).tolist()
         return [
             {"label": self.classes[chosen], "probabilities": dict(zip(self.classes, row, strict=True))}
-            for chosen, row in zip(self.chosen(logits), shares, strict=True)
+            for chosen, row in zip(self.chosen(logits), _softmax(logits).tolist(), strict=True)
+        ]
+
+    def decode_for_table(self, outputs: Floats, samples: Samples) -> list[Prediction]:
+        if len(self.classes) <= MOST_TABULATED_CLASSES:
+            return self.decode(outputs, samples)
+        logits = self.by_class(outputs)
+        return [
+            {"label": self.classes[chosen], "probabilities": {self.classes[chosen]: float(row[chosen])}}
+            for chosen, row in zip(self.chosen(logits), _softmax(logits), strict=True)
         ]
 
     def tabulate(self, predictions: Sequence[Prediction]) -> Cells:
@@ -271,6 +278,11 @@ class Classification(Choice):
         # The softmax of 0 and a logit is its sigmoid.
         logits = outputs * (np.arange(2) == self.positive) if self.one_logit else outputs
         return logits - np.log(self.loss_weights, dtype=np.float32) if self.loss_weights else logits
+
+
+def _softmax(logits: Floats) -> Array:
+    odds = np.exp(logits.astype(np.float64) - logits.max(axis=1, keepdims=True))
+    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
 
 def probability_cells(classes: tuple[str, ...], predictions: Sequence[Prediction]) -> Cells:

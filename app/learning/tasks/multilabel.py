@@ -15,7 +15,7 @@ from app.errors import Refusal, listing
 from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats, blocks, thinned
 from app.learning.tasks.base import BINARY_LOSS, Array, Cells, Prediction, Task, Threshold, repeated
-from app.learning.tasks.classification import merged_spellings, probability_cells
+from app.learning.tasks.classification import MOST_TABULATED_CLASSES, merged_spellings, probability_cells
 from app.learning.tasks.scores import logit, precision_recall_f1, sigmoid
 from app.limits import CLASSES
 
@@ -205,6 +205,12 @@ class Multilabel(Task):
             }
             for chosen, shares in zip(self.chosen(logits), sigmoid(logits).tolist(), strict=True)
         ]
+
+    def decode_for_table(self, outputs: Floats, samples: Samples) -> list[Prediction]:
+        if len(self.classes) <= MOST_TABULATED_CLASSES:
+            return self.decode(outputs, samples)
+        rows = self.chosen(self.by_label(outputs))
+        return [{"labels": [self.classes[place] for place in np.flatnonzero(chosen)]} for chosen in rows]
 
     def tabulate(self, predictions: Sequence[Prediction]) -> Cells:
         name = self.sources[0] if self.separator else "labels"

@@ -1,0 +1,36 @@
+"""How the scores of a head are named, in a warm start and in a download."""
+
+import numpy as np
+import pytest
+
+from app.learning.inheriting import FRESH, output_slots
+from app.learning.tasks import Classification, Multilabel, Segmentation
+
+NUMBERS = ("0", "1", "2")
+RED, GREEN, BLUE = "#800000", "#008000", "#000080"
+
+
+@pytest.mark.parametrize(
+    ("classes", "colours", "sources"),
+    [
+        (NUMBERS, (GREEN, "0", RED), (2, 0, 1)),
+        (NUMBERS, ("0", GREEN, BLUE), (0, 2, FRESH)),
+        (("0", GREEN, RED), (), (0, 2, 1)),
+        (NUMBERS, (), (0, 1, 2)),
+        (NUMBERS, ("0", BLUE, "255"), (0, 1, 2)),
+    ],
+)
+def test_masks_that_share_colours_keep_their_weights_by_colour(classes, colours, sources):
+    old = Segmentation("mask", NUMBERS, colours=("0", RED, GREEN))
+    assert output_slots(old, Segmentation("mask", classes, colours=colours)).sources == sources
+
+
+CLASSES = tuple(f"c{n}" for n in range(30))
+
+
+@pytest.mark.parametrize("task", [Classification("y", CLASSES), Multilabel(("y",), CLASSES, separator=";")])
+def test_a_download_of_many_classes_has_the_same_cells_without_every_probability(task):
+    outputs = np.random.default_rng(0).normal(size=(5, len(CLASSES))).astype(np.float32)
+    brief = task.decode_for_table(outputs, None)
+    assert task.tabulate(brief) == task.tabulate(task.decode(outputs, None))
+    assert all(len(each.get("probabilities", ())) <= 1 for each in brief)
