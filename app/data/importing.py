@@ -97,6 +97,11 @@ class Retyped:
             pictures=[*{file.name: file for column in still for file in files_of(column) if file}.values()],
             tables=tables,
         )
+        if not changes.get("keep_labels"):
+            # What `gaps` made void stays so only while `gaps` says it.
+            asked = origin["options"].get("gaps") or ()
+            for column in still:
+                contents.known_void[column.name] = [x for x in column.spelling.gaps if x not in asked]
         with Unpacker(scratch) as unpacker:
             return _read_and_keep(contents, ImportOptions(**options), unpacker, folder, progress)
 

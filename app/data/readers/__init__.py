@@ -52,7 +52,9 @@ def read_contents(
     keep_order: bool = False,
     raw: bool = False,
 ) -> Dataset:
-    packer = Packer(unpacker.scratch, bool(options.skip_broken), progress, options.for_tables())
+    packer = Packer(
+        unpacker.scratch, bool(options.skip_broken), progress, options.for_tables(), contents.known_void
+    )
     types: Mapping[str, ColumnType] = options.types or {}
     if contents.arrays:
         dataset = read_arrays(contents.arrays, unpacker, progress)

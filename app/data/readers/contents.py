@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from app.data.readers.entries import ZIP_STARTS, Entry, Unpacker
+from app.data.readers.folders import Listed
 from app.data.readers.naming import counted, split_of
 from app.data.readers.pairing import find_masks
 from app.data.readers.picture_index import picture_suffixes
-from app.data.readers.split_lists import Listed, is_named_as_list, read_lists
+from app.data.readers.split_lists import is_named_as_list, read_lists
 from app.data.readers.table_choice import TABLE_SUFFIXES, choose_tables, is_template, with_test_folder
 from app.data.readers.tars import is_tar
 from app.data.tables import is_table
@@ -34,6 +35,8 @@ class Contents:
     warnings: list[str] = field(default_factory=list)
     listed: Listed | None = None
     """The splits that lists of the pictures' names give."""
+    known_void: dict[str, list[str]] = field(default_factory=dict)
+    """By column, the void of masks that come from a stored dataset."""
 
 
 def is_named_as_table(file: Upload) -> bool:

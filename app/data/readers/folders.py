@@ -11,7 +11,6 @@ from app.data.dataset import GAP, Column, Dataset
 from app.data.readers.entries import Entry
 from app.data.readers.naming import counted, split_of, split_order, split_sizes
 from app.data.readers.packing import Packer
-from app.data.readers.split_lists import Listed
 from app.data.spelling import sorted_labels
 from app.errors import listing
 
@@ -26,6 +25,21 @@ class Place(NamedTuple):
     label: str | None = None
     nested: bool = False
     """It lies in a folder within its class's."""
+
+
+class Listed(NamedTuple):
+    """The splits that lists of names give in place of folders."""
+
+    splits: dict[Entry, str]
+    """By picture."""
+    files: list[Entry]
+
+    def notes(self, pictures: Sequence[Entry]) -> list[str]:
+        """Returns what to say of the lists, and of those of the pictures that they leave out."""
+        notes = [f"The splits come from {listing(file.name for file in self.files)}."] if self.files else []
+        if rest := [picture.name for picture in pictures if picture not in self.splits]:
+            notes.append(f"Left out {counted(len(rest), 'picture')} in no list: {listing(rest, 3)}.")
+        return notes
 
 
 def read_class_folders(

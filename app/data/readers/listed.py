@@ -9,14 +9,13 @@ import numpy as np
 
 from app.data.dataset import GAP, Column, ColumnType, Dataset
 from app.data.readers.entries import Entry, parts_of
-from app.data.readers.folders import Place, folder_splits, label_column, places_of
+from app.data.readers.folders import Listed, Place, folder_splits, label_column, places_of
 from app.data.readers.mask_evidence import role_of
 from app.data.readers.naming import counted, split_order, split_sizes, words_of
 from app.data.readers.packing import Cell, Packer
 from app.data.readers.pairing import Pairing
 from app.data.readers.pairs import pairing_notes, read_pairs
 from app.data.readers.picture_index import PictureIndex, has_picture_suffix
-from app.data.readers.split_lists import Listed
 from app.data.scanning import seeded_rows
 from app.errors import Refusal, listing
 
@@ -136,11 +135,17 @@ def read_listed(
     columns = [
         by_name.pop(each.name) if each.name in by_name else _rows_of(each, kept) for each in table.columns
     ]
+    as_numbers = tuple(f"`{name}` was read without the unit" for name in names)
     dataset = replace(
         table,
         columns=[*columns, *by_name.values()],
         splits=split_sizes(splits[row] for row in kept),
-        warnings=[*table.warnings, *notes, *faults, *_unnamed(pictures.files, cells)],
+        warnings=[
+            *(x for x in table.warnings if not x.startswith(as_numbers)),
+            *notes,
+            *faults,
+            *_unnamed(pictures.files, cells),
+        ],
     )
     if unlabelled:
         dataset = _in_order(dataset, [splits[row] for row in kept])

@@ -26,6 +26,10 @@ _IMAGE_WORDS = frozenset({"image", "images", "img", "imgs", "pictures", "photos"
 _MASK_WORD = re.compile(
     r"(mask|label|annot|segment|trimap|manual|(ground)?truth).*|segs?|gts?|gt(fine|coarse)"
 )
+_CLASS_WORD = re.compile(
+    r"(sketch|drawing|doodle|icon|logo|clipart|cartoon|diagram|chart|document|signature|qr|(qr|bar)code)(e?s)?"
+    r"|yes|no|non|not|without|real|fake|positive|negative"
+)
 _LEADING_WORD = re.compile(r"^(image|img|mask|label|seg|gt)(?![a-z])[-_. ]*")
 _LEADING_SPLIT = re.compile("|".join(sorted(SPLIT_WORDS, key=len, reverse=True)))
 _SEPARATOR = re.compile(r"([-_. ]+)")
@@ -62,6 +66,14 @@ class Series:
             if is_image or is_mask:
                 return None if is_image and is_mask else "image" if is_image else "mask"
         return None
+
+    @property
+    def is_named_as_class(self) -> bool:
+        """Whether all that sets it apart is a folder named for a number, an answer or a kind of drawing."""
+        if self.kind.affixes or len(self.kind.folders) != 1:
+            return False
+        (folder,) = self.kind.folders
+        return folder.isdigit() or any(map(_CLASS_WORD.fullmatch, folder.split()))
 
     @cached_property
     def look(self) -> Look:

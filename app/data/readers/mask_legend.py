@@ -27,14 +27,20 @@ class Legend:
     is_void_assumed: bool
 
 
-def legend_of(files: Collection[Levels], gaps: Sequence[str], *, keep_labels: bool) -> Legend:
-    """Palette indices are the classes while the files agree on them. Otherwise the colours are."""
+def legend_of(
+    files: Collection[Levels], gaps: Sequence[str], known_void: Sequence[str], *, keep_labels: bool
+) -> Legend:
+    """Palette indices are the classes while the files agree on them. Otherwise the colours are.
+
+    `known_void` is what an earlier import found in these files, which may no longer show it.
+    """
     indexed = [file for file in files if file.palette]
     palette = _shared_palette(indexed)
     by_index = {file: {key: key for key in file.keys} for file in files}
     by_colour = {file: dict(zip(file.keys, file.colours, strict=True)) for file in files}
     asked = keys_of(gaps)
     assumed = {VOID_LEVEL} if not keep_labels and has_void([x.keys for x in indexed]) else set()
+    assumed |= keys_of(known_void)
     # A void index has no colour of its own to go by: it is often left black, like the background.
     for file in indexed:
         for key in (asked | assumed).intersection(file.keys):
@@ -63,7 +69,9 @@ def legend_of(files: Collection[Levels], gaps: Sequence[str], *, keep_labels: bo
     }
     classes = [key for key in found if key not in void]
     colours = [palette.get(key, key) for key in classes] if palette else []
-    return Legend(mappings, classes, sorted(void), colours, bool(void - classes_of(asked)))
+    return Legend(
+        mappings, classes, sorted(void), colours, bool(void - classes_of(asked) - keys_of(known_void))
+    )
 
 
 def _classes(mappings: dict[Levels, Mapping]) -> set[int]:

@@ -1,12 +1,23 @@
 """A mask's classes, and telling them from the shades that smoothing leaves along edges."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from app.data.pictures import DEEPEST_LEVEL, VOID_LEVEL, mask_keys, palette_keys
+from app.data.pictures import (
+    DEEPEST_LEVEL,
+    VOID_LEVEL,
+    mask_keys,
+    mask_picture,
+    open_picture,
+    palette_keys,
+    png_of,
+)
+from app.data.pixel_limit import check_pixels
+from app.data.readers.entries import Entry
 from app.errors import Refusal
 
 MAX_RINGING = 40
@@ -44,6 +55,22 @@ def is_two_tone(picture: Image.Image) -> bool:
 
 def two_tone(picture: Image.Image) -> Image.Image:
     return picture.convert("L").point(lambda level: 255 if level > 127 else 0)
+
+
+def overlaid(files: Sequence[Entry]) -> bytes:
+    """Returns a PNG of the masks on top of each other, where black is clear."""
+    whole = None
+    for file in files:
+        check_pixels(content := file.read(), where := f"`{file.name}`")
+        picture = open_picture(content, where)
+        keys, palette = mask_keys(picture), palette_keys(picture)
+        colours = np.array(Levels(tuple(range(256)), palette).colours, np.int32)[keys] if palette else keys
+        if whole is not None and whole.shape != colours.shape:
+            raise Refusal(
+                f"The masks `{files[0].name}` and {where} belong to one picture, but differ in size."
+            )
+        whole = colours if whole is None else np.where(colours, colours, whole)
+    return png_of(mask_picture(np.asarray(whole)))
 
 
 def mask_levels(picture: Image.Image, where: str, *, is_jpeg: bool) -> Levels:

@@ -63,6 +63,8 @@ class Packer(NamedTuple):
     progress: ReportProgress
     options: TableOptions = TableOptions.model_construct()
     """Its `gaps` and `keep_labels` say which pixels of masks are void."""
+    known_void: Mapping[str, Sequence[str]] = {}
+    """By column, the void of masks that are being imported again."""
 
     def pack(self, types: Mapping[str, ColumnType], rows: Sequence[Sequence[Cell]]) -> Packed:
         """Each row has a cell for each of the `types`, which are image or mask."""
@@ -175,6 +177,7 @@ class _MaskWriter(_Writer):
     def __init__(self, name: str, packer: Packer) -> None:
         super().__init__(name, packer)
         self._rows: dict[Levels, list[int]] = defaultdict(list)
+        self._known_void = packer.known_void.get(name, ())
         self._keys: set[int] = set()
         self._jpegs: list[str] = []
 
@@ -188,7 +191,7 @@ class _MaskWriter(_Writer):
 
     def column(self) -> Column:
         column, gaps = super().column(), self._options.gaps_in(self._name)
-        legend = legend_of(self._rows, gaps, keep_labels=bool(self._options.keep_labels))
+        legend = legend_of(self._rows, gaps, self._known_void, keep_labels=bool(self._options.keep_labels))
         self._check_classes(len(legend.classes), "The masks are")
         if not legend.classes:
             raise Refusal(f"`gaps` leaves no class in the masks of `{self._name}`.")

@@ -4,11 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from app.data.readers.entries import Entry
 from app.data.readers.folders import folder_splits
 from app.data.readers.mask_evidence import Kind, Names, Series, decoded, leading_split, role_of, sampled
+from app.data.readers.masks import overlaid
 from app.data.readers.naming import split_of, words_of
 from app.errors import Refusal
 
@@ -18,6 +20,7 @@ _MIN_PAIRED_SHARE = 0.8
 # Where a picture has several masks, these words tell the one with its classes from the others.
 _NOT_CLASSES = re.compile(r"object|instance|panoptic|colou?r|2 ?nd|fov")
 _CLASSES = (re.compile(r"train ?ids"), re.compile(r"class|label|manual|truth|semantic|\bgt\b"))
+_NUMBERED = re.compile(r"(.+)[-_ ][0-9]+")
 
 Key = tuple[str | None, ...]
 
@@ -32,11 +35,18 @@ class Pairing:
     """By mask, why it has no picture."""
     spare: list[list[Entry]] = field(default_factory=list)
     """Further sets of masks for the same pictures."""
+    joined: list[Entry] = field(default_factory=list)
+    """Files that each held a part of a mask."""
     is_named: bool = True
     """Whether the masks' names say so too."""
 
     def all_masks(self) -> set[Entry]:
-        return {*self.masks.values(), *self.faults, *(mask for files in self.spare for mask in files)}
+        return {
+            *self.masks.values(),
+            *self.faults,
+            *self.joined,
+            *(mask for files in self.spare for mask in files),
+        }
 
 
 class _Candidate(NamedTuple):
@@ -62,7 +72,9 @@ def find_masks(pictures: Sequence[Entry], asked: str | None = None) -> Pairing |
         for each in series
         if each.hint == "mask" and (each.look != "photo" or (has_images and role_of(each.kind.folders)))
     ]
-    unnamed = [each for each in series if each.hint is None and each.look == "classes"]
+    unnamed = [
+        each for each in series if each.hint is None and not each.is_named_as_class and each.look == "classes"
+    ]
     splits = folder_splits(pictures)
     # Drawings have few levels too, so they are tried as masks and as pictures.
     attempts = [
@@ -129,6 +141,7 @@ class _Matcher:
                 _add(found, mask, matches.get(mask, []))
         paired = [each for each in self._images if each.kind in kinds or not kinds]
         found.pictures = {picture for series in paired for picture in series.files}
+        _join_parts(found)
         return found
 
     def _keys(self, file: Entry, split: str | None) -> Iterator[tuple[int, Key]]:
@@ -181,6 +194,25 @@ def _add(found: Pairing, mask: Entry, best: list[_Candidate]) -> None:
         found.faults[mask] = _twins(best[0].picture, best[1].picture)
     elif (first := found.masks.setdefault(best[0].picture, mask)) is not mask:
         found.faults[mask] = _twins(first, mask)
+
+
+def _join_parts(found: Pairing) -> None:
+    """Adds `a_mask_1.png` to `a_mask.png`: some sets have a file for each further object."""
+    owners = {
+        (x.folders, x.stem, x.suffix): picture for picture, x in found.masks.items() if x.stem != picture.stem
+    }
+    parts: dict[Entry, list[Entry]] = defaultdict(list)
+    for file in sorted(found.pictures - found.masks.keys(), key=lambda each: each.name):
+        numbered = _NUMBERED.fullmatch(file.stem)
+        if numbered and (picture := owners.get((file.folders, numbered[1], file.suffix))):
+            parts[picture].append(file)
+    for picture, more in parts.items():
+        files = [first := found.masks[picture], *more]
+        found.masks[picture] = Entry.of_content(
+            first.name, sum(x.size for x in files), partial(overlaid, files)
+        )
+        found.joined += files
+    found.pictures.difference_update(found.joined)
 
 
 def _twins(first: Entry, second: Entry) -> Refusal:

@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 
 from app.data.dataset import Dataset
 from app.data.readers.entries import Entry
-from app.data.readers.folders import folder_splits, outside_splits
+from app.data.readers.folders import Listed, folder_splits, outside_splits
 from app.data.readers.naming import counted, split_order, split_sizes
 from app.data.readers.packing import Cell, Packer
 from app.data.readers.pairing import NO_MASKS, Pairing
-from app.data.readers.split_lists import Listed
 from app.errors import Refusal, listing
 
 
@@ -74,6 +73,9 @@ def pairing_notes(pairing: Pairing) -> list[str]:
             f"Files such as `{mask.name}` have the names and sizes of pictures such as `{picture.name}`, and "
             f"few levels, so they are their masks. If they are a class, set `masks` to `{NO_MASKS}`."
         )
+    if pairing.joined:
+        names = listing(file.name for file in pairing.joined[:2])
+        notes.append(f"Where a picture has several masks, such as {names}, they were joined into one.")
     if pairing.spare:
         notes.append(
             f"The masks are those like `{mask.name}`, and not those like "

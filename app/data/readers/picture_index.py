@@ -27,7 +27,9 @@ class PictureIndex:
 
     def __init__(self, pictures: Sequence[Entry]) -> None:
         self._by_ending: dict[str, list[Entry]] = defaultdict(list)
+        self._by_folder: dict[tuple[str, ...], list[Entry]] = defaultdict(list)
         for picture in pictures:
+            self._by_folder[picture.folders[-1:]].append(picture)
             for last in {picture.parts[-1], picture.stem}:
                 for ending in _endings((*picture.folders, last)):
                     self._by_ending[ending].append(picture)
@@ -35,6 +37,9 @@ class PictureIndex:
     def matches(self, text: str) -> list[Entry]:
         found = (self._by_ending[each] for each in _endings(parts_of(text)) if each in self._by_ending)
         return next(found, []) if text else []
+
+    def in_folder(self, name: str) -> list[Entry]:
+        return list(self._by_folder.get((name,), ()))
 
 
 def _endings(parts: Sequence[str]) -> Iterator[str]:

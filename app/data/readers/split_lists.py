@@ -3,30 +3,16 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from app.data.readers.entries import Entry
-from app.data.readers.naming import SPLIT_WORDS, counted, split_of, split_order, words_of
+from app.data.readers.folders import Listed, places_of
+from app.data.readers.naming import SPLIT_WORDS, split_of, split_order, words_of
 from app.data.readers.picture_index import PictureIndex
-from app.errors import listing
 
 MAX_LIST_BYTES = 256 << 20
 
 _BOTH = "trainval"
 _SEPARATOR = re.compile(r"[\s,;]+")
-
-
-class Listed(NamedTuple):
-    splits: dict[Entry, str]
-    """By picture."""
-    files: list[Entry]
-
-    def notes(self, pictures: Sequence[Entry]) -> list[str]:
-        """Returns what to say of the lists, and of those of the pictures that they leave out."""
-        notes = [f"The splits come from {listing(file.name for file in self.files)}."] if self.files else []
-        if rest := [picture.name for picture in pictures if picture not in self.splits]:
-            notes.append(f"Left out {counted(len(rest), 'picture')} in no list: {listing(rest, 3)}.")
-        return notes
 
 
 def is_named_as_list(file: Entry) -> bool:
@@ -44,7 +30,7 @@ def read_lists(files: Sequence[Entry], pictures: Sequence[Entry], masked: Sequen
     index, wanted = PictureIndex(pictures), set(masked or pictures)
     found = [_read_folder(each, index, pictures, has_masks=bool(masked)) for each in by_folder.values()]
     return max(
-        (each for each in found if len(set(each.splits.values())) > (0 if masked else 1)),
+        (each for each in found if each.splits),
         key=lambda each: len(wanted & each.splits.keys()) / len(wanted | each.splits.keys()),
         default=None,
     )
@@ -71,8 +57,13 @@ def _read_folder(
         if not rivals and (named := _named(file, split, index, has_masks=has_masks)):
             listed.splits.update(dict.fromkeys(named, split))
             listed.files.append(file)
-    if listed.splits and has_masks and "train" not in listed.splits.values():
-        listed.splits.update({picture: "train" for picture in pictures if picture not in listed.splits})
+    covered = set(listed.splits.values())
+    if len(covered) < (1 if has_masks else 2):
+        return Listed({}, [])
+    # Lists say nothing of a split that has none: often they name only what is held out.
+    for picture, place in zip(pictures, places_of(pictures), strict=True):
+        if (split := place.split or "train") not in covered:
+            listed.splits.setdefault(picture, split)
     return listed
 
 
@@ -88,7 +79,8 @@ def _named(file: Entry, split: str, index: PictureIndex, *, has_masks: bool) -> 
         found = index.matches(first) if more else []
         if found and not has_masks:
             return []
-        found = found or index.matches(line)
+        # Sets of videos list each one's folder. Without masks, a folder is a class.
+        found = found or index.matches(line) or (index.in_folder(line) if has_masks else [])
         hits += bool(found)
         if found[1:]:  # A name that fits two splits goes by its list.
             found = [each for each in found if split_of("/".join(each.folders)) == split] or found

@@ -3,7 +3,7 @@
 import pytest
 
 from app.errors import Refusal
-from tests.support.pictures import pictures, png, saved, square_mask, zipped
+from tests.support.pictures import noise, pictures, png, saved, square_mask, zipped
 
 PHOTOS = pictures(["data/photos/a.png", "data/photos/b.png", "data/photos/c.png"])
 
@@ -94,3 +94,9 @@ def test_a_table_about_something_else_is_refused_if_uploaded_and_left_out_if_zip
     dataset = read(zipped(members | {"kinds.csv": "kind,legs\ncat,4\ndog,4\n"}))
     assert dataset.names == ["image", "label"]
     assert "so it was left out" in dataset.warnings[0]
+
+
+def test_the_extension_of_numbered_pictures_is_not_reported_as_a_unit(read):
+    files = {f"{n}.png": saved(noise(n, 8, 8)) for n in range(10, 14)}
+    dataset = read(zipped(files), "image,label\n" + "".join(f"{name},a\n" for name in files))
+    assert (dataset["image"].sources, dataset.warnings) == ((*files,), [])

@@ -4,7 +4,11 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
+from app.data.dataset import Dataset
+from app.data.importing import Retyped, Uploaded, build_dataset
 from app.data.pictures import mask_keys, mask_label, picture_at
+from app.data.readers.options import ImportOptions
+from app.data.uploads import Upload, no_progress
 from app.errors import Refusal
 from tests.support.data import npz
 from tests.support.pictures import noise, saved, tarred, with_palette, zipped
@@ -150,6 +154,43 @@ def test_carvana_s_zips_within_a_zip(read):
     assert dataset["mask"].present().tolist() == [True] * 3 + [False] * 2
 
 
+def test_davis_s_lists_name_the_folders_of_videos(read):
+    files = {"ImageSets/2017/train.txt": "bear\nbus\n", "ImageSets/2017/val.txt": "dog\n"}
+    for frame in (f"480p/{video}/0000{n}" for video in ("bear", "dog", "bus") for n in range(2)):
+        files |= {f"JPEGImages/{frame}.jpg": photo(0), f"Annotations/{frame}.png": saved(levels(0))}
+    dataset = read(zipped(files))
+    assert dataset.splits == {"train": 4, "validation": 2}
+    assert [name.split("/")[2] for name in dataset["mask"].sources[4:]] == ["dog", "dog"]
+
+
+def test_busi_s_further_masks_join_the_first(read):
+    files = {"benign/b (1)_mask_1.png": saved(levels(12, 255))}
+    for n in range(3):
+        files[f"benign/b ({n}).png"] = photo(n, "PNG")
+        files[f"benign/b ({n})_mask.png"] = saved(levels(0).astype(bool))
+    dataset = read(zipped(files))
+    assert (len(dataset), dataset["mask"].labels) == (3, ("0", "255"))
+    np.testing.assert_array_equal(named(dataset, 1) == "255", levels(0) | levels(12))
+    np.testing.assert_array_equal(named(dataset, 2) == "255", levels(0))
+    with pytest.raises(Refusal, match="differ in size"):
+        read(zipped(files | {"benign/b (1)_mask_1.png": saved(levels(12)[:20])}))
+
+
+@pytest.mark.parametrize(
+    ("folders", "lists", "splits"),
+    [
+        (["", "", "", ""], {"validation_list": "0", "testing_list": "1"}, (4, 2, 2)),
+        (["train/", "train/", "train/", "test/"], {"train": "01", "val": "2"}, (4, 2, 2)),
+    ],
+)
+def test_a_split_with_no_list_keeps_its_pictures(read, folders, lists, splits):
+    files = {f"{folder}{x}/{x}{n}.jpg": photo(n) for x in "ab" for n, folder in enumerate(folders)}
+    files |= {
+        f"{name}.txt": "".join(f"{x}{n}.jpg\n" for x in "ab" for n in some) for name, some in lists.items()
+    }
+    assert tuple(read(zipped(files)).splits.values()) == splits
+
+
 def test_a_table_about_the_pictures_gets_their_masks(read):
     dataset = read(beside_images([saved(levels(n)) for n in range(2)]), "file,age\n1.jpg,30\n0.jpg,41\n")
     assert (dataset.names, dataset["mask"].sources) == (
@@ -180,6 +221,9 @@ def disc(n):
         {"high": lambda n: saved(levels(n)), "low": lambda n: saved(levels(n + 5))},
         {"blank": lambda n: saved(levels(n, 0)), "noise": photo},
         {"icon": lambda n: saved(levels(n)[:20]), "scene": photo},
+        {"photos": photo, "sketches": lambda n: saved(levels(n, 255))},
+        {"no_qr": photo, "qr": lambda n: saved(levels(n, 255))},
+        {"0": photo, "1": lambda n: saved(levels(n, 255))},
         {"painting": photo, "scene": photo, "sketch": lambda n: saved(levels(n))},
     ],
     ids=" ".join,
@@ -260,6 +304,23 @@ def test_a_class_is_the_same_in_every_mode(read, modes, colour, label):
 def test_void_is_no_class(read, masks, options, classes, void):
     mask = read(beside_images(masks), **options)["mask"]
     assert (mask.labels, mask.spelling.gaps) == (tuple(classes.split()), tuple(void.split()))
+
+
+def test_a_retype_keeps_the_void_of_masks_that_were_stored_again(tmp_path):
+    def built(name, source):
+        (scratch := tmp_path / f"{name} scratch").mkdir()
+        build_dataset(source, tmp_path / name, scratch, no_progress)
+        mask = Dataset.load(tmp_path / name)["mask"]
+        return mask.labels, mask.spelling.gaps
+
+    masks = [saved(coloured(levels(0), VOC)), with_palette(levels(1, 1, 255), VOC | {255: BLACK})]
+    files = {"set.zip": beside_images(masks)[1], "ages.csv": b"file,age\n0.jpg,30\n1.jpg,41\n"}
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    first = built("first", Uploaded([Upload(name, tmp_path / name) for name in files], ImportOptions()))
+    second = built("second", Retyped(tmp_path / "first", ImportOptions(types={"age": "category"})))
+    assert first == second == (("0", "#800000"), ("255",))
+    assert built("third", Retyped(tmp_path / "second", ImportOptions(keep_labels=True)))[1] == ()
 
 
 def test_arrays_of_masks_have_void_too(read):
