@@ -85,6 +85,11 @@ class Entry:
         with _reading(self.name), self.open() as stream:
             return stream.read(most)
 
+    def lines(self) -> Iterator[bytes]:
+        """Yields those that are not blank, without their endings. A huge one comes in parts."""
+        with _reading(self.name), self.open() as stream:
+            yield from filter(None, map(bytes.rstrip, iter(lambda: stream.readline(_PIECE), b"")))
+
 
 def parts_of(name: str) -> tuple[str, ...]:
     """Windows writes backslashes, and macOS writes accents apart from their letters."""

@@ -82,8 +82,15 @@ def find_masks(pictures: Sequence[Entry], asked: str | None = None) -> Pairing |
         for masks in ([named + unnamed, named] if unnamed else [named])
         if masks and (images := [each for each in series if each not in masks])
     ]
-    found = (each for each in attempts if each.masks or each.faults)
+    found = (each for each in attempts if (each.masks or each.faults) and not _is_for_testing(each, splits))
     return max(found, key=lambda each: len(each.masks), default=None)
+
+
+def _is_for_testing(pairing: Pairing, splits: Mapping[Entry, str | None]) -> bool:
+    """Returns whether only test pictures have masks, as in sets of defects, so that none could be learnt."""
+    masks = pairing.all_masks()
+    has_training = any(split == "train" and file not in masks for file, split in splits.items())
+    return has_training and {splits[picture] for picture in pairing.masks} == {"test"}
 
 
 def _as_asked(series: list[Series], names: Names, pictures: Sequence[Entry], asked: str) -> Pairing:
@@ -135,7 +142,7 @@ class _Matcher:
             if 2 * sum(best[0].picture in found.masks for best in matches.values()) > len(matches):
                 found.spare.append(files)
                 continue
-            found.is_named &= is_plain or by_kind[kind][0].hint == "mask"
+            found.is_named &= is_plain or (by_kind[kind][0].hint == "mask" and not _are_drawn(matches))
             kinds.update(best[0].series.kind for best in matches.values())
             for mask in files:
                 _add(found, mask, matches.get(mask, []))
@@ -175,16 +182,21 @@ def _are_masks(series: list[Series], matches: Mapping[Entry, list[_Candidate]]) 
         return False
     if all(each.look == "blank" for each in series) and not series[0].kind.affixes:
         return False
-    if series[0].hint != "mask":
-        # Class folders often number their files alike, and one of them may hold drawings.
-        partners = {best[0].series for best in matches.values()}
-        are_drawn = any(each.hint != "image" and each.look in ("soft", "classes") for each in partners)
-        if len(matches) < 2 or are_drawn or any(best[1:] for best in matches.values()):
-            return False
+    # Class folders often number their files alike, and one of them may hold drawings.
+    if series[0].hint != "mask" and (
+        len(matches) < 2 or _are_drawn(matches) or any(best[1:] for best in matches.values())
+    ):
+        return False
     pairs = [(decoded(mask), decoded(matches[mask][0].picture)) for mask in sampled(list(matches))]
     return 2 * sum(bool(mask and picture and mask.size == picture.size) for mask, picture in pairs) > len(
         pairs
     )
+
+
+def _are_drawn(matches: Mapping[Entry, list[_Candidate]]) -> bool:
+    """Returns whether the pictures have few levels too."""
+    partners = {best[0].series for best in matches.values()}
+    return any(each.hint != "image" and each.look in ("soft", "classes") for each in partners)
 
 
 def _add(found: Pairing, mask: Entry, best: list[_Candidate]) -> None:

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from app.data.readers.entries import Entry, Unpacker
 from app.data.readers.folders import folder_splits, places_of
 from app.data.readers.naming import part_key, split_of, words_of
@@ -21,6 +23,7 @@ TABLE_SUFFIXES = frozenset(
 _SUBMISSION = re.compile(r"submission(?!s)|sample.?(sub|solution)", re.IGNORECASE)
 _TEMPLATE = re.compile(r"sample|example|template|format", re.IGNORECASE)
 _DOCUMENTATION = re.compile(r"read.?me|code.?book|data.?(dict|description)", re.IGNORECASE)
+_LAST_WORD = re.compile(r"[-_. ]+[^-_. ]+$")
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {name: n for n, month in enumerate(_MONTHS.split()) for name in (month, month[:3])}
 _MAX_TABLES_TRIED = 20
@@ -70,7 +73,25 @@ def _with_examples(tables: Sequence[Entry], pictures: Sequence[Entry]) -> list[E
         is_format = table.archive and table.suffix in TABLE_SUFFIXES
         kept.setdefault((table.folders, table.stem) if is_format else id(table), table)
     examples = [each for each in kept.values() if not (each.archive and _DOCUMENTATION.search(each.stem))]
-    return examples or list(kept.values())
+    return _without_excerpts(examples or list(kept.values()))
+
+
+def _without_excerpts(tables: list[Entry]) -> list[Entry]:
+    """Leaves out `bank.csv` beside `bank-full.csv` if that has its lines, or they would count twice."""
+    by_stem = {(each.folders, each.stem): each for each in tables if each.suffix in (".csv", ".tsv")}
+    excerpts = set()
+    for (folders, stem), table in by_stem.items():
+        namesake = by_stem.get((folders, _LAST_WORD.sub("", stem)), table)
+        if namesake is not table and split_of(namesake.name) == split_of(table.name):
+            smaller, larger = sorted((table, namesake), key=lambda each: each.size)
+            if _has_lines_of(larger, smaller):
+                excerpts.add(smaller)
+    return [each for each in tables if each not in excerpts]
+
+
+def _has_lines_of(whole: Entry, part: Entry) -> bool:
+    wanted, held = (np.fromiter(map(hash, each.lines()), np.int64) for each in (part, whole))
+    return bool(np.isin(wanted, held).all())
 
 
 def _grouped(tables: list[Entry], pictures: Sequence[Entry], unpacker: Unpacker, *, is_alone: bool) -> Groups:

@@ -155,3 +155,10 @@ def test_json_parts_beside_a_template_and_an_id_that_only_the_test_part_has(read
 def test_labels_in_a_file_of_their_own_are_not_told_to_name_their_split(read):
     with pytest.raises(Refusal, match="put their columns side by side"):
         read(("x_train.csv", "a,b\n1,2\n3,4\n"), ("y_train.csv", "y\nu\nv\n"), ("x_test.csv", "a,b\n5,6\n"))
+
+
+def test_an_excerpt_of_a_table_is_no_further_part(read):
+    whole = ("bank-full.csv", "age,y\n30,no\n41,yes\n52,no\n")
+    dataset = read(whole, ("bank.csv", "age,y\r\n52,no\r\n30,no"))
+    assert (len(dataset), dataset.warnings) == (3, ["Left out 1 other file: `bank.csv`."])
+    assert len(read(whole, ("bank.csv", "age,y\n52,no\n63,no\n"))) == 5

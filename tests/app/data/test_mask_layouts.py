@@ -163,6 +163,19 @@ def test_davis_s_lists_name_the_folders_of_videos(read):
     assert [name.split("/")[2] for name in dataset["mask"].sources[4:]] == ["dog", "dog"]
 
 
+def test_masks_of_test_pictures_alone_leave_the_classes(read):
+    files = {f"{x}/00{n}.png": photo(n) for x in ("train/good", "test/good", "test/bent") for n in range(3)}
+    file = zipped(files | {f"ground_truth/bent/00{n}_mask.png": saved(levels(n, 255)) for n in range(3)})
+    dataset = read(file)
+    assert (dataset.splits, dataset["label"].labels) == ({"train": 3, "test": 6}, ("bent", "good"))
+    assert read(file, masks="ground_truth").names == ["image", "mask"]
+
+
+def test_drawings_that_are_taken_for_masks_by_a_word_get_a_warning(read):
+    file = zipped({f"{x}/{n}.png": saved(levels(n, 255)) for x in ("labeled", "plain") for n in range(3)})
+    assert "set `masks` to `none`" in read(file).warnings[0]
+
+
 def test_busi_s_further_masks_join_the_first(read):
     files = {"benign/b (1)_mask_1.png": saved(levels(12, 255))}
     for n in range(3):
