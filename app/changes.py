@@ -22,12 +22,33 @@ def _changes(before: Json, after: Json) -> Iterator[str]:
     groups = {
         "added": [name for name in new if name not in old],
         "removed": [name for name in old if name not in new],
-        "changed": [name for name in new if name in old and new[name] != old[name]],
+        "changed": [],
+        "froze": [],
+        "unfroze": [],
     }
+    for name in new:
+        if name in old and new[name] != old[name]:
+            groups[_verb(name, old[name], new[name])].append(name)
     for verb, names in groups.items():
         if names:
             more = f" and {len(names) - MOST_NAMES} more" if len(names) > MOST_NAMES else ""
             yield f"{verb} {', '.join(names[:MOST_NAMES])}{more}"
+    # Where none is named, the output moves with every layer that is added at the end.
+    if (before.get("outputs") or after.get("outputs")) and _outputs(before) != _outputs(after):
+        yield "changed the output"
+
+
+def _verb(name: str, old: Any, new: Any) -> str:
+    is_layer = not name.startswith(("`$", "the block"))
+    if is_layer and {**old, "frozen": None} == {**new, "frozen": None}:
+        return "froze" if new.get("frozen") else "unfroze"
+    return "changed"
+
+
+def _outputs(graph: Json) -> Any:
+    return graph.get("outputs") or [
+        _as(dict, last).get("name") for last in _as(list, graph.get("layers"))[-1:]
+    ]
 
 
 def _parts(graph: Any) -> Json:
@@ -43,7 +64,10 @@ def _parts(graph: Any) -> Json:
     }
     args = {f"`${name[:100]}`": value for name, value in _as(dict, graph.get("args")).items()}
     blocks = {
-        f"the block `{name[:100]}`": _parts({**_as(dict, block), "blocks": None})
+        f"the block `{name[:100]}`": (
+            _parts({**_as(dict, block), "blocks": None}),
+            _outputs(_as(dict, block)),
+        )
         for name, block in _as(dict, graph.get("blocks")).items()
     }
     return layers | args | blocks

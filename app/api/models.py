@@ -44,6 +44,10 @@ class ModelChange(Strict):
     name: Name | None = None
 
 
+class Draft(Strict):
+    graph: dict[str, Any]
+
+
 class ModelFile(Fields):
     file: list[UploadFile] = Field(
         min_length=1, description="The model and, for ONNX, any files that it keeps its weights in."
@@ -71,6 +75,12 @@ class Version(Reply):
     version: int
     created_at: str
     summary: str = Field(description="What changed since the version that is kept before it.")
+    set_aside: bool = Field(description="Whether it lost a conflict. Such a version is never thinned out.")
+
+
+class SetAside(Reply):
+    version: int = Field(description="The version that holds the graph.")
+    model: Model
 
 
 class Imported(Reply):
@@ -139,10 +149,22 @@ def list_versions(bench: Bench, model_id: PathId, paging: PageQuery) -> Page[Ver
     found = bench.store.models.versions(model_id, paging.limit + 1, paging.offset)
     earlier = [*(row.graph for row in found.items[1:]), None]
     items = [
-        Version(version=row.version, created_at=row.created_at, summary=summarise(before, row.graph))
+        Version(
+            version=row.version,
+            created_at=row.created_at,
+            summary=summarise(before, row.graph),
+            set_aside=row.set_aside,
+        )
         for row, before in zip(found.items[: paging.limit], earlier, strict=False)
     ]
     return Page[Version](items=items, total=found.total)
+
+
+@router.post("/models/{model_id}/versions")
+def set_aside(bench: Bench, model_id: PathId, draft: Draft) -> SetAside:
+    """Keeps a graph in the history for good, and leaves the model's own graph as it is."""
+    version, model = bench.store.models.set_aside(model_id, draft.graph)
+    return SetAside(version=version, model=reported(model))
 
 
 @router.get("/models/{model_id}/versions/{version}")

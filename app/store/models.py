@@ -67,6 +67,21 @@ class Models:
             graph = change(model_at(session, model_id).graph)
             return _add_version(session, require(session, ModelRow, model_id), graph)
 
+    def set_aside(self, model_id: int, graph: Json) -> tuple[int, SavedModel]:
+        """Keep `graph` in the history for good. Returns its version, and the unchanged model."""
+        query = select(VersionRow).filter_by(model_id=model_id, set_aside=True)
+        with self._database.write() as session:
+            model = require(session, ModelRow, model_id)
+            current = session.get_one(VersionRow, (model_id, model.version))
+            kept = next((row for row in (current, *session.scalars(query)) if row.graph == graph), None)
+            if kept is not None:
+                kept.set_aside = True
+                return kept.version, model_at(session, model_id)
+            version = model.version = model.version + 1
+            session.add(VersionRow(model_id=model_id, version=version, graph=graph, set_aside=True))
+            # The highest version is always the current one.
+            return version, _add_version(session, model, current.graph)
+
     @urgent
     def delete(self, model_id: int) -> None:
         with self._database.write() as session:
@@ -116,6 +131,7 @@ def _thin(session: Session, model_id: int) -> None:
     saved = session.execute(select(VersionRow.version, VersionRow.created_at).filter_by(model_id=model_id))
     times = {version: datetime.fromisoformat(time) for version, time in saved}
     unwanted = set(superseded(times, datetime.now(UTC)))
+    unwanted -= set(session.scalars(select(VersionRow.version).filter_by(model_id=model_id, set_aside=True)))
     for table in (SweepRow, JobRow, CheckpointRow):
         unwanted -= set(session.scalars(select(table.model_version).filter_by(model_id=model_id)))
     for version in unwanted:

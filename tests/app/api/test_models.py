@@ -153,3 +153,33 @@ def test_the_history_says_what_each_version_changed(api):
         "Moved or rewired layers",
         "Created",
     ]
+
+
+def test_the_history_names_a_change_of_an_argument_of_freezing_or_of_the_output(api):
+    x, fc = {"name": "x", "type": "Input"}, {"name": "fc", "type": "Linear"}
+    graph = {"layers": [x, fc], "args": {"width": 3}, "blocks": {"Pair": {"layers": [x, fc]}}}
+    path = f"/models/{api.model(graph)['id']}"
+    changes = [
+        ({"args": {"width": 4}}, "Changed `$width`"),
+        ({"layers": [x, {**fc, "frozen": True}]}, "Froze `fc`"),
+        ({"layers": [x, fc]}, "Unfroze `fc`"),
+        ({"outputs": ["x"]}, "Changed the output"),
+        ({"outputs": None}, "Changed the output"),
+        ({"blocks": {"Pair": {"layers": [x, fc], "outputs": ["x"]}}}, "Changed the block `Pair`"),
+    ]
+    for version, (change, summary) in enumerate(changes, 1):
+        graph |= change
+        api.request("PUT", path, 200, json={"graph": graph, "version": version})
+        assert api.get(f"{path}/versions")["items"][0]["summary"] == summary
+
+
+def test_a_graph_that_is_set_aside_joins_the_history_once_and_leaves_the_model_alone(api):
+    path, other = f"/models/{api.model(GRAPH)['id']}", {"layers": []}
+    for _ in range(2):
+        kept = api.request("POST", f"{path}/versions", 200, json={"graph": other})
+        assert (kept["version"], kept["model"]["version"], kept["model"]["graph"]) == (2, 3, GRAPH)
+    assert api.get(f"{path}/versions/2")["graph"] == other
+    assert api.request("POST", f"{path}/versions", 200, json={"graph": GRAPH})["version"] == 3
+    assert [each["set_aside"] for each in api.get(f"{path}/versions")["items"]] == [True, True, False]
+    api.delete(path)
+    api.request("POST", f"{path}/versions", 404, json={"graph": other})

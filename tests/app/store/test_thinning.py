@@ -39,7 +39,7 @@ def test_the_last_of_each_period_stays():
     assert kept(month + days + hours + recent) == expected
 
 
-def test_a_save_thins_all_but_the_version_of_a_checkpoint(api, server):
+def test_a_save_thins_all_but_the_versions_in_use_or_set_aside(api, server):
     layers = [
         {"name": "x", "type": "Input", "config": {"shape": [2]}},
         {"name": "fc", "type": "Linear", "config": {"out_features": 1, "bias": False}},
@@ -51,6 +51,8 @@ def test_a_save_thins_all_but_the_version_of_a_checkpoint(api, server):
         api.request("PUT", path, 200, json={"graph": graph, "version": version})
         if version == 2:
             api.checkpoint(model, {"fc.weight": np.ones((1, 2), np.float32)})
+        if version == 4:
+            api.request("POST", f"{path}/versions", 200, json={"graph": graph})
     assert api.get(f"{path}/versions")["total"] == 106
 
     with closing(sqlite3.connect(server.data_dir / "layersmith.db", timeout=30)) as database, database:
@@ -58,5 +60,5 @@ def test_a_save_thins_all_but_the_version_of_a_checkpoint(api, server):
         database.execute(ageing, [model["id"]])
     api.request("PUT", path, 200, json={"graph": graph, "version": 106})
     versions = [item["version"] for item in api.get(f"{path}/versions", limit=200)["items"]]
-    assert versions == [*range(107, 7, -1), 3, 1]
+    assert versions == [*range(107, 7, -1), 5, 3, 1]
     assert "no longer kept" in api.refusal("GET", f"{path}/versions/2", status=404)
