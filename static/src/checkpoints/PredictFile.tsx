@@ -8,6 +8,7 @@ import type { Predictions, Signature, TableOptions } from "../api/types";
 import { upload, uploadAndSave } from "../api/upload";
 import { OptionFields } from "../data/OptionFields";
 import { Picture } from "../data/Picture";
+import { RemediesFor } from "../data/Remedies";
 import { CopyCurl } from "../shell/CopyCurl";
 import { FileDrop } from "../shell/FileDrop";
 import { counted, formatList } from "../shell/format";
@@ -46,7 +47,7 @@ export function PredictFile({ checkpoint, signature }: ScoringProps) {
     const arePictures =
       dropped.length <= MOST_SHOWN && dropped.every(({ type }) => type.startsWith("image/"));
     setFiles(dropped);
-    setSkipping(more);
+    setSkipping(more?.skip_broken ? { skip_broken: true } : undefined);
     (arePictures ? saving : showing).reset();
     (arePictures ? showing : saving).mutate({ files: dropped, more });
   }
@@ -93,6 +94,17 @@ export function PredictFile({ checkpoint, signature }: ScoringProps) {
               <Button variant="default" onClick={() => take(files, { skip_broken: true })}>
                 Predict the others
               </Button>
+            )}
+            {!takesPictures && (
+              <RemediesFor
+                files={files}
+                refusal={error.message}
+                options={options}
+                onChoose={(chosen) => {
+                  setOptions(chosen);
+                  take(files, { ...skipping, ...chosen });
+                }}
+              />
             )}
           </Failure>
         )}

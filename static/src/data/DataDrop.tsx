@@ -19,8 +19,6 @@ interface Import {
 }
 
 const NO_TABLE = /\.(npz|npy|png|jpe?g|webp|gif|bmp|tiff?)$|ubyte/i;
-/** Larger files are sent a second time only if the person asks for a preview. */
-const MAX_RESENT_BYTES = 200 << 20;
 
 /** Makes one dataset of the files that are dropped or chosen together. A model's file is imported as one. */
 export function DataDrop({ onUploaded }: { onUploaded: (dataset: Dataset) => void }) {
@@ -104,7 +102,7 @@ export function DataDrop({ onUploaded }: { onUploaded: (dataset: Dataset) => voi
               Import it without those rows
             </Button>
           )}
-          {mayBeTable && files.reduce((bytes, { size }) => bytes + size, 0) <= MAX_RESENT_BYTES && (
+          {mayBeTable && (
             <RemediesFor
               files={files}
               refusal={sending.error.message}

@@ -9,6 +9,9 @@ import { upload } from "../api/upload";
 import { Message } from "../shell/Message";
 import { Cell } from "./Cell";
 
+/** Larger files are sent a second time only if the person asks for a preview. */
+const MAX_RESENT_BYTES = 200 << 20;
+
 interface ChoiceProps {
   options?: TableOptions;
   onChoose: (options: TableOptions) => void;
@@ -55,6 +58,7 @@ export function RemediesFor({ files, refusal, ...choice }: ChoiceProps & { files
   const { data: preview, isFetching } = useQuery({
     queryKey: ["remedies", files.map(({ name, size, lastModified }) => [name, size, lastModified]), form],
     queryFn: ({ signal }) => upload<Preview>("/datasets/preview", files, { form, signal }),
+    enabled: files.reduce((bytes, { size }) => bytes + size, 0) <= MAX_RESENT_BYTES,
     staleTime: Number.POSITIVE_INFINITY,
     gcTime: 0,
   });
@@ -66,6 +70,10 @@ export function RemediesFor({ files, refusal, ...choice }: ChoiceProps & { files
       </Group>
     );
   }
-  // A refusal that came from elsewhere, such as a broken picture, is not settled by a table's options.
-  return preview?.error === refusal && <Remedies remedies={preview.remedies} {...choice} />;
+  // A model words its refusals otherwise, but names the option. A broken picture is settled by none of them.
+  const remedies = preview?.remedies.filter(
+    ({ options }) =>
+      preview.error === refusal || Object.keys(options).some((name) => refusal.includes(`\`${name}\``)),
+  );
+  return <Remedies remedies={remedies ?? []} {...choice} />;
 }
