@@ -29,6 +29,7 @@ UNPACKED = Limit("unpacked", 100 << 30, "bytes", "What one import's zips and gzi
 ARCHIVE_FILES = Limit("archive-files", 2_000_000, "files", "The files in one import's zips.")
 PIXELS = Limit("pixels", 200_000_000, "pixels", "One picture or mask.")
 COLUMNS = Limit("columns", 20_000, "columns", "The columns of a table, or the arrays of an import.")
+EMPTY_CELLS = Limit("empty-cells", 2_000_000, "cells", "Those that a workbook spans beyond its tables.")
 CLASSES = Limit("classes", 25_000, "classes", "The classes of a target or a column of masks.")
 CATEGORIES = Limit("categories", 500_000, "values", "The different values of a category.")
 QUEUE = Limit("queue", 10_000, "waiting", "Jobs that wait to start; evaluations and imports, each apart.")
@@ -52,6 +53,7 @@ LIMITS = (
     ARCHIVE_FILES,
     PIXELS,
     COLUMNS,
+    EMPTY_CELLS,
     CLASSES,
     CATEGORIES,
     QUEUE,

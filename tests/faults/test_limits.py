@@ -21,6 +21,7 @@ import safetensors.numpy
 from PIL import Image
 
 from app.limits import LIMITS
+from tests.app.data.tables.saving import as_ods
 from tests.support.client import Client, job_body, until
 from tests.support.data import blobs, chain, layer, linear_model, npz
 from tests.support.jobs import ENDLESS
@@ -233,6 +234,9 @@ PAST_A_LIMIT = {
     "archive-files": lambda api: import_refusal(api, "a.zip", zip_that_lists(10**9)),
     "pixels": lambda api: import_refusal(api, "a.zip", zip_of({"a/1.png": png(1, declared=60_000)})),
     "columns": lambda api: import_refusal(api, "a.csv", ("a," * 10**6 + "a\n") * 3),
+    "empty-cells": lambda api: import_refusal(
+        api, "a.ods", as_ods([["a"], *[[]] * 3000, [None] * 999 + [1]])
+    ),
     "categories": lambda api: import_refusal(
         api, "a.csv", "y\n" + "\n".join(map(str, range(600_000))), types='{"y": "category"}'
     ),

@@ -15,11 +15,10 @@ from python_calamine import PasswordError
 
 from app.data.tables import xlsx
 from app.data.tables.compound_file import read_stream
+from app.limits import EMPTY_CELLS
 
 MAX_CELLS = 20_000_000
 """In an xlsx sheet, and in a sparse sheet of any format."""
-FREE_CELLS = 2_000_000
-"""What a workbook may span however little it holds."""
 
 _MAX_COLUMNS = 16_384
 _MAX_SPARSITY = 50
@@ -77,7 +76,7 @@ class Extent:
 
 def are_too_sparse(extents: Iterable[Extent]) -> bool:
     """Returns whether the sheets together would take memory out of all proportion to what they hold."""
-    return sum(max(extent.cells - extent.needed_cells, 0) for extent in extents) > FREE_CELLS
+    return sum(max(extent.cells - extent.needed_cells, 0) for extent in extents) > EMPTY_CELLS.most
 
 
 def xlsx_extent(content: bytes) -> Extent:

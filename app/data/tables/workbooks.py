@@ -19,7 +19,7 @@ from app.data.tables.sheet_choice import MAX_NOTE_ROWS, Outline, data_sheet
 from app.data.tables.source import Account, Added, Block, FileKind, Line, Placement, Source, in_blocks
 from app.data.uploads import Upload
 from app.errors import Refusal, listing
-from app.limits import UNPACKED
+from app.limits import EMPTY_CELLS, UNPACKED
 
 MOST_UNPACKED_BYTES = 512 << 20
 
@@ -62,10 +62,9 @@ class Workbook(Source):
     def _check_extents(self, found: list[extents.Extent], what: str) -> None:
         if extents.are_too_sparse(found):
             largest = max(found, key=lambda extent: extent.cells - extent.needed_cells)
-            raise Refusal(
-                f"{what} reaches to {largest.corner}, which is too far for the values "
-                "that it stores. Delete the rows and columns outside the table, or save the table as CSV."
-            )
+            reach = f"{what} reaches to {largest.corner}, too far for the values in it: its empty cells are"
+            advice = "Delete the rows and columns outside the table, or save the table as CSV."
+            raise Refusal(EMPTY_CELLS.passed(reach, advice))
 
     def _check_size(self) -> None:
         size = self.path.stat().st_size

@@ -9,7 +9,6 @@ from datetime import date
 import openpyxl
 import pytest
 
-from app.data.tables import extents
 from app.errors import Refusal
 from tests.app.data.tables.saving import as_ods, as_xls, as_xlsx, cells, saved
 
@@ -100,7 +99,7 @@ def test_a_cell_off_the_table_is_left_out_or_if_far_off_refused(read, with_cell)
 
 def test_a_lone_cell_far_below_is_no_example_and_a_sparse_table_is_not_too_far(read, monkeypatch):
     assert cells(read(xlsx_with(3000, 2))) == RECORDS
-    monkeypatch.setattr(extents, "FREE_CELLS", 100)
+    monkeypatch.setenv("LAYERSMITH_MAX_EMPTY_CELLS", "100")
     rows = [[f"c{n}" for n in range(30)], *([None] * (n % 30) + [1] for n in range(60))]
     assert len(read(as_xlsx(rows))) == len(read(as_ods(rows))) == 60
 
