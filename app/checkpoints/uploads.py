@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from app.data.dataset import Dataset, Rows
+from app.data.known_words import encoding_that_spells
 from app.data.readers import read_contents
 from app.data.readers.contents import survey
 from app.data.readers.entries import Unpacker
@@ -12,7 +13,6 @@ from app.data.readers.options import ImportOptions
 from app.data.tables import preview_table
 from app.data.tables.options import NO_SEPARATOR
 from app.data.tables.reading import LINES
-from app.data.tables.text import encoding_that_spells
 from app.data.uploads import Upload, no_progress
 from app.errors import Refusal
 from app.learning.preprocessing import Preprocessing

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from app.data.classes import with_classes
 from app.data.dataset import ColumnType, Dataset
+from app.data.known_words import encoding_that_spells
 from app.data.profile import save_profile
 from app.data.readers import read_contents
 from app.data.readers.contents import Contents, survey
@@ -19,7 +20,6 @@ from app.data.readers.naming import split_order
 from app.data.readers.options import ImportOptions
 from app.data.readers.packing import Packer
 from app.data.tables import TableOptions, check_table, preview_table
-from app.data.tables.text import encoding_that_spells
 from app.data.uploads import ReportProgress, Upload, stage
 from app.disk import disk_full_behind
 from app.errors import Refusal, listing

@@ -27,9 +27,12 @@ from app.data.tables.strays import MOST_STRAYS, STRAY, Values, each_once
 # With no more distinct values than this, a column can be a set of classes whatever they look like.
 _FEW = 10
 _FAILED_SUM = re.compile(r"#[A-Z/01]+[!?]|#{3,}|[-+]?(?i:inf|infinity|∞)")
-_PLACEHOLDERS = (99, -99, 999, -999)
+# Written bare among decimals, for no value or for the top of a scale.
+_PLACEHOLDERS = (99, -99, 100, 999, -999)
 # From 950 to 1.234 is a small step if that is 1234. From 12 to 12.500 it is not.
 _MAX_STEP = 100
+# Whole measurements lie among the others. Whole counts lie far above 1.234, if that is read as a decimal.
+_MIN_DISTANCE = 4
 _PLAIN = {mark: re.compile(rf"[-+]?[01]*[{mark}]?[01]*([eE][-+]?1+)?") for mark in NUMBER}
 
 
@@ -84,15 +87,17 @@ class Numbers:
 
     def _run_on_into_thousands(self, mark: DecimalMark, gaps: list[float]) -> bool:
         """A writer of decimals that keeps the zeros of 12.500 would not write a bare 950."""
-        largest_bare, smallest_marked, keeps_zeros = 0.0, np.inf, False
+        values: set[float | None] = set()
         for texts in self.cells.batches():
-            for value in {self._value(mark, text) for text in set(texts)} - {*gaps, *_PLACEHOLDERS}:
-                if value is not None and abs(value) < 1000:
-                    largest_bare = max(largest_bare, abs(value))
-                elif value is not None:
-                    smallest_marked = min(smallest_marked, abs(value))
-                    keeps_zeros = keeps_zeros or value % 10 == 0
-        return keeps_zeros and smallest_marked < _MAX_STEP * largest_bare
+            values |= {self._value(mark, text) for text in set(texts)}
+        sizes = np.abs([value for value in values - {*gaps, *_PLACEHOLDERS} if value is not None])
+        bare, marked = sizes[sizes < 1000], sizes[sizes >= 1000]
+        return bool(
+            len(bare)
+            and (marked % 10 == 0).any()
+            and marked.min() < _MAX_STEP * bare.max()
+            and np.median(bare) > _MIN_DISTANCE * np.median(marked) / 1000
+        )
 
     @property
     def code(self) -> str | None:

@@ -41,6 +41,7 @@ class SecondTable(NamedTuple):
             f"`{skipped}` to read the first, or `header_row` to {line} to read the second.{otherwise}",
             Remedy("Read the first table", {"skip_lines": skipped}),
             Remedy("Read the second table", {"header_row": line}),
+            *([] if self.is_sure else [Remedy("It is all one table", {"bad_rows": "keep"})]),
         )
 
 

@@ -3,11 +3,9 @@
 import codecs
 import io
 import re
-from collections.abc import Collection, Generator
+from collections.abc import Generator, Iterable
 from pathlib import Path
-from typing import NamedTuple
 
-from app.data.spelling import clean
 from app.data.tables.source import Remedy, Source, TableRefusal
 from app.errors import Refusal
 
@@ -18,7 +16,7 @@ _SAMPLE_BYTES = 1 << 18
 _BATCH_CHARACTERS = 1 << 16
 _MAX_CHOICES = 4
 _WESTERN = "cp1252"
-_LEGACY_ENCODINGS = {
+LEGACY_ENCODINGS = {
     _WESTERN: "Western (Windows-1252)",
     "cp1250": "Central European (Windows-1250)",
     "iso8859-2": "Central European (ISO 8859-2)",
@@ -36,42 +34,16 @@ _LEGACY_ENCODINGS = {
     "euc_jis_2004": "Japanese (EUC-JP)",
     "cp949": "Korean (Windows-949)",
 }
-_ENCODINGS = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", *_LEGACY_ENCODINGS)
-# A Western file's lone accent is easily taken for a letter of another alphabet, and seldom for one of these.
-_DISTINCT = {"cp1250", "iso8859-2", "cp1254", "gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949"}
-
-
-class _Lead(NamedTuple):
-    """How far another encoding's confidence must be above that of Windows-1252."""
-
-    difference: float
-    ratio: float
-
-    def is_met(self, confidence: float, western: float) -> bool:
-        return confidence >= max(western + self.difference, western * self.ratio)
-
-
-_DOUBTFUL = _Lead(0.02, 1.4)
-_SURE = [_Lead(0.05, 5)]
-_SURE_IF_DISTINCT = [_Lead(0.05, 1.5), _Lead(0.02, 4)]
+_ENCODINGS = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", *LEGACY_ENCODINGS)
+# How far chardet's confidence in another encoding must be above that in Windows-1252, by far the commonest.
+_DOUBTFUL_LEAD, _SURE_LEAD = 0.02, 0.045
+_OTHER_ALPHABETS = re.compile("[\u0370-\u0e7f]+")  # From Greek to Thai.
 
 
 def settle_encoding(source: Source) -> str:
     encoding = source.options.encoding or _detect(source)
     source.account.record(encoding=encoding)
     return encoding
-
-
-def encoding_that_spells(path: Path, words: Collection[str]) -> str | None:
-    """Returns the encoding in which most cells are among `words`, such as a model's columns and classes."""
-    sample, known = _sample(path), {word.casefold() for word in words}
-    readings = {name: sample.decode(name, "replace") for name in ("utf-8", *_LEGACY_ENCODINGS)}
-    counts = {
-        name: sum(not cell.isascii() and clean(cell).casefold() in known for cell in text.split(","))
-        for name, text in readings.items()
-    }
-    best = [name for name, count in counts.items() if count == max(counts.values()) > 0]
-    return best[0] if len({readings[name] for name in best}) == 1 else None
 
 
 def line_batches(source: Source, encoding: str) -> Generator[list[str], None, None]:
@@ -99,54 +71,50 @@ def undecodable(source: Source, encoding: str, error: UnicodeError) -> Refusal:
 
 
 def _detect(source: Source) -> str:
-    if not (sample := _sample(source.path)):
+    if not (sample := non_ascii_sample(source.path)):
         return "utf-8"
     import chardet
 
     guesses = chardet.detect_all(
-        sample,
-        ignore_threshold=True,
-        include_encodings=_ENCODINGS,
-        compat_names=False,
-        no_match_encoding=None,
+        sample, ignore_threshold=True, include_encodings=_ENCODINGS, compat_names=False
     )
-    confidences = {name: guess["confidence"] for guess in guesses if (name := guess["encoding"])}
-    if not confidences:
+    if not (confidences := {name: guess["confidence"] for guess in guesses if (name := guess["encoding"])}):
         raise Refusal(f"The encoding of `{source.name}` is not known. Set `encoding` to the one it uses.")
     best = next(iter(confidences))
-    if best not in _LEGACY_ENCODINGS:
+    if best not in LEGACY_ENCODINGS:
         return best
-    return _legacy_encoding(source, sample, best, confidences)
-
-
-def _legacy_encoding(source: Source, sample: bytes, best: str, confidences: dict[str, float]) -> str:
-    """Windows-1252 is by far the commonest, so another needs a clear lead. What is close is refused."""
-    cells = {name: sample.decode(name, "replace").split(",") for name in (_WESTERN, best)}
-    pairs = zip(cells[_WESTERN], cells[best], strict=False)
-    index = next((index for index, (one, other) in enumerate(pairs) if one != other), None)
-    shown = {name: f"`{each[index or 1].strip()[:40]}`" for name, each in cells.items()}
-    scores = confidences[best], confidences.get(_WESTERN, 0)
-    is_sure = any(lead.is_met(*scores) for lead in (_SURE_IF_DISTINCT if best in _DISTINCT else _SURE))
-    if index is None or not (_DOUBTFUL.is_met(*scores) or "\ufffd" in "".join(cells[_WESTERN])):
+    lead = confidences[best] - confidences.get(_WESTERN, 0)
+    likely, western = sample.decode(best, "replace"), sample.decode(_WESTERN, "replace")
+    # The Italian word è is the Russian word и, so letters of another alphabet count only side by side.
+    is_lone = max(map(len, _OTHER_ALPHABETS.findall(likely)), default=0) == 1
+    if likely == western or ((lead < _DOUBTFUL_LEAD or is_lone) and "\ufffd" not in western):
         best = _WESTERN
-    elif not is_sure:
-        names: dict[str, str] = {}
-        for name in (best, _WESTERN, *confidences):
-            names.setdefault(sample.decode(name, "replace"), name)
-        choices = [name for text, name in names.items() if "\ufffd" not in text][:_MAX_CHOICES]
-        raise TableRefusal(
-            f"`{source.name}` is not UTF-8, and has too few letters to show its encoding: {shown[best]} in "
-            f"{best} is {shown[_WESTERN]} in {_WESTERN}. Set `encoding` to the one it uses.",
-            *(Remedy(_LEGACY_ENCODINGS.get(name, name), {"encoding": name}) for name in choices),
-        )
+    elif lead < _SURE_LEAD:
+        raise _too_few_letters(source, sample, best, confidences)
+    cell = sample.decode(best, "replace").strip(", ").partition(",")[0]
     source.account.warn(
-        f"`{source.name}` is not UTF-8. It was read as {_LEGACY_ENCODINGS[best]}, which gives {shown[best]}. "
+        f"`{source.name}` is not UTF-8. It was read as {LEGACY_ENCODINGS[best]}, which gives `{cell[:40]}`. "
         "If letters look wrong, set `encoding`."
     )
     return best
 
 
-def _sample(path: Path) -> bytes:
+def _too_few_letters(source: Source, sample: bytes, best: str, others: Iterable[str]) -> Refusal:
+    """Returns a refusal that offers the likeliest of the readings that differ."""
+    readings: dict[str, str] = {}
+    for name in (best, _WESTERN, *others):
+        readings.setdefault(sample.decode(name, "replace"), name)
+    choices = [name for text, name in readings.items() if "\ufffd" not in text][:_MAX_CHOICES]
+    pairs = ([cell.decode(name, "replace") for name in (best, _WESTERN)] for cell in sample.split(b","))
+    likely, western = next(pair for pair in pairs if pair[0] != pair[1])
+    return TableRefusal(
+        f"`{source.name}` is not UTF-8, and has too few letters to show its encoding: `{likely[:40]}` in "
+        f"{best} is `{western[:40]}` in {_WESTERN}. Set `encoding` to the one it uses.",
+        *(Remedy(LEGACY_ENCODINGS.get(name, name), {"encoding": name}) for name in choices),
+    )
+
+
+def non_ascii_sample(path: Path) -> bytes:
     """Returns the first cells that are more than ASCII, each once. The rest says nothing of the encoding."""
     with path.open("rb") as file:
         block = file.read(_SAMPLE_BYTES)

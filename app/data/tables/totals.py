@@ -46,6 +46,8 @@ class _Candidates:
     last: _Running
     evidence: Sums
     """What the sums of several rows come to, or NaN once a value was no sum."""
+    is_near: NDArray[np.bool_]
+    """Whether all values were about the sums, as those of rounded figures are."""
     blank: set[int]
     """The columns in which none has a value of its own."""
     lines: list[int] = field(default_factory=list)
@@ -56,10 +58,13 @@ class _Candidates:
 
     def check(self, values: Sums, now: _Running, starts: Iterable[_Running]) -> None:
         matches, telling = np.isnan(values), np.zeros(values.shape, bool)
+        is_near = np.zeros(values.shape, bool)
         for start in starts:
+            is_near |= np.isclose(values, now.sums - start.sums, rtol=0.02)
             is_sum = np.isclose(values, now.sums - start.sums, rtol=1e-4, atol=0.011)
             matches |= is_sum
             telling |= is_sum & (now.examples > start.examples + 1)
+        self.is_near &= is_near
         self.evidence = np.where(matches, self.evidence + np.where(telling, np.abs(values), 0), np.nan)
 
 
@@ -76,6 +81,7 @@ def find_totals(rows: Iterable[Line], width: int, first: FirstTable) -> set[int]
     """Returns the lines of totals, unless all are below the last example.
 
     A label marks totals if its rows all sum those above them, or all lack a cell that every example has.
+    A product or a class may lack one too, so a mere `total` among words must also come near the sums.
     """
     kinds = first.kinds
     numbers = [index for index, kind in kinds.items() if kind == "number"][:_MAX_COLUMNS]
@@ -85,7 +91,9 @@ def find_totals(rows: Iterable[Line], width: int, first: FirstTable) -> set[int]
     for line, row in rows:
         values = np.array([_values(row[index]) for index in numbers]).T
         if label := _label_in(row):
-            each = found.setdefault(label, _Candidates(origin, origin.sums, set(range(width))))
+            each = found.setdefault(
+                label, _Candidates(origin, origin.sums, np.ones(origin.sums.shape, bool), set(range(width)))
+            )
             each.check(values, now, (last, each.last, origin))
             # Among numbers or dates the label takes the place of a value, as `Subtotal` does among names.
             is_bare = row[label.column].lower().rstrip(":") == label.word and _SUBTOTAL.fullmatch(label.word)
@@ -105,7 +113,8 @@ def find_totals(rows: Iterable[Line], width: int, first: FirstTable) -> set[int]
         line
         for label, each in found.items()
         if (each.evidence >= _MIN_EVIDENCE).any()
-        or (each.blank & filled and (len(each.lines) > 1 or _SUBTOTAL.fullmatch(label.word)))
+        or (each.blank & filled and _SUBTOTAL.fullmatch(label.word))
+        or (each.blank & filled and len(each.lines) > 1 and (label.column in kinds or each.is_near.any()))
         for line in each.lines
     }
     return lines if min(lines, default=0) < last_example else set()

@@ -8,11 +8,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
+from app.data.known_words import encoding_that_spells
 from app.data.tables.delimited import Delimited
 from app.data.tables.notation import SEPARATOR_NAMES
 from app.data.tables.source import Account
 from app.data.tables.table import Table
-from app.data.tables.text import encoding_that_spells
 from app.data.uploads import Upload
 from app.learning.preprocessing import Preprocessing
 from app.learning.raw import known_words

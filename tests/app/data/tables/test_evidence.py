@@ -4,8 +4,8 @@ import pytest
 
 from app.data.date_column import date_column
 from app.data.importing import preview
+from app.data.known_words import encoding_that_spells
 from app.data.tables import TableOptions, append_columns, preview_table, read_tables
-from app.data.tables.text import encoding_that_spells
 from app.errors import Refusal
 from tests.app.data.tables.saving import as_csv, as_xlsx, cells, column, one_column
 
@@ -29,6 +29,8 @@ SALES += [[("north", "south")[n // 6], f"item {n % 3}", 10 + 7 * n, 1.5 + n] for
         ("cp1252", ["Größe", "Nièvre", "Ærø"]),
         ("cp1252", ["°C", "a £5 note", "it\u2019s ½"]),
         ("cp1252", ["a", "É"]),
+        ("cp1252", ["a", "½"]),
+        ("cp1252", ["a", "Lo stream è già chiuso"]),
     ],
 )
 def test_letters_come_out_as_they_were_written(read, encoding, words):
@@ -113,6 +115,9 @@ def test_quotes_that_close_between_tabs_still_quote(read):
         (["1.250", "-999", "3.125"], [1.25, -999, 3.125]),
         (["1.234", "950", "12.517"], [1.234, 950, 12.517]),
         (["1.230", "950", "0.500"], [1.23, 950, 0.5]),
+        (["808.625", "412", "3.250", "97"], [808.625, 412, 3.25, 97]),
+        (["213.370", "300", "24.118", "300"], [213.37, 300, 24.118, 300]),
+        (["7.205", "100", "1.930", "12.004"], [7.205, 100, 1.93, 12.004]),
         (["1.230", "950", "4000"], [1.23, 950, 4000]),
     ],
 )
@@ -214,6 +219,19 @@ def test_total_and_subtotal_may_be_classes_or_names(read):
     rows = [[("Total", "Subtotal", "Partial")[n * n % 7 % 3], 40 + n % 13, n % 2] for n in range(60)]
     assert len(read(as_csv([["surgery", "age", "died"], *rows]))) == 60
     assert len(read(as_csv([*SALES[:7], ["Total Recall", "", 5, 1.5], *SALES[7:]]))) == 13
+
+
+def test_products_called_total_stay_though_they_lack_a_cell_and_rounded_totals_go(read):
+    pastes = [["Minty Total", "", 5, 1.5], *SALES[7:9], ["Fresh Total", "", 9, 2.5]]
+    assert len(read(as_csv([*SALES[:7], *pastes, *SALES[9:]]))) == 14
+    rows = [*SALES[:7], ["north total", "", 166, ""], *SALES[7:], ["south total", "", 416, ""]]
+    assert len(read(as_csv(rows))) == 12
+
+
+def test_a_group_of_new_words_can_be_kept_with_one_remedy(upload, tmp_path):
+    file = upload("word,language\n" + "cat,en\ndog,en\n" * 3 + "\nchat,fr\nHund,de\nKuh,de\n")
+    remedy = preview_table(file, TableOptions(), tmp_path)["remedies"][-1]
+    assert len(read_tables({None: file}, TableOptions(**remedy["options"]), tmp_path)) == 9
 
 
 def test_digits_for_a_day_and_an_hour_are_not_unix_time(read):
