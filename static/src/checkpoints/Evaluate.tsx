@@ -1,6 +1,6 @@
-import { Button, Select, SimpleGrid, Stack } from "@mantine/core";
+import { Select, SimpleGrid } from "@mantine/core";
 import { useMutation, useQuery } from "@tanstack/react-query";
-import { type FormEvent, useState } from "react";
+import { useState } from "react";
 import { datasetsQuery, unlabelledQuery } from "../api/queries";
 import type { EvaluateRequest } from "../api/types";
 import { heldOutSplit } from "../evaluations/actions";
@@ -8,6 +8,7 @@ import { EvaluationList } from "../evaluations/EvaluationsPage";
 import { startEvaluation } from "../evaluations/queries";
 import { navigate } from "../shell/address";
 import { CopyCurl } from "../shell/CopyCurl";
+import { Form, Submit } from "../shell/Form";
 import { titleOf } from "../shell/format";
 import { Section } from "../shell/Page";
 import { COUNT, SettingField } from "../shell/SettingField";
@@ -40,15 +41,11 @@ export function Evaluate({ checkpoint, signature }: ScoringProps) {
     mutationFn: startEvaluation,
     onSuccess: ({ id }) => navigate(`/evaluations/${id}`),
   });
-  function submit(event: FormEvent) {
-    event.preventDefault();
-    if (body) evaluation.mutate(body);
-  }
   const command = body && <CopyCurl request={{ method: "POST", path: "/evaluations", body }} />;
   return (
     <div className="halves">
       <Section title="Rows to score" actions={command}>
-        <Stack component="form" gap="sm" align="flex-start" onSubmit={submit}>
+        <Form gap="sm" align="flex-start" action={body && ((until) => evaluation.mutate(body, until))}>
           <SimpleGrid cols={2} spacing="xs" w="100%">
             <Select
               label="Dataset"
@@ -86,10 +83,8 @@ export function Evaluate({ checkpoint, signature }: ScoringProps) {
               onChange={(threshold) => change({ threshold })}
             />
           </SimpleGrid>
-          <Button type="submit" disabled={!body || evaluation.isPending}>
-            Evaluate
-          </Button>
-        </Stack>
+          <Submit disabled={!body || evaluation.isPending}>Evaluate</Submit>
+        </Form>
         {evaluation.error && <Failure title="These rows cannot be scored" error={evaluation.error} />}
       </Section>
       <EvaluationList

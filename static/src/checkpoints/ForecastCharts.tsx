@@ -1,8 +1,9 @@
 import type { Signature } from "../api/types";
 import { ForecastChart } from "../charts/ForecastChart";
 import { momentOf, timeAxis } from "../charts/times";
+import { withPoint } from "../document/numbers";
 import { headsOf } from "./Answer";
-import { type TypedRow, withPoint } from "./rows";
+import type { TypedRow } from "./rows";
 
 interface ForecastProps {
   history: TypedRow[];

@@ -2,17 +2,11 @@
 
 import { Autocomplete, SimpleGrid, Table, Textarea, TextInput } from "@mantine/core";
 import { Picture } from "../data/Picture";
+import { withPoint } from "../document/numbers";
 import { FileDrop } from "../shell/FileDrop";
+import { useReportFault } from "../shell/faults";
 import { formatShape } from "../shell/format";
-import {
-  type Input,
-  isPicture,
-  pictureAddress,
-  readPicture,
-  type Typed,
-  type TypedRow,
-  withPoint,
-} from "./rows";
+import { type Input, isPicture, pictureAddress, readPicture, type Typed, type TypedRow } from "./rows";
 
 interface CellProps {
   input: Input;
@@ -22,6 +16,9 @@ interface CellProps {
 }
 
 function CellField({ input: { column, type, classes, shape }, value, labels, onChange }: CellProps) {
+  const isUnclear = type === "number" && withPoint(String(value ?? "")).includes(",");
+  const fault = isUnclear ? "Type it as 1234 or 1.234, with no mark between thousands." : undefined;
+  useReportFault(column, fault);
   if (type === "image") {
     return (
       <div className="whole-row">
@@ -60,9 +57,7 @@ function CellField({ input: { column, type, classes, shape }, value, labels, onC
     onChange: (event: { target: { value: string } }) => onChange(event.target.value),
   };
   if (type !== "text" && type !== "array") {
-    const isUnclear = type === "number" && withPoint(text.value).includes(",");
-    const error = isUnclear && "Type it as 1234 or 1.234, with no mark between thousands.";
-    return <TextInput {...typing} autoComplete="off" error={error} />;
+    return <TextInput {...typing} autoComplete="off" error={fault} />;
   }
   const placeholder = shape
     ? `${formatShape(shape)} numbers, with spaces or commas between them`

@@ -14,6 +14,7 @@ import { ColumnImportance } from "../explain/ColumnImportance";
 import { TrialExplanation } from "../explain/Explanation";
 import { CopyCurl } from "../shell/CopyCurl";
 import { notifyFailure } from "../shell/dialogs";
+import { FaultScope, useFaults } from "../shell/faults";
 import { Warnings } from "../shell/Message";
 import { Facts, Section } from "../shell/Page";
 import { Empty, Failure, Loaded, Waiting } from "../shell/states";
@@ -76,7 +77,8 @@ function Trial({ checkpoint, signature, model }: ScoringProps & { model: Model }
     };
   }, [rows, inputs, signature, threshold, layers]);
   const isWhole = inputs.every(({ column, type }) => !["image", "array"].includes(type) || rows[0]?.[column]);
-  const isBegun = isWhole && rows.every((row) => Object.values(row).some(Boolean));
+  const { faults, report } = useFaults();
+  const isBegun = faults.length === 0 && isWhole && rows.every((row) => Object.values(row).some(Boolean));
   const [asked] = useDebouncedValue(isBegun ? body : undefined, TYPING_PAUSE_MS);
   const result = useQuery({
     queryKey: ["prediction", checkpoint.id, asked],
@@ -122,10 +124,14 @@ function Trial({ checkpoint, signature, model }: ScoringProps & { model: Model }
               These weights came without preprocessing, so they take the network’s own numbers.
             </Text>
           )}
-          <RowFields inputs={inputs} rows={rows} onChange={edit} />
+          <FaultScope value={report}>
+            <RowFields inputs={inputs} rows={rows} onChange={edit} />
+          </FaultScope>
           <SimpleGrid cols={2} spacing="xs" pt="xs" style={{ borderTop: "1px solid var(--line)" }}>
             <LookInside model={model} value={layers} onChange={setLayers} />
-            <Threshold signature={signature} value={threshold} onChange={setThreshold} />
+            <FaultScope value={report}>
+              <Threshold signature={signature} value={threshold} onChange={setThreshold} />
+            </FaultScope>
           </SimpleGrid>
           {isBegun && <FirstSamples batches={result.data?.activations} />}
         </Section>
@@ -144,7 +150,9 @@ function Trial({ checkpoint, signature, model }: ScoringProps & { model: Model }
       <Stack gap={12}>
         <Section title="Prediction">
           {!isBegun ? (
-            <Empty title="Nothing to predict yet">Give it an input, and the answer appears here.</Empty>
+            <Empty title="Nothing to predict yet">
+              {faults[0] ? `Check ${faults[0].label}, and` : "Give it an input, and"} the answer appears here.
+            </Empty>
           ) : result.error ? (
             <Failure title="This could not be predicted" error={result.error} />
           ) : result.data ? (

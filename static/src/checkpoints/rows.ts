@@ -2,6 +2,7 @@
 
 import type { Signature } from "../api/types";
 import { isRecord } from "../document/graph";
+import { withPoint } from "../document/numbers";
 
 export type Input = NonNullable<Signature["inputs"]>[number];
 
@@ -45,13 +46,6 @@ function arrayOf(text: string, shape: number[]): unknown {
   const words = text.split(/[\s,;[\]]+/).filter(Boolean);
   const values = words.map((word) => (Number.isFinite(Number(word)) ? Number(word) : word));
   return values.length === shape.reduce((a, b) => a * b, 1) ? folded(values, shape) : values;
-}
-
-/** 81,5 and 1.234,5 with a decimal point. 1,234 could be thousands, and stays as it is. */
-export function withPoint(text: string): string {
-  const isDecimal = /^\s*[-+]?(\d*|\d{1,3}(\.\d{3})+),\d*\s*$/.test(text) && /\d/.test(text);
-  const isAmbiguous = /^\s*[-+]?[1-9]\d{0,2},\d{3}\s*$/.test(text);
-  return isDecimal && !isAmbiguous ? text.replaceAll(".", "").replace(",", ".") : text;
 }
 
 export function rowOf(typed: TypedRow, inputs: Input[]): Record<string, unknown> {

@@ -91,7 +91,7 @@ export function TimingFields({
       />
       <SettingField<number>
         label="Rows ahead"
-        schema={COUNT}
+        schema={{ ...COUNT, default: 1 }}
         value={timing.horizon}
         onChange={(horizon) => onChange({ horizon })}
       />

@@ -10,6 +10,8 @@ import { BLANK, useNewModel } from "../home/newModel";
 import { Backbones } from "../pretrained/Backbones";
 import { startWithData } from "../pretrained/starting";
 import { CopyCurl } from "../shell/CopyCurl";
+import { ActionButton } from "../shell/Form";
+import { FaultScope, useFaults } from "../shell/faults";
 import { counted } from "../shell/format";
 import { Message, Warnings } from "../shell/Message";
 import { Section } from "../shell/Page";
@@ -26,6 +28,7 @@ export function Proposal({ dataset, aim, onAim }: { dataset: Dataset; aim: Aim; 
   const isAimed = !!aim.target || aim.task === "reconstruction";
   const candidates = columnNames(dataset).filter((name) => !listed(aim.target).includes(name));
   const exclude = unwanted.filter((name) => candidates.includes(name));
+  const { faults, report } = useFaults();
   const request = {
     dataset_id: dataset.id,
     ...aim,
@@ -36,12 +39,14 @@ export function Proposal({ dataset, aim, onAim }: { dataset: Dataset; aim: Aim; 
     <Section title="What should a model predict?">
       <AimFields dataset={dataset} aim={aim} onChange={onAim} />
       {isForecast && (
-        <TimingFields
-          dataset={dataset}
-          timing={timing}
-          noSeries="Automatic"
-          onChange={(change) => setTiming({ ...timing, ...change })}
-        />
+        <FaultScope value={report}>
+          <TimingFields
+            dataset={dataset}
+            timing={timing}
+            noSeries="Automatic"
+            onChange={(change) => setTiming({ ...timing, ...change })}
+          />
+        </FaultScope>
       )}
       {isAimed && candidates.length > 1 && (
         <MultiSelect
@@ -53,7 +58,11 @@ export function Proposal({ dataset, aim, onAim }: { dataset: Dataset; aim: Aim; 
           onChange={setUnwanted}
         />
       )}
-      {isAimed ? (
+      {faults[0] ? (
+        <Text size="xs" c="dimmed">
+          Check {faults[0].label}, and the proposal appears here.
+        </Text>
+      ) : isAimed ? (
         <Proposed dataset={dataset} request={request} onTask={(task) => onAim({ ...aim, task })} />
       ) : (
         <Text size="xs" c="dimmed">
@@ -147,14 +156,14 @@ function Proposed({ dataset, request, onTask }: ProposedProps) {
           </Anchor>
         )}
       </Text>
-      <Button
+      <ActionButton
         size="sm"
         rightSection={<IconArrowRight size={14} />}
         loading={creation.isPending}
         onClick={() => creation.mutate({ name, graph, setup: job })}
       >
         Open in the editor
-      </Button>
+      </ActionButton>
       {others}
       <List size="xs" spacing={4} c="dimmed" pl={14} style={{ overflowWrap: "anywhere" }}>
         {reasons.map((reason) => (

@@ -1,11 +1,12 @@
 import { expect, test } from "vitest";
-import { formatValue, parseValue, type Schema } from "./values";
+import { formatValue, parseValue, type Schema, schemaOfValue } from "./values";
 
 const integer: Schema = { type: "integer" };
 const number: Schema = { type: "number" };
 const shape: Schema = { anyOf: [{ type: "array" }, { type: "null" }] };
 const padding: Schema = { anyOf: [integer, { type: "array" }, { type: "string", enum: ["same", "valid"] }] };
 const factors: Schema = { anyOf: [number, { type: "array", items: number }] };
+const arg = schemaOfValue(1) as Schema;
 
 test.each<[string, Schema, unknown]>([
   [" 32 ", integer, 32],
@@ -22,6 +23,21 @@ test.each<[string, Schema, unknown]>([
   ["-1, 4, 2, 2", shape, [-1, 4, 2, 2]],
   ["1.5", factors, 1.5],
   ["1.5 x 2", factors, [1.5, 2]],
+  ["0,5", number, 0.5],
+  ["2,5e-3", number, 0.0025],
+  ["1,024", integer, 1024],
+  ["1,000,000", integer, 1e6],
+  ["1,024", padding, 1024],
+  ["3,3", padding, [3, 3]],
+  ["0,1", padding, [0, 1]],
+  ["3,224,224", shape, [3, 224, 224]],
+  ["0,9, 0,999", factors, [0.9, 0.999]],
+  ["0.9,0.999", factors, [0.9, 0.999]],
+  ["1,5 x 2", factors, [1.5, 2]],
+  ["0,25", arg, 0.25],
+  ["3 × 5", arg, [3, 5]],
+  ["ReLU6", arg, "ReLU6"],
+  ["2,40-45", { type: "string" }, "2,40-45"],
   ["Same", padding, "same"],
 ])("%j is read, and read again once shown", (text, schema, value) => {
   expect(parseValue(text, schema)).toEqual({ value });
@@ -30,7 +46,17 @@ test.each<[string, Schema, unknown]>([
 
 test.each<[string, Schema, string]>([
   ["1.5", integer, "Enter a whole number."],
-  ["0,5", number, "Enter a number such as 0.5."],
+  ["0,5,", number, "Enter a number such as 0.5."],
+  ["0x10", number, "Enter a number such as 0.5."],
+  ["1,024", number, "The comma can mean two things. Write 1024 or 1.024."],
+  ["1,500", arg, "The comma can mean two things. Write 1500 or 1.500."],
+  ["1,5", integer, "Enter a whole number."],
+  ["1.024", integer, "Enter a whole number."],
+  ["1 024", integer, "Enter a whole number."],
+  ["1 024", padding, "“024” is unclear. Write a list as 8, 1500, with a space after each comma."],
+  ["1,500", padding, "“1,500” is unclear. Write a list as 8, 1500, with a space after each comma."],
+  ["1,5", factors, "“1,5” is unclear. Write a list as 0.5, 1500, with a space after each comma."],
+  ["0.5o", arg, "Enter a number such as 0.5 or sizes such as 3 × 5."],
   ["Infinity", number, "Enter a number such as 0.5."],
   ["1.5 x 2", shape, "Enter sizes such as 3 × 5."],
   ["x", shape, "Enter sizes such as 3 × 5."],

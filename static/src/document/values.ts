@@ -1,5 +1,7 @@
 /** Config values as a person types and reads them: `3`, `3 × 5`, `same`, `$width * 2`. */
 
+import { commaFault, readNumber, splitList } from "./numbers";
+
 export interface Schema {
   type?: string;
   title?: string;
@@ -29,8 +31,12 @@ function accepts(schema: Schema, ...types: string[]): boolean {
   return alternatives(schema).some(({ type }) => type !== undefined && types.includes(type));
 }
 
-function acceptsFractions(schema: Schema): boolean {
+function listsFractions(schema: Schema): boolean {
   return alternatives(schema).some(({ items }) => items?.type === "number");
+}
+
+export function takesFractions(schema: Schema): boolean {
+  return accepts(schema, "number") || listsFractions(schema);
 }
 
 /** Whether null must be asked for, since leaving the setting out gives something else. */
@@ -86,28 +92,34 @@ export function parseValue(typed: string, schema: Schema): Parsed {
   if (takesNone(schema) && text.toLowerCase() === "none") return { value: null };
   const word = wordsOf(schema).find((candidate) => candidate.toLowerCase() === text.toLowerCase());
   if (word) return { value: word };
-  if (accepts(schema, "number") && Number.isFinite(Number(text))) return { value: Number(text) };
-  const items = splitItems(text, acceptsFractions(schema) ? /^-?\d*\.?\d+$/ : /^-?\d+$/);
-  if (items?.length === 1 && (accepts(schema, "integer") || isExpression(text))) return { value: items[0] };
-  if (items && accepts(schema, "array")) return { value: items };
-  if (accepts(schema, "string") && wordsOf(schema).length === 0) return { value: text };
-  return { fault: `Enter ${expectation(schema)}.` };
-}
-
-function splitItems(text: string, number: RegExp): (number | string)[] | undefined {
-  const parts = isExpression(text)
-    ? text.split(/[,×]/)
-    : text.replace(/^[([]|[)\]]$/g, "").split(/[,×x*\s]/i);
-  const items = parts.map((part) => part.trim()).filter(Boolean);
-  if (items.length === 0 || !items.every((item) => number.test(item) || isExpression(item))) return undefined;
-  return items.map((item) => (isExpression(item) ? item : Number(item)));
+  const isNumeric = accepts(schema, "number", "integer", "array");
+  // Where numbers are taken too, what starts as one is a mistyped number, and no word.
+  const isText = accepts(schema, "string") && wordsOf(schema).length === 0;
+  if (isText && !isExpression(text) && !(isNumeric && /^[-+.,([]*\d/.test(text))) return { value: text };
+  const refused = { fault: `Enter ${expectation(schema)}.` };
+  if (!isExpression(text) && !accepts(schema, "array")) {
+    const value = readNumber(text, takesFractions(schema));
+    if (isNumeric && value !== undefined) return { value };
+    return { fault: commaFault(text) ?? refused.fault };
+  }
+  const split = isExpression(text)
+    ? { items: text.split(/[,×]/).flatMap((item) => item.trim() || []) }
+    : splitList(text.replace(/^[([]|[)\]]$/g, "").replace(/[×x*]/gi, ";"), takesFractions(schema));
+  if ("fault" in split) return { fault: (takesFractions(schema) && commaFault(text)) || split.fault };
+  const isOne = split.items.length === 1 && (accepts(schema, "integer", "number") || isExpression(text));
+  const items = split.items.map((item) =>
+    isExpression(item) ? item : readNumber(item, isOne ? takesFractions(schema) : listsFractions(schema)),
+  );
+  if (items.length === 0 || items.includes(undefined)) return refused;
+  if (isOne) return { value: items[0] };
+  return accepts(schema, "array") ? { value: items } : isText ? { value: text } : refused;
 }
 
 function expectation(schema: Schema): string {
   const forms = [
     accepts(schema, "integer") && "a whole number",
     accepts(schema, "number") && "a number such as 0.5",
-    accepts(schema, "array") && "sizes such as 3 × 5",
+    accepts(schema, "array") && (listsFractions(schema) ? "a list such as 0.5, 2" : "sizes such as 3 × 5"),
     takesNone(schema) && "“none”",
     ...wordsOf(schema).map((word) => `“${word}”`),
   ];

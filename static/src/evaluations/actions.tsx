@@ -1,6 +1,5 @@
 /** Starting, naming and deleting an evaluation, wherever that is offered. */
 
-import { Button } from "@mantine/core";
 import { IconZoomQuestion } from "@tabler/icons-react";
 import { useMutation } from "@tanstack/react-query";
 import { api, reply } from "../api/client";
@@ -9,6 +8,7 @@ import { type Dataset, isActive, type Job } from "../api/types";
 import { navigate } from "../shell/address";
 import { DeleteButton } from "../shell/DeleteButton";
 import { notifyFailure } from "../shell/dialogs";
+import { ActionButton } from "../shell/Form";
 import { counted } from "../shell/format";
 import {
   type Evaluation,
@@ -62,7 +62,7 @@ export function SeeErrors({ job, variant }: { job: Job; variant?: string }) {
   const checkpoint = job.best_checkpoint_id ?? job.last_checkpoint_id;
   if (checkpoint === null || isActive(job)) return null;
   return (
-    <Button
+    <ActionButton
       variant={variant}
       flex="none"
       leftSection={<IconZoomQuestion size={14} />}
@@ -70,7 +70,7 @@ export function SeeErrors({ job, variant }: { job: Job; variant?: string }) {
       onClick={() => opening.mutate(checkpoint)}
     >
       See where it errs
-    </Button>
+    </ActionButton>
   );
 }
 

@@ -1,12 +1,19 @@
 /** Fields made from JSON Schemas. An empty one takes the default that it shows in grey. */
 
-import { Checkbox, Select, SimpleGrid, TextInput } from "@mantine/core";
-import { useDebouncedValue } from "@mantine/hooks";
-import { Fragment, type ReactNode, useState } from "react";
-import { choicesOf, formatValue, type Parsed, parseValue, type Schema } from "../document/values";
+import { Checkbox, Select, SimpleGrid } from "@mantine/core";
+import { Fragment, type ReactNode } from "react";
+import {
+  choicesOf,
+  formatValue,
+  isExpression,
+  type Parsed,
+  parseValue,
+  type Schema,
+} from "../document/values";
 import { titleOf } from "./format";
 import { Message } from "./Message";
 import { rangeFault } from "./range";
+import { TypedInput } from "./TypedInput";
 
 export type Settings = Record<string, unknown>;
 
@@ -21,9 +28,10 @@ interface SettingFieldProps<T> {
   onChange: (value: T | undefined) => void;
 }
 
-const TYPING_PAUSE_MS = 600;
-
-function read(text: string, schema: Schema): Parsed {
+function read(text: string, schema: Schema, required?: boolean): Parsed {
+  if (required && !text.trim()) return { fault: "Enter a value." };
+  if (isExpression(text) && schema.type !== "string")
+    return { fault: "Enter the value itself, not an argument." };
   const parsed = parseValue(text, schema);
   const fault = "value" in parsed && rangeFault(parsed.value, schema);
   return fault ? { fault } : parsed;
@@ -37,12 +45,6 @@ export function SettingField<T>({
   required,
   onChange,
 }: SettingFieldProps<T>) {
-  // What is typed stands while the field has the focus, and after that only if it could not be read.
-  const [typed, setTyped] = useState<string | null>(null);
-  const parsed = typed === null ? { value } : read(typed, schema);
-  const fault = "fault" in parsed ? parsed.fault : "";
-  // “0” and “1e” are on the way to good values, so a fault shows only once the typing stops.
-  const [paused] = useDebouncedValue(typed, TYPING_PAUSE_MS);
   const labels = { label, description: schema.description && <Message text={schema.description} /> };
   const hint = placeholder ?? (required ? "Required" : formatValue(schema.default, ", ") || "Automatic");
   if (schema.type === "boolean") {
@@ -68,24 +70,15 @@ export function SettingField<T>({
       />
     );
   }
-  function type(text: string) {
-    setTyped(text);
-    const next = read(text, schema);
-    if ("value" in next) onChange(next.value as T | undefined);
-  }
   return (
-    <TextInput
+    <TypedInput
       {...labels}
-      ref={(input) => input?.setCustomValidity(fault)}
       placeholder={hint}
       required={required}
-      withAsterisk={false}
-      autoComplete="off"
-      spellCheck={false}
-      value={typed ?? formatValue(value, ", ")}
-      error={paused === typed && fault}
-      onChange={(event) => type(event.target.value)}
-      onBlur={() => fault || setTyped(null)}
+      value={value}
+      shown={formatValue(value, ", ")}
+      read={(text) => read(text, schema, required)}
+      onChange={(next) => onChange(next as T | undefined)}
     />
   );
 }

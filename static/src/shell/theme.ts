@@ -51,7 +51,6 @@ export const theme = createTheme({
     SegmentedControl: compact,
     TagsInput: field,
     Textarea: field,
-    NumberInput: field,
     Pagination: { defaultProps: { size: "sm" } },
     Select: { defaultProps: { ...field.defaultProps, allowDeselect: false } },
     TextInput: field,

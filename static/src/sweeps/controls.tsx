@@ -1,9 +1,9 @@
 /** What can be done to a search. */
 
-import { Button, Group, NumberInput, Popover, Stack } from "@mantine/core";
+import { Button, Group, Popover } from "@mantine/core";
 import { IconPlayerTrackNext, IconTrophy } from "@tabler/icons-react";
 import { useMutation } from "@tanstack/react-query";
-import { type FormEvent, useState } from "react";
+import { useState } from "react";
 import { api, reply } from "../api/client";
 import type { Call } from "../api/curl";
 import { fetchModel, queryClient, refresh } from "../api/queries";
@@ -12,7 +12,9 @@ import { navigate } from "../shell/address";
 import { CopyCurl } from "../shell/CopyCurl";
 import { DeleteButton } from "../shell/DeleteButton";
 import { confirm, notifyFailure } from "../shell/dialogs";
+import { ActionButton, Form, Submit } from "../shell/Form";
 import { counted } from "../shell/format";
+import { COUNT, SettingField } from "../shell/SettingField";
 import { type Action, AgainButton, actionsOf, BUTTONS, editedSince, SMALL } from "../training/RunControls";
 import { ownSetup, propose } from "../training/setup";
 import { ofSweep, type Sweep, type SweepRequest, type Trial } from "./queries";
@@ -70,11 +72,8 @@ export function SweepControls({ sweep }: { sweep: Sweep }) {
 function Extend({ sweep }: { sweep: Sweep }) {
   const control = useControl(sweep);
   const [isOpen, setOpen] = useState(false);
-  const [more, setMore] = useState<number | string>(MORE_TRIALS);
-  function submit(event: FormEvent) {
-    event.preventDefault();
-    control.mutate({ trials: sweep.trials + Number(more) }, { onSuccess: () => setOpen(false) });
-  }
+  const [more, setMore] = useState(MORE_TRIALS);
+  const onSuccess = () => setOpen(false);
   return (
     <Popover
       opened={isOpen}
@@ -91,24 +90,18 @@ function Extend({ sweep }: { sweep: Sweep }) {
         </Button>
       </Popover.Target>
       <Popover.Dropdown p="sm">
-        <Stack component="form" gap="xs" onSubmit={submit}>
-          <NumberInput
+        <Form action={(until) => control.mutate({ trials: sweep.trials + more }, { onSuccess, ...until })}>
+          <SettingField<number>
             label="Trials to add"
-            description={`On top of the ${counted(sweep.trials, "trial")} so far.`}
+            schema={{ ...COUNT, description: `On top of the ${counted(sweep.trials, "trial")} so far.` }}
             required
-            withAsterisk={false}
-            hideControls
-            allowDecimal={false}
-            min={1}
             value={more}
-            onChange={setMore}
+            onChange={(count) => setMore(count ?? MORE_TRIALS)}
           />
           <Group justify="flex-end">
-            <Button type="submit" loading={control.isPending}>
-              Add
-            </Button>
+            <Submit loading={control.isPending}>Add</Submit>
           </Group>
-        </Stack>
+        </Form>
       </Popover.Dropdown>
     </Popover>
   );
@@ -163,13 +156,13 @@ export function useMakeModel(sweep: Sweep) {
 export function MakeWinner({ sweep, winner }: { sweep: Sweep; winner: Trial }) {
   const making = useMakeModel(sweep);
   return (
-    <Button
+    <ActionButton
       leftSection={<IconTrophy size={14} />}
       loading={making.isPending}
       onClick={() => making.mutate(winner)}
     >
       Make the winner a model
-    </Button>
+    </ActionButton>
   );
 }
 

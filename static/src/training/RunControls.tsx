@@ -1,6 +1,6 @@
 /** What can be done to a run. */
 
-import { Button, Group, NumberInput, Popover, Stack } from "@mantine/core";
+import { Button, Group, Popover } from "@mantine/core";
 import {
   IconPlayerPause,
   IconPlayerPlay,
@@ -9,7 +9,7 @@ import {
   IconRepeat,
 } from "@tabler/icons-react";
 import { type UseMutationResult, useMutation, useQuery } from "@tanstack/react-query";
-import { type FormEvent, useState } from "react";
+import { useState } from "react";
 import { api, reply } from "../api/client";
 import type { Call } from "../api/curl";
 import { devicesQuery, fetchModel, jobQuery, queryClient, refresh } from "../api/queries";
@@ -18,6 +18,8 @@ import { navigate } from "../shell/address";
 import { CopyCurl } from "../shell/CopyCurl";
 import { DeleteButton } from "../shell/DeleteButton";
 import { confirm, notifyFailure } from "../shell/dialogs";
+import { Form, Submit } from "../shell/Form";
+import { SettingField } from "../shell/SettingField";
 import { DeviceFields, type Placement } from "./DeviceFields";
 import { describeLonger, longerEpochs } from "./longer";
 import { propose, requestOf, setupOf } from "./setup";
@@ -95,42 +97,37 @@ export function RunControls({ job }: { job: Job }) {
 /** Resumes a run that needs an answer first: how many more epochs, or on which device. */
 function GoOn({ job }: { job: Job }) {
   const control = useControl(job);
-  const [epochs, setEpochs] = useState<number | string>(longerEpochs(job));
+  const [epochs, setEpochs] = useState<number>();
+  const total = epochs ?? longerEpochs(job);
   const [placement, setPlacement] = useState({ device: job.device, precision: job.precision } as Placement);
   const canMove = useCanMove();
   const isDone = job.status === "succeeded";
-  const body = { epochs: isDone ? Number(epochs) : undefined, ...(canMove && placement) };
-  function submit(event: FormEvent) {
-    event.preventDefault();
-    control.mutate({ action: "resume", ...body });
-  }
+  const body = { epochs: isDone ? total : undefined, ...(canMove && placement) };
   return (
     <Popover width={300} position="bottom-end" shadow="md" trapFocus returnFocus>
       <Popover.Target>
         <Button {...SMALL} {...BUTTONS[isDone ? "extend" : "resume"]} />
       </Popover.Target>
       <Popover.Dropdown className="nokey" p="sm">
-        <Stack component="form" gap="xs" onSubmit={submit}>
+        <Form action={(until) => control.mutate({ action: "resume", ...body }, until)}>
           {isDone && (
-            <NumberInput
+            <SettingField<number>
               label="Epochs in all"
-              description={describeLonger(job, Number(epochs))}
+              schema={{
+                type: "integer",
+                minimum: Math.max(job.epoch + 1, job.epochs),
+                description: describeLonger(job, total),
+              }}
               required
-              withAsterisk={false}
-              hideControls
-              allowDecimal={false}
-              min={Math.max(job.epoch + 1, job.epochs)}
-              value={epochs}
+              value={total}
               onChange={setEpochs}
             />
           )}
           {canMove && <DeviceFields placement={placement} onChange={setPlacement} />}
           <Group justify="flex-end">
-            <Button type="submit" loading={control.isPending}>
-              Go on
-            </Button>
+            <Submit loading={control.isPending}>Go on</Submit>
           </Group>
-        </Stack>
+        </Form>
       </Popover.Dropdown>
     </Popover>
   );

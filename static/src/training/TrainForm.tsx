@@ -3,7 +3,7 @@ import "./form/form.css";
 import { Accordion, Button, CloseButton, Group, Select, SimpleGrid, Stack, Text } from "@mantine/core";
 import { IconDatabase, IconPlayerPlayFilled } from "@tabler/icons-react";
 import { useMutation, useQuery } from "@tanstack/react-query";
-import type { FormEvent, ReactNode } from "react";
+import type { ReactNode } from "react";
 import { Link, useLocation } from "wouter";
 import { api, reply } from "../api/client";
 import { submitJob } from "../api/jobs";
@@ -13,6 +13,7 @@ import { Problems } from "../editor/Problems";
 import { toneOf, useCheck } from "../editor/report";
 import { useSession } from "../editor/session";
 import { CopyCurl } from "../shell/CopyCurl";
+import { Form, FormFaults, Submit } from "../shell/Form";
 import { Message } from "../shell/Message";
 import { COUNT, SettingField, withSetting } from "../shell/SettingField";
 import { Failure, Loaded } from "../shell/states";
@@ -81,16 +82,10 @@ export function TrainForm() {
   const problems = found.filter((problem) => showsHints || toneOf(problem) !== "hint");
   // The report is of the canvas with its own args. Of any other network, the server is the judge.
   const isSound = report?.valid || !!setup.model_version || Object.keys(setup.args ?? {}).length > 0;
-  function submit(event: FormEvent) {
-    event.preventDefault();
-    // Given here, it is not called for someone who has since gone elsewhere.
-    if (request)
-      training.mutate(request, {
-        onSuccess: (id) => navigate(isSearch ? `~/searches/${id}` : `/runs/${id}`),
-      });
-  }
+  // Given at the call, it is not run for someone who has since gone elsewhere.
+  const onSuccess = (id: number) => navigate(isSearch ? `~/searches/${id}` : `/runs/${id}`);
   return (
-    <Stack component="form" gap="xs" onSubmit={submit}>
+    <Form action={request && ((until) => training.mutate(request, { onSuccess, ...until }))}>
       <Notes />
       <Loaded query={options} what="the job’s options">
         {(loaded) => (
@@ -107,9 +102,9 @@ export function TrainForm() {
             <Problems problems={problems} locate />
           </Stack>
         )}
+        <FormFaults />
         <Group gap={6} wrap="nowrap">
-          <Button
-            type="submit"
+          <Submit
             size="sm"
             flex={1}
             leftSection={<IconPlayerPlayFilled size={14} />}
@@ -117,7 +112,7 @@ export function TrainForm() {
             loading={training.isPending}
           >
             {isSearch ? "Start the search" : "Start training"}
-          </Button>
+          </Submit>
           {request && (
             <CopyCurl request={{ method: "POST", path: isSearch ? "/sweeps" : "/jobs", body: request }} />
           )}
@@ -128,7 +123,7 @@ export function TrainForm() {
           </Text>
         )}
       </Stack>
-    </Stack>
+    </Form>
   );
 }
 

@@ -42,6 +42,7 @@ export function Args() {
             name={key}
             schema={{ ...schema, description: describe(key) }}
             value={schema.default}
+            keepsValue
             corner={
               !standsIn(key) && (
                 <>
@@ -50,9 +51,7 @@ export function Args() {
                 </>
               )
             }
-            onChange={(value) =>
-              value !== undefined && workspace.session.edit({ kind: "setArg", key, value }, `${path} $${key}`)
-            }
+            onChange={(value) => workspace.session.edit({ kind: "setArg", key, value }, `${path} $${key}`)}
           />
         ))}
       </SimpleGrid>

@@ -128,7 +128,8 @@ function StandInShape({ layer }: { layer: Layer }) {
       name={key}
       schema={STAND_IN}
       value={shape}
-      onChange={(value) => value !== undefined && session.edit({ kind: "setArg", key, value }, `$${key}`)}
+      keepsValue
+      onChange={(value) => session.edit({ kind: "setArg", key, value }, `$${key}`)}
     />
   );
 }

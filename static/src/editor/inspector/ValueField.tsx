@@ -1,6 +1,6 @@
-import { ActionIcon, Checkbox, Menu, Select, Text, TextInput, Tooltip } from "@mantine/core";
+import { ActionIcon, Checkbox, Menu, Select, Text, Tooltip } from "@mantine/core";
 import { IconChevronDown, IconCurrencyDollar } from "@tabler/icons-react";
-import { type ReactNode, useState } from "react";
+import type { ReactNode } from "react";
 import {
   choicesOf,
   formatValue,
@@ -11,6 +11,7 @@ import {
   wordsOf,
 } from "../../document/values";
 import { titleOf } from "../../shell/format";
+import { TypedInput } from "../../shell/TypedInput";
 import { focusCanvas } from "../canvas/view";
 
 interface FieldProps {
@@ -18,6 +19,8 @@ interface FieldProps {
   schema: Schema;
   value: unknown;
   required?: boolean;
+  /** Whether it has no default to fall back on, and so cannot be emptied. */
+  keepsValue?: boolean;
   /** The args that the value may read. */
   offers?: Offer[];
   /** Shown at the right of the label. */
@@ -106,37 +109,26 @@ function offersFor({ schema, offers = [] }: FieldProps): Offer[] {
 }
 
 function TypedField(props: FieldProps & { label: string; description?: string }) {
-  const { name, label, description, schema, value, required, onChange } = props;
-  // What is typed stands while the field has the focus, and after that only if it could not be read.
-  const [typed, setTyped] = useState<string | null>(null);
-  const parsed = typed === null ? { value } : parseValue(typed, schema);
+  const { name, label, description, schema, value, required, keepsValue, onChange } = props;
   const offers = offersFor(props);
-  function type(text: string) {
-    setTyped(text);
-    const next = parseValue(text, schema);
-    if ("value" in next) onChange(next.value);
-  }
-  function pick(offered: string) {
-    setTyped(null);
-    onChange(offered === "none" && takesNone(schema) ? null : offered);
-  }
+  const read = (text: string) =>
+    keepsValue && !text.trim() ? { fault: "Enter a value." } : parseValue(text, schema);
+  const pick = (offered: string) => onChange(offered === "none" && takesNone(schema) ? null : offered);
   const shown =
     value === null && takesNone(schema)
       ? "none"
       : formatValue(value, COMMA_LISTS.includes(name) ? ", " : undefined);
   const note = offers.find((offer) => offer.value === value)?.note;
   return (
-    <TextInput
+    <TypedInput
       label={label}
       description={note ? `${note}.` : description}
       placeholder={required ? "Required" : formatValue(schema.default) || "Automatic"}
-      spellCheck={false}
-      autoComplete="off"
-      value={typed ?? shown}
-      error={"fault" in parsed && parsed.fault}
-      onChange={(event) => type(event.target.value)}
-      onBlur={() => "value" in parsed && setTyped(null)}
-      onKeyDown={({ key }) => key === "Enter" && "value" in parsed && focusCanvas()}
+      value={value}
+      shown={shown}
+      read={read}
+      onChange={onChange}
+      onEnter={focusCanvas}
       styles={isExpression(value) ? { input: { color: "var(--accent)", fontWeight: 500 } } : undefined}
       rightSection={offers.length > 0 && <Offers label={label} offers={offers} onPick={pick} />}
     />

@@ -1,18 +1,10 @@
 /** The range or the list that is tried for one setting. */
 
-import {
-  Checkbox,
-  CloseButton,
-  Group,
-  MultiSelect,
-  SegmentedControl,
-  Text,
-  TextInput,
-  Tooltip,
-} from "@mantine/core";
-import { useState } from "react";
-import { choicesOf, type Parsed } from "../../document/values";
+import { Checkbox, CloseButton, Group, MultiSelect, SegmentedControl, Text, Tooltip } from "@mantine/core";
+import { choicesOf } from "../../document/values";
+import { useReportFault } from "../../shell/faults";
 import { Message } from "../../shell/Message";
+import { TypedInput } from "../../shell/TypedInput";
 import { type Dimension, dimensionFault, formatSetting, type Interval, settingTitle } from "../space";
 import { useMarks } from "./marks";
 import { converted, isWhole } from "./proposals";
@@ -35,8 +27,9 @@ interface FieldsProps<T> {
 export function DimensionFields({ path, refusal }: { path: string; refusal?: string }) {
   const { subjects, space, set } = useMarks();
   const [subject, dimension, title] = [subjects.get(path), space[path], settingTitle(path)];
+  const fault = dimension && dimensionFault(dimension);
+  useReportFault(title, fault);
   if (!subject || !dimension) return null;
-  const fault = dimensionFault(dimension);
   const fields = { title, subject, fault, onChange: (next: Dimension) => set(path, next) };
   const isList = Array.isArray(dimension);
   const isNumber = !choicesOf(subject.schema) && typeof (subject.value ?? 0) === "number";
@@ -89,10 +82,12 @@ function ListField({ title, subject: { schema }, dimension, fault, onChange }: F
     return (
       <TypedInput
         label={label}
+        hidesLabel
+        value={dimension}
         shown={formatValues(dimension)}
-        outerFault={fault}
+        error={!!fault}
         read={(text) => readValues(text, schema)}
-        onRead={(values) => onChange(values as unknown[])}
+        onChange={(values) => onChange(values as unknown[])}
       />
     );
   }
@@ -117,9 +112,11 @@ function Ends({ title, subject, dimension, fault, onChange }: FieldsProps<Interv
     <TypedInput
       label={`${title} ${word}`}
       shown={String(dimension[key])}
-      outerFault={fault}
+      hidesLabel
+      value={dimension[key]}
+      error={!!fault}
       read={(text) => readValue(text, schema)}
-      onRead={(value) => onChange({ ...dimension, [key]: value })}
+      onChange={(value) => onChange({ ...dimension, [key]: value })}
     />
   );
   return (
@@ -138,40 +135,5 @@ function Ends({ title, subject, dimension, fault, onChange }: FieldsProps<Interv
         />
       </Tooltip>
     </div>
-  );
-}
-
-interface TypedInputProps {
-  label: string;
-  shown: string;
-  /** Of the whole dimension. It is told elsewhere, but holds the form back from here. */
-  outerFault: string | undefined;
-  read: (text: string) => Parsed;
-  onRead: (value: unknown) => void;
-}
-
-function TypedInput({ label, shown, outerFault, read, onRead }: TypedInputProps) {
-  // What is typed stands while the field has the focus, and after that only if it could not be read.
-  const [typed, setTyped] = useState<string | null>(null);
-  const [isLeft, setLeft] = useState(false);
-  const parsed = typed === null ? undefined : read(typed);
-  const fault = parsed && "fault" in parsed ? parsed.fault : undefined;
-  function type(text: string) {
-    setTyped(text);
-    setLeft(false);
-    const next = read(text);
-    if ("value" in next) onRead(next.value);
-  }
-  return (
-    <TextInput
-      aria-label={label}
-      ref={(input) => input?.setCustomValidity(fault ?? outerFault ?? "")}
-      autoComplete="off"
-      spellCheck={false}
-      value={typed ?? shown}
-      error={(isLeft && fault) || !!outerFault}
-      onChange={({ target }) => type(target.value)}
-      onBlur={() => (fault ? setLeft(true) : setTyped(null))}
-    />
   );
 }

@@ -1,6 +1,7 @@
 /** The values to try, as a person types them. */
 
-import { formatValue, type Parsed, parseValue, type Schema } from "../../document/values";
+import { splitList } from "../../document/numbers";
+import { formatValue, type Parsed, parseValue, type Schema, takesFractions } from "../../document/values";
 import { rangeFault } from "../../shell/range";
 
 export function formatValues(values: unknown[]): string {
@@ -17,12 +18,10 @@ export function readValue(text: string, schema: Schema): Parsed {
 
 /** Commas part the values. So do spaces, unless they stand around the × of a size such as 3 × 3. */
 export function readValues(text: string, schema: Schema): Parsed {
-  const items = text
-    .replace(/(?<=\d)\s*[×x*]\s*(?=\d)/g, "×")
-    .split(/[,;\s]+/)
-    .filter(Boolean);
+  const split = splitList(text.replace(/(?<=\d)\s*[×x*]\s*(?=\d)/g, "×"), takesFractions(schema));
+  if ("fault" in split) return split;
   const values = new Map<string, unknown>();
-  for (const item of items) {
+  for (const item of split.items) {
     const parsed = readValue(item, schema);
     if ("fault" in parsed) return { fault: `“${item}” will not do. ${parsed.fault}` };
     values.set(JSON.stringify(parsed.value), parsed.value);

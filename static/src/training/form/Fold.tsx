@@ -1,6 +1,7 @@
 import { Accordion, Text } from "@mantine/core";
 import type { ReactNode } from "react";
 import type { Schema } from "../../document/values";
+import { FaultScope, useFaults } from "../../shell/faults";
 import { titleOf } from "../../shell/format";
 import { useMarks } from "../../sweeps/form/marks";
 import { settingTitle } from "../../sweeps/space";
@@ -20,16 +21,22 @@ export function Fold({ title, summary, holds = [], children }: FoldProps) {
   const searched = Object.keys(useMarks().space).filter(
     (path) => holds.some((start) => path.startsWith(start)) && !ABOVE_THE_FOLDS.includes(path),
   );
+  const { faults, report } = useFaults();
+  const faulty = faults.find(({ reason }) => reason);
+  const standing = searched.length > 0 ? `Searched: ${searched.map(settingTitle).join(", ")}` : summary;
   return (
     // The value becomes part of an id.
     <Accordion.Item value={title.replaceAll(" ", "-")}>
       <Accordion.Control>
         {title}
-        <Text span inherit fw={400} c="dimmed" truncate>
-          {searched.length > 0 ? `Searched: ${searched.map(settingTitle).join(", ")}` : summary}
+        <Text span inherit fw={400} c={faulty ? "var(--mantine-color-error)" : "dimmed"} truncate>
+          {faulty ? `Check ${faulty.label}` : standing}
         </Text>
       </Accordion.Control>
-      <Accordion.Panel>{children}</Accordion.Panel>
+      {/* A field that was unmounted would lose its text, and stop holding the form back. */}
+      <Accordion.Panel keepMounted={faults.length > 0} keepMountedMode="display-none">
+        <FaultScope value={report}>{children}</FaultScope>
+      </Accordion.Panel>
     </Accordion.Item>
   );
 }

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { withPoint } from "./rows";
+import { withPoint } from "./numbers";
 
 test("a decimal comma becomes a point unless it could part thousands", () => {
   expect(["81,5", "-0,125", "442.357,01", "1234,567"].map(withPoint)).toEqual([
