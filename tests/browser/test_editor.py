@@ -51,6 +51,24 @@ def test_disconnect_delete_undo_and_redo(bench, api, model):
     assert [layer["name"] for layer in api.get(model)["graph"]["layers"]] == ["x", "fc", "head"]
 
 
+def test_a_field_takes_a_whole_value_or_none(bench, api, model):
+    bench.field("Width").press("End")
+    for _ in "16":
+        bench.field("Width").press("Backspace")
+    expect(bench.text("Enter a value.")).to_be_visible()
+    set_head(bench, 5)
+    bench.field("Out features").blur()
+    bench.type("Out features", "12,5")
+    expect(bench.text("Enter a whole number.")).to_be_visible()
+    bench.layer("act").click()
+    expect(bench.text("Out features is still 5")).to_be_visible()
+    bench.wait_until_saved()
+    assert (stored_head(api, model), api.get(model)["graph"]["args"]) == (5, {"width": 16})
+    bench.layer("head").click()
+    bench.type("Out features", "1,024")
+    expect(bench.shape("head")).to_have_text("1024")
+
+
 def test_undo_in_a_picker_leaves_the_model_alone(bench, model):
     bench.type("Width", "24")
     expect(bench.shape("act")).to_have_text("24")
