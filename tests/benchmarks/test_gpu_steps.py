@@ -128,8 +128,7 @@ def test_a_run_that_never_streamed_does_not_pass():
 
 @pytest.mark.parametrize(("min_ratio", "status"), [(0, None), (1e9, "failed")])
 def test_a_timing_keeps_its_figures_whether_or_not_it_falls_short(monkeypatch, min_ratio, status):
-    monkeypatch.setattr("benchmarks.peer.allow_tf32", lambda allowed: None)
-    monkeypatch.setattr("torch.set_flush_denormal", lambda mode: None)  # Both would outlast the test.
+    monkeypatch.setattr("benchmarks.peer.allow_tf32", lambda allowed: None)  # It would outlast the test.
     result = timing.time_steps(timing.Workload(WIDE_ROWS, {"eager": min_ratio}), "cpu", max_steps=2)
     assert result.get("status") == status
     assert {"ms", "against_eager", "launches"} <= set(result)
