@@ -21,6 +21,8 @@ from engine.train.updating import Clipping
 
 Json = dict[str, Any]
 
+LARGEST_GRID = 100_000
+
 _TYPED: dict[str, Mapping[str, type]] = {"optimizer": OPTIMIZERS, "schedule": SCHEDULES, "loss": LOSSES}
 _UNTYPED = {"clipping": Clipping, "early_stopping": EarlyStopping, "augmentation": Augmentation}
 _WHOLE, _REAL, _OTHER = "integer", "number", "other"
@@ -86,6 +88,10 @@ class Space:
                 raise Refusal(f"A grid cannot try every number in a range. Give `{path}` a list of values.")
             axes[path] = domain if isinstance(domain, list) else range(domain["low"], domain["high"] + 1)
         return axes
+
+    @property
+    def is_finite(self) -> bool:
+        return all(isinstance(each, list) or isinstance(each["low"], int) for each in self.domains.values())
 
     @property
     def grid_size(self) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 
 from app.store.tables import Status, SweepRow
 from app.store.trials import Trial, TrialStatus, cost
-from app.sweeps.space import Json, Space
+from app.sweeps.space import LARGEST_GRID, Json, Space
 from app.sweeps.spec import canonical
 
 FEWEST_FOR_IMPORTANCE = 5
@@ -22,18 +22,18 @@ _USELESS_FOR_EACH_OTHER = 9
 def next_values(sweep: SweepRow, trials: Sequence[Trial]) -> Json | None:
     """They follow from the arguments alone, so a restart changes nothing. None means that there are no more.
 
-    Training is exact, so values that have been tried come again only if no others turn up.
+    Training is exact, so values that have been tried never come again.
     """
     space, chance = Space(sweep.job, sweep.space), random.Random(f"{sweep.seed} {len(trials)}")
     tried = {canonical(space.job_with(trial.values)) for trial in trials}
-    is_grid = sweep.sampler == "grid"
-    for values in _grid(space, sweep.seed, sweep.own_values) if is_grid else _draws(sweep, trials, chance):
+    for values in [] if sweep.sampler == "grid" else _draws(sweep, trials, chance):
         if canonical(space.job_with(values)) not in tried:
             return values
-    passed = [trial for trial in trials if trial.status != TrialStatus.SKIPPED]
-    if is_grid or not passed:
+    if not space.is_finite or space.grid_size > LARGEST_GRID:
         return None
-    return chance.choice([trial for trial in passed if trial.status != Status.FAILED] or passed).values
+    # This also finds the last few points of a finite space, which draws can miss.
+    grid = _grid(space, sweep.seed, sweep.own_values)
+    return next((values for values in grid if canonical(space.job_with(values)) not in tried), None)
 
 
 def importances(sweep: SweepRow, scored: Sequence[Trial]) -> dict[str, float]:

@@ -16,14 +16,12 @@ from app.jobs.spec import JobRequest
 from app.jobs.submit import Prepared, prepare
 from app.store import Store
 from app.store.tables import SweepRow
-from app.sweeps.space import Json, Space, checked_space
+from app.sweeps.space import LARGEST_GRID, Json, Space, checked_space
 from app.sweeps.spec import SweepSettings
 from engine.document.args import ARG_NAME, FROM_DATA
 from engine.document.setup import ports
 from engine.document.syntax import read_document
 from engine.errors import EngineError
-
-LARGEST_GRID = 100_000
 
 
 def submit_sweep(

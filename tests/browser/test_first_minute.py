@@ -58,7 +58,7 @@ def test_a_table(bench, api, tmp_path):
     expect(bench.region("Files to predict")).to_contain_text("Training never saw 泥 in soil")
 
     bench.tab("Evaluate").click()
-    bench.button("Evaluate").click()
+    bench.button("Evaluate").dblclick()
     dataset = {"id": api.get(f"/checkpoints/{checkpoint}/signature")["dataset_id"]}
     scored = api.evaluate(checkpoint, dataset, split="validation")
     cells = bench.page.get_by_label("Scores").locator("div", has_text=re.compile("^Accuracy")).locator("dd")
@@ -66,6 +66,7 @@ def test_a_table(bench, api, tmp_path):
     shown = [float(text.split()[-1].rstrip("%")) / 100 for text in cells.all_inner_texts()]
     expected = [scored["metrics"]["accuracy"], scored["baseline"]["metrics"]["accuracy"]]
     assert shown == pytest.approx(expected, abs=0.001)
+    assert api.get("/evaluations")["total"] == 1
 
 
 def test_pictures(bench, tmp_path):

@@ -160,9 +160,13 @@ def test_a_forecast(bench, api):
         bench.select("Column to predict", "heat")
         bench.select("Task", "Forecasting")
         expect(bench.text("Rows share their times, so each town is a series.")).to_be_visible()
+        expect(bench.field("Rows ahead")).to_have_attribute("placeholder", "7")
         bench.type("Rows ahead", "3")
 
     train_proposal(bench, api, "weather.csv", made_data.weather(200), prepare)
+    bench.select("Optimizer", "Adagrad")
+    bench.type("Rows of history", "900")
+    expect(bench.field("Rows of history")).to_have_accessible_description(re.compile("Lower Rows of history"))
     bench.type("Rows of history", "10")
     bench.train()
     days = try_the_best(bench, "Take the latest rows").get_by_role("term")

@@ -1,8 +1,9 @@
-import { Select, SimpleGrid } from "@mantine/core";
+import { Select, SimpleGrid, Text } from "@mantine/core";
 import { useMutation, useQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import { datasetsQuery, unlabelledQuery } from "../api/queries";
 import type { EvaluateRequest } from "../api/types";
+import { DataDrop } from "../data/DataDrop";
 import { heldOutSplit } from "../evaluations/actions";
 import { EvaluationList } from "../evaluations/EvaluationsPage";
 import { startEvaluation } from "../evaluations/queries";
@@ -11,6 +12,7 @@ import { CopyCurl } from "../shell/CopyCurl";
 import { Form, Submit } from "../shell/Form";
 import { titleOf } from "../shell/format";
 import { Section } from "../shell/Page";
+import { Refusals } from "../shell/refusals";
 import { COUNT, SettingField } from "../shell/SettingField";
 import { Empty, Failure } from "../shell/states";
 import { type ScoringProps, Threshold } from "./Threshold";
@@ -41,6 +43,8 @@ export function Evaluate({ checkpoint, signature }: ScoringProps) {
     mutationFn: startEvaluation,
     onSuccess: ({ id }) => navigate(`/evaluations/${id}`),
   });
+  const isAnswered = JSON.stringify(evaluation.variables) === JSON.stringify(body);
+  const choose = (dataset_id: number) => setChosen({ dataset_id, threshold: chosen.threshold });
   const command = body && <CopyCurl request={{ method: "POST", path: "/evaluations", body }} />;
   return (
     <div className="halves">
@@ -50,12 +54,12 @@ export function Evaluate({ checkpoint, signature }: ScoringProps) {
             <Select
               label="Dataset"
               placeholder="Choose a dataset"
-              nothingFoundMessage="None. Add one under Datasets."
+              nothingFoundMessage="None. Drop a file below."
               searchable
               limit={200}
               data={datasets.map(({ id, name }) => ({ value: String(id), label: name }))}
               value={dataset ? String(dataset.id) : null}
-              onChange={(id) => setChosen({ dataset_id: Number(id), threshold: chosen.threshold })}
+              onChange={(id) => choose(Number(id))}
             />
             <Select<Split>
               label="Split"
@@ -71,21 +75,27 @@ export function Evaluate({ checkpoint, signature }: ScoringProps) {
               value={body?.split ?? null}
               onChange={(split) => change({ split: split ?? undefined })}
             />
-            <SettingField<number>
-              label="Batch size"
-              schema={COUNT}
-              value={chosen.batch_size}
-              onChange={(batch_size) => change({ batch_size })}
-            />
-            <Threshold
-              signature={signature}
-              value={chosen.threshold ?? undefined}
-              onChange={(threshold) => change({ threshold })}
-            />
+            <Refusals value={isAnswered ? [evaluation.error?.message] : []}>
+              <SettingField<number>
+                label="Batch size"
+                schema={COUNT}
+                value={chosen.batch_size}
+                onChange={(batch_size) => change({ batch_size })}
+              />
+              <Threshold
+                signature={signature}
+                value={chosen.threshold ?? undefined}
+                onChange={(threshold) => change({ threshold })}
+              />
+            </Refusals>
           </SimpleGrid>
           <Submit disabled={!body || evaluation.isPending}>Evaluate</Submit>
         </Form>
         {evaluation.error && <Failure title="These rows cannot be scored" error={evaluation.error} />}
+        <Text size="xs" c="dimmed" mt="xs">
+          Or score a new file whose answers are known. It is kept as a dataset, and chosen above.
+        </Text>
+        <DataDrop onUploaded={({ id }) => choose(id)} />
       </Section>
       <EvaluationList
         filter={{ checkpoint_id: checkpoint.id }}

@@ -3,6 +3,7 @@
 import { MultiSelect, Select, SimpleGrid } from "@mantine/core";
 import type { ReactNode } from "react";
 import type { Dataset, JobData } from "../api/types";
+import { useLabelled } from "../shell/refusals";
 import { COUNT, SettingField } from "../shell/SettingField";
 import { columnNames } from "./describe";
 import { columnsOfType, listed, TASKS, type Task, takesSeveral } from "./tasks";
@@ -26,7 +27,8 @@ export function AimFields({
   onChange: (aim: Aim) => void;
 }) {
   const targets = listed(aim.target);
-  const shared = { ...COLUMN_PICKER, label: "Column to predict", data: columnNames(dataset) };
+  const labelled = useLabelled();
+  const shared = { ...COLUMN_PICKER, ...labelled("Column to predict"), data: columnNames(dataset) };
   function setTask(task: Task | null) {
     const kept = task === "reconstruction" ? [] : takesSeveral(task) ? targets : targets.slice(0, 1);
     onChange({ task: task ?? undefined, target: packed(kept) });
@@ -50,7 +52,7 @@ export function AimFields({
         />
       )}
       <Select<Task>
-        label="Task"
+        {...labelled("Task")}
         placeholder="Follows from the column"
         description={aim.task && TASKS[aim.task].about}
         clearable
@@ -68,21 +70,25 @@ export function TimingFields({
   dataset,
   timing,
   onChange,
+  usualHorizon,
   noSeries = "One series",
   children,
 }: {
   dataset: Dataset;
   timing: Timing;
   onChange: (change: Timing) => void;
+  /** The rows ahead where none are typed, once that is known. */
+  usualHorizon: number | null | undefined;
   /** What it means to name no series. */
   noSeries?: string;
   children?: ReactNode;
 }) {
+  const labelled = useLabelled();
   return (
     <SimpleGrid cols={2} spacing="xs">
       <Select
         {...COLUMN_PICKER}
-        label="Time column"
+        {...labelled("Time column")}
         placeholder="Automatic"
         clearable
         data={columnsOfType(dataset, "date", "number")}
@@ -91,13 +97,13 @@ export function TimingFields({
       />
       <SettingField<number>
         label="Rows ahead"
-        schema={{ ...COUNT, default: 1 }}
+        schema={{ ...COUNT, default: usualHorizon }}
         value={timing.horizon}
         onChange={(horizon) => onChange({ horizon })}
       />
       <MultiSelect
         {...COLUMN_PICKER}
-        label="A series for each"
+        {...labelled("A series for each")}
         placeholder={timing.series ? undefined : noSeries}
         data={columnNames(dataset)}
         value={listed(timing.series)}

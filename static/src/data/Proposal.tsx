@@ -15,6 +15,7 @@ import { FaultScope, useFaults } from "../shell/faults";
 import { counted } from "../shell/format";
 import { Message, Warnings } from "../shell/Message";
 import { Section } from "../shell/Page";
+import { Refusals } from "../shell/refusals";
 import { Failure, Waiting } from "../shell/states";
 import type { Setup } from "../training/setup";
 import { type Aim, AimFields, COLUMN_PICKER, TimingFields } from "./AimFields";
@@ -35,19 +36,23 @@ export function Proposal({ dataset, aim, onAim }: { dataset: Dataset; aim: Aim; 
     ...(isForecast && timing),
     ...(exclude.length > 0 && { exclude }),
   };
+  const proposed = useQuery({ ...suggestionQuery(request), enabled: isAimed });
   return (
     <Section title="What should a model predict?">
-      <AimFields dataset={dataset} aim={aim} onChange={onAim} />
-      {isForecast && (
-        <FaultScope value={report}>
-          <TimingFields
-            dataset={dataset}
-            timing={timing}
-            noSeries="Automatic"
-            onChange={(change) => setTiming({ ...timing, ...change })}
-          />
-        </FaultScope>
-      )}
+      <Refusals value={[proposed.error?.message]}>
+        <AimFields dataset={dataset} aim={aim} onChange={onAim} />
+        {isForecast && (
+          <FaultScope value={report}>
+            <TimingFields
+              dataset={dataset}
+              timing={timing}
+              usualHorizon={proposed.data && ((proposed.data.job as Setup).data?.horizon ?? 1)}
+              noSeries="Automatic"
+              onChange={(change) => setTiming({ ...timing, ...change })}
+            />
+          </FaultScope>
+        )}
+      </Refusals>
       {isAimed && candidates.length > 1 && (
         <MultiSelect
           {...COLUMN_PICKER}

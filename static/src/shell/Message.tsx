@@ -1,13 +1,16 @@
 import { UnstyledButton } from "@mantine/core";
 import { IconAlertTriangle } from "@tabler/icons-react";
 import { Fragment, useState } from "react";
+import { withLabels } from "./labels";
 
-/** A message of the server's, whose `quoted` names are set apart. */
+/** A message of the server's, whose `quoted` names are set apart, and whose fields go by their labels. */
 export function Message({ text }: { text: string }) {
-  return text.split("`").map((part, index) => (
-    // biome-ignore lint/suspicious/noArrayIndexKey: the parts of one sentence never move
-    <Fragment key={index}>{index % 2 === 1 ? <b className="quoted">{part}</b> : part}</Fragment>
-  ));
+  return withLabels(text)
+    .split("`")
+    .map((part, index) => (
+      // biome-ignore lint/suspicious/noArrayIndexKey: the parts of one sentence never move
+      <Fragment key={index}>{index % 2 === 1 ? <b className="quoted">{part}</b> : part}</Fragment>
+    ));
 }
 
 const MOST_WARNINGS = 3;

@@ -13,6 +13,7 @@ import {
 import { titleOf } from "./format";
 import { Message } from "./Message";
 import { rangeFault } from "./range";
+import { useLabelled } from "./refusals";
 import { TypedInput } from "./TypedInput";
 
 export type Settings = Record<string, unknown>;
@@ -45,7 +46,11 @@ export function SettingField<T>({
   required,
   onChange,
 }: SettingFieldProps<T>) {
-  const labels = { label, description: schema.description && <Message text={schema.description} /> };
+  const labelled = useLabelled();
+  const labels = {
+    ...labelled(label),
+    description: schema.description && <Message text={schema.description} />,
+  };
   const hint = placeholder ?? (required ? "Required" : formatValue(schema.default, ", ") || "Automatic");
   if (schema.type === "boolean") {
     return (

@@ -18,6 +18,7 @@ import { COUNT, SettingField } from "../shell/SettingField";
 import { type Action, AgainButton, actionsOf, BUTTONS, editedSince, SMALL } from "../training/RunControls";
 import { ownSetup, propose } from "../training/setup";
 import { ofSweep, type Sweep, type SweepRequest, type Trial } from "./queries";
+import { combinations, type Space } from "./space";
 import { endedCount } from "./standing";
 
 const MORE_TRIALS = 10;
@@ -72,8 +73,16 @@ export function SweepControls({ sweep }: { sweep: Sweep }) {
 function Extend({ sweep }: { sweep: Sweep }) {
   const control = useControl(sweep);
   const [isOpen, setOpen] = useState(false);
-  const [more, setMore] = useState(MORE_TRIALS);
-  const onSuccess = () => setOpen(false);
+  const total = combinations(sweep.space as Space);
+  const left = (total ?? Number.POSITIVE_INFINITY) - sweep.trials;
+  const [typed, setMore] = useState<number>();
+  const more = typed ?? Math.min(MORE_TRIALS, left);
+  const ofAll = total === undefined ? "" : `, of ${counted(total, "combination")}`;
+  if (left <= 0) return null;
+  function onSuccess() {
+    setOpen(false);
+    setMore(undefined);
+  }
   return (
     <Popover
       opened={isOpen}
@@ -93,10 +102,14 @@ function Extend({ sweep }: { sweep: Sweep }) {
         <Form action={(until) => control.mutate({ trials: sweep.trials + more }, { onSuccess, ...until })}>
           <SettingField<number>
             label="Trials to add"
-            schema={{ ...COUNT, description: `On top of the ${counted(sweep.trials, "trial")} so far.` }}
+            schema={{
+              ...COUNT,
+              maximum: left,
+              description: `On top of the ${counted(sweep.trials, "trial")} so far${ofAll}.`,
+            }}
             required
             value={more}
-            onChange={(count) => setMore(count ?? MORE_TRIALS)}
+            onChange={setMore}
           />
           <Group justify="flex-end">
             <Submit loading={control.isPending}>Add</Submit>

@@ -3,6 +3,7 @@
 import { isRecord } from "../document/graph";
 import { formatValue } from "../document/values";
 import { formatNumber, titleOf } from "../shell/format";
+import { LABELS } from "../shell/labels";
 
 export interface Interval {
   low: number;
@@ -22,13 +23,10 @@ export const SAMPLERS = {
 };
 
 const TITLES = new Map([
-  ["optimizer.lr", "Learning rate"],
-  ["optimizer.type", "Optimizer"],
-  ["loss.type", "Loss function"],
+  ...LABELS,
   ["loss.weight", "Class weights"],
   ["schedule.type", "Schedule"],
   ["data.normalize", "Scaling"],
-  ["data.window", "Rows of history"],
 ]);
 
 /** Their keys, such as `patience` and `eps`, also occur in other groups. */

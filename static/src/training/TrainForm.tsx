@@ -15,6 +15,7 @@ import { useSession } from "../editor/session";
 import { CopyCurl } from "../shell/CopyCurl";
 import { Form, FormFaults, Submit } from "../shell/Form";
 import { Message } from "../shell/Message";
+import { Refusals } from "../shell/refusals";
 import { COUNT, SettingField, withSetting } from "../shell/SettingField";
 import { Failure, Loaded } from "../shell/states";
 import { useMarks } from "../sweeps/form/marks";
@@ -31,6 +32,7 @@ import {
   ScheduleFold,
   StoppingFold,
   schemaOf,
+  suitedTo,
 } from "./form/LearningFolds";
 import { ArgsFold, MoreFold, WeightsFold } from "./form/ModelFolds";
 import { jobData, jobRequest, useSetup } from "./setup";
@@ -80,6 +82,7 @@ export function TrainForm() {
   // A layer that waits for data says nothing new while there is none, or while the data has a fault of its own.
   const showsHints = data && !found.some((problem) => toneOf(problem) === "error");
   const problems = found.filter((problem) => showsHints || toneOf(problem) !== "hint");
+  const refusals = [isAnswered ? failure : null, error, ...problems.filter((one) => toneOf(one) === "error")];
   // The report is of the canvas with its own args. Of any other network, the server is the judge.
   const isSound = report?.valid || !!setup.model_version || Object.keys(setup.args ?? {}).length > 0;
   // Given at the call, it is not run for someone who has since gone elsewhere.
@@ -89,7 +92,12 @@ export function TrainForm() {
       <Notes />
       <Loaded query={options} what="the job’s options">
         {(loaded) => (
-          <Settings options={loaded} search={<SearchBox objection={isAnswered ? objection : undefined} />} />
+          <Refusals value={refusals.map((one) => (one ? one.message : undefined))}>
+            <Settings
+              options={loaded}
+              search={<SearchBox objection={isAnswered ? objection : undefined} />}
+            />
+          </Refusals>
         )}
       </Loaded>
       <Stack className="start-bar" gap={6}>
@@ -196,6 +204,14 @@ function Basics({ options }: { options: JobOptions }) {
   const [setup, change] = useSetup();
   const optimizer = optimizerOf(setup);
   const rate = schemaOf(options.optimizers, optimizer)?.properties?.lr;
+  function chooseOptimizer(type: string | null) {
+    const chosen = withSetting({ type }, "lr", optimizer.lr);
+    // What was turned off for Adagrad comes back with the next optimizer.
+    const isFreed = optimizer.type === "Adagrad";
+    const schedule =
+      setup.schedule && isFreed ? withSetting(setup.schedule, "cycle_momentum", undefined) : setup.schedule;
+    change({ optimizer: chosen, schedule: schedule && suitedTo(chosen, schedule) });
+  }
   return (
     <SimpleGrid cols={2} spacing="xs">
       <Searchable path="epochs">
@@ -219,7 +235,7 @@ function Basics({ options }: { options: JobOptions }) {
           label="Optimizer"
           data={options.optimizers.map(({ type }) => type)}
           value={String(optimizer.type)}
-          onChange={(type) => change({ optimizer: withSetting({ type }, "lr", optimizer.lr) })}
+          onChange={chooseOptimizer}
         />
       </Searchable>
       <Searchable path="optimizer.lr">

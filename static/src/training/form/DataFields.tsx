@@ -22,6 +22,7 @@ import { listed, targetsOf } from "../../data/tasks";
 import { outputsOf } from "../../document/graph";
 import { useGraph } from "../../editor/session";
 import { Message } from "../../shell/Message";
+import { useLabelled } from "../../shell/refusals";
 import { COUNT, orNothing, SettingField, withSetting } from "../../shell/SettingField";
 import { Searchable } from "../../sweeps/form/Searchable";
 import { useSetup } from "../setup";
@@ -110,12 +111,13 @@ function ChoiceFields({
   onChange: (choice: Choice) => void;
 }) {
   const targets = listed(head.target);
+  const labelled = useLabelled();
   const chooses =
     targets.length > 0 && ["classification", "multilabel", undefined].includes(head.task ?? undefined);
   const usual = useQuery({ ...profileQuery(dataset.id, targets), enabled: chooses }).data?.positive;
   if (!chooses) return null;
   const classes = dataset.columns.find(({ name }) => name === head.target)?.classes;
-  const shared = { label: "Positive class", placeholder: usual ?? undefined };
+  const shared = { ...labelled("Positive class"), placeholder: usual ?? undefined };
   const value = head.positive == null ? null : String(head.positive);
   const isBalanced = head.threshold === "balanced";
   const isBinary = !!usual && head.task !== "multilabel";
@@ -203,7 +205,7 @@ function Heads({ dataset, data, outputs }: DataProps & { outputs: string[] }) {
 function Forecast({ dataset, data }: DataProps) {
   const change = useDataChange(data);
   return (
-    <TimingFields dataset={dataset} timing={data} onChange={change}>
+    <TimingFields dataset={dataset} timing={data} usualHorizon={1} onChange={change}>
       <Searchable path="data.window">
         <SettingField<number>
           label="Rows of history"
@@ -219,6 +221,7 @@ function Forecast({ dataset, data }: DataProps) {
 function Inputs({ dataset, data }: DataProps) {
   const change = useDataChange(data);
   const names = useInputNames(data.inputs);
+  const labelled = useLabelled();
   const columns = columnNames(dataset);
   if (names.length > 1) {
     return names.map((name) => (
@@ -241,7 +244,7 @@ function Inputs({ dataset, data }: DataProps) {
     candidates.length > 1 && (
       <MultiSelect
         {...COLUMN_PICKER}
-        label="Leave out"
+        {...labelled("Leave out")}
         placeholder={left.length > 0 ? undefined : "Every other column is an input"}
         data={candidates}
         value={left}

@@ -9,6 +9,7 @@ import { COLUMN_PICKER } from "../../data/AimFields";
 import { columnNames } from "../../data/describe";
 import { columnsOfType } from "../../data/tasks";
 import { formatShare } from "../../shell/format";
+import { useLabelled } from "../../shell/refusals";
 import { orNothing, SettingField, SettingFields, withSetting } from "../../shell/SettingField";
 import { Searchable, searchableIn } from "../../sweeps/form/Searchable";
 import { useSetup } from "../setup";
@@ -21,6 +22,7 @@ const VALIDATION = 0.1;
 export function ValidationFold({ dataset, data }: DataProps) {
   const change = useDataChange(data);
   const share = data.validation ?? VALIDATION;
+  const labelled = useLabelled();
   const by = data.group ?? data.time ?? (data.task === "forecasting" && "time");
   const held =
     "validation" in dataset.splits
@@ -28,7 +30,7 @@ export function ValidationFold({ dataset, data }: DataProps) {
       : `${formatShare(share)}${by ? `, by ${by}` : ""}`;
   const picker = { ...COLUMN_PICKER, clearable: true, placeholder: "No column" };
   return (
-    <Fold title="Validation" summary={share === 0 ? "None" : held}>
+    <Fold title="Validation" holds={["data.validation", "data.group"]} summary={share === 0 ? "None" : held}>
       <SimpleGrid cols={2} spacing="xs">
         <SettingField<number>
           label="Share to hold out"
@@ -44,7 +46,7 @@ export function ValidationFold({ dataset, data }: DataProps) {
         />
         <Select
           {...picker}
-          label="Keep together by"
+          {...labelled("Keep together by")}
           description="Rows with one value stay in one split."
           data={columnNames(dataset)}
           value={data.group ?? null}

@@ -3,6 +3,7 @@ import type { ReactNode } from "react";
 import type { Schema } from "../../document/values";
 import { FaultScope, useFaults } from "../../shell/faults";
 import { titleOf } from "../../shell/format";
+import { useRefusedFields } from "../../shell/refusals";
 import { useMarks } from "../../sweeps/form/marks";
 import { settingTitle } from "../../sweeps/space";
 
@@ -18,11 +19,12 @@ interface FoldProps {
 
 /** Settings that are folded away, with a few words on how they stand. */
 export function Fold({ title, summary, holds = [], children }: FoldProps) {
-  const searched = Object.keys(useMarks().space).filter(
-    (path) => holds.some((start) => path.startsWith(start)) && !ABOVE_THE_FOLDS.includes(path),
-  );
+  const isHeld = (path: string) =>
+    holds.some((start) => path.startsWith(start)) && !ABOVE_THE_FOLDS.includes(path);
+  const searched = Object.keys(useMarks().space).filter(isHeld);
   const { faults, report } = useFaults();
-  const faulty = faults.find(({ reason }) => reason);
+  const refused = useRefusedFields().find(({ key }) => isHeld(key));
+  const faulty = faults.find(({ reason }) => reason) ?? refused;
   const standing = searched.length > 0 ? `Searched: ${searched.map(settingTitle).join(", ")}` : summary;
   return (
     // The value becomes part of an id.

@@ -7,6 +7,7 @@ import type { JobOptions } from "../../api/types";
 import type { Task } from "../../data/tasks";
 import type { Schema } from "../../document/values";
 import { useSession } from "../../editor/session";
+import { useLabelled } from "../../shell/refusals";
 import { orNothing, SettingFields, type Settings, withSetting } from "../../shell/SettingField";
 import { Searchable, searchableIn } from "../../sweeps/form/Searchable";
 import { useSetup } from "../setup";
@@ -132,8 +133,13 @@ export function LossFold({ options }: { options: JobOptions }) {
 function startOf(type: string, epochs: number, optimizer: Settings): Settings {
   if (type === "StepLR") return { type, step_size: Math.ceil(epochs / 3) };
   if (type === "ExponentialLR") return { type, gamma: 0.9 };
-  // Adagrad has no momentum to cycle.
-  return type === "OneCycleLR" && optimizer.type === "Adagrad" ? { type, cycle_momentum: false } : { type };
+  return suitedTo(optimizer, { type });
+}
+
+/** Adagrad has no momentum for a schedule to cycle. */
+export function suitedTo(optimizer: Settings, schedule: Settings): Settings {
+  const cannotCycle = schedule.type === "OneCycleLR" && optimizer.type === "Adagrad";
+  return cannotCycle ? { ...schedule, cycle_momentum: false } : schedule;
 }
 
 export function ScheduleFold({ options, epochs }: { options: JobOptions; epochs: number }) {
@@ -170,10 +176,12 @@ export function ScheduleFold({ options, epochs }: { options: JobOptions; epochs:
 
 export function MonitorField(labels: { label: string; description: string }) {
   const [{ monitor }, change] = useSetup();
+  const labelled = useLabelled();
   const measured = useQuery(jobsQuery(useSession().model.id)).data?.[0]?.monitors;
   return (
     <Autocomplete
       {...labels}
+      {...labelled(labels.label)}
       placeholder="val_loss"
       data={measured ?? ["val_loss", "val_accuracy", "val_auc", "val_f1", "val_rmse", "val_mae", "val_r2"]}
       filter={({ options }) => options}
@@ -189,7 +197,7 @@ export function StoppingFold({ options }: { options: JobOptions }) {
   const patience = early_stopping?.patience ?? schema.properties?.patience?.default;
   const summary = `${early_stopping ? `After ${patience} with no gain` : "Off"}, by ${monitor ?? "val_loss"}`;
   return (
-    <Fold title="Early stopping" holds={["early_stopping."]} summary={summary}>
+    <Fold title="Early stopping" holds={["early_stopping.", "monitor"]} summary={summary}>
       <MonitorField label="Metric to watch" description="It also picks the best checkpoint." />
       <Checkbox
         label="Stop when it no longer improves"

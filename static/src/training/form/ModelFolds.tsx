@@ -11,6 +11,7 @@ import { isStandIn } from "../../document/graph";
 import { schemaOfValue } from "../../document/values";
 import { useCheck } from "../../editor/report";
 import { useGraph, useSession } from "../../editor/session";
+import { useLabelled } from "../../shell/refusals";
 import { COUNT, SettingField, SettingFields } from "../../shell/SettingField";
 import { Searchable, searchableIn } from "../../sweeps/form/Searchable";
 import { DeviceFields } from "../DeviceFields";
@@ -31,6 +32,7 @@ function StartFrom() {
   const [{ init_from }, change] = useSetup();
   const model_id = useSession().model.id;
   const start = useStart();
+  const labelled = useLabelled();
   const [typed, setTyped] = useState("");
   const [search] = useDebouncedValue(typed === start?.label ? "" : typed, 150);
   const own = useQuery(listedCheckpointsQuery({ model_id, search, limit: OFFERED })).data?.items ?? [];
@@ -41,7 +43,7 @@ function StartFrom() {
   const options = new Map([...offered, ...(start ? [[start.value, start.label] as const] : [])]);
   return (
     <Select
-      label="Start from"
+      {...labelled("Start from")}
       description="Type to search every checkpoint, by its name or its model’s."
       placeholder="Fresh weights"
       searchable
@@ -61,6 +63,7 @@ function StartFrom() {
 export function WeightsFold() {
   const [{ init_from, freeze = [] }, change] = useSetup();
   const layers = useCheck().report?.layers ?? [];
+  const labelled = useLabelled();
   // A block is frozen by its path, which each of its inner layers' begins with.
   const paths = layers
     .filter(({ parameters }) => parameters.length > 0)
@@ -75,18 +78,18 @@ export function WeightsFold() {
     .filter(Boolean)
     .join(", ");
   return (
-    <Fold title="Starting weights" summary={summary}>
+    <Fold title="Starting weights" holds={["init_from", "freeze"]} summary={summary}>
       <StartFrom />
       {init_from && (
         <Checkbox
-          label="Load only what fits"
+          {...labelled("Load only what fits")}
           description="Missing and misshapen tensors start afresh, as for a new head."
           checked={init_from.strict === false}
           onChange={(event) => change({ init_from: { ...init_from, strict: !event.target.checked } })}
         />
       )}
       <MultiSelect
-        label="Freeze"
+        {...labelled("Freeze")}
         description={hasFrozen && "Besides the layers that are frozen on the canvas."}
         placeholder={frozen.length > 0 ? undefined : hasFrozen ? "No other layer" : "No layer"}
         searchable
@@ -140,7 +143,11 @@ export function MoreFold() {
     model_version && `version ${model_version}`,
   ];
   return (
-    <Fold title="More" holds={["shuffle"]} summary={summary.filter(Boolean).join(", ")}>
+    <Fold
+      title="More"
+      holds={["shuffle", "seed", "replicas", "model_version"]}
+      summary={summary.filter(Boolean).join(", ")}
+    >
       <DeviceFields placement={{ device, precision }} onChange={change} />
       <SimpleGrid cols={2} spacing="xs">
         <SettingField<number>

@@ -1,0 +1,92 @@
+/** The server names a field by its key in the API. The page names it by its label. */
+
+import { titleOf } from "./format";
+
+export const LABELS = new Map([
+  ["data.target", "Column to predict"],
+  ["data.targets", "Column to predict"],
+  ["data.task", "Task"],
+  ["data.inputs", "Columns for each Input"],
+  ["data.exclude", "Leave out"],
+  ["data.time", "Time column"],
+  ["data.series", "A series for each"],
+  ["data.horizon", "Rows ahead"],
+  ["data.window", "Rows of history"],
+  ["data.group", "Keep together by"],
+  ["data.validation", "Share to hold out"],
+  ["data.normalize", "Scale numbers and targets"],
+  ["data.positive", "Positive class"],
+  ["data.threshold", "Threshold"],
+  ["optimizer.type", "Optimizer"],
+  ["optimizer.lr", "Learning rate"],
+  ["loss.type", "Loss function"],
+  ["schedule.type", "Learning rate schedule"],
+  ["init_from", "Start from"],
+  ["init_from.checkpoint", "Start from"],
+  ["init_from.strict", "Load only what fits"],
+  ["dataset_id", "Dataset"],
+  ["data.dataset_id", "Dataset"],
+  ["max_parameters", "Most parameters"],
+  ["max_multiply_adds", "Most multiply-adds"],
+]);
+
+/** Keys whose label is the key in words. */
+const TITLED =
+  /^(batch_size|model_version|cycle_momentum|header_row|date_order|bad_rows|bad_cells|skip_lines|unnamed_column|keep_labels)$/;
+const IN_A_GROUP =
+  /^(?:optimizer|schedule|clipping|early_stopping|augmentation|data\.preprocess\.\w+)\.(\w+)$/;
+
+/** A column may well have one of these names, so each counts as a key only where the sentence treats it as one. */
+const PLAIN_WORDS = new Map([
+  ["epochs", "Epochs"],
+  ["seed", "Seed"],
+  ["trials", "Trials"],
+  ["replicas", "Replicas"],
+  ["freeze", "Freeze"],
+  ["threshold", "Threshold"],
+  ["positive", "Positive class"],
+  ["task", "Task"],
+  ["horizon", "Rows ahead"],
+  ["monitor", "Metric to watch"],
+]);
+const BEFORE_A_KEY = /(set the|the job's|each of the( \d+)?|a number as|to be) $/i;
+const AFTER_A_KEY = /^ (should be|is for|picks one|names `|leaves nothing|is `\w+`, which this job)/;
+
+export interface NamedField {
+  key: string;
+  label: string;
+}
+
+/** Returns the field that a quoted name stands for, given the text on each side of it. */
+function fieldOf(quoted: string, before: string, after: string): NamedField | undefined {
+  // A search's request holds its job.
+  const key = quoted.replace(/^job\./, "");
+  const titled = TITLED.exec(key)?.[1] ?? IN_A_GROUP.exec(key)?.[1];
+  const isKey = key !== quoted || BEFORE_A_KEY.test(before) || AFTER_A_KEY.test(after);
+  const label = LABELS.get(key) ?? (titled && titleOf(titled)) ?? (isKey ? PLAIN_WORDS.get(key) : undefined);
+  return label ? { key, label } : undefined;
+}
+
+function fieldsIn(parts: string[]): (NamedField | undefined)[] {
+  return parts.map((part, index) =>
+    index % 2 === 1 ? fieldOf(part, parts[index - 1] ?? "", parts[index + 1] ?? "") : undefined,
+  );
+}
+
+/** Returns a message of the server's with the page's labels in place of the API's keys. */
+export function withLabels(message: string): string {
+  const parts = message
+    .replace(/`rows\[(\d+)\]`/g, (_, index, at) => `${at === 0 ? "Row" : "row"} ${Number(index) + 1}`)
+    // The switch means the opposite of the key.
+    .replace("Set `init_from.strict` to false", "Turn on `init_from.strict`")
+    .replace("set `init_from.strict` to false", "turn on `init_from.strict`")
+    .split("`");
+  return fieldsIn(parts)
+    .map((field, index) => field?.label ?? parts[index])
+    .join("`");
+}
+
+/** Returns the first field that a message names. */
+export function fieldAbout(message: string): NamedField | undefined {
+  return fieldsIn(message.split("`")).find(Boolean);
+}

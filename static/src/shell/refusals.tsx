@@ -1,0 +1,24 @@
+/** What the server refused shows at the field that it names. */
+
+import { createContext, type ReactNode, use } from "react";
+import { fieldAbout } from "./labels";
+import { Message } from "./Message";
+
+/** The messages against what the fields inside it hold. */
+export const Refusals = createContext<(string | undefined)[]>([]);
+
+export function useRefusedFields() {
+  return use(Refusals).flatMap((message = "") => {
+    const field = fieldAbout(message);
+    return field ? { ...field, message } : [];
+  });
+}
+
+/** Returns a function that gives a field's `label`, and as its `error` any refusal that is about it. */
+export function useLabelled(): (label: string) => { label: string; error: ReactNode } {
+  const refused = useRefusedFields();
+  return (label) => {
+    const message = refused.find((field) => field.label === label)?.message;
+    return { label, error: message && <Message text={message} /> };
+  };
+}
