@@ -76,13 +76,14 @@ export function TrainForm() {
   const search = job && isSearch ? sweepRequest(job, { ...setup.search, space }) : undefined;
   const request = search ?? job;
   const objection = objectionTo(training.variables, training.error);
-  const failure = !objection && training.error;
+
   const isAnswered = JSON.stringify(training.variables) === JSON.stringify(request);
+  const failure = isAnswered && !objection && training.error;
   const found = report?.problems ?? [];
   // A layer that waits for data says nothing new while there is none, or while the data has a fault of its own.
   const showsHints = data && !found.some((problem) => toneOf(problem) === "error");
   const problems = found.filter((problem) => showsHints || toneOf(problem) !== "hint");
-  const refusals = [isAnswered ? failure : null, error, ...problems.filter((one) => toneOf(one) === "error")];
+  const refusals = [failure, error, ...problems.filter((one) => toneOf(one) === "error")];
   // The report is of the canvas with its own args. Of any other network, the server is the judge.
   const isSound = report?.valid || !!setup.model_version || Object.keys(setup.args ?? {}).length > 0;
   // Given at the call, it is not run for someone who has since gone elsewhere.
