@@ -19,6 +19,7 @@ from app.api.common import (
     title_of,
     upload_name,
 )
+from app.api.model_files import check_file_name, checked_document
 from app.api.reports import Report
 from app.changes import summarise
 from app.checkpoints import exchange
@@ -177,6 +178,8 @@ def _has_suffix(file: UploadFile, suffix: str) -> bool:
 
 
 def _model_among(files: list[UploadFile]) -> tuple[UploadFile, list[UploadFile]]:
+    for file in files:
+        check_file_name(upload_name(file))
     models = [file for file in files if len(files) == 1 or _has_suffix(file, ".onnx")]
     if len(models) != 1:
         raise Refusal(
@@ -196,6 +199,4 @@ def _document(file: UploadFile) -> dict[str, Any]:
         graph = parse_json(file.file.read().decode("utf-8-sig").encode())
     except ValueError as error:
         raise Refusal(f"This file is not valid JSON: {error}.") from error
-    if not isinstance(graph, dict) or "layers" not in graph:
-        raise Refusal("This JSON file is not a model document: it has no `layers`.")
-    return graph
+    return checked_document(graph)

@@ -18,7 +18,8 @@ export function ImportModel() {
     <FileButton
       resetRef={forgetFile}
       multiple
-      accept=".onnx,.data,.onnx_data,.safetensors,.json"
+      // A Keras file can be chosen too, since its refusal says how to convert it.
+      accept=".onnx,.data,.onnx_data,.safetensors,.json,.keras,.h5"
       onChange={(files) => files.length > 0 && importing.mutate(files, { onSuccess: openImported })}
     >
       {(props) => (

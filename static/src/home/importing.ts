@@ -4,15 +4,27 @@ import type { Checkpoint, Model } from "../api/types";
 import { upload } from "../api/upload";
 import { navigate } from "../shell/address";
 import { notifyFailure } from "../shell/dialogs";
+import { isModelJson } from "./modelJson";
 
 interface Imported {
   model: Model;
   checkpoint: Checkpoint | null;
 }
 
-/** PyTorch's pickles and ONNX's separate weights are among them, since their refusals say what to do. */
+/** Other frameworks' files and ONNX's separate weights are among them, since their refusals say what to do. */
 export function isModelFile({ name }: File): boolean {
-  return /\.(onnx([._]data)?|safetensors|pt|pth|ckpt)$/i.test(name);
+  return /\.(onnx([._]data)?|safetensors|pt|pth|ckpt|keras|h5|hdf5|pb|tflite)$/i.test(name);
+}
+
+/** Larger JSON is data, and is not read in the page. */
+const MAX_DOCUMENT_BYTES = 16 << 20;
+
+/** Whether dropped files are to be imported as a model, and not as a dataset. */
+export async function holdModel(files: File[]): Promise<boolean> {
+  const [first, ...others] = files;
+  if (first && others.length === 0 && /\.json$/i.test(first.name) && first.size <= MAX_DOCUMENT_BYTES)
+    return first.text().then(isModelJson, () => false);
+  return files.some(isModelFile);
 }
 
 export async function importModel(files: File[], onProgress?: (fraction: number) => void): Promise<Imported> {
@@ -27,7 +39,8 @@ export function openImported({ model, checkpoint }: Imported): void {
 
 /** For a drop, which has no button to show its progress on. */
 export function importDropped(files: File[]): Promise<void> {
-  const name = (files.find((file) => /\.onnx$/i.test(file.name)) ?? files.find(isModelFile))?.name;
+  const name = (files.find((file) => /\.onnx$/i.test(file.name)) ?? files.find(isModelFile) ?? files[0])
+    ?.name;
   const waiting = notifications.show({ loading: true, message: `Importing ${name}…`, autoClose: false });
   return importModel(files)
     .then(openImported, notifyFailure(`${name} cannot be imported`))
