@@ -3,12 +3,12 @@
 import { Anchor, Button, Group, List, Menu, MultiSelect, Stack, Text } from "@mantine/core";
 import { IconArrowRight } from "@tabler/icons-react";
 import { useQuery } from "@tanstack/react-query";
-import { useState } from "react";
 import { suggestionQuery, templatesQuery } from "../api/queries";
 import type { Dataset, SuggestionRequest } from "../api/types";
 import { BLANK, useNewModel } from "../home/newModel";
 import { Backbones } from "../pretrained/Backbones";
 import { startWithData } from "../pretrained/starting";
+import { useAddressQuery } from "../shell/address";
 import { CopyCurl } from "../shell/CopyCurl";
 import { ActionButton } from "../shell/Form";
 import { FaultScope, useFaults } from "../shell/faults";
@@ -23,12 +23,17 @@ import { columnNames } from "./describe";
 import { columnsOfType, listed, TASKS, type Task } from "./tasks";
 
 export function Proposal({ dataset, aim, onAim }: { dataset: Dataset; aim: Aim; onAim: (aim: Aim) => void }) {
-  const [timing, setTiming] = useState<Pick<SuggestionRequest, "time" | "horizon" | "series">>({});
+  const [address, change] = useAddressQuery();
+  const series = address.getAll("series");
+  const timing = {
+    time: address.get("time") ?? undefined,
+    horizon: Number(address.get("horizon")) || undefined,
+    series: series.length > 1 ? series : series[0],
+  };
   const isForecast = aim.task === "forecasting";
-  const [unwanted, setUnwanted] = useState<string[]>([]);
   const isAimed = !!aim.target || aim.task === "reconstruction";
   const candidates = columnNames(dataset).filter((name) => !listed(aim.target).includes(name));
-  const exclude = unwanted.filter((name) => candidates.includes(name));
+  const exclude = address.getAll("exclude").filter((name) => candidates.includes(name));
   const { faults, report } = useFaults();
   const request = {
     dataset_id: dataset.id,
@@ -48,7 +53,10 @@ export function Proposal({ dataset, aim, onAim }: { dataset: Dataset; aim: Aim; 
               timing={timing}
               usualHorizon={proposed.data && ((proposed.data.job as Setup).data?.horizon ?? 1)}
               noSeries="Automatic"
-              onChange={(change) => setTiming({ ...timing, ...change })}
+              onChange={(changed) => {
+                const { horizon, ...columns } = { ...timing, ...changed };
+                change({ ...columns, horizon: horizon?.toString() });
+              }}
             />
           </FaultScope>
         )}
@@ -60,7 +68,7 @@ export function Proposal({ dataset, aim, onAim }: { dataset: Dataset; aim: Aim; 
           placeholder={exclude.length > 0 ? undefined : "Only ids, constants and leaks"}
           data={candidates}
           value={exclude}
-          onChange={setUnwanted}
+          onChange={(names) => change({ exclude: names })}
         />
       )}
       {faults[0] ? (
