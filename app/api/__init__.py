@@ -9,6 +9,7 @@ from app import __version__
 from app.access import Access
 from app.api import (
     backbones,
+    briefs,
     catalogue,
     checkpoints,
     datasets,
@@ -16,6 +17,7 @@ from app.api import (
     evaluations,
     events,
     explanations,
+    histories,
     jobs,
     layers,
     models,
@@ -61,6 +63,7 @@ def create_app(
         predictions,  # Routes are tried in order, which for the last takes longer than a prediction does.
         catalogue,
         models,
+        briefs,
         layers,
         datasets,
         profiles,
@@ -71,6 +74,7 @@ def create_app(
         checkpoints,
         scores,
         unlabelled,
+        histories,
         explanations,
         evaluations,
         results,

@@ -49,6 +49,7 @@ class Template(Reply):
     name: str
     title: str
     description: str
+    group: str = Field(description="The kind of task that it is for, as a heading.")
     graph: dict[str, Any]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
 from app.errors import Conflict, NotFound, listing
@@ -42,6 +42,19 @@ class Models:
         with self._database.read() as session:
             found = page(session, select(ModelRow).order_by(ModelRow.id.desc()), limit, offset)
             return Slice([model_at(session, row.id) for row in found.items], found.total)
+
+    def briefs(self) -> list[Json]:
+        """Returns each model's id, name, number of layers and time of its last edit, the newest first."""
+        layers = func.coalesce(func.json_array_length(VersionRow.graph, "$.layers"), 0)
+        query = (
+            select(
+                ModelRow.id, ModelRow.name, layers.label("layers"), VersionRow.created_at.label("updated_at")
+            )
+            .join(VersionRow, (VersionRow.model_id == ModelRow.id) & (VersionRow.version == ModelRow.version))
+            .order_by(ModelRow.id.desc())
+        )
+        with self._database.read() as session:
+            return [dict(row) for row in session.execute(query).mappings()]
 
     def versions(self, model_id: int, limit: int, offset: int) -> Slice[VersionRow]:
         query = select(VersionRow).filter_by(model_id=model_id).order_by(VersionRow.version.desc())

@@ -44,6 +44,20 @@ TEMPLATES = {
     "temporal-cnn": ("Temporal CNN", "Forecasts a time series with causal, dilated convolutions."),
     "siamese": ("Siamese pair", "Compares two samples through one shared encoder."),
 }
+TEMPLATE_GROUPS = {
+    "Predict from a table": ("table-mlp", "picture-and-table"),
+    "Classify images": (
+        "small-cnn",
+        "photo-cnn",
+        "resnet-20",
+        "resnet-18",
+        "mobilenet",
+        "vision-transformer",
+    ),
+    "Classify text": ("text-average", "text-cnn", "text-transformer"),
+    "Forecast a series": ("lstm-forecaster", "temporal-cnn"),
+    "Segment, reconstruct or compare": ("u-net", "autoencoder", "siamese"),
+}
 
 
 def catalogue() -> list[dict[str, Any]]:
@@ -58,9 +72,11 @@ def templates() -> list[dict[str, Any]]:
     return [
         {
             "name": name,
-            "title": title,
-            "description": text,
+            "title": TEMPLATES[name][0],
+            "description": TEMPLATES[name][1],
+            "group": group,
             "graph": json.loads((folder / f"{name}.json").read_bytes()),
         }
-        for name, (title, text) in TEMPLATES.items()
+        for group, names in TEMPLATE_GROUPS.items()
+        for name in names
     ]

@@ -221,8 +221,26 @@ def test_a_taken_checkpoint_name_moves_only_when_asked(bench, api):
     bench.open(f"/models/{model['id']}/checkpoints")
     bench.button("Name").click()
     bench.type("Checkpoint name", "the keeper\n")
-    expect(bench.page.get_by_text("Another checkpoint has this name")).to_be_visible()
+    expect(bench.text("Another checkpoint has this name")).to_contain_text(
+        f"Checkpoint {holder['id']} of “model”. If you move the name here, that one loses it."
+    )
     assert api.get("/checkpoints/the keeper")["id"] == holder["id"]
     bench.button("Move the name here").click()
     expect(bench.page.get_by_role("article", name=f"Checkpoint {holder['id']}")).to_be_visible()
     assert api.get("/checkpoints/the keeper")["id"] == other["id"]
+
+    bench.open("/checkpoints/the%20keeper/tensors")
+    bench.button("Rename").click()
+    bench.type("Checkpoint name", "the heir\n")
+    expect(bench.page).to_have_url(f"{bench.url}/#/checkpoints/{other['id']}/tensors")
+    expect(bench.page.get_by_role("heading", name="the heir")).to_be_visible()
+
+    bench.expected_refusals.append("404")
+    saved = []
+    bench.page.on("download", lambda download: saved.append(download.suggested_filename))
+    bench.button("Download").click()
+    api.delete(f"/checkpoints/{other['id']}")
+    bench.page.get_by_role("menuitem", name=".npz").click()
+    refusal = bench.page.get_by_role("alert").filter(has_text="Could not download “the heir”")
+    expect(refusal).to_contain_text(f"There is no checkpoint {other['id']}.")
+    assert not saved

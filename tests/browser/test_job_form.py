@@ -162,8 +162,12 @@ def test_a_forecast(bench, api):
         expect(bench.text("Rows share their times, so each town is a series.")).to_be_visible()
         expect(bench.field("Rows ahead")).to_have_attribute("placeholder", "7")
         bench.type("Rows ahead", "3")
+        expect(bench.page).to_have_url(re.compile("horizon=3"))
+        bench.page.reload()
+        expect(bench.field("Rows ahead")).to_have_value("3")
 
-    train_proposal(bench, api, "weather.csv", made_data.weather(200), prepare)
+    header, *rows = made_data.weather(200).splitlines(keepends=True)
+    train_proposal(bench, api, "weather.csv", b"".join([header, *reversed(rows)]), prepare)
     bench.select("Optimizer", "Adagrad")
     bench.type("Rows of history", "900")
     expect(bench.field("Rows of history")).to_have_accessible_description(re.compile("Lower Rows of history"))
@@ -176,6 +180,14 @@ def test_a_forecast(bench, api):
     expect(bench.chart("heat")).to_contain_text(re.compile(r"history 15\.\d+.*forecast \d"))
     bench.chart("heat").locator(".u-over").hover()
     expect(bench.chart("heat")).to_contain_text("day 2024-07-15")
+
+    bench.select("Series", "north")
+    expect(bench.field("town, row 1")).to_have_value("north")
+    bench.type("heat, row 10", "12.5")
+    bench.page.reload()
+    expect(bench.field("heat, row 10")).to_have_value("12.5")
+    expect(bench.field("day, row 10")).to_have_value("2024-07-18")
+    expect(bench.field("Series")).to_have_value("north")
 
 
 @pytest.mark.full

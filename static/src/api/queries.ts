@@ -90,12 +90,10 @@ export const jobOptionsQuery = queryOptions({
   ...UNCHANGING,
 });
 
-export const modelsQuery = (query: Range) =>
-  queryOptions({
-    queryKey: ["models", query],
-    queryFn: () => reply(api.GET("/api/models", { params: { query } })),
-    placeholderData: keepPreviousData,
-  });
+export const modelsQuery = queryOptions({
+  queryKey: ["models", "all"],
+  queryFn: () => everything((params) => api.GET("/api/model-briefs", { params })),
+});
 
 export function fetchModel(model_id: number) {
   return reply(api.GET("/api/models/{model_id}", { params: { path: { model_id } } }));
@@ -237,6 +235,17 @@ export const checkpointsQuery = (query: QueryOf<"/api/checkpoints">, isTraining 
 /** A search leaves two checkpoints a trial, which would bury the rest. */
 export const listedCheckpointsQuery: typeof checkpointsQuery = (query, isTraining) =>
   checkpointsQuery({ ...query, unnamed_trials: false }, isTraining);
+
+export const allCheckpointsQuery = (isTraining: boolean) =>
+  queryOptions({
+    queryKey: ["checkpoints", { all: true }, isTraining],
+    placeholderData: keepPreviousData,
+    refetchInterval: isTraining && TRAINING_POLL_MS,
+    queryFn: () =>
+      everything(({ query }) =>
+        api.GET("/api/checkpoints", { params: { query: { ...query, unnamed_trials: false } } }),
+      ),
+  });
 
 export const ofCheckpoint = (ref: number | string) => ({ params: { path: { ref: String(ref) } } });
 

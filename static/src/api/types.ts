@@ -17,6 +17,7 @@ export type JobData = Schemas["JobData"];
 export type JobRequest = Schemas["JobRequest"];
 export type LayerKind = Schemas["LayerKind"];
 export type Model = Schemas["Model"];
+export type ModelBrief = Schemas["ModelBrief"];
 export type Problem = Schemas["Problem"];
 export type Report = Schemas["Report"];
 export type EvaluateRequest = Schemas["EvaluateRequest"];

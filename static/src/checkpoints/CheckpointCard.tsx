@@ -17,6 +17,12 @@ export function describeCheckpoint(checkpoint: Checkpoint, job?: Job): string {
   );
 }
 
+/** Marks the best checkpoint of a run that is no longer training. */
+export function BestBadge({ checkpoint, job }: { checkpoint: Checkpoint; job: Job | undefined }) {
+  if (!job || isActive(job) || job.best_checkpoint_id !== checkpoint.id) return null;
+  return <Badge flex="none">{job.best_by === null ? "Best (last)" : "Best"}</Badge>;
+}
+
 export function CheckpointCard({ checkpoint, job }: { checkpoint: Checkpoint; job: Job | undefined }) {
   const title = checkpointTitle(checkpoint);
   return (
@@ -35,9 +41,7 @@ export function CheckpointCard({ checkpoint, job }: { checkpoint: Checkpoint; jo
           <Text size="sm" fw={500} truncate>
             {title}
           </Text>
-          {job && !isActive(job) && job.best_checkpoint_id === checkpoint.id && (
-            <Badge flex="none">{job.best_by === null ? "Best (last)" : "Best"}</Badge>
-          )}
+          <BestBadge checkpoint={checkpoint} job={job} />
         </Group>
         <Text size="xs" c="dimmed" className="figures">
           {describeCheckpoint(checkpoint, job)}

@@ -2,7 +2,8 @@ import "./checkpoints.css";
 
 import { Button } from "@mantine/core";
 import { IconPlayerPlay } from "@tabler/icons-react";
-import { useMutation, useQuery } from "@tanstack/react-query";
+import { keepPreviousData, useMutation, useQuery } from "@tanstack/react-query";
+import { useEffect, useState } from "react";
 import {
   checkpointQuery,
   fetchModel,
@@ -31,10 +32,23 @@ import { PredictUnlabelled } from "./PredictUnlabelled";
 import { Tensors } from "./Tensors";
 import { TryOut } from "./TryOut";
 
+/** A name in the address is looked up once. The view then stays with that checkpoint, whatever it is called. */
+function useCheckpointAt(reference: string, tab: string | undefined) {
+  const [id, setId] = useState<number>();
+  const query = useQuery({ ...checkpointQuery(id ?? reference), placeholderData: keepPreviousData });
+  if (id === undefined && query.isSuccess && query.isFetchedAfterMount) setId(query.data.id);
+  const isRenamed =
+    id !== undefined && !query.isFetching && ![String(id), query.data?.name].includes(reference);
+  useEffect(() => {
+    if (isRenamed) navigate(`/checkpoints/${id}${tab ? `/${tab}` : ""}`, { replace: true });
+  }, [isRenamed, id, tab]);
+  return query;
+}
+
 export function CheckpointPage({ reference, tab }: { reference: string; tab?: string }) {
   return (
     <Opened
-      query={useQuery(checkpointQuery(reference))}
+      query={useCheckpointAt(reference, tab)}
       what="checkpoint"
       whyGone="A run keeps only its best, its last and its named checkpoints."
     >

@@ -1,111 +1,137 @@
 import { Button, Checkbox, Group } from "@mantine/core";
-import { useDebouncedValue } from "@mantine/hooks";
 import { useQuery } from "@tanstack/react-query";
-import { listedCheckpointsQuery, modelQuery, queueQuery } from "../api/queries";
-import type { Checkpoint } from "../api/types";
+import { allCheckpointsQuery, jobsQuery, modelQuery, modelsQuery, queueQuery } from "../api/queries";
+import type { Checkpoint, Job } from "../api/types";
 import { ImportModel } from "../home/ImportModel";
 import { useAddressQuery } from "../shell/address";
-import { formatBytes, formatTime } from "../shell/format";
-import { type Column, Listing } from "../shell/Listing";
+import { formatBytes } from "../shell/format";
+import { type Column, Listing, timeColumn } from "../shell/Listing";
 import { Page } from "../shell/Page";
-import { Pager, usePaging } from "../shell/paging";
-import { SearchField } from "../shell/SearchField";
 import { Empty, Loaded } from "../shell/states";
-import { describeScore } from "../training/metrics";
+import { describeScore, headlineOf } from "../training/metrics";
 import { CheckpointTools, checkpointTitle, isFromSearch } from "./actions";
+import { BestBadge } from "./CheckpointCard";
 
 export function ModelLink({ id }: { id: number }) {
   return <a href={`#/models/${id}/checkpoints`}>{useQuery(modelQuery(id)).data?.name ?? `Model ${id}`}</a>;
 }
 
-function originOf(checkpoint: Checkpoint) {
-  const { job_id, epoch } = checkpoint;
-  if (job_id !== null) return <a href={`#/runs/${job_id}`}>Run {job_id}</a>;
+type Listed = Checkpoint & { modelName: string; job: Job | undefined };
+
+function originOf(checkpoint: Checkpoint): string {
+  if (checkpoint.job_id !== null) return `Run ${checkpoint.job_id}`;
   if (isFromSearch(checkpoint)) return "A search";
-  return epoch === null ? "A file" : "A deleted run";
+  return checkpoint.epoch === null ? "A file" : "A deleted run";
 }
 
-const COLUMNS: Column<Checkpoint>[] = [
+const scoreOf = ({ metrics, job }: Listed) => headlineOf(metrics, undefined, undefined, job?.monitor);
+
+const COLUMNS: Column<Listed>[] = [
   {
+    key: "name",
     title: "Checkpoint",
     className: "lead",
-    show: (checkpoint) => <a href={`#/checkpoints/${checkpoint.id}`}>{checkpointTitle(checkpoint)}</a>,
+    value: checkpointTitle,
+    show: (each) => (
+      <Group gap={6} wrap="nowrap">
+        <a href={`#/checkpoints/${each.id}`}>{checkpointTitle(each)}</a>
+        <BestBadge checkpoint={each} job={each.job} />
+      </Group>
+    ),
   },
-  { title: "Model", show: ({ model_id }) => <ModelLink id={model_id} /> },
-  { title: "From", show: originOf },
-  { title: "Score", show: (each) => describeScore(each.metrics, each.intervals, each.validation_rows) },
-  { title: "Size", className: "number", show: ({ size }) => formatBytes(size) },
-  { title: "Saved", className: "number quiet", show: ({ created_at }) => formatTime(created_at) },
+  {
+    key: "model",
+    title: "Model",
+    value: (each) => each.modelName,
+    show: (each) => <a href={`#/models/${each.model_id}/checkpoints`}>{each.modelName}</a>,
+  },
+  {
+    key: "from",
+    title: "From",
+    value: originOf,
+    show: (each) =>
+      each.job_id === null ? originOf(each) : <a href={`#/runs/${each.job_id}`}>{originOf(each)}</a>,
+  },
+  {
+    key: "score",
+    title: "Score",
+    className: "wide",
+    value: (each) => scoreOf(each)?.value,
+    kind: (each) => scoreOf(each)?.name,
+    text: (each) => describeScore(each.metrics, each.intervals, each.validation_rows, each.job?.monitor),
+  },
+  {
+    key: "size",
+    title: "Size",
+    className: "number",
+    value: ({ size }) => size,
+    show: ({ size }) => formatBytes(size),
+  },
+  timeColumn("saved", "Saved", ({ created_at }) => created_at),
 ];
 
 export function CheckpointsPage() {
-  const [address, change] = useAddressQuery();
-  const typed = address.get("search") ?? "";
-  const [search] = useDebouncedValue(typed, 150);
-  const named = address.has("named") || undefined;
-  const paging = usePaging(25);
   const isTraining = !!useQuery(queueQuery).data?.length;
-  const query = useQuery(listedCheckpointsQuery({ search, named, ...paging.range }, isTraining));
-  const showAll = (
-    <Button variant="default" onClick={() => change({ search: null, named: null })}>
-      Show all
+  const query = useQuery(allCheckpointsQuery(isTraining));
+  const actions = (
+    <>
+      <Button component="a" href="#/evaluations" variant="default">
+        Evaluations
+      </Button>
+      <ImportModel />
+    </>
+  );
+  const onward = (
+    <Button component="a" href="#/">
+      Train a model
     </Button>
   );
-  const nothing =
-    search || named ? (
-      <Empty title="No checkpoint matches" actions={showAll}>
-        The search looks in the names of checkpoints and of their models.
-      </Empty>
-    ) : (
-      <Empty
-        title="No checkpoints yet"
-        actions={
-          <Button component="a" href="#/">
-            Train a model
-          </Button>
-        }
-      >
-        A run saves its weights after every epoch. Try them, name them and download them here. A search keeps
-        them with each trial’s run.
-      </Empty>
-    );
   return (
-    <Page
-      title="Checkpoints"
-      actions={
-        <>
-          <Button component="a" href="#/evaluations" variant="default">
-            Evaluations
-          </Button>
-          <ImportModel />
-        </>
-      }
-    >
-      <Group gap="sm">
-        <SearchField label="Search checkpoints" value={typed} onChange={(text) => change({ search: text })} />
-        <Checkbox
-          label="Named only"
-          checked={!!named}
-          onChange={() => change({ named: named ? null : "yes" })}
-        />
-      </Group>
+    <Page title="Checkpoints" actions={actions}>
       <Loaded query={query} what="the checkpoints">
-        {({ items, total }) => (
-          <div className="card">
-            {total === 0 ? (
-              nothing
-            ) : (
-              <Listing
-                label="Checkpoints"
-                items={items}
-                columns={COLUMNS}
-                tools={(checkpoint) => <CheckpointTools checkpoint={checkpoint} />}
-              />
-            )}
-            <Pager paging={paging} total={total} />
-          </div>
-        )}
+        {(checkpoints) =>
+          checkpoints.length > 0 ? (
+            <Checkpoints checkpoints={checkpoints} />
+          ) : (
+            <div className="card">
+              <Empty title="No checkpoints yet" actions={onward}>
+                A run saves its weights after every epoch. Try them, name them and download them here. A
+                search keeps them with each trial’s run.
+              </Empty>
+            </div>
+          )
+        }
       </Loaded>
     </Page>
+  );
+}
+
+function Checkpoints({ checkpoints }: { checkpoints: Checkpoint[] }) {
+  const [address, change] = useAddressQuery();
+  const isNamedOnly = address.has("named");
+  const names = new Map(useQuery(modelsQuery).data?.map(({ id, name }) => [id, name]));
+  const jobs = new Map<number | null, Job>(useQuery(jobsQuery()).data?.map((job) => [job.id, job]));
+  const items = checkpoints
+    .filter(({ name }) => name !== null || !isNamedOnly)
+    .map((each) => ({
+      ...each,
+      modelName: names.get(each.model_id) ?? `Model ${each.model_id}`,
+      job: jobs.get(each.job_id),
+    }));
+  return (
+    <Listing
+      label="Checkpoints"
+      items={items}
+      columns={COLUMNS}
+      order="-saved"
+      filters={
+        <Checkbox
+          label="Named only"
+          checked={isNamedOnly}
+          onChange={() => change({ named: isNamedOnly ? null : "yes" })}
+        />
+      }
+      tools={(checkpoint) => <CheckpointTools checkpoint={checkpoint} />}
+    />
   );
 }

@@ -7,6 +7,7 @@ import type { Checkpoint, Reply } from "../api/types";
 import { Histogram } from "../charts/Histogram";
 import { useAddressQuery } from "../shell/address";
 import { CopyCurl } from "../shell/CopyCurl";
+import { download } from "../shell/download";
 import { counted, formatCount, formatNumber, formatShape, formatShare } from "../shell/format";
 import { Warnings } from "../shell/Message";
 import { Facts, Section } from "../shell/Page";
@@ -86,9 +87,7 @@ function Inside({ checkpoint, tensor }: { checkpoint: Checkpoint; tensor: Tensor
     <>
       <CopyCurl request={{ method: "GET", path: `${scriptPath(checkpoint)}${tail}`, saves: true }} />
       <Button
-        component="a"
-        href={`api/checkpoints/${checkpoint.id}${tail}`}
-        download
+        onClick={() => download(`/checkpoints/${checkpoint.id}${tail}`, tensor.name)}
         variant="default"
         leftSection={<IconDownload size={14} />}
       >

@@ -1,9 +1,8 @@
 /** Trying a checkpoint on what a person types or drops. */
 
-import { Button, SimpleGrid, Stack, Text } from "@mantine/core";
+import { SimpleGrid, Stack, Text } from "@mantine/core";
 import { useDebouncedValue } from "@mantine/hooks";
-import { IconDice5 } from "@tabler/icons-react";
-import { keepPreviousData, useMutation, useQuery } from "@tanstack/react-query";
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { useMemo, useState } from "react";
 import { api, reply } from "../api/client";
 import { datasetQuery, ofCheckpoint, trainedModelQuery, unlabelledQuery } from "../api/queries";
@@ -13,7 +12,6 @@ import { heldOutSplit } from "../evaluations/actions";
 import { ColumnImportance } from "../explain/ColumnImportance";
 import { TrialExplanation } from "../explain/Explanation";
 import { CopyCurl } from "../shell/CopyCurl";
-import { notifyFailure } from "../shell/dialogs";
 import { FaultScope, useFaults } from "../shell/faults";
 import { Warnings } from "../shell/Message";
 import { Facts, Section } from "../shell/Page";
@@ -21,11 +19,12 @@ import { Empty, Failure, Loaded, Waiting } from "../shell/states";
 import { Activation, LookInside } from "./Activation";
 import { Answer } from "./Answer";
 import { scriptPath } from "./actions";
-import { takeExample } from "./examples";
 import { ForecastCharts } from "./ForecastCharts";
 import { RowFields } from "./RowFields";
 import { type Input, rowOf, type TypedRow, typedOf } from "./rows";
+import { TakeRows } from "./TakeRows";
 import { type ScoringProps, Threshold } from "./Threshold";
+import { useTrial } from "./trials";
 
 const TYPING_PAUSE_MS = 250;
 
@@ -54,17 +53,10 @@ function Trial({ checkpoint, signature, model }: ScoringProps & { model: Model }
   const dataset = useQuery({ ...datasetQuery(dataset_id ?? 0), enabled: dataset_id !== null }).data;
   const unlabelled = useQuery(unlabelledQuery(checkpoint.id)).data;
   const inputs = useMemo(() => signature.inputs ?? tensorInputs(model), [signature, model]);
-  const [rows, setRows] = useState<TypedRow[]>(Array(window ?? 1).fill({}));
+  const [trial, keep] = useTrial(checkpoint);
+  const rows = useMemo<TypedRow[]>(() => trial?.rows ?? Array(window ?? 1).fill({}), [trial, window]);
   const [threshold, setThreshold] = useState<number>();
   const [layers, setLayers] = useState<string[]>([]);
-  const example = useMutation({
-    mutationFn: (id: number) => takeExample(id, signature),
-    onSuccess: (items) =>
-      setRows(
-        items.map((item) => Object.fromEntries(inputs.map(({ column }) => [column, typedOf(item[column])]))),
-      ),
-    onError: notifyFailure("The dataset could not be read"),
-  });
   const body = useMemo(() => {
     const cells = rows.map((row) => rowOf(row, inputs));
     const tensors = Object.fromEntries(
@@ -91,21 +83,22 @@ function Trial({ checkpoint, signature, model }: ScoringProps & { model: Model }
     staleTime: Number.POSITIVE_INFINITY,
     gcTime: 0,
   });
-  function edit(changed: TypedRow[]) {
-    setRows(changed);
-    example.reset();
+  function take(items: Record<string, unknown>[], series?: number) {
+    const typed = items.map((item) =>
+      Object.fromEntries(inputs.map(({ column }) => [column, typedOf(item[column])])),
+    );
+    keep({ rows: typed, taken: items[0], series });
   }
   const actions = (
     <>
       {dataset_id !== null && (
-        <Button
-          variant="default"
-          leftSection={<IconDice5 size={14} />}
-          disabled={example.isPending}
-          onClick={() => example.mutate(dataset_id)}
-        >
-          {window ? "Take the latest rows" : "Take a row from the data"}
-        </Button>
+        <TakeRows
+          checkpointId={checkpoint.id}
+          datasetId={dataset_id}
+          signature={signature}
+          series={trial?.series}
+          onTake={take}
+        />
       )}
       <CopyCurl request={{ method: "POST", path: `${scriptPath(checkpoint)}/predict`, body }} />
     </>
@@ -125,7 +118,11 @@ function Trial({ checkpoint, signature, model }: ScoringProps & { model: Model }
             </Text>
           )}
           <FaultScope value={report}>
-            <RowFields inputs={inputs} rows={rows} onChange={edit} />
+            <RowFields
+              inputs={inputs}
+              rows={rows}
+              onChange={(changed) => keep({ rows: changed, series: trial?.series })}
+            />
           </FaultScope>
           <SimpleGrid cols={2} spacing="xs" pt="xs" style={{ borderTop: "1px solid var(--line)" }}>
             <LookInside model={model} value={layers} onChange={setLayers} />
@@ -165,7 +162,7 @@ function Trial({ checkpoint, signature, model }: ScoringProps & { model: Model }
                 />
               )}
               <Result result={result.data} signature={signature} />
-              {!window && !isStale && <Truth row={example.data?.[0]} signature={signature} />}
+              {!window && !isStale && <Truth row={trial?.taken} signature={signature} />}
             </Stack>
           ) : (
             <Stack p="xl">

@@ -3,10 +3,11 @@
 import { ActionIcon, Anchor, Button, Menu, Text, Tooltip } from "@mantine/core";
 import { modals } from "@mantine/modals";
 import { IconDownload, IconTag } from "@tabler/icons-react";
-import { type ApiError, api, reply } from "../api/client";
-import { jobQuery, ofCheckpoint, queryClient, refresh } from "../api/queries";
+import { ApiError, api, reply } from "../api/client";
+import { checkpointQuery, fetchModel, jobQuery, ofCheckpoint, queryClient, refresh } from "../api/queries";
 import { type Checkpoint, isActive } from "../api/types";
 import { DeleteButton } from "../shell/DeleteButton";
+import { download } from "../shell/download";
 import { formatBytes } from "../shell/format";
 import { askForName } from "../shell/NameDialog";
 
@@ -34,8 +35,19 @@ export function scriptPath({ id, name }: Checkpoint): string {
 
 function explain({ status, message }: ApiError): string {
   if (status === 404) return "The run has since replaced this checkpoint. Pause the run, then name one.";
-  if (status === 409) return "Another checkpoint has this name. Choose another, or move the name here.";
   return message;
+}
+
+/** Turns a refusal of a taken name into one that says which checkpoint would lose it. */
+async function refuseTaken(error: ApiError, name: string | null): Promise<never> {
+  if (error.status !== 409 || name === null) throw error;
+  const holder = await queryClient.fetchQuery(checkpointQuery(name));
+  const model = await fetchModel(holder.model_id);
+  const fate = holder.job_id === null ? "" : ", and is then kept only as its run’s best or last";
+  throw new ApiError(
+    `Another checkpoint has this name: ${checkpointTitle({ ...holder, name: null })} of “${model.name}”. If you move the name here, that one loses it${fate}.`,
+    error.status,
+  );
 }
 
 export function NameButton({ checkpoint: { id, name } }: { checkpoint: Checkpoint }) {
@@ -49,7 +61,9 @@ export function NameButton({ checkpoint: { id, name } }: { checkpoint: Checkpoin
       canClear: name !== null,
       explain,
       async rename(name, move) {
-        await reply(api.PATCH("/api/checkpoints/{ref}", { ...ofCheckpoint(id), body: { name, move } }));
+        await reply(api.PATCH("/api/checkpoints/{ref}", { ...ofCheckpoint(id), body: { name, move } })).catch(
+          (error) => refuseTaken(error, name),
+        );
         await refresh("checkpoints");
       },
     });
@@ -62,13 +76,13 @@ export function NameButton({ checkpoint: { id, name } }: { checkpoint: Checkpoin
   );
 }
 
-export function Downloads({
-  checkpoint: { id, size },
-  isMain,
-}: {
-  checkpoint: Checkpoint;
-  isMain?: boolean;
-}) {
+export function Downloads({ checkpoint, isMain }: { checkpoint: Checkpoint; isMain?: boolean }) {
+  const { id, size } = checkpoint;
+  async function save(format: string) {
+    await download(`/checkpoints/${id}/download?format=${format}`, `“${checkpointTitle(checkpoint)}”`);
+    // One that turned out to be gone leaves the lists.
+    await refresh("checkpoints");
+  }
   return (
     <Menu>
       <Menu.Target>
@@ -83,12 +97,7 @@ export function Downloads({
       <Menu.Dropdown>
         <Menu.Label>{formatBytes(size)} of weights</Menu.Label>
         {FORMATS.map(({ format, label, note }) => (
-          <Menu.Item
-            key={format}
-            component="a"
-            href={`api/checkpoints/${id}/download?format=${format}`}
-            download
-          >
+          <Menu.Item key={format} onClick={() => save(format)}>
             <Text size="sm" fw={500}>
               {label}
             </Text>

@@ -3,21 +3,24 @@ import { useQuery } from "@tanstack/react-query";
 import { datasetsQuery } from "../api/queries";
 import type { Dataset } from "../api/types";
 import { Samples } from "../home/starters";
-import { navigate, useAddressQuery } from "../shell/address";
-import { formatTime } from "../shell/format";
-import { type Column, Listing } from "../shell/Listing";
+import { navigate } from "../shell/address";
+import { type Column, Listing, timeColumn } from "../shell/Listing";
 import { Page } from "../shell/Page";
-import { Pager, usePaging } from "../shell/paging";
-import { matches, SearchField } from "../shell/SearchField";
 import { Empty, Loaded } from "../shell/states";
 import { DatasetTools } from "./actions";
 import { DataDrop } from "./DataDrop";
 import { describeDataset } from "./describe";
 
 const COLUMNS: Column<Dataset>[] = [
-  { title: "Dataset", className: "lead", show: ({ id, name }) => <a href={`#/datasets/${id}`}>{name}</a> },
-  { title: "Holds", className: "quiet", show: describeDataset },
-  { title: "Added", className: "number quiet", show: ({ created_at }) => formatTime(created_at) },
+  {
+    key: "name",
+    title: "Dataset",
+    className: "lead",
+    value: ({ name }) => name,
+    show: ({ id, name }) => <a href={`#/datasets/${id}`}>{name}</a>,
+  },
+  { key: "rows", title: "Holds", className: "quiet", value: ({ rows }) => rows, text: describeDataset },
+  timeColumn("added", "Added", ({ created_at }) => created_at),
 ];
 
 export function DatasetsPage() {
@@ -30,7 +33,14 @@ export function DatasetsPage() {
           <Loaded query={query} what="your datasets">
             {(datasets) =>
               datasets.length > 0 ? (
-                <Datasets datasets={datasets} />
+                <Listing
+                  label="Datasets"
+                  items={datasets}
+                  columns={COLUMNS}
+                  order="-added"
+                  pageSize={20}
+                  tools={(dataset) => <DatasetTools dataset={dataset} />}
+                />
               ) : (
                 <div className="card">
                   <Empty title="No datasets yet">
@@ -49,30 +59,5 @@ export function DatasetsPage() {
         </Stack>
       </div>
     </Page>
-  );
-}
-
-function Datasets({ datasets }: { datasets: Dataset[] }) {
-  const [address, change] = useAddressQuery();
-  const search = address.get("search") ?? "";
-  const paging = usePaging(20);
-  const found = datasets.filter(({ name }) => matches(search, name));
-  return (
-    <>
-      <SearchField label="Search datasets" value={search} onChange={(text) => change({ search: text })} />
-      <div className="card">
-        {found.length > 0 ? (
-          <Listing
-            label="Datasets"
-            items={paging.cut(found)}
-            columns={COLUMNS}
-            tools={(dataset) => <DatasetTools dataset={dataset} />}
-          />
-        ) : (
-          <Empty title="No dataset matches">Try a part of its name.</Empty>
-        )}
-        <Pager paging={paging} total={found.length} />
-      </div>
-    </>
   );
 }

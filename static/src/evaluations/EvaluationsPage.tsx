@@ -1,15 +1,14 @@
 import { Button } from "@mantine/core";
-import { keepPreviousData, useQuery } from "@tanstack/react-query";
+import { useQuery } from "@tanstack/react-query";
 import type { ReactNode } from "react";
 import { useAddressQuery } from "../shell/address";
-import { formatShare, formatTime, titleOf } from "../shell/format";
-import { type Column, Listing } from "../shell/Listing";
+import { formatShare, titleOf } from "../shell/format";
+import { type Column, Listing, timeColumn } from "../shell/Listing";
 import { Page } from "../shell/Page";
-import { Pager, usePaging } from "../shell/paging";
 import { Empty, Loaded } from "../shell/states";
 import { formatWithInterval, headlineOf, metricTitle } from "../training/metrics";
 import { DeleteEvaluation, describeRows, describeWeights } from "./actions";
-import { type Evaluation, evaluationsQuery } from "./queries";
+import { allEvaluationsQuery, type Evaluation } from "./queries";
 
 function outcome({ status, progress, metrics, intervals }: Evaluation): string {
   const score = metrics && headlineOf(metrics, intervals);
@@ -18,22 +17,37 @@ function outcome({ status, progress, metrics, intervals }: Evaluation): string {
     : `${titleOf(status)}${status === "running" ? `, ${formatShare(progress)}` : ""}`;
 }
 
+const scoreOf = ({ metrics }: Evaluation) => headlineOf(metrics ?? {});
+
 const BRIEF: Column<Evaluation>[] = [
   {
+    key: "id",
     title: "Evaluation",
     className: "lead",
+    value: ({ id }) => `Evaluation ${id}`,
     show: ({ id }) => <a href={`#/evaluations/${id}`}>Evaluation {id}</a>,
   },
-  { title: "Dataset", show: ({ dataset_name }) => dataset_name },
-  { title: "On", className: "quiet", show: describeRows },
-  { title: "Result", show: outcome },
+  { key: "dataset", title: "Dataset", value: ({ dataset_name }) => dataset_name },
+  { key: "rows", title: "On", className: "quiet", value: ({ rows }) => rows, text: describeRows },
+  {
+    key: "result",
+    title: "Result",
+    value: (each) => scoreOf(each)?.value,
+    kind: (each) => scoreOf(each)?.name,
+    text: outcome,
+  },
 ];
 const WHOLE = BRIEF.toSpliced(
   1,
   0,
-  { title: "Model", show: ({ model_id, model_name }) => <a href={`#/models/${model_id}`}>{model_name}</a> },
-  { title: "Checkpoint", show: describeWeights },
-).concat({ title: "Made", className: "quiet", show: ({ created_at }) => formatTime(created_at) });
+  {
+    key: "model",
+    title: "Model",
+    value: ({ model_name }) => model_name,
+    show: ({ model_id, model_name }) => <a href={`#/models/${model_id}`}>{model_name}</a>,
+  },
+  { key: "checkpoint", title: "Checkpoint", value: describeWeights },
+).concat(timeColumn<Evaluation>("made", "Made", ({ created_at }) => created_at));
 
 interface ListProps {
   filter: { checkpoint_id?: number; dataset_id?: number };
@@ -41,31 +55,22 @@ interface ListProps {
 }
 
 export function EvaluationList({ filter, empty }: ListProps) {
-  const paging = usePaging(25);
-  const query = useQuery({
-    ...evaluationsQuery({ ...filter, ...paging.range }),
-    placeholderData: keepPreviousData,
-  });
   return (
-    <div className="card scrolls">
-      <Loaded query={query} what="the evaluations">
-        {({ items, total }) =>
-          total === 0 ? (
-            empty
-          ) : (
-            <>
-              <Listing
-                label="Evaluations"
-                items={items}
-                columns={filter.checkpoint_id === undefined ? WHOLE : BRIEF}
-                tools={(evaluation) => <DeleteEvaluation evaluation={evaluation} />}
-              />
-              <Pager paging={paging} total={total} />
-            </>
-          )
-        }
-      </Loaded>
-    </div>
+    <Loaded query={useQuery(allEvaluationsQuery(filter))} what="the evaluations">
+      {(items) =>
+        items.length === 0 ? (
+          <div className="card">{empty}</div>
+        ) : (
+          <Listing
+            label="Evaluations"
+            items={items}
+            columns={filter.checkpoint_id === undefined ? WHOLE : BRIEF}
+            order="-id"
+            tools={(evaluation) => <DeleteEvaluation evaluation={evaluation} />}
+          />
+        )
+      }
+    </Loaded>
   );
 }
 

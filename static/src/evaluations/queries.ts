@@ -1,6 +1,6 @@
 import { queryOptions } from "@tanstack/react-query";
 import { api, reply } from "../api/client";
-import { type QueryOf, refresh, UNCHANGING } from "../api/queries";
+import { everything, type QueryOf, refresh, UNCHANGING } from "../api/queries";
 import type { components } from "../api/schema";
 
 type Schemas = components["schemas"];
@@ -36,6 +36,14 @@ export const evaluationsQuery = (query: QueryOf<"/api/evaluations">) =>
     queryKey: ["evaluations", query],
     queryFn: () => reply(api.GET("/api/evaluations", { params: { query } })),
     refetchInterval: ({ state }) => state.data?.items.some(isUnfinished) && POLL_MS,
+  });
+
+export const allEvaluationsQuery = (filter: QueryOf<"/api/evaluations">) =>
+  queryOptions({
+    queryKey: ["evaluations", "all", filter],
+    queryFn: () =>
+      everything(({ query }) => api.GET("/api/evaluations", { params: { query: { ...filter, ...query } } })),
+    refetchInterval: ({ state }) => state.data?.some(isUnfinished) && POLL_MS,
   });
 
 export const evaluationQuery = (id: number) =>

@@ -11,7 +11,9 @@ import { Page } from "../shell/Page";
 import { ImportModel } from "./ImportModel";
 import { ModelList } from "./ModelList";
 import { BLANK, createModel, useNewModel } from "./newModel";
-import { Samples, Templates } from "./starters";
+import { RecentDatasets } from "./RecentDatasets";
+import { Samples } from "./starters";
+import { Templates } from "./Templates";
 
 const UNTITLED = { name: "Untitled model", graph: BLANK.graph };
 
@@ -43,23 +45,31 @@ export function HomePage() {
   return (
     <Page title="Models" actions={actions}>
       <div className="beside">
-        <Stack gap="sm">
-          <DataDrop onUploaded={({ id }) => navigate(`/datasets/${id}`)} />
+        <Stack gap="md">
+          <Stack gap={6}>
+            <h2 className="eyebrow">Your data</h2>
+            <div className="own-data">
+              <DataDrop onUploaded={({ id }) => navigate(`/datasets/${id}`)} />
+              <RecentDatasets />
+            </div>
+          </Stack>
           <ModelList />
-          <Box component="h2" className="eyebrow" mt="xs" mb={-6}>
-            Start from a template
-          </Box>
-          <div className="tiles" style={{ gap: 6 }}>
+          <Stack gap={6}>
+            <h2 className="eyebrow">Start from a template</h2>
             <Templates />
-          </div>
+          </Stack>
         </Stack>
         <Stack gap={6}>
           <h2 className="eyebrow">Try a sample</h2>
-          <Samples onAdded={startSample} />
+          <div className="card offers">
+            <Samples onAdded={startSample} />
+          </div>
           <Box component="h2" className="eyebrow" mt="xs">
             Start from a pretrained network
           </Box>
-          <Backbones onReady={startFrom} />
+          <div className="card offers">
+            <Backbones onReady={startFrom} />
+          </div>
         </Stack>
       </div>
     </Page>

@@ -1,53 +1,106 @@
-import { Anchor } from "@mantine/core";
+import { Anchor, Box, Group } from "@mantine/core";
 import { modals } from "@mantine/modals";
 import { useQuery } from "@tanstack/react-query";
 import { api, reply } from "../api/client";
-import { checkpointsQuery, jobsQuery, modelsQuery, queryClient, refresh } from "../api/queries";
-import { isActive, type Model } from "../api/types";
-import { isGraph } from "../document/graph";
+import { checkpointsQuery, jobsQuery, modelQuery, modelsQuery, queryClient, refresh } from "../api/queries";
+import { isActive, type Job, type ModelBrief } from "../api/types";
 import { toneOf } from "../editor/report";
 import { evaluationsQuery } from "../evaluations/queries";
 import { DeleteButton } from "../shell/DeleteButton";
-import { counted, formatList, formatTime } from "../shell/format";
-import { type Column, Listing } from "../shell/Listing";
-import { Pager, usePaging } from "../shell/paging";
+import { counted, formatList, titleOf } from "../shell/format";
+import { type Column, Listing, timeColumn } from "../shell/Listing";
 import { Empty, Loaded } from "../shell/states";
 import { sweepsQuery } from "../sweeps/queries";
+import { formatMetric, headlineOf, metricTitle } from "../training/metrics";
+import { StatusBadge } from "../training/status";
 
-/** The stored report has no data bound: waiting for data is no fault, and its parameter count is not shown. */
-function describeModel({ graph, report }: Model): string {
-  const layers = counted(isGraph(graph) ? graph.layers.length : report.layers.length, "layer");
-  return report.problems.some((problem) => toneOf(problem) === "error") ? `${layers}, unfinished` : layers;
+type Listed = ModelBrief & { run: Job | undefined };
+
+/** The stored report has no data bound, so waiting for data is no fault. */
+function Network({ id, layers }: ModelBrief) {
+  const isFaulty = useQuery(modelQuery(id)).data?.report.problems.some(
+    (problem) => toneOf(problem) === "error",
+  );
+  return `${counted(layers, "layer")}${isFaulty ? ", unfinished" : ""}`;
 }
 
-const COLUMNS: Column<Model>[] = [
-  { title: "Model", className: "lead", show: ({ id, name }) => <a href={`#/models/${id}`}>{name}</a> },
-  { title: "Network", className: "quiet", show: describeModel },
-  { title: "Edited", className: "number quiet", show: ({ updated_at }) => formatTime(updated_at) },
+function scoreOf({ run }: Listed) {
+  return run && headlineOf(run.best_metrics, undefined, "validation", run.monitor);
+}
+
+function LatestRun(model: Listed) {
+  const [run, score] = [model.run, scoreOf(model)];
+  if (!run) return <span className="quiet">Not trained</span>;
+  return (
+    <Group gap={8} wrap="nowrap">
+      <a href={`#/runs/${run.id}`}>Run {run.id}</a>
+      {run.status !== "succeeded" && <StatusBadge job={run} />}
+      {score && (
+        <span title="On validation rows">
+          <span className="quiet">{metricTitle(score.name)}</span> {formatMetric(score.name, score.value)}
+        </span>
+      )}
+    </Group>
+  );
+}
+
+const COLUMNS: Column<Listed>[] = [
+  {
+    key: "name",
+    title: "Model",
+    className: "lead",
+    value: ({ name }) => name,
+    show: ({ id, name }) => <a href={`#/models/${id}`}>{name}</a>,
+  },
+  {
+    key: "layers",
+    title: "Network",
+    className: "quiet",
+    value: ({ layers }) => layers,
+    show: (model) => <Network {...model} />,
+  },
+  {
+    key: "run",
+    title: "Latest run",
+    value: ({ run }) => run && `Run ${run.id} ${titleOf(run.status)}`,
+    show: (model) => <LatestRun {...model} />,
+  },
+  timeColumn("edited", "Edited", ({ updated_at }) => updated_at),
 ];
 
 export function ModelList() {
-  const paging = usePaging(8);
-  const query = useQuery(modelsQuery(paging.range));
+  const query = useQuery(modelsQuery);
+  const runs = new Map(
+    useQuery(jobsQuery())
+      .data?.toReversed()
+      .map((job) => [job.model_id, job]),
+  );
+  const heading = (
+    <Box component="h2" className="eyebrow" flex={1}>
+      Your models
+    </Box>
+  );
   return (
     <Loaded query={query} what="your models">
-      {({ items, total }) => (
-        <div className="card">
-          {total === 0 ? (
+      {(models) =>
+        models.length === 0 ? (
+          <div className="card">
             <Empty title="No models yet">
               Drop your data and Layersmith proposes one. Or try a sample, which trains within a minute.
             </Empty>
-          ) : (
-            <Listing
-              label="Models"
-              items={items}
-              columns={COLUMNS}
-              tools={(model) => <DeleteModel model={model} />}
-            />
-          )}
-          <Pager paging={paging} total={total} />
-        </div>
-      )}
+          </div>
+        ) : (
+          <Listing
+            label="Models"
+            heading={heading}
+            items={models.map((model) => ({ ...model, run: runs.get(model.id) }))}
+            columns={COLUMNS}
+            order="-edited"
+            pageSize={8}
+            tools={(model) => <DeleteModel model={model} />}
+          />
+        )
+      }
     </Loaded>
   );
 }
@@ -65,14 +118,17 @@ async function findActiveRun(model_id: number) {
   );
 }
 
-function DeleteModel({ model: { id, name } }: { model: Model }) {
+function DeleteModel({ model: { id, name } }: { model: ModelBrief }) {
   async function remove() {
     await reply(
       api.DELETE("/api/models/{model_id}", { params: { path: { model_id: id }, query: { cascade: true } } }),
     );
     queryClient.removeQueries({ queryKey: ["checkpoints"], type: "inactive" });
     queryClient.removeQueries({ queryKey: ["jobs"], type: "inactive" });
-    await refresh("models");
+    // Its line is still in view, and would ask for it again.
+    await queryClient.invalidateQueries(modelsQuery);
+    queryClient.removeQueries(modelQuery(id));
+    await refresh("jobs");
   }
   return (
     <DeleteButton

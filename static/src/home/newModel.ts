@@ -7,7 +7,7 @@ import { navigate } from "../shell/address";
 import { notifyFailure } from "../shell/dialogs";
 import { propose, type Setup } from "../training/setup";
 
-export const BLANK: Template = {
+export const BLANK: Omit<Template, "group"> = {
   name: "",
   title: "Empty canvas",
   description: "Draw a network of your own, layer by layer.",

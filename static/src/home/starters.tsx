@@ -4,13 +4,12 @@ import { Loader, Progress, Text, UnstyledButton } from "@mantine/core";
 import { IconArrowRight } from "@tabler/icons-react";
 import { useMutation, useQuery } from "@tanstack/react-query";
 import { Fragment, type ReactNode, useState } from "react";
-import { samplesQuery, templatesQuery } from "../api/queries";
+import { samplesQuery } from "../api/queries";
 import type { Dataset, Sample } from "../api/types";
 import { addSample } from "../data/importing";
 import { notifyFailure } from "../shell/dialogs";
 import { formatBytes } from "../shell/format";
 import { Failure, Loaded } from "../shell/states";
-import { useNewModel } from "./newModel";
 
 /** The samples that need a download are the last, so what to do about one would be below the window's edge. */
 export function bringIntoView(element: HTMLElement | null): void {
@@ -63,36 +62,19 @@ export function Samples({ onAdded }: { onAdded: (dataset: Dataset, sample: Sampl
   );
 }
 
-export function Templates() {
-  const query = useQuery(templatesQuery);
-  const start = useNewModel();
-  return (
-    <Loaded query={query} what="the templates">
-      {(templates) =>
-        templates.map((template) => (
-          <Starter
-            key={template.name}
-            item={template}
-            isBusy={start.isPending && start.variables.graph === template.graph}
-            onClick={() => start.mutate({ name: template.title, graph: template.graph })}
-          />
-        ))
-      }
-    </Loaded>
-  );
-}
-
 interface StarterProps {
   item: { title: string; description: string };
   aside?: string | false;
+  drawing?: ReactNode;
   isBusy: boolean;
   onClick: () => void;
   children?: ReactNode;
 }
 
-export function Starter({ item, aside, isBusy, onClick, children }: StarterProps) {
+export function Starter({ item, aside, drawing, isBusy, onClick, children }: StarterProps) {
   return (
     <UnstyledButton className="card starter" disabled={isBusy} onClick={onClick}>
+      {drawing}
       <Text span size="sm" fw={600}>
         {item.title}{" "}
         <Text span size="xs" c="dimmed" ml={4} display="inline-block">

@@ -1,9 +1,9 @@
 import { Checkbox, Table, Text, VisuallyHidden } from "@mantine/core";
 import type { Job } from "../api/types";
-import { useAddressQuery } from "../shell/address";
 import { counted, formatCount, formatNumber, formatTime, titleOf } from "../shell/format";
+import type { Key } from "../shell/order";
 import { Pager, usePaging } from "../shell/paging";
-import { type Key, type SortedColumn, useSorting } from "../shell/sorting";
+import { type SortedColumn, useSorting } from "../shell/sorting";
 import {
   formatInterval,
   formatMetric,
@@ -44,12 +44,7 @@ function baselineOf(job: Job): [name: string, value: number | undefined] {
   return [name, job.baseline?.metrics[keyOf(name, "validation")]];
 }
 
-interface RunColumn extends SortedColumn<Job> {
-  /** Where a column holds several metrics, a run is ranked only among those of its own kind. */
-  kind?: (job: Job) => string | undefined;
-}
-
-function scoreColumn(key: string, source: Source): RunColumn {
+function scoreColumn(key: string, source: Source): SortedColumn<Job> {
   return {
     key,
     title: `${titleOf(source)} score`,
@@ -60,13 +55,7 @@ function scoreColumn(key: string, source: Source): RunColumn {
   };
 }
 
-/** Keeps the order within each kind. Runs of no kind stay last. */
-function byKind(jobs: Job[], kind: RunColumn["kind"]): Job[] {
-  if (!kind) return jobs;
-  return [...new Set(jobs.map(kind))].flatMap((each) => jobs.filter((job) => kind(job) === each));
-}
-
-const COLUMNS: RunColumn[] = [
+const COLUMNS: SortedColumn<Job>[] = [
   {
     key: "id",
     title: "Run",
@@ -138,9 +127,7 @@ interface RunsTableProps {
 
 export function RunsTable({ jobs, picked, onPick }: RunsTableProps) {
   const paging = usePaging(50);
-  const [ranked, heads] = useSorting(jobs, COLUMNS, "-id");
-  const sort = useAddressQuery()[0].get("sort")?.replace(/^-/, "");
-  const sorted = byKind(ranked, COLUMNS.find(({ key }) => key === sort)?.kind);
+  const [sorted, heads] = useSorting(jobs, COLUMNS, "-id");
   const toggle = (id: string) =>
     onPick(picked.includes(id) ? picked.filter((one) => one !== id) : [...picked, id]);
   return (

@@ -2,8 +2,14 @@ import { Group, Pagination, Text } from "@mantine/core";
 import { useEffect, useState } from "react";
 import { formatCount } from "./format";
 
-export function usePaging(limit: number) {
+/** Another `view` of the items, such as another order, starts at its first page. */
+export function usePaging(limit: number, view = "") {
   const [page, setPage] = useState(1);
+  const [pagedView, setPagedView] = useState(view);
+  if (view !== pagedView) {
+    setPagedView(view);
+    setPage(1);
+  }
   const offset = (page - 1) * limit;
   const cut = <T,>(items: T[]) => items.slice(offset, offset + limit);
   return { page, setPage, range: { limit, offset }, cut };

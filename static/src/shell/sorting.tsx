@@ -4,23 +4,13 @@ import { Table, UnstyledButton } from "@mantine/core";
 import { IconArrowDown, IconArrowUp } from "@tabler/icons-react";
 import type { ReactNode } from "react";
 import { useAddressQuery } from "./address";
+import { type Ordering, ordered } from "./order";
 
-export type Key = string | number | undefined;
-
-export interface SortedColumn<T> {
+export interface SortedColumn<T> extends Ordering<T> {
   key: string;
   title: string;
   className?: string;
-  value: (item: T) => Key;
   show?: (item: T) => ReactNode;
-}
-
-/** What lacks the value goes last, whichever way the rest go. */
-function compare(a: Key, b: Key, direction: number): number {
-  if (a === undefined || b === undefined) return Number(a === undefined) - Number(b === undefined);
-  return (
-    direction * (typeof a === "number" && typeof b === "number" ? a - b : String(a).localeCompare(String(b)))
-  );
 }
 
 /** Gives the items in order, and the head cells that change it. */
@@ -42,5 +32,5 @@ export function useSorting<T>(items: T[], columns: SortedColumn<T>[], usual = ""
       </UnstyledButton>
     </Table.Th>
   ));
-  return [items.toSorted((a, b) => compare(sorting?.value(a), sorting?.value(b), direction)), heads];
+  return [sorting ? ordered(items, sorting, direction) : items, heads];
 }

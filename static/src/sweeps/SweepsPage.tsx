@@ -1,44 +1,65 @@
 import { Button } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 import { useAddressQuery } from "../shell/address";
-import { formatCount, formatList, formatTime } from "../shell/format";
-import { type Column, Listing } from "../shell/Listing";
+import { formatCount, formatList } from "../shell/format";
+import { type Column, Listing, timeColumn } from "../shell/Listing";
 import { Page } from "../shell/Page";
-import { Pager, usePaging } from "../shell/paging";
 import { Empty, Loaded } from "../shell/states";
 import { StatusBadge } from "../training/status";
 import { DeleteSweep } from "./controls";
-import { type Sweep, sweepsQuery } from "./queries";
+import { allSweepsQuery, type Sweep } from "./queries";
 import { settingTitle } from "./space";
 import { endedCount, formatScore, plannedCount, scoreTitle } from "./standing";
 
+function titleOf({ id, name, model_name }: Sweep): string {
+  return name === model_name ? `Search ${id}` : `Search ${id} · ${name}`;
+}
+
 const COLUMNS: Column<Sweep>[] = [
   {
+    key: "id",
     title: "Search",
     className: "lead",
-    show: ({ id, name, model_name }) => (
-      <a href={`#/searches/${id}`}>
-        Search {id}
-        {name !== model_name && ` · ${name}`}
-      </a>
-    ),
+    value: titleOf,
+    show: (sweep) => <a href={`#/searches/${sweep.id}`}>{titleOf(sweep)}</a>,
   },
-  { title: "Status", show: (sweep) => <StatusBadge job={sweep} /> },
-  { title: "Model", show: ({ model_id, model_name }) => <a href={`#/models/${model_id}`}>{model_name}</a> },
-  { title: "Dataset", show: (sweep) => <a href={`#/datasets/${sweep.dataset_id}`}>{sweep.dataset_name}</a> },
   {
+    key: "status",
+    title: "Status",
+    value: ({ status }) => status,
+    show: (sweep) => <StatusBadge job={sweep} />,
+  },
+  {
+    key: "model",
+    title: "Model",
+    value: ({ model_name }) => model_name,
+    show: ({ model_id, model_name }) => <a href={`#/models/${model_id}`}>{model_name}</a>,
+  },
+  {
+    key: "dataset",
+    title: "Dataset",
+    value: ({ dataset_name }) => dataset_name,
+    show: (sweep) => <a href={`#/datasets/${sweep.dataset_id}`}>{sweep.dataset_name}</a>,
+  },
+  {
+    key: "settings",
     title: "Settings",
     className: "quiet",
-    show: ({ space }) => formatList(Object.keys(space).map(settingTitle), 3),
+    value: ({ space }) => formatList(Object.keys(space).map(settingTitle), 3),
   },
   {
+    key: "trials",
     title: "Trials",
     className: "number",
+    value: endedCount,
     show: (sweep) => [...new Set([endedCount(sweep), plannedCount(sweep)])].map(formatCount).join(" of "),
   },
   {
+    key: "score",
     title: "Best score",
     className: "number",
+    value: ({ best_score }) => best_score ?? undefined,
+    kind: (sweep) => (sweep.best_score === null ? undefined : scoreTitle(sweep)),
     show: (sweep) =>
       sweep.best_score !== null && (
         <>
@@ -46,14 +67,13 @@ const COLUMNS: Column<Sweep>[] = [
         </>
       ),
   },
-  { title: "Started", className: "number quiet", show: ({ created_at }) => formatTime(created_at) },
+  timeColumn("started", "Started", ({ created_at }) => created_at),
 ];
 
 export function SweepsPage() {
   const [address] = useAddressQuery();
   const [model_id, dataset_id] = ["model", "dataset"].map((key) => Number(address.get(key)) || undefined);
-  const paging = usePaging(25);
-  const query = useQuery(sweepsQuery({ model_id, dataset_id, ...paging.range }));
+  const query = useQuery(allSweepsQuery({ model_id, dataset_id }));
   const facts = (model_id || dataset_id) && (
     <>
       Of one {model_id ? "model" : "dataset"}. <a href="#/searches">Show all</a>
@@ -66,28 +86,26 @@ export function SweepsPage() {
   );
   return (
     <Page title="Searches" facts={facts}>
-      <div className="card scrolls">
-        <Loaded query={query} what="the searches">
-          {({ items, total }) =>
-            total === 0 ? (
+      <Loaded query={query} what="the searches">
+        {(sweeps) =>
+          sweeps.length === 0 ? (
+            <div className="card">
               <Empty title="No searches yet" actions={onward}>
                 A search trains a model many times with different settings, and finds the best. Choose “Search
                 for better settings” in a model’s Train tab.
               </Empty>
-            ) : (
-              <>
-                <Listing
-                  label="Searches"
-                  items={items}
-                  columns={COLUMNS}
-                  tools={(sweep) => <DeleteSweep sweep={sweep} />}
-                />
-                <Pager paging={paging} total={total} />
-              </>
-            )
-          }
-        </Loaded>
-      </div>
+            </div>
+          ) : (
+            <Listing
+              label="Searches"
+              items={sweeps}
+              columns={COLUMNS}
+              order="-id"
+              tools={(sweep) => <DeleteSweep sweep={sweep} />}
+            />
+          )
+        }
+      </Loaded>
     </Page>
   );
 }

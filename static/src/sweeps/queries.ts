@@ -23,6 +23,14 @@ export const sweepsQuery = (query: QueryOf<"/api/sweeps">) =>
     refetchInterval: ({ state }) => (state.data?.items.some(isActive) ? TRAINING_POLL_MS : RESTING_POLL_MS),
   });
 
+export const allSweepsQuery = (filter: QueryOf<"/api/sweeps">) =>
+  queryOptions({
+    queryKey: ["sweeps", "all", filter],
+    queryFn: () =>
+      everything(({ query }) => api.GET("/api/sweeps", { params: { query: { ...filter, ...query } } })),
+    refetchInterval: ({ state }) => (state.data?.some(isActive) ? TRAINING_POLL_MS : RESTING_POLL_MS),
+  });
+
 /** The trials are read second, so that a search that has ended is never shown with trials from before its end. */
 export const sweepQuery = (sweep_id: number) =>
   queryOptions({

@@ -96,6 +96,31 @@ def test_deleting_a_branch_never_rewires_its_follower_to_a_stranger(api):
     assert after["graph"]["layers"][2]["inputs"] == ["x"]
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("count.json", {"layers": 3}, "`layers` has the wrong type"),
+        ("style.json", {"layers": [{"id": "water", "type": "fill"}]}, "`layers[0].name` is missing"),
+        ("map.json", {"layers": [{"name": "ground", "type": "tilelayer"}]}, "nor an Input layer"),
+        ("config.json", {"class_name": "Sequential", "config": {"layers": []}}, "model.export("),
+        ("best.KERAS", {}, "model.export("),
+        ("weights.h5", {}, "model.export("),
+        ("saved_model.pb", {}, "tf2onnx"),
+    ],
+)
+def test_what_is_no_model_document_makes_no_model(api, name, content, cause):
+    assert cause in api.refusal("POST", "/models/import", files={"file": (name, json.dumps(content))})
+
+
+def test_a_brief_tells_of_the_latest_version_however_faulty(api):
+    model, faulty = api.model(GRAPH), api.model({"layers": "none"})
+    change = {"graph": {"layers": GRAPH["layers"][:1]}, "version": 1, "name": "cut"}
+    edited = api.request("PUT", f"/models/{model['id']}", 200, json=change)
+    briefs = {each.pop("id"): each for each in api.get("/model-briefs", limit=1000)["items"]}
+    assert briefs[model["id"]] == {"name": "cut", "layers": 1, "updated_at": edited["updated_at"]}
+    assert briefs[faulty["id"]]["layers"] == 0
+
+
 def test_a_document_is_imported_with_no_checkpoint(api):
     imported = api.create(
         "/models/import", files={"file": ("mine.json", codecs.BOM_UTF8 + json.dumps(GRAPH).encode())}

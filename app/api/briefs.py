@@ -1,0 +1,19 @@
+"""Every model in brief, for the page to sort and search. Unlike `GET /models`, it checks no graph."""
+
+from typing import Any
+
+from app.api.common import PAGES_OWN, Bench, Page, PageQuery, Reply, router_for
+
+router = router_for("models")
+
+
+class ModelBrief(Reply):
+    id: int
+    name: str
+    layers: int
+    updated_at: str
+
+
+@router.get("/model-briefs", response_model=Page[ModelBrief], openapi_extra=PAGES_OWN)
+def list_model_briefs(bench: Bench, paging: PageQuery) -> Any:
+    return paging.cut(bench.store.models.briefs())

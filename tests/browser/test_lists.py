@@ -1,0 +1,30 @@
+"""The home view, and the lists that share its sorting and searching."""
+
+from playwright.sync_api import expect
+
+from tests.browser import made_data
+from tests.support.data import chain, layer
+
+GRAPH = chain(layer("x", "Input"), layer("head", "Linear", out_features="$outputs"))
+
+
+def test_models_are_listed_by_their_last_edit_and_sort_by_any_column(bench, api):
+    plants = api.dataset(("plants.csv", made_data.plants()))
+    edited, trained, _ = (api.model(GRAPH, name) for name in ("trial 10", "trial 9", "other"))
+    job = api.train(trained, plants, "kind", {"exclude": ["id"]}, epochs=2)
+    api.patch(f"/models/{edited['id']}/layers/head", {"config": {"bias": False}})
+
+    bench.open()
+    expect(bench.region("Recent datasets").get_by_role("link").first).to_contain_text("plants")
+    expect(bench.region("Classify text").locator(".sketch:has(rect)")).to_have_count(3)
+    models = bench.page.get_by_role("table", name="Models")
+    expect(models.locator("td.lead")).to_have_text(["trial 10", "other", "trial 9"])
+    expect(models.get_by_role("row", name="trial 9")).to_contain_text(f"Run {job['id']}")
+    bench.button("Model").click()
+    expect(models.locator("td.lead")).to_have_text(["other", "trial 9", "trial 10"])
+    bench.type("Search models", "TRIAL")
+    expect(models.locator("td.lead")).to_have_text(["trial 9", "trial 10"])
+
+    bench.open("/checkpoints?search=trial+9")
+    best = bench.page.get_by_role("row").filter(has_text="Best").get_by_role("link").first
+    expect(best).to_have_attribute("href", f"#/checkpoints/{job['best_checkpoint_id']}")
