@@ -4,6 +4,7 @@ import { CheckpointsPage } from "./checkpoints/CheckpointsPage";
 import { DatasetPage } from "./data/DatasetPage";
 import { DatasetsPage } from "./data/DatasetsPage";
 import { EditorPage } from "./editor/EditorPage";
+import { StrandedDrafts } from "./editor/saving/StrandedDrafts";
 import { EvaluationPage } from "./evaluations/EvaluationPage";
 import { EvaluationsPage } from "./evaluations/EvaluationsPage";
 import { HomePage } from "./home/HomePage";
@@ -50,6 +51,7 @@ export function Routes() {
           </DeadEnd>
         </Route>
       </Switch>
+      <Route path="/" component={StrandedDrafts} />
     </Router>
   );
 }

@@ -1,8 +1,14 @@
 """Editing on the canvas, and never losing an edit."""
 
+import re
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
+
+from tests.browser import made_data
+from tests.browser.workbench import Workbench
+from tests.support.data import noisy_model
 
 CHAIN = {
     "format": 1,
@@ -27,6 +33,10 @@ def set_head(bench, width):
     bench.layer("head").click()
     bench.type("Out features", str(width))
     expect(bench.shape("head")).to_have_text(str(width))
+
+
+def fail_saves(route):
+    return route.abort() if route.request.method == "PUT" else route.fallback()
 
 
 def stored_head(api, model):
@@ -128,24 +138,85 @@ def test_what_the_page_does_not_edit_survives(bench, api):
     assert saved == {**graph, "layers": [first, {**body, "name": "trunk"}, last]}
 
 
-@pytest.mark.parametrize(("choice", "width"), [("Keep mine", 5), ("Load theirs", 7)])
-def test_a_change_made_elsewhere_is_not_overwritten(bench, api, model, choice, width):
+def set_aside_heads(api, model):
+    versions = [each["version"] for each in api.get(f"{model}/versions")["items"] if each["set_aside"]]
+    return [stored_head(api, f"{model}/versions/{version}") for version in versions]
+
+
+@pytest.mark.parametrize(("choice", "width", "other"), [("Keep mine", 5, 8), ("Load theirs", 8, 5)])
+def test_a_change_made_elsewhere_is_not_overwritten(bench, api, model, choice, width, other):
     bench.expected_refusals.append("409")
-    api.patch(f"{model}/layers/head", {"config": {"out_features": 7}})
+    theirs = api.patch(f"{model}/layers/head", {"config": {"out_features": 7}})
     set_head(bench, 5)
     expect(bench.page.get_by_role("alert")).to_contain_text("changed elsewhere")
     assert stored_head(api, model) == 7
+    # The other side goes on while the question is open.
+    api.request("PUT", model, 200, json={"graph": theirs["graph"], "version": 2, "name": "Renamed"})
+    api.patch(f"{model}/layers/head", {"config": {"out_features": 8}})
     bench.button(choice).click()
+    expect(bench.page.get_by_role("alert")).to_contain_text("edits are in History")
     expect(bench.shape("head")).to_have_text(str(width))
+    expect(bench.field("Model name")).to_have_value("Renamed")
     bench.wait_until_saved()
-    assert stored_head(api, model) == width
+    assert (stored_head(api, model), api.get(model)["name"]) == (width, "Renamed")
+    assert set_aside_heads(api, model) == [other]
+
+
+def test_the_draft_of_a_closed_tab_is_saved_too(bench, api, model):
+    bench.expected_refusals.append("ERR_FAILED")
+    context = bench.page.context
+    other = Workbench(context.new_page(), bench.url)
+    other.open(model)
+    context.route(f"**/api{model}", fail_saves)
+    set_head(other, 7)
+    set_head(bench, 9)
+    expect(bench.page.get_by_role("alert")).to_contain_text("kept in this browser")
+    other.page.close()
+    context.unroute_all(behavior="wait")
+    expect(bench.page.get_by_role("alert")).to_contain_text("a closed tab had not saved are in History")
+    bench.wait_until_saved()
+    assert (stored_head(api, model), set_aside_heads(api, model)) == (9, [7])
+    assert not any("draft" in key for key in bench.page.evaluate("Object.keys(localStorage)"))
+
+
+def test_edits_to_a_deleted_model_become_a_new_one(bench, api, model):
+    bench.expected_refusals.append("404")
+    bench.page.on("dialog", lambda question: question.accept())
+    for width, reloads in ((5, False), (6, True)):
+        api.delete(model)
+        set_head(bench, width)
+        expect(bench.page.get_by_role("alert")).to_contain_text("deleted elsewhere")
+        if reloads:
+            bench.page.reload()
+        bench.button("Save as a new model").click()
+        bench.wait_until_saved()
+        model = f"/models/{bench.model_id()}"
+        assert stored_head(api, model) == width
+    assert not any("draft" in key for key in bench.page.evaluate("Object.keys(localStorage)"))
+
+
+def test_a_save_that_hangs_is_retried_and_undo_skips_no_value(bench, api, model):
+    bench.page.clock.install()
+    held = bench.hold(f"**/api{model}")
+    set_head(bench, 9)
+    held()
+    bench.page.clock.fast_forward(10_000)
+    expect(bench.page.get_by_role("alert")).to_contain_text("no answer in 10 seconds")
+    bench.page.clock.fast_forward(3000)
+    bench.wait_until_saved()
+    assert stored_head(api, model) == 9
+
+    for width in (12, 34):
+        bench.type("Out features", f"{width}\n")
+        expect(bench.shape("head")).to_have_text(str(width))
+    for width in (12, 9, 3):
+        bench.button("Undo").click()
+        expect(bench.shape("head")).to_have_text(str(width))
 
 
 def test_edits_outlast_a_failed_save_and_a_reload(bench, api, model):
     bench.expected_refusals.append("ERR_FAILED")
-    bench.page.route(
-        f"**/api{model}", lambda route: route.abort() if route.request.method == "PUT" else route.fallback()
-    )
+    bench.page.route(f"**/api{model}", fail_saves)
     set_head(bench, 9)
     expect(bench.page.get_by_role("alert")).to_contain_text("kept in this browser")
     bench.page.on("dialog", lambda question: question.accept())
@@ -175,6 +246,22 @@ def test_a_save_whose_answer_is_lost_is_no_conflict(bench, api, model, width, re
     expect(bench.shape("head")).to_have_text(str(width))
     bench.wait_until_saved()
     assert stored_head(api, model) == width
+
+
+def test_history_draws_a_version_with_the_shapes_of_the_data(bench, api):
+    graph = noisy_model("$width") | {"args": {"width": 8}}
+    dataset = api.dataset(("greenhouse.csv", made_data.plants()))
+    model = f"/models/{api.model(graph)['id']}"
+    api.request("PUT", model, 200, json={"graph": graph | {"args": {"width": 12}}, "version": 1})
+    bench.open(f"{model}/data")
+    bench.page.get_by_role("button", name=dataset["name"]).first.click()
+    bench.button("Use this data").click()
+    bench.select("Column to predict", "kind")
+    bench.button("History").click()
+    bench.page.get_by_role("button", name="Version 1").click()
+    version = bench.region("Version 1")
+    expect(version).to_contain_text("$width is 8 here, and 12 on the canvas")
+    expect(version.locator(".layer-shape")).to_have_text([re.compile(r"^\d+$")] * 6)
 
 
 def test_leaving_saves_and_deleting_asks(bench, api, model):

@@ -1,9 +1,12 @@
 import { Button, CloseButton, Group, Text } from "@mantine/core";
 import { IconAlertTriangle, IconInfoCircle } from "@tabler/icons-react";
+import { useMutation } from "@tanstack/react-query";
 import type { ReactNode } from "react";
 import { Link } from "wouter";
 import { isGraph } from "../document/graph";
-import { useSession, useSessionState } from "./session";
+import { notifyFailure } from "../shell/dialogs";
+import { SaveAsNew } from "./saving/StrandedDrafts";
+import { closeSession, useGraph, useSession, useSessionState } from "./session";
 
 /** Above the canvas, while its edits cannot be saved or after the document changed by itself. */
 export function Banners() {
@@ -11,28 +14,16 @@ export function Banners() {
   const conflict = useSessionState((state) => state.conflict);
   const failure = useSessionState((state) => state.failure);
   const notice = useSessionState((state) => state.notice);
-  if (conflict) {
-    const { graph } = conflict;
-    return (
-      <Banner text="This model was changed elsewhere, so your edits are not saved.">
-        <Button variant="default" component={Link} href="/history">
-          Compare
-        </Button>
-        {isGraph(graph) && (
-          <Button variant="default" onClick={() => session.takeTheirs(conflict, graph)}>
-            Load theirs
-          </Button>
-        )}
-        <Button variant="default" onClick={() => session.keepMine(conflict)}>
-          Keep mine
-        </Button>
-      </Banner>
-    );
+  const isDeleted = useSessionState((state) => state.isDeleted);
+  const isStorageFull = useSessionState((state) => state.isStorageFull);
+  if (isDeleted) return <Deleted />;
+  if (conflict) return <Conflict canLoad={isGraph(conflict.graph)} />;
+  if (failure) {
+    const whereabouts = isStorageFull
+      ? "This browser has no room for your edits, so keep this tab open until they are saved."
+      : "Your edits are kept in this browser until they can be saved.";
+    return <Banner text={`${failure.message} ${whereabouts}`} />;
   }
-  if (failure)
-    return (
-      <Banner text={`${failure.message} Your edits are kept in this browser until they can be saved.`} />
-    );
   return (
     notice && (
       <Banner text={notice} tone="hint">
@@ -43,6 +34,43 @@ export function Banners() {
         />
       </Banner>
     )
+  );
+}
+
+function Deleted() {
+  const { draftKey } = useSession();
+  const name = useSessionState((state) => state.name);
+  return (
+    <Banner text="This model was deleted elsewhere, so what is on the canvas is not saved.">
+      <SaveAsNew name={name} graph={useGraph()} onSaved={() => closeSession(draftKey)} />
+    </Banner>
+  );
+}
+
+function Conflict({ canLoad }: { canLoad: boolean }) {
+  const session = useSession();
+  const choice = useMutation({
+    mutationFn: (side: "theirs" | "mine") => (side === "mine" ? session.keepMine() : session.takeTheirs()),
+    onError: notifyFailure("Both versions are still as they were"),
+  });
+  const button = (side: "theirs" | "mine", label: string) => (
+    <Button
+      variant="default"
+      disabled={choice.isPending}
+      loading={choice.isPending && choice.variables === side}
+      onClick={() => choice.mutate(side)}
+    >
+      {label}
+    </Button>
+  );
+  return (
+    <Banner text="This model was changed elsewhere, so your edits are not saved. History will keep both.">
+      <Button variant="default" component={Link} href="/history">
+        Compare
+      </Button>
+      {canLoad && button("theirs", "Load theirs")}
+      {button("mine", "Keep mine")}
+    </Banner>
   );
 }
 

@@ -21,6 +21,7 @@ import { useImportedWeights } from "./importedWeights";
 import { Palette } from "./Palette";
 import { CheckContext, useLiveCheck } from "./report";
 import { SidePanel } from "./SidePanel";
+import { StrandedDrafts } from "./saving/StrandedDrafts";
 import {
   openSession,
   SessionContext,
@@ -52,9 +53,12 @@ export function EditorPage({ id }: { id: number }) {
   });
   if (opened.error) {
     return (
-      <DeadEnd title="This model cannot be opened" retry={opened.refetch}>
-        {opened.error.message}
-      </DeadEnd>
+      <>
+        <DeadEnd title="This model cannot be opened" retry={opened.refetch}>
+          {opened.error.message}
+        </DeadEnd>
+        <StrandedDrafts />
+      </>
     );
   }
   if (!opened.data) return <Opening />;

@@ -3,16 +3,17 @@ import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { useMemo, useState } from "react";
 import { api, reply } from "../api/client";
 import { jobsQuery } from "../api/queries";
-import type { Model } from "../api/types";
-import { changedLayers } from "../document/differences";
-import { isGraph, namesOf, withUniqueNames } from "../document/graph";
-import { counted, formatTime } from "../shell/format";
+import { changedLayers, describeDifferences } from "../document/differences";
+import { type Graph, isGraph, withUniqueNames } from "../document/graph";
+import { formatTime } from "../shell/format";
 import { Message } from "../shell/Message";
 import { Pager, usePaging } from "../shell/paging";
 import { Empty, Loaded } from "../shell/states";
+import { jobData, useSetup } from "../training/setup";
 import { replaceDocument } from "./actions/files";
 import { Diagram } from "./canvas/Diagram";
 import { focusCanvas } from "./canvas/view";
+import { useCheckOf } from "./report";
 import { useGraph, useSession } from "./session";
 import { openDesign, useWorkspace } from "./workspace";
 
@@ -44,7 +45,7 @@ export function HistoryDialog() {
         {({ items, total }) => (
           <div className="versions">
             <div className="scrolls">
-              {items.map(({ version, created_at, summary }) => (
+              {items.map(({ version, created_at, summary, set_aside }) => (
                 <UnstyledButton
                   key={version}
                   className="version"
@@ -54,6 +55,7 @@ export function HistoryDialog() {
                   <Group gap={6} wrap="nowrap">
                     <b>Version {version}</b>
                     {jobs.some((job) => job.model_version === version) && <Badge>Trained</Badge>}
+                    {set_aside && <Badge color="gray">Set aside</Badge>}
                     <time dateTime={created_at}>{formatTime(created_at)}</time>
                   </Group>
                   <Message text={summary} />
@@ -79,35 +81,35 @@ function Version({ version, onRestore }: { version: number; onRestore: () => voi
   return (
     <section className="version-view" aria-label={`Version ${version}`}>
       <Loaded query={query} what="this version">
-        {(model) => <Preview model={model} onRestore={onRestore} />}
+        {({ graph }) =>
+          isGraph(graph) ? (
+            <Preview stored={graph} onRestore={onRestore} />
+          ) : (
+            <Empty title="This version cannot be drawn">It was saved as a faulty draft.</Empty>
+          )
+        }
       </Loaded>
     </section>
   );
 }
 
-function Preview({ model, onRestore }: { model: Model; onRestore: () => void }) {
+function Preview({ stored, onRestore }: { stored: Graph; onRestore: () => void }) {
   const workspace = useWorkspace();
   const present = useGraph();
-  const graph = useMemo(() => (isGraph(model.graph) ? withUniqueNames(model.graph) : undefined), [model]);
-  const changed = useMemo(() => graph && changedLayers(graph, present), [graph, present]);
-  if (!graph || !changed)
-    return <Empty title="This version cannot be drawn">It was saved as a faulty draft.</Empty>;
-  const names = namesOf(graph);
-  const later = present.layers.filter(({ name }) => !names.has(name)).length;
-  const differences = [
-    changed.size > 0 && `It differs from the canvas in ${counted(changed.size, "layer")}.`,
-    later > 0 && `It lacks ${counted(later, "layer")} that the canvas has.`,
-  ].filter(Boolean);
+  const [setup] = useSetup();
+  const graph = useMemo(() => withUniqueNames(stored), [stored]);
+  const changed = useMemo(() => changedLayers(graph, present), [graph, present]);
+  const report = useCheckOf(graph, jobData(setup), setup).data;
   function restore() {
-    if (graph) replaceDocument(workspace, graph);
+    replaceDocument(workspace, graph);
     onRestore();
   }
   return (
     <>
-      <Diagram graph={graph} report={model.report} changed={changed} />
+      <Diagram graph={graph} report={report} changed={changed} />
       <Group p="xs" wrap="nowrap">
         <Text size="xs" c="dimmed" flex={1}>
-          {differences.join(" ") || "It has the same layers as the canvas."}
+          <Message text={describeDifferences(graph, present)} />
           <br />
           Undo takes a restore back.
         </Text>

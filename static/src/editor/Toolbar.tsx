@@ -73,7 +73,7 @@ function ModelName() {
 }
 
 function statusOf(state: SessionState): string {
-  if (state.conflict || state.failure) return "Not saved";
+  if (state.conflict || state.failure || state.isDeleted) return "Not saved";
   return isUnsaved(state) ? "Saving…" : "Saved";
 }
 

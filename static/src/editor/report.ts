@@ -81,6 +81,11 @@ export function useLiveCheck(data: JobData | undefined, { batch_size, loss }: Se
   }, [report, findings, asked, isPlaceholderData, error, refetch]);
 }
 
+/** The report on another document, such as an old version, with the chosen data bound as it is on the canvas. */
+export function useCheckOf(graph: Graph, data: JobData | undefined, { batch_size, loss }: Setup) {
+  return useQuery(checkQuery(textOf(graph), { batch_size, ...shaping(data, loss) }));
+}
+
 export const CheckContext = createContext<Check | null>(null);
 
 export function useCheck(): Check {

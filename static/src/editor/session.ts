@@ -1,9 +1,8 @@
 /** One open model: its edit history, and the saving of it. A session outlives its view, so saves go on after leaving. */
 
-import { readLocalStorageValue } from "@mantine/hooks";
 import { createContext, use } from "react";
 import { createStore, useStore } from "zustand";
-import { ApiError, api, reply } from "../api/client";
+import { type ApiError, useConnection } from "../api/client";
 import { fetchModel, refresh } from "../api/queries";
 import type { Model } from "../api/types";
 import type { Edit } from "../document/edits";
@@ -13,22 +12,23 @@ import { withPositions } from "../document/layout";
 import { type Scope, scopeAt } from "../document/scope";
 import { counted } from "../shell/format";
 import type { Measure } from "./findings";
+import { presentGesture } from "./gestures";
+import {
+  abandonedDrafts,
+  claimKey,
+  type Draft,
+  type FoundDraft,
+  isUntouched,
+  removeDraft,
+  writeDraft,
+} from "./saving/drafts";
+import { lostRename, mergedName } from "./saving/names";
+import { hasStatus, ModelRequests } from "./saving/requests";
 
 const SAVE_DELAY_MS = 500;
 const RETRY_DELAY_MS = 3000;
 /** Each is a copy of the document in the browser's small storage. Forgetting one costs at most a question. */
 const MOST_UNANSWERED = 3;
-
-interface Draft {
-  name: string;
-  graph: Graph;
-  /** The stored version that the edits were made on. */
-  version: number;
-}
-
-interface KeptDraft extends Draft {
-  unanswered?: string[];
-}
 
 export interface SessionState {
   name: string;
@@ -37,6 +37,9 @@ export interface SessionState {
   failure: Error | null;
   /** What someone else saved in the meantime. Nothing is saved until the user has chosen. */
   conflict: Model | null;
+  isDeleted: boolean;
+  /** Whether the browser had no room for the unsaved edits. */
+  isStorageFull: boolean;
   scope: Scope;
   /** The names of layers and the ids of links, in the scope. The last is where the keyboard is. */
   selection: string[];
@@ -89,6 +92,7 @@ function stateOf(model: Model, graph: Graph, path = "") {
     saved,
     failure: null,
     conflict: null,
+    isDeleted: false,
     scope,
     notice,
   };
@@ -96,32 +100,40 @@ function stateOf(model: Model, graph: Graph, path = "") {
 
 export class Session {
   readonly store;
-  private readonly draftKey: string;
-  private storedDraft: string | null = null;
+  readonly draftKey: string;
+  private readonly requests: ModelRequests;
+  /** What the server holds at the version that the edits were made on, if that is known. */
+  private storedContent: string | undefined;
   /** The contents of saves that a reload or a lost connection left without an answer. The server may hold one. */
   private unanswered: string[] = [];
   private timer?: number;
   private saving = Promise.resolve();
+  private waitingSave?: Promise<void>;
 
   constructor(
     readonly model: Model,
     graph: Graph,
+    abandoned: FoundDraft[],
   ) {
     this.store = createStore<SessionState>(() => ({
       ...stateOf(model, graph),
       selection: [],
       measure: "parameters",
+      isStorageFull: false,
     }));
-    this.draftKey = storageKey(model, "draft");
+    this.draftKey = claimKey(storageKey(model, "draft"));
+    this.requests = new ModelRequests(model);
+    this.storedContent = contentOf(model);
     this.store.subscribe((state, before) => {
       if (state.history.present !== before.history.present || state.name !== before.name)
         this.saveIn(SAVE_DELAY_MS);
       if (state.history !== before.history || state.name !== before.name || state.saved !== before.saved)
         this.keepDraft();
     });
-    const draft = readLocalStorageValue<KeptDraft | undefined>({ key: this.draftKey });
-    if (draft && contentOf(draft) === contentOf(model)) localStorage.removeItem(this.draftKey);
-    else if (draft) this.restore(draft);
+    for (const draft of abandoned) if (contentOf(draft) === this.storedContent) removeDraft(draft);
+    // The others are recovered after this one is saved.
+    const newest = abandoned.find(isUntouched);
+    if (newest) this.restore(newest);
     if (isUnsaved(this.store.getState())) this.saveIn(SAVE_DELAY_MS);
   }
 
@@ -146,7 +158,7 @@ export class Session {
   /** Edits the open scope, and gives the names of the layers that are new in it. */
   edit = (edits: Edit | Edit[], gesture?: string): string[] => {
     const { body, block } = this.scope;
-    this.step((history) => record(history, edits, gesture, block));
+    this.step((history) => record(history, edits, gesture && presentGesture(gesture), block));
     const old = namesOf(body);
     return this.scope.body.layers.map(({ name }) => name).filter((name) => !old.has(name));
   };
@@ -163,39 +175,101 @@ export class Session {
 
   /** Takes over what was saved elsewhere, unless there are edits here: saving those will raise the conflict. */
   catchUp(): void {
-    this.saving = this.saving.then(async () => {
-      // Missing the news loses nothing, since every save names the version that it builds on.
-      const theirs = await fetchModel(this.model.id).catch(() => undefined);
-      const state = this.store.getState();
-      if (!theirs || theirs.version <= state.saved.version || isUnsaved(state) || !isGraph(theirs.graph))
-        return;
-      const notice = "This model was changed elsewhere. The canvas shows the new version.";
-      this.store.setState({ ...stateOf(theirs, theirs.graph, state.scope.path), notice });
-    });
+    // Missing the news loses nothing, since every save names the version that it builds on.
+    this.inTurn(async () => this.follow(await this.requests.latest())).then(
+      () => this.recoverDrafts(),
+      () => {},
+    );
   }
 
-  /** Saves now, one request at a time, and gives the version that holds the canvas. */
+  /** Saves now, and gives the version that holds the canvas. */
   async flush(): Promise<number> {
-    this.saving = this.saving.then(() => this.save());
-    await this.saving;
-    const { conflict, failure, saved } = this.store.getState();
+    this.waitingSave ??= this.inTurn(() => {
+      this.waitingSave = undefined;
+      return this.save();
+    });
+    await this.waitingSave;
+    const { conflict, failure, isDeleted, saved } = this.store.getState();
+    if (isDeleted) throw new Error("This model was deleted elsewhere. Save it as a new model first.");
     if (conflict) throw new Error("This model was changed elsewhere. Choose which version to keep first.");
     if (failure) throw failure;
     return saved.version;
   }
 
-  keepMine(theirs: Model): void {
-    this.store.setState(({ saved }) => ({
-      conflict: null,
-      saved: { ...saved, graph: { ...saved.graph }, version: theirs.version },
-    }));
+  /** Saves the canvas over the latest version, which is set aside in History. */
+  async keepMine(): Promise<void> {
+    await this.inTurn(async () => {
+      const theirs = await this.requests.latest();
+      const { version } = await this.requests.setAside(theirs.graph);
+      const { name: mine, saved } = this.store.getState();
+      const name = mergedName(saved.name, mine, theirs.name);
+      this.storedContent = contentOf(theirs);
+      this.store.setState({
+        name,
+        conflict: null,
+        // The copy differs from every graph that Undo can bring back, so the canvas counts as unsaved.
+        saved: { name: theirs.name, graph: { ...saved.graph }, version: theirs.version },
+        notice: `Their edits are in History, as version ${version}.${lostRename(saved.name, name, theirs.name)}`,
+      });
+    });
     this.saveIn(0);
   }
 
-  /** Undo brings the user's own version back. */
-  takeTheirs(theirs: Model, graph: Graph): void {
-    const state = stateOf(theirs, graph, this.scope.path);
-    this.store.setState({ ...state, history: { ...state.history, past: [this.graph] } });
+  /** Sets the canvas aside in History, and loads the latest version. */
+  takeTheirs(): Promise<void> {
+    return this.inTurn(async () => {
+      let graph: Graph;
+      let kept: { version: number; model: Model };
+      // The canvas can be edited while the answer is awaited.
+      do {
+        graph = this.graph;
+        kept = await this.requests.setAside(graph);
+      } while (graph !== this.graph);
+      const { version, model: theirs } = kept;
+      if (!isGraph(theirs.graph)) throw new Error("Their version is too broken to draw.");
+      const { name: mine, saved, scope } = this.store.getState();
+      const name = mergedName(saved.name, theirs.name, mine);
+      const state = stateOf(theirs, theirs.graph, scope.path);
+      this.storedContent = contentOf(theirs);
+      this.store.setState({
+        ...state,
+        name,
+        history: { ...state.history, past: [graph] },
+        notice: `Your edits are in History, as version ${version}.${lostRename(saved.name, name, mine)}`,
+      });
+    });
+  }
+
+  /** Runs one exchange with the server at a time. */
+  private inTurn(exchange: () => Promise<void>): Promise<void> {
+    const done = this.saving.then(exchange);
+    this.saving = done.catch((error) => {
+      if (hasStatus(error, 404)) this.store.setState({ isDeleted: true });
+    });
+    return done;
+  }
+
+  /** Whether a save is due. One that got no answer may have arrived, even if its edit was undone since. */
+  private get isPending(): boolean {
+    return isUnsaved(this.store.getState()) || this.unanswered.length > 0;
+  }
+
+  private follow(theirs: Model): void {
+    const { saved, scope, conflict, isDeleted } = this.store.getState();
+    if (isDeleted) {
+      // The server is back on the data folder that has the model.
+      this.store.setState({ isDeleted: false });
+      this.saveIn(0);
+    }
+    if (conflict) this.store.setState({ conflict: theirs });
+    else if (theirs.version <= saved.version) return;
+    else if (contentOf(theirs) === this.storedContent)
+      this.store.setState({ saved: { ...saved, version: theirs.version } });
+    else if (!this.isPending && isGraph(theirs.graph)) {
+      const notice = "This model was changed elsewhere. The canvas shows the new version.";
+      this.storedContent = contentOf(theirs);
+      this.store.setState({ ...stateOf(theirs, theirs.graph, scope.path), notice });
+    }
   }
 
   private step(change: (history: History) => History): void {
@@ -223,58 +297,91 @@ export class Session {
   }
 
   private async save(): Promise<void> {
-    const state = this.store.getState();
-    if (state.conflict) return;
-    if (!isUnsaved(state)) return this.store.setState({ failure: null });
+    const { conflict, isDeleted } = this.store.getState();
+    if (conflict || isDeleted) return;
+    if (!this.isPending) return this.store.setState({ failure: null });
     try {
       this.store.setState({ ...(await this.send(this.draft())), failure: null });
       saves.postMessage(this.model.id);
       void refresh("models");
+      this.recoverDrafts();
     } catch (error) {
       const failure = error as ApiError;
-      this.store.setState({ failure });
+      this.store.setState({ failure, isDeleted: failure.status === 404 });
       if (failure.status === 401 || (failure.status ?? 500) >= 500) this.saveIn(RETRY_DELAY_MS);
     }
   }
 
   private async send(draft: Draft): Promise<Partial<SessionState>> {
-    const path = { model_id: this.model.id };
     this.unanswered = [...new Set([...this.unanswered, contentOf(draft)])].slice(-MOST_UNANSWERED);
     this.keepDraft();
+    let stored: Model;
     try {
-      const { version } = await reply(api.PUT("/api/models/{model_id}", { params: { path }, body: draft }));
-      this.unanswered = [];
-      return { saved: { ...draft, version } };
+      stored = await this.requests.save(draft);
     } catch (error) {
-      if (!(error instanceof ApiError && error.status === 409)) throw error;
-      const theirs = await fetchModel(this.model.id);
-      // A save whose answer was lost is no conflict.
-      const isOurs = this.unanswered.splice(0).includes(contentOf(theirs));
-      if (!isOurs) return { conflict: theirs };
-      const rebased = { ...draft, version: theirs.version };
-      return contentOf(theirs) === contentOf(draft) ? { saved: rebased } : this.send(rebased);
+      if (!hasStatus(error, 409)) throw error;
+      stored = await this.requests.latest();
+      // Neither a save whose answer was lost nor a version that changed nothing is a conflict.
+      const isKnown = [...this.unanswered.splice(0), this.storedContent].includes(contentOf(stored));
+      if (!isKnown) return { conflict: stored };
+      if (contentOf(stored) !== contentOf(draft)) {
+        this.storedContent = contentOf(stored);
+        return this.send({ ...draft, version: stored.version });
+      }
     }
+    this.unanswered = [];
+    this.storedContent = contentOf(stored);
+    return { saved: { ...draft, version: stored.version } };
   }
 
-  /** Unsaved edits wait in the browser. Another tab's draft is never cleared. */
+  /** Unsaved edits wait in the browser. */
   private keepDraft(): void {
-    if (isUnsaved(this.store.getState())) {
-      this.storedDraft = JSON.stringify({ ...this.draft(), unanswered: this.unanswered });
-      localStorage.setItem(this.draftKey, this.storedDraft);
-    } else if (localStorage.getItem(this.draftKey) === this.storedDraft) {
-      localStorage.removeItem(this.draftKey);
-    }
+    const { saved, isStorageFull: wasFull } = this.store.getState();
+    const { isPending, unanswered } = this;
+    if (!isPending) localStorage.removeItem(this.draftKey);
+    const isStorageFull =
+      isPending && !writeDraft(this.draftKey, { ...this.draft(), savedName: saved.name, unanswered });
+    if (isStorageFull !== wasFull) this.store.setState({ isStorageFull });
   }
 
-  private restore({ name, graph, version, unanswered = [] }: KeptDraft): void {
-    const hasArrived = unanswered.includes(contentOf(this.model));
-    if (!hasArrived) this.unanswered = unanswered;
-    this.store.setState(({ saved }) => ({
+  /** Saves the drafts that closed tabs left. One that cannot be saved now stays for the next time. */
+  private recoverDrafts(): void {
+    void abandonedDrafts(storageKey(this.model, "draft")).then((drafts) => {
+      for (const draft of drafts) this.inTurn(() => this.recover(draft)).catch(() => {});
+    });
+  }
+
+  private async recover(draft: FoundDraft): Promise<void> {
+    if (!isUntouched(draft)) return;
+    if (contentOf(draft) === this.storedContent) return removeDraft(draft);
+    if (!this.isPending && draft.version === this.store.getState().saved.version) {
+      this.restore(draft);
+      return this.store.setState({ notice: "The canvas shows edits that a closed tab had not saved." });
+    }
+    const { version, model } = await this.requests.setAside(draft.graph);
+    this.follow(model);
+    const before = draft.savedName ?? draft.name;
+    const name = mergedName(before, this.store.getState().name, draft.name);
+    const notice = `Edits that a closed tab had not saved are in History, as version ${version}.`;
+    this.store.setState({ name, notice: notice + lostRename(before, name, draft.name) });
+    removeDraft(draft);
+  }
+
+  /** Puts a draft on the canvas, which makes it this tab's. */
+  private restore(draft: FoundDraft): void {
+    const { name, graph, version, savedName, unanswered = [] } = draft;
+    const { saved, history, scope } = this.store.getState();
+    const isCurrent = version === saved.version || unanswered.some((one) => one === this.storedContent);
+    this.unanswered = isCurrent && version !== saved.version ? [] : unanswered;
+    if (!isCurrent) this.storedContent = undefined;
+    this.store.setState({
       name,
-      history: { past: [saved.graph], present: graph, future: [] },
-      scope: scopeAt(graph, ""),
-      saved: hasArrived ? saved : { ...saved, version },
-    }));
+      history: { past: [...history.past, history.present], present: graph, future: [] },
+      scope: scopeAt(graph, scope.path),
+      saved: isCurrent ? saved : { ...saved, name: savedName ?? saved.name, version },
+    });
+    // With no room for a second copy, the first stays until the server has the edits.
+    if (!this.store.getState().isStorageFull) removeDraft(draft);
   }
 }
 
@@ -284,12 +391,31 @@ addEventListener("beforeunload", (event) => {
   if ([...sessions.values()].some(({ store }) => isUnsaved(store.getState()))) event.preventDefault();
 });
 
+useConnection.subscribe(({ isLost }, before) => {
+  if (before.isLost && !isLost) for (const session of sessions.values()) session.catchUp();
+});
+
+/** Ends a deleted model's session, once its edits are saved as another model or discarded. */
+export function closeSession(draftKey: string): void {
+  for (const [id, session] of sessions) {
+    if (session.draftKey !== draftKey) continue;
+    session.store.setState({ isDeleted: true });
+    sessions.delete(id);
+    localStorage.removeItem(draftKey);
+  }
+}
+
 /** The model's session, with its undo history if it was open before and nobody has changed it since. */
 export async function openSession(id: number): Promise<Session> {
   const model = await fetchModel(id);
   const known = sessions.get(id);
   const state = known?.store.getState();
-  if (known && state && (isUnsaved(state) || state.saved.version >= model.version)) return known;
+  if (known?.model.created_at === model.created_at && state) {
+    if (isUnsaved(state) || state.saved.version >= model.version) {
+      known.catchUp();
+      return known;
+    }
+  }
   if (!isGraph(model.graph)) {
     const causes = model.report.problems
       .filter(({ severity }) => severity === "error")
@@ -297,7 +423,7 @@ export async function openSession(id: number): Promise<Session> {
       .join(" ");
     throw new Error(`Its document is too broken to draw. ${causes} Mend it over the API, then try again.`);
   }
-  const session = new Session(model, model.graph);
+  const session = new Session(model, model.graph, await abandonedDrafts(storageKey(model, "draft")));
   sessions.set(id, session);
   return session;
 }
