@@ -1,5 +1,6 @@
 """Every setting of a job, and every task, with no JSON typed. The forecast stands for the rarer tasks."""
 
+import csv
 import re
 
 import pytest
@@ -92,6 +93,23 @@ def test_the_folded_settings_reach_the_job(bench, api):
         job["loss"],
         job["args"],
     ]
+
+
+def test_a_file_waits_for_a_whole_threshold_and_leaves_its_options_behind(bench, api, tmp_path):
+    content = made_data.plants(("fern", "moss"), 40)
+    job = api.train(api.model(linear_model()), api.dataset(("two.csv", content)), "kind", epochs=1)
+    bench.open(f"/checkpoints/{job['last_checkpoint_id']}/file")
+    bench.expected_refusals.append("422")
+    bench.drop_files(bench.text("Drop a table"), made_data.saved(tmp_path, "other.csv", b"a,b\n1,2\n"))
+    bench.type("Skip lines", "2-9")
+    bench.type("Threshold", "1,5")
+    bench.drop_files(bench.text("Drop a table"), made_data.saved(tmp_path, "next.csv", content))
+    expect(bench.button("Predict next.csv")).to_be_disabled()
+    bench.type("Threshold", "0,000001")
+    with bench.page.expect_download() as download:
+        bench.button("Predict next.csv").click()
+    rows = list(csv.DictReader(download.value.path().read_text(encoding="utf-8").splitlines()))
+    assert (len(rows), len({row["predicted kind"] for row in rows})) == (40, 1)
 
 
 def test_two_inputs_and_two_heads(bench, api):

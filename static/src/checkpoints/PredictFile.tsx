@@ -11,6 +11,8 @@ import { Picture } from "../data/Picture";
 import { RemediesFor } from "../data/Remedies";
 import { CopyCurl } from "../shell/CopyCurl";
 import { FileDrop } from "../shell/FileDrop";
+import { ActionButton } from "../shell/Form";
+import { FaultScope, useFaults } from "../shell/faults";
 import { counted, formatList } from "../shell/format";
 import { Warnings } from "../shell/Message";
 import { Section } from "../shell/Page";
@@ -23,34 +25,35 @@ const MOST_SHOWN = 60;
 
 interface Sent {
   files: File[];
-  more?: TableOptions;
+  options: TableOptions;
 }
 
 export function PredictFile({ checkpoint, signature }: ScoringProps) {
   const [files, setFiles] = useState<File[]>([]);
   const [options, setOptions] = useState<TableOptions>({});
   const [threshold, setThreshold] = useState<number>();
-  const [skipping, setSkipping] = useState<TableOptions>();
+  const [ofThreshold, ofOptions] = [useFaults(), useFaults()];
+  const isHeldBack = ofThreshold.faults.length + ofOptions.faults.length > 0;
   const [sent, setSent] = useState(0);
   const path = `/checkpoints/${checkpoint.id}/predict`;
-  const form = { ...options, threshold };
-  const saved = { ...form, download: true };
   const showing = useMutation({
-    mutationFn: ({ files, more }: Sent) =>
-      upload<Predictions>(path, files, { form: { ...form, ...more }, onProgress: setSent }),
+    mutationFn: ({ files, options }: Sent) =>
+      upload<Predictions>(path, files, { form: { ...options, threshold }, onProgress: setSent }),
   });
   const saving = useMutation({
-    mutationFn: ({ files, more }: Sent) =>
-      uploadAndSave(path, files, { form: { ...saved, ...more }, onProgress: setSent }),
+    mutationFn: ({ files, options }: Sent) =>
+      uploadAndSave(path, files, { form: { ...options, threshold, download: true }, onProgress: setSent }),
   });
-  function take(dropped: File[], more?: TableOptions) {
-    const arePictures =
-      dropped.length <= MOST_SHOWN && dropped.every(({ type }) => type.startsWith("image/"));
-    setFiles(dropped);
-    setSkipping(more?.skip_broken ? { skip_broken: true } : undefined);
-    (arePictures ? saving : showing).reset();
-    (arePictures ? showing : saving).mutate({ files: dropped, more });
+  /** Takes files with the options that read them. They wait while the threshold cannot be read. */
+  function take(files: File[], options: TableOptions) {
+    const arePictures = files.length <= MOST_SHOWN && files.every(({ type }) => type.startsWith("image/"));
+    setFiles(files);
+    setOptions(options);
+    showing.reset();
+    saving.reset();
+    if (ofThreshold.faults.length === 0) (arePictures ? showing : saving).mutate({ files, options });
   }
+  const isWaiting = showing.isIdle && saving.isIdle;
   const columns = signature.inputs?.map(({ column }) => column) ?? [];
   const takesPictures = signature.inputs?.every(({ type }) => type === "image");
   const error = showing.error ?? saving.error;
@@ -62,7 +65,7 @@ export function PredictFile({ checkpoint, signature }: ScoringProps) {
         method: "POST",
         path: `${scriptPath(checkpoint)}/predict`,
         files: names,
-        form: { ...saved, ...skipping },
+        form: { ...options, threshold, download: true },
         saves: true,
       }}
     />
@@ -82,16 +85,22 @@ export function PredictFile({ checkpoint, signature }: ScoringProps) {
                 ? "Each picture gets its prediction."
                 : `It needs ${formatList(columns)}. You get it back with the predictions added.`
             }
-            onDrop={(dropped) => take(dropped)}
+            onDrop={(dropped) => take(dropped, {})}
           />
         )}
         <Group>
-          <Threshold signature={signature} value={threshold} onChange={setThreshold} />
+          <FaultScope value={ofThreshold.report}>
+            <Threshold signature={signature} value={threshold} onChange={setThreshold} />
+          </FaultScope>
         </Group>
         {error && (
           <Failure title="This could not be predicted" error={error}>
             {error.message.includes("`skip_broken`") && (
-              <Button variant="default" onClick={() => take(files, { skip_broken: true })}>
+              <Button
+                variant="default"
+                disabled={isHeldBack}
+                onClick={() => take(files, { ...options, skip_broken: true })}
+              >
                 Predict the others
               </Button>
             )}
@@ -100,32 +109,35 @@ export function PredictFile({ checkpoint, signature }: ScoringProps) {
                 files={files}
                 refusal={error.message}
                 options={options}
-                onChoose={(chosen) => {
-                  setOptions(chosen);
-                  take(files, { ...skipping, ...chosen });
-                }}
+                onChoose={(chosen) => take(files, chosen)}
               />
             )}
           </Failure>
         )}
         {!takesPictures && (error || Object.keys(options).length > 0) && (
-          <OptionFields
-            options={options}
-            reading={{ bad_cells: "As in training" }}
-            columns={6}
-            onChange={setOptions}
-          />
+          <FaultScope value={ofOptions.report}>
+            <OptionFields
+              options={options}
+              reading={{ bad_cells: "As in training" }}
+              columns={6}
+              onChange={setOptions}
+            />
+          </FaultScope>
         )}
         {files.length > 0 && (
           <Group gap="xs">
-            <Button
+            <ActionButton
               variant="default"
               leftSection={<IconDownload size={14} />}
-              disabled={saving.isPending}
-              onClick={() => saving.mutate({ files, more: skipping })}
+              disabled={saving.isPending || isHeldBack}
+              onClick={() => (isWaiting ? take(files, options) : saving.mutate({ files, options }))}
             >
-              {showing.data ? "Save the predictions" : "Predict it again"}
-            </Button>
+              {showing.data
+                ? "Save the predictions"
+                : isWaiting
+                  ? `Predict ${formatList(names, 1)}`
+                  : "Predict it again"}
+            </ActionButton>
             <Text size="sm" role="status" aria-label="Saved file">
               {saving.data && `Saved ${saving.data.name} to your downloads.`}
             </Text>

@@ -5,6 +5,7 @@ import { useState } from "react";
 import type { Preview, TableOptions } from "../api/types";
 import { upload } from "../api/upload";
 import { CopyCurl } from "../shell/CopyCurl";
+import { FaultScope, useFaults } from "../shell/faults";
 import { counted } from "../shell/format";
 import { Warnings } from "../shell/Message";
 import { Empty, Failure, Waiting } from "../shell/states";
@@ -25,6 +26,7 @@ export function ImportDialog({ files, options: given = {}, onImport, onClose }: 
   const [options, setOptions] = useState(given);
   const [form] = useDebouncedValue(options, 300);
   const [sent, setSent] = useState(0);
+  const { faults, report } = useFaults();
   const file = files[0] as File;
   const {
     data: preview,
@@ -44,7 +46,9 @@ export function ImportDialog({ files, options: given = {}, onImport, onClose }: 
     <Modal opened onClose={onClose} title={`Import ${file.name}`} size={1120}>
       <Stack gap="xs" className="scrolls" h="min(90dvh - 130px, 640px)">
         {isTable && (
-          <OptionFields options={options} reading={preview?.reading} columns={6} onChange={setOptions} />
+          <FaultScope value={report}>
+            <OptionFields options={options} reading={preview?.reading} columns={6} onChange={setOptions} />
+          </FaultScope>
         )}
         {fault && (
           <Failure title="It cannot be read this way" error={fault}>
@@ -97,7 +101,9 @@ export function ImportDialog({ files, options: given = {}, onImport, onClose }: 
         <Button variant="default" onClick={onClose}>
           Cancel
         </Button>
-        <Button onClick={() => onImport(options)}>Import</Button>
+        <Button disabled={faults.length > 0} onClick={() => onImport(options)}>
+          Import
+        </Button>
       </Group>
     </Modal>
   );
