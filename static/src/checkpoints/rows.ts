@@ -43,9 +43,15 @@ function folded(values: unknown[], [size = 0, ...inner]: number[]): unknown[] {
 
 /** Typed numbers as nested lists. Words, or the wrong count, are sent as they are for the server to refuse by name. */
 function arrayOf(text: string, shape: number[]): unknown {
-  const words = text.split(/[\s,;[\]]+/).filter(Boolean);
+  const count = shape.reduce((a, b) => a * b, 1);
+  // Commas between digits are decimal only where that gives the right count.
+  const spaced = text
+    .split(/,?[\s;[\]]+/)
+    .filter(Boolean)
+    .map(withPoint);
+  const words = spaced.length === count ? spaced : text.split(/[\s,;[\]]+/).filter(Boolean);
   const values = words.map((word) => (Number.isFinite(Number(word)) ? Number(word) : word));
-  return values.length === shape.reduce((a, b) => a * b, 1) ? folded(values, shape) : values;
+  return values.length === count ? folded(values, shape) : values;
 }
 
 export function rowOf(typed: TypedRow, inputs: Input[]): Record<string, unknown> {
