@@ -26,8 +26,8 @@ class Description:
 
 
 def metadata(name: str, graph: dict[str, Any], recipe: dict[str, Any]) -> dict[str, str]:
-    # The holdout names a dataset of this server, and the moves are about one of its checkpoints.
-    recipe = {key: value for key, value in recipe.items() if key not in ("holdout", "moves")}
+    # The holdout names a dataset of this server, and the moves and renames are about one of its checkpoints.
+    recipe = {key: value for key, value in recipe.items() if key not in ("holdout", "moves", "renames")}
     if recipe.get("lineage"):
         recipe["lineage"] = [asdict(seen.for_download()) for seen in load_recipe(recipe).lineage or ()]
     description = {"format": METADATA_FORMAT, "name": name, "graph": graph, **recipe}
@@ -41,7 +41,7 @@ def description_in(notes: Mapping[str, str]) -> Description | None:
         found = parse_json(notes[METADATA_KEY].encode())
         if found["format"] > METADATA_FORMAT:
             raise Refusal("This file was written by a newer Layersmith. Upgrade Layersmith to read it.")
-        recipe = load_recipe({**found, "holdout": None, "moves": ()})
+        recipe = load_recipe({**found, "holdout": None, "moves": (), "renames": {}})
         _check_consistent(recipe)
         if recipe.lineage:
             recipe = replace(recipe, lineage=tuple(replace(seen, dataset_id=None) for seen in recipe.lineage))

@@ -41,6 +41,8 @@ class Recipe:
     """The rows that the weights have seen. None where no record was kept."""
     moves: tuple[Move, ...] = ()
     """How its job laid out the weights of `init_from`."""
+    renames: dict[str, str] = field(default_factory=dict)
+    """The tensors of `init_from` that its job loaded under another name."""
 
     @classmethod
     def bound(cls, args: dict[str, Any], preprocessing: Preprocessing) -> "Recipe":

@@ -12,6 +12,7 @@ from app.learning.runtime import batch_size_for
 from engine.backends import precisions_of
 from engine.backends.cuda.probe import find_gpus
 from engine.backends.mesh import Mesh
+from engine.document.origins import renamed
 from engine.kernels.dtypes import Precision
 from engine.train import Trainer
 from engine.train.replica import Replica
@@ -33,7 +34,8 @@ class Rig:
         if assignment.state:
             self.network.set_states(assignment.weights)
         elif assignment.weights:
-            self.network.set_states(moved(assignment.weights, recipe.moves, self.network), strict=False)
+            weights = renamed(assignment.weights, recipe.renames)
+            self.network.set_states(moved(weights, recipe.moves, self.network), strict=False)
 
     def new_trainer(self, threads: int | None) -> Trainer:
         settings = {key: self._spec[key] for key in ("batch_size", "seed", "shuffle", "device", "freeze")}

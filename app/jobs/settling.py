@@ -94,6 +94,8 @@ def settle(
     )
     network, report = checked_network(graph, recipe)
     if parent:
+        parent, renames = parent.named_for(network)
+        recipe = replace(recipe, renames=renames)
         check_embeddings(parent, earlier, preprocessing, network)
     check_tokens(network, preprocessing, dataset)
     if start := warm_start(parent, earlier, graph, recipe, network) if parent else None:

@@ -62,3 +62,6 @@ class JobRequest(JobSettings):
     model_id: Id
     model_version: Id | None = Field(None, description="By default the current one.")
     init_from: InitFrom | None = None
+    frozen_must_load: bool = Field(
+        False, description="Refuse the job if `init_from` leaves frozen weights at random values."
+    )

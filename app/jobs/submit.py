@@ -7,9 +7,9 @@ from typing import Any
 
 from app.checkpoints.codec import dump_recipe, load_recipe
 from app.checkpoints.exchange import init_report_of
-from app.data.dataset import Spelling
+from app.checkpoints.recipe import Recipe
 from app.data.library import Library
-from app.errors import listing
+from app.errors import Refusal, listing, problem
 from app.jobs.ancestry import lineage_of
 from app.jobs.devices import Devices
 from app.jobs.metrics import monitors
@@ -20,6 +20,7 @@ from app.learning.inheriting import FRESH
 from app.learning.lineage import Lineage
 from app.store import Store
 from app.store.tables import BACKBONE, CheckpointRow, JobRow
+from engine.document.origins import has_origins, tensor_origins
 from engine.train.freezing import frozen_names
 
 
@@ -56,7 +57,7 @@ def prepare(
             done.lineage = lineage_of(store, library, start, dataset)
         recipe = load_recipe(start.recipe)
         earlier = recipe.preprocessing
-        parent = _parent(store, start, recipe.spellings, done.lineage, asked.init_from.strict)
+        parent = _parent(store, start, recipe, done.lineage, asked.init_from.strict, model.id)
     settled = settle(asked, model.graph, dataset, earlier, done, devices, parent)
     spec: dict[str, Any] = {**settled.spec, "model_version": model.version}
     if start:
@@ -69,7 +70,7 @@ def prepare(
         spec=spec,
         recipe=dump_recipe(settled.recipe),
         monitors=monitors(settled.recipe.preprocessing),
-        warnings=settled.warnings + _frozen_unlearnt(settled, asked.freeze),
+        warnings=settled.warnings + _frozen_unlearnt(settled, asked),
         init_report=init_report_of(settled.start.report) if settled.start else None,
         init_checkpoint_id=start.id if start else None,
         steps_per_epoch=settled.steps_per_epoch,
@@ -78,11 +79,20 @@ def prepare(
     return Prepared(job, settled)
 
 
-def _frozen_unlearnt(settled: Settled, freeze: list[str]) -> list[str]:
+def _frozen_unlearnt(settled: Settled, asked: JobRequest) -> list[str]:
+    """Returns a warning of frozen weights that stay random, or refuses them if the request says so."""
     network, start = settled.network, settled.start
+    frozen = frozen_names(network, asked.freeze)
+    loaded = set(start.report.loaded) - start.untrained if start else set()
+    params = [name for name, _ in network.named_params() if name in frozen]
+    if asked.frozen_must_load and (unloaded := [name for name in params if name not in loaded]):
+        message = (
+            f"No checkpoint loads the frozen weights {listing(unloaded, 4)}, so they would stay random. "
+            "Choose starting weights that have them, unfreeze their layers, or let them stay random."
+        )
+        raise Refusal(message, [problem("frozen_unloaded", message)])
     partly = {move.tensor for move in settled.recipe.moves if FRESH in move.slots.sources}
-    unloaded = frozen_names(network, freeze) - (set(start.report.loaded if start else ()) - partly)
-    if not (names := [name for name, _ in network.named_params() if name in unloaded]):
+    if not (names := [name for name in params if name not in loaded or name in partly]):
         return []
     wholly = "wholly " if partly.intersection(names) else ""
     return [
@@ -92,10 +102,15 @@ def _frozen_unlearnt(settled: Settled, freeze: list[str]) -> list[str]:
 
 
 def _parent(
-    store: Store, start: CheckpointRow, spellings: dict[str, Spelling], lineage: Lineage, strict: bool
+    store: Store, start: CheckpointRow, recipe: Recipe, lineage: Lineage, strict: bool, model_id: int
 ) -> Parent:
     shapes = {each.name: each.shape for each in store.checkpoints.weights(start.id)}
     uploaded = start.init_report or {}
     untrained = frozenset([*uploaded.get("missing", ()), *uploaded.get("misshapen", ())])
     is_backbone = BACKBONE in start.recipe or start.recipe.get("lineage") == []
-    return Parent(start.id, shapes, lineage, strict, untrained, not is_backbone, spellings)
+    graph = store.models.get(start.model_id, start.model_version).graph
+    origins = tensor_origins(recipe.stored_network(graph)) if has_origins(graph) else {}
+    is_own = start.model_id == model_id
+    return Parent(
+        start.id, shapes, lineage, strict, untrained, not is_backbone, recipe.spellings, origins, is_own
+    )

@@ -16,6 +16,7 @@ from app.learning.inheriting import FRESH, Slots, output_slots, token_sources, v
 from app.learning.lineage import Lineage
 from app.learning.preprocessing import Preprocessing
 from app.learning.tasks import Classification, Multilabel, Segmentation
+from engine.document.origins import renamed, tensor_origins, tensor_renames
 from engine.layers.network import Network
 from engine.layers.state import LoadReport
 
@@ -34,6 +35,16 @@ class Parent:
     """A backbone's classes are only numbered, so its `3` is not a dataset's."""
     spellings: Mapping[str, Spelling] = field(default_factory=dict)
     """By column, how its dataset was read."""
+    origins: Mapping[str, str] = field(default_factory=dict)
+    """The earlier names of its tensors, if any of its layers had moved."""
+    is_same_model: bool = False
+
+    def named_for(self, network: Network) -> tuple["Parent", dict[str, str]]:
+        """Returns it with each tensor named as its layer now is, and the names that changed."""
+        stored = {name: self.origins.get(name, name) for name in self.shapes}
+        renames = tensor_renames(tensor_origins(network), stored, is_same_model=self.is_same_model)
+        untrained = frozenset(renames.get(name, name) for name in self.untrained)
+        return replace(self, shapes=renamed(self.shapes, renames), untrained=untrained), renames
 
 
 @dataclass(frozen=True)
@@ -41,6 +52,8 @@ class WarmStart:
     report: LoadReport
     moves: tuple[Move, ...]
     warnings: list[str]
+    untrained: frozenset[str]
+    """The tensors that the checkpoint itself only had fresh values for."""
 
 
 def check_embeddings(
@@ -78,7 +91,7 @@ def check_embeddings(
             raise Refusal(
                 f"Checkpoint {parent.id} has the embeddings `{loaded[0]}` with {what}, so the ids made for "
                 f"`{feature.column}` would pick the wrong ones. {remedy}. To learn new embeddings, "
-                "rename that layer and set `init_from.strict` to false."
+                "rename that layer, leave it no `origin`, and set `init_from.strict` to false."
             )
 
 
@@ -106,7 +119,7 @@ def warm_start(
     )
     if not report.loaded:
         raise Refusal(f"No tensor of checkpoint {parent.id} fits the model. {report.describe()}")
-    return WarmStart(report, moves, plan.warnings)
+    return WarmStart(report, moves, plan.warnings, parent.untrained)
 
 
 @dataclass

@@ -11,6 +11,7 @@ from app.store.jobs import Jobs
 from app.store.migrate import check_openable, migrate
 from app.store.models import Models
 from app.store.reserve import Reserve
+from app.store.starts import Starts
 from app.store.sweeps import Sweeps
 from app.store.traces import Traces
 
@@ -23,6 +24,7 @@ class Store:
         self._database = Database(path, reserve)
         self.chunks = Chunks(self._database)
         self.models = Models(self._database)
+        self.starts = Starts(self._database)
         self.datasets = Datasets(self._database)
         self.checkpoints = Checkpoints(self._database, self.chunks)
         self.jobs = Jobs(self._database, self.chunks)

@@ -67,6 +67,7 @@ class ModelRow(Base):
     name: Mapped[str]
     version: Mapped[int]
     job: Mapped[Json | None]  # The settings of the trial that it was made from.
+    start: Mapped[Json | None]  # Holds the `init_from` that was chosen for its next run.
     created_at: Mapped[str] = mapped_column(default=now)
 
 

@@ -111,7 +111,9 @@ class Assembler:
         children = {
             name: part.layer for name, part in parts.items() if part.is_real and part.layer is not None
         }
-        network = Network(children, {entry.name: entry.inputs for entry in order}, definition.outputs)
+        origins = {entry.name: entry.origin for entry in order if entry.origin is not None}
+        wiring = {entry.name: entry.inputs for entry in order}
+        network = Network(children, wiring, definition.outputs, origins)
         return Body(definition, parts, order, network)
 
     def _part(

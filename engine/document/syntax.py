@@ -34,6 +34,10 @@ def _is_param_names(value: Any) -> bool:
     )
 
 
+def _is_origin(value: Any) -> bool:
+    return isinstance(value, str) and bool(re.fullmatch(r"[A-Za-z0-9_.~-]{0,2000}", value))
+
+
 _is_numbers = _is_list_of(lambda value: type(value) in (int, float))
 LAYER_KEYS: dict[str, tuple[Callable[[Any], object], str]] = {
     "name": (lambda value: True, ""),
@@ -44,6 +48,7 @@ LAYER_KEYS: dict[str, tuple[Callable[[Any], object], str]] = {
     "share": (lambda value: isinstance(value, str), "the name of another layer"),
     "param_names": (_is_param_names, f"an object of new names, made of dots, {NAME_RULE}"),
     "frozen": (lambda value: isinstance(value, bool), "true or false"),
+    "origin": (_is_origin, "the dotted path that the layer had"),
     "position": (lambda value: _is_numbers(value) and len(value) == 2, "[x, y]"),
 }
 
@@ -63,6 +68,7 @@ class Entry:
     share: str | None = None
     param_names: Mapping[str, str] = field(default_factory=dict)
     frozen: bool = False
+    origin: str | None = None  # what stood for its name in a tensor's, before it moved
     broken: bool = False  # it has a problem already, and whatever reads it only waits
 
 
@@ -183,7 +189,7 @@ def _read_entry(definition: Definition, source: Any, number: int, previous: Entr
         definition.problems.append(Problem(name, "duplicate_name", message, Site(entry.pointer, name)))
 
     given = _checked_keys(definition, entry, source)
-    for key in ("type", "config", "repeat", "share", "param_names", "frozen"):
+    for key in ("type", "config", "repeat", "share", "param_names", "frozen", "origin"):
         setattr(entry, key, given.get(key, getattr(entry, key)))
     if "inputs" in given:
         entry.inputs = [as_link(text) for text in given["inputs"]]

@@ -29,13 +29,21 @@ class Network(Layer):
 
     wiring: dict[str, Sequence[Link]]
     outputs: tuple[Link, ...]
+    origins: dict[str, str]
 
     def __init__(
-        self, children: Mapping[str, Layer], wiring: Mapping[str, Sequence[Link]], outputs: Sequence[Link]
+        self,
+        children: Mapping[str, Layer],
+        wiring: Mapping[str, Sequence[Link]],
+        outputs: Sequence[Link],
+        origins: Mapping[str, str] | None = None,
     ) -> None:
-        """`wiring` gives each child's inputs, in an order in which they can run."""
+        """`wiring` gives each child's inputs, in an order in which they can run.
+
+        `origins` gives the earlier paths of children that were renamed or regrouped.
+        """
         # Plain assignment would search every link for layers to own.
-        vars(self).update(wiring=dict(wiring), outputs=tuple(outputs))
+        vars(self).update(wiring=dict(wiring), outputs=tuple(outputs), origins=dict(origins or {}))
         for name, child in children.items():
             self._own(name, child)
 

@@ -60,6 +60,7 @@ def test_the_folded_settings_reach_the_job(bench, api):
     bench.type("Patience", "7")
     bench.unfold("Starting weights")
     pick(bench, "Freeze", "norm")
+    bench.field("Let frozen weights stay random").check()
     fill(bench, "Model arguments", **{"$width": "12"})
     fill(bench, "More", Seed="five")
     expect(bench.text("Seed: Enter a whole number")).to_be_visible()

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser import made_data
-from tests.browser.drawing import MLP, draw
+from tests.browser.drawing import MLP, answer, draw, layer, saved
 from tests.support.data import npz
 from tests.support.hub import SMALL, seeded_file
 
@@ -44,17 +44,47 @@ def test_pictures_meet_a_backbone_whose_frozen_layers_reach_the_job(bench, api, 
     bench.field("Frozen").uncheck()
     expect(bench.totals()).to_contain_text("11,075 parameters")
 
+    bench.type("Name", "norm\n")
+    expect(bench.text("Takes the starting weights of")).to_contain_text("bn1")
+    bench.layer("layer1").click()
+    answer(bench, "Control+g", "First")
+    bench.wait_until_saved()
+
+    assert "init_from" not in page.evaluate("localStorage['layersmith:jobs']")  # The server has it.
     bench.open(f"{model}/train")
+    page.reload()
     bench.button("Start training").click()
     expect(bench.status("Run status")).to_be_visible()
     (job,) = api.get("/jobs")["items"]
     api.post(f"/jobs/{job['id']}/cancel")
     trained = api.get(f"{model}/versions/{job['model_version']}")["graph"]["layers"]
-    assert [each["name"] for each in trained if each.get("frozen")] == [f"layer{n}" for n in (1, 2, 3, 4)]
+    assert [each["name"] for each in trained if each.get("frozen")] == [f"layer{n}" for n in (2, 3, 4)]
     assert (len(job["init_report"]["loaded"]), job["init_report"]["misshapen"]) == (
         120,
         ["fc.weight", "fc.bias"],
     )
+
+
+def test_an_argument_is_written_out_as_used_and_frozen_random_weights_stop_the_start(bench, api):
+    inner = [layer("x", "Input"), layer("fc", "Linear", out_features="$size")]
+    layers = [layer("x", "Input"), layer("unit", "Unit", size=7) | {"frozen": True}]
+    graph = {"layers": [*layers, layer("head", "Linear", out_features="$outputs")]}
+    model = bench.open_model(api, graph | {"blocks": {"Unit": {"args": {"size": 2}, "layers": inner}}})
+    bench.open(f"{model}/blocks/unit")
+    bench.button("Actions for $size").click()
+    bench.page.get_by_role("menuitem", name="Remove, and write its value out").click()
+    assert "config" not in saved(bench, api, model)["unit"]
+    assert api.get(model)["graph"]["blocks"]["Unit"]["layers"][1]["config"] == {"out_features": 7}
+
+    rows = "a,y\n" + "".join(f"{row},{row * 0.37}\n" for row in range(40))
+    job = api.submit({"id": bench.model_id()}, api.dataset(("line.csv", rows.encode())), "y", epochs=1)
+    api.post(f"/jobs/{job['id']}/cancel")
+    bench.open(f"{model}/train")
+    bench.page.reload()
+    bench.expected_refusals.append("422")
+    bench.button("Start training").click()
+    expect(bench.region("Problems of the job")).to_contain_text("frozen weights unit.fc.weight")
+    assert api.get("/jobs")["total"] == 1
 
 
 def test_weights_that_fit_in_part_are_loaded_when_asked_and_reported(bench, api):

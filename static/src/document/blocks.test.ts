@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { removeArgFault } from "./args";
 import { groupFault, ungroupFault } from "./blocks";
 import { applyEdit, type Edit } from "./edits";
 import { calculate } from "./expressions";
@@ -73,6 +74,26 @@ describe("grouping", () => {
     expect(ungroupFault(unknown, undefined, findLayer(unknown, "unit") as Layer)).toMatch("Set its Repeat");
   });
 
+  test("heads that take their sizes from different targets stay apart", () => {
+    const head = (name: string) => ({
+      name,
+      type: "Linear",
+      config: { out_features: "$outputs" },
+      inputs: ["x"],
+    });
+    const graph = { layers: [{ name: "x", type: "Input" }, head("a"), head("b")], outputs: ["a", "b"] };
+    expect(groupFault(graph, ["a"])).toBeNull();
+    expect(groupFault(graph, ["a", "b"])).toMatch("`a` reads `$outputs`");
+  });
+
+  test("a new layer does not take the origin of one that left its name", () => {
+    const add: Edit = { kind: "add", layer: { name: "fc", type: "Linear" } };
+    const moved = edited(residual, { kind: "group", names: UNIT, type: "Unit", keepsWeights: true });
+    const renamed = edited(residual, { kind: "rename", name: "fc", to: "old", keepsWeights: true });
+    const origins = [moved, renamed, grouped].map((graph) => findLayer(edited(graph, add), "fc")?.origin);
+    expect(origins).toEqual(["fc~1", "fc~1", undefined]);
+  });
+
   test("a path leads into one copy of a repeated block", () => {
     const graph = edited(grouped, { kind: "setRepeat", name: "unit", value: 3 });
     expect(scopeAt(graph, "unit")).toMatchObject({ path: "unit.0", block: "Unit" });
@@ -105,6 +126,14 @@ describe("args", () => {
       { out_features: 25 },
       undefined,
     ]);
+  });
+
+  test("a block's is not removed while its uses differ", () => {
+    const graph = edited(applyEdit(grouped, { kind: "setArg", key: "width", value: 4 }, "Unit"), {
+      kind: "add",
+      layer: { name: "wide", type: "Unit", config: { width: "$width" } },
+    });
+    expect(removeArgFault(graph, "Unit", "width")).toMatch("4 in `unit`, 8 in `wide`");
   });
 
   test.each([

@@ -1,10 +1,11 @@
 /** Making a block of some layers, and layers of a block again. Neither changes what the network computes. */
 
 import { everywhere, renamedKey } from "./args";
-import { argsRead, calculate, mapValues, substitute, substituteIn } from "./expressions";
+import { argsIn, argsRead, calculate, mapValues, substitute, substituteIn } from "./expressions";
 import {
   blocksOf,
   downstreamOf,
+  findBlock,
   findLayer,
   formatReference,
   freeName,
@@ -13,6 +14,7 @@ import {
   isRecord,
   type Layer,
   namesOf,
+  outputLayers,
   outputsOf,
   own,
   parseReference,
@@ -23,7 +25,9 @@ import {
   withKey,
 } from "./graph";
 import { arrange, boundsOf, closeRows, movedDown, movedTo, NODE, positionOf, ROW } from "./layout";
-import { bodyOf, typeOf, within } from "./scope";
+import { originOf, withNamesFollowing, withOrigin } from "./origins";
+import { bodyOf, joinPath, typeOf, within } from "./scope";
+import { usesIn } from "./uses";
 import { redirect, type WiredLayer, wiredLayers, withOutputs } from "./wiring";
 
 const MOST_COPIES = 200;
@@ -31,6 +35,35 @@ const MOST_COPIES = 200;
 /** The Inputs stay outside, where they feed the block. */
 function membersOf(body: Graph, names: string[]): WiredLayer[] {
   return wiredLayers(body).filter(({ name, type }) => names.includes(name) && type !== "Input");
+}
+
+/** Whether a layer, or anything in its block, reads the arg. */
+function readsDeeply(graph: Graph, layer: Layer, arg: string): boolean {
+  const inner = usesIn(graph, [layer]).flatMap(({ type, args }) => [
+    ...argsIn(args),
+    ...argsRead(bodyOf(graph, type).layers),
+  ]);
+  return [...argsRead([layer]), ...inner].includes(arg);
+}
+
+/** The data gives a whole block one `$outputs` and one `$vocabulary`, by the heads and the Inputs that it is linked to. */
+function dataFault(graph: Graph, members: Layer[]): string | null {
+  const tokens = portsOf(graph).filter(({ config }) => config?.dtype === "int64");
+  const rules = [
+    { arg: "outputs", ends: outputLayers(graph), reach: downstreamOf, what: "outputs" },
+    { arg: "vocabulary", ends: tokens.map(({ name }) => name), reach: upstreamOf, what: "Inputs" },
+  ];
+  for (const { arg, ends, reach, what } of rules) {
+    const count = (layers: Layer[]) => {
+      const reached = reach(graph, ...namesOf({ layers }));
+      return ends.filter((end) => reached.has(end)).length;
+    };
+    const all = count(members);
+    const reader = all > 1 && members.find((layer) => count([layer]) < all && readsDeeply(graph, layer, arg));
+    if (reader)
+      return `\`${reader.name}\` reads \`$${arg}\`, which would be ambiguous in a block that is linked to several ${what}. Leave it out.`;
+  }
+  return null;
 }
 
 /** Why these layers cannot become a block, or null if they can. */
@@ -44,7 +77,9 @@ export function groupFault(body: Graph, selected: string[]): string | null {
     .filter(({ name }) => members.has(name))
     .flatMap((layer) => partnersOf(body, layer))
     .find(({ name }) => !members.has(name));
-  return partner ? `\`${partner.name}\` shares weights with a selected layer. Select it too.` : null;
+  return partner
+    ? `\`${partner.name}\` shares weights with a selected layer. Select it too.`
+    : dataFault(body, membersOf(body, selected));
 }
 
 function definitionOf(members: WiredLayer[], fed: string[], given: string[]): Graph {
@@ -61,7 +96,13 @@ function definitionOf(members: WiredLayer[], fed: string[], given: string[]): Gr
   return withOutputs(arrange({ layers: [...ports, ...layers] }), given);
 }
 
-export function group(graph: Graph, block: string | undefined, names: string[], type: string): Graph {
+export function group(
+  graph: Graph,
+  block: string | undefined,
+  names: string[],
+  type: string,
+  keepsWeights = false,
+): Graph {
   const body = bodyOf(graph, block);
   const members = membersOf(body, names);
   const inside = namesOf({ layers: members });
@@ -79,7 +120,7 @@ export function group(graph: Graph, block: string | undefined, names: string[], 
 
   const name = freeName(type.toLowerCase(), namesOf({ layers: others }));
   const use = withKey(
-    { name, type, inputs: fed, position: members[0]?.position },
+    { name, type, inputs: fed, position: members[0]?.position, ...(keepsWeights && { origin: "" }) },
     "config",
     handing((arg) => `$${arg}`),
   );
@@ -97,11 +138,14 @@ export function group(graph: Graph, block: string | undefined, names: string[], 
     "args",
     handing((arg) => own(body.args, arg)),
   );
-  return withEntry(
+  const whole = withEntry(
     within(graph, block, () => grouped),
     "blocks",
     type,
     definition,
+  );
+  return withNamesFollowing(graph, whole, block, (parts) =>
+    inside.has(parts[0] ?? "") ? [name, ...parts] : parts,
   );
 }
 
@@ -120,9 +164,11 @@ export function ungroupFault(graph: Graph, block: string | undefined, layer: Lay
     return `\`${layer.name}\` shares its weights with \`${partner.name}\`. Give each its own first.`;
   const copies = copiesOf(graph, block, layer) ?? 0;
   if (copies < 1 || copies > MOST_COPIES) return `Set its Repeat to a number from 1 to ${MOST_COPIES} first.`;
-  const hidden = argsRead(inner.layers).find(
-    (arg) => block !== undefined && own(inner.args, arg) === undefined && own(body.args, arg) !== undefined,
-  );
+  const outer = argsRead(inner.layers).flatMap((arg) => {
+    if (own(inner.args, arg) === undefined) return arg;
+    return own(layer.config, arg) === undefined ? argsIn(own(inner.args, arg)) : [];
+  });
+  const hidden = outer.find((arg) => block !== undefined && own(body.args, arg) !== undefined);
   return hidden
     ? `Its layers read the model’s \`$${hidden}\`, which \`${block}\` hides. Rename one first.`
     : null;
@@ -135,8 +181,15 @@ function withParameterNames(layer: WiredLayer, use: Layer, prefix: string): Wire
     .reduce((named, [key, name]) => withEntry(named, "param_names", key.slice(prefix.length), name), layer);
 }
 
-/** One copy of a block's layers under free names, and the references that it gives. */
-function unfold(inner: Graph, use: Layer, copy: number, fed: string[], taken: Set<string>) {
+/** One copy of a block's layers under free names, those names, and the references that it gives. */
+function unfold(
+  inner: Graph,
+  use: Layer,
+  copy: number | undefined,
+  fed: string[],
+  taken: Set<string>,
+  keepsWeights: boolean,
+) {
   const ports = portsOf(inner).map(({ name }) => name);
   const members = wiredLayers(inner).filter(({ type }) => type !== "Input");
   const names = new Map<string, string>();
@@ -151,7 +204,7 @@ function unfold(inner: Graph, use: Layer, copy: number, fed: string[], taken: Se
   }
   const args = { ...inner.args, ...use.config };
   const layers = members.map((member) => {
-    const named = withParameterNames(member, use, `${use.repeat == null ? "" : `${copy}.`}${member.name}.`);
+    const named = withParameterNames(member, use, `${joinPath(joinPath("", copy), member.name)}.`);
     const layer = substituteIn(named, (arg) => own(args, arg));
     const moved = {
       ...layer,
@@ -159,20 +212,31 @@ function unfold(inner: Graph, use: Layer, copy: number, fed: string[], taken: Se
       name: names.get(layer.name) as string,
       inputs: layer.inputs.flatMap(follow),
     };
-    return withKey(moved, "share", names.get(String(layer.share)) ?? layer.share);
+    const isKept = keepsWeights || "origin" in use || "origin" in member;
+    const origin = isKept ? joinPath(joinPath(originOf(use), copy), originOf(member)) : moved.name;
+    return withKey(withOrigin(moved, origin), "share", names.get(String(layer.share)) ?? layer.share);
   });
-  return { layers, given: outputsOf(inner).flatMap(follow) };
+  return { layers, names, given: outputsOf(inner).flatMap(follow) };
 }
 
-export function ungroup(graph: Graph, block: string | undefined, name: string): Graph {
+export function ungroup(graph: Graph, block: string | undefined, name: string, keepsWeights = false): Graph {
   const body = bodyOf(graph, block);
   const use = findLayer(body, name) as Layer;
   const type = typeOf(graph, use);
   const [x, top] = positionOf(use);
   const [taken, added] = [namesOf(body), [] as WiredLayer[]];
+  const copies: Map<string, string>[] = [];
   let [given, y] = [inputsOf(body, use), top];
   for (let copy = 0; copy < (copiesOf(graph, block, use) ?? 1); copy += 1) {
-    const unfolded = unfold(bodyOf(graph, type), use, copy, given, taken);
+    const unfolded = unfold(
+      bodyOf(graph, type),
+      use,
+      use.repeat == null ? undefined : copy,
+      given,
+      taken,
+      keepsWeights,
+    );
+    copies.push(unfolded.names);
     added.push(...movedTo(unfolded.layers, [x, y]));
     given = unfolded.given;
     y += boundsOf(unfolded.layers).height - NODE.height + ROW;
@@ -186,7 +250,12 @@ export function ungroup(graph: Graph, block: string | undefined, name: string): 
     follow,
     (layers) => layers.flatMap((layer) => (layer.name === name ? added : [layer])),
   );
-  const ungrouped = within(graph, block, () => withOutputs(rewired, outputsOf(body).flatMap(follow)));
+  const whole = within(graph, block, () => withOutputs(rewired, outputsOf(body).flatMap(follow)));
+  const ungrouped = withNamesFollowing(graph, whole, block, (parts) => {
+    if (parts[0] !== name) return parts;
+    const [copy, member = "", ...rest] = use.repeat == null ? ["0", ...parts.slice(1)] : parts.slice(1);
+    return [copies[Number(copy)]?.get(member) ?? member, ...rest];
+  });
   return usesOf(ungrouped, type) > 0 || use.type !== type
     ? ungrouped
     : withEntry(ungrouped, "blocks", type, undefined);
@@ -195,11 +264,21 @@ export function ungroup(graph: Graph, block: string | undefined, name: string): 
 /** How many layers, in the model and in its blocks, are of this type. */
 export function usesOf(graph: Graph, type: string): number {
   const layers = [graph, ...blocksOf(graph).map(([, body]) => body)].flatMap((body) => body.layers);
-  return layers.filter((layer) => typeOf(graph, layer) === type).length;
+  const byArg = new Set(usesIn(graph).flatMap((use) => (use.type === type ? use.layer : [])));
+  return layers.filter((layer) => typeOf(graph, layer) === type || byArg.has(layer)).length;
 }
 
 export function renameBlock(graph: Graph, type: string, to: string): Graph {
-  const renamed = everywhere(graph, (layer) => (layer.type === type ? { ...layer, type: to } : layer));
-  const args = graph.args && mapValues(graph.args, (value) => (value === type ? to : value));
-  return { ...withKey(renamed, "args", args), blocks: renamedKey(renamed.blocks ?? {}, type, to) };
+  // Any arg may name the block, and so may a use of a block that sets one.
+  const follow = (args: Graph["args"] | null) =>
+    args ? mapValues(args, (value) => (value === type ? to : value)) : undefined;
+  const retyped = everywhere(graph, (layer) => {
+    const typed = layer.type === type ? { ...layer, type: to } : layer;
+    return findBlock(graph, typeOf(graph, layer)) ? withKey(typed, "config", follow(layer.config)) : typed;
+  });
+  const renamed = blocksOf(retyped).reduce(
+    (whole, [each, body]) => withEntry(whole, "blocks", each, withKey(body, "args", follow(body.args))),
+    withKey(retyped, "args", follow(graph.args)),
+  );
+  return { ...renamed, blocks: renamedKey(renamed.blocks ?? {}, type, to) };
 }

@@ -20,8 +20,9 @@ import {
   withKey,
 } from "./graph";
 import { arrange, closeRows, makeRoomBelow, withPositions } from "./layout";
+import { originOf, withNamesFollowing, withNewcomersApart, withOrigin } from "./origins";
 import { within } from "./scope";
-import { redirect, rewire } from "./wiring";
+import { redirect, rewire, type WiredLayer } from "./wiring";
 
 export type Patch = Operation[];
 
@@ -32,7 +33,7 @@ type LocalEdit =
   | { kind: "splice"; layer: Layer; link: Link }
   | { kind: "remove"; names: string[]; links: Pick<Link, "target" | "slot">[] }
   | { kind: "setInputs"; name: string; inputs: string[] }
-  | { kind: "rename"; name: string; to: string }
+  | { kind: "forgetOrigin"; name: string }
   | { kind: "retype"; name: string; type: string; config: Layer["config"] }
   | { kind: "configure"; name: string; key: string; value: unknown }
   | { kind: "nameParameter"; name: string; key: string; to: string | undefined }
@@ -44,11 +45,17 @@ type LocalEdit =
   | { kind: "move"; positions: [name: string, position: Point][] }
   | { kind: "arrange" };
 
-export type Edit =
-  | LocalEdit
-  | ({ kind: "paste" } & Paste)
+/** One that changes the paths of layers. In a model that has weights, those layers note their origins. */
+type Regrouping = { keepsWeights?: boolean } & (
+  | { kind: "rename"; name: string; to: string }
   | { kind: "group"; names: string[]; type: string }
   | { kind: "ungroup"; name: string }
+);
+
+export type Edit =
+  | LocalEdit
+  | Regrouping
+  | ({ kind: "paste" } & Paste)
   | { kind: "renameBlock"; type: string; to: string }
   | { kind: "removeBlock"; type: string }
   | { kind: "renameArg"; key: string; to: string }
@@ -58,13 +65,27 @@ export type Edit =
 
 /** `block` is the one that is open, if any. */
 export function applyEdit(graph: Graph, edit: Edit, block?: string): Graph {
+  const edited = applied(graph, edit, block);
+  return ["add", "insert", "splice", "paste", "patch"].includes(edit.kind)
+    ? withNewcomersApart(graph, edited, block)
+    : edited;
+}
+
+function applied(graph: Graph, edit: Edit, block: string | undefined): Graph {
   switch (edit.kind) {
+    case "rename":
+      return withNamesFollowing(
+        graph,
+        within(graph, block, (body) => rename(body, edit.name, edit.to, edit.keepsWeights)),
+        block,
+        ([first = "", ...rest]) => [first === edit.name ? edit.to : first, ...rest],
+      );
     case "paste":
       return paste(graph, block, edit);
     case "group":
-      return group(graph, block, edit.names, edit.type);
+      return group(graph, block, edit.names, edit.type, edit.keepsWeights);
     case "ungroup":
-      return ungroup(graph, block, edit.name);
+      return ungroup(graph, block, edit.name, edit.keepsWeights);
     case "renameBlock":
       return renameBlock(graph, edit.type, edit.to);
     case "removeBlock":
@@ -99,8 +120,8 @@ function applyLocally(graph: Graph, edit: LocalEdit): Graph {
       return rewire(graph, (layers) =>
         layers.map((layer) => (layer.name === edit.name ? { ...layer, inputs: edit.inputs } : layer)),
       );
-    case "rename":
-      return rename(graph, edit.name, edit.to);
+    case "forgetOrigin":
+      return update(graph, edit.name, (layer) => withOrigin(layer, layer.name));
     case "retype":
       return update(handOverWeights(graph, edit.name), edit.name, ({ share: _, param_names: __, ...layer }) =>
         withKey({ ...layer, type: edit.type }, "config", edit.config),
@@ -253,17 +274,21 @@ function moveStandIn(graph: Graph, name: string, to: string | undefined): Graph 
   return { ...graph, args: withKey(args, old, isRead ? shape : undefined) };
 }
 
-function rename(graph: Graph, name: string, to: string): Graph {
+function rename(graph: Graph, name: string, to: string, keepsWeights = false): Graph {
   function follow(reference: string): string[] {
     // A name that is being mended may hold a colon.
     if (reference === name) return [to];
     const { source, output } = parseReference(reference);
     return [source === name ? formatReference(to, output) : reference];
   }
+  const renamed = (layer: WiredLayer) =>
+    withOrigin(
+      { ...layer, name: to },
+      (keepsWeights && layer.type !== "Input") || "origin" in layer ? originOf(layer) : to,
+    );
   return redirect(moveStandIn(graph, name, to), follow, (layers) =>
     layers.map((layer) => ({
-      ...layer,
-      ...(layer.name === name && { name: to }),
+      ...(layer.name === name ? renamed(layer) : layer),
       ...(layer.share === name && { share: to }),
     })),
   );

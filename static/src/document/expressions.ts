@@ -31,8 +31,11 @@ export function mapValues(record: Record<string, unknown>, change: (value: unkno
 
 /** The args that these layers' own settings read. */
 export function argsRead(layers: Layer[]): string[] {
-  const text = JSON.stringify(layers.map(({ type, config, repeat }) => [type, config, repeat]));
-  return [...new Set([...text.matchAll(READ)].map(([read]) => read.slice(1)))];
+  return argsIn(layers.map(({ type, config, repeat }) => [type, config, repeat]));
+}
+
+export function argsIn(value: unknown): string[] {
+  return [...new Set([...JSON.stringify([value]).matchAll(READ)].map(([read]) => read.slice(1)))];
 }
 
 /** With Python's rounding, as on the server. Undefined unless the text is arithmetic on numbers alone. */

@@ -10,14 +10,14 @@ import { ApiError } from "../api/client";
 import { jobsQuery, layersQuery, queryClient, queueQuery } from "../api/queries";
 import { DataDialog } from "../data/DataDialog";
 import { DeadEnd, Frame, Opening } from "../shell/Frame";
-import { choose, dataChoice, jobData, useSetup } from "../training/setup";
+import { choose, dataChoice, jobData, useKeptStart, useSetup } from "../training/setup";
+import { startQuery } from "../training/start";
 import { Banners } from "./Banners";
 import { Canvas } from "./canvas/Canvas";
 import { useKinds } from "./catalogue";
 import { useShortcuts } from "./commands/keyboard";
 import { Picker } from "./commands/Picker";
 import { HistoryDialog } from "./HistoryDialog";
-import { useImportedWeights } from "./importedWeights";
 import { Palette } from "./Palette";
 import { CheckContext, useLiveCheck } from "./report";
 import { SidePanel } from "./SidePanel";
@@ -39,7 +39,11 @@ async function open(id: number, location: string) {
   const session = await openSession(id);
   // Before the canvas is drawn, so that it is fitted to the block that the address names.
   session.enter(scopePathOf(location) ?? session.scope.path);
-  await Promise.all([queryClient.fetchQuery(layersQuery), queryClient.fetchQuery(jobsQuery(id))]);
+  await Promise.all([
+    queryClient.fetchQuery(layersQuery),
+    queryClient.fetchQuery(jobsQuery(id)),
+    queryClient.fetchQuery(startQuery(id)),
+  ]);
   return session;
 }
 
@@ -96,7 +100,7 @@ function Provider({ children }: { children: ReactNode }) {
   useScopeInAddress();
   useNewsFromElsewhere();
   useRunsFromElsewhere();
-  useImportedWeights();
+  useKeptStart();
   useShortcuts(workspace);
   return (
     <WorkspaceContext value={workspace}>

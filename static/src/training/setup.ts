@@ -1,20 +1,28 @@
-/** The job that a model will next be trained with. It is remembered in the browser, for each model. */
+/** The job that a model will next be trained with. It is remembered in the browser, for each model, but for its
+ * starting checkpoint: that only waits here until the server has it. */
 
-import { useQuery } from "@tanstack/react-query";
-import { useMemo } from "react";
+import { useMutation, useQuery } from "@tanstack/react-query";
+import { useEffect, useMemo } from "react";
 import { create } from "zustand";
 import { persist } from "zustand/middleware";
+import { ApiError } from "../api/client";
 import { jobsQuery, queryClient } from "../api/queries";
 import type { Dataset, Job, JobData, JobRequest, Model } from "../api/types";
 import { storageKey, useSession } from "../editor/session";
 import type { SearchPlan } from "../sweeps/form/request";
+import { keepStart, startQuery } from "./start";
 
 /** A job in the making. What it leaves out takes the server's default. */
 export type Setup = Partial<Omit<JobRequest, "model_id">> & {
   /** Where these settings came from, in sentences. */
   notes?: string[];
   search?: SearchPlan;
+  /** Whether frozen weights are meant to stay random, as for random features. */
+  allowsRandomFrozen?: boolean;
 };
+
+const RETRY_DELAY_MS = 3000;
+const START_NOTE = "Training starts from a checkpoint’s weights. To start afresh, clear Starting weights.";
 
 const SETTINGS = [
   "args",
@@ -42,14 +50,17 @@ const useSetups = create(persist<Record<string, Setup>>(() => ({}), { name: "lay
 // Without this, a tab would store its stale copy of every other model's job.
 addEventListener("storage", ({ key }) => key === "layersmith:jobs" && useSetups.persist.rehydrate());
 
+/** An `init_from` of null chooses fresh weights. */
 export function choose(model: Model, change: Setup): void {
   const key = storageKey(model, "setup");
   useSetups.setState((setups) => ({ [key]: { ...setups[key], ...change } }));
 }
 
-/** Replaces all that the model's form holds. */
+/** Replaces all the settings that the model's form holds. */
 export function propose(model: Model, setup: Setup, notes: string[]): void {
-  useSetups.setState({ [storageKey(model, "setup")]: { ...setup, notes } });
+  const key = storageKey(model, "setup");
+  const allowsRandomFrozen = useSetups.getState()[key]?.allowsRandomFrozen;
+  useSetups.setState({ [key]: { ...setup, init_from: setup.init_from ?? null, allowsRandomFrozen, notes } });
 }
 
 /** Other data, without the settings that only suited the old. */
@@ -95,21 +106,59 @@ function latestSetup(jobs: Job[] = []): Setup | undefined {
   return latest && setupOf(latest);
 }
 
+/** Stores a change along with the settings that were shown, less the start, which may have come from the server. */
+function change(model: Model, { init_from: _, ...shown }: Setup, changed: Setup): void {
+  choose(model, { ...shown, ...changed });
+}
+
+/** Whether some checkpoint, now or when a run ends, has weights under the names of the model's layers. */
+export function hasWeights(model: Model): boolean {
+  const kept = queryClient.getQueryData(startQuery(model.id).queryKey);
+  const waiting = useSetups.getState()[storageKey(model, "setup")]?.init_from;
+  const jobs = queryClient.getQueryData(jobsQuery(model.id).queryKey);
+  return Boolean(waiting || kept?.init_from || kept?.has_checkpoints || jobs?.length);
+}
+
+/** Hands the server the start that was chosen here, and tries again while it cannot be reached. */
+export function useKeptStart(): void {
+  const { model } = useSession();
+  const key = storageKey(model, "setup");
+  const waiting = JSON.stringify(useSetups((setups) => setups[key]?.init_from));
+  const { mutate } = useMutation({
+    scope: { id: key },
+    mutationFn: (text: string) => keepStart(model.id, JSON.parse(text)),
+    retry: (_, error) => error instanceof ApiError && (error.status ?? 500) >= 500,
+    retryDelay: RETRY_DELAY_MS,
+    onSuccess(_, text) {
+      if (JSON.stringify(useSetups.getState()[key]?.init_from) === text)
+        choose(model, { init_from: undefined });
+    },
+  });
+  useEffect(() => {
+    if (waiting !== undefined) mutate(waiting);
+  }, [waiting, mutate]);
+}
+
 /** What was chosen in this browser, else what the model's latest run used, else what it came with. */
 export function useSetup(): [Setup, (change: Setup) => void] {
   const { model } = useSession();
   const latest = useQuery({ ...jobsQuery(model.id), select: latestSetup }).data;
   const chosen = useSetups((setups) => setups[storageKey(model, "setup")]);
-  const setup = useMemo(() => chosen ?? latest ?? ownSetup(model), [chosen, latest, model]);
-  return [setup, (change) => choose(model, { ...setup, ...change })];
+  const kept = useQuery({ ...startQuery(model.id), refetchOnMount: false }).data?.init_from;
+  const setup = useMemo(() => {
+    const init_from = (chosen?.init_from === undefined ? kept : chosen.init_from) ?? undefined;
+    const own = { ...ownSetup(model), ...(init_from && { notes: [START_NOTE] }) };
+    return { ...(chosen ?? latest ?? own), init_from };
+  }, [chosen, latest, model, kept]);
+  return [setup, (changed) => change(model, setup, changed)];
 }
 
 /** Changes the setup from outside the form. */
-export function amend(model: Model, change: (setup: Setup) => Setup | undefined): void {
+export function amend(model: Model, amended: (setup: Setup) => Setup | undefined): void {
   const jobs = queryClient.getQueryData(jobsQuery(model.id).queryKey);
   const setup = useSetups.getState()[storageKey(model, "setup")] ?? latestSetup(jobs) ?? ownSetup(model);
-  const changed = change(setup);
-  if (changed) choose(model, { ...setup, ...changed });
+  const changed = amended(setup);
+  if (changed) change(model, setup, changed);
 }
 
 /** The data, once it says what to learn. */
@@ -120,9 +169,9 @@ export function jobData({ data }: Setup): JobData | undefined {
 }
 
 export function jobRequest(
-  { notes: _, search: __, ...setup }: Setup,
+  { notes: _, search: __, allowsRandomFrozen, ...setup }: Setup,
   data: JobData,
   model_id: number,
 ): JobRequest {
-  return { model_id, ...setup, data };
+  return { model_id, ...setup, data, frozen_must_load: !allowsRandomFrozen };
 }

@@ -15,6 +15,7 @@ from sqlalchemy import create_engine
 
 from app.errors import Conflict, Refusal
 from app.store import Store
+from app.store.backup import back_up, restore
 from app.store.chunks import CHUNK_BYTES
 from app.store.database import connect
 from app.store.tables import Base, Part
@@ -86,6 +87,22 @@ def test_a_job_of_the_first_schema_gains_the_later_settings(path):
         ("schedule", "clipping", "early_stopping", "augmentation")
     )
     assert job.stopped_early is False
+
+
+def test_a_model_of_the_first_schema_gains_a_start_which_backups_carry(tmp_path):
+    (tmp_path / "data").mkdir()
+    path = tmp_path / "data" / "layersmith.db"
+    first_schema(path)
+    sql(path, "INSERT INTO models VALUES (1, 'm', 1, '')")
+    sql(path, "INSERT INTO model_versions VALUES (1, 1, '{}', '')")
+    chosen = {"checkpoint": 7, "strict": False}
+    with closing(Store(path)) as store:
+        assert store.starts.get(1).init_from is None
+        store.starts.choose(1, chosen)
+    back_up(path.parent, tmp_path / "backup.zip")
+    restore(tmp_path / "backup.zip", tmp_path / "restored")
+    with closing(Store(tmp_path / "restored" / path.name)) as store:
+        assert store.starts.get(1).init_from == chosen
 
 
 def test_a_newer_database_or_another_file_is_refused_untouched(path):

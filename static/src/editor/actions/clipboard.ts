@@ -1,23 +1,29 @@
 /** Copied layers wait in the browser's storage, where every tab and model finds them. */
 
 import { readLocalStorageValue } from "@mantine/hooks";
-import { copy, type Paste } from "../../document/fragments";
-import { type Graph, isGraph, isSource } from "../../document/graph";
+import { copy, type Fragment, type Paste } from "../../document/fragments";
+import { isGraph, isSource } from "../../document/graph";
 import { boundsOf, NODE } from "../../document/layout";
 import { reveal, topOfView } from "../canvas/view";
 import { openDesign, type Workspace } from "../workspace";
 
 const KEY = "layersmith:clipboard";
 
-function selectionAsFragment({ session }: Workspace): Graph {
-  return copy(session.graph, session.scope.block, session.selection);
+function selectionAsFragment({ session }: Workspace): Fragment {
+  const { block, steps } = session.scope;
+  return copy(
+    session.graph,
+    block,
+    session.selection,
+    steps.map(({ layer }) => layer),
+  );
 }
 
 export function copySelection(workspace: Workspace): void {
   localStorage.setItem(KEY, JSON.stringify(selectionAsFragment(workspace)));
 }
 
-export function copied(): Graph | undefined {
+export function copied(): Fragment | undefined {
   const stored = readLocalStorageValue({ key: KEY });
   return isGraph(stored) ? stored : undefined;
 }

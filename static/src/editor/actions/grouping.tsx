@@ -1,7 +1,7 @@
 /** Blocks and args. */
 
 import { notifications } from "@mantine/notifications";
-import { argFault } from "../../document/args";
+import { argFault, removeArgFault, renameArgFault } from "../../document/args";
 import { groupFault, ungroupFault } from "../../document/blocks";
 import type { Edit } from "../../document/edits";
 import { findBlock, findLayer, freeName, type Layer, own, spellingFault } from "../../document/graph";
@@ -10,6 +10,7 @@ import { formatValue } from "../../document/values";
 import { counted } from "../../shell/format";
 import { Message } from "../../shell/Message";
 import { copyMark } from "../../sweeps/form/marking";
+import { hasWeights } from "../../training/setup";
 import { askName } from "../askName";
 import { focusCanvas, reveal } from "../canvas/view";
 import { openDesign, type Workspace } from "../workspace";
@@ -68,7 +69,7 @@ export function groupSelection(workspace: Workspace, then?: (name: string) => vo
     faultOf: (name) => blockNameFault(workspace, name),
     act(type) {
       const others = session.scope.body.layers.filter(({ name }) => !names.includes(name));
-      session.edit({ kind: "group", names, type });
+      session.edit({ kind: "group", names, type, keepsWeights: hasWeights(session.model) });
       const use = session.scope.body.layers.find(({ name }) => !findLayer({ layers: others }, name)) as Layer;
       session.select([use.name]);
       reveal(workspace, use.name);
@@ -82,7 +83,10 @@ export function ungroupSelection({ session }: Workspace): void {
   if (!layer) return;
   const fault = ungroupFault(session.graph, session.scope.block, layer);
   if (fault) refuse("This block cannot be ungrouped", fault);
-  else session.select(session.edit({ kind: "ungroup", name: layer.name }));
+  else
+    session.select(
+      session.edit({ kind: "ungroup", name: layer.name, keepsWeights: hasWeights(session.model) }),
+    );
 }
 
 /** Several layers become a block first. */
@@ -120,6 +124,12 @@ export function makeArg(
   });
 }
 
+export function removeArg({ session }: Workspace, key: string): void {
+  const fault = removeArgFault(session.graph, session.scope.block, key);
+  if (fault) refuse(`$${key} has no one value to write out`, fault);
+  else session.edit({ kind: "removeArg", key });
+}
+
 export function renameArg(workspace: Workspace, key: string): void {
   const { session } = workspace;
   askName({
@@ -127,7 +137,7 @@ export function renameArg(workspace: Workspace, key: string): void {
     label: "Argument name",
     verb: "Rename",
     suggested: key,
-    faultOf: (name) => (name === key ? null : argFault(session.graph, session.scope.block, name)),
+    faultOf: (name) => (name === key ? null : renameArgFault(session.graph, session.scope.block, key, name)),
     act(to) {
       session.edit({ kind: "renameArg", key, to });
       if (!session.scope.block) copyMark(workspace, key, to);

@@ -5,7 +5,7 @@ import { Marked, MarkToggle } from "../../sweeps/form/CanvasMarks";
 import { markableArg } from "../../sweeps/form/marking";
 import { ARGS } from "../../sweeps/space";
 import { jobData, useSetup } from "../../training/setup";
-import { renameArg } from "../actions/grouping";
+import { removeArg, renameArg } from "../actions/grouping";
 import { argSchemas } from "../catalogue";
 import { COMMANDS } from "../commands/commands";
 import { useScope } from "../session";
@@ -71,9 +71,7 @@ function ArgMenu({ name }: { name: string }) {
       </Menu.Target>
       <Menu.Dropdown>
         <Menu.Item onClick={() => renameArg(workspace, name)}>Rename…</Menu.Item>
-        <Menu.Item onClick={() => workspace.session.edit({ kind: "removeArg", key: name })}>
-          Remove, and write its value out
-        </Menu.Item>
+        <Menu.Item onClick={() => removeArg(workspace, name)}>Remove, and write its value out</Menu.Item>
       </Menu.Dropdown>
     </Menu>
   );

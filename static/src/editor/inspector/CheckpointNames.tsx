@@ -35,7 +35,28 @@ export function LayerTensors({ layer, findings: { parameters } }: { layer: Layer
           Show {parameters.length - FIRST_SHOWN} more
         </Anchor>
       )}
+      <Origin layer={layer} />
     </section>
+  );
+}
+
+/** Says whose weights a moved layer starts from. A new group has none of its own, nor has a layer under a freed name. */
+function Origin({ layer: { name, origin } }: { layer: Layer }) {
+  const session = useSession();
+  if (typeof origin !== "string" || origin === "" || origin.includes("~")) return null;
+  return (
+    <Text size="xs" c="dimmed">
+      Takes the starting weights of <code>{origin}</code>, its earlier name.{" "}
+      <Anchor
+        component="button"
+        type="button"
+        size="xs"
+        underline="always"
+        onClick={() => session.edit({ kind: "forgetOrigin", name })}
+      >
+        Forget that name
+      </Anchor>
+    </Text>
   );
 }
 

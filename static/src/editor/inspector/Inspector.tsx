@@ -4,6 +4,7 @@ import { Button, Stack, Text } from "@mantine/core";
 import { useState } from "react";
 import type { Layer } from "../../document/graph";
 import { counted } from "../../shell/format";
+import { hasWeights } from "../../training/setup";
 import { focusCanvas } from "../canvas/view";
 import { COMMANDS, type CommandId, isAvailable } from "../commands/commands";
 import { Keys } from "../commands/Keys";
@@ -32,7 +33,7 @@ function OneLayer({ layer }: { layer: Layer }) {
   if (form.name !== layer.name) setForm({ name: layer.name, key: form.key + 1 });
   function rename(to: string) {
     setForm({ ...form, name: to });
-    session.edit({ kind: "rename", name: layer.name, to });
+    session.edit({ kind: "rename", name: layer.name, to, keepsWeights: hasWeights(session.model) });
     session.select([to]);
   }
   return <LayerForm key={form.key} layer={layer} onRename={rename} />;

@@ -54,14 +54,14 @@ function StartFrom() {
       value={start?.value ?? null}
       onSearchChange={setTyped}
       onChange={(id) =>
-        change({ init_from: id ? { strict: init_from?.strict, checkpoint: Number(id) } : undefined })
+        change({ init_from: id ? { strict: init_from?.strict, checkpoint: Number(id) } : null })
       }
     />
   );
 }
 
 export function WeightsFold() {
-  const [{ init_from, freeze = [] }, change] = useSetup();
+  const [{ init_from, freeze = [], allowsRandomFrozen = false }, change] = useSetup();
   const layers = useCheck().report?.layers ?? [];
   const labelled = useLabelled();
   // A block is frozen by its path, which each of its inner layers' begins with.
@@ -104,6 +104,14 @@ export function WeightsFold() {
           data={choices.map((path) => ({ value: `!${path}`, label: path }))}
           value={spared}
           onChange={(chosen) => change({ freeze: [...frozen, ...chosen] })}
+        />
+      )}
+      {(hasFrozen || frozen.length > 0) && (
+        <Checkbox
+          label="Let frozen weights stay random"
+          description="Otherwise training starts only if the checkpoint has them all."
+          checked={allowsRandomFrozen}
+          onChange={(event) => change({ allowsRandomFrozen: event.target.checked })}
         />
       )}
     </Fold>
