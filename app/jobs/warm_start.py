@@ -165,7 +165,9 @@ class _Plan:
     def add_heads(self, earlier: Preprocessing, preprocessing: Preprocessing) -> None:
         for name, target in preprocessing.targets.items():
             is_only = len(earlier.targets) == len(preprocessing.targets) == 1
-            old = next(iter(earlier.targets.values())) if is_only else earlier.targets.get(name)
+            # A head that was renamed or grouped is known by its columns.
+            alike = (each for each in earlier.targets.values() if is_only or each.columns == target.columns)
+            old = earlier.targets.get(name) or next(alike, None)
             if old is None or (slots := output_slots(old, target)) is None:
                 continue
             if not self.parent.has_class_names and len(slots.sources) != slots.old_size:

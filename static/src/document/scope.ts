@@ -1,6 +1,6 @@
 /** The part of a document that is on the canvas: the model's own layers, or a block's at one place in it. */
 
-import { findBlock, findLayer, type Graph, type Layer, own, withEntry } from "./graph";
+import { blocksOf, findBlock, findLayer, type Graph, type Layer, own, withEntry } from "./graph";
 import { withPositions } from "./layout";
 
 /** One block on the way in. */
@@ -25,10 +25,14 @@ export function joinPath(path: string, name: string | number | undefined): strin
   return [path, name ?? ""].filter((part) => part !== "").join(".");
 }
 
-/** A layer's type, which one of the model's args may give. */
-export function typeOf(graph: Graph, { type }: Layer): string {
-  const given = type.startsWith("$") ? own(graph.args, type.slice(1)) : type;
-  return typeof given === "string" ? given : type;
+/** A layer's type, which one of the model's args may give, unless the layer's block hides that arg. */
+export function typeOf(graph: Graph, layer: Layer): string {
+  const { name, type } = layer;
+  const given = type.startsWith("$") ? own(graph.args, type.slice(1)) : undefined;
+  if (typeof given !== "string") return type;
+  const hides = (body: Graph) =>
+    own(body.args, type.slice(1)) !== undefined && findLayer(body, name)?.type === type;
+  return !graph.layers.includes(layer) && blocksOf(graph).some(([, body]) => hides(body)) ? type : given;
 }
 
 const placedBodies = new WeakMap<Graph, Graph>();

@@ -164,7 +164,7 @@ def check_chains(editor, graph, seeds):
 
 
 @pytest.mark.parametrize("name", GRAPHS)
-@pytest.mark.parametrize("seeds", [range(5), pytest.param(range(5, 80), marks=pytest.mark.full)], ids=str)
+@pytest.mark.parametrize("seeds", [range(2, 5), pytest.param(range(80), marks=pytest.mark.full)], ids=str)
 def test_refactorings_keep_the_outputs_and_the_weights(editor, name, seeds):
     assert len(check_chains(editor, GRAPHS[name], seeds)) == 8
 
