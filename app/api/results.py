@@ -110,8 +110,19 @@ class Curves(Reply):
     steps: list[CurvePoint] = Field(description="At the thresholds 0, 0.01 and so on to 1.")
 
 
+class Origin(Reply):
+    file: str | None = Field(description="Its table. Null for arrays, image folders and datasets of 0.1.0.")
+    unit: str = Field(description="What the file calls a row: line, row or record.")
+    number: int = Field(
+        description="As an editor or a spreadsheet numbers it. With no `file`, from 1 in its split."
+    )
+    split: str | None = Field(description="If the dataset has several.")
+    image: str | None = Field(description="The file name of its image.")
+
+
 class EvaluatedRow(Reply):
     row: int = Field(description="In the dataset, from 0. For a forecast, the last row of its history.")
+    origin: Origin = Field(description="Where it is in the files that were uploaded.")
     cells: dict[str, Any] = Field(
         description=f"A picture is its `row`, and an array is cut to {MOST_ARRAY_VALUES} values."
     )

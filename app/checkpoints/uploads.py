@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
+import numpy as np
+
 from app.data.dataset import Dataset, Rows
 from app.data.known_words import encoding_that_spells
 from app.data.readers import read_contents
@@ -12,7 +14,6 @@ from app.data.readers.entries import Unpacker
 from app.data.readers.options import ImportOptions
 from app.data.tables import preview_table
 from app.data.tables.options import NO_SEPARATOR
-from app.data.tables.reading import LINES
 from app.data.uploads import Upload, no_progress
 from app.errors import Refusal
 from app.learning.preprocessing import Preprocessing
@@ -47,7 +48,8 @@ def read_uploads(uploads: Sequence[Upload], options: ImportOptions, scratch: Pat
         elif table:
             options = _as_lines(table, options, scratch, reader.preprocessing)
         raw = read_contents(contents, options, unpacker, no_progress, keep_order=True, raw=True)
-    reading, lines = raw.reading or {}, raw[LINES].values if raw.reading else None
+    reading, origins = raw.reading or {}, raw.origins
+    lines = origins.places[:, 1].astype(np.int64) if origins else None
     reader = replace(
         reader,
         rules=replace(reader.rules, bad_cells=options.bad_cells or reader.rules.bad_cells),
@@ -57,11 +59,9 @@ def read_uploads(uploads: Sequence[Upload], options: ImportOptions, scratch: Pat
     )
 
     def place(row: int) -> str:
-        return (
-            f"row {row + 1:,}"
-            if lines is None or not table
-            else f"{reading['unit']} {lines[row]} of `{table.name}`"
-        )
+        if origins is None:
+            return f"row {row + 1:,}"
+        return f"{origins.units[0]} {origins.places[row, 1]} of `{origins.files[0]}`"
 
     dataset = reader.file(_named(raw, reader.preprocessing), place)
     return Read(dataset, raw.warnings, table if raw.reading else None, options, lines)
@@ -97,7 +97,7 @@ def _as_lines(
 
 def _named(raw: Dataset, preprocessing: Preprocessing) -> Dataset:
     """Loose images or arrays, and a lone column with no header, are those of the model's one column."""
-    columns = [column for column in raw.columns if column.name != LINES]
+    columns = raw.columns
     cell, *others = preprocessing.cells()
     alike = [column for column in columns if column.type == cell.type]
     is_nameless = raw.reading is None or (raw.reading["header_row"] == 0 and len(columns) == 1)

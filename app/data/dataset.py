@@ -13,6 +13,7 @@ from typing import IO, Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from app.data.origins import Origins
 from app.data.scanning import pieces
 from app.data.spelling import ClassIndex, DecimalMark
 from app.data.zones import Seconds, offset_label
@@ -220,6 +221,8 @@ class Dataset:
     reading: dict[str, Any] | None = None
     """How its first table was read, in the words of the import options."""
     gap_rules: GapRules = GapRules()
+    origins: Origins | None = None
+    """Of rows that were read from tables. Release 0.1.0 stored none."""
 
     def __len__(self) -> int:
         return len(self.columns[0].values)
@@ -261,11 +264,13 @@ class Dataset:
                 | {"spelling": asdict(each.spelling), "offsets": _write(file, each.offsets)}
                 for each in self.columns
             ]
+            origins = self.origins and vars(self.origins) | {"places": _write(file, self.origins.places)}
         manifest = {
             "format": FORMAT,
             "columns": columns,
             "splits": self.splits,
             "gap_rules": asdict(self.gap_rules),
+            "origins": origins,
         }
         (folder / "manifest.json").write_text(json.dumps(manifest), encoding="ascii")
         for path in filter(Path.is_file, folder.rglob("*")):
@@ -278,12 +283,13 @@ class Dataset:
             manifest = json.loads((folder / "manifest.json").read_bytes())
             mapped = np.memmap(folder / "columns.bin", np.uint8, "r")
             columns = [_load_column(mapped, each) for each in manifest["columns"]]
+            origins = _load_origins(mapped, stored) if (stored := manifest.get("origins")) else None
         except (OSError, ValueError, KeyError, TypeError) as error:
             cause = error.strerror if isinstance(error, OSError) else error  # Its text would name a path.
             raise Refusal(f"The dataset's files cannot be read ({cause}). Upload it again.") from error
         rules = manifest.get("gap_rules", {})
         gap_rules = GapRules(tuple(rules.get("gaps", ())), rules.get("bad_cells"))
-        return cls(columns, manifest["splits"], gap_rules=gap_rules)
+        return cls(columns, manifest["splits"], gap_rules=gap_rules, origins=origins)
 
 
 def _write(file: IO[bytes], array: NDArray[Any] | None) -> dict[str, Any] | None:
@@ -306,6 +312,12 @@ def _load_column(mapped: NDArray[np.uint8], stored: dict[str, Any]) -> Column:
     values, blob, offsets = (place and np.ndarray(buffer=mapped, **place) for place in places)
     spelling = Spelling.from_json(stored.get("spelling", {}))
     return Column(values=values, blob=blob, spelling=spelling, offsets=offsets, **described)
+
+
+def _load_origins(mapped: NDArray[np.uint8], stored: dict[str, Any]) -> Origins:
+    return Origins(
+        tuple(stored["files"]), tuple(stored["units"]), np.ndarray(buffer=mapped, **stored["places"])
+    )
 
 
 def number_label(number: float) -> str:

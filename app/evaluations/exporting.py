@@ -12,6 +12,7 @@ from app.data.scanning import release_pages
 from app.data.spelling import inert
 from app.data.tables.header import numbered_apart
 from app.evaluations.head import MOST_ARRAY_VALUES, Head
+from app.evaluations.origins import origin_cells
 from app.evaluations.results import Results, Source
 from app.learning.scaling import blocks
 from app.process import Channel, Child
@@ -47,7 +48,9 @@ def write_csv(results: Results, output: str | None = None, threshold: float | No
     }
 
     def columns(places: Rows) -> list[Written]:
-        return [*_own_cells(samples.dataset, samples[places].rows), *_added_cells(heads, places)]
+        dataset, rows = samples.dataset, samples[places].rows
+        origins = [(title, map(_written, cells)) for title, cells in origin_cells(dataset, rows).items()]
+        return [*_own_cells(dataset, rows), *_added_cells(heads, places), *origins]
 
     # The dataset's columns keep their names. Excel needs the mark to read UTF-8.
     *titles, number = numbered_apart([*(title for title, _ in columns(np.arange(1))), "row"])

@@ -11,6 +11,7 @@ from app.data.browsing import rows_to_json
 from app.data.dataset import Dataset, Rows
 from app.data.spelling import clean
 from app.errors import NotFound, Refusal
+from app.evaluations.origins import origin_of
 from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats
@@ -110,7 +111,16 @@ class Head(ABC, Generic[Aim]):
         parts = zip(
             rows.tolist(), cells, self.arrays["error"][places].tolist(), self.answers(places), strict=True
         )
-        return [{"row": row, "cells": own, "error": error, **answer} for row, own, error, answer in parts]
+        return [
+            {
+                "row": row,
+                "origin": origin_of(self.samples.dataset, row),
+                "cells": own,
+                "error": error,
+                **answer,
+            }
+            for row, own, error, answer in parts
+        ]
 
     def _with(self, target: Aim) -> Self:
         return replace(self, target=target)

@@ -18,7 +18,7 @@ BY_PIXEL = chain(layer("x", "Input"), layer("y", "Conv2d", out_channels="$output
 
 
 def listed(bench):
-    return bench.region("Rows").get_by_role("button", name=re.compile(r"row \d"))
+    return bench.region("Rows").get_by_role("button", name=re.compile(r"([Rr]ow|[Ll]ine) \d|\.png"))
 
 
 def test_a_run_leads_to_its_mistakes(bench, api):
@@ -46,16 +46,16 @@ def test_a_run_leads_to_its_mistakes(bench, api):
     cells.first.press("ArrowRight")
     page.keyboard.press("Enter")
     expect(bench.region("Rows").get_by_role("heading")).to_have_text(f"Actually {AWKWARD}, predicted as moss")
-    expect(listed(bench)).to_have_text([str(each["row"] + 1) for each in others["items"]])
+    expect(listed(bench)).to_have_text([str(each["row"] + 2) for each in others["items"]])
     titles = bench.region("Rows").get_by_role("columnheader")
-    expect(titles).to_have_text(["Row", "Actual", "Predicted", "soil", "height"])
+    expect(titles).to_have_text(["Line", "Actual", "Predicted", "soil", "height"])
     assert not violations(bench)
 
     # Only the slider makes this row a mistake, and its explanation follows.
     surest = others["items"][-1]
     assert not surest["wrong"]
     listed(bench).last.press("Enter")
-    dialog = page.get_by_role("dialog", name=f"Row {surest['row'] + 1}")
+    dialog = page.get_by_role("dialog", name=f"Line {surest['row'] + 2} of plants.csv")
     expect(dialog.get_by_label("Attributions by column")).to_be_visible()
     expect(dialog).to_contain_text("Blue raises the log-odds of moss")
     assert not violations(bench)
@@ -70,7 +70,7 @@ def test_a_run_leads_to_its_mistakes(bench, api):
     dots.last.click(force=True)
     expect(
         page.get_by_role(
-            "dialog", name=f"Row {api.get(f'{path}/residuals', output='price')['points'][-1]['row'] + 1}"
+            "dialog", name=f"Line {api.get(f'{path}/residuals', output='price')['points'][-1]['row'] + 2} of"
         )
     ).to_be_visible()
     page.keyboard.press("Escape")
@@ -78,6 +78,10 @@ def test_a_run_leads_to_its_mistakes(bench, api):
         bench.link("Predictions as CSV").click()
     rows = list(csv.DictReader(download.value.path().read_text(encoding="utf-8-sig").splitlines()))
     assert len(rows) == evaluation["rows"]
+    lines = made_data.plants((AWKWARD, "moss"), 80).decode().splitlines()
+    for row in rows:
+        assert row["source file"] == "plants.csv"
+        assert lines[int(row["source row"]) - 1].startswith(f"{row['id']},")
 
     bench.open(f"/runs/{job['id']}")
     bench.button("See where it errs").click()
@@ -117,7 +121,7 @@ def test_a_thousand_classes(bench, api, evaluated):
     heading = bench.region("Rows").get_by_role("heading")
     expect(heading).to_contain_text("Actually k777")
     found = api.get(f"{path}/rows", actual="k777", predicted=heading.inner_text().split()[-1])
-    expect(listed(bench)).to_have_text([str(each["row"] + 1) for each in found["items"]])
+    expect(listed(bench)).to_have_text([str(each["row"] + 2) for each in found["items"]])
 
 
 @pytest.mark.full
@@ -152,7 +156,7 @@ def test_forecasts_are_drawn_against_dates(bench, evaluated):
 )
 def test_pictures_are_drawn(bench, evaluated, target, data, drawing):
     evaluated(BY_PIXEL, ("squares.zip", made_data.squares()), target, **data)
-    drawn = bench.page.get_by_role("img", name=re.compile(f"^{drawing} of row"))
+    drawn = bench.page.get_by_role("img", name=re.compile(rf"^{drawing}: images/\d+\.png"))
     expect(drawn).to_have_count(24)
     expect(drawn.first).to_have_js_property("naturalWidth", 16)
 
@@ -161,7 +165,7 @@ def test_pictures_are_drawn(bench, evaluated, target, data, drawing):
 def test_a_stored_picture_gets_a_heat_map_and_its_layers_are_drawn(bench, evaluated):
     path = evaluated(CONVOLUTION, ("swatches.zip", made_data.swatches(4)), "label")
     bench.open(f"{path}?row=5")
-    dialog = bench.page.get_by_role("dialog", name="Row 6")
+    dialog = bench.page.get_by_role("dialog", name=re.compile(r"/1\.png$"))
     expect(dialog.locator(".heat-map canvas")).to_be_visible()
     bench.select("Look inside", "conv")
     expect(dialog.get_by_role("img", name="Maps of conv").locator("canvas")).to_have_count(8)

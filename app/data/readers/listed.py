@@ -140,6 +140,7 @@ def read_listed(
         table,
         columns=[*columns, *by_name.values()],
         splits=split_sizes(splits[row] for row in kept),
+        origins=table.origins and table.origins.take(kept),
         warnings=[
             *(x for x in table.warnings if not x.startswith(as_numbers)),
             *notes,
@@ -230,7 +231,10 @@ def _rows_of(column: Column, rows: list[int]) -> Column:
 def _in_order(dataset: Dataset, splits: Sequence[str | None]) -> Dataset:
     order = np.argsort(list(map(split_order, splits)), kind="stable")
     return replace(
-        dataset, columns=[each.take(order) for each in dataset.columns], splits=split_sizes(splits)
+        dataset,
+        columns=[each.take(order) for each in dataset.columns],
+        splits=split_sizes(splits),
+        origins=dataset.origins and dataset.origins.take(order),
     )
 
 

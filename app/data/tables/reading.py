@@ -10,6 +10,7 @@ import numpy as np
 
 from app.data.classes import with_classes
 from app.data.dataset import MOST_CLASSES, SPLITS, Column, Dataset, GapRules
+from app.data.origins import Origins
 from app.data.tables.columns import Typist
 from app.data.tables.excerpts import Trial, rows_as_json, side_by_side
 from app.data.tables.formats import open_source
@@ -25,7 +26,6 @@ from app.errors import Refusal, listing
 from engine.errors import suggest
 
 PREVIEW_ROWS = 20
-LINES = "\0lines"  # No header can hold this name.
 
 _PREVIEW_CELLS = 300_000
 _PREVIEW_BYTES = 8 << 20
@@ -42,18 +42,21 @@ def read_tables(
     """Read files by split name, or {None: file}. Large columns are mapped from a file in `scratch`.
 
     The files of a list are the parts of one split.
-    With `raw`, all columns are text as it is written, and a last one, LINES, says where each row stands.
+    With `raw`, all columns are text as it is written.
     """
     groups = {split: each if isinstance(each, list) else [each] for split, each in files.items()}
     parts = [(split, upload) for split in (None, *SPLITS) for upload in groups.get(split, ())]
     account = Account(raw=raw)
-    columns, counts = _read([upload for _, upload in parts], options, account, scratch, progress)
+    columns, origins = _read([upload for _, upload in parts], options, account, scratch, progress)
     sizes: dict[str, int] = {}
+    counts = np.diff(
+        np.searchsorted(origins.places[:, 0], np.arange(len(parts) + 1, dtype=np.int32))
+    ).tolist()
     for (split, _), count in zip(parts, counts, strict=True):
         if split:
             sizes[split] = sizes.get(split, 0) + count
     gap_rules = GapRules(tuple(options.gaps or ()), options.bad_cells)
-    return Dataset(columns, sizes, account.warnings, account.reading, gap_rules)
+    return Dataset(columns, sizes, account.warnings, account.reading, gap_rules, origins)
 
 
 def preview_table(upload: Upload, options: TableOptions, scratch: Path) -> dict[str, Any]:
@@ -125,8 +128,8 @@ def _read(
     account: Account,
     scratch: Path,
     progress: ReportProgress,
-) -> tuple[list[Column], list[int]]:
-    """The columns of all the files, stacked, and how many rows each file gave."""
+) -> tuple[list[Column], Origins]:
+    """The columns of all the files, stacked, and where each row came from."""
     sizes = [max(upload.path.stat().st_size, 1) for upload in uploads]
     with ExitStack() as stack:
         spools: list[Spool] = []
@@ -141,17 +144,22 @@ def _read(
         shelf = Shelf(stack.enter_context(tempfile.NamedTemporaryFile(dir=scratch, delete=False)))
         cells = [Cells(name, spools) for name in names]
         if account.raw:
-            account.reading["unit"] = spools[0].table.source.unit
-            lines = Column(LINES, "array", np.concatenate([each for spool in spools for each in spool.lines]))
-            columns = shelf.columns([raw_column(each, shelf) for each in cells])
-            return [*columns, lines], [spool.rows for spool in spools]
+            return shelf.columns([raw_column(each, shelf) for each in cells]), _origins(spools)
         typist = Typist([spool.table.source for spool in spools], shelf)
         columns = shelf.columns(
             typist.columns(cells, _within(progress, _SPOOLING_SHARE, 1 - _SPOOLING_SHARE))
         )
     if any(column.type == "date" for column in columns):
         account.record(date_order=options.date_order or "ymd")
-    return columns, [spool.rows for spool in spools]
+    return columns, _origins(spools)
+
+
+def _origins(spools: Sequence[Spool]) -> Origins:
+    places = np.empty((sum(spool.rows for spool in spools), 2), np.int32)
+    places[:, 0] = np.repeat(np.arange(len(spools), dtype=np.int32), [spool.rows for spool in spools])
+    np.concatenate([piece for spool in spools for piece in spool.lines], out=places[:, 1])
+    sources = [spool.table.source for spool in spools]
+    return Origins(tuple(each.name for each in sources), tuple(each.unit for each in sources), places)
 
 
 def _within(progress: ReportProgress, start: float, length: float) -> ReportProgress:

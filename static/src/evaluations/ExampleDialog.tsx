@@ -9,6 +9,7 @@ import { formatNumber, formatShare } from "../shell/format";
 import { Facts } from "../shell/Page";
 import { Loaded } from "../shell/states";
 import { WindowCharts } from "./Forecasts";
+import { describeOrigin } from "./origins";
 import { Exhibit, formatAnswer, formatError, OwnCell, Predicted, pictureColumns, picturesOf } from "./parts";
 import { type Example, exampleQuery, type Head, type Subject } from "./queries";
 import { useView } from "./view";
@@ -22,11 +23,16 @@ export function ExampleDialog(subject: Subject) {
       opened={row !== undefined}
       onClose={() => change({ row: null })}
       size={1040}
-      title={row !== undefined && `Row ${row + 1}`}
+      title={row !== undefined && <Title subject={subject} row={row} />}
     >
       {row !== undefined && <Contents subject={subject} row={row} />}
     </Modal>
   );
+}
+
+function Title({ subject, row }: { subject: Subject; row: number }) {
+  const example = useQuery(exampleQuery(subject, row, useView().threshold)).data;
+  return example ? describeOrigin(example.origin) : "Row";
 }
 
 function Contents({ subject, row }: { subject: Subject; row: number }) {
@@ -101,7 +107,7 @@ function Details({ subject, example }: { subject: Subject; example: Example }) {
         <div className="exhibits">
           {pictures.map((picture) => (
             <figure key={picture.name}>
-              <Exhibit {...picture} row={example.row} />
+              <Exhibit {...picture} example={example} />
               <figcaption>{picture.name}</figcaption>
             </figure>
           ))}

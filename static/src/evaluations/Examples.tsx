@@ -8,6 +8,7 @@ import { useEffect, useRef } from "react";
 import { counted, titleOf } from "../shell/format";
 import { Pager, usePaging } from "../shell/paging";
 import { Empty, Loaded } from "../shell/states";
+import { describeOrigin, describePlace, holderOf } from "./origins";
 import {
   Exhibit,
   formatAnswer,
@@ -115,14 +116,19 @@ function Rows({ subject: { head }, items }: ItemsProps) {
   const names = (items[0] ? inputColumns(head, items[0]) : [])
     .filter((name) => !hasAnswers || !head.columns.includes(name))
     .slice(0, MOST_COLUMNS);
+  const [unit = "row", ...otherUnits] = new Set(items.map(({ origin }) => origin.unit));
+  const [holder, ...otherHolders] = new Set(items.map(({ origin }) => holderOf(origin)));
+  const isMixed = otherHolders.length > 0;
   const titles = [
-    "Row",
+    otherUnits.length > 0 ? "Row" : titleOf(unit),
+    ...(isMixed ? ["In"] : []),
     ...(hasAnswers ? ["Actual", "Predicted"] : []),
     ...(hasError ? ["Error"] : []),
     ...names,
   ];
   return (
     <div className="scrolls rows">
+      {holder && !isMixed && <Text size="xs" c="dimmed" px="sm" truncate>{`Numbered as in ${holder}`}</Text>}
       <Table stickyHeader highlightOnHover fz="xs" verticalSpacing={4} className="figures" aria-label="Rows">
         <Table.Thead>
           <Table.Tr>
@@ -135,8 +141,11 @@ function Rows({ subject: { head }, items }: ItemsProps) {
           {items.map((example) => (
             <Table.Tr key={example.row} onClick={() => open(example.row)}>
               <Table.Td>
-                <UnstyledButton aria-label={`Open row ${example.row + 1}`}>{example.row + 1}</UnstyledButton>
+                <UnstyledButton aria-label={`Open ${describePlace(example.origin)}`}>
+                  {example.origin.number}
+                </UnstyledButton>
               </Table.Td>
+              {isMixed && <Table.Td>{holderOf(example.origin)}</Table.Td>}
               {hasAnswers && (
                 <>
                   <Table.Td className="answer">
@@ -181,12 +190,19 @@ function Gallery({ subject, items }: ItemsProps) {
         style={{ "--across": Math.max(...sets.map(({ pictures }) => pictures.length)) }}
       >
         {sets.map(({ example, pictures }) => (
-          <UnstyledButton key={example.row} onClick={() => open(example.row)}>
+          <UnstyledButton
+            key={example.row}
+            title={describeOrigin(example.origin)}
+            onClick={() => open(example.row)}
+          >
             {pictures.map((picture) => (
-              <Exhibit key={picture.name} {...picture} row={example.row} />
+              <Exhibit key={picture.name} {...picture} example={example} />
             ))}
+            <span className="origin">
+              {example.origin.image?.split("/").at(-1) ?? describeOrigin(example.origin)}
+            </span>
             {example.actual === undefined || head.has_pictures ? (
-              <span>{`Row ${example.row + 1} · error ${formatError(head, example)}`}</span>
+              <span>{`Error ${formatError(head, example)}`}</span>
             ) : (
               <>
                 <span>{formatAnswer(example.actual)}</span>

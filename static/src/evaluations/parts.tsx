@@ -5,6 +5,7 @@ import { Cell } from "../data/Cell";
 import { Picture, thumbnailAddress } from "../data/Picture";
 import { isRecord } from "../document/graph";
 import { formatList, formatNumber, formatShare } from "../shell/format";
+import { describeOrigin } from "./origins";
 import type { Example, Head, Subject } from "./queries";
 
 const DRAWINGS: Record<string, Record<string, string>> = {
@@ -37,8 +38,8 @@ export function picturesOf({ evaluation, head }: Subject, example: Example, size
   });
 }
 
-export function Exhibit({ name, src, row }: { name: string; src: string; row: number }) {
-  const alt = `${name} of row ${row + 1}`;
+export function Exhibit({ name, src, example }: { name: string; src: string; example: Example }) {
+  const alt = `${name}: ${describeOrigin(example.origin)}`;
   // A faint difference means a good answer, and must not be brightened as a faint picture is.
   return src.includes("kind=") ? (
     <img className="exhibit drawn" alt={alt} src={src} />

@@ -1,0 +1,29 @@
+"""Where a person finds an evaluated row in the files that they uploaded."""
+
+from typing import Any
+
+from app.data.dataset import Dataset, Rows
+from app.data.origins import NO_TABLE
+from app.learning.tasks.base import Cells
+
+
+def origin_of(dataset: Dataset, row: int) -> dict[str, Any]:
+    """A row that no table is known for is counted from 1 within its split, as it is in a file of arrays."""
+    split = next((name for name in dataset.splits if row in dataset.span(name)), None)
+    images = (each.sources[row] for each in dataset.columns if each.type == "image" and each.sources)
+    known = {"split": split if len(dataset.splits) > 1 else None, "image": next(filter(None, images), None)}
+    if (origins := dataset.origins) and origins.places[row, 0] != NO_TABLE:
+        file, line = origins.places[row].tolist()
+        return known | {"file": origins.files[file], "unit": origins.units[file], "number": line}
+    return known | {"file": None, "unit": "row", "number": row - dataset.span(split).start + 1}
+
+
+def origin_cells(dataset: Dataset, rows: Rows) -> Cells:
+    """Returns the columns of a CSV that say which table each row is from, and where it stands there."""
+    if (origins := dataset.origins) is None:
+        return {}
+    places = origins.places[rows].tolist()
+    return {
+        "source file": ["" if file == NO_TABLE else origins.files[file] for file, _ in places],
+        "source row": ["" if file == NO_TABLE else line for file, line in places],
+    }
