@@ -89,9 +89,14 @@ def test_pictures(bench, tmp_path):
     bench.tab("Predict a file").click()
     bench.expected_refusals.append("422")
     broken = saved(tmp_path, "broken.png", pictures["green"].read_bytes()[:50])
-    bench.drop_files(bench.text("Drop pictures"), broken, *pictures.values())
+    hidden = saved(tmp_path, ".directory", b"[Dolphin]")
+    quoted = {name: saved(tmp_path, f'"{name}".png', path.read_bytes()) for name, path in pictures.items()}
+    bench.drop_files(bench.text("Drop pictures"), hidden, broken, *quoted.values())
     bench.button("Predict the others").click()
     expect(bench.region("3 predictions").locator(".answer")).to_have_text(list(pictures))
+    for name, path in quoted.items():
+        card = bench.page.get_by_role("article", name=path.name).filter(has=bench.page.locator("img"))
+        expect(card.locator(".answer")).to_have_text(name)
 
     bench.tab("Tensors").click()
     expect(bench.page.get_by_role("img", name=re.compile("filters$")).locator("canvas").first).to_be_visible()

@@ -3,25 +3,23 @@
 import { Button, Group, Stack, Text } from "@mantine/core";
 import { IconDownload } from "@tabler/icons-react";
 import { useMutation } from "@tanstack/react-query";
-import { useEffect, useMemo, useState } from "react";
-import type { Predictions, Signature, TableOptions } from "../api/types";
+import { useState } from "react";
+import type { Predictions, TableOptions } from "../api/types";
 import { upload, uploadAndSave } from "../api/upload";
 import { OptionFields } from "../data/OptionFields";
-import { Picture } from "../data/Picture";
 import { RemediesFor } from "../data/Remedies";
 import { CopyCurl } from "../shell/CopyCurl";
 import { FileDrop } from "../shell/FileDrop";
 import { ActionButton } from "../shell/Form";
 import { FaultScope, useFaults } from "../shell/faults";
-import { counted, formatList } from "../shell/format";
+import { formatList } from "../shell/format";
 import { Warnings } from "../shell/Message";
 import { Section } from "../shell/Page";
 import { Failure, Waiting } from "../shell/states";
-import { Answer } from "./Answer";
 import { scriptPath } from "./actions";
+import { PredictedImages } from "./PredictedImages";
+import { areFewImages } from "./pairing";
 import { type ScoringProps, Threshold } from "./Threshold";
-
-const MOST_SHOWN = 60;
 
 interface Sent {
   files: File[];
@@ -46,7 +44,7 @@ export function PredictFile({ checkpoint, signature }: ScoringProps) {
   });
   /** Takes files with the options that read them. They wait while the threshold cannot be read. */
   function take(files: File[], options: TableOptions) {
-    const arePictures = files.length <= MOST_SHOWN && files.every(({ type }) => type.startsWith("image/"));
+    const arePictures = areFewImages(files);
     setFiles(files);
     setOptions(options);
     showing.reset();
@@ -146,56 +144,8 @@ export function PredictFile({ checkpoint, signature }: ScoringProps) {
         {saving.data && !showing.data && <Warnings texts={saving.data.warnings} />}
       </Section>
       {showing.data && (
-        <Pictures files={showing.variables.files} result={showing.data} signature={signature} />
+        <PredictedImages sent={showing.variables.files} result={showing.data} signature={signature} />
       )}
     </Stack>
-  );
-}
-
-function Pictures({
-  files: sent,
-  result,
-  signature,
-}: {
-  files: File[];
-  result: Predictions;
-  signature: Signature;
-}) {
-  const files = useMemo(() => {
-    const names = result.files?.map((name) => name.normalize()) ?? [];
-    return names.length < sent.length ? sent.filter(({ name }) => names.includes(name.normalize())) : sent;
-  }, [sent, result]);
-  const [addresses, setAddresses] = useState<string[]>([]);
-  useEffect(() => {
-    const made = files.map((file) => URL.createObjectURL(file));
-    setAddresses(made);
-    return () => made.forEach(URL.revokeObjectURL);
-  }, [files]);
-  return (
-    <>
-      <Warnings texts={result.warnings} />
-      <section
-        className="tiles"
-        aria-label={counted(files.length, "prediction")}
-        style={{ "--tile": "190px" }}
-      >
-        {addresses.map((address, index) => (
-          <Stack
-            key={address}
-            component="article"
-            aria-label={files[index]?.name}
-            className="card"
-            gap={6}
-            p="xs"
-          >
-            <Picture className="specimen" alt="" src={address} />
-            <Text size="xs" c="dimmed" truncate>
-              {files[index]?.name}
-            </Text>
-            <Answer prediction={result.predictions?.[index] ?? {}} signature={signature} isBrief />
-          </Stack>
-        ))}
-      </section>
-    </>
   );
 }

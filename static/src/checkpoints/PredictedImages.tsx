@@ -1,0 +1,54 @@
+import { Stack, Text } from "@mantine/core";
+import { useEffect, useMemo, useState } from "react";
+import type { Predictions, Signature } from "../api/types";
+import { Picture } from "../data/Picture";
+import { counted } from "../shell/format";
+import { Warnings } from "../shell/Message";
+import { Answer } from "./Answer";
+import { filesNamed } from "./pairing";
+
+interface PredictedImagesProps {
+  sent: File[];
+  result: Predictions;
+  signature: Signature;
+}
+
+/** Each prediction under the image that it is for. */
+export function PredictedImages({ sent, result, signature }: PredictedImagesProps) {
+  const files = useMemo(() => filesNamed(result.files ?? [], sent), [result, sent]);
+  const predictions = result.predictions ?? [];
+  return (
+    <>
+      <Warnings texts={result.warnings} />
+      <section
+        className="tiles"
+        aria-label={counted(predictions.length, "prediction")}
+        style={{ "--tile": "190px" }}
+      >
+        {[...predictions.entries()].map(([index, prediction]) => {
+          const file = files[index];
+          const name = file?.name ?? result.files?.[index];
+          return (
+            <Stack key={index} component="article" aria-label={name} className="card" gap={6} p="xs">
+              {file && <LocalImage file={file} />}
+              <Text size="xs" c="dimmed" truncate>
+                {name}
+              </Text>
+              <Answer prediction={prediction} signature={signature} isBrief />
+            </Stack>
+          );
+        })}
+      </section>
+    </>
+  );
+}
+
+function LocalImage({ file }: { file: File }) {
+  const [address, setAddress] = useState<string>();
+  useEffect(() => {
+    const made = URL.createObjectURL(file);
+    setAddress(made);
+    return () => URL.revokeObjectURL(made);
+  }, [file]);
+  return address && <Picture className="specimen" alt="" src={address} />;
+}
