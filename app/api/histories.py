@@ -34,10 +34,10 @@ def get_history(bench: Bench, checkpoint: Found, query: Annotated[HistoryQuery, 
     timeline = recipe.preprocessing and recipe.preprocessing.timeline
     if not timeline or recipe.holdout is None:
         raise Refusal("This checkpoint is not a forecast that was trained here, so it has no history.")
-    return _latest_window(bench.library.open(recipe.holdout.dataset_id), timeline, query.series)
+    return latest_window(bench.library.open(recipe.holdout.dataset_id), timeline, query.series)
 
 
-def _latest_window(dataset: Dataset, timeline: Timeline, series: int | None) -> dict[str, Any]:
+def latest_window(dataset: Dataset, timeline: Timeline, series: int | None) -> dict[str, Any]:
     steps = timeline.steps(dataset)
     starts, sizes = timeline.histories(dataset, steps)
     stops = (starts + sizes)[sizes >= timeline.window]
