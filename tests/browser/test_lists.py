@@ -1,5 +1,7 @@
 """The home view, and the lists that share its sorting and searching."""
 
+import json
+
 from playwright.sync_api import expect
 
 from tests.browser import made_data
@@ -28,3 +30,19 @@ def test_models_are_listed_by_their_last_edit_and_sort_by_any_column(bench, api)
     bench.open("/checkpoints?search=trial+9")
     best = bench.page.get_by_role("row").filter(has_text="Best").get_by_role("link").first
     expect(best).to_have_attribute("href", f"#/checkpoints/{job['best_checkpoint_id']}")
+
+
+def test_a_dropped_file_becomes_a_model_only_if_it_is_one(bench, api, tmp_path):
+    def drop(name, content):
+        bench.open()
+        file = made_data.saved(tmp_path, name, json.dumps(content).encode())
+        bench.drop_files(bench.text("Drop your data, or browse"), file)
+
+    bench.expected_refusals.append("422")
+    drop("best.keras", {})
+    expect(bench.page.get_by_role("alert").filter(has_text="best.keras")).to_contain_text("model.export")
+    drop("soil.json", {"layers": [{"name": f"s{n}", "type": "clay", "depth": n} for n in range(5)]})
+    expect(bench.page.get_by_role("heading", name="soil", exact=True)).to_be_visible()
+    drop("mine.json", GRAPH)
+    expect(bench.layer("head")).to_be_visible()
+    assert [model["name"] for model in api.get("/models")["items"]] == ["mine"]

@@ -4,7 +4,7 @@ import { useRef, useState } from "react";
 import { ApiError } from "../api/client";
 import type { Dataset, TableOptions } from "../api/types";
 import { upload } from "../api/upload";
-import { importDropped, isModelFile } from "../home/importing";
+import { holdModel, importDropped } from "../home/importing";
 import { CopyCurl } from "../shell/CopyCurl";
 import { FileDrop } from "../shell/FileDrop";
 import { Failure, Waiting } from "../shell/states";
@@ -42,8 +42,8 @@ export function DataDrop({ onUploaded }: { onUploaded: (dataset: Dataset) => voi
     setPreviewed(undefined);
     sending.mutate({ files, options, stopper: new AbortController() }, { onSuccess: onUploaded });
   }
-  function receive(files: File[]) {
-    if (files.some(isModelFile)) void importDropped(files);
+  async function receive(files: File[]) {
+    if (await holdModel(files)) void importDropped(files);
     else send(files);
   }
   function preview(files: File[]) {
