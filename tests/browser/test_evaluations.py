@@ -156,7 +156,7 @@ def test_forecasts_are_drawn_against_dates(bench, evaluated):
 )
 def test_pictures_are_drawn(bench, evaluated, target, data, drawing):
     evaluated(BY_PIXEL, ("squares.zip", made_data.squares()), target, **data)
-    drawn = bench.page.get_by_role("img", name=re.compile(rf"^{drawing}: images/\d+\.png"))
+    drawn = bench.page.get_by_role("img", name=re.compile(rf"^{drawing}: images.\d+\.png"))
     expect(drawn).to_have_count(24)
     expect(drawn.first).to_have_js_property("naturalWidth", 16)
 
@@ -165,7 +165,7 @@ def test_pictures_are_drawn(bench, evaluated, target, data, drawing):
 def test_a_stored_picture_gets_a_heat_map_and_its_layers_are_drawn(bench, evaluated):
     path = evaluated(CONVOLUTION, ("swatches.zip", made_data.swatches(4)), "label")
     bench.open(f"{path}?row=5")
-    dialog = bench.page.get_by_role("dialog", name=re.compile(r"/1\.png$"))
+    dialog = bench.page.get_by_role("dialog", name="/1.png")
     expect(dialog.locator(".heat-map canvas")).to_be_visible()
     bench.select("Look inside", "conv")
     expect(dialog.get_by_role("img", name="Maps of conv").locator("canvas")).to_have_count(8)

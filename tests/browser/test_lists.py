@@ -40,7 +40,7 @@ def test_a_dropped_file_becomes_a_model_only_if_it_is_one(bench, api, tmp_path):
 
     bench.expected_refusals.append("422")
     drop("best.keras", {})
-    expect(bench.page.get_by_role("alert").filter(has_text="best.keras")).to_contain_text("model.export")
+    expect(bench.text("looks like a Keras file")).to_contain_text("model.export")
     drop("soil.json", {"layers": [{"name": f"s{n}", "type": "clay", "depth": n} for n in range(5)]})
     expect(bench.page.get_by_role("heading", name="soil", exact=True)).to_be_visible()
     drop("mine.json", GRAPH)
