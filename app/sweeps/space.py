@@ -60,6 +60,9 @@ class Space:
                 # `momentum` is for the trials with SGD, and `betas` for those with Adam.
                 others = _fields(*types.values()).keys() - _fields(types[job[group]["type"]]).keys()
                 job[group] = {key: value for key, value in job[group].items() if key not in others}
+        picks_types = values.keys() & {"optimizer", "optimizer.type", "schedule", "schedule.type"}
+        if picks_types and "schedule.cycle_momentum" not in values and _has_nothing_to_cycle(job):
+            job["schedule"]["cycle_momentum"] = False
         for group in ("augmentation", "clipping"):
             if any(path.startswith(f"{group}.") for path in values) and _is_idle(job[group], _UNTYPED[group]):
                 job[group] = None
@@ -185,6 +188,11 @@ def _is_idle(settings: Json, owner: type) -> bool:
     """At their defaults these do nothing, which a job refuses, but which a trial is there to compare."""
     defaults = {key: schema["default"] for key, schema in schema_of(owner)["properties"].items()}
     return defaults | settings == defaults
+
+
+def _has_nothing_to_cycle(job: Json) -> bool:
+    """Returns whether the job pairs a one-cycle schedule with an optimizer that has no momentum."""
+    return (_value_at(job, "optimizer.type"), _value_at(job, "schedule.type")) == ("Adagrad", "OneCycleLR")
 
 
 def _is_one_of(name: Any, types: Mapping[str, type]) -> bool:

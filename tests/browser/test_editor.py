@@ -70,6 +70,8 @@ def test_a_field_takes_a_whole_value_or_none(bench, api, model):
     bench.field("Out features").blur()
     bench.type("Out features", "12,5")
     expect(bench.text("Enter a whole number.")).to_be_visible()
+    bench.type("Out features", "0")
+    expect(bench.text("It must be at least 1.")).to_be_visible()
     bench.layer("act").click()
     expect(bench.text("Out features is still 5")).to_be_visible()
     bench.wait_until_saved()
@@ -188,8 +190,9 @@ def test_edits_to_a_deleted_model_become_a_new_one(bench, api, model):
         expect(bench.page.get_by_role("alert")).to_contain_text("deleted elsewhere")
         if reloads:
             bench.page.reload()
-        bench.button("Save as a new model").click()
+        bench.button("Save as a new model").dblclick()
         bench.wait_until_saved()
+        assert len(api.get("/models")["items"]) == 1
         model = f"/models/{bench.model_id()}"
         assert stored_head(api, model) == width
     assert not any("draft" in key for key in bench.page.evaluate("Object.keys(localStorage)"))

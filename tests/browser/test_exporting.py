@@ -26,7 +26,7 @@ def test_the_code_follows_the_drawing_and_a_checkpoint_is_exported(bench, api, t
     assert download.value.path().read_text() == code.locator("code").text_content()
     assert not violations(bench, ".source-pane")
 
-    bench.type("Out features", "0")
+    bench.type("Out features", "$none")
     expect(code).to_contain_text("The code follows once the model is valid")
     expect(code.get_by_role("button", name="Download")).to_be_disabled()
     bench.layer("fc").click()

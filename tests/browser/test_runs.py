@@ -131,7 +131,8 @@ def test_sort_filter_compare_and_extend(bench, api):
     bench.link(f"Run {quick}").click()
     bench.button("Train longer").click()
     expect(bench.text("The learning rate starts a new cycle")).to_be_visible()
-    bench.type("Epochs in all", "5\n")
+    expect(bench.field("Epochs in all")).to_be_focused()
+    bench.page.keyboard.type("5\n")
     expect(bench.text("5 of 5 epochs")).to_be_visible()
     expect(bench.status("Run status")).to_have_text("Succeeded")
 

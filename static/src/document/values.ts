@@ -85,7 +85,7 @@ export function formatValue(value: unknown, separator = " × "): string {
   return typeof value === "object" ? JSON.stringify(value) : String(value);
 }
 
-/** Reads the form of a value only. Whether it is in range is for the report to say. */
+/** Reads the form of a value only. `parseInRange` checks its bounds too. */
 export function parseValue(typed: string, schema: Schema): Parsed {
   const text = typed.trim();
   if (text === "") return { value: undefined };

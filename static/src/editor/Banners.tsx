@@ -5,6 +5,7 @@ import type { ReactNode } from "react";
 import { Link } from "wouter";
 import { isGraph } from "../document/graph";
 import { notifyFailure } from "../shell/dialogs";
+import { ActionButton } from "../shell/Form";
 import { SaveAsNew } from "./saving/StrandedDrafts";
 import { closeSession, useGraph, useSession, useSessionState } from "./session";
 
@@ -54,14 +55,14 @@ function Conflict({ canLoad }: { canLoad: boolean }) {
     onError: notifyFailure("Both versions are still as they were"),
   });
   const button = (side: "theirs" | "mine", label: string) => (
-    <Button
+    <ActionButton
       variant="default"
       disabled={choice.isPending}
       loading={choice.isPending && choice.variables === side}
       onClick={() => choice.mutate(side)}
     >
       {label}
-    </Button>
+    </ActionButton>
   );
   return (
     <Banner text="This model was changed elsewhere, so your edits are not saved. History will keep both.">

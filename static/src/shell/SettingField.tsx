@@ -2,17 +2,10 @@
 
 import { Checkbox, Select, SimpleGrid } from "@mantine/core";
 import { Fragment, type ReactNode } from "react";
-import {
-  choicesOf,
-  formatValue,
-  isExpression,
-  type Parsed,
-  parseValue,
-  type Schema,
-} from "../document/values";
+import { choicesOf, formatValue, isExpression, type Parsed, type Schema } from "../document/values";
 import { titleOf } from "./format";
 import { Message } from "./Message";
-import { rangeFault } from "./range";
+import { parseInRange } from "./range";
 import { useLabelled } from "./refusals";
 import { TypedInput } from "./TypedInput";
 
@@ -26,6 +19,8 @@ interface SettingFieldProps<T> {
   value: T | null | undefined;
   placeholder?: string;
   required?: boolean;
+  /** For a field that opens with the focus and a suggestion, which typing should replace. */
+  selectsOnFocus?: boolean;
   onChange: (value: T | undefined) => void;
 }
 
@@ -33,9 +28,7 @@ function read(text: string, schema: Schema, required?: boolean): Parsed {
   if (required && !text.trim()) return { fault: "Enter a value." };
   if (isExpression(text) && schema.type !== "string")
     return { fault: "Enter the value itself, not an argument." };
-  const parsed = parseValue(text, schema);
-  const fault = "value" in parsed && rangeFault(parsed.value, schema);
-  return fault ? { fault } : parsed;
+  return parseInRange(text, schema);
 }
 
 export function SettingField<T>({
@@ -44,6 +37,7 @@ export function SettingField<T>({
   value,
   placeholder,
   required,
+  selectsOnFocus,
   onChange,
 }: SettingFieldProps<T>) {
   const labelled = useLabelled();
@@ -82,6 +76,7 @@ export function SettingField<T>({
       required={required}
       value={value}
       shown={formatValue(value, ", ")}
+      onFocus={({ target }) => selectsOnFocus && target.select()}
       read={(text) => read(text, schema, required)}
       onChange={(next) => onChange(next as T | undefined)}
     />

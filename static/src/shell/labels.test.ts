@@ -5,6 +5,9 @@ test.each([
   ["Lower `data.window` or `data.horizon`.", "Lower `Rows of history` or `Rows ahead`."],
   ["`age` in `rows[0]` is no number.", "`age` in row 1 is no number."],
   ["Name a dataset like it in `dataset_id`.", "Name a dataset like it in `Dataset`."],
+  ["Try a smaller `batch_size` or a smaller model.", "Try a smaller `Batch size` or a smaller model."],
+  ["A `batch_size` of 1,024 fits.", "A `Batch size` of 1,024 fits."],
+  ["`batch_size` should be at least 1.", "`Batch size` should be at least 1."],
   ["`job.seed` should be under 5.", "`Seed` should be under 5."],
   ["`data.preprocess.x.crop` is for pictures.", "`Crop` is for pictures."],
   ["Set `init_from.strict` to false to go on.", "Turn on `Load only what fits` to go on."],
@@ -16,8 +19,10 @@ test.each([
   expect(withLabels(message)).toBe(shown);
 });
 
-test("a column or a layer that is called like a key keeps its name", () => {
-  const message = "Training never saw `positive` in `monitor`, which feeds `data.fc`.";
+test.each([
+  "Training never saw `positive` in `monitor`, which feeds `data.fc`.",
+  "The dataset has no column `size`. Choose from `batch_size`, `dataset_id` and `model_version`.",
+])("a column or a layer that is called like a key keeps its name: %s", (message) => {
   expect([withLabels(message), fieldAbout(message)]).toEqual([message, undefined]);
 });
 

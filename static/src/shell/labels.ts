@@ -24,7 +24,6 @@ export const LABELS = new Map([
   ["init_from", "Start from"],
   ["init_from.checkpoint", "Start from"],
   ["init_from.strict", "Load only what fits"],
-  ["dataset_id", "Dataset"],
   ["data.dataset_id", "Dataset"],
   ["max_parameters", "Most parameters"],
   ["max_multiply_adds", "Most multiply-adds"],
@@ -32,13 +31,16 @@ export const LABELS = new Map([
 
 /** Keys whose label is the key in words. */
 const TITLED =
-  /^(batch_size|model_version|cycle_momentum|header_row|date_order|bad_rows|bad_cells|skip_lines|unnamed_column|keep_labels)$/;
+  /^(cycle_momentum|header_row|date_order|bad_rows|bad_cells|skip_lines|unnamed_column|keep_labels)$/;
 const IN_A_GROUP =
   /^(?:optimizer|schedule|clipping|early_stopping|augmentation|data\.preprocess\.\w+)\.(\w+)$/;
 
 /** A column may well have one of these names, so each counts as a key only where the sentence treats it as one. */
 const PLAIN_WORDS = new Map([
   ["epochs", "Epochs"],
+  ["batch_size", "Batch size"],
+  ["dataset_id", "Dataset"],
+  ["model_version", "Model version"],
   ["seed", "Seed"],
   ["trials", "Trials"],
   ["replicas", "Replicas"],
@@ -49,8 +51,12 @@ const PLAIN_WORDS = new Map([
   ["horizon", "Rows ahead"],
   ["monitor", "Metric to watch"],
 ]);
-const BEFORE_A_KEY = /(set the|the job's|each of the( \d+)?|a number as|to be) $/i;
-const AFTER_A_KEY = /^ (should be|is for|picks one|names `|leaves nothing|is `\w+`, which this job)/;
+const BEFORE_A_KEY =
+  /(set the|the job's|each of the( \d+)?|a number as|to be|try a( smaller)?|\. lower|like it in) $/i;
+const AFTER_A_KEY = [
+  /^ (should be|is required\.|is for|picks one|names `|leaves nothing|is `\w+`, which this job)/,
+  /^ (is the whole batch|of [\d,]+ fits|takes whole numbers|has an empty list|lists \S+ twice)/,
+];
 
 export interface NamedField {
   key: string;
@@ -62,7 +68,7 @@ function fieldOf(quoted: string, before: string, after: string): NamedField | un
   // A search's request holds its job.
   const key = quoted.replace(/^job\./, "");
   const titled = TITLED.exec(key)?.[1] ?? IN_A_GROUP.exec(key)?.[1];
-  const isKey = key !== quoted || BEFORE_A_KEY.test(before) || AFTER_A_KEY.test(after);
+  const isKey = key !== quoted || BEFORE_A_KEY.test(before) || AFTER_A_KEY.some((words) => words.test(after));
   const label = LABELS.get(key) ?? (titled && titleOf(titled)) ?? (isKey ? PLAIN_WORDS.get(key) : undefined);
   return label ? { key, label } : undefined;
 }

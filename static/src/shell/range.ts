@@ -1,5 +1,12 @@
-import type { Schema } from "../document/values";
+import { type Parsed, parseValue, type Schema } from "../document/values";
 import { formatNumber } from "./format";
+
+/** Reads a value, and refuses one that is outside the bounds of its schema. */
+export function parseInRange(text: string, schema: Schema): Parsed {
+  const parsed = parseValue(text, schema);
+  const fault = "value" in parsed && rangeFault(parsed.value, schema);
+  return fault ? { fault } : parsed;
+}
 
 /** What is wrong with a number, or one in a list, by the bounds of its schema. */
 export function rangeFault(value: unknown, schema: Schema): string | undefined {

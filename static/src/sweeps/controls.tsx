@@ -108,6 +108,7 @@ function Extend({ sweep }: { sweep: Sweep }) {
               description: `On top of the ${counted(sweep.trials, "trial")} so far${ofAll}.`,
             }}
             required
+            selectsOnFocus
             value={more}
             onChange={setMore}
           />

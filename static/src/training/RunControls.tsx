@@ -119,6 +119,7 @@ function GoOn({ job }: { job: Job }) {
                 description: describeLonger(job, total),
               }}
               required
+              selectsOnFocus
               value={total}
               onChange={setEpochs}
             />

@@ -2,6 +2,7 @@ import pytest
 
 from app.sweeps.space import Space, checked_space
 from app.sweeps.spec import Range
+from engine.train.optimizers import OPTIMIZERS
 
 RATE = {"low": 0.001, "high": 0.1}
 
@@ -74,6 +75,15 @@ def test_a_key_goes_only_to_the_types_that_have_it():
         {"type": "SGD", "momentum": 0.9},
         {"type": "Adam", "betas": [0.8, 0.9]},
     ]
+
+
+@pytest.mark.parametrize("searched", ["optimizer", "schedule"])
+def test_one_cycle_leaves_the_momentum_alone_only_with_adagrad(searched):
+    for kind in OPTIMIZERS:
+        pair = {"optimizer": {"type": kind}, "schedule": {"type": "OneCycleLR"}}
+        job = Space(pair | {searched: {}}, {}).job_with({f"{searched}.type": pair[searched]["type"]})
+        has_momentum = hasattr(OPTIMIZERS[kind], "momentum") or hasattr(OPTIMIZERS[kind], "betas")
+        assert job["schedule"].get("cycle_momentum", True) == has_momentum
 
 
 def test_the_jobs_own_values_are_those_within_the_space():

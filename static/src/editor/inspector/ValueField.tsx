@@ -1,16 +1,9 @@
 import { ActionIcon, Checkbox, Menu, Select, Text, Tooltip } from "@mantine/core";
 import { IconChevronDown, IconCurrencyDollar } from "@tabler/icons-react";
 import type { ReactNode } from "react";
-import {
-  choicesOf,
-  formatValue,
-  isExpression,
-  parseValue,
-  type Schema,
-  takesNone,
-  wordsOf,
-} from "../../document/values";
+import { choicesOf, formatValue, isExpression, type Schema, takesNone, wordsOf } from "../../document/values";
 import { titleOf } from "../../shell/format";
+import { parseInRange } from "../../shell/range";
 import { TypedInput } from "../../shell/TypedInput";
 import { focusCanvas } from "../canvas/view";
 
@@ -112,7 +105,7 @@ function TypedField(props: FieldProps & { label: string; description?: string })
   const { name, label, description, schema, value, required, keepsValue, onChange } = props;
   const offers = offersFor(props);
   const read = (text: string) =>
-    keepsValue && !text.trim() ? { fault: "Enter a value." } : parseValue(text, schema);
+    keepsValue && !text.trim() ? { fault: "Enter a value." } : parseInRange(text, schema);
   const pick = (offered: string) => onChange(offered === "none" && takesNone(schema) ? null : offered);
   const shown =
     value === null && takesNone(schema)

@@ -4,6 +4,7 @@ import { fetchModel } from "../../api/queries";
 import type { Graph } from "../../document/graph";
 import { createModel } from "../../home/newModel";
 import { confirm, notifyFailure } from "../../shell/dialogs";
+import { ActionButton } from "../../shell/Form";
 import { formatTime } from "../../shell/format";
 import { closeSession, storageKey } from "../session";
 import { type FoundDraft, findDrafts, removeDraft } from "./drafts";
@@ -71,8 +72,8 @@ export function SaveAsNew({ name, graph, onSaved }: { name: string; graph: Graph
     onError: notifyFailure("The model could not be made"),
   });
   return (
-    <Button loading={creation.isPending} onClick={() => creation.mutate()}>
+    <ActionButton loading={creation.isPending} onClick={() => creation.mutate()}>
       Save as a new model
-    </Button>
+    </ActionButton>
   );
 }
