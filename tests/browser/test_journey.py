@@ -99,8 +99,9 @@ def check_in_pytorch(api, path, name):
 
 def test_draw_train_name_download_and_import(bench, api, tmp_path):
     bench.open()
-    bench.button("New model").click()
+    bench.button("New model").dblclick()
     expect(bench.page.get_by_text("Start with an Input")).to_be_visible()
+    assert len(api.get("/models")["items"]) == 1
     draw(bench)
     pick_digits(bench)
     mend_the_head(bench)

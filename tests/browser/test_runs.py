@@ -132,7 +132,9 @@ def test_sort_filter_compare_and_extend(bench, api):
     bench.button("Train longer").click()
     expect(bench.text("The learning rate starts a new cycle")).to_be_visible()
     expect(bench.field("Epochs in all")).to_be_focused()
-    bench.page.keyboard.type("5\n")
+    bench.page.keyboard.type("6")
+    bench.page.keyboard.press("ArrowDown")
+    bench.page.keyboard.press("Enter")
     expect(bench.text("5 of 5 epochs")).to_be_visible()
     expect(bench.status("Run status")).to_have_text("Succeeded")
 

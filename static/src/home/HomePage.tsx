@@ -1,4 +1,4 @@
-import { Box, Button, Stack } from "@mantine/core";
+import { Box, Stack } from "@mantine/core";
 import { IconPlus } from "@tabler/icons-react";
 import { queryClient, suggestionQuery } from "../api/queries";
 import type { Dataset, Sample } from "../api/types";
@@ -7,6 +7,7 @@ import { Backbones } from "../pretrained/Backbones";
 import { startFrom } from "../pretrained/starting";
 import { navigate } from "../shell/address";
 import { CopyCurl } from "../shell/CopyCurl";
+import { ActionButton } from "../shell/Form";
 import { Page } from "../shell/Page";
 import { ImportModel } from "./ImportModel";
 import { ModelList } from "./ModelList";
@@ -33,13 +34,13 @@ export function HomePage() {
         }}
       />
       <ImportModel />
-      <Button
+      <ActionButton
         leftSection={<IconPlus size={14} />}
         loading={creation.isPending}
         onClick={() => creation.mutate(UNTITLED)}
       >
         New model
-      </Button>
+      </ActionButton>
     </>
   );
   return (

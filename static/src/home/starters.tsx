@@ -8,6 +8,7 @@ import { samplesQuery } from "../api/queries";
 import type { Dataset, Sample } from "../api/types";
 import { addSample } from "../data/importing";
 import { notifyFailure } from "../shell/dialogs";
+import { firstClick } from "../shell/Form";
 import { formatBytes } from "../shell/format";
 import { Failure, Loaded } from "../shell/states";
 
@@ -73,7 +74,7 @@ interface StarterProps {
 
 export function Starter({ item, aside, drawing, isBusy, onClick, children }: StarterProps) {
   return (
-    <UnstyledButton className="card starter" disabled={isBusy} onClick={onClick}>
+    <UnstyledButton className="card starter" disabled={isBusy} onClick={firstClick(onClick)}>
       {drawing}
       <Text span size="sm" fw={600}>
         {item.title}{" "}

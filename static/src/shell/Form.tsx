@@ -30,13 +30,17 @@ export function Form({ action, children, ...stack }: FormProps) {
   );
 }
 
-/** A button that makes something. It ignores the second click of a double click, however fast the first ended. */
+/** Returns a handler that ignores the second click of a double click, however fast the first ended. */
+export function firstClick(onClick?: () => void) {
+  return (event: MouseEvent) => (event.detail > 1 ? event.preventDefault() : onClick?.());
+}
+
+/** A button that makes something, and only once for a double click. */
 export function ActionButton({
   onClick,
   ...button
 }: ButtonProps & { type?: "submit"; onClick?: () => void }) {
-  const click = (event: MouseEvent) => (event.detail > 1 ? event.preventDefault() : onClick?.());
-  return <Button {...button} onClick={click} />;
+  return <Button {...button} onClick={firstClick(onClick)} />;
 }
 
 export function Submit({ disabled, ...button }: ButtonProps) {

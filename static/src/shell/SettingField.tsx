@@ -76,6 +76,7 @@ export function SettingField<T>({
       required={required}
       value={value}
       shown={formatValue(value, ", ")}
+      isCount={schema.type === "integer"}
       onFocus={({ target }) => selectsOnFocus && target.select()}
       read={(text) => read(text, schema, required)}
       onChange={(next) => onChange(next as T | undefined)}

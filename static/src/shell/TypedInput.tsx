@@ -8,6 +8,7 @@ import type { Parsed } from "../document/values";
 import { FaultScope, useReportFault } from "./faults";
 
 const TYPING_PAUSE_MS = 600;
+const STEPS: Record<string, number> = { ArrowUp: 1, ArrowDown: -1 };
 
 interface TypedInputProps extends Omit<TextInputProps, "value" | "onChange" | "label"> {
   label: string;
@@ -18,6 +19,8 @@ interface TypedInputProps extends Omit<TextInputProps, "value" | "onChange" | "l
   read: (text: string) => Parsed;
   onChange: (value: unknown) => void;
   onEnter?: () => void;
+  /** Whether the arrow keys count the value up and down. */
+  isCount?: boolean;
 }
 
 /** What is typed stands while the field has the focus, and after that only if it cannot be read. */
@@ -30,7 +33,7 @@ interface Draft {
 }
 
 export function TypedInput(props: TypedInputProps) {
-  const { label, hidesLabel, value, shown, read, onChange, onEnter, error, ...input } = props;
+  const { label, hidesLabel, value, shown, read, onChange, onEnter, isCount, error, ...input } = props;
   const [draft, setDraft] = useState<Draft>();
   // Something else has set the value, such as Undo.
   if (draft?.isLeft && shown !== draft.old.shown) setDraft(undefined);
@@ -49,7 +52,16 @@ export function TypedInput(props: TypedInputProps) {
     else if (draft && !draft.fault) onChange(old.value);
   }
   const leave = () => setDraft(draft?.fault ? { ...draft, isLeft: true } : undefined);
+  /** Typing over the whole text is a new entry, so a refusal of it falls back on this one. */
+  function select({ selectionStart, selectionEnd, value: text }: HTMLInputElement) {
+    const isWhole = text !== "" && selectionStart === 0 && selectionEnd === text.length;
+    if (isWhole && draft && !draft.fault) setDraft({ ...draft, old: { value, shown } });
+  }
   function press(key: string) {
+    if (isCount && STEPS[key] && typeof value === "number") {
+      const next = String(value + STEPS[key]);
+      if ("value" in read(next)) type(next);
+    }
     if (key === "Escape" && draft?.fault) setDraft(undefined);
     if (key !== "Enter") return;
     leave();
@@ -66,6 +78,7 @@ export function TypedInput(props: TypedInputProps) {
       error={(isShown && draft?.fault) || error}
       onChange={({ target }) => type(target.value)}
       onBlur={leave}
+      onSelect={({ currentTarget }) => select(currentTarget)}
       onKeyDown={({ key }) => press(key)}
     />
   );
