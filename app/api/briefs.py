@@ -2,7 +2,10 @@
 
 from typing import Any
 
+from pydantic import Field
+
 from app.api.common import PAGES_OWN, Bench, Page, PageQuery, Reply, router_for
+from app.store.tables import Status
 
 router = router_for("models")
 
@@ -12,6 +15,8 @@ class ModelBrief(Reply):
     name: str
     layers: int
     updated_at: str
+    job_id: int | None = Field(description="Its latest job, if it has one.")
+    job_status: Status | None
 
 
 @router.get("/model-briefs", response_model=Page[ModelBrief], openapi_extra=PAGES_OWN)

@@ -44,13 +44,23 @@ class Models:
             return Slice([model_at(session, row.id) for row in found.items], found.total)
 
     def briefs(self) -> list[Json]:
-        """Returns each model's id, name, number of layers and time of its last edit, the newest first."""
+        """Returns each model's id, name, layer count, last edit and latest job, the newest first."""
+        latest = (
+            select(func.max(JobRow.id)).filter_by(model_id=ModelRow.id).correlate(ModelRow).scalar_subquery()
+        )
         layers = func.coalesce(func.json_array_length(VersionRow.graph, "$.layers"), 0)
         query = (
             select(
-                ModelRow.id, ModelRow.name, layers.label("layers"), VersionRow.created_at.label("updated_at")
+                ModelRow.id,
+                ModelRow.name,
+                layers.label("layers"),
+                VersionRow.created_at.label("updated_at"),
+                JobRow.id.label("job_id"),
+                JobRow.status.label("job_status"),
             )
+            .select_from(ModelRow)
             .join(VersionRow, (VersionRow.model_id == ModelRow.id) & (VersionRow.version == ModelRow.version))
+            .outerjoin(JobRow, JobRow.id == latest)
             .order_by(ModelRow.id.desc())
         )
         with self._database.read() as session:

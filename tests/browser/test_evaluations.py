@@ -41,7 +41,9 @@ def test_a_run_leads_to_its_mistakes(bench, api):
     page.get_by_role("slider", name="Threshold").press("Home")
     expect(cells).to_have_text(["", str(others["total"]), "", str(evaluation["rows"] - others["total"])])
     expect(page.get_by_label("At this threshold")).to_contain_text(f"Missed0False alarms{others['total']}")
-    expect(bench.link("Predictions as CSV")).to_have_attribute("href", f"api{path}/download?threshold=0")
+    with page.expect_download() as download:
+        bench.button("Predictions as CSV").click()
+    assert download.value.url == f"{bench.url}/api{path}/download?threshold=0"
     expect(bench.text("These scores and column importance are at threshold 0.5.")).to_be_visible()
     cells.first.press("ArrowRight")
     page.keyboard.press("Enter")
@@ -75,7 +77,7 @@ def test_a_run_leads_to_its_mistakes(bench, api):
     ).to_be_visible()
     page.keyboard.press("Escape")
     with page.expect_download() as download:
-        bench.link("Predictions as CSV").click()
+        bench.button("Predictions as CSV").click()
     rows = list(csv.DictReader(download.value.path().read_text(encoding="utf-8-sig").splitlines()))
     assert len(rows) == evaluation["rows"]
     lines = made_data.plants((AWKWARD, "moss"), 80).decode().splitlines()

@@ -13,9 +13,12 @@ GRAPH = chain(layer("x", "Input"), layer("head", "Linear", out_features="$output
 def test_models_are_listed_by_their_last_edit_and_sort_by_any_column(bench, api):
     plants = api.dataset(("plants.csv", made_data.plants()))
     edited, trained, _ = (api.model(GRAPH, name) for name in ("trial 10", "trial 9", "other"))
+    api.submit(trained, plants, "kind", {"exclude": ["id"]}, epochs=1)
     job = api.train(trained, plants, "kind", {"exclude": ["id"]}, epochs=2)
     api.patch(f"/models/{edited['id']}/layers/head", {"config": {"bias": False}})
 
+    asked = []
+    bench.page.on("request", lambda request: asked.append(request.url))
     bench.open()
     expect(bench.region("Recent datasets").get_by_role("link").first).to_contain_text("plants")
     expect(bench.region("Classify text").locator(".sketch:has(rect)")).to_have_count(3)
@@ -26,6 +29,7 @@ def test_models_are_listed_by_their_last_edit_and_sort_by_any_column(bench, api)
     expect(models.locator("td.lead")).to_have_text(["other", "trial 9", "trial 10"])
     bench.type("Search models", "TRIAL")
     expect(models.locator("td.lead")).to_have_text(["trial 9", "trial 10"])
+    assert all("status=" in url for url in asked if "/api/jobs?" in url), "The home view read every run."
 
     bench.open("/checkpoints?search=trial+9")
     best = bench.page.get_by_role("row").filter(has_text="Best").get_by_role("link").first

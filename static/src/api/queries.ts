@@ -121,6 +121,14 @@ export const datasetsQuery = queryOptions({
   refetchInterval: ({ state }) => state.data?.some(({ status }) => status === "importing") && IMPORT_POLL_MS,
 });
 
+export const recentDatasetsQuery = (limit: number) =>
+  queryOptions({
+    queryKey: ["datasets", { limit }],
+    queryFn: () => reply(api.GET("/api/datasets", { params: { query: { limit } } })),
+    refetchInterval: ({ state }) =>
+      state.data?.items.some(({ status }) => status === "importing") && IMPORT_POLL_MS,
+  });
+
 export const datasetQuery = (dataset_id: number) =>
   queryOptions({
     queryKey: ["datasets", dataset_id],

@@ -56,6 +56,16 @@ export async function fetchAndSave(path: string) {
   return save(await send(path, null));
 }
 
+/** Has the browser stream a file to the disk, with its own progress. A link would save a refusal as if it
+ * were the file, so a first request is read as far as its status. */
+export async function streamToDisk(path: string): Promise<void> {
+  const href = `api${path}`;
+  const response = await fetch(href).catch(() => Promise.reject(unreachable()));
+  if (!response.ok) throw refusal(response.status, parsed(await response.text()));
+  await response.body?.cancel();
+  Object.assign(document.createElement("a"), { href, download: "" }).click();
+}
+
 function save({ content, header }: Awaited<ReturnType<typeof send>>) {
   const disposition = header("Content-Disposition") ?? "";
   const warnings: string[] = JSON.parse(decodeURIComponent(header("Layersmith-Warnings") ?? "[]"));

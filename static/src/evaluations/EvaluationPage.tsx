@@ -7,6 +7,7 @@ import type { ComponentType } from "react";
 import { ColumnImportance } from "../explain/ColumnImportance";
 import { navigate, useAddressQuery } from "../shell/address";
 import { CopyCurl } from "../shell/CopyCurl";
+import { download } from "../shell/download";
 import { formatNumber, formatTime } from "../shell/format";
 import { Warnings } from "../shell/Message";
 import { Opened, Page } from "../shell/Page";
@@ -48,7 +49,7 @@ function useDownloadPath(id: number): string {
 function View({ evaluation }: { evaluation: Evaluation }) {
   const { id, status, checkpoint_id, dataset_id, split, batch_size, threshold } = evaluation;
   const weights = describeWeights(evaluation);
-  const download = useDownloadPath(id);
+  const csvPath = useDownloadPath(id);
   const facts = (
     <>
       <a href={`#/models/${evaluation.model_id}`}>{evaluation.model_name}</a> ·{" "}
@@ -62,7 +63,7 @@ function View({ evaluation }: { evaluation: Evaluation }) {
     <>
       <CopyCurl
         requests={{
-          "Download the predictions": { method: "GET", path: download, saves: true },
+          "Download the predictions": { method: "GET", path: csvPath, saves: true },
           "The worst rows": { method: "GET", path: `/evaluations/${id}/rows?limit=10` },
           ...(checkpoint_id !== null && { "Evaluate again": { method: "POST", path: "/evaluations", body } }),
         }}
@@ -72,7 +73,7 @@ function View({ evaluation }: { evaluation: Evaluation }) {
         onDeleted={() => navigate("/evaluations", { replace: true })}
       />
       {status === "succeeded" && (
-        <Button component="a" href={`api${download}`} download leftSection={<IconDownload size={14} />}>
+        <Button onClick={() => download(csvPath, "the predictions")} leftSection={<IconDownload size={14} />}>
           Predictions as CSV
         </Button>
       )}

@@ -2,8 +2,16 @@ import { Anchor, Box, Group } from "@mantine/core";
 import { modals } from "@mantine/modals";
 import { useQuery } from "@tanstack/react-query";
 import { api, reply } from "../api/client";
-import { checkpointsQuery, jobsQuery, modelQuery, modelsQuery, queryClient, refresh } from "../api/queries";
-import { isActive, type Job, type ModelBrief } from "../api/types";
+import {
+  checkpointsQuery,
+  followedJobQuery,
+  jobsQuery,
+  modelQuery,
+  modelsQuery,
+  queryClient,
+  refresh,
+} from "../api/queries";
+import { isActive, type ModelBrief } from "../api/types";
 import { toneOf } from "../editor/report";
 import { evaluationsQuery } from "../evaluations/queries";
 import { DeleteButton } from "../shell/DeleteButton";
@@ -14,8 +22,6 @@ import { sweepsQuery } from "../sweeps/queries";
 import { formatMetric, headlineOf, metricTitle } from "../training/metrics";
 import { StatusBadge } from "../training/status";
 
-type Listed = ModelBrief & { run: Job | undefined };
-
 /** The stored report has no data bound, so waiting for data is no fault. */
 function Network({ id, layers }: ModelBrief) {
   const isFaulty = useQuery(modelQuery(id)).data?.report.problems.some(
@@ -24,17 +30,14 @@ function Network({ id, layers }: ModelBrief) {
   return `${counted(layers, "layer")}${isFaulty ? ", unfinished" : ""}`;
 }
 
-function scoreOf({ run }: Listed) {
-  return run && headlineOf(run.best_metrics, undefined, "validation", run.monitor);
-}
-
-function LatestRun(model: Listed) {
-  const [run, score] = [model.run, scoreOf(model)];
-  if (!run) return <span className="quiet">Not trained</span>;
+/** Only the runs in view are read, since there may be thousands. */
+function LatestRun({ id }: { id: number }) {
+  const run = useQuery(followedJobQuery(id)).data;
+  const score = run && headlineOf(run.best_metrics, undefined, "validation", run.monitor);
   return (
     <Group gap={8} wrap="nowrap">
-      <a href={`#/runs/${run.id}`}>Run {run.id}</a>
-      {run.status !== "succeeded" && <StatusBadge job={run} />}
+      <a href={`#/runs/${id}`}>Run {id}</a>
+      {run && run.status !== "succeeded" && <StatusBadge job={run} />}
       {score && (
         <span title="On validation rows">
           <span className="quiet">{metricTitle(score.name)}</span> {formatMetric(score.name, score.value)}
@@ -44,7 +47,7 @@ function LatestRun(model: Listed) {
   );
 }
 
-const COLUMNS: Column<Listed>[] = [
+const COLUMNS: Column<ModelBrief>[] = [
   {
     key: "name",
     title: "Model",
@@ -62,19 +65,15 @@ const COLUMNS: Column<Listed>[] = [
   {
     key: "run",
     title: "Latest run",
-    value: ({ run }) => run && `Run ${run.id} ${titleOf(run.status)}`,
-    show: (model) => <LatestRun {...model} />,
+    value: ({ job_id, job_status }) => (job_status ? `Run ${job_id} ${titleOf(job_status)}` : undefined),
+    show: ({ job_id }) =>
+      job_id === null ? <span className="quiet">Not trained</span> : <LatestRun id={job_id} />,
   },
   timeColumn("edited", "Edited", ({ updated_at }) => updated_at),
 ];
 
 export function ModelList() {
   const query = useQuery(modelsQuery);
-  const runs = new Map(
-    useQuery(jobsQuery())
-      .data?.toReversed()
-      .map((job) => [job.model_id, job]),
-  );
   const heading = (
     <Box component="h2" className="eyebrow" flex={1}>
       Your models
@@ -93,7 +92,7 @@ export function ModelList() {
           <Listing
             label="Models"
             heading={heading}
-            items={models.map((model) => ({ ...model, run: runs.get(model.id) }))}
+            items={models}
             columns={COLUMNS}
             order="-edited"
             pageSize={8}

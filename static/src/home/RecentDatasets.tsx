@@ -1,7 +1,7 @@
 import { Anchor, Group, Stack, Text } from "@mantine/core";
 import { IconPhoto, IconTable } from "@tabler/icons-react";
 import { useQuery } from "@tanstack/react-query";
-import { datasetsQuery } from "../api/queries";
+import { recentDatasetsQuery } from "../api/queries";
 import { describeDataset } from "../data/describe";
 import { columnsOfType } from "../data/tasks";
 import { counted } from "../shell/format";
@@ -9,11 +9,11 @@ import { counted } from "../shell/format";
 const MAX_SHOWN = 3;
 
 export function RecentDatasets() {
-  const datasets = useQuery(datasetsQuery).data ?? [];
-  if (datasets.length === 0) return null;
+  const { items, total } = useQuery(recentDatasetsQuery(MAX_SHOWN)).data ?? { items: [], total: 0 };
+  if (total === 0) return null;
   return (
     <Stack component="section" aria-label="Recent datasets" className="card recent-datasets" gap={0}>
-      {datasets.slice(0, MAX_SHOWN).map((dataset) => {
+      {items.map((dataset) => {
         const Icon = columnsOfType(dataset, "image").length > 0 ? IconPhoto : IconTable;
         return (
           <Group
@@ -32,9 +32,9 @@ export function RecentDatasets() {
           </Group>
         );
       })}
-      {datasets.length > MAX_SHOWN && (
+      {total > MAX_SHOWN && (
         <Anchor href="#/datasets" size="xs" px={12} py={4} mt="auto">
-          All {counted(datasets.length, "dataset")}
+          All {counted(total, "dataset")}
         </Anchor>
       )}
     </Stack>

@@ -117,7 +117,13 @@ def test_a_brief_tells_of_the_latest_version_however_faulty(api):
     change = {"graph": {"layers": GRAPH["layers"][:1]}, "version": 1, "name": "cut"}
     edited = api.request("PUT", f"/models/{model['id']}", 200, json=change)
     briefs = {each.pop("id"): each for each in api.get("/model-briefs", limit=1000)["items"]}
-    assert briefs[model["id"]] == {"name": "cut", "layers": 1, "updated_at": edited["updated_at"]}
+    assert briefs[model["id"]] == {
+        "name": "cut",
+        "layers": 1,
+        "updated_at": edited["updated_at"],
+        "job_id": None,
+        "job_status": None,
+    }
     assert briefs[faulty["id"]]["layers"] == 0
 
 
