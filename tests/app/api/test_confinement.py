@@ -63,7 +63,7 @@ def rows_of(api, dataset):
 def previewed(name, content, folder):
     """In this process, by the code that an import runs."""
     (folder / "upload").write_bytes(content)
-    return str(preview(Upload(name, folder / "upload"), TableOptions(), folder))
+    return str(preview([Upload(name, folder / "upload")], TableOptions(), folder, whole=True))
 
 
 def test_the_names_of_uploads_are_never_written_to(api, bait):
