@@ -1,7 +1,9 @@
-// Made once, since the editor formats hundreds of figures at each keystroke.
-const WHOLE = new Intl.NumberFormat("en");
+// Made once, since the editor or a list's search formats thousands of figures at each keystroke.
+const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const TENTHS = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
+const SHARE = new Intl.NumberFormat("en", { style: "percent", maximumFractionDigits: 1 });
+const SIGNIFICANT = new Map<number, Intl.NumberFormat>();
 
 export function formatCount(count: number): string {
   return WHOLE.format(Math.round(count));
@@ -32,16 +34,15 @@ export function formatTime(iso: string): string {
 export function formatNumber(value: number, digits = 4): string {
   const size = Math.abs(value);
   if (size === 0) return "0"; // Else -0 keeps its sign.
-  return size < 1e-4 || size >= 1e9
-    ? value.toExponential(Math.min(digits - 1, 2)).replace(/\.?0+e/, "e")
-    : value.toLocaleString(
-        "en",
-        size >= 10 ** digits ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits },
-      );
+  if (size < 1e-4 || size >= 1e9) return value.toExponential(Math.min(digits - 1, 2)).replace(/\.?0+e/, "e");
+  if (size >= 10 ** digits) return WHOLE.format(value);
+  const format = SIGNIFICANT.get(digits) ?? new Intl.NumberFormat("en", { maximumSignificantDigits: digits });
+  SIGNIFICANT.set(digits, format);
+  return format.format(value);
 }
 
 export function formatShare(share: number): string {
-  return share.toLocaleString("en", { style: "percent", maximumFractionDigits: 1 });
+  return SHARE.format(share);
 }
 
 export function formatDuration(seconds: number): string {
