@@ -75,8 +75,12 @@ class Reader:
         targets = list(_target_cells(self.preprocessing, dataset))
         needed = list({cell.column: cell for cell in (*self.preprocessing.cells(), *targets)}.values())
         found = _required(needed, dataset, "the dataset")
+
+        def place(row: int) -> str:
+            return (dataset.origins and dataset.origins.describe(row)) or f"row {row + 1:,}"
+
         written = {
-            cell: _cells_of(found[cell.column], lambda row: f"row {row + 1:,}")
+            cell: _cells_of(found[cell.column], place)
             for cell in needed
             if self._differs(cell, found[cell.column], dataset.gap_rules)
         }

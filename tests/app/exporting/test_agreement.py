@@ -154,6 +154,14 @@ def test_another_unit_is_refused_on_every_road(api, ref, script):
     assert all("lb`, but the column's numbers are in `kg`" in each for each in complaints), complaints
 
 
+def test_a_refused_evaluation_names_the_line_in_the_person_s_own_file(api, ref):
+    row = {"Day": "25.03.2022", "Km": "near", "Weight": 8.8, "Shop": "Nord", "Price": 900}
+    (_, first), (_, second) = table([row | {"Km": 5}] * 2), table([row, row | {"Km": "far"}] * 9)
+    dataset = api.dataset(("march.csv", first), ("april.csv", second))
+    refusal = api.refusal("POST", f"/checkpoints/{ref}/evaluate", {"dataset_id": dataset["id"]})
+    assert "`Km` in line 2 of `april.csv` must be a number" in refusal
+
+
 def test_a_slip_does_not_change_how_other_cells_are_read(api, ref, script):
     rows = [{"Day": "25.03.2022", "Km": km, "Weight": "7 kgs", "Shop": "Nord"} for km in ("245.636", "66.87")]
     complaints = api.refusal("POST", f"/checkpoints/{ref}/predict", {"rows": rows}), script(*table(rows))
