@@ -261,6 +261,8 @@ export const checkpointQuery = (ref: number | string) =>
   queryOptions({
     queryKey: ["checkpoints", String(ref)],
     queryFn: () => reply(api.GET("/api/checkpoints/{ref}", ofCheckpoint(ref))),
+    // A name can move, and its former holder must not stand in while the present one is read.
+    gcTime: typeof ref === "string" ? 0 : undefined,
   });
 
 export const signatureQuery = (id: number) =>

@@ -117,7 +117,7 @@ async function findActiveRun(model_id: number) {
   );
 }
 
-function DeleteModel({ model: { id, name } }: { model: ModelBrief }) {
+function DeleteModel({ model: { id, name, job_id } }: { model: ModelBrief }) {
   async function remove() {
     await reply(
       api.DELETE("/api/models/{model_id}", { params: { path: { model_id: id }, query: { cascade: true } } }),
@@ -127,6 +127,7 @@ function DeleteModel({ model: { id, name } }: { model: ModelBrief }) {
     // Its line is still in view, and would ask for it again.
     await queryClient.invalidateQueries(modelsQuery);
     queryClient.removeQueries(modelQuery(id));
+    if (job_id !== null) queryClient.removeQueries(followedJobQuery(job_id));
     await refresh("jobs");
   }
   return (
