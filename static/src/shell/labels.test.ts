@@ -8,6 +8,7 @@ test.each([
   ["Try a smaller `batch_size` or a smaller model.", "Try a smaller `Batch size` or a smaller model."],
   ["A `batch_size` of 1,024 fits.", "A `Batch size` of 1,024 fits."],
   ["`batch_size` should be at least 1.", "`Batch size` should be at least 1."],
+  ["Each takes a GPU, so set `device` to `cuda`.", "Each takes a GPU, so set `Device` to `cuda`."],
   ["`job.seed` should be under 5.", "`Seed` should be under 5."],
   ["`data.preprocess.x.crop` is for pictures.", "`Crop` is for pictures."],
   ["Set `init_from.strict` to false to go on.", "Turn on `Load only what fits` to go on."],

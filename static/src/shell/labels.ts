@@ -44,6 +44,7 @@ const PLAIN_WORDS = new Map([
   ["seed", "Seed"],
   ["trials", "Trials"],
   ["replicas", "Replicas"],
+  ["device", "Device"],
   ["freeze", "Freeze"],
   ["threshold", "Threshold"],
   ["positive", "Positive class"],
@@ -52,7 +53,7 @@ const PLAIN_WORDS = new Map([
   ["monitor", "Metric to watch"],
 ]);
 const BEFORE_A_KEY =
-  /(set the|the job's|each of the( \d+)?|a number as|to be|try a( smaller)?|\. lower|like it in) $/i;
+  /(set the|so set|or train with|the job's|each of the( \d+)?|a number as|to be|try a( smaller)?|\. lower|like it in) $/i;
 const AFTER_A_KEY = [
   /^ (should be|is required\.|is for|picks one|names `|leaves nothing|is `\w+`, which this job)/,
   /^ (is the whole batch|of [\d,]+ fits|takes whole numbers|has an empty list|lists \S+ twice)/,
