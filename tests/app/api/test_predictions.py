@@ -135,7 +135,11 @@ def test_another_dataset_is_matched_by_column_and_class_names(api, ref):
     [
         (b"age,weight,kind,colour\n1,14.2,fox,red\n", None, "the class `fox`"),
         (b"age,kind,colour\n1,dog,red\n", None, "needs `weight`"),
-        (b"age,weight,kind,colour\n1,big,dog,red\n", None, "`weight` in row 1 must be a number"),
+        (
+            b"age,weight,kind,colour\n1,big,dog,red\n",
+            None,
+            "`weight` in line 2 of `other.csv` must be a number",
+        ),
         (b"age,weight,kind,colour\n1,14.2,dog,red\n", "validation", "no `validation` split"),
     ],
 )
