@@ -57,13 +57,7 @@ def read_uploads(uploads: Sequence[Upload], options: ImportOptions, scratch: Pat
         date_order=options.date_order,
         separator=reading.get("separator"),
     )
-
-    def place(row: int) -> str:
-        if origins is None:
-            return f"row {row + 1:,}"
-        return f"{origins.units[0]} {origins.places[row, 1]} of `{origins.files[0]}`"
-
-    dataset = reader.file(_named(raw, reader.preprocessing), place)
+    dataset = reader.file(_named(raw, reader.preprocessing), raw.place_of)
     return Read(dataset, raw.warnings, table if raw.reading else None, options, lines)
 
 

@@ -13,7 +13,7 @@ from typing import IO, Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from app.data.origins import Origins
+from app.data.origins import NO_TABLE, Origins
 from app.data.scanning import pieces
 from app.data.spelling import ClassIndex, DecimalMark
 from app.data.zones import Seconds, offset_label
@@ -252,6 +252,13 @@ class Dataset:
     def rows(self, split: str | None = None) -> Rows:
         span = self.span(split)
         return np.arange(span.start, span.stop)
+
+    def place_of(self, row: int) -> str:
+        """Returns where a person finds a row, for a message."""
+        if self.origins is None or self.origins.places[row, 0] == NO_TABLE:
+            return f"row {row + 1:,}"
+        file, line = self.origins.places[row].tolist()
+        return f"{self.origins.units[file]} {line} of `{self.origins.files[file]}`"
 
     def save(self, folder: Path) -> None:
         """Write it into a folder, and wait until it is on the disk."""

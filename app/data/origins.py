@@ -18,11 +18,6 @@ class Origins:
     places: NDArray[np.int32]
     """For each row, an index into `files` or NO_TABLE, and its line there as an editor numbers it."""
 
-    def describe(self, row: int) -> str | None:
-        """Returns a row's place for a message, or None if it is in no table."""
-        file, line = self.places[row].tolist()
-        return None if file == NO_TABLE else f"{self.units[file]} {line:,} of `{self.files[file]}`"
-
     def take(self, rows: Sequence[int] | NDArray[np.int64]) -> Self:
         """Returns only these rows. One that lies past the end is in no table."""
         padded = np.concatenate([self.places, [[NO_TABLE, 0]]], dtype=np.int32)

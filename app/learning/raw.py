@@ -75,12 +75,8 @@ class Reader:
         targets = list(_target_cells(self.preprocessing, dataset))
         needed = list({cell.column: cell for cell in (*self.preprocessing.cells(), *targets)}.values())
         found = _required(needed, dataset, "the dataset")
-
-        def place(row: int) -> str:
-            return (dataset.origins and dataset.origins.describe(row)) or f"row {row + 1:,}"
-
         written = {
-            cell: _cells_of(found[cell.column], place)
+            cell: _cells_of(found[cell.column], dataset.place_of)
             for cell in needed
             if self._differs(cell, found[cell.column], dataset.gap_rules)
         }
