@@ -139,9 +139,6 @@ export function RunsTable({ jobs, picked, onPick }: RunsTableProps) {
               <VisuallyHidden>Compare</VisuallyHidden>
             </Table.Th>
             {heads}
-            <Table.Th>
-              <VisuallyHidden>Actions</VisuallyHidden>
-            </Table.Th>
           </Table.Tr>
         </Table.Thead>
         <Table.Tbody>

@@ -1,4 +1,4 @@
-import { Button, Group, Stack, Table, VisuallyHidden } from "@mantine/core";
+import { Button, Group, Stack, Table } from "@mantine/core";
 import type { ReactNode } from "react";
 import { useAddressQuery } from "./address";
 import { formatTime } from "./format";
@@ -66,12 +66,7 @@ export function Listing<T extends { id: number }>(props: ListingProps<T>) {
         ) : (
           <Table className="listing" aria-label={label} verticalSpacing={8}>
             <Table.Thead>
-              <Table.Tr>
-                {heads}
-                <Table.Th>
-                  <VisuallyHidden>Actions</VisuallyHidden>
-                </Table.Th>
-              </Table.Tr>
+              <Table.Tr>{heads}</Table.Tr>
             </Table.Thead>
             <Table.Tbody>
               {paging.cut(sorted).map((item) => (

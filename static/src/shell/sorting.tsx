@@ -1,6 +1,6 @@
 /** A table's order, kept in the address: `sort=score`, or `sort=-score` from the largest down. */
 
-import { Table, UnstyledButton } from "@mantine/core";
+import { Table, UnstyledButton, VisuallyHidden } from "@mantine/core";
 import { IconArrowDown, IconArrowUp } from "@tabler/icons-react";
 import type { ReactNode } from "react";
 import { useAddressQuery } from "./address";
@@ -13,7 +13,7 @@ export interface SortedColumn<T> extends Ordering<T> {
   show?: (item: T) => ReactNode;
 }
 
-/** Gives the items in order, and the head cells that change it. */
+/** Gives the items in order, and the head cells that change it, with a last one for the rows' tools. */
 export function useSorting<T>(items: T[], columns: SortedColumn<T>[], usual = ""): [T[], ReactNode] {
   const [query, change] = useAddressQuery();
   const sort = query.get("sort") ?? usual;
@@ -32,5 +32,10 @@ export function useSorting<T>(items: T[], columns: SortedColumn<T>[], usual = ""
       </UnstyledButton>
     </Table.Th>
   ));
+  heads.push(
+    <Table.Th key="(tools)">
+      <VisuallyHidden>Actions</VisuallyHidden>
+    </Table.Th>,
+  );
   return [sorting ? ordered(items, sorting, direction) : items, heads];
 }

@@ -1,4 +1,4 @@
-import { ActionIcon, Anchor, Checkbox, Group, Table, Text, Tooltip, VisuallyHidden } from "@mantine/core";
+import { ActionIcon, Anchor, Checkbox, Group, Table, Text, Tooltip } from "@mantine/core";
 import { IconSquareRoundedPlus } from "@tabler/icons-react";
 import { useEffect, useRef, useState } from "react";
 import { isActive } from "../api/types";
@@ -148,12 +148,7 @@ export function Leaderboard({ trials, ...view }: View & { trials: Trial[] }) {
             verticalSpacing={5}
           >
             <Table.Thead>
-              <Table.Tr>
-                {heads}
-                <Table.Th>
-                  <VisuallyHidden>Actions</VisuallyHidden>
-                </Table.Th>
-              </Table.Tr>
+              <Table.Tr>{heads}</Table.Tr>
             </Table.Thead>
             {paging.cut(sorted).map((trial) => (
               <Table.Tbody
