@@ -13,8 +13,8 @@ from urllib.parse import quote
 
 import uvicorn
 
-from app.access import Access, access_at
 from app.api import create_app
+from app.api.access import Access, access_at
 from app.api.page import PAGE
 from app.errors import Refusal
 from app.settings import Settings

@@ -3,22 +3,25 @@
 import tempfile
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from shutil import rmtree
 
-from app.checkpoints.scorer import Scorer
+from app.background.watchdog import Watchdog
 from app.data.library import Library
 from app.evaluations.evaluator import Evaluator
+from app.inference.scorer import Scorer
+from app.jobs.executor import Executor
+from app.jobs.local import LocalExecutor
 from app.jobs.supervisor import Supervisor
-from app.pretrained.shelf import Shelf
+from app.pretrained.library import BackboneLibrary
 from app.settings import Settings
 from app.store import Store
 from app.store.folder import DATABASE, DATASETS, EVALUATIONS, owning
 from app.sweeps.results import Importances
 from app.sweeps.sweeper import Sweeper
-from app.watchdog import Watchdog
 
 
 class Workbench:
@@ -38,7 +41,9 @@ class Workbench:
             # An explanation takes too long for the first, and is too eagerly awaited for the second.
             self.explanations = opened.enter_context(closing(Scorer(self.store)))
             self.predictions.warm_up()
-            supervisor = Supervisor(self.store, self.library, self._scratch, settings)
+            supervisor = Supervisor(
+                self.store, self.library, self._scratch, settings, partial(self._open_executor, settings)
+            )
             self.supervisor = opened.enter_context(closing(supervisor))
             self.sweeper = opened.enter_context(closing(Sweeper(self.store, self.library, supervisor)))
             self.importances = Importances()
@@ -47,9 +52,18 @@ class Workbench:
                 self.store, self.library, settings.data_dir / EVALUATIONS, lambda: supervisor.busy
             )
             self.evaluator = opened.enter_context(closing(evaluator))
-            self.backbones = opened.enter_context(closing(Shelf(self.store, settings, self._scratch)))
+            self.backbones = opened.enter_context(
+                closing(BackboneLibrary(self.store, settings, self._scratch))
+            )
             self.store.keep_reserve()
             self._opened = opened.pop_all()
+
+    def _open_executor(self, settings: Settings, wake: Callable[[], None]) -> Executor:
+        if settings.ray is None:
+            return LocalExecutor(settings.workers)
+        from app.cluster.executor import RayExecutor  # Its file locks are not on Windows.
+
+        return RayExecutor(settings.ray, settings.workers, self.store, self.library, wake)
 
     @contextmanager
     def scratch_folder(self) -> Iterator[Path]:

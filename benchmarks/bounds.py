@@ -136,9 +136,12 @@ def cold(bench: Bench) -> None:
 def texts(bench: Bench) -> None:
     words = np.array(["".join(each) for each in _RANDOM.choice(list("abcdefghijklmnop"), (30_000, 6))])
     written = [" ".join(words[_RANDOM.zipf(1.2, 5000) % len(words)]) for _ in range(2000)]
-    wish = {"dataset_id": bench.api.dataset(as_csv({"text": written} | labels(2000, 2)))["id"], "target": "y"}
-    bench.post("Suggest for 2,000 texts of 5,000 words", "/suggestions", json=wish)
-    made = bench.api.post("/suggestions", wish)
+    request = {
+        "dataset_id": bench.api.dataset(as_csv({"text": written} | labels(2000, 2)))["id"],
+        "target": "y",
+    }
+    bench.post("Suggest for 2,000 texts of 5,000 words", "/suggestions", json=request)
+    made = bench.api.post("/suggestions", request)
     bench.post("Validate", "/validate", json={"graph": made["graph"], "data": made["job"]["data"]})
     bench.post("Submit", "/jobs", json=made["job"] | {"model_id": bench.api.model(made["graph"])["id"]})
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import typer
 
-from benchmarks.large_table import MOST_RATIO, measured
+from benchmarks.large_table import MAX_RATIO, measured
 from benchmarks.serving import served
 from tests.support.client import Client
 from tests.support.data import noisy_model, npz
 
-MOST_GROWTH = 2.0
+MAX_GROWTH = 2.0
 """Of the peak memory, for ten times the rows."""
 
 _FEATURES = 32
@@ -52,9 +52,9 @@ def main(rows: int = 1_000_000, classes: int = 77) -> None:
             seconds.append(sum(stage.seconds for stage in stages.values()))
             peaks.append(max(stage.peak_bytes for stage in stages.values()))
     slowing, growth = seconds[1] / seconds[0], peaks[1] / peaks[0]
-    print(f"Ten times the rows took {slowing:.1f} times as long (limit {MOST_RATIO}).")
-    print(f"Besides mapped files, they took {growth:.2f} times the memory (limit {MOST_GROWTH}).")
-    raise typer.Exit(slowing > MOST_RATIO or growth > MOST_GROWTH)
+    print(f"Ten times the rows took {slowing:.1f} times as long (limit {MAX_RATIO}).")
+    print(f"Besides mapped files, they took {growth:.2f} times the memory (limit {MAX_GROWTH}).")
+    raise typer.Exit(slowing > MAX_RATIO or growth > MAX_GROWTH)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import statistics
 import sys
 import time
 
-from app.jobs.sampling import HealthSampler
+from app.jobs.health_sampling import HealthSampler
 from benchmarks.workloads import BATCH_SIZES, BINDINGS, document, random_data, trainer_for
 from engine.checks.training import build
 

@@ -19,7 +19,7 @@ from benchmarks.serving import served
 from tests.support.client import Client
 from tests.support.data import blobs, chain, layer, npz
 
-MOST_GROWTH = 300e6
+MAX_GROWTH = 300e6
 
 
 def resident_bytes(pid: int, key: str) -> int:
@@ -93,8 +93,8 @@ def main(megabytes: int = 1000, every_format: bool = False) -> None:
         checkpoint = meter.stage("Upload", partial(upload, api, path))
         meter.stage("Load and predict", partial(api.predict, checkpoint["id"], rows=[{"x": [0] * width}]))
     size, growth = checkpoint["size"] / 1e6, meter.growth / 1e6
-    print(f"{size:,.0f} MB took {growth:.0f} MB more memory at most (limit {MOST_GROWTH / 1e6:.0f}).")
-    raise typer.Exit(meter.growth > MOST_GROWTH)
+    print(f"{size:,.0f} MB took {growth:.0f} MB more memory at most (limit {MAX_GROWTH / 1e6:.0f}).")
+    raise typer.Exit(meter.growth > MAX_GROWTH)
 
 
 if __name__ == "__main__":

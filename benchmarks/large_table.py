@@ -20,8 +20,8 @@ import typer
 
 from benchmarks.serving import served
 
-MOST_BYTES = 10**9
-MOST_RATIO = 12.5
+MAX_BYTES = 10**9
+MAX_RATIO = 12.5
 """Ten times the time for ten times the rows, and a quarter more for noise."""
 
 _MODEL = Path(__file__).with_name("models") / "table.json"
@@ -135,9 +135,9 @@ def main(megabytes: int = 1000, batch_size: int = 256) -> None:
     small, large = run(megabytes // 10, batch_size), run(megabytes, batch_size)
     ratio = sum(stage.seconds for stage in large) / sum(stage.seconds for stage in small)
     peak = max(stage.peak_bytes for stage in (*small, *large))
-    print(f"Ten times the rows took {ratio:.1f} times as long (limit {MOST_RATIO}).")
-    print(f"Besides mapped files, memory peaked at {peak / 1e6:,.0f} MB (limit {MOST_BYTES / 1e6:,.0f}).")
-    raise typer.Exit(ratio > MOST_RATIO or peak >= MOST_BYTES)
+    print(f"Ten times the rows took {ratio:.1f} times as long (limit {MAX_RATIO}).")
+    print(f"Besides mapped files, memory peaked at {peak / 1e6:,.0f} MB (limit {MAX_BYTES / 1e6:,.0f}).")
+    raise typer.Exit(ratio > MAX_RATIO or peak >= MAX_BYTES)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from benchmarks.serving import served
 from tests.support.client import Client
 from tests.support.data import blobs, noisy_model, npz
 
-MOST_RATIO = 1.5
+MAX_RATIO = 1.5
 ROUTES = (
     "/jobs?",
     "/jobs?offset={last_page}",
@@ -87,8 +87,8 @@ def main(few: int = 1000, many: int = 10_000) -> None:
             small, large = map(statistics.median, zip(*turns, strict=True))
             ratios.append(large / small)
             print(f"| `{route.rstrip('?')}` | {small:.1f} | {large:.1f} | {ratios[-1]:.2f} |", flush=True)
-    print(f"The worst ratio is {max(ratios):.2f} (limit {MOST_RATIO}).")
-    raise typer.Exit(max(ratios) > MOST_RATIO)
+    print(f"The worst ratio is {max(ratios):.2f} (limit {MAX_RATIO}).")
+    raise typer.Exit(max(ratios) > MAX_RATIO)
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ def _time_sums(
 ) -> float:
     values = np.zeros(count, np.float32)
     with closing(Mesh(rank, addresses, listener, secret, shares_memory=shares)) as mesh:
-        return statistics.median(timeit.repeat(lambda: mesh.add_up(values), number=1, repeat=50))
+        return statistics.median(timeit.repeat(lambda: mesh.all_reduce(values), number=1, repeat=50))
 
 
 def sum_seconds(megabytes: int, *, shares_memory: bool) -> float:

@@ -13,7 +13,7 @@ from engine.errors import ConfigError, nearest, show_value, suggest
 
 T = TypeVar("T")
 Schema = dict[str, Any]
-LARGEST_INTEGER = 2**31 - 1
+MAX_INTEGER = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,8 @@ def config_errors(
             yield ConfigError(
                 f"{name} has no setting `{key[:60]}`. {hint}", code="unknown_key", key=key, known=free
             )
-        elif type(config.get(key)) is int and abs(config[key]) > LARGEST_INTEGER:
-            yield ConfigError(f"`{key}` of {name} is past the limit of {LARGEST_INTEGER:,}.", key=key)
+        elif type(config.get(key)) is int and abs(config[key]) > MAX_INTEGER:
+            yield ConfigError(f"`{key}` of {name} is past the limit of {MAX_INTEGER:,}.", key=key)
         elif key in config and not _fits(config[key], known[key]):
             yield ConfigError(
                 f"`{key}` of {name} must be {describe_values(known[key])}, not {show_value(config[key])}.",
@@ -168,7 +168,7 @@ def _fits(value: Any, schema: Schema) -> bool:
 def _is_number(value: object, *, whole: bool) -> bool:
     if isinstance(value, float):
         return not whole and math.isfinite(value)
-    return isinstance(value, int) and not isinstance(value, bool) and abs(value) <= LARGEST_INTEGER
+    return isinstance(value, int) and not isinstance(value, bool) and abs(value) <= MAX_INTEGER
 
 
 def describe_values(schema: Schema) -> str:

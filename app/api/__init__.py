@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager, closing
 from fastapi import FastAPI
 
 from app import __version__
-from app.access import Access
 from app.api import (
     backbones,
     briefs,
@@ -34,6 +33,7 @@ from app.api import (
     traces,
     unlabelled,
 )
+from app.api.access import Access
 from app.settings import Settings
 from app.workbench import Workbench
 

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from app.api.common import Bench, Page, PageQuery, Reply, router_for
 from app.pretrained import backbones
-from app.pretrained.shelf import backbone_named
+from app.pretrained.library import backbone_named
 
 router = router_for("backbones")
 

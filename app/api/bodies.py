@@ -7,14 +7,14 @@ from fastapi import HTTPException, Request, Response, params
 from fastapi.routing import APIRoute
 from starlette.formparsers import MultiPartParser
 
+from app.common.schema import parse_json
 from app.errors import Refusal
 from app.limits import REQUEST, UPLOAD
-from app.schema import parse_json
 from engine.limits import show_size
 
 # A form's 1,000 files wait on the disk unless they are small. Each other field may take 1 MB of memory.
 MultiPartParser.spool_max_size = 64 << 10
-MOST_FORM_FIELDS = 200
+MAX_FORM_FIELDS = 200
 
 
 class _CheckedRequest(Request):
@@ -35,7 +35,7 @@ class _CheckedRequest(Request):
             yield piece
 
     def form(self, **limits: Any) -> Any:
-        return super().form(**limits | {"max_fields": MOST_FORM_FIELDS})
+        return super().form(**limits | {"max_fields": MAX_FORM_FIELDS})
 
     async def json(self) -> Any:
         try:

@@ -8,11 +8,11 @@ from pydantic import Field
 from app import __version__
 from app.api.common import Bench, Page, PageQuery, Paging, Reply, router_for
 from app.api.reports import Report
-from app.checkpoints.recipe import Recipe, faulty_model
+from app.common.schema import Strict
 from app.jobs.preview import recipe_with_data, report_with_data
 from app.jobs.spec import Args, BatchSize
+from app.learning.recipe import Recipe, faulty_model
 from app.learning.spec import JobData
-from app.schema import Strict
 from engine.document import catalogue, setup, templates
 from engine.formats.pytorch import pytorch_source
 

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 from starlette.background import BackgroundTask
 
 from app.api.common import (
-    MOST_NAME_LENGTH,
+    MAX_NAME_LENGTH,
     PAGES_OWN,
     Bench,
     Fields,
@@ -24,11 +24,11 @@ from app.api.common import (
 from app.api.jobs import Intervals, ValidationRows
 from app.api.reports import InitReport, Parameter
 from app.checkpoints import exchange
-from app.checkpoints.summary import MOST_FILTERS, summarize
+from app.checkpoints.summary import MAX_FILTERS, summarize
+from app.common.schema import Id, Strict
 from app.data.spelling import clean
 from app.errors import NotFound
-from app.jobs.uncertainty import unpacked
-from app.schema import Id, Strict
+from app.learning.uncertainty import unpacked
 from app.store.chunks import Lease
 from app.store.tables import CheckpointRow
 from engine.errors import suggest
@@ -36,7 +36,7 @@ from engine.formats import StreamedTensor, write_npy
 
 router = router_for("checkpoints")
 
-_MOST_STEM_LENGTH = 50  # characters, of up to four bytes, where a file's name has room for 255
+_MAX_STEM_LENGTH = 50  # characters, of up to four bytes, where a file's name has room for 255
 _BINARY = "application/octet-stream"
 _A_FILE: dict[int | str, dict[str, Any]] = {
     200: {"content": {_BINARY: {"schema": {"type": "string", "format": "binary"}}}}
@@ -65,7 +65,7 @@ class CheckpointQuery(Paging):
     job_id: Id | None = None
     model_id: Id | None = None
     search: str | None = Field(
-        None, max_length=MOST_NAME_LENGTH, description="Part of its name or its model's."
+        None, max_length=MAX_NAME_LENGTH, description="Part of its name or its model's."
     )
     named: bool | None = Field(None, description="Only those with a name, or only those without.")
     unnamed_trials: bool = Field(True, description="If false, a sweep's trials show only their named ones.")
@@ -132,7 +132,7 @@ class TensorSummary(Reply):
     not_finite: int
     spread: Spread | None = Field(description="Of the finite values; null if there are none.")
     filters: list[list[list[list[float]]]] | None = Field(
-        description=f"The first {MOST_FILTERS} filters of a 2-D convolution that reads up to four channels."
+        description=f"The first {MAX_FILTERS} filters of a 2-D convolution that reads up to four channels."
     )
 
 
@@ -207,7 +207,7 @@ def download_checkpoint(
 
 def _unnamed_stem(model_name: str, checkpoint_id: int) -> str:
     """Without spaces or punctuation, which would need a form of the header that `curl -J` does not read."""
-    return "-".join([*re.findall(r"\w+", model_name[:_MOST_STEM_LENGTH]), f"checkpoint-{checkpoint_id}"])
+    return "-".join([*re.findall(r"\w+", model_name[:_MAX_STEM_LENGTH]), f"checkpoint-{checkpoint_id}"])
 
 
 def _tensor(lease: Lease, checkpoint: CheckpointRow, name: str) -> StreamedTensor:

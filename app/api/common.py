@@ -10,13 +10,13 @@ from fastapi import APIRouter, Depends, Query, Request, UploadFile
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from app.api.bodies import CheckedRoute
+from app.common.schema import MAX_ID, Strict
 from app.data.spelling import clean
-from app.schema import LARGEST_ID, Strict
 from app.workbench import Workbench
 
 Item = TypeVar("Item")
 
-MOST_NAME_LENGTH = 200
+MAX_NAME_LENGTH = 200
 # For the `openapi_extra` of a route that serves the page alone, and may change with it.
 PAGES_OWN = {"x-internal": True}
 
@@ -35,8 +35,8 @@ def _checked_name(name: str) -> str:
 
 
 Bench = Annotated[Workbench, Depends(_workbench)]
-PathId = Annotated[int, fastapi.Path(ge=0, le=LARGEST_ID)]
-Name = Annotated[str, Field(max_length=MOST_NAME_LENGTH), AfterValidator(_checked_name)]
+PathId = Annotated[int, fastapi.Path(ge=0, le=MAX_ID)]
+Name = Annotated[str, Field(max_length=MAX_NAME_LENGTH), AfterValidator(_checked_name)]
 
 
 class Reply(BaseModel):
@@ -56,7 +56,7 @@ class Fields(Strict):
 
 class Paging(Fields):
     limit: int = Field(100, ge=0, le=1000)
-    offset: int = Field(0, ge=0, le=LARGEST_ID // 2)
+    offset: int = Field(0, ge=0, le=MAX_ID // 2)
 
     def filters(self) -> dict[str, int]:
         """What a subclass adds, where it is given."""
@@ -86,7 +86,7 @@ def upload_name(upload: UploadFile) -> str:
 
 def title_of(upload: UploadFile) -> str:
     """A name for what a file becomes."""
-    return Path(upload_name(upload).removesuffix(".gz")).stem[:MOST_NAME_LENGTH] or "upload"
+    return Path(upload_name(upload).removesuffix(".gz")).stem[:MAX_NAME_LENGTH] or "upload"
 
 
 def attachment(file_name: str) -> dict[str, str]:

@@ -8,7 +8,7 @@ from fastapi import File, Query, UploadFile
 from pydantic import Field
 
 from app.api.common import (
-    MOST_NAME_LENGTH,
+    MAX_NAME_LENGTH,
     Bench,
     Fields,
     Name,
@@ -21,12 +21,12 @@ from app.api.common import (
     title_of,
     upload_name,
 )
+from app.background.process import call_in_child
+from app.common.schema import Strict
 from app.data.importing import Retyped, Uploaded, preview
 from app.data.readers.options import ImportOptions
 from app.data.samples import SAMPLES, find_sample
 from app.data.uploads import Upload
-from app.process import call_in_child
-from app.schema import Strict
 
 router = router_for("datasets")
 
@@ -180,7 +180,7 @@ def retype_dataset(bench: Bench, dataset_id: PathId, request: Retype) -> Any:
     source = Retyped(bench.library.folder(dataset_id), ImportOptions.of(request))
     earlier = bench.store.datasets.get(dataset_id).name.removesuffix(" (retyped)")
     with bench.library.staging() as scratch:
-        name = request.name or f"{earlier} (retyped)"[:MOST_NAME_LENGTH]
+        name = request.name or f"{earlier} (retyped)"[:MAX_NAME_LENGTH]
     return bench.library.add(name, source, scratch, request.wait)
 
 
@@ -205,4 +205,4 @@ def _title_of_all(files: list[UploadFile]) -> str:
     shared = " ".join(word for word in first if all(word in words for words in others))
     listed = " + ".join(titles) if len(titles) <= 4 else f"{titles[0]} + {len(titles) - 1} more"
     # By custom, every IDX file's name ends in `ubyte`.
-    return re.sub(r"\bubyte$", "images", shared) or listed[:MOST_NAME_LENGTH]
+    return re.sub(r"\bubyte$", "images", shared) or listed[:MAX_NAME_LENGTH]

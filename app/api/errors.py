@@ -11,10 +11,10 @@ from starlette.exceptions import HTTPException
 
 from app.api.common import Reply
 from app.api.reports import Problem
-from app.disk import disk_full_behind
+from app.background.process import ChildDiedError
+from app.common.disk import disk_full_behind
+from app.common.validation_errors import sentences
 from app.errors import Busy, Conflict, NotFound, Refusal, problem
-from app.faults import sentences
-from app.process import ChildDiedError
 from engine.errors import EngineError
 
 _STATUSES = {NotFound: 404, Conflict: 409, Busy: 429}

@@ -10,10 +10,10 @@ from app.api.common import Bench, Page, Paging, PathId, Reply, attachment, route
 from app.api.jobs import Baseline, Intervals
 from app.api.results import AtThreshold
 from app.api.scores import EvaluateRequest
-from app.checkpoints.evaluating import Evaluating
+from app.common.schema import Id
 from app.evaluations.exporting import export
-from app.jobs.uncertainty import unpacked
-from app.schema import Id
+from app.inference.evaluating import Evaluating
+from app.learning.uncertainty import unpacked
 from app.store.tables import EvaluationRow, Status
 
 router = router_for("evaluations")

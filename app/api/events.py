@@ -12,8 +12,8 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from app.api.common import Bench, PathId, router_for
 from app.api.jobs import job_reply, whereabouts
 from app.errors import NotFound
-from app.jobs.spec import MOST_EPOCHS
-from app.jobs.uncertainty import unpacked
+from app.jobs.spec import MAX_EPOCHS
+from app.learning.uncertainty import unpacked
 from app.store.tables import ACTIVE
 
 router = router_for("jobs")
@@ -30,7 +30,7 @@ def _require_job(bench: Bench, job_id: PathId) -> None:
 async def follow_job(
     bench: Bench,
     job_id: PathId,
-    last_epoch: Annotated[int, Header(alias="Last-Event-ID", ge=0, le=MOST_EPOCHS)] = 0,
+    last_epoch: Annotated[int, Header(alias="Last-Event-ID", ge=0, le=MAX_EPOCHS)] = 0,
 ) -> AsyncIterator[ServerSentEvent]:
     """`epoch` events carry a row of metrics, and their id is the epoch. `status` events carry the job.
 

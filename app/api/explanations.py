@@ -11,10 +11,10 @@ from pydantic import Field, model_validator
 from app.api.common import Bench, Reply, router_for
 from app.api.predictions import Threshold
 from app.api.scoring import Scoring, Scratch, dataset_to_score, spare_threads
-from app.checkpoints.codec import load_recipe
-from app.checkpoints.explaining import importance, sample
+from app.common.schema import Id, Strict
 from app.errors import NotFound
-from app.schema import Id, Strict
+from app.inference.explaining import importance, sample
+from app.learning.recipe_codec import load_recipe
 from app.workbench import Workbench
 
 router = router_for("checkpoints")

@@ -4,10 +4,10 @@ from starlette.requests import cookie_parser
 from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.access import Access, host_name
+from app.api.access import Access, host_name
 
 SESSION_PATH = "/api/session"
-_MOST_SIGN_IN_BYTES = 4096
+_MAX_SIGN_IN_BYTES = 4096
 
 # The page's own files and the schema, which are the same on every server. All else needs the token.
 _PUBLIC_PATHS = frozenset({"/", "/index.html", "/logo.svg", "/openapi.json"})
@@ -100,7 +100,7 @@ def _bearer(headers: Headers) -> str | None:
 def _is_short(headers: Headers) -> bool:
     """Anyone may try to sign in, but not to fill the server's memory by it."""
     return (
-        b"transfer-encoding" not in headers and int(headers.get(b"content-length", 0)) <= _MOST_SIGN_IN_BYTES
+        b"transfer-encoding" not in headers and int(headers.get(b"content-length", 0)) <= _MAX_SIGN_IN_BYTES
     )
 
 

@@ -8,10 +8,10 @@ from pydantic import Field
 
 from app.api.checkpoints import Found
 from app.api.common import PAGES_OWN, Bench, Fields, Reply, router_for
-from app.checkpoints.codec import load_recipe
 from app.data.browsing import rows_to_json
 from app.data.dataset import Dataset
 from app.errors import Refusal
+from app.learning.recipe_codec import load_recipe
 from app.learning.timeline import Timeline
 
 router = router_for("checkpoints")

@@ -7,13 +7,13 @@ from pydantic import ConfigDict, Field
 
 from app.api.common import Bench, Page, Paging, PathId, Reply, router_for
 from app.api.reports import InitReport
-from app.jobs.room import WAITING
-from app.jobs.selection import Selection
-from app.jobs.spec import MOST_EPOCHS, MOST_REPLICAS, JobRequest
+from app.common.schema import Id, Strict
+from app.jobs.disk_full import WAITING
+from app.jobs.spec import MAX_EPOCHS, MAX_REPLICAS, JobRequest
 from app.jobs.submit import submit
-from app.jobs.uncertainty import unpacked
+from app.learning.selection import Selection
 from app.learning.spec import JobData
-from app.schema import Id, Strict
+from app.learning.uncertainty import unpacked
 from app.store.tables import JobRow, Status
 from engine.kernels.dtypes import Precision
 
@@ -47,13 +47,13 @@ class JobQuery(Paging):
 
 
 class Resume(Strict):
-    epochs: int | None = Field(None, ge=1, le=MOST_EPOCHS, description="A higher total to train to.")
+    epochs: int | None = Field(None, ge=1, le=MAX_EPOCHS, description="A higher total to train to.")
     device: str | None = Field(None, description="Another device to go on with.")
     precision: Precision | None = Field(None, description="By default the job's own, if the device has it.")
-    replicas: int | None = Field(None, ge=1, le=MOST_REPLICAS, description="Another number to go on with.")
+    replicas: int | None = Field(None, ge=1, le=MAX_REPLICAS, description="Another number to go on with.")
 
 
-class SettledData(JobData):
+class ResolvedData(JobData):
     model_config = ConfigDict(json_schema_serialization_defaults_required=True)
 
     inputs: dict[str, list[str]]  # type: ignore[assignment]
@@ -66,7 +66,7 @@ class Baseline(Reply):
     metrics: dict[str, float]
 
 
-class SettledInit(Reply):
+class ResolvedInit(Reply):
     checkpoint: int
     strict: bool
 
@@ -89,7 +89,7 @@ class Job(Reply):
     dataset_name: str
     sweep_id: int | None = Field(description="The sweep that it is a trial of.")
     args: dict[str, Any]
-    data: SettledData
+    data: ResolvedData
     epochs: int
     batch_size: int
     seed: int
@@ -107,7 +107,7 @@ class Job(Reply):
     freeze: list[str]
     monitor: str
     monitors: list[str] = Field(description="What `monitor` may be.")
-    init_from: SettledInit | None
+    init_from: ResolvedInit | None
     init_report: InitReport | None
     status: str = Field(description="queued, running, paused, succeeded, failed or cancelled; more may come.")
     stopped_early: bool = Field(description="Whether early stopping, or its sweep, cut it short.")

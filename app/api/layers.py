@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from app import editing
 from app.api.common import Bench, PathId, router_for
 from app.api.models import Model, reported
-from app.schema import Strict
+from app.common.schema import Strict
+from app.models import editing
 
 router = router_for("models")
 

@@ -21,12 +21,12 @@ from app.api.common import (
 )
 from app.api.model_files import check_file_name, checked_document
 from app.api.reports import Report
-from app.changes import summarise
 from app.checkpoints import exchange
 from app.checkpoints.onnx_import import import_onnx
+from app.common.schema import Id, Strict, parse_json
 from app.errors import Refusal
 from app.limits import REQUEST
-from app.schema import Id, Strict, parse_json
+from app.models.changes import summarise
 from app.store.models import SavedModel
 from engine.document import setup
 from engine.formats import is_onnx

@@ -6,9 +6,9 @@ from typing import Any
 from pydantic import Field
 
 from app.api.common import PAGES_OWN, Bench, Reply, router_for
-from app.jobs.suggesting import Wish, suggestion_for
 from app.learning.spec import TaskName
 from app.learning.tasks.base import BINARY_LOSS, CLASS_LOSSES, NUMBER_LOSSES
+from app.suggestions.suggesting import SuggestionRequest, suggestion_for
 from engine.fields import schema_of
 from engine.train.augmentation import Augmentation
 from engine.train.losses import LOSSES
@@ -71,10 +71,10 @@ def get_job_options() -> Any:
 
 
 @router.post("/suggestions", response_model=Suggestion)
-def suggest_job(bench: Bench, wish: Wish) -> Any:
+def suggest_job(bench: Bench, request: SuggestionRequest) -> Any:
     """A template and a job that fit a dataset and a target. Nothing is stored."""
-    start = bench.backbones.start(wish.backbone) if wish.backbone else None
-    return suggestion_for(bench.library.open(wish.dataset_id), wish, start, bench.library.memo)
+    start = bench.backbones.start(request.backbone) if request.backbone else None
+    return suggestion_for(bench.library.open(request.dataset_id), request, start, bench.library.memo)
 
 
 def _options(kinds: Mapping[str, type]) -> list[Json]:

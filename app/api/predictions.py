@@ -17,11 +17,11 @@ from app.api.bodies import CheckedRoute
 from app.api.checkpoints import Found
 from app.api.common import Bench, Fields, Reply, attachment, router_for, save_upload, title_of, upload_name
 from app.api.scoring import Scoring, Scratch, spare_threads
-from app.checkpoints import files, scoring
-from app.checkpoints.codec import load_recipe
+from app.common.schema import Strict
 from app.data.readers.options import ImportOptions
 from app.data.uploads import Upload
-from app.schema import Strict
+from app.inference import files, scoring
+from app.learning.recipe_codec import load_recipe
 
 Threshold = Annotated[
     float | None,
@@ -30,10 +30,10 @@ Threshold = Annotated[
 
 _PREDICT = "/checkpoints/{ref}/predict"
 # Files this small are as quick as rows are, so they need not wait behind an evaluation.
-_MOST_QUICK_BYTES = 1 << 20
+_MAX_QUICK_BYTES = 1 << 20
 # Some proxies allow 4 kB for all of a reply's headers.
-_MOST_HEADER_BYTES = 3000
-_LONGEST_WARNING = 240
+_MAX_HEADER_BYTES = 3000
+_MAX_WARNING_LENGTH = 240
 # A client that gives up on a cold checkpoint will ask again, and should then find it compiled.
 _COMPILING_SECONDS = 60
 
@@ -122,7 +122,7 @@ async def predict_files(
     ]
     options = ImportOptions.of(form)
     asked = files.Files(uploads, options, scratch, form.threshold)
-    is_quick = sum(file.size or 0 for file in form.file) <= _MOST_QUICK_BYTES
+    is_quick = sum(file.size or 0 for file in form.file) <= _MAX_QUICK_BYTES
     scorer, threads = (bench.predictions, 1) if is_quick else (bench.evaluations, spare_threads(bench))
     if not form.download:
         return await asker.reply(scorer, files.predict_files, asked, form.layers, threads=threads)
@@ -135,11 +135,13 @@ async def predict_files(
 
 def warnings_header(warnings: list[str]) -> str:
     """A JSON list, percent-encoded so that any text is safe in it."""
-    texts = [text if len(text) <= _LONGEST_WARNING else f"{text[:_LONGEST_WARNING]}…" for text in warnings]
+    texts = [
+        text if len(text) <= _MAX_WARNING_LENGTH else f"{text[:_MAX_WARNING_LENGTH]}…" for text in warnings
+    ]
     for count in range(min(len(texts), 20), -1, -1):
         rest = [f"Warnings left out: {len(texts) - count:,}."] if texts[count:] else []
         header = quote(json.dumps(texts[:count] + rest, ensure_ascii=False), safe=' ,`[]"')
-        if len(header) <= _MOST_HEADER_BYTES:
+        if len(header) <= _MAX_HEADER_BYTES:
             break
     return header
 

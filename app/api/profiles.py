@@ -13,6 +13,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import ConfigDict, Field
 
 from app.api.common import Bench, Fields, Page, Paging, PathId, Reply, router_for
+from app.common.json_stream import json_chunks
 from app.data.browsing import find_rows, rows_to_json, thumbnail
 from app.data.dataset import Dataset, Rows
 from app.data.findings import findings
@@ -20,12 +21,11 @@ from app.data.profile import load_profile
 from app.data.scanning import count_values
 from app.data.spelling import clean
 from app.errors import Refusal
-from app.json_stream import json_chunks
 from app.learning.tasks import Classification
 
 router = router_for("datasets")
 
-_MOST_PAGE_BYTES = 256 << 20
+_MAX_PAGE_BYTES = 256 << 20
 # A page asks for many thumbnails at once, and most formats are decoded whole. Large images take turns.
 _LARGE_PIXELS = 1 << 24
 _LARGE = ThreadPoolExecutor(1, "thumbnail")
@@ -135,9 +135,9 @@ def list_rows(bench: Bench, dataset_id: PathId, query: Annotated[RowQuery, Query
     dataset = bench.library.open(dataset_id)
     match = None if query.column is None else (query.column, query.value or "")
     rows, total = find_rows(dataset, query.split, match, query.offset, query.limit)
-    if query.pictures and len(rows) > 1 and _picture_bytes(dataset, rows) > _MOST_PAGE_BYTES:
+    if query.pictures and len(rows) > 1 and _picture_bytes(dataset, rows) > _MAX_PAGE_BYTES:
         raise Refusal(
-            f"These rows hold over {_MOST_PAGE_BYTES >> 20} MB of pictures. "
+            f"These rows hold over {_MAX_PAGE_BYTES >> 20} MB of pictures. "
             "Lower `limit`, or send `pictures=false`."
         )
     # A row may hold a long text, a large array or thousands of columns.

@@ -11,7 +11,7 @@ from app.api.common import Bench, Fields, Page, Paging, PathId, Reply, router_fo
 from app.api.predictions import Threshold
 from app.api.profiles import Histogram
 from app.evaluations.curves import class_scores, confusion_cells, curves
-from app.evaluations.head import MOST_ARRAY_VALUES, Choosing
+from app.evaluations.head import MAX_ARRAY_VALUES, Choosing
 from app.evaluations.results import Results
 
 router = router_for("evaluations")
@@ -124,7 +124,7 @@ class EvaluatedRow(Reply):
     row: int = Field(description="In the dataset, from 0. For a forecast, the last row of its history.")
     origin: Origin = Field(description="Where it is in the files that were uploaded.")
     cells: dict[str, Any] = Field(
-        description=f"A picture is its `row`, and an array is cut to {MOST_ARRAY_VALUES} values."
+        description=f"A picture is its `row`, and an array is cut to {MAX_ARRAY_VALUES} values."
     )
     error: float = Field(description="What `order` goes by.")
     actual: str | list[str] | list[float] | None = Field(

@@ -8,9 +8,9 @@ from app.api.common import Bench, Reply, router_for
 from app.api.jobs import Baseline, Intervals
 from app.api.predictions import Threshold
 from app.api.scoring import Scoring, Scratch, dataset_to_score, spare_threads
-from app.checkpoints import evaluating
-from app.jobs.spec import LARGEST_BATCH
-from app.schema import Id, Strict
+from app.common.schema import Id, Strict
+from app.inference import evaluating
+from app.jobs.spec import MAX_BATCH_SIZE
 
 router = router_for("checkpoints")
 
@@ -22,7 +22,7 @@ class EvaluateRequest(Strict):
         description="By default `test` if there is one, else the rows that it never learnt from.",
     )
     batch_size: int | None = Field(
-        None, ge=1, le=LARGEST_BATCH, description="256, or less for large pictures."
+        None, ge=1, le=MAX_BATCH_SIZE, description="256, or less for large pictures."
     )
     threshold: Threshold = None
 

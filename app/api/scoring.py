@@ -11,9 +11,9 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 
 from app.api.common import Bench
-from app.checkpoints import scoring
-from app.checkpoints.scorer import Scorer
 from app.data.spelling import clean
+from app.inference import scoring
+from app.inference.scorer import Scorer
 from app.jobs.ancestry import rounded_copies
 from app.learning.lineage import Lineage
 

@@ -6,10 +6,10 @@ from typing import Any
 from fastapi import FastAPI, HTTPException, Request, Response
 from pydantic import Field
 
-from app.access import SESSION_SECONDS, Access
+from app.api.access import SESSION_SECONDS, Access
 from app.api.common import PAGES_OWN, Reply, router_for
 from app.api.guard import Guard, cookie_name, is_signed_in
-from app.schema import Strict
+from app.common.schema import Strict
 
 logger = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ from typing import Any
 from pydantic import Field
 
 from app.api.common import Bench, PathId, Reply, router_for
-from app.api.jobs import SettledInit
+from app.api.jobs import ResolvedInit
+from app.common.schema import Strict
 from app.jobs.spec import InitFrom
-from app.schema import Strict
 
 router = router_for("models")
 
@@ -17,7 +17,7 @@ class StartChoice(Strict):
 
 
 class ModelStart(Reply):
-    init_from: SettledInit | None = Field(description="As a job takes it. The checkpoint may be deleted.")
+    init_from: ResolvedInit | None = Field(description="As a job takes it. The checkpoint may be deleted.")
     has_checkpoints: bool = Field(description="Whether the model has weights of its own.")
 
 

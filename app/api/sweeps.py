@@ -9,13 +9,13 @@ from pydantic import Field
 from app.api.checkpoints import Checkpoint
 from app.api.common import Bench, Name, Page, PageQuery, Paging, PathId, Reply, router_for
 from app.api.models import Model, reported
-from app.schema import Id, Strict
+from app.common.schema import Id, Strict
 from app.store.sweeps import Standing
 from app.store.tables import Status
 from app.store.trials import TrialStatus, winner
 from app.sweeps.results import make_model
 from app.sweeps.spec import SweepSettings, TrialCount
-from app.sweeps.study import FEWEST_FOR_IMPORTANCE
+from app.sweeps.study import MIN_FOR_IMPORTANCE
 from app.sweeps.submit import submit_sweep
 
 router = router_for("sweeps")
@@ -101,7 +101,7 @@ class SettingImportance(Reply):
 class SweepImportance(Reply):
     trials: int = Field(description="The trials that have ended with a score.")
     items: list[SettingImportance] = Field(
-        description=f"The largest first. Empty until there are {FEWEST_FOR_IMPORTANCE} trials, not all alike."
+        description=f"The largest first. Empty until there are {MIN_FOR_IMPORTANCE} trials, not all alike."
     )
 
 

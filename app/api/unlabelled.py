@@ -11,9 +11,9 @@ from app.api.checkpoints import Found
 from app.api.common import Bench, Fields, Reply, attachment, router_for
 from app.api.predictions import Threshold, warnings_header
 from app.api.scoring import Scoring, Scratch, spare_threads
-from app.checkpoints.codec import load_recipe
 from app.errors import NotFound, Refusal
 from app.evaluations.unlabelled import unlabelled_rows, write_predictions
+from app.learning.recipe_codec import load_recipe
 
 router = router_for("checkpoints")
 

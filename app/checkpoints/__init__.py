@@ -1,1 +1,1 @@
-"""Using checkpoints: files in and out, prediction and evaluation."""
+"""Checkpoints to and from files."""

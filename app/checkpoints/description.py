@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from app.checkpoints.codec import load_recipe
-from app.checkpoints.recipe import Recipe
+from app.common.schema import parse_json
 from app.errors import Refusal
-from app.schema import parse_json
+from app.learning.recipe import Recipe
+from app.learning.recipe_codec import load_recipe
 
 METADATA_KEY = "layersmith"
 METADATA_FORMAT = 1

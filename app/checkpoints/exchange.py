@@ -10,23 +10,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from app.checkpoints.codec import dump_recipe, load_recipe
 from app.checkpoints.description import DAMAGED, description_in, metadata
-from app.checkpoints.recipe import Recipe, faulty_model
+from app.checkpoints.weight_size import check_weights
 from app.errors import Refusal, problem
 from app.exporting.downloads import onnx_file, pytorch_zip
-from app.jobs.memory import check_weights
+from app.learning.recipe import Recipe, faulty_model
+from app.learning.recipe_codec import dump_recipe, load_recipe
 from app.store import Store
 from app.store.chunks import Lease
 from app.store.models import SavedModel
 from app.store.tables import BACKBONE, INIT_REPORT, CheckpointRow, Part
 from engine.document import setup
-from engine.document.ends import Ends
+from engine.document.signature import ModelSignature
 from engine.formats import StreamedTensor, TensorFile, open_weights, write_npz, write_safetensors
 from engine.layers.network import Network
 from engine.layers.state import LoadReport, draw_afresh
 
-_MOST_GUESSES = 100
+_MAX_GUESSES = 100
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,7 @@ def _with_known_lineage(store: Store, recipe: Recipe, lease: Lease, loaded: Cont
 def _best_fit(graph: dict[str, Any], file: TensorFile) -> tuple[Recipe, Network, LoadReport]:
     """The first recipe under which the graph takes exactly these weights, or else the nearest miss."""
     nearest: tuple[Recipe, Network, LoadReport] | None = None
-    for recipe in islice(_candidates(graph, file), _MOST_GUESSES):
+    for recipe in islice(_candidates(graph, file), _MAX_GUESSES):
         network = setup(graph, recipe.args, recipe.binding).network
         if network is not None and recipe.suits(network):
             fitting = network.check_states(file.shapes)
@@ -150,7 +150,7 @@ def _candidates(graph: dict[str, Any], file: TensorFile) -> Iterator[Recipe]:
         yield replace(found.recipe, args={})
     yield Recipe()
     # A model that takes its sizes from data has none here, but they show in the weights: (outputs, inputs).
-    ends = Ends.of(graph, {})
+    ends = ModelSignature.of(graph, {})
     if len(ends.outputs) != 1:
         return
     matrices = [shape for shape in file.shapes.values() if len(shape) > 1]

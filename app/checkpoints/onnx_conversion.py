@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from app.checkpoints.codec import dump_recipe
 from app.checkpoints.description import description_in, metadata
-from app.checkpoints.recipe import Recipe
 from app.errors import Refusal
+from app.learning.recipe import Recipe
+from app.learning.recipe_codec import dump_recipe
 from engine.errors import EngineError
 from engine.formats import StreamedTensor, write_safetensors
 

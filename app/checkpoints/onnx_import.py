@@ -6,15 +6,15 @@ from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
+from app.background.process import Child, ChildDiedError
 from app.checkpoints import exchange
 from app.checkpoints.onnx_conversion import convert
 from app.errors import Refusal
-from app.process import Child, ChildDiedError
 from app.store import Store
 from app.store.models import SavedModel
 from app.store.tables import CheckpointRow
 
-LEAST_SECONDS = 30
+MIN_SECONDS = 30
 BYTES_PER_SECOND = 2_000_000  # far slower than any real model is read
 
 
@@ -24,7 +24,7 @@ def import_onnx(
     """It writes a file beside `path`."""
     converted = path.with_suffix(".safetensors")
     seconds = (
-        LEAST_SECONDS + sum(each.stat().st_size for each in (path, *companions.values())) // BYTES_PER_SECOND
+        MIN_SECONDS + sum(each.stat().st_size for each in (path, *companions.values())) // BYTES_PER_SECOND
     )
     with closing(Child()) as child:
         limit = threading.Timer(seconds, child.kill)

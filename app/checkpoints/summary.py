@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from engine.formats import StreamedTensor
 
 BINS = 41
-MOST_FILTERS = 64
+MAX_FILTERS = 64
 
-_MOST_FILTER_CHANNELS = 4
-_MOST_FILTER_VALUES = 1024
+_MAX_FILTER_CHANNELS = 4
+_MAX_FILTER_VALUES = 1024
 
 Values = NDArray[np.float64]
 
@@ -75,9 +75,9 @@ def _spread(pieces: Iterable[Values], moments: _Moments) -> dict[str, Any]:
 def _filters(tensor: StreamedTensor) -> list[Any] | None:
     """Filters show as pictures only if they read few channels, as a first layer's do."""
     shape, size = tensor.shape, math.prod(tensor.shape[1:])
-    if len(shape) != 4 or shape[1] > _MOST_FILTER_CHANNELS or not 0 < size <= _MOST_FILTER_VALUES:
+    if len(shape) != 4 or shape[1] > _MAX_FILTER_CHANNELS or not 0 < size <= _MAX_FILTER_VALUES:
         return None
     # So few values all lie in the first piece.
-    values = np.frombuffer(next(iter(tensor.pieces), b""), tensor.dtype)[: MOST_FILTERS * size]
+    values = np.frombuffer(next(iter(tensor.pieces), b""), tensor.dtype)[: MAX_FILTERS * size]
     filters: list[Any] = np.where(np.isfinite(values), values, 0).reshape(-1, *shape[1:]).tolist()
     return filters

@@ -9,9 +9,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from app.cluster import undertaker
+from app.background.process import Channel
+from app.cluster import reaper
 from app.cluster.messages import LOCAL, Terms, View, Wanted
-from app.process import Channel
 from engine.backends.cores import core_count
 
 _SECONDS_BETWEEN_LOOKS = 0.05
@@ -33,7 +33,7 @@ def serve(channel: Channel) -> None:
     # Not in the data folder: Ray's sockets are below it, and their paths must be short.
     folder = tempfile.mkdtemp(prefix="layersmith-", dir="/tmp")
     os.chdir(folder)  # Ray puts the driver's folder on every worker's path.
-    with undertaker.engage(folder):
+    with reaper.engage(folder):
         try:
             if terms.address == LOCAL:
                 _start_cluster(Path(folder))
@@ -101,11 +101,11 @@ def _explained(address: str, error: Exception) -> str:
 
 def _follow(channel: Channel, terms: Terms) -> None:
     """Hold what the server wants, and tell it of each change. It takes a long silence for a lost cluster."""
-    from app.cluster.census import Census
-    from app.cluster.reserving import Holding
-    from app.cluster.survey import identity
+    from app.cluster.compatibility import identity
+    from app.cluster.discovery import NodeDiscovery
+    from app.cluster.reservation import Holding
 
-    census = Census(own_identity := identity())
+    census = NodeDiscovery(own_identity := identity())
     held: dict[int, Holding] = {}
     wanted: Wanted = {}
     view, count_due = View(), 0.0

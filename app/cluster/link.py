@@ -10,12 +10,12 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from app.background.process import Child, ChildDiedError
+from app.background.watchdog import Watchdog
 from app.cluster import driver
 from app.cluster.address import host_and_port
 from app.cluster.messages import LOCAL, Terms, View, Wanted
 from app.limits import LIMITS
-from app.process import Child, ChildDiedError
-from app.watchdog import Watchdog
 
 logger = logging.getLogger(__name__)
 

@@ -46,7 +46,7 @@ class RayNode:
 
 
 @dataclass(frozen=True)
-class Door:
+class Endpoint:
     """Where an actor listens for the server."""
 
     node_id: str
@@ -60,7 +60,7 @@ class Door:
 class Reservation:
     """One that Ray has granted. Its actors are starting until it has doors or a failure."""
 
-    doors: tuple[Door, ...] = ()
+    doors: tuple[Endpoint, ...] = ()
     failure: str | None = None
 
 
@@ -90,7 +90,7 @@ class Next:
 
 
 @dataclass(frozen=True)
-class Pulse:
+class Heartbeat:
     """The actor has no answer yet, but is there."""
 
 

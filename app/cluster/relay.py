@@ -15,33 +15,35 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from app.background.piping import read_exactly, read_streaming, write_message
+from app.background.process import Child, ChildDiedError
+from app.background.watchdog import Watchdog
 from app.cluster.cache import Copy, DamagedError
-from app.cluster.messages import SECRET_BYTES, Died, Door, Next, Offer, Pulse, Terms
+from app.cluster.messages import SECRET_BYTES, Died, Endpoint, Heartbeat, Next, Offer, Terms
 from app.jobs import worker
 from app.jobs.messages import Assignment
-from app.piping import read_exactly, read_streaming, write_message
-from app.process import Child, ChildDiedError
-from app.watchdog import Watchdog
 from engine.backends.cpu.cache import cache_root
 
 _SECONDS_BETWEEN_PULSES = 5
 _SECONDS_TO_KNOCK = 5
 
 
-def open_relay(terms: Terms, node_id: str, host: str) -> Door:
+def open_relay(terms: Terms, node_id: str, host: str) -> Endpoint:
     os.environ.update(terms.variables)
     Watchdog.patience = terms.hang_seconds
     listener = socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     child = Child(worker.serve)
-    door = Door(node_id, host, listener.getsockname()[1], secrets.token_bytes(SECRET_BYTES), child.pid)
-    threading.Thread(target=_serve, args=(listener, door, child), name="relay", daemon=True).start()
-    return door
+    endpoint = Endpoint(
+        node_id, host, listener.getsockname()[1], secrets.token_bytes(SECRET_BYTES), child.pid
+    )
+    threading.Thread(target=_serve, args=(listener, endpoint, child), name="relay", daemon=True).start()
+    return endpoint
 
 
-def _serve(listener: socket.socket, door: Door, child: Child) -> None:
+def _serve(listener: socket.socket, endpoint: Endpoint, child: Child) -> None:
     with listener:
-        connection = _admit(listener, door.secret)
-    with connection, closing(child), closing(_Relay(connection, door.host, child)) as relay:
+        connection = _admit(listener, endpoint.secret)
+    with connection, closing(child), closing(_Relay(connection, endpoint.host, child)) as relay:
         try:
             relay.run()
         except (EOFError, pickle.UnpicklingError, ConnectionError, ChildDiedError):
@@ -135,5 +137,5 @@ class _Relay:
     def _with_pulses(self, work: Callable[[], Any]) -> Any:
         outcome = self._working.submit(work)
         while futures.wait([outcome], _SECONDS_BETWEEN_PULSES).not_done:
-            write_message(self._outgoing, Pulse())
+            write_message(self._outgoing, Heartbeat())
         return outcome.result()

@@ -9,14 +9,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from app.background.piping import read_exactly, read_streaming, write_message
+from app.background.process import ChildDiedError
+from app.background.watchdog import Watchdog
 from app.cluster.cache import PIECE_BYTES, digest_of
-from app.cluster.messages import Died, Door, Next, Offer, Pulse
+from app.cluster.messages import Died, Endpoint, Heartbeat, Next, Offer
 from app.errors import Refusal
 from app.jobs.messages import Assignment
 from app.limits import NODE_CACHE
-from app.piping import read_exactly, read_streaming, write_message
-from app.process import ChildDiedError
-from app.watchdog import Watchdog
 
 _FILES = ("manifest.json", "columns.bin")
 _SECONDS_TO_CONNECT = 10
@@ -53,12 +53,12 @@ class Shipper:
 class RemoteWorker:
     """Raises OSError if the actor cannot be reached. Without a shipper, the node reads the server's files."""
 
-    def __init__(self, door: Door, node: str, shipper: Shipper | None) -> None:
-        self.pid, self.node_id = door.pid, door.node_id
+    def __init__(self, endpoint: Endpoint, node: str, shipper: Shipper | None) -> None:
+        self.pid, self.node_id = endpoint.pid, endpoint.node_id
         self._node, self._shipper = node, shipper
         self._death: str | None = None
         self._sending = threading.Lock()
-        self._socket = _knock(door)
+        self._socket = _knock(endpoint)
         self._incoming, self._outgoing = self._socket.makefile("rb"), self._socket.makefile("wb")
 
     def send(self, message: object) -> None:
@@ -97,7 +97,7 @@ class RemoteWorker:
 
     def _answer(self) -> Any:
         with self._connected():
-            while isinstance(answer := read_streaming(self._incoming, self._read), Pulse):
+            while isinstance(answer := read_streaming(self._incoming, self._read), Heartbeat):
                 pass
         if isinstance(answer, Died):
             self._end(answer.how)
@@ -127,11 +127,11 @@ class RemoteWorker:
             self._socket.shutdown(socket.SHUT_RDWR)
 
 
-def _knock(door: Door) -> socket.socket:
-    connection = socket.create_connection((door.host, door.port), _SECONDS_TO_CONNECT)
+def _knock(endpoint: Endpoint) -> socket.socket:
+    connection = socket.create_connection((endpoint.host, endpoint.port), _SECONDS_TO_CONNECT)
     try:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        connection.sendall(door.secret)
+        connection.sendall(endpoint.secret)
         if not connection.recv(1):
             raise ConnectionError("it hung up")
     except OSError:

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from app.data.dataset import Column, Dataset, Rows
-from app.data.pictures import mask_key, mask_keys, picture_at, shown
+from app.data.images import mask_key, mask_keys, picture_at, shown
 from app.data.scanning import pieces
 from app.data.spelling import clean
 from app.errors import NotFound, Refusal
@@ -19,7 +19,7 @@ from engine.errors import suggest
 PICTURE_TYPES = ("image", "mask")
 VOID_COLOUR = (128, 128, 128)
 
-_LARGEST_PNG_AREA = 128 * 128
+_MAX_PNG_AREA = 128 * 128
 _GOLDEN_TURN = 0.381966
 
 
@@ -98,7 +98,7 @@ def thumbnail(dataset: Dataset, name: str | None, row: int, size: int) -> tuple[
     picture.thumbnail((size, size))
     if column.blob is None:
         picture = _brightened(picture, column)
-    form = "PNG" if picture.width * picture.height <= _LARGEST_PNG_AREA else "JPEG"
+    form = "PNG" if picture.width * picture.height <= _MAX_PNG_AREA else "JPEG"
     return _encoded(picture, form), f"image/{form.lower()}"
 
 

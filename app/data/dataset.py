@@ -26,10 +26,10 @@ DateOrder = Literal["ymd", "dmy", "mdy"]
 
 FORMAT = 1
 SPLITS = ("train", "validation", "test")
-MOST_CLASSES = 1000
+MAX_CLASSES = 1000
 """That values are taken for unasked. How many a user may ask for is a limit, and a setting."""
 GAP = -1
-LARGEST_NUMBER = float(np.finfo(np.float32).max)
+MAX_NUMBER = float(np.finfo(np.float32).max)
 SECONDS_PER_DAY = 86_400
 FIRST_SHORT_YEAR = 1969
 """As in POSIX, where nothing tells better: 69 is 1969, and 68 is 2068."""

@@ -20,7 +20,7 @@ from app.data.spelling import NUMBER, class_key, to_number
 Keys = NDArray[np.uint64]
 
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-_LONGEST_NUMBER = 40
+_MAX_NUMBER_LENGTH = 40
 _SPARE_BITS = 24  # One other key in 16 million passes for a member of a set.
 _SAMPLED_ROWS = 100_000
 
@@ -126,7 +126,7 @@ def _as_number(cell: str) -> float | None:
     """Returns what a column of numbers or dates would hold for the cell."""
     if not cell:
         return math.nan
-    if len(cell) > _LONGEST_NUMBER or cell[0].isalpha():
+    if len(cell) > _MAX_NUMBER_LENGTH or cell[0].isalpha():
         return None
     if NUMBER["."].fullmatch(cell):
         number = to_number(cell, ".")

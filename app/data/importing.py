@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from app.background.process import Channel
+from app.common.disk import disk_full_behind
 from app.data.classes import with_classes
 from app.data.dataset import ColumnType, Dataset
 from app.data.known_words import encoding_that_spells
@@ -21,9 +23,7 @@ from app.data.readers.options import ImportOptions
 from app.data.readers.packing import Packer
 from app.data.tables import TableOptions, check_table, preview_table
 from app.data.uploads import ReportProgress, Upload, stage
-from app.disk import disk_full_behind
 from app.errors import Refusal, listing
-from app.process import Channel
 
 _ORIGIN = "origin.json"
 _NAMING_OPTIONS = {"header_row", "separator", "sheet", "unnamed_column"}

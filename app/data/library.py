@@ -11,13 +11,13 @@ from pathlib import Path
 from shutil import rmtree
 from typing import Any
 
+from app.background.process import Child, ChildDiedError
+from app.common.memo import Memo
 from app.data.dataset import Dataset
 from app.data.importing import Retyped, Source, run_import
 from app.data.samples import SAMPLES, Sample, SampleSource
 from app.errors import Busy, Conflict, DiskFull, NotFound, Refusal
 from app.limits import QUEUE
-from app.memo import Memo
-from app.process import Child, ChildDiedError
 from app.store import Store
 from app.store.tables import DatasetRow, ImportStatus
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from app.data.dataset import LARGEST_NUMBER
+from app.data.dataset import MAX_NUMBER
 
 Values = NDArray[np.float64]
 
 MIN_VALUES = 10
 SAMPLED_ROWS = 100_000
-NO_FENCES = (-LARGEST_NUMBER, LARGEST_NUMBER)
+NO_FENCES = (-MAX_NUMBER, MAX_NUMBER)
 
 # A gap is measured by how many times farther from the median the next value lies.
 SENTINEL_GAP = 2.5

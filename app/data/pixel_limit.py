@@ -4,7 +4,7 @@ import warnings
 
 from PIL import Image
 
-from app.data.pictures import opened, reading_picture
+from app.data.images import opened, reading_picture
 from app.errors import Refusal
 from app.limits import PIXELS
 

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.browsing import class_colour, rows_to_json
-from app.data.dataset import GAP, MOST_CLASSES, Column, Dataset, Rows, number_label
-from app.data.pictures import mask_key, mask_keys, measure, picture_at
+from app.data.dataset import GAP, MAX_CLASSES, Column, Dataset, Rows, number_label
+from app.data.images import mask_key, mask_keys, measure, picture_at
 from app.data.scanning import count_values, pieces, seeded_rows
 from app.data.uploads import ReportProgress
 from app.errors import Refusal
@@ -26,10 +26,10 @@ _SAMPLE_ROWS = 20
 _SHOWN_VALUES = 16
 _THUMBNAILS = 24
 _SHOWN_SIZES = 8
-_MOST_COUNTED = 100_000
-_MOST_PICTURES = 1000
-_MOST_SAMPLED_VALUES = 10_000_000
-_MOST_DECODED_PIXELS = 200_000_000
+_MAX_COUNTED = 100_000
+_MAX_PICTURES = 1000
+_MAX_SAMPLED_VALUES = 10_000_000
+_MAX_DECODED_PIXELS = 200_000_000
 
 
 def save_profile(dataset: Dataset, folder: Path, progress: ReportProgress) -> None:
@@ -66,7 +66,7 @@ def _facts(column: Column) -> Facts:
     if column.type == "text":
         return _text_facts(column)
     if column.type == "array":
-        rows = _filled_rows(column, max(1, _MOST_SAMPLED_VALUES // math.prod(column.shape)))
+        rows = _filled_rows(column, max(1, _MAX_SAMPLED_VALUES // math.prod(column.shape)))
         return {"sampled": len(rows), **_spread(column.values[rows].reshape(-1))}
     return _picture_facts(column) if column.type in ("image", "mask") else _number_facts(column)
 
@@ -91,10 +91,10 @@ def _category_facts(column: Column) -> Facts:
 
 def _number_facts(column: Column) -> Facts:
     facts = _spread(column.values)
-    counts = count_values(column.values, MOST_CLASSES)
+    counts = count_values(column.values, MAX_CLASSES)
     if counts is not None:
         facts["distinct"] = len(counts)
-    elif len(column.values) <= _MOST_COUNTED:
+    elif len(column.values) <= _MAX_COUNTED:
         facts["distinct"] = len(np.unique(column.values[column.present()]))
     if column.type == "number" and counts and _could_be_classes(list(counts)):
         facts["classes"] = _classes({number_label(value): count for value, count in counts.items()})
@@ -107,13 +107,13 @@ def _could_be_classes(values: list[float]) -> bool:
 
 
 def _text_facts(column: Column) -> Facts:
-    rows = _filled_rows(column, _MOST_COUNTED)
+    rows = _filled_rows(column, _MAX_COUNTED)
     lengths, seen = [], set()
     for row in rows:
         content = column.content(row)
         lengths.append(len(content.decode()))
         seen.add(hash(content))
-    distinct = len(seen) if len(column.values) <= _MOST_COUNTED else None
+    distinct = len(seen) if len(column.values) <= _MAX_COUNTED else None
     return {"sampled": len(rows), "distinct": distinct, **_spread(np.array(lengths))}
 
 
@@ -158,9 +158,7 @@ def _picture_facts(column: Column) -> Facts:
     height, width = column.shape[-2:]
     if column.blob is None:
         return facts | _size_facts(Counter({(width, height): len(column.values)}))
-    rows = _filled_rows(
-        column, min(_MOST_PICTURES, max(_THUMBNAILS, _MOST_DECODED_PIXELS // (height * width)))
-    )
+    rows = _filled_rows(column, min(_MAX_PICTURES, max(_THUMBNAILS, _MAX_DECODED_PIXELS // (height * width))))
     sizes = Counter(measure(column.content(row), column.sources[row])[0] for row in rows)
     return facts | _size_facts(sizes) | (_mask_facts(column, rows) if column.type == "mask" else {})
 

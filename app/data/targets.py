@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.data.dataset import MOST_CLASSES, Column, Dataset, Rows
+from app.data.dataset import MAX_CLASSES, Column, Dataset, Rows
 from app.data.scanning import count_values, seeded_rows
 from app.data.spelling import class_key
 from app.data.words import CLASS_WORDS, ID_WORDS, NEGATIONS, NO, QUANTITY_WORDS, YES, YES_BY_NO, name_words
@@ -33,7 +33,7 @@ class Reading(NamedTuple):
 
 def read_numbers(target: Column, dataset: Dataset) -> Reading:
     """Judges by the values, the column's name, the histogram, and how the other columns vary with it."""
-    counted = count_values(target.values, MOST_CLASSES)
+    counted = count_values(target.values, MAX_CLASSES)
     if not counted:
         return Reading(False, False, "has many different numbers")
     values = np.array(sorted(counted), np.float64)

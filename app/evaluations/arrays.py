@@ -16,7 +16,7 @@ from app.learning.tasks.base import Array
 _MANIFEST = "arrays.json"
 
 
-class Spool:
+class ArrayWriter:
     """Names are file names, so they are never a user's."""
 
     def __init__(self, folder: Path) -> None:

@@ -11,22 +11,22 @@ from pathlib import Path
 from shutil import rmtree
 from typing import Any
 
-from app.checkpoints.codec import load_recipe
-from app.checkpoints.evaluating import Evaluating, rows_to_evaluate
-from app.checkpoints.recipe import Recipe
+from app.background.process import Child, ChildDiedError
 from app.data.library import Library
 from app.errors import Conflict, Refusal
 from app.evaluations.results import Results, Source, describe_heads
 from app.evaluations.running import Assignment, run_evaluation
+from app.inference.evaluating import Evaluating, rows_to_evaluate
 from app.jobs.ancestry import rounded_copies
-from app.process import Child, ChildDiedError
+from app.learning.recipe import Recipe
+from app.learning.recipe_codec import load_recipe
 from app.store import Store
 from app.store.tables import EvaluationRow, Status
 
 logger = logging.getLogger(__name__)
 
 _PREFIX = "evaluation-"
-_MOST_DEATHS = 3
+_MAX_DEATHS = 3
 
 
 class Evaluator:
@@ -124,7 +124,7 @@ class Evaluator:
 
     def _persist(self, row: EvaluationRow) -> dict[str, Any]:
         """Start over when its process dies, unless it was killed on purpose."""
-        for _ in range(_MOST_DEATHS - 1):
+        for _ in range(_MAX_DEATHS - 1):
             try:
                 return self._follow(row)
             except ChildDiedError as death:

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from app.background.process import Channel, Child
 from app.data.dataset import Dataset, Rows, number_label
 from app.data.scanning import release_pages
 from app.data.spelling import inert
 from app.data.tables.header import numbered_apart
-from app.evaluations.head import MOST_ARRAY_VALUES, Head
+from app.evaluations.head import MAX_ARRAY_VALUES, Head
 from app.evaluations.origins import origin_cells
 from app.evaluations.results import Results, Source
 from app.learning.scaling import blocks
-from app.process import Channel, Child
 
 Written = tuple[str, Iterable[str]]
 """A column's title, and its cells as they stand in the file."""
@@ -79,7 +79,7 @@ def _own_cells(dataset: Dataset, rows: Rows) -> Iterator[Written]:
             yield column.name, [_written(column.sources[row]) for row in rows]
         elif column.type == "number":
             yield column.name, map(_written, column.values[rows].tolist())
-        elif column.type == "array" and column.values[0].size <= MOST_ARRAY_VALUES:
+        elif column.type == "array" and column.values[0].size <= MAX_ARRAY_VALUES:
             # NumPy writes a float32 with its own digits. Multiplying makes numbers of true and false.
             values = (column.values[rows].reshape(len(rows), -1).T * 1).astype(str).tolist()
             yield from ((f"{column.name} {place}", each) for place, each in enumerate(values))

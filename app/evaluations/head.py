@@ -20,9 +20,9 @@ from app.learning.tasks.base import Array, Cells
 from engine.errors import suggest
 
 Json = dict[str, Any]
-Aim = TypeVar("Aim", bound=Target)
+TargetT = TypeVar("TargetT", bound=Target)
 
-MOST_ARRAY_VALUES = 64
+MAX_ARRAY_VALUES = 64
 
 
 @dataclass(frozen=True)
@@ -37,21 +37,21 @@ class Choosing:
 
 
 @dataclass(frozen=True)
-class Head(ABC, Generic[Aim]):
+class Head(ABC, Generic[TargetT]):
     """A place counts the evaluation's samples. Each has an `error`, and `worst` has them in its order."""
 
-    target: Aim
+    target: TargetT
     preprocessing: Preprocessing
     samples: Samples
     arrays: dict[str, Array]
 
     @classmethod
     @abstractmethod
-    def keep(cls, target: Aim, outputs: Floats, encoded: Array, summary: Array) -> dict[str, Array]:
+    def keep(cls, target: TargetT, outputs: Floats, encoded: Array, summary: Array) -> dict[str, Array]:
         """Of some samples, what is stored beside the task's `summary`."""
 
     @classmethod
-    def describe(cls, target: Aim, preprocessing: Preprocessing) -> Json:
+    def describe(cls, target: TargetT, preprocessing: Preprocessing) -> Json:
         return {}
 
     @abstractmethod
@@ -122,7 +122,7 @@ class Head(ABC, Generic[Aim]):
             for row, own, error, answer in parts
         ]
 
-    def _with(self, target: Aim) -> Self:
+    def _with(self, target: TargetT) -> Self:
         return replace(self, target=target)
 
     def _lacks(self, what: str) -> NoReturn:
@@ -138,8 +138,8 @@ def position(name: str, names: tuple[str, ...] | list[str], what: str) -> int:
 def _brief(dataset: Dataset) -> Dataset:
     """With its long arrays cut short."""
     columns = [
-        replace(each, values=each.values.reshape(len(dataset), -1)[:, :MOST_ARRAY_VALUES])
-        if each.type == "array" and each.values[0].size > MOST_ARRAY_VALUES
+        replace(each, values=each.values.reshape(len(dataset), -1)[:, :MAX_ARRAY_VALUES])
+        if each.type == "array" and each.values[0].size > MAX_ARRAY_VALUES
         else each
         for each in dataset.columns
     ]

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from app.checkpoints.evaluating import open_dataset
-from app.checkpoints.recipe import Recipe
 from app.errors import Refusal
-from app.evaluations.arrays import Spool, load_arrays
-from app.evaluations.classes import Labels, OneClass
+from app.evaluations.arrays import ArrayWriter, load_arrays
+from app.evaluations.classification import Labels, OneClass
 from app.evaluations.head import Head
-from app.evaluations.pictures import Masks, Reconstructions
-from app.evaluations.quantities import Estimates, Forecasts
+from app.evaluations.images import Masks, Reconstructions
+from app.evaluations.regression import Estimates, Forecasts
+from app.inference.evaluating import open_dataset
 from app.learning.preprocessing import Preprocessing
+from app.learning.recipe import Recipe
 from app.learning.samples import Samples, Steps
 from engine.errors import suggest
 
@@ -62,7 +62,7 @@ def head_folder(folder: Path, place: int) -> Path:
 
 
 def keep_samples(samples: Samples, folder: Path) -> None:
-    spool = Spool(folder / "samples")
+    spool = ArrayWriter(folder / "samples")
     spool.append({"picks": samples.picks, **(vars(samples.steps) if samples.steps else {})})
     spool.finish()
 

@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from app.checkpoints.evaluating import OVERFLOW, Evaluating, finite, rows_to_evaluate
-from app.checkpoints.predicting import predictor_for
-from app.checkpoints.recipe import Recipe
+from app.background.process import Channel
+from app.common.disk import disk_full_behind
 from app.data.scanning import release_pages
-from app.disk import disk_full_behind
 from app.errors import Refusal
-from app.evaluations.arrays import Spool
+from app.evaluations.arrays import ArrayWriter
 from app.evaluations.results import HEADS, head_folder, keep_samples
-from app.jobs.baselines import baseline_name, naive_outputs
-from app.jobs.intervals import IntervalEstimator
-from app.jobs.metrics import Baseline, Outputs, Tally
+from app.inference.evaluating import OVERFLOW, Evaluating, finite, rows_to_evaluate
+from app.inference.predicting import predictor_for
+from app.learning.baselines import baseline_name, naive_outputs
+from app.learning.intervals import IntervalEstimator
+from app.learning.metrics import Baseline, MetricAccumulator, Outputs
+from app.learning.recipe import Recipe
 from app.learning.runtime import batch_size_for, parts
 from app.learning.tasks.base import Array
-from app.process import Channel
 from engine.errors import EngineError
 from engine.train import Examples, Predictor
 
@@ -65,7 +65,7 @@ def run_evaluation(channel: Channel) -> None:
 
 @np.errstate(over="ignore", invalid="ignore")  # What overflows is refused.
 def evaluate(work: Assignment, report: Callable[[float], None]) -> dict[str, Any]:
-    """Fill the folder, and give the `metrics` and the `baseline`. They are exactly those of an `Exam`."""
+    """Fill the folder, and give the `metrics` and the `baseline`. They are exactly those of an `EvalSet`."""
     preprocessing, objective = work.recipe.for_rows(work.asked.threshold), work.recipe.objective
     _, samples, _ = rows_to_evaluate(work.recipe, work.dataset, work.asked)
     network = work.recipe.stored_network(work.graph)
@@ -73,9 +73,12 @@ def evaluate(work: Assignment, report: Callable[[float], None]) -> dict[str, Any
     predictor = predictor_for(network, work.threads)
     batch_size = work.asked.batch_size or batch_size_for(preprocessing)
     intervals = IntervalEstimator(preprocessing, objective, samples, work.recipe.holdout)
-    tally, naive_tally = Tally(preprocessing, objective, intervals), Tally(preprocessing, objective)
+    tally, naive_tally = (
+        MetricAccumulator(preprocessing, objective, intervals),
+        MetricAccumulator(preprocessing, objective),
+    )
     spools, naive_spools = (
-        {name: Spool(head_folder(folder, place)) for place, name in enumerate(preprocessing.targets)}
+        {name: ArrayWriter(head_folder(folder, place)) for place, name in enumerate(preprocessing.targets)}
         for folder in (work.folder, work.folder / "baseline")
     )
     for part in parts(preprocessing, len(samples)):

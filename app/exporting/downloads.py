@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from app.checkpoints.recipe import Recipe
 from app.exporting.runtime_files import runtime_files
+from app.learning.recipe import Recipe
 from app.store.chunks import Lease
 from app.store.tables import Part
 from engine.formats import write_safetensors

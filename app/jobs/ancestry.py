@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from app.checkpoints.codec import load_recipe
-from app.checkpoints.recipe import Recipe
 from app.data.dataset import Dataset
 from app.data.library import Library
 from app.data.spelling import class_key
 from app.errors import NotFound
-from app.learning.dividing import RowIdentity
 from app.learning.lineage import Lineage, SeenRows, input_columns
 from app.learning.pool import Pool
 from app.learning.preprocessing import Preprocessing
+from app.learning.recipe import Recipe
+from app.learning.recipe_codec import load_recipe
 from app.learning.tasks import Classification
+from app.learning.validation_split import RowIdentity
 from app.store import Store
 from app.store.tables import BACKBONE, CheckpointRow
 

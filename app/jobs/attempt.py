@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from app.jobs.executor import Seat
+from app.jobs.disk_full import DiskSpaceWait, GaveUpError
+from app.jobs.executor import WorkerSlot
 from app.jobs.messages import (
     LOSS_TYPE,
     Assignment,
@@ -27,16 +28,15 @@ from app.jobs.messages import (
     StoppedEarly,
     Timed,
 )
-from app.jobs.room import GaveUpError, Room
-from app.jobs.selection import Selection
+from app.learning.selection import Selection
 from app.store import Store
 from app.store.chunks import Lease, StoredTensor
 from app.store.tables import JobRow, Part
 
 
 class Attempt:
-    def __init__(self, store: Store, job_id: int, seat: Seat) -> None:
-        self.job_id, self.seat = job_id, seat
+    def __init__(self, store: Store, job_id: int, slot: WorkerSlot) -> None:
+        self.job_id, self.slot = job_id, slot
         self.progress: Progress | None = None
         self.saved = False
         """Whether it has stored a snapshot."""
@@ -49,9 +49,9 @@ class Attempt:
         self._clocked: tuple[float, int] | None = None
         self.killed = False
         self.over = threading.Event()
-        self.room = Room(job_id, lambda: self.killed)
+        self.room = DiskSpaceWait(job_id, lambda: self.killed)
         self._store = store
-        self._worker = seat.worker
+        self._worker = slot.worker
         self._weights: dict[str, StoredTensor] = {}
         self._frozen: Lease | None = None
         """Keeps the chunks that later snapshots leave out, whatever is deleted meanwhile."""
@@ -111,7 +111,7 @@ class Attempt:
     def _handle(self, job: JobRow, event: Event) -> None:
         match event:
             case Started():
-                self._store.jobs.start(job.id, event.backend, asdict(event.baseline), self.seat.nodes)
+                self._store.jobs.start(job.id, event.backend, asdict(event.baseline), self.slot.nodes)
             case Noted():
                 self._store.jobs.warn(job.id, event.message)
             case Losses():

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from app.checkpoints.recipe import Recipe, faulty_model
 from app.data.dataset import Dataset
 from app.errors import Refusal
 from app.learning.features import TokenFeature
 from app.learning.preprocessing import Preprocessing
+from app.learning.recipe import Recipe, faulty_model
 from app.learning.tasks import Classification, Reconstruction, Target
 from app.learning.tasks.base import BINARY_LOSS
 from engine.document import setup

@@ -5,9 +5,9 @@ from dataclasses import asdict
 from typing import Any
 
 from app.errors import Refusal
-from app.jobs.selection import SELECTION
 from app.learning.features import ArrayFeature, ImageFeature
 from app.learning.preprocessing import Preprocessing
+from app.learning.selection import SELECTION
 from app.learning.tasks import Reconstruction, Segmentation
 from engine.train import make_augmentation, make_clipping, make_early_stopping, make_optimizer, make_schedule
 from engine.train.augmentation import Augmenter, Levels

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from app.errors import listing
-from app.jobs.selection import SELECTION
+from app.learning.selection import SELECTION
 
 Figures = Mapping[str, Any]
 

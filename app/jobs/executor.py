@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from app.jobs.devices import Devices, Node
-from app.store.jobs import Wish
+from app.store.jobs import DeviceRequest
 
 
 class Worker(Protocol):
-    """The server's end of whatever trains one job. `app.process.Child` is one."""
+    """The server's end of whatever trains one job. `app.background.process.Child` is one."""
 
     @property
     def pid(self) -> int: ...
@@ -27,7 +27,7 @@ class Worker(Protocol):
 
 
 @dataclass(frozen=True)
-class Seat:
+class WorkerSlot:
     """A worker that is ready for its assignment."""
 
     worker: Worker
@@ -37,7 +37,7 @@ class Seat:
 
 
 class Executor(Protocol):
-    """`seat` and `threads` are called by one thread, at least once a second."""
+    """`slot` and `threads` are called by one thread, at least once a second."""
 
     @property
     def cluster(self) -> str | None:
@@ -59,10 +59,12 @@ class Executor(Protocol):
     def waits_for(self, job_id: int) -> str | None:
         """What keeps a queued job from starting, if that is more than the jobs before it."""
 
-    def seat(self, waiting: Callable[[], Mapping[int, Wish]], taken: Mapping[int, Seat]) -> dict[int, Seat]:
+    def assign(
+        self, waiting: Callable[[], Mapping[int, DeviceRequest]], taken: Mapping[int, WorkerSlot]
+    ) -> dict[int, WorkerSlot]:
         """Workers for those jobs that can start now. The caller closes them."""
 
-    def threads(self, taken: Mapping[int, Seat]) -> Mapping[int, int | None]:
+    def threads(self, taken: Mapping[int, WorkerSlot]) -> Mapping[int, int | None]:
         """By job, with None for every core."""
 
     def close(self) -> None:

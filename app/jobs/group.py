@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from app.background.process import ChildDiedError
 from app.jobs.executor import Worker
 from app.jobs.messages import Assignment, Ended, Listening, Lost, Noted, Orders, Post
-from app.process import ChildDiedError
 from engine.backends.mesh import Address, new_secret
 
 _SECONDS_FOR_THE_CAUSE = 2

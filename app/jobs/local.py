@@ -4,11 +4,11 @@ import logging
 from collections.abc import Callable, Mapping
 
 from app.jobs.devices import OWN_DEVICES, Node, own_node
-from app.jobs.executor import Seat, Worker
+from app.jobs.executor import Worker, WorkerSlot
 from app.jobs.group import Group
-from app.jobs.placing import place, share_cores
-from app.jobs.spare import Spare
-from app.store.jobs import Wish
+from app.jobs.placement import place, share_cores
+from app.jobs.standby_worker import StandbyWorker
+from app.store.jobs import DeviceRequest
 from engine.backends.cores import core_count
 from engine.backends.cuda.probe import find_gpus
 
@@ -25,7 +25,7 @@ class LocalExecutor:
         if gpus.problem:
             logger.warning("%s Jobs train on %s.", gpus.problem, " and ".join(self._gpus) or "the CPU")
         self.capacity = workers or max(1, len(self._gpus))
-        self._spare = Spare()
+        self._spare = StandbyWorker()
 
     def nodes(self) -> list[Node]:
         return [own_node()]
@@ -33,13 +33,16 @@ class LocalExecutor:
     def waits_for(self, job_id: int) -> None:
         return None
 
-    def seat(self, waiting: Callable[[], Mapping[int, Wish]], taken: Mapping[int, Seat]) -> dict[int, Seat]:
+    def assign(
+        self, waiting: Callable[[], Mapping[int, DeviceRequest]], taken: Mapping[int, WorkerSlot]
+    ) -> dict[int, WorkerSlot]:
         if len(taken) >= self.capacity:
             return {}
         asked = waiting()
-        placed = place(asked, [seat.device for seat in taken.values()], self.capacity, self._gpus)
+        placed = place(asked, [slot.device for slot in taken.values()], self.capacity, self._gpus)
         seats = {
-            job_id: Seat(self._worker(asked[job_id].replicas), device) for job_id, device in placed.items()
+            job_id: WorkerSlot(self._worker(asked[job_id].replicas), device)
+            for job_id, device in placed.items()
         }
         # Starting a spare would take a core from a job that trains. But a trial first compiles, on one core,
         # and the next will follow it at once.
@@ -47,13 +50,13 @@ class LocalExecutor:
             self._spare.prepare()
         return seats
 
-    def threads(self, taken: Mapping[int, Seat]) -> Mapping[int, int | None]:
+    def threads(self, taken: Mapping[int, WorkerSlot]) -> Mapping[int, int | None]:
         cores = core_count()
-        shares = share_cores({job_id: seat.device for job_id, seat in taken.items()}, cores)
+        shares = share_cores({job_id: slot.device for job_id, slot in taken.items()}, cores)
         return shares | {
-            job_id: max(1, (shares[job_id] or cores) // len(seat.worker.members))
-            for job_id, seat in taken.items()
-            if isinstance(seat.worker, Group)
+            job_id: max(1, (shares[job_id] or cores) // len(slot.worker.members))
+            for job_id, slot in taken.items()
+            if isinstance(slot.worker, Group)
         }
 
     def close(self) -> None:

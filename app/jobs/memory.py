@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from app.checkpoints.recipe import Recipe
+from app.checkpoints.weight_size import weight_bytes
 from app.errors import Refusal
 from app.jobs.controls import augmenter_for, controls
+from app.learning.recipe import Recipe
 from app.learning.samples import Samples
 from app.limits import TRAINING_MEMORY
 from engine.backends import host_target
@@ -33,7 +34,7 @@ def check_memory(
 ) -> None:
     """On a GPU only the weights and the optimizer's state count, as the host keeps a copy of those."""
     most, rows = TRAINING_MEMORY.most, min(spec["batch_size"], len(training))
-    weights = _weight_bytes(network)
+    weights = weight_bytes(network)
     if _MARGIN * (weights + replace(report, batch_size=rows).training_bytes) <= most:
         return
     frozen = frozen_states(network, spec["freeze"])
@@ -56,13 +57,3 @@ def check_memory(
         advice = f"Try a `batch_size` of {fitting:,}." if fitting else "Use a smaller model."
         subject = f"A step of {rows:,} rows needs {show_size(needed)} of memory,"
         raise Refusal(TRAINING_MEMORY.passed(subject, advice))
-
-
-def check_weights(network: Network) -> None:
-    """A small file can stand for far more: it may be compressed, or leave most tensors to start afresh."""
-    if (size := _weight_bytes(network)) > TRAINING_MEMORY.most:
-        raise Refusal(TRAINING_MEMORY.passed(f"This model's weights need {show_size(size)} of memory,"))
-
-
-def _weight_bytes(network: Network) -> int:
-    return sum(state.nbytes for state in network.named_states().values())

@@ -7,15 +7,15 @@ from typing import Any, Self, cast
 
 from numpy.typing import NDArray
 
-from app.checkpoints.recipe import Recipe
-from app.jobs.metrics import Baseline
+from app.learning.metrics import Baseline
+from app.learning.recipe import Recipe
 from engine.backends.mesh import Address
 from engine.formats import StreamedTensor
 
 Arrays = dict[str, NDArray[Any]]
 
 LOSS_TYPE = "<f4"  # as stored
-_MOST_BYTES_SENT_WHOLE = 150 << 20
+_MAX_BYTES_SENT_WHOLE = 150 << 20
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,7 @@ class Snapshot:
         """A small one goes whole, so the worker trains on while it is stored. A large one is streamed."""
         if (
             sum(each.nbytes for each in (*self.weights.values(), *self.state.values()))
-            <= _MOST_BYTES_SENT_WHOLE
+            <= _MAX_BYTES_SENT_WHOLE
         ):
             return self
         weights, state = (

@@ -3,16 +3,16 @@
 from functools import lru_cache
 from typing import Any
 
-from app.checkpoints.recipe import Recipe
 from app.data.library import Library
 from app.errors import Refusal, problem
 from app.jobs.binding import bind
 from app.jobs.losses import asked_losses
 from app.learning.fitting import fit
 from app.learning.preprocessing import Preprocessing
+from app.learning.recipe import Recipe
 from app.learning.spec import JobData
 from engine.document import setup
-from engine.document.ends import Ends
+from engine.document.signature import ModelSignature
 
 
 def report_with_data(
@@ -35,7 +35,7 @@ def report_with_data(
 def recipe_with_data(
     graph: Any, args: dict[str, Any], library: Library, data: JobData, loss: dict[str, Any] | None
 ) -> Recipe:
-    ends = Ends.of(graph, args)
+    ends = ModelSignature.of(graph, args)
     if not ends.inputs or not ends.outputs:
         return Recipe(args)
     preprocessing = _fitted(library, data.model_dump_json(), ends)
@@ -43,7 +43,7 @@ def recipe_with_data(
 
 
 @lru_cache(maxsize=16)
-def _fitted(library: Library, data: str, ends: Ends) -> Preprocessing:
+def _fitted(library: Library, data: str, ends: ModelSignature) -> Preprocessing:
     """Cached, because an editor asks at every keystroke."""
     spec = JobData.model_validate_json(data)
     return fit(library.open(spec.dataset_id), spec, ends, 0, None, memo=library.memo).preprocessing

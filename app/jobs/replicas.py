@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterator
 import safetensors.numpy
 
 from app.jobs.messages import Assignment, Listening, Noted, Orders, Post
-from app.jobs.rig import Rig
+from app.jobs.training_setup import TrainingSetup
 from engine.backends.mesh import Mesh, listen
 from engine.train import Trainer
 
@@ -37,13 +37,13 @@ def announce(mesh: Mesh, monitored: float, higher_is_better: bool) -> None:
 
 def follow(assignment: Assignment, orders: Callable[[], Orders], mesh: Mesh) -> Iterator[Noted]:
     """It needs no word of when to step or stop: each step waits for the leader's gradients."""
-    rig, threads = Rig(assignment, mesh), orders().threads
-    trainer, notes_sent = rig.new_trainer(threads), 0
-    rig.network.set_states(safetensors.numpy.load(mesh.broadcast()))
+    setup, threads = TrainingSetup(assignment, mesh), orders().threads
+    trainer, notes_sent = setup.new_trainer(threads), 0
+    setup.network.set_states(safetensors.numpy.load(mesh.broadcast()))
     trainer.restore(safetensors.numpy.load(mesh.broadcast()))
     while trainer.epoch < assignment.spec["epochs"]:
         if (wanted := orders().threads) != threads and not trainer.runs_ahead:
-            trainer, threads = rig.moved(trainer, wanted), wanted
+            trainer, threads = setup.moved(trainer, wanted), wanted
         if trainer.advance(_STEPS_BETWEEN_ORDERS).epoch_finished:
             trainer.observe(*_VERDICT.unpack(mesh.broadcast()))
         yield from (Noted(f"Replica {mesh.rank + 1}: {note}") for note in trainer.notes[notes_sent:])

@@ -4,19 +4,19 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from app.common.schema import Id, Strict
 from app.learning.spec import JobData
-from app.schema import Id, Strict
 from engine.kernels.dtypes import Precision
 
-MOST_EPOCHS = 1_000_000
-MOST_REPLICAS = 64
-LARGEST_BATCH = 1 << 24
+MAX_EPOCHS = 1_000_000
+MAX_REPLICAS = 64
+MAX_BATCH_SIZE = 1 << 24
 PRECISION_HELP = (
     "Of large products on a GPU. By default `tf32` for convolutions and recurrences, else `fp32`."
 )
 
 Args = Annotated[dict[str, Any], Field(description="Values for the model's args.")]
-BatchSize = Annotated[int, Field(ge=1, le=LARGEST_BATCH)]
+BatchSize = Annotated[int, Field(ge=1, le=MAX_BATCH_SIZE)]
 
 
 class InitFrom(Strict):
@@ -29,14 +29,14 @@ class JobSettings(Strict):
 
     args: Args = Field({})
     data: JobData
-    epochs: int = Field(10, ge=1, le=MOST_EPOCHS)
+    epochs: int = Field(10, ge=1, le=MAX_EPOCHS)
     batch_size: BatchSize = 64
     seed: int = Field(0, ge=0, lt=1 << 32)
     shuffle: bool = True
     device: str = Field("auto", description="`auto`, `cpu`, `cuda` or `cuda:N`.")
     precision: Precision | None = Field(None, description=PRECISION_HELP)
     replicas: int = Field(
-        1, ge=1, le=MOST_REPLICAS, description="How many workers train it, each on a share of every batch."
+        1, ge=1, le=MAX_REPLICAS, description="How many workers train it, each on a share of every batch."
     )
     optimizer: dict[str, Any] = Field(
         {"type": "Adam"}, description="`SGD`, `Adam`, `AdamW`, `RMSprop` or `Adagrad`, with PyTorch's keys."

@@ -5,19 +5,19 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from app.checkpoints.codec import dump_recipe, load_recipe
 from app.checkpoints.exchange import init_report_of
-from app.checkpoints.recipe import Recipe
 from app.data.library import Library
 from app.errors import Refusal, listing, problem
 from app.jobs.ancestry import lineage_of
 from app.jobs.devices import Devices
-from app.jobs.metrics import monitors
-from app.jobs.settling import Groundwork, Settled, settle
+from app.jobs.resolve import Groundwork, ResolvedJob, settle
 from app.jobs.spec import JobRequest
 from app.jobs.warm_start import Parent
 from app.learning.inheriting import FRESH
 from app.learning.lineage import Lineage
+from app.learning.metrics import monitors
+from app.learning.recipe import Recipe
+from app.learning.recipe_codec import dump_recipe, load_recipe
 from app.store import Store
 from app.store.tables import BACKBONE, CheckpointRow, JobRow
 from engine.document.origins import has_origins, tensor_origins
@@ -27,7 +27,7 @@ from engine.train.freezing import frozen_names
 @dataclass(frozen=True)
 class Prepared:
     job: JobRow
-    settled: Settled
+    settled: ResolvedJob
 
 
 def submit(
@@ -79,7 +79,7 @@ def prepare(
     return Prepared(job, settled)
 
 
-def _frozen_unlearnt(settled: Settled, asked: JobRequest) -> list[str]:
+def _frozen_unlearnt(settled: ResolvedJob, asked: JobRequest) -> list[str]:
     """Returns a warning of frozen weights that stay random, or refuses them if the request says so."""
     network, start = settled.network, settled.start
     frozen = frozen_names(network, asked.freeze)

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,28 +12,35 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from app.checkpoints.codec import load_recipe
+from app.background.process import ChildDiedError
 from app.data.library import Library
 from app.errors import Refusal
 from app.jobs.attempt import Attempt
 from app.jobs.devices import OWN_NAME
 from app.jobs.executor import Executor
-from app.jobs.local import LocalExecutor
 from app.jobs.messages import LOSS_TYPE, Arrays, Assignment, Progress
-from app.process import ChildDiedError
+from app.learning.recipe_codec import load_recipe
 from app.settings import Settings
 from app.store import Store
 from app.store.tables import JobRow, Part, Status
 
 logger = logging.getLogger(__name__)
 
-MOST_DEATHS_WITHOUT_PROGRESS = 3
+MAX_DEATHS_WITHOUT_PROGRESS = 3
 
 _SECONDS_TO_SAVE = 10
 
 
 class Supervisor:
-    def __init__(self, store: Store, library: Library, scratch: Path, settings: Settings) -> None:
+    def __init__(
+        self,
+        store: Store,
+        library: Library,
+        scratch: Path,
+        settings: Settings,
+        open_executor: Callable[[Callable[[], None]], Executor],
+    ) -> None:
+        """`open_executor` is given the function that wakes the supervisor."""
         self._store = store
         self._library = library
         self._scratch = scratch
@@ -43,7 +51,7 @@ class Supervisor:
         self._closing = False
         self._wakeup = threading.Event()
         store.jobs.requeue_interrupted()
-        self.executor = self._executor_for(settings)
+        self.executor = open_executor(self.wake)
         self._thread = threading.Thread(target=self._supervise, name="supervisor", daemon=True)
         self._thread.start()
 
@@ -65,13 +73,13 @@ class Supervisor:
 
     def nodes_of(self, job_id: int) -> tuple[str, ...]:
         attempt = self._attempts.get(job_id)
-        return (attempt.seat.nodes or (OWN_NAME,)) if attempt else ()
+        return (attempt.slot.nodes or (OWN_NAME,)) if attempt else ()
 
     def tenants(self) -> defaultdict[str, list[tuple[int, str]]]:
         """By node, the jobs on it, each with its device."""
         tenants = defaultdict(list)
         for job_id, attempt in sorted(self._attempts.copy().items()):
-            device = attempt.seat.device.replace("auto", "cpu")  # A GPU would have been named.
+            device = attempt.slot.device.replace("auto", "cpu")  # A GPU would have been named.
             for node in self.nodes_of(job_id):
                 tenants[node].append((job_id, device))
         return tenants
@@ -127,13 +135,6 @@ class Supervisor:
                 attempt.over.wait()
         self.executor.close()
 
-    def _executor_for(self, settings: Settings) -> Executor:
-        if settings.ray is None:
-            return LocalExecutor(settings.workers)
-        from app.cluster.executor import RayExecutor  # Its file locks are not on Windows.
-
-        return RayExecutor(settings.ray, settings.workers, self._store, self._library, self.wake)
-
     def _supervise(self) -> None:
         while not self._closing:
             self._wakeup.clear()
@@ -146,10 +147,10 @@ class Supervisor:
 
     def _start_waiting_jobs(self) -> None:
         attempts = dict(self._attempts)
-        taken = {job_id: attempt.seat for job_id, attempt in attempts.items()}
-        seated = self.executor.seat(partial(self._store.jobs.waiting, list(taken)), taken)
+        taken = {job_id: attempt.slot for job_id, attempt in attempts.items()}
+        seated = self.executor.assign(partial(self._store.jobs.waiting, list(taken)), taken)
         threads = self.executor.threads(taken | seated)
-        attempts |= {job_id: Attempt(self._store, job_id, seat) for job_id, seat in seated.items()}
+        attempts |= {job_id: Attempt(self._store, job_id, slot) for job_id, slot in seated.items()}
         for job_id, attempt in attempts.items():
             attempt.order(threads=threads[job_id], health_wanted=job_id in self._health_wanted)
         for job_id in seated:
@@ -175,12 +176,12 @@ class Supervisor:
         """Run an attempt. Gives the error that fails its job, or the warning with which it starts again."""
         deaths = self._deaths.pop(attempt.job_id, 0)
         try:
-            return attempt.run(partial(self._assignment, attempt.seat.device)), None
+            return attempt.run(partial(self._assignment, attempt.slot.device)), None
         except ChildDiedError as death:
             if attempt.killed:
                 return None, None
             deaths = 1 if attempt.saved else deaths + 1
-            if deaths >= MOST_DEATHS_WITHOUT_PROGRESS:
+            if deaths >= MAX_DEATHS_WITHOUT_PROGRESS:
                 smaller = "Try a smaller `batch_size` or a smaller model."
                 advice = smaller if death.may_lack_memory else "Resume the job to try again."
                 return (

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from app.checkpoints.recipe import Recipe
+from app.learning.recipe import Recipe
 from engine.core.graph import Graph
 from engine.core.tensor import BATCH, Node
 from engine.core.variable import Variable

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from app.checkpoints.moves import Move
-from app.checkpoints.recipe import Recipe
 from app.data.dataset import Spelling
 from app.errors import Refusal, listing
 from app.jobs.tensor_axes import Span, embeddings, head_of, input_spans
@@ -15,7 +13,9 @@ from app.learning.feed import Feed
 from app.learning.inheriting import FRESH, Slots, output_slots, token_sources, value_slots
 from app.learning.lineage import Lineage
 from app.learning.preprocessing import Preprocessing
+from app.learning.recipe import Recipe
 from app.learning.tasks import Classification, Multilabel, Segmentation
+from app.learning.weight_moves import Move
 from engine.document.origins import renamed, tensor_origins, tensor_renames
 from engine.layers.network import Network
 from engine.layers.state import LoadReport

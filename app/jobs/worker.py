@@ -10,10 +10,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from app.disk import disk_full_behind
+from app.background.process import Channel
+from app.common.disk import disk_full_behind
 from app.errors import Refusal
 from app.jobs import replicas
 from app.jobs.controls import follows_monitor
+from app.jobs.health_sampling import HealthSampler
 from app.jobs.messages import (
     Assignment,
     Ended,
@@ -30,14 +32,12 @@ from app.jobs.messages import (
     StoppedEarly,
     Timed,
 )
-from app.jobs.metrics import Baseline, Exam
-from app.jobs.rig import Rig
-from app.jobs.sampling import HealthSampler
-from app.jobs.selection import Selection, higher_is_better
-from app.jobs.uncertainty import VALIDATION_ROWS
+from app.jobs.training_setup import TrainingSetup
+from app.learning.metrics import Baseline, EvalSet
 from app.learning.samples import Samples
 from app.learning.scaling import thinned
-from app.process import Channel
+from app.learning.selection import Selection, higher_is_better
+from app.learning.uncertainty import VALIDATION_ROWS
 from engine.backends import open_backend
 from engine.backends.link import PeerLostError
 from engine.backends.mesh import Mesh
@@ -49,9 +49,9 @@ from engine.train.trainer import Progress as Steps
 # One call into the engine lasts about this long, which is how soon an order is heard.
 _SECONDS_PER_CALL = 0.2
 _SECONDS_BETWEEN_TIMINGS = 2.0
-_MOST_GROWTH = 8  # of the steps in a call, from one to the next
+_MAX_GROWTH = 8  # of the steps in a call, from one to the next
 _VALUES_FOR_A_BASELINE = 1 << 22
-_MOST_SHARE_FOR_SAVING = 0.05  # of the time within an epoch
+_MAX_SHARE_FOR_SAVING = 0.05  # of the time within an epoch
 _SECONDS_SO_FAR = "seconds"  # beside the trainer's state, in a snapshot within an epoch
 
 
@@ -110,13 +110,13 @@ class _Run:
     def __init__(self, assignment: Assignment, orders: Callable[[], Orders], mesh: Mesh | None) -> None:
         self._spec, self._scratch = assignment.spec, assignment.scratch
         self._orders, self._mesh = orders, mesh
-        self._rig = rig = Rig(assignment, mesh)
+        self._setup = setup = TrainingSetup(assignment, mesh)
         self._holdout, self._selection = assignment.recipe.holdout, Selection.of(self._spec)
-        self._validation = self._exam(rig.validation) if len(rig.validation) else None
-        self._baseline = self._measure_baseline(rig.training)
-        self._frozen, self._frozen_sent = frozen_names(rig.network, self._spec["freeze"]), False
+        self._validation = self._eval_set(setup.validation) if len(setup.validation) else None
+        self._baseline = self._measure_baseline(setup.training)
+        self._frozen, self._frozen_sent = frozen_names(setup.network, self._spec["freeze"]), False
         self._threads, self._notes_sent = orders().threads, 0
-        self._trainer = rig.new_trainer(self._threads)
+        self._trainer = setup.new_trainer(self._threads)
         self._start_epoch()
         if state := dict(assignment.state):
             self._earlier_seconds = float(state.pop(_SECONDS_SO_FAR, 0))
@@ -153,26 +153,28 @@ class _Run:
             yield from self._advance(health_wanted=orders.health_wanted)
 
     def _few_rows(self) -> Iterator[Noted]:
-        rows = len(self._rig.validation)
+        rows = len(self._setup.validation)
         if 0 < rows < self._selection.min_rows and follows_monitor(self._spec):
             yield Noted(
                 f"Telling epochs apart takes {self._selection.min_rows} validation rows, and this job has "
                 f"{rows}. Progress is judged on the training rows, and the best checkpoint is the last."
             )
 
-    def _exam(self, samples: Samples) -> Exam:
-        return Exam(self._rig.preprocessing, self._rig.objective, samples, self._scratch, self._holdout)
+    def _eval_set(self, samples: Samples) -> EvalSet:
+        return EvalSet(
+            self._setup.preprocessing, self._setup.objective, samples, self._scratch, self._holdout
+        )
 
     def _measure_baseline(self, training: Samples) -> Baseline:
         """On the validation samples or, without any, on some of the training ones."""
         if self._validation is None:
-            most = max(64, _VALUES_FOR_A_BASELINE // self._rig.preprocessing.widest)
-            return self._exam(training[thinned(np.arange(len(training)), most)]).baseline()
+            most = max(64, _VALUES_FOR_A_BASELINE // self._setup.preprocessing.widest)
+            return self._eval_set(training[thinned(np.arange(len(training)), most)]).baseline()
         baseline = self._validation.baseline()
         return Baseline(baseline.name, _as_validation(baseline.metrics))
 
     def _move_to(self, threads: int | None) -> None:
-        self._trainer, self._threads = self._rig.moved(self._trainer, threads), threads
+        self._trainer, self._threads = self._setup.moved(self._trainer, threads), threads
         self._health = HealthSampler()
         self._call_seconds = self._validation_seconds = None
 
@@ -186,7 +188,7 @@ class _Run:
             snapshot.state[_SECONDS_SO_FAR] = np.array(self._earlier_seconds + self._seconds)
             yield snapshot
             cost = time.perf_counter() - start
-            self._seconds_between_saves = max(self._save_seconds, cost / _MOST_SHARE_FOR_SAVING)
+            self._seconds_between_saves = max(self._save_seconds, cost / _MAX_SHARE_FOR_SAVING)
 
     def _expect(self, seconds: float | None) -> Iterator[Expected]:
         if seconds is not None:
@@ -248,7 +250,7 @@ class _Run:
         # A call that was over before it was waited for seems to take no time.
         wanted = min(_SECONDS_PER_CALL, self._save_seconds)
         paced = math.ceil(len(steps.losses) * wanted / max(seconds, 1e-6))
-        self._steps_per_call = min(paced, _MOST_GROWTH * self._steps_per_call)
+        self._steps_per_call = min(paced, _MAX_GROWTH * self._steps_per_call)
         self._health.count(seconds, len(steps.losses))
 
     def _end_epoch(self, rate: float, loss: float, accuracy: float | None) -> Snapshot:
@@ -274,12 +276,12 @@ class _Run:
         scores = self._validation.measure_with_intervals(self._trainer.predictor)
         if not all(map(math.isfinite, scores.values())):
             raise Diverged("the validation loss is", self._trainer.epoch)
-        return _as_validation(scores) | {VALIDATION_ROWS: len(self._rig.validation)}
+        return _as_validation(scores) | {VALIDATION_ROWS: len(self._setup.validation)}
 
     def _snapshot(self, metrics: dict[str, float]) -> Snapshot:
         trainer, weights = self._trainer, self._trainer.weights(with_frozen=not self._frozen_sent)
         self._frozen_sent, self._saved_step, self._unsaved_seconds = True, trainer.step, 0.0
-        trainable = frozenset(spec.name for spec in self._rig.network.state_specs() if spec.trainable)
+        trainable = frozenset(spec.name for spec in self._setup.network.state_specs() if spec.trainable)
         speed = self._rows / self._seconds
         return Snapshot(
             trainer.epoch, trainer.step, metrics, speed, weights, trainable, self._frozen, trainer.state()

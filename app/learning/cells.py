@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.classes import merge_classes
-from app.data.dataset import GAP, LARGEST_NUMBER, Column, DateOrder, Spelling, number_label
+from app.data.dataset import GAP, MAX_NUMBER, Column, DateOrder, Spelling, number_label
 from app.data.date_column import date_column
 from app.data.dates import possible_orders
 from app.data.spelling import (
@@ -115,12 +115,12 @@ class CellReader:
         if joined.count("\n") != len(block) or not _PLAIN.fullmatch(joined):
             return None
         values = np.array(block, np.float64)
-        return values if (np.abs(values) <= LARGEST_NUMBER).all() else None
+        return values if (np.abs(values) <= MAX_NUMBER).all() else None
 
     def _typed_number(self, value: Any) -> float:
         if value is None or value != value:
             return math.nan
-        if not isinstance(value, int | float) or abs(value) > LARGEST_NUMBER:
+        if not isinstance(value, int | float) or abs(value) > MAX_NUMBER:
             raise _Stray(f"must be a number such as 12.5, or missing, but it is {shown(value)}.")
         return float(value)
 

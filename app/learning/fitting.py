@@ -5,14 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from app.common.memo import Memo
 from app.data.dataset import GAP, Column, Dataset
 from app.errors import Refusal, listing
-from app.learning.aiming import aims_by_output, columns_of, target_of, task_of
-from app.learning.dividing import Division, divide
-from app.learning.effects import with_effects
 from app.learning.features import ImageFeature
 from app.learning.feed import Feed
-from app.learning.feeding import Feeder
+from app.learning.feed_fitting import Feeder
 from app.learning.inheriting import with_new_categories
 from app.learning.lineage import Lineage, input_columns
 from app.learning.pool import Pool
@@ -20,11 +18,13 @@ from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Samples
 from app.learning.spec import JobData
 from app.learning.splits import Holdout
+from app.learning.target_encoding import with_effects
+from app.learning.task_inference import aims_by_output, columns_of, target_of, task_of
 from app.learning.tasks import Forecasting, Reconstruction, Regression, Segmentation, Target
 from app.learning.timeline import Timeline
 from app.learning.timeline_inference import timeline_of
-from app.memo import Memo
-from engine.document.ends import Ends
+from app.learning.validation_split import Division, divide
+from engine.document.signature import ModelSignature
 from engine.errors import suggest
 
 
@@ -52,7 +52,7 @@ class _FittedInputs:
 def fit(
     dataset: Dataset,
     spec: JobData,
-    ends: Ends,
+    ends: ModelSignature,
     seed: int,
     earlier: Preprocessing | None,
     lineage: Lineage = (),
@@ -122,7 +122,11 @@ def fit(
 
 
 def _columns_by_input(
-    dataset: Dataset, spec: JobData, ends: Ends, targets: Mapping[str, Target], timeline: Timeline | None
+    dataset: Dataset,
+    spec: JobData,
+    ends: ModelSignature,
+    targets: Mapping[str, Target],
+    timeline: Timeline | None,
 ) -> dict[str, list[Column]]:
     for key, given in (("inputs", spec.inputs or {}), ("preprocess", spec.preprocess)):
         for name in given.keys() - ends.inputs.keys():
@@ -147,7 +151,11 @@ def _columns_by_input(
 
 
 def _default_columns(
-    dataset: Dataset, spec: JobData, ends: Ends, barred: Mapping[str, str], timeline: Timeline | None
+    dataset: Dataset,
+    spec: JobData,
+    ends: ModelSignature,
+    barred: Mapping[str, str],
+    timeline: Timeline | None,
 ) -> dict[str, list[Column]]:
     if len(ends.inputs) != 1:
         raise Refusal(f"Say in `data.inputs` which columns feed each of {listing(ends.inputs)}.")

@@ -13,7 +13,7 @@ from app.learning.features.categories import classes_of
 from app.learning.feed import Feed
 from app.learning.preprocessing import Preprocessing
 from app.learning.tasks import Classification, Multilabel, Reconstruction, Segmentation, Target
-from engine.document.ends import Ends
+from engine.document.signature import ModelSignature
 
 _BLACK = "0"  # Nearly every palette has it, so it shows no likeness.
 FRESH = -1
@@ -35,7 +35,7 @@ class Slots:
 
 
 def with_new_categories(
-    earlier: Preprocessing, columns: Mapping[str, Sequence[Column]], rows: Rows, ends: Ends
+    earlier: Preprocessing, columns: Mapping[str, Sequence[Column]], rows: Rows, ends: ModelSignature
 ) -> tuple[Preprocessing, list[str]]:
     """Returns it with a slot for each category that only the new training rows have, and notes on those."""
     by_name = {each.name: each for some in columns.values() for each in some if _is_category(each)}

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from app.data.dataset import LARGEST_NUMBER, Column
+from app.data.dataset import MAX_NUMBER, Column
 from app.errors import Refusal
 from app.learning.cells import shown
 from app.learning.features.base import Cell, squeezed
@@ -60,6 +60,6 @@ def to_array(nested: Any, where: str) -> NDArray[np.float64]:
         values = np.array(nested)
     except ValueError as error:
         raise Refusal(f"{where} has lists of different lengths.") from error
-    if values.dtype.kind not in "biuf" or (np.abs(values) > LARGEST_NUMBER).any():
+    if values.dtype.kind not in "biuf" or (np.abs(values) > MAX_NUMBER).any():
         raise Refusal(f"{where} must be lists of numbers that fit float32, but it is {shown(nested)}.")
     return values.astype(np.float64)

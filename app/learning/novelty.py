@@ -8,6 +8,7 @@ import numpy as np
 from app.data.dataset import GAP, Column, Rows, number_label
 from app.data.spelling import is_gap
 from app.errors import listing
+from app.learning.clipping import Limits
 from app.learning.features import (
     ArrayFeature,
     CategoryFeature,
@@ -16,7 +17,6 @@ from app.learning.features import (
     LargeCategoryFeature,
     NumberFeature,
 )
-from app.learning.limits import Limits
 from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats, Scaling, blocks
 

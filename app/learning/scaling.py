@@ -9,15 +9,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from app.common.disk import mapped_array
 from app.data.dataset import Rows
-from app.disk import mapped_array
 
 Floats = NDArray[np.floating[Any]]
 
 _VALUES_PER_BLOCK = 1 << 20
 VALUES_IN_CACHE = 1 << 17
 # A larger tensor goes to a mapped file, which the system can page out.
-_MOST_VALUES_IN_MEMORY = 1 << 26
+_MAX_VALUES_IN_MEMORY = 1 << 26
 
 
 def blocks(count: int, width: int, values: int = _VALUES_PER_BLOCK) -> Iterator[slice]:
@@ -36,7 +36,7 @@ def thinned(rows: Rows, most: int) -> Rows:
 
 
 def allocate(shape: tuple[int, ...], dtype: DTypeLike, scratch: Path | None) -> NDArray[Any]:
-    if scratch is None or math.prod(shape) <= _MOST_VALUES_IN_MEMORY:
+    if scratch is None or math.prod(shape) <= _MAX_VALUES_IN_MEMORY:
         return np.empty(shape, dtype)
     return mapped_array(shape, dtype, scratch)
 

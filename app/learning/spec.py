@@ -4,21 +4,21 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from app.learning.features.images import LONGEST_SIDE, Interpolation
-from app.learning.features.text import LONGEST_TEXT
+from app.common.schema import Id, Strict
+from app.learning.features.images import MAX_SIDE, Interpolation
+from app.learning.features.text import MAX_TEXT_LENGTH
 from app.learning.features.tokenizer import TokenizerKind
-from app.schema import Id, Strict
 
-LONGEST_WINDOW = 100_000
+MAX_WINDOW = 100_000
 
 TaskName = Literal[
     "classification", "regression", "multilabel", "forecasting", "reconstruction", "segmentation"
 ]
 ColumnNames = str | Annotated[list[str], Field(min_length=1)]
-Side = Annotated[int, Field(ge=1, le=LONGEST_SIDE)]
+Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
 Sides = Side | Annotated[list[Side], Field(min_length=2, max_length=2)]
 Deviation = Annotated[float, Field(gt=0)]
-Steps = Annotated[int, Field(ge=1, le=LONGEST_WINDOW)]
+Steps = Annotated[int, Field(ge=1, le=MAX_WINDOW)]
 
 
 def listed(names: str | list[str] | None) -> list[str]:
@@ -36,10 +36,10 @@ class Preprocess(Strict):
     crop: Sides | None = Field(None, description="A square, or height and width, from the centre.")
     interpolation: Interpolation | None = None
     tokenizer: TokenizerKind | None = None
-    length: int | None = Field(None, ge=1, le=LONGEST_TEXT, description="In tokens; a longer text is cut.")
+    length: int | None = Field(None, ge=1, le=MAX_TEXT_LENGTH, description="In tokens; a longer text is cut.")
 
 
-class Aim(Strict):
+class TaskSpec(Strict):
     target: ColumnNames | None = Field(None, description="The column to predict, or several.")
     task: TaskName | None = Field(None, description="Follows from the target.")
     positive: str | bool | float | None = Field(
@@ -50,12 +50,12 @@ class Aim(Strict):
     )
 
 
-class Head(Aim):
+class Head(TaskSpec):
     loss: dict[str, Any] | str | None = Field(None, description="Follows from the task.")
     weight: float = Field(1.0, ge=0, description="How much its loss counts.")
 
 
-class JobData(Aim):
+class JobData(TaskSpec):
     """Which data a job uses, and how."""
 
     dataset_id: Id

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.data.dataset import LARGEST_NUMBER
+from app.data.dataset import MAX_NUMBER
 from app.learning.samples import Flags
 from app.learning.scaling import Floats
 
@@ -32,11 +32,11 @@ def range_of(sample: Floats, least: float, most: float, *, is_series: bool) -> t
 def _floor(sample: Floats, least: float, *, is_series: bool) -> float:
     std = float(sample.std())
     if not std:
-        return -LARGEST_NUMBER
+        return -MAX_NUMBER
     if not is_series and _is_cut_off(sample, least):
         return least
     if not 0 <= least <= _NEAR * std:
-        return -LARGEST_NUMBER
+        return -MAX_NUMBER
     # A long tail crowds against its least value, so a positive one stays positive.
     return least if not is_series and std > sample.mean() - least else 0.0
 
@@ -47,7 +47,7 @@ def _top_of_scale(sample: Floats, most: float, *, is_series: bool) -> float:
     if most <= _PERCENT and _is_pile(sample >= _HIGH_PERCENT) and sample.std():
         return float(_PERCENT)
     is_rating = most in _RATING_TOPS and not is_series and _is_pile(sample == most) and sample.std()
-    return most if is_rating else LARGEST_NUMBER
+    return most if is_rating else MAX_NUMBER
 
 
 def _grows(sample: Floats) -> bool:

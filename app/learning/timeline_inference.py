@@ -12,23 +12,25 @@ from app.data.fingerprints import cell_keys, distinct, mixed
 from app.data.trends import counts_time, is_unix_time
 from app.data.words import CYCLE_WORDS, LIFE_WORDS, SLOT_WORDS, TIME_WORDS, name_words, names_a_code
 from app.errors import Refusal, listing
-from app.learning.aiming import columns_of
 from app.learning.features.base import Cell
 from app.learning.ordering import repeats
 from app.learning.samples import Steps
 from app.learning.spec import JobData, TaskName, listed
+from app.learning.task_inference import columns_of
 from app.learning.time_of_day_inference import is_clock, times_of_day
 from app.learning.timeline import Timeline, times_of
-from engine.document.ends import Ends
+from engine.document.signature import ModelSignature
 
 WINDOW_PER_HORIZON = 4
-SHORTEST_DEFAULT_WINDOW = 12
+MIN_DEFAULT_WINDOW = 12
 _MAX_SERIES_COLUMNS = 8
 _MIN_SERIES_ROWS = 3
 _MAX_UNTIMED_SHARE = 0.05
 
 
-def timeline_of(dataset: Dataset, spec: JobData, ends: Ends, tasks: set[TaskName]) -> Timeline | None:
+def timeline_of(
+    dataset: Dataset, spec: JobData, ends: ModelSignature, tasks: set[TaskName]
+) -> Timeline | None:
     if "forecasting" not in tasks:
         if given := [key for key in ("window", "horizon", "series") if getattr(spec, key)]:
             raise Refusal(f"{listing(given)} is for forecasting, but the task is {listing(sorted(tasks))}.")
@@ -69,7 +71,7 @@ def series_length(dataset: Dataset, timeline: Timeline) -> int:
 
 def _window(dataset: Dataset, timeline: Timeline) -> int:
     """Leaves short series room for a training and a held-out horizon."""
-    usual = min(max(WINDOW_PER_HORIZON * timeline.horizon, SHORTEST_DEFAULT_WINDOW), len(dataset) // 4)
+    usual = min(max(WINDOW_PER_HORIZON * timeline.horizon, MIN_DEFAULT_WINDOW), len(dataset) // 4)
     room = series_length(dataset, timeline) - 2 * timeline.horizon
     return max(1, usual if usual <= room or room < 1 else room // 2)
 

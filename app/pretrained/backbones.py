@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from app.checkpoints.recipe import Recipe, WeightedLoss
 from app.learning.features import ImageFeature
 from app.learning.feed import Feed
 from app.learning.preprocessing import Preprocessing
+from app.learning.recipe import Recipe, WeightedLoss
 from app.learning.scaling import Scaling
 from app.learning.tasks import Classification
 from app.pretrained.resnets import resnet18, resnet50

@@ -4,8 +4,8 @@ import io
 from pathlib import Path
 from typing import Any
 
+from app.background.process import Channel
 from app.errors import Refusal
-from app.process import Channel
 
 _BYTES_PER_REPORT = 1 << 18
 

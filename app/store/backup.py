@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from app import __version__
-from app.disk import disk_full_behind
+from app.common.disk import disk_full_behind
 from app.errors import Conflict, DiskFull, Refusal, listing
 from app.store.folder import DATABASE, DATASETS, EVALUATIONS, owning
 from app.store.migrate import check_openable, check_version, copy_database
@@ -24,7 +24,7 @@ from engine.limits import show_size
 FORMAT = 1
 
 _MANIFEST = "layersmith-backup.json"
-_MOST_MANIFEST_BYTES = 1 << 16
+_MAX_MANIFEST_BYTES = 1 << 16
 _NAME = r"[A-Za-z0-9_-]+(?:\.[A-Za-z0-9]+)*"
 _MEMBER = re.compile(rf"{re.escape(DATABASE)}|(?:{DATASETS}|{EVALUATIONS})(?:/{_NAME}){{2,}}")
 # Plain SQL, as the database may be of an earlier release. A row comes after its files, and goes before.
@@ -131,7 +131,7 @@ def _check_manifest(archive: zipfile.ZipFile, file: Path) -> None:
     if not {_MANIFEST, DATABASE} <= set(archive.namelist()):
         raise Refusal(f"{file} is a zip, but not one that `layersmith backup` wrote.")
     with archive.open(_MANIFEST) as member:
-        match json.loads(member.read(_MOST_MANIFEST_BYTES)):
+        match json.loads(member.read(_MAX_MANIFEST_BYTES)):
             case {"format": int(found)} if found > FORMAT:
                 raise Refusal(f"{file} was written by a newer Layersmith. Upgrade Layersmith to restore it.")
             case {"format": int()}:

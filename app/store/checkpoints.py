@@ -8,8 +8,8 @@ import numpy as np
 from sqlalchemy import bindparam, func, insert, select
 from sqlalchemy.orm import Session, undefer
 
+from app.common.schema import MAX_ID
 from app.errors import Conflict, NotFound, listing
-from app.schema import LARGEST_ID
 from app.store.chunks import Chunks, Lease, StoredTensor
 from app.store.database import Database, Slice, newest_first, require, urgent
 from app.store.evaluations import evaluations_awaiting
@@ -254,7 +254,7 @@ def _find(session: Session, ref: int | str) -> CheckpointRow:
 
 def _id_of(session: Session, ref: int | str) -> int:
     text = str(ref)
-    is_id = text.isascii() and text.isdigit() and len(text) < len(str(LARGEST_ID))
+    is_id = text.isascii() and text.isdigit() and len(text) < len(str(MAX_ID))
     query, key = (_BY_ID, int(text)) if is_id else (_BY_NAME, text)
     if (found := session.connection().scalar(query, {"key": key})) is None:
         raise NotFound(f"There is no checkpoint {key if is_id else f'named `{key}`'}.")

@@ -13,7 +13,7 @@ from sqlalchemy import URL, Connection, Engine, Select, bindparam, create_engine
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
-from app.disk import disk_full_behind
+from app.common.disk import disk_full_behind
 from app.errors import DiskFull, NotFound
 from app.store.reserve import Reserve
 from app.store.tables import Base

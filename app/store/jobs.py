@@ -55,7 +55,7 @@ class Position(Protocol):
     def describe(self, monitor: str) -> str: ...
 
 
-class Wish(NamedTuple):
+class DeviceRequest(NamedTuple):
     """What a waiting job asks to run on."""
 
     device: str
@@ -132,15 +132,18 @@ class Jobs:
                 log(session, job, "The server stopped while this was running. Queued again.", "warning")
             session.execute(update(JobRow).where(JobRow.worker_pid.is_not(None)).values(worker_pid=None))
 
-    def waiting(self, taken: Collection[int]) -> dict[int, Wish]:
+    def waiting(self, taken: Collection[int]) -> dict[int, DeviceRequest]:
         """The jobs that should be training and are not among `taken`, oldest first."""
-        wish = JobRow.spec["device"].as_string(), JobRow.spec["replicas"].as_integer()
-        query = select(JobRow.id, *wish, JobRow.sweep_id.is_not(None)).where(
+        request = JobRow.spec["device"].as_string(), JobRow.spec["replicas"].as_integer()
+        query = select(JobRow.id, *request, JobRow.sweep_id.is_not(None)).where(
             JobRow.status.in_(ACTIVE), JobRow.id.not_in(taken)
         )
         with self._database.read() as session:
             rows = session.execute(query.order_by(JobRow.id))
-            return {job_id: Wish(device, replicas, is_trial) for job_id, device, replicas, is_trial in rows}
+            return {
+                job_id: DeviceRequest(device, replicas, is_trial)
+                for job_id, device, replicas, is_trial in rows
+            }
 
     def claim(self, job_id: int, worker_pid: int) -> JobRow | None:
         """Mark a job as running, unless it was stopped or deleted since it was seen waiting."""

@@ -13,7 +13,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import Connection
 from sqlalchemy.exc import DatabaseError
 
-from app.disk import disk_full_behind
+from app.common.disk import disk_full_behind
 from app.errors import DiskFull, Refusal
 from app.store.database import connect
 

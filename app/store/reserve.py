@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 # Enough to move a whole log into the database, which then frees the log's own room.
-_MOST_BYTES = 32 << 20
+_MAX_BYTES = 32 << 20
 _BLOCK_BYTES = 1 << 20
 
 
@@ -21,7 +21,7 @@ class Reserve:
         self._path.unlink(missing_ok=True)
 
     def keep(self) -> None:
-        self._size = min(_MOST_BYTES, shutil.disk_usage(self._path.parent).total // 4)
+        self._size = min(_MAX_BYTES, shutil.disk_usage(self._path.parent).total // 4)
         self._is_whole = False
         self.refill()
 

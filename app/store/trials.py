@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 from app.store.tables import JobRow, Json, Status, SweepRow, TrialRow
 from app.store.traces import log
 
-FEWEST_TO_COMPARE = 3
+MIN_TO_COMPARE = 3
 SHARE_OF_EPOCHS_SPARED = 0.2
 
 _OF_JOB = select(TrialRow, SweepRow).join(SweepRow).where(TrialRow.job_id == bindparam("job"))
@@ -97,7 +97,7 @@ def score_epoch(session: Session, job: JobRow, metrics: Json, *, is_best: bool) 
     curves = session.connection().scalars(_CURVES, {"sweep": sweep.id})
     reached = [[point["score"] for point in curve if point["epoch"] <= job.epoch] for curve in curves]
     others = [scores[-1] for scores in reached if scores]
-    if len(others) < FEWEST_TO_COMPARE:
+    if len(others) < MIN_TO_COMPARE:
         return False
     if cost(sweep, trial.score) <= cost(sweep, median := statistics.median(others)):
         return False

@@ -9,7 +9,7 @@ from app.store.models import SavedModel
 from app.store.tables import CheckpointRow, Part, SweepRow
 from app.store.trials import Trial, winner
 from app.sweeps.space import Space
-from app.sweeps.study import FEWEST_FOR_IMPORTANCE, importances
+from app.sweeps.study import MIN_FOR_IMPORTANCE, importances
 
 _SWEEPS_REMEMBERED = 32
 _NOW_THE_MODELS = ("model_id", "model_version", "args")
@@ -24,7 +24,7 @@ class Importances:
 
     def of(self, sweep: SweepRow, scored: Sequence[Trial]) -> dict[str, float]:
         scores = [(trial.number, trial.score) for trial in scored]
-        if len(scored) < FEWEST_FOR_IMPORTANCE or len({score for _, score in scores}) == 1:
+        if len(scored) < MIN_FOR_IMPORTANCE or len({score for _, score in scores}) == 1:
             return {}
         with self._lock:
             before, found = self._known.pop(sweep.id, ([], {}))

@@ -21,7 +21,7 @@ from engine.train.updating import Clipping
 
 Json = dict[str, Any]
 
-LARGEST_GRID = 100_000
+MAX_GRID_SIZE = 100_000
 
 _TYPED: dict[str, Mapping[str, type]] = {"optimizer": OPTIMIZERS, "schedule": SCHEDULES, "loss": LOSSES}
 _UNTYPED = {"clipping": Clipping, "early_stopping": EarlyStopping, "augmentation": Augmentation}

@@ -5,17 +5,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
+from app.common.schema import Id, Strict
 from app.jobs.spec import JobRequest
 from app.limits import TRIALS
-from app.schema import Id, Strict
 from engine.errors import show_value
-from engine.fields import LARGEST_INTEGER
+from engine.fields import MAX_INTEGER
 
-MOST_SETTINGS = 100
-MOST_CHOICES = 1000
+MAX_SETTINGS = 100
+MAX_CHOICES = 1000
 
 Sampler = Literal["tpe", "random", "grid"]
-Bound = Annotated[float, Field(ge=-LARGEST_INTEGER, le=LARGEST_INTEGER)]
+Bound = Annotated[float, Field(ge=-MAX_INTEGER, le=MAX_INTEGER)]
 
 
 class Range(Strict):
@@ -36,7 +36,7 @@ class Range(Strict):
 
 # In brackets, so that an error's place leaves the tags out.
 Domain = Annotated[
-    Annotated[Range, Tag("[range]")] | Annotated[list[Any], Field(max_length=MOST_CHOICES), Tag("[list]")],
+    Annotated[Range, Tag("[range]")] | Annotated[list[Any], Field(max_length=MAX_CHOICES), Tag("[list]")],
     Discriminator(
         lambda given: (
             "[list]" if isinstance(given, list) else "[range]" if isinstance(given, dict | Range) else None
@@ -80,9 +80,9 @@ class SweepSettings(TrialCount):
     @field_validator("space")
     @classmethod
     def _has_choices(cls, space: dict[str, Range | list[Any]]) -> dict[str, Range | list[Any]]:
-        if not 1 <= len(space) <= MOST_SETTINGS:
+        if not 1 <= len(space) <= MAX_SETTINGS:
             raise ValueError(
-                f"there must be from 1 to {MOST_SETTINGS} settings, but there are {len(space):,}."
+                f"there must be from 1 to {MAX_SETTINGS} settings, but there are {len(space):,}."
             )
         for path, domain in space.items():
             if isinstance(domain, list):

@@ -8,10 +8,10 @@ from typing import Any
 
 from app.store.tables import Status, SweepRow
 from app.store.trials import Trial, TrialStatus, cost
-from app.sweeps.space import LARGEST_GRID, Json, Space
+from app.sweeps.space import MAX_GRID_SIZE, Json, Space
 from app.sweeps.spec import canonical
 
-FEWEST_FOR_IMPORTANCE = 5
+MIN_FOR_IMPORTANCE = 5
 
 _RANDOM_AT_FIRST = 10
 _DRAWS_FOR_A_NEW_ONE = 40
@@ -29,7 +29,7 @@ def next_values(sweep: SweepRow, trials: Sequence[Trial]) -> Json | None:
     for values in [] if sweep.sampler == "grid" else _draws(sweep, trials, chance):
         if canonical(space.job_with(values)) not in tried:
             return values
-    if not space.is_finite or space.grid_size > LARGEST_GRID:
+    if not space.is_finite or space.grid_size > MAX_GRID_SIZE:
         return None
     # This also finds the last few points of a finite space, which draws can miss.
     grid = _grid(space, sweep.seed, sweep.own_values)

@@ -6,17 +6,17 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from app.common.validation_errors import sentences
 from app.data.library import Library
 from app.errors import Refusal
-from app.faults import sentences
 from app.jobs.devices import Devices
-from app.jobs.selection import higher_is_better, watched
-from app.jobs.settling import Groundwork
+from app.jobs.resolve import Groundwork
 from app.jobs.spec import JobRequest
 from app.jobs.submit import Prepared, prepare
+from app.learning.selection import higher_is_better, watched
 from app.store import Store
 from app.store.tables import SweepRow
-from app.sweeps.space import LARGEST_GRID, Json, Space, checked_space
+from app.sweeps.space import MAX_GRID_SIZE, Json, Space, checked_space
 from app.sweeps.spec import SweepSettings
 from engine.document.args import ARG_NAME, FROM_DATA
 from engine.document.setup import ports
@@ -38,9 +38,9 @@ def submit_sweep(
         name: value for name, value in args.items() if re.fullmatch(ARG_NAME, name) and name not in FROM_DATA
     }
     space = checked_space(job, asked.space, args, list(ports(model.graph, asked.job.args).inputs))
-    if asked.sampler == "grid" and space.grid_size > LARGEST_GRID:
+    if asked.sampler == "grid" and space.grid_size > MAX_GRID_SIZE:
         raise Refusal(
-            f"This grid has more than {LARGEST_GRID:,} points. Give fewer values, or use the `tpe` sampler."
+            f"This grid has more than {MAX_GRID_SIZE:,} points. Give fewer values, or use the `tpe` sampler."
         )
     example, is_own = _example(store, library, devices, space)
     metric = watched(asked.job.monitor, validated=example.settled.is_validated)

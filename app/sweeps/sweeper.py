@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from app.data.library import Library
 from app.errors import Busy, Conflict, DiskFull, NotFound, Refusal
-from app.jobs.settling import Groundwork
+from app.jobs.resolve import Groundwork
 from app.jobs.supervisor import Supervisor
 from app.store import Store
 from app.store.tables import ACTIVE, UNFINISHED, JobRow, Status, SweepRow, TrialRow
@@ -19,7 +19,7 @@ from app.sweeps.submit import prepare_trial
 
 logger = logging.getLogger(__name__)
 
-MOST_SKIPPED_IN_A_ROW = 200
+MAX_SKIPPED_IN_A_ROW = 200
 
 
 class Sweeper:
@@ -83,7 +83,7 @@ class Sweeper:
         since = trials[sweep.resumed_at :]
         skipped = len(list(takewhile(lambda trial: trial.status == TrialStatus.SKIPPED, reversed(since))))
         is_short, values = len(made) < sweep.trials, None
-        if is_short and skipped < MOST_SKIPPED_IN_A_ROW:
+        if is_short and skipped < MAX_SKIPPED_IN_A_ROW:
             values = next_values(sweep, trials)
         if values is not None:
             self._store.sweeps.add_trial(*self._screened(sweep, len(trials) + 1, values))
@@ -91,7 +91,7 @@ class Sweeper:
             self.wake()
         elif not any(trial.status in UNFINISHED for trial in made):
             self._store.sweeps.end(
-                sweep, _failure(trials, is_stuck=is_short and skipped >= MOST_SKIPPED_IN_A_ROW)
+                sweep, _failure(trials, is_stuck=is_short and skipped >= MAX_SKIPPED_IN_A_ROW)
             )
 
     def _screened(self, sweep: SweepRow, number: int, values: Json) -> tuple[TrialRow, JobRow | None]:
@@ -125,7 +125,7 @@ def _failure(trials: Sequence[Trial], *, is_stuck: bool) -> str | None:
         return f"Every trial was skipped. Change the space or the budget. The last one: {last.reason}"
     if is_stuck:
         return (
-            f"{MOST_SKIPPED_IN_A_ROW} trials in a row were skipped, so little of the space can be used. "
+            f"{MAX_SKIPPED_IN_A_ROW} trials in a row were skipped, so little of the space can be used. "
             f"The last one: {last.reason}"
         )
     failed = [trial for trial in trials if trial.status == Status.FAILED]

@@ -16,8 +16,8 @@ from engine.kernels.dtypes import Array
 from engine.layers.network import Network
 from engine.train import Examples, Trainer, make_loss, make_optimizer
 
-LEAST_ROWS, MOST_ROWS = 256, 60_000
-MOST_DATA_BYTES = 64e6
+MIN_ROWS, MAX_ROWS = 256, 60_000
+MAX_DATA_BYTES = 64e6
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,9 @@ class Case:
     @cached_property
     def steps_per_epoch(self) -> int:
         row_bytes = sum(values.nbytes for values in self.data(self.network(), 1)[0].values())
-        most_rows = min(MOST_ROWS, MOST_DATA_BYTES / row_bytes)
+        most_rows = min(MAX_ROWS, MAX_DATA_BYTES / row_bytes)
         steps = min(most_rows / self.batch_size, self.flops_per_epoch / self.flops_per_step)
-        return max(math.ceil(LEAST_ROWS / self.batch_size), int(steps))
+        return max(math.ceil(MIN_ROWS / self.batch_size), int(steps))
 
     def network(self) -> Network:
         return build(self.graph, self.binding)
@@ -86,7 +86,7 @@ SMALL_MODELS = {"mlp-small": 4, "mlp-wide": 1.3, "cnn": 1.6, "resnet20": 1.3, "l
 """Each with its goal."""
 
 # A job takes its classes from its data, and an epoch of resnet18 has too few rows for a thousand.
-_BINDINGS = BINDINGS | {"resnet18": Binding(outputs={"fc": LEAST_ROWS})}
+_BINDINGS = BINDINGS | {"resnet18": Binding(outputs={"fc": MIN_ROWS})}
 _TASKS: dict[str, Any] = {
     **dict.fromkeys(("autoencoder", "lstm-forecaster", "temporal-cnn"), "regression"),
     "u-net": "segmentation",

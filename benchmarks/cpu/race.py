@@ -13,7 +13,7 @@ from benchmarks.cpu.rivals import Kind, Rival
 
 SECONDS_PER_TURN = 0.4
 SECONDS_TO_SETTLE = 0.1  # for the side that has just had its turn to finish saving or spinning
-LEAST_ROUNDS = 2
+MIN_ROUNDS = 2
 SECONDS_FOR_ROUNDS = 20
 
 
@@ -44,7 +44,7 @@ def race(name: str, site: Site, rivals: Sequence[Rival], rounds: int) -> Result:
         start = time.perf_counter()
         times: list[list[float]] = []
         while len(times) < rounds and (
-            len(times) < LEAST_ROUNDS or time.perf_counter() - start < SECONDS_FOR_ROUNDS
+            len(times) < MIN_ROUNDS or time.perf_counter() - start < SECONDS_FOR_ROUNDS
         ):
             with job.stopped():
                 theirs = [_turn(rival) for rival in rivals]

@@ -14,11 +14,11 @@ from benchmarks.cpu.jobs import Job, site
 from benchmarks.cpu.race import SECONDS_PER_TURN, Result, race
 from benchmarks.cpu.rivals import AVX2, Kind, Rival
 
-MOST_MEMORY_SHARE = 0.6
-LEAST_ARENA_SAVING = 0.35
-LEAST_RATE_TOGETHER = 0.9
-MOST_SECONDS_TO_FIRST_STEP = {"cnn": 2.0}
-MOST_SECONDS_TO_PREDICT = 0.010
+MAX_MEMORY_SHARE = 0.6
+MIN_ARENA_SAVING = 0.35
+MIN_RATE_TOGETHER = 0.9
+MAX_SECONDS_TO_FIRST_STEP = {"cnn": 2.0}
+MAX_SECONDS_TO_PREDICT = 0.010
 PREDICTIONS = 200
 
 
@@ -57,7 +57,7 @@ class Run:
             plan = case.trainer(1).plan(case.batch_size)
             apart = sum(buffer.nbytes for buffer in plan.offsets)
             saving = 1 - plan.arena_bytes / apart
-            shown = self._judged(f"{name}'s arena", f"{saving:.0%}", saving >= LEAST_ARENA_SAVING)
+            shown = self._judged(f"{name}'s arena", f"{saving:.0%}", saving >= MIN_ARENA_SAVING)
             _row(name, case.batch_size, f"{apart / 1e6:,.0f}", f"{plan.arena_bytes / 1e6:,.0f}", shown)
 
     def pairs(self, names: Sequence[str]) -> None:
@@ -72,7 +72,7 @@ class Run:
                         with closing(Job(here.api, request)) as second:
                             together.append(_rate([first, second]))
                 one, two = statistics.median(alone), statistics.median(together)
-                shown = self._judged(f"two of {name}", f"{two / one:.2f}×", two / one >= LEAST_RATE_TOGETHER)
+                shown = self._judged(f"two of {name}", f"{two / one:.2f}×", two / one >= MIN_RATE_TOGETHER)
                 _row(name, f"{one:,.1f}", f"{two:,.1f}", shown)
 
     def predict(self, names: Sequence[str]) -> None:
@@ -85,7 +85,7 @@ class Run:
                 predict = partial(api.predict, job["last_checkpoint_id"], rows=[row])
                 times = timeit.repeat(predict, number=1, repeat=2 * PREDICTIONS)[PREDICTIONS:]
                 median, slow = statistics.median(times), statistics.quantiles(times, n=10)[-1]
-                is_met = median <= MOST_SECONDS_TO_PREDICT
+                is_met = median <= MAX_SECONDS_TO_PREDICT
                 _row(
                     name,
                     self._judged(f"predicting {name}", f"{median * 1e3:.1f}", is_met),
@@ -95,7 +95,7 @@ class Run:
     def _show(self, name: str, result: Result, ceiling: float, memory: bool, avx2: bool) -> None:
         case, subject = CASES[name], f"{name} on AVX2" if avx2 else name
         goal, share = 1 if avx2 else case.goal, result.our_bytes / result.their_bytes
-        is_prompt = result.first_step <= MOST_SECONDS_TO_FIRST_STEP.get(subject, result.first_step)
+        is_prompt = result.first_step <= MAX_SECONDS_TO_FIRST_STEP.get(subject, result.first_step)
         cells = [
             *(_milliseconds(seconds) for seconds in (result.ours, *result.theirs.values())),
             self._judged(subject, f"{result.ratio:.2f}×", result.ratio >= goal),
@@ -105,7 +105,7 @@ class Run:
         ]
         if memory:
             peaks = f"{result.our_bytes / 1e6:,.0f} / {result.their_bytes / 1e6:,.0f} = {share:.0%}"
-            is_lean = share <= MOST_MEMORY_SHARE or name not in SMALL_MODELS
+            is_lean = share <= MAX_MEMORY_SHARE or name not in SMALL_MODELS
             cells.append(self._judged(f"{name}'s memory", peaks, is_lean))
         _row(name, case.batch_size, *cells)
 

@@ -112,7 +112,7 @@ class HostBackend(Backend):
         return host
 
     def summing(self, memory: Memory, mesh: Mesh) -> Callable[[], None]:
-        return lambda: mesh.add_up(memory)
+        return lambda: mesh.all_reduce(memory)
 
     def bind(self, plan: Plan, externals: Mapping[Buffer, Array]) -> dict[Buffer, Array]:
         """Gives each buffer its flat array. Plans run one at a time, and share the largest arena."""

@@ -67,7 +67,7 @@ class Mesh:
             link.send_message(message)
         return message
 
-    def add_up(self, values: Array) -> None:
+    def all_reduce(self, values: Array) -> None:
         """Replaces a flat array with the sum of everyone's. Each sums a part, and hands that round."""
         longest = -(-values.size // self.size)
         if (self._parts.shape[1], self._parts.dtype) != (longest, values.dtype):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from engine.errors import ConfigError, show_value, suggest
-from engine.fields import LARGEST_INTEGER
+from engine.fields import MAX_INTEGER
 from engine.limits import EXPRESSION
 
 ARG_NAME = r"[A-Za-z0-9_]+"
@@ -63,7 +63,7 @@ def _read(name: str, args: Mapping[str, Any]) -> Any:
 
 def _read_integer(name: str, args: Mapping[str, Any]) -> int:
     value = _read(name, args)
-    if type(value) is not int or abs(value) > LARGEST_INTEGER:
+    if type(value) is not int or abs(value) > MAX_INTEGER:
         message = f"Arithmetic needs whole numbers of ordinary size, but `${name}` is {show_value(value)}."
         raise ConfigError(message, code="bad_expression")
     return value

@@ -7,8 +7,8 @@ from typing import Any
 from engine.document.args import resolve
 from engine.document.binding import Binding
 from engine.document.report import Problem, Site
-from engine.document.specimens import Design, specimen
 from engine.document.syntax import SOURCES, Definition, Document, Entry
+from engine.document.trace_cache import Design, specimen
 from engine.document.wiring import layers_before, running_order
 from engine.errors import ConfigError, EngineError, show_value, suggest
 from engine.fields import config_errors

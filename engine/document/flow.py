@@ -17,7 +17,7 @@ Arrangement = Literal["channels", "sequence"]  # channels first, or length × fe
 SEQUENTIAL = (
     Recurrent | layers.MultiheadAttention | layers.TransformerEncoderLayer | layers.PositionalEmbedding
 )
-MOST_COLOURS = 4
+MAX_COLOURS = 4
 
 
 class Flow:
@@ -81,6 +81,6 @@ class Flow:
                 (1, 0) if self.arrangement(tensor) == ("sequence" if wants_channels else "channels") else None
             )
         is_raw = isinstance(self.makers[tensor].layer, layers.Input)
-        if is_raw and wants_channels and len(shape) == 3 and shape[2] <= MOST_COLOURS < min(shape[:2]):
+        if is_raw and wants_channels and len(shape) == 3 and shape[2] <= MAX_COLOURS < min(shape[:2]):
             return (2, 0, 1)
         return None

@@ -9,8 +9,8 @@ from engine.document.analysis import Analysis
 from engine.document.args import resolve
 from engine.document.assembly import Part
 from engine.document.binding import Binding, Ports
+from engine.document.fixes import with_fixes
 from engine.document.memory import training_bytes
-from engine.document.mending import with_fixes
 from engine.document.report import LayerReport, Report
 from engine.document.syntax import read_document
 from engine.errors import ConfigError

@@ -11,7 +11,7 @@ from engine.document.assembly import Body, Part
 from engine.document.binding import Binding
 from engine.document.costs import Cost, bytes_per_sample
 from engine.document.report import Problem, Site
-from engine.document.specimens import Outline, trace_layer, traced_specimen
+from engine.document.trace_cache import Outline, trace_layer, traced_specimen
 from engine.errors import ConfigError, DTypeError, ShapeError, show_shape
 from engine.kernels.dtypes import Shape, as_dtype
 from engine.layers.input import Input
@@ -19,7 +19,7 @@ from engine.layers.network import Link
 from engine.layers.standard import StandardLayer
 from engine.limits import TENSOR
 
-MOST_AXES = 7
+MAX_AXES = 7
 
 Outputs = list[Tensor] | None  # None where they are unknown
 
@@ -182,8 +182,8 @@ class Tracer:
 
 def _check_sizes(shapes: Sequence[Shape], most: int) -> None:
     for shape in shapes:
-        if len(shape) > MOST_AXES:
-            raise _Refusal("limit", f"makes a tensor with more axes than the limit of {MOST_AXES}.")
+        if len(shape) > MAX_AXES:
+            raise _Refusal("limit", f"makes a tensor with more axes than the limit of {MAX_AXES}.")
         if math.prod(shape) > most:
             raise _Refusal("limit", TENSOR.passed(f"makes a tensor of {show_shape(shape)},"))
 

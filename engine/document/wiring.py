@@ -7,14 +7,14 @@ from engine.document.syntax import SOURCES, Definition, Entry
 from engine.errors import nearest, suggest
 from engine.ordering import stable_order
 
-MOST_FAULTS = 100  # each one costs a search through all the layers
+MAX_FAULTS = 100  # each one costs a search through all the layers
 
 
 def running_order(definition: Definition) -> list[Entry]:
     """The written order, as far as the links allow. Layers with a faulty link are marked broken."""
     entries = definition.entries
     links = [*definition.outputs, *(link for entry in entries.values() for link in entry.inputs)]
-    if sum(link.layer not in entries for link in links) > MOST_FAULTS:
+    if sum(link.layer not in entries for link in links) > MAX_FAULTS:
         return _give_up(definition, "links to layers that are not there")
     for entry in entries.values():
         for link in entry.inputs:
@@ -38,7 +38,7 @@ def running_order(definition: Definition) -> list[Entry]:
     places = {name: place for place, name in enumerate(entries)}
     if all(places[source] < places[name] for name in sources for source in sources[name]):
         return list(entries.values())
-    for _ in range(MOST_FAULTS + 1):
+    for _ in range(MAX_FAULTS + 1):
         try:
             return [entries[name] for name in stable_order(sources)]
         except graphlib.CycleError as error:
@@ -53,7 +53,7 @@ def running_order(definition: Definition) -> list[Entry]:
 
 
 def _give_up(definition: Definition, faults: str) -> list[Entry]:
-    definition.complain(None, "limit", f"There are more than {MOST_FAULTS} {faults}, so no layer is checked.")
+    definition.complain(None, "limit", f"There are more than {MAX_FAULTS} {faults}, so no layer is checked.")
     definition.outputs = []
     for entry in definition.entries.values():
         entry.inputs, entry.broken = [], True

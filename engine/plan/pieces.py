@@ -15,7 +15,7 @@ from engine.kernels.index import Index, Loop, Pieces, Time, over, trip_count
 from engine.kernels.kernel import Kernel
 from engine.plan.splitting import PartialSums
 
-MOST_SKIPPED = 16  # kernels passed over in the search for one that can join
+MAX_SKIPPED = 16  # kernels passed over in the search for one that can join
 
 
 @dataclass(eq=False)
@@ -76,7 +76,7 @@ class _Group:
             needed = _needed_by(inside, left) if self._suits(inside) else None
             if needed is None or any(map(self._must_follow, needed)):
                 left.append(unit)
-                if (skipped := skipped + 1) > MOST_SKIPPED:
+                if (skipped := skipped + 1) > MAX_SKIPPED:
                     left += waiting[place + 1 :]
                     break
                 continue

@@ -10,11 +10,11 @@ from engine.kernels.kernel import Kernel, Store
 from engine.kernels.plan import Target
 from engine.plan.loops import merge_loops
 
-SHORTEST_PIECE = 128  # terms; below this the partial sums cost more than they save
-SHORTEST_SHARED_PIECE = 512  # where several threads of a GPU share each sum
-SHORTEST_BLOCK_PIECE = 2048  # where a whole block does
+MIN_PARTIAL_SUM = 128  # terms; below this the partial sums cost more than they save
+MIN_SHARED_PARTIAL_SUM = 512  # where several threads of a GPU share each sum
+MIN_BLOCK_PARTIAL_SUM = 2048  # where a whole block does
 SUMS_PER_BLOCK = 64  # such a sum keeps as much of a GPU busy as so many others
-FEWEST_WORTH_A_LAUNCH = 4  # pieces
+MIN_WORTH_A_LAUNCH = 4  # pieces
 
 
 class PartialSums:
@@ -76,15 +76,15 @@ def _outermost(kernel: Kernel) -> Loop:
 
 def _pieces_wanted(kernel: Kernel, target: Target) -> int:
     outputs, terms = trip_count(kernel.loops), trip_count(kernel.reductions[0].detail)
-    most = terms // SHORTEST_PIECE
+    most = terms // MIN_PARTIAL_SUM
     if target.parallel_sums is not None:
         sums = target.parallel_sums
         if kernel.contraction is None and kernel.is_across_rows:
-            most = terms // SHORTEST_SHARED_PIECE
+            most = terms // MIN_SHARED_PARTIAL_SUM
         elif kernel.contraction is None:  # A whole block of threads can share a sum of neighbours.
-            most, sums = terms // SHORTEST_BLOCK_PIECE, sums // SUMS_PER_BLOCK
+            most, sums = terms // MIN_BLOCK_PARTIAL_SUM, sums // SUMS_PER_BLOCK
         pieces = min(most, sums // outputs)
-        return pieces if pieces >= FEWEST_WORTH_A_LAUNCH else 1
+        return pieces if pieces >= MIN_WORTH_A_LAUNCH else 1
     if target.piece_elements is not None:
         read = sum(min(trip_count(node.loops), node.view.buffer.size) for node in kernel.loads)
         # The partial sums must stay small beside what is read.

@@ -14,7 +14,7 @@ from engine.layers.shape import Permute, Reshape
 from engine.train.predictor import Predictor, trace
 
 # A coarser map says little more than which corner.
-_LEAST_TELLING_SIDE = 4
+_MIN_TELLING_SIDE = 4
 
 
 def grad_cam(
@@ -58,7 +58,7 @@ def feature_maps(network: Network, source: str, picture: Shape, output: str) -> 
 
 def default_layer(maps: Mapping[str, Shape]) -> str:
     """The deepest that is fine enough, or else the deepest of the finest."""
-    return max(list(maps)[::-1], key=lambda path: min(_LEAST_TELLING_SIDE, *maps[path][1:]))
+    return max(list(maps)[::-1], key=lambda path: min(_MIN_TELLING_SIDE, *maps[path][1:]))
 
 
 def _is_map(tensor: Tensor) -> bool:

@@ -9,17 +9,17 @@ from typing import Any
 from engine.backends.mesh import Mesh
 from engine.core.session import Compiled
 from engine.kernels.dtypes import is_float
-from engine.train.sharing import Bucket, Halves, share_of, trace_shared
+from engine.train.data_parallel import Bucket, Halves, share_of, trace_shared
 from engine.train.timing import Timing, timing_of
 from engine.train.trainer import Trainer
 
-LEAST_SHORT_SHARE = 2  # Batch norm takes no statistics of one row, and all must do the same.
+MIN_SHORT_SHARE = 2  # Batch norm takes no statistics of one row, and all must do the same.
 
 
 @dataclass
 class _Step:
     filling: Compiled
-    add_up: Callable[[], None]
+    all_reduce: Callable[[], None]
     updating: Compiled
     seconds_between: float = 0.0
 
@@ -27,7 +27,7 @@ class _Step:
         for _ in range(times):
             self.filling.run()
             start = time.perf_counter()
-            self.add_up()
+            self.all_reduce()
             if self.filling.timed_runs:  # The first time, it waits for the others to compile.
                 self.seconds_between += time.perf_counter() - start
             self.updating.run()
@@ -55,7 +55,7 @@ class Replica(Trainer):
         return Bucket(self._graph.updater.params, statistics)
 
     def _phases(self, rows: int, batch_size: int) -> Halves:
-        least = 1 if rows == batch_size else LEAST_SHORT_SHARE
+        least = 1 if rows == batch_size else MIN_SHORT_SHARE
         share = share_of(rows, self._mesh.rank, self._mesh.size, least=least)
         self._set_training_modes()
         return trace_shared(self._graph, self._bucket, self._seed, batch_size, *share)

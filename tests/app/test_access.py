@@ -10,7 +10,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from app.access import SESSION_SECONDS, Access, access_at, asked_access
+from app.api.access import SESSION_SECONDS, Access, access_at, asked_access
 from app.errors import Refusal
 from tests.support.client import Client
 from tests.support.data import blobs, linear_model, npz

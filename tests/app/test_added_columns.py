@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from app.checkpoints import added_columns
+from app.inference import added_columns
 
 
 @pytest.mark.parametrize("in_memory", [0, 1000], ids=["on disk", "in memory"])

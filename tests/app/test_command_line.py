@@ -10,7 +10,7 @@ import safetensors.numpy
 import typer.main
 from typer.testing import CliRunner
 
-from app.cli import cli
+from app.cli.main import cli
 from tests.support.data import chain, layer
 from tests.support.server import ROOT
 

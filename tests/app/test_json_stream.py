@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 
-from app.json_stream import json_chunks
+from app.common.json_stream import json_chunks
 
 
 def test_arrays_and_batches_read_as_the_lists_that_they_stand_for():

@@ -10,15 +10,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
-from app import limits, schema
-from app.checkpoints.recipe import Recipe
-from app.cli import cli
+from app import limits
+from app.cli.main import cli
+from app.common import schema
+from app.common.schema import parse_json
+from app.data.images import open_picture
 from app.data.library import Library
-from app.data.pictures import open_picture
 from app.data.pixel_limit import check_pixels
 from app.errors import Busy, Refusal
+from app.learning.recipe import Recipe
 from app.limits import JSON_DEPTH, LIMITS, QUEUE, UPLOAD
-from app.schema import parse_json
 from app.store import Store
 from app.store.tables import EvaluationRow
 from engine import EngineError

@@ -4,7 +4,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from app.piping import read_exactly, read_streaming, read_whole, write_message
+from app.background.piping import read_exactly, read_streaming, read_whole, write_message
 from engine.formats import StreamedTensor
 
 ARRAYS = {

@@ -4,9 +4,9 @@ from contextlib import closing
 
 import pytest
 
+from app.background.process import Child, ChildDiedError
 from app.data.samples import find_sample
 from app.errors import Refusal
-from app.process import Child, ChildDiedError
 
 
 def test_a_child_answers_calls_whatever_they_print_or_refuse(monkeypatch):

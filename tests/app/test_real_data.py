@@ -21,8 +21,8 @@ BIKE_COLUMNS = [
 ]
 
 
-def as_suggested(api, dataset, **wish):
-    suggestion = api.post("/suggestions", {"dataset_id": dataset["id"], **wish})
+def as_suggested(api, dataset, **request):
+    suggestion = api.post("/suggestions", {"dataset_id": dataset["id"], **request})
     body = suggestion["job"] | {"model_id": api.model(suggestion["graph"])["id"], "device": "cpu"}
     return suggestion, api.finish(api.create("/jobs", body), seconds=1200)
 

@@ -6,7 +6,7 @@ import pytest
 from rich.text import Text
 from typer.testing import CliRunner
 
-from app.cli import cli
+from app.cli.main import cli
 from app.server import _announce
 from app.settings import Settings
 from tests.support.client import Client

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
+from app.cli.train import read_model
 from app.errors import Refusal
 from app.jobs.messages import figure
-from app.terminal import read_model
 from tests.app.conftest import PETS
 from tests.support.data import assert_identical, noisy_model
 from tests.support.server import ROOT

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from app.planning import show_plan
+from app.cli.plan import show_plan
 from engine.document import catalogue, setup
 from engine.errors import EngineError
 from engine.formats.pytorch import pytorch_source

@@ -6,16 +6,16 @@ from types import SimpleNamespace
 import pytest
 
 from app.cluster import executor
-from app.cluster.demands import capacity, demand_for
 from app.cluster.devices import ClusterDevices
-from app.cluster.messages import Demand, Door, RayNode, Reservation, View
-from app.cluster.needs import Needs
+from app.cluster.memory_estimate import Needs
+from app.cluster.messages import Demand, Endpoint, RayNode, Reservation, View
+from app.cluster.resources import capacity, demand_for
 from app.errors import Refusal
-from app.store.jobs import Wish
+from app.store.jobs import DeviceRequest
 
 GB = 1 << 30
 NEEDS = Needs("fp32", 2 * GB, GB)
-ON_CPU = Wish("cpu", 1)
+ON_CPU = DeviceRequest("cpu", 1)
 
 
 def node(name, cores, gpus=0, memory=16, precisions=("fp32", "tf32", "bf16")):
@@ -91,20 +91,24 @@ def queue(monkeypatch):
     monkeypatch.setattr(executor, "time", SimpleNamespace(monotonic=lambda: link.now))
     asker = executor.RayExecutor("127.0.0.1:1", 1, None, None, None)
 
-    def after(seconds, wishes, granted=None):
+    def after(seconds, requests, granted=None):
         """The tickets that are wanted, each with the GPUs that it asks for."""
         link.now, link.view = link.now + seconds, View(link.view.nodes, granted or {})
-        assert asker.seat(lambda: wishes, {}) == {}
+        assert asker.assign(lambda: requests, {}) == {}
         return {ticket: demand.gpus for ticket, demand in link.wanted.items()}
 
     return SimpleNamespace(after=after, waits_for=asker.waits_for)
 
 
 def test_like_jobs_ask_in_their_order_and_another_kind_passes_after_a_while(queue):
-    wishes = {1: Wish("cuda", 9), **dict.fromkeys(range(2, 100), ON_CPU), 100: Wish("cuda", 1)}
-    assert queue.after(0, wishes) == queue.after(1, wishes) == {0: 0}
-    assert queue.after(2, wishes) == {0: 0, 1: 1}
-    assert queue.after(0, wishes, {0: Reservation(), 1: Reservation()}) == {0: 0, 1: 1, 2: 0}
+    requests = {
+        1: DeviceRequest("cuda", 9),
+        **dict.fromkeys(range(2, 100), ON_CPU),
+        100: DeviceRequest("cuda", 1),
+    }
+    assert queue.after(0, requests) == queue.after(1, requests) == {0: 0}
+    assert queue.after(2, requests) == {0: 0, 1: 1}
+    assert queue.after(0, requests, {0: Reservation(), 1: Reservation()}) == {0: 0, 1: 1, 2: 0}
     assert [queue.waits_for(job_id) for job_id in (2, 3)] == [
         None,
         "Waiting for 8 cores and 2 GB of memory to be free.",
@@ -113,7 +117,7 @@ def test_like_jobs_ask_in_their_order_and_another_kind_passes_after_a_while(queu
 
 
 def test_replicas_that_wait_say_what_each_needs(queue):
-    queue.after(0, {1: Wish("cpu", 2)})
+    queue.after(0, {1: DeviceRequest("cpu", 2)})
     assert queue.waits_for(1) == ("Waiting for 8 cores and 2 GB of memory to be free for each of 2 replicas.")
 
 
@@ -122,10 +126,10 @@ def test_a_worker_that_cannot_start_or_be_reached_is_reported_and_tried_again(qu
         raise ConnectionRefusedError(111, "Connection refused")
 
     monkeypatch.setattr(executor, "RemoteWorker", refuse)
-    wishes, door = {1: ON_CPU}, Door("small", "127.0.0.1", 5, b"", 0)
-    assert queue.after(0, wishes) == {0: 0}
-    assert queue.after(0, wishes, {0: Reservation(failure="no memory")}) == queue.after(5, wishes) == {}
+    requests, endpoint = {1: ON_CPU}, Endpoint("small", "127.0.0.1", 5, b"", 0)
+    assert queue.after(0, requests) == {0: 0}
+    assert queue.after(0, requests, {0: Reservation(failure="no memory")}) == queue.after(5, requests) == {}
     assert queue.waits_for(1) == "A worker could not start: no memory."
-    assert queue.after(6, wishes) == {1: 0}
-    assert queue.after(0, wishes, {1: Reservation((door,))}) == {}
+    assert queue.after(6, requests) == {1: 0}
+    assert queue.after(0, requests, {1: Reservation((endpoint,))}) == {}
     assert "cannot reach its worker on `small`, at 127.0.0.1:5: Connection refused" in queue.waits_for(1)

@@ -10,13 +10,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from app.background.process import ChildDiedError
+from app.background.watchdog import Watchdog
 from app.cluster import relay
 from app.cluster.messages import Terms
 from app.cluster.remote import RemoteWorker, Shipper
 from app.errors import Refusal
 from app.jobs.messages import Assignment
-from app.process import ChildDiedError
-from app.watchdog import Watchdog
 from engine.formats import StreamedTensor
 from tests.support.client import until
 from tests.support.processes import is_running
@@ -48,8 +48,8 @@ def assignment(tmp_path):
     return Assignment({}, {}, None, folder, tmp_path, {"w": StreamedTensor.of("w", WEIGHTS)}, {}, host="")
 
 
-def remote(door):
-    return closing(RemoteWorker(door, "far", Shipper()))
+def remote(endpoint):
+    return closing(RemoteWorker(endpoint, "far", Shipper()))
 
 
 def test_streamed_tensors_pass_both_ways_and_the_worker_gets_its_nodes_folders(
@@ -68,11 +68,11 @@ def test_streamed_tensors_pass_both_ways_and_the_worker_gets_its_nodes_folders(
 
 
 def test_a_kill_ends_a_wait_and_a_stranger_is_not_let_in(open_door):
-    door = open_door()
-    with socket.create_connection((door.host, door.port)) as stranger:
-        stranger.sendall(bytes(len(door.secret)))
+    endpoint = open_door()
+    with socket.create_connection((endpoint.host, endpoint.port)) as stranger:
+        stranger.sendall(bytes(len(endpoint.secret)))
         assert stranger.recv(1) == b""
-    with remote(door) as worker, ThreadPoolExecutor() as threads:
+    with remote(endpoint) as worker, ThreadPoolExecutor() as threads:
         waiting = threads.submit(worker.receive)
         worker.send("an order")
         assert waiting.result() == "an order"

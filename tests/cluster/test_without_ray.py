@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from app.cli import cli
+from app.cli.main import cli
 from app.cluster import address
 from tests.support.data import blobs, linear_model, npz
 from tests.support.jobs import ENDLESS, after_another_epoch

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from typer.testing import CliRunner
 
-from app.cli import cli
+from app.cli.main import cli
 from app.store import Store, backup
 from tests.support.client import Client, until
 from tests.support.data import blobs, noisy_model, npz

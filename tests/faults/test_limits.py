@@ -31,7 +31,7 @@ from tests.support.server import ROOT, Server
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The cap and the peak of memory are Linux's")
 
 MEMORY_CAP = 2 << 30  # of each process, with its threads' stacks
-MOST_GROWTH = 300 << 20
+MAX_GROWTH = 300 << 20
 SECONDS = 60
 JSON = {"Content-Type": "application/json"}
 X = layer("x", "Input", shape=[4])
@@ -258,7 +258,7 @@ def test_what_is_past_a_limit_is_refused_by_name_in_little_memory(server, api, c
     Path(f"/proc/{server.process.pid}/clear_refs").write_text("5")  # The peak starts again.
     before = peak_memory(server)
     assert_names(case, PAST_A_LIMIT[case](api))
-    assert peak_memory(server) - before < MOST_GROWTH
+    assert peak_memory(server) - before < MAX_GROWTH
     assert "Traceback" not in server.log
 
 

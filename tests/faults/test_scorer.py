@@ -10,10 +10,11 @@ import httpx
 import numpy as np
 import pytest
 
-from app.checkpoints import exchange, scoring
-from app.checkpoints.scorer import Scorer
+from app.background.process import ChildDiedError
+from app.checkpoints import exchange
 from app.errors import Conflict
-from app.process import ChildDiedError
+from app.inference import scoring
+from app.inference.scorer import Scorer
 from app.store import Store
 from tests.support.client import until
 from tests.support.data import blobs, linear_model, npz

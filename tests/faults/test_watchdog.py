@@ -13,8 +13,8 @@ from itertools import repeat
 import psutil
 import pytest
 
-from app.process import Child, ChildDiedError
-from app.watchdog import Watchdog
+from app.background.process import Child, ChildDiedError
+from app.background.watchdog import Watchdog
 from tests.support.client import until
 from tests.support.processes import is_running
 from tests.support.server import ROOT
@@ -33,8 +33,12 @@ def child(monkeypatch):
 
 def parent(code):
     """A process that stands for the server, with a `child`. It prints that one's pid first."""
-    start = "from app.process import *; child = Child(); print(child.call(os.getpid), flush=True)"
-    command = [sys.executable, "-c", f"from app.watchdog import *; Watchdog.patience = 1; {start}; {code}"]
+    start = "from app.background.process import *; child = Child(); print(child.call(os.getpid), flush=True)"
+    command = [
+        sys.executable,
+        "-c",
+        f"from app.background.watchdog import *; Watchdog.patience = 1; {start}; {code}",
+    ]
     return subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 

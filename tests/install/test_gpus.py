@@ -16,9 +16,9 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from app.cluster.census import with_devices
+from app.cluster.compatibility import survey
+from app.cluster.discovery import with_devices
 from app.cluster.messages import RayNode
-from app.cluster.survey import survey
 from engine.backends.cuda import probe
 from tests.engine.support.cuda_host import require_compilers
 from tests.support.client import Client, job_body
@@ -114,7 +114,7 @@ def test_a_server_with_only_an_old_gpu_trains_on_the_cpu_and_says_why(machine, t
 
 @pytest.mark.parametrize("architectures", [[70], [70, 90]])
 def test_doctor_names_an_old_gpu(machine, monkeypatch, architectures):
-    from app import doctor
+    from app.cli import doctor
 
     machine(*architectures)
     monkeypatch.setattr(doctor, "_checks", lambda device: [])
@@ -186,7 +186,7 @@ def test_serve_installs_the_extra_that_fits(machine, tmp_path, architectures, dr
 
 @pytest.mark.parametrize(("architectures", "extra"), [([90], "cuda13"), ([], None)])
 def test_a_half_installed_package_stops_nothing(machine, monkeypatch, tmp_path, architectures, extra):
-    from app import doctor
+    from app.cli import doctor
 
     (tmp_path / "broken-1.0.dist-info").mkdir()
     monkeypatch.syspath_prepend(tmp_path)

@@ -10,7 +10,7 @@ import engine
 from app.api import create_app
 from app.api.common import PAGES_OWN
 from app.api.options import get_job_options
-from app.cli import cli
+from app.cli.main import cli
 from app.settings import Settings
 from engine import document, train
 from engine.fields import schema_of

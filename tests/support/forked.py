@@ -10,7 +10,7 @@ from tests.support.server import Server
 class ForkedServer(Server):
     def launch(self, command, variables):
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["app.cli", "app.server", __name__])
+        context.set_forkserver_preload(["app.cli.main", "app.server", __name__])
         return _Process(context, command[command.index("serve") :], variables, self._log)
 
 
@@ -31,7 +31,7 @@ class _Process:
 
 
 def _serve(stdout, arguments, variables, log):
-    from app.cli import main
+    from app.cli.main import main
 
     os.dup2(stdout.fileno(), 1)
     os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT), 2)

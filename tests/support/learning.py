@@ -8,19 +8,19 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageDraw
 
-from app.checkpoints.codec import dump_recipe, load_recipe
-from app.checkpoints.predicting import Model
-from app.checkpoints.recipe import Recipe
 from app.data.dataset import GAP, Column, Dataset
+from app.inference.predicting import Model
 from app.jobs.messages import Assignment, Ended, Orders, Snapshot
-from app.jobs.settling import settle
+from app.jobs.resolve import settle
 from app.jobs.spec import JobSettings
 from app.jobs.worker import train
 from app.learning.fitting import fit
+from app.learning.recipe import Recipe
+from app.learning.recipe_codec import dump_recipe, load_recipe
 from app.learning.samples import Samples
 from app.learning.spec import JobData
 from engine.document import templates
-from engine.document.ends import Ends
+from engine.document.signature import ModelSignature
 from engine.train import Predictor
 
 TEMPLATES = {template["name"]: template["graph"] for template in templates()}
@@ -82,7 +82,7 @@ def shapes(count, side, seed=0):
 
 
 def fitted(dataset, target="y", shape=None, seed=0, earlier=None, integers=False, **data):
-    ends = Ends({"in": shape}, ("out",), frozenset(["in"] * integers))
+    ends = ModelSignature({"in": shape}, ("out",), frozenset(["in"] * integers))
     return fit(dataset, JobData(dataset_id=1, target=target, **data), ends, seed, earlier)
 
 

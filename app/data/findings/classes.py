@@ -1,24 +1,24 @@
 """Classes of a target that have too few rows to be learnt."""
 
-from app.data.dataset import MOST_CLASSES, Column, Dataset, number_label
+from app.data.dataset import MAX_CLASSES, Column, Dataset, number_label
 from app.data.scanning import count_values
 from app.data.targets import read_numbers
 
-_FEWEST_ROWS = 10
-_LEAST_SHARE_OF_AVERAGE = 0.05
-_MOST_SHOWN = 8
+_MIN_ROWS = 10
+_MIN_SHARE_OF_AVERAGE = 0.05
+_MAX_SHOWN = 8
 
 
 def rare_classes(target: Column, dataset: Dataset) -> str | None:
     counts = _class_counts(target, dataset)
     if not counts:
         return None
-    least = max(_FEWEST_ROWS, _LEAST_SHARE_OF_AVERAGE * sum(counts.values()) / len(counts))
+    least = max(_MIN_ROWS, _MIN_SHARE_OF_AVERAGE * sum(counts.values()) / len(counts))
     rare = sorted((count, label) for label, count in counts.items() if count < least)
     if not rare:
         return None
-    shown = ", ".join(f"`{label}` ({count:,})" for count, label in rare[:_MOST_SHOWN])
-    rest = f" and {len(rare) - _MOST_SHOWN:,} more" if len(rare) > _MOST_SHOWN else ""
+    shown = ", ".join(f"`{label}` ({count:,})" for count, label in rare[:_MAX_SHOWN])
+    rest = f" and {len(rare) - _MAX_SHOWN:,} more" if len(rare) > _MAX_SHOWN else ""
     return (
         f"`{target.name}` has few rows to train on for {shown}{rest}, of {sum(counts.values()):,} in all. "
         "Little can be learnt from so few. Gather more, or merge classes."
@@ -32,7 +32,7 @@ def _class_counts(target: Column, dataset: Dataset) -> dict[str, int]:
     ):
         return {}
     span = dataset.span("train" if "train" in dataset.splits else None)
-    most = len(target.labels) + 1 if target.type == "category" else MOST_CLASSES
+    most = len(target.labels) + 1 if target.type == "category" else MAX_CLASSES
     counts = count_values(target.values[span.start : span.stop], most) or {}
     if target.type == "category":
         return {label: counts.get(code, 0) for code, label in enumerate(target.labels)}

@@ -15,9 +15,9 @@ Floats = NDArray[np.float64]
 BY_WEIGHTS = "can be worked out from"
 """What is said of a formula with weights, which may be a law of nature and no sum of parts."""
 
-_FEWEST_ROWS = 30
+_MIN_ROWS = 30
 _FEW_VALUES = 10
-_MOST_TERMS = 100
+_MAX_TERMS = 100
 # Shares of the target's variance that a rule may leave. The first allows for rounding, but an honest
 # linear law can be as tight as that, so a rule with weights of its own must be exact.
 _NEARLY, _EXACTLY = 1e-3, 1e-8
@@ -28,7 +28,7 @@ def leaks(target: Column, inputs: Sequence[Column], rows: Rows) -> Iterator[Leak
         return
     # Shuffled, so that ties in a file sorted by its target do not look like order.
     rows = np.random.default_rng(0).permutation(rows[target.present(rows)])
-    if len(rows) < _FEWEST_ROWS:
+    if len(rows) < _MIN_ROWS:
         return
     answers = _Answers(target, rows)
     numbers = {}
@@ -52,7 +52,7 @@ class _Answers:
 
     def given_away_by(self, column: Column) -> str | None:
         name, target = f"`{column.name}`", f"`{self._target.name}`"
-        if self._changes_by_chance < _FEWEST_ROWS / 2:
+        if self._changes_by_chance < _MIN_ROWS / 2:
             return None
         present = column.present(self._rows)
         if not present.all() and self._settled_by(present, 2):
@@ -83,11 +83,11 @@ class _Answers:
         changes = np.count_nonzero(np.diff(self._codes[np.argsort(values, kind="stable")]))
         # With many classes, the cuts between them are no small part of what chance would give.
         spare = self._changes_by_chance - len(self.counts)
-        return bool(spare > _FEWEST_ROWS / 2 and changes - (len(self.counts) - 1) <= 0.005 * spare)
+        return bool(spare > _MIN_ROWS / 2 and changes - (len(self.counts) - 1) <= 0.005 * spare)
 
     def _in_step_with(self, values: Floats, present: NDArray[np.bool_]) -> bool:
         """Ties share one rank, so that two columns that are mostly zero do not agree by that alone."""
-        if len(self.counts) <= _FEW_VALUES or present.sum() < max(_FEWEST_ROWS, len(values) / 2):
+        if len(self.counts) <= _FEW_VALUES or present.sum() < max(_MIN_ROWS, len(values) / 2):
             return False
         _, ranks = np.unique(values[present], return_inverse=True)
         ours, theirs = _centred(self._codes[present]), _centred(ranks)
@@ -121,7 +121,7 @@ def _weights(answers: Floats, numbers: dict[str, Floats]) -> dict[str, float]:
     table -= table.mean(axis=1, keepdims=True)
     sizes = np.linalg.norm(table, axis=1)
     table /= np.where(sizes > 0, sizes, 1)[:, np.newaxis]
-    closest = np.argsort(-np.abs(table[:-1] @ table[-1]))[: min(_MOST_TERMS, complete.sum() // 5)]
+    closest = np.argsort(-np.abs(table[:-1] @ table[-1]))[: min(_MAX_TERMS, complete.sum() // 5)]
     kept = np.sort(closest[sizes[closest] > 0])
     chosen = table[[*kept, -1]]
     terms, scaled, left = _fewest_terms(chosen @ chosen.T)
@@ -137,7 +137,7 @@ def _mostly_complete(answers: Floats, numbers: dict[str, Floats]) -> tuple[list[
     complete, taken = ~np.isnan(answers), set()
     for name in sorted(numbers, key=lambda name: np.count_nonzero(np.isnan(numbers[name]))):
         fewer = complete & ~np.isnan(numbers[name])
-        if np.count_nonzero(fewer) >= max(_FEWEST_ROWS, len(answers) / 2):
+        if np.count_nonzero(fewer) >= max(_MIN_ROWS, len(answers) / 2):
             complete = fewer
             taken.add(name)
     return [name for name in numbers if name in taken], complete

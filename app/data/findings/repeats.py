@@ -9,10 +9,10 @@ from app.data.dataset import Column, Dataset, Rows
 from app.data.fingerprints import Keys, among, mixed
 from app.data.scanning import seeded_rows
 
-_MOST_ROWS = 250_000
-_MOST_CELLS = 3_000_000
-_MOST_READ_CELLS = 100_000
-_MOST_READ_BYTES = 200 << 20
+_MAX_ROWS = 250_000
+_MAX_CELLS = 3_000_000
+_MAX_READ_CELLS = 100_000
+_MAX_READ_BYTES = 200 << 20
 
 
 def repeated_rows(dataset: Dataset, inputs: Sequence[Column]) -> Iterator[str]:
@@ -30,7 +30,7 @@ def repeated_rows(dataset: Dataset, inputs: Sequence[Column]) -> Iterator[str]:
 
 def _repeats(inputs: Sequence[Column], train: range, held_out: range) -> tuple[Rows, bool]:
     """The repeated rows, and whether every row was compared."""
-    sides = [seeded_rows(span, min(_MOST_ROWS, _MOST_CELLS // len(inputs))) for span in (train, held_out)]
+    sides = [seeded_rows(span, min(_MAX_ROWS, _MAX_CELLS // len(inputs))) for span in (train, held_out)]
     exact = [len(rows) for rows in sides] == [len(train), len(held_out)]
     keys = [_quick_keys(inputs, rows) for rows in sides]
     bulky = [column for column in inputs if column.values.ndim > 1]
@@ -67,7 +67,7 @@ def _affordable(bulky: Sequence[Column], rows: Rows) -> int:
     sizes = np.zeros(len(rows), np.int64)
     for column in bulky:
         sizes += column.values[0].nbytes if column.blob is None else np.diff(column.values[rows])[:, 0]
-    return min(_MOST_READ_CELLS // len(bulky), int(np.searchsorted(np.cumsum(sizes), _MOST_READ_BYTES)))
+    return min(_MAX_READ_CELLS // len(bulky), int(np.searchsorted(np.cumsum(sizes), _MAX_READ_BYTES)))
 
 
 def _checksums(column: Column, rows: Rows) -> Keys:

@@ -9,8 +9,8 @@ from app.data.dataset import Column, Rows
 from app.data.scanning import pieces
 from app.data.words import ID_WORDS, name_words
 
-_FEWEST_ROWS = 20
-_MOST_TEXTS = 5000
+_MIN_ROWS = 20
+_MAX_TEXTS = 5000
 _COUNTER_WORDS = ID_WORDS | {"number", "no", "nr", "num", "index", "idx", "row", "serial"}
 _CODE = re.compile(r"(?=\D{0,39}\d)[\w.:/#-]{1,40}")
 
@@ -33,7 +33,7 @@ def _all_alike(column: Column, rows: Rows) -> bool:
         differs_early = (column.values[rows[:100]] != first).any()
         return not differs_early and all((piece == first).all() for piece in pieces(column.values))
     content = column.content(0)
-    return all(column.content(row) == content for row in rows[:_MOST_TEXTS]) and all(
+    return all(column.content(row) == content for row in rows[:_MAX_TEXTS]) and all(
         (np.diff(piece) == len(content)).all() for piece in pieces(column.values)
     )
 
@@ -43,7 +43,7 @@ def identity(column: Column, rows: Rows) -> str | None:
     if column.type not in ("number", "category", "text"):
         return None
     filled = rows[column.present(rows)]
-    if len(filled) < max(_FEWEST_ROWS, len(rows) / 2):
+    if len(filled) < max(_MIN_ROWS, len(rows) / 2):
         return None
     words = name_words(column.name)
     if column.type == "number":
@@ -75,7 +75,7 @@ def _codes_identity(column: Column, rows: Rows, words: set[str]) -> str | None:
     """Sentences, names and plain words are unique too, but there is something to learn from them."""
     if column.type == "category" and recurs(column):
         return None
-    texts = column.texts(rows[:: 1 + len(rows) // _MOST_TEXTS])
+    texts = column.texts(rows[:: 1 + len(rows) // _MAX_TEXTS])
     unique_share = len(set(texts)) / len(texts)
     if words & ID_WORDS and unique_share >= 0.25 and np.median([text.count(" ") for text in texts]) <= 1:
         return "its name says so, and few rows share a value"

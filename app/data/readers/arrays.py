@@ -11,14 +11,14 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from app.data.dataset import LARGEST_NUMBER, MOST_CLASSES, SPLITS, Column, Dataset
+from app.common.disk import mapped_array
+from app.data.dataset import MAX_CLASSES, MAX_NUMBER, SPLITS, Column, Dataset
 from app.data.readers.conversion import text_column
 from app.data.readers.entries import Entry, Unpacker
 from app.data.readers.naming import split_of, without_split
 from app.data.scanning import count_values, pieces
 from app.data.spelling import clean
 from app.data.uploads import ReportProgress
-from app.disk import mapped_array
 from app.errors import Refusal, listing
 from app.limits import COLUMNS
 from engine.errors import show_shape
@@ -200,7 +200,7 @@ def _idx_column(name: str, values: NDArray[Any]) -> Column:
     if values.ndim == 3 and values.dtype == np.uint8:
         return Column(name, "image", values[:, np.newaxis])
     column = _column(name, values)
-    are_classes = values.ndim == 1 and values.dtype.kind in "iu" and count_values(values, MOST_CLASSES)
+    are_classes = values.ndim == 1 and values.dtype.kind in "iu" and count_values(values, MAX_CLASSES)
     return column.categorical() if are_classes else column
 
 
@@ -208,7 +208,7 @@ def _check_finite(name: str, values: NDArray[Any]) -> None:
     start = 0
     for piece in pieces(values):
         with np.errstate(over="ignore"):
-            wrong = np.isinf(piece) | (np.abs(piece) > LARGEST_NUMBER)
+            wrong = np.isinf(piece) | (np.abs(piece) > MAX_NUMBER)
         if values.ndim > 1:  # In a column of single numbers, NaN is a gap.
             wrong |= np.isnan(piece)
         if wrong.any():
@@ -234,5 +234,5 @@ def _string_column(name: str, values: NDArray[Any]) -> Column:
         ]
     except (UnicodeError, SystemError) as error:
         raise Refusal(f"`{name}` holds text that is not UTF-8.") from error
-    are_classes = len(set(texts)) <= min(MOST_CLASSES, max(50, len(texts) / 2))
+    are_classes = len(set(texts)) <= min(MAX_CLASSES, max(50, len(texts) / 2))
     return text_column(name, "category" if are_classes else "text", texts)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 
 from app.data.readers.entries import ZIP_STARTS, Entry, Unpacker
 from app.data.readers.folders import Listed
+from app.data.readers.image_index import picture_suffixes
 from app.data.readers.naming import counted, split_of
 from app.data.readers.pairing import find_masks
-from app.data.readers.picture_index import picture_suffixes
 from app.data.readers.split_lists import is_named_as_list, read_lists
 from app.data.readers.table_choice import TABLE_SUFFIXES, choose_tables, is_template, with_test_folder
 from app.data.readers.tars import is_tar

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from app.data.dataset import GAP, LARGEST_NUMBER, Column, ColumnType, Dataset, Spelling
-from app.data.pictures import DEEPEST_LEVEL, VOID_LEVEL, mask_picture, plain, png_of
+from app.common.disk import mapped_array
+from app.data.dataset import GAP, MAX_NUMBER, Column, ColumnType, Dataset, Spelling
+from app.data.images import MAX_LEVEL, VOID_LEVEL, mask_picture, plain, png_of
 from app.data.readers.date_texts import new_date_column
 from app.data.readers.entries import Entry
 from app.data.readers.mask_legend import has_void, keys_of, void_note
@@ -19,14 +20,13 @@ from app.data.readers.packing import Packer
 from app.data.scanning import pieces
 from app.data.spelling import NUMBER, sorted_labels, to_number
 from app.data.tables import TableOptions
-from app.disk import mapped_array
 from app.errors import Refusal
 from app.limits import CATEGORIES
 from engine.errors import show_shape
 
 _SCALARS = ("number", "category", "text", "date")
 _CHANNELS = (1, 3, 4)
-_LEAST_SIDE = 8
+_MIN_SIDE = 8
 
 
 def converted(dataset: Dataset, types: Mapping[str, ColumnType], packer: Packer) -> Dataset:
@@ -111,7 +111,7 @@ def text_column(name: str, kind: ColumnType, texts: Sequence[str]) -> Column:
 
 
 def _number(text: str) -> float:
-    if "," in text or not NUMBER["."].fullmatch(text) or abs(to_number(text, ".")) > LARGEST_NUMBER:
+    if "," in text or not NUMBER["."].fullmatch(text) or abs(to_number(text, ".")) > MAX_NUMBER:
         raise Refusal(f"`{text[:60]}` is not a number such as 12.5.")
     return to_number(text, ".")
 
@@ -129,7 +129,7 @@ def _looks_like_pictures(column: Column) -> bool:
     if column.type != "array" or column.values.dtype != np.uint8:
         return False
     pixels = _channels_first(column.values)
-    return pixels is not None and min(pixels.shape[2:]) >= _LEAST_SIDE
+    return pixels is not None and min(pixels.shape[2:]) >= _MIN_SIDE
 
 
 def _check_levels(column: Column, most: int, what: str) -> None:
@@ -164,7 +164,7 @@ def _mask_files(column: Column) -> Iterator[Entry]:
         raise Refusal(
             f"Each row of `{column.name}` is {show_shape(column.shape)}, but a mask is height×width."
         )
-    _check_levels(column, DEEPEST_LEVEL, "a mask's classes")
+    _check_levels(column, MAX_LEVEL, "a mask's classes")
     return (
         Entry.of_content(f"{column.name}[{row}]", 0, partial(_png, source, row)) for row in range(len(source))
     )

@@ -10,12 +10,12 @@ import numpy as np
 from app.data.dataset import GAP, Column, ColumnType, Dataset
 from app.data.readers.entries import Entry, parts_of
 from app.data.readers.folders import Listed, Place, folder_splits, label_column, places_of
+from app.data.readers.image_index import PictureIndex, has_picture_suffix
 from app.data.readers.mask_evidence import role_of
 from app.data.readers.naming import counted, split_order, split_sizes, words_of
 from app.data.readers.packing import Cell, Packer
 from app.data.readers.pairing import Pairing
 from app.data.readers.pairs import pairing_notes, read_pairs
-from app.data.readers.picture_index import PictureIndex, has_picture_suffix
 from app.data.scanning import seeded_rows
 from app.errors import Refusal, listing
 

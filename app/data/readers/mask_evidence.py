@@ -9,12 +9,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 from PIL import Image
 
-from app.data.pictures import JPEG_START, mask_keys, open_picture, reading_picture
+from app.data.images import JPEG_START, mask_keys, open_picture, reading_picture
 from app.data.pixel_limit import check_pixels
 from app.data.readers.entries import Entry
 from app.data.readers.masks import MAX_RINGING, thin_classes
 from app.data.readers.naming import SPLIT_WORDS, words_of
-from app.data.readers.packing import MOST_PICTURE_BYTES
+from app.data.readers.packing import MAX_PICTURE_BYTES
 from app.errors import Refusal
 
 Role = Literal["image", "mask"]
@@ -99,7 +99,7 @@ def sampled(files: Sequence[Entry]) -> Sequence[Entry]:
 
 def decoded(file: Entry) -> Image.Image | None:
     """Returns None for a broken file, which is reported when it is packed."""
-    if file.size > MOST_PICTURE_BYTES:
+    if file.size > MAX_PICTURE_BYTES:
         return None
     try:
         check_pixels(content := file.read(), file.name)

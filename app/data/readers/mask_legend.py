@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from app.data.pictures import VOID_LEVEL, has_class_numbers, mask_key, mask_label
+from app.data.images import VOID_LEVEL, has_class_numbers, mask_key, mask_label
 from app.data.readers.masks import Levels
 from app.errors import listing
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from app.data.pictures import (
-    DEEPEST_LEVEL,
+from app.data.images import (
+    MAX_LEVEL,
     VOID_LEVEL,
     mask_keys,
     mask_picture,
@@ -23,8 +23,8 @@ from app.errors import Refusal
 MAX_RINGING = 40
 """How far JPEG moves the levels beside an edge."""
 
-_LEAST_SOLID_SHARE = 0.1
-_LARGEST_CLASS_NUMBER = 34
+_MIN_SOLID_SHARE = 0.1
+_MAX_CLASS_NUMBER = 34
 _MIN_TWO_TONE_SHARE = 0.9
 
 
@@ -77,10 +77,8 @@ def mask_levels(picture: Image.Image, where: str, *, is_jpeg: bool) -> Levels:
     """Refuses a mask whose levels are not classes."""
     if picture.mode in ("I", "F"):
         levels = np.asarray(picture)
-        if not ((levels == np.floor(levels)) & (levels >= 0) & (levels <= DEEPEST_LEVEL)).all():
-            raise Refusal(
-                f"The mask {where} has levels that are not whole numbers from 0 to {DEEPEST_LEVEL:,}."
-            )
+        if not ((levels == np.floor(levels)) & (levels >= 0) & (levels <= MAX_LEVEL)).all():
+            raise Refusal(f"The mask {where} has levels that are not whole numbers from 0 to {MAX_LEVEL:,}.")
     keys = mask_keys(picture)
     classes, counts = np.unique(keys, return_counts=True)
     thin = thin_classes(keys, classes, counts) if len(classes) > 2 else 0
@@ -91,7 +89,7 @@ def mask_levels(picture: Image.Image, where: str, *, is_jpeg: bool) -> Levels:
         )
     # Thin classes can be real, as cracks and wires are, but then they are few or have small numbers.
     largest = classes[-2] if classes[-1] == VOID_LEVEL and len(classes) > 1 else classes[-1]
-    many = thin >= (8 if largest <= _LARGEST_CLASS_NUMBER else 3)
+    many = thin >= (8 if largest <= _MAX_CLASS_NUMBER else 3)
     if many and thin >= len(classes) / 2 and picture.mode != "P":
         raise Refusal(
             f"The mask {where} has {len(classes):,} shades, most of them only along edges, so it was "
@@ -105,4 +103,4 @@ def thin_classes(keys: NDArray[Any], classes: NDArray[Any], counts: NDArray[np.i
     corner = keys[:-1, :-1]
     filled = (corner == keys[1:, :-1]) & (corner == keys[:-1, 1:]) & (corner == keys[1:, 1:])
     solid, squares = np.unique(corner[filled], return_counts=True)
-    return len(classes) - int((squares >= _LEAST_SOLID_SHARE * counts[np.searchsorted(classes, solid)]).sum())
+    return len(classes) - int((squares >= _MIN_SOLID_SHARE * counts[np.searchsorted(classes, solid)]).sum())

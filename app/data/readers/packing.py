@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.dataset import Column, ColumnType, Spelling
-from app.data.pictures import (
+from app.data.images import (
     JPEG_START,
     mask_keys,
     mask_label,
@@ -33,9 +33,9 @@ from app.data.uploads import ReportProgress
 from app.errors import Refusal, listing
 from app.limits import CLASSES
 
-MOST_PICTURE_BYTES = 512 << 20
+MAX_PICTURE_BYTES = 512 << 20
 
-_MOST_FAULTS = 5
+_MAX_FAULTS = 5
 
 Cell = Entry | Refusal | None
 """A file, why there is none where there should be, or a gap."""
@@ -84,7 +84,7 @@ class Packer(NamedTuple):
                     cells = _checked_row(row, list(types.values()), all_jpeg)
                 except Refusal as fault:
                     faults.append(str(fault))
-                    if len(faults) > _MOST_FAULTS and not self.skip_broken:
+                    if len(faults) > _MAX_FAULTS and not self.skip_broken:
                         break
                     continue
                 kept.append(index)
@@ -95,7 +95,7 @@ class Packer(NamedTuple):
         return Packed(columns, kept, warnings + [each for writer in writers for each in writer.warnings])
 
     def _judge(self, faults: list[str], any_kept: bool) -> list[str]:
-        shown = " ".join(faults[:_MOST_FAULTS]) + (" There are more." if faults[_MOST_FAULTS:] else "")
+        shown = " ".join(faults[:_MAX_FAULTS]) + (" There are more." if faults[_MAX_FAULTS:] else "")
         if faults and not self.skip_broken:
             raise Refusal(f"{shown} To go on without what is broken, set `skip_broken`.")
         if not any_kept:
@@ -121,8 +121,8 @@ def _checked(cell: Cell, kind: ColumnType, all_jpeg: bool) -> _Checked:
         return _Checked()
     if isinstance(cell, Refusal):
         raise cell
-    if cell.size > MOST_PICTURE_BYTES:
-        raise Refusal(f"`{cell.name}` is over {MOST_PICTURE_BYTES >> 20} MB, the limit for a picture.")
+    if cell.size > MAX_PICTURE_BYTES:
+        raise Refusal(f"`{cell.name}` is over {MAX_PICTURE_BYTES >> 20} MB, the limit for a picture.")
     content = cell.read()
     check_pixels(content, f"`{cell.name}`")
     if kind != "mask":

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from app.data.readers.entries import Entry
 from app.data.readers.folders import Listed, places_of
+from app.data.readers.image_index import PictureIndex
 from app.data.readers.naming import SPLIT_WORDS, split_of, split_order, words_of
-from app.data.readers.picture_index import PictureIndex
 
 MAX_LIST_BYTES = 256 << 20
 

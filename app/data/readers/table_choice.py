@@ -9,8 +9,8 @@ import numpy as np
 
 from app.data.readers.entries import Entry, Unpacker
 from app.data.readers.folders import folder_splits, places_of
+from app.data.readers.image_index import PictureIndex
 from app.data.readers.naming import part_key, split_of, words_of
-from app.data.readers.picture_index import PictureIndex
 from app.data.readers.split_lists import MAX_LIST_BYTES
 from app.data.readers.stacking import NO_SPLIT_WORDS, header_of
 from app.data.tables import TableOptions, preview_table

@@ -1,7 +1,7 @@
 """Tables as people save them.
 
-A `Source` gives a format's rows as text, a `Table` finds the header and the examples among them, a `Spool`
-turns rows into columns on the disk, and `columns` decides what each means.
+A `Source` gives a format's rows as text, a `Table` finds the header and the examples among them, a
+`CellBuffer` turns rows into columns on the disk, and `columns` decides what each means.
 """
 
 from app.data.tables.appending import append_columns

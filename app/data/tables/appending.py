@@ -11,7 +11,7 @@ from app.data.tables.formats import open_source
 from app.data.tables.header import numbered_apart
 from app.data.tables.options import TableOptions
 from app.data.tables.reading import preview_table
-from app.data.tables.source import Account, Added, FileKind, Placement
+from app.data.tables.source import Added, FileKind, Placement, ReadReport
 from app.data.tables.table import Table
 from app.data.uploads import Upload
 
@@ -40,7 +40,7 @@ def append_gaps(upload: Upload, options: TableOptions, names: Sequence[str], out
 
 
 def _table_and_lines(upload: Upload, options: TableOptions) -> tuple[Table, Sequence[int]]:
-    table = Table(open_source(upload, options, Account()))
+    table = Table(open_source(upload, options, ReadReport()))
     lines = array("q")
     for piece in table.examples():
         lines.extend(piece.lines)

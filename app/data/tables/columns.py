@@ -9,25 +9,25 @@ import numpy as np
 from app.data.dataset import SECONDS_PER_DAY, DateOrder, Spelling, date_label
 from app.data.dates import is_date, to_seconds
 from app.data.spelling import DecimalMark, is_gap
+from app.data.tables.cell_buffer import Cells
+from app.data.tables.column_writer import ColumnWriter, WrittenColumn
+from app.data.tables.dates import Moments
+from app.data.tables.invalid_cells import Values, without_strays
 from app.data.tables.labels import category_column, is_text, text_column, warn_of_totals
-from app.data.tables.moments import Moments
 from app.data.tables.numbers import Numbers
-from app.data.tables.shelf import Shelf, Shelved
 from app.data.tables.source import Remedy, Source
-from app.data.tables.spool import Cells
-from app.data.tables.strays import Values, without_strays
 from app.data.uploads import ReportProgress
 from app.data.zones import find_zone
 
 _ORDER_WORDS = {"dmy": "day, month, year", "mdy": "month, day, year", "ymd": "year, month, day"}
 
-Later = Callable[[], Shelved]
+Later = Callable[[], WrittenColumn]
 
 
-class Typist:
+class TypeInference:
     """Columns that speak for themselves go first, and show how the file writes numbers, dates and gaps."""
 
-    def __init__(self, sources: Sequence[Source], shelf: Shelf) -> None:
+    def __init__(self, sources: Sequence[Source], shelf: ColumnWriter) -> None:
         self._options, self._account = sources[0].options, sources[0].account
         self._shelf = shelf
         self._separators = {source.separator for source in sources}
@@ -36,8 +36,8 @@ class Typist:
         self._date_orders: set[DateOrder] = set()
         self._gap_marks: set[str] = set()
 
-    def columns(self, columns: Sequence[Cells], progress: ReportProgress) -> list[Shelved]:
-        def attempt(index: int) -> Shelved | Later:
+    def columns(self, columns: Sequence[Cells], progress: ReportProgress) -> list[WrittenColumn]:
+        def attempt(index: int) -> WrittenColumn | Later:
             found = self._column(columns[index])
             columns[index].forget()
             progress(0.8 * (index + 1) / len(columns))
@@ -46,7 +46,7 @@ class Typist:
         attempts = list(map(attempt, range(len(columns))))
         shelved = []
         for index, (cells, found) in enumerate(zip(columns, attempts, strict=True), 1):
-            shelved.append(self._with_spelling(found if isinstance(found, Shelved) else found()))
+            shelved.append(self._with_spelling(found if isinstance(found, WrittenColumn) else found()))
             cells.forget()
             progress(0.8 + 0.2 * index / len(columns))
         if len(self._decimal_marks) > 1:
@@ -56,7 +56,7 @@ class Typist:
             )
         return shelved
 
-    def _with_spelling(self, column: Shelved) -> Shelved:
+    def _with_spelling(self, column: WrittenColumn) -> WrittenColumn:
         """A column of whole numbers takes the mark of the file's others, for cells that come later."""
         spelling = column.spelling
         if column.type == "number" and spelling.decimal is None and len(self._decimal_marks) == 1:
@@ -64,7 +64,7 @@ class Typist:
         gaps = (self._options.column_gaps or {}).get(column.name, ())
         return column._replace(spelling=replace(spelling, gaps=tuple(gaps)))
 
-    def _column(self, cells: Cells) -> Shelved | Later:
+    def _column(self, cells: Cells) -> WrittenColumn | Later:
         kind = (self._options.types or {}).get(cells.name)
         if kind == "text":
             return text_column(cells, self._shelf, self._account)
@@ -74,7 +74,7 @@ class Typist:
             return self._dates(Moments(cells))
         return self._numbers(Numbers(cells)) if kind == "number" else self._detected(cells)
 
-    def _detected(self, cells: Cells) -> Shelved | Later:
+    def _detected(self, cells: Cells) -> WrittenColumn | Later:
         numbers, moments, name = Numbers(cells), Moments(cells), cells.name
         if numbers.empty and len(numbers.gaps - {""}) < 2:
             self._account.warn(f"`{name}` has no values.")
@@ -101,7 +101,7 @@ class Typist:
             else partial(self._category, cells)
         )
 
-    def _spoilt_numbers(self, numbers: Numbers, mark: DecimalMark) -> Shelved | Later:
+    def _spoilt_numbers(self, numbers: Numbers, mark: DecimalMark) -> WrittenColumn | Later:
         """A word or a unit must not quietly turn measurements into classes."""
         cells, many = numbers.cells, numbers.many
         example = cells.where_shape(next(iter(numbers.strays(mark)), numbers.decorated or ""))
@@ -111,10 +111,10 @@ class Typist:
         )
         return text_column(cells, self._shelf, self._account) if many else partial(self._category, cells)
 
-    def _category(self, cells: Cells) -> Shelved:
+    def _category(self, cells: Cells) -> WrittenColumn:
         return category_column(cells, self._gap_marks, self._options, self._shelf, self._account)
 
-    def _numbers(self, numbers: Numbers) -> Shelved | Later:
+    def _numbers(self, numbers: Numbers) -> WrittenColumn | Later:
         if not numbers.empty:
             self._gap_marks |= numbers.gaps
         mark = self._options.decimal or numbers.mark
@@ -157,7 +157,7 @@ class Typist:
 
     def _put_numbers(
         self, numbers: Numbers, mark: DecimalMark | None, *, is_borrowed: bool = False
-    ) -> Shelved:
+    ) -> WrittenColumn:
         cells = numbers.cells
         is_shown = len(self._decimal_marks or self._implied_marks) == 1
         is_assumed = is_borrowed and not is_shown and self._separators != {None}
@@ -170,9 +170,9 @@ class Typist:
             how = f"without the unit `{numbers.unit}`" if numbers.unit else "with an accountant's minus"
             how = "as shares, so that 50% is 0.5" if numbers.unit == "%" else how
             self._account.warn(f"`{cells.name}` was read {how}: {cells.where_shape(shape)}.")
-        return Shelved(cells.name, "number", values, spelling=spelling)
+        return WrittenColumn(cells.name, "number", values, spelling=spelling)
 
-    def _dates(self, moments: Moments) -> Shelved | Later:
+    def _dates(self, moments: Moments) -> WrittenColumn | Later:
         self._gap_marks.update(filter(is_gap, moments.cells.shapes))
         if not moments.open_shapes:
             return self._put_dates(moments, "ymd" if moments.are_compact_times else None)
@@ -215,7 +215,7 @@ class Typist:
             f"`{cells.name}` was read as {_ORDER_WORDS[order]}, {how}. If not, set `date_order`."
         )
 
-    def _put_dates(self, moments: Moments, order: DateOrder | None) -> Shelved:
+    def _put_dates(self, moments: Moments, order: DateOrder | None) -> WrittenColumn:
         def fault(text: str) -> str:
             return (
                 f"which does not fit the order (`date_order`) {order}"
@@ -233,7 +233,7 @@ class Typist:
                 f"In `{cells.name}`, {cells.where_shape(shape)}, whose zone is not known, so it is kept as "
                 "written. Write the zone like +02:00."
             )
-        column = Shelved(
+        column = WrittenColumn(
             cells.name, "date", values, date_order=order, spelling=Spelling(first_short_year=first_year)
         )
         if (offsets := moments.offsets()) is None:

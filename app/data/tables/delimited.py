@@ -12,11 +12,11 @@ from app.data.spelling import inert
 from app.data.tables.dialect import Dialect, find_separator, has_open_quote, is_unquoted
 from app.data.tables.notation import NO_SEPARATOR, SPACES
 from app.data.tables.source import (
-    Account,
     Added,
     Block,
     FileKind,
     Placement,
+    ReadReport,
     Remedy,
     Source,
     TableRefusal,
@@ -31,7 +31,7 @@ if TYPE_CHECKING:  # A download has this module, but not pydantic.
     from app.data.tables.options import TableOptions
 
 _BLOCK_BYTES = 1 << 18
-_LEAST_ROWS = 100
+_MIN_ROWS = 100
 _SAMPLE_BATCHES = 8
 _PREVIEWED_BATCHES = 256
 
@@ -39,7 +39,7 @@ _PREVIEWED_BATCHES = 256
 class Delimited(Source):
     separator: str
 
-    def __init__(self, upload: Upload, options: "TableOptions", account: Account) -> None:
+    def __init__(self, upload: Upload, options: "TableOptions", account: ReadReport) -> None:
         super().__init__(upload, options, account)
         self._encoding = settle_encoding(self)
         quoting = options.quoting or "double"
@@ -91,7 +91,7 @@ class Delimited(Source):
                 rows: list[list[str]] = []
                 try:
                     while (count := len(rows)) == 0 or self.share_read < until:
-                        rows.extend(islice(reader, _LEAST_ROWS))
+                        rows.extend(islice(reader, _MIN_ROWS))
                         if len(rows) == count:
                             break
                 except csv.Error as error:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from app.data.spelling import NUMBER, is_number
 from app.data.tables.notation import NO_SEPARATOR, SPACES
-from app.data.tables.text import LONGEST_LINE
+from app.data.tables.text import MAX_LINE_LENGTH
 
 # In a tie the first wins: a comma is the likeliest to be part of a cell.
 _SEPARATORS = "\t;|,"
@@ -36,7 +36,7 @@ class Dialect(NamedTuple):
         return "\uffff" if self.separator == NO_SEPARATOR else self.separator
 
     def reader(self, batches: Iterable[list[str]]) -> Any:
-        csv.field_size_limit(LONGEST_LINE)
+        csv.field_size_limit(MAX_LINE_LENGTH)
         lines = chain.from_iterable(map(self._unpadded, batches))
         quoting = _QUOTINGS[self.quoting]
         return csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True, strict=True, **quoting)

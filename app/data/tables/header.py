@@ -12,7 +12,7 @@ from app.data.tables.notation import NO_SEPARATOR, SPACES
 from app.data.tables.source import Line, Remedy, Source, capitalised
 from app.errors import Refusal, listing
 
-_LONGEST_PREAMBLE = 30
+_MAX_PREAMBLE_ROWS = 30
 _JUDGED_COLUMNS = 100
 _RULE = re.compile(r"[:+]?[-–—][-–—:+]*")
 _ID_NAME = re.compile(r"(.*[ _.])?(id|index|key|name|no|nr)", re.IGNORECASE)
@@ -122,7 +122,7 @@ def _locate(source: Source, head: list[Line]) -> tuple[int, bool]:
 
 def _row_that_names(columns: Collection[str], rows: list[Row]) -> int | None:
     wanted = {name.casefold() for name in columns}
-    names = ({clean(cell).casefold() for cell in row} for row in rows[:_LONGEST_PREAMBLE] if wanted)
+    names = ({clean(cell).casefold() for cell in row} for row in rows[:_MAX_PREAMBLE_ROWS] if wanted)
     width = _usual_width(rows)
     return next((index for index, row in enumerate(names) if wanted <= row and 2 * len(row) > width), None)
 
@@ -159,7 +159,7 @@ def _is_remark(row: Row, below: list[Row], usual: int) -> bool:
         return not below[-1][0].startswith("#")  # If it goes on to the end, it is part of the values.
     names = (
         len(later) == usual and all(later) and not any(map(cell_kind, later))
-        for later in below[:_LONGEST_PREAMBLE]
+        for later in below[:_MAX_PREAMBLE_ROWS]
     )
     if not any(names):
         return False

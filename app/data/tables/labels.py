@@ -6,12 +6,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from app.data.dataset import GAP, MOST_CLASSES
+from app.data.dataset import GAP, MAX_CLASSES
 from app.data.spelling import TEXT_GAPS, is_gap, is_sentence, sorted_labels
+from app.data.tables.cell_buffer import Cells, texts_of
+from app.data.tables.column_writer import ColumnWriter, WrittenColumn
 from app.data.tables.options import TableOptions
-from app.data.tables.shelf import Shelf, Shelved
-from app.data.tables.source import Account
-from app.data.tables.spool import Cells, texts_of
+from app.data.tables.source import ReadReport
 from app.errors import Refusal
 from app.limits import CATEGORIES
 
@@ -27,14 +27,14 @@ def is_text(cells: Cells) -> bool:
     labels = [text for text in cells.counts if not is_gap(text)]
     if len(labels) > max(50, cells.rows / 2) or sum(map(is_sentence, labels)) > len(labels) / 2:
         return True
-    if len(labels) <= MOST_CLASSES:
+    if len(labels) <= MAX_CLASSES:
         return False
     cells.count_up_to(most := min(CATEGORIES.most, cells.rows // 2))
     singles = sum(count == 1 for count in cells.counts.values())
     return len(cells.counts) > most or singles > _MAX_SINGLE_SHARE * cells.rows
 
 
-def warn_of_totals(cells: Cells, account: Account) -> None:
+def warn_of_totals(cells: Cells, account: ReadReport) -> None:
     """Among the rows, unlike below them, the word may well be a class."""
     if word := next(filter(_TOTAL.fullmatch, cells.counts), None):
         account.warn(
@@ -43,7 +43,7 @@ def warn_of_totals(cells: Cells, account: Account) -> None:
         )
 
 
-def text_column(cells: Cells, shelf: Shelf, account: Account) -> Shelved:
+def text_column(cells: Cells, shelf: ColumnWriter, account: ReadReport) -> WrittenColumn:
     def chunks() -> Iterator[bytes]:
         for chunk in cells.chunks():
             if (b"A\0" in chunk or b"/a\0" in chunk or b"NaN\0" in chunk) and (
@@ -56,14 +56,14 @@ def text_column(cells: Cells, shelf: Shelf, account: Account) -> Shelved:
     return _packed(cells.name, chunks, shelf)
 
 
-def raw_column(cells: Cells, shelf: Shelf) -> Shelved:
+def raw_column(cells: Cells, shelf: ColumnWriter) -> WrittenColumn:
     """Returns the cells as text, just as they are written."""
     return _packed(cells.name, cells.chunks, shelf)
 
 
-def _packed(name: str, chunks: Callable[[], Iterable[bytes]], shelf: Shelf) -> Shelved:
+def _packed(name: str, chunks: Callable[[], Iterable[bytes]], shelf: ColumnWriter) -> WrittenColumn:
     blob = shelf.put(chunk.replace(b"\0", b"") for chunk in chunks())
-    return Shelved(name, "text", shelf.put(_spans(chunks())), blob)
+    return WrittenColumn(name, "text", shelf.put(_spans(chunks())), blob)
 
 
 def _spans(chunks: Iterable[bytes]) -> Iterator[NDArray[np.int64]]:
@@ -77,8 +77,8 @@ def _spans(chunks: Iterable[bytes]) -> Iterator[NDArray[np.int64]]:
 
 
 def category_column(
-    cells: Cells, gap_marks: Collection[str], options: TableOptions, shelf: Shelf, account: Account
-) -> Shelved:
+    cells: Cells, gap_marks: Collection[str], options: TableOptions, shelf: ColumnWriter, account: ReadReport
+) -> WrittenColumn:
     """`gap_marks` are those that the file's numbers and dates have."""
     cells.count_up_to(CATEGORIES.most)
     if len(cells.counts) > CATEGORIES.most:
@@ -87,10 +87,10 @@ def category_column(
     labels = sorted_labels(cells.counts.keys() - gaps)
     codes = dict.fromkeys(gaps, GAP) | {label: code for code, label in enumerate(labels)}
     values = (np.fromiter(map(codes.__getitem__, texts_of(chunk)), np.int32) for chunk in cells.chunks())
-    return Shelved(cells.name, "category", shelf.put(values), labels=labels)
+    return WrittenColumn(cells.name, "category", shelf.put(values), labels=labels)
 
 
-def _gaps_among_labels(cells: Cells, gap_marks: Collection[str], account: Account) -> Iterator[str]:
+def _gaps_among_labels(cells: Cells, gap_marks: Collection[str], account: ReadReport) -> Iterator[str]:
     """`NA` is a gap where it is the rarest value; beside `EU` and `APAC` it is a class however rare."""
     others = {text: count for text, count in cells.counts.items() if not is_gap(text)}
     regions = all(map(_SHORT_CODE.fullmatch, others)) and any(len(text) == 2 for text in others)

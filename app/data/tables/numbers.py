@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from app.data.dataset import LARGEST_NUMBER
+from app.data.dataset import MAX_NUMBER
 from app.data.spelling import (
     CODE,
     CURRENCY,
@@ -21,8 +21,8 @@ from app.data.spelling import (
     split_unit,
     to_number,
 )
-from app.data.tables.spool import Cells, texts_of
-from app.data.tables.strays import MOST_STRAYS, STRAY, Values, each_once
+from app.data.tables.cell_buffer import Cells, texts_of
+from app.data.tables.invalid_cells import MAX_STRAYS, STRAY, Values, each_once
 
 # With no more distinct values than this, a column can be a set of classes whatever they look like.
 _FEW = 10
@@ -129,7 +129,7 @@ class Numbers:
         """Unlike classes such as `1`, `2`, `3+` or `4G`, `5G`, and codes of which some are all digits."""
         strays = [shape for shape in self.strays(mark) if not _FAILED_SUM.fullmatch(shape)]
         if strays:
-            rare = sum(map(self._filled.__getitem__, strays)) <= MOST_STRAYS * self._filled.total()
+            rare = sum(map(self._filled.__getitem__, strays)) <= MAX_STRAYS * self._filled.total()
             return (rare or (len(strays) == 1 and not re.search("[01]", strays[0]))) and self.many
         symbol = self.unit and not self.unit[0].isalpha()
         return bool(not self.decorated or symbol or self.mark or self.many)
@@ -146,7 +146,7 @@ class Numbers:
             else:
                 values = each_once(partial(self._cell, mark), texts)
             values[np.isin(values, listed)] = np.nan
-            values[np.abs(values) > LARGEST_NUMBER] = STRAY
+            values[np.abs(values) > MAX_NUMBER] = STRAY
             yield texts, values
 
     def fault(self, mark: DecimalMark, text: str) -> str:

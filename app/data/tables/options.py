@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from app.common.schema import parse_json
 from app.data.dataset import DateOrder
 from app.data.spelling import clean
 from app.data.tables.notation import LINE_RANGE, SEPARATOR_NAMES
 from app.data.tables.notation import NO_SEPARATOR as NO_SEPARATOR
-from app.schema import parse_json
 
 CellType = Literal["number", "category", "text", "date"]
 

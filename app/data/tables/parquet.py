@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from app.data.spelling import EXACT
 from app.data.tables.options import TableOptions
-from app.data.tables.source import Account, Added, Block, FileKind, Placement, Source, rows_per_block
+from app.data.tables.source import Added, Block, FileKind, Placement, ReadReport, Source, rows_per_block
 from app.data.uploads import Upload
 from app.errors import Refusal
 
@@ -37,7 +37,7 @@ class Parquet(Source):
     unit = "row"
     names: list[str]
 
-    def __init__(self, upload: Upload, options: TableOptions, account: Account) -> None:
+    def __init__(self, upload: Upload, options: TableOptions, account: ReadReport) -> None:
         super().__init__(upload, options, account)
         # DuckDB takes a path for a pattern.
         self._file = {"file": glob.escape(str(self.path.resolve()))}

@@ -9,17 +9,17 @@ from typing import IO, Any
 import numpy as np
 
 from app.data.classes import with_classes
-from app.data.dataset import MOST_CLASSES, SPLITS, Column, Dataset, GapRules
+from app.data.dataset import MAX_CLASSES, SPLITS, Column, Dataset, GapRules
 from app.data.origins import Origins
-from app.data.tables.columns import Typist
+from app.data.tables.cell_buffer import CellBuffer, Cells
+from app.data.tables.column_writer import ColumnWriter
+from app.data.tables.columns import TypeInference
 from app.data.tables.excerpts import Trial, rows_as_json, side_by_side
 from app.data.tables.formats import open_source
 from app.data.tables.labels import raw_column
 from app.data.tables.notation import NO_SEPARATOR
 from app.data.tables.options import TableOptions
-from app.data.tables.shelf import Shelf
-from app.data.tables.source import Account, Remedy, TableRefusal
-from app.data.tables.spool import Cells, Spool
+from app.data.tables.source import ReadReport, Remedy, TableRefusal
 from app.data.tables.table import Table
 from app.data.uploads import ReportProgress, Upload, no_progress
 from app.errors import Refusal, listing
@@ -46,7 +46,7 @@ def read_tables(
     """
     groups = {split: each if isinstance(each, list) else [each] for split, each in files.items()}
     parts = [(split, upload) for split in (None, *SPLITS) for upload in groups.get(split, ())]
-    account = Account(raw=raw)
+    account = ReadReport(raw=raw)
     columns, origins = _read([upload for _, upload in parts], options, account, scratch, progress)
     sizes: dict[str, int] = {}
     counts = np.diff(
@@ -78,7 +78,7 @@ def preview_table(upload: Upload, options: TableOptions, scratch: Path) -> dict[
 def check_table(upload: Upload, options: TableOptions, scratch: Path) -> dict[str, Any] | None:
     """Reads every row, and returns the `error` and `remedies` of a file that an import would refuse."""
     try:
-        _read([upload], options, Account(), scratch, no_progress)
+        _read([upload], options, ReadReport(), scratch, no_progress)
     except Refusal as refusal:
         remedies = refusal.remedies if isinstance(refusal, TableRefusal) else ()
         return {
@@ -90,9 +90,9 @@ def check_table(upload: Upload, options: TableOptions, scratch: Path) -> dict[st
 
 def _preview(
     upload: Upload, options: TableOptions, scratch: Path
-) -> tuple[Account, list[Column], list[Column]]:
+) -> tuple[ReadReport, list[Column], list[Column]]:
     """Returns what was decided, and the columns with and without new names for their classes."""
-    account = Account(previewing=True)
+    account = ReadReport(previewing=True)
     try:
         columns, _ = _read([upload], options, account, scratch, no_progress)
         unnamed = with_classes(Dataset(columns), None).columns
@@ -105,7 +105,7 @@ def _preview(
 
 
 def _classes(column: Column) -> list[str] | None:
-    return list(column.labels[:MOST_CLASSES]) if column.type == "category" else None
+    return list(column.labels[:MAX_CLASSES]) if column.type == "category" else None
 
 
 def _tried_remedies(
@@ -125,14 +125,14 @@ def _tried_remedies(
 def _read(
     uploads: Sequence[Upload],
     options: TableOptions,
-    account: Account,
+    account: ReadReport,
     scratch: Path,
     progress: ReportProgress,
 ) -> tuple[list[Column], Origins]:
     """The columns of all the files, stacked, and where each row came from."""
     sizes = [max(upload.path.stat().st_size, 1) for upload in uploads]
     with ExitStack() as stack:
-        spools: list[Spool] = []
+        spools: list[CellBuffer] = []
         for index, upload in enumerate(uploads):
             table = Table(open_source(upload, options, account), spools[0].table.names if spools else ())
             before, part = (
@@ -141,20 +141,20 @@ def _read(
             file = stack.enter_context(tempfile.TemporaryFile(dir=scratch))
             spools.append(_spool(table, file, _within(progress, before, part)))
         names = _shared_names(spools, options, account)
-        shelf = Shelf(stack.enter_context(tempfile.NamedTemporaryFile(dir=scratch, delete=False)))
+        shelf = ColumnWriter(stack.enter_context(tempfile.NamedTemporaryFile(dir=scratch, delete=False)))
         cells = [Cells(name, spools) for name in names]
         if account.raw:
             return shelf.columns([raw_column(each, shelf) for each in cells]), _origins(spools)
-        typist = Typist([spool.table.source for spool in spools], shelf)
+        inference = TypeInference([spool.table.source for spool in spools], shelf)
         columns = shelf.columns(
-            typist.columns(cells, _within(progress, _SPOOLING_SHARE, 1 - _SPOOLING_SHARE))
+            inference.columns(cells, _within(progress, _SPOOLING_SHARE, 1 - _SPOOLING_SHARE))
         )
     if any(column.type == "date" for column in columns):
         account.record(date_order=options.date_order or "ymd")
     return columns, _origins(spools)
 
 
-def _origins(spools: Sequence[Spool]) -> Origins:
+def _origins(spools: Sequence[CellBuffer]) -> Origins:
     places = np.empty((sum(spool.rows for spool in spools), 2), np.int32)
     places[:, 0] = np.repeat(np.arange(len(spools), dtype=np.int32), [spool.rows for spool in spools])
     np.concatenate([piece for spool in spools for piece in spool.lines], out=places[:, 1])
@@ -166,8 +166,8 @@ def _within(progress: ReportProgress, start: float, length: float) -> ReportProg
     return lambda share: progress(min(start + share * length, 1))
 
 
-def _spool(table: Table, file: IO[bytes], progress: ReportProgress) -> Spool:
-    spool, account = Spool(table, file), table.source.account
+def _spool(table: Table, file: IO[bytes], progress: ReportProgress) -> CellBuffer:
+    spool, account = CellBuffer(table, file), table.source.account
     for piece in table.examples():
         if account.previewing and (
             spool.rows * len(table.names) > _PREVIEW_CELLS or file.tell() > _PREVIEW_BYTES
@@ -180,7 +180,7 @@ def _spool(table: Table, file: IO[bytes], progress: ReportProgress) -> Spool:
     return spool
 
 
-def _shared_names(spools: Sequence[Spool], options: TableOptions, account: Account) -> list[str]:
+def _shared_names(spools: Sequence[CellBuffer], options: TableOptions, account: ReadReport) -> list[str]:
     names, *others = map(_used_names, spools)
     first = spools[0].table.source
     for spool, other in zip(spools[1:], others, strict=True):
@@ -196,7 +196,7 @@ def _shared_names(spools: Sequence[Spool], options: TableOptions, account: Accou
     return names
 
 
-def _used_names(spool: Spool) -> list[str]:
+def _used_names(spool: CellBuffer) -> list[str]:
     """All but columns with neither a name nor a value, which separators at the ends of lines make."""
     table, names = spool.table, []
     typed = table.source.options.types or {}

@@ -9,11 +9,11 @@ from typing import Any, TextIO
 
 from app.data.tables.options import TableOptions
 from app.data.tables.source import (
-    Account,
     Added,
     Block,
     FileKind,
     Placement,
+    ReadReport,
     Remedy,
     Source,
     capitalised,
@@ -24,7 +24,7 @@ from app.data.uploads import Upload
 from app.errors import Refusal
 from app.limits import COLUMNS
 
-MOST_DOCUMENT_BYTES = 64 << 20
+MAX_DOCUMENT_BYTES = 64 << 20
 
 _PREVIEWED_RECORDS = 50_000
 
@@ -36,7 +36,7 @@ class Records(Source):
 
     names: list[str]
 
-    def __init__(self, upload: Upload, options: TableOptions, account: Account) -> None:
+    def __init__(self, upload: Upload, options: TableOptions, account: ReadReport) -> None:
         super().__init__(upload, options, account)
         self._encoding = settle_encoding(self)
         self._document: Any = None
@@ -54,7 +54,7 @@ class Records(Source):
 
     def _has_a_record_a_line(self) -> bool:
         with self._open("replace") as file:
-            lines = iter(partial(file.readline, MOST_DOCUMENT_BYTES), "")
+            lines = iter(partial(file.readline, MAX_DOCUMENT_BYTES), "")
             first = next((line for line in lines if line.lstrip().startswith(("{", "["))), "")
             more = file.read(1000)
         record = _parsed(first)
@@ -63,9 +63,9 @@ class Records(Source):
         return bool(more.strip()) or not (_lists_in(record) or all(map(_is_nested, record.values())))
 
     def _load_list(self) -> list[Any]:
-        if self.path.stat().st_size > MOST_DOCUMENT_BYTES:
+        if self.path.stat().st_size > MAX_DOCUMENT_BYTES:
             raise Refusal(
-                f"`{self.name}` is one JSON document of over {MOST_DOCUMENT_BYTES >> 20} MB, the limit. "
+                f"`{self.name}` is one JSON document of over {MAX_DOCUMENT_BYTES >> 20} MB, the limit. "
                 "Save it as JSON Lines, with one object on each line."
             )
         try:

@@ -45,7 +45,7 @@ class TableRefusal(Refusal):
 
 
 @dataclass
-class Account:
+class ReadReport:
     """What was decided. A preview notes its first fault and goes on, to show all that it can."""
 
     previewing: bool = False
@@ -102,7 +102,7 @@ class Source(ABC):
     has_row_names = False
     """Whether its header leaves out the first column."""
 
-    def __init__(self, upload: Upload, options: "TableOptions", account: Account) -> None:
+    def __init__(self, upload: Upload, options: "TableOptions", account: ReadReport) -> None:
         self.name, self.path = upload
         self.options = options
         self.account = account

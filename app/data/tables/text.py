@@ -9,7 +9,7 @@ from pathlib import Path
 from app.data.tables.source import Remedy, Source, TableRefusal
 from app.errors import Refusal
 
-LONGEST_LINE = 1 << 24
+MAX_LINE_LENGTH = 1 << 24
 WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 _SAMPLE_BYTES = 1 << 18
@@ -53,9 +53,11 @@ def line_batches(source: Source, encoding: str) -> Generator[list[str], None, No
     with source.path.open("rb") as file, io.TextIOWrapper(file, codec, newline="") as text:
         try:
             while piece := text.read(_BATCH_CHARACTERS):
-                rest = text.readline(LONGEST_LINE)
-                if len(rest) == LONGEST_LINE:
-                    raise Refusal(f"`{source.name}` has a line of over {LONGEST_LINE >> 20} MB, the limit.")
+                rest = text.readline(MAX_LINE_LENGTH)
+                if len(rest) == MAX_LINE_LENGTH:
+                    raise Refusal(
+                        f"`{source.name}` has a line of over {MAX_LINE_LENGTH >> 20} MB, the limit."
+                    )
                 source.share_read = file.tell() / size
                 yield io.StringIO(piece + rest, newline="").readlines()
         except UnicodeError as error:
@@ -122,6 +124,6 @@ def non_ascii_sample(path: Path) -> bytes:
             return block  # UTF-16 and UTF-32 cannot be cut at single bytes.
         while block and block.isascii():
             block = file.read(_SAMPLE_BYTES)
-        block += file.readline(LONGEST_LINE)
+        block += file.readline(MAX_LINE_LENGTH)
     cells = dict.fromkeys(cell for cell in re.split(rb'[,;\t\r\n"\0]', block) if not cell.isascii())
     return b",".join([b"", *cells, b""]) if cells else b""

@@ -16,12 +16,12 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Pass
 from app.data.tables import extents, xlsx
 from app.data.tables.options import TableOptions
 from app.data.tables.sheet_choice import MAX_NOTE_ROWS, Outline, data_sheet
-from app.data.tables.source import Account, Added, Block, FileKind, Line, Placement, Source, in_blocks
+from app.data.tables.source import Added, Block, FileKind, Line, Placement, ReadReport, Source, in_blocks
 from app.data.uploads import Upload
 from app.errors import Refusal, listing
 from app.limits import EMPTY_CELLS, UNPACKED
 
-MOST_UNPACKED_BYTES = 512 << 20
+MAX_UNPACKED_BYTES = 512 << 20
 
 _MAX_EMPTY_RUN = 1000
 _WHOLE_BOOK_EXTENTS = {"xls": extents.xls_extents, "xlsb": extents.xlsb_extents, "ods": extents.ods_extents}
@@ -34,7 +34,7 @@ _DAMAGE = (
 class Workbook(Source):
     unit = "row"
 
-    def __init__(self, upload: Upload, options: TableOptions, account: Account, kind: str) -> None:
+    def __init__(self, upload: Upload, options: TableOptions, account: ReadReport, kind: str) -> None:
         super().__init__(upload, options, account)
         self._kind = kind
         self._errors: dict[str, dict[int, dict[int, str]]] = {}
@@ -73,9 +73,9 @@ class Workbook(Source):
                 size = sum(part.file_size for part in archive.infolist())
         if size > UNPACKED.most:
             raise Refusal(UNPACKED.passed(f"Unpacked, `{self.name}` is"))
-        if size > MOST_UNPACKED_BYTES:
+        if size > MAX_UNPACKED_BYTES:
             raise Refusal(
-                f"`{self.name}` unpacks to over {MOST_UNPACKED_BYTES >> 20} MB, the limit for a workbook. "
+                f"`{self.name}` unpacks to over {MAX_UNPACKED_BYTES >> 20} MB, the limit for a workbook. "
                 "Save the sheet as CSV."
             )
 

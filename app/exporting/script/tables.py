@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 from app.data.known_words import encoding_that_spells
 from app.data.tables.delimited import Delimited
 from app.data.tables.notation import SEPARATOR_NAMES
-from app.data.tables.source import Account
+from app.data.tables.source import ReadReport
 from app.data.tables.table import Table
 from app.data.uploads import Upload
 from app.learning.preprocessing import Preprocessing
@@ -77,7 +77,7 @@ def open_text(path: Path, options: ScriptOptions, preprocessing: Preprocessing) 
         encoding=encoding or (None if find_spec("chardet") else "utf-8"),
         types={cell.column: "text" for cell in preprocessing.cells()},  # The header is the row that has them.
     )
-    return Delimited(Upload(str(path), path), cast("TableOptions", options), Account(raw=True))
+    return Delimited(Upload(str(path), path), cast("TableOptions", options), ReadReport(raw=True))
 
 
 def read_delimited(path: Path, options: ScriptOptions, preprocessing: Preprocessing) -> Rows:

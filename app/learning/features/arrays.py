@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from app.data.dataset import Column, Rows
 from app.errors import Refusal
+from app.learning.clipping import Limits, can_bound, check_limits
 from app.learning.features.base import Cell, Encoder, squeezed
-from app.learning.limits import Limits, can_bound, check_limits
 from app.learning.scaling import Floats, Scaling, blocks, check_channels, scaled, unscaled
 from engine.errors import show_shape
 

@@ -84,7 +84,7 @@ class LargeCategoryFeature(_Classes):
     code_size: int = 0
     """How many arbitrary numbers tell the classes apart, where no effects can be fitted."""
     effects: tuple[tuple[float, ...], ...] = ()
-    """For each outcome, what each class adds to it. `app.learning.effects` fits them."""
+    """For each outcome, what each class adds to it. `app.learning.target_encoding` fits them."""
     about: tuple[str, ...] = ()
     """The targets that the effects were fitted to."""
     kind: Literal["large-category"] = "large-category"

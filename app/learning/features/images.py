@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from app.data.dataset import Column, Rows
-from app.data.pictures import picture_at, plain, png_of
+from app.data.images import picture_at, plain, png_of
 from app.errors import Refusal
 from app.learning.features.base import Cell, Encoder, squeezed
 from app.learning.scaling import Floats, Scaling, check_channels, scaled, thinned, unscaled
@@ -23,7 +23,7 @@ Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos", "box"]
 Resize = int | tuple[int, int] | Literal["cover"] | None
 """The short side; height and width; the least size that covers the crop; or no resizing."""
 
-LONGEST_SIDE = 4096
+MAX_SIDE = 4096
 WHITE = 255
 
 _SAMPLED_PICTURES = 256
@@ -54,7 +54,7 @@ class ImageFeature(Encoder):
 
     def __post_init__(self) -> None:
         check_channels(self.scaling, 1, self.channels)
-        if self.channels not in (1, 3) or not all(0 < side <= LONGEST_SIDE for side in self._sides):
+        if self.channels not in (1, 3) or not all(0 < side <= MAX_SIDE for side in self._sides):
             raise ValueError("the picture's size is out of range")
 
     def normalized(self, column: Column, rows: Rows) -> Self:
@@ -120,7 +120,7 @@ class ImageFeature(Encoder):
         resample = Image.Resampling[self.interpolation.upper()]
         resized_height, resized_width = self._resized(picture.height, picture.width)
         top, left = round((resized_height - height) / 2), round((resized_width - width) / 2)
-        if max(resized_height, resized_width) > 4 * LONGEST_SIDE and self.resize:
+        if max(resized_height, resized_width) > 4 * MAX_SIDE and self.resize:
             raise Refusal(
                 f"The picture in row {row} of `{column.name}` is too long for its width to be resized."
             )

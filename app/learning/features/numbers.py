@@ -6,12 +6,12 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from app.data.dataset import Column, Rows
+from app.learning.clipping import Limits, can_bound, check_limits
 from app.learning.features.base import Cell, Encoder
-from app.learning.limits import Limits, can_bound, check_limits
 from app.learning.scaling import Floats, Scaling, check_channels, scaled, thinned, unscaled
 
-MOST_LEVELS = 32  # Enough for the days of a month.
-LEAST_ROWS_PER_LEVEL = 30
+MAX_LEVELS = 32  # Enough for the days of a month.
+MIN_ROWS_PER_LEVEL = 30
 _SAMPLED_ROWS = 100_000
 
 
@@ -80,5 +80,5 @@ def levels_of(column: Column, rows: Rows) -> tuple[float, ...]:
     """A few whole numbers that recur are often names, such as hours, whose effect is no smooth curve."""
     values = column.values[thinned(rows, _SAMPLED_ROWS)]
     distinct = np.unique(values[~np.isnan(values)])
-    is_few = 2 < len(distinct) <= min(MOST_LEVELS, len(rows) / LEAST_ROWS_PER_LEVEL)
+    is_few = 2 < len(distinct) <= min(MAX_LEVELS, len(rows) / MIN_ROWS_PER_LEVEL)
     return tuple(distinct.tolist()) if is_few and (distinct == distinct.round()).all() else ()

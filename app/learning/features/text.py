@@ -15,10 +15,10 @@ from app.learning.features.tokenizer import FIRST_PIECE, PADDING, Tokenizer, com
 from app.learning.scaling import Floats, thinned
 
 SAMPLED_TEXTS = 50_000
-LONGEST_FITTED = 512
-LONGEST_TEXT = 1 << 16
-MOST_FLAGGED_WORDS = 1000
-LEAST_ROWS_PER_WORD = 5
+MAX_FITTED_LENGTH = 512
+MAX_TEXT_LENGTH = 1 << 16
+MAX_FLAGGED_WORDS = 1000
+MIN_ROWS_PER_WORD = 5
 
 _TEXTS_AT_ONCE = 256
 
@@ -32,7 +32,7 @@ class TextFeature(Encoder):
     kind: Literal["text"] = "text"
 
     def __post_init__(self) -> None:
-        if not 0 < self.length <= LONGEST_TEXT:
+        if not 0 < self.length <= MAX_TEXT_LENGTH:
             raise ValueError("the length is out of range")
 
     @property
@@ -63,7 +63,7 @@ def texts_of(column: Column, rows: Rows) -> Iterator[str]:
 
 def fitting_length(lengths: list[int]) -> int:
     """Room for 99 texts in 100."""
-    return int(np.clip(np.quantile(lengths, 0.99, method="higher"), 1, LONGEST_FITTED))
+    return int(np.clip(np.quantile(lengths, 0.99, method="higher"), 1, MAX_FITTED_LENGTH))
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class WordsFeature(Encoder):
         rows = thinned(rows, SAMPLED_TEXTS)
         counts = Counter(word for text in texts_of(column, rows) for word in set(words_of(text)))
         telling = Counter({word: count for word, count in counts.items() if count < len(rows)})
-        return cls(column.name, tuple(commonest(telling, least=LEAST_ROWS_PER_WORD, most=MOST_FLAGGED_WORDS)))
+        return cls(column.name, tuple(commonest(telling, least=MIN_ROWS_PER_WORD, most=MAX_FLAGGED_WORDS)))
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -12,13 +12,13 @@ from typing import Literal, Self
 TokenizerKind = Literal["subwords", "words", "characters"]
 
 PADDING, UNKNOWN, FIRST_PIECE = 0, 1, 2
-MOST_WORDS = 20_000
-MOST_PARTS = 4_000
+MAX_WORDS = 20_000
+MAX_PARTS = 4_000
 
 _GOES_ON = "##"
-_LONGEST_PART = 6
-_LONGEST_WORD = 40
-_LEAST_WORDS_PER_PART = 3
+_MAX_PART_LENGTH = 6
+_MAX_WORD_LENGTH = 40
+_MIN_WORDS_PER_PART = 3
 # Thai, kana and Han are written without spaces, so each of their characters is a word.
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 _SIGNS = r"!-/:-@\[-`{-\u00bf\u2000-\u2bff\u3000-\u303f\U0001f000-\U0001faff"
@@ -67,7 +67,7 @@ class Tokenizer:
         A word that occurs once is left out, so that training meets unknown words too.
         """
         counts = Counter(chain.from_iterable(_first_units(kind, text, length) for text in texts))
-        pieces = commonest(counts, least=2, most=MOST_WORDS) or commonest(counts, least=1, most=MOST_WORDS)
+        pieces = commonest(counts, least=2, most=MAX_WORDS) or commonest(counts, least=1, most=MAX_WORDS)
         return cls(kind, tuple(dict.fromkeys(pieces + (_parts(counts) if kind == "subwords" else []))))
 
     def encode(self, text: str, length: int | None = None) -> list[int]:
@@ -81,11 +81,11 @@ class Tokenizer:
 
     @cached_property
     def _tokens_of(self) -> Callable[[str], list[int]]:
-        return lru_cache(4 * MOST_WORDS)(self._split)
+        return lru_cache(4 * MAX_WORDS)(self._split)
 
     def _split(self, word: str) -> list[int]:
         """Takes the longest known piece again and again."""
-        if self.kind != "subwords" or len(word) > _LONGEST_WORD:
+        if self.kind != "subwords" or len(word) > _MAX_WORD_LENGTH:
             return [self._numbers.get(word, UNKNOWN)]
         tokens: list[int] = []
         mark = ""
@@ -112,7 +112,7 @@ def _parts(words: Iterable[str]) -> list[str]:
     """The beginnings and endings that several different words have."""
     counts: Counter[str] = Counter()
     for word in words:
-        sizes = range(2, min(len(word), _LONGEST_PART + 1))
+        sizes = range(2, min(len(word), _MAX_PART_LENGTH + 1))
         counts.update(word[:size] for size in sizes[1:])
         counts.update(_GOES_ON + word[-size:] for size in ([1, *sizes] if len(word) > 1 else []))
-    return commonest(counts, least=_LEAST_WORDS_PER_PART, most=MOST_PARTS)
+    return commonest(counts, least=_MIN_WORDS_PER_PART, most=MAX_PARTS)

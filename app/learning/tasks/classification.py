@@ -36,7 +36,7 @@ from app.learning.tasks.scores import (
 from app.limits import CLASSES
 from engine.errors import suggest
 
-MOST_TABULATED_CLASSES = 20
+MAX_TABULATED_CLASSES = 20
 _EVEN_ODDS = 0.5
 
 
@@ -258,7 +258,7 @@ class Classification(Choice):
         ]
 
     def decode_for_table(self, outputs: Floats, samples: Samples) -> list[Prediction]:
-        if len(self.classes) <= MOST_TABULATED_CLASSES:
+        if len(self.classes) <= MAX_TABULATED_CLASSES:
             return self.decode(outputs, samples)
         logits = self.by_class(outputs)
         return [
@@ -286,5 +286,5 @@ def _softmax(logits: Floats) -> Array:
 
 
 def probability_cells(classes: tuple[str, ...], predictions: Sequence[Prediction]) -> Cells:
-    shown = classes if len(classes) <= MOST_TABULATED_CLASSES else ()
+    shown = classes if len(classes) <= MAX_TABULATED_CLASSES else ()
     return {f"probability of {name}": [each["probabilities"][name] for each in predictions] for name in shown}

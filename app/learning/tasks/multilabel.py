@@ -15,7 +15,7 @@ from app.errors import Refusal, listing
 from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats, blocks, thinned
 from app.learning.tasks.base import BINARY_LOSS, Array, Cells, Prediction, Task, Threshold, repeated
-from app.learning.tasks.classification import MOST_TABULATED_CLASSES, merged_spellings, probability_cells
+from app.learning.tasks.classification import MAX_TABULATED_CLASSES, merged_spellings, probability_cells
 from app.learning.tasks.scores import logit, precision_recall_f1, sigmoid
 from app.limits import CLASSES
 
@@ -207,7 +207,7 @@ class Multilabel(Task):
         ]
 
     def decode_for_table(self, outputs: Floats, samples: Samples) -> list[Prediction]:
-        if len(self.classes) <= MOST_TABULATED_CLASSES:
+        if len(self.classes) <= MAX_TABULATED_CLASSES:
             return self.decode(outputs, samples)
         rows = self.chosen(self.by_label(outputs))
         return [{"labels": [self.classes[place] for place in np.flatnonzero(chosen)]} for chosen in rows]

@@ -15,7 +15,7 @@ from app.learning.scaling import Floats, blocks, thinned
 from app.learning.tasks.base import NUMBER_LOSSES, Array, Cells, Prediction, Task, repeated
 
 _SAMPLED_VALUES = 1 << 23
-_MOST_MEANS = 4096
+_MAX_MEANS = 4096
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Reconstruction(Task):
         values = self.feed.encode_rows(
             samples.dataset, thinned(samples.rows, max(16, _SAMPLED_VALUES // size))
         )
-        runs = values.reshape(len(values), size if size <= _MOST_MEANS else self.feed.shape[0], -1)
+        runs = values.reshape(len(values), size if size <= _MAX_MEANS else self.feed.shape[0], -1)
         mean, median = runs.mean(axis=(0, 2), dtype=np.float64), np.median(runs, axis=(0, 2))
         return replace(self, mean=tuple(mean.tolist()), median=tuple(median.tolist()))
 

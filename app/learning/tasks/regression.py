@@ -10,7 +10,7 @@ from app.data.dataset import Column, Dataset, Rows, number_label
 from app.data.far_targets import Evidence
 from app.data.outliers import SAMPLED_ROWS, is_sentinel
 from app.errors import Refusal, listing
-from app.learning.limits import Limits, check_limits
+from app.learning.clipping import Limits, check_limits
 from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats, Scaling, blocks, check_channels, scaled, thinned, unscaled
 from app.learning.target_range import range_of

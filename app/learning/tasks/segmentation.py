@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from app.data.dataset import Column
-from app.data.pictures import mask_key, mask_keys, mask_label, mask_picture, picture_at
+from app.data.images import mask_key, mask_keys, mask_label, mask_picture, picture_at
 from app.errors import Refusal
 from app.learning.features.base import squeezed
 from app.learning.features.images import as_png

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 FOLDER_VARIABLE = "LAYERSMITH_CACHE_DIR"
-MOST_ENTRIES = 10_000
+MAX_ENTRIES = 10_000
 DIGEST_BYTES = 32
 
 
@@ -46,6 +46,6 @@ def _digest(key: str, contents: bytes) -> bytes:
 def _make_room(folder: Path) -> None:
     """Once in a process, which is enough for a limit that need not be exact."""
     folder.mkdir(0o700, parents=True, exist_ok=True)
-    if len(entries := list(folder.iterdir())) > MOST_ENTRIES:
-        for entry in sorted(entries, key=lambda entry: entry.stat().st_mtime)[: -MOST_ENTRIES // 2]:
+    if len(entries := list(folder.iterdir())) > MAX_ENTRIES:
+        for entry in sorted(entries, key=lambda entry: entry.stat().st_mtime)[: -MAX_ENTRIES // 2]:
             entry.unlink()

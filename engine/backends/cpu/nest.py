@@ -12,7 +12,7 @@ from engine.kernels.dtypes import INT64
 from engine.kernels.index import Index, Loop, trip_count
 from engine.kernels.kernel import Kernel
 
-MOST_UNROLLED = 4  # steps of a reduction
+MAX_UNROLLED = 4  # steps of a reduction
 
 
 class Nest:
@@ -48,7 +48,7 @@ class Nest:
         """Yields inside the code for a step of these reduced loops."""
         if not loops:
             yield
-        elif trip_count(loops) <= MOST_UNROLLED and self.tiling.vector not in loops:
+        elif trip_count(loops) <= MAX_UNROLLED and self.tiling.vector not in loops:
             for start in range(loops[0].size):
                 with self._at(loops[0], str(start), 1):
                     yield from self.steps(loops[1:])

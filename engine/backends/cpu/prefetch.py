@@ -13,8 +13,8 @@ from engine.kernels.index import Index, Loop
 from engine.kernels.kernel import Kernel
 
 LINE_BYTES = 64
-FEWEST_STEPS = 12  # of the innermost loop; a shorter one has no time to hide anything in
-MOST_LINES = 4  # of one operand in each step
+MIN_STEPS = 12  # of the innermost loop; a shorter one has no time to hide anything in
+MAX_LINES = 4  # of one operand in each step
 
 
 class Prefetch(NamedTuple):
@@ -25,7 +25,7 @@ class Prefetch(NamedTuple):
 
 
 def prefetches(kernel: Kernel, tiling: Tiling, points: Sequence[Point], inner: Loop) -> Iterator[Prefetch]:
-    if kernel.contraction is None or inner.size < FEWEST_STEPS or tiling.vector not in kernel.loops:
+    if kernel.contraction is None or inner.size < MIN_STEPS or tiling.vector not in kernel.loops:
         return
     operands = [node.view for node in walk(kernel.contraction.args) if node.op == "load"]
     for view in dict.fromkeys(kernel.views):
@@ -47,7 +47,7 @@ def _next_tile(address: Index, tiling: Tiling, lines: Sequence[int]) -> list[Ind
     if (sweep := moving[-1]) is not ahead and tiling.tiles(sweep) >= len(lines) > 1:
         # The tiles that share this panel each fetch a part of the next.
         return [address + sweep.index * max(1, lines[-1] // (sweep.size - tiling.blocks.get(sweep, 1)))]
-    return [address + line for line in lines] if len(lines) <= MOST_LINES else []
+    return [address + line for line in lines] if len(lines) <= MAX_LINES else []
 
 
 def _lines(view: View, points: Sequence[Point]) -> list[int]:

@@ -12,7 +12,7 @@ from engine.kernels.kernel import Kernel
 from engine.kernels.plan import Plan
 
 # Instructions. Less than this takes longer to hand over, with its data, than to run.
-SMALLEST_SHARE = 20_000
+MIN_SHARE = 20_000
 
 
 class Call(NamedTuple):
@@ -66,7 +66,7 @@ def _divided(
         reads, writes = {b for k in kernels for b in k.reads}, {b for k in kernels for b in k.writes}
         return _Footprint(spans(reads), spans(writes), shares)
 
-    counts = [max(1, min(threads, tiling.items, int(tiling.cost // SMALLEST_SHARE))) for tiling in tilings]
+    counts = [max(1, min(threads, tiling.items, int(tiling.cost // MIN_SHARE))) for tiling in tilings]
     footprints = [footprint([kernel], count) for kernel, count in zip(plan.kernels, counts, strict=True)]
     for time, group in itertools.groupby(range(len(tilings)), lambda number: plan.kernels[number].time):
         body, turns = list(group), time.size if time else 1

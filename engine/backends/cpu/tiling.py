@@ -16,7 +16,7 @@ FMAS_IN_FLIGHT = 8  # latency times ports: a smaller tile runs no faster
 CACHED_ELEMENTS = 2**16  # an operand this small stays in a core's own cache
 CROWDED_ELEMENTS = 3 * 2**16  # and one this large does not
 REUSE_WORTH_PACKING = 4  # tiles
-MOST_ROWS = 16
+MAX_ROWS = 16
 SMALL_BODY = 16  # nodes; a map this simple is worth unrolling
 Point = dict[Loop, int]  # a place within a tile: how far each loop is past its start
 
@@ -158,7 +158,7 @@ def _register_tiles(
     rows: Sequence[Loop], vector: Loop, lanes: int, registers: int
 ) -> Iterator[dict[Loop, int]]:
     for vectors in range(1, min(4, -(-vector.size // lanes)) + 1):
-        most = min(MOST_ROWS, (registers - vectors - 2) // vectors)
+        most = min(MAX_ROWS, (registers - vectors - 2) // vectors)
         yield {vector: vectors * lanes}
         for count in range(2, min(most, rows[-1].size) + 1) if rows else ():
             yield {vector: vectors * lanes, rows[-1]: count}

@@ -10,7 +10,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, te
 from engine.errors import EngineError
 from engine.kernels.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, UINT8, Array, DType
 
-MOST_ELEMENTS = 2**28  # a few bytes of text can ask for a tensor of any size
+MAX_ELEMENTS = 2**28  # a few bytes of text can ask for a tensor of any size
 _TYPE_NAMES = (
     "INVALID FLOAT DOUBLE INT32 UINT8 INT16 INT8 STRING COMPLEX64 INT64 BOOL QINT8 QUINT8 QINT32 "
     "BFLOAT16 QINT16 QUINT16 UINT16 COMPLEX128 HALF RESOURCE VARIANT UINT32 UINT64"
@@ -104,8 +104,8 @@ def read_tensor(message: Any) -> Array | None:
     dtype, shape = dtype_from(message.dtype), read_shape(message.tensor_shape)
     if dtype is None:
         return None
-    if shape is None or min(shape, default=0) < 0 or math.prod(shape) > MOST_ELEMENTS:
-        raise EngineError(f"A tensor needs a known shape of at most {MOST_ELEMENTS:,} values, not {shape}.")
+    if shape is None or min(shape, default=0) < 0 or math.prod(shape) > MAX_ELEMENTS:
+        raise EngineError(f"A tensor needs a known shape of at most {MAX_ELEMENTS:,} values, not {shape}.")
     if message.tensor_content:
         return np.frombuffer(message.tensor_content, dtype.newbyteorder("<")).astype(dtype).reshape(shape)
     # The last value that is listed stands for all that follow it.

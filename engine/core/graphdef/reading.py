@@ -17,7 +17,7 @@ from engine.errors import EngineError
 from engine.kernels.dtypes import Array, Shape
 from engine.ordering import stable_order
 
-MOST_OUTPUTS = 1024  # of a node whose op is unknown
+MAX_OUTPUTS = 1024  # of a node whose op is unknown
 
 
 def read_graph(text: str) -> Graph:
@@ -28,7 +28,7 @@ def read_graph(text: str) -> Graph:
     output_counts = dict.fromkeys(entries, 1)
     for entry in entries.values():
         for name, index in map(_reference, entry.input):
-            if name not in entries or index >= MOST_OUTPUTS:
+            if name not in entries or index >= MAX_OUTPUTS:
                 raise EngineError(f"`{entry.name}` reads from `{name}:{index}`, which is not in the graph.")
             output_counts[name] = max(output_counts[name], index + 1)
     try:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from engine.document.analysis import Analysis
 from engine.document.repairs import shapes, spelling
-from engine.document.repairs.scene import Scene
+from engine.document.repairs.context import RepairContext
 from engine.document.report import Fix, Problem
 
 
@@ -13,7 +13,7 @@ def suggestions(analysis: Analysis, problem: Problem) -> Iterator[Fix]:
         return
     part = next((part for part in analysis.parts if part.path == problem.layer), None)
     if (reshaping := shapes.REPAIRS.get(problem.code)) and analysis.flow and part:
-        yield from reshaping(Scene(analysis.flow, analysis.binding, part, problem.site.word))
+        yield from reshaping(RepairContext(analysis.flow, analysis.binding, part, problem.site.word))
     if repair := spelling.REPAIRS.get(problem.code):
         definitions = [analysis.document.model, *analysis.document.blocks.values()]
         entries = {

@@ -7,42 +7,42 @@ from typing import Any
 from engine import layers
 from engine.document import edits
 from engine.document.edits import NewLayer
-from engine.document.repairs.scene import FLATTEN, TURN, Scene, listed
+from engine.document.repairs.context import FLATTEN, TURN, RepairContext, listed
 from engine.document.report import Fix
 from engine.kernels.dtypes import Shape
 from engine.layers.convolution import Conv
 
 
-def match_branches(scene: Scene) -> Iterator[Fix]:
-    if len(scene.shapes) == len(scene.part.entry.inputs):
-        yield from _resize_parameters(scene)
-        yield from _pad_convolutions(scene)
-        yield from _project_branches(scene)
+def match_branches(context: RepairContext) -> Iterator[Fix]:
+    if len(context.shapes) == len(context.part.entry.inputs):
+        yield from _resize_parameters(context)
+        yield from _pad_convolutions(context)
+        yield from _project_branches(context)
 
 
-def _resize_parameters(scene: Scene) -> Iterator[Fix]:
-    makers = [scene.flow.makers[tensor] for tensor in scene.flow.inputs[scene.part]]
+def _resize_parameters(context: RepairContext) -> Iterator[Fix]:
+    makers = [context.flow.makers[tensor] for tensor in context.flow.inputs[context.part]]
     others = [
         s
-        for maker, s in zip(makers, scene.shapes, strict=True)
+        for maker, s in zip(makers, context.shapes, strict=True)
         if not isinstance(maker.layer, layers.Parameter | layers.Constant)
     ]
     for maker in makers:
         if isinstance(maker.layer, layers.Parameter | layers.Constant) and others:
-            wanted, layer = list(others[0]), scene.part.layer
+            wanted, layer = list(others[0]), context.part.layer
             if isinstance(layer, layers.Concat) and -len(wanted) <= layer.axis < len(wanted):
                 wanted[layer.axis] = (
                     maker.layer.shape[layer.axis] if len(maker.layer.shape) == len(wanted) else 1
                 )
-            yield scene.set("shape", wanted, maker)
+            yield context.set("shape", wanted, maker)
 
 
-def _pad_convolutions(scene: Scene) -> Iterator[Fix]:
+def _pad_convolutions(context: RepairContext) -> Iterator[Fix]:
     """Those on only some of the branches, which trim them."""
-    branches = [scene.flow.ancestors(tensor) for tensor in scene.flow.inputs[scene.part]]
+    branches = [context.flow.ancestors(tensor) for tensor in context.flow.inputs[context.part]]
     trimming = {
         part.entry: None
-        for part in scene.flow.inputs
+        for part in context.flow.inputs
         if 0 < sum(part in branch for branch in branches) < len(branches)
         and isinstance(part.layer, Conv)
         and part.layer.padding in (0, "valid")
@@ -60,16 +60,16 @@ def _pad_convolutions(scene: Scene) -> Iterator[Fix]:
         )
 
 
-def _project_branches(scene: Scene) -> Iterator[Fix]:
+def _project_branches(context: RepairContext) -> Iterator[Fix]:
     """Leads all the inputs to the shape of one, trying first the main branch: the one computed last."""
-    tensors, layer = scene.flow.inputs[scene.part], scene.part.layer
-    mains = sorted(tensors, key=list(scene.flow.makers).index, reverse=True)
+    tensors, layer = context.flow.inputs[context.part], context.part.layer
+    mains = sorted(tensors, key=list(context.flow.makers).index, reverse=True)
     if isinstance(layer, layers.Concat):
         mains.sort(key=lambda tensor: -math.prod(tensor.shape[2:]))  # as in a U-Net, no detail is thrown away
     for main in mains:
-        is_sequence = scene.flow.arrangement(main) == "sequence"
+        is_sequence = context.flow.arrangement(main) == "sequence"
         chains = {}
-        for slot, shape in enumerate(scene.shapes):
+        for slot, shape in enumerate(context.shapes):
             wanted = list(main.shape[1:])
             if (
                 isinstance(layer, layers.Concat)
@@ -83,9 +83,10 @@ def _project_branches(scene: Scene) -> Iterator[Fix]:
                 chains[slot] = chain
         if chains:
             steps = [
-                f"`{scene.part.entry.inputs[slot]}` through {listed(chain)}" for slot, chain in chains.items()
+                f"`{context.part.entry.inputs[slot]}` through {listed(chain)}"
+                for slot, chain in chains.items()
             ]
-            yield Fix("Pass " + ", and ".join(steps), edits.insert_before(scene.part.entry, chains))
+            yield Fix("Pass " + ", and ".join(steps), edits.insert_before(context.part.entry, chains))
 
 
 def _projection(shape: Shape, wanted: Shape, is_sequence: bool, *, joins: bool) -> list[NewLayer]:

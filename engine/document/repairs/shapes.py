@@ -11,7 +11,7 @@ from engine.document.edits import NewLayer
 from engine.document.flow import SEQUENTIAL
 from engine.document.lints import flatten_before, has_channels_last
 from engine.document.repairs.branches import match_branches
-from engine.document.repairs.scene import FLATTEN, TURN, Scene, listed
+from engine.document.repairs.context import FLATTEN, TURN, RepairContext, listed
 from engine.document.report import Fix
 from engine.kernels.dtypes import Shape
 from engine.layers.merge import Combination
@@ -24,38 +24,38 @@ from engine.layers.standard import LAYER_TYPES
 MUST_DIVIDE = ("groups", "num_groups", "num_heads", "nhead")
 
 
-def bad_shape(scene: Scene) -> Iterator[Fix]:
-    if not scene.shapes or not scene.part.entry.inputs:
+def bad_shape(context: RepairContext) -> Iterator[Fix]:
+    if not context.shapes or not context.part.entry.inputs:
         return
-    layer, shape = scene.part.layer, scene.shapes[0]
-    yield from missing_permute(scene)
+    layer, shape = context.part.layer, context.shapes[0]
+    yield from missing_permute(context)
     if isinstance(layer, Combination | layers.Concat):
-        yield from match_branches(scene)
-    elif scene.word in MUST_DIVIDE and shape:
+        yield from match_branches(context)
+    elif context.word in MUST_DIVIDE and shape:
         size = (
             shape[-1]
             if isinstance(layer, SEQUENTIAL)
             else math.gcd(shape[0], getattr(layer, "out_channels", 0))
         )
-        yield scene.set(scene.word, _nearest_divisor(size, getattr(layer, scene.word)))
-    elif scene.word == "kernel_size" and isinstance(layer, Spatial):
-        yield from _fit_kernel(scene, layer, shape)
-    elif scene.word == "num_parameters" and shape:
-        yield scene.set(scene.word, shape[0])
-    elif scene.word == "normalized_shape":
-        yield Fix("Act on the last axis", edits.configure(scene.part.entry, {scene.word: None}))
-    elif isinstance(layer, layers.Split) and scene.word == "sizes":
+        yield context.set(context.word, _nearest_divisor(size, getattr(layer, context.word)))
+    elif context.word == "kernel_size" and isinstance(layer, Spatial):
+        yield from _fit_kernel(context, layer, shape)
+    elif context.word == "num_parameters" and shape:
+        yield context.set(context.word, shape[0])
+    elif context.word == "normalized_shape":
+        yield Fix("Act on the last axis", edits.configure(context.part.entry, {context.word: None}))
+    elif isinstance(layer, layers.Split) and context.word == "sizes":
         each, rest = divmod(shape[layer.axis], max(1, len(layer.sizes)))
-        yield scene.set("sizes", [each + (part < rest) for part in range(len(layer.sizes))])
-    elif scene.word == "axes" and shape:
-        yield scene.set("axes", [*range(1, len(shape)), 0])
-    elif isinstance(layer, layers.MatMul) and (rank := len(scene.shapes[-1])) > 1:
+        yield context.set("sizes", [each + (part < rest) for part in range(len(layer.sizes))])
+    elif context.word == "axes" and shape:
+        yield context.set("axes", [*range(1, len(shape)), 0])
+    elif isinstance(layer, layers.MatMul) and (rank := len(context.shapes[-1])) > 1:
         turn = ("Permute", {"axes": [*range(rank - 2), rank - 1, rank - 2]})
-        yield Fix("Transpose its second input", edits.insert_before(scene.part.entry, {-1: [turn]}))
-    elif isinstance(layer, layers.MultiheadAttention) and len(links := scene.part.entry.inputs) == 2:
-        yield Fix(f"Use `{links[1]}` as the value too", edits.connect(scene.part.entry, [*links, links[1]]))
+        yield Fix("Transpose its second input", edits.insert_before(context.part.entry, {-1: [turn]}))
+    elif isinstance(layer, layers.MultiheadAttention) and len(links := context.part.entry.inputs) == 2:
+        yield Fix(f"Use `{links[1]}` as the value too", edits.connect(context.part.entry, [*links, links[1]]))
     else:
-        yield from _fit_rank(scene, shape)
+        yield from _fit_rank(context, shape)
 
 
 def _nearest_divisor(size: int, wanted: int) -> int:
@@ -63,49 +63,51 @@ def _nearest_divisor(size: int, wanted: int) -> int:
     return min({*small, *(size // n for n in small)}, key=lambda n: (abs(n - wanted), n))
 
 
-def indivisible_groups(scene: Scene) -> Iterator[Fix]:
+def indivisible_groups(context: RepairContext) -> Iterator[Fix]:
     """Where they do not divide the layer's own channels, it was never made, so its input is not known."""
-    channels, groups = (scene.part.entry.config.get(key) for key in ("out_channels", "groups"))
-    if scene.word == "groups" and type(channels) is int and type(groups) is int and 0 < channels < 2**31:
-        yield scene.set("groups", _nearest_divisor(channels, groups))
+    channels, groups = (context.part.entry.config.get(key) for key in ("out_channels", "groups"))
+    if context.word == "groups" and type(channels) is int and type(groups) is int and 0 < channels < 2**31:
+        yield context.set("groups", _nearest_divisor(channels, groups))
 
 
-def _fit_kernel(scene: Scene, layer: Spatial, shape: Shape) -> Iterator[Fix]:
+def _fit_kernel(context: RepairContext, layer: Spatial, shape: Shape) -> Iterator[Fix]:
     settings = (layer.per_axis(getattr(layer, key, 1)) for key in ("kernel_size", "dilation", "padding"))
     sizes = [min(k, (n + 2 * p - 1) // d + 1) for n, k, d, p in zip(shape[1:], *settings, strict=True)]
     fixes = [
-        scene.set("kernel_size", sizes[0] if len(set(sizes)) == 1 else sizes),
-        scene.set("padding", "same"),
+        context.set("kernel_size", sizes[0] if len(set(sizes)) == 1 else sizes),
+        context.set("padding", "same"),
     ]
     # A convolution as large as its input would leave a single position, which only pooling is meant to do.
     yield from fixes if isinstance(layer, Pool) else reversed(fixes)
 
 
-def _fit_rank(scene: Scene, shape: Shape) -> Iterator[Fix]:
-    layer, kind = scene.part.layer, scene.part.type
+def _fit_rank(context: RepairContext, shape: Shape) -> Iterator[Fix]:
+    layer, kind = context.part.layer, context.part.type
     if isinstance(layer, Spatial):
-        is_raw = isinstance(scene.flow.makers[scene.flow.inputs[scene.part][0]].layer, layers.Input)
+        is_raw = isinstance(context.flow.makers[context.flow.inputs[context.part][0]].layer, layers.Input)
         is_bare = len(shape) == layer.dimensions
         if is_bare and is_raw:
-            yield scene.insert(("Reshape", {"shape": [1, *shape]}))
-        if kind == "BatchNorm1d" and len(shape) > 2 and _feeds_linear(scene.part):
-            yield scene.insert(FLATTEN)
+            yield context.insert(("Reshape", {"shape": [1, *shape]}))
+        if kind == "BatchNorm1d" and len(shape) > 2 and _feeds_linear(context.part):
+            yield context.insert(FLATTEN)
         sibling = re.sub(r"\dd$", f"{max(1, len(shape) - 1)}d", kind)
         if sibling != kind and sibling in LAYER_TYPES:
-            yield Fix(f"Change the type to {sibling}", edits.put(f"{scene.part.entry.pointer}/type", sibling))
+            yield Fix(
+                f"Change the type to {sibling}", edits.put(f"{context.part.entry.pointer}/type", sibling)
+            )
         if len(shape) == 1 and layer.dimensions == 2 and (side := math.isqrt(shape[0])) ** 2 == shape[0]:
-            yield scene.insert(("Reshape", {"shape": [1, side, side]}))
+            yield context.insert(("Reshape", {"shape": [1, side, side]}))
         elif len(shape) == 1 and not is_bare:  # No picture can be made of this row.
-            entry = scene.part.entry
+            entry = context.part.entry
             yield Fix(f"Remove `{entry.name}`", edits.remove(entry), removes_layer=True)
         if is_bare and not is_raw:
-            yield scene.insert(("Reshape", {"shape": [1, *shape]}))
+            yield context.insert(("Reshape", {"shape": [1, *shape]}))
     elif isinstance(layer, SEQUENTIAL) and len(shape) > 2:
-        yield scene.insert(("Reshape", {"shape": [shape[0], -1]}), TURN)
+        yield context.insert(("Reshape", {"shape": [shape[0], -1]}), TURN)
     elif isinstance(layer, SEQUENTIAL):
-        yield scene.insert(("Reshape", {"shape": [-1, 1]}))
+        yield context.insert(("Reshape", {"shape": [-1, 1]}))
     elif isinstance(layer, layers.Linear):
-        yield scene.insert(FLATTEN)
+        yield context.insert(FLATTEN)
 
 
 def _feeds_linear(part: Part) -> bool:
@@ -114,50 +116,51 @@ def _feeds_linear(part: Part) -> bool:
     )
 
 
-def bad_dtype(scene: Scene) -> Iterator[Fix]:
-    if not scene.shapes:
+def bad_dtype(context: RepairContext) -> Iterator[Fix]:
+    if not context.shapes:
         return
-    dtype = "int64" if isinstance(scene.part.layer, layers.Embedding) else "float32"
-    tensors = scene.flow.inputs[scene.part]
+    dtype = "int64" if isinstance(context.part.layer, layers.Embedding) else "float32"
+    tensors = context.flow.inputs[context.part]
     slots = [
-        slot for slot, tensor in enumerate(tensors[: len(scene.part.entry.inputs)]) if tensor.dtype != dtype
+        slot for slot, tensor in enumerate(tensors[: len(context.part.entry.inputs)]) if tensor.dtype != dtype
     ]
-    for source in (scene.flow.makers[tensors[slot]] for slot in slots):
+    for source in (context.flow.makers[tensors[slot]] for slot in slots):
         if isinstance(source.layer, layers.Input):
-            yield scene.set("dtype", dtype, source)
+            yield context.set("dtype", dtype, source)
             if dtype == "int64":
                 return  # a float Input is scaled, so no Cast could give its tokens back
     yield Fix(
         f"Insert a Cast to {dtype}",
-        edits.insert_before(scene.part.entry, {slot: [("Cast", {"dtype": dtype})] for slot in slots}),
+        edits.insert_before(context.part.entry, {slot: [("Cast", {"dtype": dtype})] for slot in slots}),
     )
 
 
-def missing_permute(scene: Scene) -> Iterator[Fix]:
-    if axes := scene.flow.missing_permutation(scene.part):
-        yield scene.insert(("Permute", {"axes": list(axes)}))
+def missing_permute(context: RepairContext) -> Iterator[Fix]:
+    if axes := context.flow.missing_permutation(context.part):
+        yield context.insert(("Permute", {"axes": list(axes)}))
 
 
-def missing_flatten(scene: Scene) -> Iterator[Fix]:
-    given = scene.flow.inputs[scene.part][0]
-    source, link = scene.flow.makers[given], scene.part.entry.inputs[0]
+def missing_flatten(context: RepairContext) -> Iterator[Fix]:
+    given = context.flow.inputs[context.part][0]
+    source, link = context.flow.makers[given], context.part.entry.inputs[0]
     if isinstance(source.layer, Recurrent) and source.entry.name == link.layer:
         yield Fix(
-            f"Read the final state of `{link.layer}`", edits.connect(scene.part.entry, [Link(link.layer, 1)])
+            f"Read the final state of `{link.layer}`",
+            edits.connect(context.part.entry, [Link(link.layer, 1)]),
         )
-    if scene.flow.arrangement(given) == "sequence":
-        yield scene.insert(("Mean", {"axis": 0}))
-    yield scene.insert(FLATTEN)
-    yield scene.insert(("GlobalAvgPool", {}))
+    if context.flow.arrangement(given) == "sequence":
+        yield context.insert(("Mean", {"axis": 0}))
+    yield context.insert(FLATTEN)
+    yield context.insert(("GlobalAvgPool", {}))
 
 
-def output_mismatch(scene: Scene) -> Iterator[Fix]:
-    name = scene.word or ""
-    tensor, wanted = scene.flow.ends[name][1], scene.binding.output_shape(name) or ()
+def output_mismatch(context: RepairContext) -> Iterator[Fix]:
+    name = context.word or ""
+    tensor, wanted = context.flow.ends[name][1], context.binding.output_shape(name) or ()
     shape = tensor.shape[1:]
-    for part in scene.flow.upstream(tensor):
+    for part in context.flow.upstream(tensor):
         if key := next((key for key in ("out_features", "out_channels") if hasattr(part.layer, key)), None):
-            yield scene.set(key, "$outputs", part)
+            yield context.set(key, "$outputs", part)
             break
     chains: list[list[NewLayer]] = []
     if len(wanted) == 1:
@@ -173,21 +176,23 @@ def output_mismatch(scene: Scene) -> Iterator[Fix]:
         resize: list[NewLayer] = [("Upsample", {"size": list(wanted[1:])})] * (shape[1:] != wanted[1:])
         chains = [[*resize, (f"Conv{len(shape) - 1}d", {"out_channels": "$outputs", "kernel_size": 1})]]
     for chain in chains:
-        yield Fix(f"End with {listed(chain)}", edits.extend_output(scene.part.entry.home, name, chain))
+        yield Fix(f"End with {listed(chain)}", edits.extend_output(context.part.entry.home, name, chain))
 
 
-def stacked_linears(scene: Scene) -> Iterator[Fix]:
-    yield scene.insert(("ReLU", {}))
+def stacked_linears(context: RepairContext) -> Iterator[Fix]:
+    yield context.insert(("ReLU", {}))
 
 
-def huge_linear(scene: Scene) -> Iterator[Fix]:
-    flatten = flatten_before(scene.flow, scene.flow.inputs[scene.part][0])
+def huge_linear(context: RepairContext) -> Iterator[Fix]:
+    flatten = flatten_before(context.flow, context.flow.inputs[context.part][0])
     assert flatten is not None
-    kind = "Mean" if scene.flow.arrangement(scene.flow.inputs[flatten][0]) == "sequence" else "GlobalAvgPool"
+    kind = (
+        "Mean" if context.flow.arrangement(context.flow.inputs[flatten][0]) == "sequence" else "GlobalAvgPool"
+    )
     yield Fix(f"Change `{flatten.entry.name}` to a {kind}", edits.put(f"{flatten.entry.pointer}/type", kind))
 
 
-REPAIRS: dict[str, Callable[[Scene], Iterator[Fix]]] = {
+REPAIRS: dict[str, Callable[[RepairContext], Iterator[Fix]]] = {
     "shape": bad_shape,
     "dtype": bad_dtype,
     "bad_value": indivisible_groups,

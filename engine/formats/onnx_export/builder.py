@@ -11,7 +11,7 @@ from engine.errors import EngineError
 from engine.kernels.dtypes import FLOAT32, Array, DType, Shape
 from engine.ops.tables import Resampling, Sinusoids
 
-_MOST_TABLE_VALUES = 1 << 24
+_MAX_TABLE_VALUES = 1 << 24
 
 
 class Value(NamedTuple):
@@ -78,9 +78,9 @@ class Builder:
         return self.op("Reshape", values, [-1] + [1] * (len(like.shape) - 1))
 
     def table(self, op: Resampling | Sinusoids) -> Array:
-        if np.prod(op.infer().shape, dtype=float) > _MOST_TABLE_VALUES:
+        if np.prod(op.infer().shape, dtype=float) > _MAX_TABLE_VALUES:
             raise EngineError(
-                f"`{self.path}` would need a table of over {_MOST_TABLE_VALUES:,} values in an ONNX file. "
+                f"`{self.path}` would need a table of over {_MAX_TABLE_VALUES:,} values in an ONNX file. "
                 "Download the model for PyTorch instead."
             )
         return op.table()

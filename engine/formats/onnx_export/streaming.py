@@ -9,7 +9,7 @@ from onnx import GraphProto, ModelProto, TensorProto, helper
 from engine.errors import EngineError
 from engine.formats.tensors import StreamedTensor
 
-MOST_BYTES = 2**31 - 1  # that protobuf reads
+MAX_BYTES = 2**31 - 1  # that protobuf reads
 
 
 def serialized(model: ModelProto, weights: Sequence[StreamedTensor]) -> Iterator[bytes]:
@@ -19,7 +19,7 @@ def serialized(model: ModelProto, weights: Sequence[StreamedTensor]) -> Iterator
     size = len(graph) + sum(map(len, starts)) + sum(tensor.size for tensor in weights)
     model.ClearField("graph")
     head = model.SerializeToString() + _opening(ModelProto.GRAPH_FIELD_NUMBER, size)
-    if len(head) + size > MOST_BYTES:
+    if len(head) + size > MAX_BYTES:
         raise EngineError(
             f"An ONNX file holds at most 2 GiB, and this model takes {size / 2**30:.1f} GiB. "
             "Download it for PyTorch instead."

@@ -11,10 +11,10 @@ from engine.formats.onnx_import.values import Known, Rows, Value
 from engine.kernels.dtypes import FLOAT32, Array
 
 # A few bytes can ask for a constant of any size. These count elements, beyond a multiple of the file's own.
-MOST_FOLDED = 2**24
-MOST_WEIGHTS = 2**28
-MOST_AXES = 16
-LONGEST_LIST = 10_000
+MAX_FOLDED = 2**24
+MAX_WEIGHTS = 2**28
+MAX_AXES = 16
+MAX_LIST_LENGTH = 10_000
 
 Results = Value | Sequence[Value]
 Operator = Callable[["Call"], Results]
@@ -38,7 +38,7 @@ class Allowance:
 
     def spend(self, shape: Sequence[int]) -> None:
         """Called before anything of that shape is allocated."""
-        require(len(shape) <= MOST_AXES and min(shape, default=0) >= 0)
+        require(len(shape) <= MAX_AXES and min(shape, default=0) >= 0)
         require((count := math.prod(max(size, 1) for size in shape)) <= self.left, TOO_LARGE)
         self.left -= count
 
@@ -106,7 +106,7 @@ class Call:
         if not self.has(which):
             return self[attribute]
         array = self.known(which).array
-        require(array.size <= LONGEST_LIST)
+        require(array.size <= MAX_LIST_LENGTH)
         return array.reshape(-1).tolist()
 
     def number(self, attribute: str, which: int) -> Any:

@@ -9,9 +9,9 @@ import numpy as np
 import engine.formats.onnx_import.operators  # noqa: F401  (they register themselves)
 from engine.errors import DTypeError, EngineError
 from engine.formats.onnx_import.call import (
-    MOST_AXES,
-    MOST_FOLDED,
-    MOST_WEIGHTS,
+    MAX_AXES,
+    MAX_FOLDED,
+    MAX_WEIGHTS,
     OPERATORS,
     Allowance,
     Call,
@@ -104,7 +104,7 @@ class _Walk:
         }
         stored = [*source.tensors.values(), *(node.attributes.get("value") for node in source.nodes)]
         own = 8 * sum(array.size for array in stored if isinstance(array, np.ndarray))
-        self.folding, self.weights = Allowance(MOST_FOLDED + own), Allowance(MOST_WEIGHTS + own)
+        self.folding, self.weights = Allowance(MAX_FOLDED + own), Allowance(MAX_WEIGHTS + own)
         self.faults: list[Fault] = []
         self.batch: int | None = None
         self.steps = 0
@@ -119,7 +119,7 @@ class _Walk:
             if sized is None:
                 raise Unsupported("has no batch axis")
             check_size(sized.shape)
-            require(len(sized.shape) <= MOST_AXES)
+            require(len(sized.shape) <= MAX_AXES)
             self.batch = self.batch or sized.shape[sized.axis]
             require(sized.shape[sized.axis] == self.batch, "has no batch axis of the first input's size")
         except Unsupported as refusal:

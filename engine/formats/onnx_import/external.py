@@ -9,7 +9,7 @@ from onnx import GraphProto, TensorProto
 from engine.errors import EngineError
 from engine.formats.onnx_import.faults import quoted
 
-MOST_REREADS = 4  # Tied weights may share their bytes, but a small file must not stand for a huge model.
+MAX_REREADS = 4  # Tied weights may share their bytes, but a small file must not stand for a huge model.
 
 
 def is_external(tensor: TensorProto) -> bool:
@@ -19,7 +19,7 @@ def is_external(tensor: TensorProto) -> bool:
 def take_in(graph: GraphProto, companions: Mapping[str, Path]) -> None:
     """Copies those weights into the graph, from the files that came with it."""
     sizes = {name: path.stat().st_size for name, path in companions.items()}
-    allowance = MOST_REREADS * sum(sizes.values())
+    allowance = MAX_REREADS * sum(sizes.values())
     constants = (attribute.t for node in graph.node for attribute in node.attribute)
     for tensor in filter(is_external, (*graph.initializer, *constants)):
         place = {entry.key: str(entry.value) for entry in tensor.external_data}

@@ -30,8 +30,8 @@ UNSAYABLE = {
     r"ai\.onnx\.preview\.training\..*": OPTIMIZER,
 }
 
-MOST_NAMES = 8  # for one op and reason
-MOST_REASONS = 30
+MAX_NAMES = 8  # for one op and reason
+MAX_REASONS = 30
 
 
 class Unsupported(Exception):
@@ -59,15 +59,15 @@ class NodesRefused(EngineError):
         groups = defaultdict(list)
         for name, op, reason in faults:
             groups[op, reason].append(name)
-        self.sentences = [_sentence(names, *key) for key, names in groups.items()][:MOST_REASONS]
-        if len(groups) > MOST_REASONS:
-            self.sentences.append(f"There are {len(groups) - MOST_REASONS:,} more kinds of fault.")
+        self.sentences = [_sentence(names, *key) for key, names in groups.items()][:MAX_REASONS]
+        if len(groups) > MAX_REASONS:
+            self.sentences.append(f"There are {len(groups) - MAX_REASONS:,} more kinds of fault.")
         super().__init__(" ".join(["This ONNX model cannot be imported.", *self.sentences]))
 
 
 def _sentence(names: Sequence[str], op: str, reason: str) -> str:
-    listed = ", ".join(quoted(name) for name in names[:MOST_NAMES])
-    more = f" and {len(names) - MOST_NAMES:,} more" if len(names) > MOST_NAMES else ""
+    listed = ", ".join(quoted(name) for name in names[:MAX_NAMES])
+    more = f" and {len(names) - MAX_NAMES:,} more" if len(names) > MAX_NAMES else ""
     return f"{'Each of ' * (len(names) > 1)}{listed}{more} ({quoted(op)[1:-1]}) {reason}."
 
 

@@ -17,7 +17,7 @@ from engine.formats.onnx_import.source import Node, Port, Source
 from engine.kernels.dtypes import Array
 
 OLDEST_OPSET = 7
-MOST_NODES = 50_000
+MAX_NODES = 50_000
 OWN_DOMAINS = ("", "ai.onnx")
 # Each has this one version.
 OTHER_DOMAINS_OPS = {
@@ -57,8 +57,8 @@ def source_of(model: onnx.ModelProto) -> Source:
     graph, opset = model.graph, _opset(model)
     if not graph.output:
         raise EngineError("This ONNX file holds no model with outputs.")
-    if len(graph.node) > MOST_NODES:
-        raise EngineError(f"This model has {len(graph.node):,} nodes, and the limit is {MOST_NODES:,}.")
+    if len(graph.node) > MAX_NODES:
+        raise EngineError(f"This model has {len(graph.node):,} nodes, and the limit is {MAX_NODES:,}.")
     tensors = {_text(tensor.name): _array(tensor) for tensor in graph.initializer}
     outputs = [_text(output.name) for output in graph.output]
     nodes, needed = _needed((_node(node, opset) for node in graph.node), outputs)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from engine.formats.onnx_import.steps import Step
 
-LONGEST = 90  # which leaves room for a number
+MAX_LENGTH = 90  # which leaves room for a number
 WORDS = {
     "MultiheadAttention": "attention",
     "TransformerEncoderLayer": "encoder",
@@ -71,4 +71,4 @@ def _word(step: Step) -> str:
 
 
 def _safe(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]+", "_", name[-10 * LONGEST :]).strip("_")[-LONGEST:]
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", name[-10 * MAX_LENGTH :]).strip("_")[-MAX_LENGTH:]

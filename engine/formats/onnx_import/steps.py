@@ -10,8 +10,8 @@ import numpy as np
 
 from engine.core.op import Spec
 from engine.core.tensor import BATCH
-from engine.document.specimens import Design, Outline, traced_specimen
-from engine.fields import LARGEST_INTEGER, schema_of
+from engine.document.trace_cache import Design, Outline, traced_specimen
+from engine.fields import MAX_INTEGER, schema_of
 from engine.formats.onnx_import.faults import EMPTY, require
 from engine.formats.onnx_import.source import Node
 from engine.kernels.dtypes import FLOAT32, Array, DType, Shape
@@ -119,7 +119,7 @@ def power(x: Link, exponent: float) -> Link:
 
 def check_size(shape: Shape) -> None:
     require(0 not in shape, EMPTY)
-    require(math.prod(shape) <= LARGEST_INTEGER, f"gives a sample of over {LARGEST_INTEGER:,} values")
+    require(math.prod(shape) <= MAX_INTEGER, f"gives a sample of over {MAX_INTEGER:,} values")
 
 
 def compact(values: Array) -> Array:

@@ -11,7 +11,7 @@ from engine.formats.onnx_import.steps import Link, check_size, compact, constant
 from engine.formats.onnx_import.views import permute, reshape
 from engine.kernels.dtypes import FLOAT32, Array, DType, Shape
 
-LARGEST_WHOLE = 2**62  # beyond it, float32 may round past the end of int64
+MAX_WHOLE_NUMBER = 2**62  # beyond it, float32 may round past the end of int64
 MASKS_FROM = 1e4  # no learnt value is this large
 
 
@@ -163,7 +163,7 @@ class Rows:
         if other.dtype.kind in "iu":
             whole = compact(values)
             is_exact = (
-                whole.max() <= LARGEST_WHOLE and (whole.astype(FLOAT32).astype(whole.dtype) == whole).all()
+                whole.max() <= MAX_WHOLE_NUMBER and (whole.astype(FLOAT32).astype(whole.dtype) == whole).all()
             )
             require(is_exact, "has a whole number that a Constant's float32 cannot hold")
             return layer("Cast", constant(values), dtype="int64")

@@ -10,8 +10,8 @@ from engine.kernels.dtypes import Shape
 
 RESHAPES = ("Reshape", "Flatten")
 VIEWS = (*RESHAPES, "Permute")
-MOST_INDICES = 10_000  # they are written out in the document
-LONGEST_CHAIN = 6
+MAX_INDICES = 10_000  # they are written out in the document
+MAX_CHAIN_LENGTH = 6
 
 
 class Run(NamedTuple):
@@ -45,7 +45,7 @@ def pick(x: Link, axis: int, positions: Sequence[int]) -> Link:
     require(len(positions), EMPTY)
     size, span = x.shape[axis], range(positions[0], positions[-1] + 1)
     if len(span) != len(positions) or (not isinstance(positions, range) and list(span) != list(positions)):
-        require(len(positions) <= MOST_INDICES, f"picks over {MOST_INDICES:,} positions one by one")
+        require(len(positions) <= MAX_INDICES, f"picks over {MAX_INDICES:,} positions one by one")
         return layer("IndexSelect", x, indices=positions, axis=axis)
     if len(span) == size:
         return x
@@ -62,7 +62,7 @@ def _whole(x: Link) -> list[Run]:
     return _merged([Run(math.prod(x.shape), 1)])
 
 
-def _view(x: Link, depth: int = LONGEST_CHAIN) -> tuple[Link, list[Run]]:
+def _view(x: Link, depth: int = MAX_CHAIN_LENGTH) -> tuple[Link, list[Run]]:
     if x.step.kind in VIEWS and depth:
         root, runs = _view(before := x.step.inputs[0], depth - 1)
         if x.step.kind in RESHAPES:

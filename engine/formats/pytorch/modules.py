@@ -140,10 +140,10 @@ def write_class(name: str, instances: Sequence[Instance], names: Names, about: S
             varied.setdefault(spelling, []).append(column)
     parameters = {}
     for spelling, alike in varied.items():
-        wish = next((column[0].alias for column in alike if column[0].alias), alike[0][0].key)
-        parameters[spelling] = key = names.new(wish, "arg_")
+        request = next((column[0].alias for column in alike if column[0].alias), alike[0][0].key)
+        parameters[spelling] = key = names.new(request, "arg_")
         for instance, argument in zip(instances, alike[0], strict=True):
-            instance.given.append(Argument(key, argument.value, ALWAYS, instance.aliases.get(wish)))
+            instance.given.append(Argument(key, argument.value, ALWAYS, instance.aliases.get(request)))
     for instance in instances:
         instance.name = name
 

@@ -28,9 +28,9 @@ class Names:
     def __init__(self, taken: Iterable[str] = _IN_USE) -> None:
         self._taken = set(taken)
 
-    def new(self, wish: str, prefix: str = "layer_") -> str:
+    def new(self, request: str, prefix: str = "layer_") -> str:
         """`prefix` goes before a name that does not start with a letter."""
-        stem = wish.replace("-", "_").lstrip("_")
+        stem = request.replace("-", "_").lstrip("_")
         stem = stem if stem[:1].isalpha() else prefix + stem
         name, number = stem + "_" * (keyword.iskeyword(stem) or stem in _IN_USE & self._taken), 1
         while name in self._taken:

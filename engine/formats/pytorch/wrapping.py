@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 WIDTH = 110
-_MOST_LISTED = 12  # More items than this share their lines.
+_MAX_LISTED = 12  # More items than this share their lines.
 
 
 def wrapped(line: str) -> list[str]:
@@ -30,7 +30,7 @@ def _parts(inner: str, room: int) -> list[str]:
         return items
     lines: list[str] = []
     for item in (each.removeprefix(", ") + "," for each in items):
-        if len(items) > _MOST_LISTED and lines and len(lines[-1]) + len(item) < room:
+        if len(items) > _MAX_LISTED and lines and len(lines[-1]) + len(item) < room:
             lines[-1] += f" {item}"
         else:
             lines.append(item)

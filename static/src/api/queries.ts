@@ -37,7 +37,7 @@ type PageRequest<T> = (params: {
   query: Range;
 }) => Parameters<typeof reply<{ items: T[]; total: number }>>[0];
 
-export const LARGEST_PAGE = 1000;
+export const MAX_PAGE_SIZE = 1000;
 const QUEUE_POLL_MS = 4000;
 export const IMPORT_POLL_MS = 400;
 export const TRAINING_POLL_MS = 2000;
@@ -47,7 +47,7 @@ export const UNCHANGING = { staleTime: Number.POSITIVE_INFINITY };
 export async function everything<T>(request: PageRequest<T>): Promise<T[]> {
   const all: T[] = [];
   for (;;) {
-    const { items, total } = await reply(request({ query: { limit: LARGEST_PAGE, offset: all.length } }));
+    const { items, total } = await reply(request({ query: { limit: MAX_PAGE_SIZE, offset: all.length } }));
     all.push(...items);
     if (all.length >= total || items.length === 0) return all;
   }
@@ -80,7 +80,7 @@ export const devicesQuery = queryOptions({
 
 export const nodesQuery = queryOptions({
   queryKey: ["nodes"],
-  queryFn: () => reply(api.GET("/api/nodes", { params: { query: { limit: LARGEST_PAGE } } })),
+  queryFn: () => reply(api.GET("/api/nodes", { params: { query: { limit: MAX_PAGE_SIZE } } })),
   refetchInterval: TRAINING_POLL_MS,
 });
 

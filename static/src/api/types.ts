@@ -31,7 +31,7 @@ export type Profile = Schemas["Profile"];
 export type Preview = Schemas["TablePreview"];
 export type Signature = Reply<"/api/checkpoints/{ref}/signature">;
 
-export type SuggestionRequest = Schemas["Wish"];
+export type SuggestionRequest = Schemas["SuggestionRequest"];
 export type TableOptions = Omit<Schemas["Retype"], "name" | "wait">;
 export type Sample = Schemas["Sample"];
 export type Template = Schemas["Template"];

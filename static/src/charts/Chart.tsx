@@ -49,9 +49,9 @@ const COLORS = {
 };
 type Colors = typeof COLORS.light;
 
-export const MOST_LINES = COLORS.light.palette.length;
+export const MAX_LINES = COLORS.light.palette.length;
 const WHOLE_STEPS = [...Array(10).keys()].flatMap((power) => [1, 2, 5].map((digit) => digit * 10 ** power));
-const MOST_DOTS = 30;
+const MAX_DOTS = 30;
 
 /** With no commas, since it may be a year. */
 function formatPlain(value: number): string {
@@ -63,13 +63,13 @@ function formatX(x: number, { scale }: ChartProps): string {
 }
 
 function strokeOf({ color }: Pick<Line, "color">, colors: Colors): string {
-  return color === "muted" ? colors.muted : (colors.palette[color % MOST_LINES] as string);
+  return color === "muted" ? colors.muted : (colors.palette[color % MAX_LINES] as string);
 }
 
 function seriesOf(line: Line, colors: Colors): UPlot.Series[] {
   const stroke = strokeOf(line, colors);
   const dots = ({ data: [xs] }: UPlot) =>
-    xs.length > MOST_DOTS ? [] : [...xs].flatMap((x, index) => (Number.isInteger(x) ? [index] : []));
+    xs.length > MAX_DOTS ? [] : [...xs].flatMap((x, index) => (Number.isInteger(x) ? [index] : []));
   const main = {
     stroke,
     width: 1.6,

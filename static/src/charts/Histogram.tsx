@@ -11,7 +11,7 @@ interface HistogramProps {
 }
 
 /** A bin that holds anything stays visible beside one that holds nearly all. */
-const LEAST_BAR = 0.02;
+const MIN_BAR = 0.02;
 
 export function Histogram({ label, edges, counts, height = 64, format = formatNumber }: HistogramProps) {
   const most = Math.max(1, ...counts);
@@ -26,7 +26,7 @@ export function Histogram({ label, edges, counts, height = 64, format = formatNu
         preserveAspectRatio="none"
       >
         {[...counts.entries()].map(([bin, count]) => {
-          const size = count && Math.max(LEAST_BAR, count / most);
+          const size = count && Math.max(MIN_BAR, count / most);
           return (
             <g key={bin}>
               <title>{`${at(bin)} to ${at(bin + 1)}: ${formatCount(count)}`}</title>

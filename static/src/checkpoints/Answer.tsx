@@ -22,8 +22,8 @@ interface Prediction {
   mask?: string | { base64: string };
 }
 
-const MOST_CLASSES = 8;
-const MOST_VALUES = 24;
+const MAX_CLASSES = 8;
+const MAX_VALUES = 24;
 
 export function headsOf(prediction: object, { targets, has_heads }: Signature): [Target, Prediction][] {
   const nested = prediction as Record<string, Prediction>;
@@ -53,7 +53,7 @@ function Head({ target, prediction, isBrief }: { target: Target; prediction: Pre
   const picture = image ?? (typeof mask === "string" ? { base64: mask } : mask);
   const likeliest = Object.entries(probabilities).sort(([, a], [, b]) => b - a);
   const values = valuesOf(prediction, target);
-  const most = isBrief ? 3 : MOST_CLASSES;
+  const most = isBrief ? 3 : MAX_CLASSES;
   return (
     <Stack gap={isBrief ? 2 : 6} miw={0}>
       {!isBrief && (
@@ -84,7 +84,7 @@ function Head({ target, prediction, isBrief }: { target: Target; prediction: Pre
       {likeliest.length > most && !isBrief && (
         <Text size="xs" c="dimmed">{`${formatCount(likeliest.length - most)} more are less likely.`}</Text>
       )}
-      {values.length > 0 && <Facts facts={values.slice(0, isBrief ? MOST_VALUES : undefined)} />}
+      {values.length > 0 && <Facts facts={values.slice(0, isBrief ? MAX_VALUES : undefined)} />}
       {target.task === "reconstruction" && Array.isArray(value) && (
         <Text size="xs">
           <Cell value={value} />

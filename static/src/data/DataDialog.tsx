@@ -18,7 +18,7 @@ import { columnNames, describeDataset, evidentTarget } from "./describe";
 import { Rows } from "./Rows";
 import { listed } from "./tasks";
 
-const MOST_LISTED = 30;
+const MAX_LISTED = 30;
 
 type Pick = (dataset: Dataset, target?: string) => void;
 
@@ -133,7 +133,7 @@ function Sources({ chosen, onPick }: { chosen: number | undefined; onPick: Pick 
               {datasets.length > 5 && (
                 <SearchField label="Search datasets" width="100%" value={search} onChange={setSearch} />
               )}
-              {found.slice(0, MOST_LISTED).map((dataset) => (
+              {found.slice(0, MAX_LISTED).map((dataset) => (
                 <NavLink
                   key={dataset.id}
                   component="button"
@@ -144,12 +144,12 @@ function Sources({ chosen, onPick }: { chosen: number | undefined; onPick: Pick 
                   onClick={() => onPick(dataset)}
                 />
               ))}
-              {found.length > MOST_LISTED && (
+              {found.length > MAX_LISTED && (
                 <Text
                   size="xs"
                   c="dimmed"
                   px={8}
-                >{`Search to reach ${counted(found.length - MOST_LISTED, "older one")}.`}</Text>
+                >{`Search to reach ${counted(found.length - MAX_LISTED, "older one")}.`}</Text>
               )}
             </>
           );

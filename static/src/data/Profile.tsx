@@ -16,7 +16,7 @@ import { Picture, thumbnailAddress } from "./Picture";
 
 type Column = Omit<Report["columns"][number], "widths" | "heights">;
 
-const MOST_CLASSES = 5;
+const MAX_CLASSES = 5;
 
 export function Profile({ dataset, targets }: { dataset: Dataset; targets: string[] }) {
   const query = useQuery({ ...profileQuery(dataset.id, targets), placeholderData: keepPreviousData });
@@ -128,7 +128,7 @@ function Drawing({
       </Text>
     ));
   }
-  if (histogram && (!classes || classes.length > MOST_CLASSES)) {
+  if (histogram && (!classes || classes.length > MAX_CLASSES)) {
     // The bins of whole numbers reach half a step past the values.
     const edges = histogram.edges.map((edge) => Math.min(Math.max(edge, min ?? edge), max ?? edge));
     return (
@@ -145,7 +145,7 @@ function Drawing({
 
 /** Many classes scroll, the most common first. */
 function Balance({ name, classes }: { name: string; classes: NonNullable<Column["classes"]> }) {
-  const isLong = classes.length > MOST_CLASSES;
+  const isLong = classes.length > MAX_CLASSES;
   const ordered = isLong ? classes.toSorted((a, b) => b.count - a.count) : classes;
   return (
     <div className="scrolls balance" tabIndex={isLong ? 0 : undefined}>

@@ -16,7 +16,7 @@ import { describeColumn } from "./describe";
 import { Picture, thumbnailAddress } from "./Picture";
 import { columnsOfType } from "./tasks";
 
-const MOST_COLUMNS = 100;
+const MAX_COLUMNS = 100;
 
 type Row = Record<string, unknown>;
 
@@ -30,7 +30,7 @@ interface RowsTableProps<Column> {
 
 export function RowsTable<Column extends { name: string; type: string }>(props: RowsTableProps<Column>) {
   const { columns, rows, targets = [], heading, cell } = props;
-  const shown = columns.filter(({ name }, index) => index < MOST_COLUMNS || targets.includes(name));
+  const shown = columns.filter(({ name }, index) => index < MAX_COLUMNS || targets.includes(name));
   const marks = ({ name, type }: Column) => ({
     "data-type": type,
     "data-target": targets.includes(name) || undefined,

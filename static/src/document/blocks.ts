@@ -30,7 +30,7 @@ import { bodyOf, joinPath, typeOf, within } from "./scope";
 import { usesIn } from "./uses";
 import { redirect, type WiredLayer, wiredLayers, withOutputs } from "./wiring";
 
-const MOST_COPIES = 200;
+const MAX_COPIES = 200;
 
 /** The Inputs stay outside, where they feed the block. */
 function membersOf(body: Graph, names: string[]): WiredLayer[] {
@@ -163,7 +163,7 @@ export function ungroupFault(graph: Graph, block: string | undefined, layer: Lay
   if (partner)
     return `\`${layer.name}\` shares its weights with \`${partner.name}\`. Give each its own first.`;
   const copies = copiesOf(graph, block, layer) ?? 0;
-  if (copies < 1 || copies > MOST_COPIES) return `Set its Repeat to a number from 1 to ${MOST_COPIES} first.`;
+  if (copies < 1 || copies > MAX_COPIES) return `Set its Repeat to a number from 1 to ${MAX_COPIES} first.`;
   const outer = argsRead(inner.layers).flatMap((arg) => {
     if (own(inner.args, arg) === undefined) return arg;
     return own(layer.config, arg) === undefined ? argsIn(own(inner.args, arg)) : [];

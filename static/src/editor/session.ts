@@ -28,7 +28,7 @@ import { hasStatus, ModelRequests } from "./saving/requests";
 const SAVE_DELAY_MS = 500;
 const RETRY_DELAY_MS = 3000;
 /** Each is a copy of the document in the browser's small storage. Forgetting one costs at most a question. */
-const MOST_UNANSWERED = 3;
+const MAX_UNANSWERED = 3;
 
 export interface SessionState {
   name: string;
@@ -313,7 +313,7 @@ export class Session {
   }
 
   private async send(draft: Draft): Promise<Partial<SessionState>> {
-    this.unanswered = [...new Set([...this.unanswered, contentOf(draft)])].slice(-MOST_UNANSWERED);
+    this.unanswered = [...new Set([...this.unanswered, contentOf(draft)])].slice(-MAX_UNANSWERED);
     this.keepDraft();
     let stored: Model;
     try {

@@ -6,7 +6,7 @@ import { Section } from "../shell/Page";
 import { Pager, usePaging } from "../shell/paging";
 import { Loaded } from "../shell/states";
 import { Grid } from "./Grid";
-import { type Cell, MOST_CLASSES, mistakesOf, shownClasses } from "./matrix";
+import { type Cell, MAX_CLASSES, mistakesOf, shownClasses } from "./matrix";
 import { classesQuery, confusionQuery, type Subject } from "./queries";
 import { useView } from "./view";
 
@@ -45,7 +45,7 @@ export function Confusion(subject: Subject) {
   const { threshold } = useView();
   const query = useQuery(confusionQuery(subject, { threshold }));
   const classes = query.data?.classes ?? [];
-  const finder = classes.length > MOST_CLASSES && (
+  const finder = classes.length > MAX_CLASSES && (
     <ClassSelect label="Class to look around" classes={classes} />
   );
   return (
@@ -65,7 +65,7 @@ export function Confusion(subject: Subject) {
 
 function Matrix({ classes, cells, unit }: { classes: string[]; cells: Cell[]; unit: string }) {
   const { label } = useView();
-  const isCut = classes.length > MOST_CLASSES;
+  const isCut = classes.length > MAX_CLASSES;
   const focus = isCut && label && classes.includes(label) ? classes.indexOf(label) : undefined;
   const mistakes = useMemo(() => mistakesOf(cells, focus), [cells, focus]);
   const rows = useMemo(() => {

@@ -22,7 +22,7 @@ import {
 import { type Example, examplesQuery, type RowFilter, type Subject } from "./queries";
 import { describeConditions, useView } from "./view";
 
-const MOST_COLUMNS = 40;
+const MAX_COLUMNS = 40;
 
 export function Examples(subject: Subject) {
   const { conditions, show, threshold, change, choose } = useView();
@@ -115,7 +115,7 @@ function Rows({ subject: { head }, items }: ItemsProps) {
   const hasError = items[0]?.wrong === undefined;
   const names = (items[0] ? inputColumns(head, items[0]) : [])
     .filter((name) => !hasAnswers || !head.columns.includes(name))
-    .slice(0, MOST_COLUMNS);
+    .slice(0, MAX_COLUMNS);
   const [unit = "row", ...otherUnits] = new Set(items.map(({ origin }) => origin.unit));
   const [holder, ...otherHolders] = new Set(items.map(({ origin }) => holderOf(origin)));
   const isMixed = otherHolders.length > 0;

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { type Cell, MOST_CLASSES, mistakesOf, shownClasses } from "./matrix";
+import { type Cell, MAX_CLASSES, mistakesOf, shownClasses } from "./matrix";
 
 const cells: Cell[] = [
   [5, 5, 900],
@@ -13,7 +13,7 @@ test("a few classes are all shown, in their order", () => {
 
 test("of many, the most confused are shown, or those that one class is confused with", () => {
   const shown = shownClasses(1000, mistakesOf(cells));
-  expect([shown.length, ...shown.slice(0, 4)]).toEqual([MOST_CLASSES, 999, 0, 998, 1]);
+  expect([shown.length, ...shown.slice(0, 4)]).toEqual([MAX_CLASSES, 999, 0, 998, 1]);
   expect(shownClasses(1000, mistakesOf(cells, 7), 7)).toEqual([7, 992, 600]);
-  expect(shownClasses(1000, [])).toHaveLength(MOST_CLASSES);
+  expect(shownClasses(1000, [])).toHaveLength(MAX_CLASSES);
 });

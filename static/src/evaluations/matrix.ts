@@ -2,7 +2,7 @@
 
 export type Cell = [actual: number, predicted: number, count: number];
 
-export const MOST_CLASSES = 16;
+export const MAX_CLASSES = 16;
 
 /** The cells off the diagonal: all, or those of one class. They stay in their order, the fullest first. */
 export function mistakesOf(cells: Cell[], focus?: number): Cell[] {
@@ -15,11 +15,11 @@ export function mistakesOf(cells: Cell[], focus?: number): Cell[] {
 /** Classes that are mistaken for each other lie side by side. */
 export function shownClasses(count: number, mistakes: Cell[], focus?: number): number[] {
   const all = [...Array(count).keys()];
-  if (count <= MOST_CLASSES) return all;
+  if (count <= MAX_CLASSES) return all;
   const shown = new Set(focus === undefined ? [] : [focus]);
   for (const [actual, predicted] of mistakes) {
-    if (shown.size >= MOST_CLASSES) break;
+    if (shown.size >= MAX_CLASSES) break;
     shown.add(actual).add(predicted);
   }
-  return (shown.size > 0 ? [...shown] : all).slice(0, MOST_CLASSES);
+  return (shown.size > 0 ? [...shown] : all).slice(0, MAX_CLASSES);
 }

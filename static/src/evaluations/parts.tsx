@@ -12,7 +12,7 @@ const DRAWINGS: Record<string, Record<string, string>> = {
   segmentation: { actual: "Actual", predicted: "Predicted", difference: "Wrong pixels" },
   reconstruction: { actual: "Input", predicted: "Reconstruction", difference: "Difference" },
 };
-const MOST_VALUES = 2;
+const MAX_VALUES = 2;
 
 /** Those that the model read. The others cannot explain a mistake. */
 export function inputColumns({ inputs }: Head, { cells }: Example): string[] {
@@ -52,7 +52,7 @@ export function formatAnswer(answer: Example["actual"]): string {
   if (!Array.isArray(answer)) return answer ?? "";
   const texts = answer.map((each) => (typeof each === "number" ? formatNumber(each) : each));
   if (typeof answer[0] !== "number") return formatList(texts) || "No label";
-  return texts.slice(0, MOST_VALUES).join("; ") + (texts.length > MOST_VALUES ? "; …" : "");
+  return texts.slice(0, MAX_VALUES).join("; ") + (texts.length > MAX_VALUES ? "; …" : "");
 }
 
 export function Predicted({ example: { predicted, probabilities, wrong } }: { example: Example }) {

@@ -11,7 +11,7 @@ import {
   trainedModelQuery,
 } from "../api/queries";
 import { isActive, type Job } from "../api/types";
-import { Chart, MOST_LINES } from "../charts/Chart";
+import { Chart, MAX_LINES } from "../charts/Chart";
 import { changedLayers } from "../document/differences";
 import type { Graph } from "../document/graph";
 import { Diagram } from "../editor/canvas/Diagram";
@@ -36,7 +36,7 @@ import { settingsShown } from "./RunPage";
 const FEW_DIFFERENCES = 6;
 
 export function ComparePage({ ids, tab }: { ids: string; tab?: string }) {
-  const numbers = [...new Set(ids.split(",").map(Number))].slice(0, MOST_LINES);
+  const numbers = [...new Set(ids.split(",").map(Number))].slice(0, MAX_LINES);
   const queries = useQueries({ queries: numbers.map(followedJobQuery) });
   const jobs = queries.flatMap(({ data }) => data ?? []);
   const failed = queries.find(({ data, error }) => error && !data);
@@ -58,7 +58,7 @@ export function ComparePage({ ids, tab }: { ids: string; tab?: string }) {
     </Button>
   );
   return (
-    <Page title={`Runs ${formatList(numbers.map(String), MOST_LINES)}`} actions={back}>
+    <Page title={`Runs ${formatList(numbers.map(String), MAX_LINES)}`} actions={back}>
       <PageTabs base={`/compare/${ids}`} tab={tab} tabs={tabs} />
     </Page>
   );

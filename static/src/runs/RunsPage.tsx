@@ -4,7 +4,7 @@ import { useQuery } from "@tanstack/react-query";
 import { useEffect } from "react";
 import { jobsQuery, queueQuery } from "../api/queries";
 import { isActive, type Job } from "../api/types";
-import { MOST_LINES } from "../charts/Chart";
+import { MAX_LINES } from "../charts/Chart";
 import { useAddressQuery } from "../shell/address";
 import { counted, formatCount, formatDuration, titleOf } from "../shell/format";
 import { Page, Section } from "../shell/Page";
@@ -77,7 +77,7 @@ function Runs({ jobs }: { jobs: Job[] }) {
       FILTERS.every(({ key, of }) => [null, of(job)[0]].includes(query.get(key))) &&
       matches(search, `run ${job.id}`, job.model_name, job.dataset_name, String(job.optimizer.type)),
   );
-  const canCompare = picked.length >= 2 && picked.length <= MOST_LINES;
+  const canCompare = picked.length >= 2 && picked.length <= MAX_LINES;
   const clear = () => change({ search: null, model: null, dataset: null, status: null });
   return (
     <>
@@ -102,7 +102,7 @@ function Runs({ jobs }: { jobs: Job[] }) {
           />
         ))}
         <Text size="xs" c="dimmed" ml="auto">
-          {canCompare ? `${picked.length} ticked` : `Tick 2 to ${MOST_LINES} runs`}
+          {canCompare ? `${picked.length} ticked` : `Tick 2 to ${MAX_LINES} runs`}
         </Text>
         <Button
           component={canCompare ? "a" : undefined}

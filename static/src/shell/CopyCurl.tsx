@@ -4,7 +4,7 @@ import { IconCheck, IconCopy, IconTerminal2 } from "@tabler/icons-react";
 import { BASE, useSignIn } from "../api/client";
 import { type Call, curl } from "../api/curl";
 
-const MOST_SHOWN = 1500;
+const MAX_SHOWN = 1500;
 
 type CopyCurlProps = { request: Call } | { requests: Record<string, Call> };
 
@@ -35,7 +35,7 @@ function Command({ label, call }: { label: string; call: Call }) {
   const { copy, copied, error } = useClipboard();
   const command = curl(call, BASE, useSignIn().needsToken);
   // A browser lends its clipboard only to localhost and HTTPS, so elsewhere the text must be whole.
-  const shown = command.length > MOST_SHOWN && !error ? `${command.slice(0, MOST_SHOWN)}…` : command;
+  const shown = command.length > MAX_SHOWN && !error ? `${command.slice(0, MAX_SHOWN)}…` : command;
   return (
     <Stack gap={4} role="group" aria-label={label}>
       <Group justify="space-between">

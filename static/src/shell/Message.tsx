@@ -13,17 +13,17 @@ export function Message({ text }: { text: string }) {
     ));
 }
 
-const MOST_WARNINGS = 3;
+const MAX_WARNINGS = 3;
 
 /** Many warnings fold away, so that they do not push the view's subject off the screen. */
 export function Warnings({ texts }: { texts: string[] }) {
   const [isOpen, setOpen] = useState(false);
   const all = [...new Set(texts)];
-  const canFold = all.length > MOST_WARNINGS + 1;
+  const canFold = all.length > MAX_WARNINGS + 1;
   if (all.length === 0) return null;
   return (
     <div className="problem warnings" data-tone="warning">
-      {(canFold && !isOpen ? all.slice(0, MOST_WARNINGS) : all).map((text) => (
+      {(canFold && !isOpen ? all.slice(0, MAX_WARNINGS) : all).map((text) => (
         <p key={text}>
           <IconAlertTriangle size={13} aria-hidden />
           <Message text={text} />
@@ -31,7 +31,7 @@ export function Warnings({ texts }: { texts: string[] }) {
       ))}
       {canFold && (
         <UnstyledButton aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
-          {isOpen ? "Show fewer" : `Show ${all.length - MOST_WARNINGS} more`}
+          {isOpen ? "Show fewer" : `Show ${all.length - MAX_WARNINGS} more`}
         </UnstyledButton>
       )}
     </div>

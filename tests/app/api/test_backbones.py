@@ -5,8 +5,8 @@ import pytest
 import safetensors.numpy
 
 from app.data.dataset import Column, Dataset
-from app.jobs import suggesting
 from app.pretrained.backbones import BACKBONES, Start
+from app.suggestions import suggesting
 from engine.document import setup
 from tests.support.client import Client, until
 from tests.support.hub import LARGE, SMALL, Hub, closed_port, fetched, hub_env, seeded_file, settled
@@ -57,14 +57,14 @@ def test_with_no_network_the_message_says_how_to_bring_the_file(tmp_path):
         ) as server,
         Client(server.url) as api,
     ):
-        wish = {"dataset_id": api.dataset(zipped([f"{n % 3}/{n}.png" for n in range(12)]))["id"]}
-        wish |= {"target": "label", "backbone": SMALL}
+        request = {"dataset_id": api.dataset(zipped([f"{n % 3}/{n}.png" for n in range(12)]))["id"]}
+        request |= {"target": "label", "backbone": SMALL}
         error = fetched(api, status="failed")["error"]
         assert "the connection failed" in error
         assert (
             f"/timm/{SMALL}/resolve/main/model.safetensors on another machine, copy it to {brought}" in error
         )
-        assert "not on this server yet" in api.refusal("POST", "/suggestions", wish, 409)
+        assert "not on this server yet" in api.refusal("POST", "/suggestions", request, 409)
 
         brought.parent.mkdir()
         safetensors.numpy.save_file({"fc.bias": np.zeros(1000, np.float32)}, brought)
@@ -74,10 +74,10 @@ def test_with_no_network_the_message_says_how_to_bring_the_file(tmp_path):
         checkpoint = fetched(api)["checkpoint_id"]
 
         api.patch(f"/checkpoints/{SMALL}", {"name": "mine"})
-        made = api.post("/suggestions", wish)
+        made = api.post("/suggestions", request)
         assert made["job"]["init_from"] == {"checkpoint": checkpoint, "strict": False}
         assert "gives classes or numbers" in api.refusal(
-            "POST", "/suggestions", wish | {"target": None, "task": "reconstruction"}
+            "POST", "/suggestions", request | {"target": None, "task": "reconstruction"}
         )
         api.delete("/checkpoints/mine")
         assert api.get(f"/backbones/{SMALL}")["status"] == "absent"
@@ -86,8 +86,8 @@ def test_with_no_network_the_message_says_how_to_bring_the_file(tmp_path):
 @pytest.mark.parametrize("name", ["resnet18", "model.safetensors", "timm%2Fresnet18.a1_in1k"])
 def test_a_request_can_only_pick_from_the_list(api, points, name):
     api.refusal("POST", f"/backbones/{name}/fetch", status=404)
-    wish = {"dataset_id": points["id"], "target": "y", "backbone": name}
-    assert SMALL in api.refusal("POST", "/suggestions", wish)
+    request = {"dataset_id": points["id"], "target": "y", "backbone": name}
+    assert SMALL in api.refusal("POST", "/suggestions", request)
 
 
 @pytest.mark.parametrize(("name", "parameters"), [(SMALL, 11_689_512), (LARGE, 25_557_032)])
@@ -102,11 +102,11 @@ def test_a_new_head_is_all_that_is_left_to_train(name, parameters):
 def test_grey_pictures_are_prepared_as_the_backbone_expects_as_far_as_the_disk_allows(
     monkeypatch, room, side
 ):
-    monkeypatch.setattr(suggesting, "MOST_PREPARED_BYTES", room)
+    monkeypatch.setattr(suggesting, "MAX_PREPARED_BYTES", room)
     pixels = np.random.default_rng(0).integers(0, 256, (20, 1, 8, 8), np.uint8)
     dataset = Dataset([Column("scan", "image", pixels), Column("y", "number", np.arange(20) % 3.0)])
     made = suggesting.suggestion_for(
-        dataset, suggesting.Wish(dataset_id=1, target="y"), Start(BACKBONES[SMALL], 1)
+        dataset, suggesting.DeviceRequest(dataset_id=1, target="y"), Start(BACKBONES[SMALL], 1)
     )
     assert setup(made.graph).network.input_shapes == {"image": (3, side, side)}
     assert f"at {side}×{side}" in " ".join(made.reasons)

@@ -12,7 +12,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 from sklearn.metrics import accuracy_score, jaccard_score
 
-from app.data.pictures import mask_keys, open_picture
+from app.data.images import mask_keys, open_picture
 from tests.support.data import linear_model
 from tests.support.pictures import noise, saved, square_mask, with_palette, zipped
 

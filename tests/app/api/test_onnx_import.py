@@ -122,7 +122,7 @@ def test_a_refusal_lists_every_node_and_leaves_nothing(api):
 
 
 def test_reading_stops_at_its_time_limit(monkeypatch, tmp_path):
-    monkeypatch.setattr(onnx_import, "LEAST_SECONDS", 0)
+    monkeypatch.setattr(onnx_import, "MIN_SECONDS", 0)
     (tmp_path / "model").write_bytes(as_bytes(DENSE))
     with pytest.raises(Refusal, match="still being read after 0 seconds"):
         onnx_import.import_onnx(None, tmp_path / "model", {}, "model")

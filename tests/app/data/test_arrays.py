@@ -4,7 +4,7 @@ import io
 import numpy as np
 import pytest
 
-from app.data.pictures import mask_keys, picture_at
+from app.data.images import mask_keys, picture_at
 from app.errors import Refusal
 from tests.support.data import idx, npz
 

@@ -5,8 +5,8 @@ import pytest
 from PIL import Image, ImageDraw
 
 from app.data.dataset import Dataset
+from app.data.images import mask_keys, mask_label, picture_at
 from app.data.importing import Retyped, Uploaded, build_dataset
-from app.data.pictures import mask_keys, mask_label, picture_at
 from app.data.readers.options import ImportOptions
 from app.data.uploads import Upload, no_progress
 from app.errors import Refusal

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from app.data.pictures import picture_at, plain
+from app.data.images import picture_at, plain
 from app.errors import Refusal
 from tests.support.data import npz, shared_file
 from tests.support.pictures import noise, pictures, png, saved, zipped

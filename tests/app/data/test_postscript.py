@@ -5,7 +5,7 @@ import struct
 import pytest
 from PIL import EpsImagePlugin
 
-from app.data.pictures import open_picture
+from app.data.images import open_picture
 from app.errors import Refusal
 
 EMPTY_PAGE = b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 1 1\n%%EndComments\nshowpage\n%%EOF\n"

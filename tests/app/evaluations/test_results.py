@@ -10,9 +10,6 @@ import pytest
 from PIL import Image
 from sklearn import metrics
 
-from app.checkpoints.evaluating import Evaluating
-from app.checkpoints.held_out import samples_to_score
-from app.checkpoints.predicting import Model
 from app.data.dataset import Column
 from app.errors import NotFound, Refusal
 from app.evaluations.curves import class_scores, confusion_cells, curves
@@ -20,9 +17,12 @@ from app.evaluations.exporting import write_csv
 from app.evaluations.head import Choosing
 from app.evaluations.results import Results, Source
 from app.evaluations.running import Assignment, evaluate
-from app.jobs.metrics import Exam
-from app.jobs.settling import settle
+from app.inference.evaluating import Evaluating
+from app.inference.held_out import samples_to_score
+from app.inference.predicting import Model
+from app.jobs.resolve import settle
 from app.jobs.spec import JobSettings
+from app.learning.metrics import EvalSet
 from app.learning.tasks.scores import number_scores
 from engine.train import Predictor
 from tests.app.jobs.test_tasks import TWO_HEADS
@@ -60,9 +60,9 @@ def evaluated(tmp_path, monkeypatch):
 
         model, preprocessing = Model(recipe, Predictor(settled.network)), recipe.for_rows(threshold)
         samples = samples_to_score(recipe, dataset, 2, None)[1]
-        exam = Exam(preprocessing, recipe.objective, samples, tmp_path)
-        metrics = exam.measure_with_intervals(model.predictor, 7)
-        assert scores == {"metrics": metrics, "baseline": asdict(exam.baseline())}
+        eval_set = EvalSet(preprocessing, recipe.objective, samples, tmp_path)
+        metrics = eval_set.measure_with_intervals(model.predictor, 7)
+        assert scores == {"metrics": metrics, "baseline": asdict(eval_set.baseline())}
         results = Results(Source(recipe, threshold, work.dataset, work.folder))
         return results, model.predict(preprocessing, samples)["predictions"]
 

@@ -4,13 +4,13 @@ import zipfile
 
 import pytest
 
-from app.checkpoints.codec import dump_recipe, load_recipe
 from app.checkpoints.exchange import download, import_model, upload
 from app.data.library import Library
 from app.jobs.devices import OWN_DEVICES
 from app.jobs.spec import JobRequest
 from app.jobs.submit import prepare
 from app.learning.pool import Pool
+from app.learning.recipe_codec import dump_recipe, load_recipe
 from app.store import Store
 from app.store.tables import Part
 from tests.releases.making import DATA, SAMPLES

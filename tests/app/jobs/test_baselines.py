@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from app.jobs.metrics import Exam
-from app.jobs.settling import settle
+from app.jobs.resolve import settle
 from app.jobs.spec import JobSettings
+from app.learning.metrics import EvalSet
 from tests.support.data import linear_model
 from tests.support.learning import everything, table
 
@@ -21,7 +21,7 @@ def exam_for(folder, y, loss, **data):
     asked = JobSettings(data={"dataset_id": 1, "target": "y", "validation": 0, **data}, loss=loss)
     recipe = settle(asked, linear_model(), dataset).recipe
     ((name, target),) = recipe.preprocessing.targets.items()
-    return Exam(recipe.preprocessing, recipe.objective, everything(dataset), folder), name, target
+    return EvalSet(recipe.preprocessing, recipe.objective, everything(dataset), folder), name, target
 
 
 @pytest.mark.parametrize(
@@ -37,17 +37,17 @@ def exam_for(folder, y, loss, **data):
     ],
 )
 def test_no_constant_has_a_lower_loss(tmp_path, y, loss):
-    exam, name, target = exam_for(tmp_path, y, loss)
+    eval_set, name, target = exam_for(tmp_path, y, loss)
 
     def loss_of(constant):
-        return exam.score(lambda part: {name: np.tile(np.float32(constant), (len(X), 1))})["loss"]
+        return eval_set.score(lambda part: {name: np.tile(np.float32(constant), (len(X), 1))})["loss"]
 
     least = minimize(loss_of, np.zeros(target.shape), method="Powell").fun
-    assert exam.baseline().metrics["loss"] == pytest.approx(least, rel=1e-4)
+    assert eval_set.baseline().metrics["loss"] == pytest.approx(least, rel=1e-4)
 
 
 @pytest.mark.parametrize(("y", "accuracy"), [(TWO, 0.9), (THREE, 0.7), ([1] * 180 + [0] * 20, 0.9)])
 @pytest.mark.parametrize(("loss", "threshold"), [(None, "balanced"), ({"weight": "balanced"}, None)])
 def test_where_the_classes_are_balanced_it_still_answers_the_majority(tmp_path, y, accuracy, loss, threshold):
-    exam, _, _ = exam_for(tmp_path, y, loss, threshold=threshold)
-    assert exam.baseline().metrics["accuracy"] == accuracy
+    eval_set, _, _ = exam_for(tmp_path, y, loss, threshold=threshold)
+    assert eval_set.baseline().metrics["accuracy"] == accuracy

@@ -1,11 +1,11 @@
 import pytest
 from typer.testing import CliRunner
 
-from app.cli import cli
+from app.cli.main import cli
 from app.errors import Refusal
 from app.jobs.devices import OWN_DEVICES
-from app.jobs.placing import place, share_cores
-from app.store.jobs import Wish
+from app.jobs.placement import place, share_cores
+from app.store.jobs import DeviceRequest
 from engine.checks import Disagreement
 from tests.support.client import job_body
 
@@ -24,13 +24,16 @@ GPUS = ["cuda:0", "cuda:1", "cuda:2"]
     ids=["no GPU", "one each", "passing a pinned job", "CPU jobs count", "more workers"],
 )
 def test_each_gpu_takes_its_share_of_the_workers(waiting, busy, workers, gpus, placed):
-    wishes = [Wish(device, 1) for device in waiting]
-    assert place(dict(enumerate(wishes)), busy, workers, GPUS[:gpus]) == placed
+    requests = [DeviceRequest(device, 1) for device in waiting]
+    assert place(dict(enumerate(requests)), busy, workers, GPUS[:gpus]) == placed
 
 
 def test_jobs_go_only_to_usable_gpus_unless_they_need_more():
-    assert place(dict.fromkeys(range(3), Wish("auto", 1)), [], 2, ["cuda:1"]) == {0: "cuda:1", 1: "cuda:1"}
-    assert place({0: Wish("cuda", 3)}, [], 1, ["cuda:1"]) == {0: "cuda:1,cuda:0,cuda:2"}
+    assert place(dict.fromkeys(range(3), DeviceRequest("auto", 1)), [], 2, ["cuda:1"]) == {
+        0: "cuda:1",
+        1: "cuda:1",
+    }
+    assert place({0: DeviceRequest("cuda", 3)}, [], 1, ["cuda:1"]) == {0: "cuda:1,cuda:0,cuda:2"}
 
 
 @pytest.mark.parametrize(
@@ -43,7 +46,10 @@ def test_jobs_go_only_to_usable_gpus_unless_they_need_more():
     ids=["a GPU each", "beside replicas", "later jobs cannot keep them waiting"],
 )
 def test_replicas_take_a_gpu_each(waiting, busy, placed):
-    assert place({number: Wish(*wish) for number, wish in enumerate(waiting)}, busy, 3, GPUS) == placed
+    assert (
+        place({number: DeviceRequest(*request) for number, request in enumerate(waiting)}, busy, 3, GPUS)
+        == placed
+    )
 
 
 @pytest.mark.parametrize(
@@ -81,7 +87,7 @@ def test_doctor_checks_the_processor(monkeypatch):
     def fail(*arguments):
         raise Disagreement("the value differs")
 
-    monkeypatch.setattr("app.doctor.check_kernels", fail)
+    monkeypatch.setattr("app.cli.doctor.check_kernels", fail)
     done = CliRunner().invoke(cli, ["doctor"])
     assert done.exit_code == 1 and "FAILED. the value differs" in done.output
 

@@ -5,7 +5,7 @@ import pytest
 
 from app.jobs.diagnosis import diagnose
 from app.jobs.messages import Assignment, Health, Orders, Snapshot
-from app.jobs.settling import settle
+from app.jobs.resolve import settle
 from app.jobs.spec import JobSettings
 from app.jobs.worker import train
 from tests.support.data import blobs, chain, layer

@@ -5,7 +5,7 @@ import pytest
 
 from app.errors import Refusal
 from app.jobs.messages import Assignment, Orders
-from app.jobs.settling import settle
+from app.jobs.resolve import settle
 from app.jobs.spec import JobSettings
 from app.jobs.worker import train
 from engine import EngineError

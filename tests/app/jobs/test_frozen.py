@@ -8,7 +8,7 @@ import pytest
 
 from app.data.dataset import Column, Dataset
 from app.jobs.messages import Assignment, Orders, Snapshot
-from app.jobs.settling import settle
+from app.jobs.resolve import settle
 from app.jobs.spec import JobSettings
 from app.jobs.worker import train
 from app.pretrained.backbones import BACKBONES

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from app.jobs.intervals import IntervalEstimator
-from app.jobs.metrics import Tally
-from app.jobs.uncertainty import unpacked
+from app.learning.intervals import IntervalEstimator
+from app.learning.metrics import MetricAccumulator
 from app.learning.runtime import parts
 from app.learning.samples import Samples
 from app.learning.splits import Holdout
+from app.learning.uncertainty import unpacked
 from engine.train import make_loss
 from tests.support.learning import everything, fitted, table
 
@@ -19,7 +19,7 @@ from tests.support.learning import everything, fitted, table
 def scored(preprocessing, samples, outputs, group=None, time=None):
     (target,) = preprocessing.targets.values()
     objective = {"out": (make_loss({"type": target.losses[0]}), 1.0)}
-    tally = Tally(
+    tally = MetricAccumulator(
         preprocessing,
         objective,
         IntervalEstimator(preprocessing, objective, samples, Holdout(1, 0.1, 0, group, time)),
@@ -149,7 +149,7 @@ def test_an_error_s_interval_is_about_as_wide_as_the_textbook_s_and_always_the_s
 
 
 def test_a_loss_whose_spread_is_measured_on_some_rows_has_the_interval_of_all(monkeypatch):
-    monkeypatch.setattr("app.jobs.intervals._MAX_ROWS_FOR_CROSS_ENTROPY", 1000)
+    monkeypatch.setattr("app.learning.intervals._MAX_ROWS_FOR_CROSS_ENTROPY", 1000)
     dataset, logits = classes(np.random.default_rng(0), 16_000)
     scores = scored(fitted(dataset, validation=0).preprocessing, everything(dataset), logits)
     losses = special.logsumexp(logits, 1) - logits[np.arange(len(logits)), dataset["y"].values]

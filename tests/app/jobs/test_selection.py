@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from app.jobs.messages import Assignment, Noted, Orders, Snapshot
-from app.jobs.selection import SELECTION, Selection
-from app.jobs.settling import settle
+from app.jobs.resolve import settle
 from app.jobs.spec import JobSettings
 from app.jobs.worker import train
+from app.learning.selection import SELECTION, Selection
 from engine.train.stopping import EarlyStopping
 from tests.support.data import linear_model
 from tests.support.learning import table

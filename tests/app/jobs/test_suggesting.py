@@ -6,7 +6,7 @@ import pytest
 from app.data.codes import holds_codes
 from app.data.dataset import Column
 from app.errors import Refusal
-from app.jobs.suggesting import Wish, suggestion_for
+from app.suggestions.suggesting import SuggestionRequest, suggestion_for
 from tests.support.learning import fitted, picture_file, pictures, shapes, table, texts
 
 ROWS = 60
@@ -25,12 +25,12 @@ REVIEWS = texts(
 HOURS = np.datetime64("2024-01-01T00") + np.arange(400)
 
 
-def suggested(dataset, **wish):
-    return suggestion_for(dataset, Wish(**{"dataset_id": 1, "target": "y"} | wish))
+def suggested(dataset, **asked):
+    return suggestion_for(dataset, SuggestionRequest(**{"dataset_id": 1, "target": "y"} | asked))
 
 
 @pytest.mark.parametrize(
-    ("columns", "wish", "template", "data"),
+    ("columns", "asked", "template", "data"),
     [
         ({"x": X, "y": Y}, {}, "table-mlp", {"task": "classification"}),
         ({"x": X, "review": REVIEWS, "y": NOISE}, {}, "table-mlp", {"task": "regression", "exclude": []}),
@@ -56,8 +56,8 @@ def suggested(dataset, **wish):
         ),
     ],
 )
-def test_each_kind_of_data_gets_its_template(columns, wish, template, data):
-    suggestion = suggested(table(**columns), **wish)
+def test_each_kind_of_data_gets_its_template(columns, asked, template, data):
+    suggestion = suggested(table(**columns), **asked)
     assert suggestion.template == template
     assert data.items() <= suggestion.job["data"].items()
     assert suggestion.reasons
@@ -103,8 +103,8 @@ def test_numbers_are_judged_by_their_rmse_unless_an_outlier_would_rule_it():
 
 
 def test_the_other_task_is_offered_where_it_is_in_doubt():
-    def tasks(y, **wish):
-        suggestion = suggested(table(x=X, y=y), **wish)
+    def tasks(y, **asked):
+        suggestion = suggested(table(x=X, y=y), **asked)
         return suggestion.task, suggestion.other_task
 
     assert tasks([1, 2, 3] * 20) == ("classification", "regression")

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from app.checkpoints.recipe import Recipe
 from app.data.classes import with_classes
 from app.errors import Refusal
 from app.jobs.messages import Assignment
-from app.jobs.rig import Rig
-from app.jobs.settling import Settled, settle
+from app.jobs.resolve import ResolvedJob, settle
 from app.jobs.spec import JobSettings
+from app.jobs.training_setup import TrainingSetup
 from app.jobs.warm_start import Parent
+from app.learning.recipe import Recipe
 from engine.layers.network import Network
 from engine.train import Examples, Predictor
 from tests.engine.support.networks import wired
@@ -33,7 +33,7 @@ def cycled(*values):
 
 @dataclass
 class Started:
-    settled: Settled
+    settled: ResolvedJob
     recipe: Recipe
     network: Network
 
@@ -59,7 +59,9 @@ def start(tmp_path_factory):
         settled = settle(asked, graph, dataset, earlier, parent=source)
         recipe, folder = as_stored(settled.recipe), tmp_path_factory.mktemp("job")
         dataset.save(folder)
-        network = Rig(Assignment(settled.spec, graph, recipe, folder, folder, weights, {}), None).network
+        network = TrainingSetup(
+            Assignment(settled.spec, graph, recipe, folder, folder, weights, {}), None
+        ).network
         if not parent:
             random = np.random.default_rng(1)
             network.set_states(

@@ -11,7 +11,7 @@ import pytest
 
 from app.data.dataset import Column, Dataset
 from app.jobs.messages import Assignment, Ended, Expected, Health, Losses, Noted, Orders, Snapshot
-from app.jobs.settling import settle
+from app.jobs.resolve import settle
 from app.jobs.spec import JobSettings
 from app.jobs.worker import train
 from engine.core.session import Session
@@ -87,7 +87,7 @@ def test_on_a_gpu_results_lag_a_call_behind_and_fallbacks_are_told(assignment, m
 def test_a_job_goes_on_from_each_timed_save_with_the_same_bits(assignment, monkeypatch, runs_ahead):
     if runs_ahead:
         monkeypatch.setattr("engine.train.trainer.open_backend", lambda *asked: fake_backend(captures=False))
-    monkeypatch.setattr("app.jobs.worker._MOST_SHARE_FOR_SAVING", math.inf)
+    monkeypatch.setattr("app.jobs.worker._MAX_SHARE_FOR_SAVING", math.inf)
     untimed = [each for each in train(assignment, Orders) if isinstance(each, Snapshot)]
     assert [each.step for each in untimed] == [3, 6]
     saves, losses = [], 0

@@ -6,16 +6,16 @@ from decimal import ROUND_HALF_UP, Decimal
 import numpy as np
 import pytest
 
-from app.checkpoints.held_out import samples_to_score
-from app.checkpoints.recipe import Recipe
 from app.data.dataset import Dataset, Spelling
 from app.data.fingerprints import KeySet
 from app.errors import Refusal
+from app.inference.held_out import samples_to_score
 from app.learning.fitting import fit
 from app.learning.pool import Pool
+from app.learning.recipe import Recipe
 from app.learning.spec import JobData
 from app.learning.splits import Holdout
-from engine.document.ends import Ends
+from engine.document.signature import ModelSignature
 from tests.support.data import chain, layer
 from tests.support.learning import as_stored, picture_file, pictures, table, texts, trained
 
@@ -33,7 +33,7 @@ def noise(ids, splits=None, **more):
 
 def job(dataset, parent=None, seed=0, inputs="abcd", integers=False, **data):
     spec = JobData(dataset_id=1, target="y", inputs={"in": list(inputs)}, **data)
-    ends = Ends({"in": None}, ("out",), frozenset(["in"] * integers))
+    ends = ModelSignature({"in": None}, ("out",), frozenset(["in"] * integers))
     return fit(dataset, spec, ends, seed, None, recipe_of(parent).lineage if parent else ())
 
 

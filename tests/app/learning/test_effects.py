@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from app.checkpoints.explaining.sample import Explaining, explain_sample
 from app.data.dataset import Column
 from app.data.findings import findings
-from app.learning.effects import training_examples
+from app.inference.explaining.sample import Explaining, explain_sample
 from app.learning.fitting import fit
 from app.learning.spec import JobData
-from engine.document.ends import Ends
+from app.learning.target_encoding import training_examples
+from engine.document.signature import ModelSignature
 from tests.support.data import linear_model
 from tests.support.learning import as_stored, everything, fitted, table, trained
 
@@ -102,7 +102,7 @@ def test_twin_inputs_tell_every_class_apart_and_alike():
     shop = columns["shop_id"]
     dataset = table(shop_id=shop, other=Column("other", "category", shop.values[::-1], shop.labels), y=y)
     spec = JobData(dataset_id=1, target="y", inputs={"a": "shop_id", "b": "other"}, validation=0)
-    ends = Ends({"a": None, "b": None}, ("out",), twins=(("a", "b"),))
+    ends = ModelSignature({"a": None, "b": None}, ("out",), twins=(("a", "b"),))
     inputs = fit(dataset, spec, ends, 0, None).preprocessing.encode(everything(dataset))
     assert np.array_equal(inputs["a"], inputs["b"][::-1])
     assert np.unique(inputs["a"], axis=0).shape == (SHOPS, 17)

@@ -10,12 +10,12 @@ import torch
 from PIL import Image
 from sklearn.metrics import accuracy_score, log_loss, root_mean_squared_error
 
-from app.checkpoints.explaining import columns, importance, words
-from app.checkpoints.explaining.importance import Shuffling, measure_importance
-from app.checkpoints.explaining.sample import Explaining, explain_sample
-from app.checkpoints.predicting import Model
 from app.errors import Refusal
-from app.jobs.settling import settle
+from app.inference.explaining import columns, importance, words
+from app.inference.explaining.importance import Shuffling, measure_importance
+from app.inference.explaining.sample import Explaining, explain_sample
+from app.inference.predicting import Model
+from app.jobs.resolve import settle
 from app.jobs.spec import JobSettings
 from app.learning.pool import Pool
 from benchmarks.twin import twin_of
@@ -121,7 +121,7 @@ def test_importance_draws_fewer_rows_for_more_work_and_refuses_too_much(animals,
         return measure_importance(run.model, everything(dataset), Shuffling(1, **asked), tmp_path)
 
     monkeypatch.setattr(importance, "_USUAL_WORK", 10**7)
-    monkeypatch.setattr(importance, "_MOST_WORK", 5 * 10**7)
+    monkeypatch.setattr(importance, "_MAX_WORK", 5 * 10**7)
     assert 300 > measured(repeats=1)["rows"] > measured(repeats=2)["rows"] == 64
     assert measured(max_rows=20) == measured(max_rows=20) != measured(max_rows=20, seed=1)
     with pytest.raises(Refusal, match="Lower `repeats`, or set `max_rows` to 117 or less"):
@@ -196,7 +196,7 @@ def test_of_many_columns_the_chief_are_swapped_and_the_rest_come_close_to_that(d
         layer("x", "Input"), FLAT, layer("fc", "Linear", out_features=8), layer("bend", "Tanh"), HEAD
     )
     run = untrained(graph, dataset, **data, validation=0)
-    monkeypatch.setattr(columns, "_MOST_WORK", 0)
+    monkeypatch.setattr(columns, "_MAX_WORK", 0)
     swapped = by_column(explained(run, dataset, row=5))
     monkeypatch.setattr(columns, "MIN_SWAPPED", 20)
     found = explained(run, dataset, row=5)
@@ -213,7 +213,7 @@ def test_tokens_have_no_gradient_so_those_that_are_not_swapped_are_named(monkeyp
     dataset = table(**{name: list("abab") for name in "pqr"}, y=[1.5, 2.5, 3, 4])
     embed = layer("embed", "Embedding", num_embeddings="$vocabulary", embedding_dim=4)
     run = untrained(chain(layer("x", "Input", dtype="int64"), embed, FLAT, HEAD), dataset, target="y")
-    monkeypatch.setattr(columns, "_MOST_WORK", 0)
+    monkeypatch.setattr(columns, "_MAX_WORK", 0)
     monkeypatch.setattr(columns, "MIN_SWAPPED", 2)
     found = explained(run, dataset, row=0)
     assert by_column(found).keys() == {"p", "q"}
@@ -250,7 +250,7 @@ def test_a_word_is_left_out_with_all_its_pieces_as_in_pytorch(monkeypatch):
         theirs = [sign * (logit(None) - logit(n)) for n in range(4)] + [None] * 3
         assert [word["attribution"] for word in found["words"]] == pytest.approx(theirs, abs=1e-5)
     assert explained(run, rows=[{"text": None}])["texts"] == [{"column": "text", "words": []}]
-    monkeypatch.setattr(words, "MOST_WORDS", 2)
+    monkeypatch.setattr(words, "MAX_WORDS", 2)
     assert "first 2 words" in explained(run, rows=[{"text": text}])["warnings"][0]
 
 

@@ -44,7 +44,7 @@ def test_without_normalize_floats_pass_unchanged():
 
 def test_a_large_tensor_is_mapped_from_a_file_with_the_same_values(tmp_path, monkeypatch):
     dataset = table(**blobs(50))
-    monkeypatch.setattr(scaling, "_MOST_VALUES_IN_MEMORY", 10)
+    monkeypatch.setattr(scaling, "_MAX_VALUES_IN_MEMORY", 10)
     examples = fitted(dataset).preprocessing.examples(everything(dataset), tmp_path)
     assert {type(examples.inputs["in"]), type(examples.targets["out"])} == {np.memmap}
     np.testing.assert_array_equal(examples.inputs["in"], encoded(dataset))

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.jobs.judging import monitor_for
 from app.learning.novelty import novelty_warnings
 from app.learning.samples import Samples
+from app.suggestions.validation import monitor_for
 from tests.support.learning import TEMPLATES, as_stored, encoded, everything, fitted, table, trained
 
 ROWS = 1000

@@ -6,7 +6,7 @@ from sklearn import datasets
 
 from app.data.dataset import Dataset
 from app.errors import Refusal
-from app.learning.aiming import implied_task
+from app.learning.task_inference import implied_task
 from tests.support.learning import as_stored, everything, fitted, table, texts
 
 RANDOM = np.random.default_rng(0)

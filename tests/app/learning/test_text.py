@@ -3,12 +3,12 @@ import random
 
 import pytest
 
+from app.common.memo import Memo
 from app.errors import Refusal
 from app.learning.features.tokenizer import FIRST_PIECE, UNKNOWN, Tokenizer, words_of
 from app.learning.fitting import fit
 from app.learning.spec import JobData
-from app.memo import Memo
-from engine.document.ends import Ends
+from engine.document.signature import ModelSignature
 from tests.support.learning import as_stored, encoded, fitted, table, texts
 
 CORPUS = [
@@ -76,7 +76,7 @@ def test_a_later_job_keeps_the_tokenizer_whatever_its_column_is_called():
 
 def test_twins_share_a_tokenizer_and_a_length():
     dataset = table(a=texts("a", ["one one", "two two"]), b=texts("b", ["two", "six six six"]), y=[*"pq"])
-    ends = Ends({"l": None, "r": None}, ("out",), frozenset("lr"), (("l", "r"),))
+    ends = ModelSignature({"l": None, "r": None}, ("out",), frozenset("lr"), (("l", "r"),))
     spec = JobData(dataset_id=1, target="y", inputs={"l": "a", "r": "b"}, validation=0)
     left, right = fit(dataset, spec, ends, 0, None).preprocessing.features()
     assert (left.tokenizer, left.length, right.length) == (right.tokenizer, 3, 3)
@@ -121,7 +121,7 @@ def test_jobs_that_differ_only_in_their_targets_settings_share_one_fit():
     dataset, memo = table(text=texts("text", CORPUS * 4), y=list("ab" * 14)), Memo()
 
     def fit_with(memo, seed=0, **data):
-        ends = Ends({"in": None}, ("out",), frozenset(["in"]))
+        ends = ModelSignature({"in": None}, ("out",), frozenset(["in"]))
         return fit(dataset, JobData(dataset_id=1, target="y", **data), ends, seed, None, memo=memo)
 
     first = fit_with(memo)

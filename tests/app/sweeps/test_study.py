@@ -83,5 +83,5 @@ def test_every_sampler_visits_each_point_once_and_then_ends(sampler, monkeypatch
 
 
 def test_the_server_starts_without_optuna():
-    code = "import sys, app.cli, app.server; sys.exit('optuna' in sys.modules)"
+    code = "import sys, app.cli.main, app.server; sys.exit('optuna' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -49,7 +49,7 @@ def test_a_cache_that_cannot_be_written_is_done_without(folder):
 
 
 def test_the_oldest_entries_make_room(folder, monkeypatch):
-    monkeypatch.setattr(cache, "MOST_ENTRIES", 4)
+    monkeypatch.setattr(cache, "MAX_ENTRIES", 4)
     folder.mkdir()
     for name in "abcde":
         (folder / name).touch()

@@ -20,7 +20,7 @@ def test_everyone_gets_the_sum_in_the_order_of_the_ranks(size, count, shares_mem
     def work(mesh):
         mine = rounds[:, mesh.rank].copy()
         for values in mine:
-            mesh.add_up(values)
+            mesh.all_reduce(values)
         return mine, mesh.shared_links, mesh.broadcast(b"word" * (1 + mesh.rank))
 
     for sums, shared_links, message in on_mesh(size, work, shares_memory=shares_memory):
@@ -31,10 +31,10 @@ def test_everyone_gets_the_sum_in_the_order_of_the_ranks(size, count, shares_mem
 
 def test_a_peer_that_leaves_is_noticed():
     def work(mesh):
-        mesh.add_up(values := np.ones(10, np.float32))
+        mesh.all_reduce(values := np.ones(10, np.float32))
         if mesh.rank == 0:
             with pytest.raises(PeerLostError, match="lost another replica"):
-                mesh.add_up(values)
+                mesh.all_reduce(values)
 
     on_mesh(2, work)
 

@@ -22,7 +22,7 @@ from tests.engine.support.signatures import like
 
 libc = ctypes.CDLL(None)
 libc.free.argtypes = (ctypes.c_void_p,)
-LARGEST_POISONED = 2**23
+MAX_POISONED = 2**23
 # Replicas compile on threads here, and CuPy's first load of NVRTC fails when two do it at once.
 COMPILING = threading.Lock()
 
@@ -163,13 +163,13 @@ class Memory:
         self.ptr, self.size = address.value, size
         self.gpu.allocations[self.ptr] = size
         self.gpu.counts["bytes"] += size
-        ctypes.memset(self.ptr, 0xFF, min(size, LARGEST_POISONED))
+        ctypes.memset(self.ptr, 0xFF, min(size, MAX_POISONED))
 
     def __del__(self):
         """Freeing waits for the work so far. Whatever reads the memory after that finds NaNs."""
         if address := self.size and self.ptr:
             self.gpu.need_context()
-            size = min(self.size, LARGEST_POISONED)
+            size = min(self.size, MAX_POISONED)
             self.gpu.counts["bytes"] -= self.size
             next(iter(self.gpu.streams.values())).queue.append(lambda: ctypes.memset(address, 0xFF, size))
 

@@ -12,7 +12,7 @@ MERGES = {
     "Add": "Add", "Sum": "Add", "Mean": "Add", "Sub": "Subtract", "Mul": "Multiply", "Div": "Divide",
     "Max": "Maximum", "Min": "Minimum",
 }  # fmt: skip
-LARGEST_DIVISOR = 1e30  # whose inverse float32 holds well
+MAX_DIVISOR = 1e30  # whose inverse float32 holds well
 
 
 def combine(kind: str, *values: Value) -> Rows:
@@ -38,7 +38,7 @@ def _with_number(kind: str, x: Link, number: float, is_first: bool) -> Link | No
         case "Divide" if is_first:
             return scale(power(x, -1), number)
         case "Divide":
-            return scale(x, 1 / number) if 1 / LARGEST_DIVISOR < abs(number) < LARGEST_DIVISOR else None
+            return scale(x, 1 / number) if 1 / MAX_DIVISOR < abs(number) < MAX_DIVISOR else None
     return layer("Clamp", x, min=number) if kind == "Maximum" else layer("Clamp", x, max=number)
 
 

@@ -15,7 +15,7 @@ from engine.kernels.dtypes import INT64
 
 POWERS_OF_TWO = (np.uint64(1) << np.arange(64, dtype=np.uint64)).view(INT64)  # the last is negative
 EXPONENT_BITS = 6  # 2⁶⁴ fits no type
-DEEPEST_ROOT = 32  # of a whole number above 1, that can be whole itself
+MAX_ROOT_DEGREE = 32  # of a whole number above 1, that can be whole itself
 ROUNDING = 1e-13  # of a power in float64, at most
 LOGIC: dict[str, Callable[[Term, Term], Term]] = {
     "BitwiseAnd": lambda a, b: a * b,
@@ -97,7 +97,7 @@ def _power(call: Call) -> Value:
         return exact.value
     y = base.op("Cast", to="float64").op("Pow", exponent.op("Cast", to="float64"))
     # A whole root may come out just short, and would lose 1 with its fraction.
-    is_root = (exponent * DEEPEST_ROOT).op("Floor").equals(exponent * DEEPEST_ROOT)
+    is_root = (exponent * MAX_ROOT_DEGREE).op("Floor").equals(exponent * MAX_ROOT_DEGREE)
     nearest = y.op("Round")
     is_short = is_root & (nearest - y < y * ROUNDING) & (y < nearest)
     return exact.where(is_whole, nearest.where(is_short, y).whole()).value

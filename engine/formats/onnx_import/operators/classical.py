@@ -11,7 +11,7 @@ from engine.formats.onnx_import.operators.recurrent import check_unrolled
 from engine.formats.onnx_import.operators.scattering import add_along
 from engine.formats.onnx_import.operators.terms import Term
 from engine.formats.onnx_import.values import Known, Value
-from engine.formats.onnx_import.views import MOST_INDICES
+from engine.formats.onnx_import.views import MAX_INDICES
 from engine.kernels.dtypes import FLOAT32, INT64, Array
 
 # By a node's mode, whether it takes its true branch for a value below, at and above its split, and for NaN.
@@ -30,7 +30,7 @@ def _occurrences(x: Term, grams: Array, skips: int) -> Term | None:
     """Of each n-gram, with every even spacing. None if no n-gram fits into a row."""
     length, span = x.shape[1], grams.shape[1] - 1
     steps = range(1, min(skips + 1, (length - 1) // span) + 1) if span else [1]
-    require(len(steps) * length <= MOST_INDICES, f"has over {MOST_INDICES:,} places for an n-gram in a row")
+    require(len(steps) * length <= MAX_INDICES, f"has over {MAX_INDICES:,} places for an n-gram in a row")
     windows = [(start, step) for step in steps for start in range(length - span * step)]
     if not windows:
         return None

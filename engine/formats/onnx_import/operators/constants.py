@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from engine.formats.onnx_import.call import MOST_AXES, MOST_WEIGHTS, Call, operator
+from engine.formats.onnx_import.call import MAX_AXES, MAX_WEIGHTS, Call, operator
 from engine.formats.onnx_import.faults import NO_LAYER, NOT_TENSORS, TOO_LARGE, require
 from engine.formats.onnx_import.values import Known
 from engine.kernels.dtypes import FLOAT32, INT64, Array
@@ -61,7 +61,7 @@ def _constant(call: Call) -> Known:
 
 def spread(array: Array, shape: list[int]) -> Array:
     """It takes no memory, so it may be as large as a weight."""
-    require(len(shape) <= MOST_AXES and math.prod(shape) <= MOST_WEIGHTS // 2, TOO_LARGE)
+    require(len(shape) <= MAX_AXES and math.prod(shape) <= MAX_WEIGHTS // 2, TOO_LARGE)
     return np.broadcast_to(array, shape)
 
 

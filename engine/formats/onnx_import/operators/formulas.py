@@ -16,7 +16,7 @@ from engine.formats.onnx_import.steps import layer
 from engine.formats.onnx_import.values import Rows, Value, leader
 from engine.kernels.dtypes import Array
 
-LARGEST_DETERMINANT = 4  # rows; it is a sum over all their orders
+MAX_DETERMINANT_SIZE = 4  # rows; it is a sum over all their orders
 
 
 def _asinh(x: Term) -> Term:
@@ -82,7 +82,7 @@ def _determinant(call: Call) -> Value:
     x = Term.given(call)
     size, rest = x.shape[-1], x.shape[:-2]
     require(x.shape[-2] == size)
-    require(size <= LARGEST_DETERMINANT, f"has no matching layer for over {LARGEST_DETERMINANT} rows")
+    require(size <= MAX_DETERMINANT_SIZE, f"has no matching layer for over {MAX_DETERMINANT_SIZE} rows")
     orders = np.array(list(itertools.permutations(range(size))))
     factors = x.reshaped(*rest, size * size).taken(-1, (orders + np.arange(size) * size).ravel().tolist())
     signs: Array = np.linalg.det(np.eye(size)[orders]).round()

@@ -10,7 +10,7 @@ from engine.formats.onnx_import.faults import MIXES_ROWS, SHAPED_BY_VALUES, requ
 from engine.formats.onnx_import.operators.terms import Term
 from engine.formats.onnx_import.steps import layer
 from engine.formats.onnx_import.values import Known, Rows, Value, leader
-from engine.formats.onnx_import.views import MOST_INDICES, VIEWS, reshape
+from engine.formats.onnx_import.views import MAX_INDICES, VIEWS, reshape
 from engine.kernels.dtypes import FLOAT32, Array
 
 
@@ -31,7 +31,7 @@ def take_along(x: Term, index: Term, axis: int) -> Term:
     if isinstance(index.value, Known):
         lines = np.moveaxis(index.value.array, axis, -1).reshape(-1, index.shape[axis])
         fits = all(each == axis or size <= x.shape[each] for each, size in enumerate(index.shape))
-        if fits and (lines == lines[0]).all() and lines.shape[1] <= MOST_INDICES:
+        if fits and (lines == lines[0]).all() and lines.shape[1] <= MAX_INDICES:
             return x.taken(axis, lines[0].tolist())
         if isinstance(x.value, Known):
             x.call.folding.spend(np.maximum(x.shape, index.shape).tolist())

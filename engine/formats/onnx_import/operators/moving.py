@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from engine.formats.onnx_import.call import MOST_AXES, Call, axes_of, axis_of, operator
+from engine.formats.onnx_import.call import MAX_AXES, Call, axes_of, axis_of, operator
 from engine.formats.onnx_import.faults import MIXES_ROWS, require
 from engine.formats.onnx_import.operators.constants import spread
 from engine.formats.onnx_import.steps import Link, layer
@@ -18,7 +18,7 @@ TO_THE_END = 2**31 - 1  # a slice that ends here or later takes all that there i
 
 
 def reshaped(call: Call, x: Value, shape: Sequence[int]) -> Value:
-    require(len(shape) <= MOST_AXES and min(shape, default=0) >= 0)
+    require(len(shape) <= MAX_AXES and min(shape, default=0) >= 0)
     if isinstance(x, Rows):
         return x.reshaped(shape)
     if any(x.array.strides) and not x.array.flags.c_contiguous:
@@ -69,7 +69,7 @@ def _reshape(call: Call) -> Value:
     x, asked = call.value(), call.setting("", 1)
     copies = not call["allowzero"]
     shape = [x.shape[axis] if size == 0 and copies else size for axis, size in enumerate(asked)]
-    require(len(shape) <= MOST_AXES)
+    require(len(shape) <= MAX_AXES)
     if -1 in shape:
         shape[shape.index(-1)] = math.prod(x.shape) // -math.prod(shape)
     return reshaped(call, x, shape)
@@ -147,7 +147,7 @@ def _expand(call: Call) -> Value:
     shape = np.broadcast_shapes(x.shape, call.setting("", 1))
     if isinstance(x, Known):
         return replace(x, array=spread(x.array, list(shape)))
-    require(len(shape) <= MOST_AXES)
+    require(len(shape) <= MAX_AXES)
     y: Value = x.with_rank(len(shape))
     for axis, size in enumerate(shape):
         y = _repeated(call, y, axis, size // y.shape[axis])

@@ -16,7 +16,7 @@ from engine.kernels.dtypes import FLOAT32, Array
 GATES = {"RNN": [0], "GRU": [1, 0, 2], "LSTM": [0, 2, 3, 1]}  # PyTorch's, by their places in ONNX
 USUAL = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
 ACTIVATIONS = {"Sigmoid": "Sigmoid", "Tanh": "Tanh", "Relu": "ReLU", "Softsign": "Softsign"}
-LONGEST_UNROLLED = 100
+MAX_UNROLLED_LENGTH = 100
 
 
 class Direction(NamedTuple):
@@ -106,8 +106,8 @@ def _running(call: Call, x: Rows) -> Link:
 
 def check_unrolled(steps: int) -> None:
     require(
-        steps <= LONGEST_UNROLLED,
-        f"has to be written out step by step, and has over {LONGEST_UNROLLED} steps",
+        steps <= MAX_UNROLLED_LENGTH,
+        f"has to be written out step by step, and has over {MAX_UNROLLED_LENGTH} steps",
     )
 
 

@@ -11,7 +11,7 @@ from engine.formats.onnx_import.steps import Link, layer, power, scale
 from engine.formats.onnx_import.values import Known, Rows, Value
 from engine.formats.onnx_import.views import pick, reshape
 
-MOST_FACTORS = 64
+MAX_FACTORS = 64
 FOLDED: dict[str, Callable[..., object]] = {"Sum": np.sum, "Prod": np.prod, "Max": np.max, "Min": np.min}
 
 
@@ -37,7 +37,7 @@ def _log_sum_exp(x: Link, axes: Sequence[int]) -> Link:
 
 def _product(x: Link, axes: Sequence[int]) -> Link:
     for axis in (axis for axis in axes if x.shape[axis] > 1):
-        require(x.shape[axis] <= MOST_FACTORS, f"multiplies over {MOST_FACTORS} values together")
+        require(x.shape[axis] <= MAX_FACTORS, f"multiplies over {MAX_FACTORS} values together")
         x = layer("Multiply", *(pick(x, axis, [position]) for position in range(x.shape[axis])))
     return x
 

@@ -10,7 +10,7 @@ import numpy as np
 from engine.formats.onnx_import.steps import Link, Step, layer
 from engine.kernels.dtypes import Array
 
-LONGEST = 10  # steps in one formula
+MAX_LENGTH = 10  # steps in one formula
 BENDS = {"Clamp", "ReLU6", "Abs", "Erf", "Tanh", "Sigmoid", "Hardsigmoid"}  # each activation has one
 _FAR = np.geomspace(1e-6, 1e30, 37)
 PROBES = np.concatenate([np.linspace(-12, 12, 241), _FAR, -_FAR])
@@ -62,7 +62,7 @@ def activation(step: Step, readers: Counter[Link]) -> Link | None:
     if step.kind not in ("Multiply", "Divide", "Scale"):
         return None
     formula, loose = [step], set(step.inputs)
-    while len(formula) <= LONGEST:
+    while len(formula) <= MAX_LENGTH:
         if len(loose) == 1 and len(formula) > 1 and (found := _matching(formula, *loose)):
             return found
         latest = max(loose, key=lambda link: link.step.serial)

@@ -12,7 +12,7 @@ from engine.formats.onnx_import.steps import Link, Step, fixed_values, layer
 from engine.formats.onnx_import.views import unshaped
 from engine.kernels.dtypes import FLOAT32, Array
 
-MOST_VALUES = 2**22
+MAX_VALUES = 2**22
 HIDES_BELOW = -1e9
 ACTIVATIONS = {"ReLU": "relu", "GELU": "gelu"}
 
@@ -33,7 +33,7 @@ class Scores(NamedTuple):
 def _projection(link: Link, heads: int, is_transposed: bool = False) -> Projection | None:
     """The rows of a Linear that give it, if it is heads × length × features."""
     factor, places = 1.0, np.arange(math.prod(link.shape)).reshape(heads, *link.shape[-2:])
-    while origin := origin_of(link, MOST_VALUES):
+    while origin := origin_of(link, MAX_VALUES):
         step, places = origin.source.step, origin.places.reshape(-1)[places]
         if step.kind != "Scale":
             break
@@ -60,7 +60,7 @@ def scores_of(link: Link) -> Scores | None:
             case Step("Scale", (link,)) as step if step.config["factor"] > 0:
                 factor *= step.config["factor"]
             case Step("Add", (x, mask)) if x.shape == link.shape and factor == 1:
-                if (values := fixed_values(mask)) is None or math.prod(link.shape) > MOST_VALUES:
+                if (values := fixed_values(mask)) is None or math.prod(link.shape) > MAX_VALUES:
                     break
                 future = np.triu(np.ones(sizes, bool), 1)
                 if values.any() and not np.where(future, values <= HIDES_BELOW, values == 0).all():
@@ -75,19 +75,19 @@ def attention(out: Step, readers: Counter[Link]) -> Link | None:
     """Starts from the last projection."""
     if out.kind != "Linear" or len(out.shapes[0]) != 2 or out.shapes[0] != out.inputs[0].shape:
         return None
-    origin = origin_of(out.inputs[0], MOST_VALUES) if first_source(out.inputs[0]).kind == "MatMul" else None
+    origin = origin_of(out.inputs[0], MAX_VALUES) if first_source(out.inputs[0]).kind == "MatMul" else None
     if origin is None or origin.source.step.kind != "MatMul":
         return None
     shares, values = origin.source.step.inputs
     softmax, (length, width), heads = unshaped(shares), out.shapes[0], math.prod(shares.shape[:-2])
     if softmax.step.kind != "Softmax" or softmax.step.config or softmax.shape[-2:] != shares.shape[-2:]:
         return None
-    if math.prod(shares.shape) > MOST_VALUES or not (scores := scores_of(softmax.step.inputs[0])):
+    if math.prod(shares.shape) > MAX_VALUES or not (scores := scores_of(softmax.step.inputs[0])):
         return None
     operands, size = (*scores.product.inputs, values), width // heads
     wanted = [(length, size), (size, shares.shape[-1]), (shares.shape[-1], size)]
     if size * heads != width or any(
-        x.shape[-2:] != sizes or math.prod(x.shape[:-2]) != heads or math.prod(x.shape) > MOST_VALUES
+        x.shape[-2:] != sizes or math.prod(x.shape[:-2]) != heads or math.prod(x.shape) > MAX_VALUES
         for x, sizes in zip(operands, wanted, strict=True)
     ):
         return None

@@ -11,7 +11,7 @@ from engine.formats.onnx_import.views import RESHAPES, VIEWS, permute, reshape
 from engine.kernels.dtypes import Array
 
 MOVES = (*VIEWS, "Slice", "Split", "IndexSelect", "Concat")
-MOST_FOLLOWED = 40  # layers
+MAX_FOLLOWED = 40  # layers
 SMALL = 2**14  # values; the states of a recurrence are what it is for
 _APART = 2**32  # the numbers of two sources
 
@@ -23,7 +23,7 @@ class Origin(NamedTuple):
 
 def first_source(link: Link) -> Step:
     """A quick look, before `origin_of` moves any numbers."""
-    for _ in range(MOST_FOLLOWED):
+    for _ in range(MAX_FOLLOWED):
         link = link.step.inputs[0] if link.step.kind in MOVES else link
     return link.step
 
@@ -31,7 +31,7 @@ def first_source(link: Link) -> Step:
 def origin_of(link: Link, most_values: int) -> Origin | None:
     """None unless all of it comes from one layer's output."""
     sources: dict[Link, int] = {}
-    visits = iter(range(MOST_FOLLOWED))
+    visits = iter(range(MAX_FOLLOWED))
 
     def numbers(x: Link) -> Array | None:
         step, count = x.step, math.prod(x.shape)

@@ -10,7 +10,7 @@ import numpy as np
 from engine.formats.onnx_import.steps import Link, Step, changed, compact
 from engine.kernels.dtypes import Array, Shape
 
-MOST_STACKED = 64
+MAX_STACKED = 64
 
 
 def _span(step: Step) -> Shape | None:
@@ -68,7 +68,7 @@ def stacked(step: Step, readers: Counter[Link]) -> Link | None:
             if (
                 is_private
                 and below.config | {"num_layers": 1} == step.config | {"num_layers": 1}
-                and levels < MOST_STACKED
+                and levels < MAX_STACKED
             ):
                 weights = {re.sub("_l0", f"_l{levels}", key): each for key, each in step.weights.items()}
                 return changed(below, weights=weights, num_layers=levels + 1)

@@ -8,7 +8,7 @@ import { drawSvg, toPng } from "../canvas/picture";
 import { fitTo, LAYERS_AT_OPENING } from "../canvas/view";
 import { openDesign, type Workspace } from "../workspace";
 
-const MOST_BYTES = 20e6;
+const MAX_BYTES = 20e6;
 
 export function saveAs(name: string, content: Blob): void {
   const href = URL.createObjectURL(content);
@@ -49,7 +49,7 @@ export function replaceDocument(workspace: Workspace, graph: Graph): void {
 
 async function readDocument(file: File): Promise<Graph> {
   const advice = "Choose a .json file that was exported from a model. Data is chosen under Train.";
-  if (file.size > MOST_BYTES) throw new Error(`It is too large for a model document. ${advice}`);
+  if (file.size > MAX_BYTES) throw new Error(`It is too large for a model document. ${advice}`);
   const value = await new Response(file)
     .json()
     .catch(() => Promise.reject(new Error(`It is not JSON. ${advice}`)));

@@ -12,7 +12,7 @@ import { MIN_ZOOM } from "./view";
 const NODE_TYPES = { layer: LayerCard };
 const EDGE_TYPES = { default: LinkLine };
 /** Up to here all layers are in the page, where the browser's search and a screen reader find them. */
-const MOST_DRAWN_UNSEEN = 60;
+const MAX_DRAWN_UNSEEN = 60;
 
 /** What the editor's canvas and a diagram have in common. The editor has keys of its own, so the library's are off. */
 export function Surface({ children, ...props }: ReactFlowProps<LayerNode, LinkEdge>) {
@@ -23,7 +23,7 @@ export function Surface({ children, ...props }: ReactFlowProps<LayerNode, LinkEd
       edgeTypes={EDGE_TYPES}
       forceColorMode={useComputedColorScheme()}
       minZoom={MIN_ZOOM}
-      onlyRenderVisibleElements={(props.nodes?.length ?? 0) > MOST_DRAWN_UNSEEN}
+      onlyRenderVisibleElements={(props.nodes?.length ?? 0) > MAX_DRAWN_UNSEEN}
       panOnScroll
       panOnScrollSpeed={1}
       zoomOnDoubleClick={false}

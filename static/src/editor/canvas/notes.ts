@@ -8,11 +8,11 @@ import { NODE } from "../../document/layout";
 export const NOTE = { width: 212, gap: 10 };
 const LINE = { height: 15.5, letters: 30 };
 const PADDING = 14;
-const LONGEST_LABEL = 2 * LINE.letters;
+const MAX_LABEL_LENGTH = 2 * LINE.letters;
 
 /** The first fix, if it is short enough for the canvas. */
 export function fixOnCanvas({ fixes: [first] }: Problem) {
-  return first && first.label.length <= LONGEST_LABEL ? first : undefined;
+  return first && first.label.length <= MAX_LABEL_LENGTH ? first : undefined;
 }
 
 /** A generous estimate, since a note is placed before it is drawn. */

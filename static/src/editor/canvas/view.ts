@@ -15,7 +15,7 @@ const NOTE_ROOM = 2 * NOTE.gap + NOTE.width;
 /** The totals are at the top, and the minimap on the left. */
 const MARGIN = { top: 56, bottom: 40, left: 108 };
 /** The share of a narrow canvas that the margins at its sides may take. */
-const MOST_MARGINS = 0.5;
+const MAX_MARGINS = 0.5;
 const BREADCRUMBS_HEIGHT = 34;
 
 export function canvasElement(): HTMLElement {
@@ -37,7 +37,7 @@ function topMargin({ session }: Workspace): number {
 
 /** With room for notes on the right, as far as a canvas of this width can spare it. */
 function sideMargins(width: number) {
-  const spared = Math.min(1, (MOST_MARGINS * width) / (MARGIN.left + NOTE_ROOM));
+  const spared = Math.min(1, (MAX_MARGINS * width) / (MARGIN.left + NOTE_ROOM));
   return { left: spared * MARGIN.left, right: spared * NOTE_ROOM };
 }
 

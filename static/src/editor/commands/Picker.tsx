@@ -8,7 +8,7 @@ import { FamilyIcon } from "../FamilyIcon";
 import { Keys } from "./Keys";
 import { type Choice, pick, type Question, ranked, useQuestion } from "./picking";
 
-const MOST_SHOWN = 40;
+const MAX_SHOWN = 40;
 /** The list hands these on to its scroll area, though its type does not say so. */
 const SCROLLS_BY_KEYS = { viewportProps: { tabIndex: 0 } };
 
@@ -31,7 +31,7 @@ function Asking({ title, choices }: Question) {
     open();
     return made;
   });
-  const found = ranked(choices, query).slice(0, MOST_SHOWN);
+  const found = ranked(choices, query).slice(0, MAX_SHOWN);
   function press(event: KeyboardEvent) {
     const { key, ctrlKey, metaKey } = event;
     // The browser's own undo would go on to the field that was last typed in, and so change the model.

@@ -13,7 +13,7 @@ import { useScope, useSession } from "../session";
 import { NameInput } from "./NameInput";
 
 const FIRST_SHOWN = 8;
-const MOST_LISTED = 300;
+const MAX_LISTED = 300;
 
 function tensorsOf(report: Report | undefined): Parameter[] {
   return report?.layers.flatMap(({ parameters }) => parameters) ?? [];
@@ -26,7 +26,7 @@ export function LayerTensors({ layer, findings: { parameters } }: { layer: Layer
   return (
     <section className="layer-tensors" aria-label="In the checkpoint">
       <h3 className="eyebrow">In the checkpoint</h3>
-      {parameters.slice(0, showsAll ? MOST_LISTED : FIRST_SHOWN).map((parameter, index) => (
+      {parameters.slice(0, showsAll ? MAX_LISTED : FIRST_SHOWN).map((parameter, index) => (
         // biome-ignore lint/suspicious/noArrayIndexKey: a tensor keeps its place, and its field, when it is renamed
         <Tensor key={index} layer={layer} parameter={parameter} />
       ))}
@@ -130,7 +130,7 @@ function AllTensors({ tensors }: { tensors: Parameter[] }) {
           </Table.Tr>
         </Table.Thead>
         <Table.Tbody>
-          {found.slice(0, MOST_LISTED).map((tensor) => (
+          {found.slice(0, MAX_LISTED).map((tensor) => (
             <Table.Tr key={tensor.name}>
               <Table.Td style={{ overflowWrap: "anywhere" }}>{tensor.name}</Table.Td>
               <Table.Td ta="right">{formatShape(tensor.shape)}</Table.Td>
@@ -142,7 +142,7 @@ function AllTensors({ tensors }: { tensors: Parameter[] }) {
         </Table.Tbody>
       </Table>
       <Text size="xs" c="dimmed">
-        {found.length > MOST_LISTED && `The first ${MOST_LISTED} of `}
+        {found.length > MAX_LISTED && `The first ${MAX_LISTED} of `}
         {counted(found.length, "tensor")}. Select a layer to rename it or its tensors.
       </Text>
     </>

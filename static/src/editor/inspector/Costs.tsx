@@ -7,7 +7,7 @@ import { useCheck } from "../report";
 import { useScope, useSessionState } from "../session";
 import { useWorkspace } from "../workspace";
 
-const MOST_LISTED = 8;
+const MAX_LISTED = 8;
 const CHOICES = Object.entries(MEASURES).map(([value, { title }]) => ({ value, label: title }));
 
 function percent(share: number): string {
@@ -24,7 +24,7 @@ export function Costs() {
     .filter(({ cost }) => cost > 0)
     .sort((a, b) => b.cost - a.cost);
   const sum = (some: typeof costs) => some.reduce((total, { cost }) => total + cost, 0);
-  const [total, rest] = [sum(costs), costs.slice(MOST_LISTED)];
+  const [total, rest] = [sum(costs), costs.slice(MAX_LISTED)];
   return (
     <Stack gap={2} component="section" aria-label="Where the costs go">
       <h3 className="eyebrow">Where the costs go</h3>
@@ -36,7 +36,7 @@ export function Costs() {
         value={measure}
         onChange={(chosen) => workspace.session.store.setState({ measure: chosen as Measure })}
       />
-      {costs.slice(0, MOST_LISTED).map(({ name, cost }) => (
+      {costs.slice(0, MAX_LISTED).map(({ name, cost }) => (
         <UnstyledButton
           key={name}
           className="cost-row figures"

@@ -5,11 +5,11 @@ const TOKENS =
 /** What `split` gives in turn: plain text, and then each group. */
 const KINDS = [undefined, "text", "keyword", "value"];
 /** Past this, colouring would make every edit wait. */
-const MOST_COLOURED = 100_000;
+const MAX_COLOURED = 100_000;
 
 /** Colours the little of Python that generated code has. */
 export const Python = memo(function Python({ source }: { source: string }) {
-  if (source.length > MOST_COLOURED) return <code>{source}</code>;
+  if (source.length > MAX_COLOURED) return <code>{source}</code>;
   return (
     <code>
       {source.split(TOKENS).map((part, place) => {

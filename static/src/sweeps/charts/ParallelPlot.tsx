@@ -11,10 +11,10 @@ import { type Brushes, type Coordinate, coordinatesOf } from "./brushing";
 import { TrialMark } from "./TrialMark";
 
 const [HEIGHT, TOP, BOTTOM, SIDE] = [214, 32, 10, 62];
-const LEAST_GAP = 68;
+const MIN_GAP = 68;
 const LETTER_WIDTH = 6.4;
 /** A drag that is shorter than this share of the axis is a click, which clears the range. */
-const SHORTEST_BRUSH = 0.02;
+const MIN_BRUSH_WIDTH = 0.02;
 
 function down(place: number): number {
   return TOP + (1 - place) * (HEIGHT - TOP - BOTTOM);
@@ -40,7 +40,7 @@ interface ParallelPlotProps extends View {
 export function ParallelPlot({ sweep, ranked, picked, pointed, point, brushes, onBrush }: ParallelPlotProps) {
   const { ref, width } = useElementSize();
   const coordinates = coordinatesOf(sweep, ranked);
-  const gap = Math.max(LEAST_GAP, (Math.floor(width) - 2 * SIDE) / (coordinates.length - 1));
+  const gap = Math.max(MIN_GAP, (Math.floor(width) - 2 * SIDE) / (coordinates.length - 1));
   const across = (index: number) => SIDE + index * gap;
   const path = (trial: Scored) =>
     coordinates.map(({ place }, index) => `${across(index)},${down(place(trial)).toFixed(1)}`).join(" ");
@@ -132,7 +132,7 @@ function Upright({
   function drag(event: PointerEvent<SVGElement>) {
     if (!event.currentTarget.hasPointerCapture(event.pointerId)) return;
     const end = placeOf(event);
-    onBrush(Math.abs(end - start.current) < SHORTEST_BRUSH ? undefined : [start.current, end]);
+    onBrush(Math.abs(end - start.current) < MIN_BRUSH_WIDTH ? undefined : [start.current, end]);
   }
   const side = isLast ? 1 : -1;
   const text = (at: number, words: string, className?: string) => (

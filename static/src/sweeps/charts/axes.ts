@@ -12,7 +12,7 @@ export interface Axis {
   ticks: [place: number, label: string][];
 }
 
-const MOST_TICKS = 7;
+const MAX_TICKS = 7;
 /** Values this many times apart would crowd one end of an even axis. */
 const LOG_RATIO = 6;
 /** In multiples of the gap to the best score that three trials in four are within. */
@@ -32,7 +32,7 @@ function logTicks(low: number, high: number): [number, string][] {
       .filter((at) => at >= low && at <= high);
   const values = [[1], [1, 3], [1, 2, 5]].map(withDigits).find(({ length }) => length >= 3);
   if (!values) return ticksOf([low, high]);
-  return thinned(values, MOST_TICKS).map((at) => [at, at >= 1e3 ? formatCompact(at) : formatNumber(at)]);
+  return thinned(values, MAX_TICKS).map((at) => [at, at >= 1e3 ? formatCompact(at) : formatNumber(at)]);
 }
 
 type Format = (value: number) => string;
@@ -72,8 +72,7 @@ export function scoreAxis(sweep: Pick<Sweep, "metric" | "higher_is_better">, ran
 export function dimensionAxis(dimension: Dimension, tried: unknown[] = []): Axis {
   if (!Array.isArray(dimension)) {
     const { low, high, log } = dimension;
-    const isFew =
-      high - low < MOST_TICKS && tried.length > 0 && [low, high, ...tried].every(Number.isInteger);
+    const isFew = high - low < MAX_TICKS && tried.length > 0 && [low, high, ...tried].every(Number.isInteger);
     return isFew
       ? dimensionAxis(Array.from({ length: high - low + 1 }, (_, n) => low + n))
       : numberAxis(low, high, log);
@@ -85,6 +84,6 @@ export function dimensionAxis(dimension: Dimension, tried: unknown[] = []): Axis
     values.length > 1 ? texts.indexOf(JSON.stringify(value)) / (values.length - 1) : 0.5;
   return {
     place,
-    ticks: thinned(values, 2 * MOST_TICKS).map((value) => [place(value), formatSetting(value)]),
+    ticks: thinned(values, 2 * MAX_TICKS).map((value) => [place(value), formatSetting(value)]),
   };
 }

@@ -10,7 +10,7 @@ import numpy as np
 import openpyxl
 import pytest
 
-from app.data.tables import TableOptions, is_table, preview_table, read_tables, shelf
+from app.data.tables import TableOptions, column_writer, is_table, preview_table, read_tables
 from app.errors import Refusal
 from tests.app.data.tables.saving import (
     as_csv,
@@ -159,7 +159,7 @@ def test_a_preview_of_a_long_file_reads_only_its_start(upload, tmp_path):
 
 
 def test_large_columns_are_mapped_and_progress_only_rises(upload, tmp_path, monkeypatch):
-    monkeypatch.setattr(shelf, "_LEAST_MAPPED_BYTES", 1000)
+    monkeypatch.setattr(column_writer, "_MIN_MAPPED_BYTES", 1000)
     shares, numbers = [], range(50_000)
     file = upload(as_csv([["a", "id"], *([number, f"é{number}"] for number in numbers)]))
     dataset = read_tables({None: file}, TableOptions(), tmp_path, shares.append)

@@ -1,0 +1,1 @@
+"""Child processes, their watchdog, and the tasks that run in them."""

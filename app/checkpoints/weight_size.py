@@ -1,0 +1,16 @@
+"""The memory that a network's weights take, and the limit on it."""
+
+from app.errors import Refusal
+from app.limits import TRAINING_MEMORY
+from engine.layers.network import Network
+from engine.limits import show_size
+
+
+def check_weights(network: Network) -> None:
+    """A small file can stand for far more: it may be compressed, or leave most tensors to start afresh."""
+    if (size := weight_bytes(network)) > TRAINING_MEMORY.most:
+        raise Refusal(TRAINING_MEMORY.passed(f"This model's weights need {show_size(size)} of memory,"))
+
+
+def weight_bytes(network: Network) -> int:
+    return sum(state.nbytes for state in network.named_states().values())

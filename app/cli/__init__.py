@@ -1,0 +1,1 @@
+"""The `layersmith` command, one file for each subcommand."""

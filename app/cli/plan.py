@@ -1,0 +1,52 @@
+"""`layersmith plan`: a training step's plan and generated sources, with no data and no GPU."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from app.cli.train import read_model
+from app.errors import Refusal
+from engine.backends import backend_for, check_precision
+from engine.backends.cuda.backend import CudaBackend
+from engine.backends.cuda.module import Module
+from engine.backends.numpy import NumpyBackend
+from engine.checks.training import build, trainer_on
+from engine.kernels.dtypes import Precision
+from engine.kernels.plan import Libraries, Plan, Target
+from engine.plan import describe
+
+
+def show_plan(model: str, device: str, precision: Precision, batch_size: int, out: Path | None) -> str:
+    """The step is Adam's, with cross-entropy or, where the output cannot be classes, squared error."""
+    network = build(read_model(model))
+    plan = trainer_on(network, NumpyBackend(_target(device, precision)), batch_size, batch_size).plan(
+        batch_size
+    )
+    if out is None:
+        return describe(plan)
+    sources = {"step.cu": Module(plan).source} if device == "cuda" else _llvm_sources(plan)
+    out.mkdir(parents=True, exist_ok=True)
+    for name, source in sources.items():
+        (out / name).write_text(source, "utf-8")
+    return f"{describe(plan)}\n\nThe sources are in {out}."
+
+
+def _target(device: str, precision: Precision) -> Target:
+    if device == "cuda":
+        return replace(CudaBackend.target, libraries=Libraries(precision))
+    check_precision(device, precision)
+    if backend_for(device) != "cpu":
+        raise Refusal("llvmlite is not installed, so no code is generated for this processor.")
+    from engine.backends.cpu.backend import CpuBackend
+
+    return CpuBackend.target
+
+
+def _llvm_sources(plan: Plan) -> dict[str, str]:
+    from engine.backends.cpu.codegen import kernel_source
+    from engine.backends.cpu.processor import host
+    from engine.backends.cpu.tiling import choose_tiling
+
+    return {
+        f"{number:04}.ll": kernel_source(kernel, choose_tiling(kernel, host()))
+        for number, kernel in enumerate(plan.kernels)
+    }

@@ -1,0 +1,247 @@
+"""`layersmith train`: the workbench's import, job and worker in one process, with no server."""
+
+import re
+import signal
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from rich.console import Console
+from rich.progress import Progress as Bar
+from rich.progress import TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from app.checkpoints.description import metadata
+from app.common.schema import parse_json
+from app.common.validation_errors import sentences
+from app.data.dataset import Dataset
+from app.data.readers import read_files
+from app.data.readers.options import ImportOptions
+from app.data.uploads import Upload
+from app.errors import Refusal
+from app.jobs import worker
+from app.jobs.messages import Arrays, Assignment, Ended, Noted, Orders, Progress, Snapshot, Started, figure
+from app.jobs.resolve import ResolvedJob, settle
+from app.jobs.spec import JobSettings
+from app.learning.metrics import Baseline
+from app.learning.recipe_codec import dump_recipe
+from app.learning.selection import SELECTION
+from app.learning.uncertainty import unpacked
+from app.suggestions.suggesting import SuggestionRequest, suggestion_for
+from engine.backends import backend_for
+from engine.document import templates
+from engine.errors import EngineError, suggest
+from engine.formats import StreamedTensor, write_safetensors
+
+Json = dict[str, Any]
+Model = TypeVar("Model", bound=BaseModel)
+
+SUGGESTED = "auto"
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    files: Sequence[Path]
+    job_file: Path | None
+    settings: Json
+    """From the command line. They go over those of the file, which go over a suggestion's."""
+    options: Json
+    out: Path
+
+
+@dataclass
+class _Outcome:
+    best: Snapshot | None = None
+    baseline: Baseline | None = None
+    error: str | None = None
+    interrupted: bool = False
+
+
+def train(request: Request) -> None:
+    console = Console(markup=False, highlight=False, soft_wrap=True)
+    if not request.out.parent.is_dir():
+        raise Refusal(f"There is no folder {request.out.parent} to write to.")
+    graph = None if request.model == SUGGESTED else read_model(request.model)
+    settings = _merged(_read_object(request.job_file) if request.job_file else {}, request.settings)
+    settings = _merged(settings, {"data": {"dataset_id": 0}})
+    _check_device(settings.get("device"))
+    if settings.get("replicas", 1) != 1:
+        raise Refusal("`replicas` needs a server. Start `layersmith serve`, and submit the job there.")
+    # Beside the result, because the system's own temporary folder may be in memory.
+    with tempfile.TemporaryDirectory(prefix=".layersmith-", dir=request.out.parent) as name, _naming_flags():
+        scratch, title = Path(name), Path(request.model).stem
+        dataset = _imported(request, scratch, console)
+        if graph is None:
+            asked = {
+                key: value for key, value in settings["data"].items() if key in SuggestionRequest.model_fields
+            }
+            suggestion = suggestion_for(dataset, _checked(SuggestionRequest, asked))
+            title, graph, settings = suggestion.template, suggestion.graph, _merged(suggestion.job, settings)
+            console.print(f"Using the template {title}.", *suggestion.reasons)
+        settled = settle(_checked(JobSettings, settings), graph, dataset)
+        _warn(console, settled.warnings)
+        assignment = Assignment(settled.spec, graph, settled.recipe, scratch / "dataset", scratch, {}, {})
+        outcome = _follow(assignment, settled, console)
+        if outcome.best is not None:
+            _save(outcome.best, metadata(title, graph, dump_recipe(settled.recipe)), scratch / "out").replace(
+                request.out
+            )
+            _report(outcome.best, outcome.baseline, request.out, console)
+    if outcome.error or outcome.best is None:
+        raise Refusal(outcome.error or "Stopped before the first step, so nothing was written.")
+
+
+def _check_device(device: Any) -> None:
+    """Before the import, which may take minutes."""
+    try:
+        if isinstance(device, str):
+            backend_for(device)
+    except EngineError as error:
+        raise Refusal(f"{error} To train on the processor, pass `--device cpu`.") from error
+
+
+@contextmanager
+def _naming_flags() -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        text = str(refusal).replace("`data.target`", "`--target`")
+        raise Refusal(
+            text.replace("set the `task` to `reconstruction`", "pass `--task reconstruction`")
+        ) from refusal
+
+
+def _with_read_flag(message: str) -> str:
+    """Says how to pass the first import option that the message names."""
+    for name, value in re.findall(r"`(\w+)`(?: to `([^`]+)`)?", message):
+        if name in ImportOptions.model_fields:
+            return f"{message} Pass an option as `--read {name}={value or 'VALUE'}`."
+    return message
+
+
+def read_model(name: str) -> Json:
+    """A document's file, or a template."""
+    known = {template["name"]: template["graph"] for template in templates()}
+    if Path(name).is_file():
+        return _read_object(Path(name))
+    if name not in known:
+        raise Refusal(f"`{name}` is neither a file nor a template. {suggest(name, known)}")
+    return dict(known[name])
+
+
+def _read_object(path: Path) -> Json:
+    try:
+        found = parse_json(path.read_text("utf-8-sig").encode())
+    except UnicodeDecodeError as error:
+        raise Refusal(f"{path} is not a JSON document: it is not text in UTF-8.{_hint(path)}") from error
+    except ValueError as error:
+        raise Refusal(f"{path} is not valid JSON: {error}.") from error
+    if not isinstance(found, dict):
+        raise Refusal(f"{path} must hold a JSON object.")
+    return found
+
+
+def _hint(path: Path) -> str:
+    is_checkpoint = path.suffix in (".safetensors", ".npz")
+    return " It looks like a checkpoint; give a model's JSON or a template's name." if is_checkpoint else ""
+
+
+def _merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> Json:
+    """`data` is merged key by key, and so is an optimizer that is only given a rate."""
+    merged = {**under, **over}
+    for key in ("data", "optimizer"):
+        old, new = under.get(key), over.get(key)
+        if isinstance(old, dict) and isinstance(new, dict) and "type" not in new:
+            merged[key] = old | new
+    return merged
+
+
+def _checked(kind: type[Model], given: Json) -> Model:
+    try:
+        return kind.model_validate(given)
+    except ValidationError as error:
+        raise Refusal(" ".join(sentences(error.errors())[:3])) from error
+
+
+def _imported(request: Request, scratch: Path, console: Console) -> Dataset:
+    uploads = [Upload(path.name, path) for path in request.files]
+    with Bar(console=console, transient=True) as bar:
+        task = bar.add_task("Reading", total=1)
+        options = _checked(ImportOptions, request.options)
+        try:
+            dataset = read_files(uploads, options, scratch, lambda share: bar.update(task, completed=share))
+        except Refusal as refusal:
+            raise Refusal(_with_read_flag(str(refusal))) from refusal
+        dataset.save(scratch / "dataset")
+    console.print(f"Read {len(dataset):,} rows of {len(dataset.columns):,} columns.")
+    _warn(console, dataset.warnings)
+    return Dataset.load(scratch / "dataset")
+
+
+def _warn(console: Console, warnings: Sequence[str]) -> None:
+    for warning in warnings:
+        console.print(f"Warning: {warning}", style="yellow")
+
+
+def _follow(assignment: Assignment, settled: ResolvedJob, console: Console) -> _Outcome:
+    outcome, monitor, epochs = _Outcome(), settled.spec["monitor"], settled.spec["epochs"]
+    with (
+        _stopping_on_interrupt(outcome),
+        Bar(*Bar.get_default_columns(), TimeElapsedColumn(), console=console) as bar,
+    ):
+        task = bar.add_task("Training", total=epochs * settled.steps_per_epoch)
+        weights: Arrays = {}
+        for event in worker.train(assignment, lambda: Orders(stop=outcome.interrupted)):
+            match event:
+                case Started():
+                    outcome.baseline = event.baseline
+                case Noted():
+                    _warn(console, [event.message])
+                case Progress():
+                    bar.update(task, completed=event.step)
+                case Snapshot():
+                    event.weights = weights = weights | event.weights
+                    bar.update(task, completed=event.step)
+                    if SELECTION.beats(monitor, event.metrics, outcome.best.metrics if outcome.best else {}):
+                        outcome.best = event
+                    console.print(event.describe(monitor))
+                case Ended():
+                    outcome.error = event.error
+    return outcome
+
+
+@contextmanager
+def _stopping_on_interrupt(outcome: _Outcome) -> Iterator[None]:
+    """Ctrl-C ends training, and what is learnt so far is still written."""
+    before = signal.signal(signal.SIGINT, lambda *_: setattr(outcome, "interrupted", True))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def _save(snapshot: Snapshot, description: dict[str, str], path: Path) -> Path:
+    tensors = (
+        StreamedTensor(name, array.shape, array.dtype.name, [array.tobytes()])
+        for name, array in snapshot.weights.items()
+    )
+    with path.open("wb") as file:
+        file.writelines(write_safetensors(tensors, description))
+    return path
+
+
+def _report(best: Snapshot, baseline: Baseline | None, out: Path, console: Console) -> None:
+    if baseline and (names := [name for name in baseline.metrics if name in best.metrics]):
+        _, intervals, rows = unpacked(best.metrics)
+        table = Table("", f"Epoch {best.epoch:,}", "95% interval", baseline.name.capitalize(), box=None)
+        for name in names:
+            interval = " to ".join(map(figure, intervals.get(name, ())))
+            table.add_row(Text(name), figure(best.metrics[name]), interval, figure(baseline.metrics[name]))
+        console.print(table, f"On {rows:,} validation rows." if rows else "On the training rows.")
+    console.print(f"Wrote {out}. Import it in the workbench to predict with it.")

@@ -1,0 +1,38 @@
+"""How much memory to reserve for a job."""
+
+import math
+from dataclasses import dataclass
+
+from app.data.library import Library
+from app.errors import Refusal
+from app.learning.recipe_codec import load_recipe
+from app.store import Store
+from engine.document import setup
+from engine.limits import limits_lifted
+
+_PROCESS_BYTES = 200 << 20  # Python, the compiler and the actor
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Of each replica."""
+
+    precision: str
+    memory_on_cpu: int
+    memory_beside_gpu: int
+
+
+def needs_of(store: Store, library: Library, job_id: int) -> Needs:
+    """By the report's estimate. Beside a GPU, the host holds the weights and the optimizer's state alone."""
+    try:
+        job = store.jobs.with_recipe(job_id)
+        graph, recipe = store.models.get(job.model_id, job.model_version).graph, load_recipe(job.recipe)
+        batch = min(job.spec["batch_size"], len(library.open(job.dataset_id)))
+    except Refusal:  # Its worker will meet the same, and fail the job with it.
+        return Needs("fp32", _PROCESS_BYTES, _PROCESS_BYTES)
+    with limits_lifted():
+        step, state = (
+            setup(graph, recipe.args, recipe.binding, batch_size=rows).report.training_bytes
+            for rows in (math.ceil(batch / job.spec["replicas"]), 1)
+        )
+    return Needs(job.spec["precision"], _PROCESS_BYTES + step, _PROCESS_BYTES + state)

@@ -1,0 +1,85 @@
+"""What a job asks of Ray, given the nodes that there are."""
+
+from collections.abc import Sequence
+
+from app.cluster.memory_estimate import Needs
+from app.cluster.messages import Demand, RayNode
+from engine.limits import show_size
+
+_CHECKING = "Waiting for the nodes to be checked."
+_MEMORY_GRAIN = 256 << 20  # Jobs that ask for the same start in their order, so like ones are made equal.
+
+
+def demand_for(
+    device: str, replicas: int, needs: Needs, nodes: Sequence[RayNode], workers: int
+) -> Demand | str:
+    """Or, if the cluster could not hold the job even when idle, a sentence that says what it waits for."""
+    if not (fit := [node for node in nodes if node.devices]):
+        return _why_none(nodes)
+    if device == "auto" and any(
+        node.gpus and node.cores and not (node.devices or node.problem) for node in nodes
+    ):
+        return _CHECKING
+    with_gpus = [node for node in fit if node.gpus]
+    on_gpu = device.startswith("cuda") or (device == "auto" and bool(with_gpus))
+    if on_gpu:
+        # Without any that has its precision, the worker goes on in fp32 and says so.
+        precise = [n for n in with_gpus if all(needs.precision in gpu["precisions"] for gpu in n.devices[1:])]
+        fit = precise or with_gpus
+    memory = -(-(needs.memory_beside_gpu if on_gpu else needs.memory_on_cpu) // _MEMORY_GRAIN) * _MEMORY_GRAIN
+    if roomy := [node for node in fit if node.memory_bytes >= memory]:
+        for cores in range(1 if on_gpu else cores_per_job(roomy, workers), 0, -1):
+            demand = Demand(replicas, cores, int(on_gpu), memory, tuple(sorted(node.id for node in roomy)))
+            if _places(demand, roomy) >= replicas:
+                return demand
+    each = f"{'a GPU' if on_gpu else 'a core'} and {show_size(memory)} of memory"
+    if roomy:
+        held = _places(demand, roomy)
+        return f"Waiting for room for {replicas} replicas, each with {each}. The nodes hold {held}."
+    most = (
+        f"The largest has {show_size(max(node.memory_bytes for node in fit))}." if fit else "None has a GPU."
+    )
+    return f"Waiting for a node with {each}. {most}"
+
+
+def cores_per_job(nodes: Sequence[RayNode], workers: int) -> int:
+    """The smallest node runs `workers` jobs, and keeps a core for each GPU."""
+    return max(1, min(node.cores - node.gpus for node in nodes) // workers)
+
+
+def capacity(nodes: Sequence[RayNode], workers: int) -> int:
+    """How many jobs on the device `auto` run at once."""
+    if not (fit := [node for node in nodes if node.devices]):
+        return 1
+    return sum(node.gpus for node in fit) or sum(node.cores // cores_per_job(fit, workers) for node in fit)
+
+
+def still_suits(granted: Demand, now: Demand) -> bool:
+    """A node that joins changes every demand, but is no reason to give up workers that are starting."""
+    is_alike = (granted.replicas, granted.gpus) == (now.replicas, now.gpus)
+    return is_alike and {*granted.node_ids} <= {*now.node_ids}
+
+
+def why_waiting(demand: Demand) -> str:
+    unit = "a GPU" if demand.gpus else "a core" if demand.cores == 1 else f"{demand.cores} cores"
+    each = f" for each of {demand.replicas} replicas" if demand.replicas > 1 else ""
+    return f"Waiting for {unit} and {show_size(demand.memory_bytes)} of memory to be free{each}."
+
+
+def _places(demand: Demand, nodes: Sequence[RayNode]) -> int:
+    return sum(
+        min(
+            node.cores // demand.cores,
+            node.memory_bytes // demand.memory_bytes,
+            node.gpus if demand.gpus else node.cores,
+        )
+        for node in nodes
+    )
+
+
+def _why_none(nodes: Sequence[RayNode]) -> str:
+    if unfit := next((node for node in nodes if node.problem), None):
+        return f"No node can take jobs. `{unfit.name}`: {unfit.problem}"
+    if any(node.cores for node in nodes):
+        return _CHECKING
+    return "Waiting for a node with a core to join the cluster."

@@ -1,0 +1,1 @@
+"""Small helpers that know nothing of datasets, models or jobs."""

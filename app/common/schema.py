@@ -1,0 +1,61 @@
+"""The base of everything that a client sends: exact types, and no key is ever ignored."""
+
+import json
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic_core import from_json
+
+from app.errors import Refusal
+from app.limits import JSON_DEPTH
+from engine.errors import suggest
+
+MAX_ID = 2**63 - 1
+Id = Annotated[int, Field(ge=0, le=MAX_ID)]
+
+_PIECE = 1 << 18
+_STEPS = bytes.maketrans(b'[{]}"', b"\x01\x01\xff\xff\x00")  # 1, -1, and 0 for a quote
+_UNMARKED = bytes(set(range(256)) - set(b'[{]}"'))
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, Mapping) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"`{key}` is not a known key. {suggest(key, cls.model_fields)}")
+        return given
+
+
+def parse_json(text: bytes) -> Any:
+    """Strict JSON: no NaN, no infinity (1e999 is one), no half of a surrogate pair. Raises ValueError."""
+    if _nests_past(text, JSON_DEPTH.most):
+        raise Refusal(JSON_DEPTH.passed("This JSON nests"))
+    value = from_json(text, allow_inf_nan=False)
+    try:
+        json.dumps(value, allow_nan=False)
+    except ValueError:
+        raise ValueError("a number is too large") from None
+    return value
+
+
+def _nests_past(text: bytes, most: int) -> bool:
+    """Told from the brackets, a piece at a time, before any value is built."""
+    if text.count(b"[") + text.count(b"{") <= most:
+        return False
+    unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    depth, quotes = 0, 0
+    for start in range(0, len(unescaped), _PIECE):
+        steps = np.frombuffer(unescaped[start : start + _PIECE].translate(_STEPS, _UNMARKED), np.int8)
+        counts = quotes + np.cumsum(steps == 0)
+        depths = depth + np.cumsum(np.where(counts & 1, 0, steps))
+        if len(steps):
+            if depths.max() > most:
+                return True
+            depth, quotes = depths[-1], counts[-1]
+    return False

@@ -1,0 +1,158 @@
+"""Opening pictures and masks. Import, training and prediction all do it here."""
+
+import io
+import struct
+import warnings
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from app.data.dataset import Column
+from app.errors import Refusal
+
+MAX_LEVEL = 65_535
+JPEG_START = b"\xff\xd8\xff"
+VOID_LEVEL = 255
+
+_FIRST_COLOUR = 1 << 24
+_VOC_CLASSES = 21
+_BROKEN = (OSError, ValueError, SyntaxError, EOFError, IndexError, TypeError, struct.error, RuntimeError)
+
+
+def open_picture(content: bytes, where: str, least_side: int | None = None) -> Image.Image:
+    """Decoded and upright. A large JPEG is decoded at a smaller size, which keeps `least_side`."""
+    with reading_picture(where):
+        picture = opened(content)
+        if least_side:
+            picture.draft(None, (least_side, least_side))
+        return ImageOps.exif_transpose(picture)
+
+
+def opened(content: bytes, most_pixels: int | None = None) -> Image.Image:
+    """Not yet decoded. Pillow's limit is a global, so only a process with one reader may give one."""
+    Image.MAX_IMAGE_PIXELS = most_pixels
+    return Image.open(io.BytesIO(content), formats=_formats())
+
+
+@contextmanager
+def reading_picture(where: str) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Odd metadata is no reason to refuse a picture.
+            yield
+    except UnidentifiedImageError as error:
+        raise Refusal(f"{where} is not a picture in a known format, such as PNG or JPEG.") from error
+    except _BROKEN as error:
+        raise Refusal(f"{where} is a damaged picture ({error}).") from error
+
+
+def measure(content: bytes, where: str) -> tuple[tuple[int, int], bool]:
+    """The upright width and height, and whether it is grey. It is decoded, so damage is refused here."""
+    small = open_picture(content, where, least_side=1)
+    try:
+        plain(small.crop((0, 0, 1, 1)), 3)
+    except _BROKEN as error:
+        raise Refusal(f"{where} has colours that cannot be read ({error}).") from error
+    if not content.startswith(JPEG_START):
+        return small.size, is_grey(small)
+    with warnings.catch_warnings(action="ignore"):
+        whole = Image.open(io.BytesIO(content))
+        on_its_side = whole.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    return (whole.size[::-1] if on_its_side else whole.size), is_grey(small)
+
+
+@cache
+def _formats() -> tuple[str, ...]:
+    """All but PostScript, which Pillow would hand to another program to run, and IPTC, which may wrap it."""
+    return tuple(sorted(set(Image.registered_extensions().values()) & set(Image.OPEN) - {"EPS", "IPTC"}))
+
+
+def picture_at(column: Column, row: int, least_side: int | None = None) -> Image.Image:
+    """A cell of an image or mask column."""
+    if column.blob is None:
+        pixels = np.moveaxis(column.values[row], 0, -1)
+        return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+    where = f"`{column.sources[row]}`" if column.sources else f"`{column.name}` in row {row}"
+    return open_picture(column.content(row), where, least_side)
+
+
+def png_of(picture: Image.Image) -> bytes:
+    file = io.BytesIO()
+    picture.save(file, "PNG")
+    return file.getvalue()
+
+
+def is_grey(picture: Image.Image) -> bool:
+    return Image.getmodebase(picture.mode) == "L" and picture.mode not in ("P", "PA")
+
+
+def plain(picture: Image.Image, channels: int) -> Image.Image:
+    """In mode L or RGB, on white. A deeper picture is in mode F, on the same scale of 0 to 255."""
+    if picture.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these to white.
+        white = 1 if picture.mode == "F" else MAX_LEVEL
+        with np.errstate(over="ignore"):  # Maps mark missing data with the least float.
+            return Image.fromarray(np.nan_to_num(np.asarray(picture, np.float32)) * np.float32(255 / white))
+    if picture.has_transparency_data:
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+    return (picture.convert("RGB") if picture.mode == "LAB" else picture).convert(
+        "L" if channels == 1 else "RGB"
+    )
+
+
+def shown(picture: Image.Image) -> Image.Image:
+    """Returns it in mode L or RGB, for people to see. A deep picture gets the whole range of greys."""
+    if not picture.mode.startswith(("I", "F")):
+        return plain(picture, 1 if is_grey(picture) else 3)
+    levels = np.asarray(picture, np.float64)
+    if not (finite := levels[np.isfinite(levels)]).size:
+        return Image.new("L", picture.size)
+    # A few hot pixels, or a mark for no data, must not flatten the rest.
+    low, high = np.percentile(finite, (0.5, 99.5), method="nearest")
+    if low == high or np.ptp(finite) <= 2 * (high - low):
+        low, high = finite.min(), finite.max()
+    if low == high:
+        return plain(picture, 1).convert("L")
+    stretched = (np.clip(np.nan_to_num(levels, nan=low), low, high) - low) * (255 / (high - low))
+    return Image.fromarray(np.rint(stretched).astype(np.uint8))
+
+
+def mask_keys(picture: Image.Image) -> NDArray[np.int32]:
+    """A number for each pixel's class: its grey level or palette index, or else its colour."""
+    if len(picture.getbands()) == 1:
+        return np.asarray(picture).astype(np.int32)
+    red, green, blue = np.moveaxis(np.asarray(picture.convert("RGB"), np.int32), -1, 0)
+    colours = _FIRST_COLOUR | red << 16 | green << 8 | blue
+    return np.asarray(np.where((red == green) & (green == blue), red, colours), np.int32)
+
+
+def palette_keys(picture: Image.Image) -> tuple[int, ...]:
+    """Returns the key of each index's colour, for a palette or 1 bit. Other modes have none."""
+    if picture.mode != "P":
+        return (0, 255) if picture.mode == "1" else ()
+    colours = np.array(picture.getpalette() or (0, 0, 0), np.uint8).reshape(1, -1, 3)
+    return tuple(mask_keys(Image.fromarray(colours))[0].tolist())
+
+
+def has_class_numbers(keys: Collection[int]) -> bool:
+    """Returns whether they count classes, as 0, 1 and 15 do, and are not shades to look at."""
+    return len(keys) > 1 and max(keys) < min(max(_VOC_CLASSES, 2 * len(keys)), VOID_LEVEL)
+
+
+def mask_label(key: int) -> str:
+    """The name of a mask's class: "255" or "#ff0000"."""
+    return f"#{key - _FIRST_COLOUR:06x}" if key >= _FIRST_COLOUR else str(key)
+
+
+def mask_key(label: str) -> int:
+    return _FIRST_COLOUR + int(label[1:], 16) if label.startswith("#") else int(label)
+
+
+def mask_picture(keys: NDArray[np.int32]) -> Image.Image:
+    """The mask that `mask_keys` reads as these."""
+    if keys.max() < _FIRST_COLOUR:
+        return Image.fromarray(keys.astype(np.uint8 if keys.max() < 256 else np.uint16))
+    colours = np.where(keys < _FIRST_COLOUR, keys * 0x010101, keys)
+    return Image.fromarray(np.stack([colours >> shift & 255 for shift in (16, 8, 0)], -1).astype(np.uint8))

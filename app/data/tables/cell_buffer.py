@@ -1,0 +1,146 @@
+"""Cells on the disk, so that a column can be read several times however large the table is."""
+
+import unicodedata
+from array import array
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import IO
+
+from app.data.spelling import gap_test
+from app.data.tables.table import Columns, Table
+from app.data.tables.workbooks import Workbook
+
+_MAX_COUNTED = 10_000
+_CHUNK_BYTES = 1 << 18
+_MAX_SHAPES = 30_000
+_LEADING_ZERO = b"\xff"  # UTF-8 never has this byte.
+_SHAPE = bytes.maketrans(b"0123456789" + _LEADING_ZERO, b"1111111111" + b"0")
+
+
+class CellBuffer:
+    """One table's cells in their one spelling. Each piece of a column is its cells, with a NUL after each."""
+
+    def __init__(self, table: Table, file: IO[bytes]) -> None:
+        self.table = table
+        self.rows = 0
+        self._file = file
+        self._index = {name: index for index, name in enumerate(table.names)}
+        self.lines: list[Sequence[int]] = []
+        self._offsets = array("q", [0])
+
+    def add(self, piece: Columns) -> None:
+        self.lines.append(piece.lines)
+        self.rows += len(piece.lines)
+        for name, cells in zip(self.table.names, piece.cells, strict=True):
+            self._offsets.append(self._offsets[-1] + self._file.write(self._packed(name, cells)))
+
+    def _packed(self, name: str, cells: list[str]) -> bytes:
+        if is_listed := gap_test(self.table.source.options.gaps_in(name)):
+            blanked = dict.fromkeys(filter(is_listed, set(cells)), "")
+            cells = list(map(blanked.get, cells, cells))
+        text = "\0".join(cells) + "\0"
+        if text.count("\0") > len(cells):
+            self.table.source.account.warn(f"NUL characters were removed from `{name}`.")
+            text = "".join(cell.replace("\0", "").strip() + "\0" for cell in cells)
+        if "\r" in text:
+            text = text.replace("\r\n", "\n").replace("\r", "\n")
+        if not text.isascii():
+            text = unicodedata.normalize("NFC", text.replace("\u00a0", " "))
+        return text.encode(errors="backslashreplace")
+
+    def chunks(self, name: str) -> Iterator[bytes]:
+        chunk = bytearray()
+        for piece in range(self._index[name], len(self._offsets) - 1, len(self._index)):
+            self._file.seek(self._offsets[piece])
+            chunk += self._file.read(self._offsets[piece + 1] - self._offsets[piece])
+            if len(chunk) >= _CHUNK_BYTES:
+                yield bytes(chunk)
+                chunk.clear()
+        if chunk:
+            yield bytes(chunk)
+
+    def is_blank(self, name: str) -> bool:
+        return not any(chunk.strip(b"\0") for chunk in self.chunks(name))
+
+    def line_of(self, row: int) -> int:
+        for lines in self.lines:
+            if row < len(lines):
+                break
+            row -= len(lines)
+        return lines[row]
+
+
+class Cells:
+    """One column, through all the files."""
+
+    def __init__(self, name: str, spools: Sequence[CellBuffer]) -> None:
+        self.name = name
+        self.rows = sum(spool.rows for spool in spools)
+        self.is_from_workbook = all(isinstance(spool.table.source, Workbook) for spool in spools)
+        self._spools = spools
+
+    def chunks(self) -> Iterator[bytes]:
+        return (chunk for spool in self._spools for chunk in spool.chunks(self.name))
+
+    def batches(self) -> Iterator[list[str]]:
+        return map(texts_of, self.chunks())
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        """How often each cell comes. Counting stops once there are too many for a guessed type."""
+        return _tally(self.batches(), _MAX_COUNTED)
+
+    def count_up_to(self, most: int) -> None:
+        """Counts on, until there are more different cells than `most`."""
+        if _MAX_COUNTED < len(self.counts) <= most and self.counts.total() < self.rows:
+            self.counts = _tally(self.batches(), most)
+
+    @cached_property
+    def shapes(self) -> Counter[str]:
+        """The cells with each digit made a 1, but for a leading 0. Any number of numbers has few shapes."""
+        return _tally(map(_shapes_of, self.chunks()), _MAX_SHAPES)
+
+    def forget(self) -> None:
+        """Free the tallies, which over many columns would fill the memory."""
+        for tally in ("counts", "shapes"):
+            vars(self).pop(tally, None)
+
+    def where(self, text: str) -> str:
+        """The first cell that has this text, for a message."""
+        return self._first(text, texts_of)
+
+    def where_shape(self, shape: str) -> str:
+        return self._first(shape, _shapes_of)
+
+    def _first(self, wanted: str, split: Callable[[bytes], list[str]]) -> str:
+        for spool in self._spools:
+            row = 0
+            for chunk in spool.chunks(self.name):
+                if wanted in (found := split(chunk)):
+                    index = found.index(wanted)
+                    place = spool.table.source.place(spool.line_of(row + index))
+                    return f"{place} has `{texts_of(chunk)[index][:60]}`"
+                row += len(found)
+        raise LookupError(wanted)
+
+
+def texts_of(chunk: bytes) -> list[str]:
+    return chunk[:-1].decode().split("\0")
+
+
+def _shapes_of(chunk: bytes) -> list[str]:
+    marked = b"\0" + chunk
+    for before in (b"\0", b"\0-", b"\0+", b"\0(", b"$", "€".encode(), "£".encode(), "−".encode()):
+        if before[-1] in marked:
+            marked = marked.replace(before + b"0", before + _LEADING_ZERO)
+    return texts_of(marked[1:].translate(_SHAPE))
+
+
+def _tally(batches: Iterable[list[str]], most: int) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for batch in batches:
+        counts.update(batch)
+        if len(counts) > most:
+            break
+    return counts

@@ -1,0 +1,178 @@
+"""Columns of dates. The order of day and month is one decision for the whole column."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from app.data.dataset import FIRST_SHORT_YEAR, DateOrder
+from app.data.dates import ORDERS, compact_time, is_date, offsets_of, possible_orders, split, to_seconds
+from app.data.short_years import TRIED_YEARS, first_short_year
+from app.data.spelling import is_gap
+from app.data.tables.cell_buffer import Cells
+from app.data.tables.invalid_cells import MAX_STRAYS, STRAY, Values, each_once
+
+_ISO_SHAPE = re.compile(r"1111-11-11([T ]11:11(:11)?)?")
+_DATE_NAME = re.compile(r"(?<![a-z])(?<!to.)(date|datetime|datum|fecha|timestamp|dte(day)?)(?![a-z])")
+_NUMBER_FORMS = {
+    re.compile(r"1{8}"): "dates such as 20240131",
+    re.compile(r"1{5}([.,]1+)?"): "a spreadsheet's day numbers",
+    re.compile(r"1{10}(\.1+)?|1{13}"): "Unix times",
+}
+_COMPACT_TIME_SHAPE = re.compile(r"1{10}|1{12}|1{14}")
+_LONG_NUMBER = re.compile(r"[0-9]{9}[0-9.,]*")
+_YEARS_1950_TO_2060 = (-631_152_000, 2_840_140_800)
+
+
+@dataclass
+class _Trial:
+    """How a column comes out in one order."""
+
+    strays: int = 0
+    first: float = np.inf
+    last: float = -np.inf
+
+
+class Moments:
+    """A column seen as dates, which it may not be."""
+
+    def __init__(self, cells: Cells) -> None:
+        self.cells = cells
+        self._filled = Counter({shape: n for shape, n in cells.shapes.items() if not is_gap(shape)})
+        # The shape of a date, such as 11/11/1111, is a date too.
+        self._dated = [shape for shape in self._filled if "1" in shape and is_date(shape)]
+
+    @property
+    def mostly(self) -> bool:
+        return sum(map(self._filled.__getitem__, self._dated)) > self._filled.total() / 2
+
+    @property
+    def nearly_all(self) -> bool:
+        strays = min(trial.strays for trial in self._trials.values())
+        return strays <= max(MAX_STRAYS * self._filled.total(), self._filled.total() > 3)
+
+    @property
+    def number_form(self) -> str | None:
+        """What its numbers are, if both they and the column's name speak of dates."""
+        if not self._filled or not _DATE_NAME.search(
+            re.sub("(?<=[a-z])(?=[A-Z])", " ", self.cells.name).lower()
+        ):
+            return None
+        if self.are_compact_times:
+            return "times such as 2024013114"
+        form = next(
+            (name for form, name in _NUMBER_FORMS.items() if all(map(form.fullmatch, self._filled))), None
+        )
+        if form is None:
+            return None
+        (trial,), (first, last) = self._trials.values(), _YEARS_1950_TO_2060
+        return form if not trial.strays and first <= trial.first and trial.last <= last else None
+
+    @cached_property
+    def are_compact_times(self) -> bool:
+        """Whether the cells are like 2024013114. One Unix time in a hundred can be read that way too."""
+        if not self._filled or not all(map(_COMPACT_TIME_SHAPE.fullmatch, self._filled)):
+            return False
+        texts = [text for text in self.cells.counts if not is_gap(text)]
+        return sum(compact_time(text) is not None for text in texts) > len(texts) / 2
+
+    @cached_property
+    def open_shapes(self) -> list[str]:
+        """The shapes whose order is not plain to see."""
+        return [shape for shape in self._dated if possible_orders(shape)]
+
+    @property
+    def short_years(self) -> bool:
+        return any("1111" not in split(shape).day for shape in self.open_shapes)
+
+    @property
+    def unknown_zone(self) -> str | None:
+        """The shape of a date that names a zone whose offset is not known."""
+        return next((shape for shape in self._zoned if np.isnan(offsets_of([shape])[0])), None)
+
+    @cached_property
+    def _zoned(self) -> list[str]:
+        return [shape for shape in self._dated if split(shape).zone]
+
+    def offsets(self) -> Values | None:
+        """Returns each row's offset from UTC, if any cell names a zone."""
+        return np.concatenate([offsets_of(texts) for texts in self.cells.batches()]) if self._zoned else None
+
+    def first_short_year(self, order: DateOrder) -> int:
+        """Returns the first of the hundred years that two digits mean in this column."""
+        if all("111" in split(shape).day for shape in self._dated):
+            trial = self._trials.get(order) or next(iter(self._trials.values()))
+            ends = np.array([trial.first, trial.last])
+            return first_short_year(self.cells.name, [(ends, ends)])
+        tried = (
+            (self._values(texts, order, TRIED_YEARS[0]), self._values(texts, order, TRIED_YEARS[1]))
+            for texts in self.cells.batches()
+        )
+        return first_short_year(self.cells.name, tried)
+
+    @cached_property
+    def _trials(self) -> dict[DateOrder, _Trial]:
+        orders = {order for shape in self.open_shapes for order in possible_orders(shape)} or {"dmy"}
+        trials = {order: _Trial() for order in ORDERS if order in orders}
+        for texts in self.cells.batches():
+            for order, trial in trials.items():
+                values = self._values(texts, order)
+                dates = values[np.isfinite(values)]
+                trial.strays += int(np.isinf(values).sum())
+                trial.first, trial.last = dates.min(initial=trial.first), dates.max(initial=trial.last)
+        return trials
+
+    @cached_property
+    def orders(self) -> list[DateOrder]:
+        """Those that fit the most cells."""
+        fewest = min(trial.strays for trial in self._trials.values())
+        spans = {
+            order: each.last - each.first for order, each in self._trials.items() if each.strays == fewest
+        }
+        # 31/01/12 is also a day of 2031, but then a few days would be spread over many years.
+        if len(spans) > 1 and spans.get("ymd", -1) >= min(spans[order] for order in spans if order != "ymd"):
+            del spans["ymd"]
+        return list(spans)
+
+    @cached_property
+    def ambiguous(self) -> str | None:
+        """A cell that the fitting orders read differently."""
+        texts = (
+            text for batch in self.cells.batches() for text in dict.fromkeys(batch) if len(self.orders) > 1
+        )
+        if len(self.orders) == 1:
+            return None
+        return next(
+            (text for text in texts if len({to_seconds(text, each) for each in self.orders} - {None}) > 1),
+            None,
+        )
+
+    def read(self, order: DateOrder, first_year: int) -> Iterator[tuple[list[str], Values]]:
+        return ((texts, self._values(texts, order, first_year)) for texts in self.cells.batches())
+
+    @cached_property
+    def _iso(self) -> bool:
+        return self.cells.shapes.total() == self.cells.rows and all(map(_ISO_SHAPE.fullmatch, self._filled))
+
+    def _values(self, texts: list[str], order: DateOrder, first_year: int = FIRST_SHORT_YEAR) -> Values:
+        if self._iso:
+            # Several times quicker. NumPy refuses a day that does not exist, which is then found below.
+            with suppress(ValueError):
+                moments = np.array([text if len(text) > 9 else "" for text in texts], "datetime64[s]")
+                return np.where(np.isnat(moments), np.nan, moments.astype(np.float64))
+        return each_once(partial(self._seconds, order, first_year), texts)
+
+    def _seconds(self, order: DateOrder, first_year: int, text: str) -> float:
+        if is_gap(text):
+            return np.nan
+        if self.are_compact_times:
+            seconds = compact_time(text)
+        elif self._dated and self.cells.is_from_workbook and _LONG_NUMBER.fullmatch(text):
+            seconds = None  # It is too large for a day number, and a spreadsheet has no Unix time.
+        else:
+            seconds = to_seconds(text, order, first_year)
+        return STRAY if seconds is None else seconds

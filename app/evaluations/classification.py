@@ -1,0 +1,216 @@
+"""Heads that give a row one class, or any number of labels."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from app.data.dataset import Rows
+from app.errors import Refusal
+from app.evaluations.arrays import scan
+from app.evaluations.head import Choosing, Head, Json, position
+from app.learning.preprocessing import Preprocessing
+from app.learning.samples import Flags
+from app.learning.scaling import Floats
+from app.learning.tasks import Classification, Multilabel
+from app.learning.tasks.base import Array, Cells
+from app.learning.tasks.classification import MAX_TABULATED_CLASSES
+from app.learning.tasks.scores import class_counts, sigmoid
+
+_LIKELIEST = 5
+
+
+class OneClass(Head[Classification]):
+    """The error is the cross-entropy, so the worst mistakes are the surest."""
+
+    @classmethod
+    def keep(
+        cls, target: Classification, outputs: Floats, encoded: Array, summary: Array
+    ) -> dict[str, Array]:
+        logits, truth = target.by_class(outputs), summary[:, 0].astype(np.int64)
+        return {"logits": logits, "error": -_log_shares(logits)[np.arange(len(truth)), truth]}
+
+    @classmethod
+    def describe(cls, target: Classification, preprocessing: Preprocessing) -> Json:
+        return target.choice()
+
+    def at(self, threshold: float) -> Self:
+        target = self.target.with_threshold(threshold)
+        return self._with(target) if target else super().at(threshold)
+
+    @cached_property
+    def _truth(self) -> Array:
+        return self.arrays["summary"][:, 0].astype(np.int32)
+
+    @cached_property
+    def _chosen(self) -> Array:
+        if self.target.threshold is None:
+            return self.arrays["summary"][:, 1].astype(np.int32)
+        return self.target.chosen(self.arrays["logits"])
+
+    def matches(self, choosing: Choosing) -> Flags:
+        truth, chosen = self._truth, self._chosen
+        return meeting(choosing, self.classes, truth.__eq__, chosen.__eq__, lambda: truth != chosen)
+
+    def counts(self) -> Array:
+        return class_counts(self._truth, self._chosen, len(self.classes))
+
+    def confusion(self) -> Array:
+        size = len(self.classes)
+        keys, counts = np.unique(self._truth.astype(np.int64) * size + self._chosen, return_counts=True)
+        return np.stack([*np.divmod(keys, size), counts], axis=1)
+
+    def scores(self, label: str | None) -> tuple[str, Flags, Floats]:
+        """Of more than two classes, it is one against the rest."""
+        is_binary = len(self.classes) == 2
+        place = self.target.positive * is_binary if label is None else position(label, self.classes, "class")
+        if is_binary:
+            odds = self.arrays["summary"][:, 2] * (1 if place == self.target.positive else -1)
+        else:
+            odds = np.concatenate(
+                [
+                    part[:, place] - _log_sum(np.delete(part, place, 1))
+                    for (part,) in scan(self.arrays["logits"])
+                ]
+            )
+        return self.classes[place], self._truth == place, odds
+
+    def answers(self, places: Rows) -> list[Json]:
+        shares = np.exp(_log_shares(self.arrays["logits"][places]))
+        return [
+            {
+                "actual": self.classes[truth],
+                "predicted": self.classes[chosen],
+                "wrong": bool(truth != chosen),
+                "probabilities": _likeliest(self.classes, own, [truth, chosen]),
+            }
+            for truth, chosen, own in zip(self._truth[places], self._chosen[places], shares, strict=True)
+        ]
+
+    def tabulate(self, places: Rows) -> Cells:
+        shares, chosen = np.exp(_log_shares(self.arrays["logits"][places])), self._chosen[places]
+        return {
+            f"predicted {self.target.column}": [self.classes[each] for each in chosen.tolist()],
+            f"confidence in {self.target.column}": shares[np.arange(len(places)), chosen].tolist(),
+            "correct": _yes_or_no(chosen == self._truth[places]),
+            **_probability_cells(self.classes, shares),
+        }
+
+
+class Labels(Head[Multilabel]):
+    """The error is the mean cross-entropy of the labels. A row is wrong if any of them is."""
+
+    @classmethod
+    def keep(cls, target: Multilabel, outputs: Floats, encoded: Array, summary: Array) -> dict[str, Array]:
+        truth, logits = encoded > 0, target.by_label(outputs)
+        error = np.logaddexp(0, np.where(truth, -logits, logits), dtype=np.float64).mean(axis=1)
+        return {"logits": logits, "truth": truth, "error": error}
+
+    @classmethod
+    def describe(cls, target: Multilabel, preprocessing: Preprocessing) -> Json:
+        return target.choice()
+
+    def at(self, threshold: float) -> Self:
+        return self._with(self.target.with_threshold(threshold))
+
+    def _column(self, name: str, place: int) -> Array:
+        return np.concatenate([part[:, place].copy() for (part,) in scan(self.arrays[name])])
+
+    def matches(self, choosing: Choosing) -> Flags:
+        def wrong() -> Flags:
+            parts = scan(self.arrays["truth"], self.arrays["logits"])
+            return np.concatenate([(truth != self.target.chosen(odds)).any(axis=1) for truth, odds in parts])
+
+        return meeting(
+            choosing,
+            self.classes,
+            lambda place: self._column("truth", place),
+            lambda place: self.target.chosen(self._column("logits", place)),
+            wrong,
+        )
+
+    def counts(self) -> Array:
+        counts = np.zeros((3, len(self.classes)), np.int64)
+        for truth, logits in scan(self.arrays["truth"], self.arrays["logits"]):
+            chosen = self.target.chosen(logits)
+            counts += [each.sum(axis=0) for each in (truth & chosen, truth, chosen)]
+        return counts
+
+    def confusion(self) -> Array:
+        raise Refusal("Each label is a yes or a no of its own, so read its counts from `classes`.")
+
+    def scores(self, label: str | None) -> tuple[str, Flags, Floats]:
+        place = 0 if label is None else position(label, self.classes, "label")
+        return self.classes[place], self._column("truth", place), self._column("logits", place)
+
+    def _names(self, flags: Flags) -> list[str]:
+        return [self.classes[place] for place in np.flatnonzero(flags)]
+
+    def answers(self, places: Rows) -> list[Json]:
+        logits = self.arrays["logits"][places]
+        rows = zip(self.arrays["truth"][places], self.target.chosen(logits), sigmoid(logits), strict=True)
+        return [
+            {
+                "actual": self._names(truth),
+                "predicted": self._names(chosen),
+                "wrong": bool((truth != chosen).any()),
+                "probabilities": _likeliest(self.classes, shares, np.flatnonzero(truth | chosen).tolist()),
+            }
+            for truth, chosen, shares in rows
+        ]
+
+    def tabulate(self, places: Rows) -> Cells:
+        logits, separator = self.arrays["logits"][places], self.target.separator
+        chosen, name = self.target.chosen(logits), self.target.sources[0] if separator else "labels"
+        return {
+            f"predicted {name}": [(separator or ";").join(self._names(each)) for each in chosen],
+            "correct": _yes_or_no((chosen == self.arrays["truth"][places]).all(axis=1)),
+            **_probability_cells(self.classes, sigmoid(logits)),
+        }
+
+
+def meeting(
+    choosing: Choosing,
+    classes: tuple[str, ...],
+    has: Callable[[int], Flags],
+    is_given: Callable[[int], Flags],
+    wrong: Callable[[], Flags],
+) -> Flags:
+    """Where every condition holds. There is one at least."""
+    conditions = [
+        flags_of(position(name, classes, "class")) == wanted
+        for name, flags_of, wanted in (
+            (choosing.actual, has, True),
+            (choosing.predicted, is_given, True),
+            (choosing.not_actual, has, False),
+            (choosing.not_predicted, is_given, False),
+        )
+        if name is not None
+    ]
+    if choosing.wrong is not None:
+        conditions.append(wrong() == choosing.wrong)
+    return np.asarray(np.all(conditions, axis=0))
+
+
+def _log_sum(logits: Floats) -> Floats:
+    highest = logits.max(axis=1, keepdims=True).astype(np.float64)
+    return np.asarray(highest[:, 0] + np.log(np.exp(logits - highest).sum(axis=1)))
+
+
+def _log_shares(logits: Floats) -> Floats:
+    return logits - _log_sum(logits)[:, np.newaxis]
+
+
+def _likeliest(classes: tuple[str, ...], shares: Floats, also: list[int]) -> dict[str, float]:
+    shown = {*np.argsort(-shares, kind="stable")[:_LIKELIEST].tolist(), *also}
+    return {classes[place]: float(shares[place]) for place in sorted(shown, key=lambda each: -shares[each])}
+
+
+def _probability_cells(classes: tuple[str, ...], shares: Floats) -> Cells:
+    shown = classes if len(classes) <= MAX_TABULATED_CLASSES else ()
+    return {f"probability of {name}": shares[:, place].tolist() for place, name in enumerate(shown)}
+
+
+def _yes_or_no(flags: Flags) -> list[str]:
+    return ["yes" if each else "no" for each in flags.tolist()]

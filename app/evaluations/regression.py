@@ -1,0 +1,168 @@
+"""Heads that estimate numbers, for a row or for the rows after it."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+
+from app.data.dataset import Rows
+from app.data.scanning import seeded_rows
+from app.errors import Refusal
+from app.evaluations.arrays import scan
+from app.evaluations.head import Head, Json, position
+from app.learning.preprocessing import Preprocessing
+from app.learning.samples import Steps
+from app.learning.scaling import Floats
+from app.learning.tasks import Forecasting, Regression
+from app.learning.tasks.base import Array, Cells
+from app.learning.tasks.scores import number_scores
+from app.learning.timeline import MAX_SERIES_NAMED, Timeline
+
+TargetT = TypeVar("TargetT", Regression, Forecasting)
+
+_BINS = 41
+_MIN_HISTORY = 60
+
+
+class _Quantities(Head[TargetT]):
+    """The error is the root mean square of a sample's residuals, in the targets' own units."""
+
+    @classmethod
+    def keep(cls, target: TargetT, outputs: Floats, encoded: Array, summary: Array) -> dict[str, Array]:
+        residuals = (summary[:, 0] - summary[:, 1]).reshape(len(outputs), -1)
+        return {"error": np.sqrt(np.mean(residuals**2, axis=1))}
+
+    @classmethod
+    def describe(cls, target: TargetT, preprocessing: Preprocessing) -> Json:
+        if (timeline := preprocessing.timeline) is None:
+            return {"columns": target.names()}
+        time = timeline.time.column if timeline.time else None
+        return {"columns": target.names(), "horizon": timeline.horizon, "time": time}
+
+    @property
+    def _pairs(self) -> Floats:
+        """By sample, step ahead, actual or predicted, and column."""
+        return self.arrays["summary"].reshape(len(self.samples), -1, 2, self.target.size)
+
+    def _column(self, name: str | None) -> int:
+        return 0 if name is None else position(name, self.target.names(), "column")
+
+    def _step(self, ahead: int) -> int:
+        if ahead > (horizon := self._pairs.shape[1]):
+            raise Refusal(f"`ahead` is at most the horizon, which is {horizon:,}.")
+        return ahead - 1
+
+    def residuals(self, column: str | None, ahead: int, points: int) -> Json:
+        place, step = self._column(column), self._step(ahead)
+        actual, predicted = np.concatenate(
+            [part[:, step, :, place].copy() for (part,) in scan(self._pairs)]
+        ).T
+        residuals = actual - predicted
+        reach = float(np.abs(residuals).max()) or 1.0
+        counts, edges = np.histogram(residuals, _BINS, (-reach, reach))
+        # A sample alone would miss the few points that are the reason to look.
+        shown = np.argsort(-np.abs(residuals), kind="stable")[: points // 20]
+        shown = np.union1d(
+            shown, seeded_rows(range(len(actual)), points - len(shown) * (len(actual) > points))
+        )
+        rows = zip(
+            self.samples[shown].rows.tolist(), actual[shown].tolist(), predicted[shown].tolist(), strict=True
+        )
+        return {
+            "column": self.target.names()[place],
+            "metrics": number_scores(actual[:, np.newaxis], predicted[:, np.newaxis]),
+            "mean": float(residuals.mean()),
+            "histogram": {"edges": edges.tolist(), "counts": counts.tolist()},
+            "points": [{"row": row, "actual": true, "predicted": guess} for row, true, guess in rows],
+        }
+
+    def answers(self, places: Rows) -> list[Json]:
+        return [
+            {"actual": pair[:, 0].ravel().tolist(), "predicted": pair[:, 1].ravel().tolist()}
+            for pair in self._pairs[places]
+        ]
+
+
+class Estimates(_Quantities[Regression]):
+    def tabulate(self, places: Rows) -> Cells:
+        cells, pairs = {}, self._pairs[places, 0]
+        for place, name in enumerate(self.target.names()):
+            actual, predicted = pairs[:, :, place].T
+            cells[f"predicted {name}"] = predicted.tolist()
+            cells[f"residual of {name}"] = (actual - predicted).tolist()
+        return cells
+
+
+class Forecasts(_Quantities[Forecasting]):
+    """A sample is a window, and its row is the last that the model saw."""
+
+    @property
+    def _timeline(self) -> Timeline:
+        assert self.preprocessing.timeline is not None
+        return self.preprocessing.timeline
+
+    @property
+    def _steps(self) -> Steps:
+        assert self.samples.steps is not None
+        return self.samples.steps
+
+    def _times(self, rows: Rows) -> list[Any]:
+        """With no time column, the rows' own numbers."""
+        if self._timeline.time is None:
+            return list(rows.tolist())
+        times = self._timeline.times(self.samples.dataset, rows)
+        return times.texts(range(len(rows))) if times.type == "date" else list(times.values.tolist())
+
+    def _values(self, rows: Rows) -> Floats:
+        columns = (self.samples.dataset[name].values[rows] for name in self.target.sources)
+        return np.hstack([each.reshape(len(rows), each[:1].size or 1) for each in columns], dtype=np.float64)
+
+    def answers(self, places: Rows) -> list[Json]:
+        timeline, answers = self._timeline, super().answers(places)
+        spans = self.samples[places].around(range(timeline.past.start, timeline.future.stop))
+        for answer, rows in zip(answers, spans, strict=True):
+            answer["times"] = self._times(rows)
+            answer["history"] = _with_gaps(self._values(rows[: timeline.window]).ravel())
+        return answers
+
+    def tabulate(self, places: Rows) -> Cells:
+        cells, pairs = {}, self._pairs[places]
+        rows = self.samples[places].around(self._timeline.future)
+        for step in range(self.target.horizon):
+            if time := self._timeline.time:
+                cells[f"{time.column} +{step + 1}"] = self._times(rows[:, step])
+            for place, name in enumerate(self.target.names()):
+                cells[f"actual {name} +{step + 1}"] = pairs[:, step, 0, place].tolist()
+                cells[f"predicted {name} +{step + 1}"] = pairs[:, step, 1, place].tolist()
+        return cells
+
+    def forecasts(self, column: str | None, series: int, ahead: int, offset: int, limit: int) -> Json:
+        """One series in time order, from some history before its first forecast."""
+        place, step, steps, picks = self._column(column), self._step(ahead), self._steps, self.samples.picks
+        codes, firsts, sizes = np.unique(steps.series[picks], return_index=True, return_counts=True)
+        if series >= len(codes):
+            raise Refusal(f"`series` counts from 0, and {len(codes):,} were evaluated.")
+        first, last = int(picks[firsts[series]]), int(picks[firsts[series] + sizes[series] - 1])
+        history = max(self.target.window, _MIN_HISTORY)
+        start = max(int(np.searchsorted(steps.series, codes[series])), first + 1 - history)
+        span = range(start, last + self.target.horizon + 1)
+        shown = np.array(span[offset : offset + limit], np.int64)
+        origins = np.searchsorted(picks, shown - ahead).clip(max=len(picks) - 1)
+        is_forecast = picks[origins] == shown - ahead
+        rows = steps.rows[shown]
+        items = zip(
+            self._times(rows),
+            _with_gaps(self._values(rows)[:, place]) if len(rows) else [],
+            _with_gaps(np.where(is_forecast, self._pairs[origins, step, 1, place], np.nan)),
+            np.where(is_forecast, self.samples[origins].rows, None).tolist(),  # type: ignore[call-overload]
+            strict=True,
+        )
+        named = steps.rows[picks[firsts[:MAX_SERIES_NAMED]]].tolist()
+        return {
+            "items": [dict(zip(("time", "actual", "predicted", "row"), each, strict=True)) for each in items],
+            "total": len(span),
+            "series": [self._timeline.name_of(self.samples.dataset, row) for row in named],
+        }
+
+
+def _with_gaps(values: Floats) -> list[float | None]:
+    return [None if value != value else value for value in values.tolist()]

@@ -1,0 +1,1 @@
+"""Predicting, evaluating and explaining with a checkpoint, and the processes that do it."""

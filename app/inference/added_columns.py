@@ -1,0 +1,87 @@
+"""The columns that a download gains. They are filled a few rows at a time, and many numbers wait on disk."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from app.common.disk import mapped_array
+from app.data.dataset import Rows
+from app.errors import Refusal, listing
+from app.learning.tasks.base import Cells
+from app.limits import DOWNLOAD_CELLS
+
+MAX_ACTIVATION_COLUMNS = 10_000  # With the table's own, they still fit a spreadsheet.
+
+_MAX_NUMBERS_IN_MEMORY = 1 << 22
+_ROWS_AT_ONCE = 64  # Every column is read at the same time.
+
+
+class _Column(Sequence[Any]):
+    """An array's values as Python's own, with None where one is missing."""
+
+    def __init__(self, values: NDArray[Any]) -> None:
+        self._values = values
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __getitem__(self, rows: Any) -> Any:
+        if not isinstance(rows, slice):
+            return self[rows : rows + 1 or None][0]
+        return [value if value == value else None for value in self._values[rows].tolist()]
+
+    def __iter__(self) -> Iterator[Any]:
+        for start in range(0, len(self), _ROWS_AT_ONCE):
+            yield from self[start : start + _ROWS_AT_ONCE]
+
+
+class AddedColumns:
+    def __init__(self, rows: int, activations: Mapping[str, int], scratch: Path) -> None:
+        """`activations` has the number of values that each layer gives for a row."""
+        if (count := sum(activations.values())) > MAX_ACTIVATION_COLUMNS:
+            raise Refusal(
+                f"A download takes up to {MAX_ACTIVATION_COLUMNS:,} activations a row, one in each column, "
+                f"but {listing(activations)} would have {count:,}. "
+                "Choose smaller layers, or leave `download` out."
+            )
+        self._rows, self._scratch, self._activation_count = rows, scratch, count
+        self._check_cells(0)
+        self._activations = {path: self._missing(size, np.float32) for path, size in activations.items()}
+        self._predictions: dict[str, NDArray[Any]] = {}
+
+    def put_activations(self, rows: Rows, activations: Mapping[str, NDArray[Any]]) -> None:
+        for path, values in activations.items():
+            if values.dtype.kind != "f" and self._activations[path].dtype != object:
+                self._activations[path] = self._activations[path].astype(object)  # Tokens stay whole numbers.
+            self._activations[path][rows] = values.reshape(len(rows), -1)
+
+    def put(self, rows: Sequence[int] | Rows, cells: Cells) -> None:
+        if new := [title for title in cells if title not in self._predictions]:
+            self._check_cells(len(self._predictions) + len(new))
+            self._predictions |= dict(zip(new, self._missing(len(new), np.float64).T, strict=True))
+        for title, values in cells.items():
+            if self._predictions[title].dtype != object and set(map(type, values)) != {float}:
+                self._predictions[title] = self._predictions[title].astype(object)
+            self._predictions[title][rows] = values
+
+    def columns(self) -> dict[str, Sequence[Any]]:
+        activations = {
+            f"{path} {place}": column
+            for path, table in self._activations.items()
+            for place, column in enumerate(table.T)
+        }
+        return {title: _Column(values) for title, values in (self._predictions | activations).items()}
+
+    def _check_cells(self, predicted: int) -> None:
+        if (count := predicted + self._activation_count) * self._rows > DOWNLOAD_CELLS.most:
+            subject = f"Adding {count:,} columns to {self._rows:,} rows is"
+            raise Refusal(DOWNLOAD_CELLS.passed(subject, "Send the file in parts."))
+
+    def _missing(self, width: int, dtype: DTypeLike) -> NDArray[Any]:
+        shape, is_small = (self._rows, width), self._rows * width <= _MAX_NUMBERS_IN_MEMORY
+        table = np.empty(shape, dtype) if is_small else np.asarray(mapped_array(shape, dtype, self._scratch))
+        table.fill(np.nan)
+        return table

@@ -1,0 +1,66 @@
+"""Grad-CAM for each picture that a model reads."""
+
+from typing import Any
+
+import numpy as np
+
+from app.data.dataset import Column
+from app.data.images import picture_at
+from app.errors import Refusal, listing
+from app.inference.explaining.subject import Subject
+from app.learning.features import ArrayFeature, Feature, ImageFeature
+from app.learning.features.images import WHITE, as_png
+from app.learning.scaling import Floats
+from app.learning.tasks import Reconstruction
+from engine.train.gradcam import default_layer, feature_maps, grad_cam
+
+
+def is_picture(feature: Feature) -> bool:
+    is_grid = isinstance(feature, ArrayFeature) and len(feature.shape) == 3 and feature.shape[0] in (1, 3)
+    return is_grid or isinstance(feature, ImageFeature)
+
+
+def explain_pictures(subject: Subject, layer: str | None) -> tuple[list[dict[str, Any]], list[str]]:
+    """A heat map for each picture that can have one, and the reason for each that cannot."""
+    found, reasons = [], []
+    offered: list[str] = []
+    for name, feed in subject.preprocessing.inputs.items():
+        for feature in filter(is_picture, feed.features):
+            maps = feature_maps(subject.model.predictor.network, name, feature.shape, subject.output)
+            if isinstance(subject.target, Reconstruction):
+                reasons.append(
+                    "Grad-CAM explains one class or value, and a reconstruction has neither. "
+                    f"Compare it with `{feature.column}` to see where the model errs."
+                )
+            elif not maps:
+                reasons.append(
+                    f"Grad-CAM needs a layer that keeps the rows and columns of `{feature.column}`, as a "
+                    f"Conv2d does, and there is none between `{name}` and `{subject.output}`."
+                )
+            else:
+                offered += maps
+                chosen = layer if layer and layer in maps else default_layer(maps)
+                heat = grad_cam(
+                    subject.model.predictor, subject.inputs, subject.output, subject.direction, chosen
+                )
+                found.append(
+                    {
+                        "column": feature.column,
+                        "picture": _as_seen(feature, subject.inputs[name].reshape(1, -1)),
+                        "layer": chosen,
+                        "layers": list(maps),
+                        "heat": heat[0].round(6).tolist(),
+                    }
+                )
+    if layer is not None and layer not in offered:
+        advice = f"Choose one of {listing(offered[::-1])}." if offered else "Leave `layer` out."
+        raise Refusal(f"Grad-CAM cannot draw `{layer}`, which gives no maps of a picture. {advice}")
+    return found, reasons
+
+
+def _as_seen(feature: Feature, values: Floats) -> str:
+    if isinstance(feature, ImageFeature):
+        return str(feature.restore(values)[0]["base64"])
+    # An array's numbers have no known white.
+    levels = np.interp(values, (values.min(), values.max()), (0, WHITE)).round().astype(np.uint8)
+    return as_png(picture_at(Column("", "image", levels.reshape(1, *feature.shape)), 0))

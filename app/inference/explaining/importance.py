@@ -1,0 +1,104 @@
+"""Permutation importance: how much worse each metric gets when one column is shuffled among the rows."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from app.data.dataset import Rows
+from app.errors import Refusal
+from app.inference.evaluating import finite, open_dataset
+from app.inference.explaining.columns import drawn
+from app.inference.explaining.subject import as_arrays
+from app.inference.explaining.swapping import places_of, rebased, swapped, work_per_sample
+from app.inference.held_out import samples_to_score
+from app.inference.predicting import Model
+from app.inference.scoring import Key, loaded
+from app.learning.lineage import Lineage
+from app.learning.metrics import EvalSet, Outputs
+from app.learning.runtime import batch_size_for
+from app.learning.samples import Samples
+from app.learning.selection import higher_is_better
+from engine.train import Examples
+
+_USUAL_ROWS = 5000
+_MIN_ROWS = 64
+_USUAL_WORK = 2 * 10**11
+_MAX_WORK = 10 * _USUAL_WORK
+_MAX_VALUES = 1 << 25
+
+
+@dataclass(frozen=True)
+class Shuffling:
+    dataset_id: int
+    split: str | None = None
+    repeats: int = 5
+    seed: int = 0
+    max_rows: int | None = None
+    threshold: float | None = None
+    copies: Lineage = ()
+
+
+def importance(key: Key, asked: Shuffling, folder: Path, scratch: Path) -> dict[str, Any]:
+    model = loaded(key)
+    split, samples, warnings = samples_to_score(
+        model.recipe, open_dataset(model.recipe, folder), asked.dataset_id, asked.split, asked.copies
+    )
+    return measure_importance(model, samples, asked, scratch) | {"split": split, "warnings": warnings}
+
+
+def measure_importance(model: Model, pool: Samples, asked: Shuffling, scratch: Path) -> dict[str, Any]:
+    preprocessing = model.preprocessing(asked.threshold)
+    columns = places_of(preprocessing)
+    if len(pool) < 2:
+        raise Refusal("Shuffling a column takes two rows or more, and there is only one.")
+    # RandomState, because its stream is frozen: a seed gives the same figures after NumPy is upgraded.
+    random = np.random.RandomState(asked.seed)
+    samples = drawn(pool, _row_count(model, asked, len(columns), len(pool)), random)
+    orders = [random.permutation(len(samples)) for _ in range(asked.repeats)]
+    eval_set = EvalSet(preprocessing, model.recipe.objective, samples, scratch)
+    inputs = as_arrays(eval_set.examples.inputs)
+
+    def shuffled(column: str, order: Rows, part: slice) -> Outputs:
+        own = {name: values[part] for name, values in inputs.items()}
+        others = {name: values[order[part]] for name, values in inputs.items()}
+        changed = Examples(swapped(preprocessing, own, others, columns[column]))
+        outputs = model.predictor.run(changed, batch_size_for(preprocessing))
+        return {
+            name: rebased(target, outputs[name], samples[part], samples[order[part]], column)
+            for name, target in preprocessing.targets.items()
+        }
+
+    metrics, found = finite(eval_set.measure(model.predictor)), {}
+    for column in columns:
+        scores = [finite(eval_set.score(partial(shuffled, column, order))) for order in orders]
+        found[column] = {
+            name: _harm(name, metrics[name], [each[name] for each in scores]) for name in metrics
+        }
+    ranked = sorted(found, key=lambda column: -found[column]["loss"]["mean"])
+    return {
+        "rows": len(samples),
+        "total_rows": len(pool),
+        "repeats": asked.repeats,
+        "metrics": metrics,
+        "columns": [{"column": column, "importance": found[column]} for column in ranked],
+    }
+
+
+def _row_count(model: Model, asked: Shuffling, columns: int, rows: int) -> int:
+    work = (columns * asked.repeats + 1) * work_per_sample(model.predictor.network)
+    most = min(_MAX_WORK // work, _MAX_VALUES // model.preprocessing(None).widest)
+    usual = min(_USUAL_ROWS, max(_MIN_ROWS, min(most, _USUAL_WORK // work)))
+    if (count := min(rows, asked.max_rows or usual)) > most:
+        raise Refusal(
+            f"Shuffling {columns:,} columns {asked.repeats} times in {count:,} rows is too much work for "
+            f"this model. Lower `repeats`, or set `max_rows` to {max(most, 2):,} or less."
+        )
+    return count
+
+
+def _harm(metric: str, intact: float, scores: list[float]) -> dict[str, float]:
+    changes = intact - np.array(scores) if higher_is_better(metric) else np.array(scores) - intact
+    return {"mean": float(changes.mean()), "std": float(changes.std())}

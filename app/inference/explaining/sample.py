@@ -1,0 +1,102 @@
+"""Explaining one prediction, by whichever methods suit what the model reads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from app.data.dataset import Dataset
+from app.data.pixel_limit import check_pixels
+from app.errors import Refusal
+from app.inference.evaluating import open_dataset
+from app.inference.explaining.columns import explain_columns
+from app.inference.explaining.images import explain_pictures
+from app.inference.explaining.subject import Subject, choose_label, labels_of
+from app.inference.explaining.words import explain_texts
+from app.inference.predicting import Model
+from app.inference.scoring import Key, loaded
+from app.learning.preprocessing import Preprocessing
+from app.learning.runtime import warnings_for
+from app.learning.samples import Samples
+from app.learning.tasks import Segmentation
+from engine.errors import suggest
+
+_MASK_SAYS_WHERE = "A mask already shows where the model finds each class, so there is nothing to add to it."
+
+
+@dataclass(frozen=True)
+class Explaining:
+    rows: list[dict[str, Any]] | None = None
+    row: int | None = None
+    output: str | None = None
+    label: str | None = None
+    layer: str | None = None
+    layers: Sequence[str] = ()
+    threshold: float | None = None
+
+
+def explain(key: Key, asked: Explaining, folder: Path | None) -> dict[str, Any]:
+    model = loaded(key)
+    return explain_sample(model, asked, open_dataset(model.recipe, folder) if folder else None)
+
+
+def explain_sample(model: Model, asked: Explaining, dataset: Dataset | None) -> dict[str, Any]:
+    """`dataset` holds the `row`, and the rows with which a sample's columns are compared."""
+    preprocessing = model.preprocessing(asked.threshold)
+    sample, output = _sample(model, asked, dataset), _output(preprocessing, asked.output)
+    predicted, target = model.predict(preprocessing, sample, asked.layers), preprocessing.targets[output]
+    (prediction,) = predicted["predictions"]
+    result = {
+        "prediction": prediction,
+        "output": output,
+        "activations": {path: batch[0] for path, batch in predicted["activations"].items()},
+    }
+    if isinstance(target, Segmentation):
+        nothing: dict[str, Any] = {"label": None, "labels": [], "pictures": [], "texts": [], "columns": []}
+        return result | nothing | {"warnings": [_MASK_SAYS_WHERE]}
+    label = choose_label(target, prediction[output] if preprocessing.has_heads else prediction, asked.label)
+    subject = Subject(model, preprocessing, sample, output, label)
+    parts = {
+        "pictures": explain_pictures(subject, asked.layer),
+        "texts": explain_texts(subject),
+        "columns": explain_columns(subject, dataset),
+    }
+    return result | {
+        "label": label,
+        "labels": list(labels_of(target)),
+        **{name: found for name, (found, _) in parts.items()},
+        "warnings": warnings_for(preprocessing, sample)
+        + [warning for _, warnings in parts.values() for warning in warnings],
+    }
+
+
+def _output(preprocessing: Preprocessing, asked: str | None) -> str:
+    targets = preprocessing.targets
+    if asked is not None and asked not in targets:
+        raise Refusal(f"The model has no output `{asked}`. {suggest(asked, targets)}")
+    return asked or min(targets, key=lambda name: isinstance(targets[name], Segmentation))
+
+
+def _sample(model: Model, asked: Explaining, dataset: Dataset | None) -> Samples:
+    preprocessing = model.preprocessing(None)
+    timeline = preprocessing.timeline
+    if dataset is None or asked.row is None:
+        samples = preprocessing.to_predict(model.reader.rows(asked.rows or [], check_pixels))
+        if len(samples) > 1:
+            raise Refusal(
+                f"Explain one {'series' if timeline else 'row'} at a time: `rows` has {len(samples):,}."
+            )
+        return samples
+    if asked.row >= len(dataset):
+        raise Refusal(f"The dataset has no row {asked.row:,}: its {len(dataset):,} rows count from 0.")
+    if timeline is None:
+        return Samples(dataset, np.array([asked.row]))
+    windows = timeline.windows(dataset)
+    if not len(ending_there := windows[windows.rows == asked.row]):
+        raise Refusal(
+            f"A forecast needs {timeline.window:,} rows of history, and its series has fewer up to row "
+            f"{asked.row:,}. Choose a later row."
+        )
+    return ending_there

@@ -1,0 +1,51 @@
+"""Giving samples another sample's value in one column, however many numbers the column became."""
+
+import math
+
+from app.inference.explaining.subject import Inputs
+from app.learning.preprocessing import Preprocessing
+from app.learning.samples import Samples
+from app.learning.scaling import Floats
+from app.learning.tasks import Forecasting, Target
+from engine import Graph
+from engine.layers.network import Network
+from engine.train.predictor import trace
+
+Places = list[tuple[str, slice]]
+"""Where a column's values lie: in which Inputs, and where in their flat rows."""
+
+# Moving a value about takes roughly as long as so many multiply-adds in a matrix product.
+_WORK_PER_VALUE = 16
+_WORK_PER_SAMPLE = 20_000
+
+
+def places_of(preprocessing: Preprocessing) -> dict[str, Places]:
+    """Returns the places of each column that the model reads."""
+    places: dict[str, Places] = {}
+    for name, feed in preprocessing.inputs.items():
+        for feature, span in feed.spans():
+            places.setdefault(feature.column, []).append((name, span))
+    return places
+
+
+def swapped(preprocessing: Preprocessing, inputs: Inputs, donors: Inputs, places: Places) -> Inputs:
+    """In a forecast, the column's whole window is swapped."""
+    changed = inputs | {name: inputs[name].copy() for name in dict(places)}
+    for name, span in places:
+        flat = (*changed[name].shape[: 1 + preprocessing.inputs[name].windowed], -1)
+        changed[name].reshape(flat)[..., span] = donors[name].reshape(flat)[..., span]
+    return changed
+
+
+def rebased(target: Target, outputs: Floats, samples: Samples, donors: Samples, column: str) -> Floats:
+    """A forecast may start from the last value, which reaches it past the network and is swapped too."""
+    return target.rebased(outputs, samples, donors, column) if isinstance(target, Forecasting) else outputs
+
+
+def work_per_sample(network: Network) -> int:
+    """In multiply-adds. Limits count these and not seconds, so that a result is the same on any machine."""
+    with Graph().as_default() as graph:
+        _, _, activations = trace(network, 1)
+    values = sum(math.prod(tensor.shape) for tensor in set(activations.values()))
+    products = sum(node.op.multiply_adds(node) for node in graph.nodes.values())
+    return products + _WORK_PER_VALUE * values + _WORK_PER_SAMPLE

@@ -1,0 +1,130 @@
+"""Predicting whole files, and giving them back with the predictions added."""
+
+import base64
+import csv
+import io
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from app.data.dataset import Dataset
+from app.data.readers.options import ImportOptions
+from app.data.spelling import inert
+from app.data.tables import append_columns
+from app.data.uploads import Upload
+from app.errors import Refusal
+from app.inference.added_columns import AddedColumns
+from app.inference.predicting import Model
+from app.inference.scoring import Key, loaded
+from app.inference.uploads import Read, read_uploads
+from app.learning.preprocessing import Preprocessing
+from app.learning.runtime import warnings_for
+from app.learning.samples import Samples
+from app.learning.tasks import Segmentation
+from app.learning.tasks.base import Prediction
+
+Predicted = tuple[Samples, list[Prediction]]
+Columns = Mapping[str, Sequence[Any]]
+
+MAX_ROWS_AS_JSON = 100_000
+
+
+@dataclass(frozen=True)
+class Files:
+    uploads: Sequence[Upload]
+    options: ImportOptions
+    scratch: Path
+    threshold: float | None
+
+    def read(self, model: Model) -> Read:
+        return read_uploads(self.uploads, self.options, self.scratch, model.reader)
+
+
+def predict_files(key: Key, files: Files, layers: Sequence[str]) -> dict[str, Any]:
+    preprocessing, read = loaded(key).preprocessing(files.threshold), files.read(loaded(key))
+    if len(samples := preprocessing.to_predict(read.dataset)) > MAX_ROWS_AS_JSON:
+        raise Refusal(
+            f"A reply holds at most {MAX_ROWS_AS_JSON:,} predictions, and this has {len(samples):,} rows. "
+            "Set `download` to get the file back with the predictions added."
+        )
+    result, names = loaded(key).reply(preprocessing, samples, layers), _file_names(read.dataset)
+    warnings = warnings_for(preprocessing, samples) + read.warnings
+    return result | ({"files": names} if names else {}) | {"warnings": warnings}
+
+
+def add_predictions(key: Key, files: Files, layers: Sequence[str]) -> dict[str, Any]:
+    """Gives the `path` of the new file, its `suffix`, its `media_type`, and `warnings`."""
+    model, path = loaded(key), files.scratch / "predictions"
+    preprocessing, read = model.preprocessing(files.threshold), files.read(model)
+    samples = preprocessing.to_predict(read.dataset, every_window=True)
+    sizes = {layer: model.activation_count([layer]) for layer in layers}
+    added = AddedColumns(len(read.dataset), sizes, files.scratch)
+
+    def predicted() -> Iterator[Predicted]:
+        for some, predictions, activations in model.predict_in_blocks(
+            preprocessing, samples, layers, for_table=True
+        ):
+            added.put_activations(some.rows, activations)
+            yield some, predictions
+
+    if all(isinstance(target, Segmentation) for target in preprocessing.targets.values()):
+        with zipfile.ZipFile(path, "w") as archive:
+            write_masks(names := _row_names(read.dataset), preprocessing, predicted(), archive)
+            if layers:
+                _write_csv(names, added.columns(), archive.open("activations.csv", "w", force_zip64=True))
+        suffix, media_type = ".zip", "application/zip"
+    else:
+        _tabulate(preprocessing, predicted(), added)
+        suffix, media_type = _write_table(read, added.columns(), path)
+    warnings = warnings_for(preprocessing, samples) + read.warnings
+    return {"path": path, "suffix": suffix, "media_type": media_type, "warnings": warnings}
+
+
+def _file_names(dataset: Dataset) -> list[str] | None:
+    return next((list(column.sources) for column in dataset.columns if column.sources), None)
+
+
+def _row_names(dataset: Dataset) -> list[str]:
+    return _file_names(dataset) or [f"row {row}" for row in range(len(dataset))]
+
+
+def _tabulate(preprocessing: Preprocessing, predicted: Iterator[Predicted], added: AddedColumns) -> None:
+    """A row with too little history gets no cells."""
+    for some, predictions in predicted:
+        added.put(some.rows, preprocessing.tabulate(predictions))
+        for title, row, value in preprocessing.asked_cells(predictions, some):
+            added.put([row], {title: [value]})
+
+
+def _write_table(read: Read, columns: Columns, path: Path) -> tuple[str, str]:
+    if read.table is not None:
+        lines = None if read.lines is None else read.lines.tolist()
+        return append_columns(read.table, read.options, columns, path, lines)
+    _write_csv(_row_names(read.dataset), columns, path.open("wb"))
+    return ".csv", "text/csv; charset=utf-8"
+
+
+def write_masks(
+    names: list[str], preprocessing: Preprocessing, predicted: Iterator[Predicted], archive: zipfile.ZipFile
+) -> None:
+    stems = [PurePosixPath(name).stem for name in names]
+    if len(set(stems)) < len(stems):
+        stems = [f"{row}-{stem}" for row, stem in enumerate(stems, 1)]
+    for some, predictions in predicted:
+        heads = preprocessing.tabulate(predictions)
+        for head, masks in enumerate(heads.values(), 1):
+            folder = f"masks-{head}" if len(heads) > 1 else "masks"
+            for row, mask in zip(some.rows, masks, strict=True):
+                archive.writestr(f"{folder}/{stems[row]}.png", base64.b64decode(mask))
+
+
+def _write_csv(names: list[str], columns: Columns, file: IO[bytes]) -> None:
+    """It closes the file."""
+    with io.TextIOWrapper(file, "utf-8-sig", newline="") as text:
+        rows = chain([("file", *columns)], zip(names, *columns.values(), strict=True))
+        csv.writer(text).writerows(
+            [inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+        )

@@ -1,0 +1,60 @@
+"""Which rows of a dataset a checkpoint is scored on."""
+
+from app.data.dataset import Dataset
+from app.errors import Refusal
+from app.learning.lineage import History, Lineage, answers_in, input_columns
+from app.learning.pool import Pool
+from app.learning.recipe import Recipe
+from app.learning.samples import Samples
+from app.learning.splits import Holdout
+
+_SCORE_THEM_ANYWAY = "Score it on new rows, or send `split: train` to see how well it fits its training rows."
+
+
+def samples_to_score(
+    recipe: Recipe, dataset: Dataset, dataset_id: int, split: str | None, copies: Lineage = ()
+) -> tuple[str | None, Samples, list[str]]:
+    """Returns the split that is meant, its samples, and warnings of rows that are left out.
+
+    Only `train` has rows that the weights learnt from. Asking for the split that it returns gives the same.
+    `copies` are more ways in which the rows of its lineage may read.
+    """
+    preprocessing, holdout = recipe.for_rows(None), recipe.holdout
+    pool = Pool(dataset, preprocessing.targets.values(), preprocessing.timeline)
+    # A contest's test split has no target to score by.
+    split = split or ("test" if "test" in dataset.splits and pool.has_targets("test") else None)
+    is_own = holdout is not None and holdout.dataset_id == dataset_id
+    if holdout and is_own and split != "test":
+        split = split or "validation"
+        if len(samples := _as_in_its_job(holdout, pool, split)):
+            return split, samples, pool.warnings() if pool.timeline else []
+    if split == "train" and split in dataset.splits:
+        return split, pool.require(split), pool.warnings(split)
+    history = History.of((*(recipe.lineage or ()), *copies), dataset, input_columns(preprocessing, dataset))
+    if split is None and history.learnt.any():
+        split = "validation"
+    # A copy of the job's dataset, or one that has grown, gets the splits that it lacks from the lineage.
+    is_implied = split in ("train", "validation") and split not in dataset.splits and history.learnt.any()
+    within = None if is_implied else split
+    samples, warnings = pool.require(within), pool.warnings(within)
+    learnt = answers_in(history.learnt, samples, pool.timeline)
+    if split == "train":
+        return split, samples[learnt], warnings
+    what = f"{len(samples):,} {f'{within} ' if within else ''}{'windows' if pool.timeline else 'rows'}"
+    if learnt.all():
+        raise Refusal(f"This checkpoint learnt from all {what}, so none is held out. {_SCORE_THEM_ANYWAY}")
+    if learnt.any():
+        warnings.append(f"The checkpoint learnt from {learnt.sum():,} of the {what}, so those are left out.")
+    if history.untold or (recipe.lineage is None and not is_own):
+        warnings.append("It cannot be told whether the checkpoint learnt from any of these rows.")
+    return split, samples[~learnt], warnings
+
+
+def _as_in_its_job(holdout: Holdout, pool: Pool, split: str) -> Samples:
+    """Returns none for a `validation` split of the dataset's own that the job did not use."""
+    training, validation = holdout.split(pool)
+    if not len(samples := training if split == "train" else validation) and split not in pool.dataset.splits:
+        raise Refusal(
+            f"This checkpoint's job held out no rows, so there is no `validation` split. {_SCORE_THEM_ANYWAY}"
+        )
+    return samples

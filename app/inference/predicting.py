@@ -1,0 +1,146 @@
+"""Running a loaded checkpoint on samples, and on raw tensors."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.errors import Refusal, listing
+from app.learning import runtime
+from app.learning.features.arrays import to_integers
+from app.learning.nested import to_array
+from app.learning.preprocessing import Preprocessing
+from app.learning.raw import Reader
+from app.learning.recipe import Recipe
+from app.learning.samples import Samples
+from app.learning.tasks import Reconstruction, Segmentation, Target
+from app.learning.tasks.base import Prediction
+from app.limits import PREDICTION_MEMORY, REPLY_VALUES
+from engine.errors import show_shape, suggest
+from engine.layers.network import Network
+from engine.train import Examples, Predictor
+
+# A larger batch is no quicker.
+_USUAL_ARENA_BYTES = 512 << 20
+_FEWER_ROWS = "Send fewer rows at a time, or send them as a file with `download`."
+
+
+def predictor_for(network: Network, threads: int | None) -> Predictor:
+    return Predictor(network, "cpu", threads, arena_bytes=_USUAL_ARENA_BYTES, limit=PREDICTION_MEMORY)
+
+
+def reader_for(recipe: Recipe) -> Reader:
+    return Reader(recipe.for_rows(None), recipe.gap_rules, recipe.spellings)
+
+
+@dataclass(frozen=True)
+class Model:
+    recipe: Recipe
+    predictor: Predictor
+
+    def preprocessing(self, threshold: float | None) -> Preprocessing:
+        return self.recipe.for_rows(threshold)
+
+    @property
+    def reader(self) -> Reader:
+        return reader_for(self.recipe)
+
+    def predict(
+        self, preprocessing: Preprocessing, samples: Samples, layers: Sequence[str] = ()
+    ) -> dict[str, Any]:
+        """Returns the `predictions` and `activations` of a few samples."""
+        self._check_reply(preprocessing, len(samples), layers)
+        run = partial(self.predictor.run, layers=tuple(layers))
+        predictions, activations = runtime.predict(preprocessing, samples, run, layers)
+        return {"predictions": predictions, "activations": activations}
+
+    def predict_in_blocks(
+        self,
+        preprocessing: Preprocessing,
+        samples: Samples,
+        layers: Sequence[str] = (),
+        *,
+        for_table: bool = False,
+    ) -> Iterator[tuple[Samples, list[Prediction], runtime.Arrays]]:
+        """Yields a few samples at a time, with their predictions and the activations of the `layers`."""
+        run = partial(self.predictor.run, layers=tuple(layers))
+        blocks = runtime.predict_in_blocks(
+            preprocessing, samples, run, self.activation_count(layers), for_table=for_table
+        )
+        return ((some, found, {path: results[path] for path in layers}) for some, found, results in blocks)
+
+    def reply(self, preprocessing: Preprocessing, samples: Samples, layers: Sequence[str]) -> dict[str, Any]:
+        """Returns `predictions`, and any `activations`, as iterators for `json_chunks` to take in order."""
+        self._check_reply(preprocessing, len(samples), layers)
+        activations = {path: list[NDArray[Any]]() for path in layers}
+
+        def predictions() -> Iterator[list[Prediction]]:
+            for _, found, results in self.predict_in_blocks(preprocessing, samples, layers):
+                for path, batches in activations.items():
+                    batches.append(results[path])
+                yield found
+
+        later = {path: iter(batches) for path, batches in activations.items()}
+        return {"predictions": predictions()} | ({"activations": later} if layers else {})
+
+    def _check_reply(self, preprocessing: Preprocessing, count: int, layers: Sequence[str]) -> None:
+        values = sum(map(_values_in_reply, preprocessing.targets.values())) + self.activation_count(layers)
+        _check_values(count, values, layers, _FEWER_ROWS)
+
+    def activation_count(self, layers: Sequence[str]) -> int:
+        """Returns how many values the layers give for one sample."""
+        return sum(math.prod(self.predictor.shape_of(path)) for path in set(layers))
+
+    def run_tensors(self, tensors: dict[str, Any], layers: Sequence[str]) -> dict[str, Any]:
+        examples, shapes = Examples(self._batches(tensors)), self.predictor.network.output_shapes
+        values = sum(map(math.prod, shapes.values())) + self.activation_count(layers)
+        _check_values(len(examples.row_numbers()), values, layers, "Send fewer samples at a time.")
+        results = runtime.checked(examples, self.predictor.run(examples, layers=tuple(layers)))
+        activations = {"activations": {path: results[path] for path in layers}} if layers else {}
+        return {"outputs": {name: results[name] for name in shapes}, **activations, "warnings": []}
+
+    def _batches(self, tensors: dict[str, Any]) -> dict[str, NDArray[Any]]:
+        network = self.predictor.network
+        shapes = network.input_shapes
+        for name in tensors.keys() - shapes.keys():
+            raise Refusal(f"`tensors` names `{name}`, which is no Input. {suggest(name, shapes)}")
+        if missing := [name for name in shapes if name not in tensors]:
+            raise Refusal(f"`tensors` has no batch for the Input {listing(missing)}.")
+        batches = {name: _batch(tensors[name], name, port.dtype) for name, port in network.inputs.items()}
+        for name, batch in batches.items():
+            if batch.shape[1:] != shapes[name] or not batch.size:
+                raise Refusal(
+                    f"`tensors.{name}` must be a list of samples, each {show_shape(shapes[name])}, but it is "
+                    f"{show_shape(batch.shape)}."
+                )
+        if len({len(batch) for batch in batches.values()}) > 1:
+            raise Refusal("Every batch in `tensors` must have the same number of samples.")
+        return batches
+
+
+def _values_in_reply(target: Target) -> int:
+    """An image or a mask is sent as one file."""
+    if isinstance(target, Reconstruction):
+        cells = (feature.cell for feature in target.feed.features)
+        return sum(1 if cell.type == "image" else math.prod(cell.shape or ()) for cell in cells)
+    return 1 if isinstance(target, Segmentation) else math.prod(target.shape)
+
+
+def _check_values(count: int, each: int, layers: Sequence[str], advice: str) -> None:
+    if each > REPLY_VALUES.most:
+        subject = f"The reply would have {each:,} values for one sample,"
+        raise Refusal(REPLY_VALUES.passed(subject, "Choose smaller `layers`." if layers else ""))
+    if count * each > REPLY_VALUES.most:
+        subject = f"The reply would have {each:,} values for each of {count:,} samples,"
+        raise Refusal(
+            REPLY_VALUES.passed(subject, f"It has room for {REPLY_VALUES.most // each:,}. {advice}")
+        )
+
+
+def _batch(nested: Any, name: str, dtype: str) -> NDArray[Any]:
+    values = to_array(nested, where := f"`tensors.{name}`")
+    return to_integers(values, where) if dtype == "int64" else values.astype(np.float32)

@@ -1,0 +1,61 @@
+"""What the scoring processes run: prediction, with recent checkpoints kept compiled."""
+
+from collections.abc import Callable, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from app.common.json_stream import json_chunks
+from app.data.pixel_limit import check_pixels
+from app.inference.predicting import Model, predictor_for
+from app.learning.recipe import Recipe
+from app.learning.runtime import warnings_for
+
+Key = tuple[int, int | None]
+"""A checkpoint's id, and the threads to run it on."""
+Task = Callable[..., dict[str, Any]]
+
+_MAX_CHUNKS_IN_MEMORY = 8
+
+_loaded: dict[Key, Model] = {}
+
+
+def keep(keys: Sequence[Key]) -> None:
+    """Unloads every other checkpoint."""
+    for key in _loaded.keys() - keys:
+        del _loaded[key]
+
+
+def load(key: Key, graph: Any, recipe: Recipe, weights: dict[str, NDArray[Any]]) -> None:
+    network = recipe.stored_network(graph)
+    network.set_states(weights)
+    _loaded[key] = Model(recipe, predictor_for(network, key[1]))
+
+
+def loaded(key: Key) -> Model:
+    return _loaded[key]
+
+
+def as_json(key: Key, spill: Path, task: Task, *args: Any) -> bytes | None:
+    """Returns a task's reply as JSON. A long one is written to `spill` instead."""
+    chunks = json_chunks({"checkpoint_id": key[0], **task(key, *args)})
+    if len(start := list(islice(chunks, _MAX_CHUNKS_IN_MEMORY))) < _MAX_CHUNKS_IN_MEMORY:
+        return b"".join(start)
+    with spill.open("wb") as file:
+        file.writelines(start)
+        file.writelines(chunks)
+    return None
+
+
+def predict_rows(
+    key: Key, rows: list[dict[str, Any]], layers: Sequence[str], threshold: float | None
+) -> dict[str, Any]:
+    model, preprocessing = _loaded[key], _loaded[key].preprocessing(threshold)
+    samples = preprocessing.to_predict(model.reader.rows(rows, check_pixels))
+    return model.reply(preprocessing, samples, layers) | {"warnings": warnings_for(preprocessing, samples)}
+
+
+def predict_tensors(key: Key, tensors: dict[str, Any], layers: Sequence[str]) -> dict[str, Any]:
+    return _loaded[key].run_tensors(tensors, layers)

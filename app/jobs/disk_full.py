@@ -1,0 +1,46 @@
+"""A job on a full disk waits for room. Its worker stands still meanwhile, with all that it has learnt."""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from app.errors import DiskFull
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+WAITING = "The disk is full, so this job cannot save. It goes on by itself once there is room."
+_SECONDS_BETWEEN_TRIES = 0.5
+
+
+class GaveUpError(Exception):
+    """The job was stopped while it waited."""
+
+
+class DiskSpaceWait:
+    def __init__(self, job_id: int, is_stopped: Callable[[], bool]) -> None:
+        self.is_awaited = False
+        self._job_id, self._is_stopped = job_id, is_stopped
+
+    def write(self, write: Callable[[], T]) -> T:
+        """Run one transaction, as often as it takes."""
+        while True:
+            try:
+                result = write()
+            except DiskFull:
+                self._wait()
+                continue
+            if self.is_awaited:
+                self.is_awaited = False
+                logger.info("Job %d: There is room on the disk again.", self._job_id)
+            return result
+
+    def _wait(self) -> None:
+        if not self.is_awaited:
+            logger.warning("Job %d: %s", self._job_id, WAITING)
+            self.is_awaited = True
+        time.sleep(_SECONDS_BETWEEN_TRIES)
+        if self._is_stopped():
+            raise GaveUpError

@@ -1,0 +1,283 @@
+"""Choosing and fitting the features that feed each Input."""
+
+import math
+import operator
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from app.data.codes import holds_codes
+from app.data.dataset import Column, Rows
+from app.data.words import names_a_code
+from app.errors import Refusal, listing
+from app.learning.features import (
+    ArrayFeature,
+    CategoryFeature,
+    ClassTokenFeature,
+    DateFeature,
+    Feature,
+    ImageFeature,
+    LargeCategoryFeature,
+    NumberFeature,
+    TextFeature,
+    TokenFeature,
+    WordsFeature,
+)
+from app.learning.features.base import squeezed
+from app.learning.features.categories import CODE_SIZE, MAX_ONE_HOT, class_counts, classes_of
+from app.learning.features.numbers import levels_of
+from app.learning.features.text import MAX_FITTED_LENGTH, SAMPLED_TEXTS, fitting_length, texts_of
+from app.learning.features.tokenizer import Tokenizer, words_of
+from app.learning.feed import Feed
+from app.learning.image_size import framed
+from app.learning.overrides import check_applies, rescaled
+from app.learning.preprocessing import Preprocessing
+from app.learning.scaling import thinned
+from app.learning.spec import JobData, Preprocess
+from engine.document.signature import ModelSignature
+from engine.errors import show_shape
+
+# More columns of small integers than this are counts or pixels, not names.
+MAX_COLUMNS_WITH_LEVELS = 24
+
+
+@dataclass
+class Feeder:
+    spec: JobData
+    ends: ModelSignature
+    columns: dict[str, list[Column]]
+    """By Input."""
+    rows: Rows
+    """Those that training sees."""
+    tasks: Collection[str]
+    window: int | None
+    earlier: Preprocessing | None
+    """That of the checkpoint which the job starts from. What still fits is kept."""
+    warnings: list[str] = field(default_factory=list)
+
+    def feeds(self) -> dict[str, Feed]:
+        features = {name: self._features(name) for name in self.columns}
+        # Twice, so that the largest vocabulary reaches every twin of one owner.
+        for owner, twin in self.ends.twins * 2:
+            if len(features[owner]) == len(features[twin]):
+                pairs = list(map(_matched, features[owner], features[twin]))
+                features[owner], features[twin] = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+        return {name: self._feed(name, each) for name, each in features.items()}
+
+    def _features(self, name: str) -> list[Feature]:
+        given, columns = self.spec.preprocess.get(name) or Preprocess.model_construct(), self.columns[name]
+        if name in self.ends.integers:
+            features = self._tokens(name, given)
+        else:
+            features = self._with_levels(name, [self._floats(name, column, given) for column in columns])
+        empty = [feature.column for feature in features if not math.prod(feature.shape)]
+        # A forecast's date still orders its rows.
+        dates = {column.name for column in columns if self.window and column.type == "date"}
+        if unused := [each for each in empty if each not in dates]:
+            self.warnings.append(f"{listing(unused)} is left out, as it has nothing that recurs and varies.")
+        if len(empty) == len(features):
+            raise Refusal(
+                f"{listing(empty)} has nothing that recurs and varies, so `{name}` cannot learn from it."
+            )
+        check_applies(name, given, features)
+        return rescaled(name, given, [feature for feature in features if feature.column not in empty])
+
+    def _inherited(self, name: str, column: Column) -> Feature | None:
+        """By the column's name or, where it is an Input's only one, by the Input's."""
+        if self.earlier is None:
+            return None
+        old = self.earlier.inputs[name].features if name in self.earlier.inputs else ()
+        if len(old) == len(self.columns[name]) == 1 and isinstance(old[0], ImageFeature | TextFeature):
+            return replace(old[0], column=column.name)
+        return next((each for each in self.earlier.features() if each.column == column.name), None)
+
+    def _floats(self, name: str, column: Column, given: Preprocess) -> Feature:
+        old, normalize = self._inherited(name, column), self.spec.normalize
+        if column.type == "mask":
+            raise Refusal(
+                f"The masks in `{column.name}` cannot feed a network. Leave them out (`data.exclude`)."
+            )
+        if column.type == "image":
+            kept = old if isinstance(old, ImageFeature) else None
+            feature = framed(
+                name, column, self.ends.inputs[name], given, kept, whole="segmentation" in self.tasks
+            )
+            if not normalize:
+                return replace(feature, scaling=None)
+            is_known = feature.scaling or (given.mean is not None and given.std is not None)
+            return feature if is_known else feature.normalized(column, self.rows)
+        if old and _still_fits(old, column, normalize):
+            if isinstance(old, NumberFeature | ArrayFeature):
+                return old.widened(column, self.rows)
+            return (
+                old.extended(class_counts(column, self.rows))
+                if isinstance(old, LargeCategoryFeature)
+                else old
+            )
+        match column.type:
+            case "category":
+                return self._category(name, column)
+            case "text":
+                return WordsFeature.fit(column, self.rows)
+            case "date":
+                return DateFeature.fit(column, self.rows, trend=self.window is None)
+        return (NumberFeature if column.type == "number" else ArrayFeature).fit(column, self.rows, normalize)
+
+    def _category(self, name: str, column: Column) -> Feature:
+        if len(counts := class_counts(column, self.rows)) <= MAX_ONE_HOT:
+            return CategoryFeature(column.name, tuple(counts))
+        # An effect on the target means nothing within a window, or for one of a pair.
+        is_coded = self.window or "segmentation" in self.tasks or self._has_twin(name)
+        return LargeCategoryFeature.of(column.name, counts, CODE_SIZE if is_coded else 0)
+
+    def _has_twin(self, name: str) -> bool:
+        return any(name in pair for pair in self.ends.twins)
+
+    def _with_levels(self, name: str, features: list[Feature]) -> list[Feature]:
+        """Small sets of integers are one-hot too, and codes are classes, unless the shape is fixed."""
+        declared, given = self.ends.inputs[name], self.spec.preprocess.get(name)
+        is_exact = declared is not None and math.prod(declared) == _size(features)
+        has_twin = self._has_twin(name)
+        is_special = self.window or "reconstruction" in self.tasks or self.earlier or has_twin or given
+        if is_exact or is_special or not self.spec.normalize:
+            return features
+        features = [
+            self._category(name, column) if holds_codes(column) else feature
+            for feature, column in zip(features, self.columns[name], strict=True)
+        ]
+        changed = [
+            replace(feature, levels=levels_of(column, self.rows))
+            if isinstance(feature, NumberFeature)
+            else feature
+            for feature, column in zip(features, self.columns[name], strict=True)
+        ]
+        return changed if sum(map(operator.ne, changed, features)) <= MAX_COLUMNS_WITH_LEVELS else features
+
+    def _tokens(self, name: str, given: Preprocess) -> list[Feature]:
+        columns = self.columns[name]
+        texts = [column for column in columns if _is_text(column, given)]
+        if texts and (others := [column.name for column in columns if not _is_text(column, given)]):
+            raise Refusal(
+                f"`{name}` takes the text of {listing(each.name for each in texts)}, so it cannot take "
+                f"{listing(others)} too. Choose columns with `data.inputs` or `data.exclude`."
+            )
+        if texts:
+            return self._texts(name, given)
+        features: list[Feature] = []
+        for column in columns:
+            features.append(self._ids(column, self._inherited(name, column), features))
+        return features
+
+    def _ids(self, column: Column, old: Feature | None, before: Sequence[Feature]) -> Feature:
+        if column.type == "category":
+            first = max([1, *(feature.vocabulary for feature in before)])
+            new = ClassTokenFeature(column.name, classes_of(column, self.rows), first)
+            return old if isinstance(old, ClassTokenFeature) else new
+        if column.type not in ("number", "array"):
+            raise Refusal(
+                f"An Input of int64 takes text, categories or whole numbers, but the type of `{column.name}` "
+                f"is {column.type}."
+            )
+        feature = TokenFeature.fit(column)
+        return (
+            replace(feature, count=max(feature.count, old.count))
+            if isinstance(old, TokenFeature)
+            else feature
+        )
+
+    def _texts(self, name: str, given: Preprocess) -> list[Feature]:
+        """Columns that reach one Embedding have one tokenizer."""
+        columns, declared = self.columns[name], self.ends.inputs[name]
+        partners = {name}.union(*(pair for pair in self.ends.twins if name in pair))
+        shared = [
+            each for partner in sorted(partners) for each in self.columns[partner] if _is_text(each, given)
+        ]
+        rows = thinned(self.rows, SAMPLED_TEXTS)
+        olds = [self._inherited(name, column) for column in columns]
+        asked = given.length or (max(1, declared[0] // len(columns)) if declared else None)
+        inherited = [old for old in olds if isinstance(old, TextFeature)]
+        reach = max(MAX_FITTED_LENGTH, asked or 0, *(old.length for old in inherited))
+        texts = (
+            text for each in {each.name: each for each in shared}.values() for text in texts_of(each, rows)
+        )
+        tokenizer = next(
+            (old.tokenizer for old in inherited if given.tokenizer in (None, old.tokenizer.kind)), None
+        ) or Tokenizer.fit(given.tokenizer or "subwords", texts, reach)
+        features: list[Feature] = []
+        for column, old in zip(columns, olds, strict=True):
+            lengths = [len(tokenizer.encode(text, reach + 1)) for text in texts_of(column, rows)]
+            usual = old.length if isinstance(old, TextFeature) else fitting_length(lengths)
+            length = asked or usual
+            if (cut := np.mean(np.array(lengths) > length)) > 0.02:
+                self.warnings.append(
+                    f"{cut:.0%} of the texts in `{column.name}` are cut to {length:,} tokens. "
+                    f"`data.preprocess.{name}.length` sets that."
+                )
+            features.append(TextFeature(column.name, tokenizer, length))
+        return features
+
+    def _feed(self, name: str, features: list[Feature]) -> Feed:
+        if self.window is None:
+            return Feed(tuple(features), _shape(name, features, self.ends.inputs[name]))
+        if pictures := [feature.column for feature in features if isinstance(feature, ImageFeature)]:
+            raise Refusal(
+                f"A forecast cannot look back on the pictures in {listing(pictures)}. Leave them out."
+            )
+        return Feed(tuple(features), (self.window, _size(features)), windowed=True)
+
+
+def _size(features: Sequence[Feature]) -> int:
+    return sum(math.prod(feature.shape) for feature in features)
+
+
+def _is_text(column: Column, given: Preprocess) -> bool:
+    """Phrases that recur are a category, but still have words to learn from."""
+    if column.type != "category":
+        return column.type == "text"
+    spaced = sum(" " in label and len(words_of(label)) > 1 for label in column.labels)
+    return bool(given.tokenizer or given.length) or 2 * spaced > len(column.labels)
+
+
+def _matched(first: Feature, second: Feature) -> tuple[Feature, Feature]:
+    """Shared weights must see a value alike from either side: one vocabulary, and the owner's scaling."""
+    if isinstance(first, TokenFeature) and isinstance(second, TokenFeature):
+        count = max(first.count, second.count)
+        return replace(first, count=count), replace(second, count=count)
+    if isinstance(first, TextFeature) and isinstance(second, TextFeature):
+        first = replace(first, length=max(first.length, second.length))
+    elif isinstance(first, CategoryFeature | ClassTokenFeature) and isinstance(second, type(first)):
+        first = replace(first, classes=tuple(dict.fromkeys(first.classes + second.classes)))
+    elif isinstance(first, LargeCategoryFeature) and isinstance(second, LargeCategoryFeature):
+        first = first.extended(dict(zip(second.classes, second.counts, strict=True)))
+    elif first.kind != second.kind or (isinstance(first, ArrayFeature) and first.shape != second.shape):
+        return first, second
+    return first, replace(first, column=second.column)
+
+
+def _still_fits(old: Feature, column: Column, normalize: bool) -> bool:
+    if isinstance(old, CategoryFeature | LargeCategoryFeature) and column.type == "number":
+        return names_a_code(column.name)
+    if old.vocabulary or column.type != ("array" if isinstance(old, ArrayFeature) else old.cell.type):
+        return False
+    if isinstance(old, ArrayFeature) and old.shape != column.shape:
+        return False
+    return not isinstance(old, NumberFeature | ArrayFeature) or normalize == (old.scaling is not None)
+
+
+def _shape(name: str, features: list[Feature], declared: tuple[int, ...] | None) -> tuple[int, ...]:
+    """The data's own shape, or the declared one where there is one way alone to fill it."""
+    size = _size(features)
+    is_one_value_a_column = 1 < len(features) == size
+    if declared == (size,) or (declared and is_one_value_a_column and math.prod(declared) == size):
+        return declared
+    for feature in features:
+        if len(features) > 1 and len(feature.shape) > 1:
+            others = (other.column for other in features if other is not feature)
+            raise Refusal(
+                f"`{feature.column}` is {show_shape(feature.shape)}, so it cannot be joined with "
+                f"{listing(others)} to feed `{name}`. Choose columns with `data.inputs` or `data.exclude`."
+            )
+    own = features[0].shape if len(features) == 1 else (size,)
+    own = features[0].fed_shape if isinstance(features[0], ImageFeature) else own
+    return declared if declared is not None and squeezed(declared) == squeezed(own) else own

@@ -1,0 +1,130 @@
+"""Scoring a model on samples. Validation and evaluation both do it here, so their figures agree."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.learning.baselines import baseline_name, naive_outputs
+from app.learning.intervals import IntervalEstimator
+from app.learning.preprocessing import Preprocessing
+from app.learning.runtime import batch_size_for, parts
+from app.learning.samples import Samples
+from app.learning.splits import Holdout
+from app.learning.uncertainty import packed
+from engine.train import Predictor
+from engine.train.losses import Meter
+from engine.train.step import Objective
+
+Outputs = Mapping[str, NDArray[Any]]
+
+# What overflows shows in the metrics.
+_overflowing = np.errstate(over="ignore", invalid="ignore", divide="ignore")
+
+
+@dataclass(frozen=True)
+class Baseline:
+    name: str
+    metrics: dict[str, float]
+
+
+class MetricAccumulator:
+    """Scores outputs part by part. The caller keeps the summaries, in memory or on disk."""
+
+    def __init__(
+        self, preprocessing: Preprocessing, objective: Objective, intervals: IntervalEstimator | None = None
+    ) -> None:
+        self._preprocessing, self._objective, self._intervals = preprocessing, objective, intervals
+        self._meters = {name: Meter(loss) for name, (loss, _) in objective.items()}
+        self._losses: dict[str, list[tuple[float, float]]] = defaultdict(list)
+
+    @_overflowing
+    def add(self, outputs: Outputs, targets: Outputs, samples: Samples) -> Outputs:
+        """Gives the summary of each head."""
+        summaries = {}
+        if self._intervals:
+            self._intervals.add(outputs, targets, samples)
+        for name, target in self._preprocessing.targets.items():
+            summaries[name] = target.summarize(outputs[name], targets[name], samples)
+            if divisor := self._objective[name][0].divisor(targets[name]):
+                loss = self._meters[name](outputs[name], targets[name])
+                self._losses[name].append((loss * divisor, divisor))
+        return summaries
+
+    @_overflowing
+    def close(self, summaries: Outputs) -> dict[str, float]:
+        """The metrics, from all that `add` gave, packed with any intervals. It can then be used again."""
+        metrics = {"loss": 0.0}
+        for name, target in self._preprocessing.targets.items():
+            own_loss = float(np.divide(*np.reshape(self._losses.pop(name, []), (-1, 2)).sum(axis=0)))
+            total = metrics["loss"] + own_loss * self._objective[name][1]
+            scores = {"loss": own_loss, **target.score(summaries[name])}
+            metrics |= {self._preprocessing.metric_name(name, key): each for key, each in scores.items()}
+            metrics["loss"] = total
+        return packed(metrics, self._intervals.close(metrics, summaries)) if self._intervals else metrics
+
+
+class EvalSet:
+    """Samples that are encoded once, to be scored again and again."""
+
+    def __init__(
+        self,
+        preprocessing: Preprocessing,
+        objective: Objective,
+        samples: Samples,
+        scratch: Path,
+        holdout: Holdout | None = None,
+    ) -> None:
+        self._holdout = holdout
+        self._preprocessing, self._objective, self._samples = preprocessing, objective, samples
+        self.examples = preprocessing.examples(samples, scratch)
+        self._tally = MetricAccumulator(preprocessing, objective)
+
+    def measure(self, predictor: Predictor, batch_size: int | None = None) -> dict[str, float]:
+        """The loss and each task's metrics. They are NaN or infinite where the outputs overflow."""
+        return self.score(self._outputs(predictor, batch_size))
+
+    def measure_with_intervals(self, predictor: Predictor, batch_size: int | None = None) -> dict[str, float]:
+        """Returns the metrics of `measure`, packed with their intervals."""
+        return self._score(self._outputs(predictor, batch_size), self._tally_with_intervals)
+
+    @cached_property
+    def _tally_with_intervals(self) -> MetricAccumulator:
+        intervals = IntervalEstimator(self._preprocessing, self._objective, self._samples, self._holdout)
+        return MetricAccumulator(self._preprocessing, self._objective, intervals)
+
+    def _outputs(self, predictor: Predictor, batch_size: int | None) -> Callable[[slice], Outputs]:
+        def predicted(part: slice) -> Outputs:
+            examples = replace(self.examples, rows=np.arange(part.start, part.stop))
+            return predictor.run(examples, batch_size or batch_size_for(self._preprocessing))
+
+        return predicted
+
+    def baseline(self) -> Baseline:
+        metrics = self.score(
+            lambda part: naive_outputs(self._preprocessing, self._objective, self._samples[part])
+        )
+        return Baseline(baseline_name(self._preprocessing, self._objective), metrics)
+
+    def score(self, outputs_of: Callable[[slice], Outputs]) -> dict[str, float]:
+        return self._score(outputs_of, self._tally)
+
+    @_overflowing
+    def _score(self, outputs_of: Callable[[slice], Outputs], tally: MetricAccumulator) -> dict[str, float]:
+        summaries = []
+        for part in parts(self._preprocessing, len(self._samples)):
+            targets = {name: np.asarray(each[part]) for name, each in self.examples.targets.items()}
+            summaries.append(tally.add(outputs_of(part), targets, self._samples[part]))
+        names = self._preprocessing.targets
+        return tally.close({name: np.concatenate([each[name] for each in summaries]) for name in names})
+
+
+def monitors(preprocessing: Preprocessing) -> list[str]:
+    """The metrics that an epoch logs."""
+    names = preprocessing.metric_names()
+    return [*(f"val_{name}" for name in names), *(name for name in ("loss", "accuracy") if name in names)]

@@ -1,0 +1,100 @@
+"""What it takes, besides a graph and weights, to use a trained model."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from app.data.dataset import GapRules, Spelling
+from app.errors import Refusal
+from app.learning.lineage import Lineage
+from app.learning.preprocessing import Preprocessing
+from app.learning.splits import Holdout
+from app.learning.weight_moves import Move
+from engine.document import Binding, setup
+from engine.layers.network import Network
+from engine.limits import limits_lifted
+from engine.train import make_loss
+from engine.train.step import Objective
+
+
+@dataclass(frozen=True)
+class WeightedLoss:
+    config: dict[str, Any]
+    weight: float = 1.0
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Stored with every job and checkpoint, and in downloads: keep its fields."""
+
+    args: dict[str, Any] = field(default_factory=dict)
+    input_shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    output_shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    vocabularies: dict[str, int] = field(default_factory=dict)
+    # Weights that were trained elsewhere come with none of these.
+    preprocessing: Preprocessing | None = None
+    losses: dict[str, WeightedLoss] = field(default_factory=dict)
+    holdout: Holdout | None = None
+    gap_rules: GapRules = field(default_factory=GapRules)
+    spellings: dict[str, Spelling] = field(default_factory=dict)
+    """By column, how training's cells were read."""
+    lineage: Lineage | None = None
+    """The rows that the weights have seen. None where no record was kept."""
+    moves: tuple[Move, ...] = ()
+    """How its job laid out the weights of `init_from`."""
+    renames: dict[str, str] = field(default_factory=dict)
+    """The tensors of `init_from` that its job loaded under another name."""
+
+    @classmethod
+    def bound(cls, args: dict[str, Any], preprocessing: Preprocessing) -> "Recipe":
+        inputs = {name: feed.shape for name, feed in preprocessing.inputs.items()}
+        outputs = {name: target.shape for name, target in preprocessing.targets.items()}
+        vocabularies = {
+            name: feed.vocabulary for name, feed in preprocessing.inputs.items() if feed.vocabulary
+        }
+        return cls(args, inputs, outputs, vocabularies, preprocessing)
+
+    @property
+    def binding(self) -> Binding:
+        targets = self.preprocessing.targets if self.preprocessing else {}
+        tasks = {name: target.task for name, target in targets.items()}
+        return Binding(self.input_shapes, self.output_shapes, self.vocabularies, tasks)
+
+    @property
+    def objective(self) -> Objective:
+        return {name: (make_loss(loss.config), loss.weight) for name, loss in self.losses.items()}
+
+    def for_rows(self, threshold: float | None) -> Preprocessing:
+        if self.preprocessing is None:
+            raise Refusal(
+                "These weights were uploaded without preprocessing or class names, so they can only predict "
+                "from `tensors`. To use them on rows or datasets, train a job with `init_from` them."
+            )
+        return self.preprocessing.with_threshold(threshold)
+
+    def suits(self, network: Network) -> bool:
+        """Whether the preprocessing, if there is any, feeds this network's Inputs and reads its outputs."""
+        integers = {name for name, port in network.inputs.items() if port.dtype == "int64"}
+        is_fed = network.input_shapes.keys() == self.input_shapes.keys() and integers == set(
+            self.vocabularies
+        )
+        return self.preprocessing is None or (
+            is_fed and self.output_shapes.keys() <= network.output_shapes.keys()
+        )
+
+    def network(self, graph: Any) -> Network:
+        """The graph's network, with no weights yet."""
+        result = setup(graph, self.args, self.binding)
+        if result.network is None:
+            raise faulty_model(result.report.to_json())
+        return result.network
+
+    def stored_network(self, graph: Any) -> Network:
+        """Of a job or a checkpoint that exists, whatever the limits now are."""
+        with limits_lifted():
+            return self.network(graph)
+
+
+def faulty_model(report: dict[str, Any]) -> Refusal:
+    errors = [problem["message"] for problem in report["problems"] if problem["severity"] == "error"]
+    more = f" ({len(errors) - 1} more in `problems`.)" if errors[1:] else ""
+    return Refusal(f"The model has a problem: {errors[0]}{more}", report["problems"])

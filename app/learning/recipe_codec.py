@@ -1,0 +1,18 @@
+"""Recipes to and from JSON. Apart from `recipe`, so that workers do not load pydantic."""
+
+from dataclasses import asdict
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from app.learning.recipe import Recipe
+
+_RECIPE = TypeAdapter(Recipe)
+
+
+def dump_recipe(recipe: Recipe) -> dict[str, Any]:
+    return asdict(recipe)
+
+
+def load_recipe(stored: Any) -> Recipe:
+    return _RECIPE.validate_python(stored)

@@ -1,0 +1,1 @@
+"""Editing model documents, and describing what changed between versions."""

@@ -1,0 +1,1 @@
+"""Proposing a model and a job for a dataset."""

@@ -1,0 +1,96 @@
+"""Layers that are made and traced once, and then stand for all that have the same settings and inputs.
+
+A network repeats itself, and an editor asks about nearly the same document at every keystroke. A specimen is
+shared between documents and threads, so nothing may change it.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from engine import ops
+from engine.core.graph import Graph
+from engine.core.op import Spec
+from engine.core.tensor import BATCH, Tensor
+from engine.core.variable import Variable
+from engine.document.costs import Cost, cost_of
+from engine.layers.layer import as_outputs
+from engine.layers.network import for_every_row
+from engine.layers.standard import StandardLayer
+
+MAX_KEPT = 4096
+
+
+class Design(NamedTuple):
+    """A type of layer and its checked settings."""
+
+    kind: type[StandardLayer]
+    settings: tuple[tuple[str, Any], ...]
+
+    @classmethod
+    def of(cls, kind: type[StandardLayer], config: Mapping[str, Any]) -> "Design":
+        settings = (
+            (key, tuple(value) if isinstance(value, list) else value) for key, value in config.items()
+        )
+        return cls(kind, tuple(settings))
+
+    def make(self) -> StandardLayer:
+        return self.kind(**dict(self.settings))
+
+
+class Outline(NamedTuple):
+    """All that a layer can know of a tensor while it is traced."""
+
+    spec: Spec
+    mask: Spec | None
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> "Outline":
+        return cls(tensor.spec, None if tensor.mask is None else tensor.mask.spec)
+
+    def tensor(self) -> Tensor:
+        tensor = Tensor(self.spec)
+        tensor.mask = None if self.mask is None else Tensor(self.mask)
+        return tensor
+
+
+class Traced(NamedTuple):
+    layer: StandardLayer
+    outputs: Sequence[Outline | int]  # a number where the layer hands that input on as it is
+    cost: Cost
+    states: Mapping[str, Variable]
+
+    def results(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        return [inputs[output] if isinstance(output, int) else output.tensor() for output in self.outputs]
+
+
+def trace_layer(layer: StandardLayer, outlines: Sequence[Outline]) -> Traced:
+    with Graph().as_default() as graph:
+        inputs = [_placeholder(outline) for outline in outlines]
+        known = len(graph.nodes)
+        outputs = as_outputs(layer(*inputs))
+        outputs = outputs if inputs else for_every_row(outputs, BATCH)
+    numbers = {tensor: number for number, tensor in enumerate(inputs)}
+    return Traced(
+        layer,
+        [numbers.get(tensor, Outline.of(tensor)) for tensor in outputs],
+        cost_of([*graph.nodes.values()][known:], outputs),
+        layer.states_by_path(),
+    )
+
+
+@lru_cache(MAX_KEPT)
+def specimen(design: Design) -> StandardLayer:
+    """As it is before it meets an input."""
+    return design.make()
+
+
+@lru_cache(MAX_KEPT)
+def traced_specimen(design: Design, outlines: tuple[Outline, ...]) -> Traced:
+    return trace_layer(design.make(), outlines)
+
+
+def _placeholder(outline: Outline) -> Tensor:
+    tensor = ops.placeholder(*outline.spec)
+    tensor.mask = None if outline.mask is None else ops.placeholder(*outline.mask)
+    return tensor
