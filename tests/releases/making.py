@@ -11,7 +11,7 @@ import typer
 from app import __version__
 from app.store.backup import back_up
 from app.store.folder import DATABASE, DATASETS, EVALUATIONS
-from tests.releases.surface import kept_text
+from tests.releases.surface import kept_text, undocumented
 from tests.support.client import Client
 from tests.support.data import layer
 from tests.support.pictures import png, zipped
@@ -102,6 +102,11 @@ def work(api):
     return {"replies": replies, "rows": rows, "predictions": api.predict("pets", rows=rows)["predictions"]}
 
 
+def unpromised(version):
+    """Returns the names that a release had, but did not show in its user docs."""
+    return set((SAMPLES / f"{version}.undocumented").read_text("utf-8").split())
+
+
 def main(replace: bool = typer.Option(False, help="Only for a version that has not been released.")):
     path = SAMPLES / f"{__version__}.zip"
     if path.exists() and not replace:
@@ -124,7 +129,9 @@ def main(replace: bool = typer.Option(False, help="Only for a version that has n
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=9) as archive:
         for member, content in sorted((members | {"expected.json": json.dumps(expected)}).items()):
             archive.writestr(member, content)
-    path.with_suffix(".json").write_text(kept_text(), "utf-8")
+    path.with_suffix(".json").write_text(kept := kept_text(), "utf-8")
+    names = undocumented(json.loads(kept), SAMPLES.parents[1])
+    path.with_suffix(".undocumented").write_text("\n".join([*sorted(names), ""]), "utf-8")
     print(f"Wrote {path} ({path.stat().st_size / 1e3:.0f} kB).")
 
 

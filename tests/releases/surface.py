@@ -1,7 +1,8 @@
-"""What programs are written against, as lists of names. A release may add to each, and take from none."""
+"""What programs are written against, as lists of names. A release may take away none that its docs show."""
 
 import inspect
 import json
+import re
 from pathlib import Path
 
 import typer
@@ -38,6 +39,7 @@ MEMBERS = {
     train.Trainer: "advance epoch restore state weights",
     train.Predictor: "run",
 }
+CONTRIBUTORS_PAGES = {"architecture", "development", "page"}
 NEEDS = " needs"
 """Ends the keys of the lists that may not grow, since an older program would not send a new name."""
 
@@ -52,15 +54,36 @@ def kept_text():
     return json.dumps({key: " ".join(names) for key, names in surface().items()}, indent=0) + "\n"
 
 
-def broken_promises(kept, now):
+def undocumented(kept, checkout):
+    """Returns the fields of replies and the Python arguments that no user doc has in code font.
+
+    The docs promise requests, options, layers and settings as wholes, so those are never among them.
+    """
+    pages = [checkout / "README.md", *(checkout / "docs").glob("*.md")]
+    text = " ".join(page.read_text("utf-8") for page in pages if page.stem not in CONTRIBUTORS_PAGES)
+    code = " ".join(re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL))
+    names = {word for key in kept if _is_by_name(key) for name in kept[key].split() for word in _words(name)}
+    return names - set(re.findall(r"\w+", code))
+
+
+def broken_promises(kept, now, unpromised):
     for key, text in kept.items():
-        then = set(text.split())
+        then = {name for name in text.split() if not (_is_by_name(key) and _words(name) & unpromised)}
         if key not in now:
             yield f"{key}: gone"
         elif key.endswith(NEEDS) and (more := set(now[key]) - then):
             yield f"{key}: now also {', '.join(sorted(more))}"
         elif not key.endswith(NEEDS) and (lost := then - set(now[key])):
             yield f"{key}: lost {', '.join(sorted(lost))}"
+
+
+def _is_by_name(key):
+    return " gives " in key or (" " not in key and "." in key)
+
+
+def _words(name):
+    """Returns the parts of a field's path. A fixed choice is promised with its field."""
+    return set(name.partition("=")[0].split("."))
 
 
 def _routes(openapi):

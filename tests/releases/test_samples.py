@@ -7,7 +7,7 @@ import pytest
 
 from app import __version__
 from app.store.backup import restore
-from tests.releases.making import RESUMED_TO, SAMPLES
+from tests.releases.making import RESUMED_TO, SAMPLES, unpromised
 from tests.support.client import Client
 from tests.support.server import Server
 
@@ -15,18 +15,19 @@ from tests.support.server import Server
 @pytest.fixture(params=sorted(SAMPLES.glob("*.zip")), ids=lambda path: path.stem)
 def sample(request, tmp_path):
     with zipfile.ZipFile(request.param) as archive:
-        archive.extractall(tmp_path)
-    return tmp_path
+        archive.extractall(tmp_path / request.param.stem)
+    return tmp_path / request.param.stem
 
 
-def assert_covers(now, then, place=""):
-    """Replies may gain fields, and another processor gives other last digits."""
+def assert_covers(now, then, place="", may_go=()):
+    """Replies may gain fields or lose undocumented ones, and another processor gives other last digits."""
     if isinstance(then, dict):
         for key, value in then.items():
-            assert_covers(now[key], value, f"{place}/{key}")
+            if key in now or key not in may_go:
+                assert_covers(now[key], value, f"{place}/{key}", may_go)
     elif isinstance(then, list):
         for index, pair in enumerate(zip(now, then, strict=True)):
-            assert_covers(*pair, f"{place}/{index}")
+            assert_covers(*pair, f"{place}/{index}", may_go)
     else:
         assert now == (pytest.approx(then, rel=1e-3, abs=1e-5) if isinstance(then, float) else then), place
 
@@ -38,7 +39,8 @@ def test_this_version_has_its_sample():
 def test_a_data_folder_a_document_and_a_checkpoint_file_work_as_they_did(sample):
     expected = json.loads((sample / "expected.json").read_bytes())
     with Server(sample / "data") as server, Client(server.url) as api:
-        assert_covers({route: api.get(route) for route in expected["replies"]}, expected["replies"])
+        replies = {route: api.get(route) for route in expected["replies"]}
+        assert_covers(replies, expected["replies"], may_go=unpromised(sample.name))
         document, file = (
             api.create("/models/import", files={"file": (name, (sample / name).read_bytes())})
             for name in ("model.json", "checkpoint.safetensors")
