@@ -17,7 +17,7 @@ from app.learning.horizon import NO_ROW, asking_rows, history_warnings, labels
 from app.learning.novelty import novelty_warnings
 from app.learning.samples import Samples
 from app.learning.scaling import allocate, blocks
-from app.learning.tasks import Forecasting, Reconstruction, Target
+from app.learning.tasks import Target
 from app.learning.tasks.base import Cells, Prediction
 from app.learning.timeline import Timeline
 from engine.train.examples import Examples, Windows
@@ -43,7 +43,7 @@ class Preprocessing:
         ):
             raise ValueError("there must be an input, and a target or named heads")
         windows = {feed.shape[0] if feed.windowed else None for feed in self.inputs.values()}
-        windows |= {each.window if isinstance(each, Forecasting) else None for each in self.targets.values()}
+        windows |= {each.history for each in self.targets.values()}
         if windows != {self.timeline.window if self.timeline else None}:
             raise ValueError("a forecast has one window throughout")
 
@@ -88,7 +88,7 @@ class Preprocessing:
     def examples(self, samples: Samples, scratch: Path | None = None) -> Examples:
         inputs, targets = self.encode(samples, scratch), {}
         for name, target in self.targets.items():
-            source = inputs[target.input] if isinstance(target, Reconstruction) else None
+            source = None if target.copied_input is None else inputs[target.copied_input]
             if source is None or isinstance(source, Windows):
                 targets[name] = _encoded(target, samples, scratch)
             else:

@@ -47,6 +47,16 @@ class Task(ABC):
     def metrics(self) -> tuple[str, ...]:
         """The names that `score` gives."""
 
+    @property
+    def history(self) -> int | None:
+        """How many earlier rows a sample looks back on, if it is a window of a series."""
+        return None
+
+    @property
+    def copied_input(self) -> str | None:
+        """The Input whose values are also the target, if there is one."""
+        return None
+
     def labelled(self, dataset: Dataset) -> Flags:
         """For each row, whether it has what is to be predicted."""
         present = np.ones(len(dataset), bool)

@@ -52,6 +52,10 @@ class Reconstruction(Task):
         return ()
 
     @property
+    def copied_input(self) -> str:
+        return self.input
+
+    @property
     def shape(self) -> tuple[int, ...]:
         return (math.prod(self.feed.shape),) if self.flat else self.feed.shape
 

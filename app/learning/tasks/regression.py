@@ -219,6 +219,10 @@ class Forecasting(_Quantities):
     def shape(self) -> tuple[int, ...]:
         return (self.horizon * self.size,)
 
+    @property
+    def history(self) -> int:
+        return self.window
+
     def encode(self, samples: Samples) -> Array:
         return self._as_outputs(
             self._ordinary_truth(samples, self._last(samples) if self.from_last else np.array(self.mean)),
