@@ -8,10 +8,9 @@ import time
 from pathlib import Path
 
 from benchmarks.images import read_fashion_mnist
-from benchmarks.peer import Peer, accuracy_of
+from benchmarks.peer import Peer, accuracy_of, exported_module
 from benchmarks.serving import served
 from benchmarks.workloads import document
-from engine.checks.training import build
 from tests.support.client import Client
 
 DEBIAN_FOLDER = Path("/usr/share/datasets/fashion-mnist")
@@ -33,7 +32,7 @@ def run_job(api: Client, folder: Path) -> tuple[float, float, int]:
 def run_peer(folder: Path) -> tuple[float, float]:
     """Seconds in its training loop alone, and test accuracy."""
     train, test = read_fashion_mnist(folder)
-    peer = Peer(build(document("cnn")), *train, BATCH_SIZE)
+    peer = Peer(exported_module(document("cnn")), *train, BATCH_SIZE)
     start = time.perf_counter()
     for _ in range(EPOCHS):
         peer.train_epoch()

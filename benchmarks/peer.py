@@ -4,13 +4,15 @@ import gc
 from collections.abc import Iterator
 from contextlib import nullcontext
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch.nn import functional
 
-from benchmarks.twin import twin_of
+from engine.checks.training import build
+from engine.document import Binding
+from engine.formats.pytorch import pytorch_source
 from engine.kernels.dtypes import Array
-from engine.layers.network import Network
 
 Captured = tuple[torch.cuda.CUDAGraph, torch.Tensor, torch.Tensor]  # with the rows it reads, and its loss
 
@@ -18,6 +20,16 @@ Captured = tuple[torch.cuda.CUDAGraph, torch.Tensor, torch.Tensor]  # with the r
 def allow_tf32(allowed: bool) -> None:
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = allowed
     torch.backends.cudnn.benchmark = True
+
+
+def exported_module(graph: Any, binding: Binding | None = None) -> torch.nn.Module:
+    """Returns the document's PyTorch export, with the weights that the engine starts from."""
+    source, states = pytorch_source(graph, binding=binding), build(graph, binding).get_states()
+    names: dict[str, Any] = {"__name__": __name__}
+    exec(source.text, names)
+    module: torch.nn.Module = names["Model"]()
+    module.load_state_dict({key: torch.from_numpy(states[name]) for key, name in source.sources.items()})
+    return module
 
 
 def _stored(values: Array) -> torch.Tensor:
@@ -33,7 +45,7 @@ class Peer:
 
     def __init__(
         self,
-        network: Network,
+        model: torch.nn.Module,
         inputs: Array | list[Array],
         targets: Array,
         batch_size: int,
@@ -47,7 +59,7 @@ class Peer:
         given = inputs if isinstance(inputs, list) else [inputs]
         self.inputs = [_stored(values).to(device) for values in given]
         self.targets = torch.from_numpy(targets).to(device)
-        self.model = twin_of(network).to(device)
+        self.model = model.to(device)
         if any(values.ndim == 4 for values in given):
             self.model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.optimizer = torch.optim.Adam(

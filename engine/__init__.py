@@ -6,8 +6,11 @@ from engine.core.gradients import gradients
 from engine.core.graph import Graph, get_default_graph
 from engine.core.tensor import Tensor
 from engine.errors import EngineError, ShapeError
+from engine.formats.graphdef import GraphDefFormat
 from engine.layers.layer import Layer
 from engine.layers.parameter import Parameter
+
+Graph.text_format = GraphDefFormat()
 
 __all__ = [
     "EngineError",

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from app.learning.recipe import Recipe
 from engine.core.graph import Graph
+from engine.core.shape import Transpose
 from engine.core.tensor import BATCH, Node
 from engine.core.variable import Variable
 from engine.document import setup
@@ -16,7 +17,6 @@ from engine.layers.layer import Layer
 from engine.layers.network import Chain, Link, Network
 from engine.layers.shape import Flatten, Reshape
 from engine.ops.indexing import Gather
-from engine.ops.shape import Transpose
 from engine.ops.slicing import Concat
 
 

@@ -87,13 +87,14 @@ _loaded: dict[str, Any] = {}
 
 
 def _load(name: str, compiled: bool) -> None:
-    from benchmarks.peer import Peer
+    from benchmarks.peer import Peer, exported_module
 
     _loaded.clear()
     case = CASES[name]
     network = case.network()
     inputs, targets = case.data(network, case.steps_per_epoch * case.batch_size)
-    peer = Peer(network, list(inputs.values()), targets, case.batch_size, compiled=compiled)
+    model = exported_module(case.graph, case.binding)
+    peer = Peer(model, list(inputs.values()), targets, case.batch_size, compiled=compiled)
     _loaded["steps"] = peer.steps()
     next(_loaded["steps"])
 

@@ -70,11 +70,10 @@ def train(backend: Backend, training: Split, test: Split, epochs: int, weights: 
 def check_weights_in_pytorch(job: Job) -> Result:
     from safetensors.torch import load_file
 
-    from benchmarks.peer import accuracy_of, allow_tf32
-    from benchmarks.twin import twin_of
+    from benchmarks.peer import accuracy_of, allow_tf32, exported_module
 
     ours, (_, test) = float(_saved_figures(job)["accuracy"]), job.splits()
-    model = twin_of(CNN.network())
+    model = exported_module(CNN.graph)
     model.load_state_dict(load_file(job.weights), strict=True)
     allow_tf32(False)
     theirs, rows = accuracy_of(model, *test, job.device), len(test.labels)
@@ -84,13 +83,13 @@ def check_weights_in_pytorch(job: Job) -> Result:
 
 
 def time_pytorch(job: Job) -> Result:
-    from benchmarks.peer import allow_tf32, peers_for
+    from benchmarks.peer import allow_tf32, exported_module, peers_for
 
     saved, (training, _) = _saved_figures(job), job.splits()
     allow_tf32(saved["precision"] != "fp32")
     figures = {"samples_per_second": float(saved["samples_per_second"])}
     for name, kind in peers_for(job.device).items():
-        peer = kind(CNN.network(), *training, CNN.batch_size, job.device)
+        peer = kind(exported_module(CNN.graph), *training, CNN.batch_size, job.device)
         figures[name] = _rate(peer.train_epoch, PEER_EPOCHS, len(training.labels))
         figures[f"against_{name}"] = figures["samples_per_second"] / figures[name]
     return figures

@@ -1,5 +1,6 @@
 """A training step's time on a GPU, beside eager PyTorch and PyTorch with CUDA graphs, at equal precision."""
 
+from functools import partial
 from typing import NamedTuple
 
 from benchmarks.gpu.cases import CASES, Case
@@ -30,17 +31,19 @@ WORKLOADS = {
 
 
 def time_steps(workload: Workload, device: str, max_steps: int = MAX_STEPS) -> Result:
-    from benchmarks.peer import allow_tf32, peers_for
+    from benchmarks.peer import allow_tf32, exported_module, peers_for
 
-    network, batch_size = workload.case.network(), workload.case.batch_size
+    case = workload.case
+    network, batch_size = case.network(), case.batch_size
     precision = workload.precision or default_precision(network, precisions_of(device))
     if precision not in precisions_of(device):
         return not_run(f"This GPU has no {precision}.")
     steps = min(max_steps, INPUT_VALUES_PER_ROUND // random_data(network, batch_size)[0].size)
     data, backend = random_data(network, steps * batch_size), open_backend(device, precision=precision)
     allow_tf32(precision != "fp32")
+    make_model = partial(exported_module, case.graph, case.binding)
     peers = {
-        name: kind(network, *data, batch_size, device, bf16=precision == "bf16")
+        name: kind(make_model(), *data, batch_size, device, bf16=precision == "bf16")
         for name, kind in peers_for(device).items()
     }
     trainer = trainer_for(network, data, batch_size, backend)

@@ -1,1 +1,3 @@
-"""Tensors, the graph that ops add to, its gradients, and the ways to run it."""
+"""Tensors, graphs and gradients, and the primitive ops that a tensor's operators and their gradients use."""
+
+import engine.core.tensor  # noqa: F401 (It and the primitive ops import each other, and it must start.)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 import numpy.typing as npt
@@ -46,7 +46,17 @@ _default: ContextVar[Graph | None] = ContextVar("default_graph", default=None)
 _scopes: ContextVar[Mapping[Graph, _Scopes] | None] = ContextVar("graph_scopes", default=None)
 
 
+class TextFormat(Protocol):
+    """Turns a graph into text and back."""
+
+    def write(self, graph: Graph) -> str: ...
+
+    def read(self, text: str) -> Graph: ...
+
+
 class Graph:
+    text_format: ClassVar[TextFormat]  # Formats lie above the core, so `engine/__init__.py` supplies it.
+
     def __init__(self, seed: int = 0) -> None:
         self._eager = False
         self.reset()
@@ -248,16 +258,12 @@ class Graph:
         return values[0] if is_one else values
 
     def as_graph_def(self) -> str:
-        """TensorFlow's GraphDef text, with the variables' current values."""
-        from engine.core.graphdef.writing import write_graph
-
-        return write_graph(self)
+        """Returns TensorFlow's GraphDef text, with the variables' current values."""
+        return Graph.text_format.write(self)
 
     @staticmethod
     def parse_from_string(text: str) -> Graph:
-        from engine.core.graphdef.reading import read_graph
-
-        return read_graph(text)
+        return Graph.text_format.read(text)
 
 
 class ImplicitGraph(Graph):

@@ -139,63 +139,61 @@ class Tensor:
 
     def backward(self) -> None:
         """Adds this loss's gradient to the `grad` of every trainable variable that it depends on."""
-        from engine.core.gradients import accumulate_gradients
-
-        accumulate_gradients(self)
+        gradients.accumulate_gradients(self)
 
     def astype(self, dtype: npt.DTypeLike) -> Tensor:
         """A new tensor on new memory. Floats become integers by truncation toward zero."""
-        return _apply("Cast", [self], as_dtype(dtype))
+        return elementwise.cast(self, as_dtype(dtype))
 
     def reshape(self, shape: Sequence[int]) -> Tensor:
         """One size may be -1."""
         rest = self.size // max(1, math.prod(size for size in shape if size != -1))
-        return _apply("Reshape", [self], tuple(rest if size == -1 else size for size in shape))
+        return shape_ops.reshape(self, tuple(rest if size == -1 else size for size in shape))
 
     def transpose(self, axes: Sequence[int] | None = None) -> Tensor:
-        return _apply("Transpose", [self], tuple(reversed(range(self.ndim)) if axes is None else axes))
+        return shape_ops.transpose(self, tuple(reversed(range(self.ndim)) if axes is None else axes))
 
     def __add__(self, other: Operand) -> Tensor:
-        return _apply("Add", [self, other])
+        return elementwise.add(self, other)
 
     def __radd__(self, other: Operand) -> Tensor:
-        return _apply("Add", [other, self])
+        return elementwise.add(other, self)
 
     def __sub__(self, other: Operand) -> Tensor:
-        return _apply("Sub", [self, other])
+        return elementwise.subtract(self, other)
 
     def __rsub__(self, other: Operand) -> Tensor:
-        return _apply("Sub", [other, self])
+        return elementwise.subtract(other, self)
 
     def __mul__(self, other: Operand) -> Tensor:
-        return _apply("Mul", [self, other])
+        return elementwise.multiply(self, other)
 
     def __rmul__(self, other: Operand) -> Tensor:
-        return _apply("Mul", [other, self])
+        return elementwise.multiply(other, self)
 
     def __truediv__(self, other: Operand) -> Tensor:
-        return _apply("RealDiv", [self, other])
+        return elementwise.divide(self, other)
 
     def __rtruediv__(self, other: Operand) -> Tensor:
-        return _apply("RealDiv", [other, self])
+        return elementwise.divide(other, self)
 
     def __neg__(self) -> Tensor:
         return self * -1
 
     def __lt__(self, other: Operand) -> Tensor:
-        return _apply("Less", [self, other])
+        return elementwise.less(self, other)
 
     def __gt__(self, other: Operand) -> Tensor:
-        return _apply("Less", [other, self])
+        return elementwise.less(other, self)
 
     def __le__(self, other: Operand) -> Tensor:
-        return _apply("LessEqual", [self, other])
+        return elementwise.less_equal(self, other)
 
     def __ge__(self, other: Operand) -> Tensor:
-        return _apply("LessEqual", [other, self])
+        return elementwise.less_equal(other, self)
 
     def __pow__(self, exponent: Operand) -> Tensor:
-        return _apply("Pow", [self, exponent])
+        return elementwise.power(self, exponent)
 
     def __repr__(self) -> str:
         spec = "no shape" if self._spec is None else f"{self.shape} {self.dtype}"
@@ -204,9 +202,6 @@ class Tensor:
 
 Operand = Tensor | npt.ArrayLike
 
-
-def _apply(op_name: str, operands: Sequence[Operand], *attributes: Any) -> Tensor:
-    """The ops are declared above this package, so an operator finds its own by name."""
-    from engine.core.dispatch import apply, as_tensors
-
-    return apply(Op.by_name[op_name](*attributes), *as_tensors(*operands))
+# A tensor's methods call ops, and ops take tensors, so these imports follow the classes.
+from engine.core import elementwise, gradients  # noqa: E402
+from engine.core import shape as shape_ops  # noqa: E402

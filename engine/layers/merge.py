@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal
 
 from engine import ops
+from engine.core.elementwise import broadcast_shapes
 from engine.core.tensor import Tensor
 from engine.errors import ShapeError
 from engine.fields import About
 from engine.kernels.dtypes import Shape
 from engine.layers.shape import AlongAxis
 from engine.layers.standard import PerPosition, StandardLayer, batch_axis
-from engine.ops.elementwise import broadcast_shapes
 
 _RELATIONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "greater": operator.gt,

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from engine import ops
 from engine.core.graph import Graph
+from engine.core.shape import Reshape, Transpose
 from engine.core.tensor import BATCH, Tensor
 from engine.kernels.dtypes import Shape
 from engine.layers.input import Input
 from engine.layers.layer import Layer, LayerList, as_outputs
 from engine.ops.indexing import Gather
-from engine.ops.shape import Reshape, Transpose
 
 
 class Link(NamedTuple):

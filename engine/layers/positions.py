@@ -6,13 +6,13 @@ from typing import Annotated
 
 from engine import ops
 from engine.core.dispatch import apply
+from engine.core.elementwise import broadcast_shapes
 from engine.core.tensor import Tensor
 from engine.errors import DTypeError, ShapeError
 from engine.fields import About
 from engine.kernels.dtypes import INT64
 from engine.layers.shape import AlongAxis
 from engine.layers.standard import batch_axis
-from engine.ops.elementwise import broadcast_shapes
 from engine.ops.positions import AddAlong, Ranks, TakeAlong, resized
 
 Axis = Annotated[int, About("The axis that the positions lie along.")]

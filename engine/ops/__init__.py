@@ -1,10 +1,7 @@
 """The operations on tensors. Inside a graph each adds a node; outside one it runs at once."""
 
-import engine.ops.tensorflow  # noqa: F401  (it registers its translations)
 from engine.core.dispatch import tensor as constant
-from engine.ops.activation import abs, erf, relu, sigmoid, softplus, tanh
-from engine.ops.contract import linear, matmul
-from engine.ops.elementwise import (
+from engine.core.elementwise import (
     add,
     divide,
     equal,
@@ -16,10 +13,12 @@ from engine.ops.elementwise import (
     subtract,
     where,
 )
+from engine.core.reduce import argmax, broadcast_to, max, mean, sum
+from engine.ops.activation import abs, erf, relu, sigmoid, softplus, tanh
+from engine.ops.contract import linear, matmul
 from engine.ops.indexing import arange, gather
 from engine.ops.normalization import log_softmax, softmax
 from engine.ops.random import random_uniform
-from engine.ops.reduce import argmax, broadcast_to, max, mean, sum
 from engine.ops.scan import scan
 from engine.ops.slicing import concat, pad, split
 from engine.ops.state import assign, placeholder, zeros

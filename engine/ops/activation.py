@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 
 from engine.core.dispatch import apply
+from engine.core.elementwise import Elementwise, exp, where
 from engine.core.tensor import Tensor
 from engine.kernels import expr
 from engine.kernels.expr import Expr
-from engine.ops.elementwise import Elementwise, exp, where
 from engine.ops.pooling import where_winners_are_positive
 
 

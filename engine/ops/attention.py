@@ -5,21 +5,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from engine.core import reduce
 from engine.core.dispatch import apply, tensor
+from engine.core.elementwise import exp, log, stop_gradient, where
 from engine.core.graph import get_default_graph
 from engine.core.op import Op, Spec
+from engine.core.shape import Reshape
 from engine.core.tensor import Node, Tensor
 from engine.kernels.buffer import Buffer
 from engine.kernels.dtypes import BOOL, INT32
-from engine.ops import reduce
 from engine.ops.contract import Contract
-from engine.ops.elementwise import exp, log, stop_gradient, where
 from engine.ops.fused_attention import FusedAttention
 from engine.ops.indexing import arange
 from engine.ops.normalization import softmax
 from engine.ops.random import Draw, random_by_row, random_key
 from engine.ops.scan import scan
-from engine.ops.shape import Reshape
 from engine.ops.slicing import narrow, pad
 from engine.plan import Program
 

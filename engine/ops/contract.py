@@ -5,15 +5,15 @@ import string
 from dataclasses import dataclass
 
 from engine.core.dispatch import apply, as_tensors
+from engine.core.elementwise import broadcast_shapes, common_dtype
 from engine.core.op import Op, Spec
+from engine.core.reduce import broadcast_to
 from engine.core.tensor import Node, Operand, Tensor
 from engine.errors import DTypeError, ShapeError
 from engine.kernels import expr
 from engine.kernels.buffer import Buffer
 from engine.kernels.dtypes import Shape, is_float
 from engine.kernels.index import over
-from engine.ops.elementwise import broadcast_shapes, common_dtype
-from engine.ops.reduce import broadcast_to
 from engine.plan import Program
 
 

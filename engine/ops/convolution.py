@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from engine.core.dispatch import apply
+from engine.core.elementwise import common_dtype
 from engine.core.op import Op, Spec
 from engine.core.tensor import Node, Tensor
 from engine.errors import ShapeError, show_shape
@@ -12,7 +13,6 @@ from engine.kernels.buffer import Buffer, channels_last, outputs_last
 from engine.kernels.dtypes import Shape
 from engine.kernels.index import Index, grid, over
 from engine.kernels.routines import ConvolutionCall, Role
-from engine.ops.elementwise import common_dtype
 from engine.ops.windows import Spread, Windows, output_sizes, padded, padded_for
 from engine.ops.winograd import Winograd
 from engine.plan import Program

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from engine.core import reduce
 from engine.core.dispatch import apply, apply_many
+from engine.core.elementwise import Elementwise, exp, log, sqrt, stop_gradient
 from engine.core.op import Op, Spec
 from engine.core.tensor import Node, Tensor
 from engine.kernels import expr
 from engine.kernels.buffer import Buffer
 from engine.kernels.expr import Expr
 from engine.kernels.index import Index, grid
-from engine.ops import reduce
-from engine.ops.elementwise import Elementwise, exp, log, sqrt, stop_gradient
 from engine.plan import Program
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from engine.core.dispatch import apply
+from engine.core.elementwise import Elementwise
 from engine.core.tensor import Tensor
 from engine.kernels import expr
 from engine.kernels.expr import Expr
-from engine.ops.elementwise import Elementwise
 
 
 class Sin(Elementwise):

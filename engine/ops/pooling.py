@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from engine.core.dispatch import apply
+from engine.core.elementwise import where
 from engine.core.op import Op, Spec
+from engine.core.reduce import greatest_and_where
 from engine.core.tensor import Node, Tensor
 from engine.errors import DTypeError
 from engine.kernels import expr
@@ -14,8 +16,6 @@ from engine.kernels.buffer import Buffer, channels_last
 from engine.kernels.dtypes import INT32, Shape, is_float
 from engine.kernels.expr import Expr
 from engine.kernels.index import Index, grid, ravel
-from engine.ops.elementwise import where
-from engine.ops.reduce import greatest_and_where
 from engine.ops.windows import Spread, Windows, output_sizes, padded, padded_for
 from engine.plan import Program
 

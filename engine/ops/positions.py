@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 from engine.core.dispatch import apply
 from engine.core.op import Op, Spec
+from engine.core.shape import Reshape
 from engine.core.tensor import Node, Tensor
 from engine.errors import DTypeError
 from engine.kernels import expr
 from engine.kernels.buffer import Buffer, row_major
 from engine.kernels.dtypes import BOOL, INT32, INT64, Shape
 from engine.kernels.index import Index, grid, over, ravel
-from engine.ops.shape import Reshape
 from engine.plan import Program
 
 

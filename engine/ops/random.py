@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from engine.core.dispatch import apply
+from engine.core.elementwise import Elementwise
 from engine.core.graph import Share, get_default_graph
 from engine.core.op import Op, Spec
 from engine.core.tensor import Tensor
@@ -14,7 +15,6 @@ from engine.kernels.buffer import Buffer
 from engine.kernels.dtypes import FLOAT32, INT32, DType, Shape
 from engine.kernels.expr import Expr
 from engine.kernels.index import grid, ravel
-from engine.ops.elementwise import Elementwise
 from engine.plan import Program
 
 

@@ -5,8 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from engine.core import reduce
 from engine.core.body import Body
 from engine.core.dispatch import apply, apply_many
+from engine.core.elementwise import Add, Elementwise
 from engine.core.gradients import backpropagate
 from engine.core.op import Op, Spec
 from engine.core.tensor import Node, Tensor
@@ -15,9 +17,7 @@ from engine.kernels import expr
 from engine.kernels.buffer import Buffer, row_major
 from engine.kernels.expr import Expr
 from engine.kernels.index import Index, grid, over
-from engine.ops import reduce
 from engine.ops.contract import Contract
-from engine.ops.elementwise import Add, Elementwise
 from engine.ops.state import zeros
 from engine.plan import Program
 

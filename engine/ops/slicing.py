@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from engine.core.dispatch import apply, apply_many
+from engine.core.elementwise import common_dtype
 from engine.core.op import Op, Spec
+from engine.core.reduce import axes_of
 from engine.core.tensor import Node, Tensor
 from engine.errors import ShapeError
 from engine.kernels import expr
 from engine.kernels.buffer import Buffer
 from engine.kernels.dtypes import Shape
 from engine.kernels.index import Index, grid
-from engine.ops.elementwise import common_dtype
-from engine.ops.reduce import axes_of
 from engine.ops.state import zeros
 from engine.ops.windows import padded
 from engine.plan import Program

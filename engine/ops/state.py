@@ -6,10 +6,10 @@ import numpy.typing as npt
 
 from engine.core.dispatch import apply, as_tensors, tensor
 from engine.core.op import Assign, Placeholder
+from engine.core.reduce import broadcast_to
 from engine.core.tensor import Operand, Tensor
 from engine.core.variable import Variable
 from engine.kernels.dtypes import FLOAT32, as_dtype
-from engine.ops.reduce import broadcast_to
 
 
 def placeholder(

@@ -11,8 +11,7 @@ import typer
 from benchmarks.cpu import jobs
 from benchmarks.cpu.__main__ import SUITES, chosen
 from benchmarks.cpu.cases import CASES
-from benchmarks.peer import Peer
-from benchmarks.twin import twin_of
+from benchmarks.peer import Peer, exported_module
 
 
 @pytest.mark.parametrize("name", ["siamese", "temporal-cnn", "channels-3", "u-net"])
@@ -20,7 +19,8 @@ def test_both_sides_take_the_same_steps(name):
     case = replace(CASES[name], batch_size=2)
     network = case.network()
     inputs, targets = case.data(network, 2)
-    peer, trainer = Peer(network, list(inputs.values()), targets, 2), case.trainer(1, "numpy")
+    peer = Peer(exported_module(case.graph, case.binding), list(inputs.values()), targets, 2)
+    trainer = case.trainer(1, "numpy")
     ours = [trainer.advance(1).loss for _ in range(2)]
     assert [peer.train_epoch() for _ in ours] == pytest.approx(ours, rel=1e-3)
 
@@ -29,7 +29,7 @@ def test_pytorch_can_run_every_workload():
     for case in CASES.values():
         network = case.network()
         inputs, _ = case.data(network, 2)
-        outputs = twin_of(network)(*map(torch.from_numpy, inputs.values()))
+        outputs = exported_module(case.graph, case.binding)(*map(torch.from_numpy, inputs.values()))
         assert outputs.shape == (2, *network.output_shape())
 
 

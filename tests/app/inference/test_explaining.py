@@ -18,9 +18,9 @@ from app.inference.predicting import Model
 from app.jobs.resolve import settle
 from app.jobs.spec import JobSettings
 from app.learning.pool import Pool
-from benchmarks.twin import twin_of
 from engine.backends import open_backend
 from engine.train import Predictor
+from tests.engine.support.twin import twin_of
 from tests.support.data import assert_within, chain, layer, linear_model, noisy_model
 from tests.support.learning import Trained, everything, picture_file, pictures, shapes, table, texts
 

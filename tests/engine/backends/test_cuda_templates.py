@@ -11,7 +11,6 @@ import pytest
 import torch
 
 from benchmarks.gpu_checklist import OF_EACH_KIND, TEMPLATES
-from benchmarks.twin import twin_of
 from engine.backends.cuda.backend import CudaBackend
 from engine.backends.cuda.module import Module
 from engine.backends.numpy import NumpyBackend
@@ -21,6 +20,7 @@ from engine.checks.training import build, made_up, reduced, trainer_on
 from engine.kernels.plan import Libraries
 from tests.engine.support.cuda_host import compile_with_nvrtc, require_compilers
 from tests.engine.support.fake_gpu import fake_backend
+from tests.engine.support.twin import twin_of
 from tests.support.server import ROOT
 from tests.support.sweeping import sampled
 

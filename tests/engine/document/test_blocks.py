@@ -5,12 +5,12 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.twin import twin_of
 from benchmarks.workloads import document, random_data, trainer_for
 from engine.checks.training import build
 from engine.document import Binding, setup
 from tests.engine.support.networks import wired
 from tests.engine.support.oracle import assert_layer_agrees
+from tests.engine.support.twin import twin_of
 from tests.support.data import chain, layer
 
 X = layer("x", "Input", shape=[6])

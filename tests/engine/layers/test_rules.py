@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.twin import twin_of
 from engine import Graph, gradients, layers, ops, tensor
 from engine.core.session import Session
 from tests.engine.support.oracle import compare
+from tests.engine.support.twin import twin_of
 from tests.support.data import assert_within
 
 

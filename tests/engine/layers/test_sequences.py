@@ -5,7 +5,6 @@ import pytest
 import torch
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from benchmarks.twin import twin_of
 from benchmarks.workloads import random_data, trainer_for
 from engine import EngineError, layers, tensor
 from engine.backends.cpu.backend import CpuBackend
@@ -14,6 +13,7 @@ from engine.checks.training import build
 from engine.train import Examples, Predictor
 from tests.engine.support.networks import wired
 from tests.engine.support.oracle import compare
+from tests.engine.support.twin import twin_of
 from tests.support.data import assert_within, chain, layer
 
 TOKENS = np.array([[4, 2, 7, 1, 3], [5, 5, 0, 0, 0], [0, 0, 0, 0, 0], [6, 1, 2, 0, 0]])

@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
-from benchmarks.twin import outputs_of, twin_of
 from engine import Graph, gradients, ops
 from engine.core.session import Session
 from engine.layers.layer import as_outputs
+from tests.engine.support.twin import outputs_of, twin_of
 from tests.support.data import assert_within
 
 TOLERANCE = 1e-4

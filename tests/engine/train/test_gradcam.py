@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.twin import outputs_of, twin_of
 from engine.backends import open_backend
 from engine.document import setup, templates
 from engine.train import Examples, Predictor
 from engine.train.gradcam import default_layer, feature_maps, grad_cam
+from tests.engine.support.twin import outputs_of, twin_of
 from tests.support.data import chain, layer
 
 TEMPLATES = {template["name"]: template["graph"] for template in templates()}

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.twin import twin_of
 from benchmarks.workloads import random_data, trainer_for
 from engine.checks.training import build
 from engine.train import Examples, Trainer, make_loss, make_optimizer
 from engine.train.step import LOGGED_STEPS
 from tests.engine.support.networks import every_part
+from tests.engine.support.twin import twin_of
 from tests.support.data import assert_identical, chain, layer
 
 GRAPH = chain(

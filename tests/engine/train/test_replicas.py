@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.twin import twin_of
 from benchmarks.workloads import random_data
 from engine import EngineError
 from engine.backends.cpu.backend import CpuBackend
@@ -16,6 +15,7 @@ from engine.train.replica import Replica
 from tests.engine.support.fake_gpu import fake_backend
 from tests.engine.support.networks import every_part
 from tests.engine.support.replicas import on_mesh
+from tests.engine.support.twin import twin_of
 from tests.support.data import assert_identical, assert_within, chain, layer
 
 HEAD = layer("head", "Linear", out_features=4)

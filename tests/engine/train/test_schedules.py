@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.twin import twin_of
 from benchmarks.workloads import random_data
 from engine import EngineError
 from engine.checks.training import build
@@ -18,6 +17,7 @@ from engine.train import (
     make_schedule,
 )
 from tests.engine.support.networks import every_part, wired
+from tests.engine.support.twin import twin_of
 from tests.engine.train.test_optimizers import torch_optimizer
 from tests.support.data import assert_identical, assert_within, chain, layer
 

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.twin import twin_of
 from benchmarks.workloads import document, random_data, trainer_for
 from engine import EngineError
 from engine.backends.cpu.backend import CpuBackend
 from engine.checks.training import build
 from engine.train import Diverged, Examples, Predictor, Trainer, check_trainable, make_loss, make_optimizer
 from tests.engine.support.networks import every_part
+from tests.engine.support.twin import twin_of
 from tests.support.data import assert_identical, assert_within, chain, layer
 
 CROSS_ENTROPY = make_loss({"type": "CrossEntropyLoss"})

@@ -1,4 +1,4 @@
-"""The same network in PyTorch: the peer in benchmarks, and the oracle in tests."""
+"""Builds the same network in PyTorch, apart from the export, as the tests' oracle."""
 
 import functools
 from collections.abc import Callable, Sequence

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from engine.core import reduce
 from engine.core.dispatch import tensor
 from engine.core.graph import ImplicitGraph
 from engine.core.op import Foreign
 from engine.core.tensor import Tensor
 from engine.kernels.dtypes import INT32, Array
-from engine.ops import reduce
 from engine.ops.contract import matmul
 from engine.ops.normalization import softmax
 

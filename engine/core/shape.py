@@ -5,6 +5,7 @@ import math
 import operator
 from dataclasses import dataclass
 
+from engine.core.dispatch import apply
 from engine.core.op import Op, Spec
 from engine.core.tensor import Node, Tensor
 from engine.errors import ShapeError, show_shape
@@ -66,3 +67,11 @@ class Transpose(Op):
 
     def gradient(self, node: Node, which: int, grad: Tensor) -> Tensor:
         return grad.transpose([self.axes.index(axis) for axis in range(len(self.axes))])
+
+
+def reshape(x: Tensor, shape: Shape) -> Tensor:
+    return apply(Reshape(shape), x)
+
+
+def transpose(x: Tensor, axes: tuple[int, ...]) -> Tensor:
+    return apply(Transpose(axes), x)

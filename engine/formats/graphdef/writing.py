@@ -5,11 +5,11 @@ from typing import Any
 from google.protobuf import text_format
 
 from engine.core.graph import Graph
-from engine.core.graphdef.attributes import OWN, SHARED, fields_as_json
-from engine.core.graphdef.messages import DTYPES, GraphDef, write_shape, write_tensor
 from engine.core.op import Const, Op, Placeholder, VariableV2
 from engine.core.tensor import Tensor
 from engine.core.variable import Variable
+from engine.formats.graphdef.attributes import OWN, SHARED, fields_as_json
+from engine.formats.graphdef.messages import DTYPES, GraphDef, write_shape, write_tensor
 
 PRODUCER = 26  # the GraphDef version whose ops these are
 

@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from engine.core.dispatch import apply, as_tensors
 from engine.core.op import Op, Spec
+from engine.core.reduce import load_broadcast, sum_to
 from engine.core.tensor import Node, Operand, Tensor
 from engine.errors import DTypeError, ShapeError
 from engine.kernels import expr
@@ -15,7 +16,6 @@ from engine.kernels.buffer import Buffer
 from engine.kernels.dtypes import BOOL, DType, Shape, is_float
 from engine.kernels.expr import Expr
 from engine.kernels.index import grid
-from engine.ops.reduce import load_broadcast, sum_to
 from engine.plan import Program
 
 
@@ -216,6 +216,22 @@ def multiply(a: Operand, b: Operand, name: str | None = None) -> Tensor:
 
 def divide(a: Operand, b: Operand, name: str | None = None) -> Tensor:
     return apply(RealDiv(), *as_tensors(a, b), name=name)
+
+
+def power(base: Operand, exponent: Operand) -> Tensor:
+    return apply(Pow(), *as_tensors(base, exponent))
+
+
+def less(a: Operand, b: Operand) -> Tensor:
+    return apply(Less(), *as_tensors(a, b))
+
+
+def less_equal(a: Operand, b: Operand) -> Tensor:
+    return apply(LessEqual(), *as_tensors(a, b))
+
+
+def cast(x: Tensor, dtype: DType) -> Tensor:
+    return apply(Cast(dtype), x)
 
 
 def equal(a: Operand, b: Operand, name: str | None = None) -> Tensor:

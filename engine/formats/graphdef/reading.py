@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from engine.core.elementwise import Cast
 from engine.core.evaluate import run_serially
 from engine.core.graph import Graph
-from engine.core.graphdef.attributes import OWN, SHARED, op_from_json
-from engine.core.graphdef.messages import dtype_from, parse, read_shape, read_tensor
 from engine.core.op import Assign, Const, Foreign, Op, Placeholder
 from engine.core.tensor import Node
 from engine.core.variable import Variable
 from engine.errors import EngineError
+from engine.formats.graphdef import translations  # noqa: F401 (It registers them.)
+from engine.formats.graphdef.attributes import OWN, SHARED, op_from_json
+from engine.formats.graphdef.messages import dtype_from, parse, read_shape, read_tensor
 from engine.kernels.dtypes import Array, Shape
 from engine.ordering import stable_order
 
@@ -91,8 +93,7 @@ def _known_op(name: str, attrs: Mapping[str, Any]) -> Op | None:
         )
         return None if dtype is None else Placeholder(shape, dtype)
     if name == "Cast":
-        cast: Any = Op.by_name[name]
-        return None if (dtype := dtype_from(attrs["DstT"].type)) is None else cast(dtype)
+        return None if (dtype := dtype_from(attrs["DstT"].type)) is None else Cast(dtype)
     if name in SHARED - {"VariableV2"} or name == "AddV2":
         return Op.by_name[name.removesuffix("V2")]()
     if name.startswith(OWN) and (kind := Op.by_name.get(name.removeprefix(OWN))) and kind is not Foreign:

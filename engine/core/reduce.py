@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from engine.core.dispatch import apply
 from engine.core.op import Op, Spec
+from engine.core.shape import Reshape
 from engine.core.tensor import Node, Tensor
 from engine.errors import DTypeError, ShapeError, show_shape
 from engine.kernels import expr
@@ -13,7 +14,6 @@ from engine.kernels.buffer import Buffer
 from engine.kernels.dtypes import BOOL, INT32, INT64, Shape
 from engine.kernels.expr import Expr
 from engine.kernels.index import Index, grid, ravel
-from engine.ops.shape import Reshape
 from engine.plan import Program
 
 Axes = int | Sequence[int] | None

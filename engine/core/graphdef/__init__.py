@@ -1,1 +1,0 @@
-"""TensorFlow's GraphDef text, through protobuf's own text format."""
