@@ -36,7 +36,7 @@ def measure(name: str) -> dict[str, float]:
             trained, steps = trained + seconds, steps + taken
         if sampler.is_due(wanted=True):
             start = time.perf_counter()
-            sampler.look(trainer)
+            sampler.sample(trainer)
             samples.append(time.perf_counter() - start)
     first, *later = samples
     return {

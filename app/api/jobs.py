@@ -3,19 +3,27 @@
 from typing import Annotated, Any
 
 from fastapi import Header, Query
-from pydantic import ConfigDict, Field
+from pydantic import Field, create_model
 
 from app.api.common import Bench, Page, Paging, PathId, Reply, router_for
 from app.api.reports import InitReport
 from app.common.schema import Id, Strict
 from app.jobs.disk_full import WAITING
-from app.jobs.spec import MAX_EPOCHS, MAX_REPLICAS, JobRequest
+from app.jobs.spec import (
+    MAX_EPOCHS,
+    MAX_REPLICAS,
+    Config,
+    JobRequest,
+    JobSettings,
+    ResolvedData,
+    ResolvedInit,
+    ResolvedSettings,
+)
 from app.jobs.submit import submit
-from app.learning.selection import Selection
-from app.learning.spec import JobData
 from app.learning.uncertainty import unpacked
 from app.store.tables import JobRow, Status
 from engine.kernels.dtypes import Precision
+from engine.train.extending import Extension
 
 router = router_for("jobs")
 
@@ -53,12 +61,6 @@ class Resume(Strict):
     replicas: int | None = Field(None, ge=1, le=MAX_REPLICAS, description="Another number to go on with.")
 
 
-class ResolvedData(JobData):
-    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
-
-    inputs: dict[str, list[str]]  # type: ignore[assignment]
-
-
 class Baseline(Reply):
     """The metrics of a model that has learnt nothing."""
 
@@ -66,20 +68,12 @@ class Baseline(Reply):
     metrics: dict[str, float]
 
 
-class ResolvedInit(Reply):
-    checkpoint: int
-    strict: bool
+# A reply shows every setting with its type alone, as limits and defaults matter only in a request.
+_SHOWN: dict[str, Any] = {name: (field.annotation, ...) for name, field in JobSettings.model_fields.items()}
+_Settings = create_model("_Settings", __base__=Reply, **_SHOWN)
 
 
-class Extension(Reply):
-    """After `epoch` epochs, the job's end was moved from `old_epochs` to `epochs`."""
-
-    epoch: int
-    old_epochs: int
-    epochs: int
-
-
-class Job(Reply):
+class Job(_Settings):  # type: ignore[misc, valid-type]
     """The job with every default filled in, and how far it has come."""
 
     id: int
@@ -88,24 +82,10 @@ class Job(Reply):
     model_name: str
     dataset_name: str
     sweep_id: int | None = Field(description="The sweep that it is a trial of.")
-    args: dict[str, Any]
     data: ResolvedData
-    epochs: int
-    batch_size: int
-    seed: int
-    shuffle: bool
-    device: str
     precision: str
-    replicas: int
-    optimizer: dict[str, Any]
-    loss: dict[str, Any] | None = Field(description="Null where each head has its own.")
-    schedule: dict[str, Any] | None
+    loss: Config | None = Field(description="Null where each head has its own.")
     extensions: list[Extension] = Field(description="Each time that it was resumed to train longer.")
-    clipping: dict[str, Any] | None
-    early_stopping: dict[str, Any] | None
-    augmentation: dict[str, Any] | None
-    freeze: list[str]
-    monitor: str
     monitors: list[str] = Field(description="What `monitor` may be.")
     init_from: ResolvedInit | None
     init_report: InitReport | None
@@ -162,13 +142,13 @@ def _replies(bench: Bench, rows: list[JobRow]) -> list[Job]:
     return [_reply(bench, *each) for each in zip(rows, bench.store.jobs.contexts(rows), strict=True)]
 
 
-def _scores(row: JobRow, context: dict[str, Any]) -> dict[str, Any]:
+def _scores(settings: ResolvedSettings, context: dict[str, Any]) -> dict[str, Any]:
     best, last = unpacked(context["best_metrics"]), unpacked(context["last_metrics"])
-    is_chosen = Selection.of(row.spec).trusts(context["best_metrics"])
+    is_chosen = settings.selection.trusts(context["best_metrics"])
     return {
         "best_metrics": best.metrics,
         "best_intervals": best.intervals,
-        "best_by": row.spec["monitor"] if is_chosen else None,
+        "best_by": settings.monitor if is_chosen else None,
         "last_metrics": last.metrics,
         "last_intervals": last.intervals,
         "validation_rows": last.validation_rows or best.validation_rows,
@@ -177,8 +157,8 @@ def _scores(row: JobRow, context: dict[str, Any]) -> dict[str, Any]:
 
 def _reply(bench: Bench, row: JobRow, context: dict[str, Any]) -> Job:
     stored = {name: getattr(row, name) for name in Job.model_fields if hasattr(row, name)}
-    stored["extensions"] = []
-    job = Job(**stored | row.spec | context | _scores(row, context) | whereabouts(bench, row))
+    settings = ResolvedSettings.load(row.spec)
+    job = Job(**stored | dict(settings) | context | _scores(settings, context) | whereabouts(bench, row))
     if (progress := bench.supervisor.progress(row.id)) and progress.step > job.step:
         job.step, job.samples_per_second = progress.step, progress.samples_per_second
     if row.status == Status.RUNNING and (seconds := bench.supervisor.seconds_per_step(row.id)):
@@ -226,16 +206,18 @@ def resume_job(bench: Bench, job_id: PathId, change: Resume | None = None) -> Jo
 
     With higher `epochs`, a schedule that has run its course or decayed to nothing starts over.
     """
-    change, spec = change or Resume.model_validate({}), bench.store.jobs.get(job_id).spec
-    device, replicas = change.device or spec["device"], change.replicas or spec["replicas"]
+    change = change or Resume.model_validate({})
+    settings = ResolvedSettings.load(bench.store.jobs.get(job_id).spec)
+    device, replicas = change.device or settings.device, change.replicas or settings.replicas
     precision = change.precision or (
-        spec["precision"] if spec["precision"] in bench.devices.precisions_of(device) else "fp32"
+        settings.precision if settings.precision in bench.devices.precisions_of(device) else "fp32"
     )
     bench.devices.backend_for(device)
     bench.devices.check_precision(device, precision)
     bench.devices.check_replicas(device, replicas)
-    moved = {"device": device, "precision": precision, "replicas": replicas}
-    row = bench.store.jobs.resume(job_id, change.epochs, moved)
+    row = bench.store.jobs.resume(
+        job_id, change.epochs, device=device, precision=precision, replicas=replicas
+    )
     bench.supervisor.wake()
     return job_reply(bench, row)
 

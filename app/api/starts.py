@@ -5,9 +5,8 @@ from typing import Any
 from pydantic import Field
 
 from app.api.common import Bench, PathId, Reply, router_for
-from app.api.jobs import ResolvedInit
 from app.common.schema import Strict
-from app.jobs.spec import InitFrom
+from app.jobs.spec import InitFrom, ResolvedInit
 
 router = router_for("models")
 

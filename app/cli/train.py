@@ -25,12 +25,21 @@ from app.data.readers.options import ImportOptions
 from app.data.uploads import Upload
 from app.errors import Refusal
 from app.jobs import worker
-from app.jobs.messages import Arrays, Assignment, Ended, Noted, Orders, Progress, Snapshot, Started, figure
-from app.jobs.resolve import ResolvedJob, settle
+from app.jobs.messages import (
+    Arrays,
+    Assignment,
+    Commands,
+    Ended,
+    Notice,
+    Progress,
+    Snapshot,
+    Started,
+    format_metric,
+)
+from app.jobs.resolve import ResolvedJob, resolve
 from app.jobs.spec import JobSettings
 from app.learning.metrics import Baseline
 from app.learning.recipe_codec import dump_recipe
-from app.learning.selection import SELECTION
 from app.learning.uncertainty import unpacked
 from app.suggestions.suggesting import SuggestionRequest, suggestion_for
 from engine.backends import backend_for
@@ -84,14 +93,16 @@ def train(request: Request) -> None:
             suggestion = suggestion_for(dataset, _checked(SuggestionRequest, asked))
             title, graph, settings = suggestion.template, suggestion.graph, _merged(suggestion.job, settings)
             console.print(f"Using the template {title}.", *suggestion.reasons)
-        settled = settle(_checked(JobSettings, settings), graph, dataset)
-        _warn(console, settled.warnings)
-        assignment = Assignment(settled.spec, graph, settled.recipe, scratch / "dataset", scratch, {}, {})
-        outcome = _follow(assignment, settled, console)
+        resolved = resolve(_checked(JobSettings, settings), graph, dataset)
+        _warn(console, resolved.warnings)
+        assignment = Assignment(
+            resolved.settings, graph, resolved.recipe, scratch / "dataset", scratch, {}, {}
+        )
+        outcome = _follow(assignment, resolved, console)
         if outcome.best is not None:
-            _save(outcome.best, metadata(title, graph, dump_recipe(settled.recipe)), scratch / "out").replace(
-                request.out
-            )
+            _save(
+                outcome.best, metadata(title, graph, dump_recipe(resolved.recipe)), scratch / "out"
+            ).replace(request.out)
             _report(outcome.best, outcome.baseline, request.out, console)
     if outcome.error or outcome.best is None:
         raise Refusal(outcome.error or "Stopped before the first step, so nothing was written.")
@@ -189,28 +200,29 @@ def _warn(console: Console, warnings: Sequence[str]) -> None:
         console.print(f"Warning: {warning}", style="yellow")
 
 
-def _follow(assignment: Assignment, settled: ResolvedJob, console: Console) -> _Outcome:
-    outcome, monitor, epochs = _Outcome(), settled.spec["monitor"], settled.spec["epochs"]
+def _follow(assignment: Assignment, resolved: ResolvedJob, console: Console) -> _Outcome:
+    outcome, settings = _Outcome(), resolved.settings
     with (
         _stopping_on_interrupt(outcome),
         Bar(*Bar.get_default_columns(), TimeElapsedColumn(), console=console) as bar,
     ):
-        task = bar.add_task("Training", total=epochs * settled.steps_per_epoch)
+        task = bar.add_task("Training", total=settings.epochs * resolved.steps_per_epoch)
         weights: Arrays = {}
-        for event in worker.train(assignment, lambda: Orders(stop=outcome.interrupted)):
+        for event in worker.train(assignment, lambda: Commands(stop=outcome.interrupted)):
             match event:
                 case Started():
                     outcome.baseline = event.baseline
-                case Noted():
+                case Notice():
                     _warn(console, [event.message])
                 case Progress():
                     bar.update(task, completed=event.step)
                 case Snapshot():
                     event.weights = weights = weights | event.weights
                     bar.update(task, completed=event.step)
-                    if SELECTION.beats(monitor, event.metrics, outcome.best.metrics if outcome.best else {}):
+                    best = outcome.best.metrics if outcome.best else {}
+                    if settings.selection.beats(settings.monitor, event.metrics, best):
                         outcome.best = event
-                    console.print(event.describe(monitor))
+                    console.print(event.describe(settings.monitor))
                 case Ended():
                     outcome.error = event.error
     return outcome
@@ -241,7 +253,9 @@ def _report(best: Snapshot, baseline: Baseline | None, out: Path, console: Conso
         _, intervals, rows = unpacked(best.metrics)
         table = Table("", f"Epoch {best.epoch:,}", "95% interval", baseline.name.capitalize(), box=None)
         for name in names:
-            interval = " to ".join(map(figure, intervals.get(name, ())))
-            table.add_row(Text(name), figure(best.metrics[name]), interval, figure(baseline.metrics[name]))
+            interval = " to ".join(map(format_metric, intervals.get(name, ())))
+            table.add_row(
+                Text(name), format_metric(best.metrics[name]), interval, format_metric(baseline.metrics[name])
+            )
         console.print(table, f"On {rows:,} validation rows." if rows else "On the training rows.")
     console.print(f"Wrote {out}. Import it in the workbench to predict with it.")

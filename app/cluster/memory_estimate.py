@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from app.data.library import Library
 from app.errors import Refusal
+from app.jobs.spec import ResolvedSettings
 from app.learning.recipe_codec import load_recipe
 from app.store import Store
 from engine.document import setup
@@ -27,12 +28,13 @@ def needs_of(store: Store, library: Library, job_id: int) -> Needs:
     try:
         job = store.jobs.with_recipe(job_id)
         graph, recipe = store.models.get(job.model_id, job.model_version).graph, load_recipe(job.recipe)
-        batch = min(job.spec["batch_size"], len(library.open(job.dataset_id)))
+        settings = ResolvedSettings.load(job.spec)
+        batch = min(settings.batch_size, len(library.open(job.dataset_id)))
     except Refusal:  # Its worker will meet the same, and fail the job with it.
         return Needs("fp32", _PROCESS_BYTES, _PROCESS_BYTES)
     with limits_lifted():
         step, state = (
             setup(graph, recipe.args, recipe.binding, batch_size=rows).report.training_bytes
-            for rows in (math.ceil(batch / job.spec["replicas"]), 1)
+            for rows in (math.ceil(batch / settings.replicas), 1)
         )
-    return Needs(job.spec["precision"], _PROCESS_BYTES + step, _PROCESS_BYTES + state)
+    return Needs(settings.precision, _PROCESS_BYTES + step, _PROCESS_BYTES + state)

@@ -15,20 +15,20 @@ from app.jobs.executor import WorkerSlot
 from app.jobs.messages import (
     LOSS_TYPE,
     Assignment,
+    Commands,
     Ended,
     Event,
-    Expected,
+    ExpectedDuration,
     Health,
+    LayerTimings,
     Losses,
-    Noted,
-    Orders,
+    Notice,
     Progress,
     Snapshot,
     Started,
     StoppedEarly,
-    Timed,
 )
-from app.learning.selection import Selection
+from app.jobs.spec import ResolvedSettings
 from app.store import Store
 from app.store.chunks import Lease, StoredTensor
 from app.store.tables import JobRow, Part
@@ -55,15 +55,15 @@ class Attempt:
         self._weights: dict[str, StoredTensor] = {}
         self._frozen: Lease | None = None
         """Keeps the chunks that later snapshots leave out, whatever is deleted meanwhile."""
-        self._orders = Orders()
+        self._commands = Commands()
         self._briefed = self._has_trained = self._is_stopped_by_sweep = False
         self._sending = threading.Lock()
 
     def order(self, **changes: Any) -> None:
         with self._sending:
-            before, self._orders = self._orders, replace(self._orders, **changes)
-            if self._briefed and self._orders != before:
-                self._worker.send(self._orders)
+            before, self._commands = self._commands, replace(self._commands, **changes)
+            if self._briefed and self._commands != before:
+                self._worker.send(self._commands)
 
     def stop(self) -> None:
         """Have it save and leave. Before its first steps it has nothing to save, and is slow to hear."""
@@ -86,10 +86,11 @@ class Attempt:
             self.unsaved = (job.step, [])
             self.is_from_start = job.last_checkpoint_id is None
             self._brief(assignment_for(job))
+            settings = ResolvedSettings.load(job.spec)
             usual_seconds = None
             while not isinstance(event := self._worker.receive(usual_seconds), Ended):
-                usual_seconds = event.seconds if isinstance(event, Expected) else None
-                self.room.write(partial(self._handle, job, event))
+                usual_seconds = event.seconds if isinstance(event, ExpectedDuration) else None
+                self.room.write(partial(self._handle, settings, event))
                 if self._is_stopped_by_sweep:  # What the worker has done since is dropped.
                     return None
             return event.error
@@ -105,30 +106,30 @@ class Attempt:
     def _brief(self, assignment: Assignment) -> None:
         self._worker.send(assignment)  # Outside the lock: a worker that hangs must not hold up the queue.
         with self._sending:
-            self._worker.send(self._orders)
+            self._worker.send(self._commands)
             self._briefed = True
 
-    def _handle(self, job: JobRow, event: Event) -> None:
+    def _handle(self, settings: ResolvedSettings, event: Event) -> None:
         match event:
             case Started():
-                self._store.jobs.start(job.id, event.backend, asdict(event.baseline), self.slot.nodes)
-            case Noted():
-                self._store.jobs.warn(job.id, event.message)
+                self._store.jobs.start(self.job_id, event.backend, asdict(event.baseline), self.slot.nodes)
+            case Notice():
+                self._store.jobs.warn(self.job_id, event.message)
             case Losses():
                 self._has_trained = True
                 self.unsaved[1].append(event.values)
             case Health():
-                self._store.traces.set_health(job.id, event.step, event.layers)
-            case Timed():
-                self._store.traces.set_timing(job.id, event.steps, event.layers)
+                self._store.traces.set_health(self.job_id, event.step, event.layers)
+            case LayerTimings():
+                self._store.traces.set_timing(self.job_id, event.steps, event.layers)
             case Progress():
                 self.progress = event
                 self._clock(event.step)
             case Snapshot():
-                self._save(job, event)
+                self._save(settings, event)
                 self._clock(event.step)
             case StoppedEarly():
-                self._store.jobs.end_early(job.id)
+                self._store.jobs.end_early(self.job_id)
 
     def _clock(self, step: int) -> None:
         """From the first report on, since what comes before it is compiling."""
@@ -136,7 +137,7 @@ class Attempt:
         if step > first_step:
             self.seconds_per_step = (time.monotonic() - start) / (step - first_step)
 
-    def _save(self, job: JobRow, snapshot: Snapshot) -> None:
+    def _save(self, settings: ResolvedSettings, snapshot: Snapshot) -> None:
         """It may still be in the pipe, to be read only once, so each transaction waits for room itself."""
         chunks, writing = self._store.chunks, self.room.write
         with chunks.lease() as lease:
@@ -150,7 +151,7 @@ class Attempt:
             state = ((name, array, False) for name, array in snapshot.state.items())
             chunks.put(lease, Part.TRAINER, state, writing)
             losses = np.concatenate(self.unsaved[1], dtype=LOSS_TYPE).tobytes()
-            is_best = partial(Selection.of(job.spec).beats, job.spec["monitor"], snapshot.metrics)
-            record = partial(self._store.jobs.record, job.id, snapshot, lease, losses, is_best)
+            is_best = partial(settings.selection.beats, settings.monitor, snapshot.metrics)
+            record = partial(self._store.jobs.record, self.job_id, snapshot, lease, losses, is_best)
             self._is_stopped_by_sweep = writing(record)
         self.progress, self.saved, self.unsaved = None, True, (snapshot.step, [])

@@ -25,13 +25,13 @@ def bind(graph: Any, args: dict[str, Any], preprocessing: Preprocessing, losses:
     if not any(map(_has_two_shapes, targets.values())):
         return recipe
     report = setup(graph, args, recipe.binding).report
-    settled = {
+    resolved = {
         name: _shaped(target, _shape(report, name), losses[name].get("type"))
         if _has_two_shapes(target)
         else target
         for name, target in targets.items()
     }
-    return Recipe.bound(args, replace(preprocessing, targets=settled))
+    return Recipe.bound(args, replace(preprocessing, targets=resolved))
 
 
 def _has_two_shapes(target: Target) -> bool:

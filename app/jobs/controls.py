@@ -1,53 +1,58 @@
-"""The settings that steer a job's training, from their JSON."""
+"""The optimizer, schedule and other engine objects that a job's settings describe."""
 
-from collections.abc import Mapping
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from app.errors import Refusal
+from app.jobs.spec import Config, JobSettings
 from app.learning.features import ArrayFeature, ImageFeature
 from app.learning.preprocessing import Preprocessing
-from app.learning.selection import SELECTION
 from app.learning.tasks import Reconstruction, Segmentation
 from engine.train import make_augmentation, make_clipping, make_early_stopping, make_optimizer, make_schedule
 from engine.train.augmentation import Augmenter, Levels
 from engine.train.extending import Extended, Extension
-from engine.train.schedules import Constant
-
-_MAKERS = {
-    "optimizer": make_optimizer,
-    "schedule": make_schedule,
-    "clipping": make_clipping,
-    "early_stopping": make_early_stopping,
-}
+from engine.train.optimizers import Optimizer
+from engine.train.schedules import Constant, Schedule
+from engine.train.stopping import EarlyStopping
+from engine.train.updating import Clipping
 
 
-def controls(spec: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that the job sets, by the names that a Trainer takes them."""
-    made: dict[str, Any] = {key: make(spec[key]) for key, make in _MAKERS.items() if spec[key] is not None}
-    if extensions := [Extension(**each) for each in spec.get("extensions", ())]:
-        made["schedule"] = Extended(made.get("schedule", Constant()), extensions)
-    return made
+@dataclass(frozen=True)
+class Controls:
+    """The engine's objects that steer training."""
+
+    optimizer: Optimizer
+    schedule: Schedule | None
+    clipping: Clipping | None
+    early_stopping: EarlyStopping | None
 
 
-def follows_monitor(spec: Mapping[str, Any]) -> bool:
-    """Returns whether the job has early stopping or a plateau schedule."""
-    return bool(spec["early_stopping"]) or (spec["schedule"] or {}).get("type") == "ReduceLROnPlateau"
+def make_controls(settings: JobSettings, extensions: Sequence[Extension] = ()) -> Controls:
+    """Builds the controls that the settings describe, or raises EngineError for a wrong key or value."""
+    optimizer = make_optimizer({"type": "Adam", **settings.optimizer})
+    schedule = None if settings.schedule is None else make_schedule(settings.schedule)
+    return Controls(
+        optimizer,
+        Extended(schedule or Constant(), extensions) if extensions else schedule,
+        None if settings.clipping is None else make_clipping(settings.clipping),
+        None if settings.early_stopping is None else make_early_stopping(settings.early_stopping),
+    )
 
 
-def settled_controls(spec: Mapping[str, Any], steps_per_epoch: int) -> dict[str, Any]:
-    """With every default filled in, so that raising `epochs` later does not move what has been trained."""
-    made = controls({**spec, "optimizer": {"type": "Adam", **spec["optimizer"]}})
-    if "schedule" in made:
-        made["schedule"] = made["schedule"].fitted(made["optimizer"], spec["epochs"], steps_per_epoch)
-    if spec["augmentation"] is not None:
-        made["augmentation"] = make_augmentation(spec["augmentation"])
-    return {key: settings.config() for key, settings in made.items()} | {"selection": asdict(SELECTION)}
+def resolve_controls(settings: JobSettings, steps_per_epoch: int) -> dict[str, Config]:
+    """Returns each control's config in full, so that raising `epochs` later changes no earlier step."""
+    controls = make_controls(settings)
+    made = dict(vars(controls))
+    if controls.schedule is not None:
+        made["schedule"] = controls.schedule.fitted(controls.optimizer, settings.epochs, steps_per_epoch)
+    if settings.augmentation is not None:
+        made["augmentation"] = make_augmentation(settings.augmentation)
+    return {name: control.config() for name, control in made.items() if control is not None}
 
 
-def augmenter_for(spec: Mapping[str, Any], preprocessing: Preprocessing) -> Augmenter | None:
-    """An array of channels × height × width counts as a picture."""
-    if spec["augmentation"] is None:
+def augmenter_for(settings: JobSettings, preprocessing: Preprocessing) -> Augmenter | None:
+    """Returns the job's augmenter, if any. An array of channels × height × width counts as an image."""
+    if settings.augmentation is None:
         return None
     pictures, shapes, channels_last = {}, {}, set()
     for name, feed in preprocessing.inputs.items():
@@ -66,4 +71,4 @@ def augmenter_for(spec: Mapping[str, Any], preprocessing: Preprocessing) -> Augm
     targets = preprocessing.targets.items()
     masks = [name for name, target in targets if isinstance(target, Segmentation)]
     copies = {name: target.input for name, target in targets if isinstance(target, Reconstruction)}
-    return Augmenter(make_augmentation(spec["augmentation"]), pictures, masks, copies, shapes, channels_last)
+    return Augmenter(make_augmentation(settings.augmentation), pictures, masks, copies, shapes, channels_last)

@@ -31,7 +31,7 @@ def diagnose(
     leaves = [layer for layer in layers if layer["path"] not in blocks]
     if not (of_run := list(_divergence(epochs, error))):
         of_run = [*_overfitting(epochs), *_no_progress(epochs, baseline)]
-    return [*of_run, *_dead(leaves), *_exploding(leaves, settled=bool(epochs)), *_vanishing(leaves)]
+    return [*of_run, *_dead(leaves), *_exploding(leaves, resolved=bool(epochs)), *_vanishing(leaves)]
 
 
 def _dead(layers: Sequence[Figures]) -> Iterator[Finding]:
@@ -46,7 +46,7 @@ def _dead(layers: Sequence[Figures]) -> Iterator[Finding]:
             )
 
 
-def _exploding(layers: Sequence[Figures], *, settled: bool) -> Iterator[Finding]:
+def _exploding(layers: Sequence[Figures], *, resolved: bool) -> Iterator[Finding]:
     huge = [
         layer["path"]
         for layer in layers
@@ -61,7 +61,7 @@ def _exploding(layers: Sequence[Figures], *, settled: bool) -> Iterator[Finding]
             "gradient clipping, "
             "or normalized data.",
         )
-    elif hasty and settled:  # Weights that start near zero change by a large share at first.
+    elif hasty and resolved:  # Weights that start near zero change by a large share at first.
         yield Finding(
             "large_updates",
             hasty[0],

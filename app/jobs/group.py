@@ -9,7 +9,7 @@ from typing import Any
 
 from app.background.process import ChildDiedError
 from app.jobs.executor import Worker
-from app.jobs.messages import Assignment, Ended, Listening, Lost, Noted, Orders, Post
+from app.jobs.messages import Assignment, Commands, Ended, Listening, Notice, PeerLost, ReplicaIdentity
 from engine.backends.mesh import Address, new_secret
 
 _SECONDS_FOR_THE_CAUSE = 2
@@ -23,10 +23,10 @@ class Group:
 
     def __init__(self, members: Sequence[Worker]) -> None:
         self.members = members
-        self._orders, self._addresses = Orders(), tuple[Address, ...]()
+        self._commands, self._addresses = Commands(), tuple[Address, ...]()
         self._sending = threading.Lock()
         self._watchers: list[threading.Thread] = []
-        self._notes: queue.SimpleQueue[Noted] = queue.SimpleQueue()
+        self._notes: queue.SimpleQueue[Notice] = queue.SimpleQueue()
         self._failures: queue.SimpleQueue[Ended | ChildDiedError] = queue.SimpleQueue()
         self._is_killed = False
 
@@ -38,7 +38,7 @@ class Group:
         if isinstance(message, Assignment):
             self._assign(message)
         else:
-            assert isinstance(message, Orders)
+            assert isinstance(message, Commands)
             self._order(message)
 
     def receive(self, usual_seconds: float | None = None) -> Any:
@@ -50,7 +50,7 @@ class Group:
             event = self.members[0].receive(usual_seconds)
         except ChildDiedError as death:
             return self._cause(death, seconds=0)
-        if isinstance(event, Lost):
+        if isinstance(event, PeerLost):
             return self._cause(
                 ChildDiedError(event.message), 0 if self._is_killed else _SECONDS_FOR_THE_CAUSE
             )
@@ -69,16 +69,17 @@ class Group:
             member.close()
 
     def _assign(self, assignment: Assignment) -> None:
-        secret, devices = new_secret(), itertools.cycle(assignment.spec["device"].split(","))
+        secret, devices = new_secret(), itertools.cycle(assignment.settings.device.split(","))
         for rank, (member, device) in enumerate(zip(self.members, devices, strict=False)):
-            own = replace(assignment, spec={**assignment.spec, "device": device}, post=Post(rank, secret))
+            settings = assignment.settings.replace(device=device)
+            own = replace(assignment, settings=settings, replica=ReplicaIdentity(rank, secret))
             member.send(replace(own, weights={}, state={}) if rank else own)
 
-    def _order(self, orders: Orders | None = None) -> None:
+    def _order(self, commands: Commands | None = None) -> None:
         with self._sending:
-            self._orders = replace(orders or self._orders, replicas=self._addresses)
+            self._commands = replace(commands or self._commands, replicas=self._addresses)
             for member in self.members:
-                member.send(self._orders)
+                member.send(self._commands)
 
     def _introduce(self) -> Ended | None:
         """Tell each member where the others listen. Gives the end of one that could not."""
@@ -98,9 +99,9 @@ class Group:
     def _watch(self, follower: Worker) -> None:
         """The leader may wait for ever for a follower that has failed, so it is ended too."""
         try:
-            while isinstance(event := follower.receive(), Noted):
+            while isinstance(event := follower.receive(), Notice):
                 self._notes.put(event)
-            if isinstance(event, Lost) or event.error is None:
+            if isinstance(event, PeerLost) or event.error is None:
                 return  # The cause, if there is one, lies with another member.
             self._failures.put(event)
         except ChildDiedError as death:

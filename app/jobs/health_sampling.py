@@ -5,7 +5,7 @@ import time
 import traceback
 from dataclasses import asdict
 
-from app.jobs.messages import Health, Noted
+from app.jobs.messages import Health, Notice
 from engine.train import Trainer
 
 MAX_SHARE_OF_TIME = 0.01
@@ -16,7 +16,7 @@ class HealthSampler:
     """The first look compiles a second step, so it waits until that is cheap, or until someone asks."""
 
     def __init__(self) -> None:
-        self.has_looked = False
+        self.has_sampled = False
         self._seconds_trained = 0.0
         self._cost: float | None = None
         self._is_cost_guessed = self._has_failed = False
@@ -35,24 +35,24 @@ class HealthSampler:
         if self._cost is None or self._has_failed:
             return False
         is_cheap = self._seconds_trained >= max(MIN_SECONDS_BETWEEN, self._cost / MAX_SHARE_OF_TIME)
-        return is_cheap or (wanted and not self.has_looked)
+        return is_cheap or (wanted and not self.has_sampled)
 
-    def look(self, trainer: Trainer) -> Health | Noted:
+    def sample(self, trainer: Trainer) -> Health | Notice:
         """A look changes nothing, so whatever goes wrong in one, training can go on without."""
         start = time.perf_counter()
         try:
             layers = [asdict(layer) for layer in trainer.health()]
         except Exception as error:
             traceback.print_exc()
-            self.has_looked, self._has_failed = False, True
+            self.has_sampled, self._has_failed = False, True
             cause = str(error) or type(error).__name__
-            return Noted(
+            return Notice(
                 f"The layers' health could not be measured, and training goes on without it: {cause}"
             )
         seconds = time.perf_counter() - start
         # After the first, a look compiles nothing, and costs about as much as the steps still to come.
-        self._cost, self._is_cost_guessed = seconds, not self.has_looked
-        self._seconds_trained, self.has_looked = 0.0, True
+        self._cost, self._is_cost_guessed = seconds, not self.has_sampled
+        self._seconds_trained, self.has_sampled = 0.0, True
         for layer in layers:
             overflowed = [
                 key for key, value in layer.items() if isinstance(value, float) and not math.isfinite(value)

@@ -26,7 +26,7 @@ def asked_losses(data: JobData, loss: Json | None, outputs: Iterable[str]) -> di
     }
 
 
-def settled_loss(asked: Json, target: Target) -> tuple[Json, Json]:
+def resolve_loss(asked: Json, target: Target) -> tuple[Json, Json]:
     """The loss as the job shows it, and as the engine takes it: "balanced" becomes a list of weights."""
     config: Json = {"type": target.losses[0], **asked}
     is_balanced = config.get("weight") == "balanced"
@@ -42,7 +42,7 @@ def settled_loss(asked: Json, target: Target) -> tuple[Json, Json]:
 def with_losses(preprocessing: Preprocessing, losses: Mapping[str, Json]) -> Preprocessing:
     """Returns it with targets that take the losses' class weights out of their probabilities again."""
     targets = {
-        name: target.trained_with(settled_loss(losses[name], target)[1])
+        name: target.trained_with(resolve_loss(losses[name], target)[1])
         for name, target in preprocessing.targets.items()
     }
     return replace(preprocessing, targets=targets)

@@ -1,12 +1,11 @@
 """Refusing a job that needs more memory than training may take, before any of it is taken."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from app.checkpoints.weight_size import weight_bytes
 from app.errors import Refusal
-from app.jobs.controls import augmenter_for, controls
+from app.jobs.controls import augmenter_for, make_controls
+from app.jobs.spec import JobSettings
 from app.learning.recipe import Recipe
 from app.learning.samples import Samples
 from app.limits import TRAINING_MEMORY
@@ -27,20 +26,20 @@ def check_memory(
     network: Network,
     report: Report,
     recipe: Recipe,
-    spec: Mapping[str, Any],
+    settings: JobSettings,
     training: Samples,
     *,
     on_gpu: bool,
 ) -> None:
-    """On a GPU only the weights and the optimizer's state count, as the host keeps a copy of those."""
-    most, rows = TRAINING_MEMORY.most, min(spec["batch_size"], len(training))
+    """Refuses a job that is too large. On a GPU, only the host's copy of weights and state counts."""
+    most, rows = TRAINING_MEMORY.most, min(settings.batch_size, len(training))
     weights = weight_bytes(network)
     if _MARGIN * (weights + replace(report, batch_size=rows).training_bytes) <= most:
         return
-    frozen = frozen_states(network, spec["freeze"])
+    frozen = frozen_states(network, settings.freeze)
     learnt = {name: param for name, param in network.named_params() if param not in frozen}
-    steering = controls(spec)
-    updater = Updater(steering["optimizer"], learnt, steering.get("clipping"))
+    controls = make_controls(settings)
+    updater = Updater(controls.optimizer, learnt, controls.clipping)
     slots = (slot for each in updater.slots.values() for slot in each.values())
     if (kept := weights + sum(slot.nbytes for slot in slots)) > most:
         subject = f"The weights and the optimizer's state need {show_size(kept)} of memory,"
@@ -49,9 +48,9 @@ def check_memory(
         return
     assert recipe.preprocessing is not None
     examples = recipe.preprocessing.examples(training[[0]], None)
-    augmenter = augmenter_for(spec, recipe.preprocessing)
+    augmenter = augmenter_for(settings, recipe.preprocessing)
     graph = StepGraph(network, examples, recipe.objective, updater, augmenter, 1)
-    if (needed := step_bytes(graph, host_target(), rows, spec["replicas"])) > most:
+    if (needed := step_bytes(graph, host_target(), rows, settings.replicas)) > most:
         # Memory grows only about in line with the rows, so the offer is well short of that line.
         fitting = 1 << (rows * (most - kept) // (needed - kept) * 3 // 4).bit_length() >> 1
         advice = f"Try a `batch_size` of {fitting:,}." if fitting else "Use a smaller model."

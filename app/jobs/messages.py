@@ -7,6 +7,7 @@ from typing import Any, Self, cast
 
 from numpy.typing import NDArray
 
+from app.jobs.spec import ResolvedSettings
 from app.learning.metrics import Baseline
 from app.learning.recipe import Recipe
 from engine.backends.mesh import Address
@@ -19,8 +20,8 @@ _MAX_BYTES_SENT_WHOLE = 150 << 20
 
 
 @dataclass(frozen=True)
-class Post:
-    """A worker's place among replicas, and what they know each other by."""
+class ReplicaIdentity:
+    """A replica has a rank in its group, and a secret that the group's members share."""
 
     rank: int
     secret: bytes
@@ -28,46 +29,46 @@ class Post:
 
 @dataclass(frozen=True)
 class Assignment:
-    """All that a worker needs; it never opens the database."""
+    """An assignment holds all that a worker needs, as it never opens the database."""
 
-    spec: dict[str, Any]
+    settings: ResolvedSettings
     graph: dict[str, Any]
     recipe: Recipe
     dataset: Path
     scratch: Path
     weights: Arrays
-    """Those to go on from, those of `init_from`, or none."""
+    """They are the last snapshot's, else those of `init_from`, else empty."""
     state: Arrays
-    """The trainer's, if the job is going on from a snapshot."""
+    """The trainer's state is empty unless the job resumes from a snapshot."""
     save_seconds: float = math.inf
-    """How long to train between snapshots within an epoch."""
-    post: Post | None = None
+    """Within an epoch, the worker trains this long between snapshots."""
+    replica: ReplicaIdentity | None = None
     host: str = "127.0.0.1"
-    """Where the other replicas can reach this one."""
+    """The other replicas reach this one at this host."""
 
 
 @dataclass(frozen=True)
-class Orders:
-    """What the supervisor may change while a worker runs."""
+class Commands:
+    """The supervisor sends these whenever it changes how a worker should run."""
 
     threads: int | None = None
-    """None is every core."""
+    """None means every core."""
     stop: bool = False
     health_wanted: bool = False
     replicas: tuple[Address, ...] = ()
-    """By rank, once all are listening."""
+    """The replicas' addresses come in order of rank, once all are listening."""
 
 
 @dataclass(frozen=True)
 class Listening:
-    """A replica's first event."""
+    """A replica first says where it listens."""
 
     address: Address
 
 
 @dataclass(frozen=True)
-class Lost:
-    """A replica's last event, if it lost another. The message completes "It ..."."""
+class PeerLost:
+    """A replica ends with this if it loses another. The message completes "It ..."."""
 
     message: str
 
@@ -79,22 +80,22 @@ class Started:
 
 
 @dataclass(frozen=True)
-class Noted:
-    """The engine had to take a slower way."""
+class Notice:
+    """A notice becomes a warning of the job, as when the engine takes a slower way."""
 
     message: str
 
 
 @dataclass(frozen=True)
-class Expected:
-    """How long such work took the last time. If the next event takes far longer, the worker is stuck."""
+class ExpectedDuration:
+    """The next work took this long last time. A worker that takes far longer is stuck."""
 
     seconds: float
 
 
 @dataclass(frozen=True)
 class Losses:
-    """Of each step since the last such event."""
+    """Holds the loss of each step since the last such event."""
 
     values: NDArray[Any]
 
@@ -106,8 +107,8 @@ class Health:
 
 
 @dataclass(frozen=True)
-class Timed:
-    """Each layer's seconds in a step, as the mean of so many."""
+class LayerTimings:
+    """Holds each layer's seconds in a step, averaged over `steps` steps."""
 
     steps: int
     layers: list[dict[str, Any]]
@@ -126,20 +127,20 @@ class Progress:
 
 @dataclass
 class Snapshot:
-    """All that it takes to go on: at the end of an epoch with its metrics, or within one with none."""
+    """A snapshot holds all that resuming takes. It has metrics only at the end of an epoch."""
 
     epoch: int
     step: int
     metrics: dict[str, float]
     samples_per_second: float
     weights: Arrays
-    """The frozen ones never change, so they are in a worker's first snapshot alone."""
+    """Frozen weights never change, so they are in a worker's first snapshot alone."""
     trainable: frozenset[str]
     frozen: frozenset[str]
     state: Arrays
 
     def for_server(self) -> Self:
-        """A small one goes whole, so the worker trains on while it is stored. A large one is streamed."""
+        """Returns a small snapshot whole, so that its worker need not wait, and a large one as streams."""
         if (
             sum(each.nbytes for each in (*self.weights.values(), *self.state.values()))
             <= _MAX_BYTES_SENT_WHOLE
@@ -155,26 +156,37 @@ class Snapshot:
         if not self.metrics:
             return f"Saved at step {self.step:,}, within epoch {self.epoch + 1:,}."
         names = [name for name in dict.fromkeys(("loss", "val_loss", monitor)) if name in self.metrics]
-        figures = ", ".join(f"{name} {figure(self.metrics[name])}" for name in names)
+        figures = ", ".join(f"{name} {format_metric(self.metrics[name])}" for name in names)
         return f"Epoch {self.epoch:,}: {figures}, {self.samples_per_second:,.0f} samples a second."
 
 
 @dataclass(frozen=True)
 class StoppedEarly:
-    """It follows from the last snapshot alone, so a worker that goes on from there says it again."""
+    """Early stopping follows from the last snapshot, so a worker that resumes reports it again."""
 
 
 @dataclass(frozen=True)
 class Ended:
-    """The last event."""
+    """A worker ends with this event."""
 
     error: str | None = None
 
 
-Event = Started | Noted | Expected | Losses | Health | Timed | Progress | Snapshot | StoppedEarly | Ended
-ReplicaEvent = Event | Listening | Lost
+Event = (
+    Started
+    | Notice
+    | ExpectedDuration
+    | Losses
+    | Health
+    | LayerTimings
+    | Progress
+    | Snapshot
+    | StoppedEarly
+    | Ended
+)
+ReplicaEvent = Event | Listening | PeerLost
 
 
-def figure(value: float) -> str:
-    """Four digits, but a price is written out."""
+def format_metric(value: float) -> str:
+    """Returns four significant digits, but writes out a large value such as a price."""
     return f"{value:,.0f}" if 9999 < abs(value) < 1e12 else f"{value:.4g}"

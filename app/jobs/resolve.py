@@ -1,4 +1,4 @@
-"""Checking a job completely and filling in its defaults, so that a settled job can train."""
+"""Checking a job completely and filling in its defaults, so that a resolved job can train."""
 
 import math
 from collections.abc import Mapping
@@ -10,11 +10,11 @@ from app.data.dataset import Dataset
 from app.data.findings import findings
 from app.errors import Refusal
 from app.jobs.binding import bind, check_tokens, checked_network
-from app.jobs.controls import augmenter_for, follows_monitor, settled_controls
+from app.jobs.controls import augmenter_for, resolve_controls
 from app.jobs.devices import OWN_DEVICES, Devices
-from app.jobs.losses import asked_losses, settled_loss, with_losses
+from app.jobs.losses import asked_losses, resolve_loss, with_losses
 from app.jobs.memory import check_memory
-from app.jobs.spec import JobSettings
+from app.jobs.spec import Config, JobSettings, ResolvedData, ResolvedSettings
 from app.jobs.warm_start import Parent, WarmStart, check_embeddings, warm_start
 from app.learning.fitting import Fitted, fit
 from app.learning.lineage import Lineage
@@ -22,7 +22,7 @@ from app.learning.metrics import monitors
 from app.learning.preprocessing import Preprocessing
 from app.learning.recipe import Recipe, WeightedLoss
 from app.learning.renaming import in_terms_of
-from app.learning.selection import watched
+from app.learning.selection import SELECTION, watched
 from engine.document.report import Report
 from engine.document.signature import ModelSignature
 from engine.errors import suggest
@@ -31,12 +31,10 @@ from engine.train import check_trainable
 from engine.train.precision import default_precision
 from engine.train.trainable import check_shares
 
-Json = dict[str, Any]
-
 
 @dataclass(frozen=True)
 class ResolvedJob:
-    spec: Json
+    settings: ResolvedSettings
     recipe: Recipe
     network: Network
     report: Report
@@ -47,42 +45,45 @@ class ResolvedJob:
 
 
 @dataclass
-class Groundwork:
-    """What settling last found in the data, which is most of its time. For jobs with the same `init_from`."""
+class FitCache:
+    """Keeps the last fitted preprocessing, the slow part of resolving, for jobs with one `init_from`."""
 
     key: object = None
     fitted: Fitted | None = None
     lineage: Lineage | None = None
     memo: Memo = field(default_factory=Memo)
-    """What holds for any job on the dataset."""
+    """The memo keeps what holds for any job on the dataset."""
 
 
-def settle(
+def resolve(
     asked: JobSettings,
     graph: Any,
     dataset: Dataset,
     earlier: Preprocessing | None = None,
-    done: Groundwork | None = None,
+    cache: FitCache | None = None,
     devices: Devices = OWN_DEVICES,
     parent: Parent | None = None,
 ) -> ResolvedJob:
-    """`earlier` is the preprocessing of the `parent`, the checkpoint that the job starts from."""
+    """Returns the job with its defaults filled in, or refuses it.
+
+    `earlier` is the preprocessing of the `parent`, the checkpoint that the job starts from.
+    """
     ends = ModelSignature.of(graph, asked.args)
     if not ends.inputs or not ends.outputs:
         Recipe(asked.args).network(graph)
     if earlier and parent:
         earlier = in_terms_of(dataset, earlier, parent.spellings)
-    done, key = done or Groundwork(), (asked.data, ends, asked.seed)
-    if done.fitted is None or done.key != key:
+    cache, key = cache or FitCache(), (asked.data, ends, asked.seed)
+    if cache.fitted is None or cache.key != key:
         lineage = parent.lineage if parent else ()
-        done.fitted = fit(dataset, asked.data, ends, asked.seed, earlier, lineage, done.memo)
-        done.key = key
-    fitted = done.fitted
+        cache.fitted = fit(dataset, asked.data, ends, asked.seed, earlier, lineage, cache.memo)
+        cache.key = key
+    fitted = cache.fitted
     losses = asked_losses(asked.data, asked.loss, fitted.preprocessing.targets)
     recipe = bind(graph, asked.args, fitted.preprocessing, losses)
     preprocessing = with_losses(recipe.preprocessing or fitted.preprocessing, losses)
     recipe = replace(recipe, preprocessing=preprocessing)
-    spec, weighted = _with_defaults(asked, preprocessing, losses)
+    data, loss, weighted = _with_defaults(asked, preprocessing, losses)
     spellings = {name: dataset[name].spelling for name in preprocessing.columns()}
     recipe = replace(
         recipe,
@@ -104,50 +105,53 @@ def settle(
     check_trainable(network, recipe.objective, rows=rows, batch_size=asked.batch_size, freeze=asked.freeze)
     check_shares(network, min(rows, asked.batch_size), asked.replicas)
     steps_per_epoch = math.ceil(rows / asked.batch_size)
-    spec |= settled_controls(spec, steps_per_epoch)
-    spec["precision"] = asked.precision or default_precision(network, devices.precisions_of(asked.device))
-    devices.check_precision(asked.device, spec["precision"])
+    controls = resolve_controls(asked, steps_per_epoch)
+    precision = asked.precision or default_precision(network, devices.precisions_of(asked.device))
+    devices.check_precision(asked.device, precision)
     devices.check_replicas(asked.device, asked.replicas)
-    augmenter_for(spec, preprocessing)
-    check_memory(
-        network, report, recipe, spec, fitted.training, on_gpu=devices.backend_for(asked.device) == "cuda"
-    )
+    given = {name: getattr(asked, name) for name in JobSettings.model_fields}
+    filled = {"data": data, "loss": loss, "precision": precision, "selection": SELECTION}
+    settings = ResolvedSettings.model_validate(given | controls | filled)
+    augmenter_for(settings, preprocessing)
+    on_gpu = devices.backend_for(asked.device) == "cuda"
+    check_memory(network, report, recipe, settings, fitted.training, on_gpu=on_gpu)
     model_warnings = [problem.message for problem in report.problems]
-    found = _data_warnings(dataset, asked.data.dataset_id, preprocessing, done.memo)
-    warnings = [*fitted.warnings, *found, *model_warnings, *_unvalidated_warnings(spec, fitted)]
+    found = _data_warnings(dataset, asked.data.dataset_id, preprocessing, cache.memo)
+    warnings = [*fitted.warnings, *found, *model_warnings, *_unvalidated_warnings(settings, fitted)]
     warnings += start.warnings if start else []
     return ResolvedJob(
-        spec, recipe, network, report, warnings, steps_per_epoch, len(fitted.validation) > 0, start
+        settings, recipe, network, report, warnings, steps_per_epoch, len(fitted.validation) > 0, start
     )
 
 
 def _with_defaults(
-    asked: JobSettings, preprocessing: Preprocessing, losses: Mapping[str, Json]
-) -> tuple[Json, dict[str, WeightedLoss]]:
+    asked: JobSettings, preprocessing: Preprocessing, losses: Mapping[str, Config]
+) -> tuple[ResolvedData, Config | None, dict[str, WeightedLoss]]:
+    """Returns the job's `data` and `loss` with their defaults, and each head's loss for the engine."""
     if asked.monitor not in (known := monitors(preprocessing)):
         raise Refusal(
             f"`monitor` is `{asked.monitor}`, which this job does not measure. "
             f"{suggest(asked.monitor, known)}"
         )
-    spec, weighted = asked.model_dump(), {}
-    data = spec["data"]
+    data, loss, heads, weighted = asked.data, None, dict(asked.data.targets or {}), {}
     for name, target in preprocessing.targets.items():
-        shown, taken = settled_loss(losses[name], target)
-        head = data["targets"][name] if preprocessing.has_heads else data
-        head |= {"task": target.task, **target.settings()}
-        (head if preprocessing.has_heads else spec)["loss"] = shown
-        weighted[name] = WeightedLoss(taken, head.get("weight", 1.0))
-    data["inputs"] = {
-        name: [each.column for each in feed.features] for name, feed in preprocessing.inputs.items()
-    }
+        shown, taken = resolve_loss(losses[name], target)
+        inferred = {"task": target.task, **target.settings()}
+        if heads:
+            heads[name] = heads[name].model_copy(update=inferred | {"loss": shown})
+        else:
+            data, loss = data.model_copy(update=inferred), shown
+        weighted[name] = WeightedLoss(taken, heads[name].weight if heads else 1.0)
+    inputs = {name: [each.column for each in feed.features] for name, feed in preprocessing.inputs.items()}
+    filled = dict(data) | {"targets": heads or None, "inputs": inputs}
     if timeline := preprocessing.timeline:
         time = timeline.time.column if timeline.time else None
-        data |= {"time": time, "window": timeline.window, "horizon": timeline.horizon}
-    return spec, weighted
+        filled |= {"time": time, "window": timeline.window, "horizon": timeline.horizon}
+    return ResolvedData.model_validate(filled), loss, weighted
 
 
 def _data_warnings(dataset: Dataset, dataset_id: int, preprocessing: Preprocessing, memo: Memo) -> list[str]:
-    """The findings on the columns that the job uses. A forecast sees only the past, where nothing leaks."""
+    """Returns the findings on the job's columns. A forecast sees only the past, where nothing leaks."""
     targets = [name for target in preprocessing.targets.values() for name in target.columns]
     # A column of whole numbers that feeds an Embedding is meant to be an id.
     inputs = [feature.column for feature in preprocessing.features() if feature.kind != "tokens"]
@@ -158,8 +162,8 @@ def _data_warnings(dataset: Dataset, dataset_id: int, preprocessing: Preprocessi
     return [finding.message for finding in found]
 
 
-def _unvalidated_warnings(spec: Json, fitted: Fitted) -> list[str]:
-    if not follows_monitor(spec) or len(fitted.validation):
+def _unvalidated_warnings(settings: ResolvedSettings, fitted: Fitted) -> list[str]:
+    if not settings.follows_monitor or len(fitted.validation):
         return []
-    name = watched(spec["monitor"], validated=False)
+    name = watched(settings.monitor, validated=False)
     return [f"There are no validation rows, so progress is judged by the training `{name}`."]

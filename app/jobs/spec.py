@@ -1,12 +1,14 @@
-"""A job, as it is submitted."""
+"""A job's settings. Each is declared here once, for the request, the reply, sweeps and the worker."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from app.common.schema import Id, Strict
-from app.learning.spec import JobData
+from app.learning.selection import Selection
+from app.learning.spec import JobData, Searchable
 from engine.kernels.dtypes import Precision
+from engine.train.extending import Extension
 
 MAX_EPOCHS = 1_000_000
 MAX_REPLICAS = 64
@@ -15,6 +17,8 @@ PRECISION_HELP = (
     "Of large products on a GPU. By default `tf32` for convolutions and recurrences, else `fp32`."
 )
 
+Config = dict[str, Any]
+"""The keyword arguments of an optimizer, a loss or the like. The engine checks them."""
 Args = Annotated[dict[str, Any], Field(description="Values for the model's args.")]
 BatchSize = Annotated[int, Field(ge=1, le=MAX_BATCH_SIZE)]
 
@@ -25,34 +29,34 @@ class InitFrom(Strict):
 
 
 class JobSettings(Strict):
-    """All of a job that needs no server."""
+    """The settings of a job that mean the same with a server and without one."""
 
     args: Args = Field({})
     data: JobData
-    epochs: int = Field(10, ge=1, le=MAX_EPOCHS)
-    batch_size: BatchSize = 64
+    epochs: Searchable[int] = Field(10, ge=1, le=MAX_EPOCHS)
+    batch_size: Searchable[BatchSize] = 64
     seed: int = Field(0, ge=0, lt=1 << 32)
-    shuffle: bool = True
+    shuffle: Searchable[bool] = True
     device: str = Field("auto", description="`auto`, `cpu`, `cuda` or `cuda:N`.")
     precision: Precision | None = Field(None, description=PRECISION_HELP)
     replicas: int = Field(
         1, ge=1, le=MAX_REPLICAS, description="How many workers train it, each on a share of every batch."
     )
-    optimizer: dict[str, Any] = Field(
+    optimizer: Searchable[Config] = Field(
         {"type": "Adam"}, description="`SGD`, `Adam`, `AdamW`, `RMSprop` or `Adagrad`, with PyTorch's keys."
     )
-    loss: dict[str, Any] | None = Field(None, description="Follows from the task; takes PyTorch's keys.")
-    schedule: dict[str, Any] | None = Field(
+    loss: Searchable[Config | None] = Field(None, description="Follows from the task; takes PyTorch's keys.")
+    schedule: Searchable[Config | None] = Field(
         None,
         description="`Constant`, `StepLR`, `ExponentialLR`, `CosineAnnealingLR`, `OneCycleLR` or "
         "`ReduceLROnPlateau`, with PyTorch's keys and `warmup_steps`.",
     )
-    clipping: dict[str, Any] | None = Field(None, description="`max_norm`, `clip_value` or both.")
-    early_stopping: dict[str, Any] | None = Field(None, description="`patience` and `min_delta`.")
-    augmentation: dict[str, Any] | None = Field(
+    clipping: Searchable[Config | None] = Field(None, description="`max_norm`, `clip_value` or both.")
+    early_stopping: Searchable[Config | None] = Field(None, description="`patience` and `min_delta`.")
+    augmentation: Searchable[Config | None] = Field(
         None, description="For pictures: `flip`, `crop`, `shift`, `rotation`, `colour` and `cutout`."
     )
-    freeze: list[str] = Field([], description="Whole path prefixes, `*`, and `!path` to except.")
+    freeze: Searchable[list[str]] = Field([], description="Whole path prefixes, `*`, and `!path` to except.")
     monitor: str = Field(
         "val_loss", description="The metric for the best checkpoint, early stopping and a plateau schedule."
     )
@@ -65,3 +69,44 @@ class JobRequest(JobSettings):
     frozen_must_load: bool = Field(
         False, description="Refuse the job if `init_from` leaves frozen weights at random values."
     )
+
+
+class ResolvedData(JobData):
+    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
+
+    inputs: dict[str, list[str]]  # type: ignore[assignment]
+
+
+class ResolvedInit(BaseModel):
+    checkpoint: int
+    strict: bool
+
+
+class ResolvedSettings(JobSettings):
+    """A job's settings with every default filled in, as they are stored and as its worker gets them.
+
+    A field that a stored job lacks takes its default, which must therefore keep older jobs' behaviour.
+    """
+
+    model_config = ConfigDict(strict=False, frozen=True)
+
+    data: ResolvedData
+    precision: Precision
+    init_from: ResolvedInit | None = None
+    selection: Selection = Selection()
+    extensions: list[Extension] = Field([])
+
+    @classmethod
+    def load(cls, stored: dict[str, Any]) -> Self:
+        """Returns a stored job's settings. Older jobs kept the rest of their request there too."""
+        request_only = JobRequest.model_fields.keys() - cls.model_fields.keys()
+        return cls(**{key: value for key, value in stored.items() if key not in request_only})
+
+    def replace(self, **changes: Any) -> Self:
+        """Returns a checked copy with the changes."""
+        return self.model_validate(dict(self) | changes)
+
+    @property
+    def follows_monitor(self) -> bool:
+        """Returns whether the job has early stopping or a plateau schedule."""
+        return bool(self.early_stopping) or (self.schedule or {}).get("type") == "ReduceLROnPlateau"

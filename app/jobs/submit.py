@@ -1,17 +1,16 @@
-"""Putting a settled job in the queue."""
+"""Putting a resolved job in the queue."""
 
 import hashlib
 import json
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 from app.checkpoints.exchange import init_report_of
 from app.data.library import Library
 from app.errors import Refusal, listing, problem
 from app.jobs.ancestry import lineage_of
 from app.jobs.devices import Devices
-from app.jobs.resolve import Groundwork, ResolvedJob, settle
-from app.jobs.spec import JobRequest
+from app.jobs.resolve import FitCache, ResolvedJob, resolve
+from app.jobs.spec import JobRequest, ResolvedInit
 from app.jobs.warm_start import Parent
 from app.learning.inheriting import FRESH
 from app.learning.lineage import Lineage
@@ -25,63 +24,63 @@ from engine.train.freezing import frozen_names
 
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedJob:
     job: JobRow
-    settled: ResolvedJob
+    resolved: ResolvedJob
 
 
 def submit(
     store: Store, library: Library, devices: Devices, asked: JobRequest, key: str | None = None
 ) -> JobRow:
-    """A `key` that has been used gives its job, whatever has become of the model or the checkpoint since."""
+    """Queues a job. A `key` that was used before returns its job, whatever has changed since."""
     body = json.dumps(asked.model_dump(mode="json", exclude_unset=True), sort_keys=True)
     request_hash = hashlib.sha256(body.encode()).hexdigest()
     if key and (earlier := store.jobs.with_key(key, request_hash)):
         return earlier
-    store.jobs.check_room()  # Settling may take long.
+    store.jobs.check_room()  # Resolving may take long.
     job = prepare(store, library, devices, asked).job
     job.idempotency_key, job.request_hash = key, request_hash if key else None
     return store.jobs.add(job)
 
 
 def prepare(
-    store: Store, library: Library, devices: Devices, asked: JobRequest, done: Groundwork | None = None
-) -> Prepared:
-    """A job that is sure to train, and is not stored yet."""
+    store: Store, library: Library, devices: Devices, asked: JobRequest, cache: FitCache | None = None
+) -> PreparedJob:
+    """Returns a job that has passed every check, and is not stored yet."""
     model = store.models.get(asked.model_id, asked.model_version)
     dataset = library.open(asked.data.dataset_id)
     start = store.checkpoints.get(asked.init_from.checkpoint) if asked.init_from else None
-    done, earlier, parent = done or Groundwork(memo=library.memo), None, None
+    cache, earlier, parent = cache or FitCache(memo=library.memo), None, None
     if start and asked.init_from:
-        if done.lineage is None:
-            done.lineage = lineage_of(store, library, start, dataset)
+        if cache.lineage is None:
+            cache.lineage = lineage_of(store, library, start, dataset)
         recipe = load_recipe(start.recipe)
         earlier = recipe.preprocessing
-        parent = _parent(store, start, recipe, done.lineage, asked.init_from.strict, model.id)
-    settled = settle(asked, model.graph, dataset, earlier, done, devices, parent)
-    spec: dict[str, Any] = {**settled.spec, "model_version": model.version}
-    if start:
-        spec["init_from"]["checkpoint"] = start.id
-    assert settled.recipe.preprocessing is not None
+        parent = _parent(store, start, recipe, cache.lineage, asked.init_from.strict, model.id)
+    resolved = resolve(asked, model.graph, dataset, earlier, cache, devices, parent)
+    if start and parent:
+        init_from = ResolvedInit(checkpoint=start.id, strict=parent.strict)
+        resolved = replace(resolved, settings=resolved.settings.replace(init_from=init_from))
+    assert resolved.recipe.preprocessing is not None
     job = JobRow(
         model_id=model.id,
         model_version=model.version,
         dataset_id=asked.data.dataset_id,
-        spec=spec,
-        recipe=dump_recipe(settled.recipe),
-        monitors=monitors(settled.recipe.preprocessing),
-        warnings=settled.warnings + _frozen_unlearnt(settled, asked),
-        init_report=init_report_of(settled.start.report) if settled.start else None,
+        spec=resolved.settings.model_dump(),
+        recipe=dump_recipe(resolved.recipe),
+        monitors=monitors(resolved.recipe.preprocessing),
+        warnings=resolved.warnings + _frozen_unlearnt(resolved, asked),
+        init_report=init_report_of(resolved.start.report) if resolved.start else None,
         init_checkpoint_id=start.id if start else None,
-        steps_per_epoch=settled.steps_per_epoch,
+        steps_per_epoch=resolved.steps_per_epoch,
         backend=devices.backend_for(asked.device),
     )
-    return Prepared(job, settled)
+    return PreparedJob(job, resolved)
 
 
-def _frozen_unlearnt(settled: ResolvedJob, asked: JobRequest) -> list[str]:
+def _frozen_unlearnt(resolved: ResolvedJob, asked: JobRequest) -> list[str]:
     """Returns a warning of frozen weights that stay random, or refuses them if the request says so."""
-    network, start = settled.network, settled.start
+    network, start = resolved.network, resolved.start
     frozen = frozen_names(network, asked.freeze)
     loaded = set(start.report.loaded) - start.untrained if start else set()
     params = [name for name, _ in network.named_params() if name in frozen]
@@ -91,7 +90,7 @@ def _frozen_unlearnt(settled: ResolvedJob, asked: JobRequest) -> list[str]:
             "Choose starting weights that have them, unfreeze their layers, or let them stay random."
         )
         raise Refusal(message, [problem("frozen_unloaded", message)])
-    partly = {move.tensor for move in settled.recipe.moves if FRESH in move.slots.sources}
+    partly = {move.tensor for move in resolved.recipe.moves if FRESH in move.slots.sources}
     if not (names := [name for name in params if name not in loaded or name in partly]):
         return []
     wholly = "wholly " if partly.intersection(names) else ""

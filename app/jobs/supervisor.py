@@ -19,6 +19,7 @@ from app.jobs.attempt import Attempt
 from app.jobs.devices import OWN_NAME
 from app.jobs.executor import Executor
 from app.jobs.messages import LOSS_TYPE, Arrays, Assignment, Progress
+from app.jobs.spec import ResolvedSettings
 from app.learning.recipe_codec import load_recipe
 from app.settings import Settings
 from app.store import Store
@@ -207,7 +208,7 @@ class Supervisor:
             weights = lease.for_child(Part.WEIGHTS)
             state = lease.for_child(Part.TRAINER) if job.last_checkpoint_id else {}
         return Assignment(
-            spec={**job.spec, "device": device},
+            settings=ResolvedSettings.load(job.spec).replace(device=device),
             graph=self._store.models.get(job.model_id, job.model_version).graph,
             recipe=load_recipe(job.recipe),
             dataset=self._library.folder(job.dataset_id),

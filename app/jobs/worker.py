@@ -14,29 +14,28 @@ from app.background.process import Channel
 from app.common.disk import disk_full_behind
 from app.errors import Refusal
 from app.jobs import replicas
-from app.jobs.controls import follows_monitor
 from app.jobs.health_sampling import HealthSampler
 from app.jobs.messages import (
     Assignment,
+    Commands,
     Ended,
     Event,
-    Expected,
+    ExpectedDuration,
+    LayerTimings,
     Losses,
-    Lost,
-    Noted,
-    Orders,
+    Notice,
+    PeerLost,
     Progress,
     ReplicaEvent,
     Snapshot,
     Started,
     StoppedEarly,
-    Timed,
 )
 from app.jobs.training_setup import TrainingSetup
 from app.learning.metrics import Baseline, EvalSet
 from app.learning.samples import Samples
 from app.learning.scaling import thinned
-from app.learning.selection import Selection, higher_is_better
+from app.learning.selection import higher_is_better
 from app.learning.uncertainty import VALIDATION_ROWS
 from engine.backends import open_backend
 from engine.backends.link import PeerLostError
@@ -46,7 +45,7 @@ from engine.train import Diverged
 from engine.train.freezing import frozen_names
 from engine.train.trainer import Progress as Steps
 
-# One call into the engine lasts about this long, which is how soon an order is heard.
+# One call into the engine lasts about this long, which is how soon a command is heard.
 _SECONDS_PER_CALL = 0.2
 _SECONDS_BETWEEN_TIMINGS = 2.0
 _MAX_GROWTH = 8  # of the steps in a call, from one to the next
@@ -56,42 +55,42 @@ _SECONDS_SO_FAR = "seconds"  # beside the trainer's state, in a snapshot within 
 
 
 def serve(channel: Channel) -> None:
-    """The main function of a local worker process."""
+    """Runs one assignment, as the main function of a local worker process."""
     open_backend("cpu")  # A spare worker loads the compiler while it waits.
     assignment: Assignment = channel.receive()
-    orders: Orders = channel.receive()
+    commands: Commands = channel.receive()
 
     signals: list[int] = []
     # A service manager or a shutdown sends this to the server and its workers alike.
     signal.signal(signal.SIGTERM, lambda number, _: signals.append(number))
 
-    def latest_orders() -> Orders:
-        nonlocal orders
-        orders = [orders, *channel.waiting()][-1]
-        return replace(orders, stop=True) if signals else orders
+    def latest_commands() -> Commands:
+        nonlocal commands
+        commands = [commands, *channel.waiting()][-1]
+        return replace(commands, stop=True) if signals else commands
 
-    for event in train(assignment, latest_orders):
+    for event in train(assignment, latest_commands):
         if signals and event == Ended():  # It has saved, and now dies as it was asked to.
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             signal.raise_signal(signal.SIGTERM)
         channel.send(event.for_server() if isinstance(event, Snapshot) else event)
 
 
-def train(assignment: Assignment, orders: Callable[[], Orders]) -> Iterator[ReplicaEvent]:
-    """Train until the last epoch, an early stop, an order to stop, or a failure."""
+def train(assignment: Assignment, commands: Callable[[], Commands]) -> Iterator[ReplicaEvent]:
+    """Trains until the last epoch, an early stop, a command to stop, or a failure."""
     error = None
     try:
-        post = assignment.post
-        mesh = (yield from replicas.meet(post, assignment.host, orders)) if post else None
+        replica = assignment.replica
+        mesh = (yield from replicas.connect(replica, assignment.host, commands)) if replica else None
         if mesh and mesh.rank:
-            yield from replicas.follow(assignment, orders, mesh)
+            yield from replicas.follow(assignment, commands, mesh)
         else:
-            yield from _Run(assignment, orders, mesh).events()
+            yield from _Run(assignment, commands, mesh).events()
     except PeerLostError as loss:
-        yield Lost(str(loss))
+        yield PeerLost(str(loss))
         return
     except Diverged as divergence:
-        unscaled = not assignment.spec["data"]["normalize"]
+        unscaled = not assignment.settings.data.normalize
         error = f"{divergence} Turning `data.normalize` on may help too." if unscaled else str(divergence)
     except (Refusal, EngineError) as refusal:
         error = str(refusal)
@@ -107,22 +106,22 @@ def train(assignment: Assignment, orders: Callable[[], Orders]) -> Iterator[Repl
 
 
 class _Run:
-    def __init__(self, assignment: Assignment, orders: Callable[[], Orders], mesh: Mesh | None) -> None:
-        self._spec, self._scratch = assignment.spec, assignment.scratch
-        self._orders, self._mesh = orders, mesh
+    def __init__(self, assignment: Assignment, commands: Callable[[], Commands], mesh: Mesh | None) -> None:
+        self._settings, self._scratch = assignment.settings, assignment.scratch
+        self._commands, self._mesh = commands, mesh
         self._setup = setup = TrainingSetup(assignment, mesh)
-        self._holdout, self._selection = assignment.recipe.holdout, Selection.of(self._spec)
+        self._holdout, self._selection = assignment.recipe.holdout, self._settings.selection
         self._validation = self._eval_set(setup.validation) if len(setup.validation) else None
         self._baseline = self._measure_baseline(setup.training)
-        self._frozen, self._frozen_sent = frozen_names(setup.network, self._spec["freeze"]), False
-        self._threads, self._notes_sent = orders().threads, 0
+        self._frozen, self._frozen_sent = frozen_names(setup.network, self._settings.freeze), False
+        self._threads, self._notes_sent = commands().threads, 0
         self._trainer = setup.new_trainer(self._threads)
         self._start_epoch()
         if state := dict(assignment.state):
             self._earlier_seconds = float(state.pop(_SECONDS_SO_FAR, 0))
             self._trainer.restore(state)
         if mesh:
-            replicas.hand_out(mesh, self._trainer)
+            replicas.broadcast_state(mesh, self._trainer)
         self._save_seconds = self._seconds_between_saves = assignment.save_seconds
         self._saved_step, self._unsaved_seconds = self._trainer.step, 0.0
         self._call_seconds: float | None = None
@@ -134,13 +133,13 @@ class _Run:
     def events(self) -> Iterator[Event]:
         yield Started(self._trainer.backend, self._baseline)
         yield from self._few_rows()
-        while self._trainer.epoch < self._spec["epochs"]:
+        while self._trainer.epoch < self._settings.epochs:
             if self._trainer.should_stop:
                 yield from self._timing()
                 yield StoppedEarly()
                 return
-            orders = self._orders()
-            if orders.stop:
+            commands = self._commands()
+            if commands.stop:
                 yield from self._collect()
                 yield from self._timing()
                 yield from self._save_within_epoch()
@@ -148,14 +147,14 @@ class _Run:
             if self._unsaved_seconds > self._seconds_between_saves:
                 yield from self._collect()
                 yield from self._save_within_epoch()
-            if orders.threads != self._threads and not self._trainer.runs_ahead:
-                self._move_to(orders.threads)
-            yield from self._advance(health_wanted=orders.health_wanted)
+            if commands.threads != self._threads and not self._trainer.runs_ahead:
+                self._set_threads(commands.threads)
+            yield from self._advance(health_wanted=commands.health_wanted)
 
-    def _few_rows(self) -> Iterator[Noted]:
+    def _few_rows(self) -> Iterator[Notice]:
         rows = len(self._setup.validation)
-        if 0 < rows < self._selection.min_rows and follows_monitor(self._spec):
-            yield Noted(
+        if 0 < rows < self._selection.min_rows and self._settings.follows_monitor:
+            yield Notice(
                 f"Telling epochs apart takes {self._selection.min_rows} validation rows, and this job has "
                 f"{rows}. Progress is judged on the training rows, and the best checkpoint is the last."
             )
@@ -166,15 +165,15 @@ class _Run:
         )
 
     def _measure_baseline(self, training: Samples) -> Baseline:
-        """On the validation samples or, without any, on some of the training ones."""
+        """Returns the baseline on the validation samples or, without any, on some training samples."""
         if self._validation is None:
             most = max(64, _VALUES_FOR_A_BASELINE // self._setup.preprocessing.widest)
             return self._eval_set(training[thinned(np.arange(len(training)), most)]).baseline()
         baseline = self._validation.baseline()
         return Baseline(baseline.name, _as_validation(baseline.metrics))
 
-    def _move_to(self, threads: int | None) -> None:
-        self._trainer, self._threads = self._setup.moved(self._trainer, threads), threads
+    def _set_threads(self, threads: int | None) -> None:
+        self._trainer, self._threads = self._setup.with_threads(self._trainer, threads), threads
         self._health = HealthSampler()
         self._call_seconds = self._validation_seconds = None
 
@@ -190,12 +189,12 @@ class _Run:
             cost = time.perf_counter() - start
             self._seconds_between_saves = max(self._save_seconds, cost / _MAX_SHARE_FOR_SAVING)
 
-    def _expect(self, seconds: float | None) -> Iterator[Expected]:
+    def _expect(self, seconds: float | None) -> Iterator[ExpectedDuration]:
         if seconds is not None:
-            yield Expected(seconds)
+            yield ExpectedDuration(seconds)
 
     def _advance(self, *, health_wanted: bool) -> Iterator[Event]:
-        """While one call's results are sent, an accelerator already works on the next."""
+        """Starts the next steps, so that an accelerator works while the last results are sent."""
         trainer = self._trainer
         if sizes := trainer.uncompiled(self._steps_per_call):
             # Compiling is kept off the clock, or it would pass for slow training.
@@ -217,15 +216,15 @@ class _Run:
         while len(self._started) > leave:
             steps = self._started.popleft()()
             self._count(steps)
-            yield from map(Noted, trainer.notes[self._notes_sent :])
+            yield from map(Notice, trainer.notes[self._notes_sent :])
             self._notes_sent = len(trainer.notes)
             yield Losses(steps.losses)
-            is_last = trainer.epoch >= self._spec["epochs"]
+            is_last = trainer.epoch >= self._settings.epochs
             if is_last or self._clock >= self._timing_due:
                 yield from self._timing()
-            looks_again = is_last and self._health.has_looked
-            if not self._started and (looks_again or self._health.is_due(wanted=health_wanted)):
-                yield self._health.look(trainer)
+            samples_again = is_last and self._health.has_sampled
+            if not self._started and (samples_again or self._health.is_due(wanted=health_wanted)):
+                yield self._health.sample(trainer)
             if steps.epoch_finished:
                 yield from self._expect(self._validation_seconds)
                 yield self._end_epoch(steps.lr, steps.loss, steps.accuracy)
@@ -233,10 +232,10 @@ class _Run:
                 epoch, speed = steps.step // trainer.steps_per_epoch, self._rows / self._seconds
                 yield Progress(epoch, steps.step, trainer.steps_per_epoch, steps.loss, speed)
 
-    def _timing(self) -> Iterator[Timed]:
+    def _timing(self) -> Iterator[LayerTimings]:
         if timing := self._trainer.timing():
             self._timing_due = self._clock + _SECONDS_BETWEEN_TIMINGS
-            yield Timed(
+            yield LayerTimings(
                 timing.steps, [dict(phases.items(), path=path) for path, phases in timing.layers.items()]
             )
 
@@ -257,13 +256,13 @@ class _Run:
         start = time.perf_counter()
         metrics = {"lr": rate, "loss": loss} | ({} if accuracy is None else {"accuracy": accuracy})
         metrics |= self._validate()
-        name = self._selection.watched(self._spec["monitor"], metrics)
+        name = self._selection.watched(self._settings.monitor, metrics)
         if name not in metrics:
             raise Refusal(f"`{name}` cannot be measured, as the validation rows are all of one class.")
         value = self._selection.value(name, metrics)
         self._trainer.observe(value, higher_is_better(name))
         if self._mesh:
-            replicas.announce(self._mesh, value, higher_is_better(name))
+            replicas.broadcast_monitored(self._mesh, value, higher_is_better(name))
         self._validation_seconds = time.perf_counter() - start
         seconds = self._earlier_seconds + self._seconds + self._validation_seconds
         snapshot = self._snapshot({"seconds": seconds, **metrics})

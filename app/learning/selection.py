@@ -1,8 +1,7 @@
-"""What a job's epochs are judged by: for its best checkpoint, early stopping and a plateau schedule."""
+"""How a job's epochs are compared, for its best checkpoint, early stopping and a plateau schedule."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
 
 from app.learning.tasks.base import LOWER_IS_BETTER
 from app.learning.uncertainty import VALIDATION_ROWS
@@ -19,20 +18,16 @@ def higher_is_better(metric: str) -> bool:
 
 
 def watched(monitor: str, *, validated: bool) -> str:
-    """What early stopping and a plateau schedule go by. Training measures only loss and accuracy."""
+    """Returns the metric that a job follows. Without validation, only loss and accuracy are measured."""
     return monitor if validated else "accuracy" if monitor.removeprefix("val_") == "accuracy" else "loss"
 
 
 @dataclass(frozen=True)
 class Selection:
-    """Stored with each job. The defaults are the rules of jobs that were stored without one."""
+    """A job's rules for comparing epochs. The defaults are those of jobs that were stored without any."""
 
     min_rows: int = 1
     breaks_ties: bool = False
-
-    @classmethod
-    def of(cls, spec: Mapping[str, Any]) -> Self:
-        return cls(**spec.get("selection", {}))
 
     def trusts(self, metrics: Metrics) -> bool:
         """Returns whether an epoch was validated on enough rows to be told from another."""

@@ -1,6 +1,6 @@
 """The `data` of a job, as it is submitted."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import Field, model_validator
 
@@ -10,6 +10,12 @@ from app.learning.features.text import MAX_TEXT_LENGTH
 from app.learning.features.tokenizer import TokenizerKind
 
 MAX_WINDOW = 100_000
+
+_Value = TypeVar("_Value")
+
+SEARCHABLE = "searchable"
+Searchable = Annotated[_Value, SEARCHABLE]
+"""Marks a setting that a sweep may vary between its trials."""
 
 TaskName = Literal[
     "classification", "regression", "multilabel", "forecasting", "reconstruction", "segmentation"
@@ -65,14 +71,20 @@ class JobData(TaskSpec):
     inputs: dict[str, ColumnNames] | None = Field(
         None, description="Columns by Input layer. By default all the others feed the only Input."
     )
-    exclude: list[str] = Field([], description="Columns to leave out where `inputs` is not given.")
+    exclude: Searchable[list[str]] = Field(
+        [], description="Columns to leave out where `inputs` is not given."
+    )
     validation: float = Field(0.1, ge=0, lt=1, description="The share of the training rows to hold out.")
     group: str | None = Field(None, description="Rows with one value of this column stay in one split.")
     time: str | None = Field(None, description="The column that orders the rows. The latest are held out.")
     series: ColumnNames | None = Field(None, description="For a forecast: columns that no window crosses.")
-    window: Steps | None = Field(None, description="For a forecast: the rows of history that it sees.")
+    window: Searchable[Steps | None] = Field(
+        None, description="For a forecast: the rows of history that it sees."
+    )
     horizon: Steps | None = Field(None, description="For a forecast: the rows ahead that it gives.")
-    normalize: bool = Field(True, description="Scale numbers and targets to mean 0 and deviation 1.")
+    normalize: Searchable[bool] = Field(
+        True, description="Scale numbers and targets to mean 0 and deviation 1."
+    )
     preprocess: dict[str, Preprocess] = Field({}, description="By Input layer.")
 
     @model_validator(mode="after")

@@ -244,7 +244,9 @@ class Jobs:
                 job.status = status
                 log(session, job, f"{status.capitalize()}.")
 
-    def resume(self, job_id: int, epochs: int | None, changes: Json) -> JobRow:
+    def resume(
+        self, job_id: int, epochs: int | None, *, device: str, precision: str, replicas: int
+    ) -> JobRow:
         """Resuming a job that stopped early overrules early stopping, which would end it again at once."""
         with self._database.write() as session:
             job = require(session, JobRow, job_id)
@@ -252,6 +254,7 @@ class Jobs:
             epochs = epochs or job.spec["epochs"]
             check_resumable(session, job, epochs)
             check_room(session, JobRow)
+            changes: Json = {"device": device, "precision": precision, "replicas": replicas}
             if is_extended:
                 begun = math.ceil(job.step / job.steps_per_epoch)
                 extension = {"epoch": begun, "old_epochs": job.spec["epochs"], "epochs": epochs}

@@ -16,7 +16,7 @@ from app.data.findings.leaks import BY_WEIGHTS
 from app.data.scanning import count_values
 from app.data.targets import classes_differ, in_quartiles
 from app.errors import Refusal, listing
-from app.jobs.resolve import Groundwork, settle
+from app.jobs.resolve import FitCache, resolve
 from app.jobs.spec import JobSettings
 from app.learning.features.base import squeezed
 from app.learning.image_size import fitted_size
@@ -74,14 +74,14 @@ def suggestion_for(
     made = advisor.advise_from(start) if start else advisor.advise()
     made.graph = made.graph or next(each["graph"] for each in templates() if each["name"] == made.template)
     earlier = start.backbone.recipe.preprocessing if start else None
-    done = Groundwork(memo=memo or Memo())
-    settled = settle(JobSettings(**made.job), made.graph, dataset, earlier, done)
+    done = FitCache(memo=memo or Memo())
+    resolved = resolve(JobSettings(**made.job), made.graph, dataset, earlier, done)
     if start:
         made.job["init_from"] = start.job["init_from"]
-    assert settled.recipe.preprocessing is not None and done.fitted is not None
-    (target,) = settled.recipe.preprocessing.targets.values()
+    assert resolved.recipe.preprocessing is not None and done.fitted is not None
+    (target,) = resolved.recipe.preprocessing.targets.values()
     advisor.judge(target, done.fitted.validation)
-    made.warnings = settled.warnings
+    made.warnings = resolved.warnings
     return made
 
 

@@ -10,9 +10,9 @@ from app.common.validation_errors import sentences
 from app.data.library import Library
 from app.errors import Refusal
 from app.jobs.devices import Devices
-from app.jobs.resolve import Groundwork
+from app.jobs.resolve import FitCache
 from app.jobs.spec import JobRequest
-from app.jobs.submit import Prepared, prepare
+from app.jobs.submit import PreparedJob, prepare
 from app.learning.selection import higher_is_better, watched
 from app.store import Store
 from app.store.tables import SweepRow
@@ -43,7 +43,7 @@ def submit_sweep(
             f"This grid has more than {MAX_GRID_SIZE:,} points. Give fewer values, or use the `tpe` sampler."
         )
     example, is_own = _example(store, library, devices, space)
-    metric = watched(asked.job.monitor, validated=example.settled.is_validated)
+    metric = watched(asked.job.monitor, validated=example.resolved.is_validated)
     sweep = SweepRow(
         name=name or model.name,
         model_id=model.id,
@@ -52,7 +52,9 @@ def submit_sweep(
         init_checkpoint_id=start,
         job=job,
         space=space.domains,
-        own_values=space.own_values((example.job.spec if is_own else job) | {"args": args}),
+        own_values=space.own_values(
+            (example.resolved.settings.model_dump() if is_own else job) | {"args": args}
+        ),
         metric=metric,
         higher_is_better=higher_is_better(metric),
         **asked.model_dump(exclude={"job", "space", "name"}),
@@ -61,24 +63,24 @@ def submit_sweep(
 
 
 def prepare_trial(
-    store: Store, library: Library, devices: Devices, space: Space, values: Json, done: Groundwork
-) -> Prepared:
+    store: Store, library: Library, devices: Devices, space: Space, values: Json, cache: FitCache
+) -> PreparedJob:
     """Raises Refusal if a job with these values could not train."""
     try:
-        return prepare(store, library, devices, JobRequest.model_validate(space.job_with(values)), done)
+        return prepare(store, library, devices, JobRequest.model_validate(space.job_with(values)), cache)
     except ValidationError as faults:
         raise Refusal(sentences(faults.errors())[0]) from None
     except EngineError as error:
         raise Refusal(str(error)) from None
 
 
-def _example(store: Store, library: Library, devices: Devices, space: Space) -> tuple[Prepared, bool]:
+def _example(store: Store, library: Library, devices: Devices, space: Space) -> tuple[PreparedJob, bool]:
     """A job that could train, and whether it is the sweep's own. That one may lack what is searched."""
-    done = Groundwork()
+    cache = FitCache()
     try:
-        return prepare_trial(store, library, devices, space, {}, done), True
+        return prepare_trial(store, library, devices, space, {}, cache), True
     except Refusal:
         for values in space.corners():
             with suppress(Refusal):
-                return prepare_trial(store, library, devices, space, values, done), False
+                return prepare_trial(store, library, devices, space, values, cache), False
         raise

@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from app.data.library import Library
 from app.errors import Busy, Conflict, DiskFull, NotFound, Refusal
-from app.jobs.resolve import Groundwork
+from app.jobs.resolve import FitCache
 from app.jobs.supervisor import Supervisor
 from app.store import Store
 from app.store.tables import ACTIVE, UNFINISHED, JobRow, Status, SweepRow, TrialRow
@@ -26,7 +26,7 @@ class Sweeper:
     def __init__(self, store: Store, library: Library, supervisor: Supervisor) -> None:
         self._store, self._library, self._supervisor = store, library, supervisor
         self._closing = False
-        self._groundwork: dict[int, Groundwork] = {}
+        self._fit_caches: dict[int, FitCache] = {}
         self._wakeup = store.jobs.freed
         self._thread = threading.Thread(target=self._serve, name="sweeper", daemon=True)
         self._thread.start()
@@ -51,7 +51,7 @@ class Sweeper:
             self._wakeup.clear()
             try:
                 sweeps = self._store.sweeps.active()
-                self._groundwork = {each.id: self._groundwork.get(each.id, Groundwork()) for each in sweeps}
+                self._fit_caches = {each.id: self._fit_caches.get(each.id, FitCache()) for each in sweeps}
                 for sweep in sweeps:
                     self._tend(sweep)
             except Exception:
@@ -97,17 +97,17 @@ class Sweeper:
     def _screened(self, sweep: SweepRow, number: int, values: Json) -> tuple[TrialRow, JobRow | None]:
         """The trial, and its job unless it is skipped."""
         trial = TrialRow(sweep_id=sweep.id, number=number, values=values)
-        space, done = Space(sweep.job, sweep.space), self._groundwork[sweep.id]
+        space, cache = Space(sweep.job, sweep.space), self._fit_caches[sweep.id]
         try:
             prepared = prepare_trial(
-                self._store, self._library, self._supervisor.executor.devices, space, values, done
+                self._store, self._library, self._supervisor.executor.devices, space, values, cache
             )
         except (Busy, DiskFull):
             raise
         except Refusal as refusal:
             trial.skipped = str(refusal)
             return trial, None
-        report = prepared.settled.report
+        report = prepared.resolved.report
         trial.parameter_count, trial.multiply_adds = report.parameter_count, report.multiply_adds
         for count, most, unit in (
             (report.parameter_count, sweep.max_parameters, "parameters"),

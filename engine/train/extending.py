@@ -13,7 +13,7 @@ from engine.train.schedules import Schedule
 
 @dataclass(frozen=True)
 class Extension:
-    """After `epoch` epochs, a job's end was moved from `old_epochs` to `epochs`."""
+    """After `epoch` epochs, the job's end was moved from `old_epochs` to `epochs`."""
 
     epoch: int
     old_epochs: int

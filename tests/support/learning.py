@@ -10,9 +10,9 @@ from PIL import Image, ImageDraw
 
 from app.data.dataset import GAP, Column, Dataset
 from app.inference.predicting import Model
-from app.jobs.messages import Assignment, Ended, Orders, Snapshot
-from app.jobs.resolve import settle
-from app.jobs.spec import JobSettings
+from app.jobs.messages import Assignment, Commands, Ended, Snapshot
+from app.jobs.resolve import resolve
+from app.jobs.spec import JobSettings, ResolvedSettings
 from app.jobs.worker import train
 from app.learning.fitting import fit
 from app.learning.recipe import Recipe
@@ -103,7 +103,7 @@ def as_stored(recipe):
 
 @dataclass
 class Trained:
-    spec: dict
+    settings: ResolvedSettings
     model: Model
     metrics: dict
     baseline: dict
@@ -117,13 +117,18 @@ class Trained:
 def trained(folder, graph, dataset, data, lr=0.01, **settings):
     """The last epoch's model and metrics."""
     asked = JobSettings(data={"dataset_id": 1, **data}, optimizer={"lr": lr}, device="cpu", **settings)
-    settled = settle(asked, graph, dataset)
-    recipe = as_stored(settled.recipe)
+    resolved = resolve(asked, graph, dataset)
+    recipe = as_stored(resolved.recipe)
     dataset.save(folder / "dataset")
-    events = list(train(Assignment(settled.spec, graph, recipe, folder / "dataset", folder, {}, {}), Orders))
+    events = list(
+        train(Assignment(resolved.settings, graph, recipe, folder / "dataset", folder, {}, {}), Commands)
+    )
     assert events[-1] == Ended()
     *_, last = (event for event in events if isinstance(event, Snapshot))
-    settled.network.set_states(last.weights)
+    resolved.network.set_states(last.weights)
     return Trained(
-        settled.spec, Model(recipe, Predictor(settled.network)), last.metrics, events[0].baseline.metrics
+        resolved.settings,
+        Model(recipe, Predictor(resolved.network)),
+        last.metrics,
+        events[0].baseline.metrics,
     )

@@ -7,7 +7,7 @@ import pytest
 
 from app.cli.train import read_model
 from app.errors import Refusal
-from app.jobs.messages import figure
+from app.jobs.messages import format_metric
 from tests.app.conftest import PETS
 from tests.support.data import assert_identical, noisy_model
 from tests.support.server import ROOT
@@ -94,7 +94,7 @@ def test_a_checkpoint_is_not_taken_for_a_model_document(tmp_path):
 
 
 def test_large_figures_are_written_out():
-    assert [figure(value) for value in (55812.3, 0.043751)] == ["55,812", "0.04375"]
+    assert [format_metric(value) for value in (55812.3, 0.043751)] == ["55,812", "0.04375"]
 
 
 def test_a_profile_lists_the_layers_and_the_slowest_kernels():

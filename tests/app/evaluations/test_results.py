@@ -20,7 +20,7 @@ from app.evaluations.running import Assignment, evaluate
 from app.inference.evaluating import Evaluating
 from app.inference.held_out import samples_to_score
 from app.inference.predicting import Model
-from app.jobs.resolve import settle
+from app.jobs.resolve import resolve
 from app.jobs.spec import JobSettings
 from app.learning.metrics import EvalSet
 from app.learning.tasks.scores import number_scores
@@ -42,15 +42,15 @@ def evaluated(tmp_path, monkeypatch):
     monkeypatch.setattr("app.learning.runtime._MAX_SAMPLES_AT_ONCE", 128)
 
     def run(graph, dataset, data, threshold=None, **settings):
-        settled = settle(
+        resolved = resolve(
             JobSettings(data={"dataset_id": 1, **data}, device="cpu", **settings), graph, dataset
         )
-        recipe, random = replace(as_stored(settled.recipe), lineage=()), np.random.default_rng(1)
-        states = settled.network.get_states()
+        recipe, random = replace(as_stored(resolved.recipe), lineage=()), np.random.default_rng(1)
+        states = resolved.network.get_states()
         weights = {
             name: random.normal(0, 0.7, each.shape).astype(np.float32) for name, each in states.items()
         }
-        settled.network.set_states(weights)
+        resolved.network.set_states(weights)
         dataset.save(tmp_path / "dataset")
         asked, shares = Evaluating(2, None, 7, threshold), []
         work = Assignment(asked, graph, recipe, weights, tmp_path / "dataset", tmp_path / "kept", 1)
@@ -58,7 +58,7 @@ def evaluated(tmp_path, monkeypatch):
         assert shares == sorted(shares)
         assert shares[-1] == 1
 
-        model, preprocessing = Model(recipe, Predictor(settled.network)), recipe.for_rows(threshold)
+        model, preprocessing = Model(recipe, Predictor(resolved.network)), recipe.for_rows(threshold)
         samples = samples_to_score(recipe, dataset, 2, None)[1]
         eval_set = EvalSet(preprocessing, recipe.objective, samples, tmp_path)
         metrics = eval_set.measure_with_intervals(model.predictor, 7)

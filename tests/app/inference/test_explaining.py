@@ -15,7 +15,7 @@ from app.inference.explaining import columns, importance, words
 from app.inference.explaining.importance import Shuffling, measure_importance
 from app.inference.explaining.sample import Explaining, explain_sample
 from app.inference.predicting import Model
-from app.jobs.resolve import settle
+from app.jobs.resolve import resolve
 from app.jobs.spec import JobSettings
 from app.learning.pool import Pool
 from engine.backends import open_backend
@@ -37,9 +37,9 @@ REVIEWS = [
 
 
 def untrained(graph, dataset, **data):
-    settled = settle(JobSettings(data={"dataset_id": 1, **data}, device="cpu"), graph, dataset)
-    settled.network.initialize(0)
-    return Trained({}, Model(settled.recipe, Predictor(settled.network, open_backend("numpy"))), {}, {})
+    resolved = resolve(JobSettings(data={"dataset_id": 1, **data}, device="cpu"), graph, dataset)
+    resolved.network.initialize(0)
+    return Trained({}, Model(resolved.recipe, Predictor(resolved.network, open_backend("numpy"))), {}, {})
 
 
 def explained(run, dataset=None, **asked):
@@ -74,7 +74,7 @@ def animals():
     ]
 
 
-def orders(rows, repeats, seed):
+def commands(rows, repeats, seed):
     random = np.random.RandomState(seed)
     return [random.permutation(rows) for _ in range(repeats)]
 
@@ -105,7 +105,7 @@ def test_importance_is_that_of_shuffled_raw_columns_for_each_head(animals, tmp_p
     for name, harm in ours.items():
         tables = (
             [row | {name: animals[other][name]} for row, other in zip(animals, order, strict=True)]
-            for order in orders(30, 3, 5)
+            for order in commands(30, 3, 5)
         )
         changes = [scores(rows) - scores(animals) for rows in tables]
         for key, theirs in {"mean": np.mean(changes, 0), "std": np.std(changes, 0)}.items():
@@ -149,7 +149,7 @@ def test_a_forecast_swaps_whole_windows_and_the_last_value_with_them(tmp_path):
     found = explained(run, dataset, row=6, label="sales +2")
     assert found == explained(run, dataset, rows=rows[:7], label="sales +2")
     for name in ("sales", "rain"):
-        harm = rmse(*orders(26, 1, 0), name) - rmse(range(26), name)
+        harm = rmse(*commands(26, 1, 0), name) - rmse(range(26), name)
         assert ours[name]["rmse"]["mean"] == pytest.approx(harm, abs=1e-4)
         fall = forecast(4, 4, name) - np.mean([forecast(4, donor, name) for donor in range(28)], 0)
         assert by_column(found)[name] == pytest.approx(fall[1], abs=1e-4)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from app.jobs.diagnosis import diagnose
-from app.jobs.messages import Assignment, Health, Orders, Snapshot
-from app.jobs.resolve import settle
+from app.jobs.messages import Assignment, Commands, Health, Snapshot
+from app.jobs.resolve import resolve
 from app.jobs.spec import JobSettings
 from app.jobs.worker import train
 from tests.support.data import blobs, chain, layer
@@ -25,12 +25,14 @@ def network(activation="ReLU", depth=1, width=32):
 
 def findings(folder, graph, dataset, optimizer, epochs=6, weights=None):
     data = {"dataset_id": 1, "target": "y", "validation": 0.3}
-    settled = settle(JobSettings(data=data, optimizer=optimizer, epochs=epochs, device="cpu"), graph, dataset)
+    resolved = resolve(
+        JobSettings(data=data, optimizer=optimizer, epochs=epochs, device="cpu"), graph, dataset
+    )
     dataset.save(folder / "dataset")
     assignment = Assignment(
-        settled.spec, graph, settled.recipe, folder / "dataset", folder, weights or {}, {}
+        resolved.settings, graph, resolved.recipe, folder / "dataset", folder, weights or {}, {}
     )
-    started, *events, ended = train(assignment, lambda: Orders(health_wanted=True))
+    started, *events, ended = train(assignment, lambda: Commands(health_wanted=True))
     *_, health = (event for event in events if isinstance(event, Health))
     epochs = [{"epoch": event.epoch, **event.metrics} for event in events if isinstance(event, Snapshot)]
     return {

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from app.errors import Refusal
-from app.jobs.messages import Assignment, Orders
-from app.jobs.resolve import settle
+from app.jobs.messages import Assignment, Commands
+from app.jobs.resolve import resolve
 from app.jobs.spec import JobSettings
 from app.jobs.worker import train
 from engine import EngineError
@@ -32,19 +32,23 @@ def test_extreme_numbers(tmp_path, control, config):
     dataset, graph, faults = table(x=np.arange(10.0), y=np.arange(10) % 2), linear_model(), []
     dataset.save(tmp_path / "dataset")
 
-    def settled(config):
+    def resolved(config):
         asked = {"data": {"dataset_id": 1, "target": "y"}, "epochs": 3, "device": "cpu", control: config}
-        return settle(JobSettings(**asked), graph, dataset)
+        return resolve(JobSettings(**asked), graph, dataset)
 
-    keys = [key for key, value in settled(config).spec[control].items() if type(value) in (int, float)]
+    keys = [
+        key
+        for key, value in getattr(resolved(config).settings, control).items()
+        if type(value) in (int, float)
+    ]
     assert keys
     for changed in (config | {key: number} for key in keys for number in NUMBERS):
         try:
-            job = settled(changed)
+            job = resolved(changed)
         except (Refusal, EngineError):
             continue
         *_, end = train(
-            Assignment(job.spec, graph, job.recipe, tmp_path / "dataset", tmp_path, {}, {}), Orders
+            Assignment(job.settings, graph, job.recipe, tmp_path / "dataset", tmp_path, {}, {}), Commands
         )
         if "unexpectedly" in (end.error or ""):
             faults.append((changed, end.error))

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from app.data.dataset import Column, Dataset
-from app.jobs.messages import Assignment, Orders, Snapshot
-from app.jobs.resolve import settle
+from app.jobs.messages import Assignment, Commands, Snapshot
+from app.jobs.resolve import resolve
 from app.jobs.spec import JobSettings
 from app.jobs.worker import train
 from app.pretrained.backbones import BACKBONES
@@ -68,12 +68,14 @@ def test_a_worker_sends_frozen_tensors_once(tmp_path, monkeypatch):
     dataset = Dataset([Column("a", "number", values), Column("y", "number", values * 2)])
     monkeypatch.setattr(Dataset, "load", lambda _: dataset)
     graph = freezing(noisy_model(), "fc", "norm")
-    settled = settle(
+    resolved = resolve(
         JobSettings(data={"dataset_id": 1, "target": "y"}, epochs=3, device="cpu"), graph, dataset
     )
-    events = train(Assignment(settled.spec, graph, settled.recipe, tmp_path, tmp_path, {}, {}), Orders)
+    events = train(
+        Assignment(resolved.settings, graph, resolved.recipe, tmp_path, tmp_path, {}, {}), Commands
+    )
     first, *later = (list(each.weights) for each in events if isinstance(each, Snapshot))
-    assert first == list(settled.network.named_states())
+    assert first == list(resolved.network.named_states())
     assert later == [["head.weight", "head.bias"]] * 2
 
 

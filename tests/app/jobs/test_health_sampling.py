@@ -9,7 +9,7 @@ def test_compiling_does_not_put_off_the_second_look(monkeypatch):
     sampler = health_sampling.HealthSampler()
     sampler.count_compiling(5.0)
     assert sampler.is_due(wanted=True)
-    sampler.look(SimpleNamespace(step=1, health=list))
+    sampler.sample(SimpleNamespace(step=1, health=list))
 
     sampler.count(15.0, steps=150)
     assert not sampler.is_due(wanted=True)

@@ -31,7 +31,7 @@ def test_one_logit_is_that_of_the_positive_class(tmp_path):
 def test_multilabel(tmp_path):
     dataset = table(a=A, b=B, high=A > 0, wide=B > 0.5)
     run = trained(tmp_path, linear_model(), dataset, {"target": ["high", "wide"]}, 0.1, epochs=40)
-    assert (run.spec["data"]["task"], run.spec["loss"]["type"]) == ("multilabel", "BCEWithLogitsLoss")
+    assert (run.settings.data.task, run.settings.loss["type"]) == ("multilabel", "BCEWithLogitsLoss")
     assert run.metrics["val_exact_match"] > 0.9 > run.baseline["val_exact_match"]
     rows = [{"a": 2, "b": 2}, {"a": -2, "b": 2}, {"a": -2, "b": -2}]
     assert [each["labels"] for each in run.predict(rows)] == [["high", "wide"], ["wide"], []]
@@ -45,7 +45,7 @@ def test_several_heads(tmp_path):
     assert metrics["val_loss"] == pytest.approx(metrics["val_kind.loss"] + 3 * metrics["val_price.loss"])
     assert metrics["val_price.rmse"] < 5 < run.baseline["val_price.rmse"]
     assert metrics["val_kind.accuracy"] > 0.9
-    assert run.spec["data"]["targets"]["kind"]["task"] == "classification"
+    assert run.settings.data.targets["kind"].task == "classification"
     (prediction,) = run.predict([{"a": 1, "b": -1}])
     assert (prediction["kind"]["label"], prediction["price"]["value"]) == ("up", pytest.approx(400, abs=10))
 
@@ -74,7 +74,7 @@ def test_a_forecast_follows_a_trend_past_all_that_training_saw(tmp_path):
     run = trained(
         tmp_path, TEMPLATES["lstm-forecaster"], dataset, {"target": "sales", "horizon": 3}, epochs=30
     )
-    assert {key: run.spec["data"][key] for key in ("task", "time", "window")} == {
+    assert {key: getattr(run.settings.data, key) for key in ("task", "time", "window")} == {
         "task": "forecasting",
         "time": "day",
         "window": 12,
@@ -157,4 +157,4 @@ def test_a_rare_class_is_found_and_its_probability_is_its_rate(tmp_path, target,
     assert np.mean([each["probabilities"][label] for each in answers]) == pytest.approx(y.mean(), rel=0.15)
     is_found = np.array([label in each.get("labels", [each.get("label")]) for each in answers])
     assert is_found[y].mean() > 0.65
-    assert run.spec["data"]["positive"] == ("1" if target == "y" else None)
+    assert run.settings.data.positive == ("1" if target == "y" else None)

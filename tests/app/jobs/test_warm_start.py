@@ -9,7 +9,7 @@ import pytest
 from app.data.classes import with_classes
 from app.errors import Refusal
 from app.jobs.messages import Assignment
-from app.jobs.resolve import ResolvedJob, settle
+from app.jobs.resolve import ResolvedJob, resolve
 from app.jobs.spec import JobSettings
 from app.jobs.training_setup import TrainingSetup
 from app.jobs.warm_start import Parent
@@ -33,7 +33,7 @@ def cycled(*values):
 
 @dataclass
 class Started:
-    settled: ResolvedJob
+    resolved: ResolvedJob
     recipe: Recipe
     network: Network
 
@@ -56,11 +56,11 @@ def start(tmp_path_factory):
         earlier = parent.recipe.preprocessing if parent and not bare else None
         shapes = {name: each.shape for name, each in weights.items()}
         source = Parent(7, shapes, strict=strict, spellings=parent.recipe.spellings) if parent else None
-        settled = settle(asked, graph, dataset, earlier, parent=source)
-        recipe, folder = as_stored(settled.recipe), tmp_path_factory.mktemp("job")
+        resolved = resolve(asked, graph, dataset, earlier, parent=source)
+        recipe, folder = as_stored(resolved.recipe), tmp_path_factory.mktemp("job")
         dataset.save(folder)
         network = TrainingSetup(
-            Assignment(settled.spec, graph, recipe, folder, folder, weights, {}), None
+            Assignment(resolved.settings, graph, recipe, folder, folder, weights, {}), None
         ).network
         if not parent:
             random = np.random.default_rng(1)
@@ -70,7 +70,7 @@ def start(tmp_path_factory):
                     for name, each in network.get_states().items()
                 }
             )
-        return Started(settled, recipe, network)
+        return Started(resolved, recipe, network)
 
     return run
 
@@ -98,13 +98,13 @@ def test_classes_go_by_name_and_new_ones_start_afresh(start, graph, classes):
     assert_close(child.scores(old)[:, [names.index("Cat"), names.index("dog")]], parent.scores(old)[:, :2])
     ant = child.network.get_states()["head.weight"][names.index("ant")]
     assert not (ant == parent.network.get_states()["head.weight"]).any()
-    assert "new classes, which start afresh: `ant`" in child.settled.warnings[-1]
+    assert "new classes, which start afresh: `ant`" in child.resolved.warnings[-1]
 
 
 def test_a_head_with_none_of_its_classes_starts_afresh(start):
     parent = start(noisy_model(), table(n=NUMBERS, y=cycled("a", "b")))
     child = start(noisy_model(), table(n=NUMBERS, y=cycled("c", "d")), parent)
-    assert child.settled.start.report.missing == ["head.weight", "head.bias"]
+    assert child.resolved.start.report.missing == ["head.weight", "head.bias"]
     assert not (child.network.get_states()["head.weight"] == parent.network.get_states()["head.weight"]).any()
 
 
@@ -162,7 +162,7 @@ def test_a_new_category_gets_its_own_slot_and_missing_values_keep_theirs(start, 
     parent = start(graph, old, **data)
     child = start(graph, contracts("day", "month", "year"), parent, **data)
     assert_close(child.scores(old), parent.scores(old))
-    assert child.settled.start.report.exact
+    assert child.resolved.start.report.exact
     blank, new = contracts(None, None, "year"), contracts("day", "day", "year")
     (feed,) = child.recipe.preprocessing.inputs.values()
     assert (feed.encode_rows(blank, blank.rows()) != feed.encode_rows(new, new.rows())).any()
@@ -182,7 +182,7 @@ def test_without_strict_a_new_column_leaves_the_others_their_weights(start):
         start(noisy_model(), dataset, start(noisy_model(), dataset, exclude=["c"]))
     child = start(linear_model(), dataset, parent, strict=False)
     assert_close(child.network.get_states()["head.weight"][:, 3:], parent.network.get_states()["head.weight"])
-    assert "The weights for `c` start afresh" in child.settled.warnings[-1]
+    assert "The weights for `c` start afresh" in child.resolved.warnings[-1]
 
 
 def test_a_model_with_no_room_for_a_new_category_is_refused(start):
@@ -209,7 +209,7 @@ def test_loaded_embeddings_take_only_the_ids_that_they_know(start):
         start(graph, words, parent, preprocess={"x": {"tokenizer": "characters"}})
     with pytest.raises(Refusal, match="no tokenizer"):
         start(embedded("$vocabulary"), words, parent, bare=True, strict=False)
-    assert start(graph, ids, parent, bare=True).settled.start.report.exact
+    assert start(graph, ids, parent, bare=True).resolved.start.report.exact
     assert_close(start(graph, words, parent).scores(words), parent.scores(words))
 
 
@@ -261,7 +261,7 @@ def test_classes_that_either_dataset_renamed_keep_their_weights(start, before, a
     assert_close(
         child.scores(second)[:, second["y"].values[:3]], parent.scores(first)[:, first["y"].values[:3]]
     )
-    assert not any("afresh" in warning for warning in child.settled.warnings)
+    assert not any("afresh" in warning for warning in child.resolved.warnings)
 
 
 def test_a_class_goes_by_its_name_where_two_files_code_it_differently(start):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from app.jobs.resolve import settle
+from app.jobs.resolve import resolve
 from app.jobs.spec import JobSettings
 from app.learning.metrics import EvalSet
 from tests.support.data import linear_model
@@ -19,7 +19,7 @@ SKEWED = RANDOM.exponential(size=200) ** 1.5 - 1
 def exam_for(folder, y, loss, **data):
     dataset = table(x=X, y=y)
     asked = JobSettings(data={"dataset_id": 1, "target": "y", "validation": 0, **data}, loss=loss)
-    recipe = settle(asked, linear_model(), dataset).recipe
+    recipe = resolve(asked, linear_model(), dataset).recipe
     ((name, target),) = recipe.preprocessing.targets.items()
     return EvalSet(recipe.preprocessing, recipe.objective, everything(dataset), folder), name, target
 

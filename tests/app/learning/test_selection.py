@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from app.jobs.messages import Assignment, Noted, Orders, Snapshot
-from app.jobs.resolve import settle
-from app.jobs.spec import JobSettings
+from app.jobs.messages import Assignment, Commands, Notice, Snapshot
+from app.jobs.resolve import resolve
+from app.jobs.spec import JobSettings, ResolvedSettings
 from app.jobs.worker import train
 from app.learning.selection import SELECTION, Selection
 from engine.train.stopping import EarlyStopping
@@ -24,14 +24,14 @@ def test_of_equal_accuracies_the_lower_loss_is_the_best_and_counts_as_progress()
     assert SELECTION.beats("val_accuracy", epoch(0.900001, 50.0), second)
     history = np.array([[SELECTION.value("val_accuracy", each), 1] for each in (first, second)])
     assert not EarlyStopping(patience=1).is_due(history)
-    assert not Selection.of({}).beats("val_accuracy", second, first)
+    assert not Selection().beats("val_accuracy", second, first)
 
 
 def test_on_too_few_rows_the_last_epoch_is_the_best_unless_the_job_was_stored_without_that_rule():
     lucky, last = epoch(1.0, 0.1, rows=1), epoch(0.0, 2.0, rows=1)
     assert SELECTION.beats("val_loss", last, lucky)
     assert not SELECTION.beats("val_loss", {}, lucky)
-    assert not Selection.of({}).beats("val_loss", last, lucky)
+    assert not Selection().beats("val_loss", last, lucky)
 
 
 @pytest.mark.parametrize("is_old", [False, True])
@@ -45,12 +45,14 @@ def test_early_stopping_and_a_plateau_go_by_the_training_rows_where_one_row_is_h
         early_stopping={},
         schedule={"type": "ReduceLROnPlateau"},
     )
-    settled = settle(asked, linear_model(), dataset)
-    spec = {key: value for key, value in settled.spec.items() if not (is_old and key == "selection")}
-    work = Assignment(spec, linear_model(), settled.recipe, tmp_path / "dataset", tmp_path, {}, {})
-    events = list(train(work, Orders))
+    resolved = resolve(asked, linear_model(), dataset)
+    stored = resolved.settings.model_dump(exclude={"selection"} if is_old else None)
+    work = Assignment(
+        ResolvedSettings.load(stored), linear_model(), resolved.recipe, tmp_path / "dataset", tmp_path, {}, {}
+    )
+    events = list(train(work, Commands))
     saves = [each for each in events if isinstance(each, Snapshot)]
     assert saves[-1].metrics["val_rows"] == 1
     watched = [each.metrics["val_loss" if is_old else "loss"] for each in saves]
     assert saves[-1].state["history"][:, 0].tolist() == watched
-    assert any(isinstance(each, Noted) and "this job has 1." in each.message for each in events) != is_old
+    assert any(isinstance(each, Notice) and "this job has 1." in each.message for each in events) != is_old
