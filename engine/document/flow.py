@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Literal
 
 from engine import layers
@@ -9,6 +10,8 @@ from engine.core.tensor import Tensor
 from engine.document.assembly import Body, Part
 from engine.document.tracing import Tracer
 from engine.kernels.dtypes import Shape
+from engine.layers.call import LayerCall
+from engine.layers.masks import dropped_masks
 from engine.layers.recurrent import Recurrent
 from engine.layers.spatial import Spatial
 from engine.layers.standard import PerPosition, StandardLayer
@@ -40,6 +43,16 @@ class Flow:
             for link in body.definition.outputs
             if (end := body.parts.get(link.layer)) and link.output < len(self.outputs.get(end, ()))
         }
+
+    @cached_property
+    def dropped_masks(self) -> dict[str, list[int]]:
+        """Returns, by path, the layers that take padding for data, each with the inputs that have it."""
+        calls = [
+            LayerCall(part.path, part.layer, given, self.outputs[part])
+            for part, given in self.inputs.items()
+            if part.layer is not None and given and part in self.outputs
+        ]
+        return {call.path: lost for call, lost in dropped_masks(calls)}
 
     def shape_in(self, part: Part) -> Shape:
         return self.inputs[part][0].shape[1:]

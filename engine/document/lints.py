@@ -90,6 +90,14 @@ def _layer_faults(flow: Flow, part: Part) -> Iterator[tuple[str, str]]:
         yield "softmax_of_one", "acts on a single value, so its result is always the same. Remove it."
     if isinstance(layer, layers.Linear):
         yield from _linear_faults(flow, layer, flow.inputs[part][0])
+    if lost := flow.dropped_masks.get(part.path):
+        source = flow.makers[flow.inputs[part][lost[0]]]
+        yield (
+            "dropped_mask",
+            f"loses the padding mask of `{source.path}`, so padding counts as data from here on, and short "
+            "texts take as long as the longest. Pool with a Mean first, or insert an ApplyMask before it "
+            "to make the padding zeros.",
+        )
 
 
 def _linear_faults(flow: Flow, layer: layers.Linear, given: Tensor) -> Iterator[tuple[str, str]]:

@@ -57,11 +57,16 @@ class Outline(NamedTuple):
 class Traced(NamedTuple):
     layer: StandardLayer
     outputs: Sequence[Outline | int]  # a number where the layer hands that input on as it is
+    mask_sources: Sequence[int | None]  # for each output, the input whose mask it has
     cost: Cost
     states: Mapping[str, Variable]
 
     def results(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        return [inputs[output] if isinstance(output, int) else output.tensor() for output in self.outputs]
+        results = [inputs[output] if isinstance(output, int) else output.tensor() for output in self.outputs]
+        for result, source in zip(results, self.mask_sources, strict=True):
+            if source is not None:
+                result.mask = inputs[source].mask
+        return results
 
 
 def trace_layer(layer: StandardLayer, outlines: Sequence[Outline]) -> Traced:
@@ -71,9 +76,11 @@ def trace_layer(layer: StandardLayer, outlines: Sequence[Outline]) -> Traced:
         outputs = as_outputs(layer(*inputs))
         outputs = outputs if inputs else for_every_row(outputs, BATCH)
     numbers = {tensor: number for number, tensor in enumerate(inputs)}
+    masks = {tensor.mask: number for tensor, number in numbers.items() if tensor.mask is not None}
     return Traced(
         layer,
         [numbers.get(tensor, Outline.of(tensor)) for tensor in outputs],
+        [None if tensor.mask is None else masks.get(tensor.mask) for tensor in outputs],
         cost_of([*graph.nodes.values()][known:], outputs),
         layer.states_by_path(),
     )

@@ -52,7 +52,7 @@ from engine.layers.convolution import (
 )
 from engine.layers.dense import Linear
 from engine.layers.dropout import Dropout, Dropout2d
-from engine.layers.embedding import Embedding, PositionalEmbedding
+from engine.layers.embedding import ApplyMask, Embedding, PositionalEmbedding
 from engine.layers.input import Constant, Input, Parameter
 from engine.layers.merge import (
     Add,
@@ -113,6 +113,7 @@ __all__ = [
     "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
     "Add",
+    "ApplyMask",
     "ArgMax",
     "ArgSort",
     "Atan",

@@ -14,6 +14,7 @@ from engine.layers.activation import gelu
 from engine.layers.dense import OUTPUTS_LAST, Linear
 from engine.layers.dropout import drop
 from engine.layers.embedding import SEQUENCE
+from engine.layers.layer import MaskUse
 from engine.layers.normalization import LayerNorm
 from engine.layers.parameter import Parameter
 from engine.layers.standard import PerPosition, StandardLayer, require_rank
@@ -80,6 +81,12 @@ class MultiheadAttention(StandardLayer, family="Sequence"):
             for name in SEPARATE_WEIGHTS:
                 setattr(self, name, Parameter(initializer=glorot))
 
+    def mask_use(self, *inputs: Tensor) -> MaskUse:
+        return "consumes"
+
+    def obeyed_masks(self, *inputs: Tensor) -> list[Tensor | None]:
+        return [x.mask for x in inputs[:2]]  # A value is hidden by its key's mask, not by its own.
+
     def forward(self, *inputs: Tensor) -> Tensor:
         query, key, value = (x.reshape((*x.shape[:2], self.num_heads, -1)) for x in self._project(inputs))
         real_keys, dropout = inputs[len(inputs) // 2].mask, self.dropout if self.training else 0
@@ -121,6 +128,9 @@ class TransformerEncoderLayer(PerPosition, family="Sequence"):
     def build(self, shape: Shape) -> None:
         _check_heads(shape, self.nhead, "nhead")
         self.linear2.out_features = shape[1]
+
+    def mask_use(self, *inputs: Tensor) -> MaskUse:
+        return "consumes"
 
     def forward(self, x: Tensor) -> Tensor:
         return self._with_shortcut(

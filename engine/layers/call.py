@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from engine.core.tensor import Tensor
 from engine.errors import EngineError
@@ -17,11 +17,19 @@ if TYPE_CHECKING:
 _current: ContextVar[Call | None] = ContextVar("layer_call", default=None)
 
 
+class LayerCall(NamedTuple):
+    path: str
+    layer: Layer
+    inputs: Sequence[Tensor]
+    outputs: list[Tensor]
+
+
 @dataclass
 class Call:
     root: Layer
+    keeps_shapes: bool = False  # if set, the layers go on reporting the shapes that they were set up with
     paths: dict[Layer, str] = field(default_factory=dict)
-    outputs: dict[str, list[Tensor]] = field(default_factory=dict)
+    finished: list[LayerCall] = field(default_factory=list)
 
     @staticmethod
     def current() -> Call | None:
@@ -36,7 +44,7 @@ class Call:
             _current.reset(token)
 
     def path_of(self, layer: Layer) -> str:
-        """The paths are walked again for a layer that a `build` has only just made."""
+        """Returns a layer's path. The paths are walked again for one that a `build` has only just made."""
         if layer not in self.paths:
             self.paths = {member: path for path, member in self.root.named_layers()}
         if layer not in self.paths and layer.named_states():

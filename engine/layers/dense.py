@@ -8,6 +8,7 @@ from engine.core.tensor import Tensor
 from engine.errors import ShapeError
 from engine.fields import About
 from engine.kernels.dtypes import Shape
+from engine.layers.layer import MaskUse
 from engine.layers.parameter import Parameter, by_fan_in
 from engine.layers.standard import PerPosition
 
@@ -37,6 +38,9 @@ class Linear(PerPosition, family="Dense"):
         self.weight.initialize((self.out_features, shape[-1]), initializer, OUTPUTS_LAST)
         if bias := self.optional("bias"):
             bias.initialize((self.out_features,), initializer)
+
+    def mask_use(self, *inputs: Tensor) -> MaskUse:
+        return "carries" if inputs[0].ndim > 2 else "drops"  # With no features, the last axis is the length.
 
     def forward(self, x: Tensor) -> Tensor:
         return ops.linear(x, self.weight, self.optional("bias"))

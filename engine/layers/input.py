@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from engine.core.tensor import Tensor
 from engine.core.variable import Variable, filled, normal
 from engine.fields import About
+from engine.kernels.dtypes import Shape
 from engine.layers import parameter
 from engine.layers.standard import StandardLayer
 
@@ -26,6 +27,9 @@ class Input(StandardLayer, family="Input"):
 
     min_inputs = 0
     max_inputs = 0
+
+    def keeps_positions(self, shape: Shape) -> bool:
+        return True
 
     def forward(self, x: Tensor) -> Tensor:
         return x

@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import numpy.typing as npt
@@ -17,9 +17,11 @@ from engine.core.tensor import BATCH, Tensor
 from engine.core.variable import Variable, filled
 from engine.errors import EngineError, ShapeError
 from engine.kernels.dtypes import FLOAT32, Array, DType, Shape
-from engine.layers.call import Call
+from engine.layers.call import Call, LayerCall
 from engine.layers.parameter import Parameter
 from engine.layers.state import LoadReport, StateError, StateSpec, draw_afresh, match_states
+
+MaskUse = Literal["carries", "consumes", "applies", "drops"]
 
 
 class _InitInScope(type):
@@ -114,13 +116,13 @@ class Layer(metaclass=_InitInScope):
 
     @property
     def name(self) -> str:
-        """The last segment of its path. The root's is empty."""
+        """Returns the last segment of its path. The root's is empty."""
         parent = self._parent() if self._parent else None
         members = {} if parent is None else parent._members
         return next((key for key, member in members.items() if member is self), "")
 
     def named_layers(self, skip_self: bool = False) -> Iterator[tuple[str, Layer]]:
-        """Depth first. A layer that two paths reach comes once, under the first."""
+        """Yields the layers by path, depth first. One that two paths reach comes once, under the first."""
         seen: set[Layer] = set()
         pending: list[tuple[str, Layer]] = [("", self)]
         while pending:
@@ -133,11 +135,11 @@ class Layer(metaclass=_InitInScope):
                 pending += [(join(path, key), member) for key, member in members if isinstance(member, Layer)]
 
     def own_states(self) -> dict[str, Variable]:
-        """Its parameters and persistents by attribute, without those of its children."""
+        """Returns its parameters and persistents by attribute, without those of its children."""
         return {key: member for key, member in self._members.items() if isinstance(member, Variable)}
 
     def states_by_path(self) -> dict[str, Variable]:
-        """Own first, then depth first. One that two paths reach is under both."""
+        """Returns all parameters and persistents, its own first. One that two paths reach is under both."""
         return {
             join(path, key): state
             for path, layer in self.named_layers()
@@ -145,7 +147,7 @@ class Layer(metaclass=_InitInScope):
         }
 
     def named_states(self) -> dict[str, Variable]:
-        """Every parameter and persistent, live, under the name that it is saved by."""
+        """Returns every parameter and persistent, live, under the name that it is saved by."""
         paths: dict[Variable, str] = {}
         for path, variable in self.states_by_path().items():
             paths.setdefault(variable, path)
@@ -207,7 +209,7 @@ class Layer(metaclass=_InitInScope):
         return match_states(self.named_states(), shapes)
 
     def set_states(self, states: Mapping[str, npt.ArrayLike | Tensor], strict: bool = True) -> LoadReport:
-        """Copies in place. Even when not strict, something has to match."""
+        """Copies tensors into the layer's own. Even when not strict, at least one has to match."""
         arrays = {name: _as_stored(value) for name, value in states.items()}
         report = self.check_states(_shapes(arrays))
         if not report.exact and (strict or not report.loaded):
@@ -240,7 +242,7 @@ class Layer(metaclass=_InitInScope):
         return self.sample_shapes()[1][which]
 
     def sample_shapes(self) -> tuple[list[Shape], list[Shape]]:
-        """Of its inputs and of its outputs, at its last call."""
+        """Returns the shapes of one sample of its inputs and of its outputs, as it was last set up."""
         if self._shapes is None:
             raise EngineError(f"This {type(self).__name__} has no shapes yet. Call `setup` first.")
         return self._shapes
@@ -257,23 +259,43 @@ class Layer(metaclass=_InitInScope):
                 if error.path is None:
                     error.blame(path, type(self).__name__, shapes)
                 raise
-        call.outputs[path] = as_outputs(result)
-        self._pass_masks(inputs, call.outputs[path])
-        self.note_shapes(inputs, call.outputs[path])
+        outputs = as_outputs(result)
+        self._pass_masks(inputs, outputs)
+        call.finished.append(LayerCall(path, self, inputs, outputs))
+        if self._shapes is None or not call.keeps_shapes:
+            self.note_shapes(inputs, outputs)
         return result
 
-    def activations(self, *inputs: Tensor) -> dict[str, list[Tensor]]:
-        """Calls it, and gives the outputs of every layer by path. Its own are under the empty path."""
-        call = Call(self)
+    def calls(self, *inputs: Tensor) -> list[LayerCall]:
+        """Calls the layer, and returns every call within that, in the order they ended. Its own is last."""
+        call = Call(self, keeps_shapes=True)
         with call.open():
             self(*inputs)
-        return call.outputs
+        return call.finished
+
+    def activations(self, *inputs: Tensor) -> dict[str, list[Tensor]]:
+        """Calls the layer, and returns every layer's outputs by path. Its own are under the empty path."""
+        return {call.path: call.outputs for call in self.calls(*inputs)}
 
     def note_shapes(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         self._shapes = [tensor.shape[1:] for tensor in inputs], [tensor.shape[1:] for tensor in outputs]
 
+    def mask_use(self, *inputs: Tensor) -> MaskUse:
+        """Returns what the layer does with the padding masks of these inputs.
+
+        - `carries`: it works on each position alone, and its outputs have the mask.
+        - `consumes`: it reads the masks, and no masked position has a part in another's result.
+        - `applies`: it sets padding to zero, and ends the mask on purpose.
+        - `drops`: it takes padding for data. Setup warns of that, and batches keep their full length.
+        """
+        return "drops"
+
+    def obeyed_masks(self, *inputs: Tensor) -> list[Tensor | None]:
+        """Returns the masks that the layer reads, if it consumes or applies any."""
+        return [x.mask for x in inputs[:1]]
+
     def _pass_masks(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
-        """A layer made of layers leaves that to them."""
+        """Gives the outputs their masks. A layer made of layers leaves that to them."""
 
     def _prepare(self, shapes: list[Shape]) -> None:
         if self._shapes is None and hasattr(self, "build"):

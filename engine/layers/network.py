@@ -65,7 +65,7 @@ class Network(Layer):
 
     @cached_property
     def token_counts(self) -> dict[str, int]:
-        """For each Input that picks rows of a table, how many there are."""
+        """Returns, for each Input that picks rows of a table, how many rows there are."""
         if all(port.dtype == "float32" for port in self.inputs.values()):
             return {}
         with Graph().as_default() as graph:
@@ -79,8 +79,10 @@ class Network(Layer):
                 counts[source.name] = min(node.inputs[0].shape[0], counts.get(source.name, BATCH))
         return counts
 
-    def placeholders(self, rows: int) -> list[Tensor]:
+    def placeholders(self, rows: int, lengths: Mapping[str, int] | None = None) -> list[Tensor]:
+        """Returns a placeholder for each Input. A sequence named in `lengths` is cut to at most that."""
         shapes = self.input_shapes
+        shapes |= {name: (min(length, *shapes[name]),) for name, length in (lengths or {}).items()}
         return [
             ops.placeholder((rows, *shapes[name]), port.dtype, name) for name, port in self.inputs.items()
         ]
@@ -98,7 +100,7 @@ class Network(Layer):
 
 
 def for_every_row(tensors: Sequence[Tensor], rows: int) -> list[Tensor]:
-    """A layer with no input cannot know the batch size, so it gives one row."""
+    """Repeats the one row that a layer with no input gives, since it cannot know the batch size."""
     return [ops.broadcast_to(tensor, (rows, *tensor.shape[1:])) for tensor in tensors]
 
 

@@ -12,6 +12,7 @@ from engine.kernels.dtypes import Shape
 from engine.layers.dense import OUTPUTS_LAST
 from engine.layers.dropout import drop
 from engine.layers.embedding import SEQUENCE
+from engine.layers.layer import MaskUse
 from engine.layers.parameter import Parameter
 from engine.layers.standard import StandardLayer, require_rank
 
@@ -33,7 +34,7 @@ class Recurrent(StandardLayer):
     states: ClassVar[int] = 1
 
     def cell(self, given: Tensor, recurrent: Tensor, *state: Tensor) -> list[Tensor]:
-        """The next state, from the projections of the input and of the last state."""
+        """Returns the next state, from the projections of the input and of the last state."""
         raise NotImplementedError
 
     def _suffixes(self, level: int) -> list[str]:
@@ -56,6 +57,9 @@ class Recurrent(StandardLayer):
                     if bias := self.optional(f"bias_{side}_{suffix}"):
                         bias.initialize((rows,))
             width = self.hidden_size * (1 + self.bidirectional)
+
+    def mask_use(self, *inputs: Tensor) -> MaskUse:
+        return "consumes"
 
     def forward(self, x: Tensor) -> list[Tensor]:
         masks = [] if x.mask is None else [x.mask.transpose().reshape((*x.mask.shape[::-1], 1))]

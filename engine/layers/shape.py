@@ -9,6 +9,7 @@ from engine.core.tensor import Tensor
 from engine.errors import ConfigError, ShapeError
 from engine.fields import About
 from engine.kernels.dtypes import INT64, Shape
+from engine.layers.layer import MaskUse
 from engine.layers.standard import StandardLayer, batch_axis
 from engine.ops.indexing import take
 from engine.ops.slicing import narrow
@@ -95,6 +96,11 @@ class Slice(AlongAxis, family="Shape"):
     start: Annotated[int, About("The first position kept. A negative one counts from the end.")] = 0
     stop: Annotated[int | None, About("The position after the last one kept. By default, the end.")] = None
 
+    def mask_use(self, *inputs: Tensor) -> MaskUse:
+        # The first position, as of a class token, is real wherever padding comes last.
+        is_first = (self.start, self.stop) == (0, 1) and not self.keeps_positions(inputs[0].shape[1:])
+        return "consumes" if is_first else super().mask_use(*inputs)
+
     def forward(self, x: Tensor) -> Tensor:
         axis = batch_axis(self.axis, x.shape[1:])
         kept = range(x.shape[axis])[self.start : self.stop]
@@ -130,6 +136,9 @@ class Mean(AlongAxis, family="Pooling"):
     """Averages one axis away, such as a sequence's length. Padding does not count."""
 
     axis: Annotated[int, About("The axis that it removes.")] = 0
+
+    def mask_use(self, *inputs: Tensor) -> MaskUse:
+        return "carries" if self.keeps_positions(inputs[0].shape[1:]) else "consumes"
 
     def forward(self, x: Tensor) -> Tensor:
         axis = batch_axis(self.axis, x.shape[1:])

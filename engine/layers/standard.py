@@ -9,7 +9,7 @@ from engine.core.variable import Variable
 from engine.errors import ShapeError
 from engine.fields import check_fields, schema_of
 from engine.kernels.dtypes import Shape
-from engine.layers.layer import Layer
+from engine.layers.layer import Layer, MaskUse
 from engine.layers.parameter import Parameter
 
 LAYER_TYPES: dict[str, type["StandardLayer"]] = {}
@@ -55,8 +55,12 @@ class StandardLayer(Layer):
         return None
 
     def keeps_positions(self, shape: Shape) -> bool:
-        """Whether a padded sequence of this shape keeps its positions, so that its mask still holds."""
+        """Returns whether a padded sequence of this shape keeps its positions, so that its mask holds."""
         return False
+
+    def mask_use(self, *inputs: Tensor) -> MaskUse:
+        shapes = [x.shape[1:] for x in inputs if x.mask is not None]
+        return "carries" if all(map(self.keeps_positions, shapes)) else "drops"
 
     def _pass_masks(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         masked = next((tensor for tensor in inputs if tensor.mask is not None), None)

@@ -12,6 +12,7 @@ from engine.document.flow import Flow
 from engine.document.report import Fix
 from engine.kernels.dtypes import Shape
 
+APPLY_MASK: NewLayer = ("ApplyMask", {})
 FLATTEN: NewLayer = ("Flatten", {})
 TURN: NewLayer = ("Permute", {"axes": [1, 0]})
 

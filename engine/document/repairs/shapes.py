@@ -11,7 +11,7 @@ from engine.document.edits import NewLayer
 from engine.document.flow import SEQUENTIAL
 from engine.document.lints import flatten_before, has_channels_last
 from engine.document.repairs.branches import match_branches
-from engine.document.repairs.context import FLATTEN, TURN, RepairContext, listed
+from engine.document.repairs.context import APPLY_MASK, FLATTEN, TURN, RepairContext, listed
 from engine.document.report import Fix
 from engine.kernels.dtypes import Shape
 from engine.layers.merge import Combination
@@ -140,6 +140,12 @@ def missing_permute(context: RepairContext) -> Iterator[Fix]:
         yield context.insert(("Permute", {"axes": list(axes)}))
 
 
+def dropped_mask(context: RepairContext) -> Iterator[Fix]:
+    entry, lost = context.part.entry, context.flow.dropped_masks[context.part.path]
+    chains = {number: [APPLY_MASK] for number in lost if number < len(entry.inputs)}
+    yield Fix(f"Insert an ApplyMask before `{entry.name}`", edits.insert_before(entry, chains))
+
+
 def missing_flatten(context: RepairContext) -> Iterator[Fix]:
     given = context.flow.inputs[context.part][0]
     source, link = context.flow.makers[given], context.part.entry.inputs[0]
@@ -198,6 +204,13 @@ REPAIRS: dict[str, Callable[[RepairContext], Iterator[Fix]]] = {
     "bad_value": indivisible_groups,
     **{
         repair.__name__: repair
-        for repair in (missing_permute, missing_flatten, output_mismatch, stacked_linears, huge_linear)
+        for repair in (
+            missing_permute,
+            dropped_mask,
+            missing_flatten,
+            output_mismatch,
+            stacked_linears,
+            huge_linear,
+        )
     },
 }

@@ -34,7 +34,17 @@ def padding_mask(g: Builder, layer: layers.Embedding, tokens: Value) -> str:
 
 @exports("PositionalEmbedding")
 def _positions(g: Builder, layer: layers.PositionalEmbedding, x: Value) -> str:
-    return g.op("Add", x, layer.optional("weight") or g.table(Sinusoids(*x.shape)))
+    weight = layer.optional("weight")
+    if weight and weight.shape[0] > x.shape[0]:
+        return g.op("Add", x, g.op("Slice", weight, [0], [x.shape[0]]))
+    return g.op("Add", x, weight or g.table(Sinusoids(*x.shape)))
+
+
+@exports("ApplyMask")
+def _apply_mask(g: Builder, layer: layers.ApplyMask, x: Value) -> str:
+    if x.mask is None:
+        return g.op("Identity", x)
+    return g.op("Where", g.reshape(x.mask, (x.shape[0], *[1] * len(x.shape[1:]))), x, 0)
 
 
 @exports(*_GATES)

@@ -32,7 +32,7 @@ class LearnedPositions(nn.Module):
         self.weight = nn.Parameter(0.02 * torch.randn(length, features))
 
     def forward(self, x):
-        return x + self.weight
+        return x + self.weight[: x.shape[1]]
 ''',
     "SinusoidalPositions": '''
 class SinusoidalPositions(nn.Module):
@@ -46,7 +46,7 @@ class SinusoidalPositions(nn.Module):
         self.register_buffer("waves", waves.float(), persistent=False)
 
     def forward(self, x):
-        return x + self.waves
+        return x + self.waves[: x.shape[1]]
 ''',
     "real_positions": '''
 def real_positions(tokens, padding):

@@ -212,7 +212,15 @@ def _over_last_axes(layer: layers.LayerNorm | layers.RMSNorm, x: Tensor) -> Use:
 
 @_writes("PositionalEmbedding")
 def _positions(layer: layers.PositionalEmbedding, x: Tensor) -> Use:
-    return Use(_module(f"{layer.kind.title()}Positions", length=x.shape[1], features=x.shape[2]))
+    length = weight.shape[0] if (weight := layer.optional("weight")) else layer.max_length or x.shape[1]
+    return Use(_module(f"{layer.kind.title()}Positions", length=length, features=x.shape[2]))
+
+
+@_writes("ApplyMask")
+def _apply_mask(layer: layers.ApplyMask, x: Tensor) -> Use:
+    if x.mask is None:
+        return Use(code="{0}")
+    return Use(code=f"{{0}}.masked_fill(~{{mask}}[...{', None' * (x.ndim - 2)}], 0)", mask=x.mask)
 
 
 @_writes("RNN LSTM GRU")

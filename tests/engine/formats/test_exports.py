@@ -143,6 +143,9 @@ STRUCTURES = {
             "Reader": {"layers": [PORT, node("rnn", "GRU", hidden_size=2, bidirectional=True)]},
         },
     },
+    "a long position table, and a mask that is applied": chain(
+        TOKENS, EMBED, node("positions", "PositionalEmbedding", max_length=9), node("zeros", "ApplyMask")
+    ),
     "a shared layer with other settings": chain(
         node("x", "Input", shape=[2, 9]),
         node("twin", "Conv1d", out_channels=2, kernel_size=3, stride=2, bias=False, share="conv"),

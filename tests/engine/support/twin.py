@@ -123,7 +123,7 @@ class Learnt(nn.Module):
         self.weight = nn.Parameter(torch.empty(*shape))
 
     def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
-        return sum(inputs, self.weight[None])
+        return inputs[0] + self.weight[: inputs[0].shape[1]] if inputs else self.weight[None]
 
 
 class Fixed(nn.Module):
@@ -176,8 +176,11 @@ BUILDERS: dict[str, Builder] = {
     "MultiheadAttention": Attention,
     "TransformerEncoderLayer": Encoder,
     "PositionalEmbedding": lambda config, shape: (
-        Learnt(shape) if config["kind"] == "learned" else Function(_add_waves)
+        Learnt((config["max_length"] or shape[0], shape[1]))
+        if config["kind"] == "learned"
+        else Function(_add_waves)
     ),
+    "ApplyMask": lambda config, shape: nn.Identity(),  # The twin has no masks.
     "GlobalAvgPool": _function(lambda config, x: x.mean(tuple(range(2, x.ndim)))),
     "Mean": _function(lambda config, x: x.mean(_axis(config))),
     "Add": _function(lambda config, *inputs: functools.reduce(torch.add, inputs)),
