@@ -15,6 +15,7 @@ from engine.layers.network import Network
 from engine.limits import show_size
 from engine.train.budget import step_bytes
 from engine.train.freezing import frozen_states
+from engine.train.sources import ResidentSource
 from engine.train.step import StepGraph
 from engine.train.updating import Updater
 
@@ -49,7 +50,7 @@ def check_memory(
     assert recipe.preprocessing is not None
     examples = recipe.preprocessing.examples(training[[0]], None)
     augmenter = augmenter_for(settings, recipe.preprocessing)
-    graph = StepGraph(network, examples, recipe.objective, updater, augmenter, 1)
+    graph = StepGraph(network, ResidentSource(examples), recipe.objective, updater, augmenter)
     if (needed := step_bytes(graph, host_target(), rows, settings.replicas)) > most:
         # Memory grows only about in line with the rows, so the offer is well short of that line.
         fitting = 1 << (rows * (most - kept) // (needed - kept) * 3 // 4).bit_length() >> 1

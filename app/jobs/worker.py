@@ -196,12 +196,12 @@ class _Run:
     def _advance(self, *, health_wanted: bool) -> Iterator[Event]:
         """Starts the next steps, so that an accelerator works while the last results are sent."""
         trainer = self._trainer
-        if sizes := trainer.uncompiled(self._steps_per_call):
+        if shapes := trainer.uncompiled(self._steps_per_call):
             # Compiling is kept off the clock, or it would pass for slow training.
             yield from self._collect()
             start = time.perf_counter()
-            for rows in sizes:
-                trainer.runner(rows)
+            for shape in shapes:
+                trainer.runner(*shape)
             self._health.count_compiling(time.perf_counter() - start)
         yield from self._expect(self._call_seconds)
         if not self._started:

@@ -118,7 +118,8 @@ class EvalSet:
     def _score(self, outputs_of: Callable[[slice], Outputs], tally: MetricAccumulator) -> dict[str, float]:
         summaries = []
         for part in parts(self._preprocessing, len(self._samples)):
-            targets = {name: np.asarray(each[part]) for name, each in self.examples.targets.items()}
+            rows = np.arange(part.start, part.stop)
+            targets = {name: np.asarray(each[rows]) for name, each in self.examples.targets.items()}
             summaries.append(tally.add(outputs_of(part), targets, self._samples[part]))
         names = self._preprocessing.targets
         return tally.close({name: np.concatenate([each[name] for each in summaries]) for name in names})

@@ -15,7 +15,7 @@ from engine.checks.comparing import require_identical, require_no_fallback
 from engine.errors import EngineError
 from engine.kernels.dtypes import Array
 from engine.train import Examples, Trainer, make_optimizer
-from engine.train.examples import Windows
+from engine.train.examples import Values
 from engine.train.step import Objective
 from engine.train.streaming import PART_BYTES, row_bytes
 
@@ -45,10 +45,9 @@ class _Run:
     def __init__(self, case: Case, examples: Examples, objective: Objective, backend: Backend) -> None:
         self._backend, self._open_pipe, self._sent = backend, backend.pipe, Counter[int]()
         network, adam = case.network(), make_optimizer({"type": "Adam"})
-        with patch.object(backend, "pipe", self._counting_pipe):
-            self.trainer = Trainer(
-                network, examples, loss=objective, optimizer=adam, batch_size=case.batch_size, device=backend
-            )
+        self.trainer = Trainer(
+            network, examples, loss=objective, optimizer=adam, batch_size=case.batch_size, device=backend
+        )
 
     @property
     def parts(self) -> int:
@@ -58,7 +57,8 @@ class _Run:
         """Returns all that training changed."""
         trainer = self.trainer
         # As in a job, the host runs ahead of the device, so a copy that does not wait overtakes a step.
-        waits = [trainer.start(trainer.steps_per_epoch) for _ in range(EPOCHS)]
+        with patch.object(self._backend, "pipe", self._counting_pipe):
+            waits = [trainer.start(trainer.steps_per_epoch) for _ in range(EPOCHS)]
         losses = np.concatenate([wait().losses for wait in waits])
         require_no_fallback(self._backend)
         return {"the loss": losses} | trainer.weights() | trainer.state()
@@ -101,7 +101,7 @@ def _larger_than(room: int, examples: Examples) -> Examples:
     rows = examples.row_numbers()
     length = max(len(rows), room // row_bytes(examples) + 1)
 
-    def extended(sources: Mapping[str, Array | Windows]) -> dict[str, Array]:
+    def extended(sources: Mapping[str, Values]) -> dict[str, Array]:
         tables = {name: np.zeros((length, *each.shape[1:]), each.dtype) for name, each in sources.items()}
         for name, table in tables.items():
             table[rows] = sources[name][rows]

@@ -9,6 +9,7 @@ from engine.core.session import ArenaTooLarge, Planned
 from engine.core.variable import Variable
 from engine.errors import EngineError
 from engine.kernels.plan import Target
+from engine.train.batch_order import BatchShape
 from engine.train.step import StepGraph
 
 BATCHES_STREAMED = 2  # the least data that the device must hold
@@ -32,9 +33,10 @@ class Needs(NamedTuple):
 
 def step_bytes(graph: StepGraph, target: Target, rows: int, replicas: int = 1) -> int:
     """Returns one replica's arena, weights and optimizer's state, where no trainer is at hand to ask."""
-    planned = Planned(target, [], effects=graph.trace(0, math.ceil(rows / replicas), rows).assignments)
+    trace = graph.trace(0, BatchShape(math.ceil(rows / replicas)), rows)
+    planned = Planned(target, [], effects=trace.assignments)
     exchanged = sum(param.nbytes for param in graph.updater.params.values()) if replicas > 1 else 0
-    return sum(Needs.of([planned], graph.data)) + exchanged
+    return sum(Needs.of([planned], graph.source.tables)) + exchanged
 
 
 def admit(needs_for: Callable[[int], Needs], batch_size: int, row_bytes: int, free: float) -> Needs:

@@ -12,11 +12,12 @@ from engine.core.tensor import Tensor
 from engine.core.variable import Variable
 from engine.kernels.dtypes import FLOAT32, FLOAT64
 from engine.kernels.plan import ALIGNMENT
+from engine.train.batch_order import Lengths
 from engine.train.step import StepGraph
 
 
 def share_of(rows: int, rank: int, replicas: int, *, least: int = 1) -> tuple[Share, float]:
-    """A replica's rows, and what they count for. All take the whole of a batch that is too small to cut."""
+    """Returns a replica's rows and what they count for. All take the whole of a batch too small to cut."""
     if rows < least * replicas:
         return Share(0, rows, rows), 1 / replicas
     first, end = (rows * each // replicas for each in (rank, rank + 1))
@@ -41,17 +42,17 @@ class Bucket:
 
 
 class Halves(NamedTuple):
-    """The assignments of each."""
+    """The assignments before the replicas' sum, and those after it."""
 
     filling: list[Tensor]
     updating: list[Tensor]
 
 
 def trace_shared(
-    step: StepGraph, bucket: Bucket, seed: int, stride: int, share: Share, weight: float
+    step: StepGraph, bucket: Bucket, seed: int, stride: int, share: Share, weight: float, lengths: Lengths
 ) -> Halves:
     with step.new_graph(seed, share).as_default() as graph:
-        filled = _contributions(step, graph, bucket, stride, share, weight)
+        filled = _contributions(step, graph, bucket, stride, share, weight, lengths)
         with graph.name_scope("(replicas)"):
             filling = [ops.assign(place, value.astype(FLOAT32)) for place, value in filled.items()]
     with step.new_graph(seed).as_default() as graph:
@@ -66,10 +67,10 @@ def trace_shared(
 
 
 def _contributions(
-    step: StepGraph, graph: Graph, bucket: Bucket, stride: int, share: Share, weight: float
+    step: StepGraph, graph: Graph, bucket: Bucket, stride: int, share: Share, weight: float, lengths: Lengths
 ) -> dict[Variable, Tensor]:
     with graph.name_scope("(batch)"):
-        inputs, targets = step.batch(step.row_numbers(stride, share.rows, share.first))
+        inputs, targets = step.batch(step.row_numbers(stride, share.rows, share.first), lengths)
         all_targets = step.targets(step.row_numbers(stride, share.whole))
     outputs = dict(
         zip(step.network.output_shapes, step.network.activations(*inputs.values())[""], strict=True)

@@ -1,13 +1,13 @@
 """Preprocessed data, as training and prediction take it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from engine.errors import EngineError, check_row_numbers, show_shape
-from engine.kernels.dtypes import INT64, Array, DType, Shape
+from engine.kernels.dtypes import INT64, UINT8, Array, DType, Shape
 
 if TYPE_CHECKING:  # Exports predict with this module, and without the layers.
     from engine.layers.network import Network
@@ -41,16 +41,65 @@ class Windows:
         return np.asarray(self.table[self.starts[rows, np.newaxis] + np.arange(self.length)])
 
 
+@dataclass(frozen=True, eq=False)
+class Decoded:
+    """Rows that are made only when they are wanted, such as images from their files."""
+
+    read: Callable[[Array], Array]
+    """Returns the stored values of some row numbers, the same each time. Threads call it at once."""
+    shape: Shape
+    dtype: DType
+    lookup: Array | None = None
+    """If rows are stored as bytes, the value that each byte stands for, as channels × 256."""
+    run: int = 1
+    """How many bytes in succession belong to one channel."""
+
+    @property
+    def stored_dtype(self) -> DType:
+        return self.dtype if self.lookup is None else UINT8
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: Array) -> Array:
+        return self.expand(self.read(rows))
+
+    def expand(self, stored: Array) -> Array:
+        """Returns the values that stored rows stand for."""
+        if self.lookup is not None:
+            channels = np.arange(len(self.lookup)).reshape(-1, 1)
+            stored = self.lookup[channels, stored.reshape(-1, len(channels), self.run)]
+        return stored.reshape(-1, *self.shape[1:])
+
+
+Values = Array | Windows | Decoded
+
+
 @dataclass(frozen=True)
 class Examples:
     """Arrays by Input name and by output name. They are not copied, and `rows` picks a part of them."""
 
-    inputs: Mapping[str, Array | Windows]
-    targets: Mapping[str, Array] = field(default_factory=dict)
+    inputs: Mapping[str, Values]
+    targets: Mapping[str, Array | Decoded] = field(default_factory=dict)
     rows: Array | None = None
 
+    @property
+    def columns(self) -> list[Values]:
+        return [*self.inputs.values(), *self.targets.values()]
+
+    @property
+    def is_decoded(self) -> bool:
+        return any(isinstance(values, Decoded) for values in self.columns)
+
+    def take(self, rows: Array) -> "Examples":
+        """Returns a copy of some rows, as plain arrays."""
+        return Examples(
+            {name: values[rows] for name, values in self.inputs.items()},
+            {name: values[rows] for name, values in self.targets.items()},
+        )
+
     def row_numbers(self) -> Array:
-        lengths = {*map(len, self.inputs.values()), *map(len, self.targets.values())}
+        lengths = set(map(len, self.columns))
         if len(lengths) != 1:
             raise EngineError(
                 f"All inputs and targets need equally many rows, but they have {sorted(lengths)}."
@@ -67,13 +116,14 @@ class Examples:
         for name, shape in network.input_shapes.items():
             check_rows(f"The input `{name}`", self.inputs[name], shape, np.dtype(network.inputs[name].dtype))
         for name, count in network.token_counts.items():
-            tokens = self.inputs[name]
+            if isinstance(tokens := self.inputs[name], Decoded):
+                raise EngineError(f"The tokens of `{name}` are checked beforehand, so give them as an array.")
             check_row_numbers(
                 f"The tokens of `{name}`", tokens.table if isinstance(tokens, Windows) else tokens, count
             )
 
 
-def check_rows(subject: str, array: Array | Windows, shape: Shape, dtype: DType) -> None:
+def check_rows(subject: str, array: Values, shape: Shape, dtype: DType) -> None:
     if not array.shape or array.shape[1:] != shape:
         raise EngineError(
             f"{subject} needs rows of {show_shape(shape)}, but got {show_shape(array.shape[1:])}."

@@ -14,6 +14,7 @@ from engine.core.session import Session
 from engine.errors import EngineError
 from engine.kernels.dtypes import Array, Precision
 from engine.kernels.plan import Libraries
+from engine.train.batch_order import BatchShape
 from engine.train.examples import Examples
 from engine.train.step import StepGraph, Trace
 
@@ -49,17 +50,14 @@ LIMITS: dict[Precision, Agreement] = {
 def first_rows(examples: Examples, batch_size: int) -> Examples:
     values = sum(math.prod(source.shape[1:]) for source in examples.inputs.values())
     rows = examples.row_numbers()[: min(batch_size, MAX_ROWS, max(MIN_ROWS, MAX_INPUT_VALUES // values))]
-    return Examples(
-        {name: source[rows] for name, source in examples.inputs.items()},
-        {name: source[rows] for name, source in examples.targets.items()},
-    )
+    return examples.take(rows)
 
 
 def check_first_step(backend: Backend, graph: StepGraph, seed: int, batch_size: int) -> None:
-    """`graph` is over `first_rows`. Past the limits the backend takes a slower way, or this refuses."""
-    rows = graph.order.size
-    graph.order.set_value(np.arange(rows))
-    trace = graph.trace(seed, rows, stride=0)
+    """Checks a graph over `first_rows`. Past the limits the backend takes a slower way, or this refuses."""
+    rows = graph.source.order.batch_size
+    graph.source.start_epoch(0)
+    trace = graph.trace(seed, BatchShape(rows), stride=0)
     reference = _first_step(NumpyBackend(), trace)
     if not all(np.isfinite(values).all() for values in reference):
         return  # Training diverges at once, and says so.
@@ -78,7 +76,7 @@ def check_first_step(backend: Backend, graph: StepGraph, seed: int, batch_size: 
 
 
 def _fall_back(backend: Backend, found: Agreement) -> None:
-    """From a lower precision to the libraries in fp32, and from those to generated kernels."""
+    """Steps down from a lower precision to the libraries in fp32, and from those to generated kernels."""
     if (libraries := backend.target.libraries) is None:
         raise EngineError(
             f"The first step on the GPU does not agree with the reference, even in generated fp32 kernels: "
@@ -112,7 +110,7 @@ def _as_for_a_whole_batch(backend: Backend, share: float) -> Iterator[None]:
 
 
 def _first_step(backend: Backend, trace: Trace) -> tuple[Array, Array]:
-    """The outputs and the gradients, each as one vector. No state changes."""
+    """Returns the outputs and the gradients, each as one vector. No state changes."""
     outputs, grads = trace.activations[""], [grad for _, grad, _ in trace.changes.values()]
     results = Session(backend).compile([*outputs, *grads], assigns=False).run()
     values = np.concatenate([result.ravel() for result in results], dtype=np.float64)
@@ -121,7 +119,7 @@ def _first_step(backend: Backend, trace: Trace) -> tuple[Array, Array]:
 
 
 def _compare(ours: tuple[Array, Array], reference: tuple[Array, Array]) -> Agreement:
-    """A NaN meets no limit."""
+    """Returns how far two steps agree. A NaN meets no limit."""
     tiny, norm = 1e-12, np.linalg.norm
     with np.errstate(all="ignore"):
         error = norm(ours[0] - reference[0]) / (norm(reference[0]) + tiny)

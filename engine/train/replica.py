@@ -7,8 +7,10 @@ from functools import cached_property
 from typing import Any
 
 from engine.backends.mesh import Mesh
+from engine.core.graph import Share
 from engine.core.session import Compiled
 from engine.kernels.dtypes import is_float
+from engine.train.batch_order import BatchShape
 from engine.train.data_parallel import Bucket, Halves, share_of, trace_shared
 from engine.train.timing import Timing, timing_of
 from engine.train.trainer import Trainer
@@ -54,21 +56,28 @@ class Replica(Trainer):
         }
         return Bucket(self._graph.updater.params, statistics)
 
-    def _phases(self, rows: int, batch_size: int) -> Halves:
+    def _share(self, rows: int, batch_size: int) -> tuple[Share, float]:
         least = 1 if rows == batch_size else MIN_SHORT_SHARE
-        share = share_of(rows, self._mesh.rank, self._mesh.size, least=least)
-        self._set_training_modes()
-        return trace_shared(self._graph, self._bucket, self._seed, batch_size, *share)
+        return share_of(rows, self._mesh.rank, self._mesh.size, least=least)
 
-    def _new_runner(self, rows: int) -> _Step:
-        halves = self._phases(rows, self._batch_size)
+    def _own_rows(self) -> dict[int, slice]:
+        shares = (self._share(shape.rows, self._batch_size)[0] for shape in self._order.step_counts)
+        return {share.whole: slice(share.first, share.first + share.rows) for share in shares}
+
+    def _phases(self, shape: BatchShape, batch_size: int) -> Halves:
+        self._set_training_modes()
+        share, weight = self._share(shape.rows, batch_size)
+        return trace_shared(self._graph, self._bucket, self._seed, batch_size, share, weight, shape.lengths)
+
+    def _new_runner(self, shape: BatchShape) -> _Step:
+        halves = self._phases(shape, self._batch_size)
         # The optimizer's state is placed first, or cuDNN's workspace could take its room.
         updating, filling = (self._session.compile([], effects=half) for half in halves[::-1])
         return _Step(filling, self._add_up, updating)
 
     def timing(self) -> Timing | None:
-        """The exchange, with the wait for the slowest replica, counts for `(replicas)`."""
-        if not isinstance(step := self._runners.get(self._batch_size), _Step):
+        """Returns a timing whose `(replicas)` is the exchange, with the wait for the slowest replica."""
+        if not isinstance(step := self._runners.get(self._usual_shape), _Step):
             return None
         before, after, runs = (
             step.filling.kernel_times(),

@@ -8,12 +8,14 @@ from engine.core.gradients import gradients
 from engine.core.graph import Graph, Share
 from engine.core.tensor import Tensor
 from engine.core.variable import Variable
-from engine.kernels.dtypes import FLOAT32, FLOAT64, INT32, INT64, Array
+from engine.kernels.dtypes import FLOAT32, FLOAT64, INT32, INT64
 from engine.layers.network import Network
+from engine.ops.slicing import narrow
 from engine.train.augmentation import Augmenter
-from engine.train.examples import Examples, Windows
+from engine.train.batch_order import BatchShape, Lengths
 from engine.train.losses import Loss
 from engine.train.optimizers import Step
+from engine.train.sources import BatchSource
 from engine.train.updating import Updater
 
 Objective = Mapping[str, tuple[Loss, float]]  # a loss and its weight, by output name
@@ -29,37 +31,19 @@ class Trace:
     changes: dict[str, tuple[Tensor, Tensor, Tensor]]  # by parameter: before, its gradient, after
 
 
-class _Source:
-    """An input or a target, where the backend can reach it."""
-
-    def __init__(self, values: Array | Windows) -> None:
-        self.table = Variable.over(values.table if isinstance(values, Windows) else values)
-        self._windows = (Variable.over(values.starts), values.length) if isinstance(values, Windows) else None
-        self.variables = [self.table, self._windows[0]] if self._windows else [self.table]
-
-    def batch(self, rows: Tensor) -> Tensor:
-        if self._windows is not None:
-            starts, length = self._windows
-            rows = ops.gather(starts, rows).reshape((*rows.shape, 1)) + ops.arange(length)
-        return ops.gather(self.table, rows)
-
-
 class StepGraph:
     """All that changes between steps is a variable, so that a backend can replay many with no help."""
 
     def __init__(
         self,
         network: Network,
-        examples: Examples,
+        source: BatchSource,
         objective: Objective,
         updater: Updater,
         augmenter: Augmenter | None,
-        steps_per_epoch: int,
     ) -> None:
         self.network, self.objective, self.updater, self._augmenter = network, objective, updater, augmenter
-        self._inputs = {name: _Source(examples.inputs[name]) for name in network.inputs}
-        self._targets = {name: _Source(examples.targets[name]) for name in objective}
-        self.order = Variable(examples.row_numbers().shape, INT64, name="order")
+        self.source, steps_per_epoch = source, source.order.steps_per_epoch
         self.rates = Variable((steps_per_epoch,), FLOAT64, name="rates")
         self.momenta = Variable((steps_per_epoch,), FLOAT64, name="momenta")
         self.steps = Variable((), INT64, name="step")
@@ -70,24 +54,12 @@ class StepGraph:
         self.logged = Variable((), INT32, name="logged")  # the next place in `losses`
         self.has_accuracy = False
 
-    @property
-    def data(self) -> list[Variable]:
-        return [v for source in (*self._inputs.values(), *self._targets.values()) for v in source.variables]
-
-    @property
-    def tables(self) -> tuple[dict[str, Variable], dict[str, Variable]]:
-        """Of the inputs and of the targets."""
-        inputs, targets = (
-            {name: each.table for name, each in s.items()} for s in (self._inputs, self._targets)
-        )
-        return inputs, targets
-
-    def trace(self, seed: int, rows: int, stride: int) -> Trace:
-        """A step on `rows` rows, which start `stride` after those of the step before."""
+    def trace(self, seed: int, shape: BatchShape, stride: int) -> Trace:
+        """Traces a step whose rows start `stride` after those of the step before."""
         graph, params = self.new_graph(seed), self.updater.params
         with graph.as_default():
             with graph.name_scope("(batch)"):
-                inputs, targets = self.batch(self.row_numbers(stride, rows))
+                inputs, targets = self.batch(self.row_numbers(stride, shape.rows), shape.lengths)
             activations = self.network.activations(*inputs.values())
             outputs = dict(zip(self.network.output_shapes, activations[""], strict=True))
             with graph.name_scope("(loss)"):
@@ -96,7 +68,7 @@ class StepGraph:
                     for name, (loss, weight) in self.objective.items()
                 )
                 total = sum(others, first)
-                tallies = self.tally(total, self.accuracy(outputs, targets), rows)
+                tallies = self.tally(total, self.accuracy(outputs, targets), shape.rows)
             grads = dict(zip(params, gradients(total, list(params.values())), strict=True))
             before = {name: ops.stop_gradient(param) for name, param in params.items()}
             updates, counters = self.update(grads)
@@ -115,15 +87,16 @@ class StepGraph:
 
     def row_numbers(self, stride: int, rows: int, first: int = 0) -> Tensor:
         start = self.batches * stride
-        return ops.gather(self.order, (start + first if first else start) + ops.arange(rows))
+        return ops.gather(self.source.places, (start + first if first else start) + ops.arange(rows))
 
-    def batch(self, rows: Tensor) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-        inputs = {name: source.batch(rows) for name, source in self._inputs.items()}
+    def batch(self, rows: Tensor, lengths: Lengths) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        inputs = {name: self.source.inputs[name](rows) for name in self.network.inputs}
+        inputs |= {name: narrow(inputs[name], 1, 0, length) for name, length in lengths}
         targets = self.targets(rows)
         return self._augmenter(inputs, targets) if self._augmenter else (inputs, targets)
 
     def targets(self, rows: Tensor) -> dict[str, Tensor]:
-        return {name: source.batch(rows) for name, source in self._targets.items()}
+        return {name: self.source.targets[name](rows) for name in self.objective}
 
     def accuracy(self, outputs: Mapping[str, Tensor], targets: Mapping[str, Tensor]) -> Tensor | None:
         (name, (loss, _)), *others = self.objective.items()
@@ -144,7 +117,7 @@ class StepGraph:
         return tallies
 
     def update(self, grads: Mapping[str, Tensor | None]) -> tuple[list[Tensor], list[Tensor]]:
-        """The assignments to the weights and the optimizer's state, and those to the counters."""
+        """Returns the assignments to the weights and the optimizer's state, and those to the counters."""
         count = self.steps + 1
         settings = (ops.gather(table, self.batches) for table in (self.rates, self.momenta))
         updates = self.updater.update(grads, Step(count.astype(FLOAT64), *settings))

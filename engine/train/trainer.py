@@ -18,8 +18,9 @@ from engine.kernels.plan import Plan
 from engine.layers.network import Network
 from engine.layers.state import StateError, match_states
 from engine.train.augmentation import Augmenter
+from engine.train.batch_order import BatchOrder, BatchShape, Lengths
 from engine.train.budget import MIN_ROWS, Needs, admit, arena_limit, halve_to_fit
-from engine.train.examples import BATCH_SIZE, Examples
+from engine.train.examples import BATCH_SIZE, Decoded, Examples
 from engine.train.first_step_check import check_first_step, first_rows
 from engine.train.freezing import frozen_states, set_training_modes
 from engine.train.health import LayerHealth, Probe
@@ -27,9 +28,10 @@ from engine.train.losses import Loss
 from engine.train.optimizers import Optimizer
 from engine.train.predictor import Predictor, mixes_rows, plan_prediction
 from engine.train.schedules import Constant, Schedule
+from engine.train.sources import BatchSource, ResidentSource
 from engine.train.step import LOGGED_STEPS, Objective, StepGraph
 from engine.train.stopping import EarlyStopping
-from engine.train.streaming import Stream, row_bytes
+from engine.train.streaming import StreamedSource, row_bytes
 from engine.train.timing import Timing, timing_of
 from engine.train.trainable import as_objective, check_shares, check_trainable
 from engine.train.updating import Clipping, Updater
@@ -81,19 +83,21 @@ class Trainer:
     ) -> None:
         """`prediction_rows` is the batch size that `predictor` will be asked for, for a GPU's budget."""
         self._prediction_rows = prediction_rows
-        self._rows, objective = examples.row_numbers(), as_objective(network, loss)
-        check_trainable(network, objective, rows=len(self._rows), batch_size=batch_size, freeze=freeze)
-        check_shares(network, min(batch_size, len(self._rows)), self._replicas)
+        rows, objective = examples.row_numbers(), as_objective(network, loss)
+        check_trainable(network, objective, rows=len(rows), batch_size=batch_size, freeze=freeze)
+        check_shares(network, min(batch_size, len(rows)), self._replicas)
         examples.check_inputs(network)
         if set(examples.targets) != set(objective):
             raise EngineError(f"Give a target for each of the outputs {list(objective)}, and no other.")
         for name, (one, _) in objective.items():
-            one.check_targets(examples.targets[name], network.output_shapes[name])
+            targets = examples.targets[name]
+            checked = targets[rows[:1]] if isinstance(targets, Decoded) else targets
+            one.check_targets(checked, network.output_shapes[name])
 
-        self.network, self._seed, self._shuffle = network, seed, shuffle
+        self.network, self._seed = network, seed
         self._schedule, self._early_stopping = schedule or Constant(), early_stopping
-        self._batch_size = min(batch_size, len(self._rows))
-        self.steps_per_epoch = math.ceil(len(self._rows) / self._batch_size)
+        self._order = BatchOrder(rows, batch_size, seed=seed, shuffle=shuffle)
+        self._batch_size, self.steps_per_epoch = self._order.batch_size, self._order.steps_per_epoch
         backend = open_backend(device, threads, precision)
         self._session, self.backend, self.notes = Session(backend), backend.name, backend.notes
         self.runs_ahead = backend.is_accelerator
@@ -103,53 +107,51 @@ class Trainer:
         params = {name: param for name, param in network.named_params() if param not in self._frozen}
         updater = Updater(self._schedule.adapt(optimizer), params, clipping)
 
-        def graph_over(examples: Examples) -> StepGraph:
-            return StepGraph(network, examples, objective, updater, augmenter, self.steps_per_epoch)
+        def graph_over(source: BatchSource) -> StepGraph:
+            return StepGraph(network, source, objective, updater, augmenter)
 
-        self._graph, self._stream = graph_over(examples), None
+        streamed = partial(StreamedSource, examples, self._order, threads=threads, own_rows=self._own_rows())
+        self._graph = graph_over(streamed() if examples.is_decoded else ResidentSource(examples, self._order))
         if backend.is_accelerator:
-            self._check_first_step(graph_over(first_rows(examples, batch_size)), examples)
+            self._check_first_step(graph_over(ResidentSource(first_rows(examples, batch_size))), examples)
             needs = self._admit(examples)
             room = backend.free_bytes() - sum(needs)
             backend.reserve(needs.arena_bytes)
-            if sum(table.nbytes for table in self._graph.data) > room:
-                self._stream = stream = Stream(examples, self._batch_size, room)
-                self._graph = graph_over(stream.standing_in)
-                self._graph.order.set_value(stream.standing_in.row_numbers())
-                stream.connect(self._session, *self._graph.tables)
+            if sum(table.nbytes for table in self._graph.source.tables) > room:
+                self._graph = graph_over(streamed(room=room))
         arena_bytes = backend.arena_bytes if backend.is_accelerator else math.inf
         self.predictor = Predictor(network, self._session, arena_bytes=arena_bytes)
         self._logged = 0
-        self._plans: dict[int, Compiled] = {}
-        self._runners: dict[int, Callable[[int], object]] = {}
+        self._plans: dict[BatchShape, Compiled] = {}
+        self._runners: dict[BatchShape, Callable[[int], object]] = {}
         self._probe: tuple[Probe, Compiled] | None = None
         self._history = np.empty((0, 2))
         self._start_epoch()
 
     @property
     def epoch(self) -> int:
-        """How many have finished."""
+        """The number of epochs that have finished."""
         return self.step // self.steps_per_epoch
 
     def advance(self, max_steps: int) -> Progress:
         """Runs up to `max_steps`, and at least one, but never past the end of an epoch."""
         return self.start(max_steps)()
 
-    def uncompiled(self, max_steps: int) -> list[int]:
-        """The batch sizes that the next call would first have to compile."""
-        whole, rest = divmod(len(self._rows), self._batch_size)
+    def uncompiled(self, max_steps: int) -> list[BatchShape]:
+        """Returns the shapes of batch that the next call would first have to compile."""
         done = self.step % self.steps_per_epoch
-        needed = [self._batch_size] * (done < whole) + [rest] * (done + max(1, max_steps) > whole)
-        return [rows for rows in needed if rows and rows not in self._runners]
+        needed = dict(self._graph.source.epoch.between(done, done + max(1, max_steps)))
+        return [shape for shape in needed if shape not in self._runners]
 
     def start(self, max_steps: int) -> Callable[[], Progress]:
-        """As `advance`, but on an accelerator only the function that it gives waits for the steps."""
+        """Starts what `advance` runs. On an accelerator only the returned function waits for the steps."""
         graph, epoch, done = self._graph, self.epoch, self.step % self.steps_per_epoch
         end = done + max(1, min(max_steps, self.steps_per_epoch - done))
         logs = self._run(done, end)
         totals = [self._session.snapshot(total) for total in (graph.loss_sum, graph.correct_sum)]
         step = self.step = self.step + end - done
-        rate, seen = float(graph.rates.storage[end - 1]), min(len(self._rows), end * self._batch_size)
+        rate = float(graph.rates.storage[end - 1])
+        seen_before, seen = map(graph.source.epoch.rows_before, (done, end))
         if finished := end == self.steps_per_epoch:
             self._start_epoch()
 
@@ -158,7 +160,7 @@ class Trainer:
             if not math.isfinite(loss):
                 raise Diverged("the loss is", epoch + 1)
             losses = np.concatenate([ring()[places] for ring, places in logs])
-            rows = seen - done * self._batch_size
+            rows = seen - seen_before
             return Progress(
                 step, rows, loss, accuracy if graph.has_accuracy else None, rate, finished, losses
             )
@@ -166,16 +168,15 @@ class Trainer:
         return wait
 
     def _run(self, done: int, end: int) -> list[tuple[Callable[[], Array], Array]]:
-        """Steps of this epoch. Gives copies of the ring of losses, each with the places that are new."""
-        whole, rest = divmod(len(self._rows), self._batch_size)
-        logs = []
-        while done < end:
-            rows, last = (self._batch_size, min(end, whole)) if done < whole else (rest, end)
-            steps = min(last - done, LOGGED_STEPS, self._stream.provide(done) if self._stream else end)
-            self.runner(rows)(steps)
-            places = (self._logged + np.arange(steps)) % LOGGED_STEPS
-            logs.append((self._session.snapshot(self._graph.losses), places))
-            done, self._logged = done + steps, self._logged + steps
+        """Runs steps of this epoch. Returns copies of the ring of losses, each with its new places."""
+        source, logs = self._graph.source, []
+        for shape, run in source.epoch.between(done, end):
+            while done < run.stop:
+                steps = min(run.stop - done, LOGGED_STEPS, source.provide(self._session, done))
+                self.runner(*shape)(steps)
+                places = (self._logged + np.arange(steps)) % LOGGED_STEPS
+                logs.append((self._session.snapshot(self._graph.losses), places))
+                done, self._logged = done + steps, self._logged + steps
         return logs
 
     def health(self) -> list[LayerHealth]:
@@ -184,23 +185,25 @@ class Trainer:
         The first call compiles that step, on as many rows as fit the training step's arena.
         """
         if self._probe is None:
-            self.runner(self._batch_size)
+            self.runner(*self._usual_shape)
             halve_to_fit(min(self._batch_size, PROBED_ROWS), self._compile_probe)
         assert self._probe is not None
         probe, compiled = self._probe
+        self._graph.source.provide_first_batch(self._session)
         return probe.figures(compiled.run())
 
     def _probe_on(self, rows: int) -> Probe:
         self._set_training_modes()
-        return Probe(self.network, self._graph.updater.params, self._graph.trace(self._seed, rows, stride=0))
+        trace = self._graph.trace(self._seed, BatchShape(rows), stride=0)
+        return Probe(self.network, self._graph.updater.params, trace)
 
     def _compile_probe(self, rows: int) -> None:
         probe, limit = self._probe_on(rows), arena_limit(self._session.backend.arena_bytes, rows)
         self._probe = probe, self._session.compile(probe.outputs, assigns=False, max_arena_bytes=limit)
 
     def timing(self) -> Timing | None:
-        """Of the steps on whole batches after the first call. None before any, and on some backends."""
-        compiled = self._plans.get(self._batch_size)
+        """Returns the time of the usual steps after the first call, or None where nothing was timed."""
+        compiled = self._plans.get(self._usual_shape)
         if compiled is None or (kernels := compiled.kernel_times()) is None:
             return None
         return timing_of(self.network, compiled.timed_runs, kernels)
@@ -230,7 +233,7 @@ class Trainer:
         return weights
 
     def state(self) -> dict[str, Array]:
-        """With the weights, all that is needed to go on from here."""
+        """Returns all that is needed to go on from here, besides the weights."""
         state = {name: self._session.read(variable) for name, variable in self._saved().items()}
         return state | ({"history": self._history.copy()} if len(self._history) else {})
 
@@ -246,34 +249,41 @@ class Trainer:
         for name, variable in saved.items():
             variable.set_value(state[name])
 
-    def runner(self, rows: int) -> Callable[[int], object]:
-        """What takes a number of steps on batches of so many rows. The first call compiles it."""
-        if rows not in self._runners:
-            self._runners[rows] = self._new_runner(rows)
-        return self._runners[rows]
+    def runner(self, rows: int, lengths: Lengths = ()) -> Callable[[int], object]:
+        """Returns what takes a number of steps on batches of this shape. The first call compiles it."""
+        if (shape := BatchShape(rows, lengths)) not in self._runners:
+            self._runners[shape] = self._new_runner(shape)
+        return self._runners[shape]
 
-    def _new_runner(self, rows: int) -> Callable[[int], object]:
-        return partial(self.compiled(rows).run, None)
+    def _new_runner(self, shape: BatchShape) -> Callable[[int], object]:
+        return partial(self.compiled(*shape).run, None)
 
-    def compiled(self, rows: int) -> Compiled:
-        """The step for a batch of so many rows. Every such plan works on the same state."""
-        if rows not in self._plans:
-            self._plans[rows] = self._session.compile([], effects=self._assignments(rows, self._batch_size))
-        return self._plans[rows]
+    def compiled(self, rows: int, lengths: Lengths = ()) -> Compiled:
+        """Returns the step for a batch of this shape. Every such plan works on the same state."""
+        if (shape := BatchShape(rows, lengths)) not in self._plans:
+            self._plans[shape] = self._session.compile([], effects=self._assignments(shape, self._batch_size))
+        return self._plans[shape]
 
-    def plan(self, rows: int) -> Plan:
-        """What `compiled` would load, without taking its memory."""
-        return Planned(
-            self._session.backend.target, [], effects=self._assignments(rows, self._batch_size)
-        ).plan
+    def plan(self, rows: int, lengths: Lengths = ()) -> Plan:
+        """Returns what `compiled` would load, without taking its memory."""
+        assignments = self._assignments(BatchShape(rows, lengths), self._batch_size)
+        return Planned(self._session.backend.target, [], effects=assignments).plan
 
-    def _assignments(self, rows: int, batch_size: int) -> list[Tensor]:
+    @property
+    def _usual_shape(self) -> BatchShape:
+        return max(self._order.step_counts, key=self._order.step_counts.__getitem__)
+
+    def _own_rows(self) -> dict[int, slice]:
+        """Returns by the size of a batch the rows that this trainer takes of it, where that is not all."""
+        return {}
+
+    def _assignments(self, shape: BatchShape, batch_size: int) -> list[Tensor]:
         self._set_training_modes()
-        return self._graph.trace(self._seed, rows, batch_size).assignments
+        return self._graph.trace(self._seed, shape, batch_size).assignments
 
-    def _phases(self, rows: int, batch_size: int) -> Sequence[list[Tensor]]:
-        """Returns the assignments of each plan that a step on so many rows runs."""
-        return [self._assignments(rows, batch_size)]
+    def _phases(self, shape: BatchShape, batch_size: int) -> Sequence[list[Tensor]]:
+        """Returns the assignments of each plan that a step of this shape runs."""
+        return [self._assignments(shape, batch_size)]
 
     def _set_training_modes(self) -> None:
         set_training_modes(self.network, self._frozen)
@@ -296,14 +306,13 @@ class Trainer:
             plan_prediction(self.network, target, self._prediction_rows if mixes_rows(self.network) else few)
         ]
         plans.append(Planned(target, self._probe_on(few).outputs, assigns=False))
-        for rows in filter(None, (batch_size, len(self._rows) % batch_size)):
-            plans += [Planned(target, [], effects=phase) for phase in self._phases(rows, batch_size)]
-        return Needs.of(plans, self._graph.data)
+        for shape in BatchOrder(self._order.rows, batch_size).step_counts:
+            plans += [Planned(target, [], effects=phase) for phase in self._phases(shape, batch_size)]
+        return Needs.of(plans, self._graph.source.tables)
 
     def _start_epoch(self) -> None:
-        graph, random = self._graph, np.random.default_rng([self._seed % 2**64, self.epoch])
-        order = random.permutation(self._rows) if self._shuffle else self._rows
-        (self._stream.start_epoch if self._stream else graph.order.set_value)(order)
+        graph = self._graph
+        graph.source.start_epoch(self.epoch)
         for counter in (graph.batches, graph.loss_sum, graph.correct_sum):
             counter.set_value(0)
         self._plan_rates()

@@ -17,14 +17,14 @@ from app.learning.scaling import Floats
 from app.learning.tasks import Classification, Forecasting, Multilabel, Reconstruction, Regression, Target
 from engine.errors import suggest
 from engine.train import Examples
-from engine.train.examples import Windows
+from engine.train.examples import Values
 
 Inputs = dict[str, NDArray[Any]]
 
 _MAX_BATCH_SIZE = 32
 
 
-def as_arrays(inputs: Mapping[str, NDArray[Any] | Windows]) -> Inputs:
+def as_arrays(inputs: Mapping[str, Values]) -> Inputs:
     return {name: values[np.arange(len(values))] for name, values in inputs.items()}
 
 

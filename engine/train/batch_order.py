@@ -1,0 +1,60 @@
+"""Which rows each step of an epoch trains on, and in what shape."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from engine.kernels.dtypes import Array
+
+Lengths = tuple[tuple[str, int], ...]
+"""For each Input that is cut short, its name and how much of a sample's first axis is kept."""
+
+
+class BatchShape(NamedTuple):
+    """All that a compiled step binds of its batch. Plans are kept under it."""
+
+    rows: int
+    lengths: Lengths = ()
+
+
+@dataclass(frozen=True)
+class Epoch:
+    rows: Array
+    """Row numbers, as steps × batch size. A short batch is filled up with rows that its step ignores."""
+    runs: Sequence[tuple[BatchShape, int]]
+    """Each shape in turn, with how many steps in succession have it."""
+
+    def between(self, start: int, end: int) -> Iterator[tuple[BatchShape, range]]:
+        """Yields the steps from `start` up to `end`, in runs of one shape."""
+        first = 0
+        for shape, count in self.runs:
+            if steps := range(max(first, start), min(first + count, end)):
+                yield shape, steps
+            if (first := first + count) >= end:
+                return
+
+    def rows_before(self, step: int) -> int:
+        """Returns how many rows the earlier steps train on."""
+        return sum(shape.rows * len(steps) for shape, steps in self.between(0, step))
+
+
+class BatchOrder:
+    """Whole batches and then the rest. An epoch depends on the seed and its own number alone."""
+
+    def __init__(self, rows: Array, batch_size: int, *, seed: int = 0, shuffle: bool = False) -> None:
+        self.rows, self.batch_size = rows, min(batch_size, len(rows))
+        self._seed, self._shuffle = seed, shuffle
+        whole, rest = divmod(len(rows), self.batch_size)
+        self.step_counts = {BatchShape(self.batch_size): whole} | ({BatchShape(rest): 1} if rest else {})
+        """How many steps of each shape every epoch has."""
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return sum(self.step_counts.values())
+
+    def epoch(self, number: int) -> Epoch:
+        random = np.random.default_rng([self._seed % 2**64, number])
+        rows = random.permutation(self.rows) if self._shuffle else self.rows
+        return Epoch(np.resize(rows, (self.steps_per_epoch, self.batch_size)), list(self.step_counts.items()))

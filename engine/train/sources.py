@@ -1,0 +1,71 @@
+"""Batch sources: where a compiled step finds the rows of its batch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+
+from engine import ops
+from engine.core.session import Session
+from engine.core.tensor import Tensor
+from engine.core.variable import Variable
+from engine.kernels.dtypes import INT64
+from engine.train.batch_order import BatchOrder, Epoch
+from engine.train.examples import Decoded, Examples, Values, Windows
+
+Gather = Callable[[Tensor], Tensor]
+"""Traces the values of one input or target at some places of a source's tables."""
+
+
+class BatchSource(ABC):
+    """Step n gathers from `tables` at the `places` from n × the batch size on, so it needs no feed."""
+
+    inputs: Mapping[str, Gather]
+    targets: Mapping[str, Gather]
+    epoch: Epoch
+
+    def __init__(self, order: BatchOrder) -> None:
+        self.order = order
+        self.places = Variable((order.steps_per_epoch * order.batch_size,), INT64, name="order")
+        self.tables: list[Variable] = []
+
+    def start_epoch(self, number: int) -> None:
+        self.epoch = self.order.epoch(number)
+
+    @abstractmethod
+    def provide(self, session: Session, step: int) -> int:
+        """Fills the tables for a step of the epoch. Returns how many steps they serve from that one on."""
+
+    @abstractmethod
+    def provide_first_batch(self, session: Session) -> None:
+        """Fills the tables with the whole of the epoch's first batch, for a trial step."""
+
+
+class ResidentSource(BatchSource):
+    """The tables are the examples themselves, so a whole epoch runs with no help from the host."""
+
+    def __init__(self, examples: Examples, order: BatchOrder | None = None) -> None:
+        """Without an `order`, all the rows are one batch."""
+        rows = examples.row_numbers()
+        super().__init__(order or BatchOrder(rows, len(rows)))
+        self.inputs = {name: self._gather(values) for name, values in examples.inputs.items()}
+        self.targets = {name: self._gather(values) for name, values in examples.targets.items()}
+
+    def start_epoch(self, number: int) -> None:
+        super().start_epoch(number)
+        self.places.set_value(self.epoch.rows.reshape(-1))
+
+    def provide(self, session: Session, step: int) -> int:
+        return self.order.steps_per_epoch - step
+
+    def provide_first_batch(self, session: Session) -> None:
+        pass
+
+    def _gather(self, values: Values) -> Gather:
+        if isinstance(values, Decoded):
+            raise TypeError("Decoded values need a StreamedSource.")
+        self.tables.append(table := Variable.over(values.table if isinstance(values, Windows) else values))
+        if not isinstance(values, Windows):
+            return lambda rows: ops.gather(table, rows)
+        self.tables.append(starts := Variable.over(values.starts))
+        return lambda rows: ops.gather(
+            table, ops.gather(starts, rows).reshape((*rows.shape, 1)) + ops.arange(values.length)
+        )
