@@ -6,8 +6,7 @@ from typing import Any
 from pydantic import Field
 
 from app.api.common import PAGES_OWN, Bench, Reply, router_for
-from app.learning.spec import TaskName
-from app.learning.tasks.base import BINARY_LOSS, CLASS_LOSSES, NUMBER_LOSSES
+from app.learning.tasks import TASKS, TaskName
 from app.suggestions.suggesting import SuggestionRequest, suggestion_for
 from engine.fields import schema_of
 from engine.train.augmentation import Augmentation
@@ -20,12 +19,6 @@ from engine.train.updating import Clipping
 router = router_for("jobs")
 
 Json = dict[str, Any]
-
-_TASKS_BY_LOSS = {
-    **dict.fromkeys(CLASS_LOSSES, ("classification", "segmentation")),
-    BINARY_LOSS: ("classification", "multilabel"),
-    **dict.fromkeys(NUMBER_LOSSES, ("regression", "forecasting", "reconstruction")),
-}
 
 
 class Option(Reply):
@@ -85,4 +78,5 @@ def _loss_option(type: str, config: Json) -> Json:
     if weight := config["properties"].get("weight"):
         weight = weight | {"anyOf": [{"type": "string", "enum": ["balanced"]}, *weight["anyOf"]]}
         config = config | {"properties": config["properties"] | {"weight": weight}}
-    return {"type": type, "config": config, "tasks": _TASKS_BY_LOSS[type]}
+    tasks = sorted(name for name, task in TASKS.items() if type in task.losses)
+    return {"type": type, "config": config, "tasks": tasks}

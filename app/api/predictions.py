@@ -185,7 +185,7 @@ def get_signature(checkpoint: Found) -> Any:
                 "output": name,
                 "task": each.task,
                 "columns": each.columns,
-                "classes": getattr(each, "classes", None),
+                "classes": each.class_names or None,
                 **each.choice(),
             }
             for name, each in (known.targets.items() if known else ())

@@ -21,7 +21,7 @@ from app.data.profile import load_profile
 from app.data.scanning import count_values
 from app.data.spelling import clean
 from app.errors import Refusal
-from app.learning.tasks import Classification
+from app.learning.tasks.implied import usual_positive
 
 router = router_for("datasets")
 
@@ -124,7 +124,7 @@ def _positive(dataset: Dataset, targets: list[str]) -> str | None:
     column = dataset[targets[0]]
     if len(column.labels or count_values(column.values, 2) or ()) != 2:
         return None
-    return Classification.of(column, None).settings().get("positive")
+    return usual_positive(column)
 
 
 @router.get("/datasets/{dataset_id}/rows", response_model=Page[dict[str, Any]])

@@ -11,8 +11,8 @@ from app.api.common import Bench, Fields, Page, Paging, PathId, Reply, router_fo
 from app.api.predictions import Threshold
 from app.api.profiles import Histogram
 from app.evaluations.curves import class_scores, confusion_cells, curves
-from app.evaluations.head import MAX_ARRAY_VALUES, Choosing
 from app.evaluations.results import Results
+from app.learning.tasks.views.base import MAX_ARRAY_VALUES, Choosing
 
 router = router_for("evaluations")
 

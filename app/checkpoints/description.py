@@ -59,5 +59,5 @@ def _check_consistent(recipe: Recipe) -> None:
         raise ValueError("the preprocessing gives other shapes than the model takes")
     objective = recipe.objective
     for name, target in recipe.preprocessing.targets.items():
-        if objective[name][0].config()["type"] not in target.losses:
+        if objective[name][0].config()["type"] not in target.suited_losses:
             raise ValueError("the loss does not suit the task")

@@ -1,16 +1,13 @@
 """Named arrays in a folder, written piece by piece and read as maps, so that none is held in memory."""
 
 import json
-import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from app.data.scanning import release_pages
 from app.errors import Conflict
-from app.learning.scaling import blocks
 from app.learning.tasks.base import Array
 
 _MANIFEST = "arrays.json"
@@ -47,11 +44,3 @@ def load_arrays(folder: Path) -> dict[str, Array]:
         }
     except (OSError, ValueError) as error:
         raise Conflict(f"The evaluation's files cannot be read ({error}). Evaluate again.") from error
-
-
-def scan(*arrays: Array) -> Iterator[tuple[Array, ...]]:
-    """The same runs of rows of each. What has been read stops counting as this process's memory."""
-    for block in blocks(len(arrays[0]), max(math.prod(each.shape[1:]) for each in arrays)):
-        yield tuple(each[block] for each in arrays)
-        for each in arrays:
-            release_pages(each)

@@ -12,10 +12,10 @@ from app.data.dataset import Dataset, Rows, number_label
 from app.data.scanning import release_pages
 from app.data.spelling import inert
 from app.data.tables.header import numbered_apart
-from app.evaluations.head import MAX_ARRAY_VALUES, Head
-from app.evaluations.origins import origin_cells
 from app.evaluations.results import Results, Source
+from app.learning.row_origins import origin_cells
 from app.learning.scaling import blocks
+from app.learning.tasks.views.base import MAX_ARRAY_VALUES, View
 
 Written = tuple[str, Iterable[str]]
 """A column's title, and its cells as they stand in the file."""
@@ -43,7 +43,7 @@ def write_csv(results: Results, output: str | None = None, threshold: float | No
     samples, preprocessing = results.samples, results.preprocessing
     thresholds = {output or next(iter(preprocessing.targets)): threshold}
     heads = {
-        f"{name}: " * preprocessing.has_heads: results.head(name, thresholds.get(name))
+        f"{name}: " if preprocessing.has_heads else "": results.head(name, thresholds.get(name))
         for name in preprocessing.targets
     }
 
@@ -66,7 +66,7 @@ def write_csv(results: Results, output: str | None = None, threshold: float | No
                 release_pages(array)
 
 
-def _added_cells(heads: dict[str, Head[Any]], places: Rows) -> Iterator[Written]:
+def _added_cells(heads: dict[str, View[Any]], places: Rows) -> Iterator[Written]:
     for prefix, head in heads.items():
         for title, values in head.tabulate(places).items():
             yield prefix + title, map(_written, values)

@@ -6,24 +6,12 @@ from typing import Any
 
 from app.errors import Refusal
 from app.evaluations.arrays import ArrayWriter, load_arrays
-from app.evaluations.classification import Labels, OneClass
-from app.evaluations.head import Head
-from app.evaluations.images import Masks, Reconstructions
-from app.evaluations.regression import Estimates, Forecasts
 from app.inference.evaluating import open_dataset
 from app.learning.preprocessing import Preprocessing
 from app.learning.recipe import Recipe
 from app.learning.samples import Samples, Steps
+from app.learning.tasks.views.base import View
 from engine.errors import suggest
-
-HEADS: dict[str, type[Head[Any]]] = {
-    "classification": OneClass,
-    "multilabel": Labels,
-    "regression": Estimates,
-    "forecasting": Forecasts,
-    "segmentation": Masks,
-    "reconstruction": Reconstructions,
-}
 
 
 @dataclass(frozen=True)
@@ -45,15 +33,15 @@ class Results:
             open_dataset(source.recipe, source.dataset), picks, Steps(**kept) if kept else None
         )
 
-    def head(self, output: str | None = None, threshold: float | None = None) -> Head[Any]:
-        """By default the first. With a `threshold`, it chooses again from the probabilities that it kept."""
+    def head(self, output: str | None = None, threshold: float | None = None) -> View[Any]:
+        """Returns the view of an output, by default the first. With a `threshold`, it chooses again."""
         names = list(self.preprocessing.targets)
         if output is not None and output not in names:
             raise Refusal(f"The model has no output `{output}`. {suggest(output, names)}")
         name = output or names[0]
         target = self.preprocessing.targets[name]
         arrays = load_arrays(head_folder(self._folder, names.index(name)))
-        head = HEADS[target.task](target, self.preprocessing, self.samples, arrays)
+        head = target.view()(target, self.preprocessing.timeline, self.samples, arrays)
         return head if threshold is None else head.at(threshold)
 
 
@@ -71,6 +59,6 @@ def describe_heads(preprocessing: Preprocessing) -> list[dict[str, Any]]:
     inputs = [cell.column for cell in preprocessing.cells()]
     return [
         {"output": name, "task": target.task, "columns": list(target.columns), "inputs": inputs}
-        | HEADS[target.task].describe(target, preprocessing)
+        | target.view().describe(target, preprocessing.timeline)
         for name, target in preprocessing.targets.items()
     ]

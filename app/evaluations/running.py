@@ -14,7 +14,7 @@ from app.common.disk import disk_full_behind
 from app.data.scanning import release_pages
 from app.errors import Refusal
 from app.evaluations.arrays import ArrayWriter
-from app.evaluations.results import HEADS, head_folder, keep_samples
+from app.evaluations.results import head_folder, keep_samples
 from app.inference.evaluating import OVERFLOW, Evaluating, finite, rows_to_evaluate
 from app.inference.predicting import predictor_for
 from app.learning.baselines import baseline_name, naive_outputs
@@ -92,7 +92,7 @@ def evaluate(work: Assignment, report: Callable[[float], None]) -> dict[str, Any
         summaries = tally.add(outputs, targets, some)
         naive_summaries = naive_tally.add(naive_outputs(preprocessing, objective, some), targets, some)
         for name, target in preprocessing.targets.items():
-            kept = HEADS[target.task].keep(target, outputs[name], targets[name], summaries[name])
+            kept = target.view().keep(target, outputs[name], targets[name], summaries[name])
             spools[name].append({"summary": summaries[name], **kept})
             naive_spools[name].append({"summary": naive_summaries[name]})
         release_pages(samples.dataset.columns[0].values)  # All columns are in one file.

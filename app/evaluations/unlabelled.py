@@ -18,7 +18,6 @@ from app.inference.scoring import Key, loaded
 from app.learning.preprocessing import Preprocessing
 from app.learning.runtime import warnings_for
 from app.learning.samples import Samples
-from app.learning.tasks import Segmentation
 from app.learning.tasks.base import Cells
 
 _SCALARS = ("number", "category", "text", "date")
@@ -43,9 +42,9 @@ def write_predictions(key: Key, folder: Path, threshold: float | None, path: Pat
         (some, found) for some, found, _ in model.predict_in_blocks(preprocessing, samples, for_table=True)
     )
     warnings = warnings_for(preprocessing, samples)
-    masks = [each for each in preprocessing.targets.values() if isinstance(each, Segmentation)]
-    if len(masks) == len(preprocessing.targets):
-        names = stored[masks[0].image].sources[rows[0] :] or [f"row {n + 1}" for n in range(len(rows))]
+    masked = [each.masked_column for each in preprocessing.targets.values() if each.masked_column is not None]
+    if len(masked) == len(preprocessing.targets):
+        names = stored[masked[0]].sources[rows[0] :] or [f"row {n + 1}" for n in range(len(rows))]
         # The test split is the last, and its names need only differ among themselves.
         renumbered = ((Samples(dataset, some.rows - rows[0]), found) for some, found in predicted)
         with zipfile.ZipFile(path, "w") as archive:

@@ -23,7 +23,6 @@ from app.inference.uploads import Read, read_uploads
 from app.learning.preprocessing import Preprocessing
 from app.learning.runtime import warnings_for
 from app.learning.samples import Samples
-from app.learning.tasks import Segmentation
 from app.learning.tasks.base import Prediction
 
 Predicted = tuple[Samples, list[Prediction]]
@@ -70,7 +69,7 @@ def add_predictions(key: Key, files: Files, layers: Sequence[str]) -> dict[str, 
             added.put_activations(some.rows, activations)
             yield some, predictions
 
-    if all(isinstance(target, Segmentation) for target in preprocessing.targets.values()):
+    if all(target.masked_column is not None for target in preprocessing.targets.values()):
         with zipfile.ZipFile(path, "w") as archive:
             write_masks(names := _row_names(read.dataset), preprocessing, predicted(), archive)
             if layers:

@@ -17,7 +17,6 @@ from app.learning.preprocessing import Preprocessing
 from app.learning.raw import Reader
 from app.learning.recipe import Recipe
 from app.learning.samples import Samples
-from app.learning.tasks import Reconstruction, Segmentation, Target
 from app.learning.tasks.base import Prediction
 from app.limits import PREDICTION_MEMORY, REPLY_VALUES
 from engine.errors import show_shape, suggest
@@ -88,7 +87,9 @@ class Model:
         return {"predictions": predictions()} | ({"activations": later} if layers else {})
 
     def _check_reply(self, preprocessing: Preprocessing, count: int, layers: Sequence[str]) -> None:
-        values = sum(map(_values_in_reply, preprocessing.targets.values())) + self.activation_count(layers)
+        values = sum(each.reply_size for each in preprocessing.targets.values()) + self.activation_count(
+            layers
+        )
         _check_values(count, values, layers, _FEWER_ROWS)
 
     def activation_count(self, layers: Sequence[str]) -> int:
@@ -120,14 +121,6 @@ class Model:
         if len({len(batch) for batch in batches.values()}) > 1:
             raise Refusal("Every batch in `tensors` must have the same number of samples.")
         return batches
-
-
-def _values_in_reply(target: Target) -> int:
-    """An image or a mask is sent as one file."""
-    if isinstance(target, Reconstruction):
-        cells = (feature.cell for feature in target.feed.features)
-        return sum(1 if cell.type == "image" else math.prod(cell.shape or ()) for cell in cells)
-    return 1 if isinstance(target, Segmentation) else math.prod(target.shape)
 
 
 def _check_values(count: int, each: int, layers: Sequence[str], advice: str) -> None:

@@ -5,14 +5,12 @@ from contextlib import suppress
 
 from app.data.dataset import Dataset
 from app.data.library import Library
-from app.data.spelling import class_key
 from app.errors import NotFound
 from app.learning.lineage import Lineage, SeenRows, input_columns
 from app.learning.pool import Pool
 from app.learning.preprocessing import Preprocessing
 from app.learning.recipe import Recipe
 from app.learning.recipe_codec import load_recipe
-from app.learning.tasks import Classification
 from app.learning.validation_split import RowIdentity
 from app.store import Store
 from app.store.tables import BACKBONE, CheckpointRow
@@ -72,11 +70,8 @@ def _worked_out(recipe: Recipe, library: Library, dataset: Dataset) -> Lineage:
 
 def _unrecorded(preprocessing: Preprocessing, dataset: Dataset) -> Lineage:
     """Any row may have been learnt, unless the dataset has none of the classes that were."""
-    for target in preprocessing.targets.values():
-        if isinstance(target, Classification) and target.column in dataset.names:
-            labels = dataset[target.column].labels
-            if labels and set(map(class_key, labels)).isdisjoint(map(class_key, target.classes)):
-                return ()
+    if any(target.is_foreign_to(dataset) for target in preprocessing.targets.values()):
+        return ()
     return (SeenRows(tuple(preprocessing.columns())),)
 
 

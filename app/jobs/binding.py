@@ -9,8 +9,6 @@ from app.errors import Refusal
 from app.learning.features import TokenFeature
 from app.learning.preprocessing import Preprocessing
 from app.learning.recipe import Recipe, faulty_model
-from app.learning.tasks import Classification, Reconstruction, Target
-from app.learning.tasks.base import BINARY_LOSS
 from engine.document import setup
 from engine.document.report import Report
 from engine.errors import check_row_numbers
@@ -22,33 +20,20 @@ LossConfigs = Mapping[str, Mapping[str, Any]]
 def bind(graph: Any, args: dict[str, Any], preprocessing: Preprocessing, losses: LossConfigs) -> Recipe:
     """Some targets can be given in two shapes. The loss that is named, or else the model, settles which."""
     recipe, targets = Recipe.bound(args, preprocessing), preprocessing.targets
-    if not any(map(_has_two_shapes, targets.values())):
+    if not any(target.has_two_shapes for target in targets.values()):
         return recipe
     report = setup(graph, args, recipe.binding).report
     resolved = {
-        name: _shaped(target, _shape(report, name), losses[name].get("type"))
-        if _has_two_shapes(target)
+        name: target.shaped(_shape(report, name), losses[name].get("type"))
+        if target.has_two_shapes
         else target
         for name, target in targets.items()
     }
     return Recipe.bound(args, replace(preprocessing, targets=resolved))
 
 
-def _has_two_shapes(target: Target) -> bool:
-    if isinstance(target, Reconstruction):
-        return len(target.shape) > 1
-    return isinstance(target, Classification) and len(target.classes) == 2
-
-
-def _shaped(target: Target, given: tuple[int, ...], loss_type: Any) -> Target:
-    if isinstance(target, Reconstruction):
-        return replace(target, flat=len(given) == 1)
-    assert isinstance(target, Classification)
-    return replace(target, one_logit=loss_type == BINARY_LOSS or (loss_type is None and given == (1,)))
-
-
 def checked_network(graph: Any, recipe: Recipe) -> tuple[Network, Report]:
-    """The network of a bound recipe, and its report. Refuses one that does not suit the data."""
+    """Returns the network of a bound recipe and its report, or refuses one that does not suit the data."""
     assert recipe.preprocessing is not None
     result = setup(graph, recipe.args, recipe.binding)
     if result.network is None:
@@ -59,14 +44,14 @@ def checked_network(graph: Any, recipe: Recipe) -> tuple[Network, Report]:
 
 
 def _shape(report: Report, link: str) -> tuple[int, ...]:
-    """Empty where it is not known."""
+    """Returns the shape of an output, which is empty where it is not known."""
     path, _, index = link.partition(":")
     shapes = next((layer.output_shapes for layer in report.layers if layer.path == path), None) or []
     return dict(enumerate(shapes)).get(int(index or 0), ())
 
 
 def _likely_task(drawn: Report, bound: Report, preprocessing: Preprocessing) -> str:
-    """For a model that is sound as drawn, but seems made for another task."""
+    """Returns advice for a model that is sound as drawn, but seems made for another task."""
     if not drawn.valid:
         return ""
     for name, feed in preprocessing.inputs.items():
@@ -79,7 +64,7 @@ def _likely_task(drawn: Report, bound: Report, preprocessing: Preprocessing) -> 
 
 
 def check_tokens(network: Network, preprocessing: Preprocessing, dataset: Dataset) -> None:
-    """In every row, as an Embedding may have a size of its own in place of `$vocabulary`."""
+    """Checks every row, as an Embedding may have a size of its own in place of `$vocabulary`."""
     for name, count in network.token_counts.items():
         for feature in preprocessing.inputs[name].features:
             if isinstance(feature, TokenFeature):

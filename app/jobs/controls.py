@@ -7,7 +7,6 @@ from app.errors import Refusal
 from app.jobs.spec import Config, JobSettings
 from app.learning.features import ArrayFeature, ImageFeature
 from app.learning.preprocessing import Preprocessing
-from app.learning.tasks import Reconstruction, Segmentation
 from engine.train import make_augmentation, make_clipping, make_early_stopping, make_optimizer, make_schedule
 from engine.train.augmentation import Augmenter, Levels
 from engine.train.extending import Extended, Extension
@@ -69,6 +68,6 @@ def augmenter_for(settings: JobSettings, preprocessing: Preprocessing) -> Augmen
     if not pictures:
         raise Refusal("`augmentation` changes pictures, and no Input takes any. Leave it out.")
     targets = preprocessing.targets.items()
-    masks = [name for name, target in targets if isinstance(target, Segmentation)]
-    copies = {name: target.input for name, target in targets if isinstance(target, Reconstruction)}
+    masks = [name for name, target in targets if target.masked_column is not None]
+    copies = {name: target.copied_input for name, target in targets if target.copied_input is not None}
     return Augmenter(make_augmentation(settings.augmentation), pictures, masks, copies, shapes, channels_last)

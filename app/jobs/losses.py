@@ -4,18 +4,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from app.errors import Refusal, listing
+from app.errors import Refusal
 from app.learning.preprocessing import Preprocessing
 from app.learning.spec import JobData
-from app.learning.tasks import Classification, Target
-from app.learning.tasks.base import BINARY_LOSS
+from app.learning.tasks import Target
 from engine.train import make_loss
 
 Json = dict[str, Any]
 
 
 def asked_losses(data: JobData, loss: Json | None, outputs: Iterable[str]) -> dict[str, Json]:
-    """By output, and empty where the choice is left to the task."""
+    """Returns the losses by output, empty where the choice is left to the task."""
     if data.targets is None:
         return dict.fromkeys(outputs, loss or {})
     if loss is not None:
@@ -27,11 +26,11 @@ def asked_losses(data: JobData, loss: Json | None, outputs: Iterable[str]) -> di
 
 
 def resolve_loss(asked: Json, target: Target) -> tuple[Json, Json]:
-    """The loss as the job shows it, and as the engine takes it: "balanced" becomes a list of weights."""
-    config: Json = {"type": target.losses[0], **asked}
+    """Returns the loss as the job shows it, and as the engine takes it, with weights for "balanced"."""
+    config: Json = {"type": target.suited_losses[0], **asked}
     is_balanced = config.get("weight") == "balanced"
     shown = make_loss(config | ({"weight": None} if is_balanced else {})).config()
-    _check_suits(shown["type"], target)
+    target.check_loss(shown["type"])
     if not is_balanced:
         return shown, shown
     if shown.get("pos_weight") is not None:
@@ -46,16 +45,3 @@ def with_losses(preprocessing: Preprocessing, losses: Mapping[str, Json]) -> Pre
         for name, target in preprocessing.targets.items()
     }
     return replace(preprocessing, targets=targets)
-
-
-def _check_suits(loss_type: str, target: Target) -> None:
-    if loss_type == BINARY_LOSS and isinstance(target, Classification) and not target.one_logit:
-        raise Refusal(
-            f"`{loss_type}` tells two classes apart, but `{target.column}` has {len(target.classes)}. "
-            "Use `CrossEntropyLoss`."
-        )
-    if loss_type not in target.losses:
-        raise Refusal(
-            f"`{loss_type}` does not suit {target.task}, which takes {listing(target.losses)}. "
-            "Leave `loss` out, or set `data.task`."
-        )

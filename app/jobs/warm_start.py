@@ -10,11 +10,10 @@ from app.errors import Refusal, listing
 from app.jobs.tensor_axes import Span, embeddings, head_of, input_spans
 from app.learning.features import ClassTokenFeature, TextFeature
 from app.learning.feed import Feed
-from app.learning.inheriting import FRESH, Slots, output_slots, token_sources, value_slots
 from app.learning.lineage import Lineage
 from app.learning.preprocessing import Preprocessing
 from app.learning.recipe import Recipe
-from app.learning.tasks import Classification, Multilabel, Segmentation
+from app.learning.slots import FRESH, Slots, token_sources, value_slots
 from app.learning.weight_moves import Move
 from engine.document.origins import renamed, tensor_origins, tensor_renames
 from engine.layers.network import Network
@@ -168,7 +167,7 @@ class _Plan:
             # A head that was renamed or grouped is known by its columns.
             alike = (each for each in earlier.targets.values() if is_only or each.columns == target.columns)
             old = earlier.targets.get(name) or next(alike, None)
-            if old is None or (slots := output_slots(old, target)) is None:
+            if old is None or (slots := target.slots_from(old)) is None:
                 continue
             if not self.parent.has_class_names and len(slots.sources) != slots.old_size:
                 slots = replace(slots, sources=(FRESH,) * len(slots.sources))
@@ -182,10 +181,10 @@ class _Plan:
                 self.warnings.append(
                     f"The positive class is the checkpoint's other one, so `{name}` starts afresh."
                 )
-            elif isinstance(target, Classification | Multilabel | Segmentation):
+            else:
                 new = [
                     label
-                    for label, place in zip(target.classes, slots.sources, strict=False)
+                    for label, place in zip(target.class_names, slots.sources, strict=False)
                     if place == FRESH
                 ]
                 if 0 < len(new) < len(slots.sources):

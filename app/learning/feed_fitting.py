@@ -35,6 +35,7 @@ from app.learning.overrides import check_applies, rescaled
 from app.learning.preprocessing import Preprocessing
 from app.learning.scaling import thinned
 from app.learning.spec import JobData, Preprocess
+from app.learning.tasks import Task
 from engine.document.signature import ModelSignature
 from engine.errors import show_shape
 
@@ -50,7 +51,7 @@ class Feeder:
     """By Input."""
     rows: Rows
     """Those that training sees."""
-    tasks: Collection[str]
+    tasks: Collection[type[Task]]
     window: int | None
     earlier: Preprocessing | None
     """That of the checkpoint which the job starts from. What still fits is kept."""
@@ -100,9 +101,7 @@ class Feeder:
             )
         if column.type == "image":
             kept = old if isinstance(old, ImageFeature) else None
-            feature = framed(
-                name, column, self.ends.inputs[name], given, kept, whole="segmentation" in self.tasks
-            )
+            feature = framed(name, column, self.ends.inputs[name], given, kept, whole=self._is_spatial)
             if not normalize:
                 return replace(feature, scaling=None)
             is_known = feature.scaling or (given.mean is not None and given.std is not None)
@@ -128,8 +127,12 @@ class Feeder:
         if len(counts := class_counts(column, self.rows)) <= MAX_ONE_HOT:
             return CategoryFeature(column.name, tuple(counts))
         # An effect on the target means nothing within a window, or for one of a pair.
-        is_coded = self.window or "segmentation" in self.tasks or self._has_twin(name)
+        is_coded = self.window or self._is_spatial or self._has_twin(name)
         return LargeCategoryFeature.of(column.name, counts, CODE_SIZE if is_coded else 0)
+
+    @property
+    def _is_spatial(self) -> bool:
+        return any(task.is_spatial for task in self.tasks)
 
     def _has_twin(self, name: str) -> bool:
         return any(name in pair for pair in self.ends.twins)
@@ -139,7 +142,8 @@ class Feeder:
         declared, given = self.ends.inputs[name], self.spec.preprocess.get(name)
         is_exact = declared is not None and math.prod(declared) == _size(features)
         has_twin = self._has_twin(name)
-        is_special = self.window or "reconstruction" in self.tasks or self.earlier or has_twin or given
+        is_copied = not all(task.takes_target for task in self.tasks)
+        is_special = self.window or is_copied or self.earlier or has_twin or given
         if is_exact or is_special or not self.spec.normalize:
             return features
         features = [

@@ -1,14 +1,13 @@
 """Binding a dataset to a model: choosing the columns, and fitting preprocessing on the training rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from app.common.memo import Memo
 from app.data.dataset import GAP, Column, Dataset
 from app.errors import Refusal, listing
-from app.learning.features import ImageFeature
 from app.learning.feed import Feed
 from app.learning.feed_fitting import Feeder
 from app.learning.inheriting import with_new_categories
@@ -20,7 +19,7 @@ from app.learning.spec import JobData
 from app.learning.splits import Holdout
 from app.learning.target_encoding import with_effects
 from app.learning.task_inference import aims_by_output, columns_of, target_of, task_of
-from app.learning.tasks import Forecasting, Reconstruction, Regression, Segmentation, Target
+from app.learning.tasks import Target
 from app.learning.timeline import Timeline
 from app.learning.timeline_inference import timeline_of
 from app.learning.validation_split import Division, divide
@@ -65,11 +64,7 @@ def fit(
     aims = aims_by_output(spec, ends)
     tasks = {name: task_of(dataset, aim, spec) for name, aim in aims.items()}
     timeline = timeline_of(dataset, spec, ends, set(tasks.values()))
-    targets = {
-        name: target_of(dataset, aims[name], task, timeline)
-        for name, task in tasks.items()
-        if task != "reconstruction"
-    }
+    targets = {name: target_of(dataset, aims[name], task, timeline) for name, task in tasks.items()}
     columns = _columns_by_input(dataset, spec, ends, targets, timeline)
     pool = Pool(dataset, targets.values(), timeline)
     holdout = Holdout(spec.dataset_id, spec.validation, seed, spec.group, spec.time)
@@ -99,11 +94,10 @@ def fit(
             found = memo.get((data, ends, seed, *(each.name for each in inputs)), lambda: fit_inputs(inputs))
         division, feeds, training = found.division, found.feeds, found.division.training
         fed = [dataset[each.column] for feed in feeds.values() for each in feed.features]
+        olds = earlier.targets.values() if earlier else ()
         fitted = {
-            name: _inheriting(
-                _placed(targets.get(name), feeds).fitted(training, spec.normalize, fed), earlier
-            )
-            for name in aims
+            name: target.placed(feeds).fitted(training, spec.normalize, fed).inheriting(olds)
+            for name, target in targets.items()
         }
         outliers = [each for target in fitted.values() for each in target.outlier_warnings()]
         preprocessing = Preprocessing(feeds, fitted, found.timeline, has_heads=spec.targets is not None)
@@ -186,36 +180,6 @@ def _in_one_split_only(dataset: Dataset, barred: Mapping[str, str], *, is_foreca
     return in_train ^ in_test if is_unlabelled else set()
 
 
-def _placed(target: Target | None, feeds: Mapping[str, Feed]) -> Target:
-    """Tied to the Input whose shape it takes. A head with no target reconstructs."""
-    if target is None:
-        if not (floats := [name for name, feed in feeds.items() if not feed.vocabulary]):
-            raise Refusal("Reconstruction compares numbers, so it needs an Input of float32.")
-        return Reconstruction(floats[0], feeds[floats[0]])
-    if not isinstance(target, Segmentation):
-        return target
-    for feed in feeds.values():
-        if len(feed.shape) >= 2 and len(feed.features) == 1:
-            (feature,) = feed.features
-            size = feature.size if isinstance(feature, ImageFeature) else (feed.shape[-2], feed.shape[-1])
-            return replace(target, image=feature.column, size=size)
-    raise Refusal(f"The masks in `{target.column}` need an Input that takes their pictures.")
-
-
-def _inheriting(target: Target, earlier: Preprocessing | None) -> Target:
-    """A head that goes on estimating the same thing keeps its scale."""
-    if not isinstance(target, Regression | Forecasting) or target.scaling is None or earlier is None:
-        return target
-    for old in earlier.targets.values():
-        if (old.task, old.columns, old.shape) != (target.task, target.columns, target.shape):
-            continue
-        if isinstance(target, Forecasting) and isinstance(old, Forecasting) and old.scaling:
-            return replace(target, scaling=old.scaling, from_last=old.from_last)
-        if isinstance(old, Regression) and old.scaling:
-            return replace(target, scaling=old.scaling)
-    return target
-
-
 def _group_warnings(dataset: Dataset, group: str | None) -> list[str]:
     """The files' own splits are never changed."""
     if group is None:
@@ -223,6 +187,5 @@ def _group_warnings(dataset: Dataset, group: str | None) -> list[str]:
     codes = dataset[group].categorical().values
     seen = [np.setdiff1d(codes[dataset.rows(split)], [GAP]) for split in dataset.splits]
     shared = int((np.bincount(np.concatenate(seen)) > 1).sum()) if seen else 0
-    return [f"{shared:,} values of `{group}` are in more than one of the dataset's own splits."] * bool(
-        shared
-    )
+    warning = f"{shared:,} values of `{group}` are in more than one of the dataset's own splits."
+    return [warning] if shared else []

@@ -17,9 +17,8 @@ from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Samples
 from app.learning.scaling import Floats
 from app.learning.splits import Holdout
-from app.learning.tasks import Classification, Multilabel, Segmentation, Target
+from app.learning.tasks import Target
 from app.learning.tasks.base import LOWER_IS_BETTER, Array
-from app.learning.tasks.scores import class_counts
 from app.learning.uncertainty import Intervals
 from engine.train.losses import Meter
 from engine.train.step import Objective
@@ -74,7 +73,7 @@ class IntervalEstimator:
                 if divisor := self._objective[name][0].divisor(wanted):
                     loss = self._meter(name, len(places))(given, wanted)
                     self._losses[name][:, block] += loss * divisor, divisor
-                if isinstance(target, Segmentation):  # Its summary is of all samples together.
+                if target.pools_samples:
                     summary = target.summarize(given, wanted, samples[places])
                     self._pooled[name].append((block, summary))
 
@@ -97,7 +96,7 @@ class IntervalEstimator:
 
     def _stride(self, target: Target) -> int:
         """Cross-entropy is slow and has no long tail, so some of very many rows show its spread."""
-        is_thinned = isinstance(target, Classification | Multilabel)
+        is_thinned = target.is_per_row and target.gives == "logits"
         return math.ceil(len(self._samples) / _MAX_ROWS_FOR_CROSS_ENTROPY) if is_thinned else 1
 
     def _start(self) -> None:
@@ -109,8 +108,8 @@ class IntervalEstimator:
         self, name: str, scores: Mapping[str, float], summary: Array
     ) -> dict[str, tuple[float, float] | None]:
         target, independent = self._preprocessing.targets[name], self._units / len(self._samples)
-        trials = _trials(target, summary)
-        if isinstance(target, Classification) and independent == 1:
+        trials = target.trials(summary)
+        if independent == 1 and scores.keys() <= trials.keys():
             return {kind: _wilson(value, trials[kind]) for kind, value in scores.items() if trials[kind]}
         found = {}
         for kind, others in self._without_each_block(name, scores, summary).items():
@@ -182,34 +181,6 @@ def _units(preprocessing: Preprocessing, samples: Samples, group: Column | None)
 
 def _ranks(values: Array) -> Array:
     return np.unique(values, return_inverse=True)[1]
-
-
-def _trials(target: Target, summary: Array) -> dict[str, float]:
-    """Returns how many rows each share rests on, at least. Recall rests on the positive ones alone."""
-    if isinstance(target, Multilabel):
-        true, predicted = np.count_nonzero(summary[:, 1:3], axis=0).tolist()
-        return {"recall": true, "precision": predicted, "f1": (true + predicted) / 2}
-    if not isinstance(target, Classification):
-        return {}
-    truth, chosen = summary[:, 0].astype(np.int32), summary[:, 1].astype(np.int32)
-    hits, true, predicted = class_counts(truth, chosen, len(target.classes))
-    either = (true + predicted) / 2
-    trials = {"accuracy": len(truth), "balanced_accuracy": _trials_of_mean(hits, true)}
-    if len(target.classes) > 2:
-        return trials | {"f1": _trials_of_mean(hits, either)}
-    counts = {"recall": true, "precision": predicted, "f1": either}
-    # It is 0 where a class is absent, and neither of these then says anything.
-    harmonic_mean = float(2 * true.prod(dtype=float) / true.sum())
-    trials |= {"auc": harmonic_mean} if harmonic_mean else {"auc": 0, "balanced_accuracy": 0}
-    return trials | {kind: float(each[target.positive]) for kind, each in counts.items()}
-
-
-def _trials_of_mean(hits: Array, counts: Array) -> float:
-    """Returns the trials of one share that is as uncertain as the mean of the classes' shares."""
-    hits, counts = hits[counts > 0], counts[counts > 0]
-    shares = (hits + 0.5) / (counts + 1)  # A small class that is all right is not certain to be.
-    variance = np.mean(shares * (1 - shares) / counts) / len(counts)
-    return float(min(counts.sum(), shares.mean() * (1 - shares.mean()) / variance))
 
 
 def _margin(others: Floats) -> float:

@@ -22,7 +22,7 @@ class Pool:
     timeline: Timeline | None
 
     def of(self, split: str | None) -> Samples:
-        """Those that have every target. A forecast may look back into other splits, but not for training."""
+        """Returns those with every target. A forecast may look into other splits, but not for training."""
         within = np.zeros(len(self.dataset), bool)
         within[self.dataset.rows(split)] = True
         known = within & self._labelled()
@@ -49,7 +49,7 @@ class Pool:
         rows = self.dataset.rows(split)
         gaps = int((~self._labelled()[rows]).sum())
         what = "are not forecast" if self.timeline else "are left out"
-        found = [f"Rows with no {listing(self._columns)} {what}: {gaps:,} of {len(rows):,}."] * bool(gaps)
+        found = [f"Rows with no {listing(self._columns)} {what}: {gaps:,} of {len(rows):,}."] if gaps else []
         return found + (self._series_warnings(self.timeline, split) if self.timeline else [])
 
     def _series_warnings(self, timeline: Timeline, split: str | None) -> list[str]:

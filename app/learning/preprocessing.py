@@ -157,7 +157,7 @@ class Preprocessing:
     @property
     def widest(self) -> int:
         """The most values that a sample has in one input or output."""
-        return max(math.prod(each.shape) for each in (*self.inputs.values(), *self.targets.values()))
+        return max(math.prod(each.shape) for ends in (self.inputs, self.targets) for each in ends.values())
 
     @property
     def _first(self) -> str:

@@ -214,12 +214,7 @@ def _target_cells(preprocessing: Preprocessing, dataset: Dataset) -> Iterator[Ce
     for target in preprocessing.targets.values():
         for name in target.columns:
             is_words = name in names and dataset[names[name]].type in ("category", "text")
-            if target.task in ("regression", "forecasting"):
-                yield Cell(name, "number")
-            elif target.task == "classification" or (target.task == "multilabel" and is_words):
-                yield Cell(name, "category", getattr(target, "classes", None))
-            else:
-                yield Cell(name, "array")
+            yield target.cell(name, holds_words=is_words)
 
 
 def _check_unit(name: str, trained: str | None, unit: str | None) -> None:

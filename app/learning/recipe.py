@@ -56,8 +56,8 @@ class Recipe:
     @property
     def binding(self) -> Binding:
         targets = self.preprocessing.targets if self.preprocessing else {}
-        tasks = {name: target.task for name, target in targets.items()}
-        return Binding(self.input_shapes, self.output_shapes, self.vocabularies, tasks)
+        kinds = {name: target.gives for name, target in targets.items()}
+        return Binding(self.input_shapes, self.output_shapes, self.vocabularies, kinds)
 
     @property
     def objective(self) -> Objective:
@@ -72,7 +72,7 @@ class Recipe:
         return self.preprocessing.with_threshold(threshold)
 
     def suits(self, network: Network) -> bool:
-        """Whether the preprocessing, if there is any, feeds this network's Inputs and reads its outputs."""
+        """Returns whether the preprocessing, if any, feeds this network's Inputs and reads its outputs."""
         integers = {name for name, port in network.inputs.items() if port.dtype == "int64"}
         is_fed = network.input_shapes.keys() == self.input_shapes.keys() and integers == set(
             self.vocabularies
@@ -82,14 +82,14 @@ class Recipe:
         )
 
     def network(self, graph: Any) -> Network:
-        """The graph's network, with no weights yet."""
+        """Returns the graph's network, with no weights yet."""
         result = setup(graph, self.args, self.binding)
         if result.network is None:
             raise faulty_model(result.report.to_json())
         return result.network
 
     def stored_network(self, graph: Any) -> Network:
-        """Of a job or a checkpoint that exists, whatever the limits now are."""
+        """Returns the network of an existing job or checkpoint, whatever the limits now are."""
         with limits_lifted():
             return self.network(graph)
 

@@ -8,6 +8,7 @@ from app.common.schema import Id, Strict
 from app.learning.features.images import MAX_SIDE, Interpolation
 from app.learning.features.text import MAX_TEXT_LENGTH
 from app.learning.features.tokenizer import TokenizerKind
+from app.learning.tasks import TaskName
 
 MAX_WINDOW = 100_000
 
@@ -17,9 +18,6 @@ SEARCHABLE = "searchable"
 Searchable = Annotated[_Value, SEARCHABLE]
 """Marks a setting that a sweep may vary between its trials."""
 
-TaskName = Literal[
-    "classification", "regression", "multilabel", "forecasting", "reconstruction", "segmentation"
-]
 ColumnNames = str | Annotated[list[str], Field(min_length=1)]
 Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
 Sides = Side | Annotated[list[Side], Field(min_length=2, max_length=2)]

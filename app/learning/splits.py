@@ -14,7 +14,7 @@ from app.data.date_parts import whole_time
 from app.errors import Refusal, listing
 from app.learning.pool import Pool
 from app.learning.samples import Flags, Samples
-from app.learning.tasks import Classification, Target
+from app.learning.tasks import Target
 from app.learning.timeline import times_of
 
 Moments = NDArray[np.float64]
@@ -126,5 +126,5 @@ def groups_of(name: str, samples: Samples) -> Rows:
 
 def classes_of(targets: Collection[Target], samples: Samples) -> Rows:
     """Returns each sample's class under the first target that has classes, or else zeros."""
-    target = next((each for each in targets if isinstance(each, Classification)), None)
-    return target.positions(samples) if target else np.zeros(len(samples), np.int64)
+    strata = (target.strata(samples) for target in targets)
+    return next((each for each in strata if each is not None), np.zeros(len(samples), np.int64))

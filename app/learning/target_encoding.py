@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from app.data.dataset import Rows
 from app.data.fingerprints import distinct, row_keys
@@ -19,7 +18,6 @@ from app.learning.feed import Feed
 from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Samples
 from app.learning.scaling import Floats, blocks, thinned
-from app.learning.tasks import Classification, Multilabel, Regression
 from engine.train.examples import Examples
 
 FOLDS = 10
@@ -29,8 +27,6 @@ _MAX_STORED_VALUES = 1 << 20  # Every checkpoint holds them.
 _BACKFITTING_ROUNDS = 3
 _MAX_COVARIATES = 256
 _SAMPLED_ROWS = 20_000
-
-Supervised = Classification | Multilabel | Regression
 
 
 def with_effects(preprocessing: Preprocessing, training: Samples) -> Preprocessing:
@@ -89,16 +85,12 @@ def _spans(preprocessing: Preprocessing, feature: LargeCategoryFeature) -> Itera
         yield from ((name, span) for each, span in feed.spans() if _is_among(each, [feature]))
 
 
-def _targets(preprocessing: Preprocessing) -> list[Supervised]:
-    return [each for each in preprocessing.targets.values() if isinstance(each, Supervised)]
-
-
 def _target_columns(preprocessing: Preprocessing) -> tuple[str, ...]:
-    return tuple(name for target in _targets(preprocessing) for name in target.columns)
+    return tuple(name for target in preprocessing.targets.values() for name in target.columns)
 
 
 def _encoded_by_target(preprocessing: Preprocessing) -> list[LargeCategoryFeature]:
-    if len(_targets(preprocessing)) < len(preprocessing.targets):
+    if not all(target.is_per_row for target in preprocessing.targets.values()):
         return []
     large = (each for each in preprocessing.features() if isinstance(each, LargeCategoryFeature))
     return list({each.column: each for each in large if not each.code_size}.values())
@@ -135,7 +127,7 @@ class _Model:
         places = [each.positions(training.dataset[each.column], training.rows) for each in features]
         affordable = _MAX_STORED_VALUES // sum(len(each.classes) for each in features)
         width = max(len(each.effects) for each in features) or min(
-            sum(map(_outcome_count, _targets(preprocessing))), MAX_EFFECTS, max(affordable, _MIN_EFFECTS_KEPT)
+            _outcome_count(preprocessing, training), MAX_EFFECTS, max(affordable, _MIN_EFFECTS_KEPT)
         )
         outcomes = _unexplained(_outcomes(preprocessing, training, width), preprocessing, training).T.copy()
         return cls(features, places, outcomes, [_variances(outcomes, each) for each in places])
@@ -176,27 +168,20 @@ def _variances(outcomes: Floats, places: Rows) -> tuple[Floats, Floats]:
     return np.maximum(between, 1e-6)[:, np.newaxis], np.maximum(within, 1e-6)[:, np.newaxis]
 
 
-def _outcome_count(target: Supervised) -> int:
-    return 1 if isinstance(target, Classification) and len(target.classes) == 2 else target.shape[0]
+def _outcome_count(preprocessing: Preprocessing, training: Samples) -> int:
+    return sum(target.outcomes(training[:1]).shape[1] for target in preprocessing.targets.values())
 
 
 def _outcomes(preprocessing: Preprocessing, training: Samples, width: int) -> Floats:
     """Returns the targets, standardized. More than `width` numbers are mixed at random into so many."""
-    targets = _targets(preprocessing)
-    size = sum(map(_outcome_count, targets))
+    targets = preprocessing.targets.values()
+    size = _outcome_count(preprocessing, training)
     mixing = np.eye(width) if size == width else np.random.RandomState(0).normal(size=(size, width))
     outcomes = np.empty((len(training), width))
     for block in blocks(len(training), size):
-        outcomes[block] = np.hstack([_numbers(each, training[block]) for each in targets]) @ mixing
+        outcomes[block] = np.hstack([each.outcomes(training[block]) for each in targets]) @ mixing
     spread = outcomes.std(axis=0)
     return np.asarray((outcomes - outcomes.mean(axis=0)) / np.where(spread > 0, spread, 1))
-
-
-def _numbers(target: Supervised, samples: Samples) -> NDArray[np.generic]:
-    if not isinstance(target, Classification):
-        return target.encode(samples)
-    flagged = [target.positive] if len(target.classes) == 2 else range(len(target.classes))
-    return np.asarray(target.positions(samples)[:, np.newaxis] == np.array(flagged))
 
 
 def _unexplained(outcomes: Floats, preprocessing: Preprocessing, training: Samples) -> Floats:

@@ -15,8 +15,9 @@ from app.errors import Refusal, listing
 from app.learning.features.base import Cell
 from app.learning.ordering import repeats
 from app.learning.samples import Steps
-from app.learning.spec import JobData, TaskName, listed
+from app.learning.spec import JobData, listed
 from app.learning.task_inference import columns_of
+from app.learning.tasks import Task
 from app.learning.time_of_day_inference import is_clock, times_of_day
 from app.learning.timeline import Timeline, times_of
 from engine.document.signature import ModelSignature
@@ -29,11 +30,12 @@ _MAX_UNTIMED_SHARE = 0.05
 
 
 def timeline_of(
-    dataset: Dataset, spec: JobData, ends: ModelSignature, tasks: set[TaskName]
+    dataset: Dataset, spec: JobData, ends: ModelSignature, tasks: set[type[Task]]
 ) -> Timeline | None:
-    if "forecasting" not in tasks:
+    if not any(task.is_timed for task in tasks):
         if given := [key for key in ("window", "horizon", "series") if getattr(spec, key)]:
-            raise Refusal(f"{listing(given)} is for forecasting, but the task is {listing(sorted(tasks))}.")
+            names = listing(sorted(task.task for task in tasks))
+            raise Refusal(f"{listing(given)} is for forecasting, but the task is {names}.")
         return None
     if len(tasks) > 1 or spec.group is not None:
         raise Refusal(

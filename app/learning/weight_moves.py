@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from app.learning.inheriting import FRESH, Slots
+from app.learning.slots import FRESH, Slots
 from engine.layers.network import Network
 
 

@@ -9,7 +9,7 @@ from app.learning.feed import Feed
 from app.learning.preprocessing import Preprocessing
 from app.learning.recipe import Recipe, WeightedLoss
 from app.learning.scaling import Scaling
-from app.learning.tasks import Classification
+from app.learning.tasks.classification import Classification
 from app.pretrained.resnets import resnet18, resnet50
 
 BackboneName = Literal["resnet18.a1_in1k", "resnet50.a1_in1k"]

@@ -56,8 +56,8 @@ class Analysis:
             )
         )
         outputs = {names.get(name, name): size for name, size in self.binding.outputs.items()}
-        tasks = {names.get(name, name): task for name, task in self.binding.tasks.items()}
-        return Analysis(source, self.args, replace(self.binding, outputs=outputs, tasks=tasks))
+        kinds = {names.get(name, name): kind for name, kind in self.binding.kinds.items()}
+        return Analysis(source, self.args, replace(self.binding, outputs=outputs, kinds=kinds))
 
     def states_of(self, part: Part) -> Mapping[str, Variable]:
         """A layer's parameters and persistents by attribute. A block has none of its own."""

@@ -2,8 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from engine.kernels.dtypes import Shape
+
+OutputKind = Literal["logits", "unbounded", "any"]
+"""What a loss takes an output for: scores that it squashes itself, or values on both sides of zero."""
 
 
 @dataclass(frozen=True)
@@ -14,7 +18,7 @@ class Binding:
     # The number of classes or targets, or a whole shape that starts with it.
     outputs: Mapping[str, int | Shape] = field(default_factory=dict)
     vocabularies: Mapping[str, int] = field(default_factory=dict)
-    tasks: Mapping[str, str] = field(default_factory=dict)
+    kinds: Mapping[str, OutputKind] = field(default_factory=dict)
 
     def output_shape(self, name: str) -> Shape | None:
         wanted = self.outputs.get(name)

@@ -6,14 +6,12 @@ from collections.abc import Iterator
 from engine import layers
 from engine.core.tensor import Tensor
 from engine.document.assembly import Part
-from engine.document.binding import Binding
+from engine.document.binding import Binding, OutputKind
 from engine.document.flow import Flow
 from engine.document.report import Problem, Site
 from engine.errors import show_shape
 
 HUGE_LINEAR = 10_000_000  # weights
-TAKE_LOGITS = ("classification", "multilabel", "segmentation")
-UNBOUNDED = ("regression", "forecasting")
 BOUNDED = (
     layers.ReLU
     | layers.ReLU6
@@ -29,7 +27,7 @@ BOUNDED_BELOW = layers.ELU | layers.SELU | layers.GELU | layers.SiLU | layers.Mi
 def misfit_outputs(flow: Flow, binding: Binding) -> Iterator[Problem]:
     for name, (part, tensor) in flow.ends.items():
         shape, wanted = tensor.shape[1:], binding.output_shape(name)
-        if name in binding.tasks and tensor.dtype != "float32":
+        if name in binding.kinds and tensor.dtype != "float32":
             message = f"gives {tensor.dtype}, but a loss takes float32. End with a Cast to float32."
             yield _problem(part, "output_dtype", message, name)
         if wanted is None or shape == wanted:
@@ -67,7 +65,7 @@ def warnings(flow: Flow, binding: Binding) -> list[Problem]:
     for name, (_, tensor) in flow.ends.items():
         found += [
             (flow.makers[tensor], fault)
-            for fault in _output_faults(flow.makers[tensor], binding.tasks.get(name))
+            for fault in _output_faults(flow.makers[tensor], binding.kinds.get(name))
         ]
     unique: dict[str, Problem] = {}
     for part, (code, message) in found:
@@ -135,17 +133,17 @@ def flatten_before(flow: Flow, tensor: Tensor) -> Part | None:
     return part if isinstance(part.layer, layers.Flatten) and len(flow.shape_in(part)) > 1 else None
 
 
-def _output_faults(last: Part, task: str | None) -> Iterator[tuple[str, str]]:
+def _output_faults(last: Part, kind: OutputKind | None) -> Iterator[tuple[str, str]]:
     is_softmax = isinstance(last.layer, layers.Softmax)
-    if (is_softmax and task is None) or (
-        task in TAKE_LOGITS and (is_softmax or type(last.layer) is layers.Sigmoid)
+    if (is_softmax and kind is None) or (
+        kind == "logits" and (is_softmax or type(last.layer) is layers.Sigmoid)
     ):
         yield (
             "squashed_logits",
             "comes before a loss that applies its own, which slows learning down. Remove it: "
             "predictions are probabilities all the same.",
         )
-    if task in UNBOUNDED and isinstance(last.layer, BOUNDED | BOUNDED_BELOW):
+    if kind == "unbounded" and isinstance(last.layer, BOUNDED | BOUNDED_BELOW):
         yield (
             "bounded_output",
             "limits the values that the model can predict, "

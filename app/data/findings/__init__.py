@@ -26,6 +26,8 @@ class Finding:
     message: str
     column_gaps: dict[str, list[str]] | None = None
     """For outlier, the import option that makes those cells missing."""
+    is_weighted: bool = False
+    """For leak, whether the columns give the target by a formula with weights of its own."""
 
 
 def findings(dataset: Dataset, targets: Sequence[str]) -> list[Finding]:
@@ -49,8 +51,8 @@ def _findings(dataset: Dataset, targets: list[Column]) -> Iterator[Finding]:
         if cause := constancy(target, rows):
             yield Finding("constant", (), f"{cause}, so there is nothing to predict. Choose another target.")
             continue
-        for names, cause in leaks(target, inputs, rows):
-            yield Finding("leak", names, f"{cause}. {_leak_advice(names)}")
+        for names, cause, is_weighted in leaks(target, inputs, rows):
+            yield Finding("leak", names, f"{cause}. {_leak_advice(names)}", is_weighted=is_weighted)
         if message := rare_classes(target, dataset):
             yield Finding("rare_class", (target.name,), message)
     for column in (*targets, *inputs):

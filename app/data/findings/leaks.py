@@ -1,7 +1,7 @@
 """Inputs that give the target away. Only a near-exact rule counts: a strong predictor is no leak."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,11 +9,7 @@ from numpy.typing import NDArray
 from app.data.dataset import Column, Rows
 from app.errors import listing
 
-Leak = tuple[tuple[str, ...], str]
 Floats = NDArray[np.float64]
-
-BY_WEIGHTS = "can be worked out from"
-"""What is said of a formula with weights, which may be a law of nature and no sum of parts."""
 
 _MIN_ROWS = 30
 _FEW_VALUES = 10
@@ -21,6 +17,12 @@ _MAX_TERMS = 100
 # Shares of the target's variance that a rule may leave. The first allows for rounding, but an honest
 # linear law can be as tight as that, so a rule with weights of its own must be exact.
 _NEARLY, _EXACTLY = 1e-3, 1e-8
+
+
+class Leak(NamedTuple):
+    columns: tuple[str, ...]
+    cause: str
+    is_weighted: bool = False
 
 
 def leaks(target: Column, inputs: Sequence[Column], rows: Rows) -> Iterator[Leak]:
@@ -34,7 +36,7 @@ def leaks(target: Column, inputs: Sequence[Column], rows: Rows) -> Iterator[Leak
     numbers = {}
     for column in inputs:
         if cause := answers.given_away_by(column):
-            yield (column.name,), cause
+            yield Leak((column.name,), cause)
         elif column.type == "number":
             numbers[column.name] = column.values[rows]
     if target.type == "number" and len(answers.counts) > 2:
@@ -101,11 +103,11 @@ def _centred(ranks: NDArray[Any]) -> Floats:
 def _formulas(target: str, answers: Floats, numbers: dict[str, Floats]) -> Iterator[Leak]:
     """Sums of columns, and then products, which are sums of logarithms."""
     while weights := _weights(answers, numbers):
-        yield tuple(weights), _spelt(target, weights, "+−")
+        yield _formula(target, weights, "+−")
         numbers = {name: values for name, values in numbers.items() if name not in weights}
     logarithms = {name: _logarithm(values) for name, values in numbers.items()}
     if weights := _weights(_logarithm(answers), logarithms):
-        yield tuple(weights), _spelt(target, weights, "×÷")
+        yield _formula(target, weights, "×÷")
 
 
 def _logarithm(values: Floats) -> Floats:
@@ -165,9 +167,9 @@ def _are_signs(weights: dict[str, float]) -> bool:
     return all(abs(abs(weight) - 1) < 0.01 for weight in weights.values())
 
 
-def _spelt(target: str, weights: dict[str, float], signs: str) -> str:
+def _formula(target: str, weights: dict[str, float], signs: str) -> Leak:
     if len(weights) == 1 or not _are_signs(weights) or max(weights.values()) < 0:
-        return f"`{target}` {BY_WEIGHTS} {listing(weights)}"
+        return Leak(tuple(weights), f"`{target}` can be worked out from {listing(weights)}", is_weighted=True)
     first, *others = sorted(weights, key=lambda name: weights[name] < 0)
     rest = "".join(f" {signs[weights[name] < 0]} `{name}`" for name in others)
-    return f"`{target}` follows from `{first}`{rest}"
+    return Leak(tuple(weights), f"`{target}` follows from `{first}`{rest}")

@@ -11,7 +11,7 @@ from app.errors import listing
 from app.inference.explaining.estimates import estimated_falls
 from app.inference.explaining.images import is_picture
 from app.inference.explaining.subject import Inputs, Subject, as_arrays
-from app.inference.explaining.swapping import Places, places_of, rebased, swapped, work_per_sample
+from app.inference.explaining.swapping import Places, places_of, swapped, work_per_sample
 from app.learning.samples import Samples
 
 MAX_DONORS = 64
@@ -53,7 +53,7 @@ def _falls(subject: Subject, donors: Samples, others: Inputs, places: dict[str, 
         variants = [swapped(subject.preprocessing, inputs, others, places[column]) for column in some]
         joined = subject.outputs({name: np.concatenate([each[name] for each in variants]) for name in inputs})
         for column, changed, outputs in zip(some, variants, np.split(joined, len(some)), strict=True):
-            scores = subject.scores(rebased(subject.target, outputs, copies, donors, column), changed)
+            scores = subject.scores(subject.target.rebased(outputs, copies, donors, column), changed)
             falls[column] = subject.score - float(scores.mean())
     return falls
 

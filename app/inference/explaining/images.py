@@ -11,7 +11,6 @@ from app.inference.explaining.subject import Subject
 from app.learning.features import ArrayFeature, Feature, ImageFeature
 from app.learning.features.images import WHITE, as_png
 from app.learning.scaling import Floats
-from app.learning.tasks import Reconstruction
 from engine.train.gradcam import default_layer, feature_maps, grad_cam
 
 
@@ -21,17 +20,14 @@ def is_picture(feature: Feature) -> bool:
 
 
 def explain_pictures(subject: Subject, layer: str | None) -> tuple[list[dict[str, Any]], list[str]]:
-    """A heat map for each picture that can have one, and the reason for each that cannot."""
+    """Returns a heat map for each image that can have one, and the reason for each that cannot."""
     found, reasons = [], []
     offered: list[str] = []
     for name, feed in subject.preprocessing.inputs.items():
         for feature in filter(is_picture, feed.features):
             maps = feature_maps(subject.model.predictor.network, name, feature.shape, subject.output)
-            if isinstance(subject.target, Reconstruction):
-                reasons.append(
-                    "Grad-CAM explains one class or value, and a reconstruction has neither. "
-                    f"Compare it with `{feature.column}` to see where the model errs."
-                )
+            if why_not := subject.target.why_no_heat_map:
+                reasons.append(why_not.format(column=feature.column))
             elif not maps:
                 reasons.append(
                     f"Grad-CAM needs a layer that keeps the rows and columns of `{feature.column}`, as a "
@@ -40,9 +36,8 @@ def explain_pictures(subject: Subject, layer: str | None) -> tuple[list[dict[str
             else:
                 offered += maps
                 chosen = layer if layer and layer in maps else default_layer(maps)
-                heat = grad_cam(
-                    subject.model.predictor, subject.inputs, subject.output, subject.direction, chosen
-                )
+                direction = subject.target.direction(subject.focus.place)
+                heat = grad_cam(subject.model.predictor, subject.inputs, subject.output, direction, chosen)
                 found.append(
                     {
                         "column": feature.column,

@@ -12,7 +12,7 @@ from app.errors import Refusal
 from app.inference.evaluating import finite, open_dataset
 from app.inference.explaining.columns import drawn
 from app.inference.explaining.subject import as_arrays
-from app.inference.explaining.swapping import places_of, rebased, swapped, work_per_sample
+from app.inference.explaining.swapping import places_of, swapped, work_per_sample
 from app.inference.held_out import samples_to_score
 from app.inference.predicting import Model
 from app.inference.scoring import Key, loaded
@@ -67,7 +67,7 @@ def measure_importance(model: Model, pool: Samples, asked: Shuffling, scratch: P
         changed = Examples(swapped(preprocessing, own, others, columns[column]))
         outputs = model.predictor.run(changed, batch_size_for(preprocessing))
         return {
-            name: rebased(target, outputs[name], samples[part], samples[order[part]], column)
+            name: target.rebased(outputs[name], samples[part], samples[order[part]], column)
             for name, target in preprocessing.targets.items()
         }
 

@@ -13,17 +13,14 @@ from app.errors import Refusal
 from app.inference.evaluating import open_dataset
 from app.inference.explaining.columns import explain_columns
 from app.inference.explaining.images import explain_pictures
-from app.inference.explaining.subject import Subject, choose_label, labels_of
+from app.inference.explaining.subject import Subject, choose_label
 from app.inference.explaining.words import explain_texts
 from app.inference.predicting import Model
 from app.inference.scoring import Key, loaded
 from app.learning.preprocessing import Preprocessing
 from app.learning.runtime import warnings_for
 from app.learning.samples import Samples
-from app.learning.tasks import Segmentation
 from engine.errors import suggest
-
-_MASK_SAYS_WHERE = "A mask already shows where the model finds each class, so there is nothing to add to it."
 
 
 @dataclass(frozen=True)
@@ -53,9 +50,9 @@ def explain_sample(model: Model, asked: Explaining, dataset: Dataset | None) -> 
         "output": output,
         "activations": {path: batch[0] for path, batch in predicted["activations"].items()},
     }
-    if isinstance(target, Segmentation):
+    if target.why_unexplained:
         nothing: dict[str, Any] = {"label": None, "labels": [], "pictures": [], "texts": [], "columns": []}
-        return result | nothing | {"warnings": [_MASK_SAYS_WHERE]}
+        return result | nothing | {"warnings": [target.why_unexplained]}
     label = choose_label(target, prediction[output] if preprocessing.has_heads else prediction, asked.label)
     subject = Subject(model, preprocessing, sample, output, label)
     parts = {
@@ -65,7 +62,7 @@ def explain_sample(model: Model, asked: Explaining, dataset: Dataset | None) -> 
     }
     return result | {
         "label": label,
-        "labels": list(labels_of(target)),
+        "labels": list(target.output_names),
         **{name: found for name, (found, _) in parts.items()},
         "warnings": warnings_for(preprocessing, sample)
         + [warning for _, warnings in parts.values() for warning in warnings],
@@ -76,7 +73,7 @@ def _output(preprocessing: Preprocessing, asked: str | None) -> str:
     targets = preprocessing.targets
     if asked is not None and asked not in targets:
         raise Refusal(f"The model has no output `{asked}`. {suggest(asked, targets)}")
-    return asked or min(targets, key=lambda name: isinstance(targets[name], Segmentation))
+    return asked or min(targets, key=lambda name: bool(targets[name].why_unexplained))
 
 
 def _sample(model: Model, asked: Explaining, dataset: Dataset | None) -> Samples:

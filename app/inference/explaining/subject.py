@@ -1,6 +1,6 @@
 """The sample that is explained, and the one number of its prediction that the explanation is about."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,7 +14,8 @@ from app.learning.preprocessing import Preprocessing
 from app.learning.runtime import batch_size_for
 from app.learning.samples import Samples
 from app.learning.scaling import Floats
-from app.learning.tasks import Classification, Forecasting, Multilabel, Reconstruction, Regression, Target
+from app.learning.tasks import Target
+from app.learning.tasks.explainable import Focus
 from engine.errors import suggest
 from engine.train import Examples
 from engine.train.examples import Values
@@ -28,17 +29,8 @@ def as_arrays(inputs: Mapping[str, Values]) -> Inputs:
     return {name: values[np.arange(len(values))] for name, values in inputs.items()}
 
 
-def labels_of(target: Target) -> Sequence[str]:
-    """What can be explained of a head."""
-    if isinstance(target, Classification | Multilabel):
-        return target.classes
-    if isinstance(target, Forecasting):
-        return [f"{name} +{ahead + 1}" for ahead in range(target.horizon) for name in target.names()]
-    return target.names() if isinstance(target, Regression) else ["error"]
-
-
 def choose_label(target: Target, prediction: dict[str, Any], asked: str | None) -> str:
-    labels = labels_of(target)
+    labels = target.output_names
     if asked is not None and asked not in labels:
         raise Refusal(f"The model predicts no `{asked}`. {suggest(asked, labels)}")
     shares = prediction.get("probabilities", {})
@@ -69,13 +61,9 @@ class Subject:
     def batch_size(self) -> int:
         return min(_MAX_BATCH_SIZE, batch_size_for(self.preprocessing))
 
-    @property
-    def direction(self) -> Floats:
-        """The weights of one row of outputs that pick the label's logit or value."""
-        target = self.target
-        if isinstance(target, Classification) and target.one_logit:
-            return np.full((1, 1), 1 if self._place == target.positive else -1, np.float32)
-        return np.eye(1, target.shape[0], self._place, np.float32)
+    @cached_property
+    def focus(self) -> Focus:
+        return Focus(self.sample, self.inputs, self.target.output_names.index(self.label))
 
     def copies(self, count: int) -> tuple[Samples, Inputs]:
         first = np.zeros(count, np.int64)
@@ -88,23 +76,8 @@ class Subject:
         return self.model.predictor.run(Examples(inputs, rows=rows), self.batch_size)[self.output][:count]
 
     def scores(self, outputs: Floats, inputs: Inputs) -> Floats:
-        """A class's log-odds, which unlike a probability never saturate, or a value in its own units."""
-        target, wide = self.target, outputs.astype(np.float64)
+        """Returns the explained number for variants of the sample."""
+        wide = outputs.astype(np.float64)
         if not np.isfinite(wide).all():
             raise Refusal("The model's outputs overflow on a variant of this input, so it is not explained.")
-        if isinstance(target, Reconstruction):
-            own, given = self.inputs[target.input].reshape(1, -1), inputs[target.input].reshape(len(wide), -1)
-            actual = np.where(given == own, target.unbounded(own, self.sample), given)
-            errors = wide.reshape(len(wide), -1) - actual
-            return np.asarray(np.sqrt(np.mean(errors**2, axis=1)))
-        if isinstance(target, Regression | Forecasting):
-            decoded = target.decode(wide, self.sample[np.zeros(len(wide), np.int64)])
-            return np.reshape([each["value"] for each in decoded], (len(wide), -1))[:, self._place]
-        logits: Floats = wide @ self.direction[0]
-        if isinstance(target, Classification) and not target.one_logit:
-            logits -= np.logaddexp.reduce(np.delete(wide, self._place, axis=1), axis=1)
-        return logits
-
-    @cached_property
-    def _place(self) -> int:
-        return labels_of(self.target).index(self.label)
+        return self.target.explained(self.focus, wide, inputs)

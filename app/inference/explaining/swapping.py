@@ -4,9 +4,6 @@ import math
 
 from app.inference.explaining.subject import Inputs
 from app.learning.preprocessing import Preprocessing
-from app.learning.samples import Samples
-from app.learning.scaling import Floats
-from app.learning.tasks import Forecasting, Target
 from engine import Graph
 from engine.layers.network import Network
 from engine.train.predictor import trace
@@ -37,13 +34,8 @@ def swapped(preprocessing: Preprocessing, inputs: Inputs, donors: Inputs, places
     return changed
 
 
-def rebased(target: Target, outputs: Floats, samples: Samples, donors: Samples, column: str) -> Floats:
-    """A forecast may start from the last value, which reaches it past the network and is swapped too."""
-    return target.rebased(outputs, samples, donors, column) if isinstance(target, Forecasting) else outputs
-
-
 def work_per_sample(network: Network) -> int:
-    """In multiply-adds. Limits count these and not seconds, so that a result is the same on any machine."""
+    """Returns the multiply-adds. Limits count these and not seconds, so any machine gives one result."""
     with Graph().as_default() as graph:
         _, _, activations = trace(network, 1)
     values = sum(math.prod(tensor.shape) for tensor in set(activations.values()))

@@ -1,22 +1,27 @@
-"""What a network should give, how that is scored, and how its outputs read as predictions.
+"""The tasks: what a network should give, how that is scored, and how its outputs read as predictions.
 
-Targets are stored in checkpoints: keep their fields.
+Each module of this package is imported here, and a task registers itself, so a new one needs no listing.
+Exports hold these modules, which may therefore need only NumPy and Pillow. Checkpoints store a task's fields.
 """
 
-from app.learning.tasks.classification import Classification
-from app.learning.tasks.multilabel import Multilabel
-from app.learning.tasks.reconstruction import Reconstruction
-from app.learning.tasks.regression import Forecasting, Regression
-from app.learning.tasks.segmentation import Segmentation
+import operator
+from functools import reduce
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import TYPE_CHECKING, Literal
 
-Target = Classification | Multilabel | Regression | Forecasting | Reconstruction | Segmentation
+from app.learning.tasks.base import TASKS, Task
 
-__all__ = [
-    "Classification",
-    "Forecasting",
-    "Multilabel",
-    "Reconstruction",
-    "Regression",
-    "Segmentation",
-    "Target",
-]
+for _module in iter_modules(__path__):
+    if not _module.ispkg:
+        import_module(f"{__name__}.{_module.name}")
+
+if TYPE_CHECKING:
+    Target = Task
+    TaskName = str
+else:
+    # What reads JSON needs the choices spelt out.
+    Target = reduce(operator.or_, (TASKS[name] for name in sorted(TASKS)))
+    TaskName = Literal[tuple(sorted(TASKS))]
+
+__all__ = ["TASKS", "Target", "Task", "TaskName"]

@@ -1,51 +1,144 @@
-"""What every task has."""
+"""What every task has. Code outside this package knows a task through this class alone."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Literal, Self
+import math
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from app.data.dataset import Column, Dataset
-from app.errors import Refusal
+from app.data.dataset import Column, Dataset, Rows
+from app.errors import Refusal, listing
+from app.learning.features.base import Cell
+from app.learning.feed import Feed
 from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats
+from app.learning.slots import Slots
+from app.learning.tasks.explainable import Explainable
+from app.learning.tasks.suggestible import Suggestible
+from app.learning.timeline import Timeline
+from engine.document.binding import OutputKind
 from engine.kernels.dtypes import Array as Array
+from engine.train.losses import Loss
+
+if TYPE_CHECKING:
+    from app.learning.tasks.views.base import View
 
 Prediction = dict[str, Any]
 Cells = dict[str, list[Any]]
-Threshold = float | Literal["balanced"] | None
 
 BINARY_LOSS = "BCEWithLogitsLoss"
 CLASS_LOSSES = ("CrossEntropyLoss", "DiceLoss")
 NUMBER_LOSSES = ("MSELoss", "L1Loss", "HuberLoss")
 LOWER_IS_BETTER = ("loss", "rmse", "mae")
 
+TASKS: dict[str, type["Task"]] = {}
 
-class Task(ABC):
-    """Outputs are a network's, for some samples. Those of all samples may not fit in memory at once."""
+
+@dataclass(frozen=True)
+class TargetRequest:
+    """What a job asks of one head. It has only the settings that its task takes."""
+
+    columns: list[Column]
+    is_one_name: bool = True
+    """Whether the target was given as a name, and not as a list."""
+    positive: str | None = None
+    threshold: float | Literal["balanced"] | None = None
+    timeline: Timeline | None = None
+
+
+class Task(Explainable, Suggestible):
+    """A task is a frozen dataclass, whose field `task` has its name as the default.
+
+    Outputs are a network's, for some samples. Those of all samples may not fit in memory at once.
+    """
+
+    task: str
 
     baseline: ClassVar[str]
     """What `naive` predicts, in words."""
+    losses: ClassVar[tuple[str, ...]]
+    """The losses that can suit it. The first is the default."""
+    gives: ClassVar[OutputKind] = "any"
+    takes_target: ClassVar[bool] = True
+    takes_several: ClassVar[bool] = True
+    takes_positive: ClassVar[bool] = False
+    takes_threshold: ClassVar[bool] = False
+    is_per_row: ClassVar[bool] = True
+    """Whether each row has a few classes or numbers of its own to predict."""
+    is_timed: ClassVar[bool] = False
+    """Whether its samples are windows of a series."""
+    is_spatial: ClassVar[bool] = False
+    """Whether its answers refer to places in an image, which therefore must not be cropped."""
+    pools_samples: ClassVar[bool] = False
+    """Whether `summarize` gives one entry for all its samples together."""
+
+    def __init_subclass__(cls) -> None:
+        if name := vars(cls).get("task"):
+            TASKS[name] = cls
+
+    # Fitting
+
+    @classmethod
+    def recognizes(cls, columns: Sequence[Column]) -> bool:
+        """Returns whether these target columns imply this task, where a job names none."""
+        return False
+
+    @classmethod
+    @abstractmethod
+    def of(cls, request: TargetRequest) -> Self:
+        """Returns the target before it is placed and fitted."""
+
+    def placed(self, feeds: Mapping[str, Feed]) -> Self:
+        """Returns it tied to the Input whose shape it takes, if it takes one's."""
+        return self
+
+    @abstractmethod
+    def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column]) -> Self:
+        """Returns it with what it learns from the training samples."""
+
+    @property
+    def has_two_shapes(self) -> bool:
+        """Whether a network can give it in two shapes, between which `shaped` chooses."""
+        return False
+
+    def shaped(self, given: tuple[int, ...], loss_type: str | None) -> Self:
+        """Returns it in the shape that suits the loss that is named, or else the network's `given` one."""
+        return self
+
+    def settings(self) -> dict[str, Any]:
+        """Returns what it has settled that a job may leave out."""
+        return {}
+
+    def outlier_warnings(self) -> list[str]:
+        """Returns a warning for each column with values that training does not learn."""
+        return []
+
+    # Going on from a checkpoint
+
+    def inheriting(self, earlier: Iterable["Task"]) -> Self:
+        """Returns it with what must stay as it was in the checkpoint's targets."""
+        return self
+
+    def slots_from(self, old: "Task") -> Slots | None:
+        """Returns where each of its outputs was in `old`, or None if they have no names to go by."""
+        return None
+
+    def is_foreign_to(self, dataset: Dataset) -> bool:
+        """Returns whether it is plain that training saw none of the dataset's rows."""
+        return False
+
+    # Targets
 
     @property
     @abstractmethod
-    def columns(self) -> tuple[str, ...]: ...
+    def columns(self) -> tuple[str, ...]:
+        """The columns that it predicts."""
 
     @property
-    @abstractmethod
-    def shape(self) -> tuple[int, ...]:
-        """Of one sample's output."""
-
-    @property
-    @abstractmethod
-    def losses(self) -> tuple[str, ...]:
-        """Those that suit it. The first is the default."""
-
-    @property
-    @abstractmethod
-    def metrics(self) -> tuple[str, ...]:
-        """The names that `score` gives."""
+    def class_names(self) -> tuple[str, ...]:
+        return ()
 
     @property
     def history(self) -> int | None:
@@ -57,55 +150,99 @@ class Task(ABC):
         """The Input whose values are also the target, if there is one."""
         return None
 
+    @property
+    def masked_column(self) -> str | None:
+        """The column of images that it gives a mask for, if it gives masks."""
+        return None
+
+    def cell(self, name: str, *, holds_words: bool) -> Cell:
+        """Returns how one of its columns is read from another dataset."""
+        return Cell(name, "array")
+
     def labelled(self, dataset: Dataset) -> Flags:
-        """For each row, whether it has what is to be predicted."""
+        """Returns for each row whether it has what is to be predicted."""
         present = np.ones(len(dataset), bool)
         for name in self.columns:
             present &= dataset[name].present()
         return present
 
-    def with_threshold(self, threshold: float) -> Self | None:
-        """None if it makes no choice between yes and no."""
+    def strata(self, samples: Samples) -> Rows | None:
+        """Returns each sample's class, if a split should keep the shares of classes."""
         return None
 
+    @abstractmethod
+    def encode(self, samples: Samples) -> Array:
+        """Returns the targets as the loss takes them."""
+
+    def outcomes(self, samples: Samples) -> Array:
+        """Returns a row of numbers for each sample, to which a large category's effects are fitted."""
+        return self.encode(samples)
+
+    # The loss
+
+    @property
+    def suited_losses(self) -> tuple[str, ...]:
+        """Those of `losses` that suit its shape."""
+        return self.losses
+
+    def check_loss(self, loss_type: str) -> None:
+        if loss_type not in self.suited_losses:
+            raise Refusal(
+                f"`{loss_type}` does not suit {self.task}, which takes {listing(self.suited_losses)}. "
+                "Leave `loss` out, or set `data.task`."
+            )
+
     def balancing(self) -> dict[str, list[float]]:
-        """The settings of its loss under which every class counts equally."""
+        """Returns the settings of its loss under which every class counts equally."""
         raise Refusal('Only classes can be "balanced". Leave `weight` out.')
 
     def trained_with(self, loss: Mapping[str, Any]) -> Self:
         """Returns it with what it must know of its loss's settings to give true probabilities."""
         return self
 
-    def choice(self) -> dict[str, Any]:
-        """Returns the `threshold` from which it answers yes and its `positive` class, if it has them."""
-        return {}
+    # Scores
 
-    def settings(self) -> dict[str, Any]:
-        """Returns what it has settled that a job may leave out."""
-        return {}
-
-    def outlier_warnings(self) -> list[str]:
-        """Returns a warning for each column with values that training does not learn."""
-        return []
-
+    @property
     @abstractmethod
-    def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column]) -> Self:
-        """With what it learns from the training samples."""
-
-    @abstractmethod
-    def encode(self, samples: Samples) -> Array:
-        """As the loss takes them."""
-
-    @abstractmethod
-    def naive(self, samples: Samples) -> Floats:
-        """The outputs of a model that has learnt next to nothing."""
+    def metrics(self) -> tuple[str, ...]:
+        """The names that `score` gives. Those that end as in LOWER_IS_BETTER are errors."""
 
     @abstractmethod
     def summarize(self, outputs: Floats, encoded: Array, samples: Samples) -> Array:
-        """What `score` needs. Summaries are joined along their first axis."""
+        """Returns what `score` needs. Summaries are joined along their first axis."""
 
     @abstractmethod
     def score(self, summary: Array) -> dict[str, float]: ...
+
+    def trials(self, summary: Array) -> dict[str, float]:
+        """Returns how many rows each share rests on, at least, where that is known."""
+        return {}
+
+    @abstractmethod
+    def naive(self, samples: Samples) -> Floats:
+        """Returns the outputs of a model that has learnt next to nothing."""
+
+    def baseline_outputs(self, loss: Loss, samples: Samples) -> Floats:
+        """Returns the outputs of such a model at its best under this loss."""
+        return self.naive(samples)
+
+    def baseline_name(self, loss: Loss) -> str:
+        return self.baseline
+
+    @classmethod
+    @abstractmethod
+    def view(cls) -> "type[View[Any]]":
+        """Returns the class of its evaluations. An import inside keeps that out of workers and exports."""
+
+    # Predictions
+
+    def with_threshold(self, threshold: float) -> Self | None:
+        """Returns None if it makes no choice between yes and no."""
+        return None
+
+    def choice(self) -> dict[str, Any]:
+        """Returns the `threshold` from which it answers yes and its `positive` class, if it has them."""
+        return {}
 
     @abstractmethod
     def decode(self, outputs: Floats, samples: Samples) -> list[Prediction]: ...
@@ -116,7 +253,12 @@ class Task(ABC):
 
     @abstractmethod
     def tabulate(self, predictions: Sequence[Prediction]) -> Cells:
-        """As columns to add to a file."""
+        """Returns the predictions as columns to add to a file."""
+
+    @property
+    def reply_size(self) -> int:
+        """How many values a prediction has. An image or a mask counts as one."""
+        return math.prod(self.shape)
 
 
 def repeated(output: Array, count: int) -> Floats:

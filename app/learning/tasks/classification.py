@@ -1,19 +1,20 @@
 """One class for each row."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
 from app.data.codes import label_counts
-from app.data.dataset import Column, Rows
-from app.data.spelling import ClassIndex, class_key
-from app.data.targets import positive_of
+from app.data.dataset import Column, Dataset, Rows
+from app.data.scanning import count_values
+from app.data.spelling import class_key
+from app.data.targets import classes_differ, positive_of
 from app.errors import Refusal
-from app.learning.samples import Samples
+from app.learning.features.base import Cell
+from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats
 from app.learning.tasks.base import (
     BINARY_LOSS,
@@ -21,87 +22,35 @@ from app.learning.tasks.base import (
     Array,
     Cells,
     Prediction,
-    Task,
-    Threshold,
+    TargetRequest,
     repeated,
 )
+from app.learning.tasks.classes import (
+    MAX_TABULATED_CLASSES,
+    MIN_ROWS_TO_COUNT,
+    RARE_SHARE,
+    Choice,
+    checked_classes,
+    merged_spellings,
+    positive_place,
+    probability_cells,
+)
+from app.learning.tasks.explainable import Focus, Inputs
 from app.learning.tasks.scores import (
     area_under_roc,
     class_counts,
-    logit,
+    class_trials,
     precision_recall_f1,
     ratio,
     threshold_at,
 )
-from app.limits import CLASSES
-from engine.errors import suggest
 
-MAX_TABULATED_CLASSES = 20
+if TYPE_CHECKING:
+    from app.learning.tasks.views.base import View
+
+UNEVEN_SHARE = 0.3
+MIN_ROWS_TO_RANK = 100
 _EVEN_ODDS = 0.5
-
-
-class Choice(Task):
-    """A task whose outputs are scores for classes, along a sample's first axis."""
-
-    baseline = "the majority class"
-
-    classes: tuple[str, ...]
-    counts: tuple[int, ...]
-    positive: int
-    threshold: float | None
-
-    def __post_init__(self) -> None:
-        if (
-            len(self.counts) not in (0, len(self.classes))
-            or self.positive not in (0, 1)
-            or not self.classes[1:]
-        ):
-            raise ValueError("the classes are not described whole")
-
-    def with_threshold(self, threshold: float) -> Self | None:
-        return replace(self, threshold=threshold) if len(self.classes) == 2 else None  # type: ignore[type-var]
-
-    def balancing(self) -> dict[str, list[float]]:
-        return {"weight": (sum(self.counts) / (len(self.counts) * np.maximum(self.counts, 1))).tolist()}
-
-    def _priors(self) -> Floats:
-        """Logits that give each class its share of the training rows."""
-        return np.log(np.maximum(self.counts, 0.5))
-
-    def _margins(self, logits: Floats) -> Floats:
-        return logits[:, self.positive] - logits[:, 1 - self.positive]
-
-    def chosen(self, logits: Floats) -> Array:
-        if self.threshold is None:
-            return np.asarray(logits.argmax(axis=1))
-        return np.where(self._margins(logits) >= logit(self.threshold), self.positive, 1 - self.positive)
-
-
-def checked_classes(name: str, classes: tuple[str, ...]) -> tuple[str, ...]:
-    if len(classes) < 2:
-        raise Refusal(f"A target has at least 2 classes, but `{name}` has {len(classes)}.")
-    if len(classes) > CLASSES.most:
-        raise Refusal(CLASSES.passed(f"The target `{name}` has {len(classes):,} different values,"))
-    return classes
-
-
-def positive_place(name: str, classes: tuple[str, ...], positive: str | None) -> int:
-    if positive is None:
-        return 1
-    if len(classes) != 2:
-        raise Refusal(f"`positive` picks one of two classes, but `{name}` has {len(classes):,}.")
-    if (place := ClassIndex(classes).position(positive)) == len(classes):
-        raise Refusal(f"`{name}` has no class `{positive}` to be `positive`. {suggest(positive, classes)}")
-    return place
-
-
-def merged_spellings(counts: Mapping[str, int]) -> dict[str, int]:
-    """Returns the count of each class, under its commonest spelling."""
-    usual: dict[str, str] = {}
-    merged: Counter[str] = Counter()
-    for label, count in Counter(counts).most_common():
-        merged[usual.setdefault(class_key(label), label)] += count
-    return {label: merged[label] for label in counts if label in merged}
 
 
 @dataclass(frozen=True)
@@ -123,6 +72,9 @@ class Classification(Choice):
     smoothing: float = 0.0
     """The loss's label smoothing, which raises the probabilities of rare classes."""
 
+    losses = (*CLASS_LOSSES, BINARY_LOSS)
+    takes_threshold = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.one_logit and len(self.classes) != 2:
@@ -131,8 +83,9 @@ class Classification(Choice):
             raise ValueError("each class needs a positive weight")
 
     @classmethod
-    def of(cls, column: Column, positive: str | None, threshold: Threshold = None) -> Self:
+    def of(cls, request: TargetRequest) -> Self:
         """A category's classes were settled at import, where the user may have kept spellings apart."""
+        (column,), positive, threshold = request.columns, request.positive, request.threshold
         counts = label_counts(column)
         counts = counts if column.type == "category" else merged_spellings(counts)
         classes = checked_classes(column.name, tuple(counts))
@@ -149,8 +102,27 @@ class Classification(Choice):
         return replace(target, threshold=threshold)
 
     def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column]) -> Self:
-        counts = np.bincount(self.positions(samples), minlength=len(self.classes))
+        counts = np.bincount(self.strata(samples), minlength=len(self.classes))
         return replace(self, counts=tuple(counts.tolist()))._with_own_threshold()
+
+    @property
+    def has_two_shapes(self) -> bool:
+        return len(self.classes) == 2
+
+    def shaped(self, given: tuple[int, ...], loss_type: str | None) -> Self:
+        return replace(self, one_logit=loss_type == BINARY_LOSS or (loss_type is None and given == (1,)))
+
+    @property
+    def _class_of_one_logit(self) -> int | None:
+        return self.positive if self.one_logit else None
+
+    @property
+    def _ties_classes(self) -> bool:
+        return self.is_balanced
+
+    def is_foreign_to(self, dataset: Dataset) -> bool:
+        labels = dataset[self.column].labels if self.column in dataset.names else ()
+        return bool(labels) and set(map(class_key, labels)).isdisjoint(map(class_key, self.classes))
 
     def trained_with(self, loss: Mapping[str, Any]) -> Self:
         weights = loss.get("weight")
@@ -197,24 +169,31 @@ class Classification(Choice):
         return (1 if self.one_logit else len(self.classes),)
 
     @property
-    def losses(self) -> tuple[str, ...]:
+    def suited_losses(self) -> tuple[str, ...]:
         return (BINARY_LOSS,) if self.one_logit else CLASS_LOSSES
+
+    def check_loss(self, loss_type: str) -> None:
+        if loss_type == BINARY_LOSS and not self.one_logit:
+            raise Refusal(
+                f"`{loss_type}` tells two classes apart, but `{self.column}` has {len(self.classes)}. "
+                "Use `CrossEntropyLoss`."
+            )
+        super().check_loss(loss_type)
 
     @property
     def metrics(self) -> tuple[str, ...]:
-        return (
-            "accuracy",
-            "balanced_accuracy",
-            "f1",
-            *("precision", "recall", "auc") * (len(self.classes) == 2),
-        )
+        of_two = ("precision", "recall", "auc") if len(self.classes) == 2 else ()
+        return ("accuracy", "balanced_accuracy", "f1", *of_two)
 
     def balancing(self) -> dict[str, list[float]]:
         weights = super().balancing()["weight"]
         odds = weights[self.positive] / weights[1 - self.positive]
         return {"pos_weight": [odds]} if self.one_logit else {"weight": weights}
 
-    def positions(self, samples: Samples) -> Rows:
+    def cell(self, name: str, *, holds_words: bool) -> Cell:
+        return Cell(name, "category", self.classes)
+
+    def strata(self, samples: Samples) -> Rows:
         column, rows = samples.dataset[self.column], samples.rows
         positions = column.positions(self.classes, rows)
         if (unknown := positions == len(self.classes)).any():
@@ -223,8 +202,12 @@ class Classification(Choice):
         return positions
 
     def encode(self, samples: Samples) -> Array:
-        positions = self.positions(samples)
+        positions = self.strata(samples)
         return (positions[:, np.newaxis] == self.positive).astype(np.float32) if self.one_logit else positions
+
+    def outcomes(self, samples: Samples) -> Array:
+        flagged = [self.positive] if len(self.classes) == 2 else range(len(self.classes))
+        return np.asarray(self.strata(samples)[:, np.newaxis] == np.array(flagged))
 
     def naive(self, samples: Samples) -> Floats:
         priors = self._priors()
@@ -233,13 +216,13 @@ class Classification(Choice):
     def summarize(self, outputs: Floats, encoded: Array, samples: Samples) -> Array:
         logits = self.by_class(outputs)
         return np.stack(
-            [self.positions(samples), self.chosen(logits), self._margins(logits)], 1, dtype=np.float32
+            [self.strata(samples), self.chosen(logits), self._margins(logits)], 1, dtype=np.float32
         )
 
     def score(self, summary: Array) -> dict[str, float]:
         """F1 is that of the positive class or, of more than two, the mean of those that occur."""
-        truth, chosen = summary[:, 0].astype(np.int32), summary[:, 1].astype(np.int32)
-        hits, true, predicted = counts = class_counts(truth, chosen, len(self.classes))
+        hits, true, predicted = counts = self._counts_in(summary)
+        truth = summary[:, 0]
         scores = {
             "accuracy": float(hits.sum() / len(truth)),
             "balanced_accuracy": float(ratio(hits, true)[true > 0].mean()),
@@ -249,6 +232,18 @@ class Classification(Choice):
             scores |= precision_recall_f1(*counts[:, self.positive])
             scores |= {"auc": area_under_roc(truth == self.positive, summary[:, 2])} if true.all() else {}
         return scores
+
+    def trials(self, summary: Array) -> dict[str, float]:
+        return class_trials(self._counts_in(summary), self.positive)
+
+    def _counts_in(self, summary: Array) -> Array:
+        return class_counts(summary[:, 0].astype(np.int32), summary[:, 1].astype(np.int32), len(self.classes))
+
+    @classmethod
+    def view(cls) -> "type[View[Any]]":
+        from app.learning.tasks.views.classes import OneClass
+
+        return OneClass
 
     def decode(self, outputs: Floats, samples: Samples) -> list[Prediction]:
         logits = self.by_class(outputs)
@@ -279,12 +274,65 @@ class Classification(Choice):
         logits = outputs * (np.arange(2) == self.positive) if self.one_logit else outputs
         return logits - np.log(self.loss_weights, dtype=np.float32) if self.loss_weights else logits
 
+    def direction(self, place: int) -> Floats:
+        if self.one_logit:
+            return np.full((1, 1), 1 if place == self.positive else -1, np.float32)
+        return super().direction(place)
+
+    def explained(self, focus: Focus, outputs: Floats, inputs: Inputs) -> Floats:
+        """Returns the class's log-odds, which unlike a probability never saturate."""
+        own = super().explained(focus, outputs, inputs)
+        return own if self.one_logit else own - np.logaddexp.reduce(np.delete(outputs, focus.place, 1), 1)
+
+    def slope(self, focus: Focus, outputs: Floats) -> Floats:
+        if self.one_logit:
+            return super().slope(focus, outputs)
+        direction = self.direction(focus.place).astype(np.float64)
+        others = np.where(direction == 0, outputs, -np.inf)
+        return np.asarray(direction - np.exp(others - np.logaddexp.reduce(others, axis=1)))
+
+    @property
+    def has_rare_classes(self) -> bool:
+        return min(self.counts) < RARE_SHARE * max(self.counts)
+
+    def monitor(self, validation: Samples) -> str:
+        if len(validation) < MIN_ROWS_TO_COUNT:
+            return "val_loss"
+        is_binary = len(self.classes) == 2
+        if min(self.counts) >= (UNEVEN_SHARE if is_binary else RARE_SHARE) * max(self.counts):
+            return "val_accuracy"
+        # Each class weighs the same in these, so their noise is that of the rarest.
+        counts = np.bincount(self.strata(validation))
+        counts = counts[counts > 0]
+        if len(counts) < 2 or len(counts) ** 2 / np.sum(1 / counts) < MIN_ROWS_TO_RANK:
+            return "val_loss"
+        return "val_auc" if is_binary else "val_balanced_accuracy"
+
+    @classmethod
+    def is_only_rule(
+        cls, targets: list[Column], leaking: list[Column], rest: list[Column], *, is_weighted: bool
+    ) -> bool:
+        """The classes may be ranges of one number."""
+        (target,), (column, *others) = targets, leaking
+        if others or column.type != "number" or column.gaps:
+            return False
+        has_few_values = count_values(column.values, 3 * len(label_counts(target)))
+        return not has_few_values and not classes_differ(target, Dataset([target, *rest]))
+
+    @classmethod
+    def is_parted_by(cls, dataset: Dataset, target: Column, rows: Rows, is_early: Flags, time: str) -> bool:
+        """Classes that were only gathered in turn would be kept apart."""
+        _, codes, counts = np.unique(target.values[rows], return_inverse=True, return_counts=True)
+        early = np.bincount(codes[is_early], minlength=len(counts))
+        if counts[early == 0].sum() > np.count_nonzero(~is_early) / 2:
+            return True
+        # Of two classes, a late period with only one is just what a trend gives.
+        is_scarce = 3 * (counts - early) < counts * np.mean(~is_early)
+        is_unscored = len(counts) > 2 and counts[is_scarce].sum() >= UNEVEN_SHARE * len(rows)
+        others = Dataset([each for each in dataset.columns if each.name != time])
+        return bool(is_unscored) and classes_differ(target, others)
+
 
 def _softmax(logits: Floats) -> Array:
     odds = np.exp(logits.astype(np.float64) - logits.max(axis=1, keepdims=True))
     return np.asarray(odds / odds.sum(axis=1, keepdims=True))
-
-
-def probability_cells(classes: tuple[str, ...], predictions: Sequence[Prediction]) -> Cells:
-    shown = classes if len(classes) <= MAX_TABULATED_CLASSES else ()
-    return {f"probability of {name}": [each["probabilities"][name] for each in predictions] for name in shown}

@@ -1,10 +1,11 @@
 """Any number of labels for each row."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
@@ -12,12 +13,23 @@ from app.data.codes import label_counts
 from app.data.dataset import Column, Dataset
 from app.data.spelling import ClassIndex, class_key, sorted_labels
 from app.errors import Refusal, listing
+from app.learning.features.base import Cell
 from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats, blocks, thinned
-from app.learning.tasks.base import BINARY_LOSS, Array, Cells, Prediction, Task, Threshold, repeated
-from app.learning.tasks.classification import MAX_TABULATED_CLASSES, merged_spellings, probability_cells
+from app.learning.tasks.base import BINARY_LOSS, Array, Cells, Prediction, TargetRequest, repeated
+from app.learning.tasks.classes import (
+    MAX_TABULATED_CLASSES,
+    MIN_ROWS_TO_COUNT,
+    RARE_SHARE,
+    ClassScores,
+    merged_spellings,
+    probability_cells,
+)
 from app.learning.tasks.scores import logit, precision_recall_f1, sigmoid
 from app.limits import CLASSES
+
+if TYPE_CHECKING:
+    from app.learning.tasks.views.base import View
 
 SEPARATORS = (";", "|", ",")
 _SAMPLED_CELLS = 10_000
@@ -26,7 +38,7 @@ _NO = ("0", "no", "n", "false", "f")
 
 
 def is_flag(column: Column) -> bool:
-    """Whether it holds only yes and no."""
+    """Returns whether it holds only yes and no."""
     if column.type == "category":
         return set(map(class_key, column.labels)) <= {*_YES, *_NO}
     if column.type not in ("number", "array") or len(column.shape) > 1:
@@ -36,7 +48,7 @@ def is_flag(column: Column) -> bool:
 
 
 @dataclass(frozen=True)
-class Multilabel(Task):
+class Multilabel(ClassScores):
     sources: tuple[str, ...]
     classes: tuple[str, ...]
     separator: str | None = None
@@ -53,14 +65,20 @@ class Multilabel(Task):
     """Whether labels are chosen by those odds, as they are until a threshold is given."""
 
     baseline = "each label's majority"
+    losses = (BINARY_LOSS,)
+    takes_threshold = True
 
     def __post_init__(self) -> None:
         if len(self.loss_weights) not in (0, len(self.classes)) or min(self.loss_weights, default=1) <= 0:
             raise ValueError("each label needs a positive weight")
 
     @classmethod
-    def of(cls, columns: list[Column], threshold: Threshold = None) -> Self:
-        target = cls._of_columns(columns)
+    def recognizes(cls, columns: Sequence[Column]) -> bool:
+        return (len(columns) > 1 or math.prod(columns[0].shape) > 1) and all(map(is_flag, columns))
+
+    @classmethod
+    def of(cls, request: TargetRequest) -> Self:
+        target, threshold = cls._of_columns(request.columns), request.threshold
         if threshold is None or threshold == "balanced":
             return replace(target, is_balanced=threshold is not None, follows_weights=threshold is None)
         return target.with_threshold(threshold)
@@ -108,12 +126,11 @@ class Multilabel(Task):
         return (len(self.classes),)
 
     @property
-    def losses(self) -> tuple[str, ...]:
-        return (BINARY_LOSS,)
-
-    @property
     def metrics(self) -> tuple[str, ...]:
         return ("accuracy", "exact_match", "precision", "recall", "f1")
+
+    def cell(self, name: str, *, holds_words: bool) -> Cell:
+        return Cell(name, "category", self.classes) if holds_words else Cell(name, "array")
 
     def labelled(self, dataset: Dataset) -> Flags:
         """An empty cell lists no label. It also means no in a column that is only ever ticked."""
@@ -196,6 +213,23 @@ class Multilabel(Task):
         }
         return scores | precision_recall_f1(*summary.sum(axis=0))
 
+    def trials(self, summary: Array) -> dict[str, float]:
+        true, predicted = np.count_nonzero(summary[:, 1:3], axis=0).tolist()
+        return {"recall": true, "precision": predicted, "f1": (true + predicted) / 2}
+
+    @property
+    def has_rare_classes(self) -> bool:
+        return float(np.median(self.shares)) < RARE_SHARE
+
+    def monitor(self, validation: Samples) -> str:
+        return "val_loss" if len(validation) < MIN_ROWS_TO_COUNT else "val_f1"
+
+    @classmethod
+    def view(cls) -> "type[View[Any]]":
+        from app.learning.tasks.views.classes import Labels
+
+        return Labels
+
     def decode(self, outputs: Floats, samples: Samples) -> list[Prediction]:
         logits = self.by_label(outputs)
         return [
@@ -227,7 +261,7 @@ class Multilabel(Task):
 
 
 def lists_labels(column: Column) -> bool:
-    """Whether its cells seem to list labels, since some label comes both alone and in a list."""
+    """Returns whether its cells seem to list labels, since some label comes both alone and in a list."""
     cells = column.labels or column.texts(thinned(np.arange(len(column.values)), _SAMPLED_CELLS))
     if (separator := _separator(cells)) is None:
         return False

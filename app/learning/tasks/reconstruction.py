@@ -1,25 +1,34 @@
 """Giving the input back, through whatever narrow place the network has."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
 from app.data.dataset import Column
+from app.errors import Refusal
 from app.learning.features import ArrayFeature, ImageFeature, NumberFeature
 from app.learning.feed import Feed
 from app.learning.samples import Samples
 from app.learning.scaling import Floats, blocks, thinned
-from app.learning.tasks.base import NUMBER_LOSSES, Array, Cells, Prediction, Task, repeated
+from app.learning.slots import Slots, value_slots
+from app.learning.tasks.base import Array, Cells, Prediction, TargetRequest, Task, repeated
+from app.learning.tasks.estimation import ConstantBaseline
+from app.learning.tasks.explainable import Focus, Inputs
+
+if TYPE_CHECKING:
+    from app.learning.draft import Draft
+    from app.learning.tasks.views.base import View
 
 _SAMPLED_VALUES = 1 << 23
 _MAX_MEANS = 4096
+_SUGGESTED_SIDE = 32
 
 
 @dataclass(frozen=True)
-class Reconstruction(Task):
+class Reconstruction(ConstantBaseline):
     input: str
     feed: Feed
     """That of the Input."""
@@ -31,12 +40,37 @@ class Reconstruction(Task):
     """Laid out as `mean` is. Checkpoints of release 0.1.0 have none."""
     task: Literal["reconstruction"] = "reconstruction"
 
-    baseline = "the mean"
+    takes_target = False
+    is_per_row = False
+    why_no_heat_map = (
+        "Grad-CAM explains one class or value, and a reconstruction has neither. "
+        "Compare it with `{column}` to see where the model errs."
+    )
 
     def __post_init__(self) -> None:
         constants = (self.mean, self.median)
         if self.feed.windowed or any(math.prod(self.shape) % len(each) for each in constants if each):
             raise ValueError("the mean does not fit the input")
+
+    @classmethod
+    def of(cls, request: TargetRequest) -> Self:
+        return cls("", Feed((), (0,)))  # It has no Input until it is placed.
+
+    def placed(self, feeds: Mapping[str, Feed]) -> Self:
+        for name, feed in feeds.items():
+            if not feed.vocabulary:
+                return replace(self, input=name, feed=feed)
+        raise Refusal("Reconstruction compares numbers, so it needs an Input of float32.")
+
+    @property
+    def has_two_shapes(self) -> bool:
+        return len(self.shape) > 1
+
+    def shaped(self, given: tuple[int, ...], loss_type: str | None) -> Self:
+        return replace(self, flat=len(given) == 1)
+
+    def slots_from(self, old: Task) -> Slots | None:
+        return value_slots(old.feed, self.feed) if isinstance(old, Reconstruction) else None
 
     def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column]) -> Self:
         size = math.prod(self.shape)
@@ -60,10 +94,6 @@ class Reconstruction(Task):
         return (math.prod(self.feed.shape),) if self.flat else self.feed.shape
 
     @property
-    def losses(self) -> tuple[str, ...]:
-        return NUMBER_LOSSES
-
-    @property
     def metrics(self) -> tuple[str, ...]:
         return ("rmse", "mae")
 
@@ -71,13 +101,11 @@ class Reconstruction(Task):
         return self.feed.encode_rows(samples.dataset, samples.rows).reshape(-1, *self.shape)
 
     def naive(self, samples: Samples, *, median: bool = False) -> Floats:
-        """Returns training's mean or, for a task that has one, its `median`: the best constant under L1."""
         constant = self.median if median else self.mean
         output = np.repeat(constant, math.prod(self.shape) // len(constant))
         return repeated(output.reshape(self.shape), len(samples))
 
     def has_outliers(self, samples: Samples) -> bool:
-        """Returns whether an outlier among the samples would rule their RMSE."""
         return any(
             feature.limits.is_outlier(samples.dataset[feature.column].values[samples.rows[block]]).any()
             for feature in self.feed.features
@@ -99,7 +127,7 @@ class Reconstruction(Task):
         return np.stack([np.mean(errors**2, axis=1), np.abs(errors).mean(axis=1)], axis=1)
 
     def score(self, summary: Array) -> dict[str, float]:
-        """On the preprocessed values, since columns have no unit in common."""
+        """Scores the preprocessed values, since columns have no unit in common."""
         squared, absolute = summary.mean(axis=0).tolist()
         return {"rmse": math.sqrt(squared), "mae": absolute}
 
@@ -113,3 +141,58 @@ class Reconstruction(Task):
 
     def tabulate(self, predictions: Sequence[Prediction]) -> Cells:
         return {"reconstruction error": [each["error"] for each in predictions]}
+
+    @property
+    def reply_size(self) -> int:
+        cells = (feature.cell for feature in self.feed.features)
+        return sum(1 if cell.type == "image" else math.prod(cell.shape or ()) for cell in cells)
+
+    @classmethod
+    def view(cls) -> "type[View[Any]]":
+        from app.learning.tasks.views.images import Reconstructions
+
+        return Reconstructions
+
+    @property
+    def output_names(self) -> Sequence[str]:
+        return ["error"]
+
+    def explained(self, focus: Focus, outputs: Floats, inputs: Inputs) -> Floats:
+        return np.asarray(np.sqrt(np.mean(self._errors(focus, outputs, inputs) ** 2, axis=1)))
+
+    def slope(self, focus: Focus, outputs: Floats) -> Floats:
+        errors = self._errors(focus, outputs, focus.inputs)
+        return (errors * _growth_per_square(errors) * 2).reshape(outputs.shape)
+
+    def direct_fall(self, focus: Focus, outputs: Floats, name: str, donors: Floats) -> Floats | float:
+        """It is compared with its input, so a swap changes the error even if the outputs stay."""
+        if name != self.input:
+            return 0.0
+        errors = self._errors(focus, outputs, focus.inputs)
+        after = np.mean(self._errors(focus, outputs, {name: donors}) ** 2, axis=0)
+        return np.reshape((errors**2 - after) * _growth_per_square(errors), focus.inputs[name].shape)
+
+    def _errors(self, focus: Focus, outputs: Floats, inputs: Inputs) -> Floats:
+        """Returns the errors of variants of the sample. Values that they share with it count unbounded."""
+        own = focus.inputs[self.input].reshape(1, -1)
+        given = inputs[self.input].reshape(-1, own.size)
+        actual = np.where(given == own, self.unbounded(own, focus.sample), given)
+        return np.asarray(outputs.reshape(-1, own.size) - actual)
+
+    @classmethod
+    def propose(cls, draft: "Draft", columns: list[Column]) -> None:
+        images, arrays = draft.images_among(columns), [each for each in columns if len(each.shape) > 1]
+        what = "pictures" if images else "arrays" if arrays else "rows"
+        reason = f"An autoencoder learns what is usual in the {what}."
+        draft.use("autoencoder", reason, lr=1e-3 if images else 3e-3, steps=4000, epochs=range(3, 100))
+        if images:
+            draft.feed({"features": images[:1]}, images, columns)
+            draft.resize("features", images[0], _SUGGESTED_SIDE)
+        elif arrays:
+            draft.data["inputs"] = {"features": [arrays[0].name]}
+
+
+def _growth_per_square(errors: Floats) -> float:
+    """Returns how much the root mean square of the errors grows with one of their squares."""
+    root = float(np.sqrt(np.mean(errors**2)))
+    return 1 / (2 * errors.size * root) if root else 0.0

@@ -10,7 +10,7 @@ from app.learning.tasks.base import Array
 
 
 def ratio(part: Array, whole: Array) -> Floats:
-    """0 where there is no whole."""
+    """Returns the quotient, or 0 where there is no whole."""
     return np.asarray(np.divide(part, whole, out=np.zeros(np.shape(part)), where=whole > 0))
 
 
@@ -29,7 +29,7 @@ def threshold_at(odds: float) -> float:
 
 
 def class_counts(truth: Array, predicted: Array, classes: int) -> Array:
-    """For each class: how often it was rightly predicted, how often it was true, how often predicted."""
+    """Returns for each class how often it was rightly predicted, was true, and was predicted."""
     picked = (truth[truth == predicted], truth, predicted)
     return np.array([np.bincount(each.ravel(), minlength=classes) for each in picked])
 
@@ -40,14 +40,14 @@ def precision_recall_f1(hits: Array, true: Array, predicted: Array) -> dict[str,
 
 
 def area_under_roc(is_positive: Array, scores: Floats) -> float:
-    """The chance that a positive row scores above a negative one, a tie counting half."""
+    """Returns the chance that a positive row scores above a negative one, a tie counting half."""
     negatives, positives = np.sort(scores[~is_positive]), scores[is_positive]
     below = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
     return float(below.mean() / 2 / len(negatives))
 
 
 def number_scores(truth: Floats, predicted: Floats) -> dict[str, float]:
-    """A column for each target. R² is the mean of theirs."""
+    """Returns the scores of arrays with a column for each target. R² is the mean of theirs."""
 
     def mean(of: Callable[[slice], Floats]) -> Floats:
         return np.asarray(np.sum([of(block).sum(axis=0) for block in blocks(*truth.shape)], 0) / len(truth))
@@ -62,3 +62,25 @@ def number_scores(truth: Floats, predicted: Floats) -> dict[str, float]:
         "mae": float(mean(lambda block: np.abs(predicted[block] - truth[block])).mean()),
         "r2": float(1 - unexplained.mean()),
     }
+
+
+def class_trials(counts: Array, positive: int) -> dict[str, float]:
+    """Returns how many rows each share rests on, at least. Recall rests on the positive ones alone."""
+    hits, true, predicted = counts
+    either = (true + predicted) / 2
+    trials = {"accuracy": int(true.sum()), "balanced_accuracy": _trials_of_mean(hits, true)}
+    if len(true) > 2:
+        return trials | {"f1": _trials_of_mean(hits, either)}
+    by_class = {"recall": true, "precision": predicted, "f1": either}
+    # It is 0 where a class is absent, and neither of these then says anything.
+    harmonic_mean = float(2 * true.prod(dtype=float) / true.sum())
+    trials |= {"auc": harmonic_mean} if harmonic_mean else {"auc": 0, "balanced_accuracy": 0}
+    return trials | {kind: float(each[positive]) for kind, each in by_class.items()}
+
+
+def _trials_of_mean(hits: Array, counts: Array) -> float:
+    """Returns the trials of one share that is as uncertain as the mean of the classes' shares."""
+    hits, counts = hits[counts > 0], counts[counts > 0]
+    shares = (hits + 0.5) / (counts + 1)  # A small class that is all right is not certain to be.
+    variance = np.mean(shares * (1 - shares) / counts) / len(counts)
+    return float(min(counts.sum(), shares.mean() * (1 - shares.mean()) / variance))

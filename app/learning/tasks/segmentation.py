@@ -1,9 +1,9 @@
 """One class for each pixel."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from PIL import Image
@@ -13,16 +13,23 @@ from app.data.images import mask_key, mask_keys, mask_label, mask_picture, pictu
 from app.errors import Refusal
 from app.learning.features.base import squeezed
 from app.learning.features.images import as_png
+from app.learning.feed import Feed
 from app.learning.samples import Samples
 from app.learning.scaling import Floats, blocks, thinned
-from app.learning.tasks.base import CLASS_LOSSES, Array, Cells, Prediction, repeated
-from app.learning.tasks.classification import Choice, checked_classes, positive_place
+from app.learning.tasks.base import CLASS_LOSSES, Array, Cells, Prediction, TargetRequest, repeated
+from app.learning.tasks.classes import Choice, ClassScores, checked_classes, positive_place
 from app.learning.tasks.scores import class_counts, ratio
 from engine.errors import show_shape
 from engine.train.losses import IGNORE_INDEX
 
+if TYPE_CHECKING:
+    from app.learning.draft import Draft
+    from app.learning.tasks.views.base import View
+
 _SAMPLED_MASKS = 256
 _HIGHEST_LEVEL = 65_535
+_BLACK = "0"  # Nearly every palette has it, so it shows no likeness.
+_SUGGESTED_SIDE = 128
 
 
 def is_mask(column: Column) -> bool:
@@ -49,6 +56,14 @@ class Segmentation(Choice):
     """Of classes that are a palette's indices, so that masks which were saved otherwise can be scored."""
     task: Literal["segmentation"] = "segmentation"
 
+    losses = CLASS_LOSSES
+    is_per_row = False
+    is_spatial = True
+    pools_samples = True
+    why_unexplained = (
+        "A mask already shows where the model finds each class, so there is nothing to add to it."
+    )
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if (np.diff(self._keys) <= 0).any():
@@ -57,15 +72,37 @@ class Segmentation(Choice):
             raise ValueError("the classes are not described whole")
 
     @classmethod
-    def of(cls, column: Column, positive: str | None) -> Self:
+    def recognizes(cls, columns: Sequence[Column]) -> bool:
+        return len(columns) == 1 and is_mask(columns[0])
+
+    @classmethod
+    def of(cls, request: TargetRequest) -> Self:
+        (column,) = request.columns
         if not is_mask(column):
             raise Refusal(
                 f"Segmentation needs masks, but `{column.name}` holds {column.type}s. Upload `images/` and "
                 "`masks/` in a zip, or an array of whole numbers that is rows × height × width."
             )
         classes = checked_classes(column.name, column.labels or _levels(column))
-        place = positive_place(column.name, classes, positive)
+        place = positive_place(column.name, classes, request.positive)
         return cls(column.name, classes, place, void=column.spelling.gaps, colours=column.colours)
+
+    def placed(self, feeds: Mapping[str, Feed]) -> Self:
+        for feed in feeds.values():
+            if len(feed.shape) >= 2 and len(feed.features) == 1:
+                (feature,) = feed.features
+                sides = feature.shape if feature.cell.type == "image" else feed.shape
+                return replace(self, image=feature.column, size=(sides[-2], sides[-1]))
+        raise Refusal(f"The masks in `{self.column}` need an Input that takes their pictures.")
+
+    def _matched_names(self, old: ClassScores) -> tuple[Sequence[str], Sequence[str]]:
+        """Palettes come in any order, so masks that share colours go by those."""
+        if isinstance(old, Segmentation):
+            before, after = old.colours or old.classes, self.colours or self.classes
+            are_distinct = all(len(set(each)) == len(each) for each in (before, after))
+            if are_distinct and (set(before) & set(after)) - {_BLACK}:
+                return before, after
+        return super()._matched_names(old)
 
     def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column]) -> Self:
         some = thinned(np.arange(len(samples)), _SAMPLED_MASKS)
@@ -82,8 +119,12 @@ class Segmentation(Choice):
         return (len(self.classes), *self.size)
 
     @property
-    def losses(self) -> tuple[str, ...]:
-        return CLASS_LOSSES
+    def masked_column(self) -> str:
+        return self.image
+
+    @property
+    def reply_size(self) -> int:
+        return 1
 
     @property
     def metrics(self) -> tuple[str, ...]:
@@ -123,7 +164,7 @@ class Segmentation(Choice):
         return class_counts(encoded[counted], self.chosen(outputs)[counted], len(self.classes))[np.newaxis]
 
     def score(self, summary: Array) -> dict[str, float]:
-        """Over all pixels together, less the void. IoU and Dice are means over the classes that occur."""
+        """Scores all pixels together, less the void. IoU and Dice are means over the classes that occur."""
         hits, true, predicted = summary.sum(axis=0)
         both = true + predicted
         return {
@@ -144,6 +185,25 @@ class Segmentation(Choice):
 
     def tabulate(self, predictions: Sequence[Prediction]) -> Cells:
         return {f"predicted {self.column}": [each["mask"] for each in predictions]}
+
+    @classmethod
+    def view(cls) -> "type[View[Any]]":
+        from app.learning.tasks.views.images import Masks
+
+        return Masks
+
+    @classmethod
+    def propose(cls, draft: "Draft", columns: list[Column]) -> None:
+        if not (images := draft.images_among(columns, may_be_thin=True)):
+            return super().propose(draft, columns)
+        reason = "A U-Net gives a class for every pixel."
+        draft.use("u-net", reason, lr=3e-3, steps=800, epochs=range(3, 60), batch=8)
+        draft.job["augmentation"] = {"flip": "horizontal", "shift": 0.1}
+        draft.feed({"image": images[:1]}, images, columns)
+        return draft.resize("image", images[0], _SUGGESTED_SIDE, multiple=4)  # The U-Net halves them twice.
+
+    def monitor(self, validation: Samples) -> str:
+        return "val_iou"
 
     @property
     def _keys(self) -> Array:

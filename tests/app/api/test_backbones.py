@@ -106,7 +106,7 @@ def test_grey_pictures_are_prepared_as_the_backbone_expects_as_far_as_the_disk_a
     pixels = np.random.default_rng(0).integers(0, 256, (20, 1, 8, 8), np.uint8)
     dataset = Dataset([Column("scan", "image", pixels), Column("y", "number", np.arange(20) % 3.0)])
     made = suggesting.suggestion_for(
-        dataset, suggesting.DeviceRequest(dataset_id=1, target="y"), Start(BACKBONES[SMALL], 1)
+        dataset, suggesting.SuggestionRequest(dataset_id=1, target="y"), Start(BACKBONES[SMALL], 1)
     )
     assert setup(made.graph).network.input_shapes == {"image": (3, side, side)}
     assert f"at {side}×{side}" in " ".join(made.reasons)

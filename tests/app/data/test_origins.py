@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from app.data.dataset import Column, Dataset
-from app.evaluations.origins import origin_cells, origin_of
+from app.learning.row_origins import origin_cells, origin_of
 from tests.app.data.tables.saving import as_parquet, as_xlsx
 from tests.support.pictures import png, zipped
 

@@ -14,7 +14,6 @@ from app.data.dataset import Column
 from app.errors import NotFound, Refusal
 from app.evaluations.curves import class_scores, confusion_cells, curves
 from app.evaluations.exporting import write_csv
-from app.evaluations.head import Choosing
 from app.evaluations.results import Results, Source
 from app.evaluations.running import Assignment, evaluate
 from app.inference.evaluating import Evaluating
@@ -24,6 +23,7 @@ from app.jobs.resolve import resolve
 from app.jobs.spec import JobSettings
 from app.learning.metrics import EvalSet
 from app.learning.tasks.scores import number_scores
+from app.learning.tasks.views.base import Choosing
 from engine.train import Predictor
 from tests.app.jobs.test_tasks import TWO_HEADS
 from tests.support.data import chain, layer, linear_model

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
-from app.learning.inheriting import FRESH, output_slots
-from app.learning.tasks import Classification, Multilabel, Segmentation
+from app.learning.slots import FRESH
+from app.learning.tasks.classification import Classification
+from app.learning.tasks.multilabel import Multilabel
+from app.learning.tasks.segmentation import Segmentation
 
 NUMBERS = ("0", "1", "2")
 RED, GREEN, BLUE = "#800000", "#008000", "#000080"
@@ -22,7 +24,7 @@ RED, GREEN, BLUE = "#800000", "#008000", "#000080"
 )
 def test_masks_that_share_colours_keep_their_weights_by_colour(classes, colours, sources):
     old = Segmentation("mask", NUMBERS, colours=("0", RED, GREEN))
-    assert output_slots(old, Segmentation("mask", classes, colours=colours)).sources == sources
+    assert Segmentation("mask", classes, colours=colours).slots_from(old).sources == sources
 
 
 CLASSES = tuple(f"c{n}" for n in range(30))

@@ -7,7 +7,6 @@ import pytest
 
 from app.learning.novelty import novelty_warnings
 from app.learning.samples import Samples
-from app.suggestions.validation import monitor_for
 from tests.support.learning import TEMPLATES, as_stored, encoded, everything, fitted, table, trained
 
 ROWS = 1000
@@ -103,7 +102,7 @@ def test_a_given_scaling_or_none_is_applied_exactly():
 def test_a_held_out_outlier_counts_in_the_metrics_but_cannot_rule_the_loss():
     dataset = table(SPLITS, x=X, y=spoilt(Y, [900], 99999))
     target, samples = target_of(dataset), Samples(dataset, np.arange(800, ROWS))
-    assert (monitor_for(target, samples), monitor_for(target, samples[:100])) == ("val_mae", "val_rmse")
+    assert (target.monitor(samples), target.monitor(samples[:100])) == ("val_mae", "val_rmse")
     for_loss = target.encode(samples)
     assert np.abs(for_loss).max() < 4
     scores = target.score(target.summarize(for_loss, for_loss, samples))

@@ -6,7 +6,7 @@ from sklearn import datasets
 
 from app.data.dataset import Dataset
 from app.errors import Refusal
-from app.learning.task_inference import implied_task
+from app.learning.tasks.implied import implied_task
 from tests.support.learning import as_stored, everything, fitted, table, texts
 
 RANDOM = np.random.default_rng(0)
@@ -72,7 +72,7 @@ def test_the_positive_class_is_the_affirmative_one_or_else_the_rarer(common, rar
 def test_a_target_of_text_has_one_class_for_all_spellings():
     target, samples = target_of(texts("y", ["Yes", "yes", "yes", "no", "NO.", "no"]), positive="NO")
     assert (target.classes, target.positive) == (("no", "yes"), 0)
-    assert target.positions(samples).tolist() == [1, 1, 1, 0, 0, 0]
+    assert target.strata(samples).tolist() == [1, 1, 1, 0, 0, 0]
 
 
 @pytest.mark.parametrize(

@@ -25,18 +25,18 @@ def linear(name="a", size=4):
     return layer(name, "Linear", out_features=size)
 
 
-def case(code, first_fix, *layers, task=None, outputs=5, **keys):
-    return pytest.param({**chain(*layers), **keys}, code, first_fix, task, outputs, id=f"{code}: {first_fix}")
+def case(code, first_fix, *layers, kind=None, outputs=5, **keys):
+    return pytest.param({**chain(*layers), **keys}, code, first_fix, kind, outputs, id=f"{code}: {first_fix}")
 
 
-def problems(graph, task, outputs):
-    names = ports(graph).outputs if task else []
+def problems(graph, kind, outputs):
+    names = ports(graph).outputs if kind else []
     return setup(
-        graph, binding=Binding({}, dict.fromkeys(names, outputs), tasks=dict.fromkeys(names, task))
+        graph, binding=Binding({}, dict.fromkeys(names, outputs), kinds=dict.fromkeys(names, kind))
     ).report.problems
 
 
-C, R = {"task": "classification"}, {"task": "regression"}
+C, R = {"kind": "logits"}, {"kind": "unbounded"}
 CASES = [
     case("missing_flatten", "Insert a Flatten before `head`", IMAGE, conv(), HEAD, **C),
     case(
@@ -107,7 +107,7 @@ CASES = [
         IMAGE,
         conv("a", 2, padding=1),
         layer("last", "Permute", axes=[1, 2, 0]),
-        task="segmentation",
+        kind="logits",
         outputs=(2, 8, 8),
     ),
     case("output_mismatch", "End with a Linear", ROW, layer("a", "ReLU"), **R),
@@ -116,7 +116,7 @@ CASES = [
         "Set `out_channels`",
         IMAGE,
         conv(padding=1),
-        task="segmentation",
+        kind="logits",
         outputs=(2, 8, 8),
     ),
     case("shape", "Set `padding` of `b` to same", IMAGE, conv(), conv("b"), wired("s", "Add", ["b", "a"])),
@@ -162,7 +162,7 @@ CASES = [
     case("unconnected", "Read from `a`", ROW, linear(), wired("b", "ReLU", [])),
     case("squashed_logits", "Remove `s`", ROW, HEAD, layer("s", "Softmax"), **C),
     case("squashed_logits", "Remove `s`", ROW, linear(), layer("s", "LogSoftmax")),
-    case("squashed_logits", "Remove `s`", ROW, HEAD, layer("s", "Sigmoid"), task="multilabel"),
+    case("squashed_logits", "Remove `s`", ROW, HEAD, layer("s", "Sigmoid"), kind="logits"),
     case("softmax_of_one", "Remove `s`", ROW, linear(size=1), layer("s", "Softmax")),
     case("bounded_output", "Remove `s`", ROW, HEAD, layer("s", "Tanh"), **R),
     case("stacked_linears", "Insert a ReLU before `b`", ROW, linear(), linear("b")),
@@ -187,16 +187,16 @@ WARNINGS = {
 }
 
 
-@pytest.mark.parametrize(("graph", "code", "first_fix", "task", "outputs"), CASES)
-def test_every_fix_removes_its_problem_and_adds_no_other(graph, code, first_fix, task, outputs):
+@pytest.mark.parametrize(("graph", "code", "first_fix", "kind", "outputs"), CASES)
+def test_every_fix_removes_its_problem_and_adds_no_other(graph, code, first_fix, kind, outputs):
     untouched = copy.deepcopy(graph)
-    (problem,) = problems(graph, task, outputs)
+    (problem,) = problems(graph, kind, outputs)
     assert graph == untouched
     assert problem.code == code
-    assert (problem.severity == "warning") == (code in WARNINGS or (code == "missing_flatten" and not task))
+    assert (problem.severity == "warning") == (code in WARNINGS or (code == "missing_flatten" and not kind))
     assert first_fix in problem.fixes[0].label
     for fix in problem.to_json()["fixes"]:
-        assert problems(jsonpatch.apply_patch(graph, fix["patch"]), task, outputs) == []
+        assert problems(jsonpatch.apply_patch(graph, fix["patch"]), kind, outputs) == []
 
 
 def test_a_convolution_of_a_flat_row_can_be_removed():
@@ -225,16 +225,16 @@ def test_a_fix_leaves_other_problems_as_they_are():
 
 
 @pytest.mark.parametrize(
-    ("graph", "task"),
+    ("graph", "kind"),
     [
-        (chain(ROW, HEAD, layer("s", "Sigmoid")), "reconstruction"),
-        ({**chain(ROW, linear(size=5), HEAD), "outputs": ["a", "head"]}, "regression"),
-        (chain(*WORDS, linear(), layer("r", "ReLU"), layer("m", "Mean"), HEAD), "classification"),
+        (chain(ROW, HEAD, layer("s", "Sigmoid")), "any"),
+        ({**chain(ROW, linear(size=5), HEAD), "outputs": ["a", "head"]}, "unbounded"),
+        (chain(*WORDS, linear(), layer("r", "ReLU"), layer("m", "Mean"), HEAD), "logits"),
         (
             chain(IMAGE, conv(kernel_size=3), conv("b", kernel_size=6), layer("f", "Flatten"), HEAD),
-            "classification",
+            "logits",
         ),
     ],
 )
-def test_sound_networks_get_no_warning(graph, task):
-    assert problems(graph, task, 5) == []
+def test_sound_networks_get_no_warning(graph, kind):
+    assert problems(graph, kind, 5) == []

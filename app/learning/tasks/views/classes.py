@@ -1,4 +1,4 @@
-"""Heads that give a row one class, or any number of labels."""
+"""The views of tasks that give a row one class, or any number of labels."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -8,20 +8,20 @@ import numpy as np
 
 from app.data.dataset import Rows
 from app.errors import Refusal
-from app.evaluations.arrays import scan
-from app.evaluations.head import Choosing, Head, Json, position
-from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Flags
 from app.learning.scaling import Floats
-from app.learning.tasks import Classification, Multilabel
 from app.learning.tasks.base import Array, Cells
-from app.learning.tasks.classification import MAX_TABULATED_CLASSES
+from app.learning.tasks.classes import MAX_TABULATED_CLASSES
+from app.learning.tasks.classification import Classification
+from app.learning.tasks.multilabel import Multilabel
 from app.learning.tasks.scores import class_counts, sigmoid
+from app.learning.tasks.views.base import Choosing, Json, View, position, scan
+from app.learning.timeline import Timeline
 
 _LIKELIEST = 5
 
 
-class OneClass(Head[Classification]):
+class OneClass(View[Classification]):
     """The error is the cross-entropy, so the worst mistakes are the surest."""
 
     @classmethod
@@ -32,7 +32,7 @@ class OneClass(Head[Classification]):
         return {"logits": logits, "error": -_log_shares(logits)[np.arange(len(truth)), truth]}
 
     @classmethod
-    def describe(cls, target: Classification, preprocessing: Preprocessing) -> Json:
+    def describe(cls, target: Classification, timeline: Timeline | None) -> Json:
         return target.choice()
 
     def at(self, threshold: float) -> Self:
@@ -64,7 +64,11 @@ class OneClass(Head[Classification]):
     def scores(self, label: str | None) -> tuple[str, Flags, Floats]:
         """Of more than two classes, it is one against the rest."""
         is_binary = len(self.classes) == 2
-        place = self.target.positive * is_binary if label is None else position(label, self.classes, "class")
+        place = (
+            (self.target.positive if is_binary else 0)
+            if label is None
+            else position(label, self.classes, "class")
+        )
         if is_binary:
             odds = self.arrays["summary"][:, 2] * (1 if place == self.target.positive else -1)
         else:
@@ -98,7 +102,7 @@ class OneClass(Head[Classification]):
         }
 
 
-class Labels(Head[Multilabel]):
+class Labels(View[Multilabel]):
     """The error is the mean cross-entropy of the labels. A row is wrong if any of them is."""
 
     @classmethod
@@ -108,7 +112,7 @@ class Labels(Head[Multilabel]):
         return {"logits": logits, "truth": truth, "error": error}
 
     @classmethod
-    def describe(cls, target: Multilabel, preprocessing: Preprocessing) -> Json:
+    def describe(cls, target: Multilabel, timeline: Timeline | None) -> Json:
         return target.choice()
 
     def at(self, threshold: float) -> Self:
@@ -177,7 +181,7 @@ def meeting(
     is_given: Callable[[int], Flags],
     wrong: Callable[[], Flags],
 ) -> Flags:
-    """Where every condition holds. There is one at least."""
+    """Returns where every condition holds. There is one at least."""
     conditions = [
         flags_of(position(name, classes, "class")) == wanted
         for name, flags_of, wanted in (

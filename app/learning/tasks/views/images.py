@@ -1,4 +1,4 @@
-"""Heads whose answer is as large as their input: masks and reconstructions."""
+"""The views of tasks whose answer is as large as their input: masks and reconstructions."""
 
 import math
 from functools import cached_property
@@ -9,19 +9,19 @@ from PIL import Image
 from app.data.browsing import VOID_COLOUR, class_colour
 from app.data.dataset import Rows
 from app.data.images import picture_at, shown
-from app.evaluations.arrays import scan
-from app.evaluations.classification import meeting
-from app.evaluations.head import MAX_ARRAY_VALUES, Choosing, Head, Json
 from app.learning.features import ImageFeature
 from app.learning.features.base import squeezed
 from app.learning.features.images import WHITE
 from app.learning.feed import Feed
-from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Flags
 from app.learning.scaling import Floats, unscaled
-from app.learning.tasks import Reconstruction, Segmentation
 from app.learning.tasks.base import Array, Cells
+from app.learning.tasks.reconstruction import Reconstruction
 from app.learning.tasks.scores import ratio
+from app.learning.tasks.segmentation import Segmentation
+from app.learning.tasks.views.base import MAX_ARRAY_VALUES, Choosing, Json, View, scan
+from app.learning.tasks.views.classes import meeting
+from app.learning.timeline import Timeline
 from engine.train.losses import IGNORE_INDEX
 
 _WRONG_COLOUR = (255, 214, 0)
@@ -29,7 +29,7 @@ _OPACITY = 140
 _FAINT = 64
 
 
-class Masks(Head[Segmentation]):
+class Masks(View[Segmentation]):
     """The error is the share of a picture's pixels that are wrong. Counts are of pixels, less the void."""
 
     @classmethod
@@ -49,7 +49,7 @@ class Masks(Head[Segmentation]):
         }
 
     @classmethod
-    def describe(cls, target: Segmentation, preprocessing: Preprocessing) -> Json:
+    def describe(cls, target: Segmentation, timeline: Timeline | None) -> Json:
         colours = ["#{:02x}{:02x}{:02x}".format(*class_colour(place)) for place in range(len(target.classes))]
         return {"has_pictures": True, "colours": colours}
 
@@ -58,7 +58,7 @@ class Masks(Head[Segmentation]):
         return np.cumsum(np.concatenate([[0], self.arrays["cell-counts"]]))
 
     def ranked(self, choosing: Choosing) -> Rows:
-        """Pictures with such pixels, those with the most first. `wrong=false` gives the right pixels'."""
+        """Returns the images with such pixels, those with the most first."""
         if choosing == Choosing():
             return super().ranked(choosing)
         actual, predicted, counts = self.arrays["cells"].T
@@ -96,7 +96,7 @@ class Masks(Head[Segmentation]):
         return {"share of wrong pixels": self.arrays["error"][places].tolist()}
 
     def picture(self, place: int, kind: str, size: int) -> Image.Image:
-        """A mask over its picture. The first class, most often the background, stays clear."""
+        """Draws a mask over its image. The first class, most often the background, stays clear."""
         picture = self._ground(place, size).convert("RGBA")
         picture.thumbnail((size, size))
         predicted = self.arrays["masks"][place]
@@ -108,13 +108,13 @@ class Masks(Head[Segmentation]):
         elif kind != "predicted":
             mask, colours = np.where(mask == IGNORE_INDEX, len(colours), mask), [*colours, VOID_COLOUR]
         layer = np.array(
-            [(*colour, _OPACITY * (place > 0)) for place, colour in enumerate(colours)], np.uint8
+            [(*colour, _OPACITY if place else 0) for place, colour in enumerate(colours)], np.uint8
         )
         picture.alpha_composite(Image.fromarray(layer[mask]).resize(picture.size, Image.Resampling.NEAREST))
         return picture.convert("RGB")
 
     def _ground(self, place: int, size: int) -> Image.Image:
-        """In grey, so that the only colours are the mask's."""
+        """Returns the image in grey, so that the only colours are the mask's."""
         column, row = self.samples.dataset[self.target.image], int(self.samples[[place]].rows[0])
         if column.type == "image":
             return shown(picture_at(column, row, size)).convert("L")
@@ -122,7 +122,7 @@ class Masks(Head[Segmentation]):
         return _drawn((levels - levels.min()) * WHITE / (np.ptp(levels) or 1))
 
 
-class Reconstructions(Head[Reconstruction]):
+class Reconstructions(View[Reconstruction]):
     """The error is the root mean square difference of the preprocessed values, as in a prediction."""
 
     @classmethod
@@ -135,12 +135,12 @@ class Reconstructions(Head[Reconstruction]):
         return {"levels" if is_picture else "outputs": outputs, "error": np.sqrt(summary[:, 0])}
 
     @classmethod
-    def describe(cls, target: Reconstruction, preprocessing: Preprocessing) -> Json:
+    def describe(cls, target: Reconstruction, timeline: Timeline | None) -> Json:
         columns = list(dict.fromkeys(each.column for each in target.feed.features))
         return {"columns": columns, "has_pictures": _is_drawn(target.feed)}
 
     def _restored(self, places: Rows) -> Cells:
-        """The columns that can be told from the outputs, less the pictures."""
+        """Returns the columns that can be told from the outputs, less the pictures."""
         feed = self.target.feed
         if _is_drawn(feed) or not len(places):
             return {}
@@ -186,7 +186,7 @@ class Reconstructions(Head[Reconstruction]):
 
 
 def _is_drawn(feed: Feed) -> bool:
-    """One picture, or one array that has the shape of a picture."""
+    """Returns whether it is one image, or one array that has the shape of an image."""
     first, *others = feed.features
     shape = squeezed(first.shape)
     return not others and (
@@ -195,7 +195,7 @@ def _is_drawn(feed: Feed) -> bool:
 
 
 def _levels(feed: Feed, values: Floats) -> Floats:
-    """A picture's from 0 to 255, and an array's in its own units."""
+    """Returns an image's levels from 0 to 255, or an array's values in its own units."""
     (feature,) = feed.features
     if isinstance(feature, ImageFeature):
         return feature.decoded(values)

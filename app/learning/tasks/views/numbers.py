@@ -1,4 +1,4 @@
-"""Heads that estimate numbers, for a row or for the rows after it."""
+"""The views of tasks that estimate numbers, for a row or for the rows after it."""
 
 from typing import Any, TypeVar
 
@@ -7,14 +7,13 @@ import numpy as np
 from app.data.dataset import Rows
 from app.data.scanning import seeded_rows
 from app.errors import Refusal
-from app.evaluations.arrays import scan
-from app.evaluations.head import Head, Json, position
-from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Steps
 from app.learning.scaling import Floats
-from app.learning.tasks import Forecasting, Regression
 from app.learning.tasks.base import Array, Cells
+from app.learning.tasks.forecasting import Forecasting
+from app.learning.tasks.regression import Regression
 from app.learning.tasks.scores import number_scores
+from app.learning.tasks.views.base import Json, View, position, scan
 from app.learning.timeline import MAX_SERIES_NAMED, Timeline
 
 TargetT = TypeVar("TargetT", Regression, Forecasting)
@@ -23,7 +22,7 @@ _BINS = 41
 _MIN_HISTORY = 60
 
 
-class _Quantities(Head[TargetT]):
+class _Quantities(View[TargetT]):
     """The error is the root mean square of a sample's residuals, in the targets' own units."""
 
     @classmethod
@@ -32,8 +31,8 @@ class _Quantities(Head[TargetT]):
         return {"error": np.sqrt(np.mean(residuals**2, axis=1))}
 
     @classmethod
-    def describe(cls, target: TargetT, preprocessing: Preprocessing) -> Json:
-        if (timeline := preprocessing.timeline) is None:
+    def describe(cls, target: TargetT, timeline: Timeline | None) -> Json:
+        if timeline is None:
             return {"columns": target.names()}
         time = timeline.time.column if timeline.time else None
         return {"columns": target.names(), "horizon": timeline.horizon, "time": time}
@@ -62,7 +61,7 @@ class _Quantities(Head[TargetT]):
         # A sample alone would miss the few points that are the reason to look.
         shown = np.argsort(-np.abs(residuals), kind="stable")[: points // 20]
         shown = np.union1d(
-            shown, seeded_rows(range(len(actual)), points - len(shown) * (len(actual) > points))
+            shown, seeded_rows(range(len(actual)), points - len(shown) if len(actual) > points else points)
         )
         rows = zip(
             self.samples[shown].rows.tolist(), actual[shown].tolist(), predicted[shown].tolist(), strict=True
@@ -97,8 +96,8 @@ class Forecasts(_Quantities[Forecasting]):
 
     @property
     def _timeline(self) -> Timeline:
-        assert self.preprocessing.timeline is not None
-        return self.preprocessing.timeline
+        assert self.timeline is not None
+        return self.timeline
 
     @property
     def _steps(self) -> Steps:
@@ -106,7 +105,7 @@ class Forecasts(_Quantities[Forecasting]):
         return self.samples.steps
 
     def _times(self, rows: Rows) -> list[Any]:
-        """With no time column, the rows' own numbers."""
+        """Returns the rows' times or, with no time column, their own numbers."""
         if self._timeline.time is None:
             return list(rows.tolist())
         times = self._timeline.times(self.samples.dataset, rows)
@@ -136,7 +135,7 @@ class Forecasts(_Quantities[Forecasting]):
         return cells
 
     def forecasts(self, column: str | None, series: int, ahead: int, offset: int, limit: int) -> Json:
-        """One series in time order, from some history before its first forecast."""
+        """Returns one series in time order, from some history before its first forecast."""
         place, step, steps, picks = self._column(column), self._step(ahead), self._steps, self.samples.picks
         codes, firsts, sizes = np.unique(steps.series[picks], return_index=True, return_counts=True)
         if series >= len(codes):

@@ -1,6 +1,8 @@
 """What an evaluation keeps of one output, and the questions that can be asked of it."""
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Generic, NoReturn, Self, TypeVar
 
@@ -9,14 +11,15 @@ from PIL import Image
 
 from app.data.browsing import rows_to_json
 from app.data.dataset import Dataset, Rows
+from app.data.scanning import release_pages
 from app.data.spelling import clean
 from app.errors import NotFound, Refusal
-from app.evaluations.origins import origin_of
-from app.learning.preprocessing import Preprocessing
+from app.learning.row_origins import origin_of
 from app.learning.samples import Flags, Samples
-from app.learning.scaling import Floats
+from app.learning.scaling import Floats, blocks
 from app.learning.tasks import Target
 from app.learning.tasks.base import Array, Cells
+from app.learning.timeline import Timeline
 from engine.errors import suggest
 
 Json = dict[str, Any]
@@ -37,30 +40,30 @@ class Choosing:
 
 
 @dataclass(frozen=True)
-class Head(ABC, Generic[TargetT]):
+class View(ABC, Generic[TargetT]):
     """A place counts the evaluation's samples. Each has an `error`, and `worst` has them in its order."""
 
     target: TargetT
-    preprocessing: Preprocessing
+    timeline: Timeline | None
     samples: Samples
     arrays: dict[str, Array]
 
     @classmethod
     @abstractmethod
     def keep(cls, target: TargetT, outputs: Floats, encoded: Array, summary: Array) -> dict[str, Array]:
-        """Of some samples, what is stored beside the task's `summary`."""
+        """Returns what is stored of some samples beside the task's `summary`. It includes their `error`."""
 
     @classmethod
-    def describe(cls, target: TargetT, preprocessing: Preprocessing) -> Json:
+    def describe(cls, target: TargetT, timeline: Timeline | None) -> Json:
         return {}
 
     @abstractmethod
     def answers(self, places: Rows) -> list[Json]:
-        """For each, what was `actual` and what was `predicted`."""
+        """Returns for each place what was `actual` and what was `predicted`."""
 
     @abstractmethod
     def tabulate(self, places: Rows) -> Cells:
-        """As columns of a CSV file."""
+        """Returns the answers as columns of a CSV file."""
 
     def at(self, threshold: float) -> Self:
         raise Refusal(
@@ -68,7 +71,7 @@ class Head(ABC, Generic[TargetT]):
         )
 
     def ranked(self, choosing: Choosing) -> Rows:
-        """The places that are chosen, the worst first."""
+        """Returns the places that are chosen, the worst first."""
         worst = self.arrays["worst"]
         return worst if choosing == Choosing() else worst[self.matches(choosing)[worst]]
 
@@ -76,15 +79,15 @@ class Head(ABC, Generic[TargetT]):
         self._lacks("classes to choose rows by")
 
     def counts(self) -> Array:
-        """For each class: how often it was rightly predicted, how often it was true, how often predicted."""
+        """Returns for each class how often it was rightly predicted, was true, and was predicted."""
         self._lacks("classes")
 
     def confusion(self) -> Array:
-        """Actual class, predicted class and count, for the cells that are not empty, as most are."""
+        """Returns the actual class, the predicted class and the count of each cell that is not empty."""
         self._lacks("confusion matrix")
 
     def scores(self, label: str | None) -> tuple[str, Flags, Floats]:
-        """A class's name, the samples that have it, and their log odds of having it."""
+        """Returns a class's name, the samples that have it, and their log odds of having it."""
         self._lacks("ROC or precision-recall curves")
 
     def residuals(self, column: str | None, ahead: int, points: int) -> Json:
@@ -98,7 +101,7 @@ class Head(ABC, Generic[TargetT]):
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return getattr(self.target, "classes", ())
+        return self.target.class_names
 
     def place_of(self, row: int) -> int:
         if not len(found := np.flatnonzero(self.samples.rows == row)):
@@ -136,7 +139,7 @@ def position(name: str, names: tuple[str, ...] | list[str], what: str) -> int:
 
 
 def _brief(dataset: Dataset) -> Dataset:
-    """With its long arrays cut short."""
+    """Returns it with its long arrays cut short."""
     columns = [
         replace(each, values=each.values.reshape(len(dataset), -1)[:, :MAX_ARRAY_VALUES])
         if each.type == "array" and each.values[0].size > MAX_ARRAY_VALUES
@@ -144,3 +147,11 @@ def _brief(dataset: Dataset) -> Dataset:
         for each in dataset.columns
     ]
     return replace(dataset, columns=columns)
+
+
+def scan(*arrays: Array) -> Iterator[tuple[Array, ...]]:
+    """Yields the same runs of rows of each. What has been read is released from memory."""
+    for block in blocks(len(arrays[0]), max(math.prod(each.shape[1:]) for each in arrays)):
+        yield tuple(each[block] for each in arrays)
+        for each in arrays:
+            release_pages(each)

@@ -1,0 +1,124 @@
+"""A suggested job as it takes shape, and the templates that suit most tasks."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from app.data.dataset import Column, Dataset
+from app.errors import Refusal, listing
+from app.learning.features.base import squeezed
+from app.learning.image_size import fitted_size
+from app.learning.timeline import Timeline
+
+Json = dict[str, Any]
+
+IMAGE_SIDE = 64  # Trains in minutes on a laptop. Larger images pay only with pretrained weights.
+SMALL_IMAGE_SIDE = 32
+
+
+@dataclass
+class Draft:
+    dataset: Dataset
+    data: Json
+    """The job's `data`."""
+    job: Json = field(default_factory=dict)
+    """Its other settings."""
+    template: str = ""
+    reasons: list[str] = field(default_factory=list)
+    timeline: Timeline | None = None
+
+    @property
+    def rows(self) -> int:
+        """How many rows there are to train on."""
+        return self.dataset.splits.get("train", len(self.dataset))
+
+    def use(
+        self, template: str, reason: str, *, lr: float, steps: int, epochs: range, batch: int = 64
+    ) -> None:
+        """Chooses a template, to train for about so many steps within a range of epochs."""
+        batch = min(batch, 1 << max(3, round(math.log2(self.rows / 16))))
+        self.template = template
+        self.reasons.insert(0, reason)
+        self.job |= {
+            "epochs": int(np.clip(math.ceil(steps * batch / self.rows), epochs.start, epochs.stop)),
+            "batch_size": batch,
+            "optimizer": {"type": "AdamW", "lr": lr},
+            "schedule": {"type": "OneCycleLR"},
+        }
+
+    def use_usual_template(self, columns: list[Column], *, can_mirror: bool = False) -> None:
+        """Chooses by the input columns. A number may say where something is, so not all tasks can mirror."""
+        if images := self.images_among(columns):
+            self._use_for_images(images, columns, can_mirror=can_mirror)
+        elif columns and all(each.type == "text" for each in columns):
+            reason = "An average of word vectors is quick, and hard to beat on short texts."
+            self.use("text-average", reason, lr=1e-2, steps=3000, epochs=range(3, 40))
+        elif arrays := [each for each in columns if len(each.shape) > 1]:
+            self._use_for_arrays(arrays[0])
+        else:
+            reason, batch = "A plain network suits rows of a table.", 64 if self.rows < 200_000 else 512
+            self.use("table-mlp", reason, lr=3e-3, steps=8000, epochs=range(3, 40), batch=batch)
+
+    def _use_for_arrays(self, column: Column) -> None:
+        if len(column.shape) != 2:
+            raise Refusal(
+                f"No template takes the arrays of `{column.name}` as they are. If they are pictures, "
+                "change the column's type to image."
+            )
+        reason = f"`{column.name}` is read as a sequence of steps, which an LSTM takes in turn."
+        self.use("lstm-forecaster", reason, lr=3e-3, steps=3000, epochs=range(3, 30))
+        self.data["inputs"] = {"series": [column.name]}
+
+    def _use_for_images(self, images: list[Column], columns: list[Column], *, can_mirror: bool) -> None:
+        first, inputs = images[0], {"image": images[:1]}
+        if others := [each for each in columns if len(each.shape) < 2]:
+            reason = "One branch looks at the picture, and another at the rest of the row."
+            self.use("picture-and-table", reason, lr=3e-3, steps=1000, epochs=range(3, 30), batch=32)
+            inputs["features"] = others
+        elif max(first.shape[-2:]) <= SMALL_IMAGE_SIDE and (first.shape[0] == 1 or len(first.shape) == 2):
+            reason = "A small CNN suits small grey pictures."
+            self.use("small-cnn", reason, lr=3e-3, steps=3000, epochs=range(3, 20))
+        else:
+            reason = (
+                "A CNN suits photographs. Mirrored and shifted copies keep it from learning them by heart."
+            )
+            self.use("photo-cnn", reason, lr=3e-3, steps=1000, epochs=range(5, 30), batch=32)
+            if can_mirror:
+                self.job["augmentation"] = {"flip": "horizontal", "shift": 0.125}
+        self.feed(inputs, images, columns)
+        self.resize("image", first, IMAGE_SIDE)
+
+    @staticmethod
+    def images_among(columns: list[Column], *, may_be_thin: bool = False) -> list[Column]:
+        """Returns the images, and the arrays of channels × height × width. A thin one has a side of 1."""
+
+        def is_image(column: Column) -> bool:
+            if column.type != "array":
+                return column.type == "image"
+            is_channels_first = len(column.shape) == 3 and column.shape[0] <= min(column.shape[1:])
+            return is_channels_first and (may_be_thin or len(squeezed(column.shape[1:])) == 2)
+
+        return list(filter(is_image, columns))
+
+    def feed(self, inputs: dict[str, list[Column]], images: list[Column], columns: list[Column]) -> None:
+        """Gives each Input its columns, and says which images and plain columns are left over."""
+        self.data["inputs"] = {name: [each.name for each in own] for name, own in inputs.items()}
+        fed = {each.name for own in inputs.values() for each in own}
+        offered = [*images, *(each for each in columns if len(each.shape) < 2)]
+        if unused := [each.name for each in offered if each.name not in fed]:
+            self.reasons.append(f"The template has no Input for {listing(unused)}.")
+
+    def resize(self, name: str, column: Column, longest: int, multiple: int | None = None) -> None:
+        """Crops large images to a square or, with a `multiple` for their sides, keeps them whole."""
+        own = list(column.shape[-2:])
+        if multiple:
+            size = fitted_size(column.shape[-2:], longest, multiple)
+            settings: Json = {"resize": size}
+        else:
+            size = own if max(own) <= longest else [min(*own, longest)] * 2
+            settings = {"resize": size[0], "crop": size[0]}
+        if column.type == "image" and size != own:
+            self.data["preprocess"] = {name: settings}
+            self.reasons.append(f"Pictures are resized to {size[0]}×{size[1]}.")

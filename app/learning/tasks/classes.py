@@ -1,0 +1,166 @@
+"""What the tasks that give scores for classes share."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from app.data.dataset import Column
+from app.data.spelling import ClassIndex, class_key
+from app.errors import Refusal
+from app.learning.samples import Samples
+from app.learning.scaling import Floats
+from app.learning.slots import FRESH, Slots, by_name
+from app.learning.tasks.base import Array, Cells, Prediction, Task, repeated
+from app.learning.tasks.scores import logit
+from app.limits import CLASSES
+from engine.errors import suggest
+from engine.train.losses import BCEWithLogitsLoss, CrossEntropyLoss, Loss
+
+if TYPE_CHECKING:
+    from app.learning.draft import Draft
+
+MAX_TABULATED_CLASSES = 20
+RARE_SHARE = 0.1  # of the rows of the commonest class
+# With fewer, a score that counts rows moves in steps so large that luck picks the epoch.
+MIN_ROWS_TO_COUNT = 150
+# Where classes are balanced, a constant ties them all. So small a lead settles it, and leaves the loss alone.
+_MAJORITY_LEAD = 2e-3
+
+
+class ClassScores(Task):
+    """A task whose outputs are logits for classes, along a sample's first axis."""
+
+    gives = "logits"
+
+    classes: tuple[str, ...]
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.classes
+
+    @property
+    def output_names(self) -> Sequence[str]:
+        return self.classes
+
+    @classmethod
+    def propose(cls, draft: "Draft", columns: list[Column]) -> None:
+        draft.use_usual_template(columns, can_mirror=True)
+
+    def slots_from(self, old: Task) -> Slots | None:
+        if not isinstance(old, ClassScores):
+            return None
+        places = by_name(*self._matched_names(old))
+        old_positive, positive = old._class_of_one_logit, self._class_of_one_logit
+        if old_positive is None and positive is None:
+            return Slots(tuple(places), len(old.classes))
+        if old_positive is None or positive is None:
+            return None
+        if places[positive] == FRESH:
+            return Slots((FRESH,), 1)
+        return Slots((0,), 1, is_negated=places[positive] != old_positive)
+
+    def _matched_names(self, old: "ClassScores") -> tuple[Sequence[str], Sequence[str]]:
+        """Returns what the old classes and its own go by."""
+        return old.classes, self.classes
+
+    @property
+    def _class_of_one_logit(self) -> int | None:
+        return None
+
+    @property
+    def _ties_classes(self) -> bool:
+        """Whether no class is chosen over another when each has its share of training."""
+        return False
+
+    def baseline_outputs(self, loss: Loss, samples: Samples) -> Floats:
+        """Each class's share of training is best for Dice and for unweighted losses."""
+        priors = self.naive(samples[:1])[0]
+        logits = priors.astype(np.float64)
+        if isinstance(loss, BCEWithLogitsLoss):
+            logits += _log(loss.pos_weight or (1.0,))
+            lead = np.sign(priors)
+        else:
+            lead = priors == priors.max(axis=0)
+        if isinstance(loss, CrossEntropyLoss) and (loss.weight or loss.label_smoothing):
+            shares = np.exp(logits) / np.exp(logits).sum(axis=0)
+            smoothed = (1 - loss.label_smoothing) * shares + loss.label_smoothing / len(shares)
+            logits = (np.log(smoothed).T + _log(loss.weight or (1.0,))).T
+        is_tied = (logits != priors).any() or self._ties_classes
+        return repeated(logits + _MAJORITY_LEAD * lead if is_tied else logits, len(samples))
+
+
+class Choice(ClassScores):
+    """A task that chooses one of its classes."""
+
+    baseline = "the majority class"
+    takes_several = False
+    takes_positive = True
+
+    counts: tuple[int, ...]
+    positive: int
+    threshold: float | None
+
+    def __post_init__(self) -> None:
+        if (
+            len(self.counts) not in (0, len(self.classes))
+            or self.positive not in (0, 1)
+            or not self.classes[1:]
+        ):
+            raise ValueError("the classes are not described whole")
+
+    def with_threshold(self, threshold: float) -> Self | None:
+        return replace(self, threshold=threshold) if len(self.classes) == 2 else None  # type: ignore[type-var]
+
+    def balancing(self) -> dict[str, list[float]]:
+        return {"weight": (sum(self.counts) / (len(self.counts) * np.maximum(self.counts, 1))).tolist()}
+
+    def _priors(self) -> Floats:
+        """Returns logits that give each class its share of the training rows."""
+        return np.log(np.maximum(self.counts, 0.5))
+
+    def _margins(self, logits: Floats) -> Floats:
+        return logits[:, self.positive] - logits[:, 1 - self.positive]
+
+    def chosen(self, logits: Floats) -> Array:
+        if self.threshold is None:
+            return np.asarray(logits.argmax(axis=1))
+        return np.where(self._margins(logits) >= logit(self.threshold), self.positive, 1 - self.positive)
+
+
+def checked_classes(name: str, classes: tuple[str, ...]) -> tuple[str, ...]:
+    if len(classes) < 2:
+        raise Refusal(f"A target has at least 2 classes, but `{name}` has {len(classes)}.")
+    if len(classes) > CLASSES.most:
+        raise Refusal(CLASSES.passed(f"The target `{name}` has {len(classes):,} different values,"))
+    return classes
+
+
+def positive_place(name: str, classes: tuple[str, ...], positive: str | None) -> int:
+    if positive is None:
+        return 1
+    if len(classes) != 2:
+        raise Refusal(f"`positive` picks one of two classes, but `{name}` has {len(classes):,}.")
+    if (place := ClassIndex(classes).position(positive)) == len(classes):
+        raise Refusal(f"`{name}` has no class `{positive}` to be `positive`. {suggest(positive, classes)}")
+    return place
+
+
+def merged_spellings(counts: Mapping[str, int]) -> dict[str, int]:
+    """Returns the count of each class, under its commonest spelling."""
+    usual: dict[str, str] = {}
+    merged: Counter[str] = Counter()
+    for label, count in Counter(counts).most_common():
+        merged[usual.setdefault(class_key(label), label)] += count
+    return {label: merged[label] for label in counts if label in merged}
+
+
+def probability_cells(classes: tuple[str, ...], predictions: Sequence[Prediction]) -> Cells:
+    shown = classes if len(classes) <= MAX_TABULATED_CLASSES else ()
+    return {f"probability of {name}": [each["probabilities"][name] for each in predictions] for name in shown}
+
+
+def _log(weights: tuple[float, ...]) -> Floats:
+    return np.asarray(np.log(np.maximum(weights, np.finfo(np.float32).tiny)))

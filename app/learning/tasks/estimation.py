@@ -1,0 +1,55 @@
+"""What the tasks that estimate numbers share."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from app.learning.samples import Samples
+from app.learning.scaling import Floats
+from app.learning.tasks.base import NUMBER_LOSSES, Task, repeated
+from engine.train.losses import HuberLoss, L1Loss, Loss
+
+_HUBER_BISECTIONS = 16
+_ROBUST_NAMES: dict[type[Loss], str] = {L1Loss: "the median", HuberLoss: "the best constant"}
+
+
+class Estimation(Task):
+    losses = NUMBER_LOSSES
+
+    @abstractmethod
+    def has_outliers(self, samples: Samples) -> bool:
+        """Returns whether an outlier among the samples would rule their RMSE."""
+
+    def monitor(self, validation: Samples) -> str:
+        return "val_mae" if self.has_outliers(validation) else "val_rmse"
+
+
+class ConstantBaseline(Estimation):
+    """A task whose baseline is the constant that is best under the loss."""
+
+    baseline = "the mean"
+
+    median: tuple[float, ...]
+
+    @abstractmethod
+    def naive(self, samples: Samples, *, median: bool = False) -> Floats:
+        """Returns training's mean, or its `median`, which is the best constant under L1."""
+
+    def baseline_name(self, loss: Loss) -> str:
+        return _ROBUST_NAMES.get(type(loss), self.baseline) if self.median else self.baseline
+
+    def baseline_outputs(self, loss: Loss, samples: Samples) -> Floats:
+        if self.median and isinstance(loss, HuberLoss):
+            ends = [self.naive(samples[:1], median=median)[0] for median in (False, True)]
+            return repeated(_huber_centre(self.encode(samples), ends, loss.delta), len(samples))
+        return self.naive(samples, median=bool(self.median) and isinstance(loss, L1Loss))
+
+
+def _huber_centre(targets: Floats, ends: list[Floats], delta: float) -> Floats:
+    """Returns the constant with the least Huber loss on these targets, between training's mean and median."""
+    low, high = np.min(ends, axis=0), np.max(ends, axis=0)
+    for _ in range(_HUBER_BISECTIONS):
+        middle = (low + high) / 2
+        is_too_low = np.clip(targets - middle, -delta, delta).sum(axis=0) > 0
+        low, high = np.where(is_too_low, middle, low), np.where(is_too_low, high, middle)
+    return np.asarray((low + high) / 2)

@@ -1,0 +1,173 @@
+"""What regression and forecasting share: columns of numbers, with their scaling and outliers."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from app.data.dataset import Column, Dataset, Rows, number_label
+from app.data.far_targets import Evidence
+from app.data.outliers import SAMPLED_ROWS
+from app.errors import Refusal, listing
+from app.learning.clipping import Limits, check_limits
+from app.learning.features.base import Cell
+from app.learning.scaling import Floats, Scaling, check_channels, thinned
+from app.learning.target_range import range_of
+from app.learning.tasks.base import Array, Cells, Prediction, TargetRequest, Task
+from app.learning.tasks.estimation import Estimation
+from app.learning.tasks.explainable import Focus, Inputs
+from app.learning.tasks.scores import number_scores
+from engine.errors import show_shape
+
+if TYPE_CHECKING:
+    pass
+
+_SAMPLED_VALUES = 1 << 22
+_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Quantities(Estimation):
+    sources: tuple[str, ...]
+    size: int
+    """How many numbers a row has in them."""
+    scalar: bool
+    """Whether those are shown as one number rather than a list."""
+    mean: tuple[float, ...] = ()
+    scaling: Scaling | None = None
+    limits: Limits | None = None
+    """The loss takes an outlier for a value that says nothing. Metrics take it as it is."""
+    ranges: tuple[tuple[float, float], ...] = ()
+    """The lowest and the highest prediction for each number."""
+
+    gives = "unbounded"
+
+    def __post_init__(self) -> None:
+        check_channels(self.scaling, self.size)
+        check_limits(self.limits, self.size)
+        if len(self.ranges) not in (0, self.size):
+            raise ValueError("there must be a range for each number")
+
+    @classmethod
+    def of(cls, request: TargetRequest) -> Self:
+        names, size = tuple(column.name for column in request.columns), sum(map(width_of, request.columns))
+        return cls(names, size, scalar=request.is_one_name and size == 1)
+
+    def inheriting(self, earlier: Iterable[Task]) -> Self:
+        """A head that goes on estimating the same thing keeps its scale."""
+        for old in earlier if self.scaling else ():
+            if (
+                isinstance(old, type(self))
+                and old.scaling
+                and (old.columns, old.shape) == (self.columns, self.shape)
+            ):
+                return self._scaled_as(old)
+        return self
+
+    def _scaled_as(self, old: Self) -> Self:
+        return replace(self, scaling=old.scaling)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.sources
+
+    def cell(self, name: str, *, holds_words: bool) -> Cell:
+        return Cell(name, "number")
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return ("rmse", "mae", "r2")
+
+    def score(self, summary: Array) -> dict[str, float]:
+        """Scores in the target's own units."""
+        return number_scores(summary[:, 0], summary[:, 1])
+
+    def explained(self, focus: Focus, outputs: Floats, inputs: Inputs) -> Floats:
+        """Returns the value in its own units."""
+        decoded = self.decode(outputs, focus.sample[np.zeros(len(outputs), np.int64)])
+        return np.reshape([each["value"] for each in decoded], (len(outputs), -1))[:, focus.place]
+
+    def outlier_warnings(self) -> list[str]:
+        outliers, names = self.limits.outliers if self.limits else (), self.names()
+        warnings = []
+        for channel in sorted({each.channel for each in outliers})[:_SHOWN]:
+            own = [each for each in outliers if each.channel == channel]
+            ends = dict.fromkeys(number_label(end) for each in own for end in (each.least, each.most))
+            count = sum(each.count for each in own)
+            rows = f"{count:,} training {'row' if count == 1 else 'rows'}"
+            warnings.append(
+                f"In {rows}, `{names[channel]}` is far from its other values ({listing(ends)}), and no input "
+                f"was found to predict that. Training takes such targets as {self._stand_in}. "
+                "If they are real, set `normalize` to false to learn them."
+            )
+        return warnings
+
+    @property
+    def _stand_in(self) -> str:
+        return "the mean"
+
+    def _with_statistics(
+        self, dataset: Dataset, rows: Rows, normalize: bool, evidence: Evidence, moments: Floats | None = None
+    ) -> Self:
+        """The rows of series come with their `moments`."""
+        columns = [dataset[name] for name in self.sources]
+        parts = [Limits.fit(column.values, rows, width_of(column), evidence) for column in columns]
+        scaling = Scaling.join(
+            [
+                part.scaling(column.values, rows)
+                if normalize
+                else Scaling.fit(column.values, rows, width_of(column))
+                for part, column in zip(parts, columns, strict=True)
+            ]
+        )
+        limits, places = Limits.join(parts), self._thinned(np.arange(len(rows)))
+        values = self._values(
+            dataset, rows[places if moments is None else places[np.argsort(moments[places])]]
+        )
+        ranges = tuple(
+            range_of(sample[~outliers], least, most, is_series=moments is not None)
+            for sample, outliers, least, most in zip(
+                values.T, limits.is_outlier(values).T, limits.least, limits.most, strict=True
+            )
+        )
+        fitted = replace(self, mean=scaling.mean, ranges=ranges)
+        return replace(fitted, scaling=scaling, limits=limits) if normalize else fitted
+
+    def _thinned(self, rows: Rows) -> Rows:
+        return thinned(rows, min(SAMPLED_ROWS, max(256, _SAMPLED_VALUES // self.size)))
+
+    def _in_range(self, values: Floats) -> Floats:
+        """An overflow stays one, so that it is noticed."""
+        if not self.ranges:
+            return values
+        return np.where(np.isinf(values), values, values.clip(*np.transpose(self.ranges)))
+
+    def _values(self, dataset: Dataset, rows: Rows) -> Floats:
+        columns = [dataset[name] for name in self.sources]
+        if (size := sum(map(width_of, columns))) != self.size:
+            raise Refusal(f"The model predicts {self.size} values for each row, but the target has {size}.")
+        return np.hstack([column.values[rows].reshape(len(rows), -1) for column in columns], dtype=np.float64)
+
+    def names(self) -> list[str]:
+        is_plain = len(self.sources) == self.size
+        return list(self.sources) if is_plain else [f"{self.sources[0]} {n}" for n in range(self.size)]
+
+    @property
+    def output_names(self) -> Sequence[str]:
+        return self.names()
+
+    def tabulate(self, predictions: Sequence[Prediction]) -> Cells:
+        values = np.reshape([each["value"] for each in predictions], (len(predictions), -1)).T.tolist()
+        return {f"predicted {name}": each for name, each in zip(self.output_names, values, strict=True)}
+
+
+def width_of(column: Column) -> int:
+    if column.type not in ("number", "array"):
+        raise Refusal(f"Only numbers can be estimated, but the type of `{column.name}` is {column.type}.")
+    if len(column.shape) > 1:
+        raise Refusal(
+            f"A target is a number or a vector, but `{column.name}` is {show_shape(column.shape)}. "
+            "If it has a class for each pixel, set the task to `segmentation`."
+        )
+    return int(column.values[0].size)
