@@ -13,11 +13,13 @@ def naive_outputs(
     preprocessing: Preprocessing, objective: Objective, samples: Samples
 ) -> dict[str, NDArray[Any]]:
     return {
-        name: each.baseline_outputs(objective[name][0], samples)
+        name: each.baseline_outputs(objective[name][0].config(), samples)
         for name, each in preprocessing.targets.items()
     }
 
 
 def baseline_name(preprocessing: Preprocessing, objective: Objective) -> str:
-    names = (target.baseline_name(objective[name][0]) for name, target in preprocessing.targets.items())
+    names = (
+        target.baseline_name(objective[name][0].config()) for name, target in preprocessing.targets.items()
+    )
     return " and ".join(dict.fromkeys(names))

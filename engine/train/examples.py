@@ -12,6 +12,8 @@ from engine.kernels.dtypes import INT64, UINT8, Array, DType, Shape
 if TYPE_CHECKING:  # Exports predict with this module, and without the layers.
     from engine.layers.network import Network
 
+IGNORE_INDEX = -100
+"""The class number of a pixel that counts for nothing. It is PyTorch's default `ignore_index`."""
 BATCH_SIZE = 256  # of a prediction
 
 

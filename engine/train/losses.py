@@ -18,11 +18,8 @@ from engine.errors import EngineError, check_row_numbers, show_shape
 from engine.fields import About, construct_by_type
 from engine.kernels.dtypes import FLOAT32, FLOAT64, INT32, INT64, Array, Shape
 from engine.layers.spatial import along_channels
-from engine.train.examples import check_rows
+from engine.train.examples import IGNORE_INDEX, check_rows
 from engine.train.settings import Settings
-
-IGNORE_INDEX = -100
-"""The class number of a pixel that counts for nothing. It is PyTorch's default `ignore_index`."""
 
 
 class Loss(Settings, ABC):

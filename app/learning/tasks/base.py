@@ -20,13 +20,13 @@ from app.learning.tasks.suggestible import Suggestible
 from app.learning.timeline import Timeline
 from engine.document.binding import OutputKind
 from engine.kernels.dtypes import Array as Array
-from engine.train.losses import Loss
 
 if TYPE_CHECKING:
     from app.learning.tasks.views.base import View
 
 Prediction = dict[str, Any]
 Cells = dict[str, list[Any]]
+LossConfig = Mapping[str, Any]
 
 BINARY_LOSS = "BCEWithLogitsLoss"
 CLASS_LOSSES = ("CrossEntropyLoss", "DiceLoss")
@@ -196,7 +196,7 @@ class Task(Explainable, Suggestible):
         """Returns the settings of its loss under which every class counts equally."""
         raise Refusal('Only classes can be "balanced". Leave `weight` out.')
 
-    def trained_with(self, loss: Mapping[str, Any]) -> Self:
+    def trained_with(self, loss: LossConfig) -> Self:
         """Returns it with what it must know of its loss's settings to give true probabilities."""
         return self
 
@@ -222,11 +222,11 @@ class Task(Explainable, Suggestible):
     def naive(self, samples: Samples) -> Floats:
         """Returns the outputs of a model that has learnt next to nothing."""
 
-    def baseline_outputs(self, loss: Loss, samples: Samples) -> Floats:
+    def baseline_outputs(self, loss: LossConfig, samples: Samples) -> Floats:
         """Returns the outputs of such a model at its best under this loss."""
         return self.naive(samples)
 
-    def baseline_name(self, loss: Loss) -> str:
+    def baseline_name(self, loss: LossConfig) -> str:
         return self.baseline
 
     @classmethod

@@ -13,11 +13,10 @@ from app.errors import Refusal
 from app.learning.samples import Samples
 from app.learning.scaling import Floats
 from app.learning.slots import FRESH, Slots, by_name
-from app.learning.tasks.base import Array, Cells, Prediction, Task, repeated
+from app.learning.tasks.base import BINARY_LOSS, Array, Cells, LossConfig, Prediction, Task, repeated
 from app.learning.tasks.scores import logit
 from app.limits import CLASSES
 from engine.errors import suggest
-from engine.train.losses import BCEWithLogitsLoss, CrossEntropyLoss, Loss
 
 if TYPE_CHECKING:
     from app.learning.draft import Draft
@@ -75,19 +74,20 @@ class ClassScores(Task):
         """Whether no class is chosen over another when each has its share of training."""
         return False
 
-    def baseline_outputs(self, loss: Loss, samples: Samples) -> Floats:
+    def baseline_outputs(self, loss: LossConfig, samples: Samples) -> Floats:
         """Each class's share of training is best for Dice and for unweighted losses."""
         priors = self.naive(samples[:1])[0]
         logits = priors.astype(np.float64)
-        if isinstance(loss, BCEWithLogitsLoss):
-            logits += _log(loss.pos_weight or (1.0,))
+        if loss["type"] == BINARY_LOSS:
+            logits += _log(loss["pos_weight"] or (1.0,))
             lead = np.sign(priors)
         else:
             lead = priors == priors.max(axis=0)
-        if isinstance(loss, CrossEntropyLoss) and (loss.weight or loss.label_smoothing):
+        weights, smoothing = loss.get("weight"), loss.get("label_smoothing", 0.0)
+        if loss["type"] == "CrossEntropyLoss" and (weights or smoothing):
             shares = np.exp(logits) / np.exp(logits).sum(axis=0)
-            smoothed = (1 - loss.label_smoothing) * shares + loss.label_smoothing / len(shares)
-            logits = (np.log(smoothed).T + _log(loss.weight or (1.0,))).T
+            smoothed = (1 - smoothing) * shares + smoothing / len(shares)
+            logits = (np.log(smoothed).T + _log(weights or (1.0,))).T
         is_tied = (logits != priors).any() or self._ties_classes
         return repeated(logits + _MAJORITY_LEAD * lead if is_tied else logits, len(samples))
 
@@ -162,5 +162,5 @@ def probability_cells(classes: tuple[str, ...], predictions: Sequence[Prediction
     return {f"probability of {name}": [each["probabilities"][name] for each in predictions] for name in shown}
 
 
-def _log(weights: tuple[float, ...]) -> Floats:
+def _log(weights: Sequence[float]) -> Floats:
     return np.asarray(np.log(np.maximum(weights, np.finfo(np.float32).tiny)))

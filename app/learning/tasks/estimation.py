@@ -6,11 +6,10 @@ import numpy as np
 
 from app.learning.samples import Samples
 from app.learning.scaling import Floats
-from app.learning.tasks.base import NUMBER_LOSSES, Task, repeated
-from engine.train.losses import HuberLoss, L1Loss, Loss
+from app.learning.tasks.base import NUMBER_LOSSES, LossConfig, Task, repeated
 
 _HUBER_BISECTIONS = 16
-_ROBUST_NAMES: dict[type[Loss], str] = {L1Loss: "the median", HuberLoss: "the best constant"}
+_ROBUST_NAMES = {"L1Loss": "the median", "HuberLoss": "the best constant"}
 
 
 class Estimation(Task):
@@ -35,14 +34,14 @@ class ConstantBaseline(Estimation):
     def naive(self, samples: Samples, *, median: bool = False) -> Floats:
         """Returns training's mean, or its `median`, which is the best constant under L1."""
 
-    def baseline_name(self, loss: Loss) -> str:
-        return _ROBUST_NAMES.get(type(loss), self.baseline) if self.median else self.baseline
+    def baseline_name(self, loss: LossConfig) -> str:
+        return _ROBUST_NAMES.get(loss["type"], self.baseline) if self.median else self.baseline
 
-    def baseline_outputs(self, loss: Loss, samples: Samples) -> Floats:
-        if self.median and isinstance(loss, HuberLoss):
+    def baseline_outputs(self, loss: LossConfig, samples: Samples) -> Floats:
+        if self.median and loss["type"] == "HuberLoss":
             ends = [self.naive(samples[:1], median=median)[0] for median in (False, True)]
-            return repeated(_huber_centre(self.encode(samples), ends, loss.delta), len(samples))
-        return self.naive(samples, median=bool(self.median) and isinstance(loss, L1Loss))
+            return repeated(_huber_centre(self.encode(samples), ends, loss["delta"]), len(samples))
+        return self.naive(samples, median=bool(self.median) and loss["type"] == "L1Loss")
 
 
 def _huber_centre(targets: Floats, ends: list[Floats], delta: float) -> Floats:

@@ -20,7 +20,7 @@ from app.learning.tasks.base import CLASS_LOSSES, Array, Cells, Prediction, Targ
 from app.learning.tasks.classes import Choice, ClassScores, checked_classes, positive_place
 from app.learning.tasks.scores import class_counts, ratio
 from engine.errors import show_shape
-from engine.train.losses import IGNORE_INDEX
+from engine.train.examples import IGNORE_INDEX
 
 if TYPE_CHECKING:
     from app.learning.draft import Draft

@@ -3,7 +3,8 @@ import pytest
 import torch
 
 from engine.train import make_loss
-from engine.train.losses import IGNORE_INDEX, Meter
+from engine.train.examples import IGNORE_INDEX
+from engine.train.losses import Meter
 from tests.engine.support.oracle import assert_op_agrees
 
 LABELS = np.array([2, 0, 1, 1, 2, 2, 0])

@@ -22,7 +22,7 @@ from app.learning.tasks.segmentation import Segmentation
 from app.learning.tasks.views.base import MAX_ARRAY_VALUES, Choosing, Json, View, scan
 from app.learning.tasks.views.classes import meeting
 from app.learning.timeline import Timeline
-from engine.train.losses import IGNORE_INDEX
+from engine.train.examples import IGNORE_INDEX
 
 _WRONG_COLOUR = (255, 214, 0)
 _OPACITY = 140
