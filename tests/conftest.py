@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 import tempfile
@@ -9,8 +10,15 @@ from tests.support.client import Client
 from tests.support.server import Server
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--fresh", action="store_true", help="start all servers and their children anew, not as forks"
+    )
+
+
 def pytest_configure(config):
     """A run starts with no compiled kernels, and all its processes share those that it compiles."""
+    Server.may_fork = sys.platform == "linux" and not config.getoption("fresh")
     os.environ.pop("LAYERSMITH_TOKEN", None)  # A developer's own would lock the tests out.
     # The test processes inherit this. With a pool each, NumPy and PyTorch spin against the others' work.
     os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
@@ -18,6 +26,18 @@ def pytest_configure(config):
         folder = tempfile.TemporaryDirectory(prefix="kernels")
         config.add_cleanup(folder.cleanup)
         os.environ["LAYERSMITH_CACHE_DIR"] = folder.name
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Searching PyTorch and all else that is imported for cycles would take a tenth of the run."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(50_000)
+        gc.enable()
 
 
 @pytest.fixture(autouse=True)

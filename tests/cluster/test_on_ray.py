@@ -16,7 +16,7 @@ from tests.support.server import ROOT
 def test_on_ray(name, tmp_path):
     if not can_isolate():
         pytest.skip(NO_NAMESPACE)
-    options = ["-x", "-p", "no:cacheprovider", "--basetemp", tmp_path / "inside"]
+    options = ["-x", "--fresh", "-p", "no:cacheprovider", "--basetemp", tmp_path / "inside"]
     command = isolated(sys.executable, "-m", "pytest", *options, f"tests/cluster/inside/{name}.py")
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr

@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.client import Client
-from tests.support.forked import ForkedServer
+from tests.support.server import Server
 
 
 @pytest.fixture
@@ -18,9 +18,14 @@ def variables():
 
 
 @pytest.fixture
-def server(tmp_path, workers, variables):
+def fresh():
+    return False
+
+
+@pytest.fixture
+def server(tmp_path, workers, variables, fresh):
     """A server of the test's own, which must leave a sound database and a log with no traceback."""
-    with ForkedServer(tmp_path / "data", workers=workers, env=variables) as running:
+    with Server(tmp_path / "data", workers=workers, env=variables, fresh=fresh) as running:
         yield running
     with closing(sqlite3.connect(running.data_dir / "layersmith.db")) as database:
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]

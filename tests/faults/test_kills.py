@@ -42,6 +42,7 @@ def test_after_a_kill_finished_stays_finished_running_resumes_and_queued_runs_on
     assert api.metrics(api.finish(queued)) == api.metrics(finished)
 
 
+@pytest.mark.parametrize("fresh", [True], ids=["each process with its own hash seed"])
 def test_six_epochs_equal_three_a_restart_and_three_more(server, api):
     model, dataset = api.model(noisy_model()), api.dataset(npz(**blobs(60)))
     settings = {"batch_size": 18, "schedule": {"type": "CosineAnnealingLR", "T_max": 6, "warmup_steps": 4}}

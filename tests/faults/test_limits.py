@@ -56,7 +56,7 @@ def peak_memory(server):
 def server(tmp_path_factory):
     """The limits are the defaults, but for these."""
     settings = variables({"QUEUE": "1", "TRAINING_MEMORY": "40MB", "UNPACKED": "1GB"})
-    with Server(tmp_path_factory.mktemp("limits") / "data", env=settings) as running:
+    with Server(tmp_path_factory.mktemp("limits") / "data", env=settings, fresh=True) as running:
         yield running
 
 

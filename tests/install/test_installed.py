@@ -70,7 +70,7 @@ def installed_server(request, tmp_path, monkeypatch):
     command = [environment / "bin" / "layersmith", "serve", "--no-browser"]
     monkeypatch.setattr(server_module, "ROOT", home)
     monkeypatch.setattr(server_module, "serve_command", lambda *options: [*command, *map(str, options)])
-    with Server(tmp_path / "data") as server:
+    with Server(tmp_path / "data", fresh=True) as server:
         yield server
     shutil.rmtree(environment)
 

@@ -30,7 +30,7 @@ def test_the_walk_through_ends_with_trained_weights(tmp_path):
         (programs / name).symlink_to(shutil.which(name))
     only_sh_and_curl = os.environ | {"PATH": str(programs), "no_proxy": "127.0.0.1"}
 
-    with Server(tmp_path / "data") as server, Client(server.url) as api:
+    with Server(tmp_path / "data", fresh=True) as server, Client(server.url) as api:
         command = ["sh", "-eu", "-c", walk_through(server.url)]
         subprocess.run(command, cwd=tmp_path, env=only_sh_and_curl, check=True, timeout=300)
 

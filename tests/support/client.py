@@ -1,6 +1,7 @@
 """The API as a user's script would call it."""
 
 import json
+import ssl
 import time
 from pathlib import Path
 
@@ -8,14 +9,17 @@ import httpx
 import safetensors.numpy
 
 IMPORT_SECONDS = 170
+# The servers speak plain HTTP, and loading the usual certificates takes longer than most tests.
+_NO_AUTHORITIES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def until(find, what, seconds=180):
-    """Poll until `find` gives something true."""
-    deadline = time.monotonic() + seconds
+    """Polls until `find` gives something true, less often as it waits: each look costs the server too."""
+    began = time.monotonic()
     while not (found := find()):
-        assert time.monotonic() < deadline, f"Gave up waiting for {what}"
-        time.sleep(0.02)
+        waited = time.monotonic() - began
+        assert waited < seconds, f"Gave up waiting for {what}"
+        time.sleep(min(0.02 + waited / 8, 0.1))
     return found
 
 
@@ -29,7 +33,9 @@ class Client:
     def __init__(self, url, token=None):
         # No kept connections, so that one client can outlive a restart of its server.
         limits = httpx.Limits(max_keepalive_connections=0)
-        self.http = httpx.Client(base_url=f"{url}/api", timeout=180, trust_env=False, limits=limits)
+        self.http = httpx.Client(
+            base_url=f"{url}/api", timeout=180, trust_env=False, limits=limits, verify=_NO_AUTHORITIES
+        )
         if token:
             self.http.headers["Authorization"] = f"Bearer {token}"
 

@@ -18,7 +18,7 @@ def is_running(pid):
 
 def _command(pid):
     with suppress(OSError):
-        return Path(f"/proc/{pid}/cmdline").read_bytes()
+        return [Path(f"/proc/{pid}/{name}").read_bytes() for name in ("cmdline", "comm")]
 
 
 def children_of(pid):

@@ -6,8 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.support.forking import ForkedCommand
+
 ROOT = Path(__file__).resolve().parents[2]
 ANNOUNCEMENT = "Layersmith is at "
+# A fork would not heed these.
+_READ_AT_STARTUP = ("LANG", "LC_", "LD_", "PYTHON", "TMPDIR", "TZ")
+_OUR_VARIABLES = dict(os.environ)
 
 
 def serve_command(*options):
@@ -15,12 +20,19 @@ def serve_command(*options):
 
 
 class Server:
-    """Use it in `with`. After `stop` or `kill`, `start` brings it back on the same folder and port."""
+    """Use it in `with`. After `stop` or `kill`, `start` brings it back on the same folder and port.
 
-    def __init__(self, data_dir, *, workers=1, env=None, options=()):
+    Under pytest, it and its children are forks. With `fresh` they are new interpreters, as a user's are: each
+    has its own hash seed and has only what it imports in its memory.
+    """
+
+    may_fork = False
+
+    def __init__(self, data_dir, *, workers=1, env=None, options=(), fresh=False):
         self.data_dir = Path(data_dir)
         self.url = None
         self.process = None
+        self._forks = self.may_fork and not fresh
         self._workers = workers
         self._options = options
         # No address and no Hub, so that a download fails before it reaches any network, or the user's cache.
@@ -59,6 +71,9 @@ class Server:
         self.url = line.removeprefix(ANNOUNCEMENT).strip()
 
     def launch(self, command, variables):
+        changed = (name for name, _ in variables.items() ^ _OUR_VARIABLES.items())
+        if self._forks and not any(name.startswith(_READ_AT_STARTUP) for name in changed):
+            return ForkedCommand(command[command.index("serve") :], variables, self._log)
         with self._log.open("ab") as log:
             return subprocess.Popen(command, cwd=ROOT, env=variables, stdout=subprocess.PIPE, stderr=log)
 
