@@ -35,6 +35,7 @@ CATEGORIES = Limit("categories", 500_000, "values", "The different values of a c
 QUEUE = Limit("queue", 10_000, "waiting", "Jobs that wait to start; evaluations and imports, each apart.")
 TRIALS = Limit("trials", 1000, "trials", "The trials of one sweep, less those that are skipped.")
 NODE_CACHE = Limit("node-cache", 50 << 30, "bytes", "The datasets that each node of a cluster keeps.")
+FEATURE_CACHE = Limit("feature-cache", 20 << 30, "bytes", "The frozen layers' features that a machine keeps.")
 REPLY_VALUES = Limit("reply-values", 20_000_000, "values", "A prediction or an explanation, as JSON.")
 DOWNLOAD_CELLS = Limit("download-cells", 100_000_000, "cells", "Those that a prediction adds to a table.")
 PREDICTION_MEMORY = Limit("prediction-memory", 2 << 30, "bytes", "The plan that predicts one batch.")
@@ -59,6 +60,7 @@ LIMITS = (
     QUEUE,
     TRIALS,
     NODE_CACHE,
+    FEATURE_CACHE,
     REPLY_VALUES,
     DOWNLOAD_CELLS,
     PREDICTION_MEMORY,

@@ -61,7 +61,7 @@ class Workbench:
     def _open_executor(self, settings: Settings, wake: Callable[[], None]) -> Executor:
         if settings.ray is None:
             return LocalExecutor(settings.workers)
-        from app.cluster.executor import RayExecutor  # Its file locks are not on Windows.
+        from app.cluster.executor import RayExecutor  # Only a server with a cluster needs it.
 
         return RayExecutor(settings.ray, settings.workers, self.store, self.library, wake)
 

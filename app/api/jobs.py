@@ -9,6 +9,7 @@ from app.api.common import Bench, Page, Paging, PathId, Reply, router_for
 from app.api.reports import InitReport
 from app.common.schema import Id, Strict
 from app.jobs.disk_full import WAITING
+from app.jobs.messages import FeatureProgress
 from app.jobs.spec import (
     MAX_EPOCHS,
     MAX_REPLICAS,
@@ -97,6 +98,10 @@ class Job(_Settings):  # type: ignore[misc, valid-type]
     step: int = Field(description="The steps taken, over all epochs.")
     steps_per_epoch: int
     samples_per_second: float | None = Field(description="In the training steps of the latest epoch.")
+    feature_progress: FeatureProgress | None = Field(
+        None,
+        description="While the frozen layers run on the rows that the cache lacks, before the first step.",
+    )
     seconds_left: float | None = Field(None, description="While it runs, if it does not stop early.")
     baseline: Baseline | None = Field(description="Null until the job has started.")
     best_metrics: dict[str, int | float] = Field(description="Of the best checkpoint, with its `epoch`.")
@@ -163,6 +168,8 @@ def _reply(bench: Bench, row: JobRow, context: dict[str, Any]) -> Job:
         job.step, job.samples_per_second = progress.step, progress.samples_per_second
     if row.status == Status.RUNNING and (seconds := bench.supervisor.seconds_per_step(row.id)):
         job.seconds_left = (job.epochs * job.steps_per_epoch - job.step) * seconds
+    if row.status == Status.RUNNING:
+        job.feature_progress = bench.supervisor.feature_progress(row.id)
     if bench.supervisor.lacks_room(row.id):
         job.warnings, job.seconds_left = [*job.warnings, WAITING], None
     return job

@@ -30,6 +30,8 @@ from app.jobs.messages import (
     Assignment,
     Commands,
     Ended,
+    FeatureProgress,
+    FeaturesReady,
     Notice,
     Progress,
     Snapshot,
@@ -206,11 +208,17 @@ def _follow(assignment: Assignment, resolved: ResolvedJob, console: Console) -> 
         _stopping_on_interrupt(outcome),
         Bar(*Bar.get_default_columns(), TimeElapsedColumn(), console=console) as bar,
     ):
+        features = bar.add_task("Running the frozen layers", visible=False)
         task = bar.add_task("Training", total=settings.epochs * resolved.steps_per_epoch)
         weights: Arrays = {}
         for event in worker.train(assignment, lambda: Commands(stop=outcome.interrupted)):
             match event:
+                case FeatureProgress():
+                    bar.update(features, completed=event.done, total=event.rows, visible=True)
+                case FeaturesReady():
+                    console.print(event.describe())
                 case Started():
+                    bar.update(features, visible=False)
                     outcome.baseline = event.baseline
                 case Notice():
                     _warn(console, [event.message])

@@ -102,7 +102,12 @@ class _Relay:
         if self._dataset is None:  # The cluster is the server's own machine.
             return assignment
         # Scratch files have no names, so one folder serves all and never needs clearing.
-        return replace(assignment, dataset=self._dataset, scratch=self._dataset.parent)
+        return replace(
+            assignment,
+            dataset=self._dataset,
+            scratch=self._dataset.parent,
+            feature_cache=cache_root() / "features",
+        )
 
     def _take(self, offer: Offer) -> None:
         root = cache_root() / "datasets"

@@ -5,7 +5,7 @@ import os
 import tempfile
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -40,6 +40,12 @@ def _refusal(cause: str) -> DiskFull:
 def mapped_array(shape: tuple[int, ...], dtype: DTypeLike, folder: Path) -> NDArray[Any]:
     """An array in a nameless file. Its room is taken now, as running out later would kill the process."""
     with tempfile.TemporaryFile(dir=folder) as file:
-        if hasattr(os, "posix_fallocate"):  # macOS and Windows lack it.
-            os.posix_fallocate(file.fileno(), 0, max(1, prod(shape) * np.dtype(dtype).itemsize))
+        reserve(file, max(1, prod(shape) * np.dtype(dtype).itemsize))
         return np.memmap(file, dtype, "w+", shape=shape)
+
+
+def reserve(file: IO[bytes], size: int) -> None:
+    """Makes an empty file so many zeros long, and takes their room on the disk where the system can."""
+    if hasattr(os, "posix_fallocate"):  # macOS and Windows lack it.
+        os.posix_fallocate(file.fileno(), 0, size)
+    file.truncate(size)

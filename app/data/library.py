@@ -12,6 +12,7 @@ from shutil import rmtree
 from typing import Any
 
 from app.background.process import Child, ChildDiedError
+from app.common.folder_cache import FolderCache
 from app.common.memo import Memo
 from app.data.dataset import Dataset
 from app.data.importing import Retyped, Source, run_import
@@ -19,6 +20,7 @@ from app.data.samples import SAMPLES, Sample, SampleSource
 from app.errors import Busy, Conflict, DiskFull, NotFound, Refusal
 from app.limits import QUEUE
 from app.store import Store
+from app.store.folder import FEATURES
 from app.store.tables import DatasetRow, ImportStatus
 
 logger = logging.getLogger(__name__)
@@ -64,6 +66,8 @@ class Library:
     def __init__(self, store: Store, root: Path) -> None:
         self._store = store
         self._root = root
+        self.feature_cache = FolderCache(root.parent / FEATURES)
+        """Jobs keep the features of frozen layers here, under names that begin with a dataset's folder."""
         self._load = lru_cache(maxsize=8)(Dataset.load)
         self.memo = Memo()
         """What has been worked out from datasets. It may hold on to their files."""
@@ -202,6 +206,7 @@ class Library:
         self._load.cache_clear()  # A file that is still mapped keeps its space.
         self.memo.clear()
         rmtree(self._root / row.folder, ignore_errors=True)
+        self.feature_cache.remove(lambda name: name.startswith(row.folder))
 
     def _check_not_retyped(self, row: DatasetRow) -> None:
         """Deleting the original would fail its retype, and then neither would be left."""
@@ -223,6 +228,7 @@ class Library:
     def _sweep(self) -> None:
         """Remove what a killed server left half imported or half deleted."""
         known = self._store.datasets.ready_folders()
+        self.feature_cache.remove(lambda name: name.rpartition("-")[0] not in known)
         # The pattern is exact: the data folder may be one where the user keeps files of their own.
         for prefix in (_UPLOAD_PREFIX, _SCRATCH_PREFIX, *map(_prefix, SAMPLES)):
             for folder in self._root.glob(prefix + "[0-9a-f]" * 32):

@@ -19,6 +19,8 @@ from app.jobs.messages import (
     Ended,
     Event,
     ExpectedDuration,
+    FeatureProgress,
+    FeaturesReady,
     Health,
     LayerTimings,
     Losses,
@@ -38,6 +40,7 @@ class Attempt:
     def __init__(self, store: Store, job_id: int, slot: WorkerSlot) -> None:
         self.job_id, self.slot = job_id, slot
         self.progress: Progress | None = None
+        self.feature_progress: FeatureProgress | None = None
         self.saved = False
         """Whether it has stored a snapshot."""
         self.is_from_start = False
@@ -111,7 +114,13 @@ class Attempt:
 
     def _handle(self, settings: ResolvedSettings, event: Event) -> None:
         match event:
+            case FeatureProgress():
+                self.feature_progress = event
+            case FeaturesReady():
+                self.feature_progress = None
+                self._store.jobs.inform(self.job_id, event.describe())
             case Started():
+                self.feature_progress = None
                 self._store.jobs.start(self.job_id, event.backend, asdict(event.baseline), self.slot.nodes)
             case Notice():
                 self._store.jobs.warn(self.job_id, event.message)

@@ -45,6 +45,8 @@ class Assignment:
     replica: ReplicaIdentity | None = None
     host: str = "127.0.0.1"
     """The other replicas reach this one at this host."""
+    feature_cache: Path | None = None
+    """The features of frozen layers are kept here for other jobs. None keeps them within `scratch`."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,28 @@ class PeerLost:
     """A replica ends with this if it loses another. The message completes "It ..."."""
 
     message: str
+
+
+@dataclass(frozen=True)
+class FeatureProgress:
+    """The frozen layers have given the features of so many rows, before the first step."""
+
+    done: int
+    rows: int
+
+
+@dataclass(frozen=True)
+class FeaturesReady:
+    """The cache has the features of all the rows, of which this worker computed some."""
+
+    computed: int
+    rows: int
+
+    def describe(self) -> str:
+        return (
+            f"The frozen layers ran on {self.computed:,} of {self.rows:,} rows. "
+            "Every epoch reads their features from the cache."
+        )
 
 
 @dataclass(frozen=True)
@@ -173,7 +197,9 @@ class Ended:
 
 
 Event = (
-    Started
+    FeatureProgress
+    | FeaturesReady
+    | Started
     | Notice
     | ExpectedDuration
     | Losses

@@ -9,6 +9,7 @@ import safetensors.numpy
 from app.jobs.messages import Assignment, Commands, Listening, Notice, ReplicaIdentity
 from app.jobs.training_setup import TrainingSetup
 from engine.backends.mesh import Mesh, listen
+from engine.layers.layer import Layer
 from engine.train import Trainer
 
 _SECONDS_BETWEEN_POLLS = 0.01
@@ -26,10 +27,17 @@ def connect(
     return Mesh(replica.rank, addresses, listener, replica.secret)
 
 
+def share_weights(mesh: Mesh, network: Layer) -> None:
+    """Gives the followers the leader's weights, as the server sends them only once."""
+    if mesh.rank:
+        network.set_states(safetensors.numpy.load(mesh.broadcast()))
+    else:
+        mesh.broadcast(safetensors.numpy.save(network.get_states()))
+
+
 def broadcast_state(mesh: Mesh, trainer: Trainer) -> None:
-    """Sends the leader's weights and state to the others, as the server sends them only once."""
-    for arrays in (trainer.weights(), trainer.state()):
-        mesh.broadcast(safetensors.numpy.save(arrays))
+    """Sends the state of the leader's trainer to the others."""
+    mesh.broadcast(safetensors.numpy.save(trainer.state()))
 
 
 def broadcast_monitored(mesh: Mesh, monitored: float, higher_is_better: bool) -> None:
@@ -37,11 +45,15 @@ def broadcast_monitored(mesh: Mesh, monitored: float, higher_is_better: bool) ->
     mesh.broadcast(_MONITORED.pack(monitored, higher_is_better))
 
 
-def follow(assignment: Assignment, commands: Callable[[], Commands], mesh: Mesh) -> Iterator[Notice]:
+def follow(
+    setup: TrainingSetup, assignment: Assignment, commands: Callable[[], Commands], mesh: Mesh
+) -> Iterator[Notice]:
     """Trains as a follower. Each step waits for the leader's gradients, so it needs no other signal."""
-    setup, threads = TrainingSetup(assignment, mesh), commands().threads
+    for event in setup.cache_features(lambda: commands().threads):
+        if isinstance(event, Notice):
+            yield Notice(f"Replica {mesh.rank + 1}: {event.message}")
+    threads = commands().threads
     trainer, notes_sent = setup.new_trainer(threads), 0
-    setup.network.set_states(safetensors.numpy.load(mesh.broadcast()))
     trainer.restore(safetensors.numpy.load(mesh.broadcast()))
     while trainer.epoch < assignment.settings.epochs:
         if (wanted := commands().threads) != threads and not trainer.runs_ahead:

@@ -18,7 +18,7 @@ from app.errors import Refusal
 from app.jobs.attempt import Attempt
 from app.jobs.devices import OWN_NAME
 from app.jobs.executor import Executor
-from app.jobs.messages import LOSS_TYPE, Arrays, Assignment, Progress
+from app.jobs.messages import LOSS_TYPE, Arrays, Assignment, FeatureProgress, Progress
 from app.jobs.spec import ResolvedSettings
 from app.learning.recipe_codec import load_recipe
 from app.settings import Settings
@@ -92,6 +92,10 @@ class Supervisor:
     def progress(self, job_id: int) -> Progress | None:
         attempt = self._attempts.get(job_id)
         return attempt.progress if attempt else None
+
+    def feature_progress(self, job_id: int) -> FeatureProgress | None:
+        attempt = self._attempts.get(job_id)
+        return attempt.feature_progress if attempt else None
 
     def seconds_per_step(self, job_id: int) -> float | None:
         attempt = self._attempts.get(job_id)
@@ -216,4 +220,5 @@ class Supervisor:
             weights=weights,
             state=state,
             save_seconds=self._save_seconds,
+            feature_cache=self._library.feature_cache.root,
         )

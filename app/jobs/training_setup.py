@@ -1,19 +1,30 @@
 """The data and the network of an assignment, and trainers over them."""
 
-from functools import partial
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import cached_property, lru_cache, partial
+
+import numpy as np
 
 from app.data.dataset import Dataset
 from app.jobs.controls import augmenter_for, make_controls
-from app.jobs.messages import Assignment
+from app.jobs.feature_cache import NoRoomError
+from app.jobs.frozen_features import FrozenFeatures
+from app.jobs.messages import Assignment, FeatureProgress, FeaturesReady, Notice
 from app.learning.pool import Pool
 from app.learning.runtime import batch_size_for
-from app.learning.target_encoding import training_examples
+from app.learning.samples import Samples
+from app.learning.target_encoding import inputs_with_effects, training_examples
 from app.learning.weight_moves import moved
-from engine.backends import precisions_of
+from engine.backends import open_backend, precisions_of
+from engine.backends.base import Backend
 from engine.backends.cuda.probe import find_gpus
 from engine.backends.mesh import Mesh
 from engine.document.origins import renamed
-from engine.train import Trainer
+from engine.kernels.dtypes import Precision
+from engine.train import Examples, Trainer
+from engine.train.frozen_prefix import find_cut
 from engine.train.replica import Replica
 
 
@@ -27,7 +38,8 @@ class TrainingSetup:
             Dataset.load(assignment.dataset), self.preprocessing.targets.values(), self.preprocessing.timeline
         )
         self.training, self.validation = recipe.holdout.split(pool)
-        self._examples = training_examples(self.preprocessing, self.training, assignment.scratch)
+        self._assignment, self._held = assignment, ExitStack()
+        self._features: FrozenFeatures | None = None
         self.network = recipe.stored_network(assignment.graph)
         self.network.initialize(self._settings.seed)
         if assignment.state:
@@ -36,13 +48,70 @@ class TrainingSetup:
             weights = renamed(assignment.weights, recipe.renames)
             self.network.set_states(moved(weights, recipe.moves, self.network), strict=False)
 
+    def cache_features(
+        self, threads: Callable[[], int | None]
+    ) -> Iterator[FeatureProgress | FeaturesReady | Notice]:
+        """Runs the frozen prefix, if one pays, on the rows that the cache lacks. Trainers then skip it."""
+        if not (cut := find_cut(self.network, self._settings.freeze, self._varying_inputs())):
+            return
+        opened = lru_cache(1)(partial(open_backend, self._settings.device, precision=self._precision))
+        is_accelerator = opened(first_threads := threads()).is_accelerator
+
+        def backend() -> Backend:
+            return opened(first_threads if is_accelerator else threads())
+
+        dataset = self.training.dataset
+        try:
+            features = FrozenFeatures(cut, self._assignment, dataset, self.preprocessing, backend, self._held)
+            yield from features.fill(np.union1d(self.training.rows, self.validation.rows))
+            self._features = features
+        except (NoRoomError, OSError) as error:
+            self._held.close()
+            cause = f"Their features cannot be kept ({error})." if isinstance(error, OSError) else error
+            yield Notice(f"The frozen layers run again in every epoch, which is slower. {cause}")
+        yield from map(Notice, backend().notes)
+        opened.cache_clear()
+        gc.collect()  # A GPU's memory is free again before the trainer budgets it.
+
+    def examples(self, samples: Samples, *, for_training: bool = False) -> Examples:
+        """Returns what a trainer, or its predictor, reads for some samples."""
+        encode = (
+            partial(training_examples, self.preprocessing) if for_training else self.preprocessing.examples
+        )
+        if self._features is None:
+            return encode(samples, self._assignment.scratch)
+        others = encode(samples, self._assignment.scratch, without=self._features.replaced_inputs)
+        return self._features.examples(others, samples)
+
+    def close(self) -> None:
+        """Lets the cache evict its features."""
+        self._held.close()
+
+    def _varying_inputs(self) -> set[str]:
+        """Returns the inputs whose values depend on more than the recipe and one row of the dataset."""
+        augmenter = augmenter_for(self._settings, self.preprocessing)
+        windowed = {name for name, feed in self.preprocessing.inputs.items() if feed.windowed}
+        return {
+            *(augmenter.pictures if augmenter else ()),
+            *windowed,
+            *inputs_with_effects(self.preprocessing),
+        }
+
+    @cached_property
+    def _examples(self) -> Examples:
+        return self.examples(self.training, for_training=True)
+
+    @property
+    def _precision(self) -> Precision:
+        """The data folder may have moved to a machine without the job's own since the job began."""
+        asked = self._settings.precision
+        return asked if asked in precisions_of(self._settings.device) else "fp32"
+
     def new_trainer(self, threads: int | None) -> Trainer:
         """Returns a trainer at the job's first step."""
-        settings = self._settings
-        # The data folder may have moved to another machine since the job began.
-        precision = settings.precision if settings.precision in precisions_of(settings.device) else "fp32"
+        settings, precision = self._settings, self._precision
         trainer = (partial(Replica, self._mesh) if self._mesh else Trainer)(
-            self.network,
+            self._features.suffix if self._features else self.network,
             self._examples,
             loss=self.objective,
             batch_size=settings.batch_size,

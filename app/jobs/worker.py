@@ -5,7 +5,8 @@ import signal
 import time
 import traceback
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -82,10 +83,13 @@ def train(assignment: Assignment, commands: Callable[[], Commands]) -> Iterator[
     try:
         replica = assignment.replica
         mesh = (yield from replicas.connect(replica, assignment.host, commands)) if replica else None
-        if mesh and mesh.rank:
-            yield from replicas.follow(assignment, commands, mesh)
-        else:
-            yield from _Run(assignment, commands, mesh).events()
+        with closing(TrainingSetup(assignment, mesh)) as setup:
+            if mesh:
+                replicas.share_weights(mesh, setup.network)
+            if mesh and mesh.rank:
+                yield from replicas.follow(setup, assignment, commands, mesh)
+            elif (yield from _cache_features(setup, commands)):
+                yield from _Run(setup, assignment, commands, mesh).events()
     except PeerLostError as loss:
         yield PeerLost(str(loss))
         return
@@ -105,11 +109,26 @@ def train(assignment: Assignment, commands: Callable[[], Commands]) -> Iterator[
     yield Ended(error)
 
 
+def _cache_features(setup: TrainingSetup, commands: Callable[[], Commands]) -> Generator[Event, None, bool]:
+    """Returns whether the job goes on. If it is told to stop, the cache keeps what is done."""
+    for event in setup.cache_features(lambda: commands().threads):
+        yield event
+        if commands().stop:
+            return False
+    return True
+
+
 class _Run:
-    def __init__(self, assignment: Assignment, commands: Callable[[], Commands], mesh: Mesh | None) -> None:
+    def __init__(
+        self,
+        setup: TrainingSetup,
+        assignment: Assignment,
+        commands: Callable[[], Commands],
+        mesh: Mesh | None,
+    ) -> None:
         self._settings, self._scratch = assignment.settings, assignment.scratch
         self._commands, self._mesh = commands, mesh
-        self._setup = setup = TrainingSetup(assignment, mesh)
+        self._setup = setup
         self._holdout, self._selection = assignment.recipe.holdout, self._settings.selection
         self._validation = self._eval_set(setup.validation) if len(setup.validation) else None
         self._baseline = self._measure_baseline(setup.training)
@@ -160,9 +179,8 @@ class _Run:
             )
 
     def _eval_set(self, samples: Samples) -> EvalSet:
-        return EvalSet(
-            self._setup.preprocessing, self._setup.objective, samples, self._scratch, self._holdout
-        )
+        setup, examples = self._setup, self._setup.examples(samples)
+        return EvalSet(setup.preprocessing, setup.objective, samples, self._scratch, self._holdout, examples)
 
     def _measure_baseline(self, training: Samples) -> Baseline:
         """Returns the baseline on the validation samples or, without any, on some training samples."""

@@ -17,7 +17,7 @@ from app.learning.runtime import batch_size_for, parts
 from app.learning.samples import Samples
 from app.learning.splits import Holdout
 from app.learning.uncertainty import packed
-from engine.train import Predictor
+from engine.train import Examples, Predictor
 from engine.train.losses import Meter
 from engine.train.step import Objective
 
@@ -79,10 +79,12 @@ class EvalSet:
         samples: Samples,
         scratch: Path,
         holdout: Holdout | None = None,
+        examples: Examples | None = None,
     ) -> None:
+        """`examples` are the samples as the predictor takes them, where that is not their plain encoding."""
         self._holdout = holdout
         self._preprocessing, self._objective, self._samples = preprocessing, objective, samples
-        self.examples = preprocessing.examples(samples, scratch)
+        self.examples = examples or preprocessing.examples(samples, scratch)
         self._tally = MetricAccumulator(preprocessing, objective)
 
     def measure(self, predictor: Predictor, batch_size: int | None = None) -> dict[str, float]:

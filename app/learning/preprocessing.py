@@ -1,7 +1,7 @@
 """Columns to tensors and back: the one road for training, evaluation and prediction."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -85,10 +85,16 @@ class Preprocessing:
         """The values for each Input."""
         return {name: feed.encode(samples, scratch) for name, feed in self.inputs.items()}
 
-    def examples(self, samples: Samples, scratch: Path | None = None) -> Examples:
-        inputs, targets = self.encode(samples, scratch), {}
+    def examples(
+        self, samples: Samples, scratch: Path | None = None, without: Collection[str] = ()
+    ) -> Examples:
+        """Returns the encoded targets and inputs, less the inputs that `without` names."""
+        inputs = {
+            name: feed.encode(samples, scratch) for name, feed in self.inputs.items() if name not in without
+        }
+        targets = {}
         for name, target in self.targets.items():
-            source = None if target.copied_input is None else inputs[target.copied_input]
+            source = None if target.copied_input is None else inputs.get(target.copied_input)
             if source is None or isinstance(source, Windows):
                 targets[name] = _encoded(target, samples, scratch)
             else:

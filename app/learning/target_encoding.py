@@ -5,7 +5,7 @@ rows, serve every other row, and a training row gets those of the folds that it 
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -46,9 +46,11 @@ def with_effects(preprocessing: Preprocessing, training: Samples) -> Preprocessi
     return replace(preprocessing, inputs=feeds)
 
 
-def training_examples(preprocessing: Preprocessing, training: Samples, scratch: Path | None) -> Examples:
+def training_examples(
+    preprocessing: Preprocessing, training: Samples, scratch: Path | None, without: Collection[str] = ()
+) -> Examples:
     """Returns the examples to train on, in which no row's inputs depend on its own target."""
-    examples = preprocessing.examples(training, scratch)
+    examples = preprocessing.examples(training, scratch, without)
     if not (features := [each for each in _encoded_by_target(preprocessing) if each.effects]):
         return examples
     model = _Model.of(preprocessing, features, training)
@@ -61,6 +63,12 @@ def training_examples(preprocessing: Preprocessing, training: Samples, scratch: 
                 flat = np.asarray(examples.inputs[name]).reshape(len(training), -1)
                 flat[inside, span.start : span.start + table.shape[1]] = table[places[inside]]
     return examples
+
+
+def inputs_with_effects(preprocessing: Preprocessing) -> set[str]:
+    """Returns the inputs in which a training row has other values than it would in prediction."""
+    features = [each for each in _encoded_by_target(preprocessing) if each.effects]
+    return {name for feature in features for name, _ in _spans(preprocessing, feature)}
 
 
 def _folds(preprocessing: Preprocessing, features: list[LargeCategoryFeature], training: Samples) -> Rows:

@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 from app.errors import Conflict, Refusal
 
 DATABASE, DATASETS, EVALUATIONS = "layersmith.db", "datasets", "evaluations"
+FEATURES = "feature-cache"
 _LOCK, _WHEREABOUTS = "server.lock", "server.txt"
 
 

@@ -162,6 +162,11 @@ class Jobs:
             where = f"in process {job.worker_pid}" + (f" on {listing(nodes)}" if nodes else "")
             log(session, job, f"Training on {backend} from step {job.step:,}, {where}.")
 
+    def inform(self, job_id: int, message: str) -> None:
+        """Adds a line to the job's log."""
+        with self._database.write() as session:
+            log(session, require(session, JobRow, job_id), message)
+
     def warn(self, job_id: int, message: str) -> None:
         with self._database.write() as session:
             job = require(session, JobRow, job_id)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy.typing as npt
@@ -50,6 +50,10 @@ class Node:
         return tuple(
             source if isinstance(source, Tensor) else source[0].output(source[1]) for source in self._sources
         )
+
+    def replace_inputs(self, replacements: Mapping[Tensor, Tensor]) -> None:
+        """Makes it read other tensors, which must have the same specs and be made before it."""
+        self._sources = [replacements.get(source, source) for source in self.inputs]
 
     def keep_history_while_needed(self) -> None:
         """A history serves only gradients, so it goes once nobody holds a float tensor in it to ask about."""

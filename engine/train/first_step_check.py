@@ -57,12 +57,16 @@ def check_first_step(backend: Backend, graph: StepGraph, seed: int, batch_size: 
     """Checks a graph over `first_rows`. Past the limits the backend takes a slower way, or this refuses."""
     rows = graph.source.order.batch_size
     graph.source.start_epoch(0)
-    trace = graph.trace(seed, BatchShape(rows), stride=0)
+    check_trace(backend, graph.trace(seed, BatchShape(rows), stride=0), rows / batch_size)
+
+
+def check_trace(backend: Backend, trace: Trace, share: float) -> None:
+    """Checks the outputs and any gradients of a trace whose rows are `share` of a whole batch."""
     reference = _first_step(NumpyBackend(), trace)
     if not all(np.isfinite(values).all() for values in reference):
         return  # Training diverges at once, and says so.
     while True:
-        with _as_for_a_whole_batch(backend, rows / batch_size):
+        with _as_for_a_whole_batch(backend, share):
             found = _compare(_first_step(backend, trace), reference)
             precision = backend.target.precision
             limit = LIMITS[precision]

@@ -8,7 +8,10 @@ from engine.layers.layer import Layer
 
 
 def frozen_states(network: Layer, patterns: Sequence[str]) -> set[Variable]:
-    """A pattern is a whole path prefix, or `*`. `!pattern` excepts; on its own, from everything."""
+    """Returns the tensors of the frozen layers, and those that the patterns name.
+
+    A pattern is a whole path prefix, or `*`. `!pattern` excepts; on its own, from everything.
+    """
     paths = [*network.states_by_path().items(), *network.named_states().items()]
 
     def matched(prefix: str) -> set[Variable]:
@@ -20,7 +23,9 @@ def frozen_states(network: Layer, patterns: Sequence[str]) -> set[Variable]:
             )
         return found
 
-    chosen = [pattern for pattern in patterns if not pattern.startswith("!")] or ["*"] * bool(patterns)
+    chosen = [pattern for pattern in patterns if not pattern.startswith("!")]
+    if patterns and not chosen:
+        chosen = ["*"]
     excepted = [pattern[1:] for pattern in patterns if pattern.startswith("!")]
     return _of_frozen_layers(network).union(*map(matched, chosen)).difference(*map(matched, excepted))
 
@@ -33,7 +38,7 @@ def _of_frozen_layers(network: Layer) -> set[Variable]:
 
 
 def _used_by(layer: Layer) -> list[Variable]:
-    """With those that it borrows."""
+    """Returns a layer's own tensors and those that it borrows."""
     return [value for value in vars(layer).values() if isinstance(value, Variable)]
 
 
@@ -43,6 +48,6 @@ def frozen_names(network: Layer, patterns: Sequence[str]) -> frozenset[str]:
 
 
 def set_training_modes(network: Layer, frozen: set[Variable]) -> None:
-    """A layer whose running statistics are frozen uses them, as in prediction."""
+    """Puts the layers in training mode, except that one whose running statistics are frozen uses them."""
     for _, layer in network.named_layers():
         layer.training = not any(state in frozen and not state.trainable for state in _used_by(layer))

@@ -50,6 +50,10 @@ function useActivity(job: Job, progress: Progress | null): string {
   if (job.waiting_for) return "Waiting for the cluster";
   if (job.status === "queued")
     return ahead > 0 ? `Waiting for ${counted(ahead, "run")} before it` : "Starting…";
+  if (job.feature_progress) {
+    const { done, rows } = job.feature_progress;
+    return `Running the frozen layers: ${formatCount(done)} of ${counted(rows, "row")}`;
+  }
   // An epoch can be too short for any report of progress, but the time left is known from the first.
   if (job.status === "running" && !progress && job.seconds_left == null) return "Loading data and compiling…";
   const precision = job.precision === "fp32" ? "" : `, ${job.precision}`;
