@@ -37,6 +37,9 @@ class JobSettings(Strict):
     batch_size: Searchable[BatchSize] = 64
     seed: int = Field(0, ge=0, lt=1 << 32)
     shuffle: Searchable[bool] = True
+    length_buckets: bool = Field(
+        True, description="Batch shuffled texts by length, where padding has no part in the model's result."
+    )
     device: str = Field("auto", description="`auto`, `cpu`, `cuda` or `cuda:N`.")
     precision: Precision | None = Field(None, description=PRECISION_HELP)
     replicas: int = Field(
@@ -92,6 +95,7 @@ class ResolvedSettings(JobSettings):
 
     data: ResolvedData
     precision: Precision
+    length_buckets: bool = False
     init_from: ResolvedInit | None = None
     selection: Selection = Selection()
     extensions: list[Extension] = Field([])

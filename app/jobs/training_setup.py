@@ -117,6 +117,7 @@ class TrainingSetup:
             batch_size=settings.batch_size,
             seed=settings.seed,
             shuffle=settings.shuffle,
+            length_buckets=settings.length_buckets,
             freeze=settings.freeze,
             augmenter=augmenter_for(settings, self.preprocessing),
             device=settings.device,

@@ -90,7 +90,8 @@ class MultiheadAttention(StandardLayer, family="Sequence"):
     def forward(self, *inputs: Tensor) -> Tensor:
         query, key, value = (x.reshape((*x.shape[:2], self.num_heads, -1)) for x in self._project(inputs))
         real_keys, dropout = inputs[len(inputs) // 2].mask, self.dropout if self.training else 0
-        gathered = attend(query, key, value, real_keys, self.is_causal, dropout)
+        full_scores = self.input_shape(0)[0] * self.input_shape(-1)[0] if self._shapes else 0
+        gathered = attend(query, key, value, real_keys, self.is_causal, dropout, full_scores)
         result: Tensor = self.out_proj(gathered.reshape(inputs[0].shape))
         result.mask = inputs[0].mask
         return result

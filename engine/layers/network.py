@@ -11,6 +11,7 @@ from engine.core.tensor import BATCH, Tensor
 from engine.kernels.dtypes import Shape
 from engine.layers.input import Input
 from engine.layers.layer import Layer, LayerList, as_outputs
+from engine.layers.standard import StandardLayer
 from engine.ops.indexing import Gather
 
 
@@ -62,6 +63,12 @@ class Network(Layer):
     @property
     def output_shapes(self) -> dict[str, Shape]:
         return {str(link): self.output_shape(which) for which, link in enumerate(self.outputs)}
+
+    @property
+    def uses_batch_statistics(self) -> bool:
+        """Returns whether a row's result depends on the others of its batch, in the layers' present modes."""
+        layers = (layer for _, layer in self.named_layers() if isinstance(layer, StandardLayer))
+        return any(layer.values_per_statistic(1) is not None for layer in layers)
 
     @cached_property
     def token_counts(self) -> dict[str, int]:

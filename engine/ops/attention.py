@@ -34,15 +34,29 @@ OVER_QUERIES = Contract("bhqk", "bqhd", "bkhd")
 
 
 def attend(
-    query: Tensor, key: Tensor, value: Tensor, real_keys: Tensor | None, is_causal: bool, dropout: float
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    real_keys: Tensor | None,
+    is_causal: bool,
+    dropout: float,
+    full_scores: int = 0,
 ) -> Tensor:
-    """Each is rows × positions × heads × features. Only the keys that `real_keys` marks are seen."""
+    """Returns the attention over tensors of rows × positions × heads × features.
+
+    Only the keys that `real_keys` marks are seen. Where the sequences are cut short, `full_scores` is how
+    many scores their full length gives.
+    """
     # Fresh tensors, since the gradient of each must be its own even where all three are one.
     query, key, value = (apply(Reshape(x.shape), x) for x in (query, key, value))
     queries, keys = query.shape[1], key.shape[1]
     first_real = real_keys and 0 - reduce.max(where(real_keys, 0 - arange(keys), -(2**31)), 1)
     # cuDNN would draw other dropout masks than every other backend.
-    may_fuse, is_long = not dropout and queries * keys <= MAX_SCORES_FUSED, queries * keys > MAX_SCORES_KEPT
+    may_fuse = not dropout and queries * keys <= MAX_SCORES_FUSED
+    # A batch that is cut short must not need more memory than the full length, which was budgeted.
+    is_long = queries * keys > (
+        min(PIECE**2, MAX_SCORES_KEPT) if full_scores > MAX_SCORES_KEPT else MAX_SCORES_KEPT
+    )
     visible = None
     if may_fuse or not is_long:
         visible = _visible(arange(queries), arange(keys), real_keys, first_real, is_causal)
@@ -86,7 +100,7 @@ def _dropped(shares: Tensor, draws: Tensor, dropout: float) -> Tensor:
 
 
 class _Pairs(NamedTuple):
-    """Some queries against some keys: their scores, and the dropout that falls on them."""
+    """The scores of some queries against some keys, and the dropout that falls on them."""
 
     scores: Tensor
     drop: Callable[[Tensor], Tensor]
@@ -122,7 +136,7 @@ class Attended(Op):
     def gradients(
         self, node: Node, grads: Sequence[Tensor | None], wanted: Sequence[bool]
     ) -> list[Tensor | None]:
-        """A pass by queries and one by keys, since a scan would keep a carried sum for each step."""
+        """Takes a pass by queries and one by keys, since a scan would keep a sum for each step."""
         (result, log_total, query, key, value, real, *shared), grad = node.inputs, grads[0]
         assert grad is not None
         lengths, scale = (query.shape[1], key.shape[1]), 1 / math.sqrt(query.shape[-1])
@@ -131,7 +145,7 @@ class Attended(Op):
         def slopes(
             queries: Sequence[Tensor], keys: Sequence[Tensor], shared: Sequence[Tensor]
         ) -> tuple[Tensor, Tensor]:
-            """The shares after dropout, and the gradient of the scores."""
+            """Returns the shares after dropout, and the gradient of the scores."""
             (query_at, query, grad, log_total, shift), (key_at, key, value, real) = queries, keys
             scores, drop = self._pairs(*lengths, query_at, query, key_at, key, real, *shared)
             shares = exp(scores - _beside_scores(log_total))

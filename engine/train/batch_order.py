@@ -1,7 +1,10 @@
 """Which rows each step of an epoch trains on, and in what shape."""
 
+import bisect
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -28,16 +31,24 @@ class Epoch:
 
     def between(self, start: int, end: int) -> Iterator[tuple[BatchShape, range]]:
         """Yields the steps from `start` up to `end`, in runs of one shape."""
-        first = 0
-        for shape, count in self.runs:
-            if steps := range(max(first, start), min(first + count, end)):
-                yield shape, steps
-            if (first := first + count) >= end:
+        firsts, _ = self._starts
+        for number in range(bisect.bisect_right(firsts, start) - 1, len(self.runs)):
+            if not (steps := range(max(firsts[number], start), min(firsts[number + 1], end))):
                 return
+            yield self.runs[number][0], steps
 
     def rows_before(self, step: int) -> int:
         """Returns how many rows the earlier steps train on."""
-        return sum(shape.rows * len(steps) for shape, steps in self.between(0, step))
+        firsts, rows = self._starts
+        number = min(bisect.bisect_right(firsts, step), len(self.runs)) - 1
+        return rows[number] + (step - firsts[number]) * self.runs[number][0].rows
+
+    @cached_property
+    def _starts(self) -> tuple[list[int], list[int]]:
+        """Returns how many steps and how many rows come before each run, and before the epoch's end."""
+        steps = itertools.accumulate((count for _, count in self.runs), initial=0)
+        rows = itertools.accumulate((shape.rows * count for shape, count in self.runs), initial=0)
+        return list(steps), list(rows)
 
 
 class BatchOrder:

@@ -14,7 +14,7 @@ from engine.core.session import Session
 from engine.errors import EngineError
 from engine.kernels.dtypes import Array, Precision
 from engine.kernels.plan import Libraries
-from engine.train.batch_order import BatchShape
+from engine.train.batch_order import BatchShape, Lengths
 from engine.train.examples import Examples
 from engine.train.step import StepGraph, Trace
 
@@ -53,11 +53,13 @@ def first_rows(examples: Examples, batch_size: int) -> Examples:
     return examples.take(rows)
 
 
-def check_first_step(backend: Backend, graph: StepGraph, seed: int, batch_size: int) -> None:
+def check_first_step(
+    backend: Backend, graph: StepGraph, seed: int, batch_size: int, lengths: Lengths = ()
+) -> None:
     """Checks a graph over `first_rows`. Past the limits the backend takes a slower way, or this refuses."""
     rows = graph.source.order.batch_size
     graph.source.start_epoch(0)
-    check_trace(backend, graph.trace(seed, BatchShape(rows), stride=0), rows / batch_size)
+    check_trace(backend, graph.trace(seed, BatchShape(rows, lengths), stride=0), rows / batch_size)
 
 
 def check_trace(backend: Backend, trace: Trace, share: float) -> None:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -18,10 +18,11 @@ from engine.errors import EngineError, suggest
 from engine.kernels.dtypes import Array
 from engine.kernels.plan import Target
 from engine.layers.network import Link, Network
-from engine.layers.standard import StandardLayer
 from engine.limits import Limit, show_size
+from engine.train.batch_order import Lengths
 from engine.train.budget import MIN_ROWS, arena_limit
 from engine.train.examples import BATCH_SIZE, Examples
+from engine.train.length_buckets import Bucketer, may_pay
 
 T = TypeVar("T")
 
@@ -41,19 +42,23 @@ class Predictor:
         *,
         arena_bytes: float = math.inf,
         limit: Limit | None = None,
+        length_buckets: bool = True,
+        passes: int = 1,
     ) -> None:
         """Batches are made smaller to keep within `arena_bytes`, unless that would change the results.
 
         The same goes for `limit`, but a plan that cannot keep within that is refused before it is loaded.
+        Texts go in length buckets where that repays the compiling within `passes` runs on the same rows.
         """
         self.network, self._limit = network, limit
+        self._uses_buckets, self._passes = length_buckets, passes
         max_bytes = limit.most if limit else math.inf
         arena_bytes = arena_bytes if math.isinf(arena_bytes) or not mixes_rows(network) else math.inf
         self._session = device if isinstance(device, Session) else Session(open_backend(device, threads))
         self._plan = functools.lru_cache(PLANS_KEPT)(
             functools.partial(_compile, network, self._session, arena_bytes, max_bytes)
         )
-        self._fitting: dict[tuple[int, tuple[str, ...]], int] = {}
+        self._fitting: dict[tuple[int, tuple[str, ...], Lengths], int] = {}
         self._gradient_plan = functools.lru_cache(PLANS_KEPT)(
             functools.partial(_compile_gradient, network, self._session, max_bytes)
         )
@@ -61,33 +66,62 @@ class Predictor:
     def run(
         self, examples: Examples, batch_size: int = BATCH_SIZE, layers: Sequence[str] = ()
     ) -> dict[str, Array]:
-        """A row for each example: of every output by name, and of each layer in `layers` by path."""
+        """Returns a row for each example: of every output by name, and of each layer in `layers` by path."""
         examples.check_inputs(self.network)
         rows = examples.row_numbers()
         if not len(rows) or batch_size < 1:
             raise EngineError("Prediction needs at least one row, and a batch size of at least 1.")
+        results: dict[str, Array] = {}
+        for lengths, places in self._groups(examples, len(rows), is_cuttable=not layers):
+            for some, values in self._batches(examples, rows[places], batch_size, tuple(layers), lengths):
+                for name, value in values.items():
+                    if name not in results:
+                        results[name] = np.empty((len(rows), *value.shape[1:]), value.dtype)
+                    results[name][places[some]] = value
+        return results
+
+    def _groups(self, examples: Examples, count: int, *, is_cuttable: bool) -> list[tuple[Lengths, Array]]:
+        """Returns each length bucket with the places of its rows, or else one group of all rows."""
+        is_wanted = self._uses_buckets and is_cuttable and may_pay(self.network, count * self._passes)
+        if (
+            is_wanted
+            and not mixes_rows(self.network)
+            and (buckets := self._bucketer.buckets(examples, self._passes))
+        ):
+            groups = ((each, np.flatnonzero(buckets.of_rows == n)) for n, each in enumerate(buckets.lengths))
+            return [(lengths, places) for lengths, places in groups if len(places)]
+        return [((), np.arange(count))]
+
+    @functools.cached_property
+    def _bucketer(self) -> Bucketer:
+        return Bucketer(self.network)
+
+    def _batches(
+        self, examples: Examples, rows: Array, batch_size: int, layers: tuple[str, ...], lengths: Lengths
+    ) -> Iterator[tuple[slice, dict[str, Array]]]:
+        """Yields each batch's place among the rows, and its results."""
         # Filling a short batch up saves compiling a plan for its size, and changes no row of it.
         fills_up = not mixes_rows(self.network)
-        asked = (min(batch_size, 1 << (len(rows) - 1).bit_length() if fills_up else len(rows)), tuple(layers))
-        if asked not in self._fitting:
+        size = min(batch_size, 1 << (len(rows) - 1).bit_length() if fills_up else len(rows))
+        if (asked := (size, layers, lengths)) not in self._fitting:
             self._fitting[asked] = self._rows_that_fit(*asked, may_halve=fills_up)
-        batch_size = self._fitting[asked]
-        results: dict[str, Array] = {}
-        for start in range(0, len(rows), batch_size):
-            batch = rows[start : start + batch_size]
-            picked = np.resize(batch, batch_size) if fills_up else batch
-            compiled, feeds, names = self._plan(len(picked), tuple(layers))
-            values = compiled.run({feed: examples.inputs[name][picked] for name, feed in feeds.items()})
-            for name, value in zip(names, values, strict=True):
-                if name not in results:
-                    results[name] = np.empty((len(rows), *value.shape[1:]), value.dtype)
-                results[name][start : start + len(batch)] = value[: len(batch)]
-        return results
+        size, cuts = self._fitting[asked], {name: np.s_[:, :length] for name, length in lengths}
+        for start in range(0, len(rows), size):
+            batch = rows[start : start + size]
+            picked = np.resize(batch, size) if fills_up else batch
+            compiled, feeds, names = self._plan(len(picked), layers, lengths)
+            values = compiled.run(
+                {feed: examples.inputs[name][picked][cuts.get(name, ...)] for name, feed in feeds.items()}
+            )
+            yield (
+                slice(start, start + size),
+                {name: value[: len(batch)] for name, value in zip(names, values, strict=True)},
+            )
 
     def gradient(
         self, inputs: Mapping[str, Array], output: str, weights: Array, layer: str
     ) -> tuple[Array, Array]:
-        """For one batch: what a layer gives, and the gradient there of the sum of `weights` × an output."""
+        """Returns what a layer gives for a batch, and the gradient there of `weights` × an output."""
         Examples(inputs).check_inputs(self.network)
         try:
             compiled, feeds = self._gradient_plan(len(weights), output, layer)
@@ -107,10 +141,10 @@ class Predictor:
             _, _, activations = trace(self.network, MIN_ROWS)
         return {path: tensor.shape[1:] for path, tensor in activations.items()}
 
-    def _rows_that_fit(self, rows: int, layers: tuple[str, ...], *, may_halve: bool) -> int:
+    def _rows_that_fit(self, rows: int, layers: tuple[str, ...], lengths: Lengths, *, may_halve: bool) -> int:
         while True:
             try:
-                self._plan(rows, layers)
+                self._plan(rows, layers, lengths)
                 return rows
             except ArenaTooLarge as error:
                 if rows == 1 or not may_halve:
@@ -126,13 +160,14 @@ class Predictor:
 
 def mixes_rows(network: Network) -> bool:
     """Returns whether a row's prediction depends on the others of its batch."""
-    layers = (layer for _, layer in network.eval().named_layers() if isinstance(layer, StandardLayer))
-    return any(layer.values_per_statistic(1) is not None for layer in layers)
+    return network.eval().uses_batch_statistics
 
 
-def trace(network: Network, rows: int) -> tuple[list[Tensor], dict[str, Tensor], dict[str, Tensor]]:
-    """In the default graph: the placeholders, the outputs by name, and what each layer gives by path."""
-    feeds = network.placeholders(rows)
+def trace(
+    network: Network, rows: int, lengths: Lengths = ()
+) -> tuple[list[Tensor], dict[str, Tensor], dict[str, Tensor]]:
+    """Returns the placeholders, the outputs by name, and what each layer gives by path."""
+    feeds = network.placeholders(rows, dict(lengths))
     activations = network.eval().activations(*feeds)
     outputs = dict(zip(network.output_shapes, activations.pop(""), strict=True))
     by_path = {
@@ -162,9 +197,10 @@ def _compile(
     max_bytes: float,
     rows: int,
     layers: tuple[str, ...],
+    lengths: Lengths,
 ) -> tuple[Compiled, dict[str, Tensor], list[str]]:
     with Graph().as_default():
-        feeds, wanted, activations = trace(network, rows)
+        feeds, wanted, activations = trace(network, rows, lengths)
     wanted |= {path: _activation(path, activations) for path in layers}
     return (
         session.compile(

@@ -75,9 +75,9 @@ class Replica(Trainer):
         updating, filling = (self._session.compile([], effects=half) for half in halves[::-1])
         return _Step(filling, self._add_up, updating)
 
-    def timing(self) -> Timing | None:
+    def _timing_of(self, shape: BatchShape) -> Timing | None:
         """Returns a timing whose `(replicas)` is the exchange, with the wait for the slowest replica."""
-        if not isinstance(step := self._runners.get(self._usual_shape), _Step):
+        if not isinstance(step := self._runners.get(shape), _Step):
             return None
         before, after, runs = (
             step.filling.kernel_times(),

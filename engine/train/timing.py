@@ -36,6 +36,16 @@ def timing_of(network: Network, steps: int, kernels: Sequence[tuple[str, float]]
     return Timing(steps, kernels, {path: found[path] for path in order if path in found})
 
 
+def mean_timing(network: Network, plans: Sequence[tuple[int, Timing | None]]) -> Timing | None:
+    """Returns the mean step of several plans, each given with its number of steps in an epoch."""
+    timed = [(count, timing) for count, timing in plans if timing]
+    if not timed:
+        return None
+    total = sum(count for count, _ in timed)
+    kernels = [(label, seconds * (count / total)) for count, each in timed for label, seconds in each.kernels]
+    return timing_of(network, sum(timing.steps for _, timing in timed), kernels)
+
+
 def _origin(label: str) -> tuple[str, Phase]:
     """Labels are such as `fc/MatMul`, `fc/MatMul/grad/Sum` and `fc.bias/update/Assign`."""
     scope, *within = label.split("/")

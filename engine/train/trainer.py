@@ -24,6 +24,7 @@ from engine.train.examples import BATCH_SIZE, Decoded, Examples
 from engine.train.first_step_check import check_first_step, first_rows
 from engine.train.freezing import frozen_states, set_training_modes
 from engine.train.health import LayerHealth, Probe
+from engine.train.length_buckets import USUAL_EPOCHS, BucketedOrder, training_buckets
 from engine.train.losses import Loss
 from engine.train.optimizers import Optimizer
 from engine.train.predictor import Predictor, mixes_rows, plan_prediction
@@ -32,7 +33,7 @@ from engine.train.sources import BatchSource, ResidentSource
 from engine.train.step import LOGGED_STEPS, Objective, StepGraph
 from engine.train.stopping import EarlyStopping
 from engine.train.streaming import StreamedSource, row_bytes
-from engine.train.timing import Timing, timing_of
+from engine.train.timing import Timing, mean_timing, timing_of
 from engine.train.trainable import as_objective, check_shares, check_trainable
 from engine.train.updating import Clipping, Updater
 
@@ -71,6 +72,7 @@ class Trainer:
         batch_size: int = 64,
         seed: int = 0,
         shuffle: bool = True,
+        length_buckets: bool = False,
         schedule: Schedule | None = None,
         clipping: Clipping | None = None,
         early_stopping: EarlyStopping | None = None,
@@ -81,7 +83,10 @@ class Trainer:
         precision: Precision = "fp32",
         prediction_rows: int = BATCH_SIZE,
     ) -> None:
-        """`prediction_rows` is the batch size that `predictor` will be asked for, for a GPU's budget."""
+        """With `length_buckets`, shuffled texts are batched by length where that is safe and pays.
+
+        `prediction_rows` is the batch size that `predictor` will be asked for, for a GPU's budget.
+        """
         self._prediction_rows = prediction_rows
         rows, objective = examples.row_numbers(), as_objective(network, loss)
         check_trainable(network, objective, rows=len(rows), batch_size=batch_size, freeze=freeze)
@@ -96,8 +101,6 @@ class Trainer:
 
         self.network, self._seed = network, seed
         self._schedule, self._early_stopping = schedule or Constant(), early_stopping
-        self._order = BatchOrder(rows, batch_size, seed=seed, shuffle=shuffle)
-        self._batch_size, self.steps_per_epoch = self._order.batch_size, self._order.steps_per_epoch
         backend = open_backend(device, threads, precision)
         self._session, self.backend, self.notes = Session(backend), backend.name, backend.notes
         self.runs_ahead = backend.is_accelerator
@@ -106,6 +109,19 @@ class Trainer:
         self._frozen = frozen_states(network, freeze)
         params = {name: param for name, param in network.named_params() if param not in self._frozen}
         updater = Updater(self._schedule.adapt(optimizer), params, clipping)
+
+        self._set_training_modes()
+        weights = sum(param.size for param in params.values())
+        buckets = (
+            training_buckets(network, examples, batch_size, weights) if length_buckets and shuffle else None
+        )
+        self._order_for: Callable[[int], BatchOrder] = (
+            partial(BucketedOrder, rows, buckets=buckets, seed=seed)
+            if buckets
+            else partial(BatchOrder, rows, seed=seed, shuffle=shuffle)
+        )
+        self._order = self._order_for(batch_size)
+        self._batch_size, self.steps_per_epoch = self._order.batch_size, self._order.steps_per_epoch
 
         def graph_over(source: BatchSource) -> StepGraph:
             return StepGraph(network, source, objective, updater, augmenter)
@@ -120,7 +136,13 @@ class Trainer:
             if sum(table.nbytes for table in self._graph.source.tables) > room:
                 self._graph = graph_over(streamed(room=room))
         arena_bytes = backend.arena_bytes if backend.is_accelerator else math.inf
-        self.predictor = Predictor(network, self._session, arena_bytes=arena_bytes)
+        self.predictor = Predictor(
+            network,
+            self._session,
+            arena_bytes=arena_bytes,
+            length_buckets=length_buckets,
+            passes=USUAL_EPOCHS,
+        )
         self._logged = 0
         self._plans: dict[BatchShape, Compiled] = {}
         self._runners: dict[BatchShape, Callable[[int], object]] = {}
@@ -132,6 +154,11 @@ class Trainer:
     def epoch(self) -> int:
         """The number of epochs that have finished."""
         return self.step // self.steps_per_epoch
+
+    @property
+    def shapes(self) -> list[BatchShape]:
+        """Returns the shapes of an epoch's batches, the largest first."""
+        return list(self._order.step_counts)
 
     def advance(self, max_steps: int) -> Progress:
         """Runs up to `max_steps`, and at least one, but never past the end of an epoch."""
@@ -170,13 +197,17 @@ class Trainer:
     def _run(self, done: int, end: int) -> list[tuple[Callable[[], Array], Array]]:
         """Runs steps of this epoch. Returns copies of the ring of losses, each with its new places."""
         source, logs = self._graph.source, []
-        for shape, run in source.epoch.between(done, end):
-            while done < run.stop:
-                steps = min(run.stop - done, LOGGED_STEPS, source.provide(self._session, done))
-                self.runner(*shape)(steps)
-                places = (self._logged + np.arange(steps)) % LOGGED_STEPS
-                logs.append((self._session.snapshot(self._graph.losses), places))
-                done, self._logged = done + steps, self._logged + steps
+        for first in range(done, end, LOGGED_STEPS):
+            last = min(first + LOGGED_STEPS, end)
+            for shape, run in source.epoch.between(first, last):
+                step = run.start
+                while step < run.stop:
+                    steps = min(run.stop - step, source.provide(self._session, step))
+                    self.runner(*shape)(steps)
+                    step += steps
+            places = (self._logged + np.arange(last - first)) % LOGGED_STEPS
+            logs.append((self._session.snapshot(self._graph.losses), places))
+            self._logged += last - first
         return logs
 
     def health(self) -> list[LayerHealth]:
@@ -185,7 +216,7 @@ class Trainer:
         The first call compiles that step, on as many rows as fit the training step's arena.
         """
         if self._probe is None:
-            self.runner(*self._usual_shape)
+            self.runner(*self.shapes[0])
             halve_to_fit(min(self._batch_size, PROBED_ROWS), self._compile_probe)
         assert self._probe is not None
         probe, compiled = self._probe
@@ -202,8 +233,12 @@ class Trainer:
         self._probe = probe, self._session.compile(probe.outputs, assigns=False, max_arena_bytes=limit)
 
     def timing(self) -> Timing | None:
-        """Returns the time of the usual steps after the first call, or None where nothing was timed."""
-        compiled = self._plans.get(self._usual_shape)
+        """Returns the mean time of the steps on whole batches, or None where none was timed yet."""
+        counts = {shape: n for shape, n in self._order.step_counts.items() if shape.rows == self._batch_size}
+        return mean_timing(self.network, [(n, self._timing_of(shape)) for shape, n in counts.items()])
+
+    def _timing_of(self, shape: BatchShape) -> Timing | None:
+        compiled = self._plans.get(shape)
         if compiled is None or (kernels := compiled.kernel_times()) is None:
             return None
         return timing_of(self.network, compiled.timed_runs, kernels)
@@ -269,10 +304,6 @@ class Trainer:
         assignments = self._assignments(BatchShape(rows, lengths), self._batch_size)
         return Planned(self._session.backend.target, [], effects=assignments).plan
 
-    @property
-    def _usual_shape(self) -> BatchShape:
-        return max(self._order.step_counts, key=self._order.step_counts.__getitem__)
-
     def _own_rows(self) -> dict[int, slice]:
         """Returns by the size of a batch the rows that this trainer takes of it, where that is not all."""
         return {}
@@ -291,7 +322,9 @@ class Trainer:
     def _check_first_step(self, graph: StepGraph, examples: Examples) -> None:
         self._set_training_modes()
         try:
-            check_first_step(self._session.backend, graph, self._seed, self._batch_size)
+            # Another length may go to other library calls.
+            for lengths in dict.fromkeys(shape.lengths for shape in self.shapes):
+                check_first_step(self._session.backend, graph, self._seed, self._batch_size, lengths)
         except DeviceMemoryError:
             self._admit(examples)  # Its refusal is the better one: it names a batch size that fits.
             raise
@@ -306,7 +339,7 @@ class Trainer:
             plan_prediction(self.network, target, self._prediction_rows if mixes_rows(self.network) else few)
         ]
         plans.append(Planned(target, self._probe_on(few).outputs, assigns=False))
-        for shape in BatchOrder(self._order.rows, batch_size).step_counts:
+        for shape in self._order_for(batch_size).step_counts:
             plans += [Planned(target, [], effects=phase) for phase in self._phases(shape, batch_size)]
         return Needs.of(plans, self._graph.source.tables)
 

@@ -31,6 +31,7 @@ const SETTINGS = [
   "batch_size",
   "seed",
   "shuffle",
+  "length_buckets",
   "device",
   "precision",
   "replicas",

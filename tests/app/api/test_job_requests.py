@@ -17,6 +17,7 @@ def test_three_keys_are_enough_and_the_reply_fills_in_the_rest(api, linear, pets
         "batch_size": 64,
         "seed": 0,
         "shuffle": True,
+        "length_buckets": True,
         "device": "auto",
         "replicas": 1,
         "monitor": "val_loss",

@@ -193,6 +193,12 @@ export function MoreFold() {
             onChange={(shuffle) => change({ shuffle })}
           />
         </Searchable>
+        <SettingField<boolean>
+          label="Batch texts by length"
+          schema={{ type: "boolean", default: true }}
+          value={setup.length_buckets}
+          onChange={(length_buckets) => change({ length_buckets })}
+        />
       </SimpleGrid>
     </Fold>
   );

@@ -1,0 +1,149 @@
+"""Length buckets: texts of like length share a batch, which is cut short after the longest of them.
+
+The buckets follow from the network and the data alone, so all backends, replicas and resumed runs agree.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.core.graph import Graph
+from engine.core.tensor import BATCH
+from engine.kernels.dtypes import Array
+from engine.layers.masks import padding_tokens
+from engine.layers.network import Network
+from engine.train.batch_order import BatchOrder, BatchShape, Epoch, Lengths
+from engine.train.examples import Examples
+
+MAX_BUCKETS = 4
+# Multiples of 8, which a GPU's fused attention needs. There are few, so that compiled kernels are met again.
+LADDER = (8, *(factor << shift for shift in range(3, 24) for factor in (2, 3)))
+MIN_SAVED_SHARE = 0.04  # of the padded work, by each bucket
+
+# Work is counted in multiply-adds of a forward pass. These are rough, and only decide whether a bucket pays.
+WORK_PER_VALUE = 8  # that a layer writes
+WORK_PER_UPDATE = 8  # of one weight
+WORK_PER_COMPILE = 10**10
+USUAL_EPOCHS = 10  # A job's own number can be raised later, which must not change its batches.
+
+_ROWS_AT_ONCE = 1 << 12
+
+
+@dataclass(frozen=True)
+class Buckets:
+    lengths: list[Lengths]
+    """What each bucket keeps of the Inputs, from the shortest bucket to the longest."""
+    of_rows: Array
+    """The first bucket that holds each row, in the order of the examples' rows."""
+
+
+class Bucketer:
+    """Sorts examples into buckets for one network."""
+
+    def __init__(self, network: Network) -> None:
+        self._padding = padding_tokens(network)
+        self._full = {name: network.input_shapes[name][0] for name in self._padding}
+        self._longest = max(self._full.values(), default=0)
+        self._row_work = self._position_work = 0.0
+        if self._longest > LADDER[0]:
+            self._row_work = _row_work(network, self._full)
+            saved = self._row_work - _row_work(network, dict.fromkeys(self._full, LADDER[0]))
+            self._position_work = saved / (self._longest - LADDER[0])
+
+    def buckets(self, examples: Examples, passes: int, other_work: float = 0) -> Buckets | None:
+        """Returns the buckets that repay their compiling in so many passes over the rows, if any do.
+
+        `other_work` is that of a pass besides the network's own.
+        """
+        if self._position_work <= 0:
+            return None
+        steps = np.array([*(length for length in LADDER if length < self._longest), self._longest])
+        needed = steps[np.searchsorted(steps, self._text_lengths(examples))]
+        price = max(WORK_PER_COMPILE / passes, MIN_SAVED_SHARE * (len(needed) * self._row_work + other_work))
+        chosen = _cheapest_lengths(needed, self._longest, price / self._position_work)
+        if chosen == (self._longest,):
+            return None
+        cuts = [
+            tuple((name, length) for name, full in self._full.items() if length < full) for length in chosen
+        ]
+        return Buckets(cuts, np.searchsorted(chosen, needed))
+
+    def _text_lengths(self, examples: Examples) -> Array:
+        """Returns for each row how many positions reach to its last token, in the longest of its texts."""
+        rows = examples.row_numbers()
+        lengths = np.zeros(len(rows), np.int64)
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            part = slice(start, start + _ROWS_AT_ONCE)
+            for name, padding in self._padding.items():
+                is_real = examples.inputs[name][rows[part]] != padding
+                ends = np.where(is_real.any(1), self._full[name] - is_real[:, ::-1].argmax(1), 0)
+                lengths[part] = np.maximum(lengths[part], ends)
+        return lengths
+
+
+def _row_work(network: Network, lengths: dict[str, int]) -> float:
+    with Graph().as_default() as graph:
+        calls = network.calls(*network.placeholders(BATCH, lengths))
+    values = sum(output.size for output in {output for call in calls for output in call.outputs})
+    products = sum(node.op.multiply_adds(node) for node in graph.nodes.values())
+    return (products + WORK_PER_VALUE * values) / BATCH
+
+
+def _cheapest_lengths(needed: Array, full: int, price: float) -> tuple[int, ...]:
+    """Returns the buckets that take the fewest positions in all, where each one adds `price` to those."""
+    lengths, counts = np.unique(needed, return_counts=True)
+    *shorter, longest = lengths.tolist()
+
+    def cost(buckets: tuple[int, ...]) -> float:
+        positions = np.take(buckets, np.searchsorted(buckets, lengths)) @ counts
+        return float(positions) + price * sum(length < full for length in buckets)
+
+    subsets = (some for count in range(MAX_BUCKETS) for some in itertools.combinations(shorter, count))
+    return min(((*some, last) for some in subsets for last in (full, longest)), key=cost)
+
+
+def may_pay(network: Network, rows: int) -> bool:
+    """Returns whether buckets are worth looking into, by a generous estimate that needs no tracing."""
+    length = max((math.prod(network.input_shapes[name]) for name in network.token_counts), default=0)
+    return length > 0 and rows * length * sum(param.size for param in network.params()) >= WORK_PER_COMPILE
+
+
+def training_buckets(network: Network, examples: Examples, batch_size: int, weights: int) -> Buckets | None:
+    """Returns the buckets for training so many weights. The network must be in its training modes."""
+    # Batch norm would learn from the statistics of one length, and predict with those of all.
+    if network.uses_batch_statistics:
+        return None
+    updates = WORK_PER_UPDATE * weights * len(examples.row_numbers()) / batch_size
+    return Bucketer(network).buckets(examples, USUAL_EPOCHS, updates)
+
+
+class BucketedOrder(BatchOrder):
+    """A shuffled order with as many steps as the plain one, whose whole batches each come from one bucket.
+
+    Rows of the next shorter bucket fill a bucket's last batch. The short batch is drawn from all rows.
+    """
+
+    def __init__(self, rows: Array, batch_size: int, buckets: Buckets, *, seed: int = 0) -> None:
+        super().__init__(rows, batch_size, seed=seed, shuffle=True)
+        self._bucket_of = buckets.of_rows
+        whole, rest = divmod(len(rows), self.batch_size)
+        sizes = np.bincount(buckets.of_rows, minlength=len(buckets.lengths))[::-1]
+        counts = np.diff(np.minimum(-(-sizes.cumsum() // self.batch_size), whole), prepend=0).tolist()
+        pairs = zip(buckets.lengths[::-1], counts, strict=True)
+        self._whole = {BatchShape(self.batch_size, lengths): count for lengths, count in pairs if count}
+        self._short = {BatchShape(rest, buckets.lengths[-1]): 1} if rest else {}
+        self.step_counts = self._whole | self._short
+
+    def epoch(self, number: int) -> Epoch:
+        random = np.random.default_rng([self._seed % 2**64, number])
+        shapes = [shape for shape, count in self._whole.items() for _ in range(count)]
+        drawn, short = np.split(random.permutation(len(self.rows)), [len(shapes) * self.batch_size])
+        batches = drawn[np.argsort(-self._bucket_of[drawn], kind="stable")].reshape(len(shapes), -1)
+        # Length may go with class. Each bucket is spread evenly, so that any few steps are a fair sample.
+        times = [(np.arange(count) + random.random(count)) / count for count in self._whole.values()]
+        turns = np.argsort(np.concatenate(times), kind="stable")
+        rows = self.rows[np.concatenate([batches[turns].ravel(), short])]
+        runs = [(shape, len(list(run))) for shape, run in itertools.groupby(shapes[turn] for turn in turns)]
+        return Epoch(np.resize(rows, (self.steps_per_epoch, self.batch_size)), [*runs, *self._short.items()])
