@@ -219,7 +219,8 @@ def _follow(assignment: Assignment, resolved: ResolvedJob, console: Console) -> 
                     console.print(event.describe())
                 case Started():
                     bar.update(features, visible=False)
-                    outcome.baseline = event.baseline
+                case Baseline():
+                    outcome.baseline = event
                 case Notice():
                     _warn(console, [event.message])
                 case Progress():

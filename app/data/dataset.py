@@ -35,7 +35,7 @@ FIRST_SHORT_YEAR = 1969
 """As in POSIX, where nothing tells better: 69 is 1969, and 68 is 2068."""
 
 _ALIGNMENT = 64
-_DESCRIBED = ("name", "type", "labels", "usual_shape", "sources", "date_order", "colours", "ids")
+_DESCRIBED = ("name", "type", "labels", "usual_shape", "sources", "date_order", "colours", "ids", "is_8_bit")
 
 
 @dataclass(frozen=True)
@@ -93,6 +93,10 @@ class Column:
     """Of masks whose classes are a palette's indices or bits: the colour of each."""
     ids: tuple[str, ...] = ()
     """Of pictures that a table names: how it writes each row's."""
+    is_8_bit: bool = False
+    """Whether it holds image files that are all known to have levels of one byte."""
+    keys: NDArray[np.uint64] | None = None
+    """The fingerprint of each image file, kept from the import so that no job reads all the files."""
 
     @classmethod
     def packed(cls, name: str, kind: ColumnType, cells: Iterable[bytes], **described: Any) -> Self:
@@ -146,7 +150,8 @@ class Column:
         """Only these rows. The blob is shared, not copied."""
         sources, ids = (tuple(x[row] for row in rows) if x else () for x in (self.sources, self.ids))
         offsets = None if self.offsets is None else self.offsets[rows]
-        return replace(self, values=self.values[rows], sources=sources, ids=ids, offsets=offsets)
+        keys = None if self.keys is None else self.keys[rows]
+        return replace(self, values=self.values[rows], sources=sources, ids=ids, offsets=offsets, keys=keys)
 
     @cached_property
     def instants(self) -> NDArray[Any]:
@@ -269,6 +274,7 @@ class Dataset:
                 {key: getattr(each, key) for key in _DESCRIBED}
                 | {"values": _write(file, each.values), "blob": _write(file, each.blob)}
                 | {"spelling": asdict(each.spelling), "offsets": _write(file, each.offsets)}
+                | {"keys": _write(file, each.keys)}
                 for each in self.columns
             ]
             origins = self.origins and vars(self.origins) | {"places": _write(file, self.origins.places)}
@@ -315,10 +321,10 @@ def _load_column(mapped: NDArray[np.uint8], stored: dict[str, Any]) -> Column:
         for key in _DESCRIBED
         if key in stored
     }
-    places: list[Any] = [stored["values"], stored["blob"], stored.get("offsets")]
-    values, blob, offsets = (place and np.ndarray(buffer=mapped, **place) for place in places)
+    places: list[Any] = [stored["values"], stored["blob"], stored.get("offsets"), stored.get("keys")]
+    values, blob, offsets, keys = (place and np.ndarray(buffer=mapped, **place) for place in places)
     spelling = Spelling.from_json(stored.get("spelling", {}))
-    return Column(values=values, blob=blob, spelling=spelling, offsets=offsets, **described)
+    return Column(values=values, blob=blob, spelling=spelling, offsets=offsets, keys=keys, **described)
 
 
 def _load_origins(mapped: NDArray[np.uint8], stored: dict[str, Any]) -> Origins:

@@ -35,6 +35,8 @@ def row_keys(columns: Sequence[Column]) -> Keys:
 
 def cell_keys(column: Column) -> Keys:
     """Returns a key for each cell, the same whether `13` is read as a number, a class or a text."""
+    if column.keys is not None:
+        return np.array(column.keys)
     if column.type == "category":
         # The entry at the end is the one that a missing value, being -1, picks.
         return np.asarray(_word_keys([*column.labels, ""])[column.values])
@@ -88,11 +90,11 @@ def _piece_keys(column: Column, piece: NDArray[Any]) -> Keys:
         cells = (blob[start:stop] for start, stop in piece.tolist())
         if column.type == "text":
             return _word_keys(str(cell, "utf-8") for cell in cells)
-        return np.fromiter(map(_digest, cells), np.uint64, len(piece))
+        return np.fromiter(map(content_key, cells), np.uint64, len(piece))
     flat = piece.reshape(len(piece), -1)
     if flat.shape[1] == 1:
         return _number_keys(flat[:, 0])
-    return np.fromiter((_digest(row.data) for row in _canonical(flat)), np.uint64, len(piece))
+    return np.fromiter((content_key(row.data) for row in _canonical(flat)), np.uint64, len(piece))
 
 
 def _canonical(numbers: NDArray[Any]) -> NDArray[np.float64]:
@@ -113,7 +115,7 @@ def _word_keys(cells: Iterable[str]) -> Keys:
     keys, numbers = [], {}
     for place, cell in enumerate(cells):
         if (number := _as_number(cell)) is None:
-            keys.append(_digest(class_key(cell).encode()))
+            keys.append(content_key(class_key(cell).encode()))
         else:
             keys.append(0)
             numbers[place] = number
@@ -136,7 +138,8 @@ def _as_number(cell: str) -> float | None:
     return None
 
 
-def _digest(content: bytes | memoryview) -> int:
+def content_key(content: bytes | memoryview) -> int:
+    """Returns the key of a cell that holds these bytes."""
     return int.from_bytes(hashlib.sha256(content).digest()[:8], "little")
 
 

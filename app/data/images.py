@@ -49,19 +49,19 @@ def reading_picture(where: str) -> Iterator[None]:
         raise Refusal(f"{where} is a damaged picture ({error}).") from error
 
 
-def measure(content: bytes, where: str) -> tuple[tuple[int, int], bool]:
-    """The upright width and height, and whether it is grey. It is decoded, so damage is refused here."""
+def measure(content: bytes, where: str) -> tuple[tuple[int, int], bool, bool]:
+    """Returns the upright width and height, whether it is grey, and whether it is 8-bit. Refuses damage."""
     small = open_picture(content, where, least_side=1)
     try:
         plain(small.crop((0, 0, 1, 1)), 3)
     except _BROKEN as error:
         raise Refusal(f"{where} has colours that cannot be read ({error}).") from error
     if not content.startswith(JPEG_START):
-        return small.size, is_grey(small)
+        return small.size, is_grey(small), not is_deep(small)
     with warnings.catch_warnings(action="ignore"):
         whole = Image.open(io.BytesIO(content))
         on_its_side = whole.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-    return (whole.size[::-1] if on_its_side else whole.size), is_grey(small)
+    return (whole.size[::-1] if on_its_side else whole.size), is_grey(small), not is_deep(small)
 
 
 @cache
@@ -89,9 +89,14 @@ def is_grey(picture: Image.Image) -> bool:
     return Image.getmodebase(picture.mode) == "L" and picture.mode not in ("P", "PA")
 
 
+def is_deep(picture: Image.Image) -> bool:
+    """Returns whether Pillow reads more than a byte for each level."""
+    return picture.mode.startswith(("I", "F"))
+
+
 def plain(picture: Image.Image, channels: int) -> Image.Image:
     """In mode L or RGB, on white. A deeper picture is in mode F, on the same scale of 0 to 255."""
-    if picture.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these to white.
+    if is_deep(picture):  # Pillow's own conversion would clip these to white.
         white = 1 if picture.mode == "F" else MAX_LEVEL
         with np.errstate(over="ignore"):  # Maps mark missing data with the least float.
             return Image.fromarray(np.nan_to_num(np.asarray(picture, np.float32)) * np.float32(255 / white))
@@ -104,7 +109,7 @@ def plain(picture: Image.Image, channels: int) -> Image.Image:
 
 def shown(picture: Image.Image) -> Image.Image:
     """Returns it in mode L or RGB, for people to see. A deep picture gets the whole range of greys."""
-    if not picture.mode.startswith(("I", "F")):
+    if not is_deep(picture):
         return plain(picture, 1 if is_grey(picture) else 3)
     levels = np.asarray(picture, np.float64)
     if not (finite := levels[np.isfinite(levels)]).size:

@@ -31,6 +31,7 @@ from app.jobs.messages import (
     StoppedEarly,
 )
 from app.jobs.spec import ResolvedSettings
+from app.learning.metrics import Baseline
 from app.store import Store
 from app.store.chunks import Lease, StoredTensor
 from app.store.tables import JobRow, Part
@@ -121,7 +122,9 @@ class Attempt:
                 self._store.jobs.inform(self.job_id, event.describe())
             case Started():
                 self.feature_progress = None
-                self._store.jobs.start(self.job_id, event.backend, asdict(event.baseline), self.slot.nodes)
+                self._store.jobs.start(self.job_id, event.backend, self.slot.nodes)
+            case Baseline():
+                self._store.jobs.set_baseline(self.job_id, asdict(event))
             case Notice():
                 self._store.jobs.warn(self.job_id, event.message)
             case Losses():

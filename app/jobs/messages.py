@@ -100,7 +100,6 @@ class FeaturesReady:
 @dataclass(frozen=True)
 class Started:
     backend: str
-    baseline: Baseline
 
 
 @dataclass(frozen=True)
@@ -200,6 +199,7 @@ Event = (
     FeatureProgress
     | FeaturesReady
     | Started
+    | Baseline
     | Notice
     | ExpectedDuration
     | Losses

@@ -9,6 +9,7 @@ import numpy as np
 
 from app.data.dataset import Dataset
 from app.jobs.controls import augmenter_for, make_controls
+from app.jobs.decode_cache import with_decode_cache
 from app.jobs.feature_cache import NoRoomError
 from app.jobs.frozen_features import FrozenFeatures
 from app.jobs.messages import Assignment, FeatureProgress, FeaturesReady, Notice
@@ -78,10 +79,12 @@ class TrainingSetup:
         encode = (
             partial(training_examples, self.preprocessing) if for_training else self.preprocessing.examples
         )
-        if self._features is None:
-            return encode(samples, self._assignment.scratch)
-        others = encode(samples, self._assignment.scratch, without=self._features.replaced_inputs)
-        return self._features.examples(others, samples)
+        features, scratch = self._features, self._assignment.scratch
+        examples = encode(samples, scratch, without=features.replaced_inputs if features else ())
+        # Every row of the job gets an equal part of the cache. Each replica has its own training rows.
+        rows = len(self.training) * self._settings.replicas + len(self.validation)
+        examples = with_decode_cache(examples, scratch, len(samples) / rows)
+        return features.examples(examples, samples) if features else examples
 
     def close(self) -> None:
         """Lets the cache evict its features."""

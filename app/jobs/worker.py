@@ -131,7 +131,9 @@ class _Run:
         self._setup = setup
         self._holdout, self._selection = assignment.recipe.holdout, self._settings.selection
         self._validation = self._eval_set(setup.validation) if len(setup.validation) else None
-        self._baseline = self._measure_baseline(setup.training)
+        # Scoring decoded targets takes a pass over their files, which must not hold up the first step.
+        is_slow = self._validation is not None and self._validation.has_decoded_targets
+        self._baseline = None if is_slow else self._measure_baseline(setup.training)
         self._frozen, self._frozen_sent = frozen_names(setup.network, self._settings.freeze), False
         self._threads, self._notes_sent = commands().threads, 0
         self._trainer = setup.new_trainer(self._threads)
@@ -150,7 +152,9 @@ class _Run:
         self._started: deque[Callable[[], Steps]] = deque()
 
     def events(self) -> Iterator[Event]:
-        yield Started(self._trainer.backend, self._baseline)
+        if self._baseline:
+            yield self._baseline
+        yield Started(self._trainer.backend)
         yield from self._few_rows()
         while self._trainer.epoch < self._settings.epochs:
             if self._trainer.should_stop:
@@ -244,6 +248,9 @@ class _Run:
             if not self._started and (samples_again or self._health.is_due(wanted=health_wanted)):
                 yield self._health.sample(trainer)
             if steps.epoch_finished:
+                if self._baseline is None:
+                    self._baseline = self._measure_baseline(self._setup.training)
+                    yield self._baseline
                 yield from self._expect(self._validation_seconds)
                 yield self._end_epoch(steps.lr, steps.loss, steps.accuracy)
             else:

@@ -52,6 +52,10 @@ def framed(
         None,
         channels_last,
     )
+    if feature.is_large(column):  # Every epoch decodes it again, so that is done at the least size.
+        feature = replace(feature, decoding_margin=1)
+    elif old:
+        feature = replace(feature, decoding_margin=old.decoding_margin)
     return replace(feature, scaling=old.scaling) if old and old.channels == channels else feature
 
 

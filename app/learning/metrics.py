@@ -45,7 +45,7 @@ class MetricAccumulator:
 
     @_overflowing
     def add(self, outputs: Outputs, targets: Outputs, samples: Samples) -> Outputs:
-        """Gives the summary of each head."""
+        """Returns the summary of each head."""
         summaries = {}
         if self._intervals:
             self._intervals.add(outputs, targets, samples)
@@ -58,7 +58,7 @@ class MetricAccumulator:
 
     @_overflowing
     def close(self, summaries: Outputs) -> dict[str, float]:
-        """The metrics, from all that `add` gave, packed with any intervals. It can then be used again."""
+        """Returns the metrics of all that `add` gave, packed with any intervals, and starts afresh."""
         metrics = {"loss": 0.0}
         for name, target in self._preprocessing.targets.items():
             own_loss = float(np.divide(*np.reshape(self._losses.pop(name, []), (-1, 2)).sum(axis=0)))
@@ -87,8 +87,12 @@ class EvalSet:
         self.examples = examples or preprocessing.examples(samples, scratch)
         self._tally = MetricAccumulator(preprocessing, objective)
 
+    @property
+    def has_decoded_targets(self) -> bool:
+        return Examples({}, self.examples.targets).is_decoded
+
     def measure(self, predictor: Predictor, batch_size: int | None = None) -> dict[str, float]:
-        """The loss and each task's metrics. They are NaN or infinite where the outputs overflow."""
+        """Returns the loss and each task's metrics, which are NaN or infinite where outputs overflow."""
         return self.score(self._outputs(predictor, batch_size))
 
     def measure_with_intervals(self, predictor: Predictor, batch_size: int | None = None) -> dict[str, float]:
@@ -102,7 +106,9 @@ class EvalSet:
 
     def _outputs(self, predictor: Predictor, batch_size: int | None) -> Callable[[slice], Outputs]:
         def predicted(part: slice) -> Outputs:
-            examples = replace(self.examples, rows=np.arange(part.start, part.stop))
+            inputs, rows = Examples(self.examples.inputs), np.arange(part.start, part.stop)
+            # A part has more rows than a batch, and so keeps more threads decoding.
+            examples = inputs.take(rows) if inputs.is_decoded else replace(inputs, rows=rows)
             return predictor.run(examples, batch_size or batch_size_for(self._preprocessing))
 
         return predicted
@@ -128,6 +134,6 @@ class EvalSet:
 
 
 def monitors(preprocessing: Preprocessing) -> list[str]:
-    """The metrics that an epoch logs."""
+    """Returns the metrics that an epoch logs."""
     names = preprocessing.metric_names()
     return [*(f"val_{name}" for name in names), *(name for name in ("loss", "accuracy") if name in names)]

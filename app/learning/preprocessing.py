@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 from app.data.dataset import Dataset
 from app.errors import Refusal
+from app.learning.decoded import decoded_input, decoded_masks, large_columns
 from app.learning.features import Feature
 from app.learning.features.base import Cell
 from app.learning.feed import Feed
@@ -20,7 +22,7 @@ from app.learning.scaling import allocate, blocks
 from app.learning.tasks import Target
 from app.learning.tasks.base import Cells, Prediction
 from app.learning.timeline import Timeline
-from engine.train.examples import Examples, Windows
+from engine.train.examples import Decoded, Examples, Values, Windows
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Preprocessing:
         return (feature for feed in self.inputs.values() for feature in feed.features)
 
     def cells(self) -> list[Cell]:
-        """What a raw row must hold."""
+        """Returns what a raw row must hold."""
         cells = [*(self.timeline.cells if self.timeline else []), *(each.cell for each in self.features())]
         return list({cell.column: cell for cell in cells}.values())
 
@@ -75,36 +77,46 @@ class Preprocessing:
         return replace(self, targets={**self.targets, **changed})
 
     def to_predict(self, dataset: Dataset, *, every_window: bool = False) -> Samples:
-        """Every row or, of a forecast, the last window of each series."""
+        """Returns every row or, of a forecast, the last window of each series."""
         if self.timeline is None:
             return Samples(dataset, dataset.rows())
         latest = self.timeline.latest(dataset)
         return self.timeline.windows(dataset) if every_window else latest
 
-    def encode(self, samples: Samples, scratch: Path | None = None) -> dict[str, NDArray[Any] | Windows]:
-        """The values for each Input."""
-        return {name: feed.encode(samples, scratch) for name, feed in self.inputs.items()}
+    def encode(self, samples: Samples) -> dict[str, NDArray[Any] | Windows]:
+        """Returns the values for each Input."""
+        return {name: feed.encode(samples) for name, feed in self.inputs.items()}
 
     def examples(
         self, samples: Samples, scratch: Path | None = None, without: Collection[str] = ()
     ) -> Examples:
-        """Returns the encoded targets and inputs, less the inputs that `without` names."""
-        inputs = {
-            name: feed.encode(samples, scratch) for name, feed in self.inputs.items() if name not in without
+        """Returns the targets and the inputs, less those that `without` names.
+
+        With `scratch`, large arrays lie there, and a large set's images and masks are decoded when read.
+        """
+        large = {name: large_columns(feed, samples.dataset) for name, feed in self.inputs.items() if scratch}
+        inputs: dict[str, Values] = {
+            name: decoded_input(feed, samples) if large.get(name) else feed.encode(samples, scratch)
+            for name, feed in self.inputs.items()
+            if name not in without or large.get(name)  # A target may copy it, and it costs nothing yet.
         }
-        targets = {}
+        targets: dict[str, NDArray[Any] | Decoded] = {}
         for name, target in self.targets.items():
             source = None if target.copied_input is None else inputs.get(target.copied_input)
-            if source is None or isinstance(source, Windows):
-                targets[name] = _encoded(target, samples, scratch)
-            else:
+            if isinstance(source, Decoded):
+                targets[name] = replace(source, shape=(len(samples), *target.shape))
+            elif isinstance(source, np.ndarray):
                 targets[name] = source.reshape(-1, *target.shape)
-        return Examples(inputs, targets)
+            elif any(target.masked_column in columns for columns in large.values()):
+                targets[name] = decoded_masks(target, samples)
+            else:
+                targets[name] = _encoded(target, samples, scratch)
+        return Examples({name: each for name, each in inputs.items() if name not in without}, targets)
 
     def decode(
         self, outputs: Mapping[str, NDArray[Any]], samples: Samples, *, for_table: bool = False
     ) -> list[Prediction]:
-        """With `for_table`, the predictions are fit only for `tabulate`, and quicker to make."""
+        """Returns a prediction for each sample. Those `for_table` are quicker, and only for `tabulate`."""
         by_head = {
             name: (target.decode_for_table if for_table else target.decode)(outputs[name], samples)
             for name, target in self.targets.items()

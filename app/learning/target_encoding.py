@@ -18,7 +18,7 @@ from app.learning.feed import Feed
 from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Samples
 from app.learning.scaling import Floats, blocks, thinned
-from engine.train.examples import Examples
+from engine.train.examples import Decoded, Examples, Values
 
 FOLDS = 10
 MAX_EFFECTS = 16
@@ -55,14 +55,28 @@ def training_examples(
         return examples
     model = _Model.of(preprocessing, features, training)
     folds = _folds(preprocessing, features, training)
+    inputs, out_of_fold = dict(examples.inputs), dict[int, Floats]()
     for fold in range(FOLDS):
         inside, others = np.flatnonzero(folds == fold), model.fit(np.flatnonzero(folds != fold))
-        for feature, places, (counts, effects) in zip(features, model.places, others, strict=True):
-            table = feature.statistics(counts, effects)
-            for name, span in _spans(preprocessing, feature):
-                flat = np.asarray(examples.inputs[name]).reshape(len(training), -1)
-                flat[inside, span.start : span.start + table.shape[1]] = table[places[inside]]
-    return examples
+        for number, (feature, places, fitted) in enumerate(zip(features, model.places, others, strict=True)):
+            table = feature.statistics(*fitted)
+            if number not in out_of_fold:
+                out_of_fold[number] = np.empty((len(training), table.shape[1]), np.float32)
+            out_of_fold[number][inside] = table[places[inside]]
+    for feature, values in zip(features, out_of_fold.values(), strict=True):
+        for name, span in _spans(preprocessing, feature):
+            inputs[name] = _overwritten(inputs[name], span.start, values)
+    return replace(examples, inputs=inputs)
+
+
+def _overwritten(encoded: Values, start: int, values: Floats) -> Values:
+    """Returns the rows with other values from place `start` on. An array is changed in place."""
+    if isinstance(encoded, Decoded):
+        return replace(
+            encoded, read=lambda rows: np.asarray(_overwritten(encoded.read(rows), start, values[rows]))
+        )
+    np.asarray(encoded).reshape(len(values), -1)[:, start : start + values.shape[1]] = values
+    return encoded
 
 
 def inputs_with_effects(preprocessing: Preprocessing) -> set[str]:

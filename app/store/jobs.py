@@ -154,13 +154,17 @@ class Jobs:
             job.status, job.worker_pid = Status.RUNNING, worker_pid
         return job
 
-    def start(self, job_id: int, backend: str, baseline: Json, nodes: Sequence[str] = ()) -> None:
+    def start(self, job_id: int, backend: str, nodes: Sequence[str] = ()) -> None:
         """The job's worker has its data, and is about to take its first step."""
         with self._database.write() as session:
             job = require(session, JobRow, job_id)
-            job.backend, job.baseline = backend, baseline
+            job.backend = backend
             where = f"in process {job.worker_pid}" + (f" on {listing(nodes)}" if nodes else "")
             log(session, job, f"Training on {backend} from step {job.step:,}, {where}.")
+
+    def set_baseline(self, job_id: int, baseline: Json) -> None:
+        with self._database.write() as session:
+            require(session, JobRow, job_id).baseline = baseline
 
     def inform(self, job_id: int, message: str) -> None:
         """Adds a line to the job's log."""

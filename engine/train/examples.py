@@ -1,11 +1,13 @@
 """Preprocessed data, as training and prediction take it."""
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from engine.backends.cores import core_count
 from engine.errors import EngineError, check_row_numbers, show_shape
 from engine.kernels.dtypes import INT64, UINT8, Array, DType, Shape
 
@@ -64,13 +66,14 @@ class Decoded:
         return self.shape[0]
 
     def __getitem__(self, rows: Array) -> Array:
-        return self.expand(self.read(rows))
+        with ThreadPoolExecutor(core_count()) as pool:
+            return np.concatenate(list(pool.map(self._values, np.reshape(rows, (-1, 1)))))
 
-    def expand(self, stored: Array) -> Array:
-        """Returns the values that stored rows stand for."""
+    def _values(self, rows: Array) -> Array:
+        stored = self.read(rows)
         if self.lookup is not None:
-            channels = np.arange(len(self.lookup)).reshape(-1, 1)
-            stored = self.lookup[channels, stored.reshape(-1, len(channels), self.run)]
+            firsts = np.arange(0, self.lookup.size, self.lookup.shape[1]).reshape(-1, 1)
+            stored = self.lookup.take(stored.reshape(-1, len(firsts), self.run) + firsts)
         return stored.reshape(-1, *self.shape[1:])
 
 

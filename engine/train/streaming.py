@@ -149,7 +149,7 @@ def _fill(table: _Table, rows: Array, tasks: Tasks, half: Array) -> None:
 
 
 def _expanded(values: Values, stored: Tensor) -> Tensor:
-    """Traces `Decoded.expand`. Looking the values up gives the host's very bits on every backend."""
+    """Traces the values that stored rows stand for. A lookup gives the host's bits on every backend."""
     if isinstance(values, Decoded) and values.lookup is not None:
         channels, levels = values.lookup.shape
         codes = stored.reshape((stored.shape[0], -1, channels, values.run)).astype(INT32)

@@ -2,14 +2,16 @@
 
 import os
 import random
+import re
 import signal
 import time
 
 import pytest
 
 from tests.support.client import job_body, until
-from tests.support.data import assert_identical, blobs, noisy_model, npz
+from tests.support.data import assert_identical, blobs, chain, layer, noisy_model, npz
 from tests.support.jobs import ENDLESS, PLATEAU, after_another_epoch, assert_as_if_undisturbed
+from tests.support.pictures import noise, saved, zipped
 from tests.support.processes import is_running
 
 
@@ -63,6 +65,38 @@ def test_a_kill_within_a_long_epoch_keeps_what_the_timer_saved(server, api):
     after = api.post(f"/jobs/{job['id']}/pause")
     assert (after["epoch"], after["last_checkpoint_id"] >= job["last_checkpoint_id"]) == (0, True)
     assert api.get(f"/jobs/{job['id']}/steps")["total"] == after["step"] > 0
+
+
+def resident_job(api):
+    return job_body(api.model(noisy_model(4096)), api.dataset(npz(**blobs(20_000))), "y")
+
+
+def decoded_job(api):
+    """Returns a job on small files that would take over a gigabyte as float32 at the model's size."""
+    files = {f"{row % 2}/{row}.jpg": saved(noise(row), "JPEG") for row in range(400)}
+    model = chain(
+        layer("x", "Input", shape=[3, 512, 512]),
+        layer("pool", "AvgPool2d", kernel_size=64),
+        layer("flat", "Flatten"),
+        layer("head", "Linear", out_features="$outputs"),
+    )
+    return job_body(api.model(model), api.dataset(zipped(files)), "label")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("body_for", [resident_job, decoded_job])
+@pytest.mark.parametrize("variables", [{"LAYERSMITH_SAVE_SECONDS": "0.01"}], ids=["saving often"])
+def test_a_kill_within_an_epoch_changes_no_weight_whatever_the_source(server, api, body_for):
+    body = body_for(api) | {"batch_size": 2, "epochs": 2}
+    job = api.wait(api.create("/jobs", body), lambda now: now["last_checkpoint_id"])
+    server.kill()
+    server.start()
+    job, twin = api.finish(job), api.finish(api.create("/jobs", body))
+    log = " ".join(line["message"] for line in api.get(f"/jobs/{job['id']}/log")["items"])
+    first, resumed = (int(step.replace(",", "")) for step in re.findall(r"from step ([\d,]+),", log))
+    assert first == 0 < resumed % job["steps_per_epoch"]
+    assert api.metrics(job) == api.metrics(twin)
+    assert_identical(api.weights(job["last_checkpoint_id"]), api.weights(twin["last_checkpoint_id"]))
 
 
 @pytest.mark.full

@@ -15,6 +15,7 @@ from app.jobs.resolve import resolve
 from app.jobs.spec import JobSettings, ResolvedSettings
 from app.jobs.worker import train
 from app.learning.fitting import fit
+from app.learning.metrics import Baseline
 from app.learning.recipe import Recipe
 from app.learning.recipe_codec import dump_recipe, load_recipe
 from app.learning.samples import Samples
@@ -130,5 +131,5 @@ def trained(folder, graph, dataset, data, lr=0.01, **settings):
         resolved.settings,
         Model(recipe, Predictor(resolved.network)),
         last.metrics,
-        events[0].baseline.metrics,
+        next(event.metrics for event in events if isinstance(event, Baseline)),
     )

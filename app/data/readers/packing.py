@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.dataset import Column, ColumnType, Spelling
+from app.data.fingerprints import content_key
 from app.data.images import (
     JPEG_START,
     mask_keys,
@@ -53,6 +54,7 @@ class _Checked(NamedTuple):
     content: bytes = b""
     size: tuple[int, int] = (0, 0)
     grey: bool = True
+    is_8_bit: bool = True
     levels: Levels = Levels()
     is_jpeg: bool = False
 
@@ -143,13 +145,15 @@ class _Writer(ExitStack):
         self._file = self.enter_context(self._path.open("wb"))
         self._spans, self._sizes = array("q"), array("q")
         self._sources: list[str] = []
-        self._grey = True
+        self._file_keys, self._grey, self._is_8_bit = array("Q"), True, True
 
     def add(self, cell: _Checked) -> None:
         self._spans.extend(self._write(cell.content))
         self._sources.append(cell.name)
         self._sizes.extend(cell.size if cell.content else ())
+        self._file_keys.append(content_key(cell.content))
         self._grey &= cell.grey
+        self._is_8_bit &= cell.is_8_bit
 
     def column(self) -> Column:
         if not self._sizes:
@@ -162,6 +166,8 @@ class _Writer(ExitStack):
             blob=self._blob(),
             usual_shape=(1 if self._grey else 3, height, width),
             sources=tuple(self._sources),
+            is_8_bit=self._is_8_bit,
+            keys=np.array(self._file_keys, np.uint64),
         )
 
     def _write(self, content: bytes) -> tuple[int, int]:
@@ -210,6 +216,8 @@ class _MaskWriter(_Writer):
             spelling=Spelling(gaps=tuple(map(mask_label, legend.void))),
             blob=self._blob(),
             usual_shape=column.usual_shape[1:],
+            is_8_bit=False,
+            keys=None,  # Some masks were written again.
         )
 
     def _check_classes(self, count: int, what: str) -> None:

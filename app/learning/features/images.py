@@ -1,4 +1,4 @@
-"""The feature of a picture: brought to one size, then scaled by channel."""
+"""The feature of an image: brought to one size, then scaled by channel."""
 
 import base64
 import math
@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from app.data.dataset import Column, Rows
@@ -26,9 +27,12 @@ Resize = int | tuple[int, int] | Literal["cover"] | None
 MAX_SIDE = 4096
 WHITE = 255
 
-_SAMPLED_PICTURES = 256
-# A JPEG that is decoded at so many times the size needed looks the same as one decoded whole.
-_DECODING_MARGIN = 3
+MAX_RESIDENT_BYTES = 1 << 30
+"""The most that a column's files and float32 values take together, if all are to be encoded beforehand."""
+FULL_QUALITY_MARGIN = 3
+"""A JPEG that is decoded at so many times the size needed looks the same as one decoded whole."""
+
+_SAMPLED_IMAGES = 256
 
 
 @dataclass(frozen=True)
@@ -50,17 +54,27 @@ class ImageFeature(Encoder):
     """Of levels from 0 to 1."""
     channels_last: bool = False
     """Whether the network takes height × width × channels, as those from TensorFlow do."""
+    decoding_margin: int = FULL_QUALITY_MARGIN
+    """A JPEG is decoded at the least size that its format allows and that is this many times the model's."""
     kind: Literal["image"] = "image"
 
     def __post_init__(self) -> None:
         check_channels(self.scaling, 1, self.channels)
         if self.channels not in (1, 3) or not all(0 < side <= MAX_SIDE for side in self._sides):
-            raise ValueError("the picture's size is out of range")
+            raise ValueError("the image's size is out of range")
+        if not 1 <= self.decoding_margin <= FULL_QUALITY_MARGIN:
+            raise ValueError("the margin for decoding is out of range")
+
+    def is_large(self, column: Column) -> bool:
+        """Returns whether encoding the whole column beforehand would take too much time or room."""
+        files = 0 if column.blob is None else column.blob.nbytes
+        return files + len(column.values) * math.prod(self.shape) * 4 > MAX_RESIDENT_BYTES
 
     def normalized(self, column: Column, rows: Rows) -> Self:
-        if self._is_ready(column):
+        """Returns it with the scaling of these rows, or of a sample where all would take long."""
+        if self._is_ready(column) and not self.is_large(column):
             return replace(self, scaling=Scaling.fit(column.values, rows, self.channels, WHITE))
-        levels = self._levels(column, thinned(rows, _SAMPLED_PICTURES))
+        levels = self._levels(column, thinned(rows, _SAMPLED_IMAGES))
         return replace(self, scaling=Scaling.fit(levels, np.arange(len(levels)), self.channels, WHITE))
 
     @property
@@ -79,6 +93,25 @@ class ImageFeature(Encoder):
         values = scaled(self.scaling, self._levels(column, rows) / np.float32(WHITE))
         return _transposed(values, self.channels) if self.channels_last else values
 
+    def fits_bytes(self, column: Column) -> bool:
+        """Returns whether `pixels` can hold the column's levels exactly."""
+        return column.is_8_bit or (column.blob is None and column.values.dtype == np.uint8)
+
+    def pixels(self, column: Column, rows: Rows) -> NDArray[np.uint8]:
+        """Returns the bytes that `lookup` turns into what `encode` gives. It starts no threads."""
+        if self._is_ready(column):
+            levels = column.values[rows].reshape(len(rows), -1)
+        else:
+            self._check_images(column)
+            levels = np.stack([self._framed(column, row) for row in rows.tolist()])
+        return _transposed(levels, self.channels) if self.channels_last else levels
+
+    @property
+    def lookup(self) -> Floats:
+        """The encoded value of each level, as channels × 256."""
+        levels = np.tile(np.arange(WHITE + 1, dtype=np.float32), (1, self.channels))
+        return scaled(self.scaling, levels / np.float32(WHITE)).reshape(self.channels, -1)
+
     def decoded(self, values: Floats) -> Floats:
         """Returns the levels that encoded rows stand for, with the channels first."""
         flat = values.reshape(len(values), math.prod(self.shape))
@@ -96,26 +129,30 @@ class ImageFeature(Encoder):
         return (*self.size, *(side for side in resized if isinstance(side, int)))
 
     def _is_ready(self, column: Column) -> bool:
-        """Whether its cells are pixels of the right size already."""
+        """Returns whether its cells are pixels of the right size already."""
         keeps_size = column.type == "array" or self.resize in (None, "cover", self.size)
         return column.blob is None and squeezed(column.shape) == squeezed(self.shape) and keeps_size
 
-    def _levels(self, column: Column, rows: Rows) -> Floats:
+    def _check_images(self, column: Column) -> None:
         self._require(column, "image", "array")
-        if self._is_ready(column):
-            return column.values[rows].reshape(len(rows), -1).astype(np.float32)
-        if column.type == "array":
+        if column.type == "array" and not self._is_ready(column):
             raise Refusal(
                 f"The model needs pictures in `{column.name}`, or {show_shape(self.shape)} levels from 0 to "
                 f"255, but here it is a {show_shape(column.shape)} array."
             )
-        with ThreadPoolExecutor(core_count()) as pool:
-            return np.stack(list(pool.map(partial(self._framed, column), rows.tolist())))
 
-    def _framed(self, column: Column, row: int) -> Floats:
+    def _levels(self, column: Column, rows: Rows) -> Floats:
+        self._check_images(column)
+        if self._is_ready(column):
+            return column.values[rows].reshape(len(rows), -1).astype(np.float32)
+        with ThreadPoolExecutor(core_count()) as pool:
+            return np.stack(list(pool.map(partial(self._framed, column), rows.tolist())), dtype=np.float32)
+
+    def _framed(self, column: Column, row: int) -> NDArray[Any]:
+        """Returns one image's flat levels, channels first: bytes, or floats where it is deeper."""
         if isinstance(column, PartlyFramed) and row in column.framed:
             return column.framed[row].reshape(-1).astype(np.float32)
-        least_side = _DECODING_MARGIN * max(self._sides) if self.resize else None
+        least_side = self.decoding_margin * max(self._sides) if self.resize else None
         picture, (height, width) = plain(picture_at(column, row, least_side), self.channels), self.size
         resample = Image.Resampling[self.interpolation.upper()]
         resized_height, resized_width = self._resized(picture.height, picture.width)
@@ -125,7 +162,7 @@ class ImageFeature(Encoder):
                 f"The picture in row {row} of `{column.name}` is too long for its width to be resized."
             )
         picture = picture.resize((resized_width, resized_height), resample)
-        levels = np.asarray(picture.crop((left, top, left + width, top + height)), np.float32)
+        levels = np.asarray(picture.crop((left, top, left + width, top + height)))
         return np.broadcast_to(np.moveaxis(np.atleast_3d(levels), 2, 0), self.shape).reshape(-1)
 
     def _resized(self, height: int, width: int) -> tuple[int, int]:
@@ -138,11 +175,11 @@ class ImageFeature(Encoder):
         return self.resize * height // short, self.resize * width // short
 
 
-def _transposed(flat: Floats, first: int) -> Floats:
+def _transposed(flat: NDArray[Any], first: int) -> NDArray[Any]:
     """Returns flat rows with their two axes swapped, of which the first has this size."""
     return flat.reshape(len(flat), first, flat.shape[1] // first).swapaxes(1, 2).reshape(flat.shape)
 
 
 def as_png(picture: Image.Image) -> str:
-    """In base64."""
+    """Returns the image as a PNG file in base64."""
     return base64.b64encode(png_of(picture)).decode()

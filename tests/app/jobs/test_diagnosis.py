@@ -32,12 +32,10 @@ def findings(folder, graph, dataset, optimizer, epochs=6, weights=None):
     assignment = Assignment(
         resolved.settings, graph, resolved.recipe, folder / "dataset", folder, weights or {}, {}
     )
-    started, *events, ended = train(assignment, lambda: Commands(health_wanted=True))
+    baseline, *events, ended = train(assignment, lambda: Commands(health_wanted=True))
     *_, health = (event for event in events if isinstance(event, Health))
     epochs = [{"epoch": event.epoch, **event.metrics} for event in events if isinstance(event, Snapshot)]
-    return {
-        each.code: each.layer for each in diagnose(health.layers, epochs, vars(started.baseline), ended.error)
-    }
+    return {each.code: each.layer for each in diagnose(health.layers, epochs, vars(baseline), ended.error)}
 
 
 def test_a_healthy_run_has_no_finding(tmp_path):

@@ -1,0 +1,62 @@
+"""Large sets of images and masks, decoded only as their rows are wanted and carried as bytes."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.data.dataset import Dataset, Rows
+from app.data.scanning import release_pages
+from app.learning.features import ImageFeature
+from app.learning.feed import Feed
+from app.learning.samples import Samples
+from app.learning.tasks import Target
+from engine.train.examples import IGNORE_INDEX, Decoded
+
+_VOID_BYTE = 255
+_ROWS_BETWEEN_RELEASES = 256
+
+Encode = Callable[[Samples], NDArray[Any]]
+
+
+def large_columns(feed: Feed, dataset: Dataset) -> set[str]:
+    """Returns the feed's columns of images that are too large to encode beforehand."""
+    images = (each for each in feed.features if isinstance(each, ImageFeature))
+    return {each.column for each in images if each.is_large(dataset[each.column])}
+
+
+def decoded_input(feed: Feed, samples: Samples) -> Decoded:
+    """Returns the values of `feed.encode`. Only those that bytes cannot hold are carried as float32."""
+    dataset, (feature, *others) = samples.dataset, feed.features
+    shape, dtype = (len(samples), *feed.shape), np.dtype(np.float32)
+    if others or not isinstance(feature, ImageFeature) or not feature.fits_bytes(dataset[feature.column]):
+        return Decoded(_reader(samples, lambda some: feed.encode_rows(dataset, some.rows)), shape, dtype)
+    read = _reader(samples, lambda some: feature.pixels(dataset[feature.column], some.rows))
+    return Decoded(
+        read, shape, dtype, feature.lookup, 1 if feature.channels_last else math.prod(feature.size)
+    )
+
+
+def decoded_masks(target: Target, samples: Samples) -> Decoded:
+    """Returns the values of `target.encode`, carried as bytes where the classes are few enough."""
+    (classes, *size), dtype = target.shape, np.dtype(np.int64)
+    if classes > _VOID_BYTE:
+        return Decoded(_reader(samples, target.encode), (len(samples), *size), dtype)
+
+    def as_bytes(some: Samples) -> NDArray[np.uint8]:
+        masks = target.encode(some)
+        return np.where(masks == IGNORE_INDEX, _VOID_BYTE, masks).astype(np.uint8)
+
+    lookup = np.array([[*range(_VOID_BYTE), IGNORE_INDEX]], dtype)
+    return Decoded(_reader(samples, as_bytes), (len(samples), *size), dtype, lookup)
+
+
+def _reader(samples: Samples, encode: Encode) -> Callable[[Rows], NDArray[Any]]:
+    def read(rows: Rows) -> NDArray[Any]:
+        if (rows % _ROWS_BETWEEN_RELEASES == 0).any():
+            release_pages(samples.dataset.columns[0].values)  # All columns are in one file.
+        return encode(samples[rows])
+
+    return read
