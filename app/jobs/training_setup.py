@@ -25,7 +25,7 @@ from engine.backends.mesh import Mesh
 from engine.document.origins import renamed
 from engine.kernels.dtypes import Precision
 from engine.train import Examples, Trainer
-from engine.train.frozen_prefix import find_cut
+from engine.train.frozen_prefix import Cut, find_cut
 from engine.train.replica import Replica
 
 
@@ -53,7 +53,7 @@ class TrainingSetup:
         self, threads: Callable[[], int | None]
     ) -> Iterator[FeatureProgress | FeaturesReady | Notice]:
         """Runs the frozen prefix, if one pays, on the rows that the cache lacks. Trainers then skip it."""
-        if not (cut := find_cut(self.network, self._settings.freeze, self._varying_inputs())):
+        if not (cut := self._cut):
             return
         opened = lru_cache(1)(partial(open_backend, self._settings.device, precision=self._precision))
         is_accelerator = opened(first_threads := threads()).is_accelerator
@@ -90,6 +90,10 @@ class TrainingSetup:
         """Lets the cache evict its features."""
         self._held.close()
 
+    @cached_property
+    def _cut(self) -> Cut | None:
+        return find_cut(self.network, self._settings.freeze, self._varying_inputs())
+
     def _varying_inputs(self) -> set[str]:
         """Returns the inputs whose values depend on more than the recipe and one row of the dataset."""
         augmenter = augmenter_for(self._settings, self.preprocessing)
@@ -120,7 +124,8 @@ class TrainingSetup:
             batch_size=settings.batch_size,
             seed=settings.seed,
             shuffle=settings.shuffle,
-            length_buckets=settings.length_buckets,
+            # Features are kept at full length, and the batches must not depend on whether they found room.
+            length_buckets=settings.length_buckets and not self._cut,
             freeze=settings.freeze,
             augmenter=augmenter_for(settings, self.preprocessing),
             device=settings.device,
