@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from app.common.folder_cache import FolderCache
 from app.jobs.disk_full import DiskSpaceWait, GaveUpError
 from app.jobs.executor import WorkerSlot
 from app.jobs.messages import (
@@ -38,7 +39,7 @@ from app.store.tables import JobRow, Part
 
 
 class Attempt:
-    def __init__(self, store: Store, job_id: int, slot: WorkerSlot) -> None:
+    def __init__(self, store: Store, job_id: int, slot: WorkerSlot, feature_cache: FolderCache) -> None:
         self.job_id, self.slot = job_id, slot
         self.progress: Progress | None = None
         self.feature_progress: FeatureProgress | None = None
@@ -53,7 +54,7 @@ class Attempt:
         self._clocked: tuple[float, int] | None = None
         self.killed = False
         self.over = threading.Event()
-        self.room = DiskSpaceWait(job_id, lambda: self.killed)
+        self.room = DiskSpaceWait(job_id, lambda: self.killed, feature_cache)
         self._store = store
         self._worker = slot.worker
         self._weights: dict[str, StoredTensor] = {}

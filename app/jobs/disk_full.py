@@ -3,8 +3,10 @@
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
+from app.common.folder_cache import FolderCache
 from app.errors import DiskFull
 
 logger = logging.getLogger(__name__)
@@ -20,9 +22,10 @@ class GaveUpError(Exception):
 
 
 class DiskSpaceWait:
-    def __init__(self, job_id: int, is_stopped: Callable[[], bool]) -> None:
+    def __init__(self, job_id: int, is_stopped: Callable[[], bool], cache: FolderCache) -> None:
+        """What no job is using of `cache` is given up for the room."""
         self.is_awaited = False
-        self._job_id, self._is_stopped = job_id, is_stopped
+        self._job_id, self._is_stopped, self._cache = job_id, is_stopped, cache
 
     def write(self, write: Callable[[], T]) -> T:
         """Run one transaction, as often as it takes."""
@@ -41,6 +44,8 @@ class DiskSpaceWait:
         if not self.is_awaited:
             logger.warning("Job %d: %s", self._job_id, WAITING)
             self.is_awaited = True
+        with suppress(OSError):  # Its locks may need room too.
+            self._cache.shrink(0)
         time.sleep(_SECONDS_BETWEEN_TRIES)
         if self._is_stopped():
             raise GaveUpError

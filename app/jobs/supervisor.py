@@ -155,7 +155,10 @@ class Supervisor:
         taken = {job_id: attempt.slot for job_id, attempt in attempts.items()}
         seated = self.executor.assign(partial(self._store.jobs.waiting, list(taken)), taken)
         threads = self.executor.threads(taken | seated)
-        attempts |= {job_id: Attempt(self._store, job_id, slot) for job_id, slot in seated.items()}
+        attempts |= {
+            job_id: Attempt(self._store, job_id, slot, self._library.feature_cache)
+            for job_id, slot in seated.items()
+        }
         for job_id, attempt in attempts.items():
             attempt.order(threads=threads[job_id], health_wanted=job_id in self._health_wanted)
         for job_id in seated:

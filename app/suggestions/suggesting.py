@@ -1,9 +1,7 @@
 """A template and a job that fit a dataset and a target."""
 
-import math
 from dataclasses import dataclass
 
-import numpy as np
 from pydantic import Field
 
 from app.common.memo import Memo
@@ -12,7 +10,7 @@ from app.data.dataset import Column, Dataset
 from app.errors import Refusal, listing
 from app.jobs.resolve import FitCache, resolve
 from app.jobs.spec import JobSettings
-from app.learning.draft import IMAGE_SIDE, Draft, Json
+from app.learning.draft import Draft, Json
 from app.learning.spec import ColumnNames, JobData, Steps, TaskSpec, listed
 from app.learning.task_inference import columns_of, task_of
 from app.learning.tasks import Task
@@ -21,8 +19,6 @@ from app.pretrained.backbones import HEAD_RATE, SIDE, Backbone, BackboneName, St
 from app.suggestions.columns import useful_columns
 from app.suggestions.validation import find_series, hold_out
 from engine.document import templates
-
-MAX_PREPARED_BYTES = 8 << 30  # A job keeps all its pictures on disk, as float32.
 
 
 class SuggestionRequest(TaskSpec):
@@ -107,13 +103,10 @@ def _use_backbone(draft: Draft, task: type[Task], backbone: Backbone, columns: l
     reason = f"{backbone.title} has learnt from ImageNet and is frozen, so only its new head trains."
     draft.use(backbone.name, reason, lr=HEAD_RATE, steps=160, epochs=range(2, 20), batch=32)
     draft.data["inputs"] = {"image": [image.name]}
-    fitting = math.isqrt(MAX_PREPARED_BYTES // (3 * 4 * draft.rows))
-    side = int(np.clip(fitting // 32 * 32, IMAGE_SIDE, SIDE))
     draft.reasons += [
-        f"Pictures are prepared as in its own training, at {side}×{side}"
-        + ("." if side == SIDE else f": so many would take too much disk at {SIDE}×{SIDE}."),
+        f"Images are prepared as in its own training, at {SIDE}×{SIDE}. Each passes through it only once.",
         "To tune it further, unfreeze its last layers and lower the learning rate to about 0.0003.",
     ]
     if unused := [each.name for each in columns if each is not image]:
         draft.reasons.append(f"It has no Input for {listing(unused)}.")
-    return backbone.with_new_head(side)
+    return backbone.with_new_head()

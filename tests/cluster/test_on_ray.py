@@ -11,7 +11,13 @@ from tests.support.server import ROOT
 
 
 @pytest.mark.parametrize(
-    "name", ["two_nodes", "own_cluster", pytest.param("troubles", marks=pytest.mark.full)]
+    "name",
+    [
+        "two_nodes",
+        "own_cluster",
+        pytest.param("troubles", marks=pytest.mark.full),
+        pytest.param("frozen_features", marks=pytest.mark.full),
+    ],
 )
 def test_on_ray(name, tmp_path):
     if not can_isolate():

@@ -98,15 +98,11 @@ def test_a_new_head_is_all_that_is_left_to_train(name, parameters):
     assert [name for name, layer in children.items() if layer.named_states() and not layer.frozen] == ["fc"]
 
 
-@pytest.mark.parametrize(("room", "side"), [(8 << 30, 224), (20 * 12 * 100**2, 96), (1, 64)])
-def test_grey_pictures_are_prepared_as_the_backbone_expects_as_far_as_the_disk_allows(
-    monkeypatch, room, side
-):
-    monkeypatch.setattr(suggesting, "MAX_PREPARED_BYTES", room)
+def test_grey_images_are_prepared_as_the_backbone_expects():
     pixels = np.random.default_rng(0).integers(0, 256, (20, 1, 8, 8), np.uint8)
     dataset = Dataset([Column("scan", "image", pixels), Column("y", "number", np.arange(20) % 3.0)])
     made = suggesting.suggestion_for(
         dataset, suggesting.SuggestionRequest(dataset_id=1, target="y"), Start(BACKBONES[SMALL], 1)
     )
-    assert setup(made.graph).network.input_shapes == {"image": (3, side, side)}
-    assert f"at {side}×{side}" in " ".join(made.reasons)
+    assert setup(made.graph).network.input_shapes == {"image": (3, 224, 224)}
+    assert "at 224×224" in " ".join(made.reasons)

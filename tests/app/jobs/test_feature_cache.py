@@ -13,7 +13,9 @@ import pytest
 
 from app.common.folder_cache import FolderCache
 from app.data.dataset import Column, Dataset
+from app.errors import DiskFull
 from app.jobs import feature_cache, training_setup
+from app.jobs.disk_full import DiskSpaceWait
 from app.jobs.feature_cache import CachedFeatures, NoRoomError
 from app.jobs.messages import Assignment, Commands, Ended, FeatureProgress, Notice, Snapshot
 from app.jobs.resolve import resolve
@@ -99,6 +101,20 @@ def test_the_least_recently_used_goes_first_and_never_one_in_use(tmp_path, monke
         ):
             entry(tmp_path, held, 7)
     assert kept(tmp_path) == ["3", "5", "6"]
+
+
+def test_a_job_that_cannot_save_takes_the_room_of_unused_features(tmp_path, monkeypatch):
+    def save():
+        if "1" in kept(tmp_path):
+            raise DiskFull("The disk is full.")
+        return kept(tmp_path)
+
+    monkeypatch.setattr("app.jobs.disk_full._SECONDS_BETWEEN_TRIES", 0)
+    with ExitStack() as held:
+        with ExitStack() as earlier:
+            entry(tmp_path, earlier, 1), entry(tmp_path, held, 2)
+        gives_up = iter([False, True]).__next__
+        assert DiskSpaceWait(1, gives_up, FolderCache(tmp_path)).write(save) == ["2"]
 
 
 IMAGES = 30

@@ -7,6 +7,7 @@ import pytest
 
 from engine.backends import open_backend
 from engine.document import setup
+from engine.errors import EngineError
 from engine.train import Examples, Trainer, make_loss, make_optimizer
 from engine.train.frozen_prefix import FeatureExtractor, Suffix, find_cut
 from engine.train.frozen_prefix.digests import digest
@@ -212,6 +213,24 @@ def test_on_the_cpu_health_and_timing_keep_their_paths_and_tell_of_what_runs():
 @pytest.mark.full
 def test_on_a_gpu():
     compare(BESIDE_A_TABLE, fake_backend)
+
+
+@pytest.mark.full
+def test_a_gpu_that_computes_wrong_features_is_caught(monkeypatch):
+    network, backend = network_of(chain(*backbone(), *head())), fake_backend()
+    pull = backend.pull
+    monkeypatch.setattr(backend, "pull", lambda memory, host: (pull(memory, host), host.fill(1)))
+    with pytest.raises(EngineError, match="does not agree with the reference"):
+        after_the_cut(network, examples_for(network), backend)
+
+
+@pytest.mark.parametrize("device", ["numpy", "cpu"])
+def test_a_rows_features_do_not_depend_on_the_rest_of_its_batch(device):
+    network = network_of(chain(*backbone(), *head()))
+    extractor = FeatureExtractor(network, find_cut(network).prefixes[0], open_backend(device, 1))
+    extractor.batch_size, images = 4, examples_for(network).inputs["image"]
+    (together,), (shifted,) = (extractor({"image": each}) for each in (images, images[1:]))
+    assert together[1:].tobytes() == shifted.tobytes()
 
 
 def test_no_cut_is_made_where_it_would_be_wrong_or_would_not_pay():
