@@ -1,5 +1,6 @@
 import type { Checkpoint, Signature } from "../api/types";
 import { SettingField } from "../shell/SettingField";
+import { taskView } from "../tasks/registry";
 
 export interface ScoringProps {
   checkpoint: Checkpoint;
@@ -14,7 +15,9 @@ interface ThresholdProps {
 
 /** Shown only where a probability becomes a yes or a no. */
 export function Threshold({ signature: { targets }, value, onChange }: ThresholdProps) {
-  const deciding = targets.filter(({ task, positive }) => task === "multilabel" || positive != null);
+  const deciding = targets.filter(
+    ({ task, positive }) => taskView(task).chooses === "label" || positive != null,
+  );
   const [first] = deciding;
   if (!first) return null;
   const answers = deciding.map(({ positive }) => (positive == null ? "with a label" : `\`${positive}\``));

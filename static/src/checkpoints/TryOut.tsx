@@ -198,9 +198,7 @@ function FirstSamples({ batches }: { batches: Predictions["outputs"] }) {
 }
 
 function Truth({ row, signature }: { row: Record<string, unknown> | undefined; signature: Signature }) {
-  const columns = signature.targets.flatMap((target) =>
-    target.task === "reconstruction" ? [] : target.columns,
-  );
+  const columns = signature.targets.flatMap((target) => target.columns);
   return (
     row && (
       <Facts facts={columns.map((name) => [`${name} in the data`, <Cell key={name} value={row[name]} />])} />

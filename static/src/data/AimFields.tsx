@@ -5,8 +5,9 @@ import type { ReactNode } from "react";
 import type { Dataset, JobData } from "../api/types";
 import { useLabelled } from "../shell/refusals";
 import { COUNT, SettingField } from "../shell/SettingField";
+import { TASKS, type Task, taskView } from "../tasks/registry";
+import { columnsOfType, listed } from "./columns";
 import { columnNames } from "./describe";
-import { columnsOfType, listed, TASKS, type Task, takesSeveral } from "./tasks";
 
 export type Aim = Pick<JobData, "target" | "task">;
 
@@ -29,13 +30,15 @@ export function AimFields({
   const targets = listed(aim.target);
   const labelled = useLabelled();
   const shared = { ...COLUMN_PICKER, ...labelled("Column to predict"), data: columnNames(dataset) };
+  const { hasNoTarget, takesSeveral, about } = taskView(aim.task);
   function setTask(task: Task | null) {
-    const kept = task === "reconstruction" ? [] : takesSeveral(task) ? targets : targets.slice(0, 1);
+    const view = taskView(task);
+    const kept = view.hasNoTarget ? [] : view.takesSeveral ? targets : targets.slice(0, 1);
     onChange({ task: task ?? undefined, target: packed(kept) });
   }
   return (
     <>
-      {takesSeveral(aim.task) || targets.length > 1 ? (
+      {takesSeveral || targets.length > 1 ? (
         <MultiSelect
           {...shared}
           placeholder={targets.length > 0 ? undefined : "Choose one or more"}
@@ -45,8 +48,8 @@ export function AimFields({
       ) : (
         <Select
           {...shared}
-          disabled={aim.task === "reconstruction"}
-          placeholder={aim.task === "reconstruction" ? "None is needed" : "Choose a column"}
+          disabled={hasNoTarget}
+          placeholder={hasNoTarget ? "None is needed" : "Choose a column"}
           value={targets[0] ?? null}
           onChange={(target) => onChange({ task: undefined, target })}
         />
@@ -54,9 +57,9 @@ export function AimFields({
       <Select<Task>
         {...labelled("Task")}
         placeholder="Follows from the column"
-        description={aim.task && TASKS[aim.task].about}
+        description={about}
         clearable
-        data={Object.entries(TASKS).map(([value, { label }]) => ({ value: value as Task, label }))}
+        data={[...TASKS].map(([value, { label }]) => ({ value, label }))}
         value={aim.task ?? null}
         onChange={setTask}
       />

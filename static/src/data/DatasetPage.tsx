@@ -6,14 +6,15 @@ import type { Dataset } from "../api/types";
 import { navigate, useAddressQuery } from "../shell/address";
 import { Opened, Page, PageTabs } from "../shell/Page";
 import { Failure, Waiting } from "../shell/states";
+import type { Task } from "../tasks/registry";
 import type { Aim } from "./AimFields";
 import { DatasetTools } from "./actions";
+import { columnsOfType, listed } from "./columns";
 import { describeDataset, evidentTarget } from "./describe";
 import { Profile } from "./Profile";
 import { Proposal } from "./Proposal";
 import { Retype } from "./Retype";
 import { Gallery, type RowFilter, RowFilters, Rows } from "./Rows";
-import { columnsOfType, listed, type Task } from "./tasks";
 
 export function DatasetPage({ id, tab }: { id: number; tab?: string }) {
   return (

@@ -17,10 +17,11 @@ import { Message, Warnings } from "../shell/Message";
 import { Section } from "../shell/Page";
 import { Refusals } from "../shell/refusals";
 import { Failure, Waiting } from "../shell/states";
+import { type Task, taskView } from "../tasks/registry";
 import type { Setup } from "../training/setup";
 import { type Aim, AimFields, COLUMN_PICKER, TimingFields } from "./AimFields";
+import { columnsOfType, listed } from "./columns";
 import { columnNames } from "./describe";
-import { columnsOfType, listed, TASKS, type Task } from "./tasks";
 
 export function Proposal({ dataset, aim, onAim }: { dataset: Dataset; aim: Aim; onAim: (aim: Aim) => void }) {
   const [address, change] = useAddressQuery();
@@ -30,15 +31,15 @@ export function Proposal({ dataset, aim, onAim }: { dataset: Dataset; aim: Aim; 
     horizon: Number(address.get("horizon")) || undefined,
     series: series.length > 1 ? series : series[0],
   };
-  const isForecast = aim.task === "forecasting";
-  const isAimed = !!aim.target || aim.task === "reconstruction";
+  const { isTimed, hasNoTarget } = taskView(aim.task);
+  const isAimed = !!aim.target || !!hasNoTarget;
   const candidates = columnNames(dataset).filter((name) => !listed(aim.target).includes(name));
   const exclude = address.getAll("exclude").filter((name) => candidates.includes(name));
   const { faults, report } = useFaults();
   const request = {
     dataset_id: dataset.id,
     ...aim,
-    ...(isForecast && timing),
+    ...(isTimed && timing),
     ...(exclude.length > 0 && { exclude }),
   };
   const proposed = useQuery({ ...suggestionQuery(request), enabled: isAimed });
@@ -46,7 +47,7 @@ export function Proposal({ dataset, aim, onAim }: { dataset: Dataset; aim: Aim; 
     <Section title="What should a model predict?">
       <Refusals value={[proposed.error?.message]}>
         <AimFields dataset={dataset} aim={aim} onChange={onAim} />
-        {isForecast && (
+        {isTimed && (
           <FaultScope value={report}>
             <TimingFields
               dataset={dataset}
@@ -92,8 +93,9 @@ function describeJob({ epochs = 0, batch_size, optimizer }: Setup): string {
 
 function suitsBackbone(dataset: Dataset, { data }: Setup): boolean {
   const fed = Object.values(data?.inputs ?? {}).flat();
-  const isWholePicture = ["classification", "multilabel", "regression"].includes(data?.task ?? "");
-  return isWholePicture && columnsOfType(dataset, "image").some((name) => fed.includes(name));
+  return (
+    !!taskView(data?.task).suitsBackbone && columnsOfType(dataset, "image").some((name) => fed.includes(name))
+  );
 }
 
 interface ProposedProps {
@@ -162,10 +164,10 @@ function Proposed({ dataset, request, onTask }: ProposedProps) {
         {describeJob(job)}
       </Text>
       <Text size="xs">
-        {TASKS[task].label}.{" "}
+        {taskView(task).label}.{" "}
         {other_task && (
           <Anchor component="button" type="button" inherit onClick={() => onTask(other_task)}>
-            Use {TASKS[other_task].label.toLowerCase()} instead
+            Use {taskView(other_task).label?.toLowerCase()} instead
           </Anchor>
         )}
       </Text>

@@ -12,9 +12,9 @@ import { counted, titleOf } from "../shell/format";
 import { Pager, usePaging } from "../shell/paging";
 import { Empty, Loaded } from "../shell/states";
 import { Cell } from "./Cell";
+import { columnsOfType } from "./columns";
 import { describeColumn } from "./describe";
 import { Picture, thumbnailAddress } from "./Picture";
-import { columnsOfType } from "./tasks";
 
 const MAX_COLUMNS = 100;
 

@@ -6,6 +6,7 @@ import { formatCount, formatShare } from "../shell/format";
 import { Section } from "../shell/Page";
 import { Pager, usePaging } from "../shell/paging";
 import { Loaded } from "../shell/states";
+import { taskView } from "../tasks/registry";
 import { metricTitle } from "../training/metrics";
 import { type ClassScores, classesQuery, type Subject } from "./queries";
 import { useView } from "./view";
@@ -25,7 +26,7 @@ export function ClassTable(subject: Subject) {
   const [sortKey, sign] =
     chosenOrder ?? ((query.data?.total ?? 0) > PAGE ? ["f1" as const, 1] : [undefined, 1]);
   const keys: Key[] = [...COUNTS, "precision", "recall", colours ? "iou" : "f1"];
-  const noun = task === "multilabel" ? "label" : "class";
+  const noun = taskView(task).chooses ?? "class";
   const Arrow = sign > 0 ? IconArrowUp : IconArrowDown;
   function sortBy(key: Key) {
     setOrder([key, key === sortKey ? -sign : 1]);

@@ -3,7 +3,6 @@ import "./evaluations.css";
 import { Button, SegmentedControl, Stack, Text } from "@mantine/core";
 import { IconDownload } from "@tabler/icons-react";
 import { useQuery } from "@tanstack/react-query";
-import type { ComponentType } from "react";
 import { ColumnImportance } from "../explain/ColumnImportance";
 import { navigate, useAddressQuery } from "../shell/address";
 import { CopyCurl } from "../shell/CopyCurl";
@@ -12,24 +11,12 @@ import { formatNumber, formatTime } from "../shell/format";
 import { Warnings } from "../shell/Message";
 import { Opened, Page } from "../shell/Page";
 import { Failure, Waiting } from "../shell/states";
+import { taskView } from "../tasks/registry";
 import { formatInterval, formatMetric, losesToBaseline, metricNames, metricTitle } from "../training/metrics";
 import { DeleteEvaluation, describeRows, describeWeights } from "./actions";
-import { ClassTable } from "./ClassTable";
-import { Confusion, LabelConfusion } from "./Confusion";
-import { Curves } from "./Curves";
 import { ExampleDialog } from "./ExampleDialog";
 import { Examples } from "./Examples";
-import { Forecasts } from "./Forecasts";
 import { type Evaluation, evaluationQuery, isUnfinished, type Subject } from "./queries";
-import { Residuals } from "./Residuals";
-
-const VIEWS: Record<string, Record<string, ComponentType<Subject>>> = {
-  classification: { Confusion, Curves, ClassTable },
-  multilabel: { ClassTable, LabelConfusion, Curves },
-  segmentation: { Confusion, ClassTable },
-  regression: { Residuals },
-  forecasting: { Forecasts, Residuals },
-};
 
 export function EvaluationPage({ id }: { id: number }) {
   return (
@@ -102,7 +89,7 @@ function Results({ evaluation }: { evaluation: Evaluation }) {
   const head = heads.find(({ output }) => output === query.get("output")) ?? heads[0];
   if (!head) return null;
   const subject = { evaluation, head };
-  const views = Object.entries(VIEWS[head.task] ?? {});
+  const views = Object.entries(taskView(head.task).sections ?? {});
   const examples = <Examples {...subject} />;
   const importance = checkpoint_id !== null && (
     <ColumnImportance

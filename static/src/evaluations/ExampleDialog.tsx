@@ -2,19 +2,16 @@
 
 import { Modal, Stack, Text } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
-import type { ReactNode } from "react";
 import { Bars } from "../charts/Histogram";
 import { Explanation } from "../explain/Explanation";
-import { formatNumber, formatShare } from "../shell/format";
+import { formatShare } from "../shell/format";
 import { Facts } from "../shell/Page";
 import { Loaded } from "../shell/states";
-import { WindowCharts } from "./Forecasts";
+import { taskView } from "../tasks/registry";
 import { describeOrigin } from "./origins";
-import { Exhibit, formatAnswer, formatError, OwnCell, Predicted, pictureColumns, picturesOf } from "./parts";
-import { type Example, exampleQuery, type Head, type Subject } from "./queries";
+import { Exhibit, formatError, OwnCell, pictureColumns, picturesOf } from "./parts";
+import { type Example, exampleQuery, type Subject } from "./queries";
 import { useView } from "./view";
-
-type Fact = [string, ReactNode];
 
 export function ExampleDialog(subject: Subject) {
   const { row, change } = useView();
@@ -68,32 +65,15 @@ function Contents({ subject, row }: { subject: Subject; row: number }) {
   );
 }
 
-function answersOf(head: Head, example: Example): Fact[] {
-  const { actual, predicted, wrong } = example;
-  const error: Fact = ["Error", formatError(head, example)];
-  if (head.task === "regression" && head.columns.length > 1) {
-    const at = (values: unknown, place: number) => formatNumber((values as number[])[place] ?? 0);
-    return head.columns.map((name, place) => [
-      name,
-      `${at(actual, place)}, predicted as ${at(predicted, place)}`,
-    ]);
-  }
-  if (wrong === undefined && head.task !== "regression") return [error];
-  const both: Fact[] = [
-    ["Actual", formatAnswer(actual)],
-    ["Predicted", <Predicted key="predicted" example={example} />],
-  ];
-  return wrong === undefined ? [...both, error] : both;
-}
-
 function Details({ subject, example }: { subject: Subject; example: Example }) {
   const { head } = subject;
+  const view = taskView(head.task);
   const pictures = picturesOf(subject, example, 512);
   const names = Object.keys(example.cells).filter((name) => !pictureColumns(example).includes(name));
   return (
     <Stack gap="sm">
       <h3 className="eyebrow">Answer</h3>
-      <Facts facts={answersOf(head, example)} />
+      <Facts facts={view.facts?.(head, example) ?? [["Error", formatError(head, example)]]} />
       {example.probabilities && (
         <Bars
           label="Probabilities"
@@ -102,7 +82,7 @@ function Details({ subject, example }: { subject: Subject; example: Example }) {
           full={1}
         />
       )}
-      {example.history && <WindowCharts head={head} example={example} />}
+      {view.Example && <view.Example head={head} example={example} />}
       {pictures.length > 0 && (
         <div className="exhibits">
           {pictures.map((picture) => (

@@ -8,6 +8,7 @@ import { useEffect, useRef } from "react";
 import { counted, titleOf } from "../shell/format";
 import { Pager, usePaging } from "../shell/paging";
 import { Empty, Loaded } from "../shell/states";
+import { taskView } from "../tasks/registry";
 import { describeOrigin, describePlace, holderOf } from "./origins";
 import {
   Exhibit,
@@ -26,9 +27,8 @@ const MAX_COLUMNS = 40;
 
 export function Examples(subject: Subject) {
   const { conditions, show, threshold, change, choose } = useView();
-  const { task } = subject.head;
   const chosen = describeConditions(conditions);
-  const canBeWrong = task === "classification" || task === "multilabel";
+  const canBeWrong = !!taskView(subject.head.task).chooses;
   const isCell = Object.keys(conditions).length > 1;
   const choices = canBeWrong ? ["wrong", "right", "all"] : ["worst", "best"];
   const shown = choices.find((each) => each === show) ?? (choices[0] as string);
@@ -111,7 +111,7 @@ interface ItemsProps {
 
 function Rows({ subject: { head }, items }: ItemsProps) {
   const { open } = useView();
-  const hasAnswers = head.task !== "reconstruction";
+  const hasAnswers = !taskView(head.task).hasNoTarget;
   const hasError = items[0]?.wrong === undefined;
   const names = (items[0] ? inputColumns(head, items[0]) : [])
     .filter((name) => !hasAnswers || !head.columns.includes(name))

@@ -1,17 +1,15 @@
 /** How one evaluated row reads, in a list and on its own. */
 
 import { Text } from "@mantine/core";
+import type { ReactNode } from "react";
 import { Cell } from "../data/Cell";
 import { Picture, thumbnailAddress } from "../data/Picture";
 import { isRecord } from "../document/graph";
 import { formatList, formatNumber, formatShare } from "../shell/format";
+import { taskView } from "../tasks/registry";
 import { describeOrigin } from "./origins";
 import type { Example, Head, Subject } from "./queries";
 
-const DRAWINGS: Record<string, Record<string, string>> = {
-  segmentation: { actual: "Actual", predicted: "Predicted", difference: "Wrong pixels" },
-  reconstruction: { actual: "Input", predicted: "Reconstruction", difference: "Difference" },
-};
 const MAX_VALUES = 2;
 
 /** Those that the model read. The others cannot explain a mistake. */
@@ -32,7 +30,7 @@ export function picturesOf({ evaluation, head }: Subject, example: Example, size
       src: thumbnailAddress(evaluation.dataset_id, name, row, size),
     }));
   }
-  return Object.entries(DRAWINGS[head.task] ?? {}).map(([kind, name]) => {
+  return Object.entries(taskView(head.task).drawings ?? {}).map(([kind, name]) => {
     const query = new URLSearchParams({ output: head.output, kind, size: String(size) });
     return { name, src: `api/evaluations/${evaluation.id}/pictures/${row}?${query}` };
   });
@@ -69,8 +67,15 @@ export function Predicted({ example: { predicted, probabilities, wrong } }: { ex
   );
 }
 
+export function answerFacts(example: Example): [string, ReactNode][] {
+  return [
+    ["Actual", formatAnswer(example.actual)],
+    ["Predicted", <Predicted key="predicted" example={example} />],
+  ];
+}
+
 export function formatError({ task }: Head, { error }: Example): string {
-  return task === "segmentation" ? `${formatShare(error)} of pixels` : formatNumber(error);
+  return (taskView(task).formatError ?? formatNumber)(error);
 }
 
 /** A cell and, after it, what a reconstruction made of it. */

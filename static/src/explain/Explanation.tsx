@@ -12,6 +12,7 @@ import { CopyCurl } from "../shell/CopyCurl";
 import { Message, Warnings } from "../shell/Message";
 import { Section } from "../shell/Page";
 import { Failure, Loaded, Waiting } from "../shell/states";
+import { taskView } from "../tasks/registry";
 import { HeatMap } from "./HeatMap";
 import { SignedBars } from "./SignedBars";
 import { Words } from "./Words";
@@ -123,7 +124,7 @@ function Reasons({
   }
   const { output, label, layer } = body;
   const task = targets.find((target) => target.output === data.output)?.task;
-  const hasClasses = task === "classification" || task === "multilabel";
+  const hasClasses = !!taskView(task).chooses;
   const layers = [...new Set(data.pictures.flatMap((picture) => picture.layers))];
   return (
     <Stack gap="sm" aria-busy={isFetching} opacity={isFetching ? 0.6 : 1}>

@@ -2,8 +2,8 @@ import { Anchor, Group, Stack, Text } from "@mantine/core";
 import { IconPhoto, IconTable } from "@tabler/icons-react";
 import { useQuery } from "@tanstack/react-query";
 import { recentDatasetsQuery } from "../api/queries";
+import { columnsOfType } from "../data/columns";
 import { describeDataset } from "../data/describe";
-import { columnsOfType } from "../data/tasks";
 import { counted } from "../shell/format";
 
 const MAX_SHOWN = 3;

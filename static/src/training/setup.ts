@@ -10,6 +10,7 @@ import { jobsQuery, queryClient } from "../api/queries";
 import type { Dataset, Job, JobData, JobRequest, Model } from "../api/types";
 import { storageKey, useSession } from "../editor/session";
 import type { SearchPlan } from "../sweeps/form/request";
+import { taskView } from "../tasks/registry";
 import { keepStart, startQuery } from "./start";
 
 /** A job in the making. What it leaves out takes the server's default. */
@@ -165,7 +166,7 @@ export function amend(model: Model, amended: (setup: Setup) => Setup | undefined
 /** The data, once it says what to learn. */
 export function jobData({ data }: Setup): JobData | undefined {
   const heads = data?.targets ? Object.values(data.targets) : [data];
-  const isSet = heads.every((head) => head?.target?.length || head?.task === "reconstruction");
+  const isSet = heads.every((head) => head?.target?.length || taskView(head?.task).hasNoTarget);
   return isSet && heads.length > 0 ? data : undefined;
 }
 

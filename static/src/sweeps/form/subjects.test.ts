@@ -1,7 +1,10 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import type { Graph } from "../../document/graph";
 import type { Kind } from "../../editor/catalogue";
 import { argSubjects } from "./subjects";
+
+// The tasks' views need a browser.
+vi.mock("../../tasks/registry", () => ({ taskView: () => ({}) }));
 
 const SHARE = { type: "number", minimum: 0, maximum: 1 };
 const KINDS = [

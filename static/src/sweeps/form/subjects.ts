@@ -1,12 +1,13 @@
 /** The settings that can be searched, as the form and the canvas stand. */
 
 import type { Dataset, JobOptions } from "../../api/types";
-import { columnsOfType } from "../../data/tasks";
+import { columnsOfType } from "../../data/columns";
 import { blocksOf, findBlock, type Graph, isStandIn, own } from "../../document/graph";
 import { typeOf } from "../../document/scope";
 import { choicesOf, type Schema, schemaOfValue } from "../../document/values";
 import type { Kind } from "../../editor/catalogue";
 import { COUNT } from "../../shell/SettingField";
+import { taskView } from "../../tasks/registry";
 import { preprocessSchema } from "../../training/form/preprocessing";
 import type { Setup } from "../../training/setup";
 import { ARGS, type Space } from "../space";
@@ -89,7 +90,7 @@ export function trainingSubjects(
     ...variantsOf("schedule", options.schedules, setup.schedule, space),
     ...(early_stopping ? propertiesOf("early_stopping", options.early_stopping, early_stopping) : []),
     ...(augmentation || hasPictures ? propertiesOf("augmentation", options.augmentation, augmentation) : []),
-    ...(data?.task === "forecasting" ? [plain("data.window", COUNT, data.window)] : []),
+    ...(data && taskView(data.task).isTimed ? [plain("data.window", COUNT, data.window)] : []),
     ...preprocessing,
     plain("data.normalize", SWITCH, data?.normalize),
     plain("shuffle", SWITCH, setup.shuffle),

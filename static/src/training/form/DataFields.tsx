@@ -17,14 +17,15 @@ import { Link } from "wouter";
 import { jobOptionsQuery, profileQuery } from "../../api/queries";
 import type { Dataset, JobData } from "../../api/types";
 import { type Aim, AimFields, COLUMN_PICKER, TimingFields } from "../../data/AimFields";
+import { listed, targetsOf } from "../../data/columns";
 import { columnNames, describeDataset } from "../../data/describe";
-import { listed, targetsOf } from "../../data/tasks";
 import { outputsOf } from "../../document/graph";
 import { useGraph } from "../../editor/session";
 import { Message } from "../../shell/Message";
 import { useLabelled } from "../../shell/refusals";
 import { COUNT, orNothing, SettingField, withSetting } from "../../shell/SettingField";
 import { Searchable } from "../../sweeps/form/Searchable";
+import { taskView } from "../../tasks/registry";
 import { useSetup } from "../setup";
 import { type DataProps, useDataChange, useInputNames } from "./data";
 import { LossFields } from "./LearningFolds";
@@ -50,7 +51,7 @@ export function DataFields(props: DataProps) {
         </Button>
       </Group>
       {outputs.length > 1 ? <Heads {...props} outputs={outputs} /> : <OneTarget {...props} />}
-      {[data, ...Object.values(data.targets ?? {})].some(({ task }) => task === "forecasting") && (
+      {[data, ...Object.values(data.targets ?? {})].some(({ task }) => taskView(task).isTimed) && (
         <Forecast {...props} />
       )}
       <Inputs {...props} />
@@ -65,7 +66,7 @@ export function retargeted(data: JobData): JobData {
   const others = (columns: string | string[] | undefined) =>
     listed(columns).filter((name) => !targets.includes(name));
   const inputs = Object.entries(data.inputs ?? {}).map(([name, columns]) => [name, others(columns)] as const);
-  const isForecast = data.task === "forecasting" || !!data.targets;
+  const isForecast = taskView(data.task).isTimed || !!data.targets;
   return {
     ...data,
     threshold: undefined,
@@ -112,15 +113,15 @@ function ChoiceFields({
 }) {
   const targets = listed(head.target);
   const labelled = useLabelled();
-  const chooses =
-    targets.length > 0 && ["classification", "multilabel", undefined].includes(head.task ?? undefined);
+  const chooses = targets.length > 0 && (!head.task || !!taskView(head.task).chooses);
   const usual = useQuery({ ...profileQuery(dataset.id, targets), enabled: chooses }).data?.positive;
   if (!chooses) return null;
   const classes = dataset.columns.find(({ name }) => name === head.target)?.classes;
   const shared = { ...labelled("Positive class"), placeholder: usual ?? undefined };
   const value = head.positive == null ? null : String(head.positive);
   const isBalanced = head.threshold === "balanced";
-  const isBinary = !!usual && head.task !== "multilabel";
+  const hasLabels = taskView(head.task).chooses === "label";
+  const isBinary = !!usual && !hasLabels;
   return (
     <>
       {isBinary && classes && (
@@ -140,7 +141,7 @@ function ChoiceFields({
           onChange={(positive) => onChange({ positive })}
         />
       )}
-      {(isBinary || head.task === "multilabel") && !isBalanced && (
+      {(isBinary || hasLabels) && !isBalanced && (
         <SettingField<number>
           label="Threshold"
           schema={{ type: "number", exclusiveMinimum: 0, exclusiveMaximum: 1, default: 0.5 }}
@@ -262,7 +263,7 @@ function isInput({ inputs, exclude }: JobData, column: string): boolean {
 function Suspects({ dataset, data }: DataProps) {
   const change = useDataChange(data);
   const targets = targetsOf(data);
-  const enabled = targets.length > 0 && data.task !== "forecasting" && !data.inputs;
+  const enabled = targets.length > 0 && !taskView(data.task).isTimed && !data.inputs;
   const findings = useQuery({ ...profileQuery(dataset.id, targets), enabled }).data?.findings ?? [];
   return findings.map(({ code, columns, message }) => {
     const fed = columns.filter(

@@ -6,12 +6,13 @@ import { Fragment } from "react";
 import { jobOptionsQuery } from "../../api/queries";
 import type { JobData } from "../../api/types";
 import { COLUMN_PICKER } from "../../data/AimFields";
+import { columnsOfType } from "../../data/columns";
 import { columnNames } from "../../data/describe";
-import { columnsOfType } from "../../data/tasks";
 import { formatShare } from "../../shell/format";
 import { useLabelled } from "../../shell/refusals";
 import { orNothing, SettingField, SettingFields, withSetting } from "../../shell/SettingField";
 import { Searchable, searchableIn } from "../../sweeps/form/Searchable";
+import { taskView } from "../../tasks/registry";
 import { useSetup } from "../setup";
 import { type DataProps, useDataChange, useInputNames } from "./data";
 import { changesIn, Fold } from "./Fold";
@@ -23,7 +24,7 @@ export function ValidationFold({ dataset, data }: DataProps) {
   const change = useDataChange(data);
   const share = data.validation ?? VALIDATION;
   const labelled = useLabelled();
-  const by = data.group ?? data.time ?? (data.task === "forecasting" && "time");
+  const by = data.group ?? data.time ?? (taskView(data.task).isTimed && "time");
   const held =
     "validation" in dataset.splits
       ? "The data’s own split"

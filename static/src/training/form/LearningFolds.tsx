@@ -4,12 +4,12 @@ import { Autocomplete, Checkbox, Select } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 import { jobsQuery } from "../../api/queries";
 import type { JobOptions } from "../../api/types";
-import type { Task } from "../../data/tasks";
 import type { Schema } from "../../document/values";
 import { useSession } from "../../editor/session";
 import { useLabelled } from "../../shell/refusals";
 import { orNothing, SettingFields, type Settings, withSetting } from "../../shell/SettingField";
 import { Searchable, searchableIn } from "../../sweeps/form/Searchable";
+import { type Task, taskView } from "../../tasks/registry";
 import { useSetup } from "../setup";
 import { changesIn, Fold } from "./Fold";
 
@@ -74,9 +74,7 @@ export function LossFields({ kinds, task, loss, onChange }: LossFieldsProps) {
   );
   const isBalanced = loss?.weight === "balanced";
   const schema = schemaOf(kinds, loss);
-  const canBalance = loss?.type
-    ? !!schema?.properties?.weight
-    : (task ?? "classification") === "classification";
+  const canBalance = loss?.type ? !!schema?.properties?.weight : !task || taskView(task).chooses === "class";
   return (
     <>
       <Searchable path="loss.type">

@@ -1,7 +1,7 @@
 /** The settings for preparing one Input, which depend on the columns that feed it. */
 
+import { columnsOfType, listed } from "../../data/columns";
 import { columnNames } from "../../data/describe";
-import { columnsOfType, listed } from "../../data/tasks";
 import type { Schema } from "../../document/values";
 import { COUNT } from "../../shell/SettingField";
 import type { DataProps } from "./data";

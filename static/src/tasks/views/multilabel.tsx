@@ -1,0 +1,19 @@
+import { Probabilities } from "../../checkpoints/Answer";
+import { ClassTable } from "../../evaluations/ClassTable";
+import { LabelConfusion } from "../../evaluations/Confusion";
+import { Curves } from "../../evaluations/Curves";
+import { answerFacts } from "../../evaluations/parts";
+import type { TaskView } from "../registry";
+
+export const view: TaskView = {
+  label: "Multilabel",
+  about: "Any number of labels for each row.",
+  order: 3,
+  takesSeveral: true,
+  suitsBackbone: true,
+  chooses: "label",
+  headline: ({ labels }) => labels?.join(", ") || "No label",
+  Answer: Probabilities,
+  sections: { ClassTable, LabelConfusion, Curves },
+  facts: (_, example) => answerFacts(example),
+};
