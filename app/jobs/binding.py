@@ -6,7 +6,6 @@ from typing import Any
 
 from app.data.dataset import Dataset
 from app.errors import Refusal
-from app.learning.features import TokenFeature
 from app.learning.preprocessing import Preprocessing
 from app.learning.recipe import Recipe, faulty_model
 from engine.document import setup
@@ -67,7 +66,7 @@ def check_tokens(network: Network, preprocessing: Preprocessing, dataset: Datase
     """Checks every row, as an Embedding may have a size of its own in place of `$vocabulary`."""
     for name, count in network.token_counts.items():
         for feature in preprocessing.inputs[name].features:
-            if isinstance(feature, TokenFeature):
+            if feature.holds_ids:
                 check_row_numbers(f"The tokens in `{feature.column}`", dataset[feature.column].values, count)
             elif feature.vocabulary > count:
                 raise Refusal(

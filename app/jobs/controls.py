@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from app.errors import Refusal
 from app.jobs.spec import Config, JobSettings
-from app.learning.features import ArrayFeature, ImageFeature
 from app.learning.preprocessing import Preprocessing
 from engine.train import make_augmentation, make_clipping, make_early_stopping, make_optimizer, make_schedule
 from engine.train.augmentation import Augmenter, Levels
@@ -56,14 +55,13 @@ def augmenter_for(settings: JobSettings, preprocessing: Preprocessing) -> Augmen
     pictures, shapes, channels_last = {}, {}, set()
     for name, feed in preprocessing.inputs.items():
         feature, *others = feed.features
-        if isinstance(feature, ImageFeature | ArrayFeature) and not others and not feed.windowed:
+        if feature.is_grid and not others and not feed.windowed:
             shape = feed.shape if len(feed.shape) == 3 else feature.shape
             if len(shape) == 3:
-                pictures[name] = (
-                    Levels(feature.scaling.mean, feature.scaling.std) if feature.scaling else Levels()
-                )
+                scaling = feature.value_scaling
+                pictures[name] = Levels(scaling.mean, scaling.std) if scaling else Levels()
                 shapes[name] = shape
-                if isinstance(feature, ImageFeature) and feature.channels_last:
+                if feature.is_channels_last:
                     channels_last.add(name)
     if not pictures:
         raise Refusal("`augmentation` changes pictures, and no Input takes any. Leave it out.")

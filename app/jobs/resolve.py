@@ -154,7 +154,7 @@ def _data_warnings(dataset: Dataset, dataset_id: int, preprocessing: Preprocessi
     """Returns the findings on the job's columns. A forecast sees only the past, where nothing leaks."""
     targets = [name for target in preprocessing.targets.values() for name in target.columns]
     # A column of whole numbers that feeds an Embedding is meant to be an id.
-    inputs = [feature.column for feature in preprocessing.features() if feature.kind != "tokens"]
+    inputs = [feature.column for feature in preprocessing.features() if not feature.holds_ids]
     if preprocessing.timeline or not inputs:
         return []
     used = replace(dataset, columns=[dataset[name] for name in dict.fromkeys(inputs + targets)])

@@ -12,11 +12,11 @@ from app.jobs.devices import Devices
 from app.jobs.resolve import FitCache, ResolvedJob, resolve
 from app.jobs.spec import JobRequest, ResolvedInit
 from app.jobs.warm_start import Parent
+from app.learning.features.base import FRESH
 from app.learning.lineage import Lineage
 from app.learning.metrics import monitors
 from app.learning.recipe import Recipe
 from app.learning.recipe_codec import dump_recipe, load_recipe
-from app.learning.slots import FRESH
 from app.store import Store
 from app.store.tables import BACKBONE, CheckpointRow, JobRow
 from engine.document.origins import has_origins, tensor_origins

@@ -8,12 +8,12 @@ from typing import Any
 from app.data.dataset import Spelling
 from app.errors import Refusal, listing
 from app.jobs.tensor_axes import Span, embeddings, head_of, input_spans
-from app.learning.features import ClassTokenFeature, TextFeature
+from app.learning.features.base import FRESH
 from app.learning.feed import Feed
 from app.learning.lineage import Lineage
 from app.learning.preprocessing import Preprocessing
 from app.learning.recipe import Recipe
-from app.learning.slots import FRESH, Slots, token_sources, value_slots
+from app.learning.slots import Slots, token_sources, value_slots
 from app.learning.weight_moves import Move
 from engine.document.origins import renamed, tensor_origins, tensor_renames
 from engine.layers.network import Network
@@ -64,9 +64,9 @@ def check_embeddings(
         feed = preprocessing.inputs[name]
         old = _old_feed(earlier, preprocessing, name)
         olds = old.features if old else ()
-        tokenizers = [each.tokenizer for each in olds if isinstance(each, TextFeature)]
+        has_tokenizer = any("tokenizer" in each.options for each in olds)
         # A table of another length would be thrown away, which only a choice of tokenizer can mean to do.
-        first_axis = 0 if tokenizers and not parent.strict else 1
+        first_axis = 0 if has_tokenizer and not parent.strict else 1
         loaded = [
             each
             for each in tables
@@ -74,17 +74,11 @@ def check_embeddings(
             and parent.shapes[each][first_axis:] == states[each].shape[first_axis:]
         ]
         for feature in feed.features if loaded else ():
-            if isinstance(feature, TextFeature) and feature.tokenizer not in tokenizers:
-                what = "another tokenizer" if tokenizers else "no tokenizer"
-            elif isinstance(feature, ClassTokenFeature) and not any(
-                each.kind == feature.kind for each in olds
-            ):
-                what = "no list of categories"
-            else:
+            if not (what := feature.token_mismatch(olds)):
                 continue
             remedy = (
                 f"Leave `data.preprocess.{name}.tokenizer` out to use the checkpoint's"
-                if tokenizers and isinstance(feature, TextFeature)
+                if has_tokenizer and "tokenizer" in feature.options
                 else f"Feed `{name}` a column of the token ids that the model was trained with"
             )
             raise Refusal(
@@ -151,7 +145,7 @@ class _Plan:
         states = self.network.named_states()
         for name, tables in embeddings(self.network).items():
             old = _old_feed(earlier, preprocessing, name)
-            if old is None or not any(isinstance(each, ClassTokenFeature) for each in old.features):
+            if old is None or not token_sources(old, old):
                 continue
             sources = token_sources(old, preprocessing.inputs[name])
             for table in (table for table in tables if sources and self.parent.shapes.get(table)):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from app.data.dataset import Dataset, Rows
 from app.data.scanning import release_pages
-from app.learning.features import ArrayFeature, Feature
+from app.learning.features import Feature
 from app.learning.samples import Samples
 from app.learning.scaling import VALUES_IN_CACHE, Floats, allocate, blocks
 from engine.train.examples import Windows
@@ -49,7 +49,7 @@ class Feed:
         width = math.prod(self._row_shape)
         flat = allocate((len(rows), width), "int64" if self.vocabulary else "float32", scratch)
         # Long blocks pay for many features, and for pictures, which threads decode. Arrays are soon done.
-        is_quick = all(isinstance(feature, ArrayFeature) for feature in self.features)
+        is_quick = all(feature.is_cheap for feature in self.features)
         for block in blocks(len(rows), width, VALUES_IN_CACHE) if is_quick else blocks(len(rows), width):
             for feature, span in self.spans():
                 flat[block, span] = feature.encode(dataset[feature.column], rows[block])

@@ -9,7 +9,6 @@ import numpy as np
 
 from app.data.codes import holds_codes
 from app.data.dataset import Column, Rows
-from app.data.words import names_a_code
 from app.errors import Refusal, listing
 from app.learning.features import (
     ArrayFeature,
@@ -106,14 +105,8 @@ class Feeder:
                 return replace(feature, scaling=None)
             is_known = feature.scaling or (given.mean is not None and given.std is not None)
             return feature if is_known else feature.normalized(column, self.rows)
-        if old and _still_fits(old, column, normalize):
-            if isinstance(old, NumberFeature | ArrayFeature):
-                return old.widened(column, self.rows)
-            return (
-                old.extended(class_counts(column, self.rows))
-                if isinstance(old, LargeCategoryFeature)
-                else old
-            )
+        if old and (refitted := old.refitted(column, self.rows, normalize)):
+            return refitted
         match column.type:
             case "category":
                 return self._category(name, column)
@@ -224,7 +217,7 @@ class Feeder:
     def _feed(self, name: str, features: list[Feature]) -> Feed:
         if self.window is None:
             return Feed(tuple(features), _shape(name, features, self.ends.inputs[name]))
-        if pictures := [feature.column for feature in features if isinstance(feature, ImageFeature)]:
+        if pictures := [feature.column for feature in features if feature.is_image]:
             raise Refusal(
                 f"A forecast cannot look back on the pictures in {listing(pictures)}. Leave them out."
             )
@@ -248,25 +241,8 @@ def _matched(first: Feature, second: Feature) -> tuple[Feature, Feature]:
     if isinstance(first, TokenFeature) and isinstance(second, TokenFeature):
         count = max(first.count, second.count)
         return replace(first, count=count), replace(second, count=count)
-    if isinstance(first, TextFeature) and isinstance(second, TextFeature):
-        first = replace(first, length=max(first.length, second.length))
-    elif isinstance(first, CategoryFeature | ClassTokenFeature) and isinstance(second, type(first)):
-        first = replace(first, classes=tuple(dict.fromkeys(first.classes + second.classes)))
-    elif isinstance(first, LargeCategoryFeature) and isinstance(second, LargeCategoryFeature):
-        first = first.extended(dict(zip(second.classes, second.counts, strict=True)))
-    elif first.kind != second.kind or (isinstance(first, ArrayFeature) and first.shape != second.shape):
-        return first, second
-    return first, replace(first, column=second.column)
-
-
-def _still_fits(old: Feature, column: Column, normalize: bool) -> bool:
-    if isinstance(old, CategoryFeature | LargeCategoryFeature) and column.type == "number":
-        return names_a_code(column.name)
-    if old.vocabulary or column.type != ("array" if isinstance(old, ArrayFeature) else old.cell.type):
-        return False
-    if isinstance(old, ArrayFeature) and old.shape != column.shape:
-        return False
-    return not isinstance(old, NumberFeature | ArrayFeature) or normalize == (old.scaling is not None)
+    shared = first.shared_with(second)
+    return (shared, replace(shared, column=second.column)) if shared else (first, second)
 
 
 def _shape(name: str, features: list[Feature], declared: tuple[int, ...] | None) -> tuple[int, ...]:
@@ -282,6 +258,5 @@ def _shape(name: str, features: list[Feature], declared: tuple[int, ...] | None)
                 f"`{feature.column}` is {show_shape(feature.shape)}, so it cannot be joined with "
                 f"{listing(others)} to feed `{name}`. Choose columns with `data.inputs` or `data.exclude`."
             )
-    own = features[0].shape if len(features) == 1 else (size,)
-    own = features[0].fed_shape if isinstance(features[0], ImageFeature) else own
+    own = features[0].fed_shape if len(features) == 1 else (size,)
     return declared if declared is not None and squeezed(declared) == squeezed(own) else own

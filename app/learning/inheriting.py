@@ -5,10 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from app.data.dataset import Column, Rows
-from app.data.words import names_a_code
 from app.errors import Refusal, listing
-from app.learning.features import CategoryFeature, ClassTokenFeature
-from app.learning.features.categories import classes_of
+from app.learning.features.categories import classes_of, holds_classes
 from app.learning.preprocessing import Preprocessing
 from engine.document.signature import ModelSignature
 
@@ -17,19 +15,18 @@ def with_new_categories(
     earlier: Preprocessing, columns: Mapping[str, Sequence[Column]], rows: Rows, ends: ModelSignature
 ) -> tuple[Preprocessing, list[str]]:
     """Returns it with a slot for each category that only the new training rows have, and notes on those."""
-    by_name = {each.name: each for some in columns.values() for each in some if _is_category(each)}
+    by_name = {each.name: each for some in columns.values() for each in some if holds_classes(each)}
     feeds, notes = {}, {}
     for name, feed in earlier.inputs.items():
         features, shift = [], 0
         for old in feed.features:
-            feature = replace(old, first=old.first + shift) if isinstance(old, ClassTokenFeature) else old
-            if isinstance(feature, CategoryFeature | ClassTokenFeature) and old.column in by_name:
-                labels = classes_of(by_name[old.column], rows)
-                if new := [each for each in labels if feature.position(each) == len(feature.classes)]:
-                    feature, shift = replace(feature, classes=(*feature.classes, *new)), shift + len(new)
-                    notes[old.column] = (
-                        f"`{old.column}` has new categories, which start afresh: {listing(new, 5)}."
-                    )
+            labels = classes_of(by_name[old.column], rows) if old.column in by_name else ()
+            feature, new = old.grown(labels, shift)
+            if new:
+                shift += len(new)
+                notes[old.column] = (
+                    f"`{old.column}` has new categories, which start afresh: {listing(new, 5)}."
+                )
             features.append(feature)
         width = sum(math.prod(each.shape) for each in features)
         is_wider = width > sum(math.prod(each.shape) for each in feed.features)
@@ -41,7 +38,3 @@ def with_new_categories(
         shape = (*feed.shape[: feed.windowed], width) if is_wider else feed.shape
         feeds[name] = replace(feed, features=tuple(features), shape=shape)
     return replace(earlier, inputs=feeds), list(notes.values())
-
-
-def _is_category(column: Column) -> bool:
-    return column.type == "category" or (column.type == "number" and names_a_code(column.name))

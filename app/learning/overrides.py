@@ -1,25 +1,21 @@
 """Applying a job's `data.preprocess` to the features of an Input."""
 
-from dataclasses import replace
-from types import UnionType
-
 from app.errors import Refusal
-from app.learning.features import ArrayFeature, Feature, ImageFeature, NumberFeature, TextFeature
+from app.learning.features import Feature
 from app.learning.scaling import Scaling
 from app.learning.spec import Preprocess
 
-_Scaled = NumberFeature | ArrayFeature | ImageFeature
-_APPLIES_TO: dict[str, tuple[type | UnionType, str]] = {
-    **dict.fromkeys(("mean", "std"), (_Scaled, "numbers or pictures")),
-    **dict.fromkeys(("resize", "crop", "interpolation"), (ImageFeature, "pictures")),
-    **dict.fromkeys(("tokenizer", "length"), (TextFeature, "text, and an Input of int64")),
+_APPLIES_TO = {
+    **dict.fromkeys(("mean", "std"), "numbers or pictures"),
+    **dict.fromkeys(("resize", "crop", "interpolation"), "pictures"),
+    **dict.fromkeys(("tokenizer", "length"), "text, and an Input of int64"),
 }
 
 
 def check_applies(name: str, given: Preprocess, features: list[Feature]) -> None:
     for key in given.model_dump(exclude_none=True):
-        kind, words = _APPLIES_TO[key]
-        if not any(isinstance(feature, kind) for feature in features):
+        if not any(key in feature.options for feature in features):
+            words = _APPLIES_TO[key]
             raise Refusal(f"`data.preprocess.{name}.{key}` is for {words}, which `{name}` does not have.")
 
 
@@ -27,23 +23,16 @@ def rescaled(name: str, given: Preprocess, features: list[Feature]) -> list[Feat
     """A list of values runs through the channels of all the features in turn."""
     if given.mean is None and given.std is None:
         return features
-    counts = [
-        feature.shape[0]
-        if isinstance(feature, ArrayFeature | ImageFeature)
-        else int(isinstance(feature, NumberFeature))
-        for feature in features
-    ]
+    counts = [feature.scaled_channels for feature in features]
     means, stds = (_spread(f"{name}.{key}", getattr(given, key), sum(counts)) for key in ("mean", "std"))
     changed, start = [], 0
     for feature, count in zip(features, counts, strict=True):
-        if isinstance(feature, _Scaled):
-            old, own = feature.scaling or Scaling((0.0,), (1.0,)), slice(start, start := start + count)
+        if count:
+            old, own = feature.value_scaling or Scaling((0.0,), (1.0,)), slice(start, start := start + count)
             repeats = count // len(old.mean)
-            feature = replace(
-                feature, scaling=Scaling(means[own] or old.mean * repeats, stds[own] or old.std * repeats)
+            feature = feature.with_scaling(
+                Scaling(means[own] or old.mean * repeats, stds[own] or old.std * repeats)
             )
-        if isinstance(feature, NumberFeature | ArrayFeature):
-            feature = replace(feature, is_bounded=False)  # What is asked for is done exactly.
         changed.append(feature)
     return changed
 

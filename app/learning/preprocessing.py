@@ -16,7 +16,6 @@ from app.learning.features import Feature
 from app.learning.features.base import Cell
 from app.learning.feed import Feed
 from app.learning.horizon import NO_ROW, asking_rows, history_warnings, labels
-from app.learning.novelty import novelty_warnings
 from app.learning.samples import Samples
 from app.learning.scaling import allocate, blocks
 from app.learning.tasks import Target
@@ -65,8 +64,15 @@ class Preprocessing:
     def warnings(self, samples: Samples) -> list[str]:
         """Returns what to know about the answers for these samples."""
         left_out = history_warnings(self.timeline, samples) if self.timeline else []
-        window = self.timeline.window if self.timeline else None
-        return left_out + novelty_warnings(samples, self.features(), window)
+        rows, is_forecast = samples.rows, self.timeline is not None
+        if self.timeline and samples.steps:
+            rows = samples.steps.rows[samples.history(self.timeline.window)]
+        found = (
+            warning
+            for feature in self.features()
+            for warning in feature.novelty(samples.dataset[feature.column], rows, is_forecast=is_forecast)
+        )
+        return left_out + list(dict.fromkeys(found))
 
     def with_threshold(self, threshold: float | None) -> Self:
         if threshold is None:

@@ -1,14 +1,11 @@
 """Where the positions along an axis of inputs or outputs were in a checkpoint."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-from app.data.spelling import ClassIndex
-from app.learning.features import CategoryFeature, ClassTokenFeature, Feature
+from app.learning.features import Feature
+from app.learning.features.base import FRESH
 from app.learning.feed import Feed
-
-FRESH = -1
 
 
 @dataclass(frozen=True)
@@ -33,34 +30,20 @@ def value_slots(old: Feed, new: Feed) -> Slots | None:
     starts = {feature.column: span.start for feature, span in old.spans()}
     sources: list[int] = []
     for before, feature in zip(_predecessors(old, new), new.features, strict=True):
-        size = math.prod(feature.shape)
-        if isinstance(before, CategoryFeature) and isinstance(feature, CategoryFeature):
-            places = [*by_name(before.classes, feature.classes), len(before.classes)]
-        elif before is not None and (before.kind, before.shape) == (feature.kind, feature.shape):
-            places = list(range(size))
+        if before is None:
+            sources += [FRESH] * math.prod(feature.shape)
         else:
-            places = [FRESH] * size
-        sources += [
-            FRESH if before is None or each == FRESH else starts[before.column] + each for each in places
-        ]
+            places = feature.slots_from(before)
+            sources += [FRESH if each == FRESH else starts[before.column] + each for each in places]
     return Slots(tuple(sources), old.shape[-1])
 
 
 def token_sources(old: Feed, new: Feed) -> dict[int, int]:
     """Returns for the token of each class the one that it had, or FRESH."""
-    sources = {}
+    sources: dict[int, int] = {}
     for before, feature in zip(_predecessors(old, new), new.features, strict=True):
-        if isinstance(feature, ClassTokenFeature):
-            classes, first = (
-                (before.classes, before.first) if isinstance(before, ClassTokenFeature) else ((), 0)
-            )
-            for token, place in enumerate(by_name(classes, feature.classes), feature.first):
-                sources[token] = FRESH if place == FRESH else first + place
+        sources |= feature.tokens_from(before)
     return sources
-
-
-def by_name(old: Sequence[str], new: Sequence[str]) -> list[int]:
-    return [FRESH if place == len(old) else place for place in map(ClassIndex(old).position, new)]
 
 
 def _predecessors(old: Feed, new: Feed) -> list[Feature | None]:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from app.learning.slots import FRESH, Slots
+from app.learning.features.base import FRESH
+from app.learning.slots import Slots
 from engine.layers.network import Network
 
 

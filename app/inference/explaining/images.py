@@ -8,15 +8,14 @@ from app.data.dataset import Column
 from app.data.images import picture_at
 from app.errors import Refusal, listing
 from app.inference.explaining.subject import Subject
-from app.learning.features import ArrayFeature, Feature, ImageFeature
+from app.learning.features import Feature
 from app.learning.features.images import WHITE, as_png
 from app.learning.scaling import Floats
 from engine.train.gradcam import default_layer, feature_maps, grad_cam
 
 
 def is_picture(feature: Feature) -> bool:
-    is_grid = isinstance(feature, ArrayFeature) and len(feature.shape) == 3 and feature.shape[0] in (1, 3)
-    return is_grid or isinstance(feature, ImageFeature)
+    return feature.is_grid and len(feature.shape) == 3 and feature.shape[0] in (1, 3)
 
 
 def explain_pictures(subject: Subject, layer: str | None) -> tuple[list[dict[str, Any]], list[str]]:
@@ -54,7 +53,7 @@ def explain_pictures(subject: Subject, layer: str | None) -> tuple[list[dict[str
 
 
 def _as_seen(feature: Feature, values: Floats) -> str:
-    if isinstance(feature, ImageFeature):
+    if feature.is_image:
         return str(feature.restore(values)[0]["base64"])
     # An array's numbers have no known white.
     levels = np.interp(values, (values.min(), values.max()), (0, WHITE)).round().astype(np.uint8)

@@ -1,8 +1,5 @@
 """Word attributions: how far the score falls when a word is left out."""
 
-from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
@@ -10,17 +7,14 @@ import numpy as np
 
 from app.data.dataset import Column
 from app.inference.explaining.subject import Subject
-from app.learning.features import TextFeature, WordsFeature
-from app.learning.features.tokenizer import word_spans, words_of
+from app.learning.features import Feature
+from app.learning.features.base import Omissions, Span
+from app.learning.features.tokenizer import word_spans
 
 MAX_WORDS = 1024
 MAX_LISTED_WORDS = 500_000
 
 _WORDS_AT_ONCE = 64
-
-Span = tuple[int, int]
-Omissions = Iterator[tuple[list[Span], str]]
-"""The words that are left out together, and what the model reads without them."""
 
 
 def explain_texts(subject: Subject) -> tuple[list[dict[str, Any]], list[str]]:
@@ -28,16 +22,13 @@ def explain_texts(subject: Subject) -> tuple[list[dict[str, Any]], list[str]]:
     for name, feed in subject.preprocessing.inputs.items():
         for feature, place in feed.spans():
             # A window has a text in each row, so there it counts as a column.
-            if feed.windowed or not isinstance(feature, TextFeature | WordsFeature):
+            if feed.windowed or not feature.has_words:
                 continue
             (text,) = subject.sample.dataset[feature.column].texts(subject.sample.rows)
             if len(spans := word_spans(text, MAX_LISTED_WORDS + 1)) > MAX_LISTED_WORDS:
                 warnings.append(f"`{feature.column}` has over {MAX_LISTED_WORDS:,} words, too many to list.")
                 continue
-            if isinstance(feature, TextFeature):
-                omissions = _of_tokens(feature, text, spans)
-            else:
-                omissions = _of_flags(feature, text, spans)
+            omissions = feature.omissions(text, spans)
             falls = _falls(subject, name, feature, place, islice(omissions, MAX_WORDS))
             if next(omissions, None):
                 warnings.append(f"Only the first {MAX_WORDS:,} words of `{feature.column}` are explained.")
@@ -50,27 +41,8 @@ def explain_texts(subject: Subject) -> tuple[list[dict[str, Any]], list[str]]:
     return found, warnings
 
 
-def _of_tokens(feature: TextFeature, text: str, spans: list[Span]) -> Omissions:
-    """The text is cut where the model stops reading, or each word left out would let another in."""
-    count = bisect_left(
-        spans, feature.length, key=lambda at: len(feature.tokenizer.encode(text[: at[0]], feature.length))
-    )
-    for start, stop in spans[:count]:
-        yield [(start, stop)], f"{text[:start]} {text[stop : spans[count - 1][1]]}"
-
-
-def _of_flags(feature: WordsFeature, text: str, spans: list[Span]) -> Omissions:
-    """A flag stays up while the text has the word anywhere."""
-    known, alike = set(feature.words), defaultdict(list)
-    for start, stop in spans:
-        if not known.isdisjoint(words := words_of(text[start:stop])):
-            alike[" ".join(words)].append((start, stop))
-    for word, places in alike.items():
-        yield places, " ".join(other for other in alike if other != word)
-
-
 def _falls(
-    subject: Subject, name: str, feature: TextFeature | WordsFeature, place: slice, omissions: Omissions
+    subject: Subject, name: str, feature: Feature, place: slice, omissions: Omissions
 ) -> dict[Span, float]:
     falls: dict[Span, float] = {}
     while some := list(islice(omissions, _WORDS_AT_ONCE)):

@@ -11,6 +11,7 @@ from app.data.dataset import Column, Rows
 from app.errors import Refusal
 from app.learning.clipping import Limits, can_bound, check_limits
 from app.learning.features.base import Cell, Encoder, squeezed
+from app.learning.features.bounded import Bounded
 from app.learning.scaling import Floats, Scaling, blocks, check_channels, scaled, unscaled
 from engine.errors import show_shape
 
@@ -44,12 +45,15 @@ class _Array(Encoder):
 
 
 @dataclass(frozen=True)
-class ArrayFeature(_Array):
+class ArrayFeature(_Array, Bounded):
     scaling: Scaling | None
     limits: Limits | None = None
     is_bounded: bool = False
     """Whether values far outside `limits` are drawn in, or become the mean."""
     kind: Literal["array"] = "array"
+
+    is_grid = True
+    is_cheap = True
 
     def __post_init__(self) -> None:
         check_channels(self.scaling, 1, *self.sizes[:1])
@@ -66,8 +70,17 @@ class ArrayFeature(_Array):
         limits = Limits.fit(column.values, rows, channels)
         return cls(column.name, column.shape, limits.scaling(column.values, rows), limits, can_bound(rows))
 
-    def widened(self, column: Column, rows: Rows) -> Self:
-        """Returns it with the same scaling, and limits that also hold the rows of a further training."""
+    @property
+    def scaled_channels(self) -> int:
+        return self.sizes[0]
+
+    def shared_with(self, twin: Encoder) -> Self | None:
+        return super().shared_with(twin) if twin.shape == self.shape else None
+
+    def refitted(self, column: Column, rows: Rows, normalize: bool) -> Self | None:
+        """It keeps its scaling, and its limits widen to hold the new rows."""
+        if (column.type, column.shape, normalize) != ("array", self.shape, self.scaling is not None):
+            return None
         if self.limits is None:
             return self
         further = Limits.fit(column.values, rows, len(self.limits.least))
@@ -94,9 +107,11 @@ class TokenFeature(_Array):
     count: int
     kind: Literal["tokens"] = "tokens"
 
+    holds_ids = True
+
     @classmethod
     def fit(cls, column: Column) -> Self:
-        """To all rows, so that a token that only the held-out ones have can be looked up too."""
+        """Fits to all rows, so that a token that only the held-out ones have can be looked up too."""
         parts = (column.values[block] for block in blocks(len(column.values), column.values[0].size))
         largest = max(int(to_integers(part, f"`{column.name}`").max()) for part in parts)
         return cls(column.name, column.shape or (1,), max(1, largest + 1))

@@ -1,14 +1,24 @@
-"""What every kind of feature has."""
+"""What every kind of feature has. Code that uses a feature knows it through this class alone."""
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Self
 
 from numpy.typing import NDArray
 
 from app.data.dataset import Column, ColumnType, DateOrder, Rows
+from app.data.spelling import ClassIndex
 from app.errors import Refusal
-from app.learning.scaling import Floats
+from app.learning.scaling import Floats, Scaling, unscaled
+
+FRESH = -1
+"""The place in a checkpoint of what it did not have."""
+
+Span = tuple[int, int]
+Omissions = Iterator[tuple[list[Span], str]]
+"""The words that are left out of a text together, and what the model reads without them."""
 
 
 @dataclass(frozen=True)
@@ -26,10 +36,31 @@ class Cell:
 class Encoder(ABC):
     column: str
 
+    options: ClassVar[tuple[str, ...]] = ()
+    """The keys of `data.preprocess` that apply to it."""
+    is_grid: ClassVar[bool] = False
+    """Whether its values keep the axes that they have in a cell."""
+    is_image: ClassVar[bool] = False
+    """Whether its cells are files of images, whose levels run up to white."""
+    is_cheap: ClassVar[bool] = False
+    """Whether encoding is little more than copying."""
+    holds_ids: ClassVar[bool] = False
+    """Whether its cells are tokens already."""
+    has_words: ClassVar[bool] = False
+
     @property
     @abstractmethod
     def shape(self) -> tuple[int, ...]:
-        """Of what one cell becomes."""
+        """The shape of what one cell becomes."""
+
+    @property
+    def fed_shape(self) -> tuple[int, ...]:
+        """That shape with its axes in the order that the network takes."""
+        return self.shape
+
+    @property
+    def is_channels_last(self) -> bool:
+        return False
 
     @property
     @abstractmethod
@@ -42,17 +73,85 @@ class Encoder(ABC):
 
     @abstractmethod
     def encode(self, column: Column, rows: Rows) -> NDArray[Any]:
-        """A flat row of values for each of `rows`."""
+        """Returns a flat row of values for each of `rows`."""
 
     def restore(self, values: Floats) -> list[Any]:
-        """The cells that flat rows of values stand for, as JSON. Null where that cannot be told."""
+        """Returns as JSON the cells that flat rows of values stand for, or null where that is not known."""
         return [None] * len(values)
+
+    def decoded(self, values: Floats) -> Floats:
+        """Returns flat rows in the shape and the units of a cell."""
+        return unscaled(self.value_scaling, values.reshape(len(values), -1)).reshape(
+            -1, *squeezed(self.shape)
+        )
+
+    def novelty(self, column: Column, rows: Rows, *, is_forecast: bool) -> list[str]:
+        """Returns warnings of values that are unlike those of training."""
+        return []
+
+    def omissions(self, text: str, spans: list[Span]) -> Omissions:
+        """Yields the variants by which a text is explained, if it `has_words`."""
+        return iter(())
+
+    # Scaling
+
+    @property
+    def value_scaling(self) -> Scaling | None:
+        return None
+
+    @property
+    def scaled_channels(self) -> int:
+        """How many values of a job's `mean` and `std` are its own."""
+        return 0
+
+    def with_scaling(self, scaling: Scaling) -> Self:
+        """Returns it with exactly this scaling, if it has `scaled_channels`."""
+        return self
+
+    def has_outliers(self, column: Column, rows: Rows) -> bool:
+        return False
+
+    def unbounded(self) -> Self:
+        """Returns it so that it leaves outliers as they are."""
+        return self
+
+    # Twins and checkpoints
+
+    def shared_with(self, twin: "Encoder") -> Self | None:
+        """Returns what serves both it and the feature of an Input that shares weights, if anything does."""
+        return self if isinstance(twin, type(self)) else None
+
+    def refitted(self, column: Column, rows: Rows, normalize: bool) -> Self | None:
+        """Returns a checkpoint's feature for further training on floats, or None if it no longer fits."""
+        return self if not self.vocabulary and column.type == self.cell.type else None
+
+    def grown(self, labels: Sequence[str], shift: int) -> tuple[Self, list[str]]:
+        """Returns it with a slot for each new label, and those. Earlier tokens have grown by `shift`."""
+        return self, []
+
+    def slots_from(self, old: "Encoder") -> list[int]:
+        """Returns where each of its values was among those of `old`."""
+        size = math.prod(self.shape)
+        return list(range(size)) if type(old) is type(self) and old.shape == self.shape else [FRESH] * size
+
+    def tokens_from(self, old: "Encoder | None") -> dict[int, int]:
+        """Returns for each token of a class the one that it had."""
+        return {}
+
+    def token_mismatch(self, olds: Sequence["Encoder"]) -> str | None:
+        """Returns what the checkpoint's features have in place of the meaning of its tokens."""
+        return None
 
     def _require(self, column: Column, *types: ColumnType) -> None:
         if column.type not in types:
             raise Refusal(
                 f"The model needs {types[0]}s in `{column.name}`, but here its type is {column.type}."
             )
+
+
+def by_name(old: Sequence[str], new: Sequence[str]) -> list[int]:
+    """Returns the place of each new class among the old ones."""
+    return [FRESH if place == len(old) else place for place in map(ClassIndex(old).position, new)]
 
 
 def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:

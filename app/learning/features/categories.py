@@ -1,6 +1,7 @@
 """The features of a category: one-hot, a few numbers for each of many classes, or a token."""
 
 import hashlib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -10,8 +11,10 @@ from numpy.typing import NDArray
 
 from app.data.codes import label_counts
 from app.data.dataset import GAP, Column, Rows
-from app.data.spelling import ClassIndex
-from app.learning.features.base import Cell, Encoder
+from app.data.spelling import ClassIndex, is_gap
+from app.data.words import names_a_code
+from app.errors import listing
+from app.learning.features.base import FRESH, Cell, Encoder, by_name
 from app.learning.scaling import Floats
 
 MAX_ONE_HOT = 1000
@@ -41,6 +44,32 @@ class _Classes(Encoder):
         places = [len(self.classes) if code == GAP else self.position(column.labels[code]) for code in codes]
         return np.array(places, np.int64)[inverse]
 
+    def novelty(self, column: Column, rows: Rows, *, is_forecast: bool) -> list[str]:
+        column = column.categorical()
+        labels = (column.labels[code] for code in np.unique(column.values[rows]).tolist() if code != GAP)
+        if not (unseen := [each for each in self._unknown(labels) if not is_gap(each)]):
+            return []
+        return [f"Training never saw {listing(unseen)} in `{column.name}`, so that counts as a gap."]
+
+    def shared_with(self, twin: Encoder) -> Self | None:
+        if not isinstance(twin, type(self)):
+            return None
+        return replace(self, classes=tuple(dict.fromkeys(self.classes + twin.classes)))
+
+    def refitted(self, column: Column, rows: Rows, normalize: bool) -> Self | None:
+        return self if not self.vocabulary and holds_classes(column) else None
+
+    def grown(self, labels: Sequence[str], shift: int) -> tuple[Self, list[str]]:
+        new = self._unknown(labels)
+        return replace(self, classes=(*self.classes, *new)), new
+
+    def _unknown(self, labels: Iterable[str]) -> list[str]:
+        return [each for each in labels if self.position(each) == len(self.classes)]
+
+
+def holds_classes(column: Column) -> bool:
+    return column.type == "category" or (column.type == "number" and names_a_code(column.name))
+
 
 def class_counts(column: Column, rows: Rows) -> dict[str, int]:
     """Returns how many of the rows have each class that they have, in the column's order."""
@@ -68,6 +97,11 @@ class CategoryFeature(_Classes):
 
     def restore(self, values: Floats) -> list[Any]:
         return [(*self.classes, None)[place] for place in values.argmax(axis=1)]
+
+    def slots_from(self, old: Encoder) -> list[int]:
+        if not isinstance(old, CategoryFeature):
+            return super().slots_from(old)
+        return [*by_name(old.classes, self.classes), len(old.classes)]
 
 
 @dataclass(frozen=True)
@@ -103,13 +137,24 @@ class LargeCategoryFeature(_Classes):
 
     def extended(self, counts: dict[str, int]) -> Self:
         """Returns it with those of the classes that it lacks, in the same shape."""
-        new = {label: count for label, count in counts.items() if self.position(label) == len(self.classes)}
+        new = {label: counts[label] for label in self._unknown(counts)}
         return replace(
             self,
             classes=(*self.classes, *new),
             counts=(*self.counts, *new.values()),
             effects=tuple(each + (0.0,) * len(new) for each in self.effects),
         )
+
+    def shared_with(self, twin: Encoder) -> Self | None:
+        if not isinstance(twin, LargeCategoryFeature):
+            return None
+        return self.extended(dict(zip(twin.classes, twin.counts, strict=True)))
+
+    def refitted(self, column: Column, rows: Rows, normalize: bool) -> Self | None:
+        return self.extended(class_counts(column, rows)) if holds_classes(column) else None
+
+    def grown(self, labels: Sequence[str], shift: int) -> tuple[Self, list[str]]:
+        return self, []  # Its classes have no slots of their own.
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -156,3 +201,15 @@ class ClassTokenFeature(_Classes):
     def encode(self, column: Column, rows: Rows) -> NDArray[np.int64]:
         places = self.positions(column, rows)[:, np.newaxis]
         return np.where(places < len(self.classes), places + self.first, 0)
+
+    def grown(self, labels: Sequence[str], shift: int) -> tuple[Self, list[str]]:
+        grown, new = super().grown(labels, shift)
+        return replace(grown, first=self.first + shift), new
+
+    def tokens_from(self, old: Encoder | None) -> dict[int, int]:
+        classes, first = (old.classes, old.first) if isinstance(old, ClassTokenFeature) else ((), 0)
+        places = enumerate(by_name(classes, self.classes), self.first)
+        return {token: FRESH if place == FRESH else first + place for token, place in places}
+
+    def token_mismatch(self, olds: Sequence[Encoder]) -> str | None:
+        return None if any(isinstance(each, ClassTokenFeature) for each in olds) else "no list of categories"

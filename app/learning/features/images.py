@@ -58,6 +58,10 @@ class ImageFeature(Encoder):
     """A JPEG is decoded at the least size that its format allows and that is this many times the model's."""
     kind: Literal["image"] = "image"
 
+    options = ("mean", "std", "resize", "crop", "interpolation")
+    is_grid = True
+    is_image = True
+
     def __post_init__(self) -> None:
         check_channels(self.scaling, 1, self.channels)
         if self.channels not in (1, 3) or not all(0 < side <= MAX_SIDE for side in self._sides):
@@ -80,6 +84,21 @@ class ImageFeature(Encoder):
     @property
     def shape(self) -> tuple[int, ...]:
         return (self.channels, *self.size)
+
+    @property
+    def value_scaling(self) -> Scaling | None:
+        return self.scaling
+
+    @property
+    def scaled_channels(self) -> int:
+        return self.channels
+
+    def with_scaling(self, scaling: Scaling) -> Self:
+        return replace(self, scaling=scaling)
+
+    @property
+    def is_channels_last(self) -> bool:
+        return self.channels_last
 
     @property
     def fed_shape(self) -> tuple[int, ...]:

@@ -1,23 +1,13 @@
-"""Warnings of inputs that are unlike those of training."""
+"""Warnings of numbers that are unlike those of training."""
 
-import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import numpy as np
 
-from app.data.dataset import GAP, Column, Rows, number_label
-from app.data.spelling import is_gap
+from app.data.dataset import Column, Rows, number_label
 from app.errors import listing
 from app.learning.clipping import Limits
-from app.learning.features import (
-    ArrayFeature,
-    CategoryFeature,
-    ClassTokenFeature,
-    Feature,
-    LargeCategoryFeature,
-    NumberFeature,
-)
-from app.learning.samples import Flags, Samples
+from app.learning.samples import Flags
 from app.learning.scaling import Floats, Scaling, blocks
 
 _MAX_DEVIATIONS = 10
@@ -26,43 +16,7 @@ _NEW_LEVEL = "A forecast still follows a target that stays at a new level."
 _UNRELIABLE = "Predictions that far out are unreliable."
 
 
-def novelty_warnings(samples: Samples, features: Iterable[Feature], window: int | None = None) -> list[str]:
-    """Covers the samples' own rows or, for a forecast, the `window` rows that each looks back on."""
-    dataset, warnings = samples.dataset, []
-    rows = samples.rows
-    if samples.steps:
-        rows = samples.steps.rows[samples.history(window)] if window else samples.steps.rows
-    for feature in features:
-        if isinstance(feature, CategoryFeature | LargeCategoryFeature | ClassTokenFeature):
-            warnings += _unseen(feature, dataset[feature.column], rows)
-        elif isinstance(feature, NumberFeature | ArrayFeature):
-            warnings += _far_out(feature, dataset[feature.column], rows, is_forecast=bool(window))
-    return list(dict.fromkeys(warnings))
-
-
-def _far_out(
-    feature: NumberFeature | ArrayFeature, column: Column, rows: Rows, *, is_forecast: bool
-) -> list[str]:
-    if column.blob is not None or math.prod(column.shape) != math.prod(feature.cell.shape or ()):
-        return []  # Encoding refuses it.
-    if feature.limits:
-        return _out_of_range(feature.limits, feature.is_bounded, column, rows, is_forecast=is_forecast)
-    scaling = feature.scaling if isinstance(feature, NumberFeature) else None
-    return _far_from_mean(scaling, column, rows) if scaling else []
-
-
-def _unseen(
-    feature: CategoryFeature | LargeCategoryFeature | ClassTokenFeature, column: Column, rows: Rows
-) -> list[str]:
-    column = column.categorical()
-    labels = (column.labels[code] for code in np.unique(column.values[rows]).tolist() if code != GAP)
-    unseen = [each for each in labels if feature.position(each) == len(feature.classes) and not is_gap(each)]
-    if not unseen:
-        return []
-    return [f"Training never saw {listing(unseen)} in `{column.name}`, so that counts as a gap."]
-
-
-def _out_of_range(
+def out_of_range(
     limits: Limits, is_bounded: bool, column: Column, rows: Rows, *, is_forecast: bool
 ) -> list[str]:
     far = _flagged(column, rows, limits.is_novel)
@@ -78,8 +32,8 @@ def _out_of_range(
     return [f"`{column.name}` has {_listed_numbers(far)}, far outside {usual}. {effect}"]
 
 
-def _far_from_mean(scaling: Scaling, column: Column, rows: Rows) -> list[str]:
-    """For checkpoints that did not keep training's range."""
+def far_from_mean(scaling: Scaling, column: Column, rows: Rows) -> list[str]:
+    """Serves checkpoints that did not keep training's range."""
     (mean,), (std,) = scaling.mean, scaling.std
     far = _flagged(column, rows, lambda values: np.abs(values - mean) > _MAX_DEVIATIONS * std)
     if not len(far):

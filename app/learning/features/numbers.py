@@ -7,7 +7,8 @@ import numpy as np
 
 from app.data.dataset import Column, Rows
 from app.learning.clipping import Limits, can_bound, check_limits
-from app.learning.features.base import Cell, Encoder
+from app.learning.features.base import Cell
+from app.learning.features.bounded import Bounded
 from app.learning.scaling import Floats, Scaling, check_channels, scaled, thinned, unscaled
 
 MAX_LEVELS = 32  # Enough for the days of a month.
@@ -16,7 +17,7 @@ _SAMPLED_ROWS = 100_000
 
 
 @dataclass(frozen=True)
-class NumberFeature(Encoder):
+class NumberFeature(Bounded):
     """A gap becomes `fill`; where training had gaps, a second value flags them. `levels` follow, one-hot."""
 
     fill: float
@@ -47,8 +48,10 @@ class NumberFeature(Encoder):
             column.name, scaling.mean[0], flag_gaps, scaling, limits=limits, is_bounded=can_bound(known)
         )
 
-    def widened(self, column: Column, rows: Rows) -> Self:
-        """Returns it with the same scaling, and limits that also hold the rows of a further training."""
+    def refitted(self, column: Column, rows: Rows, normalize: bool) -> Self | None:
+        """It keeps its scaling, and its limits widen to hold the new rows."""
+        if column.type != "number" or normalize != (self.scaling is not None):
+            return None
         known = rows[column.present(rows)]
         if self.limits is None or not len(known):
             return self
@@ -57,6 +60,10 @@ class NumberFeature(Encoder):
     @property
     def shape(self) -> tuple[int, ...]:
         return (1 + self.flag_gaps + len(self.levels),)
+
+    @property
+    def scaled_channels(self) -> int:
+        return 1
 
     @property
     def cell(self) -> Cell:

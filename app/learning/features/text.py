@@ -1,8 +1,9 @@
 """Features of text: a sequence of tokens, or which words occur."""
 
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self
 
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.dataset import Column, Rows
-from app.learning.features.base import Cell, Encoder
+from app.learning.features.base import Cell, Encoder, Omissions, Span
 from app.learning.features.tokenizer import FIRST_PIECE, PADDING, Tokenizer, commonest, words_of
 from app.learning.scaling import Floats, thinned
 
@@ -30,6 +31,9 @@ class TextFeature(Encoder):
     tokenizer: Tokenizer
     length: int
     kind: Literal["text"] = "text"
+
+    options = ("tokenizer", "length")
+    has_words = True
 
     def __post_init__(self) -> None:
         if not 0 < self.length <= MAX_TEXT_LENGTH:
@@ -54,6 +58,21 @@ class TextFeature(Encoder):
             row[: len(tokens)] = tokens
         return padded
 
+    def omissions(self, text: str, spans: list[Span]) -> Omissions:
+        """The text is cut where the model stops reading, or each word left out would let another in."""
+        count = bisect_left(
+            spans, self.length, key=lambda at: len(self.tokenizer.encode(text[: at[0]], self.length))
+        )
+        for start, stop in spans[:count]:
+            yield [(start, stop)], f"{text[:start]} {text[stop : spans[count - 1][1]]}"
+
+    def shared_with(self, twin: Encoder) -> Self | None:
+        return replace(self, length=max(self.length, twin.length)) if isinstance(twin, TextFeature) else None
+
+    def token_mismatch(self, olds: Sequence[Encoder]) -> str | None:
+        tokenizers = [each.tokenizer for each in olds if isinstance(each, TextFeature)]
+        return None if self.tokenizer in tokenizers else "another tokenizer" if tokenizers else "no tokenizer"
+
 
 def texts_of(column: Column, rows: Rows) -> Iterator[str]:
     """Yields the rows' texts, and holds only a few at a time."""
@@ -72,6 +91,8 @@ class WordsFeature(Encoder):
 
     words: tuple[str, ...]
     kind: Literal["words"] = "words"
+
+    has_words = True
 
     @classmethod
     def fit(cls, column: Column, rows: Rows) -> Self:
@@ -93,6 +114,15 @@ class WordsFeature(Encoder):
         for row, text in zip(flags, texts_of(column, rows), strict=True):
             row[[self._places[word] for word in self._places.keys() & words_of(text)]] = 1
         return flags
+
+    def omissions(self, text: str, spans: list[Span]) -> Omissions:
+        """A flag stays up while the text has the word anywhere."""
+        known, alike = set(self.words), defaultdict(list)
+        for start, stop in spans:
+            if not known.isdisjoint(words := words_of(text[start:stop])):
+                alike[" ".join(words)].append((start, stop))
+        for word, places in alike.items():
+            yield places, " ".join(other for other in alike if other != word)
 
     @cached_property
     def _places(self) -> dict[str, int]:

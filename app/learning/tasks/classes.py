@@ -10,9 +10,10 @@ import numpy as np
 from app.data.dataset import Column
 from app.data.spelling import ClassIndex, class_key
 from app.errors import Refusal
+from app.learning.features.base import FRESH, by_name
 from app.learning.samples import Samples
 from app.learning.scaling import Floats
-from app.learning.slots import FRESH, Slots, by_name
+from app.learning.slots import Slots
 from app.learning.tasks.base import BINARY_LOSS, Array, Cells, LossConfig, Prediction, Task, repeated
 from app.learning.tasks.scores import logit
 from app.limits import CLASSES

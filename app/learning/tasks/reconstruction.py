@@ -9,10 +9,9 @@ import numpy as np
 
 from app.data.dataset import Column
 from app.errors import Refusal
-from app.learning.features import ArrayFeature, ImageFeature, NumberFeature
 from app.learning.feed import Feed
 from app.learning.samples import Samples
-from app.learning.scaling import Floats, blocks, thinned
+from app.learning.scaling import Floats, thinned
 from app.learning.slots import Slots, value_slots
 from app.learning.tasks.base import Array, Cells, Prediction, TargetRequest, Task, repeated
 from app.learning.tasks.estimation import ConstantBaseline
@@ -107,18 +106,14 @@ class Reconstruction(ConstantBaseline):
 
     def has_outliers(self, samples: Samples) -> bool:
         return any(
-            feature.limits.is_outlier(samples.dataset[feature.column].values[samples.rows[block]]).any()
-            for feature in self.feed.features
-            if isinstance(feature, NumberFeature | ArrayFeature) and feature.limits
-            for block in blocks(len(samples), math.prod(feature.shape))
+            each.has_outliers(samples.dataset[each.column], samples.rows) for each in self.feed.features
         )
 
     def unbounded(self, encoded: Array, samples: Samples) -> Floats:
         """Returns flat rows with their outliers put back, since those are what an error should show."""
         actual = encoded.reshape(len(encoded), -1).copy()
         for feature, span in self.feed.spans():
-            if isinstance(feature, NumberFeature | ArrayFeature) and feature.is_bounded:
-                plain = replace(feature, is_bounded=False)
+            if (plain := feature.unbounded()) is not feature:
                 actual[:, span] = plain.encode(samples.dataset[feature.column], samples.rows)
         return actual
 
@@ -135,7 +130,7 @@ class Reconstruction(ConstantBaseline):
         errors = np.sqrt(self.summarize(outputs, self.encode(samples), samples)[:, 0]).tolist()
         cells, (first, *others) = self.feed.restore(outputs), self.feed.features
         rows = [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
-        key = "image" if isinstance(first, ImageFeature) and not others else "value"
+        key = "image" if first.is_image and not others else "value"
         restored = rows if others else cells[first.column]
         return [{"error": error, key: each} for error, each in zip(errors, restored, strict=True)]
 
@@ -144,8 +139,7 @@ class Reconstruction(ConstantBaseline):
 
     @property
     def reply_size(self) -> int:
-        cells = (feature.cell for feature in self.feed.features)
-        return sum(1 if cell.type == "image" else math.prod(cell.shape or ()) for cell in cells)
+        return sum(1 if each.is_image else math.prod(each.cell.shape or ()) for each in self.feed.features)
 
     @classmethod
     def view(cls) -> "type[View[Any]]":

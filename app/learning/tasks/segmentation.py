@@ -91,7 +91,7 @@ class Segmentation(Choice):
         for feed in feeds.values():
             if len(feed.shape) >= 2 and len(feed.features) == 1:
                 (feature,) = feed.features
-                sides = feature.shape if feature.cell.type == "image" else feed.shape
+                sides = feature.shape if feature.is_image else feed.shape
                 return replace(self, image=feature.column, size=(sides[-2], sides[-1]))
         raise Refusal(f"The masks in `{self.column}` need an Input that takes their pictures.")
 

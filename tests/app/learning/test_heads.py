@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from app.learning.slots import FRESH
+from app.learning.features.base import FRESH
 from app.learning.tasks.classification import Classification
 from app.learning.tasks.multilabel import Multilabel
 from app.learning.tasks.segmentation import Segmentation

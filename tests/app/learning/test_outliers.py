@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.learning.novelty import novelty_warnings
 from app.learning.samples import Samples
 from tests.support.learning import TEMPLATES, as_stored, encoded, everything, fitted, table, trained
 
@@ -221,7 +220,10 @@ def test_warnings_cover_the_samples_alone_and_say_what_the_network_sees():
         ["Training never saw `z` in `c`, so that counts as a gap."],
     ]
     old = replace(next(preprocessing.features()), limits=None, is_bounded=False)
-    assert "`5000`, over 10 standard deviations" in novelty_warnings(new[[3]], [old])[0]
+    assert (
+        "`5000`, over 10 standard deviations"
+        in old.novelty(new.dataset[old.column], new.rows[[3]], is_forecast=False)[0]
+    )
 
 
 def test_warnings_of_a_forecast_cover_its_windows():

@@ -1,6 +1,5 @@
 """The views of tasks whose answer is as large as their input: masks and reconstructions."""
 
-import math
 from functools import cached_property
 
 import numpy as np
@@ -9,12 +8,11 @@ from PIL import Image
 from app.data.browsing import VOID_COLOUR, class_colour
 from app.data.dataset import Rows
 from app.data.images import picture_at, shown
-from app.learning.features import ImageFeature
 from app.learning.features.base import squeezed
 from app.learning.features.images import WHITE
 from app.learning.feed import Feed
 from app.learning.samples import Flags
-from app.learning.scaling import Floats, unscaled
+from app.learning.scaling import Floats
 from app.learning.tasks.base import Array, Cells
 from app.learning.tasks.reconstruction import Reconstruction
 from app.learning.tasks.scores import ratio
@@ -129,9 +127,9 @@ class Reconstructions(View[Reconstruction]):
     def keep(
         cls, target: Reconstruction, outputs: Floats, encoded: Array, summary: Array
     ) -> dict[str, Array]:
-        is_picture = isinstance(target.feed.features[0], ImageFeature) and _is_drawn(target.feed)
+        is_picture = target.feed.features[0].is_image and _is_drawn(target.feed)
         if is_picture:  # It is only ever drawn, so a byte a level is enough.
-            outputs = np.rint(_levels(target.feed, outputs).clip(0, WHITE)).astype(np.uint8)
+            outputs = np.rint(target.feed.features[0].decoded(outputs).clip(0, WHITE)).astype(np.uint8)
         return {"levels" if is_picture else "outputs": outputs, "error": np.sqrt(summary[:, 0])}
 
     @classmethod
@@ -144,7 +142,7 @@ class Reconstructions(View[Reconstruction]):
         feed = self.target.feed
         if _is_drawn(feed) or not len(places):
             return {}
-        pictures = {each.column for each in feed.features if isinstance(each, ImageFeature)}
+        pictures = {each.column for each in feed.features if each.is_image}
         cells = feed.restore(self.arrays["outputs"][places])
         return {name: values for name, values in cells.items() if name not in pictures}
 
@@ -168,12 +166,12 @@ class Reconstructions(View[Reconstruction]):
         feed = self.target.feed
         if not _is_drawn(feed):
             return super().picture(place, kind, size)
-        actual = _levels(feed, self.target.encode(self.samples[[place]]))[0]
+        actual = feed.features[0].decoded(self.target.encode(self.samples[[place]]))[0]
         if "levels" in self.arrays:
             predicted, brightest = self.arrays["levels"][place], float(actual.max())
             darkest, spread = 0.0, brightest if 1 <= brightest < _FAINT else WHITE
         else:
-            predicted = _levels(feed, self.arrays["outputs"][[place]])[0]
+            predicted = feed.features[0].decoded(self.arrays["outputs"][[place]])[0]
             darkest, spread = float(actual.min()), float(np.ptp(actual)) or 1.0
         views = {
             "actual": actual - darkest,
@@ -189,18 +187,7 @@ def _is_drawn(feed: Feed) -> bool:
     """Returns whether it is one image, or one array that has the shape of an image."""
     first, *others = feed.features
     shape = squeezed(first.shape)
-    return not others and (
-        isinstance(first, ImageFeature) or len(shape) == 2 or (len(shape), shape[:1]) == (3, (3,))
-    )
-
-
-def _levels(feed: Feed, values: Floats) -> Floats:
-    """Returns an image's levels from 0 to 255, or an array's values in its own units."""
-    (feature,) = feed.features
-    if isinstance(feature, ImageFeature):
-        return feature.decoded(values)
-    flat = unscaled(getattr(feature, "scaling", None), values.reshape(len(values), math.prod(feature.shape)))
-    return flat.reshape(len(values), *squeezed(feature.shape))
+    return not others and (first.is_image or len(shape) == 2 or (len(shape), shape[:1]) == (3, (3,)))
 
 
 def _drawn(levels: Floats) -> Image.Image:
