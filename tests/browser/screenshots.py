@@ -1,10 +1,12 @@
-"""The pictures in the README and docs/. Run it with scripts/screenshots."""
+"""The screenshots in the README and docs/. Run it with scripts/screenshots."""
 
 import io
 import re
 import tempfile
 from pathlib import Path
+from typing import Annotated
 
+import typer
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
@@ -19,30 +21,51 @@ FOLDER = ROOT / "docs" / "images"
 def shoot(bench, name):
     bench.page.mouse.move(0, 0)
     visit(bench, bench.page.url.partition("#")[2])
-    picture = Image.open(io.BytesIO(bench.page.screenshot(animations="disabled"))).convert("RGB")
-    picture.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(
+    image = Image.open(io.BytesIO(bench.page.screenshot(animations="disabled"))).convert("RGB")
+    image.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(
         FOLDER / name, optimize=True
     )
     print(f"Wrote {(FOLDER / name).relative_to(ROOT)}")
 
 
-def tour(bench):
-    bench.open("/datasets")
-    bench.page.get_by_role("button", name="Wine").click()
-    expect(bench.button("Open in the editor")).to_be_visible()
+def tutorial(bench, penguins):
+    bench.open()
+    bench.drop_files(bench.text("Drop your data, or browse"), penguins)
+    bench.select("Column to predict", "species")
+    expect(bench.button("Open in the editor")).to_be_enabled()
     shoot(bench, "dataset.png")
 
-    bench.link("Models").click()
+    bench.button("Open in the editor").click()
+    bench.train()
+    bench.name_the_best("penguins").wait_for()
+    expect(bench.page.get_by_role("dialog")).to_be_hidden()
+    shoot(bench, "training.png")
+
+    bench.link("All curves, the log and the settings").click()
+    expect(bench.chart("Loss over")).to_be_visible()
+    shoot(bench, "run.png")
+
+    bench.open("/checkpoints/penguins/evaluate")
+    bench.button("Evaluate").click()
+    expect(bench.page.get_by_label("Scores").first).to_be_visible()
+    shoot(bench, "evaluation.png")
+
+    bench.open("/checkpoints/penguins")
+    sizes = {"bill_length_mm": "49.2", "bill_depth_mm": "18.4", "flipper_length_mm": "196"}
+    for column, value in sizes.items():
+        bench.type(column, value)
+    expect(bench.region("Prediction").locator(".answer")).to_be_visible()
+    shoot(bench, "prediction.png")
+
+
+def editor(bench):
+    bench.open()
     bench.page.get_by_role("button", name=re.compile("^Handwritten")).click()
     bench.train()
     bench.name_the_best("digits-v1").wait_for()
     expect(bench.page.get_by_role("dialog")).to_be_hidden()
     bench.field("Run").scroll_into_view_if_needed()
     shoot(bench, "editor.png")
-
-    bench.link("All curves, the log and the settings").click()
-    expect(bench.chart("Loss over")).to_be_visible()
-    shoot(bench, "run.png")
 
 
 def search(bench):
@@ -57,7 +80,7 @@ def search(bench):
     shoot(bench, "search.png")
 
 
-def main():
+def main(penguins: Annotated[Path, typer.Argument(exists=True, help="The file of docs/tutorial.md.")]):
     expect.set_options(timeout=300_000)
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -69,9 +92,10 @@ def main():
             raise SystemExit("Chromium is not installed.")
         page = browser.new_page(viewport={"width": 1280, "height": 800}, reduced_motion="reduce")
         bench = Workbench(page, server.url)
-        tour(bench)
+        tutorial(bench, penguins)
+        editor(bench)
         search(bench)
 
 
 if __name__ == "__main__":
-    main()
+    typer.run(main)
