@@ -153,7 +153,8 @@ class KeySet:
     """The steps between the sorted keys, a byte of each at a time, deflated and in base64."""
 
     def __post_init__(self) -> None:
-        if not (0 < self.bits <= 64 and 0 <= self.count <= len(self.packed)):
+        # Even the coarsest keys take over four bits each, and a character holds six. This bounds `unpacked`.
+        if not (0 < self.bits <= 64 and 0 <= self.count <= 2 * len(self.packed)):
             raise ValueError("the keys are not described whole")
 
     @classmethod

@@ -261,6 +261,13 @@ def test_a_coarse_set_finds_its_keys_but_cannot_single_them_out():
     assert not coarse.find(others)[0].any()
 
 
+def test_the_coarsest_set_has_more_keys_than_characters_and_still_opens():
+    keys = np.random.default_rng(0).integers(0, 2**64, 5000, np.uint64)
+    coarse = KeySet.of(keys).coarse(3)
+    assert coarse.count > len(coarse.packed)
+    assert coarse.find(keys)[0].all()
+
+
 def test_a_download_has_no_keys_of_rows_that_could_be_guessed():
     whole = {name: (10 * VALUES[FIRST, place]).round() for place, name in enumerate("abcd")}
     for inputs, bits in (("a", None), ("ab", None), ("abc", 5), ("abcd", 10)):
