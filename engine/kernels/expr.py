@@ -205,16 +205,17 @@ def identity_of(reduction: Expr) -> Expr:
 def walk(roots: Iterable[Expr]) -> list[Expr]:
     """Every distinct node, arguments first."""
     seen: dict[Expr, None] = {}
-
-    def visit(node: Expr) -> None:
-        if node not in seen:
-            for arg in node.args:
-                visit(arg)
-            seen[node] = None
-
-    for root in roots:
-        visit(root)
+    _visit(roots, seen)
     return list(seen)
+
+
+def _visit(nodes: Iterable[Expr], seen: dict[Expr, None]) -> None:
+    # As a closure it would refer to itself, and keep every node alive until the next garbage collection.
+    for node in nodes:
+        if node not in seen:
+            if node.args:
+                _visit(node.args, seen)
+            seen[node] = None
 
 
 def rewrite(

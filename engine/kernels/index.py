@@ -57,7 +57,7 @@ class Index:
 
     @property
     def loops(self) -> tuple[Loop, ...]:
-        return tuple(loop for loop, _ in self.terms if not isinstance(loop, Time))
+        return loops_of([self])
 
     @property
     def bounds(self) -> tuple[int, int]:
@@ -66,9 +66,14 @@ class Index:
         return self.offset + sum(min(0, r) for r in reaches), self.offset + sum(max(0, r) for r in reaches)
 
     def step(self, loop: Loop) -> int:
-        return dict(self.terms).get(loop, 0)
+        for own, step in self.terms:
+            if own is loop:
+                return step
+        return 0
 
     def substitute(self, mapping: Mapping[Loop, Index]) -> Index:
+        if len(self.terms) == 1 and self.terms[0][1] == 1 and not self.offset:  # Most are just one loop.
+            return mapping.get(self.terms[0][0], self)
         if not any(loop in mapping for loop, _ in self.terms):
             return self
         parts = [(mapping.get(loop) or loop.index, step) for loop, step in self.terms]
@@ -98,7 +103,7 @@ def grid(shape: Iterable[int]) -> tuple[Index, ...]:
 
 
 def loops_of(indices: Iterable[Index]) -> tuple[Loop, ...]:
-    return tuple(dict.fromkeys(loop for index in indices for loop in index.loops))
+    return tuple({loop: None for index in indices for loop, _ in index.terms if not isinstance(loop, Time)})
 
 
 def trip_count(loops: Iterable[Loop]) -> int:
