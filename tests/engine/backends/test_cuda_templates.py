@@ -116,7 +116,10 @@ def sanitized(*arguments):
         subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()
         for name in ("libasan.so", "libstdc++.so")
     ]
-    environment = {**os.environ, "LD_PRELOAD": " ".join(libraries), "ASAN_OPTIONS": "detect_leaks=0"}
+    options = (
+        "detect_leaks=0:malloc_context_size=0"  # It would record a stack for each of NVRTC's allocations.
+    )
+    environment = {**os.environ, "LD_PRELOAD": " ".join(libraries), "ASAN_OPTIONS": options}
     # It also wraps dlopen, which then no longer finds cuDNN's parts beside their main library.
     environment["LD_LIBRARY_PATH"] = str(distribution("nvidia-cudnn-cu13").locate_file("nvidia/cudnn/lib"))
     command = [sys.executable, "-m", "tests.engine.support.sanitized", *arguments]

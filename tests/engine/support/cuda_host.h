@@ -13,7 +13,7 @@
 #define __shared__ static
 
 namespace host {
-constexpr unsigned most_threads = 256, warp_size = 32, stack_bytes = 32 * 1024;
+constexpr unsigned most_threads = 256, warp_size = 32, stack_bytes = 128 * 1024;
 enum Wait { none, warp, block, finished };
 enum Outcome { success, divergent_barrier };
 

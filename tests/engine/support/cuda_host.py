@@ -1,5 +1,6 @@
 """Each CUDA source must compile with NVRTC, and then that same source runs on the CPU."""
 
+import atexit
 import ctypes
 import functools
 import importlib.util
@@ -16,8 +17,9 @@ from engine.backends.cuda.module import COMPILER_OPTIONS
 
 HEADER = Path(__file__).with_name("cuda_host.h")
 # A fortified longjmp refuses to change stacks.
-# From C++17 on, <math.h> alone takes longer to compile than most kernels.
-FLAGS = ("-O1", "-std=c++14", "-ffp-contract=off", "-U_FORTIFY_SOURCE", "-shared", "-fPIC")
+FLAGS = ("-O0", "-std=c++14", "-ffp-contract=off", "-U_FORTIFY_SOURCE", "-fno-exceptions", "-fPIC", "-pipe")
+# Python has the C library loaded already, and linking with it takes longer than compiling most kernels.
+LINK_FLAGS = ("-shared", "-nostdlib")
 ENTRY = re.compile(r"__global__ .* (launch_\w+)\((.*)\) \{\n((?:  .*\n)*)")
 FUNCTION = re.compile(r" (work_\w+)\(.*\) \{\n((?:  .*\n)*)")
 
@@ -54,9 +56,21 @@ def compile_with_nvrtc(source, architecture, options=COMPILER_OPTIONS):
 
 
 @functools.cache
+def precompiled_header(extra_flags):
+    """Returns a copy of the header, beside which g++ finds it compiled."""
+    folder = tempfile.mkdtemp(prefix="header")
+    atexit.register(shutil.rmtree, folder)
+    header = shutil.copy(HEADER, folder)
+    subprocess.run(["g++", *FLAGS, *extra_flags, "-xc++-header", header], check=True)
+    return header
+
+
+@functools.cache
 def build(source, options, extra_flags=()):
     """Gives each entry point by name."""
-    widths, thunks, cooperates = compile_with_nvrtc(source, "compute_80", options), [], {}
+    # NVRTC's code is not run here, so it need not be optimised. `test_cuda_templates` compiles all the way.
+    widths = compile_with_nvrtc(source, "compute_80", (*options, "--Ofast-compile=max"))
+    thunks, cooperates = [], {}
     waiting = {name for name, body in FUNCTION.findall(source) if "__syncthreads" in body or "__shfl" in body}
     for name, parameters, body in ENTRY.findall(source):
         types = [each.split(" __restrict__")[0].removesuffix(" moment") for each in parameters.split(", ")]
@@ -65,7 +79,8 @@ def build(source, options, extra_flags=()):
         cooperates[name] = not waiting.isdisjoint(re.findall(r"work_\w+", body))
     with tempfile.TemporaryDirectory() as folder:
         path = str(Path(folder) / "kernels.so")
-        command = ["g++", *FLAGS, *extra_flags, "-include", HEADER, "-xc++", "-", "-o", path]
+        header = precompiled_header(extra_flags)
+        command = ["g++", *FLAGS, *LINK_FLAGS, *extra_flags, "-include", header, "-xc++", "-", "-o", path]
         subprocess.run(command, input="\n".join([source, *thunks]), text=True, check=True)
         # PyDLL keeps the GIL: replicas on threads share this library, whose threadIdx and stacks are static.
         library = ctypes.PyDLL(path)

@@ -1,5 +1,6 @@
 """Checks CUDA sources under a preloaded AddressSanitizer: `kinds`, `kernels`, `overrun` or a template."""
 
+import os
 import sys
 from functools import partial
 
@@ -17,6 +18,7 @@ class WithoutArena(CudaBackend):
         return {buffer: self._driver.allocate(buffer.nbytes) for buffer in plan.offsets}
 
 
+del os.environ["LD_PRELOAD"]  # It would slow the compiler down.
 # A processor takes a vector from any address, and a GPU does not.
 FLAGS = ("-fsanitize=address,alignment", "-fsanitize-undefined-trap-on-error")
 backend = partial(fake_backend, kind=WithoutArena, flags=FLAGS)
