@@ -1,4 +1,4 @@
-"""Starts the Chromium on the PATH, or else Playwright's own."""
+"""Starts the Chromium on the PATH, preferring its lighter headless shell, or else Playwright's own."""
 
 import shutil
 from pathlib import Path
@@ -25,13 +25,20 @@ UNWANTED_FEATURES = [
 FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
+    "--disable-gpu",
     "--disable-sync",
     "--disable-quic",
+    # A page lives for seconds, which is too short to repay optimising its code or keeping its heap small.
+    "--js-flags=--no-maglev --no-turbofan --min-semi-space-size=32 --single-threaded-gc",
     f"--disable-features={','.join(UNWANTED_FEATURES)}",
 ]
 
 
 def launch(playwright):
     """The browser, or None where there is no Chromium."""
-    path = shutil.which("chromium") or playwright.chromium.executable_path
+    path = (
+        shutil.which("chromium-headless-shell")
+        or shutil.which("chromium")
+        or playwright.chromium.executable_path
+    )
     return playwright.chromium.launch(executable_path=path, args=FLAGS) if Path(path).exists() else None
