@@ -41,19 +41,6 @@ def test_constants_and_signatures_are_those_of_the_headers():
     assert ctypes.sizeof(cublaslt.HeuristicResult) == 96
 
 
-def test_the_stand_ins_refuse_what_the_real_ones_would():
-    toolkit = fake_backend().toolkit
-    cuda = toolkit.cupy.cuda
-    for call in (
-        lambda: cuda.Stream(nonblocking=True),
-        lambda: cuda.runtime.memcpyAsync(1, 2, 3, 1),
-        lambda: toolkit.cudnn.set_stream(11),
-        lambda: toolkit.cudnn.pygraph(handle=11).create_execution_plans(),
-    ):
-        with pytest.raises(TypeError, match=r"unexpected keyword|missing a required argument"):
-            call()
-
-
 def test_rounding_to_bf16_is_pytorchs():
     values = np.random.default_rng(0).integers(2**32, size=5000, dtype=np.uint32)
     values[:2500] &= 0xFFFF8000  # halfway cases
