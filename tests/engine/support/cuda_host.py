@@ -68,8 +68,7 @@ def precompiled_header(extra_flags):
 @functools.cache
 def build(source, options, extra_flags=()):
     """Gives each entry point by name."""
-    # NVRTC's code is not run here, so it need not be optimised. `test_cuda_templates` compiles all the way.
-    widths = compile_with_nvrtc(source, "compute_80", (*options, "--Ofast-compile=max"))
+    widths = compile_with_nvrtc(source, "compute_80", options)
     thunks, cooperates = [], {}
     waiting = {name for name, body in FUNCTION.findall(source) if "__syncthreads" in body or "__shfl" in body}
     for name, parameters, body in ENTRY.findall(source):

@@ -35,11 +35,21 @@ class _ThreadState(threading.local):
 
 class Gpu:
     def __init__(
-        self, number=0, *, backwards=False, memory_bytes=2**34, flags=(), sabotage=("", ""), captures=True
+        self,
+        number=0,
+        *,
+        backwards=False,
+        memory_bytes=2**34,
+        flags=(),
+        sabotage=("", ""),
+        captures=True,
+        optimises=False,
     ):
         self.number, self.thread, self.contexts = number, _ThreadState(), set()
         self.backwards, self.memory_bytes, self.flags = backwards, memory_bytes, flags
         self.sabotage, self.captures = sabotage, captures
+        # NVRTC's code is not run here, so few tests have it optimised, which takes most of its time.
+        self.options = () if optimises else ("--Ofast-compile=max",)
         self.counts = Counter()
         self.streams, self.capturing = {}, None
         self.allocations, self.pinned, self.faults = {}, [], []
@@ -255,7 +265,7 @@ class RawModule:
     def __init__(self, code=None, *, options=()):
         self.gpu.forbid_capture("compiling")
         with COMPILING:
-            self.kernels = build(code.replace(*self.gpu.sabotage), options, self.gpu.flags)
+            self.kernels = build(code.replace(*self.gpu.sabotage), options + self.gpu.options, self.gpu.flags)
 
     @like(cupy.RawModule.get_function)
     def get_function(self, name):
