@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from shutil import rmtree
 
+from app.background.tasks import TaskQueue
 from app.background.watchdog import Watchdog
 from app.data.library import Library
 from app.evaluations.evaluator import Evaluator
@@ -55,6 +56,7 @@ class Workbench:
             self.backbones = opened.enter_context(
                 closing(BackboneLibrary(self.store, settings, self._scratch))
             )
+            self.conversions = opened.enter_context(closing(TaskQueue("ONNX import", at_once=3)))
             self.store.keep_reserve()
             self._opened = opened.pop_all()
 
@@ -67,13 +69,13 @@ class Workbench:
 
     @contextmanager
     def scratch_folder(self) -> Iterator[Path]:
-        """A folder for one request's files, on the same disk as the datasets."""
+        """Gives a folder for one request's files, on the same disk as the datasets."""
         with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
             yield Path(folder)
 
     @contextmanager
     def scratch_file(self) -> Iterator[Path]:
-        """A name for a file that one request may turn out to need."""
+        """Gives a name for a file that one request may turn out to need."""
         path = self._scratch / uuid.uuid4().hex
         try:
             yield path

@@ -60,7 +60,7 @@ class SourceRequest(Strict):
     args: Args = Field({})
 
 
-class Source(Reply):
+class SourceCode(Reply):
     pytorch: str = Field(description="The `model.py` that a `pytorch` download would have.")
 
 
@@ -100,7 +100,7 @@ def validate(bench: Bench, request: ValidateRequest) -> Any:
     )
 
 
-@router.post("/source", response_model=Source)
+@router.post("/source", response_model=SourceCode)
 def write_source(bench: Bench, request: SourceRequest) -> Any:
     """A graph as code. A faulty one gets 422, with its problems."""
     graph, recipe = request.graph, Recipe(request.args)

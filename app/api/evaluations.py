@@ -12,7 +12,7 @@ from app.api.results import AtThreshold
 from app.api.scores import EvaluateRequest
 from app.common.schema import Id
 from app.evaluations.exporting import export
-from app.inference.evaluating import Evaluating
+from app.inference.held_out import Evaluating
 from app.learning.uncertainty import unpacked
 from app.store.tables import EvaluationRow, Status
 

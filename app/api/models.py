@@ -118,7 +118,7 @@ def import_model(bench: Bench, form: Annotated[ModelFile, File()]) -> Any:
             companions = {
                 upload_name(each): save_upload(each, folder / str(n)) for n, each in enumerate(others)
             }
-            model, checkpoint = import_onnx(bench.store, path, companions, title_of(file))
+            model, checkpoint = import_onnx(bench.store, bench.conversions, path, companions, title_of(file))
         else:
             model, checkpoint = exchange.import_model(bench.store, path)
     return {"model": reported(model), "checkpoint": checkpoint}

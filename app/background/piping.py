@@ -22,7 +22,7 @@ def write_message(pipe: IO[bytes], message: object) -> None:
 
 
 def read_whole(pipe: IO[bytes]) -> Any:
-    """A message whose streamed tensors have become arrays."""
+    """Returns a message whose streamed tensors have become arrays."""
     arrays: list[NDArray[Any]] = []
 
     def allocate(name: str, shape: tuple[int, ...], dtype: str) -> NDArray[Any]:
@@ -39,7 +39,7 @@ def read_whole(pipe: IO[bytes]) -> Any:
 
 
 def read_streaming(pipe: IO[bytes], read: Callable[[int], bytes]) -> Any:
-    """A message whose tensors are still in the pipe. They must all be read, in order, before the next."""
+    """Returns a message whose tensors are still in the pipe. Read them all, in order, before the next."""
 
     def stream(name: str, shape: tuple[int, ...], dtype: str) -> StreamedTensor:
         tensor = StreamedTensor(name, shape, dtype, ())

@@ -16,13 +16,13 @@ import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from typing import IO, Any, ParamSpec, TypeVar, cast
 
 from app.background.piping import read_exactly, read_streaming, read_whole, write_message
+from app.background.refusals import refusal_for
 from app.background.watchdog import Watchdog
-from app.common.disk import disk_full_behind
 from app.errors import Refusal
-from engine.errors import EngineError
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -62,7 +62,7 @@ class Channel:
         return self._inbox.get()
 
     def waiting(self) -> Iterator[Any]:
-        """The messages that have already arrived."""
+        """Yields the messages that have already arrived."""
         while not self._inbox.empty():
             yield self._inbox.get()
 
@@ -78,21 +78,22 @@ class Channel:
 
 
 def answer_calls(channel: Channel) -> None:
-    """A child's main function that serves `Child.call`."""
+    """Serves `Child.call`, as a child's main function."""
     # A table's rows are many short-lived lists, and each collection would walk through its long columns.
     gc.set_threshold(50_000)
     while True:
         function, args, kwargs = channel.receive()
-        try:
-            channel.send(function(*args, **kwargs))
-        except (Refusal, EngineError) as refusal:
-            channel.send(disk_full_behind(refusal) or Refusal(str(refusal)))
-        except MemoryError:
-            channel.send(Refusal("There is not enough memory for this on the server."))
-        except OSError as error:
-            if not (full := disk_full_behind(error)):
-                raise
-            channel.send(full)
+        answer(channel, partial(function, *args, **kwargs))
+
+
+def answer(channel: Channel, call: Callable[[], object], memory_advice: str = "") -> None:
+    """Sends what the call returns, or its refusal. A bug ends the child, with a traceback in the log."""
+    try:
+        channel.send(call())
+    except Exception as error:
+        if not (refusal := refusal_for(error, memory_advice)):
+            raise
+        channel.send(refusal)
 
 
 class Child:
@@ -121,7 +122,7 @@ class Child:
         return self._process.poll() is None
 
     def send(self, message: object) -> None:
-        """Send, unless the child is gone: `receive` is what reports that."""
+        """Sends a message, unless the child is gone: `receive` is what reports that."""
         try:
             with suppress(BrokenPipeError), self._watchdog.waiting():
                 write_message(self._outgoing, message)
@@ -131,7 +132,7 @@ class Child:
             raise
 
     def receive(self, usual_seconds: float | None = None) -> Any:
-        """Say how long it usually takes, if that is known, and an endless loop is caught too."""
+        """Returns the next message. With `usual_seconds`, a child in an endless loop is ended too."""
         with self._reading(usual_seconds):
             return read_streaming(self._incoming, self._read)
 
@@ -149,12 +150,11 @@ class Child:
                 raise ChildDiedError(self._watchdog.verdict or _describe_exit(code)) from None
 
     def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Run a module-level function in the child."""
+        """Runs a module-level function in the child."""
         self.send((function, args, kwargs))
-        answer = self.receive()
-        if isinstance(answer, Refusal):
-            raise answer
-        return cast(T, answer)
+        if isinstance(reply := self.receive(), Refusal):
+            raise reply
+        return cast(T, reply)
 
     def kill(self) -> None:
         self._process.kill()
@@ -169,7 +169,7 @@ class Child:
 
 
 def call_in_child(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Run one call in a process of its own, so that its time and memory are not the server's."""
+    """Runs one call in a process of its own, so that its time and memory are not the server's."""
     with closing(Child()) as child:
         return child.call(function, *args, **kwargs)
 

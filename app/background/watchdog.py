@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+Clock = Callable[[threading.Event, float], bool]
+"""Lets some seconds pass, unless the event is set, and returns whether it is."""
+
 _LOOKS = 12  # in the time that a child may stand still
 
 # A busy child is stuck once it has taken this many times as long as before, and as it may stand still.
@@ -25,6 +28,7 @@ class Watchdog:
 
     patience = 60.0
     """The seconds for which a child that is waited for may use no processor time at all."""
+    sleep: Clock = threading.Event.wait
 
     def __init__(self, pid: int, kill: Callable[[], None]) -> None:
         self.verdict: str | None = None
@@ -32,11 +36,13 @@ class Watchdog:
         self._pid, self._kill = pid, kill
         self._waits: set[_Wait] = set()
         self._closed = threading.Event()
-        threading.Thread(target=self._watch, name=f"watchdog {pid}", daemon=True).start()
+        threading.Thread(
+            target=self._watch, args=[Watchdog.sleep], name=f"watchdog {pid}", daemon=True
+        ).start()
 
     @contextmanager
     def waiting(self, usual_seconds: float | None = None) -> Iterator[None]:
-        """Without `usual_seconds`, a child that works may take as long as it likes."""
+        """Watches the child. Without `usual_seconds`, one that works may take as long as it likes."""
         self._waits.add(wait := _Wait(usual_seconds))
         try:
             yield
@@ -46,8 +52,8 @@ class Watchdog:
     def close(self) -> None:
         self._closed.set()
 
-    def _watch(self) -> None:
-        while not self._closed.wait(self.patience / _LOOKS):
+    def _watch(self, sleep: Clock) -> None:
+        while not sleep(self._closed, self.patience / _LOOKS):
             for wait in list(self._waits):
                 if verdict := self._look(wait):
                     self.verdict = verdict
@@ -72,7 +78,7 @@ class Watchdog:
 
 
 def _work_done(pid: int) -> float | None:
-    """Processor seconds. None for a process that has ended, or wants to run and may only lack a core."""
+    """Returns processor seconds, or None for a process that has ended or may only lack a core."""
     import psutil  # Here, since every child imports this module and none of them watches.
 
     try:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from app.checkpoints.description import description_in, metadata
+from app.data.uploads import ReportProgress
 from app.errors import Refusal
 from app.learning.recipe import Recipe
 from app.learning.recipe_codec import dump_recipe
@@ -14,7 +15,9 @@ from engine.errors import EngineError
 from engine.formats import StreamedTensor, write_safetensors
 
 
-def convert(path: Path, companions: Mapping[str, Path], converted: Path, name: str) -> None:
+def convert(
+    path: Path, companions: Mapping[str, Path], converted: Path, name: str, _: ReportProgress
+) -> None:
     from engine.formats.onnx_import import OnnxFile  # Loading onnx would slow every start.
 
     file = OnnxFile(path, companions)

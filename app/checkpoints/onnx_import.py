@@ -1,12 +1,10 @@
 """An ONNX file to a model and a checkpoint. A child reads it, so its time and memory are not the server's."""
 
 import threading
-import time
 from collections.abc import Mapping
-from contextlib import closing
 from pathlib import Path
 
-from app.background.process import Child, ChildDiedError
+from app.background.tasks import Task, TaskQueue
 from app.checkpoints import exchange
 from app.checkpoints.onnx_conversion import convert
 from app.errors import Refusal
@@ -19,26 +17,26 @@ BYTES_PER_SECOND = 2_000_000  # far slower than any real model is read
 
 
 def import_onnx(
-    store: Store, path: Path, companions: Mapping[str, Path], name: str
+    store: Store, queue: TaskQueue, path: Path, companions: Mapping[str, Path], name: str
 ) -> tuple[SavedModel, CheckpointRow]:
-    """It writes a file beside `path`."""
+    """Converts the file into one beside `path`, waits for that, and stores the result."""
     converted = path.with_suffix(".safetensors")
-    seconds = (
-        MIN_SECONDS + sum(each.stat().st_size for each in (path, *companions.values())) // BYTES_PER_SECOND
+    size = sum(each.stat().st_size for each in (path, *companions.values()))
+    seconds = MIN_SECONDS + size // BYTES_PER_SECOND
+    too_slow = Refusal(
+        f"This ONNX model was still being read after {seconds:,} seconds, "
+        "which is the limit for a file of its size."
     )
-    with closing(Child()) as child:
-        limit = threading.Timer(seconds, child.kill)
-        started = time.monotonic()
+
+    def work(task: Task) -> None:
+        limit = threading.Timer(seconds, task.stop, [too_slow])
         limit.start()
         try:
-            child.call(convert, path, companions, converted, name)
-        except ChildDiedError:
-            if time.monotonic() - started < seconds:
-                raise
-            raise Refusal(
-                f"This ONNX model was still being read after {seconds:,} seconds, "
-                "which is the limit for a file of its size."
-            ) from None
+            task.call(convert, path, companions, converted, name)
         finally:
             limit.cancel()
+
+    with queue.room():
+        task = queue.submit(Task(path, work))
+    task.wait()
     return exchange.import_model(store, converted)

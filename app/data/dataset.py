@@ -294,6 +294,11 @@ class Dataset:
     def load(cls, folder: Path) -> Self:
         try:
             manifest = json.loads((folder / "manifest.json").read_bytes())
+            if (written := manifest["format"]) > FORMAT:
+                raise Refusal(
+                    f"This dataset was written by a newer Layersmith, in format {written}, and this one "
+                    f"reads up to format {FORMAT}. Upgrade Layersmith, or import the dataset's files again."
+                )
             mapped = np.memmap(folder / "columns.bin", np.uint8, "r")
             columns = [_load_column(mapped, each) for each in manifest["columns"]]
             origins = _load_origins(mapped, stored) if (stored := manifest.get("origins")) else None

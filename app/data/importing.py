@@ -2,14 +2,11 @@
 
 import json
 import shutil
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from app.background.process import Channel
-from app.common.disk import disk_full_behind
 from app.data.classes import with_classes
 from app.data.dataset import ColumnType, Dataset
 from app.data.known_words import encoding_that_spells
@@ -27,12 +24,11 @@ from app.errors import Refusal, listing
 
 _ORIGIN = "origin.json"
 _NAMING_OPTIONS = {"header_row", "separator", "sheet", "unnamed_column"}
-_SECONDS_BETWEEN_REPORTS = 0.2
 
 
-class Source(Protocol):
+class ImportSource(Protocol):
     def read(self, folder: Path, scratch: Path, progress: ReportProgress) -> Dataset:
-        """It may put what a later retype needs into the dataset's `folder`."""
+        """Returns the dataset. What a later retype needs may be put into its `folder`."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +105,7 @@ class Retyped:
 def _read_and_keep(
     contents: Contents, options: ImportOptions, unpacker: Unpacker, folder: Path, progress: ReportProgress
 ) -> Dataset:
-    """The tables are kept, so that a retype sees 007 as it was written, not the 7 that it became."""
+    """Reads the files and keeps the tables, so that a retype sees 007 as written, and not as 7."""
     dataset = read_contents(contents, options, unpacker, progress)
     if dataset.reading is not None:
         for index, table in enumerate(contents.tables.values()):
@@ -121,8 +117,10 @@ def _read_and_keep(
     return dataset
 
 
-def build_dataset(source: Source, folder: Path, scratch: Path, progress: ReportProgress) -> dict[str, Any]:
-    """Gives what the store keeps about it."""
+def build_dataset(
+    source: ImportSource, folder: Path, scratch: Path, progress: ReportProgress
+) -> dict[str, Any]:
+    """Writes a dataset's folder, and returns what the store keeps about it."""
     folder.mkdir()
     dataset = source.read(folder, scratch, stage(progress, 0, 0.85))
     save_profile(dataset, folder, stage(progress, 0.85, 0.95))
@@ -136,30 +134,8 @@ def build_dataset(source: Source, folder: Path, scratch: Path, progress: ReportP
     }
 
 
-def run_import(channel: Channel) -> None:
-    """A child's main function. It sends shares of progress, and then a summary or a refusal."""
-    due = 0.0
-
-    def report(share: float) -> None:
-        nonlocal due
-        if time.monotonic() >= due:
-            due = time.monotonic() + _SECONDS_BETWEEN_REPORTS
-            channel.send(float(share))
-
-    source, folder, scratch = channel.receive()
-    try:
-        channel.send(build_dataset(source, folder, scratch, report))
-    except Refusal as refusal:
-        channel.send(disk_full_behind(refusal) or Refusal(str(refusal)))
-    except MemoryError:
-        channel.send(Refusal("There is not enough memory for this import on the server."))
-    except OSError as error:
-        unwritten = Refusal(f"The server could not write the dataset: {error.strerror or error}.")
-        channel.send(disk_full_behind(error) or unwritten)
-
-
 def preview(uploads: Sequence[Upload], options: TableOptions, scratch: Path, whole: bool) -> dict[str, Any]:
-    """How the first table would be read. `reading` is None if there is none.
+    """Returns how the first table would be read. `reading` is None if there is none.
 
     With `whole`, the `error` is that of any row of any table.
     """

@@ -12,7 +12,7 @@ from app.data.dataset import Dataset, Rows, number_label
 from app.data.scanning import release_pages
 from app.data.spelling import inert
 from app.data.tables.header import numbered_apart
-from app.evaluations.results import Results, Source
+from app.evaluations.results import ResultFiles, Results
 from app.learning.row_origins import origin_cells
 from app.learning.scaling import blocks
 from app.learning.tasks.views.base import MAX_ARRAY_VALUES, View
@@ -24,7 +24,7 @@ _VALUES_AT_ONCE = 1 << 17
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 
 
-def export(source: Source, output: str | None, threshold: float | None) -> Generator[bytes]:
+def export(source: ResultFiles, output: str | None, threshold: float | None) -> Generator[bytes]:
     """Written in a process of its own, since a million rows would keep the server's busy for seconds."""
     with closing(Child(_send_csv)) as child:
         child.send((source, output, threshold))

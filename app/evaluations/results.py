@@ -6,7 +6,7 @@ from typing import Any
 
 from app.errors import Refusal
 from app.evaluations.arrays import ArrayWriter, load_arrays
-from app.inference.evaluating import open_dataset
+from app.inference.held_out import open_dataset
 from app.learning.preprocessing import Preprocessing
 from app.learning.recipe import Recipe
 from app.learning.samples import Samples, Steps
@@ -15,7 +15,7 @@ from engine.errors import suggest
 
 
 @dataclass(frozen=True)
-class Source:
+class ResultFiles:
     """All that another process needs to read the results."""
 
     recipe: Recipe
@@ -25,7 +25,7 @@ class Source:
 
 
 class Results:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ResultFiles) -> None:
         self.preprocessing, self._folder = source.recipe.for_rows(source.threshold), source.folder
         kept = load_arrays(source.folder / "samples")
         picks = kept.pop("picks")

@@ -12,8 +12,8 @@ from app.data.dataset import Dataset, Rows
 from app.data.spelling import inert
 from app.data.words import name_words
 from app.errors import Refusal
-from app.inference.evaluating import open_dataset
 from app.inference.files import Predicted, write_masks
+from app.inference.held_out import open_dataset
 from app.inference.scoring import Key, loaded
 from app.learning.preprocessing import Preprocessing
 from app.learning.runtime import warnings_for

@@ -1,14 +1,53 @@
 """Which rows of a dataset a checkpoint is scored on."""
 
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 from app.data.dataset import Dataset
+from app.data.importing import Retyped
+from app.data.readers.options import ImportOptions
+from app.data.uploads import no_progress
 from app.errors import Refusal
+from app.inference.predicting import reader_for
 from app.learning.lineage import History, Lineage, answers_in, input_columns
 from app.learning.pool import Pool
 from app.learning.recipe import Recipe
+from app.learning.runtime import warnings_for
 from app.learning.samples import Samples
 from app.learning.splits import Holdout
 
 _SCORE_THEM_ANYWAY = "Score it on new rows, or send `split: train` to see how well it fits its training rows."
+
+
+@dataclass(frozen=True)
+class Evaluating:
+    """What an evaluation is asked for."""
+
+    dataset_id: int
+    split: str | None
+    batch_size: int | None
+    threshold: float | None
+    copies: Lineage = ()
+
+
+def open_dataset(recipe: Recipe, folder: Path) -> Dataset:
+    """Returns a stored dataset as the checkpoint with this recipe reads it."""
+    dataset, reader = Dataset.load(folder), reader_for(recipe)
+    if mark := reader.mark_to_import_with(dataset):
+        with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            again = Retyped(folder, ImportOptions.model_validate({"decimal": mark}))
+            dataset = again.read(Path(scratch), Path(scratch), no_progress)
+    return reader.stored(dataset)
+
+
+def rows_to_evaluate(
+    recipe: Recipe, folder: Path, asked: Evaluating
+) -> tuple[str | None, Samples, list[str]]:
+    """Returns the split that is meant, its samples, and what to know of them and of the rows left out."""
+    dataset = open_dataset(recipe, folder)
+    split, samples, warnings = samples_to_score(recipe, dataset, asked.dataset_id, asked.split, asked.copies)
+    return split, samples, [*warnings, *warnings_for(recipe.for_rows(None), samples)]
 
 
 def samples_to_score(

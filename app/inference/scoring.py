@@ -1,5 +1,6 @@
 """What the scoring processes run: prediction, with recent checkpoints kept compiled."""
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from app.common.json_stream import json_chunks
 from app.data.pixel_limit import check_pixels
+from app.errors import Refusal
 from app.inference.predicting import Model, predictor_for
 from app.learning.recipe import Recipe
 from app.learning.runtime import warnings_for
@@ -17,6 +19,7 @@ Key = tuple[int, int | None]
 """A checkpoint's id, and the threads to run it on."""
 Task = Callable[..., dict[str, Any]]
 
+OVERFLOW = "The model's outputs overflow on this dataset. Is it on the scale of the training data?"
 _MAX_CHUNKS_IN_MEMORY = 8
 
 _loaded: dict[Key, Model] = {}
@@ -29,9 +32,13 @@ def keep(keys: Sequence[Key]) -> None:
 
 
 def load(key: Key, graph: Any, recipe: Recipe, weights: dict[str, NDArray[Any]]) -> None:
+    _loaded[key] = open_model(graph, recipe, weights, key[1])
+
+
+def open_model(graph: Any, recipe: Recipe, weights: dict[str, NDArray[Any]], threads: int | None) -> Model:
     network = recipe.stored_network(graph)
     network.set_states(weights)
-    _loaded[key] = Model(recipe, predictor_for(network, key[1]))
+    return Model(recipe, predictor_for(network, threads))
 
 
 def loaded(key: Key) -> Model:
@@ -59,3 +66,9 @@ def predict_rows(
 
 def predict_tensors(key: Key, tensors: dict[str, Any], layers: Sequence[str]) -> dict[str, Any]:
     return _loaded[key].run_tensors(tensors, layers)
+
+
+def finite(metrics: dict[str, float]) -> dict[str, float]:
+    if not all(map(math.isfinite, metrics.values())):
+        raise Refusal(OVERFLOW)
+    return metrics

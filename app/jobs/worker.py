@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from app.background.process import Channel
-from app.common.disk import disk_full_behind
+from app.background.refusals import refusal_for
 from app.errors import Refusal
 from app.jobs import replicas
 from app.jobs.health_sampling import HealthSampler
@@ -41,7 +41,6 @@ from app.learning.uncertainty import VALIDATION_ROWS
 from engine.backends import open_backend
 from engine.backends.link import PeerLostError
 from engine.backends.mesh import Mesh
-from engine.errors import EngineError
 from engine.train import Diverged
 from engine.train.freezing import frozen_names
 from engine.train.trainer import Progress as Steps
@@ -96,13 +95,9 @@ def train(assignment: Assignment, commands: Callable[[], Commands]) -> Iterator[
     except Diverged as divergence:
         unscaled = not assignment.settings.data.normalize
         error = f"{divergence} Turning `data.normalize` on may help too." if unscaled else str(divergence)
-    except (Refusal, EngineError) as refusal:
-        error = str(refusal)
-    except MemoryError:
-        error = "There is not enough memory to train. Try a smaller `batch_size` or a smaller model."
     except Exception as fault:
-        if full := disk_full_behind(fault):  # A large dataset is prepared in a file.
-            error = str(full)
+        if refusal := refusal_for(fault, "Try a smaller `batch_size` or a smaller model."):
+            error = str(refusal)
         else:
             traceback.print_exc()
             error = f"Training failed unexpectedly with {fault!r}. The server's log has the details."

@@ -4,29 +4,29 @@ import io
 from pathlib import Path
 from typing import Any
 
-from app.background.process import Channel
+from app.data.uploads import ReportProgress
 from app.errors import Refusal
 
 _BYTES_PER_REPORT = 1 << 18
 
 
-def download(channel: Channel) -> None:
-    """A child's main function. It sends the share that is done, and at last a path or a refusal."""
+def download(repository: str, file_name: str, scratch: Path, progress: ReportProgress) -> Path:
+    """Returns the path of the file. The text of a refusal completes "It could not be downloaded: ..."."""
     from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
 
     try:
-        channel.send(_fetch(channel, *channel.receive()))
-    except OfflineModeIsEnabled:
-        channel.send(Refusal("HF_HUB_OFFLINE is set"))
+        return _fetch(repository, file_name, scratch, progress)
+    except OfflineModeIsEnabled as error:
+        raise Refusal("HF_HUB_OFFLINE is set") from error
     except HfHubHTTPError as error:
-        channel.send(Refusal(f"the answer was {error.response.status_code}"))
+        raise Refusal(f"the answer was {error.response.status_code}") from error
     except Exception as error:
         # Never the library's own text: it may quote a mirror's address, password and all.
         cause = error.strerror if isinstance(error, OSError) else None
-        channel.send(Refusal(cause or f"the connection failed ({type(error).__name__})"))
+        raise Refusal(cause or f"the connection failed ({type(error).__name__})") from error
 
 
-def _fetch(channel: Channel, repository: str, file_name: str, scratch: Path) -> Path:
+def _fetch(repository: str, file_name: str, scratch: Path, progress: ReportProgress) -> Path:
     import huggingface_hub as hub
     from tqdm import tqdm
 
@@ -42,7 +42,7 @@ def _fetch(channel: Channel, repository: str, file_name: str, scratch: Path) -> 
 
         def update(self, n: float = 1) -> None:
             self.n += n
-            channel.send(min(1.0, self.n / size) if size else 0.0)
+            progress(min(1.0, self.n / size) if size else 0.0)
 
     hub.constants.DOWNLOAD_CHUNK_SIZE = _BYTES_PER_REPORT  # The usual 10 MB would move the bar five times.
     # Not into the user's cache: the store keeps the weights, and a stopped download would leave litter there.

@@ -1,16 +1,12 @@
 """The backbones of one server: each is fetched in the background, and kept as a model and a checkpoint."""
 
-import logging
 import tempfile
 import threading
-from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from app.background.process import Child, ChildDiedError
+from app.background.tasks import Task, TaskQueue
 from app.checkpoints import exchange
-from app.common.disk import disk_full_behind
 from app.errors import Conflict, NotFound, Refusal
 from app.learning.recipe_codec import dump_recipe
 from app.pretrained import hub
@@ -19,8 +15,6 @@ from app.settings import Settings
 from app.store import Store
 from engine.errors import EngineError, suggest
 from engine.formats import open_weights
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -32,21 +26,34 @@ class Standing:
     checkpoint_id: int | None = None
 
 
-class _Fetch:
-    """One backbone's thread, which any other may stop."""
+class _FetchRecords:
+    """The status of each fetch. A file marks an unfinished one, so that the next server takes it up."""
 
-    def __init__(self, backbone: Backbone, run: Callable[["_Fetch"], None]) -> None:
-        self.backbone = backbone
-        self.standing = Standing("fetching")
-        self.is_stopped = False
-        self.child: Child | None = None
-        self.thread = threading.Thread(target=run, args=(self,), name=backbone.name, daemon=True)
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.standings: dict[str, Standing] = {}
 
-    def stop(self) -> None:
-        self.is_stopped = True
-        if self.child:
-            self.child.kill()
-        self.thread.join()
+    def begin(self, name: str) -> None:
+        self._folder.mkdir(exist_ok=True)
+        self._marker(name).touch()
+        self.note_progress(name, 0.0)
+
+    def unfinished(self) -> list[str]:
+        return [name for name in BACKBONES if self._marker(name).exists()]
+
+    def note_progress(self, name: str, share: float) -> None:
+        self.standings[name] = Standing("fetching", share)
+
+    def fail(self, name: str, error: str) -> None:
+        self._marker(name).unlink(missing_ok=True)
+        self.standings[name] = Standing("failed", error=error)
+
+    def forget(self, name: str) -> None:
+        self._marker(name).unlink(missing_ok=True)
+        self.standings.pop(name, None)
+
+    def _marker(self, name: str) -> Path:
+        return self._folder / f".fetching-{name}"
 
 
 def backbone_named(name: str) -> Backbone:
@@ -58,19 +65,14 @@ def backbone_named(name: str) -> Backbone:
 class BackboneLibrary:
     def __init__(self, store: Store, settings: Settings, scratch: Path) -> None:
         self._store, self._scratch = store, scratch
-        self._own_folder = settings.data_dir / "backbones"
-        self._brought = settings.backbones_dir or self._own_folder
-        self._fetches: dict[str, _Fetch] = {}
+        self._brought = settings.backbones_dir or settings.data_dir / "backbones"
+        self._records = _FetchRecords(settings.data_dir / "backbones")
         self._lock = threading.Lock()
-        for backbone in BACKBONES.values():
-            if self._note(backbone).exists():
-                self._note(backbone).unlink()
-                self.fetch(backbone)
+        self._queue = TaskQueue("download", len(BACKBONES), self._records, self._task)
 
     def standing(self, backbone: Backbone) -> Standing:
         # Read before the store is, or a fetch that ends in between would seem never to have been.
-        fetch = self._fetches.get(backbone.name)
-        standing = fetch.standing if fetch else Standing("absent")
+        standing = self._records.standings.get(backbone.name, Standing("absent"))
         if checkpoint := self._store.checkpoints.of_backbone(backbone.name):
             return Standing("ready", 1.0, None, checkpoint.model_id, checkpoint.id)
         return standing
@@ -84,49 +86,33 @@ class BackboneLibrary:
         return Start(backbone, checkpoint_id)
 
     def fetch(self, backbone: Backbone) -> None:
-        """Does nothing if it is here or on its way."""
+        """Starts to bring a backbone in, unless it is here or on its way."""
         with self._lock:
             if self.standing(backbone).status not in ("ready", "fetching"):
-                self._own_folder.mkdir(exist_ok=True)
-                self._note(backbone).touch()
-                fetch = self._fetches[backbone.name] = _Fetch(backbone, self._run)
-                fetch.thread.start()
+                self._queue.submit(self._task(backbone.name))
 
     def cancel(self, backbone: Backbone) -> None:
         with self._lock:
-            if fetch := self._fetches.pop(backbone.name, None):
-                fetch.stop()
-                self._note(backbone).unlink(missing_ok=True)
+            self._queue.cancel(backbone.name)
+            self._records.forget(backbone.name)
 
     def close(self) -> None:
-        with self._lock:
-            for fetch in self._fetches.values():
-                fetch.stop()
+        self._queue.close()
 
-    def _note(self, backbone: Backbone) -> Path:
-        """It is there while a fetch is unfinished, so that the next server takes that up."""
-        return self._own_folder / f".fetching-{backbone.name}"
+    def _task(self, name: str) -> Task:
+        def work(task: Task) -> None:
+            if not self._store.checkpoints.of_backbone(name):  # A server may have died just after storing it.
+                self._bring_in(BACKBONES[name], task)
+            self._records.forget(name)  # From here on the store tells, as its checkpoint may be deleted.
 
-    def _run(self, fetch: _Fetch) -> None:
-        error = None
-        try:
-            self._bring_in(fetch)
-        except Refusal as refusal:
-            error = str(disk_full_behind(refusal) or refusal)
-        except Exception as fault:
-            logger.exception("The backbone %s could not be stored.", fetch.backbone.name)
-            error = f"The server failed with {type(fault).__name__}. Its log has the details."
-        if not fetch.is_stopped:
-            self._note(fetch.backbone).unlink(missing_ok=True)
-            # From here on the store says whether it is ready, as its checkpoint may be deleted.
-            fetch.standing = Standing("failed", error=error) if error else Standing("absent")
+        self._records.begin(name)
+        return Task(name, work)
 
-    def _bring_in(self, fetch: _Fetch) -> None:
-        backbone = fetch.backbone
+    def _bring_in(self, backbone: Backbone, task: Task) -> None:
         graph, recipe = backbone.graph(), backbone.recipe
         with tempfile.TemporaryDirectory(dir=self._scratch) as scratch:
             brought = next((path for path in self._places(backbone) if path.is_file()), None)
-            path = brought or self._download(fetch, Path(scratch))
+            path = brought or self._download(backbone, task, Path(scratch))
             try:
                 with exchange.stored(self._store, open_weights(path), recipe.network(graph)) as lease:
                     title = f"{backbone.title} (ImageNet)"
@@ -143,25 +129,19 @@ class BackboneLibrary:
                 ) from fault
 
     def _places(self, backbone: Backbone) -> list[Path]:
-        """A file by itself, or as a clone of the repository has it."""
+        """Returns where its file may have been put: by itself, or as a clone of the repository has it."""
         folders = (backbone.name, backbone.repository)
         alone = self._brought / f"{backbone.name}.safetensors"
         return [alone, *(self._brought / folder / WEIGHTS_FILE for folder in folders)]
 
-    def _download(self, fetch: _Fetch, scratch: Path) -> Path:
-        backbone, message = fetch.backbone, None
-        with closing(Child(hub.download)) as fetch.child:
-            fetch.child.send((backbone.repository, WEIGHTS_FILE, scratch))
-            try:
-                while not fetch.is_stopped and isinstance(message := fetch.child.receive(), float):
-                    fetch.standing = Standing("fetching", max(message, fetch.standing.progress))
-            except ChildDiedError as death:
-                message = f"the process that was downloading it {death}"
-        if isinstance(message, Path):
-            return message
-        address = f"https://huggingface.co/{backbone.repository}/resolve/main/{WEIGHTS_FILE}"
-        raise Refusal(
-            f"{backbone.title} could not be downloaded from the Hugging Face Hub: {message}. "
-            f"If the server is offline, download {address} on another machine, "
-            f"copy it to {self._places(backbone)[0]} and try again."
-        )
+    def _download(self, backbone: Backbone, task: Task, scratch: Path) -> Path:
+        try:
+            # Its progress is kept in memory, so every report is cheap.
+            return task.call(hub.download, backbone.repository, WEIGHTS_FILE, scratch, report_seconds=0)
+        except Refusal as cause:
+            address = f"https://huggingface.co/{backbone.repository}/resolve/main/{WEIGHTS_FILE}"
+            raise Refusal(
+                f"{backbone.title} could not be downloaded from the Hugging Face Hub: {cause}. "
+                f"If the server is offline, download {address} on another machine, "
+                f"copy it to {self._places(backbone)[0]} and try again."
+            ) from cause

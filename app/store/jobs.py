@@ -80,7 +80,7 @@ class Jobs:
 
     def check_room(self) -> None:
         with self._database.read() as session:
-            check_room(session, JobRow)
+            check_room(session)
 
     def with_key(self, key: str, request_hash: str) -> JobRow | None:
         with self._database.read() as session:
@@ -262,7 +262,7 @@ class Jobs:
             is_extended = epochs is not None and (epochs > job.spec["epochs"] or job.stopped_early)
             epochs = epochs or job.spec["epochs"]
             check_resumable(session, job, epochs)
-            check_room(session, JobRow)
+            check_room(session)
             changes: Json = {"device": device, "precision": precision, "replicas": replicas}
             if is_extended:
                 begun = math.ceil(job.step / job.steps_per_epoch)
@@ -312,7 +312,7 @@ def add_job(session: Session, job: JobRow, message: str) -> None:
     require(session, DatasetRow, job.dataset_id)
     if job.init_checkpoint_id is not None:
         require(session, CheckpointRow, job.init_checkpoint_id)
-    check_room(session, JobRow)
+    check_room(session)
     session.add(job)
     session.flush()
     log(session, job, message)

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from app import limits
+from app.background.tasks import Task
 from app.cli.main import cli
 from app.common import schema
 from app.common.schema import parse_json
@@ -21,7 +22,6 @@ from app.errors import Busy, Refusal
 from app.learning.recipe import Recipe
 from app.limits import JSON_DEPTH, LIMITS, QUEUE, UPLOAD
 from app.store import Store
-from app.store.tables import EvaluationRow
 from engine import EngineError
 from engine import limits as engine_limits
 from engine.backends.numpy import NumpyBackend
@@ -139,29 +139,10 @@ def test_what_is_stored_is_exempt_from_lowered_limits(monkeypatch):
     assert open_picture(png(0), "A picture").size == (12, 8)
 
 
-def test_evaluations_have_a_queue_of_their_own(monkeypatch, tmp_path):
-    monkeypatch.setenv(QUEUE.variable, "2")
-    with closing(Store(tmp_path / "db")) as store:
-        dataset = store.datasets.begin("data", "folder")
-        with store.chunks.lease() as lease:
-            _, checkpoint = store.checkpoints.add_with_model("model", {}, {}, lease)
-
-        def add():
-            return store.evaluations.add(
-                EvaluationRow(dataset_id=dataset.id, rows=1, heads=[], warnings=[]), checkpoint.id
-            )
-
-        first, _ = add(), add()
-        with pytest.raises(Busy, match="Another evaluation would take the queue past the limit of 2"):
-            add()
-        store.evaluations.delete(first.id)
-        add()
-
-
 def test_imports_have_a_queue_of_their_own(monkeypatch, tmp_path):
     monkeypatch.setenv(QUEUE.variable, "1")
     may_end = threading.Event()
-    monkeypatch.setattr(Library, "_follow", lambda *_: may_end.wait() and {})
+    monkeypatch.setattr(Task, "call", lambda *_: may_end.wait() and {})
     with closing(Store(tmp_path / "db")) as store, closing(Library(store, tmp_path / "sets")) as library:
 
         def add():

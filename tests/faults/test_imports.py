@@ -1,11 +1,13 @@
 """Imports that are cancelled, fail late or are killed. A download that stalls holds each one half way."""
 
+import json
 import os
 import signal
 from pathlib import Path
 
 import pytest
 
+from app.data.dataset import FORMAT
 from tests.support.client import Client, until
 from tests.support.mirror import Mirror
 from tests.support.server import Server
@@ -89,3 +91,18 @@ def test_a_server_that_ends_leaves_no_half_import(server, api, stalled, how):
     assert "The server stopped" in api.imported(stalled, "failed")["error"]
     assert left_in(server) == []
     api.delete(f"/datasets/{stalled['id']}")
+
+
+def test_a_dataset_of_a_newer_format_is_refused_and_hides_no_other(server, api):
+    table = ("a.csv", "x,y\n1,2\n3,4\n")
+    newer, (folder,), other = api.dataset(table), left_in(server), api.dataset(table)
+    server.stop()
+    (folder / "manifest.json").write_text(json.dumps({"format": FORMAT + 1}))
+    server.start()
+    assert [each["id"] for each in api.get("/datasets")["items"]] == [other["id"], newer["id"]]
+    assert api.get(f"/datasets/{other['id']}/rows")["total"] == 2
+    for route in ("rows", "profile"):
+        assert "written by a newer Layersmith" in api.refusal("GET", f"/datasets/{newer['id']}/{route}")
+    for each in (newer, other):
+        api.delete(f"/datasets/{each['id']}")
+    assert left_in(server) == []

@@ -1,6 +1,6 @@
 """Tables as people save them.
 
-A `Source` gives a format's rows as text, a `Table` finds the header and the examples among them, a
+A `TableFile` gives a format's rows as text, a `Table` finds the header and the examples among them, a
 `CellBuffer` turns rows into columns on the disk, and `columns` decides what each means.
 """
 

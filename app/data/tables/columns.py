@@ -15,7 +15,7 @@ from app.data.tables.dates import Moments
 from app.data.tables.invalid_cells import Values, without_strays
 from app.data.tables.labels import category_column, is_text, text_column, warn_of_totals
 from app.data.tables.numbers import Numbers
-from app.data.tables.source import Remedy, Source
+from app.data.tables.source import Remedy, TableFile
 from app.data.uploads import ReportProgress
 from app.data.zones import find_zone
 
@@ -27,7 +27,7 @@ Later = Callable[[], WrittenColumn]
 class TypeInference:
     """Columns that speak for themselves go first, and show how the file writes numbers, dates and gaps."""
 
-    def __init__(self, sources: Sequence[Source], shelf: ColumnWriter) -> None:
+    def __init__(self, sources: Sequence[TableFile], shelf: ColumnWriter) -> None:
         self._options, self._account = sources[0].options, sources[0].account
         self._shelf = shelf
         self._separators = {source.separator for source in sources}

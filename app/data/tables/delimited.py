@@ -18,7 +18,7 @@ from app.data.tables.source import (
     Placement,
     ReadReport,
     Remedy,
-    Source,
+    TableFile,
     TableRefusal,
     capitalised,
 )
@@ -36,7 +36,7 @@ _SAMPLE_BATCHES = 8
 _PREVIEWED_BATCHES = 256
 
 
-class Delimited(Source):
+class Delimited(TableFile):
     separator: str
 
     def __init__(self, upload: Upload, options: "TableOptions", account: ReadReport) -> None:

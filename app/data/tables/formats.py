@@ -7,7 +7,7 @@ from app.data.tables.delimited import Delimited
 from app.data.tables.options import TableOptions
 from app.data.tables.parquet import Parquet
 from app.data.tables.records import Records
-from app.data.tables.source import ReadReport, Source
+from app.data.tables.source import ReadReport, TableFile
 from app.data.tables.text import WIDE_MARKS
 from app.data.tables.workbooks import Workbook
 from app.data.uploads import Upload
@@ -35,7 +35,7 @@ def is_table(upload: Upload) -> bool:
     return _format_of(upload) is not None
 
 
-def open_source(upload: Upload, options: TableOptions, account: ReadReport) -> Source:
+def open_source(upload: Upload, options: TableOptions, account: ReadReport) -> TableFile:
     kind = _format_of(upload)
     if not kind and (other := _other_format(_start(upload))):
         raise Refusal(f"`{upload.name}` is {other}. Save the table as CSV, Excel, Parquet or JSON Lines.")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from app.data.dates import is_date
 from app.data.spelling import clean, is_gap, is_number, is_sentence, split_unit
 from app.data.tables.notation import NO_SEPARATOR, SPACES
-from app.data.tables.source import Line, Remedy, Source, capitalised
+from app.data.tables.source import Line, Remedy, TableFile, capitalised
 from app.errors import Refusal, listing
 
 _MAX_PREAMBLE_ROWS = 30
@@ -30,7 +30,7 @@ class Header(NamedTuple):
     """The line from which rows are examples."""
 
 
-def find_header(source: Source, head: list[Line]) -> Header:
+def find_header(source: TableFile, head: list[Line]) -> Header:
     """`head` is the first rows that hold anything, trimmed."""
     if not head:
         raise Refusal(f"`{source.name}` is empty.")
@@ -47,7 +47,7 @@ def find_header(source: Source, head: list[Line]) -> Header:
     return Header(line, _aligned(source, line, list(cells), below), line + 1)
 
 
-def column_names(source: Source, header: Header, known: Iterable[str]) -> list[str]:
+def column_names(source: TableFile, header: Header, known: Iterable[str]) -> list[str]:
     """A name of its own for each column. One that is `known` in another letter case is spelt that way."""
     written = [
         clean(cell.encode(errors="backslashreplace").decode().replace("\0", "")) for cell in header.cells
@@ -95,7 +95,7 @@ def is_units_row(row: Row, below: list[Row]) -> bool:
     )
 
 
-def _locate(source: Source, head: list[Line]) -> tuple[int, bool]:
+def _locate(source: TableFile, head: list[Line]) -> tuple[int, bool]:
     """Where the table starts, and whether that row names the columns."""
     wanted, rows = source.options.header_row, [row for _, row in head]
     if wanted:
@@ -182,7 +182,7 @@ def _lacks_row_names(header: Row, below: list[Row]) -> bool:
     )
 
 
-def _aligned(source: Source, line: int, cells: list[str], below: list[Row]) -> list[str]:
+def _aligned(source: TableFile, line: int, cells: list[str], below: list[Row]) -> list[str]:
     """Returns the header with a blank for the column that it leaves out, if it is short on every row."""
     if source.separator == SPACES and cells[0] == "#" and below and len(cells) > _usual_width(below):
         return cells[1:]
@@ -212,7 +212,7 @@ def _aligned(source: Source, line: int, cells: list[str], below: list[Row]) -> l
     return ["", *cells] if source.has_row_names else [*cells, ""]
 
 
-def _doubt_of_row_names(source: Source, header: Row, rows: list[Row]) -> str | None:
+def _doubt_of_row_names(source: TableFile, header: Row, rows: list[Row]) -> str | None:
     """Returns what speaks against a first column that names the rows, as R and pandas write one."""
     first, *others = columns = list(zip(*rows, strict=True))
     if len(rows) < 2 or len(set(first)) < len(first) or not all(first) or any(map(is_sentence, first)):
@@ -249,7 +249,7 @@ def _by_column(row: Row, below: list[Row]) -> list[tuple[str, Row]]:
     return [(row[index], [other[index] for other in below if index < len(other)]) for index in judged]
 
 
-def _is_header(source: Source, first: Line, below: list[Row]) -> bool:
+def _is_header(source: TableFile, first: Line, below: list[Row]) -> bool:
     line, row = first
     if source.separator == SPACES and row[0] == "#":
         return True
@@ -287,7 +287,7 @@ def _is_header(source: Source, first: Line, below: list[Row]) -> bool:
 
 
 def _names_words(
-    source: Source, first: Line, below: list[Row], pairs: list[tuple[str, Row]], among_classes: list[bool]
+    source: TableFile, first: Line, below: list[Row], pairs: list[tuple[str, Row]], among_classes: list[bool]
 ) -> bool:
     """Whether it is the header of a table that has only words."""
     line, row = first

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from app.data.spelling import EXACT
 from app.data.tables.options import TableOptions
-from app.data.tables.source import Added, Block, FileKind, Placement, ReadReport, Source, rows_per_block
+from app.data.tables.source import Added, Block, FileKind, Placement, ReadReport, TableFile, rows_per_block
 from app.data.uploads import Upload
 from app.errors import Refusal
 
@@ -33,7 +33,7 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
 }
 
 
-class Parquet(Source):
+class Parquet(TableFile):
     unit = "row"
     names: list[str]
 

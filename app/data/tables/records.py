@@ -15,7 +15,7 @@ from app.data.tables.source import (
     Placement,
     ReadReport,
     Remedy,
-    Source,
+    TableFile,
     capitalised,
     in_blocks,
 )
@@ -31,7 +31,7 @@ _PREVIEWED_RECORDS = 50_000
 Record = dict[str, Any]
 
 
-class Records(Source):
+class Records(TableFile):
     """A key is a column, and a nested object's keys are `outer.inner`."""
 
     names: list[str]

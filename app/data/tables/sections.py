@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from app.data.spelling import is_gap, is_sentence
 from app.data.tables.header import YEAR, Row, cell_kind, column_kind, shown_cells
-from app.data.tables.source import Line, Remedy, Source, capitalised
+from app.data.tables.source import Line, Remedy, TableFile, capitalised
 
 LOOK_AHEAD = 25
 
@@ -24,7 +24,7 @@ class SecondTable(NamedTuple):
     is_sure: bool
     """Otherwise its header could be an example with faulty cells."""
 
-    def leave_out(self, source: Source, *, is_longer: bool) -> None:
+    def leave_out(self, source: TableFile, *, is_longer: bool) -> None:
         """Says that it is left out, or refuses the file if it may be the table that is meant."""
         line, names = self.header
         if self.is_sure and not is_longer:

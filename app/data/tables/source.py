@@ -90,7 +90,7 @@ class Placement(NamedTuple):
     decimal: str
 
 
-class Source(ABC):
+class TableFile(ABC):
     """One file's rows, with every cell as text."""
 
     unit = "line"

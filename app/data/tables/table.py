@@ -12,7 +12,7 @@ from app.data.spelling import is_gap, split_unit
 from app.data.tables.header import Header, column_names, find_header, is_rule, is_units_row, shown_cells
 from app.data.tables.notation import line_ranges
 from app.data.tables.sections import LOOK_AHEAD, FirstTable, first_section, up_to_a_break
-from app.data.tables.source import Block, Line, Remedy, Source, capitalised
+from app.data.tables.source import Block, Line, Remedy, TableFile, capitalised
 from app.data.tables.totals import find_totals, has_label
 from app.errors import Refusal
 from app.limits import COLUMNS
@@ -38,7 +38,7 @@ class Columns(NamedTuple):
 
 
 class Table:
-    def __init__(self, source: Source, known_names: Iterable[str] = ()) -> None:
+    def __init__(self, source: TableFile, known_names: Iterable[str] = ()) -> None:
         self.source = source
         self._options, self._account = source.options, source.account
         self._skipped = line_ranges(source.options.skip_lines)

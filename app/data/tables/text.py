@@ -6,7 +6,7 @@ import re
 from collections.abc import Generator, Iterable
 from pathlib import Path
 
-from app.data.tables.source import Remedy, Source, TableRefusal
+from app.data.tables.source import Remedy, TableFile, TableRefusal
 from app.errors import Refusal
 
 MAX_LINE_LENGTH = 1 << 24
@@ -40,13 +40,13 @@ _DOUBTFUL_LEAD, _SURE_LEAD = 0.02, 0.045
 _OTHER_ALPHABETS = re.compile("[\u0370-\u0e7f]+")  # From Greek to Thai.
 
 
-def settle_encoding(source: Source) -> str:
+def settle_encoding(source: TableFile) -> str:
     encoding = source.options.encoding or _detect(source)
     source.account.record(encoding=encoding)
     return encoding
 
 
-def line_batches(source: Source, encoding: str) -> Generator[list[str], None, None]:
+def line_batches(source: TableFile, encoding: str) -> Generator[list[str], None, None]:
     """Lines with their own line ends."""
     size = max(source.path.stat().st_size, 1)
     codec = "utf-8-sig" if encoding == "utf-8" else encoding
@@ -64,7 +64,7 @@ def line_batches(source: Source, encoding: str) -> Generator[list[str], None, No
             raise undecodable(source, encoding, error) from error
 
 
-def undecodable(source: Source, encoding: str, error: UnicodeError) -> Refusal:
+def undecodable(source: TableFile, encoding: str, error: UnicodeError) -> Refusal:
     near = ""
     if isinstance(error, UnicodeDecodeError):
         around = error.object[max(error.start - 20, 0) : error.end + 20].decode(encoding, "replace")
@@ -72,7 +72,7 @@ def undecodable(source: Source, encoding: str, error: UnicodeError) -> Refusal:
     return Refusal(f"`{source.name}` is not {encoding} throughout{near}. Set `encoding` to the one it uses.")
 
 
-def _detect(source: Source) -> str:
+def _detect(source: TableFile) -> str:
     if not (sample := non_ascii_sample(source.path)):
         return "utf-8"
     import chardet
@@ -101,7 +101,7 @@ def _detect(source: Source) -> str:
     return best
 
 
-def _too_few_letters(source: Source, sample: bytes, best: str, others: Iterable[str]) -> Refusal:
+def _too_few_letters(source: TableFile, sample: bytes, best: str, others: Iterable[str]) -> Refusal:
     """Returns a refusal that offers the likeliest of the readings that differ."""
     readings: dict[str, str] = {}
     for name in (best, _WESTERN, *others):

@@ -16,7 +16,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Pass
 from app.data.tables import extents, xlsx
 from app.data.tables.options import TableOptions
 from app.data.tables.sheet_choice import MAX_NOTE_ROWS, Outline, data_sheet
-from app.data.tables.source import Added, Block, FileKind, Line, Placement, ReadReport, Source, in_blocks
+from app.data.tables.source import Added, Block, FileKind, Line, Placement, ReadReport, TableFile, in_blocks
 from app.data.uploads import Upload
 from app.errors import Refusal, listing
 from app.limits import EMPTY_CELLS, UNPACKED
@@ -31,7 +31,7 @@ _DAMAGE = (
 )
 
 
-class Workbook(Source):
+class Workbook(TableFile):
     unit = "row"
 
     def __init__(self, upload: Upload, options: TableOptions, account: ReadReport, kind: str) -> None:

@@ -9,13 +9,12 @@ import numpy as np
 
 from app.data.dataset import Rows
 from app.errors import Refusal
-from app.inference.evaluating import finite, open_dataset
 from app.inference.explaining.columns import drawn
 from app.inference.explaining.subject import as_arrays
 from app.inference.explaining.swapping import places_of, swapped, work_per_sample
-from app.inference.held_out import samples_to_score
+from app.inference.held_out import open_dataset, samples_to_score
 from app.inference.predicting import Model
-from app.inference.scoring import Key, loaded
+from app.inference.scoring import Key, finite, loaded
 from app.learning.lineage import Lineage
 from app.learning.metrics import EvalSet, Outputs
 from app.learning.runtime import batch_size_for

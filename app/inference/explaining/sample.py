@@ -10,11 +10,11 @@ import numpy as np
 from app.data.dataset import Dataset
 from app.data.pixel_limit import check_pixels
 from app.errors import Refusal
-from app.inference.evaluating import open_dataset
 from app.inference.explaining.columns import explain_columns
 from app.inference.explaining.images import explain_pictures
 from app.inference.explaining.subject import Subject, choose_label
 from app.inference.explaining.words import explain_texts
+from app.inference.held_out import open_dataset
 from app.inference.predicting import Model
 from app.inference.scoring import Key, loaded
 from app.learning.preprocessing import Preprocessing

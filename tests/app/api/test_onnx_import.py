@@ -1,10 +1,13 @@
 """ONNX files through a real server."""
 
+from contextlib import closing
+
 import numpy as np
 import onnx
 import pytest
 import torch
 
+from app.background.tasks import TaskQueue
 from app.checkpoints import onnx_import
 from app.errors import Refusal
 from tests.engine.formats.onnx_support import TOLERANCE, as_bytes, noise, theirs, written
@@ -124,8 +127,11 @@ def test_a_refusal_lists_every_node_and_leaves_nothing(api):
 def test_reading_stops_at_its_time_limit(monkeypatch, tmp_path):
     monkeypatch.setattr(onnx_import, "MIN_SECONDS", 0)
     (tmp_path / "model").write_bytes(as_bytes(DENSE))
-    with pytest.raises(Refusal, match="still being read after 0 seconds"):
-        onnx_import.import_onnx(None, tmp_path / "model", {}, "model")
+    with (
+        closing(TaskQueue("import", 1)) as queue,
+        pytest.raises(Refusal, match="still being read after 0 seconds"),
+    ):
+        onnx_import.import_onnx(None, queue, tmp_path / "model", {}, "model")
 
 
 def test_our_own_export_comes_back_whole_until_its_nodes_are_changed(api, pet_job):

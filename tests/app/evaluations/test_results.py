@@ -14,10 +14,9 @@ from app.data.dataset import Column
 from app.errors import NotFound, Refusal
 from app.evaluations.curves import class_scores, confusion_cells, curves
 from app.evaluations.exporting import write_csv
-from app.evaluations.results import Results, Source
-from app.evaluations.running import Assignment, evaluate
-from app.inference.evaluating import Evaluating
-from app.inference.held_out import samples_to_score
+from app.evaluations.results import ResultFiles, Results
+from app.evaluations.running import evaluate, evaluate_and_keep
+from app.inference.held_out import Evaluating, samples_to_score
 from app.inference.predicting import Model
 from app.jobs.resolve import resolve
 from app.jobs.spec import JobSettings
@@ -53,8 +52,8 @@ def evaluated(tmp_path, monkeypatch):
         resolved.network.set_states(weights)
         dataset.save(tmp_path / "dataset")
         asked, shares = Evaluating(2, None, 7, threshold), []
-        work = Assignment(asked, graph, recipe, weights, tmp_path / "dataset", tmp_path / "kept", 1)
-        scores = evaluate(work, shares.append)
+        folders = tmp_path / "dataset", tmp_path / "kept"
+        scores = evaluate_and_keep(graph, recipe, weights, 1, asked, *folders, shares.append)
         assert shares == sorted(shares)
         assert shares[-1] == 1
 
@@ -62,8 +61,9 @@ def evaluated(tmp_path, monkeypatch):
         samples = samples_to_score(recipe, dataset, 2, None)[1]
         eval_set = EvalSet(preprocessing, recipe.objective, samples, tmp_path)
         metrics = eval_set.measure_with_intervals(model.predictor, 7)
-        assert scores == {"metrics": metrics, "baseline": asdict(eval_set.baseline())}
-        results = Results(Source(recipe, threshold, work.dataset, work.folder))
+        assert (scores["metrics"], scores["baseline"]) == (metrics, asdict(eval_set.baseline()))
+        assert evaluate(model, asked, folders[0], tmp_path / "scratch", shares.append, keep=False) == scores
+        results = Results(ResultFiles(recipe, threshold, *folders))
         return results, model.predict(preprocessing, samples)["predictions"]
 
     return run
