@@ -11,6 +11,7 @@ from shutil import rmtree
 
 from app.background.tasks import TaskQueue
 from app.background.watchdog import Watchdog
+from app.common.memo import Memo
 from app.data.library import Library
 from app.evaluations.evaluator import Evaluator
 from app.inference.scorer import Scorer
@@ -21,7 +22,6 @@ from app.pretrained.library import BackboneLibrary
 from app.settings import Settings
 from app.store import Store
 from app.store.folder import DATABASE, DATASETS, EVALUATIONS, owning
-from app.sweeps.results import Importances
 from app.sweeps.sweeper import Sweeper
 
 
@@ -47,7 +47,7 @@ class Workbench:
             )
             self.supervisor = opened.enter_context(closing(supervisor))
             self.sweeper = opened.enter_context(closing(Sweeper(self.store, self.library, supervisor)))
-            self.importances = Importances()
+            self.importances = Memo()
             self.devices = supervisor.executor.devices
             evaluator = Evaluator(
                 self.store, self.library, settings.data_dir / EVALUATIONS, lambda: supervisor.busy

@@ -10,7 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from app.api.common import Bench, PathId, router_for
-from app.api.jobs import job_reply, whereabouts
+from app.api.jobs import job_reply, placement_of
 from app.errors import NotFound
 from app.jobs.spec import MAX_EPOCHS
 from app.learning.uncertainty import unpacked
@@ -39,7 +39,7 @@ async def follow_job(
     """
     sent_state = sent_progress = None
     while not bench.closing.is_set():
-        had_worker = bench.supervisor.has_worker(job_id)
+        attempt = bench.supervisor.attempt(job_id)
         try:
             job, epochs = await run_in_threadpool(bench.store.jobs.history, job_id, last_epoch)
         except NotFound:
@@ -47,22 +47,17 @@ async def follow_job(
         for metrics in epochs:
             last_epoch = metrics["epoch"]
             yield ServerSentEvent(event="epoch", id=str(last_epoch), data=unpacked(metrics).metrics)
-        if had_worker and job.status not in ACTIVE and job.worker_pid is not None:
+        if attempt and job.status not in ACTIVE and job.worker_pid is not None:
             await asyncio.sleep(_POLL_SECONDS)  # Told to stop, but its last checkpoint is still to come.
             continue
-        state = (
-            job.status,
-            job.epoch,
-            job.worker_pid,
-            bench.supervisor.lacks_room(job_id),
-            whereabouts(bench, job),
-        )
+        is_disk_full = attempt is not None and attempt.disk.is_full
+        state = job.status, job.epoch, job.worker_pid, is_disk_full, placement_of(bench, job)
         if state != sent_state:
             sent_state = state
             yield ServerSentEvent(event="status", data=await run_in_threadpool(job_reply, bench, job))
         if job.status not in ACTIVE:
             return
-        if (progress := bench.supervisor.progress(job_id)) and progress is not sent_progress:
+        if attempt and (progress := attempt.progress) and progress is not sent_progress:
             sent_progress = progress
             yield ServerSentEvent(event="progress", data=asdict(progress))
         await asyncio.sleep(_POLL_SECONDS)

@@ -136,9 +136,10 @@ def job_reply(bench: Bench, row: JobRow) -> Job:
     return _replies(bench, [row])[0]
 
 
-def whereabouts(bench: Bench, row: JobRow) -> dict[str, Any]:
+def placement_of(bench: Bench, row: JobRow) -> dict[str, Any]:
+    attempt = bench.supervisor.attempt(row.id)
     return {
-        "nodes": bench.supervisor.nodes_of(row.id) if row.status == Status.RUNNING else (),
+        "nodes": attempt.nodes if attempt and row.status == Status.RUNNING else (),
         "waiting_for": bench.supervisor.executor.waits_for(row.id) if row.status == Status.QUEUED else None,
     }
 
@@ -163,15 +164,16 @@ def _scores(settings: ResolvedSettings, context: dict[str, Any]) -> dict[str, An
 def _reply(bench: Bench, row: JobRow, context: dict[str, Any]) -> Job:
     stored = {name: getattr(row, name) for name in Job.model_fields if hasattr(row, name)}
     settings = ResolvedSettings.load(row.spec)
-    job = Job(**stored | dict(settings) | context | _scores(settings, context) | whereabouts(bench, row))
-    if (progress := bench.supervisor.progress(row.id)) and progress.step > job.step:
-        job.step, job.samples_per_second = progress.step, progress.samples_per_second
-    if row.status == Status.RUNNING and (seconds := bench.supervisor.seconds_per_step(row.id)):
-        job.seconds_left = (job.epochs * job.steps_per_epoch - job.step) * seconds
-    if row.status == Status.RUNNING:
-        job.feature_progress = bench.supervisor.feature_progress(row.id)
-    if bench.supervisor.lacks_room(row.id):
-        job.warnings, job.seconds_left = [*job.warnings, WAITING], None
+    job = Job(**stored | dict(settings) | context | _scores(settings, context) | placement_of(bench, row))
+    if attempt := bench.supervisor.attempt(row.id):
+        if (progress := attempt.progress) and progress.step > job.step:
+            job.step, job.samples_per_second = progress.step, progress.samples_per_second
+        if row.status == Status.RUNNING:
+            job.feature_progress = attempt.feature_progress
+        if attempt.disk.is_full:
+            job.warnings = [*job.warnings, WAITING]
+        elif row.status == Status.RUNNING and attempt.seconds_per_step:
+            job.seconds_left = (job.epochs * job.steps_per_epoch - job.step) * attempt.seconds_per_step
     return job
 
 
@@ -203,7 +205,7 @@ def delete_job(bench: Bench, job_id: PathId) -> None:
 @router.post("/jobs/{job_id}/pause")
 def pause_job(bench: Bench, job_id: PathId) -> Job:
     """Save where the job is, within an epoch too, and free its worker."""
-    bench.supervisor.pause(job_id)
+    bench.supervisor.stop(job_id, Status.PAUSED)
     return get_job(bench, job_id)
 
 
@@ -232,7 +234,7 @@ def resume_job(bench: Bench, job_id: PathId, change: Resume | None = None) -> Jo
 @router.post("/jobs/{job_id}/cancel")
 def cancel_job(bench: Bench, job_id: PathId) -> Job:
     """Stop at once. The checkpoints and metrics so far are kept."""
-    bench.supervisor.cancel(job_id)
+    bench.supervisor.stop(job_id, Status.CANCELLED)
     return get_job(bench, job_id)
 
 

@@ -11,7 +11,7 @@ from app.api.common import Bench, Page, PageQuery, Reply, router_for
 router = router_for("nodes")
 
 
-class Tenant(Reply):
+class NodeJob(Reply):
     id: int
     device: str
 
@@ -23,7 +23,7 @@ class Node(Reply):
     memory_bytes: int = Field(description="On a cluster, what Ray lets jobs reserve.")
     devices: list[Device] = Field(description="Empty if it takes no jobs, or has yet to be checked.")
     problem: str | None
-    jobs: list[Tenant] = Field(description="Those that have a worker on it.")
+    jobs: list[NodeJob] = Field(description="Those that have a worker on it.")
 
 
 class Nodes(Page[Node]):
@@ -33,9 +33,10 @@ class Nodes(Page[Node]):
 
 @router.get("/nodes", response_model=Nodes)
 def list_nodes(bench: Bench, paging: PageQuery) -> Any:
-    executor, tenants = bench.supervisor.executor, bench.supervisor.tenants()
+    executor, jobs_on = bench.supervisor.executor, bench.supervisor.jobs_on
     nodes = [
-        asdict(node) | {"jobs": [{"id": job_id, "device": device} for job_id, device in tenants[node.name]]}
+        asdict(node)
+        | {"jobs": [NodeJob(id=job, device=device) for job, device in jobs_on(node.name).items()]}
         for node in executor.nodes()
     ]
     return paging.cut(nodes) | {"cluster": executor.cluster, "problem": executor.problem}

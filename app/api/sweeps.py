@@ -10,10 +10,10 @@ from app.api.checkpoints import Checkpoint
 from app.api.common import Bench, Name, Page, PageQuery, Paging, PathId, Reply, router_for
 from app.api.models import Model, reported
 from app.common.schema import Id, Strict
-from app.store.sweeps import Standing
+from app.store.sweeps import SweepState
 from app.store.tables import Status
 from app.store.trials import TrialStatus, winner
-from app.sweeps.results import make_model
+from app.sweeps.results import cached_importances, make_model
 from app.sweeps.spec import SweepSettings, TrialCount
 from app.sweeps.study import MIN_FOR_IMPORTANCE
 from app.sweeps.submit import submit_sweep
@@ -110,13 +110,13 @@ class TrialModel(Reply):
     checkpoint: Checkpoint
 
 
-def _reply(standing: Standing) -> Sweep:
-    row, trials = standing.sweep, standing.trials
+def _reply(state: SweepState) -> Sweep:
+    row, trials = state.sweep, state.trials
     best, counts = winner(row, trials), Counter(trial.status for trial in trials)
     return Sweep(
         **{name: getattr(row, name) for name in Sweep.model_fields if hasattr(row, name)},
-        model_name=standing.model_name,
-        dataset_name=standing.dataset_name,
+        model_name=state.model_name,
+        dataset_name=state.dataset_name,
         job_ids=[trial.job_id for trial in trials if trial.job_id is not None],
         best_job_id=best.job_id if best else None,
         best_score=best.score if best else None,
@@ -142,7 +142,7 @@ def list_sweeps(bench: Bench, query: Annotated[SweepQuery, Query()]) -> Page[Swe
 
 @router.get("/sweeps/{sweep_id}")
 def get_sweep(bench: Bench, sweep_id: PathId) -> Sweep:
-    return _reply(bench.store.sweeps.standing(sweep_id))
+    return _reply(bench.store.sweeps.state(sweep_id))
 
 
 @router.delete("/sweeps/{sweep_id}", status_code=204)
@@ -190,9 +190,9 @@ def list_trials(bench: Bench, sweep_id: PathId, paging: PageQuery) -> Page[Trial
 @router.get("/sweeps/{sweep_id}/importance")
 def get_sweep_importance(bench: Bench, sweep_id: PathId) -> SweepImportance:
     """Which of the searched settings set the best trials apart from the rest."""
-    standing = bench.store.sweeps.standing(sweep_id)
-    scored = [trial for trial in standing.trials if trial.is_scored]
-    shares = bench.importances.of(standing.sweep, scored)
+    state = bench.store.sweeps.state(sweep_id)
+    scored = [trial for trial in state.trials if trial.is_scored]
+    shares = cached_importances(bench.importances, state.sweep, scored)
     items = [SettingImportance(path=path, importance=share) for path, share in shares.items()]
     return SweepImportance(trials=len(scored), items=items)
 

@@ -74,10 +74,10 @@ class JobTiming(Reply):
 @router.get("/jobs/{job_id}/steps", response_model=Steps)
 def get_steps(bench: Bench, job_id: PathId, points: Annotated[int, Query(ge=1, le=1_000_000)] = 2000) -> Any:
     """The training loss of every step so far, thinned to at most `points`."""
-    saved_steps, unsaved = bench.supervisor.unsaved_losses(job_id)
+    saved_steps, unsaved = attempt.unsaved if (attempt := bench.supervisor.attempt(job_id)) else (0, [])
     losses = np.frombuffer(bench.store.traces.losses(job_id), LOSS_TYPE)
     if len(losses) == saved_steps:  # Otherwise they have just been saved.
-        losses = np.concatenate([losses, unsaved])
+        losses = np.concatenate([losses, *unsaved], dtype=LOSS_TYPE)
     starts = np.arange(0, len(losses), max(1, -(-len(losses) // points)))
     sizes = np.diff(starts, append=len(losses))
     return {

@@ -24,20 +24,8 @@ from app.data.readers import read_files
 from app.data.readers.options import ImportOptions
 from app.data.uploads import Upload
 from app.errors import Refusal
-from app.jobs import worker
-from app.jobs.messages import (
-    Arrays,
-    Assignment,
-    Commands,
-    Ended,
-    FeatureProgress,
-    FeaturesReady,
-    Notice,
-    Progress,
-    Snapshot,
-    Started,
-    format_metric,
-)
+from app.jobs import messages, worker
+from app.jobs.messages import Arrays, Assignment, Commands, Snapshot, format_metric
 from app.jobs.resolve import ResolvedJob, resolve
 from app.jobs.spec import JobSettings
 from app.learning.metrics import Baseline
@@ -213,17 +201,17 @@ def _follow(assignment: Assignment, resolved: ResolvedJob, console: Console) -> 
         weights: Arrays = {}
         for event in worker.train(assignment, lambda: Commands(stop=outcome.interrupted)):
             match event:
-                case FeatureProgress():
+                case messages.FeatureProgress():
                     bar.update(features, completed=event.done, total=event.rows, visible=True)
-                case FeaturesReady():
+                case messages.FeaturesReady():
                     console.print(event.describe())
-                case Started():
+                case messages.Started():
                     bar.update(features, visible=False)
                 case Baseline():
                     outcome.baseline = event
-                case Notice():
+                case messages.Notice():
                     _warn(console, [event.message])
-                case Progress():
+                case messages.Progress():
                     bar.update(task, completed=event.step)
                 case Snapshot():
                     event.weights = weights = weights | event.weights
@@ -232,7 +220,7 @@ def _follow(assignment: Assignment, resolved: ResolvedJob, console: Console) -> 
                     if settings.selection.beats(settings.monitor, event.metrics, best):
                         outcome.best = event
                     console.print(event.describe(settings.monitor))
-                case Ended():
+                case messages.Ended():
                     outcome.error = event.error
     return outcome
 

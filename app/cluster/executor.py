@@ -19,7 +19,7 @@ from app.jobs.devices import Node
 from app.jobs.executor import WorkerSlot
 from app.jobs.group import Group
 from app.store import Store
-from app.store.jobs import DeviceRequest
+from app.store.attempts import DeviceRequest
 
 logger = logging.getLogger(__name__)
 

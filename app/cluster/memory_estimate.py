@@ -26,7 +26,7 @@ class Needs:
 def needs_of(store: Store, library: Library, job_id: int) -> Needs:
     """By the report's estimate. Beside a GPU, the host holds the weights and the optimizer's state alone."""
     try:
-        job = store.jobs.with_recipe(job_id)
+        job = store.jobs.get(job_id, with_recipe=True)
         graph, recipe = store.models.get(job.model_id, job.model_version).graph, load_recipe(job.recipe)
         settings = ResolvedSettings.load(job.spec)
         batch = min(settings.batch_size, len(library.open(job.dataset_id)))

@@ -23,27 +23,27 @@ class GaveUpError(Exception):
 
 class DiskSpaceWait:
     def __init__(self, job_id: int, is_stopped: Callable[[], bool], cache: FolderCache) -> None:
-        """What no job is using of `cache` is given up for the room."""
-        self.is_awaited = False
+        """Whatever no job is using in `cache` is deleted to free space."""
+        self.is_full = False
         self._job_id, self._is_stopped, self._cache = job_id, is_stopped, cache
 
     def write(self, write: Callable[[], T]) -> T:
-        """Run one transaction, as often as it takes."""
+        """Runs one transaction, and retries it for as long as the disk is full."""
         while True:
             try:
                 result = write()
             except DiskFull:
                 self._wait()
                 continue
-            if self.is_awaited:
-                self.is_awaited = False
+            if self.is_full:
+                self.is_full = False
                 logger.info("Job %d: There is room on the disk again.", self._job_id)
             return result
 
     def _wait(self) -> None:
-        if not self.is_awaited:
+        if not self.is_full:
             logger.warning("Job %d: %s", self._job_id, WAITING)
-            self.is_awaited = True
+            self.is_full = True
         with suppress(OSError):  # Its locks may need room too.
             self._cache.shrink(0)
         time.sleep(_SECONDS_BETWEEN_TRIES)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from app.jobs.devices import Devices, Node
-from app.store.jobs import DeviceRequest
+from app.store.attempts import DeviceRequest
 
 
 class Worker(Protocol):

@@ -1,18 +1,41 @@
-"""Workers as processes on the server's own machine."""
+"""Runs workers as processes on the server's own machine."""
 
 import logging
 from collections.abc import Callable, Mapping
 
+from app.background.process import Child
+from app.jobs import worker
 from app.jobs.devices import OWN_DEVICES, Node, own_node
 from app.jobs.executor import Worker, WorkerSlot
 from app.jobs.group import Group
 from app.jobs.placement import place, share_cores
-from app.jobs.standby_worker import StandbyWorker
-from app.store.jobs import DeviceRequest
+from app.store.attempts import DeviceRequest
 from engine.backends.cores import core_count
 from engine.backends.cuda.probe import find_gpus
 
 logger = logging.getLogger(__name__)
+
+
+class StandbyWorker:
+    """Starts a worker before its job, which then waits for no imports. Only one thread may use it."""
+
+    def __init__(self) -> None:
+        self._child: Child | None = None
+
+    def prepare(self) -> None:
+        if self._child is None:
+            self._child = Child(worker.serve)
+
+    def take(self) -> Child:
+        if self._child is not None and not self._child.alive:
+            self.close()
+        child, self._child = self._child, None
+        return child or Child(worker.serve)
+
+    def close(self) -> None:
+        if self._child is not None:
+            self._child.close()
+            self._child = None
 
 
 class LocalExecutor:
@@ -25,7 +48,7 @@ class LocalExecutor:
         if gpus.problem:
             logger.warning("%s Jobs train on %s.", gpus.problem, " and ".join(self._gpus) or "the CPU")
         self.capacity = workers or max(1, len(self._gpus))
-        self._spare = StandbyWorker()
+        self._standby = StandbyWorker()
 
     def nodes(self) -> list[Node]:
         return [own_node()]
@@ -40,15 +63,15 @@ class LocalExecutor:
             return {}
         asked = waiting()
         placed = place(asked, [slot.device for slot in taken.values()], self.capacity, self._gpus)
-        seats = {
+        slots = {
             job_id: WorkerSlot(self._worker(asked[job_id].replicas), device)
             for job_id, device in placed.items()
         }
-        # Starting a spare would take a core from a job that trains. But a trial first compiles, on one core,
-        # and the next will follow it at once.
+        # Starting a standby worker would take a core from a job that trains. But a trial first compiles on
+        # one core, and the next will follow it at once.
         if not (taken or placed) or any(asked[job_id].is_trial for job_id in placed):
-            self._spare.prepare()
-        return seats
+            self._standby.prepare()
+        return slots
 
     def threads(self, taken: Mapping[int, WorkerSlot]) -> Mapping[int, int | None]:
         cores = core_count()
@@ -60,7 +83,9 @@ class LocalExecutor:
         }
 
     def close(self) -> None:
-        self._spare.close()
+        self._standby.close()
 
     def _worker(self, replicas: int) -> Worker:
-        return Group([self._spare.take() for _ in range(replicas)]) if replicas > 1 else self._spare.take()
+        return (
+            Group([self._standby.take() for _ in range(replicas)]) if replicas > 1 else self._standby.take()
+        )

@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from app.store.jobs import DeviceRequest
+from app.store.attempts import DeviceRequest
 
 
 def place(

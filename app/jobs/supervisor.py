@@ -1,24 +1,19 @@
-"""Keeping workers on the jobs that wait in the table."""
+"""Keeps workers on the jobs that wait in the store, and restarts those that die."""
 
 import logging
 import threading
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from app.background.process import ChildDiedError
 from app.data.library import Library
 from app.errors import Refusal
 from app.jobs.attempt import Attempt
-from app.jobs.devices import OWN_NAME
 from app.jobs.executor import Executor
-from app.jobs.messages import LOSS_TYPE, Arrays, Assignment, FeatureProgress, Progress
+from app.jobs.messages import Arrays, Assignment
 from app.jobs.spec import ResolvedSettings
 from app.learning.recipe_codec import load_recipe
 from app.settings import Settings
@@ -41,7 +36,7 @@ class Supervisor:
         settings: Settings,
         open_executor: Callable[[Callable[[], None]], Executor],
     ) -> None:
-        """`open_executor` is given the function that wakes the supervisor."""
+        """Starts serving the queue. `open_executor` is given the function that wakes the supervisor."""
         self._store = store
         self._library = library
         self._scratch = scratch
@@ -51,7 +46,7 @@ class Supervisor:
         self._health_wanted: set[int] = set()
         self._closing = False
         self._wakeup = threading.Event()
-        store.jobs.requeue_interrupted()
+        store.attempts.requeue_interrupted()
         self.executor = open_executor(self.wake)
         self._thread = threading.Thread(target=self._supervise, name="supervisor", daemon=True)
         self._thread.start()
@@ -60,72 +55,32 @@ class Supervisor:
     def busy(self) -> bool:
         return bool(self._attempts)
 
-    @property
-    def capacity(self) -> int:
-        """How many jobs can run at once: at least one, and on a cluster it changes."""
-        return self.executor.capacity
-
     def wake(self) -> None:
-        """Look at the queue now."""
+        """Makes the supervisor look at the queue now."""
         self._wakeup.set()
 
-    def has_worker(self, job_id: int) -> bool:
-        return job_id in self._attempts
+    def attempt(self, job_id: int) -> Attempt | None:
+        """Returns the attempt of a job that has a worker. It knows what is not stored yet."""
+        return self._attempts.get(job_id)
 
-    def nodes_of(self, job_id: int) -> tuple[str, ...]:
-        attempt = self._attempts.get(job_id)
-        return (attempt.slot.nodes or (OWN_NAME,)) if attempt else ()
-
-    def tenants(self) -> defaultdict[str, list[tuple[int, str]]]:
-        """By node, the jobs on it, each with its device."""
-        tenants = defaultdict(list)
-        for job_id, attempt in sorted(self._attempts.copy().items()):
-            device = attempt.slot.device.replace("auto", "cpu")  # A GPU would have been named.
-            for node in self.nodes_of(job_id):
-                tenants[node].append((job_id, device))
-        return tenants
-
-    def lacks_room(self, job_id: int) -> bool:
-        attempt = self._attempts.get(job_id)
-        return attempt is not None and attempt.room.is_awaited
-
-    def progress(self, job_id: int) -> Progress | None:
-        attempt = self._attempts.get(job_id)
-        return attempt.progress if attempt else None
-
-    def feature_progress(self, job_id: int) -> FeatureProgress | None:
-        attempt = self._attempts.get(job_id)
-        return attempt.feature_progress if attempt else None
-
-    def seconds_per_step(self, job_id: int) -> float | None:
-        attempt = self._attempts.get(job_id)
-        return attempt.seconds_per_step if attempt else None
-
-    def unsaved_losses(self, job_id: int) -> tuple[int, NDArray[Any]]:
-        """The steps up to the job's last checkpoint, and the losses of those since."""
-        attempt = self._attempts.get(job_id)
-        saved, losses = attempt.unsaved if attempt else (0, [])
-        return saved, np.concatenate([np.empty(0, LOSS_TYPE), *losses])
+    def jobs_on(self, node: str) -> dict[int, str]:
+        """Returns the device of each job on a node. A GPU is always named, so `auto` is the CPU."""
+        on_node = (each for _, each in sorted(self._attempts.copy().items()) if node in each.nodes)
+        return {each.job_id: each.slot.device.replace("auto", "cpu") for each in on_node}
 
     def want_health(self, job_id: int) -> None:
         self._health_wanted.add(job_id)
         self.wake()
 
-    def pause(self, job_id: int) -> None:
-        """Mark the job paused, and wait a while for its worker to save where it is."""
-        self._store.jobs.stop(job_id, Status.PAUSED)
+    def stop(self, job_id: int, status: Status) -> None:
+        """Pauses or cancels a job, and waits a while for its worker to end. Only a paused one saves first."""
+        self._store.jobs.stop(job_id, status)
         if attempt := self._attempts.get(job_id):
-            attempt.stop()
-            attempt.over.wait(_SECONDS_TO_SAVE)
-
-    def cancel(self, job_id: int) -> None:
-        self._store.jobs.stop(job_id, Status.CANCELLED)
-        if attempt := self._attempts.get(job_id):
-            attempt.kill()
+            (attempt.stop if status == Status.PAUSED else attempt.kill)()
             attempt.over.wait(_SECONDS_TO_SAVE)
 
     def close(self) -> None:
-        """Let the workers save and leave. Their jobs go on at the next start."""
+        """Lets the workers save and leave. Their jobs resume at the next start."""
         self._closing = True
         self.wake()
         self._thread.join()
@@ -153,22 +108,22 @@ class Supervisor:
     def _start_waiting_jobs(self) -> None:
         attempts = dict(self._attempts)
         taken = {job_id: attempt.slot for job_id, attempt in attempts.items()}
-        seated = self.executor.assign(partial(self._store.jobs.waiting, list(taken)), taken)
-        threads = self.executor.threads(taken | seated)
+        assigned = self.executor.assign(partial(self._store.attempts.waiting, list(taken)), taken)
+        threads = self.executor.threads(taken | assigned)
         attempts |= {
             job_id: Attempt(self._store, job_id, slot, self._library.feature_cache)
-            for job_id, slot in seated.items()
+            for job_id, slot in assigned.items()
         }
         for job_id, attempt in attempts.items():
-            attempt.order(threads=threads[job_id], health_wanted=job_id in self._health_wanted)
-        for job_id in seated:
+            attempt.command(threads=threads[job_id], health_wanted=job_id in self._health_wanted)
+        for job_id in assigned:
             attempt = self._attempts[job_id] = attempts[job_id]
             threading.Thread(target=self._follow, args=(attempt,), name=f"job {job_id}", daemon=True).start()
 
     def _follow(self, attempt: Attempt) -> None:
         try:
             error, warning = self._outcome(attempt)
-            self._store.jobs.release(attempt.job_id, error=error, warning=warning)
+            self._store.attempts.release(attempt.job_id, error=error, warning=warning)
             self._store.chunks.shrink()
         except Exception:
             # The job still counts as running, so it gets a new worker: a full disk may have room by then.
@@ -181,7 +136,7 @@ class Supervisor:
             self.wake()
 
     def _outcome(self, attempt: Attempt) -> tuple[str | None, str | None]:
-        """Run an attempt. Gives the error that fails its job, or the warning with which it starts again."""
+        """Runs an attempt, and returns the error that fails its job or the warning with which it restarts."""
         deaths = self._deaths.pop(attempt.job_id, 0)
         try:
             return attempt.run(partial(self._assignment, attempt.slot.device)), None
@@ -205,7 +160,7 @@ class Supervisor:
         except Exception as fault:
             logger.exception("Job %d: its results could not be stored.", attempt.job_id)
             cause = str(fault).splitlines()[0] if str(fault) else repr(fault)
-            return f"The job's results could not be stored: {cause}. Mend that, then resume it.", None
+            return f"The job's results could not be stored: {cause}. Fix that, then resume it.", None
 
     def _assignment(self, device: str, job: JobRow) -> Assignment:
         weights: Arrays = {}

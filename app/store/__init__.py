@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from app.store.attempts import Attempts
 from app.store.checkpoints import Checkpoints
 from app.store.chunks import Chunks
 from app.store.database import Database
@@ -28,6 +29,7 @@ class Store:
         self.datasets = Datasets(self._database)
         self.checkpoints = Checkpoints(self._database, self.chunks)
         self.jobs = Jobs(self._database, self.chunks)
+        self.attempts = Attempts(self._database, self.chunks)
         self.sweeps = Sweeps(self._database, self.chunks)
         self.traces = Traces(self._database)
         self.evaluations = Evaluations(self._database)

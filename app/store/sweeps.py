@@ -1,8 +1,8 @@
-"""Sweeps: each change of status, with that of their trials' jobs."""
+"""Stores sweeps, and changes their status together with that of their trials' jobs."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
@@ -10,8 +10,7 @@ from sqlalchemy.orm import Session
 from app.errors import Conflict
 from app.store.chunks import Chunks
 from app.store.database import Database, Slice, names, newest_first, require, urgent
-from app.store.jobs import add_job, check_resumable, remove_job
-from app.store.models import model_at
+from app.store.jobs import add_job, check_resumable, mark_stopped, remove_job, require_sources
 from app.store.tables import (
     ACTIVE,
     UNFINISHED,
@@ -27,9 +26,8 @@ from app.store.traces import announce, log
 from app.store.trials import Trial, trials_of
 
 
-@dataclass(frozen=True)
-class Standing:
-    """A sweep and its trials, as of one moment."""
+class SweepState(NamedTuple):
+    """Holds a sweep and its trials, as of one moment."""
 
     sweep: SweepRow
     trials: list[Trial]
@@ -39,35 +37,27 @@ class Standing:
 
 class Sweeps:
     def __init__(self, database: Database, chunks: Chunks) -> None:
-        self._database = database
-        self._chunks = chunks
+        self._database, self._chunks = database, chunks
 
     def add(self, sweep: SweepRow) -> SweepRow:
         with self._database.write() as session:
-            model_at(session, sweep.model_id, sweep.model_version)
-            require(session, DatasetRow, sweep.dataset_id)
-            if sweep.init_checkpoint_id is not None:
-                require(session, CheckpointRow, sweep.init_checkpoint_id)
+            require_sources(session, sweep)
             session.add(sweep)
             session.flush()
             _announce(session, sweep, f"Queued, for {sweep.trials:,} trials.")
         return sweep
 
-    def get(self, sweep_id: int) -> SweepRow:
-        with self._database.read() as session:
-            return require(session, SweepRow, sweep_id)
-
     def trials(self, sweep_id: int) -> list[Trial]:
-        return self.standing(sweep_id).trials
+        return self.state(sweep_id).trials
 
-    def standing(self, sweep_id: int) -> Standing:
+    def state(self, sweep_id: int) -> SweepState:
         with self._database.read() as session:
-            return _standings(session, [require(session, SweepRow, sweep_id)])[0]
+            return _states(session, [require(session, SweepRow, sweep_id)])[0]
 
-    def page(self, filters: Mapping[str, object], limit: int, offset: int) -> Slice[Standing]:
+    def page(self, filters: Mapping[str, object], limit: int, offset: int) -> Slice[SweepState]:
         with self._database.read() as session:
             found = newest_first(session, SweepRow, select(SweepRow).filter_by(**filters), limit, offset)
-            return Slice(_standings(session, found.items), found.total)
+            return Slice(_states(session, found.items), found.total)
 
     def active(self) -> Sequence[SweepRow]:
         with self._database.read() as session:
@@ -76,14 +66,14 @@ class Sweeps:
             ).all()
 
     def add_trial(self, trial: TrialRow, job: JobRow | None) -> None:
-        """Both or neither. It is neither if the sweep was stopped while they were being prepared."""
+        """Adds a trial with its job, or neither if the sweep was stopped while they were prepared."""
         with self._database.write() as session:
             if require(session, SweepRow, trial.sweep_id).status not in ACTIVE:
                 return
             if job is not None:
                 job.sweep_id = trial.sweep_id
                 add_job(session, job, f"Queued, as trial {trial.number:,} of sweep {trial.sweep_id}.")
-                trial.job_id, trial.epochs = job.id, job.spec["epochs"]
+                trial.job_id, trial.epochs = job.id, job.epochs
             session.add(trial)
 
     def begin(self, sweep_id: int) -> None:
@@ -93,7 +83,7 @@ class Sweeps:
 
     @urgent
     def end(self, seen: SweepRow, error: str | None) -> None:
-        """Unless it was stopped or extended since it was seen."""
+        """Ends a sweep, unless it was stopped or extended since it was seen."""
         with self._database.write() as session:
             sweep = session.get(SweepRow, seen.id)
             if sweep is not None and sweep.status in ACTIVE and sweep.trials == seen.trials:
@@ -102,15 +92,10 @@ class Sweeps:
 
     @urgent
     def stop(self, sweep_id: int, status: Status) -> list[int]:
-        """Pause or cancel it with its trials, whose jobs it gives. Asking twice is harmless."""
+        """Pauses or cancels a sweep with its trials, and returns their jobs. Asking twice is harmless."""
         with self._database.write() as session:
             sweep = require(session, SweepRow, sweep_id)
-            if sweep.status not in (*UNFINISHED, status):
-                raise Conflict(
-                    f"Sweep {sweep_id} has already ended ({sweep.status}), so it cannot be {status}."
-                )
-            if sweep.status != status:
-                sweep.status = status
+            if mark_stopped(sweep, status, "Sweep"):
                 _announce(session, sweep, f"{status.capitalize()}.")
             held = [(trial, job) for trial, job in _jobs(session, sweep) if job.status in UNFINISHED]
             for trial, job in held:
@@ -126,7 +111,7 @@ class Sweeps:
                 raise Conflict(f"Sweep {sweep_id} has run all its trials. Extend it to go on.")
             if sweep.status in ACTIVE:
                 raise Conflict(f"Sweep {sweep_id} is already {sweep.status}.")
-            _go_on(session, sweep)
+            _requeue(session, sweep)
 
     def extend(self, sweep_id: int, trials: int) -> None:
         with self._database.write() as session:
@@ -137,11 +122,11 @@ class Sweeps:
                 )
             sweep.trials = trials
             if sweep.status not in UNFINISHED:
-                _go_on(session, sweep)
+                _requeue(session, sweep)
 
     @urgent
     def delete(self, sweep_id: int) -> None:
-        """Delete a sweep with its trials' jobs, or nothing."""
+        """Deletes a sweep with its trials' jobs, or nothing."""
         with self._database.write() as session:
             sweep = require(session, SweepRow, sweep_id)
             if sweep.status in ACTIVE:
@@ -153,12 +138,12 @@ class Sweeps:
         self._chunks.discard(hashes)
 
 
-def _standings(session: Session, sweeps: Sequence[SweepRow]) -> list[Standing]:
+def _states(session: Session, sweeps: Sequence[SweepRow]) -> list[SweepState]:
     trials = trials_of(session, [sweep.id for sweep in sweeps])
     models = names(session, ModelRow, [sweep.model_id for sweep in sweeps])
     datasets = names(session, DatasetRow, [sweep.dataset_id for sweep in sweeps])
     return [
-        Standing(each, trials[each.id], models[each.model_id], datasets[each.dataset_id]) for each in sweeps
+        SweepState(each, trials[each.id], models[each.model_id], datasets[each.dataset_id]) for each in sweeps
     ]
 
 
@@ -167,15 +152,15 @@ def _jobs(session: Session, sweep: SweepRow) -> list[tuple[TrialRow, JobRow]]:
     return [(trial, job) for trial, job in session.execute(query)]
 
 
-def _go_on(session: Session, sweep: SweepRow) -> None:
-    """A trial that was cancelled by itself stays so."""
+def _requeue(session: Session, sweep: SweepRow) -> None:
+    """Queues a sweep and its held trials again. A trial that was cancelled by itself stays so."""
     start = sweep.init_checkpoint_id
     if start is not None and session.get(CheckpointRow, start) is None:
         raise Conflict(f"Sweep {sweep.id} starts its trials from checkpoint {start}, which was deleted.")
     for trial, job in _jobs(session, sweep):
         if job.status == Status.PAUSED or (job.status == Status.CANCELLED and trial.is_held):
             with suppress(Conflict):  # Its checkpoint was deleted.
-                check_resumable(session, job, job.spec["epochs"])
+                check_resumable(session, job, job.epochs)
                 job.status = Status.QUEUED
                 log(session, job, "Queued to go on with its sweep.")
         trial.is_held = False

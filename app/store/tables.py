@@ -107,7 +107,7 @@ class JobRow(Base):
     model_id: Mapped[int] = mapped_column(index=True)
     model_version: Mapped[int]
     dataset_id: Mapped[int] = mapped_column(ForeignKey("datasets.id"), index=True)
-    spec: Mapped[Json]
+    spec: Mapped[Json]  # Above the store, it is read as `ResolvedSettings`.
     recipe: Mapped[Json] = mapped_column(deferred=True)  # A tokenizer makes it large.
     monitors: Mapped[list[str]] = mapped_column(server_default="[]")
     baseline: Mapped[Json | None]
@@ -130,6 +130,10 @@ class JobRow(Base):
     request_hash: Mapped[str | None]  # Of the body that came with the key.
     sweep_id: Mapped[int | None] = mapped_column(index=True)
     created_at: Mapped[str] = mapped_column(default=now)
+
+    @property
+    def epochs(self) -> int:
+        return int(self.spec["epochs"])
 
 
 class SweepRow(Base):

@@ -1,4 +1,4 @@
-"""A sweep's trials: how each stands, which has won, and when one is stopped for lagging."""
+"""Reads a sweep's trials, picks the winner, and prunes trials that lag behind."""
 
 import math
 import statistics
@@ -13,8 +13,8 @@ from sqlalchemy.orm import Session
 from app.store.tables import JobRow, Json, Status, SweepRow, TrialRow
 from app.store.traces import log
 
-MIN_TO_COMPARE = 3
-SHARE_OF_EPOCHS_SPARED = 0.2
+MIN_TRIALS_TO_COMPARE = 3
+WARMUP_SHARE_OF_EPOCHS = 0.2
 
 _OF_JOB = select(TrialRow, SweepRow).join(SweepRow).where(TrialRow.job_id == bindparam("job"))
 _CURVES = (
@@ -37,7 +37,7 @@ _TRIALS = (
 
 
 class TrialStatus(StrEnum):
-    """What a trial may be, besides its job's status."""
+    """A trial has one of these statuses, or else its job's."""
 
     STOPPED = "stopped"
     SKIPPED = "skipped"
@@ -61,7 +61,7 @@ class Trial:
 
     @property
     def is_scored(self) -> bool:
-        """Whether its score says how good its values are."""
+        """Returns whether its score says how good its values are."""
         ended_well = self.status in (Status.SUCCEEDED, TrialStatus.STOPPED, TrialStatus.DELETED)
         return ended_well and self.score is not None
 
@@ -74,30 +74,30 @@ def trials_of(session: Session, sweep_ids: Collection[int]) -> dict[int, list[Tr
 
 
 def winner(sweep: SweepRow, trials: Iterable[Trial]) -> Trial | None:
-    """Of equals, the earliest."""
-    able = [trial for trial in trials if trial.is_scored and trial.checkpoint_id is not None]
-    return min(able, key=lambda trial: cost(sweep, trial.score or 0), default=None)
+    """Returns the best trial that has a checkpoint, and of equal ones the earliest."""
+    candidates = [trial for trial in trials if trial.is_scored and trial.checkpoint_id is not None]
+    return min(candidates, key=lambda trial: cost(sweep, trial.score or 0), default=None)
 
 
 def score_epoch(session: Session, job: JobRow, metrics: Json, *, is_best: bool) -> bool:
-    """Within the transaction that records a trial's epoch. Gives whether that ends its job.
+    """Scores a trial in the transaction that records its epoch, and returns whether that prunes it.
 
     Unlike in Optuna's MedianPruner, stopped trials count toward the median. Without them it rises with each
     trial that finishes, until only fast starters do, and those are seldom the best in the end.
     """
     trial, sweep = session.execute(_OF_JOB, {"job": job.id}).one()
-    trial.epoch, trial.epochs = job.epoch, job.spec["epochs"]
+    trial.epoch, trial.epochs = job.epoch, job.epochs
     if is_best and sweep.metric in metrics:
         trial.score = metrics[sweep.metric]
         trial.curve = [*trial.curve, {"epoch": job.epoch, "score": trial.score}]
     # One that was stopped before has been resumed on purpose.
     may_stop = sweep.stop_poor_trials and trial.stopped_at is None and job.status == Status.RUNNING
-    if not may_stop or trial.score is None or job.epoch < math.ceil(trial.epochs * SHARE_OF_EPOCHS_SPARED):
+    if not may_stop or trial.score is None or job.epoch < math.ceil(trial.epochs * WARMUP_SHARE_OF_EPOCHS):
         return False
     curves = session.connection().scalars(_CURVES, {"sweep": sweep.id})
     reached = [[point["score"] for point in curve if point["epoch"] <= job.epoch] for curve in curves]
     others = [scores[-1] for scores in reached if scores]
-    if len(others) < MIN_TO_COMPARE:
+    if len(others) < MIN_TRIALS_TO_COMPARE:
         return False
     if cost(sweep, trial.score) <= cost(sweep, median := statistics.median(others)):
         return False
@@ -112,12 +112,12 @@ def score_epoch(session: Session, job: JobRow, metrics: Json, *, is_best: bool) 
 
 
 def forget_score(session: Session, job: JobRow) -> None:
-    """Once its job is gone, nothing else would tell that a trial's score is from before it failed."""
+    """Clears an unfinished trial's score, which would pass for a final one once its job is deleted."""
     session.execute(update(TrialRow).filter_by(job_id=job.id).values(score=None))
 
 
 def cost(sweep: SweepRow, score: float) -> float:
-    """Lower is better."""
+    """Returns the score with a sign that makes lower better."""
     return -score if sweep.higher_is_better else score
 
 

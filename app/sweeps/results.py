@@ -1,8 +1,8 @@
-"""What comes of a sweep: which settings matter, and its winner as a model."""
+"""Reports which settings of a sweep matter, and makes a model of its winner."""
 
-import threading
 from collections.abc import Sequence
 
+from app.common.memo import Memo
 from app.errors import Conflict, Refusal
 from app.store import Store
 from app.store.models import SavedModel
@@ -11,36 +11,22 @@ from app.store.trials import Trial, winner
 from app.sweeps.space import Space
 from app.sweeps.study import MIN_FOR_IMPORTANCE, importances
 
-_SWEEPS_REMEMBERED = 32
-_NOW_THE_MODELS = ("model_id", "model_version", "args")
+_KEPT_IN_THE_MODEL = ("model_id", "model_version", "args")
 
 
-class Importances:
-    """Computed when asked for, and again only once another trial has a score."""
-
-    def __init__(self) -> None:
-        self._known: dict[int, tuple[list[tuple[int, float | None]], dict[str, float]]] = {}
-        self._lock = threading.Lock()
-
-    def of(self, sweep: SweepRow, scored: Sequence[Trial]) -> dict[str, float]:
-        scores = [(trial.number, trial.score) for trial in scored]
-        if len(scored) < MIN_FOR_IMPORTANCE or len({score for _, score in scores}) == 1:
-            return {}
-        with self._lock:
-            before, found = self._known.pop(sweep.id, ([], {}))
-            if before != scores:
-                found = importances(sweep, scored)
-            self._known[sweep.id] = scores, found
-            if len(self._known) > _SWEEPS_REMEMBERED:
-                del self._known[next(iter(self._known))]
-        return found
+def cached_importances(memo: Memo, sweep: SweepRow, scored: Sequence[Trial]) -> dict[str, float]:
+    """Returns the settings' importances, which are computed again only once another trial has a score."""
+    scores = tuple((trial.number, trial.score) for trial in scored)
+    if len(scored) < MIN_FOR_IMPORTANCE or len({score for _, score in scores}) == 1:
+        return {}
+    return memo.get((sweep.id, scores), lambda: importances(sweep, scored))
 
 
 def make_model(
     store: Store, sweep_id: int, job_id: int | None, name: str | None
 ) -> tuple[SavedModel, CheckpointRow]:
-    """The checkpoint shares the trial's chunks, so it takes no room, and it outlives the sweep."""
-    sweep, trials = store.sweeps.get(sweep_id), store.sweeps.trials(sweep_id)
+    """Makes a model of a trial, with a checkpoint that shares its chunks and outlives the sweep."""
+    sweep, trials, *_ = store.sweeps.state(sweep_id)
     if job_id is None:
         if (trial := winner(sweep, trials)) is None:
             raise Conflict(f"Sweep {sweep_id} has no winner, as none of its trials has succeeded so far.")
@@ -54,7 +40,7 @@ def make_model(
     if recipe["args"]:
         graph = graph | {"args": graph.get("args", {}) | recipe["args"]}
     asked = Space(sweep.job, sweep.space).job_with(trial.values)
-    job = {key: value for key, value in asked.items() if key not in _NOW_THE_MODELS}
+    job = {key: value for key, value in asked.items() if key not in _KEPT_IN_THE_MODEL}
     with store.checkpoints.open(trial.checkpoint_id) as lease:
         lease.tensors = [tensor for tensor in lease.tensors if tensor.part == Part.WEIGHTS]
         title = name or f"{sweep.name[:180]}, trial {trial.number}"

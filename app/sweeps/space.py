@@ -1,4 +1,4 @@
-"""The settings that a sweep searches: which exist, what values they take, and the job that values make."""
+"""Checks the settings that a sweep searches, and makes a trial's job request from their values."""
 
 import copy
 import math
@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from app.common.schema import Strict
 from app.errors import Refusal
 from app.jobs.spec import JobRequest
-from app.learning.spec import JobData, Preprocess
+from app.learning.spec import SEARCHABLE, JobData, Preprocess
 from app.sweeps.spec import Range, canonical
 from engine.errors import suggest
 from engine.fields import schema_of
@@ -26,16 +27,6 @@ MAX_GRID_SIZE = 100_000
 _TYPED: dict[str, Mapping[str, type]] = {"optimizer": OPTIMIZERS, "schedule": SCHEDULES, "loss": LOSSES}
 _UNTYPED = {"clipping": Clipping, "early_stopping": EarlyStopping, "augmentation": Augmentation}
 _WHOLE, _REAL, _OTHER = "integer", "number", "other"
-_PLAIN = {
-    "epochs": _WHOLE,
-    "batch_size": _WHOLE,
-    "data.window": _WHOLE,
-    **dict.fromkeys(("shuffle", "freeze", "data.exclude", "data.normalize", *_TYPED, *_UNTYPED), _OTHER),
-}
-_PREPROCESS = dict.fromkeys(Preprocess.model_fields, _OTHER) | {
-    **dict.fromkeys(("resize", "crop", "length"), _WHOLE),
-    **dict.fromkeys(("mean", "std"), _REAL),
-}
 _ABSENT = object()
 
 
@@ -64,19 +55,21 @@ class Space:
         if picks_types and "schedule.cycle_momentum" not in values and _has_nothing_to_cycle(job):
             job["schedule"]["cycle_momentum"] = False
         for group in ("augmentation", "clipping"):
-            if any(path.startswith(f"{group}.") for path in values) and _is_idle(job[group], _UNTYPED[group]):
+            if any(path.startswith(f"{group}.") for path in values) and _is_no_op(
+                job[group], _UNTYPED[group]
+            ):
                 job[group] = None
         return job
 
-    def own_values(self, settled: Json) -> Json:
-        """Those of the job's values that lie within the space."""
-        found = {path: _value_at(settled, path) for path in self.domains}
+    def own_values(self, resolved: Json) -> Json:
+        """Returns those of the job's values that lie within the space."""
+        found = {path: _value_at(resolved, path) for path in self.domains}
         return {
             path: inside for path, value in found.items() for inside in _matches(self.domains[path], value)
         }
 
     def corners(self) -> list[Json]:
-        """The first value of every setting, and the last."""
+        """Returns the first value of every setting, and the last."""
         ends = {
             path: domain if isinstance(domain, list) else [domain["low"], domain["high"]]
             for path, domain in self.domains.items()
@@ -84,7 +77,7 @@ class Space:
         return [{path: values[end] for path, values in ends.items()} for end in (0, -1)]
 
     def axes(self) -> dict[str, range | list[Any]]:
-        """Every value of each setting, for a grid."""
+        """Returns every value of each setting, for a grid."""
         axes: dict[str, range | list[Any]] = {}
         for path, domain in self.domains.items():
             if isinstance(domain, dict) and not isinstance(domain["low"], int):
@@ -102,10 +95,10 @@ class Space:
 
 
 def checked_space(job: Json, asked: Mapping[str, Range | list[Any]], args: Json, inputs: list[str]) -> Space:
-    """`args` and `inputs` are the model's."""
-    kinds = _PLAIN | {
-        f"data.preprocess.{name}.{key}": kind for name in inputs for key, kind in _PREPROCESS.items()
-    }
+    """Returns the space that was asked for, or refuses it. `args` and `inputs` are the model's."""
+    kinds = _searchable(JobRequest) | {f"data.{key}": kind for key, kind in _searchable(JobData).items()}
+    preprocess = _kinds(Preprocess.model_json_schema())
+    kinds |= {f"data.preprocess.{name}.{key}": kind for name in inputs for key, kind in preprocess.items()}
     for group, owner in _UNTYPED.items():
         kinds |= {f"{group}.{key}": kind for key, kind in _fields(owner).items()}
     for group, types in _TYPED.items():
@@ -169,23 +162,32 @@ def _has_whole_ends(asked: Range) -> bool:
 
 
 def _kind_of_arg(value: Any, asked: Range | list[Any] | None) -> str:
-    """A dropout of 0 is stored as a whole number, so the range has a say too."""
+    """Returns an arg's kind. A dropout of 0 is stored as a whole number, so the range has a say too."""
     if type(value) not in (int, float):
         return _OTHER
     return _WHOLE if isinstance(value, int) and isinstance(asked, Range) and _has_whole_ends(asked) else _REAL
 
 
-def _fields(*owners: type) -> dict[str, str]:
+def _kinds(schema: Json) -> dict[str, str]:
+    """Returns whether each property of a JSON Schema is a real number, a whole number or neither."""
     kinds = {}
-    for owner in owners:
-        for key, schema in schema_of(owner)["properties"].items():
-            types = [option.get("type") for option in schema.get("anyOf", [schema])]
-            kinds[key] = next((kind for kind in (_REAL, _WHOLE) if kind in types), _OTHER)
+    for key, field in schema["properties"].items():
+        types = [option.get("type") for option in field.get("anyOf", [field])]
+        kinds[key] = next((kind for kind in (_REAL, _WHOLE) if kind in types), _OTHER)
     return kinds
 
 
-def _is_idle(settings: Json, owner: type) -> bool:
-    """At their defaults these do nothing, which a job refuses, but which a trial is there to compare."""
+def _fields(*owners: type) -> dict[str, str]:
+    return {key: kind for owner in owners for key, kind in _kinds(schema_of(owner)).items()}
+
+
+def _searchable(model: type[Strict]) -> dict[str, str]:
+    kinds = _kinds(model.model_json_schema())
+    return {key: kinds[key] for key, field in model.model_fields.items() if SEARCHABLE in field.metadata}
+
+
+def _is_no_op(settings: Json, owner: type) -> bool:
+    """Returns whether the settings do nothing. A job refuses that, but a trial may compare with it."""
     defaults = {key: schema["default"] for key, schema in schema_of(owner)["properties"].items()}
     return defaults | settings == defaults
 
@@ -207,7 +209,7 @@ def _value_at(job: Json, path: str) -> Any:
 
 
 def _matches(domain: Json | list[Any], value: Any) -> Iterator[Any]:
-    """The value as the domain spells it, if it is there: 0 may be 0.0."""
+    """Yields the value as the domain spells it, if it is there: 0 may be 0.0."""
     is_number = type(value) in (int, float)
     if isinstance(domain, dict):
         if is_number and domain["low"] <= value <= domain["high"]:

@@ -1,4 +1,4 @@
-"""A sweep, as it is submitted."""
+"""Declares the settings of a sweep, as it is submitted."""
 
 import json
 from typing import Annotated, Any, Literal, Self
@@ -48,7 +48,7 @@ Domain = Annotated[
 
 
 def canonical(value: Any) -> str:
-    """Equal for equal JSON. Python's own comparison takes true for 1."""
+    """Returns text that is equal for equal JSON. Python's own comparison takes true for 1."""
     return json.dumps(value, sort_keys=True)
 
 

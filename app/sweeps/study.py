@@ -1,4 +1,4 @@
-"""Optuna, which is imported when a sweep first needs it. A study is rebuilt from the trials for each use."""
+"""Samples trials with Optuna, which is imported late. A study is rebuilt from the trials for each use."""
 
 import random
 from collections.abc import Iterator, Sequence
@@ -13,20 +13,20 @@ from app.sweeps.spec import canonical
 
 MIN_FOR_IMPORTANCE = 5
 
-_RANDOM_AT_FIRST = 10
-_DRAWS_FOR_A_NEW_ONE = 40
+_STARTUP_TRIALS = 10
+_MAX_RANDOM_DRAWS = 40
 # TPE imitates the best tenth of what it is shown, and that must not hold a trial that is of no use.
-_USELESS_FOR_EACH_OTHER = 9
+_MAX_FAILED_PER_USEFUL_TRIAL = 9
 
 
 def next_values(sweep: SweepRow, trials: Sequence[Trial]) -> Json | None:
-    """They follow from the arguments alone, so a restart changes nothing. None means that there are no more.
+    """Returns the next trial's values, or None at the end. A restart does not change them.
 
     Training is exact, so values that have been tried never come again.
     """
-    space, chance = Space(sweep.job, sweep.space), random.Random(f"{sweep.seed} {len(trials)}")
+    space, rng = Space(sweep.job, sweep.space), random.Random(f"{sweep.seed} {len(trials)}")
     tried = {canonical(space.job_with(trial.values)) for trial in trials}
-    for values in [] if sweep.sampler == "grid" else _draws(sweep, trials, chance):
+    for values in [] if sweep.sampler == "grid" else _draws(sweep, trials, rng):
         if canonical(space.job_with(values)) not in tried:
             return values
     if not space.is_finite or space.grid_size > MAX_GRID_SIZE:
@@ -37,7 +37,7 @@ def next_values(sweep: SweepRow, trials: Sequence[Trial]) -> Json | None:
 
 
 def importances(sweep: SweepRow, scored: Sequence[Trial]) -> dict[str, float]:
-    """Shares of 1, the largest first."""
+    """Returns each setting's importance as a share of 1, the largest first."""
     importance = _optuna().importance
     evaluator = importance.PedAnovaImportanceEvaluator(target_quantile=0.3)
     study = _study(sweep.space, _ranked(sweep, scored), None)
@@ -45,7 +45,7 @@ def importances(sweep: SweepRow, scored: Sequence[Trial]) -> dict[str, float]:
 
 
 def _grid(space: Space, seed: int, own: Json) -> Iterator[Json]:
-    """Shuffled, so that a part of it is a fair sample. Optuna's own grid needs a study that lasts."""
+    """Yields the grid shuffled, so that a part is a fair sample. Optuna's grid needs a lasting study."""
     axes, size = space.axes(), space.grid_size
     if own.keys() == axes.keys():
         yield own
@@ -57,11 +57,11 @@ def _grid(space: Space, seed: int, own: Json) -> Iterator[Json]:
         yield values
 
 
-def _draws(sweep: SweepRow, trials: Sequence[Trial], chance: random.Random) -> Iterator[Json]:
-    """The sampler's choice, then random ones."""
-    samplers, seed = _optuna().samplers, chance.getrandbits(32)
-    studies = [_study(sweep.space, [], samplers.RandomSampler(seed))] * _DRAWS_FOR_A_NEW_ONE
-    if sweep.sampler == "tpe" and len(ranked := _ranked(sweep, trials)) >= _RANDOM_AT_FIRST:
+def _draws(sweep: SweepRow, trials: Sequence[Trial], rng: random.Random) -> Iterator[Json]:
+    """Yields the sampler's choice, then random ones."""
+    samplers, seed = _optuna().samplers, rng.getrandbits(32)
+    studies = [_study(sweep.space, [], samplers.RandomSampler(seed))] * _MAX_RANDOM_DRAWS
+    if sweep.sampler == "tpe" and len(ranked := _ranked(sweep, trials)) >= _STARTUP_TRIALS:
         studies.insert(0, _study(sweep.space, ranked, samplers.TPESampler(n_startup_trials=0, seed=seed)))
     for study in studies:
         drawn = study.ask(_distributions(sweep.space)).params
@@ -72,7 +72,7 @@ def _draws(sweep: SweepRow, trials: Sequence[Trial], chance: random.Random) -> I
 
 
 def _ranked(sweep: SweepRow, trials: Sequence[Trial]) -> list[Trial]:
-    """The best first: those with a score, those over a budget by how far, and those that could not train."""
+    """Returns the trials best first: those with a score, those over a budget, and those that failed."""
 
     def excess(trial: Trial) -> float:
         sizes = (trial.parameter_count, sweep.max_parameters), (trial.multiply_adds, sweep.max_multiply_adds)
@@ -82,14 +82,18 @@ def _ranked(sweep: SweepRow, trials: Sequence[Trial]) -> list[Trial]:
         (each for each in trials if each.is_scored), key=lambda each: cost(sweep, each.score or 0)
     )
     too_large = sorted((each for each in trials if excess(each) > 1), key=excess)
-    useless = [
+    failed = [
         each for each in trials if each.status in (TrialStatus.SKIPPED, Status.FAILED) and excess(each) <= 1
     ]
-    return [*scored, *too_large, *useless[::-1][: _USELESS_FOR_EACH_OTHER * (len(scored) + len(too_large))]]
+    return [
+        *scored,
+        *too_large,
+        *failed[::-1][: _MAX_FAILED_PER_USEFUL_TRIAL * (len(scored) + len(too_large))],
+    ]
 
 
 def _study(domains: Json, ranked: Sequence[Trial], sampler: Any) -> Any:
-    """TPE and PED-ANOVA go by the order of the trials' values alone, so their places will do."""
+    """Returns a study whose scores are ranks, since TPE and PED-ANOVA go by order alone."""
     optuna, distributions = _optuna(), _distributions(domains)
     study = optuna.create_study(sampler=sampler)
     choices = {
@@ -104,7 +108,7 @@ def _study(domains: Json, ranked: Sequence[Trial], sampler: Any) -> Any:
 
 
 def _distributions(domains: Json) -> dict[str, Any]:
-    """A list's values may be any JSON, so Optuna chooses among their places."""
+    """Returns Optuna's distributions. A list may hold any JSON, so it chooses among indices."""
     kinds = _optuna().distributions
     return {
         path: kinds.CategoricalDistribution(range(len(domain)))

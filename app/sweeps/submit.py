@@ -1,4 +1,4 @@
-"""Checking a sweep, and storing it."""
+"""Checks a sweep, and stores it."""
 
 import re
 from contextlib import suppress
@@ -65,7 +65,7 @@ def submit_sweep(
 def prepare_trial(
     store: Store, library: Library, devices: Devices, space: Space, values: Json, cache: FitCache
 ) -> PreparedJob:
-    """Raises Refusal if a job with these values could not train."""
+    """Returns a trial's job, or raises Refusal if one with these values could not train."""
     try:
         return prepare(store, library, devices, JobRequest.model_validate(space.job_with(values)), cache)
     except ValidationError as faults:
@@ -75,7 +75,7 @@ def prepare_trial(
 
 
 def _example(store: Store, library: Library, devices: Devices, space: Space) -> tuple[PreparedJob, bool]:
-    """A job that could train, and whether it is the sweep's own. That one may lack what is searched."""
+    """Returns a job that could train, and whether it is the sweep's own, which may lack what is searched."""
     cache = FitCache()
     try:
         return prepare_trial(store, library, devices, space, {}, cache), True

@@ -1,4 +1,4 @@
-"""Giving each sweep its next trial whenever one can run."""
+"""Gives each sweep its next trial whenever one can run."""
 
 import logging
 import threading
@@ -27,7 +27,7 @@ class Sweeper:
         self._store, self._library, self._supervisor = store, library, supervisor
         self._closing = False
         self._fit_caches: dict[int, FitCache] = {}
-        self._wakeup = store.jobs.freed
+        self._wakeup = store.attempts.freed
         self._thread = threading.Thread(target=self._serve, name="sweeper", daemon=True)
         self._thread.start()
 
@@ -35,11 +35,10 @@ class Sweeper:
         self._wakeup.set()
 
     def stop(self, sweep_id: int, status: Status) -> None:
-        """Pause or cancel, and wait for the trials' workers as a job's own routes do."""
-        halt = self._supervisor.pause if status == Status.PAUSED else self._supervisor.cancel
+        """Pauses or cancels a sweep, and waits for its trials' workers as a job's own routes do."""
         for job_id in self._store.sweeps.stop(sweep_id, status):
             with suppress(Conflict, NotFound):  # It has finished meanwhile.
-                halt(job_id)
+                self._supervisor.stop(job_id, status)
 
     def close(self) -> None:
         self._closing = True
@@ -53,12 +52,12 @@ class Sweeper:
                 sweeps = self._store.sweeps.active()
                 self._fit_caches = {each.id: self._fit_caches.get(each.id, FitCache()) for each in sweeps}
                 for sweep in sweeps:
-                    self._tend(sweep)
+                    self._try_advance(sweep)
             except Exception:
                 logger.exception("The sweeps could not be served; trying again.")
             self._wakeup.wait(1)
 
-    def _tend(self, sweep: SweepRow) -> None:
+    def _try_advance(self, sweep: SweepRow) -> None:
         try:
             self._advance(sweep)
         except (Busy, DiskFull, NotFound):  # The first two pass, and the third is a sweep just deleted.
@@ -71,14 +70,14 @@ class Sweeper:
             self._store.sweeps.end(sweep, error)
 
     def _advance(self, sweep: SweepRow) -> None:
-        """One trial at a time, so that sweeps take turns."""
+        """Adds at most one trial, so that sweeps take turns, or ends the sweep."""
         trials = self._store.sweeps.trials(sweep.id)
         made = [trial for trial in trials if trial.status != TrialStatus.SKIPPED]
         if sweep.status == Status.QUEUED and any(trial.status != Status.QUEUED for trial in made):
             self._store.sweeps.begin(sweep.id)
         # More than can run would stand in the queue ahead of the jobs that are submitted later.
-        room = min(self._supervisor.capacity, sweep.parallel or sweep.trials)
-        if sum(trial.status in ACTIVE for trial in made) >= room:
+        slots = min(self._supervisor.executor.capacity, sweep.parallel or sweep.trials)
+        if sum(trial.status in ACTIVE for trial in made) >= slots:
             return
         since = trials[sweep.resumed_at :]
         skipped = len(list(takewhile(lambda trial: trial.status == TrialStatus.SKIPPED, reversed(since))))
@@ -86,7 +85,7 @@ class Sweeper:
         if is_short and skipped < MAX_SKIPPED_IN_A_ROW:
             values = next_values(sweep, trials)
         if values is not None:
-            self._store.sweeps.add_trial(*self._screened(sweep, len(trials) + 1, values))
+            self._store.sweeps.add_trial(*self._make_trial(sweep, len(trials) + 1, values))
             self._supervisor.wake()
             self.wake()
         elif not any(trial.status in UNFINISHED for trial in made):
@@ -94,8 +93,8 @@ class Sweeper:
                 sweep, _failure(trials, is_stuck=is_short and skipped >= MAX_SKIPPED_IN_A_ROW)
             )
 
-    def _screened(self, sweep: SweepRow, number: int, values: Json) -> tuple[TrialRow, JobRow | None]:
-        """The trial, and its job unless it is skipped."""
+    def _make_trial(self, sweep: SweepRow, number: int, values: Json) -> tuple[TrialRow, JobRow | None]:
+        """Returns the trial, and its job unless it is skipped."""
         trial = TrialRow(sweep_id=sweep.id, number=number, values=values)
         space, cache = Space(sweep.job, sweep.space), self._fit_caches[sweep.id]
         try:

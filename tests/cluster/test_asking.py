@@ -11,7 +11,7 @@ from app.cluster.memory_estimate import Needs
 from app.cluster.messages import Demand, Endpoint, RayNode, Reservation, View
 from app.cluster.resources import capacity, demand_for
 from app.errors import Refusal
-from app.store.jobs import DeviceRequest
+from app.store.attempts import DeviceRequest
 
 GB = 1 << 30
 NEEDS = Needs("fp32", 2 * GB, GB)

@@ -5,7 +5,7 @@ from app.cli.main import cli
 from app.errors import Refusal
 from app.jobs.devices import OWN_DEVICES
 from app.jobs.placement import place, share_cores
-from app.store.jobs import DeviceRequest
+from app.store.attempts import DeviceRequest
 from engine.checks import Disagreement
 from tests.support.client import job_body
 

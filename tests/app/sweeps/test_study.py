@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from app.common.memo import Memo
 from app.store.tables import Status, SweepRow
 from app.store.trials import Trial, TrialStatus
 from app.sweeps import results
@@ -43,17 +44,18 @@ def test_tpe_homes_in_and_the_setting_that_matters_is_found(sign):
     trials = search(sweep, 40, lambda values: sign * miss(values))
     # Random draws miss by 0.75 in the median.
     assert statistics.median(miss(each.values) for each in trials[20:]) < 0.4
-    shares = results.Importances().of(sweep, trials)
+    shares = results.cached_importances(Memo(), sweep, trials)
     assert sum(shares.values()) == pytest.approx(1)
     assert next(iter(shares)) == "args.rate"
     assert shares["args.rate"] > 0.5
 
 
 def test_importances_are_computed_again_only_for_new_scores(monkeypatch):
-    sweep, known, calls = sweep_of(sampler="random"), results.Importances(), []
+    sweep, known, calls = sweep_of(sampler="random"), Memo(), []
     trials = search(sweep, 7)
     monkeypatch.setattr(results, "importances", lambda _, scored: calls.append(len(scored)) or {"a": 1})
-    assert [bool(known.of(sweep, trials[:count])) for count in (4, 6, 6, 7, 7)] == [False, *[True] * 4]
+    found = [results.cached_importances(known, sweep, trials[:count]) for count in (4, 6, 6, 7, 7)]
+    assert list(map(bool, found)) == [False, *[True] * 4]
     assert calls == [6, 7]
 
 
