@@ -78,7 +78,7 @@ def test_the_seed_settles_the_draws_and_the_first_has_the_jobs_own_values():
 
 @pytest.mark.parametrize("sampler", ["grid", "random", "tpe"])
 def test_every_sampler_visits_each_point_once_and_then_ends(sampler, monkeypatch):
-    monkeypatch.setattr("app.sweeps.study._DRAWS_FOR_A_NEW_ONE", 1)  # So that the draws miss some.
+    monkeypatch.setattr("app.sweeps.study._MAX_RANDOM_DRAWS", 1)  # So that the draws miss some.
     space = {"args.depth": {"low": 1, "high": 3, "log": False}, "args.flag": [True, 1]}
     points = [repr(each.values) for each in search(sweep_of(space, sampler=sampler), 9)]
     assert (len(points), len(set(points))) == (6, 6)
