@@ -1,4 +1,4 @@
-"""Training jobs."""
+"""Serves the routes of training jobs."""
 
 from typing import Annotated, Any
 
@@ -148,23 +148,19 @@ def _replies(bench: Bench, rows: list[JobRow]) -> list[Job]:
     return [_reply(bench, *each) for each in zip(rows, bench.store.jobs.contexts(rows), strict=True)]
 
 
-def _scores(settings: ResolvedSettings, context: dict[str, Any]) -> dict[str, Any]:
+def _reply(bench: Bench, row: JobRow, context: dict[str, Any]) -> Job:
+    stored = {name: getattr(row, name) for name in Job.model_fields if hasattr(row, name)}
+    settings = ResolvedSettings.load(row.spec)
     best, last = unpacked(context["best_metrics"]), unpacked(context["last_metrics"])
-    is_chosen = settings.selection.trusts(context["best_metrics"])
-    return {
+    scores = {
         "best_metrics": best.metrics,
         "best_intervals": best.intervals,
-        "best_by": settings.monitor if is_chosen else None,
+        "best_by": settings.monitor if settings.selection.trusts(context["best_metrics"]) else None,
         "last_metrics": last.metrics,
         "last_intervals": last.intervals,
         "validation_rows": last.validation_rows or best.validation_rows,
     }
-
-
-def _reply(bench: Bench, row: JobRow, context: dict[str, Any]) -> Job:
-    stored = {name: getattr(row, name) for name in Job.model_fields if hasattr(row, name)}
-    settings = ResolvedSettings.load(row.spec)
-    job = Job(**stored | dict(settings) | context | _scores(settings, context) | placement_of(bench, row))
+    job = Job(**stored | dict(settings) | context | scores | placement_of(bench, row))
     if attempt := bench.supervisor.attempt(row.id):
         if (progress := attempt.progress) and progress.step > job.step:
             job.step, job.samples_per_second = progress.step, progress.samples_per_second

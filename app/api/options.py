@@ -1,20 +1,14 @@
-"""What a job may be set to, and what suits a dataset."""
+"""Serves what a job may be set to, and what suits a dataset."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from pydantic import Field
 
 from app.api.common import PAGES_OWN, Bench, Reply, router_for
+from app.jobs.spec import PLAIN_CONFIGS, TYPED_CONFIGS
 from app.learning.tasks import TASKS, TaskName
 from app.suggestions.suggesting import SuggestionRequest, suggestion_for
 from engine.fields import schema_of
-from engine.train.augmentation import Augmentation
-from engine.train.losses import LOSSES
-from engine.train.optimizers import OPTIMIZERS
-from engine.train.schedules import SCHEDULES
-from engine.train.stopping import EarlyStopping
-from engine.train.updating import Clipping
 
 router = router_for("jobs")
 
@@ -54,12 +48,10 @@ class Suggestion(Reply):
 @router.get("/jobs/options", response_model=JobOptions, openapi_extra=PAGES_OWN)
 def get_job_options() -> Any:
     return {
-        "optimizers": _options(OPTIMIZERS),
-        "losses": [_loss_option(**option) for option in _options(LOSSES)],
-        "schedules": _options(SCHEDULES),
-        "clipping": schema_of(Clipping),
-        "early_stopping": schema_of(EarlyStopping),
-        "augmentation": schema_of(Augmentation),
+        "optimizers": _options("optimizer"),
+        "losses": [_loss_option(**option) for option in _options("loss")],
+        "schedules": _options("schedule"),
+        **{name: schema_of(kind) for name, kind in PLAIN_CONFIGS.items()},
     }
 
 
@@ -70,8 +62,8 @@ def suggest_job(bench: Bench, request: SuggestionRequest) -> Any:
     return suggestion_for(bench.library.open(request.dataset_id), request, start, bench.library.memo)
 
 
-def _options(kinds: Mapping[str, type]) -> list[Json]:
-    return [{"type": name, "config": schema_of(kind)} for name, kind in kinds.items()]
+def _options(setting: str) -> list[Json]:
+    return [{"type": name, "config": schema_of(kind)} for name, kind in TYPED_CONFIGS[setting].items()]
 
 
 def _loss_option(type: str, config: Json) -> Json:

@@ -1,4 +1,4 @@
-"""Sweeps, their trials and their results."""
+"""Serves the routes of sweeps, their trials and their results."""
 
 from collections import Counter
 from typing import Annotated, Any

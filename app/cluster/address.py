@@ -1,4 +1,4 @@
-"""What `--ray` may be."""
+"""Checks the value of `--ray`."""
 
 import re
 import sys

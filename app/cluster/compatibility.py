@@ -1,4 +1,4 @@
-"""Whether a node can train the server's jobs. Events are pickles, so both must run the very same code."""
+"""Tells whether a node can train the server's jobs. Events are pickles, so both need the same code."""
 
 import hashlib
 from pathlib import Path
@@ -11,7 +11,7 @@ from engine.backends.cuda.probe import find_gpus
 
 
 def identity() -> str:
-    """The version, and a hash of the source, since two checkouts can share a version."""
+    """Returns the version and a hash of the source, since two checkouts can share a version."""
     digest = hashlib.sha256()
     for package in (app, engine):
         for file in sorted(Path(package.__path__[0]).rglob("*.py")):
@@ -20,7 +20,7 @@ def identity() -> str:
 
 
 def survey() -> dict[str, Any]:
-    """Plain values, under names that never change: another version may be the one that reads them."""
+    """Returns a node's identity and devices, under keys that never change: another version may read them."""
     gpus = find_gpus()
     return {
         "identity": identity(),

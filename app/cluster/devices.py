@@ -1,24 +1,24 @@
-"""The devices that a job may ask a cluster for."""
+"""Lists the devices that a job may ask a cluster for."""
 
 from typing import Any, get_args
 
-from app.cluster.messages import View
+from app.cluster.messages import ClusterState
 from app.errors import Refusal
 from engine.errors import show_value
 from engine.kernels.dtypes import Precision
 
 
 class ClusterDevices:
-    """All that were ever seen, since a node may come back. Until all are known, none is refused."""
+    """Keeps every device ever seen, since a node may come back. Until all are known, none is refused."""
 
     def __init__(self) -> None:
         self._seen: dict[tuple[str, str], dict[str, Any]] = {}
         self._is_known = False
 
-    def note(self, view: View) -> None:
-        found = [device for node in view.nodes for device in node.devices]
+    def update(self, state: ClusterState) -> None:
+        found = [device for node in state.nodes for device in node.devices]
         self._seen = self._seen | {(device["backend"], device["description"]): device for device in found}
-        self._is_known = bool(found) and all(node.devices or not node.cores for node in view.nodes)
+        self._is_known = bool(found) and all(node.devices or not node.cores for node in state.nodes)
 
     def offered(self) -> list[dict[str, Any]]:
         return [
@@ -55,7 +55,7 @@ class ClusterDevices:
             )
 
     def check_replicas(self, device: str, replicas: int) -> None:
-        """Nodes may yet join, so a job that is too wide waits, and says for what."""
+        """Accepts any number. Nodes may yet join, so a job that is too wide waits, and says for what."""
 
     def _kind(self, name: str) -> list[dict[str, Any]]:
         return [device for device in self._seen.values() if device["name"].startswith(name)]

@@ -1,4 +1,4 @@
-"""The cluster's nodes, as the driver finds them."""
+"""Finds the cluster's nodes and checks each, in the driver."""
 
 import time
 from collections import Counter
@@ -11,7 +11,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from app.cluster.messages import RayNode
 
-_SECONDS_BETWEEN_SURVEYS = 20  # of a node that is unfit, since it may be mended
+_SECONDS_BETWEEN_SURVEYS = 20  # of a node that is unusable, since it may be fixed
 
 
 @dataclass
@@ -36,8 +36,8 @@ class NodeDiscovery:
         named = (replace(n, name=f"{n.name}-{n.id[:6]}") if namesakes[n.name] > 1 else n for n in nodes)
         return tuple(sorted(named, key=lambda node: (not node.devices, node.name)))
 
-    def doubt(self, node_ids: tuple[str, ...]) -> None:
-        """Survey these again."""
+    def recheck(self, node_ids: tuple[str, ...]) -> None:
+        """Has these nodes surveyed again."""
         for node_id in self._surveys.keys() & node_ids:
             self._surveys[node_id].due = 0
 
@@ -77,19 +77,19 @@ class NodeDiscovery:
 
 def with_devices(node: RayNode, answer: dict[str, Any]) -> RayNode:
     """Returns the node with the devices that its survey found, and with GPUs only if Ray's choice is safe."""
-    processor, *cards = answer["devices"]
+    processor, *gpus = answer["devices"]
     # Ray hands out any of the first `node.gpus`, and cannot be told to pass one over.
-    if node.gpus and (not cards or any(number < node.gpus for number in answer["unusable_gpus"])):
+    if node.gpus and (not gpus or any(number < node.gpus for number in answer["unusable_gpus"])):
         problem = f"Its GPUs cannot be used: {answer['no_gpu']}"
-        if cards:
+        if gpus:
             problem += " Or start Ray there with only the other GPUs in CUDA_VISIBLE_DEVICES."
         return replace(node, gpus=0, devices=[processor], problem=problem)
-    return replace(node, gpus=min(node.gpus, len(cards)), devices=[processor, *cards[: node.gpus]])
+    return replace(node, gpus=min(node.gpus, len(gpus)), devices=[processor, *gpus[: node.gpus]])
 
 
 def _surveyor() -> Callable[[], dict[str, Any]]:
     def survey_node() -> dict[str, Any]:
-        """Nested, so that it travels as code, and runs on a node that has no Layersmith."""
+        """Surveys a node. It is nested so that it travels as code, to nodes without Layersmith too."""
         try:
             from app.cluster.compatibility import survey
 
@@ -101,6 +101,6 @@ def _surveyor() -> Callable[[], dict[str, Any]]:
 
 
 def last_line(error: BaseException) -> str:
-    """Ray's errors hold whole tracebacks."""
+    """Returns the last line of an error, as Ray's errors hold whole tracebacks."""
     cause = getattr(error, "cause", None) or error
     return (str(cause).strip() or repr(cause)).splitlines()[-1].strip().rstrip(".")

@@ -1,4 +1,4 @@
-"""The process that talks to Ray. Ray ends a driver that loses its cluster, so this cannot be the server."""
+"""Talks to Ray, in a process of its own, because Ray ends a driver that loses its cluster."""
 
 import logging
 import os
@@ -11,11 +11,11 @@ from pathlib import Path
 
 from app.background.process import Channel
 from app.cluster import reaper
-from app.cluster.messages import LOCAL, Terms, View, Wanted
+from app.cluster.messages import LOCAL, ClusterConfig, ClusterState, Demands
 from engine.backends.cores import core_count
 
-_SECONDS_BETWEEN_LOOKS = 0.05
-_SECONDS_BETWEEN_COUNTS = 0.5
+_POLL_SECONDS = 0.05
+_SECONDS_BETWEEN_REPORTS = 0.5
 _OBJECT_STORE_BYTES = 80 << 20  # About the least that Ray takes. Neither data nor weights pass through it.
 
 # With statistics off, Ray would still ask cloud metadata services where it runs, unless its home has that
@@ -29,29 +29,29 @@ _QUIET = {
 
 
 def serve(channel: Channel) -> None:
-    terms: Terms = channel.receive()
+    config: ClusterConfig = channel.receive()
     # Not in the data folder: Ray's sockets are below it, and their paths must be short.
     folder = tempfile.mkdtemp(prefix="layersmith-", dir="/tmp")
     os.chdir(folder)  # Ray puts the driver's folder on every worker's path.
-    with reaper.engage(folder):
+    with reaper.start(folder):
         try:
-            if terms.address == LOCAL:
+            if config.address == LOCAL:
                 _start_cluster(Path(folder))
             else:
-                _join_cluster(terms.address)
+                _join_cluster(config.address)
         except Exception as error:
-            channel.send(View(problem=_explained(terms.address, error)))
+            channel.send(ClusterState(problem=_explained(config.address, error)))
             return
         # A service manager sends this to all at once, and the workers must outlast it to save.
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         try:
-            _follow(channel, terms)
+            _follow(channel, config)
         except Exception as error:
-            channel.send(View(problem=f"The cluster has failed: {_sentence(error)}"))
+            channel.send(ClusterState(problem=f"The cluster has failed: {_sentence(error)}"))
 
 
 def quiet_variables(home: Path) -> dict[str, str]:
-    """For Ray's processes, so that they address loopback alone. Ray reads them as it is imported."""
+    """Returns variables that keep Ray's processes on loopback. Ray reads them as it is imported."""
     (home / _NO_CLOUD).write_text("{}")
     return {**_QUIET, "HOME": str(home)}
 
@@ -99,28 +99,28 @@ def _explained(address: str, error: Exception) -> str:
     return f"The cluster at {address} cannot be joined: {text}"
 
 
-def _follow(channel: Channel, terms: Terms) -> None:
-    """Hold what the server wants, and tell it of each change. It takes a long silence for a lost cluster."""
+def _follow(channel: Channel, config: ClusterConfig) -> None:
+    """Holds what the server asks for, and reports often, as the server takes silence for a lost cluster."""
     from app.cluster.compatibility import identity
     from app.cluster.discovery import NodeDiscovery
-    from app.cluster.reservation import Holding
+    from app.cluster.reservation import HeldGroup
 
-    census = NodeDiscovery(own_identity := identity())
-    held: dict[int, Holding] = {}
-    wanted: Wanted = {}
-    view, count_due = View(), 0.0
+    discovery = NodeDiscovery(own_identity := identity())
+    held: dict[int, HeldGroup] = {}
+    demands: Demands = {}
+    state, report_due = ClusterState(), 0.0
     while True:
-        wanted = [wanted, *channel.waiting()][-1]
-        for ticket in held.keys() - wanted.keys():
-            if (holding := held.pop(ticket)).reservation and holding.reservation.failure:
-                census.doubt(holding.demand.node_ids)
-            holding.release()
-        for ticket, demand in wanted.items():
-            if ticket not in held:
-                held[ticket] = Holding(demand, terms, own_identity)
-            held[ticket].advance()
-        granted = {ticket: each.reservation for ticket, each in held.items() if each.reservation}
-        if time.monotonic() >= count_due or granted != view.granted:
-            channel.send(view := View(census.nodes(), granted))
-            count_due = time.monotonic() + _SECONDS_BETWEEN_COUNTS
-        time.sleep(_SECONDS_BETWEEN_LOOKS)
+        demands = [demands, *channel.waiting()][-1]
+        for request_id in held.keys() - demands.keys():
+            if (group := held.pop(request_id)).reservation and group.reservation.failure:
+                discovery.recheck(group.demand.node_ids)
+            group.release()
+        for request_id, demand in demands.items():
+            if request_id not in held:
+                held[request_id] = HeldGroup(demand, config, own_identity)
+            held[request_id].advance()
+        granted = {request_id: each.reservation for request_id, each in held.items() if each.reservation}
+        if time.monotonic() >= report_due or granted != state.granted:
+            channel.send(state := ClusterState(discovery.nodes(), granted))
+            report_due = time.monotonic() + _SECONDS_BETWEEN_REPORTS
+        time.sleep(_POLL_SECONDS)

@@ -1,19 +1,20 @@
-"""Asking Ray for workers, in the order of the queue."""
+"""Asks Ray for workers, in the order of the queue."""
 
 import itertools
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
 from app.cluster import resources
 from app.cluster.devices import ClusterDevices
-from app.cluster.link import Link
-from app.cluster.memory_estimate import Needs, needs_of
-from app.cluster.messages import LOCAL, Demand, Endpoint, View
-from app.cluster.remote import RemoteWorker, Shipper
+from app.cluster.link import ClusterLink
+from app.cluster.memory_estimate import Requirements, requirements_of
+from app.cluster.messages import LOCAL, ClusterState, Demand, Endpoint
+from app.cluster.remote import RemoteWorker
+from app.common.memo import Memo
 from app.data.library import Library
 from app.jobs.devices import Node
 from app.jobs.executor import WorkerSlot
@@ -30,7 +31,7 @@ _SECONDS_AFTER_FAILURE = 10
 
 @dataclass
 class _Request:
-    ticket: int
+    id: int
     demand: Demand
     workers: list[RemoteWorker] = field(default_factory=list)
 
@@ -41,27 +42,27 @@ class RayExecutor:
     ) -> None:
         self.cluster, self.devices = address, ClusterDevices()
         self._workers, self._store, self._library = workers or 1, store, library
-        self._shipper = None if address == LOCAL else Shipper()
-        self._tickets = itertools.count()
+        self._offers = None if address == LOCAL else Memo()
+        self._request_ids = itertools.count()
         self._requests: dict[int, _Request] = {}
-        self._needs: dict[int, Needs] = {}
+        self._requirements: dict[int, Requirements] = {}
         self._failures: dict[int, tuple[float, str]] = {}
         self._reasons: dict[int, str] = {}
         self._turn_ends = 0.0
-        self._link = Link(address, wake)
+        self._link = ClusterLink(address, wake)
 
     @property
     def capacity(self) -> int:
-        return resources.capacity(self._link.view.nodes, self._workers)
+        return resources.capacity(self._link.state.nodes, self._workers)
 
     @property
     def problem(self) -> str | None:
-        return self._link.view.problem
+        return self._link.state.problem
 
     def nodes(self) -> list[Node]:
         return [
             Node(node.name, node.address, node.cores, node.memory_bytes, node.devices, node.problem)
-            for node in self._link.view.nodes
+            for node in self._link.state.nodes
         ]
 
     def waits_for(self, job_id: int) -> str | None:
@@ -70,25 +71,23 @@ class RayExecutor:
     def assign(
         self, waiting: Callable[[], Mapping[int, DeviceRequest]], taken: Mapping[int, WorkerSlot]
     ) -> dict[int, WorkerSlot]:
-        view, device_requests = self._link.view, waiting()
-        self.devices.note(view)
-        self._needs = {job_id: needs for job_id, needs in self._needs.items() if job_id in device_requests}
-        self._failures = {
-            job_id: each for job_id, each in self._failures.items() if job_id in device_requests
-        }
-        self._drop_ended(view, device_requests, taken)
-        if not view.problem:
-            self._ask(view, device_requests)
-        seats = {}
+        state, queued = self._link.state, waiting()
+        self.devices.update(state)
+        self._requirements = {job_id: each for job_id, each in self._requirements.items() if job_id in queued}
+        self._failures = {job_id: each for job_id, each in self._failures.items() if job_id in queued}
+        self._drop_ended(state, queued, taken)
+        if not state.problem:
+            self._ask(state, queued)
+        slots = {}
         for job_id, request in list(self._requests.items()):
-            if request.workers or not (granted := view.granted.get(request.ticket)):
+            if request.workers or not (granted := state.granted.get(request.id)):
                 continue
             if granted.failure:
                 self._fail(job_id, f"A worker could not start: {granted.failure}.")
-            elif granted.doors and (assign := self._enter(job_id, granted.doors, view)):
-                seats[job_id] = assign
-        self._link.want({request.ticket: request.demand for request in self._requests.values()})
-        return seats
+            elif granted.endpoints and (slot := self._connect(job_id, granted.endpoints, state)):
+                slots[job_id] = slot
+        self._link.request({request.id: request.demand for request in self._requests.values()})
+        return slots
 
     def threads(self, taken: Mapping[int, WorkerSlot]) -> Mapping[int, int | None]:
         return {job_id: self._requests[job_id].demand.cores for job_id in taken}
@@ -96,32 +95,30 @@ class RayExecutor:
     def close(self) -> None:
         self._link.close()
 
-    def _drop_ended(
-        self, view: View, device_requests: Mapping[int, DeviceRequest], taken: Mapping[int, WorkerSlot]
-    ) -> None:
-        alive = {node.id for node in view.nodes}
+    def _drop_ended(self, state: ClusterState, queued: Container[int], taken: Container[int]) -> None:
+        alive = {node.id for node in state.nodes}
         for job_id, request in list(self._requests.items()):
-            if job_id not in (taken if request.workers else device_requests):
+            if job_id not in (taken if request.workers else queued):
                 del self._requests[job_id]
                 self._turn_ends = time.monotonic() + _SECONDS_AHEAD
             for worker in request.workers:
                 if worker.node_id not in alive:
-                    worker.lose()
+                    worker.mark_lost()
 
-    def _ask(self, view: View, device_requests: Mapping[int, DeviceRequest]) -> None:
-        """Ray keeps no order. So only the first of equal demands is made, with a start on the next."""
+    def _ask(self, state: ClusterState, queued: Mapping[int, DeviceRequest]) -> None:
+        """Makes only the first of equal demands, and gives each a head start, since Ray keeps no order."""
         reasons: dict[int, str] = {}
         asked: set[Demand] = set()
         considered: Counter[DeviceRequest] = Counter()
-        for job_id, device_request in device_requests.items():
+        for job_id, asked_for in queued.items():
             request = self._requests.pop(job_id, None)
-            if not request and considered[device_request] >= _MAX_CONSIDERED:
+            if not request and considered[asked_for] >= _MAX_CONSIDERED:
                 continue
-            if isinstance(demand := self._demand(job_id, device_request, view), str):
+            if isinstance(demand := self._demand(job_id, asked_for, state), str):
                 reasons[job_id] = demand
                 continue
-            considered[device_request] += 1
-            if request and request.ticket in view.granted and resources.still_suits(request.demand, demand):
+            considered[asked_for] += 1
+            if request and request.id in state.granted and resources.still_suits(request.demand, demand):
                 self._requests[job_id] = request
                 continue
             reasons[job_id] = resources.why_waiting(demand)
@@ -130,29 +127,28 @@ class RayExecutor:
             if request and request.demand == demand:
                 self._requests[job_id] = request
             elif not asked or time.monotonic() >= self._turn_ends:
-                self._requests[job_id] = _Request(next(self._tickets), demand)
+                self._requests[job_id] = _Request(next(self._request_ids), demand)
                 self._turn_ends = time.monotonic() + _SECONDS_AHEAD
             asked.add(demand)
         self._reasons = reasons
 
-    def _demand(self, job_id: int, device_request: DeviceRequest, view: View) -> Demand | str:
+    def _demand(self, job_id: int, asked_for: DeviceRequest, state: ClusterState) -> Demand | str:
         until, failure = self._failures.get(job_id, (0, ""))
         if time.monotonic() < until:
             return failure
-        if job_id not in self._needs:
-            self._needs[job_id] = needs_of(self._store, self._library, job_id)
-        return resources.demand_for(
-            device_request.device, device_request.replicas, self._needs[job_id], view.nodes, self._workers
-        )
+        if job_id not in self._requirements:
+            self._requirements[job_id] = requirements_of(self._store, self._library, job_id)
+        device, replicas, _ = asked_for
+        return resources.demand_for(device, replicas, self._requirements[job_id], state.nodes, self._workers)
 
-    def _enter(self, job_id: int, doors: tuple[Endpoint, ...], view: View) -> WorkerSlot | None:
-        request, names = self._requests[job_id], {node.id: node.name for node in view.nodes}
-        nodes = tuple(names.get(endpoint.node_id, endpoint.host) for endpoint in doors)
+    def _connect(self, job_id: int, endpoints: Sequence[Endpoint], state: ClusterState) -> WorkerSlot | None:
+        request, names = self._requests[job_id], {node.id: node.name for node in state.nodes}
+        nodes = tuple(names.get(endpoint.node_id, endpoint.host) for endpoint in endpoints)
         with ExitStack() as opened:
             workers = []
-            for endpoint, node in zip(doors, nodes, strict=True):
+            for endpoint, node in zip(endpoints, nodes, strict=True):
                 try:
-                    workers.append(opened.enter_context(closing(RemoteWorker(endpoint, node, self._shipper))))
+                    workers.append(opened.enter_context(closing(RemoteWorker(endpoint, node, self._offers))))
                 except OSError as error:
                     self._fail(
                         job_id,

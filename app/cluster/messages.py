@@ -1,4 +1,4 @@
-"""What passes between the server and the driver, and between the server and an actor."""
+"""Declares the messages between the server and the driver, and between the server and an actor."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,13 +8,13 @@ SECRET_BYTES = 32
 
 
 @dataclass(frozen=True)
-class Terms:
-    """The server's first message to the driver, which hands it on to each actor."""
+class ClusterConfig:
+    """The server sends this first to the driver, which hands it on to each actor."""
 
     address: str
     hang_seconds: float
     variables: dict[str, str]
-    """Set for each worker."""
+    """These environment variables are set for each worker."""
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ class Demand:
     node_ids: tuple[str, ...]
 
 
-Wanted = dict[int, Demand]
-"""All that the server wants reserved, by ticket. What it no longer names is given back."""
+Demands = dict[int, Demand]
+"""The server names all that it wants reserved, by request id. What it no longer names is given back."""
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,13 @@ class RayNode:
     gpus: int
     memory_bytes: int
     devices: list[dict[str, Any]] = field(default_factory=list)
-    """Empty until the node has been found fit."""
+    """The list is empty until the node has been found usable."""
     problem: str | None = None
 
 
 @dataclass(frozen=True)
 class Endpoint:
-    """Where an actor listens for the server."""
+    """An actor listens for the server here."""
 
     node_id: str
     host: str
@@ -58,15 +58,15 @@ class Endpoint:
 
 @dataclass(frozen=True)
 class Reservation:
-    """One that Ray has granted. Its actors are starting until it has doors or a failure."""
+    """Ray has granted a demand. Its actors are starting until it has endpoints or a failure."""
 
-    doors: tuple[Endpoint, ...] = ()
+    endpoints: tuple[Endpoint, ...] = ()
     failure: str | None = None
 
 
 @dataclass(frozen=True)
-class View:
-    """The cluster as the driver sees it."""
+class ClusterState:
+    """The driver reports this state of the cluster."""
 
     nodes: tuple[RayNode, ...] = ()
     granted: dict[int, Reservation] = field(default_factory=dict)
@@ -75,15 +75,15 @@ class View:
 
 @dataclass(frozen=True)
 class Offer:
-    """A dataset. The actor answers whether it lacks it, and if so the files' bytes follow."""
+    """The server offers a dataset. The actor answers whether it lacks it, and if so the bytes follow."""
 
     digest: str
     sizes: dict[str, int]
-    most_cached_bytes: int
+    max_cached_bytes: int
 
 
 @dataclass(frozen=True)
-class Next:
+class NextEvent:
     """Asks for one event. An actor reads none unasked, so a slow server holds its worker back."""
 
     usual_seconds: float | None
@@ -95,6 +95,6 @@ class Heartbeat:
 
 
 @dataclass(frozen=True)
-class Died:
+class WorkerDied:
     how: str
     """It completes "It ..."."""

@@ -1,4 +1,4 @@
-"""A process that clears up after the driver. Some of Ray's processes would outlive a kill by minutes."""
+"""Cleans up after the driver, as some of Ray's processes would outlive a kill by minutes."""
 
 import os
 import subprocess
@@ -11,14 +11,14 @@ import psutil
 _ROUNDS = 3  # One that is being killed may just have started another.
 
 
-def engage(folder: str) -> subprocess.Popen[bytes]:
-    """Once its pipe closes, it ends every process of the caller's session and removes the folder."""
+def start(folder: str) -> subprocess.Popen[bytes]:
+    """Starts a process that, once its pipe closes, ends the caller's session and removes the folder."""
     assert os.getsid(0) == os.getpid(), "the session must be the caller's own"
     command = [sys.executable, "-P", "-m", __name__, str(os.getpid()), folder]
     return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
 
 
-def _clear_up(session: int, folder: str) -> None:
+def _reap(session: int, folder: str) -> None:
     sys.stdin.read()
     for _ in range(_ROUNDS):
         for process in psutil.process_iter():
@@ -29,4 +29,4 @@ def _clear_up(session: int, folder: str) -> None:
 
 
 if __name__ == "__main__":
-    _clear_up(int(sys.argv[1]), sys.argv[2])
+    _reap(int(sys.argv[1]), sys.argv[2])

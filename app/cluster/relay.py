@@ -1,4 +1,4 @@
-"""What an actor does: start the usual worker process on its node, and stand between it and the server."""
+"""Starts the usual worker process on an actor's node, and relays between it and the server."""
 
 import hmac
 import os
@@ -19,18 +19,26 @@ from app.background.piping import read_exactly, read_streaming, write_message
 from app.background.process import Child, ChildDiedError
 from app.background.watchdog import Watchdog
 from app.cluster.cache import Copy, DamagedError
-from app.cluster.messages import SECRET_BYTES, Died, Endpoint, Heartbeat, Next, Offer, Terms
+from app.cluster.messages import (
+    SECRET_BYTES,
+    ClusterConfig,
+    Endpoint,
+    Heartbeat,
+    NextEvent,
+    Offer,
+    WorkerDied,
+)
 from app.jobs import worker
 from app.jobs.messages import Assignment
 from engine.backends.cpu.cache import cache_root
 
-_SECONDS_BETWEEN_PULSES = 5
-_SECONDS_TO_KNOCK = 5
+_HEARTBEAT_SECONDS = 5
+_SECONDS_TO_AUTHENTICATE = 5
 
 
-def open_relay(terms: Terms, node_id: str, host: str) -> Endpoint:
-    os.environ.update(terms.variables)
-    Watchdog.patience = terms.hang_seconds
+def open_relay(config: ClusterConfig, node_id: str, host: str) -> Endpoint:
+    os.environ.update(config.variables)
+    Watchdog.patience = config.hang_seconds
     listener = socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     child = Child(worker.serve)
     endpoint = Endpoint(
@@ -42,7 +50,7 @@ def open_relay(terms: Terms, node_id: str, host: str) -> Endpoint:
 
 def _serve(listener: socket.socket, endpoint: Endpoint, child: Child) -> None:
     with listener:
-        connection = _admit(listener, endpoint.secret)
+        connection = _accept(listener, endpoint.secret)
     with connection, closing(child), closing(_Relay(connection, endpoint.host, child)) as relay:
         try:
             relay.run()
@@ -52,13 +60,13 @@ def _serve(listener: socket.socket, endpoint: Endpoint, child: Child) -> None:
             traceback.print_exc()
 
 
-def _admit(listener: socket.socket, secret: bytes) -> socket.socket:
-    """Nothing is unpickled from whoever else finds the port."""
+def _accept(listener: socket.socket, secret: bytes) -> socket.socket:
+    """Returns the first connection that sends the secret. Nothing is unpickled from any other."""
     while True:
         connection, _ = listener.accept()
-        connection.settimeout(_SECONDS_TO_KNOCK)
-        with suppress(OSError, EOFError), connection.makefile("rb") as knock:
-            if hmac.compare_digest(read_exactly(knock, len(secret)), secret):
+        connection.settimeout(_SECONDS_TO_AUTHENTICATE)
+        with suppress(OSError, EOFError), connection.makefile("rb") as stream:
+            if hmac.compare_digest(read_exactly(stream, len(secret)), secret):
                 connection.settimeout(None)
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 connection.sendall(b"\n")
@@ -76,11 +84,11 @@ class _Relay:
         self._dataset: Path | None = None
 
     def run(self) -> None:
-        """Orders, and the end of the connection, are heard while an event is awaited."""
+        """Handles the server's messages. Commands and a hang-up are heard while an event is awaited."""
         read = partial(read_exactly, self._incoming)
         while True:
             match message := read_streaming(self._incoming, read):
-                case Next():
+                case NextEvent():
                     self._answering.submit(self._pass_event, message.usual_seconds)
                 case Offer():
                     self._take(message)
@@ -113,22 +121,22 @@ class _Relay:
         root = cache_root() / "datasets"
         try:
             copy = self._held.enter_context(closing(Copy(root, offer)))
-            write_message(self._outgoing, is_lacking := self._with_pulses(copy.is_lacking))
+            write_message(self._outgoing, is_lacking := self._with_heartbeats(copy.is_lacking))
             if is_lacking:
-                self._with_pulses(partial(copy.fill, partial(read_exactly, self._incoming)))
+                self._with_heartbeats(partial(copy.fill, partial(read_exactly, self._incoming)))
                 write_message(self._outgoing, None)
             self._dataset = copy.folder
         except (OSError, DamagedError) as error:
-            write_message(self._outgoing, Died(f"could not keep the dataset in {root} ({error})"))
+            write_message(self._outgoing, WorkerDied(f"could not keep the dataset in {root} ({error})"))
             while self._incoming.read1():  # Hanging up on unread bytes would lose that answer.
                 pass
 
     def _pass_event(self, usual_seconds: float | None) -> None:
         try:
             try:
-                event = self._with_pulses(partial(self._child.receive, usual_seconds))
+                event = self._with_heartbeats(partial(self._child.receive, usual_seconds))
             except ChildDiedError as death:
-                event = Died(str(death))
+                event = WorkerDied(str(death))
             write_message(self._outgoing, event)
         except Exception as fault:  # Half a message may have gone, so all that is left is to hang up.
             if not isinstance(fault, OSError | ChildDiedError):
@@ -139,8 +147,8 @@ class _Relay:
         with suppress(OSError):
             self._connection.shutdown(socket.SHUT_RDWR)
 
-    def _with_pulses(self, work: Callable[[], Any]) -> Any:
+    def _with_heartbeats(self, work: Callable[[], Any]) -> Any:
         outcome = self._working.submit(work)
-        while futures.wait([outcome], _SECONDS_BETWEEN_PULSES).not_done:
+        while futures.wait([outcome], _HEARTBEAT_SECONDS).not_done:
             write_message(self._outgoing, Heartbeat())
         return outcome.result()

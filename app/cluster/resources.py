@@ -1,8 +1,8 @@
-"""What a job asks of Ray, given the nodes that there are."""
+"""Works out what a job asks of Ray, given the nodes that there are."""
 
 from collections.abc import Sequence
 
-from app.cluster.memory_estimate import Needs
+from app.cluster.memory_estimate import Requirements
 from app.cluster.messages import Demand, RayNode
 from engine.limits import show_size
 
@@ -11,51 +11,51 @@ _MEMORY_GRAIN = 256 << 20  # Jobs that ask for the same start in their order, so
 
 
 def demand_for(
-    device: str, replicas: int, needs: Needs, nodes: Sequence[RayNode], workers: int
+    device: str, replicas: int, needs: Requirements, nodes: Sequence[RayNode], workers: int
 ) -> Demand | str:
-    """Or, if the cluster could not hold the job even when idle, a sentence that says what it waits for."""
-    if not (fit := [node for node in nodes if node.devices]):
+    """Returns a job's demand or, if even an idle cluster could not hold it, a sentence that says why."""
+    if not (usable := [node for node in nodes if node.devices]):
         return _why_none(nodes)
     if device == "auto" and any(
         node.gpus and node.cores and not (node.devices or node.problem) for node in nodes
     ):
         return _CHECKING
-    with_gpus = [node for node in fit if node.gpus]
+    with_gpus = [node for node in usable if node.gpus]
     on_gpu = device.startswith("cuda") or (device == "auto" and bool(with_gpus))
     if on_gpu:
         # Without any that has its precision, the worker goes on in fp32 and says so.
         precise = [n for n in with_gpus if all(needs.precision in gpu["precisions"] for gpu in n.devices[1:])]
-        fit = precise or with_gpus
+        usable = precise or with_gpus
     memory = -(-(needs.memory_beside_gpu if on_gpu else needs.memory_on_cpu) // _MEMORY_GRAIN) * _MEMORY_GRAIN
-    if roomy := [node for node in fit if node.memory_bytes >= memory]:
+    if roomy := [node for node in usable if node.memory_bytes >= memory]:
         for cores in range(1 if on_gpu else cores_per_job(roomy, workers), 0, -1):
             demand = Demand(replicas, cores, int(on_gpu), memory, tuple(sorted(node.id for node in roomy)))
-            if _places(demand, roomy) >= replicas:
+            if _replicas_held(demand, roomy) >= replicas:
                 return demand
     each = f"{'a GPU' if on_gpu else 'a core'} and {show_size(memory)} of memory"
     if roomy:
-        held = _places(demand, roomy)
+        held = _replicas_held(demand, roomy)
         return f"Waiting for room for {replicas} replicas, each with {each}. The nodes hold {held}."
-    most = (
-        f"The largest has {show_size(max(node.memory_bytes for node in fit))}." if fit else "None has a GPU."
-    )
+    largest = max((node.memory_bytes for node in usable), default=0)
+    most = f"The largest has {show_size(largest)}." if usable else "None has a GPU."
     return f"Waiting for a node with {each}. {most}"
 
 
 def cores_per_job(nodes: Sequence[RayNode], workers: int) -> int:
-    """The smallest node runs `workers` jobs, and keeps a core for each GPU."""
+    """Returns as many cores as let the smallest node run `workers` jobs and keep a core for each GPU."""
     return max(1, min(node.cores - node.gpus for node in nodes) // workers)
 
 
 def capacity(nodes: Sequence[RayNode], workers: int) -> int:
-    """How many jobs on the device `auto` run at once."""
-    if not (fit := [node for node in nodes if node.devices]):
+    """Returns how many jobs on the device `auto` run at once."""
+    if not (usable := [node for node in nodes if node.devices]):
         return 1
-    return sum(node.gpus for node in fit) or sum(node.cores // cores_per_job(fit, workers) for node in fit)
+    cores = cores_per_job(usable, workers)
+    return sum(node.gpus for node in usable) or sum(node.cores // cores for node in usable)
 
 
 def still_suits(granted: Demand, now: Demand) -> bool:
-    """A node that joins changes every demand, but is no reason to give up workers that are starting."""
+    """Returns whether a granted demand still serves. A node that joins is no reason to give it up."""
     is_alike = (granted.replicas, granted.gpus) == (now.replicas, now.gpus)
     return is_alike and {*granted.node_ids} <= {*now.node_ids}
 
@@ -66,7 +66,7 @@ def why_waiting(demand: Demand) -> str:
     return f"Waiting for {unit} and {show_size(demand.memory_bytes)} of memory to be free{each}."
 
 
-def _places(demand: Demand, nodes: Sequence[RayNode]) -> int:
+def _replicas_held(demand: Demand, nodes: Sequence[RayNode]) -> int:
     return sum(
         min(
             node.cores // demand.cores,
@@ -78,8 +78,8 @@ def _places(demand: Demand, nodes: Sequence[RayNode]) -> int:
 
 
 def _why_none(nodes: Sequence[RayNode]) -> str:
-    if unfit := next((node for node in nodes if node.problem), None):
-        return f"No node can take jobs. `{unfit.name}`: {unfit.problem}"
+    if faulty := next((node for node in nodes if node.problem), None):
+        return f"No node can take jobs. `{faulty.name}`: {faulty.problem}"
     if any(node.cores for node in nodes):
         return _CHECKING
     return "Waiting for a node with a core to join the cluster."

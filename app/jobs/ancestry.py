@@ -1,4 +1,4 @@
-"""Finding the lineage of the checkpoint that a job starts from."""
+"""Finds the lineage of the checkpoint that a job starts from."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,7 +17,7 @@ from app.store.tables import BACKBONE, CheckpointRow
 
 
 def lineage_of(store: Store, library: Library, checkpoint: CheckpointRow, dataset: Dataset) -> Lineage:
-    """Returns the rows that it has seen, in terms that `dataset` has wherever that can be done."""
+    """Returns the rows that a checkpoint has seen, in the terms of `dataset` wherever that can be done."""
     lineage = tuple(_ancestry(store, library, checkpoint, dataset))
     carried = (
         seen.carried_over(source, dataset) if (source := _opened(library, seen.dataset_id)) else seen
@@ -42,12 +42,12 @@ def _as_rounded(library: Library, lineage: Lineage, dataset: Dataset) -> Lineage
 def _ancestry(
     store: Store, library: Library, checkpoint: CheckpointRow, dataset: Dataset
 ) -> Iterator[SeenRows]:
-    """Release 0.1.0 kept no lineage, so there it is worked out from the jobs and datasets that are left."""
+    """Yields a checkpoint's lineage. Release 0.1.0 kept none, so that is rebuilt from jobs and datasets."""
     recipe = load_recipe(checkpoint.recipe)
     if recipe.lineage is not None or recipe.preprocessing is None or BACKBONE in checkpoint.recipe:
         yield from recipe.lineage or ()
         return
-    yield from _worked_out(recipe, library, dataset)
+    yield from _rebuilt(recipe, library, dataset)
     parent_id = store.jobs.get(checkpoint.job_id).init_checkpoint_id if checkpoint.job_id else None
     if parent_id is not None:
         try:
@@ -58,7 +58,7 @@ def _ancestry(
             yield from _ancestry(store, library, parent, dataset)
 
 
-def _worked_out(recipe: Recipe, library: Library, dataset: Dataset) -> Lineage:
+def _rebuilt(recipe: Recipe, library: Library, dataset: Dataset) -> Lineage:
     preprocessing, holdout = recipe.for_rows(None), recipe.holdout
     if holdout is None or (source := _opened(library, holdout.dataset_id)) is None:
         return _unrecorded(preprocessing, dataset)
@@ -69,7 +69,7 @@ def _worked_out(recipe: Recipe, library: Library, dataset: Dataset) -> Lineage:
 
 
 def _unrecorded(preprocessing: Preprocessing, dataset: Dataset) -> Lineage:
-    """Any row may have been learnt, unless the dataset has none of the classes that were."""
+    """Returns that any row may have been learnt, unless the dataset has none of the learnt classes."""
     if any(target.is_foreign_to(dataset) for target in preprocessing.targets.values()):
         return ()
     return (SeenRows(tuple(preprocessing.columns())),)

@@ -1,4 +1,4 @@
-"""What a job may train on: the server's own machine, or the nodes of a cluster."""
+"""Says what a job may train on: the server's own machine, or the nodes of a cluster."""
 
 import socket
 from dataclasses import dataclass
@@ -15,10 +15,10 @@ from engine.kernels.dtypes import Precision
 
 class Devices(Protocol):
     def offered(self) -> list[dict[str, Any]]:
-        """Each with its `name`, `backend`, `description` and `precisions`."""
+        """Returns each device's `name`, `backend`, `description` and `precisions`."""
 
     def backend_for(self, device: str) -> str:
-        """Refuses a device that is not there."""
+        """Returns a device's backend, and refuses a device that is not there."""
 
     def precisions_of(self, device: str) -> list[Precision]: ...
 
@@ -61,7 +61,7 @@ class Node:
     memory_bytes: int
     devices: list[dict[str, Any]]
     problem: str | None = None
-    """Why it takes no jobs, or none on its GPUs."""
+    """It says why the node takes no jobs, or none on its GPUs."""
 
 
 def own_node() -> Node:

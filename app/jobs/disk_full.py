@@ -1,4 +1,4 @@
-"""A job on a full disk waits for room. Its worker stands still meanwhile, with all that it has learnt."""
+"""A job on a full disk waits for room. Its worker waits too meanwhile, with all that it has learnt."""
 
 import logging
 import time

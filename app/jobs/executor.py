@@ -1,4 +1,4 @@
-"""Where workers run. The supervisor knows these two protocols, and not which kind of either it has."""
+"""Declares what the supervisor needs of workers and of whatever starts them, locally or on Ray."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -9,63 +9,63 @@ from app.store.attempts import DeviceRequest
 
 
 class Worker(Protocol):
-    """The server's end of whatever trains one job. `app.background.process.Child` is one."""
+    """A worker is the server's end of whatever trains one job, such as a `Child`."""
 
     @property
     def pid(self) -> int: ...
 
     def send(self, message: object) -> None:
-        """Send, unless the worker is gone: `receive` is what reports that."""
+        """Sends a message, unless the worker is gone: `receive` is what reports that."""
 
     def receive(self, usual_seconds: float | None = None) -> Any:
-        """The next event. Raises ChildDiedError."""
+        """Returns the next event, or raises ChildDiedError."""
 
     def kill(self) -> None:
-        """From any thread, and as often as one likes. A `receive` that waits then raises."""
+        """Kills the worker, from any thread and any number of times. A waiting `receive` then raises."""
 
     def close(self) -> None: ...
 
 
 @dataclass(frozen=True)
 class WorkerSlot:
-    """A worker that is ready for its assignment."""
+    """A slot holds a worker that is ready for its assignment."""
 
     worker: Worker
     device: str
     nodes: tuple[str, ...] = ()
-    """The names of a cluster's nodes that it is on."""
+    """On a cluster, these are the names of the worker's nodes."""
 
 
 class Executor(Protocol):
-    """`slot` and `threads` are called by one thread, at least once a second."""
+    """One thread calls `assign` and `threads`, at least once a second."""
 
     @property
     def cluster(self) -> str | None:
-        """Its address, if there is one."""
+        """Returns the cluster's address, if there is a cluster."""
 
     @property
     def problem(self) -> str | None:
-        """Why no job can start."""
+        """Returns why no job can start, if none can."""
 
     @property
     def devices(self) -> Devices: ...
 
     @property
     def capacity(self) -> int:
-        """How many jobs can run at once."""
+        """Returns how many jobs can run at once, which is at least one."""
 
     def nodes(self) -> list[Node]: ...
 
     def waits_for(self, job_id: int) -> str | None:
-        """What keeps a queued job from starting, if that is more than the jobs before it."""
+        """Returns what keeps a queued job from starting, if that is more than the jobs before it."""
 
     def assign(
         self, waiting: Callable[[], Mapping[int, DeviceRequest]], taken: Mapping[int, WorkerSlot]
     ) -> dict[int, WorkerSlot]:
-        """Workers for those jobs that can start now. The caller closes them."""
+        """Returns workers for the jobs that can start now. The caller closes them."""
 
     def threads(self, taken: Mapping[int, WorkerSlot]) -> Mapping[int, int | None]:
-        """By job, with None for every core."""
+        """Returns each job's number of threads, with None for every core."""
 
     def close(self) -> None:
-        """Called once the seats' workers have been closed."""
+        """Frees all that is left, once the slots' workers have been closed."""

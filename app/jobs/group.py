@@ -1,4 +1,4 @@
-"""Several workers that train one job, and look like one to the supervisor."""
+"""Makes several workers that train one job look like one to the supervisor."""
 
 import itertools
 import queue
@@ -26,7 +26,7 @@ class Group:
         self._commands, self._addresses = Commands(), tuple[Address, ...]()
         self._sending = threading.Lock()
         self._watchers: list[threading.Thread] = []
-        self._notes: queue.SimpleQueue[Notice] = queue.SimpleQueue()
+        self._notices: queue.SimpleQueue[Notice] = queue.SimpleQueue()
         self._failures: queue.SimpleQueue[Ended | ChildDiedError] = queue.SimpleQueue()
         self._is_killed = False
 
@@ -39,13 +39,13 @@ class Group:
             self._assign(message)
         else:
             assert isinstance(message, Commands)
-            self._order(message)
+            self._command(message)
 
     def receive(self, usual_seconds: float | None = None) -> Any:
         if not self._addresses and (failure := self._introduce()):
             return failure
-        if not self._notes.empty():
-            return self._notes.get()
+        if not self._notices.empty():
+            return self._notices.get()
         try:
             event = self.members[0].receive(usual_seconds)
         except ChildDiedError as death:
@@ -75,14 +75,14 @@ class Group:
             own = replace(assignment, settings=settings, replica=ReplicaIdentity(rank, secret))
             member.send(replace(own, weights={}, state={}) if rank else own)
 
-    def _order(self, commands: Commands | None = None) -> None:
+    def _command(self, commands: Commands | None = None) -> None:
         with self._sending:
             self._commands = replace(commands or self._commands, replicas=self._addresses)
             for member in self.members:
                 member.send(self._commands)
 
     def _introduce(self) -> Ended | None:
-        """Tell each member where the others listen. Gives the end of one that could not."""
+        """Tells each member where the others listen, or returns the last event of one that failed."""
         addresses = []
         for member in self.members:
             event: Listening | Ended = member.receive()
@@ -90,17 +90,17 @@ class Group:
                 return event
             addresses.append(event.address)
         self._addresses = tuple(addresses)
-        self._order()
+        self._command()
         for follower in self.members[1:]:
             self._watchers.append(threading.Thread(target=self._watch, args=(follower,), daemon=True))
             self._watchers[-1].start()
         return None
 
     def _watch(self, follower: Worker) -> None:
-        """The leader may wait for ever for a follower that has failed, so it is ended too."""
+        """Follows a follower, and kills the leader if it fails, as that might wait for it for ever."""
         try:
             while isinstance(event := follower.receive(), Notice):
-                self._notes.put(event)
+                self._notices.put(event)
             if isinstance(event, PeerLost) or event.error is None:
                 return  # The cause, if there is one, lies with another member.
             self._failures.put(event)
@@ -109,7 +109,7 @@ class Group:
         self.members[0].kill()
 
     def _cause(self, symptom: ChildDiedError, seconds: float) -> Ended:
-        """A follower's failure explains the leader's."""
+        """Returns or raises the follower's failure that explains the leader's, else raises the leader's."""
         try:
             failure = self._failures.get(timeout=seconds)
         except queue.Empty:

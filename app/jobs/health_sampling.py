@@ -1,4 +1,4 @@
-"""When a worker looks at its layers' health."""
+"""Decides when a worker samples its layers' health."""
 
 import math
 import time
@@ -13,7 +13,7 @@ MIN_SECONDS_BETWEEN = 1.0
 
 
 class HealthSampler:
-    """The first look compiles a second step, so it waits until that is cheap, or until someone asks."""
+    """The first sample compiles a second step, so it waits until that is cheap, or until someone asks."""
 
     def __init__(self) -> None:
         self.has_sampled = False
@@ -22,7 +22,7 @@ class HealthSampler:
         self._is_cost_guessed = self._has_failed = False
 
     def count_compiling(self, seconds: float) -> None:
-        """The first look will cost about as much."""
+        """Records how long a step took to compile, which is about what the first sample will cost."""
         if self._cost is None:
             self._cost = seconds
 
@@ -38,7 +38,7 @@ class HealthSampler:
         return is_cheap or (wanted and not self.has_sampled)
 
     def sample(self, trainer: Trainer) -> Health | Notice:
-        """A look changes nothing, so whatever goes wrong in one, training can go on without."""
+        """Returns the layers' health, or a notice if that fails, since training can go on without it."""
         start = time.perf_counter()
         try:
             layers = [asdict(layer) for layer in trainer.health()]
@@ -50,7 +50,7 @@ class HealthSampler:
                 f"The layers' health could not be measured, and training goes on without it: {cause}"
             )
         seconds = time.perf_counter() - start
-        # After the first, a look compiles nothing, and costs about as much as the steps still to come.
+        # After the first, a sample compiles nothing, and costs about as much as the steps still to come.
         self._cost, self._is_cost_guessed = seconds, not self.has_sampled
         self._seconds_trained, self.has_sampled = 0.0, True
         for layer in layers:

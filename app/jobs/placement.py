@@ -1,4 +1,4 @@
-"""Which waiting jobs start, and on which device."""
+"""Decides which waiting jobs start, and on which device."""
 
 import itertools
 import math
@@ -11,9 +11,10 @@ from app.store.attempts import DeviceRequest
 def place(
     waiting: Mapping[int, DeviceRequest], busy: Sequence[str], workers: int, gpus: Sequence[str]
 ) -> dict[int, str]:
-    """Each usable GPU takes its share of the workers. A job that waits for one GPU lets later jobs pass.
+    """Returns the device of each job that starts now. Each usable GPU takes its share of the workers.
 
-    Replicas get a GPU each, as in `cuda:0,cuda:1`. They keep later jobs off the GPUs, or might never start.
+    A job that waits for one GPU lets later jobs pass. Replicas get a GPU each, as in `cuda:0,cuda:1`, and
+    keep later jobs off the GPUs, or they might never start.
     """
     load = Counter(device for devices in busy for device in devices.split(","))
     placed, are_gpus_kept = {}, False
@@ -36,7 +37,7 @@ def place(
 
 
 def share_cores(devices: Mapping[int, str], cores: int) -> dict[int, int | None]:
-    """Threads by job, with None for all. A job on a GPU keeps one core busy, and the rest are dealt out."""
+    """Returns each job's threads, with None for all. A job on a GPU gets one, and the rest are shared."""
     if len(devices) == 1:
         return dict.fromkeys(devices)
     on_cpu = sorted(job_id for job_id, device in devices.items() if not device.startswith("cuda"))

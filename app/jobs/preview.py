@@ -1,4 +1,4 @@
-"""The report on a graph as a job would set it up, before there is a job."""
+"""Reports on a graph as a job would set it up, before there is a job."""
 
 from functools import lru_cache
 from typing import Any
@@ -44,6 +44,6 @@ def recipe_with_data(
 
 @lru_cache(maxsize=16)
 def _fitted(library: Library, data: str, ends: ModelSignature) -> Preprocessing:
-    """Cached, because an editor asks at every keystroke."""
+    """Returns the fitted preprocessing. It is cached because an editor asks at every keystroke."""
     spec = JobData.model_validate_json(data)
     return fit(library.open(spec.dataset_id), spec, ends, 0, None, memo=library.memo).preprocessing

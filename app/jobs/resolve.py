@@ -1,4 +1,4 @@
-"""Checking a job completely and filling in its defaults, so that a resolved job can train."""
+"""Checks a job completely and fills in its defaults, so that a resolved job can train."""
 
 import math
 from collections.abc import Mapping

@@ -1,5 +1,6 @@
-"""A job's settings. Each is declared here once, for the request, the reply, sweeps and the worker."""
+"""Declares each of a job's settings once, for the request, the reply, sweeps and the worker."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -8,7 +9,13 @@ from app.common.schema import Id, Strict
 from app.learning.selection import Selection
 from app.learning.spec import JobData, Searchable
 from engine.kernels.dtypes import Precision
+from engine.train.augmentation import Augmentation
 from engine.train.extending import Extension
+from engine.train.losses import LOSSES
+from engine.train.optimizers import OPTIMIZERS
+from engine.train.schedules import SCHEDULES
+from engine.train.stopping import EarlyStopping
+from engine.train.updating import Clipping
 
 MAX_EPOCHS = 1_000_000
 MAX_REPLICAS = 64
@@ -16,9 +23,16 @@ MAX_BATCH_SIZE = 1 << 24
 PRECISION_HELP = (
     "Of large products on a GPU. By default `tf32` for convolutions and recurrences, else `fp32`."
 )
+# The engine's classes that settings configure. In the first kind, a `type` picks the class.
+TYPED_CONFIGS: dict[str, Mapping[str, type]] = {
+    "optimizer": OPTIMIZERS,
+    "schedule": SCHEDULES,
+    "loss": LOSSES,
+}
+PLAIN_CONFIGS = {"clipping": Clipping, "early_stopping": EarlyStopping, "augmentation": Augmentation}
 
 Config = dict[str, Any]
-"""The keyword arguments of an optimizer, a loss or the like. The engine checks them."""
+"""A config holds the keyword arguments of an optimizer, a loss or the like. The engine checks them."""
 Args = Annotated[dict[str, Any], Field(description="Values for the model's args.")]
 BatchSize = Annotated[int, Field(ge=1, le=MAX_BATCH_SIZE)]
 
@@ -29,7 +43,7 @@ class InitFrom(Strict):
 
 
 class JobSettings(Strict):
-    """The settings of a job that mean the same with a server and without one."""
+    """These settings of a job mean the same with a server and without one."""
 
     args: Args = Field({})
     data: JobData
@@ -86,7 +100,7 @@ class ResolvedInit(BaseModel):
 
 
 class ResolvedSettings(JobSettings):
-    """A job's settings with every default filled in, as they are stored and as its worker gets them.
+    """Holds a job's settings with every default filled in, for the store and for its worker.
 
     A field that a stored job lacks takes its default, which must therefore keep older jobs' behaviour.
     """

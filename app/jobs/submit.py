@@ -1,8 +1,8 @@
-"""Putting a resolved job in the queue."""
+"""Puts a resolved job in the queue."""
 
 import hashlib
 import json
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from app.checkpoints.exchange import init_report_of
 from app.data.library import Library
@@ -23,12 +23,6 @@ from engine.document.origins import has_origins, tensor_origins
 from engine.train.freezing import frozen_names
 
 
-@dataclass(frozen=True)
-class PreparedJob:
-    job: JobRow
-    resolved: ResolvedJob
-
-
 def submit(
     store: Store, library: Library, devices: Devices, asked: JobRequest, key: str | None = None
 ) -> JobRow:
@@ -38,15 +32,15 @@ def submit(
     if key and (earlier := store.jobs.with_key(key, request_hash)):
         return earlier
     store.jobs.check_room()  # Resolving may take long.
-    job = prepare(store, library, devices, asked).job
+    job, _ = prepare(store, library, devices, asked)
     job.idempotency_key, job.request_hash = key, request_hash if key else None
     return store.jobs.add(job)
 
 
 def prepare(
     store: Store, library: Library, devices: Devices, asked: JobRequest, cache: FitCache | None = None
-) -> PreparedJob:
-    """Returns a job that has passed every check, and is not stored yet."""
+) -> tuple[JobRow, ResolvedJob]:
+    """Returns the row of a job that has passed every check and is not stored yet, and what was resolved."""
     model = store.models.get(asked.model_id, asked.model_version)
     dataset = library.open(asked.data.dataset_id)
     start = store.checkpoints.get(asked.init_from.checkpoint) if asked.init_from else None
@@ -75,7 +69,7 @@ def prepare(
         steps_per_epoch=resolved.steps_per_epoch,
         backend=devices.backend_for(asked.device),
     )
-    return PreparedJob(job, resolved)
+    return job, resolved
 
 
 def _frozen_unlearnt(resolved: ResolvedJob, asked: JobRequest) -> list[str]:

@@ -14,6 +14,7 @@ from app.errors import Refusal
 from app.jobs.attempt import Attempt
 from app.jobs.executor import Executor
 from app.jobs.messages import Arrays, Assignment
+from app.jobs.polling import Poller
 from app.jobs.spec import ResolvedSettings
 from app.learning.recipe_codec import load_recipe
 from app.settings import Settings
@@ -37,19 +38,15 @@ class Supervisor:
         open_executor: Callable[[Callable[[], None]], Executor],
     ) -> None:
         """Starts serving the queue. `open_executor` is given the function that wakes the supervisor."""
-        self._store = store
-        self._library = library
-        self._scratch = scratch
+        self._store, self._library, self._scratch = store, library, scratch
         self._save_seconds = settings.save_seconds
         self._attempts: dict[int, Attempt] = {}
         self._deaths: Counter[int] = Counter()
         self._health_wanted: set[int] = set()
-        self._closing = False
         self._wakeup = threading.Event()
         store.attempts.requeue_interrupted()
         self.executor = open_executor(self.wake)
-        self._thread = threading.Thread(target=self._supervise, name="supervisor", daemon=True)
-        self._thread.start()
+        self._poller = Poller("supervisor", self._poll, self._wakeup)
 
     @property
     def busy(self) -> bool:
@@ -81,9 +78,7 @@ class Supervisor:
 
     def close(self) -> None:
         """Lets the workers save and leave. Their jobs resume at the next start."""
-        self._closing = True
-        self.wake()
-        self._thread.join()
+        self._poller.close()
         attempts = list(self._attempts.values())
         for attempt in attempts:
             attempt.stop()
@@ -95,17 +90,8 @@ class Supervisor:
                 attempt.over.wait()
         self.executor.close()
 
-    def _supervise(self) -> None:
-        while not self._closing:
-            self._wakeup.clear()
-            try:
-                self._start_waiting_jobs()
-                self._store.chunks.tidy()
-            except Exception:
-                logger.exception("The job queue could not be served; trying again.")
-            self._wakeup.wait(1)
-
-    def _start_waiting_jobs(self) -> None:
+    def _poll(self) -> None:
+        """Starts the jobs that can start, and shares the cores out again."""
         attempts = dict(self._attempts)
         taken = {job_id: attempt.slot for job_id, attempt in attempts.items()}
         assigned = self.executor.assign(partial(self._store.attempts.waiting, list(taken)), taken)
@@ -119,6 +105,7 @@ class Supervisor:
         for job_id in assigned:
             attempt = self._attempts[job_id] = attempts[job_id]
             threading.Thread(target=self._follow, args=(attempt,), name=f"job {job_id}", daemon=True).start()
+        self._store.chunks.tidy()
 
     def _follow(self, attempt: Attempt) -> None:
         try:

@@ -1,4 +1,4 @@
-"""Fitting the weights of `init_from` to a job: classes, categories and columns go by name."""
+"""Fits the weights of `init_from` to a job, matching classes, categories and columns by name."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -22,24 +22,24 @@ from engine.layers.state import LoadReport
 
 @dataclass(frozen=True)
 class Parent:
-    """The checkpoint that a job starts from."""
+    """Describes the checkpoint that a job starts from."""
 
     id: int
     shapes: Mapping[str, tuple[int, ...]]
     lineage: Lineage = ()
     strict: bool = True
     untrained: frozenset[str] = frozenset()
-    """The tensors that its uploaded file lacked."""
+    """These are the tensors that its uploaded file lacked."""
     has_class_names: bool = True
     """A backbone's classes are only numbered, so its `3` is not a dataset's."""
     spellings: Mapping[str, Spelling] = field(default_factory=dict)
-    """By column, how its dataset was read."""
+    """They say how each column of its dataset was read."""
     origins: Mapping[str, str] = field(default_factory=dict)
-    """The earlier names of its tensors, if any of its layers had moved."""
+    """These are the earlier names of its tensors, if any of its layers had moved."""
     is_same_model: bool = False
 
     def named_for(self, network: Network) -> tuple["Parent", dict[str, str]]:
-        """Returns it with each tensor named as its layer now is, and the names that changed."""
+        """Returns the parent with each tensor named as its layer now is, and the names that changed."""
         stored = {name: self.origins.get(name, name) for name in self.shapes}
         renames = tensor_renames(tensor_origins(network), stored, is_same_model=self.is_same_model)
         untrained = frozenset(renames.get(name, name) for name in self.untrained)
@@ -52,7 +52,7 @@ class WarmStart:
     moves: tuple[Move, ...]
     warnings: list[str]
     untrained: frozenset[str]
-    """The tensors that the checkpoint itself only had fresh values for."""
+    """The checkpoint itself had only fresh values for these tensors."""
 
 
 def check_embeddings(
@@ -186,7 +186,7 @@ class _Plan:
             self.spans |= dict.fromkeys(head.spans, slots)
 
     def moves(self) -> Iterator[Move]:
-        """Yields those of the tensors that have the parent's shape in every other way."""
+        """Yields the moves of those tensors that have the parent's shape in every other way."""
         by_tensor: dict[str, dict[int, list[tuple[int, Slots]]]] = defaultdict(lambda: defaultdict(list))
         for span in sorted(self.spans):
             by_tensor[span.tensor][span.axis].append((span.start, self.spans[span]))

@@ -1,4 +1,4 @@
-"""How a job's epochs are compared, for its best checkpoint, early stopping and a plateau schedule."""
+"""Compares a job's epochs, for its best checkpoint, early stopping and a plateau schedule."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ def watched(monitor: str, *, validated: bool) -> str:
 
 @dataclass(frozen=True)
 class Selection:
-    """A job's rules for comparing epochs. The defaults are those of jobs that were stored without any."""
+    """Holds a job's rules for comparing epochs. The defaults are those of jobs stored without any."""
 
     min_rows: int = 1
     breaks_ties: bool = False

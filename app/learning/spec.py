@@ -1,4 +1,4 @@
-"""The `data` of a job, as it is submitted."""
+"""Declares the `data` of a job, as it is submitted."""
 
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -86,7 +86,7 @@ class JobData(TaskSpec):
     preprocess: dict[str, Preprocess] = Field({}, description="By Input layer.")
 
     @model_validator(mode="after")
-    def _one_way_to_aim(self) -> Self:
+    def _check_exclusive_keys(self) -> Self:
         if self.targets and (self.target or self.task or self.positive is not None or self.threshold):
             raise ValueError(
                 "`targets` gives each head its `target`, `task`, `positive` and `threshold`. Leave these out."

@@ -8,24 +8,16 @@ from typing import Any
 
 from app.common.schema import Strict
 from app.errors import Refusal
-from app.jobs.spec import JobRequest
+from app.jobs.spec import PLAIN_CONFIGS, TYPED_CONFIGS, JobRequest
 from app.learning.spec import SEARCHABLE, JobData, Preprocess
 from app.sweeps.spec import Range, canonical
 from engine.errors import suggest
 from engine.fields import schema_of
-from engine.train.augmentation import Augmentation
-from engine.train.losses import LOSSES
-from engine.train.optimizers import OPTIMIZERS
-from engine.train.schedules import SCHEDULES
-from engine.train.stopping import EarlyStopping
-from engine.train.updating import Clipping
 
 Json = dict[str, Any]
 
 MAX_GRID_SIZE = 100_000
 
-_TYPED: dict[str, Mapping[str, type]] = {"optimizer": OPTIMIZERS, "schedule": SCHEDULES, "loss": LOSSES}
-_UNTYPED = {"clipping": Clipping, "early_stopping": EarlyStopping, "augmentation": Augmentation}
 _WHOLE, _REAL, _OTHER = "integer", "number", "other"
 _ABSENT = object()
 
@@ -46,7 +38,7 @@ class Space:
                 holder[group] = holder.get(group) or {}
                 holder = holder[group]
             holder[key] = copy.deepcopy(value)
-        for group, types in _TYPED.items():
+        for group, types in TYPED_CONFIGS.items():
             if f"{group}.type" in values and _is_one_of(job[group]["type"], types):
                 # `momentum` is for the trials with SGD, and `betas` for those with Adam.
                 others = _fields(*types.values()).keys() - _fields(types[job[group]["type"]]).keys()
@@ -56,7 +48,7 @@ class Space:
             job["schedule"]["cycle_momentum"] = False
         for group in ("augmentation", "clipping"):
             if any(path.startswith(f"{group}.") for path in values) and _is_no_op(
-                job[group], _UNTYPED[group]
+                job[group], PLAIN_CONFIGS[group]
             ):
                 job[group] = None
         return job
@@ -99,9 +91,9 @@ def checked_space(job: Json, asked: Mapping[str, Range | list[Any]], args: Json,
     kinds = _searchable(JobRequest) | {f"data.{key}": kind for key, kind in _searchable(JobData).items()}
     preprocess = _kinds(Preprocess.model_json_schema())
     kinds |= {f"data.preprocess.{name}.{key}": kind for name in inputs for key, kind in preprocess.items()}
-    for group, owner in _UNTYPED.items():
+    for group, owner in PLAIN_CONFIGS.items():
         kinds |= {f"{group}.{key}": kind for key, kind in _fields(owner).items()}
-    for group, types in _TYPED.items():
+    for group, types in TYPED_CONFIGS.items():
         names = asked.get(f"{group}.type", [(job.get(group) or {}).get("type")])
         owners = [types[name] for name in names if _is_one_of(name, types)] if isinstance(names, list) else []
         fields = _fields(*(owners or types.values())) | {"type": _OTHER}
@@ -128,7 +120,7 @@ def _check_path(path: str, kinds: Mapping[str, str], job: Json) -> None:
     elif group == "args" and key:
         names = [each.removeprefix("args.") for each in kinds if each.startswith("args.")]
         raise Refusal(f"`space` has `{path}`, but the model has no arg `{key}`. {suggest(key, names)}")
-    elif group in (*_TYPED, *_UNTYPED):
+    elif group in (*TYPED_CONFIGS, *PLAIN_CONFIGS):
         keys = [each.removeprefix(f"{group}.") for each in kinds if each.startswith(f"{group}.")]
         raise Refusal(f"`space` has `{path}`, but the job's {group} has no `{key}`. {suggest(key, keys)}")
     elif path in ("args", "data", "data.preprocess"):

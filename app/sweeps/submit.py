@@ -10,12 +10,12 @@ from app.common.validation_errors import sentences
 from app.data.library import Library
 from app.errors import Refusal
 from app.jobs.devices import Devices
-from app.jobs.resolve import FitCache
+from app.jobs.resolve import FitCache, ResolvedJob
 from app.jobs.spec import JobRequest
-from app.jobs.submit import PreparedJob, prepare
+from app.jobs.submit import prepare
 from app.learning.selection import higher_is_better, watched
 from app.store import Store
-from app.store.tables import SweepRow
+from app.store.tables import JobRow, SweepRow
 from app.sweeps.space import MAX_GRID_SIZE, Json, Space, checked_space
 from app.sweeps.spec import SweepSettings
 from engine.document.args import ARG_NAME, FROM_DATA
@@ -43,7 +43,7 @@ def submit_sweep(
             f"This grid has more than {MAX_GRID_SIZE:,} points. Give fewer values, or use the `tpe` sampler."
         )
     example, is_own = _example(store, library, devices, space)
-    metric = watched(asked.job.monitor, validated=example.resolved.is_validated)
+    metric = watched(asked.job.monitor, validated=example.is_validated)
     sweep = SweepRow(
         name=name or model.name,
         model_id=model.id,
@@ -52,9 +52,7 @@ def submit_sweep(
         init_checkpoint_id=start,
         job=job,
         space=space.domains,
-        own_values=space.own_values(
-            (example.resolved.settings.model_dump() if is_own else job) | {"args": args}
-        ),
+        own_values=space.own_values((example.settings.model_dump() if is_own else job) | {"args": args}),
         metric=metric,
         higher_is_better=higher_is_better(metric),
         **asked.model_dump(exclude={"job", "space", "name"}),
@@ -64,7 +62,7 @@ def submit_sweep(
 
 def prepare_trial(
     store: Store, library: Library, devices: Devices, space: Space, values: Json, cache: FitCache
-) -> PreparedJob:
+) -> tuple[JobRow, ResolvedJob]:
     """Returns a trial's job, or raises Refusal if one with these values could not train."""
     try:
         return prepare(store, library, devices, JobRequest.model_validate(space.job_with(values)), cache)
@@ -74,13 +72,13 @@ def prepare_trial(
         raise Refusal(str(error)) from None
 
 
-def _example(store: Store, library: Library, devices: Devices, space: Space) -> tuple[PreparedJob, bool]:
+def _example(store: Store, library: Library, devices: Devices, space: Space) -> tuple[ResolvedJob, bool]:
     """Returns a job that could train, and whether it is the sweep's own, which may lack what is searched."""
     cache = FitCache()
     try:
-        return prepare_trial(store, library, devices, space, {}, cache), True
+        return prepare_trial(store, library, devices, space, {}, cache)[1], True
     except Refusal:
         for values in space.corners():
             with suppress(Refusal):
-                return prepare_trial(store, library, devices, space, values, cache), False
+                return prepare_trial(store, library, devices, space, values, cache)[1], False
         raise

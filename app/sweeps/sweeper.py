@@ -1,13 +1,13 @@
 """Gives each sweep its next trial whenever one can run."""
 
 import logging
-import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import takewhile
 
 from app.data.library import Library
 from app.errors import Busy, Conflict, DiskFull, NotFound, Refusal
+from app.jobs.polling import Poller
 from app.jobs.resolve import FitCache
 from app.jobs.supervisor import Supervisor
 from app.store import Store
@@ -25,14 +25,11 @@ MAX_SKIPPED_IN_A_ROW = 200
 class Sweeper:
     def __init__(self, store: Store, library: Library, supervisor: Supervisor) -> None:
         self._store, self._library, self._supervisor = store, library, supervisor
-        self._closing = False
         self._fit_caches: dict[int, FitCache] = {}
-        self._wakeup = store.attempts.freed
-        self._thread = threading.Thread(target=self._serve, name="sweeper", daemon=True)
-        self._thread.start()
+        self._poller = Poller("sweeper", self._poll, store.attempts.freed)
 
     def wake(self) -> None:
-        self._wakeup.set()
+        self._store.attempts.freed.set()
 
     def stop(self, sweep_id: int, status: Status) -> None:
         """Pauses or cancels a sweep, and waits for its trials' workers as a job's own routes do."""
@@ -41,21 +38,13 @@ class Sweeper:
                 self._supervisor.stop(job_id, status)
 
     def close(self) -> None:
-        self._closing = True
-        self.wake()
-        self._thread.join()
+        self._poller.close()
 
-    def _serve(self) -> None:
-        while not self._closing:
-            self._wakeup.clear()
-            try:
-                sweeps = self._store.sweeps.active()
-                self._fit_caches = {each.id: self._fit_caches.get(each.id, FitCache()) for each in sweeps}
-                for sweep in sweeps:
-                    self._try_advance(sweep)
-            except Exception:
-                logger.exception("The sweeps could not be served; trying again.")
-            self._wakeup.wait(1)
+    def _poll(self) -> None:
+        sweeps = self._store.sweeps.active()
+        self._fit_caches = {each.id: self._fit_caches.get(each.id, FitCache()) for each in sweeps}
+        for sweep in sweeps:
+            self._try_advance(sweep)
 
     def _try_advance(self, sweep: SweepRow) -> None:
         try:
@@ -97,16 +86,15 @@ class Sweeper:
         """Returns the trial, and its job unless it is skipped."""
         trial = TrialRow(sweep_id=sweep.id, number=number, values=values)
         space, cache = Space(sweep.job, sweep.space), self._fit_caches[sweep.id]
+        devices = self._supervisor.executor.devices
         try:
-            prepared = prepare_trial(
-                self._store, self._library, self._supervisor.executor.devices, space, values, cache
-            )
+            job, resolved = prepare_trial(self._store, self._library, devices, space, values, cache)
         except (Busy, DiskFull):
             raise
         except Refusal as refusal:
             trial.skipped = str(refusal)
             return trial, None
-        report = prepared.resolved.report
+        report = resolved.report
         trial.parameter_count, trial.multiply_adds = report.parameter_count, report.multiply_adds
         for count, most, unit in (
             (report.parameter_count, sweep.max_parameters, "parameters"),
@@ -115,7 +103,7 @@ class Sweeper:
             if most is not None and count > most:
                 trial.skipped = f"The model has {count:,} {unit}, and the budget is {most:,}."
                 return trial, None
-        return trial, prepared.job
+        return trial, job
 
 
 def _failure(trials: Sequence[Trial], *, is_stuck: bool) -> str | None:

@@ -7,14 +7,14 @@ import pytest
 
 from app.cluster import executor
 from app.cluster.devices import ClusterDevices
-from app.cluster.memory_estimate import Needs
-from app.cluster.messages import Demand, Endpoint, RayNode, Reservation, View
+from app.cluster.memory_estimate import Requirements
+from app.cluster.messages import ClusterState, Demand, Endpoint, RayNode, Reservation
 from app.cluster.resources import capacity, demand_for
 from app.errors import Refusal
 from app.store.attempts import DeviceRequest
 
 GB = 1 << 30
-NEEDS = Needs("fp32", 2 * GB, GB)
+REQUIREMENTS = Requirements("fp32", 2 * GB, GB)
 ON_CPU = DeviceRequest("cpu", 1)
 
 
@@ -53,11 +53,11 @@ UNFIT = RayNode("unfit", "unfit", "127.0.0.1", 2, 0, 16 * GB, problem="It has La
     ],
 )
 def test_what_a_job_asks_for(device, replicas, nodes, workers, expected):
-    assert demand_for(device, replicas, NEEDS, nodes, workers) == expected
+    assert demand_for(device, replicas, REQUIREMENTS, nodes, workers) == expected
 
 
 def test_a_job_keeps_to_the_gpus_that_have_its_precision():
-    assert demand_for("cuda", 1, Needs("bf16", GB, GB), [NEW, OLD], 1).node_ids == ("new",)
+    assert demand_for("cuda", 1, Requirements("bf16", GB, GB), [NEW, OLD], 1).node_ids == ("new",)
 
 
 def test_capacity():
@@ -70,11 +70,11 @@ def test_devices_are_the_clusters_and_none_is_refused_before_they_are_known():
     devices.check_precision("auto", "bf16")
     with pytest.raises(Refusal, match="Ray picks the GPU"):
         devices.backend_for("cuda:1")
-    devices.note(View((SMALL, OLD)))
+    devices.update(ClusterState((SMALL, OLD)))
     with pytest.raises(Refusal, match="on any node"):
         devices.check_precision("auto", "bf16")
-    devices.note(View((SMALL, NEW)))
-    devices.note(View((SMALL,)))
+    devices.update(ClusterState((SMALL, NEW)))
+    devices.update(ClusterState((SMALL,)))
     assert [(each["name"], each["description"], each["precisions"]) for each in devices.offered()] == [
         ("cpu", "processor", ["fp32"]),
         ("cuda", "card of new, card of old", ["fp32", "tf32", "bf16"]),
@@ -84,18 +84,18 @@ def test_devices_are_the_clusters_and_none_is_refused_before_they_are_known():
 
 @pytest.fixture
 def queue(monkeypatch):
-    link = SimpleNamespace(view=View((SMALL, NEW)), now=0)
-    link.want = lambda wanted: setattr(link, "wanted", wanted)
-    monkeypatch.setattr(executor, "Link", lambda *_: link)
-    monkeypatch.setattr(executor, "needs_of", lambda *_: NEEDS)
+    link = SimpleNamespace(state=ClusterState((SMALL, NEW)), now=0)
+    link.request = lambda demands: setattr(link, "demands", demands)
+    monkeypatch.setattr(executor, "ClusterLink", lambda *_: link)
+    monkeypatch.setattr(executor, "requirements_of", lambda *_: REQUIREMENTS)
     monkeypatch.setattr(executor, "time", SimpleNamespace(monotonic=lambda: link.now))
     asker = executor.RayExecutor("127.0.0.1:1", 1, None, None, None)
 
     def after(seconds, requests, granted=None):
         """The tickets that are wanted, each with the GPUs that it asks for."""
-        link.now, link.view = link.now + seconds, View(link.view.nodes, granted or {})
+        link.now, link.state = link.now + seconds, ClusterState(link.state.nodes, granted or {})
         assert asker.assign(lambda: requests, {}) == {}
-        return {ticket: demand.gpus for ticket, demand in link.wanted.items()}
+        return {request_id: demand.gpus for request_id, demand in link.demands.items()}
 
     return SimpleNamespace(after=after, waits_for=asker.waits_for)
 

@@ -13,8 +13,9 @@ import pytest
 from app.background.process import ChildDiedError
 from app.background.watchdog import Watchdog
 from app.cluster import relay
-from app.cluster.messages import Terms
-from app.cluster.remote import RemoteWorker, Shipper
+from app.cluster.messages import ClusterConfig
+from app.cluster.remote import RemoteWorker
+from app.common.memo import Memo
 from app.errors import Refusal
 from app.jobs.messages import Assignment
 from engine.formats import StreamedTensor
@@ -37,7 +38,7 @@ def open_door(monkeypatch, tmp_path):
     monkeypatch.setattr(relay.worker, "serve", echo)
     monkeypatch.setattr(Watchdog, "patience", Watchdog.patience)
     monkeypatch.setenv("LAYERSMITH_CACHE_DIR", str(tmp_path / "node"))
-    return lambda patience=60: relay.open_relay(Terms("", patience, {}), "id", "127.0.0.1")
+    return lambda patience=60: relay.open_relay(ClusterConfig("", patience, {}), "id", "127.0.0.1")
 
 
 @pytest.fixture
@@ -49,7 +50,7 @@ def assignment(tmp_path):
 
 
 def remote(endpoint):
-    return closing(RemoteWorker(endpoint, "far", Shipper()))
+    return closing(RemoteWorker(endpoint, "far", Memo()))
 
 
 def test_streamed_tensors_pass_both_ways_and_the_worker_gets_its_nodes_folders(
@@ -83,7 +84,7 @@ def test_a_kill_ends_a_wait_and_a_stranger_is_not_let_in(open_door):
 
 @pytest.mark.parametrize(("how", "said"), [(signal.SIGKILL, "runs out of memory"), (signal.SIGSTOP, "hung")])
 def test_the_node_says_how_its_worker_ended(open_door, monkeypatch, how, said):
-    monkeypatch.setattr(relay, "_SECONDS_BETWEEN_PULSES", 0.05)
+    monkeypatch.setattr(relay, "_HEARTBEAT_SECONDS", 0.05)
     with remote(open_door(patience=1)) as worker:
         os.kill(worker.pid, how)
         with pytest.raises(ChildDiedError, match=said):
