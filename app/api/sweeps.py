@@ -184,7 +184,7 @@ def extend_sweep(bench: Bench, sweep_id: PathId, change: TrialCount) -> Sweep:
 @router.get("/sweeps/{sweep_id}/trials")
 def list_trials(bench: Bench, sweep_id: PathId, paging: PageQuery) -> Page[Trial]:
     """In the order in which they were drawn."""
-    return Page[Trial].model_validate(paging.cut(bench.store.sweeps.trials(sweep_id)))
+    return Page[Trial].model_validate(paging.cut(bench.store.sweeps.state(sweep_id).trials))
 
 
 @router.get("/sweeps/{sweep_id}/importance")

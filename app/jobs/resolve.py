@@ -82,11 +82,11 @@ def resolve(
     losses = asked_losses(asked.data, asked.loss, fitted.preprocessing.targets)
     recipe = bind(graph, asked.args, fitted.preprocessing, losses)
     preprocessing = with_losses(recipe.preprocessing or fitted.preprocessing, losses)
-    recipe = replace(recipe, preprocessing=preprocessing)
     data, loss, weighted = _with_defaults(asked, preprocessing, losses)
     spellings = {name: dataset[name].spelling for name in preprocessing.columns()}
     recipe = replace(
         recipe,
+        preprocessing=preprocessing,
         losses=weighted,
         holdout=fitted.holdout,
         gap_rules=dataset.gap_rules,

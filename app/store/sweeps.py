@@ -47,9 +47,6 @@ class Sweeps:
             _announce(session, sweep, f"Queued, for {sweep.trials:,} trials.")
         return sweep
 
-    def trials(self, sweep_id: int) -> list[Trial]:
-        return self.state(sweep_id).trials
-
     def state(self, sweep_id: int) -> SweepState:
         with self._database.read() as session:
             return _states(session, [require(session, SweepRow, sweep_id)])[0]

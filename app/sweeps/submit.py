@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from typing import Any
 
 from pydantic import ValidationError
 
@@ -28,7 +27,7 @@ def submit_sweep(
     store: Store, library: Library, devices: Devices, asked: SweepSettings, name: str | None
 ) -> SweepRow:
     model = store.models.get(asked.job.model_id, asked.job.model_version)
-    job: dict[str, Any] = asked.job.model_dump() | {"model_version": model.version}
+    job = asked.job.model_dump() | {"model_version": model.version}
     job["optimizer"] = {"type": "Adam", **job["optimizer"]}
     start = store.checkpoints.id_of(asked.job.init_from.checkpoint) if asked.job.init_from else None
     if start is not None:

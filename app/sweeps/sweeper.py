@@ -60,7 +60,7 @@ class Sweeper:
 
     def _advance(self, sweep: SweepRow) -> None:
         """Adds at most one trial, so that sweeps take turns, or ends the sweep."""
-        trials = self._store.sweeps.trials(sweep.id)
+        trials = self._store.sweeps.state(sweep.id).trials
         made = [trial for trial in trials if trial.status != TrialStatus.SKIPPED]
         if sweep.status == Status.QUEUED and any(trial.status != Status.QUEUED for trial in made):
             self._store.sweeps.begin(sweep.id)

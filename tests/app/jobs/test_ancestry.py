@@ -33,7 +33,7 @@ def child_of(released, checkpoint):
     asked = JobRequest(
         model_id=1, data={"dataset_id": 1, **DATA}, seed=9, device="cpu", init_from={"checkpoint": checkpoint}
     )
-    return prepare(*released, OWN_DEVICES, asked).resolved
+    return prepare(*released, OWN_DEVICES, asked)[1]
 
 
 def held_rows(released, recipe):
