@@ -44,7 +44,7 @@ class Copy:
                 self._filling.release()
                 return False
         rmtree(self.folder, ignore_errors=True)
-        self._cache.shrink(self._offer.most_cached_bytes - sum(self._offer.sizes.values()))
+        self._cache.shrink(self._offer.max_cached_bytes - sum(self._offer.sizes.values()))
         return True
 
     def fill(self, read: Callable[[int], bytes]) -> None:

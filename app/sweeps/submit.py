@@ -27,7 +27,7 @@ def submit_sweep(
     store: Store, library: Library, devices: Devices, asked: SweepSettings, name: str | None
 ) -> SweepRow:
     model = store.models.get(asked.job.model_id, asked.job.model_version)
-    job = asked.job.model_dump() | {"model_version": model.version}
+    job: Json = asked.job.model_dump() | {"model_version": model.version}
     job["optimizer"] = {"type": "Adam", **job["optimizer"]}
     start = store.checkpoints.id_of(asked.job.init_from.checkpoint) if asked.job.init_from else None
     if start is not None:
