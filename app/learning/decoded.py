@@ -1,6 +1,5 @@
 """Large sets of images and masks, decoded only as their rows are wanted and carried as bytes."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +8,6 @@ from numpy.typing import NDArray
 
 from app.data.dataset import Dataset, Rows
 from app.data.scanning import release_pages
-from app.learning.features import ImageFeature
 from app.learning.feed import Feed
 from app.learning.samples import Samples
 from app.learning.tasks import Target
@@ -23,20 +21,17 @@ Encode = Callable[[Samples], NDArray[Any]]
 
 def large_columns(feed: Feed, dataset: Dataset) -> set[str]:
     """Returns the feed's columns of images that are too large to encode beforehand."""
-    images = (each for each in feed.features if isinstance(each, ImageFeature))
-    return {each.column for each in images if each.is_large(dataset[each.column])}
+    return {each.column for each in feed.features if each.is_large(dataset[each.column])}
 
 
 def decoded_input(feed: Feed, samples: Samples) -> Decoded:
     """Returns the values of `feed.encode`. Only those that bytes cannot hold are carried as float32."""
     dataset, (feature, *others) = samples.dataset, feed.features
     shape, dtype = (len(samples), *feed.shape), np.dtype(np.float32)
-    if others or not isinstance(feature, ImageFeature) or not feature.fits_bytes(dataset[feature.column]):
+    if others or not (encoding := feature.byte_encoding(dataset[feature.column])):
         return Decoded(_reader(samples, lambda some: feed.encode_rows(dataset, some.rows)), shape, dtype)
-    read = _reader(samples, lambda some: feature.pixels(dataset[feature.column], some.rows))
-    return Decoded(
-        read, shape, dtype, feature.lookup, 1 if feature.channels_last else math.prod(feature.size)
-    )
+    read = _reader(samples, lambda some: encoding.read(some.rows))
+    return Decoded(read, shape, dtype, encoding.lookup, encoding.run)
 
 
 def decoded_masks(target: Target, samples: Samples) -> Decoded:

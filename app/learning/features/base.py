@@ -2,9 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from numpy.typing import NDArray
 
@@ -30,6 +30,16 @@ class Cell:
     classes: tuple[str, ...] | None = None
     shape: tuple[int, ...] | None = None
     date_order: DateOrder | None = None
+
+
+class ByteEncoding(NamedTuple):
+    """Carries a column as bytes, which a lookup table turns into the values that `encode` gives."""
+
+    read: Callable[[Rows], NDArray[Any]]
+    lookup: Floats
+    """Holds the encoded value of each byte, as channels × 256."""
+    run: int
+    """Counts the values in a row that belong to one channel before the next channel begins."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +84,14 @@ class Encoder(ABC):
     @abstractmethod
     def encode(self, column: Column, rows: Rows) -> NDArray[Any]:
         """Returns a flat row of values for each of `rows`."""
+
+    def is_large(self, column: Column) -> bool:
+        """Returns whether encoding the whole column beforehand would take too much time or room."""
+        return False
+
+    def byte_encoding(self, column: Column) -> ByteEncoding | None:
+        """Returns the way to carry the column as bytes, if bytes hold its values exactly."""
+        return None
 
     def restore(self, values: Floats) -> list[Any]:
         """Returns as JSON the cells that flat rows of values stand for, or null where that is not known."""

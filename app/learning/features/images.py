@@ -15,7 +15,7 @@ from PIL import Image
 from app.data.dataset import Column, Rows
 from app.data.images import picture_at, plain, png_of
 from app.errors import Refusal
-from app.learning.features.base import Cell, Encoder, squeezed
+from app.learning.features.base import ByteEncoding, Cell, Encoder, squeezed
 from app.learning.scaling import Floats, Scaling, check_channels, scaled, thinned, unscaled
 from engine.backends.cores import core_count
 from engine.errors import show_shape
@@ -70,7 +70,6 @@ class ImageFeature(Encoder):
             raise ValueError("the margin for decoding is out of range")
 
     def is_large(self, column: Column) -> bool:
-        """Returns whether encoding the whole column beforehand would take too much time or room."""
         files = 0 if column.blob is None else column.blob.nbytes
         return files + len(column.values) * math.prod(self.shape) * 4 > MAX_RESIDENT_BYTES
 
@@ -112,24 +111,22 @@ class ImageFeature(Encoder):
         values = scaled(self.scaling, self._levels(column, rows) / np.float32(WHITE))
         return _transposed(values, self.channels) if self.channels_last else values
 
-    def fits_bytes(self, column: Column) -> bool:
-        """Returns whether `pixels` can hold the column's levels exactly."""
-        return column.is_8_bit or (column.blob is None and column.values.dtype == np.uint8)
+    def byte_encoding(self, column: Column) -> ByteEncoding | None:
+        if not (column.is_8_bit or (column.blob is None and column.values.dtype == np.uint8)):
+            return None
+        levels = np.tile(np.arange(WHITE + 1, dtype=np.float32), (1, self.channels))
+        lookup = scaled(self.scaling, levels / np.float32(WHITE)).reshape(self.channels, -1)
+        run = 1 if self.channels_last else math.prod(self.size)
+        return ByteEncoding(partial(self._pixels, column), lookup, run)
 
-    def pixels(self, column: Column, rows: Rows) -> NDArray[np.uint8]:
-        """Returns the bytes that `lookup` turns into what `encode` gives. It starts no threads."""
+    def _pixels(self, column: Column, rows: Rows) -> NDArray[np.uint8]:
+        """Returns the rows' levels as bytes, and starts no threads."""
         if self._is_ready(column):
             levels = column.values[rows].reshape(len(rows), -1)
         else:
             self._check_images(column)
             levels = np.stack([self._framed(column, row) for row in rows.tolist()])
         return _transposed(levels, self.channels) if self.channels_last else levels
-
-    @property
-    def lookup(self) -> Floats:
-        """The encoded value of each level, as channels × 256."""
-        levels = np.tile(np.arange(WHITE + 1, dtype=np.float32), (1, self.channels))
-        return scaled(self.scaling, levels / np.float32(WHITE)).reshape(self.channels, -1)
 
     def decoded(self, values: Floats) -> Floats:
         """Returns the levels that encoded rows stand for, with the channels first."""

@@ -17,13 +17,12 @@ from app.errors import NotFound, Refusal
 from app.learning.row_origins import origin_of
 from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats, blocks
-from app.learning.tasks import Target
-from app.learning.tasks.base import Array, Cells
+from app.learning.tasks.base import Array, Cells, Task
 from app.learning.timeline import Timeline
 from engine.errors import suggest
 
 Json = dict[str, Any]
-TargetT = TypeVar("TargetT", bound=Target)
+TargetT = TypeVar("TargetT", bound=Task)
 
 MAX_ARRAY_VALUES = 64
 
