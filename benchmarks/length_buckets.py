@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from app.learning.features.text import fitting_length
-from app.learning.features.tokenizer import FIRST_PIECE, PADDING, Tokenizer
+from app.learning.features.tokenizer import FIRST_TOKEN_ID, PADDING, Tokenizer
 from engine.checks.training import build
 from engine.document.binding import Binding
 from engine.document.catalogue import templates
@@ -37,7 +37,7 @@ def encoded(train: Path, test: Path) -> tuple[Examples, Examples, Binding]:
         tokens = [(tokenizer.encode(text, length) + [PADDING] * length)[:length] for text in texts]
         return Examples({"tokens": np.array(tokens)}, {"head": np.array(list(map(classes.index, labels)))})
 
-    vocabularies = {"tokens": FIRST_PIECE + len(tokenizer.pieces)}
+    vocabularies = {"tokens": FIRST_TOKEN_ID + len(tokenizer.pieces)}
     binding = Binding({"tokens": (length,)}, {"head": len(classes)}, vocabularies=vocabularies)
     return examples(texts, labels), examples(*read(test)), binding
 

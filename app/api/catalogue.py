@@ -11,7 +11,7 @@ from app.api.reports import Report
 from app.common.schema import Strict
 from app.jobs.preview import recipe_with_data, report_with_data
 from app.jobs.spec import Args, BatchSize
-from app.learning.recipe import Recipe, faulty_model
+from app.learning.recipe import Recipe, invalid_model_refusal
 from app.learning.spec import JobData
 from engine.document import catalogue, setup, templates
 from engine.formats.pytorch import pytorch_source
@@ -107,5 +107,5 @@ def write_source(bench: Bench, request: SourceRequest) -> Any:
     if request.data is not None:
         recipe = recipe_with_data(graph, request.args, bench.library, request.data, request.loss)
     if not (report := setup(graph, recipe.args, recipe.binding).report).valid:
-        raise faulty_model(report.to_json())
+        raise invalid_model_refusal(report.to_json())
     return {"pytorch": pytorch_source(graph, recipe.args, recipe.binding).text}

@@ -12,7 +12,7 @@ from app.api.predictions import Threshold
 from app.api.profiles import Histogram
 from app.evaluations.curves import class_scores, confusion_cells, curves
 from app.evaluations.results import Results
-from app.learning.tasks.views.base import MAX_ARRAY_VALUES, Choosing
+from app.learning.tasks.views.base import MAX_ARRAY_VALUES, SampleFilter
 
 router = router_for("evaluations")
 
@@ -188,7 +188,7 @@ def get_curves(results: Opened, query: Annotated[CurveQuery, Query()]) -> Any:
 def list_evaluated_rows(results: Opened, query: Annotated[AnswerQuery, Query()]) -> Any:
     """`actual` with `predicted` gives a cell of the confusion matrix, and `wrong=true` the worst mistakes."""
     head = results.head(query.output, query.threshold)
-    places = head.ranked(Choosing(**query.model_dump(include=set(vars(Choosing())))))
+    places = head.ranked(SampleFilter(**query.model_dump(include=set(vars(SampleFilter())))))
     if query.order != "worst":
         places = places[::-1] if query.order == "best" else places[np.argsort(head.samples[places].rows)]
     return {"items": head.listed(places[query.offset : query.offset + query.limit]), "total": len(places)}

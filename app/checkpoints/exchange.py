@@ -14,7 +14,7 @@ from app.checkpoints.description import DAMAGED, description_in, metadata
 from app.checkpoints.weight_size import check_weights
 from app.errors import Refusal, problem
 from app.exporting.downloads import onnx_file, pytorch_zip
-from app.learning.recipe import Recipe, faulty_model
+from app.learning.recipe import Recipe, invalid_model_refusal
 from app.learning.recipe_codec import dump_recipe, load_recipe
 from app.store import Store
 from app.store.chunks import Lease
@@ -140,7 +140,7 @@ def _best_fit(graph: dict[str, Any], file: TensorFile) -> tuple[Recipe, Network,
             if nearest is None or len(fitting.loaded) > len(nearest[2].loaded):
                 nearest = recipe, network, fitting
     if nearest is None:
-        raise faulty_model(setup(graph).report.to_json())
+        raise invalid_model_refusal(setup(graph).report.to_json())
     return nearest
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from app.learning.samples import Flags
 from app.learning.scaling import Floats
 from app.learning.tasks.base import Array
-from app.learning.tasks.scores import area_under_roc, logit, ratio, sigmoid
+from app.learning.tasks.scores import logit, ratio, roc_auc, sigmoid
 
 Json = dict[str, Any]
 
@@ -58,7 +58,7 @@ def curves(is_positive: Flags, odds: Floats, most_points: int) -> Json:
     return {
         "positives": len(positives),
         "negatives": len(negatives),
-        "auc": area_under_roc(is_positive, odds) if len(positives) and len(negatives) else None,
+        "auc": roc_auc(is_positive, odds) if len(positives) and len(negatives) else None,
         "average_precision": float(gains.sum() / len(positives)) if len(positives) else None,
         "points": points(sigmoid(cuts[shown]), hits[shown], false[shown]),
         "steps": points(_HUNDREDTHS, *from_cuts(steps)),

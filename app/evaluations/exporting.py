@@ -15,7 +15,7 @@ from app.data.tables.header import numbered_apart
 from app.evaluations.results import ResultFiles, Results
 from app.learning.row_origins import origin_cells
 from app.learning.scaling import blocks
-from app.learning.tasks.views.base import MAX_ARRAY_VALUES, View
+from app.learning.tasks.views.base import MAX_ARRAY_VALUES, EvaluationView
 
 Written = tuple[str, Iterable[str]]
 """A column's title, and its cells as they stand in the file."""
@@ -66,7 +66,7 @@ def write_csv(results: Results, output: str | None = None, threshold: float | No
                 release_pages(array)
 
 
-def _added_cells(heads: dict[str, View[Any]], places: Rows) -> Iterator[Written]:
+def _added_cells(heads: dict[str, EvaluationView[Any]], places: Rows) -> Iterator[Written]:
     for prefix, head in heads.items():
         for title, values in head.tabulate(places).items():
             yield prefix + title, map(_written, values)

@@ -9,8 +9,8 @@ from app.evaluations.arrays import ArrayWriter, load_arrays
 from app.inference.held_out import open_dataset
 from app.learning.preprocessing import Preprocessing
 from app.learning.recipe import Recipe
-from app.learning.samples import Samples, Steps
-from app.learning.tasks.views.base import View
+from app.learning.samples import Samples, TimeSteps
+from app.learning.tasks.views.base import EvaluationView
 from engine.errors import suggest
 
 
@@ -30,10 +30,10 @@ class Results:
         kept = load_arrays(source.folder / "samples")
         picks = kept.pop("picks")
         self.samples = Samples(
-            open_dataset(source.recipe, source.dataset), picks, Steps(**kept) if kept else None
+            open_dataset(source.recipe, source.dataset), picks, TimeSteps(**kept) if kept else None
         )
 
-    def head(self, output: str | None = None, threshold: float | None = None) -> View[Any]:
+    def head(self, output: str | None = None, threshold: float | None = None) -> EvaluationView[Any]:
         """Returns the view of an output, by default the first. With a `threshold`, it chooses again."""
         names = list(self.preprocessing.targets)
         if output is not None and output not in names:

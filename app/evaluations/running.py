@@ -15,7 +15,7 @@ from app.evaluations.results import head_folder, keep_samples
 from app.inference.held_out import Evaluating, rows_to_evaluate
 from app.inference.predicting import Model
 from app.inference.scoring import OVERFLOW, Key, finite, loaded, open_model
-from app.learning.baselines import baseline_name, naive_outputs
+from app.learning.baselines import baseline_name, baseline_outputs
 from app.learning.intervals import IntervalEstimator
 from app.learning.metrics import Baseline, MetricAccumulator, Outputs
 from app.learning.recipe import Recipe
@@ -74,7 +74,7 @@ def evaluate(
         outputs = {name: np.concatenate([each[name] for each in runs]) for name in spools}
         targets = {name: np.asarray(each) for name, each in examples.targets.items()}
         summaries = tally.add(outputs, targets, some)
-        naive_summaries = naive_tally.add(naive_outputs(preprocessing, objective, some), targets, some)
+        naive_summaries = naive_tally.add(baseline_outputs(preprocessing, objective, some), targets, some)
         for name, target in preprocessing.targets.items():
             if keep:
                 spools[name].append(target.view().keep(target, outputs[name], targets[name], summaries[name]))

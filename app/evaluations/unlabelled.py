@@ -18,7 +18,7 @@ from app.inference.scoring import Key, loaded
 from app.learning.preprocessing import Preprocessing
 from app.learning.runtime import warnings_for
 from app.learning.samples import Samples
-from app.learning.tasks.base import Cells
+from app.learning.tasks.base import OutputColumns
 
 _SCALARS = ("number", "category", "text", "date")
 _ROWS_AT_ONCE = 1024
@@ -60,7 +60,7 @@ def write_predictions(key: Key, folder: Path, threshold: float | None, path: Pat
 
 def _forecasts(
     preprocessing: Preprocessing, predicted: Iterator[Predicted], rows: Rows
-) -> Iterator[tuple[Rows, Cells]]:
+) -> Iterator[tuple[Rows, OutputColumns]]:
     """Yields the forecast for each row. One beyond the horizon has none."""
     columns: dict[str, dict[int, Any]] = {}
     for some, found in predicted:
@@ -71,7 +71,9 @@ def _forecasts(
         yield block, {title: list(map(values.get, block.tolist())) for title, values in columns.items()}
 
 
-def _write_csv(dataset: Dataset, rows: Rows, blocks: Iterator[tuple[Rows, Cells]], path: Path) -> None:
+def _write_csv(
+    dataset: Dataset, rows: Rows, blocks: Iterator[tuple[Rows, OutputColumns]], path: Path
+) -> None:
     names = [
         each.name
         for each in dataset.columns

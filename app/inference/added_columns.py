@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from app.common.disk import mapped_array
 from app.data.dataset import Rows
 from app.errors import Refusal, listing
-from app.learning.tasks.base import Cells
+from app.learning.tasks.base import OutputColumns
 from app.limits import DOWNLOAD_CELLS
 
 MAX_ACTIVATION_COLUMNS = 10_000  # With the table's own, they still fit a spreadsheet.
@@ -58,7 +58,7 @@ class AddedColumns:
                 self._activations[path] = self._activations[path].astype(object)  # Tokens stay whole numbers.
             self._activations[path][rows] = values.reshape(len(rows), -1)
 
-    def put(self, rows: Sequence[int] | Rows, cells: Cells) -> None:
+    def put(self, rows: Sequence[int] | Rows, cells: OutputColumns) -> None:
         if new := [title for title in cells if title not in self._predictions]:
             self._check_cells(len(self._predictions) + len(new))
             self._predictions |= dict(zip(new, self._missing(len(new), np.float64).T, strict=True))

@@ -10,8 +10,8 @@ from app.data.readers.options import ImportOptions
 from app.data.uploads import no_progress
 from app.errors import Refusal
 from app.inference.predicting import reader_for
-from app.learning.lineage import History, Lineage, answers_in, input_columns
-from app.learning.pool import Pool
+from app.learning.labelled_data import LabelledData
+from app.learning.lineage import Lineage, RowHistory, answers_in, input_columns
 from app.learning.recipe import Recipe
 from app.learning.runtime import warnings_for
 from app.learning.samples import Samples
@@ -59,27 +59,29 @@ def samples_to_score(
     `copies` are more ways in which the rows of its lineage may read.
     """
     preprocessing, holdout = recipe.for_rows(None), recipe.holdout
-    pool = Pool(dataset, preprocessing.targets.values(), preprocessing.timeline)
+    labelled = LabelledData(dataset, preprocessing.targets.values(), preprocessing.timeline)
     # A contest's test split has no target to score by.
-    split = split or ("test" if "test" in dataset.splits and pool.has_targets("test") else None)
+    split = split or ("test" if "test" in dataset.splits and labelled.has_targets("test") else None)
     is_own = holdout is not None and holdout.dataset_id == dataset_id
     if holdout and is_own and split != "test":
         split = split or "validation"
-        if len(samples := _as_in_its_job(holdout, pool, split)):
-            return split, samples, pool.warnings() if pool.timeline else []
+        if len(samples := _as_in_its_job(holdout, labelled, split)):
+            return split, samples, labelled.warnings() if labelled.timeline else []
     if split == "train" and split in dataset.splits:
-        return split, pool.require(split), pool.warnings(split)
-    history = History.of((*(recipe.lineage or ()), *copies), dataset, input_columns(preprocessing, dataset))
+        return split, labelled.require(split), labelled.warnings(split)
+    history = RowHistory.of(
+        (*(recipe.lineage or ()), *copies), dataset, input_columns(preprocessing, dataset)
+    )
     if split is None and history.learnt.any():
         split = "validation"
     # A copy of the job's dataset, or one that has grown, gets the splits that it lacks from the lineage.
     is_implied = split in ("train", "validation") and split not in dataset.splits and history.learnt.any()
     within = None if is_implied else split
-    samples, warnings = pool.require(within), pool.warnings(within)
-    learnt = answers_in(history.learnt, samples, pool.timeline)
+    samples, warnings = labelled.require(within), labelled.warnings(within)
+    learnt = answers_in(history.learnt, samples, labelled.timeline)
     if split == "train":
         return split, samples[learnt], warnings
-    what = f"{len(samples):,} {f'{within} ' if within else ''}{'windows' if pool.timeline else 'rows'}"
+    what = f"{len(samples):,} {f'{within} ' if within else ''}{'windows' if labelled.timeline else 'rows'}"
     if learnt.all():
         raise Refusal(f"This checkpoint learnt from all {what}, so none is held out. {_SCORE_THEM_ANYWAY}")
     if learnt.any():
@@ -89,10 +91,13 @@ def samples_to_score(
     return split, samples[~learnt], warnings
 
 
-def _as_in_its_job(holdout: Holdout, pool: Pool, split: str) -> Samples:
+def _as_in_its_job(holdout: Holdout, labelled: LabelledData, split: str) -> Samples:
     """Returns none for a `validation` split of the dataset's own that the job did not use."""
-    training, validation = holdout.split(pool)
-    if not len(samples := training if split == "train" else validation) and split not in pool.dataset.splits:
+    training, validation = holdout.split(labelled)
+    if (
+        not len(samples := training if split == "train" else validation)
+        and split not in labelled.dataset.splits
+    ):
         raise Refusal(
             f"This checkpoint's job held out no rows, so there is no `validation` split. {_SCORE_THEM_ANYWAY}"
         )

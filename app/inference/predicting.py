@@ -14,7 +14,7 @@ from app.learning import runtime
 from app.learning.features.arrays import to_integers
 from app.learning.nested import to_array
 from app.learning.preprocessing import Preprocessing
-from app.learning.raw import Reader
+from app.learning.raw import InputReader
 from app.learning.recipe import Recipe
 from app.learning.samples import Samples
 from app.learning.tasks.base import Prediction
@@ -32,8 +32,8 @@ def predictor_for(network: Network, threads: int | None) -> Predictor:
     return Predictor(network, "cpu", threads, arena_bytes=_USUAL_ARENA_BYTES, limit=PREDICTION_MEMORY)
 
 
-def reader_for(recipe: Recipe) -> Reader:
-    return Reader(recipe.for_rows(None), recipe.gap_rules, recipe.spellings)
+def reader_for(recipe: Recipe) -> InputReader:
+    return InputReader(recipe.for_rows(None), recipe.gap_rules, recipe.spellings)
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Model:
         return self.recipe.for_rows(threshold)
 
     @property
-    def reader(self) -> Reader:
+    def reader(self) -> InputReader:
         return reader_for(self.recipe)
 
     def predict(

@@ -17,7 +17,7 @@ from app.data.tables.options import NO_SEPARATOR
 from app.data.uploads import Upload, no_progress
 from app.errors import Refusal
 from app.learning.preprocessing import Preprocessing
-from app.learning.raw import Reader, find_columns, header_of, known_words, lone_text
+from app.learning.raw import InputReader, find_columns, header_of, known_words, lone_text
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,9 @@ class Read:
     """Where each row stands in the table."""
 
 
-def read_uploads(uploads: Sequence[Upload], options: ImportOptions, scratch: Path, reader: Reader) -> Read:
+def read_uploads(
+    uploads: Sequence[Upload], options: ImportOptions, scratch: Path, reader: InputReader
+) -> Read:
     with Unpacker(scratch) as unpacker:
         contents = survey(uploads, unpacker)
         if len(contents.tables) > 1:

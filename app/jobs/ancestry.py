@@ -6,8 +6,8 @@ from contextlib import suppress
 from app.data.dataset import Dataset
 from app.data.library import Library
 from app.errors import NotFound
+from app.learning.labelled_data import LabelledData
 from app.learning.lineage import Lineage, SeenRows, input_columns
-from app.learning.pool import Pool
 from app.learning.preprocessing import Preprocessing
 from app.learning.recipe import Recipe
 from app.learning.recipe_codec import load_recipe
@@ -62,10 +62,10 @@ def _rebuilt(recipe: Recipe, library: Library, dataset: Dataset) -> Lineage:
     preprocessing, holdout = recipe.for_rows(None), recipe.holdout
     if holdout is None or (source := _opened(library, holdout.dataset_id)) is None:
         return _unrecorded(preprocessing, dataset)
-    pool = Pool(source, preprocessing.targets.values(), preprocessing.timeline)
-    training, validation = holdout.split(pool)
-    rows = RowIdentity.of(pool, input_columns(preprocessing, source), holdout.candidates(pool)[0])
-    return (rows.seen(pool, training, validation, holdout.dataset_id),)
+    labelled = LabelledData(source, preprocessing.targets.values(), preprocessing.timeline)
+    training, validation = holdout.split(labelled)
+    rows = RowIdentity.of(labelled, input_columns(preprocessing, source), holdout.candidates(labelled)[0])
+    return (rows.seen(labelled, training, validation, holdout.dataset_id),)
 
 
 def _unrecorded(preprocessing: Preprocessing, dataset: Dataset) -> Lineage:

@@ -7,7 +7,7 @@ from typing import Any
 from app.data.dataset import Dataset
 from app.errors import Refusal
 from app.learning.preprocessing import Preprocessing
-from app.learning.recipe import Recipe, faulty_model
+from app.learning.recipe import Recipe, invalid_model_refusal
 from engine.document import setup
 from engine.document.report import Report
 from engine.errors import check_row_numbers
@@ -36,7 +36,7 @@ def checked_network(graph: Any, recipe: Recipe) -> tuple[Network, Report]:
     assert recipe.preprocessing is not None
     result = setup(graph, recipe.args, recipe.binding)
     if result.network is None:
-        refusal = faulty_model(result.report.to_json())
+        refusal = invalid_model_refusal(result.report.to_json())
         hint = _likely_task(setup(graph, recipe.args).report, result.report, recipe.preprocessing)
         raise Refusal(f"{refusal} {hint}".strip(), refusal.problems)
     return result.network, result.report
@@ -53,8 +53,8 @@ def _likely_task(drawn: Report, bound: Report, preprocessing: Preprocessing) -> 
     """Returns advice for a model that is sound as drawn, but seems made for another task."""
     if not drawn.valid:
         return ""
-    for name, feed in preprocessing.inputs.items():
-        if len(feed.shape) == 1 and not feed.vocabulary and len(_shape(drawn, name)) == 2:
+    for name, encoder in preprocessing.inputs.items():
+        if len(encoder.shape) == 1 and not encoder.vocabulary and len(_shape(drawn, name)) == 2:
             return f"`{name}` takes sequences: to make them from a table, set `data.task` to `forecasting`."
     for name, target in preprocessing.targets.items():
         if len(target.shape) == 1 and len(_shape(bound, name)) == 3:

@@ -53,10 +53,10 @@ def augmenter_for(settings: JobSettings, preprocessing: Preprocessing) -> Augmen
     if settings.augmentation is None:
         return None
     pictures, shapes, channels_last = {}, {}, set()
-    for name, feed in preprocessing.inputs.items():
-        feature, *others = feed.features
-        if feature.is_grid and not others and not feed.windowed:
-            shape = feed.shape if len(feed.shape) == 3 else feature.shape
+    for name, encoder in preprocessing.inputs.items():
+        feature, *others = encoder.features
+        if feature.is_grid and not others and not encoder.windowed:
+            shape = encoder.shape if len(encoder.shape) == 3 else feature.shape
             if len(shape) == 3:
                 scaling = feature.value_scaling
                 pictures[name] = Levels(scaling.mean, scaling.std) if scaling else Levels()

@@ -85,8 +85,8 @@ class FrozenFeatures:
             nonlocal extractor
             if extractor.backend is not self._backend():
                 extractor = FeatureExtractor(self._cut.network, prefix, self._backend())
-            feeds = {name: self._preprocessing.inputs[name] for name in prefix.inputs}
-            inputs = {name: feed.encode_rows(self._dataset, block) for name, feed in feeds.items()}
+            encoders = {name: self._preprocessing.inputs[name] for name in prefix.inputs}
+            inputs = {name: encoder.encode_rows(self._dataset, block) for name, encoder in encoders.items()}
             release_pages(self._dataset.columns[0].values)  # All columns are in one file.
             return extractor(inputs)
 

@@ -16,12 +16,12 @@ from app.jobs.losses import asked_losses, resolve_loss, with_losses
 from app.jobs.memory import check_memory
 from app.jobs.spec import Config, JobSettings, ResolvedData, ResolvedSettings
 from app.jobs.warm_start import Parent, WarmStart, check_embeddings, warm_start
-from app.learning.fitting import Fitted, fit
+from app.learning.fitting import FitResult, fit
 from app.learning.lineage import Lineage
 from app.learning.metrics import monitors
 from app.learning.preprocessing import Preprocessing
 from app.learning.recipe import Recipe, WeightedLoss
-from app.learning.renaming import in_terms_of
+from app.learning.renaming import renamed_for_dataset
 from app.learning.selection import SELECTION, watched
 from engine.document.report import Report
 from engine.document.signature import ModelSignature
@@ -49,7 +49,7 @@ class FitCache:
     """Keeps the last fitted preprocessing, the slow part of resolving, for jobs with one `init_from`."""
 
     key: object = None
-    fitted: Fitted | None = None
+    fitted: FitResult | None = None
     lineage: Lineage | None = None
     memo: Memo = field(default_factory=Memo)
     """The memo keeps what holds for any job on the dataset."""
@@ -72,7 +72,7 @@ def resolve(
     if not ends.inputs or not ends.outputs:
         Recipe(asked.args).network(graph)
     if earlier and parent:
-        earlier = in_terms_of(dataset, earlier, parent.spellings)
+        earlier = renamed_for_dataset(dataset, earlier, parent.spellings)
     cache, key = cache or FitCache(), (asked.data, ends, asked.seed)
     if cache.fitted is None or cache.key != key:
         lineage = parent.lineage if parent else ()
@@ -142,7 +142,9 @@ def _with_defaults(
         else:
             data, loss = data.model_copy(update=inferred), shown
         weighted[name] = WeightedLoss(taken, heads[name].weight if heads else 1.0)
-    inputs = {name: [each.column for each in feed.features] for name, feed in preprocessing.inputs.items()}
+    inputs = {
+        name: [each.column for each in encoder.features] for name, encoder in preprocessing.inputs.items()
+    }
     filled = dict(data) | {"targets": heads or None, "inputs": inputs}
     if timeline := preprocessing.timeline:
         time = timeline.time.column if timeline.time else None
@@ -162,7 +164,7 @@ def _data_warnings(dataset: Dataset, dataset_id: int, preprocessing: Preprocessi
     return [finding.message for finding in found]
 
 
-def _unvalidated_warnings(settings: ResolvedSettings, fitted: Fitted) -> list[str]:
+def _unvalidated_warnings(settings: ResolvedSettings, fitted: FitResult) -> list[str]:
     if not settings.follows_monitor or len(fitted.validation):
         return []
     name = watched(settings.monitor, validated=False)

@@ -12,7 +12,7 @@ from app.jobs.devices import Devices
 from app.jobs.resolve import FitCache, ResolvedJob, resolve
 from app.jobs.spec import JobRequest, ResolvedInit
 from app.jobs.warm_start import Parent
-from app.learning.features.base import FRESH
+from app.learning.features.base import NO_SOURCE
 from app.learning.lineage import Lineage
 from app.learning.metrics import monitors
 from app.learning.recipe import Recipe
@@ -84,7 +84,7 @@ def _frozen_unlearnt(resolved: ResolvedJob, asked: JobRequest) -> list[str]:
             "Choose starting weights that have them, unfreeze their layers, or let them stay random."
         )
         raise Refusal(message, [problem("frozen_unloaded", message)])
-    partly = {move.tensor for move in resolved.recipe.moves if FRESH in move.slots.sources}
+    partly = {move.tensor for move in resolved.recipe.moves if NO_SOURCE in move.slots.sources}
     if not (names := [name for name in params if name not in loaded or name in partly]):
         return []
     wholly = "wholly " if partly.intersection(names) else ""

@@ -13,11 +13,11 @@ from app.jobs.decode_cache import with_decode_cache
 from app.jobs.feature_cache import NoRoomError
 from app.jobs.frozen_features import FrozenFeatures
 from app.jobs.messages import Assignment, FeatureProgress, FeaturesReady, Notice
-from app.learning.pool import Pool
+from app.learning.labelled_data import LabelledData
 from app.learning.runtime import batch_size_for
 from app.learning.samples import Samples
-from app.learning.target_encoding import inputs_with_effects, training_examples
-from app.learning.weight_moves import moved
+from app.learning.target_encoding import target_encoded_inputs, training_examples
+from app.learning.weight_remapping import remap_weights
 from engine.backends import open_backend, precisions_of
 from engine.backends.base import Backend
 from engine.backends.cuda.probe import find_gpus
@@ -35,10 +35,10 @@ class TrainingSetup:
         if not (recipe.preprocessing and recipe.holdout):
             raise ValueError("a job's recipe is complete")
         self.preprocessing, self.objective = recipe.preprocessing, recipe.objective
-        pool = Pool(
+        labelled = LabelledData(
             Dataset.load(assignment.dataset), self.preprocessing.targets.values(), self.preprocessing.timeline
         )
-        self.training, self.validation = recipe.holdout.split(pool)
+        self.training, self.validation = recipe.holdout.split(labelled)
         self._assignment, self._held = assignment, ExitStack()
         self._features: FrozenFeatures | None = None
         self.network = recipe.stored_network(assignment.graph)
@@ -47,7 +47,7 @@ class TrainingSetup:
             self.network.set_states(assignment.weights)
         elif assignment.weights:
             weights = renamed(assignment.weights, recipe.renames)
-            self.network.set_states(moved(weights, recipe.moves, self.network), strict=False)
+            self.network.set_states(remap_weights(weights, recipe.moves, self.network), strict=False)
 
     def cache_features(
         self, threads: Callable[[], int | None]
@@ -97,11 +97,11 @@ class TrainingSetup:
     def _varying_inputs(self) -> set[str]:
         """Returns the inputs whose values depend on more than the recipe and one row of the dataset."""
         augmenter = augmenter_for(self._settings, self.preprocessing)
-        windowed = {name for name, feed in self.preprocessing.inputs.items() if feed.windowed}
+        windowed = {name for name, encoder in self.preprocessing.inputs.items() if encoder.windowed}
         return {
             *(augmenter.pictures if augmenter else ()),
             *windowed,
-            *inputs_with_effects(self.preprocessing),
+            *target_encoded_inputs(self.preprocessing),
         }
 
     @cached_property

@@ -8,13 +8,13 @@ from typing import Any
 from app.data.dataset import Spelling
 from app.errors import Refusal, listing
 from app.jobs.tensor_axes import Span, embeddings, head_of, input_spans
-from app.learning.features.base import FRESH
-from app.learning.feed import Feed
+from app.learning.features.base import NO_SOURCE
+from app.learning.index_map import IndexMap, token_sources, value_index_map
+from app.learning.input_encoder import InputEncoder
 from app.learning.lineage import Lineage
 from app.learning.preprocessing import Preprocessing
 from app.learning.recipe import Recipe
-from app.learning.slots import Slots, token_sources, value_slots
-from app.learning.weight_moves import Move
+from app.learning.weight_remapping import AxisRemap
 from engine.document.origins import renamed, tensor_origins, tensor_renames
 from engine.layers.network import Network
 from engine.layers.state import LoadReport
@@ -49,7 +49,7 @@ class Parent:
 @dataclass(frozen=True)
 class WarmStart:
     report: LoadReport
-    moves: tuple[Move, ...]
+    moves: tuple[AxisRemap, ...]
     warnings: list[str]
     untrained: frozenset[str]
     """The checkpoint itself had only fresh values for these tensors."""
@@ -61,8 +61,8 @@ def check_embeddings(
     """Refuses to look up tokens of our own making in a loaded table that knows them as something else."""
     states = network.named_states()
     for name, tables in embeddings(network).items():
-        feed = preprocessing.inputs[name]
-        old = _old_feed(earlier, preprocessing, name)
+        encoder = preprocessing.inputs[name]
+        old = _old_encoder(earlier, preprocessing, name)
         olds = old.features if old else ()
         has_tokenizer = any("tokenizer" in each.options for each in olds)
         # A table of another length would be thrown away, which only a choice of tokenizer can mean to do.
@@ -73,7 +73,7 @@ def check_embeddings(
             if each in parent.shapes.keys() - parent.untrained
             and parent.shapes[each][first_axis:] == states[each].shape[first_axis:]
         ]
-        for feature in feed.features if loaded else ():
+        for feature in encoder.features if loaded else ():
             if not (what := feature.token_mismatch(olds)):
                 continue
             remedy = (
@@ -98,7 +98,7 @@ def warm_start(
         plan.add_tokens(earlier, recipe.for_rows(None))
         plan.add_heads(earlier, recipe.for_rows(None))
     moves = tuple(plan.moves())
-    fresh = {move.tensor for move in moves if set(move.slots.sources) == {FRESH}}
+    fresh = {move.tensor for move in moves if set(move.slots.sources) == {NO_SOURCE}}
     states = network.named_states()
     shapes = {**parent.shapes, **{move.tensor: states[move.tensor].shape for move in moves}}
     if parent.strict and not (fitting := network.check_states(shapes)).exact and fitting.loaded:
@@ -119,40 +119,44 @@ def warm_start(
 class _Plan:
     parent: Parent
     network: Network
-    spans: dict[Span, Slots] = field(default_factory=dict)
+    spans: dict[Span, IndexMap] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
     def add_inputs(self, earlier: Preprocessing, graph: Any, recipe: Recipe) -> None:
         preprocessing = recipe.for_rows(None)
         alike = defaultdict(list)  # Twins can only be widened together.
-        for name, feed in preprocessing.inputs.items():
-            old = _old_feed(earlier, preprocessing, name)
-            if old is None or (slots := value_slots(old, feed)) is None or slots.are_kept:
+        for name, encoder in preprocessing.inputs.items():
+            old = _old_encoder(earlier, preprocessing, name)
+            if old is None or (index_map := value_index_map(old, encoder)) is None or index_map.are_kept:
                 continue
-            is_resized = len(slots.sources) != slots.old_size
-            if not (self.parent.strict and is_resized and _columns(old) != _columns(feed)):
-                alike[slots, feed.shape].append(name)
-                if new := [each.column for each, span in feed.spans() if set(slots.sources[span]) == {FRESH}]:
+            is_resized = len(index_map.sources) != index_map.old_size
+            if not (self.parent.strict and is_resized and _columns(old) != _columns(encoder)):
+                alike[index_map, encoder.shape].append(name)
+                if new := [
+                    each.column
+                    for each, span in encoder.spans()
+                    if set(index_map.sources[span]) == {NO_SOURCE}
+                ]:
                     self.warnings.append(
                         f"The weights for {listing(new, 5)} start afresh: that input is new."
                     )
-        for (slots, _), names in alike.items():
+        for (index_map, _), names in alike.items():
             if (spans := input_spans(graph, recipe, self.network, names)) is None:
                 self._cannot(f"the columns or categories that feed {listing(names)}")
-            self.spans |= dict.fromkeys(spans or (), slots)
+            self.spans |= dict.fromkeys(spans or (), index_map)
 
     def add_tokens(self, earlier: Preprocessing, preprocessing: Preprocessing) -> None:
         states = self.network.named_states()
         for name, tables in embeddings(self.network).items():
-            old = _old_feed(earlier, preprocessing, name)
+            old = _old_encoder(earlier, preprocessing, name)
             if old is None or not token_sources(old, old):
                 continue
             sources = token_sources(old, preprocessing.inputs[name])
             for table in (table for table in tables if sources and self.parent.shapes.get(table)):
                 size = self.parent.shapes[table][0]
                 places = (sources.get(token, token) for token in range(states[table].shape[0]))
-                self.spans[Span(table, 0)] = Slots(
-                    tuple(each if each < size else FRESH for each in places), size
+                self.spans[Span(table, 0)] = IndexMap(
+                    tuple(each if each < size else NO_SOURCE for each in places), size
                 )
 
     def add_heads(self, earlier: Preprocessing, preprocessing: Preprocessing) -> None:
@@ -161,33 +165,33 @@ class _Plan:
             # A head that was renamed or grouped is known by its columns.
             alike = (each for each in earlier.targets.values() if is_only or each.columns == target.columns)
             old = earlier.targets.get(name) or next(alike, None)
-            if old is None or (slots := target.slots_from(old)) is None:
+            if old is None or (index_map := target.index_map_from(old)) is None:
                 continue
-            if not self.parent.has_class_names and len(slots.sources) != slots.old_size:
-                slots = replace(slots, sources=(FRESH,) * len(slots.sources))
-            if slots.are_kept:
+            if not self.parent.has_class_names and len(index_map.sources) != index_map.old_size:
+                index_map = replace(index_map, sources=(NO_SOURCE,) * len(index_map.sources))
+            if index_map.are_kept:
                 continue
-            if (head := head_of(self.network, name, len(slots.sources))) is None:
+            if (head := head_of(self.network, name, len(index_map.sources))) is None:
                 self._cannot(f"the classes or columns that `{name}` gives")
                 continue
-            if slots.is_negated and not head.is_linear:
-                slots = Slots((FRESH,), 1)
+            if index_map.is_negated and not head.is_linear:
+                index_map = IndexMap((NO_SOURCE,), 1)
                 self.warnings.append(
                     f"The positive class is the checkpoint's other one, so `{name}` starts afresh."
                 )
             else:
                 new = [
                     label
-                    for label, place in zip(target.class_names, slots.sources, strict=False)
-                    if place == FRESH
+                    for label, place in zip(target.class_names, index_map.sources, strict=False)
+                    if place == NO_SOURCE
                 ]
-                if 0 < len(new) < len(slots.sources):
+                if 0 < len(new) < len(index_map.sources):
                     self.warnings.append(f"`{name}` has new classes, which start afresh: {listing(new, 5)}.")
-            self.spans |= dict.fromkeys(head.spans, slots)
+            self.spans |= dict.fromkeys(head.spans, index_map)
 
-    def moves(self) -> Iterator[Move]:
+    def moves(self) -> Iterator[AxisRemap]:
         """Yields the moves of those tensors that have the parent's shape in every other way."""
-        by_tensor: dict[str, dict[int, list[tuple[int, Slots]]]] = defaultdict(lambda: defaultdict(list))
+        by_tensor: dict[str, dict[int, list[tuple[int, IndexMap]]]] = defaultdict(lambda: defaultdict(list))
         for span in sorted(self.spans):
             by_tensor[span.tensor][span.axis].append((span.start, self.spans[span]))
         states = self.network.named_states()
@@ -196,7 +200,11 @@ class _Plan:
             whole = {axis: _whole_axis(parts, shape[axis]) for axis, parts in axes.items()}
             before = tuple(whole[axis].old_size if axis in whole else size for axis, size in enumerate(shape))
             if self.parent.shapes.get(name) == before:
-                yield from (Move(name, axis, slots) for axis, slots in whole.items() if not slots.are_kept)
+                yield from (
+                    AxisRemap(name, axis, index_map)
+                    for axis, index_map in whole.items()
+                    if not index_map.are_kept
+                )
 
     def _cannot(self, what: str) -> None:
         cause = (
@@ -208,28 +216,30 @@ class _Plan:
         self.warnings.append(f"{cause} Tensors that fit are loaded as they are, and must learn the change.")
 
 
-def _whole_axis(parts: list[tuple[int, Slots]], size: int) -> Slots:
+def _whole_axis(parts: list[tuple[int, IndexMap]], size: int) -> IndexMap:
     """Returns the slots of an axis that has these parts, each from its start. The rest keeps its order."""
     sources: list[int] = []
     taken = 0
-    for start, slots in (*parts, (size, Slots((), 0))):
+    for start, index_map in (*parts, (size, IndexMap((), 0))):
         between = start - len(sources)
         sources += range(taken, taken + between)
-        sources += (FRESH if each == FRESH else taken + between + each for each in slots.sources)
-        taken += between + slots.old_size
-    return Slots(tuple(sources), taken, parts[0][1].is_negated)
+        sources += (NO_SOURCE if each == NO_SOURCE else taken + between + each for each in index_map.sources)
+        taken += between + index_map.old_size
+    return IndexMap(tuple(sources), taken, parts[0][1].is_negated)
 
 
-def _old_feed(earlier: Preprocessing | None, preprocessing: Preprocessing, name: str) -> Feed | None:
+def _old_encoder(
+    earlier: Preprocessing | None, preprocessing: Preprocessing, name: str
+) -> InputEncoder | None:
     """Returns the feed of the Input with this name or, of one that was renamed, with its columns."""
     if earlier is None:
         return None
-    feeds, columns = list(earlier.inputs.values()), _columns(preprocessing.inputs[name])
-    is_only = len(feeds) == len(preprocessing.inputs) == 1
+    encoders, columns = list(earlier.inputs.values()), _columns(preprocessing.inputs[name])
+    is_only = len(encoders) == len(preprocessing.inputs) == 1
     return earlier.inputs.get(name) or next(
-        (each for each in feeds if is_only or _columns(each) == columns), None
+        (each for each in encoders if is_only or _columns(each) == columns), None
     )
 
 
-def _columns(feed: Feed) -> set[str]:
-    return {feature.column for feature in feed.features}
+def _columns(encoder: InputEncoder) -> set[str]:
+    return {feature.column for feature in encoder.features}

@@ -35,7 +35,7 @@ from app.jobs.messages import (
 from app.jobs.training_setup import TrainingSetup
 from app.learning.metrics import Baseline, EvalSet
 from app.learning.samples import Samples
-from app.learning.scaling import thinned
+from app.learning.scaling import subsample
 from app.learning.selection import higher_is_better
 from app.learning.uncertainty import VALIDATION_ROWS
 from engine.backends import open_backend
@@ -185,7 +185,7 @@ class _Run:
         """Returns the baseline on the validation samples or, without any, on some training samples."""
         if self._validation is None:
             most = max(64, _VALUES_FOR_A_BASELINE // self._setup.preprocessing.widest)
-            return self._eval_set(training[thinned(np.arange(len(training)), most)]).baseline()
+            return self._eval_set(training[subsample(np.arange(len(training)), most)]).baseline()
         baseline = self._validation.baseline()
         return Baseline(baseline.name, _as_validation(baseline.metrics))
 

@@ -9,7 +9,7 @@ from app.learning.samples import Samples
 from engine.train.step import Objective
 
 
-def naive_outputs(
+def baseline_outputs(
     preprocessing: Preprocessing, objective: Objective, samples: Samples
 ) -> dict[str, NDArray[Any]]:
     return {

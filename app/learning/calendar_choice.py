@@ -5,13 +5,13 @@ from numpy.typing import NDArray
 
 from app.data.zones import SECONDS_PER_HOUR, Seconds, clock_changes
 from app.learning.calendars import Calendar
-from app.learning.samples import Steps
+from app.learning.samples import TimeSteps
 
 _SAMPLED_SERIES = 16
 _MIN_EXPLAINED = 0.9
 
 
-def fit_calendars(steps: Steps, step: float) -> tuple[tuple[Calendar, ...], Seconds]:
+def fit_calendars(steps: TimeSteps, step: float) -> tuple[tuple[Calendar, ...], Seconds]:
     """Returns the calendars that the series keep, and how late each row after a series' first came."""
     series, wall = steps.series, steps.wall
     pairs = np.flatnonzero(np.diff(series) == 0)

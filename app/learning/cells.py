@@ -31,17 +31,17 @@ from app.data.spelling import (
     unit_fault,
 )
 from app.errors import Refusal
-from app.learning.features.base import Cell
+from app.learning.features.base import CellSpec
 
 # Cells that NumPy reads just as we do, each with a line break after it.
 _PLAIN = re.compile(r"(?:-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?\n)*+")
 _WRITTEN_EXACTLY = re.compile(rf"-?[0-9]+\.[0-9]+{EXACT}")
 _MAX_SHOWN = 60
-MIN_PROOFS = 5
+MIN_DECIMAL_MARK_EVIDENCE = 5
 """Fewer cells with the other decimal mark than training's may be slips, and say nothing of the rest."""
 
 
-class Cells(NamedTuple):
+class RawColumn(NamedTuple):
     """A column as it was sent. A value is a string, a number, None or other JSON."""
 
     blocks: Callable[[], Iterable[Sequence[Any]]]
@@ -58,12 +58,12 @@ class Cells(NamedTuple):
             for text in (each for each in texts if ("." in each or "," in each) and not each.endswith(EXACT)):
                 if (quantity := split_unit(text.strip())) and len(marks := marks_of(quantity.number)) == 1:
                     found[text] = marks[0]
-                if len(found) >= 2 * MIN_PROOFS:
+                if len(found) >= 2 * MIN_DECIMAL_MARK_EVIDENCE:
                     return Counter(found.values())
         return Counter(found.values())
 
 
-class _Stray(Exception):
+class _InvalidCell(Exception):
     """A cell cannot be read. The message goes on from its place, and may hold what to do."""
 
 
@@ -71,8 +71,8 @@ class _Stray(Exception):
 class CellReader:
     """Reads one column. `gaps` are the listed ones, and with `skips_strays` a bad cell is a gap too."""
 
-    cell: Cell
-    cells: Cells
+    cell: CellSpec
+    cells: RawColumn
     spelling: Spelling | None
     gaps: Sequence[str]
     skips_strays: bool
@@ -97,7 +97,7 @@ class CellReader:
                             values[row] = number
                         else:
                             values[row] = known[value] = self._number(value.strip(), mark, may_assume_point)
-                    except _Stray as stray:
+                    except _InvalidCell as stray:
                         values[row] = math.nan
                         self._note(strays, start + row, str(stray))
             parts.append(values)
@@ -121,7 +121,7 @@ class CellReader:
         if value is None or value != value:
             return math.nan
         if not isinstance(value, int | float) or abs(value) > MAX_NUMBER:
-            raise _Stray(f"must be a number such as 12.5, or missing, but it is {shown(value)}.")
+            raise _InvalidCell(f"must be a number such as 12.5, or missing, but it is {shown(value)}.")
         return float(value)
 
     def _number(self, text: str, mark: DecimalMark | None, may_assume_point: bool) -> float:
@@ -130,25 +130,25 @@ class CellReader:
         if is_gap(text) or (self._is_listed and self._is_listed(text)):
             return math.nan
         if not (quantity := split_unit(text)):
-            raise _Stray(f"must be a number such as 12.5, or missing, but it is {shown(text)}.")
+            raise _InvalidCell(f"must be a number such as 12.5, or missing, but it is {shown(text)}.")
         self._check_unit(text, quantity.unit)
         if mark is None:
             mark = marks_of(quantity.number)[0]
             if len({quantity_value(quantity, each) for each in marks_of(quantity.number)}) > 1 and (
                 "," in quantity.number or not may_assume_point
             ):
-                raise _Stray(
+                raise _InvalidCell(
                     f"is {shown(text)}, whose mark could be for decimals or for thousands. Send it as a "
                     "number, or give a file's `decimal`."
                 )
         if not NUMBER[mark].fullmatch(quantity.number):
-            raise _Stray(f"is {shown(text)}, but the column's decimal mark is `{mark}`.")
+            raise _InvalidCell(f"is {shown(text)}, but the column's decimal mark is `{mark}`.")
         return self._typed_number(quantity_value(quantity, mark))
 
     def _check_unit(self, text: str, unit: str) -> None:
         """A bare number is in training's unit. Where training had none, the first that comes is the one."""
         if unit and self._unit is not None and (fault := unit_fault(unit, self._unit)):
-            raise _Stray(f"is {shown(text)}, but {fault}")
+            raise _InvalidCell(f"is {shown(text)}, but {fault}")
         if unit and not self._unit:
             self._unit = unit
             how = "as shares, so that 50% is 0.5" if unit == "%" else f"without the unit `{unit}`"

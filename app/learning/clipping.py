@@ -11,7 +11,7 @@ from app.data.dataset import Rows
 from app.data.far_targets import Evidence
 from app.data.outliers import MIN_VALUES, NO_FENCES, SAMPLED_ROWS, fences_of
 from app.learning.samples import Flags
-from app.learning.scaling import VALUES_IN_CACHE, Floats, Scaling, blocks, by_channel, thinned
+from app.learning.scaling import VALUES_IN_CACHE, Floats, Scaling, blocks, by_channel, subsample
 
 _SAMPLED_VALUES = 1 << 22
 _MIN_SAMPLED_ROWS = 256
@@ -30,7 +30,7 @@ class Outliers:
 
 
 @dataclass(frozen=True)
-class Limits:
+class OutlierLimits:
     """For each channel, the range of training's ordinary values, and the fences that outliers lie beyond.
 
     Methods take rows of values, and cut each into a run for each channel.
@@ -52,7 +52,7 @@ class Limits:
         """Fits `values[rows]`, which has no missing value. A target comes with its `evidence`."""
         width = values[0].size
         affordable = max(_MIN_SAMPLED_ROWS * channels, _SAMPLED_VALUES) // width
-        some = thinned(rows, min(SAMPLED_ROWS, max(1, affordable)))
+        some = subsample(rows, min(SAMPLED_ROWS, max(1, affordable)))
         sample = by_channel(values[some], channels)
         total = len(rows) * width // channels
         fences = np.array(
@@ -85,7 +85,7 @@ class Limits:
         return cls(tuple(least[1].tolist()), tuple(most[1].tolist()), tuple(low), tuple(high), outliers)
 
     @classmethod
-    def join(cls, parts: list["Limits"]) -> Self:
+    def join(cls, parts: list["OutlierLimits"]) -> Self:
         """Returns the limits of the parts' channels, one after another."""
         starts = np.cumsum([0, *(len(part.least) for part in parts)]).tolist()
         outliers = tuple(
@@ -96,7 +96,7 @@ class Limits:
         least, most, low, high = map(tuple, np.hstack([part._table[..., 0] for part in parts]).tolist())
         return cls(least, most, low, high, outliers)
 
-    def widened(self, other: "Limits") -> Self:
+    def widened(self, other: "OutlierLimits") -> Self:
         """Returns limits that hold the ordinary values of both."""
         least, _, low, _ = map(tuple, np.minimum(self._table, other._table)[..., 0].tolist())
         _, most, _, high = map(tuple, np.maximum(self._table, other._table)[..., 0].tolist())
@@ -165,7 +165,7 @@ def can_bound(rows: Rows) -> bool:
     return len(rows) >= MIN_VALUES
 
 
-def check_limits(limits: Limits | None, *allowed: int) -> None:
+def check_limits(limits: OutlierLimits | None, *allowed: int) -> None:
     """For descriptions that come from a file."""
     if limits and len(limits.least) not in allowed:
         raise ValueError("the limits have the wrong number of channels")

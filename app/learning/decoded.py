@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from app.data.dataset import Dataset, Rows
 from app.data.scanning import release_pages
-from app.learning.feed import Feed
+from app.learning.input_encoder import InputEncoder
 from app.learning.samples import Samples
 from app.learning.tasks import Target
 from engine.train.examples import IGNORE_INDEX, Decoded
@@ -19,17 +19,17 @@ _ROWS_BETWEEN_RELEASES = 256
 Encode = Callable[[Samples], NDArray[Any]]
 
 
-def large_columns(feed: Feed, dataset: Dataset) -> set[str]:
+def large_columns(encoder: InputEncoder, dataset: Dataset) -> set[str]:
     """Returns the feed's columns of images that are too large to encode beforehand."""
-    return {each.column for each in feed.features if each.is_large(dataset[each.column])}
+    return {each.column for each in encoder.features if each.is_large(dataset[each.column])}
 
 
-def decoded_input(feed: Feed, samples: Samples) -> Decoded:
+def decoded_input(encoder: InputEncoder, samples: Samples) -> Decoded:
     """Returns the values of `feed.encode`. Only those that bytes cannot hold are carried as float32."""
-    dataset, (feature, *others) = samples.dataset, feed.features
-    shape, dtype = (len(samples), *feed.shape), np.dtype(np.float32)
+    dataset, (feature, *others) = samples.dataset, encoder.features
+    shape, dtype = (len(samples), *encoder.shape), np.dtype(np.float32)
     if others or not (encoding := feature.byte_encoding(dataset[feature.column])):
-        return Decoded(_reader(samples, lambda some: feed.encode_rows(dataset, some.rows)), shape, dtype)
+        return Decoded(_reader(samples, lambda some: encoder.encode_rows(dataset, some.rows)), shape, dtype)
     read = _reader(samples, lambda some: encoding.read(some.rows))
     return Decoded(read, shape, dtype, encoding.lookup, encoding.run)
 

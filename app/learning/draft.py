@@ -19,7 +19,7 @@ SMALL_IMAGE_SIDE = 32
 
 
 @dataclass
-class Draft:
+class JobDraft:
     dataset: Dataset
     data: Json
     """The job's `data`."""
@@ -87,7 +87,7 @@ class Draft:
             self.use("photo-cnn", reason, lr=3e-3, steps=1000, epochs=range(5, 30), batch=32)
             if can_mirror:
                 self.job["augmentation"] = {"flip": "horizontal", "shift": 0.125}
-        self.feed(inputs, images, columns)
+        self.assign_inputs(inputs, images, columns)
         self.resize("image", first, IMAGE_SIDE)
 
     @staticmethod
@@ -102,7 +102,9 @@ class Draft:
 
         return list(filter(is_image, columns))
 
-    def feed(self, inputs: dict[str, list[Column]], images: list[Column], columns: list[Column]) -> None:
+    def assign_inputs(
+        self, inputs: dict[str, list[Column]], images: list[Column], columns: list[Column]
+    ) -> None:
         """Gives each Input its columns, and says which images and plain columns are left over."""
         self.data["inputs"] = {name: [each.name for each in own] for name, own in inputs.items()}
         fed = {each.name for own in inputs.values() for each in own}

@@ -8,27 +8,27 @@ import numpy as np
 from app.common.memo import Memo
 from app.data.dataset import GAP, Column, Dataset
 from app.errors import Refusal, listing
-from app.learning.feed import Feed
-from app.learning.feed_fitting import Feeder
-from app.learning.inheriting import with_new_categories
+from app.learning.feature_fitting import FeatureFitter
+from app.learning.input_encoder import InputEncoder
+from app.learning.labelled_data import LabelledData
 from app.learning.lineage import Lineage, input_columns
-from app.learning.pool import Pool
+from app.learning.new_categories import with_new_categories
 from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Samples
 from app.learning.spec import JobData
 from app.learning.splits import Holdout
-from app.learning.target_encoding import with_effects
-from app.learning.task_inference import aims_by_output, columns_of, target_of, task_of
+from app.learning.target_encoding import with_target_encoding
+from app.learning.task_inference import columns_of, target_of, task_of, task_specs_by_output
 from app.learning.tasks import Target
 from app.learning.timeline import Timeline
 from app.learning.timeline_inference import timeline_of
-from app.learning.validation_split import Division, divide
+from app.learning.validation_split import ValidationSplit, split_validation
 from engine.document.signature import ModelSignature
 from engine.errors import suggest
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FitResult:
     preprocessing: Preprocessing
     holdout: Holdout
     training: Samples
@@ -41,8 +41,8 @@ class Fitted:
 class _FittedInputs:
     """The part of fitting that reads every input column, and takes most of its time."""
 
-    division: Division
-    feeds: dict[str, Feed]
+    division: ValidationSplit
+    encoders: dict[str, InputEncoder]
     timeline: Timeline | None
     row_warnings: list[str]
     column_warnings: list[str]
@@ -51,59 +51,61 @@ class _FittedInputs:
 def fit(
     dataset: Dataset,
     spec: JobData,
-    ends: ModelSignature,
+    signature: ModelSignature,
     seed: int,
     earlier: Preprocessing | None,
     lineage: Lineage = (),
     memo: Memo | None = None,
-) -> Fitted:
+) -> FitResult:
     """`earlier` and `lineage` belong to the checkpoint that a job starts from. What still fits is kept.
 
     With a `memo`, the rows are divided and the inputs fitted once for all jobs that would do so alike.
     """
-    aims = aims_by_output(spec, ends)
-    tasks = {name: task_of(dataset, aim, spec) for name, aim in aims.items()}
-    timeline = timeline_of(dataset, spec, ends, set(tasks.values()))
-    targets = {name: target_of(dataset, aims[name], task, timeline) for name, task in tasks.items()}
-    columns = _columns_by_input(dataset, spec, ends, targets, timeline)
-    pool = Pool(dataset, targets.values(), timeline)
+    task_specs = task_specs_by_output(spec, signature)
+    tasks = {name: task_of(dataset, task_spec, spec) for name, task_spec in task_specs.items()}
+    timeline = timeline_of(dataset, spec, signature, set(tasks.values()))
+    targets = {name: target_of(dataset, task_specs[name], task, timeline) for name, task in tasks.items()}
+    columns = _columns_by_input(dataset, spec, signature, targets, timeline)
+    labelled = LabelledData(dataset, targets.values(), timeline)
     holdout = Holdout(spec.dataset_id, spec.validation, seed, spec.group, spec.time)
 
     def fit_inputs(inputs: list[Column]) -> _FittedInputs:
-        division = divide(holdout, pool, inputs, lineage)
+        division = split_validation(holdout, labelled, inputs, lineage)
         training, stepped = division.training, timeline
         rows, warnings = (
             training.rows,
-            pool.warnings() + _group_warnings(dataset, spec.group) + division.warnings,
+            labelled.warnings() + _group_warnings(dataset, spec.group) + division.warnings,
         )
         if timeline and training.steps:
             rows = training.steps.rows[training.history(timeline.window)]
             stepped, skips = timeline.fitted(training.steps)
             warnings += skips
         window = timeline.window if timeline else None
-        grown, notes = with_new_categories(earlier, columns, rows, ends) if earlier else (None, [])
-        feeder = Feeder(spec, ends, columns, rows, set(tasks.values()), window, grown)
-        return _FittedInputs(division, feeder.feeds(), stepped, warnings, notes + feeder.warnings)
+        grown, notes = with_new_categories(earlier, columns, rows, signature) if earlier else (None, [])
+        fitter = FeatureFitter(spec, signature, columns, rows, set(tasks.values()), window, grown)
+        return _FittedInputs(division, fitter.encoders(), stepped, warnings, notes + fitter.warnings)
 
-    def fitted_to(inputs: list[Column]) -> Fitted:
+    def fitted_to(inputs: list[Column]) -> FitResult:
         if memo is None or earlier or lineage:
             found = fit_inputs(inputs)
         else:
             # A suggestion settles these two after it has fitted, and they bear on the targets alone.
             data = spec.model_dump_json(exclude={"positive", "threshold"})
-            found = memo.get((data, ends, seed, *(each.name for each in inputs)), lambda: fit_inputs(inputs))
-        division, feeds, training = found.division, found.feeds, found.division.training
-        fed = [dataset[each.column] for feed in feeds.values() for each in feed.features]
+            found = memo.get(
+                (data, signature, seed, *(each.name for each in inputs)), lambda: fit_inputs(inputs)
+            )
+        division, encoders, training = found.division, found.encoders, found.division.training
+        fed = [dataset[each.column] for encoder in encoders.values() for each in encoder.features]
         olds = earlier.targets.values() if earlier else ()
         fitted = {
-            name: target.placed(feeds).fitted(training, spec.normalize, fed).inheriting(olds)
+            name: target.placed(encoders).fitted(training, spec.normalize, fed).inheriting(olds)
             for name, target in targets.items()
         }
         outliers = [each for target in fitted.values() for each in target.outlier_warnings()]
-        preprocessing = Preprocessing(feeds, fitted, found.timeline, has_heads=spec.targets is not None)
-        preprocessing = with_effects(preprocessing, training)
+        preprocessing = Preprocessing(encoders, fitted, found.timeline, has_heads=spec.targets is not None)
+        preprocessing = with_target_encoding(preprocessing, training)
         warnings = [*found.row_warnings, *outliers, *found.column_warnings]
-        return Fitted(
+        return FitResult(
             preprocessing, division.holdout, training, division.validation, division.lineage, warnings
         )
 
@@ -118,22 +120,24 @@ def fit(
 def _columns_by_input(
     dataset: Dataset,
     spec: JobData,
-    ends: ModelSignature,
+    signature: ModelSignature,
     targets: Mapping[str, Target],
     timeline: Timeline | None,
 ) -> dict[str, list[Column]]:
     for key, given in (("inputs", spec.inputs or {}), ("preprocess", spec.preprocess)):
-        for name in given.keys() - ends.inputs.keys():
-            raise Refusal(f"`data.{key}` names `{name}`, which is no Input. {suggest(name, ends.inputs)}")
+        for name in given.keys() - signature.inputs.keys():
+            raise Refusal(
+                f"`data.{key}` names `{name}`, which is no Input. {suggest(name, signature.inputs)}"
+            )
     predicted = [name for target in targets.values() for name in target.columns]
     barred = {column.name: "in `data.exclude`" for column in columns_of(dataset, spec.exclude)}
     barred |= dict.fromkeys(() if timeline else predicted, "the target")
     if spec.inputs is None:
-        chosen = _default_columns(dataset, spec, ends, barred, timeline)
-    elif unfed := [name for name in ends.inputs if name not in spec.inputs]:
+        chosen = _default_columns(dataset, spec, signature, barred, timeline)
+    elif unfed := [name for name in signature.inputs if name not in spec.inputs]:
         raise Refusal(f"`data.inputs` gives no columns for the Input {listing(unfed)}.")
     else:
-        chosen = {name: columns_of(dataset, spec.inputs[name]) for name in ends.inputs}
+        chosen = {name: columns_of(dataset, spec.inputs[name]) for name in signature.inputs}
     used = {column.name for columns in chosen.values() for column in columns}
     for name in used & barred.keys():
         raise Refusal(f"`{name}` is {barred[name]}, so it cannot be in `data.inputs` too.")
@@ -147,12 +151,12 @@ def _columns_by_input(
 def _default_columns(
     dataset: Dataset,
     spec: JobData,
-    ends: ModelSignature,
+    signature: ModelSignature,
     barred: Mapping[str, str],
     timeline: Timeline | None,
 ) -> dict[str, list[Column]]:
-    if len(ends.inputs) != 1:
-        raise Refusal(f"Say in `data.inputs` which columns feed each of {listing(ends.inputs)}.")
+    if len(signature.inputs) != 1:
+        raise Refusal(f"Say in `data.inputs` which columns feed each of {listing(signature.inputs)}.")
     # Held-out rows have no group and no counted time that training saw, so neither can teach anything.
     counter = timeline.time.column if timeline and timeline.time and timeline.time.type != "date" else None
     others = [column for column in dataset.columns if column.name not in (*barred, spec.group, counter)]
@@ -163,7 +167,7 @@ def _default_columns(
             "No column is left to learn from besides the target. For a model that learns to give its input "
             "back, set the `task` to `reconstruction`, with no `target`."
         )
-    return dict.fromkeys(ends.inputs, others)
+    return dict.fromkeys(signature.inputs, others)
 
 
 def _in_one_split_only(dataset: Dataset, barred: Mapping[str, str], *, is_forecast: bool) -> set[str]:

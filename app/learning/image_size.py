@@ -13,7 +13,7 @@ REDUCED_SIDE = 224
 _SIDE_MULTIPLE = 16  # Networks halve their pictures several times.
 
 
-def framed(
+def sized_image_feature(
     name: str,
     column: Column,
     declared: tuple[int, ...] | None,

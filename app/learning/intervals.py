@@ -73,7 +73,7 @@ class IntervalEstimator:
                 if divisor := self._objective[name][0].divisor(wanted):
                     loss = self._meter(name, len(places))(given, wanted)
                     self._losses[name][:, block] += loss * divisor, divisor
-                if target.pools_samples:
+                if target.aggregates_samples:
                     summary = target.summarize(given, wanted, samples[places])
                     self._pooled[name].append((block, summary))
 

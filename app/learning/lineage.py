@@ -17,7 +17,7 @@ from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Flags, Samples
 from app.learning.timeline import Timeline
 
-Identity = Literal["content", "count", "sequence"]
+IdentityKind = Literal["content", "count", "sequence"]
 """What tells a row: its cells, those and the number of such rows before it, or those and the last rows'."""
 
 _ROWS_OF_CONTEXT = 8
@@ -33,7 +33,7 @@ class SeenRows:
     types: tuple[str, ...] = ()
     readings: tuple[int, ...] = ()
     """For each column, a checksum of the import options that change its cells."""
-    identity: Identity = "content"
+    identity: IdentityKind = "content"
     learnt: KeySet | None = None
     """None where no record was kept, or a download had to leave it out."""
     held: KeySet | None = None
@@ -50,7 +50,7 @@ class SeenRows:
         cls,
         dataset: Dataset,
         columns: Sequence[Column],
-        identity: Identity,
+        identity: IdentityKind,
         keys: Keys,
         learnt: Rows,
         held: Rows,
@@ -76,10 +76,10 @@ class SeenRows:
         )
         return replace(self, learnt=learnt, held=held, dataset_id=None)
 
-    def find(self, dataset: Dataset, inputs: Sequence[Column]) -> "Found | None":
+    def find(self, dataset: Dataset, inputs: Sequence[Column]) -> "RowMatches | None":
         """Returns its rows in a dataset, or None if that cannot be told. `inputs` may be renamed columns."""
         named = _columns(dataset, self.columns)
-        nothing = Found(np.zeros(len(dataset), bool), np.zeros(len(dataset), bool))
+        nothing = RowMatches(np.zeros(len(dataset), bool), np.zeros(len(dataset), bool))
         if self.learnt is None or self.held is None:
             return None if 2 * sum(map(bool, named)) > len(named) else nothing
         known = {each.name for each in named if each}
@@ -93,7 +93,7 @@ class SeenRows:
                 return nothing  # New rows have the same few contents, so only all the old ones tell.
             if learnt_count or held_count:
                 is_sure = is_whole or self.readings == _readings(dataset, columns)
-                return Found(learnt, held, is_whole, is_sure)
+                return RowMatches(learnt, held, is_whole, is_sure)
         is_alike = all(named) and self.types == tuple(each.type for each in columns)
         return nothing if is_alike or not known or self.identity == "count" else None
 
@@ -125,7 +125,7 @@ Lineage = tuple[SeenRows, ...]
 
 
 @dataclass(frozen=True)
-class Found:
+class RowMatches:
     """For each row of a dataset, whether a job learnt from it, and whether one held it out."""
 
     learnt: Flags
@@ -137,12 +137,12 @@ class Found:
 
 
 @dataclass(frozen=True)
-class History:
+class RowHistory:
     """What a lineage says of each row of a dataset."""
 
     learnt: Flags
     held: Flags
-    found: list[tuple[SeenRows, Found | None]]
+    found: list[tuple[SeenRows, RowMatches | None]]
 
     @classmethod
     def of(cls, lineage: Lineage, dataset: Dataset, inputs: Sequence[Column]) -> Self:
@@ -193,7 +193,7 @@ def answer_rows(samples: Samples, timeline: Timeline | None) -> Rows:
     return samples.steps.rows[ends.history(timeline.horizon)]
 
 
-def _identified(keys: Keys, identity: Identity) -> Keys:
+def _identified(keys: Keys, identity: IdentityKind) -> Keys:
     if identity == "count":
         return _numbered(keys)
     chained = keys

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from app.learning.baselines import baseline_name, naive_outputs
+from app.learning.baselines import baseline_name, baseline_outputs
 from app.learning.intervals import IntervalEstimator
 from app.learning.preprocessing import Preprocessing
 from app.learning.runtime import batch_size_for, parts
@@ -115,7 +115,7 @@ class EvalSet:
 
     def baseline(self) -> Baseline:
         metrics = self.score(
-            lambda part: naive_outputs(self._preprocessing, self._objective, self._samples[part])
+            lambda part: baseline_outputs(self._preprocessing, self._objective, self._samples[part])
         )
         return Baseline(baseline_name(self._preprocessing, self._objective), metrics)
 

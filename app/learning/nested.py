@@ -11,8 +11,8 @@ from PIL import Image
 from app.data.dataset import MAX_NUMBER, Column
 from app.errors import Refusal
 from app.learning.cells import shown
-from app.learning.features.base import Cell, squeezed
-from app.learning.features.images import PartlyFramed, as_png
+from app.learning.features.base import CellSpec, squeezed
+from app.learning.features.images import PartlyResizedColumn, as_png
 from engine.errors import show_shape
 
 Placed = list[tuple[Any, str]]
@@ -20,14 +20,14 @@ Placed = list[tuple[Any, str]]
 CheckPicture = Callable[[bytes, str], None]
 
 
-def nested_column(cell: Cell, placed: Placed, check_picture: CheckPicture | None) -> Column:
+def nested_column(cell: CellSpec, placed: Placed, check_picture: CheckPicture | None) -> Column:
     if cell.type == "image" and not all(isinstance(value, list) for value, _ in placed):
         return _pictures(cell, placed, check_picture)
     assert cell.shape is not None
     return Column(cell.column, "array", np.stack([_array(*each, cell.shape) for each in placed]))
 
 
-def _pictures(cell: Cell, placed: Placed, check: CheckPicture | None) -> Column:
+def _pictures(cell: CellSpec, placed: Placed, check: CheckPicture | None) -> Column:
     assert cell.shape is not None
     framed = {row: _array(*each, cell.shape) for row, each in enumerate(placed) if isinstance(each[0], list)}
     # A mask takes its size from the file.
@@ -37,7 +37,7 @@ def _pictures(cell: Cell, placed: Placed, check: CheckPicture | None) -> Column:
         if check and row not in framed:
             check(files[row], where)
     sources = tuple(where.replace("`", "") for _, where in placed)
-    return PartlyFramed.packed(cell.column, "image", files, sources=sources, framed=framed)
+    return PartlyResizedColumn.packed(cell.column, "image", files, sources=sources, framed=framed)
 
 
 def _file(value: Any, where: str) -> bytes:

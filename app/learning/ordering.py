@@ -6,20 +6,20 @@ import numpy as np
 
 from app.data.dataset import Column, Dataset, Rows
 from app.data.zones import SECONDS_PER_HOUR, clock_changes
-from app.learning.samples import Flags, Steps
+from app.learning.samples import Flags, TimeSteps
 
 
-def in_order(steps: Steps) -> Steps:
+def in_order(steps: TimeSteps) -> TimeSteps:
     """Returns the rows by series and time. Those that share both keep their order."""
     return steps.take(np.lexsort((steps.moments, steps.series)))
 
 
-def repeats(steps: Steps) -> Rows:
+def repeats(steps: TimeSteps) -> Rows:
     """Returns the places that have the series and the time of the place before."""
     return 1 + np.flatnonzero((np.diff(steps.series) == 0) & (np.diff(steps.moments) == 0))
 
 
-def without_copies(steps: Steps, dataset: Dataset) -> Steps:
+def without_copies(steps: TimeSteps, dataset: Dataset) -> TimeSteps:
     """Returns the steps less each row that equals an earlier one in every cell."""
     if not len(places := repeats(steps)):
         return steps
@@ -31,7 +31,7 @@ def without_copies(steps: Steps, dataset: Dataset) -> Steps:
     return steps.take(np.flatnonzero(is_kept))
 
 
-def unfolded(steps: Steps) -> Steps:
+def unfolded(steps: TimeSteps) -> TimeSteps:
     """Returns the steps with both passes through an hour that the clocks repeat, as the file orders them.
 
     With no zone there is no hour to put the second pass in, so each pass takes half of the one hour.
@@ -46,7 +46,7 @@ def unfolded(steps: Steps) -> Steps:
     return in_order(replace(steps, moments=moments))
 
 
-def _are_hours_repeated(steps: Steps, second: Rows) -> bool:
+def _are_hours_repeated(steps: TimeSteps, second: Rows) -> bool:
     """Daily rows fall on a midnight that comes twice too, so a row must be near."""
     is_hourly = np.diff(np.unique(steps.moments)).min(initial=np.inf) <= SECONDS_PER_HOUR
     return bool(is_hourly and (clock_changes(steps.moments[second]) < 0).all())

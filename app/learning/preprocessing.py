@@ -13,13 +13,13 @@ from app.data.dataset import Dataset
 from app.errors import Refusal
 from app.learning.decoded import decoded_input, decoded_masks, large_columns
 from app.learning.features import Feature
-from app.learning.features.base import Cell
-from app.learning.feed import Feed
+from app.learning.features.base import CellSpec
 from app.learning.horizon import NO_ROW, asking_rows, history_warnings, labels
+from app.learning.input_encoder import InputEncoder
 from app.learning.samples import Samples
 from app.learning.scaling import allocate, blocks
 from app.learning.tasks import Target
-from app.learning.tasks.base import Cells, Prediction
+from app.learning.tasks.base import OutputColumns, Prediction
 from app.learning.timeline import Timeline
 from engine.train.examples import Decoded, Examples, Values, Windows
 
@@ -28,7 +28,7 @@ from engine.train.examples import Decoded, Examples, Values, Windows
 class Preprocessing:
     """Stored in checkpoints: keep its fields."""
 
-    inputs: dict[str, Feed]
+    inputs: dict[str, InputEncoder]
     """By Input layer."""
     targets: dict[str, Target]
     """By output layer."""
@@ -43,15 +43,15 @@ class Preprocessing:
             or (self.targets.keys() - {self._first} and not self.has_heads)
         ):
             raise ValueError("there must be an input, and a target or named heads")
-        windows = {feed.shape[0] if feed.windowed else None for feed in self.inputs.values()}
+        windows = {encoder.shape[0] if encoder.windowed else None for encoder in self.inputs.values()}
         windows |= {each.history for each in self.targets.values()}
         if windows != {self.timeline.window if self.timeline else None}:
             raise ValueError("a forecast has one window throughout")
 
     def features(self) -> Iterator[Feature]:
-        return (feature for feed in self.inputs.values() for feature in feed.features)
+        return (feature for encoder in self.inputs.values() for feature in encoder.features)
 
-    def cells(self) -> list[Cell]:
+    def cells(self) -> list[CellSpec]:
         """Returns what a raw row must hold."""
         cells = [*(self.timeline.cells if self.timeline else []), *(each.cell for each in self.features())]
         return list({cell.column: cell for cell in cells}.values())
@@ -91,7 +91,7 @@ class Preprocessing:
 
     def encode(self, samples: Samples) -> dict[str, NDArray[Any] | Windows]:
         """Returns the values for each Input."""
-        return {name: feed.encode(samples) for name, feed in self.inputs.items()}
+        return {name: encoder.encode(samples) for name, encoder in self.inputs.items()}
 
     def examples(
         self, samples: Samples, scratch: Path | None = None, without: Collection[str] = ()
@@ -100,10 +100,12 @@ class Preprocessing:
 
         With `scratch`, large arrays lie there, and a large set's images and masks are decoded when read.
         """
-        large = {name: large_columns(feed, samples.dataset) for name, feed in self.inputs.items() if scratch}
+        large = {
+            name: large_columns(encoder, samples.dataset) for name, encoder in self.inputs.items() if scratch
+        }
         inputs: dict[str, Values] = {
-            name: decoded_input(feed, samples) if large.get(name) else feed.encode(samples, scratch)
-            for name, feed in self.inputs.items()
+            name: decoded_input(encoder, samples) if large.get(name) else encoder.encode(samples, scratch)
+            for name, encoder in self.inputs.items()
             if name not in without or large.get(name)  # A target may copy it, and it costs nothing yet.
         }
         targets: dict[str, NDArray[Any] | Decoded] = {}
@@ -135,7 +137,7 @@ class Preprocessing:
             return by_head[self._first]
         return [dict(zip(by_head, row, strict=True)) for row in zip(*by_head.values(), strict=True)]
 
-    def tabulate(self, predictions: Sequence[Prediction]) -> Cells:
+    def tabulate(self, predictions: Sequence[Prediction]) -> OutputColumns:
         """Returns the columns of a download, with a cell for each prediction."""
         cells = self._values(predictions)
         if self.timeline is None or self.timeline.time is None:
@@ -158,7 +160,7 @@ class Preprocessing:
             rows = asking[:, int(ahead) - 1].tolist()
             yield from ((name, row, value) for row, value in zip(rows, values, strict=True) if row != NO_ROW)
 
-    def _values(self, predictions: Sequence[Prediction]) -> Cells:
+    def _values(self, predictions: Sequence[Prediction]) -> OutputColumns:
         if not self.has_heads:
             return self.targets[self._first].tabulate(predictions)
         return {

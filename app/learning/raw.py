@@ -11,8 +11,8 @@ import numpy as np
 from app.data.dataset import GAP, Column, Dataset, DateOrder, GapRules, Spelling
 from app.data.spelling import POINT_CURRENCY, ClassIndex, DecimalMark, clean, is_gap, unit_fault
 from app.errors import Refusal, listing
-from app.learning.cells import MIN_PROOFS, CellReader, Cells
-from app.learning.features.base import Cell
+from app.learning.cells import MIN_DECIMAL_MARK_EVIDENCE, CellReader, RawColumn
+from app.learning.features.base import CellSpec
 from app.learning.nested import CheckPicture, nested_column
 from app.learning.preprocessing import Preprocessing
 
@@ -22,7 +22,7 @@ _SCALARS = ("number", "category", "text", "date")
 
 
 @dataclass(frozen=True)
-class Reader:
+class InputReader:
     """Reads input as training's data was read. What it has to say is in each dataset's `warnings`."""
 
     preprocessing: Preprocessing
@@ -47,8 +47,8 @@ class Reader:
             for name, key in keys[names].items():
                 values[name].append(row[key])
 
-        def cells_of(name: str) -> Cells:
-            return Cells(lambda: [values[name]], lambda row: f"`{name}` in `rows[{row}]`")
+        def cells_of(name: str) -> RawColumn:
+            return RawColumn(lambda: [values[name]], lambda row: f"`{name}` in `rows[{row}]`")
 
         scalars = {cell: cells_of(cell.column) for cell in needed if _is_scalar(cell)}
         columns, warnings = self._read(scalars)
@@ -96,7 +96,7 @@ class Reader:
                 return ours
         return None
 
-    def _differs(self, cell: Cell, column: Column, rules: GapRules) -> bool:
+    def _differs(self, cell: CellSpec, column: Column, rules: GapRules) -> bool:
         """Returns whether an import made other values of the cells than training's would have."""
         if not _is_scalar(cell) or column.type not in _SCALARS:
             return False
@@ -109,7 +109,7 @@ class Reader:
         has_other_type = cell.type in ("number", "date") and column.type != cell.type
         return has_other_gaps or has_other_names or has_other_clocks or has_other_type
 
-    def _read(self, written: Mapping[Cell, Cells]) -> tuple[dict[str, Column], list[str]]:
+    def _read(self, written: Mapping[CellSpec, RawColumn]) -> tuple[dict[str, Column], list[str]]:
         columns, warnings = {}, list[str]()
         marks = self._marks({cell.column: cells for cell, cells in written.items() if cell.type == "number"})
         for cell, cells in written.items():
@@ -126,7 +126,7 @@ class Reader:
             columns[cell.column] = column
         return columns, warnings
 
-    def _marks(self, columns: Mapping[str, Cells]) -> dict[str, tuple[DecimalMark | None, bool]]:
+    def _marks(self, columns: Mapping[str, RawColumn]) -> dict[str, tuple[DecimalMark | None, bool]]:
         """Returns each column's decimal mark or, with none, whether a point may be taken for it.
 
         Training's marks hold, unless the cells show that this input was written the other way.
@@ -149,7 +149,7 @@ class Reader:
             if usual in shown:
                 return usual, False
             mark = max(shown, key=shown.__getitem__)
-            return mark if usual is None or total[mark] >= MIN_PROOFS else None, False
+            return mark if usual is None or total[mark] >= MIN_DECIMAL_MARK_EVIDENCE else None, False
 
         return {name: mark_of(name) for name in columns}
 
@@ -180,11 +180,11 @@ def header_of(line: str, column: str) -> list[str]:
     return names if find_columns([column], names) else []
 
 
-def _is_scalar(cell: Cell) -> bool:
+def _is_scalar(cell: CellSpec) -> bool:
     return cell.type in _SCALARS and cell.shape is None
 
 
-def _required(needed: Sequence[Cell], dataset: Dataset, source: str) -> dict[str, Column]:
+def _required(needed: Sequence[CellSpec], dataset: Dataset, source: str) -> dict[str, Column]:
     names = find_columns((cell.column for cell in needed), dataset.names)
     if missing := [cell.column for cell in needed if cell.column not in names]:
         raise Refusal(f"The model needs {listing(missing)}, but {source} has only {listing(dataset.names)}.")
@@ -193,7 +193,7 @@ def _required(needed: Sequence[Cell], dataset: Dataset, source: str) -> dict[str
     }
 
 
-def _cells_of(column: Column, place: Callable[[int], str]) -> Cells:
+def _cells_of(column: Column, place: Callable[[int], str]) -> RawColumn:
     def blocks() -> Iterator[Sequence[Any]]:
         for start in range(0, len(column.values), _ROWS_AT_ONCE):
             values = column.values[start : start + _ROWS_AT_ONCE]
@@ -206,10 +206,10 @@ def _cells_of(column: Column, place: Callable[[int], str]) -> Cells:
                 spans = zip(*(values - first).T.tolist(), strict=True)
                 yield [data[begin:end].decode() for begin, end in spans]
 
-    return Cells(blocks, lambda row: f"`{column.name}` in {place(row)}")
+    return RawColumn(blocks, lambda row: f"`{column.name}` in {place(row)}")
 
 
-def _target_cells(preprocessing: Preprocessing, dataset: Dataset) -> Iterator[Cell]:
+def _target_cells(preprocessing: Preprocessing, dataset: Dataset) -> Iterator[CellSpec]:
     names = find_columns(preprocessing.columns(), dataset.names)
     for target in preprocessing.targets.values():
         for name in target.columns:

@@ -8,7 +8,7 @@ from app.errors import Refusal
 from app.learning.lineage import Lineage
 from app.learning.preprocessing import Preprocessing
 from app.learning.splits import Holdout
-from app.learning.weight_moves import Move
+from app.learning.weight_remapping import AxisRemap
 from engine.document import Binding, setup
 from engine.layers.network import Network
 from engine.limits import limits_lifted
@@ -39,17 +39,17 @@ class Recipe:
     """By column, how training's cells were read."""
     lineage: Lineage | None = None
     """The rows that the weights have seen. None where no record was kept."""
-    moves: tuple[Move, ...] = ()
+    moves: tuple[AxisRemap, ...] = ()
     """How its job laid out the weights of `init_from`."""
     renames: dict[str, str] = field(default_factory=dict)
     """The tensors of `init_from` that its job loaded under another name."""
 
     @classmethod
     def bound(cls, args: dict[str, Any], preprocessing: Preprocessing) -> "Recipe":
-        inputs = {name: feed.shape for name, feed in preprocessing.inputs.items()}
+        inputs = {name: encoder.shape for name, encoder in preprocessing.inputs.items()}
         outputs = {name: target.shape for name, target in preprocessing.targets.items()}
         vocabularies = {
-            name: feed.vocabulary for name, feed in preprocessing.inputs.items() if feed.vocabulary
+            name: encoder.vocabulary for name, encoder in preprocessing.inputs.items() if encoder.vocabulary
         }
         return cls(args, inputs, outputs, vocabularies, preprocessing)
 
@@ -85,7 +85,7 @@ class Recipe:
         """Returns the graph's network, with no weights yet."""
         result = setup(graph, self.args, self.binding)
         if result.network is None:
-            raise faulty_model(result.report.to_json())
+            raise invalid_model_refusal(result.report.to_json())
         return result.network
 
     def stored_network(self, graph: Any) -> Network:
@@ -94,7 +94,7 @@ class Recipe:
             return self.network(graph)
 
 
-def faulty_model(report: dict[str, Any]) -> Refusal:
+def invalid_model_refusal(report: dict[str, Any]) -> Refusal:
     errors = [problem["message"] for problem in report["problems"] if problem["severity"] == "error"]
     more = f" ({len(errors) - 1} more in `problems`.)" if errors[1:] else ""
     return Refusal(f"The model has a problem: {errors[0]}{more}", report["problems"])

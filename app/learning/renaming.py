@@ -7,12 +7,14 @@ from typing import Any
 
 from app.data.dataset import Column, Dataset, Spelling
 from app.data.spelling import ClassIndex
-from app.learning.feed import Feed
+from app.learning.input_encoder import InputEncoder
 from app.learning.preprocessing import Preprocessing
 from app.learning.raw import find_columns
 
 
-def in_terms_of(dataset: Dataset, earlier: Preprocessing, spellings: Mapping[str, Spelling]) -> Preprocessing:
+def renamed_for_dataset(
+    dataset: Dataset, earlier: Preprocessing, spellings: Mapping[str, Spelling]
+) -> Preprocessing:
     """Returns it renamed, with every slot in its place. `spellings` tell how its own dataset was read."""
     known = set(earlier.columns())
     found = find_columns(known, dataset.names)
@@ -29,16 +31,16 @@ def in_terms_of(dataset: Dataset, earlier: Preprocessing, spellings: Mapping[str
             elif key == "classes" and vars(part).get("column") in names:
                 spelling = spellings.get(part.column, Spelling())
                 changes[key] = _classes_in(dataset[names[part.column]], value, spelling)
-            elif isinstance(value, Feed):
+            elif isinstance(value, InputEncoder):
                 changes[key] = fed(value)
         return replace(part, **changes)
 
-    def fed(feed: Feed) -> Feed:
-        return replace(feed, features=tuple(map(renamed, feed.features)))
+    def fed(encoder: InputEncoder) -> InputEncoder:
+        return replace(encoder, features=tuple(map(renamed, encoder.features)))
 
     return replace(
         earlier,
-        inputs={name: fed(feed) for name, feed in earlier.inputs.items()},
+        inputs={name: fed(encoder) for name, encoder in earlier.inputs.items()},
         targets={name: renamed(target) for name, target in earlier.targets.items()},
     )
 

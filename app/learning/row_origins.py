@@ -4,7 +4,7 @@ from typing import Any
 
 from app.data.dataset import Dataset, Rows
 from app.data.origins import NO_TABLE
-from app.learning.tasks.base import Cells
+from app.learning.tasks.base import OutputColumns
 
 
 def origin_of(dataset: Dataset, row: int) -> dict[str, Any]:
@@ -18,7 +18,7 @@ def origin_of(dataset: Dataset, row: int) -> dict[str, Any]:
     return known | {"file": None, "unit": "row", "number": row - dataset.span(split).start + 1}
 
 
-def origin_cells(dataset: Dataset, rows: Rows) -> Cells:
+def origin_cells(dataset: Dataset, rows: Rows) -> OutputColumns:
     """Returns the columns of a CSV that say which table each row is from, and where it stands there."""
     if (origins := dataset.origins) is None:
         return {}

@@ -14,7 +14,7 @@ from app.learning.scaling import blocks
 from engine.train.examples import BATCH_SIZE, Examples
 
 Arrays = Mapping[str, NDArray[Any]]
-Run = Callable[[Examples, int], Arrays]
+Forward = Callable[[Examples, int], Arrays]
 """Gives a network's results by name, for some examples and a batch size."""
 
 _VALUES_AT_ONCE = 1 << 22
@@ -40,7 +40,7 @@ def _power_of_two_within(limit: int) -> int:
 
 
 def predict(
-    preprocessing: Preprocessing, samples: Samples, run: Run, layers: Sequence[str] = ()
+    preprocessing: Preprocessing, samples: Samples, run: Forward, layers: Sequence[str] = ()
 ) -> tuple[list[dict[str, Any]], Arrays]:
     """Returns a prediction for each sample, and the activations of the `layers`, which `run` must give."""
     predictions, batches = [], {path: list[NDArray[Any]]() for path in layers}
@@ -52,7 +52,12 @@ def predict(
 
 
 def predict_in_blocks(
-    preprocessing: Preprocessing, samples: Samples, run: Run, activations: int = 0, *, for_table: bool = False
+    preprocessing: Preprocessing,
+    samples: Samples,
+    run: Forward,
+    activations: int = 0,
+    *,
+    for_table: bool = False,
 ) -> Iterator[tuple[Samples, list[dict[str, Any]], Arrays]]:
     """Yields a few samples at a time, with their predictions and all that `run` gave for them.
 

@@ -12,7 +12,7 @@ Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
-class Steps:
+class TimeSteps:
     """The rows that have a time, series after series, each from its earliest."""
 
     rows: Rows
@@ -21,8 +21,8 @@ class Steps:
     wall: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
     """The times by the wall clock. The evaluations that 0.1.0 stored have none."""
 
-    def take(self, places: Rows) -> "Steps":
-        return Steps(self.rows[places], self.series[places], self.moments[places], self.wall[places])
+    def take(self, places: Rows) -> "TimeSteps":
+        return TimeSteps(self.rows[places], self.series[places], self.moments[places], self.wall[places])
 
     def covering(self, flags: Flags, offsets: range) -> Flags:
         """For each place, whether all at `offsets` from it are of its own series, and flagged by row."""
@@ -38,7 +38,7 @@ class Samples:
     dataset: Dataset
     picks: Rows
     """Row numbers. With `steps`, the place among them of each window's last row."""
-    steps: Steps | None = None
+    steps: TimeSteps | None = None
 
     def __len__(self) -> int:
         return len(self.picks)

@@ -26,7 +26,7 @@ def blocks(count: int, width: int, values: int = _VALUES_PER_BLOCK) -> Iterator[
     return (slice(start, start + size) for start in range(0, count, size))
 
 
-def thinned(rows: Rows, most: int) -> Rows:
+def subsample(rows: Rows, most: int) -> Rows:
     """At most so many of the rows, and the same ones each time."""
     if len(rows) <= most:
         return rows

@@ -22,7 +22,7 @@ ColumnNames = str | Annotated[list[str], Field(min_length=1)]
 Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
 Sides = Side | Annotated[list[Side], Field(min_length=2, max_length=2)]
 Deviation = Annotated[float, Field(gt=0)]
-Steps = Annotated[int, Field(ge=1, le=MAX_WINDOW)]
+StepCount = Annotated[int, Field(ge=1, le=MAX_WINDOW)]
 
 
 def listed(names: str | list[str] | None) -> list[str]:
@@ -76,10 +76,10 @@ class JobData(TaskSpec):
     group: str | None = Field(None, description="Rows with one value of this column stay in one split.")
     time: str | None = Field(None, description="The column that orders the rows. The latest are held out.")
     series: ColumnNames | None = Field(None, description="For a forecast: columns that no window crosses.")
-    window: Searchable[Steps | None] = Field(
+    window: Searchable[StepCount | None] = Field(
         None, description="For a forecast: the rows of history that it sees."
     )
-    horizon: Steps | None = Field(None, description="For a forecast: the rows ahead that it gives.")
+    horizon: StepCount | None = Field(None, description="For a forecast: the rows ahead that it gives.")
     normalize: Searchable[bool] = Field(
         True, description="Scale numbers and targets to mean 0 and deviation 1."
     )

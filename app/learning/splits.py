@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from app.data.dataset import GAP, Rows
 from app.data.date_parts import whole_time
 from app.errors import Refusal, listing
-from app.learning.pool import Pool
+from app.learning.labelled_data import LabelledData
 from app.learning.samples import Flags, Samples
 from app.learning.tasks import Target
 from app.learning.timeline import times_of
@@ -32,16 +32,16 @@ class Holdout:
     sides: str | None = None
     """A bit for each training row, then for each validation row. Without it, the seed alone decides."""
 
-    def split(self, pool: Pool) -> tuple[Samples, Samples]:
+    def split(self, labelled: LabelledData) -> tuple[Samples, Samples]:
         """Returns the training and the validation samples, each in the file's order."""
-        samples, candidates = self.candidates(pool)
+        samples, candidates = self.candidates(labelled)
         if self.sides is not None:
             bits = np.unpackbits(np.frombuffer(zlib.decompress(base64.b64decode(self.sides)), np.uint8))
-            kept, held = bits[: 2 * len(pool.dataset)].reshape(2, -1).astype(bool)
+            kept, held = bits[: 2 * len(labelled.dataset)].reshape(2, -1).astype(bool)
             return samples[kept[samples.rows]], candidates[held[candidates.rows]]
         if candidates is not samples:
             return samples, candidates
-        kept, held = self._by_seed(pool, samples)
+        kept, held = self._by_seed(labelled, samples)
         return samples[kept], samples[held]
 
     def with_sides(self, training: Samples, validation: Samples) -> Self:
@@ -49,15 +49,15 @@ class Holdout:
         flags[0, training.rows] = flags[1, validation.rows] = True
         return replace(self, sides=base64.b64encode(zlib.compress(np.packbits(flags).tobytes())).decode())
 
-    def candidates(self, pool: Pool) -> tuple[Samples, Samples]:
+    def candidates(self, labelled: LabelledData) -> tuple[Samples, Samples]:
         """Returns the samples that may train and those that may validate: one object, if they are divided."""
-        splits = pool.dataset.splits
+        splits = labelled.dataset.splits
         if splits and "train" not in splits:
             raise Refusal(f"The dataset has no `train` split to learn from, only {listing(splits)}.")
-        samples = pool.require("train" if splits else None)
+        samples = labelled.require("train" if splits else None)
         if self.fraction == 0:
             return samples, samples[:0]
-        return samples, pool.of("validation") if "validation" in splits else samples
+        return samples, labelled.of("validation") if "validation" in splits else samples
 
     def count(self, samples: Samples) -> int:
         """Returns how many of them to hold out."""
@@ -67,23 +67,25 @@ class Holdout:
         # RandomState, because its stream is frozen: a seed keeps its split after NumPy is upgraded.
         return np.random.RandomState(self.seed)
 
-    def periods(self, pool: Pool, samples: Samples, *, joins: bool = True) -> tuple[Moments, Moments] | None:
+    def periods(
+        self, labelled: LabelledData, samples: Samples, *, joins: bool = True
+    ) -> tuple[Moments, Moments] | None:
         """Returns the first and the last moment that each sample predicts, if the split is by time.
 
         With `joins`, a year comes with the month and the day that stand beside it.
         """
-        if pool.timeline and samples.steps:
+        if labelled.timeline and samples.steps:
             moments = samples.steps.moments
-            return moments[samples.picks + 1], moments[samples.picks + pool.timeline.horizon]
+            return moments[samples.picks + 1], moments[samples.picks + labelled.timeline.horizon]
         if self.time is None:
             return None
-        time = whole_time(pool.dataset, self.time) if joins else pool.dataset[self.time]
+        time = whole_time(labelled.dataset, self.time) if joins else labelled.dataset[self.time]
         moments = np.nan_to_num(times_of(time)[samples.rows], nan=-np.inf)
         return moments, moments
 
-    def _by_seed(self, pool: Pool, samples: Samples) -> tuple[Flags, Flags]:
+    def _by_seed(self, labelled: LabelledData, samples: Samples) -> tuple[Flags, Flags]:
         count = self.count(samples)
-        if periods := self.periods(pool, samples, joins=False):
+        if periods := self.periods(labelled, samples, joins=False):
             return by_time(*periods, count)
         if self.group is not None:
             groups = groups_of(self.group, samples)
@@ -91,7 +93,7 @@ class Holdout:
             held = np.isin(groups, by_size(sizes, count, self.random(), most=len(sizes) - 1))
         else:
             held = np.zeros(len(samples), bool)
-            held[by_strata([classes_of(pool.targets, samples)], count, self.random())] = True
+            held[by_strata([strata_of(labelled.targets, samples)], count, self.random())] = True
         return ~held, held
 
 
@@ -124,7 +126,7 @@ def groups_of(name: str, samples: Samples) -> Rows:
     return groups
 
 
-def classes_of(targets: Collection[Target], samples: Samples) -> Rows:
+def strata_of(targets: Collection[Target], samples: Samples) -> Rows:
     """Returns each sample's class under the first target that has classes, or else zeros."""
     strata = (target.strata(samples) for target in targets)
     return next((each for each in strata if each is not None), np.zeros(len(samples), np.int64))

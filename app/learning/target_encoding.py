@@ -14,10 +14,10 @@ import numpy as np
 from app.data.dataset import Rows
 from app.data.fingerprints import distinct, row_keys
 from app.learning.features import CategoryFeature, DateFeature, LargeCategoryFeature, NumberFeature
-from app.learning.feed import Feed
+from app.learning.input_encoder import InputEncoder
 from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Samples
-from app.learning.scaling import Floats, blocks, thinned
+from app.learning.scaling import Floats, blocks, subsample
 from engine.train.examples import Decoded, Examples, Values
 
 FOLDS = 10
@@ -29,7 +29,7 @@ _MAX_COVARIATES = 256
 _SAMPLED_ROWS = 20_000
 
 
-def with_effects(preprocessing: Preprocessing, training: Samples) -> Preprocessing:
+def with_target_encoding(preprocessing: Preprocessing, training: Samples) -> Preprocessing:
     """Returns it with the effects of its large categories fitted."""
     if not (features := _encoded_by_target(preprocessing)):
         return preprocessing
@@ -38,12 +38,14 @@ def with_effects(preprocessing: Preprocessing, training: Samples) -> Preprocessi
         feature.column: _updated(feature, counts, effects, about)
         for feature, (counts, effects) in zip(features, model.fit(np.arange(len(training))), strict=True)
     }
-    feeds = {}
-    for name, feed in preprocessing.inputs.items():
-        own = [fitted[each.column] if _is_among(each, features) else each for each in feed.features]
+    encoders = {}
+    for name, encoder in preprocessing.inputs.items():
+        own = [fitted[each.column] if _is_among(each, features) else each for each in encoder.features]
         size = sum(math.prod(each.shape) for each in own)
-        feeds[name] = Feed(tuple(own), feed.shape if size == math.prod(feed.shape) else (size,))
-    return replace(preprocessing, inputs=feeds)
+        encoders[name] = InputEncoder(
+            tuple(own), encoder.shape if size == math.prod(encoder.shape) else (size,)
+        )
+    return replace(preprocessing, inputs=encoders)
 
 
 def training_examples(
@@ -79,7 +81,7 @@ def _overwritten(encoded: Values, start: int, values: Floats) -> Values:
     return encoded
 
 
-def inputs_with_effects(preprocessing: Preprocessing) -> set[str]:
+def target_encoded_inputs(preprocessing: Preprocessing) -> set[str]:
     """Returns the inputs in which a training row has other values than it would in prediction."""
     features = [each for each in _encoded_by_target(preprocessing) if each.effects]
     return {name for feature in features for name, _ in _spans(preprocessing, feature)}
@@ -103,8 +105,8 @@ def _is_among(feature: object, features: list[LargeCategoryFeature]) -> bool:
 
 
 def _spans(preprocessing: Preprocessing, feature: LargeCategoryFeature) -> Iterator[tuple[str, slice]]:
-    for name, feed in preprocessing.inputs.items():
-        yield from ((name, span) for each, span in feed.spans() if _is_among(each, [feature]))
+    for name, encoder in preprocessing.inputs.items():
+        yield from ((name, span) for each, span in encoder.spans() if _is_among(each, [feature]))
 
 
 def _target_columns(preprocessing: Preprocessing) -> tuple[str, ...]:
@@ -208,7 +210,7 @@ def _outcomes(preprocessing: Preprocessing, training: Samples, width: int) -> Fl
 
 def _unexplained(outcomes: Floats, preprocessing: Preprocessing, training: Samples) -> Floats:
     """Takes out a linear fit on the plain columns, whose share would swamp the mean of a few rows."""
-    rows = thinned(np.arange(len(training)), _SAMPLED_ROWS)
+    rows = subsample(np.arange(len(training)), _SAMPLED_ROWS)
     plain, size = [], 0
     for feature in sorted(preprocessing.features(), key=lambda each: math.prod(each.shape)):
         is_plain = isinstance(feature, NumberFeature | CategoryFeature | DateFeature)
@@ -217,11 +219,11 @@ def _unexplained(outcomes: Floats, preprocessing: Preprocessing, training: Sampl
             size += feature.shape[0]
     if not plain:
         return outcomes
-    feed = Feed(tuple(plain), (size,))
-    sample = feed.encode_rows(training.dataset, training.rows[rows]).astype(np.float64)
+    encoder = InputEncoder(tuple(plain), (size,))
+    sample = encoder.encode_rows(training.dataset, training.rows[rows]).astype(np.float64)
     centre = sample.mean(axis=0)
     sample -= centre
     weights = np.linalg.lstsq(sample.T @ sample + np.eye(size), sample.T @ outcomes[rows])[0]
     for block in blocks(len(training), size):
-        outcomes[block] -= (feed.encode_rows(training.dataset, training.rows[block]) - centre) @ weights
+        outcomes[block] -= (encoder.encode_rows(training.dataset, training.rows[block]) - centre) @ weights
     return np.asarray(outcomes - outcomes.mean(axis=0))

@@ -20,49 +20,54 @@ def columns_of(dataset: Dataset, names: str | list[str] | None) -> list[Column]:
     return [dataset[name] for name in listed(names)]
 
 
-def aims_by_output(spec: JobData, ends: ModelSignature) -> dict[str, TaskSpec]:
+def task_specs_by_output(spec: JobData, signature: ModelSignature) -> dict[str, TaskSpec]:
     if spec.targets is None:
-        if len(ends.outputs) != 1:
+        if len(signature.outputs) != 1:
             raise Refusal(
-                f"The model has the outputs {listing(ends.outputs)}. "
+                f"The model has the outputs {listing(signature.outputs)}. "
                 "Say in `data.targets` what each predicts."
             )
-        return {ends.outputs[0]: spec}
-    for name in spec.targets.keys() - ends.outputs:
-        raise Refusal(f"`data.targets` names `{name}`, which is no output. {suggest(name, ends.outputs)}")
-    return {name: spec.targets[name] for name in ends.outputs if name in spec.targets}
+        return {signature.outputs[0]: spec}
+    for name in spec.targets.keys() - signature.outputs:
+        raise Refusal(
+            f"`data.targets` names `{name}`, which is no output. {suggest(name, signature.outputs)}"
+        )
+    return {name: spec.targets[name] for name in signature.outputs if name in spec.targets}
 
 
-def task_of(dataset: Dataset, aim: TaskSpec, spec: JobData) -> type[Task]:
-    named = TASKS[aim.task] if aim.task else None
+def task_of(dataset: Dataset, task_spec: TaskSpec, spec: JobData) -> type[Task]:
+    named = TASKS[task_spec.task] if task_spec.task else None
     if named and not named.takes_target:
-        if aim.target is not None:
+        if task_spec.target is not None:
             raise Refusal(
                 f"{named.task.capitalize()} compares the output with the input, so it takes no `target`."
             )
-    elif aim.target is None:
+    elif task_spec.target is None:
         raise Refusal(
             "`data.target` is required: name the column to predict. For a model that learns to give its "
             "input back, set the `task` to `reconstruction`."
         )
     is_timed = bool(spec.window or spec.horizon or spec.series)
-    task = named or TASKS[implied_task(dataset, columns_of(dataset, aim.target), is_timed=is_timed).task]
-    if aim.threshold is not None and not task.takes_threshold:
+    task = (
+        named or TASKS[implied_task(dataset, columns_of(dataset, task_spec.target), is_timed=is_timed).task]
+    )
+    if task_spec.threshold is not None and not task.takes_threshold:
         takers = " and ".join(sorted(name for name, each in TASKS.items() if each.takes_threshold))
         raise Refusal(f"`threshold` is for {takers}, but the task is {task.task}.")
     return task
 
 
-def target_of(dataset: Dataset, aim: TaskSpec, task: type[Task], timeline: Timeline | None) -> Task:
-    columns = columns_of(dataset, aim.target)
+def target_of(dataset: Dataset, task_spec: TaskSpec, task: type[Task], timeline: Timeline | None) -> Task:
+    columns = columns_of(dataset, task_spec.target)
     if len(columns) > 1 and not task.takes_several:
-        raise Refusal(
-            f"{task.task.capitalize()} predicts one column, but the target is {listing(listed(aim.target))}."
-        )
-    if aim.positive is not None and not task.takes_positive:
+        names = listing(listed(task_spec.target))
+        raise Refusal(f"{task.task.capitalize()} predicts one column, but the target is {names}.")
+    if task_spec.positive is not None and not task.takes_positive:
         raise Refusal(f"`positive` picks one of two classes, but the task is {task.task}.")
-    is_one_name = isinstance(aim.target, str)
-    return task.of(TargetRequest(columns, is_one_name, _label(aim.positive), aim.threshold, timeline))
+    is_one_name = isinstance(task_spec.target, str)
+    return task.of(
+        TargetRequest(columns, is_one_name, _label(task_spec.positive), task_spec.threshold, timeline)
+    )
 
 
 def _label(given: str | bool | float | None) -> str | None:

@@ -9,14 +9,14 @@ from app.data.dates import clock_seconds
 from app.data.spelling import is_gap
 from app.data.zones import SECONDS_PER_HOUR, Seconds
 from app.errors import Refusal
-from app.learning.features.base import Cell
+from app.learning.features.base import CellSpec
 
 
 @dataclass(frozen=True)
 class TimeOfDay:
     """Stored in checkpoints: keep its fields."""
 
-    cell: Cell
+    cell: CellSpec
     unit: float = SECONDS_PER_HOUR
     """The seconds that a plain 1 stands for."""
     is_packed: bool = False

@@ -9,7 +9,7 @@ from app.data.dates import clock_seconds
 from app.data.spelling import is_gap
 from app.data.words import name_words
 from app.data.zones import Seconds
-from app.learning.features.base import Cell
+from app.learning.features.base import CellSpec
 from app.learning.time_of_day import TimeOfDay
 
 _HOUR_WORDS = frozenset(
@@ -36,21 +36,21 @@ _TRIED_ROWS = 20
 
 def times_of_day(columns: list[Column]) -> Iterator[tuple[TimeOfDay, ...]]:
     """Yields each way in which these columns could tell the time of day, the likeliest first."""
-    yield from ((TimeOfDay(Cell(column.name, column.type)),) for column in columns if is_clock(column))
+    yield from ((TimeOfDay(CellSpec(column.name, column.type)),) for column in columns if is_clock(column))
     numbers = [(column, values) for column in columns if len(values := _whole_numbers(column))]
     minutes = [
-        TimeOfDay(Cell(column.name, column.type), 60)
+        TimeOfDay(CellSpec(column.name, column.type), 60)
         for column, values in numbers
         if name_words(column.name) & _MINUTE_WORDS and values[-1] < 60
     ]
     for column, values in numbers:
         is_named = bool(name_words(column.name) & _HOUR_WORDS)
         if (is_named and values[-1] <= 24) or np.array_equal(values, np.arange(24)):
-            hour = TimeOfDay(Cell(column.name, column.type))
+            hour = TimeOfDay(CellSpec(column.name, column.type))
             yield (hour,)
             yield from ((hour, minute) for minute in minutes)
         elif is_named and 100 <= values[-1] <= 2400 and (values % 100 < 60).all():
-            yield (TimeOfDay(Cell(column.name, column.type), is_packed=True),)
+            yield (TimeOfDay(CellSpec(column.name, column.type), is_packed=True),)
 
 
 def is_clock(column: Column) -> bool:

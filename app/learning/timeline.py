@@ -11,9 +11,9 @@ from app.data.zones import Seconds
 from app.errors import Refusal
 from app.learning.calendar_choice import fit_calendars
 from app.learning.calendars import Calendar
-from app.learning.features.base import Cell
+from app.learning.features.base import CellSpec
 from app.learning.ordering import in_order, repeats, unfolded, without_copies
-from app.learning.samples import Flags, Samples, Steps
+from app.learning.samples import Flags, Samples, TimeSteps
 from app.learning.time_of_day import TimeOfDay
 
 MAX_SERIES_NAMED = 1000
@@ -23,7 +23,7 @@ MAX_SERIES_NAMED = 1000
 class Timeline:
     """Stored in checkpoints: keep its fields. A window and a horizon count rows."""
 
-    time: Cell | None
+    time: CellSpec | None
     """Without one, rows are in time order as they come."""
     series: tuple[str, ...]
     window: int
@@ -58,13 +58,13 @@ class Timeline:
         return bool(self.date_parts) or (self.time is not None and self.time.type == "date")
 
     @property
-    def time_cells(self) -> list[Cell]:
-        finer = (Cell(part.column, part.type) for part in self.date_parts[1:])
+    def time_cells(self) -> list[CellSpec]:
+        finer = (CellSpec(part.column, part.type) for part in self.date_parts[1:])
         return [*filter(None, [self.time]), *finer, *(each.cell for each in self.time_of_day)]
 
     @property
-    def cells(self) -> list[Cell]:
-        return [*self.time_cells, *(Cell(name, "category") for name in self.series)]
+    def cells(self) -> list[CellSpec]:
+        return [*self.time_cells, *(CellSpec(name, "category") for name in self.series)]
 
     def times(self, dataset: Dataset, rows: Rows) -> Column:
         """Returns the whole time of each of these rows."""
@@ -83,19 +83,19 @@ class Timeline:
             series = np.unique(series * (len(column.labels) + 1) + column.values + 1, return_inverse=True)[1]
         return series
 
-    def ordered(self, dataset: Dataset) -> Steps:
+    def ordered(self, dataset: Dataset) -> TimeSteps:
         """Returns the steps, even if rows that differ share a time."""
         rows, series = dataset.rows(), self.series_of(dataset).astype(np.int32)
         if self.time is None:  # Counted back from each series' end, so that all have a latest period.
-            steps = in_order(Steps(rows, series, rows.astype(float), rows.astype(float)))
+            steps = in_order(TimeSteps(rows, series, rows.astype(float), rows.astype(float)))
             ends = np.searchsorted(steps.series, steps.series, "right")
             return replace(steps, moments=(rows - ends).astype(float))
         times = self.times(dataset, rows)
-        timed = Steps(rows, series, times.instants, times.values).take(rows[times.present()])
+        timed = TimeSteps(rows, series, times.instants, times.values).take(rows[times.present()])
         steps = without_copies(in_order(timed), dataset)
         return unfolded(steps) if times.type == "date" and times.offsets is None else steps
 
-    def steps(self, dataset: Dataset) -> Steps:
+    def steps(self, dataset: Dataset) -> TimeSteps:
         steps = self.ordered(dataset)
         if self.time and len(repeated := repeats(steps)):
             (moment,) = self.times(dataset, steps.rows[repeated[:1]]).texts([0])
@@ -110,7 +110,7 @@ class Timeline:
         flags = [dataset[name].present(rows) for name in self.targets if name in dataset.names]
         return np.asarray(np.any(flags, axis=0)) if flags else np.ones(len(rows), bool)
 
-    def histories(self, dataset: Dataset, steps: Steps) -> tuple[Rows, Rows]:
+    def histories(self, dataset: Dataset, steps: TimeSteps) -> tuple[Rows, Rows]:
         """Returns each series' first place, and how many rows it has up to its last observed one."""
         starts = np.flatnonzero(np.diff(steps.series, prepend=-1))
         stops = np.where(self.is_observed(dataset, steps.rows), np.arange(len(steps.rows)) + 1, 0)
@@ -150,7 +150,7 @@ class Timeline:
         more = f" and {len(rows) - MAX_SERIES_NAMED:,} more" if len(rows) > MAX_SERIES_NAMED else ""
         return ", ".join(f"`{name}`" if name else "the one with no name" for name in names) + more
 
-    def fitted(self, steps: Steps) -> tuple[Self, list[str]]:
+    def fitted(self, steps: TimeSteps) -> tuple[Self, list[str]]:
         """Returns it with its usual step and calendars, and a warning if rows that were due are missing."""
         follows = np.diff(steps.series) == 0
         if self.time is None or not follows.any():

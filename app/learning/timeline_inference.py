@@ -12,9 +12,9 @@ from app.data.fingerprints import cell_keys, distinct, mixed
 from app.data.trends import counts_time, is_unix_time
 from app.data.words import CYCLE_WORDS, LIFE_WORDS, SLOT_WORDS, TIME_WORDS, name_words, names_a_code
 from app.errors import Refusal, listing
-from app.learning.features.base import Cell
+from app.learning.features.base import CellSpec
 from app.learning.ordering import repeats
-from app.learning.samples import Steps
+from app.learning.samples import TimeSteps
 from app.learning.spec import JobData, listed
 from app.learning.task_inference import columns_of
 from app.learning.tasks import Task
@@ -30,7 +30,7 @@ _MAX_UNTIMED_SHARE = 0.05
 
 
 def timeline_of(
-    dataset: Dataset, spec: JobData, ends: ModelSignature, tasks: set[type[Task]]
+    dataset: Dataset, spec: JobData, signature: ModelSignature, tasks: set[type[Task]]
 ) -> Timeline | None:
     if not any(task.is_timed for task in tasks):
         if given := [key for key in ("window", "horizon", "series") if getattr(spec, key)]:
@@ -42,10 +42,10 @@ def timeline_of(
             "A forecast holds out the latest period: every head forecasts, and there is no `group`."
         )
     horizon = spec.horizon or 1
-    declared = (shape[0] for shape in ends.inputs.values() if shape and len(shape) == 2)
+    declared = (shape[0] for shape in signature.inputs.values() if shape and len(shape) == 2)
     series = tuple(column.name for column in columns_of(dataset, spec.series))
-    aims = spec.targets.values() if spec.targets else [spec]
-    targets = tuple(name for aim in aims for name in listed(aim.target))
+    task_specs = spec.targets.values() if spec.targets else [spec]
+    targets = tuple(name for task_spec in task_specs for name in listed(task_spec.target))
     timeline = Timeline(_time(dataset, spec.time), series, 1, horizon, targets=targets)
     timeline = replace(timeline, window=spec.window or next(declared, 0) or _window(dataset, timeline))
     others = [each for each in dataset.columns if each.name not in (*series, *targets)]
@@ -109,7 +109,7 @@ def _may_be_time(column: Column) -> bool:
 def _numbered(dataset: Dataset, timeline: Timeline, columns: list[Column]) -> Iterator[Timeline]:
     """Yields the timeline with each time that number columns may hold, the finest first."""
     for parts in dates_in_parts(columns):
-        yield replace(timeline, time=Cell(parts[0].column, "number"), date_parts=parts)
+        yield replace(timeline, time=CellSpec(parts[0].column, "number"), date_parts=parts)
     rows = dataset.rows()
     for column in columns:
         # A rising count adds nothing to the file's order, and may start again, as a day of the year does.
@@ -118,10 +118,10 @@ def _numbered(dataset: Dataset, timeline: Timeline, columns: list[Column]) -> It
             and (holds_years(column) or _runs_backwards(column, timeline.ordered(dataset)))
         )
         if is_time:
-            yield replace(timeline, time=Cell(column.name, "number"))
+            yield replace(timeline, time=CellSpec(column.name, "number"))
 
 
-def _runs_backwards(column: Column, steps: Steps) -> bool:
+def _runs_backwards(column: Column, steps: TimeSteps) -> bool:
     changes = np.diff(column.values[steps.rows])[np.diff(steps.series) == 0]
     return bool((changes < 0).any() and not (changes > 0).any())
 
@@ -147,7 +147,7 @@ def _with_time_of_day(dataset: Dataset, timeline: Timeline) -> Timeline:
     return best
 
 
-def _time(dataset: Dataset, name: str | None) -> Cell | None:
+def _time(dataset: Dataset, name: str | None) -> CellSpec | None:
     dates = [column for column in dataset.columns if column.type == "date"]
     # To name the time of day is to mean it with its date.
     columns = [dataset[name]] if name and not (dates and is_clock(dataset[name])) else dates
@@ -157,5 +157,5 @@ def _time(dataset: Dataset, name: str | None) -> Cell | None:
         )
     for column in columns:
         times_of(column)
-        return Cell(column.name, column.type, date_order=column.date_order)
+        return CellSpec(column.name, column.type, date_order=column.date_order)
     return None

@@ -9,19 +9,19 @@ import numpy as np
 from app.data.dataset import Column, Rows
 from app.data.fingerprints import Keys, among, cell_keys, distinct, row_keys
 from app.errors import Refusal, listing
-from app.learning.lineage import History, Identity, Lineage, SeenRows, answer_rows, answers_in
-from app.learning.near_copies import roots_of, with_near_copies
-from app.learning.pool import Pool
+from app.learning.labelled_data import LabelledData
+from app.learning.lineage import IdentityKind, Lineage, RowHistory, SeenRows, answer_rows, answers_in
+from app.learning.near_duplicates import roots_of, with_near_duplicates
 from app.learning.samples import Flags, Samples
-from app.learning.splits import Holdout, by_size, by_strata, by_time, classes_of, groups_of
+from app.learning.splits import Holdout, by_size, by_strata, by_time, groups_of, strata_of
 
-MAX_LEVELS = 32
+MAX_RECURRING_VALUES = 32
 MIN_ROWS_PER_COMMON_INPUT = 10
 MIN_UNSEEN_ROWS = 10
 
 
 @dataclass(frozen=True)
-class Division:
+class ValidationSplit:
     holdout: Holdout
     training: Samples
     validation: Samples
@@ -30,24 +30,31 @@ class Division:
     warnings: list[str]
 
 
-def divide(holdout: Holdout, pool: Pool, inputs: Sequence[Column], lineage: Lineage) -> Division:
+def split_validation(
+    holdout: Holdout, labelled: LabelledData, inputs: Sequence[Column], lineage: Lineage
+) -> ValidationSplit:
     """`inputs` feed the model, and `lineage` is that of the weights which the job starts from."""
-    samples, candidates = holdout.candidates(pool)
-    rows, history = RowIdentity.of(pool, inputs, samples), History.of(lineage, pool.dataset, inputs)
+    samples, candidates = holdout.candidates(labelled)
+    rows, history = (
+        RowIdentity.of(labelled, inputs, samples),
+        RowHistory.of(lineage, labelled.dataset, inputs),
+    )
     wanted = holdout.count(samples) if candidates is samples else len(candidates)
     if candidates is not samples:
         training, chosen = samples, candidates
     elif history.untold:
         training, chosen = samples, samples[:0]
     else:
-        kept, held = _Divider(holdout, pool, samples, rows, history).sides()
+        kept, held = _Splitter(holdout, labelled, samples, rows, history).sides()
         training, chosen = samples[kept], samples[held]
         if not len(training):
             raise Refusal(
-                f"Holding out {holdout.fraction:g} of {len(samples):,} {_noun(pool)} leaves none to train "
-                "on. Lower `data.validation`."
+                f"Holding out {holdout.fraction:g} of {len(samples):,} {_noun(labelled)} leaves none to "
+                "train on. Lower `data.validation`."
             )
-    validation = chosen[~(answers_in(history.learnt, chosen, pool.timeline) | rows.repeats(chosen, training))]
+    validation = chosen[
+        ~(answers_in(history.learnt, chosen, labelled.timeline) | rows.repeats(chosen, training))
+    ]
     is_warm = bool(history.learnt.any())
     is_cut = is_warm or len(validation) < len(chosen)
     if is_cut and len(validation) < min(MIN_UNSEEN_ROWS, wanted / 2):
@@ -56,19 +63,19 @@ def divide(holdout: Holdout, pool: Pool, inputs: Sequence[Column], lineage: Line
     if wanted and history.untold:
         warnings.append(_untold_warning(history.untold, is_validated=len(validation) > 0))
     elif wanted and not len(validation):
-        warnings.append(_unvalidated_warning(pool, is_warm=is_warm))
+        warnings.append(_unvalidated_warning(labelled, is_warm=is_warm))
     elif len(validation) < len(chosen) or (is_warm and len(validation) < 0.8 * wanted):
         warnings.append(
-            f"Validation has {len(validation):,} {_noun(pool)} in place of {max(wanted, len(chosen)):,}. "
+            f"Validation has {len(validation):,} {_noun(labelled)} in place of {max(wanted, len(chosen)):,}. "
             + (
                 "The others are ones that the weights learn from, or did in an earlier job."
                 if is_warm
                 else "The others have the same inputs as a training row, so they are not scored."
             )
         )
-    latest = rows.seen(pool, training, validation, holdout.dataset_id)
-    lineage = history.followed_by(latest, answer_rows(training, pool.timeline))
-    return Division(holdout.with_sides(training, validation), training, validation, lineage, warnings)
+    latest = rows.seen(labelled, training, validation, holdout.dataset_id)
+    lineage = history.followed_by(latest, answer_rows(training, labelled.timeline))
+    return ValidationSplit(holdout.with_sides(training, validation), training, validation, lineage, warnings)
 
 
 @dataclass(frozen=True)
@@ -76,16 +83,16 @@ class RowIdentity:
     """What makes two rows the same one for a job."""
 
     columns: list[Column]
-    identity: Identity
+    identity: IdentityKind
     keys: Keys
     has_copies: bool
     """Whether rows with one key are copies, which must stay on one side."""
 
     @classmethod
-    def of(cls, pool: Pool, inputs: Sequence[Column], samples: Samples) -> "RowIdentity":
-        targets = _targets(pool)
-        if timeline := pool.timeline:
-            columns = [*(pool.dataset[cell.column] for cell in timeline.cells), *targets]
+    def of(cls, labelled: LabelledData, inputs: Sequence[Column], samples: Samples) -> "RowIdentity":
+        targets = _targets(labelled)
+        if timeline := labelled.timeline:
+            columns = [*(labelled.dataset[cell.column] for cell in timeline.cells), *targets]
             return cls(columns, "content" if timeline.time else "sequence", row_keys(columns), False)
         keys = row_keys(inputs)
         if not _are_bound_to_recur(inputs, targets, keys, samples.rows):
@@ -100,13 +107,15 @@ class RowIdentity:
             return np.zeros(len(samples), bool)
         return among(self.keys[samples.rows], self.keys[others.rows])
 
-    def seen(self, pool: Pool, training: Samples, validation: Samples, dataset_id: int) -> SeenRows:
-        learnt, held = (answer_rows(each, pool.timeline) for each in (training, validation))
-        return SeenRows.of(pool.dataset, self.columns, self.identity, self.keys, learnt, held, dataset_id)
+    def seen(
+        self, labelled: LabelledData, training: Samples, validation: Samples, dataset_id: int
+    ) -> SeenRows:
+        learnt, held = (answer_rows(each, labelled.timeline) for each in (training, validation))
+        return SeenRows.of(labelled.dataset, self.columns, self.identity, self.keys, learnt, held, dataset_id)
 
 
-def _targets(pool: Pool) -> list[Column]:
-    return [pool.dataset[name] for target in pool.targets for name in target.columns]
+def _targets(labelled: LabelledData) -> list[Column]:
+    return [labelled.dataset[name] for target in labelled.targets for name in target.columns]
 
 
 def _are_bound_to_recur(inputs: Sequence[Column], targets: Sequence[Column], keys: Keys, rows: Rows) -> bool:
@@ -115,9 +124,12 @@ def _are_bound_to_recur(inputs: Sequence[Column], targets: Sequence[Column], key
     if 2 * count > len(rows) or any(each.type not in ("category", "number", "date") for each in inputs):
         return False
     levels = [len(distinct(cell_keys(each)[rows])) for each in inputs]
-    if any(each.type != "category" and size > MAX_LEVELS for each, size in zip(inputs, levels, strict=True)):
+    if any(
+        each.type != "category" and size > MAX_RECURRING_VALUES
+        for each, size in zip(inputs, levels, strict=True)
+    ):
         return False
-    is_short_list = count <= MAX_LEVELS and all(each.type == "category" for each in inputs)
+    is_short_list = count <= MAX_RECURRING_VALUES and all(each.type == "category" for each in inputs)
     if math.prod(levels) > len(rows) and not is_short_list:
         return False
     if count * MIN_ROWS_PER_COMMON_INPUT <= len(rows):
@@ -127,18 +139,18 @@ def _are_bound_to_recur(inputs: Sequence[Column], targets: Sequence[Column], key
 
 
 @dataclass(frozen=True)
-class _Divider:
+class _Splitter:
     holdout: Holdout
-    pool: Pool
+    labelled: LabelledData
     samples: Samples
     rows: RowIdentity
-    history: History
+    history: RowHistory
 
     def sides(self) -> tuple[Flags, Flags]:
         """Returns which samples train and which are held out."""
         count = self.holdout.count(self.samples)
-        learnt = answers_in(self.history.learnt, self.samples, self.pool.timeline)
-        if periods := self.holdout.periods(self.pool, self.samples):
+        learnt = answers_in(self.history.learnt, self.samples, self.labelled.timeline)
+        if periods := self.holdout.periods(self.labelled, self.samples):
             held = by_time(*periods, count)[1] & ~learnt
             return periods[1] < periods[0][held].min(initial=np.inf), held
         if count == len(self.samples):
@@ -152,7 +164,9 @@ class _Divider:
         if self.rows.has_copies:
             _, firsts, inverse = np.unique(self.rows.keys[self.samples.rows], True, True)
             copies = np.argsort(np.argsort(firsts))[inverse]
-            copies = with_near_copies(copies, self.rows.columns, _targets(self.pool), self.samples.rows)
+            copies = with_near_duplicates(
+                copies, self.rows.columns, _targets(self.labelled), self.samples.rows
+            )
         if self.holdout.group is None:
             return copies
         return _joined(groups_of(self.holdout.group, self.samples), copies)
@@ -163,7 +177,7 @@ class _Divider:
         is_free = np.bincount(units, learnt) == 0
         was_held = np.bincount(units, self.history.held[self.samples.rows]) > 0
         classes = np.empty_like(sizes)
-        classes[units] = classes_of(self.pool.targets, self.samples)
+        classes[units] = strata_of(self.labelled.targets, self.samples)
         if self.holdout.group is None and (is_small := is_free & (sizes <= 2 * count)).any():
             is_free = is_small  # One input that is most of the validation rows would decide the score.
         is_taken = np.zeros(len(sizes), bool)
@@ -191,13 +205,13 @@ def _joined(groups: Rows, copies: Rows) -> Rows:
     return joined if np.bincount(joined).max() <= max(len(groups) // 2, np.bincount(groups).max()) else groups
 
 
-def _noun(pool: Pool) -> str:
-    return "windows" if pool.timeline else "rows"
+def _noun(labelled: LabelledData) -> str:
+    return "windows" if labelled.timeline else "rows"
 
 
-def _unvalidated_warning(pool: Pool, *, is_warm: bool) -> str:
+def _unvalidated_warning(labelled: LabelledData, *, is_warm: bool) -> str:
     cause = (
-        f"The checkpoint has learnt from all or nearly all of the {_noun(pool)} that could be held out"
+        f"The checkpoint has learnt from all or nearly all of the {_noun(labelled)} that could be held out"
         if is_warm
         else "All or nearly all of the rows that could be held out have the same inputs as a training row"
     )

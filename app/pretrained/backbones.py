@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from app.learning.features import ImageFeature
-from app.learning.feed import Feed
+from app.learning.input_encoder import InputEncoder
 from app.learning.preprocessing import Preprocessing
 from app.learning.recipe import Recipe, WeightedLoss
 from app.learning.scaling import Scaling
@@ -41,7 +41,9 @@ class Backbone:
         """Raw pictures to ImageNet's classes, which go by their numbers and are about equally common."""
         picture = ImageFeature("image", 3, (SIDE, SIDE), _SHORT_SIDE, "bicubic", _IMAGENET)
         target = Classification("label", tuple(map(str, range(_CLASSES))), counts=(1,) * _CLASSES)
-        recipe = Recipe.bound({}, Preprocessing({_INPUT: Feed((picture,), picture.shape)}, {_HEAD: target}))
+        recipe = Recipe.bound(
+            {}, Preprocessing({_INPUT: InputEncoder((picture,), picture.shape)}, {_HEAD: target})
+        )
         return replace(recipe, losses={_HEAD: WeightedLoss({"type": "CrossEntropyLoss"})})
 
     def with_new_head(self, side: int = SIDE) -> dict[str, Any]:

@@ -3,13 +3,13 @@
 from app.data.dataset import Column, Dataset
 from app.data.findings import findings
 from app.errors import listing
-from app.learning.draft import Draft
+from app.learning.draft import JobDraft
 from app.learning.spec import listed
 from app.learning.task_inference import columns_of
 from app.learning.tasks import Task
 
 
-def useful_columns(draft: Draft, task: type[Task], needed: set[str | None]) -> list[Column]:
+def useful_columns(draft: JobDraft, task: type[Task], needed: set[str | None]) -> list[Column]:
     """Returns the input columns, and excludes ids, constants and leaks unless they are `needed`."""
     dataset, targets = draft.dataset, listed(draft.data.get("target"))
     barred = {dataset[name].name for name in (*targets, *draft.data.get("exclude", ()))}

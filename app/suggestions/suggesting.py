@@ -10,8 +10,8 @@ from app.data.dataset import Column, Dataset
 from app.errors import Refusal, listing
 from app.jobs.resolve import FitCache, resolve
 from app.jobs.spec import JobSettings
-from app.learning.draft import Draft, Json
-from app.learning.spec import ColumnNames, JobData, Steps, TaskSpec, listed
+from app.learning.draft import JobDraft, Json
+from app.learning.spec import ColumnNames, JobData, StepCount, TaskSpec, listed
 from app.learning.task_inference import columns_of, task_of
 from app.learning.tasks import Task
 from app.learning.tasks.implied import implied_task
@@ -26,7 +26,7 @@ class SuggestionRequest(TaskSpec):
     exclude: list[str] = Field([], description="Columns to leave out.")
     time: str | None = None
     series: ColumnNames | None = None
-    horizon: Steps | None = None
+    horizon: StepCount | None = None
     backbone: BackboneName | None = Field(None, description="For pictures: a fetched one to start from.")
 
 
@@ -47,7 +47,7 @@ def suggestion_for(
     """Returns a suggestion that has passed every check that a job does."""
     data = request.model_dump(exclude={"backbone"}, exclude_defaults=True)
     task = task_of(dataset, request, JobData(**data))
-    draft = Draft(dataset, data | {"task": task.task})
+    draft = JobDraft(dataset, data | {"task": task.task})
     other_task = _other_task(draft, task) if task.is_per_row else None
     (find_series if task.is_timed else hold_out)(draft, task)
     # What orders the rows is not left out as an id. A time that was only chosen to split by may be.
@@ -70,7 +70,7 @@ def suggestion_for(
     return Suggestion(task.task, other_task, draft.template, graph, job, draft.reasons, resolved.warnings)
 
 
-def _other_task(draft: Draft, task: type[Task]) -> str | None:
+def _other_task(draft: JobDraft, task: type[Task]) -> str | None:
     """Returns what the task may be instead, and gives the draft the reason for a choice that is in doubt."""
     names = listed(draft.data["target"])
     implied = implied_task(draft.dataset, columns_of(draft.dataset, names))
@@ -81,7 +81,7 @@ def _other_task(draft: Draft, task: type[Task]) -> str | None:
     return implied.other_task
 
 
-def _settle_classes(draft: Draft, target: Task) -> None:
+def _settle_classes(draft: JobDraft, target: Task) -> None:
     draft.data |= target.settings()
     if "positive" in draft.data:
         draft.reasons.append(f"The positive class is `{draft.data['positive']}`.")
@@ -92,7 +92,7 @@ def _settle_classes(draft: Draft, target: Task) -> None:
         )
 
 
-def _use_backbone(draft: Draft, task: type[Task], backbone: Backbone, columns: list[Column]) -> Json:
+def _use_backbone(draft: JobDraft, task: type[Task], backbone: Backbone, columns: list[Column]) -> Json:
     """Sets the draft up to train a new head on the backbone, and returns their graph."""
     image = next((each for each in columns if each.type == "image"), None)
     if image is None or not task.is_per_row:

@@ -6,7 +6,7 @@ from app.data.dataset import SECONDS_PER_DAY, Dataset
 from app.data.date_parts import whole_time
 from app.data.trends import followed_time
 from app.errors import listing
-from app.learning.draft import Draft
+from app.learning.draft import JobDraft
 from app.learning.spec import JobData, listed
 from app.learning.task_inference import columns_of
 from app.learning.tasks import Task
@@ -19,7 +19,7 @@ MIN_VALIDATION, MAX_VALIDATION = 0.1, 0.25
 _HORIZONS = {3600: 24, SECONDS_PER_DAY: 7, 7 * SECONDS_PER_DAY: 4}
 
 
-def hold_out(draft: Draft, task: type[Task]) -> None:
+def hold_out(draft: JobDraft, task: type[Task]) -> None:
     """Holds out more of a small dataset, and the latest rows where the target follows time."""
     if "validation" in draft.dataset.splits:
         return
@@ -53,7 +53,7 @@ def _time_to_split_by(dataset: Dataset, spec: JobData, task: type[Task]) -> str 
     )
 
 
-def find_series(draft: Draft, task: type[Task]) -> None:
+def find_series(draft: JobDraft, task: type[Task]) -> None:
     """Settles the time, the series and the horizon."""
     dataset, data = draft.dataset, draft.data
 

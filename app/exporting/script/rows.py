@@ -14,7 +14,7 @@ from app.exporting.script.network import OnnxNetwork, TorchNetwork, answer
 from app.exporting.script.reading import lone_column, read_rows, revived
 from app.exporting.script.tables import ScriptOptions, add_table_options
 from app.learning.preprocessing import Preprocessing
-from app.learning.raw import Reader
+from app.learning.raw import InputReader
 from app.learning.runtime import Arrays, predict, warnings_for
 from engine.train.examples import Examples
 
@@ -24,7 +24,7 @@ class Predictor:
         self.network = TorchNetwork() if onnx is None else OnnxNetwork(onnx)
         stored = self.network.description
         self.preprocessing: Preprocessing = revived(Preprocessing, stored["preprocessing"])
-        self.reader = Reader(
+        self.reader = InputReader(
             self.preprocessing,
             revived(GapRules, stored.get("gap_rules", {})),
             revived(dict[str, Spelling], stored.get("spellings", {})),

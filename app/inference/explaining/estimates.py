@@ -13,8 +13,8 @@ def estimated_falls(subject: Subject, donors: Inputs, places: dict[str, Places])
     """Returns how far the score would fall with the donors' values, for the columns that feed floats."""
     outputs = subject.outputs(subject.inputs).astype(np.float64)
     slope, falls = subject.target.slope(subject.focus, outputs).astype(np.float32), {}
-    for name, feed in subject.preprocessing.inputs.items():
-        if feed.vocabulary:
+    for name, encoder in subject.preprocessing.inputs.items():
+        if encoder.vocabulary:
             continue
         own = subject.inputs[name]
         fall = np.zeros(own.shape)
@@ -22,7 +22,7 @@ def estimated_falls(subject: Subject, donors: Inputs, places: dict[str, Places])
             _, gradient = subject.model.predictor.gradient(subject.inputs, subject.output, slope, name)
             fall = gradient * (own - donors[name].mean(axis=0, dtype=np.float64))
         fall += subject.target.direct_fall(subject.focus, outputs, name, donors[name])
-        falls[name] = fall.reshape(feed.shape[0] if feed.windowed else 1, -1).sum(axis=0)
+        falls[name] = fall.reshape(encoder.shape[0] if encoder.windowed else 1, -1).sum(axis=0)
     return {
         column: float(sum(falls[name][span].sum() for name, span in spans))
         for column, spans in places.items()

@@ -22,8 +22,8 @@ def explain_pictures(subject: Subject, layer: str | None) -> tuple[list[dict[str
     """Returns a heat map for each image that can have one, and the reason for each that cannot."""
     found, reasons = [], []
     offered: list[str] = []
-    for name, feed in subject.preprocessing.inputs.items():
-        for feature in filter(is_picture, feed.features):
+    for name, encoder in subject.preprocessing.inputs.items():
+        for feature in filter(is_picture, encoder.features):
             maps = feature_maps(subject.model.predictor.network, name, feature.shape, subject.output)
             if why_not := subject.target.why_no_heat_map:
                 reasons.append(why_not.format(column=feature.column))

@@ -15,7 +15,7 @@ from app.learning.runtime import batch_size_for
 from app.learning.samples import Samples
 from app.learning.scaling import Floats
 from app.learning.tasks import Target
-from app.learning.tasks.explainable import Focus
+from app.learning.tasks.explainable import ExplainedOutput
 from engine.errors import suggest
 from engine.train import Examples
 from engine.train.examples import Values
@@ -62,8 +62,8 @@ class Subject:
         return min(_MAX_BATCH_SIZE, batch_size_for(self.preprocessing))
 
     @cached_property
-    def focus(self) -> Focus:
-        return Focus(self.sample, self.inputs, self.target.output_names.index(self.label))
+    def focus(self) -> ExplainedOutput:
+        return ExplainedOutput(self.sample, self.inputs, self.target.output_names.index(self.label))
 
     def copies(self, count: int) -> tuple[Samples, Inputs]:
         first = np.zeros(count, np.int64)

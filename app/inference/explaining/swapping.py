@@ -19,8 +19,8 @@ _WORK_PER_SAMPLE = 20_000
 def places_of(preprocessing: Preprocessing) -> dict[str, Places]:
     """Returns the places of each column that the model reads."""
     places: dict[str, Places] = {}
-    for name, feed in preprocessing.inputs.items():
-        for feature, span in feed.spans():
+    for name, encoder in preprocessing.inputs.items():
+        for feature, span in encoder.spans():
             places.setdefault(feature.column, []).append((name, span))
     return places
 

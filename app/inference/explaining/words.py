@@ -8,7 +8,7 @@ import numpy as np
 from app.data.dataset import Column
 from app.inference.explaining.subject import Subject
 from app.learning.features import Feature
-from app.learning.features.base import Omissions, Span
+from app.learning.features.base import Omissions, TextSpan
 from app.learning.features.tokenizer import word_spans
 
 MAX_WORDS = 1024
@@ -19,10 +19,10 @@ _WORDS_AT_ONCE = 64
 
 def explain_texts(subject: Subject) -> tuple[list[dict[str, Any]], list[str]]:
     found, warnings = [], []
-    for name, feed in subject.preprocessing.inputs.items():
-        for feature, place in feed.spans():
+    for name, encoder in subject.preprocessing.inputs.items():
+        for feature, place in encoder.spans():
             # A window has a text in each row, so there it counts as a column.
-            if feed.windowed or not feature.has_words:
+            if encoder.windowed or not feature.has_words:
                 continue
             (text,) = subject.sample.dataset[feature.column].texts(subject.sample.rows)
             if len(spans := word_spans(text, MAX_LISTED_WORDS + 1)) > MAX_LISTED_WORDS:
@@ -43,8 +43,8 @@ def explain_texts(subject: Subject) -> tuple[list[dict[str, Any]], list[str]]:
 
 def _falls(
     subject: Subject, name: str, feature: Feature, place: slice, omissions: Omissions
-) -> dict[Span, float]:
-    falls: dict[Span, float] = {}
+) -> dict[TextSpan, float]:
+    falls: dict[TextSpan, float] = {}
     while some := list(islice(omissions, _WORDS_AT_ONCE)):
         _, inputs = subject.copies(len(some))
         column = Column.packed(feature.column, "text", (text.encode() for _, text in some))

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from app.data.dataset import Column, Rows
 from app.errors import Refusal
-from app.learning.clipping import Limits, can_bound, check_limits
-from app.learning.features.base import Cell, Encoder, squeezed
-from app.learning.features.bounded import Bounded
+from app.learning.clipping import OutlierLimits, can_bound, check_limits
+from app.learning.features.base import BaseFeature, CellSpec, squeezed
+from app.learning.features.bounded import BoundedFeature
 from app.learning.scaling import Floats, Scaling, blocks, check_channels, scaled, unscaled
 from engine.errors import show_shape
 
@@ -19,7 +19,7 @@ _EXACT_INTEGERS = 1 << 53  # JSON and number columns pass through float64.
 
 
 @dataclass(frozen=True)
-class _Array(Encoder):
+class _Array(BaseFeature):
     sizes: tuple[int, ...]
 
     @property
@@ -27,11 +27,11 @@ class _Array(Encoder):
         return self.sizes
 
     @property
-    def cell(self) -> Cell:
+    def cell(self) -> CellSpec:
         return (
-            Cell(self.column, "number")
+            CellSpec(self.column, "number")
             if self.sizes == (1,)
-            else Cell(self.column, "array", shape=self.sizes)
+            else CellSpec(self.column, "array", shape=self.sizes)
         )
 
     def _flat(self, column: Column, rows: Rows) -> NDArray[Any]:
@@ -45,9 +45,9 @@ class _Array(Encoder):
 
 
 @dataclass(frozen=True)
-class ArrayFeature(_Array, Bounded):
+class ArrayFeature(_Array, BoundedFeature):
     scaling: Scaling | None
-    limits: Limits | None = None
+    limits: OutlierLimits | None = None
     is_bounded: bool = False
     """Whether values far outside `limits` are drawn in, or become the mean."""
     kind: Literal["array"] = "array"
@@ -67,14 +67,14 @@ class ArrayFeature(_Array, Bounded):
             return cls(column.name, column.shape, None)
         if column.values.itemsize == 1:  # Bytes are bounded already.
             return cls(column.name, column.shape, Scaling.fit(column.values, rows, channels))
-        limits = Limits.fit(column.values, rows, channels)
+        limits = OutlierLimits.fit(column.values, rows, channels)
         return cls(column.name, column.shape, limits.scaling(column.values, rows), limits, can_bound(rows))
 
     @property
     def scaled_channels(self) -> int:
         return self.sizes[0]
 
-    def shared_with(self, twin: Encoder) -> Self | None:
+    def shared_with(self, twin: BaseFeature) -> Self | None:
         return super().shared_with(twin) if twin.shape == self.shape else None
 
     def refitted(self, column: Column, rows: Rows, normalize: bool) -> Self | None:
@@ -83,7 +83,7 @@ class ArrayFeature(_Array, Bounded):
             return None
         if self.limits is None:
             return self
-        further = Limits.fit(column.values, rows, len(self.limits.least))
+        further = OutlierLimits.fit(column.values, rows, len(self.limits.least))
         return replace(self, limits=self.limits.widened(further))
 
     def encode(self, column: Column, rows: Rows) -> Floats:

@@ -13,16 +13,16 @@ from app.data.spelling import ClassIndex
 from app.errors import Refusal
 from app.learning.scaling import Floats, Scaling, unscaled
 
-FRESH = -1
+NO_SOURCE = -1
 """The place in a checkpoint of what it did not have."""
 
-Span = tuple[int, int]
-Omissions = Iterator[tuple[list[Span], str]]
+TextSpan = tuple[int, int]
+Omissions = Iterator[tuple[list[TextSpan], str]]
 """The words that are left out of a text together, and what the model reads without them."""
 
 
 @dataclass(frozen=True)
-class Cell:
+class CellSpec:
     """What a raw row must hold for a model, in one column."""
 
     column: str
@@ -43,7 +43,7 @@ class ByteEncoding(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Encoder(ABC):
+class BaseFeature(ABC):
     column: str
 
     options: ClassVar[tuple[str, ...]] = ()
@@ -64,7 +64,7 @@ class Encoder(ABC):
         """The shape of what one cell becomes."""
 
     @property
-    def fed_shape(self) -> tuple[int, ...]:
+    def input_shape(self) -> tuple[int, ...]:
         """That shape with its axes in the order that the network takes."""
         return self.shape
 
@@ -74,7 +74,7 @@ class Encoder(ABC):
 
     @property
     @abstractmethod
-    def cell(self) -> Cell: ...
+    def cell(self) -> CellSpec: ...
 
     @property
     def vocabulary(self) -> int:
@@ -107,7 +107,7 @@ class Encoder(ABC):
         """Returns warnings of values that are unlike those of training."""
         return []
 
-    def omissions(self, text: str, spans: list[Span]) -> Omissions:
+    def omissions(self, text: str, spans: list[TextSpan]) -> Omissions:
         """Yields the variants by which a text is explained, if it `has_words`."""
         return iter(())
 
@@ -135,7 +135,7 @@ class Encoder(ABC):
 
     # Twins and checkpoints
 
-    def shared_with(self, twin: "Encoder") -> Self | None:
+    def shared_with(self, twin: "BaseFeature") -> Self | None:
         """Returns what serves both it and the feature of an Input that shares weights, if anything does."""
         return self if isinstance(twin, type(self)) else None
 
@@ -147,16 +147,18 @@ class Encoder(ABC):
         """Returns it with a slot for each new label, and those. Earlier tokens have grown by `shift`."""
         return self, []
 
-    def slots_from(self, old: "Encoder") -> list[int]:
+    def sources_from(self, old: "BaseFeature") -> list[int]:
         """Returns where each of its values was among those of `old`."""
         size = math.prod(self.shape)
-        return list(range(size)) if type(old) is type(self) and old.shape == self.shape else [FRESH] * size
+        return (
+            list(range(size)) if type(old) is type(self) and old.shape == self.shape else [NO_SOURCE] * size
+        )
 
-    def tokens_from(self, old: "Encoder | None") -> dict[int, int]:
+    def tokens_from(self, old: "BaseFeature | None") -> dict[int, int]:
         """Returns for each token of a class the one that it had."""
         return {}
 
-    def token_mismatch(self, olds: Sequence["Encoder"]) -> str | None:
+    def token_mismatch(self, olds: Sequence["BaseFeature"]) -> str | None:
         """Returns what the checkpoint's features have in place of the meaning of its tokens."""
         return None
 
@@ -169,7 +171,7 @@ class Encoder(ABC):
 
 def by_name(old: Sequence[str], new: Sequence[str]) -> list[int]:
     """Returns the place of each new class among the old ones."""
-    return [FRESH if place == len(old) else place for place in map(ClassIndex(old).position, new)]
+    return [NO_SOURCE if place == len(old) else place for place in map(ClassIndex(old).position, new)]
 
 
 def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:

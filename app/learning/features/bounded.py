@@ -5,17 +5,17 @@ from dataclasses import replace
 from typing import Self
 
 from app.data.dataset import Column, Rows
-from app.learning.clipping import Limits
-from app.learning.features.base import Encoder
+from app.learning.clipping import OutlierLimits
+from app.learning.features.base import BaseFeature
 from app.learning.features.novelty import far_from_mean, out_of_range
 from app.learning.scaling import Scaling, blocks
 
 
-class Bounded(Encoder):
+class BoundedFeature(BaseFeature):
     options = ("mean", "std")
 
     scaling: Scaling | None
-    limits: Limits | None
+    limits: OutlierLimits | None
     is_bounded: bool
 
     @property

@@ -14,7 +14,7 @@ from app.data.dataset import GAP, Column, Rows
 from app.data.spelling import ClassIndex, is_gap
 from app.data.words import names_a_code
 from app.errors import listing
-from app.learning.features.base import FRESH, Cell, Encoder, by_name
+from app.learning.features.base import NO_SOURCE, BaseFeature, CellSpec, by_name
 from app.learning.scaling import Floats
 
 MAX_ONE_HOT = 1000
@@ -23,12 +23,12 @@ _MIN_FLAGGED_SHARE = 0.005
 
 
 @dataclass(frozen=True)
-class _Classes(Encoder):
+class _Classes(BaseFeature):
     classes: tuple[str, ...]
 
     @property
-    def cell(self) -> Cell:
-        return Cell(self.column, "category", self.classes)
+    def cell(self) -> CellSpec:
+        return CellSpec(self.column, "category", self.classes)
 
     def position(self, label: str) -> int:
         """Returns its place among the classes, in any spelling, or the one after them."""
@@ -51,7 +51,7 @@ class _Classes(Encoder):
             return []
         return [f"Training never saw {listing(unseen)} in `{column.name}`, so that counts as a gap."]
 
-    def shared_with(self, twin: Encoder) -> Self | None:
+    def shared_with(self, twin: BaseFeature) -> Self | None:
         if not isinstance(twin, type(self)):
             return None
         return replace(self, classes=tuple(dict.fromkeys(self.classes + twin.classes)))
@@ -98,9 +98,9 @@ class CategoryFeature(_Classes):
     def restore(self, values: Floats) -> list[Any]:
         return [(*self.classes, None)[place] for place in values.argmax(axis=1)]
 
-    def slots_from(self, old: Encoder) -> list[int]:
+    def sources_from(self, old: BaseFeature) -> list[int]:
         if not isinstance(old, CategoryFeature):
-            return super().slots_from(old)
+            return super().sources_from(old)
         return [*by_name(old.classes, self.classes), len(old.classes)]
 
 
@@ -145,7 +145,7 @@ class LargeCategoryFeature(_Classes):
             effects=tuple(each + (0.0,) * len(new) for each in self.effects),
         )
 
-    def shared_with(self, twin: Encoder) -> Self | None:
+    def shared_with(self, twin: BaseFeature) -> Self | None:
         if not isinstance(twin, LargeCategoryFeature):
             return None
         return self.extended(dict(zip(twin.classes, twin.counts, strict=True)))
@@ -206,10 +206,10 @@ class ClassTokenFeature(_Classes):
         grown, new = super().grown(labels, shift)
         return replace(grown, first=self.first + shift), new
 
-    def tokens_from(self, old: Encoder | None) -> dict[int, int]:
+    def tokens_from(self, old: BaseFeature | None) -> dict[int, int]:
         classes, first = (old.classes, old.first) if isinstance(old, ClassTokenFeature) else ((), 0)
         places = enumerate(by_name(classes, self.classes), self.first)
-        return {token: FRESH if place == FRESH else first + place for token, place in places}
+        return {token: NO_SOURCE if place == NO_SOURCE else first + place for token, place in places}
 
-    def token_mismatch(self, olds: Sequence[Encoder]) -> str | None:
+    def token_mismatch(self, olds: Sequence[BaseFeature]) -> str | None:
         return None if any(isinstance(each, ClassTokenFeature) for each in olds) else "no list of categories"

@@ -6,7 +6,7 @@ from typing import Literal, Self
 import numpy as np
 
 from app.data.dataset import SECONDS_PER_DAY, Column, DateOrder, Rows
-from app.learning.features.base import Cell, Encoder
+from app.learning.features.base import BaseFeature, CellSpec
 from app.learning.scaling import Floats
 
 DatePart = Literal["trend", "season", "weekday", "time"]
@@ -17,7 +17,7 @@ _DATE_WIDTHS = {"trend": 1, "season": 2, "weekday": 7, "time": 4}
 
 
 @dataclass(frozen=True)
-class DateFeature(Encoder):
+class DateFeature(BaseFeature):
     """The parts of a date that varied in training. A gap is all zeros but for its flag."""
 
     parts: tuple[DatePart, ...]
@@ -47,8 +47,8 @@ class DateFeature(Encoder):
         return (sum(_DATE_WIDTHS[part] for part in self.parts) + self.flag_gaps,)
 
     @property
-    def cell(self) -> Cell:
-        return Cell(self.column, "date", date_order=self.date_order)
+    def cell(self) -> CellSpec:
+        return CellSpec(self.column, "date", date_order=self.date_order)
 
     def encode(self, column: Column, rows: Rows) -> Floats:
         self._require(column, "date")

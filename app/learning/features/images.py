@@ -15,8 +15,8 @@ from PIL import Image
 from app.data.dataset import Column, Rows
 from app.data.images import picture_at, plain, png_of
 from app.errors import Refusal
-from app.learning.features.base import ByteEncoding, Cell, Encoder, squeezed
-from app.learning.scaling import Floats, Scaling, check_channels, scaled, thinned, unscaled
+from app.learning.features.base import BaseFeature, ByteEncoding, CellSpec, squeezed
+from app.learning.scaling import Floats, Scaling, check_channels, scaled, subsample, unscaled
 from engine.backends.cores import core_count
 from engine.errors import show_shape
 
@@ -36,7 +36,7 @@ _SAMPLED_IMAGES = 256
 
 
 @dataclass(frozen=True)
-class PartlyFramed(Column):
+class PartlyResizedColumn(Column):
     """Picture files, some of which stand in for levels that were given at the model's size."""
 
     framed: Mapping[int, Floats] = field(default_factory=dict)
@@ -44,7 +44,7 @@ class PartlyFramed(Column):
 
 
 @dataclass(frozen=True)
-class ImageFeature(Encoder):
+class ImageFeature(BaseFeature):
     channels: int
     size: tuple[int, int]
     """Height and width, cropped from the centre after resizing."""
@@ -77,7 +77,7 @@ class ImageFeature(Encoder):
         """Returns it with the scaling of these rows, or of a sample where all would take long."""
         if self._is_ready(column) and not self.is_large(column):
             return replace(self, scaling=Scaling.fit(column.values, rows, self.channels, WHITE))
-        levels = self._levels(column, thinned(rows, _SAMPLED_IMAGES))
+        levels = self._levels(column, subsample(rows, _SAMPLED_IMAGES))
         return replace(self, scaling=Scaling.fit(levels, np.arange(len(levels)), self.channels, WHITE))
 
     @property
@@ -100,12 +100,12 @@ class ImageFeature(Encoder):
         return self.channels_last
 
     @property
-    def fed_shape(self) -> tuple[int, ...]:
+    def input_shape(self) -> tuple[int, ...]:
         return (*self.size, self.channels) if self.channels_last else self.shape
 
     @property
-    def cell(self) -> Cell:
-        return Cell(self.column, "image", shape=self.shape)
+    def cell(self) -> CellSpec:
+        return CellSpec(self.column, "image", shape=self.shape)
 
     def encode(self, column: Column, rows: Rows) -> Floats:
         values = scaled(self.scaling, self._levels(column, rows) / np.float32(WHITE))
@@ -166,7 +166,7 @@ class ImageFeature(Encoder):
 
     def _framed(self, column: Column, row: int) -> NDArray[Any]:
         """Returns one image's flat levels, channels first: bytes, or floats where it is deeper."""
-        if isinstance(column, PartlyFramed) and row in column.framed:
+        if isinstance(column, PartlyResizedColumn) and row in column.framed:
             return column.framed[row].reshape(-1).astype(np.float32)
         least_side = self.decoding_margin * max(self._sides) if self.resize else None
         picture, (height, width) = plain(picture_at(column, row, least_side), self.channels), self.size

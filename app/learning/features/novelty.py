@@ -6,7 +6,7 @@ import numpy as np
 
 from app.data.dataset import Column, Rows, number_label
 from app.errors import listing
-from app.learning.clipping import Limits
+from app.learning.clipping import OutlierLimits
 from app.learning.samples import Flags
 from app.learning.scaling import Floats, Scaling, blocks
 
@@ -17,7 +17,7 @@ _UNRELIABLE = "Predictions that far out are unreliable."
 
 
 def out_of_range(
-    limits: Limits, is_bounded: bool, column: Column, rows: Rows, *, is_forecast: bool
+    limits: OutlierLimits, is_bounded: bool, column: Column, rows: Rows, *, is_forecast: bool
 ) -> list[str]:
     far = _flagged(column, rows, limits.is_novel)
     if not len(far):

@@ -6,10 +6,10 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from app.data.dataset import Column, Rows
-from app.learning.clipping import Limits, can_bound, check_limits
-from app.learning.features.base import Cell
-from app.learning.features.bounded import Bounded
-from app.learning.scaling import Floats, Scaling, check_channels, scaled, thinned, unscaled
+from app.learning.clipping import OutlierLimits, can_bound, check_limits
+from app.learning.features.base import CellSpec
+from app.learning.features.bounded import BoundedFeature
+from app.learning.scaling import Floats, Scaling, check_channels, scaled, subsample, unscaled
 
 MAX_LEVELS = 32  # Enough for the days of a month.
 MIN_ROWS_PER_LEVEL = 30
@@ -17,14 +17,14 @@ _SAMPLED_ROWS = 100_000
 
 
 @dataclass(frozen=True)
-class NumberFeature(Bounded):
+class NumberFeature(BoundedFeature):
     """A gap becomes `fill`; where training had gaps, a second value flags them. `levels` follow, one-hot."""
 
     fill: float
     flag_gaps: bool
     scaling: Scaling | None
     levels: tuple[float, ...] = ()
-    limits: Limits | None = None
+    limits: OutlierLimits | None = None
     is_bounded: bool = False
     """Whether values far outside `limits` are drawn in, or count as missing."""
     kind: Literal["number"] = "number"
@@ -38,7 +38,7 @@ class NumberFeature(Bounded):
         known = rows[column.present(rows)]
         if not len(known):
             return cls(column.name, 0.0, len(rows) > 0, Scaling((0.0,), (1.0,)) if normalize else None)
-        limits, flag_gaps = Limits.fit(column.values, known, 1), len(known) < len(rows)
+        limits, flag_gaps = OutlierLimits.fit(column.values, known, 1), len(known) < len(rows)
         if not normalize:
             return cls(
                 column.name, Scaling.fit(column.values, known, 1).mean[0], flag_gaps, None, limits=limits
@@ -55,7 +55,7 @@ class NumberFeature(Bounded):
         known = rows[column.present(rows)]
         if self.limits is None or not len(known):
             return self
-        return replace(self, limits=self.limits.widened(Limits.fit(column.values, known, 1)))
+        return replace(self, limits=self.limits.widened(OutlierLimits.fit(column.values, known, 1)))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -66,8 +66,8 @@ class NumberFeature(Bounded):
         return 1
 
     @property
-    def cell(self) -> Cell:
-        return Cell(self.column, "number")
+    def cell(self) -> CellSpec:
+        return CellSpec(self.column, "number")
 
     def encode(self, column: Column, rows: Rows) -> Floats:
         self._require(column, "number")
@@ -85,7 +85,7 @@ class NumberFeature(Bounded):
 
 def levels_of(column: Column, rows: Rows) -> tuple[float, ...]:
     """A few whole numbers that recur are often names, such as hours, whose effect is no smooth curve."""
-    values = column.values[thinned(rows, _SAMPLED_ROWS)]
+    values = column.values[subsample(rows, _SAMPLED_ROWS)]
     distinct = np.unique(values[~np.isnan(values)])
     is_few = 2 < len(distinct) <= min(MAX_LEVELS, len(rows) / MIN_ROWS_PER_LEVEL)
     return tuple(distinct.tolist()) if is_few and (distinct == distinct.round()).all() else ()

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.dataset import Column, Rows
-from app.learning.features.base import Cell, Encoder, Omissions, Span
-from app.learning.features.tokenizer import FIRST_PIECE, PADDING, Tokenizer, commonest, words_of
-from app.learning.scaling import Floats, thinned
+from app.learning.features.base import BaseFeature, CellSpec, Omissions, TextSpan
+from app.learning.features.tokenizer import FIRST_TOKEN_ID, PADDING, Tokenizer, most_common, words_of
+from app.learning.scaling import Floats, subsample
 
 SAMPLED_TEXTS = 50_000
 MAX_FITTED_LENGTH = 512
@@ -25,7 +25,7 @@ _TEXTS_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
-class TextFeature(Encoder):
+class TextFeature(BaseFeature):
     """For an Input of int64: the first `length` tokens, and then padding."""
 
     tokenizer: Tokenizer
@@ -44,12 +44,12 @@ class TextFeature(Encoder):
         return (self.length,)
 
     @property
-    def cell(self) -> Cell:
-        return Cell(self.column, "text")
+    def cell(self) -> CellSpec:
+        return CellSpec(self.column, "text")
 
     @property
     def vocabulary(self) -> int:
-        return FIRST_PIECE + len(self.tokenizer.pieces)
+        return FIRST_TOKEN_ID + len(self.tokenizer.pieces)
 
     def encode(self, column: Column, rows: Rows) -> NDArray[np.int64]:
         padded = np.full((len(rows), self.length), PADDING, np.int64)
@@ -58,7 +58,7 @@ class TextFeature(Encoder):
             row[: len(tokens)] = tokens
         return padded
 
-    def omissions(self, text: str, spans: list[Span]) -> Omissions:
+    def omissions(self, text: str, spans: list[TextSpan]) -> Omissions:
         """The text is cut where the model stops reading, or each word left out would let another in."""
         count = bisect_left(
             spans, self.length, key=lambda at: len(self.tokenizer.encode(text[: at[0]], self.length))
@@ -66,10 +66,10 @@ class TextFeature(Encoder):
         for start, stop in spans[:count]:
             yield [(start, stop)], f"{text[:start]} {text[stop : spans[count - 1][1]]}"
 
-    def shared_with(self, twin: Encoder) -> Self | None:
+    def shared_with(self, twin: BaseFeature) -> Self | None:
         return replace(self, length=max(self.length, twin.length)) if isinstance(twin, TextFeature) else None
 
-    def token_mismatch(self, olds: Sequence[Encoder]) -> str | None:
+    def token_mismatch(self, olds: Sequence[BaseFeature]) -> str | None:
         tokenizers = [each.tokenizer for each in olds if isinstance(each, TextFeature)]
         return None if self.tokenizer in tokenizers else "another tokenizer" if tokenizers else "no tokenizer"
 
@@ -86,7 +86,7 @@ def fitting_length(lengths: list[int]) -> int:
 
 
 @dataclass(frozen=True)
-class WordsFeature(Encoder):
+class WordsFeature(BaseFeature):
     """For an Input of float32: 1 for each common word that the text has."""
 
     words: tuple[str, ...]
@@ -96,18 +96,18 @@ class WordsFeature(Encoder):
 
     @classmethod
     def fit(cls, column: Column, rows: Rows) -> Self:
-        rows = thinned(rows, SAMPLED_TEXTS)
+        rows = subsample(rows, SAMPLED_TEXTS)
         counts = Counter(word for text in texts_of(column, rows) for word in set(words_of(text)))
         telling = Counter({word: count for word, count in counts.items() if count < len(rows)})
-        return cls(column.name, tuple(commonest(telling, least=MIN_ROWS_PER_WORD, most=MAX_FLAGGED_WORDS)))
+        return cls(column.name, tuple(most_common(telling, least=MIN_ROWS_PER_WORD, most=MAX_FLAGGED_WORDS)))
 
     @property
     def shape(self) -> tuple[int, ...]:
         return (len(self.words),)
 
     @property
-    def cell(self) -> Cell:
-        return Cell(self.column, "text")
+    def cell(self) -> CellSpec:
+        return CellSpec(self.column, "text")
 
     def encode(self, column: Column, rows: Rows) -> Floats:
         flags = np.zeros((len(rows), len(self.words)), np.float32)
@@ -115,7 +115,7 @@ class WordsFeature(Encoder):
             row[[self._places[word] for word in self._places.keys() & words_of(text)]] = 1
         return flags
 
-    def omissions(self, text: str, spans: list[Span]) -> Omissions:
+    def omissions(self, text: str, spans: list[TextSpan]) -> Omissions:
         """A flag stays up while the text has the word anywhere."""
         known, alike = set(self.words), defaultdict(list)
         for start, stop in spans:

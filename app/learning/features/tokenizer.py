@@ -11,14 +11,14 @@ from typing import Literal, Self
 
 TokenizerKind = Literal["subwords", "words", "characters"]
 
-PADDING, UNKNOWN, FIRST_PIECE = 0, 1, 2
+PADDING, UNKNOWN, FIRST_TOKEN_ID = 0, 1, 2
 MAX_WORDS = 20_000
-MAX_PARTS = 4_000
+MAX_SUBWORDS = 4_000
 
-_GOES_ON = "##"
-_MAX_PART_LENGTH = 6
+_CONTINUATION_PREFIX = "##"
+_MAX_SUBWORD_LENGTH = 6
 _MAX_WORD_LENGTH = 40
-_MIN_WORDS_PER_PART = 3
+_MIN_WORDS_PER_SUBWORD = 3
 # Thai, kana and Han are written without spaces, so each of their characters is a word.
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 _SIGNS = r"!-/:-@\[-`{-\u00bf\u2000-\u2bff\u3000-\u303f\U0001f000-\U0001faff"
@@ -67,8 +67,8 @@ class Tokenizer:
         A word that occurs once is left out, so that training meets unknown words too.
         """
         counts = Counter(chain.from_iterable(_first_units(kind, text, length) for text in texts))
-        pieces = commonest(counts, least=2, most=MAX_WORDS) or commonest(counts, least=1, most=MAX_WORDS)
-        return cls(kind, tuple(dict.fromkeys(pieces + (_parts(counts) if kind == "subwords" else []))))
+        pieces = most_common(counts, least=2, most=MAX_WORDS) or most_common(counts, least=1, most=MAX_WORDS)
+        return cls(kind, tuple(dict.fromkeys(pieces + (_subwords(counts) if kind == "subwords" else []))))
 
     def encode(self, text: str, length: int | None = None) -> list[int]:
         """Returns the first `length` tokens. Each unit gives at least one."""
@@ -77,7 +77,7 @@ class Tokenizer:
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
-        return {piece: number for number, piece in enumerate(self.pieces, FIRST_PIECE)}
+        return {piece: number for number, piece in enumerate(self.pieces, FIRST_TOKEN_ID)}
 
     @cached_property
     def _tokens_of(self) -> Callable[[str], list[int]]:
@@ -94,7 +94,7 @@ class Tokenizer:
             if not size:
                 return [*tokens, UNKNOWN]
             tokens.append(self._numbers[mark + word[:size]])
-            word, mark = word[size:], _GOES_ON
+            word, mark = word[size:], _CONTINUATION_PREFIX
         return tokens
 
     def __getstate__(self) -> dict[str, object]:
@@ -102,17 +102,17 @@ class Tokenizer:
         return {"kind": self.kind, "pieces": self.pieces}
 
 
-def commonest(counts: Counter[str], *, least: int, most: int) -> list[str]:
+def most_common(counts: Counter[str], *, least: int, most: int) -> list[str]:
     return sorted((each for each in counts if counts[each] >= least), key=lambda each: (-counts[each], each))[
         :most
     ]
 
 
-def _parts(words: Iterable[str]) -> list[str]:
+def _subwords(words: Iterable[str]) -> list[str]:
     """The beginnings and endings that several different words have."""
     counts: Counter[str] = Counter()
     for word in words:
-        sizes = range(2, min(len(word), _MAX_PART_LENGTH + 1))
+        sizes = range(2, min(len(word), _MAX_SUBWORD_LENGTH + 1))
         counts.update(word[:size] for size in sizes[1:])
-        counts.update(_GOES_ON + word[-size:] for size in ([1, *sizes] if len(word) > 1 else []))
-    return commonest(counts, least=_MIN_WORDS_PER_PART, most=MAX_PARTS)
+        counts.update(_CONTINUATION_PREFIX + word[-size:] for size in ([1, *sizes] if len(word) > 1 else []))
+    return most_common(counts, least=_MIN_WORDS_PER_SUBWORD, most=MAX_SUBWORDS)

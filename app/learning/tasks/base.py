@@ -10,11 +10,11 @@ import numpy as np
 
 from app.data.dataset import Column, Dataset, Rows
 from app.errors import Refusal, listing
-from app.learning.features.base import Cell
-from app.learning.feed import Feed
+from app.learning.features.base import CellSpec
+from app.learning.index_map import IndexMap
+from app.learning.input_encoder import InputEncoder
 from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats
-from app.learning.slots import Slots
 from app.learning.tasks.explainable import Explainable
 from app.learning.tasks.suggestible import Suggestible
 from app.learning.timeline import Timeline
@@ -22,10 +22,10 @@ from engine.document.binding import OutputKind
 from engine.kernels.dtypes import Array as Array
 
 if TYPE_CHECKING:
-    from app.learning.tasks.views.base import View
+    from app.learning.tasks.views.base import EvaluationView
 
 Prediction = dict[str, Any]
-Cells = dict[str, list[Any]]
+OutputColumns = dict[str, list[Any]]
 LossConfig = Mapping[str, Any]
 
 BINARY_LOSS = "BCEWithLogitsLoss"
@@ -71,7 +71,7 @@ class Task(Explainable, Suggestible):
     """Whether its samples are windows of a series."""
     is_spatial: ClassVar[bool] = False
     """Whether its answers refer to places in an image, which therefore must not be cropped."""
-    pools_samples: ClassVar[bool] = False
+    aggregates_samples: ClassVar[bool] = False
     """Whether `summarize` gives one entry for all its samples together."""
 
     def __init_subclass__(cls) -> None:
@@ -90,7 +90,7 @@ class Task(Explainable, Suggestible):
     def of(cls, request: TargetRequest) -> Self:
         """Returns the target before it is placed and fitted."""
 
-    def placed(self, feeds: Mapping[str, Feed]) -> Self:
+    def placed(self, encoders: Mapping[str, InputEncoder]) -> Self:
         """Returns it tied to the Input whose shape it takes, if it takes one's."""
         return self
 
@@ -121,7 +121,7 @@ class Task(Explainable, Suggestible):
         """Returns it with what must stay as it was in the checkpoint's targets."""
         return self
 
-    def slots_from(self, old: "Task") -> Slots | None:
+    def index_map_from(self, old: "Task") -> IndexMap | None:
         """Returns where each of its outputs was in `old`, or None if they have no names to go by."""
         return None
 
@@ -155,9 +155,9 @@ class Task(Explainable, Suggestible):
         """The column of images that it gives a mask for, if it gives masks."""
         return None
 
-    def cell(self, name: str, *, holds_words: bool) -> Cell:
+    def cell(self, name: str, *, holds_words: bool) -> CellSpec:
         """Returns how one of its columns is read from another dataset."""
-        return Cell(name, "array")
+        return CellSpec(name, "array")
 
     def labelled(self, dataset: Dataset) -> Flags:
         """Returns for each row whether it has what is to be predicted."""
@@ -231,7 +231,7 @@ class Task(Explainable, Suggestible):
 
     @classmethod
     @abstractmethod
-    def view(cls) -> "type[View[Any]]":
+    def view(cls) -> "type[EvaluationView[Any]]":
         """Returns the class of its evaluations. An import inside keeps that out of workers and exports."""
 
     # Predictions
@@ -252,7 +252,7 @@ class Task(Explainable, Suggestible):
         return self.decode(outputs, samples)
 
     @abstractmethod
-    def tabulate(self, predictions: Sequence[Prediction]) -> Cells:
+    def tabulate(self, predictions: Sequence[Prediction]) -> OutputColumns:
         """Returns the predictions as columns to add to a file."""
 
     @property

@@ -10,17 +10,17 @@ import numpy as np
 from app.data.dataset import Column
 from app.data.spelling import ClassIndex, class_key
 from app.errors import Refusal
-from app.learning.features.base import FRESH, by_name
+from app.learning.features.base import NO_SOURCE, by_name
+from app.learning.index_map import IndexMap
 from app.learning.samples import Samples
 from app.learning.scaling import Floats
-from app.learning.slots import Slots
-from app.learning.tasks.base import BINARY_LOSS, Array, Cells, LossConfig, Prediction, Task, repeated
+from app.learning.tasks.base import BINARY_LOSS, Array, LossConfig, OutputColumns, Prediction, Task, repeated
 from app.learning.tasks.scores import logit
 from app.limits import CLASSES
 from engine.errors import suggest
 
 if TYPE_CHECKING:
-    from app.learning.draft import Draft
+    from app.learning.draft import JobDraft
 
 MAX_TABULATED_CLASSES = 20
 RARE_SHARE = 0.1  # of the rows of the commonest class
@@ -30,7 +30,7 @@ MIN_ROWS_TO_COUNT = 150
 _MAJORITY_LEAD = 2e-3
 
 
-class ClassScores(Task):
+class LogitsTask(Task):
     """A task whose outputs are logits for classes, along a sample's first axis."""
 
     gives = "logits"
@@ -46,23 +46,23 @@ class ClassScores(Task):
         return self.classes
 
     @classmethod
-    def propose(cls, draft: "Draft", columns: list[Column]) -> None:
+    def propose(cls, draft: "JobDraft", columns: list[Column]) -> None:
         draft.use_usual_template(columns, can_mirror=True)
 
-    def slots_from(self, old: Task) -> Slots | None:
-        if not isinstance(old, ClassScores):
+    def index_map_from(self, old: Task) -> IndexMap | None:
+        if not isinstance(old, LogitsTask):
             return None
         places = by_name(*self._matched_names(old))
         old_positive, positive = old._class_of_one_logit, self._class_of_one_logit
         if old_positive is None and positive is None:
-            return Slots(tuple(places), len(old.classes))
+            return IndexMap(tuple(places), len(old.classes))
         if old_positive is None or positive is None:
             return None
-        if places[positive] == FRESH:
-            return Slots((FRESH,), 1)
-        return Slots((0,), 1, is_negated=places[positive] != old_positive)
+        if places[positive] == NO_SOURCE:
+            return IndexMap((NO_SOURCE,), 1)
+        return IndexMap((0,), 1, is_negated=places[positive] != old_positive)
 
-    def _matched_names(self, old: "ClassScores") -> tuple[Sequence[str], Sequence[str]]:
+    def _matched_names(self, old: "LogitsTask") -> tuple[Sequence[str], Sequence[str]]:
         """Returns what the old classes and its own go by."""
         return old.classes, self.classes
 
@@ -93,7 +93,7 @@ class ClassScores(Task):
         return repeated(logits + _MAJORITY_LEAD * lead if is_tied else logits, len(samples))
 
 
-class Choice(ClassScores):
+class SingleLabelTask(LogitsTask):
     """A task that chooses one of its classes."""
 
     baseline = "the majority class"
@@ -158,7 +158,7 @@ def merged_spellings(counts: Mapping[str, int]) -> dict[str, int]:
     return {label: merged[label] for label in counts if label in merged}
 
 
-def probability_cells(classes: tuple[str, ...], predictions: Sequence[Prediction]) -> Cells:
+def probability_cells(classes: tuple[str, ...], predictions: Sequence[Prediction]) -> OutputColumns:
     shown = classes if len(classes) <= MAX_TABULATED_CLASSES else ()
     return {f"probability of {name}": [each["probabilities"][name] for each in predictions] for name in shown}
 

@@ -13,14 +13,14 @@ from app.data.scanning import count_values
 from app.data.spelling import class_key
 from app.data.targets import classes_differ, positive_of
 from app.errors import Refusal
-from app.learning.features.base import Cell
+from app.learning.features.base import CellSpec
 from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats
 from app.learning.tasks.base import (
     BINARY_LOSS,
     CLASS_LOSSES,
     Array,
-    Cells,
+    OutputColumns,
     Prediction,
     TargetRequest,
     repeated,
@@ -29,24 +29,24 @@ from app.learning.tasks.classes import (
     MAX_TABULATED_CLASSES,
     MIN_ROWS_TO_COUNT,
     RARE_SHARE,
-    Choice,
+    SingleLabelTask,
     checked_classes,
     merged_spellings,
     positive_place,
     probability_cells,
 )
-from app.learning.tasks.explainable import Focus, Inputs
+from app.learning.tasks.explainable import ExplainedOutput, Inputs
 from app.learning.tasks.scores import (
-    area_under_roc,
-    class_counts,
     class_trials,
+    confusion_counts,
     precision_recall_f1,
     ratio,
+    roc_auc,
     threshold_at,
 )
 
 if TYPE_CHECKING:
-    from app.learning.tasks.views.base import View
+    from app.learning.tasks.views.base import EvaluationView
 
 UNEVEN_SHARE = 0.3
 MIN_ROWS_TO_RANK = 100
@@ -54,7 +54,7 @@ _EVEN_ODDS = 0.5
 
 
 @dataclass(frozen=True)
-class Classification(Choice):
+class Classification(SingleLabelTask):
     column: str
     classes: tuple[str, ...]
     positive: int = 1
@@ -190,8 +190,8 @@ class Classification(Choice):
         odds = weights[self.positive] / weights[1 - self.positive]
         return {"pos_weight": [odds]} if self.one_logit else {"weight": weights}
 
-    def cell(self, name: str, *, holds_words: bool) -> Cell:
-        return Cell(name, "category", self.classes)
+    def cell(self, name: str, *, holds_words: bool) -> CellSpec:
+        return CellSpec(name, "category", self.classes)
 
     def strata(self, samples: Samples) -> Rows:
         column, rows = samples.dataset[self.column], samples.rows
@@ -230,20 +230,22 @@ class Classification(Choice):
         }
         if len(self.classes) == 2:
             scores |= precision_recall_f1(*counts[:, self.positive])
-            scores |= {"auc": area_under_roc(truth == self.positive, summary[:, 2])} if true.all() else {}
+            scores |= {"auc": roc_auc(truth == self.positive, summary[:, 2])} if true.all() else {}
         return scores
 
     def trials(self, summary: Array) -> dict[str, float]:
         return class_trials(self._counts_in(summary), self.positive)
 
     def _counts_in(self, summary: Array) -> Array:
-        return class_counts(summary[:, 0].astype(np.int32), summary[:, 1].astype(np.int32), len(self.classes))
+        return confusion_counts(
+            summary[:, 0].astype(np.int32), summary[:, 1].astype(np.int32), len(self.classes)
+        )
 
     @classmethod
-    def view(cls) -> "type[View[Any]]":
-        from app.learning.tasks.views.classes import OneClass
+    def view(cls) -> "type[EvaluationView[Any]]":
+        from app.learning.tasks.views.classes import ClassificationView
 
-        return OneClass
+        return ClassificationView
 
     def decode(self, outputs: Floats, samples: Samples) -> list[Prediction]:
         logits = self.by_class(outputs)
@@ -261,7 +263,7 @@ class Classification(Choice):
             for chosen, row in zip(self.chosen(logits), _softmax(logits), strict=True)
         ]
 
-    def tabulate(self, predictions: Sequence[Prediction]) -> Cells:
+    def tabulate(self, predictions: Sequence[Prediction]) -> OutputColumns:
         return {
             f"predicted {self.column}": [each["label"] for each in predictions],
             f"confidence in {self.column}": [each["probabilities"][each["label"]] for each in predictions],
@@ -279,12 +281,12 @@ class Classification(Choice):
             return np.full((1, 1), 1 if place == self.positive else -1, np.float32)
         return super().direction(place)
 
-    def explained(self, focus: Focus, outputs: Floats, inputs: Inputs) -> Floats:
+    def explained(self, focus: ExplainedOutput, outputs: Floats, inputs: Inputs) -> Floats:
         """Returns the class's log-odds, which unlike a probability never saturate."""
         own = super().explained(focus, outputs, inputs)
         return own if self.one_logit else own - np.logaddexp.reduce(np.delete(outputs, focus.place, 1), 1)
 
-    def slope(self, focus: Focus, outputs: Floats) -> Floats:
+    def slope(self, focus: ExplainedOutput, outputs: Floats) -> Floats:
         if self.one_logit:
             return super().slope(focus, outputs)
         direction = self.direction(focus.place).astype(np.float64)

@@ -15,7 +15,7 @@ Inputs = Mapping[str, Array]
 _STEP = 1e-3  # of an output, which has a deviation of about 1
 
 
-class Focus(NamedTuple):
+class ExplainedOutput(NamedTuple):
     """One sample, its encoded inputs, and which of the `output_names` is explained."""
 
     sample: Samples
@@ -43,17 +43,19 @@ class Explainable(ABC):
         """Returns the weights of one row of outputs that pick a logit or a value."""
         return np.eye(1, self.shape[0], place, np.float32)
 
-    def explained(self, focus: Focus, outputs: Floats, inputs: Inputs) -> Floats:
+    def explained(self, focus: ExplainedOutput, outputs: Floats, inputs: Inputs) -> Floats:
         """Returns the explained number for variants of the sample, which have these outputs and inputs."""
         return np.asarray(outputs @ self.direction(focus.place)[0])
 
-    def slope(self, focus: Focus, outputs: Floats) -> Floats:
+    def slope(self, focus: ExplainedOutput, outputs: Floats) -> Floats:
         """Returns the gradient of the explained number by the sample's own outputs."""
         direction = self.direction(focus.place).astype(np.float64)
         low, high = self.explained(focus, outputs + np.array([[-_STEP], [_STEP]]) * direction, focus.inputs)
         return np.asarray(direction * (high - low) / (2 * _STEP))
 
-    def direct_fall(self, focus: Focus, outputs: Floats, name: str, donors: Floats) -> Floats | float:
+    def direct_fall(
+        self, focus: ExplainedOutput, outputs: Floats, name: str, donors: Floats
+    ) -> Floats | float:
         """Returns how far the number falls with the donors' values in an Input, if the outputs stay."""
         return 0.0
 

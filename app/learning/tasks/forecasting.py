@@ -11,13 +11,13 @@ from app.data.far_targets import Evidence
 from app.data.outliers import is_sentinel
 from app.errors import listing
 from app.learning.samples import Flags, Samples
-from app.learning.scaling import Floats, Scaling, blocks, scaled, thinned, unscaled
+from app.learning.scaling import Floats, Scaling, blocks, scaled, subsample, unscaled
 from app.learning.tasks.base import Array, Prediction, TargetRequest
-from app.learning.tasks.quantities import Quantities, width_of
+from app.learning.tasks.numeric_columns import NumericColumnsTask, width_of
 
 if TYPE_CHECKING:
-    from app.learning.draft import Draft
-    from app.learning.tasks.views.base import View
+    from app.learning.draft import JobDraft
+    from app.learning.tasks.views.base import EvaluationView
 
 _SAMPLED_WINDOWS = 10_000
 _LEVEL_ROWS = 5
@@ -25,7 +25,7 @@ _MAX_JUMP = 6  # times as far as a series has come
 
 
 @dataclass(frozen=True)
-class Forecasting(Quantities):
+class Forecasting(NumericColumnsTask):
     """The output has every target of the first step ahead, then those of the second, and so on."""
 
     window: int = 1
@@ -57,7 +57,7 @@ class Forecasting(Quantities):
         levels = self._with_statistics(samples.dataset, rows, normalize, evidence, moments)
         if levels.scaling is None:
             return levels
-        some = samples[thinned(np.arange(len(samples)), _SAMPLED_WINDOWS)]
+        some = samples[subsample(np.arange(len(samples)), _SAMPLED_WINDOWS)]
         last = levels._last(some)
         changes = (levels._ordinary_truth(some, last) - last).reshape(-1, self.size)
         spread = np.sqrt(np.mean(changes**2, axis=0))
@@ -103,13 +103,13 @@ class Forecasting(Quantities):
         return [f"{name} +{ahead}" for ahead in self._future for name in self.names()]
 
     @classmethod
-    def view(cls) -> "type[View[Any]]":
-        from app.learning.tasks.views.numbers import Forecasts
+    def view(cls) -> "type[EvaluationView[Any]]":
+        from app.learning.tasks.views.numbers import ForecastingView
 
-        return Forecasts
+        return ForecastingView
 
     @classmethod
-    def propose(cls, draft: "Draft", columns: list[Column]) -> None:
+    def propose(cls, draft: "JobDraft", columns: list[Column]) -> None:
         timeline = draft.timeline
         assert timeline is not None
         draft.data["exclude"] += [each.name for each in columns if each.type in ("text", "image")]

@@ -13,15 +13,15 @@ from app.data.codes import label_counts
 from app.data.dataset import Column, Dataset
 from app.data.spelling import ClassIndex, class_key, sorted_labels
 from app.errors import Refusal, listing
-from app.learning.features.base import Cell
+from app.learning.features.base import CellSpec
 from app.learning.samples import Flags, Samples
-from app.learning.scaling import Floats, blocks, thinned
-from app.learning.tasks.base import BINARY_LOSS, Array, Cells, Prediction, TargetRequest, repeated
+from app.learning.scaling import Floats, blocks, subsample
+from app.learning.tasks.base import BINARY_LOSS, Array, OutputColumns, Prediction, TargetRequest, repeated
 from app.learning.tasks.classes import (
     MAX_TABULATED_CLASSES,
     MIN_ROWS_TO_COUNT,
     RARE_SHARE,
-    ClassScores,
+    LogitsTask,
     merged_spellings,
     probability_cells,
 )
@@ -29,7 +29,7 @@ from app.learning.tasks.scores import logit, precision_recall_f1, sigmoid
 from app.limits import CLASSES
 
 if TYPE_CHECKING:
-    from app.learning.tasks.views.base import View
+    from app.learning.tasks.views.base import EvaluationView
 
 SEPARATORS = (";", "|", ",")
 _SAMPLED_CELLS = 10_000
@@ -48,7 +48,7 @@ def is_flag(column: Column) -> bool:
 
 
 @dataclass(frozen=True)
-class Multilabel(ClassScores):
+class Multilabel(LogitsTask):
     sources: tuple[str, ...]
     classes: tuple[str, ...]
     separator: str | None = None
@@ -129,8 +129,8 @@ class Multilabel(ClassScores):
     def metrics(self) -> tuple[str, ...]:
         return ("accuracy", "exact_match", "precision", "recall", "f1")
 
-    def cell(self, name: str, *, holds_words: bool) -> Cell:
-        return Cell(name, "category", self.classes) if holds_words else Cell(name, "array")
+    def cell(self, name: str, *, holds_words: bool) -> CellSpec:
+        return CellSpec(name, "category", self.classes) if holds_words else CellSpec(name, "array")
 
     def labelled(self, dataset: Dataset) -> Flags:
         """An empty cell lists no label. It also means no in a column that is only ever ticked."""
@@ -225,10 +225,10 @@ class Multilabel(ClassScores):
         return "val_loss" if len(validation) < MIN_ROWS_TO_COUNT else "val_f1"
 
     @classmethod
-    def view(cls) -> "type[View[Any]]":
-        from app.learning.tasks.views.classes import Labels
+    def view(cls) -> "type[EvaluationView[Any]]":
+        from app.learning.tasks.views.classes import MultilabelView
 
-        return Labels
+        return MultilabelView
 
     def decode(self, outputs: Floats, samples: Samples) -> list[Prediction]:
         logits = self.by_label(outputs)
@@ -246,7 +246,7 @@ class Multilabel(ClassScores):
         rows = self.chosen(self.by_label(outputs))
         return [{"labels": [self.classes[place] for place in np.flatnonzero(chosen)]} for chosen in rows]
 
-    def tabulate(self, predictions: Sequence[Prediction]) -> Cells:
+    def tabulate(self, predictions: Sequence[Prediction]) -> OutputColumns:
         name = self.sources[0] if self.separator else "labels"
         listed = [(self.separator or ";").join(each["labels"]) for each in predictions]
         return {f"predicted {name}": listed, **probability_cells(self.classes, predictions)}
@@ -262,7 +262,7 @@ class Multilabel(ClassScores):
 
 def lists_labels(column: Column) -> bool:
     """Returns whether its cells seem to list labels, since some label comes both alone and in a list."""
-    cells = column.labels or column.texts(thinned(np.arange(len(column.values)), _SAMPLED_CELLS))
+    cells = column.labels or column.texts(subsample(np.arange(len(column.values)), _SAMPLED_CELLS))
     if (separator := _separator(cells)) is None:
         return False
     lists = [_listed(cell, separator) for cell in cells]

@@ -9,17 +9,17 @@ import numpy as np
 
 from app.data.dataset import Column
 from app.errors import Refusal
-from app.learning.feed import Feed
+from app.learning.index_map import IndexMap, value_index_map
+from app.learning.input_encoder import InputEncoder
 from app.learning.samples import Samples
-from app.learning.scaling import Floats, thinned
-from app.learning.slots import Slots, value_slots
-from app.learning.tasks.base import Array, Cells, Prediction, TargetRequest, Task, repeated
-from app.learning.tasks.estimation import ConstantBaseline
-from app.learning.tasks.explainable import Focus, Inputs
+from app.learning.scaling import Floats, subsample
+from app.learning.tasks.base import Array, OutputColumns, Prediction, TargetRequest, Task, repeated
+from app.learning.tasks.explainable import ExplainedOutput, Inputs
+from app.learning.tasks.numeric import ConstantBaselineTask
 
 if TYPE_CHECKING:
-    from app.learning.draft import Draft
-    from app.learning.tasks.views.base import View
+    from app.learning.draft import JobDraft
+    from app.learning.tasks.views.base import EvaluationView
 
 _SAMPLED_VALUES = 1 << 23
 _MAX_MEANS = 4096
@@ -27,9 +27,9 @@ _SUGGESTED_SIDE = 32
 
 
 @dataclass(frozen=True)
-class Reconstruction(ConstantBaseline):
+class Reconstruction(ConstantBaselineTask):
     input: str
-    feed: Feed
+    feed: InputEncoder
     """That of the Input."""
     flat: bool = False
     """Whether the model gives its values in one row, whatever the input's shape."""
@@ -53,12 +53,12 @@ class Reconstruction(ConstantBaseline):
 
     @classmethod
     def of(cls, request: TargetRequest) -> Self:
-        return cls("", Feed((), (0,)))  # It has no Input until it is placed.
+        return cls("", InputEncoder((), (0,)))  # It has no Input until it is placed.
 
-    def placed(self, feeds: Mapping[str, Feed]) -> Self:
-        for name, feed in feeds.items():
-            if not feed.vocabulary:
-                return replace(self, input=name, feed=feed)
+    def placed(self, encoders: Mapping[str, InputEncoder]) -> Self:
+        for name, encoder in encoders.items():
+            if not encoder.vocabulary:
+                return replace(self, input=name, feed=encoder)
         raise Refusal("Reconstruction compares numbers, so it needs an Input of float32.")
 
     @property
@@ -68,13 +68,13 @@ class Reconstruction(ConstantBaseline):
     def shaped(self, given: tuple[int, ...], loss_type: str | None) -> Self:
         return replace(self, flat=len(given) == 1)
 
-    def slots_from(self, old: Task) -> Slots | None:
-        return value_slots(old.feed, self.feed) if isinstance(old, Reconstruction) else None
+    def index_map_from(self, old: Task) -> IndexMap | None:
+        return value_index_map(old.feed, self.feed) if isinstance(old, Reconstruction) else None
 
     def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column]) -> Self:
         size = math.prod(self.shape)
         values = self.feed.encode_rows(
-            samples.dataset, thinned(samples.rows, max(16, _SAMPLED_VALUES // size))
+            samples.dataset, subsample(samples.rows, max(16, _SAMPLED_VALUES // size))
         )
         runs = values.reshape(len(values), size if size <= _MAX_MEANS else self.feed.shape[0], -1)
         mean, median = runs.mean(axis=(0, 2), dtype=np.float64), np.median(runs, axis=(0, 2))
@@ -134,7 +134,7 @@ class Reconstruction(ConstantBaseline):
         restored = rows if others else cells[first.column]
         return [{"error": error, key: each} for error, each in zip(errors, restored, strict=True)]
 
-    def tabulate(self, predictions: Sequence[Prediction]) -> Cells:
+    def tabulate(self, predictions: Sequence[Prediction]) -> OutputColumns:
         return {"reconstruction error": [each["error"] for each in predictions]}
 
     @property
@@ -142,23 +142,25 @@ class Reconstruction(ConstantBaseline):
         return sum(1 if each.is_image else math.prod(each.cell.shape or ()) for each in self.feed.features)
 
     @classmethod
-    def view(cls) -> "type[View[Any]]":
-        from app.learning.tasks.views.images import Reconstructions
+    def view(cls) -> "type[EvaluationView[Any]]":
+        from app.learning.tasks.views.images import ReconstructionView
 
-        return Reconstructions
+        return ReconstructionView
 
     @property
     def output_names(self) -> Sequence[str]:
         return ["error"]
 
-    def explained(self, focus: Focus, outputs: Floats, inputs: Inputs) -> Floats:
+    def explained(self, focus: ExplainedOutput, outputs: Floats, inputs: Inputs) -> Floats:
         return np.asarray(np.sqrt(np.mean(self._errors(focus, outputs, inputs) ** 2, axis=1)))
 
-    def slope(self, focus: Focus, outputs: Floats) -> Floats:
+    def slope(self, focus: ExplainedOutput, outputs: Floats) -> Floats:
         errors = self._errors(focus, outputs, focus.inputs)
         return (errors * _growth_per_square(errors) * 2).reshape(outputs.shape)
 
-    def direct_fall(self, focus: Focus, outputs: Floats, name: str, donors: Floats) -> Floats | float:
+    def direct_fall(
+        self, focus: ExplainedOutput, outputs: Floats, name: str, donors: Floats
+    ) -> Floats | float:
         """It is compared with its input, so a swap changes the error even if the outputs stay."""
         if name != self.input:
             return 0.0
@@ -166,7 +168,7 @@ class Reconstruction(ConstantBaseline):
         after = np.mean(self._errors(focus, outputs, {name: donors}) ** 2, axis=0)
         return np.reshape((errors**2 - after) * _growth_per_square(errors), focus.inputs[name].shape)
 
-    def _errors(self, focus: Focus, outputs: Floats, inputs: Inputs) -> Floats:
+    def _errors(self, focus: ExplainedOutput, outputs: Floats, inputs: Inputs) -> Floats:
         """Returns the errors of variants of the sample. Values that they share with it count unbounded."""
         own = focus.inputs[self.input].reshape(1, -1)
         given = inputs[self.input].reshape(-1, own.size)
@@ -174,13 +176,13 @@ class Reconstruction(ConstantBaseline):
         return np.asarray(outputs.reshape(-1, own.size) - actual)
 
     @classmethod
-    def propose(cls, draft: "Draft", columns: list[Column]) -> None:
+    def propose(cls, draft: "JobDraft", columns: list[Column]) -> None:
         images, arrays = draft.images_among(columns), [each for each in columns if len(each.shape) > 1]
         what = "pictures" if images else "arrays" if arrays else "rows"
         reason = f"An autoencoder learns what is usual in the {what}."
         draft.use("autoencoder", reason, lr=1e-3 if images else 3e-3, steps=4000, epochs=range(3, 100))
         if images:
-            draft.feed({"features": images[:1]}, images, columns)
+            draft.assign_inputs({"features": images[:1]}, images, columns)
             draft.resize("features", images[0], _SUGGESTED_SIDE)
         elif arrays:
             draft.data["inputs"] = {"features": [arrays[0].name]}

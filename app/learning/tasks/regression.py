@@ -12,15 +12,15 @@ from app.data.targets import classes_differ, in_quartiles
 from app.learning.samples import Samples
 from app.learning.scaling import Floats, blocks, scaled, unscaled
 from app.learning.tasks.base import Array, Prediction, repeated
-from app.learning.tasks.estimation import ConstantBaseline
-from app.learning.tasks.quantities import Quantities
+from app.learning.tasks.numeric import ConstantBaselineTask
+from app.learning.tasks.numeric_columns import NumericColumnsTask
 
 if TYPE_CHECKING:
-    from app.learning.tasks.views.base import View
+    from app.learning.tasks.views.base import EvaluationView
 
 
 @dataclass(frozen=True)
-class Regression(Quantities, ConstantBaseline):
+class Regression(NumericColumnsTask, ConstantBaselineTask):
     median: tuple[float, ...] = ()
     """Of the training rows. Checkpoints of release 0.1.0 have none."""
     task: Literal["regression"] = "regression"
@@ -61,10 +61,10 @@ class Regression(Quantities, ConstantBaseline):
         return self._in_range(unscaled(self.scaling, outputs))
 
     @classmethod
-    def view(cls) -> "type[View[Any]]":
-        from app.learning.tasks.views.numbers import Estimates
+    def view(cls) -> "type[EvaluationView[Any]]":
+        from app.learning.tasks.views.numbers import RegressionView
 
-        return Estimates
+        return RegressionView
 
     @classmethod
     def is_only_rule(

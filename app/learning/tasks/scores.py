@@ -28,7 +28,7 @@ def threshold_at(odds: float) -> float:
     return smaller if odds <= 1 else round(1 - smaller, 12)
 
 
-def class_counts(truth: Array, predicted: Array, classes: int) -> Array:
+def confusion_counts(truth: Array, predicted: Array, classes: int) -> Array:
     """Returns for each class how often it was rightly predicted, was true, and was predicted."""
     picked = (truth[truth == predicted], truth, predicted)
     return np.array([np.bincount(each.ravel(), minlength=classes) for each in picked])
@@ -39,14 +39,14 @@ def precision_recall_f1(hits: Array, true: Array, predicted: Array) -> dict[str,
     return {name: float(ratio(*parts)) for name, parts in scores.items()}
 
 
-def area_under_roc(is_positive: Array, scores: Floats) -> float:
+def roc_auc(is_positive: Array, scores: Floats) -> float:
     """Returns the chance that a positive row scores above a negative one, a tie counting half."""
     negatives, positives = np.sort(scores[~is_positive]), scores[is_positive]
     below = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
     return float(below.mean() / 2 / len(negatives))
 
 
-def number_scores(truth: Floats, predicted: Floats) -> dict[str, float]:
+def regression_metrics(truth: Floats, predicted: Floats) -> dict[str, float]:
     """Returns the scores of arrays with a column for each target. R² is the mean of theirs."""
 
     def mean(of: Callable[[slice], Floats]) -> Floats:

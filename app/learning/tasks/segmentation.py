@@ -13,18 +13,18 @@ from app.data.images import mask_key, mask_keys, mask_label, mask_picture, pictu
 from app.errors import Refusal
 from app.learning.features.base import squeezed
 from app.learning.features.images import as_png
-from app.learning.feed import Feed
+from app.learning.input_encoder import InputEncoder
 from app.learning.samples import Samples
-from app.learning.scaling import Floats, blocks, thinned
-from app.learning.tasks.base import CLASS_LOSSES, Array, Cells, Prediction, TargetRequest, repeated
-from app.learning.tasks.classes import Choice, ClassScores, checked_classes, positive_place
-from app.learning.tasks.scores import class_counts, ratio
+from app.learning.scaling import Floats, blocks, subsample
+from app.learning.tasks.base import CLASS_LOSSES, Array, OutputColumns, Prediction, TargetRequest, repeated
+from app.learning.tasks.classes import LogitsTask, SingleLabelTask, checked_classes, positive_place
+from app.learning.tasks.scores import confusion_counts, ratio
 from engine.errors import show_shape
 from engine.train.examples import IGNORE_INDEX
 
 if TYPE_CHECKING:
-    from app.learning.draft import Draft
-    from app.learning.tasks.views.base import View
+    from app.learning.draft import JobDraft
+    from app.learning.tasks.views.base import EvaluationView
 
 _SAMPLED_MASKS = 256
 _HIGHEST_LEVEL = 65_535
@@ -38,7 +38,7 @@ def is_mask(column: Column) -> bool:
 
 
 @dataclass(frozen=True)
-class Segmentation(Choice):
+class Segmentation(SingleLabelTask):
     column: str
     classes: tuple[str, ...]
     """Grey levels or colours, as the masks have them."""
@@ -59,7 +59,7 @@ class Segmentation(Choice):
     losses = CLASS_LOSSES
     is_per_row = False
     is_spatial = True
-    pools_samples = True
+    aggregates_samples = True
     why_unexplained = (
         "A mask already shows where the model finds each class, so there is nothing to add to it."
     )
@@ -87,15 +87,15 @@ class Segmentation(Choice):
         place = positive_place(column.name, classes, request.positive)
         return cls(column.name, classes, place, void=column.spelling.gaps, colours=column.colours)
 
-    def placed(self, feeds: Mapping[str, Feed]) -> Self:
-        for feed in feeds.values():
-            if len(feed.shape) >= 2 and len(feed.features) == 1:
-                (feature,) = feed.features
-                sides = feature.shape if feature.is_image else feed.shape
+    def placed(self, encoders: Mapping[str, InputEncoder]) -> Self:
+        for encoder in encoders.values():
+            if len(encoder.shape) >= 2 and len(encoder.features) == 1:
+                (feature,) = encoder.features
+                sides = feature.shape if feature.is_image else encoder.shape
                 return replace(self, image=feature.column, size=(sides[-2], sides[-1]))
         raise Refusal(f"The masks in `{self.column}` need an Input that takes their pictures.")
 
-    def _matched_names(self, old: ClassScores) -> tuple[Sequence[str], Sequence[str]]:
+    def _matched_names(self, old: LogitsTask) -> tuple[Sequence[str], Sequence[str]]:
         """Palettes come in any order, so masks that share colours go by those."""
         if isinstance(old, Segmentation):
             before, after = old.colours or old.classes, self.colours or self.classes
@@ -105,7 +105,7 @@ class Segmentation(Choice):
         return super()._matched_names(old)
 
     def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column]) -> Self:
-        some = thinned(np.arange(len(samples)), _SAMPLED_MASKS)
+        some = subsample(np.arange(len(samples)), _SAMPLED_MASKS)
         masks = (self.encode(samples[[n]]) for n in some)
         counts = sum(np.bincount(mask[mask != IGNORE_INDEX], minlength=len(self.classes)) for mask in masks)
         return replace(self, counts=tuple(np.asarray(counts).tolist()))
@@ -161,7 +161,9 @@ class Segmentation(Choice):
 
     def summarize(self, outputs: Floats, encoded: Array, samples: Samples) -> Array:
         counted = encoded != IGNORE_INDEX
-        return class_counts(encoded[counted], self.chosen(outputs)[counted], len(self.classes))[np.newaxis]
+        return confusion_counts(encoded[counted], self.chosen(outputs)[counted], len(self.classes))[
+            np.newaxis
+        ]
 
     def score(self, summary: Array) -> dict[str, float]:
         """Scores all pixels together, less the void. IoU and Dice are means over the classes that occur."""
@@ -183,23 +185,23 @@ class Segmentation(Choice):
         masks = map(_resized, self._keys[self.chosen(outputs)], sizes)
         return [{"mask": as_png(mask_picture(keys))} for keys in masks]
 
-    def tabulate(self, predictions: Sequence[Prediction]) -> Cells:
+    def tabulate(self, predictions: Sequence[Prediction]) -> OutputColumns:
         return {f"predicted {self.column}": [each["mask"] for each in predictions]}
 
     @classmethod
-    def view(cls) -> "type[View[Any]]":
-        from app.learning.tasks.views.images import Masks
+    def view(cls) -> "type[EvaluationView[Any]]":
+        from app.learning.tasks.views.images import SegmentationView
 
-        return Masks
+        return SegmentationView
 
     @classmethod
-    def propose(cls, draft: "Draft", columns: list[Column]) -> None:
+    def propose(cls, draft: "JobDraft", columns: list[Column]) -> None:
         if not (images := draft.images_among(columns, may_be_thin=True)):
             return super().propose(draft, columns)
         reason = "A U-Net gives a class for every pixel."
         draft.use("u-net", reason, lr=3e-3, steps=800, epochs=range(3, 60), batch=8)
         draft.job["augmentation"] = {"flip": "horizontal", "shift": 0.1}
-        draft.feed({"image": images[:1]}, images, columns)
+        draft.assign_inputs({"image": images[:1]}, images, columns)
         return draft.resize("image", images[0], _SUGGESTED_SIDE, multiple=4)  # The U-Net halves them twice.
 
     def monitor(self, validation: Samples) -> str:

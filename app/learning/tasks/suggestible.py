@@ -6,12 +6,12 @@ from app.data.dataset import Column, Dataset, Rows
 from app.learning.samples import Flags, Samples
 
 if TYPE_CHECKING:
-    from app.learning.draft import Draft
+    from app.learning.draft import JobDraft
 
 
 class Suggestible:
     @classmethod
-    def propose(cls, draft: "Draft", columns: list[Column]) -> None:
+    def propose(cls, draft: "JobDraft", columns: list[Column]) -> None:
         """Gives the draft a template and its settings, for these input columns."""
         draft.use_usual_template(columns)
 

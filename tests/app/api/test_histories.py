@@ -5,7 +5,7 @@ from app.api.histories import latest_window
 from app.data.dataset import Column, Dataset
 from app.data.readers.conversion import text_column
 from app.errors import Refusal
-from app.learning.features.base import Cell
+from app.learning.features.base import CellSpec
 from app.learning.timeline import Timeline
 
 ROWS = [
@@ -25,7 +25,7 @@ def test_the_latest_window_goes_by_time_and_ends_at_the_last_known_value():
         Column(name, "number", np.array(each, float)) for name, each in (("year", years), ("sold", sales))
     ]
     dataset = Dataset([text_column("shop", "category", shops), *numbers])
-    timeline = Timeline(Cell("year", "number"), ("shop",), window=2, horizon=1, targets=("sold",))
+    timeline = Timeline(CellSpec("year", "number"), ("shop",), window=2, horizon=1, targets=("sold",))
 
     usual, chosen = (latest_window(dataset, timeline, series) for series in (None, 1))
     assert (usual["names"], usual["series"]) == (["a", "b"], 0)

@@ -21,8 +21,8 @@ from app.inference.predicting import Model
 from app.jobs.resolve import resolve
 from app.jobs.spec import JobSettings
 from app.learning.metrics import EvalSet
-from app.learning.tasks.scores import number_scores
-from app.learning.tasks.views.base import Choosing
+from app.learning.tasks.scores import regression_metrics
+from app.learning.tasks.views.base import SampleFilter
 from engine.train import Predictor
 from tests.app.jobs.test_tasks import TWO_HEADS
 from tests.support.data import chain, layer, linear_model
@@ -78,7 +78,7 @@ def column_of(records, key):
 
 
 def rows_of(head, **choosing):
-    return [each["row"] for each in head.listed(head.ranked(Choosing(**choosing)))]
+    return [each["row"] for each in head.listed(head.ranked(SampleFilter(**choosing)))]
 
 
 def exported(results):
@@ -216,7 +216,7 @@ def test_several_heads_leave_out_rows_with_no_answer(evaluated):
 
 def test_scores_of_more_numbers_than_one_block_holds():
     truth, noise = RANDOM.normal(5, 2, (2, 400_000, 3))
-    scores = number_scores(truth, truth + noise)
+    scores = regression_metrics(truth, truth + noise)
     assert scores["r2"] == pytest.approx(metrics.r2_score(truth, truth + noise), rel=1e-9)
     assert scores["mae"] == pytest.approx(metrics.mean_absolute_error(truth, truth + noise), rel=1e-9)
 

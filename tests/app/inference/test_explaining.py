@@ -17,7 +17,7 @@ from app.inference.explaining.sample import Explaining, explain_sample
 from app.inference.predicting import Model
 from app.jobs.resolve import resolve
 from app.jobs.spec import JobSettings
-from app.learning.pool import Pool
+from app.learning.labelled_data import LabelledData
 from engine.backends import open_backend
 from engine.train import Predictor
 from tests.engine.support.twin import twin_of
@@ -144,7 +144,7 @@ def test_a_forecast_swaps_whole_windows_and_the_last_value_with_them(tmp_path):
         truth = [[row["sales"] for row in rows[start + 3 : start + 5]] for start in range(26)]
         return np.sqrt(np.mean(np.subtract([forecast(*each, name) for each in enumerate(order)], truth) ** 2))
 
-    pool = Pool(dataset, preprocessing.targets.values(), preprocessing.timeline).of(None)
+    pool = LabelledData(dataset, preprocessing.targets.values(), preprocessing.timeline).of(None)
     ours = by_column(measure_importance(run.model, pool, Shuffling(1, repeats=1), tmp_path), "importance")
     found = explained(run, dataset, row=6, label="sales +2")
     assert found == explained(run, dataset, rows=rows[:7], label="sales +2")

@@ -9,7 +9,7 @@ from app.data.library import Library
 from app.jobs.devices import OWN_DEVICES
 from app.jobs.spec import JobRequest
 from app.jobs.submit import prepare
-from app.learning.pool import Pool
+from app.learning.labelled_data import LabelledData
 from app.learning.recipe_codec import dump_recipe, load_recipe
 from app.store import Store
 from app.store.tables import Part
@@ -37,7 +37,7 @@ def child_of(released, checkpoint):
 
 
 def held_rows(released, recipe):
-    pool = Pool(released[1].open(1), recipe.preprocessing.targets.values(), None)
+    pool = LabelledData(released[1].open(1), recipe.preprocessing.targets.values(), None)
     return recipe.holdout.split(pool)[1].rows.tolist()
 
 

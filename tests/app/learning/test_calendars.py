@@ -10,7 +10,7 @@ import pytest
 from app.data.tables import TableOptions, read_tables
 from app.data.uploads import Upload
 from app.errors import Refusal
-from app.learning.pool import Pool
+from app.learning.labelled_data import LabelledData
 from tests.support.learning import as_stored, fitted, table
 
 DAYS = np.arange("2021-01-01", "2025-01-01", dtype="datetime64[D]")
@@ -242,7 +242,7 @@ def test_every_series_that_is_left_out_is_named():
     dataset = table(day=days, shop=shops, y=np.r_[:26, [np.nan] * 6])
     preprocessing, warnings = model(dataset, series="shop")
     assert warnings[-1].endswith("are left out: `new`, `newer`, `blank`.")
-    pool = Pool(dataset, preprocessing.targets.values(), preprocessing.timeline)
+    pool = LabelledData(dataset, preprocessing.targets.values(), preprocessing.timeline)
     assert not [each for each in preprocessing.warnings(pool.of(None)) if "Series" in each]
 
     answers, samples = forecast(preprocessing, dataset)

@@ -5,7 +5,7 @@ from app.data.browsing import rows_to_json
 from app.data.dataset import Column
 from app.errors import Refusal
 from app.learning import scaling
-from app.learning.raw import Reader
+from app.learning.raw import InputReader
 from tests.support.data import blobs
 from tests.support.learning import as_stored, encoded, everything, fitted, table, texts
 
@@ -58,7 +58,7 @@ def test_a_few_whole_numbers_are_one_hot_too_unless_the_input_has_no_room():
     np.testing.assert_array_equal(values[:, 1:4], np.eye(3)[count % 3])
     assert encoded(dataset, shape=(4,)).shape == encoded(dataset, normalize=False).shape == (300, 4)
     preprocessing = fitted(dataset, validation=0).preprocessing
-    unseen = Reader(preprocessing).rows([{"hour": 15, "flag": 0, "amount": 0, "many": 0}])
+    unseen = InputReader(preprocessing).rows([{"hour": 15, "flag": 0, "amount": 0, "many": 0}])
     assert preprocessing.encode(everything(unseen))["in"][0, :4] == pytest.approx([6**0.5, 0, 0, 0])
 
 
@@ -148,7 +148,7 @@ def test_raw_rows_through_stored_preprocessing_give_the_training_tensors():
     )
     original = fitted(dataset, shape=(23,), validation=0).preprocessing
     stored = as_stored(original)
-    again = Reader(stored).rows(rows_to_json(dataset, range(9)))
+    again = InputReader(stored).rows(rows_to_json(dataset, range(9)))
     assert stored == original
     np.testing.assert_array_equal(
         stored.encode(everything(again))["in"], original.encode(everything(dataset))["in"]
@@ -157,7 +157,7 @@ def test_raw_rows_through_stored_preprocessing_give_the_training_tensors():
 
 def test_a_class_is_known_in_any_letter_case_and_an_unseen_one_is_pointed_out():
     preprocessing = fitted(table(c=["MALE", "female", "True"], y=[*"pqq"]), validation=0).preprocessing
-    rows = Reader(preprocessing).rows([{"c": "Male"}, {"c": True}, {"c": "other"}])
+    rows = InputReader(preprocessing).rows([{"c": "Male"}, {"c": True}, {"c": "other"}])
     assert preprocessing.encode(everything(rows))["in"].argmax(axis=1).tolist() == [0, 1, 3]
     assert preprocessing.warnings(preprocessing.to_predict(rows)) == [
         "Training never saw `other` in `c`, so that counts as a gap."

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from app.errors import Refusal
-from app.learning.raw import Reader
+from app.learning.raw import InputReader
 from tests.support.learning import as_stored, fitted, table
 
 DAYS = np.datetime64("2024-01-01") + np.arange(30)
@@ -65,7 +65,7 @@ def test_a_forecast_is_in_the_target_s_units_however_it_is_scaled(y, from_last):
 
 
 def predicted(preprocessing, rows):
-    samples = preprocessing.to_predict(Reader(preprocessing).rows(rows))
+    samples = preprocessing.to_predict(InputReader(preprocessing).rows(rows))
     return preprocessing.decode({"out": preprocessing.targets["out"].naive(samples)}, samples)
 
 

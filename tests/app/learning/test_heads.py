@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from app.learning.features.base import FRESH
+from app.learning.features.base import NO_SOURCE
 from app.learning.tasks.classification import Classification
 from app.learning.tasks.multilabel import Multilabel
 from app.learning.tasks.segmentation import Segmentation
@@ -16,7 +16,7 @@ RED, GREEN, BLUE = "#800000", "#008000", "#000080"
     ("classes", "colours", "sources"),
     [
         (NUMBERS, (GREEN, "0", RED), (2, 0, 1)),
-        (NUMBERS, ("0", GREEN, BLUE), (0, 2, FRESH)),
+        (NUMBERS, ("0", GREEN, BLUE), (0, 2, NO_SOURCE)),
         (("0", GREEN, RED), (), (0, 2, 1)),
         (NUMBERS, (), (0, 1, 2)),
         (NUMBERS, ("0", BLUE, "255"), (0, 1, 2)),
@@ -24,7 +24,7 @@ RED, GREEN, BLUE = "#800000", "#008000", "#000080"
 )
 def test_masks_that_share_colours_keep_their_weights_by_colour(classes, colours, sources):
     old = Segmentation("mask", NUMBERS, colours=("0", RED, GREEN))
-    assert Segmentation("mask", classes, colours=colours).slots_from(old).sources == sources
+    assert Segmentation("mask", classes, colours=colours).index_map_from(old).sources == sources
 
 
 CLASSES = tuple(f"c{n}" for n in range(30))

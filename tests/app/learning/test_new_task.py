@@ -27,7 +27,7 @@ MAY_NAME_TASKS = ("app/learning/tasks/", "app/pretrained/backbones.py")
 # Besides the features, the modules that choose and fit them.
 MAY_NAME_FEATURES = (
     "app/learning/features/",
-    "app/learning/feed_fitting.py",
+    "app/learning/feature_fitting.py",
     "app/learning/image_size.py",
     "app/learning/target_encoding.py",
     "app/pretrained/backbones.py",

@@ -5,7 +5,7 @@ import pytest
 
 from app.common.memo import Memo
 from app.errors import Refusal
-from app.learning.features.tokenizer import FIRST_PIECE, UNKNOWN, Tokenizer, words_of
+from app.learning.features.tokenizer import FIRST_TOKEN_ID, UNKNOWN, Tokenizer, words_of
 from app.learning.fitting import fit
 from app.learning.spec import JobData
 from engine.document.signature import ModelSignature
@@ -24,7 +24,8 @@ CORPUS = [
 
 def pieces(tokenizer, text):
     return [
-        "?" if token == UNKNOWN else tokenizer.pieces[token - FIRST_PIECE] for token in tokenizer.encode(text)
+        "?" if token == UNKNOWN else tokenizer.pieces[token - FIRST_TOKEN_ID]
+        for token in tokenizer.encode(text)
     ]
 
 

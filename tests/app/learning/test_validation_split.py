@@ -11,7 +11,7 @@ from app.data.fingerprints import KeySet
 from app.errors import Refusal
 from app.inference.held_out import samples_to_score
 from app.learning.fitting import fit
-from app.learning.pool import Pool
+from app.learning.labelled_data import LabelledData
 from app.learning.recipe import Recipe
 from app.learning.spec import JobData
 from app.learning.splits import Holdout
@@ -226,7 +226,7 @@ def test_with_a_changed_column_rows_are_known_through_the_first_dataset_or_not_a
 def test_a_job_of_the_first_release_keeps_its_split(group, rows):
     n = np.arange(60)
     dataset = table(x=n % 20 + 0.5, g=n // 3, y=n % 2)
-    pool = Pool(dataset, job(dataset, inputs="x").preprocessing.targets.values(), None)
+    pool = LabelledData(dataset, job(dataset, inputs="x").preprocessing.targets.values(), None)
     assert Holdout(1, 0.1, 4, group).split(pool)[1].rows.tolist() == rows
 
 

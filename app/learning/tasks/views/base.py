@@ -17,7 +17,7 @@ from app.errors import NotFound, Refusal
 from app.learning.row_origins import origin_of
 from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats, blocks
-from app.learning.tasks.base import Array, Cells, Task
+from app.learning.tasks.base import Array, OutputColumns, Task
 from app.learning.timeline import Timeline
 from engine.errors import suggest
 
@@ -28,7 +28,7 @@ MAX_ARRAY_VALUES = 64
 
 
 @dataclass(frozen=True)
-class Choosing:
+class SampleFilter:
     """Which samples to list. A class is given by its name."""
 
     actual: str | None = None
@@ -39,7 +39,7 @@ class Choosing:
 
 
 @dataclass(frozen=True)
-class View(ABC, Generic[TargetT]):
+class EvaluationView(ABC, Generic[TargetT]):
     """A place counts the evaluation's samples. Each has an `error`, and `worst` has them in its order."""
 
     target: TargetT
@@ -61,7 +61,7 @@ class View(ABC, Generic[TargetT]):
         """Returns for each place what was `actual` and what was `predicted`."""
 
     @abstractmethod
-    def tabulate(self, places: Rows) -> Cells:
+    def tabulate(self, places: Rows) -> OutputColumns:
         """Returns the answers as columns of a CSV file."""
 
     def at(self, threshold: float) -> Self:
@@ -69,12 +69,12 @@ class View(ABC, Generic[TargetT]):
             "`threshold` is for rows of two classes or for multilabel, and this output has neither."
         )
 
-    def ranked(self, choosing: Choosing) -> Rows:
+    def ranked(self, choosing: SampleFilter) -> Rows:
         """Returns the places that are chosen, the worst first."""
         worst = self.arrays["worst"]
-        return worst if choosing == Choosing() else worst[self.matches(choosing)[worst]]
+        return worst if choosing == SampleFilter() else worst[self.matches(choosing)[worst]]
 
-    def matches(self, choosing: Choosing) -> Flags:
+    def matches(self, choosing: SampleFilter) -> Flags:
         self._lacks("classes to choose rows by")
 
     def counts(self) -> Array:

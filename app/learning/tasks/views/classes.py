@@ -10,18 +10,18 @@ from app.data.dataset import Rows
 from app.errors import Refusal
 from app.learning.samples import Flags
 from app.learning.scaling import Floats
-from app.learning.tasks.base import Array, Cells
+from app.learning.tasks.base import Array, OutputColumns
 from app.learning.tasks.classes import MAX_TABULATED_CLASSES
 from app.learning.tasks.classification import Classification
 from app.learning.tasks.multilabel import Multilabel
-from app.learning.tasks.scores import class_counts, sigmoid
-from app.learning.tasks.views.base import Choosing, Json, View, position, scan
+from app.learning.tasks.scores import confusion_counts, sigmoid
+from app.learning.tasks.views.base import EvaluationView, Json, SampleFilter, position, scan
 from app.learning.timeline import Timeline
 
 _LIKELIEST = 5
 
 
-class OneClass(View[Classification]):
+class ClassificationView(EvaluationView[Classification]):
     """The error is the cross-entropy, so the worst mistakes are the surest."""
 
     @classmethod
@@ -49,12 +49,12 @@ class OneClass(View[Classification]):
             return self.arrays["summary"][:, 1].astype(np.int32)
         return self.target.chosen(self.arrays["logits"])
 
-    def matches(self, choosing: Choosing) -> Flags:
+    def matches(self, choosing: SampleFilter) -> Flags:
         truth, chosen = self._truth, self._chosen
         return meeting(choosing, self.classes, truth.__eq__, chosen.__eq__, lambda: truth != chosen)
 
     def counts(self) -> Array:
-        return class_counts(self._truth, self._chosen, len(self.classes))
+        return confusion_counts(self._truth, self._chosen, len(self.classes))
 
     def confusion(self) -> Array:
         size = len(self.classes)
@@ -92,7 +92,7 @@ class OneClass(View[Classification]):
             for truth, chosen, own in zip(self._truth[places], self._chosen[places], shares, strict=True)
         ]
 
-    def tabulate(self, places: Rows) -> Cells:
+    def tabulate(self, places: Rows) -> OutputColumns:
         shares, chosen = np.exp(_log_shares(self.arrays["logits"][places])), self._chosen[places]
         return {
             f"predicted {self.target.column}": [self.classes[each] for each in chosen.tolist()],
@@ -102,7 +102,7 @@ class OneClass(View[Classification]):
         }
 
 
-class Labels(View[Multilabel]):
+class MultilabelView(EvaluationView[Multilabel]):
     """The error is the mean cross-entropy of the labels. A row is wrong if any of them is."""
 
     @classmethod
@@ -121,7 +121,7 @@ class Labels(View[Multilabel]):
     def _column(self, name: str, place: int) -> Array:
         return np.concatenate([part[:, place].copy() for (part,) in scan(self.arrays[name])])
 
-    def matches(self, choosing: Choosing) -> Flags:
+    def matches(self, choosing: SampleFilter) -> Flags:
         def wrong() -> Flags:
             parts = scan(self.arrays["truth"], self.arrays["logits"])
             return np.concatenate([(truth != self.target.chosen(odds)).any(axis=1) for truth, odds in parts])
@@ -164,7 +164,7 @@ class Labels(View[Multilabel]):
             for truth, chosen, shares in rows
         ]
 
-    def tabulate(self, places: Rows) -> Cells:
+    def tabulate(self, places: Rows) -> OutputColumns:
         logits, separator = self.arrays["logits"][places], self.target.separator
         chosen, name = self.target.chosen(logits), self.target.sources[0] if separator else "labels"
         return {
@@ -175,7 +175,7 @@ class Labels(View[Multilabel]):
 
 
 def meeting(
-    choosing: Choosing,
+    choosing: SampleFilter,
     classes: tuple[str, ...],
     has: Callable[[int], Flags],
     is_given: Callable[[int], Flags],
@@ -211,7 +211,7 @@ def _likeliest(classes: tuple[str, ...], shares: Floats, also: list[int]) -> dic
     return {classes[place]: float(shares[place]) for place in sorted(shown, key=lambda each: -shares[each])}
 
 
-def _probability_cells(classes: tuple[str, ...], shares: Floats) -> Cells:
+def _probability_cells(classes: tuple[str, ...], shares: Floats) -> OutputColumns:
     shown = classes if len(classes) <= MAX_TABULATED_CLASSES else ()
     return {f"probability of {name}": shares[:, place].tolist() for place, name in enumerate(shown)}
 

@@ -10,14 +10,14 @@ from app.data.dataset import Rows
 from app.data.images import picture_at, shown
 from app.learning.features.base import squeezed
 from app.learning.features.images import WHITE
-from app.learning.feed import Feed
+from app.learning.input_encoder import InputEncoder
 from app.learning.samples import Flags
 from app.learning.scaling import Floats
-from app.learning.tasks.base import Array, Cells
+from app.learning.tasks.base import Array, OutputColumns
 from app.learning.tasks.reconstruction import Reconstruction
 from app.learning.tasks.scores import ratio
 from app.learning.tasks.segmentation import Segmentation
-from app.learning.tasks.views.base import MAX_ARRAY_VALUES, Choosing, Json, View, scan
+from app.learning.tasks.views.base import MAX_ARRAY_VALUES, EvaluationView, Json, SampleFilter, scan
 from app.learning.tasks.views.classes import meeting
 from app.learning.timeline import Timeline
 from engine.train.examples import IGNORE_INDEX
@@ -27,7 +27,7 @@ _OPACITY = 140
 _FAINT = 64
 
 
-class Masks(View[Segmentation]):
+class SegmentationView(EvaluationView[Segmentation]):
     """The error is the share of a picture's pixels that are wrong. Counts are of pixels, less the void."""
 
     @classmethod
@@ -55,9 +55,9 @@ class Masks(View[Segmentation]):
     def _starts(self) -> Array:
         return np.cumsum(np.concatenate([[0], self.arrays["cell-counts"]]))
 
-    def ranked(self, choosing: Choosing) -> Rows:
+    def ranked(self, choosing: SampleFilter) -> Rows:
         """Returns the images with such pixels, those with the most first."""
-        if choosing == Choosing():
+        if choosing == SampleFilter():
             return super().ranked(choosing)
         actual, predicted, counts = self.arrays["cells"].T
         flags: Flags = meeting(
@@ -90,7 +90,7 @@ class Masks(View[Segmentation]):
             for cells in found
         ]
 
-    def tabulate(self, places: Rows) -> Cells:
+    def tabulate(self, places: Rows) -> OutputColumns:
         return {"share of wrong pixels": self.arrays["error"][places].tolist()}
 
     def picture(self, place: int, kind: str, size: int) -> Image.Image:
@@ -120,7 +120,7 @@ class Masks(View[Segmentation]):
         return _drawn((levels - levels.min()) * WHITE / (np.ptp(levels) or 1))
 
 
-class Reconstructions(View[Reconstruction]):
+class ReconstructionView(EvaluationView[Reconstruction]):
     """The error is the root mean square difference of the preprocessed values, as in a prediction."""
 
     @classmethod
@@ -137,13 +137,13 @@ class Reconstructions(View[Reconstruction]):
         columns = list(dict.fromkeys(each.column for each in target.feed.features))
         return {"columns": columns, "has_pictures": _is_drawn(target.feed)}
 
-    def _restored(self, places: Rows) -> Cells:
+    def _restored(self, places: Rows) -> OutputColumns:
         """Returns the columns that can be told from the outputs, less the pictures."""
-        feed = self.target.feed
-        if _is_drawn(feed) or not len(places):
+        encoder = self.target.feed
+        if _is_drawn(encoder) or not len(places):
             return {}
-        pictures = {each.column for each in feed.features if each.is_image}
-        cells = feed.restore(self.arrays["outputs"][places])
+        pictures = {each.column for each in encoder.features if each.is_image}
+        cells = encoder.restore(self.arrays["outputs"][places])
         return {name: values for name, values in cells.items() if name not in pictures}
 
     def answers(self, places: Rows) -> list[Json]:
@@ -153,7 +153,7 @@ class Reconstructions(View[Reconstruction]):
             for index in range(len(places))
         ]
 
-    def tabulate(self, places: Rows) -> Cells:
+    def tabulate(self, places: Rows) -> OutputColumns:
         cells = {
             f"reconstructed {name}": values
             for name, values in self._restored(places).items()
@@ -163,15 +163,15 @@ class Reconstructions(View[Reconstruction]):
 
     def picture(self, place: int, kind: str, size: int) -> Image.Image:
         """`actual` is the input as the model saw it, and all three are on its scale."""
-        feed = self.target.feed
-        if not _is_drawn(feed):
+        encoder = self.target.feed
+        if not _is_drawn(encoder):
             return super().picture(place, kind, size)
-        actual = feed.features[0].decoded(self.target.encode(self.samples[[place]]))[0]
+        actual = encoder.features[0].decoded(self.target.encode(self.samples[[place]]))[0]
         if "levels" in self.arrays:
             predicted, brightest = self.arrays["levels"][place], float(actual.max())
             darkest, spread = 0.0, brightest if 1 <= brightest < _FAINT else WHITE
         else:
-            predicted = feed.features[0].decoded(self.arrays["outputs"][[place]])[0]
+            predicted = encoder.features[0].decoded(self.arrays["outputs"][[place]])[0]
             darkest, spread = float(actual.min()), float(np.ptp(actual)) or 1.0
         views = {
             "actual": actual - darkest,
@@ -183,9 +183,9 @@ class Reconstructions(View[Reconstruction]):
         return picture
 
 
-def _is_drawn(feed: Feed) -> bool:
+def _is_drawn(encoder: InputEncoder) -> bool:
     """Returns whether it is one image, or one array that has the shape of an image."""
-    first, *others = feed.features
+    first, *others = encoder.features
     shape = squeezed(first.shape)
     return not others and (first.is_image or len(shape) == 2 or (len(shape), shape[:1]) == (3, (3,)))
 

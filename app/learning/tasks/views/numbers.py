@@ -7,13 +7,13 @@ import numpy as np
 from app.data.dataset import Rows
 from app.data.scanning import seeded_rows
 from app.errors import Refusal
-from app.learning.samples import Steps
+from app.learning.samples import TimeSteps
 from app.learning.scaling import Floats
-from app.learning.tasks.base import Array, Cells
+from app.learning.tasks.base import Array, OutputColumns
 from app.learning.tasks.forecasting import Forecasting
 from app.learning.tasks.regression import Regression
-from app.learning.tasks.scores import number_scores
-from app.learning.tasks.views.base import Json, View, position, scan
+from app.learning.tasks.scores import regression_metrics
+from app.learning.tasks.views.base import EvaluationView, Json, position, scan
 from app.learning.timeline import MAX_SERIES_NAMED, Timeline
 
 TargetT = TypeVar("TargetT", Regression, Forecasting)
@@ -22,7 +22,7 @@ _BINS = 41
 _MIN_HISTORY = 60
 
 
-class _Quantities(View[TargetT]):
+class _NumericView(EvaluationView[TargetT]):
     """The error is the root mean square of a sample's residuals, in the targets' own units."""
 
     @classmethod
@@ -68,7 +68,7 @@ class _Quantities(View[TargetT]):
         )
         return {
             "column": self.target.names()[place],
-            "metrics": number_scores(actual[:, np.newaxis], predicted[:, np.newaxis]),
+            "metrics": regression_metrics(actual[:, np.newaxis], predicted[:, np.newaxis]),
             "mean": float(residuals.mean()),
             "histogram": {"edges": edges.tolist(), "counts": counts.tolist()},
             "points": [{"row": row, "actual": true, "predicted": guess} for row, true, guess in rows],
@@ -81,8 +81,8 @@ class _Quantities(View[TargetT]):
         ]
 
 
-class Estimates(_Quantities[Regression]):
-    def tabulate(self, places: Rows) -> Cells:
+class RegressionView(_NumericView[Regression]):
+    def tabulate(self, places: Rows) -> OutputColumns:
         cells, pairs = {}, self._pairs[places, 0]
         for place, name in enumerate(self.target.names()):
             actual, predicted = pairs[:, :, place].T
@@ -91,7 +91,7 @@ class Estimates(_Quantities[Regression]):
         return cells
 
 
-class Forecasts(_Quantities[Forecasting]):
+class ForecastingView(_NumericView[Forecasting]):
     """A sample is a window, and its row is the last that the model saw."""
 
     @property
@@ -100,7 +100,7 @@ class Forecasts(_Quantities[Forecasting]):
         return self.timeline
 
     @property
-    def _steps(self) -> Steps:
+    def _steps(self) -> TimeSteps:
         assert self.samples.steps is not None
         return self.samples.steps
 
@@ -123,7 +123,7 @@ class Forecasts(_Quantities[Forecasting]):
             answer["history"] = _with_gaps(self._values(rows[: timeline.window]).ravel())
         return answers
 
-    def tabulate(self, places: Rows) -> Cells:
+    def tabulate(self, places: Rows) -> OutputColumns:
         cells, pairs = {}, self._pairs[places]
         rows = self.samples[places].around(self._timeline.future)
         for step in range(self.target.horizon):

@@ -8,9 +8,9 @@ from typing import Literal
 
 import numpy as np
 
-from app.learning.features.base import Cell
+from app.learning.features.base import CellSpec
 from app.learning.tasks.base import Task, repeated
-from app.learning.tasks.views.base import View
+from app.learning.tasks.views.base import EvaluationView
 
 
 def _degrees(outputs):
@@ -21,7 +21,7 @@ def _error(summary):
     return np.abs((summary[:, 0] - summary[:, 1] + 180) % 360 - 180)
 
 
-class Directions(View):
+class Directions(EvaluationView):
     @classmethod
     def keep(cls, target, outputs, encoded, summary):
         return {"error": _error(summary)}
@@ -65,7 +65,7 @@ class Direction(Task):
         return (self.column,)
 
     def cell(self, name, *, holds_words):
-        return Cell(name, "number")
+        return CellSpec(name, "number")
 
     def fitted(self, samples, normalize, inputs):
         return replace(self, mean=tuple(self.encode(samples).mean(axis=0).tolist()))

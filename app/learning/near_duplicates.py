@@ -21,7 +21,9 @@ _MAX_SET_SHARE = 0.02
 _MAX_TARGET_SPREAD = 0.4
 
 
-def with_near_copies(copies: Rows, inputs: Sequence[Column], targets: Sequence[Column], rows: Rows) -> Rows:
+def with_near_duplicates(
+    copies: Rows, inputs: Sequence[Column], targets: Sequence[Column], rows: Rows
+) -> Rows:
     """Returns `copies`, which numbers the sets of equal `rows` from 0, with those of near copies joined."""
     if len(inputs) < 2:
         return copies

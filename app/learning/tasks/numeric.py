@@ -12,7 +12,7 @@ _HUBER_BISECTIONS = 16
 _ROBUST_NAMES = {"L1Loss": "the median", "HuberLoss": "the best constant"}
 
 
-class Estimation(Task):
+class NumericTask(Task):
     losses = NUMBER_LOSSES
 
     @abstractmethod
@@ -23,7 +23,7 @@ class Estimation(Task):
         return "val_mae" if self.has_outliers(validation) else "val_rmse"
 
 
-class ConstantBaseline(Estimation):
+class ConstantBaselineTask(NumericTask):
     """A task whose baseline is the constant that is best under the loss."""
 
     baseline = "the mean"

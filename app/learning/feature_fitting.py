@@ -28,11 +28,11 @@ from app.learning.features.categories import CODE_SIZE, MAX_ONE_HOT, class_count
 from app.learning.features.numbers import levels_of
 from app.learning.features.text import MAX_FITTED_LENGTH, SAMPLED_TEXTS, fitting_length, texts_of
 from app.learning.features.tokenizer import Tokenizer, words_of
-from app.learning.feed import Feed
-from app.learning.image_size import framed
+from app.learning.image_size import sized_image_feature
+from app.learning.input_encoder import InputEncoder
 from app.learning.overrides import check_applies, rescaled
 from app.learning.preprocessing import Preprocessing
-from app.learning.scaling import thinned
+from app.learning.scaling import subsample
 from app.learning.spec import JobData, Preprocess
 from app.learning.tasks import Task
 from engine.document.signature import ModelSignature
@@ -43,9 +43,9 @@ MAX_COLUMNS_WITH_LEVELS = 24
 
 
 @dataclass
-class Feeder:
+class FeatureFitter:
     spec: JobData
-    ends: ModelSignature
+    signature: ModelSignature
     columns: dict[str, list[Column]]
     """By Input."""
     rows: Rows
@@ -56,18 +56,18 @@ class Feeder:
     """That of the checkpoint which the job starts from. What still fits is kept."""
     warnings: list[str] = field(default_factory=list)
 
-    def feeds(self) -> dict[str, Feed]:
+    def encoders(self) -> dict[str, InputEncoder]:
         features = {name: self._features(name) for name in self.columns}
         # Twice, so that the largest vocabulary reaches every twin of one owner.
-        for owner, twin in self.ends.twins * 2:
+        for owner, twin in self.signature.twins * 2:
             if len(features[owner]) == len(features[twin]):
                 pairs = list(map(_matched, features[owner], features[twin]))
                 features[owner], features[twin] = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
-        return {name: self._feed(name, each) for name, each in features.items()}
+        return {name: self._encoder(name, each) for name, each in features.items()}
 
     def _features(self, name: str) -> list[Feature]:
         given, columns = self.spec.preprocess.get(name) or Preprocess.model_construct(), self.columns[name]
-        if name in self.ends.integers:
+        if name in self.signature.integers:
             features = self._tokens(name, given)
         else:
             features = self._with_levels(name, [self._floats(name, column, given) for column in columns])
@@ -100,7 +100,9 @@ class Feeder:
             )
         if column.type == "image":
             kept = old if isinstance(old, ImageFeature) else None
-            feature = framed(name, column, self.ends.inputs[name], given, kept, whole=self._is_spatial)
+            feature = sized_image_feature(
+                name, column, self.signature.inputs[name], given, kept, whole=self._is_spatial
+            )
             if not normalize:
                 return replace(feature, scaling=None)
             is_known = feature.scaling or (given.mean is not None and given.std is not None)
@@ -128,11 +130,11 @@ class Feeder:
         return any(task.is_spatial for task in self.tasks)
 
     def _has_twin(self, name: str) -> bool:
-        return any(name in pair for pair in self.ends.twins)
+        return any(name in pair for pair in self.signature.twins)
 
     def _with_levels(self, name: str, features: list[Feature]) -> list[Feature]:
         """Small sets of integers are one-hot too, and codes are classes, unless the shape is fixed."""
-        declared, given = self.ends.inputs[name], self.spec.preprocess.get(name)
+        declared, given = self.signature.inputs[name], self.spec.preprocess.get(name)
         is_exact = declared is not None and math.prod(declared) == _size(features)
         has_twin = self._has_twin(name)
         is_copied = not all(task.takes_target for task in self.tasks)
@@ -185,12 +187,12 @@ class Feeder:
 
     def _texts(self, name: str, given: Preprocess) -> list[Feature]:
         """Columns that reach one Embedding have one tokenizer."""
-        columns, declared = self.columns[name], self.ends.inputs[name]
-        partners = {name}.union(*(pair for pair in self.ends.twins if name in pair))
+        columns, declared = self.columns[name], self.signature.inputs[name]
+        partners = {name}.union(*(pair for pair in self.signature.twins if name in pair))
         shared = [
             each for partner in sorted(partners) for each in self.columns[partner] if _is_text(each, given)
         ]
-        rows = thinned(self.rows, SAMPLED_TEXTS)
+        rows = subsample(self.rows, SAMPLED_TEXTS)
         olds = [self._inherited(name, column) for column in columns]
         asked = given.length or (max(1, declared[0] // len(columns)) if declared else None)
         inherited = [old for old in olds if isinstance(old, TextFeature)]
@@ -214,14 +216,14 @@ class Feeder:
             features.append(TextFeature(column.name, tokenizer, length))
         return features
 
-    def _feed(self, name: str, features: list[Feature]) -> Feed:
+    def _encoder(self, name: str, features: list[Feature]) -> InputEncoder:
         if self.window is None:
-            return Feed(tuple(features), _shape(name, features, self.ends.inputs[name]))
+            return InputEncoder(tuple(features), _shape(name, features, self.signature.inputs[name]))
         if pictures := [feature.column for feature in features if feature.is_image]:
             raise Refusal(
                 f"A forecast cannot look back on the pictures in {listing(pictures)}. Leave them out."
             )
-        return Feed(tuple(features), (self.window, _size(features)), windowed=True)
+        return InputEncoder(tuple(features), (self.window, _size(features)), windowed=True)
 
 
 def _size(features: Sequence[Feature]) -> int:
@@ -258,5 +260,5 @@ def _shape(name: str, features: list[Feature], declared: tuple[int, ...] | None)
                 f"`{feature.column}` is {show_shape(feature.shape)}, so it cannot be joined with "
                 f"{listing(others)} to feed `{name}`. Choose columns with `data.inputs` or `data.exclude`."
             )
-    own = features[0].fed_shape if len(features) == 1 else (size,)
+    own = features[0].input_shape if len(features) == 1 else (size,)
     return declared if declared is not None and squeezed(declared) == squeezed(own) else own

@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass
 
 from app.learning.features import Feature
-from app.learning.features.base import FRESH
-from app.learning.feed import Feed
+from app.learning.features.base import NO_SOURCE
+from app.learning.input_encoder import InputEncoder
 
 
 @dataclass(frozen=True)
-class Slots:
+class IndexMap:
     """How the positions along an axis follow from a checkpoint's."""
 
     sources: tuple[int, ...]
@@ -23,7 +23,7 @@ class Slots:
         return self.sources == tuple(range(self.old_size)) and not self.is_negated
 
 
-def value_slots(old: Feed, new: Feed) -> Slots | None:
+def value_index_map(old: InputEncoder, new: InputEncoder) -> IndexMap | None:
     """Returns where the values of a flat row of float32 were, or None for any other feed."""
     if old.vocabulary or new.vocabulary or any(len(each.shape) != 1 + each.windowed for each in (old, new)):
         return None
@@ -31,14 +31,14 @@ def value_slots(old: Feed, new: Feed) -> Slots | None:
     sources: list[int] = []
     for before, feature in zip(_predecessors(old, new), new.features, strict=True):
         if before is None:
-            sources += [FRESH] * math.prod(feature.shape)
+            sources += [NO_SOURCE] * math.prod(feature.shape)
         else:
-            places = feature.slots_from(before)
-            sources += [FRESH if each == FRESH else starts[before.column] + each for each in places]
-    return Slots(tuple(sources), old.shape[-1])
+            places = feature.sources_from(before)
+            sources += [NO_SOURCE if each == NO_SOURCE else starts[before.column] + each for each in places]
+    return IndexMap(tuple(sources), old.shape[-1])
 
 
-def token_sources(old: Feed, new: Feed) -> dict[int, int]:
+def token_sources(old: InputEncoder, new: InputEncoder) -> dict[int, int]:
     """Returns for the token of each class the one that it had, or FRESH."""
     sources: dict[int, int] = {}
     for before, feature in zip(_predecessors(old, new), new.features, strict=True):
@@ -46,7 +46,7 @@ def token_sources(old: Feed, new: Feed) -> dict[int, int]:
     return sources
 
 
-def _predecessors(old: Feed, new: Feed) -> list[Feature | None]:
+def _predecessors(old: InputEncoder, new: InputEncoder) -> list[Feature | None]:
     """A column goes by its name. One that stands in the place of a column that is gone was renamed."""
     by_column, names = {each.column: each for each in old.features}, {each.column for each in new.features}
     found = [by_column.get(each.column) for each in new.features]

@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from app.learning.features.base import FRESH
-from app.learning.slots import Slots
+from app.learning.features.base import NO_SOURCE
+from app.learning.index_map import IndexMap
 from engine.layers.network import Network
 
 
 @dataclass(frozen=True)
-class Move:
+class AxisRemap:
     """Stored with a job: keep its fields."""
 
     tensor: str
     axis: int
-    slots: Slots
+    slots: IndexMap
 
 
-def moved(
-    weights: Mapping[str, NDArray[Any]], moves: Sequence[Move], network: Network
+def remap_weights(
+    weights: Mapping[str, NDArray[Any]], moves: Sequence[AxisRemap], network: Network
 ) -> dict[str, NDArray[Any]]:
     """Returns the weights in the network's layout. What has no source keeps the network's own values."""
     result, states = dict(weights), network.named_states()
@@ -31,7 +31,10 @@ def moved(
         places, sources = ([np.arange(size) for size in new.shape] for _ in range(2))
         for move in (move for move in moves if move.tensor == name):
             wanted = np.array(move.slots.sources)
-            places[move.axis], sources[move.axis] = np.flatnonzero(wanted != FRESH), wanted[wanted != FRESH]
+            places[move.axis], sources[move.axis] = (
+                np.flatnonzero(wanted != NO_SOURCE),
+                wanted[wanted != NO_SOURCE],
+            )
             old = -old if move.slots.is_negated else old
         new[np.ix_(*places)] = old[np.ix_(*sources)]
         result[name] = new

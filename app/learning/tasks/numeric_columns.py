@@ -10,14 +10,14 @@ from app.data.dataset import Column, Dataset, Rows, number_label
 from app.data.far_targets import Evidence
 from app.data.outliers import SAMPLED_ROWS
 from app.errors import Refusal, listing
-from app.learning.clipping import Limits, check_limits
-from app.learning.features.base import Cell
-from app.learning.scaling import Floats, Scaling, check_channels, thinned
+from app.learning.clipping import OutlierLimits, check_limits
+from app.learning.features.base import CellSpec
+from app.learning.scaling import Floats, Scaling, check_channels, subsample
 from app.learning.target_range import range_of
-from app.learning.tasks.base import Array, Cells, Prediction, TargetRequest, Task
-from app.learning.tasks.estimation import Estimation
-from app.learning.tasks.explainable import Focus, Inputs
-from app.learning.tasks.scores import number_scores
+from app.learning.tasks.base import Array, OutputColumns, Prediction, TargetRequest, Task
+from app.learning.tasks.explainable import ExplainedOutput, Inputs
+from app.learning.tasks.numeric import NumericTask
+from app.learning.tasks.scores import regression_metrics
 from engine.errors import show_shape
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ _SHOWN = 5
 
 
 @dataclass(frozen=True)
-class Quantities(Estimation):
+class NumericColumnsTask(NumericTask):
     sources: tuple[str, ...]
     size: int
     """How many numbers a row has in them."""
@@ -36,7 +36,7 @@ class Quantities(Estimation):
     """Whether those are shown as one number rather than a list."""
     mean: tuple[float, ...] = ()
     scaling: Scaling | None = None
-    limits: Limits | None = None
+    limits: OutlierLimits | None = None
     """The loss takes an outlier for a value that says nothing. Metrics take it as it is."""
     ranges: tuple[tuple[float, float], ...] = ()
     """The lowest and the highest prediction for each number."""
@@ -72,8 +72,8 @@ class Quantities(Estimation):
     def columns(self) -> tuple[str, ...]:
         return self.sources
 
-    def cell(self, name: str, *, holds_words: bool) -> Cell:
-        return Cell(name, "number")
+    def cell(self, name: str, *, holds_words: bool) -> CellSpec:
+        return CellSpec(name, "number")
 
     @property
     def metrics(self) -> tuple[str, ...]:
@@ -81,9 +81,9 @@ class Quantities(Estimation):
 
     def score(self, summary: Array) -> dict[str, float]:
         """Scores in the target's own units."""
-        return number_scores(summary[:, 0], summary[:, 1])
+        return regression_metrics(summary[:, 0], summary[:, 1])
 
-    def explained(self, focus: Focus, outputs: Floats, inputs: Inputs) -> Floats:
+    def explained(self, focus: ExplainedOutput, outputs: Floats, inputs: Inputs) -> Floats:
         """Returns the value in its own units."""
         decoded = self.decode(outputs, focus.sample[np.zeros(len(outputs), np.int64)])
         return np.reshape([each["value"] for each in decoded], (len(outputs), -1))[:, focus.place]
@@ -112,7 +112,7 @@ class Quantities(Estimation):
     ) -> Self:
         """The rows of series come with their `moments`."""
         columns = [dataset[name] for name in self.sources]
-        parts = [Limits.fit(column.values, rows, width_of(column), evidence) for column in columns]
+        parts = [OutlierLimits.fit(column.values, rows, width_of(column), evidence) for column in columns]
         scaling = Scaling.join(
             [
                 part.scaling(column.values, rows)
@@ -121,7 +121,7 @@ class Quantities(Estimation):
                 for part, column in zip(parts, columns, strict=True)
             ]
         )
-        limits, places = Limits.join(parts), self._thinned(np.arange(len(rows)))
+        limits, places = OutlierLimits.join(parts), self._thinned(np.arange(len(rows)))
         values = self._values(
             dataset, rows[places if moments is None else places[np.argsort(moments[places])]]
         )
@@ -135,7 +135,7 @@ class Quantities(Estimation):
         return replace(fitted, scaling=scaling, limits=limits) if normalize else fitted
 
     def _thinned(self, rows: Rows) -> Rows:
-        return thinned(rows, min(SAMPLED_ROWS, max(256, _SAMPLED_VALUES // self.size)))
+        return subsample(rows, min(SAMPLED_ROWS, max(256, _SAMPLED_VALUES // self.size)))
 
     def _in_range(self, values: Floats) -> Floats:
         """An overflow stays one, so that it is noticed."""
@@ -157,7 +157,7 @@ class Quantities(Estimation):
     def output_names(self) -> Sequence[str]:
         return self.names()
 
-    def tabulate(self, predictions: Sequence[Prediction]) -> Cells:
+    def tabulate(self, predictions: Sequence[Prediction]) -> OutputColumns:
         values = np.reshape([each["value"] for each in predictions], (len(predictions), -1)).T.tolist()
         return {f"predicted {name}": each for name, each in zip(self.output_names, values, strict=True)}
 

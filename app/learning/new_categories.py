@@ -12,14 +12,14 @@ from engine.document.signature import ModelSignature
 
 
 def with_new_categories(
-    earlier: Preprocessing, columns: Mapping[str, Sequence[Column]], rows: Rows, ends: ModelSignature
+    earlier: Preprocessing, columns: Mapping[str, Sequence[Column]], rows: Rows, signature: ModelSignature
 ) -> tuple[Preprocessing, list[str]]:
     """Returns it with a slot for each category that only the new training rows have, and notes on those."""
     by_name = {each.name: each for some in columns.values() for each in some if holds_classes(each)}
-    feeds, notes = {}, {}
-    for name, feed in earlier.inputs.items():
+    encoders, notes = {}, {}
+    for name, encoder in earlier.inputs.items():
         features, shift = [], 0
-        for old in feed.features:
+        for old in encoder.features:
             labels = classes_of(by_name[old.column], rows) if old.column in by_name else ()
             feature, new = old.grown(labels, shift)
             if new:
@@ -29,12 +29,12 @@ def with_new_categories(
                 )
             features.append(feature)
         width = sum(math.prod(each.shape) for each in features)
-        is_wider = width > sum(math.prod(each.shape) for each in feed.features)
-        if is_wider and ends.inputs.get(name) == feed.shape:
+        is_wider = width > sum(math.prod(each.shape) for each in encoder.features)
+        if is_wider and signature.inputs.get(name) == encoder.shape:
             raise Refusal(
                 f"{' '.join(notes.values())} Each needs a slot of its own, but the Input `{name}` has a "
                 "fixed `shape`. Clear that, so that it takes the data's."
             )
-        shape = (*feed.shape[: feed.windowed], width) if is_wider else feed.shape
-        feeds[name] = replace(feed, features=tuple(features), shape=shape)
-    return replace(earlier, inputs=feeds), list(notes.values())
+        shape = (*encoder.shape[: encoder.windowed], width) if is_wider else encoder.shape
+        encoders[name] = replace(encoder, features=tuple(features), shape=shape)
+    return replace(earlier, inputs=encoders), list(notes.values())

@@ -14,7 +14,7 @@ from app.learning.timeline import Timeline
 
 
 @dataclass(frozen=True)
-class Pool:
+class LabelledData:
     """The samples that a dataset offers for some targets."""
 
     dataset: Dataset

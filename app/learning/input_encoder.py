@@ -18,7 +18,7 @@ from engine.train.examples import Windows
 
 
 @dataclass(frozen=True)
-class Feed:
+class InputEncoder:
     """Features, joined in order. For a forecast, the first axis of `shape` is the window."""
 
     features: tuple[Feature, ...]
