@@ -1,3 +1,3 @@
-"""The workbench: HTTP API, store, datasets and jobs."""
+"""The workbench holds the HTTP API, the store, datasets and jobs."""
 
 __version__ = "0.2.0"

@@ -1,4 +1,4 @@
-"""Refusals: what was asked cannot be done, and a sentence says why."""
+"""A refusal means that what was asked cannot be done, and says why in a sentence."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -29,12 +29,12 @@ class DiskFull(Refusal):
 
 
 def problem(code: str, message: str) -> dict[str, Any]:
-    """An error that belongs to no layer, in the form of a report's problems."""
+    """Returns an error that belongs to no layer, in the form of a report's problems."""
     return {"severity": "error", "layer": None, "code": code, "message": message, "fixes": []}
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:
-    """Names for a sentence: "`a`, `b` and 3 more"."""
+    """Returns names for a sentence: "`a`, `b` and 3 more"."""
     quoted = [f"`{name}`" for name in names]
     rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest

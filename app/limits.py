@@ -1,4 +1,4 @@
-"""The workbench's limits, and the list of all. docs/limits.md has a row for each."""
+"""Declares the workbench's limits, and the list of all. docs/limits.md has a row for each."""
 
 import math
 import os
@@ -9,7 +9,7 @@ from engine.limits import EXPRESSION, LAYERS, NESTING, TENSOR, Limit
 
 
 def machine_memory() -> int:
-    """A container sees its host's, but is killed at its own quota. Windows refuses, and kills nothing."""
+    """Returns the memory in bytes: the machine's, or a container's quota. Windows has no such limit here."""
     sizes = [1 << 50]
     if hasattr(os, "sysconf"):
         sizes.append(math.prod(map(os.sysconf, ("SC_PAGE_SIZE", "SC_PHYS_PAGES"))))

@@ -1,4 +1,4 @@
-"""Listening on a port."""
+"""Serves the workbench on a port."""
 
 import gc
 import ipaddress
@@ -45,7 +45,7 @@ class _Server(uvicorn.Server):
 
 
 def run(settings: Settings, host: str, port: int, asked: Access, *, open_browser: bool) -> None:
-    """Serve until interrupted. A taken port or data folder is refused before any job starts."""
+    """Serves until interrupted. A taken port or data folder is refused before any job starts."""
     check_unowned(settings.data_dir)  # The same command twice would otherwise hear only of the port.
     _allow_open_files()
     with _listen(host, port) as listener, closing(Workbench(settings)) as workbench:
@@ -63,7 +63,7 @@ def run(settings: Settings, host: str, port: int, asked: Access, *, open_browser
 
 
 def _allow_open_files() -> None:
-    """An upload holds up to 1,000 open, where a shell usually allows 1,024 or, on macOS, 256."""
+    """Raises the limit on open files. An upload holds up to 1,000, and macOS allows only 256."""
     if sys.platform != "win32":
         import resource
 

@@ -1,4 +1,4 @@
-"""The parts of a running server, opened and closed together."""
+"""Opens and closes the parts of a running server together."""
 
 import tempfile
 import threading
@@ -69,13 +69,13 @@ class Workbench:
 
     @contextmanager
     def scratch_folder(self) -> Iterator[Path]:
-        """Gives a folder for one request's files, on the same disk as the datasets."""
+        """Yields a folder for one request's files, on the same disk as the datasets."""
         with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
             yield Path(folder)
 
     @contextmanager
     def scratch_file(self) -> Iterator[Path]:
-        """Gives a name for a file that one request may turn out to need."""
+        """Yields a name for a file that one request may turn out to need."""
         path = self._scratch / uuid.uuid4().hex
         try:
             yield path

@@ -1,1 +1,1 @@
-"""Child processes, their watchdog, and the tasks that run in them."""
+"""Runs child processes, watches them, and queues the tasks that they work on."""

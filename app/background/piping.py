@@ -1,4 +1,4 @@
-"""Messages on a pipe. Streamed tensors follow theirs as raw bytes, so the server never holds one whole."""
+"""Sends messages on a pipe. Tensors follow as raw bytes, so that the server never holds one whole."""
 
 import pickle
 from collections.abc import Callable

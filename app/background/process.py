@@ -1,4 +1,4 @@
-"""Child processes that exchange Python objects with the server and end when it does.
+"""Starts child processes that exchange Python objects with the server and end when it does.
 
 Both ends of each pipe are our own code; no byte that a user sent is ever unpickled.
 """
@@ -47,7 +47,7 @@ class ChildDiedError(Exception):
 
 
 class Channel:
-    """The child's end of the pipes."""
+    """Sends and receives messages at the child's end of the pipes."""
 
     def __init__(self) -> None:
         self._outgoing = os.fdopen(os.dup(1), "wb")
@@ -97,7 +97,7 @@ def answer(channel: Channel, call: Callable[[], object], memory_advice: str = ""
 
 
 class Child:
-    """The server's end: a fresh interpreter that runs `main(channel)` and imports only what that needs.
+    """Starts a fresh interpreter that runs `main(channel)` and imports only what that needs.
 
     One that hangs while it is waited for is killed, and then counts as having died.
     """

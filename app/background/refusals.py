@@ -1,4 +1,4 @@
-"""The one place where an exception of a task, a scorer or a training worker becomes a refusal."""
+"""Turns an exception of a task, a scorer or a training worker into a refusal."""
 
 from app.common.disk import disk_full_behind
 from app.errors import Refusal

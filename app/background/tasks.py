@@ -1,4 +1,4 @@
-"""The one kind of background task, for imports, evaluations, backbone downloads and ONNX conversions.
+"""Runs imports, evaluations, backbone downloads and ONNX conversions as one kind of background task.
 
 A task waits in a queue, runs in a child process, reports its progress, and can be cancelled. When the server
 or the child dies, it starts over if all that it needs is stored, and fails if it came with an upload.
@@ -28,7 +28,7 @@ _MAX_DEATHS = 3
 
 
 class TaskRecords(Protocol):
-    """Where a queue's tasks keep the status that outlasts them. Each task records its own success."""
+    """Keeps the status that outlasts a queue's tasks. Each task records its own success."""
 
     def unfinished(self) -> Iterable[Any]:
         """Returns the keys of the tasks that have not ended, the oldest first."""
@@ -39,7 +39,7 @@ class TaskRecords(Protocol):
 
 
 class Task:
-    """`work(task)` runs in a thread of the server. The `folders` are removed unless it succeeds."""
+    """Runs `work(task)` in a thread of the server. The `folders` are removed unless it succeeds."""
 
     def __init__(self, key: Hashable, work: Callable[["Task"], None], folders: Sequence[Path] = ()) -> None:
         self.key, self.work, self.folders = key, work, folders
@@ -65,13 +65,13 @@ class Task:
         return cast(T, message)
 
     def stop(self, reason: Refusal) -> None:
-        """Kills its process. Whoever waits for the task gets the `reason`."""
+        """Kills the task's process. Whoever waits for the task gets the `reason`."""
         self.stopped_by = reason
         if self._child:
             self._child.kill()
 
     def wait(self, seconds: float | None = None) -> None:
-        """Waits for its end, or for so long. Raises what has stopped it or made it fail."""
+        """Waits for the task to end, or for `seconds`, and raises what stopped it or made it fail."""
         self._ended.wait(seconds)
         if error := self.stopped_by or self._fault:
             raise error
@@ -135,7 +135,7 @@ class TaskQueue:
         self._threads.shutdown()
 
     def explain(self, fault: Exception) -> Refusal:
-        """Returns what the user is told about a task that failed with this."""
+        """Returns what the user is told about a task that failed with this exception."""
         if isinstance(fault, ChildDiedError):
             return Refusal(f"The process of this {self._kind} {fault}.")
         bug = f"The server failed with {type(fault).__name__}. Its log has the details."
@@ -191,7 +191,7 @@ class TaskQueue:
 
 
 class _Progress(float):
-    """The share of a task that is done, as its child sends it."""
+    """Carries the share of a task that is done from its child to the server."""
 
 
 def _run_in_child(memory_advice: str, report_seconds: float, channel: Channel) -> None:

@@ -1,4 +1,4 @@
-"""Telling a child process that hangs from one that is only slow."""
+"""Tells a child process that hangs from one that is only slow."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -24,15 +24,15 @@ class _Wait:
 
 
 class Watchdog:
-    """Time is counted in looks, not read from a clock, so a machine that slept has lost only one."""
+    """Kills a child that hangs. It counts polls and reads no clock, so a machine's sleep costs only one."""
 
     patience = 60.0
-    """The seconds for which a child that is waited for may use no processor time at all."""
+    """A child that is waited for may use no processor time at all for this many seconds."""
     sleep: Clock = threading.Event.wait
 
     def __init__(self, pid: int, kill: Callable[[], None]) -> None:
         self.verdict: str | None = None
-        """Why it killed the child, if it did. It completes "It ..."."""
+        """Says why the child was killed, if it was, in words that complete "It ..."."""
         self._pid, self._kill = pid, kill
         self._waits: set[_Wait] = set()
         self._closed = threading.Event()

@@ -1,1 +1,1 @@
-"""The `layersmith` command, one file for each subcommand."""
+"""Implements the `layersmith` command, with one file for each subcommand."""

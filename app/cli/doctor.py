@@ -1,4 +1,4 @@
-"""`layersmith doctor`: which devices work, and what to do about those that do not."""
+"""`layersmith doctor` shows which devices work, and what to do about those that do not."""
 
 import platform
 from collections.abc import Callable, Iterator
@@ -20,7 +20,7 @@ TEMPLATE = "small-cnn"
 
 
 def examine(say: Callable[[str], object]) -> bool:
-    """Gives whether every device passed."""
+    """Checks every device, reports through `say`, and returns whether all passed."""
     say(f"Layersmith {__version__}, Python {platform.python_version()}, {platform.platform()}")
     say(", ".join(_versions()))
     passed = [_examine(device, say) for device in devices()]

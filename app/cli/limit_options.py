@@ -1,4 +1,4 @@
-"""An option of the command line for each limit."""
+"""Adds a command-line option for each limit."""
 
 import inspect
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from engine.limits import Limit
 
 
 def with_limits(command: Callable[..., None]) -> Callable[..., None]:
-    """The options are added to the command, which does not get them as arguments."""
+    """Adds the limits' options to a command, which does not get them as arguments."""
     signature, added = inspect.signature(command), list(map(_parameter, LIMITS))
 
     @wraps(command)

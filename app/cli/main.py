@@ -1,4 +1,4 @@
-"""The `layersmith` command."""
+"""Registers the subcommands of `layersmith`."""
 
 import logging
 import os

@@ -1,4 +1,4 @@
-"""`layersmith plan`: a training step's plan and generated sources, with no data and no GPU."""
+"""`layersmith plan` shows a training step's plan and generated sources, with no data and no GPU."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +16,7 @@ from engine.plan import describe
 
 
 def show_plan(model: str, device: str, precision: Precision, batch_size: int, out: Path | None) -> str:
-    """The step is Adam's, with cross-entropy or, where the output cannot be classes, squared error."""
+    """Returns the plan of an Adam step, with cross-entropy for classes and squared error otherwise."""
     network = build(read_model(model))
     plan = trainer_on(network, NumpyBackend(_target(device, precision)), batch_size, batch_size).plan(
         batch_size

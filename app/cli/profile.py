@@ -1,4 +1,4 @@
-"""`layersmith profile`: where a training step's time goes on this processor, with made-up data."""
+"""`layersmith profile` shows where a training step's time goes on this processor, with made-up data."""
 
 import math
 import time
@@ -36,7 +36,7 @@ def show_profile(model: str, batch_size: int, threads: int | None, seconds: floa
 
 
 def _measure(model: str, batch_size: int, threads: int | None, seconds: float) -> tuple[Trainer, Timing]:
-    """The step is that of `layersmith plan`, so the kernels' numbers are too."""
+    """Times the step that `layersmith plan` shows, so that both number the kernels alike."""
     network = build(read_model(model))
     values = batch_size * sum(map(math.prod, network.input_shapes.values()))
     steps = max(1, min(_MAX_STEPS_AT_ONCE, _MAX_INPUT_VALUES // values))

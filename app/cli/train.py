@@ -1,4 +1,4 @@
-"""`layersmith train`: the workbench's import, job and worker in one process, with no server."""
+"""`layersmith train` runs the workbench's import, job and worker in one process, with no server."""
 
 import re
 import signal
@@ -99,7 +99,7 @@ def train(request: Request) -> None:
 
 
 def _check_device(device: Any) -> None:
-    """Before the import, which may take minutes."""
+    """Refuses a missing device before the import, which may take minutes."""
     try:
         if isinstance(device, str):
             backend_for(device)
@@ -119,7 +119,7 @@ def _naming_flags() -> Iterator[None]:
 
 
 def _with_read_flag(message: str) -> str:
-    """Says how to pass the first import option that the message names."""
+    """Returns the message with advice on how to pass the first import option that it names."""
     for name, value in re.findall(r"`(\w+)`(?: to `([^`]+)`)?", message):
         if name in ImportOptions.model_fields:
             return f"{message} Pass an option as `--read {name}={value or 'VALUE'}`."
@@ -127,7 +127,7 @@ def _with_read_flag(message: str) -> str:
 
 
 def read_model(name: str) -> Json:
-    """A document's file, or a template."""
+    """Returns the model document in a file, or else the template of that name."""
     known = {template["name"]: template["graph"] for template in templates()}
     if Path(name).is_file():
         return _read_object(Path(name))
@@ -154,7 +154,7 @@ def _hint(path: Path) -> str:
 
 
 def _merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> Json:
-    """`data` is merged key by key, and so is an optimizer that is only given a rate."""
+    """Returns `under` overridden by `over`. `data`, and an optimizer with no type, merge key by key."""
     merged = {**under, **over}
     for key in ("data", "optimizer"):
         old, new = under.get(key), over.get(key)
@@ -227,7 +227,7 @@ def _follow(assignment: Assignment, resolved: ResolvedJob, console: Console) -> 
 
 @contextmanager
 def _stopping_on_interrupt(outcome: _Outcome) -> Iterator[None]:
-    """Ctrl-C ends training, and what is learnt so far is still written."""
+    """Makes Ctrl-C end training, so that what is learnt so far is still written."""
     before = signal.signal(signal.SIGINT, lambda *_: setattr(outcome, "interrupted", True))
     try:
         yield

@@ -1,1 +1,1 @@
-"""Small helpers that know nothing of datasets, models or jobs."""
+"""Holds small helpers that know nothing of datasets, models or jobs."""

@@ -1,4 +1,4 @@
-"""Running out of room on the disk."""
+"""Recognises a full disk, and reserves room before it is needed."""
 
 import errno
 import os
@@ -18,7 +18,7 @@ _NO_ROOM_IN_SQLITE = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE
 
 
 def disk_full_behind(error: BaseException | None) -> DiskFull | None:
-    """The refusal to give if a full disk caused this error, whatever it has been wrapped in since."""
+    """Returns the refusal to give if a full disk caused this error, however it was wrapped since."""
     while error is not None:
         if isinstance(error, DiskFull):
             return error
@@ -38,7 +38,7 @@ def _refusal(cause: str) -> DiskFull:
 
 
 def mapped_array(shape: tuple[int, ...], dtype: DTypeLike, folder: Path) -> NDArray[Any]:
-    """An array in a nameless file. Its room is taken now, as running out later would kill the process."""
+    """Returns an array in a nameless file. Its room is taken now, as a lack of it later is fatal."""
     with tempfile.TemporaryFile(dir=folder) as file:
         reserve(file, max(1, prod(shape) * np.dtype(dtype).itemsize))
         return np.memmap(file, dtype, "w+", shape=shape)

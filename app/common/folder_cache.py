@@ -1,4 +1,4 @@
-"""A cache of folders that processes share, with a size limit. File locks end with their process."""
+"""Caches folders that processes share, within a size limit. File locks end with their process."""
 
 import os
 import uuid
@@ -10,13 +10,13 @@ from shutil import rmtree
 from filelock import BaseFileLock, FileLock, Timeout
 
 PARTIAL = ".partial"
-"""The suffix of a folder that is being written, to be renamed when it is whole."""
+"""A folder has this suffix while it is written, and is renamed when it is whole."""
 
 _ENTRY = "*" + "[0-9a-f]" * 64  # Nothing else under the root is ever removed.
 
 
 class FolderCache:
-    """Each entry is a folder of files, whose name ends in a SHA-256 hash."""
+    """Keeps entries that are each a folder of files, whose name ends in a SHA-256 hash."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -35,7 +35,7 @@ class FolderCache:
 
     @contextmanager
     def using(self, name: str) -> Iterator[Path]:
-        """Gives an entry's folder, which may not exist yet, and keeps it from being evicted."""
+        """Yields an entry's folder, which may not exist yet, and keeps it from being evicted."""
         mark = self.lock(f"{name}.{uuid.uuid4().hex}.using")
         with self.exclusive():
             mark.acquire()
@@ -64,7 +64,7 @@ class FolderCache:
                     total -= size
 
     def remove(self, is_obsolete: Callable[[str], bool]) -> None:
-        """Removes entries by their names. Who still has one open keeps its files."""
+        """Removes entries by their names. A process that has one open keeps its files."""
         for _, _, folder in list(self._entries()):
             if is_obsolete(folder.name):
                 rmtree(folder, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""JSON that is written a chunk at a time, so that a long reply is never held whole."""
+"""Writes JSON a chunk at a time, so that a long reply is never held whole."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any

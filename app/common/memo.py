@@ -1,4 +1,4 @@
-"""Keeping the latest results of slow work."""
+"""Keeps the latest results of slow work."""
 
 import threading
 from collections.abc import Callable, Hashable
@@ -18,13 +18,13 @@ class _Entry:
 
 
 class Memo:
-    """Results by key. A thread that asks for one which is being made waits for it."""
+    """Caches results by key. A thread that asks for one which is being made waits for it."""
 
     def __init__(self) -> None:
         self._entry = lru_cache(_MAX_RESULTS)(lambda _: _Entry())
 
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
-        """The result is shared, so nobody may change it."""
+        """Returns the key's result, and makes it if need be. It is shared, so nobody may change it."""
         entry = self._entry(key)
         with entry.lock:
             if entry.result is None:

@@ -1,4 +1,4 @@
-"""The base of everything that a client sends: exact types, and no key is ever ignored."""
+"""Validates what a client sends: types are exact, and no key is ever ignored."""
 
 import json
 from collections.abc import Mapping
@@ -33,7 +33,7 @@ class Strict(BaseModel):
 
 
 def parse_json(text: bytes) -> Any:
-    """Strict JSON: no NaN, no infinity (1e999 is one), no half of a surrogate pair. Raises ValueError."""
+    """Parses JSON. NaN, infinity (1e999 is one) and half a surrogate pair raise ValueError."""
     if _nests_past(text, JSON_DEPTH.most):
         raise Refusal(JSON_DEPTH.passed("This JSON nests"))
     value = from_json(text, allow_inf_nan=False)
@@ -45,7 +45,7 @@ def parse_json(text: bytes) -> Any:
 
 
 def _nests_past(text: bytes, most: int) -> bool:
-    """Told from the brackets, a piece at a time, before any value is built."""
+    """Returns whether JSON nests too deeply, judging by its brackets before any value is built."""
     if text.count(b"[") + text.count(b"{") <= most:
         return False
     unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")

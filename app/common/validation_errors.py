@@ -1,4 +1,4 @@
-"""Pydantic's findings as sentences."""
+"""Turns Pydantic's validation errors into sentences."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ from engine.errors import show_value
 
 
 def sentences(faults: Iterable[Mapping[str, Any]], skipped_places: int = 0) -> list[str]:
-    """A value that fits no member of a union is reported once for each; the first says enough."""
+    """Returns a sentence for each faulty field. Of a union's many errors, the first says enough."""
     by_place: dict[str, str] = {}
     for fault in faults:
         by_place.setdefault(place := _place(fault["loc"][skipped_places:]), _sentence(place, fault))
@@ -15,7 +15,7 @@ def sentences(faults: Iterable[Mapping[str, Any]], skipped_places: int = 0) -> l
 
 
 def _place(location: Sequence[str | int]) -> str:
-    """("data", "target", "str") is `data.target`: pydantic adds the union member that it tried."""
+    """Returns a field's path without the union member: ("data", "target", "str") is `data.target`."""
     place = ""
     for part in location:
         if isinstance(part, int):

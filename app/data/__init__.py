@@ -1,1 +1,1 @@
-"""Files to typed columns, and columns to tensors."""
+"""Reads files into typed columns, and describes what they hold."""

@@ -1,4 +1,4 @@
-"""Showing a dataset to a person: rows as JSON, and small copies of its pictures."""
+"""Shows a dataset to a person, as rows in JSON and thumbnails of its pictures."""
 
 import base64
 import colorsys
@@ -24,7 +24,7 @@ _GOLDEN_TURN = 0.381966
 
 
 def rows_to_json(dataset: Dataset, rows: Iterable[int], *, pictures: bool = True) -> list[dict[str, Any]]:
-    """Rows as `predict` takes them. Without `pictures`, a picture is only its `row`."""
+    """Returns rows as `predict` takes them. Without `pictures`, a picture is only its `row`."""
     return [{column.name: _to_json(column, int(row), pictures) for column in dataset.columns} for row in rows]
 
 
@@ -58,7 +58,7 @@ def _encoded(picture: Image.Image, form: str) -> bytes:
 def find_rows(
     dataset: Dataset, split: str | None, match: tuple[str, str] | None, offset: int, limit: int
 ) -> tuple[Rows, int]:
-    """A page of the rows of a split in which a column has a value, and how many there are in all."""
+    """Returns a page of the rows of a split in which a column has a value, and their total number."""
     span = dataset.span(split)
     if match is None:
         return np.array(span[offset : offset + limit], np.int64), len(span)
@@ -86,7 +86,7 @@ def _stored_value(column: Column, label: str) -> float:
 
 
 def thumbnail(dataset: Dataset, name: str | None, row: int, size: int) -> tuple[bytes, str]:
-    """A file that any browser shows, at most `size` pixels a side, and its media type."""
+    """Returns a file that any browser shows, at most `size` pixels a side, and its media type."""
     column = _picture_column(dataset, name)
     if row >= len(dataset) or not _has_picture(column, row):
         raise NotFound(f"`{column.name}` has no picture in row {row}.")
@@ -110,13 +110,13 @@ def _picture_column(dataset: Dataset, name: str | None) -> Column:
 
 
 def _brightened(picture: Image.Image, column: Column) -> Image.Image:
-    """Arrays may use only the first few levels, such as 0 to 16, which would look black."""
+    """Stretches the levels of arrays that use only the first few, such as 0 to 16, and look black."""
     brightest = int(next(pieces(column.values)).max())
     return picture.point(lambda level: min(255, level * 255 // brightest)) if 0 < brightest < 64 else picture
 
 
 def class_colour(position: int) -> tuple[int, int, int]:
-    """How a mask's class is shown. The first, most often the background, is dark."""
+    """Returns the colour of a mask's class. The first, most often the background, is dark."""
     if position == 0:
         return 24, 24, 27
     hue = (0.58 + (position - 1) * _GOLDEN_TURN) % 1

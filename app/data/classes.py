@@ -20,7 +20,7 @@ _SHOWN = 3
 
 
 def with_classes(dataset: Dataset, asked: Mapping[str, Renames] | None, *, strict: bool = True) -> Dataset:
-    """If `strict`, a column or a class that is not there is refused."""
+    """Returns the dataset with classes merged and renamed. `strict` refuses unknown names."""
     asked, columns, warnings = asked or {}, [], []
     for name, renames in asked.items() if strict else ():
         _check_known(dataset[name].categorical(), renames)
@@ -43,7 +43,7 @@ def _check_known(column: Column, renames: Renames) -> None:
 
 
 def merge_classes(source: Column, renames: Renames, known: Collection[str] = ()) -> tuple[Column, str]:
-    """Also returns examples of spellings that were merged unasked. `known` classes keep their own."""
+    """Returns the merged column, and examples of unasked merges. `known` classes keep their spelling."""
     column = source.categorical()
     # A class that is already spelt like a new name joins it.
     olds = [*renames.values(), *renames]
@@ -87,5 +87,5 @@ def _twins(labels: Sequence[str]) -> list[list[str]]:
 
 
 def _is_mixed_case(label: str) -> bool:
-    """Two such spellings, as in `aBx3` and `AbX3`, are codes in which the case counts."""
+    """Returns whether a label is like `aBx3`. Two such spellings are codes in which the case counts."""
     return label not in (label.lower(), label.upper(), label.title(), label.capitalize())

@@ -1,4 +1,4 @@
-"""Counting classes, and telling a code that rows share from an id that each row has for itself."""
+"""Counts classes, and tells a code that rows share from an id that each row has for itself."""
 
 import numpy as np
 
@@ -17,18 +17,18 @@ def label_counts(column: Column, rows: Rows | slice = slice(None)) -> dict[str, 
 
 
 def distinct_share(column: Column) -> float:
-    """Returns the different values for each row with one. In a sample, any large category looks unique."""
+    """Returns the number of different values in the whole column, divided by its filled rows."""
     count = len(column.labels) or len(np.unique(column.values[column.present()]))
     return count / max(1, len(column.values) - column.gaps)
 
 
 def recurs(column: Column) -> bool:
-    """Whether its values have rows enough for what is learnt of each to serve other rows."""
+    """Returns whether a column's values recur enough for what is learnt of each to serve other rows."""
     return distinct_share(column) <= _MAX_DISTINCT_SHARE
 
 
 def holds_codes(column: Column) -> bool:
-    """Whether it is many recurring whole numbers that name things, so that their size means nothing."""
+    """Returns whether a column has many recurring whole numbers that name things, and are no amounts."""
     if column.type != "number" or not names_a_code(column.name):
         return False
     distinct = np.unique(column.values[column.present()])

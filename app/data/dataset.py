@@ -1,4 +1,4 @@
-"""A dataset: typed columns of equal length, kept in a memory-mapped file that never changes."""
+"""A dataset is typed columns of equal length, kept in a memory-mapped file that never changes."""
 
 import json
 import math
@@ -27,12 +27,12 @@ DateOrder = Literal["ymd", "dmy", "mdy"]
 FORMAT = 1
 SPLITS = ("train", "validation", "test")
 MAX_CLASSES = 1000
-"""That values are taken for unasked. How many a user may ask for is a limit, and a setting."""
+"""Values are taken for at most so many classes unasked. The limit on asking for more is a setting."""
 GAP = -1
 MAX_NUMBER = float(np.finfo(np.float32).max)
 SECONDS_PER_DAY = 86_400
 FIRST_SHORT_YEAR = 1969
-"""As in POSIX, where nothing tells better: 69 is 1969, and 68 is 2068."""
+"""Where nothing tells better, two-digit years are as in POSIX: 69 is 1969, and 68 is 2068."""
 
 _ALIGNMENT = 64
 _DESCRIBED = ("name", "type", "labels", "usual_shape", "sources", "date_order", "colours", "ids", "is_8_bit")
@@ -40,21 +40,21 @@ _DESCRIBED = ("name", "type", "labels", "usual_shape", "sources", "date_order", 
 
 @dataclass(frozen=True)
 class Spelling:
-    """How a column's cells were read, so that later ones are read alike. Stored: keep its fields."""
+    """Records how a column's cells were read, so that later ones are read alike. Its fields are stored."""
 
     decimal: DecimalMark | None = None
     is_decimal_assumed: bool = False
-    """Whether every mark could part thousands too, and nothing in the file told which."""
+    """Is true if every mark could part thousands too, and nothing in the file told which it does."""
     unit: str | None = None
-    """Empty for plain numbers, and None where that is not known."""
+    """The unit is empty for plain numbers, and None where it is not known."""
     gaps: tuple[str, ...] = ()
-    """Cells that mean no value in this column alone. Of masks, the levels that are void."""
+    """These cells mean no value in this column alone. For masks, they are the void levels."""
     renames: tuple[tuple[str, str], ...] = ()
-    """Classes as they are written, each with the class that it stands for."""
+    """Pairs each class as it is written with the class that it stands for."""
     first_short_year: int = FIRST_SHORT_YEAR
-    """The first of the hundred years that two digits can mean."""
+    """Two-digit years fall in the hundred years that start with this one."""
     zone: str | None = None
-    """The offset that all times had, such as `+02:00`, or a place whose clocks gave their offsets."""
+    """Names the offset that all times had, such as `+02:00`, or a place whose clocks gave theirs."""
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
@@ -66,7 +66,7 @@ class Spelling:
 
 @dataclass(frozen=True)
 class Column:
-    """What `values` holds for each row depends on the type.
+    """Holds one named column. What `values` has for each row depends on the type.
 
     number, date: a float64, NaN for a gap. A date counts seconds from 1970, by its own wall clock.
     category: an index into `labels`, or GAP.
@@ -79,28 +79,28 @@ class Column:
     type: ColumnType
     values: NDArray[Any]
     labels: tuple[str, ...] = ()
-    """The classes of a category or a mask."""
+    """Lists the classes of a category or a mask."""
     blob: NDArray[np.uint8] | None = None
     usual_shape: tuple[int, ...] = ()
-    """Of picture files: (1 or 3, median height, median width). A mask has no channels."""
+    """Picture files have (1 or 3, median height, median width) here. A mask has no channels."""
     sources: tuple[str, ...] = ()
-    """The name of each row's picture file."""
+    """Names each row's picture file."""
     date_order: DateOrder | None = None
     spelling: Spelling = Spelling()
     offsets: Seconds | None = None
-    """Of dates that name zones: each row's seconds east of UTC, or NaN where it names none."""
+    """Dates that name zones have each row's seconds east of UTC here, or NaN where it names none."""
     colours: tuple[str, ...] = ()
-    """Of masks whose classes are a palette's indices or bits: the colour of each."""
+    """Masks whose classes are a palette's indices or bits have the colour of each class here."""
     ids: tuple[str, ...] = ()
-    """Of pictures that a table names: how it writes each row's."""
+    """Pictures that a table names have each row's name here, as the table writes it."""
     is_8_bit: bool = False
-    """Whether it holds image files that are all known to have levels of one byte."""
+    """Is true for image files that are all known to have levels of one byte."""
     keys: NDArray[np.uint64] | None = None
-    """The fingerprint of each image file, kept from the import so that no job reads all the files."""
+    """Keeps each image file's fingerprint from the import, so that no job reads all the files."""
 
     @classmethod
     def packed(cls, name: str, kind: ColumnType, cells: Iterable[bytes], **described: Any) -> Self:
-        """A column of texts or files that fit in memory."""
+        """Returns a column of texts or files that fit in memory."""
         cells = list(cells)
         stops = np.cumsum([0, *map(len, cells)])
         blob = np.frombuffer(b"".join(cells), np.uint8)
@@ -108,17 +108,17 @@ class Column:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The shape of one cell."""
+        """Returns the shape of one cell."""
         return self.values.shape[1:] if self.blob is None else self.usual_shape
 
     def content(self, row: int) -> bytes:
-        """The bytes of a cell that is kept in `blob`."""
+        """Returns the bytes of a cell that is kept in `blob`."""
         assert self.blob is not None
         start, stop = self.values[row]
         return self.blob[start:stop].tobytes()
 
     def texts(self, rows: Iterable[int]) -> list[str]:
-        """Cells of one value each, as they read. A gap is empty."""
+        """Returns the rows' cells as text, for a column of single values. A gap is empty."""
         if self.type == "text":
             return [self.content(row).decode() for row in rows]
         if self.type not in ("number", "date", "category"):
@@ -133,7 +133,7 @@ class Column:
         return ["" if value != value else self._spelt(value) for value in values]
 
     def present(self, rows: Rows | slice = slice(None)) -> NDArray[np.bool_]:
-        """For each row, whether it has a value."""
+        """Returns for each row whether it has a value."""
         if self.blob is not None:
             return np.asarray(self.values[rows, 1] > self.values[rows, 0])
         if self.type in ("number", "date"):
@@ -147,7 +147,7 @@ class Column:
         return len(self.values) - int(np.count_nonzero(self.present()))
 
     def take(self, rows: Rows) -> Self:
-        """Only these rows. The blob is shared, not copied."""
+        """Returns a column of only these rows. The blob is shared, not copied."""
         sources, ids = (tuple(x[row] for row in rows) if x else () for x in (self.sources, self.ids))
         offsets = None if self.offsets is None else self.offsets[rows]
         keys = None if self.keys is None else self.keys[rows]
@@ -155,14 +155,14 @@ class Column:
 
     @cached_property
     def instants(self) -> NDArray[Any]:
-        """The values in the order of time: dates by UTC. One with no zone has that of the row before it."""
+        """Returns the values, with dates in UTC. A date with no zone has that of the row before it."""
         if self.offsets is None or not (is_zoned := ~np.isnan(self.offsets)).any():
             return self.values
         latest = np.maximum.accumulate(np.where(is_zoned, np.arange(len(is_zoned)), is_zoned.argmax()))
         return np.asarray(self.values - self.offsets[latest])
 
     def categorical(self) -> "Column":
-        """This column as a category; numbers and dates become classes in their own order."""
+        """Returns this column as a category; numbers and dates become classes in their own order."""
         return self if self.type == "category" else self._as_category
 
     @cached_property
@@ -189,7 +189,7 @@ class Column:
         return np.fromiter(map(read, column.texts(rows[firsts])), np.float64, len(firsts))[places]
 
     def positions(self, classes: tuple[str, ...], rows: Rows) -> Rows:
-        """Each row's index in `classes`, or len(classes) for a gap or any other value."""
+        """Returns each row's index in `classes`, or len(classes) for a gap or any other value."""
         column = self.categorical()
         index = ClassIndex(classes)
         # The extra entry at the end is the one that GAP, being -1, picks.
@@ -211,7 +211,7 @@ class Column:
 
 @dataclass(frozen=True)
 class GapRules:
-    """The import options that made gaps of cells. Stored in checkpoints: keep its fields."""
+    """Records the import options that made gaps of cells. Its fields are stored in checkpoints."""
 
     gaps: tuple[str, ...] = ()
     bad_cells: Literal["gap"] | None = None
@@ -221,13 +221,13 @@ class GapRules:
 class Dataset:
     columns: list[Column]
     splits: dict[str, int] = field(default_factory=dict)
-    """The row count of each split that the files had, in the order they are stored."""
+    """Holds the row count of each split that the files had, in the order they are stored."""
     warnings: list[str] = field(default_factory=list)
     reading: dict[str, Any] | None = None
-    """How its first table was read, in the words of the import options."""
+    """Says how its first table was read, in the words of the import options."""
     gap_rules: GapRules = GapRules()
     origins: Origins | None = None
-    """Of rows that were read from tables. Release 0.1.0 stored none."""
+    """Says where the rows stand in the tables that they were read from. Release 0.1.0 stored none."""
 
     def __len__(self) -> int:
         return len(self.columns[0].values)
@@ -246,7 +246,7 @@ class Dataset:
         return list(self._by_name)
 
     def span(self, split: str | None = None) -> range:
-        """The rows of a split, or all of them."""
+        """Returns the rows of a split, or all of them."""
         if split is None:
             return range(len(self))
         if split not in self.splits:
@@ -266,7 +266,7 @@ class Dataset:
         return f"{self.origins.units[file]} {line} of `{self.origins.files[file]}`"
 
     def save(self, folder: Path) -> None:
-        """Write it into a folder, and wait until it is on the disk."""
+        """Writes the dataset into a folder, and waits until it is on the disk."""
         folder.mkdir(exist_ok=True)
         # One file, since each mapping holds a file open and a table may have thousands of columns.
         with (folder / "columns.bin").open("wb") as file:
@@ -311,7 +311,7 @@ class Dataset:
 
 
 def _write(file: IO[bytes], array: NDArray[Any] | None) -> dict[str, Any] | None:
-    """Gives where the array lies in the file."""
+    """Appends an array to the file, and returns where it lies there."""
     if array is None:
         return None
     file.write(bytes(_ALIGNMENT - file.tell() % _ALIGNMENT))
@@ -339,7 +339,7 @@ def _load_origins(mapped: NDArray[np.uint8], stored: dict[str, Any]) -> Origins:
 
 
 def number_label(number: float) -> str:
-    """A number as a class name: 3.0 is "3"."""
+    """Returns a number as a class name: 3.0 is "3"."""
     return str(int(number)) if float(number).is_integer() else repr(number)
 
 

@@ -1,4 +1,4 @@
-"""Reading later cells of a date column as training's cells were read."""
+"""Reads later cells of a date column as training's cells were read."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Dates that a table keeps as numbers: a year beside a month and a day, or digits such as 202401."""
+"""Reads dates that a table keeps as numbers: a year beside a month and a day, or digits such as 202401."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -35,12 +35,12 @@ _FIRST_ROWS = 400
 
 @dataclass(frozen=True)
 class PartColumn:
-    """A column that gives some of a date. Stored in checkpoints: keep its fields."""
+    """Describes a column that gives a part of a date. Its fields are stored in checkpoints."""
 
     column: str
     type: Literal["number", "category"]
     units: tuple[Unit, ...]
-    """Each but the first has two of the digits."""
+    """Each unit but the first takes two of the digits."""
 
     def read(self, column: Column, rows: Rows) -> dict[Unit, Numbers]:
         whole = column.values[rows] if column.type == "number" else column.read_as(self._from_text, rows)
@@ -108,7 +108,7 @@ def holds_years(column: Column) -> bool:
 
 
 def _is_fiscal(parts: Sequence[PartColumn], dataset: Dataset) -> bool:
-    """Whether rows in sequence show the year turning elsewhere than where its months or weeks start again."""
+    """Returns whether the rows show the year turning elsewhere than where months or weeks start again."""
     rows = np.arange(min(len(dataset), _COMPARED_ROWS))
     found = _read(parts, dataset, rows)
     years = np.diff(found.pop("year"))

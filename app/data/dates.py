@@ -1,4 +1,4 @@
-"""How people write dates. A date is seconds from 1970 by its own wall clock, and its zone is kept apart."""
+"""Parses dates as people write them, to seconds from 1970 by their wall clock. Zones are kept apart."""
 
 import re
 from collections.abc import Sequence
@@ -72,7 +72,7 @@ _UNIX = re.compile(r"(?P<seconds>\d{9,10}(?:\.\d+)?)|\d{12,13}")
 
 
 class Written(NamedTuple):
-    """A cell in lower case, cut into its parts."""
+    """Holds a cell in lower case, cut into its parts."""
 
     day: str
     seconds: float
@@ -80,7 +80,7 @@ class Written(NamedTuple):
 
 
 def possible_orders(text: str) -> tuple[DateOrder, ...]:
-    """The orders that a date's form leaves open; none if it shows its own, as 2024-01-31 does."""
+    """Returns the orders that a date's form leaves open, which are none for one like 2024-01-31."""
     match = _DIGITS_ONLY.fullmatch(split(text).day)
     if not match:
         return ()
@@ -88,12 +88,12 @@ def possible_orders(text: str) -> tuple[DateOrder, ...]:
 
 
 def is_date(text: str) -> bool:
-    """Whether it is a date in some order. A bare number is not."""
+    """Returns whether a text is a date in some order. A bare number is not."""
     return len(text) < 60 and any(_days(split(text).day, order) is not None for order in ORDERS)
 
 
 def to_seconds(text: str, order: DateOrder, first_short_year: int = FIRST_SHORT_YEAR) -> float | None:
-    """In the order `ymd`, ten digits are a day and an hour if they can be. Otherwise they are Unix time."""
+    """Returns a date's seconds. Ten digits are a day and an hour in the order `ymd`, or else Unix time."""
     if order == "ymd" and (moment := compact_time(text)) is not None:
         return moment
     day, seconds, _ = split(text)
@@ -124,7 +124,7 @@ def clock_seconds(text: str) -> float | None:
 
 
 def are_unix_times(numbers: Seconds) -> bool:
-    """Whether all are seconds, or all milliseconds, from 1970 to some time between 1990 and 2060."""
+    """Returns whether all numbers are Unix times between 1990 and 2060, in seconds or in milliseconds."""
     return any(((numbers > 6.3e8 * unit) & (numbers < 2.9e9 * unit)).all() for unit in (1, 1000))
 
 

@@ -1,4 +1,4 @@
-"""Fetching a sample's files, each checked against its SHA-256."""
+"""Downloads a sample's files, and checks each against its SHA-256."""
 
 import os
 import shutil
@@ -35,7 +35,7 @@ class Download:
 
 
 def fetch(files: Sequence[Download], brought: Path, scratch: Path, progress: ReportProgress) -> list[Upload]:
-    """A file in the folder `brought` is not downloaded. A mirror has a folder of that same name."""
+    """Downloads the files that `local_dir` lacks. A mirror has them in a folder of the same name."""
     import requests
 
     total, done, uploads = sum(file.size for file in files), 0, []
@@ -84,7 +84,7 @@ def _fetch_one(file: Download, url: str, brought: Path, scratch: Path, progress:
 
 
 def _download(url: str, out: IO[bytes], size: int, progress: ReportProgress) -> None:
-    """Tries again after a fault that may pass. An attempt that gets further than any before is free."""
+    """Downloads a file, and retries after a passing fault. A try that gets further than any is free."""
     import requests
 
     pauses, furthest = iter(_RETRY_SECONDS), 0

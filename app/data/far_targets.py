@@ -1,4 +1,4 @@
-"""Telling a target's errors, which fall at random, from far values that the inputs predict."""
+"""Tells a target's errors, which fall at random, from far values that the inputs predict."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -20,11 +20,11 @@ _RISK_NATS = 10  # An input that only raises the odds of a large claim still sho
 
 @dataclass(frozen=True)
 class Evidence:
-    """What a model of a target gets to see."""
+    """Holds what a model of a target gets to see."""
 
     inputs: Sequence[Column] = ()
     previous: Rows | None = None
-    """For a forecast, the row before each row. The first of a series has itself."""
+    """A forecast has the row before each row here. The first of a series has itself."""
     window: int = 0
 
     def fences(self, values: Values, rows: Rows, total: int) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""A 64-bit key for the content of each row, and sets of such keys. Keys are stored: never change them."""
+"""Gives each row's content a 64-bit key, and packs sets of keys. Keys are stored: never change them."""
 
 import base64
 import hashlib
@@ -145,12 +145,12 @@ def content_key(content: bytes | memoryview) -> int:
 
 @dataclass(frozen=True)
 class KeySet:
-    """The leading bits of some keys. Stored in checkpoints: keep its fields."""
+    """Holds the leading bits of some keys. Its fields are stored in checkpoints."""
 
     count: int
     bits: int
     packed: str
-    """The steps between the sorted keys, a byte of each at a time, deflated and in base64."""
+    """Holds the steps between the sorted keys, a byte of each at a time, deflated and in base64."""
 
     def __post_init__(self) -> None:
         # Even the coarsest keys take over four bits each, and a character holds six. This bounds `unpacked`.

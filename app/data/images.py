@@ -1,4 +1,4 @@
-"""Opening pictures and masks. Import, training and prediction all do it here."""
+"""Opens pictures and masks, for import, training and prediction alike."""
 
 import io
 import struct
@@ -24,7 +24,7 @@ _BROKEN = (OSError, ValueError, SyntaxError, EOFError, IndexError, TypeError, st
 
 
 def open_picture(content: bytes, where: str, least_side: int | None = None) -> Image.Image:
-    """Decoded and upright. A large JPEG is decoded at a smaller size, which keeps `least_side`."""
+    """Returns a picture decoded and upright. A large JPEG is decoded smaller, down to `least_side`."""
     with reading_picture(where):
         picture = opened(content)
         if least_side:
@@ -33,7 +33,7 @@ def open_picture(content: bytes, where: str, least_side: int | None = None) -> I
 
 
 def opened(content: bytes, most_pixels: int | None = None) -> Image.Image:
-    """Not yet decoded. Pillow's limit is a global, so only a process with one reader may give one."""
+    """Opens a picture without decoding it. Only a lone reader may give a limit, as Pillow's is global."""
     Image.MAX_IMAGE_PIXELS = most_pixels
     return Image.open(io.BytesIO(content), formats=_formats())
 
@@ -66,12 +66,12 @@ def measure(content: bytes, where: str) -> tuple[tuple[int, int], bool, bool]:
 
 @cache
 def _formats() -> tuple[str, ...]:
-    """All but PostScript, which Pillow would hand to another program to run, and IPTC, which may wrap it."""
+    """Returns all formats but PostScript, which Pillow would have run, and IPTC, which may wrap it."""
     return tuple(sorted(set(Image.registered_extensions().values()) & set(Image.OPEN) - {"EPS", "IPTC"}))
 
 
 def picture_at(column: Column, row: int, least_side: int | None = None) -> Image.Image:
-    """A cell of an image or mask column."""
+    """Returns a cell of an image or mask column."""
     if column.blob is None:
         pixels = np.moveaxis(column.values[row], 0, -1)
         return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
@@ -95,7 +95,7 @@ def is_deep(picture: Image.Image) -> bool:
 
 
 def plain(picture: Image.Image, channels: int) -> Image.Image:
-    """In mode L or RGB, on white. A deeper picture is in mode F, on the same scale of 0 to 255."""
+    """Returns a picture in mode L or RGB, on white. A deeper one is in mode F, also from 0 to 255."""
     if is_deep(picture):  # Pillow's own conversion would clip these to white.
         white = 1 if picture.mode == "F" else MAX_LEVEL
         with np.errstate(over="ignore"):  # Maps mark missing data with the least float.
@@ -108,7 +108,7 @@ def plain(picture: Image.Image, channels: int) -> Image.Image:
 
 
 def shown(picture: Image.Image) -> Image.Image:
-    """Returns it in mode L or RGB, for people to see. A deep picture gets the whole range of greys."""
+    """Returns a picture in mode L or RGB, to be looked at. A deep one gets the whole range of greys."""
     if not is_deep(picture):
         return plain(picture, 1 if is_grey(picture) else 3)
     levels = np.asarray(picture, np.float64)
@@ -125,7 +125,7 @@ def shown(picture: Image.Image) -> Image.Image:
 
 
 def mask_keys(picture: Image.Image) -> NDArray[np.int32]:
-    """A number for each pixel's class: its grey level or palette index, or else its colour."""
+    """Returns a number for each pixel's class: its grey level or palette index, or else its colour."""
     if len(picture.getbands()) == 1:
         return np.asarray(picture).astype(np.int32)
     red, green, blue = np.moveaxis(np.asarray(picture.convert("RGB"), np.int32), -1, 0)
@@ -142,12 +142,12 @@ def palette_keys(picture: Image.Image) -> tuple[int, ...]:
 
 
 def has_class_numbers(keys: Collection[int]) -> bool:
-    """Returns whether they count classes, as 0, 1 and 15 do, and are not shades to look at."""
+    """Returns whether a mask's keys count classes, as 0, 1 and 15 do, and are not shades to look at."""
     return len(keys) > 1 and max(keys) < min(max(_VOC_CLASSES, 2 * len(keys)), VOID_LEVEL)
 
 
 def mask_label(key: int) -> str:
-    """The name of a mask's class: "255" or "#ff0000"."""
+    """Returns the name of a mask's class: "255" or "#ff0000"."""
     return f"#{key - _FIRST_COLOUR:06x}" if key >= _FIRST_COLOUR else str(key)
 
 
@@ -156,7 +156,7 @@ def mask_key(label: str) -> int:
 
 
 def mask_picture(keys: NDArray[np.int32]) -> Image.Image:
-    """The mask that `mask_keys` reads as these."""
+    """Returns the mask that `mask_keys` reads as these keys."""
     if keys.max() < _FIRST_COLOUR:
         return Image.fromarray(keys.astype(np.uint8 if keys.max() < 256 else np.uint16))
     colours = np.where(keys < _FIRST_COLOUR, keys * 0x010101, keys)

@@ -1,4 +1,4 @@
-"""What the importing process runs: it reads a source, and writes the dataset's folder."""
+"""Reads an import's source and writes the dataset's folder, in the importing process."""
 
 import json
 import shutil
@@ -48,7 +48,7 @@ class Retyped:
     changes: ImportOptions
 
     def read(self, folder: Path, scratch: Path, progress: ReportProgress) -> Dataset:
-        """New names are for the classes as the original shows them, so its own renames come first."""
+        """Returns the dataset read anew. Its own renames come first, as new ones are for what it shows."""
         original, changes = Dataset.load(self.original), self.changes.model_dump(exclude_unset=True)
         classes = changes.pop("classes", {})
         dataset = self._read_again(original, changes, folder, scratch, progress)

@@ -1,4 +1,4 @@
-"""Reading a table so that it spells the names that a model or a dataset already has."""
+"""Finds the encoding in which a table spells the names that a model or a dataset already has."""
 
 from collections.abc import Collection
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The server's datasets: a folder of files for each, and a row in the store."""
+"""Keeps the server's datasets, with a folder of files and a row in the store for each."""
 
 import threading
 import uuid
@@ -33,9 +33,9 @@ class Library:
         """Jobs keep the features of frozen layers here, under names that begin with a dataset's folder."""
         self._load = lru_cache(maxsize=8)(Dataset.load)
         self.memo = Memo()
-        """What has been worked out from datasets. It may hold on to their files."""
+        """Caches what has been worked out from datasets. It may hold on to their files."""
         self._originals: dict[int, str] = {}
-        """The folder that each retyped dataset is read from."""
+        """Maps each retyped dataset to the folder that it is read from."""
         self._lock = threading.RLock()
         root.mkdir(exist_ok=True)
         self._sweep()
@@ -43,7 +43,7 @@ class Library:
 
     @contextmanager
     def staging(self) -> Iterator[Path]:
-        """Gives a folder for an import's files. `add` takes it over, and removes it when the import ends."""
+        """Yields a folder for an import's files. `add` takes it over, and removes it at the end."""
         scratch = self._root / f"{_SCRATCH_PREFIX}{uuid.uuid4().hex}"
         scratch.mkdir()
         with _removed_on_error(scratch):

@@ -1,4 +1,4 @@
-"""Where a dataset's rows stand in the tables that they were read from."""
+"""Records where a dataset's rows stand in the tables that they were read from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,9 +14,9 @@ NO_TABLE = -1
 class Origins:
     files: tuple[str, ...]
     units: tuple[str, ...]
-    """What each file calls its rows: `line` or `row`."""
+    """Says what each file calls its rows: `line` or `row`."""
     places: NDArray[np.int32]
-    """For each row, an index into `files` or NO_TABLE, and its line there as an editor numbers it."""
+    """Each row has an index into `files` or NO_TABLE, and its line there as an editor numbers it."""
 
     def take(self, rows: Sequence[int] | NDArray[np.int64]) -> Self:
         """Returns only these rows. One that lies past the end is in no table."""

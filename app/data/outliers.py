@@ -1,4 +1,4 @@
-"""Telling outliers from a long tail: a tail thins out by degrees, while outliers lie beyond a wide gap."""
+"""Tells outliers from a long tail: a tail thins out by degrees, while outliers lie beyond a wide gap."""
 
 import math
 import re
@@ -40,7 +40,7 @@ def is_sentinel(value: float) -> bool:
 
 
 def is_nines(value: float) -> bool:
-    """Returns whether it is a sentinel that could also be a price, such as 9999 or 99.99."""
+    """Returns whether a number is a sentinel that could also be a price, such as 9999 or 99.99."""
     return bool(_NINES.fullmatch(repr(abs(float(value)))))
 
 
@@ -83,12 +83,12 @@ def _without_sentinels(values: Values) -> Values:
 class _Bulk:
     median: float
     width: float
-    """How far from the median nine in ten of the other values lie."""
+    """Nine in ten of the other values lie within this distance of the median."""
     count: int
-    """How many values differ from the median."""
+    """So many values differ from the median."""
     is_varied: bool
     thinning: float
-    """How many values each one of the sample stands for."""
+    """Each value of the sample stands for so many values."""
     groups: bool
     typos: bool
 
@@ -120,7 +120,7 @@ class _Bulk:
         return bool(is_group and (self.groups or is_repeated))
 
     def _could_be_typos(self, far: Values, gap: float) -> bool:
-        """Rare large claims are real, so the values must be absurd, or like the others but for a factor."""
+        """Returns whether far values are absurd, or usual but for a factor. Rare large claims are not."""
         if not self.is_varied or len(far) > _GROUP_SHARE * self.count or not far.all():
             return False
         offsets = (far[:, np.newaxis] / np.array(_SLIPS) - self.median) / self.width
@@ -131,7 +131,7 @@ class _Bulk:
         return bool(have_slipped or (gap > _MAX_GAP and len(far) <= _TYPO_SHARE * self.count))
 
     def _is_code(self, value: float) -> bool:
-        """Among a few prices, 99 or 999 is just one more."""
+        """Returns whether a value marks a missing one. Among a few prices, 99 or 999 is just one more."""
         return is_sentinel(value) and (self.is_varied or not 0 < value < 1000)
 
     def _widest_gap(self, tail: Values, beyond: int = 1) -> float:

@@ -1,4 +1,4 @@
-"""The limit on a picture's pixels. It is checked as a picture comes in, and never again once it is stored."""
+"""Checks the limit on a picture's pixels as it comes in, and never again once it is stored."""
 
 import warnings
 

@@ -1,4 +1,4 @@
-"""Whether some columns tell which rows are flagged, by a small tree in which each split must beat chance."""
+"""Tests whether some columns predict flagged rows, by a small tree in which each split must beat chance."""
 
 import math
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ _FOLDS = 5
 
 @dataclass(frozen=True)
 class Clue:
-    """A value for each row."""
+    """Holds one input's value for each row."""
 
     values: Values
     is_ordered: bool = True
@@ -76,7 +76,7 @@ def _gain(flags: Flags, coded: list[tuple[NDArray[np.intp], bool]], depth: int) 
 
 
 def _best_split(flags: Flags, codes: NDArray[np.intp], *, is_ordered: bool) -> tuple[float, float, Flags]:
-    """Returns its gain less the logarithm of how many like it there are, its gain, and one side's rows."""
+    """Returns the best split's gain less the log of its rivals' number, its gain, and one side's rows."""
     sizes, hits = np.bincount(codes), np.bincount(codes, flags)
     order = np.flatnonzero(sizes)
     if len(order) < 2:
@@ -95,5 +95,5 @@ def _best_split(flags: Flags, codes: NDArray[np.intp], *, is_ordered: bool) -> t
 
 
 def _entropy(hits: Any, rows: Any) -> Any:
-    """Returns that of so many flags among so many rows, in nats."""
+    """Returns the entropy of so many flags among so many rows, in nats."""
     return sum(part * np.log(rows / np.maximum(part, 1)) for part in (hits, rows - hits))

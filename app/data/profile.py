@@ -1,4 +1,4 @@
-"""What a dataset holds, at a glance. It is worked out once, at import, and kept in the dataset's folder."""
+"""Summarises what a dataset holds. That is done once, at import, and kept in the dataset's folder."""
 
 import json
 import math
@@ -118,7 +118,7 @@ def _text_facts(column: Column) -> Facts:
 
 
 def _spread(values: NDArray[Any]) -> Facts:
-    """In two passes, as the bins and the deviation need the range and the mean first."""
+    """Returns the range, mean, deviation and histogram of some numbers, in two passes over them."""
     count, total, least, most, whole = 0, 0.0, math.inf, -math.inf, True
     for piece in map(_numbers, pieces(values)):
         count, total = count + len(piece), total + piece.sum()
@@ -146,7 +146,7 @@ def _numbers(piece: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def _edges(least: float, most: float, whole: bool) -> NDArray[np.float64]:
-    """Whole numbers get bins that hold equally many of them, or the histogram would show a comb."""
+    """Returns bin edges. Bins hold equally many whole numbers, or the histogram would show a comb."""
     if whole and max(-least, most) < 2**50:
         width = math.ceil((most - least + 1) / _BINS)
         return least - 0.5 + width * np.arange(math.ceil((most - least + 1) / width) + 1, dtype=np.float64)

@@ -1,4 +1,4 @@
-"""Finding the rows of a table in another that was saved with fewer or more digits."""
+"""Finds the rows of a table in another that was saved with fewer or more digits."""
 
 from collections.abc import Sequence
 
@@ -64,7 +64,7 @@ def _matches(old: Sequence[Column], new: Sequence[Column], olds: Rows, news: Row
 
 
 def _differ_by_rounding(first: Numbers, second: Numbers) -> Flags:
-    """Whether they differ by less than a unit of the shorter one's last digit, whichever way it was cut."""
+    """Returns whether numbers differ by less than a unit of the shorter one's last digit."""
     flags = (first == second) | (np.isnan(first) & np.isnan(second))
     distances = np.abs(first - second)
     for decimals in _DECIMALS:

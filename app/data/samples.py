@@ -1,4 +1,4 @@
-"""Real datasets to start with: small ones that ship inside scikit-learn, and classics that are downloaded."""
+"""Offers real datasets to start with: small ones from scikit-learn, and classics that are downloaded."""
 
 import tarfile
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ class Sample:
     template: str
     downloads: tuple[Download, ...] = ()
     classes: tuple[str, ...] = ()
-    """Where its files give only their numbers."""
+    """Names the classes where the files give only their numbers."""
 
     @property
     def download_bytes(self) -> int | None:
@@ -129,7 +129,7 @@ def find_sample(name: str) -> Sample:
 class SampleSource:
     sample: Sample
     brought: Path
-    """Where a person without a connection puts the files, in a folder for each sample."""
+    """A person without a connection puts the files here, in a folder for each sample."""
 
     def read(self, folder: Path, scratch: Path, progress: ReportProgress) -> Dataset:
         sample = self.sample
@@ -166,7 +166,7 @@ def _read_idx(
 
 
 def _read_cifar(path: Path) -> Dataset:
-    """Each record is a byte for the class, and then the red, green and blue planes."""
+    """Reads CIFAR-10, whose records are a byte for the class and then the red, green and blue planes."""
     with tarfile.open(path, "r|gz") as archive:
         files = {
             member.name.rpartition("/")[2]: stream.read()

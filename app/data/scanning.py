@@ -1,4 +1,4 @@
-"""Going over a column of any length in bounded memory: piece by piece, or by a seeded sample."""
+"""Scans a column of any length in bounded memory: chunk by chunk, or by a seeded sample."""
 
 import mmap
 from collections import Counter
@@ -12,14 +12,14 @@ _VALUES_IN_A_PIECE = 1 << 18
 
 
 def pieces(values: NDArray[Any]) -> Iterator[NDArray[Any]]:
-    """Runs of whole rows."""
+    """Yields an array in chunks of whole rows."""
     step = max(1, _VALUES_IN_A_PIECE // max(1, values[:1].size))
     for start in range(0, len(values), step):
         yield np.asarray(values[start : start + step])
 
 
 def release_pages(values: NDArray[Any]) -> None:
-    """What has been read of a mapped file stops counting as this process's memory. It stays readable."""
+    """Stops the read pages of a mapped file from counting as this process's memory. They stay readable."""
     owner: Any = values
     while isinstance(owner, np.ndarray):
         owner = owner.base
@@ -28,7 +28,7 @@ def release_pages(values: NDArray[Any]) -> None:
 
 
 def seeded_rows(span: range, most: int) -> NDArray[np.int64]:
-    """At most `most` rows of the span, in order, and the same ones each time."""
+    """Returns at most `most` rows of the span, in order, and the same ones each time."""
     if len(span) <= most:
         return np.arange(span.start, span.stop)
     chosen = np.random.default_rng(0).choice(len(span), most, replace=False, shuffle=False)
@@ -36,7 +36,7 @@ def seeded_rows(span: range, most: int) -> NDArray[np.int64]:
 
 
 def count_values(values: NDArray[Any], most: int) -> dict[float, int] | None:
-    """How often each number occurs, in order and less NaN. None if there are over `most` different ones."""
+    """Returns how often each number but NaN occurs, in order, or None if over `most` of them differ."""
     counts: Counter[float] = Counter()
     for piece in pieces(values):
         distinct, times = np.unique(piece[piece == piece], return_counts=True)

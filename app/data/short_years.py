@@ -1,4 +1,4 @@
-"""Which hundred years a column's two-digit years fall in."""
+"""Decides which hundred years a column's two-digit years fall in."""
 
 import re
 from collections.abc import Collection, Iterable

@@ -1,4 +1,4 @@
-"""How people write cells: gaps, labels, sentences, and numbers with either decimal mark or a unit."""
+"""Parses cells as people write them: gaps, labels, sentences, and numbers with any decimal mark or unit."""
 
 import re
 import unicodedata
@@ -12,7 +12,7 @@ DecimalMark = Literal[".", ","]
 GAP_MARKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "nil", "-", "--", "–", "—", "?", "."})
 TEXT_GAPS = ("NA", "N/A", "n/a", "#N/A", "NaN")
 EXACT = "e0"
-"""Ends a fraction that a file keeps as a number. With an exponent, its point can only be a decimal one."""
+"""This ends a fraction that a file keeps as a number. With an exponent, a point must be a decimal one."""
 
 _SPACES = " '\u2019\u00a0\u202f"
 _PLAIN = {
@@ -29,7 +29,7 @@ def _number_pattern(mark: str, grouping: str) -> re.Pattern[str]:
 
 
 NUMBER: dict[DecimalMark, re.Pattern[str]] = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
-"""What a number looks like, by decimal mark."""
+"""Maps each decimal mark to the pattern of a number."""
 
 _BEFORE_A_FORMULA = r'(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])'  # Full-width signs start one too.
 _FORMULA = re.compile(rf"[\t\r]|{_BEFORE_A_FORMULA}")
@@ -42,7 +42,7 @@ _WHOLE_WITH_ZEROS = re.compile(r"(-?[0-9]+)[.,]0{1,2}")  # Three could be thousa
 
 CURRENCY = re.compile(r"(?:US|[ACR])?[$]|[€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CNY|INR")
 POINT_CURRENCY = re.compile(r"[-+−(]?(?:(?:US|[AC])?[$]|[£¥₹₩₪]|USD|GBP|JPY|CNY|INR)")
-"""The start of an amount in which a comma parts thousands."""
+"""Matches the start of an amount in which a comma parts thousands."""
 _QUANTITY = re.compile(
     rf"(?P<before>[-+−(])?(?:(?P<currency>{CURRENCY.pattern}) ?)?(?P<inside>[-−(])?"
     rf"(?P<number>[0-9.,](?:[0-9.,{_SPACES}]{{0,60}}[0-9.])?(?:[eE][-+]?[0-9]+)?)(?P<closed>\))?"
@@ -57,7 +57,7 @@ _UNSPACED_SENTENCE = re.compile(
 
 
 def clean(text: str) -> str:
-    """The one spelling of a name or label: no padding, plain spaces, and accents composed."""
+    """Returns the one spelling of a name or label: no padding, plain spaces, and accents composed."""
     return unicodedata.normalize("NFC", text.strip().replace("\u00a0", " "))
 
 
@@ -79,7 +79,7 @@ class ClassIndex:
         self._classes, self._exact = classes, {label: place for place, label in enumerate(classes)}
 
     def position(self, label: str) -> int:
-        """Returns the number of classes for a label that is none of them."""
+        """Returns a label's place among the classes, or their number if it is none of them."""
         place = self._exact.get(label)
         return self._by_key.get(class_key(label), len(self._classes)) if place is None else place
 
@@ -103,29 +103,29 @@ def is_number(text: str) -> bool:
 
 
 def inert(text: str) -> str:
-    """For a CSV file, with an apostrophe before whatever a spreadsheet would run as a formula."""
+    """Returns a CSV cell with an apostrophe before whatever a spreadsheet would run as a formula."""
     mark = "'" if _FORMULA.match(text) and not is_number(text) else ""
     return mark + _INNER_FORMULA.sub(r"\g<0>'", text)
 
 
 def to_number(text: str, mark: DecimalMark) -> float:
-    """The value of a text that matches NUMBER[mark]."""
+    """Returns the value of a text that matches NUMBER[mark]."""
     return float(text.translate(_PLAIN[mark]))
 
 
 class Quantity(NamedTuple):
     number: str
-    """With its sign in front, and nothing else around it."""
+    """The number has its sign in front, and nothing else around it."""
     unit: str
 
 
 def marks_of(number: str) -> list[DecimalMark]:
-    """Returns the decimal marks with which it can be read."""
+    """Returns the decimal marks with which a number can be read."""
     return [mark for mark in NUMBER if NUMBER[mark].fullmatch(number)]
 
 
 def quantity_value(quantity: Quantity, mark: DecimalMark) -> float:
-    """A percentage is a share, so that 50% is 0.5."""
+    """Returns a quantity as a float. A percentage is a share, so that 50% is 0.5."""
     number, unit = quantity
     if unit != "%":
         return to_number(number, mark)
@@ -151,13 +151,13 @@ def unit_fault(unit: str, trained: str) -> str | None:
 
 
 def _unit_key(unit: str) -> str:
-    """Two letters are too few to tell a plural from `ms`."""
+    """Returns what a unit's spellings share. Two letters are too few to tell a plural from `ms`."""
     key = _SAME_UNIT.get(unit, unit).casefold()
     return key.removesuffix("s") if len(key) > 2 and key.isalpha() else key
 
 
 def split_unit(text: str) -> Quantity | None:
-    """A number and its currency or unit, if any: `($1,200)` is -1,200 of `$`."""
+    """Returns a number and its currency or unit, if any: `($1,200)` is -1,200 of `$`."""
     match = _QUANTITY.fullmatch(text if text.isascii() else text.translate(_NARROW))
     if not match or not is_number(match["number"]):
         return None
@@ -169,7 +169,7 @@ def split_unit(text: str) -> Quantity | None:
 
 
 def is_sentence(text: str) -> bool:
-    """Whether it reads as running text, unlike a name such as `Gentoo penguin (Pygoscelis papua)`."""
+    """Returns whether a text is running prose, unlike a name such as `Gentoo penguin (Pygoscelis papua)`."""
     words = text.split()
     ordinary = sum(word.islower() and word.rstrip(",.!?").isalpha() for word in words)
     if len(words) >= 7 or (len(words) >= 4 and ordinary >= 3):
@@ -178,7 +178,7 @@ def is_sentence(text: str) -> bool:
 
 
 def sorted_labels(labels: Iterable[str]) -> tuple[str, ...]:
-    """Labels in order; as numbers if they all are."""
+    """Returns labels in order, which is that of numbers if they all are."""
     ordered = sorted(labels)
     if all(map(NUMBER["."].fullmatch, ordered)):
         ordered.sort(key=lambda label: to_number(label, "."))

@@ -1,4 +1,4 @@
-"""Whether a column of numbers holds classes or quantities, and which of two classes is the positive one."""
+"""Decides whether a column of numbers holds classes or quantities, and which of two classes is positive."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -28,11 +28,11 @@ class Reading(NamedTuple):
     are_classes: bool
     is_in_doubt: bool
     reason: str
-    """It completes a sentence whose subject is the column."""
+    """The reason completes a sentence whose subject is the column."""
 
 
 def read_numbers(target: Column, dataset: Dataset) -> Reading:
-    """Judges by the values, the column's name, the histogram, and how the other columns vary with it."""
+    """Returns whether numbers are classes, by their values, name, histogram and the other columns."""
     counted = count_values(target.values, MAX_CLASSES)
     if not counted:
         return Reading(False, False, "has many different numbers")
@@ -69,7 +69,7 @@ def read_numbers(target: Column, dataset: Dataset) -> Reading:
 
 
 def _has_one_peak(counts: Floats) -> bool:
-    """Whether the histogram is far from even, and falls to both sides of its peak but for noise."""
+    """Returns whether a histogram is far from even, and falls to both sides of its peak but for noise."""
     roots = 2 * np.sqrt(counts)  # Their noise is 1, whatever the count.
     if counts.max() < 4 * counts.min() or np.ptp(roots) < 1.5 * _SIGNIFICANT:
         return False
@@ -81,14 +81,14 @@ def _has_one_peak(counts: Floats) -> bool:
 
 
 class _Contrast(NamedTuple):
-    """The inputs whose means differ between a target's values."""
+    """Holds the inputs whose means differ between a target's values."""
 
     sizes: NDArray[np.intp]
-    """The rows of each value."""
+    """Counts the rows of each value."""
     means: Floats
-    """Values × inputs."""
+    """The means have a row for each value and a column for each input."""
     noise: float
-    """The sum of the inputs' variances within a value."""
+    """The noise is the sum of the inputs' variances within a value."""
 
 
 def _contrast(target: Column, dataset: Dataset) -> _Contrast | None:
@@ -109,7 +109,7 @@ def _contrast(target: Column, dataset: Dataset) -> _Contrast | None:
 
 
 def classes_differ(target: Column, dataset: Dataset) -> bool:
-    """Whether some number or category of the dataset clearly differs between the target's classes."""
+    """Returns whether some number or category of the dataset clearly differs between target classes."""
     return _contrast(target, dataset) is not None
 
 
@@ -163,7 +163,7 @@ def positive_of(classes: Sequence[str], counts: Sequence[int]) -> int:
 
 
 def _negates(key: str, other: str) -> bool:
-    """Whether it denies the other class, as `not spam` does `spam`, and `N` does `Y`."""
+    """Returns whether a class denies the other, as `not spam` does `spam`, and `N` does `Y`."""
     if YES_BY_NO.get(key) == other:
         return True
     own, theirs = ("".join(filter(str.isalnum, each)) for each in (key, other))

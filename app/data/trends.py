@@ -1,4 +1,4 @@
-"""Finding a time that a target follows. Rows held out at random would then be told by their neighbours."""
+"""Finds a time that a target follows. Rows held out at random would then be told by their neighbours."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -59,7 +59,7 @@ def followed_time(dataset: Dataset, targets: list[Column], *, are_classes: bool)
 
 
 def counts_time(column: Column) -> bool:
-    """Whether it is a number that is named like a time, such as `year`, `week` or `t`."""
+    """Returns whether a column is a number that is named like a time, such as `year`, `week` or `t`."""
     words = name_words(column.name)
     is_named = bool(words) and words <= TIME_WORDS | CYCLE_WORDS and column.name != "T"  # a temperature
     return column.type == "number" and is_named
@@ -71,7 +71,7 @@ def is_unix_time(column: Column, rows: Rows) -> bool:
 
 
 def _tells_when(column: Column, rows: Rows) -> bool:
-    """Whether it says when a row was recorded, unlike a date of birth, which is a property of the row."""
+    """Returns whether a column says when a row was recorded, unlike a date of birth."""
     words, is_dated = name_words(column.name), column.type == "date" or is_unix_time(column, rows)
     if not (is_dated or counts_time(column)) or words & LIFE_WORDS:
         return False

@@ -1,16 +1,16 @@
-"""What every reader of files is given."""
+"""Defines what every reader of files is given."""
 
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 ReportProgress = Callable[[float], None]
-"""Takes the share that is done, from 0 to 1."""
+"""A progress callback takes the share that is done, from 0 to 1."""
 
 
 class Upload(NamedTuple):
     name: str
-    """What the sender called it. It never becomes part of a path."""
+    """This is what the sender called the file. It never becomes part of a path."""
     path: Path
 
 
@@ -19,5 +19,5 @@ def no_progress(_: float) -> None:
 
 
 def stage(progress: ReportProgress, start: float, stop: float) -> ReportProgress:
-    """The progress of one part of the work, which lies between two shares of the whole."""
+    """Returns the progress callback of a stage that lies between two shares of the whole work."""
     return lambda share: progress(start + share * (stop - start))

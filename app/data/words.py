@@ -1,4 +1,4 @@
-"""Words that say what a column or a class means."""
+"""Lists words that say what a column or a class means."""
 
 import re
 import unicodedata
@@ -57,6 +57,6 @@ def name_words(name: str) -> set[str]:
 
 
 def names_a_code(name: str) -> bool:
-    """Whether a column's name says that its numbers name things, as `shop`, `shop_id` and `zip` do."""
+    """Returns whether a column's name says that its numbers name things, as `shop_id` and `zip` do."""
     words = {re.sub("(?:number|nummer|numero|nr)$", "", word) for word in name_words(name)} - {"", "no", "de"}
     return bool(words & _CODE_WORDS and not words & QUANTITY_WORDS) or (len(words) == 1 and words <= _THINGS)

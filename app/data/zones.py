@@ -1,4 +1,4 @@
-"""Time zones. An offset is in seconds east of UTC, and NaN where a time names no zone."""
+"""Handles time zones. An offset is in seconds east of UTC, and NaN where a time names no zone."""
 
 import re
 from contextlib import suppress

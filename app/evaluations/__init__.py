@@ -1,1 +1,1 @@
-"""Evaluations that are kept: running them in the background, and looking into what they found."""
+"""Runs evaluations, keeps those from the background, and looks into what they found."""

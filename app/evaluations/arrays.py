@@ -1,4 +1,4 @@
-"""Named arrays in a folder, written piece by piece and read as maps, so that none is held in memory."""
+"""Keeps named arrays in a folder, written in chunks and read as maps, so that none is held in memory."""
 
 import json
 import os
@@ -14,7 +14,7 @@ _MANIFEST = "arrays.json"
 
 
 class ArrayWriter:
-    """Names are file names, so they are never a user's."""
+    """Writes arrays into a folder. Their names become file names, so they are never a user's."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -22,7 +22,7 @@ class ArrayWriter:
         self._forms: dict[str, tuple[str, tuple[int, ...]]] = {}
 
     def append(self, arrays: Mapping[str, Array]) -> None:
-        """Along their first axes."""
+        """Appends to each named array along its first axis."""
         for name, array in arrays.items():
             dtype, _ = self._forms.setdefault(name, (array.dtype.str, array.shape[1:]))
             with (self._folder / name).open("ab") as file:

@@ -1,4 +1,4 @@
-"""Precision and recall: of each class, and at each threshold. They agree with scikit-learn's."""
+"""Computes precision and recall, by class and by threshold. They agree with scikit-learn's."""
 
 from typing import Any
 
@@ -29,12 +29,12 @@ def class_scores(classes: tuple[str, ...], counts: Array) -> list[Json]:
 
 
 def confusion_cells(cells: Array) -> list[list[int]]:
-    """The fullest first."""
+    """Returns the cells of a confusion matrix, the fullest first."""
     return list(cells[np.argsort(-cells[:, 2], kind="stable")].tolist())
 
 
 def curves(is_positive: Flags, odds: Floats, most_points: int) -> Json:
-    """By log odds, since probabilities near 0 and 1 would round into ties."""
+    """Returns the ROC and precision-recall curves, by log odds, as probabilities would round into ties."""
     positives, negatives = np.sort(odds[is_positive]), np.sort(odds[~is_positive])
 
     def from_cuts(cuts: Floats) -> list[Array]:
@@ -66,7 +66,7 @@ def curves(is_positive: Flags, odds: Floats, most_points: int) -> Json:
 
 
 def _spaced(distances: Floats, most: int) -> Array:
-    """Evenly along the ROC curve, so that a rare class keeps half of the points."""
+    """Picks points evenly along the ROC curve, so that a rare class keeps half of them."""
     if len(distances) <= most:
         return np.arange(len(distances))
     return np.unique(np.searchsorted(distances, np.linspace(distances[0], distances[-1], most)))

@@ -1,4 +1,4 @@
-"""The server's side of evaluations: one runs at a time, in a process of its own, into a folder of its own."""
+"""Queues evaluations, which run one at a time, each in its own process and into its own folder."""
 
 from collections.abc import Callable
 from dataclasses import asdict, replace

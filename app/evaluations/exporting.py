@@ -1,4 +1,4 @@
-"""An evaluation's rows and predictions as CSV, in which no cell is a formula to a spreadsheet."""
+"""Exports an evaluation's rows and predictions as CSV, in which no cell is a formula to a spreadsheet."""
 
 import re
 from collections.abc import Generator, Iterable, Iterator
@@ -18,14 +18,14 @@ from app.learning.scaling import blocks
 from app.learning.tasks.views.base import MAX_ARRAY_VALUES, EvaluationView
 
 Written = tuple[str, Iterable[str]]
-"""A column's title, and its cells as they stand in the file."""
+"""A written column is its title, and its cells as they stand in the file."""
 
 _VALUES_AT_ONCE = 1 << 17
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 
 
 def export(source: ResultFiles, output: str | None, threshold: float | None) -> Generator[bytes]:
-    """Written in a process of its own, since a million rows would keep the server's busy for seconds."""
+    """Yields the CSV from a child process, since a million rows would keep the server busy for seconds."""
     with closing(Child(_send_csv)) as child:
         child.send((source, output, threshold))
         yield from iter(child.receive, None)
@@ -39,7 +39,7 @@ def _send_csv(channel: Channel) -> None:
 
 
 def write_csv(results: Results, output: str | None = None, threshold: float | None = None) -> Iterator[str]:
-    """It has every head. `threshold` is for `output` alone, by default the first."""
+    """Yields the CSV of every head. `threshold` is for `output` alone, by default the first."""
     samples, preprocessing = results.samples, results.preprocessing
     thresholds = {output or next(iter(preprocessing.targets)): threshold}
     heads = {
@@ -73,7 +73,7 @@ def _added_cells(heads: dict[str, EvaluationView[Any]], places: Rows) -> Iterato
 
 
 def _own_cells(dataset: Dataset, rows: Rows) -> Iterator[Written]:
-    """A picture is its file's name. A short array has a column for each value, and a long one is left out."""
+    """Yields the dataset's columns. A picture is its file's name, and a long array is left out."""
     for column in dataset.columns:
         if column.sources:
             yield column.name, [_written(column.sources[row]) for row in rows]

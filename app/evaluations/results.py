@@ -1,4 +1,4 @@
-"""A finished evaluation: its samples, and what each head made of them. No model is needed to read it."""
+"""Reads a finished evaluation's samples, and what each head made of them. No model is needed for that."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,7 @@ from engine.errors import suggest
 
 @dataclass(frozen=True)
 class ResultFiles:
-    """All that another process needs to read the results."""
+    """Holds all that another process needs to read the results."""
 
     recipe: Recipe
     threshold: float | None

@@ -1,4 +1,4 @@
-"""Evaluation, for a request that waits and for one that is kept. It takes a part of the samples at a time."""
+"""Evaluates a checkpoint a part of the samples at a time, for a waiting request or a kept evaluation."""
 
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -49,7 +49,7 @@ def evaluate_and_keep(
 def evaluate(
     model: Model, asked: Evaluating, dataset: Path, folder: Path, progress: ReportProgress, *, keep: bool
 ) -> dict[str, Any]:
-    """Returns what was scored, and the scores, which are exactly those that validation in training gives.
+    """Returns what was scored and the scores, which are computed as validation in training does.
 
     With `keep`, what was found for each sample stays in `folder`. Without, that is only scratch space.
     """

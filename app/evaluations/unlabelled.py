@@ -1,4 +1,4 @@
-"""Predicting the test rows that have no target, such as a contest's, in a scoring process."""
+"""Predicts the test rows that have no target, such as a contest's, in a scoring process."""
 
 import csv
 import zipfile

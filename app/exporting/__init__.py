@@ -1,1 +1,1 @@
-"""Downloads that run without Layersmith."""
+"""Builds downloads that run without Layersmith."""

@@ -1,4 +1,4 @@
-"""A checkpoint as an ONNX file, or as a zip for PyTorch. Weights pass through a piece at a time."""
+"""Writes a checkpoint as an ONNX file, or as a zip for PyTorch. Weights pass through in chunks."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -24,7 +24,7 @@ def onnx_file(lease: Lease, graph: Any, recipe: Recipe, metadata: Mapping[str, s
 
 
 def pytorch_zip(lease: Lease, graph: Any, recipe: Recipe, metadata: Mapping[str, str]) -> Iterator[bytes]:
-    """What users wrote, such as the names of columns and classes, is data in the safetensors file."""
+    """Yields a zip for PyTorch. What users wrote, such as class names, is only data in its weights file."""
     with limits_lifted():
         source = pytorch_source(graph, recipe.args, recipe.binding)
     ports = json.dumps({"inputs": source.inputs, "shapes": source.shapes, "outputs": source.outputs})

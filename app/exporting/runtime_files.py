@@ -1,4 +1,4 @@
-"""The source files that a download predicts with. They are the server's own, byte for byte."""
+"""Gathers the source files that a download predicts with. They are the server's own, byte for byte."""
 
 import ast
 from functools import cache
@@ -27,7 +27,7 @@ def runtime_files(*, takes_rows: bool) -> dict[str, bytes]:
 
 
 def _imported_by(modules: list[str]) -> set[Path]:
-    """Returns their files, and those of all our modules that they need.
+    """Returns the files of these modules, and of all our modules that they need.
 
     The packages around them come without their `__init__.py`, which may import what only the server has.
     """

@@ -1,1 +1,1 @@
-"""Predicting, evaluating and explaining with a checkpoint, and the processes that do it."""
+"""Predicts and explains with a checkpoint, in processes that keep it compiled."""

@@ -1,4 +1,4 @@
-"""The columns that a download gains. They are filled a few rows at a time, and many numbers wait on disk."""
+"""Collects the columns that a download gains, a few rows at a time. Many numbers wait on the disk."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -20,7 +20,7 @@ _ROWS_AT_ONCE = 64  # Every column is read at the same time.
 
 
 class _Column(Sequence[Any]):
-    """An array's values as Python's own, with None where one is missing."""
+    """Gives an array's values as Python's own, with None where one is missing."""
 
     def __init__(self, values: NDArray[Any]) -> None:
         self._values = values
@@ -40,7 +40,7 @@ class _Column(Sequence[Any]):
 
 class AddedColumns:
     def __init__(self, rows: int, activations: Mapping[str, int], scratch: Path) -> None:
-        """`activations` has the number of values that each layer gives for a row."""
+        """Takes in `activations` the number of values that each layer gives for a row."""
         if (count := sum(activations.values())) > MAX_ACTIVATION_COLUMNS:
             raise Refusal(
                 f"A download takes up to {MAX_ACTIVATION_COLUMNS:,} activations a row, one in each column, "

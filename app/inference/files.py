@@ -1,4 +1,4 @@
-"""Predicting whole files, and giving them back with the predictions added."""
+"""Predicts whole files, and gives them back with the predictions added."""
 
 import base64
 import csv
@@ -55,7 +55,7 @@ def predict_files(key: Key, files: Files, layers: Sequence[str]) -> dict[str, An
 
 
 def add_predictions(key: Key, files: Files, layers: Sequence[str]) -> dict[str, Any]:
-    """Gives the `path` of the new file, its `suffix`, its `media_type`, and `warnings`."""
+    """Writes the file with predictions, and returns its `path`, `suffix`, `media_type` and `warnings`."""
     model, path = loaded(key), files.scratch / "predictions"
     preprocessing, read = model.preprocessing(files.threshold), files.read(model)
     samples = preprocessing.to_predict(read.dataset, every_window=True)
@@ -91,7 +91,7 @@ def _row_names(dataset: Dataset) -> list[str]:
 
 
 def _tabulate(preprocessing: Preprocessing, predicted: Iterator[Predicted], added: AddedColumns) -> None:
-    """A row with too little history gets no cells."""
+    """Puts predictions into the added columns. A row with too little history gets no cells."""
     for some, predictions in predicted:
         added.put(some.rows, preprocessing.tabulate(predictions))
         for title, row, value in preprocessing.asked_cells(predictions, some):
@@ -121,7 +121,7 @@ def write_masks(
 
 
 def _write_csv(names: list[str], columns: Columns, file: IO[bytes]) -> None:
-    """It closes the file."""
+    """Writes the rows' names and the columns as CSV, and closes the file."""
     with io.TextIOWrapper(file, "utf-8-sig", newline="") as text:
         rows = chain([("file", *columns)], zip(names, *columns.values(), strict=True))
         csv.writer(text).writerows(

@@ -1,4 +1,4 @@
-"""Which rows of a dataset a checkpoint is scored on."""
+"""Chooses which rows of a dataset a checkpoint is scored on."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +22,7 @@ _SCORE_THEM_ANYWAY = "Score it on new rows, or send `split: train` to see how we
 
 @dataclass(frozen=True)
 class Evaluating:
-    """What an evaluation is asked for."""
+    """Holds what an evaluation is asked for."""
 
     dataset_id: int
     split: str | None
@@ -92,7 +92,7 @@ def samples_to_score(
 
 
 def _as_in_its_job(holdout: Holdout, labelled: LabelledData, split: str) -> Samples:
-    """Returns none for a `validation` split of the dataset's own that the job did not use."""
+    """Returns a split as the job made it, or no samples for a `validation` split that it did not use."""
     training, validation = holdout.split(labelled)
     if (
         not len(samples := training if split == "train" else validation)

@@ -1,4 +1,4 @@
-"""Running a loaded checkpoint on samples, and on raw tensors."""
+"""Runs a loaded checkpoint on samples, and on raw tensors."""
 
 import math
 from collections.abc import Iterator, Sequence

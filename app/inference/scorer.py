@@ -1,4 +1,4 @@
-"""The server's side of the scoring processes."""
+"""Hands requests to the scoring processes, on the server's side."""
 
 import asyncio
 import time
@@ -21,14 +21,14 @@ _MAX_LOADED = 4  # checkpoints in a process
 
 
 class _Process:
-    """One process that stays up between requests, and the thread that talks to it."""
+    """Owns one process that stays up between requests, and the thread that talks to it."""
 
     def __init__(self, store: Store) -> None:
         self.loaded: list[scoring.Key] = []
-        """The most recently used is last."""
+        """The most recently used checkpoint is last."""
         self.working_on: scoring.Key | None = None
         self.since = 0.0
-        """When its latest request began."""
+        """The process began its latest request at this time."""
         self.thread = ThreadPoolExecutor(1, "scorer")
         self._store = store
         self._child: Child | None = None
@@ -57,7 +57,7 @@ class _Process:
             raise
 
     def stop(self) -> None:
-        """Ends the request that it is working on."""
+        """Ends the request that the process is working on."""
         self._is_stopped = True
         if child := self._child:
             child.kill()
@@ -77,7 +77,7 @@ class _Process:
 
 
 class Scorer:
-    """A few processes, each started when it is first needed, so that a slow request holds up no other.
+    """Runs a few processes, each started when first needed, so that a slow request holds up no other.
 
     Requests wait on the event loop, and hold no server thread. With `keeps_apart`, a new checkpoint gets a
     new process while there is room, and those that are compiled already never wait for it.

@@ -1,4 +1,4 @@
-"""What the scoring processes run: prediction, with recent checkpoints kept compiled."""
+"""Predicts in a scoring process, which keeps recent checkpoints compiled."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ from app.learning.recipe import Recipe
 from app.learning.runtime import warnings_for
 
 Key = tuple[int, int | None]
-"""A checkpoint's id, and the threads to run it on."""
+"""A key is a checkpoint's id, and the number of threads to run it on."""
 Task = Callable[..., dict[str, Any]]
 
 OVERFLOW = "The model's outputs overflow on this dataset. Is it on the scale of the training data?"

@@ -1,4 +1,4 @@
-"""Finding the cells in the files that are sent for prediction. What they mean is the `Reader`'s to say."""
+"""Finds the cells in the files that are sent for prediction. What they mean is the `Reader`'s to say."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -24,11 +24,11 @@ from app.learning.raw import InputReader, find_columns, header_of, known_words, 
 class Read:
     dataset: Dataset
     warnings: list[str]
-    """Of the files themselves, such as rows that were left out."""
+    """These concern the files themselves, such as rows that were left out."""
     table: Upload | None
     options: ImportOptions
     lines: Rows | None
-    """Where each row stands in the table."""
+    """Says where each row stands in the table."""
 
 
 def read_uploads(
@@ -66,7 +66,7 @@ def read_uploads(
 def _with_image_columns(
     table: Upload, options: ImportOptions, scratch: Path, preprocessing: Preprocessing
 ) -> ImportOptions:
-    """A number may match an image's name by chance, so only the model's images are looked for."""
+    """Returns options that look only for the model's images, as a number may match a name by chance."""
     names = [column["name"] for column in preview_table(table, options.for_tables(), scratch)["columns"]]
     images = find_columns((cell.column for cell in preprocessing.cells() if cell.type == "image"), names)
     return options.model_copy(
@@ -77,7 +77,7 @@ def _with_image_columns(
 def _as_lines(
     table: Upload, options: ImportOptions, scratch: Path, preprocessing: Preprocessing
 ) -> ImportOptions:
-    """For a model of one text, a text file that names no other columns has a text on each line."""
+    """Returns options that read a plain text file as one text a line, for a model of one text."""
     column, is_plain = lone_text(preprocessing), PurePosixPath(table.name).suffix.lower() in (".txt", "")
     if not column or not is_plain or options.separator or options.header_row:
         return options
@@ -92,7 +92,7 @@ def _as_lines(
 
 
 def _named(raw: Dataset, preprocessing: Preprocessing) -> Dataset:
-    """Loose images or arrays, and a lone column with no header, are those of the model's one column."""
+    """Gives the model's one column name to loose images or arrays, or a lone column with no header."""
     columns = raw.columns
     cell, *others = preprocessing.cells()
     alike = [column for column in columns if column.type == cell.type]

@@ -1,1 +1,1 @@
-"""Pretrained backbones: which there are, and getting their weights into the store."""
+"""Lists the pretrained backbones, and gets their weights into the store."""

@@ -1,4 +1,4 @@
-"""The fixed list of backbones. A request picks one by name, and can say nothing of where it comes from."""
+"""Lists the backbones. A request picks one by name, and can say nothing of where it comes from."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -38,7 +38,7 @@ class Backbone:
 
     @property
     def recipe(self) -> Recipe:
-        """Raw pictures to ImageNet's classes, which go by their numbers and are about equally common."""
+        """Returns the recipe from raw pictures to ImageNet's classes, which go by their numbers."""
         picture = ImageFeature("image", 3, (SIDE, SIDE), _SHORT_SIDE, "bicubic", _IMAGENET)
         target = Classification("label", tuple(map(str, range(_CLASSES))), counts=(1,) * _CLASSES)
         recipe = Recipe.bound(
@@ -47,7 +47,7 @@ class Backbone:
         return replace(recipe, losses={_HEAD: WeightedLoss({"type": "CrossEntropyLoss"})})
 
     def with_new_head(self, side: int = SIDE) -> dict[str, Any]:
-        """All but the head is frozen. The Input has a shape, so that the editor shows what a job will see."""
+        """Returns the graph with all but the head frozen, and a shape on its Input for the editor to show."""
         graph = self.graph()
         del graph["args"][f"{_INPUT}_shape"]
         for layer in graph["layers"]:
@@ -60,14 +60,14 @@ class Backbone:
 
 @dataclass(frozen=True)
 class Start:
-    """A backbone whose weights are in the store."""
+    """Names a backbone whose weights are in the store."""
 
     backbone: Backbone
     checkpoint_id: int
 
     @property
     def job(self) -> dict[str, Any]:
-        """All but the data, for about a thousand pictures."""
+        """Returns a job's settings but for the data. They suit about a thousand pictures."""
         return {
             "epochs": 5,
             "batch_size": 32,

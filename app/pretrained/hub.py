@@ -1,4 +1,4 @@
-"""Downloading from the Hugging Face Hub. In a process of its own, it can be stopped at once."""
+"""Downloads from the Hugging Face Hub. In a process of its own, that can be stopped at once."""
 
 import io
 from pathlib import Path
@@ -11,7 +11,7 @@ _BYTES_PER_REPORT = 1 << 18
 
 
 def download(repository: str, file_name: str, scratch: Path, progress: ReportProgress) -> Path:
-    """Returns the path of the file. The text of a refusal completes "It could not be downloaded: ..."."""
+    """Downloads a file and returns its path. A refusal completes "It could not be downloaded: ..."."""
     from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
 
     try:

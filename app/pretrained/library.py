@@ -1,4 +1,4 @@
-"""The backbones of one server: each is fetched in the background, and kept as a model and a checkpoint."""
+"""Fetches a server's backbones in the background, and keeps each as a model and a checkpoint."""
 
 import tempfile
 import threading
@@ -27,7 +27,7 @@ class Standing:
 
 
 class _FetchRecords:
-    """The status of each fetch. A file marks an unfinished one, so that the next server takes it up."""
+    """Keeps the status of each fetch. A file marks an unfinished one, for the next server to take up."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -129,7 +129,7 @@ class BackboneLibrary:
                 ) from fault
 
     def _places(self, backbone: Backbone) -> list[Path]:
-        """Returns where its file may have been put: by itself, or as a clone of the repository has it."""
+        """Returns where a backbone's file may lie: by itself, or as a clone of the repository has it."""
         folders = (backbone.name, backbone.repository)
         alone = self._brought / f"{backbone.name}.safetensors"
         return [alone, *(self._brought / folder / WEIGHTS_FILE for folder in folders)]

@@ -1,4 +1,4 @@
-"""The documents of the ResNets, with the names that timm and torchvision give their tensors."""
+"""Builds the documents of the ResNets, with the names that timm and torchvision give their tensors."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from engine.document import templates
 Json = dict[str, Any]
 
 _STAGES = {"layer1": (3, 64, 1), "layer2": (4, 128, 2), "layer3": (6, 256, 2), "layer4": (3, 512, 2)}
-"""Of ResNet-50: the bottlenecks, their width, and the stride of the first."""
+"""Gives each stage of ResNet-50 its number of bottlenecks, their width, and the stride of the first."""
 _WIDTH = {"width": "$width"}
 _WIDTH_AND_STRIDE = {**_WIDTH, "stride": "$stride"}
 
@@ -18,7 +18,7 @@ def resnet18() -> Json:
 
 
 def resnet50() -> Json:
-    """ResNet-18's stem and head, around stages of bottlenecks."""
+    """Returns ResNet-18's stem and head, around stages of bottlenecks."""
     graph = resnet18()
     stages = {
         name: _layer(name, f"Stage{depth}", width=width, stride=stride)

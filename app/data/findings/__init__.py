@@ -1,4 +1,4 @@
-"""What in a dataset would mislead a model of its targets. Large datasets are judged by seeded samples."""
+"""Finds what in a dataset would mislead a model of its targets. Large ones are judged by seeded samples."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -20,14 +20,14 @@ _SAMPLED_ROWS = range(300, 20_001)
 @dataclass(frozen=True)
 class Finding:
     code: str
-    """id, constant, leak, rare_class, outlier or repeated_rows."""
+    """The code is id, constant, leak, rare_class, outlier or repeated_rows."""
     columns: tuple[str, ...]
-    """For id, constant and leak, the inputs to leave out. These never include a target."""
+    """For id, constant and leak, these are the inputs to leave out. They never include a target."""
     message: str
     column_gaps: dict[str, list[str]] | None = None
-    """For outlier, the import option that makes those cells missing."""
+    """For outlier, this is the import option that makes those cells missing."""
     is_weighted: bool = False
-    """For leak, whether the columns give the target by a formula with weights of its own."""
+    """For leak, this is true if the columns give the target by a formula with weights of its own."""
 
 
 def findings(dataset: Dataset, targets: Sequence[str]) -> list[Finding]:

@@ -1,4 +1,4 @@
-"""Classes of a target that have too few rows to be learnt."""
+"""Finds classes of a target that have too few rows to be learnt."""
 
 from app.data.dataset import MAX_CLASSES, Column, Dataset, number_label
 from app.data.scanning import count_values
@@ -26,7 +26,7 @@ def rare_classes(target: Column, dataset: Dataset) -> str | None:
 
 
 def _class_counts(target: Column, dataset: Dataset) -> dict[str, int]:
-    """Empty unless it is a category, or numbers that a job takes for classes."""
+    """Returns each class's training rows, for a category or for numbers that a job takes for classes."""
     if target.type != "category" and not (
         target.type == "number" and read_numbers(target, dataset).are_classes
     ):

@@ -1,4 +1,4 @@
-"""Inputs that give the target away. Only a near-exact rule counts: a strong predictor is no leak."""
+"""Finds inputs that give the target away. Only a near-exact rule counts: a strong predictor is no leak."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -44,7 +44,7 @@ def leaks(target: Column, inputs: Sequence[Column], rows: Rows) -> Iterator[Leak
 
 
 class _Answers:
-    """The target in the sampled rows, to hold single columns against."""
+    """Tests single columns against the target in the sampled rows."""
 
     def __init__(self, target: Column, rows: Rows) -> None:
         self._target, self._rows = target, rows
@@ -88,7 +88,7 @@ class _Answers:
         return bool(spare > _MIN_ROWS / 2 and changes - (len(self.counts) - 1) <= 0.005 * spare)
 
     def _in_step_with(self, values: Floats, present: NDArray[np.bool_]) -> bool:
-        """Ties share one rank, so that two columns that are mostly zero do not agree by that alone."""
+        """Returns whether the values rank like the target. Ties share a rank, so zeros prove nothing."""
         if len(self.counts) <= _FEW_VALUES or present.sum() < max(_MIN_ROWS, len(values) / 2):
             return False
         _, ranks = np.unique(values[present], return_inverse=True)
@@ -101,7 +101,7 @@ def _centred(ranks: NDArray[Any]) -> Floats:
 
 
 def _formulas(target: str, answers: Floats, numbers: dict[str, Floats]) -> Iterator[Leak]:
-    """Sums of columns, and then products, which are sums of logarithms."""
+    """Yields the sums of columns that give the target, and then the products, as sums of logarithms."""
     while weights := _weights(answers, numbers):
         yield _formula(target, weights, "+−")
         numbers = {name: values for name, values in numbers.items() if name not in weights}
@@ -115,7 +115,7 @@ def _logarithm(values: Floats) -> Floats:
 
 
 def _weights(answers: Floats, numbers: dict[str, Floats]) -> dict[str, float]:
-    """The fewest columns whose weighted sum gives the answers, if any do."""
+    """Returns the weights of the fewest columns whose weighted sum gives the answers, if any do."""
     names, complete = _mostly_complete(answers, numbers)
     if not names or not np.ptp(answers[complete]):
         return {}
@@ -135,7 +135,7 @@ def _weights(answers: Floats, numbers: dict[str, Floats]) -> dict[str, float]:
 
 
 def _mostly_complete(answers: Floats, numbers: dict[str, Floats]) -> tuple[list[str], NDArray[np.bool_]]:
-    """As many columns as leave half of the rows with no gap, and those rows."""
+    """Returns as many columns as leave half of the rows with no gap, and those rows."""
     complete, taken = ~np.isnan(answers), set()
     for name in sorted(numbers, key=lambda name: np.count_nonzero(np.isnan(numbers[name]))):
         fewer = complete & ~np.isnan(numbers[name])
@@ -146,7 +146,7 @@ def _mostly_complete(answers: Floats, numbers: dict[str, Floats]) -> tuple[list[
 
 
 def _fewest_terms(correlations: Floats) -> tuple[list[int], Floats, float]:
-    """Fit the last column by the others, and drop the least of them for as long as that costs nothing."""
+    """Fits the last column by the others, and drops the least of them while that costs nothing."""
 
     def fit(terms: list[int]) -> tuple[Floats, float]:
         weights = np.linalg.lstsq(correlations[np.ix_(terms, terms)], correlations[terms, -1])[0]

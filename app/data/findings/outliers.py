@@ -1,4 +1,4 @@
-"""Cells that lie far from the rest of their column, as typing errors and marks for no value do."""
+"""Finds cells that lie far from the rest of their column, as typing errors and marks for no value do."""
 
 from dataclasses import dataclass
 
@@ -19,11 +19,11 @@ class OutlyingValue:
     value: float
     count: int
     row: int
-    """The first that has it, from 0."""
+    """This is the first row that has the value, counted from 0."""
 
 
 def outlying_values(column: Column, rows: Rows, evidence: Evidence | None = None) -> list[OutlyingValue]:
-    """Returns them, the commonest first. Every cell is looked at, but `rows` clear most columns cheaply.
+    """Returns a column's outliers, the commonest first. The sampled `rows` clear most columns cheaply.
 
     A target comes with its `evidence`, and far values that the inputs predict are left out.
     """
@@ -58,7 +58,7 @@ def describe_outliers(name: str, found: list[OutlyingValue], *, is_target: bool)
 
 
 def _beyond(column: Column, low: float, high: float) -> list[OutlyingValue] | None:
-    """Returns None where they are too many different values to be anything but real."""
+    """Returns the values outside the fences, or None if too many differ to be anything but real."""
     found: dict[float, OutlyingValue] = {}
     start = 0
     for piece in pieces(column.values):

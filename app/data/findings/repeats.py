@@ -1,4 +1,4 @@
-"""Held-out rows whose inputs are also in the training split."""
+"""Finds held-out rows whose inputs are also in the training split."""
 
 import zlib
 from collections.abc import Iterator, Sequence
@@ -29,7 +29,7 @@ def repeated_rows(dataset: Dataset, inputs: Sequence[Column]) -> Iterator[str]:
 
 
 def _repeats(inputs: Sequence[Column], train: range, held_out: range) -> tuple[Rows, bool]:
-    """The repeated rows, and whether every row was compared."""
+    """Returns the repeated rows, and whether every row was compared."""
     sides = [seeded_rows(span, min(_MAX_ROWS, _MAX_CELLS // len(inputs))) for span in (train, held_out)]
     exact = [len(rows) for rows in sides] == [len(train), len(held_out)]
     keys = [_quick_keys(inputs, rows) for rows in sides]
@@ -49,7 +49,7 @@ def _repeats(inputs: Sequence[Column], train: range, held_out: range) -> tuple[R
 
 
 def _quick_keys(inputs: Sequence[Column], rows: Rows) -> Keys:
-    """From single values, and from the lengths of texts and files."""
+    """Returns a key for each row, from its single values and the lengths of its texts and files."""
     keys = np.zeros(len(rows), np.uint64)
     for column in inputs:
         if column.blob is not None:
@@ -61,7 +61,7 @@ def _quick_keys(inputs: Sequence[Column], rows: Rows) -> Keys:
 
 
 def _affordable(bulky: Sequence[Column], rows: Rows) -> int:
-    """How many of the rows can be read in a moment."""
+    """Returns how many of the rows can be read in a moment."""
     if not bulky:
         return len(rows)
     sizes = np.zeros(len(rows), np.int64)
@@ -71,7 +71,7 @@ def _affordable(bulky: Sequence[Column], rows: Rows) -> int:
 
 
 def _checksums(column: Column, rows: Rows) -> Keys:
-    """Two of 32 bits each, since one alone would match by chance among this many pairs."""
+    """Returns two 32-bit checksums of each cell, since one would match by chance among so many pairs."""
     cells: Iterator[bytes | memoryview]
     if column.blob is None:
         values = np.asarray(column.values)

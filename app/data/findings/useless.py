@@ -1,4 +1,4 @@
-"""Columns that teach nothing: constants and ids."""
+"""Finds columns that teach nothing: constants and ids."""
 
 import re
 
@@ -16,7 +16,7 @@ _CODE = re.compile(r"(?=\D{0,39}\d)[\w.:/#-]{1,40}")
 
 
 def constancy(column: Column, rows: Rows) -> str | None:
-    """One value beside gaps is no constant, since the gaps say something."""
+    """Returns why a column is constant, if it is. One value beside gaps is not, as gaps say something."""
     present = column.present(rows)
     if not present.any():
         return None if column.present().any() else f"`{column.name}` has no values"
@@ -39,7 +39,7 @@ def _all_alike(column: Column, rows: Rows) -> bool:
 
 
 def identity(column: Column, rows: Rows) -> str | None:
-    """Why the column is taken for an id."""
+    """Returns why a column is taken for an id, if it is."""
     if column.type not in ("number", "category", "text"):
         return None
     filled = rows[column.present(rows)]
@@ -52,7 +52,7 @@ def identity(column: Column, rows: Rows) -> str | None:
 
 
 def _numbers_identity(column: Column, rows: Rows, words: set[str]) -> str | None:
-    """Measurements can be unique too, so whole numbers must also count, or be named as ids."""
+    """Returns why numbers are ids. Measurements are unique too, so ids must count or be named so."""
     values = column.values[rows]
     if (values != np.floor(values)).any() or holds_codes(column):
         return None
@@ -72,7 +72,7 @@ def _numbers_identity(column: Column, rows: Rows, words: set[str]) -> str | None
 
 
 def _codes_identity(column: Column, rows: Rows, words: set[str]) -> str | None:
-    """Sentences, names and plain words are unique too, but there is something to learn from them."""
+    """Returns why texts are ids. Sentences, names and plain words are unique too, but teach something."""
     if column.type == "category" and recurs(column):
         return None
     texts = column.texts(rows[:: 1 + len(rows) // _MAX_TEXTS])

@@ -1,4 +1,4 @@
-"""Uploaded files to a dataset, whatever kind they are."""
+"""Reads uploaded files into a dataset, whatever kind they are."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -31,7 +31,7 @@ def read_files(
     *,
     keep_order: bool = False,
 ) -> Dataset:
-    """Its columns may be mapped from files in `scratch`.
+    """Returns the dataset that the uploads hold. Its columns may be mapped from files in `scratch`.
 
     With `keep_order`, folders make no splits, so that rows stay in the order of their table or their names.
     """
@@ -99,7 +99,7 @@ def _read_pictures(
 def _read_table_beside_pictures(
     contents: Contents, options: ImportOptions, packer: Packer, raw: bool
 ) -> Dataset | None:
-    """None for notes in a zip that are no table. One that may hold the labels must be mended instead."""
+    """Returns the table, or None for notes in a zip. One that may hold the labels is refused instead."""
     try:
         first, for_tables = next(iter(contents.tables.values())), options.for_tables()
         # Masks that were paired with a table's pictures have a type, but no cells in it.

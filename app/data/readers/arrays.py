@@ -1,4 +1,4 @@
-"""Columns from NPY and IDX files. An NPZ is a zip of the first. Their values stay on the disk."""
+"""Reads columns from NPY and IDX files. An NPZ is a zip of the first. Their values stay on the disk."""
 
 import math
 import tokenize
@@ -123,7 +123,7 @@ def _paired(arrays: list[_Array]) -> list[_Array]:
 
 
 def _grouped(arrays: Sequence[_Array]) -> dict[str, dict[str, _Array]]:
-    """Arrays by split ("" where there are none), then by column."""
+    """Returns the arrays by split ("" where there are none), then by column."""
     if 0 < len(loose := [array.source for array in arrays if array.split is None]) < len(arrays):
         raise Refusal(
             f"{listing(loose)} belongs to no split, but the rest do. Put `train`, `validation` or `test` in "
@@ -152,7 +152,7 @@ def _check_split(split: str, group: dict[str, _Array], names: Iterable[str]) -> 
 
 
 def _stacked(parts: Sequence[_Array], scratch: Path) -> NDArray[Any]:
-    """One array from those of each split, row by row and in this machine's byte order."""
+    """Returns one array from those of each split, row by row and in this machine's byte order."""
     first = parts[0]
     for part in parts[1:]:
         _check_alike(first, part)

@@ -1,4 +1,4 @@
-"""Sorting what was uploaded into pictures, arrays and tables."""
+"""Sorts what was uploaded into pictures, arrays and tables."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -29,14 +29,14 @@ class Contents:
     pictures: list[Entry] = field(default_factory=list)
     arrays: list[Entry] = field(default_factory=list)
     tables: dict[str | None, Upload] = field(default_factory=dict)
-    """By `part_key`."""
+    """The tables are kept by `part_key`."""
     tables_are_optional: bool = False
-    """They came in a zip with pictures, and so may be about something else."""
+    """Is true if the tables came in a zip with pictures, and so may be about something else."""
     warnings: list[str] = field(default_factory=list)
     listed: Listed | None = None
-    """The splits that lists of the pictures' names give."""
+    """Holds the splits that lists of the pictures' names give."""
     known_void: dict[str, list[str]] = field(default_factory=dict)
-    """By column, the void of masks that come from a stored dataset."""
+    """Holds by column the void levels of masks that come from a stored dataset."""
 
 
 def is_named_as_table(file: Upload) -> bool:
@@ -118,7 +118,7 @@ class _Sorter:
         return read_lists(files, images, list(pairing.masks))
 
     def _likely_tables(self, listed: Listed | None) -> list[Entry]:
-        """A file uploaded by itself is meant as a table. In a zip, its name has to suggest one."""
+        """Returns the files that may be tables: those uploaded alone, or named like one in a zip."""
         others = [each for each in self._others if not (listed and each in listed.files)]
         if loose := [each for each in others if not each.archive]:
             return loose
@@ -149,13 +149,13 @@ def _is_hidden(entry: Entry) -> bool:
 
 
 def _natural(name: str) -> list[str | tuple[int, str]]:
-    """An order in which 2.png comes before 10.png."""
+    """Returns a sort key by which 2.png comes before 10.png."""
     pieces = re.split(r"([0-9]+)", name)
     return [(len(piece), piece) if index % 2 else piece for index, piece in enumerate(pieces)]
 
 
 def _placed(members: list[Entry], archive: Entry, several_zips: bool) -> Iterator[Entry]:
-    """Beside other archives, `train.zip`, `masks.zip` or `cats.zip` stands for a folder of that name."""
+    """Returns members with their folders. Beside other archives, `train.zip` stands for `train/`."""
     folders = {member.folders for member in members if not _is_hidden(member)}
     stands_for_folder = several_zips and (split_of(archive.stem) or len(folders) == 1)
     above = (*archive.folders, archive.stem) if stands_for_folder else archive.folders

@@ -1,4 +1,4 @@
-"""Giving a column another type where there are no cells of a table to read again."""
+"""Gives a column another type where there are no cells of a table to read again."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -42,7 +42,7 @@ def converted(dataset: Dataset, types: Mapping[str, ColumnType], packer: Packer)
 
 
 def with_void(dataset: Dataset, options: TableOptions) -> Dataset:
-    """Returns it with the void levels of its arrays that could be masks."""
+    """Returns the dataset with the void levels of its arrays that could be masks."""
     columns, notes = [], []
     for column in dataset.columns:
         void: set[int] = set()
@@ -86,7 +86,7 @@ def _converted(column: Column, kind: ColumnType, packer: Packer) -> Column:
 
 
 def text_column(name: str, kind: ColumnType, texts: Sequence[str]) -> Column:
-    """An empty text is a gap."""
+    """Returns a column of a type, made from texts. An empty text is a gap."""
     if kind == "text":
         return Column.packed(name, "text", (text.encode() for text in texts))
     distinct = dict.fromkeys(filter(None, texts))
@@ -117,7 +117,7 @@ def _number(text: str) -> float:
 
 
 def _channels_first(values: NDArray[Any]) -> NDArray[Any] | None:
-    """A view as (rows, channels, height, width), if the shape allows one."""
+    """Returns a view as (rows, channels, height, width), if the shape allows one."""
     if values.ndim == 3:
         return values[:, np.newaxis]
     if values.ndim == 4 and values.shape[3] in _CHANNELS:
@@ -175,7 +175,7 @@ def _png(masks: NDArray[Any], row: int) -> bytes:
 
 
 def files_of(column: Column) -> Iterator[Entry | None]:
-    """The picture files that a column keeps, as if they had just been uploaded."""
+    """Yields the picture files that a column keeps, as if they had just been uploaded."""
     for row, (name, (start, stop)) in enumerate(zip(column.sources, column.values.tolist(), strict=True)):
         yield Entry.of_content(name, stop - start, partial(column.content, row)) if stop > start else None
 

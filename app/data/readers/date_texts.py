@@ -1,4 +1,4 @@
-"""Making dates of texts that come with no decisions, such as those of a column that is retyped."""
+"""Makes dates of texts that come with no decisions, such as those of a column that is retyped."""
 
 from collections.abc import Sequence
 

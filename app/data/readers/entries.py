@@ -1,4 +1,4 @@
-"""Uploads and the members of archives, seen alike. No name that they carry ever becomes a path."""
+"""Treats uploads and the members of archives alike. No name that they carry ever becomes a path."""
 
 import gzip
 import io
@@ -45,13 +45,13 @@ _PIECE = 1 << 20
 @dataclass(frozen=True, slots=True)
 class Entry:
     parts: tuple[str, ...]
-    """Its folders, and then its own name."""
+    """Lists the file's folders, and then its own name."""
     size: int
     open: Callable[[], IO[bytes]]
     path: Path | None = None
-    """Where it is on the disk, unless it is in an archive."""
+    """Says where the file is on the disk, unless it is in an archive."""
     archive: str | None = None
-    """The name of the archive that it came in."""
+    """Names the archive that the file came in."""
 
     @classmethod
     def of_upload(cls, upload: Upload, archive: str | None = None) -> "Entry":
@@ -77,7 +77,7 @@ class Entry:
 
     @property
     def suffix(self) -> str:
-        """In lower case, and from before any `.gz`."""
+        """Returns the file's suffix in lower case, from before any `.gz`."""
         _, dot, suffix = self.parts[-1].lower().removesuffix(".gz").rpartition(".")
         return dot + suffix if dot else ""
 
@@ -86,13 +86,13 @@ class Entry:
             return stream.read(most)
 
     def lines(self) -> Iterator[bytes]:
-        """Yields those that are not blank, without their endings. A huge one comes in parts."""
+        """Yields the lines that are not blank, without their endings. A huge one comes in parts."""
         with _reading(self.name), self.open() as stream:
             yield from filter(None, map(bytes.rstrip, iter(lambda: stream.readline(_PIECE), b"")))
 
 
 def parts_of(name: str) -> tuple[str, ...]:
-    """Windows writes backslashes, and macOS writes accents apart from their letters."""
+    """Returns a path's cleaned parts. Windows writes backslashes, and macOS writes accents apart."""
     parts = (clean(part) for part in name.replace("\\", "/").split("/"))
     return tuple(part for part in parts if part not in ("", ".", "..")) or ("unnamed",)
 
@@ -190,7 +190,7 @@ class Unpacker(ExitStack):
                 return zipfile.ZipFile(path)
 
     def on_disk(self, entry: Entry) -> Upload:
-        """A file of its own, with any gzip undone."""
+        """Returns an entry as a file of its own, with any gzip undone."""
         zipped = entry.read(2) == b"\x1f\x8b"
         if entry.path and not zipped:
             return Upload(entry.name, entry.path)
@@ -222,7 +222,7 @@ def _pieces(entry: Entry, zipped: bool) -> Iterator[bytes]:
 
 
 def _declared_members(path: Path) -> int:
-    """Of a zip with over 65,535. Opening one would read the whole list before it could be counted."""
+    """Returns the members that a Zip64 file declares. Opening it would read their whole list first."""
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - (1 << 17)))
         counts = _ZIP64_END.findall(file.read())

@@ -1,4 +1,4 @@
-"""Pictures whose folders say what they are: their split, and their class."""
+"""Reads pictures whose folders say what they are: their split, and their class."""
 
 import re
 from collections import Counter, defaultdict
@@ -24,14 +24,14 @@ class Place(NamedTuple):
     split: str | None = None
     label: str | None = None
     nested: bool = False
-    """It lies in a folder within its class's."""
+    """Is true if the picture lies in a folder within its class's."""
 
 
 class Listed(NamedTuple):
-    """The splits that lists of names give in place of folders."""
+    """Holds the splits that lists of names give in place of folders."""
 
     splits: dict[Entry, str]
-    """By picture."""
+    """Maps each picture to its split."""
     files: list[Entry]
 
     def notes(self, pictures: Sequence[Entry]) -> list[str]:
@@ -152,7 +152,7 @@ def _children(paths: Collection[Folders]) -> dict[Folders, set[str]]:
 
 
 def _without_echoes(path: Folders, children: dict[Folders, set[str]]) -> Folders:
-    """Unzipping and zipping again often leaves `train/train/`. Beside `train/bus/`, that is a class."""
+    """Returns a path with `train/train/` made one folder. Beside `train/bus/`, the second is a class."""
     return tuple(
         name
         for level, name in enumerate(path)
@@ -161,14 +161,14 @@ def _without_echoes(path: Folders, children: dict[Folders, set[str]]) -> Folders
 
 
 def _unwrapped(paths: dict[Folders, Folders]) -> dict[Folders, Folders]:
-    """Less the outer folders that all share, which tell no picture from another."""
+    """Returns the paths less the outer folders that all share, which tell no picture from another."""
     while len({path[0] for path in paths.values() if path}) == 1:
         paths = {key: path[1:] for key, path in paths.items()}
     return paths
 
 
 def _holds_splits(paths: set[Folders], level: int) -> bool:
-    """`train` may be a class among `bus` and `car`, and `valid` one beside `invalid`."""
+    """Returns whether a level's folders are splits. `train` may be a class among `bus` and `car`."""
     reaching = [path for path in paths if path[level:]]
     named = [path for path in reaching if split_of(path[level])]
     splits = {split_of(path[level]) for path in named}

@@ -1,4 +1,4 @@
-"""Finding pictures by the names that tables and lists give them."""
+"""Finds pictures by the names that tables and lists give them."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ from app.data.readers.entries import Entry, parts_of
 
 @cache
 def picture_suffixes() -> frozenset[str]:
-    """Less the formats that Pillow only recognises. With HEIC, so that it is reported, not passed over."""
+    """Returns the suffixes that Pillow can decode, and HEIC's, so that those files are reported."""
     readable = {suffix for suffix, form in Image.registered_extensions().items() if form in Image.OPEN}
     return frozenset(
         readable - {".h5", ".hdf", ".grib", ".bufr", ".mpg", ".mpeg", ".ps"} | {".heic", ".heif"}
@@ -43,5 +43,5 @@ class PictureIndex:
 
 
 def _endings(parts: Sequence[str]) -> Iterator[str]:
-    """Yields the longest first."""
+    """Yields each ending of a path, the longest first."""
     return ("/".join(parts[start:]).casefold() for start in range(len(parts)))

@@ -1,4 +1,4 @@
-"""A table whose cells name picture files."""
+"""Reads a table whose cells name picture files."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -26,7 +26,7 @@ _ENCODED_MASK_WORDS = frozenset({"rle", "encoded"})
 
 
 class Pictures(PictureIndex):
-    """An upload's pictures, with what their folders and their masks say of them."""
+    """Indexes an upload's pictures, with what their folders and their masks say of them."""
 
     def __init__(self, files: Sequence[Entry], pairing: Pairing | None) -> None:
         super().__init__(files)
@@ -61,7 +61,7 @@ def _names_masks(column: str) -> bool:
 class _Evidence(NamedTuple):
     column: Column
     pictures: int
-    """How many different ones the sampled cells name."""
+    """The sampled cells name so many different pictures."""
     has_suffixes: bool
 
 
@@ -76,7 +76,7 @@ def _evidence(table: Dataset, index: PictureIndex, picture_count: int) -> Iterat
 
 
 def _picture_columns(evidence: list[_Evidence]) -> list[str]:
-    """A class `cat` or an age of 30 can match `cat.jpg` or `30.jpg` by chance, but they match few."""
+    """Returns the columns that name pictures. An age of 30 can match `30.jpg`, but chance matches few."""
     most = max((each.pictures for each in evidence), default=0)
     clear = [
         each.column.name
@@ -156,7 +156,7 @@ def read_listed(
 
 
 def _as_written(column: Column) -> list[str]:
-    """A table takes `12.png` for a number with a unit."""
+    """Returns a column's cells as written, although a table takes `12.png` for a number with a unit."""
     ending = f".{(column.spelling.unit or '').lstrip('.')}"
     ending = ending if has_picture_suffix(ending) else ""
     return [text and text + ending for text in column.texts(range(len(column.values)))]
@@ -165,7 +165,7 @@ def _as_written(column: Column) -> list[str]:
 def _cells(
     name: str, texts: list[str], splits: list[str | None], named_split: str | None, pictures: Pictures
 ) -> list[Cell]:
-    """A name that fits two splits goes by its table, and a table of no split labels the training pictures."""
+    """Returns the file that each text names. If two splits fit, the table's own wins, or else train."""
     cells = [
         pictures.find(text, name, split or named_split) for text, split in zip(texts, splits, strict=True)
     ]
@@ -263,7 +263,7 @@ def _with_folders(dataset: Dataset, pictures: Sequence[Entry], unlabelled: Seque
 
 
 def _tells(column: Column, label: Column) -> bool:
-    """Whether it sorts the rows into the same groups, by whatever names."""
+    """Returns whether a column sorts the rows into the same groups as `label`, by whatever names."""
     if column.type not in ("category", "number"):
         return False
     own, labels = (each.values[column.present() & label.present()] for each in (column, label))

@@ -1,4 +1,4 @@
-"""Which pictures could be masks, by their pixels and by their names."""
+"""Judges which pictures could be masks, by their pixels and by their names."""
 
 import re
 from collections import Counter, defaultdict
@@ -19,7 +19,7 @@ from app.errors import Refusal
 
 Role = Literal["image", "mask"]
 Look = Literal["photo", "soft", "blank", "classes"]
-"""Many levels everywhere; flat areas with shaded edges; one level in each file; a few levels."""
+"""Files have many levels everywhere, flat areas with shaded edges, one level each, or a few levels."""
 
 _MASK_FOLDERS = frozenset({"mask", "masks", "labels", "annotations", "segmentations", "trimaps"})
 _IMAGE_WORDS = frozenset({"image", "images", "img", "imgs", "pictures", "photos"})
@@ -44,14 +44,14 @@ _MIN_FLAT_SHARE = 0.6
 
 
 class Kind(NamedTuple):
-    """What the files of one sort share in every split, such as `gtFine/*/` and `labelIds`."""
+    """Holds what the files of one sort share in every split, such as `gtFine/*/` and `labelIds`."""
 
     folders: tuple[str, ...]
     affixes: tuple[str, ...]
 
 
 class Series:
-    """The files of one kind and format."""
+    """Groups the files of one kind and format."""
 
     def __init__(self, kind: Kind) -> None:
         self.kind = kind
@@ -59,7 +59,7 @@ class Series:
 
     @cached_property
     def hint(self) -> Role | None:
-        """What its innermost telling name suggests."""
+        """Returns the role that the innermost telling name of these files suggests."""
         for name in (" ".join(self.kind.affixes), *reversed(self.kind.folders)):
             words = words_of(name)
             is_image, is_mask = not _IMAGE_WORDS.isdisjoint(words), any(map(_MASK_WORD.fullmatch, words))
@@ -69,7 +69,7 @@ class Series:
 
     @property
     def is_named_as_class(self) -> bool:
-        """Whether all that sets it apart is a folder named for a number, an answer or a kind of drawing."""
+        """Returns whether only a folder sets them apart, named for a number, an answer or a drawing."""
         if self.kind.affixes or len(self.kind.folders) != 1:
             return False
         (folder,) = self.kind.folders
@@ -77,7 +77,7 @@ class Series:
 
     @cached_property
     def look(self) -> Look:
-        """How a sample of its files looks. The largest are among them, since many masks may be empty."""
+        """Returns how a sample of the files looks. It has the largest, since many masks may be empty."""
         largest = sorted(self.files, key=lambda file: -file.size)[:_SAMPLED_FILES]
         levels: set[int] = set()
         looks: set[Look] = set()
@@ -98,7 +98,7 @@ def sampled(files: Sequence[Entry]) -> Sequence[Entry]:
 
 
 def decoded(file: Entry) -> Image.Image | None:
-    """Returns None for a broken file, which is reported when it is packed."""
+    """Returns a decoded picture, or None for a broken file, which is reported when it is packed."""
     if file.size > MAX_PICTURE_BYTES:
         return None
     try:
@@ -135,7 +135,7 @@ def role_of(folders: tuple[str, ...]) -> Role | None:
 
 
 def leading_split(folder: str) -> str | None:
-    """Returns the split that a name such as `trainannot` starts with."""
+    """Returns the split that a folder's name such as `trainannot` starts with."""
     found = _LEADING_SPLIT.match(folder.lower())
     return SPLIT_WORDS[found[0]] if found else None
 
@@ -154,7 +154,7 @@ class Names:
         }
 
     def stems(self, picture: Entry) -> list[str]:
-        """Returns its stem, and then what is left as each shared word is taken off."""
+        """Returns a picture's stem, and then what is left as each shared word is taken off."""
         return self._parted(picture)[0]
 
     def series(self, pictures: Sequence[Entry]) -> list[Series]:

@@ -1,4 +1,4 @@
-"""What the levels of a column's masks mean, when its files were saved in different modes."""
+"""Decides what the levels of a column's masks mean, when its files were saved in different modes."""
 
 import re
 from collections import defaultdict
@@ -19,18 +19,18 @@ Mapping = dict[int, int]
 @dataclass(frozen=True)
 class Legend:
     mappings: dict[Levels, Mapping]
-    """For each sort of file, the class of each of its levels."""
+    """Maps the levels of each sort of file to their classes."""
     classes: list[int]
     void: list[int]
     colours: list[int]
-    """How each class is drawn, if it is named by a palette's index or a bit."""
+    """Says how each class is drawn, if it is named by a palette's index or a bit."""
     is_void_assumed: bool
 
 
 def legend_of(
     files: Collection[Levels], gaps: Sequence[str], known_void: Sequence[str], *, keep_labels: bool
 ) -> Legend:
-    """Palette indices are the classes while the files agree on them. Otherwise the colours are.
+    """Returns the masks' classes: palette indices while the files agree on them, or else colours.
 
     `known_void` is what an earlier import found in these files, which may no longer show it.
     """
@@ -97,7 +97,7 @@ def _shared_palette(files: Collection[Levels]) -> Mapping | None:
 
 
 def has_void(files: Sequence[Sequence[int]]) -> bool:
-    """By Pascal VOC's convention, 255 beside class numbers marks pixels that nobody labelled."""
+    """Returns whether masks have 255 beside class numbers, which is Pascal VOC's mark for void."""
     others = {key for keys in files for key in keys} - {VOID_LEVEL}
     return has_class_numbers(others) and any(
         VOID_LEVEL in keys and set(keys) - {0, VOID_LEVEL} for keys in files

@@ -1,4 +1,4 @@
-"""A mask's classes, and telling them from the shades that smoothing leaves along edges."""
+"""Finds a mask's classes, and tells them from the shades that smoothing leaves along edges."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ from app.data.readers.entries import Entry
 from app.errors import Refusal
 
 MAX_RINGING = 40
-"""How far JPEG moves the levels beside an edge."""
+"""JPEG moves the levels beside an edge by up to this much."""
 
 _MIN_SOLID_SHARE = 0.1
 _MAX_CLASS_NUMBER = 34
@@ -29,11 +29,11 @@ _MIN_TWO_TONE_SHARE = 0.9
 
 
 class Levels(NamedTuple):
-    """What one mask holds, as `mask_keys` reads it."""
+    """Records what one mask holds, as `mask_keys` reads it."""
 
     keys: tuple[int, ...] = ()
     palette: tuple[int, ...] = ()
-    """The colour of each index, if its keys are a palette's indices or bits."""
+    """Holds the colour of each index, if the keys are a palette's indices or bits."""
 
     @property
     def colours(self) -> tuple[int, ...]:
@@ -43,7 +43,7 @@ class Levels(NamedTuple):
 
 
 def is_two_tone(picture: Image.Image) -> bool:
-    """Returns whether it is black and white but for JPEG's ringing and thin shaded edges."""
+    """Returns whether a picture is black and white but for JPEG's ringing and thin shaded edges."""
     levels = np.asarray(picture.convert("RGB"))
     is_between = (levels.max(axis=2) > MAX_RINGING) & (levels.min(axis=2) < 255 - MAX_RINGING)
     # A third class, however small, fills squares that an edge does not.
@@ -74,7 +74,7 @@ def overlaid(files: Sequence[Entry]) -> bytes:
 
 
 def mask_levels(picture: Image.Image, where: str, *, is_jpeg: bool) -> Levels:
-    """Refuses a mask whose levels are not classes."""
+    """Returns a mask's levels, or refuses one whose levels are not classes."""
     if picture.mode in ("I", "F"):
         levels = np.asarray(picture)
         if not ((levels == np.floor(levels)) & (levels >= 0) & (levels <= MAX_LEVEL)).all():
@@ -99,7 +99,7 @@ def mask_levels(picture: Image.Image, where: str, *, is_jpeg: bool) -> Levels:
 
 
 def thin_classes(keys: NDArray[Any], classes: NDArray[Any], counts: NDArray[np.int64]) -> int:
-    """How many classes hardly ever fill a square of four pixels."""
+    """Returns how many classes hardly ever fill a square of four pixels."""
     corner = keys[:-1, :-1]
     filled = (corner == keys[1:, :-1]) & (corner == keys[:-1, 1:]) & (corner == keys[1:, 1:])
     solid, squares = np.unique(corner[filled], return_counts=True)

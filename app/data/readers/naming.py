@@ -1,4 +1,4 @@
-"""What the names of files and folders say."""
+"""Reads what the names of files and folders say."""
 
 import re
 from collections.abc import Iterable
@@ -16,22 +16,22 @@ _SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join(SPLIT_WORDS)})(?![a-z])", re.IG
 
 
 def words_of(name: str) -> list[str]:
-    """`TrainImages_v2` has train, images and v."""
+    """Returns a name's words in lower case: `TrainImages_v2` has train, images and v."""
     return [word.lower() for word in _WORD.findall(name)]
 
 
 def split_of(name: str) -> str | None:
-    """The last word that names a split counts."""
+    """Returns the split that a name mentions last, if any."""
     return next((SPLIT_WORDS[word] for word in reversed(words_of(name)) if word in SPLIT_WORDS), None)
 
 
 def without_split(name: str) -> str:
-    """`x_train` and `train-x` are both `x`."""
+    """Returns a name without its split: `x_train` and `train-x` are both `x`."""
     return "_".join(filter(None, (part.strip("_-. ") for part in _SPLIT_WORD.split(name)[::2])))
 
 
 def split_sizes(splits: Iterable[str | None]) -> dict[str, int]:
-    """Row counts, from each row's split."""
+    """Returns each split's row count, given each row's split."""
     splits = list(splits)
     return {split: splits.count(split) for split in SPLITS if split in splits}
 

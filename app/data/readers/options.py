@@ -1,4 +1,4 @@
-"""The options of an import: those of its tables, and a few for pictures and arrays."""
+"""Declares the options of an import: those of its tables, and a few for pictures and arrays."""
 
 from typing import Self
 
@@ -25,11 +25,11 @@ class ImportOptions(TableOptions):
 
     @classmethod
     def of(cls, options: TableOptions) -> Self:
-        """From the base or from a subclass, whose own fields are dropped."""
+        """Returns the import options among `options`, without the fields that a subclass adds."""
         return cls(**options.model_dump(include=set(cls.model_fields), exclude_unset=True))
 
     def for_tables(self) -> TableOptions:
-        """A column of pictures is read as the text of their names."""
+        """Returns the options for a table, in which a column of pictures is the text of their names."""
         given = self.model_dump(include=set(TableOptions.model_fields), exclude_none=True)
         if self.types:
             given["types"] = {name: _AS_CELLS.get(kind, kind) for name, kind in self.types.items()}

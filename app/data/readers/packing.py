@@ -1,4 +1,4 @@
-"""Checking picture files, and writing them as they came into one file for each column."""
+"""Checks picture files, and writes them as they came into one file for each column."""
 
 import uuid
 from array import array
@@ -39,13 +39,13 @@ MAX_PICTURE_BYTES = 512 << 20
 _MAX_FAULTS = 5
 
 Cell = Entry | Refusal | None
-"""A file, why there is none where there should be, or a gap."""
+"""A cell is a file, the reason why an expected file is missing, or a gap."""
 
 
 class Packed(NamedTuple):
     columns: list[Column]
     kept: list[int]
-    """Which of the given rows they hold."""
+    """Lists which of the given rows the columns hold."""
     warnings: list[str]
 
 
@@ -64,12 +64,12 @@ class Packer(NamedTuple):
     skip_broken: bool
     progress: ReportProgress
     options: TableOptions = TableOptions.model_construct()
-    """Its `gaps` and `keep_labels` say which pixels of masks are void."""
+    """The options `gaps` and `keep_labels` say which pixels of masks are void."""
     known_void: Mapping[str, Sequence[str]] = {}
-    """By column, the void of masks that are being imported again."""
+    """Holds by column the void levels of masks that are being imported again."""
 
     def pack(self, types: Mapping[str, ColumnType], rows: Sequence[Sequence[Cell]]) -> Packed:
-        """Each row has a cell for each of the `types`, which are image or mask."""
+        """Packs rows of files into columns. Each row has a cell for each of the `types`."""
         kept: list[int] = []
         faults: list[str] = []
         # Masks that were published as JPEG have no originals to go back to. One among PNGs has.

@@ -1,4 +1,4 @@
-"""Finding each picture's mask: a file with its stem and its size, and few levels."""
+"""Finds each picture's mask: a file with its stem and its size, and few levels."""
 
 import re
 from collections import defaultdict
@@ -28,17 +28,17 @@ Key = tuple[str | None, ...]
 @dataclass
 class Pairing:
     masks: dict[Entry, Entry] = field(default_factory=dict)
-    """By picture."""
+    """Maps each picture to its mask."""
     pictures: set[Entry] = field(default_factory=set)
-    """All those of the kinds that have masks."""
+    """Holds all the pictures of the kinds that have masks."""
     faults: dict[Entry, Refusal] = field(default_factory=dict)
-    """By mask, why it has no picture."""
+    """Maps each mask that has no picture to the reason."""
     spare: list[list[Entry]] = field(default_factory=list)
-    """Further sets of masks for the same pictures."""
+    """Holds further sets of masks for the same pictures."""
     joined: list[Entry] = field(default_factory=list)
-    """Files that each held a part of a mask."""
+    """Lists files that each held a part of a mask."""
     is_named: bool = True
-    """Whether the masks' names say so too."""
+    """Is true if the masks' names say that they are masks."""
 
     def all_masks(self) -> set[Entry]:
         return {
@@ -56,7 +56,7 @@ class _Candidate(NamedTuple):
 
 
 def find_masks(pictures: Sequence[Entry], asked: str | None = None) -> Pairing | None:
-    """Returns None if there are none. `asked` is a part of the masks' paths, or NO_MASKS."""
+    """Returns the pictures' masks, or None. `asked` is a part of the masks' paths, or NO_MASKS."""
     if asked == NO_MASKS or len(pictures) < 2:
         return None
     names = Names(pictures)
@@ -105,7 +105,7 @@ def _as_asked(series: list[Series], names: Names, pictures: Sequence[Entry], ask
 
 
 def _share_stems(series: list[Series], names: Names) -> bool:
-    """A test by names alone, so that no picture of an ordinary upload is decoded twice."""
+    """Returns whether two series share a stem. It goes by names, so that no picture is decoded twice."""
     owners: dict[str, Series] = {}
     stems = ((names.stems(file)[-1], each) for each in series for file in each.files)
     return any(owners.setdefault(stem, each) is not each for stem, each in stems)
@@ -152,7 +152,7 @@ class _Matcher:
         return found
 
     def _keys(self, file: Entry, split: str | None) -> Iterator[tuple[int, Key]]:
-        """Yields the surest first, each with how many words were taken off the stem."""
+        """Yields a file's keys, the surest first, each with how many words were taken off the stem."""
         scopes = [(split, *(name for name in file.folders if name in self._shared)), (split,), ()]
         for tier, scope in enumerate(scopes):
             for cut, stem in enumerate(self._names.stems(file)):
@@ -169,7 +169,7 @@ class _Matcher:
         return []
 
     def _are_plainly_named(self, masks: list[Entry], *, is_matched: bool) -> bool:
-        """`images/` and `masks/` are meant so, whatever their faults. `mask/` alone may be a class."""
+        """Returns whether folders are named like `images/` and `masks/`. A lone `mask/` may be a class."""
         if role_of(masks[0].folders) != "mask":
             return False
         is_plural = "masks" in words_of(" ".join(masks[0].folders))

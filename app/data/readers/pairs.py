@@ -1,4 +1,4 @@
-"""Pictures and their masks as a dataset."""
+"""Reads pictures and their masks into a dataset."""
 
 from collections.abc import Mapping, Sequence
 

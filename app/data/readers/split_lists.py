@@ -1,4 +1,4 @@
-"""Text files that list the pictures of each split, such as Pascal VOC's `ImageSets`."""
+"""Reads text files that list the pictures of each split, such as Pascal VOC's `ImageSets`."""
 
 import re
 from collections import defaultdict
@@ -68,7 +68,7 @@ def _read_folder(
 
 
 def _named(file: Entry, split: str, index: PictureIndex, *, has_masks: bool) -> list[Entry]:
-    """Returns the pictures that start its lines, or none if most lines start otherwise."""
+    """Returns the pictures that start a list's lines, or none if most lines start otherwise."""
     text = file.read().decode("utf-8-sig", "replace")
     if file.suffix == ".csv" and (not has_masks or re.search("[,;\t]", text)):
         return []

@@ -1,4 +1,4 @@
-"""Several tables as one dataset: the parts of a split, and a test table that lacks the target."""
+"""Reads several tables as one dataset: the parts of a split, and a test table that lacks the target."""
 
 import uuid
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,7 @@ _JOIN_FIRST = "If one has the other's labels, put their columns side by side in 
 class Header(NamedTuple):
     names: list[str]
     is_written: bool
-    """Whether the file has these names, and they are not just the columns' numbers."""
+    """Is true if the file has these names, and they are not just the columns' numbers."""
 
     @property
     def keys(self) -> set[str]:
@@ -86,7 +86,7 @@ def _check_alike(split: str | None, group: Sequence[Upload], options: TableOptio
 
 
 def _lacking(train_table: Upload, test_table: Upload, options: TableOptions) -> dict[str, list[str]]:
-    """Returns the columns that each lacks, if the test table has only fewer, and perhaps an id."""
+    """Returns the columns that each table lacks, if the test table has only fewer, and perhaps an id."""
     train, test = header_of(train_table, options), header_of(test_table, options)
     shared = train.keys & test.keys
     only_train, only_test = ([x for x in each.names if x.casefold() not in shared] for each in (train, test))

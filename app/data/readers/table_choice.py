@@ -1,4 +1,4 @@
-"""Which of an upload's tables hold its examples, and the split of each."""
+"""Decides which of an upload's tables hold its examples, and the split of each."""
 
 import re
 from collections import defaultdict
@@ -34,7 +34,7 @@ Groups = dict[str | None, list[Entry]]
 def choose_tables(
     tables: Sequence[Entry], pictures: Sequence[Entry], unpacker: Unpacker
 ) -> dict[str | None, Entry]:
-    """Returns those to read, by `part_key`."""
+    """Returns the tables to read, by `part_key`."""
     groups = _grouped(_with_examples(tables, pictures), pictures, unpacker, is_alone=len(tables) == 1)
     return {
         part_key(split, index): table
@@ -44,7 +44,7 @@ def choose_tables(
 
 
 def is_template(table: Entry) -> bool:
-    """Returns whether it is named like a contest's form for answers."""
+    """Returns whether a table is named like a contest's form for answers."""
     return bool(_SUBMISSION.search(table.parts[-1]))
 
 

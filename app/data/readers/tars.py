@@ -1,4 +1,4 @@
-"""Listing a tar archive. `tarfile` reads a header of any size into memory, so it is given a budget."""
+"""Lists a tar archive. `tarfile` reads a header of any size into memory, so it is given a budget."""
 
 import io
 import tarfile
@@ -15,7 +15,7 @@ def is_tar(start: bytes) -> bool:
 
 
 class TarFile(io.BufferedReader):
-    """An uncompressed archive, whose members are only ever read in place."""
+    """Opens an uncompressed archive, whose members are only ever read in place."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(io.FileIO(path))

@@ -1,4 +1,4 @@
-"""Tables as people save them.
+"""Reads tables as people save them.
 
 A `TableFile` gives a format's rows as text, a `Table` finds the header and the examples among them, a
 `CellBuffer` turns rows into columns on the disk, and `columns` decides what each means.

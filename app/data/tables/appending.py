@@ -1,4 +1,4 @@
-"""Giving a table back with more columns."""
+"""Gives a table back with more columns."""
 
 import math
 import tempfile
@@ -48,10 +48,10 @@ def _table_and_lines(upload: Upload, options: TableOptions) -> tuple[Table, Sequ
 
 
 class _Plain(Sequence[Any]):
-    """A column whose values are made plain as they are read, so that it is never copied."""
+    """Makes a column's values plain as they are read, so that it is never copied."""
 
     def __init__(self, values: Sequence[Any], places: Sequence[int | None] | None) -> None:
-        """`places` has each row's place among the values, or None for a row without one."""
+        """Takes in `places` each row's place among the values, or None for a row without one."""
         self._values, self._places = values, places
 
     def __len__(self) -> int:
@@ -66,7 +66,7 @@ class _Plain(Sequence[Any]):
 
 
 def _plain(value: str | float | None) -> str | float | None:
-    """Python's own types in place of NumPy's, and a gap for what is not finite."""
+    """Returns a value in Python's own type in place of NumPy's, or None if it is not finite."""
     if value is None or type(value) is int:
         return value
     if isinstance(value, str):

@@ -1,4 +1,4 @@
-"""Cells on the disk, so that a column can be read several times however large the table is."""
+"""Keeps cells on the disk, so that a column can be read several times however large the table is."""
 
 import unicodedata
 from array import array
@@ -19,7 +19,7 @@ _SHAPE = bytes.maketrans(b"0123456789" + _LEADING_ZERO, b"1111111111" + b"0")
 
 
 class CellBuffer:
-    """One table's cells in their one spelling. Each piece of a column is its cells, with a NUL after each."""
+    """Stores one table's cleaned cells. Each block of a column is its cells, with a NUL after each."""
 
     def __init__(self, table: Table, file: IO[bytes]) -> None:
         self.table = table
@@ -72,7 +72,7 @@ class CellBuffer:
 
 
 class Cells:
-    """One column, through all the files."""
+    """Reads one column through all the files."""
 
     def __init__(self, name: str, spools: Sequence[CellBuffer]) -> None:
         self.name = name
@@ -88,7 +88,7 @@ class Cells:
 
     @cached_property
     def counts(self) -> Counter[str]:
-        """How often each cell comes. Counting stops once there are too many for a guessed type."""
+        """Returns how often each cell comes. Counting stops once there are too many for a guessed type."""
         return _tally(self.batches(), _MAX_COUNTED)
 
     def count_up_to(self, most: int) -> None:
@@ -98,16 +98,16 @@ class Cells:
 
     @cached_property
     def shapes(self) -> Counter[str]:
-        """The cells with each digit made a 1, but for a leading 0. Any number of numbers has few shapes."""
+        """Counts the cells' shapes, in which each digit but a leading 0 is a 1. Numbers have few shapes."""
         return _tally(map(_shapes_of, self.chunks()), _MAX_SHAPES)
 
     def forget(self) -> None:
-        """Free the tallies, which over many columns would fill the memory."""
+        """Frees the counts, which over many columns would fill the memory."""
         for tally in ("counts", "shapes"):
             vars(self).pop(tally, None)
 
     def where(self, text: str) -> str:
-        """The first cell that has this text, for a message."""
+        """Describes the first cell that has this text, for a message."""
         return self._first(text, texts_of)
 
     def where_shape(self, shape: str) -> str:

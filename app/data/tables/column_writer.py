@@ -1,4 +1,4 @@
-"""Finished columns, written one after another into a file that is mapped once they are all there."""
+"""Writes finished columns one after another into a file, which is mapped once they are all there."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -15,7 +15,7 @@ _DTYPES = {"number": np.float64, "date": np.float64, "category": np.int32, "text
 
 
 class WrittenColumn(NamedTuple):
-    """A column whose arrays are stretches of the file."""
+    """Describes a column whose arrays are stretches of the file."""
 
     name: str
     type: ColumnType

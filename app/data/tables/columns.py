@@ -1,4 +1,4 @@
-"""Deciding what each column means. Whatever is not obvious is reported or refused."""
+"""Decides what each column means. Whatever is not obvious is reported or refused."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -25,7 +25,7 @@ Later = Callable[[], WrittenColumn]
 
 
 class TypeInference:
-    """Columns that speak for themselves go first, and show how the file writes numbers, dates and gaps."""
+    """Infers column types. Clear columns go first, and show how the file writes numbers, dates and gaps."""
 
     def __init__(self, sources: Sequence[TableFile], shelf: ColumnWriter) -> None:
         self._options, self._account = sources[0].options, sources[0].account
@@ -57,7 +57,7 @@ class TypeInference:
         return shelved
 
     def _with_spelling(self, column: WrittenColumn) -> WrittenColumn:
-        """A column of whole numbers takes the mark of the file's others, for cells that come later."""
+        """Returns a column with its spelling. Whole numbers take the decimal mark of the file's others."""
         spelling = column.spelling
         if column.type == "number" and spelling.decimal is None and len(self._decimal_marks) == 1:
             spelling = replace(spelling, decimal=next(iter(self._decimal_marks)))
@@ -102,7 +102,7 @@ class TypeInference:
         )
 
     def _spoilt_numbers(self, numbers: Numbers, mark: DecimalMark) -> WrittenColumn | Later:
-        """A word or a unit must not quietly turn measurements into classes."""
+        """Reads numbers with a word or a unit among them as text or classes, and warns of that."""
         cells, many = numbers.cells, numbers.many
         example = cells.where_shape(next(iter(numbers.strays(mark)), numbers.decorated or ""))
         self._account.warn(
@@ -129,7 +129,7 @@ class TypeInference:
         return self._put_numbers(numbers, mark)
 
     def _borrowed_mark(self, cells: Cells, shape: str) -> DecimalMark:
-        """For a column in which every mark has three digits after it."""
+        """Returns the decimal mark for a column in which every mark has three digits after it."""
         written: DecimalMark = "," if "," in shape else "."
         if written == "." and self._separators <= {None}:
             return "."  # A workbook's own numbers.
@@ -193,7 +193,7 @@ class TypeInference:
         return self._put_dates(moments, order)
 
     def _borrowed_order(self, moments: Moments, text: str) -> DateOrder:
-        """For a column that has no day after the 12th."""
+        """Returns the date order for a column that has no day after the 12th."""
         cells, orders = moments.cells, moments.orders
         if len(shown := self._date_orders.intersection(orders)) == 1:
             (order,) = shown

@@ -1,4 +1,4 @@
-"""The container of an xls file: streams that are stored as chains of sectors."""
+"""Reads the container of an xls file: streams that are stored as chains of sectors."""
 
 import struct
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Columns of dates. The order of day and month is one decision for the whole column."""
+"""Reads columns of dates. The order of day and month is one decision for the whole column."""
 
 import re
 from collections import Counter
@@ -30,7 +30,7 @@ _YEARS_1950_TO_2060 = (-631_152_000, 2_840_140_800)
 
 @dataclass
 class _Trial:
-    """How a column comes out in one order."""
+    """Records how a column comes out in one order."""
 
     strays: int = 0
     first: float = np.inf
@@ -38,7 +38,7 @@ class _Trial:
 
 
 class Moments:
-    """A column seen as dates, which it may not be."""
+    """Tries a column as dates, which it may not be."""
 
     def __init__(self, cells: Cells) -> None:
         self.cells = cells
@@ -57,7 +57,7 @@ class Moments:
 
     @property
     def number_form(self) -> str | None:
-        """What its numbers are, if both they and the column's name speak of dates."""
+        """Returns what the column's numbers are, if both they and its name speak of dates."""
         if not self._filled or not _DATE_NAME.search(
             re.sub("(?<=[a-z])(?=[A-Z])", " ", self.cells.name).lower()
         ):
@@ -74,7 +74,7 @@ class Moments:
 
     @cached_property
     def are_compact_times(self) -> bool:
-        """Whether the cells are like 2024013114. One Unix time in a hundred can be read that way too."""
+        """Returns whether most cells are like 2024013114, as only one Unix time in a hundred is."""
         if not self._filled or not all(map(_COMPACT_TIME_SHAPE.fullmatch, self._filled)):
             return False
         texts = [text for text in self.cells.counts if not is_gap(text)]
@@ -82,7 +82,7 @@ class Moments:
 
     @cached_property
     def open_shapes(self) -> list[str]:
-        """The shapes whose order is not plain to see."""
+        """Returns the shapes whose order is not plain to see."""
         return [shape for shape in self._dated if possible_orders(shape)]
 
     @property
@@ -91,7 +91,7 @@ class Moments:
 
     @property
     def unknown_zone(self) -> str | None:
-        """The shape of a date that names a zone whose offset is not known."""
+        """Returns the shape of a date that names a zone whose offset is not known."""
         return next((shape for shape in self._zoned if np.isnan(offsets_of([shape])[0])), None)
 
     @cached_property
@@ -128,7 +128,7 @@ class Moments:
 
     @cached_property
     def orders(self) -> list[DateOrder]:
-        """Those that fit the most cells."""
+        """Returns the date orders that fit the most cells."""
         fewest = min(trial.strays for trial in self._trials.values())
         spans = {
             order: each.last - each.first for order, each in self._trials.items() if each.strays == fewest
@@ -140,7 +140,7 @@ class Moments:
 
     @cached_property
     def ambiguous(self) -> str | None:
-        """A cell that the fitting orders read differently."""
+        """Returns a cell that the fitting orders read differently."""
         texts = (
             text for batch in self.cells.batches() for text in dict.fromkeys(batch) if len(self.orders) > 1
         )

@@ -1,4 +1,4 @@
-"""CSV, TSV and their kin."""
+"""Reads CSV, TSV and other delimited text."""
 
 import codecs
 import csv
@@ -54,7 +54,7 @@ class Delimited(TableFile):
         self._check_width(start)
 
     def _has_stray_quotes(self, start: list[str]) -> bool:
-        """Tab-separated files are often written with no quoting at all. Then each line is a whole row."""
+        """Returns whether the file is tab-separated with no quoting, so that each line is a whole row."""
         if self.separator != "\t" and (
             self.options.separator
             or not {"\t", '"'} <= set("".join(start))
@@ -69,7 +69,7 @@ class Delimited(TableFile):
             return is_unquoted(chain.from_iterable(islice(batches, most)))
 
     def _check_width(self, start: list[str]) -> None:
-        """Before a block of such rows is read, and searched for the header. A title may pass a low limit."""
+        """Refuses rows that are too wide before a block of them is read. A title may pass a low limit."""
         widest = max(COLUMNS.most, COLUMNS.default)
         with suppress(csv.Error):  # Reading the blocks reports it, with its line.
             if any(len(row) > widest for row in self._dialect.reader([start])):
@@ -127,7 +127,7 @@ class Delimited(TableFile):
         )
 
     def append(self, added: Added, placement: Placement, out: Path) -> FileKind:
-        """Each line is copied as it stands, and only lengthened."""
+        """Writes the file again with more columns. Each line is copied as it stands, and lengthened."""
         separator = "," if self.separator == NO_SEPARATOR else self.separator
         width = max(len(row) for block in self.blocks() for row in block.rows)
         rows = chain([tuple(added)] if placement.header_line else [], zip(*added.values(), strict=True))
@@ -150,7 +150,7 @@ class Delimited(TableFile):
         return (".tsv", "text/tab-separated-values") if separator == "\t" else (".csv", "text/csv")
 
     def _records(self) -> Iterator[tuple[int, Sequence[str], str]]:
-        """Each row's line, its cells, and its text in the file."""
+        """Yields each row's line, its cells, and its text in the file."""
         with closing(self._batches()) as batches, closing(self._batches()) as copies:
             reader, texts, line = self._dialect.reader(batches), chain.from_iterable(copies), 1
             for row in reader:
@@ -158,7 +158,7 @@ class Delimited(TableFile):
                 line = reader.line_num + 1
 
     def _encoding_for(self, added: Added) -> str:
-        """The file's own, unless that lacks a letter which is added."""
+        """Returns the file's own encoding, or UTF-8 if that lacks a letter which is added."""
         try:
             for text in {value for value in chain(added, *added.values()) if isinstance(value, str)}:
                 text.encode(self._encoding)
@@ -169,7 +169,7 @@ class Delimited(TableFile):
 
 
 def _starts(first: int, rows: list[list[str]]) -> list[int]:
-    """The line on which each row starts, and the one after the last."""
+    """Returns the line on which each row starts, and the one after the last."""
     texts = map(" ".join, rows)
     heights = (1 + text.count("\n") + text.count("\r") - text.count("\r\n") for text in texts)
     return list(accumulate(heights, initial=first))

@@ -1,4 +1,4 @@
-"""How a text file's lines are cut into cells, and finding that out from the first of them."""
+"""Cuts a text file's lines into cells, and finds out how from the first of them."""
 
 import csv
 import re
@@ -94,7 +94,7 @@ def _sample(lines: list[str], dialect: Dialect) -> Rows:
 
 
 def _fit(rows: Rows) -> int:
-    """How many rows were cut into equally many cells."""
+    """Returns how many rows were cut into equally many cells."""
     return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
 
 
@@ -103,7 +103,7 @@ def _numbers(rows: Rows) -> int:
 
 
 def _spaces_fit_better(spaced: Rows, rows: Rows, rival: str) -> bool:
-    """Words have spaces between them too, so spaces need more to show than any other separator."""
+    """Returns whether spaces are the separator. Words have them too, so they need more evidence."""
     if _fit(spaced) < max(2, _fit(rows), 0.6 * len(spaced)):
         return False
     if _fit(rows) <= len(rows) / 2:
@@ -117,7 +117,7 @@ def _spaces_fit_better(spaced: Rows, rows: Rows, rival: str) -> bool:
 
 
 def _is_one_column(rows: Rows, separator: str) -> bool:
-    """Under a lone name, a comma may be part of a sentence or of a number."""
+    """Returns whether a file has one column, in which a comma is part of a sentence or a number."""
     if not rows or len(rows[0]) > 1:
         return False
     if separator == "," and all(NUMBER[","].fullmatch(",".join(row)) for row in rows[1:]):

@@ -1,4 +1,4 @@
-"""A few of a table's cells, for a preview or for comparing readings."""
+"""Picks a few of a table's cells, for a preview or for comparing readings."""
 
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -11,7 +11,7 @@ _COMPARED_ROWS, _COMPARED_COLUMNS = 3, 4
 
 
 class Trial(NamedTuple):
-    """What a remedy reads, and what is refused next."""
+    """Holds what a remedy reads, and what is refused next."""
 
     remedy: Remedy
     columns: list[Column]

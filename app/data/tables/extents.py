@@ -1,4 +1,4 @@
-"""How far a workbook's sheets reach, found without loading them.
+"""Finds how far a workbook's sheets reach, without loading them.
 
 python-calamine holds a sheet as one rectangle, which a single far-off cell can make larger than the memory.
 """
@@ -18,7 +18,7 @@ from app.data.tables.compound_file import read_stream
 from app.limits import EMPTY_CELLS
 
 MAX_CELLS = 20_000_000
-"""In an xlsx sheet, and in a sparse sheet of any format."""
+"""An xlsx sheet, and a sparse sheet of any format, may have this many cells."""
 
 _MAX_COLUMNS = 16_384
 _MAX_SPARSITY = 50
@@ -39,20 +39,20 @@ _XLS_VALUES = {0x06, 0xD6, 0xFD, 0x203, 0x204, 0x205, 0x27E}
 
 @dataclass
 class Extent:
-    """The rectangle from A1 that holds every value."""
+    """Describes the rectangle from A1 that holds every value."""
 
     rows: int = 0
     columns: int = 0
     stored: int = 0
-    """The values that the file spells out."""
+    """Counts the values that the file spells out."""
     occupied: int = 0
-    """The cells of the rows and columns that hold a value."""
+    """Counts the cells of the rows and columns that hold a value."""
     copied_bytes: int = 0
-    """The text that repeated values come to."""
+    """Counts the bytes of text that repeated values come to."""
 
     @classmethod
     def of(cls, cells: Iterable[tuple[int, int]]) -> "Extent":
-        """Takes the row and column of each value, from 0."""
+        """Returns the extent of values whose rows and columns are given, counted from 0."""
         rows, columns, stored = set(), set(), 0
         for row, column in cells:
             rows.add(row)
@@ -66,7 +66,7 @@ class Extent:
 
     @property
     def needed_cells(self) -> int:
-        """What its values account for, as a full table or as a sparse one."""
+        """Returns how many cells the values account for, as a full table or as a sparse one."""
         return 2 * max(self.stored, min(self.occupied, _MAX_SPARSITY * self.stored, MAX_CELLS // 2))
 
     @property
@@ -80,7 +80,7 @@ def are_too_sparse(extents: Iterable[Extent]) -> bool:
 
 
 def xlsx_extent(content: bytes) -> Extent:
-    """The sheet's own `dimension` may be wrong, so every cell is looked at."""
+    """Returns a sheet's extent. Its own `dimension` may be wrong, so every cell is looked at."""
     return Extent.of(_xlsx_cells(content))
 
 
@@ -153,7 +153,7 @@ def _xls_records(stream: bytes) -> Iterator[tuple[int, int, int]]:
 
 
 def _xls_cells(stream: bytes, records: Iterator[tuple[int, int, int]]) -> Iterator[tuple[int, int]]:
-    """Takes records up to the end of the sheet. A chart on it has a start and an end of its own."""
+    """Yields each value's row and column up to the end of the sheet, which a chart's end is not."""
     depth = 1
     for kind, at, size in records:
         if kind in _XLS_VALUES:
@@ -173,7 +173,7 @@ class _OdsScanner:
         self._row = self._column = self._row_repeats = self._copies = self._used_rows = 0
         self._used_columns: set[int] = set()
         self._runs: list[tuple[int, int]] = []
-        """Of the row's values, each one's last column and how often it stands there."""
+        """Holds the last column of each of the row's values, and how often it stands there."""
 
     def start(self, name: str, attributes: dict[str, str]) -> None:
         if name in _ODS_CELLS:

@@ -1,4 +1,4 @@
-"""Telling a table's format from its content."""
+"""Tells a table's format from its content."""
 
 import re
 import zipfile

@@ -1,4 +1,4 @@
-"""Finding the header among a file's first rows, and naming the columns."""
+"""Finds the header among a file's first rows, and names the columns."""
 
 import re
 from collections import Counter
@@ -24,14 +24,14 @@ Row = Sequence[str]
 
 class Header(NamedTuple):
     line: int
-    """0 if there is none."""
+    """The line is 0 if there is no header."""
     cells: list[str]
     first_row: int
-    """The line from which rows are examples."""
+    """Rows are examples from this line on."""
 
 
 def find_header(source: TableFile, head: list[Line]) -> Header:
-    """`head` is the first rows that hold anything, trimmed."""
+    """Returns the header among `head`, which is the first rows that hold anything, trimmed."""
     if not head:
         raise Refusal(f"`{source.name}` is empty.")
     start, named = _locate(source, head)
@@ -48,7 +48,7 @@ def find_header(source: TableFile, head: list[Line]) -> Header:
 
 
 def column_names(source: TableFile, header: Header, known: Iterable[str]) -> list[str]:
-    """A name of its own for each column. One that is `known` in another letter case is spelt that way."""
+    """Returns a unique name for each column. One that is `known` in another case is spelt that way."""
     written = [
         clean(cell.encode(errors="backslashreplace").decode().replace("\0", "")) for cell in header.cells
     ]
@@ -80,12 +80,12 @@ def shown_cells(row: Row) -> str:
 
 
 def is_rule(row: Row) -> bool:
-    """Dashes that underline the header, or say that its columns have no units."""
+    """Returns whether a row is dashes that underline the header, or say that there are no units."""
     return bool(_RULE.fullmatch("".join(row)))
 
 
 def is_units_row(row: Row, below: list[Row]) -> bool:
-    """Whether it has only words, even over columns of numbers, and none that comes again."""
+    """Returns whether a row has only words, even over columns of numbers, and none that comes again."""
     pairs = [(cell, column) for cell, column in _by_column(row, below) if not is_gap(cell)]
     return (
         len(below) > 2
@@ -96,7 +96,7 @@ def is_units_row(row: Row, below: list[Row]) -> bool:
 
 
 def _locate(source: TableFile, head: list[Line]) -> tuple[int, bool]:
-    """Where the table starts, and whether that row names the columns."""
+    """Returns where the table starts, and whether that row names the columns."""
     wanted, rows = source.options.header_row, [row for _, row in head]
     if wanted:
         lines = [line for line, _ in head]
@@ -128,12 +128,12 @@ def _row_that_names(columns: Collection[str], rows: list[Row]) -> int | None:
 
 
 def _usual_width(rows: list[Row]) -> int:
-    """Of equally common widths, the later one: titles come first."""
+    """Returns the rows' commonest width. In a tie the later one wins, since titles come first."""
     return Counter(map(len, reversed(rows))).most_common(1)[0][0]
 
 
 def _below_title(rows: list[Row], separator: str | None) -> int:
-    """The first row that is more than a title: it fills over half of the table's columns."""
+    """Returns the first row that is more than a title: it fills over half of the table's columns."""
     usual = _usual_width(rows)
     filled = [{index for index, cell in enumerate(row) if cell} for row in rows]
     # One overlong row must not make the header look like a title.
@@ -149,12 +149,12 @@ def _below_title(rows: list[Row], separator: str | None) -> int:
 
 
 def _is_index_header(row: Row, width: int) -> bool:
-    """As pandas writes one column under its row numbers."""
+    """Returns whether a row is the header that pandas writes for one column beside row numbers."""
     return width == len(row) == 2 and not row[0]
 
 
 def _is_remark(row: Row, below: list[Row], usual: int) -> bool:
-    """`Exported:,today` or a comment, with something that could be the header still to come."""
+    """Returns whether a row is a comment or like `Exported:,today`, with a likely header below it."""
     if row[0].startswith("#") and below and below[0][0].startswith("#"):
         return not below[-1][0].startswith("#")  # If it goes on to the end, it is part of the values.
     names = (
@@ -171,7 +171,7 @@ def _is_remark(row: Row, below: list[Row], usual: int) -> bool:
 
 
 def _lacks_row_names(header: Row, below: list[Row]) -> bool:
-    """R writes no name over its row names."""
+    """Returns whether the header has no name over a column of row names, as R writes it."""
     return (
         len(below) > 1
         and all(len(row) == len(header) + 1 and row[-1] for row in below)
@@ -289,7 +289,7 @@ def _is_header(source: TableFile, first: Line, below: list[Row]) -> bool:
 def _names_words(
     source: TableFile, first: Line, below: list[Row], pairs: list[tuple[str, Row]], among_classes: list[bool]
 ) -> bool:
-    """Whether it is the header of a table that has only words."""
+    """Returns whether the first row is the header of a table that has only words."""
     line, row = first
     if source.separator == NO_SEPARATOR and not source.options.separator and len(row[0].split()) > 2:
         source.account.refuse(
@@ -314,7 +314,7 @@ def _names_words(
 
 
 def _are_labels(numbers: list[str], columns: list[Row]) -> bool:
-    """Columns may well be numbered 0, 1, 2, or named after years."""
+    """Returns whether numbers name the columns, as 0, 1, 2 or years may."""
     if all(map(YEAR.fullmatch, numbers)):
         return len(numbers) > 1 and not any(YEAR.fullmatch(column[0]) for column in columns)
     steps = [b.isdecimal() and a.isdecimal() and int(b) == int(a) + 1 for a, b in pairwise(numbers)]
@@ -323,5 +323,5 @@ def _are_labels(numbers: list[str], columns: list[Row]) -> bool:
 
 
 def _rise(numbers: list[str]) -> bool:
-    """As wavelengths or depths do, when they name columns."""
+    """Returns whether numbers rise, as wavelengths or depths do when they name columns."""
     return len(numbers) > 2 and all((len(a), a) < (len(b), b) or a < b for a, b in pairwise(numbers))

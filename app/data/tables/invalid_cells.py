@@ -1,4 +1,4 @@
-"""Cells that spoil a column of numbers or dates. While it is read, they are infinite."""
+"""Handles cells that spoil a column of numbers or dates. While it is read, they are infinite."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -13,7 +13,7 @@ Values = NDArray[np.float64]
 
 STRAY = np.inf
 MAX_STRAYS = 0.1
-"""With a larger share of them, a column is not taken for numbers or dates."""
+"""With a larger share of invalid cells, a column is not taken for numbers or dates."""
 
 _ADVICE = "Set `bad_cells` to `gap` to read such cells as gaps, or give the column another type in `types`."
 
@@ -30,7 +30,7 @@ def without_strays(
     options: TableOptions,
     account: ReadReport,
 ) -> Iterator[Values]:
-    """Refuse the first stray, of which `fault` says what is wrong, or make gaps of them all if so asked."""
+    """Yields the values, and refuses the first invalid cell, or makes gaps of them all if so asked."""
     count, first = 0, ""
     for texts, values in batches:
         if (strays := np.isinf(values)).any():

@@ -1,4 +1,4 @@
-"""Columns of words: classes, or text."""
+"""Reads columns of words, as classes or as text."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -23,7 +23,7 @@ _SHORT_CODE = re.compile(r"[A-Z]{2,5}")
 
 
 def is_text(cells: Cells) -> bool:
-    """Sentences, and values that seldom come twice, such as names and ids."""
+    """Returns whether cells are sentences, or values that seldom come twice, such as names and ids."""
     labels = [text for text in cells.counts if not is_gap(text)]
     if len(labels) > max(50, cells.rows / 2) or sum(map(is_sentence, labels)) > len(labels) / 2:
         return True
@@ -35,7 +35,7 @@ def is_text(cells: Cells) -> bool:
 
 
 def warn_of_totals(cells: Cells, account: ReadReport) -> None:
-    """Among the rows, unlike below them, the word may well be a class."""
+    """Warns of a word like `Total` among the rows, where it may well be a class, and is kept."""
     if word := next(filter(_TOTAL.fullmatch, cells.counts), None):
         account.warn(
             f"In `{cells.name}`, {cells.where(word)}, and was kept as an example. If it sums other rows, "
@@ -67,7 +67,7 @@ def _packed(name: str, chunks: Callable[[], Iterable[bytes]], shelf: ColumnWrite
 
 
 def _spans(chunks: Iterable[bytes]) -> Iterator[NDArray[np.int64]]:
-    """Where each cell starts and stops once the NULs between them are gone."""
+    """Yields where each cell starts and stops once the NULs between them are gone."""
     done = 0
     for chunk in chunks:
         ends = np.flatnonzero(np.frombuffer(chunk, np.uint8) == 0)
@@ -79,7 +79,7 @@ def _spans(chunks: Iterable[bytes]) -> Iterator[NDArray[np.int64]]:
 def category_column(
     cells: Cells, gap_marks: Collection[str], options: TableOptions, shelf: ColumnWriter, account: ReadReport
 ) -> WrittenColumn:
-    """`gap_marks` are those that the file's numbers and dates have."""
+    """Writes a column of classes. `gap_marks` are those that the file's numbers and dates have."""
     cells.count_up_to(CATEGORIES.most)
     if len(cells.counts) > CATEGORIES.most:
         raise Refusal(CATEGORIES.passed(f"As a category, `{cells.name}` is", "Make it `text` in `types`."))
@@ -91,7 +91,7 @@ def category_column(
 
 
 def _gaps_among_labels(cells: Cells, gap_marks: Collection[str], account: ReadReport) -> Iterator[str]:
-    """`NA` is a gap where it is the rarest value; beside `EU` and `APAC` it is a class however rare."""
+    """Yields the marks that are gaps here. `NA` is one if it is rarest, but not beside `EU` and `APAC`."""
     others = {text: count for text, count in cells.counts.items() if not is_gap(text)}
     regions = all(map(_SHORT_CODE.fullmatch, others)) and any(len(text) == 2 for text in others)
     for mark in sorted(mark for mark in gap_marks if mark and mark in cells.counts):

@@ -1,4 +1,4 @@
-"""How options name separators and lines. A download's script reads them too, and has no pydantic."""
+"""Parses the options for separators and lines. A download's script does too, and has no pydantic."""
 
 import re
 import sys

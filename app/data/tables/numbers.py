@@ -1,4 +1,4 @@
-"""Columns of numbers: their decimal mark, their unit, and the cells that are neither."""
+"""Reads columns of numbers: their decimal mark, their unit, and the cells that are neither."""
 
 import re
 from collections import Counter
@@ -37,7 +37,7 @@ _PLAIN = {mark: re.compile(rf"[-+]?[01]*[{mark}]?[01]*([eE][-+]?1+)?") for mark 
 
 
 class Numbers:
-    """A column seen as numbers, which it may not be. All that is decided here is decided from shapes."""
+    """Tries a column as numbers, which it may not be. All that it decides is decided from shapes."""
 
     def __init__(self, cells: Cells) -> None:
         self.cells = cells
@@ -64,12 +64,12 @@ class Numbers:
 
     @property
     def mark(self) -> DecimalMark | None:
-        """The decimal mark, if the column itself shows it."""
+        """Returns the decimal mark, if the column itself shows it."""
         return max(self._votes, key=self._votes.__getitem__, default=None)
 
     @cached_property
     def ambiguous(self) -> str | None:
-        """The shape of a cell such as 1,234, if nothing else in the column says how to read it."""
+        """Returns the shape of a cell such as 1,234, if nothing in the column says how to read it."""
         marked = (shape for shape, (number, _) in self._quantities.items() if "." in number or "," in number)
         return None if self.mark else next(marked, None)
 
@@ -86,7 +86,7 @@ class Numbers:
         return mark if self._run_on_into_thousands(mark, gap_values(listed_gaps, mark)) else None
 
     def _run_on_into_thousands(self, mark: DecimalMark, gaps: list[float]) -> bool:
-        """A writer of decimals that keeps the zeros of 12.500 would not write a bare 950."""
+        """Returns whether the marks part thousands. Who keeps the zeros of 12.500 writes no bare 950."""
         values: set[float | None] = set()
         for texts in self.cells.batches():
             values |= {self._value(mark, text) for text in set(texts)}
@@ -101,14 +101,14 @@ class Numbers:
 
     @property
     def code(self) -> str | None:
-        """In a column of digits, the shape of a cell such as 007 that shows them to be identifiers."""
+        """Returns the shape of a cell such as 007, which shows a column of digits to be identifiers."""
         if not all(map(str.isdecimal, self._filled)):
             return None
         return next(filter(CODE.fullmatch, self._filled), None)
 
     @property
     def decorated(self) -> str | None:
-        """The shape of a cell with a unit or an accountant's minus."""
+        """Returns the shape of a cell with a unit or an accountant's minus."""
         return next(
             (
                 shape
@@ -126,7 +126,7 @@ class Numbers:
         return [shape for shape in self._filled if self._value(mark, shape) is None]
 
     def are_measurements(self, mark: DecimalMark) -> bool:
-        """Unlike classes such as `1`, `2`, `3+` or `4G`, `5G`, and codes of which some are all digits."""
+        """Returns whether cells are amounts, unlike classes such as `3+` or `4G`, and unlike codes."""
         strays = [shape for shape in self.strays(mark) if not _FAILED_SUM.fullmatch(shape)]
         if strays:
             rare = sum(map(self._filled.__getitem__, strays)) <= MAX_STRAYS * self._filled.total()

@@ -1,4 +1,4 @@
-"""The import options. Each overrides one decision, or settles one kind of refusal."""
+"""Declares the import options. Each overrides one decision, or settles one kind of refusal."""
 
 import codecs
 import re
@@ -16,7 +16,7 @@ CellType = Literal["number", "category", "text", "date"]
 
 
 class TableOptions(BaseModel):
-    """What is left out is detected."""
+    """Says how to read a table. What is left out is detected."""
 
     model_config = ConfigDict(extra="forbid")
 

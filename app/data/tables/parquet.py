@@ -1,4 +1,4 @@
-"""Parquet, through a DuckDB that can reach nothing but the files that it is given."""
+"""Reads Parquet through a DuckDB that can reach nothing but the files that it is given."""
 
 import base64
 import binascii
@@ -52,7 +52,7 @@ class Parquet(TableFile):
             account.warn(f"`{name}` of `{self.name}` holds bytes, not numbers or text, and was left out.")
 
     def _stored_zone(self, database: "DuckDBPyConnection") -> str:
-        """Parquet's own times are in UTC. pandas and Polars note their place in an Arrow schema."""
+        """Returns the time zone that pandas and Polars note in an Arrow schema, or else Parquet's UTC."""
         query = "SELECT value FROM parquet_kv_metadata($file) WHERE key = 'ARROW:schema'"
         names = set()
         for (schema,) in database.execute(query, self._file).fetchall():

@@ -1,4 +1,4 @@
-"""Table files to a dataset, or to a preview of one."""
+"""Reads table files into a dataset, or into a preview of one."""
 
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -39,7 +39,7 @@ def read_tables(
     progress: ReportProgress = lambda share: None,
     raw: bool = False,
 ) -> Dataset:
-    """Read files by split name, or {None: file}. Large columns are mapped from a file in `scratch`.
+    """Reads files by split name, or {None: file}. Large columns are mapped from a file in `scratch`.
 
     The files of a list are the parts of one split.
     With `raw`, all columns are text as it is written.
@@ -60,7 +60,7 @@ def read_tables(
 
 
 def preview_table(upload: Upload, options: TableOptions, scratch: Path) -> dict[str, Any]:
-    """How the start of a file is read. What would be refused is in `error`, beside all that was found."""
+    """Returns how the start of a file is read. What would be refused is in `error`, beside the rest."""
     account, columns, unnamed = _preview(upload, options, scratch)
     return {
         "reading": account.reading,
@@ -129,7 +129,7 @@ def _read(
     scratch: Path,
     progress: ReportProgress,
 ) -> tuple[list[Column], Origins]:
-    """The columns of all the files, stacked, and where each row came from."""
+    """Returns the columns of all the files, stacked, and where each row came from."""
     sizes = [max(upload.path.stat().st_size, 1) for upload in uploads]
     with ExitStack() as stack:
         spools: list[CellBuffer] = []
@@ -197,7 +197,7 @@ def _shared_names(spools: Sequence[CellBuffer], options: TableOptions, account: 
 
 
 def _used_names(spool: CellBuffer) -> list[str]:
-    """All but columns with neither a name nor a value, which separators at the ends of lines make."""
+    """Returns the names of all columns but those with no name and no value, as trailing commas make."""
     table, names = spool.table, []
     typed = table.source.options.types or {}
     for name, written in zip(table.names, table.header.cells, strict=True):

@@ -1,4 +1,4 @@
-"""JSON Lines, and JSON lists of objects."""
+"""Reads JSON Lines, and JSON lists of objects."""
 
 import json
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ Record = dict[str, Any]
 
 
 class Records(TableFile):
-    """A key is a column, and a nested object's keys are `outer.inner`."""
+    """Reads JSON objects as rows. A key is a column, and a nested object's keys are `outer.inner`."""
 
     names: list[str]
 
@@ -158,7 +158,7 @@ def _is_nested(value: Any) -> bool:
 
 
 def _lists_in(document: Record) -> list[str]:
-    """The keys under which it has lists of objects."""
+    """Returns the keys under which a document has lists of objects."""
     return [
         key
         for key, value in document.items()

@@ -1,4 +1,4 @@
-"""Telling a second table, below the first, from more rows of the first."""
+"""Tells a second table, below the first, from more rows of the first."""
 
 import re
 from collections.abc import Sequence
@@ -19,13 +19,13 @@ _NO_NAME = re.compile(r"#[A-Z/01]+[!?]|[-+]?inf(inity)?", re.IGNORECASE)
 
 class SecondTable(NamedTuple):
     start: int
-    """The line of its title or header."""
+    """The table's title or header is on this line."""
     header: Line
     is_sure: bool
-    """Otherwise its header could be an example with faulty cells."""
+    """Is false if the header could be an example with faulty cells."""
 
     def leave_out(self, source: TableFile, *, is_longer: bool) -> None:
-        """Says that it is left out, or refuses the file if it may be the table that is meant."""
+        """Warns that the second table is left out, or refuses the file if it may be the one meant."""
         line, names = self.header
         if self.is_sure and not is_longer:
             source.account.warn(
@@ -46,22 +46,22 @@ class SecondTable(NamedTuple):
 
 
 class FirstTable:
-    """What the first rows show of a table's columns."""
+    """Records what the first rows show of a table's columns."""
 
     def __init__(self, header: Row, rows: Sequence[Row]) -> None:
         self._header, rows = list(header), rows[:_JUDGED_ROWS]
         columns = [[row[index] for row in rows if index < len(row)] for index in range(len(header))]
         self._used = {index for index, column in enumerate(columns) if header[index] or any(column)}
         self._width = max(self._used, default=0) + 1
-        """Up to its last column that has a name or a value."""
+        """The width reaches to the last column that has a name or a value."""
         judged = sorted(self._used)[:_JUDGED_COLUMNS]
         self.kinds = {index: kind for index in judged if (kind := column_kind(columns[index]))}
-        """`number` or `date`, for the columns that are either."""
+        """Maps each column of numbers or dates to `number` or `date`."""
         words = {index: columns[index] for index in judged if index not in self.kinds}
         self.names_rows = {
             index for index, column in words.items() if len(set(column)) >= max(0.8 * len(column), 5)
         }
-        """The columns whose words seldom come twice, and so are no classes."""
+        """Holds the columns whose words seldom come twice, and so are no classes."""
         self._classes = {
             index: {cell for cell in column if cell and column.count(cell) > 1}
             for index, column in words.items()
@@ -70,7 +70,7 @@ class FirstTable:
 
     @property
     def is_headed(self) -> bool:
-        """Whether it has columns of numbers or dates, with words over them."""
+        """Returns whether the table has columns of numbers or dates, with words over them."""
         return bool(self.kinds) and self._words_over_values(self._header) >= max(len(self.kinds) - 1, 1)
 
     def is_note(self, row: Row, distance: int) -> bool:
@@ -79,7 +79,7 @@ class FirstTable:
         return is_far or not any(row[: self._width])
 
     def may_start_another(self, row: Row) -> bool:
-        """A quick test for a title or a header."""
+        """Returns whether a row could be a title or a header, by a quick test."""
         return len(self._used) > 1 and (sum(map(bool, row)) == 1 or self._is_other_header(row))
 
     def second_table(self, following: Sequence[Line], *, is_parted: bool) -> SecondTable | None:
@@ -163,7 +163,7 @@ def first_section(head: list[Line], header_row: int) -> list[Line]:
 
 
 def _heads_values(header: Row, below: Sequence[Row]) -> bool:
-    """Returns whether it names a column of numbers or dates, and the rows below are as wide as it is."""
+    """Returns whether a header names a column of numbers or dates, and the rows below are as wide."""
     rows = [row for row in below if len(row) == len(header)]
     return len(rows) > len(below) / 2 and any(
         name and (YEAR.fullmatch(name) or not cell_kind(name)) and column_kind(column)

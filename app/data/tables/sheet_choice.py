@@ -1,4 +1,4 @@
-"""Telling the sheet with the data from the notes before it."""
+"""Tells the sheet with the data from the notes before it."""
 
 import re
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ class Outline(NamedTuple):
     height: int
     width: int
     rows: list[list[Any]]
-    """Empty if there are too many for notes."""
+    """The rows are left out if there are too many for notes."""
 
 
 def data_sheet(sheets: Iterable[Outline]) -> str | None:
@@ -56,7 +56,7 @@ def _is_named_as_notes(sheet: Outline) -> bool:
 
 
 def _is_prose(sheet: Outline) -> bool:
-    """Returns whether it is short, with no column of numbers or dates, and none of classes at either end."""
+    """Returns whether a sheet is short, with no column of numbers or dates, nor of classes at an end."""
     columns = _columns(sheet)
     # Details, such as a title and a year, may be numbers.
     are_details = sheet.width == 2 and sheet.height <= _MAX_DETAILS and not any(map(_is_value, columns[0]))

@@ -1,4 +1,4 @@
-"""What every format gives, and what is said about the reading of it."""
+"""Defines what every table format gives, and what is reported about reading it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -19,20 +19,20 @@ if TYPE_CHECKING:  # A download has this module, but not pydantic.
 Line = tuple[int, Sequence[str]]
 Added = Mapping[str, Sequence[str | float | None]]
 FileKind = tuple[str, str]
-"""A suffix and a media type."""
+"""A file's kind is its suffix and its media type."""
 
 _READING = ("format", "encoding", "separator", "header_row", "decimal", "date_order", "sheet", "sheets")
 
 
 class Block(NamedTuple):
-    """Some rows, and the line on which each starts."""
+    """Holds some rows, and the line on which each starts."""
 
     lines: Sequence[int]
     rows: Sequence[Sequence[str]]
 
 
 class Remedy(NamedTuple):
-    """Options that settle a refusal, and what to call that choice."""
+    """Holds options that settle a refusal, and what to call that choice."""
 
     label: str
     options: dict[str, Any]
@@ -46,21 +46,21 @@ class TableRefusal(Refusal):
 
 @dataclass
 class ReadReport:
-    """What was decided. A preview notes its first fault and goes on, to show all that it can."""
+    """Records what was decided. A preview notes its first fault and goes on, to show all that it can."""
 
     previewing: bool = False
     raw: bool = False
-    """Cells stay text, for a model to read as its training did."""
+    """Is true if cells stay text, for a model to read as its training did."""
     partial: bool = False
-    """Only the first rows were read."""
+    """Is true if only the first rows were read."""
     reading: dict[str, Any] = field(default_factory=lambda: dict.fromkeys(_READING))
     warnings: list[str] = field(default_factory=list)
     error: str | None = None
     remedies: Sequence[Remedy] = ()
-    """For the `error`."""
+    """These would settle the `error`."""
 
     def record(self, **decisions: Any) -> None:
-        """The first file, and the first column, speak for the rest."""
+        """Records decisions that are not made yet, so the first file and column speak for the rest."""
         self.reading |= {key: value for key, value in decisions.items() if self.reading[key] is None}
 
     def warn(self, message: str) -> None:
@@ -74,7 +74,7 @@ class ReadReport:
             self.error, self.remedies = message, remedies
 
     def doubt(self, message: str, *remedies: Remedy) -> None:
-        """Refuse what is ambiguous, unless rows that are still unread may settle it."""
+        """Refuses what is ambiguous, unless rows that are still unread may settle it."""
         if self.partial:
             self.warn(f"Unless later rows settle it: {message}")
         else:
@@ -82,25 +82,25 @@ class ReadReport:
 
 
 class Placement(NamedTuple):
-    """Where a table is in its file."""
+    """Says where a table is in its file."""
 
     header_line: int
-    """0 if there is none."""
+    """The line is 0 if there is no header."""
     lines: Sequence[int]
     decimal: str
 
 
 class TableFile(ABC):
-    """One file's rows, with every cell as text."""
+    """Gives one file's rows, with every cell as text."""
 
     unit = "line"
-    """What its rows are called in messages."""
+    """Messages call the file's rows by this word."""
     separator: str | None = None
     names: list[str] | None = None
-    """Set by a format that names its columns itself, and so has no header to find."""
+    """A format that names its columns itself sets these, and so has no header to find."""
     share_read = 0.0
     has_row_names = False
-    """Whether its header leaves out the first column."""
+    """Is true if the header leaves out the first column."""
 
     def __init__(self, upload: Upload, options: "TableOptions", account: ReadReport) -> None:
         self.name, self.path = upload
@@ -112,7 +112,7 @@ class TableFile(ABC):
 
     @abstractmethod
     def append(self, added: Added, placement: Placement, out: Path) -> FileKind:
-        """Write the file again with more columns."""
+        """Writes the file again with more columns."""
 
     def place(self, line: int) -> str:
         return f"{self.unit} {line} of `{self.name}`"
@@ -121,7 +121,7 @@ class TableFile(ABC):
         return Refusal(COLUMNS.passed(f"`{self.name}` is", "Wider data can be one array in an NPZ file."))
 
     def spell(self, number: float) -> str:
-        """A number that the format keeps as one, as it would be typed."""
+        """Returns a number that the format keeps as one, as it would be typed."""
         text = number_label(number) if abs(number) < 1e15 else repr(number)
         if self.account.raw:
             return text + EXACT if "." in text and "e" not in text else text

@@ -1,4 +1,4 @@
-"""The examples among a file's rows. A row that is left out or mended is always reported."""
+"""Finds the examples among a file's rows. A row that is left out or mended is always reported."""
 
 import re
 from array import array
@@ -20,7 +20,7 @@ from app.limits import COLUMNS
 _HEAD_ROWS = 200
 _LABEL_COLUMNS = 4
 _MAX_GROUP_ROWS = 50_000
-"""How far down the first subtotal is looked for."""
+"""The first subtotal is looked for within so many rows."""
 _LAST_ROWS = 10
 _SUMMARY = re.compile(
     r"((grand |sub-?)?totals?|sum|average|mean|summe|gesamt|totaal|totale|итого|合计|合計):?", re.IGNORECASE
@@ -31,7 +31,7 @@ _NOTE = re.compile(
 
 
 class Columns(NamedTuple):
-    """Some examples, column by column, with their cells trimmed."""
+    """Holds some examples, column by column, with their cells trimmed."""
 
     lines: Sequence[int]
     cells: list[list[str]]
@@ -50,7 +50,7 @@ class Table:
         self._units_line = self._rule_line = self._examples = self._breaks = self._break_line = 0
         self._totals: set[int] | None = None
         self._is_parted = False
-        """Whether the last row was blank."""
+        """Is true if the last row was blank."""
         self.header = self._find_header() if source.names is None else Header(0, source.names, 1)
         if not self.header.cells:
             raise Refusal(f"`{source.name}` is empty.")
@@ -97,7 +97,7 @@ class Table:
 
     @cached_property
     def _top(self) -> int:
-        """The last line above the examples."""
+        """Returns the last line above the examples."""
         return max(self.header.first_row - 1, self._units_line, self._rule_line)
 
     @cached_property
@@ -108,7 +108,7 @@ class Table:
 
     @cached_property
     def _watched(self) -> list[int]:
-        """Two columns of numbers. Words in both may be the header of another table."""
+        """Returns two columns of numbers. Words in both may be the header of another table."""
         numbers = [index for index, kind in self._first.kinds.items() if kind == "number"]
         return numbers[:2] if len(numbers) > 1 else []
 
@@ -132,7 +132,7 @@ class Table:
         self._warn_of_rows()
 
     def _pieces(self) -> Iterator[Columns]:
-        """Most blocks hold nothing but examples, and are not looked at row by row."""
+        """Yields the examples a block at a time. Most blocks have nothing else, and skip the row checks."""
         while block := next(self._blocks, None):
             if self.source.names is not None:
                 yield Columns(block.lines, _transposed(block.rows))
@@ -191,7 +191,7 @@ class Table:
                 yield line, fitted
 
     def _look_for_totals(self, block: Block) -> None:
-        """Only the whole file shows which rows sum others, so at the first label it is read once more."""
+        """Finds the rows that sum others. That takes the whole file, so a label has it read once more."""
         kinds, width = self._first.kinds, len(self.names)
         if self._options.bad_rows == "keep" or "number" not in kinds.values():
             self._totals = set()
@@ -256,7 +256,7 @@ class Table:
         return cells
 
     def _keeps_ragged(self, line: int, cells: list[str]) -> bool:
-        """Cutting a long row is never advised, nor leaving out most of the file."""
+        """Returns whether to keep a row of the wrong width. Its advice never loses most of the file."""
         model = "the header" if self.header.line else "the others"
         fault = (
             f"should have {len(self.names)} cells like {model}, but has {len(cells)}: {shown_cells(cells)}"
@@ -280,7 +280,7 @@ class Table:
         return len(widths) - widths.count(len(self.names)) > max(len(widths) / 2, 2)
 
     def _without_footer(self, piece: Columns) -> Columns:
-        """Totals and notes below the examples."""
+        """Returns the last examples without the totals and notes below them."""
         count = len(piece.lines)
         while count > max(1, len(piece.lines) - _LAST_ROWS):
             row = [column[count - 1] for column in piece.cells]

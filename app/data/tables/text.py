@@ -1,4 +1,4 @@
-"""Bytes to lines of text."""
+"""Decodes bytes into lines of text."""
 
 import codecs
 import io
@@ -47,7 +47,7 @@ def settle_encoding(source: TableFile) -> str:
 
 
 def line_batches(source: TableFile, encoding: str) -> Generator[list[str], None, None]:
-    """Lines with their own line ends."""
+    """Yields a file's lines in batches, with their own line ends."""
     size = max(source.path.stat().st_size, 1)
     codec = "utf-8-sig" if encoding == "utf-8" else encoding
     with source.path.open("rb") as file, io.TextIOWrapper(file, codec, newline="") as text:

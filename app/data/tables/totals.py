@@ -1,4 +1,4 @@
-"""Finding the rows that sum other rows. `Total` and `Subtotal` may be classes, so the word is not enough."""
+"""Finds the rows that sum other rows. `Total` and `Subtotal` may be classes, so the word is not enough."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -24,7 +24,7 @@ _PATIENCE_ROWS = 2000
 _MIN_EVIDENCE = 10
 
 Sums = NDArray[np.float64]
-"""For each decimal mark, since it is not yet known, and each column of numbers."""
+"""There is a sum for each decimal mark, since it is not yet known, and each column of numbers."""
 
 
 class _Label(NamedTuple):
@@ -33,7 +33,7 @@ class _Label(NamedTuple):
 
 
 class _Running(NamedTuple):
-    """The sums and the count of the examples so far."""
+    """Holds the sums and the count of the examples so far."""
 
     sums: Sums
     examples: int
@@ -41,15 +41,15 @@ class _Running(NamedTuple):
 
 @dataclass
 class _Candidates:
-    """The rows that have one label, and what has held for all of them so far."""
+    """Holds the rows that have one label, and what has held for all of them so far."""
 
     last: _Running
     evidence: Sums
-    """What the sums of several rows come to, or NaN once a value was no sum."""
+    """Holds what the sums of several rows come to, or NaN once a value was no sum."""
     is_near: NDArray[np.bool_]
-    """Whether all values were about the sums, as those of rounded figures are."""
+    """Says whether all values were about the sums, as those of rounded figures are."""
     blank: set[int]
-    """The columns in which none has a value of its own."""
+    """Holds the columns in which none of the rows has a value of its own."""
     lines: list[int] = field(default_factory=list)
 
     @property

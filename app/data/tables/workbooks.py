@@ -1,4 +1,4 @@
-"""Excel and OpenDocument workbooks."""
+"""Reads Excel and OpenDocument workbooks."""
 
 import struct
 import zipfile
@@ -174,7 +174,7 @@ class Workbook(TableFile):
         return cell.isoformat() if isinstance(cell, date | time) else str(cell)
 
     def append(self, added: Added, placement: Placement, out: Path) -> FileKind:
-        """Nothing at hand writes the other kinds, so their values come back as xlsx."""
+        """Writes the workbook with more columns. It is always xlsx, as nothing at hand writes the others."""
         rows: dict[int, xlsx.Cells] = {placement.header_line: tuple(added)}
         rows.update(zip(placement.lines, zip(*added.values(), strict=True), strict=True))
         if self._kind == "xlsx":
@@ -192,5 +192,5 @@ class Workbook(TableFile):
 
 
 def _is_panic(error: BaseException) -> bool:
-    """Rust's panic is no `Exception`, and its class cannot be imported."""
+    """Returns whether an error is Rust's panic, which is no `Exception` and cannot be imported."""
     return type(error).__name__ == "PanicException"

@@ -1,4 +1,4 @@
-"""The inside of an xlsx file.
+"""Reads and extends the XML inside an xlsx file.
 
 Cells are added to a sheet's own XML. Saving through openpyxl would drop the charts and the result of every
 formula.
@@ -46,7 +46,7 @@ def error_cells(content: bytes) -> dict[int, dict[int, str]]:
 
 
 def extend_rows(path: Path, sheet: str, rows: Mapping[int, Cells], out: Path) -> None:
-    """Copy a workbook, with more cells to the right of all that a sheet holds."""
+    """Copies a workbook, with more cells to the right of all that a sheet holds."""
     with zipfile.ZipFile(path) as own, zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as copy:
         part = _part_of(own, sheet)
         for name in dict.fromkeys(own.namelist()):

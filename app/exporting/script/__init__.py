@@ -1,1 +1,1 @@
-"""The parts of a download's `predict.py` that need PyTorch. The server reads them, and never imports them."""
+"""Holds the parts of a download's `predict.py` that need PyTorch. The server never imports them."""

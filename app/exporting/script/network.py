@@ -1,4 +1,4 @@
-"""The model that lies beside the script, or its ONNX file."""
+"""Runs the model that lies beside the script, or its ONNX file."""
 
 import json
 import sys
@@ -18,7 +18,7 @@ WEIGHTS = Path(__file__).parents[4] / "model.safetensors"  # beside the package 
 
 
 class Network(ABC):
-    """Each kind imports its own runtime, so that the other need not be installed."""
+    """Runs an exported model. Each kind imports its own runtime, so the other need not be installed."""
 
     description: dict[str, Any]
     ports: dict[str, Any]
@@ -27,7 +27,7 @@ class Network(ABC):
     def forward(self, batches: list[NDArray[Any]]) -> list[NDArray[Any]]: ...
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
-        """From a batch for each Input to a batch for each output."""
+        """Returns a batch for each output, given a batch for each Input."""
         batches = [np.array(inputs[name], dtype) for name, dtype in self.ports["inputs"].items()]
         for name, batch in zip(self.ports["inputs"], batches, strict=True):
             if [*batch.shape[1:]] != (shape := self.ports["shapes"][name]):

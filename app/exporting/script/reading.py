@@ -1,4 +1,4 @@
-"""Files to raw rows, and stored JSON to the classes that it came from."""
+"""Turns files into raw rows, and stored JSON into the classes that it came from."""
 
 import base64
 import json
@@ -15,7 +15,7 @@ from app.learning.raw import find_columns, header_of, lone_text
 
 
 def revived(hint: Any, stored: Any) -> Any:
-    """JSON as the type that `hint` names. In a union, a `kind` or a `task` tells the classes apart."""
+    """Returns JSON as the type that `hint` names. In a union, `kind` or `task` tells the classes apart."""
     options = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
     if isinstance(stored, list):
         item = next(get_args(option)[0] for option in options if get_origin(option) is tuple)
@@ -33,7 +33,7 @@ def revived(hint: Any, stored: Any) -> Any:
 
 
 def lone_column(preprocessing: Preprocessing, kind: str, source: object) -> str:
-    """For input that does not name its column."""
+    """Returns the model's only column, for input that does not name its column."""
     cells = preprocessing.cells()
     if [cell.type for cell in cells] != [kind]:
         needed = listing(cell.column for cell in cells)
@@ -56,7 +56,7 @@ def read_rows(path: Path, options: ScriptOptions, preprocessing: Preprocessing) 
 
 
 def _parsed(path: Path, options: ScriptOptions, preprocessing: Preprocessing) -> Rows:
-    """What has no known suffix is taken for an image."""
+    """Returns a file's rows. A file with no known suffix is taken for an image."""
     match path.suffix.lower():
         case ".csv" | ".tsv":
             return read_delimited(path, options, preprocessing)

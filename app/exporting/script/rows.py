@@ -1,4 +1,4 @@
-"""What `predict.py` runs for a model that takes raw input."""
+"""Implements `predict.py` for a model that takes raw input."""
 
 import argparse
 from collections.abc import Mapping, Sequence
@@ -31,7 +31,7 @@ class Predictor:
         )
 
     def predict(self, rows: Sequence[Mapping[str, Any]], threshold: float | None = None) -> dict[str, Any]:
-        """A missing value is None, and an image is {"base64": its file}. A forecast takes a history."""
+        """Predicts rows, or a history. A missing value is None, and an image is {"base64": its file}."""
         if not rows:
             raise Refusal("There is nothing to predict. Give a file or a text.")
         if threshold is not None and not 0 < threshold < 1:

@@ -1,4 +1,4 @@
-"""Delimited text, cut into rows by the server's own reader."""
+"""Cuts delimited text into rows with the server's own reader."""
 
 import argparse
 import codecs
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ScriptOptions:
-    """Those of the server's table options that find the rows. Its own class would need pydantic."""
+    """Holds the table options that find the rows. The server's own class would need pydantic."""
 
     encoding: str | None = None
     separator: str | None = None
@@ -41,7 +41,7 @@ class ScriptOptions:
 
 
 class Rows(NamedTuple):
-    """What a file holds, as it is written."""
+    """Holds a file's rows as they are written."""
 
     rows: list[dict[str, Any]]
     separator: str | None = None

@@ -1,4 +1,4 @@
-"""What `predict.py` runs for weights that came with no preprocessing."""
+"""Implements `predict.py` for weights that came with no preprocessing."""
 
 import argparse
 import json

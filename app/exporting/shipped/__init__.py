@@ -1,1 +1,1 @@
-"""Files that a download holds under other names. Nothing here imports them."""
+"""Holds files that a download holds under other names. Nothing here imports them."""

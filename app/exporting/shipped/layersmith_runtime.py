@@ -1,4 +1,4 @@
-"""Layersmith's own modules for reading, encoding and decoding, exactly as its server has them.
+"""Holds Layersmith's own modules for reading, encoding and decoding, exactly as its server has them.
 
 They import each other as `app` and `engine`. Here those names lead into this package, so that a program with
 an `app.py` or an `engine.py` of its own can use it too.

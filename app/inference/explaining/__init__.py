@@ -1,1 +1,1 @@
-"""Why a checkpoint predicts what it does. All of it runs in a scoring process."""
+"""Explains why a checkpoint predicts what it does. All of it runs in a scoring process."""

@@ -1,4 +1,4 @@
-"""Column attributions for one sample: how far the score falls when a cell takes other rows' values."""
+"""Attributes a sample's score to columns, by how far it falls when a cell takes other rows' values."""
 
 import math
 from itertools import islice
@@ -22,7 +22,7 @@ _MAX_WORK = 2 * 10**10
 
 
 def explain_columns(subject: Subject, dataset: Dataset | None) -> tuple[list[dict[str, Any]], list[str]]:
-    """Pictures and texts have explanations of their own, and count here only beside other columns."""
+    """Returns column attributions and warnings. Pictures and texts count only beside other columns."""
     preprocessing, timeline = subject.preprocessing, subject.preprocessing.timeline
     features = list(preprocessing.features())
     if not timeline and all(is_picture(each) or each.cell.type == "text" for each in features):
@@ -84,5 +84,5 @@ def _screened_falls(
 
 
 def drawn(samples: Samples, most: int, random: np.random.RandomState) -> Samples:
-    """In their own order."""
+    """Returns at most `most` of the samples, drawn at random and left in their own order."""
     return samples if len(samples) <= most else samples[np.sort(random.choice(len(samples), most, False))]

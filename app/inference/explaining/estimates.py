@@ -1,4 +1,4 @@
-"""First-order estimates of column attributions, which cost one gradient however many columns there are."""
+"""Estimates column attributions to first order, which costs one gradient however many columns there are."""
 
 from contextlib import suppress
 

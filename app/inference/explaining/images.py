@@ -1,4 +1,4 @@
-"""Grad-CAM for each picture that a model reads."""
+"""Computes Grad-CAM for each picture that a model reads."""
 
 from typing import Any
 

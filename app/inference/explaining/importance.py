@@ -1,4 +1,4 @@
-"""Permutation importance: how much worse each metric gets when one column is shuffled among the rows."""
+"""Measures permutation importance: how much worse each metric gets when one column is shuffled."""
 
 from dataclasses import dataclass
 from functools import partial

@@ -1,4 +1,4 @@
-"""Explaining one prediction, by whichever methods suit what the model reads."""
+"""Explains one prediction, by whichever methods suit what the model reads."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ def explain(key: Key, asked: Explaining, folder: Path | None) -> dict[str, Any]:
 
 
 def explain_sample(model: Model, asked: Explaining, dataset: Dataset | None) -> dict[str, Any]:
-    """`dataset` holds the `row`, and the rows with which a sample's columns are compared."""
+    """Explains a sample. `dataset` holds the `row`, and the rows that its columns are compared with."""
     preprocessing = model.preprocessing(asked.threshold)
     sample, output = _sample(model, asked, dataset), _output(preprocessing, asked.output)
     predicted, target = model.predict(preprocessing, sample, asked.layers), preprocessing.targets[output]

@@ -1,4 +1,4 @@
-"""The sample that is explained, and the one number of its prediction that the explanation is about."""
+"""Holds the sample that is explained, and the one number of its prediction that is the subject."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -70,7 +70,7 @@ class Subject:
         return self.sample[first], {name: values[first] for name, values in self.inputs.items()}
 
     def outputs(self, inputs: Inputs) -> Floats:
-        """Variants come in any number, so they are filled up to whole batches, which need just one plan."""
+        """Returns the outputs for variants, which are filled up to whole batches so that one plan serves."""
         count = len(next(iter(inputs.values())))
         rows = np.resize(np.arange(count), count + -count % self.batch_size)
         return self.model.predictor.run(Examples(inputs, rows=rows), self.batch_size)[self.output][:count]

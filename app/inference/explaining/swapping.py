@@ -1,4 +1,4 @@
-"""Giving samples another sample's value in one column, however many numbers the column became."""
+"""Gives samples another sample's value in one column, however many numbers the column became."""
 
 import math
 
@@ -9,7 +9,7 @@ from engine.layers.network import Network
 from engine.train.predictor import trace
 
 Places = list[tuple[str, slice]]
-"""Where a column's values lie: in which Inputs, and where in their flat rows."""
+"""Says where a column's values lie: in which Inputs, and where in their flat rows."""
 
 # Moving a value about takes roughly as long as so many multiply-adds in a matrix product.
 _WORK_PER_VALUE = 16
@@ -26,7 +26,7 @@ def places_of(preprocessing: Preprocessing) -> dict[str, Places]:
 
 
 def swapped(preprocessing: Preprocessing, inputs: Inputs, donors: Inputs, places: Places) -> Inputs:
-    """In a forecast, the column's whole window is swapped."""
+    """Returns the inputs with the donors' values in one column. A forecast swaps its whole window."""
     changed = inputs | {name: inputs[name].copy() for name in dict(places)}
     for name, span in places:
         flat = (*changed[name].shape[: 1 + preprocessing.inputs[name].windowed], -1)
@@ -35,7 +35,7 @@ def swapped(preprocessing: Preprocessing, inputs: Inputs, donors: Inputs, places
 
 
 def work_per_sample(network: Network) -> int:
-    """Returns the multiply-adds. Limits count these and not seconds, so any machine gives one result."""
+    """Returns a sample's multiply-adds. Limits count these, not seconds, so all machines agree."""
     with Graph().as_default() as graph:
         _, _, activations = trace(network, 1)
     values = sum(math.prod(tensor.shape) for tensor in set(activations.values()))

@@ -1,4 +1,4 @@
-"""Word attributions: how far the score falls when a word is left out."""
+"""Attributes a score to words, by how far it falls when a word is left out."""
 
 from itertools import islice
 from typing import Any
