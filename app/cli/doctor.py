@@ -6,6 +6,8 @@ from functools import partial
 from importlib import metadata
 from typing import Any
 
+import typer
+
 from app import __version__
 from engine.backends import devices, open_backend
 from engine.backends.base import Backend
@@ -17,6 +19,12 @@ from engine.document import templates
 
 PACKAGES = ("numpy", "llvmlite", "cupy-cuda", "nvidia-cublas", "nvidia-cudnn")
 TEMPLATE = "small-cnn"
+
+
+def doctor() -> None:
+    """Check each device against the reference, and print versions and advice."""
+    if not examine(typer.echo):
+        raise typer.Exit(1)
 
 
 def examine(say: Callable[[str], object]) -> bool:

@@ -2,8 +2,12 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated, Literal
 
-from app.cli.train import read_model
+import typer
+
+from app.cli.documents import read_model
+from app.cli.options import BatchSize, ModelName, option
 from app.errors import Refusal
 from engine.backends import backend_for, check_precision
 from engine.backends.cuda.backend import CudaBackend
@@ -13,6 +17,17 @@ from engine.checks.training import build, trainer_on
 from engine.kernels.dtypes import Precision
 from engine.kernels.plan import Libraries, Plan, Target
 from engine.plan import describe
+
+
+def plan(
+    model: ModelName,
+    device: Annotated[Literal["cpu", "cuda"], option("device", "No GPU is needed for cuda.")] = "cpu",
+    precision: Annotated[Precision, option("precision", "For cuda.")] = "fp32",
+    batch_size: BatchSize = 64,
+    out: Annotated[Path | None, option("out", "A folder for the sources.", file_okay=False)] = None,
+) -> None:
+    """Print the plan of a training step, and write its generated sources."""
+    typer.echo(show_plan(model, device, precision, batch_size, out))
 
 
 def show_plan(model: str, device: str, precision: Precision, batch_size: int, out: Path | None) -> str:

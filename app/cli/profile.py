@@ -2,11 +2,13 @@
 
 import math
 import time
+from typing import Annotated
 
 from rich.console import Console
 from rich.table import Column, Table
 
-from app.cli.train import read_model
+from app.cli.documents import read_model
+from app.cli.options import BatchSize, ModelName, option
 from app.errors import Refusal
 from engine.backends import open_backend
 from engine.checks.training import build, trainer_on
@@ -20,7 +22,14 @@ _MAX_STEPS_AT_ONCE = 256
 _MAX_INPUT_VALUES = 1 << 22
 
 
-def show_profile(model: str, batch_size: int, threads: int | None, seconds: float, kernels: int) -> None:
+def profile(
+    model: ModelName,
+    batch_size: BatchSize = 64,
+    threads: Annotated[int | None, option("threads", "By default one a core.", min=1, max=1024)] = None,
+    seconds: Annotated[float, option("seconds", "How long to train.", min=0)] = 2,
+    kernels: Annotated[int, option("kernels", "How many of the slowest to list.", min=0)] = 20,
+) -> None:
+    """Print where a training step's time goes on this processor, by layer and by kernel."""
     trainer, timing = _measure(model, batch_size, threads, seconds)
     console = Console(markup=False, highlight=False)
     if not console.is_terminal:
@@ -85,4 +94,6 @@ def _flops(kernel: Kernel) -> int:
 def _loops(kernel: Kernel) -> str:
     summed = max((trip_count(node.detail) for node in kernel.reductions), default=0)
     text = "×".join(str(loop.size) for loop in kernel.loops) or "1"
-    return text + f" over {summed}" * bool(summed) + (f", {kernel.time.size} times" if kernel.time else "")
+    return (
+        text + (f" over {summed}" if summed else "") + (f", {kernel.time.size} times" if kernel.time else "")
+    )

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
+import typer
 from pydantic import BaseModel, ValidationError
 from rich.console import Console
 from rich.progress import Progress as Bar
@@ -17,7 +18,8 @@ from rich.table import Table
 from rich.text import Text
 
 from app.checkpoints.description import metadata
-from app.common.schema import parse_json
+from app.cli.documents import read_model, read_object
+from app.cli.options import option, with_limits
 from app.common.validation_errors import sentences
 from app.data.dataset import Dataset
 from app.data.readers import read_files
@@ -33,25 +35,13 @@ from app.learning.recipe_codec import dump_recipe
 from app.learning.uncertainty import unpacked
 from app.suggestions.suggesting import SuggestionRequest, suggestion_for
 from engine.backends import backend_for
-from engine.document import templates
-from engine.errors import EngineError, suggest
+from engine.errors import EngineError
 from engine.formats import StreamedTensor, write_safetensors
 
 Json = dict[str, Any]
 Model = TypeVar("Model", bound=BaseModel)
 
 SUGGESTED = "auto"
-
-
-@dataclass(frozen=True)
-class Request:
-    model: str
-    files: Sequence[Path]
-    job_file: Path | None
-    settings: Json
-    """From the command line. They go over those of the file, which go over a suggestion's."""
-    options: Json
-    out: Path
 
 
 @dataclass
@@ -62,20 +52,57 @@ class _Outcome:
     interrupted: bool = False
 
 
-def train(request: Request) -> None:
+@with_limits
+def train(
+    model: Annotated[
+        str, typer.Argument(help="A model document, a template's name, or auto for a suggestion.")
+    ],
+    data: Annotated[list[Path], typer.Argument(exists=True, dir_okay=False, help="Files, as for an upload.")],
+    target: Annotated[
+        list[str] | None, option("target", "The column to predict; repeat it for several.")
+    ] = None,
+    task: Annotated[str | None, option("task", "By default it follows from the target.")] = None,
+    exclude: Annotated[list[str] | None, option("exclude", "A column to leave out; may be repeated.")] = None,
+    horizon: Annotated[int | None, option("horizon", "Forecast so many rows ahead.")] = None,
+    epochs: Annotated[int | None, option("epochs", "10, unless the job says otherwise.")] = None,
+    batch_size: Annotated[int | None, option("batch-size", "64, unless the job says otherwise.")] = None,
+    lr: Annotated[float | None, option("lr", "The learning rate.")] = None,
+    device: Annotated[str | None, option("device", "auto, cpu, cuda or cuda:N.")] = None,
+    precision: Annotated[str | None, option("precision", "fp32 or, on a GPU, tf32 or bf16.")] = None,
+    job: Annotated[
+        Path | None, option("job", "Any other settings, as a job's JSON.", exists=True, dir_okay=False)
+    ] = None,
+    read: Annotated[list[str] | None, option("read", "An import option, such as date_order=dmy.")] = None,
+    out: Annotated[Path, option("out", "Where to write the best checkpoint.", dir_okay=False)] = Path(
+        "model.safetensors"
+    ),
+) -> None:
+    """Train with no server, and write a checkpoint that the workbench imports."""
+    columns = target[0] if target and not target[1:] else target
+    flags = _given(epochs=epochs, batch_size=batch_size, device=device, precision=precision)
+    flags["data"] = _given(dataset_id=0, target=columns, task=task, exclude=exclude, horizon=horizon)
+    flags |= _given(optimizer=_given(lr=lr) or None)
+    options = {name: value for name, _, value in (each.partition("=") for each in read or ())}
+    # Flags override the job's file, which overrides a suggestion.
+    _run(model, data, _merged(read_object(job) if job else {}, flags), options, out)
+
+
+def _given(**values: Any) -> Json:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _run(model: str, files: Sequence[Path], settings: Json, options: Json, out: Path) -> None:
     console = Console(markup=False, highlight=False, soft_wrap=True)
-    if not request.out.parent.is_dir():
-        raise Refusal(f"There is no folder {request.out.parent} to write to.")
-    graph = None if request.model == SUGGESTED else read_model(request.model)
-    settings = _merged(_read_object(request.job_file) if request.job_file else {}, request.settings)
-    settings = _merged(settings, {"data": {"dataset_id": 0}})
+    if not out.parent.is_dir():
+        raise Refusal(f"There is no folder {out.parent} to write to.")
+    graph = None if model == SUGGESTED else read_model(model)
     _check_device(settings.get("device"))
     if settings.get("replicas", 1) != 1:
         raise Refusal("`replicas` needs a server. Start `layersmith serve`, and submit the job there.")
     # Beside the result, because the system's own temporary folder may be in memory.
-    with tempfile.TemporaryDirectory(prefix=".layersmith-", dir=request.out.parent) as name, _naming_flags():
-        scratch, title = Path(name), Path(request.model).stem
-        dataset = _imported(request, scratch, console)
+    with tempfile.TemporaryDirectory(prefix=".layersmith-", dir=out.parent) as name, _naming_flags():
+        scratch, title = Path(name), Path(model).stem
+        dataset = _imported(files, options, scratch, console)
         if graph is None:
             asked = {
                 key: value for key, value in settings["data"].items() if key in SuggestionRequest.model_fields
@@ -92,8 +119,8 @@ def train(request: Request) -> None:
         if outcome.best is not None:
             _save(
                 outcome.best, metadata(title, graph, dump_recipe(resolved.recipe)), scratch / "out"
-            ).replace(request.out)
-            _report(outcome.best, outcome.baseline, request.out, console)
+            ).replace(out)
+            _report(outcome.best, outcome.baseline, out, console)
     if outcome.error or outcome.best is None:
         raise Refusal(outcome.error or "Stopped before the first step, so nothing was written.")
 
@@ -126,33 +153,6 @@ def _with_read_flag(message: str) -> str:
     return message
 
 
-def read_model(name: str) -> Json:
-    """Returns the model document in a file, or else the template of that name."""
-    known = {template["name"]: template["graph"] for template in templates()}
-    if Path(name).is_file():
-        return _read_object(Path(name))
-    if name not in known:
-        raise Refusal(f"`{name}` is neither a file nor a template. {suggest(name, known)}")
-    return dict(known[name])
-
-
-def _read_object(path: Path) -> Json:
-    try:
-        found = parse_json(path.read_text("utf-8-sig").encode())
-    except UnicodeDecodeError as error:
-        raise Refusal(f"{path} is not a JSON document: it is not text in UTF-8.{_hint(path)}") from error
-    except ValueError as error:
-        raise Refusal(f"{path} is not valid JSON: {error}.") from error
-    if not isinstance(found, dict):
-        raise Refusal(f"{path} must hold a JSON object.")
-    return found
-
-
-def _hint(path: Path) -> str:
-    is_checkpoint = path.suffix in (".safetensors", ".npz")
-    return " It looks like a checkpoint; give a model's JSON or a template's name." if is_checkpoint else ""
-
-
 def _merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> Json:
     """Returns `under` overridden by `over`. `data`, and an optimizer with no type, merge key by key."""
     merged = {**under, **over}
@@ -170,11 +170,11 @@ def _checked(kind: type[Model], given: Json) -> Model:
         raise Refusal(" ".join(sentences(error.errors())[:3])) from error
 
 
-def _imported(request: Request, scratch: Path, console: Console) -> Dataset:
-    uploads = [Upload(path.name, path) for path in request.files]
+def _imported(files: Sequence[Path], given: Json, scratch: Path, console: Console) -> Dataset:
+    uploads = [Upload(path.name, path) for path in files]
     with Bar(console=console, transient=True) as bar:
         task = bar.add_task("Reading", total=1)
-        options = _checked(ImportOptions, request.options)
+        options = _checked(ImportOptions, given)
         try:
             dataset = read_files(uploads, options, scratch, lambda share: bar.update(task, completed=share))
         except Refusal as refusal:

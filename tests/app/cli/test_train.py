@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from app.cli.train import read_model
+from app.cli.documents import read_model
 from app.errors import Refusal
 from app.jobs.messages import format_metric
 from tests.app.conftest import PETS

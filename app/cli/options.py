@@ -1,15 +1,29 @@
-"""Adds a command-line option for each limit."""
+"""Declares the options that commands share, with one for each limit."""
 
 import inspect
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any
 
+import platformdirs
 import typer
 
 from app.limits import LIMITS
 from engine.errors import EngineError
 from engine.limits import Limit
+
+
+def option(name: str, text: str, **settings: Any) -> Any:
+    return typer.Option(
+        f"--{name}", envvar=f"LAYERSMITH_{name.upper().replace('-', '_')}", help=text, **settings
+    )
+
+
+DEFAULT_DATA_DIR = platformdirs.user_data_path("layersmith", appauthor=False)
+DataDir = Annotated[Path, option("data-dir", "The server's folder.", file_okay=False)]
+ModelName = Annotated[str, typer.Argument(help="A model document, or a template's name.")]
+BatchSize = Annotated[int, option("batch-size", "Rows in a step.", min=1, max=1 << 24)]
 
 
 def with_limits(command: Callable[..., None]) -> Callable[..., None]:
@@ -33,7 +47,7 @@ def _parameter(limit: Limit) -> inspect.Parameter:
         except EngineError as error:
             raise typer.BadParameter(str(error)) from None
 
-    option = typer.Option(
+    declared = typer.Option(
         limit.option,
         envvar=limit.variable,
         callback=take,
@@ -46,5 +60,5 @@ def _parameter(limit: Limit) -> inspect.Parameter:
         limit.variable.lower(),
         inspect.Parameter.KEYWORD_ONLY,
         default=None,
-        annotation=Annotated[str | None, option],
+        annotation=Annotated[str | None, declared],
     )

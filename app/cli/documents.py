@@ -1,0 +1,36 @@
+"""Reads the model documents and other JSON files that commands are given."""
+
+from pathlib import Path
+from typing import Any
+
+from app.common.schema import parse_json
+from app.errors import Refusal
+from engine.document import templates
+from engine.errors import suggest
+
+
+def read_model(name: str) -> dict[str, Any]:
+    """Returns the model document in a file, or else the template of that name."""
+    known = {template["name"]: template["graph"] for template in templates()}
+    if Path(name).is_file():
+        return read_object(Path(name))
+    if name not in known:
+        raise Refusal(f"`{name}` is neither a file nor a template. {suggest(name, known)}")
+    return dict(known[name])
+
+
+def read_object(path: Path) -> dict[str, Any]:
+    try:
+        found = parse_json(path.read_text("utf-8-sig").encode())
+    except UnicodeDecodeError as error:
+        raise Refusal(f"{path} is not a JSON document: it is not text in UTF-8.{_hint(path)}") from error
+    except ValueError as error:
+        raise Refusal(f"{path} is not valid JSON: {error}.") from error
+    if not isinstance(found, dict):
+        raise Refusal(f"{path} must hold a JSON object.")
+    return found
+
+
+def _hint(path: Path) -> str:
+    is_checkpoint = path.suffix in (".safetensors", ".npz")
+    return " It looks like a checkpoint; give a model's JSON or a template's name." if is_checkpoint else ""
