@@ -1,4 +1,4 @@
-"""Declares the workbench's limits, and the list of all. docs/limits.md has a row for each."""
+"""Declares the workbench's limits, and the list of all. docs/server.md has a row for each."""
 
 import math
 import os

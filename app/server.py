@@ -90,7 +90,7 @@ def _announce(listener: socket.socket, settings: Settings, names: list[str], mad
     address = ipaddress.ip_address(host)
     if not address.is_loopback:
         logger.warning(
-            "This is plain HTTP, so the network can read the token. docs/team.md shows how to add TLS."
+            "This is plain HTTP, so the network can read the token. docs/server.md shows how to add TLS."
         )
     if not PAGE.is_dir():
         logger.warning("The page is not built, so only the API is served. `scripts/serve` builds it.")

@@ -49,7 +49,7 @@ def test_every_limit_is_an_option_of_serving_and_training():
 
 def test_the_docs_give_each_limit_with_its_default_and_ceiling():
     rows = dict(
-        re.findall(r"^\| `(--max-[a-z-]+)` \|(.*)", (ROOT / "docs/limits.md").read_text(), re.MULTILINE)
+        re.findall(r"^\| `(--max-[a-z-]+)` \|(.*)", (ROOT / "docs/server.md").read_text(), re.MULTILINE)
     )
     assert [*rows] == [limit.option for limit in LIMITS]
     for limit in LIMITS:

@@ -93,7 +93,7 @@ def test_each_part_has_a_deadline(main, monkeypatch, tmp_path):
 def test_the_parts_are_listed_and_documented(main, capsys):
     assert main("--list") == 0
     assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == list(PARTS)
-    documented = (ROOT / "docs" / "gpu.md").read_text()
+    documented = (ROOT / "docs" / "hardware.md").read_text()
     assert [name for name in PARTS if f"| `{name}` |" not in documented] == []
 
 

@@ -1,4 +1,4 @@
-"""A reverse proxy on loopback that serves one server under a path prefix, as docs/team.md has nginx do."""
+"""A reverse proxy on loopback that serves one server under a path prefix, as docs/server.md has nginx do."""
 
 import http.client
 import threading
