@@ -1,1 +1,1 @@
-"""From a dataset to what a network learns from: features, tasks and splits."""
+"""Turns a dataset into what a network learns from: features, tasks and splits."""

@@ -1,4 +1,4 @@
-"""What a model that has learnt nothing would give, at its best under the model's own loss."""
+"""Gives the outputs of a baseline: a model that has learnt nothing, at its best under the job's loss."""
 
 from typing import Any
 

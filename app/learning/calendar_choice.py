@@ -1,4 +1,4 @@
-"""Choosing the calendars that explain the times of some series."""
+"""Chooses the calendars that explain the times of some series."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,5 +59,5 @@ def fit_calendars(steps: TimeSteps, step: float) -> tuple[tuple[Calendar, ...], 
 
 
 def _is_better(misses: int, others: int) -> bool:
-    """A pattern must recur and explain most of what was off, or else it is chance."""
+    """Returns whether a pattern recurs and explains enough of what was off not to be chance."""
     return misses <= min(others - 2, others / 2)

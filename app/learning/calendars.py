@@ -1,4 +1,4 @@
-"""The calendar that a series keeps: which time follows which."""
+"""Defines the calendar that a series keeps, which says which time follows which."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -23,17 +23,17 @@ _MAX_SPANS = 48
 
 @dataclass(frozen=True)
 class Calendar:
-    """Stored in checkpoints: keep its fields. With no `rule`, times are `step` apart."""
+    """Says which time follows which: with no `rule`, times are `step` apart. Checkpoints store its fields."""
 
     step: float
     rule: DayRule | None = None
     days: tuple[int, ...] = ()
-    """The days that have rows, as `rule` numbers them."""
+    """Lists the days that have rows, as `rule` numbers them."""
     closed_months: tuple[int, ...] = ()
     holidays: tuple[int, ...] = ()
-    """Dates with no rows in any year, such as 1225."""
+    """Lists the dates that have no rows in any year, such as 1225."""
     hours: tuple[Spans, ...] = ()
-    """With several rows a day: from Monday on, the first and last second of each run of rows."""
+    """Holds from Monday on the first and last second of each run of rows, where a day has several rows."""
 
     @classmethod
     def candidates(cls, wall: Seconds) -> Iterator[Self]:
@@ -54,12 +54,12 @@ class Calendar:
 
     @property
     def counts_elapsed_time(self) -> bool:
-        """Whether its steps ignore a change of clocks."""
+        """Returns whether the calendar's steps ignore a change of clocks."""
         return self.rule is None and self.step < SECONDS_PER_DAY
 
     @property
     def tolerance(self) -> float:
-        """How far off a time may be and still be the one that was due."""
+        """Returns how far off a time may be and still be the one that was due."""
         return min(self.step, SECONDS_PER_DAY) / 2
 
     def after(self, wall: Seconds, count: Integers | int = 1) -> Seconds:
@@ -92,7 +92,7 @@ class Calendar:
 
     @cached_property
     def _slots(self) -> Seconds:
-        """The seconds of the week at which rows come, and then infinity."""
+        """Returns the seconds of the week at which rows come, and then infinity."""
         runs = [
             weekday * SECONDS_PER_DAY + np.arange(first, last + self.step / 2, self.step)
             for weekday, spans in enumerate(self.hours)

@@ -38,17 +38,17 @@ _PLAIN = re.compile(r"(?:-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?\n)*+")
 _WRITTEN_EXACTLY = re.compile(rf"-?[0-9]+\.[0-9]+{EXACT}")
 _MAX_SHOWN = 60
 MIN_DECIMAL_MARK_EVIDENCE = 5
-"""Fewer cells with the other decimal mark than training's may be slips, and say nothing of the rest."""
+"""Fewer cells with another decimal mark than training's may be slips, and say nothing of the rest."""
 
 
 class RawColumn(NamedTuple):
-    """A column as it was sent. A value is a string, a number, None or other JSON."""
+    """Holds a column as it was sent. A value is a string, a number, None or other JSON."""
 
     blocks: Callable[[], Iterable[Sequence[Any]]]
     place: Callable[[int], str]
-    """Where a row stands, for a message."""
+    """Names the place of a row, for a message."""
     advice: str = ""
-    """What to do about a cell that cannot be read."""
+    """Says what to do about a cell that cannot be read."""
 
     def proofs(self) -> Counter[DecimalMark]:
         """Counts the different cells that can be read with one decimal mark alone, until there are enough."""
@@ -83,7 +83,7 @@ class CellReader:
         self._unit = self.spelling.unit if self.spelling else None
 
     def numbers(self, mark: DecimalMark | None, *, may_assume_point: bool) -> Column:
-        """With no `mark`, a cell such as 1,234 is refused."""
+        """Returns the cells as numbers. With no decimal `mark`, a cell such as 1,234 is refused."""
         parts, strays, start = [], list[tuple[int, str]](), 0
         for block in self.cells.blocks():
             values = self._plain_numbers(block) if mark == "." or (may_assume_point and not mark) else None
@@ -146,7 +146,7 @@ class CellReader:
         return self._typed_number(quantity_value(quantity, mark))
 
     def _check_unit(self, text: str, unit: str) -> None:
-        """A bare number is in training's unit. Where training had none, the first that comes is the one."""
+        """Refuses another unit than training's or, where training had none, than the first that came."""
         if unit and self._unit is not None and (fault := unit_fault(unit, self._unit)):
             raise _InvalidCell(f"is {shown(text)}, but {fault}")
         if unit and not self._unit:

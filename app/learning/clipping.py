@@ -1,4 +1,4 @@
-"""Where training's numbers lay, and what becomes of those that lie far from there."""
+"""Records the range of training's numbers, and clips those that lie far outside it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,7 +21,7 @@ _MAX_EXCESS = 10  # deviations
 
 @dataclass(frozen=True)
 class Outliers:
-    """Those that training had on one side of one channel."""
+    """Describes the outliers that training had on one side of one channel."""
 
     channel: int
     least: float
@@ -31,7 +31,7 @@ class Outliers:
 
 @dataclass(frozen=True)
 class OutlierLimits:
-    """For each channel, the range of training's ordinary values, and the fences that outliers lie beyond.
+    """Holds each channel's range of ordinary training values, and the fences that outliers lie beyond.
 
     Methods take rows of values, and cut each into a run for each channel.
     """
@@ -144,13 +144,13 @@ class OutlierLimits:
 
     @cached_property
     def _margins(self) -> Floats:
-        """The ordinary range, with its own length added at each end."""
+        """Returns the ordinary range, with its own length added at each end."""
         least, most = self._table[:2]
         return np.array([least - (most - least), most + (most - least)])
 
     @cached_property
     def _input_table(self) -> Floats:
-        """Where squashing starts, below and above, and then where values start to count as missing."""
+        """Returns where squashing starts, below and above, then where values count as missing."""
         table = np.concatenate([self._margins, self._table[2:]])
         for each in self.outliers:
             side = int(each.most > self.most[each.channel])
@@ -166,6 +166,6 @@ def can_bound(rows: Rows) -> bool:
 
 
 def check_limits(limits: OutlierLimits | None, *allowed: int) -> None:
-    """For descriptions that come from a file."""
+    """Raises ValueError if limits that were read from a file have the wrong number of channels."""
     if limits and len(limits.least) not in allowed:
         raise ValueError("the limits have the wrong number of channels")

@@ -1,4 +1,4 @@
-"""Large sets of images and masks, decoded only as their rows are wanted and carried as bytes."""
+"""Decodes large sets of images and masks only as their rows are wanted, and carries them as bytes."""
 
 from collections.abc import Callable
 from typing import Any
@@ -20,12 +20,12 @@ Encode = Callable[[Samples], NDArray[Any]]
 
 
 def large_columns(encoder: InputEncoder, dataset: Dataset) -> set[str]:
-    """Returns the feed's columns of images that are too large to encode beforehand."""
+    """Returns the Input's columns that are too large to encode beforehand."""
     return {each.column for each in encoder.features if each.is_large(dataset[each.column])}
 
 
 def decoded_input(encoder: InputEncoder, samples: Samples) -> Decoded:
-    """Returns the values of `feed.encode`. Only those that bytes cannot hold are carried as float32."""
+    """Returns the values of `encoder.encode`. Only those that bytes cannot hold travel as float32."""
     dataset, (feature, *others) = samples.dataset, encoder.features
     shape, dtype = (len(samples), *encoder.shape), np.dtype(np.float32)
     if others or not (encoding := feature.byte_encoding(dataset[feature.column])):

@@ -1,4 +1,4 @@
-"""A suggested job as it takes shape, and the templates that suit most tasks."""
+"""Builds a suggested job step by step, and chooses among the templates that suit most tasks."""
 
 import math
 from dataclasses import dataclass, field
@@ -22,16 +22,16 @@ SMALL_IMAGE_SIDE = 32
 class JobDraft:
     dataset: Dataset
     data: Json
-    """The job's `data`."""
+    """Holds the job's `data` settings."""
     job: Json = field(default_factory=dict)
-    """Its other settings."""
+    """Holds the job's settings other than `data`."""
     template: str = ""
     reasons: list[str] = field(default_factory=list)
     timeline: Timeline | None = None
 
     @property
     def rows(self) -> int:
-        """How many rows there are to train on."""
+        """Returns how many rows there are to train on."""
         return self.dataset.splits.get("train", len(self.dataset))
 
     def use(
@@ -49,7 +49,7 @@ class JobDraft:
         }
 
     def use_usual_template(self, columns: list[Column], *, can_mirror: bool = False) -> None:
-        """Chooses by the input columns. A number may say where something is, so not all tasks can mirror."""
+        """Chooses a template by the inputs. Not all tasks `can_mirror`: a number may be a position."""
         if images := self.images_among(columns):
             self._use_for_images(images, columns, can_mirror=can_mirror)
         elif columns and all(each.type == "text" for each in columns):
@@ -107,9 +107,9 @@ class JobDraft:
     ) -> None:
         """Gives each Input its columns, and says which images and plain columns are left over."""
         self.data["inputs"] = {name: [each.name for each in own] for name, own in inputs.items()}
-        fed = {each.name for own in inputs.values() for each in own}
+        used = {each.name for own in inputs.values() for each in own}
         offered = [*images, *(each for each in columns if len(each.shape) < 2)]
-        if unused := [each.name for each in offered if each.name not in fed]:
+        if unused := [each.name for each in offered if each.name not in used]:
             self.reasons.append(f"The template has no Input for {listing(unused)}.")
 
     def resize(self, name: str, column: Column, longest: int, multiple: int | None = None) -> None:

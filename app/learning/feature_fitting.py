@@ -1,4 +1,4 @@
-"""Choosing and fitting the features that feed each Input."""
+"""Chooses and fits the features of each Input."""
 
 import math
 import operator
@@ -47,13 +47,13 @@ class FeatureFitter:
     spec: JobData
     signature: ModelSignature
     columns: dict[str, list[Column]]
-    """By Input."""
+    """Lists the columns of each Input, by its name."""
     rows: Rows
-    """Those that training sees."""
+    """Holds the rows that training sees."""
     tasks: Collection[type[Task]]
     window: int | None
     earlier: Preprocessing | None
-    """That of the checkpoint which the job starts from. What still fits is kept."""
+    """Holds the preprocessing of the checkpoint that the job starts from. What still fits is kept."""
     warnings: list[str] = field(default_factory=list)
 
     def encoders(self) -> dict[str, InputEncoder]:
@@ -84,7 +84,7 @@ class FeatureFitter:
         return rescaled(name, given, [feature for feature in features if feature.column not in empty])
 
     def _inherited(self, name: str, column: Column) -> Feature | None:
-        """By the column's name or, where it is an Input's only one, by the Input's."""
+        """Returns the checkpoint's feature by column name or, for an Input's only one, by Input."""
         if self.earlier is None:
             return None
         old = self.earlier.inputs[name].features if name in self.earlier.inputs else ()
@@ -133,7 +133,7 @@ class FeatureFitter:
         return any(name in pair for pair in self.signature.twins)
 
     def _with_levels(self, name: str, features: list[Feature]) -> list[Feature]:
-        """Small sets of integers are one-hot too, and codes are classes, unless the shape is fixed."""
+        """Returns the features with codes as classes and a few integers one-hot, if the shape is free."""
         declared, given = self.signature.inputs[name], self.spec.preprocess.get(name)
         is_exact = declared is not None and math.prod(declared) == _size(features)
         has_twin = self._has_twin(name)
@@ -186,7 +186,7 @@ class FeatureFitter:
         )
 
     def _texts(self, name: str, given: Preprocess) -> list[Feature]:
-        """Columns that reach one Embedding have one tokenizer."""
+        """Returns an Input's text features. Columns that reach one Embedding have one tokenizer."""
         columns, declared = self.columns[name], self.signature.inputs[name]
         partners = {name}.union(*(pair for pair in self.signature.twins if name in pair))
         shared = [
@@ -231,7 +231,7 @@ def _size(features: Sequence[Feature]) -> int:
 
 
 def _is_text(column: Column, given: Preprocess) -> bool:
-    """Phrases that recur are a category, but still have words to learn from."""
+    """Returns whether a column is tokenized. Phrases that recur are a category, but still have words."""
     if column.type != "category":
         return column.type == "text"
     spaced = sum(" " in label and len(words_of(label)) > 1 for label in column.labels)
@@ -239,7 +239,7 @@ def _is_text(column: Column, given: Preprocess) -> bool:
 
 
 def _matched(first: Feature, second: Feature) -> tuple[Feature, Feature]:
-    """Shared weights must see a value alike from either side: one vocabulary, and the owner's scaling."""
+    """Returns twin Inputs' features with one vocabulary and the owner's scaling, as they share weights."""
     if isinstance(first, TokenFeature) and isinstance(second, TokenFeature):
         count = max(first.count, second.count)
         return replace(first, count=count), replace(second, count=count)
@@ -248,7 +248,7 @@ def _matched(first: Feature, second: Feature) -> tuple[Feature, Feature]:
 
 
 def _shape(name: str, features: list[Feature], declared: tuple[int, ...] | None) -> tuple[int, ...]:
-    """The data's own shape, or the declared one where there is one way alone to fill it."""
+    """Returns the data's own shape, or the declared one where there is one way alone to fill it."""
     size = _size(features)
     is_one_value_a_column = 1 < len(features) == size
     if declared == (size,) or (declared and is_one_value_a_column and math.prod(declared) == size):

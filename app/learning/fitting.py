@@ -1,4 +1,4 @@
-"""Binding a dataset to a model: choosing the columns, and fitting preprocessing on the training rows."""
+"""Binds a dataset to a model: chooses the columns, and fits preprocessing on the training rows."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class FitResult:
 
 @dataclass(frozen=True)
 class _FittedInputs:
-    """The part of fitting that reads every input column, and takes most of its time."""
+    """Holds the result of the part of fitting that reads every input column, and takes most of the time."""
 
     division: ValidationSplit
     encoders: dict[str, InputEncoder]
@@ -57,7 +57,7 @@ def fit(
     lineage: Lineage = (),
     memo: Memo | None = None,
 ) -> FitResult:
-    """`earlier` and `lineage` belong to the checkpoint that a job starts from. What still fits is kept.
+    """Fits preprocessing and a split. `earlier` and `lineage` are those of the job's starting checkpoint.
 
     With a `memo`, the rows are divided and the inputs fitted once for all jobs that would do so alike.
     """
@@ -95,10 +95,10 @@ def fit(
                 (data, signature, seed, *(each.name for each in inputs)), lambda: fit_inputs(inputs)
             )
         division, encoders, training = found.division, found.encoders, found.division.training
-        fed = [dataset[each.column] for encoder in encoders.values() for each in encoder.features]
+        encoded = [dataset[each.column] for encoder in encoders.values() for each in encoder.features]
         olds = earlier.targets.values() if earlier else ()
         fitted = {
-            name: target.placed(encoders).fitted(training, spec.normalize, fed).inheriting(olds)
+            name: target.placed(encoders).fitted(training, spec.normalize, encoded).inheriting(olds)
             for name, target in targets.items()
         }
         outliers = [each for target in fitted.values() for each in target.outlier_warnings()]
@@ -185,7 +185,7 @@ def _in_one_split_only(dataset: Dataset, barred: Mapping[str, str], *, is_foreca
 
 
 def _group_warnings(dataset: Dataset, group: str | None) -> list[str]:
-    """The files' own splits are never changed."""
+    """Returns a warning if a group lies in several of the files' own splits, which are never changed."""
     if group is None:
         return []
     codes = dataset[group].categorical().values

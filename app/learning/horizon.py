@@ -1,4 +1,4 @@
-"""The times that a forecast is for, and the rows that asked for them."""
+"""Finds the times that a forecast is for, and the rows that asked for them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,10 +20,10 @@ _COMPARED_STEPS = 64
 
 @dataclass(frozen=True)
 class Horizon:
-    """Each array is by window, then by step ahead."""
+    """Holds the steps that are forecast. Each array is by window, then by step ahead."""
 
     rows: Rows
-    """The row that has the step's time, or NO_ROW."""
+    """Holds the row that has the step's time, or NO_ROW."""
     times: Seconds
     offsets: Seconds
 
@@ -107,7 +107,7 @@ def _horizon(timeline: Timeline, samples: Samples) -> Horizon:
 
 
 def _walk(timeline: Timeline, calendar: Calendar, samples: Samples, max_delay: float) -> Horizon:
-    """Each step is the next row, if that is observed or on time, and otherwise the time that is due."""
+    """Returns the steps ahead: each is the next row if that is observed or on time, or else the time due."""
     dataset, windows = samples.dataset, np.arange(len(samples))
     last = timeline.times(dataset, samples.rows)
     coming = _rows_at(samples, timeline.future)

@@ -1,4 +1,4 @@
-"""The size at which a network sees pictures."""
+"""Chooses the size at which a network sees images."""
 
 from dataclasses import replace
 
@@ -22,7 +22,7 @@ def sized_image_feature(
     *,
     whole: bool,
 ) -> ImageFeature:
-    """What is asked for, or else what the Input declares, the checkpoint had, or the pictures have.
+    """Returns a feature sized as asked, or else by the Input, the checkpoint or the images themselves.
 
     With `whole`, nothing is cropped away: every pixel has a mask to be predicted.
     """
@@ -74,6 +74,6 @@ def _reduced(channels: int, *size: int) -> tuple[int, ...]:
 
 
 def fitted_size(size: tuple[int, ...], longest: int, multiple: int = _SIDE_MULTIPLE) -> list[int]:
-    """Of about the same proportions, with no side over `longest`."""
+    """Returns a size of about the same proportions, with no side over `longest`."""
     factor = min(1, longest / max(size))
     return [max(1, round(side * factor / multiple)) * multiple for side in size]

@@ -1,4 +1,4 @@
-"""Where the positions along an axis of inputs or outputs were in a checkpoint."""
+"""Maps the indices along an axis of inputs or outputs to those that they had in a checkpoint."""
 
 import math
 from dataclasses import dataclass
@@ -10,13 +10,13 @@ from app.learning.input_encoder import InputEncoder
 
 @dataclass(frozen=True)
 class IndexMap:
-    """How the positions along an axis follow from a checkpoint's."""
+    """Maps each index along an axis to the one that it had in a checkpoint."""
 
     sources: tuple[int, ...]
-    """For each position, the old one, or FRESH."""
+    """Holds for each index the old one, or NO_SOURCE."""
     old_size: int
     is_negated: bool = False
-    """Whether one logit now stands for the other class."""
+    """Tells whether one logit now stands for the other class."""
 
     @property
     def are_kept(self) -> bool:
@@ -24,7 +24,7 @@ class IndexMap:
 
 
 def value_index_map(old: InputEncoder, new: InputEncoder) -> IndexMap | None:
-    """Returns where the values of a flat row of float32 were, or None for any other feed."""
+    """Returns where the values of a flat row of float32 were, or None for any other Input."""
     if old.vocabulary or new.vocabulary or any(len(each.shape) != 1 + each.windowed for each in (old, new)):
         return None
     starts = {feature.column: span.start for feature, span in old.spans()}
@@ -47,7 +47,7 @@ def token_sources(old: InputEncoder, new: InputEncoder) -> dict[int, int]:
 
 
 def _predecessors(old: InputEncoder, new: InputEncoder) -> list[Feature | None]:
-    """A column goes by its name. One that stands in the place of a column that is gone was renamed."""
+    """Returns each feature's old one by its column's name, or else that of a vanished column in its place."""
     by_column, names = {each.column: each for each in old.features}, {each.column for each in new.features}
     found = [by_column.get(each.column) for each in new.features]
     if len(old.features) != len(new.features):

@@ -1,4 +1,4 @@
-"""What feeds one Input."""
+"""Encodes the columns of one Input."""
 
 import math
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from engine.train.examples import Windows
 
 @dataclass(frozen=True)
 class InputEncoder:
-    """Features, joined in order. For a forecast, the first axis of `shape` is the window."""
+    """Joins the features of one Input in order. For a forecast, the first axis of `shape` is the window."""
 
     features: tuple[Feature, ...]
     shape: tuple[int, ...]
@@ -33,7 +33,7 @@ class InputEncoder:
 
     @property
     def vocabulary(self) -> int:
-        """How many tokens there are, or 0 if it feeds an Input of float32."""
+        """Returns how many tokens there are, or 0 for an Input of float32."""
         return max(feature.vocabulary for feature in self.features)
 
     def encode(self, samples: Samples, scratch: Path | None = None) -> NDArray[Any] | Windows:
@@ -58,7 +58,7 @@ class InputEncoder:
         return flat.reshape(len(rows), *self._row_shape)
 
     def restore(self, values: Floats) -> dict[str, list[Any]]:
-        """By column, the cells that encoded rows stand for."""
+        """Returns by column the cells that encoded rows stand for."""
         flat = values.reshape(len(values), -1)
         return {feature.column: feature.restore(flat[:, span]) for feature, span in self.spans()}
 
@@ -67,7 +67,7 @@ class InputEncoder:
         return self.shape[self.windowed :]
 
     def spans(self) -> Iterator[tuple[Feature, slice]]:
-        """Where each feature's values lie in a flat row."""
+        """Yields each feature, and where its values lie in a flat row."""
         start = 0
         for feature in self.features:
             yield feature, slice(start, start := start + math.prod(feature.shape))

@@ -1,4 +1,4 @@
-"""95% intervals for scores: what the same weights may score on all the rows that these were drawn from.
+"""Estimates 95% confidence intervals for scores, over all the rows that the scored ones were drawn from.
 
 The samples are dealt into blocks that are independent of each other, and a score's standard error is the
 jackknife's over those. A share then gets Wilson's interval, and an error one on the scale of its logarithm.
@@ -34,7 +34,7 @@ _MAX_LOG_MARGIN = math.log(1000)  # A wider interval says nothing.
 
 
 class IntervalEstimator:
-    """Takes the outputs for the samples part by part, in order. After `close` it can be used again."""
+    """Estimates intervals from outputs that come part by part, in order. It can be reused after `close`."""
 
     def __init__(
         self, preprocessing: Preprocessing, objective: Objective, samples: Samples, holdout: Holdout | None
@@ -95,9 +95,9 @@ class IntervalEstimator:
         return {name: each for name, each in found.items() if each and self._units > 1}
 
     def _stride(self, target: Target) -> int:
-        """Cross-entropy is slow and has no long tail, so some of very many rows show its spread."""
-        is_thinned = target.is_per_row and target.gives == "logits"
-        return math.ceil(len(self._samples) / _MAX_ROWS_FOR_CROSS_ENTROPY) if is_thinned else 1
+        """Returns the step between the rows used. Cross-entropy is slow, and some rows show its spread."""
+        is_subsampled = target.is_per_row and target.gives == "logits"
+        return math.ceil(len(self._samples) / _MAX_ROWS_FOR_CROSS_ENTROPY) if is_subsampled else 1
 
     def _start(self) -> None:
         self._done = 0
@@ -159,7 +159,7 @@ def _members(blocks: Array) -> Iterator[tuple[int, Array]]:
 
 
 def _column(samples: Samples, name: str | None) -> Column | None:
-    """Another dataset than the job's may lack it."""
+    """Returns the named column, or None, as another dataset than the job's may lack it."""
     return next((column for column in samples.dataset.columns if column.name == name), None)
 
 

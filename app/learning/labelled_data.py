@@ -1,4 +1,4 @@
-"""The samples that a dataset offers for some targets."""
+"""Finds the samples of a dataset that are labelled for some targets."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -15,14 +15,14 @@ from app.learning.timeline import Timeline
 
 @dataclass(frozen=True)
 class LabelledData:
-    """The samples that a dataset offers for some targets."""
+    """Pairs a dataset with targets, and gives the samples of each split that have them all."""
 
     dataset: Dataset
     targets: Collection[Target]
     timeline: Timeline | None
 
     def of(self, split: str | None) -> Samples:
-        """Returns those with every target. A forecast may look into other splits, but not for training."""
+        """Returns a split's labelled samples. A forecast may look into other splits, but not to train."""
         within = np.zeros(len(self.dataset), bool)
         within[self.dataset.rows(split)] = True
         known = within & self._labelled()

@@ -1,4 +1,4 @@
-"""Which rows some weights have learnt from, by content, in every job that led to them."""
+"""Records by content which rows some weights have learnt from, in every job that led to them."""
 
 import json
 import math
@@ -18,7 +18,7 @@ from app.learning.samples import Flags, Samples
 from app.learning.timeline import Timeline
 
 IdentityKind = Literal["content", "count", "sequence"]
-"""What tells a row: its cells, those and the number of such rows before it, or those and the last rows'."""
+"""A row is told by its cells alone, with the count of equal rows before it, or with the last rows' cells."""
 
 _ROWS_OF_CONTEXT = 8
 _DOWNLOAD_BITS = range(3, 11)  # With fewer, too many new rows would pass for learnt ones.
@@ -27,19 +27,19 @@ _DECOYS_PER_ROW = 10
 
 @dataclass(frozen=True)
 class SeenRows:
-    """The rows of one job. Stored in checkpoints and downloads: keep its fields."""
+    """Records the rows of one job. Checkpoints and downloads store its fields."""
 
     columns: tuple[str, ...]
     types: tuple[str, ...] = ()
     readings: tuple[int, ...] = ()
-    """For each column, a checksum of the import options that change its cells."""
+    """Holds for each column a checksum of the import options that change its cells."""
     identity: IdentityKind = "content"
     learnt: KeySet | None = None
-    """None where no record was kept, or a download had to leave it out."""
+    """Holds the training rows' keys, or None where no record was kept or a download had to leave it out."""
     held: KeySet | None = None
     dataset_id: int | None = None
     download_bits: int = 0
-    """The spare bits at which trying every possible row finds mostly false matches, or 0 if none will do."""
+    """Gives the spare bits at which trying every possible row finds mostly false matches, or 0 if none do."""
 
     def __post_init__(self) -> None:
         if not self.columns or (self.learnt is None) != (self.held is None):
@@ -56,7 +56,7 @@ class SeenRows:
         held: Rows,
         dataset_id: int | None,
     ) -> Self:
-        """`keys` are the `row_keys` of the columns."""
+        """Returns the record of a job's rows, whose `keys` are the `row_keys` of the columns."""
         rows = np.concatenate([learnt, held])
         keys = _numbered(keys[rows]) if identity == "count" else _identified(keys, identity)[rows]
         names, types = tuple(each.name for each in columns), tuple(each.type for each in columns)
@@ -69,7 +69,7 @@ class SeenRows:
         )
 
     def for_download(self) -> Self:
-        """Returns it too coarse to give a row away, and without this server's dataset."""
+        """Returns the record too coarse to give a row away, and without this server's dataset."""
         learnt, held = (
             keys.coarse(self.download_bits) if keys and self.download_bits else None
             for keys in (self.learnt, self.held)
@@ -77,7 +77,7 @@ class SeenRows:
         return replace(self, learnt=learnt, held=held, dataset_id=None)
 
     def find(self, dataset: Dataset, inputs: Sequence[Column]) -> "RowMatches | None":
-        """Returns its rows in a dataset, or None if that cannot be told. `inputs` may be renamed columns."""
+        """Returns the job's rows in a dataset, or None if that cannot be told. `inputs` may be renamed."""
         named = _columns(dataset, self.columns)
         nothing = RowMatches(np.zeros(len(dataset), bool), np.zeros(len(dataset), bool))
         if self.learnt is None or self.held is None:
@@ -98,7 +98,7 @@ class SeenRows:
         return nothing if is_alike or not known or self.identity == "count" else None
 
     def carried_over(self, source: Dataset, dataset: Dataset) -> "SeenRows":
-        """Returns it by the columns that `dataset` reads as its own `source` does, if it needs that."""
+        """Returns the record by the columns that `dataset` reads as `source` does, if it needs that."""
         pairs = zip(source.columns, _columns(dataset, source.names), strict=True)
         shared = [old for old, new in pairs if new and _readings(source, [old]) == _readings(dataset, [new])]
         names = {each.name for each in shared}
@@ -126,19 +126,19 @@ Lineage = tuple[SeenRows, ...]
 
 @dataclass(frozen=True)
 class RowMatches:
-    """For each row of a dataset, whether a job learnt from it, and whether one held it out."""
+    """Tells for each row of a dataset whether a job learnt from it, and whether one held it out."""
 
     learnt: Flags
     held: Flags
     is_whole: bool = False
-    """Whether every row that it learnt from is there."""
+    """Tells whether every row that the job learnt from is in the dataset."""
     is_sure: bool = True
-    """False if more of its rows may be there, with cells that now read differently."""
+    """Is False if more of the job's rows may be there, with cells that now read differently."""
 
 
 @dataclass(frozen=True)
 class RowHistory:
-    """What a lineage says of each row of a dataset."""
+    """Holds what a lineage says of each row of a dataset."""
 
     learnt: Flags
     held: Flags
@@ -155,7 +155,7 @@ class RowHistory:
 
     @property
     def untold(self) -> SeenRows | None:
-        """A job whose rows may be here, but cannot be recognised."""
+        """Returns a job whose rows may be here, but cannot be recognised."""
         return next((seen for seen, rows in self.found if not (rows and rows.is_sure)), None)
 
     def followed_by(self, latest: SeenRows, learnt: Rows) -> Lineage:

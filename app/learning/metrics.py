@@ -1,4 +1,4 @@
-"""Scoring a model on samples. Validation and evaluation both do it here, so their figures agree."""
+"""Scores a model on samples. Validation and evaluation both do it here, so their figures agree."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -70,7 +70,7 @@ class MetricAccumulator:
 
 
 class EvalSet:
-    """Samples that are encoded once, to be scored again and again."""
+    """Holds samples that are encoded once, to be scored again and again."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Finding copies of a row that differ in an input or two, such as the time of an export."""
+"""Finds near duplicates: rows that differ in an input or two, such as the time of an export."""
 
 import math
 from collections.abc import Iterator, Sequence

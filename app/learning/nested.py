@@ -16,7 +16,7 @@ from app.learning.features.images import PartlyResizedColumn, as_png
 from engine.errors import show_shape
 
 Placed = list[tuple[Any, str]]
-"""A column's values, each with where it stands in the request."""
+"""Pairs each of a column's values with where it stands in the request."""
 CheckPicture = Callable[[bytes, str], None]
 
 
@@ -55,7 +55,7 @@ def _array(value: Any, where: str, shape: tuple[int, ...]) -> NDArray[Any]:
 
 
 def to_array(nested: Any, where: str) -> NDArray[np.float64]:
-    """Nested lists of numbers as an array."""
+    """Returns nested lists of numbers as an array."""
     try:
         values = np.array(nested)
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""Going on from a checkpoint's preprocessing, with slots for new categories."""
+"""Extends a checkpoint's preprocessing with the categories that only the new data has."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ from engine.document.signature import ModelSignature
 def with_new_categories(
     earlier: Preprocessing, columns: Mapping[str, Sequence[Column]], rows: Rows, signature: ModelSignature
 ) -> tuple[Preprocessing, list[str]]:
-    """Returns it with a slot for each category that only the new training rows have, and notes on those."""
+    """Returns the preprocessing with the categories that only the new rows have, and notes on those."""
     by_name = {each.name: each for some in columns.values() for each in some if holds_classes(each)}
     encoders, notes = {}, {}
     for name, encoder in earlier.inputs.items():

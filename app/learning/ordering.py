@@ -1,4 +1,4 @@
-"""Putting the rows of series in order, where some share a time."""
+"""Puts the rows of series in order, where some share a time."""
 
 from dataclasses import replace
 
@@ -47,7 +47,7 @@ def unfolded(steps: TimeSteps) -> TimeSteps:
 
 
 def _are_hours_repeated(steps: TimeSteps, second: Rows) -> bool:
-    """Daily rows fall on a midnight that comes twice too, so a row must be near."""
+    """Returns whether rows repeat an hour as the clocks go back. Daily rows on such a midnight do not."""
     is_hourly = np.diff(np.unique(steps.moments)).min(initial=np.inf) <= SECONDS_PER_HOUR
     return bool(is_hourly and (clock_changes(steps.moments[second]) < 0).all())
 

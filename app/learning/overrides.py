@@ -1,4 +1,4 @@
-"""Applying a job's `data.preprocess` to the features of an Input."""
+"""Applies a job's `data.preprocess` to the features of an Input."""
 
 from app.errors import Refusal
 from app.learning.features import Feature
@@ -20,7 +20,7 @@ def check_applies(name: str, given: Preprocess, features: list[Feature]) -> None
 
 
 def rescaled(name: str, given: Preprocess, features: list[Feature]) -> list[Feature]:
-    """A list of values runs through the channels of all the features in turn."""
+    """Returns the features with the given mean and std. A list runs through all their channels in turn."""
     if given.mean is None and given.std is None:
         return features
     counts = [feature.scaled_channels for feature in features]

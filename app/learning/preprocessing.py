@@ -1,4 +1,4 @@
-"""Columns to tensors and back: the one road for training, evaluation and prediction."""
+"""Turns columns into tensors and back, alike for training, evaluation and prediction."""
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -26,15 +26,15 @@ from engine.train.examples import Decoded, Examples, Values, Windows
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """Stored in checkpoints: keep its fields."""
+    """Encodes a model's inputs and targets, and decodes its outputs. Checkpoints store its fields."""
 
     inputs: dict[str, InputEncoder]
-    """By Input layer."""
+    """Holds the encoder of each Input layer, by its name."""
     targets: dict[str, Target]
-    """By output layer."""
+    """Holds the target of each output layer, by its name."""
     timeline: Timeline | None = None
     has_heads: bool = False
-    """Whether predictions and metrics go by output name."""
+    """Tells whether predictions and metrics go by output name."""
 
     def __post_init__(self) -> None:
         if (
@@ -57,7 +57,7 @@ class Preprocessing:
         return list({cell.column: cell for cell in cells}.values())
 
     def columns(self) -> list[str]:
-        """Returns all that it reads, the targets too."""
+        """Returns the names of all the columns that are read, the targets too."""
         predicted = (name for target in self.targets.values() for name in target.columns)
         return list(dict.fromkeys([*(cell.column for cell in self.cells()), *predicted]))
 
@@ -182,7 +182,7 @@ class Preprocessing:
 
     @property
     def widest(self) -> int:
-        """The most values that a sample has in one input or output."""
+        """Returns the most values that a sample has in one input or output."""
         return max(math.prod(each.shape) for ends in (self.inputs, self.targets) for each in ends.values())
 
     @property

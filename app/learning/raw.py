@@ -1,4 +1,4 @@
-"""The one way from raw input to a model's columns: JSON rows, a file's cells, or a stored dataset."""
+"""Reads raw input as a model's columns, whether it is JSON rows, a file's cells or a stored dataset."""
 
 import re
 from collections import Counter
@@ -223,7 +223,7 @@ def _check_unit(name: str, trained: str | None, unit: str | None) -> None:
 
 
 def _without_gap_marks(column: Column, classes: Sequence[str]) -> Column:
-    """An import cannot know that `NA` is no class, where the model can."""
+    """Returns the column with marks such as `NA` missing, unless the model has them as classes."""
     if column.type not in ("category", "text"):
         return column
     words, index = column.categorical(), ClassIndex(classes)

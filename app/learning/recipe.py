@@ -1,4 +1,4 @@
-"""What it takes, besides a graph and weights, to use a trained model."""
+"""Defines the recipe: what it takes, besides a graph and weights, to use a trained model."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,7 +24,7 @@ class WeightedLoss:
 
 @dataclass(frozen=True)
 class Recipe:
-    """Stored with every job and checkpoint, and in downloads: keep its fields."""
+    """Holds every decision made about the training data. Jobs, checkpoints and downloads store its fields."""
 
     args: dict[str, Any] = field(default_factory=dict)
     input_shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
@@ -36,13 +36,13 @@ class Recipe:
     holdout: Holdout | None = None
     gap_rules: GapRules = field(default_factory=GapRules)
     spellings: dict[str, Spelling] = field(default_factory=dict)
-    """By column, how training's cells were read."""
+    """Records by column how training's cells were read."""
     lineage: Lineage | None = None
-    """The rows that the weights have seen. None where no record was kept."""
+    """Records the rows that the weights have seen. It is None where no record was kept."""
     moves: tuple[AxisRemap, ...] = ()
-    """How its job laid out the weights of `init_from`."""
+    """Records how the job rearranged the weights of `init_from`."""
     renames: dict[str, str] = field(default_factory=dict)
-    """The tensors of `init_from` that its job loaded under another name."""
+    """Names the tensors of `init_from` that the job loaded under another name."""
 
     @classmethod
     def bound(cls, args: dict[str, Any], preprocessing: Preprocessing) -> "Recipe":

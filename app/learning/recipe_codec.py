@@ -1,4 +1,4 @@
-"""Recipes to and from JSON. Apart from `recipe`, so that workers do not load pydantic."""
+"""Converts recipes to and from JSON. It is apart from `recipe`, so that workers do not load pydantic."""
 
 from dataclasses import asdict
 from typing import Any

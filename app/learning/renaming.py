@@ -1,4 +1,4 @@
-"""A checkpoint's preprocessing under the names that another dataset has for its columns and classes."""
+"""Gives a checkpoint's preprocessing the names that another dataset has for its columns and classes."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -15,13 +15,13 @@ from app.learning.raw import find_columns
 def renamed_for_dataset(
     dataset: Dataset, earlier: Preprocessing, spellings: Mapping[str, Spelling]
 ) -> Preprocessing:
-    """Returns it renamed, with every slot in its place. `spellings` tell how its own dataset was read."""
+    """Returns the preprocessing renamed, in the same order. `spellings` tell how its dataset was read."""
     known = set(earlier.columns())
     found = find_columns(known, dataset.names)
     names = {old: new for old, new in found.items() if old == new or new not in known}
 
     def renamed(part: Any) -> Any:
-        """Takes a feature or a target. Their kinds share the names of these fields."""
+        """Returns a feature or a target with the new names. Their kinds share the names of these fields."""
         changes: dict[str, Any] = {}
         for key, value in vars(part).items():
             if key == "column":
@@ -32,21 +32,21 @@ def renamed_for_dataset(
                 spelling = spellings.get(part.column, Spelling())
                 changes[key] = _classes_in(dataset[names[part.column]], value, spelling)
             elif isinstance(value, InputEncoder):
-                changes[key] = fed(value)
+                changes[key] = renamed_encoder(value)
         return replace(part, **changes)
 
-    def fed(encoder: InputEncoder) -> InputEncoder:
+    def renamed_encoder(encoder: InputEncoder) -> InputEncoder:
         return replace(encoder, features=tuple(map(renamed, encoder.features)))
 
     return replace(
         earlier,
-        inputs={name: fed(encoder) for name, encoder in earlier.inputs.items()},
+        inputs={name: renamed_encoder(encoder) for name, encoder in earlier.inputs.items()},
         targets={name: renamed(target) for name, target in earlier.targets.items()},
     )
 
 
 def _classes_in(column: Column, classes: tuple[str, ...], earlier: Spelling) -> tuple[str, ...]:
-    """A class that the column lacks by name takes the name that its written form has there."""
+    """Returns the classes, with each that the column lacks under the name of its written form there."""
     if not (earlier.renames or column.spelling.renames):
         return classes
     labels = column.categorical().labels

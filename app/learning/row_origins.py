@@ -1,4 +1,4 @@
-"""Where a person finds an evaluated row in the files that they uploaded."""
+"""Tells where a person finds an evaluated row in the files that they uploaded."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from app.learning.tasks.base import OutputColumns
 
 
 def origin_of(dataset: Dataset, row: int) -> dict[str, Any]:
-    """A row that no table is known for is counted from 1 within its split, as it is in a file of arrays."""
+    """Returns a row's place in its file. With no known table, it is counted from 1 within its split."""
     split = next((name for name in dataset.splits if row in dataset.span(name)), None)
     images = (each.sources[row] for each in dataset.columns if each.type == "image" and each.sources)
     known = {"split": split if len(dataset.splits) > 1 else None, "image": next(filter(None, images), None)}

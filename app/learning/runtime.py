@@ -1,4 +1,4 @@
-"""From samples to predictions, whatever runs the network: the engine, PyTorch or onnxruntime."""
+"""Turns samples into predictions, whatever runs the network: the engine, PyTorch or onnxruntime."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -31,7 +31,7 @@ def parts(preprocessing: Preprocessing, count: int, activations: int = 0) -> lis
 
 
 def batch_size_for(preprocessing: Preprocessing) -> int:
-    """It is smaller for large images, whose activations would fill the memory."""
+    """Returns the batch size for predicting. It is smaller for large images, lest they fill the memory."""
     return min(BATCH_SIZE, _power_of_two_within(_VALUES_PER_BATCH // preprocessing.widest))
 
 

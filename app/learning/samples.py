@@ -1,4 +1,4 @@
-"""The samples that a network sees: rows of a dataset or, for a forecast, windows over its rows."""
+"""Defines the samples that a network sees: rows of a dataset or, for a forecast, windows over its rows."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -13,19 +13,19 @@ Flags = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class TimeSteps:
-    """The rows that have a time, series after series, each from its earliest."""
+    """Holds the rows that have a time, series after series, each from its earliest."""
 
     rows: Rows
     series: NDArray[np.int32]
     moments: NDArray[np.float64]
     wall: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
-    """The times by the wall clock. The evaluations that 0.1.0 stored have none."""
+    """Holds the times by the wall clock. The evaluations that 0.1.0 stored have none."""
 
     def take(self, places: Rows) -> "TimeSteps":
         return TimeSteps(self.rows[places], self.series[places], self.moments[places], self.wall[places])
 
     def covering(self, flags: Flags, offsets: range) -> Flags:
-        """For each place, whether all at `offsets` from it are of its own series, and flagged by row."""
+        """Returns for each step whether all at `offsets` from it are in its series, and flagged by row."""
         places, count = np.arange(len(self.rows)), len(self.rows)
         first, last = np.clip(places + offsets[0], 0, count - 1), np.clip(places + offsets[-1], 0, count - 1)
         flagged = np.concatenate([[0], np.cumsum(flags[self.rows])])
@@ -37,7 +37,7 @@ class TimeSteps:
 class Samples:
     dataset: Dataset
     picks: Rows
-    """Row numbers. With `steps`, the place among them of each window's last row."""
+    """Holds row numbers or, with `steps`, the index among those of each window's last row."""
     steps: TimeSteps | None = None
 
     def __len__(self) -> int:
@@ -51,12 +51,12 @@ class Samples:
         return self.picks if self.steps is None else self.steps.rows[self.picks]
 
     def around(self, offsets: range) -> Rows:
-        """For each sample, the rows so many steps later."""
+        """Returns for each sample the rows so many steps later."""
         assert self.steps is not None
         return np.asarray(self.steps.rows[self.picks[:, np.newaxis] + np.array(offsets)])
 
     def history(self, window: int) -> Rows:
-        """The places that some window covers, in order."""
+        """Returns the indices of the steps that some window covers, in order."""
         assert self.steps is not None
         change = np.zeros(len(self.steps.rows) + 1, np.int32)
         change[self.picks + 1 - window] += 1

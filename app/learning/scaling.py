@@ -1,4 +1,4 @@
-"""Bringing numbers to mean 0 and deviation 1, in bounded memory."""
+"""Standardizes numbers to mean 0 and deviation 1, in bounded memory."""
 
 import math
 from collections.abc import Iterator
@@ -21,13 +21,13 @@ _MAX_VALUES_IN_MEMORY = 1 << 26
 
 
 def blocks(count: int, width: int, values: int = _VALUES_PER_BLOCK) -> Iterator[slice]:
-    """Runs of rows that are small enough to work on in float64."""
+    """Yields runs of rows that are small enough to work on in float64."""
     size = max(1, values // max(1, width))
     return (slice(start, start + size) for start in range(0, count, size))
 
 
 def subsample(rows: Rows, most: int) -> Rows:
-    """At most so many of the rows, and the same ones each time."""
+    """Returns at most so many of the rows, and the same ones each time."""
     if len(rows) <= most:
         return rows
     # Steps of the golden ratio fall into no rhythm that the rows may have.
@@ -48,7 +48,7 @@ def by_channel(values: NDArray[Any], channels: int) -> NDArray[Any]:
 
 @dataclass(frozen=True)
 class Scaling:
-    """A mean and a standard deviation for each channel."""
+    """Holds a mean and a standard deviation for each channel."""
 
     mean: tuple[float, ...]
     std: tuple[float, ...]
@@ -96,7 +96,7 @@ class Scaling:
         return cls(sum((part.mean for part in parts), ()), sum((part.std for part in parts), ()))
 
     def apply(self, values: Floats) -> Floats:
-        """Each row is cut into a run for each channel."""
+        """Returns the values standardized. Each row is cut into a run for each channel."""
         mean, std = self._columns(values.dtype)
         return np.asarray((by_channel(values, len(self.mean)) - mean) / std).reshape(values.shape)
 
@@ -117,6 +117,6 @@ def unscaled(scaling: Scaling | None, values: Floats) -> Floats:
 
 
 def check_channels(scaling: Scaling | None, *allowed: int) -> None:
-    """For descriptions that come from a file."""
+    """Raises ValueError if a scaling that was read from a file has the wrong number of channels."""
     if scaling and len(scaling.mean) not in allowed:
         raise ValueError("the scaling has the wrong number of channels")

@@ -30,7 +30,7 @@ def listed(names: str | list[str] | None) -> list[str]:
 
 
 class Preprocess(Strict):
-    """For one Input. What is left out comes from the checkpoint that the job starts from, or is fitted."""
+    """Sets one Input's preprocessing. What is left out comes from the starting checkpoint, or is fitted."""
 
     mean: float | Annotated[list[float], Field(min_length=1)] | None = Field(
         None, description="One, or one for each channel or number column. A picture's levels run from 0 to 1."
@@ -60,7 +60,7 @@ class Head(TaskSpec):
 
 
 class JobData(TaskSpec):
-    """Which data a job uses, and how."""
+    """Says which data a job uses, and how."""
 
     dataset_id: Id
     targets: Annotated[dict[str, Head], Field(min_length=1)] | None = Field(

@@ -1,4 +1,4 @@
-"""Which samples a job trains on and which it holds out, as its recipe stores that."""
+"""Describes which samples a job trains on and which it holds out, as its recipe stores that."""
 
 import base64
 import zlib
@@ -22,7 +22,7 @@ Moments = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Holdout:
-    """All that it takes to find a job's split again. Stored: keep its fields."""
+    """Holds all that it takes to find a job's split again. Recipes store its fields."""
 
     dataset_id: int
     fraction: float
@@ -30,7 +30,7 @@ class Holdout:
     group: str | None = None
     time: str | None = None
     sides: str | None = None
-    """A bit for each training row, then for each validation row. Without it, the seed alone decides."""
+    """Holds a bit for each training row, then for each validation row. Without it, the seed alone decides."""
 
     def split(self, labelled: LabelledData) -> tuple[Samples, Samples]:
         """Returns the training and the validation samples, each in the file's order."""

@@ -1,4 +1,4 @@
-"""Target encoding: what each class of a large category adds to the targets, learnt from the training rows.
+"""Fits target encoding: what each class of a large category adds to the targets in the training rows.
 
 A row's own target must not reach the network. So the effects that are stored, which come from all training
 rows, serve every other row, and a training row gets those of the folds that it is not in.
@@ -30,7 +30,7 @@ _SAMPLED_ROWS = 20_000
 
 
 def with_target_encoding(preprocessing: Preprocessing, training: Samples) -> Preprocessing:
-    """Returns it with the effects of its large categories fitted."""
+    """Returns the preprocessing with the effects of its large categories fitted."""
     if not (features := _encoded_by_target(preprocessing)):
         return preprocessing
     model, about = _Model.of(preprocessing, features, training), _target_columns(preprocessing)
@@ -88,7 +88,7 @@ def target_encoded_inputs(preprocessing: Preprocessing) -> set[str]:
 
 
 def _folds(preprocessing: Preprocessing, features: list[LargeCategoryFeature], training: Samples) -> Rows:
-    """Copies of a row share a fold, unless the inputs are so few that a whole class would."""
+    """Returns each row's fold. Copies share one, unless the inputs are so few that a whole class would."""
     scalars = [cell.column for cell in preprocessing.cells() if cell.shape is None]
     keys, class_keys = (
         row_keys([training.dataset[name] for name in names])[training.rows]
@@ -123,7 +123,7 @@ def _encoded_by_target(preprocessing: Preprocessing) -> list[LargeCategoryFeatur
 def _updated(
     feature: LargeCategoryFeature, counts: Rows, effects: Floats, about: tuple[str, ...]
 ) -> LargeCategoryFeature:
-    """After a warm start, a class keeps its effects where they came from more rows than it now has."""
+    """Returns the feature with new effects. A class keeps a checkpoint's that came from more rows."""
     if feature.effects and feature.about == about:
         is_kept = np.array(feature.counts) > counts
         counts = np.where(is_kept, feature.counts, counts)
@@ -134,15 +134,15 @@ def _updated(
 
 @dataclass(frozen=True)
 class _Model:
-    """The outcomes as a sum of one random effect for each large category."""
+    """Models the outcomes as a sum of one random effect for each large category."""
 
     features: list[LargeCategoryFeature]
     places: list[Rows]
-    """For each feature, each row's class, or the number of classes for a missing value."""
+    """Holds for each feature each row's class, or the number of classes for a missing value."""
     outcomes: Floats
-    """Outcomes × rows."""
+    """Holds the values to explain, as outcomes × rows."""
     variances: list[tuple[Floats, Floats]]
-    """For each feature and outcome, between the classes and within them."""
+    """Holds for each feature and outcome the variances between the classes and within them."""
 
     @classmethod
     def of(
@@ -180,7 +180,7 @@ class _Model:
 
 
 def _variances(outcomes: Floats, places: Rows) -> tuple[Floats, Floats]:
-    """By the analysis of variance. Each is a column, and above 0."""
+    """Returns the variances between and within the classes, each as a column of numbers above 0."""
     counts, rows = np.bincount(places), len(places)
     classes = np.count_nonzero(counts)
     explained = np.array(
@@ -209,7 +209,7 @@ def _outcomes(preprocessing: Preprocessing, training: Samples, width: int) -> Fl
 
 
 def _unexplained(outcomes: Floats, preprocessing: Preprocessing, training: Samples) -> Floats:
-    """Takes out a linear fit on the plain columns, whose share would swamp the mean of a few rows."""
+    """Returns the outcomes less a linear fit on the plain columns, which would swamp a few rows' mean."""
     rows = subsample(np.arange(len(training)), _SAMPLED_ROWS)
     plain, size = [], 0
     for feature in sorted(preprocessing.features(), key=lambda each: math.prod(each.shape)):

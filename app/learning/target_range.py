@@ -1,4 +1,4 @@
-"""The range that a target can have, as far as its training values tell."""
+"""Infers the range that a target can have, as far as its training values tell."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""From what a job asks for to its tasks, before anything is fitted."""
+"""Infers a job's tasks from what it asks for, before anything is fitted."""
 
 from collections import Counter
 

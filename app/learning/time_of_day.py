@@ -1,4 +1,4 @@
-"""A column that gives a date its time of day."""
+"""Reads a column that gives a date its time of day."""
 
 from dataclasses import dataclass
 
@@ -14,13 +14,13 @@ from app.learning.features.base import CellSpec
 
 @dataclass(frozen=True)
 class TimeOfDay:
-    """Stored in checkpoints: keep its fields."""
+    """Describes a column that holds a time of day. Checkpoints store its fields."""
 
     cell: CellSpec
     unit: float = SECONDS_PER_HOUR
-    """The seconds that a plain 1 stands for."""
+    """Gives the seconds that a plain 1 stands for."""
     is_packed: bool = False
-    """Whether 930 is 09:30."""
+    """Tells whether 930 is 09:30."""
 
     def seconds(self, dataset: Dataset, rows: Rows) -> Seconds:
         column = dataset[self.cell.column]

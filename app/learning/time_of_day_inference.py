@@ -1,4 +1,4 @@
-"""Finding the columns that tell the time of day."""
+"""Finds the columns that tell the time of day."""
 
 from collections.abc import Iterator
 
@@ -68,7 +68,7 @@ def _are_clocks(texts: list[str]) -> bool:
 
 
 def _whole_numbers(column: Column) -> Seconds:
-    """Returns its distinct values in order if all count from 0, as the classes `00` and `01` do too."""
+    """Returns a column's distinct values in order if all count from 0, as `00` and `01` do too."""
     if column.type == "category" and all(map(str.isdecimal, column.labels)):
         return np.unique([float(label) for label in column.labels])
     values = np.unique(column.values[column.present()]) if column.type == "number" else np.zeros(0)

@@ -1,4 +1,4 @@
-"""How a table is read as time series."""
+"""Describes how a table is read as time series."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -21,25 +21,25 @@ MAX_SERIES_NAMED = 1000
 
 @dataclass(frozen=True)
 class Timeline:
-    """Stored in checkpoints: keep its fields. A window and a horizon count rows."""
+    """Reads a table as series, whose window and horizon count rows. Checkpoints store its fields."""
 
     time: CellSpec | None
-    """Without one, rows are in time order as they come."""
+    """Describes the time column. Without one, rows are in time order as they come."""
     series: tuple[str, ...]
     window: int
     horizon: int
     step: float = 1.0
-    """The usual time between rows."""
+    """Gives the usual time between rows."""
     time_of_day: tuple[TimeOfDay, ...] = ()
-    """The columns that are added to the date."""
+    """Lists the columns that are added to the date."""
     targets: tuple[str, ...] = ()
-    """Rows that end a series with none of these are the times to forecast. Release 0.1.0 stored none."""
+    """Names the targets. Rows that end a series without them are forecast. Release 0.1.0 stored none."""
     calendars: tuple[Calendar, ...] = ()
-    """Those that the series keep, the commonest first. With none, times are `step` apart."""
+    """Lists the calendars that the series keep, the commonest first. With none, times are `step` apart."""
     max_delay: float = 0.0
-    """The most by which a row of training came later than it was due."""
+    """Gives the most by which a row of training came later than it was due."""
     date_parts: tuple[PartColumn, ...] = ()
-    """Where the date is kept as numbers, its columns. `time` is the first."""
+    """Lists the date's columns, where it is kept as numbers. `time` is the first."""
 
     def __post_init__(self) -> None:
         if min(self.window, self.horizon) < 1:
@@ -117,7 +117,7 @@ class Timeline:
         return starts, np.maximum(np.maximum.reduceat(stops, starts) - starts, 0)
 
     def windows(self, dataset: Dataset, known: Flags | None = None, seen: Flags | None = None) -> Samples:
-        """Every window, or those that lie in rows that may be `seen` and have a horizon of `known` rows."""
+        """Returns every window, or those within the `seen` rows that have a horizon of `known` rows."""
         steps = self.steps(dataset)
         fits = steps.covering(np.ones(len(dataset), bool) if seen is None else seen, self.past)
         if known is not None:
@@ -128,7 +128,7 @@ class Timeline:
         return Samples(dataset, np.flatnonzero(fits), steps)
 
     def latest(self, dataset: Dataset) -> Samples:
-        """The last window of each series that has one, in the order that the rows first name them."""
+        """Returns the last window of each series that has one, in the order that the rows first name them."""
         for cell in self.time_cells:
             if dataset[cell.column].gaps:
                 raise Refusal(f"Every row of a history needs a `{cell.column}`.")
@@ -151,7 +151,7 @@ class Timeline:
         return ", ".join(f"`{name}`" if name else "the one with no name" for name in names) + more
 
     def fitted(self, steps: TimeSteps) -> tuple[Self, list[str]]:
-        """Returns it with its usual step and calendars, and a warning if rows that were due are missing."""
+        """Returns the timeline with its step and calendars, and a warning if rows that were due are missing."""
         follows = np.diff(steps.series) == 0
         if self.time is None or not follows.any():
             return self, []

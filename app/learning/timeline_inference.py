@@ -1,4 +1,4 @@
-"""From what a job asks for to the timeline of its forecast."""
+"""Infers the timeline of a job's forecast from what the job asks for."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -72,7 +72,7 @@ def series_length(dataset: Dataset, timeline: Timeline) -> int:
 
 
 def _window(dataset: Dataset, timeline: Timeline) -> int:
-    """Leaves short series room for a training and a held-out horizon."""
+    """Returns the default window, which leaves short series room for a training and a held-out horizon."""
     usual = min(max(WINDOW_PER_HORIZON * timeline.horizon, MIN_DEFAULT_WINDOW), len(dataset) // 4)
     room = series_length(dataset, timeline) - 2 * timeline.horizon
     return max(1, usual if usual <= room or room < 1 else room // 2)
@@ -127,12 +127,12 @@ def _runs_backwards(column: Column, steps: TimeSteps) -> bool:
 
 
 def _orders_rows(dataset: Dataset, timeline: Timeline) -> bool:
-    """Rows that share a time, and are of no different series, have a finer order in the file."""
+    """Returns whether the time orders the rows. It does not if rows of one series share a time."""
     return not len(repeats(timeline.ordered(dataset))) or bool(series_columns(dataset, timeline))
 
 
 def _with_time_of_day(dataset: Dataset, timeline: Timeline) -> Timeline:
-    """Where a series has several rows on a date, other columns may tell their times."""
+    """Returns the timeline with the columns that tell the time, where a series has several rows on a date."""
     if not timeline.is_dated or (timeline.times(dataset, dataset.rows()).values % SECONDS_PER_DAY > 0).any():
         return timeline
     if not (left := len(repeats(timeline.ordered(dataset)))):

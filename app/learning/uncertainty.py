@@ -1,4 +1,4 @@
-"""How scores carry their number of rows and their intervals, in messages and in the store.
+"""Packs scores with their number of rows and their intervals, for messages and for the store.
 
 They are further numbers among the metrics, so whatever copies a checkpoint's metrics keeps them.
 """
@@ -24,7 +24,7 @@ def packed(metrics: Mapping[str, float], intervals: Intervals) -> dict[str, floa
 
 
 def unpacked(stored: Mapping[str, float]) -> Scores:
-    """What release 0.1.0 stored has neither rows nor intervals."""
+    """Returns stored scores taken apart. Those that release 0.1.0 stored have neither rows nor intervals."""
     metrics = {name: value for name, value in stored.items() if not name.endswith((_LOW, _HIGH))}
     rows = metrics.pop(VALIDATION_ROWS, None)
     intervals = {

@@ -1,4 +1,4 @@
-"""Choosing a job's validation samples among those that its weights never learn from."""
+"""Chooses a job's validation samples among those that its weights never learn from."""
 
 import math
 from collections.abc import Sequence
@@ -26,14 +26,14 @@ class ValidationSplit:
     training: Samples
     validation: Samples
     lineage: Lineage
-    """With this job's rows."""
+    """Holds the lineage with this job's rows added."""
     warnings: list[str]
 
 
 def split_validation(
     holdout: Holdout, labelled: LabelledData, inputs: Sequence[Column], lineage: Lineage
 ) -> ValidationSplit:
-    """`inputs` feed the model, and `lineage` is that of the weights which the job starts from."""
+    """Splits off the validation samples. `lineage` is that of the weights which the job starts from."""
     samples, candidates = holdout.candidates(labelled)
     rows, history = (
         RowIdentity.of(labelled, inputs, samples),
@@ -80,13 +80,13 @@ def split_validation(
 
 @dataclass(frozen=True)
 class RowIdentity:
-    """What makes two rows the same one for a job."""
+    """Defines what makes two rows the same one for a job."""
 
     columns: list[Column]
     identity: IdentityKind
     keys: Keys
     has_copies: bool
-    """Whether rows with one key are copies, which must stay on one side."""
+    """Tells whether rows with one key are copies, which must stay on one side."""
 
     @classmethod
     def of(cls, labelled: LabelledData, inputs: Sequence[Column], samples: Samples) -> "RowIdentity":
@@ -172,7 +172,7 @@ class _Splitter:
         return _joined(groups_of(self.holdout.group, self.samples), copies)
 
     def _held(self, units: Rows, learnt: Flags, count: int) -> Flags:
-        """What earlier jobs held out comes first, and at least half of the new rows are left to learn."""
+        """Flags the samples to hold out: first those of earlier jobs, and at most half of the new rows."""
         sizes, random = np.bincount(units), self.holdout.random()
         is_free = np.bincount(units, learnt) == 0
         was_held = np.bincount(units, self.history.held[self.samples.rows]) > 0

@@ -1,4 +1,4 @@
-"""Putting a checkpoint's weights where a job's classes and categories now are."""
+"""Rearranges a checkpoint's weights to where a job's classes and categories now are."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from engine.layers.network import Network
 
 @dataclass(frozen=True)
 class AxisRemap:
-    """Stored with a job: keep its fields."""
+    """Maps the indices along one axis of one tensor. Jobs store its fields."""
 
     tensor: str
     axis: int

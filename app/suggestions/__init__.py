@@ -1,1 +1,1 @@
-"""Proposing a model and a job for a dataset."""
+"""Suggests a model and a job for a dataset."""

@@ -1,4 +1,4 @@
-"""The columns that a suggested job learns from."""
+"""Chooses the columns that a suggested job learns from."""
 
 from app.data.dataset import Column, Dataset
 from app.data.findings import findings

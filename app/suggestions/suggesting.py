@@ -1,4 +1,4 @@
-"""A template and a job that fit a dataset and a target."""
+"""Suggests a template and a job that fit a dataset and a target."""
 
 from dataclasses import dataclass
 

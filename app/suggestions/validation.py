@@ -1,4 +1,4 @@
-"""The rows that a suggested job holds out, and the series of a forecast."""
+"""Chooses the rows that a suggested job holds out, and the series of a forecast."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""How a column becomes numbers for a network. Features are stored in checkpoints: keep their fields."""
+"""Lists the features, each of which turns a column into numbers. Checkpoints store their fields."""
 
 from app.learning.features.arrays import ArrayFeature, TokenFeature
 from app.learning.features.categories import CategoryFeature, ClassTokenFeature, LargeCategoryFeature

@@ -1,4 +1,4 @@
-"""Features of cells that are arrays of numbers already."""
+"""Defines the features of cells that are arrays of numbers already."""
 
 import math
 from dataclasses import dataclass, replace
@@ -49,7 +49,7 @@ class ArrayFeature(_Array, BoundedFeature):
     scaling: Scaling | None
     limits: OutlierLimits | None = None
     is_bounded: bool = False
-    """Whether values far outside `limits` are drawn in, or become the mean."""
+    """Tells whether values far outside `limits` are drawn in, or become the mean."""
     kind: Literal["array"] = "array"
 
     is_grid = True
@@ -78,7 +78,7 @@ class ArrayFeature(_Array, BoundedFeature):
         return super().shared_with(twin) if twin.shape == self.shape else None
 
     def refitted(self, column: Column, rows: Rows, normalize: bool) -> Self | None:
-        """It keeps its scaling, and its limits widen to hold the new rows."""
+        """Returns the feature with its scaling kept, and its limits widened to hold the new rows."""
         if (column.type, column.shape, normalize) != ("array", self.shape, self.scaling is not None):
             return None
         if self.limits is None:
@@ -102,7 +102,7 @@ class ArrayFeature(_Array, BoundedFeature):
 
 @dataclass(frozen=True)
 class TokenFeature(_Array):
-    """Whole numbers for an Input of int64, unchanged."""
+    """Passes whole numbers unchanged to an Input of int64."""
 
     count: int
     kind: Literal["tokens"] = "tokens"

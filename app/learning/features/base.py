@@ -1,4 +1,4 @@
-"""What every kind of feature has. Code that uses a feature knows it through this class alone."""
+"""Defines what every kind of feature has. Code that uses a feature knows it through this class alone."""
 
 import math
 from abc import ABC, abstractmethod
@@ -14,16 +14,16 @@ from app.errors import Refusal
 from app.learning.scaling import Floats, Scaling, unscaled
 
 NO_SOURCE = -1
-"""The place in a checkpoint of what it did not have."""
+"""Stands for the old index of a value or class that a checkpoint did not have."""
 
 TextSpan = tuple[int, int]
 Omissions = Iterator[tuple[list[TextSpan], str]]
-"""The words that are left out of a text together, and what the model reads without them."""
+"""Yields the words that are left out of a text together, and what the model reads without them."""
 
 
 @dataclass(frozen=True)
 class CellSpec:
-    """What a raw row must hold for a model, in one column."""
+    """Describes what a raw row must hold for a model, in one column."""
 
     column: str
     type: ColumnType
@@ -47,25 +47,25 @@ class BaseFeature(ABC):
     column: str
 
     options: ClassVar[tuple[str, ...]] = ()
-    """The keys of `data.preprocess` that apply to it."""
+    """Lists the keys of `data.preprocess` that apply to the feature."""
     is_grid: ClassVar[bool] = False
-    """Whether its values keep the axes that they have in a cell."""
+    """Tells whether the encoded values keep the axes that they have in a cell."""
     is_image: ClassVar[bool] = False
-    """Whether its cells are files of images, whose levels run up to white."""
+    """Tells whether the cells are image files, whose levels run up to white."""
     is_cheap: ClassVar[bool] = False
-    """Whether encoding is little more than copying."""
+    """Tells whether encoding is little more than copying."""
     holds_ids: ClassVar[bool] = False
-    """Whether its cells are tokens already."""
+    """Tells whether the cells are token ids already."""
     has_words: ClassVar[bool] = False
 
     @property
     @abstractmethod
     def shape(self) -> tuple[int, ...]:
-        """The shape of what one cell becomes."""
+        """Returns the shape of what one cell becomes."""
 
     @property
     def input_shape(self) -> tuple[int, ...]:
-        """That shape with its axes in the order that the network takes."""
+        """Returns `shape` with its axes in the order that the network takes."""
         return self.shape
 
     @property
@@ -78,7 +78,7 @@ class BaseFeature(ABC):
 
     @property
     def vocabulary(self) -> int:
-        """How many tokens there are, or 0 if it gives floats."""
+        """Returns how many tokens there are, or 0 if the feature gives floats."""
         return 0
 
     @abstractmethod
@@ -119,18 +119,18 @@ class BaseFeature(ABC):
 
     @property
     def scaled_channels(self) -> int:
-        """How many values of a job's `mean` and `std` are its own."""
+        """Returns how many values of a job's `mean` and `std` belong to this feature."""
         return 0
 
     def with_scaling(self, scaling: Scaling) -> Self:
-        """Returns it with exactly this scaling, if it has `scaled_channels`."""
+        """Returns the feature with exactly this scaling, if it has `scaled_channels`."""
         return self
 
     def has_outliers(self, column: Column, rows: Rows) -> bool:
         return False
 
     def unbounded(self) -> Self:
-        """Returns it so that it leaves outliers as they are."""
+        """Returns the feature so that it leaves outliers as they are."""
         return self
 
     # Twins and checkpoints
@@ -144,11 +144,11 @@ class BaseFeature(ABC):
         return self if not self.vocabulary and column.type == self.cell.type else None
 
     def grown(self, labels: Sequence[str], shift: int) -> tuple[Self, list[str]]:
-        """Returns it with a slot for each new label, and those. Earlier tokens have grown by `shift`."""
+        """Returns the feature with the new labels, and those. Earlier tokens have grown by `shift`."""
         return self, []
 
     def sources_from(self, old: "BaseFeature") -> list[int]:
-        """Returns where each of its values was among those of `old`."""
+        """Returns the index that each of the feature's values had among those of `old`."""
         size = math.prod(self.shape)
         return (
             list(range(size)) if type(old) is type(self) and old.shape == self.shape else [NO_SOURCE] * size

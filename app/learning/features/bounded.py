@@ -1,4 +1,4 @@
-"""What the features of numbers and of arrays share: a scaling, and limits for outliers."""
+"""Defines what the features of numbers and of arrays share: a scaling, and limits for outliers."""
 
 import math
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""The features of a category: one-hot, a few numbers for each of many classes, or a token."""
+"""Defines the features of a category: one-hot, a few numbers for each of many classes, or a token."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -31,7 +31,7 @@ class _Classes(BaseFeature):
         return CellSpec(self.column, "category", self.classes)
 
     def position(self, label: str) -> int:
-        """Returns its place among the classes, in any spelling, or the one after them."""
+        """Returns a label's index among the classes, in any spelling, or the one after them."""
         return self._index.position(label)
 
     @cached_property
@@ -82,7 +82,7 @@ def classes_of(column: Column, rows: Rows) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class CategoryFeature(_Classes):
-    """One-hot, with a last slot for gaps and for values that training never saw."""
+    """Encodes a category one-hot, with a last position for missing values and those unseen in training."""
 
     kind: Literal["category"] = "category"
 
@@ -106,21 +106,21 @@ class CategoryFeature(_Classes):
 
 @dataclass(frozen=True)
 class LargeCategoryFeature(_Classes):
-    """A few numbers for each class, however many classes there are. All are 0 for a missing or unseen value.
+    """Encodes each of any number of classes as a few numbers. All are 0 for a missing or unseen value.
 
     In order, they are the class's effects, how common it is, a flag for each of the commonest, and its code.
     """
 
     counts: tuple[int, ...]
-    """Of the training rows."""
+    """Counts the training rows of each class."""
     flagged: tuple[int, ...] = ()
-    """The places of the classes that have rows enough for a network to learn them one by one."""
+    """Lists the indices of the classes that have rows enough for a network to learn them one by one."""
     code_size: int = 0
-    """How many arbitrary numbers tell the classes apart, where no effects can be fitted."""
+    """Sets how many arbitrary numbers tell the classes apart, where no effects can be fitted."""
     effects: tuple[tuple[float, ...], ...] = ()
-    """For each outcome, what each class adds to it. `app.learning.target_encoding` fits them."""
+    """Holds for each outcome what each class adds to it, as `app.learning.target_encoding` fits them."""
     about: tuple[str, ...] = ()
-    """The targets that the effects were fitted to."""
+    """Names the targets that the effects were fitted to."""
     kind: Literal["large-category"] = "large-category"
 
     def __post_init__(self) -> None:
@@ -136,7 +136,7 @@ class LargeCategoryFeature(_Classes):
         return cls(name, tuple(counts), tuple(counts.values()), flagged, code_size)
 
     def extended(self, counts: dict[str, int]) -> Self:
-        """Returns it with those of the classes that it lacks, in the same shape."""
+        """Returns the feature with the classes that it lacked, in the same shape."""
         new = {label: counts[label] for label in self._unknown(counts)}
         return replace(
             self,
@@ -154,7 +154,7 @@ class LargeCategoryFeature(_Classes):
         return self.extended(class_counts(column, rows)) if holds_classes(column) else None
 
     def grown(self, labels: Sequence[str], shift: int) -> tuple[Self, list[str]]:
-        return self, []  # Its classes have no slots of their own.
+        return self, []  # Its classes have no positions of their own.
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -174,7 +174,7 @@ class LargeCategoryFeature(_Classes):
 
     @cached_property
     def _codes(self) -> Floats:
-        """They follow from the names, so twin Inputs and later jobs give a class the same code."""
+        """Returns each class's code. It follows from the name, so twin Inputs and later jobs agree on it."""
         codes = np.zeros((len(self.classes) + 1, self.code_size), np.float32)
         if self.code_size:
             digests = b"".join(hashlib.sha256(each.encode()).digest()[:CODE_SIZE] for each in self.classes)
@@ -185,7 +185,7 @@ class LargeCategoryFeature(_Classes):
 
 @dataclass(frozen=True)
 class ClassTokenFeature(_Classes):
-    """A class as a token, counted from `first`. Token 0 is a gap, or a value that training never saw."""
+    """Encodes a class as a token, counted from `first`. Token 0 is a missing or unseen value."""
 
     first: int = 1
     kind: Literal["class-token"] = "class-token"

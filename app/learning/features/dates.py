@@ -1,4 +1,4 @@
-"""The feature of a column of dates."""
+"""Defines the feature of a column of dates."""
 
 from dataclasses import dataclass
 from typing import Literal, Self
@@ -18,7 +18,7 @@ _DATE_WIDTHS = {"trend": 1, "season": 2, "weekday": 7, "time": 4}
 
 @dataclass(frozen=True)
 class DateFeature(BaseFeature):
-    """The parts of a date that varied in training. A gap is all zeros but for its flag."""
+    """Encodes the parts of a date that varied in training. A missing date is all zeros but for its flag."""
 
     parts: tuple[DatePart, ...]
     span: tuple[float, float]

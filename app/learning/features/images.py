@@ -1,4 +1,4 @@
-"""The feature of an image: brought to one size, then scaled by channel."""
+"""Defines the feature of an image, which is brought to one size and then scaled by channel."""
 
 import base64
 import math
@@ -22,13 +22,13 @@ from engine.errors import show_shape
 
 Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos", "box"]
 Resize = int | tuple[int, int] | Literal["cover"] | None
-"""The short side; height and width; the least size that covers the crop; or no resizing."""
+"""Gives the short side, height and width, the least size that covers the crop, or no resizing."""
 
 MAX_SIDE = 4096
 WHITE = 255
 
 MAX_RESIDENT_BYTES = 1 << 30
-"""The most that a column's files and float32 values take together, if all are to be encoded beforehand."""
+"""Limits a column's files and float32 values together, if all are to be encoded beforehand."""
 FULL_QUALITY_MARGIN = 3
 """A JPEG that is decoded at so many times the size needed looks the same as one decoded whole."""
 
@@ -37,23 +37,23 @@ _SAMPLED_IMAGES = 256
 
 @dataclass(frozen=True)
 class PartlyResizedColumn(Column):
-    """Picture files, some of which stand in for levels that were given at the model's size."""
+    """Holds image files, some of which stand in for levels that were given at the model's size."""
 
     framed: Mapping[int, Floats] = field(default_factory=dict)
-    """By row. Those are neither rounded, nor resized or cropped."""
+    """Holds by row the levels that were given, which are neither rounded, nor resized or cropped."""
 
 
 @dataclass(frozen=True)
 class ImageFeature(BaseFeature):
     channels: int
     size: tuple[int, int]
-    """Height and width, cropped from the centre after resizing."""
+    """Gives the height and width that are cropped from the centre after resizing."""
     resize: Resize
     interpolation: Interpolation
     scaling: Scaling | None
-    """Of levels from 0 to 1."""
+    """Applies to levels that run from 0 to 1."""
     channels_last: bool = False
-    """Whether the network takes height × width × channels, as those from TensorFlow do."""
+    """Tells whether the network takes height × width × channels, as those from TensorFlow do."""
     decoding_margin: int = FULL_QUALITY_MARGIN
     """A JPEG is decoded at the least size that its format allows and that is this many times the model's."""
     kind: Literal["image"] = "image"
@@ -74,7 +74,7 @@ class ImageFeature(BaseFeature):
         return files + len(column.values) * math.prod(self.shape) * 4 > MAX_RESIDENT_BYTES
 
     def normalized(self, column: Column, rows: Rows) -> Self:
-        """Returns it with the scaling of these rows, or of a sample where all would take long."""
+        """Returns the feature with the scaling of these rows, or of a sample where all would take long."""
         if self._is_ready(column) and not self.is_large(column):
             return replace(self, scaling=Scaling.fit(column.values, rows, self.channels, WHITE))
         levels = self._levels(column, subsample(rows, _SAMPLED_IMAGES))

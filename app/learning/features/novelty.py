@@ -1,4 +1,4 @@
-"""Warnings of numbers that are unlike those of training."""
+"""Warns of numbers that are unlike those of training."""
 
 from collections.abc import Callable
 
@@ -33,7 +33,7 @@ def out_of_range(
 
 
 def far_from_mean(scaling: Scaling, column: Column, rows: Rows) -> list[str]:
-    """Serves checkpoints that did not keep training's range."""
+    """Returns warnings of numbers far from the mean, for checkpoints that did not keep training's range."""
     (mean,), (std,) = scaling.mean, scaling.std
     far = _flagged(column, rows, lambda values: np.abs(values - mean) > _MAX_DEVIATIONS * std)
     if not len(far):

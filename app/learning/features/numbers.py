@@ -1,4 +1,4 @@
-"""The feature of a column of numbers."""
+"""Defines the feature of a column of numbers."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
@@ -18,7 +18,7 @@ _SAMPLED_ROWS = 100_000
 
 @dataclass(frozen=True)
 class NumberFeature(BoundedFeature):
-    """A gap becomes `fill`; where training had gaps, a second value flags them. `levels` follow, one-hot."""
+    """Encodes a number, or `fill` if missing; then a flag if training missed any; then `levels` one-hot."""
 
     fill: float
     flag_gaps: bool
@@ -26,7 +26,7 @@ class NumberFeature(BoundedFeature):
     levels: tuple[float, ...] = ()
     limits: OutlierLimits | None = None
     is_bounded: bool = False
-    """Whether values far outside `limits` are drawn in, or count as missing."""
+    """Tells whether values far outside `limits` are drawn in, or count as missing."""
     kind: Literal["number"] = "number"
 
     def __post_init__(self) -> None:
@@ -49,7 +49,7 @@ class NumberFeature(BoundedFeature):
         )
 
     def refitted(self, column: Column, rows: Rows, normalize: bool) -> Self | None:
-        """It keeps its scaling, and its limits widen to hold the new rows."""
+        """Returns the feature with its scaling kept, and its limits widened to hold the new rows."""
         if column.type != "number" or normalize != (self.scaling is not None):
             return None
         known = rows[column.present(rows)]
@@ -84,7 +84,7 @@ class NumberFeature(BoundedFeature):
 
 
 def levels_of(column: Column, rows: Rows) -> tuple[float, ...]:
-    """A few whole numbers that recur are often names, such as hours, whose effect is no smooth curve."""
+    """Returns the column's whole numbers if a few recur. Those, such as hours, often act as classes."""
     values = column.values[subsample(rows, _SAMPLED_ROWS)]
     distinct = np.unique(values[~np.isnan(values)])
     is_few = 2 < len(distinct) <= min(MAX_LEVELS, len(rows) / MIN_ROWS_PER_LEVEL)

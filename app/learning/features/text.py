@@ -1,4 +1,4 @@
-"""Features of text: a sequence of tokens, or which words occur."""
+"""Defines the features of text: a sequence of tokens, or a bag of words."""
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
@@ -26,7 +26,7 @@ _TEXTS_AT_ONCE = 256
 
 @dataclass(frozen=True)
 class TextFeature(BaseFeature):
-    """For an Input of int64: the first `length` tokens, and then padding."""
+    """Encodes a text for an Input of int64, as its first `length` tokens and then padding."""
 
     tokenizer: Tokenizer
     length: int
@@ -59,7 +59,7 @@ class TextFeature(BaseFeature):
         return padded
 
     def omissions(self, text: str, spans: list[TextSpan]) -> Omissions:
-        """The text is cut where the model stops reading, or each word left out would let another in."""
+        """Yields the text less each word, cut where the model stops so that no other word comes in."""
         count = bisect_left(
             spans, self.length, key=lambda at: len(self.tokenizer.encode(text[: at[0]], self.length))
         )
@@ -81,13 +81,13 @@ def texts_of(column: Column, rows: Rows) -> Iterator[str]:
 
 
 def fitting_length(lengths: list[int]) -> int:
-    """Room for 99 texts in 100."""
+    """Returns a length that has room for 99 texts in 100."""
     return int(np.clip(np.quantile(lengths, 0.99, method="higher"), 1, MAX_FITTED_LENGTH))
 
 
 @dataclass(frozen=True)
 class WordsFeature(BaseFeature):
-    """For an Input of float32: 1 for each common word that the text has."""
+    """Encodes a text for an Input of float32, as a 1 for each common word that it has."""
 
     words: tuple[str, ...]
     kind: Literal["words"] = "words"
@@ -116,7 +116,7 @@ class WordsFeature(BaseFeature):
         return flags
 
     def omissions(self, text: str, spans: list[TextSpan]) -> Omissions:
-        """A flag stays up while the text has the word anywhere."""
+        """Yields the text less all occurrences of each word, since any one of them keeps its flag up."""
         known, alike = set(self.words), defaultdict(list)
         for start, stop in spans:
             if not known.isdisjoint(words := words_of(text[start:stop])):

@@ -1,4 +1,4 @@
-"""Text to tokens. A tokenizer is its kind and a list of pieces, so any program can apply a stored one."""
+"""Turns text into tokens. A tokenizer is its kind and a list of pieces, so any program can apply it."""
 
 import re
 import unicodedata
@@ -29,7 +29,7 @@ _USUAL_WORD_LENGTH = 7  # with its space
 
 
 def words_of(text: str) -> list[str]:
-    """In lower case. Each punctuation mark is a word too."""
+    """Returns the text's words in lower case. Each punctuation mark is a word too."""
     return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
@@ -58,7 +58,7 @@ def _units(kind: TokenizerKind, text: str) -> list[str]:
 class Tokenizer:
     kind: TokenizerKind
     pieces: tuple[str, ...]
-    """Numbered from FIRST_PIECE. One that starts with ## goes on a word."""
+    """Lists the vocabulary, numbered from FIRST_TOKEN_ID. A piece that starts with ## continues a word."""
 
     @classmethod
     def fit(cls, kind: TokenizerKind, texts: Iterable[str], length: int | None = None) -> Self:
@@ -84,7 +84,7 @@ class Tokenizer:
         return lru_cache(4 * MAX_WORDS)(self._split)
 
     def _split(self, word: str) -> list[int]:
-        """Takes the longest known piece again and again."""
+        """Returns a word's tokens, taking the longest known piece again and again."""
         if self.kind != "subwords" or len(word) > _MAX_WORD_LENGTH:
             return [self._numbers.get(word, UNKNOWN)]
         tokens: list[int] = []
@@ -98,7 +98,7 @@ class Tokenizer:
         return tokens
 
     def __getstate__(self) -> dict[str, object]:
-        """Without the caches, when it goes to another process."""
+        """Returns the state without the caches, for sending to another process."""
         return {"kind": self.kind, "pieces": self.pieces}
 
 
@@ -109,7 +109,7 @@ def most_common(counts: Counter[str], *, least: int, most: int) -> list[str]:
 
 
 def _subwords(words: Iterable[str]) -> list[str]:
-    """The beginnings and endings that several different words have."""
+    """Returns the beginnings and endings that several different words have."""
     counts: Counter[str] = Counter()
     for word in words:
         sizes = range(2, min(len(word), _MAX_SUBWORD_LENGTH + 1))

@@ -1,4 +1,4 @@
-"""The tasks: what a network should give, how that is scored, and how its outputs read as predictions.
+"""Registers the tasks, each of which says what a network gives, and how that is scored and decoded.
 
 Each module of this package is imported here, and a task registers itself, so a new one needs no listing.
 Exports hold these modules, which may therefore need only NumPy and Pillow. Checkpoints store a task's fields.

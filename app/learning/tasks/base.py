@@ -1,4 +1,4 @@
-"""What every task has. Code outside this package knows a task through this class alone."""
+"""Defines what every task has. Code outside this package knows a task through this class alone."""
 
 import math
 from abc import abstractmethod
@@ -38,11 +38,11 @@ TASKS: dict[str, type["Task"]] = {}
 
 @dataclass(frozen=True)
 class TargetRequest:
-    """What a job asks of one head. It has only the settings that its task takes."""
+    """Holds what a job asks of one head, with only the settings that its task takes."""
 
     columns: list[Column]
     is_one_name: bool = True
-    """Whether the target was given as a name, and not as a list."""
+    """Tells whether the target was given as a name, and not as a list."""
     positive: str | None = None
     threshold: float | Literal["balanced"] | None = None
     timeline: Timeline | None = None
@@ -57,22 +57,22 @@ class Task(Explainable, Suggestible):
     task: str
 
     baseline: ClassVar[str]
-    """What `naive` predicts, in words."""
+    """Says in words what `naive` predicts."""
     losses: ClassVar[tuple[str, ...]]
-    """The losses that can suit it. The first is the default."""
+    """Lists the losses that can suit the task. The first is the default."""
     gives: ClassVar[OutputKind] = "any"
     takes_target: ClassVar[bool] = True
     takes_several: ClassVar[bool] = True
     takes_positive: ClassVar[bool] = False
     takes_threshold: ClassVar[bool] = False
     is_per_row: ClassVar[bool] = True
-    """Whether each row has a few classes or numbers of its own to predict."""
+    """Tells whether each row has a few classes or numbers of its own to predict."""
     is_timed: ClassVar[bool] = False
-    """Whether its samples are windows of a series."""
+    """Tells whether the samples are windows of a series."""
     is_spatial: ClassVar[bool] = False
-    """Whether its answers refer to places in an image, which therefore must not be cropped."""
+    """Tells whether the answers refer to places in an image, which therefore must not be cropped."""
     aggregates_samples: ClassVar[bool] = False
-    """Whether `summarize` gives one entry for all its samples together."""
+    """Tells whether `summarize` gives one entry for all its samples together."""
 
     def __init_subclass__(cls) -> None:
         if name := vars(cls).get("task"):
@@ -91,24 +91,24 @@ class Task(Explainable, Suggestible):
         """Returns the target before it is placed and fitted."""
 
     def placed(self, encoders: Mapping[str, InputEncoder]) -> Self:
-        """Returns it tied to the Input whose shape it takes, if it takes one's."""
+        """Returns the target tied to the Input whose shape it takes, if it takes one's."""
         return self
 
     @abstractmethod
     def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column]) -> Self:
-        """Returns it with what it learns from the training samples."""
+        """Returns the target with what it learns from the training samples."""
 
     @property
     def has_two_shapes(self) -> bool:
-        """Whether a network can give it in two shapes, between which `shaped` chooses."""
+        """Returns whether a network can give the target in two shapes, between which `shaped` chooses."""
         return False
 
     def shaped(self, given: tuple[int, ...], loss_type: str | None) -> Self:
-        """Returns it in the shape that suits the loss that is named, or else the network's `given` one."""
+        """Returns the target in the shape that suits the named loss, or else the network's `given` one."""
         return self
 
     def settings(self) -> dict[str, Any]:
-        """Returns what it has settled that a job may leave out."""
+        """Returns the settings that the target has resolved, which a job may leave out."""
         return {}
 
     def outlier_warnings(self) -> list[str]:
@@ -118,11 +118,11 @@ class Task(Explainable, Suggestible):
     # Going on from a checkpoint
 
     def inheriting(self, earlier: Iterable["Task"]) -> Self:
-        """Returns it with what must stay as it was in the checkpoint's targets."""
+        """Returns the target with what must stay as it was in the checkpoint's targets."""
         return self
 
     def index_map_from(self, old: "Task") -> IndexMap | None:
-        """Returns where each of its outputs was in `old`, or None if they have no names to go by."""
+        """Returns the index that each output had in `old`, or None if they have no names to go by."""
         return None
 
     def is_foreign_to(self, dataset: Dataset) -> bool:
@@ -134,7 +134,7 @@ class Task(Explainable, Suggestible):
     @property
     @abstractmethod
     def columns(self) -> tuple[str, ...]:
-        """The columns that it predicts."""
+        """Returns the names of the columns that are predicted."""
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -142,17 +142,17 @@ class Task(Explainable, Suggestible):
 
     @property
     def history(self) -> int | None:
-        """How many earlier rows a sample looks back on, if it is a window of a series."""
+        """Returns how many earlier rows a sample looks back on, if it is a window of a series."""
         return None
 
     @property
     def copied_input(self) -> str | None:
-        """The Input whose values are also the target, if there is one."""
+        """Returns the Input whose values are also the target, if there is one."""
         return None
 
     @property
     def masked_column(self) -> str | None:
-        """The column of images that it gives a mask for, if it gives masks."""
+        """Returns the column of images that the task gives a mask for, if it gives masks."""
         return None
 
     def cell(self, name: str, *, holds_words: bool) -> CellSpec:
@@ -182,7 +182,7 @@ class Task(Explainable, Suggestible):
 
     @property
     def suited_losses(self) -> tuple[str, ...]:
-        """Those of `losses` that suit its shape."""
+        """Returns those of `losses` that suit the target's shape."""
         return self.losses
 
     def check_loss(self, loss_type: str) -> None:
@@ -197,7 +197,7 @@ class Task(Explainable, Suggestible):
         raise Refusal('Only classes can be "balanced". Leave `weight` out.')
 
     def trained_with(self, loss: LossConfig) -> Self:
-        """Returns it with what it must know of its loss's settings to give true probabilities."""
+        """Returns the target with what it must know of its loss's settings to give true probabilities."""
         return self
 
     # Scores
@@ -205,7 +205,7 @@ class Task(Explainable, Suggestible):
     @property
     @abstractmethod
     def metrics(self) -> tuple[str, ...]:
-        """The names that `score` gives. Those that end as in LOWER_IS_BETTER are errors."""
+        """Returns the names that `score` gives. Those that end as in LOWER_IS_BETTER are errors."""
 
     @abstractmethod
     def summarize(self, outputs: Floats, encoded: Array, samples: Samples) -> Array:
@@ -237,7 +237,7 @@ class Task(Explainable, Suggestible):
     # Predictions
 
     def with_threshold(self, threshold: float) -> Self | None:
-        """Returns None if it makes no choice between yes and no."""
+        """Returns the target with this threshold, or None if it makes no choice between yes and no."""
         return None
 
     def choice(self) -> dict[str, Any]:
@@ -257,7 +257,7 @@ class Task(Explainable, Suggestible):
 
     @property
     def reply_size(self) -> int:
-        """How many values a prediction has. An image or a mask counts as one."""
+        """Returns how many values a prediction has. An image or a mask counts as one."""
         return math.prod(self.shape)
 
 

@@ -1,4 +1,4 @@
-"""What the tasks that give scores for classes share."""
+"""Defines what the tasks that give scores for classes share."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -31,7 +31,7 @@ _MAJORITY_LEAD = 2e-3
 
 
 class LogitsTask(Task):
-    """A task whose outputs are logits for classes, along a sample's first axis."""
+    """Is the base of tasks whose outputs are logits for classes, along a sample's first axis."""
 
     gives = "logits"
 
@@ -72,11 +72,11 @@ class LogitsTask(Task):
 
     @property
     def _ties_classes(self) -> bool:
-        """Whether no class is chosen over another when each has its share of training."""
+        """Returns whether no class is chosen over another when each has its share of training."""
         return False
 
     def baseline_outputs(self, loss: LossConfig, samples: Samples) -> Floats:
-        """Each class's share of training is best for Dice and for unweighted losses."""
+        """Returns the best constant logits. For Dice and unweighted losses, those give training's shares."""
         priors = self.naive(samples[:1])[0]
         logits = priors.astype(np.float64)
         if loss["type"] == BINARY_LOSS:
@@ -94,7 +94,7 @@ class LogitsTask(Task):
 
 
 class SingleLabelTask(LogitsTask):
-    """A task that chooses one of its classes."""
+    """Is the base of tasks that choose one of their classes."""
 
     baseline = "the majority class"
     takes_several = False

@@ -1,4 +1,4 @@
-"""One class for each row."""
+"""Defines classification, which predicts one class for each row."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -58,19 +58,19 @@ class Classification(SingleLabelTask):
     column: str
     classes: tuple[str, ...]
     positive: int = 1
-    """Which of two classes a threshold, precision and recall are about."""
+    """Says which of two classes a threshold, precision and recall are about."""
     counts: tuple[int, ...] = ()
-    """Of the training rows."""
+    """Counts the training rows of each class."""
     one_logit: bool = False
-    """Whether the model gives one score, for the positive class."""
+    """Tells whether the model gives one score, for the positive class."""
     threshold: float | None = None
     task: Literal["classification"] = "classification"
     is_balanced: bool = False
-    """Whether each probability is held against its class's share of the training rows to choose a class."""
+    """Tells whether a class is chosen by its probability relative to its share of the training rows."""
     loss_weights: tuple[float, ...] = ()
-    """What each class counted for in the loss. The network's odds are too high by as much."""
+    """Holds what each class counted for in the loss. The network's odds are too high by as much."""
     smoothing: float = 0.0
-    """The loss's label smoothing, which raises the probabilities of rare classes."""
+    """Holds the loss's label smoothing, which raises the probabilities of rare classes."""
 
     losses = (*CLASS_LOSSES, BINARY_LOSS)
     takes_threshold = True
@@ -84,7 +84,7 @@ class Classification(SingleLabelTask):
 
     @classmethod
     def of(cls, request: TargetRequest) -> Self:
-        """A category's classes were settled at import, where the user may have kept spellings apart."""
+        """Returns the target. Classes stay as imported, as the user may have kept spellings apart."""
         (column,), positive, threshold = request.columns, request.positive, request.threshold
         counts = label_counts(column)
         counts = counts if column.type == "category" else merged_spellings(counts)
@@ -149,7 +149,7 @@ class Classification(SingleLabelTask):
 
     @property
     def _offsets(self) -> Floats:
-        """What is added to true logits before the highest is chosen."""
+        """Returns what is added to true logits before the highest is chosen."""
         if self.is_balanced:
             # A class that training lacks gets no help.
             shares = np.array([count or max(self.counts) for count in self.counts]) / sum(self.counts)
@@ -220,7 +220,7 @@ class Classification(SingleLabelTask):
         )
 
     def score(self, summary: Array) -> dict[str, float]:
-        """F1 is that of the positive class or, of more than two, the mean of those that occur."""
+        """Returns the metrics. F1 is the positive class's or, of more than two, the mean of those seen."""
         hits, true, predicted = counts = self._counts_in(summary)
         truth = summary[:, 0]
         scores = {
@@ -314,7 +314,7 @@ class Classification(SingleLabelTask):
     def is_only_rule(
         cls, targets: list[Column], leaking: list[Column], rest: list[Column], *, is_weighted: bool
     ) -> bool:
-        """The classes may be ranges of one number."""
+        """Returns whether the classes are ranges of one number, which is then the rule and no leak."""
         (target,), (column, *others) = targets, leaking
         if others or column.type != "number" or column.gaps:
             return False
@@ -323,7 +323,7 @@ class Classification(SingleLabelTask):
 
     @classmethod
     def is_parted_by(cls, dataset: Dataset, target: Column, rows: Rows, is_early: Flags, time: str) -> bool:
-        """Classes that were only gathered in turn would be kept apart."""
+        """Returns whether the classes were gathered in turn, so that a split by time would part them."""
         _, codes, counts = np.unique(target.values[rows], return_inverse=True, return_counts=True)
         early = np.bincount(codes[is_early], minlength=len(counts))
         if counts[early == 0].sum() > np.count_nonzero(~is_early) / 2:

@@ -1,4 +1,4 @@
-"""The part of a task that says which number of a prediction an explanation is about."""
+"""Defines the part of a task that says which number of a prediction an explanation is about."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ _STEP = 1e-3  # of an output, which has a deviation of about 1
 
 
 class ExplainedOutput(NamedTuple):
-    """One sample, its encoded inputs, and which of the `output_names` is explained."""
+    """Holds one sample, its encoded inputs, and which of the `output_names` is explained."""
 
     sample: Samples
     inputs: Inputs
@@ -25,18 +25,18 @@ class ExplainedOutput(NamedTuple):
 
 class Explainable(ABC):
     why_unexplained: ClassVar[str | None] = None
-    """Why its predictions get no explanation, if they get none."""
+    """Says why the task's predictions get no explanation, if they get none."""
     why_no_heat_map: ClassVar[str | None] = None
-    """Why Grad-CAM does not apply, if it does not. `{column}` stands for the image's."""
+    """Says why Grad-CAM does not apply, if it does not. `{column}` stands for the image's."""
 
     @property
     @abstractmethod
     def shape(self) -> tuple[int, ...]:
-        """The shape of one sample's output."""
+        """Returns the shape of one sample's output."""
 
     @property
     def output_names(self) -> Sequence[str]:
-        """What can be explained of it."""
+        """Returns the names of the outputs that can be explained."""
         return [f"output {place}" for place in range(self.shape[0])]
 
     def direction(self, place: int) -> Floats:

@@ -1,4 +1,4 @@
-"""Numbers for the rows to come."""
+"""Defines forecasting, which predicts numbers for the rows to come."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -26,12 +26,12 @@ _MAX_JUMP = 6  # times as far as a series has come
 
 @dataclass(frozen=True)
 class Forecasting(NumericColumnsTask):
-    """The output has every target of the first step ahead, then those of the second, and so on."""
+    """Predicts every target of the first step ahead, then those of the second, and so on."""
 
     window: int = 1
     horizon: int = 1
     from_last: bool = False
-    """Whether the network gives the change from the last value, which lets a forecast follow a trend."""
+    """Tells whether the network gives the change from the last value, so as to follow a trend."""
     task: Literal["forecasting"] = "forecasting"
 
     baseline = "the last value"
@@ -123,7 +123,7 @@ class Forecasting(NumericColumnsTask):
         draft.reasons.append(f"It forecasts {rows}, with the rows ordered {order}.")
 
     def rebased(self, outputs: Floats, samples: Samples, donors: Samples, column: str) -> Floats:
-        """It may start from the last value, which reaches it past the network and is swapped too."""
+        """Returns the outputs moved by a swap of the last value, which bypasses the network."""
         if not self.from_last or column not in self.sources:
             return outputs
         widths = [width_of(samples.dataset[name]) for name in self.sources]
@@ -155,7 +155,7 @@ class Forecasting(NumericColumnsTask):
         return np.where(self._is_outlier(values, samples), np.nan, values)
 
     def _is_outlier(self, values: Floats, samples: Samples) -> Flags:
-        """A value beyond training's fences is no outlier if its series has moved there too."""
+        """Flags the values beyond training's fences, unless their series has moved there too."""
         if self.limits is None:
             return np.zeros(values.shape, bool)
         flags = self.limits.is_outlier(values.reshape(-1, self.size)).reshape(values.shape)
@@ -187,7 +187,7 @@ class Forecasting(NumericColumnsTask):
         return np.where(np.isnan(last), self.mean, last)
 
     def _origin(self, samples: Samples) -> Floats | float:
-        """The network cannot see a level beyond the fences, so such a level is added to its output."""
+        """Returns what is added to the output: the last value, or a level beyond the fences."""
         if self.from_last:
             return self._last(samples)
         if self.limits is None:

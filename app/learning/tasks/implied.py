@@ -1,4 +1,4 @@
-"""The task that a target implies, where a job names none."""
+"""Finds the task that a target implies, where a job names none."""
 
 from dataclasses import dataclass
 
@@ -15,9 +15,9 @@ from app.learning.tasks.multilabel import lists_labels
 class ImpliedTask:
     task: str
     other_task: str | None = None
-    """What it may be instead, where that is in doubt."""
+    """Names what the task may be instead, where that is in doubt."""
     reason: str | None = None
-    """Where numbers are in doubt, it completes a sentence whose subject is the column."""
+    """Says why numbers are in doubt, as the rest of a sentence whose subject is the column."""
 
 
 def implied_task(dataset: Dataset, columns: list[Column], *, is_timed: bool = False) -> ImpliedTask:

@@ -1,4 +1,4 @@
-"""Any number of labels for each row."""
+"""Defines multilabel classification, which predicts any number of labels for each row."""
 
 import math
 from collections import Counter
@@ -38,7 +38,7 @@ _NO = ("0", "no", "n", "false", "f")
 
 
 def is_flag(column: Column) -> bool:
-    """Returns whether it holds only yes and no."""
+    """Returns whether a column holds only yes and no."""
     if column.type == "category":
         return set(map(class_key, column.labels)) <= {*_YES, *_NO}
     if column.type not in ("number", "array") or len(column.shape) > 1:
@@ -52,17 +52,17 @@ class Multilabel(LogitsTask):
     sources: tuple[str, ...]
     classes: tuple[str, ...]
     separator: str | None = None
-    """Between the labels in the cells of one column. Without it, each column is yes or no."""
+    """Stands between the labels in the cells of one column. Without it, each column is yes or no."""
     shares: tuple[float, ...] = ()
-    """Of the training rows that have each label."""
+    """Holds the share of the training rows that have each label."""
     threshold: float = 0.5
     task: Literal["multilabel"] = "multilabel"
     is_balanced: bool = False
-    """Whether each label has a threshold of its own, which is lower the rarer the label is."""
+    """Tells whether each label has a threshold of its own, which is lower the rarer the label is."""
     loss_weights: tuple[float, ...] = ()
-    """The loss's `pos_weight` for each label. The network's odds are too high by as much."""
+    """Holds the loss's `pos_weight` for each label. The network's odds are too high by as much."""
     follows_weights: bool = False
-    """Whether labels are chosen by those odds, as they are until a threshold is given."""
+    """Tells whether labels are chosen by the weighted odds, as they are until a threshold is given."""
 
     baseline = "each label's majority"
     losses = (BINARY_LOSS,)
@@ -133,7 +133,7 @@ class Multilabel(LogitsTask):
         return CellSpec(name, "category", self.classes) if holds_words else CellSpec(name, "array")
 
     def labelled(self, dataset: Dataset) -> Flags:
-        """An empty cell lists no label. It also means no in a column that is only ever ticked."""
+        """Flags the labelled rows. An empty cell lists no label, or is a no where cells are only ticked."""
         present = np.ones(len(dataset), bool)
         for column in (dataset[name] for name in self.sources if self.separator is None):
             if column.type != "category" or any(class_key(label) in _NO for label in column.labels):
@@ -204,7 +204,7 @@ class Multilabel(LogitsTask):
         return np.stack([each.sum(axis=1) for each in (truth & chosen, truth, chosen)], axis=1)
 
     def score(self, summary: Array) -> dict[str, float]:
-        """Every label of every row counts alike."""
+        """Returns the metrics, in which every label of every row counts alike."""
         hits, true, predicted = summary.T
         wrong = true + predicted - 2 * hits
         scores = {
@@ -271,7 +271,7 @@ def lists_labels(column: Column) -> bool:
 
 
 def _separator(cells: Collection[str]) -> str | None:
-    """A space parts labels only where the words come alone too, unlike those of `science fiction`."""
+    """Returns what parts the labels. A space does only if the words come alone too."""
     if mark := next((mark for mark in SEPARATORS if any(mark in cell for cell in cells)), None):
         return mark
     lists = {tuple(map(class_key, cell.split())) for cell in cells}

@@ -1,4 +1,4 @@
-"""What the tasks that estimate numbers share."""
+"""Defines what the tasks that estimate numbers share."""
 
 from abc import abstractmethod
 
@@ -24,7 +24,7 @@ class NumericTask(Task):
 
 
 class ConstantBaselineTask(NumericTask):
-    """A task whose baseline is the constant that is best under the loss."""
+    """Is the base of tasks whose baseline is the constant that is best under the loss."""
 
     baseline = "the mean"
 

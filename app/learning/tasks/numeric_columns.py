@@ -1,4 +1,4 @@
-"""What regression and forecasting share: columns of numbers, with their scaling and outliers."""
+"""Defines what regression and forecasting share: columns of numbers, with their scaling and outliers."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -31,15 +31,15 @@ _SHOWN = 5
 class NumericColumnsTask(NumericTask):
     sources: tuple[str, ...]
     size: int
-    """How many numbers a row has in them."""
+    """Counts the numbers that a row has in the target columns."""
     scalar: bool
-    """Whether those are shown as one number rather than a list."""
+    """Tells whether a prediction is shown as one number rather than a list."""
     mean: tuple[float, ...] = ()
     scaling: Scaling | None = None
     limits: OutlierLimits | None = None
-    """The loss takes an outlier for a value that says nothing. Metrics take it as it is."""
+    """Marks the outliers, which the loss takes for values that say nothing. Metrics take them as they are."""
     ranges: tuple[tuple[float, float], ...] = ()
-    """The lowest and the highest prediction for each number."""
+    """Holds the lowest and the highest prediction for each number."""
 
     gives = "unbounded"
 
@@ -55,7 +55,7 @@ class NumericColumnsTask(NumericTask):
         return cls(names, size, scalar=request.is_one_name and size == 1)
 
     def inheriting(self, earlier: Iterable[Task]) -> Self:
-        """A head that goes on estimating the same thing keeps its scale."""
+        """Returns the target with the checkpoint's scale, if its head goes on estimating the same thing."""
         for old in earlier if self.scaling else ():
             if (
                 isinstance(old, type(self))
@@ -80,7 +80,7 @@ class NumericColumnsTask(NumericTask):
         return ("rmse", "mae", "r2")
 
     def score(self, summary: Array) -> dict[str, float]:
-        """Scores in the target's own units."""
+        """Returns the metrics in the target's own units."""
         return regression_metrics(summary[:, 0], summary[:, 1])
 
     def explained(self, focus: ExplainedOutput, outputs: Floats, inputs: Inputs) -> Floats:
@@ -110,7 +110,7 @@ class NumericColumnsTask(NumericTask):
     def _with_statistics(
         self, dataset: Dataset, rows: Rows, normalize: bool, evidence: Evidence, moments: Floats | None = None
     ) -> Self:
-        """The rows of series come with their `moments`."""
+        """Returns the target with the statistics of these rows. Those of series come with their `moments`."""
         columns = [dataset[name] for name in self.sources]
         parts = [OutlierLimits.fit(column.values, rows, width_of(column), evidence) for column in columns]
         scaling = Scaling.join(
@@ -138,7 +138,7 @@ class NumericColumnsTask(NumericTask):
         return subsample(rows, min(SAMPLED_ROWS, max(256, _SAMPLED_VALUES // self.size)))
 
     def _in_range(self, values: Floats) -> Floats:
-        """An overflow stays one, so that it is noticed."""
+        """Returns the values clipped to the target's range. An overflow stays one, so that it is noticed."""
         if not self.ranges:
             return values
         return np.where(np.isinf(values), values, values.clip(*np.transpose(self.ranges)))

@@ -1,4 +1,4 @@
-"""Giving the input back, through whatever narrow place the network has."""
+"""Defines reconstruction, in which an autoencoder gives its input back."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -30,13 +30,13 @@ _SUGGESTED_SIDE = 32
 class Reconstruction(ConstantBaselineTask):
     input: str
     feed: InputEncoder
-    """That of the Input."""
+    """Holds the encoder of the Input that is reconstructed."""
     flat: bool = False
-    """Whether the model gives its values in one row, whatever the input's shape."""
+    """Tells whether the model gives its values in one row, whatever the input's shape."""
     mean: tuple[float, ...] = ()
-    """Of the training rows: for each value or, where those are many, for each channel."""
+    """Holds the training mean of each value or, where those are many, of each channel."""
     median: tuple[float, ...] = ()
-    """Laid out as `mean` is. Checkpoints of release 0.1.0 have none."""
+    """Holds the training median, laid out as `mean` is. Checkpoints of release 0.1.0 have none."""
     task: Literal["reconstruction"] = "reconstruction"
 
     takes_target = False
@@ -161,7 +161,7 @@ class Reconstruction(ConstantBaselineTask):
     def direct_fall(
         self, focus: ExplainedOutput, outputs: Floats, name: str, donors: Floats
     ) -> Floats | float:
-        """It is compared with its input, so a swap changes the error even if the outputs stay."""
+        """Returns how a swap lowers the error, which changes with the input even if the outputs stay."""
         if name != self.input:
             return 0.0
         errors = self._errors(focus, outputs, focus.inputs)

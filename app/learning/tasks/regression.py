@@ -1,4 +1,4 @@
-"""Numbers for each row."""
+"""Defines regression, which predicts numbers for each row."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Regression(NumericColumnsTask, ConstantBaselineTask):
     median: tuple[float, ...] = ()
-    """Of the training rows. Checkpoints of release 0.1.0 have none."""
+    """Holds the median of the training rows. Checkpoints of release 0.1.0 have none."""
     task: Literal["regression"] = "regression"
 
     def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column]) -> Self:
@@ -70,7 +70,7 @@ class Regression(NumericColumnsTask, ConstantBaselineTask):
     def is_only_rule(
         cls, targets: list[Column], leaking: list[Column], rest: list[Column], *, is_weighted: bool
     ) -> bool:
-        """A formula with weights may be a law of nature, and no sum of parts."""
+        """Returns whether a formula with weights is the rule to learn, as a law of nature is, and no leak."""
         if not is_weighted or len(leaking) < 2:
             return False
         quartiles = (in_quartiles(each) for each in targets if each.type == "number")

@@ -1,4 +1,4 @@
-"""The arithmetic of metrics, which agrees with scikit-learn's. Workers do without its second of start-up."""
+"""Computes metrics as scikit-learn does, so that workers can do without its second of start-up."""
 
 import math
 from collections.abc import Callable

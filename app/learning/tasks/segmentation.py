@@ -1,4 +1,4 @@
-"""One class for each pixel."""
+"""Defines segmentation, which predicts one class for each pixel."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -41,19 +41,19 @@ def is_mask(column: Column) -> bool:
 class Segmentation(SingleLabelTask):
     column: str
     classes: tuple[str, ...]
-    """Grey levels or colours, as the masks have them."""
+    """Lists the grey levels or colours, as the masks have them."""
     positive: int = 1
     image: str = ""
-    """The column whose pictures the masks belong to."""
+    """Names the column whose images the masks belong to."""
     size: tuple[int, int] = (1, 1)
-    """Height and width, as the model has them."""
+    """Gives the masks' height and width, as the model has them."""
     counts: tuple[int, ...] = ()
-    """Of the pixels of some training masks."""
+    """Counts the pixels of each class in some training masks."""
     threshold: float | None = None
     void: tuple[str, ...] = ()
-    """The levels of pixels that are neither learnt nor scored."""
+    """Lists the levels of pixels that are neither learnt nor scored."""
     colours: tuple[str, ...] = ()
-    """Of classes that are a palette's indices, so that masks which were saved otherwise can be scored."""
+    """Holds the colours of classes that are palette indices, so that masks saved otherwise can be scored."""
     task: Literal["segmentation"] = "segmentation"
 
     losses = CLASS_LOSSES
@@ -96,7 +96,7 @@ class Segmentation(SingleLabelTask):
         raise Refusal(f"The masks in `{self.column}` need an Input that takes their pictures.")
 
     def _matched_names(self, old: LogitsTask) -> tuple[Sequence[str], Sequence[str]]:
-        """Palettes come in any order, so masks that share colours go by those."""
+        """Returns the names to match classes by. Palettes have any order, so shared colours serve."""
         if isinstance(old, Segmentation):
             before, after = old.colours or old.classes, self.colours or self.classes
             are_distinct = all(len(set(each)) == len(each) for each in (before, after))
@@ -176,7 +176,7 @@ class Segmentation(SingleLabelTask):
         }
 
     def decode(self, outputs: Floats, samples: Samples) -> list[Prediction]:
-        """Each mask has the size of its picture."""
+        """Returns a mask for each sample, at the size of its image."""
         column = samples.dataset[self.image]
         sizes = (
             picture_at(column, row).size[::-1] if column.type == "image" else self.size

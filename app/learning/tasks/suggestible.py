@@ -1,4 +1,4 @@
-"""The part of a task that suggests a network and a job."""
+"""Defines the part of a task that suggests a network and a job."""
 
 from typing import TYPE_CHECKING
 

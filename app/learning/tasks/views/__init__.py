@@ -1,1 +1,1 @@
-"""What an evaluation keeps and shows for each task. Only evaluations import these, never a worker."""
+"""Holds what an evaluation keeps and shows for each task. Only evaluations import it, never a worker."""

@@ -1,4 +1,4 @@
-"""What an evaluation keeps of one output, and the questions that can be asked of it."""
+"""Defines what an evaluation keeps of one output, and the questions that can be asked of it."""
 
 import math
 from abc import ABC, abstractmethod
@@ -29,7 +29,7 @@ MAX_ARRAY_VALUES = 64
 
 @dataclass(frozen=True)
 class SampleFilter:
-    """Which samples to list. A class is given by its name."""
+    """Says which samples to list. A class is given by its name."""
 
     actual: str | None = None
     predicted: str | None = None
@@ -40,7 +40,7 @@ class SampleFilter:
 
 @dataclass(frozen=True)
 class EvaluationView(ABC, Generic[TargetT]):
-    """A place counts the evaluation's samples. Each has an `error`, and `worst` has them in its order."""
+    """Answers queries on one output. A place is a sample's index; `worst` orders the places by `error`."""
 
     target: TargetT
     timeline: Timeline | None
@@ -138,7 +138,7 @@ def position(name: str, names: tuple[str, ...] | list[str], what: str) -> int:
 
 
 def _brief(dataset: Dataset) -> Dataset:
-    """Returns it with its long arrays cut short."""
+    """Returns the dataset with its long arrays cut short."""
     columns = [
         replace(each, values=each.values.reshape(len(dataset), -1)[:, :MAX_ARRAY_VALUES])
         if each.type == "array" and each.values[0].size > MAX_ARRAY_VALUES

@@ -1,4 +1,4 @@
-"""The views of tasks that give a row one class, or any number of labels."""
+"""Defines the views of tasks that give a row one class, or any number of labels."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -22,7 +22,7 @@ _LIKELIEST = 5
 
 
 class ClassificationView(EvaluationView[Classification]):
-    """The error is the cross-entropy, so the worst mistakes are the surest."""
+    """Shows an evaluation of classes by cross-entropy, so the worst mistakes are the surest."""
 
     @classmethod
     def keep(
@@ -62,7 +62,7 @@ class ClassificationView(EvaluationView[Classification]):
         return np.stack([*np.divmod(keys, size), counts], axis=1)
 
     def scores(self, label: str | None) -> tuple[str, Flags, Floats]:
-        """Of more than two classes, it is one against the rest."""
+        """Returns one class's name, samples and log odds. Of more than two, it is one against the rest."""
         is_binary = len(self.classes) == 2
         place = (
             (self.target.positive if is_binary else 0)
@@ -103,7 +103,7 @@ class ClassificationView(EvaluationView[Classification]):
 
 
 class MultilabelView(EvaluationView[Multilabel]):
-    """The error is the mean cross-entropy of the labels. A row is wrong if any of them is."""
+    """Shows an evaluation of labels by their mean cross-entropy. A row is wrong if any label is."""
 
     @classmethod
     def keep(cls, target: Multilabel, outputs: Floats, encoded: Array, summary: Array) -> dict[str, Array]:

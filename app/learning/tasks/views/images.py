@@ -1,4 +1,4 @@
-"""The views of tasks whose answer is as large as their input: masks and reconstructions."""
+"""Defines the views of tasks whose answer is as large as their input: masks and reconstructions."""
 
 from functools import cached_property
 
@@ -28,7 +28,7 @@ _FAINT = 64
 
 
 class SegmentationView(EvaluationView[Segmentation]):
-    """The error is the share of a picture's pixels that are wrong. Counts are of pixels, less the void."""
+    """Shows an evaluation of masks by the share of wrong pixels. Counts are of pixels, less the void."""
 
     @classmethod
     def keep(cls, target: Segmentation, outputs: Floats, encoded: Array, summary: Array) -> dict[str, Array]:
@@ -121,7 +121,7 @@ class SegmentationView(EvaluationView[Segmentation]):
 
 
 class ReconstructionView(EvaluationView[Reconstruction]):
-    """The error is the root mean square difference of the preprocessed values, as in a prediction."""
+    """Shows reconstructions by the root mean square difference of the preprocessed values."""
 
     @classmethod
     def keep(
@@ -162,7 +162,7 @@ class ReconstructionView(EvaluationView[Reconstruction]):
         return cells | {"reconstruction error": self.arrays["error"][places].tolist()}
 
     def picture(self, place: int, kind: str, size: int) -> Image.Image:
-        """`actual` is the input as the model saw it, and all three are on its scale."""
+        """Draws the input as the model saw it, its reconstruction or their difference, all on one scale."""
         encoder = self.target.feed
         if not _is_drawn(encoder):
             return super().picture(place, kind, size)
@@ -184,7 +184,7 @@ class ReconstructionView(EvaluationView[Reconstruction]):
 
 
 def _is_drawn(encoder: InputEncoder) -> bool:
-    """Returns whether it is one image, or one array that has the shape of an image."""
+    """Returns whether an Input is one image, or one array that has the shape of an image."""
     first, *others = encoder.features
     shape = squeezed(first.shape)
     return not others and (first.is_image or len(shape) == 2 or (len(shape), shape[:1]) == (3, (3,)))

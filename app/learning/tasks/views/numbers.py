@@ -1,4 +1,4 @@
-"""The views of tasks that estimate numbers, for a row or for the rows after it."""
+"""Defines the views of tasks that estimate numbers, for a row or for the rows after it."""
 
 from typing import Any, TypeVar
 
@@ -23,7 +23,7 @@ _MIN_HISTORY = 60
 
 
 class _NumericView(EvaluationView[TargetT]):
-    """The error is the root mean square of a sample's residuals, in the targets' own units."""
+    """Shows estimates by the root mean square of a sample's residuals, in the targets' own units."""
 
     @classmethod
     def keep(cls, target: TargetT, outputs: Floats, encoded: Array, summary: Array) -> dict[str, Array]:
@@ -39,7 +39,7 @@ class _NumericView(EvaluationView[TargetT]):
 
     @property
     def _pairs(self) -> Floats:
-        """By sample, step ahead, actual or predicted, and column."""
+        """Returns the values by sample, step ahead, actual or predicted, and column."""
         return self.arrays["summary"].reshape(len(self.samples), -1, 2, self.target.size)
 
     def _column(self, name: str | None) -> int:
@@ -92,7 +92,7 @@ class RegressionView(_NumericView[Regression]):
 
 
 class ForecastingView(_NumericView[Forecasting]):
-    """A sample is a window, and its row is the last that the model saw."""
+    """Shows an evaluation of forecasts. A sample is a window, and its row is the last that the model saw."""
 
     @property
     def _timeline(self) -> Timeline:
