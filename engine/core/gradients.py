@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from engine.core.dispatch import graph_of, tensor
+from engine.core.op import Assign
 from engine.core.tensor import Node, Tensor
 from engine.core.variable import Variable
 from engine.errors import EngineError, show_shape
@@ -28,12 +29,17 @@ def backpropagate(seeds: dict[Tensor, Tensor], sources: Sequence[Tensor]) -> lis
             reached.update(output for output in node.outputs if is_float(output.dtype))
 
     graph, found = graph_of(*seeds), dict(seeds)
+    ran = _ancestors(list(seeds), with_control_inputs=True)
+    assigned_at = {node.inputs[0]: node.serial for node in ran if isinstance(node.op, Assign)}
     for node in reversed(nodes):
         grads = [found.get(output) for output in node.outputs]
         wanted = [source in reached for source in node.inputs]
         if any(wanted) and any(grads):
             with graph.absolute_name_scope(f"{node.name}/grad"):
-                for source, grad in zip(node.inputs, node.op.gradients(node, grads, wanted), strict=True):
+                partials = node.op.gradients(node, grads, wanted)
+                if overwritten := {x for x in node.inputs if assigned_at.get(x, 0) > node.serial}:
+                    _refuse_reading(overwritten, node, grads, partials)
+                for source, grad in zip(node.inputs, partials, strict=True):
                     if grad is not None:
                         found[source] = found[source] + grad if source in found else grad
     return [found.get(source) for source in sources]
@@ -50,12 +56,25 @@ def accumulate_gradients(loss: Tensor) -> None:
             variable.grad = tensor((grad if variable.grad is None else variable.grad + grad).numpy())
 
 
-def _ancestors(tensors: Sequence[Tensor]) -> list[Node]:
+def _refuse_reading(
+    overwritten: set[Tensor], node: Node, grads: Sequence[Tensor | None], partials: Sequence[Tensor | None]
+) -> None:
+    """Refuses a node's gradients if they read a variable that has been assigned since the node read it."""
+    added = {*_ancestors([*filter(None, partials)])} - {*_ancestors([*filter(None, grads), *node.outputs])}
+    if any(not overwritten.isdisjoint(each.inputs) for each in added):
+        raise EngineError(
+            f"The gradient of `{node.name}` needs the value that a variable had before it was assigned. "
+            "Compute with a copy of the variable, such as `variable * 1`."
+        )
+
+
+def _ancestors(tensors: Sequence[Tensor], with_control_inputs: bool = False) -> list[Node]:
     found: set[Node] = set()
-    pending = list(tensors)
+    pending = [x.node for x in tensors]
     while pending:
-        node = pending.pop().node
+        node = pending.pop()
         if node is not None and node not in found:
             found.add(node)
-            pending += node.inputs
+            pending += (x.node for x in node.inputs)
+            pending += node.control_inputs if with_control_inputs else ()
     return sorted(found, key=lambda node: node.serial)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import numpy.typing as npt
@@ -18,16 +19,31 @@ from engine.kernels.dtypes import FLOAT32, Array, DType, Shape, as_dtype
 Initializer = Callable[[Shape, np.random.Generator], npt.ArrayLike]
 
 
-def filled(value: npt.ArrayLike) -> Initializer:
-    return lambda shape, random: value
+# These are classes, so that an export can read their arguments.
 
 
-def uniform(bound: float) -> Initializer:
-    return lambda shape, random: (random.random(shape, np.float32) * 2 - 1) * bound
+@dataclass(frozen=True, eq=False)
+class filled:
+    value: npt.ArrayLike
+
+    def __call__(self, shape: Shape, random: np.random.Generator) -> npt.ArrayLike:
+        return self.value
 
 
-def normal(deviation: float) -> Initializer:
-    return lambda shape, random: random.standard_normal(shape, np.float32) * deviation
+@dataclass(frozen=True)
+class uniform:
+    bound: float
+
+    def __call__(self, shape: Shape, random: np.random.Generator) -> npt.ArrayLike:
+        return (random.random(shape, np.float32) * 2 - 1) * self.bound
+
+
+@dataclass(frozen=True)
+class normal:
+    deviation: float
+
+    def __call__(self, shape: Shape, random: np.random.Generator) -> npt.ArrayLike:
+        return random.standard_normal(shape, np.float32) * self.deviation
 
 
 def glorot(shape: Shape, random: np.random.Generator) -> npt.ArrayLike:

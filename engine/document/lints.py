@@ -10,18 +10,9 @@ from engine.document.binding import Binding, OutputKind
 from engine.document.flow import Flow
 from engine.document.report import Problem, Site
 from engine.errors import show_shape
+from engine.layers.standard import StandardLayer
 
 HUGE_LINEAR = 10_000_000  # weights
-BOUNDED = (
-    layers.ReLU
-    | layers.ReLU6
-    | layers.Sigmoid
-    | layers.Tanh
-    | layers.Hardsigmoid
-    | layers.Softmax
-    | layers.Softplus
-)
-BOUNDED_BELOW = layers.ELU | layers.SELU | layers.GELU | layers.SiLU | layers.Mish
 
 
 def misfit_outputs(flow: Flow, binding: Binding) -> Iterator[Problem]:
@@ -143,7 +134,7 @@ def _output_faults(last: Part, kind: OutputKind | None) -> Iterator[tuple[str, s
             "comes before a loss that applies its own, which slows learning down. Remove it: "
             "predictions are probabilities all the same.",
         )
-    if kind == "unbounded" and isinstance(last.layer, BOUNDED | BOUNDED_BELOW):
+    if kind == "unbounded" and isinstance(last.layer, StandardLayer) and last.layer.is_bounded:
         yield (
             "bounded_output",
             "limits the values that the model can predict, "

@@ -1,213 +1,45 @@
 """The catalogue. Settings, defaults and parameter names are `torch.nn`'s, less the input sizes."""
 
-from engine.layers.activation import (
-    CELU,
-    ELU,
-    GELU,
-    SELU,
-    Hardsigmoid,
-    Hardswish,
-    Identity,
-    LeakyReLU,
-    LogSoftmax,
-    Mish,
-    PReLU,
-    ReLU,
-    ReLU6,
-    Sigmoid,
-    SiLU,
-    Softmax,
-    Softplus,
-    Softsign,
-    Tanh,
-    Threshold,
-)
-from engine.layers.arithmetic import (
-    Abs,
-    Atan,
-    Cast,
-    Clamp,
-    Cos,
-    Erf,
-    Exp,
-    Floor,
-    Fmod,
-    Log,
-    Pow,
-    Power,
-    Round,
-    Scale,
-    Shift,
-    Sin,
-    Sqrt,
-)
-from engine.layers.attention import MultiheadAttention, TransformerEncoderLayer
-from engine.layers.convolution import (
-    Conv1d,
-    Conv2d,
-    Conv3d,
-    ConvTranspose1d,
-    ConvTranspose2d,
-    ConvTranspose3d,
-)
-from engine.layers.dense import Linear
-from engine.layers.dropout import Dropout, Dropout2d
-from engine.layers.embedding import ApplyMask, Embedding, PositionalEmbedding
-from engine.layers.input import Constant, Input, Parameter
-from engine.layers.merge import (
-    Add,
-    Compare,
-    Concat,
-    Divide,
-    MatMul,
-    Maximum,
-    Minimum,
-    Multiply,
-    Subtract,
-    Where,
-)
-from engine.layers.normalization import (
-    BatchNorm1d,
-    BatchNorm2d,
-    BatchNorm3d,
-    GroupNorm,
-    InstanceNorm2d,
-    LayerNorm,
-    LocalResponseNorm,
-    RMSNorm,
-)
-from engine.layers.padding import (
-    ConstantPad1d,
-    ConstantPad2d,
-    ConstantPad3d,
-    ReflectionPad1d,
-    ReflectionPad2d,
-    ReplicationPad1d,
-    ReplicationPad2d,
-)
-from engine.layers.pooling import (
-    AdaptiveAvgPool1d,
-    AdaptiveAvgPool2d,
-    AvgPool1d,
-    AvgPool2d,
-    AvgPool3d,
-    GlobalAvgPool,
-    MaxPool1d,
-    MaxPool2d,
-    MaxPool3d,
-)
-from engine.layers.positions import ArgMax, ArgSort, Gather, ScatterAdd
-from engine.layers.recurrent import GRU, LSTM, RNN
-from engine.layers.resizing import Upsample, ZeroPad1d, ZeroPad2d, ZeroPad3d
-from engine.layers.shape import Flatten, IndexSelect, Max, Mean, Permute, Reshape, Slice, Split, Sum
+# ruff: noqa: F401, F403 (Importing a family registers its layers, so each is named only where it is declared.)
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "CELU",
-    "ELU",
-    "GELU",
-    "GRU",
-    "LSTM",
-    "RNN",
-    "SELU",
-    "Abs",
-    "AdaptiveAvgPool1d",
-    "AdaptiveAvgPool2d",
-    "Add",
-    "ApplyMask",
-    "ArgMax",
-    "ArgSort",
-    "Atan",
-    "AvgPool1d",
-    "AvgPool2d",
-    "AvgPool3d",
-    "BatchNorm1d",
-    "BatchNorm2d",
-    "BatchNorm3d",
-    "Cast",
-    "Clamp",
-    "Compare",
-    "Concat",
-    "Constant",
-    "ConstantPad1d",
-    "ConstantPad2d",
-    "ConstantPad3d",
-    "Conv1d",
-    "Conv2d",
-    "Conv3d",
-    "ConvTranspose1d",
-    "ConvTranspose2d",
-    "ConvTranspose3d",
-    "Cos",
-    "Divide",
-    "Dropout",
-    "Dropout2d",
-    "Embedding",
-    "Erf",
-    "Exp",
-    "Flatten",
-    "Floor",
-    "Fmod",
-    "Gather",
-    "GlobalAvgPool",
-    "GroupNorm",
-    "Hardsigmoid",
-    "Hardswish",
-    "Identity",
-    "IndexSelect",
-    "Input",
-    "InstanceNorm2d",
-    "LayerNorm",
-    "LeakyReLU",
-    "Linear",
-    "LocalResponseNorm",
-    "Log",
-    "LogSoftmax",
-    "MatMul",
-    "Max",
-    "MaxPool1d",
-    "MaxPool2d",
-    "MaxPool3d",
-    "Maximum",
-    "Mean",
-    "Minimum",
-    "Mish",
-    "MultiheadAttention",
-    "Multiply",
-    "PReLU",
-    "Parameter",
-    "Permute",
-    "PositionalEmbedding",
-    "Pow",
-    "Power",
-    "RMSNorm",
-    "ReLU",
-    "ReLU6",
-    "ReflectionPad1d",
-    "ReflectionPad2d",
-    "ReplicationPad1d",
-    "ReplicationPad2d",
-    "Reshape",
-    "Round",
-    "Scale",
-    "ScatterAdd",
-    "Shift",
-    "SiLU",
-    "Sigmoid",
-    "Sin",
-    "Slice",
-    "Softmax",
-    "Softplus",
-    "Softsign",
-    "Split",
-    "Sqrt",
-    "Subtract",
-    "Sum",
-    "Tanh",
-    "Threshold",
-    "TransformerEncoderLayer",
-    "Upsample",
-    "Where",
-    "ZeroPad1d",
-    "ZeroPad2d",
-    "ZeroPad3d",
-]
+from engine.layers import (
+    activation,
+    arithmetic,
+    attention,
+    convolution,
+    dense,
+    dropout,
+    embedding,
+    input,
+    merge,
+    normalization,
+    padding,
+    pooling,
+    positions,
+    recurrent,
+    resizing,
+    shape,
+)
+from engine.layers.standard import LAYER_TYPES
+
+if TYPE_CHECKING:
+    from engine.layers.activation import *
+    from engine.layers.arithmetic import *
+    from engine.layers.attention import *
+    from engine.layers.convolution import *
+    from engine.layers.dense import *
+    from engine.layers.dropout import *
+    from engine.layers.embedding import *
+    from engine.layers.input import *
+    from engine.layers.merge import *
+    from engine.layers.normalization import *
+    from engine.layers.padding import *
+    from engine.layers.pooling import *
+    from engine.layers.positions import *
+    from engine.layers.recurrent import *
+    from engine.layers.resizing import *
+    from engine.layers.shape import *
+
+globals().update(LAYER_TYPES)
+__all__ = sorted(LAYER_TYPES)

@@ -18,7 +18,7 @@ from engine.ops.activation import clip
 
 @dataclass(eq=False)
 class Activation(PerPosition):
-    pass
+    is_bounded = True
 
 
 class ReLU(Activation, family="Activation"):
@@ -41,6 +41,8 @@ class LeakyReLU(Activation, family="Activation"):
 
     negative_slope: Annotated[float, About("What negative values are multiplied by.")] = 0.01
 
+    is_bounded = False
+
     def forward(self, x: Tensor) -> Tensor:
         return ops.where(x > 0, x, x * self.negative_slope)
 
@@ -51,6 +53,8 @@ class PReLU(Activation, family="Activation"):
 
     num_parameters: Annotated[int, About("1, or the number of channels for a slope each.", minimum=1)] = 1
     init: Annotated[float, About("The slope that it starts with.")] = 0.25
+
+    is_bounded = False
 
     def declare(self) -> None:
         self.weight = Parameter(initializer=filled(self.init))
@@ -194,6 +198,8 @@ class Softmax(StandardLayer, family="Activation"):
 
     axis: Annotated[int, About("The axis whose values compete.")] = -1
 
+    is_bounded = True
+
     def keeps_positions(self, shape: Shape) -> bool:
         return batch_axis(self.axis, shape) != 1
 
@@ -210,6 +216,8 @@ class LogSoftmax(Softmax, family="Activation"):
 
 class Identity(Activation, family="Activation"):
     """Passes its input on unchanged."""
+
+    is_bounded = False
 
     def forward(self, x: Tensor) -> Tensor:
         return x

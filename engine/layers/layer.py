@@ -306,6 +306,8 @@ class Layer(metaclass=_InitInScope):
 class LayerList(Layer):
     """What a list of layers becomes when it is assigned to a layer. Its members are numbered from 0."""
 
+    _length = 0
+
     def __init__(self, members: Sequence[Layer | Parameter] = ()) -> None:
         for member in members:
             self.append(member)
@@ -314,13 +316,16 @@ class LayerList(Layer):
         member = LayerList(member) if _holds_members(member) else member
         if not isinstance(member, Layer | Parameter):
             raise TypeError(f"A list of layers holds only layers and parameters, not {member!r}.")
-        self._own(str(len(self)), member)
+        # It is an attribute too, so that a list can borrow a parameter as any layer does.
+        vars(self)[str(self._length)] = member
+        self._own(str(self._length), member)
+        self._length += 1
 
     def __len__(self) -> int:
-        return len(self._members)
+        return self._length
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._members.values())
+        return (vars(self)[str(index)] for index in range(self._length))
 
     def __getitem__(self, index: int) -> Any:
         return list(self)[index]

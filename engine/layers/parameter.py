@@ -28,6 +28,6 @@ class Parameter(Variable):
         self.set_value((self.initializer or by_fan_in(self.shape))(self.shape, random))
 
 
-def by_fan_in(weight_shape: Shape) -> Initializer:
+def by_fan_in(weight_shape: Shape) -> uniform:
     """PyTorch's default for dense and convolution weights and their biases."""
     return uniform(1 / math.sqrt(math.prod(weight_shape[1:])))

@@ -27,6 +27,7 @@ class StandardLayer(Layer):
     input_names: ClassVar[tuple[str, ...]] = ()  # where it has several that differ
     output_names: ClassVar[tuple[str, ...]] = ()
     output_for_each: ClassVar[str | None] = None  # a list setting with one item for each output
+    is_bounded: ClassVar[bool] = False  # whether its outputs have a limit, which suits no regression
     from_data: ClassVar[tuple[tuple[str, str], ...]] = ()  # settings, each with the data's arg that suits it
 
     def __init_subclass__(cls, family: str | None = None) -> None:

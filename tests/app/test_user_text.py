@@ -8,7 +8,7 @@ from app.cli.plan import show_plan
 from engine.document import catalogue, setup
 from engine.errors import EngineError
 from engine.formats.pytorch import pytorch_source
-from tests.engine.formats.test_exports import one_layer
+from tests.engine.formats.exports import one_layer
 from tests.engine.layers.test_against_pytorch import CASES
 from tests.support.data import chain, layer
 

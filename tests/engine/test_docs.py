@@ -4,6 +4,7 @@ import re
 from engine.document import setup
 from engine.document.reference import layer_reference
 from engine.layers.standard import LAYER_TYPES
+from tests.engine.formats.exports import assert_exports_agree, one_layer
 from tests.engine.layers.test_against_pytorch import case
 from tests.engine.support.oracle import assert_layer_agrees
 from tests.support.server import ROOT
@@ -30,6 +31,8 @@ def test_the_new_layer_and_its_one_line_of_test_work(backend):
         exec(declaration, {"__name__": __name__})
         kind, inputs, config = eval(line, {"case": case}).values
         assert_layer_agrees(backend, LAYER_TYPES[kind](**config), inputs)
+        graph, batches = one_layer(kind, inputs, config)
+        assert_exports_agree(graph, batches=batches)
         assert "| `lambd` | `0.5` |" in layer_reference()
     finally:
         del LAYER_TYPES["Softshrink"]

@@ -1,39 +1,34 @@
-"""The layers that find positions, or take computed ones."""
+"""Overrides for the layers that find positions, or take computed ones."""
 
 import math
 
 import numpy as np
 
 from engine import layers
-from engine.formats.onnx_export.builder import Builder, Operand, Value, exports
+from engine.formats.onnx_export.builder import Builder, Operand, Value, overrides
 from engine.layers.standard import batch_axis
 from engine.ops.positions import resized
 
 
-@exports("ArgMax", any_dtype=True)
-def _arg_max(g: Builder, layer: layers.ArgMax, x: Value) -> str:
-    return g.op("ArgMax", x, axis=batch_axis(layer.axis, x.shape), keepdims=0)
-
-
-@exports("ArgSort", any_dtype=True)
+@overrides("ArgSort", any_dtype=True)
 def _arg_sort(g: Builder, layer: layers.ArgSort, x: Value) -> str:
     axis = batch_axis(layer.axis, x.shape)
     return g.ops("TopK", 2, x, [x.shape[layer.axis]], axis=axis, largest=int(layer.descending))[1]
 
 
 def _spread(g: Builder, x: Operand, axis: int, size: int) -> str:
-    """To the result's sizes on the other axes."""
+    """Repeats x to the result's sizes on the other axes."""
     return g.op("Expand", x, [*resized((1, *g.result), axis, size)])
 
 
 def _checked(g: Builder, index: Value, size: int) -> tuple[str, str]:
-    """Positions that a runtime accepts, and whether each was one already."""
+    """Returns positions that a runtime accepts, and whether each was one already."""
     given = g.cast(index, np.int64)
     is_inside = g.op("And", g.op("GreaterOrEqual", given, [-size]), g.op("Less", given, [size]))
     return g.op("Where", is_inside, given, [0]), is_inside
 
 
-@exports("Gather", any_dtype=True)
+@overrides("Gather", any_dtype=True)
 def _gather(g: Builder, layer: layers.Gather, x: Value, index: Value) -> str:
     axis, size = batch_axis(layer.axis, x.shape), x.shape[layer.axis]
     positions, is_inside = _checked(g, index, size)
@@ -42,7 +37,7 @@ def _gather(g: Builder, layer: layers.Gather, x: Value, index: Value) -> str:
     return g.op("Where", is_inside, picked, math.nan if g.dtype.kind == "f" else 0)
 
 
-@exports("ScatterAdd", any_dtype=True)
+@overrides("ScatterAdd", any_dtype=True)
 def _scatter_add(g: Builder, layer: layers.ScatterAdd, x: Value, index: Value, source: Value) -> str:
     axis, size = batch_axis(layer.axis, x.shape), x.shape[layer.axis]
     positions, is_inside = _checked(g, index, size)

@@ -1,61 +1,42 @@
-"""Embeddings, recurrence and attention, with their masks spelled out."""
+"""Overrides for embeddings, recurrence and attention, with their masks spelled out."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from engine import layers
-from engine.formats.onnx_export.builder import Builder, Operand, Value, exports
-from engine.formats.onnx_export.normalization import layer_norm
-from engine.formats.onnx_export.plain import gelu, linear, project
+from engine.formats.onnx_export.builder import Builder, Operand, Value, overrides
+from engine.formats.onnx_export.op_rules import project
 from engine.layers.attention import SEPARATE_WEIGHTS
 from engine.layers.recurrent import Recurrent
-from engine.ops.tables import Sinusoids
 
 # Which of PyTorch's gates each of ONNX's is.
 _GATES = {"RNN": [0], "LSTM": [0, 3, 1, 2], "GRU": [1, 0, 2]}
 _ZERO, _ONE = np.array(0, np.int64), np.array(1, np.int64)
 
 
-@exports("Embedding", any_dtype=True)
+@overrides("Embedding", any_dtype=True)
 def _embedding(g: Builder, layer: layers.Embedding, tokens: Value) -> str:
     return g.op("Gather", layer.weight, tokens)
 
 
 def padding_mask(g: Builder, layer: layers.Embedding, tokens: Value) -> str:
-    """A row that is all padding keeps its first position."""
-    assert layer.padding_idx is not None
-    real = g.op("Not", g.op("Equal", tokens, layer.padding_idx % layer.num_embeddings))
+    """Marks the real positions. A row that is all padding keeps its first position."""
+    real = g.op("Not", g.op("Equal", tokens, layer.padding_token))
     is_empty = g.op("Equal", g.op("ReduceSum", g.cast(real, np.int64), [1]), _ZERO)
     return g.op("Or", real, g.op("And", is_empty, np.arange(tokens.shape[0]) == 0))
 
 
-@exports("PositionalEmbedding")
-def _positions(g: Builder, layer: layers.PositionalEmbedding, x: Value) -> str:
-    weight = layer.optional("weight")
-    if weight and weight.shape[0] > x.shape[0]:
-        return g.op("Add", x, g.op("Slice", weight, [0], [x.shape[0]]))
-    return g.op("Add", x, weight or g.table(Sinusoids(*x.shape)))
-
-
-@exports("ApplyMask")
-def _apply_mask(g: Builder, layer: layers.ApplyMask, x: Value) -> str:
-    if x.mask is None:
-        return g.op("Identity", x)
-    return g.op("Where", g.reshape(x.mask, (x.shape[0], *[1] * len(x.shape[1:]))), x, 0)
-
-
-@exports(*_GATES)
+@overrides(*_GATES)
 def _recurrent(g: Builder, layer: Recurrent, x: Value) -> list[str]:
     if x.mask is None:
         return _stack(g, layer, x.name, None)
     # ONNX skips only the end of a row, so the real positions move to the front, and back afterwards.
-    real, gaps = g.cast(x.mask, np.int64), g.cast(g.op("Not", x.mask), np.int64)
+    real, padding = g.cast(x.mask, np.int64), g.cast(g.op("Not", x.mask), np.int64)
     lengths = g.op("ReduceSum", real, [1])
-    before_real, before_gap = (g.op("CumSum", flags, _ONE, exclusive=1) for flags in (real, gaps))
-    places = g.op("Unsqueeze", g.op("Where", x.mask, before_real, g.op("Add", lengths, before_gap)), [2])
+    before_real, before_padding = (g.op("CumSum", flags, _ONE, exclusive=1) for flags in (real, padding))
+    places = g.op("Unsqueeze", g.op("Where", x.mask, before_real, g.op("Add", lengths, before_padding)), [2])
     packed = g.op("ScatterElements", x, g.op("Expand", places, [1, *x.shape]), x, axis=1)
     sequence, final = _stack(g, layer, packed, g.cast(g.op("Squeeze", lengths, [1]), np.int32))
     spread = g.op("GatherElements", sequence, g.op("Expand", places, [1, *g.result]), axis=1)
@@ -87,7 +68,7 @@ def _stack(g: Builder, layer: Recurrent, x: str, lengths: str | None) -> list[st
     return [g.op("Transpose", steps, perm=[1, 0, 2]), final]
 
 
-@exports("MultiheadAttention")
+@overrides("MultiheadAttention")
 def _attention(g: Builder, layer: layers.MultiheadAttention, *inputs: Value) -> str:
     query, key, value = (inputs * 3)[:3]
     heads, width = layer.num_heads, query.shape[1]
@@ -104,11 +85,13 @@ def _attention(g: Builder, layer: layers.MultiheadAttention, *inputs: Value) -> 
     if visible := _visible(g, query.shape[0], key, layer.is_causal):
         scores = g.op("Where", visible, scores, -math.inf)
     gathered = g.op("Transpose", g.op("MatMul", g.op("Softmax", scores, axis=-1), values), perm=[0, 2, 1, 3])
-    return linear(g, layer.out_proj, Value(g.reshape(gathered, query.shape), query.shape))
+    return project(
+        g, g.reshape(gathered, query.shape), layer.out_proj.weight, layer.out_proj.optional("bias")
+    )
 
 
 def _visible(g: Builder, queries: int, key: Value, is_causal: bool) -> str | None:
-    """Which keys each query sees, or None for all."""
+    """Returns which keys each query sees, or None for all."""
     real = key.mask and g.op("Unsqueeze", key.mask, [1, 2])
     if not is_causal:
         return real
@@ -120,21 +103,3 @@ def _visible(g: Builder, queries: int, key: Value, is_causal: bool) -> str | Non
     visible = g.op("And", real, earlier)
     is_blind = g.op("Equal", g.op("ReduceSum", g.cast(visible, np.int64), [3]), _ZERO)
     return g.op("Or", visible, g.op("And", is_blind, key_at == 0))
-
-
-@exports("TransformerEncoderLayer")
-def _encoder_layer(g: Builder, layer: layers.TransformerEncoderLayer, x: Value) -> str:
-    def attend(y: Value) -> str:
-        return _attention(g, layer.self_attn, y)
-
-    def feed_forward(y: Value) -> str:
-        hidden = linear(g, layer.linear1, y)
-        hidden = gelu(g, hidden) if layer.activation == "gelu" else g.op("Relu", hidden)
-        return project(g, hidden, layer.linear2.weight, layer.linear2.optional("bias"))
-
-    def with_shortcut(part: Callable[[Value], str], norm: layers.LayerNorm, y: Value) -> Value:
-        if layer.norm_first:
-            return y._replace(name=g.op("Add", y, part(y._replace(name=layer_norm(g, norm, y)))))
-        return y._replace(name=layer_norm(g, norm, y._replace(name=g.op("Add", y, part(y)))))
-
-    return with_shortcut(feed_forward, layer.norm2, with_shortcut(attend, layer.norm1, x)).name

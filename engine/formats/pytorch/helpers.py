@@ -1,27 +1,12 @@
-"""The source of what `torch.nn` lacks. A model's file has only those that it uses."""
+"""Holds the source of what `torch.nn` lacks. A model's file has only those that it uses."""
 
 HELPERS = {
-    "Learned": '''
-class Learned(nn.Module):
-    """A learnt tensor that is the same for every sample."""
-
-    def __init__(self, shape):
-        super().__init__()
-        self.weight = nn.Parameter(0.02 * torch.randn(shape))
-
-    def forward(self, batch):
-        return self.weight.expand(batch, *self.weight.shape)
-''',
-    "Fixed": '''
-class Fixed(nn.Module):
-    """A tensor that is the same for every sample, and is saved but never trained."""
-
-    def __init__(self, shape, fill):
-        super().__init__()
-        self.register_buffer("value", torch.full(shape, fill))
-
-    def forward(self, batch):
-        return self.value.expand(batch, *self.value.shape)
+    "sinusoids": '''
+def sinusoids(length, features):
+    """Returns sines of the position for the even features, and cosines for the odd ones."""
+    columns = torch.arange(features, dtype=torch.float64)
+    angles = torch.arange(length)[:, None] / 10_000 ** ((columns - columns % 2) / features)
+    return torch.where(columns % 2 == 0, angles.sin(), angles.cos()).float()
 ''',
     "LearnedPositions": '''
 class LearnedPositions(nn.Module):
@@ -40,24 +25,21 @@ class SinusoidalPositions(nn.Module):
 
     def __init__(self, length, features):
         super().__init__()
-        columns = torch.arange(features, dtype=torch.float64)
-        angles = torch.arange(length)[:, None] / 10_000 ** ((columns - columns % 2) / features)
-        waves = torch.where(columns % 2 == 0, angles.sin(), angles.cos())
-        self.register_buffer("waves", waves.float(), persistent=False)
+        self.register_buffer("waves", sinusoids(length, features), persistent=False)
 
     def forward(self, x):
         return x + self.waves[: x.shape[1]]
 ''',
     "real_positions": '''
 def real_positions(tokens, padding):
-    """True where a token is not padding. A row that is all padding keeps its first position."""
+    """Returns True where a token is not padding. A row that is all padding keeps its first position."""
     mask = tokens != padding
     mask[:, 0] |= ~mask.any(1)
     return mask
 ''',
     "masked_mean": '''
 def masked_mean(x, mask):
-    """The mean over the real positions."""
+    """Returns the mean over the real positions."""
     mask = mask.reshape(*mask.shape, *[1] * (x.ndim - 2))
     return x.masked_fill(~mask, 0).sum(1) / mask.sum(1)
 ''',
@@ -89,12 +71,12 @@ def add_along(x, index, source, dim):
 ''',
     "later_keys": '''
 def later_keys(query, key):
-    """True where a key comes after the query, which may then not see it."""
+    """Returns True where a key comes after the query, which may then not see it."""
     return torch.ones(query.shape[1], key.shape[1], dtype=torch.bool, device=key.device).triu(1)
 ''',
     "hidden_keys": '''
 def hidden_keys(query, mask, heads):
-    """True where a key is padding or comes after the query. A query that would see none sees the first."""
+    """Marks the keys that are padding or come later. A query that would see none sees the first."""
     hidden = ~mask[:, None].expand(-1, query.shape[1], -1).tril()
     hidden[..., 0] &= ~hidden.all(-1)
     return hidden.repeat_interleave(heads, 0)

@@ -1,9 +1,9 @@
-"""How modules are constructed, and how the uses of a block become one class with arguments."""
+"""Writes the constructors of modules, and makes the uses of a block one class with arguments."""
 
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from engine.core.tensor import Tensor
 from engine.formats.pytorch.names import Names, is_attribute
@@ -20,22 +20,22 @@ class Argument(NamedTuple):
 
 
 Texts = Iterator[str | None]
-"""What to write for each argument in turn, or None to leave it out."""
+"""It yields what to write for each argument in turn, or None to leave it out."""
 
 
 @dataclass(eq=False)
 class Constructor:
-    """Of a layer."""
+    """Constructs the module of a layer."""
 
     name: str
     given: list[Argument]
 
     def form(self) -> Any:
-        """Equal for all that differ only in their arguments' values."""
+        """Returns a key that is equal for all that differ only in their arguments' values."""
         return self.name, tuple(argument.key for argument in self.arguments())
 
     def values(self) -> Any:
-        """With an equal form, equal for those that are the same."""
+        """Returns a key that tells apart those of one form."""
         return [argument.value for argument in self.given]
 
     def arguments(self) -> list[Argument]:
@@ -45,18 +45,23 @@ class Constructor:
         return []
 
     def blocks(self) -> Iterator["Instance"]:
-        """Those inside it, at any depth."""
+        """Yields the instances inside it, at any depth."""
         for inner in self.inside():
             yield from inner.blocks()
             if isinstance(inner, Instance):
                 yield inner
 
     def made(self, texts: Texts) -> str:
-        callee, items = self.pieces(texts)
+        callee, items = self.callee_and_arguments(texts)
         return f"{callee}({', '.join(items)})"
 
-    def pieces(self, texts: Texts) -> tuple[str, list[str]]:
-        """What is called, and with what."""
+    def assignment(self, key: str, texts: Texts) -> str:
+        """Returns the statement that makes it a member of a module."""
+        made = self.made(texts)
+        return f"self.{key} = {made}" if is_attribute(key) else f'self.add_module("{key}", {made})'
+
+    def callee_and_arguments(self, texts: Texts) -> tuple[str, list[str]]:
+        """Returns what is called, and with what."""
         return self.name, [
             text if argument.default is POSITIONAL else f"{argument.key}={text}"
             for argument in self.arguments()
@@ -65,8 +70,28 @@ class Constructor:
 
 
 @dataclass(eq=False)
+class TensorConstructor(Constructor):
+    """Constructs a tensor. Its name is an expression with a field for each argument."""
+
+    kind: Literal["parameter", "buffer", "table"]  # a table is a buffer that is not saved
+
+    def form(self) -> Any:
+        return self.name, self.kind
+
+    def made(self, texts: Texts) -> str:
+        code = self.name.format(*(next(texts) for _ in self.given))
+        return f"nn.Parameter({code})" if self.kind == "parameter" else code
+
+    def assignment(self, key: str, texts: Texts) -> str:
+        if self.kind == "parameter":
+            return super().assignment(key, texts)
+        unsaved = ", persistent=False" if self.kind == "table" else ""
+        return f'self.register_buffer("{key}", {self.made(texts)}{unsaved})'
+
+
+@dataclass(eq=False)
 class Container(Constructor):
-    """Of a repeat: runs of equal modules, each with its length."""
+    """Constructs a repeat or a list from runs of equal modules, each with its length."""
 
     runs: list[tuple[Constructor, int]]
 
@@ -86,7 +111,7 @@ class Container(Constructor):
     def inside(self) -> list[Constructor]:
         return [module for module, _ in self.runs]
 
-    def pieces(self, texts: Texts) -> tuple[str, list[str]]:
+    def callee_and_arguments(self, texts: Texts) -> tuple[str, list[str]]:
         items = []
         for module, _ in self.runs:
             made, count = module.made(texts), next(texts)
@@ -99,7 +124,7 @@ class Container(Constructor):
 
 @dataclass(eq=False)
 class Instance(Constructor):
-    """Of a block or the model. It has its name and arguments once its class is written."""
+    """Constructs a generated class. It has its name and arguments once that class is written."""
 
     members: dict[str, Constructor]
     ties: list[str]  # statements that share or freeze tensors
@@ -118,7 +143,7 @@ class Instance(Constructor):
         return [*self.members.values()]
 
     def layout(self) -> Any:
-        """Equal for those that one class can serve."""
+        """Returns a key that is equal for those that one class can serve."""
         members = tuple((name, member.form()) for name, member in self.members.items())
         return self.name, members, tuple(self.ties), tuple(self.forward)
 
@@ -128,6 +153,17 @@ class Instance(Constructor):
 
 def are_equal(first: Constructor, second: Constructor) -> bool:
     return bool(first.form() == second.form() and first.values() == second.values())
+
+
+def container_of(name: str, modules: Sequence[Constructor], alias: str | None = None) -> Container:
+    """Returns a container of these modules. `alias` is the document's arg that sets their number."""
+    runs: list[tuple[Constructor, int]] = []
+    for module in modules:
+        if runs and are_equal(runs[-1][0], module):
+            runs[-1] = runs[-1][0], runs[-1][1] + 1
+        else:
+            runs.append((module, 1))
+    return Container(name, [Argument("count", 0, alias=alias)], runs)
 
 
 def write_class(name: str, instances: Sequence[Instance], names: Names, about: Sequence[str] = ()) -> str:
@@ -152,19 +188,15 @@ def write_class(name: str, instances: Sequence[Instance], names: Names, about: S
         for spelling, column in zip(spellings, columns, strict=True)
     )
     first = instances[0]
-    body = [_assignment(key, member.made(texts)) for key, member in first.members.items()]
+    body = [member.assignment(key, texts) for key, member in first.members.items()]
     start = [f"def __init__({', '.join(['self', *parameters.values()])}):", "    super().__init__()"]
     setting_up = [*start, *indented([*body, *first.ties]), ""] if body else []
     methods = [part for line in indented([*setting_up, *first.forward]) for part in wrapped(line)]
-    return "\n".join([f"class {name}(nn.Module):", *indented(about), *methods])
-
-
-def _assignment(key: str, made: str) -> str:
-    return f"self.{key} = {made}" if is_attribute(key) else f'self.add_module("{key}", {made})'
+    return "\n".join([f"class {name}(nn.Module):", *indented(about), *methods]).rstrip()
 
 
 def literal(value: Any) -> str:
-    """Of a layer's checked setting."""
+    """Returns a layer's checked setting as source."""
     return json.dumps(value) if isinstance(value, str) else repr(value)
 
 

@@ -1,4 +1,4 @@
-"""Names from a document as Python's. A document's are letters, digits, `_` and `-`, and nothing else."""
+"""Turns a document's names, which are letters, digits, `_` and `-`, into Python's."""
 
 import keyword
 import re
@@ -32,7 +32,8 @@ class Names:
         """`prefix` goes before a name that does not start with a letter."""
         stem = request.replace("-", "_").lstrip("_")
         stem = stem if stem[:1].isalpha() else prefix + stem
-        name, number = stem + "_" * (keyword.iskeyword(stem) or stem in _IN_USE & self._taken), 1
+        is_reserved = keyword.iskeyword(stem) or stem in _IN_USE & self._taken
+        name, number = f"{stem}_" if is_reserved else stem, 1
         while name in self._taken:
             name = f"{stem}_{(number := number + 1)}"
         self._taken.add(name)
@@ -61,7 +62,7 @@ def is_attribute(name: str) -> bool:
 
 
 def reach(owner: str, path: str) -> str:
-    """The expression for a submodule."""
+    """Returns the expression for a submodule."""
     if all(map(is_attribute, path.split("."))):
         return f"{owner}.{path}"
     return f'{owner}.get_submodule("{path}")'

@@ -1,4 +1,4 @@
-"""From a document to the text of a `model.py`."""
+"""Turns a document into the text of a `model.py`."""
 
 import re
 from collections.abc import Mapping
@@ -9,17 +9,19 @@ from engine.core.tensor import Tensor
 from engine.core.variable import Variable
 from engine.document import Binding
 from engine.document.args import ARG_NAME
-from engine.errors import EngineError
-from engine.formats.pytorch.forward import Forward, Piece, masks_of, needed
+from engine.formats.layer_tree import LayerUse, Wiring, trace_layers
+from engine.formats.op_trace import blaming, masks_of, new_masks
+from engine.formats.pytorch.forward import Forward, LayerCode, module_call, needed
 from engine.formats.pytorch.helpers import HELPERS
-from engine.formats.pytorch.modules import Argument, Constructor, Container, Instance, are_equal, write_class
+from engine.formats.pytorch.layer_writer import Kinds, write_layer
+from engine.formats.pytorch.modules import (
+    Constructor,
+    Instance,
+    are_equal,
+    container_of,
+    write_class,
+)
 from engine.formats.pytorch.names import Names, class_name, module_names, reach
-from engine.formats.pytorch.rules import RULES, Use
-from engine.formats.steps import Step, Wiring, trace
-from engine.layers import Embedding
-from engine.layers.layer import Layer, join
-
-_PLAIN_CALL = Use().code
 
 
 @dataclass(frozen=True)
@@ -27,18 +29,18 @@ class PytorchSource:
     text: str
     """It defines `Model`, which takes no arguments."""
     sources: dict[str, str]
-    """For each key of that module's `state_dict`, the name of the checkpoint's tensor."""
+    """It maps each key of that module's `state_dict` to the name of the checkpoint's tensor."""
     inputs: dict[str, str]
-    """The dtype of each Input, in the order that `forward` takes them."""
+    """It has the dtype of each Input, in the order that `forward` takes them."""
     shapes: dict[str, tuple[int, ...]]
-    """Of one sample of each Input."""
+    """It has the shape of one sample of each Input."""
     outputs: list[str]
 
 
 def pytorch_source(
     graph: Any, args: Mapping[str, Any] | None = None, binding: Binding | None = None
 ) -> PytorchSource:
-    network, wiring = trace(graph, args, binding)
+    network, wiring = trace_layers(graph, args, binding)
     model, states = _Writer(wiring).instance("Model", wiring, [], [])
     kinds: dict[int, list[Instance]] = {}
     for instance in sorted(model.blocks(), key=lambda each: each.kind):
@@ -47,13 +49,14 @@ def pytorch_source(
     blocks = [(names.new(class_name(alike[0].name), "Block"), alike) for alike in kinds.values()]
     classes = [write_class(name, instances, names.copy()) for name, instances in blocks]
     code = "\n\n\n".join([*classes, write_class("Model", [model], names, _about(wiring))])
-    helpers = [text.strip() for name, text in HELPERS.items() if re.search(rf"(?<![\w.]){name}\(", code)]
-    code = "\n\n\n".join([*helpers, code])
+    for name, text in reversed(HELPERS.items()):  # A helper may use those before it.
+        if re.search(rf"(?<![\w.]){name}\(", code):
+            code = f"{text.strip()}\n\n\n{code}"
     imports = [
         line
         for line, is_used in (
             ("import torch", re.search(r"(?<![\w.])torch\.", code)),
-            ("import torch.nn.functional as F", "F.pad(" in code),
+            ("import torch.nn.functional as F", re.search(r"(?<![\w.])F\.", code)),
             ("from torch import nn", True),
         )
         if is_used
@@ -62,8 +65,8 @@ def pytorch_source(
     return PytorchSource(
         "\n".join(imports) + f"\n\n\n{code}\n",
         {key: saved[state] for key, state in states.items()},
-        {port: wiring.steps[port].outputs[0].dtype.name for port in wiring.ports},
-        {port: wiring.steps[port].outputs[0].shape[1:] for port in wiring.ports},
+        {port: wiring.uses[port].outputs[0].dtype.name for port in wiring.ports},
+        {port: wiring.uses[port].outputs[0].shape[1:] for port in wiring.ports},
         [str(link) for link in wiring.outputs],
     )
 
@@ -72,93 +75,85 @@ def _about(wiring: Wiring) -> list[str]:
     def described(name: object, x: Tensor) -> str:
         return f"    {name}: {x.dtype.name} of ({', '.join(['batch', *map(str, x.shape[1:])])})"
 
-    takes = [described(port, wiring.steps[port].outputs[0]) for port in wiring.ports]
-    gives = [described(link, wiring.steps[link.layer].outputs[link.output]) for link in wiring.outputs]
+    takes = [described(port, wiring.uses[port].outputs[0]) for port in wiring.ports]
+    gives = [described(link, wiring.uses[link.layer].outputs[link.output]) for link in wiring.outputs]
     return ['"""', "Takes", *takes, "Gives", *gives, '"""', ""]
 
 
 class _Writer:
     def __init__(self, wiring: Wiring) -> None:
-        self._kinds: dict[Any, int] = {}  # A layout is numbered after those that it holds.
-        steps = [inner for step in wiring.steps.values() for inner in step.walk()]
-        self._uses = {step: _use(step) for step in steps if not step.wiring and not step.copies}
-        self._obeyed = {use.mask for use in self._uses.values() if use.mask is not None}
+        self._kinds: Kinds = {}
+        uses = [inner for use in wiring.uses.values() for inner in use.walk()]
+        self._layers = {use: self._layer(use) for use in uses if not use.wiring and not use.copies}
+        self._obeyed = {mask for code in self._layers.values() for mask in code.takes}
+
+    def _layer(self, use: LayerUse) -> LayerCode:
+        with blaming(use.path, use.layer, "for PyTorch"):
+            return write_layer(use.layer, use.inputs, use.outputs, self._kinds)
 
     def instance(
         self, name: str, wiring: Wiring, inputs: list[Tensor], gives: list[Tensor]
     ) -> tuple[Instance, dict[str, Variable]]:
-        pieces = {key: self._piece(step) for key, step in wiring.steps.items()}
-        keys = module_names(pieces)
+        codes = {key: self._code(use) for key, use in wiring.uses.items()}
+        keys = module_names(codes)
         members: dict[str, Constructor] = {}
         states: dict[str, Variable] = {}
         ties: list[str] = []
-        for key, piece in pieces.items():
-            owner = piece.step.entry.share
-            lender = pieces[owner] if owner else piece
-            if piece.module is None:
+        for key, code in codes.items():
+            owner = wiring.uses[key].entry.share
+            lender = codes[owner] if owner else code
+            if code.module is None:
                 continue
-            if owner and lender.module and are_equal(piece.module, lender.module):
+            is_all_shared = [*code.states.values()] == [*lender.states.values()]
+            if owner and lender.module and is_all_shared and are_equal(code.module, lender.module):
                 keys[key] = keys[owner]  # It is the same module, called again.
                 continue
-            members[keys[key]] = piece.module
-            states |= {f"{keys[key]}.{path}": state for path, state in piece.states.items()}
+            members[keys[key]] = code.module
+            states |= {f"{keys[key]}.{path}": state for path, state in code.states.items()}
             if owner:
                 lent = {state: f"{keys[owner]}.{path}" for path, state in lender.states.items()}
-                pairs = ((f"{keys[key]}.{path}", lent[state]) for path, state in piece.states.items())
+                pairs = (
+                    (f"{keys[key]}.{path}", lent[state])
+                    for path, state in code.states.items()
+                    if state in lent
+                )
                 ties += [f"{_tensor(own)} = {_tensor(other)}" for own, other in pairs]
-        frozen = [keys[key] for key, piece in pieces.items() if piece.step.entry.frozen and piece.states]
+        frozen = [keys[key] for key, code in codes.items() if wiring.uses[key].entry.frozen and code.states]
         ties += [f"{reach('self', key)}.requires_grad_(False)" for key in dict.fromkeys(frozen)]
-        takes = masks_of(inputs, {mask for key in needed(wiring)[0] for mask in pieces[key].takes})
-        lines = Forward(wiring, pieces, {key: reach("self", keys[key]) for key in pieces}).lines(takes, gives)
+        obeyed = {mask for key in needed(wiring)[0] for mask in codes[key].takes}
+        takes = [mask for mask in masks_of(inputs) if mask in obeyed]
+        lines = Forward(wiring, codes, {key: reach("self", keys[key]) for key in codes}).lines(takes, gives)
         instance = Instance(name, [], members, ties, lines, takes)
         instance.kind = self._kinds.setdefault(instance.layout(), len(self._kinds))
         return instance, states
 
-    def _piece(self, step: Step) -> Piece:
-        aliases = {key: name for key, value in step.entry.config.items() if (name := _arg_in(value))}
-        if step.copies:
-            return _repeat(step, [*map(self._piece, step.copies)])
-        gives = masks_of(step.outputs, self._obeyed - {x.mask for x in step.inputs})
-        if step.wiring:
-            instance, states = self.instance(step.type, step.wiring, step.inputs, gives)
+    def _code(self, use: LayerUse) -> LayerCode:
+        aliases = {key: name for key, value in use.entry.config.items() if (name := _arg_in(value))}
+        if use.copies:
+            return _repeat(use, [*map(self._code, use.copies)])
+        if use.wiring:
+            gives = [mask for mask in new_masks(use.inputs, use.outputs) if mask in self._obeyed]
+            instance, states = self.instance(use.type, use.wiring, use.inputs, gives)
             instance.aliases, takes = aliases, instance.masks
-            given = [*range(len(step.inputs)), *(f"mask{number}" for number in range(len(takes)))]
-            code = f"{{module}}({', '.join(f'{{{each}}}' for each in given)})"
-            return Piece(step, instance, code, takes, gives, states=states)
-        use = self._uses[step]
-        piece = Piece(step, use.module, use.code.replace("{mask}", "{mask0}"), last=use.last)
-        piece.takes, piece.states = [] if use.mask is None else [use.mask], _states(step.layer)
-        if use.module:
-            use.module.given = [each._replace(alias=aliases.get(each.key)) for each in use.module.given]
-        if gives:
-            assert isinstance(step.layer, Embedding) and step.layer.padding_idx is not None
-            padding = step.layer.padding_idx % step.layer.num_embeddings
-            piece.makes = gives[0], f"real_positions({{0}}, padding={padding})"
-        return piece
+            return LayerCode(instance, module_call(len(use.inputs), len(takes)), takes, gives, states=states)
+        code = self._layers[use]
+        if code.module:
+            code.module.given = [each._replace(alias=aliases.get(each.key)) for each in code.module.given]
+        if code.makes and code.makes[0] not in self._obeyed:
+            code.makes = None
+        return code
 
 
-def _use(step: Step) -> Use:
-    if step.type not in RULES:
-        raise EngineError(f"`{step.path}` ({step.type}) cannot be written for PyTorch.")
-    return RULES[step.type](step.layer, *step.inputs)
-
-
-def _repeat(step: Step, copies: list[Piece]) -> Piece:
-    runs: list[tuple[Constructor, int]] = []
-    for module in (copy.module for copy in copies if copy.module):
-        if runs and are_equal(runs[-1][0], module):
-            runs[-1] = runs[-1][0], runs[-1][1] + 1
-        else:
-            runs.append((module, 1))
-    is_sequential = len(step.outputs) == 1 and all(
-        copy.code == _PLAIN_CALL and not copy.gives and not copy.makes for copy in copies
+def _repeat(use: LayerUse, copies: list[LayerCode]) -> LayerCode:
+    is_sequential = len(use.outputs) == 1 and all(
+        copy.code == module_call(1) and not copy.gives and not copy.makes for copy in copies
     )
-    count = Argument("count", 0, alias=_arg_in(step.entry.repeat))
-    container = Container("nn.Sequential" if is_sequential else "nn.ModuleList", [count], runs)
-    return Piece(
-        step,
-        container if runs else None,
-        _PLAIN_CALL,
+    name, modules = "nn.Sequential" if is_sequential else "nn.ModuleList", [copy.module for copy in copies]
+    # A copy that is a plain expression still keeps its number.
+    numbered = [module or Constructor("nn.Identity", []) for module in modules]
+    return LayerCode(
+        container_of(name, numbered, _arg_in(use.entry.repeat)) if any(modules) else None,
+        module_call(1),
         [mask for copy in copies for mask in copy.takes],
         copies=[] if is_sequential else copies,
         states={f"{n}.{path}": state for n, copy in enumerate(copies) for path, state in copy.states.items()},
@@ -166,20 +161,10 @@ def _repeat(step: Step, copies: list[Piece]) -> Piece:
 
 
 def _arg_in(setting: Any) -> str | None:
-    """The name of the arg, where a setting is just that."""
+    """Returns the name of the arg, where a setting is just that."""
     return setting[1:] if isinstance(setting, str) and re.fullmatch(rf"\${ARG_NAME}", setting) else None
-
-
-def _states(layer: Layer) -> dict[str, Variable]:
-    """Those that it borrows too."""
-    return {
-        join(path, key): value
-        for path, inner in layer.named_layers()
-        for key, value in vars(inner).items()
-        if isinstance(value, Variable)
-    }
 
 
 def _tensor(path: str) -> str:
     module, _, key = path.rpartition(".")
-    return f"{reach('self', module)}.{key}"
+    return reach("self", module) + (f"[{key}]" if key.isdecimal() else f".{key}")

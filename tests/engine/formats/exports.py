@@ -8,10 +8,12 @@ import onnxruntime
 import torch
 
 from engine.checks.training import build
+from engine.document import setup
 from engine.formats import StreamedTensor
 from engine.formats.onnx_export import write_onnx
 from engine.formats.pytorch import pytorch_source
 from engine.train import Examples, Predictor
+from tests.support.data import chain
 
 TOLERANCE = 1e-4
 
@@ -20,6 +22,23 @@ def node(name, kind, /, *inputs, **config):
     """The keys of a layer itself, such as `share`, are given beside its settings."""
     own = {key: config.pop(key) for key in ("share", "repeat", "param_names", "frozen") if key in config}
     return {"name": name, "type": kind, "config": config, **own, **({"inputs": [*inputs]} if inputs else {})}
+
+
+def one_layer(kind, inputs, config, dtype=None):
+    """Returns a graph, and a batch with its double."""
+    random = np.random.default_rng(0)
+    arrays = {
+        f"in{number}": random.standard_normal(given, np.float32) if isinstance(given, tuple) else given
+        for number, given in enumerate(inputs or [(3, 1)])
+    }
+    layers = [node(name, "Input", shape=[*x.shape[1:]], dtype=x.dtype.name) for name, x in arrays.items()]
+    layers += [node(f"{name}-cast", "Cast", name, dtype=dtype or x.dtype.name) for name, x in arrays.items()]
+    settings = {key: [*value] if isinstance(value, tuple) else value for key, value in config.items()}
+    sources = [f"{name}-cast" for name in arrays if inputs]
+    graph = chain(*layers, *([] if kind == "Input" else [node("it", kind, *sources, **settings)]))
+    count = len(setup(graph).report.layers[-1].output_shapes or [])
+    graph["outputs"] = [f"{graph['layers'][-1]['name']}:{number}" for number in range(count)]
+    return graph, [arrays, {name: np.concatenate([x, x[::-1]]) for name, x in arrays.items()}]
 
 
 def shaken(graph, binding=None):

@@ -11,10 +11,7 @@ from engine.document import Binding, ports, setup, templates
 from engine.errors import EngineError
 from engine.formats import StreamedTensor
 from engine.formats.onnx_export import write_onnx
-from engine.formats.onnx_export.builder import RULES as ONNX_RULES
 from engine.formats.pytorch import pytorch_source
-from engine.formats.pytorch.rules import RULES as PYTORCH_RULES
-from engine.layers.standard import LAYER_TYPES
 from tests.engine.formats.exports import (
     assert_exports_agree,
     called,
@@ -22,6 +19,7 @@ from tests.engine.formats.exports import (
     made_up,
     module_of,
     node,
+    one_layer,
     onnx_file,
     session_of,
     shaken,
@@ -54,31 +52,10 @@ MORE_CASES = [
 ]
 
 
-def test_every_layer_has_both_exports_and_a_case():
-    assert set(ONNX_RULES) == set(PYTORCH_RULES) == set(LAYER_TYPES) == {each.values[0] for each in CASES}
-
-
 def last_of_each_type(cases):
     """The others are left to the full run."""
     last = {each.values[0]: each for each in cases}
     return [sampled(*each.values, id=each.id, quick=each is last[each.values[0]]) for each in cases]
-
-
-def one_layer(kind, inputs, config, dtype=None):
-    """A graph, and a batch with its double."""
-    random = np.random.default_rng(0)
-    arrays = {
-        f"in{number}": random.standard_normal(given, np.float32) if isinstance(given, tuple) else given
-        for number, given in enumerate(inputs or [(3, 1)])
-    }
-    layers = [node(name, "Input", shape=[*x.shape[1:]], dtype=x.dtype.name) for name, x in arrays.items()]
-    layers += [node(f"{name}-cast", "Cast", name, dtype=dtype or x.dtype.name) for name, x in arrays.items()]
-    settings = {key: [*value] if isinstance(value, tuple) else value for key, value in config.items()}
-    sources = [f"{name}-cast" for name in arrays if inputs]
-    graph = chain(*layers, *[node("it", kind, *sources, **settings)] * (kind != "Input"))
-    count = len(setup(graph).report.layers[-1].output_shapes or [])
-    graph["outputs"] = [f"{graph['layers'][-1]['name']}:{number}" for number in range(count)]
-    return graph, [arrays, {name: np.concatenate([x, x[::-1]]) for name, x in arrays.items()}]
 
 
 @pytest.mark.parametrize(("kind", "inputs", "config"), last_of_each_type(CASES) + MORE_CASES)

@@ -5,8 +5,12 @@ import torch
 
 from engine import Graph, gradients, ops
 from engine.core.session import Session
+from engine.core.variable import Variable
+from engine.fields import config_of
+from engine.formats.pytorch import pytorch_source
 from engine.layers.layer import as_outputs
-from tests.engine.support.twin import outputs_of, twin_of
+from tests.engine.formats.exports import module_of, one_layer
+from tests.engine.support.twin import has_twin, outputs_of, twin_of, with_states_of
 from tests.support.data import assert_within
 
 TOLERANCE = 1e-4
@@ -68,6 +72,14 @@ def assert_op_agrees(backend, inputs, ours, theirs=None):
     compare(backend, [draw(random, given) for given in inputs], [(ours, theirs or ours)])
 
 
+def _exported(layer, arrays):
+    """Returns the layer's own export, which stands in for a twin: autograd still gives it its gradients."""
+    config = {key: True if isinstance(value, Variable) else value for key, value in config_of(layer).items()}
+    graph, _ = one_layer(config.pop("type"), arrays, config)
+    model = module_of(pytorch_source(graph).text)
+    return getattr(model, "it", model)
+
+
 def assert_layer_agrees(backend, layer, inputs):
     """In evaluation mode and then in training mode, from state that is not the initial one."""
     random = np.random.default_rng(0)
@@ -78,7 +90,11 @@ def assert_layer_agrees(backend, layer, inputs):
             variable.numpy() + random.random(variable.shape) * (0.1 if variable.ndim > 1 else 1.5)
         )
     tensors = {}
-    twin = twin_of(layer, tensors)
+    twin = (
+        twin_of(layer, tensors)
+        if has_twin(layer)
+        else with_states_of(layer, _exported(layer, arrays), tensors)
+    )
     assert set(tensors) == set(layer.named_states().values())
     passes = ((layer.train(training), twin.train(training)) for training in (False, True))
     compare(backend, arrays, passes, tensors)

@@ -254,12 +254,22 @@ def twin_of(layer: Layer, tensors: dict[Variable, torch.Tensor] | None = None) -
     module: nn.Module = (
         BUILDERS[kind](config, *layer.sample_shapes()[0]) if kind in BUILDERS else getattr(nn, kind)(**config)
     )
+    return with_states_of(layer, module, tensors)
+
+
+def has_twin(layer: Layer) -> bool:
+    kind = type(layer).__name__
+    return isinstance(layer, Network | Chain) or kind in BUILDERS or hasattr(nn, kind)
+
+
+def with_states_of(layer: Layer, module: nn.Module, tensors: dict[Variable, torch.Tensor]) -> nn.Module:
+    """Gives the module a copy of the layer's tensors, and enters each pair in `tensors`."""
     for name, theirs in module.state_dict(keep_vars=True).items():
         *owners, key = name.split(".")
         ours: Any = layer
         for step in (*owners, key):
-            ours = getattr(ours, step)
-        assert tuple(theirs.shape) == ours.shape, f"{kind}.{name} is {ours.shape}, not {tuple(theirs.shape)}"
+            ours = ours[int(step)] if step.isdecimal() else getattr(ours, step)
+        assert tuple(theirs.shape) == ours.shape, f"{name} is {ours.shape}, not {tuple(theirs.shape)}"
         theirs.data = torch.from_numpy(ours.numpy())
         setattr(module.get_submodule(".".join(owners)), key, tensors.setdefault(ours, theirs))
     return module
