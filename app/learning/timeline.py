@@ -151,7 +151,7 @@ class Timeline:
         return ", ".join(f"`{name}`" if name else "the one with no name" for name in names) + more
 
     def fitted(self, steps: TimeSteps) -> tuple[Self, list[str]]:
-        """Returns the timeline with its step and calendars, and a warning if rows that were due are missing."""
+        """Returns the timeline with its step and calendars, and a warning if due rows are missing."""
         follows = np.diff(steps.series) == 0
         if self.time is None or not follows.any():
             return self, []

@@ -9,7 +9,7 @@ export const BASE = new URL(".", location.href).href;
 
 export const api = createClient<paths>({ baseUrl: BASE });
 
-/** Lost from the first request that gets no answer, until the server is heard from again. */
+/** Tells that the server is lost, from the first request that gets no answer until it is heard from again. */
 export const useConnection = create(() => ({ isLost: false }));
 
 /** `isSignedIn` is null until the server has said. `linkFailure` is why a link's token did not do. */
@@ -21,7 +21,7 @@ export const useSignIn = create(() => ({
 
 const UNREACHABLE = "The server cannot be reached. Check that Layersmith is still running.";
 
-/** A refusal by the server, or with no `status` a request that never got an answer. */
+/** Stands for a refusal by the server or, with no `status`, a request that never got an answer. */
 export class ApiError extends Error {
   constructor(
     message: string,
@@ -45,7 +45,7 @@ export function unreachable(): ApiError {
   return new ApiError(UNREACHABLE);
 }
 
-/** The body of a successful reply. Anything else is thrown as an ApiError. */
+/** Returns the body of a successful reply. Anything else is thrown as an ApiError. */
 export async function reply<T>(
   request: Promise<{ data?: T; error?: unknown; response: Response }>,
 ): Promise<T> {

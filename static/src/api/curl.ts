@@ -1,32 +1,32 @@
-/** A request as a command for a POSIX shell. */
+/** Writes a request as a command for a POSIX shell. */
 
 export type Form = Record<string, string | number | boolean | object | null | undefined>;
 
 export interface Call {
   method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
-  /** Under `/api`, with its query, already escaped. */
+  /** Gives the path under `/api`, with its query, already escaped. */
   path: string;
   body?: unknown;
-  /** The names of the files to send, beside the fields of `form`. */
+  /** Names the files to send, beside the fields of `form`. */
   files?: string[];
   form?: Form;
-  /** Whether the reply is a file to save. */
+  /** Tells whether the reply is a file to save. */
   saves?: boolean;
 }
 
-/** The fields that are set, as the text that a multipart form carries. */
+/** Returns the fields that are set, as the text that a multipart form carries. */
 export function formFields(form: Form = {}): [name: string, text: string][] {
   return Object.entries(form).flatMap(([name, value]) =>
     value == null ? [] : [[name, typeof value === "object" ? JSON.stringify(value) : String(value)]],
   );
 }
 
-/** Nothing is special between single quotes, so only a single quote needs care. */
+/** Returns the text in single quotes, between which only a single quote needs care. */
 function quoted(text: string): string {
   return `'${text.replaceAll("'", String.raw`'\''`)}'`;
 }
 
-/** curl itself reads `;` and `,` in a bare file name, and `-` as its standard input. */
+/** Returns a file's name so that curl does not read `;` or `,` in it, or `-` as its standard input. */
 function attached(name: string): string {
   return `-F ${quoted(`file=@"./${name.replace(/["\\]/g, "\\$&")}"`)}`;
 }

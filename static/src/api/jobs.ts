@@ -1,15 +1,15 @@
 import { api, reply } from "./client";
 import type { Job, JobRequest } from "./types";
 
-/** The last submission, until it is known to have made a job. Its answer may have been lost on the way. */
+/** Holds the last submission, until it is known to have made a job. Its answer may have been lost on the way. */
 let pending: { text: string; key: string } | undefined;
 
-/** `crypto.randomUUID` is missing on a page that another machine serves without TLS. */
+/** Returns a random key. `crypto.randomUUID` is missing on a page that is served without TLS. */
 function newKey(): string {
   return crypto.getRandomValues(new Uint32Array(4)).join("-");
 }
 
-/** Sending the same job again after a failure cannot start it twice. */
+/** Submits a job. Sending the same one again after a failure cannot start it twice. */
 export async function submitJob(body: JobRequest): Promise<Job> {
   const text = JSON.stringify(body);
   if (pending?.text !== text) pending = { text, key: newKey() };

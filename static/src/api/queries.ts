@@ -1,4 +1,4 @@
-/** Every read of the API. A key starts with its collection, so that a change refreshes the whole collection. */
+/** Defines every read of the API. A key starts with its collection, so that a change refreshes the whole collection. */
 
 import { keepPreviousData, QueryClient, type QueryFilters, queryOptions } from "@tanstack/react-query";
 import { api, reply } from "./client";
@@ -10,7 +10,7 @@ export const queryClient = new QueryClient({
   defaultOptions: { queries: { retry: false, networkMode: "always" }, mutations: { networkMode: "always" } },
 });
 
-/** The library joins a first read that is under way, which may be from before the change. That is made again. */
+/** Refetches queries. A first read that is under way may be from before the change, so it is made again. */
 async function readAgain(filters: QueryFilters) {
   const firstReads = queryClient
     .getQueryCache()
@@ -43,7 +43,7 @@ export const IMPORT_POLL_MS = 400;
 export const TRAINING_POLL_MS = 2000;
 export const UNCHANGING = { staleTime: Number.POSITIVE_INFINITY };
 
-/** All of a collection, however many pages it has. */
+/** Returns all of a collection, however many pages it has. */
 export async function everything<T>(request: PageRequest<T>): Promise<T[]> {
   const all: T[] = [];
   for (;;) {
@@ -102,7 +102,7 @@ export function fetchModel(model_id: number) {
 export const modelQuery = (id: number) =>
   queryOptions({ queryKey: ["models", id], queryFn: () => fetchModel(id) });
 
-/** The model as a job or a checkpoint knows it. */
+/** Reads the model as a job or a checkpoint knows it. */
 export const trainedModelQuery = ({ model_id, model_version }: Pick<Job, "model_id" | "model_version">) =>
   queryOptions({
     queryKey: ["trained model", model_id, model_version],
@@ -168,7 +168,7 @@ function fetchJobs(filter: QueryOf<"/api/jobs">): Promise<Job[]> {
   return everything(({ query }) => api.GET("/api/jobs", { params: { query: { ...filter, ...query } } }));
 }
 
-/** A model's jobs, or all, newest first. */
+/** Reads a model's jobs, or all, newest first. */
 export const jobsQuery = (model_id?: number) =>
   queryOptions({
     queryKey: ["jobs", { model_id }],
@@ -179,7 +179,7 @@ export const jobsQuery = (model_id?: number) =>
 export const datasetJobsQuery = (dataset_id: number) =>
   queryOptions({ queryKey: ["jobs", { dataset_id }], queryFn: () => fetchJobs({ dataset_id }) });
 
-/** The running jobs, then the queued in their turn. Every view polls it, and so notices a lost server. */
+/** Reads the running jobs, then the queued in turn. Every view polls it, and so notices a lost server. */
 export const queueQuery = queryOptions({
   queryKey: ["jobs", "queue"],
   async queryFn() {
@@ -231,7 +231,7 @@ export const logQuery = (id: number, active: boolean) =>
     everything(({ query }) => api.GET("/api/jobs/{job_id}/log", { params: { path: { job_id: id }, query } })),
   );
 
-/** `isTraining` is part of the key, so that the end of a run brings one last read. */
+/** Reads checkpoints. `isTraining` is part of the key, so that the end of a run brings one last read. */
 export const checkpointsQuery = (query: QueryOf<"/api/checkpoints">, isTraining = false) =>
   queryOptions({
     queryKey: ["checkpoints", query, isTraining],
@@ -240,7 +240,7 @@ export const checkpointsQuery = (query: QueryOf<"/api/checkpoints">, isTraining 
     queryFn: () => reply(api.GET("/api/checkpoints", { params: { query } })),
   });
 
-/** A search leaves two checkpoints a trial, which would bury the rest. */
+/** Reads checkpoints less those of trials, since a search leaves two a trial, which would bury the rest. */
 export const listedCheckpointsQuery: typeof checkpointsQuery = (query, isTraining) =>
   checkpointsQuery({ ...query, unnamed_trials: false }, isTraining);
 

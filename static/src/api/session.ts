@@ -1,4 +1,4 @@
-/** Signing in. The server answers the token with an HttpOnly cookie, so the page keeps no secret. */
+/** Signs in. The server answers the token with an HttpOnly cookie, so the page keeps no secret. */
 
 import { navigate } from "../shell/address";
 import { api, reply, useSignIn } from "./client";
@@ -16,7 +16,7 @@ export async function readSession() {
   return note(await reply(api.GET("/api/session")));
 }
 
-/** Takes the token, or the whole link that holds it. */
+/** Signs in with the token, or with the whole link that holds it. */
 export async function signIn(text: string): Promise<void> {
   const linked = IN_LINK.exec(text.trim())?.[1];
   const token = linked === undefined ? text : decodeURIComponent(linked);
@@ -25,7 +25,7 @@ export async function signIn(text: string): Promise<void> {
   void queryClient.invalidateQueries();
 }
 
-/** Loading the page afresh drops all that it has read. */
+/** Signs out, and loads the page afresh to drop all that it has read. */
 export async function signOut(): Promise<void> {
   await reply(api.DELETE("/api/session"));
   location.reload();

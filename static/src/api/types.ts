@@ -2,7 +2,7 @@ import type { components, paths } from "./schema";
 
 type Schemas = components["schemas"];
 
-/** What a GET of this path gives. */
+/** Describes what a GET of this path gives. */
 export type Reply<P extends keyof paths> = paths[P] extends {
   get: { responses: { 200: { content: { "application/json": infer Body } } } };
 }
@@ -36,7 +36,7 @@ export type TableOptions = Omit<Schemas["Retype"], "name" | "wait">;
 export type Sample = Schemas["Sample"];
 export type Template = Schemas["Template"];
 
-/** One epoch's metrics by name, and its `epoch` and `seconds`. */
+/** Holds one epoch's metrics by name, and its `epoch` and `seconds`. */
 export type Metrics = Record<string, number>;
 
 export function isActive({ status }: Pick<Job, "status">): boolean {

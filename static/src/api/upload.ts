@@ -1,4 +1,4 @@
-/** Requests that send or bring files. XMLHttpRequest, since fetch tells nothing of an upload's progress. */
+/** Sends and fetches files, by XMLHttpRequest since fetch tells nothing of an upload's progress. */
 
 import { refusal, unreachable } from "./client";
 import { type Form, formFields } from "./curl";
@@ -51,7 +51,7 @@ export async function uploadAndSave(path: string, files: File[], sending: Sendin
   return save(await post(path, files, sending));
 }
 
-/** The same for a file that the server makes from what it has. */
+/** Saves a file that the server makes from what it has, and gives its name and the warnings about it. */
 export async function fetchAndSave(path: string) {
   return save(await send(path, null));
 }

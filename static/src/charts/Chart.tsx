@@ -9,23 +9,23 @@ import { formatMoment } from "./times";
 
 export interface Line {
   label: string;
-  /** `muted`, or a place in the palette, whose first colour is the accent. */
+  /** Is `muted`, or an index into the palette, whose first colour is the accent. */
   color: "muted" | number;
   x: number[];
   y: (number | null)[];
-  /** The least and the most that each point stands for. */
+  /** Holds the least and the most that each point stands for. */
   range?: [low: (number | null)[], high: (number | null)[]];
 }
 
 interface ChartProps {
   title: string;
-  /** What x counts, such as `epoch`. */
+  /** Says what x counts, such as `epoch`. */
   unit: string;
-  /** Without it x is a count, and the axis starts at 0. Dates are seconds from 1970. */
+  /** Says what x is. Without it x is a count, and the axis starts at 0. Dates are seconds from 1970. */
   scale?: "dates" | "numbers";
   lines: Line[];
   format: (value: number) => string;
-  /** The end of the x axis, where that is further than the lines have come. */
+  /** Gives the end of the x axis, where that is further than the lines have come. */
   until?: number;
   baseline?: number;
   isLogarithmic?: boolean;
@@ -53,7 +53,7 @@ export const MAX_LINES = COLORS.light.palette.length;
 const WHOLE_STEPS = [...Array(10).keys()].flatMap((power) => [1, 2, 5].map((digit) => digit * 10 ** power));
 const MAX_DOTS = 30;
 
-/** With no commas, since it may be a year. */
+/** Formats a number with no commas, since it may be a year. */
 function formatPlain(value: number): string {
   return String(Number(value.toPrecision(12)));
 }
@@ -125,7 +125,7 @@ function options(chart: ChartProps, colors: Colors, onPoint: (x: number | null) 
   };
 }
 
-/** The lines on one x axis, which for a count a last table stretches from 0 to the end. */
+/** Returns the lines on one x axis, which for a count a last table stretches from 0 to the end. */
 function aligned({ lines, until = 1, baseline, isLogarithmic, scale }: ChartProps): UPlot.AlignedData {
   const shown = (values: Line["y"]) => (isLogarithmic ? values.map((y) => (y && y > 0 ? y : null)) : values);
   const tables = lines.map(({ x, y, range = [] }): UPlot.AlignedData => [x, ...[y, ...range].map(shown)]);
@@ -134,13 +134,13 @@ function aligned({ lines, until = 1, baseline, isLogarithmic, scale }: ChartProp
   return UPlot.join([...tables, baseline === undefined ? [ends] : [ends, shown([baseline, baseline])]]);
 }
 
-/** A line's latest value, or that at `x`. */
+/** Returns a line's latest value, or that at `x`. */
 function reading({ x: xs, y }: Line, x: number | null): number | null {
   if (x === null) return y.findLast((value) => value !== null) ?? null;
   return x > (xs.at(-1) ?? 0) ? null : (y[xs.findLastIndex((each) => each <= x)] ?? null);
 }
 
-/** Curves whose legend reads the latest values, or those under the pointer. */
+/** Draws curves whose legend reads the latest values, or those under the pointer. */
 export function Chart(chart: ChartProps) {
   const { title, unit, lines, format, baseline, isLogarithmic } = chart;
   const colors = COLORS[useComputedColorScheme()];

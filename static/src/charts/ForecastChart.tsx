@@ -4,14 +4,14 @@ import type { TimeAxis } from "./times";
 
 interface ForecastChartProps {
   title: string;
-  /** The times of the history, then those of the forecast. */
+  /** Holds the times of the history, then those of the forecast. */
   axis: TimeAxis;
   history: Line["y"];
   forecast: number[];
   actual?: number[];
 }
 
-/** A forecast as the continuation of its history. */
+/** Draws a forecast as the continuation of its history. */
 export function ForecastChart({
   title,
   axis: { x, ...axis },

@@ -10,7 +10,7 @@ interface HistogramProps {
   format?: (edge: number) => string;
 }
 
-/** A bin that holds anything stays visible beside one that holds nearly all. */
+/** Keeps a bin that holds anything visible beside one that holds nearly all. */
 const MIN_BAR = 0.02;
 
 export function Histogram({ label, edges, counts, height = 64, format = formatNumber }: HistogramProps) {
@@ -48,7 +48,7 @@ interface BarsProps {
   label: string;
   bars: [label: string, value: number][];
   format: (value: number) => string;
-  /** The value of a full bar; by default the largest. */
+  /** Gives the value of a full bar, which by default is the largest. */
   full?: number;
 }
 

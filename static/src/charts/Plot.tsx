@@ -1,4 +1,4 @@
-/** A square plot of two quantities: a curve or a cloud of dots, over a dashed guide. */
+/** Draws a square plot of two quantities: a curve or a cloud of dots, over a dashed guide. */
 
 import "./chart.css";
 
@@ -22,7 +22,7 @@ interface PlotProps {
   line?: Point[];
   dots?: Point[];
   marker?: Point;
-  /** Given the place in `dots` of the one that is clicked. */
+  /** Is called with the index in `dots` of the one that is clicked. */
   onPick?: (index: number) => void;
 }
 
@@ -30,7 +30,7 @@ const [LEFT, RIGHT, TOP, BOTTOM] = [48, 10, 8, 34];
 const HEIGHT = 230;
 const REACH = 12;
 
-/** A little wider than the values, and never empty. */
+/** Returns a range that is a little wider than the values, and never empty. */
 export function rangeOf(values: number[]): Point {
   const [low, high] = [Math.min(...values), Math.max(...values)];
   const margin = (high - low || Math.abs(high) || 1) * 0.04;

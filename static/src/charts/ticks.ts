@@ -1,6 +1,6 @@
 import { formatCompact, formatNumber } from "../shell/format";
 
-/** Round values in a range, with labels that tell them apart. */
+/** Returns round values in a range, with labels that tell them apart. */
 export function ticksOf([low, high]: [number, number]): [number, string][] {
   const power = 10 ** Math.floor(Math.log10((high - low) / 5));
   const step = power * ([1, 2, 5].find((digit) => digit * power * 5.001 >= high - low) ?? 10);

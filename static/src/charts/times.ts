@@ -1,4 +1,4 @@
-/** Times on a chart's x axis. Dates are read and written as UTC, whatever the browser's zone is. */
+/** Puts times on a chart's x axis. Dates are read and written as UTC, whatever the browser's zone is. */
 
 export interface TimeAxis {
   unit: string;
@@ -10,13 +10,13 @@ const ISO_DATE = /^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(Z|[-+]\d\
 
 const zoneOf = (time: string | number) => ISO_DATE.exec(String(time))?.[1];
 
-/** A date in seconds from 1970, or a number. NaN for any other text. */
+/** Returns a date in seconds from 1970, a number as it is, or NaN for any other text. */
 export function momentOf(time: string | number): number {
   if (typeof time === "number" || !ISO_DATE.test(time)) return time === "" ? NaN : Number(time);
   return Date.parse(time.length > 10 ? `${time.replace(" ", "T")}${zoneOf(time) ? "" : "Z"}` : time) / 1000;
 }
 
-/** Times with zones are all shown in the last one's, so that the axis never runs backwards. */
+/** Returns an axis that shows all times in the last one's zone, so that it never runs backwards. */
 export function timeAxis(times: (string | number)[], unit: string): TimeAxis {
   const zone = times.map(zoneOf).findLast(Boolean);
   const offset = zone ? -momentOf(`1970-01-01T00:00${zone}`) : 0;

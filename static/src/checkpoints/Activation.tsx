@@ -1,4 +1,4 @@
-/** What the layers of a model give for one sample. */
+/** Shows what the layers of a model give for one sample. */
 
 import "../explain/explain.css";
 
@@ -42,7 +42,7 @@ function shapeOf(value: unknown): number[] {
   return Array.isArray(value) ? [value.length, ...shapeOf(value[0])] : [];
 }
 
-/** A vector is wrapped into rows, and the end of the last is left clear. */
+/** Returns a sample as planes. A vector is wrapped into rows, and the end of the last is left clear. */
 function planesOf(sample: unknown[], rank: number): Plane[] {
   if (rank > 1) return [sample].flat(rank - 2) as Plane[];
   const width = Math.min(STRIP_WIDTH, sample.length);
@@ -91,7 +91,7 @@ function Planes({ path, planes, peak }: { path: string; planes: Plane[]; peak: n
 
 const LAYOUTS = [`In rows of ${STRIP_WIDTH}`, "The first axis runs down", "A map for each channel"];
 
-/** A few values as they are. Many as pictures, all on one scale, and as a histogram. */
+/** Shows a few values as they are, and many as images on one scale and as a histogram. */
 export const Activation = memo(function Activation({ path, sample }: { path: string; sample: unknown }) {
   const values = Float64Array.from([sample].flat(Number.POSITIVE_INFINITY) as number[]).sort();
   const [least = 0, most = 0] = [values[0], values.at(-1)];

@@ -1,4 +1,4 @@
-/** One prediction, for any task. */
+/** Shows one prediction, for any task. */
 
 import { Stack, Text } from "@mantine/core";
 import type { Signature } from "../api/types";
@@ -40,7 +40,7 @@ export function loneValue({ value }: Prediction): string | undefined {
   return typeof value === "number" ? formatNumber(value, 5) : undefined;
 }
 
-/** Several values, each beside its name. */
+/** Shows several values, each beside its name. */
 export function Values({
   target: { columns },
   prediction: { value },

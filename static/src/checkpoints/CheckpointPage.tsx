@@ -32,7 +32,7 @@ import { PredictUnlabelled } from "./PredictUnlabelled";
 import { Tensors } from "./Tensors";
 import { TryOut } from "./TryOut";
 
-/** A name in the address is looked up once. The view then stays with that checkpoint, whatever it is called. */
+/** Looks a name in the address up once, and then stays with that checkpoint, whatever it is called. */
 function useCheckpointAt(reference: string, tab: string | undefined) {
   const [id, setId] = useState<number>();
   const query = useQuery({ ...checkpointQuery(id ?? reference), placeholderData: keepPreviousData });

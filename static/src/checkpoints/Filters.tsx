@@ -3,7 +3,7 @@ import { counted } from "../shell/format";
 
 type Plane = number[][];
 
-/** Mid grey is 0. Three channels are red, green and blue; any other number lie side by side. */
+/** Paints planes with mid grey as 0. Three are red, green and blue; any other number lie side by side. */
 function paint(canvas: HTMLCanvasElement, planes: Plane[], peak: number): void {
   const image = new ImageData(canvas.width, canvas.height).data.map((_, index) => {
     const [pixel, channel] = [Math.floor(index / 4), index % 4];

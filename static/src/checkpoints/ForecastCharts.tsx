@@ -11,7 +11,7 @@ interface ForecastProps {
   signature: Signature;
 }
 
-/** Each forecast column, as the continuation of its history. */
+/** Draws each forecast column, as the continuation of its history. */
 export function ForecastCharts({ history: rows, prediction, signature }: ForecastProps) {
   // A model that has a time column lists it first.
   const time = signature.inputs?.[0]?.column ?? "";

@@ -1,4 +1,4 @@
-/** How the names in an uploaded file met the model's. */
+/** Shows how the names in an uploaded file met the model's. */
 
 import { Stack, Text } from "@mantine/core";
 import type { Checkpoint } from "../api/types";

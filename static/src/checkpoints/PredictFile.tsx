@@ -1,4 +1,4 @@
-/** Predicting whole files. A few pictures are answered in the page; anything else comes back as a file. */
+/** Predicts whole files. A few images are answered in the page; anything else comes back as a file. */
 
 import { Button, Group, Stack, Text } from "@mantine/core";
 import { IconDownload } from "@tabler/icons-react";

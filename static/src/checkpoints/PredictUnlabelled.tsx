@@ -1,4 +1,4 @@
-/** The offer to predict a test split that has no target, as a contest's has not. */
+/** Offers to predict a test split that has no target, as a contest's has not. */
 
 import { Button, Group, Stack, Text } from "@mantine/core";
 import { IconDownload } from "@tabler/icons-react";

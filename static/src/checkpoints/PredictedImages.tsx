@@ -13,7 +13,7 @@ interface PredictedImagesProps {
   signature: Signature;
 }
 
-/** Each prediction under the image that it is for. */
+/** Shows each prediction under the image that it is for. */
 export function PredictedImages({ sent, result, signature }: PredictedImagesProps) {
   const files = useMemo(() => filesNamed(result.files ?? [], sent), [result, sent]);
   const predictions = result.predictions ?? [];

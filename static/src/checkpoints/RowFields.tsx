@@ -1,4 +1,4 @@
-/** Fields for what a model reads: one row, or the history that a forecast needs. */
+/** Shows fields for what a model reads: one row, or the history that a forecast needs. */
 
 import { Autocomplete, SimpleGrid, Table, Textarea, TextInput } from "@mantine/core";
 import { Picture } from "../data/Picture";

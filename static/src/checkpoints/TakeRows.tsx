@@ -1,4 +1,4 @@
-/** Filling a trial from the data that its checkpoint was trained on. */
+/** Fills a checkpoint's input fields from the data that it was trained on. */
 
 import { Button, Select } from "@mantine/core";
 import { IconDice5, IconHistory } from "@tabler/icons-react";

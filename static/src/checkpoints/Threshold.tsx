@@ -13,7 +13,7 @@ interface ThresholdProps {
   onChange: (value: number | undefined) => void;
 }
 
-/** Shown only where a probability becomes a yes or a no. */
+/** Shows a field for the threshold, only where a probability becomes a yes or a no. */
 export function Threshold({ signature: { targets }, value, onChange }: ThresholdProps) {
   const deciding = targets.filter(
     ({ task, positive }) => taskView(task).chooses === "label" || positive != null,

@@ -1,4 +1,4 @@
-/** Trying a checkpoint on what a person types or drops. */
+/** Tries a checkpoint on what a person types or drops. */
 
 import { SimpleGrid, Stack, Text } from "@mantine/core";
 import { useDebouncedValue } from "@mantine/hooks";
@@ -28,7 +28,7 @@ import { useTrial } from "./trials";
 
 const TYPING_PAUSE_MS = 250;
 
-/** Weights with no preprocessing take each Input's own numbers. */
+/** Returns the inputs of weights with no preprocessing, which take each Input's own numbers. */
 function tensorInputs({ report }: Model): Input[] {
   return report.layers
     .filter(({ path, type }) => type === "Input" && !path.includes("."))

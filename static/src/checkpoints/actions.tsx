@@ -1,4 +1,4 @@
-/** What can be done to a checkpoint, wherever it is listed. */
+/** Offers what can be done to a checkpoint, wherever it is listed. */
 
 import { ActionIcon, Anchor, Button, Menu, Text, Tooltip } from "@mantine/core";
 import { modals } from "@mantine/modals";
@@ -23,12 +23,12 @@ export function checkpointTitle({ id, name, job_id, epoch, step, metrics }: Chec
   return name ?? (job_id === null ? `Checkpoint ${id}` : `Run ${job_id}, ${moment}`);
 }
 
-/** Weights from a file have no epoch and no scores. A trial's, made into a model, bring their scores. */
+/** Returns whether the weights are a trial's, which bring scores. Those from a file have none, and no epoch. */
 export function isFromSearch({ epoch, metrics }: Checkpoint): boolean {
   return epoch === null && "loss" in metrics;
 }
 
-/** A name serves in a script, since it can move on to better weights. */
+/** Returns the checkpoint's path for a script, by its name if it has one, as that can move to better weights. */
 export function scriptPath({ id, name }: Checkpoint): string {
   return `/checkpoints/${encodeURIComponent(name ?? id)}`;
 }
@@ -111,7 +111,7 @@ export function Downloads({ checkpoint, isMain }: { checkpoint: Checkpoint; isMa
   );
 }
 
-/** An unfinished run keeps its last and its best, and has already pruned any other that has no name. */
+/** Returns the unfinished run that holds a checkpoint. Such a run keeps only its last, its best and the named. */
 async function findUnfinishedRun({ id, name, job_id }: Checkpoint) {
   if (job_id === null) return null;
   const job = await queryClient.fetchQuery(jobQuery(job_id));

@@ -1,4 +1,4 @@
-/** Rows of the training data to try a checkpoint on. */
+/** Reads rows of the training data to try a checkpoint on. */
 
 import { queryOptions } from "@tanstack/react-query";
 import { api, reply } from "../api/client";

@@ -1,8 +1,8 @@
-/** Which dropped files are answered in the page, and which answer is whose. */
+/** Decides which dropped files are answered in the page, and which answer is whose. */
 
 const MAX_SHOWN = 60;
 
-/** Hidden files do not count, since the server leaves them out. */
+/** Returns whether the files are a few images. Hidden files do not count, since the server leaves them out. */
 export function areFewImages(files: { name: string; type: string }[]): boolean {
   const visible = files.filter(({ name }) => !name.startsWith("."));
   return (
@@ -12,7 +12,7 @@ export function areFewImages(files: { name: string; type: string }[]): boolean {
   );
 }
 
-/** A name as the server has it: browsers escape quotes and line breaks in an upload, and it tidies the rest. */
+/** Returns a name as the server has it: browsers escape quotes and line breaks in an upload, and it tidies the rest. */
 function received(name: string): string {
   const escaped = name.replace(/["\r\n]/g, encodeURIComponent);
   return escaped

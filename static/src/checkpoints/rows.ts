@@ -1,4 +1,4 @@
-/** Rows for a prediction, between what a person types and what the API takes. */
+/** Converts rows for a prediction between what a person types and what the API takes. */
 
 import type { Signature } from "../api/types";
 import { isRecord } from "../document/graph";
@@ -6,7 +6,7 @@ import { withPoint } from "../document/numbers";
 
 export type Input = NonNullable<Signature["inputs"]>[number];
 
-/** Text as it is typed, or a picture's bytes. */
+/** Holds text as it is typed, or a picture's bytes. */
 export type Typed = string | { base64: string };
 export type TypedRow = Record<string, Typed | undefined>;
 
@@ -14,7 +14,7 @@ export function isPicture(value: unknown): value is { base64: string } {
   return isRecord(value) && typeof value.base64 === "string";
 }
 
-/** Browsers tell a picture's format from its bytes, whatever type it is given. */
+/** Returns an image's data URL. Browsers tell the format from the bytes, whatever type is given. */
 export function pictureAddress({ base64 }: { base64: string }): string {
   return `data:image/png;base64,${base64}`;
 }
@@ -41,7 +41,10 @@ function folded(values: unknown[], [size = 0, ...inner]: number[]): unknown[] {
   );
 }
 
-/** Typed numbers as nested lists. Words, or the wrong count, are sent as they are for the server to refuse by name. */
+/**
+ * Returns typed numbers as nested lists. Words, or the wrong count, are sent as they are for the server to
+ * refuse by name.
+ */
 function arrayOf(text: string, shape: number[]): unknown {
   const count = shape.reduce((a, b) => a * b, 1);
   // Commas between digits are decimal only where that gives the right count.

@@ -1,4 +1,4 @@
-/** What was entered to try each checkpoint. It lasts as long as the browser's tab. */
+/** Keeps what was entered to try each checkpoint. It lasts as long as the browser's tab. */
 
 import { create } from "zustand";
 import { createJSONStorage, persist } from "zustand/middleware";
@@ -7,7 +7,7 @@ import type { TypedRow } from "./rows";
 
 export interface Trial {
   rows: TypedRow[];
-  /** The dataset's row that `rows` was taken from, until it is edited. */
+  /** Holds the dataset's row that `rows` was taken from, until it is edited. */
   taken?: Record<string, unknown>;
   series?: number;
 }
@@ -15,7 +15,7 @@ export interface Trial {
 type Trials = { latestFirst: [key: string, trial: Trial][] };
 
 const MAX_TRIALS = 20;
-/** A tab's storage holds about five million. What does not fit is kept until the page is reloaded. */
+/** Limits what is stored, as a tab's storage holds about five million. The rest is kept until a reload. */
 const MAX_STORED_CHARACTERS = 4_000_000;
 
 function storable({ latestFirst }: Trials): Trials {

@@ -1,4 +1,4 @@
-/** What to learn from a dataset. The proposal and the job form ask it in the same way. */
+/** Asks what to learn from a dataset, in the same way for the suggestion and the job form. */
 
 import { MultiSelect, Select, SimpleGrid } from "@mantine/core";
 import type { ReactNode } from "react";
@@ -11,7 +11,7 @@ import { columnNames } from "./describe";
 
 export type Aim = Pick<JobData, "target" | "task">;
 
-/** A list of thousands of columns is searched, not scrolled. */
+/** Makes a list of columns searchable, since thousands cannot be scrolled. */
 export const COLUMN_PICKER = { searchable: true, limit: 200, nothingFoundMessage: "No column matches" };
 
 function packed(names: string[]): Aim["target"] {
@@ -80,9 +80,9 @@ export function TimingFields({
   dataset: Dataset;
   timing: Timing;
   onChange: (change: Timing) => void;
-  /** The rows ahead where none are typed, once that is known. */
+  /** Gives the rows ahead where none are typed, once that is known. */
   usualHorizon: number | null | undefined;
-  /** What it means to name no series. */
+  /** Says what it means to name no series. */
   noSeries?: string;
   children?: ReactNode;
 }) {

@@ -16,7 +16,7 @@ export function Cell({ value, most = 8 }: { value: unknown; most?: number }) {
   return `${values.slice(0, most).map(formatScalar).join(", ")}${values.length > most ? ", …" : ""}`;
 }
 
-/** A number as a person wrote it stays whole. A computed one gets float32's seven digits: not 0.10000000149. */
+/** Formats a value. A typed number stays whole, and a computed one gets float32's seven digits. */
 function formatScalar(value: unknown): string {
   if (typeof value !== "number" || Number.isInteger(value)) return String(value);
   return String(Number(value.toPrecision(12)) === value ? value : Number(value.toPrecision(7)));

@@ -1,4 +1,4 @@
-/** The options for reading a table, named as the server's messages name them. What was detected shows in grey. */
+/** Shows the options for reading a table, named as the server's messages name them. What was detected shows in grey. */
 
 import { Autocomplete, Select, SimpleGrid, Space, Stack, TagsInput } from "@mantine/core";
 import type { TableOptions } from "../api/types";
@@ -11,7 +11,7 @@ export type Reading = Record<string, unknown>;
 interface Choice {
   key: keyof TableOptions;
   names: Record<string, string>;
-  /** What happens where it is not set, if nothing is detected for it. */
+  /** Says what happens where the option is not set, if nothing is detected for it. */
   otherwise?: string;
 }
 

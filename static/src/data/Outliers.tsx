@@ -11,7 +11,7 @@ interface Finding extends Pick<TableOptions, "column_gaps"> {
   message: string;
 }
 
-/** Cells that lie far from the rest of their columns, and a copy of the dataset in which they are missing. */
+/** Shows the cells that lie far from the rest of their columns, and offers a copy in which they are missing. */
 export function Outliers({ dataset, findings }: { dataset: Dataset; findings: Finding[] }) {
   const [address] = useAddressQuery();
   const gaps = findings.flatMap(({ column_gaps }) => Object.entries(column_gaps ?? {}));

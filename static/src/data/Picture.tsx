@@ -5,7 +5,7 @@ import type { SyntheticEvent } from "react";
 const FAINT = 32;
 const SMALL = 128;
 
-/** Tiny pictures keep sharp pixels, and those with few grey levels, such as 0 to 16, would otherwise look black. */
+/** Keeps a tiny image's pixels sharp, and brightens one with few grey levels, which would look black. */
 function enhance({ currentTarget: image }: SyntheticEvent<HTMLImageElement>): void {
   const { naturalWidth: width, naturalHeight: height } = image;
   image.style.imageRendering = 2 * height <= image.clientHeight ? "pixelated" : "";

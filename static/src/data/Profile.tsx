@@ -1,4 +1,4 @@
-/** A chart of each column, and what looks wrong with the data. */
+/** Shows a chart of each column, and what looks wrong with the data. */
 
 import { Badge, Group, Stack, Text } from "@mantine/core";
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
@@ -143,7 +143,7 @@ function Drawing({
   return classes && <Balance name={name} classes={classes} />;
 }
 
-/** Many classes scroll, the most common first. */
+/** Shows how common each class is. Many classes scroll, the most common first. */
 function Balance({ name, classes }: { name: string; classes: NonNullable<Column["classes"]> }) {
   const isLong = classes.length > MAX_CLASSES;
   const ordered = isLong ? classes.toSorted((a, b) => b.count - a.count) : classes;

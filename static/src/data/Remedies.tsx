@@ -1,4 +1,4 @@
-/** The ways to settle a table's refusal. Each shows how the table would then read, and takes one click. */
+/** Offers the ways to settle a table's refusal. Each shows how the table would then read, and takes one click. */
 
 import "./data.css";
 
@@ -9,7 +9,7 @@ import { upload } from "../api/upload";
 import { Message } from "../shell/Message";
 import { Cell } from "./Cell";
 
-/** Larger files are sent a second time only if the person asks for a preview. */
+/** Files larger than this are sent a second time only if the person asks for a preview. */
 const MAX_RESENT_BYTES = 200 << 20;
 
 interface ChoiceProps {

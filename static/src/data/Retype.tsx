@@ -12,7 +12,7 @@ import { Pager, usePaging } from "../shell/paging";
 import { Failure } from "../shell/states";
 import { OptionFields, TypeField } from "./OptionFields";
 
-/** How the files were read, and reading them again in another way. */
+/** Shows how the files were read, and offers to read them again in another way. */
 export function Retype({ dataset }: { dataset: Dataset }) {
   const [options, setOptions] = useState<TableOptions>({});
   const paging = usePaging(40);

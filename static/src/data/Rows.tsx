@@ -1,4 +1,4 @@
-/** A dataset's rows, as a table or as a gallery. */
+/** Shows a dataset's rows, as a table or as a gallery. */
 
 import "./data.css";
 
@@ -176,7 +176,7 @@ function rowNumber(value: unknown): number | undefined {
   return isRecord(value) ? Number(value.row) : undefined;
 }
 
-/** A click on a heading makes that column the target. */
+/** Shows a dataset's rows. A click on a heading makes that column the target. */
 export function Rows({
   targets,
   onTarget,

@@ -1,4 +1,4 @@
-/** What can be done to a dataset, wherever it is listed. */
+/** Offers what can be done to a dataset, wherever it is listed. */
 
 import { ActionIcon, Anchor, Tooltip } from "@mantine/core";
 import { modals } from "@mantine/modals";

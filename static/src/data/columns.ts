@@ -4,7 +4,7 @@ export function listed(names: string | string[] | null | undefined): string[] {
   return typeof names === "string" ? [names] : (names ?? []);
 }
 
-/** Every column that the job predicts. */
+/** Returns every column that the job predicts. */
 export function targetsOf({ target, targets }: JobData): string[] {
   return targets ? Object.values(targets).flatMap((head) => listed(head.target)) : listed(target);
 }

@@ -17,7 +17,10 @@ export function columnNames(dataset: Dataset | undefined): string[] {
   return dataset?.columns.map((column) => column.name) ?? [];
 }
 
-/** A target only where the files leave no doubt of it. By custom an NPZ's is `y`, which in a table may as well be a place. */
+/**
+ * Returns a target only where the files leave no doubt of it. By custom an NPZ's is `y`, which in a table may
+ * as well be a place.
+ */
 export function evidentTarget(dataset: Dataset): string | null {
   const names = ["label", "mask", "target", ...(dataset.reading ? [] : ["y"])];
   return columnNames(dataset).find((name) => names.includes(name)) ?? null;

@@ -1,4 +1,4 @@
-/** Following an import, which goes on in the background once the files have arrived. */
+/** Follows an import, which goes on in the background once the files have arrived. */
 
 import { api, reply } from "../api/client";
 import { datasetQuery, IMPORT_POLL_MS, queryClient, refresh } from "../api/queries";
@@ -8,7 +8,7 @@ export async function deleteDataset(dataset_id: number): Promise<void> {
   await reply(api.DELETE("/api/datasets/{dataset_id}", { params: { path: { dataset_id } } }));
 }
 
-/** The dataset once it is ready. One that fails or is called off is removed, and the cause is thrown. */
+/** Returns the dataset once it is ready. One that fails or is called off is removed, and the cause is thrown. */
 export async function imported(
   started: Dataset,
   onProgress: (done: number) => void,

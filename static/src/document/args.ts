@@ -1,4 +1,4 @@
-/** Changes to an arg of the model or of a block, which everything that reads it follows. */
+/** Changes an arg of the model or of a block, and everything that reads it. */
 
 import { argsIn, argsRead, mapValues, substitute, substituteIn } from "./expressions";
 import { blocksOf, findBlock, type Graph, isStandIn, type Layer, own, withEntry, withKey } from "./graph";
@@ -6,7 +6,7 @@ import { bodyOf, typeOf } from "./scope";
 import { usesIn, withModelArgs } from "./uses";
 import { formatValue } from "./values";
 
-/** Why a new arg cannot have this name. A block's would hide the model's. */
+/** Returns why a new arg cannot have this name. A block's would hide the model's. */
 export function argFault(graph: Graph, block: string | undefined, name: string): string | null {
   if (!/^\w{1,100}$/.test(name)) return "Use the letters a to z, digits and _.";
   if (isStandIn(graph, name)) return `$${name} comes from the data.`;
@@ -66,7 +66,7 @@ export function renameArg(graph: Graph, block: string | undefined, arg: string, 
   return replaceReads(declared, block, arg, `$${to}`);
 }
 
-/** Why the arg cannot take this name. */
+/** Returns why the arg cannot take this name. */
 export function renameArgFault(
   graph: Graph,
   block: string | undefined,
@@ -82,7 +82,7 @@ export function renameArgFault(
   return argFault(graph, block, to);
 }
 
-/** What an arg holds wherever it counts, each value once and with a layer that gives it. */
+/** Returns what an arg holds wherever it counts, each value once and with a layer that gives it. */
 function valuesInUse(
   graph: Graph,
   block: string | undefined,
@@ -103,7 +103,7 @@ function uniqueValues(all: { value: unknown; layer?: Layer }[]) {
   return [...new Map(all.map((one) => [JSON.stringify(one.value), one])).values()];
 }
 
-/** Why no one value can be written in the arg's place, or null if one can. */
+/** Returns why no one value can be written in the arg's place, or null if one can. */
 export function removeArgFault(graph: Graph, block: string | undefined, arg: string): string | null {
   const values = valuesInUse(graph, block, arg);
   if (values.length === 1 || !argsRead(bodyOf(graph, block).layers).includes(arg)) return null;
@@ -111,7 +111,7 @@ export function removeArgFault(graph: Graph, block: string | undefined, arg: str
   return `It is ${some.join(", ")}. Give every use of \`${block}\` the same value first, or ungroup those that differ.`;
 }
 
-/** What read the arg holds the value in use instead. */
+/** Removes an arg. What read it holds the value in use instead. */
 export function removeArg(graph: Graph, block: string | undefined, arg: string): Graph {
   const unset = changeSetters(graph, block, (holder, key) => withEntry(holder, key, arg, undefined));
   return replaceReads(unset, block, arg, valuesInUse(graph, block, arg)[0]?.value);

@@ -1,4 +1,4 @@
-/** Making a block of some layers, and layers of a block again. Neither changes what the network computes. */
+/** Groups layers into a block, and ungroups them again. Neither changes what the network computes. */
 
 import { everywhere, renamedKey } from "./args";
 import { argsIn, argsRead, calculate, mapValues, substitute, substituteIn } from "./expressions";
@@ -32,12 +32,12 @@ import { redirect, type WiredLayer, wiredLayers, withOutputs } from "./wiring";
 
 const MAX_COPIES = 200;
 
-/** The Inputs stay outside, where they feed the block. */
+/** Returns the layers that go into a block. The Inputs stay outside, where they feed it. */
 function membersOf(body: Graph, names: string[]): WiredLayer[] {
   return wiredLayers(body).filter(({ name, type }) => names.includes(name) && type !== "Input");
 }
 
-/** Whether a layer, or anything in its block, reads the arg. */
+/** Returns whether a layer, or anything in its block, reads the arg. */
 function readsDeeply(graph: Graph, layer: Layer, arg: string): boolean {
   const inner = usesIn(graph, [layer]).flatMap(({ type, args }) => [
     ...argsIn(args),
@@ -46,7 +46,7 @@ function readsDeeply(graph: Graph, layer: Layer, arg: string): boolean {
   return [...argsRead([layer]), ...inner].includes(arg);
 }
 
-/** The data gives a whole block one `$outputs` and one `$vocabulary`, by the heads and the Inputs that it is linked to. */
+/** Returns why the layers cannot share the one `$outputs` and `$vocabulary` that the data gives a block. */
 function dataFault(graph: Graph, members: Layer[]): string | null {
   const tokens = portsOf(graph).filter(({ config }) => config?.dtype === "int64");
   const rules = [
@@ -66,7 +66,7 @@ function dataFault(graph: Graph, members: Layer[]): string | null {
   return null;
 }
 
-/** Why these layers cannot become a block, or null if they can. */
+/** Returns why these layers cannot become a block, or null if they can. */
 export function groupFault(body: Graph, selected: string[]): string | null {
   const members = namesOf({ layers: membersOf(body, selected) });
   if (members.size === 0) return "Select the layers to group. An Input stays outside, and feeds the block.";
@@ -156,7 +156,7 @@ function copiesOf(graph: Graph, block: string | undefined, { repeat }: Layer): n
   );
 }
 
-/** Why this use of a block cannot become its layers, or null if it can. */
+/** Returns why this use of a block cannot become its layers, or null if it can. */
 export function ungroupFault(graph: Graph, block: string | undefined, layer: Layer): string | null {
   const [body, inner] = [bodyOf(graph, block), bodyOf(graph, typeOf(graph, layer))];
   const [partner] = partnersOf(body, layer);
@@ -174,14 +174,14 @@ export function ungroupFault(graph: Graph, block: string | undefined, layer: Lay
     : null;
 }
 
-/** The names that a use of a block gave to the parameters under `prefix`, as that layer's own. */
+/** Returns a layer that owns the names which a use of its block gave to the parameters under `prefix`. */
 function withParameterNames(layer: WiredLayer, use: Layer, prefix: string): WiredLayer {
   return Object.entries(isRecord(use.param_names) ? use.param_names : {})
     .filter(([key]) => key.startsWith(prefix))
     .reduce((named, [key, name]) => withEntry(named, "param_names", key.slice(prefix.length), name), layer);
 }
 
-/** One copy of a block's layers under free names, those names, and the references that it gives. */
+/** Returns one copy of a block's layers under free names, those names, and the references that it gives. */
 function unfold(
   inner: Graph,
   use: Layer,
@@ -261,7 +261,7 @@ export function ungroup(graph: Graph, block: string | undefined, name: string, k
     : withEntry(ungrouped, "blocks", type, undefined);
 }
 
-/** How many layers, in the model and in its blocks, are of this type. */
+/** Returns how many layers, in the model and in its blocks, are of this type. */
 export function usesOf(graph: Graph, type: string): number {
   const layers = [graph, ...blocksOf(graph).map(([, body]) => body)].flatMap((body) => body.layers);
   const byArg = new Set(usesIn(graph).flatMap((use) => (use.type === type ? use.layer : [])));

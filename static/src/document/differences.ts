@@ -1,4 +1,4 @@
-/** How two documents differ, for History. */
+/** Finds how two documents differ, for History. */
 
 import { counted, formatList } from "../shell/format";
 import { argsRead, substituteIn } from "./expressions";
@@ -37,7 +37,7 @@ function partsOf(graph: Graph, layer: Layer): unknown[] {
   return parts;
 }
 
-/** A layer as it takes effect: with the model's args filled in, its links spelt out and its block's layers. */
+/** Returns each layer as it takes effect: with args filled in, its links spelt out and its block's layers. */
 function meanings(graph: Graph): Map<string, string> {
   const bare = withoutPositions(graph);
   function meaning(written: Layer): string {
@@ -47,7 +47,7 @@ function meanings(graph: Graph): Map<string, string> {
   return new Map(wiredLayers(bare).map((layer) => [layer.name, meaning(layer)]));
 }
 
-/** The layers of `graph` that `other` lacks, or has otherwise. */
+/** Returns the layers of `graph` that `other` lacks, or has otherwise. */
 export function changedLayers(graph: Graph, other: Graph): Set<string> {
   const theirs = meanings(other);
   return new Set(

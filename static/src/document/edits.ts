@@ -26,7 +26,7 @@ import { redirect, rewire, type WiredLayer } from "./wiring";
 
 export type Patch = Operation[];
 
-/** One that stays inside the model's own layers, or inside one block's. */
+/** Is an edit that stays inside the model's own layers, or inside one block's. */
 type LocalEdit =
   | { kind: "add"; layer: Layer }
   | { kind: "insert"; layer: Layer; after: string }
@@ -45,7 +45,7 @@ type LocalEdit =
   | { kind: "move"; positions: [name: string, position: Point][] }
   | { kind: "arrange" };
 
-/** One that changes the paths of layers. In a model that has weights, those layers note their origins. */
+/** Is an edit that changes the paths of layers. In a model with weights, those layers note their origins. */
 type Regrouping = { keepsWeights?: boolean } & (
   | { kind: "rename"; name: string; to: string }
   | { kind: "group"; names: string[]; type: string }
@@ -63,7 +63,7 @@ export type Edit =
   | { kind: "patch"; patch: Patch }
   | { kind: "replace"; graph: Graph };
 
-/** `block` is the one that is open, if any. */
+/** Returns the document after an edit. `block` is the one that is open, if any. */
 export function applyEdit(graph: Graph, edit: Edit, block?: string): Graph {
   const edited = applied(graph, edit, block);
   return ["add", "insert", "splice", "paste", "patch"].includes(edit.kind)
@@ -159,8 +159,11 @@ export interface Arity {
   max_inputs: number | null;
 }
 
-/** The edit that feeds `reference` to `target`, at `slot` or else last. A document has no empty slots, so while
- * some are missing the later inputs move along. Once the layer has a full set, the new input replaces the old. */
+/**
+ * Returns the edit that feeds `reference` to `target`, at `slot` or else last. A document has no empty slots,
+ * so while some are missing the later inputs move along. Once the layer has a full set, the new input
+ * replaces the old.
+ */
 export function connection(
   graph: Graph,
   reference: string,
@@ -185,7 +188,7 @@ function updateWithPartners(graph: Graph, name: string, change: (layer: Layer) =
   return { ...graph, layers: graph.layers.map((one) => (changed.includes(one) ? change(one) : one)) };
 }
 
-/** Layers that share weights follow each other in the settings on which they agree. */
+/** Changes a layer's setting. Layers that share weights follow each other in those on which they agree. */
 function configure(graph: Graph, name: string, key: string, value: unknown): Graph {
   const setting = (layer: Layer | undefined) => JSON.stringify(own(layer?.config, key));
   const old = setting(findLayer(graph, name));
@@ -194,7 +197,7 @@ function configure(graph: Graph, name: string, key: string, value: unknown): Gra
   );
 }
 
-/** Shared weights must have one shape, so the layer takes the owner's settings too. */
+/** Makes a layer share the owner's weights. Those must have one shape, so it takes the owner's settings too. */
 function share(graph: Graph, name: string, owner: Layer | undefined): Graph {
   if (!owner) return update(graph, name, (layer) => withKey(layer, "share", undefined));
   return update(handOverWeights(graph, name), name, ({ param_names: _, ...layer }) => ({
@@ -241,7 +244,7 @@ function removeLinks(graph: Graph, links: Pick<Link, "target" | "slot">[]): Grap
   );
 }
 
-/** A layer with one input hands it to its readers, so the chain heals. */
+/** Removes a layer. One with a single input hands it to its readers, so the chain heals. */
 function removeLayer(graph: Graph, name: string): Graph {
   const removed = findLayer(graph, name);
   const inputs = removed ? inputsOf(graph, removed) : [];
@@ -253,7 +256,7 @@ function removeLayer(graph: Graph, name: string): Graph {
   );
 }
 
-/** The first layer that shares the weights of `name` becomes their owner. */
+/** Makes the first layer that shares the weights of `name` their owner. */
 function handOverWeights(graph: Graph, name: string): Graph {
   const heir = graph.layers.find((layer) => layer.share === name);
   const names = findLayer(graph, name)?.param_names;
@@ -264,7 +267,7 @@ function handOverWeights(graph: Graph, name: string): Graph {
   return { ...graph, layers };
 }
 
-/** An Input's stand-in shape is found by the Input's name, and goes with it. The old arg stays if a setting reads it. */
+/** Renames the arg of an Input's stand-in shape along with the Input. The old arg stays if a setting reads it. */
 function moveStandIn(graph: Graph, name: string, to: string | undefined): Graph {
   const old = `${name}_shape`;
   const shape = graph.args?.[old];

@@ -1,8 +1,8 @@
-/** `$name` in a setting: an arg's value, or whole-number arithmetic on args. */
+/** Reads `$name` in a setting: an arg's value, or whole-number arithmetic on args. */
 
 import { type Layer, withKey } from "./graph";
 
-/** An arg's new spelling or its value, or undefined to leave it. */
+/** Gives an arg's new spelling or its value, or undefined to leave it. */
 export type Lookup = (arg: string) => unknown;
 
 const READ = /\$(\w+)/g;
@@ -29,7 +29,7 @@ export function mapValues(record: Record<string, unknown>, change: (value: unkno
   return Object.fromEntries(Object.entries(record).map(([key, value]) => [key, change(value)]));
 }
 
-/** The args that these layers' own settings read. */
+/** Returns the args that these layers' own settings read. */
 export function argsRead(layers: Layer[]): string[] {
   return argsIn(layers.map(({ type, config, repeat }) => [type, config, repeat]));
 }
@@ -38,7 +38,7 @@ export function argsIn(value: unknown): string[] {
   return [...new Set([...JSON.stringify([value]).matchAll(READ)].map(([read]) => read.slice(1)))];
 }
 
-/** With Python's rounding, as on the server. Undefined unless the text is arithmetic on numbers alone. */
+/** Evaluates arithmetic on numbers with Python's rounding, as on the server. Other text gives undefined. */
 export function calculate(text: string): number | undefined {
   const tokens: string[] = text.match(/\d+|\/\/|\S/g) ?? [];
   const take = (...wanted: string[]) => (wanted.includes(tokens[0] ?? "") ? tokens.shift() : undefined);

@@ -1,4 +1,4 @@
-/** Copied layers, with the blocks and args that they need in order to work in another model. */
+/** Copies and pastes layers, with the blocks and args that they need in order to work in another model. */
 
 import { renameArg } from "./args";
 import { renameBlock, usesOf } from "./blocks";
@@ -27,21 +27,24 @@ import { argsAlong, usesIn } from "./uses";
 import { redirect, rewire, type WiredLayer, wiredLayers, withOutputs } from "./wiring";
 
 export interface Fragment extends Graph {
-  /** The block that the layers were copied from, and the values of its args that they read. */
+  /** Holds the block that the layers were copied from, and the values of its args that they read. */
   home?: { block: string; args: Record<string, unknown> };
 }
 
 export interface Paste {
   fragment: Fragment;
-  /** The layer to insert them after, if they have one way in and one way out. */
+  /** Names the layer to insert them after, if they have one way in and one way out. */
   after?: string;
-  /** Where they go otherwise. */
+  /** Says where the layers go if they are not inserted after another. */
   at: Point;
-  /** Whether they are a parallel branch, which reads what the originals read and shares the weights of those named. */
+  /** Makes the layers a parallel branch, which reads what the originals read and shares the weights of those named. */
   twins?: string[];
 }
 
-/** The fragment's layers still name whatever they read outside it. `path` has the uses on the way into the block. */
+/**
+ * Returns a fragment, whose layers still name what they read outside it. `path` has the uses on the way into
+ * the block.
+ */
 export function copy(graph: Graph, block: string | undefined, names: string[], path?: Layer[]): Fragment {
   const body = bodyOf(graph, block);
   const layers = wiredLayers(body).filter(({ name }) => names.includes(name));
@@ -92,7 +95,7 @@ function withOwnArgs(graph: Graph, block: string | undefined, { home, ...copied 
   return { ...fragment, layers: copied.layers.map(filled((arg) => names.get(arg))) };
 }
 
-/** A block whose name the model uses for another gets a new one, and so then may a block that uses it. */
+/** Renames each block whose name the model uses for another, and then any block that uses it and so clashes. */
 function withoutClashes(graph: Graph, fragment: Graph): Graph {
   const text = (body: Graph | undefined) => body && JSON.stringify(withoutPositions(body));
   const [type] =
@@ -119,7 +122,7 @@ function withNeeds(graph: Graph, fragment: Graph, names: Map<string, string>): G
   return whole;
 }
 
-/** Whether they read one thing, or wait for one, and end in one layer. */
+/** Returns whether the layers read one thing, or wait for one, and end in one layer. */
 function isChain(layers: WiredLayer[]): boolean {
   const inside = namesOf({ layers });
   const read = layers.flatMap(({ inputs }) => inputs);

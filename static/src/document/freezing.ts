@@ -1,4 +1,4 @@
-/** Which layers training leaves alone. A frozen block holds all that is in it. */
+/** Finds which layers training leaves alone. A frozen block holds all that is in it. */
 
 import { blocksOf, findBlock, findLayer, type Graph, type Layer } from "./graph";
 import { type Scope, type Step, scopeAt, typeOf } from "./scope";
@@ -9,12 +9,12 @@ export function isFrozen(layer: Layer | undefined): boolean {
   return layer?.frozen === true;
 }
 
-/** The outermost frozen block that the scope is in. */
+/** Returns the outermost frozen block that the scope is in. */
 export function frozenAround({ steps }: Pick<Scope, "steps">): Step | undefined {
   return steps.find(({ layer }) => isFrozen(layer));
 }
 
-/** `seen` ends the search in a draft whose block contains itself. */
+/** Returns whether a layer holds a frozen one. `seen` ends the search in a block that contains itself. */
 function holdsFrozen(graph: Graph, layer: Layer, seen = new Set<string>()): boolean {
   const type = typeOf(graph, layer);
   if (seen.has(type)) return false;
@@ -24,7 +24,7 @@ function holdsFrozen(graph: Graph, layer: Layer, seen = new Set<string>()): bool
   );
 }
 
-/** By name, the scope's layers of which all or some is frozen. */
+/** Returns by name, the scope's layers of which all or some is frozen. */
 export function frostIn(graph: Graph, scope: Pick<Scope, "steps" | "body">): Map<string, Frost> {
   const isHeld = frozenAround(scope) !== undefined;
   return new Map(
@@ -35,7 +35,7 @@ export function frostIn(graph: Graph, scope: Pick<Scope, "steps" | "body">): Map
   );
 }
 
-/** Those of a report's layers that are frozen, by their own mark or by a block's. */
+/** Returns those of a report's layers that are frozen, by their own mark or by a block's. */
 export function frozenAmong<T extends { path: string }>(graph: Graph, layers: T[]): T[] {
   const bodies = [graph, ...blocksOf(graph).map(([, body]) => body)];
   if (!bodies.some((body) => body.layers.some(isFrozen))) return [];

@@ -1,4 +1,4 @@
-/** The model document, as far as the editor reads it. Every other key is carried along untouched. */
+/** Describes the model document, as far as the editor reads it. Every other key is carried along untouched. */
 
 export type Point = [x: number, y: number];
 
@@ -19,7 +19,7 @@ export interface Graph {
   [key: string]: unknown;
 }
 
-/** One input of one layer. `slot` is its place in the target's `inputs`. */
+/** Describes one input of one layer. `slot` is its place in the target's `inputs`. */
 export interface Link {
   source: string;
   output: number;
@@ -50,7 +50,7 @@ function isLayer(value: unknown): value is Layer {
   );
 }
 
-/** The API stores any draft. This tells whether one has enough structure to draw. */
+/** Returns whether a value has enough structure to draw, as the API stores any draft. */
 export function isGraph(value: unknown): value is Graph {
   return (
     isRecord(value) &&
@@ -62,19 +62,19 @@ export function isGraph(value: unknown): value is Graph {
   );
 }
 
-/** Only a record's own entry, since a block or an arg may be called `constructor`. */
+/** Returns only a record's own entry, since a block or an arg may be called `constructor`. */
 export function own<T>(record: Record<string, T> | null | undefined, key: string): T | undefined {
   return record && Object.hasOwn(record, key) ? record[key] : undefined;
 }
 
-/** A copy with `key` set, or without it where `value` is undefined. */
+/** Returns a copy with `key` set, or without it where `value` is undefined. */
 export function withKey<T extends Record<string, unknown>>(record: T, key: string, value: unknown): T {
   const copy: Record<string, unknown> = { ...record, [key]: value };
   if (value === undefined) delete copy[key];
   return copy as T;
 }
 
-/** A copy with one entry of the record under `key` changed. A record that ends up empty is left out. */
+/** Returns a copy with one entry of the record under `key` changed. A record that ends up empty is left out. */
 export function withEntry<T extends Record<string, unknown>>(
   holder: T,
   key: string,
@@ -99,7 +99,7 @@ export function formatReference(source: string, output: number): string {
   return output === 0 ? source : `${source}:${output}`;
 }
 
-/** What a layer with no `inputs` key reads. */
+/** Returns what a layer with no `inputs` key reads. */
 export function impliedInputs(layer: Layer, previous: Layer | undefined): string[] {
   return previous && !isSource(layer) ? [previous.name] : [];
 }
@@ -110,7 +110,7 @@ export function inputsOf(graph: Graph, layer: Layer): string[] {
 
 const knownLinks = new WeakMap<Layer[], Link[]>();
 
-/** The links whose both ends exist. */
+/** Returns the links whose both ends exist. */
 export function linksOf({ layers }: Graph): Link[] {
   const known = knownLinks.get(layers);
   if (known) return known;
@@ -140,12 +140,12 @@ export function isSource(layer: Layer): boolean {
   return SOURCE_TYPES.includes(layer.type);
 }
 
-/** A block's inputs, in order. */
+/** Returns a block's inputs, in order. */
 export function portsOf(graph: Graph): Layer[] {
   return graph.layers.filter((layer) => layer.type === "Input");
 }
 
-/** What a model or a block gives, as references. */
+/** Returns what a model or a block gives, as references. */
 export function outputsOf(graph: Graph): string[] {
   return graph.outputs ?? graph.layers.slice(-1).map((layer) => layer.name);
 }
@@ -156,7 +156,7 @@ export function outputLayers(graph: Graph): string[] {
 
 const knownNeighbours = new WeakMap<Link[], Record<"source" | "target", Map<string, string[]>>>();
 
-/** Each layer's readers, under `source`, and the layers that it reads, under `target`. */
+/** Returns each layer's readers, under `source`, and the layers that it reads, under `target`. */
 function neighboursOf(graph: Graph) {
   const links = linksOf(graph);
   const known = knownNeighbours.get(links);
@@ -176,7 +176,7 @@ function reached(graph: Graph, names: string[], from: "source" | "target"): Set<
   return found;
 }
 
-/** Whether a link goes past other layers that lead to its target too, as a residual connection does. */
+/** Returns whether a link goes past other layers that lead to its target too, as a residual connection does. */
 export function isShortcut(graph: Graph, { source, target }: Link): boolean {
   const others =
     neighboursOf(graph)
@@ -185,7 +185,7 @@ export function isShortcut(graph: Graph, { source, target }: Link): boolean {
   return others.length > 0 && upstreamOf(graph, ...others).has(source);
 }
 
-/** These layers and every one that their outputs reach. */
+/** Returns these layers and every one that their outputs reach. */
 export function downstreamOf(graph: Graph, ...names: string[]): Set<string> {
   return reached(graph, names, "source");
 }
@@ -194,13 +194,16 @@ export function upstreamOf(graph: Graph, ...names: string[]): Set<string> {
   return reached(graph, names, "target");
 }
 
-/** The other layers that use the same weights. */
+/** Returns the other layers that use the same weights. */
 export function partnersOf(graph: Graph, layer: Layer): Layer[] {
   const owner = layer.share ?? layer.name;
   return graph.layers.filter((other) => other !== layer && (other.share ?? other.name) === owner);
 }
 
-/** Whether an arg only stands in for what data would give: `outputs`, `vocabulary`, or an Input's `<name>_shape`. */
+/**
+ * Returns whether an arg only stands in for what data would give: `outputs`, `vocabulary`, or an Input's
+ * `<name>_shape`.
+ */
 export function isStandIn(graph: Graph, arg: string): boolean {
   return (
     ["outputs", "vocabulary"].includes(arg) ||
@@ -208,7 +211,7 @@ export function isStandIn(graph: Graph, arg: string): boolean {
   );
 }
 
-/** `wanted` if it is free, else with the next number that is: `conv2` after `conv1` or `conv`. */
+/** Returns `wanted` if it is free, else with the next number that is: `conv2` after `conv1` or `conv`. */
 export function freeName(wanted: string, taken: { has(name: string): boolean }): string {
   const [, stem = "", digits] = /^(.*?)(\d{0,9})$/s.exec(wanted.slice(0, 90)) ?? [];
   let name = wanted;
@@ -216,7 +219,7 @@ export function freeName(wanted: string, taken: { has(name: string): boolean }):
   return name;
 }
 
-/** A free name after the type: `conv1` for the first Conv2d. */
+/** Returns a free name after the type: `conv1` for the first Conv2d. */
 export function freshName(graph: Graph, type: string): string {
   const stem = type.toLowerCase().replace(/\dd$/, "");
   return freeName(/\d$/.test(stem) ? `${stem}_1` : `${stem}1`, namesOf(graph));
@@ -226,13 +229,13 @@ export function spellingFault(name: string): string | null {
   return /^[\w-]{1,100}$/.test(name) ? null : "Use the letters a to z, digits, _ and -.";
 }
 
-/** Why the layer `current` cannot be called `name`, or null if it can. */
+/** Returns why the layer `current` cannot be called `name`, or null if it can. */
 export function nameFault(graph: Graph, current: string, name: string): string | null {
   const isTaken = name !== current && findLayer(graph, name);
   return spellingFault(name) ?? (isTaken ? `Another layer is already called ${name}.` : null);
 }
 
-/** The canvas tells layers by name, so a later one with a taken name gets another. Links mean the first. */
+/** Renames each later layer with a taken name, as the canvas tells layers by name. Links mean the first. */
 export function withUniqueNames(graph: Graph): Graph {
   const [taken, seen] = [namesOf(graph), new Set<string>()];
   const layers = graph.layers.map((layer) => {
@@ -248,7 +251,7 @@ export function withUniqueNames(graph: Graph): Graph {
   }, mended);
 }
 
-/** The blocks that have enough structure to draw. */
+/** Returns the blocks that have enough structure to draw. */
 export function blocksOf(graph: Graph): [type: string, body: Graph][] {
   return Object.entries(graph.blocks ?? {}).flatMap(([type, body]) => (isGraph(body) ? [[type, body]] : []));
 }
@@ -258,7 +261,7 @@ export function findBlock(graph: Graph, type: string): Graph | undefined {
   return isGraph(body) ? body : undefined;
 }
 
-/** The document less what only the editor reads, so that moving a layer asks for no new report. */
+/** Returns the document less what only the editor reads, so that moving a layer asks for no new report. */
 export function withoutPositions(graph: Graph): Graph {
   const bare = { ...graph, layers: graph.layers.map(({ position: _, ...layer }) => layer) };
   return blocksOf(graph).reduce(

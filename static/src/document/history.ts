@@ -5,7 +5,7 @@ export interface History {
   past: Graph[];
   present: Graph;
   future: Graph[];
-  /** Edits in a row that share a gesture, such as the keystrokes in one field, undo as one. */
+  /** Names the last gesture. Edits in a row that share one, such as the keystrokes in a field, undo as one. */
   gesture?: string;
 }
 
@@ -15,7 +15,7 @@ export function startHistory(present: Graph): History {
   return { past: [], present, future: [] };
 }
 
-/** Several edits make one step. `block` is the one that is open. */
+/** Records one or several edits as one step. `block` is the one that is open. */
 export function record(history: History, edits: Edit | Edit[], gesture?: string, block?: string): History {
   const present = [edits].flat().reduce((graph, edit) => applyEdit(graph, edit, block), history.present);
   if (JSON.stringify(present) === JSON.stringify(history.present)) return history;

@@ -1,4 +1,4 @@
-/** Where layers sit. The flow runs from top to bottom, and a position is a layer's top left corner. */
+/** Decides where layers sit. The flow runs from top to bottom, and a position is a layer's top left corner. */
 
 import { Graph as Digraph, layout } from "@dagrejs/dagre";
 import { downstreamOf, findLayer, type Graph, isShortcut, type Layer, linksOf, type Point } from "./graph";
@@ -38,7 +38,7 @@ export function withPositions(graph: Graph): Graph {
     .reduce((placed, { name }) => place(placed, name), graph);
 }
 
-/** Under the layer's first input, or beside what is there. The rows from its readers down make way. */
+/** Places a layer under its first input, or beside what is there. The rows from its readers down make way. */
 function place(graph: Graph, name: string): Graph {
   const source = linksOf(graph).find(({ target }) => target === name)?.source ?? "";
   const start = below(graph, source);
@@ -68,7 +68,7 @@ export function closeRows(graph: Graph, vacated: Layer[]): Graph {
     }, graph);
 }
 
-/** A row's height, or less where that would bring two layers too close. */
+/** Returns a row's height, or less where that would bring two layers too close. */
 function gapAt(graph: Graph, row: number): number {
   const tops = graph.layers.map((layer) => positionOf(layer)[1]);
   const room = Math.min(...tops.filter((y) => y > row)) - Math.max(...tops.filter((y) => y < row)) - ROW;
@@ -86,7 +86,7 @@ export function boundsOf(layers: Layer[]) {
   return { x, y, width: Math.max(...xs) - x + NODE.width, height: Math.max(...ys) - y + NODE.height };
 }
 
-/** The layers, moved together so that the middle of their top edge is that of a layer at this point. */
+/** Returns the layers, moved together so that the middle of their top edge is that of a layer at this point. */
 export function movedTo<T extends Layer>(layers: T[], [x, y]: Point): T[] {
   const bounds = boundsOf(layers);
   const [right, down] = [x - bounds.x - (bounds.width - NODE.width) / 2, y - bounds.y];
@@ -96,7 +96,7 @@ export function movedTo<T extends Layer>(layers: T[], [x, y]: Point): T[] {
   });
 }
 
-/** The layers, moved right until they cover none of the graph's. */
+/** Returns the layers, moved right until they cover none of the graph's. */
 export function movedClear<T extends Layer>(graph: Graph, layers: T[]): T[] {
   const covers = layers.some((layer) => takerOf(graph, positionOf(layer)));
   if (!covers) return layers;
@@ -115,7 +115,7 @@ export function movedDown(graph: Graph, moves: (y: number) => boolean, distance:
   return { ...graph, layers };
 }
 
-/** The first empty place at `start` or to its right. */
+/** Returns the first empty place at `start` or to its right. */
 export function freeSpot(graph: Graph, start: Point): Point {
   let spot = start;
   for (let taken = takerOf(graph, spot); taken; taken = takerOf(graph, spot))
@@ -123,7 +123,7 @@ export function freeSpot(graph: Graph, start: Point): Point {
   return spot;
 }
 
-/** The place under the layer `name`, with the lower layers moved down a row if one was there. */
+/** Returns the place under the layer `name`, with the lower layers moved down a row if one was there. */
 export function makeRoomBelow(graph: Graph, name: string): { graph: Graph; position: Point } {
   const position = below(graph, name);
   if (!takerOf(graph, position)) return { graph, position };
@@ -135,7 +135,7 @@ export function below(graph: Graph, name: string): Point {
   return [x, y + ROW];
 }
 
-/** The position of a layer that leaves no room for another at this point. */
+/** Returns the position of a layer that leaves no room for another at this point. */
 function takerOf(graph: Graph, [x, y]: Point): Point | undefined {
   return graph.layers
     .flatMap(({ position }) => (position ? [position] : []))

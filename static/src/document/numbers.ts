@@ -1,4 +1,4 @@
-/** Numbers as people type them, with a comma for decimals, between thousands or between the items of a list. */
+/** Reads numbers as people type them, with a comma for decimals, between thousands or between the items of a list. */
 
 const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
 const WHOLE = /^[-+]?\d+(e\+?\d+)?$/i;
@@ -6,7 +6,7 @@ const THOUSANDS = /^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$/;
 const THOUSANDS_OR_DECIMAL = /^\s*[-+]?[1-9]\d{0,2},\d{3}\s*$/;
 const LEADING_ZERO = /^[-+]?0\d/;
 
-/** 81,5 and 1.234,5 with a decimal point. 1,234 could be thousands, and stays as it is. */
+/** Rewrites 81,5 and 1.234,5 with a decimal point. 1,234 could be thousands, and stays as it is. */
 export function withPoint(text: string): string {
   const isDecimal = /^\s*[-+]?(\d*|\d{1,3}(\.\d{3})+),\d*(e[-+]?\d+)?\s*$/i.test(text) && /\d/.test(text);
   return isDecimal && !THOUSANDS_OR_DECIMAL.test(text) ? text.replaceAll(".", "").replace(",", ".") : text;

@@ -1,5 +1,7 @@
-/** How weights follow their layers. A layer's `origin` is what stood for its name in its tensors' names before it
- * was renamed or regrouped, and a job finds the tensors of its starting checkpoint by that. */
+/**
+ * Makes weights follow their layers. A layer's `origin` is what stood for its name in its tensors' names
+ * before it was renamed or regrouped, and a job finds the tensors of its starting checkpoint by that.
+ */
 
 import { everywhere } from "./args";
 import { blocksOf, findBlock, findLayer, freeName, type Graph, isRecord, type Layer, withKey } from "./graph";
@@ -13,7 +15,10 @@ export function withOrigin<T extends Layer>(layer: T, origin: string): T {
   return withKey(layer, "origin", origin === layer.name ? undefined : origin);
 }
 
-/** The first parts of the paths that layers have left. A group that was made later, whose origin is empty, adds none. */
+/**
+ * Returns the first parts of the paths that layers have left. A group that was made later, whose origin is
+ * empty, adds none.
+ */
 function vacated(graph: Graph, body: Graph): Set<string> {
   const bodies = [graph, ...blocksOf(graph).map(([, each]) => each)];
   const level = new Set([body]);

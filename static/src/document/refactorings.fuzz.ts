@@ -1,5 +1,7 @@
-/** Random refactorings of a document, as the editor offers them. `tests/engine/document/test_refactorings.py` runs
- * the results in the engine. */
+/**
+ * Makes random refactorings of a document, as the editor offers them.
+ * `tests/engine/document/test_refactorings.py` runs the results in the engine.
+ */
 
 import { argFault, removeArgFault, renameArgFault } from "./args";
 import { groupFault, ungroupFault } from "./blocks";
@@ -97,7 +99,7 @@ const REFACTORINGS: Record<string, Refactoring> = {
   },
 };
 
-/** The documents on the way, each with the refactoring that made it. */
+/** Returns the documents on the way, each with the refactoring that made it. */
 export function refactored(start: Graph, seed: number, count: number) {
   const [pick, steps] = [picker(seed), [] as { kind: string; edits: Edit[]; path: string; graph: Graph }[]];
   let graph = withPositions(start);
@@ -114,7 +116,7 @@ export function refactored(start: Graph, seed: number, count: number) {
   return steps;
 }
 
-/** All the layers at `path`, pasted into a model that has nothing but the args and blocks of `other`. */
+/** Returns all the layers at `path`, pasted into a model that has nothing but the args and blocks of `other`. */
 export function pasted(graph: Graph, path: string, other: Graph): Graph {
   const { body, block, steps } = scopeAt(withPositions(graph), path);
   const names = body.layers.map(({ name }) => name);

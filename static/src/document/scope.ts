@@ -1,21 +1,21 @@
-/** The part of a document that is on the canvas: the model's own layers, or a block's at one place in it. */
+/** Finds the part of a document that is on the canvas: the model's own layers, or a block's at one place in it. */
 
 import { blocksOf, findBlock, findLayer, type Graph, type Layer, own, withEntry } from "./graph";
 import { withPositions } from "./layout";
 
-/** One block on the way in. */
+/** Describes one block on the way in. */
 export interface Step {
   layer: Layer;
   block: string;
-  /** The layer's dotted path. */
+  /** Holds the layer's dotted path. */
   path: string;
-  /** Which copy is open, if the layer is repeated. */
+  /** Says which copy is open, if the layer is repeated. */
   copy: number | undefined;
 }
 
 export interface Scope {
   steps: Step[];
-  /** What the report's paths start with in here: `body.1`, or nothing in the model itself. */
+  /** Holds what the report's paths start with in here: `body.1`, or nothing in the model itself. */
   path: string;
   block: string | undefined;
   body: Graph;
@@ -25,7 +25,7 @@ export function joinPath(path: string, name: string | number | undefined): strin
   return [path, name ?? ""].filter((part) => part !== "").join(".");
 }
 
-/** A layer's type, which one of the model's args may give, unless the layer's block hides that arg. */
+/** Returns a layer's type, which one of the model's args may give, unless the layer's block hides that arg. */
 export function typeOf(graph: Graph, layer: Layer): string {
   const { name, type } = layer;
   const given = type.startsWith("$") ? own(graph.args, type.slice(1)) : undefined;
@@ -37,7 +37,10 @@ export function typeOf(graph: Graph, layer: Layer): string {
 
 const placedBodies = new WeakMap<Graph, Graph>();
 
-/** A block's layers get their positions here, so that one that is only looked at stays as it was written. */
+/**
+ * Returns the model's or a block's layers. They get positions here, so a block that is only looked at stays
+ * as written.
+ */
 export function bodyOf(graph: Graph, block: string | undefined): Graph {
   const body = block === undefined ? undefined : findBlock(graph, block);
   if (!body) return graph;
@@ -70,12 +73,12 @@ export function scopeAt(graph: Graph, path: string): Scope {
   return scope;
 }
 
-/** The path of the scope around a step. */
+/** Returns the path of the scope around a step. */
 export function parentOf({ path }: Step): string {
   return path.split(".").slice(0, -1).join(".");
 }
 
-/** Where the layer with this dotted path is drawn. */
+/** Returns where the layer with this dotted path is drawn. */
 export function locate(graph: Graph, path: string): { scope: string; name: string } | undefined {
   const scope = scopeAt(graph, path);
   const inner = findLayer(scope.body, path.slice(scope.path.length).split(".").find(Boolean));

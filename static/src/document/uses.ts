@@ -1,14 +1,14 @@
-/** Where the model uses a block, and what the block's args hold there. */
+/** Finds where the model uses a block, and what the block's args hold there. */
 
 import { mapValues, substitute } from "./expressions";
 import { findBlock, type Graph, type Layer, own } from "./graph";
 
 export interface Use {
-  /** As it is written. */
+  /** Holds the layer as it is written. */
   layer: Layer;
-  /** The block, also where another block's arg names it. */
+  /** Names the block, also where another block's arg names it. */
   type: string;
-  /** In terms of the model's args alone. */
+  /** Holds the block's args in terms of the model's args alone. */
   args: Record<string, unknown>;
 }
 
@@ -22,12 +22,12 @@ function resolved(graph: Graph, layer: Layer, outer: Use["args"]): Use {
   return { layer, type, args: { ...findBlock(graph, type)?.args, ...mapValues(layer.config ?? {}, filled) } };
 }
 
-/** The args of the innermost of these uses, each of which is in the block of the one before. */
+/** Returns the args of the innermost of these uses, each of which is in the block of the one before. */
 export function argsAlong(graph: Graph, path: Layer[]): Use["args"] {
   return path.reduce<Use["args"]>((outer, layer) => resolved(graph, layer, outer).args, {});
 }
 
-/** The uses that these layers lead to, at every depth. */
+/** Returns the uses that these layers lead to, at every depth. */
 export function usesIn(graph: Graph, layers = graph.layers): Use[] {
   const [uses, seen] = [[] as Use[], new Set<string>()];
   function visit(layers: Layer[], outer: Record<string, unknown>, around: string[]): void {

@@ -1,4 +1,4 @@
-/** Config values as a person types and reads them: `3`, `3 × 5`, `same`, `$width * 2`. */
+/** Parses and formats config values as a person types and reads them: `3`, `3 × 5`, `same`, `$width * 2`. */
 
 import { commaFault, readNumber, splitList } from "./numbers";
 
@@ -20,7 +20,7 @@ export interface Schema {
   exclusiveMaximum?: number;
 }
 
-/** A `value` of undefined leaves the key out, so that its default holds. */
+/** Holds a value or a fault. A `value` of undefined leaves the key out, so that its default holds. */
 export type Parsed = { value: unknown } | { fault: string };
 
 function alternatives(schema: Schema): Schema[] {
@@ -39,12 +39,12 @@ export function takesFractions(schema: Schema): boolean {
   return accepts(schema, "number") || listsFractions(schema);
 }
 
-/** Whether null must be asked for, since leaving the setting out gives something else. */
+/** Returns whether null must be asked for, since leaving the setting out gives something else. */
 export function takesNone(schema: Schema): boolean {
   return accepts(schema, "null") && schema.default != null;
 }
 
-/** All the values that a setting can have, or undefined if they are more than a list can hold. */
+/** Returns all the values that a setting can have, or undefined if they are more than a list can hold. */
 export function choicesOf(schema: Schema): unknown[] | undefined {
   const lists = alternatives(schema).map((one) =>
     one.type === "null" ? [null] : one.type === "boolean" ? [true, false] : one.enum,
@@ -52,14 +52,14 @@ export function choicesOf(schema: Schema): unknown[] | undefined {
   return lists.every((list) => list !== undefined) ? lists.flat() : undefined;
 }
 
-/** Whether an arg's value is of a type that the schema takes. */
+/** Returns whether an arg's value is of a type that the schema takes. */
 export function fits(value: unknown, schema: Schema): boolean {
   if (Array.isArray(value)) return accepts(schema, "array");
   if (typeof value === "string") return wordsOf(schema).includes(value);
   return Number.isInteger(value) ? accepts(schema, "integer", "number") : accepts(schema, typeof value);
 }
 
-/** The words that a value may be, such as `same` and `valid`. */
+/** Returns the words that a value may be, such as `same` and `valid`. */
 export function wordsOf(schema: Schema): string[] {
   return alternatives(schema)
     .flatMap((alternative) => alternative.enum ?? [alternative.const])
@@ -70,7 +70,7 @@ export function isExpression(value: unknown): boolean {
   return typeof value === "string" && value.includes("$");
 }
 
-/** A schema for an arg, which declares none, from the value that it holds. Undefined if no field can edit it. */
+/** Returns a schema for an arg from the value that it holds, or undefined if no field can edit it. */
 export function schemaOfValue(value: unknown): Schema | undefined {
   if (typeof value === "boolean") return { type: "boolean" };
   const isPlain = Array.isArray(value)

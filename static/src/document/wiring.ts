@@ -1,5 +1,7 @@
-/** Changes to a document's structure, which must keep its two defaults true: a layer with no `inputs` reads
- * the one before it, and the last layer is the output. */
+/**
+ * Changes a document's structure, and keeps its two defaults true: a layer with no `inputs` reads the one
+ * before it, and the last layer is the output.
+ */
 
 import { type Graph, impliedInputs, type Layer, outputsOf, parseReference, portsOf, withKey } from "./graph";
 
@@ -23,7 +25,7 @@ export function rewire(graph: Graph, change: (layers: WiredLayer[]) => WiredLaye
   return { ...graph, layers };
 }
 
-/** Sources before their readers, and otherwise in the order given. Cycles are left for the report to name. */
+/** Sorts sources before their readers, and otherwise keeps the order. Cycles are left for the report to name. */
 function inFlowOrder(layers: WiredLayer[]): WiredLayer[] {
   const waiting = new Map(layers.map((layer) => [layer.name, layer]));
   const sorted: WiredLayer[] = [];

@@ -9,7 +9,7 @@ import { ActionButton } from "../shell/Form";
 import { SaveAsNew } from "./saving/StrandedDrafts";
 import { closeSession, useGraph, useSession, useSessionState } from "./session";
 
-/** Above the canvas, while its edits cannot be saved or after the document changed by itself. */
+/** Says above the canvas that its edits cannot be saved, or that the document changed by itself. */
 export function Banners() {
   const session = useSession();
   const conflict = useSessionState((state) => state.conflict);

@@ -77,7 +77,7 @@ export function EditorPage({ id }: { id: number }) {
   );
 }
 
-/** Apart from the editor itself, so that a new report renders only what reads it. */
+/** Provides the report apart from the editor itself, so that a new one renders only what reads it. */
 function Provider({ children }: { children: ReactNode }) {
   const session = useSession();
   const [setup] = useSetup();
@@ -133,7 +133,7 @@ function useNewsFromElsewhere() {
   }, [session]);
 }
 
-/** A model's runs are polled only while one is known to be active, but the queue always is. */
+/** Notices in the queue the runs that were started elsewhere, as a model's are polled only while one is active. */
 function useRunsFromElsewhere() {
   const { id } = useSession().model;
   const active = useQuery({

@@ -103,7 +103,7 @@ export function Palette() {
 interface EntryProps {
   kind: Kind;
   isBest: boolean;
-  /** Only one is, since the arrow keys in the search field reach them all. */
+  /** Is true of only one entry, since the arrow keys in the search field reach them all. */
   isTabStop: boolean;
   explains: boolean;
 }

@@ -10,7 +10,7 @@ import { Inspector } from "./inspector/Inspector";
 import { useSession } from "./session";
 import { addressOf } from "./workspace";
 
-/** The tab of each address under a model. The data dialog opens over the Train tab. */
+/** Gives the tab of each address under a model. The data dialog opens over the Train tab. */
 const TABS = new Map([
   ["train", "train"],
   ["data", "train"],

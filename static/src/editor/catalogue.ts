@@ -1,4 +1,4 @@
-/** The kinds of layer that a document can use: the server's, and the document's own blocks. */
+/** Lists the kinds of layer that a document can use: the server's, and the document's own blocks. */
 
 import { useQuery } from "@tanstack/react-query";
 import { useMemo } from "react";
@@ -57,7 +57,7 @@ function blockKind(type: string, body: Graph): Kind {
   };
 }
 
-/** A schema for each of the graph's args that a field can edit. */
+/** Returns a schema for each of the graph's args that a field can edit. */
 export function argSchemas(graph: Graph): [string, Schema][] {
   return Object.entries(graph.args ?? {}).flatMap(([name, value]) => {
     const schema = schemaOfValue(value);
@@ -65,7 +65,10 @@ export function argSchemas(graph: Graph): [string, Schema][] {
   });
 }
 
-/** The schema's examples, which are the settings that a layer needs to work, under what it can keep of `old`. */
+/**
+ * Returns the schema's examples, which are the settings that a layer needs to work, under what it can keep of
+ * `old`.
+ */
 export function startingConfig({ config }: Kind, old?: Layer["config"]): Layer["config"] {
   const starts = Object.entries(config.properties ?? {})
     .map(([key, { examples }]) => [key, own(old, key) ?? examples?.[0]])
@@ -78,7 +81,7 @@ export function newLayer(graph: Graph, kind: Kind): Layer {
   return { name: freshName(graph, kind.type), type: kind.type, ...(config && { config }) };
 }
 
-/** Known before the layer has shapes, so that it can be wired. `known` is a count from elsewhere. */
+/** Returns a layer's output names before it has shapes, so that it can be wired. `known` is a count from elsewhere. */
 export function outputNames(kind: Kind | undefined, layer: Layer, known: number): string[] {
   const names = kind?.output_names ?? [];
   const items = own(layer.config, kind?.output_for_each ?? "");
@@ -86,7 +89,7 @@ export function outputNames(kind: Kind | undefined, layer: Layer, known: number)
   return Array.from({ length }, (_, output) => names[output] ?? String(output));
 }
 
-/** Each output of a layer as a choice in a list. */
+/** Returns each output of a layer as a choice in a list. */
 export function outputChoices(kind: Kind | undefined, layer: Layer, known: number) {
   return outputNames(kind, layer, known).map((name, output, names) => {
     const value = formatReference(layer.name, output);

@@ -1,4 +1,4 @@
-/** A report, sorted by the layers that are on the canvas. */
+/** Sorts a report by the layers that are on the canvas. */
 
 import type { Problem, Report } from "../api/types";
 import type { Scope } from "../document/scope";
@@ -14,7 +14,7 @@ export const MEASURES = {
 
 export type Measure = keyof typeof MEASURES;
 
-/** What the report says of one layer, with all that is inside it if it is a block. */
+/** Holds what the report says of one layer, with all that is inside it if it is a block. */
 export interface Findings {
   shapes: number[][] | null;
   parameters: Parameter[];
@@ -28,7 +28,7 @@ function nothingFound(): Findings {
 
 export const NO_FINDINGS = nothingFound();
 
-/** The scope's layer that holds a dotted path, if one does. */
+/** Returns the scope's layer that holds a dotted path, if one does. */
 export function holderOf(scopePath: string, path: string): string | undefined {
   if (scopePath && !path.startsWith(`${scopePath}.`)) return undefined;
   return path.slice(scopePath ? scopePath.length + 1 : 0).split(".", 1)[0];
@@ -38,7 +38,10 @@ export function sizeOf({ shape }: Parameter): number {
   return shape.reduce((a, b) => a * b, 1);
 }
 
-/** A block's fault is reported once, at its first use, but belongs on its layer wherever the block is opened. */
+/**
+ * Returns the layer that a fault belongs on. A block's is reported at its first use, but shows wherever it is
+ * opened.
+ */
 function faultyLayer(
   report: Report,
   { block, path }: Pick<Scope, "block" | "path">,
@@ -79,7 +82,7 @@ export function findingsIn(
   return findings;
 }
 
-/** Missing data stops training, but is a step still to take rather than a mistake. */
+/** Returns a problem's severity. Missing data stops training, but is a step still to take rather than a mistake. */
 export function toneOf(problem: Problem): "error" | "warning" | "hint" {
   if (problem.code === "needs_data") return "hint";
   return problem.severity === "error" ? "error" : "warning";

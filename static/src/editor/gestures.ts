@@ -1,4 +1,4 @@
-/** Where one gesture ends and the next begins, so that a field that is set twice makes two steps of Undo. */
+/** Tells where one gesture ends and the next begins, so that a field that is set twice makes two steps of Undo. */
 
 const PAUSE_MS = 1000;
 

@@ -1,4 +1,4 @@
-/** The server's report on the canvas as it stands, with the chosen data bound. */
+/** Fetches the server's report on the canvas as it stands, with the chosen data bound. */
 
 import { keepPreviousData, queryOptions, useQuery } from "@tanstack/react-query";
 import { createContext, use, useEffect, useMemo, useState } from "react";
@@ -16,9 +16,12 @@ const RECONNECT_MS = 3000;
 
 export interface Check {
   report: Report | undefined;
-  /** For the layers of the open scope. */
+  /** Holds the findings for the layers of the open scope. */
   findings: Map<string, Findings>;
-  /** Whether the report is of this very document, with the present data. The last one is shown until the next comes. */
+  /**
+   * Tells whether the report is of this very document, with the present data. The last one is shown until the
+   * next comes.
+   */
   describes: (graph: Graph) => boolean;
   error: Error | null;
   retry: () => void;
@@ -33,7 +36,7 @@ export function textOf(graph: Graph): string {
 
 type JobContext = Pick<Setup, "batch_size" | "loss"> & { data: JobData | undefined };
 
-/** Of a loss, its type alone bears on the shapes: one for yes and no takes a single output. */
+/** Returns what bears on the shapes. Of a loss, that is its type alone: one for yes and no takes a single output. */
 export function shaping(data: JobData | undefined, loss: Setup["loss"]) {
   return { data, loss: data && loss?.type ? { type: loss.type } : undefined };
 }
@@ -60,7 +63,7 @@ function useHeadStart(job: JobContext): void {
   );
 }
 
-/** An edit is sent at once. While one report is awaited the edits gather, and only the last of them is sent next. */
+/** Returns the canvas's report. An edit is sent at once, or the last of those that gather while a report is awaited. */
 export function useLiveCheck(data: JobData | undefined, { batch_size, loss }: Setup): Check {
   const latest = textOf(useGraph());
   const job = { batch_size, ...shaping(data, loss) };
@@ -81,7 +84,10 @@ export function useLiveCheck(data: JobData | undefined, { batch_size, loss }: Se
   }, [report, findings, asked, isPlaceholderData, error, refetch]);
 }
 
-/** The report on another document, such as an old version, with the chosen data bound as it is on the canvas. */
+/**
+ * Returns the report on another document, such as an old version, with the chosen data bound as it is on the
+ * canvas.
+ */
 export function useCheckOf(graph: Graph, data: JobData | undefined, { batch_size, loss }: Setup) {
   return useQuery(checkQuery(textOf(graph), { batch_size, ...shaping(data, loss) }));
 }

@@ -2,7 +2,7 @@ import type { LayerKind } from "../api/types";
 
 type Searchable = Pick<LayerKind, "type" | "family" | "summary">;
 
-/** The kinds whose name matches, or failing that those whose description does. */
+/** Returns the kinds whose name matches, or failing that those whose description does. */
 export function search<T extends Searchable>(kinds: T[], query: string): T[] {
   const words = query.toLowerCase().split(/\s+/);
   const matching = (text: (kind: T) => string) =>
@@ -11,7 +11,7 @@ export function search<T extends Searchable>(kinds: T[], query: string): T[] {
   return byName.length > 0 ? byName : matching((kind) => `${kind.type} ${kind.family} ${kind.summary}`);
 }
 
-/** What Enter adds: the very name, else one that starts so, and of a layer's variants the 2d one. */
+/** Returns what Enter adds: the very name, else one that starts so, and of a layer's variants the 2d one. */
 export function bestMatch<T extends Searchable>(found: T[], query: string): T | undefined {
   const typed = query.toLowerCase().replace(/\s/g, "");
   if (!typed) return undefined;

@@ -1,4 +1,7 @@
-/** One open model: its edit history, and the saving of it. A session outlives its view, so saves go on after leaving. */
+/**
+ * Holds one open model: its edit history, and the saving of it. A session outlives its view, so saves go on
+ * after leaving.
+ */
 
 import { createContext, use } from "react";
 import { createStore, useStore } from "zustand";
@@ -27,7 +30,10 @@ import { hasStatus, ModelRequests } from "./saving/requests";
 
 const SAVE_DELAY_MS = 500;
 const RETRY_DELAY_MS = 3000;
-/** Each is a copy of the document in the browser's small storage. Forgetting one costs at most a question. */
+/**
+ * Limits the unanswered saves, each a copy of the document in the browser's small storage. Forgetting one
+ * costs at most a question.
+ */
 const MAX_UNANSWERED = 3;
 
 export interface SessionState {
@@ -35,17 +41,17 @@ export interface SessionState {
   history: History;
   saved: Draft;
   failure: Error | null;
-  /** What someone else saved in the meantime. Nothing is saved until the user has chosen. */
+  /** Holds what someone else saved in the meantime. Nothing is saved until the user has chosen. */
   conflict: Model | null;
   isDeleted: boolean;
-  /** Whether the browser had no room for the unsaved edits. */
+  /** Tells whether the browser had no room for the unsaved edits. */
   isStorageFull: boolean;
   scope: Scope;
-  /** The names of layers and the ids of links, in the scope. The last is where the keyboard is. */
+  /** Holds the names of layers and the ids of links, in the scope. The last is where the keyboard is. */
   selection: string[];
-  /** The cost that the layers show. */
+  /** Names the cost that the layers show. */
   measure: Measure;
-  /** What the editor did to the document by itself. */
+  /** Says what the editor did to the document by itself. */
   notice: string | null;
 }
 
@@ -56,7 +62,10 @@ export function isUnsaved({ name, history, saved }: SessionState): boolean {
   return name !== saved.name || history.present !== saved.graph;
 }
 
-/** Ids are per data folder, and one address may serve several folders over time. */
+/**
+ * Returns a model's key in the browser's storage. Ids are per data folder, and one address may serve several
+ * over time.
+ */
 export function storageKey(model: Model, topic: string): string {
   return `layersmith:${topic}:${model.id}:${model.created_at}`;
 }
@@ -102,9 +111,9 @@ export class Session {
   readonly store;
   readonly draftKey: string;
   private readonly requests: ModelRequests;
-  /** What the server holds at the version that the edits were made on, if that is known. */
+  /** Holds what the server holds at the version that the edits were made on, if that is known. */
   private storedContent: string | undefined;
-  /** The contents of saves that a reload or a lost connection left without an answer. The server may hold one. */
+  /** Holds the contents of saves that a reload or a lost connection left without an answer. The server may hold one. */
   private unanswered: string[] = [];
   private timer?: number;
   private saving = Promise.resolve();
@@ -149,7 +158,7 @@ export class Session {
     return this.store.getState().selection;
   }
 
-  /** The selected layers, in the order of the flow. */
+  /** Returns the selected layers, in the order of the flow. */
   get selected(): Layer[] {
     const names = new Set(this.selection);
     return this.scope.body.layers.filter(({ name }) => names.has(name));
@@ -249,7 +258,7 @@ export class Session {
     return done;
   }
 
-  /** Whether a save is due. One that got no answer may have arrived, even if its edit was undone since. */
+  /** Returns whether a save is due. One that got no answer may have arrived, even if its edit was undone since. */
   private get isPending(): boolean {
     return isUnsaved(this.store.getState()) || this.unanswered.length > 0;
   }
@@ -334,7 +343,7 @@ export class Session {
     return { saved: { ...draft, version: stored.version } };
   }
 
-  /** Unsaved edits wait in the browser. */
+  /** Keeps the unsaved edits in the browser. */
   private keepDraft(): void {
     const { saved, isStorageFull: wasFull } = this.store.getState();
     const { isPending, unanswered } = this;
@@ -405,7 +414,7 @@ export function closeSession(draftKey: string): void {
   }
 }
 
-/** The model's session, with its undo history if it was open before and nobody has changed it since. */
+/** Returns the model's session, with its undo history if it was open before and nobody has changed it since. */
 export async function openSession(id: number): Promise<Session> {
   const model = await fetchModel(id);
   const known = sessions.get(id);
@@ -442,7 +451,7 @@ export function useScope(): Scope {
   return useSessionState((state) => state.scope);
 }
 
-/** The whole document, whichever block is open. */
+/** Returns the whole document, whichever block is open. */
 export function useGraph(): Graph {
   return useSessionState((state) => state.history.present);
 }

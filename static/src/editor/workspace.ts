@@ -1,4 +1,7 @@
-/** All that an action needs. It is one object for as long as the editor is open, so holding it causes no render. */
+/**
+ * Holds all that an action needs, in one object for as long as the editor is open, so that holding it causes
+ * no render.
+ */
 
 import type { ReactFlowInstance } from "@xyflow/react";
 import { createContext, use } from "react";
@@ -11,7 +14,7 @@ export interface Workspace {
   kinds: Kinds;
   check: Check;
   flow: ReactFlowInstance;
-  /** The address under the model's. */
+  /** Holds the address under the model's. */
   location: string;
   navigate: (to: string) => void;
 }
@@ -28,7 +31,10 @@ export function addressOf(scopePath: string): string {
   return scopePath ? IN_BLOCK + scopePath : "/";
 }
 
-/** Undefined for the address of a panel or a dialog, under which the open scope stays as it is. */
+/**
+ * Returns the scope that an address names, or undefined for a panel or a dialog, which leave the open scope
+ * as it is.
+ */
 export function scopePathOf(location: string): string | undefined {
   return location === "/" ? "" : location.startsWith(IN_BLOCK) ? location.slice(IN_BLOCK.length) : undefined;
 }

@@ -10,7 +10,7 @@ import { type Cell, MAX_CLASSES, mistakesOf, shownClasses } from "./matrix";
 import { classesQuery, confusionQuery, type Subject } from "./queries";
 import { useView } from "./view";
 
-/** One choice of class serves the matrix, the curves and the table. */
+/** Chooses the one class that the matrix, the curves and the table show. */
 export function ClassSelect({
   label,
   classes,
@@ -120,7 +120,7 @@ function MostConfused({ classes, mistakes }: { classes: string[]; mistakes: Cell
   );
 }
 
-/** Each of several labels is a yes or a no of its own. */
+/** Shows the confusion matrix of one of several labels, each of which is a yes or a no of its own. */
 export function LabelConfusion(subject: Subject) {
   const view = useView();
   const items = useQuery(classesQuery(subject, { threshold: view.threshold })).data?.items ?? [];

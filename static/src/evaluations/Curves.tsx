@@ -1,4 +1,4 @@
-/** ROC and precision-recall curves of one class, and where a threshold lies on them. */
+/** Draws the ROC and precision-recall curves of one class, and where a threshold lies on them. */
 
 import { Group, Slider, Text } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
@@ -14,7 +14,10 @@ import { useView } from "./view";
 
 const UNIT: Point = [0, 1];
 
-/** The curves have only the hundredths, so the model's own threshold is read from its class's counts. */
+/**
+ * Returns the scores at a threshold. The curves have only the hundredths, so the model's own is read from its
+ * class's counts.
+ */
 function readingOf(
   { correct, predicted, precision, recall }: components["schemas"]["ClassScores"],
   threshold: number,

@@ -26,7 +26,7 @@ export function EvaluationPage({ id }: { id: number }) {
   );
 }
 
-/** The file has the answers that the page shows, so it follows the slider. */
+/** Returns the path of the download, which has the answers that the page shows and so follows the slider. */
 function useDownloadPath(id: number): string {
   const [query] = useAddressQuery();
   const kept = new URLSearchParams([...query].filter(([key]) => key === "output" || key === "threshold"));
@@ -133,7 +133,7 @@ function Results({ evaluation }: { evaluation: Evaluation }) {
   );
 }
 
-/** One head's metrics, each over what a naive guess scores. */
+/** Shows one head's metrics, each over what a naive guess scores. */
 function Headlines({ evaluation: { metrics, intervals, baseline }, head }: Subject) {
   const own = `${head.output}.`;
   const names = metricNames([metrics ?? {}]);

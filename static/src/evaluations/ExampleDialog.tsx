@@ -1,4 +1,4 @@
-/** One row: what the model was given, what it answered, and why. */
+/** Shows one row: what the model was given, what it answered, and why. */
 
 import { Modal, Stack, Text } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";

@@ -1,4 +1,4 @@
-/** The rows behind the figures: the worst mistakes, or those of a chosen cell or class. */
+/** Lists the rows behind the figures: the worst mistakes, or those of a chosen cell or class. */
 
 import "./examples.css";
 

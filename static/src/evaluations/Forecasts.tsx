@@ -11,7 +11,7 @@ import { type Example, forecastsQuery, type Head, type Subject } from "./queries
 import { QuantitySelects } from "./Residuals";
 import { useView } from "./view";
 
-/** With no time column a time is a row's number, which the page counts from 1. */
+/** Returns the time axis. With no time column a time is a row's number, which the page counts from 1. */
 function axisOf(times: (string | number)[], { time }: Head) {
   return time === null
     ? timeAxis(
@@ -21,7 +21,7 @@ function axisOf(times: (string | number)[], { time }: Head) {
     : timeAxis(times, time);
 }
 
-/** What was forecast for each time of a series, over what happened. */
+/** Draws what was forecast for each time of a series, over what happened. */
 export function Forecasts(subject: Subject) {
   const { head } = subject;
   const { column, ahead, series, change } = useView();
@@ -80,7 +80,7 @@ export function Forecasts(subject: Subject) {
   );
 }
 
-/** One forecast, after its history and beside what happened. */
+/** Draws one forecast, after its history and beside what happened. */
 export function WindowCharts({ head, example }: { head: Head; example: Example }) {
   return head.columns.map((column, place) => {
     const own = (values: unknown) =>

@@ -1,4 +1,4 @@
-/** A matrix of counts, whose cells are one stop for the Tab key and are walked with the arrows. */
+/** Draws a matrix of counts, whose cells are one stop for the Tab key and are walked with the arrows. */
 
 import "./grid.css";
 
@@ -8,7 +8,7 @@ import { type Conditions, describeConditions, useView } from "./view";
 
 export interface GridRow {
   name: string;
-  /** Of the whole class, which may have more cells than are shown. */
+  /** Counts the whole class, which may have more cells than are shown. */
   total: number;
   cells: { count: number; conditions: Conditions }[];
 }

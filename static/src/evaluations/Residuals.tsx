@@ -9,7 +9,7 @@ import { describeRows } from "./actions";
 import { type Head, residualsQuery, type Subject } from "./queries";
 import { useView } from "./view";
 
-/** Which column, and which step of a forecast, where there are several. */
+/** Chooses which column, and which step of a forecast, where there are several. */
 export function QuantitySelects({ head: { columns, horizon } }: { head: Head }) {
   const { column, ahead, change } = useView();
   const steps = [...Array(horizon ?? 0).keys()].map((step) => ({

@@ -1,4 +1,4 @@
-/** Starting, naming and deleting an evaluation, wherever that is offered. */
+/** Starts, names and deletes an evaluation, wherever that is offered. */
 
 import { IconZoomQuestion } from "@tabler/icons-react";
 import { useMutation } from "@tanstack/react-query";
@@ -24,7 +24,7 @@ export function describeRows({ rows, split, heads }: Evaluation): string {
   return counted(rows, `${kind} ${heads[0]?.horizon ? "window" : "row"}`.trim());
 }
 
-/** The split that a dataset brings for scoring, which a run without validation has not trained on. */
+/** Returns the split that a dataset brings for scoring, which a run without validation has not trained on. */
 export function heldOutSplit({ splits }: Dataset, unlabelled?: { rows: number }) {
   return (["test", "validation"] as const).find(
     (split) => split in splits && !(split === "test" && unlabelled?.rows),
@@ -37,7 +37,10 @@ export function describeWeights({ checkpoint_id, checkpoint_name, job_id, epoch 
   return checkpoint_id === null ? "A deleted checkpoint" : `Checkpoint ${checkpoint_id}`;
 }
 
-/** On the rows that the run held out or, with none, on its training rows. An existing evaluation serves again. */
+/**
+ * Returns an evaluation on the rows that the run held out or, with none, on its training rows. An existing
+ * one serves again.
+ */
 async function evaluationOf(job: Job, checkpoint_id: number): Promise<Evaluation> {
   const asked = { checkpoint_id, dataset_id: job.data.dataset_id };
   const split =

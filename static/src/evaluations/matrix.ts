@@ -1,10 +1,10 @@
-/** Which classes a confusion matrix shows, when it cannot show them all. */
+/** Chooses which classes a confusion matrix shows, when it cannot show them all. */
 
 export type Cell = [actual: number, predicted: number, count: number];
 
 export const MAX_CLASSES = 16;
 
-/** The cells off the diagonal: all, or those of one class. They stay in their order, the fullest first. */
+/** Returns the cells off the diagonal: all, or those of one class. They stay in their order, the fullest first. */
 export function mistakesOf(cells: Cell[], focus?: number): Cell[] {
   return cells.filter(
     ([actual, predicted]) =>
@@ -12,7 +12,7 @@ export function mistakesOf(cells: Cell[], focus?: number): Cell[] {
   );
 }
 
-/** Classes that are mistaken for each other lie side by side. */
+/** Returns the classes to show, with those that are mistaken for each other side by side. */
 export function shownClasses(count: number, mistakes: Cell[], focus?: number): number[] {
   const all = [...Array(count).keys()];
   if (count <= MAX_CLASSES) return all;

@@ -1,11 +1,11 @@
-/** Naming an evaluated row as the person's own files do. */
+/** Names an evaluated row as the person's own files do. */
 
 import { titleOf } from "../shell/format";
 import type { Example } from "./queries";
 
 type Origin = Example["origin"];
 
-/** What a row's number counts in. It is empty for a dataset of one part and no table. */
+/** Returns what a row's number counts in. It is empty for a dataset of one part and no table. */
 export function holderOf({ file, split }: Origin): string {
   return file ?? (split === null ? "" : `the ${split} split`);
 }

@@ -1,4 +1,4 @@
-/** How one evaluated row reads, in a list and on its own. */
+/** Shows how one evaluated row reads, in a list and on its own. */
 
 import { Text } from "@mantine/core";
 import type { ReactNode } from "react";
@@ -12,7 +12,7 @@ import type { Example, Head, Subject } from "./queries";
 
 const MAX_VALUES = 2;
 
-/** Those that the model read. The others cannot explain a mistake. */
+/** Returns the columns that the model read. The others cannot explain a mistake. */
 export function inputColumns({ inputs }: Head, { cells }: Example): string[] {
   return Object.keys(cells).filter((name) => inputs?.includes(name) ?? true);
 }
@@ -21,7 +21,7 @@ export function pictureColumns({ cells }: Example, among = Object.keys(cells)): 
   return among.filter((name) => isRecord(cells[name]));
 }
 
-/** A head's own drawings, or else the row's pictures. */
+/** Returns a head's own drawings, or else the row's pictures. */
 export function picturesOf({ evaluation, head }: Subject, example: Example, size: number) {
   const { row } = example;
   if (!head.has_pictures) {
@@ -78,7 +78,7 @@ export function formatError({ task }: Head, { error }: Example): string {
   return (taskView(task).formatError ?? formatNumber)(error);
 }
 
-/** A cell and, after it, what a reconstruction made of it. */
+/** Shows a cell and, after it, what a reconstruction made of it. */
 export function OwnCell({ example, name }: { example: Example; name: string }) {
   const restored = example.reconstruction?.[name];
   return (

@@ -11,7 +11,7 @@ export type Example = Schemas["EvaluatedRow"];
 export type ClassScores = Schemas["ClassScores"];
 export type RowFilter = NonNullable<QueryOf<"/api/evaluations/{evaluation_id}/rows">>;
 
-/** One head of a finished evaluation. */
+/** Names one head of a finished evaluation. */
 export interface Subject {
   evaluation: Evaluation;
   head: Head;
@@ -53,7 +53,7 @@ export const evaluationQuery = (id: number) =>
     refetchInterval: ({ state }) => state.data && !state.error && isUnfinished(state.data) && POLL_MS,
   });
 
-/** Results never change. The last stay in view while others of the same head are on their way. */
+/** Reads results, which never change. The last stay in view while others of the same head are on their way. */
 function resultsOf<Query, Data>(
   topic: string,
   request: (options: {

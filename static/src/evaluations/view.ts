@@ -1,4 +1,4 @@
-/** What is chosen on an evaluation's page. It is all in the address, so that a link shows the same rows. */
+/** Keeps what is chosen on an evaluation's page. It is all in the address, so that a link shows the same rows. */
 
 import { useAddressQuery } from "../shell/address";
 

@@ -18,7 +18,7 @@ interface ColumnImportanceProps {
   threshold?: number | null;
 }
 
-/** A section of its own, which measures when it is asked to. A model of one column has none. */
+/** Shows a section that measures the columns' importance when it is asked to. A model of one column has none. */
 export function ColumnImportance({ checkpointId, datasetId, split, threshold }: ColumnImportanceProps) {
   const inputs = useQuery(signatureQuery(checkpointId)).data?.inputs ?? [];
   const body = {

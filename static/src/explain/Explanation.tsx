@@ -1,4 +1,4 @@
-/** Why a checkpoint predicts what it does for one sample. */
+/** Shows why a checkpoint predicts what it does for one sample. */
 
 import { Button, Select, SimpleGrid, Stack, Text } from "@mantine/core";
 import { keepPreviousData, type UseQueryResult, useQuery } from "@tanstack/react-query";
@@ -22,15 +22,15 @@ type Choice = Pick<ExplainRequest, "output" | "label" | "layer">;
 interface RowProps {
   checkpointId: number;
   datasetId: number;
-  /** From 0, in the whole dataset. Of a forecast, the last row of the history. */
+  /** Counts from 0, in the whole dataset. For a forecast, it is the last row of the history. */
   row: number;
-  /** The head to start with. */
+  /** Names the head to start with. */
   output?: string;
-  /** It decides which class is predicted, and so which is explained first. */
+  /** Decides which class is predicted, and so which is explained first. */
   threshold?: number | null;
 }
 
-/** One row of a dataset, with no frame around it. */
+/** Explains one row of a dataset, with no frame around it. */
 export function Explanation({ checkpointId, datasetId, row, output, threshold }: RowProps) {
   const [choice, setChoice] = useState<Choice>({ output });
   const [layers, setLayers] = useState<string[]>([]);
@@ -54,7 +54,7 @@ function Layers(props: { checkpoint: Checkpoint; value: string[]; onChange: (pat
   return model && <LookInside model={model} value={props.value} onChange={props.onChange} />;
 }
 
-/** It costs many predictions, so it waits to be asked. Then it follows the sample. */
+/** Explains an entered sample. That costs many predictions, so it waits to be asked, and then follows the sample. */
 export function TrialExplanation({
   checkpoint,
   sample,

@@ -9,7 +9,7 @@ interface Bar {
   spread?: number;
 }
 
-/** Bars to either side of zero, each with a line as long as its spread either way. */
+/** Draws bars to either side of zero, each with a line as long as its spread either way. */
 export function SignedBars({ label, bars }: { label: string; bars: Bar[] }) {
   const least = Math.min(0, ...bars.map(({ value, spread = 0 }) => value - spread));
   const range = Math.max(0, ...bars.map(({ value, spread = 0 }) => value + spread)) - least || 1;

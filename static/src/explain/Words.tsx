@@ -4,7 +4,7 @@ import { type CSSProperties, Fragment } from "react";
 import type { Explained } from "../api/types";
 import { formatNumber } from "../shell/format";
 
-/** In percent. Text stays legible on it, light or dark. */
+/** Sets the strongest tint in percent. Text stays legible on it, light or dark. */
 const STRONGEST = 42;
 
 export function Words({ text: { column, words } }: { text: Explained["texts"][number] }) {

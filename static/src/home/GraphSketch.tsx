@@ -8,7 +8,7 @@ import { type Mark, sketchOf } from "./sketch";
 const [WIDTH, HEIGHT, MARGIN] = [200, 44, 4];
 const MAX_STEP = 24;
 const LANE = 18;
-/** The width, height and corner radius of each family's mark. */
+/** Gives the width, height and corner radius of each family's mark. */
 const SHAPES: Record<string, [number, number, number]> = {
   Input: [6, 6, 3],
   Merge: [5, 5, 2.5],
@@ -18,7 +18,7 @@ const SHAPES: Record<string, [number, number, number]> = {
   Sequence: [14, 12, 3],
 };
 
-/** A small drawing of a graph, flowing from left to right. */
+/** Draws a small sketch of a graph, flowing from left to right. */
 export function GraphSketch({ graph }: { graph: Template["graph"] }) {
   const kinds = useQuery(layersQuery).data;
   const marks = useMemo(

@@ -22,7 +22,7 @@ import { sweepsQuery } from "../sweeps/queries";
 import { formatMetric, headlineOf, metricTitle } from "../training/metrics";
 import { StatusBadge } from "../training/status";
 
-/** The stored report has no data bound, so waiting for data is no fault. */
+/** Describes a model's network. The stored report has no data bound, so waiting for data is no fault. */
 function Network({ id, layers }: ModelBrief) {
   const isFaulty = useQuery(modelQuery(id)).data?.report.problems.some(
     (problem) => toneOf(problem) === "error",
@@ -30,7 +30,7 @@ function Network({ id, layers }: ModelBrief) {
   return `${counted(layers, "layer")}${isFaulty ? ", unfinished" : ""}`;
 }
 
-/** Only the runs in view are read, since there may be thousands. */
+/** Shows a model's latest run. Only the runs in view are read, since there may be thousands. */
 function LatestRun({ id }: { id: number }) {
   const run = useQuery(followedJobQuery(id)).data;
   const score = run && headlineOf(run.best_metrics, undefined, "validation", run.monitor);
@@ -141,7 +141,7 @@ function DeleteModel({ model: { id, name, job_id } }: { model: ModelBrief }) {
   );
 }
 
-/** Named weights are what a person would miss, so the question names them. */
+/** Says what deleting a model would lose. Named weights are what a person would miss, so it names them. */
 function ModelLoss({ id: model_id }: { id: number }) {
   const runs = useQuery(jobsQuery(model_id)).data?.length;
   const all = useQuery(checkpointsQuery({ model_id, limit: 0 })).data?.total;

@@ -11,15 +11,18 @@ interface Imported {
   checkpoint: Checkpoint | null;
 }
 
-/** Other frameworks' files and ONNX's separate weights are among them, since their refusals say what to do. */
+/**
+ * Returns whether a file is a model's. Other frameworks' files and ONNX's separate weights count, since their
+ * refusals say what to do.
+ */
 export function isModelFile({ name }: File): boolean {
   return /\.(onnx([._]data)?|safetensors|pt|pth|ckpt|keras|h5|hdf5|pb|tflite)$/i.test(name);
 }
 
-/** Larger JSON is data, and is not read in the page. */
+/** JSON larger than this is data, and is not read in the page. */
 const MAX_DOCUMENT_BYTES = 16 << 20;
 
-/** Whether dropped files are to be imported as a model, and not as a dataset. */
+/** Returns whether dropped files are to be imported as a model, and not as a dataset. */
 export async function holdModel(files: File[]): Promise<boolean> {
   const [first, ...others] = files;
   if (first && others.length === 0 && /\.json$/i.test(first.name) && first.size <= MAX_DOCUMENT_BYTES)
@@ -37,7 +40,7 @@ export function openImported({ model, checkpoint }: Imported): void {
   navigate(`/models/${model.id}${checkpoint ? "/checkpoints" : ""}`);
 }
 
-/** For a drop, which has no button to show its progress on. */
+/** Imports a dropped model, which has no button to show its progress on. */
 export function importDropped(files: File[]): Promise<void> {
   const name = (files.find((file) => /\.onnx$/i.test(file.name)) ?? files.find(isModelFile) ?? files[0])
     ?.name;

@@ -1,6 +1,9 @@
 import { isGraph, isRecord } from "../document/graph";
 
-/** Whether a file's text describes a model: one of Layersmith's, or one of Keras's, whose refusal has a hint. */
+/**
+ * Returns whether a file's text describes a model: one of Layersmith's, or one of Keras's, whose refusal has
+ * a hint.
+ */
 export function isModelJson(text: string): boolean {
   let parsed: unknown;
   try {

@@ -1,4 +1,4 @@
-/** A graph reduced to what tells it from others at a glance: its main layers, branches and shortcuts. */
+/** Reduces a graph to what tells it from others at a glance: its main layers, branches and shortcuts. */
 
 import { findBlock, type Graph, inputsOf, outputLayers, parseReference, portsOf } from "../document/graph";
 import { typeOf } from "../document/scope";
@@ -12,7 +12,7 @@ export interface Mark {
 
 const DRAWN_FAMILIES = ["Input", "Dense", "Convolution", "Pooling", "Sequence", "Merge"];
 
-/** Blocks are opened, and a layer that repeats is drawn once. `families` has each layer type's family. */
+/** Returns a sketch, with blocks opened and a repeated layer drawn once. `families` has each layer type's family. */
 export function sketchOf(document: Graph, families: Map<string, string>): Mark[] {
   const marks: Mark[] = [];
 

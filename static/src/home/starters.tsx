@@ -12,12 +12,15 @@ import { firstClick } from "../shell/Form";
 import { formatBytes } from "../shell/format";
 import { Failure, Loaded } from "../shell/states";
 
-/** The samples that need a download are the last, so what to do about one would be below the window's edge. */
+/** Scrolls to an element. The samples that need a download are the last, so advice on one would be out of view. */
 export function bringIntoView(element: HTMLElement | null): void {
   element?.scrollIntoView({ block: "nearest" });
 }
 
-/** `onAdded` is called only if these are still in view, so that a long download moves nobody elsewhere. */
+/**
+ * Offers the sample datasets. `onAdded` is called only if they are still in view, so that a long download
+ * moves nobody elsewhere.
+ */
 export function Samples({ onAdded }: { onAdded: (dataset: Dataset, sample: Sample) => unknown }) {
   const query = useQuery(samplesQuery);
   const [done, setDone] = useState(0);

@@ -47,7 +47,7 @@ function summary({ cluster, items }: Overview): string {
   return `${where}: ${counted(items.length, "node")}, ${counted(cores, "core")}, ${counted(gpus, "GPU")}`;
 }
 
-/** A run is still queued while its worker starts on a node. */
+/** Returns the queued runs that no node has. A run is still queued while its worker starts on a node. */
 function unplaced(queue: Job[], nodes: Node[]): Job[] {
   const placed = new Set(nodes.flatMap(({ jobs }) => jobs.map(({ id }) => id)));
   return queue.filter(({ id, status }) => status === "queued" && !placed.has(id));

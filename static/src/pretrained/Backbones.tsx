@@ -1,4 +1,4 @@
-/** The offer of pretrained networks, each of which is fetched when it is first chosen. */
+/** Offers pretrained networks, each of which is fetched when it is first chosen. */
 
 import { Anchor, Button, Group, Progress, Text } from "@mantine/core";
 import { useMutation, useQuery } from "@tanstack/react-query";
@@ -13,7 +13,10 @@ import { type Backbone, backbonesQuery } from "./starting";
 
 type Start = (backbone: Backbone) => Promise<void>;
 
-/** `onReady` is called only while these are in view, so that a long download moves nobody elsewhere. */
+/**
+ * Lists the backbones. `onReady` is called only while they are in view, so that a long download moves nobody
+ * elsewhere.
+ */
 export function Backbones({ onReady }: { onReady: Start }) {
   return (
     <Loaded query={useQuery(backbonesQuery)} what="the pretrained networks">

@@ -1,4 +1,4 @@
-/** From a backbone to a model that is open in the editor. */
+/** Turns a backbone into a model that is open in the editor. */
 
 import { queryOptions } from "@tanstack/react-query";
 import { api, reply } from "../api/client";
@@ -8,7 +8,7 @@ import { createModel } from "../home/newModel";
 
 export type Backbone = Reply<"/api/backbones/{name}">;
 
-/** Under the checkpoints' key, since a backbone goes when its checkpoint does. */
+/** Reads the backbones under the checkpoints' key, since a backbone goes when its checkpoint does. */
 export const backbonesQuery = queryOptions({
   queryKey: ["checkpoints", { of: "backbones" }],
   queryFn: async () => (await reply(api.GET("/api/backbones"))).items,

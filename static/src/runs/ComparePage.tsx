@@ -32,7 +32,7 @@ import {
 import { type Difference, differences, graphDifferences } from "./differences";
 import { settingsShown } from "./RunPage";
 
-/** More than these are taken in faster from the diagrams. */
+/** More differences than this are taken in faster from the diagrams. */
 const FEW_DIFFERENCES = 6;
 
 export function ComparePage({ ids, tab }: { ids: string; tab?: string }) {
@@ -64,7 +64,7 @@ export function ComparePage({ ids, tab }: { ids: string; tab?: string }) {
   );
 }
 
-/** A line for each metric on one kind of rows. A run that has no such figure leaves its cell empty. */
+/** Returns a line for each metric on one kind of rows. A run that has no such figure leaves its cell empty. */
 function scoresOn(source: Source, jobs: Job[]): Difference[] {
   return metricNames(jobs.map((job) => job.best_metrics)).map((name) => ({
     path: `${metricTitle(name)}, ${source}`,
@@ -101,7 +101,7 @@ function Overview({ jobs }: { jobs: Job[] }) {
   );
 }
 
-/** The two main charts lead, and `children` stand between them and the rest. */
+/** Overlays the runs' curves. The two main charts lead, and `children` stand between them and the rest. */
 function Overlay({ jobs, children }: { jobs: Job[]; children: ReactNode }) {
   const { isLogarithmic, control } = useLogScale();
   const histories = useQueries({
@@ -197,7 +197,7 @@ interface SidesProps {
   title: string;
   jobs: Job[];
   rows: Difference[];
-  /** Stands in for no rows. */
+  /** Is shown where there are no rows. */
   children?: ReactNode;
 }
 

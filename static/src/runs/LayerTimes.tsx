@@ -14,7 +14,7 @@ const PHASES = [
   { key: "update", title: "Update", colour: "gray.5" },
 ] as const;
 
-/** Where a training step's time goes. */
+/** Shows where a training step's time goes. */
 export function LayerTimes({ job }: { job: Job }) {
   return (
     <Loaded query={useQuery(timingQuery(job.id, isActive(job)))} what="the times">

@@ -176,7 +176,7 @@ function Measures({ health }: { health: Health }) {
   );
 }
 
-/** The job's request, with names beside its ids. */
+/** Returns the job's request, with names beside its ids. */
 export function settingsShown(job: Job): Record<string, unknown> {
   const { model_id, data, ...settings } = requestOf(job);
   const { dataset_id, ...rest } = data;

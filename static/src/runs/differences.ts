@@ -1,14 +1,14 @@
-/** What differs between runs, as data. */
+/** Finds what differs between runs, as data. */
 
 import { type Graph, inputsOf, isGraph, isRecord, isStandIn, outputsOf } from "../document/graph";
 
 export interface Difference {
   path: string;
-  /** One for each side; undefined where that side has none. */
+  /** Holds a value for each side, or undefined where that side has none. */
   values: (string | undefined)[];
 }
 
-/** Every leaf of a value as text, by its dotted path. Null and empty values count as not set. */
+/** Returns every leaf of a value as text, by its dotted path. Null and empty values count as not set. */
 export function flatten(value: unknown, path = ""): [path: string, text: string][] {
   if (isRecord(value)) {
     return Object.entries(value).flatMap(([key, inner]) => flatten(inner, path ? `${path}.${key}` : key));
@@ -33,7 +33,7 @@ export function differences(sides: unknown[]): Difference[] {
     .filter(({ values }) => new Set(values).size > 1);
 }
 
-/** Each layer's own facts by its name. Neither its place on the canvas nor how its inputs are spelt is one. */
+/** Returns each layer's own facts by its name. Neither its place on the canvas nor how its inputs are spelt is one. */
 function layersOf(graph: Graph): Record<string, unknown> {
   return Object.fromEntries(
     graph.layers.map((layer) => {

@@ -8,10 +8,10 @@ import { confirm, notifyFailure } from "./dialogs";
 interface DeleteButtonProps {
   what: string;
   consequence: ReactNode;
-  /** What is deleted, under `/api`. */
+  /** Names what is deleted, under `/api`. */
   path: string;
   remove: () => Promise<unknown>;
-  /** What must go first, if anything. It is told instead of the question. */
+  /** Finds what must go first, if anything. It is told instead of the question. */
   findObstacle?: () => Promise<ReactNode>;
 }
 

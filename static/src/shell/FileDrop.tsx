@@ -8,7 +8,7 @@ interface FileDropProps {
   hint: string;
   multiple?: boolean;
   onDrop: (files: File[]) => void;
-  /** Shown instead of the invitation. */
+  /** Is shown instead of the invitation. */
   children?: ReactNode;
 }
 

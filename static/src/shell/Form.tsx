@@ -35,7 +35,7 @@ export function firstClick(onClick?: () => void) {
   return (event: MouseEvent) => (event.detail > 1 ? event.preventDefault() : onClick?.());
 }
 
-/** A button that makes something, and only once for a double click. */
+/** Shows a button that makes something, and only once for a double click. */
 export function ActionButton({
   onClick,
   ...button

@@ -22,7 +22,7 @@ interface FrameProps {
   children: ReactNode;
 }
 
-/** The top bar that every view shares, above the view. */
+/** Shows the top bar that every view shares, above the view. */
 export function Frame({ title, bar, children }: FrameProps) {
   useDocumentTitle(title ? `${title} · Layersmith` : "Layersmith");
   return (

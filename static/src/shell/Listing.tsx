@@ -8,7 +8,7 @@ import { type SortedColumn, useSorting } from "./sorting";
 import { Empty } from "./states";
 
 export interface Column<T> extends SortedColumn<T> {
-  /** What a search finds it by, if not by its `value`. */
+  /** Gives the text that a search finds an item by, if not its `value`. */
   text?: (item: T) => string;
 }
 
@@ -26,16 +26,16 @@ interface ListingProps<T> {
   label: string;
   items: T[];
   columns: Column<T>[];
-  /** The order until another is chosen: a column's key, after a `-` for the largest first. */
+  /** Gives the order until another is chosen: a column's key, after a `-` for the largest first. */
   order: string;
   tools: (item: T) => ReactNode;
   pageSize?: number;
-  /** Shown before and after the search field. */
+  /** The heading is shown before the search field, and the filters after it. */
   heading?: ReactNode;
   filters?: ReactNode;
 }
 
-/** A table of things, each with its tools at the end of its line. Its search and order are in the address. */
+/** Shows a table of things, each with its tools at the end of its line. Its search and order are in the address. */
 export function Listing<T extends { id: number }>(props: ListingProps<T>) {
   const { label, items, columns, order, tools, pageSize = 25, heading, filters } = props;
   const [address, change] = useAddressQuery();

@@ -3,7 +3,7 @@ import { IconAlertTriangle } from "@tabler/icons-react";
 import { Fragment, useState } from "react";
 import { withLabels } from "./labels";
 
-/** A message of the server's, whose `quoted` names are set apart, and whose fields go by their labels. */
+/** Shows a message of the server's, whose `quoted` names are set apart, and whose fields go by their labels. */
 export function Message({ text }: { text: string }) {
   return withLabels(text)
     .split("`")
@@ -15,7 +15,7 @@ export function Message({ text }: { text: string }) {
 
 const MAX_WARNINGS = 3;
 
-/** Many warnings fold away, so that they do not push the view's subject off the screen. */
+/** Lists warnings. Many fold away, so that they do not push the view's subject off the screen. */
 export function Warnings({ texts }: { texts: string[] }) {
   const [isOpen, setOpen] = useState(false);
   const all = [...new Set(texts)];

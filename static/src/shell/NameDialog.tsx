@@ -10,9 +10,9 @@ interface NameDialogProps {
   label: string;
   description?: string;
   name: string;
-  /** What is renamed, under `/api`. */
+  /** Names what is renamed, under `/api`. */
   path: string;
-  /** `move` takes the name from whatever has it. */
+  /** Renames the item. `move` takes the name from whatever has it. */
   rename: (name: string | null, move: boolean) => Promise<unknown>;
   canClear?: boolean;
   explain?: (error: ApiError) => string;

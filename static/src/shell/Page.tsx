@@ -1,4 +1,4 @@
-/** The parts that every view but the editor is laid out with. */
+/** Defines the parts that every view but the editor is laid out with. */
 
 import { Group, Stack, Tabs, Text, Title } from "@mantine/core";
 import type { UseQueryResult } from "@tanstack/react-query";
@@ -48,12 +48,12 @@ export function Page({ title, badge, facts, actions, children }: PageProps) {
 interface OpenedProps<T> {
   query: UseQueryResult<T>;
   what: string;
-  /** How it can have gone without anyone deleting it. */
+  /** Says how the item can have gone without anyone deleting it. */
   whyGone?: string;
   children: (data: T) => ReactNode;
 }
 
-/** The view of one thing. What was loaded stays in view while the server is away, but not once it is deleted. */
+/** Shows the view of one thing. What was loaded stays in view while the server is away, but not once it is deleted. */
 export function Opened<T>({ query: { data, error, refetch }, what, whyGone, children }: OpenedProps<T>) {
   const isGone = error instanceof ApiError && error.status === 404;
   if (data !== undefined && !isGone) return children(data);
@@ -66,7 +66,7 @@ export function Opened<T>({ query: { data, error, refetch }, what, whyGone, chil
 }
 
 interface PageTabsProps {
-  /** The address of the first tab. Another's is this and its key. */
+  /** Gives the address of the first tab. Another's is this and its key. */
   base: string;
   tab: string | undefined;
   tabs: { key: string; label: string; view: ReactNode }[];
@@ -122,7 +122,7 @@ export function Section({ title, actions, children }: SectionProps) {
   );
 }
 
-/** Names and their values, in two columns. */
+/** Shows names and their values, in two columns. */
 export function Facts({ facts }: { facts: [name: string, value: ReactNode][] }) {
   return (
     <dl className="pairs figures">

@@ -6,7 +6,7 @@ import { readSession } from "../api/session";
 
 const RETRY_MS = 1500;
 
-/** Everything is read again, since anything may have happened meanwhile. */
+/** Reads everything again, since anything may have happened meanwhile. */
 async function catchUp(): Promise<void> {
   const answer = await readSession().catch(() => null);
   if (!answer) return;

@@ -1,4 +1,4 @@
-/** Fields made from JSON Schemas. An empty one takes the default that it shows in grey. */
+/** Makes fields from JSON Schemas. An empty one takes the default that it shows in grey. */
 
 import { Checkbox, Select, SimpleGrid } from "@mantine/core";
 import { Fragment, type ReactNode } from "react";
@@ -19,7 +19,7 @@ interface SettingFieldProps<T> {
   value: T | null | undefined;
   placeholder?: string;
   required?: boolean;
-  /** For a field that opens with the focus and a suggestion, which typing should replace. */
+  /** Suits a field that opens with the focus and a suggestion, which typing should replace. */
   selectsOnFocus?: boolean;
   onChange: (value: T | undefined) => void;
 }
@@ -84,7 +84,7 @@ export function SettingField<T>({
   );
 }
 
-/** The settings with one changed, and without those that are not set. */
+/** Returns the settings with one changed, and without those that are not set. */
 export function withSetting<T extends object>(
   settings: T | null | undefined,
   key: string,

@@ -18,7 +18,10 @@ import { useSignIn } from "../api/client";
 import { signIn, signOut } from "../api/session";
 import { notifyFailure } from "./dialogs";
 
-/** Once shown, the views stay under the form, so that a sign-in that ends takes no unsaved work with it. */
+/**
+ * Asks for the token. Once shown, the views stay under the form, so that a sign-in that ends takes no unsaved
+ * work with it.
+ */
 export function SignedIn({ children }: { children: ReactNode }) {
   const { isSignedIn } = useSignIn();
   const [hasBegun, setHasBegun] = useState(false);

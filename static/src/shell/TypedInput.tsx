@@ -1,4 +1,4 @@
-/** The field for any value that is typed. It takes a whole value or none. */
+/** Defines the field for any value that is typed. It takes a whole value or none. */
 
 import { TextInput, type TextInputProps } from "@mantine/core";
 import { useDebouncedValue } from "@mantine/hooks";
@@ -14,20 +14,20 @@ interface TypedInputProps extends Omit<TextInputProps, "value" | "onChange" | "l
   label: string;
   hidesLabel?: boolean;
   value: unknown;
-  /** The value as text. */
+  /** Holds the value as text. */
   shown: string;
   read: (text: string) => Parsed;
   onChange: (value: unknown) => void;
   onEnter?: () => void;
-  /** Whether the arrow keys count the value up and down. */
+  /** Tells whether the arrow keys count the value up and down. */
   isCount?: boolean;
 }
 
-/** What is typed stands while the field has the focus, and after that only if it cannot be read. */
+/** Holds what is typed, which stands while the field has the focus, and after that only if it cannot be read. */
 interface Draft {
   text: string;
   fault: string | undefined;
-  /** The value from before the typing began. */
+  /** Holds the value from before the typing began. */
   old: { value: unknown; shown: string };
   isLeft: boolean;
 }
@@ -52,7 +52,7 @@ export function TypedInput(props: TypedInputProps) {
     else if (draft && !draft.fault) onChange(old.value);
   }
   const leave = () => setDraft(draft?.fault ? { ...draft, isLeft: true } : undefined);
-  /** Typing over the whole text is a new entry, so a refusal of it falls back on this one. */
+  /** Notes a selection. Typing over the whole text is a new entry, so a refusal of it falls back on this one. */
   function select({ selectionStart, selectionEnd, value: text }: HTMLInputElement) {
     const isWhole = text !== "" && selectionStart === 0 && selectionEnd === text.length;
     if (isWhole && draft && !draft.fault) setDraft({ ...draft, old: { value, shown } });
@@ -84,7 +84,7 @@ export function TypedInput(props: TypedInputProps) {
   );
 }
 
-/** A field outside any form has no action to hold back, so it says what stands when it goes with a fault. */
+/** Says what stands when a field goes with a fault, if it is outside any form and so has no action to hold back. */
 function useParting(label: string, draft: Draft | undefined): void {
   const isAlone = use(FaultScope) === undefined;
   const part = useEffectEvent(() => {

@@ -1,4 +1,4 @@
-/** Addresses live wholly in the fragment, their query too: `#/runs?status=failed`. */
+/** Keeps addresses wholly in the fragment, their query too: `#/runs?status=failed`. */
 
 import { useHashLocation } from "wouter/use-hash-location";
 
@@ -12,20 +12,20 @@ function useAddress(): [path: string, query: string] {
   return [path, query];
 }
 
-/** The router's source of locations. */
+/** Gives the router its locations. */
 export function usePath(): [string, typeof navigate] {
   return [useAddress()[0], navigate];
 }
 usePath.hrefs = (href: string) => `#${href}`;
 
-/** The router decodes a part of the path, all but the characters that mean something in an address. */
+/** Finishes decoding a part of the path, as the router leaves the characters that mean something in an address. */
 export function decoded(part: string): string {
   return part.replace(/%(2[346BC]|3[ABDF]|40)/gi, (escaped) => decodeURIComponent(escaped));
 }
 
 type Change = Record<string, string | string[] | null | undefined>;
 
-/** The address's query, and a way to change some of its keys. An empty value removes a key. */
+/** Returns the address's query, and a way to change some of its keys. An empty value removes a key. */
 export function useAddressQuery(): [URLSearchParams, (change: Change) => void] {
   const [path, query] = useAddress();
   function change(values: Change): void {

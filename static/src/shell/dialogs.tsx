@@ -6,7 +6,7 @@ import type { Call } from "../api/curl";
 import { CopyCurl } from "./CopyCurl";
 import { Message } from "./Message";
 
-/** A handler for the failure of an action that has no place of its own to show one. */
+/** Returns a handler for the failure of an action that has no place of its own to show one. */
 export function notifyFailure(title: string): (error: Error) => void {
   return (error) =>
     notifications.show({

@@ -1,10 +1,10 @@
-/** How fields tell the form and the fold around them that their text cannot be used. */
+/** Lets fields tell the form and the fold around them that their text cannot be used. */
 
 import { createContext, use, useCallback, useId, useLayoutEffect, useState } from "react";
 
 export interface Fault {
   label: string;
-  /** It is missing while the person is still typing. */
+  /** Says what is wrong. It is missing while the person is still typing. */
   reason?: string;
 }
 

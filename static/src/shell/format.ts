@@ -21,7 +21,7 @@ export function formatShape(shape: number[]): string {
   return shape.length > 0 ? shape.join("×") : "scalar";
 }
 
-/** In 1,024s, as the server's limits and refusals count. */
+/** Formats a size in 1,024s, as the server's limits and refusals count. */
 export function formatBytes(bytes: number): string {
   const [unit, power] = bytes < 1024 ** 2 ? ["KB", 1] : bytes < 1024 ** 3 ? ["MB", 2] : ["GB", 3];
   return `${TENTHS.format(bytes / 1024 ** power)} ${unit}`;
@@ -51,13 +51,13 @@ export function formatDuration(seconds: number): string {
   return minutes < 90 ? `${minutes} min` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
 
-/** Up to a few items in a sentence, and a count of the rest. */
+/** Returns up to a few items in a sentence, and a count of the rest. */
 export function formatList(items: string[], most = 6): string {
   const rest = items.length > most ? [`${formatCount(items.length - most)} more`] : [];
   return new Intl.ListFormat("en-GB").format([...items.slice(0, most), ...rest]);
 }
 
-/** `out_features` as "Out features". */
+/** Returns `out_features` as "Out features". */
 export function titleOf(key: string): string {
   return key.charAt(0).toUpperCase() + key.slice(1).replaceAll("_", " ");
 }

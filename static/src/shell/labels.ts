@@ -1,4 +1,4 @@
-/** The server names a field by its key in the API. The page names it by its label. */
+/** Replaces the API's keys in the server's messages by the labels that the page has for them. */
 
 import { titleOf } from "./format";
 
@@ -29,13 +29,13 @@ export const LABELS = new Map([
   ["max_multiply_adds", "Most multiply-adds"],
 ]);
 
-/** Keys whose label is the key in words. */
+/** Lists keys whose label is the key in words. */
 const TITLED =
   /^(cycle_momentum|header_row|date_order|bad_rows|bad_cells|skip_lines|unnamed_column|keep_labels)$/;
 const IN_A_GROUP =
   /^(?:optimizer|schedule|clipping|early_stopping|augmentation|data\.preprocess\.\w+)\.(\w+)$/;
 
-/** A column may well have one of these names, so each counts as a key only where the sentence treats it as one. */
+/** Lists the keys that a column may well be named, which count as keys only where a sentence treats them so. */
 const PLAIN_WORDS = new Map([
   ["epochs", "Epochs"],
   ["batch_size", "Batch size"],

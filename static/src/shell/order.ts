@@ -2,14 +2,14 @@ export type Key = string | number | undefined;
 
 export interface Ordering<T> {
   value: (item: T) => Key;
-  /** Where a column holds several metrics, an item is ranked only among those of its own kind. */
+  /** Gives an item's kind. Where a column holds several metrics, an item is ranked only among those of its own. */
   kind?: (item: T) => string | undefined;
 }
 
 /** Puts "Run 9" before "Run 10". */
 const TEXTS = new Intl.Collator(undefined, { numeric: true });
 
-/** What lacks the value goes last, whichever way the rest go. */
+/** Compares two keys. What lacks the value goes last, whichever way the rest go. */
 function compare(a: Key, b: Key, direction: number): number {
   if (a === undefined || b === undefined) return Number(a === undefined) - Number(b === undefined);
   return (

@@ -2,7 +2,7 @@ import { Group, Pagination, Text } from "@mantine/core";
 import { useEffect, useState } from "react";
 import { formatCount } from "./format";
 
-/** Another `view` of the items, such as another order, starts at its first page. */
+/** Keeps the page of a list. Another `view` of the items, such as another order, starts at its first page. */
 export function usePaging(limit: number, view = "") {
   const [page, setPage] = useState(1);
   const [pagedView, setPagedView] = useState(view);

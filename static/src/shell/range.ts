@@ -8,7 +8,7 @@ export function parseInRange(text: string, schema: Schema): Parsed {
   return fault ? { fault } : parsed;
 }
 
-/** What is wrong with a number, or one in a list, by the bounds of its schema. */
+/** Returns what is wrong with a number, or one in a list, by the bounds of its schema. */
 export function rangeFault(value: unknown, schema: Schema): string | undefined {
   const forms = schema.anyOf ?? [schema];
   if (Array.isArray(value)) {

@@ -1,10 +1,10 @@
-/** What the server refused shows at the field that it names. */
+/** Shows what the server refused at the field that it names. */
 
 import { createContext, type ReactNode, use } from "react";
 import { fieldAbout } from "./labels";
 import { Message } from "./Message";
 
-/** The messages against what the fields inside it hold. */
+/** Holds the messages against the values of the fields inside it. */
 export const Refusals = createContext<(string | undefined)[]>([]);
 
 export function useRefusedFields() {

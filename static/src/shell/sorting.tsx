@@ -1,4 +1,4 @@
-/** A table's order, kept in the address: `sort=score`, or `sort=-score` from the largest down. */
+/** Keeps a table's order in the address: `sort=score`, or `sort=-score` from the largest down. */
 
 import { Table, UnstyledButton, VisuallyHidden } from "@mantine/core";
 import { IconArrowDown, IconArrowUp } from "@tabler/icons-react";

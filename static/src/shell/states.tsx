@@ -1,4 +1,4 @@
-/** How any part of the page waits, fails or is empty. */
+/** Shows how any part of the page waits, fails or is empty. */
 
 import { Alert, Button, Center, Group, Loader, Progress, Stack, Text } from "@mantine/core";
 import { IconAlertCircle } from "@tabler/icons-react";
@@ -67,7 +67,7 @@ export function Failure({
   );
 }
 
-/** A wait, with how much of it is done where that is known. */
+/** Shows a wait, with how much of it is done where that is known. */
 export function Waiting({ label, done }: { label: string; done?: number | null }) {
   const isKnown = done != null && done > 0 && done < 1;
   return (

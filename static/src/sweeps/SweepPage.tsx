@@ -147,7 +147,7 @@ function Winner({ sweep, winner }: { sweep: Sweep; winner: Trial | undefined }) 
   );
 }
 
-/** A loss says little by itself, so the winner's accuracy or the like is told too. */
+/** Shows the winner's accuracy or the like, as a loss says little by itself. */
 function PlainScore({ sweep, winner }: { sweep: Sweep; winner: Trial }) {
   const job = useQuery(jobQuery(winner.job_id as number)).data;
   if (!job?.best_metrics || headlineOf(job.best_metrics)?.name === bareName(sweep.metric)) return null;

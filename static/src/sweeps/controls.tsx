@@ -1,4 +1,4 @@
-/** What can be done to a search. */
+/** Offers what can be done to a search. */
 
 import { Button, Group, Popover } from "@mantine/core";
 import { IconPlayerTrackNext, IconTrophy } from "@tabler/icons-react";
@@ -22,7 +22,7 @@ import { combinations, type Space } from "./space";
 import { endedCount } from "./standing";
 
 const MORE_TRIALS = 10;
-/** The API can search these too, but no one field stands for them. */
+/** Matches the groups of settings that the API can search too, but that no one field stands for. */
 const WHOLE_GROUPS = /^(optimizer|loss|schedule|clipping|early_stopping|augmentation|freeze|data\.exclude)$/;
 
 function useControl({ id }: Sweep) {
@@ -37,7 +37,7 @@ function useControl({ id }: Sweep) {
   });
 }
 
-/** A search fails for what it tries, so going on would only fail again. */
+/** Returns a search's actions. It fails for what it tries, so going on would only fail again. */
 function offeredActions(sweep: Sweep): Action[] {
   return sweep.status === "failed" ? [] : actionsOf(sweep);
 }

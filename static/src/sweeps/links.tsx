@@ -1,4 +1,4 @@
-/** The ways from runs to their searches. */
+/** Links runs to their searches. */
 
 import { Anchor, Text } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";

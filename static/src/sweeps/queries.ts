@@ -1,4 +1,4 @@
-/** The page calls a sweep a search. */
+/** Reads sweeps, which the page calls searches. */
 
 import { keepPreviousData, queryOptions } from "@tanstack/react-query";
 import { api, reply } from "../api/client";
@@ -31,7 +31,7 @@ export const allSweepsQuery = (filter: QueryOf<"/api/sweeps">) =>
     refetchInterval: ({ state }) => (state.data?.some(isActive) ? TRAINING_POLL_MS : RESTING_POLL_MS),
   });
 
-/** The trials are read second, so that a search that has ended is never shown with trials from before its end. */
+/** Reads a sweep and then its trials, so that one that has ended is never shown with trials from before its end. */
 export const sweepQuery = (sweep_id: number) =>
   queryOptions({
     queryKey: ["sweeps", sweep_id],
@@ -46,7 +46,10 @@ export const sweepQuery = (sweep_id: number) =>
       !error && (data && isActive(data.sweep) ? TRAINING_POLL_MS : RESTING_POLL_MS),
   });
 
-/** `scored` is the number of trials with a score. Only another one changes the answer. */
+/**
+ * Reads the settings' importance. `scored` is the number of trials with a score; only another one changes the
+ * answer.
+ */
 export const importanceQuery = (sweep_id: number, scored: number) =>
   queryOptions({
     queryKey: ["sweep importance", sweep_id, scored],

@@ -1,4 +1,4 @@
-/** What a search may try. A space maps paths into the job, such as `optimizer.lr`, to dimensions. */
+/** Describes what a search may try. A space maps paths into the job, such as `optimizer.lr`, to dimensions. */
 
 import { isRecord } from "../document/graph";
 import { formatValue } from "../document/values";
@@ -29,7 +29,7 @@ const TITLES = new Map([
   ["data.normalize", "Scaling"],
 ]);
 
-/** Their keys, such as `patience` and `eps`, also occur in other groups. */
+/** Lists the groups that a title must name, as their keys, such as `patience` and `eps`, also occur in others. */
 const NAMED_GROUPS = ["schedule", "early_stopping"];
 
 export function settingTitle(path: string): string {
@@ -57,7 +57,7 @@ export function describeDimension(dimension: Dimension): string {
     : `${formatSetting(dimension.low)} to ${formatSetting(dimension.high)}`;
 }
 
-/** How many different trials there are, if every dimension is a list. */
+/** Returns how many different trials there are, if every dimension is a list. */
 export function combinations(space: Space): number | undefined {
   const dimensions = Object.values(space);
   return dimensions.every(Array.isArray) ? dimensions.reduce((all, list) => all * list.length, 1) : undefined;

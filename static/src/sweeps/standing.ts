@@ -1,4 +1,4 @@
-/** How a search and its trials stand, in order and in words. */
+/** Tells how a search and its trials stand, in order and in words. */
 
 import { formatCount } from "../shell/format";
 import { bareName, formatMetric, metricTitle } from "../training/metrics";
@@ -25,18 +25,21 @@ export function statusTitle(status: string): string {
   return STATUSES.get(status) ?? status;
 }
 
-/** A failed trial may have a score from before it failed, and one under way has not reached its own. */
+/**
+ * Returns whether a trial has its final score. A failed one may have an earlier score, and one under way has
+ * not reached its own.
+ */
 function isScored(trial: Trial): trial is Scored {
   return ["succeeded", "stopped", "deleted"].includes(trial.status) && trial.score !== null;
 }
 
-/** The trials that have a final score, the best first. */
+/** Returns the trials that have a final score, the best first. */
 export function ranking(trials: Trial[], isHigherBetter: boolean): Scored[] {
   const direction = isHigherBetter ? -1 : 1;
   return trials.filter(isScored).sort((a, b) => direction * (a.score - b.score) || a.number - b.number);
 }
 
-/** Those under way, then the ranking, then those that came to nothing. */
+/** Returns the trials under way, then the ranking, then those that came to nothing. */
 export function leaderboardOrder(trials: Trial[], ranked: Scored[]): Trial[] {
   const underWay = trials.filter(({ status }) => UNDER_WAY.includes(status));
   const trained = trials.filter(({ status }) => status !== "skipped");
@@ -47,7 +50,7 @@ export function endedCount({ counts }: Pick<Sweep, "counts">): number {
   return ENDED.reduce((sum, status) => sum + (counts[status] ?? 0), 0);
 }
 
-/** A grid ends once it has tried everything, however many trials were asked for. */
+/** Returns how many trials will run. A grid ends once it has tried everything, however many were asked for. */
 export function plannedCount(sweep: Pick<Sweep, "counts" | "status" | "trials">): number {
   return sweep.status === "succeeded" ? endedCount(sweep) : sweep.trials;
 }
@@ -58,7 +61,7 @@ export function describeOutcome({ status, epoch, epochs }: Trial): string {
   return status === "stopped" ? `Stopped at epoch ${formatCount(epoch)}` : statusTitle(status);
 }
 
-/** Those that were stepped over stand apart, as they do not count. */
+/** Returns the counts of trials in words. Those that were stepped over stand apart, as they do not count. */
 export function describeCounts({ counts }: Pick<Sweep, "counts">): string {
   const told = (status: string) =>
     counts[status] ? [`${formatCount(counts[status])} ${statusTitle(status).toLowerCase()}`] : [];

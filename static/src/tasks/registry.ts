@@ -10,27 +10,27 @@ export type Task = NonNullable<JobData["task"]>;
 export interface TaskView {
   label: string;
   about: string;
-  /** Its place in a list of the tasks. */
+  /** Gives the task's place in a list of the tasks. */
   order: number;
   hasNoTarget?: boolean;
   takesSeveral?: boolean;
-  /** Its samples are windows of a series. */
+  /** Tells whether the samples are windows of a series. */
   isTimed?: boolean;
-  /** It gives a few classes or numbers for a whole image. */
+  /** Tells whether the task gives a few classes or numbers for a whole image. */
   suitsBackbone?: boolean;
-  /** A row gets one class or any number of labels, and so is right or wrong. */
+  /** Says whether a row gets one class or any number of labels, and so is right or wrong. */
   chooses?: "class" | "label";
 
-  /** A prediction in a few words, and what is shown below them. */
+  /** Gives a prediction in a few words. `Answer` is shown below them. */
   headline?: (prediction: Prediction) => string | undefined;
   Answer?: ComponentType<AnswerPartProps>;
 
-  /** The sections of an evaluation. */
+  /** Lists the sections of an evaluation. */
   sections?: Record<string, ComponentType<Subject>>;
-  /** The titles of the images that the server draws of an evaluated row, by their `kind`. */
+  /** Gives the titles of the images that the server draws of an evaluated row, by their `kind`. */
   drawings?: Record<string, string>;
   formatError?: (error: number) => string;
-  /** What the dialog of an evaluated row says of its answer, and draws below that. By default, the error. */
+  /** Gives what the dialog of an evaluated row says of its answer: by default, the error. `Example` is drawn below. */
   facts?: (head: Head, example: Example) => [string, ReactNode][];
   Example?: ComponentType<{ head: Head; example: Example }>;
 }

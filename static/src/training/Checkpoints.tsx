@@ -1,4 +1,4 @@
-/** The editor's panel of checkpoints. */
+/** Shows the editor's panel of checkpoints. */
 
 import { Button, FileButton, Group, Stack, Text } from "@mantine/core";
 import { IconUpload } from "@tabler/icons-react";

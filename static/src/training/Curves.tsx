@@ -8,7 +8,7 @@ import { counted, formatNumber } from "../shell/format";
 import { Loaded } from "../shell/states";
 import { formatMetric, keyOf, metricNames, metricTitle, sourceOf } from "./metrics";
 
-/** The axis widens in steps, so that the start of a long run is not a sliver. */
+/** Lists the steps in which the axis widens, so that the start of a long run is not a sliver. */
 const SPANS = [1, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000];
 
 export function epochLine(rows: Metrics[], name: string, style: Pick<Line, "label" | "color">): Line[] {
@@ -56,7 +56,7 @@ function EpochChart({
   );
 }
 
-/** The server thins a long run to a few points a pixel; the band keeps every spike in view. */
+/** Draws the loss by step. The server thins a long run to a few points a pixel; the band keeps every spike in view. */
 function StepChart({ job, isLogarithmic }: { job: Job; isLogarithmic: boolean }) {
   const query = useQuery(stepsQuery(job.id, isActive(job)));
   return (
@@ -82,7 +82,7 @@ function StepChart({ job, isLogarithmic }: { job: Job; isLogarithmic: boolean })
   );
 }
 
-/** The loss and the headline metric, for a narrow panel. */
+/** Draws the loss and the headline metric, for a narrow panel. */
 export function MainCurves({ job, rows }: CurvesProps) {
   const [chosen, choose] = useLocalStorage({ key: "layersmith:loss-by", defaultValue: "epoch" });
   const { isLogarithmic, control } = useLogScale();

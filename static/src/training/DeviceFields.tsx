@@ -13,7 +13,7 @@ const PRECISIONS: Record<Precision, string> = {
   bf16: "bf16: the fastest, with 2 digits",
 };
 
-/** Where a job trains, and in what precision if that device has a choice. */
+/** Asks where a job trains, and in what precision if that device has a choice. */
 export function DeviceFields({
   placement: { device = "auto", precision },
   onChange,

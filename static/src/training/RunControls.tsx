@@ -1,4 +1,4 @@
-/** What can be done to a run. */
+/** Offers what can be done to a run. */
 
 import { Button, Group, Popover } from "@mantine/core";
 import {

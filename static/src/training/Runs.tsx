@@ -1,4 +1,4 @@
-/** The editor's panel of runs. */
+/** Shows the editor's panel of runs. */
 
 import { ActionIcon, Group, Select, Stack, Tooltip } from "@mantine/core";
 import { IconArrowsMaximize, IconTable } from "@tabler/icons-react";

@@ -12,7 +12,10 @@ import {
   sourceOf,
 } from "./metrics";
 
-/** The best checkpoint's metrics beside what a naive guess scores, which shows whether the model learnt anything. */
+/**
+ * Shows the best checkpoint's metrics beside what a naive guess scores, which shows whether the model learnt
+ * anything.
+ */
 export function Scores({ job }: { job: Job }) {
   const { best_metrics: metrics, best_intervals: intervals, baseline } = job;
   const source = sourceOf(metrics);

@@ -12,7 +12,7 @@ export interface Progress {
 }
 
 interface Live {
-  /** The latest, from the job's present worker. */
+  /** Holds the latest progress, from the job's present worker. */
   progress: Progress | null;
   epochs: Metrics[];
 }
@@ -22,7 +22,10 @@ type Update = (change: (live: Live) => Partial<Live>) => void;
 const REOPEN_MS = 2000;
 const GATHER_MS = 400;
 
-/** A quick job sends dozens of events a second, and drawing each would take a core from the training. */
+/**
+ * Listens to a job's events and batches them. A quick job sends dozens a second, and drawing each would take
+ * a core from it.
+ */
 function listen(id: number, update: Update, onError: () => void): () => void {
   const source = new EventSource(`api/jobs/${id}/events`);
   let news: { epochs: Metrics[]; progress?: Progress; job?: Job } = { epochs: [] };
@@ -81,13 +84,13 @@ function follow(id: number, update: Update): () => void {
   };
 }
 
-/** Stored and streamed epochs overlap, and either may be ahead. */
+/** Merges the stored and the streamed epochs, which overlap, and of which either may be ahead. */
 function mergeEpochs(stored: Metrics[], streamed: Metrics[]): Metrics[] {
   const byEpoch = new Map([...stored, ...streamed].map((row) => [row.epoch ?? 0, row]));
   return [...byEpoch].sort(([a], [b]) => a - b).map(([, row]) => row);
 }
 
-/** A job's epochs so far, and where it is within the next. */
+/** Returns a job's epochs so far, and where it is within the next. */
 export function useLive(job: Job) {
   const [live, setLive] = useState<Live>({ progress: null, epochs: [] });
   const active = isActive(job);

@@ -2,7 +2,10 @@ import { formatList } from "../shell/format";
 
 type Unloaded = { missing: string[]; misshapen: string[] };
 
-/** What a run did not take from its checkpoint. One resized layer is what a new head is, so that is no warning. */
+/**
+ * Returns what a run did not take from its checkpoint. One resized layer is what a new head is, so that is no
+ * warning.
+ */
 export function freshStart(report: Unloaded | null | undefined) {
   const names = [...(report?.missing ?? []), ...(report?.misshapen ?? [])];
   if (names.length === 0) return undefined;

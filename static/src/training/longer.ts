@@ -1,4 +1,4 @@
-/** What training a finished run for longer will do. */
+/** Says what training a finished run for longer will do. */
 
 import type { Job } from "../api/types";
 
@@ -7,12 +7,12 @@ type Run = Pick<
   "epoch" | "epochs" | "steps_per_epoch" | "schedule" | "extensions" | "early_stopping" | "stopped_early"
 >;
 
-/** As much again as it has trained, or up to the end that it stopped short of. */
+/** Returns the epochs of a longer run: as many again as it has trained, or up to the end that it stopped short of. */
 export function longerEpochs({ epoch, epochs }: Run): number {
   return Math.max(epochs, 2 * epoch);
 }
 
-/** The epoch at which a one-cycle or cosine schedule has run its course. A repeated one ends with the run. */
+/** Returns the epoch at which a one-cycle or cosine schedule has run its course. A repeated one ends with the run. */
 function cycleEnd({ schedule, steps_per_epoch, extensions, epochs }: Run): number | undefined {
   const length = Number(schedule?.total_steps ?? schedule?.T_max);
   if (!length) return undefined;

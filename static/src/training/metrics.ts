@@ -1,4 +1,7 @@
-/** Metrics by name. One is `rmse`, or with several heads `price.rmse`; `val_` before it means on validation rows. */
+/**
+ * Names and formats metrics. One is `rmse`, or with several heads `price.rmse`; `val_` before it means on
+ * validation rows.
+ */
 
 import type { Metrics } from "../api/types";
 import { counted, formatNumber, formatShare, titleOf } from "../shell/format";
@@ -40,13 +43,13 @@ export function formatMetric(name: string, value: number): string {
   return isShare(name) ? formatShare(value) : formatNumber(value);
 }
 
-/** Always answering the positive class has a recall of 1, which says nothing against a model. */
+/** Returns whether a score is worse than the baseline's. Always answering yes has a recall of 1, which says nothing. */
 export function losesToBaseline(name: string, value: number, naive: number | undefined): boolean {
   if (naive === undefined || kindOf(name) === "recall") return false;
   return LOWER_IS_BETTER.test(name) ? naive < value : naive > value;
 }
 
-/** The bare names in some rows: the loss, the headline, then the rest. */
+/** Returns the bare names in some rows: the loss, the headline, then the rest. */
 export function metricNames(rows: Metrics[]): string[] {
   const names = new Set(rows.flatMap((row) => Object.keys(row).map(bareName)));
   const order = ["loss", ...HEADLINES];
@@ -57,7 +60,7 @@ export function metricNames(rows: Metrics[]): string[] {
 export type Source = "validation" | "training";
 export type Intervals = Record<string, number[]>;
 
-/** The rows that a run's scores are reported on. */
+/** Returns the rows that a run's scores are reported on. */
 export function sourceOf(metrics: Metrics): Source {
   return "val_loss" in metrics ? "validation" : "training";
 }
@@ -72,7 +75,7 @@ export interface Score {
   interval?: number[];
 }
 
-/** The score that best sums up those on one kind of rows. An evaluation's names are bare, as training's are. */
+/** Returns the score that best sums up those on one kind of rows. An evaluation's names are bare, as training's are. */
 export function headlineOf(
   metrics: Metrics,
   intervals: Intervals = {},
@@ -88,7 +91,7 @@ export function headlineOf(
   return { name, value: metrics[key] as number, interval: intervals[key] };
 }
 
-/** Numbers get fewer digits than the score has, as the ends are themselves estimates. */
+/** Formats an interval, with fewer digits than the score has, as its ends are themselves estimates. */
 export function formatInterval(name: string, interval: number[]): string {
   if (isShare(name)) return interval.map(formatShare).join("–").replace("%", "");
   const write = (digits: number) => interval.map((end) => formatNumber(end, digits));
@@ -104,7 +107,7 @@ export function describeSource(source: Source, rows?: number | null): string {
   return source === "validation" && rows ? counted(rows, "validation row") : `${source} rows`;
 }
 
-/** A run's or a checkpoint's headline, with the rows that it is from. */
+/** Returns a run's or a checkpoint's headline, with the rows that it is from. */
 export function describeScore(
   metrics: Metrics,
   intervals?: Intervals,

@@ -1,5 +1,7 @@
-/** The job that a model will next be trained with. It is remembered in the browser, for each model, but for its
- * starting checkpoint: that only waits here until the server has it. */
+/**
+ * Keeps the job that a model will next be trained with. It is remembered in the browser, for each model, but
+ * for its starting checkpoint: that only waits here until the server has it.
+ */
 
 import { useMutation, useQuery } from "@tanstack/react-query";
 import { useEffect, useMemo } from "react";
@@ -13,12 +15,12 @@ import type { SearchPlan } from "../sweeps/form/request";
 import { taskView } from "../tasks/registry";
 import { keepStart, startQuery } from "./start";
 
-/** A job in the making. What it leaves out takes the server's default. */
+/** Holds a job in the making. What it leaves out takes the server's default. */
 export type Setup = Partial<Omit<JobRequest, "model_id">> & {
-  /** Where these settings came from, in sentences. */
+  /** Says where these settings came from, in sentences. */
   notes?: string[];
   search?: SearchPlan;
-  /** Whether frozen weights are meant to stay random, as for random features. */
+  /** Tells whether frozen weights are meant to stay random, as for random features. */
   allowsRandomFrozen?: boolean;
 };
 
@@ -52,7 +54,7 @@ const useSetups = create(persist<Record<string, Setup>>(() => ({}), { name: "lay
 // Without this, a tab would store its stale copy of every other model's job.
 addEventListener("storage", ({ key }) => key === "layersmith:jobs" && useSetups.persist.rehydrate());
 
-/** An `init_from` of null chooses fresh weights. */
+/** Changes a model's next job. An `init_from` of null chooses fresh weights. */
 export function choose(model: Model, change: Setup): void {
   const key = storageKey(model, "setup");
   useSetups.setState((setups) => ({ [key]: { ...setups[key], ...change } }));
@@ -65,7 +67,7 @@ export function propose(model: Model, setup: Setup, notes: string[]): void {
   useSetups.setState({ [key]: { ...setup, init_from: setup.init_from ?? null, allowsRandomFrozen, notes } });
 }
 
-/** Other data, without the settings that only suited the old. */
+/** Returns the choice of other data, without the settings that only suited the old. */
 export function dataChoice(dataset: Dataset | null, target: string | null = null): Setup {
   const data = dataset ? { dataset_id: dataset.id, target: target ?? undefined } : undefined;
   return { data, loss: undefined, monitor: undefined, augmentation: undefined, notes: undefined };
@@ -75,17 +77,20 @@ function settingsOf(job: Job | NonNullable<Model["job"]>): Setup {
   return Object.fromEntries(SETTINGS.map((key) => [key, job[key]]));
 }
 
-/** Only a model that was made from a trial comes with settings. */
+/** Returns the settings that a model came with. Only one that was made from a trial has any. */
 export function ownSetup({ job }: Model): Setup {
   return job ? settingsOf(job) : {};
 }
 
-/** The request that trains exactly this job again. */
+/** Returns the request that trains exactly this job again. */
 export function requestOf(job: Job): JobRequest {
   return { model_id: job.model_id, model_version: job.model_version, ...settingsOf(job) } as JobRequest;
 }
 
-/** A job's settings, less what the server worked out from the others: that must follow them when they change. */
+/**
+ * Returns a job's settings, less what the server worked out from the others: that must follow them when they
+ * change.
+ */
 export function setupOf(job: Job): Setup {
   const setup = structuredClone(settingsOf(job));
   // The schedule was fitted to the epochs that the job had before it was trained longer.
@@ -102,7 +107,10 @@ export function setupOf(job: Job): Setup {
   return setup;
 }
 
-/** A trial's values were drawn, not chosen. Only a search's first has those that it was given. */
+/**
+ * Returns the latest run's settings. A trial's were drawn, not chosen: only a search's first has those that
+ * it was given.
+ */
 function latestSetup(jobs: Job[] = []): Setup | undefined {
   const latest = jobs.find(({ sweep_id }) => sweep_id === null) ?? jobs.at(-1);
   return latest && setupOf(latest);
@@ -113,7 +121,7 @@ function change(model: Model, { init_from: _, ...shown }: Setup, changed: Setup)
   choose(model, { ...shown, ...changed });
 }
 
-/** Whether some checkpoint, now or when a run ends, has weights under the names of the model's layers. */
+/** Returns whether some checkpoint, now or when a run ends, has weights under the names of the model's layers. */
 export function hasWeights(model: Model): boolean {
   const kept = queryClient.getQueryData(startQuery(model.id).queryKey);
   const waiting = useSetups.getState()[storageKey(model, "setup")]?.init_from;
@@ -141,7 +149,7 @@ export function useKeptStart(): void {
   }, [waiting, mutate]);
 }
 
-/** What was chosen in this browser, else what the model's latest run used, else what it came with. */
+/** Returns what was chosen in this browser, else what the model's latest run used, else what it came with. */
 export function useSetup(): [Setup, (change: Setup) => void] {
   const { model } = useSession();
   const latest = useQuery({ ...jobsQuery(model.id), select: latestSetup }).data;
@@ -163,7 +171,7 @@ export function amend(model: Model, amended: (setup: Setup) => Setup | undefined
   if (changed) change(model, setup, changed);
 }
 
-/** The data, once it says what to learn. */
+/** Returns the data, once it says what to learn. */
 export function jobData({ data }: Setup): JobData | undefined {
   const heads = data?.targets ? Object.values(data.targets) : [data];
   const isSet = heads.every((head) => head?.target?.length || taskView(head?.task).hasNoTarget);

@@ -1,11 +1,11 @@
-/** The checkpoint that a model's next run starts from, which the server keeps with the model. */
+/** Reads the checkpoint that a model's next run starts from, which the server keeps with the model. */
 
 import { queryOptions } from "@tanstack/react-query";
 import { api, reply } from "../api/client";
 import { queryClient } from "../api/queries";
 import type { JobRequest } from "../api/types";
 
-/** Under the checkpoints' key, since it tells whether the model has any. */
+/** Reads the starting checkpoint under the checkpoints' key, since it tells whether the model has any. */
 export function startQuery(model_id: number) {
   return queryOptions({
     queryKey: ["checkpoints", { startOf: model_id }],

@@ -1,4 +1,4 @@
-/** How a run stands, as the editor's panel and the run's own page both tell it. */
+/** Tells how a run stands, as the editor's panel and the run's own page both tell it. */
 
 import { Badge, Button, Group, Progress as ProgressBar, Stack, Text } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
@@ -85,7 +85,7 @@ export function Position({ job, progress }: { job: Job; progress: Progress | nul
   );
 }
 
-/** The run's failure, what its health shows, and its warnings. */
+/** Shows the run's failure, what its health shows, and its warnings. */
 export function Troubles({ job }: { job: Job }) {
   const again = useRunAgain(job);
   // The failure itself already tells of a divergence.

@@ -1,4 +1,4 @@
-/** Putting layers on the canvas, changing their type and taking them off. */
+/** Puts layers on the canvas, changes their type and takes them off. */
 
 import { findLayer, type Link, linkId, linksOf, outputLayers } from "../../document/graph";
 import { freeSpot } from "../../document/layout";
@@ -7,7 +7,7 @@ import { type Kind, newLayer, startingConfig } from "../catalogue";
 import { pick } from "../commands/picking";
 import { openDesign, type Workspace } from "../workspace";
 
-/** A point of the screen, with the link that is there or the output that the layer is to read. */
+/** Holds a point of the screen, with the link that is there or the output that the layer is to read. */
 interface Drop {
   x: number;
   y: number;
@@ -15,7 +15,7 @@ interface Drop {
   reading?: string;
 }
 
-/** A block cannot hold itself, or one that it is inside. */
+/** Returns whether a kind can be added here. A block cannot hold itself, or one that it is inside. */
 export function isOffered({ session }: Workspace, kind: Kind): boolean {
   return session.scope.steps.every(({ block }) => block !== kind.type);
 }
@@ -24,7 +24,7 @@ export function selectedLinks({ session }: Workspace): Link[] {
   return linksOf(session.scope.body).filter((link) => session.selection.includes(linkId(link)));
 }
 
-/** Where it is dropped, or else on the selected link, after the selected layer or after the output. */
+/** Adds a layer where it is dropped, or else on the selected link, after the selected layer or after the output. */
 export function addLayer(workspace: Workspace, kind: Kind | undefined, drop?: Drop): void {
   if (!kind) return;
   const { session } = workspace;
@@ -61,7 +61,7 @@ export function pickLayer(workspace: Workspace, title: string, use: (kind: Kind)
   pick({ title, choices: layerChoices(workspace, use) });
 }
 
-/** The layer keeps its name, its links and the settings that the new type has too. */
+/** Changes a layer's type. It keeps its name, its links and the settings that the new type has too. */
 export function changeType(workspace: Workspace): void {
   const [layer] = workspace.session.selected;
   if (!layer) return;

@@ -1,4 +1,4 @@
-/** Copied layers wait in the browser's storage, where every tab and model finds them. */
+/** Keeps copied layers in the browser's storage, where every tab and model finds them. */
 
 import { readLocalStorageValue } from "@mantine/hooks";
 import { copy, type Fragment, type Paste } from "../../document/fragments";
@@ -45,7 +45,7 @@ export function duplicate(workspace: Workspace): void {
   paste(workspace, selectionAsFragment(workspace));
 }
 
-/** A parallel branch with the same weights. */
+/** Adds a parallel branch with the same weights. */
 export function twin(workspace: Workspace): void {
   const { session, check } = workspace;
   const { x, y, width } = boundsOf(session.selected);

@@ -1,4 +1,4 @@
-/** The document and its picture, as files. */
+/** Saves the document and its image as files, and imports files. */
 
 import { frostIn } from "../../document/freezing";
 import { type Graph, isGraph, withUniqueNames } from "../../document/graph";
@@ -38,7 +38,7 @@ export function savePicture(workspace: Workspace, format: "svg" | "png"): void {
     );
 }
 
-/** One edit, which Undo takes back. */
+/** Replaces the document in one edit, which Undo takes back. */
 export function replaceDocument(workspace: Workspace, graph: Graph): void {
   const { session } = workspace;
   openDesign(workspace, "");
@@ -58,7 +58,7 @@ async function readDocument(file: File): Promise<Graph> {
   return value;
 }
 
-/** A file with weights becomes a model of its own, since Undo could not take a checkpoint back. */
+/** Imports files. One with weights becomes a model of its own, since Undo could not take a checkpoint back. */
 export function importFiles(workspace: Workspace, files: File[]): Promise<void> {
   if (files.some(isModelFile)) return importDropped(files);
   const [file] = files;

@@ -1,11 +1,11 @@
-/** Freezing and unfreezing the selection. */
+/** Freezes and unfreezes the selection. */
 
 import { frozenAround, isFrozen } from "../../document/freezing";
 import type { Layer } from "../../document/graph";
 import type { Check } from "../report";
 import type { Workspace } from "../workspace";
 
-/** One that is frozen counts whatever the report says, so that a faulty layer can be unfrozen. */
+/** Returns whether a layer has weights. A frozen one always counts, so that a faulty layer can be unfrozen. */
 export function hasWeights({ findings }: Check, layer: Layer): boolean {
   return isFrozen(layer) || layer.share != null || !!findings.get(layer.name)?.parameters.length;
 }

@@ -1,4 +1,4 @@
-/** Blocks and args. */
+/** Holds the editor's actions on blocks and args. */
 
 import { notifications } from "@mantine/notifications";
 import { argFault, removeArgFault, renameArgFault } from "../../document/args";
@@ -51,7 +51,7 @@ export function blockNameFault({ kinds, session }: Workspace, name: string): str
   return spellingFault(name) ?? (isTaken ? `A layer type or a block is already called ${name}.` : null);
 }
 
-/** `then` gets the name of the layer that uses the new block. */
+/** Groups the selection into a block. `then` gets the name of the layer that uses it. */
 export function groupSelection(workspace: Workspace, then?: (name: string) => void): void {
   const { session } = workspace;
   const names = session.selected.filter(({ type }) => type !== "Input").map(({ name }) => name);
@@ -89,7 +89,7 @@ export function ungroupSelection({ session }: Workspace): void {
     );
 }
 
-/** Several layers become a block first. */
+/** Repeats the selection. Several layers become a block first. */
 export function repeatSelection(workspace: Workspace): void {
   const { session } = workspace;
   const [layer, ...others] = session.selected;

@@ -1,4 +1,4 @@
-/** Links and outputs, without the mouse. */
+/** Edits links and outputs, without the mouse. */
 
 import { connection } from "../../document/edits";
 import {
@@ -18,7 +18,7 @@ import type { Workspace } from "../workspace";
 
 const ANY_INPUTS = { min_inputs: 1, max_inputs: null };
 
-/** `dot` counts only where the target's inputs differ. A link that would make a loop is not made. */
+/** Links two layers, unless that would make a loop. `dot` counts only where the target's inputs differ. */
 export function connect(
   { session, kinds }: Workspace,
   reference: string,
@@ -39,7 +39,7 @@ export function outputsToChoose({ kinds, check }: Workspace, layer: Layer) {
   return outputChoices(kinds.of(layer), layer, check.findings.get(layer.name)?.shapes?.length ?? 0);
 }
 
-/** Each way in which one layer can feed another. */
+/** Returns each way in which one layer can feed another. */
 function ways(workspace: Workspace, source: Layer, target: Layer) {
   const kind = workspace.kinds.of(target);
   const dots = kind?.input_names.length ? kind.input_names : kind?.max_inputs === 0 ? [] : [""];

@@ -6,7 +6,7 @@ import { pick } from "../commands/picking";
 import type { Workspace } from "../workspace";
 import { showLayer } from "./moving";
 
-/** A patch finds layers by their number, so it may only meet the document that it was made for. */
+/** Applies a fix. Its patch finds layers by number, so it may only meet the document that it was made for. */
 export function applyFix(workspace: Workspace, fix: Fix): void {
   const { session, check } = workspace;
   if (!check.describes(session.graph)) return;
@@ -22,7 +22,7 @@ export function showNextProblem(workspace: Workspace): void {
   if (next) showLayer(workspace, next);
 }
 
-/** Those of the selected layers, or with none selected all that there are. */
+/** Returns the fixes of the selected layers, or with none selected all that there are. */
 export function fixesAtHand({ session, check }: Workspace) {
   const problems =
     session.selected.length > 0

@@ -1,4 +1,4 @@
-/** Getting about the model, and moving layers. */
+/** Navigates the model, and moves layers. */
 
 import { findLayer, type Layer, type Point } from "../../document/graph";
 import { GRID, NODE, positionOf } from "../../document/layout";
@@ -8,7 +8,7 @@ import type { Measure } from "../findings";
 import { openDesign, type Workspace } from "../workspace";
 
 const NUDGE = 4 * GRID;
-/** How little a step to the side counts against one down the flow, so that no row is skipped. */
+/** Sets how little a step to the side counts against one down the flow, so that no row is skipped. */
 const SIDEWAYS = 0.1;
 
 /** Selects the layer with this dotted path, in whichever block it is. */

@@ -7,7 +7,7 @@ import { useCheck } from "../report";
 import { useScope } from "../session";
 import { addressOf, openDesign, useWorkspace } from "../workspace";
 
-/** The way into the open block. */
+/** Shows the way into the open block. */
 export function Breadcrumbs() {
   const { steps } = useScope();
   const last = steps.at(-1);
@@ -31,7 +31,7 @@ export function Breadcrumbs() {
   );
 }
 
-/** Copies have the same layers, but their shapes and their health may differ. */
+/** Chooses among a repeated block's copies, which have the same layers but may differ in shapes and health. */
 function CopyChoice({ step }: { step: Step }) {
   const workspace = useWorkspace();
   const paths = new Set(useCheck().report?.layers.map(({ path }) => path));

@@ -62,7 +62,7 @@ export function Canvas() {
   useRoomForFirstNotes(elements.nodes);
   useSameLayersBesideCode();
 
-  /** A link let go over a layer joins it, and one let go over nothing asks for a new layer. */
+  /** Joins a link to the layer that it is let go over, or asks for a new layer if there is none. */
   function finishLink(event: MouseEvent | TouchEvent, { isValid, fromHandle }: FinalConnectionState) {
     if (isValid || fromHandle?.type !== "source" || !("clientX" in event)) return;
     const [reference, { clientX: x, clientY: y }] = [
@@ -78,7 +78,7 @@ export function Canvas() {
       );
   }
 
-  /** The library keeps a whole selection when one of it is pressed, in case a drag follows. */
+  /** Shows one layer's settings. The library keeps a whole selection when one is pressed, in case a drag follows. */
   function showSettings(event: ReactMouseEvent, { id }: LayerNode) {
     if (!(event.ctrlKey || event.metaKey || event.shiftKey)) session.select([id]);
     openDesign(workspace);
@@ -135,14 +135,14 @@ function useFitOptions() {
   return fitOptions(useWorkspace(), width);
 }
 
-/** The run whose health the layers show: the one that is open, or else one that is under way. */
+/** Returns the run whose health the layers show: the one that is open, or else one that is under way. */
 function useShownJob(): number | undefined {
   const jobs = useQuery(jobsQuery(useSession().model.id)).data;
   const [, chosen] = useRoute("/runs/:id");
   return (chosen ? jobs?.find(({ id }) => id === Number(chosen.id)) : jobs?.findLast(isActive))?.id;
 }
 
-/** A block opens fitted, and the view outside it is as it was left. */
+/** Fits the view to a block that opens, and brings back the view outside it as it was left. */
 function useViewForEachScope() {
   const workspace = useWorkspace();
   const { path } = useScope();
@@ -159,7 +159,7 @@ function useViewForEachScope() {
   }, [path, views, workspace]);
 }
 
-/** The canvas is fitted before the first report comes, whose notes may then lie outside the view. */
+/** Makes room for the first report's notes, as the canvas is fitted before they come. */
 function useRoomForFirstNotes(nodes: LayerNode[]) {
   const workspace = useWorkspace();
   const isDone = useRef(false);
@@ -171,7 +171,7 @@ function useRoomForFirstNotes(nodes: LayerNode[]) {
   }, [nodes, workspace]);
 }
 
-/** The code takes its room from the canvas, which goes on showing the layers that it showed. */
+/** Keeps the same layers in view when the code takes its room from the canvas. */
 function useSameLayersBesideCode() {
   const workspace = useWorkspace();
   useEffect(
@@ -189,7 +189,7 @@ const minimapClass = ({ data }: LayerNode) => (data.note ? toneOf(data.note.prob
 interface FurnitureProps {
   count: number;
   job: number | undefined;
-  /** That of the job's latest sample of health. */
+  /** Holds the step of the job's latest sample of health. */
   step: number | null | undefined;
 }
 

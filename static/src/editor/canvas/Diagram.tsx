@@ -21,11 +21,11 @@ interface DiagramProps {
   graph: Graph;
   report?: Report;
   health?: Health;
-  /** The names of the layers to mark as different. */
+  /** Names the layers to mark as different. */
   changed?: Set<string>;
 }
 
-/** A model to look at. It fills its parent, which needs a height. */
+/** Draws a model to look at. It fills its parent, which needs a height. */
 export function Diagram({ graph, report, health, changed }: DiagramProps) {
   const body = useMemo(() => withPositions(withUniqueNames(graph)), [graph]);
   const kinds = useKinds(body);

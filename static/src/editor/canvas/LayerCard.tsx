@@ -20,7 +20,7 @@ export function LayerCard({ id, data }: NodeProps<LayerNode>) {
   return <Face name={id} card={data} />;
 }
 
-/** Apart from the node, whose props change at every step of a drag. */
+/** Draws a card's contents apart from the node, whose props change at every step of a drag. */
 const Face = memo(function Face({ name, card }: { name: string; card: Card }) {
   const { note, owner, vitals, repeat } = card;
   const workspace = use(WorkspaceContext);
@@ -136,7 +136,7 @@ function ProblemNote({ problem, offset }: Note) {
   );
 }
 
-/** A dot for each name, labelled if there are several. */
+/** Draws a dot for each name, labelled if there are several. */
 function Dots({ type, names }: { type: HandleType; names: string[] }) {
   return [...names.keys()].map((index) => (
     <Handle

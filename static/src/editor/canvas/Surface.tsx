@@ -11,10 +11,13 @@ import { MIN_ZOOM } from "./view";
 
 const NODE_TYPES = { layer: LayerCard };
 const EDGE_TYPES = { default: LinkLine };
-/** Up to here all layers are in the page, where the browser's search and a screen reader find them. */
+/** Up to this many layers are all in the page, where the browser's search and a screen reader find them. */
 const MAX_DRAWN_UNSEEN = 60;
 
-/** What the editor's canvas and a diagram have in common. The editor has keys of its own, so the library's are off. */
+/**
+ * Draws what the editor's canvas and a diagram have in common. The editor has keys of its own, so the
+ * library's are off.
+ */
 export function Surface({ children, ...props }: ReactFlowProps<LayerNode, LinkEdge>) {
   return (
     <ReactFlow

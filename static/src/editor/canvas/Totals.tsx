@@ -23,7 +23,7 @@ function verdict({ report, error }: Check) {
   return { tone: "hint", Icon: IconCircleCheck, text: "" };
 }
 
-/** The state of the whole model in a corner of the canvas. A click shows the details. */
+/** Shows the state of the whole model in a corner of the canvas. A click shows the details. */
 export function Totals() {
   const workspace = useWorkspace();
   const check = useCheck();

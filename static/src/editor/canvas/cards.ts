@@ -1,4 +1,4 @@
-/** What each layer's card says, as plain values: the canvas, a diagram and a saved picture all draw from them. */
+/** Gives what each layer's card says, as plain values: the canvas, a diagram and a saved picture all draw from them. */
 
 import { type Node, Position } from "@xyflow/react";
 import type { Problem } from "../../api/types";
@@ -19,13 +19,13 @@ export interface Card extends Record<string, unknown> {
   type: string;
   settings: string;
   cost: string;
-  /** Its cost against the dearest layer's, from 0 to 1. */
+  /** Holds the layer's cost against the dearest layer's, from 0 to 1. */
   bar: number;
-  /** A name for each dot. */
+  /** Holds a name for each dot. */
   inputs: string[];
   outputs: { name: string; shape: string | undefined }[];
   repeat: string | undefined;
-  /** The layer that owns its weights, where several use them. */
+  /** Names the layer that owns the weights, where several use them. */
   owner: string | undefined;
   frost: Frost | undefined;
   isBlock: boolean;
@@ -47,7 +47,7 @@ export interface Drawing {
   changed?: Set<string>;
 }
 
-/** As a call would be written: the settings that are required go by their place. */
+/** Returns a layer's settings as a call would be written: those that are required go by their place. */
 function settingsOf({ config }: Layer, kind: Kind | undefined): string {
   const required = kind?.config.required ?? [];
   const text = (value: unknown) => (value === null ? "none" : formatValue(value, "×"));
@@ -61,14 +61,14 @@ function settingsOf({ config }: Layer, kind: Kind | undefined): string {
   return given.length > 0 ? `(${[...placed, ...named].join(", ")})` : "";
 }
 
-/** The report cannot tell a layer by a name that it refuses. */
+/** Returns the problem with a layer's name, as the report cannot tell a layer by a name that it refuses. */
 function misnaming(layer: string): Problem | undefined {
   const fault = spellingFault(layer);
   if (!fault) return undefined;
   return { severity: "error", layer, code: "bad_name", message: `Rename this layer. ${fault}`, fixes: [] };
 }
 
-/** From the card's left edge. */
+/** Returns a dot's distance from the card's left edge. */
 export function dotX(index: number, count: number): number {
   return (NODE.width * (index + 1)) / (count + 1);
 }
@@ -85,7 +85,7 @@ function dotRow(type: "source" | "target", count: number) {
 
 const knownHandles = new Map<string, LayerNode["handles"]>();
 
-/** With these the library can draw a link without first rendering and measuring the layers at its ends. */
+/** Returns a node's handles, with which the library draws a link without first measuring the layers at its ends. */
 function handlesOf({ inputs, outputs }: Card): LayerNode["handles"] {
   const key = `${inputs.length} ${outputs.length}`;
   if (!knownHandles.has(key))

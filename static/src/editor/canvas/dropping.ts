@@ -1,4 +1,4 @@
-/** Dropping things on the canvas: a layer from the palette, a loose layer on a link, or a document's file. */
+/** Handles drops on the canvas: a layer from the palette, a loose layer on a link, or a document's file. */
 
 import type { OnNodeDrag } from "@xyflow/react";
 import { type DragEvent, useState } from "react";
@@ -12,12 +12,12 @@ import type { LayerNode } from "./cards";
 import { type LinkEdge, pathOf } from "./links";
 import { focusCanvas } from "./view";
 
-/** What is being dragged from the palette. A drag's own data cannot be read before the drop. */
+/** Holds what is being dragged from the palette. A drag's own data cannot be read before the drop. */
 export const dragged: { kind?: Kind } = {};
 
 const REACH = { across: NODE.width / 3, down: NODE.height / 2 };
 
-/** The link under a point of the screen, or else the one whose middle is nearest and within reach. */
+/** Returns the link under a point of the screen, or else the one whose middle is nearest and within reach. */
 function linkAt({ flow }: Workspace, x: number, y: number): Link | undefined {
   const edges = flow.getEdges() as LinkEdge[];
   const under = document

@@ -1,4 +1,4 @@
-/** The open scope and its report as nodes and edges, and the canvas's changes as edits. */
+/** Turns the open scope and its report into nodes and edges, and the canvas's changes into edits. */
 
 import { replaceEqualDeep } from "@tanstack/react-query";
 import type { EdgeChangeset, NodeChangeset, XYPosition } from "@xyflow/react";
@@ -13,7 +13,7 @@ import { type LayerNode, nodesOf } from "./cards";
 import { edgesOf, type LinkEdge } from "./links";
 import { vitalsIn } from "./vitals";
 
-/** An element that is as it was stays the same object, so that the library does not render it again. */
+/** Keeps each unchanged element the same object, so that the library does not render it again. */
 function useSteady<T extends { id: string }>(elements: T[]): T[] {
   const last = useRef(new Map<string, T>());
   return useMemo(() => {
@@ -37,7 +37,7 @@ function useRestingElements(health: Health | undefined) {
   return { nodes: useSteady(nodes), edges: useSteady(edges) };
 }
 
-/** `aim` is the id of the link that a dragged layer would drop onto. */
+/** Returns the nodes and edges. `dropTarget` is the id of the link that a dragged layer would drop onto. */
 export function useElements(health: Health | undefined, aim: string | undefined) {
   const session = useSession();
   const resting = useRestingElements(health);

@@ -1,4 +1,4 @@
-/** The way that each link takes. */
+/** Routes each link across the canvas. */
 
 import { type Edge, getBezierPath, getSmoothStepPath, type XYPosition } from "@xyflow/react";
 import { type Graph, type Link, linkId, linksOf } from "../../document/graph";
@@ -13,15 +13,18 @@ interface Route extends Record<string, unknown> {
   link: Link;
   from: XYPosition;
   to: XYPosition;
-  /** Whether it ends at one of several dots that differ. */
+  /** Tells whether the link ends at one of several dots that differ. */
   isOrdered: boolean;
-  /** The x at which it runs down, where it goes round other layers. */
+  /** Gives the x at which the link runs down, where it goes round other layers. */
   lane?: number;
 }
 
 export type LinkEdge = Edge<Route> & { data: Route };
 
-/** A link that skips layers in its own column goes round them on the nearer side, since behind them it would be lost. */
+/**
+ * Returns the x at which a link goes round the layers that it skips, on the nearer side, lest it be lost
+ * behind them.
+ */
 function laneOf({ from, to }: Route, nodes: LayerNode[], taken: Route[]): number | undefined {
   const [near, far] = [Math.min(from.x, to.x), Math.max(from.x, to.x)];
   const lefts = nodes
@@ -73,7 +76,7 @@ export function edgesOf(body: Graph, nodes: LayerNode[]): LinkEdge[] {
   return edges;
 }
 
-/** An SVG path, and the middle of it. */
+/** Returns an SVG path, and the middle of it. */
 export function pathOf({ from, to, lane, isOrdered }: Route): [path: string, x: number, y: number] {
   if (lane !== undefined && to.y - from.y > NODE.height) {
     const out = lane > from.x ? BEND : -BEND;

@@ -1,4 +1,4 @@
-/** Where the notes of problems go, so that none covers a layer or another note. */
+/** Places the notes of problems so that none covers a layer or another note. */
 
 import type { Rect, XYPosition } from "@xyflow/react";
 import type { Problem } from "../../api/types";
@@ -10,12 +10,12 @@ const LINE = { height: 15.5, letters: 30 };
 const PADDING = 14;
 const MAX_LABEL_LENGTH = 2 * LINE.letters;
 
-/** The first fix, if it is short enough for the canvas. */
+/** Returns the first fix, if it is short enough for the canvas. */
 export function fixOnCanvas({ fixes: [first] }: Problem) {
   return first && first.label.length <= MAX_LABEL_LENGTH ? first : undefined;
 }
 
-/** A generous estimate, since a note is placed before it is drawn. */
+/** Returns a generous estimate of a note's height, since it is placed before it is drawn. */
 function heightOf(problem: Problem): number {
   const height = (text: string) => Math.ceil(text.length / LINE.letters) * LINE.height + PADDING;
   const fix = fixOnCanvas(problem);
@@ -35,7 +35,7 @@ function firstClearBelow(spot: Rect, obstacles: Rect[]): Rect {
   return hit ? firstClearBelow({ ...spot, y: hit.y + hit.height + 1 }, obstacles) : spot;
 }
 
-/** On the layer's right or left, hanging from its top or rising from its foot. Failing that, lower down. */
+/** Finds room for a note on the layer's right or left, from its top or its foot, or else lower down. */
 function findRoom(layer: Rect, height: number, layers: Rect[], notes: Rect[]): Rect {
   const obstacles = [...layers, ...notes];
   const right = { x: layer.x + layer.width + NOTE.gap, y: layer.y, width: NOTE.width, height };
@@ -54,7 +54,7 @@ function findRoom(layer: Rect, height: number, layers: Rect[], notes: Rect[]): R
 
 export interface Note {
   problem: Problem;
-  /** From the layer's top left corner. */
+  /** Is measured from the layer's top left corner. */
   offset: XYPosition;
 }
 

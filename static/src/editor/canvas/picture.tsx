@@ -1,4 +1,4 @@
-/** The canvas as a picture that stands on its own, in the page's present colours. */
+/** Draws the canvas as a picture that stands on its own, in the page's present colours. */
 
 import { flushSync } from "react-dom";
 import { createRoot } from "react-dom/client";
@@ -9,7 +9,7 @@ import { canvasElement } from "./view";
 
 const MARGIN = 32;
 const INSET = 12;
-/** Browsers refuse a larger canvas. */
+/** Limits the image, as browsers refuse a larger canvas. */
 const MOST = { side: 32_000, pixels: 100e6 };
 
 function coloursOfPage() {
@@ -25,7 +25,10 @@ function coloursOfPage() {
   };
 }
 
-/** `most` counts Latin letters. Those of East Asia take the room of two, and XML cannot hold control characters. */
+/**
+ * Cuts text to `most` Latin letters. Those of East Asia take the room of two, and XML cannot hold control
+ * characters.
+ */
 function clipped(text: string, most: number): string {
   const letters = [...text.replace(/[\p{Cc}\p{Cs}]/gu, " ")];
   let width = 0;

@@ -1,4 +1,4 @@
-/** Which part of the canvas is in sight. */
+/** Decides which part of the canvas is in sight. */
 
 import { getViewportForBounds } from "@xyflow/react";
 import { findLayer, type Layer, type Point } from "../../document/graph";
@@ -8,13 +8,13 @@ import type { LayerNode } from "./cards";
 import { NOTE } from "./notes";
 
 export const MIN_ZOOM = 0.1;
-/** A long model opens at its start, at a size that can be read. */
+/** A long model opens at this many of its first layers, at a size that can be read. */
 export const LAYERS_AT_OPENING = 11;
 
 const NOTE_ROOM = 2 * NOTE.gap + NOTE.width;
-/** The totals are at the top, and the minimap on the left. */
+/** Leaves room for the totals at the top, and the minimap on the left. */
 const MARGIN = { top: 56, bottom: 40, left: 108 };
-/** The share of a narrow canvas that the margins at its sides may take. */
+/** Sets the share of a narrow canvas that the margins at its sides may take. */
 const MAX_MARGINS = 0.5;
 const BREADCRUMBS_HEIGHT = 34;
 
@@ -26,7 +26,7 @@ export function focusCanvas(): void {
   canvasElement().focus({ preventScroll: true });
 }
 
-/** How far a layer's note reaches out on its left. The padding has room only for those on the right. */
+/** Returns how far a layer's note reaches out on its left. The padding has room only for those on the right. */
 function overhang({ flow }: Workspace, { name }: Layer): number {
   return Math.max(0, -((flow.getNode(name) as LayerNode | undefined)?.data.note?.offset.x ?? 0));
 }
@@ -35,7 +35,7 @@ function topMargin({ session }: Workspace): number {
   return MARGIN.top + (session.scope.block === undefined ? 0 : BREADCRUMBS_HEIGHT);
 }
 
-/** With room for notes on the right, as far as a canvas of this width can spare it. */
+/** Returns margins with room for notes on the right, as far as a canvas of this width can spare it. */
 function sideMargins(width: number) {
   const spared = Math.min(1, (MAX_MARGINS * width) / (MARGIN.left + NOTE_ROOM));
   return { left: spared * MARGIN.left, right: spared * NOTE_ROOM };
@@ -70,7 +70,7 @@ export function layersInSight({ flow, session }: Workspace): Layer[] {
   });
 }
 
-/** The position of a layer whose middle is at this point of the screen. */
+/** Returns the position of a layer whose middle is at this point of the screen. */
 export function centredOn({ flow }: Workspace, x: number, y: number): Point {
   const point = flow.screenToFlowPosition({ x, y });
   return snap(point.x - NODE.width / 2, point.y - NODE.height / 2);

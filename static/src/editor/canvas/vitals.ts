@@ -1,4 +1,4 @@
-/** A job's health, as the layers on the canvas show it. */
+/** Gives a job's health as the layers on the canvas show it. */
 
 import type { Problem } from "../../api/types";
 import type { Health } from "../../training/health";
@@ -11,7 +11,7 @@ function brief(value: number): string {
   return isPlain ? String(Number(value.toPrecision(2))) : value.toExponential(0).replace("+", "");
 }
 
-/** `combine` makes one figure of those of the layers in a block. */
+/** Lists the figures of health. `combine` makes one figure of those of the layers in a block. */
 export const VITALS = [
   { key: "spread", sign: "σ", title: "spread", format: brief, combine: (all: number[]) => all.at(-1) ?? 0 },
   {
@@ -38,7 +38,7 @@ export const VITALS = [
 ] as const;
 
 export interface Vitals {
-  /** In the order of VITALS, with null where one does not apply. */
+  /** Holds the figures in the order of HEALTH_FIGURES, with null where one does not apply. */
   figures: (string | null)[];
   finding: Problem | undefined;
 }

@@ -4,7 +4,7 @@ import { useWorkspace } from "../workspace";
 import { COMMANDS, type CommandId, isAvailable } from "./commands";
 import { Keys } from "./Keys";
 
-/** Commands as the items of a menu, with a line between the groups. */
+/** Shows commands as the items of a menu, with a line between the groups. */
 export function CommandItems({
   groups,
   hidesUnavailable = false,

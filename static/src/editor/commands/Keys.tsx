@@ -6,12 +6,12 @@ const KEY_NAMES: Record<string, string> = {
   delete: "Del",
 };
 
-/** `mod+shift+z` as the caps of its keys. */
+/** Returns `mod+shift+z` as the caps of its keys. */
 export function keysOf(keys: string): string[] {
   return keys.split(/\+(?!$)/).map((key) => KEY_NAMES[key] ?? key.charAt(0).toUpperCase() + key.slice(1));
 }
 
-/** Beside a command the keys are not read out, since they would become part of its name. */
+/** Shows a shortcut's keys. They are not read out, since they would become part of the command's name. */
 export function Keys({ keys, isSpoken = false }: { keys: string; isSpoken?: boolean }) {
   return (
     <span className="keys" aria-hidden={!isSpoken}>

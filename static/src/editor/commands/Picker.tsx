@@ -9,7 +9,7 @@ import { Keys } from "./Keys";
 import { type Choice, pick, type Question, ranked, useQuestion } from "./picking";
 
 const MAX_SHOWN = 40;
-/** The list hands these on to its scroll area, though its type does not say so. */
+/** The list hands these props on to its scroll area, though its type does not say so. */
 const SCROLLS_BY_KEYS = { viewportProps: { tabIndex: 0 } };
 
 export function Picker() {

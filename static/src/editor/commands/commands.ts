@@ -1,4 +1,7 @@
-/** Every action of the editor. The keys, the command palette, the menus and the sheet of shortcuts read this table. */
+/**
+ * Lists every action of the editor. The keys, the command palette, the menus and the sheet of shortcuts read
+ * this table.
+ */
 
 import {
   type Icon,
@@ -86,9 +89,9 @@ import { showShortcuts } from "./Shortcuts";
 
 export interface Command {
   label: string;
-  /** Its heading on the sheet of shortcuts. */
+  /** Gives the command's heading on the sheet of shortcuts. */
   topic: "Layers" | "Links" | "Blocks" | "Getting about" | "The model";
-  /** The first is the one that is shown. */
+  /** Lists the shortcuts, of which the first is shown. */
   keys?: [string, ...string[]];
   Icon: Icon;
   worksInFields?: boolean;
@@ -103,7 +106,7 @@ export function isAvailable(workspace: Workspace, { when }: Command): boolean {
 const hasLayers = ({ session }: Workspace) => session.scope.body.layers.length > 0;
 const hasSelection = ({ session }: Workspace) => session.selected.length > 0;
 
-/** For a command that acts on the one selected layer. */
+/** Makes a command that acts on the one selected layer. */
 function onLayer(
   run: (workspace: Workspace, layer: Layer) => void,
   suits = (_: Workspace, __: Layer) => true,

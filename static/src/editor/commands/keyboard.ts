@@ -1,4 +1,4 @@
-/** From a key press to a command. */
+/** Finds the command of a key press. */
 
 import { useWindowEvent } from "@mantine/hooks";
 import type { Point } from "../../document/graph";
@@ -15,7 +15,10 @@ const ARROWS: Record<string, Point> = {
   ArrowRight: [1, 0],
 };
 
-/** Shift does not count with a symbol, which it may take to type one. A letter of another script goes by its place. */
+/**
+ * Spells a key press. Shift does not count with a symbol, which it may take to type one. A letter of another
+ * script goes by its place.
+ */
 function spell({ key, code, ctrlKey, metaKey, shiftKey, altKey }: KeyboardEvent): string {
   const name = (/^[^\p{ASCII}]$/u.test(key) && code.startsWith("Key") ? code.slice(3) : key).toLowerCase();
   const isSymbol = /^[^a-z]$/.test(name);

@@ -1,4 +1,4 @@
-/** A question that is answered by typing a few letters and pressing Enter. */
+/** Asks a question that is answered by typing a few letters and pressing Enter. */
 
 import type { Icon } from "@tabler/icons-react";
 import { create } from "zustand";
@@ -23,7 +23,10 @@ export function pick(question: Question | undefined): void {
   useQuestion.setState({ question });
 }
 
-/** The very label first, then those that start so, then those that hold the words, then by their details. */
+/**
+ * Ranks the choices: the very label, then those that start so, then those that hold the words, then by their
+ * details.
+ */
 export function ranked(choices: Choice[], query: string): Choice[] {
   const typed = query.trim().toLowerCase();
   const holds = (text: string) => typed.split(/\s+/).every((word) => text.includes(word));

@@ -1,4 +1,4 @@
-/** The names under which a checkpoint holds the model's tensors. */
+/** Shows the names under which a checkpoint holds the model's tensors. */
 
 import { Anchor, Table, Text, TextInput } from "@mantine/core";
 import { modals } from "@mantine/modals";
@@ -19,7 +19,7 @@ function tensorsOf(report: Report | undefined): Parameter[] {
   return report?.layers.flatMap(({ parameters }) => parameters) ?? [];
 }
 
-/** A layer's own tensors, each with a name that can be changed. */
+/** Shows a layer's own tensors, each with a name that can be changed. */
 export function LayerTensors({ layer, findings: { parameters } }: { layer: Layer; findings: Findings }) {
   const [showsAll, setShowsAll] = useState(false);
   if (parameters.length === 0) return null;

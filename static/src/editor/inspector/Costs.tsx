@@ -14,7 +14,7 @@ function percent(share: number): string {
   return share < 0.005 ? "<1%" : `${Math.round(share * 100)}%`;
 }
 
-/** The dearest layers by one measure, which the layers on the canvas then show too. */
+/** Shows the dearest layers by one measure, which the layers on the canvas then show too. */
 export function Costs() {
   const workspace = useWorkspace();
   const { path } = useScope();

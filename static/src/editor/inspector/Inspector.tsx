@@ -26,7 +26,7 @@ export function Inspector() {
   return layers.length === 1 ? <OneLayer key={path} layer={layers[0]} /> : <Several layers={layers} />;
 }
 
-/** Each layer gets a fresh form, but a renamed one keeps its own, and with it the focus. */
+/** Shows one layer's form. Each layer gets a fresh one, but a renamed layer keeps its own, and with it the focus. */
 function OneLayer({ layer }: { layer: Layer }) {
   const session = useSession();
   const [form, setForm] = useState({ name: layer.name, key: 0 });

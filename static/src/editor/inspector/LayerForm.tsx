@@ -117,7 +117,7 @@ function Searched({ layer, kind }: { layer: Layer; kind: Kind | undefined }) {
   return <Marked paths={[markableType(workspace, layer, kind), ...settings].map((one) => one?.path)} />;
 }
 
-/** A template's Input has no shape of its own, so that it adapts to data. */
+/** Shows the stand-in shape of a template's Input, which has none of its own so that it adapts to data. */
 function StandInShape({ layer }: { layer: Layer }) {
   const session = useSession();
   const key = `${layer.name}_shape`;

@@ -8,7 +8,7 @@ interface NameInputProps extends TextInputProps {
   onRename: (name: string) => void;
 }
 
-/** A name takes effect when the focus leaves, since each letter on the way would be a rename too. */
+/** Edits a name, which takes effect when the focus leaves, since each letter on the way would be a rename too. */
 export function NameInput({ current, faultOf, onRename, ...props }: NameInputProps) {
   const [typed, setTyped] = useState<string>();
   const name = typed?.trim() ?? current;

@@ -1,4 +1,4 @@
-/** The Design tab with no layer selected: the model, or the open block. */
+/** Shows the Design tab with no layer selected: the model, or the open block. */
 
 import { ActionIcon, Anchor, Button, Group, MultiSelect, Stack, Text } from "@mantine/core";
 import { IconTrash } from "@tabler/icons-react";
@@ -110,7 +110,7 @@ function Outputs() {
   );
 }
 
-/** A block outlives its last use, so that it can be taken from the palette again. */
+/** Lists the blocks that have outlived their last use, which can be taken from the palette again. */
 function UnusedBlocks() {
   const [session, graph] = [useSession(), useGraph()];
   const unused = blocksOf(graph).filter(([type]) => usesOf(graph, type) === 0);

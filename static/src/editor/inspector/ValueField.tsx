@@ -12,11 +12,11 @@ interface FieldProps {
   schema: Schema;
   value: unknown;
   required?: boolean;
-  /** Whether it has no default to fall back on, and so cannot be emptied. */
+  /** Tells whether the field has no default to fall back on, and so cannot be emptied. */
   keepsValue?: boolean;
-  /** The args that the value may read. */
+  /** Lists the args that the value may read. */
   offers?: Offer[];
-  /** Shown at the right of the label. */
+  /** Is shown at the right of the label. */
   corner?: ReactNode;
   onChange: (value: unknown) => void;
   /** Turns the value into an arg. */
@@ -34,7 +34,7 @@ const CHOICE_LABELS = new Map<unknown, string>([
   [false, "No"],
 ]);
 
-/** Lists that are no shapes, and would be misread with × between their items. */
+/** Names lists that are no shapes, and would be misread with × between their items. */
 const COMMA_LISTS = ["axes", "sizes", "padding"];
 
 export function ValueField(props: FieldProps) {
@@ -66,7 +66,7 @@ export function ValueField(props: FieldProps) {
   );
 }
 
-/** The control that suits a property's schema. */
+/** Shows the control that suits a property's schema. */
 function Control(props: FieldProps) {
   const { name, schema, value, onChange } = props;
   const labels = { label: schema.title ?? titleOf(name), description: schema.description };
@@ -95,7 +95,7 @@ function Control(props: FieldProps) {
   return <TypedField {...props} {...labels} />;
 }
 
-/** What the field can hold besides a typed number: its own words, and the args that fit it. */
+/** Returns what the field can hold besides a typed number: its own words, and the args that fit it. */
 function offersFor({ schema, offers = [] }: FieldProps): Offer[] {
   const words = [...wordsOf(schema), ...(takesNone(schema) ? ["none"] : [])];
   return [...words.map((value) => ({ value, note: "" })), ...offers];

@@ -1,4 +1,7 @@
-/** The fields that tie a layer to others: what it reads, whose weights it uses, and whether the model gives it. */
+/**
+ * Shows the fields that tie a layer to others: what it reads, whose weights it uses, and whether the model
+ * gives it.
+ */
 
 import { Button, Group, Select } from "@mantine/core";
 import { IconArrowsExchange } from "@tabler/icons-react";
@@ -10,7 +13,7 @@ import { useCheck } from "../report";
 import { useScope, useSession } from "../session";
 import { useWorkspace } from "../workspace";
 
-/** The outputs that the layer can read without making a loop, and whatever it reads now. */
+/** Returns the outputs that the layer can read without making a loop, and whatever it reads now. */
 function useSources(layer: Layer) {
   const workspace = useWorkspace();
   const graph = useScope().body;
@@ -25,7 +28,7 @@ function useSources(layer: Layer) {
   return [...choices, ...others];
 }
 
-/** A field for each input in order, and an empty one while the layer can take another. */
+/** Shows a field for each input in order, and an empty one while the layer can take another. */
 export function InputFields({ layer, kind }: { layer: Layer; kind: Kind | undefined }) {
   const session = useSession();
   const graph = useScope().body;

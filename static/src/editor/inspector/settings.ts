@@ -1,4 +1,4 @@
-/** The values of a layer that a person can set. */
+/** Lists the values of a layer that a person can set. */
 
 import type { Edit } from "../../document/edits";
 import { type Layer, own } from "../../document/graph";
@@ -23,7 +23,10 @@ export interface Setting {
   edit: (value: unknown) => Edit;
 }
 
-/** One for each property of the layer's schema, one for each stray key so that it can be cleared, and its repeat. */
+/**
+ * Returns a setting for each property of the layer's schema, for each stray key so that it can be cleared,
+ * and for its repeat.
+ */
 export function settingsOf({ name, type, config, repeat }: Layer, kind: Kind | undefined): Setting[] {
   const { properties = {}, required = [] } = kind?.config ?? {};
   const stray: Schema = {
@@ -49,7 +52,7 @@ export function settingsOf({ name, type, config, repeat }: Layer, kind: Kind | u
   return kind?.family === BLOCK_FAMILY || repeat != null ? [...settings, repeats] : settings;
 }
 
-/** What turns a setting into an arg, unless it has no value or reads one already. */
+/** Returns what turns a setting into an arg, unless it has no value or reads one already. */
 export function extraction(
   workspace: Workspace,
   { key, schema, value, edit }: Setting,

@@ -1,20 +1,20 @@
-/** Unsaved edits, as they wait in the browser. Each tab has a draft of its own for each model. */
+/** Keeps unsaved edits in the browser. Each tab has a draft of its own for each model. */
 
 import type { Graph } from "../../document/graph";
 
 const PREFIX = "layersmith:draft:";
-/** A tab that answers later is taken for closed. Its edits are then saved twice, which loses nothing. */
+/** A tab that answers later than this is taken for closed. Its edits are then saved twice, which loses nothing. */
 const ROLL_CALL_MS = 300;
 
 export interface Draft {
   name: string;
   graph: Graph;
-  /** The stored version that the edits were made on. */
+  /** Holds the stored version that the edits were made on. */
   version: number;
 }
 
 export interface KeptDraft extends Draft {
-  /** The name that the model had before the edits. */
+  /** Holds the name that the model had before the edits. */
   savedName?: string;
   unanswered?: string[];
   keptAt?: number;
@@ -26,7 +26,7 @@ export interface FoundDraft extends KeptDraft {
 }
 
 const ownKeys = new Set<string>();
-/** A null asks for the keys that open tabs write to, and a list answers. Web Locks would need HTTPS. */
+/** Finds the open tabs: a null asks for the keys that they write to, and a list answers. Web Locks would need HTTPS. */
 const rollCall = new BroadcastChannel("layersmith:drafts");
 rollCall.addEventListener("message", ({ data }) => data === null && rollCall.postMessage([...ownKeys]));
 

@@ -1,4 +1,4 @@
-/** The requests that save one model. Each has a deadline, since one that hung would hold up all the rest. */
+/** Makes the requests that save one model. Each has a deadline, since one that hung would hold up all the rest. */
 
 import { ApiError, api, reply } from "../../api/client";
 import type { Model } from "../../api/types";

@@ -2,9 +2,9 @@ import { memo } from "react";
 
 const TOKENS =
   /("""[^"]*"""|"[^"\n]*")|\b(class|def|return|import|from|as|for|in)\b|\b(\d[\d_.]*(?:e[-+]?\d+)?|True|False|None)\b/;
-/** What `split` gives in turn: plain text, and then each group. */
+/** Lists what `split` gives in turn: plain text, and then each group. */
 const KINDS = [undefined, "text", "keyword", "value"];
-/** Past this, colouring would make every edit wait. */
+/** Longer code is not coloured, as that would make every edit wait. */
 const MAX_COLOURED = 100_000;
 
 /** Colours the little of Python that generated code has. */

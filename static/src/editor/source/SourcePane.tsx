@@ -17,7 +17,7 @@ import { toggleSource, useSourceShown } from "./shown";
 
 const PAUSE_MS = 150;
 
-/** The model on the canvas as PyTorch code, kept up to date with each edit. */
+/** Shows the model on the canvas as PyTorch code, kept up to date with each edit. */
 export function SourcePane() {
   return useSourceShown() ? <Pane /> : null;
 }

@@ -1,6 +1,6 @@
 import { create } from "zustand";
 
-/** Whether the code is open under the canvas. It stays so from model to model. */
+/** Tells whether the code is open under the canvas. It stays so from model to model. */
 export const useSourceShown = create(() => false);
 
 export function toggleSource(): void {

@@ -1,4 +1,7 @@
-/** Parallel coordinates: an axis for each setting and one for the score, and a line across them for each trial. */
+/**
+ * Draws parallel coordinates: an axis for each setting and one for the score, and a line across them for each
+ * trial.
+ */
 
 import { Button, Text } from "@mantine/core";
 import { useElementSize } from "@mantine/hooks";

@@ -8,7 +8,7 @@ interface TrialMarkProps extends Pick<View, "picked" | "point"> {
   children: ReactNode;
 }
 
-/** A trial in a plot, which can be pointed at and leads to its run. */
+/** Draws a trial in a plot, which can be pointed at and leads to its run. */
 export function TrialMark({ trial: { number, job_id }, picked, point, children }: TrialMarkProps) {
   return (
     // biome-ignore lint/a11y/noStaticElementInteractions: the leaderboard has the same links

@@ -1,4 +1,4 @@
-/** Where a value lies along an axis, from 0 at its start to 1 at its end. */
+/** Finds where a value lies along an axis, from 0 at its start to 1 at its end. */
 
 import { ticksOf } from "../../charts/ticks";
 import { formatCompact, formatNumber, formatShare } from "../../shell/format";
@@ -13,9 +13,9 @@ export interface Axis {
 }
 
 const MAX_TICKS = 7;
-/** Values this many times apart would crowd one end of an even axis. */
+/** Values this many times apart would crowd one end of an even axis, and get a logarithmic one. */
 const LOG_RATIO = 6;
-/** In multiples of the gap to the best score that three trials in four are within. */
+/** A score is far behind at this many times the distance to the best that three trials in four are within. */
 const FAR_BEHIND = 3;
 const OFF_SCALE_ROOM = 0.12;
 
@@ -50,7 +50,10 @@ export function axisOver(values: number[], format?: Format): Axis {
   return numberAxis(low, high, low > 0 && high >= LOG_RATIO * low, format);
 }
 
-/** The best score is at the end. One that is far behind would squeeze all the others, so it lies off the scale. */
+/**
+ * Returns an axis with the best score at its end. One that is far behind would squeeze the others, so it lies
+ * off the scale.
+ */
 export function scoreAxis(sweep: Pick<Sweep, "metric" | "higher_is_better">, ranked: Scored[]): Axis {
   const scores = ranked.map(({ score }) => score);
   const best = scores[0];
@@ -68,7 +71,7 @@ export function scoreAxis(sweep: Pick<Sweep, "metric" | "higher_is_better">, ran
   };
 }
 
-/** Only the values that were `tried` tell whether a range gives whole numbers. */
+/** Returns a setting's axis. Only the values that were `tried` tell whether a range gives whole numbers. */
 export function dimensionAxis(dimension: Dimension, tried: unknown[] = []): Axis {
   if (!Array.isArray(dimension)) {
     const { low, high, log } = dimension;

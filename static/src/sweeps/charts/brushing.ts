@@ -1,11 +1,11 @@
-/** The axes of the parallel plot, and the trials within the ranges that are dragged on them. */
+/** Finds the axes of the parallel plot, and the trials within the ranges that are dragged on them. */
 
 import type { Sweep } from "../queries";
 import { formatSetting, settingTitle } from "../space";
 import { formatScore, type Scored, scoreTitle } from "../standing";
 import { type Axis, dimensionAxis, scoreAxis } from "./axes";
 
-/** For an axis's key, two places on it. */
+/** Holds two places on each brushed axis, by its key. */
 export type Brushes = Record<string, [number, number]>;
 
 export interface Coordinate {

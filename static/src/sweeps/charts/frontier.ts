@@ -1,4 +1,4 @@
-/** The best trade-offs, smallest first: nothing smaller scores as well. `ranked` has the best score first. */
+/** Returns the best trade-offs, smallest first: nothing smaller scores as well. `ranked` has the best score first. */
 export function frontier<T extends { score: number }>(ranked: T[], sizeOf: (item: T) => number): T[] {
   const kept: T[] = [];
   for (const item of ranked) {

@@ -1,4 +1,4 @@
-/** The marks in the inspector. */
+/** Shows in the inspector which settings are marked for a search. */
 
 import { Anchor, Text } from "@mantine/core";
 import { Link } from "wouter";
@@ -29,7 +29,7 @@ export function MarkToggle({
   );
 }
 
-/** What is tried for those of these paths that are marked. */
+/** Shows what is tried for those of these paths that are marked. */
 export function Marked({ paths }: { paths: (string | undefined)[] }) {
   const marked = Object.keys(useMarks().space).filter((path) => paths.includes(path));
   if (marked.length === 0) return null;

@@ -1,4 +1,4 @@
-/** The range or the list that is tried for one setting. */
+/** Edits the range or the list that is tried for one setting. */
 
 import { Checkbox, CloseButton, Group, MultiSelect, SegmentedControl, Text, Tooltip } from "@mantine/core";
 import { choicesOf } from "../../document/values";
@@ -23,7 +23,7 @@ interface FieldsProps<T> {
   onChange: (dimension: Dimension) => void;
 }
 
-/** `refusal` is what the server said of this dimension. */
+/** Edits one dimension of a search. `refusal` is what the server said of it. */
 export function DimensionFields({ path, refusal }: { path: string; refusal?: string }) {
   const { subjects, space, set } = useMarks();
   const [subject, dimension, title] = [subjects.get(path), space[path], settingTitle(path)];

@@ -1,4 +1,4 @@
-/** The part of the training form that makes it a search. */
+/** Shows the part of the training form that makes it a search. */
 
 import { Accordion, Button, Group, Select, SimpleGrid, Text } from "@mantine/core";
 import { IconAdjustmentsSearch } from "@tabler/icons-react";

@@ -30,7 +30,7 @@ export function SearchToggle({ title, isOn, ...button }: SearchToggleProps) {
   );
 }
 
-/** A field of the training form with its mark. While it is marked, it shows what will be tried instead. */
+/** Shows a field of the training form with its mark. While it is marked, it shows what will be tried instead. */
 export function Searchable({ path, children }: { path: string; children: ReactNode }) {
   const { subjects, space, set, mark } = useMarks();
   if (!subjects.has(path)) return children;
@@ -65,7 +65,7 @@ export function Searchable({ path, children }: { path: string; children: ReactNo
   );
 }
 
-/** For `SettingFields` whose keys lie under this path. */
+/** Returns a wrapper that adds marks to `SettingFields` whose keys lie under this path. */
 export function searchableIn(group: string) {
   return (key: string, field: ReactNode) => <Searchable path={`${group}.${key}`}>{field}</Searchable>;
 }

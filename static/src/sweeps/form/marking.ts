@@ -1,4 +1,4 @@
-/** Marking a layer's setting on the canvas. A search sets only the model's args, so the setting comes to read one. */
+/** Marks a layer's setting on the canvas. A search sets only the model's args, so the setting comes to read one. */
 
 import { everywhere } from "../../document/args";
 import { applyEdit } from "../../document/edits";
@@ -13,7 +13,7 @@ import { ARGS } from "../space";
 import { propose } from "./proposals";
 import { argSubjects, isSearchable } from "./subjects";
 
-/** A setting that can be marked. It has a `path` if it reads one of the model's args already. */
+/** Describes a setting that can be marked. It has a `path` if it reads one of the model's args already. */
 export interface Markable {
   title: string;
   path: string | undefined;
@@ -31,7 +31,7 @@ export function markableArg(workspace: Workspace, arg: string): Markable {
   return { title: `$${arg}`, path: ARGS + arg, mark: () => markArg(workspace, arg) };
 }
 
-/** A renamed arg stays marked. So does its old name, which an undo may bring back. */
+/** Keeps a renamed arg marked. So stays its old name, which an undo may bring back. */
 export function copyMark({ session }: Workspace, arg: string, to: string): void {
   amend(session.model, ({ search }) => {
     const dimension = search?.space[ARGS + arg];
@@ -39,7 +39,7 @@ export function copyMark({ session }: Workspace, arg: string, to: string): void 
   });
 }
 
-/** The name is free in every block too, where an arg of the block's own would hide it. */
+/** Adds an arg whose name is free in every block too, where an arg of the block's own would hide it. */
 function withNewArg(graph: Graph, wanted: string, value: unknown): [arg: string, graph: Graph] {
   const bodies = [graph, ...blocksOf(graph).map(([, body]) => body)];
   const has = (name: string) =>
@@ -48,7 +48,7 @@ function withNewArg(graph: Graph, wanted: string, value: unknown): [arg: string,
   return [arg, { ...graph, args: { ...graph.args, [arg]: value } }];
 }
 
-/** `rewrite` makes the document read the new arg. */
+/** Returns a setting that can be marked. `rewrite` makes the document read the new arg. */
 function markable(
   workspace: Workspace,
   { title, name, value }: { title: string; name: string; value: unknown },
@@ -79,7 +79,10 @@ export function markableSetting(workspace: Workspace, layer: Layer, setting: Set
   );
 }
 
-/** A network's activations change together, so all that are like this one follow the arg. */
+/**
+ * Returns a layer's type as a setting to mark. Activations change together, so all that are like this one
+ * follow the arg.
+ */
 export function markableType(
   workspace: Workspace,
   layer: Layer,

@@ -1,4 +1,4 @@
-/** Which settings are marked for a search. The marks are part of the model's setup, and kept with it. */
+/** Keeps which settings are marked for a search. The marks are part of the model's setup, and kept with it. */
 
 import { useQuery } from "@tanstack/react-query";
 import { useMemo } from "react";
@@ -13,7 +13,10 @@ import { argSubjects, type Subjects, trainingSubjects } from "./subjects";
 
 export interface Marks {
   subjects: Subjects;
-  /** A mark rests while its setting is gone, so that it comes back with a redo or the earlier optimizer. */
+  /**
+   * Holds the marks. One rests while its setting is gone, so that it comes back with a redo or the earlier
+   * optimizer.
+   */
   space: Space;
   set: (path: string, dimension: Dimension | undefined) => void;
   mark: (...paths: string[]) => void;

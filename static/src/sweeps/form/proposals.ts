@@ -1,4 +1,4 @@
-/** What to try for a setting, before the user has said. */
+/** Suggests what to try for a setting, before the user has said. */
 
 import { own } from "../../document/graph";
 import { choicesOf, type Schema } from "../../document/values";
@@ -19,7 +19,7 @@ const USUAL: Record<string, Dimension> = {
   warmup_steps: [0, 100, 500],
 };
 
-/** Of a long list of choices, those that are worth a trial first. */
+/** Lists the choices that are worth a trial first, where there are many. */
 const FAVOURITES: unknown[] = ["ReLU", "GELU", "SiLU", "Tanh", "Adam", "AdamW", "RMSprop"];
 const DEPTHS = /^(repeat|depth|num_layers)$/;
 const RATES = /^(max_)?lr$/;
@@ -28,7 +28,7 @@ export function isWhole({ anyOf, type }: Schema): boolean {
   return !(anyOf ?? [{ type }]).some((form) => form.type === "number");
 }
 
-/** The value itself is among them, so that the first trial is the job as it stands. */
+/** Returns whole numbers around a value and the value itself, so that the first trial is the job as it stands. */
 function wholesAround(key: string, value: number): number[] {
   if (key === "kernel_size") return [value - 2, value, value + 2];
   if (key === "epochs") return [Math.ceil(value / 2), value, 2 * value];
@@ -66,7 +66,7 @@ export function propose({ key, schema, value }: Subject): Dimension {
   );
 }
 
-/** The same ground as a list where it was a range, and the other way round. */
+/** Returns the same ground as a list where it was a range, and the other way round. */
 export function converted(dimension: Dimension, subject: Subject): Dimension {
   if (Array.isArray(dimension)) {
     const numbers = dimension.filter((one) => typeof one === "number");

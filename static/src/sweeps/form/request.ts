@@ -2,7 +2,7 @@ import type { JobRequest } from "../../api/types";
 import type { SweepRequest } from "../queries";
 import { combinations, type Space } from "../space";
 
-/** A search in the making. What it leaves out takes a default. */
+/** Holds a search in the making. What it leaves out takes a default. */
 export type SearchPlan = Partial<Omit<SweepRequest, "job" | "space">> & { space: Space };
 
 const TRIALS = 30;
@@ -11,7 +11,10 @@ export function usualTrials(space: Space): number {
   return Math.min(TRIALS, combinations(space) ?? TRIALS);
 }
 
-/** With a trial for every combination there is nothing to learn, and a grid repeats none. */
+/**
+ * Returns the default sampler. With a trial for every combination there is nothing to learn, and a grid
+ * repeats none.
+ */
 export function usualSampler({ space, trials = usualTrials(space) }: SearchPlan): "grid" | "tpe" {
   return trials >= (combinations(space) ?? Number.POSITIVE_INFINITY) ? "grid" : "tpe";
 }
@@ -25,13 +28,13 @@ export function sweepRequest(job: JobRequest, plan: SearchPlan): SweepRequest {
   };
 }
 
-/** What the server said against a search, and the path or the option that it is about. */
+/** Holds what the server said against a search, and the path or the option that it is about. */
 export interface Objection {
   field: string;
   message: string;
 }
 
-/** The server quotes the field that it refuses. */
+/** Returns the server's refusal with the field that it quotes. */
 export function objectionTo(
   request: JobRequest | SweepRequest | undefined,
   error: Error | null,

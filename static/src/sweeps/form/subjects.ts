@@ -1,4 +1,4 @@
-/** The settings that can be searched, as the form and the canvas stand. */
+/** Lists the settings that can be searched, as the form and the canvas stand. */
 
 import type { Dataset, JobOptions } from "../../api/types";
 import { columnsOfType } from "../../data/columns";
@@ -13,7 +13,7 @@ import type { Setup } from "../../training/setup";
 import { ARGS, type Space } from "../space";
 
 export interface Subject {
-  /** What kind of setting it is, such as `lr` or `out_features`. */
+  /** Says what kind of setting it is, such as `lr` or `out_features`. */
   key: string;
   schema: Schema;
   value: unknown;
@@ -38,7 +38,7 @@ function propertiesOf(group: string, schema: Schema | undefined, values: Setting
     .map(([key, one]) => [`${group}.${key}`, { key, schema: one, value: values?.[key] ?? one.default }]);
 }
 
-/** While the type itself is searched, a setting counts only if one of the types to try has it. */
+/** Returns a group's settings. While the type itself is searched, one counts only if a type to try has it. */
 function variantsOf(group: string, variants: Variant[], values: Settings, space: Space): [string, Subject][] {
   const searched = space[`${group}.type`];
   const tried = variants.filter(({ type }) =>
@@ -97,14 +97,17 @@ export function trainingSubjects(
   ]);
 }
 
-/** The types that could stand in a layer's place with no settings of their own. */
+/** Returns the types that could stand in a layer's place with no settings of their own. */
 function standInsFor(kind: Kind | undefined, kinds: Kind[]): string[] {
   return kinds
     .filter(({ family, config }) => family === kind?.family && !config.required?.length)
     .map(({ type }) => type);
 }
 
-/** An arg declares no type, so it takes that of the first setting that reads it, through blocks too. */
+/**
+ * Returns an arg's role. It declares no type, so it takes that of the first setting that reads it, through
+ * blocks too.
+ */
 function roleOf(graph: Graph, bodies: Graph[], arg: string, kinds: Kind[], depth = 0): Role | undefined {
   const read = `$${arg}`;
   for (const layer of bodies.flatMap(({ layers }) => layers)) {

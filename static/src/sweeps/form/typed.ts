@@ -1,4 +1,4 @@
-/** The values to try, as a person types them. */
+/** Parses and formats the values to try, as a person types them. */
 
 import { splitList } from "../../document/numbers";
 import { formatValue, type Parsed, parseValue, type Schema, takesFractions } from "../../document/values";
@@ -16,7 +16,7 @@ export function readValue(text: string, schema: Schema): Parsed {
   return fault ? { fault } : parsed;
 }
 
-/** Commas part the values. So do spaces, unless they stand around the × of a size such as 3 × 3. */
+/** Reads a list of values. Commas part them. So do spaces, unless they stand around the × of a size such as 3 × 3. */
 export function readValues(text: string, schema: Schema): Parsed {
   const split = splitList(text.replace(/(?<=\d)\s*[×x*]\s*(?=\d)/g, "×"), takesFractions(schema));
   if ("fault" in split) return split;

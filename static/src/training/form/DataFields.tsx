@@ -1,4 +1,4 @@
-/** The front of the job form: which data, what to predict, and from what. */
+/** Shows the front of the job form: which data, what to predict, and from what. */
 
 import {
   Anchor,
@@ -60,7 +60,7 @@ export function DataFields(props: DataProps) {
   );
 }
 
-/** A column that becomes a target stops being an input, and one that stops being a target is no longer kept out. */
+/** Returns the data for a new target. That column stops being an input, and the old target is no longer kept out. */
 export function retargeted(data: JobData): JobData {
   const targets = targetsOf(data);
   const others = (columns: string | string[] | undefined) =>
@@ -101,7 +101,7 @@ function OneTarget({ dataset, data }: DataProps) {
 
 type Choice = Pick<Head, "positive" | "threshold">;
 
-/** How probabilities become an answer: which of two classes is the yes, and from what probability. */
+/** Asks how probabilities become an answer: which of two classes is the yes, and from what probability. */
 function ChoiceFields({
   dataset,
   head,
@@ -259,7 +259,7 @@ function isInput({ inputs, exclude }: JobData, column: string): boolean {
   return inputs ? Object.values(inputs).flat().includes(column) : !exclude?.includes(column);
 }
 
-/** Ids, constants and leaks that still feed the network. */
+/** Lists the ids, constants and leaks that still feed the network. */
 function Suspects({ dataset, data }: DataProps) {
   const change = useDataChange(data);
   const targets = targetsOf(data);

@@ -1,4 +1,4 @@
-/** The folded settings about the data. */
+/** Shows the folded settings about the data. */
 
 import { Select, SimpleGrid, Text } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";

@@ -12,12 +12,12 @@ const ABOVE_THE_FOLDS = ["optimizer.type", "optimizer.lr"];
 interface FoldProps {
   title: string;
   summary: string;
-  /** What the paths of its settings start with. */
+  /** Lists what the paths of its settings start with. */
   holds?: string[];
   children: ReactNode;
 }
 
-/** Settings that are folded away, with a few words on how they stand. */
+/** Shows settings that are folded away, with a few words on how they stand. */
 export function Fold({ title, summary, holds = [], children }: FoldProps) {
   const isHeld = (path: string) =>
     holds.some((start) => path.startsWith(start)) && !ABOVE_THE_FOLDS.includes(path);
@@ -43,7 +43,7 @@ export function Fold({ title, summary, holds = [], children }: FoldProps) {
   );
 }
 
-/** The settings that are not at their defaults, in words. */
+/** Returns the settings that are not at their defaults, in words. */
 export function changesIn(values: object | null | undefined, schema?: Schema, omit: string[] = []): string {
   return Object.entries(values ?? {})
     .filter(

@@ -1,4 +1,4 @@
-/** The folded settings about how the weights are learnt. The server's schemas make their fields. */
+/** Shows the folded settings about how the weights are learnt. The server's schemas make their fields. */
 
 import { Autocomplete, Checkbox, Select } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
@@ -127,14 +127,14 @@ export function LossFold({ options }: { options: JobOptions }) {
   );
 }
 
-/** A schedule that works as it stands: the settings that have no default start at values that suit the job. */
+/** Returns a schedule that works as it stands: the settings that have no default start at values that suit the job. */
 function startOf(type: string, epochs: number, optimizer: Settings): Settings {
   if (type === "StepLR") return { type, step_size: Math.ceil(epochs / 3) };
   if (type === "ExponentialLR") return { type, gamma: 0.9 };
   return suitedTo(optimizer, { type });
 }
 
-/** Adagrad has no momentum for a schedule to cycle. */
+/** Returns a schedule that suits the optimizer, as Adagrad has no momentum to cycle. */
 export function suitedTo(optimizer: Settings, schedule: Settings): Settings {
   const cannotCycle = schedule.type === "OneCycleLR" && optimizer.type === "Adagrad";
   return cannotCycle ? { ...schedule, cycle_momentum: false } : schedule;

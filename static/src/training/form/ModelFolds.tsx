@@ -1,4 +1,4 @@
-/** The folded settings about the model and the machine. */
+/** Shows the folded settings about the model and the machine. */
 
 import { Checkbox, MultiSelect, Select, SimpleGrid } from "@mantine/core";
 import { useDebouncedValue } from "@mantine/hooks";

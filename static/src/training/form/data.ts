@@ -12,7 +12,7 @@ export function useDataChange(data: JobData): (change: Partial<JobData>) => void
   return (changed) => change({ data: { ...data, ...changed } });
 }
 
-/** The model's Inputs, and any other name that a setting still has, so that it can be cleared. */
+/** Returns the model's Inputs, and any other name that a setting still has, so that it can be cleared. */
 export function useInputNames(settings: object | null | undefined): string[] {
   const names = useGraph().layers.flatMap(({ name, type }) => (type === "Input" ? name : []));
   return [...new Set([...names, ...Object.keys(settings ?? {})])];

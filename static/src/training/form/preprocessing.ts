@@ -1,4 +1,4 @@
-/** The settings for preparing one Input, which depend on the columns that feed it. */
+/** Defines the settings for preparing one Input, which depend on the columns that feed it. */
 
 import { columnsOfType, listed } from "../../data/columns";
 import { columnNames } from "../../data/describe";
