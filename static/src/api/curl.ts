@@ -1,6 +1,6 @@
 /** Writes a request as a command for a POSIX shell. */
 
-export type Form = Record<string, string | number | boolean | object | null | undefined>;
+export type MultipartForm = Record<string, string | number | boolean | object | null | undefined>;
 
 export interface Call {
   method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
@@ -9,13 +9,13 @@ export interface Call {
   body?: unknown;
   /** Names the files to send, beside the fields of `form`. */
   files?: string[];
-  form?: Form;
+  form?: MultipartForm;
   /** Tells whether the reply is a file to save. */
   saves?: boolean;
 }
 
 /** Returns the fields that are set, as the text that a multipart form carries. */
-export function formFields(form: Form = {}): [name: string, text: string][] {
+export function formFields(form: MultipartForm = {}): [name: string, text: string][] {
   return Object.entries(form).flatMap(([name, value]) =>
     value == null ? [] : [[name, typeof value === "object" ? JSON.stringify(value) : String(value)]],
   );

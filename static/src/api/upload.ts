@@ -1,10 +1,10 @@
 /** Sends and fetches files, by XMLHttpRequest since fetch tells nothing of an upload's progress. */
 
 import { refusal, unreachable } from "./client";
-import { type Form, formFields } from "./curl";
+import { formFields, type MultipartForm } from "./curl";
 
 export interface Sending {
-  form?: Form;
+  form?: MultipartForm;
   onProgress?: (fraction: number) => void;
   signal?: AbortSignal;
 }

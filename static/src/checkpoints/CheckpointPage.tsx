@@ -21,7 +21,7 @@ import { formatBytes, formatTime } from "../shell/format";
 import { Warnings } from "../shell/Message";
 import { Opened, Page, PageTabs } from "../shell/Page";
 import { Loaded } from "../shell/states";
-import { choose, propose, setupOf } from "../training/setup";
+import { choose, replaceSetup, setupOf } from "../training/setup";
 import { checkpointTitle, DeleteCheckpoint, Downloads, FORMATS, NameButton, scriptPath } from "./actions";
 import { describeCheckpoint } from "./CheckpointCard";
 import { ModelLink } from "./CheckpointsPage";
@@ -89,7 +89,7 @@ function View({ checkpoint, tab }: { checkpoint: Checkpoint; tab?: string }) {
   );
   return (
     <Page title={checkpointTitle(checkpoint)} facts={facts} actions={actions}>
-      <Fleeting checkpoint={checkpoint} />
+      <PruningNotice checkpoint={checkpoint} />
       {checkpoint.init_report && <LoadedNames report={checkpoint.init_report} />}
       <PredictUnlabelled key={id} checkpointId={id} />
       <Loaded query={query} what="what this checkpoint takes">
@@ -111,7 +111,7 @@ function View({ checkpoint, tab }: { checkpoint: Checkpoint; tab?: string }) {
   );
 }
 
-function Fleeting({ checkpoint: { name, job_id } }: { checkpoint: Checkpoint }) {
+function PruningNotice({ checkpoint: { name, job_id } }: { checkpoint: Checkpoint }) {
   const isTraining = useQuery(queueQuery).data?.some(({ id }) => id === job_id);
   return (
     name === null &&
@@ -132,7 +132,7 @@ async function openTraining(checkpoint: Checkpoint): Promise<void> {
   const notes = [`Training starts from the weights of \`${checkpointTitle(checkpoint)}\`.`];
   if (checkpoint.job_id === null) choose(model, { ...start, notes });
   else
-    propose(
+    replaceSetup(
       model,
       { ...setupOf(await queryClient.fetchQuery(jobQuery(checkpoint.job_id))), ...start },
       notes,

@@ -10,7 +10,7 @@ import type { Model, Predictions, Signature } from "../api/types";
 import { Cell } from "../data/Cell";
 import { heldOutSplit } from "../evaluations/actions";
 import { ColumnImportance } from "../explain/ColumnImportance";
-import { TrialExplanation } from "../explain/Explanation";
+import { EnteredSampleExplanation } from "../explain/Explanation";
 import { CopyCurl } from "../shell/CopyCurl";
 import { FaultScope, useFaults } from "../shell/faults";
 import { Warnings } from "../shell/Message";
@@ -19,12 +19,12 @@ import { Empty, Failure, Loaded, Waiting } from "../shell/states";
 import { Activation, LookInside } from "./Activation";
 import { Answer } from "./Answer";
 import { scriptPath } from "./actions";
+import { useEnteredSample } from "./enteredSamples";
 import { ForecastCharts } from "./ForecastCharts";
 import { RowFields } from "./RowFields";
 import { type Input, rowOf, type TypedRow, typedOf } from "./rows";
 import { TakeRows } from "./TakeRows";
 import { type ScoringProps, Threshold } from "./Threshold";
-import { useTrial } from "./trials";
 
 const TYPING_PAUSE_MS = 250;
 
@@ -43,18 +43,18 @@ function tensorInputs({ report }: Model): Input[] {
 export function TryOut(props: ScoringProps) {
   return (
     <Loaded query={useQuery(trainedModelQuery(props.checkpoint))} what="the model">
-      {(model) => <Trial {...props} model={model} />}
+      {(model) => <TryOutForm {...props} model={model} />}
     </Loaded>
   );
 }
 
-function Trial({ checkpoint, signature, model }: ScoringProps & { model: Model }) {
+function TryOutForm({ checkpoint, signature, model }: ScoringProps & { model: Model }) {
   const { window, dataset_id } = signature;
   const dataset = useQuery({ ...datasetQuery(dataset_id ?? 0), enabled: dataset_id !== null }).data;
   const unlabelled = useQuery(unlabelledQuery(checkpoint.id)).data;
   const inputs = useMemo(() => signature.inputs ?? tensorInputs(model), [signature, model]);
-  const [trial, keep] = useTrial(checkpoint);
-  const rows = useMemo<TypedRow[]>(() => trial?.rows ?? Array(window ?? 1).fill({}), [trial, window]);
+  const [entered, keep] = useEnteredSample(checkpoint);
+  const rows = useMemo<TypedRow[]>(() => entered?.rows ?? Array(window ?? 1).fill({}), [entered, window]);
   const [threshold, setThreshold] = useState<number>();
   const [layers, setLayers] = useState<string[]>([]);
   const body = useMemo(() => {
@@ -96,7 +96,7 @@ function Trial({ checkpoint, signature, model }: ScoringProps & { model: Model }
           checkpointId={checkpoint.id}
           datasetId={dataset_id}
           signature={signature}
-          series={trial?.series}
+          series={entered?.series}
           onTake={take}
         />
       )}
@@ -121,7 +121,7 @@ function Trial({ checkpoint, signature, model }: ScoringProps & { model: Model }
             <RowFields
               inputs={inputs}
               rows={rows}
-              onChange={(changed) => keep({ rows: changed, series: trial?.series })}
+              onChange={(changed) => keep({ rows: changed, series: entered?.series })}
             />
           </FaultScope>
           <SimpleGrid cols={2} spacing="xs" pt="xs" style={{ borderTop: "1px solid var(--line)" }}>
@@ -162,7 +162,7 @@ function Trial({ checkpoint, signature, model }: ScoringProps & { model: Model }
                 />
               )}
               <Result result={result.data} signature={signature} />
-              {!window && !isStale && <Truth row={trial?.taken} signature={signature} />}
+              {!window && !isStale && <Truth row={entered?.taken} signature={signature} />}
             </Stack>
           ) : (
             <Stack p="xl">
@@ -171,7 +171,10 @@ function Trial({ checkpoint, signature, model }: ScoringProps & { model: Model }
           )}
         </Section>
         {signature.inputs && (
-          <TrialExplanation checkpoint={checkpoint} sample={isBegun && !result.error ? sample : undefined} />
+          <EnteredSampleExplanation
+            checkpoint={checkpoint}
+            sample={isBegun && !result.error ? sample : undefined}
+          />
         )}
       </Stack>
     </div>

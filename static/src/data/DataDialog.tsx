@@ -11,12 +11,12 @@ import { matches, SearchField } from "../shell/SearchField";
 import { Empty, Loaded } from "../shell/states";
 import { retargeted } from "../training/form/DataFields";
 import { dataChoice, useSetup } from "../training/setup";
-import { COLUMN_PICKER } from "./AimFields";
 import { listed } from "./columns";
 import { DataDrop } from "./DataDrop";
 import { Unready } from "./DatasetPage";
 import { columnNames, describeDataset, evidentTarget } from "./describe";
 import { Rows } from "./Rows";
+import { COLUMN_PICKER } from "./TargetFields";
 
 const MAX_LISTED = 30;
 

@@ -7,14 +7,14 @@ import { navigate, useAddressQuery } from "../shell/address";
 import { Opened, Page, PageTabs } from "../shell/Page";
 import { Failure, Waiting } from "../shell/states";
 import type { Task } from "../tasks/registry";
-import type { Aim } from "./AimFields";
 import { DatasetTools } from "./actions";
 import { columnsOfType, listed } from "./columns";
 import { describeDataset, evidentTarget } from "./describe";
 import { Profile } from "./Profile";
-import { Proposal } from "./Proposal";
 import { Retype } from "./Retype";
 import { Gallery, type RowFilter, RowFilters, Rows } from "./Rows";
+import { SuggestionPanel } from "./SuggestionPanel";
+import type { TargetChoice } from "./TargetFields";
 
 export function DatasetPage({ id, tab }: { id: number; tab?: string }) {
   return (
@@ -56,7 +56,7 @@ function Ready({ dataset, tab }: { dataset: Dataset; tab?: string }) {
   const task = (address.get("task") ?? undefined) as Task | undefined;
   const chosen = address.getAll("target");
   const targets = chosen.length > 0 || task ? chosen : listed(evidentTarget(dataset));
-  const aim: Aim = { target: targets.length > 1 ? targets : targets[0], task };
+  const choice: TargetChoice = { target: targets.length > 1 ? targets : targets[0], task };
   const filter: RowFilter = Object.fromEntries(
     ["split", "column", "value"].map((key) => [key, address.get(key) ?? undefined]),
   );
@@ -93,7 +93,11 @@ function Ready({ dataset, tab }: { dataset: Dataset; tab?: string }) {
   return (
     <div className="beside">
       <PageTabs base={`/datasets/${dataset.id}`} tab={tab} tabs={tabs} />
-      <Proposal dataset={dataset} aim={aim} onAim={({ target, task }) => change({ target, task })} />
+      <SuggestionPanel
+        dataset={dataset}
+        choice={choice}
+        onChoose={({ target, task }) => change({ target, task })}
+      />
     </div>
   );
 }

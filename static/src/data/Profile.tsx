@@ -114,7 +114,12 @@ function Drawing({
       <>
         <div className="thumbnails">
           {thumbnails.slice(0, 10).map((row) => (
-            <Picture key={row} className="exhibit" alt="" src={thumbnailAddress(dataset.id, name, row, 64)} />
+            <Picture
+              key={row}
+              className="row-image"
+              alt=""
+              src={thumbnailAddress(dataset.id, name, row, 64)}
+            />
           ))}
         </div>
         {classes && <Balance name={name} classes={classes} />}

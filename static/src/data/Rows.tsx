@@ -228,7 +228,7 @@ export function Gallery(props: RowsProps) {
                   number !== undefined && (
                     <Picture
                       key={name}
-                      className="exhibit"
+                      className="row-image"
                       alt={`${name} of row ${number + 1}`}
                       src={thumbnailAddress(dataset.id, name, number, 192)}
                     />

@@ -3,7 +3,7 @@
 import { blocksOf, findBlock, findLayer, type Graph, type Layer } from "./graph";
 import { type Scope, type Step, scopeAt, typeOf } from "./scope";
 
-export type Frost = "frozen" | "partly frozen";
+export type FrozenState = "frozen" | "partly frozen";
 
 export function isFrozen(layer: Layer | undefined): boolean {
   return layer?.frozen === true;
@@ -25,10 +25,10 @@ function holdsFrozen(graph: Graph, layer: Layer, seen = new Set<string>()): bool
 }
 
 /** Returns by name, the scope's layers of which all or some is frozen. */
-export function frostIn(graph: Graph, scope: Pick<Scope, "steps" | "body">): Map<string, Frost> {
+export function frozenStatesIn(graph: Graph, scope: Pick<Scope, "steps" | "body">): Map<string, FrozenState> {
   const isHeld = frozenAround(scope) !== undefined;
   return new Map(
-    scope.body.layers.flatMap((layer): [string, Frost][] => {
+    scope.body.layers.flatMap((layer): [string, FrozenState][] => {
       if (isFrozen(layer) || (isHeld && layer.type !== "Input")) return [[layer.name, "frozen"]];
       return holdsFrozen(graph, layer) ? [[layer.name, "partly frozen"]] : [];
     }),

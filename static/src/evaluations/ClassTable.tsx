@@ -8,7 +8,7 @@ import { Pager, usePaging } from "../shell/paging";
 import { Loaded } from "../shell/states";
 import { taskView } from "../tasks/registry";
 import { metricTitle } from "../training/metrics";
-import { type ClassScores, classesQuery, type Subject } from "./queries";
+import { type ClassScores, classesQuery, type EvaluatedHead } from "./queries";
 import { useView } from "./view";
 
 type Key = Exclude<keyof ClassScores, "label">;
@@ -16,7 +16,7 @@ type Key = Exclude<keyof ClassScores, "label">;
 const COUNTS: Key[] = ["actual", "predicted"];
 const PAGE = 12;
 
-export function ClassTable(subject: Subject) {
+export function ClassTable(subject: EvaluatedHead) {
   const { task, colours } = subject.head;
   const { threshold, choose, isChosen } = useView();
   const query = useQuery(classesQuery(subject, { threshold }));

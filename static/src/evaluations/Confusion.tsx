@@ -7,7 +7,7 @@ import { Pager, usePaging } from "../shell/paging";
 import { Loaded } from "../shell/states";
 import { Grid } from "./Grid";
 import { type Cell, MAX_CLASSES, mistakesOf, shownClasses } from "./matrix";
-import { classesQuery, confusionQuery, type Subject } from "./queries";
+import { classesQuery, confusionQuery, type EvaluatedHead } from "./queries";
 import { useView } from "./view";
 
 /** Chooses the one class that the matrix, the curves and the table show. */
@@ -41,7 +41,7 @@ function titled(title: string, threshold?: number): string {
   return threshold === undefined ? title : `${title}, at a threshold of ${threshold}`;
 }
 
-export function Confusion(subject: Subject) {
+export function Confusion(subject: EvaluatedHead) {
   const { threshold } = useView();
   const query = useQuery(confusionQuery(subject, { threshold }));
   const classes = query.data?.classes ?? [];
@@ -121,7 +121,7 @@ function MostConfused({ classes, mistakes }: { classes: string[]; mistakes: Cell
 }
 
 /** Shows the confusion matrix of one of several labels, each of which is a yes or a no of its own. */
-export function LabelConfusion(subject: Subject) {
+export function LabelConfusion(subject: EvaluatedHead) {
   const view = useView();
   const items = useQuery(classesQuery(subject, { threshold: view.threshold })).data?.items ?? [];
   const scores = items.find(({ label }) => label === view.label) ?? items[0];

@@ -9,7 +9,7 @@ import { formatCount, formatNumber, formatShare } from "../shell/format";
 import { Section } from "../shell/Page";
 import { Loaded } from "../shell/states";
 import { ClassSelect } from "./Confusion";
-import { classesQuery, curvesQuery, type Subject } from "./queries";
+import { classesQuery, curvesQuery, type EvaluatedHead } from "./queries";
 import { useView } from "./view";
 
 const UNIT: Point = [0, 1];
@@ -34,7 +34,7 @@ function readingOf(
   };
 }
 
-export function Curves(subject: Subject) {
+export function Curves(subject: EvaluatedHead) {
   const { head } = subject;
   const view = useView();
   const query = useQuery(curvesQuery(subject, { label: head.positive ?? view.label }));

@@ -16,7 +16,7 @@ import { formatInterval, formatMetric, losesToBaseline, metricNames, metricTitle
 import { DeleteEvaluation, describeRows, describeWeights } from "./actions";
 import { ExampleDialog } from "./ExampleDialog";
 import { Examples } from "./Examples";
-import { type Evaluation, evaluationQuery, isUnfinished, type Subject } from "./queries";
+import { type EvaluatedHead, type Evaluation, evaluationQuery, isUnfinished } from "./queries";
 
 export function EvaluationPage({ id }: { id: number }) {
   return (
@@ -134,7 +134,7 @@ function Results({ evaluation }: { evaluation: Evaluation }) {
 }
 
 /** Shows one head's metrics, each over what a naive guess scores. */
-function Headlines({ evaluation: { metrics, intervals, baseline }, head }: Subject) {
+function Headlines({ evaluation: { metrics, intervals, baseline }, head }: EvaluatedHead) {
   const own = `${head.output}.`;
   const names = metricNames([metrics ?? {}]);
   const nested = names.filter((name) => name.startsWith(own));

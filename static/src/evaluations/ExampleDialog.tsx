@@ -9,11 +9,11 @@ import { Facts } from "../shell/Page";
 import { Loaded } from "../shell/states";
 import { taskView } from "../tasks/registry";
 import { describeOrigin } from "./origins";
-import { Exhibit, formatError, OwnCell, pictureColumns, picturesOf } from "./parts";
-import { type Example, exampleQuery, type Subject } from "./queries";
+import { ExampleImage, formatError, OwnCell, pictureColumns, picturesOf } from "./parts";
+import { type EvaluatedHead, type Example, exampleQuery } from "./queries";
 import { useView } from "./view";
 
-export function ExampleDialog(subject: Subject) {
+export function ExampleDialog(subject: EvaluatedHead) {
   const { row, change } = useView();
   return (
     <Modal
@@ -27,12 +27,12 @@ export function ExampleDialog(subject: Subject) {
   );
 }
 
-function Title({ subject, row }: { subject: Subject; row: number }) {
+function Title({ subject, row }: { subject: EvaluatedHead; row: number }) {
   const example = useQuery(exampleQuery(subject, row, useView().threshold)).data;
   return example ? describeOrigin(example.origin) : "Row";
 }
 
-function Contents({ subject, row }: { subject: Subject; row: number }) {
+function Contents({ subject, row }: { subject: EvaluatedHead; row: number }) {
   const { checkpoint_id, dataset_id } = subject.evaluation;
   const { threshold } = useView();
   const query = useQuery(exampleQuery(subject, row, threshold));
@@ -65,7 +65,7 @@ function Contents({ subject, row }: { subject: Subject; row: number }) {
   );
 }
 
-function Details({ subject, example }: { subject: Subject; example: Example }) {
+function Details({ subject, example }: { subject: EvaluatedHead; example: Example }) {
   const { head } = subject;
   const view = taskView(head.task);
   const pictures = picturesOf(subject, example, 512);
@@ -84,10 +84,10 @@ function Details({ subject, example }: { subject: Subject; example: Example }) {
       )}
       {view.Example && <view.Example head={head} example={example} />}
       {pictures.length > 0 && (
-        <div className="exhibits">
+        <div className="row-images">
           {pictures.map((picture) => (
             <figure key={picture.name}>
-              <Exhibit {...picture} example={example} />
+              <ExampleImage {...picture} example={example} />
               <figcaption>{picture.name}</figcaption>
             </figure>
           ))}

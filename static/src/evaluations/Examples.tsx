@@ -11,7 +11,7 @@ import { Empty, Loaded } from "../shell/states";
 import { taskView } from "../tasks/registry";
 import { describeOrigin, describePlace, holderOf } from "./origins";
 import {
-  Exhibit,
+  ExampleImage,
   formatAnswer,
   formatError,
   inputColumns,
@@ -20,12 +20,12 @@ import {
   pictureColumns,
   picturesOf,
 } from "./parts";
-import { type Example, examplesQuery, type RowFilter, type Subject } from "./queries";
+import { type EvaluatedHead, type Example, examplesQuery, type RowFilter } from "./queries";
 import { describeConditions, useView } from "./view";
 
 const MAX_COLUMNS = 40;
 
-export function Examples(subject: Subject) {
+export function Examples(subject: EvaluatedHead) {
   const { conditions, show, threshold, change, choose } = useView();
   const chosen = describeConditions(conditions);
   const canBeWrong = !!taskView(subject.head.task).chooses;
@@ -73,7 +73,7 @@ export function Examples(subject: Subject) {
   );
 }
 
-function Paged({ subject, filter }: { subject: Subject; filter: RowFilter }) {
+function Paged({ subject, filter }: { subject: EvaluatedHead; filter: RowFilter }) {
   const paging = usePaging(30);
   const query = useQuery(examplesQuery(subject, { ...filter, ...paging.range }));
   return (
@@ -105,7 +105,7 @@ function Paged({ subject, filter }: { subject: Subject; filter: RowFilter }) {
 }
 
 interface ItemsProps {
-  subject: Subject;
+  subject: EvaluatedHead;
   items: Example[];
 }
 
@@ -196,7 +196,7 @@ function Gallery({ subject, items }: ItemsProps) {
             onClick={() => open(example.row)}
           >
             {pictures.map((picture) => (
-              <Exhibit key={picture.name} {...picture} example={example} />
+              <ExampleImage key={picture.name} {...picture} example={example} />
             ))}
             <span className="origin">
               {example.origin.image?.split("/").at(-1) ?? describeOrigin(example.origin)}

@@ -7,7 +7,7 @@ import { formatNumber } from "../shell/format";
 import { Section } from "../shell/Page";
 import { Pager, usePaging } from "../shell/paging";
 import { Loaded } from "../shell/states";
-import { type Example, forecastsQuery, type Head, type Subject } from "./queries";
+import { type EvaluatedHead, type Example, forecastsQuery, type Head } from "./queries";
 import { QuantitySelects } from "./Residuals";
 import { useView } from "./view";
 
@@ -22,7 +22,7 @@ function axisOf(times: (string | number)[], { time }: Head) {
 }
 
 /** Draws what was forecast for each time of a series, over what happened. */
-export function Forecasts(subject: Subject) {
+export function Forecasts(subject: EvaluatedHead) {
   const { head } = subject;
   const { column, ahead, series, change } = useView();
   const paging = usePaging(400);

@@ -6,7 +6,7 @@ import { formatCount, formatNumber } from "../shell/format";
 import { Section } from "../shell/Page";
 import { Loaded } from "../shell/states";
 import { describeRows } from "./actions";
-import { type Head, residualsQuery, type Subject } from "./queries";
+import { type EvaluatedHead, type Head, residualsQuery } from "./queries";
 import { useView } from "./view";
 
 /** Chooses which column, and which step of a forecast, where there are several. */
@@ -42,7 +42,7 @@ export function QuantitySelects({ head: { columns, horizon } }: { head: Head }) 
   );
 }
 
-export function Residuals(subject: Subject) {
+export function Residuals(subject: EvaluatedHead) {
   const { evaluation, head } = subject;
   const { column, ahead, open } = useView();
   const query = useQuery(residualsQuery(subject, { column, ahead }));

@@ -8,7 +8,7 @@ import { isRecord } from "../document/graph";
 import { formatList, formatNumber, formatShare } from "../shell/format";
 import { taskView } from "../tasks/registry";
 import { describeOrigin } from "./origins";
-import type { Example, Head, Subject } from "./queries";
+import type { EvaluatedHead, Example, Head } from "./queries";
 
 const MAX_VALUES = 2;
 
@@ -22,7 +22,7 @@ export function pictureColumns({ cells }: Example, among = Object.keys(cells)): 
 }
 
 /** Returns a head's own drawings, or else the row's pictures. */
-export function picturesOf({ evaluation, head }: Subject, example: Example, size: number) {
+export function picturesOf({ evaluation, head }: EvaluatedHead, example: Example, size: number) {
   const { row } = example;
   if (!head.has_pictures) {
     return pictureColumns(example).map((name) => ({
@@ -36,13 +36,13 @@ export function picturesOf({ evaluation, head }: Subject, example: Example, size
   });
 }
 
-export function Exhibit({ name, src, example }: { name: string; src: string; example: Example }) {
+export function ExampleImage({ name, src, example }: { name: string; src: string; example: Example }) {
   const alt = `${name}: ${describeOrigin(example.origin)}`;
   // A faint difference means a good answer, and must not be brightened as a faint picture is.
   return src.includes("kind=") ? (
-    <img className="exhibit drawn" alt={alt} src={src} />
+    <img className="row-image drawn" alt={alt} src={src} />
   ) : (
-    <Picture className="exhibit" alt={alt} src={src} />
+    <Picture className="row-image" alt={alt} src={src} />
   );
 }
 

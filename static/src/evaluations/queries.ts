@@ -12,7 +12,7 @@ export type ClassScores = Schemas["ClassScores"];
 export type RowFilter = NonNullable<QueryOf<"/api/evaluations/{evaluation_id}/rows">>;
 
 /** Names one head of a finished evaluation. */
-export interface Subject {
+export interface EvaluatedHead {
   evaluation: Evaluation;
   head: Head;
 }
@@ -60,7 +60,7 @@ function resultsOf<Query, Data>(
     params: { path: { evaluation_id: number }; query: Query & { output: string } };
   }) => Parameters<typeof reply<Data>>[0],
 ) {
-  return ({ evaluation: { id }, head: { output } }: Subject, query: Query) =>
+  return ({ evaluation: { id }, head: { output } }: EvaluatedHead, query: Query) =>
     queryOptions({
       queryKey: ["results", id, output, topic, query],
       queryFn: () => reply(request({ params: { path: { evaluation_id: id }, query: { ...query, output } } })),
@@ -98,7 +98,7 @@ export const forecastsQuery = resultsOf<
   Schemas["Forecasts"]
 >("forecasts", (options) => api.GET("/api/evaluations/{evaluation_id}/forecasts", options));
 
-export const exampleQuery = ({ evaluation, head }: Subject, row: number, threshold?: number) =>
+export const exampleQuery = ({ evaluation, head }: EvaluatedHead, row: number, threshold?: number) =>
   queryOptions({
     queryKey: ["results", evaluation.id, head.output, row, threshold],
     queryFn: () =>

@@ -55,7 +55,7 @@ function Layers(props: { checkpoint: Checkpoint; value: string[]; onChange: (pat
 }
 
 /** Explains an entered sample. That costs many predictions, so it waits to be asked, and then follows the sample. */
-export function TrialExplanation({
+export function EnteredSampleExplanation({
   checkpoint,
   sample,
 }: {

@@ -133,7 +133,7 @@ function DeleteModel({ model: { id, name, job_id } }: { model: ModelBrief }) {
   return (
     <DeleteButton
       what={`“${name}”`}
-      consequence={<ModelLoss id={id} />}
+      consequence={<DeletionConsequence id={id} />}
       findObstacle={() => findActiveRun(id)}
       path={`/models/${id}?cascade=true`}
       remove={remove}
@@ -142,7 +142,7 @@ function DeleteModel({ model: { id, name, job_id } }: { model: ModelBrief }) {
 }
 
 /** Says what deleting a model would lose. Named weights are what a person would miss, so it names them. */
-function ModelLoss({ id: model_id }: { id: number }) {
+function DeletionConsequence({ id: model_id }: { id: number }) {
   const runs = useQuery(jobsQuery(model_id)).data?.length;
   const all = useQuery(checkpointsQuery({ model_id, limit: 0 })).data?.total;
   const names = useQuery(checkpointsQuery({ model_id, named: true, limit: 1000 })).data?.items.map(

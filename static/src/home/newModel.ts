@@ -5,7 +5,7 @@ import type { Template } from "../api/types";
 import { EMPTY_GRAPH } from "../document/graph";
 import { navigate } from "../shell/address";
 import { notifyFailure } from "../shell/dialogs";
-import { propose, type Setup } from "../training/setup";
+import { replaceSetup, type Setup } from "../training/setup";
 
 export const BLANK: Omit<Template, "group"> = {
   name: "",
@@ -24,7 +24,7 @@ interface NewModel {
 /** Makes a model and opens it: at its job form if it comes with both layers and data. */
 export async function createModel({ name, graph, setup, notes = [] }: NewModel): Promise<void> {
   const model = await reply(api.POST("/api/models", { body: { name, graph } }));
-  if (setup) propose(model, setup, notes);
+  if (setup) replaceSetup(model, setup, notes);
   navigate(`/models/${model.id}${setup && graph !== EMPTY_GRAPH ? "/train" : ""}`);
   void refresh("models");
 }

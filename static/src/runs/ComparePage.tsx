@@ -26,7 +26,7 @@ import {
   keyOf,
   metricNames,
   metricTitle,
-  type Source,
+  type ScoreSplit,
   sourceOf,
 } from "../training/metrics";
 import { type Difference, differences, graphDifferences } from "./differences";
@@ -65,7 +65,7 @@ export function ComparePage({ ids, tab }: { ids: string; tab?: string }) {
 }
 
 /** Returns a line for each metric on one kind of rows. A run that has no such figure leaves its cell empty. */
-function scoresOn(source: Source, jobs: Job[]): Difference[] {
+function scoresOn(source: ScoreSplit, jobs: Job[]): Difference[] {
   return metricNames(jobs.map((job) => job.best_metrics)).map((name) => ({
     path: `${metricTitle(name)}, ${source}`,
     values: jobs.map(({ best_metrics, best_intervals }) => {

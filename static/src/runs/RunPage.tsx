@@ -23,7 +23,7 @@ import { type Health, useHealth } from "../training/health";
 import { DeleteRun, RunAgain, RunControls, RunCurl } from "../training/RunControls";
 import { Scores } from "../training/Scores";
 import { requestOf } from "../training/setup";
-import { Position, StatusBadge, Troubles } from "../training/status";
+import { Position, RunProblems, StatusBadge } from "../training/status";
 import { flatten } from "./differences";
 import { LayerTimes } from "./LayerTimes";
 
@@ -40,7 +40,7 @@ function Run({ job, tab }: { job: Job; tab?: string }) {
   const curves = (
     <div className="beside">
       <Stack gap="sm">
-        <Troubles job={job} />
+        <RunProblems job={job} />
         <Loaded query={stored} what="the curves">
           {() => <AllCurves job={job} rows={rows} />}
         </Loaded>
@@ -115,7 +115,7 @@ function LayerHealth({ job }: { job: Job }) {
   const model = useQuery(trainedModelQuery(job));
   return (
     <Stack gap="sm">
-      <Troubles job={job} />
+      <RunProblems job={job} />
       <div className="halves">
         <div className="card drawing">
           <Loaded query={model} what="the network">

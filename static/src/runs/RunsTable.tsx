@@ -10,16 +10,16 @@ import {
   headlineOf,
   keyOf,
   metricTitle,
-  type Source,
+  type ScoreSplit,
 } from "../training/metrics";
 import { DeleteRun } from "../training/RunControls";
 import { StatusBadge } from "../training/status";
 
-function scoreOf(job: Job, source: Source) {
+function scoreOf(job: Job, source: ScoreSplit) {
   return headlineOf(job.best_metrics, job.best_intervals, source, job.monitor);
 }
 
-function Score({ job, source }: { job: Job; source: Source }) {
+function Score({ job, source }: { job: Job; source: ScoreSplit }) {
   const score = scoreOf(job, source);
   if (!score) return null;
   const rows =
@@ -44,7 +44,7 @@ function baselineOf(job: Job): [name: string, value: number | undefined] {
   return [name, job.baseline?.metrics[keyOf(name, "validation")]];
 }
 
-function scoreColumn(key: string, source: Source): SortedColumn<Job> {
+function scoreColumn(key: string, source: ScoreSplit): SortedColumn<Job> {
   return {
     key,
     title: `${titleOf(source)} score`,

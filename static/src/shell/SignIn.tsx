@@ -26,7 +26,7 @@ export function SignedIn({ children }: { children: ReactNode }) {
   const { isSignedIn } = useSignIn();
   const [hasBegun, setHasBegun] = useState(false);
   if (isSignedIn && !hasBegun) setHasBegun(true);
-  if (!hasBegun) return isSignedIn === false && <Entrance />;
+  if (!hasBegun) return isSignedIn === false && <SignInPage />;
   return (
     <>
       {children}
@@ -46,7 +46,7 @@ export function SignedIn({ children }: { children: ReactNode }) {
   );
 }
 
-function Entrance() {
+function SignInPage() {
   useDocumentTitle("Sign in · Layersmith");
   return (
     <main className="sign-in sunken">

@@ -9,9 +9,9 @@ import { type SortedColumn, useSorting } from "../shell/sorting";
 import { Empty } from "../shell/states";
 import { useMakeModel } from "./controls";
 import type { Trial } from "./queries";
+import { describeOutcome, formatScore, leaderboardOrder, scoreTitle, statusTitle } from "./ranking";
 import { formatSetting, settingTitle } from "./space";
-import { describeOutcome, formatScore, leaderboardOrder, scoreTitle, statusTitle } from "./standing";
-import { colourOf, type View } from "./view";
+import { colourOf, type SweepView } from "./view";
 
 function settingColumn(path: string, isNumber: boolean): SortedColumn<Trial> {
   return {
@@ -23,7 +23,7 @@ function settingColumn(path: string, isNumber: boolean): SortedColumn<Trial> {
   };
 }
 
-function columnsOf({ sweep, ranked }: View, order: Trial[]): SortedColumn<Trial>[] {
+function columnsOf({ sweep, ranked }: SweepView, order: Trial[]): SortedColumn<Trial>[] {
   const places = new Map(order.map(({ number }, place) => [number, place]));
   const ranks = new Map(ranked.map(({ number }, rank) => [number, rank]));
   const finalScore = ({ number, score }: Trial) => (ranks.has(number) ? (score ?? undefined) : undefined);
@@ -99,7 +99,7 @@ function useReveal(pointed: number | undefined) {
   return ref;
 }
 
-export function Leaderboard({ trials, ...view }: View & { trials: Trial[] }) {
+export function Leaderboard({ trials, ...view }: SweepView & { trials: Trial[] }) {
   const { sweep, ranked, picked, pointed, point } = view;
   const [explainsStops, setExplainsStops] = useState(false);
   const making = useMakeModel(sweep);

@@ -18,8 +18,8 @@ import { SizePlot } from "./charts/SizePlot";
 import { DeleteSweep, MakeWinner, SearchAgain, SweepControls, SweepCurl } from "./controls";
 import { Leaderboard } from "./Leaderboard";
 import { importanceQuery, type Sweep, sweepQuery, type Trial } from "./queries";
+import { describeCounts, endedCount, formatScore, plannedCount, ranking } from "./ranking";
 import { formatSetting, settingTitle } from "./space";
-import { describeCounts, endedCount, formatScore, plannedCount, ranking } from "./standing";
 
 export function SweepPage({ id }: { id: number }) {
   return (

@@ -8,8 +8,8 @@ import { Empty, Loaded } from "../shell/states";
 import { StatusBadge } from "../training/status";
 import { DeleteSweep } from "./controls";
 import { allSweepsQuery, type Sweep } from "./queries";
+import { endedCount, formatScore, plannedCount, scoreTitle } from "./ranking";
 import { settingTitle } from "./space";
-import { endedCount, formatScore, plannedCount, scoreTitle } from "./standing";
 
 function titleOf({ id, name, model_name }: Sweep): string {
   return name === model_name ? `Search ${id}` : `Search ${id} · ${name}`;

@@ -16,10 +16,10 @@ import { ActionButton, Form, Submit } from "../shell/Form";
 import { counted } from "../shell/format";
 import { COUNT, SettingField } from "../shell/SettingField";
 import { type Action, AgainButton, actionsOf, BUTTONS, editedSince, SMALL } from "../training/RunControls";
-import { ownSetup, propose } from "../training/setup";
+import { ownSetup, replaceSetup } from "../training/setup";
 import { ofSweep, type Sweep, type SweepRequest, type Trial } from "./queries";
+import { endedCount } from "./ranking";
 import { combinations, type Space } from "./space";
-import { endedCount } from "./standing";
 
 const MORE_TRIALS = 10;
 /** Matches the groups of settings that the API can search too, but that no one field stands for. */
@@ -142,7 +142,7 @@ export function SearchAgain({ sweep }: { sweep: Sweep }) {
           .map((path) => `The form cannot search \`${path}\` as a whole, so that is left out.`),
         ...editedSince(model, sweep.model_version),
       ];
-      propose(model, { ...setup, search }, notes);
+      replaceSetup(model, { ...setup, search }, notes);
       navigate(`/models/${model.id}/train`);
     },
     onError: notifyFailure("The model could not be opened"),
@@ -156,7 +156,7 @@ export function useMakeModel(sweep: Sweep) {
       const { model } = await reply(
         api.POST("/api/sweeps/{sweep_id}/model", { ...ofSweep(sweep.id), body: { job_id } }),
       );
-      propose(model, ownSetup(model), [
+      replaceSetup(model, ownSetup(model), [
         `This is trial ${number} of search ${sweep.id}: its network is on the canvas, and its settings are in this form.`,
         "It is already trained. Try or download its weights under `Checkpoints`.",
       ]);

@@ -1,8 +1,8 @@
 import type { Sweep } from "./queries";
-import type { Scored } from "./standing";
+import type { Scored } from "./ranking";
 
 /** Holds what the leaderboard and the plots share, so that each shows what is pointed at or picked in another. */
-export interface View {
+export interface SweepView {
   sweep: Sweep;
   ranked: Scored[];
   /** Holds the numbers of the trials within the ranges dragged on the axes, if any are. */

@@ -3,7 +3,7 @@
 import type { ComponentType, ReactNode } from "react";
 import type { JobData } from "../api/types";
 import type { AnswerPartProps, Prediction } from "../checkpoints/Answer";
-import type { Example, Head, Subject } from "../evaluations/queries";
+import type { EvaluatedHead, Example, Head } from "../evaluations/queries";
 
 export type Task = NonNullable<JobData["task"]>;
 
@@ -26,7 +26,7 @@ export interface TaskView {
   Answer?: ComponentType<AnswerPartProps>;
 
   /** Lists the sections of an evaluation. */
-  sections?: Record<string, ComponentType<Subject>>;
+  sections?: Record<string, ComponentType<EvaluatedHead>>;
   /** Gives the titles of the images that the server draws of an evaluated row, by their `kind`. */
   drawings?: Record<string, string>;
   formatError?: (error: number) => string;

@@ -22,7 +22,7 @@ import { Form, Submit } from "../shell/Form";
 import { SettingField } from "../shell/SettingField";
 import { DeviceFields, type Placement } from "./DeviceFields";
 import { describeLonger, longerEpochs } from "./longer";
-import { propose, requestOf, setupOf } from "./setup";
+import { replaceSetup, requestOf, setupOf } from "./setup";
 
 export type Action = "pause" | "resume" | "cancel";
 
@@ -78,10 +78,10 @@ export function RunControls({ job }: { job: Job }) {
       act: () => control.mutate({ action }),
     });
   }
-  if (canTrainLonger(job)) return <GoOn job={job} />;
+  if (canTrainLonger(job)) return <ResumeButton job={job} />;
   return actionsOf(job).map((action) =>
     action === "resume" && canMove ? (
-      <GoOn key={action} job={job} />
+      <ResumeButton key={action} job={job} />
     ) : (
       <Button
         key={action}
@@ -95,7 +95,7 @@ export function RunControls({ job }: { job: Job }) {
 }
 
 /** Resumes a run that needs an answer first: how many more epochs, or on which device. */
-function GoOn({ job }: { job: Job }) {
+function ResumeButton({ job }: { job: Job }) {
   const control = useControl(job);
   const [epochs, setEpochs] = useState<number>();
   const total = epochs ?? longerEpochs(job);
@@ -144,7 +144,7 @@ export function useRunAgain(job: Job) {
   return useMutation({
     async mutationFn() {
       const model = await fetchModel(job.model_id);
-      propose(model, setupOf(job), [
+      replaceSetup(model, setupOf(job), [
         `These are the settings of run ${job.id}.`,
         ...editedSince(model, job.model_version),
       ]);

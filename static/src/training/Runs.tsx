@@ -18,7 +18,7 @@ import { MainCurves } from "./Curves";
 import { useLive } from "./events";
 import { NotTrainedYet } from "./NotTrainedYet";
 import { DeleteRun, RunAgain, RunControls, RunCurl } from "./RunControls";
-import { Position, StatusBadge, Troubles } from "./status";
+import { Position, RunProblems, StatusBadge } from "./status";
 
 export function Runs() {
   const model_id = useSession().model.id;
@@ -100,7 +100,7 @@ function Run({ job }: { job: Job }) {
         </Group>
       </Group>
       <Position job={job} progress={progress} />
-      <Troubles job={job} />
+      <RunProblems job={job} />
       <Loaded query={stored} what="the curves">
         {() => <MainCurves job={job} rows={rows} />}
       </Loaded>

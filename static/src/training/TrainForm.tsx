@@ -19,7 +19,7 @@ import { Refusals } from "../shell/refusals";
 import { COUNT, SettingField, withSetting } from "../shell/SettingField";
 import { Failure, Loaded } from "../shell/states";
 import { useMarks } from "../sweeps/form/marks";
-import { objectionTo, sweepRequest } from "../sweeps/form/request";
+import { sweepRefusal, sweepRequest } from "../sweeps/form/request";
 import { Searchable } from "../sweeps/form/Searchable";
 import { SearchBox } from "../sweeps/form/SearchBox";
 import type { SweepRequest } from "../sweeps/queries";
@@ -75,10 +75,10 @@ export function TrainForm() {
   const job = data && jobRequest(setup, data, model_id);
   const search = job && isSearch ? sweepRequest(job, { ...setup.search, space }) : undefined;
   const request = search ?? job;
-  const objection = objectionTo(training.variables, training.error);
+  const refusal = sweepRefusal(training.variables, training.error);
 
   const isAnswered = JSON.stringify(training.variables) === JSON.stringify(request);
-  const failure = isAnswered && !objection && training.error;
+  const failure = isAnswered && !refusal && training.error;
   const found = report?.problems ?? [];
   // A layer that waits for data says nothing new while there is none, or while the data has a fault of its own.
   const showsHints = data && !found.some((problem) => toneOf(problem) === "error");
@@ -94,10 +94,7 @@ export function TrainForm() {
       <Loaded query={options} what="the job’s options">
         {(loaded) => (
           <Refusals value={refusals.map((one) => (one ? one.message : undefined))}>
-            <Settings
-              options={loaded}
-              search={<SearchBox objection={isAnswered ? objection : undefined} />}
-            />
+            <Settings options={loaded} search={<SearchBox refusal={isAnswered ? refusal : undefined} />} />
           </Refusals>
         )}
       </Loaded>
@@ -140,7 +137,7 @@ function Notes() {
   const [{ notes = [] }, change] = useSetup();
   if (notes.length === 0) return null;
   return (
-    <div className="problem proposal-notes" data-tone="hint" role="note">
+    <div className="problem setup-notes" data-tone="hint" role="note">
       {notes.map((note) => (
         <p key={note}>
           <Message text={note} />

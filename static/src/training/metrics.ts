@@ -57,15 +57,15 @@ export function metricNames(rows: Metrics[]): string[] {
   return [...names].filter((name) => !NOT_SCORES.includes(name)).sort((a, b) => rank(a) - rank(b));
 }
 
-export type Source = "validation" | "training";
+export type ScoreSplit = "validation" | "training";
 export type Intervals = Record<string, number[]>;
 
 /** Returns the rows that a run's scores are reported on. */
-export function sourceOf(metrics: Metrics): Source {
+export function sourceOf(metrics: Metrics): ScoreSplit {
   return "val_loss" in metrics ? "validation" : "training";
 }
 
-export function keyOf(name: string, source: Source): string {
+export function keyOf(name: string, source: ScoreSplit): string {
   return source === "validation" ? `val_${name}` : name;
 }
 
@@ -103,7 +103,7 @@ export function formatWithInterval({ name, value, interval }: Score): string {
   return formatMetric(name, value) + (interval ? ` (${formatInterval(name, interval)})` : "");
 }
 
-export function describeSource(source: Source, rows?: number | null): string {
+export function describeSource(source: ScoreSplit, rows?: number | null): string {
   return source === "validation" && rows ? counted(rows, "validation row") : `${source} rows`;
 }
 

@@ -61,7 +61,7 @@ export function choose(model: Model, change: Setup): void {
 }
 
 /** Replaces all the settings that the model's form holds. */
-export function propose(model: Model, setup: Setup, notes: string[]): void {
+export function replaceSetup(model: Model, setup: Setup, notes: string[]): void {
   const key = storageKey(model, "setup");
   const allowsRandomFrozen = useSetups.getState()[key]?.allowsRandomFrozen;
   useSetups.setState({ [key]: { ...setup, init_from: setup.init_from ?? null, allowsRandomFrozen, notes } });

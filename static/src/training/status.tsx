@@ -86,7 +86,7 @@ export function Position({ job, progress }: { job: Job; progress: Progress | nul
 }
 
 /** Shows the run's failure, what its health shows, and its warnings. */
-export function Troubles({ job }: { job: Job }) {
+export function RunProblems({ job }: { job: Job }) {
   const again = useRunAgain(job);
   // The failure itself already tells of a divergence.
   const findings =

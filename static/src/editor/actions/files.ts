@@ -1,6 +1,6 @@
 /** Saves the document and its image as files, and imports files. */
 
-import { frostIn } from "../../document/freezing";
+import { frozenStatesIn } from "../../document/freezing";
 import { type Graph, isGraph, withUniqueNames } from "../../document/graph";
 import { importDropped, isModelFile } from "../../home/importing";
 import { notifyFailure } from "../../shell/dialogs";
@@ -28,8 +28,8 @@ export function exportDocument(workspace: Workspace): void {
 export function savePicture(workspace: Workspace, format: "svg" | "png"): void {
   const { session, kinds, check } = workspace;
   const { measure, scope } = session.store.getState();
-  const frost = frostIn(session.graph, scope);
-  const svg = drawSvg({ body: scope.body, kinds, findings: check.findings, frost, measure });
+  const frozenState = frozenStatesIn(session.graph, scope);
+  const svg = drawSvg({ body: scope.body, kinds, findings: check.findings, frozenState, measure });
   if (format === "svg") download(workspace, format, new Blob([svg], { type: "image/svg+xml" }));
   else
     toPng(svg).then(

@@ -52,8 +52,8 @@ export function Canvas() {
   const { session } = workspace;
   const job = useShownJob();
   const health = useHealth(job);
-  const { aim, handlers } = useDropping();
-  const elements = useElements(health, aim);
+  const { dropTarget, handlers } = useDropping();
+  const elements = useElements(health, dropTarget);
   const [menu, setMenu] = useState<{ left: number; top: number }>();
   // Fitting waits for the first node, and must not pull that one away from where it was dropped.
   const [opening] = useState(() => elements.nodes.slice(0, LAYERS_AT_OPENING));
@@ -122,7 +122,7 @@ export function Canvas() {
         onEdgeContextMenu={openMenu}
         onPaneContextMenu={openMenu}
       >
-        <Furniture count={elements.nodes.length} job={job} step={health?.step} />
+        <CanvasOverlays count={elements.nodes.length} job={job} step={health?.step} />
       </Surface>
       {menu && <ContextMenu at={menu} onClose={() => setMenu(undefined)} />}
       <Announcement />
@@ -186,14 +186,14 @@ function useSameLayersBesideCode() {
 
 const minimapClass = ({ data }: LayerNode) => (data.note ? toneOf(data.note.problem) : "");
 
-interface FurnitureProps {
+interface CanvasOverlaysProps {
   count: number;
   job: number | undefined;
   /** Holds the step of the job's latest sample of health. */
   step: number | null | undefined;
 }
 
-const Furniture = memo(function Furniture({ count, job, step }: FurnitureProps) {
+const CanvasOverlays = memo(function CanvasOverlays({ count, job, step }: CanvasOverlaysProps) {
   const workspace = useWorkspace();
   const { flow } = workspace;
   const fitting = useFitOptions();

@@ -1,18 +1,18 @@
 import { Controls, Panel, ReactFlowProvider } from "@xyflow/react";
 import { useMemo } from "react";
 import type { Report } from "../../api/types";
-import { frostIn } from "../../document/freezing";
+import { frozenStatesIn } from "../../document/freezing";
 import { type Graph, withUniqueNames } from "../../document/graph";
 import { withPositions } from "../../document/layout";
 import type { Health } from "../../training/health";
 import { useKinds } from "../catalogue";
 import { findingsIn } from "../findings";
 import { WorkspaceContext } from "../workspace";
+import { cardHealthIn } from "./cardHealth";
 import { nodesOf } from "./cards";
 import { HealthLegend } from "./HealthLegend";
 import { edgesOf } from "./links";
 import { Surface } from "./Surface";
-import { vitalsIn } from "./vitals";
 
 const LAYERS_AT_OPENING = 9;
 const FIT = { maxZoom: 1, padding: "36px" } as const;
@@ -31,8 +31,15 @@ export function Diagram({ graph, report, health, changed }: DiagramProps) {
   const kinds = useKinds(body);
   const elements = useMemo(() => {
     const findings = findingsIn(report, { path: "", block: undefined });
-    const frost = frostIn(body, { steps: [], body });
-    const nodes = nodesOf({ body, kinds, findings, frost, changed, vitals: vitalsIn(health, "") });
+    const frozenState = frozenStatesIn(body, { steps: [], body });
+    const nodes = nodesOf({
+      body,
+      kinds,
+      findings,
+      frozenState,
+      changed,
+      cardHealth: cardHealthIn(health, ""),
+    });
     return { nodes, edges: edgesOf(body, nodes) };
   }, [body, kinds, report, health, changed]);
   // A long model opens at a size that can be read, around its first difference or else at its start.

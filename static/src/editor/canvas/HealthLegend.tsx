@@ -1,5 +1,5 @@
 import { formatCount } from "../../shell/format";
-import { VITALS } from "./vitals";
+import { HEALTH_FIGURES } from "./cardHealth";
 
 export function HealthLegend({ job, step }: { job?: number; step: number }) {
   return (
@@ -7,7 +7,7 @@ export function HealthLegend({ job, step }: { job?: number; step: number }) {
       <b>
         {job === undefined ? "Step" : `Run ${job}, step`} {formatCount(step)}
       </b>
-      {VITALS.map(({ key, sign, title }) => (
+      {HEALTH_FIGURES.map(({ key, sign, title }) => (
         <span key={key}>
           <i>{sign}</i> {title}
         </span>

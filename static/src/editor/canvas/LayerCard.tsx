@@ -10,19 +10,19 @@ import { FixButton } from "../FixButton";
 import { toneOf } from "../findings";
 import { ToneIcon } from "../ToneIcon";
 import { WorkspaceContext } from "../workspace";
+import { HEALTH_FIGURES } from "./cardHealth";
 import { type Card, dotX, type LayerNode } from "./cards";
 import { fixOnCanvas, NOTE, type Note } from "./notes";
-import { VITALS } from "./vitals";
 
 const THINNEST_BAR = 0.02;
 
 export function LayerCard({ id, data }: NodeProps<LayerNode>) {
-  return <Face name={id} card={data} />;
+  return <CardContents name={id} card={data} />;
 }
 
 /** Draws a card's contents apart from the node, whose props change at every step of a drag. */
-const Face = memo(function Face({ name, card }: { name: string; card: Card }) {
-  const { note, owner, vitals, repeat } = card;
+const CardContents = memo(function CardContents({ name, card }: { name: string; card: Card }) {
+  const { note, owner, cardHealth, repeat } = card;
   const workspace = use(WorkspaceContext);
   return (
     <div
@@ -30,7 +30,7 @@ const Face = memo(function Face({ name, card }: { name: string; card: Card }) {
       data-tone={note && toneOf(note.problem)}
       data-repeated={repeat !== undefined || undefined}
       data-shared={owner !== undefined || undefined}
-      data-frozen={card.frost === "frozen" || undefined}
+      data-frozen={card.frozenState === "frozen" || undefined}
       data-changed={card.isChanged || undefined}
     >
       <Dots type="target" names={card.inputs} />
@@ -39,10 +39,15 @@ const Face = memo(function Face({ name, card }: { name: string; card: Card }) {
         <span className="layer-name" title={name}>
           {name}
         </span>
-        {card.frost && (
-          <span className="layer-tag accented" role="img" aria-label={card.frost} title={titleOf(card.frost)}>
+        {card.frozenState && (
+          <span
+            className="layer-tag accented"
+            role="img"
+            aria-label={card.frozenState}
+            title={titleOf(card.frozenState)}
+          >
             <IconSnowflake size={10} aria-hidden />
-            {card.frost !== "frozen" && " ½"}
+            {card.frozenState !== "frozen" && " ½"}
           </span>
         )}
         {card.isOutput && <span className="layer-tag">output</span>}
@@ -52,10 +57,10 @@ const Face = memo(function Face({ name, card }: { name: string; card: Card }) {
             <ToneIcon tone={toneOf(note.problem)} />
           </span>
         )}
-        <span className="layer-cost figures">{vitals ? card.type : card.cost}</span>
+        <span className="layer-cost figures">{cardHealth ? card.type : card.cost}</span>
       </div>
-      {vitals ? (
-        <VitalsRow figures={vitals} />
+      {cardHealth ? (
+        <HealthRow figures={cardHealth} />
       ) : (
         <div className="layer-row">
           <span className="layer-type" title={card.type + card.settings}>
@@ -84,7 +89,9 @@ const Face = memo(function Face({ name, card }: { name: string; card: Card }) {
           )}
         </div>
       )}
-      {card.bar >= THINNEST_BAR && !vitals && <i className="layer-bar" style={{ scale: `${card.bar} 1` }} />}
+      {card.bar >= THINNEST_BAR && !cardHealth && (
+        <i className="layer-bar" style={{ scale: `${card.bar} 1` }} />
+      )}
       <Dots type="source" names={card.outputs.map((output) => output.name)} />
       {card.outputs.map(({ name, shape }, index, { length }) => (
         <span
@@ -101,10 +108,10 @@ const Face = memo(function Face({ name, card }: { name: string; card: Card }) {
   );
 });
 
-function VitalsRow({ figures }: { figures: (string | null)[] }) {
+function HealthRow({ figures }: { figures: (string | null)[] }) {
   return (
-    <div className="layer-vitals figures">
-      {VITALS.map(({ key, sign, title }, index) => (
+    <div className="layer-health figures">
+      {HEALTH_FIGURES.map(({ key, sign, title }, index) => (
         <span key={key} title={title}>
           {figures[index] && (
             <>

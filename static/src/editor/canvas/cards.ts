@@ -2,15 +2,15 @@
 
 import { type Node, Position } from "@xyflow/react";
 import type { Problem } from "../../api/types";
-import type { Frost } from "../../document/freezing";
+import type { FrozenState } from "../../document/freezing";
 import { type Graph, type Layer, linksOf, outputLayers, spellingFault } from "../../document/graph";
 import { NODE, positionOf } from "../../document/layout";
 import { formatValue } from "../../document/values";
 import { formatShape } from "../../shell/format";
 import { BLOCK_FAMILY, type Kind, type Kinds, outputNames } from "../catalogue";
 import { type Findings, gravest, MEASURES, type Measure, NO_FINDINGS } from "../findings";
+import type { CardHealth } from "./cardHealth";
 import { type Note, placeNotes } from "./notes";
-import type { Vitals } from "./vitals";
 
 const DOT = 9;
 
@@ -27,11 +27,11 @@ export interface Card extends Record<string, unknown> {
   repeat: string | undefined;
   /** Names the layer that owns the weights, where several use them. */
   owner: string | undefined;
-  frost: Frost | undefined;
+  frozenState: FrozenState | undefined;
   isBlock: boolean;
   isOutput: boolean;
   isChanged: boolean;
-  vitals: Vitals["figures"] | undefined;
+  cardHealth: CardHealth["figures"] | undefined;
   note: Note | undefined;
 }
 
@@ -41,9 +41,9 @@ export interface Drawing {
   body: Graph;
   kinds: Kinds;
   findings: Map<string, Findings>;
-  frost: Map<string, Frost>;
+  frozenState: Map<string, FrozenState>;
   measure?: Measure;
-  vitals?: Map<string, Vitals>;
+  cardHealth?: Map<string, CardHealth>;
   changed?: Set<string>;
 }
 
@@ -97,9 +97,9 @@ export function nodesOf({
   body,
   kinds,
   findings,
-  frost,
+  frozenState,
   measure = "parameters",
-  vitals,
+  cardHealth,
   changed,
 }: Drawing): LayerNode[] {
   const found = (name: string) => findings.get(name) ?? NO_FINDINGS;
@@ -107,7 +107,7 @@ export function nodesOf({
   const owners = new Set(body.layers.map(({ share }) => share));
   const notes = placeNotes(
     body.layers,
-    ({ name }) => misnaming(name) ?? gravest(found(name)) ?? vitals?.get(name)?.finding,
+    ({ name }) => misnaming(name) ?? gravest(found(name)) ?? cardHealth?.get(name)?.finding,
   );
   const dearest = Math.max(1, ...body.layers.map(({ name }) => found(name).costs[measure]));
   const [read, fed] = [new Map<string, number>(), new Set<string>()];
@@ -131,11 +131,11 @@ export function nodesOf({
       outputs: outputs.map((name, index) => ({ name, shape: shapes?.[index] && formatShape(shapes[index]) })),
       repeat: repeat == null ? undefined : formatValue(repeat),
       owner: share != null ? formatValue(share) : owners.has(name) ? name : undefined,
-      frost: frost.get(name),
+      frozenState: frozenState.get(name),
       isBlock: kind?.family === BLOCK_FAMILY,
       isOutput: ends.has(name),
       isChanged: changed?.has(name) ?? false,
-      vitals: vitals?.get(name)?.figures,
+      cardHealth: cardHealth?.get(name)?.figures,
       note: notes.get(name),
     };
   }

@@ -36,23 +36,25 @@ function linkAt({ flow }: Workspace, x: number, y: number): Link | undefined {
 export function useDropping() {
   const workspace = useWorkspace();
   const { session } = workspace;
-  const [aim, setAim] = useState<Link>();
-  const aimFor = (kind: Kind | undefined, { clientX, clientY }: { clientX: number; clientY: number }) =>
-    kind?.max_inputs === 0 ? undefined : linkAt(workspace, clientX, clientY);
+  const [dropTarget, setDropTarget] = useState<Link>();
+  const dropTargetFor = (
+    kind: Kind | undefined,
+    { clientX, clientY }: { clientX: number; clientY: number },
+  ) => (kind?.max_inputs === 0 ? undefined : linkAt(workspace, clientX, clientY));
 
   function onDragOver(event: DragEvent) {
     if (dragged.kind || event.dataTransfer.types.includes("Files")) event.preventDefault();
-    if (dragged.kind) setAim(aimFor(dragged.kind, event));
+    if (dragged.kind) setDropTarget(dropTargetFor(dragged.kind, event));
   }
 
   function onDrop(event: DragEvent) {
     event.preventDefault();
-    setAim(undefined);
+    setDropTarget(undefined);
     const files = [...event.dataTransfer.files];
     if (files.length > 0) void importFiles(workspace, files);
     else if (dragged.kind)
       addLayer(workspace, dragged.kind, {
-        link: aimFor(dragged.kind, event),
+        link: dropTargetFor(dragged.kind, event),
         x: event.clientX,
         y: event.clientY,
       });
@@ -64,17 +66,18 @@ export function useDropping() {
     const layer = findLayer(body, id);
     const isLoose =
       all.length === 1 && linksOf(body).every(({ source, target }) => source !== id && target !== id);
-    if (layer && isLoose && "clientX" in event) setAim(aimFor(workspace.kinds.of(layer), event));
+    if (layer && isLoose && "clientX" in event)
+      setDropTarget(dropTargetFor(workspace.kinds.of(layer), event));
   };
 
   const onNodeDragStop: OnNodeDrag<LayerNode> = (_, { id }) => {
     const layer = findLayer(session.scope.body, id);
-    if (aim && layer) session.edit({ kind: "splice", layer, link: aim });
-    setAim(undefined);
+    if (dropTarget && layer) session.edit({ kind: "splice", layer, link: dropTarget });
+    setDropTarget(undefined);
   };
 
   return {
-    aim: aim && linkId(aim),
-    handlers: { onDragOver, onDrop, onDragLeave: () => setAim(undefined), onNodeDrag, onNodeDragStop },
+    dropTarget: dropTarget && linkId(dropTarget),
+    handlers: { onDragOver, onDrop, onDragLeave: () => setDropTarget(undefined), onNodeDrag, onNodeDragStop },
   };
 }

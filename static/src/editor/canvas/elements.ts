@@ -3,15 +3,15 @@
 import { replaceEqualDeep } from "@tanstack/react-query";
 import type { EdgeChangeset, NodeChangeset, XYPosition } from "@xyflow/react";
 import { useMemo, useRef, useState } from "react";
-import { frostIn } from "../../document/freezing";
+import { frozenStatesIn } from "../../document/freezing";
 import type { Point } from "../../document/graph";
 import type { Health } from "../../training/health";
 import { useKinds } from "../catalogue";
 import { useCheck } from "../report";
 import { useGraph, useScope, useSession, useSessionState } from "../session";
+import { cardHealthIn } from "./cardHealth";
 import { type LayerNode, nodesOf } from "./cards";
 import { edgesOf, type LinkEdge } from "./links";
-import { vitalsIn } from "./vitals";
 
 /** Keeps each unchanged element the same object, so that the library does not render it again. */
 function useSteady<T extends { id: string }>(elements: T[]): T[] {
@@ -28,17 +28,25 @@ function useRestingElements(health: Health | undefined) {
   const kinds = useKinds(graph);
   const { findings } = useCheck();
   const measure = useSessionState((state) => state.measure);
-  const vitals = useMemo(() => vitalsIn(health, path), [health, path]);
+  const cardHealth = useMemo(() => cardHealthIn(health, path), [health, path]);
   const nodes = useMemo(
-    () => nodesOf({ body, kinds, findings, frost: frostIn(graph, { steps, body }), measure, vitals }),
-    [graph, steps, body, kinds, findings, measure, vitals],
+    () =>
+      nodesOf({
+        body,
+        kinds,
+        findings,
+        frozenState: frozenStatesIn(graph, { steps, body }),
+        measure,
+        cardHealth,
+      }),
+    [graph, steps, body, kinds, findings, measure, cardHealth],
   );
   const edges = useMemo(() => edgesOf(body, nodes), [body, nodes]);
   return { nodes: useSteady(nodes), edges: useSteady(edges) };
 }
 
 /** Returns the nodes and edges. `dropTarget` is the id of the link that a dragged layer would drop onto. */
-export function useElements(health: Health | undefined, aim: string | undefined) {
+export function useElements(health: Health | undefined, dropTarget: string | undefined) {
   const session = useSession();
   const resting = useRestingElements(health);
   const selection = useSessionState((state) => state.selection);
@@ -64,10 +72,10 @@ export function useElements(health: Health | undefined, aim: string | undefined)
   const edges = useMemo(() => {
     const chosen = new Set(selection);
     return resting.edges.map((edge) => {
-      if (edge.id === aim) return { ...edge, className: "aimed" };
+      if (edge.id === dropTarget) return { ...edge, className: "drop-target" };
       return chosen.has(edge.id) ? { ...edge, selected: true } : edge;
     });
-  }, [resting.edges, selection, aim]);
+  }, [resting.edges, selection, dropTarget]);
 
   function reselect(changes: { id: string; selected: boolean }[]) {
     if (changes.length === 0) return;
@@ -84,7 +92,7 @@ export function useElements(health: Health | undefined, aim: string | undefined)
     const isDragging = moves.some((move) => move.dragging);
     setDragged(new Map(isDragging ? positions : []));
     // Dropping a layer on a link is its own edit.
-    if (isDragging || aim) return;
+    if (isDragging || dropTarget) return;
     session.edit({
       kind: "move",
       positions: positions.map(([name, { x, y }]): [string, Point] => [name, [x, y]]),

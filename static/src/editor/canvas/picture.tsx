@@ -10,7 +10,7 @@ import { canvasElement } from "./view";
 const MARGIN = 32;
 const INSET = 12;
 /** Limits the image, as browsers refuse a larger canvas. */
-const MOST = { side: 32_000, pixels: 100e6 };
+const MAX_IMAGE = { side: 32_000, pixels: 100e6 };
 
 function coloursOfPage() {
   const style = getComputedStyle(canvasElement());
@@ -47,7 +47,7 @@ function Box({
   colours: ReturnType<typeof coloursOfPage>;
 }) {
   const cost =
-    data.owner && data.owner !== id ? clipped(`shares ${data.owner}`, 18) : (data.frost ?? data.cost);
+    data.owner && data.owner !== id ? clipped(`shares ${data.owner}`, 18) : (data.frozenState ?? data.cost);
   return (
     <g transform={`translate(${position.x} ${position.y})`}>
       <rect {...NODE} rx={8} fill={colours.card} stroke={data.owner ? colours.accent : colours.wire} />
@@ -114,7 +114,11 @@ export async function toPng(svg: string): Promise<Blob> {
   image.src = `data:image/svg+xml,${encodeURIComponent(svg)}`;
   await image.decode();
   const { width, height } = image;
-  const scale = Math.min(2, MOST.side / Math.max(width, height), Math.sqrt(MOST.pixels / (width * height)));
+  const scale = Math.min(
+    2,
+    MAX_IMAGE.side / Math.max(width, height),
+    Math.sqrt(MAX_IMAGE.pixels / (width * height)),
+  );
   const canvas = new OffscreenCanvas(Math.ceil(width * scale), Math.ceil(height * scale));
   canvas.getContext("2d")?.drawImage(image, 0, 0, canvas.width, canvas.height);
   return canvas.convertToBlob();

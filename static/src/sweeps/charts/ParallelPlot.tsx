@@ -8,8 +8,8 @@ import { useElementSize } from "@mantine/hooks";
 import { type PointerEvent, useRef } from "react";
 import { Section } from "../../shell/Page";
 import { withSetting } from "../../shell/SettingField";
-import type { Scored } from "../standing";
-import { colourOf, type View } from "../view";
+import type { Scored } from "../ranking";
+import { colourOf, type SweepView } from "../view";
 import { type Brushes, type Coordinate, coordinatesOf } from "./brushing";
 import { TrialMark } from "./TrialMark";
 
@@ -35,7 +35,7 @@ function linesOf(title: string, room: number): string[] {
   return lines.map((line) => shortened(line.trim(), room));
 }
 
-interface ParallelPlotProps extends View {
+interface ParallelPlotProps extends SweepView {
   brushes: Brushes;
   onBrush: (brushes: Brushes) => void;
 }
@@ -83,7 +83,7 @@ export function ParallelPlot({ sweep, ranked, picked, pointed, point, brushes, o
           {shown && <polyline className="pointed" points={path(shown)} />}
           {coordinates.map((coordinate, index) => (
             <g key={coordinate.key} transform={`translate(${across(index)})`}>
-              <Upright
+              <VerticalAxis
                 coordinate={coordinate}
                 room={index % (coordinates.length - 1) ? gap - 6 : Math.min(gap - 6, 2 * SIDE)}
                 isLast={index === coordinates.length - 1}
@@ -106,7 +106,7 @@ export function ParallelPlot({ sweep, ranked, picked, pointed, point, brushes, o
   );
 }
 
-interface UprightProps {
+interface VerticalAxisProps {
   coordinate: Coordinate;
   room: number;
   isLast: boolean;
@@ -115,14 +115,14 @@ interface UprightProps {
   onBrush: (brush: [number, number] | undefined) => void;
 }
 
-function Upright({
+function VerticalAxis({
   coordinate: { title, ticks, place, label },
   room,
   isLast,
   shown,
   brush,
   onBrush,
-}: UprightProps) {
+}: VerticalAxisProps) {
   const start = useRef(0);
   function placeOf({ clientY, currentTarget }: PointerEvent<SVGElement>): number {
     const y = clientY - (currentTarget.ownerSVGElement?.getBoundingClientRect().top ?? 0);

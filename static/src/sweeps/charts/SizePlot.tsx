@@ -3,8 +3,8 @@ import { useElementSize } from "@mantine/hooks";
 import { useState } from "react";
 import { formatCompact } from "../../shell/format";
 import { Section } from "../../shell/Page";
-import { formatScore, type Scored, scoreTitle } from "../standing";
-import { colourOf, type View } from "../view";
+import { formatScore, type Scored, scoreTitle } from "../ranking";
+import { colourOf, type SweepView } from "../view";
 import { axisOver, scoreAxis } from "./axes";
 import { frontier } from "./frontier";
 import { TrialMark } from "./TrialMark";
@@ -18,7 +18,7 @@ type Measure = keyof typeof MEASURES;
 
 const [HEIGHT, LEFT, RIGHT, TOP, BOTTOM, INSET] = [170, 40, 4, 2, 32, 9];
 
-export function SizePlot(view: View) {
+export function SizePlot(view: SweepView) {
   const [measure, setMeasure] = useState<Measure>("parameter_count");
   const sizes = new Set(view.ranked.map((trial) => trial[measure]));
   const choice = (
@@ -44,7 +44,7 @@ export function SizePlot(view: View) {
   );
 }
 
-function Dots({ sweep, ranked, picked, pointed, point, measure }: View & { measure: Measure }) {
+function Dots({ sweep, ranked, picked, pointed, point, measure }: SweepView & { measure: Measure }) {
   const { ref, width } = useElementSize();
   const sizeOf = (trial: Scored) => trial[measure] ?? 0;
   const [x, y] = [axisOver(ranked.map(sizeOf)), scoreAxis(sweep, ranked)];

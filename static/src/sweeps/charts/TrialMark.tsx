@@ -1,9 +1,9 @@
 import type { ReactNode } from "react";
 import { navigate } from "../../shell/address";
 import type { Trial } from "../queries";
-import type { View } from "../view";
+import type { SweepView } from "../view";
 
-interface TrialMarkProps extends Pick<View, "picked" | "point"> {
+interface TrialMarkProps extends Pick<SweepView, "picked" | "point"> {
   trial: Trial;
   children: ReactNode;
 }

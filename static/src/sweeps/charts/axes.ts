@@ -4,8 +4,8 @@ import { ticksOf } from "../../charts/ticks";
 import { formatCompact, formatNumber, formatShare } from "../../shell/format";
 import { isShare } from "../../training/metrics";
 import type { Sweep } from "../queries";
+import type { Scored } from "../ranking";
 import { type Dimension, formatSetting } from "../space";
-import type { Scored } from "../standing";
 
 export interface Axis {
   place: (value: unknown) => number;

@@ -1,8 +1,8 @@
 /** Finds the axes of the parallel plot, and the trials within the ranges that are dragged on them. */
 
 import type { Sweep } from "../queries";
+import { formatScore, type Scored, scoreTitle } from "../ranking";
 import { formatSetting, settingTitle } from "../space";
-import { formatScore, type Scored, scoreTitle } from "../standing";
 import { type Axis, dimensionAxis, scoreAxis } from "./axes";
 
 /** Holds two places on each brushed axis, by its key. */

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import type { Scored } from "../standing";
+import type { Scored } from "../ranking";
 import { dimensionAxis, scoreAxis } from "./axes";
 import { passing } from "./brushing";
 import { frontier } from "./frontier";

@@ -6,9 +6,9 @@ import { useReportFault } from "../../shell/faults";
 import { Message } from "../../shell/Message";
 import { TypedInput } from "../../shell/TypedInput";
 import { type Dimension, dimensionFault, formatSetting, type Interval, settingTitle } from "../space";
+import { converted, isWhole } from "./defaultDimensions";
+import type { Hyperparameter } from "./hyperparameters";
 import { useMarks } from "./marks";
-import { converted, isWhole } from "./proposals";
-import type { Subject } from "./subjects";
 import { formatValues, readValue, readValues } from "./typed";
 
 export function editorId(path: string): string {
@@ -17,7 +17,7 @@ export function editorId(path: string): string {
 
 interface FieldsProps<T> {
   title: string;
-  subject: Subject;
+  hyperparameter: Hyperparameter;
   dimension: T;
   fault: string | undefined;
   onChange: (dimension: Dimension) => void;
@@ -25,14 +25,14 @@ interface FieldsProps<T> {
 
 /** Edits one dimension of a search. `refusal` is what the server said of it. */
 export function DimensionFields({ path, refusal }: { path: string; refusal?: string }) {
-  const { subjects, space, set } = useMarks();
-  const [subject, dimension, title] = [subjects.get(path), space[path], settingTitle(path)];
+  const { hyperparameters, space, set } = useMarks();
+  const [hyperparameter, dimension, title] = [hyperparameters.get(path), space[path], settingTitle(path)];
   const fault = dimension && dimensionFault(dimension);
   useReportFault(title, fault);
-  if (!subject || !dimension) return null;
-  const fields = { title, subject, fault, onChange: (next: Dimension) => set(path, next) };
+  if (!hyperparameter || !dimension) return null;
+  const fields = { title, hyperparameter, fault, onChange: (next: Dimension) => set(path, next) };
   const isList = Array.isArray(dimension);
-  const isNumber = !choicesOf(subject.schema) && typeof (subject.value ?? 0) === "number";
+  const isNumber = !choicesOf(hyperparameter.schema) && typeof (hyperparameter.value ?? 0) === "number";
   return (
     <fieldset id={editorId(path)} className="dimension whole-row" aria-label={`Search of ${title}`}>
       <Group gap={4} wrap="nowrap">
@@ -44,7 +44,7 @@ export function DimensionFields({ path, refusal }: { path: string; refusal?: str
             aria-label={`What to try for ${title}`}
             data={["Range", "List"]}
             value={isList ? "List" : "Range"}
-            onChange={() => set(path, converted(dimension, subject))}
+            onChange={() => set(path, converted(dimension, hyperparameter))}
           />
         )}
         <CloseButton size="sm" aria-label={`Stop searching ${title}`} onClick={() => set(path, undefined)} />
@@ -75,7 +75,13 @@ function reveal(element: HTMLElement | null): void {
   element?.scrollIntoView({ block: "nearest" });
 }
 
-function ListField({ title, subject: { schema }, dimension, fault, onChange }: FieldsProps<unknown[]>) {
+function ListField({
+  title,
+  hyperparameter: { schema },
+  dimension,
+  fault,
+  onChange,
+}: FieldsProps<unknown[]>) {
   const label = `Values of ${title}`;
   const choices = choicesOf(schema);
   if (!choices) {
@@ -105,9 +111,10 @@ function ListField({ title, subject: { schema }, dimension, fault, onChange }: F
   );
 }
 
-function Ends({ title, subject, dimension, fault, onChange }: FieldsProps<Interval>) {
-  const { anyOf = [subject.schema] } = subject.schema;
-  const schema = anyOf.find(({ type }) => type === (isWhole(subject.schema) ? "integer" : "number")) ?? {};
+function Ends({ title, hyperparameter, dimension, fault, onChange }: FieldsProps<Interval>) {
+  const { anyOf = [hyperparameter.schema] } = hyperparameter.schema;
+  const schema =
+    anyOf.find(({ type }) => type === (isWhole(hyperparameter.schema) ? "integer" : "number")) ?? {};
   const end = (key: "low" | "high", word: string) => (
     <TypedInput
       label={`${title} ${word}`}

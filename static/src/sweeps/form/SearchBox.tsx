@@ -11,7 +11,7 @@ import { useSetup } from "../../training/setup";
 import { ARGS, combinations, SAMPLERS, settingTitle } from "../space";
 import { DimensionFields, Refused } from "./DimensionFields";
 import { useMarks } from "./marks";
-import { type Objection, type SearchPlan, usualSampler, usualTrials } from "./request";
+import { type SearchPlan, type SweepRefusal, usualSampler, usualTrials } from "./request";
 
 const FIRST_ARGS = ["width", "depth", "dropout", "activation"].map((name) => ARGS + name);
 
@@ -20,11 +20,11 @@ function usePlan(): [SearchPlan, (change: Partial<SearchPlan>) => void] {
   return [{ ...search, space: useMarks().space }, (changed) => change({ search: { ...search, ...changed } })];
 }
 
-export function SearchBox({ objection }: { objection: Objection | undefined }) {
-  const { subjects, mark } = useMarks();
+export function SearchBox({ refusal }: { refusal: SweepRefusal | undefined }) {
+  const { hyperparameters, mark } = useMarks();
   const [plan, change] = usePlan();
   const paths = Object.keys(plan.space);
-  const refusalOf = (field: string) => (objection?.field === field ? objection.message : undefined);
+  const refusalOf = (field: string) => (refusal?.field === field ? refusal.message : undefined);
   if (paths.length === 0) {
     return (
       <Button
@@ -40,7 +40,7 @@ export function SearchBox({ objection }: { objection: Objection | undefined }) {
     );
   }
   const total = combinations(plan.space);
-  const others = [...subjects.keys()].filter((path) => !paths.includes(path));
+  const others = [...hyperparameters.keys()].filter((path) => !paths.includes(path));
   return (
     <section className="search-box" aria-label="Search">
       <div>

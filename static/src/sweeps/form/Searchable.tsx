@@ -32,8 +32,8 @@ export function SearchToggle({ title, isOn, ...button }: SearchToggleProps) {
 
 /** Shows a field of the training form with its mark. While it is marked, it shows what will be tried instead. */
 export function Searchable({ path, children }: { path: string; children: ReactNode }) {
-  const { subjects, space, set, mark } = useMarks();
-  if (!subjects.has(path)) return children;
+  const { hyperparameters, space, set, mark } = useMarks();
+  if (!hyperparameters.has(path)) return children;
   const [title, dimension] = [settingTitle(path), space[path]];
   const edit = () =>
     document.getElementById(editorId(path))?.querySelector<HTMLElement>(".dimension-values input")?.focus();

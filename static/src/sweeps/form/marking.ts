@@ -10,8 +10,8 @@ import type { Workspace } from "../../editor/workspace";
 import { titleOf } from "../../shell/format";
 import { amend } from "../../training/setup";
 import { ARGS } from "../space";
-import { propose } from "./proposals";
-import { argSubjects, isSearchable } from "./subjects";
+import { defaultDimension } from "./defaultDimensions";
+import { argHyperparameters, isSearchable } from "./hyperparameters";
 
 /** Describes a setting that can be marked. It has a `path` if it reads one of the model's args already. */
 export interface Markable {
@@ -22,8 +22,12 @@ export interface Markable {
 
 function markArg({ session, kinds }: Workspace, arg: string): void {
   amend(session.model, ({ search, args }) => {
-    const subject = argSubjects(session.graph, args, kinds.all).get(ARGS + arg);
-    return subject && { search: { ...search, space: { ...search?.space, [ARGS + arg]: propose(subject) } } };
+    const hyperparameter = argHyperparameters(session.graph, args, kinds.all).get(ARGS + arg);
+    return (
+      hyperparameter && {
+        search: { ...search, space: { ...search?.space, [ARGS + arg]: defaultDimension(hyperparameter) } },
+      }
+    );
   });
 }
 

@@ -8,11 +8,11 @@ import { useGraph } from "../../editor/session";
 import { withSetting } from "../../shell/SettingField";
 import { useSetup } from "../../training/setup";
 import type { Dimension, Space } from "../space";
-import { propose } from "./proposals";
-import { argSubjects, type Subjects, trainingSubjects } from "./subjects";
+import { defaultDimension } from "./defaultDimensions";
+import { argHyperparameters, type Hyperparameters, trainingHyperparameters } from "./hyperparameters";
 
 export interface Marks {
-  subjects: Subjects;
+  hyperparameters: Hyperparameters;
   /**
    * Holds the marks. One rests while its setting is gone, so that it comes back with a redo or the earlier
    * optimizer.
@@ -32,23 +32,23 @@ export function useMarks(): Marks {
     enabled: !!setup.data,
     refetchOnMount: false,
   }).data;
-  const subjects = useMemo(
+  const hyperparameters = useMemo(
     () =>
       new Map([
-        ...(options ? trainingSubjects(setup, options, dataset, graph) : []),
-        ...argSubjects(graph, setup.args, kinds),
+        ...(options ? trainingHyperparameters(setup, options, dataset, graph) : []),
+        ...argHyperparameters(graph, setup.args, kinds),
       ]),
     [setup, options, dataset, graph, kinds],
   );
   const all = setup.search?.space ?? {};
   const store = (space: Space) => change({ search: { ...setup.search, space } });
   const proposed = (path: string) => {
-    const subject = subjects.get(path);
-    return subject ? [[path, propose(subject)]] : [];
+    const hyperparameter = hyperparameters.get(path);
+    return hyperparameter ? [[path, defaultDimension(hyperparameter)]] : [];
   };
   return {
-    subjects,
-    space: Object.fromEntries(Object.entries(all).filter(([path]) => subjects.has(path))),
+    hyperparameters,
+    space: Object.fromEntries(Object.entries(all).filter(([path]) => hyperparameters.has(path))),
     set: (path, dimension) => store(withSetting(all, path, dimension)),
     mark: (...paths) => store({ ...all, ...Object.fromEntries(paths.flatMap(proposed)) }),
   };

@@ -29,16 +29,16 @@ export function sweepRequest(job: JobRequest, plan: SearchPlan): SweepRequest {
 }
 
 /** Holds what the server said against a search, and the path or the option that it is about. */
-export interface Objection {
+export interface SweepRefusal {
   field: string;
   message: string;
 }
 
 /** Returns the server's refusal with the field that it quotes. */
-export function objectionTo(
+export function sweepRefusal(
   request: JobRequest | SweepRequest | undefined,
   error: Error | null,
-): Objection | undefined {
+): SweepRefusal | undefined {
   if (!error || !request || !("space" in request)) return undefined;
   const quoted = [...error.message.matchAll(/`(?:space\.)?([^`]+)`/g)].map(([, name]) => name ?? "");
   const field = quoted.find((name) => name === "trials" || Object.hasOwn(request.space, name));

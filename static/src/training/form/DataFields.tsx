@@ -16,9 +16,9 @@ import { useQuery } from "@tanstack/react-query";
 import { Link } from "wouter";
 import { jobOptionsQuery, profileQuery } from "../../api/queries";
 import type { Dataset, JobData } from "../../api/types";
-import { type Aim, AimFields, COLUMN_PICKER, TimingFields } from "../../data/AimFields";
 import { listed, targetsOf } from "../../data/columns";
 import { columnNames, describeDataset } from "../../data/describe";
+import { COLUMN_PICKER, type TargetChoice, TargetFields, TimingFields } from "../../data/TargetFields";
 import { outputsOf } from "../../document/graph";
 import { useGraph } from "../../editor/session";
 import { Message } from "../../shell/Message";
@@ -55,7 +55,7 @@ export function DataFields(props: DataProps) {
         <Forecast {...props} />
       )}
       <Inputs {...props} />
-      <Suspects {...props} />
+      <SuspectInputs {...props} />
     </>
   );
 }
@@ -81,15 +81,15 @@ export function retargeted(data: JobData): JobData {
 
 function OneTarget({ dataset, data }: DataProps) {
   const [, change] = useSetup();
-  const aimAt = (aim: Aim) =>
+  const chooseTarget = (choice: TargetChoice) =>
     change({
-      data: retargeted({ ...data, ...aim, targets: undefined, positive: undefined }),
+      data: retargeted({ ...data, ...choice, targets: undefined, positive: undefined }),
       loss: undefined,
       monitor: undefined,
     });
   return (
     <SimpleGrid cols={2} spacing="xs">
-      <AimFields dataset={dataset} aim={data} onChange={aimAt} />
+      <TargetFields dataset={dataset} choice={data} onChange={chooseTarget} />
       <ChoiceFields
         dataset={dataset}
         head={data}
@@ -175,11 +175,11 @@ function Heads({ dataset, data, outputs }: DataProps & { outputs: string[] }) {
     return (
       <Fieldset key={output} legend={`Output ${output}`} p="xs" pt={2} fz="xs">
         <SimpleGrid cols={2} spacing="xs">
-          <AimFields
+          <TargetFields
             dataset={dataset}
-            aim={head}
-            onChange={(aim) =>
-              set(output, { ...aim, loss: undefined, positive: undefined, threshold: undefined })
+            choice={head}
+            onChange={(choice) =>
+              set(output, { ...choice, loss: undefined, positive: undefined, threshold: undefined })
             }
           />
           <SettingField<number>
@@ -260,7 +260,7 @@ function isInput({ inputs, exclude }: JobData, column: string): boolean {
 }
 
 /** Lists the ids, constants and leaks that still feed the network. */
-function Suspects({ dataset, data }: DataProps) {
+function SuspectInputs({ dataset, data }: DataProps) {
   const change = useDataChange(data);
   const targets = targetsOf(data);
   const enabled = targets.length > 0 && !taskView(data.task).isTimed && !data.inputs;

@@ -4,7 +4,7 @@ import { own } from "../../document/graph";
 import { choicesOf, type Schema } from "../../document/values";
 import { rangeFault } from "../../shell/range";
 import type { Dimension, Interval } from "../space";
-import type { Subject } from "./subjects";
+import type { Hyperparameter } from "./hyperparameters";
 
 const USUAL: Record<string, Dimension> = {
   weight_decay: { low: 1e-6, high: 0.1, log: true },
@@ -47,7 +47,7 @@ function intervalAround(key: string, value: number, schema: Schema): Interval {
   return { low: tidy(value / factor), high: Math.min(top, tidy(value * factor)), log: true };
 }
 
-export function propose({ key, schema, value }: Subject): Dimension {
+export function defaultDimension({ key, schema, value }: Hyperparameter): Dimension {
   const choices = choicesOf(schema);
   if (choices) {
     const favoured = choices.filter((choice) => FAVOURITES.includes(choice) || choice === value);
@@ -67,7 +67,7 @@ export function propose({ key, schema, value }: Subject): Dimension {
 }
 
 /** Returns the same ground as a list where it was a range, and the other way round. */
-export function converted(dimension: Dimension, subject: Subject): Dimension {
+export function converted(dimension: Dimension, hyperparameter: Hyperparameter): Dimension {
   if (Array.isArray(dimension)) {
     const numbers = dimension.filter((one) => typeof one === "number");
     const [low, high] = [Math.min(...numbers), Math.max(...numbers)];
@@ -77,6 +77,10 @@ export function converted(dimension: Dimension, subject: Subject): Dimension {
   const { low, high, log } = dimension;
   const middle = log && low > 0 && high > 0 ? Math.sqrt(low * high) : (low + high) / 2;
   return [
-    ...new Set([low, isWhole(subject.schema) ? Math.round(middle) : Number(middle.toPrecision(2)), high]),
+    ...new Set([
+      low,
+      isWhole(hyperparameter.schema) ? Math.round(middle) : Number(middle.toPrecision(2)),
+      high,
+    ]),
   ];
 }

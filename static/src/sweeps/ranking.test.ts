@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import type { Trial } from "./queries";
-import { describeCounts, leaderboardOrder, ranking } from "./standing";
+import { describeCounts, leaderboardOrder, ranking } from "./ranking";
 
 const TRIALS = (
   [

@@ -9,28 +9,28 @@ import { TASKS, type Task, taskView } from "../tasks/registry";
 import { columnsOfType, listed } from "./columns";
 import { columnNames } from "./describe";
 
-export type Aim = Pick<JobData, "target" | "task">;
+export type TargetChoice = Pick<JobData, "target" | "task">;
 
 /** Makes a list of columns searchable, since thousands cannot be scrolled. */
 export const COLUMN_PICKER = { searchable: true, limit: 200, nothingFoundMessage: "No column matches" };
 
-function packed(names: string[]): Aim["target"] {
+function packed(names: string[]): TargetChoice["target"] {
   return names.length > 1 ? names : names[0];
 }
 
-export function AimFields({
+export function TargetFields({
   dataset,
-  aim,
+  choice,
   onChange,
 }: {
   dataset: Dataset;
-  aim: Aim;
-  onChange: (aim: Aim) => void;
+  choice: TargetChoice;
+  onChange: (choice: TargetChoice) => void;
 }) {
-  const targets = listed(aim.target);
+  const targets = listed(choice.target);
   const labelled = useLabelled();
   const shared = { ...COLUMN_PICKER, ...labelled("Column to predict"), data: columnNames(dataset) };
-  const { hasNoTarget, takesSeveral, about } = taskView(aim.task);
+  const { hasNoTarget, takesSeveral, about } = taskView(choice.task);
   function setTask(task: Task | null) {
     const view = taskView(task);
     const kept = view.hasNoTarget ? [] : view.takesSeveral ? targets : targets.slice(0, 1);
@@ -43,7 +43,7 @@ export function AimFields({
           {...shared}
           placeholder={targets.length > 0 ? undefined : "Choose one or more"}
           value={targets}
-          onChange={(names) => onChange({ task: aim.task, target: packed(names) })}
+          onChange={(names) => onChange({ task: choice.task, target: packed(names) })}
         />
       ) : (
         <Select
@@ -60,7 +60,7 @@ export function AimFields({
         description={about}
         clearable
         data={[...TASKS].map(([value, { label }]) => ({ value, label }))}
-        value={aim.task ?? null}
+        value={choice.task ?? null}
         onChange={setTask}
       />
     </>

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import type { Schema } from "../../document/values";
-import { converted, propose } from "./proposals";
+import { converted, defaultDimension } from "./defaultDimensions";
 
 const COUNT: Schema = { type: "integer", minimum: 1 };
 const SHARE: Schema = { type: "number", minimum: 0, maximum: 1 };
@@ -20,7 +20,7 @@ test.each([
   ["bias", { type: "boolean" }, true, [true, false]],
   ["type", { enum: ["ELU", "ReLU", "Mish", "GELU", "Softmax"] }, "Mish", ["ReLU", "Mish", "GELU"]],
 ])("%s at %j, now %j", (key, schema, value, proposal) => {
-  expect(propose({ key, schema, value })).toEqual(proposal);
+  expect(defaultDimension({ key, schema, value })).toEqual(proposal);
 });
 
 test("a list and a range turn into each other over the same ground", () => {

@@ -19,11 +19,19 @@ import { Refusals } from "../shell/refusals";
 import { Failure, Waiting } from "../shell/states";
 import { type Task, taskView } from "../tasks/registry";
 import type { Setup } from "../training/setup";
-import { type Aim, AimFields, COLUMN_PICKER, TimingFields } from "./AimFields";
 import { columnsOfType, listed } from "./columns";
 import { columnNames } from "./describe";
+import { COLUMN_PICKER, type TargetChoice, TargetFields, TimingFields } from "./TargetFields";
 
-export function Proposal({ dataset, aim, onAim }: { dataset: Dataset; aim: Aim; onAim: (aim: Aim) => void }) {
+export function SuggestionPanel({
+  dataset,
+  choice,
+  onChoose,
+}: {
+  dataset: Dataset;
+  choice: TargetChoice;
+  onChoose: (choice: TargetChoice) => void;
+}) {
   const [address, change] = useAddressQuery();
   const series = address.getAll("series");
   const timing = {
@@ -31,22 +39,22 @@ export function Proposal({ dataset, aim, onAim }: { dataset: Dataset; aim: Aim; 
     horizon: Number(address.get("horizon")) || undefined,
     series: series.length > 1 ? series : series[0],
   };
-  const { isTimed, hasNoTarget } = taskView(aim.task);
-  const isAimed = !!aim.target || !!hasNoTarget;
-  const candidates = columnNames(dataset).filter((name) => !listed(aim.target).includes(name));
+  const { isTimed, hasNoTarget } = taskView(choice.task);
+  const hasTarget = !!choice.target || !!hasNoTarget;
+  const candidates = columnNames(dataset).filter((name) => !listed(choice.target).includes(name));
   const exclude = address.getAll("exclude").filter((name) => candidates.includes(name));
   const { faults, report } = useFaults();
   const request = {
     dataset_id: dataset.id,
-    ...aim,
+    ...choice,
     ...(isTimed && timing),
     ...(exclude.length > 0 && { exclude }),
   };
-  const proposed = useQuery({ ...suggestionQuery(request), enabled: isAimed });
+  const proposed = useQuery({ ...suggestionQuery(request), enabled: hasTarget });
   return (
     <Section title="What should a model predict?">
       <Refusals value={[proposed.error?.message]}>
-        <AimFields dataset={dataset} aim={aim} onChange={onAim} />
+        <TargetFields dataset={dataset} choice={choice} onChange={onChoose} />
         {isTimed && (
           <FaultScope value={report}>
             <TimingFields
@@ -62,7 +70,7 @@ export function Proposal({ dataset, aim, onAim }: { dataset: Dataset; aim: Aim; 
           </FaultScope>
         )}
       </Refusals>
-      {isAimed && candidates.length > 1 && (
+      {hasTarget && candidates.length > 1 && (
         <MultiSelect
           {...COLUMN_PICKER}
           label="Columns to leave out"
@@ -76,8 +84,12 @@ export function Proposal({ dataset, aim, onAim }: { dataset: Dataset; aim: Aim; 
         <Text size="xs" c="dimmed">
           Check {faults[0].label}, and the proposal appears here.
         </Text>
-      ) : isAimed ? (
-        <Proposed dataset={dataset} request={request} onTask={(task) => onAim({ ...aim, task })} />
+      ) : hasTarget ? (
+        <SuggestionCard
+          dataset={dataset}
+          request={request}
+          onTask={(task) => onChoose({ ...choice, task })}
+        />
       ) : (
         <Text size="xs" c="dimmed">
           Choose a column, and Layersmith proposes a network and the settings to train it with.
@@ -98,13 +110,13 @@ function suitsBackbone(dataset: Dataset, { data }: Setup): boolean {
   );
 }
 
-interface ProposedProps {
+interface SuggestionCardProps {
   dataset: Dataset;
   request: SuggestionRequest;
   onTask: (task: Task) => void;
 }
 
-function Proposed({ dataset, request, onTask }: ProposedProps) {
+function SuggestionCard({ dataset, request, onTask }: SuggestionCardProps) {
   const { data: suggestion, error } = useQuery(suggestionQuery(request));
   const templates = useQuery(templatesQuery).data ?? [];
   const creation = useNewModel();

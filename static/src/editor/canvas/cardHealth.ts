@@ -12,7 +12,7 @@ function brief(value: number): string {
 }
 
 /** Lists the figures of health. `combine` makes one figure of those of the layers in a block. */
-export const VITALS = [
+export const HEALTH_FIGURES = [
   { key: "spread", sign: "σ", title: "spread", format: brief, combine: (all: number[]) => all.at(-1) ?? 0 },
   {
     key: "dead_share",
@@ -37,25 +37,25 @@ export const VITALS = [
   },
 ] as const;
 
-export interface Vitals {
+export interface CardHealth {
   /** Holds the figures in the order of HEALTH_FIGURES, with null where one does not apply. */
   figures: (string | null)[];
   finding: Problem | undefined;
 }
 
-export function vitalsIn(health: Health | undefined, scopePath: string): Map<string, Vitals> {
+export function cardHealthIn(health: Health | undefined, scopePath: string): Map<string, CardHealth> {
   const samples = new Map<string, Sample[]>();
   for (const sample of health?.layers ?? []) {
     const name = holderOf(scopePath, sample.path);
     if (name !== undefined) samples.set(name, [...(samples.get(name) ?? []), sample]);
   }
-  function vitalsOf(name: string, all: Sample[]): Vitals {
-    const figures = VITALS.map(({ key, format, combine }) => {
+  function cardHealthOf(name: string, all: Sample[]): CardHealth {
+    const figures = HEALTH_FIGURES.map(({ key, format, combine }) => {
       const values = all.flatMap((sample) => sample[key] ?? []);
       return values.length > 0 ? format(combine(values)) : null;
     });
     const found = health?.findings.find(({ layer }) => layer && holderOf(scopePath, layer) === name);
     return { figures, finding: found && { ...found, severity: "warning", fixes: [] } };
   }
-  return new Map([...samples].map(([name, all]) => [name, vitalsOf(name, all)]));
+  return new Map([...samples].map(([name, all]) => [name, cardHealthOf(name, all)]));
 }

@@ -5,20 +5,20 @@ import { createJSONStorage, persist } from "zustand/middleware";
 import type { Checkpoint } from "../api/types";
 import type { TypedRow } from "./rows";
 
-export interface Trial {
+export interface EnteredSample {
   rows: TypedRow[];
   /** Holds the dataset's row that `rows` was taken from, until it is edited. */
   taken?: Record<string, unknown>;
   series?: number;
 }
 
-type Trials = { latestFirst: [key: string, trial: Trial][] };
+type EnteredSamples = { latestFirst: [key: string, entered: EnteredSample][] };
 
-const MAX_TRIALS = 20;
+const MAX_ENTERED_SAMPLES = 20;
 /** Limits what is stored, as a tab's storage holds about five million. The rest is kept until a reload. */
 const MAX_STORED_CHARACTERS = 4_000_000;
 
-function storable({ latestFirst }: Trials): Trials {
+function storable({ latestFirst }: EnteredSamples): EnteredSamples {
   let room = MAX_STORED_CHARACTERS;
   const fitting = latestFirst.filter((entry) => {
     const size = JSON.stringify(entry).length;
@@ -29,20 +29,26 @@ function storable({ latestFirst }: Trials): Trials {
   return { latestFirst: fitting };
 }
 
-const useTrials = create(
-  persist<Trials>(() => ({ latestFirst: [] }), {
+const useEnteredSamples = create(
+  persist<EnteredSamples>(() => ({ latestFirst: [] }), {
     name: "layersmith:trials",
     storage: createJSONStorage(() => sessionStorage),
     partialize: storable,
   }),
 );
 
-export function useTrial({ id, created_at }: Checkpoint): [Trial | undefined, (trial: Trial) => void] {
+export function useEnteredSample({
+  id,
+  created_at,
+}: Checkpoint): [EnteredSample | undefined, (entered: EnteredSample) => void] {
   // With another data folder, the same id means another checkpoint.
   const key = `${id} ${created_at}`;
-  const keep = (trial: Trial) =>
-    useTrials.setState(({ latestFirst }) => ({
-      latestFirst: [[key, trial], ...latestFirst.filter(([other]) => other !== key).slice(0, MAX_TRIALS - 1)],
+  const keep = (entered: EnteredSample) =>
+    useEnteredSamples.setState(({ latestFirst }) => ({
+      latestFirst: [
+        [key, entered],
+        ...latestFirst.filter(([other]) => other !== key).slice(0, MAX_ENTERED_SAMPLES - 1),
+      ],
     }));
-  return [useTrials(({ latestFirst }) => latestFirst.find(([each]) => each === key)?.[1]), keep];
+  return [useEnteredSamples(({ latestFirst }) => latestFirst.find(([each]) => each === key)?.[1]), keep];
 }

@@ -12,18 +12,18 @@ import { preprocessSchema } from "../../training/form/preprocessing";
 import type { Setup } from "../../training/setup";
 import { ARGS, type Space } from "../space";
 
-export interface Subject {
+export interface Hyperparameter {
   /** Says what kind of setting it is, such as `lr` or `out_features`. */
   key: string;
   schema: Schema;
   value: unknown;
 }
 
-export type Subjects = Map<string, Subject>;
+export type Hyperparameters = Map<string, Hyperparameter>;
 
 type Settings = Record<string, unknown> | null | undefined;
 type Variant = { type: string; config: Schema; tasks?: string[] };
-type Role = Omit<Subject, "value">;
+type Role = Omit<Hyperparameter, "value">;
 
 const SWITCH: Schema = { type: "boolean", default: true };
 
@@ -32,14 +32,23 @@ export function isSearchable(schema: Schema): boolean {
   return choicesOf(schema) !== undefined || (schema.anyOf ?? [schema]).some(isNumber);
 }
 
-function propertiesOf(group: string, schema: Schema | undefined, values: Settings): [string, Subject][] {
+function propertiesOf(
+  group: string,
+  schema: Schema | undefined,
+  values: Settings,
+): [string, Hyperparameter][] {
   return Object.entries(schema?.properties ?? {})
     .filter(([, property]) => isSearchable(property))
     .map(([key, one]) => [`${group}.${key}`, { key, schema: one, value: values?.[key] ?? one.default }]);
 }
 
 /** Returns a group's settings. While the type itself is searched, one counts only if a type to try has it. */
-function variantsOf(group: string, variants: Variant[], values: Settings, space: Space): [string, Subject][] {
+function variantsOf(
+  group: string,
+  variants: Variant[],
+  values: Settings,
+  space: Space,
+): [string, Hyperparameter][] {
   const searched = space[`${group}.type`];
   const tried = variants.filter(({ type }) =>
     (Array.isArray(searched) ? searched : [values?.type]).includes(type),
@@ -52,15 +61,15 @@ function variantsOf(group: string, variants: Variant[], values: Settings, space:
   return [[`${group}.type`, type], ...propertiesOf(group, schema, values)];
 }
 
-export function trainingSubjects(
+export function trainingHyperparameters(
   setup: Setup,
   options: JobOptions,
   dataset: Dataset | undefined,
   graph: Graph,
-): Subjects {
+): Hyperparameters {
   const { data, early_stopping, augmentation, search } = setup;
   const space = search?.space ?? {};
-  const plain = (path: string, schema: Schema, value: unknown): [string, Subject] => [
+  const plain = (path: string, schema: Schema, value: unknown): [string, Hyperparameter] => [
     path,
     { key: path, schema, value: value ?? schema.default },
   ];
@@ -132,14 +141,18 @@ function schemaOfUnread(value: unknown): Schema | undefined {
   return schemaOfValue(value);
 }
 
-export function argSubjects(graph: Graph, values: Settings, kinds: Kind[]): Subjects {
-  const subjects: Subjects = new Map();
+export function argHyperparameters(graph: Graph, values: Settings, kinds: Kind[]): Hyperparameters {
+  const hyperparameters: Hyperparameters = new Map();
   for (const [arg, usual] of Object.entries(graph.args ?? {})) {
     const seeing = blocksOf(graph).flatMap(([, body]) => (own(body.args, arg) === undefined ? [body] : []));
     const role = roleOf(graph, [graph, ...seeing], arg, kinds);
     const schema = role?.schema ?? schemaOfUnread(usual);
     if (schema && !isStandIn(graph, arg))
-      subjects.set(ARGS + arg, { key: role?.key ?? arg, schema, value: own(values ?? {}, arg) ?? usual });
+      hyperparameters.set(ARGS + arg, {
+        key: role?.key ?? arg,
+        schema,
+        value: own(values ?? {}, arg) ?? usual,
+      });
   }
-  return subjects;
+  return hyperparameters;
 }

@@ -1,7 +1,7 @@
 import { expect, test, vi } from "vitest";
 import type { Graph } from "../../document/graph";
 import type { Kind } from "../../editor/catalogue";
-import { argSubjects } from "./subjects";
+import { argHyperparameters } from "./hyperparameters";
 
 // The tasks' views need a browser.
 vi.mock("../../tasks/registry", () => ({ taskView: () => ({}) }));
@@ -30,7 +30,7 @@ const GRAPH = {
 } as Graph;
 
 test("an arg takes after the setting that reads it, through blocks", () => {
-  expect(Object.fromEntries(argSubjects(GRAPH, { depth: 4 }, KINDS))).toEqual({
+  expect(Object.fromEntries(argHyperparameters(GRAPH, { depth: 4 }, KINDS))).toEqual({
     "args.rate": { key: "p", schema: SHARE, value: 0 },
     "args.act": { key: "type", schema: { enum: ["ReLU", "GELU"] }, value: "ReLU" },
     "args.depth": { key: "repeat", schema: { type: "integer", minimum: 1 }, value: 4 },
