@@ -29,7 +29,7 @@ class Workbench:
     def __init__(self, settings: Settings) -> None:
         self.closing = threading.Event()
         self._scratch = settings.data_dir / ".layersmith-scratch"
-        Watchdog.patience = settings.hang_seconds
+        Watchdog.hang_seconds = settings.hang_seconds
         with ExitStack() as opened:
             opened.enter_context(owning(settings.data_dir))
             self.store = opened.enter_context(closing(Store(settings.data_dir / DATABASE)))

@@ -36,10 +36,10 @@ def list_backbones(bench: Bench, paging: PageQuery) -> Any:
 
 @router.get("/backbones/{name}", response_model=Backbone)
 def get_backbone(bench: Bench, backbone: Listed) -> Any:
-    standing = bench.backbones.standing(backbone)
-    job = backbones.Start(backbone, standing.checkpoint_id).job if standing.checkpoint_id else None
+    status = bench.backbones.status_of(backbone)
+    job = backbones.StoredBackbone(backbone, status.checkpoint_id).job if status.checkpoint_id else None
     derived = {"repository": backbone.repository, "graph": backbone.with_new_head(), "job": job}
-    return vars(backbone) | vars(standing) | derived
+    return vars(backbone) | vars(status) | derived
 
 
 @router.post("/backbones/{name}/fetch", response_model=Backbone)

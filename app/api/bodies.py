@@ -29,10 +29,10 @@ class _CheckedRequest(Request):
         room = limit.most
         if (declared := int(self.headers.get("content-length", 0))) > room:
             raise HTTPException(413, limit.passed(f"This {kind} of {show_size(declared)} is"))
-        async for piece in super().stream():
-            if (room := room - len(piece)) < 0:
+        async for chunk in super().stream():
+            if (room := room - len(chunk)) < 0:
                 raise HTTPException(413, limit.passed(f"This {kind} is"))
-            yield piece
+            yield chunk
 
     def form(self, **limits: Any) -> Any:
         return super().form(**limits | {"max_fields": MAX_FORM_FIELDS})

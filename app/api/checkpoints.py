@@ -221,5 +221,5 @@ def _tensor(lease: Lease, checkpoint: CheckpointRow, name: str) -> StreamedTenso
 def _file(download: exchange.Download, name: str) -> StreamingResponse:
     headers = attachment(name) | {"Content-Length": str(download.size)}
     # A reply that the client leaves would otherwise hold on to its chunks until it is collected.
-    ending = BackgroundTask(download.pieces.close)
-    return StreamingResponse(download.pieces, media_type=_BINARY, headers=headers, background=ending)
+    ending = BackgroundTask(download.chunks.close)
+    return StreamingResponse(download.chunks, media_type=_BINARY, headers=headers, background=ending)

@@ -11,8 +11,8 @@ from app.api.jobs import Baseline, Intervals
 from app.api.results import AtThreshold
 from app.api.scores import EvaluateRequest
 from app.common.schema import Id
-from app.evaluations.exporting import export
-from app.inference.held_out import Evaluating
+from app.evaluations.csv_export import export
+from app.inference.held_out import EvaluationOptions
 from app.learning.uncertainty import unpacked
 from app.store.tables import EvaluationRow, Status
 
@@ -87,7 +87,7 @@ def _reply(bench: Bench, row: EvaluationRow) -> dict[str, Any]:
 @router.post("/evaluations", status_code=201, response_model=StoredEvaluation)
 def create_evaluation(bench: Bench, request: EvaluationRequest) -> Any:
     """Scores rows that the checkpoint never learnt from, unless `split` is `train`. With none, it refuses."""
-    asked = Evaluating(**request.model_dump(exclude={"checkpoint_id"}))
+    asked = EvaluationOptions(**request.model_dump(exclude={"checkpoint_id"}))
     with bench.library.reading(request.dataset_id):
         return _reply(bench, bench.evaluator.submit(request.checkpoint_id, asked))
 
@@ -120,6 +120,6 @@ def download_evaluation(
     """The rows and predictions as CSV. Text that a spreadsheet would run starts with an apostrophe."""
     # Once the stream has begun, it is too late to refuse.
     bench.evaluator.results(evaluation_id).head(query.output, query.threshold)
-    pieces = export(bench.evaluator.source(evaluation_id), query.output, query.threshold)
+    chunks = export(bench.evaluator.result_files(evaluation_id), query.output, query.threshold)
     name = f"evaluation-{evaluation_id}{'' if query.threshold is None else f'-at-{query.threshold}'}.csv"
-    return StreamingResponse(pieces, media_type="text/csv; charset=utf-8", headers=attachment(name))
+    return StreamingResponse(chunks, media_type="text/csv; charset=utf-8", headers=attachment(name))

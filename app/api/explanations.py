@@ -116,7 +116,7 @@ class Importance(Reply):
 async def explain(bench: Bench, asker: Scoring, request: ExplainRequest) -> Response:
     """One prediction: Grad-CAM for its pictures, and attributions for its words and columns."""
     dataset_id, folder = await run_in_threadpool(_dataset, bench, asker.checkpoint_id, request.dataset_id)
-    asked = sample.Explaining(**request.model_dump(exclude={"dataset_id"}))
+    asked = sample.ExplanationOptions(**request.model_dump(exclude={"dataset_id"}))
     with nullcontext() if dataset_id is None else bench.library.reading(dataset_id):
         return await asker.reply(bench.explanations, sample.explain, asked, folder, threads=1)
 
@@ -127,7 +127,7 @@ async def measure_importance(
 ) -> Any:
     """Permutation importance of each column that the model reads."""
     async with dataset_to_score(bench, asker, request.dataset_id) as (folder, copies):
-        asked = importance.Shuffling(**request.model_dump(), copies=copies)
+        asked = importance.ImportanceOptions(**request.model_dump(), copies=copies)
         result = await asker.run(
             bench.evaluations, importance.importance, asked, folder, scratch, threads=spare_threads(bench)
         )

@@ -9,8 +9,8 @@ from app.api.jobs import Baseline, Intervals
 from app.api.predictions import Threshold
 from app.api.scoring import Scoring, Scratch, dataset_to_score, spare_threads
 from app.common.schema import Id, Strict
-from app.evaluations.running import evaluate_loaded
-from app.inference.held_out import Evaluating
+from app.evaluations.evaluate import evaluate_loaded
+from app.inference.held_out import EvaluationOptions
 from app.jobs.spec import MAX_BATCH_SIZE
 from app.learning.uncertainty import unpacked
 
@@ -43,7 +43,7 @@ class Evaluation(Reply):
 async def evaluate(bench: Bench, asker: Scoring, scratch: Scratch, request: EvaluateRequest) -> Any:
     """Scores rows that the checkpoint never learnt from, unless `split` is `train`. With none, it refuses."""
     async with dataset_to_score(bench, asker, request.dataset_id) as (folder, copies):
-        asked = Evaluating(**request.model_dump(), copies=copies)
+        asked = EvaluationOptions(**request.model_dump(), copies=copies)
         result = await asker.run(
             bench.evaluations, evaluate_loaded, asked, folder, scratch, threads=spare_threads(bench)
         )

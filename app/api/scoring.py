@@ -34,7 +34,7 @@ class ScoringRequest:
         """Returns what the task does. The options are those of `Scorer.run`."""
         return await scorer.run(task, self.checkpoint_id, *args, departure=self._departure(), **options)
 
-    async def reply(self, scorer: Scorer, task: scoring.Task, *args: Any, **options: Any) -> Response:
+    async def reply(self, scorer: Scorer, task: scoring._Call, *args: Any, **options: Any) -> Response:
         """Returns the task's result as JSON. Its own process writes that, so the server is not held up."""
         if content := await self.run(scorer, scoring.as_json, self._spill, task, *args, **options):
             return Response(content, media_type=_JSON)

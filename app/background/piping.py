@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 from engine.formats import StreamedTensor
 
-_PIECE_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 20
 
 
 def write_message(pipe: IO[bytes], message: object) -> None:
     pickler = _Pickler(pipe)
     pickler.dump(message)
     for tensor in pickler.tensors:
-        pipe.writelines(tensor.pieces)
+        pipe.writelines(tensor.chunks)
     pipe.flush()
 
 
@@ -32,8 +32,8 @@ def read_whole(pipe: IO[bytes]) -> Any:
     message = _Unpickler(pipe, allocate).load()
     for array in arrays:
         flat = array.reshape(-1).view(np.uint8)
-        for start in range(0, len(flat), _PIECE_BYTES):
-            place = flat[start : start + _PIECE_BYTES]
+        for start in range(0, len(flat), _CHUNK_BYTES):
+            place = flat[start : start + _CHUNK_BYTES]
             place.data[:] = read_exactly(pipe, len(place))
     return message
 
@@ -43,16 +43,16 @@ def read_streaming(pipe: IO[bytes], read: Callable[[int], bytes]) -> Any:
 
     def stream(name: str, shape: tuple[int, ...], dtype: str) -> StreamedTensor:
         tensor = StreamedTensor(name, shape, dtype, ())
-        sizes = (min(left, _PIECE_BYTES) for left in range(tensor.size, 0, -_PIECE_BYTES))
-        return replace(tensor, pieces=map(read, sizes))
+        sizes = (min(left, _CHUNK_BYTES) for left in range(tensor.size, 0, -_CHUNK_BYTES))
+        return replace(tensor, chunks=map(read, sizes))
 
     return _Unpickler(pipe, stream).load()
 
 
 def read_exactly(pipe: IO[bytes], size: int) -> bytes:
-    if len(piece := pipe.read(size)) < size:
+    if len(chunk := pipe.read(size)) < size:
         raise EOFError
-    return piece
+    return chunk
 
 
 class _Outline:

@@ -8,25 +8,25 @@ from dataclasses import dataclass
 Clock = Callable[[threading.Event, float], bool]
 """Lets some seconds pass, unless the event is set, and returns whether it is."""
 
-_LOOKS = 12  # in the time that a child may stand still
+_POLLS = 12  # in the time that a child may stand still
 
 # A busy child is stuck once it has taken this many times as long as before, and as it may stand still.
 _TIMES_THE_USUAL = 100
-_TIMES_THE_PATIENCE = 10
+_TIMES_THE_HANG = 10
 
 
 @dataclass(eq=False)
 class _Wait:
     usual_seconds: float | None
-    looks: int = 0
-    looks_at_rest: int = 0
+    polls: int = 0
+    idle_polls: int = 0
     work_done: float | None = None
 
 
 class Watchdog:
     """Kills a child that hangs. It counts polls and reads no clock, so a machine's sleep costs only one."""
 
-    patience = 60.0
+    hang_seconds = 60.0
     """A child that is waited for may use no processor time at all for this many seconds."""
     sleep: Clock = threading.Event.wait
 
@@ -53,23 +53,23 @@ class Watchdog:
         self._closed.set()
 
     def _watch(self, sleep: Clock) -> None:
-        while not sleep(self._closed, self.patience / _LOOKS):
+        while not sleep(self._closed, self.hang_seconds / _POLLS):
             for wait in list(self._waits):
-                if verdict := self._look(wait):
+                if verdict := self._poll(wait):
                     self.verdict = verdict
                     self._kill()
                     return
 
-    def _look(self, wait: _Wait) -> str | None:
+    def _poll(self, wait: _Wait) -> str | None:
         before, wait.work_done = wait.work_done, _work_done(self._pid)
-        is_at_rest = before is not None and wait.work_done == before
-        wait.looks += 1
-        wait.looks_at_rest = wait.looks_at_rest + 1 if is_at_rest else 0
-        if wait.looks_at_rest >= _LOOKS:
-            return f"hung (it did nothing for {self.patience:g} seconds) and was ended"
+        is_idle = before is not None and wait.work_done == before
+        wait.polls += 1
+        wait.idle_polls = wait.idle_polls + 1 if is_idle else 0
+        if wait.idle_polls >= _POLLS:
+            return f"hung (it did nothing for {self.hang_seconds:g} seconds) and was ended"
         if wait.usual_seconds is not None:
-            limit = max(_TIMES_THE_USUAL * wait.usual_seconds, _TIMES_THE_PATIENCE * self.patience)
-            if wait.looks * self.patience / _LOOKS > limit:
+            limit = max(_TIMES_THE_USUAL * wait.usual_seconds, _TIMES_THE_HANG * self.hang_seconds)
+            if wait.polls * self.hang_seconds / _POLLS > limit:
                 return (
                     f"hung (it spent {limit:,.0f} seconds on what had taken {wait.usual_seconds:.2g}) "
                     "and was ended"
@@ -83,9 +83,8 @@ def _work_done(pid: int) -> float | None:
 
     try:
         process = psutil.Process(pid)
-        if (
-            process.status() == psutil.STATUS_RUNNING and psutil.LINUX
-        ):  # Elsewhere sleepers are "running" too.
+        # Outside Linux, sleepers are "running" too.
+        if process.status() == psutil.STATUS_RUNNING and psutil.LINUX:
             return None
         # On Windows, a virtual environment's python only starts the real one.
         return sum(sum(each.cpu_times()[:2]) for each in (process, *process.children(recursive=True)))

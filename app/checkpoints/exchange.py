@@ -32,7 +32,7 @@ _MAX_GUESSES = 100
 @dataclass(frozen=True)
 class Download:
     size: int
-    pieces: Generator[bytes]
+    chunks: Generator[bytes]
 
 
 def download(store: Store, checkpoint: CheckpointRow, file_format: str) -> Download:
@@ -172,7 +172,7 @@ def stored(store: Store, file: TensorFile, network: Network) -> AbstractContextM
 
 @contextmanager
 def _written(store: Store, file: TensorFile, network: Network, loaded: Container[str]) -> Iterator[Lease]:
-    """The file is read a piece at a time. Tensors that are not loaded are the network's own."""
+    """The file is read a chunk at a time. Tensors that are not loaded are the network's own."""
     tensors = (
         (name, _streamed(file, name, state.dtype.name) if name in loaded else state.numpy(), state.trainable)
         for name, state in network.named_states().items()
@@ -188,8 +188,8 @@ def _written(store: Store, file: TensorFile, network: Network, loaded: Container
 
 
 def _streamed(file: TensorFile, name: str, dtype: str) -> StreamedTensor:
-    pieces = (_checked(run, name, dtype).tobytes() for run in file.runs(name))
-    return StreamedTensor(name, file.shapes[name], dtype, pieces)
+    chunks = (_checked(run, name, dtype).tobytes() for run in file.runs(name))
+    return StreamedTensor(name, file.shapes[name], dtype, chunks)
 
 
 def _checked(values: NDArray[Any], name: str, dtype: str) -> NDArray[Any]:

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-
 from app.checkpoints.description import description_in, metadata
 from app.data.uploads import ReportProgress
 from app.errors import Refusal
@@ -29,10 +27,6 @@ def convert(
     if weights is None:
         graph, weights = file.convert()
         described = metadata(name, graph, dump_recipe(Recipe()))
-    # `map` puts each copy off until it is written.
-    tensors = (
-        StreamedTensor(key, array.shape, array.dtype.name, map(np.ndarray.tobytes, [array]))
-        for key, array in weights.items()
-    )
+    tensors = (StreamedTensor.of(key, array) for key, array in weights.items())
     with converted.open("wb") as output:
         output.writelines(write_safetensors(tensors, described))

@@ -1,4 +1,4 @@
-"""What a tensor's values look like, worked out piece by piece so that it need not fit in memory."""
+"""What a tensor's values look like, worked out chunk by chunk so that it need not fit in memory."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -50,16 +50,16 @@ def summarize(open_tensor: Callable[[], StreamedTensor]) -> dict[str, Any]:
 
 
 def _finite(tensor: StreamedTensor) -> Iterator[Values]:
-    for piece in tensor.pieces:
-        values = np.frombuffer(piece, tensor.dtype).astype(np.float64)
+    for chunk in tensor.chunks:
+        values = np.frombuffer(chunk, tensor.dtype).astype(np.float64)
         yield values[np.isfinite(values)]
 
 
-def _spread(pieces: Iterable[Values], moments: _Moments) -> dict[str, Any]:
+def _spread(chunks: Iterable[Values], moments: _Moments) -> dict[str, Any]:
     mean = moments.total / moments.count
     edges = np.linspace(moments.least, moments.most, BINS + 1 if moments.least < moments.most else 2)
     counts, squares = np.zeros(len(edges) - 1, np.int64), 0.0
-    for values in pieces:
+    for values in chunks:
         counts += np.histogram(values, edges)[0]
         squares += float(np.square(values - mean).sum())
     return {
@@ -77,7 +77,7 @@ def _filters(tensor: StreamedTensor) -> list[Any] | None:
     shape, size = tensor.shape, math.prod(tensor.shape[1:])
     if len(shape) != 4 or shape[1] > _MAX_FILTER_CHANNELS or not 0 < size <= _MAX_FILTER_VALUES:
         return None
-    # So few values all lie in the first piece.
-    values = np.frombuffer(next(iter(tensor.pieces), b""), tensor.dtype)[: MAX_FILTERS * size]
+    # So few values all lie in the first chunk.
+    values = np.frombuffer(next(iter(tensor.chunks), b""), tensor.dtype)[: MAX_FILTERS * size]
     filters: list[Any] = np.where(np.isfinite(values), values, 0).reshape(-1, *shape[1:]).tolist()
     return filters

@@ -33,9 +33,8 @@ def plan(
 def show_plan(model: str, device: str, precision: Precision, batch_size: int, out: Path | None) -> str:
     """Returns the plan of an Adam step, with cross-entropy for classes and squared error otherwise."""
     network = build(read_model(model))
-    plan = trainer_on(network, NumpyBackend(_target(device, precision)), batch_size, batch_size).plan(
-        batch_size
-    )
+    trainer = trainer_on(network, NumpyBackend(_target(device, precision)), batch_size, batch_size)
+    plan = trainer.plan(batch_size)
     if out is None:
         return describe(plan)
     sources = {"step.cu": Module(plan).source} if device == "cuda" else _llvm_sources(plan)

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import starmap
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -117,9 +118,11 @@ def _run(model: str, files: Sequence[Path], settings: Json, options: Json, out: 
         )
         outcome = _follow(assignment, resolved, console)
         if outcome.best is not None:
-            _save(
-                outcome.best, metadata(title, graph, dump_recipe(resolved.recipe)), scratch / "out"
-            ).replace(out)
+            tensors = starmap(StreamedTensor.of, outcome.best.weights.items())
+            description = metadata(title, graph, dump_recipe(resolved.recipe))
+            with (scratch / "out").open("wb") as file:
+                file.writelines(write_safetensors(tensors, description))
+            (scratch / "out").replace(out)
             _report(outcome.best, outcome.baseline, out, console)
     if outcome.error or outcome.best is None:
         raise Refusal(outcome.error or "Stopped before the first step, so nothing was written.")
@@ -233,16 +236,6 @@ def _stopping_on_interrupt(outcome: _Outcome) -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGINT, before)
-
-
-def _save(snapshot: Snapshot, description: dict[str, str], path: Path) -> Path:
-    tensors = (
-        StreamedTensor(name, array.shape, array.dtype.name, [array.tobytes()])
-        for name, array in snapshot.weights.items()
-    )
-    with path.open("wb") as file:
-        file.writelines(write_safetensors(tensors, description))
-    return path
 
 
 def _report(best: Snapshot, baseline: Baseline | None, out: Path, console: Console) -> None:

@@ -10,17 +10,17 @@ from shutil import rmtree
 from app.cluster.messages import Offer
 from app.common.folder_cache import PARTIAL, FolderCache
 
-PIECE_BYTES = 1 << 20
+CHUNK_BYTES = 1 << 20
 
 
 class DamagedError(Exception):
     pass
 
 
-def digest_of(pieces: Iterable[bytes]) -> str:
+def digest_of(chunks: Iterable[bytes]) -> str:
     digest = hashlib.sha256()
-    for piece in pieces:
-        digest.update(piece)
+    for chunk in chunks:
+        digest.update(chunk)
     return digest.hexdigest()
 
 
@@ -66,8 +66,8 @@ class Copy:
     def _written(self, folder: Path, read: Callable[[int], bytes]) -> Iterator[bytes]:
         for name, size in self._offer.sizes.items():
             with (folder / name).open("wb") as file:
-                for left in range(size, 0, -PIECE_BYTES):
-                    file.write(piece := read(min(left, PIECE_BYTES)))
-                    yield piece
+                for left in range(size, 0, -CHUNK_BYTES):
+                    file.write(chunk := read(min(left, CHUNK_BYTES)))
+                    yield chunk
                 file.flush()
                 os.fsync(file.fileno())

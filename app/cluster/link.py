@@ -90,7 +90,7 @@ class ClusterLink:
 
     def _drive(self) -> None:
         with closing(Child(driver.serve)) as child:
-            child.send(ClusterConfig(self.address, Watchdog.patience, self._variables()))
+            child.send(ClusterConfig(self.address, Watchdog.hang_seconds, self._variables()))
             with self._lock:
                 if self._closed.is_set():
                     return

@@ -38,7 +38,7 @@ _SECONDS_TO_AUTHENTICATE = 5
 
 def open_relay(config: ClusterConfig, node_id: str, host: str) -> Endpoint:
     os.environ.update(config.variables)
-    Watchdog.patience = config.hang_seconds
+    Watchdog.hang_seconds = config.hang_seconds
     listener = socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     child = Child(worker.serve)
     endpoint = Endpoint(

@@ -11,7 +11,7 @@ from typing import Any
 from app.background.piping import read_exactly, read_streaming, write_message
 from app.background.process import ChildDiedError
 from app.background.watchdog import Watchdog
-from app.cluster.cache import PIECE_BYTES, digest_of
+from app.cluster.cache import CHUNK_BYTES, digest_of
 from app.cluster.messages import Endpoint, Heartbeat, NextEvent, Offer, WorkerDied
 from app.common.memo import Memo
 from app.errors import Refusal
@@ -77,7 +77,7 @@ class RemoteWorker:
         try:
             for name in _FILES:
                 with (folder / name).open("rb") as file:
-                    while chunk := file.read(PIECE_BYTES):
+                    while chunk := file.read(CHUNK_BYTES):
                         self._check()
                         yield chunk
         except OSError as error:
@@ -125,5 +125,5 @@ def _connect(endpoint: Endpoint) -> socket.socket:
     except OSError:
         connection.close()
         raise
-    connection.settimeout(2 * Watchdog.patience + _SECONDS_OF_GRACE)
+    connection.settimeout(2 * Watchdog.hang_seconds + _SECONDS_OF_GRACE)
     return connection

@@ -15,7 +15,7 @@ from engine.errors import suggest
 MAX_ID = 2**63 - 1
 Id = Annotated[int, Field(ge=0, le=MAX_ID)]
 
-_PIECE = 1 << 18
+_CHUNK_BYTES = 1 << 18
 _STEPS = bytes.maketrans(b'[{]}"', b"\x01\x01\xff\xff\x00")  # 1, -1, and 0 for a quote
 _UNMARKED = bytes(set(range(256)) - set(b'[{]}"'))
 
@@ -50,8 +50,8 @@ def _nests_past(text: bytes, most: int) -> bool:
         return False
     unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
     depth, quotes = 0, 0
-    for start in range(0, len(unescaped), _PIECE):
-        steps = np.frombuffer(unescaped[start : start + _PIECE].translate(_STEPS, _UNMARKED), np.int8)
+    for start in range(0, len(unescaped), _CHUNK_BYTES):
+        steps = np.frombuffer(unescaped[start : start + _CHUNK_BYTES].translate(_STEPS, _UNMARKED), np.int8)
         counts = quotes + np.cumsum(steps == 0)
         depths = depth + np.cumsum(np.where(counts & 1, 0, steps))
         if len(steps):

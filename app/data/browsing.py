@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from app.data.dataset import Column, Dataset, Rows
-from app.data.images import mask_key, mask_keys, picture_at, shown
-from app.data.scanning import pieces
+from app.data.dataset import PICTURE_TYPES, Column, Dataset, Rows
+from app.data.images import for_display, mask_key, mask_keys, picture_at, png_of
+from app.data.scanning import row_chunks
 from app.data.spelling import clean
 from app.errors import NotFound, Refusal
 from engine.errors import suggest
 
-PICTURE_TYPES = ("image", "mask")
 VOID_COLOUR = (128, 128, 128)
 
 _MAX_PNG_AREA = 128 * 128
@@ -32,7 +31,10 @@ def _to_json(column: Column, row: int, pictures: bool) -> Any:
     if column.type in PICTURE_TYPES:
         if not _has_picture(column, row):
             return None
-        return {"base64": base64.b64encode(_file(column, row)).decode()} if pictures else {"row": row}
+        if not pictures:
+            return {"row": row}
+        file = png_of(picture_at(column, row)) if column.blob is None else column.content(row)
+        return {"base64": base64.b64encode(file).decode()}
     value = column.values[row]
     if column.type == "number":
         return None if np.isnan(value) else int(value) if value.is_integer() else float(value)
@@ -43,10 +45,6 @@ def _to_json(column: Column, row: int, pictures: bool) -> Any:
 
 def _has_picture(column: Column, row: int) -> bool:
     return column.blob is None or bool(column.present(slice(row, row + 1))[0])
-
-
-def _file(column: Column, row: int) -> bytes:
-    return _encoded(picture_at(column, row), "PNG") if column.blob is None else column.content(row)
 
 
 def _encoded(picture: Image.Image, form: str) -> bytes:
@@ -65,10 +63,10 @@ def find_rows(
     column = dataset[clean(match[0])]
     wanted = _stored_value(column, clean(match[1]))
     found, total, start = [], 0, span.start
-    for piece in pieces(column.values[span.start : span.stop]):
-        hits = np.flatnonzero(piece == wanted)
+    for chunk in row_chunks(column.values[span.start : span.stop]):
+        hits = np.flatnonzero(chunk == wanted)
         found.append(hits[max(0, offset - total) : max(0, offset + limit - total)] + start)
-        total, start = total + len(hits), start + len(piece)
+        total, start = total + len(hits), start + len(chunk)
     return np.concatenate(found), total
 
 
@@ -94,7 +92,7 @@ def thumbnail(dataset: Dataset, name: str | None, row: int, size: int) -> tuple[
         mask = picture_at(column, row)
         mask.thumbnail((size, size), Image.Resampling.NEAREST, reducing_gap=None)
         return _encoded(_coloured(mask, column), "PNG"), "image/png"
-    picture = shown(picture_at(column, row, size))
+    picture = for_display(picture_at(column, row, size))
     picture.thumbnail((size, size))
     if column.blob is None:
         picture = _brightened(picture, column)
@@ -111,7 +109,7 @@ def _picture_column(dataset: Dataset, name: str | None) -> Column:
 
 def _brightened(picture: Image.Image, column: Column) -> Image.Image:
     """Stretches the levels of arrays that use only the first few, such as 0 to 16, and look black."""
-    brightest = int(next(pieces(column.values)).max())
+    brightest = int(next(row_chunks(column.values)).max())
     return picture.point(lambda level: min(255, level * 255 // brightest)) if 0 < brightest < 64 else picture
 
 

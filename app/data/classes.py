@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from app.data.dataset import GAP, Column, Dataset
-from app.data.scanning import pieces
+from app.data.scanning import row_chunks
 from app.data.spelling import ClassIndex, class_key, clean, sorted_labels
 from app.errors import Refusal, listing
 from engine.errors import suggest
@@ -28,9 +28,8 @@ def with_classes(dataset: Dataset, asked: Mapping[str, Renames] | None, *, stric
         renames = {clean(old): clean(new) for old, new in asked.get(column.name, {}).items()}
         if column.type == "category" or renames:
             column, merged = merge_classes(column, renames)
-            warnings += (
-                [f"In `{column.name}`, spellings of one class were merged: {merged}."] if merged else []
-            )
+            if merged:
+                warnings.append(f"In `{column.name}`, spellings of one class were merged: {merged}.")
         columns.append(column)
     return replace(dataset, columns=columns, warnings=[*dataset.warnings, *warnings])
 
@@ -56,7 +55,9 @@ def merge_classes(source: Column, renames: Renames, known: Collection[str] = ())
     twins = [group for group in twins if len(exact.intersection(group)) < 2]
     if not chosen and not twins:
         return source, ""
-    counts = sum(np.bincount(piece + 1, minlength=len(column.labels) + 1) for piece in pieces(column.values))
+    counts = sum(
+        np.bincount(chunk + 1, minlength=len(column.labels) + 1) for chunk in row_chunks(column.values)
+    )
     rows = dict(zip(column.labels, np.asarray(counts)[1:].tolist(), strict=True))
     usual = {
         label: min(group, key=lambda x: (x not in exact, len(x), -rows[x], x))

@@ -14,16 +14,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.origins import NO_TABLE, Origins
-from app.data.scanning import pieces
+from app.data.scanning import row_chunks
 from app.data.spelling import ClassIndex, DecimalMark
 from app.data.zones import Seconds, offset_label
 from app.errors import Refusal
 from engine.errors import show_shape, suggest
 
 Rows = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 ColumnType = Literal["number", "category", "text", "date", "image", "mask", "array"]
 DateOrder = Literal["ymd", "dmy", "mdy"]
 
+SCALAR_TYPES = ("number", "category", "text", "date")
+PICTURE_TYPES = ("image", "mask")
 FORMAT = 1
 SPLITS = ("train", "validation", "test")
 MAX_CLASSES = 1000
@@ -316,7 +320,7 @@ def _write(file: IO[bytes], array: NDArray[Any] | None) -> dict[str, Any] | None
         return None
     file.write(bytes(_ALIGNMENT - file.tell() % _ALIGNMENT))
     place = {"shape": array.shape, "dtype": array.dtype.str, "offset": file.tell()}
-    file.writelines(piece.tobytes() for piece in pieces(array))
+    file.writelines(chunk.tobytes() for chunk in row_chunks(array))
     return place
 
 

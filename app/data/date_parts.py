@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-from app.data.dataset import SECONDS_PER_DAY, Column, Dataset, Rows, number_label
+from app.data.dataset import SECONDS_PER_DAY, Column, Dataset, Floats, Rows, number_label
 from app.data.dates import month_number
 from app.data.spelling import is_gap
 from app.data.words import CALENDAR_WORDS, TIME_WORDS, name_words
@@ -16,7 +15,6 @@ from app.data.zones import Seconds
 from app.errors import Refusal
 
 Unit = Literal["year", "quarter", "month", "week", "day"]
-Numbers = NDArray[np.float64]
 
 _RANGES: dict[Unit, tuple[int, int]] = {
     "year": (1000, 9999),
@@ -42,7 +40,7 @@ class PartColumn:
     units: tuple[Unit, ...]
     """Each unit but the first takes two of the digits."""
 
-    def read(self, column: Column, rows: Rows) -> dict[Unit, Numbers]:
+    def read(self, column: Column, rows: Rows) -> dict[Unit, Floats]:
         whole = column.values[rows] if column.type == "number" else column.read_as(self._from_text, rows)
         found, rest = {}, whole
         for unit in reversed(self.units[1:]):
@@ -122,7 +120,7 @@ def _is_fiscal(parts: Sequence[PartColumn], dataset: Dataset) -> bool:
     return bool((is_next & (years == np.sign(step))).any())
 
 
-def _read(parts: Sequence[PartColumn], dataset: Dataset, rows: Rows) -> dict[Unit, Numbers]:
+def _read(parts: Sequence[PartColumn], dataset: Dataset, rows: Rows) -> dict[Unit, Floats]:
     return {unit: each for part in parts for unit, each in part.read(dataset[part.column], rows).items()}
 
 
@@ -172,7 +170,7 @@ def _named(unit: Unit, columns: Sequence[Column], highest: range) -> PartColumn 
     return None
 
 
-def _tried(part: PartColumn, column: Column) -> dict[Unit, Numbers] | None:
+def _tried(part: PartColumn, column: Column) -> dict[Unit, Floats] | None:
     """Returns what the column's different values give, unless one does not fit."""
     rows = np.flatnonzero(column.present())
     if not len(rows) or len(column.labels) > _MAX_LABELS:
@@ -184,7 +182,7 @@ def _tried(part: PartColumn, column: Column) -> dict[Unit, Numbers] | None:
     return None
 
 
-def _ends(column: Column) -> Numbers:
+def _ends(column: Column) -> Floats:
     """Returns the least and the greatest of its first numbers."""
     values = column.values[:_FIRST_ROWS] if column.type == "number" else np.zeros(0)
     values = values[~np.isnan(values)]

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.dataset import Column
-from app.data.scanning import pieces, release_pages, seeded_rows
+from app.data.scanning import release_pages, row_chunks, seeded_rows
 from app.data.spelling import NUMBER, class_key, to_number
 
 Keys = NDArray[np.uint64]
@@ -29,7 +29,7 @@ def row_keys(columns: Sequence[Column]) -> Keys:
     """Returns keys that are equal for rows whose cells are equal."""
     keys = np.zeros(len(columns[0].values), np.uint64)
     for column in columns:
-        keys = mixed(keys, cell_keys(column))
+        keys = combine_keys(keys, cell_keys(column))
     return keys
 
 
@@ -41,13 +41,13 @@ def cell_keys(column: Column) -> Keys:
         # The entry at the end is the one that a missing value, being -1, picks.
         return np.asarray(_word_keys([*column.labels, ""])[column.values])
     parts = [np.empty(0, np.uint64)]
-    for piece in pieces(column.values):
-        parts.append(_piece_keys(column, piece))
+    for chunk in row_chunks(column.values):
+        parts.append(_chunk_keys(column, chunk))
         release_pages(column.values)
     return np.concatenate(parts)
 
 
-def mixed(keys: Keys, more: Keys) -> Keys:
+def combine_keys(keys: Keys, more: Keys) -> Keys:
     """Returns keys that depend on both, and on their order."""
     keys = keys * _ODD_MULTIPLIER + more + _ODD_MULTIPLIER
     for shift in (32, 29):
@@ -62,7 +62,7 @@ def distinct(keys: Keys) -> Keys:
     return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
 
 
-def among(keys: Keys, others: Keys) -> NDArray[np.bool_]:
+def isin(keys: Keys, others: Keys) -> NDArray[np.bool_]:
     """Returns for each key whether it is one of the others."""
     found = np.zeros(len(keys), bool)
     if len(others):
@@ -84,17 +84,17 @@ def possible_values(column: Column) -> float:
     return 1 + float(steps.sum()) / float(steps.min()) if len(steps) else 1
 
 
-def _piece_keys(column: Column, piece: NDArray[Any]) -> Keys:
+def _chunk_keys(column: Column, chunk: NDArray[Any]) -> Keys:
     if column.blob is not None:
         blob = column.blob.data
-        cells = (blob[start:stop] for start, stop in piece.tolist())
+        cells = (blob[start:stop] for start, stop in chunk.tolist())
         if column.type == "text":
             return _word_keys(str(cell, "utf-8") for cell in cells)
-        return np.fromiter(map(content_key, cells), np.uint64, len(piece))
-    flat = piece.reshape(len(piece), -1)
+        return np.fromiter(map(content_key, cells), np.uint64, len(chunk))
+    flat = chunk.reshape(len(chunk), -1)
     if flat.shape[1] == 1:
         return _number_keys(flat[:, 0])
-    return np.fromiter((content_key(row.data) for row in _canonical(flat)), np.uint64, len(piece))
+    return np.fromiter((content_key(row.data) for row in _canonical(flat)), np.uint64, len(chunk))
 
 
 def _canonical(numbers: NDArray[Any]) -> NDArray[np.float64]:
@@ -185,7 +185,7 @@ class KeySet:
         """Returns which keys are members, and how many members that is. Chance alone finds none."""
         shift = np.uint64(64 - self.bits)
         leading = keys >> shift << shift
-        found = among(leading, self.unpacked())
+        found = isin(leading, self.unpacked())
         members = len(distinct(leading[found]))
         by_chance = len(keys) * self.count / 2**self.bits
         bound = by_chance + 5 * math.sqrt(by_chance) + (2 if by_chance > 1e-3 else 0)

@@ -26,13 +26,13 @@ _BROKEN = (OSError, ValueError, SyntaxError, EOFError, IndexError, TypeError, st
 def open_picture(content: bytes, where: str, least_side: int | None = None) -> Image.Image:
     """Returns a picture decoded and upright. A large JPEG is decoded smaller, down to `least_side`."""
     with reading_picture(where):
-        picture = opened(content)
+        picture = open_undecoded(content)
         if least_side:
             picture.draft(None, (least_side, least_side))
         return ImageOps.exif_transpose(picture)
 
 
-def opened(content: bytes, most_pixels: int | None = None) -> Image.Image:
+def open_undecoded(content: bytes, most_pixels: int | None = None) -> Image.Image:
     """Opens a picture without decoding it. Only a lone reader may give a limit, as Pillow's is global."""
     Image.MAX_IMAGE_PIXELS = most_pixels
     return Image.open(io.BytesIO(content), formats=_formats())
@@ -49,19 +49,19 @@ def reading_picture(where: str) -> Iterator[None]:
         raise Refusal(f"{where} is a damaged picture ({error}).") from error
 
 
-def measure(content: bytes, where: str) -> tuple[tuple[int, int], bool, bool]:
+def image_properties(content: bytes, where: str) -> tuple[tuple[int, int], bool, bool]:
     """Returns the upright width and height, whether it is grey, and whether it is 8-bit. Refuses damage."""
     small = open_picture(content, where, least_side=1)
     try:
-        plain(small.crop((0, 0, 1, 1)), 3)
+        to_grey_or_rgb(small.crop((0, 0, 1, 1)), 3)
     except _BROKEN as error:
         raise Refusal(f"{where} has colours that cannot be read ({error}).") from error
     if not content.startswith(JPEG_START):
-        return small.size, is_grey(small), not is_deep(small)
+        return small.size, is_grey(small), not has_high_bit_depth(small)
     with warnings.catch_warnings(action="ignore"):
         whole = Image.open(io.BytesIO(content))
         on_its_side = whole.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-    return (whole.size[::-1] if on_its_side else whole.size), is_grey(small), not is_deep(small)
+    return (whole.size[::-1] if on_its_side else whole.size), is_grey(small), not has_high_bit_depth(small)
 
 
 @cache
@@ -89,14 +89,14 @@ def is_grey(picture: Image.Image) -> bool:
     return Image.getmodebase(picture.mode) == "L" and picture.mode not in ("P", "PA")
 
 
-def is_deep(picture: Image.Image) -> bool:
+def has_high_bit_depth(picture: Image.Image) -> bool:
     """Returns whether Pillow reads more than a byte for each level."""
     return picture.mode.startswith(("I", "F"))
 
 
-def plain(picture: Image.Image, channels: int) -> Image.Image:
+def to_grey_or_rgb(picture: Image.Image, channels: int) -> Image.Image:
     """Returns a picture in mode L or RGB, on white. A deeper one is in mode F, also from 0 to 255."""
-    if is_deep(picture):  # Pillow's own conversion would clip these to white.
+    if has_high_bit_depth(picture):  # Pillow's own conversion would clip these to white.
         white = 1 if picture.mode == "F" else MAX_LEVEL
         with np.errstate(over="ignore"):  # Maps mark missing data with the least float.
             return Image.fromarray(np.nan_to_num(np.asarray(picture, np.float32)) * np.float32(255 / white))
@@ -107,10 +107,10 @@ def plain(picture: Image.Image, channels: int) -> Image.Image:
     )
 
 
-def shown(picture: Image.Image) -> Image.Image:
+def for_display(picture: Image.Image) -> Image.Image:
     """Returns a picture in mode L or RGB, to be looked at. A deep one gets the whole range of greys."""
-    if not is_deep(picture):
-        return plain(picture, 1 if is_grey(picture) else 3)
+    if not has_high_bit_depth(picture):
+        return to_grey_or_rgb(picture, 1 if is_grey(picture) else 3)
     levels = np.asarray(picture, np.float64)
     if not (finite := levels[np.isfinite(levels)]).size:
         return Image.new("L", picture.size)
@@ -119,7 +119,7 @@ def shown(picture: Image.Image) -> Image.Image:
     if low == high or np.ptp(finite) <= 2 * (high - low):
         low, high = finite.min(), finite.max()
     if low == high:
-        return plain(picture, 1).convert("L")
+        return to_grey_or_rgb(picture, 1).convert("L")
     stretched = (np.clip(np.nan_to_num(levels, nan=low), low, high) - low) * (255 / (high - low))
     return Image.fromarray(np.rint(stretched).astype(np.uint8))
 

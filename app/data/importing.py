@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from app.data.classes import with_classes
-from app.data.dataset import ColumnType, Dataset
-from app.data.known_words import encoding_that_spells
+from app.data.dataset import PICTURE_TYPES, ColumnType, Dataset
 from app.data.profile import save_profile
 from app.data.readers import read_contents
-from app.data.readers.contents import Contents, survey
-from app.data.readers.conversion import converted, files_of
+from app.data.readers.contents import Contents, classify_uploads
+from app.data.readers.conversion import convert_types, files_of
 from app.data.readers.entries import Unpacker
 from app.data.readers.naming import split_order
 from app.data.readers.options import ImportOptions
 from app.data.readers.packing import Packer
 from app.data.tables import TableOptions, check_table, preview_table
-from app.data.uploads import ReportProgress, Upload, stage
+from app.data.tables.text import encoding_that_spells
+from app.data.uploads import ReportProgress, Upload, progress_stage
 from app.errors import Refusal, listing
 
 _ORIGIN = "origin.json"
@@ -38,7 +38,8 @@ class Uploaded:
 
     def read(self, folder: Path, scratch: Path, progress: ReportProgress) -> Dataset:
         with Unpacker(scratch) as unpacker:
-            dataset = _read_and_keep(survey(self.uploads, unpacker), self.options, unpacker, folder, progress)
+            contents = classify_uploads(self.uploads, unpacker)
+            dataset = _read_and_keep(contents, self.options, unpacker, folder, progress)
         return with_classes(dataset, self.options.classes)
 
 
@@ -67,7 +68,7 @@ class Retyped:
         if not (self.original / _ORIGIN).exists():
             if given := [key for key, value in changes.items() if value is not None]:
                 raise Refusal(f"This dataset was not read from a table, so {listing(given)} cannot apply.")
-            return converted(dataset, types, Packer(scratch, False, progress))
+            return convert_types(dataset, types, Packer(scratch, False, progress))
         origin = json.loads((self.original / _ORIGIN).read_bytes())
         options = origin["options"] | changes
         tables = {
@@ -88,7 +89,7 @@ class Retyped:
             }
         files = [column for column in dataset.columns if column.sources]
         options["types"] = (earlier or {}) | {column.name: column.type for column in files} | types
-        still = [column for column in files if options["types"][column.name] in ("image", "mask")]
+        still = [column for column in files if options["types"][column.name] in PICTURE_TYPES]
         contents = Contents(
             pictures=[*{file.name: file for column in still for file in files_of(column) if file}.values()],
             tables=tables,
@@ -122,8 +123,8 @@ def build_dataset(
 ) -> dict[str, Any]:
     """Writes a dataset's folder, and returns what the store keeps about it."""
     folder.mkdir()
-    dataset = source.read(folder, scratch, stage(progress, 0, 0.85))
-    save_profile(dataset, folder, stage(progress, 0.85, 0.95))
+    dataset = source.read(folder, scratch, progress_stage(progress, 0, 0.85))
+    save_profile(dataset, folder, progress_stage(progress, 0.85, 0.95))
     dataset.save(folder)
     return {
         "rows": len(dataset),
@@ -143,7 +144,7 @@ def preview(uploads: Sequence[Upload], options: TableOptions, scratch: Path, who
     nothing |= {key: [] for key in ("columns", "rows", "warnings", "remedies")}
     with Unpacker(scratch) as unpacker:
         try:
-            found = survey(uploads, unpacker).tables
+            found = classify_uploads(uploads, unpacker).tables
         except Refusal as refusal:
             return nothing | {"error": str(refusal)}
     if not (tables := [found[split] for split in sorted(found, key=split_order)]):

@@ -5,11 +5,8 @@ import re
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from app.data.dataset import MAX_NUMBER
-
-Values = NDArray[np.float64]
+from app.data.dataset import MAX_NUMBER, Floats
 
 MIN_VALUES = 10
 SAMPLED_ROWS = 100_000
@@ -22,8 +19,8 @@ _GROUP_GAP = 50
 _MAX_GAP = 1000
 _LOG_ODDS = 7  # A power-law tail leaves a wider gap than is allowed in one column of e^7.
 _TAIL_VALUES = 30
-_MAX_STRAYS = 10
-_STRAY_SHARE = 0.005
+_MAX_ISOLATED = 10
+_ISOLATED_SHARE = 0.005
 _TYPO_SHARE = 0.02
 _GROUP_SHARE = 0.05
 _SLIPS = (10, 100, 1000)  # What a lost decimal mark multiplies by.
@@ -45,7 +42,7 @@ def is_nines(value: float) -> bool:
 
 
 def fences_of(
-    sample: Values, total: int, *, groups: bool = False, typos: bool = False
+    sample: Floats, total: int, *, groups: bool = False, typos: bool = False
 ) -> tuple[float, float]:
     """Returns the values below and above which one is an outlier, from a sample of `total` values.
 
@@ -69,9 +66,9 @@ def fences_of(
     return max(low, NO_FENCES[0]), min(high, NO_FENCES[1])
 
 
-def _without_sentinels(values: Values) -> Values:
+def _without_sentinels(values: Floats) -> Floats:
     """Returns sorted values without the sentinels at their ends."""
-    for _ in range(_MAX_STRAYS):
+    for _ in range(_MAX_ISOLATED):
         ends = [end for end in (*values[:1], *values[-1:]) if is_sentinel(end)]
         if not ends:
             break
@@ -92,7 +89,7 @@ class _Bulk:
     groups: bool
     typos: bool
 
-    def reach(self, side: Values) -> float:
+    def reach(self, side: Floats) -> float:
         """Returns how far from the median the fence lies, given one side's values from the inside out."""
         distances = np.abs(side - self.median)
         steps = np.maximum(np.append(0, distances), self.width)
@@ -102,7 +99,7 @@ class _Bulk:
                 return min(inner * self._widest_gap(tail), (inner + outer) / 2)
         return float(steps[-1]) * self._widest_gap(distances) if self.count >= MIN_VALUES else math.inf
 
-    def _are_outliers(self, far: Values, gap: float, tail: Values) -> bool:
+    def _are_outliers(self, far: Floats, gap: float, tail: Floats) -> bool:
         distinct, counts = np.unique(far, return_counts=True)
         if len(distinct) <= _FEW_DISTINCT:
             others = [not self._is_code(value) for value in distinct.tolist()]
@@ -111,7 +108,7 @@ class _Bulk:
             return True
         if self.count < MIN_VALUES or gap <= self._widest_gap(tail, len(distinct)):
             return False
-        if counts.sum() <= max(2, min(_MAX_STRAYS, _STRAY_SHARE * self.count)):
+        if counts.sum() <= max(2, min(_MAX_ISOLATED, _ISOLATED_SHARE * self.count)):
             return True
         if self.typos and self._could_be_typos(np.repeat(distinct, counts), gap):
             return True
@@ -119,7 +116,7 @@ class _Bulk:
         is_group = gap > _GROUP_GAP and counts.sum() <= _GROUP_SHARE * self.count
         return bool(is_group and (self.groups or is_repeated))
 
-    def _could_be_typos(self, far: Values, gap: float) -> bool:
+    def _could_be_typos(self, far: Floats, gap: float) -> bool:
         """Returns whether far values are absurd, or usual but for a factor. Rare large claims are not."""
         if not self.is_varied or len(far) > _GROUP_SHARE * self.count or not far.all():
             return False
@@ -134,7 +131,7 @@ class _Bulk:
         """Returns whether a value marks a missing one. Among a few prices, 99 or 999 is just one more."""
         return is_sentinel(value) and (self.is_varied or not 0 < value < 1000)
 
-    def _widest_gap(self, tail: Values, beyond: int = 1) -> float:
+    def _widest_gap(self, tail: Floats, beyond: int = 1) -> float:
         """Returns the widest gap that the tail could leave before its last `beyond` values."""
         top = np.log(tail[-1 - min(_TAIL_VALUES, len(tail) // 2) :])
         heaviness = float(np.mean(top[1:] - top[0])) if len(top) > 1 else 0.0  # Hill's estimator.

@@ -8,8 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-Flags = NDArray[np.bool_]
-Values = NDArray[np.float64]
+from app.data.dataset import Flags, Floats
 
 _MAX_DEPTH = 4
 _LOG_ODDS = 4  # Chance pays for a split in under one search of e^4.
@@ -19,36 +18,36 @@ _FOLDS = 5
 
 
 @dataclass(frozen=True)
-class Clue:
+class InputValues:
     """Holds one input's value for each row."""
 
-    values: Values
+    values: Floats
     is_ordered: bool = True
 
     def __getitem__(self, which: Any) -> Self:
         return type(self)(self.values[which], self.is_ordered)
 
 
-def are_predictable(flags: Flags, clues: Sequence[Clue], enough: float = math.inf) -> bool:
-    """Returns whether the clues remove much of the doubt about which rows are flagged, or `enough` nats."""
+def are_predictable(flags: Flags, features: Sequence[InputValues], enough: float = math.inf) -> bool:
+    """Returns whether the features remove much doubt about which rows are flagged, or `enough` nats."""
     count = np.count_nonzero(flags)
-    if not clues or not 2 <= count < len(flags):
+    if not features or not 2 <= count < len(flags):
         return False
-    numbers = [each.values for each in clues if each.is_ordered]
+    numbers = [each.values for each in features if each.is_ordered]
     if len(numbers) > 1:
-        clues = [*clues, Clue(_linear_scores(flags, np.stack(numbers, axis=1)))]
+        features = [*features, InputValues(_linear_scores(flags, np.stack(numbers, axis=1)))]
     coded = []
-    for clue in clues:
-        distinct, codes = np.unique(clue.values, return_inverse=True)
-        coded.append((codes, clue.is_ordered))
-        if clue.is_ordered and 2 < len(distinct) <= _FEW_DISTINCT:
+    for feature in features:
+        distinct, codes = np.unique(feature.values, return_inverse=True)
+        coded.append((codes, feature.is_ordered))
+        if feature.is_ordered and 2 < len(distinct) <= _FEW_DISTINCT:
             coded.append((codes, False))
     return bool(
         _gain(flags, coded, _MAX_DEPTH) >= min(enough, _EXPLAINED_SHARE * _entropy(count, len(flags)))
     )
 
 
-def _linear_scores(flags: Flags, table: Values) -> Values:
+def _linear_scores(flags: Flags, table: Floats) -> Floats:
     """Returns a fit on the columns' ranks, for a slanted boundary. No row's own flag is used."""
     ranks = np.stack([np.searchsorted(np.sort(each), each) for each in table.T], axis=1) / len(table)
     ranks -= ranks.mean(axis=0)

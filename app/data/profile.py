@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.browsing import class_colour, rows_to_json
-from app.data.dataset import GAP, MAX_CLASSES, Column, Dataset, Rows, number_label
-from app.data.images import mask_key, mask_keys, measure, picture_at
-from app.data.scanning import count_values, pieces, seeded_rows
+from app.data.dataset import GAP, MAX_CLASSES, PICTURE_TYPES, Column, Dataset, Rows, number_label
+from app.data.images import image_properties, mask_key, mask_keys, picture_at
+from app.data.scanning import count_values, row_chunks, seeded_rows
 from app.data.uploads import ReportProgress
 from app.errors import Refusal
 
-Facts = dict[str, Any]
+Stats = dict[str, Any]
 
 _FILE = "profile.json"
 _BINS = 30
@@ -36,7 +36,7 @@ def save_profile(dataset: Dataset, folder: Path, progress: ReportProgress) -> No
     columns = []
     for index, column in enumerate(dataset.columns):
         progress(index / len(dataset.columns))
-        columns.append({"name": column.name, "type": column.type, "gaps": column.gaps, **_facts(column)})
+        columns.append({"name": column.name, "type": column.type, "gaps": column.gaps, **_stats(column)})
     rows = seeded_rows(range(len(dataset)), _SAMPLE_ROWS)
     shown = Dataset([_abridged(column) for column in dataset.columns])
     profile = {
@@ -47,7 +47,7 @@ def save_profile(dataset: Dataset, folder: Path, progress: ReportProgress) -> No
     (folder / _FILE).write_text(json.dumps(profile, allow_nan=False), encoding="ascii")
 
 
-def load_profile(folder: Path) -> Facts:
+def load_profile(folder: Path) -> Stats:
     try:
         return dict(json.loads((folder / _FILE).read_bytes()))
     except (OSError, ValueError) as error:
@@ -60,15 +60,15 @@ def _abridged(column: Column) -> Column:
     return replace(column, values=column.values.reshape(len(column.values), -1)[:, :_SHOWN_VALUES])
 
 
-def _facts(column: Column) -> Facts:
+def _stats(column: Column) -> Stats:
     if column.type == "category":
-        return _category_facts(column)
+        return _category_stats(column)
     if column.type == "text":
-        return _text_facts(column)
+        return _text_stats(column)
     if column.type == "array":
         rows = _filled_rows(column, max(1, _MAX_SAMPLED_VALUES // math.prod(column.shape)))
-        return {"sampled": len(rows), **_spread(column.values[rows].reshape(-1))}
-    return _picture_facts(column) if column.type in ("image", "mask") else _number_facts(column)
+        return {"sampled": len(rows), **_distribution(column.values[rows].reshape(-1))}
+    return _picture_stats(column) if column.type in PICTURE_TYPES else _number_stats(column)
 
 
 def _filled_rows(column: Column, most: int) -> Rows:
@@ -77,28 +77,28 @@ def _filled_rows(column: Column, most: int) -> Rows:
     return filled if len(filled) else np.flatnonzero(column.present())[:most]
 
 
-def _classes(counts: dict[str, int]) -> list[Facts]:
+def _classes(counts: dict[str, int]) -> list[Stats]:
     total = max(1, sum(counts.values()))
     return [{"label": label, "count": count, "share": count / total} for label, count in counts.items()]
 
 
-def _category_facts(column: Column) -> Facts:
+def _category_stats(column: Column) -> Stats:
     counts = count_values(column.values, len(column.labels) + 1) or {}
     counts.pop(GAP, None)
     by_label = {label: counts.get(code, 0) for code, label in enumerate(column.labels)}
     return {"distinct": len(counts), "classes": _classes(by_label)}
 
 
-def _number_facts(column: Column) -> Facts:
-    facts = _spread(column.values)
+def _number_stats(column: Column) -> Stats:
+    stats = _distribution(column.values)
     counts = count_values(column.values, MAX_CLASSES)
     if counts is not None:
-        facts["distinct"] = len(counts)
+        stats["distinct"] = len(counts)
     elif len(column.values) <= _MAX_COUNTED:
-        facts["distinct"] = len(np.unique(column.values[column.present()]))
+        stats["distinct"] = len(np.unique(column.values[column.present()]))
     if column.type == "number" and counts and _could_be_classes(list(counts)):
-        facts["classes"] = _classes({number_label(value): count for value, count in counts.items()})
-    return facts
+        stats["classes"] = _classes({number_label(value): count for value, count in counts.items()})
+    return stats
 
 
 def _could_be_classes(values: list[float]) -> bool:
@@ -106,7 +106,7 @@ def _could_be_classes(values: list[float]) -> bool:
     return few or values == list(range(len(values)))
 
 
-def _text_facts(column: Column) -> Facts:
+def _text_stats(column: Column) -> Stats:
     rows = _filled_rows(column, _MAX_COUNTED)
     lengths, seen = [], set()
     for row in rows:
@@ -114,23 +114,23 @@ def _text_facts(column: Column) -> Facts:
         lengths.append(len(content.decode()))
         seen.add(hash(content))
     distinct = len(seen) if len(column.values) <= _MAX_COUNTED else None
-    return {"sampled": len(rows), "distinct": distinct, **_spread(np.array(lengths))}
+    return {"sampled": len(rows), "distinct": distinct, **_distribution(np.array(lengths))}
 
 
-def _spread(values: NDArray[Any]) -> Facts:
+def _distribution(values: NDArray[Any]) -> Stats:
     """Returns the range, mean, deviation and histogram of some numbers, in two passes over them."""
     count, total, least, most, whole = 0, 0.0, math.inf, -math.inf, True
-    for piece in map(_numbers, pieces(values)):
-        count, total = count + len(piece), total + piece.sum()
-        least, most = piece.min(initial=least), piece.max(initial=most)
-        whole = whole and bool((piece == np.floor(piece)).all())
+    for chunk in map(_numbers, row_chunks(values)):
+        count, total = count + len(chunk), total + chunk.sum()
+        least, most = chunk.min(initial=least), chunk.max(initial=most)
+        whole = whole and bool((chunk == np.floor(chunk)).all())
     if not count:
         return {}
     mean, edges = total / count, _edges(least, most, whole)
     squares, counts = 0.0, np.zeros(len(edges) - 1, np.int64)
-    for piece in map(_numbers, pieces(values)):
-        squares += np.square(piece - mean).sum()
-        counts += np.histogram(piece, edges)[0]
+    for chunk in map(_numbers, row_chunks(values)):
+        squares += np.square(chunk - mean).sum()
+        counts += np.histogram(chunk, edges)[0]
     histogram = {"edges": edges.tolist(), "counts": counts.tolist()}
     return {
         "min": least,
@@ -141,8 +141,8 @@ def _spread(values: NDArray[Any]) -> Facts:
     }
 
 
-def _numbers(piece: NDArray[Any]) -> NDArray[np.float64]:
-    return np.asarray(piece[piece == piece], np.float64)
+def _numbers(chunk: NDArray[Any]) -> NDArray[np.float64]:
+    return np.asarray(chunk[chunk == chunk], np.float64)
 
 
 def _edges(least: float, most: float, whole: bool) -> NDArray[np.float64]:
@@ -153,17 +153,17 @@ def _edges(least: float, most: float, whole: bool) -> NDArray[np.float64]:
     return np.linspace(least, most, _BINS + 1 if least < most else 2)
 
 
-def _picture_facts(column: Column) -> Facts:
-    facts: Facts = {"thumbnails": _filled_rows(column, _THUMBNAILS).tolist()}
+def _picture_stats(column: Column) -> Stats:
+    stats: Stats = {"thumbnails": _filled_rows(column, _THUMBNAILS).tolist()}
     height, width = column.shape[-2:]
     if column.blob is None:
-        return facts | _size_facts(Counter({(width, height): len(column.values)}))
+        return stats | _size_stats(Counter({(width, height): len(column.values)}))
     rows = _filled_rows(column, min(_MAX_PICTURES, max(_THUMBNAILS, _MAX_DECODED_PIXELS // (height * width))))
-    sizes = Counter(measure(column.content(row), column.sources[row])[0] for row in rows)
-    return facts | _size_facts(sizes) | (_mask_facts(column, rows) if column.type == "mask" else {})
+    sizes = Counter(image_properties(column.content(row), column.sources[row])[0] for row in rows)
+    return stats | _size_stats(sizes) | (_mask_stats(column, rows) if column.type == "mask" else {})
 
 
-def _size_facts(sizes: Counter[tuple[int, int]]) -> Facts:
+def _size_stats(sizes: Counter[tuple[int, int]]) -> Stats:
     widths, heights = zip(*sizes, strict=True)
     commonest = sizes.most_common(_SHOWN_SIZES)
     return {
@@ -174,7 +174,7 @@ def _size_facts(sizes: Counter[tuple[int, int]]) -> Facts:
     }
 
 
-def _mask_facts(column: Column, rows: Rows) -> Facts:
+def _mask_stats(column: Column, rows: Rows) -> Stats:
     pixels: Counter[int] = Counter()
     for row in rows:
         keys, counts = np.unique(mask_keys(picture_at(column, row)), return_counts=True)

@@ -3,14 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from app.data.dataset import Column, Rows
+from app.data.dataset import Column, Flags, Floats, Rows
 from app.data.fingerprints import row_keys
 from app.data.scanning import seeded_rows
-
-Numbers = NDArray[np.float64]
-Flags = NDArray[np.bool_]
 
 _SAMPLED_ROWS = 20_000
 _SEARCHED_COLUMNS = 8
@@ -46,7 +42,7 @@ def _matches(old: Sequence[Column], new: Sequence[Column], olds: Rows, news: Row
     asked = np.flatnonzero(~np.isin(row_keys(new), old_keys))
     searched = sorted(numbers, key=lambda n: -len(np.unique(old[n].values[:100])))[:_SEARCHED_COLUMNS]
 
-    def points(columns: Sequence[Column], rows: Rows) -> Numbers:
+    def points(columns: Sequence[Column], rows: Rows) -> Floats:
         others = [each for n, each in enumerate(columns) if n not in numbers]
         exact = row_keys(others)[rows] >> np.uint64(16) if others else np.zeros(len(rows))
         near = (columns[n].values[rows] / (np.nan_to_num(old[n].values).std() or 1) for n in searched)
@@ -63,7 +59,7 @@ def _matches(old: Sequence[Column], new: Sequence[Column], olds: Rows, news: Row
     return olds[left[places]], news[right], int(np.count_nonzero(counts > 1))
 
 
-def _differ_by_rounding(first: Numbers, second: Numbers) -> Flags:
+def _differ_by_rounding(first: Floats, second: Floats) -> Flags:
     """Returns whether numbers differ by less than a unit of the shorter one's last digit."""
     flags = (first == second) | (np.isnan(first) & np.isnan(second))
     distances = np.abs(first - second)

@@ -11,7 +11,7 @@ from app.data.dataset import Column, Dataset
 from app.data.downloads import Download, fetch
 from app.data.readers import read_files
 from app.data.tables import TableOptions
-from app.data.uploads import ReportProgress, Upload, stage
+from app.data.uploads import ReportProgress, Upload, progress_stage
 from app.errors import NotFound
 from engine.errors import suggest
 
@@ -128,17 +128,17 @@ def find_sample(name: str) -> Sample:
 @dataclass(frozen=True)
 class SampleSource:
     sample: Sample
-    brought: Path
+    local: Path
     """A person without a connection puts the files here, in a folder for each sample."""
 
     def read(self, folder: Path, scratch: Path, progress: ReportProgress) -> Dataset:
         sample = self.sample
         if not sample.downloads:
             return _read_shipped(sample)
-        files = fetch(sample.downloads, self.brought / sample.name, scratch, stage(progress, 0, 0.9))
+        files = fetch(sample.downloads, self.local / sample.name, scratch, progress_stage(progress, 0, 0.9))
         if sample.name == "cifar-10":
             return _read_cifar(files[0].path)
-        return _read_idx(files, sample.classes, scratch, stage(progress, 0.9, 1))
+        return _read_idx(files, sample.classes, scratch, progress_stage(progress, 0.9, 1))
 
 
 def _read_shipped(sample: Sample) -> Dataset:

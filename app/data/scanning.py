@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_VALUES_IN_A_PIECE = 1 << 18
+_VALUES_PER_CHUNK = 1 << 18
 
 
-def pieces(values: NDArray[Any]) -> Iterator[NDArray[Any]]:
+def row_chunks(values: NDArray[Any]) -> Iterator[NDArray[Any]]:
     """Yields an array in chunks of whole rows."""
-    step = max(1, _VALUES_IN_A_PIECE // max(1, values[:1].size))
+    step = max(1, _VALUES_PER_CHUNK // max(1, values[:1].size))
     for start in range(0, len(values), step):
         yield np.asarray(values[start : start + step])
 
@@ -38,8 +38,8 @@ def seeded_rows(span: range, most: int) -> NDArray[np.int64]:
 def count_values(values: NDArray[Any], most: int) -> dict[float, int] | None:
     """Returns how often each number but NaN occurs, in order, or None if over `most` of them differ."""
     counts: Counter[float] = Counter()
-    for piece in pieces(values):
-        distinct, times = np.unique(piece[piece == piece], return_counts=True)
+    for chunk in row_chunks(values):
+        distinct, times = np.unique(chunk[chunk == chunk], return_counts=True)
         if len(distinct) > most:
             return None
         counts.update(dict(zip(distinct.tolist(), times.tolist(), strict=True)))

@@ -102,7 +102,7 @@ def is_number(text: str) -> bool:
     return bool(NUMBER["."].fullmatch(text) or NUMBER[","].fullmatch(text))
 
 
-def inert(text: str) -> str:
+def escape_formulas(text: str) -> str:
     """Returns a CSV cell with an apostrophe before whatever a spreadsheet would run as a formula."""
     mark = "'" if _FORMULA.match(text) and not is_number(text) else ""
     return mark + _INNER_FORMULA.sub(r"\g<0>'", text)

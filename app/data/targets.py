@@ -7,12 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.data.dataset import MAX_CLASSES, Column, Dataset, Rows
+from app.data.dataset import MAX_CLASSES, Column, Dataset, Floats, Rows
 from app.data.scanning import count_values, seeded_rows
 from app.data.spelling import class_key
 from app.data.words import CLASS_WORDS, ID_WORDS, NEGATIONS, NO, QUANTITY_WORDS, YES, YES_BY_NO, name_words
-
-Floats = NDArray[np.float64]
 
 _MAX_DOUBTFUL_VALUES = 20
 _MAX_SMALL_SET = 5  # So few classes often fall in order by chance, as the three irises do.
@@ -24,48 +22,48 @@ _SIGNIFICANT = 4.0  # standard deviations
 _MIN_ORDER, _MIN_ORDER_WITH_PEAK = 0.6, 0.3
 
 
-class Reading(NamedTuple):
+class TargetKind(NamedTuple):
     are_classes: bool
     is_in_doubt: bool
     reason: str
     """The reason completes a sentence whose subject is the column."""
 
 
-def read_numbers(target: Column, dataset: Dataset) -> Reading:
+def infer_target_kind(target: Column, dataset: Dataset) -> TargetKind:
     """Returns whether numbers are classes, by their values, name, histogram and the other columns."""
     counted = count_values(target.values, MAX_CLASSES)
     if not counted:
-        return Reading(False, False, "has many different numbers")
+        return TargetKind(False, False, "has many different numbers")
     values = np.array(sorted(counted), np.float64)
     counts = np.array([counted[value] for value in sorted(counted)], np.float64)
     words = name_words(target.name)
     if len(values) == 2:
-        return Reading(True, bool(words & QUANTITY_WORDS), "has two values")
+        return TargetKind(True, bool(words & QUANTITY_WORDS), "has two values")
     if (values != values.round()).any():
-        return Reading(False, len(values) <= _MAX_SMALL_SET, "has fractions")
+        return TargetKind(False, len(values) <= _MAX_SMALL_SET, "has fractions")
     is_numbering = values[0] in (0, 1) and int(values[-1] - values[0]) == len(values) - 1
     recurs = int(counts.sum()) >= _MIN_ROWS_PER_CLASS * len(values)
     is_few = len(values) <= _MAX_DOUBTFUL_VALUES
     is_amount, is_class = bool(words & QUANTITY_WORDS), bool(words & (CLASS_WORDS | ID_WORDS))
     if is_amount and not is_class:
-        return Reading(False, is_few and recurs, "is named like an amount or a rating")
+        return TargetKind(False, is_few and recurs, "is named like an amount or a rating")
     if not recurs and not (is_numbering and is_few):
-        return Reading(False, False, "has numbers that seldom recur")
+        return TargetKind(False, False, "has numbers that seldom recur")
     if len(values) <= 3:
-        return Reading(True, len(values) == 3 and not is_class, "has very few whole numbers")
+        return TargetKind(True, len(values) == 3 and not is_class, "has very few whole numbers")
     order, has_peak = _order(target, dataset), _has_one_peak(counts)
     is_ordered = order is not None and order >= (_MIN_ORDER_WITH_PEAK if has_peak else _MIN_ORDER)
     if is_class and (is_few or not is_ordered):
-        return Reading(True, is_ordered, "is named like a class")
+        return TargetKind(True, is_ordered, "is named like a class")
     if is_ordered and (has_peak or len(values) > _MAX_SMALL_SET):
-        return Reading(False, is_few, "has near values in rows that are alike")
+        return TargetKind(False, is_few, "has near values in rows that are alike")
     if order is None and has_peak and len(values) > _MAX_SMALL_SET:
-        return Reading(False, is_few or is_numbering, "thins out from its commonest value, as counts do")
+        return TargetKind(False, is_few or is_numbering, "thins out from its commonest value, as counts do")
     jumps = order is not None and order < _MIN_ORDER_WITH_PEAK / 2
     if is_few or is_numbering or (jumps and counts.max() < counts.sum() / 2 and not has_peak):
         is_sure = jumps and is_numbering and not has_peak and len(values) > _MAX_SMALL_SET
-        return Reading(True, not is_sure, "has recurring whole numbers that read as codes")
-    return Reading(False, False, "has many different numbers")
+        return TargetKind(True, not is_sure, "has recurring whole numbers that read as codes")
+    return TargetKind(False, False, "has many different numbers")
 
 
 def _has_one_peak(counts: Floats) -> bool:

@@ -6,13 +6,12 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from app.data.dataset import SECONDS_PER_DAY, Column, Dataset, Rows
+from app.data.dataset import SECONDS_PER_DAY, Column, Dataset, Floats, Rows
 from app.data.date_parts import dates_in_parts, holds_years, joined_date
 from app.data.dates import are_unix_times
 from app.data.scanning import seeded_rows
 from app.data.words import CYCLE_WORDS, EVENT_WORDS, LIFE_WORDS, TIME_WORDS, name_words
 
-Floats = NDArray[np.float64]
 Codes = NDArray[np.intp]
 
 _SAMPLED_ROWS = 100_000

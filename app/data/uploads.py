@@ -18,6 +18,6 @@ def no_progress(_: float) -> None:
     pass
 
 
-def stage(progress: ReportProgress, start: float, stop: float) -> ReportProgress:
+def progress_stage(progress: ReportProgress, start: float, stop: float) -> ReportProgress:
     """Returns the progress callback of a stage that lies between two shares of the whole work."""
     return lambda share: progress(start + share * (stop - start))

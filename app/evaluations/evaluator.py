@@ -9,12 +9,12 @@ from shutil import rmtree
 from app.background.tasks import Task, TaskQueue
 from app.data.library import Library
 from app.errors import Conflict
+from app.evaluations.evaluate import evaluate_and_keep
 from app.evaluations.results import ResultFiles, Results, describe_heads
-from app.evaluations.running import evaluate_and_keep
-from app.inference.held_out import Evaluating, rows_to_evaluate
+from app.inference.held_out import EvaluationOptions, rows_to_evaluate
+from app.inference.scoring import open_model
 from app.jobs.ancestry import rounded_copies
 from app.learning.lineage import Lineage
-from app.learning.recipe import Recipe
 from app.learning.recipe_codec import load_recipe
 from app.store import Store
 from app.store.tables import EvaluationRow, Status
@@ -25,14 +25,14 @@ _PREFIX = "evaluation-"
 class Evaluator:
     def __init__(self, store: Store, library: Library, root: Path, is_training: Callable[[], bool]) -> None:
         self._store, self._library, self._root, self._is_training = store, library, root, is_training
-        self._recipe = lru_cache(maxsize=8)(self._load_recipe)
+        self._recipe = lru_cache(maxsize=8)(lambda key: load_recipe(store.evaluations.recipe(key)))
         # Opening one may have to read its dataset anew, and a page asks many questions of it.
-        self._results = lru_cache(maxsize=2)(lambda evaluation_id: Results(self.source(evaluation_id)))
+        self._results = lru_cache(maxsize=2)(lambda evaluation_id: Results(self.result_files(evaluation_id)))
         root.mkdir(exist_ok=True)
         self._queue = TaskQueue("evaluation", 1, store.evaluations, self._task)
         self.sweep()
 
-    def submit(self, checkpoint_id: int, asked: Evaluating) -> EvaluationRow:
+    def submit(self, checkpoint_id: int, asked: EvaluationOptions) -> EvaluationRow:
         """Queues an evaluation, or refuses one that lacks a column, a split or preprocessing."""
         recipe = load_recipe(self._store.checkpoints.get(checkpoint_id).recipe)
         preprocessing = recipe.for_rows(asked.threshold)
@@ -48,7 +48,7 @@ class Evaluator:
             self._queue.submit(self._task(evaluation.id, copies))
         return evaluation
 
-    def source(self, evaluation_id: int) -> ResultFiles:
+    def result_files(self, evaluation_id: int) -> ResultFiles:
         row = self._store.evaluations.get(evaluation_id)
         if row.status == Status.FAILED:
             raise Conflict(f"Evaluation {row.id} failed, so it has no results. {row.error}")
@@ -93,22 +93,18 @@ class Evaluator:
         checkpoint = self._store.checkpoints.get(row.checkpoint_id)
         if copies is None:  # It was submitted to an earlier server.
             copies = rounded_copies(self._store, self._library, checkpoint.id, row.dataset_id)
+        graph = self._store.models.get(checkpoint.model_id, checkpoint.model_version).graph
+        weights = self._store.checkpoints.open(checkpoint.id).for_child()
         found = task.call(
             evaluate_and_keep,
-            self._store.models.get(checkpoint.model_id, checkpoint.model_version).graph,
-            self._load_recipe(row.id),
-            self._store.checkpoints.open(checkpoint.id).for_child(),
-            1 if self._is_training() else None,
-            Evaluating(row.dataset_id, row.split, row.batch_size, row.threshold, copies),
+            partial(open_model, graph, self._recipe(row.id), weights, 1 if self._is_training() else None),
+            EvaluationOptions(row.dataset_id, row.split, row.batch_size, row.threshold, copies),
             self._library.folder(row.dataset_id),
             self._folder(row.id),
             memory_advice="Lower `batch_size`.",
         )
         scores = {"metrics": found["metrics"], "baseline": found["baseline"]}
         self._store.evaluations.change(row.id, status=Status.SUCCEEDED, progress=1.0, **scores)
-
-    def _load_recipe(self, evaluation_id: int) -> Recipe:
-        return load_recipe(self._store.evaluations.recipe(evaluation_id))
 
     def _folder(self, evaluation_id: int) -> Path:
         return self._root / f"{_PREFIX}{evaluation_id}"

@@ -25,12 +25,12 @@ class ResultFiles:
 
 
 class Results:
-    def __init__(self, source: ResultFiles) -> None:
-        self.preprocessing, self._folder = source.recipe.for_rows(source.threshold), source.folder
-        kept = load_arrays(source.folder / "samples")
+    def __init__(self, files: ResultFiles) -> None:
+        self.preprocessing, self._folder = files.recipe.for_rows(files.threshold), files.folder
+        kept = load_arrays(files.folder / "samples")
         picks = kept.pop("picks")
         self.samples = Samples(
-            open_dataset(source.recipe, source.dataset), picks, TimeSteps(**kept) if kept else None
+            open_dataset(files.recipe, files.dataset), picks, TimeSteps(**kept) if kept else None
         )
 
     def head(self, output: str | None = None, threshold: float | None = None) -> EvaluationView[Any]:
@@ -50,9 +50,9 @@ def head_folder(folder: Path, place: int) -> Path:
 
 
 def keep_samples(samples: Samples, folder: Path) -> None:
-    spool = ArrayWriter(folder / "samples")
-    spool.append({"picks": samples.picks, **(vars(samples.steps) if samples.steps else {})})
-    spool.finish()
+    writer = ArrayWriter(folder / "samples")
+    writer.append({"picks": samples.picks, **(vars(samples.steps) if samples.steps else {})})
+    writer.finish()
 
 
 def describe_heads(preprocessing: Preprocessing) -> list[dict[str, Any]]:

@@ -8,19 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from app.data.dataset import Dataset, Rows
-from app.data.spelling import inert
+from app.data.dataset import SCALAR_TYPES, Dataset, Rows
+from app.data.spelling import escape_formulas
 from app.data.words import name_words
 from app.errors import Refusal
 from app.inference.files import Predicted, write_masks
 from app.inference.held_out import open_dataset
-from app.inference.scoring import Key, loaded
+from app.inference.scoring import ModelKey, loaded
 from app.learning.preprocessing import Preprocessing
 from app.learning.runtime import warnings_for
 from app.learning.samples import Samples
 from app.learning.tasks.base import OutputColumns
 
-_SCALARS = ("number", "category", "text", "date")
 _ROWS_AT_ONCE = 1024
 
 
@@ -31,7 +30,9 @@ def unlabelled_rows(dataset: Dataset, preprocessing: Preprocessing) -> Rows:
     return rows[:0] if any(dataset[name].present(rows).any() for name in targets) else rows
 
 
-def write_predictions(key: Key, folder: Path, threshold: float | None, path: Path) -> tuple[str, list[str]]:
+def write_predictions(
+    key: ModelKey, folder: Path, threshold: float | None, path: Path
+) -> tuple[str, list[str]]:
     """Writes the rows with their predictions, or else a zip of masks. Returns its suffix, and warnings."""
     model, stored = loaded(key), Dataset.load(folder)
     preprocessing, dataset = model.preprocessing(threshold), open_dataset(model.recipe, folder)
@@ -77,7 +78,7 @@ def _write_csv(
     names = [
         each.name
         for each in dataset.columns
-        if (each.type in _SCALARS or each.sources) and each.present(rows).any()
+        if (each.type in SCALAR_TYPES or each.sources) and each.present(rows).any()
     ]
     is_numbered = not any(_is_id(dataset, name, rows) for name in names)
     with path.open("w", encoding="utf-8-sig", newline="") as file:
@@ -87,7 +88,9 @@ def _write_csv(
             own = (pair for name in names for pair in _own_cells(dataset, name, block))
             titles, columns = zip(*numbers, *own, *added.items(), strict=True)
             lines = [*([] if index else [titles]), *zip(*columns, strict=True)]
-            writer.writerows([inert(x) if isinstance(x, str) else x for x in line] for line in lines)
+            writer.writerows(
+                [escape_formulas(x) if isinstance(x, str) else x for x in line] for line in lines
+            )
 
 
 def _is_id(dataset: Dataset, name: str, rows: Rows) -> bool:

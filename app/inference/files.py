@@ -12,14 +12,14 @@ from typing import IO, Any
 
 from app.data.dataset import Dataset
 from app.data.readers.options import ImportOptions
-from app.data.spelling import inert
+from app.data.spelling import escape_formulas
 from app.data.tables import append_columns
 from app.data.uploads import Upload
 from app.errors import Refusal
 from app.inference.added_columns import AddedColumns
 from app.inference.predicting import Model
-from app.inference.scoring import Key, loaded
-from app.inference.uploads import Read, read_uploads
+from app.inference.scoring import ModelKey, loaded
+from app.inference.uploads import ParsedUploads, read_uploads
 from app.learning.preprocessing import Preprocessing
 from app.learning.runtime import warnings_for
 from app.learning.samples import Samples
@@ -38,11 +38,11 @@ class Files:
     scratch: Path
     threshold: float | None
 
-    def read(self, model: Model) -> Read:
+    def read(self, model: Model) -> ParsedUploads:
         return read_uploads(self.uploads, self.options, self.scratch, model.reader)
 
 
-def predict_files(key: Key, files: Files, layers: Sequence[str]) -> dict[str, Any]:
+def predict_files(key: ModelKey, files: Files, layers: Sequence[str]) -> dict[str, Any]:
     preprocessing, read = loaded(key).preprocessing(files.threshold), files.read(loaded(key))
     if len(samples := preprocessing.to_predict(read.dataset)) > MAX_ROWS_AS_JSON:
         raise Refusal(
@@ -54,7 +54,7 @@ def predict_files(key: Key, files: Files, layers: Sequence[str]) -> dict[str, An
     return result | ({"files": names} if names else {}) | {"warnings": warnings}
 
 
-def add_predictions(key: Key, files: Files, layers: Sequence[str]) -> dict[str, Any]:
+def add_predictions(key: ModelKey, files: Files, layers: Sequence[str]) -> dict[str, Any]:
     """Writes the file with predictions, and returns its `path`, `suffix`, `media_type` and `warnings`."""
     model, path = loaded(key), files.scratch / "predictions"
     preprocessing, read = model.preprocessing(files.threshold), files.read(model)
@@ -98,7 +98,7 @@ def _tabulate(preprocessing: Preprocessing, predicted: Iterator[Predicted], adde
             added.put([row], {title: [value]})
 
 
-def _write_table(read: Read, columns: Columns, path: Path) -> tuple[str, str]:
+def _write_table(read: ParsedUploads, columns: Columns, path: Path) -> tuple[str, str]:
     if read.table is not None:
         lines = None if read.lines is None else read.lines.tolist()
         return append_columns(read.table, read.options, columns, path, lines)
@@ -125,5 +125,5 @@ def _write_csv(names: list[str], columns: Columns, file: IO[bytes]) -> None:
     with io.TextIOWrapper(file, "utf-8-sig", newline="") as text:
         rows = chain([("file", *columns)], zip(names, *columns.values(), strict=True))
         csv.writer(text).writerows(
-            [inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+            [escape_formulas(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
         )

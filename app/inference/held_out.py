@@ -21,7 +21,7 @@ _SCORE_THEM_ANYWAY = "Score it on new rows, or send `split: train` to see how we
 
 
 @dataclass(frozen=True)
-class Evaluating:
+class EvaluationOptions:
     """Holds what an evaluation is asked for."""
 
     dataset_id: int
@@ -42,7 +42,7 @@ def open_dataset(recipe: Recipe, folder: Path) -> Dataset:
 
 
 def rows_to_evaluate(
-    recipe: Recipe, folder: Path, asked: Evaluating
+    recipe: Recipe, folder: Path, asked: EvaluationOptions
 ) -> tuple[str | None, Samples, list[str]]:
     """Returns the split that is meant, its samples, and what to know of them and of the rows left out."""
     dataset = open_dataset(recipe, folder)

@@ -87,10 +87,8 @@ class Model:
         return {"predictions": predictions()} | ({"activations": later} if layers else {})
 
     def _check_reply(self, preprocessing: Preprocessing, count: int, layers: Sequence[str]) -> None:
-        values = sum(each.reply_size for each in preprocessing.targets.values()) + self.activation_count(
-            layers
-        )
-        _check_values(count, values, layers, _FEWER_ROWS)
+        values = sum(each.reply_size for each in preprocessing.targets.values())
+        _check_values(count, values + self.activation_count(layers), layers, _FEWER_ROWS)
 
     def activation_count(self, layers: Sequence[str]) -> int:
         """Returns how many values the layers give for one sample."""

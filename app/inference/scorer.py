@@ -24,9 +24,9 @@ class _Process:
     """Owns one process that stays up between requests, and the thread that talks to it."""
 
     def __init__(self, store: Store) -> None:
-        self.loaded: list[scoring.Key] = []
+        self.loaded: list[scoring.ModelKey] = []
         """The most recently used checkpoint is last."""
-        self.working_on: scoring.Key | None = None
+        self.working_on: scoring.ModelKey | None = None
         self.since = 0.0
         """The process began its latest request at this time."""
         self.thread = ThreadPoolExecutor(1, "scorer")
@@ -34,18 +34,18 @@ class _Process:
         self._child: Child | None = None
         self._is_stopped = False
 
-    def begin(self, key: scoring.Key) -> None:
+    def begin(self, key: scoring.ModelKey) -> None:
         self.working_on, self.since, self._is_stopped = key, time.monotonic(), False
 
     def warm_up(self) -> None:
-        self._started().call(scoring.keep, [])
+        self._started().call(scoring.unload_all_but, [])
 
-    def call(self, task: Callable[..., T], key: scoring.Key, args: tuple[Any, ...]) -> T:
+    def call(self, task: Callable[..., T], key: scoring.ModelKey, args: tuple[Any, ...]) -> T:
         try:
             child = self._started()
             if key not in self.loaded:
                 self.loaded = self.loaded[1 - _MAX_LOADED :]
-                child.call(scoring.keep, self.loaded)
+                child.call(scoring.unload_all_but, self.loaded)
                 row = self._store.checkpoints.get(key[0])
                 graph = self._store.models.get(row.model_id, row.model_version).graph
                 with self._store.checkpoints.open(row.id) as lease:
@@ -86,7 +86,7 @@ class Scorer:
     def __init__(self, store: Store, *, keeps_apart: bool = False) -> None:
         self._store, self._keeps_apart = store, keeps_apart
         self._processes = [_Process(store)]
-        self._waiting: list[tuple[scoring.Key, asyncio.Future[_Process]]] = []
+        self._waiting: list[tuple[scoring.ModelKey, asyncio.Future[_Process]]] = []
         self._timer: asyncio.TimerHandle | None = None
 
     def warm_up(self) -> None:
@@ -132,7 +132,7 @@ class Scorer:
             process.thread.shutdown()
             process.discard()
 
-    async def _acquire(self, key: scoring.Key, gone: asyncio.Future[Any]) -> _Process:
+    async def _acquire(self, key: scoring.ModelKey, gone: asyncio.Future[Any]) -> _Process:
         turn = asyncio.Future[_Process]()
         self._waiting.append((key, turn))
         self._hand_out()
@@ -158,7 +158,7 @@ class Scorer:
 
     def _hand_out(self) -> None:
         """Gives processes to the requests that wait, the earliest first."""
-        blocked = set[scoring.Key]()
+        blocked = set[scoring.ModelKey]()
         for key, turn in self._waiting:
             if turn.done() or key in blocked:
                 continue
@@ -173,7 +173,7 @@ class Scorer:
         if self._waiting:
             self._timer = asyncio.get_running_loop().call_later(_PATIENCE_SECONDS / 2, self._hand_out)
 
-    def _free_for(self, key: scoring.Key) -> _Process | None:
+    def _free_for(self, key: scoring.ModelKey) -> _Process | None:
         idle = [each for each in self._processes if each.working_on is None]
         began = [each.since for each in self._processes if each.working_on == key]
         if len(began) >= max(1, SCORERS.most // 2):  # The rest are left for other checkpoints.

@@ -15,23 +15,23 @@ from app.inference.predicting import Model, predictor_for
 from app.learning.recipe import Recipe
 from app.learning.runtime import warnings_for
 
-Key = tuple[int, int | None]
+ModelKey = tuple[int, int | None]
 """A key is a checkpoint's id, and the number of threads to run it on."""
-Task = Callable[..., dict[str, Any]]
+_Call = Callable[..., dict[str, Any]]
 
 OVERFLOW = "The model's outputs overflow on this dataset. Is it on the scale of the training data?"
 _MAX_CHUNKS_IN_MEMORY = 8
 
-_loaded: dict[Key, Model] = {}
+_loaded: dict[ModelKey, Model] = {}
 
 
-def keep(keys: Sequence[Key]) -> None:
+def unload_all_but(keys: Sequence[ModelKey]) -> None:
     """Unloads every other checkpoint."""
     for key in _loaded.keys() - keys:
         del _loaded[key]
 
 
-def load(key: Key, graph: Any, recipe: Recipe, weights: dict[str, NDArray[Any]]) -> None:
+def load(key: ModelKey, graph: Any, recipe: Recipe, weights: dict[str, NDArray[Any]]) -> None:
     _loaded[key] = open_model(graph, recipe, weights, key[1])
 
 
@@ -41,11 +41,11 @@ def open_model(graph: Any, recipe: Recipe, weights: dict[str, NDArray[Any]], thr
     return Model(recipe, predictor_for(network, threads))
 
 
-def loaded(key: Key) -> Model:
+def loaded(key: ModelKey) -> Model:
     return _loaded[key]
 
 
-def as_json(key: Key, spill: Path, task: Task, *args: Any) -> bytes | None:
+def as_json(key: ModelKey, spill: Path, task: _Call, *args: Any) -> bytes | None:
     """Returns a task's reply as JSON. A long one is written to `spill` instead."""
     chunks = json_chunks({"checkpoint_id": key[0], **task(key, *args)})
     if len(start := list(islice(chunks, _MAX_CHUNKS_IN_MEMORY))) < _MAX_CHUNKS_IN_MEMORY:
@@ -57,18 +57,18 @@ def as_json(key: Key, spill: Path, task: Task, *args: Any) -> bytes | None:
 
 
 def predict_rows(
-    key: Key, rows: list[dict[str, Any]], layers: Sequence[str], threshold: float | None
+    key: ModelKey, rows: list[dict[str, Any]], layers: Sequence[str], threshold: float | None
 ) -> dict[str, Any]:
     model, preprocessing = _loaded[key], _loaded[key].preprocessing(threshold)
     samples = preprocessing.to_predict(model.reader.rows(rows, check_pixels))
     return model.reply(preprocessing, samples, layers) | {"warnings": warnings_for(preprocessing, samples)}
 
 
-def predict_tensors(key: Key, tensors: dict[str, Any], layers: Sequence[str]) -> dict[str, Any]:
+def predict_tensors(key: ModelKey, tensors: dict[str, Any], layers: Sequence[str]) -> dict[str, Any]:
     return _loaded[key].run_tensors(tensors, layers)
 
 
-def finite(metrics: dict[str, float]) -> dict[str, float]:
+def check_finite(metrics: dict[str, float]) -> dict[str, float]:
     if not all(map(math.isfinite, metrics.values())):
         raise Refusal(OVERFLOW)
     return metrics

@@ -7,13 +7,13 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from app.data.dataset import Dataset, Rows
-from app.data.known_words import encoding_that_spells
 from app.data.readers import read_contents
-from app.data.readers.contents import survey
+from app.data.readers.contents import classify_uploads
 from app.data.readers.entries import Unpacker
 from app.data.readers.options import ImportOptions
 from app.data.tables import preview_table
 from app.data.tables.options import NO_SEPARATOR
+from app.data.tables.text import encoding_that_spells
 from app.data.uploads import Upload, no_progress
 from app.errors import Refusal
 from app.learning.preprocessing import Preprocessing
@@ -21,7 +21,7 @@ from app.learning.raw import InputReader, find_columns, header_of, known_words, 
 
 
 @dataclass(frozen=True)
-class Read:
+class ParsedUploads:
     dataset: Dataset
     warnings: list[str]
     """These concern the files themselves, such as rows that were left out."""
@@ -33,15 +33,13 @@ class Read:
 
 def read_uploads(
     uploads: Sequence[Upload], options: ImportOptions, scratch: Path, reader: InputReader
-) -> Read:
+) -> ParsedUploads:
     with Unpacker(scratch) as unpacker:
-        contents = survey(uploads, unpacker)
+        contents = classify_uploads(uploads, unpacker)
         if len(contents.tables) > 1:
             raise Refusal("Predict one table at a time.")
-        table, options = (
-            next(iter(contents.tables.values()), None),
-            options.model_copy(update={"types": None}),
-        )
+        table = next(iter(contents.tables.values()), None)
+        options = options.model_copy(update={"types": None})
         if table and not options.encoding:
             encoding = encoding_that_spells(table.path, known_words(reader.preprocessing))
             options = options.model_copy(update={"encoding": encoding})
@@ -60,7 +58,7 @@ def read_uploads(
         separator=reading.get("separator"),
     )
     dataset = reader.file(_named(raw, reader.preprocessing), raw.place_of)
-    return Read(dataset, raw.warnings, table if raw.reading else None, options, lines)
+    return ParsedUploads(dataset, raw.warnings, table if raw.reading else None, options, lines)
 
 
 def _with_image_columns(

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.dataset import Rows
-from app.data.far_targets import Evidence
 from app.data.outliers import MIN_VALUES, NO_FENCES, SAMPLED_ROWS, fences_of
+from app.data.target_outliers import TargetInputs
 from app.learning.samples import Flags
 from app.learning.scaling import VALUES_IN_CACHE, Floats, Scaling, blocks, by_channel, subsample
 
@@ -48,7 +48,9 @@ class OutlierLimits:
             raise ValueError("the limits differ in their channels")
 
     @classmethod
-    def fit(cls, values: NDArray[Any], rows: Rows, channels: int, evidence: Evidence | None = None) -> Self:
+    def fit(
+        cls, values: NDArray[Any], rows: Rows, channels: int, evidence: TargetInputs | None = None
+    ) -> Self:
         """Fits `values[rows]`, which has no missing value. A target comes with its `evidence`."""
         width = values[0].size
         affordable = max(_MIN_SAMPLED_ROWS * channels, _SAMPLED_VALUES) // width

@@ -64,10 +64,10 @@ class IntervalEstimator:
         self._start()
 
     def add(self, outputs: Mapping[str, Array], targets: Mapping[str, Array], samples: Samples) -> None:
-        pieces = list(_members(self._blocks[self._done : self._done + len(samples)]))
+        groups = list(_members(self._blocks[self._done : self._done + len(samples)]))
         self._done += len(samples)
         for name, target in self._preprocessing.targets.items():
-            for block, every in pieces:
+            for block, every in groups:
                 places = every[:: self._stride(target)]
                 given, wanted = outputs[name][places], targets[name][places]
                 if divisor := self._objective[name][0].divisor(wanted):

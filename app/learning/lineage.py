@@ -10,7 +10,7 @@ from typing import Literal, Self
 import numpy as np
 
 from app.data.dataset import Column, Dataset, Rows
-from app.data.fingerprints import Keys, KeySet, mixed, possible_values, row_keys
+from app.data.fingerprints import Keys, KeySet, combine_keys, possible_values, row_keys
 from app.data.rounding import rounded_rows
 from app.data.spelling import class_key
 from app.learning.preprocessing import Preprocessing
@@ -198,7 +198,7 @@ def _identified(keys: Keys, identity: IdentityKind) -> Keys:
         return _numbered(keys)
     chained = keys
     for back in range(1, _ROWS_OF_CONTEXT if identity == "sequence" else 0):
-        chained = mixed(chained, np.concatenate([np.zeros(back, np.uint64), keys])[: len(keys)])
+        chained = combine_keys(chained, np.concatenate([np.zeros(back, np.uint64), keys])[: len(keys)])
     return chained
 
 
@@ -207,7 +207,7 @@ def _numbered(keys: Keys) -> Keys:
     order = np.argsort(keys, kind="stable")
     numbers = np.empty(len(keys), np.uint64)
     numbers[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
-    return mixed(keys, numbers)
+    return combine_keys(keys, numbers)
 
 
 def _columns(dataset: Dataset, names: Sequence[str]) -> list[Column | None]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.dataset import Column, Rows
-from app.data.fingerprints import Keys, among, cell_keys, mixed
+from app.data.fingerprints import Keys, cell_keys, combine_keys, isin
 from app.data.scanning import seeded_rows
 
 MAX_DIFFERING = 2
@@ -64,13 +64,13 @@ def _candidates(inputs: Sequence[Column], rows: Rows) -> Rows:
     """Returns pairs of places in `rows`, a few for each row, that agree in all but two bands of columns."""
     bands = np.zeros((min(_BANDS, len(inputs)), len(rows)), np.uint64)
     for place, column in enumerate(inputs):
-        bands[place % _BANDS] = mixed(bands[place % _BANDS], cell_keys(column)[rows])
+        bands[place % _BANDS] = combine_keys(bands[place % _BANDS], cell_keys(column)[rows])
 
     def found() -> Iterator[Rows]:
         for chosen in combinations(range(len(bands)), max(1, len(bands) - MAX_DIFFERING)):
-            keys = mixed(bands[chosen[0]], bands[chosen[-1]])
+            keys = combine_keys(bands[chosen[0]], bands[chosen[-1]])
             ordered = np.sort(keys)
-            shared = np.flatnonzero(among(keys, ordered[1:][ordered[1:] == ordered[:-1]]))
+            shared = np.flatnonzero(isin(keys, ordered[1:][ordered[1:] == ordered[:-1]]))
             order = shared[np.argsort(keys[shared], kind="stable")]
             yield (order[:-1] * len(rows) + order[1:])[keys[order[:-1]] == keys[order[1:]]]
 

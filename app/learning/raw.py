@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from app.data.dataset import GAP, Column, Dataset, DateOrder, GapRules, Spelling
+from app.data.dataset import GAP, SCALAR_TYPES, Column, Dataset, DateOrder, GapRules, Spelling
 from app.data.spelling import POINT_CURRENCY, ClassIndex, DecimalMark, clean, is_gap, unit_fault
 from app.errors import Refusal, listing
 from app.learning.cells import MIN_DECIMAL_MARK_EVIDENCE, CellReader, RawColumn
@@ -18,7 +18,6 @@ from app.learning.preprocessing import Preprocessing
 
 _ROWS_AT_ONCE = 1 << 16
 _FOR_A_FILE = " Correct the cell, or set `bad_cells` to `gap` to read such cells as missing."
-_SCALARS = ("number", "category", "text", "date")
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ class InputReader:
         written = {
             cell: _cells_of(found[cell.column], place)._replace(advice=_FOR_A_FILE)
             for cell in needed
-            if _is_scalar(cell) and found[cell.column].type in _SCALARS
+            if _is_scalar(cell) and found[cell.column].type in SCALAR_TYPES
         }
         columns, warnings = self._read(written)
         return Dataset([(found | columns)[cell.column] for cell in needed], warnings=warnings)
@@ -98,7 +97,7 @@ class InputReader:
 
     def _differs(self, cell: CellSpec, column: Column, rules: GapRules) -> bool:
         """Returns whether an import made other values of the cells than training's would have."""
-        if not _is_scalar(cell) or column.type not in _SCALARS:
+        if not _is_scalar(cell) or column.type not in SCALAR_TYPES:
             return False
         ours, theirs = self.spellings.get(cell.column, Spelling()), column.spelling
         if column.type == "number" and cell.type == "number":
@@ -181,7 +180,7 @@ def header_of(line: str, column: str) -> list[str]:
 
 
 def _is_scalar(cell: CellSpec) -> bool:
-    return cell.type in _SCALARS and cell.shape is None
+    return cell.type in SCALAR_TYPES and cell.shape is None
 
 
 def _required(needed: Sequence[CellSpec], dataset: Dataset, source: str) -> dict[str, Column]:

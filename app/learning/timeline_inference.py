@@ -8,7 +8,7 @@ import numpy as np
 
 from app.data.dataset import SECONDS_PER_DAY, Column, Dataset
 from app.data.date_parts import dates_in_parts, holds_years, parts_from
-from app.data.fingerprints import cell_keys, distinct, mixed
+from app.data.fingerprints import cell_keys, combine_keys, distinct
 from app.data.trends import counts_time, is_unix_time
 from app.data.words import CYCLE_WORDS, LIFE_WORDS, SLOT_WORDS, TIME_WORDS, name_words, names_a_code
 from app.errors import Refusal, listing
@@ -92,12 +92,12 @@ def series_columns(dataset: Dataset, timeline: Timeline) -> list[str]:
         and (each.type == "category" or (each.type == "number" and names_a_code(each.name)))
     )
     keys = {each.name: cell_keys(each)[steps.rows] for each in list(named)[:_MAX_SERIES_COLUMNS]}
-    times = mixed(steps.moments.view(np.uint64), steps.series.astype(np.uint64))
+    times = combine_keys(steps.moments.view(np.uint64), steps.series.astype(np.uint64))
     for size in (1, 2):
         for names in combinations(keys, size):
-            series = mixed(keys[names[0]], keys[names[-1]])
+            series = combine_keys(keys[names[0]], keys[names[-1]])
             is_long = len(distinct(series)) * _MIN_SERIES_ROWS <= len(series)
-            if is_long and len(distinct(mixed(times, series))) == len(series):
+            if is_long and len(distinct(combine_keys(times, series))) == len(series):
                 return list(names)
     return []
 

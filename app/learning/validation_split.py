@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.data.dataset import Column, Rows
-from app.data.fingerprints import Keys, among, cell_keys, distinct, row_keys
+from app.data.fingerprints import Keys, cell_keys, distinct, isin, row_keys
 from app.errors import Refusal, listing
 from app.learning.labelled_data import LabelledData
 from app.learning.lineage import IdentityKind, Lineage, RowHistory, SeenRows, answer_rows, answers_in
@@ -105,7 +105,7 @@ class RowIdentity:
         """Returns for each sample whether it is a copy of one of the others."""
         if not self.has_copies:
             return np.zeros(len(samples), bool)
-        return among(self.keys[samples.rows], self.keys[others.rows])
+        return isin(self.keys[samples.rows], self.keys[others.rows])
 
     def seen(
         self, labelled: LabelledData, training: Samples, validation: Samples, dataset_id: int

@@ -14,8 +14,8 @@ from app.pretrained.resnets import resnet18, resnet50
 
 BackboneName = Literal["resnet18.a1_in1k", "resnet50.a1_in1k"]
 
-SIDE = 224
-HEAD_RATE = 0.03  # A head that trains on its own takes a high one.
+IMAGE_SIZE = 224
+HEAD_LEARNING_RATE = 0.03  # A head that trains on its own takes a high one.
 WEIGHTS_FILE = "model.safetensors"
 
 _INPUT, _HEAD = "image", "fc"
@@ -39,14 +39,14 @@ class Backbone:
     @property
     def recipe(self) -> Recipe:
         """Returns the recipe from raw pictures to ImageNet's classes, which go by their numbers."""
-        picture = ImageFeature("image", 3, (SIDE, SIDE), _SHORT_SIDE, "bicubic", _IMAGENET)
+        picture = ImageFeature("image", 3, (IMAGE_SIZE, IMAGE_SIZE), _SHORT_SIDE, "bicubic", _IMAGENET)
         target = Classification("label", tuple(map(str, range(_CLASSES))), counts=(1,) * _CLASSES)
         recipe = Recipe.bound(
             {}, Preprocessing({_INPUT: InputEncoder((picture,), picture.shape)}, {_HEAD: target})
         )
         return replace(recipe, losses={_HEAD: WeightedLoss({"type": "CrossEntropyLoss"})})
 
-    def with_new_head(self, side: int = SIDE) -> dict[str, Any]:
+    def with_new_head(self, side: int = IMAGE_SIZE) -> dict[str, Any]:
         """Returns the graph with all but the head frozen, and a shape on its Input for the editor to show."""
         graph = self.graph()
         del graph["args"][f"{_INPUT}_shape"]
@@ -59,7 +59,7 @@ class Backbone:
 
 
 @dataclass(frozen=True)
-class Start:
+class StoredBackbone:
     """Names a backbone whose weights are in the store."""
 
     backbone: Backbone
@@ -71,7 +71,7 @@ class Start:
         return {
             "epochs": 5,
             "batch_size": 32,
-            "optimizer": {"type": "AdamW", "lr": HEAD_RATE},
+            "optimizer": {"type": "AdamW", "lr": HEAD_LEARNING_RATE},
             "schedule": {"type": "OneCycleLR"},
             "init_from": {"checkpoint": self.checkpoint_id, "strict": False},
         }

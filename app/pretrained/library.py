@@ -10,7 +10,7 @@ from app.checkpoints import exchange
 from app.errors import Conflict, NotFound, Refusal
 from app.learning.recipe_codec import dump_recipe
 from app.pretrained import hub
-from app.pretrained.backbones import BACKBONES, WEIGHTS_FILE, Backbone, Start
+from app.pretrained.backbones import BACKBONES, WEIGHTS_FILE, Backbone, StoredBackbone
 from app.settings import Settings
 from app.store import Store
 from engine.errors import EngineError, suggest
@@ -18,7 +18,7 @@ from engine.formats import open_weights
 
 
 @dataclass(frozen=True)
-class Standing:
+class BackboneStatus:
     status: str
     progress: float = 0.0
     error: str | None = None
@@ -31,7 +31,7 @@ class _FetchRecords:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self.standings: dict[str, Standing] = {}
+        self.statuses: dict[str, BackboneStatus] = {}
 
     def begin(self, name: str) -> None:
         self._folder.mkdir(exist_ok=True)
@@ -42,15 +42,15 @@ class _FetchRecords:
         return [name for name in BACKBONES if self._marker(name).exists()]
 
     def note_progress(self, name: str, share: float) -> None:
-        self.standings[name] = Standing("fetching", share)
+        self.statuses[name] = BackboneStatus("fetching", share)
 
     def fail(self, name: str, error: str) -> None:
         self._marker(name).unlink(missing_ok=True)
-        self.standings[name] = Standing("failed", error=error)
+        self.statuses[name] = BackboneStatus("failed", error=error)
 
     def forget(self, name: str) -> None:
         self._marker(name).unlink(missing_ok=True)
-        self.standings.pop(name, None)
+        self.statuses.pop(name, None)
 
     def _marker(self, name: str) -> Path:
         return self._folder / f".fetching-{name}"
@@ -65,30 +65,30 @@ def backbone_named(name: str) -> Backbone:
 class BackboneLibrary:
     def __init__(self, store: Store, settings: Settings, scratch: Path) -> None:
         self._store, self._scratch = store, scratch
-        self._brought = settings.backbones_dir or settings.data_dir / "backbones"
+        self._local_dir = settings.backbones_dir or settings.data_dir / "backbones"
         self._records = _FetchRecords(settings.data_dir / "backbones")
         self._lock = threading.Lock()
         self._queue = TaskQueue("download", len(BACKBONES), self._records, self._task)
 
-    def standing(self, backbone: Backbone) -> Standing:
+    def status_of(self, backbone: Backbone) -> BackboneStatus:
         # Read before the store is, or a fetch that ends in between would seem never to have been.
-        standing = self._records.standings.get(backbone.name, Standing("absent"))
+        status = self._records.statuses.get(backbone.name, BackboneStatus("absent"))
         if checkpoint := self._store.checkpoints.of_backbone(backbone.name):
-            return Standing("ready", 1.0, None, checkpoint.model_id, checkpoint.id)
-        return standing
+            return BackboneStatus("ready", 1.0, None, checkpoint.model_id, checkpoint.id)
+        return status
 
-    def start(self, name: str) -> Start:
+    def start(self, name: str) -> StoredBackbone:
         backbone = backbone_named(name)
-        if (checkpoint_id := self.standing(backbone).checkpoint_id) is None:
+        if (checkpoint_id := self.status_of(backbone).checkpoint_id) is None:
             raise Conflict(
                 f"{backbone.title} is not on this server yet. Fetch it, and wait until it is `ready`."
             )
-        return Start(backbone, checkpoint_id)
+        return StoredBackbone(backbone, checkpoint_id)
 
     def fetch(self, backbone: Backbone) -> None:
-        """Starts to bring a backbone in, unless it is here or on its way."""
+        """Starts to fetch a backbone, unless it is here or on its way."""
         with self._lock:
-            if self.standing(backbone).status not in ("ready", "fetching"):
+            if self.status_of(backbone).status not in ("ready", "fetching"):
                 self._queue.submit(self._task(backbone.name))
 
     def cancel(self, backbone: Backbone) -> None:
@@ -102,17 +102,17 @@ class BackboneLibrary:
     def _task(self, name: str) -> Task:
         def work(task: Task) -> None:
             if not self._store.checkpoints.of_backbone(name):  # A server may have died just after storing it.
-                self._bring_in(BACKBONES[name], task)
+                self._import_weights(BACKBONES[name], task)
             self._records.forget(name)  # From here on the store tells, as its checkpoint may be deleted.
 
         self._records.begin(name)
         return Task(name, work)
 
-    def _bring_in(self, backbone: Backbone, task: Task) -> None:
+    def _import_weights(self, backbone: Backbone, task: Task) -> None:
         graph, recipe = backbone.graph(), backbone.recipe
         with tempfile.TemporaryDirectory(dir=self._scratch) as scratch:
-            brought = next((path for path in self._places(backbone) if path.is_file()), None)
-            path = brought or self._download(backbone, task, Path(scratch))
+            local = next((path for path in self._local_paths(backbone) if path.is_file()), None)
+            path = local or self._download(backbone, task, Path(scratch))
             try:
                 with exchange.stored(self._store, open_weights(path), recipe.network(graph)) as lease:
                     title = f"{backbone.title} (ImageNet)"
@@ -128,11 +128,11 @@ class BackboneLibrary:
                     f"{subject} cannot serve as `{backbone.repository}`. {fault} {advice}."
                 ) from fault
 
-    def _places(self, backbone: Backbone) -> list[Path]:
+    def _local_paths(self, backbone: Backbone) -> list[Path]:
         """Returns where a backbone's file may lie: by itself, or as a clone of the repository has it."""
         folders = (backbone.name, backbone.repository)
-        alone = self._brought / f"{backbone.name}.safetensors"
-        return [alone, *(self._brought / folder / WEIGHTS_FILE for folder in folders)]
+        alone = self._local_dir / f"{backbone.name}.safetensors"
+        return [alone, *(self._local_dir / folder / WEIGHTS_FILE for folder in folders)]
 
     def _download(self, backbone: Backbone, task: Task, scratch: Path) -> Path:
         try:
@@ -143,5 +143,5 @@ class BackboneLibrary:
             raise Refusal(
                 f"{backbone.title} could not be downloaded from the Hugging Face Hub: {cause}. "
                 f"If the server is offline, download {address} on another machine, "
-                f"copy it to {self._places(backbone)[0]} and try again."
+                f"copy it to {self._local_paths(backbone)[0]} and try again."
             ) from cause

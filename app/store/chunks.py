@@ -68,11 +68,11 @@ class Lease:
         return [self.stream(tensor) for tensor in self.tensors if tensor.part == part]
 
     def stream(self, tensor: StoredTensor) -> StreamedTensor:
-        return StreamedTensor(tensor.name, tensor.shape, tensor.dtype, self._pieces(tensor))
+        return StreamedTensor(tensor.name, tensor.shape, tensor.dtype, self._read_chunks(tensor))
 
     def arrays(self, part: Part = Part.WEIGHTS) -> dict[str, NDArray[Any]]:
         return {
-            tensor.name: np.frombuffer(bytearray().join(tensor.pieces), tensor.dtype).reshape(tensor.shape)
+            tensor.name: np.frombuffer(bytearray().join(tensor.chunks), tensor.dtype).reshape(tensor.shape)
             for tensor in self.streams(part)
         }
 
@@ -80,7 +80,7 @@ class Lease:
         """What a child process receives as `arrays`. They are read as they are sent, so stay in the lease."""
         return cast(dict[str, NDArray[Any]], {tensor.name: tensor for tensor in self.streams(part)})
 
-    def _pieces(self, tensor: StoredTensor) -> Iterator[bytes]:
+    def _read_chunks(self, tensor: StoredTensor) -> Iterator[bytes]:
         for digest in tensor.hashes:
             try:
                 # A transaction for each: one held open by a slow download would let the log grow without end.
@@ -127,7 +127,7 @@ class Chunks:
         for name, values, trainable in tensors:
             tensor = values if isinstance(values, StreamedTensor) else StreamedTensor.of(name, values)
             hashes = []
-            for chunk in _cut(tensor.pieces):
+            for chunk in _cut(tensor.chunks):
                 hashes.append(hashlib.sha256(chunk).hexdigest())
                 pending[hashes[-1]] = chunk
                 pending_bytes += len(chunk)
@@ -177,12 +177,12 @@ class Chunks:
             self.release(session.scalars(select(ChunkRow.hash).where(_UNUSED)))
         self.shrink()
 
-    def _write(self, lease: Lease, pieces: dict[str, bytes]) -> None:
+    def _write(self, lease: Lease, by_hash: dict[str, bytes]) -> None:
         with self._lock:
-            lease.hashes.update(pieces)
-            self._maybe_unused.update(pieces)  # In case they are never published.
+            lease.hashes.update(by_hash)
+            self._maybe_unused.update(by_hash)  # In case they are never published.
         with self._database.write(durable=False) as session:
-            rows = [{"hash": digest, "data": data} for digest, data in pieces.items()]
+            rows = [{"hash": digest, "data": data} for digest, data in by_hash.items()]
             session.connection().execute(_ADD, rows)
 
     def _drop_some(self) -> None:
@@ -205,11 +205,11 @@ class Chunks:
         return {digest for lease in self._leases for digest in lease.hashes}
 
 
-def _cut(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """Equal tensors give equal chunks, whatever the pieces that they came in."""
+def _cut(buffers: Iterable[bytes]) -> Iterator[bytes]:
+    """Equal tensors give equal chunks, whatever the buffers that they came in."""
     rest = b""
-    for piece in pieces:
-        data = rest + piece
+    for buffer in buffers:
+        data = rest + buffer
         whole = len(data) - len(data) % CHUNK_BYTES
         yield from (data[start : start + CHUNK_BYTES] for start in range(0, whole, CHUNK_BYTES))
         rest = data[whole:]

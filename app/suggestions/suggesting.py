@@ -15,7 +15,7 @@ from app.learning.spec import ColumnNames, JobData, StepCount, TaskSpec, listed
 from app.learning.task_inference import columns_of, task_of
 from app.learning.tasks import Task
 from app.learning.tasks.implied import implied_task
-from app.pretrained.backbones import HEAD_RATE, SIDE, Backbone, BackboneName, Start
+from app.pretrained.backbones import HEAD_LEARNING_RATE, IMAGE_SIZE, Backbone, BackboneName, StoredBackbone
 from app.suggestions.columns import useful_columns
 from app.suggestions.validation import find_series, hold_out
 from engine.document import templates
@@ -42,7 +42,10 @@ class Suggestion:
 
 
 def suggestion_for(
-    dataset: Dataset, request: SuggestionRequest, start: Start | None = None, memo: Memo | None = None
+    dataset: Dataset,
+    request: SuggestionRequest,
+    start: StoredBackbone | None = None,
+    memo: Memo | None = None,
 ) -> Suggestion:
     """Returns a suggestion that has passed every check that a job does."""
     data = request.model_dump(exclude={"backbone"}, exclude_defaults=True)
@@ -101,10 +104,11 @@ def _use_backbone(draft: JobDraft, task: type[Task], backbone: Backbone, columns
             "picture. Leave `backbone` out for other data and tasks."
         )
     reason = f"{backbone.title} has learnt from ImageNet and is frozen, so only its new head trains."
-    draft.use(backbone.name, reason, lr=HEAD_RATE, steps=160, epochs=range(2, 20), batch=32)
+    draft.use(backbone.name, reason, lr=HEAD_LEARNING_RATE, steps=160, epochs=range(2, 20), batch=32)
     draft.data["inputs"] = {"image": [image.name]}
     draft.reasons += [
-        f"Images are prepared as in its own training, at {SIDE}×{SIDE}. Each passes through it only once.",
+        f"Images are prepared as in its own training, at {IMAGE_SIZE}×{IMAGE_SIZE}. "
+        "Each passes through it only once.",
         "To tune it further, unfreeze its last layers and lower the learning rate to about 0.0003.",
     ]
     if unused := [each.name for each in columns if each is not image]:

@@ -85,7 +85,7 @@ def write_npy(tensor: StreamedTensor) -> Iterator[bytes]:
     layout = {"descr": np.dtype(tensor.dtype).str, "fortran_order": False, "shape": tensor.shape}
     npy.write_array_header_1_0(header, layout)
     yield header.getvalue()
-    yield from tensor.pieces
+    yield from tensor.chunks
 
 
 def write_npz(tensors: Iterable[StreamedTensor]) -> Iterator[bytes]:

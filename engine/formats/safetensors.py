@@ -83,4 +83,4 @@ def write_safetensors(tensors: Iterable[StreamedTensor], metadata: Mapping[str, 
     header += b" " * (-len(header) % 8)
     yield struct.pack("<Q", len(header)) + header
     for tensor in ordered:
-        yield from tensor.pieces
+        yield from tensor.chunks

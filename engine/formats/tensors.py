@@ -25,12 +25,12 @@ class TensorFile(Protocol):
 
 @dataclass(frozen=True)
 class StreamedTensor:
-    """A tensor whose little-endian, row-major bytes arrive in pieces, so it need not fit in memory."""
+    """A tensor whose little-endian, row-major bytes arrive in chunks, so it need not fit in memory."""
 
     name: str
     shape: tuple[int, ...]
     dtype: str
-    pieces: Iterable[bytes]
+    chunks: Iterable[bytes]
 
     @classmethod
     def of(cls, name: str, array: NDArray[Any]) -> Self:

@@ -36,7 +36,7 @@ def echo(channel):
 @pytest.fixture
 def open_door(monkeypatch, tmp_path):
     monkeypatch.setattr(relay.worker, "serve", echo)
-    monkeypatch.setattr(Watchdog, "patience", Watchdog.patience)
+    monkeypatch.setattr(Watchdog, "hang_seconds", Watchdog.hang_seconds)
     monkeypatch.setenv("LAYERSMITH_CACHE_DIR", str(tmp_path / "node"))
     return lambda patience=60: relay.open_relay(ClusterConfig("", patience, {}), "id", "127.0.0.1")
 
@@ -59,7 +59,7 @@ def test_streamed_tensors_pass_both_ways_and_the_worker_gets_its_nodes_folders(
     with remote(open_door()) as worker:
         worker.send(assignment)
         seen = worker.receive()
-        assert b"".join(seen.weights["w"].pieces) == (WEIGHTS + 1).tobytes()
+        assert b"".join(seen.weights["w"].chunks) == (WEIGHTS + 1).tobytes()
         assert seen.dataset.parent == seen.scratch == tmp_path / "node" / "datasets"
         assert (seen.dataset / "columns.bin").read_bytes() == (
             assignment.dataset / "columns.bin"

@@ -24,7 +24,7 @@ from tests.support.server import ROOT
 ENDLESS_CALL = (re.fullmatch, ("(a|aa)+", "a" * 200 + "b"), {})
 
 
-LOOK = 5  # seconds between two looks, at a patience of 60
+POLL = 5  # seconds between two polls, when `hang_seconds` is 60
 
 
 class Clock:
@@ -60,7 +60,7 @@ class Clock:
 
 @pytest.fixture
 def clock(monkeypatch):
-    monkeypatch.setattr(Watchdog, "patience", 60.0)
+    monkeypatch.setattr(Watchdog, "hang_seconds", 60.0)
     monkeypatch.setattr(Watchdog, "sleep", (clock := Clock()).sleep)
     return clock
 
@@ -70,7 +70,7 @@ def child(clock):
     with closing(Child()) as child:
         child.call(os.getpid)
         yield child
-    clock.jump(LOOK)  # Its watchdog sees that it is closed.
+    clock.jump(POLL)  # Its watchdog sees that it is closed.
 
 
 def begin(child, method, *args):
@@ -118,7 +118,7 @@ def test_a_stopped_child_is_ended_after_its_time_and_no_sooner(child, clock, is_
     call = begin(child, child.call, len, bytes(1 << 22)) if is_sending else begin(child, child.receive)
     clock.run(60)  # The first look only notes what it has done so far.
     assert is_spared(child)
-    clock.run(LOOK)
+    clock.run(POLL)
     with pytest.raises(ChildDiedError, match="hung"):
         call.result(60)
 
@@ -143,7 +143,7 @@ def test_a_busy_child_is_ended_when_it_takes_far_longer_than_usual(child, clock,
     call = begin(child, child.receive, usual)
     clock.run(limit)
     assert is_spared(child)
-    clock.run(LOOK)
+    clock.run(POLL)
     with pytest.raises(ChildDiedError, match=f"spent {limit} seconds on what had taken {usual}"):
         call.result(60)
 
@@ -152,7 +152,7 @@ def test_nothing_is_ended_because_the_whole_machine_stood_still(child, clock):
     stop(child)
     child.send((os.getpid, (), {}))
     call = begin(child, child.receive, 0.001)
-    clock.run(2 * LOOK)
+    clock.run(2 * POLL)
     clock.jump(24 * 3600)
     os.kill(child.pid, signal.SIGCONT)
     assert call.result(60) == child.pid

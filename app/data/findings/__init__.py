@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from app.data.dataset import Column, Dataset, number_label
-from app.data.far_targets import Evidence
 from app.data.findings.classes import rare_classes
+from app.data.findings.constants_and_ids import why_constant, why_id
+from app.data.findings.duplicate_rows import repeated_rows
 from app.data.findings.leaks import leaks
 from app.data.findings.outliers import describe_outliers, outlying_values
-from app.data.findings.repeats import repeated_rows
-from app.data.findings.useless import constancy, identity
 from app.data.scanning import seeded_rows
+from app.data.target_outliers import TargetInputs
 
 _SAMPLED_CELLS = 1_000_000
 _SAMPLED_ROWS = range(300, 20_001)
@@ -40,15 +40,15 @@ def _findings(dataset: Dataset, targets: list[Column]) -> Iterator[Finding]:
     target_names = {target.name for target in targets}
     inputs = []
     for column in (column for column in dataset.columns if column.name not in target_names):
-        if cause := constancy(column, rows):
+        if cause := why_constant(column, rows):
             yield Finding("constant", (column.name,), f"{cause}, so it teaches nothing. Leave it out.")
-        elif cause := identity(column, rows):
+        elif cause := why_id(column, rows):
             advice = "A model would learn it by heart, which is no help on new rows. Leave it out."
             yield Finding("id", (column.name,), f"`{column.name}` looks like an id: {cause}. {advice}")
         else:
             inputs.append(column)
     for target in targets:
-        if cause := constancy(target, rows):
+        if cause := why_constant(target, rows):
             yield Finding("constant", (), f"{cause}, so there is nothing to predict. Choose another target.")
             continue
         for names, cause, is_weighted in leaks(target, inputs, rows):
@@ -57,7 +57,7 @@ def _findings(dataset: Dataset, targets: list[Column]) -> Iterator[Finding]:
             yield Finding("rare_class", (target.name,), message)
     for column in (*targets, *inputs):
         is_target = column.name in target_names
-        if found := outlying_values(column, rows, Evidence(inputs) if is_target else None):
+        if found := outlying_values(column, rows, TargetInputs(inputs) if is_target else None):
             message = describe_outliers(column.name, found, is_target=is_target)
             # A zero after 99.999 keeps its point from being taken for one that parts thousands.
             gaps = [re.sub(r"\.\d{3}$", r"\g<0>0", number_label(each.value)) for each in found]

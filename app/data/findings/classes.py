@@ -2,7 +2,7 @@
 
 from app.data.dataset import MAX_CLASSES, Column, Dataset, number_label
 from app.data.scanning import count_values
-from app.data.targets import read_numbers
+from app.data.targets import infer_target_kind
 
 _MIN_ROWS = 10
 _MIN_SHARE_OF_AVERAGE = 0.05
@@ -28,7 +28,7 @@ def rare_classes(target: Column, dataset: Dataset) -> str | None:
 def _class_counts(target: Column, dataset: Dataset) -> dict[str, int]:
     """Returns each class's training rows, for a category or for numbers that a job takes for classes."""
     if target.type != "category" and not (
-        target.type == "number" and read_numbers(target, dataset).are_classes
+        target.type == "number" and infer_target_kind(target, dataset).are_classes
     ):
         return {}
     span = dataset.span("train" if "train" in dataset.splits else None)

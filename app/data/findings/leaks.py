@@ -6,10 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.data.dataset import Column, Rows
+from app.data.dataset import Column, Floats, Rows
 from app.errors import listing
-
-Floats = NDArray[np.float64]
 
 _MIN_ROWS = 30
 _FEW_VALUES = 10

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.data.dataset import Column, Rows, number_label
-from app.data.far_targets import Evidence
 from app.data.outliers import SAMPLED_ROWS, fences_of
-from app.data.scanning import pieces, seeded_rows
+from app.data.scanning import row_chunks, seeded_rows
+from app.data.target_outliers import TargetInputs
 from app.errors import listing
 
 _MAX_DISTINCT = 100
@@ -22,7 +22,7 @@ class OutlyingValue:
     """This is the first row that has the value, counted from 0."""
 
 
-def outlying_values(column: Column, rows: Rows, evidence: Evidence | None = None) -> list[OutlyingValue]:
+def outlying_values(column: Column, rows: Rows, evidence: TargetInputs | None = None) -> list[OutlyingValue]:
     """Returns a column's outliers, the commonest first. The sampled `rows` clear most columns cheaply.
 
     A target comes with its `evidence`, and far values that the inputs predict are left out.
@@ -61,13 +61,13 @@ def _beyond(column: Column, low: float, high: float) -> list[OutlyingValue] | No
     """Returns the values outside the fences, or None if too many differ to be anything but real."""
     found: dict[float, OutlyingValue] = {}
     start = 0
-    for piece in pieces(column.values):
-        places = np.flatnonzero((piece < low) | (piece > high))
-        values, firsts, counts = np.unique(piece[places], return_index=True, return_counts=True)
+    for chunk in row_chunks(column.values):
+        places = np.flatnonzero((chunk < low) | (chunk > high))
+        values, firsts, counts = np.unique(chunk[places], return_index=True, return_counts=True)
         if len(found.keys() | values[: _MAX_DISTINCT + 1].tolist()) > _MAX_DISTINCT:
             return None
         for value, row, count in zip(values.tolist(), places[firsts].tolist(), counts.tolist(), strict=True):
             earlier = found.get(value, OutlyingValue(value, 0, start + row))
             found[value] = OutlyingValue(value, earlier.count + count, earlier.row)
-        start += len(piece)
+        start += len(chunk)
     return list(found.values())

@@ -7,11 +7,11 @@ from pathlib import Path
 from app.data.classes import with_classes
 from app.data.dataset import ColumnType, Dataset
 from app.data.readers.arrays import read_arrays
-from app.data.readers.contents import Contents, is_named_as_table, survey
-from app.data.readers.conversion import converted, with_void
+from app.data.readers.contents import Contents, classify_uploads, is_named_as_table
+from app.data.readers.conversion import convert_types, with_void
 from app.data.readers.entries import Unpacker
 from app.data.readers.folders import read_class_folders
-from app.data.readers.listed import MASK_COLUMN, Pictures, read_listed
+from app.data.readers.image_tables import MASK_COLUMN, Pictures, read_listed
 from app.data.readers.naming import split_of
 from app.data.readers.options import ImportOptions
 from app.data.readers.packing import Packer
@@ -19,7 +19,7 @@ from app.data.readers.pairing import find_masks
 from app.data.readers.pairs import read_pairs
 from app.data.readers.stacking import header_of, read_stacked
 from app.data.tables import TableOptions
-from app.data.uploads import ReportProgress, Upload, no_progress, stage
+from app.data.uploads import ReportProgress, Upload, no_progress, progress_stage
 from app.errors import Refusal, listing
 
 
@@ -36,7 +36,7 @@ def read_files(
     With `keep_order`, folders make no splits, so that rows stay in the order of their table or their names.
     """
     with Unpacker(scratch) as unpacker:
-        contents = survey(uploads, unpacker)
+        contents = classify_uploads(uploads, unpacker)
         dataset = read_contents(
             contents, ImportOptions.of(options), unpacker, progress, keep_order=keep_order
         )
@@ -62,7 +62,7 @@ def read_contents(
         dataset = _read_pictures(contents, options, packer, keep_order, raw)
     else:
         dataset = read_stacked(contents.tables, options.for_tables(), unpacker.scratch, progress, raw)
-    dataset = converted(dataset, types, packer._replace(progress=no_progress))
+    dataset = convert_types(dataset, types, packer._replace(progress=no_progress))
     dataset = with_void(dataset, packer.options) if contents.arrays else dataset
     return replace(dataset, warnings=[*contents.warnings, *dataset.warnings])
 
@@ -73,11 +73,9 @@ def _read_pictures(
     warnings, pairing = [], find_masks(contents.pictures, options.masks)
     if contents.tables:
         if table := _read_table_beside_pictures(contents, options, packer, raw):
-            rest = packer._replace(progress=stage(packer.progress, 0.1, 1))
-            pictures, split = (
-                Pictures(contents.pictures, pairing),
-                split_of(next(iter(contents.tables.values())).name),
-            )
+            rest = packer._replace(progress=progress_stage(packer.progress, 0.1, 1))
+            pictures = Pictures(contents.pictures, pairing)
+            split = split_of(next(iter(contents.tables.values())).name)
             types = options.types or {}
             if dataset := read_listed(table, pictures, types, rest, named_split=split, keep_order=keep_order):
                 lists = listing(file.name for file in contents.listed.files) if contents.listed else ""
@@ -105,13 +103,8 @@ def _read_table_beside_pictures(
         # Masks that were paired with a table's pictures have a type, but no cells in it.
         if MASK_COLUMN in (for_tables.types or ()) and MASK_COLUMN not in header_of(first, for_tables).names:
             del (for_tables.types or {})[MASK_COLUMN]
-        return read_stacked(
-            contents.tables,
-            for_tables,
-            packer.scratch,
-            stage(packer.progress, 0, 0.1),
-            raw,
-        )
+        progress = progress_stage(packer.progress, 0, 0.1)
+        return read_stacked(contents.tables, for_tables, packer.scratch, progress, raw)
     except Refusal:
         if contents.tables_are_optional and not any(map(is_named_as_table, contents.tables.values())):
             return None

@@ -16,7 +16,7 @@ from app.data.dataset import MAX_CLASSES, MAX_NUMBER, SPLITS, Column, Dataset
 from app.data.readers.conversion import text_column
 from app.data.readers.entries import Entry, Unpacker
 from app.data.readers.naming import split_of, without_split
-from app.data.scanning import count_values, pieces
+from app.data.scanning import count_values, row_chunks
 from app.data.spelling import clean
 from app.data.uploads import ReportProgress
 from app.errors import Refusal, listing
@@ -206,18 +206,18 @@ def _idx_column(name: str, values: NDArray[Any]) -> Column:
 
 def _check_finite(name: str, values: NDArray[Any]) -> None:
     start = 0
-    for piece in pieces(values):
+    for chunk in row_chunks(values):
         with np.errstate(over="ignore"):
-            wrong = np.isinf(piece) | (np.abs(piece) > MAX_NUMBER)
+            wrong = np.isinf(chunk) | (np.abs(chunk) > MAX_NUMBER)
         if values.ndim > 1:  # In a column of single numbers, NaN is a gap.
-            wrong |= np.isnan(piece)
+            wrong |= np.isnan(chunk)
         if wrong.any():
-            place = np.unravel_index(wrong.argmax(), piece.shape)
+            place = np.unravel_index(wrong.argmax(), chunk.shape)
             raise Refusal(
-                f"`{name}` holds {piece[place]} in row {start + place[0]} (counting from 0), which cannot be "
+                f"`{name}` holds {chunk[place]} in row {start + place[0]} (counting from 0), which cannot be "
                 "learnt. Replace it, or remove that row."
             )
-        start += len(piece)
+        start += len(chunk)
 
 
 def _date_column(name: str, values: NDArray[Any]) -> Column:

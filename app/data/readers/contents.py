@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from app.data.readers.entries import ZIP_STARTS, Entry, Unpacker
-from app.data.readers.folders import Listed
+from app.data.readers.folders import SplitLists
 from app.data.readers.image_index import picture_suffixes
 from app.data.readers.naming import counted, split_of
 from app.data.readers.pairing import find_masks
@@ -33,7 +33,7 @@ class Contents:
     tables_are_optional: bool = False
     """Is true if the tables came in a zip with pictures, and so may be about something else."""
     warnings: list[str] = field(default_factory=list)
-    listed: Listed | None = None
+    listed: SplitLists | None = None
     """Holds the splits that lists of the pictures' names give."""
     known_void: dict[str, list[str]] = field(default_factory=dict)
     """Holds by column the void levels of masks that come from a stored dataset."""
@@ -43,13 +43,13 @@ def is_named_as_table(file: Upload) -> bool:
     return Entry.of_upload(file).suffix in TABLE_SUFFIXES
 
 
-def survey(uploads: Sequence[Upload], unpacker: Unpacker) -> Contents:
-    sorter = _Sorter(unpacker)
+def classify_uploads(uploads: Sequence[Upload], unpacker: Unpacker) -> Contents:
+    sorter = _UploadClassifier(unpacker)
     sorter.take_all([Entry.of_upload(upload) for upload in uploads], depth=0)
     return sorter.contents(listing(upload.name for upload in uploads))
 
 
-class _Sorter:
+class _UploadClassifier:
     def __init__(self, unpacker: Unpacker) -> None:
         self._unpacker = unpacker
         self._pictures: list[Entry] = []
@@ -109,7 +109,7 @@ class _Sorter:
         pictures = with_test_folder(self._pictures, templates) if by_split else self._pictures
         return Contents(pictures, arrays, files, optional, [*self._notes(unused)], listed)
 
-    def _lists(self) -> Listed | None:
+    def _lists(self) -> SplitLists | None:
         if not self._pictures or not (files := list(filter(is_named_as_list, self._others))):
             return None
         if not (pairing := find_masks(self._pictures)):
@@ -117,7 +117,7 @@ class _Sorter:
         images = [picture for picture in self._pictures if picture in pairing.pictures]
         return read_lists(files, images, list(pairing.masks))
 
-    def _likely_tables(self, listed: Listed | None) -> list[Entry]:
+    def _likely_tables(self, listed: SplitLists | None) -> list[Entry]:
         """Returns the files that may be tables: those uploaded alone, or named like one in a zip."""
         others = [each for each in self._others if not (listed and each in listed.files)]
         if loose := [each for each in others if not each.archive]:
@@ -150,8 +150,8 @@ def _is_hidden(entry: Entry) -> bool:
 
 def _natural(name: str) -> list[str | tuple[int, str]]:
     """Returns a sort key by which 2.png comes before 10.png."""
-    pieces = re.split(r"([0-9]+)", name)
-    return [(len(piece), piece) if index % 2 else piece for index, piece in enumerate(pieces)]
+    parts = re.split(r"([0-9]+)", name)
+    return [(len(part), part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def _placed(members: list[Entry], archive: Entry, several_zips: bool) -> Iterator[Entry]:

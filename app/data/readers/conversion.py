@@ -11,26 +11,27 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from app.common.disk import mapped_array
-from app.data.dataset import GAP, MAX_NUMBER, Column, ColumnType, Dataset, Spelling
-from app.data.images import MAX_LEVEL, VOID_LEVEL, mask_picture, plain, png_of
-from app.data.readers.date_texts import new_date_column
+from app.data.dataset import GAP, MAX_NUMBER, SCALAR_TYPES, Column, ColumnType, Dataset, Spelling
+from app.data.date_column import date_column
+from app.data.images import MAX_LEVEL, VOID_LEVEL, mask_picture, png_of, to_grey_or_rgb
 from app.data.readers.entries import Entry
 from app.data.readers.mask_legend import has_void, keys_of, void_note
 from app.data.readers.packing import Packer
-from app.data.scanning import pieces
+from app.data.scanning import row_chunks
+from app.data.short_years import TRIED_YEARS, first_short_year
 from app.data.spelling import NUMBER, sorted_labels, to_number
 from app.data.tables import TableOptions
+from app.data.zones import find_zone
 from app.errors import Refusal
 from app.limits import CATEGORIES
 from engine.errors import show_shape
 
-_SCALARS = ("number", "category", "text", "date")
 _CHANNELS = (1, 3, 4)
 _MIN_SIDE = 8
 
 
-def converted(dataset: Dataset, types: Mapping[str, ColumnType], packer: Packer) -> Dataset:
-    changed = {name: _converted(dataset[name], kind, packer) for name, kind in types.items()}
+def convert_types(dataset: Dataset, types: Mapping[str, ColumnType], packer: Packer) -> Dataset:
+    changed = {name: _convert_column(dataset[name], kind, packer) for name, kind in types.items()}
     columns = [changed.get(column.name, column) for column in dataset.columns]
     offers = [
         f"`{column.name}` looks like pictures, but is kept as an array. To see them, and to resize and "
@@ -59,19 +60,19 @@ def with_void(dataset: Dataset, options: TableOptions) -> Dataset:
 
 def _has_void(column: Column) -> bool:
     held = []
-    for piece in pieces(column.values):
-        if (piece == VOID_LEVEL - 1).any():  # Most pictures show here that they are no masks.
+    for chunk in row_chunks(column.values):
+        if (chunk == VOID_LEVEL - 1).any():  # Most pictures show here that they are no masks.
             return False
-        held.append(np.unique(piece).tolist())
+        held.append(np.unique(chunk).tolist())
     return has_void(held)
 
 
-def _converted(column: Column, kind: ColumnType, packer: Packer) -> Column:
+def _convert_column(column: Column, kind: ColumnType, packer: Packer) -> Column:
     if column.type == kind:
         return column
     if column.type == "array" and column.values.size == len(column.values):
         column = Column(column.name, "number", np.asarray(column.values, np.float64).reshape(-1))
-    if column.type in _SCALARS and kind in _SCALARS:
+    if column.type in SCALAR_TYPES and kind in SCALAR_TYPES:
         return text_column(column.name, kind, column.texts(range(len(column.values))))
     if (column.type, kind) == ("array", "image"):
         return _as_pixels(column, packer.scratch)
@@ -81,7 +82,7 @@ def _converted(column: Column, kind: ColumnType, packer: Packer) -> Column:
         return _repacked(column.name, kind, _mask_files(column), packer)
     if {column.type, kind} == {"image", "mask"} and column.blob is not None:
         return _repacked(column.name, kind, files_of(column), packer)
-    advice = " Upload the pictures with it." if column.type in _SCALARS and kind != "array" else ""
+    advice = " Upload the pictures with it." if column.type in SCALAR_TYPES and kind != "array" else ""
     raise Refusal(f"`{column.name}` has the type {column.type}, which cannot become {kind}.{advice}")
 
 
@@ -133,10 +134,10 @@ def _looks_like_pictures(column: Column) -> bool:
 
 
 def _check_levels(column: Column, most: int, what: str) -> None:
-    for piece in pieces(column.values):
-        if (wrong := (piece < 0) | (piece > most) | (piece != np.floor(piece))).any():
+    for chunk in row_chunks(column.values):
+        if (wrong := (chunk < 0) | (chunk > most) | (chunk != np.floor(chunk))).any():
             raise Refusal(
-                f"`{column.name}` holds {piece[wrong][0]}, but {what} are whole numbers from 0 to {most:,}."
+                f"`{column.name}` holds {chunk[wrong][0]}, but {what} are whole numbers from 0 to {most:,}."
             )
 
 
@@ -153,7 +154,7 @@ def _as_pixels(column: Column, scratch: Path) -> Column:
         pixels[...] = source
     else:
         for row, layers in enumerate(source):
-            on_white = plain(Image.fromarray(np.moveaxis(layers, 0, -1).astype(np.uint8)), 3)
+            on_white = to_grey_or_rgb(Image.fromarray(np.moveaxis(layers, 0, -1).astype(np.uint8)), 3)
             pixels[row] = np.moveaxis(np.asarray(on_white), -1, 0)
     return Column(column.name, "image", pixels)
 
@@ -186,3 +187,13 @@ def _repacked(name: str, kind: ColumnType, files: Iterator[Entry | None], packer
     if len(packed.kept) < len(rows):  # The other columns would no longer match it.
         raise Refusal(f"`{name}` cannot become {kind}s. {packed.warnings[0].partition('. ')[2]}")
     return packed.columns[0]
+
+
+def new_date_column(name: str, texts: Sequence[str]) -> tuple[Column, dict[int, str]]:
+    """Returns a row for each text, and a reason for each place that could not be read."""
+    usual, moved = (
+        date_column(name, texts, None, Spelling(first_short_year=year))[0] for year in TRIED_YEARS
+    )
+    zone = None if usual.offsets is None else find_zone(usual.values, usual.offsets)
+    first_year = first_short_year(name, [(usual.values, moved.values)])
+    return date_column(name, texts, None, Spelling(first_short_year=first_year, zone=zone))

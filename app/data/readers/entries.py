@@ -39,7 +39,7 @@ _DAMAGE = (
 )
 _ZIP64_END = re.compile(rb"PK\x06\x06.{28}(.{8}).{16}PK\x06\x07", re.DOTALL)
 _ENCRYPTED = 1
-_PIECE = 1 << 20
+_CHUNK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +88,7 @@ class Entry:
     def lines(self) -> Iterator[bytes]:
         """Yields the lines that are not blank, without their endings. A huge one comes in parts."""
         with _reading(self.name), self.open() as stream:
-            yield from filter(None, map(bytes.rstrip, iter(lambda: stream.readline(_PIECE), b"")))
+            yield from filter(None, map(bytes.rstrip, iter(lambda: stream.readline(_CHUNK_BYTES), b"")))
 
 
 def parts_of(name: str) -> tuple[str, ...]:
@@ -154,9 +154,8 @@ class Unpacker(ExitStack):
         try:
             return written.decode()
         except UnicodeDecodeError:
-            if (
-                note := f"Names in `{archive.name}` that are not UTF-8 were read as Latin-1."
-            ) not in self.warnings:
+            note = f"Names in `{archive.name}` that are not UTF-8 were read as Latin-1."
+            if note not in self.warnings:
                 self.warnings.append(note)
             return written.decode("latin-1")
 
@@ -198,9 +197,9 @@ class Unpacker(ExitStack):
             return Upload(entry.name, self._unpacked[entry])
         path = self._unpacked[entry] = self.scratch / uuid.uuid4().hex
         with path.open("wb") as file:
-            for piece in _pieces(entry, zipped):
-                self._spend(entry.name, len(piece) if zipped else 0)
-                file.write(piece)
+            for chunk in _chunks(entry, zipped):
+                self._spend(entry.name, len(chunk) if zipped else 0)
+                file.write(chunk)
         return Upload(entry.name, path)
 
     def _check_members(self, name: str, more: int) -> None:
@@ -215,10 +214,10 @@ class Unpacker(ExitStack):
             raise Refusal(f"`{name}` unpacks to more than the server's disk has room for.")
 
 
-def _pieces(entry: Entry, zipped: bool) -> Iterator[bytes]:
+def _chunks(entry: Entry, zipped: bool) -> Iterator[bytes]:
     with _reading(entry.name), entry.open() as stream:
         source = cast(IO[bytes], gzip.GzipFile(fileobj=stream)) if zipped else stream
-        yield from iter(partial(source.read, _PIECE), b"")
+        yield from iter(partial(source.read, _CHUNK_BYTES), b"")
 
 
 def _declared_members(path: Path) -> int:

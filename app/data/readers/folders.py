@@ -27,7 +27,7 @@ class Place(NamedTuple):
     """Is true if the picture lies in a folder within its class's."""
 
 
-class Listed(NamedTuple):
+class SplitLists(NamedTuple):
     """Holds the splits that lists of names give in place of folders."""
 
     splits: dict[Entry, str]
@@ -43,7 +43,7 @@ class Listed(NamedTuple):
 
 
 def read_class_folders(
-    pictures: Sequence[Entry], listed: Listed | None, packer: Packer, *, keep_order: bool
+    pictures: Sequence[Entry], listed: SplitLists | None, packer: Packer, *, keep_order: bool
 ) -> Dataset:
     places = places_of(pictures)
     warnings = []
@@ -66,7 +66,7 @@ def read_class_folders(
     rows = [rows[index] for index in kept]
     if any(place.label for place, _ in rows):
         columns.append(label_column([place for place, _ in rows]))
-        warnings += _doubts(rows)
+        warnings += _label_warnings(rows)
     return Dataset(columns, split_sizes(place.split for place, _ in rows), [*warnings, *faults])
 
 
@@ -97,7 +97,7 @@ def label_column(places: Sequence[Place]) -> Column:
     )
 
 
-def _doubts(rows: Sequence[tuple[Place, Entry]]) -> list[str]:
+def _label_warnings(rows: Sequence[tuple[Place, Entry]]) -> list[str]:
     doubts = []
     if loose := [picture.name for place, picture in rows if not place.label]:
         doubts.append(
@@ -113,7 +113,7 @@ def _doubts(rows: Sequence[tuple[Place, Entry]]) -> list[str]:
 def places_of(pictures: Sequence[Entry]) -> list[Place]:
     paths = _unwrapped({picture.folders: picture.folders for picture in pictures})
     children = _children(paths.values())
-    paths = {key: _without_echoes(path, children) for key, path in paths.items()}
+    paths = {key: _without_repeated_folders(path, children) for key, path in paths.items()}
     level = next((level for level in (0, 1) if _holds_splits(set(paths.values()), level)), None)
     splits: dict[Folders, str | None] = dict.fromkeys(paths)
     if level is not None:
@@ -151,7 +151,7 @@ def _children(paths: Collection[Folders]) -> dict[Folders, set[str]]:
     return children
 
 
-def _without_echoes(path: Folders, children: dict[Folders, set[str]]) -> Folders:
+def _without_repeated_folders(path: Folders, children: dict[Folders, set[str]]) -> Folders:
     """Returns a path with `train/train/` made one folder. Beside `train/bus/`, the second is a class."""
     return tuple(
         name

@@ -16,10 +16,10 @@ from app.data.dataset import Column, ColumnType, Spelling
 from app.data.fingerprints import content_key
 from app.data.images import (
     JPEG_START,
+    image_properties,
     mask_keys,
     mask_label,
     mask_picture,
-    measure,
     open_picture,
     picture_at,
     png_of,
@@ -128,7 +128,7 @@ def _checked(cell: Cell, kind: ColumnType, all_jpeg: bool) -> _Checked:
     content = cell.read()
     check_pixels(content, f"`{cell.name}`")
     if kind != "mask":
-        return _Checked(cell.name, content, *measure(content, f"`{cell.name}`"))
+        return _Checked(cell.name, content, *image_properties(content, f"`{cell.name}`"))
     picture, is_jpeg = open_picture(content, f"`{cell.name}`"), content.startswith(JPEG_START)
     if is_jpeg and all_jpeg and is_two_tone(picture):
         content = png_of(picture := two_tone(picture))

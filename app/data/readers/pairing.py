@@ -9,7 +9,15 @@ from typing import NamedTuple
 
 from app.data.readers.entries import Entry
 from app.data.readers.folders import folder_splits
-from app.data.readers.mask_evidence import Kind, Names, Series, decoded, leading_split, role_of, sampled
+from app.data.readers.mask_detection import (
+    FileGroup,
+    FilePattern,
+    StemParser,
+    decoded,
+    leading_split,
+    role_of,
+    sampled,
+)
 from app.data.readers.masks import overlaid
 from app.data.readers.naming import split_of, words_of
 from app.errors import Refusal
@@ -52,14 +60,14 @@ class Pairing:
 class _Candidate(NamedTuple):
     rank: tuple[int, bool]
     picture: Entry
-    series: Series
+    series: FileGroup
 
 
 def find_masks(pictures: Sequence[Entry], asked: str | None = None) -> Pairing | None:
     """Returns the pictures' masks, or None. `asked` is a part of the masks' paths, or NO_MASKS."""
     if asked == NO_MASKS or len(pictures) < 2:
         return None
-    names = Names(pictures)
+    names = StemParser(pictures)
     series = names.series(pictures)
     if asked:
         return _as_asked(series, names, pictures, asked)
@@ -93,7 +101,7 @@ def _is_for_testing(pairing: Pairing, splits: Mapping[Entry, str | None]) -> boo
     return has_training and {splits[picture] for picture in pairing.masks} == {"test"}
 
 
-def _as_asked(series: list[Series], names: Names, pictures: Sequence[Entry], asked: str) -> Pairing:
+def _as_asked(series: list[FileGroup], names: StemParser, pictures: Sequence[Entry], asked: str) -> Pairing:
     masks = [each for each in series if asked.casefold() in each.files[0].name.casefold()]
     if not masks or len(masks) == len(series):
         raise Refusal(
@@ -104,16 +112,20 @@ def _as_asked(series: list[Series], names: Names, pictures: Sequence[Entry], ask
     return _Matcher(names, masks, images, folder_splits(pictures)).pairing(is_asked=True)
 
 
-def _share_stems(series: list[Series], names: Names) -> bool:
+def _share_stems(series: list[FileGroup], names: StemParser) -> bool:
     """Returns whether two series share a stem. It goes by names, so that no picture is decoded twice."""
-    owners: dict[str, Series] = {}
+    owners: dict[str, FileGroup] = {}
     stems = ((names.stems(file)[-1], each) for each in series for file in each.files)
     return any(owners.setdefault(stem, each) is not each for stem, each in stems)
 
 
 class _Matcher:
     def __init__(
-        self, names: Names, masks: list[Series], images: list[Series], splits: Mapping[Entry, str | None]
+        self,
+        names: StemParser,
+        masks: list[FileGroup],
+        images: list[FileGroup],
+        splits: Mapping[Entry, str | None],
     ) -> None:
         self._names, self._masks, self._images, self._splits = names, masks, images, splits
         sides = [
@@ -129,10 +141,10 @@ class _Matcher:
                     best[:] = sorted(best, key=lambda each: each.rank)[:2]
 
     def pairing(self, *, is_asked: bool) -> Pairing:
-        found, by_kind = Pairing(), defaultdict[Kind, list[Series]](list)
+        found, by_kind = Pairing(), defaultdict[FilePattern, list[FileGroup]](list)
         for series in self._masks:
             by_kind[series.kind].append(series)
-        kinds: set[Kind] = set()
+        kinds: set[FilePattern] = set()
         for kind in sorted(by_kind, key=_preference):
             files = [file for series in by_kind[kind] for file in series.files]
             matches = {mask: best for mask in files if (best := self._candidates(mask))}
@@ -177,7 +189,7 @@ class _Matcher:
         return has_images or (is_plural and is_matched)
 
 
-def _are_masks(series: list[Series], matches: Mapping[Entry, list[_Candidate]]) -> bool:
+def _are_masks(series: list[FileGroup], matches: Mapping[Entry, list[_Candidate]]) -> bool:
     if len(matches) < _MIN_PAIRED_SHARE * sum(len(each.files) for each in series):
         return False
     if all(each.look == "blank" for each in series) and not series[0].kind.affixes:
@@ -188,9 +200,8 @@ def _are_masks(series: list[Series], matches: Mapping[Entry, list[_Candidate]]) 
     ):
         return False
     pairs = [(decoded(mask), decoded(matches[mask][0].picture)) for mask in sampled(list(matches))]
-    return 2 * sum(bool(mask and picture and mask.size == picture.size) for mask, picture in pairs) > len(
-        pairs
-    )
+    matching = sum(bool(mask and picture and mask.size == picture.size) for mask, picture in pairs)
+    return 2 * matching > len(pairs)
 
 
 def _are_drawn(matches: Mapping[Entry, list[_Candidate]]) -> bool:
@@ -234,6 +245,6 @@ def _twins(first: Entry, second: Entry) -> Refusal:
     )
 
 
-def _preference(kind: Kind) -> tuple[bool, ...]:
+def _preference(kind: FilePattern) -> tuple[bool, ...]:
     text = " ".join((*kind.folders[-1:], *kind.affixes))
     return bool(_NOT_CLASSES.search(text)), *(not words.search(text) for words in _CLASSES)

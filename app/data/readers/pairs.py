@@ -4,14 +4,16 @@ from collections.abc import Mapping, Sequence
 
 from app.data.dataset import Dataset
 from app.data.readers.entries import Entry
-from app.data.readers.folders import Listed, folder_splits, outside_splits
+from app.data.readers.folders import SplitLists, folder_splits, outside_splits
 from app.data.readers.naming import counted, split_order, split_sizes
 from app.data.readers.packing import Cell, Packer
 from app.data.readers.pairing import NO_MASKS, Pairing
 from app.errors import Refusal, listing
 
 
-def read_pairs(pictures: Sequence[Entry], pairing: Pairing, listed: Listed | None, packer: Packer) -> Dataset:
+def read_pairs(
+    pictures: Sequence[Entry], pairing: Pairing, listed: SplitLists | None, packer: Packer
+) -> Dataset:
     images, splits, warnings = _in_splits(pictures, pairing, listed)
     masked = {splits[image] for image in images if image in pairing.masks}
     # A split with no masks at all, such as a contest's test pictures, is there to be predicted.
@@ -38,7 +40,7 @@ def _no_mask(image: Entry) -> Refusal:
 
 
 def _in_splits(
-    pictures: Sequence[Entry], pairing: Pairing, listed: Listed | None
+    pictures: Sequence[Entry], pairing: Pairing, listed: SplitLists | None
 ) -> tuple[list[Entry], Mapping[Entry, str | None], list[str]]:
     """Returns the pictures that make rows, the split of each, and notes on what was left out."""
     splits, masks = folder_splits(pictures), pairing.all_masks()

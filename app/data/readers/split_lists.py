@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from app.data.readers.entries import Entry
-from app.data.readers.folders import Listed, places_of
+from app.data.readers.folders import SplitLists, places_of
 from app.data.readers.image_index import PictureIndex
 from app.data.readers.naming import SPLIT_WORDS, split_of, split_order, words_of
 
@@ -19,7 +19,9 @@ def is_named_as_list(file: Entry) -> bool:
     return file.suffix in (".txt", ".lst", ".csv") and file.size <= MAX_LIST_BYTES and _role(file) is not None
 
 
-def read_lists(files: Sequence[Entry], pictures: Sequence[Entry], masked: Sequence[Entry]) -> Listed | None:
+def read_lists(
+    files: Sequence[Entry], pictures: Sequence[Entry], masked: Sequence[Entry]
+) -> SplitLists | None:
     """Returns the splits by the folder of lists that best fits the `masked` pictures, or else all of them.
 
     Without masks, a list that has more than a name on a line is a table, which may hold the labels.
@@ -44,11 +46,11 @@ def _role(file: Entry) -> str | None:
 
 def _read_folder(
     files: list[Entry], index: PictureIndex, pictures: Sequence[Entry], *, has_masks: bool
-) -> Listed:
+) -> SplitLists:
     by_role: dict[str, list[Entry]] = defaultdict(list)
     for file in files:
         by_role[str(_role(file))].append(file)
-    listed = Listed({}, [])
+    listed = SplitLists({}, [])
     # A picture that two lists name is held out, so the later split wins.
     for role in sorted(by_role, key=lambda role: -1 if role == _BOTH else split_order(role)):
         plain = [file for file in by_role[role] if file.stem.lower() in (_BOTH, *SPLIT_WORDS)]
@@ -59,7 +61,7 @@ def _read_folder(
             listed.files.append(file)
     covered = set(listed.splits.values())
     if len(covered) < (1 if has_masks else 2):
-        return Listed({}, [])
+        return SplitLists({}, [])
     # Lists say nothing of a split that has none: often they name only what is held out.
     for picture, place in zip(pictures, places_of(pictures), strict=True):
         if (split := place.split or "train") not in covered:

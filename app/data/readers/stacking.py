@@ -10,8 +10,8 @@ from app.data.dataset import Dataset
 from app.data.readers.naming import split_of_part, split_order, words_of
 from app.data.tables import TableOptions, read_tables
 from app.data.tables.appending import append_gaps
-from app.data.tables.formats import open_source
-from app.data.tables.source import ReadReport
+from app.data.tables.base import ReadReport
+from app.data.tables.formats import open_table_file
 from app.data.tables.table import Table
 from app.data.uploads import ReportProgress, Upload
 from app.errors import Refusal, listing
@@ -35,7 +35,7 @@ class Header(NamedTuple):
 
 def header_of(upload: Upload, options: TableOptions) -> Header:
     """Returns the columns that have names or, of a table with no header, all of them."""
-    table = Table(open_source(upload, options, ReadReport(previewing=True)))
+    table = Table(open_table_file(upload, options, ReadReport(previewing=True)))
     if not table.header.line and table.source.names is None:
         return Header(table.names, is_written=False)
     return Header([name for name, cell in zip(table.names, table.header.cells, strict=True) if cell], True)

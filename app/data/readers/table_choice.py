@@ -137,9 +137,8 @@ def _with_labels(tables: list[Entry], pictures: Sequence[Entry], unpacker: Unpac
     index = PictureIndex([picture for picture, place in places.items() if place.split != "test"])
 
     def names_pictures(table: Entry) -> bool:
-        rows = preview_table(unpacker.on_disk(table), TableOptions.model_construct(), unpacker.scratch)[
-            "rows"
-        ]
+        preview = preview_table(unpacker.on_disk(table), TableOptions.model_construct(), unpacker.scratch)
+        rows = preview["rows"]
         columns = [[str(row[name]) for row in rows] for name in (rows[0] if rows else ())]
         return any(len(set(cells)) == len(cells) and all(map(index.matches, cells)) for cells in columns)
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from app.data.tables.formats import open_source
-from app.data.tables.header import numbered_apart
+from app.data.tables.base import Added, FileKind, Placement, ReadReport
+from app.data.tables.formats import open_table_file
+from app.data.tables.header import unique_names
 from app.data.tables.options import TableOptions
 from app.data.tables.reading import preview_table
-from app.data.tables.source import Added, FileKind, Placement, ReadReport
 from app.data.tables.table import Table
 from app.data.uploads import Upload
 
@@ -24,7 +24,7 @@ def append_columns(
     placed = lines if kept is None or len(kept) >= len(lines) else kept
     if not added or any(len(values) != len(placed) for values in added.values()):
         raise ValueError(f"Each added column needs {len(placed):,} values, one for each row.")
-    names = numbered_apart([*table.names, *added])[len(table.names) :]
+    names = unique_names([*table.names, *added])[len(table.names) :]
     places = None if placed is lines else list(map({line: n for n, line in enumerate(placed)}.get, lines))
     columns = {name: _Plain(values, places) for name, values in zip(names, added.values(), strict=True)}
     decimal = _decimal_mark(upload, options, out.parent) if table.source.separator else "."
@@ -40,10 +40,10 @@ def append_gaps(upload: Upload, options: TableOptions, names: Sequence[str], out
 
 
 def _table_and_lines(upload: Upload, options: TableOptions) -> tuple[Table, Sequence[int]]:
-    table = Table(open_source(upload, options, ReadReport()))
+    table = Table(open_table_file(upload, options, ReadReport()))
     lines = array("q")
-    for piece in table.examples():
-        lines.extend(piece.lines)
+    for batch in table.examples():
+        lines.extend(batch.lines)
     return table, lines
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import IO
 
 from app.data.spelling import gap_test
-from app.data.tables.table import Columns, Table
+from app.data.tables.table import RowBatch, Table
 from app.data.tables.workbooks import Workbook
 
 _MAX_COUNTED = 10_000
@@ -29,10 +29,10 @@ class CellBuffer:
         self.lines: list[Sequence[int]] = []
         self._offsets = array("q", [0])
 
-    def add(self, piece: Columns) -> None:
-        self.lines.append(piece.lines)
-        self.rows += len(piece.lines)
-        for name, cells in zip(self.table.names, piece.cells, strict=True):
+    def add(self, batch: RowBatch) -> None:
+        self.lines.append(batch.lines)
+        self.rows += len(batch.lines)
+        for name, cells in zip(self.table.names, batch.cells, strict=True):
             self._offsets.append(self._offsets[-1] + self._file.write(self._packed(name, cells)))
 
     def _packed(self, name: str, cells: list[str]) -> bytes:
@@ -41,7 +41,7 @@ class CellBuffer:
             cells = list(map(blanked.get, cells, cells))
         text = "\0".join(cells) + "\0"
         if text.count("\0") > len(cells):
-            self.table.source.account.warn(f"NUL characters were removed from `{name}`.")
+            self.table.source.report.warn(f"NUL characters were removed from `{name}`.")
             text = "".join(cell.replace("\0", "").strip() + "\0" for cell in cells)
         if "\r" in text:
             text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -51,9 +51,9 @@ class CellBuffer:
 
     def chunks(self, name: str) -> Iterator[bytes]:
         chunk = bytearray()
-        for piece in range(self._index[name], len(self._offsets) - 1, len(self._index)):
-            self._file.seek(self._offsets[piece])
-            chunk += self._file.read(self._offsets[piece + 1] - self._offsets[piece])
+        for at in range(self._index[name], len(self._offsets) - 1, len(self._index)):
+            self._file.seek(self._offsets[at])
+            chunk += self._file.read(self._offsets[at + 1] - self._offsets[at])
             if len(chunk) >= _CHUNK_BYTES:
                 yield bytes(chunk)
                 chunk.clear()
@@ -74,14 +74,14 @@ class CellBuffer:
 class Cells:
     """Reads one column through all the files."""
 
-    def __init__(self, name: str, spools: Sequence[CellBuffer]) -> None:
+    def __init__(self, name: str, buffers: Sequence[CellBuffer]) -> None:
         self.name = name
-        self.rows = sum(spool.rows for spool in spools)
-        self.is_from_workbook = all(isinstance(spool.table.source, Workbook) for spool in spools)
-        self._spools = spools
+        self.rows = sum(buffer.rows for buffer in buffers)
+        self.is_from_workbook = all(isinstance(buffer.table.source, Workbook) for buffer in buffers)
+        self._buffers = buffers
 
     def chunks(self) -> Iterator[bytes]:
-        return (chunk for spool in self._spools for chunk in spool.chunks(self.name))
+        return (chunk for buffer in self._buffers for chunk in buffer.chunks(self.name))
 
     def batches(self) -> Iterator[list[str]]:
         return map(texts_of, self.chunks())
@@ -89,22 +89,22 @@ class Cells:
     @cached_property
     def counts(self) -> Counter[str]:
         """Returns how often each cell comes. Counting stops once there are too many for a guessed type."""
-        return _tally(self.batches(), _MAX_COUNTED)
+        return _counted(self.batches(), _MAX_COUNTED)
 
     def count_up_to(self, most: int) -> None:
         """Counts on, until there are more different cells than `most`."""
         if _MAX_COUNTED < len(self.counts) <= most and self.counts.total() < self.rows:
-            self.counts = _tally(self.batches(), most)
+            self.counts = _counted(self.batches(), most)
 
     @cached_property
     def shapes(self) -> Counter[str]:
         """Counts the cells' shapes, in which each digit but a leading 0 is a 1. Numbers have few shapes."""
-        return _tally(map(_shapes_of, self.chunks()), _MAX_SHAPES)
+        return _counted(map(_shapes_of, self.chunks()), _MAX_SHAPES)
 
     def forget(self) -> None:
         """Frees the counts, which over many columns would fill the memory."""
-        for tally in ("counts", "shapes"):
-            vars(self).pop(tally, None)
+        for cached in ("counts", "shapes"):
+            vars(self).pop(cached, None)
 
     def where(self, text: str) -> str:
         """Describes the first cell that has this text, for a message."""
@@ -114,12 +114,12 @@ class Cells:
         return self._first(shape, _shapes_of)
 
     def _first(self, wanted: str, split: Callable[[bytes], list[str]]) -> str:
-        for spool in self._spools:
+        for buffer in self._buffers:
             row = 0
-            for chunk in spool.chunks(self.name):
+            for chunk in buffer.chunks(self.name):
                 if wanted in (found := split(chunk)):
                     index = found.index(wanted)
-                    place = spool.table.source.place(spool.line_of(row + index))
+                    place = buffer.table.source.place(buffer.line_of(row + index))
                     return f"{place} has `{texts_of(chunk)[index][:60]}`"
                 row += len(found)
         raise LookupError(wanted)
@@ -137,7 +137,7 @@ def _shapes_of(chunk: bytes) -> list[str]:
     return texts_of(marked[1:].translate(_SHAPE))
 
 
-def _tally(batches: Iterable[list[str]], most: int) -> Counter[str]:
+def _counted(batches: Iterable[list[str]], most: int) -> Counter[str]:
     counts: Counter[str] = Counter()
     for batch in batches:
         counts.update(batch)

@@ -43,15 +43,15 @@ class ColumnWriter:
         self._file.flush()
         return np.fromfile(self._file.name, np.float64, (span.stop - span.start) // 8, offset=span.start)
 
-    def columns(self, shelved: Sequence[WrittenColumn]) -> list[Column]:
+    def columns(self, written: Sequence[WrittenColumn]) -> list[Column]:
         self._file.flush()
         path, large = Path(self._file.name), self._file.tell() >= _MIN_MAPPED_BYTES
         stored = np.memmap(path, np.uint8, "r") if large else np.fromfile(path, np.uint8)
-        return [_column(stored, each) for each in shelved]
+        return [_column(stored, each) for each in written]
 
 
-def _column(stored: NDArray[np.uint8], shelved: WrittenColumn) -> Column:
-    name, kind, span, blob, labels, date_order, spelling, offsets = shelved
+def _column(stored: NDArray[np.uint8], written: WrittenColumn) -> Column:
+    name, kind, span, blob, labels, date_order, spelling, offsets = written
     values = stored[span].view(_DTYPES[kind])
     if blob is not None:
         return Column(name, kind, values.reshape(-1, 2), blob=stored[blob], spelling=spelling)

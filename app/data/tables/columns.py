@@ -6,16 +6,16 @@ from functools import partial
 
 import numpy as np
 
-from app.data.dataset import SECONDS_PER_DAY, DateOrder, Spelling, date_label
+from app.data.dataset import SECONDS_PER_DAY, DateOrder, Floats, Spelling, date_label
 from app.data.dates import is_date, to_seconds
 from app.data.spelling import DecimalMark, is_gap
+from app.data.tables.base import Remedy, TableFile
 from app.data.tables.cell_buffer import Cells
 from app.data.tables.column_writer import ColumnWriter, WrittenColumn
-from app.data.tables.dates import Moments
-from app.data.tables.invalid_cells import Values, without_strays
+from app.data.tables.dates import DateCells
+from app.data.tables.invalid_cells import without_invalid_cells
 from app.data.tables.labels import category_column, is_text, text_column, warn_of_totals
-from app.data.tables.numbers import Numbers
-from app.data.tables.source import Remedy, TableFile
+from app.data.tables.numbers import NumberCells
 from app.data.uploads import ReportProgress
 from app.data.zones import find_zone
 
@@ -27,9 +27,9 @@ Later = Callable[[], WrittenColumn]
 class TypeInference:
     """Infers column types. Clear columns go first, and show how the file writes numbers, dates and gaps."""
 
-    def __init__(self, sources: Sequence[TableFile], shelf: ColumnWriter) -> None:
-        self._options, self._account = sources[0].options, sources[0].account
-        self._shelf = shelf
+    def __init__(self, sources: Sequence[TableFile], writer: ColumnWriter) -> None:
+        self._options, self._report = sources[0].options, sources[0].report
+        self._writer = writer
         self._separators = {source.separator for source in sources}
         self._decimal_marks: dict[DecimalMark, str] = {}
         self._implied_marks: dict[DecimalMark, str] = {}
@@ -44,17 +44,15 @@ class TypeInference:
             return found
 
         attempts = list(map(attempt, range(len(columns))))
-        shelved = []
+        written = []
         for index, (cells, found) in enumerate(zip(columns, attempts, strict=True), 1):
-            shelved.append(self._with_spelling(found if isinstance(found, WrittenColumn) else found()))
+            written.append(self._with_spelling(found if isinstance(found, WrittenColumn) else found()))
             cells.forget()
             progress(0.8 + 0.2 * index / len(columns))
         if len(self._decimal_marks) > 1:
             point, comma = self._decimal_marks["."], self._decimal_marks[","]
-            self._account.warn(
-                f"`{point}` was read with a decimal point, but `{comma}` with a decimal comma."
-            )
-        return shelved
+            self._report.warn(f"`{point}` was read with a decimal point, but `{comma}` with a decimal comma.")
+        return written
 
     def _with_spelling(self, column: WrittenColumn) -> WrittenColumn:
         """Returns a column with its spelling. Whole numbers take the decimal mark of the file's others."""
@@ -67,54 +65,54 @@ class TypeInference:
     def _column(self, cells: Cells) -> WrittenColumn | Later:
         kind = (self._options.types or {}).get(cells.name)
         if kind == "text":
-            return text_column(cells, self._shelf, self._account)
+            return text_column(cells, self._writer, self._report)
         if kind == "category":
             return partial(self._category, cells)
         if kind == "date":
-            return self._dates(Moments(cells))
-        return self._numbers(Numbers(cells)) if kind == "number" else self._detected(cells)
+            return self._dates(DateCells(cells))
+        return self._numbers(NumberCells(cells)) if kind == "number" else self._detected(cells)
 
     def _detected(self, cells: Cells) -> WrittenColumn | Later:
-        numbers, moments, name = Numbers(cells), Moments(cells), cells.name
+        numbers, dates, name = NumberCells(cells), DateCells(cells), cells.name
         if numbers.empty and len(numbers.gaps - {""}) < 2:
-            self._account.warn(f"`{name}` has no values.")
+            self._report.warn(f"`{name}` has no values.")
             return self._numbers(numbers)
-        if form := moments.number_form:
-            self._account.warn(f"`{name}` was read as {form}. If it holds numbers, say so in `types`.")
-            return self._dates(moments)
-        if moments.mostly:
-            if moments.nearly_all:
-                return self._dates(moments)
-            self._account.warn(f"`{name}` was not read as dates, as too many of its cells are none.")
+        if form := dates.number_form:
+            self._report.warn(f"`{name}` was read as {form}. If it holds numbers, say so in `types`.")
+            return self._dates(dates)
+        if dates.mostly:
+            if dates.nearly_all:
+                return self._dates(dates)
+            self._report.warn(f"`{name}` was not read as dates, as too many of its cells are none.")
         elif code := numbers.code:
-            self._account.warn(f"`{name}` is read as codes, not numbers: {cells.where_shape(code)}.")
+            self._report.warn(f"`{name}` is read as codes, not numbers: {cells.where_shape(code)}.")
         elif numbers.mostly:
             mark = self._options.decimal or numbers.mark or "."
             if numbers.are_measurements(mark):
                 return self._numbers(numbers)
-            return self._spoilt_numbers(numbers, mark)
+            return self._mixed_numbers(numbers, mark)
         if self._options.bad_rows != "keep":
-            warn_of_totals(cells, self._account)
+            warn_of_totals(cells, self._report)
         return (
-            text_column(cells, self._shelf, self._account)
+            text_column(cells, self._writer, self._report)
             if is_text(cells)
             else partial(self._category, cells)
         )
 
-    def _spoilt_numbers(self, numbers: Numbers, mark: DecimalMark) -> WrittenColumn | Later:
+    def _mixed_numbers(self, numbers: NumberCells, mark: DecimalMark) -> WrittenColumn | Later:
         """Reads numbers with a word or a unit among them as text or classes, and warns of that."""
         cells, many = numbers.cells, numbers.many
-        example = cells.where_shape(next(iter(numbers.strays(mark)), numbers.decorated or ""))
-        self._account.warn(
+        example = cells.where_shape(next(iter(numbers.invalid(mark)), numbers.decorated or ""))
+        self._report.warn(
             f"`{cells.name}` looks like numbers, but {example}, so it "
             f"{'is kept as text' if many else 'holds classes'}. If it holds numbers, say so in `types`."
         )
-        return text_column(cells, self._shelf, self._account) if many else partial(self._category, cells)
+        return text_column(cells, self._writer, self._report) if many else partial(self._category, cells)
 
     def _category(self, cells: Cells) -> WrittenColumn:
-        return category_column(cells, self._gap_marks, self._options, self._shelf, self._account)
+        return category_column(cells, self._gap_marks, self._options, self._writer, self._report)
 
-    def _numbers(self, numbers: Numbers) -> WrittenColumn | Later:
+    def _numbers(self, numbers: NumberCells) -> WrittenColumn | Later:
         if not numbers.empty:
             self._gap_marks |= numbers.gaps
         mark = self._options.decimal or numbers.mark
@@ -141,13 +139,13 @@ class TypeInference:
                     if self._decimal_marks
                     else f"as the amounts in `{shown[mark]}` show. If it marks decimals, set `decimal`"
                 )
-                self._account.warn(
+                self._report.warn(
                     f"In `{cells.name}`, {cells.where_shape(shape)}, where `{written}` was taken to part "
                     f"thousands, {reason}."
                 )
             return mark
         if written == "," or ";" in self._separators:
-            self._account.doubt(
+            self._report.doubt(
                 f"In `{cells.name}`, {cells.where_shape(shape)}, where `{written}` could mark decimals or "
                 "thousands. Set `decimal` to the file's decimal mark.",
                 Remedy("Decimal point", {"decimal": "."}),
@@ -156,45 +154,45 @@ class TypeInference:
         return written
 
     def _put_numbers(
-        self, numbers: Numbers, mark: DecimalMark | None, *, is_borrowed: bool = False
+        self, numbers: NumberCells, mark: DecimalMark | None, *, is_borrowed: bool = False
     ) -> WrittenColumn:
         cells = numbers.cells
         is_shown = len(self._decimal_marks or self._implied_marks) == 1
         is_assumed = is_borrowed and not is_shown and self._separators != {None}
         spelling = Spelling(mark, is_assumed, None if numbers.empty else numbers.unit)
-        self._account.record(decimal=mark)
+        self._report.record(decimal=mark)
         mark = mark or "."
         batches = numbers.read(mark, self._options.gaps_in(cells.name))
         values = self._put(cells, batches, partial(numbers.fault, mark))
         if shape := numbers.decorated:
             how = f"without the unit `{numbers.unit}`" if numbers.unit else "with an accountant's minus"
             how = "as shares, so that 50% is 0.5" if numbers.unit == "%" else how
-            self._account.warn(f"`{cells.name}` was read {how}: {cells.where_shape(shape)}.")
+            self._report.warn(f"`{cells.name}` was read {how}: {cells.where_shape(shape)}.")
         return WrittenColumn(cells.name, "number", values, spelling=spelling)
 
-    def _dates(self, moments: Moments) -> WrittenColumn | Later:
-        self._gap_marks.update(filter(is_gap, moments.cells.shapes))
-        if not moments.open_shapes:
-            return self._put_dates(moments, "ymd" if moments.are_compact_times else None)
+    def _dates(self, dates: DateCells) -> WrittenColumn | Later:
+        self._gap_marks.update(filter(is_gap, dates.cells.shapes))
+        if not dates.open_shapes:
+            return self._put_dates(dates, "ymd" if dates.are_compact_times else None)
         order = self._options.date_order
-        if order and (order != "ymd" or moments.short_years):
-            return self._put_dates(moments, order)
-        if text := moments.ambiguous:
-            return lambda: self._put_dates(moments, self._borrowed_order(moments, text))
-        if len(moments.orders) > 1:
-            return self._put_dates(moments, None)
-        (order,) = moments.orders
+        if order and (order != "ymd" or dates.short_years):
+            return self._put_dates(dates, order)
+        if text := dates.ambiguous:
+            return lambda: self._put_dates(dates, self._borrowed_order(dates, text))
+        if len(dates.orders) > 1:
+            return self._put_dates(dates, None)
+        (order,) = dates.orders
         self._date_orders.add(order)
-        if moments.short_years:
-            first = moments.first_short_year(order)
+        if dates.short_years:
+            first = dates.first_short_year(order)
             self._warn_of_order(
-                moments.cells, order, f"taking two digits for a year between {first} and {first + 99}"
+                dates.cells, order, f"taking two digits for a year between {first} and {first + 99}"
             )
-        return self._put_dates(moments, order)
+        return self._put_dates(dates, order)
 
-    def _borrowed_order(self, moments: Moments, text: str) -> DateOrder:
+    def _borrowed_order(self, dates: DateCells, text: str) -> DateOrder:
         """Returns the date order for a column that has no day after the 12th."""
-        cells, orders = moments.cells, moments.orders
+        cells, orders = dates.cells, dates.orders
         if len(shown := self._date_orders.intersection(orders)) == 1:
             (order,) = shown
             self._warn_of_order(cells, order, "like the file's other dates")
@@ -203,7 +201,7 @@ class TypeInference:
         choices = (
             f"{date_label(seconds)} (`{order}`)" for order, seconds in readings.items() if seconds is not None
         )
-        self._account.doubt(
+        self._report.doubt(
             f"In `{cells.name}`, {cells.where(text)}, which could be {' or '.join(choices)}. "
             "Set `date_order`.",
             *(Remedy(_ORDER_WORDS[order].capitalize(), {"date_order": order}) for order in orders),
@@ -211,11 +209,11 @@ class TypeInference:
         return orders[0]
 
     def _warn_of_order(self, cells: Cells, order: DateOrder, how: str) -> None:
-        self._account.warn(
+        self._report.warn(
             f"`{cells.name}` was read as {_ORDER_WORDS[order]}, {how}. If not, set `date_order`."
         )
 
-    def _put_dates(self, moments: Moments, order: DateOrder | None) -> WrittenColumn:
+    def _put_dates(self, dates: DateCells, order: DateOrder | None) -> WrittenColumn:
         def fault(text: str) -> str:
             return (
                 f"which does not fit the order (`date_order`) {order}"
@@ -223,28 +221,28 @@ class TypeInference:
                 else "which is not a date"
             )
 
-        cells = moments.cells
-        if moments.open_shapes:
-            self._account.record(date_order=order)
-        first_year = moments.first_short_year(order or "dmy")
-        values = self._put(cells, moments.read(order or "dmy", first_year), fault)
-        if shape := moments.unknown_zone:
-            self._account.warn(
+        cells = dates.cells
+        if dates.open_shapes:
+            self._report.record(date_order=order)
+        first_year = dates.first_short_year(order or "dmy")
+        values = self._put(cells, dates.read(order or "dmy", first_year), fault)
+        if shape := dates.unknown_zone:
+            self._report.warn(
                 f"In `{cells.name}`, {cells.where_shape(shape)}, whose zone is not known, so it is kept as "
                 "written. Write the zone like +02:00."
             )
         column = WrittenColumn(
             cells.name, "date", values, date_order=order, spelling=Spelling(first_short_year=first_year)
         )
-        if (offsets := moments.offsets()) is None:
+        if (offsets := dates.offsets()) is None:
             return column
-        wall = self._shelf.floats(values)
+        wall = self._writer.floats(values)
         if not np.nan_to_num(offsets).any() and not np.nan_to_num(wall % SECONDS_PER_DAY).any():
             return column  # Midnight in UTC is how many programs write a plain date.
         spelling = replace(column.spelling, zone=find_zone(wall, offsets))
-        return column._replace(spelling=spelling, offsets=self._shelf.put([offsets]))
+        return column._replace(spelling=spelling, offsets=self._writer.put([offsets]))
 
     def _put(
-        self, cells: Cells, batches: Iterable[tuple[list[str], Values]], fault: Callable[[str], str]
+        self, cells: Cells, batches: Iterable[tuple[list[str], Floats]], fault: Callable[[str], str]
     ) -> slice:
-        return self._shelf.put(without_strays(cells, batches, fault, self._options, self._account))
+        return self._writer.put(without_invalid_cells(cells, batches, fault, self._options, self._report))

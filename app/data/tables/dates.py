@@ -9,12 +9,12 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from app.data.dataset import FIRST_SHORT_YEAR, DateOrder
+from app.data.dataset import FIRST_SHORT_YEAR, DateOrder, Floats
 from app.data.dates import ORDERS, compact_time, is_date, offsets_of, possible_orders, split, to_seconds
 from app.data.short_years import TRIED_YEARS, first_short_year
 from app.data.spelling import is_gap
 from app.data.tables.cell_buffer import Cells
-from app.data.tables.invalid_cells import MAX_STRAYS, STRAY, Values, each_once
+from app.data.tables.invalid_cells import INVALID, MAX_INVALID_SHARE, each_once
 
 _ISO_SHAPE = re.compile(r"1111-11-11([T ]11:11(:11)?)?")
 _DATE_NAME = re.compile(r"(?<![a-z])(?<!to.)(date|datetime|datum|fecha|timestamp|dte(day)?)(?![a-z])")
@@ -32,12 +32,12 @@ _YEARS_1950_TO_2060 = (-631_152_000, 2_840_140_800)
 class _Trial:
     """Records how a column comes out in one order."""
 
-    strays: int = 0
+    invalid: int = 0
     first: float = np.inf
     last: float = -np.inf
 
 
-class Moments:
+class DateCells:
     """Tries a column as dates, which it may not be."""
 
     def __init__(self, cells: Cells) -> None:
@@ -52,8 +52,8 @@ class Moments:
 
     @property
     def nearly_all(self) -> bool:
-        strays = min(trial.strays for trial in self._trials.values())
-        return strays <= max(MAX_STRAYS * self._filled.total(), self._filled.total() > 3)
+        invalid = min(trial.invalid for trial in self._trials.values())
+        return invalid <= max(MAX_INVALID_SHARE * self._filled.total(), self._filled.total() > 3)
 
     @property
     def number_form(self) -> str | None:
@@ -70,7 +70,7 @@ class Moments:
         if form is None:
             return None
         (trial,), (first, last) = self._trials.values(), _YEARS_1950_TO_2060
-        return form if not trial.strays and first <= trial.first and trial.last <= last else None
+        return form if not trial.invalid and first <= trial.first and trial.last <= last else None
 
     @cached_property
     def are_compact_times(self) -> bool:
@@ -98,7 +98,7 @@ class Moments:
     def _zoned(self) -> list[str]:
         return [shape for shape in self._dated if split(shape).zone]
 
-    def offsets(self) -> Values | None:
+    def offsets(self) -> Floats | None:
         """Returns each row's offset from UTC, if any cell names a zone."""
         return np.concatenate([offsets_of(texts) for texts in self.cells.batches()]) if self._zoned else None
 
@@ -122,16 +122,16 @@ class Moments:
             for order, trial in trials.items():
                 values = self._values(texts, order)
                 dates = values[np.isfinite(values)]
-                trial.strays += int(np.isinf(values).sum())
+                trial.invalid += int(np.isinf(values).sum())
                 trial.first, trial.last = dates.min(initial=trial.first), dates.max(initial=trial.last)
         return trials
 
     @cached_property
     def orders(self) -> list[DateOrder]:
         """Returns the date orders that fit the most cells."""
-        fewest = min(trial.strays for trial in self._trials.values())
+        fewest = min(trial.invalid for trial in self._trials.values())
         spans = {
-            order: each.last - each.first for order, each in self._trials.items() if each.strays == fewest
+            order: each.last - each.first for order, each in self._trials.items() if each.invalid == fewest
         }
         # 31/01/12 is also a day of 2031, but then a few days would be spread over many years.
         if len(spans) > 1 and spans.get("ymd", -1) >= min(spans[order] for order in spans if order != "ymd"):
@@ -141,29 +141,27 @@ class Moments:
     @cached_property
     def ambiguous(self) -> str | None:
         """Returns a cell that the fitting orders read differently."""
-        texts = (
-            text for batch in self.cells.batches() for text in dict.fromkeys(batch) if len(self.orders) > 1
-        )
         if len(self.orders) == 1:
             return None
+        texts = (text for batch in self.cells.batches() for text in dict.fromkeys(batch))
         return next(
             (text for text in texts if len({to_seconds(text, each) for each in self.orders} - {None}) > 1),
             None,
         )
 
-    def read(self, order: DateOrder, first_year: int) -> Iterator[tuple[list[str], Values]]:
+    def read(self, order: DateOrder, first_year: int) -> Iterator[tuple[list[str], Floats]]:
         return ((texts, self._values(texts, order, first_year)) for texts in self.cells.batches())
 
     @cached_property
     def _iso(self) -> bool:
         return self.cells.shapes.total() == self.cells.rows and all(map(_ISO_SHAPE.fullmatch, self._filled))
 
-    def _values(self, texts: list[str], order: DateOrder, first_year: int = FIRST_SHORT_YEAR) -> Values:
+    def _values(self, texts: list[str], order: DateOrder, first_year: int = FIRST_SHORT_YEAR) -> Floats:
         if self._iso:
             # Several times quicker. NumPy refuses a day that does not exist, which is then found below.
             with suppress(ValueError):
-                moments = np.array([text if len(text) > 9 else "" for text in texts], "datetime64[s]")
-                return np.where(np.isnat(moments), np.nan, moments.astype(np.float64))
+                dates = np.array([text if len(text) > 9 else "" for text in texts], "datetime64[s]")
+                return np.where(np.isnat(dates), np.nan, dates.astype(np.float64))
         return each_once(partial(self._seconds, order, first_year), texts)
 
     def _seconds(self, order: DateOrder, first_year: int, text: str) -> float:
@@ -175,4 +173,4 @@ class Moments:
             seconds = None  # It is too large for a day number, and a spreadsheet has no Unix time.
         else:
             seconds = to_seconds(text, order, first_year)
-        return STRAY if seconds is None else seconds
+        return INVALID if seconds is None else seconds

@@ -8,10 +8,8 @@ from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from app.data.spelling import inert
-from app.data.tables.dialect import Dialect, find_separator, has_open_quote, is_unquoted
-from app.data.tables.notation import NO_SEPARATOR, SPACES
-from app.data.tables.source import (
+from app.data.spelling import escape_formulas
+from app.data.tables.base import (
     Added,
     Block,
     FileKind,
@@ -22,7 +20,9 @@ from app.data.tables.source import (
     TableRefusal,
     capitalised,
 )
-from app.data.tables.text import line_batches, settle_encoding
+from app.data.tables.dialect import Dialect, find_separator, has_open_quote, is_unquoted
+from app.data.tables.notation import NO_SEPARATOR, SPACES
+from app.data.tables.text import line_batches, resolve_encoding
 from app.data.uploads import Upload
 from app.errors import Refusal
 from app.limits import COLUMNS
@@ -39,18 +39,18 @@ _PREVIEWED_BATCHES = 256
 class Delimited(TableFile):
     separator: str
 
-    def __init__(self, upload: Upload, options: "TableOptions", account: ReadReport) -> None:
-        super().__init__(upload, options, account)
-        self._encoding = settle_encoding(self)
+    def __init__(self, upload: Upload, options: "TableOptions", report: ReadReport) -> None:
+        super().__init__(upload, options, report)
+        self._encoding = resolve_encoding(self)
         quoting = options.quoting or "double"
         with closing(self._batches()) as batches:
             start = list(chain.from_iterable(islice(batches, _SAMPLE_BATCHES)))
         self.separator = options.separator or find_separator(start, quoting)
         if options.quoting is None and self._has_stray_quotes(start):
             self.separator, quoting = "\t", "none"
-            account.warn(f"In `{self.name}`, some quotes never close, so all were read as text.")
+            report.warn(f"In `{self.name}`, some quotes never close, so all were read as text.")
         self._dialect = Dialect(self.separator, quoting)
-        account.record(separator=self.separator)
+        report.record(separator=self.separator)
         self._check_width(start)
 
     def _has_stray_quotes(self, start: list[str]) -> bool:
@@ -61,7 +61,7 @@ class Delimited(TableFile):
             or find_separator(start, "none") != "\t"
         ):
             return False
-        most = _PREVIEWED_BATCHES if self.account.previewing else None
+        most = _PREVIEWED_BATCHES if self.report.previewing else None
         with closing(self._batches()) as batches:
             if not any(map(has_open_quote, islice(batches, most))):
                 return False
@@ -108,7 +108,7 @@ class Delimited(TableFile):
         lines = _starts(span.start, rows)
         for line, following, row in zip(lines, lines[1:], rows, strict=False):
             if following - line > 1 and self._swallows_rows(row, following - line - 1):
-                self.account.warn(
+                self.report.warn(
                     f"A quoted cell on {self.place(line)} runs on to line {following - 1}, over what look "
                     "like rows. If its quotes are just text, set `quoting` to `none`."
                 )
@@ -181,7 +181,7 @@ def _written(value: str | float | None, separator: str, decimal: str) -> str:
     elif not isinstance(value, str):
         text = str(value).replace(".", decimal)
     else:
-        text = inert(value)
+        text = escape_formulas(value)
     # Any separator is quoted, since a spreadsheet may cut at another one than the file's.
     risky = f'{separator}"\r\n\t;' + ("," if isinstance(value, str) else "")
     return (

@@ -20,7 +20,6 @@ from app.limits import EMPTY_CELLS
 MAX_CELLS = 20_000_000
 """An xlsx sheet, and a sparse sheet of any format, may have this many cells."""
 
-_MAX_COLUMNS = 16_384
 _MAX_SPARSITY = 50
 _BYTES_PER_CELL = 32
 _XLSX_TAG = re.compile(
@@ -209,7 +208,7 @@ class _OdsScanner:
             if repeats == 1:
                 self._used_columns.add(last)
             else:
-                self._used_columns.update(range(last - repeats + 1, min(last, _MAX_COLUMNS) + 1))
+                self._used_columns.update(range(last - repeats + 1, min(last, xlsx.MAX_COLUMNS) + 1))
             extent.stored += min(repeats, _MAX_SPARSITY)
         self._used_rows += self._row_repeats
         extent.occupied = self._used_rows * len(self._used_columns)

@@ -3,11 +3,11 @@
 import re
 import zipfile
 
+from app.data.tables.base import ReadReport, TableFile
 from app.data.tables.delimited import Delimited
 from app.data.tables.options import TableOptions
 from app.data.tables.parquet import Parquet
 from app.data.tables.records import Records
-from app.data.tables.source import ReadReport, TableFile
 from app.data.tables.text import WIDE_MARKS
 from app.data.tables.workbooks import Workbook
 from app.data.uploads import Upload
@@ -35,7 +35,7 @@ def is_table(upload: Upload) -> bool:
     return _format_of(upload) is not None
 
 
-def open_source(upload: Upload, options: TableOptions, account: ReadReport) -> TableFile:
+def open_table_file(upload: Upload, options: TableOptions, report: ReadReport) -> TableFile:
     kind = _format_of(upload)
     if not kind and (other := _other_format(_start(upload))):
         raise Refusal(f"`{upload.name}` is {other}. Save the table as CSV, Excel, Parquet or JSON Lines.")
@@ -43,14 +43,14 @@ def open_source(upload: Upload, options: TableOptions, account: ReadReport) -> T
         raise Refusal(
             f"`{upload.name}` is not a CSV, Excel, Parquet or JSON table. If it is text, set `encoding`."
         )
-    account.record(format=kind)
+    report.record(format=kind)
     if kind == "csv":
-        return Delimited(upload, options, account)
+        return Delimited(upload, options, report)
     if kind == "json":
-        return Records(upload, options, account)
+        return Records(upload, options, report)
     if kind == "parquet":
-        return Parquet(upload, options, account)
-    return Workbook(upload, options, account, kind)
+        return Parquet(upload, options, report)
+    return Workbook(upload, options, report, kind)
 
 
 def _start(upload: Upload) -> bytes:

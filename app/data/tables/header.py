@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from app.data.dates import is_date
 from app.data.spelling import clean, is_gap, is_number, is_sentence, split_unit
+from app.data.tables.base import Line, Remedy, TableFile, capitalised
 from app.data.tables.notation import NO_SEPARATOR, SPACES
-from app.data.tables.source import Line, Remedy, TableFile, capitalised
 from app.errors import Refusal, listing
 
 _MAX_PREAMBLE_ROWS = 30
@@ -39,7 +39,7 @@ def find_header(source: TableFile, head: list[Line]) -> Header:
     below = [row for _, row in head[start + 1 :]]
     if start:
         title = (" ".join(row).strip()[:60] for _, row in head[:start])
-        source.account.warn(
+        source.report.warn(
             f"The table starts at {source.place(line)}. Above it, {listing(title, 3)} was left out."
         )
     if not named:
@@ -55,16 +55,16 @@ def column_names(source: TableFile, header: Header, known: Iterable[str]) -> lis
     names = [" ".join(name.split()) or f"column {index}" for index, name in enumerate(written, 1)]
     present = set(names)
     spelling = {name.casefold(): name for name in known if name not in present}
-    distinct = numbered_apart(
+    distinct = unique_names(
         [spelling.get(name.casefold(), name) if name not in known else name for name in names]
     )
     for name, renamed in zip(names, distinct, strict=True):
         if name.casefold() != renamed.casefold():
-            source.account.warn(f"`{source.name}` has `{name}` twice, so one is called `{renamed}`.")
+            source.report.warn(f"`{source.name}` has `{name}` twice, so one is called `{renamed}`.")
     return distinct
 
 
-def numbered_apart(names: Sequence[str]) -> list[str]:
+def unique_names(names: Sequence[str]) -> list[str]:
     taken, distinct = set(names), []
     copies: Counter[str] = Counter()
     for name in names:
@@ -112,7 +112,7 @@ def _locate(source: TableFile, head: list[Line]) -> tuple[int, bool]:
         return typed, True
     named = _is_header(source, head[start], [row for row in rows[start + 1 :] if not is_rule(row)])
     if not named:
-        source.account.warn(
+        source.report.warn(
             f"`{source.name}` has no header, as {source.unit} {head[start][0]} holds values "
             f"({listing((cell[:30] for cell in rows[start]), 4)}). Its columns are called `column 1` and so "
             "on. If those are names, set `header_row`."
@@ -201,7 +201,7 @@ def _aligned(source: TableFile, line: int, cells: list[str], below: list[Row]) -
     if side is None and (doubt := _doubt_of_row_names(source, cells, longer)):
         if source.options.bad_rows == "keep":
             return cells
-        source.account.refuse(
+        source.report.refuse(
             f"The header on {source.place(line)} has {len(cells)} cells, but every row has "
             f"{len(cells) + 1}, and {doubt}. If a column has no name, set `unnamed_column` to `first` or "
             "`last`. If a cell holds the separator, save the file again with quotes.",
@@ -271,13 +271,13 @@ def _is_header(source: TableFile, first: Line, below: list[Row]) -> bool:
         return True
     numbers = [cell for cell, _, _ in over_values]
     if _are_labels(numbers, [column for _, _, column in over_values]):
-        source.account.warn(
+        source.report.warn(
             f"{capitalised(source.place(line))} was taken as the header, though it holds "
             f"{listing(numbers, 3)}. If those are values, set `header_row` to 0."
         )
         return True
     if len(below) >= 20 and among_classes and not any(among_classes) and _rise(numbers):
-        source.account.refuse(
+        source.report.refuse(
             f"{capitalised(source.place(line))} could be the header or an example ({listing(row, 4)}). "
             f"Set `header_row` to {line} if it is the header, or to 0.",
             Remedy("It is the header", {"header_row": line}),
@@ -292,7 +292,7 @@ def _names_words(
     """Returns whether the first row is the header of a table that has only words."""
     line, row = first
     if source.separator == NO_SEPARATOR and not source.options.separator and len(row[0].split()) > 2:
-        source.account.refuse(
+        source.report.refuse(
             f"`{source.name}` has only one column, and no name over it. Set `separator` to what lies between "
             "its cells, or `header_row` to 0 if each line is one example.",
             Remedy("Each line is one example", {"header_row": 0}),
@@ -306,7 +306,7 @@ def _names_words(
     long_cells = [cell for cell, column in pairs if sum(map(is_sentence, column)) > len(column) / 2]
     over_a_number = any(any(map(is_number, column)) for cell, column in pairs if not is_number(cell))
     if len(below) > 1 and not (long_cells or among_classes or over_a_number):
-        source.account.warn(
+        source.report.warn(
             f"{capitalised(source.place(line))} was taken as the header, though nothing sets it apart "
             f"({listing(row, 3)}). If it is an example, set `header_row` to 0."
         )

@@ -3,43 +3,41 @@
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
+from app.data.dataset import Floats
+from app.data.tables.base import ReadReport, Remedy
 from app.data.tables.cell_buffer import Cells
 from app.data.tables.options import TableOptions
-from app.data.tables.source import ReadReport, Remedy
 
-Values = NDArray[np.float64]
-
-STRAY = np.inf
-MAX_STRAYS = 0.1
+INVALID = np.inf
+MAX_INVALID_SHARE = 0.1
 """With a larger share of invalid cells, a column is not taken for numbers or dates."""
 
 _ADVICE = "Set `bad_cells` to `gap` to read such cells as gaps, or give the column another type in `types`."
 
 
-def each_once(read: Callable[[str], float], texts: list[str]) -> Values:
+def each_once(read: Callable[[str], float], texts: list[str]) -> Floats:
     values = {text: read(text) for text in set(texts)}
     return np.fromiter(map(values.__getitem__, texts), np.float64, len(texts))
 
 
-def without_strays(
+def without_invalid_cells(
     cells: Cells,
-    batches: Iterable[tuple[list[str], Values]],
+    batches: Iterable[tuple[list[str], Floats]],
     fault: Callable[[str], str],
     options: TableOptions,
-    account: ReadReport,
-) -> Iterator[Values]:
+    report: ReadReport,
+) -> Iterator[Floats]:
     """Yields the values, and refuses the first invalid cell, or makes gaps of them all if so asked."""
     count, first = 0, ""
     for texts, values in batches:
-        if (strays := np.isinf(values)).any():
-            first = first or texts[strays.argmax()]
-            count += int(strays.sum())
-            values[strays] = np.nan
-            if options.bad_cells is None and account.error is None:
+        if (invalid := np.isinf(values)).any():
+            first = first or texts[invalid.argmax()]
+            count += int(invalid.sum())
+            values[invalid] = np.nan
+            if options.bad_cells is None and report.error is None:
                 where = f"In `{cells.name}`, {cells.where(first)}"
-                account.refuse(
+                report.refuse(
                     f"{where}, {fault(first)}. {_ADVICE}",
                     Remedy("Read such cells as missing", {"bad_cells": "gap"}),
                     Remedy("Read the column as text", {"types": {cells.name: "text"}}),
@@ -47,4 +45,4 @@ def without_strays(
         yield values
     if count and options.bad_cells:
         amount = f"{count:,} cells were read as gaps" if count > 1 else "a cell was read as a gap"
-        account.warn(f"In `{cells.name}`, {amount}: {cells.where(first)}, {fault(first)}.")
+        report.warn(f"In `{cells.name}`, {amount}: {cells.where(first)}, {fault(first)}.")

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from app.data.dataset import GAP, MAX_CLASSES
 from app.data.spelling import TEXT_GAPS, is_gap, is_sentence, sorted_labels
+from app.data.tables.base import ReadReport
 from app.data.tables.cell_buffer import Cells, texts_of
 from app.data.tables.column_writer import ColumnWriter, WrittenColumn
 from app.data.tables.options import TableOptions
-from app.data.tables.source import ReadReport
 from app.errors import Refusal
 from app.limits import CATEGORIES
 
@@ -34,36 +34,36 @@ def is_text(cells: Cells) -> bool:
     return len(cells.counts) > most or singles > _MAX_SINGLE_SHARE * cells.rows
 
 
-def warn_of_totals(cells: Cells, account: ReadReport) -> None:
+def warn_of_totals(cells: Cells, report: ReadReport) -> None:
     """Warns of a word like `Total` among the rows, where it may well be a class, and is kept."""
     if word := next(filter(_TOTAL.fullmatch, cells.counts), None):
-        account.warn(
+        report.warn(
             f"In `{cells.name}`, {cells.where(word)}, and was kept as an example. If it sums other rows, "
             "list it in `skip_lines`."
         )
 
 
-def text_column(cells: Cells, shelf: ColumnWriter, account: ReadReport) -> WrittenColumn:
+def text_column(cells: Cells, writer: ColumnWriter, report: ReadReport) -> WrittenColumn:
     def chunks() -> Iterator[bytes]:
         for chunk in cells.chunks():
             if (b"A\0" in chunk or b"/a\0" in chunk or b"NaN\0" in chunk) and (
                 gap := _GAP_IN_TEXT.search(chunk)
             ):
-                account.warn(f"In `{cells.name}`, `{gap[0].decode()}` was read as a gap.")
+                report.warn(f"In `{cells.name}`, `{gap[0].decode()}` was read as a gap.")
                 chunk = _GAP_IN_TEXT.sub(b"", chunk)
             yield chunk
 
-    return _packed(cells.name, chunks, shelf)
+    return _packed(cells.name, chunks, writer)
 
 
-def raw_column(cells: Cells, shelf: ColumnWriter) -> WrittenColumn:
+def raw_column(cells: Cells, writer: ColumnWriter) -> WrittenColumn:
     """Returns the cells as text, just as they are written."""
-    return _packed(cells.name, cells.chunks, shelf)
+    return _packed(cells.name, cells.chunks, writer)
 
 
-def _packed(name: str, chunks: Callable[[], Iterable[bytes]], shelf: ColumnWriter) -> WrittenColumn:
-    blob = shelf.put(chunk.replace(b"\0", b"") for chunk in chunks())
-    return WrittenColumn(name, "text", shelf.put(_spans(chunks())), blob)
+def _packed(name: str, chunks: Callable[[], Iterable[bytes]], writer: ColumnWriter) -> WrittenColumn:
+    blob = writer.put(chunk.replace(b"\0", b"") for chunk in chunks())
+    return WrittenColumn(name, "text", writer.put(_spans(chunks())), blob)
 
 
 def _spans(chunks: Iterable[bytes]) -> Iterator[NDArray[np.int64]]:
@@ -77,32 +77,32 @@ def _spans(chunks: Iterable[bytes]) -> Iterator[NDArray[np.int64]]:
 
 
 def category_column(
-    cells: Cells, gap_marks: Collection[str], options: TableOptions, shelf: ColumnWriter, account: ReadReport
+    cells: Cells, gap_marks: Collection[str], options: TableOptions, writer: ColumnWriter, report: ReadReport
 ) -> WrittenColumn:
     """Writes a column of classes. `gap_marks` are those that the file's numbers and dates have."""
     cells.count_up_to(CATEGORIES.most)
     if len(cells.counts) > CATEGORIES.most:
         raise Refusal(CATEGORIES.passed(f"As a category, `{cells.name}` is", "Make it `text` in `types`."))
-    gaps = {"", *_gaps_among_labels(cells, () if options.keep_labels else gap_marks, account)}
+    gaps = {"", *_gaps_among_labels(cells, () if options.keep_labels else gap_marks, report)}
     labels = sorted_labels(cells.counts.keys() - gaps)
     codes = dict.fromkeys(gaps, GAP) | {label: code for code, label in enumerate(labels)}
     values = (np.fromiter(map(codes.__getitem__, texts_of(chunk)), np.int32) for chunk in cells.chunks())
-    return WrittenColumn(cells.name, "category", shelf.put(values), labels=labels)
+    return WrittenColumn(cells.name, "category", writer.put(values), labels=labels)
 
 
-def _gaps_among_labels(cells: Cells, gap_marks: Collection[str], account: ReadReport) -> Iterator[str]:
+def _gaps_among_labels(cells: Cells, gap_marks: Collection[str], report: ReadReport) -> Iterator[str]:
     """Yields the marks that are gaps here. `NA` is one if it is rarest, but not beside `EU` and `APAC`."""
     others = {text: count for text, count in cells.counts.items() if not is_gap(text)}
     regions = all(map(_SHORT_CODE.fullmatch, others)) and any(len(text) == 2 for text in others)
     for mark in sorted(mark for mark in gap_marks if mark and mark in cells.counts):
         if cells.counts[mark] < min(others.values(), default=0) and not (mark == "NA" and regions):
-            account.warn(
+            report.warn(
                 f"In `{cells.name}`, `{mark}` was read as a gap, as in the number columns. If it is a class, "
                 "set `keep_labels`."
             )
             yield mark
         else:
-            account.warn(
+            report.warn(
                 f"In `{cells.name}`, `{mark}` was read as a class, though it is a gap in the number columns. "
                 "If it is a gap here too, list it in `gaps`."
             )

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from app.data.dataset import MAX_NUMBER
+from app.data.dataset import MAX_NUMBER, Floats
 from app.data.spelling import (
     CODE,
     CURRENCY,
@@ -22,7 +22,7 @@ from app.data.spelling import (
     to_number,
 )
 from app.data.tables.cell_buffer import Cells, texts_of
-from app.data.tables.invalid_cells import MAX_STRAYS, STRAY, Values, each_once
+from app.data.tables.invalid_cells import INVALID, MAX_INVALID_SHARE, each_once
 
 # With no more distinct values than this, a column can be a set of classes whatever they look like.
 _FEW = 10
@@ -36,7 +36,7 @@ _MIN_DISTANCE = 4
 _PLAIN = {mark: re.compile(rf"[-+]?[01]*[{mark}]?[01]*([eE][-+]?1+)?") for mark in NUMBER}
 
 
-class Numbers:
+class NumberCells:
     """Tries a column as numbers, which it may not be. All that it decides is decided from shapes."""
 
     def __init__(self, cells: Cells) -> None:
@@ -122,20 +122,20 @@ class Numbers:
     def many(self) -> bool:
         return sum(not is_gap(text) for text in self.cells.counts) > _FEW
 
-    def strays(self, mark: DecimalMark) -> list[str]:
+    def invalid(self, mark: DecimalMark) -> list[str]:
         return [shape for shape in self._filled if self._value(mark, shape) is None]
 
     def are_measurements(self, mark: DecimalMark) -> bool:
         """Returns whether cells are amounts, unlike classes such as `3+` or `4G`, and unlike codes."""
-        strays = [shape for shape in self.strays(mark) if not _FAILED_SUM.fullmatch(shape)]
-        if strays:
-            rare = sum(map(self._filled.__getitem__, strays)) <= MAX_STRAYS * self._filled.total()
-            return (rare or (len(strays) == 1 and not re.search("[01]", strays[0]))) and self.many
+        invalid = [shape for shape in self.invalid(mark) if not _FAILED_SUM.fullmatch(shape)]
+        if invalid:
+            rare = sum(map(self._filled.__getitem__, invalid)) <= MAX_INVALID_SHARE * self._filled.total()
+            return (rare or (len(invalid) == 1 and not re.search("[01]", invalid[0]))) and self.many
         symbol = self.unit and not self.unit[0].isalpha()
         return bool(not self.decorated or symbol or self.mark or self.many)
 
-    def read(self, mark: DecimalMark, listed_gaps: Iterable[str]) -> Iterator[tuple[list[str], Values]]:
-        plain = self.cells.shapes.total() == self.cells.rows and not self.strays(mark)
+    def read(self, mark: DecimalMark, listed_gaps: Iterable[str]) -> Iterator[tuple[list[str], Floats]]:
+        plain = self.cells.shapes.total() == self.cells.rows and not self.invalid(mark)
         plain = plain and all(map(_PLAIN[mark].fullmatch, self._filled))
         gaps, listed = dict.fromkeys(self.gaps, "nan"), gap_values(listed_gaps, mark)
         for chunk in self.cells.chunks():
@@ -146,7 +146,7 @@ class Numbers:
             else:
                 values = each_once(partial(self._cell, mark), texts)
             values[np.isin(values, listed)] = np.nan
-            values[np.abs(values) > MAX_NUMBER] = STRAY
+            values[np.abs(values) > MAX_NUMBER] = INVALID
             yield texts, values
 
     def fault(self, mark: DecimalMark, text: str) -> str:
@@ -160,7 +160,7 @@ class Numbers:
 
     def _cell(self, mark: DecimalMark, text: str) -> float:
         value = np.nan if is_gap(text) else self._value(mark, text)
-        return STRAY if value is None else value
+        return INVALID if value is None else value
 
     def _value(self, mark: DecimalMark, text: str) -> float | None:
         if not self.unit and NUMBER[mark].fullmatch(text):

@@ -12,8 +12,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from app.data.spelling import EXACT
+from app.data.tables.base import (
+    Added,
+    Block,
+    FileKind,
+    Placement,
+    ReadReport,
+    TableFile,
+    rows_per_block,
+)
 from app.data.tables.options import TableOptions
-from app.data.tables.source import Added, Block, FileKind, Placement, ReadReport, TableFile, rows_per_block
 from app.data.uploads import Upload
 from app.errors import Refusal
 
@@ -37,8 +45,8 @@ class Parquet(TableFile):
     unit = "row"
     names: list[str]
 
-    def __init__(self, upload: Upload, options: TableOptions, account: ReadReport) -> None:
-        super().__init__(upload, options, account)
+    def __init__(self, upload: Upload, options: TableOptions, report: ReadReport) -> None:
+        super().__init__(upload, options, report)
         # DuckDB takes a path for a pattern.
         self._file = {"file": glob.escape(str(self.path.resolve()))}
         self._zone = "UTC"
@@ -49,7 +57,7 @@ class Parquet(TableFile):
         self._types = {name: kind for name, kind, *_ in described if not _BYTES.search(_unquoted(kind))}
         self.names = list(self._types)
         for name in (name for name, *_ in described if name not in self._types):
-            account.warn(f"`{name}` of `{self.name}` holds bytes, not numbers or text, and was left out.")
+            report.warn(f"`{name}` of `{self.name}` holds bytes, not numbers or text, and was left out.")
 
     def _stored_zone(self, database: "DuckDBPyConnection") -> str:
         """Returns the time zone that pandas and Polars note in an Arrow schema, or else Parquet's UTC."""
@@ -93,7 +101,7 @@ class Parquet(TableFile):
             return f"to_json({column})::VARCHAR"
         if kind.startswith(("DOUBLE", "FLOAT", "DECIMAL")):
             text = rf"regexp_replace({column}::VARCHAR, '\.0+$', '')"
-            if self.account.raw:
+            if self.report.raw:
                 return rf"regexp_replace({text}, '\.[0-9]+$', '\0{EXACT}')"
             return f"replace({text}, '.', ',')" if self.options.decimal == "," else text
         return f"{column}::VARCHAR"

@@ -11,17 +11,17 @@ import numpy as np
 from app.data.classes import with_classes
 from app.data.dataset import MAX_CLASSES, SPLITS, Column, Dataset, GapRules
 from app.data.origins import Origins
+from app.data.tables.base import ReadReport, Remedy, TableRefusal
 from app.data.tables.cell_buffer import CellBuffer, Cells
 from app.data.tables.column_writer import ColumnWriter
 from app.data.tables.columns import TypeInference
-from app.data.tables.excerpts import Trial, rows_as_json, side_by_side
-from app.data.tables.formats import open_source
+from app.data.tables.formats import open_table_file
 from app.data.tables.labels import raw_column
 from app.data.tables.notation import NO_SEPARATOR
 from app.data.tables.options import TableOptions
-from app.data.tables.source import ReadReport, Remedy, TableRefusal
+from app.data.tables.previews import RemedyPreview, rows_as_json, side_by_side
 from app.data.tables.table import Table
-from app.data.uploads import ReportProgress, Upload, no_progress
+from app.data.uploads import ReportProgress, Upload, no_progress, progress_stage
 from app.errors import Refusal, listing
 from engine.errors import suggest
 
@@ -29,14 +29,14 @@ PREVIEW_ROWS = 20
 
 _PREVIEW_CELLS = 300_000
 _PREVIEW_BYTES = 8 << 20
-_SPOOLING_SHARE = 0.5
+_BUFFERING_SHARE = 0.5
 
 
 def read_tables(
     files: Mapping[str | None, Upload | list[Upload]],
     options: TableOptions,
     scratch: Path,
-    progress: ReportProgress = lambda share: None,
+    progress: ReportProgress = no_progress,
     raw: bool = False,
 ) -> Dataset:
     """Reads files by split name, or {None: file}. Large columns are mapped from a file in `scratch`.
@@ -46,8 +46,8 @@ def read_tables(
     """
     groups = {split: each if isinstance(each, list) else [each] for split, each in files.items()}
     parts = [(split, upload) for split in (None, *SPLITS) for upload in groups.get(split, ())]
-    account = ReadReport(raw=raw)
-    columns, origins = _read([upload for _, upload in parts], options, account, scratch, progress)
+    report = ReadReport(raw=raw)
+    columns, origins = _read([upload for _, upload in parts], options, report, scratch, progress)
     sizes: dict[str, int] = {}
     counts = np.diff(
         np.searchsorted(origins.places[:, 0], np.arange(len(parts) + 1, dtype=np.int32))
@@ -56,22 +56,22 @@ def read_tables(
         if split:
             sizes[split] = sizes.get(split, 0) + count
     gap_rules = GapRules(tuple(options.gaps or ()), options.bad_cells)
-    return Dataset(columns, sizes, account.warnings, account.reading, gap_rules, origins)
+    return Dataset(columns, sizes, report.warnings, report.reading, gap_rules, origins)
 
 
 def preview_table(upload: Upload, options: TableOptions, scratch: Path) -> dict[str, Any]:
     """Returns how the start of a file is read. What would be refused is in `error`, beside the rest."""
-    account, columns, unnamed = _preview(upload, options, scratch)
+    report, columns, unnamed = _preview(upload, options, scratch)
     return {
-        "reading": account.reading,
+        "reading": report.reading,
         "columns": [
             {"name": column.name, "type": column.type, "classes": _classes(own)}
             for column, own in zip(columns, unnamed, strict=True)
         ],
         "rows": rows_as_json(columns, 0, PREVIEW_ROWS),
-        "warnings": account.warnings,
-        "error": account.error,
-        "remedies": _tried_remedies(account.remedies, account.error, upload, options, scratch),
+        "warnings": report.warnings,
+        "error": report.error,
+        "remedies": _tried_remedies(report.remedies, report.error, upload, options, scratch),
     }
 
 
@@ -92,16 +92,16 @@ def _preview(
     upload: Upload, options: TableOptions, scratch: Path
 ) -> tuple[ReadReport, list[Column], list[Column]]:
     """Returns what was decided, and the columns with and without new names for their classes."""
-    account = ReadReport(previewing=True)
+    report = ReadReport(previewing=True)
     try:
-        columns, _ = _read([upload], options, account, scratch, no_progress)
+        columns, _ = _read([upload], options, report, scratch, no_progress)
         unnamed = with_classes(Dataset(columns), None).columns
-        dataset = with_classes(Dataset(columns), options.classes, strict=not account.partial)
+        dataset = with_classes(Dataset(columns), options.classes, strict=not report.partial)
     except Refusal as refusal:
-        account.refuse(str(refusal), *(refusal.remedies if isinstance(refusal, TableRefusal) else ()))
-        return account, [], []
-    account.warnings += dataset.warnings
-    return account, dataset.columns, unnamed
+        report.refuse(str(refusal), *(refusal.remedies if isinstance(refusal, TableRefusal) else ()))
+        return report, [], []
+    report.warnings += dataset.warnings
+    return report, dataset.columns, unnamed
 
 
 def _classes(column: Column) -> list[str] | None:
@@ -116,95 +116,87 @@ def _tried_remedies(
     for label, changes in remedies:
         if "types" in changes:
             changes = {"types": (options.types or {}) | changes["types"]}
-        account, columns, _ = _preview(upload, options.model_copy(update=changes), scratch)
-        if columns and account.error != error:
-            trials.append(Trial(Remedy(label, changes), columns, account.error))
+        report, columns, _ = _preview(upload, options.model_copy(update=changes), scratch)
+        if columns and report.error != error:
+            trials.append(RemedyPreview(Remedy(label, changes), columns, report.error))
     return side_by_side([trial for trial in trials if trial.error is None] or trials)
 
 
 def _read(
     uploads: Sequence[Upload],
     options: TableOptions,
-    account: ReadReport,
+    report: ReadReport,
     scratch: Path,
     progress: ReportProgress,
 ) -> tuple[list[Column], Origins]:
     """Returns the columns of all the files, stacked, and where each row came from."""
     sizes = [max(upload.path.stat().st_size, 1) for upload in uploads]
     with ExitStack() as stack:
-        spools: list[CellBuffer] = []
+        buffers: list[CellBuffer] = []
         for index, upload in enumerate(uploads):
-            table = Table(open_source(upload, options, account), spools[0].table.names if spools else ())
-            before, part = (
-                _SPOOLING_SHARE * size / sum(sizes) for size in (sum(sizes[:index]), sizes[index])
-            )
+            table = Table(open_table_file(upload, options, report), buffers[0].table.names if buffers else ())
+            start, stop = (_BUFFERING_SHARE * sum(sizes[:n]) / sum(sizes) for n in (index, index + 1))
             file = stack.enter_context(tempfile.TemporaryFile(dir=scratch))
-            spools.append(_spool(table, file, _within(progress, before, part)))
-        names = _shared_names(spools, options, account)
-        shelf = ColumnWriter(stack.enter_context(tempfile.NamedTemporaryFile(dir=scratch, delete=False)))
-        cells = [Cells(name, spools) for name in names]
-        if account.raw:
-            return shelf.columns([raw_column(each, shelf) for each in cells]), _origins(spools)
-        inference = TypeInference([spool.table.source for spool in spools], shelf)
-        columns = shelf.columns(
-            inference.columns(cells, _within(progress, _SPOOLING_SHARE, 1 - _SPOOLING_SHARE))
-        )
+            buffers.append(_buffered(table, file, progress_stage(progress, start, stop)))
+        names = _shared_names(buffers, options, report)
+        writer = ColumnWriter(stack.enter_context(tempfile.NamedTemporaryFile(dir=scratch, delete=False)))
+        cells = [Cells(name, buffers) for name in names]
+        if report.raw:
+            return writer.columns([raw_column(each, writer) for each in cells]), _origins(buffers)
+        inference = TypeInference([buffer.table.source for buffer in buffers], writer)
+        columns = writer.columns(inference.columns(cells, progress_stage(progress, _BUFFERING_SHARE, 1)))
     if any(column.type == "date" for column in columns):
-        account.record(date_order=options.date_order or "ymd")
-    return columns, _origins(spools)
+        report.record(date_order=options.date_order or "ymd")
+    return columns, _origins(buffers)
 
 
-def _origins(spools: Sequence[CellBuffer]) -> Origins:
-    places = np.empty((sum(spool.rows for spool in spools), 2), np.int32)
-    places[:, 0] = np.repeat(np.arange(len(spools), dtype=np.int32), [spool.rows for spool in spools])
-    np.concatenate([piece for spool in spools for piece in spool.lines], out=places[:, 1])
-    sources = [spool.table.source for spool in spools]
+def _origins(buffers: Sequence[CellBuffer]) -> Origins:
+    places = np.empty((sum(buffer.rows for buffer in buffers), 2), np.int32)
+    places[:, 0] = np.repeat(np.arange(len(buffers), dtype=np.int32), [buffer.rows for buffer in buffers])
+    np.concatenate([lines for buffer in buffers for lines in buffer.lines], out=places[:, 1])
+    sources = [buffer.table.source for buffer in buffers]
     return Origins(tuple(each.name for each in sources), tuple(each.unit for each in sources), places)
 
 
-def _within(progress: ReportProgress, start: float, length: float) -> ReportProgress:
-    return lambda share: progress(min(start + share * length, 1))
-
-
-def _spool(table: Table, file: IO[bytes], progress: ReportProgress) -> CellBuffer:
-    spool, account = CellBuffer(table, file), table.source.account
-    for piece in table.examples():
-        if account.previewing and (
-            spool.rows * len(table.names) > _PREVIEW_CELLS or file.tell() > _PREVIEW_BYTES
+def _buffered(table: Table, file: IO[bytes], progress: ReportProgress) -> CellBuffer:
+    buffer, report = CellBuffer(table, file), table.source.report
+    for batch in table.examples():
+        if report.previewing and (
+            buffer.rows * len(table.names) > _PREVIEW_CELLS or file.tell() > _PREVIEW_BYTES
         ):
-            account.partial = True
-            account.warn(f"The preview rests on the first {spool.rows:,} rows; the import reads them all.")
+            report.partial = True
+            report.warn(f"The preview rests on the first {buffer.rows:,} rows; the import reads them all.")
             break
-        spool.add(piece)
+        buffer.add(batch)
         progress(table.source.share_read)
-    return spool
+    return buffer
 
 
-def _shared_names(spools: Sequence[CellBuffer], options: TableOptions, account: ReadReport) -> list[str]:
-    names, *others = map(_used_names, spools)
-    first = spools[0].table.source
-    for spool, other in zip(spools[1:], others, strict=True):
+def _shared_names(buffers: Sequence[CellBuffer], options: TableOptions, report: ReadReport) -> list[str]:
+    names, *others = map(_used_names, buffers)
+    first = buffers[0].table.source
+    for buffer, other in zip(buffers[1:], others, strict=True):
         if differing := sorted(set(names) ^ set(other)):
             raise Refusal(
-                f"Only one of `{first.name}` and `{spool.table.source.name}` has {listing(differing)}. "
+                f"Only one of `{first.name}` and `{buffer.table.source.name}` has {listing(differing)}. "
                 "Splits need the same columns; import a file that has others as a dataset of its own."
             )
     for name in sorted({*(options.types or ()), *(options.column_gaps or ())} - set(names)):
-        account.refuse(f"`{first.name}` has no column `{name}`. {suggest(name, names)}")
-    if first.separator == NO_SEPARATOR and not (options.separator or options.types or account.raw):
-        account.warn(f"`{first.name}` was read as one column. If it has more, set `separator`.")
+        report.refuse(f"`{first.name}` has no column `{name}`. {suggest(name, names)}")
+    if first.separator == NO_SEPARATOR and not (options.separator or options.types or report.raw):
+        report.warn(f"`{first.name}` was read as one column. If it has more, set `separator`.")
     return names
 
 
-def _used_names(spool: CellBuffer) -> list[str]:
+def _used_names(buffer: CellBuffer) -> list[str]:
     """Returns the names of all columns but those with no name and no value, as trailing commas make."""
-    table, names = spool.table, []
+    table, names = buffer.table, []
     typed = table.source.options.types or {}
     for name, written in zip(table.names, table.header.cells, strict=True):
-        if not written and name not in typed and spool.is_blank(name):
+        if not written and name not in typed and buffer.is_blank(name):
             continue
         if not written and table.header.line:
-            table.source.account.warn(
+            table.source.report.warn(
                 f"A column of `{table.source.name}` has no name, so it is called `{name}`. If it only "
                 "numbers the rows, exclude it from training."
             )

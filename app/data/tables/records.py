@@ -7,8 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
-from app.data.tables.options import TableOptions
-from app.data.tables.source import (
+from app.data.tables.base import (
     Added,
     Block,
     FileKind,
@@ -19,7 +18,8 @@ from app.data.tables.source import (
     capitalised,
     in_blocks,
 )
-from app.data.tables.text import line_batches, settle_encoding, undecodable
+from app.data.tables.options import TableOptions
+from app.data.tables.text import line_batches, resolve_encoding, undecodable
 from app.data.uploads import Upload
 from app.errors import Refusal
 from app.limits import COLUMNS
@@ -36,13 +36,13 @@ class Records(TableFile):
 
     names: list[str]
 
-    def __init__(self, upload: Upload, options: TableOptions, account: ReadReport) -> None:
-        super().__init__(upload, options, account)
-        self._encoding = settle_encoding(self)
+    def __init__(self, upload: Upload, options: TableOptions, report: ReadReport) -> None:
+        super().__init__(upload, options, report)
+        self._encoding = resolve_encoding(self)
         self._document: Any = None
         self._listed = None if self._has_a_record_a_line() else self._load_list()
         if self._listed is None:
-            account.reading["format"] = "jsonl"
+            report.reading["format"] = "jsonl"
         else:
             self.unit = "record"
         self.names = self._find_names()
@@ -79,7 +79,7 @@ class Records(TableFile):
             return self._document
         if len(lists := _lists_in(self._document)) != 1:
             raise Refusal(f"`{self.name}` is JSON, but not a table. Save one object for each row, in a list.")
-        self.account.warn(f"Of `{self.name}`, only the list `{lists[0]}` was read.")
+        self.report.warn(f"Of `{self.name}`, only the list `{lists[0]}` was read.")
         return list(self._document[lists[0]])
 
     def _texts(self) -> Iterator[tuple[int, str]]:
@@ -94,20 +94,20 @@ class Records(TableFile):
                 continue
             faulty.append(line)
             if self.options.bad_rows != "skip":
-                self.account.refuse(
+                self.report.refuse(
                     f"{capitalised(self.place(line))} is not a whole JSON object. Set `bad_rows` to `skip` "
                     "to leave it out.",
                     Remedy("Leave such lines out", {"bad_rows": "skip"}),
                 )
         if faulty:
-            self.account.warn(
+            self.report.warn(
                 f"What is no JSON object was left out: {len(faulty):,} in all, from {self.place(faulty[0])}."
             )
 
     def _find_names(self) -> list[str]:
         names: dict[str, Any] = {}
         most = COLUMNS.most
-        for _, record in islice(self._records(), _PREVIEWED_RECORDS if self.account.previewing else None):
+        for _, record in islice(self._records(), _PREVIEWED_RECORDS if self.report.previewing else None):
             names |= record
             if len(names) > most:
                 break

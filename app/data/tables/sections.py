@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from app.data.spelling import is_gap, is_sentence
+from app.data.tables.base import Line, Remedy, TableFile, capitalised
 from app.data.tables.header import YEAR, Row, cell_kind, column_kind, shown_cells
-from app.data.tables.source import Line, Remedy, TableFile, capitalised
 
 LOOK_AHEAD = 25
 
@@ -28,7 +28,7 @@ class SecondTable(NamedTuple):
         """Warns that the second table is left out, or refuses the file if it may be the one meant."""
         line, names = self.header
         if self.is_sure and not is_longer:
-            source.account.warn(
+            source.report.warn(
                 f"A second table ({shown_cells(names)}) starts at {source.place(line)}, and was left out. To "
                 f"read that one, set `header_row` to {line}."
             )
@@ -36,7 +36,7 @@ class SecondTable(NamedTuple):
         skipped = ",".join(filter(None, [source.options.skip_lines, f"{self.start}-"]))
         what = "a second table, longer than the first" if self.is_sure else "what may be a second table"
         otherwise = "" if self.is_sure else " If it is all one table, set `bad_rows` to `keep`."
-        source.account.refuse(
+        source.report.refuse(
             f"{capitalised(source.place(line))} starts {what} ({shown_cells(names)}). Set `skip_lines` to "
             f"`{skipped}` to read the first, or `header_row` to {line} to read the second.{otherwise}",
             Remedy("Read the first table", {"skip_lines": skipped}),

@@ -18,7 +18,7 @@ _NOTES_NAME = re.compile(
 )
 
 
-class Outline(NamedTuple):
+class SheetSummary(NamedTuple):
     name: str
     height: int
     width: int
@@ -26,7 +26,7 @@ class Outline(NamedTuple):
     """The rows are left out if there are too many for notes."""
 
 
-def data_sheet(sheets: Iterable[Outline]) -> str | None:
+def data_sheet(sheets: Iterable[SheetSummary]) -> str | None:
     """Returns the first sheet that holds more than notes. It takes no more sheets than it needs."""
     chosen = None
     for sheet in sheets:
@@ -37,7 +37,7 @@ def data_sheet(sheets: Iterable[Outline]) -> str | None:
     return chosen.name if chosen else None
 
 
-def _is_better(later: Outline, notes: Outline) -> bool:
+def _is_better(later: SheetSummary, notes: SheetSummary) -> bool:
     if not _is_table(notes):
         return _is_table(later) or later.height > notes.height
     if not _is_table(later):
@@ -47,15 +47,15 @@ def _is_better(later: Outline, notes: Outline) -> bool:
     return later.height >= 3 * notes.height
 
 
-def _is_table(sheet: Outline) -> bool:
+def _is_table(sheet: SheetSummary) -> bool:
     return sheet.width > 1 and sheet.height > 1
 
 
-def _is_named_as_notes(sheet: Outline) -> bool:
+def _is_named_as_notes(sheet: SheetSummary) -> bool:
     return bool(sheet.rows and _NOTES_NAME.search(sheet.name))
 
 
-def _is_prose(sheet: Outline) -> bool:
+def _is_prose(sheet: SheetSummary) -> bool:
     """Returns whether a sheet is short, with no column of numbers or dates, nor of classes at an end."""
     columns = _columns(sheet)
     # Details, such as a title and a year, may be numbers.
@@ -65,11 +65,11 @@ def _is_prose(sheet: Outline) -> bool:
     return all(len(set(column)) >= 0.8 * len(column) for column in (columns[0], columns[-1]))
 
 
-def _has_values(sheet: Outline) -> bool:
+def _has_values(sheet: SheetSummary) -> bool:
     return any(sum(map(_is_value, column)) > len(column) / 2 for column in _columns(sheet))
 
 
-def _columns(sheet: Outline) -> list[list[Any]]:
+def _columns(sheet: SheetSummary) -> list[list[Any]]:
     return [[cell for cell in column if cell != ""] for column in zip(*sheet.rows, strict=True)]
 
 

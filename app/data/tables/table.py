@@ -9,10 +9,10 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from app.data.spelling import is_gap, split_unit
+from app.data.tables.base import Block, Line, Remedy, TableFile, capitalised
 from app.data.tables.header import Header, column_names, find_header, is_rule, is_units_row, shown_cells
 from app.data.tables.notation import line_ranges
 from app.data.tables.sections import LOOK_AHEAD, FirstTable, first_section, up_to_a_break
-from app.data.tables.source import Block, Line, Remedy, TableFile, capitalised
 from app.data.tables.totals import find_totals, has_label
 from app.errors import Refusal
 from app.limits import COLUMNS
@@ -30,7 +30,7 @@ _NOTE = re.compile(
 )
 
 
-class Columns(NamedTuple):
+class RowBatch(NamedTuple):
     """Holds some examples, column by column, with their cells trimmed."""
 
     lines: Sequence[int]
@@ -40,7 +40,7 @@ class Columns(NamedTuple):
 class Table:
     def __init__(self, source: TableFile, known_names: Iterable[str] = ()) -> None:
         self.source = source
-        self._options, self._account = source.options, source.account
+        self._options, self._report = source.options, source.report
         self._skipped = line_ranges(source.options.skip_lines)
         self._reported: dict[str, list[int]] = defaultdict(list)
         self._counts: dict[str, int] = defaultdict(int)
@@ -66,7 +66,7 @@ class Table:
         kept = []
         for line, row in zip(*block, strict=True):
             if any(line in each for each in self._skipped):
-                self._report("left out by `skip_lines`", line)
+                self._note_row("left out by `skip_lines`", line)
             else:
                 kept.append((line, row))
         return Block([line for line, _ in kept], [row for _, row in kept])
@@ -87,7 +87,7 @@ class Table:
         self._blocks = chain(taken, self._blocks)
         self._head = head = first_section(head, wanted)
         header = find_header(self.source, head)
-        self._account.record(header_row=header.line)
+        self._report.record(header_row=header.line)
         rows = [(line, cells) for line, cells in head if line >= header.first_row]
         if header.line and len(rows) > 1 and len(header.cells) > 1 and is_rule(rows[0][1]):
             self._rule_line, _ = rows.pop(0)
@@ -112,17 +112,17 @@ class Table:
         numbers = [index for index, kind in self._first.kinds.items() if kind == "number"]
         return numbers[:2] if len(numbers) > 1 else []
 
-    def examples(self) -> Iterator[Columns]:
-        pieces = (piece for piece in self._pieces() if piece.lines)
-        last = next(pieces, None)
-        for piece in pieces:
+    def examples(self) -> Iterator[RowBatch]:
+        batches = (batch for batch in self._batches() if batch.lines)
+        last = next(batches, None)
+        for batch in batches:
             assert last is not None
-            if len(piece.lines) > _LAST_ROWS:
+            if len(batch.lines) > _LAST_ROWS:
                 yield last
-                last = piece
+                last = batch
             else:
-                last = Columns(
-                    [*last.lines, *piece.lines], [a + b for a, b in zip(last.cells, piece.cells, strict=True)]
+                last = RowBatch(
+                    [*last.lines, *batch.lines], [a + b for a, b in zip(last.cells, batch.cells, strict=True)]
                 )
         if last is not None:
             last = self._without_footer(last) if self.source.names is None else last
@@ -131,20 +131,20 @@ class Table:
         yield last
         self._warn_of_rows()
 
-    def _pieces(self) -> Iterator[Columns]:
+    def _batches(self) -> Iterator[RowBatch]:
         """Yields the examples a block at a time. Most blocks have nothing else, and skip the row checks."""
         while block := next(self._blocks, None):
             if self.source.names is not None:
-                yield Columns(block.lines, _transposed(block.rows))
+                yield RowBatch(block.lines, _transposed(block.rows))
                 continue
             if self._totals is None and self._examples < _MAX_GROUP_ROWS:
                 self._look_for_totals(block)
             if (cells := self._plain_columns(block)) is not None:
                 self._examples += len(block.lines)
-                yield Columns(block.lines, cells)
+                yield RowBatch(block.lines, cells)
             else:
                 kept = list(self._examples_in(block))
-                yield Columns(array("q", (line for line, _ in kept)), _transposed([row for _, row in kept]))
+                yield RowBatch(array("q", (line for line, _ in kept)), _transposed([row for _, row in kept]))
 
     def _plain_columns(self, block: Block) -> list[list[str]] | None:
         """Returns a block's columns, unless it may hold rows that are no examples."""
@@ -178,14 +178,14 @@ class Table:
             width = len(cells) or width
             if (is_parted or is_odd) and self._examples and not self._is_parted:
                 if is_parted and self.header.line and self._first.is_note(cells, line - self._break_line):
-                    self._report("left out as a note outside the table", line)
+                    self._note_row("left out as a note outside the table", line)
                     self._is_parted = True
                     continue
                 if self._first.may_start_another(cells) and self._ends_at(rows, place, is_parted=is_parted):
                     self._blocks = iter(())
                     return
             if self._totals and line in self._totals:
-                self._report("left out as a total of other rows", line)
+                self._note_row("left out as a total of other rows", line)
             elif fitted := self._example(line, cells):
                 self._examples += 1
                 yield line, fitted
@@ -207,7 +207,7 @@ class Table:
             for line, row in zip(*each, strict=True)
             if line > self._top and "".join(row).strip() and not any(line in skip for skip in self._skipped)
         )
-        most = _MAX_GROUP_ROWS if self._account.previewing else None
+        most = _MAX_GROUP_ROWS if self._report.previewing else None
         self._totals = find_totals(islice(every, most), width, self._first)
         self.source.share_read = share
 
@@ -232,10 +232,10 @@ class Table:
         header = self.header.cells
         if not any(cells):
             if len(cells) > 1 or len(header) == 1:
-                self._report("left out as empty", line)
+                self._note_row("left out as empty", line)
             return None
         if line == self._rule_line:
-            self._report("left out as nothing but dashes", line)
+            self._note_row("left out as nothing but dashes", line)
             return None
         if len(cells) != len(header):
             # The two may differ by separators at the end of the line.
@@ -266,7 +266,7 @@ class Table:
             kind, advice = "too short", "If only its last cells are missing, set `bad_rows` to `keep`."
             remedies = [Remedy("Fill short rows up", {"bad_rows": "keep"})]
         if self._options.bad_rows is None and self._is_mostly_ragged:
-            self._account.refuse(
+            self._report.refuse(
                 f"{capitalised(self.source.place(line))} {fault}. Most rows do not fit, so check the header, "
                 f"`header_row` and `separator`. {advice}",
                 *remedies,
@@ -279,15 +279,15 @@ class Table:
         widths = [len(row) for line, row in self._head if line > self._top]
         return len(widths) - widths.count(len(self.names)) > max(len(widths) / 2, 2)
 
-    def _without_footer(self, piece: Columns) -> Columns:
+    def _without_footer(self, batch: RowBatch) -> RowBatch:
         """Returns the last examples without the totals and notes below them."""
-        count = len(piece.lines)
-        while count > max(1, len(piece.lines) - _LAST_ROWS):
-            row = [column[count - 1] for column in piece.cells]
+        count = len(batch.lines)
+        while count > max(1, len(batch.lines) - _LAST_ROWS):
+            row = [column[count - 1] for column in batch.cells]
             word, column = next(
                 (cell, column)
-                for cell, column in zip(row, piece.cells, strict=True)
-                if cell or column is piece.cells[-1]
+                for cell, column in zip(row, batch.cells, strict=True)
+                if cell or column is batch.cells[-1]
             )
             rest = [cell for cell in row[row.index(word) + 1 :] if not is_gap(cell)]
             if column.count(word) > 1:
@@ -303,14 +303,14 @@ class Table:
             else:
                 break
             fault, advice = f"is {kind} (`{word[:60]}`), not an example", "If it is one, set it to `keep`."
-            if self._keeps(piece.lines[count - 1], kind, fault, advice):
+            if self._keeps(batch.lines[count - 1], kind, fault, advice):
                 break
             count -= 1
-        return Columns(piece.lines[:count], [column[:count] for column in piece.cells])
+        return RowBatch(batch.lines[:count], [column[:count] for column in batch.cells])
 
     def _keeps(self, line: int, kind: str, fault: str, advice: str = "", *remedies: Remedy) -> bool:
         if self._options.bad_rows is None:
-            self._account.refuse(
+            self._report.refuse(
                 f"{capitalised(self.source.place(line))} {fault}. Set `bad_rows` to `skip` to leave such "
                 f"rows out. {advice}".strip(),
                 Remedy("Leave such rows out", {"bad_rows": "skip"}),
@@ -318,10 +318,10 @@ class Table:
             )
             return False
         keep = self._options.bad_rows == "keep"
-        self._report(f"kept though {kind}" if keep else f"left out as {kind}", line)
+        self._note_row(f"kept though {kind}" if keep else f"left out as {kind}", line)
         return keep
 
-    def _report(self, fate: str, line: int) -> None:
+    def _note_row(self, fate: str, line: int) -> None:
         self._counts[fate] += 1
         if self._counts[fate] <= 5:
             self._reported[fate].append(line)
@@ -335,7 +335,7 @@ class Table:
                 else f"A row of `{self.source.name}` was"
             )
             numbers = ", ".join(map(str, lines)) + (" and more" if count > len(lines) else "")
-            self._account.warn(f"{rows} {fate}: {unit}{'s' * (count > 1)} {numbers}.")
+            self._report.warn(f"{rows} {fate}: {unit}{'s' if count > 1 else ''} {numbers}.")
 
 
 def _is_word(cell: str) -> bool:

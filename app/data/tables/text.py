@@ -3,10 +3,11 @@
 import codecs
 import io
 import re
-from collections.abc import Generator, Iterable
+from collections.abc import Collection, Generator, Iterable
 from pathlib import Path
 
-from app.data.tables.source import Remedy, TableFile, TableRefusal
+from app.data.spelling import clean
+from app.data.tables.base import Remedy, TableFile, TableRefusal
 from app.errors import Refusal
 
 MAX_LINE_LENGTH = 1 << 24
@@ -40,9 +41,9 @@ _DOUBTFUL_LEAD, _SURE_LEAD = 0.02, 0.045
 _OTHER_ALPHABETS = re.compile("[\u0370-\u0e7f]+")  # From Greek to Thai.
 
 
-def settle_encoding(source: TableFile) -> str:
+def resolve_encoding(source: TableFile) -> str:
     encoding = source.options.encoding or _detect(source)
-    source.account.record(encoding=encoding)
+    source.report.record(encoding=encoding)
     return encoding
 
 
@@ -52,14 +53,14 @@ def line_batches(source: TableFile, encoding: str) -> Generator[list[str], None,
     codec = "utf-8-sig" if encoding == "utf-8" else encoding
     with source.path.open("rb") as file, io.TextIOWrapper(file, codec, newline="") as text:
         try:
-            while piece := text.read(_BATCH_CHARACTERS):
+            while chunk := text.read(_BATCH_CHARACTERS):
                 rest = text.readline(MAX_LINE_LENGTH)
                 if len(rest) == MAX_LINE_LENGTH:
                     raise Refusal(
                         f"`{source.name}` has a line of over {MAX_LINE_LENGTH >> 20} MB, the limit."
                     )
                 source.share_read = file.tell() / size
-                yield io.StringIO(piece + rest, newline="").readlines()
+                yield io.StringIO(chunk + rest, newline="").readlines()
         except UnicodeError as error:
             raise undecodable(source, encoding, error) from error
 
@@ -94,7 +95,7 @@ def _detect(source: TableFile) -> str:
     elif lead < _SURE_LEAD:
         raise _too_few_letters(source, sample, best, confidences)
     cell = sample.decode(best, "replace").strip(", ").partition(",")[0]
-    source.account.warn(
+    source.report.warn(
         f"`{source.name}` is not UTF-8. It was read as {LEGACY_ENCODINGS[best]}, which gives `{cell[:40]}`. "
         "If letters look wrong, set `encoding`."
     )
@@ -127,3 +128,15 @@ def non_ascii_sample(path: Path) -> bytes:
         block += file.readline(MAX_LINE_LENGTH)
     cells = dict.fromkeys(cell for cell in re.split(rb'[,;\t\r\n"\0]', block) if not cell.isascii())
     return b",".join([b"", *cells, b""]) if cells else b""
+
+
+def encoding_that_spells(path: Path, words: Collection[str]) -> str | None:
+    """Returns the encoding in which most cells are among `words`, such as a model's columns and classes."""
+    sample, known = non_ascii_sample(path), {word.casefold() for word in words}
+    readings = {name: sample.decode(name, "replace") for name in ("utf-8", *LEGACY_ENCODINGS)}
+    counts = {
+        name: sum(not cell.isascii() and clean(cell).casefold() in known for cell in text.split(","))
+        for name, text in readings.items()
+    }
+    best = [name for name, count in counts.items() if count == max(counts.values()) > 0]
+    return best[0] if len({readings[name] for name in best}) == 1 else None

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.spelling import marks_of, split_unit, to_number
+from app.data.tables.base import Line
 from app.data.tables.header import Row
 from app.data.tables.sections import FirstTable
-from app.data.tables.source import Line
 
 _STEMS = ("tota", "summe", "gesamt", "итог", "合计", "合計", "小计", "小計")
 _SUBTOTAL = re.compile(r"(?:grand |sub[- ]?|sous[- ])total[se]?|(?:zwischen|gesamt)summe|小[计計]")

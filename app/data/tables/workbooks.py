@@ -14,9 +14,18 @@ from xml.parsers.expat import ExpatError
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, PasswordError, SheetVisibleEnum
 
 from app.data.tables import extents, xlsx
+from app.data.tables.base import (
+    Added,
+    Block,
+    FileKind,
+    Line,
+    Placement,
+    ReadReport,
+    TableFile,
+    in_blocks,
+)
 from app.data.tables.options import TableOptions
-from app.data.tables.sheet_choice import MAX_NOTE_ROWS, Outline, data_sheet
-from app.data.tables.source import Added, Block, FileKind, Line, Placement, ReadReport, TableFile, in_blocks
+from app.data.tables.sheet_choice import MAX_NOTE_ROWS, SheetSummary, data_sheet
 from app.data.uploads import Upload
 from app.errors import Refusal, listing
 from app.limits import EMPTY_CELLS, UNPACKED
@@ -34,15 +43,15 @@ _DAMAGE = (
 class Workbook(TableFile):
     unit = "row"
 
-    def __init__(self, upload: Upload, options: TableOptions, account: ReadReport, kind: str) -> None:
-        super().__init__(upload, options, account)
+    def __init__(self, upload: Upload, options: TableOptions, report: ReadReport, kind: str) -> None:
+        super().__init__(upload, options, report)
         self._kind = kind
         self._errors: dict[str, dict[int, dict[int, str]]] = {}
         self._extents: list[extents.Extent] = []
         with self._book() as book:
-            account.record(sheets=book.sheet_names)
+            report.record(sheets=book.sheet_names)
             self._sheet = self._choose_sheet(book)
-        account.record(sheet=self._sheet.name)
+        report.record(sheet=self._sheet.name)
 
     @contextmanager
     def _book(self) -> Iterator[CalamineWorkbook]:
@@ -92,15 +101,15 @@ class Workbook(TableFile):
         if chosen is None:
             raise Refusal(f"`{self.name}` shows no sheet. Set `sheet` to one of {listing(book.sheet_names)}.")
         if others := [name for name in visible if name != chosen]:
-            self.account.warn(
+            self.report.warn(
                 f"Of `{self.name}`, the sheet `{chosen}` was read, and not {listing(others)}. "
                 "Set `sheet` to choose another."
             )
         return loaded[chosen]
 
-    def _outline(self, sheet: CalamineSheet) -> Outline:
+    def _outline(self, sheet: CalamineSheet) -> SheetSummary:
         rows = [cells for _, cells in self._values(sheet)] if sheet.height <= MAX_NOTE_ROWS else []
-        return Outline(sheet.name, sheet.height, sheet.width, rows)
+        return SheetSummary(sheet.name, sheet.height, sheet.width, rows)
 
     def _load(self, book: CalamineWorkbook, name: str) -> CalamineSheet:
         if self._kind == "xlsx":
@@ -161,7 +170,7 @@ class Workbook(TableFile):
             if first <= left == right <= last and top < bottom <= last_row:
                 merges.setdefault(top + 1, []).append((left - first, bottom + 1))
         if merges:
-            self.account.warn(f"In `{self.name}`, a cell merged over several rows counts for each of them.")
+            self.report.warn(f"In `{self.name}`, a cell merged over several rows counts for each of them.")
         return merges
 
     def _text(self, cell: Any) -> str:

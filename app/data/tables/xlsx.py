@@ -20,7 +20,7 @@ KIND = ".xlsx", "application/vnd.openxmlformats-officedocument.spreadsheetml.she
 
 Cells = Sequence[Any]
 
-_MAX_COLUMNS = 16_384
+MAX_COLUMNS = 16_384
 _ROW = re.compile(
     r"<(?P<prefix>(?:\w+:)?)row\b(?P<attributes>[^>]*?)(?:/>|>(?P<cells>.*?)</(?P=prefix)row>)", re.S
 )
@@ -88,8 +88,8 @@ def _extended(content: str, rows: Mapping[int, Cells]) -> str:
         default=0,
     )
     last = used + max(map(len, rows.values()))
-    if last > _MAX_COLUMNS:
-        raise Refusal(f"A sheet has room for {_MAX_COLUMNS:,} columns, but this needs {last:,}. Use CSV.")
+    if last > MAX_COLUMNS:
+        raise Refusal(f"A sheet has room for {MAX_COLUMNS:,} columns, but this needs {last:,}. Use CSV.")
     line = 0
 
     def extend(row: re.Match[str]) -> str:
@@ -130,7 +130,7 @@ def _cell(prefix: str, address: str, value: str | float) -> str:
     return re.sub("</?", lambda bracket: bracket[0] + prefix, cell) if prefix else cell
 
 
-@lru_cache(maxsize=_MAX_COLUMNS)
+@lru_cache(maxsize=MAX_COLUMNS)
 def column_number(letters: str) -> int:
     return reduce(lambda number, letter: 26 * number + ord(letter) - ord("A") + 1, letters.upper()[:7], 0)
 

@@ -96,14 +96,14 @@ def read_arrays(path: Path) -> dict[str, Any]:
 
 
 @contextmanager
-def complaining_of(path: Path) -> Iterator[None]:
+def refusing_unreadable(path: Path) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError, BadZipFile) as error:
         raise Refusal(f"{path} cannot be read: {error}") from error
 
 
-def answer(work: Callable[[], Any]) -> None:
+def print_result(work: Callable[[], Any]) -> None:
     """Prints the result as JSON, or else why there is none."""
     try:
         print(json.dumps(work(), indent=1))

@@ -8,28 +8,28 @@ from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
 from app.errors import Refusal, listing
-from app.exporting.script.network import complaining_of, read_arrays
+from app.exporting.script.network import read_arrays, refusing_unreadable
 from app.exporting.script.tables import Rows, ScriptOptions, open_text, read_delimited
 from app.learning.preprocessing import Preprocessing
 from app.learning.raw import find_columns, header_of, lone_text
 
 
-def revived(hint: Any, stored: Any) -> Any:
+def from_json(hint: Any, stored: Any) -> Any:
     """Returns JSON as the type that `hint` names. In a union, `kind` or `task` tells the classes apart."""
     options = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
     if isinstance(stored, list):
         item = next(get_args(option)[0] for option in options if get_origin(option) is tuple)
-        return tuple(revived(item, each) for each in stored)
+        return tuple(from_json(item, each) for each in stored)
     if not isinstance(stored, dict):
         return stored
     if get_origin(hint) is dict:
-        return {key: revived(get_args(hint)[1], value) for key, value in stored.items()}
+        return {key: from_json(get_args(hint)[1], value) for key, value in stored.items()}
     tag = "task" if "task" in stored else "kind"
     kinds = (each for each in options if is_dataclass(each))
     kind: Any = next((each for each in kinds if getattr(each, tag, None) in (None, stored.get(tag))), None)
     if kind is None or stored.keys() - {each.name for each in fields(kind)}:
         raise Refusal("This model is from a newer Layersmith than this script. Use the model's own script.")
-    return kind(**{at.name: revived(at.type, stored[at.name]) for at in fields(kind) if at.name in stored})
+    return kind(**{at.name: from_json(at.type, stored[at.name]) for at in fields(kind) if at.name in stored})
 
 
 def lone_column(preprocessing: Preprocessing, kind: str, source: object) -> str:
@@ -43,7 +43,7 @@ def lone_column(preprocessing: Preprocessing, kind: str, source: object) -> str:
 
 def read_rows(path: Path, options: ScriptOptions, preprocessing: Preprocessing) -> Rows:
     """Returns the rows as they are written, with the images that they name."""
-    with complaining_of(path):
+    with refusing_unreadable(path):
         found = _parsed(path, options, preprocessing)
     rows = found.rows
     if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
@@ -72,6 +72,6 @@ def _parsed(path: Path, options: ScriptOptions, preprocessing: Preprocessing) ->
             column, source = lone_text(preprocessing), open_text(path, options, preprocessing)
             lines = [line.rstrip("\r\n") for line in source.lines() if line.strip()]
             if column and len(names := header_of("".join(lines[:1]), column)) < 2:
-                return Rows([{column: line} for line in lines[len(names) :]], None, source.account.warnings)
+                return Rows([{column: line} for line in lines[len(names) :]], None, source.report.warnings)
             return read_delimited(path, options, preprocessing)
     return Rows([{lone_column(preprocessing, "image", path): path.name}])

@@ -10,8 +10,8 @@ import numpy as np
 
 from app.data.dataset import GapRules, Spelling
 from app.errors import Refusal
-from app.exporting.script.network import OnnxNetwork, TorchNetwork, answer
-from app.exporting.script.reading import lone_column, read_rows, revived
+from app.exporting.script.network import OnnxNetwork, TorchNetwork, print_result
+from app.exporting.script.reading import from_json, lone_column, read_rows
 from app.exporting.script.tables import ScriptOptions, add_table_options
 from app.learning.preprocessing import Preprocessing
 from app.learning.raw import InputReader
@@ -23,11 +23,11 @@ class Predictor:
     def __init__(self, onnx: str | Path | None = None) -> None:
         self.network = TorchNetwork() if onnx is None else OnnxNetwork(onnx)
         stored = self.network.description
-        self.preprocessing: Preprocessing = revived(Preprocessing, stored["preprocessing"])
+        self.preprocessing: Preprocessing = from_json(Preprocessing, stored["preprocessing"])
         self.reader = InputReader(
             self.preprocessing,
-            revived(GapRules, stored.get("gap_rules", {})),
-            revived(dict[str, Spelling], stored.get("spellings", {})),
+            from_json(GapRules, stored.get("gap_rules", {})),
+            from_json(dict[str, Spelling], stored.get("spellings", {})),
         )
 
     def predict(self, rows: Sequence[Mapping[str, Any]], threshold: float | None = None) -> dict[str, Any]:
@@ -61,7 +61,7 @@ def main(usage: str) -> None:
     )
     add_table_options(parser)
     asked = parser.parse_args()
-    answer(lambda: _predict(asked))
+    print_result(lambda: _predict(asked))
 
 
 def _predict(asked: argparse.Namespace) -> dict[str, Any]:

@@ -8,11 +8,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from app.data.known_words import encoding_that_spells
+from app.data.tables.base import ReadReport
 from app.data.tables.delimited import Delimited
 from app.data.tables.notation import SEPARATOR_NAMES
-from app.data.tables.source import ReadReport
 from app.data.tables.table import Table
+from app.data.tables.text import encoding_that_spells
 from app.data.uploads import Upload
 from app.learning.preprocessing import Preprocessing
 from app.learning.raw import known_words
@@ -84,7 +84,7 @@ def read_delimited(path: Path, options: ScriptOptions, preprocessing: Preprocess
     table = Table(source := open_text(path, options, preprocessing))
     rows = [
         dict(zip(table.names, cells, strict=True))
-        for piece in table.examples()
-        for cells in zip(*piece.cells, strict=True)
+        for batch in table.examples()
+        for cells in zip(*batch.cells, strict=True)
     ]
-    return Rows(rows, source.separator, source.account.warnings)
+    return Rows(rows, source.separator, source.report.warnings)

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from app.errors import Refusal, listing
-from app.exporting.script.network import TorchNetwork, answer, complaining_of, read_arrays
+from app.exporting.script.network import TorchNetwork, print_result, read_arrays, refusing_unreadable
 
 
 def predict(path: Path) -> dict[str, Any]:
     network = TorchNetwork()
-    with complaining_of(path):
+    with refusing_unreadable(path):
         tensors = read_arrays(path) if path.suffix == ".npz" else dict(json.loads(path.read_bytes()))
     if missing := [name for name in network.ports["inputs"] if name not in tensors]:
         raise Refusal(f"{path} has no batch for the Input {listing(missing)}.")
@@ -21,4 +21,4 @@ def predict(path: Path) -> dict[str, Any]:
 def main(usage: str) -> None:
     parser = argparse.ArgumentParser(description=usage, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("file", type=Path)
-    answer(lambda: predict(parser.parse_args().file))
+    print_result(lambda: predict(parser.parse_args().file))

@@ -9,12 +9,12 @@ import numpy as np
 
 from app.data.dataset import Rows
 from app.errors import Refusal
-from app.inference.explaining.columns import drawn
+from app.inference.explaining.columns import subsample
 from app.inference.explaining.subject import as_arrays
 from app.inference.explaining.swapping import places_of, swapped, work_per_sample
 from app.inference.held_out import open_dataset, samples_to_score
 from app.inference.predicting import Model
-from app.inference.scoring import Key, finite, loaded
+from app.inference.scoring import ModelKey, check_finite, loaded
 from app.learning.lineage import Lineage
 from app.learning.metrics import EvalSet, Outputs
 from app.learning.runtime import batch_size_for
@@ -30,7 +30,7 @@ _MAX_VALUES = 1 << 25
 
 
 @dataclass(frozen=True)
-class Shuffling:
+class ImportanceOptions:
     dataset_id: int
     split: str | None = None
     repeats: int = 5
@@ -40,7 +40,7 @@ class Shuffling:
     copies: Lineage = ()
 
 
-def importance(key: Key, asked: Shuffling, folder: Path, scratch: Path) -> dict[str, Any]:
+def importance(key: ModelKey, asked: ImportanceOptions, folder: Path, scratch: Path) -> dict[str, Any]:
     model = loaded(key)
     split, samples, warnings = samples_to_score(
         model.recipe, open_dataset(model.recipe, folder), asked.dataset_id, asked.split, asked.copies
@@ -48,14 +48,16 @@ def importance(key: Key, asked: Shuffling, folder: Path, scratch: Path) -> dict[
     return measure_importance(model, samples, asked, scratch) | {"split": split, "warnings": warnings}
 
 
-def measure_importance(model: Model, pool: Samples, asked: Shuffling, scratch: Path) -> dict[str, Any]:
+def measure_importance(
+    model: Model, pool: Samples, asked: ImportanceOptions, scratch: Path
+) -> dict[str, Any]:
     preprocessing = model.preprocessing(asked.threshold)
     columns = places_of(preprocessing)
     if len(pool) < 2:
         raise Refusal("Shuffling a column takes two rows or more, and there is only one.")
     # RandomState, because its stream is frozen: a seed gives the same figures after NumPy is upgraded.
     random = np.random.RandomState(asked.seed)
-    samples = drawn(pool, _row_count(model, asked, len(columns), len(pool)), random)
+    samples = subsample(pool, _row_count(model, asked, len(columns), len(pool)), random)
     orders = [random.permutation(len(samples)) for _ in range(asked.repeats)]
     eval_set = EvalSet(preprocessing, model.recipe.objective, samples, scratch)
     inputs = as_arrays(eval_set.examples.inputs)
@@ -70,11 +72,11 @@ def measure_importance(model: Model, pool: Samples, asked: Shuffling, scratch: P
             for name, target in preprocessing.targets.items()
         }
 
-    metrics, found = finite(eval_set.measure(model.predictor)), {}
+    metrics, found = check_finite(eval_set.measure(model.predictor)), {}
     for column in columns:
-        scores = [finite(eval_set.score(partial(shuffled, column, order))) for order in orders]
+        scores = [check_finite(eval_set.score(partial(shuffled, column, order))) for order in orders]
         found[column] = {
-            name: _harm(name, metrics[name], [each[name] for each in scores]) for name in metrics
+            name: _degradation(name, metrics[name], [each[name] for each in scores]) for name in metrics
         }
     ranked = sorted(found, key=lambda column: -found[column]["loss"]["mean"])
     return {
@@ -86,7 +88,7 @@ def measure_importance(model: Model, pool: Samples, asked: Shuffling, scratch: P
     }
 
 
-def _row_count(model: Model, asked: Shuffling, columns: int, rows: int) -> int:
+def _row_count(model: Model, asked: ImportanceOptions, columns: int, rows: int) -> int:
     work = (columns * asked.repeats + 1) * work_per_sample(model.predictor.network)
     most = min(_MAX_WORK // work, _MAX_VALUES // model.preprocessing(None).widest)
     usual = min(_USUAL_ROWS, max(_MIN_ROWS, min(most, _USUAL_WORK // work)))
@@ -98,6 +100,6 @@ def _row_count(model: Model, asked: Shuffling, columns: int, rows: int) -> int:
     return count
 
 
-def _harm(metric: str, intact: float, scores: list[float]) -> dict[str, float]:
+def _degradation(metric: str, intact: float, scores: list[float]) -> dict[str, float]:
     changes = intact - np.array(scores) if higher_is_better(metric) else np.array(scores) - intact
     return {"mean": float(changes.mean()), "std": float(changes.std())}

@@ -11,12 +11,12 @@ from app.data.dataset import Dataset
 from app.data.pixel_limit import check_pixels
 from app.errors import Refusal
 from app.inference.explaining.columns import explain_columns
-from app.inference.explaining.images import explain_pictures
+from app.inference.explaining.grad_cam import explain_pictures
 from app.inference.explaining.subject import Subject, choose_label
 from app.inference.explaining.words import explain_texts
 from app.inference.held_out import open_dataset
 from app.inference.predicting import Model
-from app.inference.scoring import Key, loaded
+from app.inference.scoring import ModelKey, loaded
 from app.learning.preprocessing import Preprocessing
 from app.learning.runtime import warnings_for
 from app.learning.samples import Samples
@@ -24,7 +24,7 @@ from engine.errors import suggest
 
 
 @dataclass(frozen=True)
-class Explaining:
+class ExplanationOptions:
     rows: list[dict[str, Any]] | None = None
     row: int | None = None
     output: str | None = None
@@ -34,12 +34,12 @@ class Explaining:
     threshold: float | None = None
 
 
-def explain(key: Key, asked: Explaining, folder: Path | None) -> dict[str, Any]:
+def explain(key: ModelKey, asked: ExplanationOptions, folder: Path | None) -> dict[str, Any]:
     model = loaded(key)
     return explain_sample(model, asked, open_dataset(model.recipe, folder) if folder else None)
 
 
-def explain_sample(model: Model, asked: Explaining, dataset: Dataset | None) -> dict[str, Any]:
+def explain_sample(model: Model, asked: ExplanationOptions, dataset: Dataset | None) -> dict[str, Any]:
     """Explains a sample. `dataset` holds the `row`, and the rows that its columns are compared with."""
     preprocessing = model.preprocessing(asked.threshold)
     sample, output = _sample(model, asked, dataset), _output(preprocessing, asked.output)
@@ -76,7 +76,7 @@ def _output(preprocessing: Preprocessing, asked: str | None) -> str:
     return asked or min(targets, key=lambda name: bool(targets[name].why_unexplained))
 
 
-def _sample(model: Model, asked: Explaining, dataset: Dataset | None) -> Samples:
+def _sample(model: Model, asked: ExplanationOptions, dataset: Dataset | None) -> Samples:
     preprocessing = model.preprocessing(None)
     timeline = preprocessing.timeline
     if dataset is None or asked.row is None:

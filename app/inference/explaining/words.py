@@ -29,26 +29,26 @@ def explain_texts(subject: Subject) -> tuple[list[dict[str, Any]], list[str]]:
                 warnings.append(f"`{feature.column}` has over {MAX_LISTED_WORDS:,} words, too many to list.")
                 continue
             omissions = feature.omissions(text, spans)
-            falls = _falls(subject, name, feature, place, islice(omissions, MAX_WORDS))
+            drops = _score_drops(subject, name, feature, place, islice(omissions, MAX_WORDS))
             if next(omissions, None):
                 warnings.append(f"Only the first {MAX_WORDS:,} words of `{feature.column}` are explained.")
             ends = [start for start, _ in spans[1:]] + [len(text)]
             words = [
-                {"text": text[start:stop], "after": text[stop:end], "attribution": falls.get((start, stop))}
+                {"text": text[start:stop], "after": text[stop:end], "attribution": drops.get((start, stop))}
                 for (start, stop), end in zip(spans, ends, strict=False)
             ]
             found.append({"column": feature.column, "words": words})
     return found, warnings
 
 
-def _falls(
+def _score_drops(
     subject: Subject, name: str, feature: Feature, place: slice, omissions: Omissions
 ) -> dict[TextSpan, float]:
-    falls: dict[TextSpan, float] = {}
+    drops: dict[TextSpan, float] = {}
     while some := list(islice(omissions, _WORDS_AT_ONCE)):
         _, inputs = subject.copies(len(some))
         column = Column.packed(feature.column, "text", (text.encode() for _, text in some))
         inputs[name].reshape(len(some), -1)[:, place] = feature.encode(column, np.arange(len(some)))
         for (spans, _), score in zip(some, subject.scores(subject.outputs(inputs), inputs), strict=True):
-            falls |= dict.fromkeys(spans, subject.score - float(score))
-    return falls
+            drops |= dict.fromkeys(spans, subject.score - float(score))
+    return drops

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from app.data.dataset import Column, Rows
-from app.data.images import picture_at, plain, png_of
+from app.data.images import picture_at, png_of, to_grey_or_rgb
 from app.errors import Refusal
 from app.learning.features.base import BaseFeature, ByteEncoding, CellSpec, squeezed
 from app.learning.scaling import Floats, Scaling, check_channels, scaled, subsample, unscaled
@@ -169,7 +169,8 @@ class ImageFeature(BaseFeature):
         if isinstance(column, PartlyResizedColumn) and row in column.framed:
             return column.framed[row].reshape(-1).astype(np.float32)
         least_side = self.decoding_margin * max(self._sides) if self.resize else None
-        picture, (height, width) = plain(picture_at(column, row, least_side), self.channels), self.size
+        picture = to_grey_or_rgb(picture_at(column, row, least_side), self.channels)
+        height, width = self.size
         resample = Image.Resampling[self.interpolation.upper()]
         resized_height, resized_width = self._resized(picture.height, picture.width)
         top, left = round((resized_height - height) / 2), round((resized_width - width) / 2)

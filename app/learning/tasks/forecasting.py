@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 
 from app.data.dataset import Column
-from app.data.far_targets import Evidence
 from app.data.outliers import is_sentinel
+from app.data.target_outliers import TargetInputs
 from app.errors import listing
 from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats, Scaling, blocks, scaled, subsample, unscaled
@@ -53,7 +53,9 @@ class Forecasting(NumericColumnsTask):
         steps, previous = samples.steps, np.arange(len(samples.dataset))
         follows = steps.series[1:] == steps.series[:-1]
         previous[steps.rows[1:][follows]] = steps.rows[:-1][follows]
-        evidence = Evidence([each for each in inputs if each.name not in self.sources], previous, self.window)
+        evidence = TargetInputs(
+            [each for each in inputs if each.name not in self.sources], previous, self.window
+        )
         levels = self._with_statistics(samples.dataset, rows, normalize, evidence, moments)
         if levels.scaling is None:
             return levels

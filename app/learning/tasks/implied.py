@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.data.dataset import Column, Dataset
-from app.data.targets import read_numbers
+from app.data.targets import infer_target_kind
 from app.learning.tasks.base import TASKS, TargetRequest
 from app.learning.tasks.classification import Classification
 from app.learning.tasks.multilabel import lists_labels
@@ -32,7 +32,7 @@ def implied_task(dataset: Dataset, columns: list[Column], *, is_timed: bool = Fa
         return ImpliedTask("regression")
     if column.type in ("category", "text"):
         return ImpliedTask("classification", "multilabel" if lists_labels(column) else None)
-    reading = read_numbers(column, dataset)
+    reading = infer_target_kind(column, dataset)
     task_name, other, taken = (
         ("classification", "regression", "classes")
         if reading.are_classes

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from app.data.dataset import Column, Dataset, Rows, number_label
-from app.data.far_targets import Evidence
 from app.data.outliers import SAMPLED_ROWS
+from app.data.target_outliers import TargetInputs
 from app.errors import Refusal, listing
 from app.learning.clipping import OutlierLimits, check_limits
 from app.learning.features.base import CellSpec
@@ -108,7 +108,12 @@ class NumericColumnsTask(NumericTask):
         return "the mean"
 
     def _with_statistics(
-        self, dataset: Dataset, rows: Rows, normalize: bool, evidence: Evidence, moments: Floats | None = None
+        self,
+        dataset: Dataset,
+        rows: Rows,
+        normalize: bool,
+        evidence: TargetInputs,
+        moments: Floats | None = None,
     ) -> Self:
         """Returns the target with the statistics of these rows. Those of series come with their `moments`."""
         columns = [dataset[name] for name in self.sources]

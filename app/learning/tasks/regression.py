@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 
 from app.data.dataset import Column, Dataset
-from app.data.far_targets import Evidence
+from app.data.target_outliers import TargetInputs
 from app.data.targets import classes_differ, in_quartiles
 from app.learning.samples import Samples
 from app.learning.scaling import Floats, blocks, scaled, unscaled
@@ -27,7 +27,7 @@ class Regression(NumericColumnsTask, ConstantBaselineTask):
 
     def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column]) -> Self:
         values = self._values(samples.dataset, self._thinned(samples.rows))
-        fitted = self._with_statistics(samples.dataset, samples.rows, normalize, Evidence(inputs))
+        fitted = self._with_statistics(samples.dataset, samples.rows, normalize, TargetInputs(inputs))
         return replace(fitted, median=tuple(np.median(values, axis=0).tolist()))
 
     @property

@@ -25,7 +25,7 @@ def serialized(model: ModelProto, weights: Sequence[StreamedTensor]) -> Iterator
             "Download it for PyTorch instead."
         )
     parts: Iterable[Iterable[bytes]] = (
-        chain([start], tensor.pieces) for start, tensor in zip(starts, weights, strict=True)
+        chain([start], tensor.chunks) for start, tensor in zip(starts, weights, strict=True)
     )
     return chain([head, graph], chain.from_iterable(parts))
 

@@ -5,7 +5,7 @@ import pytest
 import safetensors.numpy
 
 from app.data.dataset import Column, Dataset
-from app.pretrained.backbones import BACKBONES, Start
+from app.pretrained.backbones import BACKBONES, StoredBackbone
 from app.suggestions import suggesting
 from engine.document import setup
 from tests.support.client import Client, until
@@ -102,7 +102,7 @@ def test_grey_images_are_prepared_as_the_backbone_expects():
     pixels = np.random.default_rng(0).integers(0, 256, (20, 1, 8, 8), np.uint8)
     dataset = Dataset([Column("scan", "image", pixels), Column("y", "number", np.arange(20) % 3.0)])
     made = suggesting.suggestion_for(
-        dataset, suggesting.SuggestionRequest(dataset_id=1, target="y"), Start(BACKBONES[SMALL], 1)
+        dataset, suggesting.SuggestionRequest(dataset_id=1, target="y"), StoredBackbone(BACKBONES[SMALL], 1)
     )
     assert setup(made.graph).network.input_shapes == {"image": (3, 224, 224)}
     assert "at 224×224" in " ".join(made.reasons)

@@ -27,7 +27,7 @@ def test_streamed_tensors_arrive_as_arrays_or_in_pieces():
         np.testing.assert_array_equal(array, ARRAYS[name], strict=True)
     assert read_whole(pipe) == "next"
     for name, tensor in read_streaming(pipe, partial(read_exactly, pipe)).items():
-        assert (tensor.shape, b"".join(tensor.pieces)) == (ARRAYS[name].shape, ARRAYS[name].tobytes())
+        assert (tensor.shape, b"".join(tensor.chunks)) == (ARRAYS[name].shape, ARRAYS[name].tobytes())
     assert read_whole(pipe) == "next"
 
 
@@ -36,4 +36,4 @@ def test_half_a_tensor_is_never_taken_for_a_whole_one():
         read_whole(io.BytesIO(sent()[:-100]))
     pipe = io.BytesIO(sent()[:-100])
     with pytest.raises(EOFError):
-        list(read_streaming(pipe, partial(read_exactly, pipe))["large"].pieces)
+        list(read_streaming(pipe, partial(read_exactly, pipe))["large"].chunks)

@@ -2,7 +2,7 @@ import pytest
 
 from app.data.dataset import DateOrder, Spelling
 from app.data.date_column import date_column
-from app.data.readers.date_texts import new_date_column
+from app.data.readers.conversion import new_date_column
 
 
 def read(texts: list[str], order: DateOrder | None = None, **spelling) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from app.data.images import picture_at, plain
+from app.data.images import picture_at, to_grey_or_rgb
 from app.errors import Refusal
 from tests.support.data import npz, shared_file
 from tests.support.pictures import noise, pictures, png, saved, zipped
@@ -148,13 +148,15 @@ def test_a_photo_taken_sideways_equals_the_upright_one(read, form):
     exif[0x0112] = 6  # "Turn it a quarter clockwise to show it."
     image = read(("phone", saved(np.rot90(upright), form, exif=exif, lossless=True)))["image"]
     assert image.shape == (3, 32, 64)
-    np.testing.assert_allclose(plain(picture_at(image, 0), 3), upright, atol=2)
+    np.testing.assert_allclose(to_grey_or_rgb(picture_at(image, 0), 3), upright, atol=2)
 
 
 def test_a_16_bit_png_keeps_its_levels(read):
     image = read(("deep.png", saved(np.array([[0, 32768, 65535]], np.uint16))))["image"]
     assert image.shape == (1, 1, 3)
-    np.testing.assert_allclose(np.asarray(plain(picture_at(image, 0), 1)) / 255, [[0, 0.5, 1]], atol=1e-4)
+    np.testing.assert_allclose(
+        np.asarray(to_grey_or_rgb(picture_at(image, 0), 1)) / 255, [[0, 0.5, 1]], atol=1e-4
+    )
 
 
 def test_any_mode_and_size_is_taken_and_the_usual_shape_is_the_median(read):

@@ -12,12 +12,13 @@ from sklearn import metrics
 
 from app.data.dataset import Column
 from app.errors import NotFound, Refusal
+from app.evaluations.csv_export import write_csv
 from app.evaluations.curves import class_scores, confusion_cells, curves
-from app.evaluations.exporting import write_csv
+from app.evaluations.evaluate import evaluate, evaluate_and_keep
 from app.evaluations.results import ResultFiles, Results
-from app.evaluations.running import evaluate, evaluate_and_keep
-from app.inference.held_out import Evaluating, samples_to_score
+from app.inference.held_out import EvaluationOptions, samples_to_score
 from app.inference.predicting import Model
+from app.inference.scoring import open_model
 from app.jobs.resolve import resolve
 from app.jobs.spec import JobSettings
 from app.learning.metrics import EvalSet
@@ -51,9 +52,11 @@ def evaluated(tmp_path, monkeypatch):
         }
         resolved.network.set_states(weights)
         dataset.save(tmp_path / "dataset")
-        asked, shares = Evaluating(2, None, 7, threshold), []
+        asked, shares = EvaluationOptions(2, None, 7, threshold), []
         folders = tmp_path / "dataset", tmp_path / "kept"
-        scores = evaluate_and_keep(graph, recipe, weights, 1, asked, *folders, shares.append)
+        scores = evaluate_and_keep(
+            lambda: open_model(graph, recipe, weights, 1), asked, *folders, shares.append
+        )
         assert shares == sorted(shares)
         assert shares[-1] == 1
 

@@ -60,7 +60,7 @@ def test_bare_weights_from_this_server_get_their_lineage_back(released, tmp_path
         states = recipe.network(model.graph).get_states()
         store.chunks.put(lease, Part.WEIGHTS, [(name, each, True) for name, each in states.items()])
         original = store.checkpoints.add(model, dump_recipe(recipe), lease, None, False)
-    (tmp_path / "bare.npz").write_bytes(b"".join(download(store, original, "npz").pieces))
+    (tmp_path / "bare.npz").write_bytes(b"".join(download(store, original, "npz").chunks))
     plain = store.models.create(
         "plain",
         chain(

@@ -5,7 +5,7 @@ import pytest
 
 from app.data.dataset import Column
 from app.data.findings import findings
-from app.inference.explaining.sample import Explaining, explain_sample
+from app.inference.explaining.sample import ExplanationOptions, explain_sample
 from app.learning.fitting import fit
 from app.learning.spec import JobData
 from app.learning.target_encoding import training_examples
@@ -45,7 +45,10 @@ def test_a_model_learns_each_shop_and_explains_it(tmp_path):
     rows = [{"shop_id": each, "x": 0} for each in (*columns["shop_id"].texts([effect.argmax()]), "new")]
     best, new = (each["value"] for each in run.predict(rows))
     assert (best, new) == pytest.approx((effect.max(), 0), abs=0.5)
-    assert explain_sample(run.model, Explaining(rows=rows[:1]), dataset)["columns"][0]["column"] == "shop_id"
+    assert (
+        explain_sample(run.model, ExplanationOptions(rows=rows[:1]), dataset)["columns"][0]["column"]
+        == "shop_id"
+    )
 
 
 def test_only_a_class_that_training_lacks_is_called_unseen():

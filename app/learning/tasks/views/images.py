@@ -7,7 +7,7 @@ from PIL import Image
 
 from app.data.browsing import VOID_COLOUR, class_colour
 from app.data.dataset import Rows
-from app.data.images import picture_at, shown
+from app.data.images import for_display, picture_at
 from app.learning.features.base import squeezed
 from app.learning.features.images import WHITE
 from app.learning.input_encoder import InputEncoder
@@ -115,7 +115,7 @@ class SegmentationView(EvaluationView[Segmentation]):
         """Returns the image in grey, so that the only colours are the mask's."""
         column, row = self.samples.dataset[self.target.image], int(self.samples[[place]].rows[0])
         if column.type == "image":
-            return shown(picture_at(column, row, size)).convert("L")
+            return for_display(picture_at(column, row, size)).convert("L")
         levels = column.values[row].reshape(-1, *self.target.size).mean(axis=0)
         return _drawn((levels - levels.min()) * WHITE / (np.ptp(levels) or 1))
 

@@ -4,8 +4,8 @@ import pytest
 
 from app.data.date_column import date_column
 from app.data.importing import preview
-from app.data.known_words import encoding_that_spells
 from app.data.tables import TableOptions, append_columns, preview_table, read_tables
+from app.data.tables.text import encoding_that_spells
 from app.errors import Refusal
 from tests.app.data.tables.saving import as_csv, as_xlsx, cells, column, one_column
 

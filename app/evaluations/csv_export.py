@@ -10,8 +10,8 @@ import numpy as np
 from app.background.process import Channel, Child
 from app.data.dataset import Dataset, Rows, number_label
 from app.data.scanning import release_pages
-from app.data.spelling import inert
-from app.data.tables.header import numbered_apart
+from app.data.spelling import escape_formulas
+from app.data.tables.header import unique_names
 from app.evaluations.results import ResultFiles, Results
 from app.learning.row_origins import origin_cells
 from app.learning.scaling import blocks
@@ -24,16 +24,16 @@ _VALUES_AT_ONCE = 1 << 17
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 
 
-def export(source: ResultFiles, output: str | None, threshold: float | None) -> Generator[bytes]:
+def export(files: ResultFiles, output: str | None, threshold: float | None) -> Generator[bytes]:
     """Yields the CSV from a child process, since a million rows would keep the server busy for seconds."""
     with closing(Child(_send_csv)) as child:
-        child.send((source, output, threshold))
+        child.send((files, output, threshold))
         yield from iter(child.receive, None)
 
 
 def _send_csv(channel: Channel) -> None:
-    source, output, threshold = channel.receive()
-    for text in write_csv(Results(source), output, threshold):
+    files, output, threshold = channel.receive()
+    for text in write_csv(Results(files), output, threshold):
         channel.send(text.encode())
     channel.send(None)
 
@@ -53,7 +53,7 @@ def write_csv(results: Results, output: str | None = None, threshold: float | No
         return [*_own_cells(dataset, rows), *_added_cells(heads, places), *origins]
 
     # The dataset's columns keep their names. Excel needs the mark to read UTF-8.
-    *titles, number = numbered_apart([*(title for title, _ in columns(np.arange(1))), "row"])
+    *titles, number = unique_names([*(title for title, _ in columns(np.arange(1))), "row"])
     yield "\ufeff" + ",".join(map(_written, [number, *titles])) + "\r\n"
     width = len(titles) + sum(len(head.classes) for head in heads.values())
     for block in blocks(len(samples), width, _VALUES_AT_ONCE):
@@ -90,5 +90,5 @@ def _own_cells(dataset: Dataset, rows: Rows) -> Iterator[Written]:
 def _written(cell: str | float | None) -> str:
     if not isinstance(cell, str):
         return "" if cell is None or cell != cell else number_label(cell)
-    text = inert(cell)
+    text = escape_formulas(cell)
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

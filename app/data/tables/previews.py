@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from app.data.dataset import Column
-from app.data.tables.source import Remedy
+from app.data.browsing import rows_to_json
+from app.data.dataset import Column, Dataset
+from app.data.tables.base import Remedy
 
 _COMPARED_ROWS, _COMPARED_COLUMNS = 3, 4
 
 
-class Trial(NamedTuple):
+class RemedyPreview(NamedTuple):
     """Holds what a remedy reads, and what is refused next."""
 
     remedy: Remedy
@@ -18,7 +19,7 @@ class Trial(NamedTuple):
     error: str | None
 
 
-def side_by_side(trials: Sequence[Trial]) -> list[dict[str, Any]]:
+def side_by_side(trials: Sequence[RemedyPreview]) -> list[dict[str, Any]]:
     """Returns each remedy with a few cells from where the readings first differ."""
     row, index = _first_difference([trial.columns for trial in trials])
     compared = []
@@ -48,11 +49,4 @@ def _first_difference(readings: Sequence[list[Column]]) -> tuple[int, int]:
 
 def rows_as_json(columns: Sequence[Column], start: int, most: int) -> list[dict[str, Any]]:
     stop = min(start + most, len(columns[0].values)) if columns else 0
-    return [{each.name: _to_json(each, row) for each in columns} for row in range(start, stop)]
-
-
-def _to_json(column: Column, row: int) -> str | float | None:
-    (text,) = column.texts([row])
-    if text and column.type == "number":
-        return int(text) if text.lstrip("-").isdecimal() else float(text)
-    return text or None
+    return rows_to_json(Dataset(list(columns)), range(start, stop))

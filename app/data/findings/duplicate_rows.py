@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from app.data.dataset import Column, Dataset, Rows
-from app.data.fingerprints import Keys, among, mixed
+from app.data.fingerprints import Keys, combine_keys, isin
 from app.data.scanning import seeded_rows
 
 _MAX_ROWS = 250_000
@@ -37,14 +37,14 @@ def _repeats(inputs: Sequence[Column], train: range, held_out: range) -> tuple[R
     if not bulky and np.count_nonzero(np.diff(np.sort(keys[0]))) + 1 < len(keys[0]) / 2:
         return sides[1][:0], exact  # So few combinations are bound to come again.
     # Contents are slow to read, so only those of rows that match in all else are.
-    matching = [among(keys[0], keys[1]), among(keys[1], keys[0])]
+    matching = [isin(keys[0], keys[1]), isin(keys[1], keys[0])]
     for side, (rows, matches) in enumerate(zip(sides, matching, strict=True)):
         read = np.flatnonzero(matches)[: _affordable(bulky, rows[matches])]
         exact &= len(read) == matches.sum()
         sides[side], keys[side] = rows[read], keys[side][read]
         for column in bulky:
-            keys[side] = mixed(keys[side], _checksums(column, sides[side]))
-    repeats = sides[1][among(keys[1], keys[0])]
+            keys[side] = combine_keys(keys[side], _checksums(column, sides[side]))
+    repeats = sides[1][isin(keys[1], keys[0])]
     return repeats, exact
 
 
@@ -53,10 +53,10 @@ def _quick_keys(inputs: Sequence[Column], rows: Rows) -> Keys:
     keys = np.zeros(len(rows), np.uint64)
     for column in inputs:
         if column.blob is not None:
-            keys = mixed(keys, np.diff(column.values[rows])[:, 0].astype(np.uint64))
+            keys = combine_keys(keys, np.diff(column.values[rows])[:, 0].astype(np.uint64))
         elif column.values.ndim == 1:
             # One pattern of bits for either zero, and one for any NaN.
-            keys = mixed(keys, np.fmin(column.values[rows] + 0.0, np.inf).view(np.uint64))
+            keys = combine_keys(keys, np.fmin(column.values[rows] + 0.0, np.inf).view(np.uint64))
     return keys
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.data.dataset import GAP, SECONDS_PER_DAY, Column, Rows
-from app.data.outliers import MIN_GAP, NO_FENCES, SENTINEL_GAP, Values, fences_of, is_nines, is_sentinel
-from app.data.predictability import Clue, Flags, are_predictable
+from app.data.dataset import GAP, SECONDS_PER_DAY, Column, Flags, Floats, Rows
+from app.data.outliers import MIN_GAP, NO_FENCES, SENTINEL_GAP, fences_of, is_nines, is_sentinel
+from app.data.predictability import InputValues, are_predictable
 
 _MAX_FAR_ROWS = 2_000
 _MAX_OTHER_ROWS = 20_000
@@ -19,7 +19,7 @@ _RISK_NATS = 10  # An input that only raises the odds of a large claim still sho
 
 
 @dataclass(frozen=True)
-class Evidence:
+class TargetInputs:
     """Holds what a model of a target gets to see."""
 
     inputs: Sequence[Column] = ()
@@ -27,7 +27,7 @@ class Evidence:
     """A forecast has the row before each row here. The first of a series has itself."""
     window: int = 0
 
-    def fences(self, values: Values, rows: Rows, total: int) -> tuple[float, float]:
+    def fences(self, values: Floats, rows: Rows, total: int) -> tuple[float, float]:
         """Returns the fences of a target from a sample of `total` rows. It has `values` in all rows."""
         rows = rows[~np.isnan(values[rows])]
         sample = np.asarray(values[rows], np.float64)
@@ -46,7 +46,7 @@ class Evidence:
         high = self._past_the_real(values, usual, rows[sample > high], median, high)
         return max(low, NO_FENCES[0]), min(high, NO_FENCES[1])
 
-    def _past_the_real(self, values: Values, usual: Rows, far: Rows, median: float, fence: float) -> float:
+    def _past_the_real(self, values: Floats, usual: Rows, far: Rows, median: float, fence: float) -> float:
         """Returns the fence, moved beyond the farthest group of one side that the inputs predict."""
         groups = _groups(values, far, median)
         for place in reversed(range(min(len(groups), _MAX_GROUPS))):
@@ -56,7 +56,7 @@ class Evidence:
                 return median + min([MIN_GAP * last, *beyond], key=abs)
         return fence
 
-    def _predicts(self, values: Values, usual: Rows, far: Rows, median: float) -> bool:
+    def _predicts(self, values: Floats, usual: Rows, far: Rows, median: float) -> bool:
         if len(far) < 2:
             return False
         value, random = float(values[far[0]]), np.random.RandomState(0)
@@ -70,27 +70,27 @@ class Evidence:
             if not is_nines(value) or value * median < 0:
                 # No amount looks like this, and numbers or dates would only find when a sensor was down.
                 classes = [each for each in columns if each.type == "category"]
-                return are_predictable(flags, _clues(classes, rows))
+                return are_predictable(flags, _input_values(classes, rows))
         if self.previous is None:
             return are_predictable(
-                flags, _clues(columns, rows), math.inf if is_sentinel(value) else _RISK_NATS
+                flags, _input_values(columns, rows), math.inf if is_sentinel(value) else _RISK_NATS
             )
-        if are_predictable(flags, _clues([each for each in columns if each.type != "date"], rows)):
+        if are_predictable(flags, _input_values([each for each in columns if each.type != "date"], rows)):
             return True
         # A run counts once, or its own past and its month would predict it.
         is_first: Flags = ~np.isin(self.previous[rows], far) | ~flags
         return are_predictable(flags[is_first], list(self._past(values, columns, rows[is_first])))
 
-    def _past(self, values: Values, columns: Sequence[Column], rows: Rows) -> Iterator[Clue]:
+    def _past(self, values: Floats, columns: Sequence[Column], rows: Rows) -> Iterator[InputValues]:
         assert self.previous is not None
-        yield from _clues([each for each in columns if each.type == "date"], rows)
-        yield from _clues([each for each in columns if each.type != "date"], self.previous[rows])
+        yield from _input_values([each for each in columns if each.type == "date"], rows)
+        yield from _input_values([each for each in columns if each.type != "date"], self.previous[rows])
         for _ in range(min(self.window, _MAX_LAGS)):
             rows = self.previous[rows]
-            yield Clue(np.asarray(values[rows], np.float64))
+            yield InputValues(np.asarray(values[rows], np.float64))
 
 
-def _groups(values: Values, far: Rows, median: float) -> list[Rows]:
+def _groups(values: Floats, far: Rows, median: float) -> list[Rows]:
     """Returns one side's rows from the inside out, cut at wide gaps and around each sentinel."""
     if not len(far):
         return []
@@ -116,17 +116,17 @@ def _is_unmeasured(column: Column, rows: Rows) -> bool:
     return bool((np.isnan(cells) | np.isin(cells, marks)).any(axis=1).mean() > 1 / 2)
 
 
-def _clues(columns: Sequence[Column], rows: Rows) -> list[Clue]:
-    clues = []
+def _input_values(columns: Sequence[Column], rows: Rows) -> list[InputValues]:
+    features = []
     for column in filter(_is_readable, columns):
         values = np.asarray(column.values[rows], np.float64).reshape(len(rows), -1)
-        clues += [Clue(each, is_ordered=column.type != "category") for each in values.T]
+        features += [InputValues(each, is_ordered=column.type != "category") for each in values.T]
         if column.type == "date":
-            clues += _calendar(np.nan_to_num(values[:, 0]))
-    return clues
+            features += _calendar(np.nan_to_num(values[:, 0]))
+    return features
 
 
-def _calendar(seconds: Values) -> list[Clue]:
+def _calendar(seconds: Floats) -> list[InputValues]:
     """Returns the hour, the weekday, the month, and the day from each end of the month."""
     days = (seconds // SECONDS_PER_DAY).astype(np.int64).astype("datetime64[D]")
     months = days.astype("datetime64[M]")
@@ -137,4 +137,4 @@ def _calendar(seconds: Values) -> list[Clue]:
         days - months,
         months + np.timedelta64(1, "M") - days,
     )
-    return [Clue(part.astype(np.float64), is_ordered=False) for part in parts]
+    return [InputValues(part.astype(np.float64), is_ordered=False) for part in parts]

@@ -1,5 +1,6 @@
 """Evaluates a checkpoint a part of the samples at a time, for a waiting request or a kept evaluation."""
 
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
 from shutil import rmtree
@@ -12,13 +13,12 @@ from app.data.uploads import ReportProgress, no_progress
 from app.errors import Refusal
 from app.evaluations.arrays import ArrayWriter
 from app.evaluations.results import head_folder, keep_samples
-from app.inference.held_out import Evaluating, rows_to_evaluate
+from app.inference.held_out import EvaluationOptions, rows_to_evaluate
 from app.inference.predicting import Model
-from app.inference.scoring import OVERFLOW, Key, finite, loaded, open_model
+from app.inference.scoring import OVERFLOW, ModelKey, check_finite, loaded
 from app.learning.baselines import baseline_name, baseline_outputs
 from app.learning.intervals import IntervalEstimator
 from app.learning.metrics import Baseline, MetricAccumulator, Outputs
-from app.learning.recipe import Recipe
 from app.learning.runtime import batch_size_for, parts
 from app.learning.tasks.base import Array
 from engine.train import Examples, Predictor
@@ -26,28 +26,27 @@ from engine.train import Examples, Predictor
 _BATCHES_BETWEEN_REPORTS = 8
 
 
-def evaluate_loaded(key: Key, asked: Evaluating, dataset: Path, scratch: Path) -> dict[str, Any]:
+def evaluate_loaded(key: ModelKey, asked: EvaluationOptions, dataset: Path, scratch: Path) -> dict[str, Any]:
     """Evaluates a checkpoint that this scoring process has loaded, and keeps nothing."""
     return evaluate(loaded(key), asked, dataset, scratch, no_progress, keep=False)
 
 
 def evaluate_and_keep(
-    graph: Any,
-    recipe: Recipe,
-    weights: dict[str, Array],
-    threads: int | None,
-    asked: Evaluating,
-    dataset: Path,
-    folder: Path,
-    progress: ReportProgress,
+    load: Callable[[], Model], asked: EvaluationOptions, dataset: Path, folder: Path, progress: ReportProgress
 ) -> dict[str, Any]:
     """Evaluates a checkpoint in a process of its own, and fills `folder` for `Results`."""
-    return evaluate(open_model(graph, recipe, weights, threads), asked, dataset, folder, progress, keep=True)
+    return evaluate(load(), asked, dataset, folder, progress, keep=True)
 
 
 @np.errstate(over="ignore", invalid="ignore")  # What overflows is refused.
 def evaluate(
-    model: Model, asked: Evaluating, dataset: Path, folder: Path, progress: ReportProgress, *, keep: bool
+    model: Model,
+    asked: EvaluationOptions,
+    dataset: Path,
+    folder: Path,
+    progress: ReportProgress,
+    *,
+    keep: bool,
 ) -> dict[str, Any]:
     """Returns what was scored and the scores, which are computed as validation in training does.
 
@@ -57,46 +56,46 @@ def evaluate(
     split, samples, warnings = rows_to_evaluate(model.recipe, dataset, asked)
     batch_size = asked.batch_size or batch_size_for(preprocessing)
     intervals = IntervalEstimator(preprocessing, objective, samples, model.recipe.holdout)
-    tally, naive_tally = (
-        MetricAccumulator(preprocessing, objective, intervals),
-        MetricAccumulator(preprocessing, objective),
-    )
-    spools, naive_spools = (
+    accumulator = MetricAccumulator(preprocessing, objective, intervals)
+    naive = MetricAccumulator(preprocessing, objective)
+    writers, naive_writers = (
         {name: ArrayWriter(head_folder(each, place)) for place, name in enumerate(preprocessing.targets)}
         for each in (folder, folder / "baseline")
     )
     for part in parts(preprocessing, len(samples)):
         some, runs = samples[part], []
         examples = preprocessing.examples(some)
-        for rows in _runs(len(some), batch_size):
+        # Short runs may not repay length buckets, so they are only for where progress is shown.
+        for rows in _runs(len(some), batch_size) if keep else [np.arange(len(some))]:
             runs.append(_predicted(model.predictor, replace(examples, rows=rows), batch_size))
             progress(float(part.start + rows[-1] + 1) / len(samples))
-        outputs = {name: np.concatenate([each[name] for each in runs]) for name in spools}
+        outputs = {name: np.concatenate([each[name] for each in runs]) for name in writers}
         targets = {name: np.asarray(each) for name, each in examples.targets.items()}
-        summaries = tally.add(outputs, targets, some)
-        naive_summaries = naive_tally.add(baseline_outputs(preprocessing, objective, some), targets, some)
+        summaries = accumulator.add(outputs, targets, some)
+        naive_summaries = naive.add(baseline_outputs(preprocessing, objective, some), targets, some)
         for name, target in preprocessing.targets.items():
             if keep:
-                spools[name].append(target.view().keep(target, outputs[name], targets[name], summaries[name]))
-            spools[name].append({"summary": summaries[name]})
-            naive_spools[name].append({"summary": naive_summaries[name]})
+                kept = target.view().keep(target, outputs[name], targets[name], summaries[name])
+                writers[name].append(kept)
+            writers[name].append({"summary": summaries[name]})
+            naive_writers[name].append({"summary": naive_summaries[name]})
         release_pages(samples.dataset.columns[0].values)  # All columns are in one file.
     if keep:
-        for spool in spools.values():
-            spool.append({"worst": np.argsort(-spool.finish(durable=False)["error"], kind="stable")})
+        for writer in writers.values():
+            writer.append({"worst": np.argsort(-writer.finish(durable=False)["error"], kind="stable")})
         keep_samples(samples, folder)
-    metrics = _scores(tally, spools, durable=keep)
-    baseline = Baseline(baseline_name(preprocessing, objective), _scores(naive_tally, naive_spools))
+    metrics = _scores(accumulator, writers, durable=keep)
+    baseline = Baseline(baseline_name(preprocessing, objective), _scores(naive, naive_writers))
     rmtree(folder / "baseline")
     scored = {"split": split, "rows": len(samples), "warnings": warnings}
     return scored | {"metrics": metrics, "baseline": asdict(baseline)}
 
 
 def _scores(
-    tally: MetricAccumulator, spools: dict[str, ArrayWriter], *, durable: bool = False
+    accumulator: MetricAccumulator, writers: dict[str, ArrayWriter], *, durable: bool = False
 ) -> dict[str, float]:
-    return finite(
-        tally.close({name: each.finish(durable=durable)["summary"] for name, each in spools.items()})
+    return check_finite(
+        accumulator.close({name: each.finish(durable=durable)["summary"] for name, each in writers.items()})
     )
 
 

@@ -43,17 +43,17 @@ _MAX_LEVELS = 256
 _MIN_FLAT_SHARE = 0.6
 
 
-class Kind(NamedTuple):
+class FilePattern(NamedTuple):
     """Holds what the files of one sort share in every split, such as `gtFine/*/` and `labelIds`."""
 
     folders: tuple[str, ...]
     affixes: tuple[str, ...]
 
 
-class Series:
+class FileGroup:
     """Groups the files of one kind and format."""
 
-    def __init__(self, kind: Kind) -> None:
+    def __init__(self, kind: FilePattern) -> None:
         self.kind = kind
         self.files: list[Entry] = []
 
@@ -140,7 +140,7 @@ def leading_split(folder: str) -> str | None:
     return SPLIT_WORDS[found[0]] if found else None
 
 
-class Names:
+class StemParser:
     """Parts each stem into what tells one example from another, and the words that many files share."""
 
     def __init__(self, pictures: Sequence[Entry]) -> None:
@@ -157,23 +157,23 @@ class Names:
         """Returns a picture's stem, and then what is left as each shared word is taken off."""
         return self._parted(picture)[0]
 
-    def series(self, pictures: Sequence[Entry]) -> list[Series]:
+    def series(self, pictures: Sequence[Entry]) -> list[FileGroup]:
         kinds = _folder_kinds({picture.folders for picture in pictures})
-        found: dict[tuple[Kind, str], Series] = {}
+        found: dict[tuple[FilePattern, str], FileGroup] = {}
         for picture in pictures:
-            kind = Kind(kinds[picture.folders], self._parted(picture)[1])
+            kind = FilePattern(kinds[picture.folders], self._parted(picture)[1])
             if (kind, picture.suffix) not in found:
-                found[kind, picture.suffix] = Series(kind)
+                found[kind, picture.suffix] = FileGroup(kind)
             found[kind, picture.suffix].files.append(picture)
         return list(found.values())
 
     def _parted(self, picture: Entry) -> tuple[list[str], tuple[str, ...]]:
         stems, affixes = [picture.stem.casefold()], []
-        pieces = _SEPARATOR.split(stems[0])
-        while len(pieces) > 1 and len(stems) < 3 and pieces[-1] in self._endings:
-            affixes.append(pieces[-1])
-            del pieces[-2:]
-            stems.append("".join(pieces))
+        parts = _SEPARATOR.split(stems[0])
+        while len(parts) > 1 and len(stems) < 3 and parts[-1] in self._endings:
+            affixes.append(parts[-1])
+            del parts[-2:]
+            stems.append("".join(parts))
         if leading := _LEADING_WORD.match(stems[-1]):
             stems.append(stems[-1][leading.end() :])
             # `image_1.png` may be the name of a mask too.
@@ -197,6 +197,6 @@ def _folder_kinds(paths: set[tuple[str, ...]]) -> dict[tuple[str, ...], tuple[st
 
 
 def _without_splits(folder: str) -> str:
-    pieces = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W_A-Za-z]+", folder)
-    words = [piece.lower() for piece in pieces if piece.lower() not in SPLIT_WORDS]
+    parts = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W_A-Za-z]+", folder)
+    words = [part.lower() for part in parts if part.lower() not in SPLIT_WORDS]
     return " ".join(_LEADING_SPLIT.sub("", word, 1) if leading_split(word) else word for word in words)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.data.dataset import GAP, Column, ColumnType, Dataset
+from app.data.dataset import GAP, PICTURE_TYPES, Column, ColumnType, Dataset
 from app.data.readers.entries import Entry, parts_of
-from app.data.readers.folders import Listed, Place, folder_splits, label_column, places_of
+from app.data.readers.folders import Place, SplitLists, folder_splits, label_column, places_of
 from app.data.readers.image_index import PictureIndex, has_picture_suffix
-from app.data.readers.mask_evidence import role_of
+from app.data.readers.mask_detection import role_of
 from app.data.readers.naming import counted, split_order, split_sizes, words_of
 from app.data.readers.packing import Cell, Packer
 from app.data.readers.pairing import Pairing
@@ -101,7 +101,7 @@ def read_listed(
     """
     evidence = _evidence(table, pictures, len(pictures.files))
     found = _picture_columns([each for each in evidence if each.column.name not in types])
-    names = [name for name in table.names if name in found or types.get(name) in ("image", "mask")]
+    names = [name for name in table.names if name in found or types.get(name) in PICTURE_TYPES]
     if not names:
         return None
     splits: list[str | None] = [split for split, size in table.splits.items() for _ in range(size)]
@@ -189,7 +189,7 @@ def _as_pairs(
 ) -> Dataset:
     """Reads the pictures and their masks, for a table that says no more of them than their splits."""
     by_picture = {cell: split for cell, split in splits.items() if split and isinstance(cell, Entry)}
-    listed = Listed(by_picture, []) if len(table.splits) > 1 else None
+    listed = SplitLists(by_picture, []) if len(table.splits) > 1 else None
     dataset = read_pairs(pictures.files, pairing, listed, packer)
     note = "The table only names pictures whose masks are files, so it gives no columns."
     return replace(dataset, warnings=[note, *dataset.warnings])

@@ -102,10 +102,10 @@ class TableFile(ABC):
     has_row_names = False
     """Is true if the header leaves out the first column."""
 
-    def __init__(self, upload: Upload, options: "TableOptions", account: ReadReport) -> None:
+    def __init__(self, upload: Upload, options: "TableOptions", report: ReadReport) -> None:
         self.name, self.path = upload
         self.options = options
-        self.account = account
+        self.report = report
 
     @abstractmethod
     def blocks(self) -> Iterator[Block]: ...
@@ -123,7 +123,7 @@ class TableFile(ABC):
     def spell(self, number: float) -> str:
         """Returns a number that the format keeps as one, as it would be typed."""
         text = number_label(number) if abs(number) < 1e15 else repr(number)
-        if self.account.raw:
+        if self.report.raw:
             return text + EXACT if "." in text and "e" not in text else text
         return text.replace(".", self.options.decimal or ".")
 

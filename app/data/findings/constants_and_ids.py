@@ -6,7 +6,7 @@ import numpy as np
 
 from app.data.codes import distinct_share, holds_codes, recurs
 from app.data.dataset import Column, Rows
-from app.data.scanning import pieces
+from app.data.scanning import row_chunks
 from app.data.words import ID_WORDS, name_words
 
 _MIN_ROWS = 20
@@ -15,7 +15,7 @@ _COUNTER_WORDS = ID_WORDS | {"number", "no", "nr", "num", "index", "idx", "row",
 _CODE = re.compile(r"(?=\D{0,39}\d)[\w.:/#-]{1,40}")
 
 
-def constancy(column: Column, rows: Rows) -> str | None:
+def why_constant(column: Column, rows: Rows) -> str | None:
     """Returns why a column is constant, if it is. One value beside gaps is not, as gaps say something."""
     present = column.present(rows)
     if not present.any():
@@ -31,14 +31,14 @@ def _all_alike(column: Column, rows: Rows) -> bool:
     if column.blob is None:
         first = column.values[0]
         differs_early = (column.values[rows[:100]] != first).any()
-        return not differs_early and all((piece == first).all() for piece in pieces(column.values))
+        return not differs_early and all((chunk == first).all() for chunk in row_chunks(column.values))
     content = column.content(0)
     return all(column.content(row) == content for row in rows[:_MAX_TEXTS]) and all(
-        (np.diff(piece) == len(content)).all() for piece in pieces(column.values)
+        (np.diff(chunk) == len(content)).all() for chunk in row_chunks(column.values)
     )
 
 
-def identity(column: Column, rows: Rows) -> str | None:
+def why_id(column: Column, rows: Rows) -> str | None:
     """Returns why a column is taken for an id, if it is."""
     if column.type not in ("number", "category", "text"):
         return None
@@ -47,11 +47,11 @@ def identity(column: Column, rows: Rows) -> str | None:
         return None
     words = name_words(column.name)
     if column.type == "number":
-        return _numbers_identity(column, filled, words)
-    return _codes_identity(column, filled, words)
+        return _why_numbers_are_ids(column, filled, words)
+    return _why_codes_are_ids(column, filled, words)
 
 
-def _numbers_identity(column: Column, rows: Rows, words: set[str]) -> str | None:
+def _why_numbers_are_ids(column: Column, rows: Rows, words: set[str]) -> str | None:
     """Returns why numbers are ids. Measurements are unique too, so ids must count or be named so."""
     values = column.values[rows]
     if (values != np.floor(values)).any() or holds_codes(column):
@@ -71,7 +71,7 @@ def _numbers_identity(column: Column, rows: Rows, words: set[str]) -> str | None
     return None
 
 
-def _codes_identity(column: Column, rows: Rows, words: set[str]) -> str | None:
+def _why_codes_are_ids(column: Column, rows: Rows, words: set[str]) -> str | None:
     """Returns why texts are ids. Sentences, names and plain words are unique too, but teach something."""
     if column.type == "category" and recurs(column):
         return None
