@@ -1,4 +1,4 @@
-"""The HTTP API, and the page beside it."""
+"""This package serves the HTTP API, and the page beside it."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
@@ -41,7 +41,7 @@ from app.workbench import Workbench
 def create_app(
     settings: Settings, workbench: Workbench | None = None, access: Access | None = None
 ) -> FastAPI:
-    """The data folder is not touched until the app starts. It opens its own workbench unless given one."""
+    """Returns the app, which opens its own workbench when it starts unless it is given one."""
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:

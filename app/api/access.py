@@ -1,4 +1,4 @@
-"""Who may use a server: the names that it answers to, its token, and the cookie that stands for the token."""
+"""Decides who may use a server, by its host names, its token and the cookie that stands for it."""
 
 import hmac
 import ipaddress
@@ -28,13 +28,13 @@ _COOKIE = re.compile(r"([0-9]{1,12})\.([0-9a-f]{64})")
 
 @dataclass(frozen=True)
 class Access:
-    """By default, anyone on this machine, and nobody else."""
+    """Says who may use the server. By default that is anyone on this machine, and nobody else."""
 
     token: str | None = field(default=None, repr=False)
     names: frozenset[str] = frozenset()
-    """What the server is called, besides `localhost` and the loopback addresses."""
+    """The server answers to these names, besides `localhost` and the loopback addresses."""
     any_address: bool = False
-    """Whether any IP address may stand for a name. Unlike a name, a stranger cannot point one here."""
+    """If true, any IP address is accepted as the host. Unlike a name, a stranger cannot point one here."""
 
     def answers_to(self, authority: str) -> bool:
         name = host_name(authority)
@@ -51,7 +51,7 @@ class Access:
         return self.token is not None and offered.isascii() and hmac.compare_digest(offered, self.token)
 
     def new_cookie(self) -> str:
-        """A signed end date. It outlasts a restart but not a change of token, and reveals no token."""
+        """Returns a signed expiry time, which outlasts a restart but not a new token, and reveals none."""
         end = str(int(time.time()) + SESSION_SECONDS)
         return f"{end}.{self._signature(end)}"
 
@@ -66,7 +66,7 @@ class Access:
 
 
 def host_name(authority: str) -> str | None:
-    """The name or address in a `Host` header, without its port. None if it is malformed."""
+    """Returns the name or address in a `Host` header without its port, or None if it is malformed."""
     parts = _AUTHORITY.fullmatch(authority.lower())
     return (parts[1] or parts[2]) if parts else None
 
@@ -84,7 +84,7 @@ def asked_access(token: str | None, allowed_hosts: Iterable[str]) -> Access:
 
 
 def access_at(address: str, host: str, asked: Access, data_dir: Path) -> Access:
-    """For a server whose `host` turned out to be `address`. If others can reach it, it gets a token."""
+    """Returns the access of a server that listens at `address`. If others can reach it, it gets a token."""
     exposed = not ipaddress.ip_address(address).is_loopback
     machine = socket.gethostname().lower()
     short = machine.partition(".")[0]

@@ -1,4 +1,4 @@
-"""Pretrained backbones."""
+"""These routes list and download pretrained backbones."""
 
 from typing import Annotated, Any
 

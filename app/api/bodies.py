@@ -1,4 +1,4 @@
-"""Reading a request's body: within its limit, and as strict JSON."""
+"""Reads a request's body within its size limit, and as strict JSON."""
 
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from typing import Any
@@ -18,7 +18,7 @@ MAX_FORM_FIELDS = 200
 
 
 class _CheckedRequest(Request):
-    """FastAPI lets an HTTPException through from here, and turns any other into a bare 400."""
+    """Raises a bad body's error as an HTTPException, since FastAPI turns any other into a bare 400."""
 
     takes_files = False
 

@@ -1,4 +1,4 @@
-"""Every model in brief, for the page to sort and search. Unlike `GET /models`, it checks no graph."""
+"""This route lists models in brief for the page. Unlike `GET /models`, it checks no graph."""
 
 from typing import Any
 

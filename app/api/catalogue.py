@@ -1,4 +1,4 @@
-"""What this server offers, and checking a document against it."""
+"""These routes list what the server offers, and check a model document against it."""
 
 from typing import Annotated, Any
 
@@ -81,7 +81,7 @@ def get_health(bench: Bench) -> Any:
 
 @router.get("/layers", response_model=Page[LayerKind])
 def list_layer_kinds(paging: Annotated[WholeByDefault, Query()]) -> Any:
-    """Every type of layer. `config` is a JSON Schema, and `max_inputs` is null for any number."""
+    """Lists every type of layer. `config` is a JSON Schema, and `max_inputs` is null for any number."""
     return paging.cut(catalogue())
 
 
@@ -102,7 +102,7 @@ def validate(bench: Bench, request: ValidateRequest) -> Any:
 
 @router.post("/source", response_model=SourceCode)
 def write_source(bench: Bench, request: SourceRequest) -> Any:
-    """A graph as code. A faulty one gets 422, with its problems."""
+    """Returns a graph as code. A faulty one gets 422, with its problems."""
     graph, recipe = request.graph, Recipe(request.args)
     if request.data is not None:
         recipe = recipe_with_data(graph, request.args, bench.library, request.data, request.loss)

@@ -1,4 +1,4 @@
-"""Checkpoints: listing, naming, uploading and downloading them."""
+"""These routes list, name, upload and download checkpoints."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -160,19 +160,19 @@ def list_checkpoints(bench: Bench, query: Annotated[CheckpointQuery, Query()]) -
 
 @router.get("/checkpoints/{ref}", response_model=Checkpoint)
 def get_checkpoint(checkpoint: Found) -> Any:
-    """`ref` is an id or a name, here and below."""
+    """Returns a checkpoint. In every route, `ref` is a checkpoint's id or its name."""
     return checkpoint
 
 
 @router.patch("/checkpoints/{ref}", response_model=Checkpoint)
 def name_checkpoint(bench: Bench, checkpoint: Found, naming: Naming) -> Any:
-    """A named checkpoint is never pruned. A taken name gives 409."""
+    """Names a checkpoint, which is then never pruned. A taken name gives 409."""
     return bench.store.checkpoints.rename(checkpoint.id, naming.name, naming.move)
 
 
 @router.delete("/checkpoints/{ref}", status_code=204)
 def delete_checkpoint(bench: Bench, checkpoint: Found) -> None:
-    """Refused while an unfinished job needs the checkpoint."""
+    """Deletes a checkpoint, unless an unfinished job needs it."""
     bench.store.checkpoints.delete(checkpoint.id)
 
 
@@ -183,7 +183,7 @@ def list_parameters(bench: Bench, checkpoint: Found, query: Annotated[ParameterQ
 
 @router.get("/checkpoints/{ref}/parameters/{name:path}", response_class=StreamingResponse, responses=_A_FILE)
 def download_parameter(bench: Bench, checkpoint: Found, name: str) -> StreamingResponse:
-    """One tensor as an `.npy` file."""
+    """Returns one tensor as an `.npy` file."""
     lease = bench.store.checkpoints.open(checkpoint.id)
     tensor = exchange.rehearsed(lease, lambda: write_npy(_tensor(lease, checkpoint, name)))
     return _file(tensor, f"{name}.npy")
@@ -191,7 +191,7 @@ def download_parameter(bench: Bench, checkpoint: Found, name: str) -> StreamingR
 
 @router.get("/checkpoints/{ref}/summaries/{name:path}", response_model=TensorSummary, openapi_extra=PAGES_OWN)
 def summarize_parameter(bench: Bench, checkpoint: Found, name: str) -> Any:
-    """One tensor's figures and histogram."""
+    """Returns one tensor's statistics and histogram."""
     with bench.store.checkpoints.open(checkpoint.id) as lease:
         return summarize(lambda: _tensor(lease, checkpoint, name))
 
@@ -206,7 +206,7 @@ def download_checkpoint(
 
 
 def _unnamed_stem(model_name: str, checkpoint_id: int) -> str:
-    """Without spaces or punctuation, which would need a form of the header that `curl -J` does not read."""
+    """Returns a file name without spaces or punctuation, which `curl -J` could not read from the header."""
     return "-".join([*re.findall(r"\w+", model_name[:_MAX_STEM_LENGTH]), f"checkpoint-{checkpoint_id}"])
 
 

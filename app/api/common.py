@@ -1,4 +1,4 @@
-"""What the routers share."""
+"""Declares the types and helpers that the routers share."""
 
 import shutil
 from pathlib import Path
@@ -49,7 +49,7 @@ class Page(Reply, Generic[Item]):
 
 
 class Fields(Strict):
-    """A query string or a form, where every value arrives as text."""
+    """Parses a query string or a form, where every value arrives as text."""
 
     model_config = ConfigDict(strict=False)
 
@@ -59,7 +59,7 @@ class Paging(Fields):
     offset: int = Field(0, ge=0, le=MAX_ID // 2)
 
     def filters(self) -> dict[str, int]:
-        """What a subclass adds, where it is given."""
+        """Returns the fields that a subclass adds, where the query gives them."""
         return self.model_dump(exclude={"limit", "offset"}, exclude_none=True)
 
     def cut(self, items: list[Any]) -> dict[str, Any]:
@@ -80,17 +80,17 @@ def save_upload(upload: UploadFile, path: Path) -> Path:
 
 
 def upload_name(upload: UploadFile) -> str:
-    """The sender's name for a file, without its folders."""
+    """Returns the sender's name for a file, without its folders."""
     return clean((upload.filename or "").replace("\\", "/").rpartition("/")[2]) or "upload"
 
 
 def title_of(upload: UploadFile) -> str:
-    """A name for what a file becomes."""
+    """Returns a name for the model or dataset that a file becomes."""
     return Path(upload_name(upload).removesuffix(".gz")).stem[:MAX_NAME_LENGTH] or "upload"
 
 
 def attachment(file_name: str) -> dict[str, str]:
-    """The header that names a download. Any name is safe in it."""
+    """Returns the header that names a download. Any name is safe in it."""
     escaped = quote(file_name, safe="")
     form = f'filename="{escaped}"' if escaped == file_name else f"filename*=utf-8''{escaped}"
     return {"Content-Disposition": f"attachment; {form}"}

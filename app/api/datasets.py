@@ -1,4 +1,4 @@
-"""Importing and keeping datasets, and the samples that come with the product."""
+"""These routes import and manage datasets, and list the samples that come with the product."""
 
 import re
 from pathlib import Path
@@ -51,7 +51,7 @@ class PreviewFile(Fields, ImportOptions):
 
 
 class Retype(Waiting, ImportOptions):
-    """What is left out stays as it was at the dataset's own import. Null goes back to detecting it."""
+    """A setting that is left out stays as it was at the dataset's import. Null goes back to detecting it."""
 
     name: Name | None = None
 
@@ -71,7 +71,7 @@ class Column(Reply):
 
 
 class Reading(Reply):
-    """How a table was read, in the words of the import options."""
+    """Says how a table was read, in the words of the import options."""
 
     format: str | None
     encoding: str | None
@@ -104,7 +104,7 @@ class PreviewColumn(Reply):
 
 
 class Remedy(Reply):
-    """One way to settle the `error`, with a few cells from where it differs from the others."""
+    """A remedy is one way to settle the `error`, with a few cells where it differs from the others."""
 
     label: str
     options: dict[str, Any] = Field(description="To set, beside those that were sent.")
@@ -141,7 +141,7 @@ def create_dataset(bench: Bench, form: Annotated[DatasetFiles, File()]) -> Any:
 
 @router.post("/datasets/preview", response_model=TablePreview)
 def preview_dataset(bench: Bench, form: Annotated[PreviewFile, File()]) -> Any:
-    """How a table would be read with these options. Nothing is stored."""
+    """Shows how a table would be read with these options. Nothing is stored."""
     with bench.scratch_folder() as scratch:
         options = ImportOptions.of(form).for_tables()
         return call_in_child(preview, _saved(form.file, scratch), options, scratch, form.whole)
@@ -154,13 +154,13 @@ def list_datasets(bench: Bench, paging: PageQuery) -> Any:
 
 @router.get("/samples", response_model=Page[Sample])
 def list_samples(paging: PageQuery) -> Any:
-    """Datasets to start with, each with a target and a template that suit it."""
+    """Lists sample datasets, each with a target and a template that suit it."""
     return paging.cut(list(SAMPLES))
 
 
 @router.post("/datasets/samples/{name}", status_code=201, response_model=Dataset)
 def add_sample(bench: Bench, name: str, query: Annotated[Waiting, Query()]) -> Any:
-    """A sample that is already a dataset is given again, not copied."""
+    """Imports a sample as a dataset. One that is already a dataset is returned again, not copied."""
     return bench.library.add_sample(find_sample(name), query.wait)
 
 
@@ -176,7 +176,7 @@ def rename_dataset(bench: Bench, dataset_id: PathId, change: DatasetChange) -> A
 
 @router.post("/datasets/{dataset_id}/retype", status_code=201, response_model=Dataset)
 def retype_dataset(bench: Bench, dataset_id: PathId, request: Retype) -> Any:
-    """Make a new dataset with other column types or table options. A table's own cells are read again."""
+    """Makes a new dataset with other column types or table options. A table's own cells are read again."""
     source = Retyped(bench.library.folder(dataset_id), ImportOptions.of(request))
     earlier = bench.store.datasets.get(dataset_id).name.removesuffix(" (retyped)")
     with bench.library.staging() as scratch:
@@ -186,7 +186,7 @@ def retype_dataset(bench: Bench, dataset_id: PathId, request: Retype) -> Any:
 
 @router.delete("/datasets/{dataset_id}", status_code=204)
 def delete_dataset(bench: Bench, dataset_id: PathId) -> None:
-    """Also cancels an import, or dismisses one that failed. Refused while a job or an evaluation uses it."""
+    """Deletes a dataset or cancels its import, unless a job or an evaluation uses it."""
     bench.library.delete(dataset_id)
 
 
@@ -197,7 +197,7 @@ def _saved(files: list[UploadFile], folder: Path) -> list[Upload]:
 
 
 def _title_of_all(files: list[UploadFile]) -> str:
-    """What the files' names share, so that a whole dataset is not called after one split."""
+    """Returns what the files' names share, so that a whole dataset is not called after one split."""
     titles = [title_of(file) for file in files]
     if len(titles) == 1:
         return titles[0]

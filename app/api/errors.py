@@ -1,4 +1,4 @@
-"""The one place where exceptions become responses."""
+"""Turns exceptions into responses, for every route."""
 
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus

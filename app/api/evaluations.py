@@ -1,4 +1,4 @@
-"""Evaluations that run in the background and are kept."""
+"""These routes manage evaluations, which run in the background and are kept."""
 
 from typing import Annotated, Any
 
@@ -105,7 +105,7 @@ def get_evaluation(bench: Bench, evaluation_id: PathId) -> Any:
 
 @router.delete("/evaluations/{evaluation_id}", status_code=204)
 def delete_evaluation(bench: Bench, evaluation_id: PathId) -> None:
-    """Also cancels one that has not ended."""
+    """Deletes an evaluation, and cancels it if it has not ended."""
     bench.evaluator.delete(evaluation_id)
 
 
@@ -117,7 +117,7 @@ def delete_evaluation(bench: Bench, evaluation_id: PathId) -> None:
 def download_evaluation(
     bench: Bench, evaluation_id: PathId, query: Annotated[AtThreshold, Query()]
 ) -> StreamingResponse:
-    """The rows and predictions as CSV. Text that a spreadsheet would run starts with an apostrophe."""
+    """Returns the rows and predictions as CSV. Text that a spreadsheet would run gets an apostrophe."""
     # Once the stream has begun, it is too late to refuse.
     bench.evaluator.results(evaluation_id).head(query.output, query.threshold)
     chunks = export(bench.evaluator.result_files(evaluation_id), query.output, query.threshold)

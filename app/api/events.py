@@ -1,4 +1,4 @@
-"""Following a job as server-sent events."""
+"""This route streams a job's progress as server-sent events."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -22,7 +22,7 @@ _POLL_SECONDS = 0.1
 
 
 def _require_job(bench: Bench, job_id: PathId) -> None:
-    """Once the stream has begun, it is too late for a 404."""
+    """Refuses an unknown job before the stream begins, after which it is too late for a 404."""
     bench.store.jobs.get(job_id)
 
 
@@ -32,7 +32,7 @@ async def follow_job(
     job_id: PathId,
     last_epoch: Annotated[int, Header(alias="Last-Event-ID", ge=0, le=MAX_EPOCHS)] = 0,
 ) -> AsyncIterator[ServerSentEvent]:
-    """`epoch` events carry a row of metrics, and their id is the epoch. `status` events carry the job.
+    """Streams a job. `status` events carry the job, and `epoch` events its metrics, with the epoch as id.
 
     `progress` events carry `epoch`, `step`, `steps_per_epoch`, `loss` and `samples_per_second`.
     The stream ends once the job is neither queued nor running, and its worker has saved.

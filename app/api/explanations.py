@@ -1,4 +1,4 @@
-"""Why a checkpoint predicts what it does."""
+"""These routes explain a checkpoint's predictions."""
 
 from contextlib import nullcontext, suppress
 from pathlib import Path
@@ -21,7 +21,7 @@ router = router_for("checkpoints")
 
 
 class ExplainRequest(Strict):
-    """Either `rows`, or `dataset_id` and `row`."""
+    """A request to explain gives either `rows`, or `dataset_id` and `row`."""
 
     rows: list[dict[str, Any]] | None = Field(
         None, min_length=1, description="One raw row, or the history of one series."
@@ -114,7 +114,7 @@ class Importance(Reply):
 
 @router.post("/checkpoints/{ref}/explain", response_model=Explanation)
 async def explain(bench: Bench, asker: Scoring, request: ExplainRequest) -> Response:
-    """One prediction: Grad-CAM for its pictures, and attributions for its words and columns."""
+    """Explains one prediction, with Grad-CAM for pictures and attributions for words and columns."""
     dataset_id, folder = await run_in_threadpool(_dataset, bench, asker.checkpoint_id, request.dataset_id)
     asked = sample.ExplanationOptions(**request.model_dump(exclude={"dataset_id"}))
     with nullcontext() if dataset_id is None else bench.library.reading(dataset_id):
@@ -125,7 +125,7 @@ async def explain(bench: Bench, asker: Scoring, request: ExplainRequest) -> Resp
 async def measure_importance(
     bench: Bench, asker: Scoring, scratch: Scratch, request: ImportanceRequest
 ) -> Any:
-    """Permutation importance of each column that the model reads."""
+    """Measures the permutation importance of each column that the model reads."""
     async with dataset_to_score(bench, asker, request.dataset_id) as (folder, copies):
         asked = importance.ImportanceOptions(**request.model_dump(), copies=copies)
         result = await asker.run(

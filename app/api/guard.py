@@ -1,4 +1,4 @@
-"""What every request passes first: its host, origin and token are checked before its body is read."""
+"""Checks every request's host, origin and token before its body is read."""
 
 from starlette.requests import cookie_parser
 from starlette.responses import JSONResponse, PlainTextResponse
@@ -64,7 +64,7 @@ class Guard:
         return _refused(401, detail, {"WWW-Authenticate": "Bearer"})
 
     def _is_from_another_site(self, scope: Scope, headers: Headers, host: str) -> bool:
-        """Another port of this machine is another site. A script sends neither header, and passes."""
+        """Returns whether a browser sent this from another site or port. A script's request passes."""
         site = headers.get(b"sec-fetch-site")
         if site in (b"cross-site", b"same-site"):
             is_followed_link = scope.get("method") == "GET" and headers.get(b"sec-fetch-dest") == b"document"
@@ -88,7 +88,7 @@ def is_signed_in(access: Access, scope: Scope) -> bool:
 
 
 def cookie_name(scope: Scope) -> str:
-    """A browser shares cookies among a machine's ports, so two servers there must use different names."""
+    """Returns a cookie name for this port, since a browser shares cookies among a machine's ports."""
     return f"layersmith-{scope['server'][1]}"
 
 
@@ -98,7 +98,7 @@ def _bearer(headers: Headers) -> str | None:
 
 
 def _is_short(headers: Headers) -> bool:
-    """Anyone may try to sign in, but not to fill the server's memory by it."""
+    """Returns whether a body is small enough for a sign-in, which anyone may send."""
     return (
         b"transfer-encoding" not in headers and int(headers.get(b"content-length", 0)) <= _MAX_SIGN_IN_BYTES
     )

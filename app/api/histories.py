@@ -1,4 +1,4 @@
-"""The latest rows of a forecast's own dataset, to try its checkpoint on."""
+"""This route gives the latest rows of a forecast's own dataset, to try its checkpoint on."""
 
 from typing import Annotated, Any
 
@@ -29,7 +29,7 @@ class History(Reply):
 
 @router.get("/checkpoints/{ref}/history", response_model=History, openapi_extra=PAGES_OWN)
 def get_history(bench: Bench, checkpoint: Found, query: Annotated[HistoryQuery, Query()]) -> Any:
-    """The rows that lead up to a series' latest known value, in whatever order the file has them."""
+    """Returns the rows that lead up to a series' latest known value, whatever the file's order."""
     recipe = load_recipe(checkpoint.recipe)
     timeline = recipe.preprocessing and recipe.preprocessing.timeline
     if not timeline or recipe.holdout is None:

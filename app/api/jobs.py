@@ -1,4 +1,4 @@
-"""Serves the routes of training jobs."""
+"""These routes submit, list and control training jobs."""
 
 from typing import Annotated, Any
 
@@ -63,7 +63,7 @@ class Resume(Strict):
 
 
 class Baseline(Reply):
-    """The metrics of a model that has learnt nothing."""
+    """A baseline has the metrics of a model that has learnt nothing."""
 
     name: str = Field(description="What it predicts, such as `the majority class`.")
     metrics: dict[str, float]
@@ -75,7 +75,7 @@ _Settings = create_model("_Settings", __base__=Reply, **_SHOWN)
 
 
 class Job(_Settings):  # type: ignore[misc, valid-type]
-    """The job with every default filled in, and how far it has come."""
+    """A job shows its settings with every default filled in, and how far it has come."""
 
     id: int
     model_id: int
@@ -175,7 +175,7 @@ def _reply(bench: Bench, row: JobRow, context: dict[str, Any]) -> Job:
 
 @router.post("/jobs", status_code=201)
 def create_job(bench: Bench, request: JobRequest, key: IdempotencyKey = None) -> Job:
-    """Queue a job. One that could not train gets 422 with `problems`."""
+    """Queues a job. One that could not train gets 422 with `problems`."""
     row = submit(bench.store, bench.library, bench.devices, request, key)
     bench.supervisor.wake()
     return job_reply(bench, row)
@@ -194,20 +194,20 @@ def get_job(bench: Bench, job_id: PathId) -> Job:
 
 @router.delete("/jobs/{job_id}", status_code=204)
 def delete_job(bench: Bench, job_id: PathId) -> None:
-    """Delete a job that is not queued or running, with its metrics and unnamed checkpoints."""
+    """Deletes a job that is not queued or running, with its metrics and unnamed checkpoints."""
     bench.store.jobs.delete(job_id)
 
 
 @router.post("/jobs/{job_id}/pause")
 def pause_job(bench: Bench, job_id: PathId) -> Job:
-    """Save where the job is, within an epoch too, and free its worker."""
+    """Saves a job where it is, within an epoch too, and frees its worker."""
     bench.supervisor.stop(job_id, Status.PAUSED)
     return get_job(bench, job_id)
 
 
 @router.post("/jobs/{job_id}/resume")
 def resume_job(bench: Bench, job_id: PathId, change: Resume | None = None) -> Job:
-    """Queue a job to go on from its last checkpoint. One that stopped early loses `early_stopping`.
+    """Queues a job to go on from its last checkpoint. One that stopped early loses `early_stopping`.
 
     With higher `epochs`, a schedule that has run its course or decayed to nothing starts over.
     """
@@ -229,7 +229,7 @@ def resume_job(bench: Bench, job_id: PathId, change: Resume | None = None) -> Jo
 
 @router.post("/jobs/{job_id}/cancel")
 def cancel_job(bench: Bench, job_id: PathId) -> Job:
-    """Stop at once. The checkpoints and metrics so far are kept."""
+    """Stops a job at once. The checkpoints and metrics so far are kept."""
     bench.supervisor.stop(job_id, Status.CANCELLED)
     return get_job(bench, job_id)
 

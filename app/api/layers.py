@@ -1,4 +1,4 @@
-"""Editing a model one layer at a time. Each edit saves a new version."""
+"""These routes edit a model one layer at a time. Each edit saves a new version."""
 
 from typing import Annotated, Any
 
@@ -29,7 +29,7 @@ class NewLayer(_LayerKeys):
 
 
 class LayerChange(_LayerKeys):
-    """A JSON Merge Patch: `config` is merged key by key, and null removes a key."""
+    """A change is a JSON Merge Patch: `config` is merged key by key, and null removes a key."""
 
     name: LayerName | None = None
     type: str | None = None
@@ -37,7 +37,7 @@ class LayerChange(_LayerKeys):
 
 @router.post("/models/{model_id}/layers", status_code=201)
 def add_layer(bench: Bench, model_id: PathId, layer: NewLayer) -> Model:
-    """Add a layer at the end."""
+    """Adds a layer at the end of a model."""
     added = {"name": layer.name, "type": layer.type} | layer.model_dump(exclude_none=True)
     return reported(bench.store.models.edit(model_id, lambda graph: editing.add_layer(graph, added)))
 
@@ -58,5 +58,5 @@ def change_layer(bench: Bench, model_id: PathId, name: str, change: LayerChange)
 
 @router.delete("/models/{model_id}/layers/{name}")
 def delete_layer(bench: Bench, model_id: PathId, name: str) -> Model:
-    """Remove a layer, and join what it stood between."""
+    """Removes a layer, and joins what it stood between."""
     return reported(bench.store.models.edit(model_id, lambda graph: editing.remove_layer(graph, name)))

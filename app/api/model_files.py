@@ -1,4 +1,4 @@
-"""Telling a model document from other JSON, and from the models of Keras and TensorFlow."""
+"""Tells a model document from other JSON, and from the models of Keras and TensorFlow."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ class _Layer(BaseModel, strict=True):
 
 
 class _Outline(BaseModel, strict=True):
-    """The structure that the editor needs to draw a document, however faulty its contents are."""
+    """The editor needs this structure to draw a document, however faulty its contents are."""
 
     layers: list[_Layer]
     args: dict[str, Any] = {}

@@ -1,4 +1,4 @@
-"""Models and their versions."""
+"""These routes manage models and their versions."""
 
 from typing import Annotated, Any
 
@@ -95,7 +95,7 @@ def reported(model: SavedModel) -> Model:
 
 @router.post("/models", status_code=201)
 def create_model(bench: Bench, model: NewModel) -> Model:
-    """A faulty draft is saved too; its report says what is wrong."""
+    """Creates a model. A faulty draft is saved too, and its report says what is wrong."""
     return reported(bench.store.models.create(model.name, model.graph))
 
 
@@ -107,7 +107,7 @@ def list_models(bench: Bench, paging: PageQuery) -> Page[Model]:
 
 @router.post("/models/import", status_code=201, response_model=Imported)
 def import_model(bench: Bench, form: Annotated[ModelFile, File()]) -> Any:
-    """A model from a `.json` document or, with its checkpoint, from ONNX or a safetensors download."""
+    """Imports a `.json` document, or a model with its checkpoint from ONNX or a safetensors download."""
     file, others = _model_among(form.file)
     if _has_suffix(file, ".json"):
         model = bench.store.models.create(title_of(file), _document(file))
@@ -136,7 +136,7 @@ def replace_model(bench: Bench, model_id: PathId, change: ModelChange) -> Model:
 
 @router.delete("/models/{model_id}", status_code=204)
 def delete_model(bench: Bench, model_id: PathId, query: Annotated[Deletion, Query()]) -> None:
-    """Refused while the model has jobs, checkpoints or evaluations; with `cascade`, while a job is active."""
+    """Deletes a model with no jobs, checkpoints or evaluations or, with `cascade`, no active job."""
     if query.cascade:
         bench.store.jobs.delete_with_model(model_id)
         bench.evaluator.sweep()
@@ -146,7 +146,7 @@ def delete_model(bench: Bench, model_id: PathId, query: Annotated[Deletion, Quer
 
 @router.get("/models/{model_id}/versions")
 def list_versions(bench: Bench, model_id: PathId, paging: PageQuery) -> Page[Version]:
-    """The newest first. Old ones that nothing uses are thinned out, so numbers may be missing."""
+    """Lists a model's versions, the newest first. Old unused ones are dropped, so numbers may be missing."""
     found = bench.store.models.versions(model_id, paging.limit + 1, paging.offset)
     earlier = [*(row.graph for row in found.items[1:]), None]
     items = [

@@ -1,4 +1,4 @@
-"""The machines that train: a cluster's nodes, or the server's own."""
+"""This route lists the machines that train: a cluster's nodes, or the server's own."""
 
 from dataclasses import asdict
 from typing import Any

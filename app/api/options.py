@@ -25,7 +25,7 @@ class LossOption(Option):
 
 
 class JobOptions(Reply):
-    """Each `config`, and each of the last three, is a JSON Schema."""
+    """Lists the options of a job. Each `config`, and each of the last three fields, is a JSON Schema."""
 
     optimizers: list[Option]
     losses: list[LossOption]
@@ -57,7 +57,7 @@ def get_job_options() -> Any:
 
 @router.post("/suggestions", response_model=Suggestion)
 def suggest_job(bench: Bench, request: SuggestionRequest) -> Any:
-    """A template and a job that fit a dataset and a target. Nothing is stored."""
+    """Suggests a template and a job that fit a dataset and a target. Nothing is stored."""
     start = bench.backbones.start(request.backbone) if request.backbone else None
     return suggestion_for(bench.library.open(request.dataset_id), request, start, bench.library.memo)
 

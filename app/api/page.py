@@ -1,4 +1,4 @@
-"""The built page, under a policy that lets it run only its own code and talk only to this server."""
+"""Serves the built page, under a policy that lets it run only its own code and call only this server."""
 
 import secrets
 from pathlib import Path

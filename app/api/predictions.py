@@ -1,4 +1,4 @@
-"""Predicting with a checkpoint."""
+"""These routes predict with a checkpoint."""
 
 import json
 from dataclasses import asdict
@@ -39,7 +39,7 @@ _COMPILING_SECONDS = 60
 
 
 class _MultipartRoute(CheckedRoute):
-    """FastAPI gives a route one kind of body, so files have a route of their own at the same address."""
+    """Takes the requests with files, since FastAPI gives a route only one kind of body."""
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
         is_form = scope["type"] == "http" and Headers(scope=scope).get("content-type", "").startswith(
@@ -52,7 +52,7 @@ router = router_for("checkpoints")
 
 
 class PredictRequest(Strict):
-    """Either `rows` or `tensors`."""
+    """A request to predict gives either `rows` or `tensors`."""
 
     rows: list[dict[str, Any]] | None = Field(None, min_length=1, description="As raw as the training data.")
     tensors: dict[str, Any] | None = Field(None, description="A batch by Input name; not preprocessed.")
@@ -134,7 +134,7 @@ async def predict_files(
 
 
 def warnings_header(warnings: list[str]) -> str:
-    """A JSON list, percent-encoded so that any text is safe in it."""
+    """Returns the warnings as a header with a JSON list, percent-encoded so that any text is safe in it."""
     texts = [
         text if len(text) <= _MAX_WARNING_LENGTH else f"{text[:_MAX_WARNING_LENGTH]}…" for text in warnings
     ]
@@ -164,7 +164,7 @@ router.add_api_route(
     },
 )
 async def predict(bench: Bench, asker: Scoring, request: PredictRequest) -> Response:
-    """From JSON rows or tensors, or from files."""
+    """Predicts from JSON rows or tensors, or from files."""
     work: tuple[Any, ...] = (
         (scoring.predict_rows, request.rows, request.layers, request.threshold)
         if request.rows
@@ -175,7 +175,7 @@ async def predict(bench: Bench, asker: Scoring, request: PredictRequest) -> Resp
 
 @router.get("/checkpoints/{ref}/signature", response_model=Signature)
 def get_signature(checkpoint: Found) -> Any:
-    """What `predict` takes and gives."""
+    """Returns the inputs that `predict` takes, and the outputs that it gives."""
     recipe = load_recipe(checkpoint.recipe)
     known = recipe.preprocessing
     return {

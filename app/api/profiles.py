@@ -1,4 +1,4 @@
-"""Looking into a dataset: its profile, rows and pictures."""
+"""These routes show a dataset's profile, rows and pictures."""
 
 import asyncio
 import math
@@ -52,7 +52,7 @@ class PictureSize(Reply):
 
 
 class ColumnProfile(Reply):
-    """`min` to `histogram` are of numbers, array values, dates in seconds from 1970, or text lengths."""
+    """In a profile, `min` to `histogram` are of numbers, array values, seconds from 1970, or text lengths."""
 
     model_config = ConfigDict(json_schema_serialization_defaults_required=True)
 
@@ -157,7 +157,7 @@ def _picture_bytes(dataset: Dataset, rows: Rows) -> int:
 async def get_picture(
     bench: Bench, dataset_id: PathId, row: PathId, query: Annotated[PictureQuery, Query()]
 ) -> Response:
-    """A small, upright copy. A mask has a colour for each class."""
+    """Returns a small, upright copy of a picture. A mask has a colour for each class."""
     dataset = await run_in_threadpool(bench.library.open, dataset_id)
     make = partial(thumbnail, dataset, query.column, row, query.size)
     is_large = any(math.prod(column.usual_shape[-2:]) > _LARGE_PIXELS for column in dataset.columns)

@@ -1,4 +1,4 @@
-"""The report on a model document."""
+"""Declares the reply that reports on a model document."""
 
 from typing import Any, Literal
 
@@ -28,7 +28,7 @@ class Parameter(Reply):
 
 
 class InitReport(Reply):
-    """The tensors of a file or of `init_from`, by name. Missing and misshapen ones started afresh."""
+    """Lists the tensors of a file or of `init_from` by name. Missing and misshapen ones started afresh."""
 
     loaded: list[str]
     missing: list[str]

@@ -1,4 +1,4 @@
-"""Looking into a finished evaluation. Until it has succeeded, each of these answers 409."""
+"""These routes show an evaluation's results. Until it has succeeded, each of them answers 409."""
 
 import io
 from typing import Annotated, Any, Literal
@@ -179,14 +179,14 @@ def get_confusion(results: Opened, query: Annotated[AtThreshold, Query()]) -> An
 
 @router.get(f"{_OF_ONE}/curves", response_model=Curves)
 def get_curves(results: Opened, query: Annotated[CurveQuery, Query()]) -> Any:
-    """ROC and precision-recall, of one class against the rest."""
+    """Returns the ROC and precision-recall curves of one class against the rest."""
     label, is_positive, odds = results.head(query.output).scores(query.label)
     return {"label": label, **curves(is_positive, odds, query.points)}
 
 
 @router.get(f"{_OF_ONE}/rows", response_model=Page[EvaluatedRow], response_model_exclude_unset=True)
 def list_evaluated_rows(results: Opened, query: Annotated[AnswerQuery, Query()]) -> Any:
-    """`actual` with `predicted` gives a cell of the confusion matrix, and `wrong=true` the worst mistakes."""
+    """Lists rows. `actual` with `predicted` picks a confusion cell, and `wrong=true` the worst mistakes."""
     head = results.head(query.output, query.threshold)
     places = head.ranked(SampleFilter(**query.model_dump(include=set(vars(SampleFilter())))))
     if query.order != "worst":
@@ -207,7 +207,7 @@ def get_residuals(results: Opened, query: Annotated[ResidualQuery, Query()]) -> 
 
 @router.get(f"{_OF_ONE}/forecasts", response_model=Forecasts)
 def list_forecasts(results: Opened, query: Annotated[ForecastQuery, Query()]) -> Any:
-    """One series, earliest first, from some history before its first forecast."""
+    """Lists one series' forecasts, the earliest first, after some of its history."""
     head = results.head(query.output)
     return head.forecasts(query.column, query.series, query.ahead, query.offset, query.limit)
 
@@ -216,7 +216,7 @@ def list_forecasts(results: Opened, query: Annotated[ForecastQuery, Query()]) ->
     f"{_OF_ONE}/pictures/{{row}}", response_class=Response, responses={200: {"content": {"image/png": {}}}}
 )
 def draw_evaluated_row(results: Opened, row: PathId, query: Annotated[DrawingQuery, Query()]) -> Response:
-    """A mask over its picture, or a reconstruction. `difference` shows where the two others disagree."""
+    """Draws a mask over its picture, or a reconstruction. `difference` shows where it is wrong."""
     head, file = results.head(query.output), io.BytesIO()
     head.picture(head.place_of(row), query.kind, query.size).save(file, "PNG")
     return Response(file.getvalue(), media_type="image/png", headers={"Cache-Control": "private, max-age=60"})

@@ -1,4 +1,4 @@
-"""Scoring a checkpoint on a dataset, in one request."""
+"""This route scores a checkpoint on a dataset, in one request."""
 
 from typing import Any, Literal
 

@@ -1,4 +1,4 @@
-"""Handing a request to a scoring process, for as long as its client waits."""
+"""Hands a request to a scoring process, for as long as its client waits."""
 
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
@@ -24,7 +24,7 @@ _JSON = "application/json"
 
 @dataclass(frozen=True)
 class ScoringRequest:
-    """A request to the checkpoint that its address names."""
+    """A scoring request goes to the checkpoint that its URL names."""
 
     checkpoint_id: int
     _request: Request

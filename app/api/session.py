@@ -1,4 +1,4 @@
-"""Signing the page in and out. Scripts send the token with each request instead."""
+"""These routes sign the page in and out. Scripts send the token with each request instead."""
 
 import logging
 from typing import Any
@@ -67,7 +67,7 @@ def _set_cookie(request: Request, response: Response, value: str, seconds: int) 
 
 
 def install(app: FastAPI, access: Access) -> None:
-    """Call it after adding any other middleware, so that the guard comes first."""
+    """Adds the guard and these routes. Call it after adding other middleware, so the guard comes first."""
     app.state.access = access
     app.add_middleware(Guard, access=access)
     app.include_router(router, prefix="/api")

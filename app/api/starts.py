@@ -1,4 +1,4 @@
-"""The weights that a model's next run starts from."""
+"""These routes get and set the weights that a model's next run starts from."""
 
 from typing import Any
 
@@ -22,13 +22,13 @@ class ModelStart(Reply):
 
 @router.get("/models/{model_id}/start", response_model=ModelStart)
 def get_start(bench: Bench, model_id: PathId) -> Any:
-    """What was chosen, else what the latest job started from, else the weights that the model came with."""
+    """Returns the chosen weights, else those that the latest job started from, else the model's own."""
     return bench.store.starts.get(model_id)
 
 
 @router.put("/models/{model_id}/start", response_model=ModelStart)
 def choose_start(bench: Bench, model_id: PathId, choice: StartChoice) -> Any:
-    """The page's job form starts from it in every browser. A job still names its own `init_from`."""
+    """Chooses the weights that the page's job form offers. A job still names its own `init_from`."""
     init_from = None
     if asked := choice.init_from:
         init_from = {"checkpoint": bench.store.checkpoints.id_of(asked.checkpoint), "strict": asked.strict}

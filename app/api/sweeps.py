@@ -1,4 +1,4 @@
-"""Serves the routes of sweeps, their trials and their results."""
+"""These routes manage sweeps, and show their trials and results."""
 
 from collections import Counter
 from typing import Annotated, Any
@@ -45,7 +45,7 @@ class SweepRange(Reply):
 
 
 class Sweep(Reply):
-    """The sweep with every default filled in, and how far it has come."""
+    """A sweep shows its settings with every default filled in, and how far it has come."""
 
     id: int
     name: str
@@ -128,7 +128,7 @@ def _reply(state: SweepState) -> Sweep:
 
 @router.post("/sweeps", status_code=201)
 def create_sweep(bench: Bench, request: SweepRequest) -> Sweep:
-    """Queue a sweep. One whose job could not train gets 422 with `problems`."""
+    """Queues a sweep. One whose job could not train gets 422 with `problems`."""
     row = submit_sweep(bench.store, bench.library, bench.devices, request, request.name)
     bench.sweeper.wake()
     return get_sweep(bench, row.id)
@@ -147,20 +147,20 @@ def get_sweep(bench: Bench, sweep_id: PathId) -> Sweep:
 
 @router.delete("/sweeps/{sweep_id}", status_code=204)
 def delete_sweep(bench: Bench, sweep_id: PathId) -> None:
-    """Delete a sweep that is not queued or running, with its trials' jobs and their unnamed checkpoints."""
+    """Deletes a sweep that is not queued or running, with its trials' jobs and their unnamed checkpoints."""
     bench.store.sweeps.delete(sweep_id)
 
 
 @router.post("/sweeps/{sweep_id}/pause")
 def pause_sweep(bench: Bench, sweep_id: PathId) -> Sweep:
-    """Pause its trials where they are, and start no more."""
+    """Pauses a sweep's trials where they are, and starts no more."""
     bench.sweeper.stop(sweep_id, Status.PAUSED)
     return get_sweep(bench, sweep_id)
 
 
 @router.post("/sweeps/{sweep_id}/resume")
 def resume_sweep(bench: Bench, sweep_id: PathId) -> Sweep:
-    """Go on with a paused, cancelled or failed sweep, and with the trials that were under way."""
+    """Resumes a paused, cancelled or failed sweep, and the trials that were under way."""
     bench.store.sweeps.resume(sweep_id)
     bench.sweeper.wake()
     return get_sweep(bench, sweep_id)
@@ -168,14 +168,14 @@ def resume_sweep(bench: Bench, sweep_id: PathId) -> Sweep:
 
 @router.post("/sweeps/{sweep_id}/cancel")
 def cancel_sweep(bench: Bench, sweep_id: PathId) -> Sweep:
-    """Stop at once. The trials so far are kept, and so is the winner among them."""
+    """Stops a sweep at once. The trials so far are kept, and so is the winner among them."""
     bench.sweeper.stop(sweep_id, Status.CANCELLED)
     return get_sweep(bench, sweep_id)
 
 
 @router.post("/sweeps/{sweep_id}/extend")
 def extend_sweep(bench: Bench, sweep_id: PathId, change: TrialCount) -> Sweep:
-    """Raise `trials` to a new total. A sweep that has ended goes on, and a paused one stays paused."""
+    """Raises `trials` to a new total. A sweep that has ended goes on, and a paused one stays paused."""
     bench.store.sweeps.extend(sweep_id, change.trials)
     bench.sweeper.wake()
     return get_sweep(bench, sweep_id)
@@ -183,13 +183,13 @@ def extend_sweep(bench: Bench, sweep_id: PathId, change: TrialCount) -> Sweep:
 
 @router.get("/sweeps/{sweep_id}/trials")
 def list_trials(bench: Bench, sweep_id: PathId, paging: PageQuery) -> Page[Trial]:
-    """In the order in which they were drawn."""
+    """Lists a sweep's trials in the order in which they were drawn."""
     return Page[Trial].model_validate(paging.cut(bench.store.sweeps.state(sweep_id).trials))
 
 
 @router.get("/sweeps/{sweep_id}/importance")
 def get_sweep_importance(bench: Bench, sweep_id: PathId) -> SweepImportance:
-    """Which of the searched settings set the best trials apart from the rest."""
+    """Returns how much each searched setting sets the best trials apart from the rest."""
     state = bench.store.sweeps.state(sweep_id)
     scored = [trial for trial in state.trials if trial.is_scored]
     shares = cached_importances(bench.importances, state.sweep, scored)
@@ -199,7 +199,7 @@ def get_sweep_importance(bench: Bench, sweep_id: PathId) -> SweepImportance:
 
 @router.post("/sweeps/{sweep_id}/model", status_code=201, response_model=TrialModel)
 def make_sweep_model(bench: Bench, sweep_id: PathId, choice: TrialChoice | None = None) -> Any:
-    """A new model with the winner's args, and a checkpoint of it with the winner's best weights."""
+    """Makes a model with the winner's args, and a checkpoint of it with the winner's best weights."""
     choice = choice or TrialChoice.model_validate({})
     model, checkpoint = make_model(bench.store, sweep_id, choice.job_id, choice.name)
     return {"model": reported(model), "checkpoint": checkpoint}

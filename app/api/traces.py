@@ -1,4 +1,4 @@
-"""How a job's training goes: each step's loss, its log, its health and where its time goes."""
+"""These routes show a job's log, the loss of each step, and its layers' health and timing."""
 
 from typing import Annotated, Any
 
@@ -32,7 +32,7 @@ class LogLine(Reply):
 
 
 class LayerHealth(Reply):
-    """A figure is null where it does not apply, or overflows."""
+    """Holds one layer's statistics. Each is null where it does not apply, or overflows."""
 
     path: str
     mean: float | None
@@ -56,7 +56,7 @@ class JobHealth(Reply):
 
 
 class LayerTime(Reply):
-    """In seconds of each step."""
+    """Holds the seconds that one layer takes in each step."""
 
     path: str = Field(description="A layer's, or `(batch)`, `(loss)`, `(clipping)` or `(other)`.")
     forward: float
@@ -73,7 +73,7 @@ class JobTiming(Reply):
 
 @router.get("/jobs/{job_id}/steps", response_model=Steps)
 def get_steps(bench: Bench, job_id: PathId, points: Annotated[int, Query(ge=1, le=1_000_000)] = 2000) -> Any:
-    """The training loss of every step so far, thinned to at most `points`."""
+    """Returns the training loss of every step so far, thinned to at most `points`."""
     saved_steps, unsaved = attempt.unsaved if (attempt := bench.supervisor.attempt(job_id)) else (0, [])
     losses = np.frombuffer(bench.store.traces.losses(job_id), LOSS_TYPE)
     if len(losses) == saved_steps:  # Otherwise they have just been saved.
@@ -91,13 +91,13 @@ def get_steps(bench: Bench, job_id: PathId, points: Annotated[int, Query(ge=1, l
 
 @router.get("/jobs/{job_id}/log", response_model=Page[LogLine])
 def get_log(bench: Bench, job_id: PathId, paging: PageQuery) -> Any:
-    """Oldest first."""
+    """Returns a job's log, the oldest line first."""
     return bench.store.traces.log(job_id, paging.limit, paging.offset)
 
 
 @router.get("/jobs/{job_id}/health", response_model=JobHealth)
 def get_job_health(bench: Bench, job_id: PathId) -> Any:
-    """Asking about a job that is queued or running makes it take its first sample at once."""
+    """Returns a job's layer statistics and findings. An active job then takes its first sample at once."""
     job, epochs = bench.store.jobs.history(job_id)
     if job.status in ACTIVE:
         bench.supervisor.want_health(job_id)
@@ -109,7 +109,7 @@ def get_job_health(bench: Bench, job_id: PathId) -> Any:
 
 @router.get("/jobs/{job_id}/timing", response_model=JobTiming)
 def get_job_timing(bench: Bench, job_id: PathId) -> Any:
-    """Where a step's time goes, by layer."""
+    """Returns where a step's time goes, by layer."""
     if (timing := bench.store.traces.timing(job_id)) is None:
         return {"steps": 0, "seconds": None, "layers": []}
     own = [sum(layer[phase] for phase in PHASES) for layer in timing.layers]

@@ -1,4 +1,4 @@
-"""Predicting the part of a checkpoint's own dataset that has no target."""
+"""These routes predict the part of a checkpoint's own dataset that has no target."""
 
 from typing import Annotated, Any
 
@@ -30,7 +30,7 @@ class UnlabelledQuery(Fields):
 
 @router.get("/checkpoints/{ref}/unlabelled", response_model=Unlabelled)
 def count_unlabelled(bench: Bench, checkpoint: Found) -> Any:
-    """How many test rows of the dataset that it was trained on wait for a prediction."""
+    """Counts the test rows without a target in the dataset that a checkpoint was trained on."""
     recipe = load_recipe(checkpoint.recipe)
     if recipe.holdout is None or recipe.preprocessing is None:
         return {"rows": 0}
@@ -49,7 +49,7 @@ async def predict_unlabelled(
     scratch: Scratch,
     query: Annotated[UnlabelledQuery, Query()],
 ) -> FileResponse:
-    """Those rows with their ids and predictions as CSV, or their masks as a zip."""
+    """Returns the unlabelled test rows with their ids and predictions as CSV, or their masks as a zip."""
     if (holdout := (await run_in_threadpool(load_recipe, checkpoint.recipe)).holdout) is None:
         raise Refusal("This checkpoint was not trained here, so it has no dataset. Send a file to `predict`.")
     path = scratch / "predictions"

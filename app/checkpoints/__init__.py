@@ -1,1 +1,1 @@
-"""Checkpoints to and from files."""
+"""This package reads checkpoints from files and writes them to files."""

@@ -1,4 +1,4 @@
-"""The model, its preprocessing and its classes, in the metadata of a download."""
+"""Writes and reads the model, its preprocessing and its classes in a download's metadata."""
 
 import json
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ DAMAGED = "The description of the model in this file's metadata is damaged."
 
 @dataclass(frozen=True)
 class Description:
-    """What our own files say about their model."""
+    """Holds what one of our own files says about its model."""
 
     name: str
     graph: dict[str, Any]

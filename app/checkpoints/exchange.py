@@ -1,4 +1,4 @@
-"""Checkpoints to and from files."""
+"""Downloads a stored checkpoint as a file, and stores an uploaded file as a checkpoint."""
 
 from collections.abc import Callable, Container, Generator, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -52,8 +52,7 @@ def download(store: Store, checkpoint: CheckpointRow, file_format: str) -> Downl
 
 
 def rehearsed(lease: Lease, write: Callable[[], Iterator[bytes]]) -> Download:
-    """Write the file once for nothing. Damage is then refused before a reply has begun, and the size is
-    known, by which a client tells a download that was cut short."""
+    """Returns a download after a dry run, which finds its size and refuses damage before a reply begins."""
     try:
         return Download(sum(map(len, write())), _holding(lease, write))
     except BaseException:
@@ -69,7 +68,7 @@ def _holding(lease: Lease, write: Callable[[], Iterator[bytes]]) -> Generator[by
 def upload(
     store: Store, path: Path, model: SavedModel, name: str | None, move: bool, *, strict: bool
 ) -> CheckpointRow:
-    """Add a file of weights to a model by name. Unless strict, what the file lacks starts afresh."""
+    """Adds a file of weights to a model by name. Unless strict, what the file lacks starts afresh."""
     file = open_weights(path)
     recipe, network, report = _best_fit(model.graph, file)
     check_weights(network)
@@ -106,7 +105,7 @@ def _check_partial(report: LoadReport, file: TensorFile, strict: bool) -> None:
 
 
 def import_model(store: Store, path: Path) -> tuple[SavedModel, CheckpointRow]:
-    """Restore a model and its checkpoint from one of our downloads."""
+    """Restores a model and its checkpoint from one of our downloads."""
     file = open_weights(path)
     if (found := description_in(file.metadata)) is None:
         raise Refusal(
@@ -122,14 +121,14 @@ def import_model(store: Store, path: Path) -> tuple[SavedModel, CheckpointRow]:
 
 
 def _with_known_lineage(store: Store, recipe: Recipe, lease: Lease, loaded: Container[str]) -> dict[str, Any]:
-    """Weights that came from this server get their exact lineage back, whatever their file has of it."""
+    """Returns the recipe as JSON. Weights that came from this server get their exact lineage back."""
     original = store.checkpoints.with_tensors([each for each in lease.tensors if each.name in loaded])
     lineage = original.recipe.get("lineage") if original else None
     return dump_recipe(recipe) | ({"lineage": lineage} if lineage else {})
 
 
 def _best_fit(graph: dict[str, Any], file: TensorFile) -> tuple[Recipe, Network, LoadReport]:
-    """The first recipe under which the graph takes exactly these weights, or else the nearest miss."""
+    """Returns the first recipe under which the graph takes exactly these weights, else the nearest miss."""
     nearest: tuple[Recipe, Network, LoadReport] | None = None
     for recipe in islice(_candidates(graph, file), _MAX_GUESSES):
         network = setup(graph, recipe.args, recipe.binding).network
@@ -163,7 +162,7 @@ def _candidates(graph: dict[str, Any], file: TensorFile) -> Iterator[Recipe]:
 
 
 def stored(store: Store, file: TensorFile, network: Network) -> AbstractContextManager[Lease]:
-    """The file's tensors as chunks. They must be exactly the network's."""
+    """Writes the file's tensors as chunks, and leases them. They must be exactly the network's."""
     fitting = network.check_states(file.shapes)
     if not fitting.exact:
         raise Refusal(f"These weights do not fit the model. {fitting.describe()}")
@@ -172,7 +171,7 @@ def stored(store: Store, file: TensorFile, network: Network) -> AbstractContextM
 
 @contextmanager
 def _written(store: Store, file: TensorFile, network: Network, loaded: Container[str]) -> Iterator[Lease]:
-    """The file is read a chunk at a time. Tensors that are not loaded are the network's own."""
+    """Streams the loaded tensors into chunks, and takes the others from the network."""
     tensors = (
         (name, _streamed(file, name, state.dtype.name) if name in loaded else state.numpy(), state.trainable)
         for name, state in network.named_states().items()

@@ -1,4 +1,4 @@
-"""What a tensor's values look like, worked out chunk by chunk so that it need not fit in memory."""
+"""Computes a tensor's statistics and histogram from a stream, so that it need not fit in memory."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -36,7 +36,7 @@ class _Moments:
 
 
 def summarize(open_tensor: Callable[[], StreamedTensor]) -> dict[str, Any]:
-    """A stream can be read once and this takes several passes, so it is given the way to open one."""
+    """Returns a tensor's statistics. It takes several passes, and opens a new stream for each."""
     tensor = open_tensor()
     moments = _Moments()
     for values in _finite(tensor):
@@ -73,7 +73,7 @@ def _spread(chunks: Iterable[Values], moments: _Moments) -> dict[str, Any]:
 
 
 def _filters(tensor: StreamedTensor) -> list[Any] | None:
-    """Filters show as pictures only if they read few channels, as a first layer's do."""
+    """Returns a convolution's first filters if they read few enough channels to show as pictures."""
     shape, size = tensor.shape, math.prod(tensor.shape[1:])
     if len(shape) != 4 or shape[1] > _MAX_FILTER_CHANNELS or not 0 < size <= _MAX_FILTER_VALUES:
         return None

@@ -1,4 +1,4 @@
-"""The memory that a network's weights take, and the limit on it."""
+"""Measures the memory that a network's weights take, and checks it against the limit."""
 
 from app.errors import Refusal
 from app.limits import TRAINING_MEMORY
@@ -7,7 +7,7 @@ from engine.limits import show_size
 
 
 def check_weights(network: Network) -> None:
-    """A small file can stand for far more: it may be compressed, or leave most tensors to start afresh."""
+    """Refuses weights that are too large, as a small file may be compressed or leave most tensors out."""
     if (size := weight_bytes(network)) > TRAINING_MEMORY.most:
         raise Refusal(TRAINING_MEMORY.passed(f"This model's weights need {show_size(size)} of memory,"))
 

@@ -1,1 +1,1 @@
-"""Workers on a Ray cluster. Only the driver's process and the actors import Ray, and never the server."""
+"""This package runs workers on a Ray cluster. The driver and the actors import Ray, but never the server."""

@@ -1,4 +1,4 @@
-"""A node's copies of datasets, each in a folder named by its hash. File locks let actors share them."""
+"""Keeps a node's copies of datasets, in folders named by hash. File locks let actors share them."""
 
 import hashlib
 import os

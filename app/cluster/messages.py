@@ -97,4 +97,4 @@ class Heartbeat:
 @dataclass(frozen=True)
 class WorkerDied:
     how: str
-    """It completes "It ..."."""
+    """`how` completes a sentence that begins with "The worker"."""

@@ -1,1 +1,1 @@
-"""Training jobs: submitting them, the worker that trains, and the supervisor between the two."""
+"""This package checks and queues training jobs, trains them in workers, and supervises those workers."""

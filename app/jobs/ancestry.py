@@ -69,7 +69,7 @@ def _rebuilt(recipe: Recipe, library: Library, dataset: Dataset) -> Lineage:
 
 
 def _unrecorded(preprocessing: Preprocessing, dataset: Dataset) -> Lineage:
-    """Returns that any row may have been learnt, unless the dataset has none of the learnt classes."""
+    """Returns a lineage that counts every row as trained on, unless the dataset has other classes."""
     if any(target.is_foreign_to(dataset) for target in preprocessing.targets.values()):
         return ()
     return (SeenRows(tuple(preprocessing.columns())),)

@@ -30,13 +30,13 @@ class Attempt:
         self.progress: Progress | None = None
         self.feature_progress: messages.FeatureProgress | None = None
         self.saved = False
-        """It is true once the attempt has stored a snapshot."""
+        """`saved` is true once the attempt has stored a snapshot."""
         self.is_from_start = False
-        """It is true if the job had no checkpoint to resume from."""
+        """`is_from_start` is true if the job had no checkpoint to resume from."""
         self.unsaved: tuple[int, list[NDArray[Any]]] = (0, [])
-        """It holds the count of steps up to the last snapshot, and the losses of those since."""
+        """`unsaved` holds the count of steps up to the last snapshot, and the losses of those since."""
         self.seconds_per_step: float | None = None
-        """It is wall time, and so includes validation and saving."""
+        """`seconds_per_step` is wall time, and so includes validation and saving."""
         self._first_report: tuple[float, int] | None = None
         self.killed = False
         self.over = threading.Event()

@@ -1,4 +1,4 @@
-"""A model with its data: the shape of each head, and why the two may not go together."""
+"""Binds a model to its data, which settles each head's shape, and refuses a pair that does not fit."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -17,7 +17,7 @@ LossConfigs = Mapping[str, Mapping[str, Any]]
 
 
 def bind(graph: Any, args: dict[str, Any], preprocessing: Preprocessing, losses: LossConfigs) -> Recipe:
-    """Some targets can be given in two shapes. The loss that is named, or else the model, settles which."""
+    """Returns the bound recipe. Where a target has two shapes, the loss or else the model picks one."""
     recipe, targets = Recipe.bound(args, preprocessing), preprocessing.targets
     if not any(target.has_two_shapes for target in targets.values()):
         return recipe

@@ -1,4 +1,4 @@
-"""The optimizer, schedule and other engine objects that a job's settings describe."""
+"""Builds the optimizer, schedule and other engine objects that a job's settings describe."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from engine.train.updating import Clipping
 
 @dataclass(frozen=True)
 class Controls:
-    """The engine's objects that steer training."""
+    """Holds the optimizer, schedule, gradient clipping and early stopping of a trainer."""
 
     optimizer: Optimizer
     schedule: Schedule | None

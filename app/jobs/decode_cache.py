@@ -1,4 +1,4 @@
-"""Keeping decoded rows in a job's scratch folder, so that later epochs need not decode them again."""
+"""Keeps decoded rows in a job's scratch folder, so that later epochs need not decode them again."""
 
 import math
 from dataclasses import replace

@@ -61,7 +61,7 @@ class Node:
     memory_bytes: int
     devices: list[dict[str, Any]]
     problem: str | None = None
-    """It says why the node takes no jobs, or none on its GPUs."""
+    """`problem` says why the node takes no jobs, or none on its GPUs."""
 
 
 def own_node() -> Node:

@@ -1,4 +1,4 @@
-"""What a job's figures say about it, in plain sentences."""
+"""Diagnoses divergence, overfitting, dead units and gradient problems from a job's statistics."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple

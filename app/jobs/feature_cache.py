@@ -1,4 +1,4 @@
-"""The features of a frozen prefix on disk, by a dataset's row. Several workers may fill an entry at once."""
+"""Keeps a frozen prefix's features on disk, by row. Several workers may fill an entry at once."""
 
 import math
 import os
@@ -29,11 +29,11 @@ _SECONDS_BETWEEN_LOOKS = 0.02
 
 
 class NoRoomError(Exception):
-    """The message is a sentence that says why the features cannot be kept."""
+    """The features do not fit in the cache. The message is a sentence that says why."""
 
 
 class CachedFeatures:
-    """One entry: a file of rows for each feature, and a byte for each row that says whether it is filled.
+    """A cache entry has a file of rows for each feature, and a byte for each row that marks it as filled.
 
     It is not evicted until `held` is closed, or the process ends.
     """
@@ -54,7 +54,7 @@ class CachedFeatures:
             np.asarray(np.memmap(file, FLOAT32, "r", shape=(rows, *shape)))
             for file, shape in zip(self._files, shapes, strict=True)
         ]
-        """Each feature, for all the dataset's rows. Only those that were filled may be read."""
+        """`tables` has each feature for all the dataset's rows. Only filled rows may be read."""
 
     def missing(self, rows: Rows) -> Rows:
         return rows[~self._filled[rows]]
@@ -97,7 +97,7 @@ class CachedFeatures:
             raise
 
     def _make_room(self, needed: int) -> None:
-        """Nothing is evicted unless that makes enough room."""
+        """Evicts other entries to free `needed` bytes, unless that would not be enough."""
         cache, subject = self._cache, f"Their features would take {show_size(needed)},"
         in_use, on_disk = cache.size(in_use=True), disk_usage(cache.root).free + cache.size() - MIN_FREE_BYTES
         if needed + in_use > FEATURE_CACHE.most:

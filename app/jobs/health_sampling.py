@@ -13,7 +13,7 @@ MIN_SECONDS_BETWEEN = 1.0
 
 
 class HealthSampler:
-    """The first sample compiles a second step, so it waits until that is cheap, or until someone asks."""
+    """Samples layer health. The first sample compiles a step, so it waits until that is cheap or wanted."""
 
     def __init__(self) -> None:
         self.has_sampled = False

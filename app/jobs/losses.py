@@ -1,4 +1,4 @@
-"""The loss of each head: the one that is asked for, checked against its task."""
+"""Resolves the loss of each head, and checks it against the head's task."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -39,7 +39,7 @@ def resolve_loss(asked: Json, target: Target) -> tuple[Json, Json]:
 
 
 def with_losses(preprocessing: Preprocessing, losses: Mapping[str, Json]) -> Preprocessing:
-    """Returns it with targets that take the losses' class weights out of their probabilities again."""
+    """Returns the preprocessing with targets that take class weights out of their probabilities again."""
     targets = {
         name: target.trained_with(resolve_loss(losses[name], target)[1])
         for name, target in preprocessing.targets.items()

@@ -1,4 +1,4 @@
-"""Refusing a job that needs more memory than training may take, before any of it is taken."""
+"""Refuses a job that needs more memory than training may take, before any of it is taken."""
 
 from dataclasses import replace
 

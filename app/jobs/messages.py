@@ -1,4 +1,4 @@
-"""What passes between the supervisor and a worker."""
+"""Declares the messages that pass between the supervisor and a worker."""
 
 import math
 from dataclasses import dataclass, replace
@@ -37,7 +37,7 @@ class Assignment:
     dataset: Path
     scratch: Path
     weights: Arrays
-    """They are the last snapshot's, else those of `init_from`, else empty."""
+    """`weights` are the last snapshot's, else those of `init_from`, else empty."""
     state: Arrays
     """The trainer's state is empty unless the job resumes from a snapshot."""
     save_seconds: float = math.inf
@@ -54,7 +54,7 @@ class Commands:
     """The supervisor sends these whenever it changes how a worker should run."""
 
     threads: int | None = None
-    """None means every core."""
+    """A worker whose `threads` is None uses every core."""
     stop: bool = False
     health_wanted: bool = False
     replicas: tuple[Address, ...] = ()

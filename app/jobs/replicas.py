@@ -1,4 +1,4 @@
-"""A worker's side of training with others. Rank 0 leads: it alone validates, saves and reports."""
+"""Connects a job's replicas, and sends the followers what only rank 0, the leader, knows."""
 
 import struct
 import time

@@ -1,4 +1,4 @@
-"""Which axes of a network's tensors go by an Input's values, by its tokens, or by an output's classes."""
+"""Finds the axes of a network's tensors that an Input's values, tokens or an output's classes index."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ from engine.ops.slicing import Concat
 
 
 class Span(NamedTuple):
-    """Where along an axis of a tensor the slots begin."""
+    """A span says where along a tensor's axis a run of such indices begins."""
 
     tensor: str
     axis: int
@@ -101,7 +101,7 @@ def _nodes(network: Network) -> list[Node]:
 class Head:
     spans: list[Span]
     is_linear: bool
-    """Whether negating its tensors negates its scores."""
+    """A head is linear if negating its tensors negates its scores."""
 
 
 def head_of(network: Network, output: str, size: int) -> Head | None:

@@ -29,13 +29,13 @@ class Parent:
     lineage: Lineage = ()
     strict: bool = True
     untrained: frozenset[str] = frozenset()
-    """These are the tensors that its uploaded file lacked."""
+    """The untrained tensors are those that the checkpoint's uploaded file lacked."""
     has_class_names: bool = True
     """A backbone's classes are only numbered, so its `3` is not a dataset's."""
     spellings: Mapping[str, Spelling] = field(default_factory=dict)
-    """They say how each column of its dataset was read."""
+    """The spellings say how each column of the checkpoint's dataset was read."""
     origins: Mapping[str, str] = field(default_factory=dict)
-    """These are the earlier names of its tensors, if any of its layers had moved."""
+    """The origins are the earlier names of the checkpoint's tensors, if any of its layers had moved."""
     is_same_model: bool = False
 
     def named_for(self, network: Network) -> tuple["Parent", dict[str, str]]:

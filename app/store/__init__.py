@@ -1,4 +1,4 @@
-"""Everything kept in SQLite. Each public method is one transaction, and gives rows that outlive it."""
+"""This package holds all SQL. Each public method is one transaction, whose rows outlive it."""
 
 from pathlib import Path
 
@@ -36,7 +36,7 @@ class Store:
         self.chunks.sweep()
 
     def keep_reserve(self) -> None:
-        """Call it once all that a start has to write is written."""
+        """Sets the disk reserve aside. Call it once the server has written all that starting takes."""
         self._database.keep_reserve()
 
     def close(self) -> None:

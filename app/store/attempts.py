@@ -43,7 +43,7 @@ class Attempts:
     def __init__(self, database: Database, chunks: Chunks) -> None:
         self._database, self._chunks = database, chunks
         self.freed = threading.Event()
-        """It is set whenever a job's worker has ended, for sweeps to wait on."""
+        """`freed` is set whenever a job's worker has ended, for sweeps to wait on."""
 
     def requeue_interrupted(self) -> None:
         with self._database.write() as session:

@@ -1,4 +1,4 @@
-"""A data folder as one zip file, and back. A backup is taken while the server runs."""
+"""Backs a data folder up to one zip file, even while its server runs, and restores it."""
 
 import json
 import os
@@ -41,7 +41,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, s
 class Contents:
     counts: dict[str, int]
     missing: list[str]
-    """Folders that the database names, and that were not there."""
+    """The missing folders are those that the database names, and that were not there."""
 
     def describe(self, what_happened: str) -> str:
         counts = (f"{n:,} {kind.removesuffix('s') if n == 1 else kind}" for kind, n in self.counts.items())
@@ -89,7 +89,7 @@ def restore(file: Path, folder: Path) -> Contents:
 
 
 def _pack(folder: Path, archive: zipfile.ZipFile, copy: Path) -> Contents:
-    """The folders go first, until the database at some moment names none that has not been copied.
+    """Copies the folders, and then the database at a moment when it names none that is not copied.
 
     They never change, so one that is still named then was whole while it was read.
     """
@@ -140,7 +140,7 @@ def _check_manifest(archive: zipfile.ZipFile, file: Path) -> None:
 
 
 def _unpack(archive: zipfile.ZipFile, file: Path, staging: Path) -> None:
-    """Each member becomes a plain file, so none can be a link for a later one to follow."""
+    """Unpacks each member as a plain file, so that none can be a link for a later one to follow."""
     members = [member for member in archive.infolist() if member.filename != _MANIFEST]
     for member in members:
         if not _MEMBER.fullmatch(member.filename):
@@ -178,7 +178,7 @@ def _named_folders(database: sqlite3.Connection) -> set[str]:
 
 
 def _counts(database: sqlite3.Connection) -> dict[str, int]:
-    """An earlier schema may lack a table."""
+    """Returns each table's number of rows, leaving out the tables that an earlier schema lacks."""
     present = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
     return {
         table: database.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
@@ -189,7 +189,7 @@ def _counts(database: sqlite3.Connection) -> dict[str, int]:
 
 @contextmanager
 def _staging(folder: Path) -> Iterator[Path]:
-    """Nothing gets its name until it is whole."""
+    """Yields a temporary folder to write in, so that nothing gets its real name until it is whole."""
     try:
         with tempfile.TemporaryDirectory(prefix=".layersmith-partial-", dir=folder.absolute()) as name:
             yield Path(name)

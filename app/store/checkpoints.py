@@ -1,4 +1,4 @@
-"""Checkpoints: named lists of tensors whose chunks are already written."""
+"""Stores checkpoints, which are lists of tensors whose chunks are already written."""
 
 import math
 from collections import defaultdict
@@ -51,19 +51,19 @@ class Checkpoints:
         self._chunks = chunks
 
     def get(self, ref: int | str) -> CheckpointRow:
-        """Find by id or by name, with the recipe."""
+        """Returns the checkpoint with this id or name, and loads its recipe."""
         with self._database.read() as session:
             checkpoint = _find(session, ref)
             session.refresh(checkpoint, ["recipe"])
             return checkpoint
 
     def id_of(self, ref: int | str) -> int:
-        """As `get`, without reading the recipe, which may hold a whole vocabulary."""
+        """Returns a checkpoint's id without reading its recipe, which may hold a whole vocabulary."""
         with self._database.read() as session:
             return _id_of(session, ref)
 
     def of_backbone(self, backbone: str) -> CheckpointRow | None:
-        """Known by a note in its recipe, since any checkpoint may be given its name."""
+        """Finds a backbone's checkpoint by a note in its recipe, since any other may take its name."""
         is_marked = CheckpointRow.recipe[BACKBONE].as_string() == backbone
         with self._database.read() as session:
             return session.scalar(select(CheckpointRow).filter_by(job_id=None).where(is_marked))
@@ -127,7 +127,7 @@ class Checkpoints:
         return [tensor for tensor in self.tensors(checkpoint_id) if tensor.part == Part.WEIGHTS]
 
     def open(self, checkpoint_id: int) -> Lease:
-        """The tensors, readable to the end even if the checkpoint is deleted meanwhile."""
+        """Returns a lease on the tensors, which stay readable even if the checkpoint is deleted."""
         return self._chunks.lease(lambda: self.tensors(checkpoint_id))
 
     def add(
@@ -160,7 +160,7 @@ class Checkpoints:
         return model, checkpoint
 
     def add_backbone(self, backbone: str, title: str, graph: Json, recipe: Json, lease: Lease) -> None:
-        """A model and its checkpoint, which takes the backbone's name if that is free."""
+        """Adds a backbone's model and its checkpoint, which takes the backbone's name if that is free."""
         with self._database.write() as session:
             model = add_model(session, title, graph)
             checkpoint = CheckpointRow(
@@ -214,7 +214,7 @@ def publish(session: Session, checkpoint: CheckpointRow, tensors: Sequence[Store
 
 
 def remove(session: Session, checkpoint: CheckpointRow) -> list[str]:
-    """Delete a checkpoint. Gives the hashes to release once that is committed."""
+    """Deletes a checkpoint, and returns the hashes to release once that is committed."""
     if sweeps := sweeps_starting_from(session, checkpoint.id):
         raise Conflict(
             f"Checkpoint {checkpoint.id} is needed by sweeps {listing(sweeps)}, whose trials start from it. "

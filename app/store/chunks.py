@@ -1,4 +1,4 @@
-"""Tensors as chunks of bytes, each stored once under its SHA-256."""
+"""Stores tensors as chunks of bytes, each once under its SHA-256."""
 
 import hashlib
 import operator
@@ -37,7 +37,7 @@ _DROP = delete(ChunkRow).where(ChunkRow.hash.in_(bindparam("hashes", expanding=T
 
 Values = NDArray[Any] | StreamedTensor
 Writing = Callable[[Callable[[], None]], None]
-"""Runs a write, perhaps more than once."""
+"""A function of this type runs a write, and may retry it."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class StoredTensor:
 
 
 class Lease:
-    """Tensors whose chunks stay, published or not, until the lease is left or forgotten."""
+    """A lease keeps its tensors' chunks, published or not, until it is exited or garbage collected."""
 
     def __init__(self, database: Database, tensors: list[StoredTensor]) -> None:
         self._database = database
@@ -77,7 +77,7 @@ class Lease:
         }
 
     def for_child(self, part: Part = Part.WEIGHTS) -> dict[str, NDArray[Any]]:
-        """What a child process receives as `arrays`. They are read as they are sent, so stay in the lease."""
+        """Returns streams that a child receives as arrays. Keep the lease until they have been sent."""
         return cast(dict[str, NDArray[Any]], {tensor.name: tensor for tensor in self.streams(part)})
 
     def _read_chunks(self, tensor: StoredTensor) -> Iterator[bytes]:
@@ -105,10 +105,10 @@ class Chunks:
         self._leases: WeakSet[Lease] = WeakSet()
         self._maybe_unused: set[str] = set()
         self._still_read: set[str] = set()
-        """Of deleted checkpoints."""
+        """These chunks belong to deleted checkpoints, but are still leased."""
 
     def lease(self, find: Callable[[], list[StoredTensor]] = list) -> Lease:
-        """Find tensors and hold on to them in one step, so that nothing is reclaimed in between."""
+        """Finds tensors and leases them in one step, so that nothing is reclaimed in between."""
         with self._lock:
             lease = Lease(self._database, find())
             self._leases.add(lease)
@@ -121,7 +121,7 @@ class Chunks:
         tensors: Iterable[tuple[str, Values, bool]],
         writing: Writing = operator.call,
     ) -> None:
-        """Write (name, values, trainable) triples in short transactions, and add them to the lease."""
+        """Writes (name, values, trainable) triples in short transactions, and adds them to the lease."""
         pending: dict[str, bytes] = {}
         pending_bytes = 0
         for name, values, trainable in tensors:
@@ -139,30 +139,30 @@ class Chunks:
             writing(partial(self._write, lease, pending))
 
     def release(self, hashes: Iterable[str]) -> None:
-        """Note chunks that may have lost their last user, for `reclaim`."""
+        """Notes chunks that may have lost their last user, for `reclaim`."""
         with self._lock:
             self._maybe_unused.update(hashes)
 
     def reclaim(self) -> None:
-        """Delete the released chunks that no tensor uses. Leased ones wait for a later call."""
+        """Deletes the released chunks that no tensor uses. Leased ones wait for a later call."""
         with suppress(DiskFull):  # So do all, if even the reserve is not enough.
             while self._reclaimable():
                 self._database.urgently(self._drop_some)
 
     def shrink(self) -> None:
-        """Reclaim, and give the space back to the disk."""
+        """Reclaims unused chunks, and gives their space back to the disk."""
         self.reclaim()
         self._database.shrink()
 
     def discard(self, hashes: Collection[str]) -> None:
-        """Release the chunks of deleted checkpoints, and shrink."""
+        """Releases the chunks of deleted checkpoints, and gives their space back to the disk."""
         self.release(hashes)
         with self._lock:
             self._still_read |= self._leased().intersection(hashes)
         self.shrink()
 
     def tidy(self) -> None:
-        """Finish what had to wait for a lease, such as a download's."""
+        """Reclaims the chunks that had to wait for a lease to end, such as a download's."""
         with self._lock:
             let_go = self._still_read - self._leased()
             self._still_read -= let_go
@@ -172,7 +172,7 @@ class Chunks:
             self.reclaim()
 
     def sweep(self) -> None:
-        """Delete what a killed server wrote and never published."""
+        """Deletes the chunks that a killed server wrote and never published."""
         with self._database.read() as session:
             self.release(session.scalars(select(ChunkRow.hash).where(_UNUSED)))
         self.shrink()
@@ -206,7 +206,7 @@ class Chunks:
 
 
 def _cut(buffers: Iterable[bytes]) -> Iterator[bytes]:
-    """Equal tensors give equal chunks, whatever the buffers that they came in."""
+    """Yields chunks of one size, so that equal tensors give equal chunks however they were streamed."""
     rest = b""
     for buffer in buffers:
         data = rest + buffer

@@ -1,4 +1,4 @@
-"""Connections and transactions."""
+"""Opens connections to SQLite, and runs transactions and paged queries on them."""
 
 import sqlite3
 import threading
@@ -30,7 +30,7 @@ _LOG_BYTES_KEPT = 32 << 20
 
 
 def connect(path: Path, *, begin: str, foreign_keys: bool = True, synchronous: str = "FULL") -> Engine:
-    """An engine whose transactions start with `begin`; the driver's own would not cover DDL."""
+    """Returns an engine whose transactions start with `begin`, as the driver's own would not cover DDL."""
     engine = create_engine(URL.create("sqlite", database=str(path)), max_overflow=-1)
 
     @event.listens_for(engine, "connect")
@@ -69,7 +69,7 @@ class Database:
 
     @contextmanager
     def write(self, *, durable: bool = True) -> Iterator[Session]:
-        """A write that is not durable does not wait for the disk. The next durable one takes it there."""
+        """Yields a write transaction. Unless durable, it reaches the disk only with the next durable one."""
         writer = self._writer if durable else self._quick_writer
         with self._writing(), Session(writer, expire_on_commit=False) as session, session.begin():
             yield session
@@ -79,7 +79,7 @@ class Database:
             self._reserve.keep()
 
     def urgently(self, write: Callable[[], Item]) -> Item:
-        """On a full disk, try again with the reserve's room, which no other writer gets meanwhile."""
+        """Runs a write, and on a full disk retries it with the reserve, which no other writer gets."""
         try:
             return write()
         except DiskFull:
@@ -90,7 +90,7 @@ class Database:
                     return write()
 
     def shrink(self) -> None:
-        """Give free pages back to the disk, a few at a time so that other writers get their turn."""
+        """Gives free pages back to the disk, a few at a time so that other writers get their turn."""
         with self.read() as session:
             free_pages = session.connection().exec_driver_sql("PRAGMA freelist_count").scalar_one()
         with suppress(DiskFull):  # Free pages are used again, and a later call gives them back.
@@ -141,7 +141,7 @@ Owner = TypeVar("Owner", bound=_Part)
 
 
 def urgent(method: Callable[Concatenate[Owner, P], Item]) -> Callable[Concatenate[Owner, P], Item]:
-    """For what must work on a full disk: deleting, stopping, and saying that something failed."""
+    """Lets a method use the disk reserve, as deleting, stopping and failing must work on a full disk."""
 
     @wraps(method)
     def run(owner: Owner, /, *args: P.args, **kwargs: P.kwargs) -> Item:
@@ -152,7 +152,7 @@ def urgent(method: Callable[Concatenate[Owner, P], Item]) -> Callable[Concatenat
 
 @dataclass(frozen=True)
 class Slice(Generic[Item]):
-    """One page of a query's rows."""
+    """Holds one page of a query's rows, and the count of all of them."""
 
     items: list[Item]
     total: int
@@ -164,14 +164,14 @@ def page(session: Session, query: Select[Any], limit: int, offset: int) -> Slice
 
 
 def newest_first(session: Session, table: Any, query: Select[Any], limit: int, offset: int) -> Slice[Any]:
-    """As `page`, but only the page's own rows are read. The others are passed in an index."""
+    """Returns a page of rows, the newest first. The rows before it are skipped in an index, unread."""
     ids = page(session, query.with_only_columns(table.id).order_by(table.id.desc()), limit, offset)
     rows = session.scalars(select(table).where(table.id.in_(ids.items)).order_by(table.id.desc()))
     return Slice(list(rows), ids.total)
 
 
 def names(session: Session, table: Any, ids: Iterable[int | None]) -> dict[int | None, str]:
-    """One query for a whole page."""
+    """Returns the names of the rows with these ids, in one query."""
     return dict(session.connection().execute(_names_query(table), {"ids": list(ids)}).all())
 
 

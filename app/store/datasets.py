@@ -1,4 +1,4 @@
-"""The index of datasets. Their values are files, which `app.data.library` keeps."""
+"""Stores the index of datasets. Their values are files, which `app.data.library` keeps."""
 
 from sqlalchemy import select
 

@@ -1,4 +1,4 @@
-"""The data folder: what is where in it, and who owns it."""
+"""Names the parts of the data folder, and locks it for one server."""
 
 import os
 from collections.abc import Iterator
@@ -15,21 +15,21 @@ _LOCK, _WHEREABOUTS = "server.lock", "server.txt"
 
 
 def check_unowned(folder: Path) -> None:
-    """Refuse a folder that another server is using, and make nothing."""
+    """Refuses a folder that another server is using, and creates nothing."""
     if (folder / _LOCK).exists():
         with owning(folder):
             pass
 
 
 def note_address(folder: Path, url: str) -> None:
-    """For the owner to call, so that a second server can say where the first is."""
+    """Records the address of the server that holds the lock, so that a second one can name it."""
     with suppress(OSError):  # A server starts on a full disk too.
         (folder / _WHEREABOUTS).write_text(f"process {os.getpid()}, at {url}\n", "utf-8")
 
 
 @contextmanager
 def owning(folder: Path) -> Iterator[None]:
-    """A second server would sweep away what the first is still writing."""
+    """Locks the data folder, as a second server would delete what the first is still writing."""
     lock = FileLock(folder / _LOCK, blocking=False, thread_local=False)
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)  # Else the machine's other users need no token.

@@ -1,4 +1,4 @@
-"""Bringing a database to the current schema, all or nothing, with a copy of it kept first."""
+"""Migrates a database to the current schema, all or nothing, after keeping a copy of it."""
 
 import logging
 import os
@@ -25,7 +25,7 @@ _SCRIPTS = _PACKAGE / "migrations" if (_PACKAGE / "migrations").is_dir() else _P
 
 
 def check_openable(path: Path) -> None:
-    """Refuse a file that is not ours, or is from a newer version, without writing a byte."""
+    """Refuses a file that is not ours, or is from a newer version, without writing a byte."""
     if not path.exists() or path.stat().st_size == 0:
         return
     # A writer would fold a log into the file as it closed, and a mere reader would leave a new log behind.
@@ -69,7 +69,7 @@ def migrate(path: Path) -> None:
 
 
 def copy_database(source: sqlite3.Connection, path: Path) -> None:
-    """As of one moment, whatever is written meanwhile. The copy gets its name once it is whole."""
+    """Copies a database as of one moment. The copy gets its name once it is whole."""
     partial = path.with_name(f"{path.name}.partial")
     partial.unlink(missing_ok=True)
     try:
@@ -104,7 +104,7 @@ def _upgrade(connection: Connection, path: Path) -> None:
 
 
 def _restore_counter(connection: Connection, table: str, last_id: int) -> None:
-    """A rebuilt table counts on from the highest id left in it, and would give deleted ones out again."""
+    """Restores a rebuilt table's id counter, which would otherwise give deleted ids out again."""
     run = connection.exec_driver_sql
     highest = max([last_id, *run("SELECT seq FROM sqlite_sequence WHERE name = ?", (table,)).scalars()])
     run("DELETE FROM sqlite_sequence WHERE name = ?", (table,))

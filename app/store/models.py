@@ -1,4 +1,4 @@
-"""Models and their versions. A version is never changed, but old ones are thinned out."""
+"""Stores models and their versions. A version is never changed, but old ones are thinned out."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from app.store.thinning import NEWEST_KEPT, superseded
 
 @dataclass(frozen=True)
 class SavedModel:
-    """A model at one version."""
+    """Holds a model at one of its versions."""
 
     id: int
     name: str
@@ -73,7 +73,7 @@ class Models:
             return page(session, query, limit, offset)
 
     def replace(self, model_id: int, graph: Json, version: int, name: str | None) -> SavedModel:
-        """Save a new version, if `version` is still the current one."""
+        """Saves a new version, if `version` is still the current one."""
         with self._database.write() as session:
             model = require(session, ModelRow, model_id)
             if model.version != version:
@@ -85,13 +85,13 @@ class Models:
             return _add_version(session, model, graph)
 
     def edit(self, model_id: int, change: Callable[[Json], Json]) -> SavedModel:
-        """Save `change(current graph)` as a new version, with no other edit in between."""
+        """Saves `change(current graph)` as a new version, with no other edit in between."""
         with self._database.write() as session:
             graph = change(model_at(session, model_id).graph)
             return _add_version(session, require(session, ModelRow, model_id), graph)
 
     def set_aside(self, model_id: int, graph: Json) -> tuple[int, SavedModel]:
-        """Keep `graph` in the history for good. Returns its version, and the unchanged model."""
+        """Keeps `graph` in the history for good, and returns its version and the unchanged model."""
         query = select(VersionRow).filter_by(model_id=model_id, set_aside=True)
         with self._database.write() as session:
             model = require(session, ModelRow, model_id)

@@ -1,4 +1,4 @@
-"""What the tables of waiting work share."""
+"""Limits the queue of jobs, and stores the status of background tasks."""
 
 from collections.abc import Sequence
 from typing import Any, Generic, TypeVar

@@ -1,4 +1,4 @@
-"""Room that is kept back on the disk, because deleting from SQLite first has to write."""
+"""Keeps some disk space in reserve, because deleting from SQLite first has to write."""
 
 import os
 import shutil
@@ -12,7 +12,7 @@ _BLOCK_BYTES = 1 << 20
 
 
 class Reserve:
-    """A file that holds the room. It is given up until `keep` is called, so a start has room too."""
+    """A file holds the reserved space. It is absent until `keep`, so that a server has room to start."""
 
     def __init__(self, database: Path) -> None:
         self._path = database.with_name(f"{database.name}-reserve")
@@ -26,7 +26,7 @@ class Reserve:
         self.refill()
 
     def refill(self) -> None:
-        """As far as there is room."""
+        """Grows the file back to its size, as far as there is room."""
         if self._is_whole:
             return
         block = os.urandom(_BLOCK_BYTES)  # Zeros take no room where the file system compresses.

@@ -1,4 +1,4 @@
-"""The checkpoint that a model's next run starts from."""
+"""Stores the checkpoint that a model's next run starts from."""
 
 from dataclasses import dataclass
 

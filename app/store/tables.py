@@ -1,4 +1,4 @@
-"""The schema. A change here needs a migration; a test compares the two."""
+"""Declares the database's schema. A change here needs a migration; a test compares the two."""
 
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -23,7 +23,7 @@ def _of_a_model_version() -> ForeignKeyConstraint:
 
 
 def _listed_by(*columns: str) -> Index:
-    """A recipe makes a row wide, so a list counts and skips rows in this instead."""
+    """Returns an index in which a list counts and skips rows, since a recipe makes the rows wide."""
     return Index(None, *columns)
 
 
@@ -165,7 +165,7 @@ class SweepRow(Base):
 
 
 class TrialRow(Base):
-    """It outlives its job, so that the search still learns from it."""
+    """A trial outlives its job, so that the search still learns from it."""
 
     __tablename__ = "trials"
 
@@ -196,7 +196,7 @@ class MetricsRow(Base):
 
 
 class LossesRow(Base):
-    """The loss of each step from one checkpoint to the next."""
+    """Holds the loss of each step from one checkpoint to the next."""
 
     __tablename__ = "losses"
 
@@ -216,7 +216,7 @@ class LogRow(Base):
 
 
 class HealthRow(Base):
-    """A job's latest sample."""
+    """Holds a job's latest sample of its layers' health."""
 
     __tablename__ = "health"
 
@@ -226,7 +226,7 @@ class HealthRow(Base):
 
 
 class TimingRow(Base):
-    """Each layer's seconds in a step, as the job's latest worker measured them."""
+    """Holds each layer's seconds in a step, as the job's latest worker measured them."""
 
     __tablename__ = "timings"
 
@@ -261,7 +261,7 @@ class CheckpointRow(Base):
 
 
 class EvaluationRow(Base):
-    """Once it has ended it needs no weights, so it outlives its checkpoint and that one's job."""
+    """An evaluation that has ended needs no weights, so it outlives its checkpoint and that one's job."""
 
     __tablename__ = "evaluations"
     __table_args__ = (_listed_by("id"), _IDS_NEVER_REUSED)
@@ -290,7 +290,7 @@ class EvaluationRow(Base):
 
 
 class Part(StrEnum):
-    """What a tensor belongs to."""
+    """A checkpoint's tensor belongs either to the model's weights or to the trainer's state."""
 
     WEIGHTS = "weights"
     TRAINER = "trainer"

@@ -1,4 +1,4 @@
-"""Which old versions of a model are dropped. An editor saves one after every pause in typing."""
+"""Decides which old versions of a model are dropped, as an editor saves at every pause in typing."""
 
 import itertools
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ PERIODS = (
 
 
 def superseded(times: Mapping[int, datetime], now: datetime) -> list[int]:
-    """Of versions and when they were saved, those that a later one of the same period stands for."""
+    """Returns the old versions that a later one of the same period replaces, given when each was saved."""
     versions = sorted(times)
     return [
         version

@@ -1,4 +1,4 @@
-"""What a job leaves besides its checkpoints and epochs: each step's loss, its log, health and timing."""
+"""Stores a job's log, the loss of each step, and its layers' health and timing."""
 
 import logging
 
@@ -12,14 +12,14 @@ logger = logging.getLogger(__name__)
 
 
 def log(session: Session, job: JobRow, message: str, level: str = "info", *, routine: bool = False) -> None:
-    """Within the transaction that makes it true. Unless it is routine, it goes to the server's log too."""
+    """Adds a line to a job's log in this transaction and, unless it is routine, to the server's log."""
     session.add(LogRow(job_id=job.id, level=level, message=message))
     if not routine:
         announce(session, job.id, message, level)
 
 
 def announce(session: Session, row_id: int, message: str, level: str = "info", subject: str = "Job") -> None:
-    """One line in the server's log, if the transaction is committed. A message may quote a user's text."""
+    """Logs a line for the server once the transaction commits, with control characters blanked out."""
     line = "".join(each if each.isprintable() else " " for each in message)
     severity = logging.getLevelNamesMapping()[level.upper()]
     event.listen(session, "after_commit", lambda _: logger.log(severity, "%s %d: %s", subject, row_id, line))
@@ -30,7 +30,7 @@ class Traces:
         self._database = database
 
     def losses(self, job_id: int) -> bytes:
-        """Of the steps up to the job's last checkpoint."""
+        """Returns the loss of each step up to the job's last checkpoint."""
         query = select(LossesRow.losses).filter_by(job_id=job_id).order_by(LossesRow.last_step)
         with self._database.read() as session:
             require(session, JobRow, job_id)

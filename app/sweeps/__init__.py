@@ -1,1 +1,1 @@
-"""Searching for a better model: many jobs, each with other values for some of one job's settings."""
+"""This package runs hyperparameter sweeps: many jobs that each vary some settings of one job."""

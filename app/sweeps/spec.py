@@ -19,7 +19,7 @@ Bound = Annotated[float, Field(ge=-MAX_INTEGER, le=MAX_INTEGER)]
 
 
 class Range(Strict):
-    """Both ends are included. It gives whole numbers where the setting takes them."""
+    """A range includes both its ends, and gives whole numbers where the setting takes them."""
 
     low: Bound
     high: Bound
