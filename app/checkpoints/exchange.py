@@ -76,9 +76,7 @@ def upload(
         _check_partial(report, file, strict)
         states = network.named_states()
         draw_afresh({name: states[name] for name in (*report.missing, *report.misshapen)}, seed=0)
-    if found := description_in(
-        file.metadata
-    ):  # Its rows stay learnt, even where its preprocessing is of no use.
+    if found := description_in(file.metadata):  # Its lineage holds, even if its preprocessing does not.
         recipe = replace(recipe, lineage=found.recipe.lineage)
     with _written(store, file, network, set(report.loaded)) as lease:
         noted = _with_known_lineage(store, recipe, lease, report.loaded) | {

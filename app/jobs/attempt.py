@@ -150,6 +150,6 @@ class Attempt:
             chunks.put(lease, Part.TRAINER, state, writing)
             losses = np.concatenate(self.unsaved[1], dtype=LOSS_TYPE).tobytes()
             is_best = partial(settings.selection.beats, settings.monitor, snapshot.metrics)
-            record = partial(self._store.attempts.record, self.job_id, snapshot, lease, losses, is_best)
-            self._is_stopped_by_sweep = writing(record)
+            record = partial(self._store.attempts.record, self.job_id, snapshot, lease, losses)
+            self._is_stopped_by_sweep = writing(partial(record, snapshot.describe(settings.monitor), is_best))
         self.progress, self.saved, self.unsaved = None, True, (snapshot.step, [])

@@ -27,7 +27,7 @@ class Controls:
 
 def make_controls(settings: JobSettings, extensions: Sequence[Extension] = ()) -> Controls:
     """Builds the controls that the settings describe, or raises EngineError for a wrong key or value."""
-    optimizer = make_optimizer({"type": "Adam", **settings.optimizer})
+    optimizer = make_optimizer(settings.optimizer_config)
     schedule = None if settings.schedule is None else make_schedule(settings.schedule)
     return Controls(
         optimizer,

@@ -91,16 +91,16 @@ class Group:
             addresses.append(event.address)
         self._addresses = tuple(addresses)
         self._command()
-        for follower in self.members[1:]:
-            self._watchers.append(threading.Thread(target=self._watch, args=(follower,), daemon=True))
+        for rank in range(1, len(self.members)):
+            self._watchers.append(threading.Thread(target=self._watch, args=(rank,), daemon=True))
             self._watchers[-1].start()
         return None
 
-    def _watch(self, follower: Worker) -> None:
-        """Follows a follower, and kills the leader if it fails, as that might wait for it for ever."""
+    def _watch(self, rank: int) -> None:
+        """Relays a follower's notices, and kills the leader if it fails, which might wait for ever."""
         try:
-            while isinstance(event := follower.receive(), Notice):
-                self._notices.put(event)
+            while isinstance(event := self.members[rank].receive(), Notice):
+                self._notices.put(Notice(f"Replica {rank + 1}: {event.message}"))
             if isinstance(event, PeerLost) or event.error is None:
                 return  # The cause, if there is one, lies with another member.
             self._failures.put(event)

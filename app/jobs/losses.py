@@ -2,18 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
 
 from app.errors import Refusal
+from app.jobs.spec import Config
 from app.learning.preprocessing import Preprocessing
 from app.learning.spec import JobData
 from app.learning.tasks import Target
 from engine.train import make_loss
 
-Json = dict[str, Any]
 
-
-def asked_losses(data: JobData, loss: Json | None, outputs: Iterable[str]) -> dict[str, Json]:
+def asked_losses(data: JobData, loss: Config | None, outputs: Iterable[str]) -> dict[str, Config]:
     """Returns the losses by output, empty where the choice is left to the task."""
     if data.targets is None:
         return dict.fromkeys(outputs, loss or {})
@@ -25,9 +23,9 @@ def asked_losses(data: JobData, loss: Json | None, outputs: Iterable[str]) -> di
     }
 
 
-def resolve_loss(asked: Json, target: Target) -> tuple[Json, Json]:
+def resolve_loss(asked: Config, target: Target) -> tuple[Config, Config]:
     """Returns the loss as the job shows it, and as the engine takes it, with weights for "balanced"."""
-    config: Json = {"type": target.suited_losses[0], **asked}
+    config: Config = {"type": target.suited_losses[0], **asked}
     is_balanced = config.get("weight") == "balanced"
     shown = make_loss(config | ({"weight": None} if is_balanced else {})).config()
     target.check_loss(shown["type"])
@@ -38,7 +36,7 @@ def resolve_loss(asked: Json, target: Target) -> tuple[Json, Json]:
     return shown | {"weight": "balanced"}, shown | target.balancing()
 
 
-def with_losses(preprocessing: Preprocessing, losses: Mapping[str, Json]) -> Preprocessing:
+def with_losses(preprocessing: Preprocessing, losses: Mapping[str, Config]) -> Preprocessing:
     """Returns the preprocessing with targets that take class weights out of their probabilities again."""
     targets = {
         name: target.trained_with(resolve_loss(losses[name], target)[1])

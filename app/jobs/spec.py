@@ -20,6 +20,7 @@ from engine.train.updating import Clipping
 MAX_EPOCHS = 1_000_000
 MAX_REPLICAS = 64
 MAX_BATCH_SIZE = 1 << 24
+_DEFAULT_OPTIMIZER = {"type": "Adam"}
 PRECISION_HELP = (
     "Of large products on a GPU. By default `tf32` for convolutions and recurrences, else `fp32`."
 )
@@ -60,7 +61,7 @@ class JobSettings(Strict):
         1, ge=1, le=MAX_REPLICAS, description="How many workers train it, each on a share of every batch."
     )
     optimizer: Searchable[Config] = Field(
-        {"type": "Adam"}, description="`SGD`, `Adam`, `AdamW`, `RMSprop` or `Adagrad`, with PyTorch's keys."
+        _DEFAULT_OPTIMIZER, description="`SGD`, `Adam`, `AdamW`, `RMSprop` or `Adagrad`, with PyTorch's keys."
     )
     loss: Searchable[Config | None] = Field(None, description="Follows from the task; takes PyTorch's keys.")
     schedule: Searchable[Config | None] = Field(
@@ -77,6 +78,11 @@ class JobSettings(Strict):
     monitor: str = Field(
         "val_loss", description="The metric for the best checkpoint, early stopping and a plateau schedule."
     )
+
+    @property
+    def optimizer_config(self) -> Config:
+        """Returns the optimizer's config, with the default `type` if it names none."""
+        return _DEFAULT_OPTIMIZER | self.optimizer
 
 
 class JobRequest(JobSettings):

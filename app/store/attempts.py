@@ -8,10 +8,9 @@ from sqlalchemy import bindparam, select, update
 from sqlalchemy.orm import Session, undefer
 
 from app.errors import listing
-from app.store.checkpoints import jobs_starting_from, publish, remove, sweeps_starting_from
+from app.store.checkpoints import needed_by, publish, remove
 from app.store.chunks import Chunks, Lease
 from app.store.database import Database, require, urgent
-from app.store.evaluations import evaluations_awaiting
 from app.store.jobs import unnamed_checkpoints
 from app.store.tables import ACTIVE, UNFINISHED, CheckpointRow, JobRow, Json, LossesRow, MetricsRow, Status
 from app.store.traces import log
@@ -27,8 +26,6 @@ class Position(Protocol):
     step: int
     metrics: dict[str, float]
     samples_per_second: float
-
-    def describe(self, monitor: str) -> str: ...
 
 
 class DeviceRequest(NamedTuple):
@@ -96,11 +93,18 @@ class Attempts:
             log(session, job, message, "warning")
 
     def record(
-        self, job_id: int, at: Position, lease: Lease, losses: bytes, beats: Callable[[Json], bool]
+        self,
+        job_id: int,
+        at: Position,
+        lease: Lease,
+        losses: bytes,
+        summary: str,
+        beats: Callable[[Json], bool],
     ) -> bool:
         """Publishes a checkpoint with its metrics and the job's position, and prunes what it replaces.
 
         `beats(metrics)` says whether it is better than the best so far, which has those metrics.
+        `summary` is its line in the job's log.
         Returns whether the job's sweep has stopped it at this epoch.
         """
         with self._database.write() as session:
@@ -118,7 +122,7 @@ class Attempts:
             job.epoch, job.step, job.last_checkpoint_id = at.epoch, at.step, checkpoint.id
             job.samples_per_second = at.samples_per_second
             session.add(LossesRow(job_id=job.id, last_step=at.step, losses=losses))
-            log(session, job, at.describe(job.spec["monitor"]), routine=True)
+            log(session, job, summary, routine=True)
             if at.metrics:
                 session.add(MetricsRow(job_id=job.id, epoch=at.epoch, metrics=at.metrics))
             if beats(session.connection().scalar(_METRICS, {"checkpoint": job.best_checkpoint_id}) or {}):
@@ -161,10 +165,8 @@ class Attempts:
 
 
 def _prune(session: Session, job: JobRow) -> list[str]:
-    hashes = []
+    hashes, kept = [], (job.last_checkpoint_id, job.best_checkpoint_id)
     for checkpoint in unnamed_checkpoints(session, job):
-        kept = checkpoint.id in (job.last_checkpoint_id, job.best_checkpoint_id)
-        users = (jobs_starting_from, sweeps_starting_from, evaluations_awaiting)
-        if not (kept or any(using(session, checkpoint.id) for using in users)):
+        if checkpoint.id not in kept and not needed_by(session, checkpoint.id):
             hashes += remove(session, checkpoint)
     return hashes

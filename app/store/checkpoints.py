@@ -12,12 +12,13 @@ from app.common.schema import MAX_ID
 from app.errors import Conflict, NotFound, listing
 from app.store.chunks import Chunks, Lease, StoredTensor
 from app.store.database import Database, Slice, newest_first, require, urgent
-from app.store.evaluations import evaluations_awaiting
 from app.store.models import SavedModel, add_model, model_at
 from app.store.tables import (
+    ACTIVE,
     BACKBONE,
     UNFINISHED,
     CheckpointRow,
+    EvaluationRow,
     JobRow,
     Json,
     ModelRow,
@@ -35,14 +36,18 @@ _BY_NAME = select(CheckpointRow.id).filter_by(name=bindparam("key"))
 _LINKS = select(TensorChunkRow).join(TensorRow).where(TensorRow.checkpoint_id == bindparam("key"))
 _HASHES = _LINKS.with_only_columns(TensorChunkRow.hash)
 _TENSOR_IDS = select(TensorRow.id).filter_by(checkpoint_id=bindparam("key")).order_by(TensorRow.id)
-_STARTING_FROM = (
-    select(JobRow.id)
+_USERS = {
+    "sweeps {}, whose trials start from it. Let them finish, or cancel them.": select(SweepRow.id)
+    .filter_by(init_checkpoint_id=bindparam("key"))
+    .where(SweepRow.status.in_(UNFINISHED)),
+    "jobs {}, which start from it. Let them finish an epoch, or cancel them.": select(JobRow.id)
     .filter_by(init_checkpoint_id=bindparam("key"), last_checkpoint_id=None)
-    .where(JobRow.status.in_(UNFINISHED))
-)
-_SWEEPS_STARTING_FROM = (
-    select(SweepRow.id).filter_by(init_checkpoint_id=bindparam("key")).where(SweepRow.status.in_(UNFINISHED))
-)
+    .where(JobRow.status.in_(UNFINISHED)),
+    "evaluations {}, which have not ended. Let them finish, or delete them.": select(EvaluationRow.id)
+    .filter_by(checkpoint_id=bindparam("key"))
+    .where(EvaluationRow.status.in_(ACTIVE))
+    .order_by(EvaluationRow.id),
+}
 
 
 class Checkpoints:
@@ -215,33 +220,19 @@ def publish(session: Session, checkpoint: CheckpointRow, tensors: Sequence[Store
 
 def remove(session: Session, checkpoint: CheckpointRow) -> list[str]:
     """Deletes a checkpoint, and returns the hashes to release once that is committed."""
-    if sweeps := sweeps_starting_from(session, checkpoint.id):
-        raise Conflict(
-            f"Checkpoint {checkpoint.id} is needed by sweeps {listing(sweeps)}, whose trials start from it. "
-            "Let them finish, or cancel them."
-        )
-    if jobs := jobs_starting_from(session, checkpoint.id):
-        raise Conflict(
-            f"Checkpoint {checkpoint.id} is needed by jobs {listing(jobs)}, which start from it. "
-            "Let them finish an epoch, or cancel them."
-        )
-    if evaluations := evaluations_awaiting(session, checkpoint.id):
-        raise Conflict(
-            f"Checkpoint {checkpoint.id} is needed by evaluations {listing(evaluations)}, which have not "
-            "ended. Let them finish, or delete them."
-        )
+    if users := needed_by(session, checkpoint.id):
+        raise Conflict(f"Checkpoint {checkpoint.id} is needed by {users}")
     hashes = list(session.connection().scalars(_HASHES, {"key": checkpoint.id}))
     session.delete(checkpoint)
     return hashes
 
 
-def jobs_starting_from(session: Session, checkpoint_id: int) -> Sequence[int]:
-    """Unfinished jobs that have no checkpoint of their own yet."""
-    return session.scalars(_STARTING_FROM, {"key": checkpoint_id}).all()
-
-
-def sweeps_starting_from(session: Session, checkpoint_id: int) -> Sequence[int]:
-    return session.connection().scalars(_SWEEPS_STARTING_FROM, {"key": checkpoint_id}).all()
+def needed_by(session: Session, checkpoint_id: int) -> str | None:
+    """Returns the end of a message that names the unfinished work that needs a checkpoint, if any does."""
+    for message, query in _USERS.items():
+        if ids := session.scalars(query, {"key": checkpoint_id}).all():
+            return message.format(listing(ids))
+    return None
 
 
 def _named(session: Session, name: str) -> CheckpointRow | None:

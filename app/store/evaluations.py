@@ -2,15 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from sqlalchemy import bindparam, select
-from sqlalchemy.orm import Session
+from sqlalchemy import select
 
 from app.store.database import Database, Slice, names, newest_first, require, urgent
 from app.store.queues import TaskRows
 from app.store.tables import ACTIVE, CheckpointRow, DatasetRow, EvaluationRow, Json, ModelRow, Status
-
-_UNFINISHED = select(EvaluationRow.id).where(EvaluationRow.status.in_(ACTIVE)).order_by(EvaluationRow.id)
-_AWAITING = _UNFINISHED.filter_by(checkpoint_id=bindparam("key"))
 
 
 class Evaluations(TaskRows[EvaluationRow]):
@@ -62,7 +58,3 @@ class Evaluations(TaskRows[EvaluationRow]):
         with self._database.write() as session:
             session.delete(require(session, EvaluationRow, evaluation_id))
         self._database.shrink()
-
-
-def evaluations_awaiting(session: Session, checkpoint_id: int) -> Sequence[int]:
-    return session.scalars(_AWAITING, {"key": checkpoint_id}).all()

@@ -182,9 +182,7 @@ class TrialRow(Base):
     stopped_at: Mapped[int | None]  # The epoch after which it was stopped for lagging.
     verdict: Mapped[str | None]
     is_held: Mapped[bool] = mapped_column(default=False)  # Its job was paused or cancelled with the sweep.
-    curve: Mapped[list[Json]] = mapped_column(
-        default=list
-    )  # `epoch` and `score`, whenever the score changed.
+    curve: Mapped[list[Json]] = mapped_column(default=list)  # Each new `score`, with its `epoch`.
 
 
 class MetricsRow(Base):

@@ -27,11 +27,11 @@ def submit_sweep(
     store: Store, library: Library, devices: Devices, asked: SweepSettings, name: str | None
 ) -> SweepRow:
     model = store.models.get(asked.job.model_id, asked.job.model_version)
-    job: Json = asked.job.model_dump() | {"model_version": model.version}
-    job["optimizer"] = {"type": "Adam", **job["optimizer"]}
-    start = store.checkpoints.id_of(asked.job.init_from.checkpoint) if asked.job.init_from else None
-    if start is not None:
-        job["init_from"]["checkpoint"] = start
+    pinned = asked.job.model_copy(deep=True)
+    pinned.model_version, pinned.optimizer, start = model.version, pinned.optimizer_config, None
+    if pinned.init_from:
+        start = pinned.init_from.checkpoint = store.checkpoints.id_of(pinned.init_from.checkpoint)
+    job = pinned.model_dump()  # Each trial changes it by path, and is checked as a request again.
     args = read_document(model.graph).model.args | asked.job.args
     args = {
         name: value for name, value in args.items() if re.fullmatch(ARG_NAME, name) and name not in FROM_DATA

@@ -14,7 +14,7 @@ import pytest
 from app.common.folder_cache import FolderCache
 from app.data.dataset import Column, Dataset
 from app.errors import DiskFull
-from app.jobs import feature_cache, training_setup
+from app.jobs import feature_cache, frozen_features
 from app.jobs.disk_full import DiskSpaceWait
 from app.jobs.feature_cache import CachedFeatures, NoRoomError
 from app.jobs.messages import Assignment, Commands, Ended, FeatureProgress, Notice, Snapshot
@@ -223,7 +223,7 @@ def test_a_stop_is_heard_while_filling_and_what_was_done_is_kept(worker):
 @pytest.mark.full
 def test_a_gpu_keeps_features_of_its_own(worker, monkeypatch):
     on_host = worker.events()
-    for module in (training_setup.__name__, "engine.train.trainer"):
+    for module in (frozen_features.__name__, "engine.train.trainer"):
         monkeypatch.setattr(f"{module}.open_backend", lambda *_, **__: fake_backend())
     assert_alike(worker.events(), on_host)
     assert worker.images == IMAGES
