@@ -18,7 +18,7 @@ from app.api.access import Access, access_at
 from app.api.page import PAGE
 from app.errors import Refusal
 from app.settings import Settings
-from app.store.folder import check_unowned, note_address
+from app.store.folder import check_unlocked, note_address
 from app.workbench import Workbench
 
 logger = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ class _Server(uvicorn.Server):
 
 def run(settings: Settings, host: str, port: int, asked: Access, *, open_browser: bool) -> None:
     """Serves until interrupted. A taken port or data folder is refused before any job starts."""
-    check_unowned(settings.data_dir)  # The same command twice would otherwise hear only of the port.
+    check_unlocked(settings.data_dir)  # The same command twice would otherwise hear only of the port.
     _allow_open_files()
     with _listen(host, port) as listener, closing(Workbench(settings)) as workbench:
         access = access_at(listener.getsockname()[0], host, asked, settings.data_dir)

@@ -21,7 +21,7 @@ from app.jobs.supervisor import Supervisor
 from app.pretrained.library import BackboneLibrary
 from app.settings import Settings
 from app.store import Store
-from app.store.folder import DATABASE, DATASETS, EVALUATIONS, owning
+from app.store.folder import DATABASE, DATASETS, EVALUATIONS, lock_folder
 from app.sweeps.sweeper import Sweeper
 
 
@@ -31,7 +31,7 @@ class Workbench:
         self._scratch = settings.data_dir / ".layersmith-scratch"
         Watchdog.hang_seconds = settings.hang_seconds
         with ExitStack() as opened:
-            opened.enter_context(owning(settings.data_dir))
+            opened.enter_context(lock_folder(settings.data_dir))
             self.store = opened.enter_context(closing(Store(settings.data_dir / DATABASE)))
             rmtree(self._scratch, ignore_errors=True)
             self._scratch.mkdir(exist_ok=True)

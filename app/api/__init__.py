@@ -30,7 +30,7 @@ from app.api import (
     session,
     starts,
     sweeps,
-    traces,
+    training_logs,
     unlabelled,
 )
 from app.api.access import Access
@@ -72,7 +72,7 @@ def create_app(
         options,
         jobs,
         events,
-        traces,
+        training_logs,
         checkpoints,
         scores,
         unlabelled,

@@ -31,7 +31,7 @@ class Backbone(Reply):
 
 @router.get("/backbones", response_model=Page[Backbone])
 def list_backbones(bench: Bench, paging: PageQuery) -> Any:
-    return paging.cut([get_backbone(bench, each) for each in backbones.BACKBONES.values()])
+    return paging.paginate([get_backbone(bench, each) for each in backbones.BACKBONES.values()])
 
 
 @router.get("/backbones/{name}", response_model=Backbone)

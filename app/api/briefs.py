@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from app.api.common import PAGES_OWN, Bench, Page, PageQuery, Reply, router_for
+from app.api.common import INTERNAL_ROUTE, Bench, Page, PageQuery, Reply, router_for
 from app.store.tables import Status
 
 router = router_for("models")
@@ -19,6 +19,6 @@ class ModelBrief(Reply):
     job_status: Status | None
 
 
-@router.get("/model-briefs", response_model=Page[ModelBrief], openapi_extra=PAGES_OWN)
+@router.get("/model-briefs", response_model=Page[ModelBrief], openapi_extra=INTERNAL_ROUTE)
 def list_model_briefs(bench: Bench, paging: PageQuery) -> Any:
-    return paging.cut(bench.store.models.briefs())
+    return paging.paginate(bench.store.models.briefs())

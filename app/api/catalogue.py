@@ -82,12 +82,12 @@ def get_health(bench: Bench) -> Any:
 @router.get("/layers", response_model=Page[LayerKind])
 def list_layer_kinds(paging: Annotated[WholeByDefault, Query()]) -> Any:
     """Lists every type of layer. `config` is a JSON Schema, and `max_inputs` is null for any number."""
-    return paging.cut(catalogue())
+    return paging.paginate(catalogue())
 
 
 @router.get("/templates", response_model=Page[Template])
 def list_templates(paging: PageQuery) -> Any:
-    return paging.cut(templates())
+    return paging.paginate(templates())
 
 
 @router.post("/validate", response_model=Report)

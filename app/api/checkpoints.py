@@ -9,22 +9,22 @@ from pydantic import AfterValidator, Field, model_validator
 from starlette.background import BackgroundTask
 
 from app.api.common import (
+    INTERNAL_ROUTE,
     MAX_NAME_LENGTH,
-    PAGES_OWN,
     Bench,
-    Fields,
     Name,
     Page,
     Paging,
     Reply,
+    TextFields,
     attachment,
     router_for,
     save_upload,
 )
 from app.api.jobs import Intervals, ValidationRows
 from app.api.reports import InitReport, Parameter
-from app.checkpoints import exchange
-from app.checkpoints.summary import MAX_FILTERS, summarize
+from app.checkpoints.files import Download, checked_download, download, upload
+from app.checkpoints.tensor_stats import MAX_FILTERS, summarize
 from app.common.schema import Id, Strict
 from app.data.spelling import clean
 from app.errors import NotFound
@@ -58,7 +58,7 @@ def _find(bench: Bench, ref: str) -> CheckpointRow:
 
 
 CheckpointName = Annotated[Name, AfterValidator(_usable_as_ref)]
-Found = Annotated[CheckpointRow, Depends(_find)]
+CheckpointDep = Annotated[CheckpointRow, Depends(_find)]
 
 
 class CheckpointQuery(Paging):
@@ -75,7 +75,7 @@ class ParameterQuery(Paging):
     limit: int = Field(100_000, ge=0, le=100_000)
 
 
-class CheckpointFile(Fields):
+class CheckpointFile(TextFields):
     file: UploadFile = Field(description="A safetensors or npz file whose tensors have the model's names.")
     model_id: Id
     name: CheckpointName | None = None
@@ -88,7 +88,7 @@ class Naming(Strict):
     move: bool = Field(False, description="Take the name over from the checkpoint that has it.")
 
 
-class DownloadQuery(Fields):
+class DownloadQuery(TextFields):
     format: Literal["safetensors", "npz", "onnx", "pytorch"] = Field(
         "safetensors", description="`pytorch` is a zip of `model.py`, `model.safetensors` and `predict.py`."
     )
@@ -141,7 +141,7 @@ def upload_checkpoint(bench: Bench, form: Annotated[CheckpointFile, File()]) -> 
     model = bench.store.models.get(form.model_id)
     with bench.scratch_folder() as folder:
         path = save_upload(form.file, folder / "weights")
-        return exchange.upload(bench.store, path, model, form.name, form.move, strict=form.strict)
+        return upload(bench.store, path, model, form.name, form.move, strict=form.strict)
 
 
 @router.get("/checkpoints", response_model=Page[Checkpoint])
@@ -159,38 +159,42 @@ def list_checkpoints(bench: Bench, query: Annotated[CheckpointQuery, Query()]) -
 
 
 @router.get("/checkpoints/{ref}", response_model=Checkpoint)
-def get_checkpoint(checkpoint: Found) -> Any:
+def get_checkpoint(checkpoint: CheckpointDep) -> Any:
     """Returns a checkpoint. In every route, `ref` is a checkpoint's id or its name."""
     return checkpoint
 
 
 @router.patch("/checkpoints/{ref}", response_model=Checkpoint)
-def name_checkpoint(bench: Bench, checkpoint: Found, naming: Naming) -> Any:
+def name_checkpoint(bench: Bench, checkpoint: CheckpointDep, naming: Naming) -> Any:
     """Names a checkpoint, which is then never pruned. A taken name gives 409."""
     return bench.store.checkpoints.rename(checkpoint.id, naming.name, naming.move)
 
 
 @router.delete("/checkpoints/{ref}", status_code=204)
-def delete_checkpoint(bench: Bench, checkpoint: Found) -> None:
+def delete_checkpoint(bench: Bench, checkpoint: CheckpointDep) -> None:
     """Deletes a checkpoint, unless an unfinished job needs it."""
     bench.store.checkpoints.delete(checkpoint.id)
 
 
 @router.get("/checkpoints/{ref}/parameters", response_model=Page[Parameter])
-def list_parameters(bench: Bench, checkpoint: Found, query: Annotated[ParameterQuery, Query()]) -> Any:
-    return query.cut(bench.store.checkpoints.weights(checkpoint.id))
+def list_parameters(
+    bench: Bench, checkpoint: CheckpointDep, query: Annotated[ParameterQuery, Query()]
+) -> Any:
+    return query.paginate(bench.store.checkpoints.weights(checkpoint.id))
 
 
 @router.get("/checkpoints/{ref}/parameters/{name:path}", response_class=StreamingResponse, responses=_A_FILE)
-def download_parameter(bench: Bench, checkpoint: Found, name: str) -> StreamingResponse:
+def download_parameter(bench: Bench, checkpoint: CheckpointDep, name: str) -> StreamingResponse:
     """Returns one tensor as an `.npy` file."""
     lease = bench.store.checkpoints.open(checkpoint.id)
-    tensor = exchange.rehearsed(lease, lambda: write_npy(_tensor(lease, checkpoint, name)))
+    tensor = checked_download(lease, lambda: write_npy(_tensor(lease, checkpoint, name)))
     return _file(tensor, f"{name}.npy")
 
 
-@router.get("/checkpoints/{ref}/summaries/{name:path}", response_model=TensorSummary, openapi_extra=PAGES_OWN)
-def summarize_parameter(bench: Bench, checkpoint: Found, name: str) -> Any:
+@router.get(
+    "/checkpoints/{ref}/summaries/{name:path}", response_model=TensorSummary, openapi_extra=INTERNAL_ROUTE
+)
+def summarize_parameter(bench: Bench, checkpoint: CheckpointDep, name: str) -> Any:
     """Returns one tensor's statistics and histogram."""
     with bench.store.checkpoints.open(checkpoint.id) as lease:
         return summarize(lambda: _tensor(lease, checkpoint, name))
@@ -198,11 +202,11 @@ def summarize_parameter(bench: Bench, checkpoint: Found, name: str) -> Any:
 
 @router.get("/checkpoints/{ref}/download", response_class=StreamingResponse, responses=_A_FILE)
 def download_checkpoint(
-    bench: Bench, checkpoint: Found, query: Annotated[DownloadQuery, Query()]
+    bench: Bench, checkpoint: CheckpointDep, query: Annotated[DownloadQuery, Query()]
 ) -> StreamingResponse:
     stem = checkpoint.name or _unnamed_stem(bench.store.models.get(checkpoint.model_id).name, checkpoint.id)
     suffix = "zip" if query.format == "pytorch" else query.format
-    return _file(exchange.download(bench.store, checkpoint, query.format), f"{stem}.{suffix}")
+    return _file(download(bench.store, checkpoint, query.format), f"{stem}.{suffix}")
 
 
 def _unnamed_stem(model_name: str, checkpoint_id: int) -> str:
@@ -218,8 +222,8 @@ def _tensor(lease: Lease, checkpoint: CheckpointRow, name: str) -> StreamedTenso
     return tensors[name]
 
 
-def _file(download: exchange.Download, name: str) -> StreamingResponse:
-    headers = attachment(name) | {"Content-Length": str(download.size)}
+def _file(file: Download, name: str) -> StreamingResponse:
+    headers = attachment(name) | {"Content-Length": str(file.size)}
     # A reply that the client leaves would otherwise hold on to its chunks until it is collected.
-    ending = BackgroundTask(download.chunks.close)
-    return StreamingResponse(download.chunks, media_type=_BINARY, headers=headers, background=ending)
+    ending = BackgroundTask(file.chunks.close)
+    return StreamingResponse(file.chunks, media_type=_BINARY, headers=headers, background=ending)

@@ -18,7 +18,7 @@ Item = TypeVar("Item")
 
 MAX_NAME_LENGTH = 200
 # For the `openapi_extra` of a route that serves the page alone, and may change with it.
-PAGES_OWN = {"x-internal": True}
+INTERNAL_ROUTE = {"x-internal": True}
 
 
 async def _workbench(request: Request) -> Workbench:
@@ -48,13 +48,13 @@ class Page(Reply, Generic[Item]):
     total: int
 
 
-class Fields(Strict):
+class TextFields(Strict):
     """Parses a query string or a form, where every value arrives as text."""
 
     model_config = ConfigDict(strict=False)
 
 
-class Paging(Fields):
+class Paging(TextFields):
     limit: int = Field(100, ge=0, le=1000)
     offset: int = Field(0, ge=0, le=MAX_ID // 2)
 
@@ -62,7 +62,7 @@ class Paging(Fields):
         """Returns the fields that a subclass adds, where the query gives them."""
         return self.model_dump(exclude={"limit", "offset"}, exclude_none=True)
 
-    def cut(self, items: list[Any]) -> dict[str, Any]:
+    def paginate(self, items: list[Any]) -> dict[str, Any]:
         return {"items": items[self.offset : self.offset + self.limit], "total": len(items)}
 
 

@@ -10,12 +10,12 @@ from pydantic import Field
 from app.api.common import (
     MAX_NAME_LENGTH,
     Bench,
-    Fields,
     Name,
     Page,
     PageQuery,
     PathId,
     Reply,
+    TextFields,
     router_for,
     save_upload,
     title_of,
@@ -31,7 +31,7 @@ from app.data.uploads import Upload
 router = router_for("datasets")
 
 
-class Waiting(Fields):
+class Waiting(TextFields):
     wait: float = Field(
         10,
         ge=0,
@@ -45,7 +45,7 @@ class DatasetFiles(Waiting, ImportOptions):
     name: Name | None = None
 
 
-class PreviewFile(Fields, ImportOptions):
+class PreviewFile(TextFields, ImportOptions):
     file: list[UploadFile] = Field(min_length=1, description="The first table among them is shown.")
     whole: bool = Field(False, description="Look for an `error` in every row of every table.")
 
@@ -155,7 +155,7 @@ def list_datasets(bench: Bench, paging: PageQuery) -> Any:
 @router.get("/samples", response_model=Page[Sample])
 def list_samples(paging: PageQuery) -> Any:
     """Lists sample datasets, each with a target and a template that suit it."""
-    return paging.cut(list(SAMPLES))
+    return paging.paginate(list(SAMPLES))
 
 
 @router.post("/datasets/samples/{name}", status_code=201, response_model=Dataset)

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 
 from app.api.common import Bench, Reply, router_for
 from app.api.predictions import Threshold
-from app.api.scoring import Scoring, Scratch, dataset_to_score, spare_threads
+from app.api.scoring import Scoring, Scratch, dataset_to_score, scoring_threads
 from app.common.schema import Id, Strict
 from app.errors import NotFound
 from app.inference.explaining import importance, sample
@@ -129,7 +129,7 @@ async def measure_importance(
     async with dataset_to_score(bench, asker, request.dataset_id) as (folder, copies):
         asked = importance.ImportanceOptions(**request.model_dump(), copies=copies)
         result = await asker.run(
-            bench.evaluations, importance.importance, asked, folder, scratch, threads=spare_threads(bench)
+            bench.evaluations, importance.importance, asked, folder, scratch, threads=scoring_threads(bench)
         )
     return {"checkpoint_id": asker.checkpoint_id, **result}
 

@@ -6,8 +6,8 @@ import numpy as np
 from fastapi import Query
 from pydantic import Field
 
-from app.api.checkpoints import Found
-from app.api.common import PAGES_OWN, Bench, Fields, Reply, router_for
+from app.api.checkpoints import CheckpointDep
+from app.api.common import INTERNAL_ROUTE, Bench, Reply, TextFields, router_for
 from app.data.browsing import rows_to_json
 from app.data.dataset import Dataset
 from app.errors import Refusal
@@ -17,7 +17,7 @@ from app.learning.timeline import Timeline
 router = router_for("checkpoints")
 
 
-class HistoryQuery(Fields):
+class HistoryQuery(TextFields):
     series: int | None = Field(None, ge=0, description="A place in `names`; by default the last to end.")
 
 
@@ -27,8 +27,8 @@ class History(Reply):
     names: list[str] = Field(description="Of every series that is long enough for a window.")
 
 
-@router.get("/checkpoints/{ref}/history", response_model=History, openapi_extra=PAGES_OWN)
-def get_history(bench: Bench, checkpoint: Found, query: Annotated[HistoryQuery, Query()]) -> Any:
+@router.get("/checkpoints/{ref}/history", response_model=History, openapi_extra=INTERNAL_ROUTE)
+def get_history(bench: Bench, checkpoint: CheckpointDep, query: Annotated[HistoryQuery, Query()]) -> Any:
     """Returns the rows that lead up to a series' latest known value, whatever the file's order."""
     recipe = load_recipe(checkpoint.recipe)
     timeline = recipe.preprocessing and recipe.preprocessing.timeline

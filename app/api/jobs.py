@@ -8,7 +8,7 @@ from pydantic import Field, create_model
 from app.api.common import Bench, Page, Paging, PathId, Reply, router_for
 from app.api.reports import InitReport
 from app.common.schema import Id, Strict
-from app.jobs.disk_full import WAITING
+from app.jobs.disk_full import DISK_FULL_WARNING
 from app.jobs.messages import FeatureProgress
 from app.jobs.spec import (
     MAX_EPOCHS,
@@ -167,7 +167,7 @@ def _reply(bench: Bench, row: JobRow, context: dict[str, Any]) -> Job:
         if row.status == Status.RUNNING:
             job.feature_progress = attempt.feature_progress
         if attempt.disk.is_full:
-            job.warnings = [*job.warnings, WAITING]
+            job.warnings = [*job.warnings, DISK_FULL_WARNING]
         elif row.status == Status.RUNNING and attempt.seconds_per_step:
             job.seconds_left = (job.epochs * job.steps_per_epoch - job.step) * attempt.seconds_per_step
     return job

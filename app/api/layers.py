@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from app.api.common import Bench, PathId, router_for
-from app.api.models import Model, reported
+from app.api.models import Model, model_reply
 from app.common.schema import Strict
 from app.models import editing
 
@@ -39,7 +39,7 @@ class LayerChange(_LayerKeys):
 def add_layer(bench: Bench, model_id: PathId, layer: NewLayer) -> Model:
     """Adds a layer at the end of a model."""
     added = {"name": layer.name, "type": layer.type} | layer.model_dump(exclude_none=True)
-    return reported(bench.store.models.edit(model_id, lambda graph: editing.add_layer(graph, added)))
+    return model_reply(bench.store.models.edit(model_id, lambda graph: editing.add_layer(graph, added)))
 
 
 @router.get("/models/{model_id}/layers/{name}")
@@ -51,7 +51,7 @@ def get_layer(bench: Bench, model_id: PathId, name: str) -> dict[str, Any]:
 def change_layer(bench: Bench, model_id: PathId, name: str, change: LayerChange) -> Model:
     needed = {key for key in ("name", "type") if getattr(change, key) is None}
     changes = change.model_dump(exclude_unset=True, exclude=needed)
-    return reported(
+    return model_reply(
         bench.store.models.edit(model_id, lambda graph: editing.change_layer(graph, name, changes))
     )
 
@@ -59,4 +59,4 @@ def change_layer(bench: Bench, model_id: PathId, name: str, change: LayerChange)
 @router.delete("/models/{model_id}/layers/{name}")
 def delete_layer(bench: Bench, model_id: PathId, name: str) -> Model:
     """Removes a layer, and joins what it stood between."""
-    return reported(bench.store.models.edit(model_id, lambda graph: editing.remove_layer(graph, name)))
+    return model_reply(bench.store.models.edit(model_id, lambda graph: editing.remove_layer(graph, name)))

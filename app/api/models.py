@@ -8,12 +8,12 @@ from pydantic import Field
 from app.api.checkpoints import Checkpoint
 from app.api.common import (
     Bench,
-    Fields,
     Name,
     Page,
     PageQuery,
     PathId,
     Reply,
+    TextFields,
     router_for,
     save_upload,
     title_of,
@@ -21,7 +21,7 @@ from app.api.common import (
 )
 from app.api.model_files import check_file_name, checked_document
 from app.api.reports import Report
-from app.checkpoints import exchange
+from app.checkpoints import files as checkpoint_files
 from app.checkpoints.onnx_import import import_onnx
 from app.common.schema import Id, Strict, parse_json
 from app.errors import Refusal
@@ -49,13 +49,13 @@ class Draft(Strict):
     graph: dict[str, Any]
 
 
-class ModelFile(Fields):
+class ModelFile(TextFields):
     file: list[UploadFile] = Field(
         min_length=1, description="The model and, for ONNX, any files that it keeps its weights in."
     )
 
 
-class Deletion(Fields):
+class Deletion(TextFields):
     cascade: bool = Field(False, description="Also delete its sweeps, jobs and checkpoints, named ones too.")
 
 
@@ -89,20 +89,20 @@ class Imported(Reply):
     checkpoint: Checkpoint | None
 
 
-def reported(model: SavedModel) -> Model:
+def model_reply(model: SavedModel) -> Model:
     return Model(**vars(model), report=Report.model_validate(setup(model.graph).report.to_json()))
 
 
 @router.post("/models", status_code=201)
 def create_model(bench: Bench, model: NewModel) -> Model:
     """Creates a model. A faulty draft is saved too, and its report says what is wrong."""
-    return reported(bench.store.models.create(model.name, model.graph))
+    return model_reply(bench.store.models.create(model.name, model.graph))
 
 
 @router.get("/models")
 def list_models(bench: Bench, paging: PageQuery) -> Page[Model]:
     found = bench.store.models.page(paging.limit, paging.offset)
-    return Page[Model](items=[reported(model) for model in found.items], total=found.total)
+    return Page[Model](items=[model_reply(model) for model in found.items], total=found.total)
 
 
 @router.post("/models/import", status_code=201, response_model=Imported)
@@ -111,7 +111,7 @@ def import_model(bench: Bench, form: Annotated[ModelFile, File()]) -> Any:
     file, others = _model_among(form.file)
     if _has_suffix(file, ".json"):
         model = bench.store.models.create(title_of(file), _document(file))
-        return {"model": reported(model), "checkpoint": None}
+        return {"model": model_reply(model), "checkpoint": None}
     with bench.scratch_folder() as folder:
         path = save_upload(file, folder / "model")
         if _has_suffix(file, ".onnx") or is_onnx(path):
@@ -120,18 +120,18 @@ def import_model(bench: Bench, form: Annotated[ModelFile, File()]) -> Any:
             }
             model, checkpoint = import_onnx(bench.store, bench.conversions, path, companions, title_of(file))
         else:
-            model, checkpoint = exchange.import_model(bench.store, path)
-    return {"model": reported(model), "checkpoint": checkpoint}
+            model, checkpoint = checkpoint_files.import_model(bench.store, path)
+    return {"model": model_reply(model), "checkpoint": checkpoint}
 
 
 @router.get("/models/{model_id}")
 def get_model(bench: Bench, model_id: PathId) -> Model:
-    return reported(bench.store.models.get(model_id))
+    return model_reply(bench.store.models.get(model_id))
 
 
 @router.put("/models/{model_id}")
 def replace_model(bench: Bench, model_id: PathId, change: ModelChange) -> Model:
-    return reported(bench.store.models.replace(model_id, change.graph, change.version, change.name))
+    return model_reply(bench.store.models.replace(model_id, change.graph, change.version, change.name))
 
 
 @router.delete("/models/{model_id}", status_code=204)
@@ -165,12 +165,12 @@ def list_versions(bench: Bench, model_id: PathId, paging: PageQuery) -> Page[Ver
 def set_aside(bench: Bench, model_id: PathId, draft: Draft) -> SetAside:
     """Keeps a graph in the history for good, and leaves the model's own graph as it is."""
     version, model = bench.store.models.set_aside(model_id, draft.graph)
-    return SetAside(version=version, model=reported(model))
+    return SetAside(version=version, model=model_reply(model))
 
 
 @router.get("/models/{model_id}/versions/{version}")
 def get_version(bench: Bench, model_id: PathId, version: PathId) -> Model:
-    return reported(bench.store.models.get(model_id, version))
+    return model_reply(bench.store.models.get(model_id, version))
 
 
 def _has_suffix(file: UploadFile, suffix: str) -> bool:

@@ -39,4 +39,4 @@ def list_nodes(bench: Bench, paging: PageQuery) -> Any:
         | {"jobs": [NodeJob(id=job, device=device) for job, device in jobs_on(node.name).items()]}
         for node in executor.nodes()
     ]
-    return paging.cut(nodes) | {"cluster": executor.cluster, "problem": executor.problem}
+    return paging.paginate(nodes) | {"cluster": executor.cluster, "problem": executor.problem}

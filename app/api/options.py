@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from app.api.common import PAGES_OWN, Bench, Reply, router_for
+from app.api.common import INTERNAL_ROUTE, Bench, Reply, router_for
 from app.jobs.spec import PLAIN_CONFIGS, TYPED_CONFIGS
 from app.learning.tasks import TASKS, TaskName
 from app.suggestions.suggesting import SuggestionRequest, suggestion_for
@@ -45,7 +45,7 @@ class Suggestion(Reply):
     warnings: list[str]
 
 
-@router.get("/jobs/options", response_model=JobOptions, openapi_extra=PAGES_OWN)
+@router.get("/jobs/options", response_model=JobOptions, openapi_extra=INTERNAL_ROUTE)
 def get_job_options() -> Any:
     return {
         "optimizers": _options("optimizer"),

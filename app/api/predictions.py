@@ -14,9 +14,18 @@ from starlette.routing import Match
 from starlette.types import Scope
 
 from app.api.bodies import CheckedRoute
-from app.api.checkpoints import Found
-from app.api.common import Bench, Fields, Reply, attachment, router_for, save_upload, title_of, upload_name
-from app.api.scoring import Scoring, Scratch, spare_threads
+from app.api.checkpoints import CheckpointDep
+from app.api.common import (
+    Bench,
+    Reply,
+    TextFields,
+    attachment,
+    router_for,
+    save_upload,
+    title_of,
+    upload_name,
+)
+from app.api.scoring import Scoring, Scratch, scoring_threads
 from app.common.schema import Strict
 from app.data.readers.options import ImportOptions
 from app.data.uploads import Upload
@@ -68,7 +77,7 @@ class PredictRequest(Strict):
         return self
 
 
-class PredictFiles(Fields, ImportOptions):
+class PredictFiles(TextFields, ImportOptions):
     file: list[UploadFile] = Field(min_length=1, description="A table, pictures, a zip or arrays.")
     layers: list[str] = Field([])
     threshold: Threshold = None
@@ -123,7 +132,7 @@ async def predict_files(
     options = ImportOptions.of(form)
     asked = files.Files(uploads, options, scratch, form.threshold)
     is_quick = sum(file.size or 0 for file in form.file) <= _MAX_QUICK_BYTES
-    scorer, threads = (bench.predictions, 1) if is_quick else (bench.evaluations, spare_threads(bench))
+    scorer, threads = (bench.predictions, 1) if is_quick else (bench.evaluations, scoring_threads(bench))
     if not form.download:
         return await asker.reply(scorer, files.predict_files, asked, form.layers, threads=threads)
     made = await asker.run(scorer, files.add_predictions, asked, form.layers, threads=threads)
@@ -174,7 +183,7 @@ async def predict(bench: Bench, asker: Scoring, request: PredictRequest) -> Resp
 
 
 @router.get("/checkpoints/{ref}/signature", response_model=Signature)
-def get_signature(checkpoint: Found) -> Any:
+def get_signature(checkpoint: CheckpointDep) -> Any:
     """Returns the inputs that `predict` takes, and the outputs that it gives."""
     recipe = load_recipe(checkpoint.recipe)
     known = recipe.preprocessing

@@ -12,7 +12,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import ConfigDict, Field
 
-from app.api.common import Bench, Fields, Page, Paging, PathId, Reply, router_for
+from app.api.common import Bench, Page, Paging, PathId, Reply, TextFields, router_for
 from app.common.json_stream import json_chunks
 from app.data.browsing import find_rows, rows_to_json, thumbnail
 from app.data.dataset import Dataset, Rows
@@ -94,7 +94,7 @@ class Profile(Reply):
     positive: str | None = Field(description="Of one `target` with two classes, the positive one by default.")
 
 
-class ProfileQuery(Fields):
+class ProfileQuery(TextFields):
     target: list[str] = Field([], max_length=1000, description="Leaks and rare classes need one.")
 
 
@@ -105,7 +105,7 @@ class RowQuery(Paging):
     pictures: bool = Field(True, description='If false, a picture is `{"row": its row}`.')
 
 
-class PictureQuery(Fields):
+class PictureQuery(TextFields):
     column: str | None = Field(None, description="By default, the first that holds pictures.")
     size: int = Field(128, ge=1, le=2048, description="The most pixels a side. Nothing is enlarged.")
 

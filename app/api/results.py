@@ -7,7 +7,7 @@ import numpy as np
 from fastapi import Depends, Query, Response
 from pydantic import Field
 
-from app.api.common import Bench, Fields, Page, Paging, PathId, Reply, router_for
+from app.api.common import Bench, Page, Paging, PathId, Reply, TextFields, router_for
 from app.api.predictions import Threshold
 from app.api.profiles import Histogram
 from app.evaluations.curves import class_scores, confusion_cells, curves
@@ -26,7 +26,7 @@ def _open(bench: Bench, evaluation_id: PathId) -> Results:
 Opened = Annotated[Results, Depends(_open)]
 
 
-class OfHead(Fields):
+class OfHead(TextFields):
     output: str | None = Field(None, description="Which head; by default the first.")
 
 
@@ -168,7 +168,7 @@ class Forecasts(Page[Moment]):
 @router.get(f"{_OF_ONE}/classes", response_model=Page[ClassScores])
 def list_class_scores(results: Opened, query: Annotated[ClassQuery, Query()]) -> Any:
     head = results.head(query.output, query.threshold)
-    return query.cut(class_scores(head.classes, head.counts()))
+    return query.paginate(class_scores(head.classes, head.counts()))
 
 
 @router.get(f"{_OF_ONE}/confusion", response_model=Confusion)

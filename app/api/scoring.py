@@ -14,7 +14,7 @@ from app.api.common import Bench
 from app.data.spelling import clean
 from app.inference import scoring
 from app.inference.scorer import Scorer
-from app.jobs.ancestry import rounded_copies
+from app.jobs.parent_lineage import rounded_copies
 from app.learning.lineage import Lineage
 
 T = TypeVar("T")
@@ -72,5 +72,5 @@ async def dataset_to_score(
         yield folder, await run_in_threadpool(rounded_copies, *arguments)
 
 
-def spare_threads(bench: Bench) -> int | None:
+def scoring_threads(bench: Bench) -> int | None:
     return 1 if bench.supervisor.busy else None

@@ -7,7 +7,7 @@ from fastapi import FastAPI, HTTPException, Request, Response
 from pydantic import Field
 
 from app.api.access import SESSION_SECONDS, Access
-from app.api.common import PAGES_OWN, Reply, router_for
+from app.api.common import INTERNAL_ROUTE, Reply, router_for
 from app.api.guard import Guard, cookie_name, is_signed_in
 from app.common.schema import Strict
 
@@ -25,7 +25,7 @@ class SignIn(Strict):
     token: str = Field(repr=False)
 
 
-@router.get("/session", response_model=Session, openapi_extra=PAGES_OWN)
+@router.get("/session", response_model=Session, openapi_extra=INTERNAL_ROUTE)
 async def get_session(request: Request, response: Response) -> Any:
     """Needs no token."""
     access: Access = request.app.state.access
@@ -33,7 +33,7 @@ async def get_session(request: Request, response: Response) -> Any:
     return {"needs_token": access.token is not None, "signed_in": is_signed_in(access, request.scope)}
 
 
-@router.post("/session", response_model=Session, openapi_extra=PAGES_OWN)
+@router.post("/session", response_model=Session, openapi_extra=INTERNAL_ROUTE)
 async def sign_in(request: Request, response: Response, offer: SignIn) -> Any:
     """Sets an HttpOnly cookie that stands for the token."""
     access: Access = request.app.state.access
@@ -46,7 +46,7 @@ async def sign_in(request: Request, response: Response, offer: SignIn) -> Any:
     return {"needs_token": True, "signed_in": True}
 
 
-@router.delete("/session", status_code=204, openapi_extra=PAGES_OWN)
+@router.delete("/session", status_code=204, openapi_extra=INTERNAL_ROUTE)
 async def sign_out(request: Request, response: Response) -> None:
     """Has the browser forget its cookie."""
     _set_cookie(request, response, "", 0)

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from app.api.checkpoints import Checkpoint
 from app.api.common import Bench, Name, Page, PageQuery, Paging, PathId, Reply, router_for
-from app.api.models import Model, reported
+from app.api.models import Model, model_reply
 from app.common.schema import Id, Strict
 from app.store.sweeps import SweepState
 from app.store.tables import Status
@@ -184,7 +184,7 @@ def extend_sweep(bench: Bench, sweep_id: PathId, change: TrialCount) -> Sweep:
 @router.get("/sweeps/{sweep_id}/trials")
 def list_trials(bench: Bench, sweep_id: PathId, paging: PageQuery) -> Page[Trial]:
     """Lists a sweep's trials in the order in which they were drawn."""
-    return Page[Trial].model_validate(paging.cut(bench.store.sweeps.state(sweep_id).trials))
+    return Page[Trial].model_validate(paging.paginate(bench.store.sweeps.state(sweep_id).trials))
 
 
 @router.get("/sweeps/{sweep_id}/importance")
@@ -202,4 +202,4 @@ def make_sweep_model(bench: Bench, sweep_id: PathId, choice: TrialChoice | None 
     """Makes a model with the winner's args, and a checkpoint of it with the winner's best weights."""
     choice = choice or TrialChoice.model_validate({})
     model, checkpoint = make_model(bench.store, sweep_id, choice.job_id, choice.name)
-    return {"model": reported(model), "checkpoint": checkpoint}
+    return {"model": model_reply(model), "checkpoint": checkpoint}

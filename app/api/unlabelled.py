@@ -7,10 +7,10 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 from pydantic import Field
 
-from app.api.checkpoints import Found
-from app.api.common import Bench, Fields, Reply, attachment, router_for
+from app.api.checkpoints import CheckpointDep
+from app.api.common import Bench, Reply, TextFields, attachment, router_for
 from app.api.predictions import Threshold, warnings_header
-from app.api.scoring import Scoring, Scratch, spare_threads
+from app.api.scoring import Scoring, Scratch, scoring_threads
 from app.errors import NotFound, Refusal
 from app.evaluations.unlabelled import unlabelled_rows, write_predictions
 from app.learning.recipe_codec import load_recipe
@@ -24,12 +24,12 @@ class Unlabelled(Reply):
     rows: int = Field(description="Of its dataset's test split, if that has no target. Otherwise 0.")
 
 
-class UnlabelledQuery(Fields):
+class UnlabelledQuery(TextFields):
     threshold: Threshold = None
 
 
 @router.get("/checkpoints/{ref}/unlabelled", response_model=Unlabelled)
-def count_unlabelled(bench: Bench, checkpoint: Found) -> Any:
+def count_unlabelled(bench: Bench, checkpoint: CheckpointDep) -> Any:
     """Counts the test rows without a target in the dataset that a checkpoint was trained on."""
     recipe = load_recipe(checkpoint.recipe)
     if recipe.holdout is None or recipe.preprocessing is None:
@@ -44,7 +44,7 @@ def count_unlabelled(bench: Bench, checkpoint: Found) -> Any:
 @router.get("/checkpoints/{ref}/unlabelled/download", response_class=FileResponse)
 async def predict_unlabelled(
     bench: Bench,
-    checkpoint: Found,
+    checkpoint: CheckpointDep,
     asker: Scoring,
     scratch: Scratch,
     query: Annotated[UnlabelledQuery, Query()],
@@ -56,7 +56,12 @@ async def predict_unlabelled(
     with bench.library.reading(holdout.dataset_id):
         folder = await run_in_threadpool(bench.library.folder, holdout.dataset_id)
         suffix, warnings = await asker.run(
-            bench.evaluations, write_predictions, folder, query.threshold, path, threads=spare_threads(bench)
+            bench.evaluations,
+            write_predictions,
+            folder,
+            query.threshold,
+            path,
+            threads=scoring_threads(bench),
         )
     headers = attachment(f"test-predictions{suffix}")
     if warnings:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from app.checkpoints.description import description_in, metadata
+from app.checkpoints.metadata import dump_metadata, load_metadata
 from app.data.uploads import ReportProgress
 from app.errors import Refusal
 from app.learning.recipe import Recipe
@@ -22,11 +22,11 @@ def convert(
     weights, described = None, file.metadata
     # Other tools change a graph and keep its metadata. So that counts only while it describes the nodes.
     with suppress(Refusal, EngineError):
-        if own := description_in(file.metadata):
+        if own := load_metadata(file.metadata):
             weights = file.weights_of(own.graph, own.recipe.args, own.recipe.binding)
     if weights is None:
         graph, weights = file.convert()
-        described = metadata(name, graph, dump_recipe(Recipe()))
+        described = dump_metadata(name, graph, dump_recipe(Recipe()))
     tensors = (StreamedTensor.of(key, array) for key, array in weights.items())
     with converted.open("wb") as output:
         output.writelines(write_safetensors(tensors, described))

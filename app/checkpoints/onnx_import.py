@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from app.background.tasks import Task, TaskQueue
-from app.checkpoints import exchange
+from app.checkpoints import files as checkpoint_files
 from app.checkpoints.onnx_conversion import convert
 from app.errors import Refusal
 from app.store import Store
@@ -39,4 +39,4 @@ def import_onnx(
     with queue.room():
         task = queue.submit(Task(path, work))
     task.wait()
-    return exchange.import_model(store, converted)
+    return checkpoint_files.import_model(store, converted)

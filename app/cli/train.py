@@ -18,7 +18,7 @@ from rich.progress import TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
-from app.checkpoints.description import metadata
+from app.checkpoints.metadata import dump_metadata
 from app.cli.documents import read_model, read_object
 from app.cli.options import option, with_limits
 from app.common.validation_errors import sentences
@@ -119,7 +119,7 @@ def _run(model: str, files: Sequence[Path], settings: Json, options: Json, out: 
         outcome = _follow(assignment, resolved, console)
         if outcome.best is not None:
             tensors = starmap(StreamedTensor.of, outcome.best.weights.items())
-            description = metadata(title, graph, dump_recipe(resolved.recipe))
+            description = dump_metadata(title, graph, dump_recipe(resolved.recipe))
             with (scratch / "out").open("wb") as file:
                 file.writelines(write_safetensors(tensors, description))
             (scratch / "out").replace(out)

@@ -103,10 +103,10 @@ def _follow(channel: Channel, config: ClusterConfig) -> None:
     """Holds what the server asks for, and reports often, as the server takes silence for a lost cluster."""
     from app.cluster.compatibility import identity
     from app.cluster.discovery import NodeDiscovery
-    from app.cluster.reservation import HeldGroup
+    from app.cluster.reservation import PlacementGroupHandle
 
     discovery = NodeDiscovery(own_identity := identity())
-    held: dict[int, HeldGroup] = {}
+    held: dict[int, PlacementGroupHandle] = {}
     demands: Demands = {}
     state, report_due = ClusterState(), 0.0
     while True:
@@ -117,7 +117,7 @@ def _follow(channel: Channel, config: ClusterConfig) -> None:
             group.release()
         for request_id, demand in demands.items():
             if request_id not in held:
-                held[request_id] = HeldGroup(demand, config, own_identity)
+                held[request_id] = PlacementGroupHandle(demand, config, own_identity)
             held[request_id].advance()
         granted = {request_id: each.reservation for request_id, each in held.items() if each.reservation}
         if time.monotonic() >= report_due or granted != state.granted:

@@ -18,7 +18,7 @@ from app.common.memo import Memo
 from app.data.library import Library
 from app.jobs.devices import Node
 from app.jobs.executor import WorkerSlot
-from app.jobs.group import Group
+from app.jobs.replica_group import ReplicaGroup
 from app.store import Store
 from app.store.attempts import DeviceRequest
 
@@ -159,7 +159,7 @@ class RayExecutor:
                     return None
             opened.pop_all()
         request.workers = workers
-        worker = Group(workers) if workers[1:] else workers[0]
+        worker = ReplicaGroup(workers) if workers[1:] else workers[0]
         return WorkerSlot(worker, "cuda" if request.demand.gpus else "cpu", tuple(dict.fromkeys(nodes)))
 
     def _fail(self, job_id: int, reason: str) -> None:

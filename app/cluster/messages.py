@@ -74,7 +74,7 @@ class ClusterState:
 
 
 @dataclass(frozen=True)
-class Offer:
+class DatasetOffer:
     """The server offers a dataset. The actor answers whether it lacks it, and if so the bytes follow."""
 
     digest: str

@@ -18,14 +18,14 @@ from typing import Any
 from app.background.piping import read_exactly, read_streaming, write_message
 from app.background.process import Child, ChildDiedError
 from app.background.watchdog import Watchdog
-from app.cluster.cache import Copy, DamagedError
+from app.cluster.dataset_cache import CachedDataset, ChecksumError
 from app.cluster.messages import (
     SECRET_BYTES,
     ClusterConfig,
+    DatasetOffer,
     Endpoint,
     Heartbeat,
     NextEvent,
-    Offer,
     WorkerDied,
 )
 from app.jobs import worker
@@ -90,7 +90,7 @@ class _Relay:
             match message := read_streaming(self._incoming, read):
                 case NextEvent():
                     self._answering.submit(self._pass_event, message.usual_seconds)
-                case Offer():
+                case DatasetOffer():
                     self._take(message)
                 case Assignment():
                     self._child.send(self._on_this_node(message))
@@ -117,16 +117,16 @@ class _Relay:
             feature_cache=cache_root() / "features",
         )
 
-    def _take(self, offer: Offer) -> None:
+    def _take(self, offer: DatasetOffer) -> None:
         root = cache_root() / "datasets"
         try:
-            copy = self._held.enter_context(closing(Copy(root, offer)))
-            write_message(self._outgoing, is_lacking := self._with_heartbeats(copy.is_lacking))
-            if is_lacking:
+            copy = self._held.enter_context(closing(CachedDataset(root, offer)))
+            write_message(self._outgoing, is_missing := self._with_heartbeats(copy.is_missing))
+            if is_missing:
                 self._with_heartbeats(partial(copy.fill, partial(read_exactly, self._incoming)))
                 write_message(self._outgoing, None)
             self._dataset = copy.folder
-        except (OSError, DamagedError) as error:
+        except (OSError, ChecksumError) as error:
             write_message(self._outgoing, WorkerDied(f"could not keep the dataset in {root} ({error})"))
             while self._incoming.read1():  # Hanging up on unread bytes would lose that answer.
                 pass

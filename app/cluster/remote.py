@@ -11,8 +11,8 @@ from typing import Any
 from app.background.piping import read_exactly, read_streaming, write_message
 from app.background.process import ChildDiedError
 from app.background.watchdog import Watchdog
-from app.cluster.cache import CHUNK_BYTES, digest_of
-from app.cluster.messages import Endpoint, Heartbeat, NextEvent, Offer, WorkerDied
+from app.cluster.dataset_cache import CHUNK_BYTES, digest_of
+from app.cluster.messages import DatasetOffer, Endpoint, Heartbeat, NextEvent, WorkerDied
 from app.common.memo import Memo
 from app.errors import Refusal
 from app.jobs.messages import Assignment
@@ -69,9 +69,11 @@ class RemoteWorker:
             self._outgoing.flush()
             self._answer()
 
-    def _offer(self, folder: Path) -> Offer:
+    def _offer(self, folder: Path) -> DatasetOffer:
         digest = digest_of(self._chunks(folder))
-        return Offer(digest, {name: (folder / name).stat().st_size for name in _FILES}, NODE_CACHE.most)
+        return DatasetOffer(
+            digest, {name: (folder / name).stat().st_size for name in _FILES}, NODE_CACHE.most
+        )
 
     def _chunks(self, folder: Path) -> Iterator[bytes]:
         try:

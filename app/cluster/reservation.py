@@ -22,7 +22,7 @@ class LayersmithWorker:
         return open_relay(config, ray.get_runtime_context().get_node_id(), host)
 
 
-class HeldGroup:
+class PlacementGroupHandle:
     """Ray grants all of a group or none, so two jobs never each hold half of what they need."""
 
     def __init__(self, demand: Demand, config: ClusterConfig, own_identity: str) -> None:

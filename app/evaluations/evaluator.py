@@ -13,7 +13,7 @@ from app.evaluations.evaluate import evaluate_and_keep
 from app.evaluations.results import ResultFiles, Results, describe_heads
 from app.inference.held_out import EvaluationOptions, rows_to_evaluate
 from app.inference.scoring import open_model
-from app.jobs.ancestry import rounded_copies
+from app.jobs.parent_lineage import rounded_copies
 from app.learning.lineage import Lineage
 from app.learning.recipe_codec import load_recipe
 from app.store import Store

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from app.common.folder_cache import FolderCache
 from app.jobs import messages
-from app.jobs.devices import OWN_NAME
-from app.jobs.disk_full import DiskSpaceWait, GaveUpError
+from app.jobs.devices import HOSTNAME
+from app.jobs.disk_full import DiskSpaceWait, StoppedWhileWaitingError
 from app.jobs.executor import WorkerSlot
-from app.jobs.messages import LOSS_TYPE, Assignment, Commands, Progress, Snapshot
+from app.jobs.messages import LOSS_DTYPE, Assignment, Commands, Progress, Snapshot
 from app.jobs.spec import ResolvedSettings
 from app.learning.metrics import Baseline
 from app.store import Store
@@ -26,7 +26,7 @@ from app.store.tables import JobRow, Part
 class Attempt:
     def __init__(self, store: Store, job_id: int, slot: WorkerSlot, feature_cache: FolderCache) -> None:
         self.job_id, self.slot = job_id, slot
-        self.nodes = slot.nodes or (OWN_NAME,)
+        self.nodes = slot.nodes or (HOSTNAME,)
         self.progress: Progress | None = None
         self.feature_progress: messages.FeatureProgress | None = None
         self.saved = False
@@ -83,7 +83,7 @@ class Attempt:
                 if self._is_stopped_by_sweep:  # What the worker has done since is dropped.
                     return None
             return event.error
-        except GaveUpError:
+        except StoppedWhileWaitingError:
             return None
         finally:
             self._frozen = None
@@ -116,10 +116,10 @@ class Attempt:
             case messages.Losses():
                 self._has_trained = True
                 self.unsaved[1].append(event.values)
-            case messages.Health():
-                self._store.traces.set_health(self.job_id, event.step, event.layers)
+            case messages.HealthSample():
+                self._store.training_logs.set_health(self.job_id, event.step, event.layers)
             case messages.LayerTimings():
-                self._store.traces.set_timing(self.job_id, event.steps, event.layers)
+                self._store.training_logs.set_timing(self.job_id, event.steps, event.layers)
             case Progress():
                 self.progress = event
                 self._measure_pace(event.step)
@@ -148,7 +148,7 @@ class Attempt:
             )
             state = ((name, array, False) for name, array in snapshot.state.items())
             chunks.put(lease, Part.TRAINER, state, writing)
-            losses = np.concatenate(self.unsaved[1], dtype=LOSS_TYPE).tobytes()
+            losses = np.concatenate(self.unsaved[1], dtype=LOSS_DTYPE).tobytes()
             is_best = partial(settings.selection.beats, settings.monitor, snapshot.metrics)
             record = partial(self._store.attempts.record, self.job_id, snapshot, lease, losses)
             self._is_stopped_by_sweep = writing(partial(record, snapshot.describe(settings.monitor), is_best))

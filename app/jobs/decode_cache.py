@@ -22,7 +22,7 @@ def with_decode_cache(examples: Examples, scratch: Path, share: float) -> Exampl
         return examples
     count = min(len(examples.row_numbers()), int(MAX_CACHE_BYTES * share) // row_bytes(examples))
     decoded = {each.read: each for each in examples.columns if isinstance(each, Decoded)}
-    caches = {read: _Cache(each, count, scratch) for read, each in decoded.items() if count}
+    caches = {read: _DecodeCache(each, count, scratch) for read, each in decoded.items() if count}
 
     def cached(values: Any) -> Any:
         return replace(values, read=caches[values.read]) if caches and isinstance(values, Decoded) else values
@@ -32,7 +32,7 @@ def with_decode_cache(examples: Examples, scratch: Path, share: float) -> Exampl
     return replace(examples, inputs=inputs, targets=targets)
 
 
-class _Cache:
+class _DecodeCache:
     """Keeps the first `count` rows. Every epoch reads each row once, so no other choice would do better."""
 
     def __init__(self, values: Decoded, count: int, scratch: Path) -> None:

@@ -27,7 +27,7 @@ class Devices(Protocol):
     def check_replicas(self, device: str, replicas: int) -> None: ...
 
 
-class _OwnDevices:
+class _LocalDevices:
     offered = staticmethod(cache(backends.devices))
     backend_for = staticmethod(backends.backend_for)
     precisions_of = staticmethod(backends.precisions_of)
@@ -49,8 +49,8 @@ class _OwnDevices:
             )
 
 
-OWN_DEVICES: Devices = _OwnDevices()
-OWN_NAME = socket.gethostname()
+LOCAL_DEVICES: Devices = _LocalDevices()
+HOSTNAME = socket.gethostname()
 
 
 @dataclass(frozen=True)
@@ -64,5 +64,5 @@ class Node:
     """`problem` says why the node takes no jobs, or none on its GPUs."""
 
 
-def own_node() -> Node:
-    return Node(OWN_NAME, None, core_count(), machine_memory(), OWN_DEVICES.offered(), find_gpus().problem)
+def local_node() -> Node:
+    return Node(HOSTNAME, None, core_count(), machine_memory(), LOCAL_DEVICES.offered(), find_gpus().problem)

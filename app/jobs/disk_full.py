@@ -13,11 +13,11 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-WAITING = "The disk is full, so this job cannot save. It goes on by itself once there is room."
+DISK_FULL_WARNING = "The disk is full, so this job cannot save. It goes on by itself once there is room."
 _SECONDS_BETWEEN_TRIES = 0.5
 
 
-class GaveUpError(Exception):
+class StoppedWhileWaitingError(Exception):
     """The job was stopped while it waited."""
 
 
@@ -42,10 +42,10 @@ class DiskSpaceWait:
 
     def _wait(self) -> None:
         if not self.is_full:
-            logger.warning("Job %d: %s", self._job_id, WAITING)
+            logger.warning("Job %d: %s", self._job_id, DISK_FULL_WARNING)
             self.is_full = True
         with suppress(OSError):  # Its locks may need room too.
             self._cache.shrink(0)
         time.sleep(_SECONDS_BETWEEN_TRIES)
         if self._is_stopped():
-            raise GaveUpError
+            raise StoppedWhileWaitingError

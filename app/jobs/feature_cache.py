@@ -28,7 +28,7 @@ _LOCKS = 64
 _SECONDS_BETWEEN_LOOKS = 0.02
 
 
-class NoRoomError(Exception):
+class CacheFullError(Exception):
     """The features do not fit in the cache. The message is a sentence that says why."""
 
 
@@ -102,9 +102,9 @@ class CachedFeatures:
         in_use, on_disk = cache.size(in_use=True), disk_usage(cache.root).free + cache.size() - MIN_FREE_BYTES
         if needed + in_use > FEATURE_CACHE.most:
             others = " which with those of the jobs that are running is" if in_use else ""
-            raise NoRoomError(FEATURE_CACHE.passed(subject + others))
+            raise CacheFullError(FEATURE_CACHE.passed(subject + others))
         if needed + in_use > on_disk:
-            raise NoRoomError(f"{subject} and the disk has too little room.")
+            raise CacheFullError(f"{subject} and the disk has too little room.")
         cache.shrink(min(FEATURE_CACHE.most, on_disk) - needed)
 
 

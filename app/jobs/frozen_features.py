@@ -17,7 +17,7 @@ from app.common.folder_cache import FolderCache
 from app.data.dataset import Dataset, Rows
 from app.data.scanning import release_pages
 from app.jobs.controls import augmenter_for
-from app.jobs.feature_cache import CachedFeatures, NoRoomError
+from app.jobs.feature_cache import CachedFeatures, CacheFullError
 from app.jobs.messages import Assignment, Event, FeatureProgress, FeaturesReady, Notice
 from app.jobs.spec import JobSettings
 from app.learning.preprocessing import Preprocessing
@@ -72,7 +72,7 @@ class FrozenFeatures:
             self._entries = [(prefix, self._open_entry(prefix, backend())) for prefix in self._cut.prefixes]
             yield from self._fill_entries(rows, backend)
             is_cached = True
-        except (NoRoomError, OSError) as error:
+        except (CacheFullError, OSError) as error:
             cause = f"Their features cannot be kept ({error})." if isinstance(error, OSError) else error
             yield Notice(f"The frozen layers run again in every epoch, which is slower. {cause}")
         yield from map(Notice, backend().notes)
@@ -85,7 +85,7 @@ class FrozenFeatures:
         inputs = {name: each for name, each in others.inputs.items() if name in self.suffix.inputs}
         for prefix, entry in self._entries:
             for link, table in zip(prefix.features, entry.tables, strict=True):
-                inputs[self.suffix.feature_inputs[link]] = _picked(table, samples.rows)
+                inputs[self.suffix.feature_inputs[link]] = _row_windows(table, samples.rows)
         return replace(others, inputs=inputs)
 
     def close(self) -> None:
@@ -129,7 +129,7 @@ class FrozenFeatures:
         return entry.fill(rows, compute, _BATCHES_PER_BLOCK * extractor.batch_size)
 
 
-def _picked(table: NDArray[np.float32], rows: Rows) -> Windows:
+def _row_windows(table: NDArray[np.float32], rows: Rows) -> Windows:
     """Returns some rows of a table with no copy, each as a window over the table's first two axes."""
     length = table.shape[1]
     return Windows(table.reshape(-1, *table.shape[2:]), rows * length, length)

@@ -5,7 +5,7 @@ import time
 import traceback
 from dataclasses import asdict
 
-from app.jobs.messages import Health, Notice
+from app.jobs.messages import HealthSample, Notice
 from engine.train import Trainer
 
 MAX_SHARE_OF_TIME = 0.01
@@ -37,7 +37,7 @@ class HealthSampler:
         is_cheap = self._seconds_trained >= max(MIN_SECONDS_BETWEEN, self._cost / MAX_SHARE_OF_TIME)
         return is_cheap or (wanted and not self.has_sampled)
 
-    def sample(self, trainer: Trainer) -> Health | Notice:
+    def sample(self, trainer: Trainer) -> HealthSample | Notice:
         """Returns the layers' health, or a notice if that fails, since training can go on without it."""
         start = time.perf_counter()
         try:
@@ -58,4 +58,4 @@ class HealthSampler:
                 key for key, value in layer.items() if isinstance(value, float) and not math.isfinite(value)
             ]
             layer |= {**dict.fromkeys(overflowed), "overflows": bool(overflowed)}
-        return Health(trainer.step, layers)
+        return HealthSample(trainer.step, layers)

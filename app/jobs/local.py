@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 
 from app.background.process import Child
 from app.jobs import worker
-from app.jobs.devices import OWN_DEVICES, Node, own_node
+from app.jobs.devices import LOCAL_DEVICES, Node, local_node
 from app.jobs.executor import Worker, WorkerSlot
-from app.jobs.group import Group
 from app.jobs.placement import place, share_cores
+from app.jobs.replica_group import ReplicaGroup
 from app.store.attempts import DeviceRequest
 from engine.backends.cores import core_count
 from engine.backends.cuda.probe import find_gpus
@@ -40,7 +40,7 @@ class StandbyWorker:
 
 class LocalExecutor:
     cluster = problem = None
-    devices = OWN_DEVICES
+    devices = LOCAL_DEVICES
 
     def __init__(self, workers: int | None) -> None:
         gpus = find_gpus()
@@ -51,7 +51,7 @@ class LocalExecutor:
         self._standby = StandbyWorker()
 
     def nodes(self) -> list[Node]:
-        return [own_node()]
+        return [local_node()]
 
     def waits_for(self, job_id: int) -> None:
         return None
@@ -79,7 +79,7 @@ class LocalExecutor:
         return shares | {
             job_id: max(1, (shares[job_id] or cores) // len(slot.worker.members))
             for job_id, slot in taken.items()
-            if isinstance(slot.worker, Group)
+            if isinstance(slot.worker, ReplicaGroup)
         }
 
     def close(self) -> None:
@@ -87,5 +87,7 @@ class LocalExecutor:
 
     def _worker(self, replicas: int) -> Worker:
         return (
-            Group([self._standby.take() for _ in range(replicas)]) if replicas > 1 else self._standby.take()
+            ReplicaGroup([self._standby.take() for _ in range(replicas)])
+            if replicas > 1
+            else self._standby.take()
         )

@@ -15,7 +15,7 @@ from engine.formats import StreamedTensor
 
 Arrays = dict[str, NDArray[Any]]
 
-LOSS_TYPE = "<f4"  # as stored
+LOSS_DTYPE = "<f4"  # as stored
 _MAX_BYTES_SENT_WHOLE = 150 << 20
 
 
@@ -124,7 +124,7 @@ class Losses:
 
 
 @dataclass(frozen=True)
-class Health:
+class HealthSample:
     step: int
     layers: list[dict[str, Any]]
 
@@ -203,7 +203,7 @@ Event = (
     | Notice
     | ExpectedDuration
     | Losses
-    | Health
+    | HealthSample
     | LayerTimings
     | Progress
     | Snapshot

@@ -35,15 +35,15 @@ def report_with_data(
 def recipe_with_data(
     graph: Any, args: dict[str, Any], library: Library, data: JobData, loss: dict[str, Any] | None
 ) -> Recipe:
-    ends = ModelSignature.of(graph, args)
-    if not ends.inputs or not ends.outputs:
+    signature = ModelSignature.of(graph, args)
+    if not signature.inputs or not signature.outputs:
         return Recipe(args)
-    preprocessing = _fitted(library, data.model_dump_json(), ends)
+    preprocessing = _fitted(library, data.model_dump_json(), signature)
     return bind(graph, args, preprocessing, asked_losses(data, loss, preprocessing.targets))
 
 
 @lru_cache(maxsize=16)
-def _fitted(library: Library, data: str, ends: ModelSignature) -> Preprocessing:
+def _fitted(library: Library, data: str, signature: ModelSignature) -> Preprocessing:
     """Returns the fitted preprocessing. It is cached because an editor asks at every keystroke."""
     spec = JobData.model_validate_json(data)
-    return fit(library.open(spec.dataset_id), spec, ends, 0, None, memo=library.memo).preprocessing
+    return fit(library.open(spec.dataset_id), spec, signature, 0, None, memo=library.memo).preprocessing

@@ -11,7 +11,7 @@ from app.data.findings import findings
 from app.errors import Refusal
 from app.jobs.binding import bind, check_tokens, checked_network
 from app.jobs.controls import augmenter_for, resolve_controls
-from app.jobs.devices import OWN_DEVICES, Devices
+from app.jobs.devices import LOCAL_DEVICES, Devices
 from app.jobs.losses import asked_losses, resolve_loss, with_losses
 from app.jobs.memory import check_memory
 from app.jobs.spec import Config, JobSettings, ResolvedData, ResolvedSettings
@@ -61,22 +61,22 @@ def resolve(
     dataset: Dataset,
     earlier: Preprocessing | None = None,
     cache: FitCache | None = None,
-    devices: Devices = OWN_DEVICES,
+    devices: Devices = LOCAL_DEVICES,
     parent: Parent | None = None,
 ) -> ResolvedJob:
     """Returns the job with its defaults filled in, or refuses it.
 
     `earlier` is the preprocessing of the `parent`, the checkpoint that the job starts from.
     """
-    ends = ModelSignature.of(graph, asked.args)
-    if not ends.inputs or not ends.outputs:
+    signature = ModelSignature.of(graph, asked.args)
+    if not signature.inputs or not signature.outputs:
         Recipe(asked.args).network(graph)
     if earlier and parent:
         earlier = renamed_for_dataset(dataset, earlier, parent.spellings)
-    cache, key = cache or FitCache(), (asked.data, ends, asked.seed)
+    cache, key = cache or FitCache(), (asked.data, signature, asked.seed)
     if cache.fitted is None or cache.key != key:
         lineage = parent.lineage if parent else ()
-        cache.fitted = fit(dataset, asked.data, ends, asked.seed, earlier, lineage, cache.memo)
+        cache.fitted = fit(dataset, asked.data, signature, asked.seed, earlier, lineage, cache.memo)
         cache.key = key
     fitted = cache.fitted
     losses = asked_losses(asked.data, asked.loss, fitted.preprocessing.targets)

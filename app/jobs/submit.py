@@ -4,11 +4,11 @@ import hashlib
 import json
 from dataclasses import replace
 
-from app.checkpoints.exchange import init_report_of
+from app.checkpoints.files import init_report_of
 from app.data.library import Library
 from app.errors import Refusal, listing, problem
-from app.jobs.ancestry import lineage_of
 from app.jobs.devices import Devices
+from app.jobs.parent_lineage import lineage_of
 from app.jobs.resolve import FitCache, ResolvedJob, resolve
 from app.jobs.spec import JobRequest, ResolvedInit
 from app.jobs.warm_start import Parent
@@ -31,7 +31,7 @@ def submit(
     request_hash = hashlib.sha256(body.encode()).hexdigest()
     if key and (earlier := store.jobs.with_key(key, request_hash)):
         return earlier
-    store.jobs.check_room()  # Resolving may take long.
+    store.jobs.check_queue_limit()  # Resolving may take long.
     job, _ = prepare(store, library, devices, asked)
     job.idempotency_key, job.request_hash = key, request_hash if key else None
     return store.jobs.add(job)
@@ -63,7 +63,7 @@ def prepare(
         spec=resolved.settings.model_dump(),
         recipe=dump_recipe(resolved.recipe),
         monitors=monitors(resolved.recipe.preprocessing),
-        warnings=resolved.warnings + _frozen_unlearnt(resolved, asked),
+        warnings=resolved.warnings + _random_frozen_warnings(resolved, asked),
         init_report=init_report_of(resolved.start.report) if resolved.start else None,
         init_checkpoint_id=start.id if start else None,
         steps_per_epoch=resolved.steps_per_epoch,
@@ -72,7 +72,7 @@ def prepare(
     return job, resolved
 
 
-def _frozen_unlearnt(resolved: ResolvedJob, asked: JobRequest) -> list[str]:
+def _random_frozen_warnings(resolved: ResolvedJob, asked: JobRequest) -> list[str]:
     """Returns a warning of frozen weights that stay random, or refuses them if the request says so."""
     network, start = resolved.network, resolved.start
     frozen = frozen_names(network, asked.freeze)

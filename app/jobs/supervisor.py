@@ -105,7 +105,7 @@ class Supervisor:
         for job_id in assigned:
             attempt = self._attempts[job_id] = attempts[job_id]
             threading.Thread(target=self._follow, args=(attempt,), name=f"job {job_id}", daemon=True).start()
-        self._store.chunks.tidy()
+        self._store.chunks.reclaim_deferred()
 
     def _follow(self, attempt: Attempt) -> None:
         try:

@@ -98,13 +98,13 @@ def _nodes(network: Network) -> list[Node]:
 
 
 @dataclass(frozen=True)
-class Head:
+class HeadWeights:
     spans: list[Span]
     is_linear: bool
     """A head is linear if negating its tensors negates its scores."""
 
 
-def head_of(network: Network, output: str, size: int) -> Head | None:
+def head_of(network: Network, output: str, size: int) -> HeadWeights | None:
     """Returns what gives an output's `size` scores, or None if no layer has a row of weights for each."""
     layer, _, index = output.partition(":")
     layers = list(_back_to_projections(network, Link(layer, int(index or 0))))
@@ -120,7 +120,7 @@ def head_of(network: Network, output: str, size: int) -> Head | None:
             elif isinstance(each, Linear | Filters):
                 return None
     is_linear = all(isinstance(each, Linear | Filters | Flatten | Reshape | Dropout) for each in layers)
-    return Head(list(dict.fromkeys(spans)), is_linear)
+    return HeadWeights(list(dict.fromkeys(spans)), is_linear)
 
 
 def _back_to_projections(network: Network, link: Link) -> Iterator[Layer | None]:

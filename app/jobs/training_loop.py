@@ -31,9 +31,9 @@ from engine.train.trainer import Progress as Steps
 # One call into the engine lasts about this long, which is how soon a command is heard.
 _SECONDS_PER_CALL = 0.2
 _SECONDS_BETWEEN_TIMINGS = 2.0
-_MAX_GROWTH = 8  # of the steps in a call, from one to the next
+_MAX_CALL_GROWTH = 8  # of the steps in a call, from one to the next
 _MAX_SHARE_FOR_SAVING = 0.05  # of the time within an epoch
-_SECONDS_SO_FAR = "seconds"  # beside the trainer's state, in a snapshot within an epoch
+_EPOCH_SECONDS_KEY = "seconds"  # beside the trainer's state, in a snapshot within an epoch
 _FOLLOWER_STEPS_PER_CALL = 16
 
 
@@ -67,7 +67,7 @@ class TrainingLoop:
         self._frozen, self._frozen_sent = frozen_names(setup.network, self._settings.freeze), False
         self._rows, self._seconds = 0, 0.0  # These count this worker's part of the current epoch.
         state = dict(setup.assignment.state)
-        self._earlier_seconds = float(state.pop(_SECONDS_SO_FAR, 0))  # Earlier workers spent these on it.
+        self._earlier_seconds = float(state.pop(_EPOCH_SECONDS_KEY, 0))  # Earlier workers spent these on it.
         setup.start_trainer(commands().threads, state)
         self._save_seconds = self._seconds_between_saves = setup.assignment.save_seconds
         self._saved_step, self._unsaved_seconds = self._trainer.step, 0.0
@@ -108,7 +108,7 @@ class TrainingLoop:
     def _save_within_epoch(self) -> Iterator[Snapshot]:
         if self._trainer.step > self._saved_step:
             start, snapshot = time.perf_counter(), self._snapshot({})
-            snapshot.state[_SECONDS_SO_FAR] = np.array(self._earlier_seconds + self._seconds)
+            snapshot.state[_EPOCH_SECONDS_KEY] = np.array(self._earlier_seconds + self._seconds)
             yield snapshot
             cost = time.perf_counter() - start
             self._seconds_between_saves = max(self._save_seconds, cost / _MAX_SHARE_FOR_SAVING)
@@ -175,7 +175,7 @@ class TrainingLoop:
         # A call that was over before it was waited for seems to take no time.
         wanted = min(_SECONDS_PER_CALL, self._save_seconds)
         paced = math.ceil(len(steps.losses) * wanted / max(seconds, 1e-6))
-        self._steps_per_call = min(paced, _MAX_GROWTH * self._steps_per_call)
+        self._steps_per_call = min(paced, _MAX_CALL_GROWTH * self._steps_per_call)
         self._health.count(seconds, len(steps.losses))
 
     def _end_epoch(self, steps: Steps) -> Snapshot:

@@ -58,7 +58,7 @@ class TrainingSetup:
         self._notes_sent = 0
 
     def cache_features(self, threads: Callable[[], int | None]) -> Iterator[Event]:
-        """Runs the frozen prefix, if one pays, on the rows that the cache lacks, so that training skips it."""
+        """Runs a frozen prefix on the rows that the cache lacks, so that training can skip it."""
         if cut := self._cut:
             rows = np.union1d(self.training.rows, self.validation.rows)
             self._features = FrozenFeatures(cut, self.assignment, self.training.dataset, self.preprocessing)

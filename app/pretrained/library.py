@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from app.background.tasks import Task, TaskQueue
-from app.checkpoints import exchange
+from app.checkpoints import files as checkpoint_files
 from app.errors import Conflict, NotFound, Refusal
 from app.learning.recipe_codec import dump_recipe
 from app.pretrained import hub
@@ -114,7 +114,7 @@ class BackboneLibrary:
             local = next((path for path in self._local_paths(backbone) if path.is_file()), None)
             path = local or self._download(backbone, task, Path(scratch))
             try:
-                with exchange.stored(self._store, open_weights(path), recipe.network(graph)) as lease:
+                with checkpoint_files.stored(self._store, open_weights(path), recipe.network(graph)) as lease:
                     title = f"{backbone.title} (ImageNet)"
                     self._store.checkpoints.add_backbone(
                         backbone.name, title, graph, dump_recipe(recipe), lease

@@ -11,16 +11,16 @@ from app.store.evaluations import Evaluations
 from app.store.jobs import Jobs
 from app.store.migrate import check_openable, migrate
 from app.store.models import Models
-from app.store.reserve import Reserve
+from app.store.reserve import DiskReserve
 from app.store.starts import Starts
 from app.store.sweeps import Sweeps
-from app.store.traces import Traces
+from app.store.training_logs import TrainingLogs
 
 
 class Store:
     def __init__(self, path: Path) -> None:
         check_openable(path)
-        reserve = Reserve(path)
+        reserve = DiskReserve(path)
         migrate(path)
         self._database = Database(path, reserve)
         self.chunks = Chunks(self._database)
@@ -31,9 +31,9 @@ class Store:
         self.jobs = Jobs(self._database, self.chunks)
         self.attempts = Attempts(self._database, self.chunks)
         self.sweeps = Sweeps(self._database, self.chunks)
-        self.traces = Traces(self._database)
+        self.training_logs = TrainingLogs(self._database)
         self.evaluations = Evaluations(self._database)
-        self.chunks.sweep()
+        self.chunks.delete_orphans()
 
     def keep_reserve(self) -> None:
         """Sets the disk reserve aside. Call it once the server has written all that starting takes."""

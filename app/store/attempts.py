@@ -13,7 +13,7 @@ from app.store.chunks import Chunks, Lease
 from app.store.database import Database, require, urgent
 from app.store.jobs import unnamed_checkpoints
 from app.store.tables import ACTIVE, UNFINISHED, CheckpointRow, JobRow, Json, LossesRow, MetricsRow, Status
-from app.store.traces import log
+from app.store.training_logs import log
 from app.store.trials import score_epoch
 
 _METRICS = select(CheckpointRow.metrics).filter_by(id=bindparam("checkpoint"))

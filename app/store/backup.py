@@ -16,7 +16,7 @@ from pathlib import Path
 from app import __version__
 from app.common.disk import disk_full_behind
 from app.errors import Conflict, DiskFull, Refusal, listing
-from app.store.folder import DATABASE, DATASETS, EVALUATIONS, owning
+from app.store.folder import DATABASE, DATASETS, EVALUATIONS, lock_folder
 from app.store.migrate import check_openable, check_version, copy_database
 from app.store.tables import now
 from engine.limits import show_size
@@ -38,7 +38,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, s
 
 
 @dataclass(frozen=True)
-class Contents:
+class BackupContents:
     counts: dict[str, int]
     missing: list[str]
     """The missing folders are those that the database names, and that were not there."""
@@ -49,7 +49,7 @@ class Contents:
         return f"{what_happened}: {', '.join(counts)}.{warning}"
 
 
-def back_up(folder: Path, file: Path) -> Contents:
+def back_up(folder: Path, file: Path) -> BackupContents:
     database = folder / DATABASE
     if not database.is_file():
         raise Refusal(f"There is no Layersmith data in {folder}. Give its place with --data-dir.")
@@ -72,8 +72,8 @@ def back_up(folder: Path, file: Path) -> Contents:
     return contents
 
 
-def restore(file: Path, folder: Path) -> Contents:
-    with owning(folder):
+def restore(file: Path, folder: Path) -> BackupContents:
+    with lock_folder(folder):
         _check_unused(folder)
         try:
             with _staging(folder) as staging, zipfile.ZipFile(file) as archive:
@@ -88,7 +88,7 @@ def restore(file: Path, folder: Path) -> Contents:
     return contents
 
 
-def _pack(folder: Path, archive: zipfile.ZipFile, copy: Path) -> Contents:
+def _pack(folder: Path, archive: zipfile.ZipFile, copy: Path) -> BackupContents:
     """Copies the folders, and then the database at a moment when it names none that is not copied.
 
     They never change, so one that is still named then was whole while it was read.
@@ -106,7 +106,7 @@ def _pack(folder: Path, archive: zipfile.ZipFile, copy: Path) -> Contents:
             copied |= named
         copy_database(source, copy)
         packed = {"/".join(name.split("/")[:2]) for name in archive.namelist()}
-        contents = Contents(_counts(source), sorted(named - packed))
+        contents = BackupContents(_counts(source), sorted(named - packed))
     archive.write(copy, DATABASE)
     return contents
 
@@ -160,7 +160,7 @@ def _unpack(archive: zipfile.ZipFile, file: Path, staging: Path) -> None:
         _sync(path)
 
 
-def _check_restored(staging: Path, file: Path) -> Contents:
+def _check_restored(staging: Path, file: Path) -> BackupContents:
     with closing(sqlite3.connect(f"{(staging / DATABASE).as_uri()}?immutable=1", uri=True)) as database:
         check_version(database, file)
         if (verdict := database.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
@@ -170,7 +170,7 @@ def _check_restored(staging: Path, file: Path) -> Contents:
             if not re.fullmatch(_NAME, str(name)):
                 raise Refusal(f"{file} keeps a dataset at {name!r}, which has no place in a data folder.")
         missing = [name for name in _named_folders(database) if not (staging / name).is_dir()]
-        return Contents(_counts(database), sorted(missing))
+        return BackupContents(_counts(database), sorted(missing))
 
 
 def _named_folders(database: sqlite3.Connection) -> set[str]:

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session, undefer
 from app.common.schema import MAX_ID
 from app.errors import Conflict, NotFound, listing
 from app.store.chunks import Chunks, Lease, StoredTensor
-from app.store.database import Database, Slice, newest_first, require, urgent
+from app.store.database import Database, RowPage, newest_first, require, urgent
 from app.store.models import SavedModel, add_model, model_at
 from app.store.tables import (
     ACTIVE,
@@ -97,7 +97,7 @@ class Checkpoints:
         search: str = "",
         named: bool | None = None,
         unnamed_trials: bool = True,
-    ) -> Slice[CheckpointRow]:
+    ) -> RowPage[CheckpointRow]:
         query = select(CheckpointRow).filter_by(**filters)
         if named is not None:
             query = query.where(CheckpointRow.name.is_not(None) if named else CheckpointRow.name.is_(None))

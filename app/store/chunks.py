@@ -36,7 +36,7 @@ _READ = select(ChunkRow.data.cast(LargeBinary)).filter_by(hash=bindparam("hash")
 _DROP = delete(ChunkRow).where(ChunkRow.hash.in_(bindparam("hashes", expanding=True)), _UNUSED)
 
 Values = NDArray[Any] | StreamedTensor
-Writing = Callable[[Callable[[], None]], None]
+RetryWrite = Callable[[Callable[[], None]], None]
 """A function of this type runs a write, and may retry it."""
 
 
@@ -119,7 +119,7 @@ class Chunks:
         lease: Lease,
         part: Part,
         tensors: Iterable[tuple[str, Values, bool]],
-        writing: Writing = operator.call,
+        retry: RetryWrite = operator.call,
     ) -> None:
         """Writes (name, values, trainable) triples in short transactions, and adds them to the lease."""
         pending: dict[str, bytes] = {}
@@ -127,16 +127,16 @@ class Chunks:
         for name, values, trainable in tensors:
             tensor = values if isinstance(values, StreamedTensor) else StreamedTensor.of(name, values)
             hashes = []
-            for chunk in _cut(tensor.chunks):
+            for chunk in _rechunk(tensor.chunks):
                 hashes.append(hashlib.sha256(chunk).hexdigest())
                 pending[hashes[-1]] = chunk
                 pending_bytes += len(chunk)
                 if pending_bytes >= _BYTES_PER_WRITE:
-                    writing(partial(self._write, lease, pending))
+                    retry(partial(self._write, lease, pending))
                     pending, pending_bytes = {}, 0
             lease.tensors.append(StoredTensor(part, name, tensor.shape, tensor.dtype, trainable, (*hashes,)))
         if pending:
-            writing(partial(self._write, lease, pending))
+            retry(partial(self._write, lease, pending))
 
     def release(self, hashes: Iterable[str]) -> None:
         """Notes chunks that may have lost their last user, for `reclaim`."""
@@ -161,7 +161,7 @@ class Chunks:
             self._still_read |= self._leased().intersection(hashes)
         self.shrink()
 
-    def tidy(self) -> None:
+    def reclaim_deferred(self) -> None:
         """Reclaims the chunks that had to wait for a lease to end, such as a download's."""
         with self._lock:
             let_go = self._still_read - self._leased()
@@ -171,7 +171,7 @@ class Chunks:
         else:
             self.reclaim()
 
-    def sweep(self) -> None:
+    def delete_orphans(self) -> None:
         """Deletes the chunks that a killed server wrote and never published."""
         with self._database.read() as session:
             self.release(session.scalars(select(ChunkRow.hash).where(_UNUSED)))
@@ -205,7 +205,7 @@ class Chunks:
         return {digest for lease in self._leases for digest in lease.hashes}
 
 
-def _cut(buffers: Iterable[bytes]) -> Iterator[bytes]:
+def _rechunk(buffers: Iterable[bytes]) -> Iterator[bytes]:
     """Yields chunks of one size, so that equal tensors give equal chunks however they were streamed."""
     rest = b""
     for buffer in buffers:

@@ -15,7 +15,7 @@ from sqlalchemy.orm import Session
 
 from app.common.disk import disk_full_behind
 from app.errors import DiskFull, NotFound
-from app.store.reserve import Reserve
+from app.store.reserve import DiskReserve
 from app.store.tables import Base
 
 Item = TypeVar("Item")
@@ -53,7 +53,7 @@ def connect(path: Path, *, begin: str, foreign_keys: bool = True, synchronous: s
 
 
 class Database:
-    def __init__(self, path: Path, reserve: Reserve) -> None:
+    def __init__(self, path: Path, reserve: DiskReserve) -> None:
         self._path, self._reserve = path, reserve
         self._readers = connect(path, begin="BEGIN")
         self._writer = connect(path, begin="BEGIN IMMEDIATE")
@@ -151,23 +151,23 @@ def urgent(method: Callable[Concatenate[Owner, P], Item]) -> Callable[Concatenat
 
 
 @dataclass(frozen=True)
-class Slice(Generic[Item]):
+class RowPage(Generic[Item]):
     """Holds one page of a query's rows, and the count of all of them."""
 
     items: list[Item]
     total: int
 
 
-def page(session: Session, query: Select[Any], limit: int, offset: int) -> Slice[Any]:
+def page(session: Session, query: Select[Any], limit: int, offset: int) -> RowPage[Any]:
     total = session.scalar(select(func.count()).select_from(query.order_by(None).subquery()))
-    return Slice(list(session.scalars(query.limit(limit).offset(offset))), total or 0)
+    return RowPage(list(session.scalars(query.limit(limit).offset(offset))), total or 0)
 
 
-def newest_first(session: Session, table: Any, query: Select[Any], limit: int, offset: int) -> Slice[Any]:
+def newest_first(session: Session, table: Any, query: Select[Any], limit: int, offset: int) -> RowPage[Any]:
     """Returns a page of rows, the newest first. The rows before it are skipped in an index, unread."""
     ids = page(session, query.with_only_columns(table.id).order_by(table.id.desc()), limit, offset)
     rows = session.scalars(select(table).where(table.id.in_(ids.items)).order_by(table.id.desc()))
-    return Slice(list(rows), ids.total)
+    return RowPage(list(rows), ids.total)
 
 
 def names(session: Session, table: Any, ids: Iterable[int | None]) -> dict[int | None, str]:

@@ -3,7 +3,7 @@
 from sqlalchemy import select
 
 from app.errors import Conflict, listing
-from app.store.database import Database, Slice, page, require, urgent
+from app.store.database import Database, RowPage, page, require, urgent
 from app.store.queues import TaskRows
 from app.store.tables import DatasetRow, EvaluationRow, ImportStatus, JobRow, ModelRow, SweepRow
 
@@ -20,7 +20,7 @@ class Datasets(TaskRows[DatasetRow]):
             session.add(dataset)
         return dataset
 
-    def page(self, limit: int, offset: int) -> Slice[DatasetRow]:
+    def page(self, limit: int, offset: int) -> RowPage[DatasetRow]:
         with self._database.read() as session:
             return page(session, select(DatasetRow).order_by(DatasetRow.id.desc()), limit, offset)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from sqlalchemy import select
 
-from app.store.database import Database, Slice, names, newest_first, require, urgent
+from app.store.database import Database, RowPage, names, newest_first, require, urgent
 from app.store.queues import TaskRows
 from app.store.tables import ACTIVE, CheckpointRow, DatasetRow, EvaluationRow, Json, ModelRow, Status
 
@@ -28,7 +28,7 @@ class Evaluations(TaskRows[EvaluationRow]):
         with self._database.read() as session:
             return require(session, EvaluationRow, evaluation_id).recipe
 
-    def page(self, filters: Mapping[str, object], limit: int, offset: int) -> Slice[EvaluationRow]:
+    def page(self, filters: Mapping[str, object], limit: int, offset: int) -> RowPage[EvaluationRow]:
         query = select(EvaluationRow).filter_by(**filters)
         with self._database.read() as session:
             return newest_first(session, EvaluationRow, query, limit, offset)

@@ -9,9 +9,9 @@ from sqlalchemy.orm import Session, load_only
 from app.errors import Conflict
 from app.store.checkpoints import remove
 from app.store.chunks import Chunks
-from app.store.database import Database, Slice, names, newest_first, require, urgent
+from app.store.database import Database, RowPage, names, newest_first, require, urgent
 from app.store.models import model_at
-from app.store.queues import check_room
+from app.store.queues import check_queue_limit
 from app.store.tables import (
     ACTIVE,
     UNFINISHED,
@@ -25,7 +25,7 @@ from app.store.tables import (
     Status,
     SweepRow,
 )
-from app.store.traces import announce, log
+from app.store.training_logs import announce, log
 from app.store.trials import forget_score
 
 _UNNAMED = (
@@ -51,9 +51,9 @@ class Jobs:
             add_job(session, job, "Queued.")
         return job
 
-    def check_room(self) -> None:
+    def check_queue_limit(self) -> None:
         with self._database.read() as session:
-            check_room(session)
+            check_queue_limit(session)
 
     def with_key(self, key: str, request_hash: str) -> JobRow | None:
         with self._database.read() as session:
@@ -66,7 +66,7 @@ class Jobs:
                 session.refresh(job, ["recipe"])
             return job
 
-    def page(self, filters: Mapping[str, object], limit: int, offset: int) -> Slice[JobRow]:
+    def page(self, filters: Mapping[str, object], limit: int, offset: int) -> RowPage[JobRow]:
         with self._database.read() as session:
             return newest_first(session, JobRow, select(JobRow).filter_by(**filters), limit, offset)
 
@@ -112,7 +112,7 @@ class Jobs:
             is_extended = epochs is not None and (epochs > job.epochs or job.stopped_early)
             epochs = epochs or job.epochs
             check_resumable(session, job, epochs)
-            check_room(session)
+            check_queue_limit(session)
             changes: Json = {"epochs": epochs, "device": device, "precision": precision, "replicas": replicas}
             if is_extended:
                 begun = math.ceil(job.step / job.steps_per_epoch)
@@ -173,7 +173,7 @@ def mark_stopped(row: JobRow | SweepRow, status: Status, noun: str) -> bool:
 
 def add_job(session: Session, job: JobRow, message: str) -> None:
     require_sources(session, job)
-    check_room(session)
+    check_queue_limit(session)
     session.add(job)
     session.flush()
     log(session, job, message)

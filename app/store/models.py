@@ -8,9 +8,9 @@ from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
 from app.errors import Conflict, NotFound, listing
-from app.store.database import Database, Slice, page, require, urgent
+from app.store.database import Database, RowPage, page, require, urgent
 from app.store.tables import CheckpointRow, EvaluationRow, JobRow, Json, ModelRow, SweepRow, VersionRow
-from app.store.thinning import NEWEST_KEPT, superseded
+from app.store.version_retention import NEWEST_KEPT, superseded
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,10 @@ class Models:
         with self._database.read() as session:
             return model_at(session, model_id, version)
 
-    def page(self, limit: int, offset: int) -> Slice[SavedModel]:
+    def page(self, limit: int, offset: int) -> RowPage[SavedModel]:
         with self._database.read() as session:
             found = page(session, select(ModelRow).order_by(ModelRow.id.desc()), limit, offset)
-            return Slice([model_at(session, row.id) for row in found.items], found.total)
+            return RowPage([model_at(session, row.id) for row in found.items], found.total)
 
     def briefs(self) -> list[Json]:
         """Returns each model's id, name, layer count, last edit and latest job, the newest first."""
@@ -66,7 +66,7 @@ class Models:
         with self._database.read() as session:
             return [dict(row) for row in session.execute(query).mappings()]
 
-    def versions(self, model_id: int, limit: int, offset: int) -> Slice[VersionRow]:
+    def versions(self, model_id: int, limit: int, offset: int) -> RowPage[VersionRow]:
         query = select(VersionRow).filter_by(model_id=model_id).order_by(VersionRow.version.desc())
         with self._database.read() as session:
             require(session, ModelRow, model_id)

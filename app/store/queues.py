@@ -14,7 +14,7 @@ from app.store.tables import DatasetRow, EvaluationRow, JobRow, Status
 Row = TypeVar("Row", DatasetRow, EvaluationRow)
 
 
-def check_room(session: Session) -> None:
+def check_queue_limit(session: Session) -> None:
     """Refuses another job if the queue of jobs is full."""
     waiting = session.scalar(select(func.count()).select_from(JobRow).filter_by(status=Status.QUEUED))
     if (waiting or 0) >= QUEUE.most:

@@ -11,7 +11,7 @@ _MAX_BYTES = 32 << 20
 _BLOCK_BYTES = 1 << 20
 
 
-class Reserve:
+class DiskReserve:
     """A file holds the reserved space. It is absent until `keep`, so that a server has room to start."""
 
     def __init__(self, database: Path) -> None:

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from app.errors import Conflict
 from app.store.chunks import Chunks
-from app.store.database import Database, Slice, names, newest_first, require, urgent
+from app.store.database import Database, RowPage, names, newest_first, require, urgent
 from app.store.jobs import add_job, check_resumable, mark_stopped, remove_job, require_sources
 from app.store.tables import (
     ACTIVE,
@@ -22,7 +22,7 @@ from app.store.tables import (
     SweepRow,
     TrialRow,
 )
-from app.store.traces import announce, log
+from app.store.training_logs import announce, log
 from app.store.trials import Trial, trials_of
 
 
@@ -51,10 +51,10 @@ class Sweeps:
         with self._database.read() as session:
             return _states(session, [require(session, SweepRow, sweep_id)])[0]
 
-    def page(self, filters: Mapping[str, object], limit: int, offset: int) -> Slice[SweepState]:
+    def page(self, filters: Mapping[str, object], limit: int, offset: int) -> RowPage[SweepState]:
         with self._database.read() as session:
             found = newest_first(session, SweepRow, select(SweepRow).filter_by(**filters), limit, offset)
-            return Slice(_states(session, found.items), found.total)
+            return RowPage(_states(session, found.items), found.total)
 
     def active(self) -> Sequence[SweepRow]:
         with self._database.read() as session:

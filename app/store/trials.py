@@ -11,7 +11,7 @@ from sqlalchemy import bindparam, select, update
 from sqlalchemy.orm import Session
 
 from app.store.tables import JobRow, Json, Status, SweepRow, TrialRow
-from app.store.traces import log
+from app.store.training_logs import log
 
 MIN_TRIALS_TO_COMPARE = 3
 WARMUP_SHARE_OF_EPOCHS = 0.2

@@ -285,7 +285,7 @@ def test_a_long_reply_passes_through_the_disk_and_leaves_nothing_there(server, a
 
 
 def test_every_limit_that_refuses_has_a_case():
-    """A node's cache evicts instead, as tests/cluster/test_cache.py shows, and requests wait for a scorer."""
+    """A node's cache evicts instead, as test_dataset_cache.py shows, and requests wait for a scorer."""
     cases = {case.partition(":")[0] for case in PAST_A_LIMIT}
     assert cases == {limit.name for limit in LIMITS} - {"node-cache", "scorers"}
 

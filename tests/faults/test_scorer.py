@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from app.background.process import ChildDiedError
-from app.checkpoints import exchange
+from app.checkpoints.files import upload
 from app.errors import Conflict
 from app.inference import scoring
 from app.inference.scorer import Scorer
@@ -27,7 +27,7 @@ def stored(tmp_path):
     np.savez(path := tmp_path / "weights.npz", **{"head.weight": np.eye(2), "head.bias": np.ones(2)})
     with closing(Store(tmp_path / "db")) as store:
         model = store.models.create("model", linear_model())
-        yield store, *(exchange.upload(store, path, model, None, False, strict=True).id for _ in range(2))
+        yield store, *(upload(store, path, model, None, False, strict=True).id for _ in range(2))
 
 
 async def predicted(scorer, checkpoint_id):

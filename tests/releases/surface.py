@@ -9,7 +9,7 @@ import typer
 
 import engine
 from app.api import create_app
-from app.api.common import PAGES_OWN
+from app.api.common import INTERNAL_ROUTE
 from app.api.options import get_job_options
 from app.cli.main import cli
 from app.settings import Settings
@@ -90,7 +90,7 @@ def _routes(openapi):
     schemas = openapi["components"]["schemas"]
     for path, methods in openapi["paths"].items():
         for method, route in methods.items():
-            if PAGES_OWN.items() <= route.items():
+            if INTERNAL_ROUTE.items() <= route.items():
                 continue
             key, parameters = f"{method.upper()} {path}", route.get("parameters", [])
             asked = {

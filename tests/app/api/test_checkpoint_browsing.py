@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from app.checkpoints.summary import summarize
+from app.checkpoints.tensor_stats import summarize
 from engine.formats import StreamedTensor
 from tests.support.data import chain, layer
 

@@ -3,7 +3,7 @@ from typer.testing import CliRunner
 
 from app.cli.main import cli
 from app.errors import Refusal
-from app.jobs.devices import OWN_DEVICES
+from app.jobs.devices import LOCAL_DEVICES
 from app.jobs.placement import place, share_cores
 from app.store.attempts import DeviceRequest
 from engine.checks import Disagreement
@@ -110,6 +110,6 @@ def test_plan_shows_a_step_for_either_device(tmp_path, options, shown, file, wri
 )
 def test_replicas_that_one_machine_cannot_hold_are_refused(device, replicas, cause, monkeypatch):
     monkeypatch.setattr("app.jobs.devices.core_count", lambda: 4)
-    OWN_DEVICES.check_replicas("cpu", 4)
+    LOCAL_DEVICES.check_replicas("cpu", 4)
     with pytest.raises(Refusal, match=cause):
-        OWN_DEVICES.check_replicas(device, replicas)
+        LOCAL_DEVICES.check_replicas(device, replicas)

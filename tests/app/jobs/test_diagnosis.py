@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from app.jobs.diagnosis import diagnose
-from app.jobs.messages import Assignment, Commands, Health, Snapshot
+from app.jobs.messages import Assignment, Commands, HealthSample, Snapshot
 from app.jobs.resolve import resolve
 from app.jobs.spec import JobSettings
 from app.jobs.worker import train
@@ -33,7 +33,7 @@ def findings(folder, graph, dataset, optimizer, epochs=6, weights=None):
         resolved.settings, graph, resolved.recipe, folder / "dataset", folder, weights or {}, {}
     )
     baseline, *events, ended = train(assignment, lambda: Commands(health_wanted=True))
-    *_, health = (event for event in events if isinstance(event, Health))
+    *_, health = (event for event in events if isinstance(event, HealthSample))
     epochs = [{"epoch": event.epoch, **event.metrics} for event in events if isinstance(event, Snapshot)]
     return {each.code: each.layer for each in diagnose(health.layers, epochs, vars(baseline), ended.error)}
 

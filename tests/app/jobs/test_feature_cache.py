@@ -16,7 +16,7 @@ from app.data.dataset import Column, Dataset
 from app.errors import DiskFull
 from app.jobs import feature_cache, frozen_features
 from app.jobs.disk_full import DiskSpaceWait
-from app.jobs.feature_cache import CachedFeatures, NoRoomError
+from app.jobs.feature_cache import CachedFeatures, CacheFullError
 from app.jobs.messages import Assignment, Commands, Ended, FeatureProgress, Notice, Snapshot
 from app.jobs.resolve import resolve
 from app.jobs.spec import JobSettings
@@ -97,7 +97,7 @@ def test_the_least_recently_used_goes_first_and_never_one_in_use(tmp_path, monke
         os.utime(next(tmp_path.glob("data-3*")), (0, 0))
         entry(tmp_path, held, 5), entry(tmp_path, held, 6)
         with pytest.raises(
-            NoRoomError, match=r"jobs that are running is past the limit.*--max-feature-cache"
+            CacheFullError, match=r"jobs that are running is past the limit.*--max-feature-cache"
         ):
             entry(tmp_path, held, 7)
     assert kept(tmp_path) == ["3", "5", "6"]

@@ -10,7 +10,16 @@ from itertools import count, pairwise
 import pytest
 
 from app.data.dataset import Column, Dataset
-from app.jobs.messages import Assignment, Commands, Ended, ExpectedDuration, Health, Losses, Notice, Snapshot
+from app.jobs.messages import (
+    Assignment,
+    Commands,
+    Ended,
+    ExpectedDuration,
+    HealthSample,
+    Losses,
+    Notice,
+    Snapshot,
+)
 from app.jobs.resolve import resolve
 from app.jobs.spec import JobSettings
 from app.jobs.worker import train
@@ -131,8 +140,8 @@ def test_only_work_that_has_been_timed_is_expected_and_never_compiling(assignmen
 def test_health_is_sampled_early_only_when_wanted_and_changes_no_bit(assignment):
     unwatched = list(train(assignment, Commands))
     watched = list(train(assignment, lambda: Commands(health_wanted=True)))
-    assert [event.step for event in unwatched if isinstance(event, Health)] == []
-    steps = [event.step for event in watched if isinstance(event, Health)]
+    assert [event.step for event in unwatched if isinstance(event, HealthSample)] == []
+    steps = [event.step for event in watched if isinstance(event, HealthSample)]
     assert (steps[0], steps[-1]) == (1, 6)
     assert_identical(last_snapshot(watched).weights, last_snapshot(unwatched).weights)
 

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from app.api.common import Bench, Page, PageQuery, PathId, Reply, router_for
 from app.jobs.diagnosis import diagnose
-from app.jobs.messages import LOSS_TYPE
+from app.jobs.messages import LOSS_DTYPE
 from app.store.tables import ACTIVE
 from engine.train.timing import PHASES
 
@@ -75,9 +75,9 @@ class JobTiming(Reply):
 def get_steps(bench: Bench, job_id: PathId, points: Annotated[int, Query(ge=1, le=1_000_000)] = 2000) -> Any:
     """Returns the training loss of every step so far, thinned to at most `points`."""
     saved_steps, unsaved = attempt.unsaved if (attempt := bench.supervisor.attempt(job_id)) else (0, [])
-    losses = np.frombuffer(bench.store.traces.losses(job_id), LOSS_TYPE)
+    losses = np.frombuffer(bench.store.training_logs.losses(job_id), LOSS_DTYPE)
     if len(losses) == saved_steps:  # Otherwise they have just been saved.
-        losses = np.concatenate([losses, *unsaved], dtype=LOSS_TYPE)
+        losses = np.concatenate([losses, *unsaved], dtype=LOSS_DTYPE)
     starts = np.arange(0, len(losses), max(1, -(-len(losses) // points)))
     sizes = np.diff(starts, append=len(losses))
     return {
@@ -92,7 +92,7 @@ def get_steps(bench: Bench, job_id: PathId, points: Annotated[int, Query(ge=1, l
 @router.get("/jobs/{job_id}/log", response_model=Page[LogLine])
 def get_log(bench: Bench, job_id: PathId, paging: PageQuery) -> Any:
     """Returns a job's log, the oldest line first."""
-    return bench.store.traces.log(job_id, paging.limit, paging.offset)
+    return bench.store.training_logs.log(job_id, paging.limit, paging.offset)
 
 
 @router.get("/jobs/{job_id}/health", response_model=JobHealth)
@@ -101,7 +101,7 @@ def get_job_health(bench: Bench, job_id: PathId) -> Any:
     job, epochs = bench.store.jobs.history(job_id)
     if job.status in ACTIVE:
         bench.supervisor.want_health(job_id)
-    sample = bench.store.traces.health(job_id)
+    sample = bench.store.training_logs.health(job_id)
     layers = sample.layers if sample else []
     findings = diagnose(layers, epochs, job.baseline, job.error)
     return {"step": sample.step if sample else None, "layers": layers, "findings": findings}
@@ -110,7 +110,7 @@ def get_job_health(bench: Bench, job_id: PathId) -> Any:
 @router.get("/jobs/{job_id}/timing", response_model=JobTiming)
 def get_job_timing(bench: Bench, job_id: PathId) -> Any:
     """Returns where a step's time goes, by layer."""
-    if (timing := bench.store.traces.timing(job_id)) is None:
+    if (timing := bench.store.training_logs.timing(job_id)) is None:
         return {"steps": 0, "seconds": None, "layers": []}
     own = [sum(layer[phase] for phase in PHASES) for layer in timing.layers]
     whole = sum(own)

@@ -7,13 +7,13 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from shutil import rmtree
 
-from app.cluster.messages import Offer
+from app.cluster.messages import DatasetOffer
 from app.common.folder_cache import PARTIAL, FolderCache
 
 CHUNK_BYTES = 1 << 20
 
 
-class DamagedError(Exception):
+class ChecksumError(Exception):
     pass
 
 
@@ -24,16 +24,16 @@ def digest_of(chunks: Iterable[bytes]) -> str:
     return digest.hexdigest()
 
 
-class Copy:
+class CachedDataset:
     """A copy of one dataset is not evicted until this is closed, or the process ends."""
 
-    def __init__(self, root: Path, offer: Offer) -> None:
+    def __init__(self, root: Path, offer: DatasetOffer) -> None:
         self._cache, self._offer, self._held = FolderCache(root), offer, ExitStack()
         self.folder = self._held.enter_context(self._cache.using(offer.digest))
         self._filling = self._cache.lock(f"{offer.digest}.filling")
         self._held.callback(self._filling.release, force=True)
 
-    def is_lacking(self) -> bool:
+    def is_missing(self) -> bool:
         """Returns whether it must be received, after waiting for any actor that is receiving it.
 
         After a yes, others wait for this one's `fill`.
@@ -54,7 +54,7 @@ class Copy:
         try:
             partial.mkdir(0o700)
             if digest_of(self._written(partial, read)) != self._offer.digest:
-                raise DamagedError("what arrived does not have the dataset's hash")
+                raise ChecksumError("what arrived does not have the dataset's hash")
             partial.rename(self.folder)
         finally:
             rmtree(partial, ignore_errors=True)

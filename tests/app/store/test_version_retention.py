@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from app.store.thinning import superseded
+from app.store.version_retention import superseded
 
 NOW = datetime(2026, 3, 1, 12, tzinfo=UTC)
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from app.checkpoints.description import DAMAGED, description_in, metadata
+from app.checkpoints.metadata import DAMAGED, dump_metadata, load_metadata
 from app.checkpoints.weight_size import check_weights
 from app.errors import Refusal, problem
 from app.exporting.downloads import onnx_file, pytorch_zip
@@ -38,20 +38,22 @@ class Download:
 def download(store: Store, checkpoint: CheckpointRow, file_format: str) -> Download:
     lease = store.checkpoints.open(checkpoint.id)
     if file_format == "npz":
-        return rehearsed(lease, lambda: write_npz(lease.streams()))
+        return checked_download(lease, lambda: write_npz(lease.streams()))
     model = store.models.get(checkpoint.model_id, checkpoint.model_version)
     # The notes say how the weights came to this server.
     recipe = {key: value for key, value in checkpoint.recipe.items() if key not in (BACKBONE, INIT_REPORT)}
     if BACKBONE in checkpoint.recipe:  # It has seen no row of any dataset here.
         recipe["lineage"] = []
-    described = metadata(model.name, model.graph, recipe)
+    described = dump_metadata(model.name, model.graph, recipe)
     if file_format == "safetensors":
-        return rehearsed(lease, lambda: write_safetensors(lease.streams(), described))
+        return checked_download(lease, lambda: write_safetensors(lease.streams(), described))
     write = {"onnx": onnx_file, "pytorch": pytorch_zip}[file_format]
-    return rehearsed(lease, lambda: write(lease, model.graph, load_recipe(checkpoint.recipe), described))
+    return checked_download(
+        lease, lambda: write(lease, model.graph, load_recipe(checkpoint.recipe), described)
+    )
 
 
-def rehearsed(lease: Lease, write: Callable[[], Iterator[bytes]]) -> Download:
+def checked_download(lease: Lease, write: Callable[[], Iterator[bytes]]) -> Download:
     """Returns a download after a dry run, which finds its size and refuses damage before a reply begins."""
     try:
         return Download(sum(map(len, write())), _holding(lease, write))
@@ -76,7 +78,7 @@ def upload(
         _check_partial(report, file, strict)
         states = network.named_states()
         draw_afresh({name: states[name] for name in (*report.missing, *report.misshapen)}, seed=0)
-    if found := description_in(file.metadata):  # Its lineage holds, even if its preprocessing does not.
+    if found := load_metadata(file.metadata):  # Its lineage holds, even if its preprocessing does not.
         recipe = replace(recipe, lineage=found.recipe.lineage)
     with _written(store, file, network, set(report.loaded)) as lease:
         noted = _with_known_lineage(store, recipe, lease, report.loaded) | {
@@ -105,7 +107,7 @@ def _check_partial(report: LoadReport, file: TensorFile, strict: bool) -> None:
 def import_model(store: Store, path: Path) -> tuple[SavedModel, CheckpointRow]:
     """Restores a model and its checkpoint from one of our downloads."""
     file = open_weights(path)
-    if (found := description_in(file.metadata)) is None:
+    if (found := load_metadata(file.metadata)) is None:
         raise Refusal(
             "This file has weights but no model; only Layersmith's safetensors downloads have both. "
             "Make the model first, then upload the file as a checkpoint of it."
@@ -142,21 +144,21 @@ def _best_fit(graph: dict[str, Any], file: TensorFile) -> tuple[Recipe, Network,
 
 
 def _candidates(graph: dict[str, Any], file: TensorFile) -> Iterator[Recipe]:
-    if found := description_in(file.metadata):
+    if found := load_metadata(file.metadata):
         yield found.recipe
         yield replace(found.recipe, args={})
     yield Recipe()
     # A model that takes its sizes from data has none here, but they show in the weights: (outputs, inputs).
-    ends = ModelSignature.of(graph, {})
-    if len(ends.outputs) != 1:
+    signature = ModelSignature.of(graph, {})
+    if len(signature.outputs) != 1:
         return
     matrices = [shape for shape in file.shapes.values() if len(shape) > 1]
     sizes = sorted({shape[0] for shape in matrices})
-    for vocabulary, size in product(sizes[::-1] if ends.integers else [0], sizes):
-        yield Recipe({}, {}, {ends.outputs[0]: (size,)}, dict.fromkeys(ends.integers, vocabulary))
-    if list(ends.inputs.values()) == [None]:
+    for vocabulary, size in product(sizes[::-1] if signature.integers else [0], sizes):
+        yield Recipe({}, {}, {signature.outputs[0]: (size,)}, dict.fromkeys(signature.integers, vocabulary))
+    if list(signature.inputs.values()) == [None]:
         for shape, size in product(sorted({shape[1:2] for shape in matrices}), sizes):
-            yield Recipe({}, dict.fromkeys(ends.inputs, shape), {ends.outputs[0]: (size,)})
+            yield Recipe({}, dict.fromkeys(signature.inputs, shape), {signature.outputs[0]: (size,)})
 
 
 def stored(store: Store, file: TensorFile, network: Network) -> AbstractContextManager[Lease]:

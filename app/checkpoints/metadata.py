@@ -17,7 +17,7 @@ DAMAGED = "The description of the model in this file's metadata is damaged."
 
 
 @dataclass(frozen=True)
-class Description:
+class ModelMetadata:
     """Holds what one of our own files says about its model."""
 
     name: str
@@ -25,7 +25,7 @@ class Description:
     recipe: Recipe
 
 
-def metadata(name: str, graph: dict[str, Any], recipe: dict[str, Any]) -> dict[str, str]:
+def dump_metadata(name: str, graph: dict[str, Any], recipe: dict[str, Any]) -> dict[str, str]:
     # The holdout names a dataset of this server, and the moves and renames are about one of its checkpoints.
     recipe = {key: value for key, value in recipe.items() if key not in ("holdout", "moves", "renames")}
     if recipe.get("lineage"):
@@ -34,7 +34,7 @@ def metadata(name: str, graph: dict[str, Any], recipe: dict[str, Any]) -> dict[s
     return {"format": "pt", METADATA_KEY: json.dumps(description)}
 
 
-def description_in(notes: Mapping[str, str]) -> Description | None:
+def load_metadata(notes: Mapping[str, str]) -> ModelMetadata | None:
     if METADATA_KEY not in notes:
         return None
     try:
@@ -45,7 +45,7 @@ def description_in(notes: Mapping[str, str]) -> Description | None:
         _check_consistent(recipe)
         if recipe.lineage:
             recipe = replace(recipe, lineage=tuple(replace(seen, dataset_id=None) for seen in recipe.lineage))
-        return Description(str(found["name"]), dict(found["graph"]), recipe)
+        return ModelMetadata(str(found["name"]), dict(found["graph"]), recipe)
     except (ValueError, TypeError, KeyError) as error:
         raise Refusal(DAMAGED) from error
 

@@ -5,7 +5,7 @@ import logging
 from sqlalchemy import event, select
 from sqlalchemy.orm import Session
 
-from app.store.database import Database, Slice, page, require
+from app.store.database import Database, RowPage, page, require
 from app.store.tables import HealthRow, JobRow, Json, LogRow, LossesRow, TimingRow
 
 logger = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ def announce(session: Session, row_id: int, message: str, level: str = "info", s
     event.listen(session, "after_commit", lambda _: logger.log(severity, "%s %d: %s", subject, row_id, line))
 
 
-class Traces:
+class TrainingLogs:
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -36,7 +36,7 @@ class Traces:
             require(session, JobRow, job_id)
             return b"".join(session.scalars(query))
 
-    def log(self, job_id: int, limit: int, offset: int) -> Slice[LogRow]:
+    def log(self, job_id: int, limit: int, offset: int) -> RowPage[LogRow]:
         with self._database.read() as session:
             require(session, JobRow, job_id)
             return page(session, select(LogRow).filter_by(job_id=job_id).order_by(LogRow.id), limit, offset)

@@ -4,9 +4,9 @@ import zipfile
 
 import pytest
 
-from app.checkpoints.exchange import download, import_model, upload
+from app.checkpoints.files import download, import_model, upload
 from app.data.library import Library
-from app.jobs.devices import OWN_DEVICES
+from app.jobs.devices import LOCAL_DEVICES
 from app.jobs.spec import JobRequest
 from app.jobs.submit import prepare
 from app.learning.labelled_data import LabelledData
@@ -33,7 +33,7 @@ def child_of(released, checkpoint):
     asked = JobRequest(
         model_id=1, data={"dataset_id": 1, **DATA}, seed=9, device="cpu", init_from={"checkpoint": checkpoint}
     )
-    return prepare(*released, OWN_DEVICES, asked)[1]
+    return prepare(*released, LOCAL_DEVICES, asked)[1]
 
 
 def held_rows(released, recipe):

@@ -15,7 +15,7 @@ from engine.backends.mesh import Address, new_secret
 _SECONDS_FOR_THE_CAUSE = 2
 
 
-class Group:
+class ReplicaGroup:
     """The first member leads, and its events are the group's. When any member is lost, so is the group.
 
     An assignment's device is for every member, or is a list such as `cuda:0,cuda:1`.

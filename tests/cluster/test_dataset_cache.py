@@ -6,19 +6,19 @@ from contextlib import closing
 
 import pytest
 
-from app.cluster.cache import Copy, DamagedError
-from app.cluster.messages import Offer
+from app.cluster.dataset_cache import CachedDataset, ChecksumError
+from app.cluster.messages import DatasetOffer
 
 
 def copy_of(root, data, most=1 << 30):
-    offer = Offer(hashlib.sha256(data).hexdigest(), {"a": 1, "b": len(data) - 1}, most)
-    return closing(Copy(root, offer))
+    offer = DatasetOffer(hashlib.sha256(data).hexdigest(), {"a": 1, "b": len(data) - 1}, most)
+    return closing(CachedDataset(root, offer))
 
 
 def fetch(root, data, most=1 << 30):
     """Whether it had to travel."""
     with copy_of(root, data, most) as copy:
-        if travels := copy.is_lacking():
+        if travels := copy.is_missing():
             copy.fill(io.BytesIO(data).read)
         assert b"".join((copy.folder / name).read_bytes() for name in "ab") == data
         return travels
@@ -36,8 +36,8 @@ def test_of_many_actors_at_once_one_receives(tmp_path):
 
 def test_what_arrives_damaged_is_not_kept_and_a_copy_cut_short_travels_again(tmp_path):
     with copy_of(tmp_path, b"sound") as copy:
-        assert copy.is_lacking()
-        with pytest.raises(DamagedError):
+        assert copy.is_missing()
+        with pytest.raises(ChecksumError):
             copy.fill(io.BytesIO(b"sOund").read)
     assert kept(tmp_path) == []
     assert (fetch(tmp_path, b"sound"), fetch(tmp_path, b"sound")) == (True, False)
