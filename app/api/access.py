@@ -16,7 +16,6 @@ from app.errors import Refusal
 
 logger = logging.getLogger(__name__)
 
-TOKEN_VARIABLE = "LAYERSMITH_TOKEN"
 TOKEN_FILE = "token"
 SESSION_SECONDS = 30 * 24 * 3600
 MAX_TOKEN_LENGTH = 512

@@ -7,10 +7,11 @@ from typing import Annotated
 
 import typer
 
-from app.api.access import TOKEN_VARIABLE, asked_access
 from app.cli.options import DEFAULT_DATA_DIR, option, with_limits
 from app.cluster.address import check_ray
 from app.settings import Settings
+
+TOKEN_VARIABLE = "LAYERSMITH_TOKEN"
 
 
 @with_limits
@@ -74,6 +75,8 @@ def serve(
     no_browser: Annotated[bool, option("no-browser", "Do not open the page.", metavar="")] = False,
 ) -> None:
     """Start the workbench: the page, the API and the workers."""
+    # The other commands would wait a second for these imports.
+    from app.api.access import asked_access
     from app.server import run
 
     os.environ.pop(TOKEN_VARIABLE, None)  # Child processes read users' files, and have no need of it.
