@@ -92,6 +92,8 @@ def _download(url: str, out: IO[bytes], size: int, progress: ReportProgress) -> 
         try:
             return _download_rest(url, out, size, progress)
         except requests.RequestException as error:
+            if isinstance(error, ValueError):  # The address is malformed.
+                raise
             if error.response is not None and error.response.status_code not in _TRANSIENT_STATUSES:
                 raise
             if out.tell() > furthest:
