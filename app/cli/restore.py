@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from app.cli.options import DEFAULT_DATA_DIR, DataDir
-from app.store import backup
 
 
 def restore(
@@ -14,5 +13,7 @@ def restore(
     data_dir: DataDir = DEFAULT_DATA_DIR,
 ) -> None:
     """Unpack a backup into a data folder that holds no work."""
+    from app.store import backup  # The other commands need not wait for SQLAlchemy.
+
     folder = data_dir.expanduser().resolve()
     typer.echo(backup.restore(file, folder).describe(f"Restored to {folder}"))
