@@ -28,7 +28,9 @@ def exported_module(graph: Any, binding: Binding | None = None) -> torch.nn.Modu
     names: dict[str, Any] = {"__name__": __name__}
     exec(source.text, names)
     module: torch.nn.Module = names["Model"]()
-    module.load_state_dict({key: torch.from_numpy(states[name]) for key, name in source.sources.items()})
+    module.load_state_dict(
+        {key: torch.from_numpy(states[name]) for key, name in source.checkpoint_names.items()}
+    )
     return module
 
 

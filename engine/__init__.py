@@ -1,4 +1,4 @@
-"""Layersmith's tensor engine. Every shape is known at setup, so a whole training step compiles once."""
+"""This is Layersmith's tensor engine. Every shape is known at setup, so a training step compiles once."""
 
 from engine import layers, ops
 from engine.core.dispatch import tensor

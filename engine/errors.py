@@ -1,4 +1,4 @@
-"""The refusals that the engine makes, each with a sentence meant for the user."""
+"""Defines the refusals that the engine makes, each with a sentence meant for the user."""
 
 import difflib
 from collections.abc import Collection, Iterable, Sequence
@@ -46,7 +46,7 @@ class ShapeError(EngineError):
         self.subject = "This operation"
 
     def blame(self, path: str, kind: str, input_shapes: Sequence[Sequence[int]]) -> None:
-        """Names the layer. If the complaint is about its inputs, they are shown without the batch axis."""
+        """Names the layer at fault. If the complaint is about its inputs, they lose the batch axis."""
         self.path = path
         self.subject = f"`{path}` ({kind})" if path else kind
         samples = [tuple(shape) for shape in input_shapes]
@@ -87,7 +87,7 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known word, or else lists them."""
+    """Returns a sentence that offers the nearest known word, or else lists them."""
     names = list(known)
     if match := nearest(word, names):
         return f"Did you mean `{match}`?"

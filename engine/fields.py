@@ -1,4 +1,4 @@
-"""Settings declared once as dataclass fields; their checks and JSON schema follow from the annotations."""
+"""Derives checks and a JSON schema from settings that are declared once, as dataclass fields."""
 
 import dataclasses
 import functools
@@ -56,7 +56,7 @@ def schema_of(owner: type) -> Schema:
 def config_errors(
     owner: type, config: Mapping[str, Any], unresolved: Collection[str] = ()
 ) -> Iterator[ConfigError]:
-    """Every unknown key, bad value and missing key. `unresolved` keys are given, but have no value yet."""
+    """Yields every unknown key, bad value and missing key. `unresolved` keys have no value yet."""
     schema, name = schema_of(owner), owner.__name__
     known, given = schema["properties"], [*config, *unresolved]
     free = [key for key in known if key not in given]

@@ -1,4 +1,4 @@
-"""Stated limits. Each is declared once, and is a setting by that alone.
+"""Defines the stated limits. Each is declared once, and is a setting by that alone.
 
 A limit's value lives in its environment variable, so that every child process has it too.
 """
@@ -21,10 +21,10 @@ class Limit:
     name: str
     default: int
     unit: str
-    """What it counts. `bytes` are written as sizes, such as 2GB."""
+    """The unit is what the limit counts. `bytes` are written as sizes, such as 2GB."""
     about: str
     ceiling: int = 1 << 60
-    """What the code can bear, however it is set."""
+    """The ceiling is what the code can bear, however the limit is set."""
 
     @property
     def option(self) -> str:
@@ -41,7 +41,7 @@ class Limit:
         return self.parse(text) if (text := os.environ.get(self.variable)) else self.default
 
     def set(self, text: str) -> None:
-        """For this process, and those that it starts from now on."""
+        """Sets the limit for this process, and those that it starts from now on."""
         os.environ[self.variable] = str(self.parse(text))
 
     def parse(self, text: str) -> int:
@@ -59,7 +59,7 @@ class Limit:
         return show_size(value) if self.unit == "bytes" else f"{value:,} {self.unit}"
 
     def passed(self, subject: str, advice: str = "") -> str:
-        """The refusal. `subject` is a sentence up to the words "past the limit"."""
+        """Returns the refusal. `subject` is a sentence up to the words "past the limit"."""
         raising = f"{self.option} or {self.variable} raises it."
         rest = [advice, raising if self.most < self.ceiling else f"{self.option} goes no higher."]
         return " ".join([f"{subject} past the limit of {self.show(self.most)}.", *filter(None, rest)])
@@ -74,7 +74,7 @@ def show_size(size: int) -> str:
 
 @contextmanager
 def limits_lifted() -> Iterator[None]:
-    """For work that is stored: it was let in once, and the limits may have been lowered since."""
+    """Lifts the limits for stored work, which was let in once and before they may have been lowered."""
     token = _LIFTED.set(True)
     try:
         yield

@@ -1,4 +1,4 @@
-"""Dependency order."""
+"""Sorts names into dependency order."""
 
 import graphlib
 import heapq
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 
 def stable_order(sources: Mapping[str, Iterable[str]]) -> list[str]:
-    """The given order, as far as each name's sources allow. Raises `graphlib.CycleError`."""
+    """Returns the given order, as far as each name's sources allow, or raises `graphlib.CycleError`."""
     sorter = graphlib.TopologicalSorter(sources)
     sorter.prepare()
     place = {name: number for number, name in enumerate(sources)}

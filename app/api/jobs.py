@@ -24,7 +24,7 @@ from app.jobs.submit import submit
 from app.learning.uncertainty import unpacked
 from app.store.tables import JobRow, Status
 from engine.kernels.dtypes import Precision
-from engine.train.extending import Extension
+from engine.train.schedule_extension import Extension
 
 router = router_for("jobs")
 

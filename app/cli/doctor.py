@@ -13,7 +13,7 @@ from engine.backends import devices, open_backend
 from engine.backends.base import Backend
 from engine.backends.cuda.probe import driver_version, find_gpus
 from engine.checks import KERNEL_CASES, check_kernels, check_training
-from engine.checks.comparing import with_libraries_for_all
+from engine.checks.comparison import with_libraries_for_all
 from engine.checks.training import reduced
 from engine.document import templates
 

@@ -30,7 +30,7 @@ def pytorch_zip(lease: Lease, graph: Any, recipe: Recipe, metadata: Mapping[str,
     ports = json.dumps({"inputs": source.inputs, "shapes": source.shapes, "outputs": source.outputs})
     # A shared tensor may be needed under several keys, and a stream can be read only once.
     stored = {tensor.name: tensor for tensor in lease.tensors if tensor.part == Part.WEIGHTS}
-    tensors = [replace(lease.stream(stored[name]), name=key) for key, name in source.sources.items()]
+    tensors = [replace(lease.stream(stored[name]), name=key) for key, name in source.checkpoint_names.items()]
     weights = write_safetensors(tensors, {**metadata, "ports": ports})
     files = {"model.py": source.text.encode(), **runtime_files(takes_rows=recipe.preprocessing is not None)}
     return write_zip(

@@ -7,12 +7,12 @@ from app.errors import Refusal
 from app.jobs.spec import Config, JobSettings
 from app.learning.preprocessing import Preprocessing
 from engine.train import make_augmentation, make_clipping, make_early_stopping, make_optimizer, make_schedule
-from engine.train.augmentation import Augmenter, Levels
-from engine.train.extending import Extended, Extension
+from engine.train.augmentation import Augmenter, PixelScaling
+from engine.train.early_stopping import EarlyStopping
 from engine.train.optimizers import Optimizer
+from engine.train.schedule_extension import Extended, Extension
 from engine.train.schedules import Constant, Schedule
-from engine.train.stopping import EarlyStopping
-from engine.train.updating import Clipping
+from engine.train.weight_update import Clipping
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def augmenter_for(settings: JobSettings, preprocessing: Preprocessing) -> Augmen
             shape = encoder.shape if len(encoder.shape) == 3 else feature.shape
             if len(shape) == 3:
                 scaling = feature.value_scaling
-                pictures[name] = Levels(scaling.mean, scaling.std) if scaling else Levels()
+                pictures[name] = PixelScaling(scaling.mean, scaling.std) if scaling else PixelScaling()
                 shapes[name] = shape
                 if feature.is_channels_last:
                     channels_last.add(name)

@@ -13,11 +13,11 @@ from engine.backends import host_target
 from engine.document.report import Report
 from engine.layers.network import Network
 from engine.limits import show_size
-from engine.train.budget import step_bytes
 from engine.train.freezing import frozen_states
+from engine.train.memory_budget import step_bytes
 from engine.train.sources import ResidentSource
 from engine.train.step import StepGraph
-from engine.train.updating import Updater
+from engine.train.weight_update import Updater
 
 # The report's estimate is free, but rough. Planning is exact, and only done where the answer is in doubt.
 _MARGIN = 4

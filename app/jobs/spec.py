@@ -10,12 +10,12 @@ from app.learning.selection import Selection
 from app.learning.spec import JobData, Searchable
 from engine.kernels.dtypes import Precision
 from engine.train.augmentation import Augmentation
-from engine.train.extending import Extension
+from engine.train.early_stopping import EarlyStopping
 from engine.train.losses import LOSSES
 from engine.train.optimizers import OPTIMIZERS
+from engine.train.schedule_extension import Extension
 from engine.train.schedules import SCHEDULES
-from engine.train.stopping import EarlyStopping
-from engine.train.updating import Clipping
+from engine.train.weight_update import Clipping
 
 MAX_EPOCHS = 1_000_000
 MAX_REPLICAS = 64

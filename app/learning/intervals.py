@@ -20,7 +20,7 @@ from app.learning.splits import Holdout
 from app.learning.tasks import Target
 from app.learning.tasks.base import LOWER_IS_BETTER, Array
 from app.learning.uncertainty import Intervals
-from engine.train.losses import Meter
+from engine.train.losses import LossMeter
 from engine.train.step import Objective
 
 MIN_BLOCKS, MAX_BLOCKS = 3, 20
@@ -60,7 +60,7 @@ class IntervalEstimator:
                 units * self._count // len(units)
             )
         # A meter plans for one number of rows, which takes longer than measuring.
-        self._meter = cache(lambda name, rows: Meter(objective[name][0]))
+        self._meter = cache(lambda name, rows: LossMeter(objective[name][0]))
         self._start()
 
     def add(self, outputs: Mapping[str, Array], targets: Mapping[str, Array], samples: Samples) -> None:

@@ -18,7 +18,7 @@ from app.learning.samples import Samples
 from app.learning.splits import Holdout
 from app.learning.uncertainty import packed
 from engine.train import Examples, Predictor
-from engine.train.losses import Meter
+from engine.train.losses import LossMeter
 from engine.train.step import Objective
 
 Outputs = Mapping[str, NDArray[Any]]
@@ -40,7 +40,7 @@ class MetricAccumulator:
         self, preprocessing: Preprocessing, objective: Objective, intervals: IntervalEstimator | None = None
     ) -> None:
         self._preprocessing, self._objective, self._intervals = preprocessing, objective, intervals
-        self._meters = {name: Meter(loss) for name, (loss, _) in objective.items()}
+        self._meters = {name: LossMeter(loss) for name, (loss, _) in objective.items()}
         self._losses: dict[str, list[tuple[float, float]]] = defaultdict(list)
 
     @_overflowing

@@ -13,10 +13,10 @@ from engine.backends import open_backend, precisions_of
 from engine.backends.base import Backend
 from engine.backends.cuda.backend import CudaBackend
 from engine.checks import Disagreement
-from engine.checks.comparing import require_no_fallback
+from engine.checks.comparison import require_no_fallback
 from engine.formats import SafetensorsFile, StreamedTensor, write_safetensors
+from engine.kernels.library_calls import as_product
 from engine.kernels.plan import Plan
-from engine.kernels.routines import as_product
 from engine.train import Examples
 from engine.train.precision import default_precision
 

@@ -9,7 +9,7 @@ from typing import Any
 from benchmarks.gpu.runner import Result, failed, not_run
 from benchmarks.gpu.without_pytorch import hide_pytorch
 from engine.backends import open_backend
-from engine.checks.comparing import require_no_fallback, with_libraries_for_all
+from engine.checks.comparison import require_no_fallback, with_libraries_for_all
 from engine.checks.training import BATCH_SIZE, reduced, trainer_on
 
 OPTIONS = (

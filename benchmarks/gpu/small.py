@@ -10,7 +10,7 @@ from engine.backends.base import Backend
 from engine.backends.cuda.backend import CudaBackend
 from engine.backends.mesh import Mesh, listen, new_secret
 from engine.checks import check_kernels, check_repeats, check_training
-from engine.checks.comparing import require_no_fallback, with_libraries_for_all, worst_difference
+from engine.checks.comparison import require_no_fallback, with_libraries_for_all, worst_difference
 from engine.checks.training import BATCH_SIZE, made_up, reduced
 from engine.kernels.dtypes import Precision
 from engine.train import Trainer, make_optimizer

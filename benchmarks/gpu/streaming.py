@@ -11,7 +11,7 @@ from benchmarks.gpu.runner import Result
 from engine.backends.base import Backend, Memory, Pipe
 from engine.backends.numpy import NumpyBackend
 from engine.checks import Disagreement
-from engine.checks.comparing import require_identical, require_no_fallback
+from engine.checks.comparison import require_identical, require_no_fallback
 from engine.errors import EngineError
 from engine.kernels.dtypes import Array
 from engine.train import Examples, Trainer, make_optimizer

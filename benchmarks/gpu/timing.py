@@ -7,7 +7,7 @@ from benchmarks.gpu.cases import CASES, Case
 from benchmarks.gpu.runner import Result, failed, not_run
 from benchmarks.workloads import BATCH_SIZES, best_seconds, random_data, trainer_for
 from engine.backends import open_backend, precisions_of
-from engine.checks.comparing import require_no_fallback
+from engine.checks.comparison import require_no_fallback
 from engine.kernels.dtypes import Precision
 from engine.train.precision import default_precision
 

@@ -9,7 +9,7 @@ from benchmarks.gpu.runner import Result
 from engine.backends.base import Backend
 from engine.backends.numpy import NumpyBackend
 from engine.checks import Disagreement
-from engine.checks.comparing import difference, require_no_fallback, worst_difference
+from engine.checks.comparison import difference, require_no_fallback, worst_difference
 from engine.kernels.dtypes import Array, Precision
 from engine.train import Trainer, make_optimizer
 from engine.train.first_step_check import LIMITS

@@ -1,4 +1,4 @@
-"""The backends, and which of them a device name means. llvmlite and CuPy load on first use."""
+"""Finds the backend that a device name means. llvmlite and CuPy load on first use."""
 
 import importlib.util
 import platform
@@ -16,7 +16,7 @@ __all__ = ["backend_for", "devices"]
 
 
 def devices() -> list[dict[str, Any]]:
-    """The devices that can train here."""
+    """Returns the devices that can train here."""
     backend = backend_for("cpu")
     note = "" if backend == "cpu" else " (slow: llvmlite is not installed)"
     found = [{"name": "cpu", "backend": backend, "description": f"{platform.machine()} processor{note}"}]
@@ -25,7 +25,7 @@ def devices() -> list[dict[str, Any]]:
 
 
 def backend_for(device: str) -> str:
-    """The name of the backend that runs on `auto`, `cpu`, `cuda` or `cuda:N`."""
+    """Returns the name of the backend that runs on `auto`, `cpu`, `cuda` or `cuda:N`."""
     if device == "auto":
         return backend_for("cuda" if find_gpus().found else "cpu")
     if device == "cpu":
@@ -39,7 +39,7 @@ def backend_for(device: str) -> str:
 
 
 def host_target() -> Target:
-    """What the device `cpu` plans for."""
+    """Returns the target that the device `cpu` plans for."""
     if backend_for("cpu") == "numpy":
         return NumpyBackend().target
     from engine.backends.cpu.backend import CpuBackend
@@ -60,7 +60,7 @@ def check_precision(device: str, precision: str) -> None:
 
 
 def open_backend(device: str | Backend, threads: int | None = None, precision: Precision = "fp32") -> Backend:
-    """Besides the devices, `numpy` names the reference."""
+    """Returns a new backend for a device name, or the reference backend for `numpy`."""
     if isinstance(device, Backend):
         return device
     name = "numpy" if device == "numpy" else backend_for(device)

@@ -1,4 +1,4 @@
-"""What every backend provides."""
+"""Defines the interface that every backend provides."""
 
 import math
 from abc import ABC, abstractmethod
@@ -15,10 +15,10 @@ from engine.kernels.plan import ALIGNMENT, Plan, Target
 Memory = Any  # a backend's own handle to a run of bytes
 Runner = Callable[[int], None]  # replays a plan that many times
 Pipe = Callable[[int, Callable[[Array], None]], None]
-"""Replaces half 0 or 1 of some memory, for the runs that follow, with the bytes that a function fills in."""
+"""A pipe refills half 0 or 1 of some memory, for the runs that follow, with bytes that a function writes."""
 
 
-class PlanAgain(Exception):
+class ReplanNeeded(Exception):
     """A backend could not load a plan, and has changed its target so that the next one differs."""
 
 
@@ -26,20 +26,20 @@ class Backend(ABC):
     name: str
     target: Target
     is_accelerator = False
-    """It has memory of its own, and works on while the host does."""
+    """An accelerator has memory of its own, and works on while the host does."""
 
     def __init__(self) -> None:
         self.notes: list[str] = []
-        """Sentences for the user, one for each time that it had to take a slower way."""
+        """The notes tell the user of each time that the backend had to take a slower way."""
 
     def free_bytes(self) -> float:
-        """For weights, data and an arena."""
+        """Returns the memory that is free for weights, data and an arena."""
         return math.inf
 
     @property
     @abstractmethod
     def arena_bytes(self) -> int:
-        """A plan that needs no more than this shares the arena. A larger one takes a second, beside it."""
+        """Returns the shared arena's size. A plan that needs more takes a second arena beside it."""
 
     @abstractmethod
     def reserve(self, nbytes: int) -> None:
@@ -47,7 +47,7 @@ class Backend(ABC):
 
     @abstractmethod
     def place(self, host: Array) -> Memory:
-        """Memory that starts with the contents of a flat array. It may be that array itself."""
+        """Returns memory that starts with the contents of a flat array. It may be that array itself."""
 
     @abstractmethod
     def push(self, host: Array, memory: Memory) -> None:
@@ -55,7 +55,7 @@ class Backend(ABC):
 
     @abstractmethod
     def pull(self, memory: Memory, host: Array) -> None:
-        """Brings that array up to date with its memory."""
+        """Brings the array that memory was placed from up to date with that memory."""
 
     @abstractmethod
     def snapshot(self, memory: Memory, host: Array) -> Callable[[], Array]:
@@ -66,17 +66,17 @@ class Backend(ABC):
 
     @abstractmethod
     def within(self, memory: Memory, start: int, host: Array) -> Memory:
-        """What stands for `host`, which lies `start` bytes into the array that `memory` was placed from."""
+        """Returns the memory for `host`, which lies `start` bytes into the array behind `memory`."""
 
     @abstractmethod
     def summing(self, memory: Memory, mesh: Mesh) -> Callable[[], None]:
-        """What replaces some float32 values with their sum over the mesh, after the runs so far."""
+        """Returns a function that all-reduces some float32 values over the mesh, after the runs so far."""
 
     @abstractmethod
     def load(self, plan: Plan, externals: Mapping[Buffer, Memory]) -> Runner: ...
 
     def ticks(self, runner: Runner) -> Array | None:
-        """How long each kernel of a loaded plan has run, in any one unit. None where that is not counted."""
+        """Returns how long each kernel of a loaded plan has run, in any one unit, or None if uncounted."""
         return None
 
 

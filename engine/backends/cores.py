@@ -1,4 +1,4 @@
-"""The cores that this process may use. Apart from the `cpu` backend, so that asking needs no llvmlite."""
+"""Counts the cores that this process may use. It is outside the `cpu` backend, so it needs no llvmlite."""
 
 import math
 import os
@@ -9,7 +9,7 @@ QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 def core_count() -> int:
-    """A container may see every core of its host, but be stopped whenever it has used up its quota."""
+    """Returns the number of usable cores. A container may see all of its host's, but have a smaller quota."""
     seen = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     try:
         quota, period = map(int, QUOTA.read_text().split())

@@ -1,4 +1,4 @@
-"""The connection between two processes of a mesh."""
+"""Connects two processes of a mesh."""
 
 import itertools
 import mmap
@@ -16,21 +16,21 @@ import numpy as np
 from engine.kernels.dtypes import UINT8, Array
 
 # A process that waits for a slow peer stirs this often, so that nobody takes it for one that hangs.
-_SECONDS_ASLEEP = 0.01
+_POLL_SECONDS = 0.01
 _LENGTH = struct.Struct("<Q")
 # One is read while the other is written: a sender is never more than one array ahead.
-_BOXES = 2
+_BUFFER_COUNT = 2
 
 
 class PeerLostError(Exception):
-    """The message completes "It ..."."""
+    """Another replica has gone. The message completes "It ..."."""
 
 
 class Link:
-    """Arrays go through memory where both ends can map it, and the socket then only says when."""
+    """A link sends arrays through shared memory where both ends can map it, and else through its socket."""
 
     def __init__(self, connection: socket.socket) -> None:
-        connection.settimeout(_SECONDS_ASLEEP)
+        connection.settimeout(_POLL_SECONDS)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         self._socket = connection
@@ -65,13 +65,13 @@ class Link:
         return bytes(message)
 
     def share_memory(self, nbytes: int) -> None:
-        """Both ends offer a file in memory. It has no path of its own, so a crash leaves nothing behind."""
+        """Swaps files in memory with the other end. They have no path, so a crash leaves nothing behind."""
         with ExitStack() as files:
             offer = ""
             if sys.platform == "linux":
                 own = os.memfd_create(name := f"layersmith-{secrets.token_hex(16)}")
                 files.callback(os.close, own)
-                os.ftruncate(own, _BOXES * nbytes)
+                os.ftruncate(own, _BUFFER_COUNT * nbytes)
                 offer = f"/proc/{os.getpid()}/fd/{own} {name}"
             self.send_message(offer.encode())
             theirs = _open_if_here(*self.receive_message().decode().split())
@@ -104,7 +104,7 @@ def _transfer(move: Callable[[memoryview], int], rest: memoryview) -> None:
 
 
 def _open_if_here(path: str = "", name: str = "") -> mmap.mmap | None:
-    """On another machine, or in another container, that path is missing or is some other file."""
+    """Maps the other end's file, or returns None on another machine or in another container."""
     with suppress(OSError):
         if name and name in str(Path(path).readlink()):
             with Path(path).open("rb") as file:
@@ -113,4 +113,4 @@ def _open_if_here(path: str = "", name: str = "") -> mmap.mmap | None:
 
 
 def _boxes(memory: mmap.mmap) -> Iterator[Array]:
-    return itertools.cycle(np.frombuffer(memory, UINT8).reshape(_BOXES, -1))
+    return itertools.cycle(np.frombuffer(memory, UINT8).reshape(_BUFFER_COUNT, -1))

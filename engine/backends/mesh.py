@@ -1,4 +1,4 @@
-"""Processes that add up arrays among themselves: by shared memory on one machine, by sockets between.
+"""Joins processes that all-reduce arrays: by shared memory on one machine, and by sockets between.
 
 Every sum is taken in the order of the ranks, so its bits do not depend on where the processes run.
 """
@@ -19,8 +19,8 @@ from engine.kernels.dtypes import Array
 
 Address = tuple[str, int]
 
-SECONDS_TO_MEET = 120
-_SECONDS_TO_GREET = 5
+RENDEZVOUS_SECONDS = 120
+_HANDSHAKE_SECONDS = 5
 _RANK = struct.Struct("<I")
 
 
@@ -33,7 +33,7 @@ def listen(host: str) -> socket.socket:
 
 
 class Mesh:
-    """Each process has a link to every other. All must make the same calls, in the same order."""
+    """A mesh links each process to every other. All must make the same calls, in the same order."""
 
     def __init__(
         self,
@@ -56,7 +56,7 @@ class Mesh:
 
     @property
     def shared_links(self) -> int:
-        """How many of the others it has found on its own machine."""
+        """Returns how many of the other processes are on this machine."""
         return sum(link.is_shared for link in self._links.values())
 
     def broadcast(self, message: bytes = b"") -> bytes:
@@ -94,7 +94,7 @@ class Mesh:
                 link.share_memory(longest * like.itemsize)
 
     def _swap(self, outgoing: Sequence[Array], incoming: Sequence[Array]) -> None:
-        """By rank. A socket is written by another thread, or two that both send much would wait for ever."""
+        """Exchanges arrays by rank. Another thread writes each socket, or two large sends would deadlock."""
         sending = []
         for other, link in self._links.items():
             if link.is_shared:
@@ -109,7 +109,7 @@ class Mesh:
 
 def _call(address: Address, greeting: bytes) -> Link:
     try:
-        connection = socket.create_connection(address, SECONDS_TO_MEET)
+        connection = socket.create_connection(address, RENDEZVOUS_SECONDS)
         connection.sendall(greeting)
     except OSError as error:
         raise PeerLostError(f"could not reach another replica at {address[0]} ({error})") from error
@@ -117,17 +117,19 @@ def _call(address: Address, greeting: bytes) -> Link:
 
 
 def _answer(listener: socket.socket, secret: bytes) -> dict[int, Link]:
-    """The next caller by its rank, or nothing if it does not know the secret."""
-    listener.settimeout(SECONDS_TO_MEET)
+    """Returns a link to the next caller by its rank, or nothing if it does not know the secret."""
+    listener.settimeout(RENDEZVOUS_SECONDS)
     try:
         connection, _ = listener.accept()
     except TimeoutError:
-        raise PeerLostError(f"was not reached by the other replicas in {SECONDS_TO_MEET} seconds") from None
-    connection.settimeout(_SECONDS_TO_GREET)
+        raise PeerLostError(
+            f"was not reached by the other replicas in {RENDEZVOUS_SECONDS} seconds"
+        ) from None
+    connection.settimeout(_HANDSHAKE_SECONDS)
     with suppress(OSError):
         greeting = b""
-        while (left := len(secret) + _RANK.size - len(greeting)) and (piece := connection.recv(left)):
-            greeting += piece
+        while (left := len(secret) + _RANK.size - len(greeting)) and (chunk := connection.recv(left)):
+            greeting += chunk
         if not left and hmac.compare_digest(greeting[: len(secret)], secret):
             return {_RANK.unpack_from(greeting, len(secret))[0]: Link(connection)}
     connection.close()

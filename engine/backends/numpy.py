@@ -1,4 +1,4 @@
-"""The reference: interprets any target's plan with NumPy."""
+"""The reference backend interprets any target's plan with NumPy."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -12,8 +12,8 @@ from engine.kernels.dtypes import BFLOAT16, Array, as_tf32, narrowed, widened
 from engine.kernels.expr import Expr
 from engine.kernels.index import Index, Loop
 from engine.kernels.kernel import Kernel
+from engine.kernels.library_calls import Call, ConvolutionCall, call_of
 from engine.kernels.plan import Plan, Target
-from engine.kernels.routines import Call, ConvolutionCall, call_of
 
 
 def _shift_zeros_in(value: Array, bits: Array) -> Array:
@@ -77,7 +77,7 @@ class NumpyBackend(HostBackend):
 
 
 class _Interpreter:
-    """Every value is an array with one axis for each of the kernel's loops."""
+    """Runs one kernel. Every value is an array with one axis for each of the kernel's loops."""
 
     def __init__(self, kernel: Kernel, memory: Mapping[Buffer, Array]) -> None:
         self.kernel, self.memory = kernel, memory

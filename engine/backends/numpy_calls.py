@@ -1,18 +1,18 @@
-"""What cuDNN's calls compute, in NumPy. Tensors come and go flat."""
+"""Computes cuDNN's calls in NumPy. Tensors come and go flat."""
 
 import math
 
 import numpy as np
 
 from engine.kernels.dtypes import Array, narrowed, widened
-from engine.kernels.routines import ROLES, AttentionCall, ConvolutionCall
+from engine.kernels.library_calls import ROLES, AttentionCall, ConvolutionCall
 
 # Rows, places, groups, and a group's input and output channels.
 LETTERS = {"image": "npgi", "weight": "goi", "output": "npgo"}
 
 
 def convolve(call: ConvolutionCall, first: Array, second: Array) -> Array:
-    """Works one tap of the window at a time."""
+    """Computes a convolution call, one tap of the window at a time."""
     tensors: dict[str, Array] = {
         role: np.zeros(_channels_last(call.shape_of(role)), first.dtype) for role in ROLES
     }
@@ -45,7 +45,10 @@ def _channels_last(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def attend(call: AttentionCall, given: list[Array]) -> list[Array]:
-    """The shares and the scores' gradients are rounded too, since tensor cores multiply them."""
+    """Computes an attention call.
+
+    It also rounds the weights and the scores' gradients, as tensor cores do.
+    """
     tensors = {
         role: flat.reshape(call.shape_of(role)).transpose(call.heads_first(role))
         for role, flat in zip(call.given, given, strict=True)

@@ -1,6 +1,6 @@
-"""Checks of a backend against the NumPy reference. A failed one raises `Disagreement`."""
+"""Checks a backend against the NumPy reference. A failed check raises `Disagreement`."""
 
-from engine.checks.comparing import Disagreement
+from engine.checks.comparison import Disagreement
 from engine.checks.kernels import KERNEL_CASES, check_kernels
 from engine.checks.training import check_repeats, check_training
 

@@ -1,4 +1,4 @@
-"""Every kind of kernel, with its gradients, at odd sizes."""
+"""Checks every kind of kernel, with its gradients, at odd sizes."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from engine import ops
 from engine.backends.base import Backend
 from engine.backends.numpy import NumpyBackend
-from engine.checks.comparing import require_no_fallback, worst_difference
+from engine.checks.comparison import require_no_fallback, worst_difference
 from engine.core.gradients import gradients
 from engine.core.graph import Graph
 from engine.core.session import Session
@@ -25,7 +25,7 @@ SKEWED_ROWS = np.random.default_rng(0).geometric(0.2, (37, 131)).clip(max=40)
 
 
 def _batch_norm(x: Tensor) -> Tensor:
-    """Channels-last and far from zero, as after a convolution with a large bias."""
+    """Normalises channels-last values that are far from zero, as after a convolution with a large bias."""
     return ops.relu(standardize(max_pool(x, (Window(1),) * 2) + 30, (0, 2, 3), 1e-5)[0])
 
 
@@ -43,7 +43,7 @@ KERNEL_CASES: dict[str, tuple[list[Shape], Callable[..., Tensor]]] = {
     "map that transposes": ([(5, 19, 23)], lambda a: a.transpose((2, 0, 1)).reshape((19, -1))),
     "map of random numbers": ([(33, 65)], lambda a: ops.where(ops.random_uniform(a.shape) < 0.3, 0, a)),
     "reduction of rows": ([(67, 301)], lambda a: ops.log_softmax(a)),
-    "reduction in pieces": ([(13, 5, 17, 19)], lambda a: standardize(a, (0, 2, 3), 1e-5)[0]),
+    "reduction in segments": ([(13, 5, 17, 19)], lambda a: standardize(a, (0, 2, 3), 1e-5)[0]),
     "reduction that writes its rows": ([(19, 77), (77,)], lambda a, b: ops.softmax(a * b)),
     "reduction that writes long rows": ([(3, 2500)], lambda a: standardize(a, (1,), 1e-5)[0]),
     "reduction of a batch": ([(9, 11, 17, 19)], _batch_norm),

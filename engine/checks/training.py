@@ -1,4 +1,4 @@
-"""A few training steps of a whole model, on made-up data."""
+"""Checks a few training steps of a whole model, on made-up data."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,7 @@ import numpy as np
 
 from engine.backends.base import Backend
 from engine.backends.numpy import NumpyBackend
-from engine.checks.comparing import (
+from engine.checks.comparison import (
     difference,
     require_identical,
     require_no_fallback,
@@ -36,7 +36,7 @@ def build(graph: Any, binding: Binding | None = None) -> Network:
 
 
 def reduced(template: Any) -> Network:
-    """Bound to small inputs of odd sizes."""
+    """Returns a template's network, bound to small inputs of odd sizes."""
     drawn = build(template)
     inputs = {name: SMALL_INPUTS[len(shape)] for name, shape in drawn.input_shapes.items()}
     places = SMALL_INPUTS[3][1:] if len(drawn.output_shape()) == 3 else ()
@@ -47,7 +47,7 @@ def reduced(template: Any) -> Network:
 
 
 def made_up(network: Network, rows: int) -> tuple[Examples, Objective]:
-    """Classes for an output that could score some, and numbers for any other."""
+    """Returns random examples: classes for an output that could score some, and numbers for any other."""
     random = np.random.default_rng(0)
 
     def values(shape: Shape, classes: int | None) -> Array:
@@ -73,7 +73,7 @@ def trainer_on(network: Network, device: Backend, rows: int, batch_size: int, **
 
 
 def check_training(network: Network, backend: Backend, batch_size: int = BATCH_SIZE) -> dict[str, Any]:
-    """Three small steps of SGD, the last one short. The weights are compared, and so is their change."""
+    """Compares the weights, and their change, after three small steps of SGD, the last one short."""
 
     def trained(device: Backend) -> tuple[dict[str, Array], Array]:
         network.initialize(0)
@@ -107,7 +107,7 @@ def check_training(network: Network, backend: Backend, batch_size: int = BATCH_S
 def check_repeats(
     network: Network, first: Backend, second: Callable[[], Backend], stop: int
 ) -> dict[str, Any]:
-    """Five steps of Adam on `first` equal those on `second`, which is replaced after `stop` of them."""
+    """Checks that five steps of Adam on `first` equal those on `second`, which is replaced after `stop`."""
 
     def trainer(backend: Backend) -> Trainer:
         return trainer_on(network, backend, 5 * BATCH_SIZE - 1, BATCH_SIZE)

@@ -1,4 +1,4 @@
-"""A function of tensors, traced once into a graph of its own."""
+"""Traces a function of tensors once, into a graph of its own."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class Body:
         return needed_nodes(self.outputs, set(self.inputs))
 
     def replay(self, inputs: Sequence[Tensor], adjust: Callable[[Node, Tensor], Tensor]) -> list[Tensor]:
-        """Adds its nodes to the current graph. `adjust` may replace what a node gives."""
+        """Adds the body's nodes to the current graph. `adjust` may replace what a node gives."""
         values = dict(zip(self.inputs, inputs, strict=True))
         for node in self.nodes:
             results = apply_many(node.op, *(values[tensor] for tensor in node.inputs))

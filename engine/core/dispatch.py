@@ -1,4 +1,4 @@
-"""Calling an op: find the graph, and turn plain values into tensors."""
+"""Calls an op: finds the graph, and turns plain values into tensors."""
 
 import numpy as np
 import numpy.typing as npt
@@ -19,7 +19,7 @@ def apply_many(op: Op, *inputs: Tensor, name: str | None = None) -> list[Tensor]
 
 
 def graph_of(*tensors: Tensor) -> Graph:
-    """The default graph, unless that is the implicit one and the tensors are waiting in another."""
+    """Returns the default graph or, if that is the implicit one, the graph that the tensors wait in."""
     graph = get_default_graph()
     for tensor in tensors:
         if tensor.node is not None and tensor.node.graph is not graph and not tensor.has_value:
@@ -34,7 +34,7 @@ def tensor(value: npt.ArrayLike, dtype: npt.DTypeLike | None = None, name: str |
 
 
 def as_array(value: npt.ArrayLike, dtype: npt.DTypeLike | None = None) -> Array:
-    """A copy of `value`. An array keeps its dtype, and Python's floats become float32."""
+    """Returns a copy of `value`. An array keeps its dtype, and Python's floats become float32."""
     array = np.array(value, dtype=None if dtype is None else as_dtype(dtype), order="C")
     if dtype is None and array.dtype == FLOAT64 and not isinstance(value, np.ndarray):
         array = array.astype(FLOAT32)
@@ -45,7 +45,7 @@ def as_array(value: npt.ArrayLike, dtype: npt.DTypeLike | None = None) -> Array:
 
 
 def as_tensors(*operands: Operand) -> list[Tensor]:
-    """Plain values take the dtype of the tensors beside them."""
+    """Returns the operands as tensors. Plain values take the dtype of the tensors beside them."""
     given = [operand for operand in operands if isinstance(operand, Tensor)]
     if len(given) == len(operands):
         return given

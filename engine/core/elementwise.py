@@ -1,4 +1,4 @@
-"""Ops that compute each element from the same element of their inputs, which broadcast as in NumPy."""
+"""Defines the ops that compute each element from the same element of inputs that broadcast."""
 
 import itertools
 import math
@@ -38,13 +38,13 @@ def common_dtype(op: Op, *specs: Spec) -> DType:
 
 
 class Elementwise(Op):
-    """A subclass gives `formula` over scalars, and `partial` over tensors."""
+    """An elementwise op gives its `formula` over scalars, and its `partial` derivatives over tensors."""
 
     kinds: ClassVar[str] = "fiu"  # the dtype kinds that it takes
     formula: Callable[..., Expr]
 
     def partial(self, which: int, grad: Tensor, inputs: Sequence[Tensor], output: Tensor) -> Tensor | None:
-        """The gradient of one input, before its broadcast is undone."""
+        """Returns the gradient of one input, before its broadcast is undone."""
         raise NotImplementedError
 
     def result_dtype(self, *specs: Spec) -> DType:

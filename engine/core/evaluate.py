@@ -18,7 +18,7 @@ from engine.plan import Program, make_plan
 
 
 def needed_nodes(fetches: Iterable[Tensor | Node], fed: Collection[Tensor]) -> list[Node]:
-    """In the order in which they take effect. What cannot run is refused before anything does."""
+    """Returns the nodes to run, in the order of their effects. It refuses any that cannot run."""
 
     def producers(items: Iterable[Tensor | Node]) -> list[Node]:
         nodes = [item if isinstance(item, Node) else item.node for item in items if item not in fed]
@@ -44,7 +44,7 @@ def needed_nodes(fetches: Iterable[Tensor | Node], fed: Collection[Tensor]) -> l
 def run_serially(
     fetches: Sequence[Tensor | Node], feeds: Mapping[Tensor, npt.ArrayLike]
 ) -> list[Array | None]:
-    """A node is run for its effects, and gives None."""
+    """Returns the value of each fetched tensor. A fetched node is run for its effects, and gives None."""
     values = {tensor: as_feed(tensor, value) for tensor, value in feeds.items()}
 
     def value_of(tensor: Tensor) -> Array:
@@ -74,7 +74,7 @@ def as_feed(tensor: Tensor, value: npt.ArrayLike) -> Array:
 
 
 def device_named(mark: str) -> str:
-    """Ours, also for TensorFlow's spellings such as `/device:GPU:0`. No mark means the CPU."""
+    """Returns our name for a device, also from TensorFlow's `/device:GPU:0`. No mark means the CPU."""
     if not (found := re.search(r"(?:^|[/:])(cpu|gpu)(:\d+)?$", mark.lower() or "cpu")):
         return mark
     return "cpu" if found[1] == "cpu" else "cuda" + (found[2] or "")

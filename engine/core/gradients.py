@@ -1,4 +1,4 @@
-"""The one autodiff: it adds to a graph the nodes that compute its gradients."""
+"""Differentiates in reverse mode, by adding to a graph the nodes that compute its gradients."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from engine.kernels.dtypes import is_float
 
 
 def gradients(loss: Tensor, params: Sequence[Tensor]) -> list[Tensor | None]:
-    """The gradient of a one-element `loss` for each source, or None where it does not depend on one."""
+    """Returns the gradient of a one-element `loss` for each source, or None where it has no effect."""
     params = list(params)
     if any(size != 1 for size in loss.shape) or not is_float(loss.dtype):
         raise EngineError(f"A loss must be one float, but this is {show_shape(loss.shape)} of {loss.dtype}.")
@@ -21,7 +21,7 @@ def gradients(loss: Tensor, params: Sequence[Tensor]) -> list[Tensor | None]:
 
 
 def backpropagate(seeds: dict[Tensor, Tensor], sources: Sequence[Tensor]) -> list[Tensor | None]:
-    """`seeds` gives the gradients of some tensors, from which those of `sources` follow."""
+    """Returns the gradients of `sources`, given those of the tensors in `seeds`."""
     nodes = _ancestors(list(seeds))
     reached = set(sources)
     for node in nodes:

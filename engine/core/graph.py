@@ -1,4 +1,4 @@
-"""The graph that ops add their nodes to, and the scopes that are open on it."""
+"""Defines the graph that ops add their nodes to, and the scopes that are open on it."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ Start = Initializer | npt.ArrayLike  # a value, or a function from a shape and a
 
 
 class Share(NamedTuple):
-    """Some rows of a batch."""
+    """A share is the rows of a batch that one replica takes."""
 
     first: int
     rows: int
@@ -63,7 +63,7 @@ class Graph:
         self.seed.set_value(seed % 2**63)
 
     def reset(self) -> None:
-        """Forgets its nodes, collections, name counters and seed."""
+        """Forgets the graph's nodes, collections, name counters and seed."""
         self.nodes: dict[str, Node] = {}
         self.constants: dict[str, Tensor] = {}
         self._variables: dict[str, Variable] = {}
@@ -73,7 +73,7 @@ class Graph:
         self.seed = Variable((), INT64, name="random_seed")
         self.step = Variable((), INT64, name="random_step")
         self.share: Share | None = None
-        """Set for a replica, whose rows then draw the numbers that they would in the whole batch."""
+        """A replica sets this, so that its rows draw the numbers that they would in the whole batch."""
 
     # Scopes
 
@@ -92,14 +92,17 @@ class Graph:
         return self._within(name=name)
 
     def layer_scope(self, path: str) -> AbstractContextManager[None]:
-        """A layer's path is whole already, so it replaces that of the layer around it."""
+        """Opens a name scope for a layer's whole path, which replaces that of the layer around it."""
         outside = self._open.outside_layers if self._open.outside_layers is not None else self._open.name
         return self._within(name=_join(outside, path), outside_layers=outside)
 
     def variable_scope(
         self, name: str, reuse: bool = False, initializer: Start | None = None
     ) -> AbstractContextManager[None]:
-        """It is a name scope too. Scopes within it inherit `reuse` and the initializer."""
+        """Opens a variable scope, which is also a name scope.
+
+        Inner ones inherit `reuse` and the initializer.
+        """
         outer = self._open
         return self._within(
             name=_join(outer.name, name),
@@ -145,7 +148,7 @@ class Graph:
         return self.nodes.get(name)
 
     def get_tensor_by_name(self, name: str) -> Tensor:
-        """`name:k` is a later output."""
+        """Returns a node's first output by its name, or output k for `name:k`."""
         base, _, index = name.partition(":")
         node = self.nodes.get(base)
         if node is None or not (index or "0").isdecimal() or int(index or 0) >= len(node.specs):
@@ -153,7 +156,7 @@ class Graph:
         return node.output(int(index or 0))
 
     def unique_name(self, name: str) -> str:
-        """The name that a node asking for `name` would get now."""
+        """Returns the name that a node asking for `name` would get now."""
         wanted = _join(self._open.name, name)
         suffix = self._next_suffix.get(wanted, 0)
         while (candidate := f"{wanted}_{suffix}" if suffix else wanted) in self.nodes:
@@ -162,7 +165,7 @@ class Graph:
         return candidate
 
     def add(self, op: Op, inputs: Sequence[Tensor], name: str | None = None) -> Node:
-        """The one place through which every op passes."""
+        """Adds a node for an op, and runs it in eager mode. Every op passes through here."""
         if self._eager and isinstance(op, Placeholder):
             raise EngineError("Eager mode has no placeholders. Make one inside `Graph().as_default()`.")
         if name is not None and (":" in name or name.startswith("^")):
@@ -197,7 +200,7 @@ class Graph:
         dtype: npt.DTypeLike = FLOAT32,
         initializer: Start | None = None,
     ) -> Variable:
-        """Makes one or, in a variable scope that reuses, finds it. By default it starts Glorot-uniform."""
+        """Makes a variable or, in a scope that reuses, finds it. By default it starts Glorot-uniform."""
         path = _join(self._open.variables, name)
         if self._open.reuse or path in self._variables:
             return self._reused(path, shape)
@@ -267,7 +270,7 @@ class Graph:
 
 
 class ImplicitGraph(Graph):
-    """The default outside any `as_default`: it is eager, and while it is, it keeps no nodes."""
+    """This graph is the default outside any `as_default`. It is eager, and while it is, it keeps no nodes."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -11,7 +11,7 @@ from engine.plan import Program
 
 
 class Lowering:
-    """An assignment only changes which buffer a variable means from there on."""
+    """Lowers nodes in order. An assignment only changes which buffer a variable means from there on."""
 
     def __init__(self, program: Program, given: Mapping[Tensor, Buffer] | None = None) -> None:
         self.program = program

@@ -1,4 +1,4 @@
-"""The rules that an op carries, and the few ops that the graph itself understands."""
+"""Defines the rules that an op carries, and the few ops that the graph itself understands."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Spec(NamedTuple):
 
 
 class Op:
-    """A dataclass of attributes, with its shape rule, its lowering and its gradient."""
+    """An op is a dataclass of attributes, with its shape rule, its lowering and its gradient."""
 
     by_name: ClassVar[dict[str, type[Op]]] = {}
 
@@ -39,15 +39,15 @@ class Op:
 
     @property
     def output_count(self) -> int:
-        """Asked only where an input's shape is unknown, so that `infer` cannot say."""
+        """Returns the number of outputs, for where an input's shape is unknown and `infer` cannot say."""
         return 1
 
     def multiply_adds(self, node: Node) -> int:
-        """Those of its matrix products."""
+        """Returns the multiply-adds of the node's matrix products."""
         return 0
 
     def gradient(self, node: Node, which: int, grad: Tensor) -> Tensor | None:
-        """The gradient of one input, given that of the first output. None means that nothing flows."""
+        """Returns the gradient of one input, given that of the first output, or None if nothing flows."""
         raise EngineError(f"The op {self.name} has no gradient.")
 
     def gradients(
@@ -66,7 +66,7 @@ def listed(result: Any) -> list[Any]:
 
 @dataclass(frozen=True)
 class Placeholder(Op):
-    """With no shape, or a size of -1, it takes that from what it is fed."""
+    """Stands for a value that is fed. With no shape, or a size of -1, it takes that from the value."""
 
     shape: Shape | None
     dtype: DType
@@ -101,7 +101,7 @@ class Const(Op):
 
 @dataclass(frozen=True)
 class Assign(Op):
-    """Its inputs are a variable and the new value, which is also its output."""
+    """Gives a variable, its first input, a new value, which is also its output."""
 
     def infer(self, variable: Spec, value: Spec) -> Spec:
         if value.shape != variable.shape:
@@ -116,7 +116,7 @@ class Assign(Op):
 
 @dataclass(frozen=True, eq=False)
 class Foreign(Op):
-    """An op read from a GraphDef that is not one of ours. It is kept, and runs if it has a translation."""
+    """Keeps an op from a GraphDef that is not one of ours. It runs if it has a translation."""
 
     translations: ClassVar[dict[str, Callable[..., list[Array]]]] = {}
 

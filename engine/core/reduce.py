@@ -1,4 +1,4 @@
-"""Reductions, and broadcasting, which is a sum's gradient."""
+"""Defines reductions, and broadcasting, which is a sum's gradient."""
 
 import math
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ def load_broadcast(buffer: Buffer, index: Sequence[Index]) -> Expr:
 
 
 def greatest_and_where(value: Expr, indices: Sequence[Index], sizes: Sequence[int]) -> tuple[Expr, Expr]:
-    """The greatest value, and the row-major position of its first occurrence. A NaN is greatest."""
+    """Returns the greatest value, and the row-major position where it first occurs. A NaN is greatest."""
     greatest = expr.reduce("greatest", value, indices)
     is_greatest = value.equals(greatest) | value.is_nan()
     places = expr.select(
@@ -38,7 +38,7 @@ def greatest_and_where(value: Expr, indices: Sequence[Index], sizes: Sequence[in
 
 @dataclass(frozen=True)
 class Reduction(Op):
-    """The reduced axes stay, with size 1."""
+    """Reduces some axes, which stay with size 1."""
 
     axes: tuple[int, ...]
 
@@ -71,7 +71,7 @@ class Max(Reduction):
         return expr.reduce("greatest", value, indices)
 
     def gradient(self, node: Node, which: int, grad: Tensor) -> Tensor:
-        """Ties share it evenly."""
+        """Returns the gradient, which tied maxima share evenly."""
         winners = 1 - (node.inputs[0] < node.output()).astype(grad.dtype)
         return winners * (grad / sum(winners, self.axes, keepdims=True))
 

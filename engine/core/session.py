@@ -1,4 +1,4 @@
-"""Runs a graph as a plan: lowered once, then replayed on a backend."""
+"""Runs a graph as a plan, which is lowered once and then replayed on a backend."""
 
 import math
 import time
@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 import numpy.typing as npt
 
-from engine.backends.base import Backend, Memory, PlanAgain
+from engine.backends.base import Backend, Memory, ReplanNeeded
 from engine.core.evaluate import as_feed, device_named
 from engine.core.lowering import Lowering
 from engine.core.tensor import Tensor
@@ -54,7 +54,7 @@ class Session:
         max_arena_bytes: float = math.inf,
         max_bytes: float = math.inf,
     ) -> "Compiled":
-        """`effects` are run for their assignments alone. Without `assigns`, none outlasts the run.
+        """Compiles a plan. `effects` run only for their assignments. Without `assigns`, none outlasts a run.
 
         `max_bytes` is for the arena and the outputs together.
         """
@@ -69,7 +69,7 @@ class Session:
         return Compiled(self, plan_for)
 
     def read(self, variable: Variable) -> Array:
-        """Its current value, which only the device may have had until now."""
+        """Returns a variable's current value, which only the device may have had until now."""
         resident = self._residents.get(variable)
         if resident is not None and resident.version == variable.version:
             self.backend.pull(resident.memory, resident.host)
@@ -80,11 +80,11 @@ class Session:
         return variable.numpy()
 
     def snapshot(self, variable: Variable) -> Callable[[], Array]:
-        """Its flat value after the runs so far. Only calling the result waits for them."""
+        """Returns a function that waits for the runs so far, and then gives the variable's flat value."""
         return self.backend.snapshot(self.memory_of(variable), variable.storage)
 
     def hold_together(self, whole: Variable, starts: Mapping[Variable, int]) -> Memory:
-        """For variables that lie over parts of `whole`: the backend keeps them within its memory too."""
+        """Returns the memory of `whole`, and keeps within it the variables that lie over its parts."""
         memory = self.memory_of(whole)
         for part, start in starts.items():
             within = self.backend.within(memory, start * whole.dtype.itemsize, part.storage)
@@ -92,7 +92,7 @@ class Session:
         return memory
 
     def memory_of(self, variable: Variable) -> Memory:
-        """Up to date with anything that the host has written."""
+        """Returns a variable's memory on the backend, up to date with all that the host has written."""
         resident = self._residents.get(variable)
         if resident is None:
             is_reordered = self._order(variable) != variable.order
@@ -115,7 +115,7 @@ class Session:
 
 
 class Planned:
-    """A plan, and what its external buffers stand for. It takes no memory yet."""
+    """Holds a plan, and what its external buffers stand for. It takes no memory yet."""
 
     def __init__(
         self,
@@ -150,13 +150,13 @@ class Compiled:
         self._has_run = False
         self._first_ticks: Array | None = None
         while True:
-            with suppress(PlanAgain):
+            with suppress(ReplanNeeded):
                 self._load(plan_for(session.backend.target))
                 return
 
     @cached_property
     def plan(self) -> Plan:
-        """Made again when asked for: running does not need it, and a deep network's takes many megabytes."""
+        """Returns the plan, made again: running does not need it, and a deep network's takes megabytes."""
         return self._plan_for(self._target).plan
 
     def _load(self, planned: Planned) -> None:
@@ -188,7 +188,7 @@ class Compiled:
         return [self._edges.read(output) for output in self._outputs]
 
     def kernel_times(self) -> list[tuple[str, float]] | None:
-        """A mean run since the first call, in seconds by label. None if there is nothing to go by."""
+        """Returns each kernel's label and mean seconds since the first call, or None if not known."""
         if self._first_ticks is None or (now := self._session.backend.ticks(self._replay)) is None:
             return None
         ticks: Array = (now - self._first_ticks).clip(0)

@@ -1,4 +1,4 @@
-"""Ops that only move elements. Most end up as the strides of a neighbouring kernel."""
+"""Defines the ops that only move elements. Most end up as the strides of a neighbouring kernel."""
 
 import itertools
 import math
@@ -40,12 +40,12 @@ class Reshape(Op):
 
 
 def _strides_and_size(shape: Shape) -> list[int]:
-    """Row-major strides, innermost first, then the element count."""
+    """Returns row-major strides, innermost first, then the element count."""
     return list(itertools.accumulate(reversed(shape), operator.mul, initial=1))
 
 
 def _spell(shape: Shape, digits: dict[int, Index]) -> list[Index]:
-    """The index into `shape` of the flat position whose digits have these place values."""
+    """Returns the index into `shape` of the flat position whose digits have these place values."""
     return [
         sum((digit * (place // low) for place, digit in digits.items() if low <= place < high), Index())
         for low, high in itertools.pairwise(_strides_and_size(shape))

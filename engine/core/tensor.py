@@ -1,4 +1,4 @@
-"""Tensors, and the nodes that produce them."""
+"""Defines tensors, and the nodes that produce them."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class _Batch(int):
-    """The one symbolic size. It is a prime too large to be met by chance, so shape arithmetic just works."""
+    """The batch is the one symbolic size: a prime too large to meet by chance, so shape arithmetic works."""
 
     def __repr__(self) -> str:
         return "batch"
@@ -52,11 +52,11 @@ class Node:
         )
 
     def replace_inputs(self, replacements: Mapping[Tensor, Tensor]) -> None:
-        """Makes it read other tensors, which must have the same specs and be made before it."""
+        """Makes the node read other tensors, which must have the same specs and be made before it."""
         self._sources = [replacements.get(source, source) for source in self.inputs]
 
     def keep_history_while_needed(self) -> None:
-        """A history serves only gradients, so it goes once nobody holds a float tensor in it to ask about."""
+        """Keeps the node's history only while someone holds a float tensor in it to ask a gradient for."""
         self._upstream = weakref.WeakSet()
         for number, source in enumerate(self.inputs):
             if is_float(source.dtype):
@@ -85,7 +85,7 @@ class Node:
 
 
 class Tensor:
-    """One output of a node. Made eagerly, it also has a value."""
+    """A tensor is one output of a node. If it was made eagerly, it also has a value."""
 
     __array_ufunc__ = None  # `array * tensor` then comes to __rmul__
 
@@ -106,7 +106,7 @@ class Tensor:
 
     @property
     def is_initialized(self) -> bool:
-        """Whether it has a shape."""
+        """Returns whether the tensor has a shape."""
         return self._spec is not None
 
     @property
@@ -136,7 +136,7 @@ class Tensor:
         return self.node is not None and self.node.values is not None
 
     def numpy(self) -> Array:
-        """A copy of its value."""
+        """Returns a copy of the tensor's value."""
         if self.node is None or self.node.values is None:
             raise EngineError(f"`{self.name}` is part of a graph and has no value yet. Use `graph.run`.")
         return self.node.values[self.index].copy()
@@ -146,11 +146,11 @@ class Tensor:
         gradients.accumulate_gradients(self)
 
     def astype(self, dtype: npt.DTypeLike) -> Tensor:
-        """A new tensor on new memory. Floats become integers by truncation toward zero."""
+        """Returns a copy with another dtype. Floats become integers by truncation toward zero."""
         return elementwise.cast(self, as_dtype(dtype))
 
     def reshape(self, shape: Sequence[int]) -> Tensor:
-        """One size may be -1."""
+        """Returns the same elements in another shape, in which one size may be -1."""
         rest = self.size // max(1, math.prod(size for size in shape if size != -1))
         return shape_ops.reshape(self, tuple(rest if size == -1 else size for size in shape))
 

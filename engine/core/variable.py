@@ -1,4 +1,4 @@
-"""Tensors that keep a value between runs."""
+"""Defines variables, which keep a value between runs, and their initializers."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def glorot(shape: Shape, random: np.random.Generator) -> npt.ArrayLike:
 
 
 class Variable(Tensor):
-    """It takes no memory until its value is first needed."""
+    """A variable is a tensor that keeps its value. It takes no memory until that is first needed."""
 
     def __init__(
         self,
@@ -110,7 +110,7 @@ class Variable(Tensor):
 
     @property
     def storage(self) -> Array:
-        """Its elements, flat, in the order that kernels read them."""
+        """Returns the variable's elements, flat, in the order that kernels read them."""
         if self._storage is None:
             self.reset(np.random.default_rng())
         assert self._storage is not None
@@ -122,7 +122,7 @@ class Variable(Tensor):
     def initialize(
         self, shape: Sequence[int], initializer: Initializer | None = None, order: Order | None = None
     ) -> None:
-        """Gives it a shape. Values that it already has are kept, so another shape is refused."""
+        """Gives the variable a shape. Values that it already has are kept, so another shape is refused."""
         shape = tuple(shape)
         if self.is_initialized and shape != self.shape:
             raise StoredShapeError(show_shape(self.shape), [shape])
@@ -135,7 +135,7 @@ class Variable(Tensor):
         self._order = self._order or order
 
     def set_value(self, value: npt.ArrayLike) -> None:
-        """Copies in place."""
+        """Copies a value into the variable, in place."""
         if self._storage is None:
             self._storage = aligned_zeros(self.size, self.dtype)
         self.in_shape(self._storage)[...] = value
@@ -145,6 +145,6 @@ class Variable(Tensor):
         self.set_value(self.initializer(self.shape, random) if self.initializer else 0)
 
     def in_shape(self, flat: Array, order: Order | None = None) -> Array:
-        """Views flat elements, which lie in its own order or in another, with its shape."""
+        """Views flat elements in the variable's shape. They lie in its own order, or in the one given."""
         order = order or self.order
         return flat.reshape([self.shape[axis] for axis in order]).transpose(np.argsort(order))

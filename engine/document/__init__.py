@@ -1,4 +1,4 @@
-"""The model document: JSON in, a network and a report out."""
+"""Turns a model document, which is JSON, into a network and a report."""
 
 from engine.document.binding import Binding
 from engine.document.catalogue import catalogue, templates

@@ -1,4 +1,4 @@
-"""One pass over a document: read it, make its layers, trace them, and gather the problems."""
+"""Makes one pass over a document: reads it, makes its layers, traces them, and gathers the problems."""
 
 import itertools
 from collections.abc import Iterator, Mapping
@@ -23,7 +23,7 @@ class Analysis:
     def __init__(
         self, source: Any, args: Mapping[str, Any], binding: Binding, *, is_real: bool = False
     ) -> None:
-        """Only a real one, which takes longer, leaves a network that can run."""
+        """Analyses a document. Only with `is_real`, which takes longer, can the network then run."""
         self.source, self.args, self.binding = source, args, binding
         self.document = read_document(source)
         values = {**self.document.model.args, **args}
@@ -46,7 +46,10 @@ class Analysis:
         self.problems += [problem for problem in warnings(self.flow, binding) if problem.layer not in faulty]
 
     def after(self, patch: Patch) -> "Analysis":
-        """Of the patched document, with the same data. An output that changes its name keeps its target."""
+        """Returns the analysis of the patched document on the same data.
+
+        A renamed output keeps its target.
+        """
         source = apply_patch(self.source, patch)
         names = dict(
             zip(
@@ -60,7 +63,7 @@ class Analysis:
         return Analysis(source, self.args, replace(self.binding, outputs=outputs, kinds=kinds))
 
     def states_of(self, part: Part) -> Mapping[str, Variable]:
-        """A layer's parameters and persistents by attribute. A block has none of its own."""
+        """Returns a layer's parameters and persistents by attribute. A block has none of its own."""
         if part in self.tracer.states:
             return self.tracer.states[part]
         return part.layer.states_by_path() if isinstance(part.layer, StandardLayer) else {}

@@ -1,4 +1,4 @@
-"""`$name` in a document: an arg's value, or integer arithmetic on args."""
+"""Resolves `$name` in a document to an arg's value, or to integer arithmetic on args."""
 
 import ast
 import operator
@@ -22,7 +22,7 @@ OPERATORS: dict[type, Callable[[int, int], int]] = {
 
 
 def resolve(value: Any, args: Mapping[str, Any]) -> Any:
-    """Settings are at most a list deep, so nothing deeper is looked at."""
+    """Returns a setting with its args filled in. Settings are at most a list deep, and so is this."""
     if isinstance(value, list):
         return [_resolve_text(item, args) if isinstance(item, str) else item for item in value]
     return _resolve_text(value, args) if isinstance(value, str) else value

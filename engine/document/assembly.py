@@ -7,8 +7,8 @@ from typing import Any
 from engine.document.args import resolve
 from engine.document.binding import Binding
 from engine.document.report import Problem, Site
-from engine.document.syntax import SOURCES, Definition, Document, Entry
-from engine.document.trace_cache import Design, specimen
+from engine.document.syntax import INPUTLESS_TYPES, Definition, Document, Entry
+from engine.document.trace_cache import LayerConfig, cached_layer
 from engine.document.wiring import layers_before, running_order
 from engine.errors import ConfigError, EngineError, show_value, suggest
 from engine.fields import config_errors
@@ -20,14 +20,14 @@ from engine.limits import LAYERS, NESTING
 
 @dataclass(eq=False)
 class Part:
-    """An entry at one place in the expanded model."""
+    """A part is an entry at one place in the expanded model."""
 
     path: str
     type: str
     entry: Entry
-    is_real: bool  # else its layers are specimens, which serve for a report but not in a network
+    is_real: bool  # else its layers are cached ones, which serve for a report but not in a network
     layer: Layer | None = None  # None where it could not be made
-    design: Design | None = None  # of a specimen
+    layer_config: LayerConfig | None = None  # of a cached layer
     body: "Body | None" = None  # of a block
     copies: list["Part"] = field(default_factory=list)  # of a repeat
 
@@ -64,7 +64,7 @@ class Assembler:
         self._globals: Mapping[str, Any] = {}
 
     def assemble(self, args: Mapping[str, Any], binding: Binding) -> Body | None:
-        """None if the model is past the limit on layers."""
+        """Returns the expanded model, or None if it is past the limit on layers."""
         model, parts = self.document.model, {}
         self._order(model, "")
         feeding = {
@@ -95,7 +95,7 @@ class Assembler:
         return self._body(model, "", parts)
 
     def _order(self, definition: Definition, path: str | None) -> list[Entry]:
-        """A definition's own problems are said once, at its first use. An unused one has no path."""
+        """Returns a definition's running order, and reports its own problems once, at its first use."""
         if definition.pointer not in self._orders:
             self._orders[definition.pointer] = running_order(definition)
             for problem in definition.problems:
@@ -152,7 +152,7 @@ class Assembler:
 
     def _type(self, entry: Entry, args: Mapping[str, Any], within: tuple[str, ...]) -> str:
         name, known = resolve(entry.type, args), self._types.keys()
-        if not isinstance(name, str) or name not in known or (name in SOURCES and entry.type != name):
+        if not isinstance(name, str) or name not in known or (name in INPUTLESS_TYPES and entry.type != name):
             message = f"There is no layer type or block {show_value(name)}. {suggest(str(name), known)}"
             raise ConfigError(message, code="unknown_type", key=str(name), known=[*known])
         if name in within:
@@ -181,8 +181,10 @@ class Assembler:
         if errors:
             raise ExceptionGroup("settings", errors)
         if block is None:
-            design = Design.of(LAYER_TYPES[part.type], config)
-            part.layer, part.design = (design.make(), None) if part.is_real else (specimen(design), design)
+            layer_config = LayerConfig.of(LAYER_TYPES[part.type], config)
+            part.layer, part.layer_config = (
+                (layer_config.make(), None) if part.is_real else (cached_layer(layer_config), layer_config)
+            )
             return
         self._order(block, part.path)
         defaults = {
@@ -237,7 +239,7 @@ class Assembler:
 
 
 def _tied(definition: Definition) -> list[Entry]:
-    """Those whose parameters are shared or renamed, which no specimen's can be."""
+    """Returns the entries whose parameters are shared or renamed, which a cached layer's cannot be."""
     entries = definition.entries.values()
     owners = {entry.share for entry in entries}
     return [
@@ -249,7 +251,7 @@ def _repeats(part: Part, args: Mapping[str, Any]) -> int:
     count = resolve(part.entry.repeat, args)
     if type(count) is not int or count < 1:
         raise ConfigError(f"`repeat` must be a whole number from 1 up, not {show_value(count)}.")
-    if part.type in SOURCES:
+    if part.type in INPUTLESS_TYPES:
         raise ConfigError(f"{part.type} takes no input, so it cannot be repeated.")
     return count
 

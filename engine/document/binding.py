@@ -1,4 +1,4 @@
-"""How a document meets data."""
+"""Describes how a document meets data."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,12 +7,12 @@ from typing import Literal
 from engine.kernels.dtypes import Shape
 
 OutputKind = Literal["logits", "unbounded", "any"]
-"""What a loss takes an output for: scores that it squashes itself, or values on both sides of zero."""
+"""A loss takes an output for scores that it squashes itself, or for values on both sides of zero."""
 
 
 @dataclass(frozen=True)
 class Binding:
-    """What the data says, by Input name and by output name."""
+    """A binding holds what the data says, by Input name and by output name."""
 
     inputs: Mapping[str, Shape] = field(default_factory=dict)
     # The number of classes or targets, or a whole shape that starts with it.
@@ -27,7 +27,7 @@ class Binding:
 
 @dataclass(frozen=True)
 class Ports:
-    """What a document offers to data: its Inputs with any shape that they declare, and its outputs."""
+    """Lists what a document offers to data: its Inputs with any shape that they declare, and its outputs."""
 
     inputs: dict[str, Shape | None]
     outputs: list[str]

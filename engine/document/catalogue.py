@@ -1,4 +1,4 @@
-"""What a person can start from: the layer types and the templates."""
+"""Lists what a person can start from: the layer types and the templates."""
 
 import json
 from importlib import resources
@@ -61,7 +61,7 @@ TEMPLATE_GROUPS = {
 
 
 def catalogue() -> list[dict[str, Any]]:
-    """In the order of a palette."""
+    """Returns the description of each type of layer, in the order of the palette."""
     return [
         kind.describe() for kind in sorted(LAYER_TYPES.values(), key=lambda kind: FAMILIES.index(kind.family))
     ]

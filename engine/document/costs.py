@@ -1,4 +1,4 @@
-"""What one sample costs a layer, read off the nodes that it traced."""
+"""Reads what one sample costs a layer off the nodes that it traced."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,7 +12,7 @@ class Cost(NamedTuple):
 
 
 def cost_of(nodes: Sequence[Node], outputs: Sequence[Tensor]) -> Cost:
-    """Its memory is that of its outputs or, if more, of its matrix products, which training keeps."""
+    """Returns a layer's cost. Its memory is that of its outputs or, if more, of its matrix products."""
     counts = {node: node.op.multiply_adds(node) for node in nodes}
     products = [tensor for node, count in counts.items() if count for tensor in node.outputs]
     new_outputs = [tensor for tensor in outputs if tensor.node in counts]

@@ -1,4 +1,4 @@
-"""Changes to a document, as JSON Patch. An implicit link is spelt out wherever it could shift."""
+"""Makes changes to a document as JSON Patch. An implicit link is spelt out wherever it could shift."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ def pointer_to(holder: str, key: str) -> str:
 
 
 def configure(entry: Entry, changes: Mapping[str, Any]) -> Patch:
-    """None takes a setting out."""
+    """Returns a patch that changes an entry's settings. None takes a setting out."""
     config = {
         key: value
         for key, value in {**entry.config, **changes}.items()
@@ -55,7 +55,7 @@ def extend_output(definition: Definition, output: str, layers: Sequence[NewLayer
 
 
 def remove(entry: Entry) -> Patch:
-    """Its readers take its first input instead."""
+    """Returns a patch that removes an entry, whose readers take its first input instead."""
     definition, patch = entry.home, []
 
     def bypassing(links: Sequence[Link]) -> list[Link]:
@@ -86,7 +86,7 @@ def _extend(
 
 
 def apply_patch(source: Any, patch: Patch) -> Any:
-    """For the three operations that fixes use. It copies only what it changes."""
+    """Returns the patched document. It knows the three operations of fixes, and copies only what changes."""
     for step in patch:
         value = step.get("value")
         if step["op"] != "add":
@@ -101,7 +101,7 @@ def _keys(pointer: str) -> list[str]:
 
 
 def _changed(holder: Any, keys: list[str], value: Any, *, removes: bool) -> tuple[Any, Any]:
-    """The new holder, and what was removed."""
+    """Returns the new holder, and what was removed."""
     copy, removed = holder.copy(), None
     key = keys[0] if isinstance(holder, dict) else len(holder) if keys[0] == "-" else int(keys[0])
     if len(keys) > 1:

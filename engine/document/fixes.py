@@ -9,7 +9,7 @@ from engine.document.analysis import Analysis
 from engine.document.repairs import suggestions
 from engine.document.report import Fix, Problem
 
-FIXES_EACH = 2
+MAX_FIXES_PER_PROBLEM = 2
 MAX_LAYERS_FOR_CHOICE = 200  # past this, one fix for each problem has to do
 MAX_STEPS = 4  # in one fix
 # Each trial sets the whole document up again, so both their number and their total size are limited.
@@ -22,7 +22,7 @@ def with_fixes(analysis: Analysis) -> list[Problem]:
     before = _tally(analysis)
     offers = [mender.fixes(analysis, problem, before, MAX_STEPS) for problem in analysis.problems]
     found: list[list[Fix]] = [[] for _ in offers]
-    rounds = FIXES_EACH if len(analysis.parts) <= MAX_LAYERS_FOR_CHOICE else 1
+    rounds = MAX_FIXES_PER_PROBLEM if len(analysis.parts) <= MAX_LAYERS_FOR_CHOICE else 1
     # Every problem gets a first fix before any gets a second.
     for _, (fixes, offer) in itertools.product(range(rounds), zip(found, offers, strict=True)):
         fixes += itertools.islice(offer, 1)
@@ -30,7 +30,7 @@ def with_fixes(analysis: Analysis) -> list[Problem]:
 
 
 def _identity(problem: Problem) -> tuple[object, ...]:
-    """Its message may change with a shape while it stays the same problem."""
+    """Returns what identifies a problem. Its message does not, since that may change with a shape."""
     return problem.layer, problem.code, problem.site and problem.site.word
 
 
@@ -45,7 +45,7 @@ class _Mender:
     def fixes(
         self, analysis: Analysis, problem: Problem, before: Counter[tuple[object, ...]], steps: int
     ) -> Iterator[Fix]:
-        """Those that remove `problem` and leave none that was not there `before`.
+        """Yields the fixes that remove `problem` and leave none that was not there `before`.
 
         A layer that only waited may turn out to have a fault of its own. A fix that goes on to mend that too
         comes last.

@@ -1,4 +1,4 @@
-"""Questions about a traced model, asked across the borders of its blocks."""
+"""Answers questions about a traced model, asked across the borders of its blocks."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ Arrangement = Literal["channels", "sequence"]  # channels first, or length × fe
 SEQUENTIAL = (
     Recurrent | layers.MultiheadAttention | layers.TransformerEncoderLayer | layers.PositionalEmbedding
 )
-MAX_COLOURS = 4
+MAX_IMAGE_CHANNELS = 4
 
 
 class Flow:
@@ -58,7 +58,7 @@ class Flow:
         return self.inputs[part][0].shape[1:]
 
     def upstream(self, tensor: Tensor) -> Iterator[Part]:
-        """Its maker, and on up for as long as each layer leaves the axes as they are."""
+        """Yields the layer that made a tensor, and on up for as long as each leaves the axes as they are."""
         while True:
             yield (part := self.makers[tensor])
             if not isinstance(part.layer, PerPosition | layers.Softmax):
@@ -84,7 +84,7 @@ class Flow:
         return None
 
     def missing_permutation(self, part: Part) -> tuple[int, ...] | None:
-        """The axes that would turn a layer's input the way that it expects, where it plainly is not."""
+        """Returns the axes that would turn a layer's input the way that it expects, if it plainly is not."""
         if not self.inputs.get(part):
             return None
         tensor, shape = self.inputs[part][0], self.shape_in(part)
@@ -94,6 +94,6 @@ class Flow:
                 (1, 0) if self.arrangement(tensor) == ("sequence" if wants_channels else "channels") else None
             )
         is_raw = isinstance(self.makers[tensor].layer, layers.Input)
-        if is_raw and wants_channels and len(shape) == 3 and shape[2] <= MAX_COLOURS < min(shape[:2]):
+        if is_raw and wants_channels and len(shape) == 3 and shape[2] <= MAX_IMAGE_CHANNELS < min(shape[:2]):
             return (2, 0, 1)
         return None

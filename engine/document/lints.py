@@ -1,4 +1,4 @@
-"""Networks that run, but do not fit their data or are unlikely to be what was meant."""
+"""Finds networks that run, but do not fit their data or are unlikely to be what was meant."""
 
 import math
 from collections.abc import Iterator
@@ -44,12 +44,12 @@ def misfit_outputs(flow: Flow, binding: Binding) -> Iterator[Problem]:
 
 
 def has_channels_last(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
-    """Returns whether it is an image of the wanted size, but laid out as TensorFlow does it."""
+    """Returns whether a shape is an image of the wanted size, but laid out as TensorFlow does it."""
     return len(shape) == len(wanted) == 3 and shape[:2] == wanted[1:] != shape[1:]
 
 
 def warnings(flow: Flow, binding: Binding) -> list[Problem]:
-    """One for a layer at most, and once for all the copies of a block."""
+    """Returns the warnings: one for a layer at most, and once for all the copies of a block."""
     found = [
         (part, fault) for part in flow.inputs if part in flow.outputs for fault in _layer_faults(flow, part)
     ]
@@ -117,7 +117,7 @@ def _linear_faults(flow: Flow, layer: layers.Linear, given: Tensor) -> Iterator[
 
 
 def flatten_before(flow: Flow, tensor: Tensor) -> Part | None:
-    """The Flatten that a Linear's input comes from, with no other Linear between."""
+    """Returns the Flatten that a Linear's input comes from, with no other Linear between."""
     for part in flow.upstream(tensor):
         if isinstance(part.layer, layers.Linear):
             return None

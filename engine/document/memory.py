@@ -1,4 +1,4 @@
-"""An estimate of the memory that each layer takes in training."""
+"""Estimates the memory that each layer takes in training."""
 
 import math
 from itertools import takewhile
@@ -11,7 +11,7 @@ _VALUE_BYTES = 4
 
 
 def training_bytes(analysis: Analysis, batch_size: int) -> dict[Part, int]:
-    """Each part's own, without those of the parts in it."""
+    """Returns the bytes that each part takes in training, without those of the parts in it."""
     frozen = {inner for part in analysis.parts if part.entry.frozen for inner in part.walk()}
     sizes = {part: _parameter_count(analysis, part) for part in analysis.parts}
     kept = {part: cost.activation_bytes for part, cost in analysis.tracer.costs.items()}

@@ -1,4 +1,4 @@
-"""Finding the stored tensors of layers that were renamed, grouped or ungrouped since."""
+"""Finds the stored tensors of layers that were renamed, grouped or ungrouped since."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -61,5 +61,5 @@ def renamed(tensors: Mapping[str, T], renames: Mapping[str, str]) -> dict[str, T
 
 
 def _moved_first(origins: Mapping[str, str]) -> Collection[str]:
-    """Of two tensors with one origin, the one that never moved is a newcomer under a freed name."""
+    """Returns the names, moved ones first: of two with one origin, the unmoved one took a freed name."""
     return sorted(origins, key=lambda name: origins[name] == name)

@@ -1,4 +1,4 @@
-"""The layer reference, written from the catalogue: `python -m engine.document.reference FILE`."""
+"""Writes the layer reference from the catalogue: `python -m engine.document.reference FILE`."""
 
 import inspect
 import itertools

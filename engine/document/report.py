@@ -1,4 +1,4 @@
-"""What setup says about a document."""
+"""Defines what setup says about a document."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ class Fix:
 
 @dataclass(frozen=True)
 class Site:
-    """What a repair needs to know of a problem."""
+    """A site holds what a repair needs to know of a problem."""
 
     pointer: str  # to the layer's entry or, for a problem outside any, to its model or block
     word: str | None = None  # the key, name or setting at fault
@@ -44,7 +44,7 @@ class Problem:
 
 @dataclass
 class LayerReport:
-    """The costs are for one sample. A block's are those of the layers in it."""
+    """Reports on one layer. Its costs are for one sample, and a block's are those of the layers in it."""
 
     path: str
     type: str

@@ -1,4 +1,4 @@
-"""From a document to a network and a report. Nothing runs, and no weight is allocated."""
+"""Sets a document up as a network and a report. Nothing runs, and no weight is allocated."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -28,7 +28,7 @@ class Setup:
 
     @cached_property
     def network(self) -> Network | None:
-        """None unless the report is valid. It is made when first asked for, since a report needs none."""
+        """Returns the network, or None if the report is invalid. It is made when first asked for."""
         if not self.report.valid:
             return None
         body = Analysis(self._analysis.source, self._analysis.args, self._analysis.binding, is_real=True).body
@@ -38,7 +38,7 @@ class Setup:
 def setup(
     graph: Any, args: Mapping[str, Any] | None = None, binding: Binding | None = None, batch_size: int = 64
 ) -> Setup:
-    """Takes any JSON value. Whatever is wrong with it becomes a problem in the report."""
+    """Sets up any JSON value as a model. Whatever is wrong with it becomes a problem in the report."""
     analysis = _analyse(graph, args or {}, binding or Binding())
     costs, memory = analysis.tracer.costs.values(), training_bytes(analysis, batch_size)
     report = Report(
@@ -53,7 +53,7 @@ def setup(
 
 
 def _analyse(graph: Any, args: Mapping[str, Any], binding: Binding) -> Analysis:
-    """An Input of float32 has no `$vocabulary`. If it feeds an Embedding, the fault is its `dtype`."""
+    """Returns the analysis. A float32 Input that feeds an Embedding is blamed for its `dtype`."""
     analysis = Analysis(graph, args, binding)
     if not binding.inputs or all(problem.code != "needs_data" for problem in analysis.problems):
         return analysis

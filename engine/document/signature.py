@@ -1,4 +1,4 @@
-"""What data must know of a model, read from its document even where that is faulty."""
+"""Reads what data must know of a model from its document, even where that is faulty."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,12 +15,12 @@ from engine.errors import ConfigError
 @dataclass(frozen=True)
 class ModelSignature:
     inputs: dict[str, tuple[int, ...] | None] = field(hash=False)
-    """Each Input, with any shape that it declares."""
+    """This has each Input, with any shape that it declares."""
     outputs: tuple[str, ...]
     integers: frozenset[str] = frozenset()
-    """The Inputs of int64."""
+    """These are the Inputs of int64."""
     twins: tuple[tuple[str, str], ...] = ()
-    """Pairs of Inputs that go through the same weights, as a siamese network's do. The owner is first."""
+    """These pairs of Inputs go through the same weights, as a siamese network's do. The owner is first."""
 
     @classmethod
     def of(cls, graph: Any, args: Mapping[str, Any]) -> Self:

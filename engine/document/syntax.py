@@ -14,7 +14,7 @@ from engine.limits import LAYERS
 FORMAT = 1
 NAME = r"[A-Za-z0-9_-]{1,100}"
 NAME_RULE = "letters, digits, `_` and `-`"
-SOURCES = ("Input", "Parameter", "Constant")  # they take no input, and no block may have their names
+INPUTLESS_TYPES = ("Input", "Parameter", "Constant")  # they take no input, and no block may have their names
 BLOCK_KEYS = ("args", "layers", "outputs")
 DOCUMENT_KEYS = ("format", *BLOCK_KEYS, "blocks")
 
@@ -55,7 +55,7 @@ LAYER_KEYS: dict[str, tuple[Callable[[Any], object], str]] = {
 
 @dataclass(eq=False)
 class Entry:
-    """One layer, as it is written."""
+    """An entry is one layer, as it is written."""
 
     name: str
     pointer: str  # to it, in the document
@@ -74,7 +74,7 @@ class Entry:
 
 @dataclass(eq=False)
 class Definition:
-    """The whole model, or a block. Its problems name layers by their own names."""
+    """A definition is the whole model, or a block. Its problems name layers by their own names."""
 
     pointer: str
     entries: dict[str, Entry] = field(default_factory=dict)
@@ -117,7 +117,7 @@ def read_document(source: Any) -> Document:
         model.complain(None, "malformed", "`blocks` must be an object that gives each block by name.")
         return document
     for name, block in blocks.items():
-        if not re.fullmatch(NAME, name) or name in SOURCES:
+        if not re.fullmatch(NAME, name) or name in INPUTLESS_TYPES:
             message = (
                 f"A block cannot be named {show_value(name)}. Use {NAME_RULE}, "
                 "and not `Input` or `Parameter`."
@@ -193,13 +193,13 @@ def _read_entry(definition: Definition, source: Any, number: int, previous: Entr
         setattr(entry, key, given.get(key, getattr(entry, key)))
     if "inputs" in given:
         entry.inputs = [as_link(text) for text in given["inputs"]]
-    elif previous is not None and entry.type not in SOURCES:
+    elif previous is not None and entry.type not in INPUTLESS_TYPES:
         entry.inputs = [Link(previous.name)]
     return entry
 
 
 def _checked_keys(definition: Definition, entry: Entry, source: dict[str, Any]) -> dict[str, Any]:
-    """Those that are known and well formed. A null is as good as left out."""
+    """Returns an entry's keys that are known and well formed. A null is as good as left out."""
     _refuse_unknown_keys(definition, entry, f"`{entry.name}`", source, LAYER_KEYS)
     if source.get("type") is None and not entry.broken:
         definition.complain(entry, "missing_key", f"`{entry.name}` needs a `type`, such as `Linear`.")

@@ -1,7 +1,7 @@
-"""Layers that are made and traced once, and then stand for all that have the same settings and inputs.
+"""Makes and traces a layer once, for all that have the same settings and inputs.
 
-A network repeats itself, and an editor asks about nearly the same document at every keystroke. A specimen is
-shared between documents and threads, so nothing may change it.
+A network repeats itself, and an editor asks about nearly the same document at every keystroke. A cached
+layer is shared between documents and threads, so nothing may change it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,17 +18,17 @@ from engine.layers.layer import as_outputs
 from engine.layers.network import for_every_row
 from engine.layers.standard import StandardLayer
 
-MAX_KEPT = 4096
+CACHE_SIZE = 4096
 
 
-class Design(NamedTuple):
-    """A type of layer and its checked settings."""
+class LayerConfig(NamedTuple):
+    """Holds a type of layer and its checked settings."""
 
     kind: type[StandardLayer]
     settings: tuple[tuple[str, Any], ...]
 
     @classmethod
-    def of(cls, kind: type[StandardLayer], config: Mapping[str, Any]) -> "Design":
+    def of(cls, kind: type[StandardLayer], config: Mapping[str, Any]) -> "LayerConfig":
         settings = (
             (key, tuple(value) if isinstance(value, list) else value) for key, value in config.items()
         )
@@ -38,14 +38,14 @@ class Design(NamedTuple):
         return self.kind(**dict(self.settings))
 
 
-class Outline(NamedTuple):
-    """All that a layer can know of a tensor while it is traced."""
+class TensorSignature(NamedTuple):
+    """Holds all that a layer can know of a tensor while it is traced."""
 
     spec: Spec
     mask: Spec | None
 
     @classmethod
-    def of(cls, tensor: Tensor) -> "Outline":
+    def of(cls, tensor: Tensor) -> "TensorSignature":
         return cls(tensor.spec, None if tensor.mask is None else tensor.mask.spec)
 
     def tensor(self) -> Tensor:
@@ -56,7 +56,7 @@ class Outline(NamedTuple):
 
 class Traced(NamedTuple):
     layer: StandardLayer
-    outputs: Sequence[Outline | int]  # a number where the layer hands that input on as it is
+    outputs: Sequence[TensorSignature | int]  # a number where the layer hands that input on as it is
     mask_sources: Sequence[int | None]  # for each output, the input whose mask it has
     cost: Cost
     states: Mapping[str, Variable]
@@ -69,9 +69,9 @@ class Traced(NamedTuple):
         return results
 
 
-def trace_layer(layer: StandardLayer, outlines: Sequence[Outline]) -> Traced:
+def trace_layer(layer: StandardLayer, signatures: Sequence[TensorSignature]) -> Traced:
     with Graph().as_default() as graph:
-        inputs = [_placeholder(outline) for outline in outlines]
+        inputs = [_placeholder(signature) for signature in signatures]
         known = len(graph.nodes)
         outputs = as_outputs(layer(*inputs))
         outputs = outputs if inputs else for_every_row(outputs, BATCH)
@@ -79,25 +79,25 @@ def trace_layer(layer: StandardLayer, outlines: Sequence[Outline]) -> Traced:
     masks = {tensor.mask: number for tensor, number in numbers.items() if tensor.mask is not None}
     return Traced(
         layer,
-        [numbers.get(tensor, Outline.of(tensor)) for tensor in outputs],
+        [numbers.get(tensor, TensorSignature.of(tensor)) for tensor in outputs],
         [None if tensor.mask is None else masks.get(tensor.mask) for tensor in outputs],
         cost_of([*graph.nodes.values()][known:], outputs),
         layer.states_by_path(),
     )
 
 
-@lru_cache(MAX_KEPT)
-def specimen(design: Design) -> StandardLayer:
-    """As it is before it meets an input."""
-    return design.make()
+@lru_cache(CACHE_SIZE)
+def cached_layer(layer_config: LayerConfig) -> StandardLayer:
+    """Returns a shared layer with these settings, as it is before it meets an input."""
+    return layer_config.make()
 
 
-@lru_cache(MAX_KEPT)
-def traced_specimen(design: Design, outlines: tuple[Outline, ...]) -> Traced:
-    return trace_layer(design.make(), outlines)
+@lru_cache(CACHE_SIZE)
+def cached_trace(layer_config: LayerConfig, signatures: tuple[TensorSignature, ...]) -> Traced:
+    return trace_layer(layer_config.make(), signatures)
 
 
-def _placeholder(outline: Outline) -> Tensor:
-    tensor = ops.placeholder(*outline.spec)
-    tensor.mask = None if outline.mask is None else ops.placeholder(*outline.mask)
+def _placeholder(signature: TensorSignature) -> Tensor:
+    tensor = ops.placeholder(*signature.spec)
+    tensor.mask = None if signature.mask is None else ops.placeholder(*signature.mask)
     return tensor

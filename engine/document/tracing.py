@@ -11,7 +11,7 @@ from engine.document.assembly import Body, Part
 from engine.document.binding import Binding
 from engine.document.costs import Cost, bytes_per_sample
 from engine.document.report import Problem, Site
-from engine.document.trace_cache import Outline, trace_layer, traced_specimen
+from engine.document.trace_cache import TensorSignature, cached_trace, trace_layer
 from engine.errors import ConfigError, DTypeError, ShapeError, show_shape
 from engine.kernels.dtypes import Shape, as_dtype
 from engine.layers.input import Input
@@ -42,7 +42,7 @@ class Tracer:
         self._most_values = TENSOR.most
 
     def trace(self, body: Body, given: Sequence[Tensor] | None = None, path: str | None = None) -> Outputs:
-        """`given` feeds a block's ports. The whole model has none, and makes its own."""
+        """Traces a body. `given` feeds a block's ports; the whole model has none, and makes its own."""
         fed = dict(zip(body.ports, given, strict=True)) if given is not None else {}
         for entry in body.order:
             part = body.parts[entry.name]
@@ -56,7 +56,7 @@ class Tracer:
         return results
 
     def _takes(self, part: Part, count: int) -> bool:
-        """Whether a layer takes so many inputs, which is known even while it waits for them."""
+        """Returns whether a layer takes so many inputs, which is known even while it waits for them."""
         first = part.copies[0] if part.copies else part
         if isinstance(first.layer, StandardLayer):
             least, most = first.layer.min_inputs, first.layer.max_inputs
@@ -148,8 +148,12 @@ class Tracer:
         is_entrance = isinstance(part.layer, Input) and port is None
         if isinstance(part.layer, Input):
             inputs = [self._enter(part.path, part.layer, port)]
-        outlines = tuple(map(Outline.of, inputs))
-        traced = traced_specimen(part.design, outlines) if part.design else trace_layer(part.layer, outlines)
+        signatures = tuple(map(TensorSignature.of, inputs))
+        traced = (
+            cached_trace(part.layer_config, signatures)
+            if part.layer_config
+            else trace_layer(part.layer, signatures)
+        )
         part.layer, outputs = traced.layer, traced.results(inputs)
         shapes = [t.shape[1:] for t in outputs] + [state.shape for state in traced.states.values()]
         _check_sizes(shapes, self._most_values)
@@ -170,7 +174,7 @@ class Tracer:
         return Tensor(Spec((BATCH, *shape), as_dtype(layer.dtype))) if port is None else port
 
     def _stand_in(self, name: str) -> Shape:
-        """The arg `image_shape` lets the Input `image` be drawn before there is data, yet adapt to any."""
+        """Returns an Input's shape before there is data: the arg `image_shape` gives that of `image`."""
         try:
             shape = Input(self.args.get(f"{name}_shape")).shape
         except ConfigError as error:

@@ -3,7 +3,7 @@
 import graphlib
 
 from engine.document.report import Problem, Site
-from engine.document.syntax import SOURCES, Definition, Entry
+from engine.document.syntax import INPUTLESS_TYPES, Definition, Entry
 from engine.errors import nearest, suggest
 from engine.ordering import stable_order
 
@@ -11,7 +11,7 @@ MAX_FAULTS = 100  # each one costs a search through all the layers
 
 
 def running_order(definition: Definition) -> list[Entry]:
-    """The written order, as far as the links allow. Layers with a faulty link are marked broken."""
+    """Returns the written order, as far as the links allow. Layers with a faulty link are marked broken."""
     entries = definition.entries
     links = [*definition.outputs, *(link for entry in entries.values() for link in entry.inputs)]
     if sum(link.layer not in entries for link in links) > MAX_FAULTS:
@@ -61,7 +61,7 @@ def _give_up(definition: Definition, faults: str) -> list[Entry]:
 
 
 def layers_before(definition: Definition, *names: str) -> set[str]:
-    """Those that have a path to these, and these too. A faulty link counts as what it most likely means."""
+    """Returns these layers and all with a path to them. A faulty link counts as what it most likely means."""
     found, pending = set(), list(names)
     while pending:
         name = pending.pop()
@@ -74,13 +74,13 @@ def layers_before(definition: Definition, *names: str) -> set[str]:
             is_cut_off = not entry.inputs or any(
                 link.layer not in definition.entries for link in entry.inputs
             )
-            if is_cut_off and entry.previous and entry.type not in SOURCES:
+            if is_cut_off and entry.previous and entry.type not in INPUTLESS_TYPES:
                 pending.append(entry.previous)
     return found
 
 
 def _warn_of_unused(definition: Definition) -> None:
-    """Only at the end of each dead branch: the layers before it merely follow."""
+    """Warns of the last layer of each dead branch, since the layers before it merely follow."""
     if not definition.outputs or any(link.layer not in definition.entries for link in definition.outputs):
         return
     used = layers_before(definition, *(link.layer for link in definition.outputs))
@@ -90,14 +90,14 @@ def _warn_of_unused(definition: Definition) -> None:
             name not in used
             and name not in read
             and not entry.broken
-            and (entry.inputs or entry.type in SOURCES)
+            and (entry.inputs or entry.type in INPUTLESS_TYPES)
         ):
             message = f"`{name}` reaches no output, so it has no effect. Connect it, or remove it."
             definition.problems.append(Problem(name, "unused_layer", message, Site(entry.pointer), "warning"))
 
 
 def dead_branch(entry: Entry) -> list[Entry]:
-    """A layer that reaches no output, and all that feed nothing but it, in their written order."""
+    """Returns a layer that reaches no output, and all that feed nothing but it, in their written order."""
     definition = entry.home
     read = {link.layer for other in definition.entries.values() for link in other.inputs}
     ends = {link.layer for link in definition.outputs} | (definition.entries.keys() - read - {entry.name})

@@ -1,4 +1,4 @@
-"""Files of named tensors: safetensors and npz. Nothing here ever unpickles."""
+"""Reads and writes files of named tensors: safetensors and npz. Nothing here ever unpickles."""
 
 from engine.formats.npz import NpzFile, write_npy, write_npz
 from engine.formats.safetensors import SafetensorsFile, write_safetensors

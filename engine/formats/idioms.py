@@ -15,8 +15,8 @@ from engine.core.variable import Variable
 from engine.kernels.dtypes import Array
 from engine.ops.activation import Erf
 from engine.ops.attention import Attended
-from engine.ops.contract import Contract
 from engine.ops.convolution import Convolution, TransposedConvolution
+from engine.ops.einsum import Contract
 from engine.ops.fused_attention import FusedAttention
 from engine.ops.indexing import Gather
 from engine.ops.normalization import BatchMoments, Softmax
@@ -28,7 +28,7 @@ from engine.ops.slicing import Split
 
 @dataclass(frozen=True, eq=False)
 class Instruction:
-    """An op or an idiom, with only the inputs and outputs that an export needs."""
+    """An instruction is an op or an idiom, with only the inputs and outputs that an export needs."""
 
     op: Any
     inputs: Sequence[Tensor]

@@ -20,7 +20,7 @@ class Wiring:
     """Holds the inside of the model or of a block."""
 
     uses: dict[str, "LayerUse"]
-    """They are keyed by name, in an order in which they can run."""
+    """The uses are keyed by name, in an order in which they can run."""
     ports: list[str]
     outputs: Sequence[Link]
 

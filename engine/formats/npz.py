@@ -1,4 +1,4 @@
-"""NumPy's npy and npz formats."""
+"""Reads and writes NumPy's npy and npz formats."""
 
 import io
 import math
@@ -18,7 +18,15 @@ from engine.errors import EngineError
 from engine.formats.tensors import VALUES_PER_RUN, StreamedTensor, runs_of
 
 # What zipfile and NumPy raise on a broken archive; RuntimeError is an encrypted one.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, OSError, RuntimeError, ValueError)
+_ARCHIVE_ERRORS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    tokenize.TokenError,
+    EOFError,
+    OSError,
+    RuntimeError,
+    ValueError,
+)
 
 
 class NpzFile:
@@ -52,7 +60,7 @@ class NpzFile:
                 yield archive
         except EngineError:
             raise
-        except _DAMAGE as error:
+        except _ARCHIVE_ERRORS as error:
             raise EngineError(f"This npz file is damaged or cut short ({error}).") from error
 
 
@@ -80,7 +88,7 @@ def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
 
 
 def write_npy(tensor: StreamedTensor) -> Iterator[bytes]:
-    """One tensor as an npy file, piece by piece."""
+    """Yields one tensor as an npy file, in chunks."""
     header = io.BytesIO()
     layout = {"descr": np.dtype(tensor.dtype).str, "fortran_order": False, "shape": tensor.shape}
     npy.write_array_header_1_0(header, layout)
@@ -89,32 +97,32 @@ def write_npy(tensor: StreamedTensor) -> Iterator[bytes]:
 
 
 def write_npz(tensors: Iterable[StreamedTensor]) -> Iterator[bytes]:
-    """An npz file, piece by piece."""
+    """Yields an npz file, in chunks."""
     return write_zip((f"{tensor.name}.npy", write_npy(tensor)) for tensor in tensors)
 
 
 def write_zip(members: Iterable[tuple[str, Iterable[bytes]]]) -> Iterator[bytes]:
-    """From the name and the pieces of each member."""
-    outbox = _Outbox()
+    """Yields a zip file in chunks, from the name and the chunks of each member."""
+    outbox = _UnseekableBuffer()
     with zipfile.ZipFile(outbox, "w") as archive:
-        for name, pieces in members:
+        for name, chunks in members:
             with archive.open(name, "w", force_zip64=True) as member:
-                for piece in pieces:
-                    member.write(piece)
+                for chunk in chunks:
+                    member.write(chunk)
                     yield outbox.take()
     yield outbox.take()
 
 
-class _Outbox(io.RawIOBase):
-    """A file that cannot seek, so that zipfile writes each byte once and in order."""
+class _UnseekableBuffer(io.RawIOBase):
+    """Acts as a file that cannot seek, so that zipfile writes each byte once and in order."""
 
     def __init__(self) -> None:
-        self._pieces: list[bytes] = []
+        self._chunks: list[bytes] = []
 
     def write(self, data: Any, /) -> int:
-        self._pieces.append(bytes(data))
+        self._chunks.append(bytes(data))
         return len(data)
 
     def take(self) -> bytes:
-        pieces, self._pieces = self._pieces, []
-        return b"".join(pieces)
+        chunks, self._chunks = self._chunks, []
+        return b"".join(chunks)

@@ -21,7 +21,7 @@ _PROBE_ROWS = 7  # A second trace with so many rows shows which numbers were com
 
 
 class Unexportable(EngineError):
-    """Its message continues a sentence that starts with the layer's name."""
+    """A layer cannot be exported. The message continues a sentence that starts with the layer's name."""
 
 
 @contextmanager
@@ -52,7 +52,7 @@ class OpTrace(NamedTuple):
 
 
 def masks_of(tensors: Sequence[Tensor]) -> list[Tensor]:
-    """Returns their masks in order, each once."""
+    """Returns the tensors' masks in order, each once."""
     return [*dict.fromkeys(x.mask for x in tensors if x.mask is not None)]
 
 
@@ -115,7 +115,7 @@ def trace_ops(layer: Layer, inputs: Sequence[Tensor], training: bool = False) ->
 def instructions_for(
     outputs: Sequence[Tensor], inputs: Collection[Tensor], calls: Mapping[Node, Instruction] | None = None
 ) -> list[Instruction]:
-    """Returns, in the order in which they take effect, those that lead from the inputs to the outputs."""
+    """Returns the instructions that lead from the inputs to the outputs, in the order of their effects."""
     calls = calls or {}
 
     def walk(roots: Sequence[Tensor], sources: Callable[[Node], Sequence[Tensor]]) -> set[Tensor]:

@@ -1,4 +1,4 @@
-"""The safetensors format."""
+"""Reads and writes the safetensors format."""
 
 import json
 import math
@@ -50,7 +50,10 @@ class SafetensorsFile:
             yield self._values(name, first, min(VALUES_PER_RUN, count - first))
 
     def _values(self, name: str, first: int, count: int) -> NDArray[Any]:
-        """Opening checked the offsets. The library would map the file, which counts as memory."""
+        """Reads values at offsets that opening checked.
+
+        The library would map the file, which counts as memory.
+        """
         if (code := self._codes[name]) not in _STORED_AS:
             raise EngineError(f"`{name}` is stored as {code}, which cannot be read. Save it as float32.")
         dtype = np.dtype(_STORED_AS[code])
@@ -67,7 +70,7 @@ class SafetensorsFile:
 
 
 def write_safetensors(tensors: Iterable[StreamedTensor], metadata: Mapping[str, str]) -> Iterator[bytes]:
-    """The file's bytes, piece by piece. The library's own writer needs every tensor in memory at once."""
+    """Yields the file's bytes in chunks. The library's own writer needs every tensor in memory at once."""
     # Widest types first, after a padded header, keeps every tensor aligned for readers that map the file.
     ordered = sorted(tensors, key=lambda tensor: -np.dtype(tensor.dtype).itemsize)
     entries: dict[str, Any] = {"__metadata__": dict(metadata)}

@@ -1,4 +1,4 @@
-"""What every tensor format reads into and writes from."""
+"""Defines what every tensor format reads into and writes from."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -12,7 +12,7 @@ VALUES_PER_RUN = 1 << 18
 
 
 class TensorFile(Protocol):
-    """A file whose names and shapes are known, and whose tensors are read one at a time."""
+    """A tensor file knows its names and shapes, and reads its tensors one at a time."""
 
     shapes: dict[str, tuple[int, ...]]
     metadata: dict[str, str]
@@ -20,12 +20,12 @@ class TensorFile(Protocol):
     def read(self, name: str) -> NDArray[Any]: ...
 
     def runs(self, name: str) -> Iterator[NDArray[Any]]:
-        """The values in row-major order, a flat run at a time, so the tensor need not fit in memory."""
+        """Yields the values in row-major order, a flat run at a time, so they need not fit in memory."""
 
 
 @dataclass(frozen=True)
 class StreamedTensor:
-    """A tensor whose little-endian, row-major bytes arrive in chunks, so it need not fit in memory."""
+    """Holds a tensor whose little-endian, row-major bytes arrive in chunks, so it need not fit in memory."""
 
     name: str
     shape: tuple[int, ...]
@@ -38,7 +38,7 @@ class StreamedTensor:
 
     @property
     def size(self) -> int:
-        """The number of bytes."""
+        """Returns the number of bytes."""
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
 

@@ -1,4 +1,4 @@
-"""Telling a file of weights by its content, whatever its name."""
+"""Recognises a file of weights by its content, whatever its name."""
 
 import re
 from pathlib import Path
@@ -18,7 +18,7 @@ safetensors.torch.save_file(torch.load("model.pt", weights_only=True), "model.sa
 
 
 def open_weights(path: Path) -> TensorFile:
-    """Open a safetensors or npz file."""
+    """Opens a safetensors or npz file."""
     with path.open("rb") as file:
         start = file.read(512)
     # Safetensors goes first: the header length that it starts with can look like a pickle's first bytes.
@@ -33,7 +33,7 @@ def open_weights(path: Path) -> TensorFile:
 
 
 def is_onnx(path: Path) -> bool:
-    """ONNX has no signature, but every writer starts with the tag of `ir_version`."""
+    """Returns whether a file is ONNX, which has no signature but starts with the tag of `ir_version`."""
     with path.open("rb") as file:
         start = file.read(9)
     return start.startswith(b"\x08") and not _is_safetensors(start)

@@ -1,1 +1,1 @@
-"""What a backend runs: scalar expressions over strided views of buffers."""
+"""Defines what a backend runs: scalar expressions over strided views of buffers."""

@@ -1,4 +1,4 @@
-"""Buffers, and the strided views through which kernels reach them."""
+"""Defines buffers, and the strided views through which kernels reach them."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ CACHE_LINE = 16  # elements
 
 @dataclass(eq=False)
 class Buffer:
-    """Its shape is always PyTorch's; `order` lists its axes as memory has them, outermost first."""
+    """A buffer always has PyTorch's shape. `order` lists its axes as memory has them, outermost first."""
 
     shape: Shape
     dtype: DType
@@ -51,13 +51,13 @@ def channels_last(rank: int) -> Order:
 
 
 def outputs_last(rank: int) -> Order:
-    """The layout of a weight of shape (out, in, *kernel) that the forward pass reads in whole vectors."""
+    """Returns the layout in which the forward pass reads a weight of (out, in, *kernel) in whole vectors."""
     return (*range(2, rank), 1, 0)
 
 
 @dataclass(frozen=True)
 class View:
-    """One element of a buffer for each value of the loops.
+    """A view picks one element of a buffer for each value of the loops.
 
     There is an index for each axis or, once layouts are final, a single one that is the address itself.
     """
@@ -83,12 +83,12 @@ class View:
 
     @property
     def innermost(self) -> Loop | None:
-        """The loop that takes the smallest steps through memory."""
+        """Returns the loop that takes the smallest steps through memory."""
         return min(self.address.loops, key=lambda loop: abs(self.address.step(loop)), default=None)
 
     @cached_property
     def is_whole(self) -> bool:
-        """Whether each axis has a loop of its own, so that the view visits every element once."""
+        """Returns whether each axis has a loop of its own, so that the view visits every element once."""
         if self.lookup_axis is not None or len(self.loops) != sum(size > 1 for size in self.buffer.shape):
             return False
         return all(
@@ -98,7 +98,7 @@ class View:
         )
 
     def onto(self, other: View) -> dict[Loop, Index]:
-        """The substitution that turns this whole view into another view of its buffer."""
+        """Returns the substitution that turns this whole view into another view of its buffer."""
         return {own.loops[0]: index for own, index in zip(self.index, other.index, strict=True) if own.loops}
 
     def substitute(self, mapping: Mapping[Loop, Index]) -> View:
@@ -106,6 +106,6 @@ class View:
 
 
 def scratch_view(loops: Sequence[Loop], dtype: DType, name: str) -> View:
-    """All of a new buffer that has an axis for each loop, in their order."""
+    """Returns a view of all of a new buffer that has an axis for each loop, in their order."""
     buffer = Buffer(tuple(loop.size for loop in loops), dtype, row_major(len(loops)), name)
     return View(buffer, tuple(loop.index for loop in loops))

@@ -1,4 +1,4 @@
-"""The element types that every backend supports."""
+"""Defines the element types that every backend supports."""
 
 from typing import Any, Literal
 
@@ -27,18 +27,18 @@ def as_dtype(dtype: npt.DTypeLike) -> DType:
 
 
 def narrowed(values: Array) -> Array:
-    """To the nearest bfloat16, and of two the even one."""
+    """Rounds values to the nearest bfloat16, and of two to the even one."""
     bits = values.view(np.uint32)
     return np.where(np.isnan(values), 0x7FC0, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(BFLOAT16)
 
 
 def as_tf32(values: Array) -> Array:
-    """With the ten bits of fraction that tensor cores keep."""
+    """Rounds values to the ten bits of fraction that tensor cores keep."""
     return np.asarray((values.view(np.uint32) + 0x1000) & 0xFFFFE000).view(FLOAT32)
 
 
 def widened(values: Array) -> Array:
-    """Leaves all but bfloat16 alone."""
+    """Returns bfloat16 values as float32, and any others as they are."""
     return np.asarray(values.astype(np.uint32) << 16).view(FLOAT32) if values.dtype == BFLOAT16 else values
 
 

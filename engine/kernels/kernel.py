@@ -1,4 +1,4 @@
-"""A kernel: values stored through views, once for each value of its loops."""
+"""Defines a kernel, which stores values through views once for each value of its loops."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Store:
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """Its iterations are independent, and each does all its loads before any of its stores.
+    """A kernel's iterations are independent, and each does all its loads before any of its stores.
 
     The first store has all the loops. On a GPU, another may have only the `rows`.
     """
@@ -42,7 +42,7 @@ class Kernel:
 
     @property
     def scatters(self) -> bool:
-        """It then has one store, which adds to what an earlier kernel wrote."""
+        """Returns whether the kernel's one store adds to what an earlier kernel wrote."""
         return self.stores[0].value.op == "scatter"
 
     @property
@@ -56,12 +56,12 @@ class Kernel:
 
     @cached_property
     def rows(self) -> tuple[Loop, ...]:
-        """The loops that its reductions vary with."""
+        """Returns the loops that the kernel's reductions vary with."""
         return tuple(loop for loop in self.loops if any(loop in node.loops for node in self.reductions))
 
     @cached_property
     def columns(self) -> tuple[Loop, ...]:
-        """The other loops, along which a row's reductions are reused. A softmax also reduces over them."""
+        """Returns the loops along which a row's reductions are reused. A softmax also reduces over them."""
         return tuple(loop for loop in self.loops if loop not in self.rows)
 
     @property
@@ -70,7 +70,7 @@ class Kernel:
 
     @property
     def is_across_rows(self) -> bool:
-        """Whether neighbours in its largest view belong to different rows, as with channels-last."""
+        """Returns whether neighbours in the largest view belong to different rows, as with channels-last."""
         return max(self.views, key=lambda view: trip_count(view.loops)).innermost in self.rows
 
     @property
@@ -87,7 +87,7 @@ class Kernel:
 
     @cached_property
     def reductions(self) -> list[Expr]:
-        """Inner ones first. An inner one never varies with the loops of the one around it."""
+        """Returns the reductions, inner ones first. An inner one never varies with an outer one's loops."""
         return [node for node in self.nodes if node.op in REDUCTIONS]
 
     @cached_property
@@ -96,7 +96,7 @@ class Kernel:
 
     @cached_property
     def passes(self) -> list[list[Expr]]:
-        """Its reductions in order, grouped where one run of their loops serves several."""
+        """Returns the reductions in order, grouped where one run of their loops serves several."""
         depth: dict[Expr, int] = {}
         for node in self.nodes:
             depth[node] = max((depth[arg] for arg in node.args), default=0) + (node.op in REDUCTIONS)
@@ -115,7 +115,7 @@ class Kernel:
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
-        """In the order of the compiled function's arguments."""
+        """Returns the kernel's buffers, in the order of the compiled function's arguments."""
         return tuple(dict.fromkeys(self.writes + self.reads))
 
     @property
@@ -124,16 +124,16 @@ class Kernel:
 
     @property
     def copied(self) -> View | None:
-        """The view that it reads, if copying that is all it does."""
+        """Returns the view that the kernel reads, if copying that is all it does."""
         return self.loads[0].view if len(self.stores) == len(self.nodes) == len(self.loads) == 1 else None
 
     @property
     def work(self) -> int:
-        """How often its innermost statement runs."""
+        """Returns how often the kernel's innermost statement runs."""
         return trip_count(self.loops) * max((trip_count(node.detail) for node in self.reductions), default=1)
 
     def outermost_first(self, loops: Iterable[Loop]) -> list[Loop]:
-        """By the size of their steps through memory. Stores count most, then the largest loads."""
+        """Sorts loops by the size of their steps in memory. Stores count most, then the largest loads."""
         views = self.views[: len(self.stores)] + sorted(
             self.views[len(self.stores) :], key=lambda v: -trip_count(v.loops)
         )
@@ -151,7 +151,7 @@ class Kernel:
     def substitute(
         self, mapping: Mapping[Loop, Index], change: Callable[[View], View] | None = None
     ) -> Kernel:
-        """`change`, if given, takes the place of the mapping for views."""
+        """Returns the kernel with its loops replaced. For views, any `change` takes the mapping's place."""
         change = change or (lambda view: view.substitute(mapping))
         return self._rebuilt(change, expr.substitute(self.values, mapping, change))
 
@@ -160,7 +160,7 @@ class Kernel:
 
     @property
     def signature(self) -> Hashable:
-        """Equal for kernels that differ only in which buffers and loops they have."""
+        """Returns a key that is equal for kernels that differ only in which buffers and loops they have."""
         numbers: dict[object, int] = {each: n for n, each in enumerate((*self.nodes, *self.buffers))}
 
         def plain(detail: object) -> Hashable:

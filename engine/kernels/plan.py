@@ -1,4 +1,4 @@
-"""What the planner hands to a backend, and what a backend asks of the planner."""
+"""Defines what the planner hands to a backend, and what a backend asks of the planner."""
 
 import itertools
 from collections.abc import Iterator
@@ -13,30 +13,30 @@ ALIGNMENT = 256  # bytes; the most that vector units and GPU libraries ask for
 
 @dataclass(frozen=True)
 class Libraries:
-    """Which contractions go to a GPU's libraries. Kernels are named by their labels."""
+    """Says which contractions go to a GPU's libraries. Kernels are named by their labels."""
 
     precision: Precision = "fp32"
-    least_work: int = 2**21  # multiply-adds; a smaller one is over before a library's call has begun
+    min_work: int = 2**21  # multiply-adds; a smaller one is over before a library's call has begun
     # In the one way that repeats exactly, fused attention's gradient takes two bytes of workspace a score.
     max_fused_scores: int = 2**26
     declined: frozenset[str] = frozenset()
     without_epilogue: frozenset[str] = frozenset()
 
     def takes(self, label: str, work: int) -> bool:
-        return work >= self.least_work and label not in self.declined
+        return work >= self.min_work and label not in self.declined
 
 
 @dataclass(frozen=True)
 class Target:
-    """Nothing here depends on a thread count, so neither does the order in which sums are taken."""
+    """Describes a backend to the planner. It has no thread count, so the order of sums depends on none."""
 
     # Copy a contraction's operand when that makes it contiguous along the output's innermost axis.
     packs_operands: bool = False
     # Convolve by Winograd's method where that saves enough.
     cuts_products: bool = False
-    # A long reduction is cut into pieces that each read about this many elements...
-    piece_elements: int | None = None
-    # ...or into enough pieces to give this many independent sums.
+    # A long reduction is cut into segments that each read about this many elements...
+    cache_elements: int | None = None
+    # ...or into enough segments to give this many independent sums.
     parallel_sums: int | None = None
     # Each launch costs time, so kernels share them; and thousands of threads run at once, with no atomics.
     is_gpu: bool = False
@@ -66,7 +66,7 @@ class Plan:
     scratch_bytes: int = 0
 
     def sequence(self) -> Iterator[tuple[int, int]]:
-        """Each run of a kernel in order: the kernel's number, and the time within its loop."""
+        """Yields each run of a kernel in order: the kernel's number, and the time within its loop."""
         for time, group in itertools.groupby(
             range(len(self.kernels)), lambda number: self.kernels[number].time
         ):

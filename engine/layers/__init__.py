@@ -1,4 +1,4 @@
-"""The catalogue. Settings, defaults and parameter names are `torch.nn`'s, less the input sizes."""
+"""Offers the catalogue. Settings, defaults and parameter names are `torch.nn`'s, less the input sizes."""
 
 # ruff: noqa: F401, F403 (Importing a family registers its layers, so each is named only where it is declared.)
 from typing import TYPE_CHECKING

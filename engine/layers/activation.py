@@ -1,4 +1,4 @@
-"""Activation layers."""
+"""Defines the activation layers."""
 
 import math
 from dataclasses import dataclass
@@ -22,14 +22,14 @@ class Activation(PerPosition):
 
 
 class ReLU(Activation, family="Activation"):
-    """Turns negative values into zero. The usual activation."""
+    """Turns negative values into zero. It is the usual activation."""
 
     def forward(self, x: Tensor) -> Tensor:
         return ops.relu(x)
 
 
 class ReLU6(Activation, family="Activation"):
-    """A ReLU that stops rising at 6."""
+    """Works as a ReLU, but stops rising at 6."""
 
     def forward(self, x: Tensor) -> Tensor:
         return clip(x, 0, 6)
@@ -37,7 +37,7 @@ class ReLU6(Activation, family="Activation"):
 
 @dataclass(eq=False)
 class LeakyReLU(Activation, family="Activation"):
-    """A ReLU that lets a little of each negative value through."""
+    """Works as a ReLU, but lets a little of each negative value through."""
 
     negative_slope: Annotated[float, About("What negative values are multiplied by.")] = 0.01
 
@@ -49,7 +49,7 @@ class LeakyReLU(Activation, family="Activation"):
 
 @dataclass(eq=False)
 class PReLU(Activation, family="Activation"):
-    """A LeakyReLU that learns its slope."""
+    """Works as a LeakyReLU, but learns its slope."""
 
     num_parameters: Annotated[int, About("1, or the number of channels for a slope each.", minimum=1)] = 1
     init: Annotated[float, About("The slope that it starts with.")] = 0.25
@@ -77,7 +77,7 @@ def elu(x: Tensor, alpha: float) -> Tensor:
 
 @dataclass(eq=False)
 class ELU(Activation, family="Activation"):
-    """Like a ReLU, but negative values ease toward -alpha."""
+    """Works as a ReLU, but eases negative values toward -alpha."""
 
     alpha: Annotated[float, About("How far below zero it reaches.")] = 1.0
 
@@ -86,7 +86,7 @@ class ELU(Activation, family="Activation"):
 
 
 class SELU(Activation, family="Activation"):
-    """An ELU that is scaled to keep the mean and spread of its input."""
+    """Scales an ELU so that it keeps the mean and spread of its input."""
 
     def forward(self, x: Tensor) -> Tensor:
         return elu(x, 1.6732632423543772) * 1.0507009873554805
@@ -94,7 +94,7 @@ class SELU(Activation, family="Activation"):
 
 @dataclass(eq=False)
 class CELU(Activation, family="Activation"):
-    """An ELU whose slope has no jump at zero, whatever its alpha."""
+    """Works as an ELU whose slope has no jump at zero, whatever its alpha."""
 
     alpha: Annotated[float, About("How far below zero it reaches.", above=0)] = 1.0
 
@@ -119,7 +119,7 @@ def gelu(x: Tensor) -> Tensor:
 
 @dataclass(eq=False)
 class GELU(Activation, family="Activation"):
-    """A smooth ReLU, usual in transformers: x times the normal distribution's share below x."""
+    """Multiplies x by the normal distribution's share below x. This smooth ReLU is usual in transformers."""
 
     approximate: Annotated[
         Literal["none", "tanh"], About("Use the tanh formula that some models were trained with.")
@@ -132,28 +132,28 @@ class GELU(Activation, family="Activation"):
 
 
 class SiLU(Activation, family="Activation"):
-    """A smooth ReLU, also called swish: x · sigmoid(x)."""
+    """Computes x · sigmoid(x), a smooth ReLU that is also called swish."""
 
     def forward(self, x: Tensor) -> Tensor:
         return x * ops.sigmoid(x)
 
 
 class Mish(Activation, family="Activation"):
-    """A smooth ReLU: x · tanh(softplus(x))."""
+    """Computes x · tanh(softplus(x)), a smooth ReLU."""
 
     def forward(self, x: Tensor) -> Tensor:
         return x * ops.tanh(ops.softplus(x))
 
 
 class Hardsigmoid(Activation, family="Activation"):
-    """A cheap sigmoid: a straight line from 0 at -3 to 1 at 3."""
+    """Approximates a sigmoid cheaply, by a straight line from 0 at -3 to 1 at 3."""
 
     def forward(self, x: Tensor) -> Tensor:
         return (clip(x, -3, 3) + 3) * (1 / 6)
 
 
 class Hardswish(Hardsigmoid, family="Activation"):
-    """A cheap SiLU: x · hardsigmoid(x)."""
+    """Computes x · hardsigmoid(x), a cheap SiLU."""
 
     def forward(self, x: Tensor) -> Tensor:
         return x * super().forward(x)
@@ -161,7 +161,7 @@ class Hardswish(Hardsigmoid, family="Activation"):
 
 @dataclass(eq=False)
 class Softplus(Activation, family="Activation"):
-    """A smooth ReLU that is always positive: log(1 + exp(beta · x)) / beta."""
+    """Computes log(1 + exp(beta · x)) / beta, a smooth ReLU that is always positive."""
 
     beta: Annotated[float, About("How sharp its bend is.", above=0)] = 1.0
     threshold: Annotated[float, About("Where beta · x passes this, it gives x itself.")] = 20.0
@@ -186,7 +186,7 @@ class Tanh(Activation, family="Activation"):
 
 
 class Softsign(Activation, family="Activation"):
-    """A Tanh that nears its bounds more slowly: x / (1 + |x|)."""
+    """Computes x / (1 + |x|), which nears its bounds more slowly than a Tanh."""
 
     def forward(self, x: Tensor) -> Tensor:
         return x / (ops.abs(x) + 1)
@@ -208,7 +208,7 @@ class Softmax(StandardLayer, family="Activation"):
 
 
 class LogSoftmax(Softmax, family="Activation"):
-    """The logarithm of a softmax, computed safely."""
+    """Takes the logarithm of a softmax, computed safely."""
 
     def forward(self, x: Tensor) -> Tensor:
         return ops.log_softmax(x, batch_axis(self.axis, x.shape[1:]))

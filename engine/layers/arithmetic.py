@@ -1,4 +1,4 @@
-"""Plain arithmetic on each value."""
+"""Defines the layers that do plain arithmetic on each value."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -30,7 +30,7 @@ class Exp(PerPosition, family="Arithmetic"):
 
 @dataclass(eq=False)
 class Log(PerPosition, family="Arithmetic"):
-    """The natural logarithm of each value."""
+    """Takes the natural logarithm of each value."""
 
     def forward(self, x: Tensor) -> Tensor:
         return ops.log(x)
@@ -38,7 +38,7 @@ class Log(PerPosition, family="Arithmetic"):
 
 @dataclass(eq=False)
 class Sqrt(PerPosition, family="Arithmetic"):
-    """The square root of each value."""
+    """Takes the square root of each value."""
 
     def forward(self, x: Tensor) -> Tensor:
         return ops.sqrt(x)
@@ -46,7 +46,7 @@ class Sqrt(PerPosition, family="Arithmetic"):
 
 @dataclass(eq=False)
 class Erf(PerPosition, family="Arithmetic"):
-    """The error function of each value, an S-curve from -1 to 1."""
+    """Takes the error function of each value, an S-curve from -1 to 1."""
 
     def forward(self, x: Tensor) -> Tensor:
         return ops.erf(x)
@@ -111,7 +111,7 @@ class Cast(PerPosition, family="Arithmetic"):
 
 @dataclass(eq=False)
 class Sin(PerPosition, family="Arithmetic"):
-    """The sine of each value, which is an angle in radians."""
+    """Takes the sine of each value, which is an angle in radians."""
 
     def forward(self, x: Tensor) -> Tensor:
         return apply(periodic.Sin(), x)
@@ -119,7 +119,7 @@ class Sin(PerPosition, family="Arithmetic"):
 
 @dataclass(eq=False)
 class Cos(PerPosition, family="Arithmetic"):
-    """The cosine of each value, which is an angle in radians."""
+    """Takes the cosine of each value, which is an angle in radians."""
 
     def forward(self, x: Tensor) -> Tensor:
         return apply(periodic.Cos(), x)
@@ -127,7 +127,7 @@ class Cos(PerPosition, family="Arithmetic"):
 
 @dataclass(eq=False)
 class Atan(PerPosition, family="Arithmetic"):
-    """The angle in radians whose tangent each value is."""
+    """Gives the angle in radians whose tangent each value is."""
 
     def forward(self, x: Tensor) -> Tensor:
         return apply(periodic.Atan(), x)
@@ -150,7 +150,7 @@ class Round(PerPosition, family="Arithmetic"):
 
 
 class Fmod(Combination, family="Arithmetic"):
-    """What is left of its first input after dividing by its second, with the sign of the first."""
+    """Gives what is left of its first input after dividing by its second, with the sign of the first."""
 
     max_inputs = 2
     input_names = ("first", "second")

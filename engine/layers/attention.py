@@ -1,4 +1,4 @@
-"""Attention layers."""
+"""Defines the attention layers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -72,7 +72,7 @@ class MultiheadAttention(StandardLayer, family="Sequence"):
             getattr(self, name).initialize((width, shape[1]), order=OUTPUTS_LAST)
 
     def _separate_weights(self, shapes: tuple[Shape, ...]) -> None:
-        """As in PyTorch, a key or a value of another width has a weight of its own."""
+        """Gives a key or a value of another width a weight of its own, as PyTorch does."""
         joint = self.own_states().get("in_proj_weight")
         if joint is None or joint.is_initialized or joint.name:
             raise ShapeError("a query, a key and a value of one width, for its `in_proj_weight`", shapes)
@@ -108,7 +108,7 @@ class MultiheadAttention(StandardLayer, family="Sequence"):
 
 @dataclass(eq=False)
 class TransformerEncoderLayer(PerPosition, family="Sequence"):
-    """One transformer block: self-attention, then a small network on each position, each with a shortcut."""
+    """Runs one transformer block: self-attention, then a small network on each position, with shortcuts."""
 
     nhead: Heads
     dim_feedforward: Annotated[int, About("The width of the small network.", minimum=1)] = 2048

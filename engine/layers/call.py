@@ -1,4 +1,4 @@
-"""What is known for the length of one call to an outermost layer."""
+"""Holds what is known for the length of one call to an outermost layer."""
 
 from __future__ import annotations
 

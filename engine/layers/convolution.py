@@ -1,4 +1,4 @@
-"""Convolution layers."""
+"""Defines the convolution layers."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -27,7 +27,7 @@ class Filters(Spatial):
     groups: int
 
     def channel_axes(self, in_channels: int) -> tuple[int, int]:
-        """The sizes of its weight's first two axes."""
+        """Returns the sizes of the weight's first two axes."""
         return self.out_channels, in_channels // self.groups
 
     def declare(self) -> None:
@@ -116,7 +116,7 @@ class ConvTranspose(Filters):
         super().declare()
 
     def forward(self, x: Tensor) -> Tensor:
-        """It is the gradient of the convolution that leads from its output's shape to its input's."""
+        """Computes the gradient of the convolution that leads from the output's shape to the input's."""
         plain = self.windows(x.shape[2:], self.kernel_size, self.stride, self.dilation, self.padding)
         windows = tuple(
             w._replace(after=w.after - extra)

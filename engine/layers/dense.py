@@ -1,4 +1,4 @@
-"""Fully connected layers."""
+"""Defines the fully connected layer."""
 
 from dataclasses import dataclass
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""Dropout layers."""
+"""Defines the dropout layers."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -13,7 +13,7 @@ from engine.ops.random import random_by_row
 
 
 def drop(x: Tensor, p: float, training: bool, choices: Shape | None = None, rows_axis: int = 0) -> Tensor:
-    """`choices` is the shape of the random draw, where that is broadcast."""
+    """Applies dropout in training. `choices` is the shape of the random draw, where that is broadcast."""
     if not training or p == 0:
         return x
     draws = random_by_row(choices or x.shape, axis=rows_axis)

@@ -1,4 +1,4 @@
-"""Layers that turn tokens and positions into vectors."""
+"""Defines the layers that turn tokens and positions into vectors."""
 
 import math
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The layers that take no input."""
+"""Defines the layers that take no input."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -13,7 +13,7 @@ from engine.layers.standard import StandardLayer
 
 @dataclass(eq=False)
 class Input(StandardLayer, family="Input"):
-    """Where your data enters the network."""
+    """Marks where your data enters the network."""
 
     shape: Annotated[
         tuple[int, ...] | None,
@@ -37,7 +37,7 @@ class Input(StandardLayer, family="Input"):
 
 @dataclass(eq=False)
 class Parameter(StandardLayer, family="Input"):
-    """A learnt tensor that is the same for every sample, such as a class token.
+    """Gives a learnt tensor that is the same for every sample, such as a class token.
 
     It is saved as `weight`, and starts normal with a deviation of 0.02.
     """
@@ -59,7 +59,7 @@ class Parameter(StandardLayer, family="Input"):
 
 @dataclass(eq=False)
 class Constant(StandardLayer, family="Input"):
-    """A tensor that is the same for every sample and is never trained, such as a mean to subtract.
+    """Gives a tensor that is the same for every sample and is never trained, such as a mean to subtract.
 
     It is saved as `value`, so a checkpoint may give it any values.
     """

@@ -1,4 +1,4 @@
-"""The owner of parameters, persistent state and other layers."""
+"""Defines the layer, which owns parameters, persistent state and other layers."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class _InitInScope(type):
 
 
 class Layer(metaclass=_InitInScope):
-    """Subclasses assign parameters and layers in `__init__` or `build`, and define `forward`."""
+    """A layer assigns its parameters and layers in `__init__` or `build`, and defines `forward`."""
 
     # `build(*sample_shapes)` runs before the first `forward(*tensors)`.
     build: Callable[..., None]
@@ -228,7 +228,7 @@ class Layer(metaclass=_InitInScope):
     # Setup and calls
 
     def setup(self, shapes: Shape | list[Shape], dtypes: Sequence[npt.DTypeLike] | None = None) -> Self:
-        """Takes one sample's shape, or a list of them. It traces `forward`; nothing runs or is allocated."""
+        """Sets the layer up for one sample's shape, or a list of them. Nothing runs or is allocated."""
         shapes = shapes if isinstance(shapes, list) else [shapes]
         with Graph().as_default():
             pairs = zip(shapes, dtypes or [self.input_dtype] * len(shapes), strict=True)
@@ -304,7 +304,7 @@ class Layer(metaclass=_InitInScope):
 
 
 class LayerList(Layer):
-    """What a list of layers becomes when it is assigned to a layer. Its members are numbered from 0."""
+    """A list of layers becomes this when it is assigned to a layer. Its members are numbered from 0."""
 
     _length = 0
 

@@ -1,4 +1,4 @@
-"""Layers that combine several inputs."""
+"""Defines the layers that combine several inputs."""
 
 import functools
 import operator
@@ -78,7 +78,7 @@ class Divide(Combination, family="Merge"):
 
 
 def _either(a: Tensor, b: Tensor, a_wins: Tensor, b_wins: Tensor) -> Tensor:
-    """A tie shares the gradient evenly, and a NaN passes."""
+    """Returns whichever value wins. A tie shares the gradient evenly, and a NaN passes."""
     return ops.where(a_wins, a, ops.where(b_wins, b, a * 0.5 + b * 0.5))
 
 
@@ -127,7 +127,7 @@ class Where(Combination, family="Merge"):
 
 @dataclass(eq=False)
 class MatMul(StandardLayer, family="Merge"):
-    """The matrix product of its two inputs' last two axes: (..., M, K) and (..., K, N) give (..., M, N)."""
+    """Multiplies its two inputs' last two axes as matrices: (..., M, K) and (..., K, N) give (..., M, N)."""
 
     min_inputs = 2
     max_inputs = 2

@@ -1,4 +1,4 @@
-"""Layers wired into a graph by name."""
+"""Wires layers into a graph by name."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -16,7 +16,7 @@ from engine.ops.indexing import Gather
 
 
 class Link(NamedTuple):
-    """One output of a layer."""
+    """A link names one output of a layer."""
 
     layer: str
     output: int = 0
@@ -26,7 +26,7 @@ class Link(NamedTuple):
 
 
 class Network(Layer):
-    """Its children are not attributes, so any name will do for one, `train` and `forward` too."""
+    """A network's children are not attributes, so any name will do for one, `train` and `forward` too."""
 
     wiring: dict[str, Sequence[Link]]
     outputs: tuple[Link, ...]
@@ -112,7 +112,7 @@ def for_every_row(tensors: Sequence[Tensor], rows: int) -> list[Tensor]:
 
 
 class Chain(LayerList):
-    """Copies of a layer, each fed with the outputs of the one before."""
+    """Runs copies of a layer, each fed with the outputs of the one before."""
 
     def forward(self, *inputs: Tensor) -> list[Tensor]:
         values = list(inputs)

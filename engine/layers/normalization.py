@@ -1,4 +1,4 @@
-"""Normalisation layers."""
+"""Defines the normalisation layers."""
 
 import math
 from dataclasses import dataclass
@@ -74,7 +74,7 @@ class Tracking(PerChannel, Spatial):
         self.build_channels(shape)
 
     def normalize(self, x: Tensor, axes: tuple[int, ...]) -> Tensor:
-        """With only one value to take statistics of, it uses the running ones and leaves them alone."""
+        """Normalises a batch. With only one value to go by, it uses the running statistics and keeps them."""
         count = math.prod(x.shape[axis] for axis in axes)
         updates: list[Tensor] = []
         if self.track_running_stats and (not self.training or count == 1):
@@ -94,7 +94,7 @@ class Tracking(PerChannel, Spatial):
             return self.scale_and_shift(y)
 
     def next_share(self) -> tuple[Tensor | float, list[Tensor]]:
-        """This batch's weight in the running statistics, and the assignments that it takes to know it."""
+        """Returns this batch's weight in the running statistics, and the assignments that it depends on."""
         batches = ops.assign(self.num_batches_tracked, self.num_batches_tracked + 1)
         return 1 / batches.astype(self.running_mean.dtype) if self.momentum is None else self.momentum, [
             batches
@@ -228,7 +228,7 @@ class LayerNorm(OverLastAxes, family="Normalization"):
 
 @dataclass(eq=False)
 class RMSNorm(OverLastAxes, family="Normalization"):
-    """Divides the features by their root mean square. A lighter LayerNorm."""
+    """Divides the features by their root mean square. It is a lighter LayerNorm."""
 
     normalized_shape: Trailing = None
     eps: Annotated[

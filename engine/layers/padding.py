@@ -1,4 +1,4 @@
-"""Borders that are not zeros."""
+"""Defines the layers that add borders other than zeros."""
 
 from dataclasses import dataclass
 from typing import Annotated

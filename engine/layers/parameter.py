@@ -1,4 +1,4 @@
-"""A trainable tensor that a layer owns."""
+"""Defines the parameter, a trainable tensor that a layer owns."""
 
 import math
 
@@ -10,7 +10,10 @@ from engine.kernels.dtypes import FLOAT32, Shape
 
 
 class Parameter(Variable):
-    """With no `value` it has no shape until `initialize` gives it one. A `name` replaces its path."""
+    """A parameter with no `value` has no shape until `initialize` gives it one.
+
+    A `name` replaces its path.
+    """
 
     def __init__(
         self,
@@ -29,5 +32,5 @@ class Parameter(Variable):
 
 
 def by_fan_in(weight_shape: Shape) -> uniform:
-    """PyTorch's default for dense and convolution weights and their biases."""
+    """Returns PyTorch's default initializer for dense and convolution weights and their biases."""
     return uniform(1 / math.sqrt(math.prod(weight_shape[1:])))

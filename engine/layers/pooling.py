@@ -1,4 +1,4 @@
-"""Pooling layers."""
+"""Defines the pooling layers."""
 
 import math
 from dataclasses import dataclass

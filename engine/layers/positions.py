@@ -1,4 +1,4 @@
-"""Layers that find positions along an axis, or take positions that another layer computed."""
+"""Defines the layers that find positions along an axis, or take positions that another layer computed."""
 
 import math
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ Axis = Annotated[int, About("The axis that the positions lie along.")]
 
 
 def _aligned(axis: int, *tensors: Tensor) -> list[Tensor]:
-    """Repeated to the same sizes on every other axis."""
+    """Returns the tensors, repeated to the same sizes on every other axis."""
     if len({x.ndim for x in tensors}) > 1:
         raise ShapeError("inputs with equally many axes", [x.shape[1:] for x in tensors])
     shape = broadcast_shapes([resized(x.shape, axis, 1) for x in tensors])
@@ -27,7 +27,7 @@ def _aligned(axis: int, *tensors: Tensor) -> list[Tensor]:
 
 
 def _counted_forward(index: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    """The positions from the start, and whether the axis has them."""
+    """Returns the positions from the start, and whether the axis has them."""
     if index.dtype.kind != "i":
         raise DTypeError(f"Its `index` must be whole numbers, not {index.dtype}. Put a Cast before it.")
     index = index.astype(INT64)
@@ -37,7 +37,7 @@ def _counted_forward(index: Tensor, size: int) -> tuple[Tensor, Tensor]:
 
 @dataclass(eq=False)
 class ArgMax(AlongAxis, family="Shape"):
-    """The position of the greatest value along one axis, as int64. Of equal ones, it is the first."""
+    """Gives the position of the greatest value along one axis, as int64. Of equal ones, it is the first."""
 
     axis: Annotated[int, About("The axis that it removes.")] = 0
 
@@ -47,7 +47,7 @@ class ArgMax(AlongAxis, family="Shape"):
 
 @dataclass(eq=False)
 class ArgSort(AlongAxis, family="Shape"):
-    """The positions that would sort one axis, as int64. Equal values keep their order.
+    """Gives the positions that would sort one axis, as int64. Equal values keep their order.
 
     It compares every pair, so its time grows with the square of the axis's size.
     """

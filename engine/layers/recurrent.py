@@ -1,4 +1,4 @@
-"""Recurrent layers. Output 0 is the sequence, and output 1 the top layer's final state."""
+"""Defines the recurrent layers. Output 0 is the sequence, and output 1 the top layer's final state."""
 
 import math
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from engine.layers.standard import StandardLayer, require_rank
 
 @dataclass(eq=False)
 class Recurrent(StandardLayer):
-    """At a masked position the state stands still, and the output is zero."""
+    """Runs a cell along a sequence. At a masked position the state stands still, and the output is zero."""
 
     hidden_size: Annotated[int, About("The size of its state.", minimum=1, example=64)]
     num_layers: Annotated[int, About("How many are stacked.", minimum=1, maximum=64)] = 1
@@ -100,7 +100,10 @@ class Recurrent(StandardLayer):
 
 @dataclass(eq=False)
 class RNN(Recurrent, family="Sequence"):
-    """The plainest recurrent layer. Output 0 is the sequence, and output 1 the final state."""
+    """Reads a sequence with the plainest recurrence.
+
+    Output 0 is the sequence, and output 1 the final state.
+    """
 
     nonlinearity: Annotated[Literal["tanh", "relu"], About("The activation of its state.")] = "tanh"
 
@@ -127,7 +130,7 @@ class LSTM(Recurrent, family="Sequence"):
 
 
 class GRU(Recurrent, family="Sequence"):
-    """A lighter LSTM. Output 0 is the sequence, and output 1 the final state."""
+    """Works as a lighter LSTM. Output 0 is the sequence, and output 1 the final state."""
 
     gates = 3
 

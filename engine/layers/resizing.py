@@ -1,4 +1,4 @@
-"""Layers that enlarge their input without learning anything."""
+"""Defines the layers that enlarge their input without learning anything."""
 
 import math
 from dataclasses import dataclass

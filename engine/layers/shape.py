@@ -1,4 +1,4 @@
-"""Layers that rearrange a sample. An `axis` counts a sample's axes from 0, or back from -1."""
+"""Defines the layers that rearrange a sample. An `axis` counts a sample's axes from 0, or back from -1."""
 
 import math
 from dataclasses import dataclass

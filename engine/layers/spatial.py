@@ -1,4 +1,4 @@
-"""What the layers over channels and spatial axes share."""
+"""Holds what the layers over channels and spatial axes share."""
 
 from typing import ClassVar, Literal
 
@@ -26,7 +26,7 @@ class Spatial(StandardLayer):
     def windows(
         self, lengths: Shape, size: Sizes, stride: Sizes, dilation: Sizes, padding: Padding
     ) -> Windows:
-        """`same` keeps ceil(length / stride) positions, with any odd padding at the end."""
+        """Returns a window for each axis. `same` keeps ceil(length / stride) positions, odd padding last."""
         windows = []
         for length, *settings in zip(
             lengths, *map(self.per_axis, (size, stride, dilation, padding, padding)), strict=True
@@ -40,5 +40,5 @@ class Spatial(StandardLayer):
 
 
 def along_channels(values: Tensor, like: Tensor) -> Tensor:
-    """One value for each channel, shaped to broadcast against a batch."""
+    """Returns one value for each channel, shaped to broadcast against a batch."""
     return values.reshape((-1,) + (1,) * (like.ndim - 2))

@@ -1,4 +1,4 @@
-"""The base of the catalogue: a layer whose settings are its dataclass fields."""
+"""Defines the base of the catalogue: a layer whose settings are its dataclass fields."""
 
 import inspect
 from collections.abc import Sequence
@@ -43,7 +43,7 @@ class StandardLayer(Layer):
         """Creates its parameters and persistents, whose shapes `build` supplies."""
 
     def declare_bias(self) -> None:
-        """As in PyTorch, the parameter takes the place of the `bias` setting."""
+        """Creates the bias if its setting asks for one. As in PyTorch, it takes that setting's place."""
         if vars(self)["bias"]:
             setattr(self, "bias", Parameter())  # noqa: B010
 
@@ -52,7 +52,7 @@ class StandardLayer(Layer):
         return value if isinstance(value, Variable) else None
 
     def values_per_statistic(self, rows: int) -> int | None:
-        """For a layer that takes statistics across the rows of a batch: from how many values."""
+        """Returns how many values each statistic is taken from, if the layer takes any across a batch."""
         return None
 
     def keeps_positions(self, shape: Shape) -> bool:
@@ -98,7 +98,7 @@ class PerPosition(StandardLayer):
 
 
 def batch_axis(axis: int, shape: Shape) -> int:
-    """The axis of a batch that a setting means, since settings count the axes of one sample."""
+    """Returns the axis of a batch that a setting means, since settings count the axes of one sample."""
     if not -len(shape) <= axis < len(shape):
         raise ShapeError(
             f"an input that has an axis {axis}", [shape], "A sample's axes count from 0.", key="axis"

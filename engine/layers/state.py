@@ -1,4 +1,4 @@
-"""Matching stored tensors to a layer's own, before anything is written."""
+"""Matches stored tensors to a layer's own, before anything is written."""
 
 import math
 import zlib
@@ -20,7 +20,7 @@ def draw_afresh(states: Mapping[str, Variable], seed: int) -> None:
 
 @cache
 def _name_of(dtype: DType) -> str:
-    """NumPy works it out anew each time, which is slow."""
+    """Returns a dtype's name from a cache, since NumPy is slow to work it out."""
     return dtype.name
 
 

@@ -1,4 +1,4 @@
-"""The operations on tensors. Inside a graph each adds a node; outside one it runs at once."""
+"""Offers the operations on tensors. Inside a graph each adds a node; outside one it runs at once."""
 
 from engine.core.dispatch import tensor as constant
 from engine.core.elementwise import (
@@ -15,7 +15,7 @@ from engine.core.elementwise import (
 )
 from engine.core.reduce import argmax, broadcast_to, max, mean, sum
 from engine.ops.activation import abs, erf, relu, sigmoid, softplus, tanh
-from engine.ops.contract import linear, matmul
+from engine.ops.einsum import linear, matmul
 from engine.ops.indexing import arange, gather
 from engine.ops.normalization import log_softmax, softmax
 from engine.ops.random import random_uniform

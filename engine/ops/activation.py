@@ -1,4 +1,4 @@
-"""The curves that activations are made of."""
+"""Defines the curves that activations are made of."""
 
 import math
 from collections.abc import Sequence
@@ -60,7 +60,7 @@ class Erf(Elementwise):
 
 
 class Softplus(Elementwise):
-    """log(1 + eˣ), in a form that neither overflows nor rounds a small result to zero."""
+    """Computes log(1 + eˣ), in a form that neither overflows nor rounds a small result to zero."""
 
     kinds = "f"
 
@@ -100,5 +100,5 @@ def softplus(x: Tensor, name: str | None = None) -> Tensor:
 
 
 def clip(x: Tensor, low: float, high: float) -> Tensor:
-    """No gradient flows at the bounds themselves."""
+    """Keeps values between two bounds. No gradient flows at the bounds themselves."""
     return where(x <= low, low, where(x >= high, high, x))

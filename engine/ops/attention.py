@@ -1,4 +1,4 @@
-"""Scaled dot-product attention. Long sequences go a piece at a time, and never hold all their scores."""
+"""Computes scaled dot-product attention. Long sequences go in blocks, and never hold all their scores."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ from engine.core.shape import Reshape
 from engine.core.tensor import Node, Tensor
 from engine.kernels.buffer import Buffer
 from engine.kernels.dtypes import BOOL, INT32
-from engine.ops.contract import Contract
+from engine.ops.einsum import Contract
 from engine.ops.fused_attention import FusedAttention
 from engine.ops.indexing import arange
 from engine.ops.normalization import softmax
@@ -25,7 +25,7 @@ from engine.plan import Program
 
 MAX_SCORES_KEPT = 512 * 512  # for one head of one row
 MAX_SCORES_FUSED = 2048 * 2048  # likewise; a library is given the whole mask
-PIECE = 128  # positions
+BLOCK_LENGTH = 128  # positions
 
 # Rows, queries or keys, heads, and a head's features.
 SCORES = Contract("bqhd", "bkhd", "bhqk")
@@ -55,7 +55,7 @@ def attend(
     may_fuse = not dropout and queries * keys <= MAX_SCORES_FUSED
     # A batch that is cut short must not need more memory than the full length, which was budgeted.
     is_long = queries * keys > (
-        min(PIECE**2, MAX_SCORES_KEPT) if full_scores > MAX_SCORES_KEPT else MAX_SCORES_KEPT
+        min(BLOCK_LENGTH**2, MAX_SCORES_KEPT) if full_scores > MAX_SCORES_KEPT else MAX_SCORES_KEPT
     )
     visible = None
     if may_fuse or not is_long:
@@ -65,7 +65,7 @@ def attend(
         first_real = first_real or reduce.broadcast_to(tensor(0, "int64"), key.shape[:1])
         share = get_default_graph().share
         op = Attended(is_causal, dropout, share.first if share else 0)
-        result = op.in_pieces(
+        result = op.blockwise(
             query, key, value, real, first_real, random_key() if dropout else tensor(0, INT32)
         )
     else:
@@ -100,7 +100,7 @@ def _dropped(shares: Tensor, draws: Tensor, dropout: float) -> Tensor:
 
 
 class _Pairs(NamedTuple):
-    """The scores of some queries against some keys, and the dropout that falls on them."""
+    """Holds the scores of some queries against some keys, and the dropout that falls on them."""
 
     scores: Tensor
     drop: Callable[[Tensor], Tensor]
@@ -108,12 +108,12 @@ class _Pairs(NamedTuple):
 
 @dataclass(frozen=True)
 class Attended(Op):
-    """Passes on the result of `in_pieces`, with a gradient that works the scores out again."""
+    """Passes on the result of `blockwise`, with a gradient that works the scores out again."""
 
     is_causal: bool
     dropout: float
     first_row: int
-    """In the whole batch, of which a replica has a share."""
+    """This counts in the whole batch, of which a replica has a share."""
 
     def infer(self, result: Spec, *others: Spec) -> Spec:
         return result
@@ -121,16 +121,16 @@ class Attended(Op):
     def lower(self, program: Program, result: Buffer, *others: Buffer) -> Buffer:
         return result
 
-    def in_pieces(self, query: Tensor, key: Tensor, value: Tensor, real: Tensor, *shared: Tensor) -> Tensor:
-        def step(query_at: Tensor, piece: Tensor, value: Tensor, *rest: Tensor) -> list[Tensor]:
-            scores, drop = self._pairs(query.shape[1], key.shape[1], query_at, piece, *rest)
+    def blockwise(self, query: Tensor, key: Tensor, value: Tensor, real: Tensor, *shared: Tensor) -> Tensor:
+        def step(query_at: Tensor, block: Tensor, value: Tensor, *rest: Tensor) -> list[Tensor]:
+            scores, drop = self._pairs(query.shape[1], key.shape[1], query_at, block, *rest)
             greatest = reduce.max(scores, -1, keepdims=True)
             powers = exp(scores - greatest)
             total = reduce.sum(powers, -1, keepdims=True)
             log_total = (greatest + log(total)).reshape(scores.shape[:3]).transpose((0, 2, 1))
             return [apply(OVER_KEYS, drop(powers * (1 / total)), value), log_total]
 
-        results = _by_pieces(step, [query], [value, arange(key.shape[1]), key, real, *shared])
+        results = _by_blocks(step, [query], [value, arange(key.shape[1]), key, real, *shared])
         return apply(self, *map(stop_gradient, results), query, key, value, real, *shared)
 
     def gradients(
@@ -160,8 +160,8 @@ class Attended(Op):
             shares, slope = slopes(queries, keys, given[9:])
             return [apply(OVER_QUERIES, slope, queries[1]), apply(OVER_QUERIES, shares, queries[2])]
 
-        found = _by_pieces(query_step, by_query, [arange(lengths[1]), *by_key, *shared])
-        found += _by_pieces(key_step, by_key, [arange(lengths[0]), *by_query, *shared])
+        found = _by_blocks(query_step, by_query, [arange(lengths[1]), *by_key, *shared])
+        found += _by_blocks(key_step, by_key, [arange(lengths[0]), *by_query, *shared])
         return [None, None, *found, None, None, None]
 
     def _pairs(self, queries: int, keys: int, *tensors: Tensor) -> _Pairs:
@@ -182,12 +182,12 @@ def _beside_scores(by_query: Tensor) -> Tensor:
     return turned.reshape((*turned.shape, 1))
 
 
-def _by_pieces(
+def _by_blocks(
     step: Callable[..., list[Tensor]], sequences: Sequence[Tensor], constants: Sequence[Tensor]
 ) -> list[Tensor]:
-    """Calls `step(positions, *pieces, *constants)` along axis 1, and joins the results along it."""
+    """Calls `step(positions, *blocks, *constants)` along axis 1, and joins the results along it."""
     rows, length = sequences[0].shape[:2]
-    count = -(-length // PIECE)
+    count = -(-length // BLOCK_LENGTH)
     size = -(-length // count)
 
     def swapped(x: Tensor) -> Tensor:

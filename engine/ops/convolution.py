@@ -1,4 +1,4 @@
-"""Convolution in any number of dimensions. Each of its three passes is a contraction over window views."""
+"""Defines convolution in any number of dimensions. Each of its three passes is a contraction."""
 
 import math
 from dataclasses import dataclass
@@ -12,17 +12,17 @@ from engine.kernels import expr
 from engine.kernels.buffer import Buffer, channels_last, outputs_last
 from engine.kernels.dtypes import Shape
 from engine.kernels.index import Index, grid, over
-from engine.kernels.routines import ConvolutionCall, Role
+from engine.kernels.library_calls import ConvolutionCall, Role
 from engine.ops.windows import Spread, Windows, output_sizes, padded, padded_for
 from engine.ops.winograd import Winograd
 from engine.plan import Program
-from engine.plan.calls import hand_over_convolution
+from engine.plan.cudnn_calls import hand_over_convolution
 
 
 def _by_library(
     program: Program, finds: Role, windows: Windows, shapes: tuple[Shape, Shape, Shape], *given: Buffer
 ) -> Buffer | None:
-    """`shapes` are those of the image, the weight and the output. A library pads both sides alike."""
+    """Hands a pass to a library, which pads both sides alike. `shapes` are of image, weight and output."""
     image, _, output = shapes
     evenly = [window._replace(after=window.before) for window in windows]
     if tuple(window.count(length) for window, length in zip(evenly, image[2:], strict=True)) != output[2:]:
@@ -32,7 +32,7 @@ def _by_library(
 
 
 class _Channels:
-    """Indices for a weight's first two axes, and for the channels that they meet in each group."""
+    """Indexes a weight's first two axes, and the channels that they meet in each group."""
 
     def __init__(self, weight_shape: Shape, groups: int) -> None:
         outputs, inputs = weight_shape[0] // groups, weight_shape[1]
@@ -91,7 +91,7 @@ class Convolution(Op):
 
 @dataclass(frozen=True)
 class TransposedConvolution(Op):
-    """The gradient of a convolution's input, which had the spatial `sizes`."""
+    """Computes the gradient of a convolution's input, which had the spatial `sizes`."""
 
     windows: Windows
     groups: int

@@ -9,7 +9,7 @@ from engine.core.op import Op, Spec
 from engine.core.tensor import Node, Tensor
 from engine.kernels.buffer import Buffer
 from engine.plan import Program
-from engine.plan.calls import hand_over_attention, hand_over_attention_gradient
+from engine.plan.cudnn_calls import hand_over_attention, hand_over_attention_gradient
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Picking rows by number."""
+"""Defines the ops that pick rows by number."""
 
 from dataclasses import dataclass
 
@@ -26,7 +26,7 @@ class Range(Op):
 
 
 class Gather(Op):
-    """`table[rows]`. A row number out of range is clamped, so callers check theirs."""
+    """Computes `table[rows]`. A row number out of range is clamped, so callers check theirs."""
 
     def infer(self, table: Spec, rows: Spec) -> Spec:
         if rows.dtype.kind != "i":

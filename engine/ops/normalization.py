@@ -1,4 +1,4 @@
-"""Standardising over some axes, and the softmax."""
+"""Defines standardisation over some axes, and the softmax."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from engine.plan import Program
 
 @dataclass(frozen=True)
 class Standardize(Elementwise):
-    """`(x - mean) * scale`, where both are x's own statistics over `axes`.
+    """Computes `(x - mean) * scale`, where both are x's own statistics over `axes`.
 
     Its gradient covers the paths through them, in two sums where the chain rule would take four.
     """
@@ -78,7 +78,7 @@ class BatchMoments(Op):
 
 
 def standardize(x: Tensor, axes: Sequence[int], eps: float) -> tuple[Tensor, Tensor, Tensor]:
-    """Also gives the mean and the biased variance, with `axes` kept."""
+    """Returns x standardised, its mean and its biased variance, with `axes` kept."""
     if 0 in axes and (within := [axis for axis in axes if axis and x.shape[axis] > 1]):
         # Row by row first, since both passes over a row can then be made while it is in the cache.
         means, variances = _moments(x, within)
@@ -99,7 +99,7 @@ def _moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
 
 @dataclass(frozen=True)
 class Softmax(Elementwise):
-    """`powers * scale`, which are x's own exponentials and the reciprocal of their sum over `axes`."""
+    """Computes `powers * scale`: x's own exponentials, and the reciprocal of their sum over `axes`."""
 
     axes: tuple[int, ...]
 

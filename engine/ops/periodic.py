@@ -1,4 +1,4 @@
-"""Angles, rounding and remainders."""
+"""Defines the ops for angles, rounding and remainders."""
 
 from collections.abc import Sequence
 
@@ -50,7 +50,7 @@ class Floor(Elementwise):
 
 
 class Round(Floor):
-    """A half goes to the even neighbour."""
+    """Rounds to the nearest whole number. A half goes to the even neighbour."""
 
     def formula(self, x: Expr) -> Expr:
         return expr.apply("rint", x)

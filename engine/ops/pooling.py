@@ -1,4 +1,4 @@
-"""Pooling in any number of dimensions."""
+"""Defines pooling in any number of dimensions."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -33,7 +33,7 @@ def _pool(
     fill: float,
     combine: Callable[[Expr, Sequence[Index]], Sequence[Expr]],
 ) -> list[Buffer]:
-    """`combine` reduces a window's values over its taps."""
+    """Lowers a pooling, in which `combine` reduces a window's values over its taps."""
     shape = x.shape[:2] + output_sizes(x.shape, windows)
     index, taps = grid(shape), grid(_kernel(windows))
     reached = [window.reach(*pair) for window, *pair in zip(windows, index[2:], taps, strict=True)]
@@ -49,7 +49,7 @@ def _kernel(windows: Windows) -> list[int]:
 
 @dataclass(frozen=True)
 class MaxPool(Op):
-    """Its second output says which tap won. Of equal values the first does, as in PyTorch."""
+    """Gives each window's maximum, and which tap won. Of equal values the first does, as in PyTorch."""
 
     windows: Windows
 
@@ -86,7 +86,7 @@ class SumPool(Op):
 
 @dataclass(frozen=True)
 class PoolGradient(Op):
-    """Each window's gradient goes to its winner or, where none are given, to all its taps."""
+    """Sends each window's gradient to its winner or, where none are given, to all its taps."""
 
     windows: Windows
     shape: Shape
@@ -112,7 +112,7 @@ class PoolGradient(Op):
 
 
 def where_winners_are_positive(grad: Tensor, x: Tensor) -> Tensor | None:
-    """`where(x > 0, grad, 0)` if `grad` comes from max-pooling `x`. It needs only the pooled values."""
+    """Returns `where(x > 0, grad, 0)` from the pooled values alone, if `grad` comes of max-pooling `x`."""
     if grad.node is None or not isinstance(grad.node.op, PoolGradient) or len(grad.node.inputs) < 2:
         return None
     pooled_grad, winners = grad.node.inputs

@@ -1,4 +1,4 @@
-"""Reading and writing at positions along one axis, which differ from one element to the next.
+"""Defines the ops that read and write at positions along one axis, which differ by element.
 
 A position out of range is clamped, so callers check theirs.
 """
@@ -24,7 +24,7 @@ def resized(shape: Shape, axis: int, size: int) -> Shape:
 
 @dataclass(frozen=True)
 class TakeAlong(Op):
-    """The values and the positions have the same sizes on every other axis."""
+    """Picks values along an axis. They and the positions have the same sizes on every other axis."""
 
     axis: int
 
@@ -65,7 +65,7 @@ class AddAlong(Op):
 
 @dataclass(frozen=True)
 class Ranks(Op):
-    """The position that each value would have after a stable sort. A NaN is greatest."""
+    """Gives the position that each value would have after a stable sort. A NaN is greatest."""
 
     axis: int
     descending: bool

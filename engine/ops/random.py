@@ -1,4 +1,4 @@
-"""Counter-based randomness: every backend, and a resumed run, draws the same numbers."""
+"""Draws counter-based random numbers, so every backend, and a resumed run, draws the same ones."""
 
 import zlib
 from collections.abc import Callable, Sequence
@@ -19,7 +19,7 @@ from engine.plan import Program
 
 
 def _mix(bits: Expr) -> Expr:
-    """A bijection on 32 bits in which each input bit flips each output bit half the time."""
+    """Mixes 32 bits one to one, so that each input bit flips each output bit half the time."""
     bits = (bits ^ (bits >> 16)) * 0x7FEB352D
     bits = (bits ^ (bits >> 15)) * 0x846CA68B
     return bits ^ (bits >> 16)
@@ -33,7 +33,7 @@ def _key(program: Program, stream: int, seed: Buffer, step: Buffer) -> Buffer:
 
 
 class Draw(Elementwise):
-    """The number that a RandomUniform with this key has at a row-major position."""
+    """Gives the number that a RandomUniform with this key has at a row-major position."""
 
     def result_dtype(self, *specs: Spec) -> DType:
         return FLOAT32
@@ -56,12 +56,12 @@ class RandomKey(Op):
 
 @dataclass(frozen=True)
 class RandomUniform(Op):
-    """In [0, 1): a hash of the seed, the step, `stream` and the element's row-major position."""
+    """Draws from [0, 1) by a hash of the seed, the step, `stream` and the element's row-major position."""
 
     shape: Shape
     stream: int
     share: Share | None = None
-    """With it, the position is that in the whole batch, whose rows lie along `axis`."""
+    """With a share, the position is that in the whole batch, whose rows lie along `axis`."""
     axis: int = 0
 
     def infer(self, seed: Spec, step: Spec) -> Spec:
@@ -80,13 +80,13 @@ def random_uniform(shape: Sequence[int], name: str | None = None) -> Tensor:
 
 
 def random_by_row(shape: Sequence[int], name: str = "RandomUniform", axis: int = 0) -> Tensor:
-    """As `random_uniform`, for a shape that has the rows of a batch along `axis`."""
+    """Draws as `random_uniform` does, for a shape that has the rows of a batch along `axis`."""
     share = get_default_graph().share
     return _from_next_stream(partial(RandomUniform, tuple(shape), share=share, axis=axis), name)
 
 
 def random_key() -> Tensor:
-    """For `Draw`, which then gives what `random_uniform` would have in its place."""
+    """Returns a key for `Draw`, which then gives what `random_uniform` would have in its place."""
     return _from_next_stream(RandomKey, "RandomUniform")
 
 

@@ -1,4 +1,4 @@
-"""Recurrence as one node. A plan holds it as a loop, so nothing grows with the length of the sequence."""
+"""Makes recurrence one node. A plan holds it as a loop, so nothing grows with the sequence's length."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -17,7 +17,7 @@ from engine.kernels import expr
 from engine.kernels.buffer import Buffer, row_major
 from engine.kernels.expr import Expr
 from engine.kernels.index import Index, grid, over
-from engine.ops.contract import Contract
+from engine.ops.einsum import Contract
 from engine.ops.state import zeros
 from engine.plan import Program
 
@@ -26,7 +26,7 @@ TIME_LETTER = "τ"  # no contraction within a step uses it
 
 @dataclass(frozen=True, eq=False)
 class Scan(Op):
-    """Its inputs are the carries, then sequences with time on their first axis, then constants.
+    """Runs a step along time. It takes carries, then sequences with time first, then constants.
 
     Its outputs are the final carries and the step's other results over time. After those come, for its
     gradient alone, the carries that each step was given and the matrix products that it made.
@@ -39,7 +39,7 @@ class Scan(Op):
 
     @cached_property
     def products(self) -> list[Node]:
-        """Each with whatever is only added to it, so that the terms need not be saved too."""
+        """Returns the step's products, each with what is only added to it, so the terms need not be saved."""
         found = [node for node in self.body.nodes if isinstance(node.op, Contract)]
         uses = Counter([*self.body.outputs, *(source for node in self.body.nodes for source in node.inputs)])
         for node in (node for node in self.body.nodes if isinstance(node.op, Add)):
@@ -126,7 +126,7 @@ def _put(program: Program, stack: Buffer, time: Index, value: Buffer) -> None:
 
 
 class Recalled(Elementwise):
-    """The value that was saved, with the gradient of the one that would compute it again."""
+    """Gives the value that was saved, with the gradient of the one that would compute it again."""
 
     def formula(self, saved: Expr, recomputed: Expr) -> Expr:
         return saved
@@ -136,7 +136,7 @@ class Recalled(Elementwise):
 
 
 class _Backward:
-    """A scan the other way, whose step replays the forward one and differentiates it."""
+    """Builds a scan the other way, whose step replays the forward one and differentiates it."""
 
     def __init__(self, op: Scan, node: Node, grads: Sequence[Tensor | None], wanted: Sequence[bool]) -> None:
         self.op, self.node, self.wanted = op, node, wanted

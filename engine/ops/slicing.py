@@ -1,4 +1,4 @@
-"""Cutting tensors apart and putting them together. Each op here is another's gradient."""
+"""Defines the ops that cut tensors apart and put them together. Each is another's gradient."""
 
 import itertools
 from collections.abc import Sequence
@@ -120,5 +120,5 @@ def narrow(x: Tensor, axis: int, start: int, stop: int) -> Tensor:
 
 
 def pad(x: Tensor, padding: Sequence[tuple[int, int]], name: str | None = None) -> Tensor:
-    """Zeros before and after each axis."""
+    """Adds zeros before and after each axis."""
     return apply(Pad(tuple(padding)), x, name=name)

@@ -1,4 +1,4 @@
-"""Where values enter a graph, and where they are kept."""
+"""Defines where values enter a graph, and where they are kept."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ from engine.kernels.dtypes import FLOAT32, as_dtype
 def placeholder(
     shape: Sequence[int | None] | None, dtype: npt.DTypeLike = FLOAT32, name: str | None = None
 ) -> Tensor:
-    """None, for a size or for the whole shape, takes that from what is fed."""
+    """Returns a tensor to be fed. None, for a size or for the whole shape, takes that from what is fed."""
     sizes = None if shape is None else tuple(-1 if size is None else size for size in shape)
     return apply(Placeholder(sizes, as_dtype(dtype)), name=name)
 
@@ -25,7 +25,7 @@ def zeros(shape: Sequence[int], dtype: npt.DTypeLike = FLOAT32) -> Tensor:
 
 
 def assign(variable: Variable, value: Operand, name: str | None = None) -> Tensor:
-    """Gives the new value. Nodes that stand after this one read it too."""
+    """Assigns to a variable and returns the new value. Nodes that stand after this one read it too."""
     if not isinstance(variable, Variable):
         raise TypeError(f"Only a variable can be assigned to, not {variable!r}.")
     return apply(Assign(), *as_tensors(variable, value), name=name)

@@ -1,4 +1,4 @@
-"""Constant tables that follow from sizes. They are ops so that setup never has to compute them."""
+"""Defines constant tables that follow from sizes. They are ops so that setup never computes them."""
 
 from dataclasses import dataclass
 
@@ -9,13 +9,13 @@ from engine.core.op import Op, Spec
 from engine.core.tensor import Tensor
 from engine.kernels.buffer import Buffer
 from engine.kernels.dtypes import FLOAT32, Array
-from engine.ops.contract import Contract
+from engine.ops.einsum import Contract
 from engine.plan import Program
 
 
 @dataclass(frozen=True)
 class Sinusoids(Op):
-    """Sines in the even columns and cosines in the odd ones, with wavelengths from 2π to 10,000 · 2π."""
+    """Gives sines in the even columns and cosines in the odd, with wavelengths from 2π to 10,000 · 2π."""
 
     length: int
     width: int
@@ -34,7 +34,7 @@ class Sinusoids(Op):
 
 @dataclass(frozen=True)
 class Resampling(Op):
-    """The weight of each old position in each new one, as PyTorch gives it along one axis."""
+    """Gives the weight of each old position in each new one, as PyTorch has it along one axis."""
 
     mode: str  # nearest, linear, corners (linear, with the corners aligned) or average
     old: int

@@ -1,4 +1,4 @@
-"""Sliding windows over the spatial axes, shared by convolution and pooling.
+"""Defines the sliding windows over the spatial axes that convolution and pooling share.
 
 No kernel tests a bound: padding is real memory around a value, which the planner has its producer write into.
 """
@@ -19,7 +19,7 @@ Padding = tuple[tuple[int, int], ...]  # before and after, for each axis
 
 
 class Window(NamedTuple):
-    """How a window moves along one axis."""
+    """Says how a window moves along one axis."""
 
     size: int
     stride: int = 1
@@ -35,7 +35,7 @@ class Window(NamedTuple):
         return (length + self.before + self.after - self.span) // self.stride + 1
 
     def reach(self, place: Index, tap: Index) -> Index:
-        """Where a tap of a window falls in the padded input."""
+        """Returns where a tap of a window falls in the padded input."""
         return place * self.stride + tap * self.dilation
 
 
@@ -43,7 +43,7 @@ Windows = tuple[Window, ...]
 
 
 def output_sizes(shape: Shape, windows: Windows) -> Shape:
-    """The spatial sizes that come of a batch of this shape."""
+    """Returns the spatial sizes that come of a batch of this shape."""
     if len(shape) != len(windows) + 2:
         raise ShapeError(f"a batch with channels and {len(windows)} spatial axes", [shape])
     sizes = tuple(window.count(length) for window, length in zip(windows, shape[2:], strict=True))
@@ -89,7 +89,7 @@ def padded(
 
 
 class Phase(NamedTuple):
-    """Input positions along one axis that the same taps of the windows fall on."""
+    """A phase is the input positions along one axis that the same taps of the windows fall on."""
 
     position: Index
     place: Index = Index()  # of the windows that cover a position, in the padded output
@@ -115,7 +115,7 @@ class Spread:
         self.padding: Padding = tuple(padding)
 
     def __iter__(self) -> Iterator[tuple[list[Index], list[Index], list[Index], list[Index] | None]]:
-        """The positions, places, taps and summed indices of each kernel."""
+        """Yields the positions, places, taps and summed indices of each kernel."""
         for phases in itertools.product(*self._axes):
             summed = [phase.summed for phase in phases if phase.summed is not None]
             yield (

@@ -1,4 +1,4 @@
-"""Winograd's convolution: a 3×3 window over a tile of 4×4 outputs takes 36 products instead of 144.
+"""Lowers Winograd's convolution, in which a 3×3 window over 4×4 outputs takes 36 products, not 144.
 
 Tiles and weights are transformed, multiplied point by point as matrices over the channels, and transformed
 back. The batch goes a piece at a time, so that the transformed values never leave a core's cache.
@@ -15,14 +15,14 @@ from engine.kernels.buffer import CACHE_LINE, Buffer, channels_last, outputs_las
 from engine.kernels.dtypes import DType, Shape
 from engine.kernels.expr import Expr
 from engine.kernels.index import Index, grid, over, ravel
-from engine.ops import interpolation
-from engine.ops.interpolation import FOR_INPUTS, POINT_COUNT, Block, Map, Matrix, along_axes
+from engine.ops import toom_cook
+from engine.ops.toom_cook import FOR_INPUTS, POINT_COUNT, Block, Map, Matrix, along_axes
 from engine.ops.windows import Window, Windows, padded
 from engine.plan import Program
 
 # In multiply-adds: what it costs to transform and move one value of a tile, and one of the weights.
 TILE_COST, WEIGHT_COST = 8, 32
-WORTHWHILE = 0.75  # of the plain convolution's cost
+MAX_RELATIVE_COST = 0.75  # of the plain convolution's cost
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class _Axis:
 
     @property
     def outputs(self) -> int:
-        """Of one tile. They lie as far apart as the taps, so dilated tiles interleave."""
+        """Returns the outputs of one tile. They lie as far apart as the taps, so dilated tiles interleave."""
         return self.points + 1 - self.window.size
 
     @property
@@ -52,7 +52,7 @@ class _Axis:
 
 
 class _Points:
-    """A matrix for each point."""
+    """Holds a matrix for each interpolation point."""
 
     def __init__(self, program: Program, points: Shape, rows: int, columns: int, dtype: DType) -> None:
         self.points, self.columns = points, columns + -columns % CACHE_LINE
@@ -78,7 +78,7 @@ class _Points:
 
 
 class _Tiles:
-    """Those of some rows of the batch."""
+    """Indexes the tiles of some rows of the batch."""
 
     def __init__(self, axes: Sequence[_Axis], first_row: Index, rows: int) -> None:
         shape = (rows, *(count for axis in axes for count in axis.tiles))
@@ -97,7 +97,7 @@ class _Tiles:
 
 
 class Winograd:
-    """The passes of a convolution from an `image` to an `output` of these shapes."""
+    """Lowers the passes of a convolution from an `image` to an `output` of these shapes."""
 
     def __init__(self, program: Program, windows: Windows, image: Shape, output: Shape) -> None:
         self.program, self.image, self.output = program, image, output
@@ -116,13 +116,13 @@ class Winograd:
         tiles = rows * math.prod(count for axis in self.forwards for count in axis.tiles)
         each = tiles * (inputs * outputs + TILE_COST * (inputs + outputs)) + WEIGHT_COST * inputs * outputs
         plain = math.prod(self.output) * inputs * math.prod(self.taps)
-        return math.prod(self.points) * each < WORTHWHILE * plain
+        return math.prod(self.points) * each < MAX_RELATIVE_COST * plain
 
     def convolve(self, x: Buffer, weight: Buffer) -> Buffer:
         return self._slide(self.forwards, self._padded_image(x), weight)
 
     def spread(self, y: Buffer, weight: Buffer) -> Buffer:
-        """The image's gradient: the same windows, mirrored, slide over the output's."""
+        """Returns the image's gradient, by sliding the same windows, mirrored, over the output's."""
         output, source, *taps = grid(weight.shape)
         mirrored = [tap * -1 + (size - 1) for tap, size in zip(taps, self.taps, strict=True)]
         value = expr.load(weight, (output, source, *mirrored))
@@ -141,7 +141,7 @@ class Winograd:
             point, source, output, tile = grid((math.prod(self.points), inputs, outputs, tiles.count))
             product = expr.dot(seen.load(point, tile, source), wanted.load(point, tile, output), [tile])
             program.write((sums.buffer, sums.at(point, source, output), product))
-            maps = [a.map(interpolation.from_points, interpolation.for_taps(a.window.size)) for a in axes]
+            maps = [a.map(toom_cook.from_points, toom_cook.for_taps(a.window.size)) for a in axes]
             block = along_axes(sums.block(source, output), maps)
             program.write(*((partials, (piece, output, source, *_fixed(t)), v) for t, v in block.items()))
         each, index = over(count), grid(shape)
@@ -152,7 +152,7 @@ class Winograd:
         point, source, output = grid((math.prod(self.points), inputs, outputs))
         weights = _Points(program, self.points, inputs, outputs, x.dtype)
         taps = {tap: expr.load(weight, (output, source, *_fixed(tap))) for tap in _places(self.taps)}
-        maps = [axis.map(interpolation.to_points, interpolation.for_taps(axis.window.size)) for axis in axes]
+        maps = [axis.map(toom_cook.to_points, toom_cook.for_taps(axis.window.size)) for axis in axes]
         program.write(*weights.stores(along_axes(taps, maps), source, output))
 
         order = channels_last(len(x.shape))
@@ -162,7 +162,7 @@ class Winograd:
             sums = _Points(program, self.points, tiles.count, outputs, x.dtype)
             product = expr.dot(seen.load(point, tile, source), weights.load(point, source, output), [source])
             program.write((sums.buffer, sums.at(point, tile, output), product))
-            maps = [a.map(interpolation.from_points, interpolation.for_outputs(a.outputs)) for a in axes]
+            maps = [a.map(toom_cook.from_points, toom_cook.for_outputs(a.outputs)) for a in axes]
             block = along_axes(sums.block(tiles.number, output), maps)
             program.write(*((result, tiles.at(output, place), value) for place, value in block.items()))
         if all(axis.covered == axis.length for axis in axes):
@@ -173,7 +173,7 @@ class Winograd:
     def _transformed_image(self, x: Buffer, tiles: _Tiles) -> _Points:
         channel = over(x.shape[1])
         block = {place: expr.load(x, tiles.at(channel, place)) for place in _places(self.points)}
-        maps = [axis.map(interpolation.to_points, FOR_INPUTS) for axis in self.forwards]
+        maps = [axis.map(toom_cook.to_points, FOR_INPUTS) for axis in self.forwards]
         return self._stored(along_axes(block, maps), x, tiles, channel)
 
     def _transformed_output(self, y: Buffer, tiles: _Tiles) -> _Points:
@@ -181,7 +181,7 @@ class Winograd:
         margins = [before for before, _ in self._output_padding()]
         places = _places([axis.outputs for axis in axes])
         block = {place: expr.load(y, tiles.at(channel, place, margins)) for place in places}
-        maps = [axis.map(interpolation.to_points, interpolation.for_outputs(axis.outputs)) for axis in axes]
+        maps = [axis.map(toom_cook.to_points, toom_cook.for_outputs(axis.outputs)) for axis in axes]
         return self._stored(along_axes(block, maps), y, tiles, channel)
 
     def _stored(self, block: Block, source: Buffer, tiles: _Tiles, channel: Index) -> _Points:
@@ -190,9 +190,9 @@ class Winograd:
         return result
 
     def _piece_rows(self, axes: Sequence[_Axis]) -> int:
-        """As many as fit the cache, but enough to be worth a pass over the weights."""
+        """Returns a piece's rows: as many as fit the cache, but enough to repay a pass over the weights."""
         rows, inputs, outputs = *self.image[:2], self.output[1]
-        fitting = (self.program.target.piece_elements or 0) / (math.prod(self.points) * (inputs + outputs))
+        fitting = (self.program.target.cache_elements or 0) / (math.prod(self.points) * (inputs + outputs))
         tiles = max(fitting, 2 * inputs * outputs / (inputs + outputs))
         wanted = min(rows, max(1, round(tiles / math.prod(n for axis in axes for n in axis.tiles))))
         return next((even for even in range(wanted, wanted // 4, -1) if rows % even == 0), wanted)
@@ -217,7 +217,7 @@ class Winograd:
         return padded(self.program, y, padding, order=channels_last(len(y.shape)))
 
     def _output_padding(self) -> list[tuple[int, int]]:
-        """Enough for both gradients, which then share one buffer."""
+        """Returns enough padding for both gradients, which then share one buffer."""
         padding = []
         for forward, backward in zip(self.forwards, self.backwards, strict=True):
             window = forward.window

@@ -1,19 +1,19 @@
-"""From lowered kernels to a plan: layouts, fusion, placement. It sees kernels, never ops."""
+"""Turns lowered kernels into a plan, by layouts, fusion and placement. It sees kernels, never ops."""
 
 from engine.kernels.plan import Plan
 from engine.plan.arena import pack_arena
+from engine.plan.copy_elision import write_in_place
 from engine.plan.fusion import fuse
 from engine.plan.launches import gather_launches, sink_out_of_loops
 from engine.plan.layout import choose_layouts, pack_operands
 from engine.plan.loops import merge_loops
+from engine.plan.matmul_calls import hand_over_products
 from engine.plan.pieces import run_in_pieces
-from engine.plan.placement import write_in_place
-from engine.plan.products import hand_over_products
+from engine.plan.printing import describe
 from engine.plan.program import Program
-from engine.plan.rows import fuse_rows
+from engine.plan.row_fusion import fuse_rows
 from engine.plan.scatters import sort_scatters
-from engine.plan.splitting import split_reductions
-from engine.plan.text import describe
+from engine.plan.split_reductions import split_reductions
 from engine.plan.updates import defer_updates
 
 __all__ = ["Program", "describe", "make_plan"]
@@ -31,8 +31,8 @@ def make_plan(program: Program) -> Plan:
     if target.packs_operands:
         kernels = pack_operands(kernels)
     kernels = write_in_place(kernels, program.results)
-    if target.piece_elements:
-        kernels = run_in_pieces(kernels, target.piece_elements)
+    if target.cache_elements:
+        kernels = run_in_pieces(kernels, target.cache_elements)
     if target.is_gpu:
         kernels = sink_out_of_loops(kernels)
     kernels = split_reductions([merge_loops(kernel) for kernel in kernels], target)

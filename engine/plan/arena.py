@@ -42,7 +42,7 @@ def pack_arena(launches: Sequence[Sequence[Kernel]]) -> Plan:
 
 
 def _pack(lives: Mapping[Buffer, tuple[int, int]], base: int) -> tuple[dict[Buffer, int], int]:
-    """Largest first, each at the lowest offset that is free for as long as it lives. Also gives the end."""
+    """Returns offsets and their end. Largest first, each takes the lowest that is free while it lives."""
     spans: dict[Buffer, tuple[int, int]] = {}
     for buffer in sorted(lives, key=lambda buffer: -buffer.nbytes):
         size, (born, dies), offset = -(-buffer.nbytes // ALIGNMENT) * ALIGNMENT, lives[buffer], base

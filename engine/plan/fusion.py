@@ -14,7 +14,7 @@ CHEAP_STEPS = 6  # a value this simple is computed again wherever it is used
 
 
 def fuse(kernels: Sequence[Kernel], kept: Collection[Buffer], *, is_gpu: bool = False) -> list[Kernel]:
-    """`kept` buffers must exist afterwards; all others may disappear."""
+    """Returns the fused kernels. `kept` buffers must exist afterwards, and all others may disappear."""
     kernels = _scalars_first(drop_unused(kernels, kept))
     kernels = _Fusion(kernels).inline_maps(kept, is_gpu)
     kernels = _Fusion(kernels).join_reductions()
@@ -34,7 +34,7 @@ def drop_unused(kernels: Sequence[Kernel], kept: Collection[Buffer]) -> list[Ker
 
 
 def _needed_for(kernels: Sequence[Kernel], needed: set[Buffer]) -> list[Kernel]:
-    """Adds what they read to `needed`."""
+    """Returns the kernels that the `needed` buffers depend on, and adds what they read to that set."""
     result = []
     for kernel in reversed(kernels):
         if stores := [store for store in kernel.stores if store.view.buffer in needed]:
@@ -45,7 +45,7 @@ def _needed_for(kernels: Sequence[Kernel], needed: set[Buffer]) -> list[Kernel]:
 
 
 def _scalars_first(kernels: Sequence[Kernel]) -> list[Kernel]:
-    """Settings such as a step size are then ready for any kernel that could absorb their users."""
+    """Moves scalars such as a step size first, so they are ready for any kernel that absorbs their users."""
     early, late = [], []
     ready: set[Buffer] = set()
     for kernel in kernels:
@@ -137,7 +137,7 @@ class _Fusion(KernelSequence):
         return True
 
     def _is_cheap(self, producer: Kernel) -> bool:
-        """Whether computing it again costs no more than reading it back, and keeps nothing more alive."""
+        """Returns whether recomputing a value costs no more than reading it back, and keeps no more alive."""
         steps = [node for node in producer.nodes if node.args]
         large = [node.view.buffer for node in producer.loads if len(node.loops) == len(producer.loops)]
         if len(steps) > CHEAP_STEPS or any(node.op in COSTLY for node in steps) or len(large) > 1:

@@ -24,7 +24,7 @@ class _Launch:
         self._writes.update(kernel.writes)
 
     def must_precede(self, kernel: Kernel) -> bool:
-        """Two kernels that write one buffer write different parts of it."""
+        """Returns whether the launch must precede a kernel. Two writers of a buffer write different parts."""
         return (
             self.kernels[0].time is not kernel.time
             or not self._writes.isdisjoint(_reads(kernel))
@@ -32,7 +32,7 @@ class _Launch:
         )
 
     def can_wait_for(self, call: Kernel) -> bool:
-        """Whether a library's call may go first, which leaves this launch open for later kernels."""
+        """Returns whether a library's call may go first, which leaves this launch open for later kernels."""
         return not self.kernels[0].library and not self.must_precede(call)
 
 
@@ -53,7 +53,7 @@ def sink_out_of_loops(kernels: Sequence[Kernel]) -> list[Kernel]:
 
 
 def _can_sink(kernel: Kernel, body: Sequence[Kernel], time: Time) -> bool:
-    """What a loop writes outlasts a turn only if each turn has its own part of the buffer."""
+    """Returns whether a kernel may follow its loop, whose writes last only if each turn has its own part."""
     written = {buffer for other in body for buffer in other.writes}
     return (
         not (kernel.library or kernel.scatters)
@@ -82,7 +82,7 @@ def gather_launches(kernels: Sequence[Kernel]) -> list[list[Kernel]]:
 
 
 def _reads(kernel: Kernel) -> tuple[Buffer, ...]:
-    """Placed values land on top of what an earlier kernel wrote."""
+    """Returns the buffers that a kernel reads, with any that it places values on top of."""
     return kernel.buffers if kernel.places else kernel.reads
 
 
@@ -91,6 +91,6 @@ def _updates(kernel: Kernel) -> bool:
 
 
 def _may_go_early(kernel: Kernel) -> bool:
-    """A weight's copy for a library is kept all through the step anyway."""
+    """Returns whether a kernel may run early. A weight's copy for a library is kept all step anyway."""
     copies_a_weight = len(kernel.reads) == 1 and kernel.reads[0].external and kernel.kind == "map-reduce"
     return not _updates(kernel) and (copies_a_weight or sum(b.nbytes for b in kernel.writes) <= SMALL_BYTES)

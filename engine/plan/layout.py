@@ -37,7 +37,7 @@ def _follow(view: View, leader: View) -> None:
 
 
 def _order_like(view: View, leader: View, leading_order: Order) -> Order | None:
-    """None unless each axis of `view` moves with a different axis of `leader`."""
+    """Returns the leader's order for `view`, or None unless their axes move together one to one."""
     depth = {loop: rank for rank, axis in enumerate(leading_order) for loop in leader.index[axis].loops}
     ranks = {}
     for axis, index in enumerate(view.index):
@@ -94,7 +94,7 @@ def pack_operands(kernels: Sequence[Kernel]) -> list[Kernel]:
 
 
 def _spaced(view: View, reader: Kernel) -> View | None:
-    """Room for a matrix that a loop reads each turn, if its rows would crowd a few of the cache's sets."""
+    """Returns room for a matrix that a loop reads each turn, if its rows would crowd a few cache sets."""
     is_matrix = len(view.address.terms) == len(view.loops) == 2
     if not reader.time or not is_matrix or view.innermost is not reader.stores[0].view.innermost:
         return None

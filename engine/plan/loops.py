@@ -25,7 +25,7 @@ def merge_loops(kernel: Kernel) -> Kernel:
 
 
 def _contiguous_runs(groups: Sequence[tuple[Loop, ...]], indices: Sequence[Index]) -> Iterator[list[Loop]]:
-    """Each lists its loops from the outermost in."""
+    """Yields the runs of loops that walk memory as one, each from the outermost in."""
     inside: dict[Loop, Loop] = {}
     for outer, inner in (pair for loops in groups for pair in itertools.permutations(loops, 2)):
         if outer in inside or inner in inside.values() or not any(index.step(inner) for index in indices):

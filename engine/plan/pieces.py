@@ -13,14 +13,14 @@ from engine.kernels import expr
 from engine.kernels.buffer import Buffer, View
 from engine.kernels.index import Index, Loop, Pieces, Time, over, trip_count
 from engine.kernels.kernel import Kernel
-from engine.plan.splitting import PartialSums
+from engine.plan.split_reductions import PartialSums
 
 MAX_SKIPPED = 16  # kernels passed over in the search for one that can join
 
 
 @dataclass(eq=False)
 class _Unit:
-    """A kernel, or the body of a loop. It moves as a whole."""
+    """A unit is a kernel, or the body of a loop. It moves as a whole."""
 
     kernels: list[Kernel]
     reads: set[Buffer]
@@ -43,7 +43,7 @@ class _Unit:
 
 
 def run_in_pieces(kernels: Sequence[Kernel], cached: int) -> list[Kernel]:
-    """`cached` is how many elements a kernel should touch in a turn."""
+    """Groups kernels into loops over pieces. `cached` is how many elements one should touch in a turn."""
     bodies = itertools.groupby(kernels, lambda kernel: kernel.time or kernel)
     waiting = [_unit(list(body), cached) for _, body in bodies]
     result: list[Kernel] = []
@@ -69,7 +69,7 @@ class _Group:
         self.remains = {seed: _after(seed)} if seed.sums_over_cut else {}
 
     def take_from(self, waiting: list[_Unit]) -> list[_Unit]:
-        """Gives those that are left. A sum over the pieces stays among them, to add up its parts."""
+        """Takes in units, and returns those left. A sum over the pieces is left too, to add up its parts."""
         left, skipped = [*self.remains.values()], 0
         for place, unit in enumerate(waiting):
             inside = _inside(unit)
@@ -88,7 +88,7 @@ class _Group:
         return left if len(self.members) > 1 else waiting
 
     def loop(self) -> tuple[list[Kernel], dict[_Unit, _Unit]]:
-        """Its body, and what remains of each sum."""
+        """Returns the loop's body, and what remains of each sum."""
         largest = max(unit.size for unit in self.members)
         count = min(sorted(self.counts), key=lambda n: abs(math.log(2 * largest / n / self.cached)))
         loops = [unit.cut for unit in self.members if isinstance(unit.cut, Time)]
@@ -135,14 +135,14 @@ def _footprint(kernels: list[Kernel]) -> _Unit:
 
 
 def _inside(unit: _Unit) -> _Unit:
-    """What of it runs in the loop."""
+    """Returns the part of a unit that runs in the loop."""
     if not unit.counts or not unit.sums_over_cut:
         return unit
     return replace(unit, reads={view.buffer for view in _summed(unit.kernels[0])}, writes=set())
 
 
 def _after(unit: _Unit) -> _Unit:
-    """What of a sum runs after the loop."""
+    """Returns the part of a sum that runs after the loop."""
     (kernel,) = unit.kernels
     outside = kernel.replace({node: expr.const(0, node.dtype) for node in kernel.reductions})
     return _footprint([outside])
@@ -177,7 +177,7 @@ def _unit(kernels: list[Kernel], cached: int) -> _Unit:
 
 
 def _outermost_loop(views: Iterable[View]) -> Loop | None:
-    """That of the largest buffer: the batch, as a rule."""
+    """Returns the outermost loop of the largest buffer, which as a rule is the batch."""
     largest_first = sorted(views, key=lambda view: -view.buffer.size)
     return next((loop for view in largest_first for loop in view.loops if _is_sliced(view, loop)), None)
 
@@ -191,7 +191,7 @@ def _is_sliced(view: View, loop: Loop) -> bool:
 
 
 def _shrink_scratch(kernels: list[Kernel]) -> list[Kernel]:
-    """What only one loop touches, a piece at a time, needs room for one piece."""
+    """Shrinks to one piece each buffer that only one loop touches, a piece at a time."""
     loops = Counter(buffer for buffer, _ in {(b, kernel.time) for kernel in kernels for b in kernel.buffers})
     kept = {
         view.buffer

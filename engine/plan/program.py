@@ -1,4 +1,4 @@
-"""The kernels that ops lower to, before any planning."""
+"""Collects the kernels that ops lower to, before any planning."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -12,7 +12,7 @@ from engine.kernels.plan import Target
 
 
 class Program:
-    """Every element of a buffer has its final value before anything reads it."""
+    """In a program, every element of a buffer has its final value before anything reads it."""
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -41,30 +41,30 @@ class Program:
     def add_rows(
         self, table: Buffer, within: Sequence[Index], rows: Expr, value: Expr, picks: Sequence[Index]
     ) -> None:
-        """For each value of `picks`, adds `value` to the row of `table` that `rows` gives."""
+        """Adds `value` to the row of `table` that `rows` gives, for each value of `picks`."""
         store = Store(View(table, (Index(), *within), 0), scatter(value, rows, table.shape[0], picks))
         self.kernels.append(Kernel((store,), self.label, self.time))
 
     @contextmanager
     def loop(self, times: int, kind: type[Time] = Time) -> Iterator[Index]:
-        """The kernels added within are run that many times, as one body. Gives the count so far."""
+        """Runs the kernels that are added within so many times, as one body. Yields the count so far."""
         assert self.time is None, "loops do not nest"
         self.time = kind(times)
         yield self.time.index if times > 1 else Index()  # An axis of one element has no index.
         self.time = None
 
     def pieces(self, count: int) -> AbstractContextManager[Index]:
-        """A loop whose turns may run at once."""
+        """Opens a loop whose turns may run at once."""
         return self.loop(count, Pieces) if count > 1 else nullcontext(Index())
 
     def compute(self, index: Sequence[Index], value: Expr, order: Order | None = None) -> Buffer:
-        """A new buffer with one axis for each index of a `grid`."""
+        """Returns a new buffer of values, with one axis for each index of a `grid`."""
         buffer = self.buffer(tuple(trip_count(axis.loops) for axis in index), value.dtype, order)
         self.write((buffer, index, value))
         return buffer
 
     def finish(self, external: Buffer, value: Buffer) -> None:
-        """Has `external` end with `value`."""
+        """Makes an external buffer end the run with `value`."""
         if value.external:
             # Its own result may overwrite it first.
             index = grid(value.shape)

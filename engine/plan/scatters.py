@@ -25,7 +25,7 @@ def sort_scatters(kernels: Sequence[Kernel]) -> list[Kernel]:
 
 
 class _SortedScatter:
-    """A term's key is its row followed by the bits of its position, so no two keys are equal."""
+    """Sorts a scatter's terms by keys of their row and then their position, so no two keys are equal."""
 
     def __init__(self, kernel: Kernel) -> None:
         self._kernel, self._table = kernel, kernel.stores[0].view
@@ -48,7 +48,7 @@ class _SortedScatter:
         yield from self._sums(keys)
 
     def _keys(self, keys: Buffer) -> Iterator[Kernel]:
-        """The padding has a row past the table's last, so it sorts to the end."""
+        """Yields the kernels that write the keys. Padding has a row past the last, so it sorts to the end."""
 
         def write(position: Index, row: Expr) -> Kernel:
             key = (row << self._bits) | expr.position(position, INT64)
@@ -60,7 +60,7 @@ class _SortedScatter:
             yield write(over(self._padded - self._count) + self._count, past)
 
     def _merge(self, keys: Buffer, merged: Buffer, run: int, runs: int) -> Kernel:
-        """A key goes after the smaller ones of all the runs, which are counted by binary search."""
+        """Merges sorted runs. A key goes after the smaller ones of all runs, counted by binary search."""
         start, other = over(self._padded // (run * runs)) * (run * runs), over(runs)
         key = expr.load(keys, [start + over(run * runs)])
         smaller = expr.const(0, INT32)
@@ -71,7 +71,10 @@ class _SortedScatter:
         return self._kernel.with_stores([Store(View(merged, (start,), 0), expr.place(key, rank))])
 
     def _sums(self, keys: Buffer) -> Iterator[Kernel]:
-        """A chunk stores the runs inside it. Its first and last may go on, and pass to the next level."""
+        """Yields the sums.
+
+        A chunk stores the runs inside it, and passes its first and last to the next level.
+        """
         within = tuple(loop.index for loop in self._within)
         terms = self._buffer((self._count, *(loop.size for loop in self._within)), self._term.dtype)
         yield self._kernel.with_stores([Store(View(terms, (self._pick, *within)), self._term)])

@@ -1,4 +1,4 @@
-"""A list of kernels that fusion edits, with the readers and the writers of each buffer."""
+"""Holds the list of kernels that fusion edits, with the readers and the writers of each buffer."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,7 +8,10 @@ from engine.kernels.kernel import Kernel
 
 
 class KernelSequence:
-    """Kernels by position. A fused kernel takes the place of one of its parts, so the order stays valid."""
+    """Holds kernels by position.
+
+    A fused one takes the place of one of its parts, so the order stays valid.
+    """
 
     def __init__(self, kernels: Sequence[Kernel]) -> None:
         self.kernels: dict[int, Kernel] = {}
@@ -18,7 +21,10 @@ class KernelSequence:
             self.put(place, kernel)
 
     def last_writer(self, buffers: Sequence[Buffer], before: int) -> int:
-        """A later one is in the same loop, and writes for the next time round."""
+        """Returns the last earlier writer's place.
+
+        A later one is in the same loop, and writes for its next turn.
+        """
         return max(
             (place for buffer in buffers for place in self.writers[buffer] if place < before), default=-1
         )

@@ -1,15 +1,15 @@
-"""Training and prediction: losses, optimizers, schedules and the loop."""
+"""Offers training and prediction: losses, optimizers, schedules and the loop."""
 
 from engine.train.augmentation import make_augmentation
+from engine.train.early_stopping import make_early_stopping
 from engine.train.examples import Examples
 from engine.train.losses import make_loss
 from engine.train.optimizers import make_optimizer
 from engine.train.predictor import Predictor
 from engine.train.schedules import make_schedule
-from engine.train.stopping import make_early_stopping
 from engine.train.trainable import check_trainable
 from engine.train.trainer import Diverged, Trainer
-from engine.train.updating import make_clipping
+from engine.train.weight_update import make_clipping
 
 __all__ = [
     "Diverged",

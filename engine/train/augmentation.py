@@ -1,4 +1,4 @@
-"""Random changes to a batch of pictures, as part of the step's graph."""
+"""Makes random changes to a batch of pictures, as part of the step's graph."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,15 +21,15 @@ LUMINANCE = (0.299, 0.587, 0.114)
 Batch = dict[str, Tensor]
 
 
-class Levels(NamedTuple):
-    """How a picture's levels from 0 to 1 were scaled, by channel or all alike."""
+class PixelScaling(NamedTuple):
+    """Says how a picture's levels from 0 to 1 were scaled, by channel or all alike."""
 
     mean: Sequence[float] = (0.0,)
     std: Sequence[float] = (1.0,)
 
 
 class Draws(NamedTuple):
-    """For each row, as (rows, 1, 1), numbers from 0 up to 1."""
+    """Holds, for each row, random numbers from 0 up to 1, shaped (rows, 1, 1)."""
 
     flip_x: Tensor
     flip_y: Tensor
@@ -48,7 +48,7 @@ class Draws(NamedTuple):
 
 @dataclass
 class Augmentation(Settings):
-    """What comes into view past an edge is the picture's mirror image."""
+    """Holds the settings of augmentation. What comes into view past an edge is the picture's mirror image."""
 
     flip: Annotated[
         Literal["horizontal", "vertical", "both"] | None, About("Mirrors half of the pictures.")
@@ -86,7 +86,7 @@ class Augmentation(Settings):
     def _falls_between_pixels(self) -> bool:
         return bool(self.crop < 1 or self.rotation)
 
-    def picture(self, batch: Tensor, levels: Levels, draws: Draws) -> Tensor:
+    def picture(self, batch: Tensor, levels: PixelScaling, draws: Draws) -> Tensor:
         if self._moves:
             sample = _bilinear if self._falls_between_pixels else _nearest
             batch = sample(batch, *self._sources(*batch.shape[2:], draws=draws))
@@ -101,7 +101,7 @@ class Augmentation(Settings):
         return moved.reshape(batch.shape)
 
     def _sources(self, *size: int, draws: Draws) -> tuple[Tensor, Tensor]:
-        """The row and the column that each pixel is taken from."""
+        """Returns the row and the column that each pixel is taken from."""
         height, width = size
         y, x = _from_centre(height, width)
         if self.flip in ("horizontal", "both"):
@@ -129,7 +129,7 @@ class Augmentation(Settings):
         last = size - 1
         return clip(last - ops.abs(last - ops.abs(offset + last / 2)), 0, last)
 
-    def _recoloured(self, batch: Tensor, levels: Levels, draws: Draws) -> Tensor:
+    def _recoloured(self, batch: Tensor, levels: PixelScaling, draws: Draws) -> Tensor:
         brightness, contrast, saturation = (
             _for_all_channels(1 + (2 * draw - 1) * self.colour)
             for draw in (draws.brightness, draws.contrast, draws.saturation)
@@ -159,10 +159,10 @@ def make_augmentation(config: Mapping[str, Any]) -> Augmentation:
 
 @dataclass(frozen=True)
 class Augmenter:
-    """An augmentation and what it applies to. All the pictures and masks of a row move alike."""
+    """Applies an augmentation to its inputs. All the pictures and masks of a row move alike."""
 
     settings: Augmentation
-    pictures: Mapping[str, Levels]  # by Input
+    pictures: Mapping[str, PixelScaling]  # by Input
     masks: Collection[str] = ()  # outputs whose target has a class for each pixel
     copies: Mapping[str, str] = field(default_factory=dict)  # outputs whose target is an Input
     shapes: Mapping[str, Shape] = field(default_factory=dict)  # of pictures that an Input takes flattened

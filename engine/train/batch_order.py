@@ -1,4 +1,4 @@
-"""Which rows each step of an epoch trains on, and in what shape."""
+"""Decides which rows each step of an epoch trains on, and in what shape."""
 
 import bisect
 import itertools
@@ -12,11 +12,11 @@ import numpy as np
 from engine.kernels.dtypes import Array
 
 Lengths = tuple[tuple[str, int], ...]
-"""For each Input that is cut short, its name and how much of a sample's first axis is kept."""
+"""Lengths give, for each Input that is cut short, its name and how much of a sample's first axis is kept."""
 
 
 class BatchShape(NamedTuple):
-    """All that a compiled step binds of its batch. Plans are kept under it."""
+    """Holds all that a compiled step binds of its batch. Plans are kept under it."""
 
     rows: int
     lengths: Lengths = ()
@@ -25,9 +25,12 @@ class BatchShape(NamedTuple):
 @dataclass(frozen=True)
 class Epoch:
     rows: Array
-    """Row numbers, as steps × batch size. A short batch is filled up with rows that its step ignores."""
+    """The row numbers lie as steps × batch size.
+
+    A short batch is filled up with rows that its step ignores.
+    """
     runs: Sequence[tuple[BatchShape, int]]
-    """Each shape in turn, with how many steps in succession have it."""
+    """The runs give each shape in turn, with how many steps in succession have it."""
 
     def between(self, start: int, end: int) -> Iterator[tuple[BatchShape, range]]:
         """Yields the steps from `start` up to `end`, in runs of one shape."""
@@ -52,14 +55,14 @@ class Epoch:
 
 
 class BatchOrder:
-    """Whole batches and then the rest. An epoch depends on the seed and its own number alone."""
+    """Orders rows as whole batches and then the rest. An epoch depends only on the seed and its number."""
 
     def __init__(self, rows: Array, batch_size: int, *, seed: int = 0, shuffle: bool = False) -> None:
         self.rows, self.batch_size = rows, min(batch_size, len(rows))
         self._seed, self._shuffle = seed, shuffle
         whole, rest = divmod(len(rows), self.batch_size)
         self.step_counts = {BatchShape(self.batch_size): whole} | ({BatchShape(rest): 1} if rest else {})
-        """How many steps of each shape every epoch has."""
+        """This says how many steps of each shape every epoch has."""
 
     @property
     def steps_per_epoch(self) -> int:

@@ -1,4 +1,4 @@
-"""A training step on a share of the batch, in two halves with the replicas' sum between them."""
+"""Traces a training step on a share of the batch, in two halves with the replicas' sum between them."""
 
 import itertools
 from collections.abc import Mapping
@@ -24,8 +24,8 @@ def share_of(rows: int, rank: int, replicas: int, *, least: int = 1) -> tuple[Sh
     return Share(first, end - first, rows), (end - first) / rows
 
 
-class Bucket:
-    """All that the replicas add up in a step, side by side so that it travels as one array."""
+class GradientBucket:
+    """Holds all that the replicas add up in a step, side by side so that it travels as one array."""
 
     def __init__(self, gradients_of: Mapping[str, Variable], statistics: Mapping[str, Variable]) -> None:
         scalar, line = Variable(()), ALIGNMENT // FLOAT32.itemsize
@@ -41,16 +41,22 @@ class Bucket:
         self.statistics = dict(zip(statistics.values(), rest[len(gradients_of) :], strict=True))
 
 
-class Halves(NamedTuple):
-    """The assignments before the replicas' sum, and those after it."""
+class SplitStep(NamedTuple):
+    """Holds the assignments before the replicas' sum, and those after it."""
 
     filling: list[Tensor]
     updating: list[Tensor]
 
 
 def trace_shared(
-    step: StepGraph, bucket: Bucket, seed: int, stride: int, share: Share, weight: float, lengths: Lengths
-) -> Halves:
+    step: StepGraph,
+    bucket: GradientBucket,
+    seed: int,
+    stride: int,
+    share: Share,
+    weight: float,
+    lengths: Lengths,
+) -> SplitStep:
     with step.new_graph(seed, share).as_default() as graph:
         filled = _contributions(step, graph, bucket, stride, share, weight, lengths)
         with graph.name_scope("(replicas)"):
@@ -63,11 +69,17 @@ def trace_shared(
             means = [ops.assign(own, mean) for own, mean in bucket.statistics.items() if mean in filled]
         grads = {name: grad for name, grad in bucket.gradients.items() if grad in filled}
         updates, counters = step.update(grads)
-    return Halves(filling, [*tallies, *means, *updates, *counters])
+    return SplitStep(filling, [*tallies, *means, *updates, *counters])
 
 
 def _contributions(
-    step: StepGraph, graph: Graph, bucket: Bucket, stride: int, share: Share, weight: float, lengths: Lengths
+    step: StepGraph,
+    graph: Graph,
+    bucket: GradientBucket,
+    stride: int,
+    share: Share,
+    weight: float,
+    lengths: Lengths,
 ) -> dict[Variable, Tensor]:
     with graph.name_scope("(batch)"):
         inputs, targets = step.batch(step.row_numbers(stride, share.rows, share.first), lengths)

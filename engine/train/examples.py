@@ -1,4 +1,4 @@
-"""Preprocessed data, as training and prediction take it."""
+"""Holds preprocessed data, as training and prediction take it."""
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -15,13 +15,13 @@ if TYPE_CHECKING:  # Exports predict with this module, and without the layers.
     from engine.layers.network import Network
 
 IGNORE_INDEX = -100
-"""The class number of a pixel that counts for nothing. It is PyTorch's default `ignore_index`."""
+"""A pixel with this class number counts for nothing. It is PyTorch's default `ignore_index`."""
 BATCH_SIZE = 256  # of a prediction
 
 
 @dataclass(frozen=True)
 class Windows:
-    """Row n is `length` rows of `table` from `starts[n]`. Windows overlap, so only a batch is ever copied."""
+    """Holds overlapping windows without copying them: row n is `length` rows of `table` from `starts[n]`."""
 
     table: Array
     starts: Array
@@ -47,16 +47,16 @@ class Windows:
 
 @dataclass(frozen=True, eq=False)
 class Decoded:
-    """Rows that are made only when they are wanted, such as images from their files."""
+    """Holds rows that are made only when they are wanted, such as images from their files."""
 
     read: Callable[[Array], Array]
     """Returns the stored values of some row numbers, the same each time. Threads call it at once."""
     shape: Shape
     dtype: DType
     lookup: Array | None = None
-    """If rows are stored as bytes, the value that each byte stands for, as channels × 256."""
+    """If rows are stored as bytes, this has the value that each byte stands for, as channels × 256."""
     run: int = 1
-    """How many bytes in succession belong to one channel."""
+    """So many bytes in succession belong to one channel."""
 
     @property
     def stored_dtype(self) -> DType:
@@ -82,7 +82,7 @@ Values = Array | Windows | Decoded
 
 @dataclass(frozen=True)
 class Examples:
-    """Arrays by Input name and by output name. They are not copied, and `rows` picks a part of them."""
+    """Holds arrays by Input name and by output name. They are not copied, and `rows` picks a part of them."""
 
     inputs: Mapping[str, Values]
     targets: Mapping[str, Array | Decoded] = field(default_factory=dict)

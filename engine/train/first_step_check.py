@@ -104,8 +104,8 @@ def _as_for_a_whole_batch(backend: Backend, share: float) -> Iterator[None]:
 
     def set_thresholds(usual: Libraries | None, share: float) -> None:
         if usual and (libraries := backend.target.libraries):
-            work, scores = int(usual.least_work * share), int(usual.max_fused_scores * share)
-            libraries = replace(libraries, least_work=work, max_fused_scores=scores)
+            work, scores = int(usual.min_work * share), int(usual.max_fused_scores * share)
+            libraries = replace(libraries, min_work=work, max_fused_scores=scores)
             backend.target = replace(backend.target, libraries=libraries)
 
     set_thresholds(usual := backend.target.libraries, share)

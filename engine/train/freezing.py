@@ -1,4 +1,4 @@
-"""Which tensors training leaves alone: those of frozen layers, and those that `freeze` names."""
+"""Finds the tensors that training leaves alone: those of frozen layers, and those that `freeze` names."""
 
 from collections.abc import Sequence
 

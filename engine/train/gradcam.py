@@ -1,4 +1,4 @@
-"""Grad-CAM: where in a picture a layer finds what raises an output."""
+"""Computes Grad-CAM, which shows where in a picture a layer finds what raises an output."""
 
 from collections.abc import Mapping
 
@@ -14,13 +14,13 @@ from engine.layers.shape import Permute, Reshape
 from engine.train.predictor import Predictor, trace
 
 # A coarser map says little more than which corner.
-_MIN_TELLING_SIDE = 4
+_MIN_MAP_SIDE = 4
 
 
 def grad_cam(
     predictor: Predictor, inputs: Mapping[str, Array], output: str, weights: Array, layer: str
 ) -> Array:
-    """For each row, height × width values from 0 to 1, or all 0 if nothing raises `weights` × the output."""
+    """Returns each row's heat map from 0 to 1, or all 0 if nothing raises `weights` × the output."""
     maps, gradient = predictor.gradient(inputs, output, weights, layer)
     if not np.isfinite(gradient).all():
         raise EngineError(f"The gradient at `{layer}` is not finite for this input. Choose a later layer.")
@@ -30,7 +30,7 @@ def grad_cam(
 
 
 def feature_maps(network: Network, source: str, picture: Shape, output: str) -> dict[str, Shape]:
-    """The layers from an Input to an output that still lie over its picture, in the order that they run."""
+    """Returns the layers from an Input to an output that still lie over its picture, in running order."""
     with Graph().as_default() as graph:
         feeds, outputs, activations = trace(network, 1)
     feed, layers = feeds[list(network.inputs).index(source)], dict(network.named_layers())
@@ -57,8 +57,8 @@ def feature_maps(network: Network, source: str, picture: Shape, output: str) -> 
 
 
 def default_layer(maps: Mapping[str, Shape]) -> str:
-    """The deepest that is fine enough, or else the deepest of the finest."""
-    return max(list(maps)[::-1], key=lambda path: min(_MIN_TELLING_SIDE, *maps[path][1:]))
+    """Returns the deepest layer that is fine enough, or else the deepest of the finest."""
+    return max(list(maps)[::-1], key=lambda path: min(_MIN_MAP_SIDE, *maps[path][1:]))
 
 
 def _is_map(tensor: Tensor) -> bool:

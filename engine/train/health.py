@@ -1,4 +1,4 @@
-"""How each layer is doing: a step that is worked out on the side, and changes nothing."""
+"""Measures how each layer is doing, in a step that is worked out on the side and changes nothing."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -15,12 +15,12 @@ from engine.layers.standard import StandardLayer
 from engine.train.step import Trace
 
 # A unit is dead when its variance over the batch is under this share of its mean square.
-STILL = 1e-5
+DEAD_VARIANCE_RATIO = 1e-5
 
 
 @dataclass(frozen=True)
 class LayerHealth:
-    """A figure is None where it does not apply, and infinite or NaN where the step overflows."""
+    """Holds a layer's figures. One is None where it does not apply, and infinite or NaN on overflow."""
 
     path: str
     mean: float | None = None
@@ -30,8 +30,8 @@ class LayerHealth:
     update_ratio: float | None = None  # the norm of the step's change, over that of the weights
 
 
-class Probe:
-    """The sums to take of a traced step, and the figures that follow from them."""
+class HealthProbe:
+    """Holds the sums to take of a traced step, and the figures that follow from them."""
 
     def __init__(self, network: Layer, params: Mapping[str, Variable], trace: Trace) -> None:
         self._layers = dict(network.named_layers(skip_self=True))
@@ -71,12 +71,15 @@ class Probe:
         figures = {"mean": float(means.mean()), "spread": float(spread)}
         layer = self._layers[path]
         if isinstance(layer, StandardLayer) and layer.family == "Activation" and self._counts[path] > 1:
-            figures["dead_share"] = _dead_share(squares - means**2 <= STILL * squares)
+            figures["dead_share"] = _dead_share(squares - means**2 <= DEAD_VARIANCE_RATIO * squares)
         return figures
 
 
 def _dead_share(is_still: Array) -> float:
-    """A sequence may have its units on either axis. Positions seldom die, so the larger share counts."""
+    """Returns the share of dead units.
+
+    A sequence may have them on either axis, so the larger share counts.
+    """
     if is_still.ndim < 2:
         return float(is_still.mean())
     return max(float(is_still.all(axis).mean()) for axis in (0, 1))

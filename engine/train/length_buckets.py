@@ -1,4 +1,4 @@
-"""Length buckets: texts of like length share a batch, which is cut short after the longest of them.
+"""Makes length buckets: texts of like length share a batch, which is cut after the longest of them.
 
 The buckets follow from the network and the data alone, so all backends, replicas and resumed runs agree.
 """
@@ -19,7 +19,7 @@ from engine.train.examples import Examples
 
 MAX_BUCKETS = 4
 # Multiples of 8, which a GPU's fused attention needs. There are few, so that compiled kernels are met again.
-LADDER = (8, *(factor << shift for shift in range(3, 24) for factor in (2, 3)))
+BUCKET_LENGTHS = (8, *(factor << shift for shift in range(3, 24) for factor in (2, 3)))
 MIN_SAVED_SHARE = 0.04  # of the padded work, by each bucket
 
 # Work is counted in multiply-adds of a forward pass. These are rough, and only decide whether a bucket pays.
@@ -34,9 +34,9 @@ _ROWS_AT_ONCE = 1 << 12
 @dataclass(frozen=True)
 class Buckets:
     lengths: list[Lengths]
-    """What each bucket keeps of the Inputs, from the shortest bucket to the longest."""
+    """This says what each bucket keeps of the Inputs, from the shortest bucket to the longest."""
     of_rows: Array
-    """The first bucket that holds each row, in the order of the examples' rows."""
+    """This has the first bucket that holds each row, in the order of the examples' rows."""
 
 
 class Bucketer:
@@ -47,10 +47,10 @@ class Bucketer:
         self._full = {name: network.input_shapes[name][0] for name in self._padding}
         self._longest = max(self._full.values(), default=0)
         self._row_work = self._position_work = 0.0
-        if self._longest > LADDER[0]:
+        if self._longest > BUCKET_LENGTHS[0]:
             self._row_work = _row_work(network, self._full)
-            saved = self._row_work - _row_work(network, dict.fromkeys(self._full, LADDER[0]))
-            self._position_work = saved / (self._longest - LADDER[0])
+            saved = self._row_work - _row_work(network, dict.fromkeys(self._full, BUCKET_LENGTHS[0]))
+            self._position_work = saved / (self._longest - BUCKET_LENGTHS[0])
 
     def buckets(self, examples: Examples, passes: int, other_work: float = 0) -> Buckets | None:
         """Returns the buckets that repay their compiling in so many passes over the rows, if any do.
@@ -59,7 +59,7 @@ class Bucketer:
         """
         if self._position_work <= 0:
             return None
-        steps = np.array([*(length for length in LADDER if length < self._longest), self._longest])
+        steps = np.array([*(length for length in BUCKET_LENGTHS if length < self._longest), self._longest])
         needed = steps[np.searchsorted(steps, self._text_lengths(examples))]
         price = max(WORK_PER_COMPILE / passes, MIN_SAVED_SHARE * (len(needed) * self._row_work + other_work))
         chosen = _cheapest_lengths(needed, self._longest, price / self._position_work)
@@ -120,7 +120,7 @@ def training_buckets(network: Network, examples: Examples, batch_size: int, weig
 
 
 class BucketedOrder(BatchOrder):
-    """A shuffled order with as many steps as the plain one, whose whole batches each come from one bucket.
+    """Shuffles rows into as many steps as the plain order has, with each whole batch from one bucket.
 
     Rows of the next shorter bucket fill a bucket's last batch. The short batch is drawn from all rows.
     """

@@ -1,4 +1,4 @@
-"""Losses, with PyTorch's names, settings and arithmetic."""
+"""Defines the losses, with PyTorch's names, settings and arithmetic."""
 
 import functools
 from abc import ABC, abstractmethod
@@ -25,10 +25,10 @@ from engine.train.settings import Settings
 class Loss(Settings, ABC):
     @abstractmethod
     def __call__(self, output: Tensor, target: Tensor) -> Tensor:
-        """The mean over a batch."""
+        """Returns the mean loss over a batch."""
 
     def of_share(self, output: Tensor, target: Tensor, whole: Tensor) -> Tensor:
-        """For some rows of a batch whose targets are `whole`. The mean by rows is the batch's loss."""
+        """Returns the loss of some rows of a batch with targets `whole`. The mean by rows is the batch's."""
         return self(output, target)
 
     def correct(self, output: Tensor, target: Tensor) -> Tensor | None:
@@ -36,17 +36,17 @@ class Loss(Settings, ABC):
         return None
 
     def check_output(self, shape: Shape) -> None:
-        """Refuses an output of this sample shape if it cannot score it."""
+        """Refuses an output of this sample shape if the loss cannot score it."""
 
     def check_targets(self, targets: Array, shape: Shape) -> None:
         check_rows("The target", targets, shape, FLOAT32)
 
     def divisor(self, targets: Array) -> float:
-        """What these rows count for when the losses of several batches are averaged."""
+        """Returns what these rows count for when the losses of several batches are averaged."""
         return len(targets)
 
 
-class Meter:
+class LossMeter:
     """Measures a loss again and again. Planning takes longer than measuring, so recent plans are kept."""
 
     def __init__(self, loss: Loss) -> None:
@@ -154,7 +154,7 @@ class CrossEntropyLoss(ClassLoss):
 
 @dataclass
 class DiceLoss(ClassLoss):
-    """The mean over classes of 1 - (2 · overlap + smooth) / (predicted + true + smooth), per batch."""
+    """Takes the mean over classes of 1 - (2 · overlap + smooth) / (predicted + true + smooth), per batch."""
 
     smooth: Annotated[float, About("Keeps a class that a batch lacks from dividing by zero.", above=0)] = 1.0
 

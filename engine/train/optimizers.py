@@ -1,4 +1,4 @@
-"""Optimizers, with PyTorch's names, settings and arithmetic. An update is part of the step's graph."""
+"""Defines the optimizers, with PyTorch's names, settings and arithmetic. An update is part of the graph."""
 
 import math
 from abc import ABC, abstractmethod
@@ -23,7 +23,7 @@ Rule = Callable[[Tensor, Tensor, State], tuple[Tensor, State]]
 
 
 class Step(NamedTuple):
-    """What may change from one update to the next, as float64 scalars."""
+    """Holds what may change from one update to the next, as float64 scalars."""
 
     number: Tensor  # from 1
     rate: Tensor
@@ -37,14 +37,14 @@ class Optimizer(Settings, ABC):
     @property
     @abstractmethod
     def slots(self) -> dict[str, float]:
-        """The tensors that it keeps for each parameter, with the values that they start at."""
+        """Returns the tensors that the optimizer keeps for each parameter, with their starting values."""
 
     @abstractmethod
     def rule(self, step: Step) -> Rule: ...
 
     @property
     def inertia(self) -> float:
-        """The setting that a schedule varies as the momentum."""
+        """Returns the setting that a schedule varies as the momentum."""
         return float(getattr(self, "momentum", 0))
 
     def with_inertia(self, momentum: float) -> Self:
@@ -134,7 +134,7 @@ class Adam(Optimizer):
 
 @dataclass
 class AdamW(Adam):
-    """Adam that shrinks the weights themselves, and leaves the gradient alone."""
+    """Works as Adam, but shrinks the weights themselves and leaves the gradient alone."""
 
     weight_decay: Decay = 0.01
 

@@ -1,4 +1,4 @@
-"""The precision that a job has when it asks for none."""
+"""Chooses the precision that a job has when it asks for none."""
 
 from collections.abc import Collection
 
@@ -9,7 +9,7 @@ from engine.layers.standard import StandardLayer
 
 
 def default_precision(network: Layer, offered: Collection[Precision]) -> Precision:
-    """The closest to PyTorch's, which runs convolutions and recurrences in tf32, and all else in fp32."""
+    """Returns the precision closest to PyTorch's: tf32 for convolutions and recurrences, else fp32."""
     uses_cudnn = any(
         isinstance(layer, Recurrent) or (isinstance(layer, StandardLayer) and layer.family == "Convolution")
         for _, layer in network.named_layers()

@@ -20,13 +20,13 @@ from engine.kernels.plan import Target
 from engine.layers.network import Link, Network
 from engine.limits import Limit, show_size
 from engine.train.batch_order import Lengths
-from engine.train.budget import MIN_ROWS, arena_limit
 from engine.train.examples import BATCH_SIZE, Examples
 from engine.train.length_buckets import Bucketer, may_pay
+from engine.train.memory_budget import MIN_ROWS, arena_limit
 
 T = TypeVar("T")
 
-PLANS_KEPT = 8
+MAX_CACHED_PLANS = 8
 
 
 class NoGradient(EngineError):
@@ -55,11 +55,11 @@ class Predictor:
         max_bytes = limit.most if limit else math.inf
         arena_bytes = arena_bytes if math.isinf(arena_bytes) or not mixes_rows(network) else math.inf
         self._session = device if isinstance(device, Session) else Session(open_backend(device, threads))
-        self._plan = functools.lru_cache(PLANS_KEPT)(
+        self._plan = functools.lru_cache(MAX_CACHED_PLANS)(
             functools.partial(_compile, network, self._session, arena_bytes, max_bytes)
         )
         self._fitting: dict[tuple[int, tuple[str, ...], Lengths], int] = {}
-        self._gradient_plan = functools.lru_cache(PLANS_KEPT)(
+        self._gradient_plan = functools.lru_cache(MAX_CACHED_PLANS)(
             functools.partial(_compile_gradient, network, self._session, max_bytes)
         )
 

@@ -1,4 +1,4 @@
-"""One of several trainers that each take a share of every batch, and keep the same weights."""
+"""Defines a replica: one of several trainers that each take a share of every batch, with equal weights."""
 
 import time
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from engine.core.graph import Share
 from engine.core.session import Compiled
 from engine.kernels.dtypes import is_float
 from engine.train.batch_order import BatchShape
-from engine.train.data_parallel import Bucket, Halves, share_of, trace_shared
+from engine.train.data_parallel import GradientBucket, SplitStep, share_of, trace_shared
 from engine.train.timing import Timing, timing_of
 from engine.train.trainer import Trainer
 
@@ -48,13 +48,13 @@ class Replica(Trainer):
         self._add_up = self._session.backend.summing(memory, mesh)
 
     @cached_property
-    def _bucket(self) -> Bucket:
+    def _bucket(self) -> GradientBucket:
         statistics = {
             name: state
             for name, state in self.network.named_states().items()
             if not state.trainable and state not in self._frozen and is_float(state.dtype)
         }
-        return Bucket(self._graph.updater.params, statistics)
+        return GradientBucket(self._graph.updater.params, statistics)
 
     def _share(self, rows: int, batch_size: int) -> tuple[Share, float]:
         least = 1 if rows == batch_size else MIN_SHORT_SHARE
@@ -64,7 +64,7 @@ class Replica(Trainer):
         shares = (self._share(shape.rows, self._batch_size)[0] for shape in self._order.step_counts)
         return {share.whole: slice(share.first, share.first + share.rows) for share in shares}
 
-    def _phases(self, shape: BatchShape, batch_size: int) -> Halves:
+    def _phases(self, shape: BatchShape, batch_size: int) -> SplitStep:
         self._set_training_modes()
         share, weight = self._share(shape.rows, batch_size)
         return trace_shared(self._graph, self._bucket, self._seed, batch_size, share, weight, shape.lengths)

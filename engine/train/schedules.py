@@ -1,4 +1,4 @@
-"""Learning-rate schedules, with PyTorch's names, settings and arithmetic, and a warm-up for each."""
+"""Defines the learning-rate schedules, with PyTorch's names, settings and arithmetic, and a warm-up."""
 
 import math
 from collections.abc import Mapping
@@ -25,14 +25,14 @@ class Schedule(Settings):
     ] = 0
 
     def fitted(self, optimizer: Optimizer, epochs: int, steps_per_epoch: int) -> Self:
-        """With what follows from the job filled in, so that training for longer does not move it."""
+        """Returns the schedule with the job's defaults filled in, so longer training does not move it."""
         return self
 
     def adapt(self, optimizer: Optimizer) -> Optimizer:
         return optimizer
 
     def table(self, optimizer: Optimizer, steps: Array, steps_per_epoch: int, history: Array) -> Array:
-        """The rate and the momentum, as two rows, for steps numbered from 0.
+        """Returns the rate and the momentum, as two rows, for steps numbered from 0.
 
         `history` has a row for each finished epoch: the monitored value, and 1 if higher is better or else
         -1.
@@ -48,11 +48,11 @@ class Schedule(Settings):
         return base
 
     def cycle_epochs(self, steps_per_epoch: int) -> int | None:
-        """Returns the epochs after which it has run its course, if it has an end."""
+        """Returns the epochs after which the schedule has run its course, if it has an end."""
         return None
 
     def is_spent(self, base: float, rate: float) -> bool:
-        """Returns whether it has fallen so far that more epochs would teach next to nothing."""
+        """Returns whether the rate has fallen so far that more epochs would teach next to nothing."""
         return rate <= _SPENT_SHARE * base
 
     def restarted(self, steps: int) -> Self:
@@ -65,7 +65,7 @@ class Schedule(Settings):
 
 
 class Constant(Schedule):
-    """The optimizer's own rate, after any warm-up."""
+    """Keeps the optimizer's own rate, after any warm-up."""
 
 
 @dataclass(kw_only=True)
@@ -120,7 +120,7 @@ class CosineAnnealingLR(Counted):
 
 @dataclass
 class OneCycleLR(Schedule):
-    """It counts steps. Past its end, it holds its last values."""
+    """Raises the rate to a peak and lowers it again, by steps. Past its end, it holds its last values."""
 
     max_lr: Annotated[float | None, About("The peak rate. By default, the optimizer's.", minimum=0)] = None
     total_steps: Annotated[int | None, About("The cycle's length. By default, the whole job.", minimum=1)] = (
@@ -161,7 +161,10 @@ class OneCycleLR(Schedule):
         return super().is_spent(base if self.max_lr is None else self.max_lr, rate)
 
     def restarted(self, steps: int) -> Self:
-        """A cycle's last step learns nothing, and might be the only one, so it is left for after the end."""
+        """Returns a new cycle.
+
+        Its last step learns nothing and might be the only one, so it falls after the end.
+        """
         return replace(super().restarted(steps), total_steps=steps + 1)
 
     def _cycle(self, steps: Array, first: float, middle: float, last: float) -> Array:
@@ -174,7 +177,7 @@ class OneCycleLR(Schedule):
 
 @dataclass
 class ReduceLROnPlateau(Schedule):
-    """It watches what the job monitors, once an epoch."""
+    """Lowers the rate when the job's monitored metric stops improving, as judged once an epoch."""
 
     mode: Annotated[
         Literal["min", "max"] | None, About("Which way is better. By default, as the metric has it.")
@@ -190,7 +193,7 @@ class ReduceLROnPlateau(Schedule):
     eps: Annotated[float, About("A drop smaller than this is not made.", minimum=0)] = 1e-8
 
     def rates(self, base: float, steps: Array, epochs: Array, history: Array) -> Array | float:
-        """Played again from the start each epoch, so that it has no state of its own to save."""
+        """Returns the rate by replaying the history, so that the schedule has no state of its own to save."""
         rate, best, bad, resting = base, -math.inf, 0, 0
         for value, better in history.tolist():
             sign = better if self.mode is None else 1 if self.mode == "max" else -1

@@ -1,4 +1,4 @@
-"""The base of everything that a job configures by name."""
+"""Defines the base of everything that a job configures by name."""
 
 from typing import Any, ClassVar
 
@@ -6,7 +6,7 @@ from engine.fields import check_fields, config_of
 
 
 class Settings:
-    """A dataclass whose fields are checked when it is made."""
+    """Settings are a dataclass whose fields are checked when it is made."""
 
     has_kinds: ClassVar[bool] = True  # and so a `type` in its JSON
 
@@ -14,5 +14,5 @@ class Settings:
         check_fields(self)
 
     def config(self) -> dict[str, Any]:
-        """As JSON, with every default filled in."""
+        """Returns the settings as JSON, with every default filled in."""
         return {key: value for key, value in config_of(self).items() if key != "type" or self.has_kinds}

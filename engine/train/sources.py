@@ -1,4 +1,4 @@
-"""Batch sources: where a compiled step finds the rows of its batch."""
+"""Defines batch sources, where a compiled step finds the rows of its batch."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -16,7 +16,7 @@ Gather = Callable[[Tensor], Tensor]
 
 
 class BatchSource(ABC):
-    """Step n gathers from `tables` at the `places` from n × the batch size on, so it needs no feed."""
+    """Holds `tables`, from which step n gathers at the `places` from n × the batch size on, with no feed."""
 
     inputs: Mapping[str, Gather]
     targets: Mapping[str, Gather]
@@ -40,7 +40,7 @@ class BatchSource(ABC):
 
 
 class ResidentSource(BatchSource):
-    """The tables are the examples themselves, so a whole epoch runs with no help from the host."""
+    """Uses the examples themselves as its tables, so a whole epoch runs with no help from the host."""
 
     def __init__(self, examples: Examples, order: BatchOrder | None = None) -> None:
         """Without an `order`, all the rows are one batch."""

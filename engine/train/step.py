@@ -1,4 +1,4 @@
-"""One training step as a graph: gather a batch, forward, loss, backward, update."""
+"""Traces one training step as a graph: gather a batch, forward, loss, backward, update."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from engine.train.batch_order import BatchShape, Lengths
 from engine.train.losses import Loss
 from engine.train.optimizers import Step
 from engine.train.sources import BatchSource
-from engine.train.updating import Updater
+from engine.train.weight_update import Updater
 
 Objective = Mapping[str, tuple[Loss, float]]  # a loss and its weight, by output name
 
@@ -32,7 +32,10 @@ class Trace:
 
 
 class StepGraph:
-    """All that changes between steps is a variable, so that a backend can replay many with no help."""
+    """Traces steps.
+
+    All that changes between them is a variable, so a backend can replay many with no help.
+    """
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""The source for data that is decoded as training goes, or that a device has no room for."""
+"""Defines the batch source for data that is decoded as training goes, or that a device has no room for."""
 
 import math
 from collections.abc import Hashable, Mapping
@@ -25,7 +25,7 @@ PARTS_AHEAD = 2
 _ROWS_PER_TASK = 4
 
 OwnRows = Mapping[int, slice]
-"""By the size of a batch, the rows that this trainer takes of it, where that is not all."""
+"""This gives, by the size of a batch, the rows that a trainer takes of it, where that is not all."""
 
 Tasks = list[tuple[Array, Future[Array]]]  # places in a part, and the values that go there
 
@@ -55,7 +55,7 @@ class _Table:
 
 
 class StreamedSource(BatchSource):
-    """Each table holds two parts of an epoch. Steps read one while the other is filled.
+    """Streams an epoch through tables that each hold two parts. Steps read one while the other is filled.
 
     Threads decode the next parts meanwhile. Each row has its own place, so their timing changes nothing.
     """

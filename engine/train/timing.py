@@ -1,4 +1,4 @@
-"""Where a step's time goes. A fused kernel counts for the layer whose work it began as."""
+"""Reports where a step's time goes. A fused kernel counts for the layer whose work it began as."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,13 +14,13 @@ OTHER = "(other)"
 
 @dataclass(frozen=True)
 class Timing:
-    """In seconds by the clock, as the mean of some steps. Kernels share the time that threads wait."""
+    """Holds the mean clock seconds of some steps. Kernels share the time that threads wait."""
 
     steps: int
     kernels: Sequence[tuple[str, float]]
-    """Each with its label, in the plan's order."""
+    """Each kernel comes with its label, in the plan's order."""
     layers: dict[str, dict[Phase, float]]
-    """In the network's order, then `(batch)`, `(loss)` and the like. One that takes no time is left out."""
+    """Layers come in the network's order, then `(batch)`, `(loss)` and the like. Idle ones are left out."""
 
     @property
     def seconds(self) -> float:
@@ -47,7 +47,7 @@ def mean_timing(network: Network, plans: Sequence[tuple[int, Timing | None]]) ->
 
 
 def _origin(label: str) -> tuple[str, Phase]:
-    """Labels are such as `fc/MatMul`, `fc/MatMul/grad/Sum` and `fc.bias/update/Assign`."""
+    """Returns the layer and phase of a label such as `fc/MatMul/grad/Sum` or `fc.bias/update/Assign`."""
     scope, *within = label.split("/")
     if not within:
         return OTHER, "update"  # the counters, and what the optimizer works out once for all weights

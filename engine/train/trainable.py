@@ -1,4 +1,4 @@
-"""Refusing a job that could not train."""
+"""Refuses a job that could not train."""
 
 from collections.abc import Sequence
 
@@ -32,7 +32,7 @@ def check_trainable(
 
 
 def check_shares(network: Network, batch_size: int, replicas: int) -> None:
-    """For a network that is trainable."""
+    """Refuses a batch that the replicas cannot share, for a network that is otherwise trainable."""
     if batch_size < replicas:
         raise EngineError(
             f"A batch of {batch_size:,} cannot be shared among {replicas} replicas. "

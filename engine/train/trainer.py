@@ -1,4 +1,4 @@
-"""The resumable training loop. A step gathers its own batch, so many run in one call to the backend."""
+"""Runs the resumable training loop. A step gathers its own batch, so many run in one call to the backend."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -19,23 +19,23 @@ from engine.layers.network import Network
 from engine.layers.state import StateError, match_states
 from engine.train.augmentation import Augmenter
 from engine.train.batch_order import BatchOrder, BatchShape, Lengths
-from engine.train.budget import MIN_ROWS, Needs, admit, arena_limit, halve_to_fit
+from engine.train.early_stopping import EarlyStopping
 from engine.train.examples import BATCH_SIZE, Decoded, Examples
 from engine.train.first_step_check import check_first_step, first_rows
 from engine.train.freezing import frozen_states, set_training_modes
-from engine.train.health import LayerHealth, Probe
+from engine.train.health import HealthProbe, LayerHealth
 from engine.train.length_buckets import USUAL_EPOCHS, BucketedOrder, training_buckets
 from engine.train.losses import Loss
+from engine.train.memory_budget import MIN_ROWS, MemoryNeeds, admit, arena_limit, halve_to_fit
 from engine.train.optimizers import Optimizer
 from engine.train.predictor import Predictor, mixes_rows, plan_prediction
 from engine.train.schedules import Constant, Schedule
 from engine.train.sources import BatchSource, ResidentSource
 from engine.train.step import LOGGED_STEPS, Objective, StepGraph
-from engine.train.stopping import EarlyStopping
 from engine.train.streaming import StreamedSource, row_bytes
 from engine.train.timing import Timing, mean_timing, timing_of
 from engine.train.trainable import as_objective, check_shares, check_trainable
-from engine.train.updating import Clipping, Updater
+from engine.train.weight_update import Clipping, Updater
 
 PROBED_ROWS = 64
 
@@ -58,7 +58,10 @@ class Progress:
 
 
 class Trainer:
-    """Equal settings give equal bits, however the steps are divided among calls, threads or restarts."""
+    """Trains a network.
+
+    Equal settings give equal bits, however calls, threads or restarts divide the steps.
+    """
 
     _replicas = 1
 
@@ -146,13 +149,13 @@ class Trainer:
         self._logged = 0
         self._plans: dict[BatchShape, Compiled] = {}
         self._runners: dict[BatchShape, Callable[[int], object]] = {}
-        self._probe: tuple[Probe, Compiled] | None = None
+        self._probe: tuple[HealthProbe, Compiled] | None = None
         self._history = np.empty((0, 2))
         self._start_epoch()
 
     @property
     def epoch(self) -> int:
-        """The number of epochs that have finished."""
+        """Returns the number of epochs that have finished."""
         return self.step // self.steps_per_epoch
 
     @property
@@ -223,10 +226,10 @@ class Trainer:
         self._graph.source.provide_first_batch(self._session)
         return probe.figures(compiled.run())
 
-    def _probe_on(self, rows: int) -> Probe:
+    def _probe_on(self, rows: int) -> HealthProbe:
         self._set_training_modes()
         trace = self._graph.trace(self._seed, BatchShape(rows), stride=0)
-        return Probe(self.network, self._graph.updater.params, trace)
+        return HealthProbe(self.network, self._graph.updater.params, trace)
 
     def _compile_probe(self, rows: int) -> None:
         probe, limit = self._probe_on(rows), arena_limit(self._session.backend.arena_bytes, rows)
@@ -329,10 +332,10 @@ class Trainer:
             self._admit(examples)  # Its refusal is the better one: it names a batch size that fits.
             raise
 
-    def _admit(self, examples: Examples) -> Needs:
+    def _admit(self, examples: Examples) -> MemoryNeeds:
         return admit(self._needs, self._batch_size, row_bytes(examples), self._session.backend.free_bytes())
 
-    def _needs(self, batch_size: int) -> Needs:
+    def _needs(self, batch_size: int) -> MemoryNeeds:
         """Plans all that a job runs: whole steps, the short last one, and the least probe and prediction."""
         target, few = self._session.backend.target, min(batch_size, MIN_ROWS)
         plans = [
@@ -341,7 +344,7 @@ class Trainer:
         plans.append(Planned(target, self._probe_on(few).outputs, assigns=False))
         for shape in self._order_for(batch_size).step_counts:
             plans += [Planned(target, [], effects=phase) for phase in self._phases(shape, batch_size)]
-        return Needs.of(plans, self._graph.source.tables)
+        return MemoryNeeds.of(plans, self._graph.source.tables)
 
     def _start_epoch(self) -> None:
         graph = self._graph

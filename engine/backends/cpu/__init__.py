@@ -1,1 +1,1 @@
-"""Vector code for the host processor, generated through llvmlite."""
+"""Generates vector code for the host processor, generated through llvmlite."""

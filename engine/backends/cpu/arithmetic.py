@@ -1,4 +1,4 @@
-"""The scalar ops of an expression, as LLVM instructions on scalars or vectors."""
+"""Writes the scalar ops of an expression as LLVM instructions on scalars or vectors."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ INTRINSICS |= {name: name for name in ("sin", "cos", "floor", "rint")}
 
 
 def compute(function: Function, op: str, operands: Sequence[Value], dtype: DType) -> Value:
-    """No fast-math flag is set, so a NaN always surfaces and one formula always rounds one way."""
+    """Emits one op without fast-math flags, so a NaN always surfaces and a formula always rounds one way."""
     lanes = max(operand.lanes for operand in operands)
     args = [function.splat(operand, lanes) for operand in operands]
     return Value(_instruction(function, op, args, dtype), dtype, lanes)

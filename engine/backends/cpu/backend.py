@@ -1,4 +1,4 @@
-"""The `cpu` backend: compiles each kernel for its exact shapes, and replays the plan on threads."""
+"""The `cpu` backend compiles each kernel for its exact shapes, and replays the plan on threads."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +22,7 @@ from engine.kernels.plan import Plan, Target
 
 class CpuBackend(HostBackend):
     name = "cpu"
-    target = Target(packs_operands=True, cuts_products=True, piece_elements=2**17)  # half of a 1 MB cache
+    target = Target(packs_operands=True, cuts_products=True, cache_elements=2**17)  # half of a 1 MB cache
 
     def __init__(self, threads: int | None = None, processor: Processor | None = None) -> None:
         super().__init__()
@@ -71,7 +71,7 @@ class _Loaded:
 
 
 def _compile(kernels: Sequence[Kernel], processor: Processor) -> tuple[list[Tiling], list[Code]]:
-    """The layers of a deep network are much alike, so most kernels can take another's tiling and code."""
+    """Returns each kernel's tiling and code. Equal kernels, as of a deep network's layers, share them."""
     first: dict[Hashable, Kernel] = {}
     alike = [first.setdefault(kernel.signature, kernel) for kernel in kernels]
     tilings = {kernel: choose_tiling(kernel, processor) for kernel in first.values()}

@@ -14,7 +14,7 @@ DIGEST_BYTES = 32
 
 
 def cached(key: str, build: Callable[[], bytes]) -> bytes:
-    """An entry starts with a digest of its key and its contents, so a damaged one is never run."""
+    """Returns the cached bytes for a key, or builds them. A digest keeps a damaged entry from being run."""
     with suppress(OSError, RuntimeError):  # the second, for a user with no home
         entry = (_folder() / key).read_bytes()
         if entry[:DIGEST_BYTES] == _digest(key, entry[DIGEST_BYTES:]):
@@ -29,7 +29,7 @@ def cached(key: str, build: Callable[[], bytes]) -> bytes:
 
 
 def cache_root() -> Path:
-    """Not by platformdirs, since the engine runs where only NumPy and llvmlite are installed."""
+    """Returns the cache's folder, without platformdirs, since the engine needs only NumPy and llvmlite."""
     users = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return Path(os.environ.get(FOLDER_VARIABLE) or users / "layersmith")
 
@@ -44,7 +44,7 @@ def _digest(key: str, contents: bytes) -> bytes:
 
 @functools.cache
 def _make_room(folder: Path) -> None:
-    """Once in a process, which is enough for a limit that need not be exact."""
+    """Evicts old entries once in a process, which is enough for a limit that need not be exact."""
     folder.mkdir(0o700, parents=True, exist_ok=True)
     if len(entries := list(folder.iterdir())) > MAX_ENTRIES:
         for entry in sorted(entries, key=lambda entry: entry.stat().st_mtime)[: -MAX_ENTRIES // 2]:

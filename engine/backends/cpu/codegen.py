@@ -3,10 +3,10 @@
 import itertools
 from collections.abc import Sequence
 
-from engine.backends.cpu import functions
+from engine.backends.cpu import transcendentals
 from engine.backends.cpu.arithmetic import compute
 from engine.backends.cpu.ir import Function, Value, constant, constants, first_lanes
-from engine.backends.cpu.nest import Nest
+from engine.backends.cpu.nest import LoopNest
 from engine.backends.cpu.panel import Panel
 from engine.backends.cpu.prefetch import Prefetch, prefetches
 from engine.backends.cpu.tiling import Point, Tiling, within
@@ -28,14 +28,16 @@ def kernel_source(kernel: Kernel, tiling: Tiling) -> str:
 
 
 class _KernelWriter:
-    """A tile is unrolled point by point. Points share each value that does not vary between them,
-    which is all it takes to turn a contraction into a register-blocked one.
+    """Writes one kernel.
+
+    A tile is unrolled point by point. Points share each value that does not vary between them, which is all
+    it takes to turn a contraction into a register-blocked one.
     """
 
     def __init__(self, kernel: Kernel, tiling: Tiling) -> None:
-        self.kernel = kernel.rewrite(functions.expand).rewrite(expr.fuse_multiply_add)
+        self.kernel = kernel.rewrite(transcendentals.expand).rewrite(expr.fuse_multiply_add)
         self.tiling, self.function = tiling, Function()
-        self.nest, self.panel = Nest(self.function, kernel, tiling), None
+        self.nest, self.panel = LoopNest(self.function, kernel, tiling), None
         if tiling.packed is not None and kernel.contraction is not None and tiling.vector is not None:
             reduced = kernel.outermost_first(kernel.contraction.detail)
             self.panel = Panel(self.nest, tiling.packed, reduced, tiling.vector)
@@ -133,7 +135,7 @@ class _KernelWriter:
             function.do(f"store {updated}, ptr {slot}")
 
     def _scatter(self, points: list[Point]) -> None:
-        """Its terms are added in turn, since two of them may pick one row."""
+        """Emits a scatter, whose terms are added in turn since two of them may pick one row."""
         view, (term, row) = self.kernel.stores[0].view, self.kernel.values[0].args
         lanes = self.tiling.lanes
         for point in points:
@@ -159,7 +161,7 @@ class _KernelWriter:
         return node, tuple(offset for loop, offset in point.items() if loop in node.loops)
 
     def _value(self, node: Expr, point: Point, lanes: int = 1) -> Value:
-        """A scalar where it does not vary along the vector loop, unless `lanes` asks for more."""
+        """Returns a node's value: a scalar if it is the same in all lanes, unless `lanes` asks for more."""
         key = self._key(node, point)
         if key not in self.nest.known:
             self.nest.known[key] = self._compute(node, point)

@@ -16,7 +16,7 @@ def type_of(dtype: DType, lanes: int) -> str:
 
 
 def suffix_of(dtype: DType, lanes: int) -> str:
-    """How an overloaded intrinsic's name spells a type."""
+    """Returns a type as the name of an overloaded intrinsic spells it."""
     scalar = f"f{dtype.itemsize * 8}" if is_float(dtype) else SCALAR_TYPES[dtype]
     return scalar if lanes == 1 else f"v{lanes}{scalar}"
 
@@ -65,7 +65,7 @@ class Function:
         return name
 
     def call(self, result_type: str, function: str, *args: Value | str) -> str:
-        """An argument given as text starts with its type."""
+        """Emits a call. An argument given as text starts with its type."""
         types = [arg.type if isinstance(arg, Value) else arg.rpartition(" ")[0] for arg in args]
         self._declarations[f"declare {result_type} @{function}({', '.join(types)})"] = None
         instruction = f"call {result_type} @{function}({', '.join(map(str, args))})"
@@ -75,25 +75,25 @@ class Function:
         return ""
 
     def table(self, numbers: Sequence[int]) -> str:
-        """The address of these constants."""
+        """Returns the address of a table of these constants."""
         name = self._tables.setdefault(tuple(numbers), f"@table{len(self._tables)}")
         entries = ", ".join(f"i32 {number}" for number in numbers)
         self._declarations[f"{name} = private constant [{len(numbers)} x i32] [{entries}]"] = None
         return name
 
     def prefetch(self, pointer: str) -> None:
-        """The address need not be valid."""
+        """Emits a prefetch, whose address need not be valid."""
         self.call("void", "llvm.prefetch.p0", f"ptr {pointer}", "i32 0", "i32 3", "i32 1")
 
     def slot(self, type_: str) -> str:
-        """A mutable local, which the optimizer turns into a register."""
+        """Returns a mutable local, which the optimizer turns into a register."""
         name = f"%s{next(self._numbers)}"
         self._slots.append(f"{name} = alloca {type_}")
         return name
 
     @contextmanager
     def loop(self, end: int | str, begin: int | str = 0) -> Iterator[str]:
-        """Runs at least once."""
+        """Emits a loop that runs at least once."""
         if (begin, end) == (0, 1):
             yield "0"
             return
@@ -126,7 +126,7 @@ class Function:
         return Value(self.let(f"shufflevector {a}, {b}, {constants(picks, INT32)}"), a.dtype, len(picks))
 
     def transpose(self, rows: Sequence[Value]) -> list[Value]:
-        """Of a square: interleaving its two halves log₂ n times turns it."""
+        """Transposes a square of vectors, by interleaving its two halves log₂ n times."""
         lanes, half = len(rows), len(rows) // 2
         for _ in range(lanes.bit_length() - 1):
             rows = [
@@ -146,7 +146,7 @@ class Function:
     def load(
         self, pointer: str, dtype: DType, lanes: int = 1, active: int = 1, *, scattered: bool = False
     ) -> Value:
-        """Only the first `active` lanes touch memory; the others are zero."""
+        """Emits a load in which only the first `active` lanes touch memory, and the others are zero."""
         zero = Value("zeroinitializer", _stored(dtype), lanes)
         if active == lanes and not scattered:
             name = self.let(f"load {zero.type}, ptr {pointer}, align {dtype.itemsize}")

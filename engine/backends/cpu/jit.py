@@ -33,7 +33,7 @@ _loaded: weakref.WeakValueDictionary[str, Code] = weakref.WeakValueDictionary()
 
 
 def load_functions(sources: Iterable[str], processor: Processor) -> list[Code]:
-    """Each source defines `@kernel`. Equal ones are loaded once, while anything holds their code."""
+    """Compiles sources that each define `@kernel`. Equal ones are loaded once, while their code is held."""
     names, found, building = [], {}, {}
     # LLVM works on one source while the next is being written.
     with _lock, ThreadPoolExecutor(1, "compiler") as compiler:
@@ -55,7 +55,7 @@ def load_functions(sources: Iterable[str], processor: Processor) -> list[Code]:
 
 
 def name_of(source: str, processor: Processor) -> str:
-    """It covers all that decides the object code."""
+    """Returns a kernel's name, which is a hash of all that decides its object code."""
     recipe = repr((source, processor, llvm.llvm_version_info, PASSES, OPTIMISATION))
     return "kernel_" + hashlib.sha256(recipe.encode()).hexdigest()[:32]
 

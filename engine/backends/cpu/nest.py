@@ -1,4 +1,4 @@
-"""The loops that are open at a place in a kernel's code, and the addresses that follow from them."""
+"""Tracks the loops that are open at a place in a kernel's code, and the addresses that follow from them."""
 
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ from engine.kernels.kernel import Kernel
 MAX_UNROLLED = 4  # steps of a reduction
 
 
-class Nest:
+class LoopNest:
     def __init__(self, function: Function, kernel: Kernel, tiling: Tiling) -> None:
         self.function, self.tiling = function, tiling
         self.pointers = {
@@ -26,7 +26,7 @@ class Nest:
         self.starts: dict[Loop, str] = {kernel.time: "%time"} if kernel.time else {}
         self.extents: dict[Loop, int] = {}
         self.known: ChainMap[object, Any] = ChainMap()
-        """What has been computed within these loops. It is forgotten as each closes."""
+        """This holds what has been computed within the open loops. It is forgotten as each closes."""
 
     def blocks(self, loop: Loop, block: int, tile: str | None = None) -> Iterator[None]:
         """Yields inside the code for whole tiles, then inside that for a short last one."""
@@ -73,7 +73,7 @@ class Nest:
         return min(self.tiling.lanes, self.extents[vector] - point.get(vector, 0))
 
     def start(self, index: Index) -> str:
-        """Its value at the tile's start, summed from the outer loops in so that their part can be hoisted."""
+        """Returns an index at the tile's start, summed from the outer loops in, to hoist their part."""
         total = "0"
         for loop, start in self.starts.items():
             if step := index.step(loop):

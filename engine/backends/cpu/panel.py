@@ -1,22 +1,22 @@
-"""A thread's copy of the part of an operand that its current tiles share."""
+"""Packs a thread's own copy of the part of an operand that its current tiles share."""
 
-from engine.backends.cpu.nest import Nest
+from engine.backends.cpu.nest import LoopNest
 from engine.kernels.expr import Expr
 from engine.kernels.index import Loop, ravel_loops
 
-NOTHING = -(2**62)  # no operand starts there
+NO_OFFSET = -(2**62)  # no operand starts there
 
 
 class Panel:
-    def __init__(self, nest: Nest, operand: Expr, reduced: list[Loop], vector: Loop) -> None:
+    def __init__(self, nest: LoopNest, operand: Expr, reduced: list[Loop], vector: Loop) -> None:
         self.nest, self.operand, self.reduced, self.vector = nest, operand, reduced, vector
         self.first_row = next(loop for loop in nest.tiling.order if loop not in operand.loops)
-        """It is filled just outside this loop."""
+        """The panel is filled just outside this loop."""
         self._held = nest.function.slot("i64")
-        nest.function.do(f"store i64 {NOTHING}, ptr {self._held}")
+        nest.function.do(f"store i64 {NO_OFFSET}, ptr {self._held}")
 
     def fill(self) -> None:
-        """Unless the last item left the same part in it."""
+        """Fills the panel, unless the last item left the same part in it."""
         nest, function, lanes, view = self.nest, self.nest.function, self.nest.tiling.lanes, self.operand.view
         wanted, held = nest.start(view.address), function.let(f"load i64, ptr {self._held}")
         with function.when(function.let(f"icmp ne i64 {wanted}, {held}")):
@@ -30,7 +30,7 @@ class Panel:
                     function.store(value, self.pointer(column), lanes)
 
     def pointer(self, column: int) -> str:
-        """In the row of the reduction's current step."""
+        """Returns the address of a column in the panel's row for the reduction's current step."""
         nest, dtype = self.nest, self.operand.dtype
         row = ravel_loops(self.reduced)
         start = nest.function.offset("%panel", dtype, nest.start(row * nest.tiling.blocks[self.vector]))

@@ -1,4 +1,4 @@
-"""What a contraction's tile asks the cache for while it multiplies, so that it need not wait for it later.
+"""Chooses what a contraction's tile prefetches while it multiplies, so that it need not wait later.
 
 A processor's own prefetchers follow only short strides, and know nothing of a result before it is stored.
 """
@@ -18,7 +18,7 @@ MAX_LINES = 4  # of one operand in each step
 
 
 class Prefetch(NamedTuple):
-    """One for each step of the innermost loop: the start of `view`, plus that step's entry in `table`."""
+    """Each step of the innermost loop prefetches the start of `view`, plus that step's entry in `table`."""
 
     view: View
     table: tuple[int, ...] = ()
@@ -51,7 +51,7 @@ def _next_tile(address: Index, tiling: Tiling, lines: Sequence[int]) -> list[Ind
 
 
 def _lines(view: View, points: Sequence[Point]) -> list[int]:
-    """An offset in each cache line that the tile touches."""
+    """Returns an offset in each cache line that the tile touches."""
     per_line = LINE_BYTES // view.buffer.dtype.itemsize
     offsets = sorted(within(view.address, point) - view.address.offset for point in points)
     return list({offset // per_line: offset for offset in offsets}.values())

@@ -1,4 +1,4 @@
-"""The processor that code is generated for."""
+"""Describes the processor that code is generated for."""
 
 import functools
 import os
@@ -23,7 +23,7 @@ class Processor:
 
     @property
     def lanes(self) -> int:
-        """The floats in one vector register."""
+        """Returns how many floats one vector register holds."""
         return 16 if self.has("avx512f") else 8 if self.has("avx") else 4
 
     @property
@@ -36,7 +36,7 @@ class Processor:
 
 @functools.cache
 def host() -> Processor:
-    """This machine's, or an older kind that the environment holds it to."""
+    """Returns this machine's processor, or an older kind that the environment holds it to."""
     found = Processor(
         llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
     )
@@ -50,6 +50,6 @@ def host() -> Processor:
 
 
 def older_kinds(processor: Processor) -> dict[str, Processor]:
-    """Those whose code it can run."""
+    """Returns the older kinds of processor whose code this one can run."""
     kinds = {"avx2": ("haswell", "+avx,+avx2,+fma"), "sse": ("x86-64", "")}
     return {name: Processor(processor.triple, *kind) for name, kind in kinds.items() if processor.has(name)}

@@ -1,4 +1,4 @@
-"""The native loop that every thread runs: it replays a plan's stages with no Python in between.
+"""Generates the native loop in which every thread replays a plan's stages, with no Python in between.
 
 A thread claims its own share of a stage, then waits for the others. If one is slow to start, because its
 core is busy, a waiting thread takes its share, so a missing thread costs speed and never stalls the step.
@@ -21,7 +21,7 @@ from engine.kernels.dtypes import INT64, UINT8, Array
 
 SPINS_BEFORE_HELPING = 256
 SPINS_BEFORE_YIELDING = 1024
-WORDS_APART = 16  # between two counters, so that each has a cache line to itself
+COUNTER_STRIDE = 16  # between two counters, so that each has a cache line to itself
 # A call fills a cache line: its code, the five arguments, its ticks so far, and the kernel's number.
 CALL_WORDS, TICKS, KERNEL = 8, 6, 7
 HEADER = (
@@ -40,7 +40,7 @@ class Replay:
         processor: Processor,
         pool: Executor,
     ) -> None:
-        """`functions` has, by kernel and replica, the address of the code and of its buffers' addresses."""
+        """Takes in `functions`, by kernel and replica, the address of the code and of its buffer table."""
         shares = [share for stage in stages for share in stage]
         self._stages, self.threads, self._pool = len(stages), len(stages[0]) if stages else 1, pool
         self._panels = [aligned_zeros(panel_bytes, UINT8) for _ in range(self.threads)]
@@ -62,13 +62,13 @@ class Replay:
         self._give_way = ctypes.cast(give_way, ctypes.c_void_p)
 
     def ticks(self) -> Array:
-        """The time that each kernel has taken so far on all threads, in the processor's own unit."""
+        """Returns the time that each kernel has taken so far on all threads, in the processor's own unit."""
         return np.bincount(self._calls[:, KERNEL], self._calls[:, TICKS])
 
     def __call__(self, times: int) -> None:
         if times * self._stages < 1:
             return
-        counters = aligned_zeros((self.threads + 1) * WORDS_APART, INT64)
+        counters = aligned_zeros((self.threads + 1) * COUNTER_STRIDE, INT64)
         tables = [array.ctypes.data_as(ctypes.c_void_p) for array in (self._calls, self._bounds, counters)]
         shared = (*tables, self._give_way, self._stages, times * self._stages, self.threads)
         helpers = [self._pool.submit(self._entry, *shared, me) for me in range(1, self.threads)]
@@ -79,7 +79,10 @@ class Replay:
 
 
 def runtime_source(processor: Processor) -> str:
-    """Counter 0 is the shares finished, and counter s + 1 is the rounds in which share s has been claimed."""
+    """Returns the loop's source.
+
+    Counter 0 counts finished shares, and counter s + 1 the claims on share s.
+    """
     function = Function()
     saved = _flush_denormals(function, processor)
     with function.loop("%rounds") as round_:
@@ -107,7 +110,9 @@ def _run_share(function: Function, round_: str, share: str) -> None:
     def word(table: str, number: int | str, type_: str = "i64") -> str:
         return let(f"load {type_}, ptr {function.offset(table, INT64, number)}")
 
-    claims = function.offset("%counters", INT64, let(f"mul i64 {let(f'add i64 {share}, 1')}, {WORDS_APART}"))
+    claims = function.offset(
+        "%counters", INT64, let(f"mul i64 {let(f'add i64 {share}, 1')}, {COUNTER_STRIDE}")
+    )
     attempt = let(f"cmpxchg ptr {claims}, i64 {round_}, i64 {let(f'add i64 {round_}, 1')} acq_rel monotonic")
     with function.when(let(f"extractvalue {{i64, i1}} {attempt}, 1")):
         stage = let(f"urem i64 {round_}, %stages")
@@ -131,7 +136,7 @@ def _clock(function: Function) -> str:
 
 
 def _flush_denormals(function: Function, processor: Processor) -> str:
-    """They are many times slower, and decaying optimizer state is full of them. Gives the mode to restore."""
+    """Turns off denormals, which are slow and fill decaying optimizer state. Returns the mode to restore."""
     if processor.is_x86:
         slot = function.slot("i32")
         function.call("void", "llvm.x86.sse.stmxcsr", f"ptr {slot}")

@@ -41,7 +41,7 @@ class _Footprint:
 def make_stages(
     plan: Plan, tilings: Sequence[Tiling], addresses: Mapping[Buffer, int], threads: int
 ) -> list[Stage]:
-    """Every stage has as many shares as there are threads that help."""
+    """Returns the plan's stages, each with as many shares as there are threads that help."""
     stages: list[Stage] = []
     in_stage: set[_Footprint] = set()
     for footprint, shares in _divided(plan, tilings, addresses, threads):

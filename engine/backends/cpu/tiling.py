@@ -11,7 +11,7 @@ from engine.kernels.expr import COSTLY, Expr, walk
 from engine.kernels.index import Index, Loop, trip_count
 from engine.kernels.kernel import Kernel
 
-ITEMS_WANTED = 64  # pieces of work for the threads to divide
+ITEMS_WANTED = 64  # work items for the threads to divide
 FMAS_IN_FLIGHT = 8  # latency times ports: a smaller tile runs no faster
 CACHED_ELEMENTS = 2**16  # an operand this small stays in a core's own cache
 CROWDED_ELEMENTS = 3 * 2**16  # and one this large does not
@@ -37,7 +37,7 @@ class Tiling:
 
     @property
     def shared(self) -> list[Loop]:
-        """The outer loops whose tiles, numbered in order, are the items that threads divide."""
+        """Returns the outer loops whose tiles, numbered in order, are the items that threads divide."""
         counts = itertools.accumulate(map(self.tiles, self.order), lambda a, b: a * b, initial=1)
         return [loop for loop, count in zip(self.order, counts, strict=False) if count < ITEMS_WANTED]
 
@@ -126,7 +126,7 @@ def _loop_to_turn(kernel: Kernel, vector: Loop) -> Loop | None:
 
 
 def _tile_contraction(tiling: Tiling, dot: Expr, processor: Processor) -> None:
-    """A tile is some rows by some vectors of accumulators. Its rows share the vectors of one operand."""
+    """Chooses a tile of some rows by some vectors of accumulators. Its rows share one operand's vectors."""
     vector = tiling.vector
     assert vector is not None
     wide = max((arg for arg in dot.args if vector in arg.loops), key=lambda arg: -len(arg.loops), default=dot)
@@ -144,7 +144,7 @@ def _tile_contraction(tiling: Tiling, dot: Expr, processor: Processor) -> None:
 
 
 def _pack_if_crowded(tiling: Tiling, wide: Expr, reduced: Sequence[Loop]) -> None:
-    """Rows that lie a large power of two apart fall on a few of a cache's sets, and push each other out."""
+    """Packs an operand whose rows lie a large power of two apart, and so compete for a few cache sets."""
     assert tiling.vector is not None
     if wide.args or wide.view.address.step(tiling.vector) != 1 or not wide.loops.issuperset(reduced):
         return
@@ -167,7 +167,7 @@ def _register_tiles(
 
 
 def _tile_cycles(blocks: dict[Loop, int], rows: Sequence[Loop], vector: Loop, lanes: int) -> float:
-    """For one step of the reduction over all the tiles, the short ones at the ends included."""
+    """Estimates the cycles of one step of the reduction over all tiles, the short ones included."""
     total = 0.0
     for (width, across), *cuts in itertools.product(
         *(extents(loop, blocks.get(loop, 1)) for loop in (vector, *rows))
@@ -179,7 +179,7 @@ def _tile_cycles(blocks: dict[Loop, int], rows: Sequence[Loop], vector: Loop, la
 
 
 def extents(loop: Loop, block: int) -> list[tuple[int, int]]:
-    """The sizes of a loop's tiles, each with how many there are."""
+    """Returns the sizes of a loop's tiles, each with how many there are."""
     whole, rest = divmod(loop.size, block)
     return [(extent, count) for extent, count in ((block, whole), (rest, 1)) if extent and count]
 

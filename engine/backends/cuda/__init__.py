@@ -1,1 +1,1 @@
-"""CUDA C for NVIDIA GPUs, compiled and launched through CuPy."""
+"""Generates CUDA C for NVIDIA GPUs, and compiles and launches it through CuPy."""

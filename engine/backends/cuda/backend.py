@@ -1,4 +1,4 @@
-"""The `cuda` backend: a plan is captured once as a CUDA graph, over one arena, and then replayed."""
+"""The `cuda` backend captures a plan once as a CUDA graph, over one arena, and then replays it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from engine.backends.base import Backend, Pipe, PlanAgain, Runner
+from engine.backends.base import Backend, Pipe, ReplanNeeded, Runner
 from engine.backends.cuda.codegen import THREADS_WANTED
 from engine.backends.cuda.cublaslt import CublasLt
 from engine.backends.cuda.cudnn import Cudnn
@@ -20,8 +20,8 @@ from engine.backends.mesh import Mesh
 from engine.kernels.buffer import Buffer
 from engine.kernels.dtypes import Array, Precision
 from engine.kernels.kernel import Kernel
+from engine.kernels.library_calls import as_product, call_of
 from engine.kernels.plan import Libraries, Plan, Target
-from engine.kernels.routines import as_product, call_of
 
 # For what no plan counts: compiled code, graphs, the kernels that the libraries load, and small arenas.
 RESERVE_BYTES = 2**29
@@ -112,7 +112,10 @@ class CudaBackend(Backend):
         return _Loaded(self._driver, replay, (calls, spans, tables))
 
     def _arena_spans(self, plan: Plan) -> dict[Buffer, Span]:
-        """Plans run one at a time and keep nothing in their arena, so they share the largest so far."""
+        """Returns memory for a plan's arena.
+
+        Plans run one at a time and keep nothing there, so they share it.
+        """
         if plan.arena_bytes > self._arena.nbytes:
             self.reserve(plan.arena_bytes)
         address, _, owner = self._arena
@@ -121,7 +124,7 @@ class CudaBackend(Backend):
     def _launches(
         self, plan: Plan, addresses: Mapping[Buffer, int]
     ) -> tuple[dict[int, Callable[[int], Call]], list[Span]]:
-        """What makes each launch for a time, by its first kernel; and the tables that they read."""
+        """Returns what makes each launch for a time, by its first kernel, and the tables they read."""
         module = Module(plan, self.threads_wanted)
         functions = self._driver.compile(module.source, [entry.name for entry in module.entries.values()])
         launches: dict[int, Callable[[int], Call]] = {}
@@ -158,7 +161,7 @@ class CudaBackend(Backend):
         return Cudnn(self._toolkit.cudnn, self._driver.stream.ptr, self._workspace)
 
     def _library_calls(self, plan: Plan, addresses: Mapping[Buffer, int]) -> dict[int, Callable[[int], None]]:
-        """Each is run once: that finds what fails, and loads the library's kernels before the capture."""
+        """Returns the library calls, each run once to find what fails and to load it before the capture."""
         calls, refusals = {}, {}
         for number, kernel in enumerate(plan.kernels):
             if kernel.library:
@@ -170,7 +173,7 @@ class CudaBackend(Backend):
         self._driver.stream.synchronize()
         if refusals:
             self._do_without(refusals)
-            raise PlanAgain
+            raise ReplanNeeded
         return calls
 
     def _prepare(
@@ -184,7 +187,10 @@ class CudaBackend(Backend):
         return self._cudnn.prepare(call, precision, {role: addresses[v.buffer] for role, v in views.items()})
 
     def _do_without(self, refusals: Mapping[Kernel, str]) -> None:
-        """A product is first tried again without its epilogue."""
+        """Takes refused calls away from the libraries.
+
+        A product is first tried again without its epilogue.
+        """
         libraries, labels = self.target.libraries, dict[str, list[str]]()
         assert libraries is not None
         for kernel, reason in refusals.items():

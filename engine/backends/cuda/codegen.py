@@ -1,8 +1,8 @@
 """Writes a kernel as CUDA C, with its sizes built in. No atomics are used, so runs repeat exactly."""
 
-from engine.backends.cuda.maps import write_map
+from engine.backends.cuda.elementwise import write_map
 from engine.backends.cuda.reductions import Reduction
-from engine.backends.cuda.tiles import TiledProduct
+from engine.backends.cuda.tiled_matmul import TiledProduct
 from engine.backends.cuda.writer import Function, Writer
 from engine.kernels import expr
 from engine.kernels.kernel import Kernel

@@ -1,4 +1,4 @@
-"""Matrix products by cuBLASLt."""
+"""Runs matrix products through cuBLASLt."""
 
 import ctypes
 import math
@@ -13,8 +13,8 @@ from engine.backends.cuda.toolkit import LibraryError
 from engine.kernels.buffer import Buffer, View
 from engine.kernels.dtypes import BFLOAT16, Precision
 from engine.kernels.index import Time
+from engine.kernels.library_calls import Matrix, Product
 from engine.kernels.plan import ALIGNMENT
-from engine.kernels.routines import Matrix, Product
 
 # Under their names in the headers.
 CUDA_R_32F, CUDA_R_16BF = 0, 14
@@ -59,7 +59,7 @@ class HeuristicResult(ctypes.Structure):
 
 
 class _Object:
-    """One of the library's own, destroyed when this is."""
+    """Owns one of cuBLASLt's objects, which is destroyed with it."""
 
     def __init__(self, library: "CublasLt", kind: str, *arguments: int) -> None:
         self._library, self._kind = library, kind
@@ -94,7 +94,7 @@ class CublasLt:
     def prepare(
         self, product: Product, precision: Precision, addresses: Mapping[Buffer, int], time: Time | None
     ) -> Callable[[int], None]:
-        """Gives the call, which takes the time within a loop."""
+        """Returns a function that runs the product, given the time within a loop."""
 
         def address(view: View, moment: int = 0) -> int:
             elements = view.address.offset + (moment * view.address.step(time) if time else 0)
@@ -153,7 +153,7 @@ class CublasLt:
         return layout
 
     def _choose(self, description: _Object, layouts: list[_Object], alignments: list[int]) -> HeuristicResult:
-        """By the heuristic and never by timing, so that a resumed run makes the same choice."""
+        """Chooses an algorithm by the heuristic and never by timing, so a resumed run chooses the same."""
         preference = _Object(self, "MatmulPreference")
         preference.set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, c_uint64(self._workspace.nbytes))
         # Partial sums are then added in float32, and in a fixed order.

@@ -1,4 +1,4 @@
-"""Convolutions and attention by cuDNN, through its frontend."""
+"""Runs convolutions and attention through cuDNN's frontend."""
 
 import weakref
 from collections.abc import Callable, Iterator, Mapping
@@ -10,7 +10,7 @@ from engine.backends.cuda.toolkit import LibraryError
 from engine.backends.cuda.workspace import Workspace
 from engine.kernels.buffer import Buffer, channels_last, row_major
 from engine.kernels.dtypes import FLOAT32, Precision, Shape
-from engine.kernels.routines import AttentionCall, Call, ConvolutionCall
+from engine.kernels.library_calls import AttentionCall, Call, ConvolutionCall
 
 # For what is to be found: the method, and its keywords for the two tensors that are given.
 CONVOLUTIONS = {
@@ -133,7 +133,7 @@ def _attend(graph: Any, call: AttentionCall, given: Mapping[str, Any]) -> list[A
 
 
 def _two_or_more(spatial: Shape, filler: int) -> list[int]:
-    """cuDNN takes a sequence as an image one row high."""
+    """Returns at least two spatial sizes, since cuDNN takes a sequence as an image one row high."""
     return [filler, *spatial] if len(spatial) == 1 else list(spatial)
 
 

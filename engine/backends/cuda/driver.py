@@ -1,4 +1,4 @@
-"""Every call into CuPy. All work goes to one stream, in order; only a pipe has a stream of its own."""
+"""Makes every call into CuPy. All work goes to one stream, in order; only a pipe has a stream of its own."""
 
 import gc
 import textwrap
@@ -21,7 +21,7 @@ MAX_CAUSE_CHARACTERS = 400  # of the compiler's log, in a message
 
 
 class Span(NamedTuple):
-    """Memory on the device, which lasts as long as its owner."""
+    """A span is memory on the device, which lasts as long as its owner."""
 
     address: int
     nbytes: int
@@ -40,7 +40,7 @@ def _bind_thread(cuda: Any, device: Any, *_: object) -> None:
 
 
 class Driver:
-    """Its methods need `current()`."""
+    """Drives one GPU. Its methods must be called within `current()`."""
 
     def __init__(self, cupy: Any, number: int) -> None:
         self._cupy, self._cuda, self._runtime = cupy, cupy.cuda, cupy.cuda.runtime
@@ -63,7 +63,7 @@ class Driver:
         return int(self._runtime.memGetInfo()[0])
 
     def allocate(self, nbytes: int) -> Span:
-        """Not from CuPy's pool, which would keep what is freed and so hide how much room there is."""
+        """Allocates outside CuPy's pool, which would keep what is freed and so hide the free memory."""
         try:
             memory = self._cuda.Memory(max(1, nbytes))
         except self._runtime.CUDARuntimeError as error:
@@ -76,11 +76,11 @@ class Driver:
         return Span(memory.ptr, nbytes, memory)
 
     def pinned(self, size: int, dtype: DType) -> Array:
-        """Host memory that the GPU can copy to and from by itself."""
+        """Returns host memory that the GPU can copy to and from by itself."""
         return np.frombuffer(self._cuda.alloc_pinned_memory(max(1, size * dtype.itemsize)), dtype, size)
 
     def upload(self, host: Array, address: int, stream: Any = None) -> None:
-        """`host` must stay as it is until the stream gets there."""
+        """Queues a copy to the device. `host` must stay as it is until the stream gets there."""
         kind = self._runtime.memcpyHostToDevice
         self._runtime.memcpyAsync(address, host.ctypes.data, host.nbytes, kind, (stream or self.stream).ptr)
 
@@ -89,7 +89,7 @@ class Driver:
         self._runtime.memcpyAsync(host.ctypes.data, address, host.nbytes, kind, self.stream.ptr)
 
     def mark(self, stream: Any = None) -> Any:
-        """An event that happens once all the work so far is done."""
+        """Returns an event that happens once all the work so far is done."""
         event = self._cuda.Event(block=True, disable_timing=True)
         event.record(stream or self.stream)
         return event
@@ -117,7 +117,7 @@ class Driver:
         return lambda: function((blocks,), (THREADS,), arguments)
 
     def capture(self, calls: Sequence[Call]) -> Call:
-        """Records them, without running them, as one graph."""
+        """Records the calls as one CUDA graph, without running them."""
         was_collecting = gc.isenabled()
         gc.disable()  # Freeing device memory would spoil the capture.
         try:

@@ -1,4 +1,4 @@
-"""One CUDA C source for a plan: a function for each kernel, and an entry point for each launch."""
+"""Writes one CUDA C source for a plan: a function for each kernel, and an entry point for each launch."""
 
 import hashlib
 import itertools
@@ -16,7 +16,7 @@ COMPILER_OPTIONS = ("--fmad=false",)
 
 
 class Entry(NamedTuple):
-    """Its arguments are the buffers' addresses or one table of them and then, within a loop, the time."""
+    """An entry point takes the buffers' addresses or one table of them and then, within a loop, the time."""
 
     name: str
     blocks: int
@@ -34,7 +34,7 @@ class Module:
             for launch in plan.launches
             if not plan.kernels[launch.start].library
         }
-        """By the number of the launch's first kernel."""
+        """The entry points are keyed by the number of the launch's first kernel."""
         self.source = "\n".join([PRELUDE, *self._definitions.values()])
 
     def _entry(self, kernels: Sequence[Kernel]) -> Entry:
@@ -62,14 +62,14 @@ class Module:
         return Entry(self._define("launch", "\n".join(lines)), starts[-1], buffers, takes_table)
 
     def _define(self, prefix: str, source: str) -> str:
-        """Equal sources are defined once."""
+        """Defines a function and returns its name. Equal sources are defined once."""
         name = f"{prefix}_{hashlib.sha256(source.encode()).hexdigest()[:16]}"
         self._definitions[name] = source.replace(" NAME(", f" {name}(")
         return name
 
 
 def _shared_memory(functions: Sequence[Function]) -> str:
-    """A block runs only one of the functions, so they can all use the same."""
+    """Declares shared memory once for all the functions, since a block runs only one of them."""
     words = -(-max(function.shared_bytes for function in functions) // 8)
     return f"  __shared__ long long shared[{words}];" if words else "  void* shared = 0;"
 

@@ -1,4 +1,4 @@
-"""Adding up memory across GPUs."""
+"""All-reduces memory across GPUs through NCCL."""
 
 from engine.backends.cuda.driver import Driver, Span
 from engine.backends.cuda.toolkit import LibraryError, Toolkit
@@ -9,7 +9,7 @@ from engine.kernels.dtypes import FLOAT32
 
 
 class NcclSum:
-    """The sum goes on the engine's own stream, so the host never waits for it. The mesh only introduces."""
+    """Sums on the engine's own stream, so the host never waits. The mesh only introduces the replicas."""
 
     def __init__(self, toolkit: Toolkit, driver: Driver, memory: Span, mesh: Mesh) -> None:
         try:

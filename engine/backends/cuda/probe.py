@@ -42,10 +42,10 @@ class Gpu:
 @dataclass(frozen=True)
 class Gpus:
     found: tuple[Gpu, ...] = ()
-    """Those that can train."""
+    """These are the GPUs that can train."""
     unusable: tuple[Gpu, ...] = ()
     problem: str | None = None
-    """Why a GPU that is there cannot be used, and the remedy. Having no GPU is not a problem."""
+    """This says why a GPU that is there cannot be used, and the remedy. Having no GPU is not a problem."""
 
     @property
     def missing(self) -> str:

@@ -17,7 +17,7 @@ SECTOR = 8  # floats; neighbouring threads should read at least so many neighbou
 
 
 class _Team(NamedTuple):
-    """The threads of a block that share one row. Their numbers are `apart`."""
+    """A team is the threads of a block that share one row. Their numbers are `apart`."""
 
     size: int
     apart: int
@@ -36,7 +36,7 @@ class _Team(NamedTuple):
 
 
 def _team_for(kernel: Kernel, length: int, threads_wanted: int) -> _Team:
-    """Neighbouring threads take neighbouring terms or neighbouring rows, whichever memory has."""
+    """Returns a team whose neighbouring threads take neighbouring terms or rows, whichever memory has."""
     size = _power_of_two_within(
         min(threads_wanted // trip_count(kernel.rows), length // MIN_TERMS_PER_THREAD, THREADS)
     )
@@ -138,7 +138,7 @@ class Reduction:
             self._writer.lines(statements)
 
     def _reduce(self, group: list[Expr], stores: Sequence[Store], is_inside: str) -> None:
-        """One pass over the terms, which also stores the columns that need no later reduction."""
+        """Writes one pass over the terms, which also stores the columns that need no later reduction."""
         writer = self._writer
         totals = {
             node: writer.let(TYPES[node.dtype], literal(expr.identity_of(node).detail, node.dtype))

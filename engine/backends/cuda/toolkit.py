@@ -17,7 +17,7 @@ class Toolkit:
 
     @cached_property
     def cublaslt(self) -> Any:
-        """Through ctypes, since CuPy refuses to call cuBLAS while a graph is being captured."""
+        """Returns cuBLASLt through ctypes, since CuPy refuses to call cuBLAS while a graph is captured."""
         return ctypes.CDLL(_load("cublasLt"))
 
     @cached_property

@@ -1,4 +1,4 @@
-"""The scratch memory of the libraries' calls, which run one at a time."""
+"""Provides the scratch memory of the libraries' calls, which run one at a time."""
 
 from engine.backends.cuda.driver import Driver, Span
 
@@ -7,7 +7,7 @@ SHARE_OF_FREE_MEMORY = 4  # a call may take one part in so many
 
 
 class Workspace:
-    """It grows in powers of two, so all its sizes together take under twice the last."""
+    """The workspace grows in powers of two, so all its sizes together take under twice the last."""
 
     def __init__(self, driver: Driver, reserve_bytes: int) -> None:
         self._driver, self._reserve_bytes = driver, reserve_bytes

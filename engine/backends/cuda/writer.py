@@ -96,7 +96,7 @@ def formula(op: str, args: Sequence[str], dtype: DType) -> str:
 
 
 class Function(NamedTuple):
-    """`NAME(block, shared memory, the kernel's buffers, and within a loop the time)`."""
+    """Holds the source of `NAME(block, shared memory, the kernel's buffers, and within a loop the time)`."""
 
     source: str
     pointer_types: list[str]
@@ -139,7 +139,7 @@ class Writer:
             self.line(text)
 
     def share(self, dtype: DType, *sizes: int) -> list[str]:
-        """Arrays in the block's shared memory. Those of an earlier call are overwritten."""
+        """Declares arrays in the block's shared memory. Those of an earlier call are overwritten."""
         self._shared_bytes = max(self._shared_bytes, sum(sizes) * dtype.itemsize)
         type_ = f"{TYPES[dtype]}*"
         return [self.let(type_, f"({type_})shared + {sum(sizes[:n])}") for n in range(len(sizes))]
@@ -151,7 +151,7 @@ class Writer:
 
     @contextmanager
     def scope(self, known: Known | None = None) -> Iterator[None]:
-        """What is worked out within is not used again outside, but is added to `known`."""
+        """Opens a scope whose values are not used again outside it, but are added to `known`."""
         self.known = self.known.new_child(known)
         yield
         self.known = self.known.parents

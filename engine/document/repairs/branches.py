@@ -1,4 +1,4 @@
-"""Repairs for a merge whose inputs do not fit together."""
+"""Proposes repairs for a merge whose inputs do not fit together."""
 
 import math
 from collections.abc import Iterator
@@ -38,7 +38,7 @@ def _resize_parameters(context: RepairContext) -> Iterator[Fix]:
 
 
 def _pad_convolutions(context: RepairContext) -> Iterator[Fix]:
-    """Those on only some of the branches, which trim them."""
+    """Yields a fix that pads the convolutions which are on only some of the branches, and trim them."""
     branches = [context.flow.ancestors(tensor) for tensor in context.flow.inputs[context.part]]
     trimming = {
         part.entry: None

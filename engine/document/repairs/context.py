@@ -1,4 +1,4 @@
-"""A faulty layer among its neighbours, as a repair sees it."""
+"""Describes a faulty layer among its neighbours, as a repair sees it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Repairs that follow from the shapes that reach a layer."""
+"""Proposes repairs that follow from the shapes that reach a layer."""
 
 import math
 import re
@@ -64,7 +64,7 @@ def _nearest_divisor(size: int, wanted: int) -> int:
 
 
 def indivisible_groups(context: RepairContext) -> Iterator[Fix]:
-    """Where they do not divide the layer's own channels, it was never made, so its input is not known."""
+    """Yields fixes for `groups`. A layer whose own channels they do not divide has no known input."""
     channels, groups = (context.part.entry.config.get(key) for key in ("out_channels", "groups"))
     if context.word == "groups" and type(channels) is int and type(groups) is int and 0 < channels < 2**31:
         yield context.set("groups", _nearest_divisor(channels, groups))

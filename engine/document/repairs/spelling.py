@@ -1,4 +1,4 @@
-"""Repairs that need only the text of the document."""
+"""Proposes repairs that need only the text of the document."""
 
 import re
 from collections.abc import Callable, Iterator

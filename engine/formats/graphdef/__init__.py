@@ -1,4 +1,4 @@
-"""TensorFlow's GraphDef text, through protobuf's own text format."""
+"""Reads and writes TensorFlow's GraphDef text, through protobuf's own text format."""
 
 from engine.core.graph import Graph
 

@@ -1,4 +1,4 @@
-"""How ops are spelt in a GraphDef."""
+"""Defines how ops are spelt in a GraphDef."""
 
 import dataclasses
 import json
@@ -14,7 +14,7 @@ from engine.core.op import Op
 from engine.kernels.dtypes import as_dtype
 
 # These have TensorFlow's names, inputs and meaning. All others go under OWN, with their fields as JSON.
-SHARED = frozenset({
+TENSORFLOW_OPS = frozenset({
     "Abs", "Add", "Assign", "Cast", "Const", "Equal", "Erf", "Exp", "Less", "LessEqual", "Log", "Mul",
     "Placeholder", "Pow", "RealDiv", "Relu", "Sigmoid", "Softplus", "Sqrt", "StopGradient", "Sub", "Tanh",
     "VariableV2",

@@ -1,4 +1,4 @@
-"""The parts of TensorFlow's messages that a graph uses, declared for protobuf, and tensors in them."""
+"""Declares for protobuf the parts of TensorFlow's messages that a graph uses, and converts tensors."""
 
 import math
 from collections.abc import Sequence
@@ -100,7 +100,7 @@ def write_tensor(message: Any, array: Array) -> None:
 
 
 def read_tensor(message: Any) -> Array | None:
-    """None for a dtype that the engine lacks."""
+    """Returns a message's array, or None for a dtype that the engine lacks."""
     dtype, shape = dtype_from(message.dtype), read_shape(message.tensor_shape)
     if dtype is None:
         return None

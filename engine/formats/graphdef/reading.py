@@ -14,7 +14,7 @@ from engine.core.tensor import Node
 from engine.core.variable import Variable
 from engine.errors import EngineError
 from engine.formats.graphdef import translations  # noqa: F401 (It registers them.)
-from engine.formats.graphdef.attributes import OWN, SHARED, op_from_json
+from engine.formats.graphdef.attributes import OWN, TENSORFLOW_OPS, op_from_json
 from engine.formats.graphdef.messages import dtype_from, parse, read_shape, read_tensor
 from engine.kernels.dtypes import Array, Shape
 from engine.ordering import stable_order
@@ -64,7 +64,7 @@ def _add(graph: Graph, entry: Any, output_count: int) -> Node:
             if isinstance(op, Assign) and not isinstance(inputs[0], Variable):
                 op = None
             # TensorFlow's shape tensors may be empty, and its ops take dtypes that ours refuse.
-            if op is not None and entry.op in SHARED and not _accepts(op, inputs):
+            if op is not None and entry.op in TENSORFLOW_OPS and not _accepts(op, inputs):
                 op = None
             node = graph.add(
                 op or Foreign(entry.op, attrs, 0 if entry.op == "NoOp" else output_count), inputs, entry.name
@@ -94,7 +94,7 @@ def _known_op(name: str, attrs: Mapping[str, Any]) -> Op | None:
         return None if dtype is None else Placeholder(shape, dtype)
     if name == "Cast":
         return None if (dtype := dtype_from(attrs["DstT"].type)) is None else Cast(dtype)
-    if name in SHARED - {"VariableV2"} or name == "AddV2":
+    if name in TENSORFLOW_OPS - {"VariableV2"} or name == "AddV2":
         return Op.by_name[name.removesuffix("V2")]()
     if name.startswith(OWN) and (kind := Op.by_name.get(name.removeprefix(OWN))) and kind is not Foreign:
         return op_from_json(kind, {key: value.s.decode() for key, value in attrs.items()})
@@ -103,7 +103,7 @@ def _known_op(name: str, attrs: Mapping[str, Any]) -> Op | None:
 
 def _add_variable(graph: Graph, name: str, attrs: Mapping[str, Any]) -> Node:
     def initial_value(shape: Shape, random: np.random.Generator) -> Array:
-        """TensorFlow keeps it in the node that assigns it first."""
+        """Returns the initial value, which TensorFlow keeps in the node that first assigns the variable."""
         assignment = graph.get_node(f"{name}/Assign")
         if assignment is None or not isinstance(assignment.op, Assign):
             raise EngineError(

@@ -1,4 +1,4 @@
-"""TensorFlow's ops whose axes and shapes are tensors, and so can be translated only in a run."""
+"""Translates TensorFlow's ops whose axes and shapes are tensors, and so are known only in a run."""
 
 import operator
 from collections.abc import Callable, Mapping
@@ -12,7 +12,7 @@ from engine.core.graph import ImplicitGraph
 from engine.core.op import Foreign
 from engine.core.tensor import Tensor
 from engine.kernels.dtypes import INT32, Array
-from engine.ops.contract import matmul
+from engine.ops.einsum import matmul
 from engine.ops.normalization import softmax
 
 Attributes = Mapping[str, Any]

@@ -8,7 +8,7 @@ from engine.core.graph import Graph
 from engine.core.op import Const, Op, Placeholder, VariableV2
 from engine.core.tensor import Tensor
 from engine.core.variable import Variable
-from engine.formats.graphdef.attributes import OWN, SHARED, fields_as_json
+from engine.formats.graphdef.attributes import OWN, TENSORFLOW_OPS, fields_as_json
 from engine.formats.graphdef.messages import DTYPES, GraphDef, write_shape, write_tensor
 
 PRODUCER = 26  # the GraphDef version whose ops these are
@@ -36,7 +36,7 @@ def write_graph(graph: Graph) -> str:
 
 
 def _write_outsiders(message: Any, graph: Graph) -> dict[Tensor, str]:
-    """Layers' parameters and eager tensors have no node in the graph, so they get one in the text."""
+    """Writes a node for each layer's parameter and each eager tensor, which have none in the graph."""
     names: dict[Tensor, str] = {}
     taken = set(graph.nodes)
     for node in graph.nodes.values():
@@ -62,14 +62,14 @@ def _write_op(entry: Any, op: Op, inputs: tuple[Tensor, ...]) -> None:
     def attr(key: str) -> Any:
         return entry.attr.add(key=key).value
 
-    entry.op = op.name if op.name in SHARED else OWN + op.name
+    entry.op = op.name if op.name in TENSORFLOW_OPS else OWN + op.name
     if isinstance(op, Const):
         attr("dtype").type = DTYPES[op.value.dtype][0]
         write_tensor(attr("value").tensor, op.value)
     elif isinstance(op, Placeholder | VariableV2):
         attr("dtype").type = DTYPES[op.dtype][0]
         write_shape(attr("shape").shape, op.shape)
-    elif op.name in SHARED:
+    elif op.name in TENSORFLOW_OPS:
         if op.name == "Cast":
             attr("DstT").type = DTYPES[vars(op)["dtype"]][0]
         if inputs[0].is_initialized:
@@ -80,7 +80,7 @@ def _write_op(entry: Any, op: Op, inputs: tuple[Tensor, ...]) -> None:
 
 
 def _write_state(entry: Any, variable: Tensor, graph: Graph) -> None:
-    """TensorFlow passes over attributes whose names start with an underscore."""
+    """Writes a variable's state in attributes that start with an underscore, which TensorFlow ignores."""
     assert isinstance(variable, Variable)
     role = {graph.seed: "seed", graph.step: "step"}.get(
         variable, "trainable" if variable.trainable else "fixed"

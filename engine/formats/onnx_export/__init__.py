@@ -1,4 +1,4 @@
-"""A model as an ONNX file. Importing this loads `onnx`."""
+"""Writes a model as an ONNX file. Importing this loads `onnx`."""
 
 from engine.formats.onnx_export.model import write_onnx
 

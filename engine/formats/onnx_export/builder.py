@@ -30,9 +30,9 @@ Rule = Callable[..., Any]
 AnyRule = TypeVar("AnyRule", bound=Rule)
 
 OVERRIDES: dict[str, Rule] = {}
-"""They go by exact type, so that a new layer never takes that of the class that it derives from."""
+"""Overrides go by exact type, so that a new layer never takes that of the class that it derives from."""
 ANY_DTYPE: set[str] = set()
-"""Runtimes have few kernels for other dtypes than float32, so all other overrides compute in that."""
+"""These overrides take any dtype. All others compute in float32, for which runtimes have kernels."""
 
 
 def overrides(*types: str, any_dtype: bool = False) -> Callable[[AnyRule], AnyRule]:

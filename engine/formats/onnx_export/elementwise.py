@@ -1,4 +1,4 @@
-"""Overrides for the activations and the arithmetic that ONNX has a node for."""
+"""Overrides the export of the activations and the arithmetic that ONNX has a node for."""
 
 import functools
 import math

@@ -65,7 +65,7 @@ def _described(tensors: Mapping[str, Tensor]) -> list[ValueInfoProto]:
 
 
 class _Walk:
-    """Each method takes and gives the names of values."""
+    """Writes the model's layers in order. Each method takes and gives the names of values."""
 
     def __init__(self, builder: Builder) -> None:
         self.builder = builder

@@ -1,4 +1,4 @@
-"""Overrides for normalisation, as it is in evaluation."""
+"""Overrides the export of normalisation layers, as they are in evaluation."""
 
 from collections.abc import Sequence
 
@@ -63,7 +63,7 @@ def _rms_norm(g: Builder, layer: layers.RMSNorm, x: Value) -> str:
 
 @overrides("LocalResponseNorm")
 def _local_response_norm(g: Builder, layer: layers.LocalResponseNorm, x: Value) -> str:
-    """ONNX's own LRN puts an even window elsewhere, and onnxruntime's takes only images."""
+    """Avoids ONNX's LRN, which puts an even window elsewhere and in onnxruntime takes only images."""
     squares = g.reshape(g.op("Mul", x, x), (1, x.shape[0], -1))
     window = {"kernel_shape": [layer.size, 1], "pads": [layer.size // 2, 0, (layer.size - 1) // 2, 0]}
     means = g.reshape(g.op("AveragePool", squares, count_include_pad=1, **window), x.shape)

@@ -1,4 +1,4 @@
-"""The ONNX nodes of each op and idiom. A rule takes the builder, the op, its first output and its inputs."""
+"""Writes each op and idiom as ONNX. A rule takes the builder, the op, its first output and its inputs."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -16,8 +16,8 @@ from engine.formats.onnx_export.builder import AnyRule, Builder, Operand, Rule
 from engine.formats.op_trace import Unexportable, batch_terms
 from engine.kernels.dtypes import BOOL, FLOAT32, INT64
 from engine.ops import activation, periodic
-from engine.ops.contract import Contract
 from engine.ops.convolution import Convolution, TransposedConvolution
+from engine.ops.einsum import Contract
 from engine.ops.indexing import Range
 from engine.ops.normalization import Softmax, Standardize
 from engine.ops.pooling import MaxPool, SumPool
@@ -40,7 +40,7 @@ FLOAT32_ONLY = (
     *(activation.Relu, activation.Erf, activation.Softplus, periodic.Sin, periodic.Cos, periodic.Atan),
     *(idioms.Gelu, Convolution, TransposedConvolution, MaxPool, SumPool),
 )
-"""Runtimes lack these for other dtypes, so their inputs are converted."""
+"""Runtimes lack these ops for other dtypes, so their inputs are converted."""
 
 
 def _writes(*kinds: type) -> Callable[[AnyRule], AnyRule]:

@@ -1,4 +1,4 @@
-"""Overrides for the layers that find positions, or take computed ones."""
+"""Overrides the export of the layers that find positions, or take computed ones."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Overrides for embeddings, recurrence and attention, with their masks spelled out."""
+"""Overrides the export of embeddings, recurrence and attention, with their masks spelled out."""
 
 import math
 from typing import Any

@@ -1,4 +1,4 @@
-"""Overrides for pooling, resizing and padding."""
+"""Overrides the export of pooling, resizing and padding."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ from engine.ops.windows import Window
 
 
 def _pooling(g: Builder, layer: Pool, x: Value) -> tuple[Sequence[Window], list[Window]]:
-    """Returns its windows as they are set, and with the end padded just as far as the last one reaches.
+    """Returns a pool's windows as set, and with the end padded just as far as the last one reaches.
 
     That stands for `ceil_mode`, which runtimes read in different ways.
     """

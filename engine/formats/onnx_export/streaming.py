@@ -1,4 +1,4 @@
-"""Serializes a model whose weights arrive in pieces. Protobuf's own writer needs two whole copies of them."""
+"""Serializes a model whose weights arrive in chunks. Protobuf's own writer needs two whole copies of them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -13,7 +13,7 @@ MAX_BYTES = 2**31 - 1  # that protobuf reads
 
 
 def serialized(model: ModelProto, weights: Sequence[StreamedTensor]) -> Iterator[bytes]:
-    """With the weights as further initializers. A message's fields may come in any order, so they go last."""
+    """Returns the model's bytes in chunks. The weights go last, since fields may come in any order."""
     graph = model.graph.SerializeToString()
     starts = [_start_of(tensor) for tensor in weights]
     size = len(graph) + sum(map(len, starts)) + sum(tensor.size for tensor in weights)
@@ -31,7 +31,7 @@ def serialized(model: ModelProto, weights: Sequence[StreamedTensor]) -> Iterator
 
 
 def _start_of(tensor: StreamedTensor) -> bytes:
-    """All of an initializer but its values."""
+    """Returns all of an initializer but its values."""
     dtype = helper.np_dtype_to_tensor_dtype(np.dtype(tensor.dtype))
     fields = TensorProto(name=tensor.name, dims=tensor.shape, data_type=dtype).SerializeToString()
     fields += _opening(TensorProto.RAW_DATA_FIELD_NUMBER, tensor.size)
@@ -39,6 +39,6 @@ def _start_of(tensor: StreamedTensor) -> bytes:
 
 
 def _opening(field: int, size: int) -> bytes:
-    """The tag of a field of so many bytes, and that number in groups of seven bits."""
+    """Returns the tag of a field of so many bytes, and that number in groups of seven bits."""
     groups = [size >> shift & 127 for shift in range(0, size.bit_length() or 1, 7)]
     return bytes([field << 3 | 2, *(group | 128 for group in groups[:-1]), groups[-1]])

@@ -1,4 +1,4 @@
-"""ONNX files to model documents and named weights. Importing this loads `onnx`."""
+"""Converts ONNX files to model documents and named weights. Importing this loads `onnx`."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,7 +17,7 @@ __all__ = ["Imported", "OnnxFile"]
 
 
 class OnnxFile:
-    """It reads no file but those that it is given. `companions` hold its weights, by name."""
+    """Opens an ONNX file, and no others but its `companions`, which hold its weights by name."""
 
     def __init__(self, path: Path, companions: Mapping[str, Path] | None = None) -> None:
         self._model = parse(path.read_bytes(), companions)
@@ -25,11 +25,11 @@ class OnnxFile:
         self.metadata = metadata_of(self._model)
 
     def convert(self) -> Imported:
-        """The whole model, or an `EngineError`."""
+        """Returns the whole model as a document with weights, or raises an `EngineError`."""
         return import_at_any_size(self._source)
 
     def weights_of(self, graph: Any, args: Mapping[str, Any], binding: Binding) -> dict[str, Array] | None:
-        """That document's weights, if the file has just the nodes that an export of it has."""
+        """Returns a document's weights, if the file has just the nodes that its export would have."""
         network, tensors = setup(graph, args, binding).network, self._source.tensors
         if network is None:
             return None

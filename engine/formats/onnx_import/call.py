@@ -1,12 +1,12 @@
-"""One node, as its operator sees it."""
+"""Presents one node, as its operator sees it."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from engine.formats.onnx_import.faults import MALFORMED, TOO_LARGE, Unsupported, require
-from engine.formats.onnx_import.source import Node, Source
+from engine.formats.onnx_import.errors import MALFORMED, TOO_LARGE, Unsupported, require
+from engine.formats.onnx_import.graph import Node, OnnxGraph
 from engine.formats.onnx_import.values import Known, Rows, Value
 from engine.kernels.dtypes import FLOAT32, Array
 
@@ -33,11 +33,11 @@ def operator(*names: str) -> Callable[[AnyOperator], AnyOperator]:
 
 
 @dataclass
-class Allowance:
+class FoldingBudget:
     left: int
 
     def spend(self, shape: Sequence[int]) -> None:
-        """Called before anything of that shape is allocated."""
+        """Charges an array of this shape to the allowance, before it is allocated."""
         require(len(shape) <= MAX_AXES and min(shape, default=0) >= 0)
         require((count := math.prod(max(size, 1) for size in shape)) <= self.left, TOO_LARGE)
         self.left -= count
@@ -46,14 +46,16 @@ class Allowance:
 @dataclass
 class Call:
     node: Node
-    source: Source
+    source: OnnxGraph
     given: list[Value | None]
-    folding: Allowance
-    follow: Callable[[Source, list[Value]], list[Value]]  # gives the outputs of a graph that the node holds
+    folding: FoldingBudget
+    follow: Callable[
+        [OnnxGraph, list[Value]], list[Value]
+    ]  # gives the outputs of a graph that the node holds
     read: set[str] = field(default_factory=set)
 
     def __getitem__(self, attribute: str) -> Any:
-        """One that no operator reads refuses its node, so a later opset's additions cannot go unheeded."""
+        """Returns an attribute. An unread one refuses its node, so a later opset's additions are heeded."""
         self.read.add(attribute)
         return self.node.attributes.get(attribute)
 
@@ -63,7 +65,10 @@ class Call:
 
     @property
     def has_whole_numbers(self) -> bool:
-        """An Input widens uint8, whose sums would wrap around in the file."""
+        """Returns whether all inputs are true integers.
+
+        An Input widens uint8, whose sums would wrap around.
+        """
         is_widened = any(port.dtype == "uint8" for port in self.source.inputs)
         return not is_widened and all(each.dtype.kind == "i" for each in self.given if each is not None)
 
@@ -102,7 +107,7 @@ class Call:
         return array
 
     def setting(self, attribute: str, which: int) -> Any:
-        """What is an attribute in older opsets and an input in later ones, as plain numbers."""
+        """Returns as plain numbers what is an attribute in older opsets and an input in later ones."""
         if not self.has(which):
             return self[attribute]
         array = self.known(which).array

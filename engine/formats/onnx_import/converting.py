@@ -13,11 +13,11 @@ from engine.formats.onnx_import.call import (
     MAX_FOLDED,
     MAX_WEIGHTS,
     OPERATORS,
-    Allowance,
     Call,
+    FoldingBudget,
     operate,
 )
-from engine.formats.onnx_import.faults import (
+from engine.formats.onnx_import.errors import (
     EMPTY,
     MALFORMED,
     Fault,
@@ -27,8 +27,8 @@ from engine.formats.onnx_import.faults import (
     require,
     why_no_layer,
 )
+from engine.formats.onnx_import.graph import Node, OnnxGraph, Port
 from engine.formats.onnx_import.patterns import recognise
-from engine.formats.onnx_import.source import Node, Port, Source
 from engine.formats.onnx_import.steps import Link, Step, attribute_to, check_size
 from engine.formats.onnx_import.values import Known, Rows, Value
 from engine.kernels.dtypes import FLOAT32, INT64, DType, Shape
@@ -53,7 +53,7 @@ TYPED_LIKE = {"CastLike": 1, "Where": 1, "OneHot": 2}  # which input; for other 
 STEPS_PER_LAYER = 3  # before patterns join them
 NODE_COST = 500  # in folded values, so that loops within loops soon end
 # What NumPy and Python raise when a node's numbers are nonsense.
-NONSENSE = (ValueError, TypeError, IndexError, ArithmeticError)
+MALFORMED_ERRORS = (ValueError, TypeError, IndexError, ArithmeticError)
 
 
 class Sized(NamedTuple):
@@ -66,8 +66,8 @@ class Converted(NamedTuple):
     outputs: list[tuple[str, Link]]
 
 
-def convert(source: Source, sizes: Mapping[str, Sized]) -> Converted:
-    """Or refuses, with every node that it can find fault with."""
+def convert(source: OnnxGraph, sizes: Mapping[str, Sized]) -> Converted:
+    """Converts the graph, or refuses it with every node that is at fault."""
     walk = _Walk(source)
     with np.errstate(all="ignore"):
         inputs = [walk.enter(port, sizes.get(port.name)) for port in source.inputs]
@@ -81,7 +81,7 @@ def convert(source: Source, sizes: Mapping[str, Sized]) -> Converted:
 
 
 def _whole_type(call: Call, which: int) -> DType:
-    """The file's type for one of a node's outputs, if that holds whole numbers."""
+    """Returns the file's type for one of a node's outputs, if that holds whole numbers."""
     if call.op == "Cast":
         return np.dtype(str(call["to"]))
     like = TYPED_LIKE.get(call.op, 0)
@@ -96,7 +96,7 @@ def _typed(value: Value, dtype: DType) -> Value:
 
 
 class _Walk:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: OnnxGraph) -> None:
         self.source = source
         # None stands for what a refused node would have given.
         self.values: dict[str, Value | None] = {
@@ -104,7 +104,7 @@ class _Walk:
         }
         stored = [*source.tensors.values(), *(node.attributes.get("value") for node in source.nodes)]
         own = 8 * sum(array.size for array in stored if isinstance(array, np.ndarray))
-        self.folding, self.weights = Allowance(MAX_FOLDED + own), Allowance(MAX_WEIGHTS + own)
+        self.folding, self.weights = FoldingBudget(MAX_FOLDED + own), FoldingBudget(MAX_WEIGHTS + own)
         self.faults: list[Fault] = []
         self.batch: int | None = None
         self.steps = 0
@@ -141,7 +141,7 @@ class _Walk:
             self.faults.append(node.refused(str(refusal)))
         except (EngineError, DTypeError) as error:
             self.faults.append(node.refused(f"does not fit its layer: {str(error).rstrip('.')}"))
-        except NONSENSE:
+        except MALFORMED_ERRORS:
             self.faults.append(node.refused(MALFORMED))
         self.values.update(dict.fromkeys(node.outputs) | dict(zip(node.outputs, results, strict=False)))
         self.steps += attribute_to(node, (each.link for each in results if isinstance(each, Rows)))
@@ -173,7 +173,7 @@ class _Walk:
             return results
         return [_typed(each, _whole_type(call, which)) for which, each in enumerate(results)]
 
-    def follow(self, body: Source, given: list[Value]) -> list[Value]:
+    def follow(self, body: OnnxGraph, given: list[Value]) -> list[Value]:
         self.folding.spend((len(body.nodes) + 1, NODE_COST))
         outer = self.source, self.values, self.faults
         self.source, self.faults = replace(body, inputs=self.source.inputs), []

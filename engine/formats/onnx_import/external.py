@@ -1,4 +1,4 @@
-"""Weights that an ONNX model keeps in other files. What it calls them is only a key, and never a path."""
+"""Reads weights that a model keeps in other files. What it calls them is only a key, and never a path."""
 
 import re
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from pathlib import Path
 from onnx import GraphProto, TensorProto
 
 from engine.errors import EngineError
-from engine.formats.onnx_import.faults import quoted
+from engine.formats.onnx_import.errors import quoted
 
 MAX_REREADS = 4  # Tied weights may share their bytes, but a small file must not stand for a huge model.
 
@@ -17,7 +17,7 @@ def is_external(tensor: TensorProto) -> bool:
 
 
 def take_in(graph: GraphProto, companions: Mapping[str, Path]) -> None:
-    """Copies those weights into the graph, from the files that came with it."""
+    """Copies external weights into the graph, from the files that came with it."""
     sizes = {name: path.stat().st_size for name, path in companions.items()}
     allowance = MAX_REREADS * sum(sizes.values())
     constants = (attribute.t for node in graph.node for attribute in node.attribute)

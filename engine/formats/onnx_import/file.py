@@ -1,4 +1,4 @@
-"""An ONNX file's bytes to plain, checked values. Later stages never see a protobuf message."""
+"""Turns an ONNX file's bytes into plain, checked values. Later stages never see a protobuf message."""
 
 import functools
 import re
@@ -11,9 +11,9 @@ from google.protobuf.message import DecodeError
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 from engine.errors import EngineError
+from engine.formats.onnx_import.errors import MALFORMED, NO_LAYER, Unsupported, quoted, require
 from engine.formats.onnx_import.external import is_external, take_in
-from engine.formats.onnx_import.faults import MALFORMED, NO_LAYER, Unsupported, quoted, require
-from engine.formats.onnx_import.source import Node, Port, Source
+from engine.formats.onnx_import.graph import Node, OnnxGraph, Port
 from engine.kernels.dtypes import Array
 
 OLDEST_OPSET = 7
@@ -29,7 +29,7 @@ OTHER_DOMAINS_OPS = {
 
 
 def parse(data: bytes, companions: Mapping[str, Path] | None = None) -> onnx.ModelProto:
-    """Not `onnx.load`, which follows a file's references to others."""
+    """Parses a model without `onnx.load`, which follows a file's references to others."""
     try:
         model: onnx.ModelProto = onnx.ModelProto.FromString(data)
     except (DecodeError, UnicodeDecodeError) as error:
@@ -43,7 +43,7 @@ def metadata_of(model: onnx.ModelProto) -> dict[str, str]:
 
 
 def has_same_graph(model: onnx.ModelProto, other: onnx.ModelProto) -> bool:
-    """It may store more tensors than the other does."""
+    """Returns whether two models have the same graph. The first may store more tensors than the other."""
     ours, theirs = model.graph, other.graph
     stored = {tensor.name: tensor for tensor in ours.initializer}
     return (
@@ -53,7 +53,7 @@ def has_same_graph(model: onnx.ModelProto, other: onnx.ModelProto) -> bool:
     )
 
 
-def source_of(model: onnx.ModelProto) -> Source:
+def source_of(model: onnx.ModelProto) -> OnnxGraph:
     graph, opset = model.graph, _opset(model)
     if not graph.output:
         raise EngineError("This ONNX file holds no model with outputs.")
@@ -64,15 +64,15 @@ def source_of(model: onnx.ModelProto) -> Source:
     nodes, needed = _needed((_node(node, opset) for node in graph.node), outputs)
     # Old files list their weights among their inputs.
     inputs = [_port(each) for each in graph.input if each.name in needed and each.name not in tensors]
-    return Source(opset, inputs, tensors, nodes, outputs, needed)
+    return OnnxGraph(opset, inputs, tensors, nodes, outputs, needed)
 
 
-def _body(graph: onnx.GraphProto, opset: int) -> Source:
-    """Of a branch or a loop. Its inputs go by position, so none is left out."""
+def _body(graph: onnx.GraphProto, opset: int) -> OnnxGraph:
+    """Returns the graph of a branch or a loop. Its inputs go by position, so none is left out."""
     tensors = {_text(tensor.name): _array(tensor) for tensor in graph.initializer}
     outputs = [_text(output.name) for output in graph.output]
     nodes, needed = _needed((_node(node, opset) for node in graph.node), outputs)
-    return Source(opset, [*map(_port, graph.input)], tensors, nodes, outputs, needed)
+    return OnnxGraph(opset, [*map(_port, graph.input)], tensors, nodes, outputs, needed)
 
 
 def _opset(model: onnx.ModelProto) -> int:
@@ -89,7 +89,7 @@ def _opset(model: onnx.ModelProto) -> int:
 
 
 def _needed(nodes: Iterable[Node], outputs: list[str]) -> tuple[list[Node], set[str]]:
-    """The nodes and the values that the outputs depend on."""
+    """Returns the nodes and the values that the outputs depend on."""
     kept, needed = [], set(outputs)
     for node in reversed(list(nodes)):
         if not needed.isdisjoint(node.outputs):
@@ -99,7 +99,7 @@ def _needed(nodes: Iterable[Node], outputs: list[str]) -> tuple[list[Node], set[
 
 
 def _text(value: str | bytes) -> str:
-    """protobuf gives bytes for a string that is not UTF-8."""
+    """Returns a string as text, since protobuf gives bytes for one that is not UTF-8."""
     return value if isinstance(value, str) else value.decode(errors="replace")
 
 
@@ -148,7 +148,7 @@ def _node(proto: onnx.NodeProto, opset: int) -> Node:
         node.fault = str(refusal)
         return node
     node.attributes = defaults | given
-    node.captured = [name for each in given.values() if isinstance(each, Source) for name in each.captured]
+    node.captured = [name for each in given.values() if isinstance(each, OnnxGraph) for name in each.captured]
     node.chosen = {key for key, value in given.items() if key not in defaults or value != defaults[key]}
     if op == "Cast":
         node.attributes["to"] = _type_name(given.get("to", 0))
@@ -182,7 +182,7 @@ def _attribute(attribute: AttributeProto) -> Any:
 
 
 def _module(node: onnx.NodeProto) -> str:
-    """The path of the PyTorch module that made the node, which each exporter notes in its own way."""
+    """Returns the path of the PyTorch module that made a node, which each exporter notes in its own way."""
     for note in node.metadata_props:
         if note.key == "pkg.torch.onnx.name_scopes":
             return ["", *re.findall(r"'([^']*)'", _text(note.value)[:10_000])[:-1]][-1]

@@ -1,4 +1,4 @@
-"""Names for layers: from the file's weights and nodes where a person chose those, or else from types."""
+"""Names layers after the file's weights and nodes where a person chose those, or else after their types."""
 
 import re
 from collections import Counter
@@ -19,11 +19,13 @@ _WEIGHT_ENDING = re.compile(
     r"[._/](weights?(_[ih]h_l\d+(_reverse)?)?|value|kernel|w|W|s|scale|gamma|embeddings)(_\d+)?(:0|/.*)?$"
 )
 # What exporters make up: onnx::MatMul_23, val_4, node_relu, Parameter5, Conv_0, n12, /fc/Gemm_output_0.
-_MADE_UP = re.compile(r"(onnx::|node_|/|_).*|(val|n|t|r|const|[A-Z][A-Za-z]*)?_?\d+(_\d+)?|[a-z_]+_\d+|.?")
+_GENERATED_NAME = re.compile(
+    r"(onnx::|node_|/|_).*|(val|n|t|r|const|[A-Z][A-Za-z]*)?_?\d+(_\d+)?|[a-z_]+_\d+|.?"
+)
 
 
 def names_for(steps: Sequence[Step], outputs: Mapping[Step, str]) -> dict[Step, str]:
-    """An Input keeps the file's name. So does an output, unless its layer has a better one."""
+    """Names each layer. An Input keeps the file's name, as does an output whose layer has no better one."""
     chosen = {step: _safe(_chosen(step, outputs.get(step, ""))) for step in steps}
     plain = Counter(_word(step) for step in steps if not chosen[step])
     names: dict[Step, str] = {}
@@ -41,11 +43,11 @@ def names_for(steps: Sequence[Step], outputs: Mapping[Step, str]) -> dict[Step, 
 
 
 def owner_of(step: Step) -> str:
-    """The path of the module that holds its weights, if the file tells."""
+    """Returns the path of the module that holds a layer's weights, if the file tells."""
     stem, found = _WEIGHT_ENDING.subn("", step.source[:300])
     if found and stem and not stem.startswith("onnx::"):
         return stem
-    if not step.inputs and not _MADE_UP.fullmatch(stem):
+    if not step.inputs and not _GENERATED_NAME.fullmatch(stem):
         return stem
     return step.node.module if step.node and step.inputs else ""
 
@@ -56,13 +58,13 @@ def _chosen(step: Step, output: str) -> str:
     word, module = _word(step), step.node.module if step.node else ""
     if step.weights and (owner := owner_of(step)):
         return f"{word}_{owner}" if owner[0].isdigit() else owner
-    if not _MADE_UP.fullmatch(output) and not module:
+    if not _GENERATED_NAME.fullmatch(output) and not module:
         return output
     if module:
         is_told = word in module.rpartition(".")[2].lower()
         return module if is_told else f"{word}_{module}" if module[0].isdigit() else f"{module}_{word}"
     name = step.node.name if step.node else ""
-    return "" if _MADE_UP.fullmatch(name) or step.kind in ("Reshape", "Permute", "Flatten") else name
+    return "" if _GENERATED_NAME.fullmatch(name) or step.kind in ("Reshape", "Permute", "Flatten") else name
 
 
 def _word(step: Step) -> str:

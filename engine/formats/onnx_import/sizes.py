@@ -1,4 +1,4 @@
-"""Free sizes. A file is converted at two values of each, and must come out as the same model at both.
+"""Handles free sizes. A file is converted at two values of each, and must give the same model at both.
 
 So shape arithmetic is plain constant folding, and nothing that depends on the batch can slip into a layer.
 """
@@ -7,8 +7,8 @@ import itertools
 
 from engine.errors import EngineError
 from engine.formats.onnx_import.converting import Converted, Sized, convert
-from engine.formats.onnx_import.faults import Fault, NodesRefused
-from engine.formats.onnx_import.source import Port, Source
+from engine.formats.onnx_import.errors import Fault, NodesRefused
+from engine.formats.onnx_import.graph import OnnxGraph, Port
 from engine.formats.onnx_import.steps import Step, in_order, same_values
 from engine.formats.onnx_import.writing import Imported, write
 
@@ -17,7 +17,7 @@ LENGTHS = (64, 97)  # one even and one odd, since padding may depend on that
 ONLY_THE_BATCH = "Export the model with only its batch axis free"
 
 
-def import_at_any_size(source: Source) -> Imported:
+def import_at_any_size(source: OnnxGraph) -> Imported:
     if not source.inputs:
         raise EngineError("This ONNX model has no input that its outputs depend on.")
     try:
@@ -33,7 +33,7 @@ def import_at_any_size(source: Source) -> Imported:
             raise min(refusal, other, key=lambda each: len(each.faults)) from None
 
 
-def _with_batch_on(axis: int, source: Source) -> Imported:
+def _with_batch_on(axis: int, source: OnnxGraph) -> Imported:
     axes = {port.name: _batch_axis(port, axis) for port in source.inputs}
     free = {
         port.name: [a for a, size in enumerate(port.shape or ()) if size is None] for port in source.inputs

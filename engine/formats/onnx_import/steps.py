@@ -1,4 +1,4 @@
-"""Layers in the making. Their shapes come from the catalogue's own rules."""
+"""Holds layers in the making. Their shapes come from the catalogue's own rules."""
 
 import itertools
 import math
@@ -10,10 +10,10 @@ import numpy as np
 
 from engine.core.op import Spec
 from engine.core.tensor import BATCH
-from engine.document.trace_cache import Design, Outline, traced_specimen
+from engine.document.trace_cache import LayerConfig, TensorSignature, cached_trace
 from engine.fields import MAX_INTEGER, schema_of
-from engine.formats.onnx_import.faults import EMPTY, require
-from engine.formats.onnx_import.source import Node
+from engine.formats.onnx_import.errors import EMPTY, require
+from engine.formats.onnx_import.graph import Node
 from engine.kernels.dtypes import FLOAT32, Array, DType, Shape
 from engine.layers.standard import LAYER_TYPES
 
@@ -52,13 +52,13 @@ class Link(NamedTuple):
 def layer(
     kind: str, /, *inputs: Link, weights: Mapping[str, Array] | None = None, source: str = "", **config: Any
 ) -> Link:
-    """A layer's first output. Its weights have to be all that it owns, and of the right shapes."""
+    """Adds a layer and returns its first output. `weights` must be all that it owns, in the right shapes."""
     schema = schema_of(LAYER_TYPES[kind])["properties"]
     config = {key: _plain(value) for key, value in config.items()}
     config = {key: value for key, value in config.items() if value != schema[key].get("default", ...)}
-    outlines = tuple(Outline(Spec((BATCH, *link.shape), link.step.dtype), None) for link in inputs)
-    traced = traced_specimen(Design.of(LAYER_TYPES[kind], config), outlines)
-    specs = [(outlines[each] if isinstance(each, int) else each).spec for each in traced.outputs]
+    signatures = tuple(TensorSignature(Spec((BATCH, *link.shape), link.step.dtype), None) for link in inputs)
+    traced = cached_trace(LayerConfig.of(LAYER_TYPES[kind], config), signatures)
+    specs = [(signatures[each] if isinstance(each, int) else each).spec for each in traced.outputs]
     for spec in specs:
         check_size(spec.shape[1:])
     weights = dict(weights or {})
@@ -71,7 +71,7 @@ def layer(
 
 
 def changed(step: Step, *inputs: Link, weights: Mapping[str, Array] | None = None, **config: Any) -> Link:
-    """A copy with other inputs, more weights or other settings."""
+    """Returns a copy of a layer with other inputs, more weights or other settings."""
     weights, config = {**step.weights, **(weights or {})}, step.config | config
     link = layer(step.kind, *(inputs or step.inputs), weights=weights, source=step.source, **config)
     link.step.node = step.node
@@ -84,7 +84,7 @@ def linear(x: Link, weight: Array, bias: Array | None = None, source: str = "") 
 
 
 def constant(values: Array, source: str = "") -> Link:
-    """A checkpoint holds no infinities, so a mask's are made by doubling the largest float32."""
+    """Adds a Constant. A checkpoint holds no infinities, so a mask's come of doubling the largest float32."""
     stored = compact(values).astype(FLOAT32, copy=False)
     if np.isinf(stored).any():
         return scale(constant(np.broadcast_to(np.clip(stored / 2, LOWEST, -LOWEST), values.shape)), 2)
@@ -94,7 +94,7 @@ def constant(values: Array, source: str = "") -> Link:
 
 
 def fixed_values(link: Link) -> Array | None:
-    """What `constant` was given, if that made it."""
+    """Returns the values that `constant` was given, if that made this link."""
     match link.step:
         case Step("Constant"):
             return link.step.weights["value"]
@@ -123,7 +123,7 @@ def check_size(shape: Shape) -> None:
 
 
 def compact(values: Array) -> Array:
-    """Without the repeats of a broadcast, which take no memory until something computes with them."""
+    """Returns an array without the repeats of a broadcast, which would take memory in a computation."""
     return values[(*(slice(None if stride else 1) for stride in values.strides), ...)]
 
 
@@ -135,7 +135,7 @@ def same_values(first: Array, second: Array) -> bool:
 
 
 def in_order(outputs: Iterable[Link]) -> list[Step]:
-    """The steps that the outputs need: each after its inputs, and with a branch's steps together."""
+    """Returns the steps that the outputs need: each after its inputs, and a branch's steps together."""
     done: dict[Step, None] = {}
     pending = [link.step for link in outputs][::-1]
     while pending:
@@ -160,7 +160,7 @@ def attribute_to(node: Node | None, outputs: Iterable[Link]) -> int:
 
 
 def _plain(value: Any) -> Any:
-    """As JSON. A number gets the fewest digits that give the same float32: 1e-05, not 9.99999974e-06."""
+    """Returns a value as JSON. A float32 gets its fewest digits: 1e-05, not 9.99999974e-06."""
     if isinstance(value, list | tuple | range | np.ndarray):
         return [_plain(each) for each in value]
     if isinstance(value, float | np.floating):

@@ -1,4 +1,4 @@
-"""What a name in the file stands for: a constant, or a tensor that layers compute for each row."""
+"""Defines what a name in the file stands for: a constant, or a tensor that layers compute for each row."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from engine.formats.onnx_import.faults import DIFFERS_BY_ROW, MIXES_ROWS, Unsupported, require
+from engine.formats.onnx_import.errors import DIFFERS_BY_ROW, MIXES_ROWS, Unsupported, require
 from engine.formats.onnx_import.steps import Link, check_size, compact, constant, layer
 from engine.formats.onnx_import.views import permute, reshape
 from engine.kernels.dtypes import FLOAT32, Array, DType, Shape
 
 MAX_WHOLE_NUMBER = 2**62  # beyond it, float32 may round past the end of int64
-MASKS_FROM = 1e4  # no learnt value is this large
+MIN_MASK_MAGNITUDE = 1e4  # no learnt value is this large
 
 
 @dataclass(frozen=True)
@@ -38,14 +38,14 @@ class Known:
 
     @property
     def number(self) -> float | None:
-        """Its one value, if it is finite and there are no others."""
+        """Returns the constant's one value, if it is finite and there are no others."""
         values = compact(self.array)
         return float(values.item()) if values.size == 1 and np.isfinite(values).all() else None
 
 
 @dataclass(frozen=True)
 class Rows:
-    """`shape` is the file's. The batch lies on `axis`, which it may share: that is outer × batch × the rest.
+    """Holds a computed tensor in the file's `shape`. Its `axis` is outer × batch × the rest.
 
     `link` gives one sample, which is `shape` without the batch. A batch of 1 has no place of its own, so it
     can be said to lie on any axis, or on none.
@@ -73,7 +73,7 @@ class Rows:
 
     @property
     def own_axis(self) -> int | None:
-        """The axis that holds the batch and nothing else, which a sample lacks."""
+        """Returns the axis that holds the batch and nothing else, which a sample lacks."""
         return self.axis if self.axis is not None and self.shape[self.axis] == self.batch else None
 
     @property
@@ -82,11 +82,11 @@ class Rows:
         return tuple(size for axis, size in enumerate(sizes) if axis != self.own_axis)
 
     def inner(self, axis: int) -> int:
-        """The sample's axis for one of the file's."""
+        """Returns the sample's axis for one of the file's."""
         return axis - (self.own_axis is not None and axis > self.own_axis)
 
     def holding(self, link: Link) -> "Rows":
-        """Another sample with as many axes, and the batch in the same place."""
+        """Returns another sample with as many axes, and the batch in the same place."""
         sizes = list(link.shape)
         if self.own_axis is not None:
             sizes.insert(self.own_axis, 1)
@@ -105,7 +105,7 @@ class Rows:
         return self.at(axis)
 
     def clear_of(self, axes: Collection[int]) -> "Rows":
-        """With the batch on none of the axes that an op works along."""
+        """Returns the same rows with the batch on none of the axes that an op works along."""
         if self.axis not in axes:
             return self
         return self.at(next((a for a, size in enumerate(self.shape) if size == 1 and a not in axes), None))
@@ -123,7 +123,7 @@ class Rows:
         return replace(self, shape=tuple(shape), axis=axis, outer=outer)._settled()
 
     def with_rank(self, rank: int) -> "Rows":
-        """With the leading axes that broadcasting would give it."""
+        """Returns the same rows with the leading axes that broadcasting would give them."""
         extra = rank - self.rank
         axis = None if self.axis is None else self.axis + extra
         return replace(self, shape=(1,) * extra + self.shape, axis=axis)._settled()
@@ -134,7 +134,7 @@ class Rows:
         return replace(self, link=link, shape=tuple(self.shape[each] for each in order), axis=axis)
 
     def one_row_of(self, values: Array) -> Array:
-        """A sample's part of a constant that broadcasts against it. Every row's must be the same."""
+        """Returns a sample's part of a constant that broadcasts against these rows. All must be the same."""
         values = values.reshape((1,) * (self.rank - values.ndim) + values.shape)
         if self.axis is not None and values.shape[self.axis] > 1 and self.batch > 1:
             require(values.shape[self.axis] == self.shape[self.axis])
@@ -147,7 +147,7 @@ class Rows:
         return values if self.own_axis is None else values.squeeze(self.own_axis)
 
     def beside(self, other: "Value", may_learn: bool = True) -> Link:
-        """A sample of a value that meets it in an op, with the same axes as its own."""
+        """Returns a sample of a value that meets these rows in an op, with the same axes as their own."""
         if isinstance(other, Rows):
             other = other.with_rank(self.rank).at(self.axis)
             if self.batch > 1 and self.axis is not None:
@@ -169,7 +169,7 @@ class Rows:
             return layer("Cast", constant(values), dtype="int64")
         # The file does not say what was learnt. What meets the raw input is taken for its preprocessing.
         may_learn &= bool(other.source) and not other.is_boolean and self.link.step.has_learnt
-        if may_learn and np.abs(compact(values)).max() < MASKS_FROM:
+        if may_learn and np.abs(compact(values)).max() < MIN_MASK_MAGNITUDE:
             return layer("Parameter", weights={"weight": values}, source=other.source, shape=values.shape)
         return constant(values, other.source)
 
@@ -181,7 +181,7 @@ Value = Known | Rows
 
 
 def leader(values: Sequence[Value], along: Collection[int] = ()) -> Rows:
-    """Of the values that an op broadcasts together, the one whose arrangement the others take."""
+    """Returns, of the values that an op broadcasts together, the one whose layout the others take."""
     rank = max(len(value.shape) for value in values)
     computed = [value.with_rank(rank) for value in values if isinstance(value, Rows)]
     if not computed:

@@ -1,10 +1,10 @@
-"""Moving a sample's values about, in the fewest layers. Reshapes and permutes that undo each other vanish."""
+"""Moves a sample's values about in the fewest layers. Reshapes and permutes that undo each other vanish."""
 
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from engine.formats.onnx_import.faults import EMPTY, require
+from engine.formats.onnx_import.errors import EMPTY, require
 from engine.formats.onnx_import.steps import Link, layer
 from engine.kernels.dtypes import Shape
 
@@ -15,7 +15,7 @@ MAX_CHAIN_LENGTH = 6
 
 
 class Run(NamedTuple):
-    """Evenly spaced values of the tensor that a view is of. A view is a list of runs, outermost first."""
+    """A run is evenly spaced values of the viewed tensor. A view is a list of runs, outermost first."""
 
     size: int
     stride: int
@@ -35,7 +35,7 @@ def permute(x: Link, axes: Sequence[int]) -> Link:
 
 
 def unshaped(x: Link) -> Link:
-    """The same values in the same order, before any reshape."""
+    """Returns the same values in the same order, before any reshape."""
     while x.step.kind in RESHAPES:
         x = x.step.inputs[0]
     return x
@@ -83,7 +83,7 @@ def _merged(runs: Sequence[Run]) -> list[Run]:
 
 
 def _by_axis(runs: Sequence[Run], shape: Shape) -> list[list[Run]] | None:
-    """None where an axis ends part of the way through a run's step."""
+    """Returns the runs of each axis, or None where an axis ends part of the way through a run's step."""
     left, axes = list(runs), []
     for size in shape:
         taken = []

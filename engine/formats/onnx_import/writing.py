@@ -1,4 +1,4 @@
-"""Steps to a document and its weights."""
+"""Turns steps into a document and its weights."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -10,21 +10,21 @@ from engine.document import setup
 from engine.document.args import ARG_NAME
 from engine.document.syntax import FORMAT
 from engine.errors import EngineError
-from engine.formats.onnx_import.faults import NodesRefused
+from engine.formats.onnx_import.errors import NodesRefused
 from engine.formats.onnx_import.naming import names_for
 from engine.formats.onnx_import.steps import Link, Step, compact, in_order, layer, same_values
 from engine.kernels.dtypes import Array
 
 
 class Imported(NamedTuple):
-    """A valid document, and exactly that model's parameters and persistents."""
+    """Holds a valid document, and exactly that model's parameters and persistents."""
 
     graph: dict[str, Any]
     weights: dict[str, Array]
 
 
 def write(inputs: Sequence[Step], outputs: Sequence[tuple[str, Link]], adapting: Collection[str]) -> Imported:
-    """The inputs that `adapting` names take the shape of the data."""
+    """Returns the document and its weights. The inputs that `adapting` names take the shape of the data."""
     ends: dict[Link, str] = {}
     for name, link in outputs:
         ends[layer("Identity", link) if link in ends or link.step.kind == "Input" else link] = name
@@ -78,7 +78,7 @@ def _check_finite(steps: Sequence[Step]) -> None:
 
 
 def _owners(steps: Sequence[Step]) -> dict[Step, Step]:
-    """For each layer that uses the same stored weights as an earlier one, that one."""
+    """Maps each layer that uses the same stored weights as an earlier one to that one."""
     first: dict[tuple[str, str, str], Step] = {}
     owners = {}
     for step in steps:
@@ -91,7 +91,7 @@ def _owners(steps: Sequence[Step]) -> dict[Step, Step]:
 
 
 def _head(ends: Sequence[Link]) -> Step | None:
-    """The Linear that gives a score for each class. With `$outputs`, it adapts to other classes."""
+    """Returns the Linear that gives a score for each class. With `$outputs`, it adapts to other classes."""
     step = ends[0].step
     if step.kind in ("Softmax", "LogSoftmax"):
         step = step.inputs[0].step

@@ -1,5 +1,5 @@
-"""A model as PyTorch source. PyTorch itself is never imported."""
+"""Writes a model as PyTorch source. PyTorch itself is never imported."""
 
-from engine.formats.pytorch.source import PytorchSource, pytorch_source
+from engine.formats.pytorch.source import PytorchExport, pytorch_source
 
-__all__ = ["PytorchSource", "pytorch_source"]
+__all__ = ["PytorchExport", "pytorch_source"]

@@ -19,7 +19,7 @@ class LayerCode:
 
     module: Constructor | None
     code: str
-    """It is as an override's, with {mask0}, {mask1} and so on for the masks that it `takes`."""
+    """The code is like an override's, with {mask0}, {mask1} and so on for the masks that it `takes`."""
     takes: list[Tensor] = field(default_factory=list)
     gives: list[Tensor] = field(default_factory=list)
     """`code` gives these masks after the outputs."""
@@ -29,7 +29,7 @@ class LayerCode:
     copies: list["LayerCode"] = field(default_factory=list)
     """A repeat has these where it is not one module that can be called."""
     states: dict[str, Variable] = field(default_factory=dict)
-    """They are keyed by their paths in the module."""
+    """The tensors are keyed by their paths in the module."""
 
     def statements(
         self, module: str, inputs: list[str], outputs: list[str], mask_name: Callable[[Tensor], str]
@@ -65,7 +65,7 @@ def needed(wiring: Wiring) -> tuple[list[str], dict[Link, list[str | None]]]:
 
 class Forward:
     def __init__(self, wiring: Wiring, codes: Mapping[str, LayerCode], modules: Mapping[str, str]) -> None:
-        """`modules` has the expression for each layer's."""
+        """Takes, in `modules`, the expression for each layer's module."""
         self._wiring, self._codes, self._modules = wiring, codes, modules
         self._names = Names()
         self._variables = {Link(port): self._names.new(port, "input_") for port in wiring.ports}

@@ -20,7 +20,7 @@ class Argument(NamedTuple):
 
 
 Texts = Iterator[str | None]
-"""It yields what to write for each argument in turn, or None to leave it out."""
+"""Such an iterator yields what to write for each argument in turn, or None to leave it out."""
 
 
 @dataclass(eq=False)
@@ -167,7 +167,7 @@ def container_of(name: str, modules: Sequence[Constructor], alias: str | None = 
 
 
 def write_class(name: str, instances: Sequence[Instance], names: Names, about: Sequence[str] = ()) -> str:
-    """What differs between the instances becomes an argument. The classes inside must be written already."""
+    """Returns one class for the instances, whose differences become arguments. Inner classes come first."""
     columns = list(zip(*(instance.settings() for instance in instances), strict=True))
     spellings = [tuple(literal(argument.value) for argument in column) for column in columns]
     varied: dict[tuple[str, ...], list[tuple[Argument, ...]]] = {}

@@ -29,7 +29,7 @@ class Names:
         self._taken = set(taken)
 
     def new(self, request: str, prefix: str = "layer_") -> str:
-        """`prefix` goes before a name that does not start with a letter."""
+        """Returns an unused identifier. `prefix` goes before a name that does not start with a letter."""
         stem = request.replace("-", "_").lstrip("_")
         stem = stem if stem[:1].isalpha() else prefix + stem
         is_reserved = keyword.iskeyword(stem) or stem in _IN_USE & self._taken
@@ -51,7 +51,7 @@ def class_name(block: str) -> str:
 
 
 def module_names(names: Iterable[str]) -> dict[str, str]:
-    """Each layer keeps its name, and so its tensors keep theirs, unless `nn.Module` may need that name."""
+    """Returns each layer's attribute: its own name, which its tensors keep, unless `nn.Module` needs that."""
     kept = {name: name not in _OF_EVERY_MODULE and not name.startswith("_") for name in names}
     fresh = Names({*kept, *_OF_EVERY_MODULE})
     return {name: name if is_kept else fresh.new(f"{name}_layer") for name, is_kept in kept.items()}

@@ -1,4 +1,4 @@
-"""The PyTorch expression of each op and idiom, in which {0}, {1} and so on stand for its inputs.
+"""Writes each op and idiom as a PyTorch expression, in which {0}, {1} and so on stand for its inputs.
 
 A rule takes the scope, the op, its first output and its inputs.
 """
@@ -17,8 +17,8 @@ from engine.formats import idioms
 from engine.formats.pytorch.literals import CASTS, number
 from engine.kernels.dtypes import FLOAT32, INT32, DType
 from engine.ops import activation, periodic
-from engine.ops.contract import Contract
 from engine.ops.convolution import Convolution, TransposedConvolution
+from engine.ops.einsum import Contract
 from engine.ops.indexing import Range
 from engine.ops.normalization import Softmax, Standardize
 from engine.ops.pooling import MaxPool, SumPool
@@ -52,7 +52,7 @@ OPERATORS: dict[type, str] = {
     elementwise.Equal: "{0} == {1}",
     elementwise.Select: "torch.where({0}, {1}, {2})",
 }
-"""These take a plain number as either of their last two operands."""
+"""These ops take a plain number as either of their last two operands."""
 
 _METHODS = (
     *(elementwise.Exp, elementwise.Log, elementwise.Sqrt, activation.Abs, activation.Erf),

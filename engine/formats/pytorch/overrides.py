@@ -1,4 +1,4 @@
-"""Overrides for the layers that PyTorch has a tidier form for than their traced ops, such as a module."""
+"""Overrides the export of layers that have a tidier form in PyTorch than their ops, such as a module."""
 
 import dataclasses
 import math
@@ -20,7 +20,10 @@ from engine.ops.windows import Windows
 
 
 class Override(NamedTuple):
-    """In `code`, {0} is the first input, {module} the module and {mask} the mask."""
+    """Says how to write a layer.
+
+    In `code`, {0} is the first input, {module} the module and {mask} the mask.
+    """
 
     module: Constructor | None = None
     code: str = "{module}({0})"
@@ -32,7 +35,7 @@ class Override(NamedTuple):
 Rule = Callable[..., Override | None]
 
 OVERRIDES: dict[str, Rule] = {}
-"""They go by exact type, so that a new layer never takes that of the class that it derives from."""
+"""Overrides go by exact type, so that a new layer never takes that of the class that it derives from."""
 
 _RELATIONS = {"greater": ">", "greater_equal": ">=", "equal": "=="}
 _RELATIONS |= {"less": "<", "less_equal": "<=", "not_equal": "!="}

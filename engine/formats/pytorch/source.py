@@ -25,21 +25,21 @@ from engine.formats.pytorch.names import Names, class_name, module_names, reach
 
 
 @dataclass(frozen=True)
-class PytorchSource:
+class PytorchExport:
     text: str
-    """It defines `Model`, which takes no arguments."""
-    sources: dict[str, str]
-    """It maps each key of that module's `state_dict` to the name of the checkpoint's tensor."""
+    """The text defines `Model`, which takes no arguments."""
+    checkpoint_names: dict[str, str]
+    """This maps each key of the module's `state_dict` to the name of the checkpoint's tensor."""
     inputs: dict[str, str]
-    """It has the dtype of each Input, in the order that `forward` takes them."""
+    """This has the dtype of each Input, in the order that `forward` takes them."""
     shapes: dict[str, tuple[int, ...]]
-    """It has the shape of one sample of each Input."""
+    """This has the shape of one sample of each Input."""
     outputs: list[str]
 
 
 def pytorch_source(
     graph: Any, args: Mapping[str, Any] | None = None, binding: Binding | None = None
-) -> PytorchSource:
+) -> PytorchExport:
     network, wiring = trace_layers(graph, args, binding)
     model, states = _Writer(wiring).instance("Model", wiring, [], [])
     kinds: dict[int, list[Instance]] = {}
@@ -62,7 +62,7 @@ def pytorch_source(
         if is_used
     ]
     saved = {state: name for name, state in network.named_states().items()}
-    return PytorchSource(
+    return PytorchExport(
         "\n".join(imports) + f"\n\n\n{code}\n",
         {key: saved[state] for key, state in states.items()},
         {port: wiring.uses[port].outputs[0].dtype.name for port in wiring.ports},

@@ -29,7 +29,7 @@ _MAX_NESTED_LENGTH = 60  # A longer expression gets a name.
 
 
 class Owner(Protocol):
-    """The module whose `forward` is being written."""
+    """The owner is the module whose `forward` is being written."""
 
     def state(self, variable: Variable) -> str:
         """Returns the expression for a parameter or a buffer."""

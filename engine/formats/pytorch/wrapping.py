@@ -38,19 +38,19 @@ def _parts(inner: str, room: int) -> list[str]:
 
 
 def _split(code: str, mark: str) -> list[str]:
-    """Before each `mark` that is outside all brackets."""
+    """Splits code before each `mark` that is outside all brackets."""
     cuts = [place for place, depth in _depths(code) if not depth and code.startswith(mark, place)]
     return [code[start:end].strip() for start, end in pairwise([0, *cuts, len(code)])]
 
 
 def _groups(code: str) -> Iterator[tuple[int, int]]:
-    """Where each outermost pair of brackets stands."""
+    """Returns where each outermost pair of brackets stands."""
     places = [place for place, depth in _depths(code) if not depth and code[place] in "()[]"]
     return zip(places[::2], places[1::2], strict=True)
 
 
 def _depths(code: str) -> Iterator[tuple[int, int]]:
-    """How many brackets are around each place."""
+    """Yields how many brackets are around each place."""
     depth = 0
     for place, letter in enumerate(code):
         depth -= letter in ")]"

@@ -1,4 +1,4 @@
-"""The cut of a network at its frozen prefix, whose features need computing only once for each row."""
+"""Cuts a network at its frozen prefix, whose features need computing only once for each row."""
 
 from engine.train.frozen_prefix.cutting import Cut, Prefix, find_cut
 from engine.train.frozen_prefix.extractor import FeatureExtractor

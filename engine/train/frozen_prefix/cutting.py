@@ -24,13 +24,13 @@ _TRACED_ROWS = 2
 
 @dataclass(frozen=True)
 class Prefix:
-    """The frozen layers that read some inputs. No other prefix of the network reads those."""
+    """A prefix is the frozen layers that read some inputs. No other prefix of the network reads those."""
 
     inputs: tuple[str, ...]
     features: dict[Link, Shape]
-    """The layers' outputs that the rest of the network reads, each with the shape of one row."""
+    """The features are the outputs that the rest of the network reads, each with the shape of one row."""
     digest: str
-    """A hash of its ops and weights. Neither the rest of the network nor its layers' names change it."""
+    """This hashes its ops and weights. Neither the rest of the network nor its layers' names change it."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def find_cut(network: Network, freeze: Sequence[str] = (), varying: Collection[s
 
 
 class Traced:
-    """A network's forward pass in a graph of its own, in the modes that its layers are in."""
+    """Traces a network's forward pass in a graph of its own, in the modes that its layers are in."""
 
     def __init__(self, network: Network, rows: int = _TRACED_ROWS) -> None:
         with Graph().as_default() as self.graph:
@@ -152,7 +152,7 @@ class _Branch:
 
     @property
     def work(self) -> int:
-        """The multiply-adds for one row."""
+        """Returns the multiply-adds for one row."""
         return sum(node.op.multiply_adds(node) for node in self.nodes) // _TRACED_ROWS
 
     @property
@@ -162,7 +162,7 @@ class _Branch:
 
 
 def _paying_branches(traced: Traced, candidates: set[Tensor]) -> list[_Branch]:
-    """Starts at the last candidates. While a branch is too wide for its work, its widest is given up."""
+    """Returns the branches that pay. While one is too wide for its work, its widest feature is given up."""
     for _ in range(_MAX_RETREATS):
         branches = _branches(traced, [each for each in traced.read_among(candidates) if each in candidates])
         branches = [each for each in branches if each.work >= MIN_MULTIPLY_ADDS_PER_ROW]

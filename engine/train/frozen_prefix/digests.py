@@ -1,4 +1,4 @@
-"""Hashes that say what a traced tensor is a function of: its ops, their weights and the inputs."""
+"""Hashes what a traced tensor is a function of: its ops, their weights and the inputs."""
 
 import hashlib
 from collections.abc import Iterable, Mapping
@@ -32,7 +32,7 @@ def digest(*values: object) -> str:
 
 
 def _spelt(value: object) -> object:
-    """The `repr` of an array leaves values out, and that of an op or a body may hold an address."""
+    """Returns a value fit to hash: an array's `repr` leaves values out, and an op's may hold an address."""
     if isinstance(value, np.ndarray):
         return value.shape, value.dtype.name, hashlib.sha256(value.tobytes()).hexdigest()
     if isinstance(value, Body):

@@ -47,7 +47,7 @@ class FeatureExtractor:
         return Session(self.backend).compile(features, feeds), traced
 
     def _check(self, inputs: Mapping[str, Array]) -> None:
-        """The check of a job's first step does not reach the prefix, so it gets one of its own."""
+        """Checks the prefix against the reference, since a job's first-step check does not reach it."""
         traced = Traced(self._network.eval(), MIN_ROWS)
         first = {
             traced.feeds[name]: Variable.over(np.resize(each[:MIN_ROWS], traced.feeds[name].shape))

@@ -1,4 +1,4 @@
-"""What is left to run of a network after its cut."""
+"""Runs what is left to run of a network after its cut."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -15,7 +15,7 @@ from engine.train.frozen_prefix.cutting import Cut, Traced
 
 
 class Suffix(Network):
-    """The whole network, with its own layers and weights, but taking the features of a cut as inputs.
+    """Runs the whole network, with its own layers and weights, but takes a cut's features as inputs.
 
     It traces the whole and then reroutes the features' readers. So every node keeps its name, on which its
     random numbers and its layer's timing depend, and no plan holds the prefix, since nothing needs it.

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from app.jobs.spec import ResolvedSettings
 from app.learning.selection import SELECTION
-from engine.train.extending import Extension
+from engine.train.schedule_extension import Extension
 
 STORED = {"data": {"dataset_id": 1, "target": "y", "inputs": {"in": ["x"]}}, "precision": "fp32"}
 

@@ -8,7 +8,7 @@ from app.jobs.resolve import resolve
 from app.jobs.spec import JobSettings, ResolvedSettings
 from app.jobs.worker import train
 from app.learning.selection import SELECTION, Selection
-from engine.train.stopping import EarlyStopping
+from engine.train.early_stopping import EarlyStopping
 from tests.support.data import linear_model
 from tests.support.learning import table
 

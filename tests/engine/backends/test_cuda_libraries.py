@@ -70,7 +70,7 @@ def test_rounding_to_bf16_is_pytorchs():
     ids=["bias", "relu", "bias by rows", "addend", "transposed", "offset", "broadcast"],
 )
 def test_products_agree_with_pytorch(shapes, ours, theirs):
-    assert_op_agrees(backend := fake_backend(least_work=0), shapes, ours, theirs)
+    assert_op_agrees(backend := fake_backend(min_work=0), shapes, ours, theirs)
     assert len(backend.toolkit.cublaslt.epilogues) >= 4  # two or more calls, each also run to warm up
 
 
@@ -87,7 +87,7 @@ def test_products_agree_with_pytorch(shapes, ours, theirs):
 )
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
 def test_convolutions_agree_with_pytorch(layer, shape, is_called):
-    assert_layer_agrees(backend := fake_backend(least_work=0), layer, [shape])
+    assert_layer_agrees(backend := fake_backend(min_work=0), layer, [shape])
     assert len(set(backend.toolkit.cudnn.executed)) == (3 if is_called else 0)
     assert_layer_agrees(NumpyBackend(backend.target), layer, [shape])
 
@@ -120,7 +120,7 @@ def trained(backend):
     ids=["epilogue", "engine", "wrong result", "capture", "algorithm"],
 )
 def test_a_failure_takes_a_slower_way_to_the_same_weights_and_says_so(trouble, said):
-    trainer = trained(fake_backend(least_work=0, **trouble))
+    trainer = trained(fake_backend(min_work=0, **trouble))
     assert said in trainer.notes[-1] and len(set(trainer.notes)) == len(trainer.notes)
     weights = trainer.weights()
     for name, expected in trained(NumpyBackend()).weights().items():
@@ -131,11 +131,11 @@ def test_a_failure_takes_a_slower_way_to_the_same_weights_and_says_so(trouble, s
 @pytest.mark.parametrize(("error", "falls_back"), [(0, False), (0.01, True)])
 def test_both_limits_allow_for_what_rounding_does_and_no_more(monkeypatch, limit, error, falls_back):
     monkeypatch.setitem(LIMITS, "bf16", limit)
-    assert bool(trained(fake_backend("bf16", least_work=0, products={"error": error})).notes) == falls_back
+    assert bool(trained(fake_backend("bf16", min_work=0, products={"error": error})).notes) == falls_back
 
 
 def test_the_libraries_are_tried_in_fp32_before_generated_kernels():
-    backend = fake_backend("tf32", least_work=0, products={"error": 0.05, "errs_in_fp32": False})
+    backend = fake_backend("tf32", min_work=0, products={"error": 0.05, "errs_in_fp32": False})
     trainer = trained(backend)
     assert [note.rpartition(". ")[2] for note in trainer.notes] == ["The job trains in fp32 instead."]
     assert {kernel.library for kernel in trainer.plan(4).kernels} == {None, "fp32"}
@@ -159,7 +159,7 @@ PADDED = np.array([np.arange(16) < 7, np.arange(16) > 4, np.arange(16) % 3 > 0])
     ids=["plain", "causal", "fewer queries", "padded", "padded and causal"],
 )
 def test_fused_attention_agrees_with_the_plain_one(queries, real, is_causal):
-    backend = fake_backend("bf16", least_work=0)
+    backend = fake_backend("bf16", min_work=0)
     expected = attention_with_gradients(NumpyBackend(), queries, real, is_causal)
     for each in (backend, NumpyBackend(backend.target)):
         for ours, theirs in zip(
@@ -170,7 +170,7 @@ def test_fused_attention_agrees_with_the_plain_one(queries, real, is_causal):
 
 
 def test_attention_whose_gradient_is_refused_goes_to_batched_products_both_ways():
-    backend = fake_backend("bf16", least_work=0, cudnn={"refuses": "sdpa_backward".__eq__})
+    backend = fake_backend("bf16", min_work=0, cudnn={"refuses": "sdpa_backward".__eq__})
     found = attention_with_gradients(backend, 16, PADDED, True)
     assert len(backend.notes) == 1 and "cuDNN could not be used" in backend.notes[0]
     assert len(backend.toolkit.cublaslt.epilogues) == 2 * 6
@@ -180,7 +180,7 @@ def test_attention_whose_gradient_is_refused_goes_to_batched_products_both_ways(
 
 @pytest.mark.parametrize(("memory_bytes", "granted"), [(2**33, 2**29 + 1), (2**32, 0)])
 def test_cudnns_workspace_follows_the_free_memory(memory_bytes, granted):
-    backend = fake_backend(least_work=0, memory_bytes=memory_bytes, cudnn={"workspace": 2**29 + 1})
+    backend = fake_backend(min_work=0, memory_bytes=memory_bytes, cudnn={"workspace": 2**29 + 1})
     assert_layer_agrees(backend, layers.Conv2d(3, 2), [(2, 4, 5, 5)])
     assert backend.toolkit.cudnn.workspaces == {granted}
 

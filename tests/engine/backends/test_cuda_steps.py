@@ -32,15 +32,15 @@ def with_room(nbytes):
 @pytest.mark.parametrize("stop", [2, 5], ids=["resumed", "plain launches"])
 def test_a_run_repeats_bit_for_bit(stop):
     def second():
-        backend = fake_backend("bf16", least_work=0, backwards=True)
+        backend = fake_backend("bf16", min_work=0, backwards=True)
         backend.captures = stop < 5
         return backend
 
-    assert check_repeats(build(every_part()), fake_backend("bf16", least_work=0), second, stop)["identical"]
+    assert check_repeats(build(every_part()), fake_backend("bf16", min_work=0), second, stop)["identical"]
 
 
 def test_a_step_is_one_graph_and_starting_more_waits_for_nothing():
-    trainer = trainer_on(build(every_part()), backend := fake_backend("bf16", least_work=0), 40, 4)
+    trainer = trainer_on(build(every_part()), backend := fake_backend("bf16", min_work=0), 40, 4)
     trainer.advance(1)
     before = backend.gpu.counts.copy()
     waits = [trainer.start(3), trainer.start(2)]
@@ -48,7 +48,7 @@ def test_a_step_is_one_graph_and_starting_more_waits_for_nothing():
     assert added["a graph"] == 5
     losses = np.concatenate([wait().losses for wait in waits])
     assert "a wait for the stream" not in backend.gpu.counts - before
-    alone = trainer_on(build(every_part()), fake_backend("bf16", least_work=0), 40, 4).advance(6)
+    alone = trainer_on(build(every_part()), fake_backend("bf16", min_work=0), 40, 4).advance(6)
     assert losses.tolist() == alone.losses[1:].tolist()
 
 
@@ -85,7 +85,7 @@ def test_the_optimizer_is_one_launch(optimizer, clipping):
 def test_a_checkpoint_from_one_device_goes_on_with_another():
     whole, first, second = (
         trainer_on(build(every_part()), backend, 18, 4, type="SGD", lr=0.01, momentum=0.9)
-        for backend in (NumpyBackend(), fake_backend("fp32", least_work=0), CpuBackend())
+        for backend in (NumpyBackend(), fake_backend("fp32", min_work=0), CpuBackend())
     )
     whole.advance(5)
     for source, destination, steps in ((second, first, 1), (first, second, 2)):
@@ -146,7 +146,7 @@ WIDE = chain(
 
 @pytest.mark.parametrize("resumed_at_the_short_batch", [False, True])
 def test_every_plan_of_an_admitted_job_shares_one_arena(monkeypatch, resumed_at_the_short_batch):
-    monkeypatch.setattr("engine.train.budget.SMALL_ARENA_BYTES", 0)
+    monkeypatch.setattr("engine.train.memory_budget.SMALL_ARENA_BYTES", 0)
     trainer = trainer_on(network := build(WIDE), backend := fake_backend(), 120, 64)
     arena_bytes, (examples, _) = backend.arena_bytes, made_up(network, 1000)
     if resumed_at_the_short_batch:
@@ -161,7 +161,7 @@ def test_every_plan_of_an_admitted_job_shares_one_arena(monkeypatch, resumed_at_
 
 
 def test_a_prediction_that_depends_on_its_batch_keeps_its_batch_size(monkeypatch):
-    monkeypatch.setattr("engine.train.budget.SMALL_ARENA_BYTES", 0)
+    monkeypatch.setattr("engine.train.memory_budget.SMALL_ARENA_BYTES", 0)
     norm, head = layer("norm", "BatchNorm1d", track_running_stats=False), WIDE["layers"][-1]
     network = build(
         chain(layer("x", "Input", shape=[4]), layer("fc", "Linear", out_features=300), norm, head)

@@ -15,7 +15,7 @@ from engine.backends.cuda.backend import CudaBackend
 from engine.backends.cuda.module import Module
 from engine.backends.numpy import NumpyBackend
 from engine.checks import check_training
-from engine.checks.comparing import difference
+from engine.checks.comparison import difference
 from engine.checks.training import build, made_up, reduced, trainer_on
 from engine.kernels.plan import Libraries
 from tests.engine.support.cuda_host import compile_with_nvrtc, require_compilers
@@ -62,7 +62,7 @@ def test_a_full_size_step_compiles_with_the_arguments_that_it_is_given(name, arc
     ],
 )
 def test_the_plan_on_numpy_agrees_with_the_reference(name, precision):
-    found = check_training(reduced(TEMPLATES[name]), on_numpy(Libraries(precision, least_work=0)))
+    found = check_training(reduced(TEMPLATES[name]), on_numpy(Libraries(precision, min_work=0)))
     assert found["difference"] <= (1e-3 if precision == "fp32" else 5e-2)
 
 
@@ -71,7 +71,7 @@ def test_the_plan_on_numpy_agrees_with_the_reference(name, precision):
     [("table-mlp", "bf16"), ("small-cnn", "bf16"), ("temporal-cnn", "tf32"), ("lstm-forecaster", "fp32")],
 )
 def test_the_calls_and_the_sources_agree_with_the_reference(name, precision):
-    backend = fake_backend(precision, least_work=0)
+    backend = fake_backend(precision, min_work=0)
     assert check_training(reduced(TEMPLATES[name]), backend)["difference"] <= (
         1e-3 if precision == "fp32" else 1e-2
     )
@@ -106,7 +106,7 @@ def test_a_deep_network_in_bf16_is_as_close_to_fp32_as_under_pytorchs_autocast(n
         return np.concatenate([before[name] - after[name] for name in before], None)
 
     allowed = 1.25 * difference(theirs(True), theirs(False))
-    assert 0.01 < difference(ours(Libraries("bf16", least_work=0)), ours(None)) < allowed
+    assert 0.01 < difference(ours(Libraries("bf16", min_work=0)), ours(None)) < allowed
 
 
 def sanitized(*arguments):

@@ -15,7 +15,7 @@ CHECKED = {
     "cpu": CpuBackend,
     "cpu-plan-on-numpy": lambda: NumpyBackend(CpuBackend.target),
     "cuda": lambda: fake_backend(optimises=True),
-    "cuda-as-if-large": lambda: fake_backend(least_work=0, threads_wanted=64, backwards=True, optimises=True),
+    "cuda-as-if-large": lambda: fake_backend(min_work=0, threads_wanted=64, backwards=True, optimises=True),
 }
 BATCH_SIZES = {"mlp-small": 13, "cnn": 5, "resnet20": 4, "lstm": 3, "transformer": 2, "text": 5}
 

@@ -158,7 +158,7 @@ def described(analysis):
     return [_describe(part, analysis, memory) for part in analysis.parts]
 
 
-def assert_specimens_change_nothing(graph):
+def assert_the_cache_changes_nothing(graph):
     quick, real = (Analysis(graph, {}, Binding(), is_real=is_real) for is_real in (False, True))
     assert quick.problems == real.problems
     assert described(quick) == described(real)
@@ -167,12 +167,12 @@ def assert_specimens_change_nothing(graph):
 @settings(SEEDED, max_examples=25)
 @given(graphs())
 def test_a_report_from_remembered_layers_is_that_of_the_real_network(graph):
-    assert_specimens_change_nothing(graph)
+    assert_the_cache_changes_nothing(graph)
 
 
 def test_remembered_layers_change_no_templates_report():
     for template in templates():
-        assert_specimens_change_nothing(template["graph"])
+        assert_the_cache_changes_nothing(template["graph"])
 
 
 def test_layers_that_are_alike_get_weights_of_their_own():

@@ -75,7 +75,7 @@ def module_of(source):
 def loaded_module(graph, network, binding=None):
     source, states = pytorch_source(graph, binding=binding), network.get_states()
     module = module_of(source.text)
-    module.load_state_dict({key: torch.tensor(states[name]) for key, name in source.sources.items()})
+    module.load_state_dict({key: torch.tensor(states[name]) for key, name in source.checkpoint_names.items()})
     return module.eval()
 
 

@@ -11,7 +11,7 @@ from onnx import TensorProto
 from onnx.backend.test.loader import load_model_tests
 
 from engine.errors import EngineError
-from engine.formats.onnx_import import faults
+from engine.formats.onnx_import import errors
 from engine.formats.onnx_import.converting import INPUT_TYPES
 from tests.engine.formats.onnx_support import TOLERANCE, imported, ours, with_constants
 
@@ -29,17 +29,17 @@ ACROSS_ROWS = "works across the first axis"
 DISPUTED = "has a result that runtimes disagree on"
 # The reason for a case, by words in the refusal of any of its forms. The first that is found counts.
 REASONS = {
-    NOT_TENSORS: [faults.NOT_TENSORS, "of type sequence or optional", "of type object"],
-    QUANTISED: [faults.QUANTISED],
-    OPTIMIZER: [faults.OPTIMIZER],
-    RANDOM: [faults.RANDOM],
+    NOT_TENSORS: [errors.NOT_TENSORS, "of type sequence or optional", "of type object"],
+    QUANTISED: [errors.QUANTISED],
+    OPTIMIZER: [errors.OPTIMIZER],
+    RANDOM: [errors.RANDOM],
     OTHER_TYPES: ["is float32 or int64", "layers take float32", "has a constant of"],
     OLD: ["can be read. Export it again"],
-    SHAPED: [faults.SHAPED_BY_VALUES, "(ConstantOfShape) needs a constant"],
-    NO_SAMPLES: ["has no batch axis.", faults.EMPTY, "that its outputs depend on", "does not depend on the"],
-    STEERED: [faults.STEERED_BY_VALUES],
+    SHAPED: [errors.SHAPED_BY_VALUES, "(ConstantOfShape) needs a constant"],
+    NO_SAMPLES: ["has no batch axis.", errors.EMPTY, "that its outputs depend on", "does not depend on the"],
+    STEERED: [errors.STEERED_BY_VALUES],
     DISPUTED: ["where runtimes disagree"],
-    ACROSS_ROWS: [faults.MIXES_ROWS, faults.COUNTS_ACROSS_ROWS, faults.DIFFERS_BY_ROW, "as its first axis"],
+    ACROSS_ROWS: [errors.MIXES_ROWS, errors.COUNTS_ACROSS_ROWS, errors.DIFFERS_BY_ROW, "as its first axis"],
 }
 # The ops that may be refused for each reason. A case of an op's expansion into others goes by that op.
 # OTHER_TYPES has no list, since any op can be given another type. `is_excused` looks for that type instead.

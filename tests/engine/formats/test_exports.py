@@ -223,7 +223,7 @@ def test_any_name_will_do_for_a_layer_a_block_or_an_arg():
 @pytest.mark.parametrize("name", ["resnet-18", "vision-transformer", "text-transformer", "text-cnn"])
 def test_a_module_has_the_names_of_the_checkpoint_and_no_long_line(name):
     source = pytorch_source(TEMPLATES[name])
-    sources = source.sources
+    sources = source.checkpoint_names
     assert max(map(len, source.text.splitlines())) <= 110
     assert [*sources] == [*sources.values()]
     assert set(sources) == set(setup(TEMPLATES[name]).network.named_states())
@@ -280,17 +280,17 @@ def test_a_frozen_layer_takes_no_gradient():
     ]
 
 
-def test_weights_pass_through_an_onnx_file_piece_by_piece_and_too_many_are_refused():
+def test_weights_pass_through_an_onnx_file_chunk_by_chunk_and_too_many_are_refused():
     def written(rows):
         graph = chain(
             node("x", "Input", shape=[1 << 16]), node("fc", "Linear", out_features=rows, bias=False)
         )
-        pieces = (bytes(4 << 16) for _ in range(rows))
-        return write_onnx(graph, [StreamedTensor("fc.weight", (rows, 1 << 16), "float32", pieces)])
+        chunks = (bytes(4 << 16) for _ in range(rows))
+        return write_onnx(graph, [StreamedTensor("fc.weight", (rows, 1 << 16), "float32", chunks)])
 
-    pieces = written(1024)
+    chunks = written(1024)
     tracemalloc.start()
-    size, (_, peak) = sum(map(len, pieces)), tracemalloc.get_traced_memory()
+    size, (_, peak) = sum(map(len, chunks)), tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < size / 50
     with pytest.raises(EngineError, match="at most 2 GiB"):

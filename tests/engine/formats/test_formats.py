@@ -53,9 +53,9 @@ def test_numpy_reads_our_npz_and_npy():
 
 
 @pytest.mark.parametrize("write", [write_npz, lambda tensors: write_safetensors(tensors, {})])
-def test_writing_holds_one_piece_at_a_time(write):
-    pieces = (bytes(1000) for _ in range(100))
-    assert max(map(len, write([StreamedTensor("big", (100_000,), "uint8", pieces)]))) < 2000
+def test_writing_holds_one_chunk_at_a_time(write):
+    chunks = (bytes(1000) for _ in range(100))
+    assert max(map(len, write([StreamedTensor("big", (100_000,), "uint8", chunks)]))) < 2000
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed, None])

@@ -44,7 +44,7 @@ CASES = {
     "truncate": ([(35,)], lambda a: (a * 4).astype("int32"), lambda a: (a * 4).int()),
     "sum of all": ([(37, 41, 5)], ops.sum, torch.sum),
     "sum of columns": ([(1031, 19)], lambda a: ops.sum(a, 0), lambda a: a.sum(0)),
-    "sum in pieces": ([(1021, 515)], lambda a: ops.sum(a, 0), lambda a: a.sum(0)),
+    "sum in segments": ([(1021, 515)], lambda a: ops.sum(a, 0), lambda a: a.sum(0)),
     "sum of rows": ([(7, 131)], lambda a: ops.sum(a, -1, keepdims=True), lambda a: a.sum(-1, keepdim=True)),
     "sum of integers": ([ROWS], ops.sum, torch.sum),
     "mean": ([(3, 5, 7, 2)], lambda a: ops.mean(a, (0, 2)), lambda a: a.mean((0, 2))),

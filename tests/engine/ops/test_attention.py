@@ -11,10 +11,10 @@ from tests.support.data import assert_within
 
 
 @pytest.fixture
-def in_pieces(monkeypatch):
+def blockwise(monkeypatch):
     def switch():
         monkeypatch.setattr(attention, "MAX_SCORES_KEPT", 0)
-        monkeypatch.setattr(attention, "PIECE", 4)
+        monkeypatch.setattr(attention, "BLOCK_LENGTH", 4)
 
     return switch
 
@@ -22,8 +22,8 @@ def in_pieces(monkeypatch):
 @pytest.mark.parametrize(
     ("is_causal", "shapes"), [(True, [(2, 11, 6)]), (False, [(2, 7, 6), (2, 13, 6), (2, 13, 6)])]
 )
-def test_pieces_agree_with_pytorch(backend, in_pieces, is_causal, shapes):
-    in_pieces()
+def test_blocks_agree_with_pytorch(backend, blockwise, is_causal, shapes):
+    blockwise()
     assert_layer_agrees(backend, layers.MultiheadAttention(2, is_causal=is_causal), shapes)
 
 
@@ -36,7 +36,7 @@ def traced(shape, real, is_causal, dropout):
 
 
 @pytest.mark.parametrize("is_causal", [False, True])
-def test_pieces_have_the_masks_and_the_dropout_of_the_whole(in_pieces, is_causal):
+def test_blocks_have_the_masks_and_the_dropout_of_the_whole(blockwise, is_causal):
     shape, real = (3, 10, 2, 5), np.array([np.arange(10) < 7, np.arange(10) > 4, np.arange(10) >= 0])
     arrays = np.random.default_rng(0).standard_normal((3, *shape))
 
@@ -45,7 +45,7 @@ def test_pieces_have_the_masks_and_the_dropout_of_the_whole(in_pieces, is_causal
         return Session(NumpyBackend()).compile(outputs, feeds).run(dict(zip(feeds, arrays, strict=True)))
 
     whole = run()
-    in_pieces()
+    blockwise()
     for ours, expected in zip(run(), whole, strict=True):
         assert_within(ours, expected, 1e-5)
 

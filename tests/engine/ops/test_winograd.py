@@ -27,7 +27,7 @@ CASES = {
 
 def run(case, x, weight, grad, threads):
     backend = CpuBackend(threads)
-    backend.target = Target(packs_operands=True, cuts_products=True, piece_elements=2**14)
+    backend.target = Target(packs_operands=True, cuts_products=True, cache_elements=2**14)
     with Graph().as_default():
         feeds = {ops.placeholder(x.shape): x, ops.placeholder(weight.shape): weight}
         value = convolution(*feeds, CASES[case][2])

@@ -15,7 +15,7 @@ from engine.backends.numpy import NumpyBackend
 from engine.checks.training import build
 from engine.core.session import Planned, Session
 from engine.kernels.index import trip_count
-from engine.kernels.routines import AttentionCall, as_product, call_of
+from engine.kernels.library_calls import AttentionCall, as_product, call_of
 from engine.ops.normalization import standardize
 from engine.ops.slicing import narrow
 from tests.engine.support.cuda_host import ptx_of, require_compilers

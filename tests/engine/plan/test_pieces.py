@@ -35,7 +35,7 @@ NETWORKS = {
 
 def cramped(threads):
     backend = CpuBackend(threads)
-    backend.target = replace(backend.target, piece_elements=1000)
+    backend.target = replace(backend.target, cache_elements=1000)
     return backend
 
 

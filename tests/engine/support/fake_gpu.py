@@ -29,13 +29,13 @@ class FakeToolkit:
         return Frontend(self.gpu, **self._cudnn)
 
 
-def fake_backend(precision="fp32", *, least_work=None, threads_wanted=None, kind=CudaBackend, **settings):
+def fake_backend(precision="fp32", *, min_work=None, threads_wanted=None, kind=CudaBackend, **settings):
     """A small `threads_wanted` has small kernels written as large ones are. `number` is the device's."""
     toolkit = FakeToolkit(**settings)
     backend = kind(toolkit.gpu.number, precision, toolkit)
     backend.toolkit, backend.gpu = toolkit, toolkit.gpu
     backend.threads_wanted = threads_wanted or backend.threads_wanted
-    if least_work is not None:
-        libraries = replace(backend.target.libraries, least_work=least_work)
+    if min_work is not None:
+        libraries = replace(backend.target.libraries, min_work=min_work)
         backend.target = replace(backend.target, libraries=libraries)
     return backend

@@ -44,5 +44,5 @@ match sys.argv[1]:
     case "overrun":
         check_kernels("map of random numbers", backend(sabotage=(" < 2145", " < 2146")))
     case template:
-        for precision, least_work in (("fp32", None), ("fp32", 0), ("bf16", 0)):
-            check_training(reduced(TEMPLATES[template]), backend(precision, least_work=least_work))
+        for precision, min_work in (("fp32", None), ("fp32", 0), ("bf16", 0)):
+            check_training(reduced(TEMPLATES[template]), backend(precision, min_work=min_work))

@@ -7,7 +7,7 @@ from engine import EngineError, Graph, ops
 from engine.checks.training import build
 from engine.core.session import Session
 from engine.train import Examples, Trainer, make_augmentation, make_loss, make_optimizer
-from engine.train.augmentation import ANGLES, Augmenter, Draws, Levels
+from engine.train.augmentation import ANGLES, Augmenter, Draws, PixelScaling
 from engine.train.examples import Windows
 from tests.support.data import assert_identical, assert_within, chain, layer
 
@@ -23,7 +23,7 @@ def augmented(backend, config, pictures=PICTURES, levels=None):
     settings = make_augmentation(config)
     with Graph().as_default():
         draws = Draws(*map(ops.constant, DRAWS))
-        picture = settings.picture(ops.constant(pictures), levels or Levels(), draws)
+        picture = settings.picture(ops.constant(pictures), levels or PixelScaling(), draws)
         mask = settings.mask(ops.constant(MASKS), draws)
     return Session(backend).compile([picture, mask]).run()
 
@@ -65,7 +65,7 @@ def test_colour_agrees_with_pillow_under_any_scaling(backend):
     pixels = (PICTURES * 60 + 90).astype(np.uint8)  # Mid-tones, since Pillow clips.
     mean, std = np.reshape([[0.4, 0.5, 0.6], [0.2, 0.3, 0.1]], (2, 3, 1, 1))
     scaled = ((pixels / 255 - mean) / std).astype(np.float32)
-    ours, masks = augmented(backend, {"colour": 0.4}, scaled, Levels(mean.ravel(), std.ravel()))
+    ours, masks = augmented(backend, {"colour": 0.4}, scaled, PixelScaling(mean.ravel(), std.ravel()))
     np.testing.assert_array_equal(masks, MASKS)
     for row in range(ROWS):
         picture = Image.fromarray(pixels[row].transpose(1, 2, 0))
@@ -116,15 +116,15 @@ def test_masks_and_copies_follow_their_picture_in_the_step():
     moves = make_augmentation({"flip": "both", "shift": 0.3})
     for masks, follows in ((["same"], True), ([], False)):
         trainer = unchanging(
-            "cpu", one_hot, MASKS, "CrossEntropyLoss", Augmenter(moves, {"x": Levels()}, masks)
+            "cpu", one_hot, MASKS, "CrossEntropyLoss", Augmenter(moves, {"x": PixelScaling()}, masks)
         )
         assert (trainer.advance(1).accuracy == 1) == follows
-    copying = Augmenter(make_augmentation(EVERYTHING), {"x": Levels()}, copies={"same": "x"})
+    copying = Augmenter(make_augmentation(EVERYTHING), {"x": PixelScaling()}, copies={"same": "x"})
     assert unchanging("cpu", PICTURES, PICTURES, "MSELoss", copying).advance(1).loss == 0
 
 
 def test_every_step_draws_anew_and_a_resumed_run_draws_the_same(backend):
-    augmenter = Augmenter(make_augmentation(EVERYTHING), {"x": Levels()})
+    augmenter = Augmenter(make_augmentation(EVERYTHING), {"x": PixelScaling()})
     whole, resumed = (unchanging(backend, PICTURES, PICTURES, "MSELoss", augmenter) for _ in range(2))
     first = whole.advance(1).loss
     resumed.restore(whole.state())

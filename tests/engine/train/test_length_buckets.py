@@ -168,7 +168,7 @@ def test_batches_stay_padded_with_batch_norm_with_few_rows_or_when_asked(monkeyp
 
 def test_a_bucket_needs_no_more_memory_than_the_full_length(monkeypatch):
     monkeypatch.setattr(attention, "MAX_SCORES_KEPT", 200**2)
-    monkeypatch.setattr(attention, "PIECE", 16)
+    monkeypatch.setattr(attention, "BLOCK_LENGTH", 16)
     document = chain(layer("tokens", "Input", shape=[201], dtype="int64"), EMBED, ENCODER, POOL, HEAD)
     examples = Examples({"tokens": np.ones((1, 201), np.int64)}, {"head": np.array([0])})
     trainer = trainer_of(document, examples, device=NumpyBackend(CpuBackend.target))

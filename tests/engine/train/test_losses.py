@@ -4,7 +4,7 @@ import torch
 
 from engine.train import make_loss
 from engine.train.examples import IGNORE_INDEX
-from engine.train.losses import Meter
+from engine.train.losses import LossMeter
 from tests.engine.support.oracle import assert_op_agrees
 
 LABELS = np.array([2, 0, 1, 1, 2, 2, 0])
@@ -53,10 +53,10 @@ def test_values_and_gradients_agree_with_pytorch(backend, config, inputs):
 @pytest.mark.parametrize("config", [config for config, inputs in CASES if inputs[1] is WITH_VOID], ids=str)
 def test_a_batch_of_nothing_but_void_has_no_loss(config):
     logits = np.ones((2, 3, 5, 4), np.float32)
-    assert Meter(make_loss(config))(logits, np.full_like(MASKS, IGNORE_INDEX)) == 0
+    assert LossMeter(make_loss(config))(logits, np.full_like(MASKS, IGNORE_INDEX)) == 0
 
 
 def test_measure_survives_huge_logits():
     logits = np.array([[1e4, 0, -1e4]] * 7, np.float32)
     expected = torch.nn.functional.cross_entropy(torch.from_numpy(logits), torch.from_numpy(LABELS)).item()
-    assert Meter(make_loss({"type": "CrossEntropyLoss"}))(logits, LABELS) == pytest.approx(expected)
+    assert LossMeter(make_loss({"type": "CrossEntropyLoss"}))(logits, LABELS) == pytest.approx(expected)

@@ -6,7 +6,7 @@ from engine import EngineError, Graph, Parameter, ops
 from engine.core.session import Session
 from engine.train import make_optimizer
 from engine.train.optimizers import Step
-from engine.train.updating import Updater
+from engine.train.weight_update import Updater
 from tests.support.data import assert_within
 
 CASES = [

@@ -10,7 +10,7 @@ from engine.backends.cpu.backend import CpuBackend
 from engine.checks.training import build
 from engine.ops import attention
 from engine.train import Examples, Trainer, make_augmentation, make_clipping, make_loss, make_optimizer
-from engine.train.augmentation import Augmenter, Levels
+from engine.train.augmentation import Augmenter, PixelScaling
 from engine.train.replica import Replica
 from tests.engine.support.fake_gpu import fake_backend
 from tests.engine.support.networks import every_part
@@ -88,12 +88,12 @@ def test_any_shares_add_up_to_the_whole_batch(size, rows):
         6,
         loss={"weight": [0.1, 1, 5, 2], "label_smoothing": 0.1},
         clipping=make_clipping({"max_norm": 0.5}),
-        augmenter=Augmenter(augmentation, {"x": Levels()}),
+        augmenter=Augmenter(augmentation, {"x": PixelScaling()}),
         freeze=["conv.bias"],
     )
 
 
-@pytest.mark.parametrize("most_scores", [attention.MAX_SCORES_KEPT, 1], ids=["whole", "in pieces"])
+@pytest.mark.parametrize("most_scores", [attention.MAX_SCORES_KEPT, 1], ids=["whole", "blockwise"])
 def test_sequences_drop_what_they_would_in_the_whole_batch(most_scores, monkeypatch):
     monkeypatch.setattr(attention, "MAX_SCORES_KEPT", most_scores)
     assert_as_one(2, SEQUENCES, 7, 3)

@@ -1,4 +1,4 @@
-"""ONNX's ops as layers, one family a file. Where all its inputs are constants, an op is folded instead."""
+"""Converts ONNX's ops to layers, one family a file. An op whose inputs are all constants is folded."""
 
 from engine.formats.onnx_import.operators import (  # noqa: F401
     activation,
@@ -9,12 +9,11 @@ from engine.formats.onnx_import.operators import (  # noqa: F401
     constants,
     control,
     convolution,
-    doubles,
+    float64,
     formulas,
     gathering,
     language,
     logic,
-    moving,
     normalization,
     pooling,
     products,
@@ -23,5 +22,6 @@ from engine.formats.onnx_import.operators import (  # noqa: F401
     resizing,
     sampling,
     scattering,
+    shape,
     signals,
 )

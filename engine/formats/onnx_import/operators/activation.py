@@ -1,4 +1,4 @@
-"""Ops on each value of one tensor."""
+"""Converts the ops on each value of one tensor."""
 
 import math
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from engine.formats.onnx_import.call import Call, axis_of, operator
-from engine.formats.onnx_import.faults import RANDOM, require
+from engine.formats.onnx_import.errors import RANDOM, require
 from engine.formats.onnx_import.operators.arithmetic import combine
 from engine.formats.onnx_import.operators.constants import folded, is_foldable
 from engine.formats.onnx_import.operators.logic import choose

@@ -1,9 +1,9 @@
-"""Ops on each value of several tensors, which broadcast."""
+"""Converts the ops on each value of several tensors, which broadcast."""
 
 import numpy as np
 
 from engine.formats.onnx_import.call import Call, floats, operator
-from engine.formats.onnx_import.faults import require
+from engine.formats.onnx_import.errors import require
 from engine.formats.onnx_import.operators.constants import folded, is_foldable
 from engine.formats.onnx_import.steps import Link, compact, layer, power, scale, shift
 from engine.formats.onnx_import.values import Known, Rows, Value, leader

@@ -1,15 +1,15 @@
-"""The Attention op, as its products. A pattern makes one layer of them where one fits."""
+"""Converts the Attention op to its products. A pattern makes one layer of them where one fits."""
 
 import math
 
 import numpy as np
 
 from engine.formats.onnx_import.call import Call, operator
-from engine.formats.onnx_import.faults import require
+from engine.formats.onnx_import.errors import require
 from engine.formats.onnx_import.operators.arithmetic import combine
 from engine.formats.onnx_import.operators.logic import ZERO, choose, compare
-from engine.formats.onnx_import.operators.moving import joined, reshaped, taken, transposed
 from engine.formats.onnx_import.operators.products import product, swapped
+from engine.formats.onnx_import.operators.shape import joined, reshaped, taken, transposed
 from engine.formats.onnx_import.operators.terms import Term
 from engine.formats.onnx_import.steps import layer, scale
 from engine.formats.onnx_import.values import Known, Rows, Value
@@ -19,7 +19,7 @@ HIDDEN = np.array(-np.inf, FLOAT32)
 
 
 def _with_heads(call: Call, x: Value, heads: int) -> Value:
-    """As rows × heads × length × features."""
+    """Returns a value as rows × heads × length × features."""
     if len(x.shape) == 4:
         return x
     rows, length, width = x.shape
@@ -27,7 +27,7 @@ def _with_heads(call: Call, x: Value, heads: int) -> Value:
 
 
 def _window(call: Call, queries: int, keys: int, past: int) -> Term:
-    """What is added to the scores, for the keys that a query's position and its row's length let it see."""
+    """Returns the bias that hides the keys which a query's position and its row's length rule out."""
     call.folding.spend((queries, keys))
     bias = Term(call, Known(np.zeros((queries, keys), FLOAT32)))
     places, first = bias.counting(keys), Term(call, Known(np.array(past, np.int64)))
@@ -42,7 +42,7 @@ def _window(call: Call, queries: int, keys: int, past: int) -> Term:
 
 
 def _mask(call: Call, keys: int) -> Term:
-    """As what is added to the scores. A short one hides the keys past its end."""
+    """Returns the mask as a bias on the scores. A short one hides the keys past its end."""
     mask = Term.given(call, 3)
     mask = Term(call, ZERO).where(mask, HIDDEN) if mask.value.is_boolean else mask
     missing = keys - mask.shape[-1]

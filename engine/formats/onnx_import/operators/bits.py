@@ -1,11 +1,11 @@
-"""Ops that go by the bits of whole numbers, which are spread along a new last axis."""
+"""Converts the ops on the bits of whole numbers, which are spread along a new last axis."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from engine.formats.onnx_import.call import Call, operator
-from engine.formats.onnx_import.faults import require
+from engine.formats.onnx_import.errors import require
 from engine.formats.onnx_import.operators.arithmetic import real_power
 from engine.formats.onnx_import.operators.constants import folded, is_foldable
 from engine.formats.onnx_import.operators.gathering import take_along
@@ -25,7 +25,7 @@ LOGIC: dict[str, Callable[[Term, Term], Term]] = {
 
 
 def _bits(x: Term, width: int) -> Term:
-    """From the lowest. A product wraps around, so each power of two moves one bit to the sign."""
+    """Returns the bits, lowest first. A product wraps, so each power of two moves one bit to the sign."""
     return (x.unsqueezed(-1) * POWERS_OF_TWO[::-1][:width] < 0).whole()
 
 
@@ -41,7 +41,7 @@ def _number(bits: Term, is_signed: bool) -> Term:
 
 
 def _shifted(x: Term, by: Term, width: int, is_signed: bool) -> Term:
-    """A count that is negative or past the width moves every bit out."""
+    """Returns shifted bits. A count that is negative or past the width moves every bit out."""
     require(x.call["direction"] in ("LEFT", "RIGHT"))
     is_left, rank = x.call["direction"] == "LEFT", max(x.rank, by.rank)
     x, by = (each.reshaped(*[1] * (rank - each.rank), *each.shape) for each in (x, by))
@@ -68,7 +68,7 @@ def _bitwise(call: Call) -> Value:
 
 
 def _whole_power(base: Term, exponent: Term) -> Term:
-    """By squaring. Past 63 only the powers of 0, 1 and -1 fit a type, and these go by the lowest bit."""
+    """Returns a power by squaring. Past 63 only those of 0, 1 and -1 fit, and these go by the lowest bit."""
     bits = _bits(exponent, EXPONENT_BITS)
     is_long = (exponent < 0).op("Or", exponent > 2**EXPONENT_BITS - 1)
     y, square = base.where(bits.at(-1, 0) > 0, 1), base
@@ -82,7 +82,7 @@ def _whole_power(base: Term, exponent: Term) -> Term:
 
 @operator("Pow")
 def _power(call: Call) -> Value:
-    """A whole power that does not fit its type is undefined."""
+    """Converts Pow. A whole power that does not fit its type is undefined."""
     if is_foldable(call):
         return folded(call)
     if call.value().dtype.kind == "f":

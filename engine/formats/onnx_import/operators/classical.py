@@ -1,11 +1,11 @@
-"""Counts of n-grams, and forests of decision trees."""
+"""Converts counts of n-grams, and forests of decision trees."""
 
 import functools
 
 import numpy as np
 
 from engine.formats.onnx_import.call import Call, operator
-from engine.formats.onnx_import.faults import NOT_TENSORS, require
+from engine.formats.onnx_import.errors import NOT_TENSORS, require
 from engine.formats.onnx_import.operators.gathering import take_along
 from engine.formats.onnx_import.operators.recurrent import check_unrolled
 from engine.formats.onnx_import.operators.scattering import add_along
@@ -27,7 +27,7 @@ def _row(call: Call, values: Array) -> Term:
 
 
 def _occurrences(x: Term, grams: Array, skips: int) -> Term | None:
-    """Of each n-gram, with every even spacing. None if no n-gram fits into a row."""
+    """Counts each n-gram, with every even spacing. Returns None if no n-gram fits into a row."""
     length, span = x.shape[1], grams.shape[1] - 1
     steps = range(1, min(skips + 1, (length - 1) // span) + 1) if span else [1]
     require(len(steps) * length <= MAX_INDICES, f"has over {MAX_INDICES:,} places for an n-gram in a row")
@@ -67,7 +67,7 @@ def _count_grams(call: Call) -> Value:
 
 
 def _decisions(call: Call, x: Term) -> Term:
-    """Whether each node of every tree would take its true branch."""
+    """Returns whether each node of every tree would take its true branch."""
     modes, features, splits = call["nodes_modes"], np.array(call["nodes_featureids"]), call["nodes_splits"]
     require(((features >= 0) & (features < x.shape[1])).all() and splits.dtype == FLOAT32)
     values, splits = take_along(x, _row(call, features), 1), np.where(modes == MEMBER, 0, splits)
@@ -85,7 +85,7 @@ def _decisions(call: Call, x: Term) -> Term:
 
 @operator("ai.onnx.ml.TreeEnsemble")
 def _forest(call: Call) -> Value:
-    """Every node says where it would lead, and each tree then takes a step for each level."""
+    """Converts a forest: every node says where it would lead, and each tree takes a step for each level."""
     require(all(call[key] is not None for key in ("leaf_weights", "nodes_splits")))
     x, weights, targets = Term(call, call.rows()), call["leaf_weights"], np.array(call["leaf_targetids"])
     count, size, roots = len(call["nodes_modes"]), call["n_targets"], np.array(call["tree_roots"])

@@ -1,4 +1,4 @@
-"""Ops that make constants, and the arithmetic that exporters do on shapes."""
+"""Converts the ops that make constants, and the arithmetic that exporters do on shapes."""
 
 import functools
 import math
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from engine.formats.onnx_import.call import MAX_AXES, MAX_WEIGHTS, Call, operator
-from engine.formats.onnx_import.faults import NO_LAYER, NOT_TENSORS, TOO_LARGE, require
+from engine.formats.onnx_import.errors import NO_LAYER, NOT_TENSORS, TOO_LARGE, require
 from engine.formats.onnx_import.values import Known
 from engine.kernels.dtypes import FLOAT32, INT64, Array
 
@@ -42,7 +42,7 @@ def is_foldable(call: Call) -> bool:
 
 @operator(*FORMULAS)
 def folded(call: Call) -> Known:
-    """An op that is also a layer registers itself over this."""
+    """Computes an op on constants. An op that is also a layer registers itself over this."""
     require(is_foldable(call), NO_LAYER)
     values = [call.known(which) for which in range(len(call.given))]
     require(all(value.array.dtype.name in NUMERIC for value in values))
@@ -60,7 +60,7 @@ def _constant(call: Call) -> Known:
 
 
 def spread(array: Array, shape: list[int]) -> Array:
-    """It takes no memory, so it may be as large as a weight."""
+    """Returns a broadcast array, which takes no memory and so may be as large as a weight."""
     require(len(shape) <= MAX_AXES and math.prod(shape) <= MAX_WEIGHTS // 2, TOO_LARGE)
     return np.broadcast_to(array, shape)
 

@@ -1,4 +1,4 @@
-"""Branches and loops whose course is fixed. They are written out."""
+"""Unrolls branches and loops whose course is fixed."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from engine.formats.onnx_import.call import Call, axis_of, operator
-from engine.formats.onnx_import.faults import DIFFERS_BY_ROW, MIXES_ROWS, STEERED_BY_VALUES, require
+from engine.formats.onnx_import.errors import DIFFERS_BY_ROW, MIXES_ROWS, STEERED_BY_VALUES, require
 from engine.formats.onnx_import.operators.constants import spread
 from engine.formats.onnx_import.operators.recurrent import check_unrolled
 from engine.formats.onnx_import.operators.terms import Term

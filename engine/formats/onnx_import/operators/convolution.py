@@ -1,11 +1,11 @@
-"""Convolutions, both ways."""
+"""Converts convolutions and transposed convolutions."""
 
 from typing import Any
 
 import numpy as np
 
 from engine.formats.onnx_import.call import Call, operator
-from engine.formats.onnx_import.faults import require
+from engine.formats.onnx_import.errors import require
 from engine.formats.onnx_import.operators.arithmetic import combine
 from engine.formats.onnx_import.operators.windows import bordered, brief, padding_of, windows_of
 from engine.formats.onnx_import.steps import Link, layer

@@ -1,4 +1,4 @@
-"""Functions of each value that are formulas over others, and arithmetic on whole numbers."""
+"""Converts functions of each value that are formulas over others, and arithmetic on whole numbers."""
 
 import functools
 import itertools
@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from engine.formats.onnx_import.call import ON_WHOLE_NUMBERS, Call, axes_of, operator
-from engine.formats.onnx_import.faults import require
+from engine.formats.onnx_import.errors import require
 from engine.formats.onnx_import.operators.constants import folded, is_foldable
 from engine.formats.onnx_import.operators.reduction import reduced
 from engine.formats.onnx_import.operators.terms import Term
@@ -20,7 +20,7 @@ MAX_DETERMINANT_SIZE = 4  # rows; it is a sum over all their orders
 
 
 def _asinh(x: Term) -> Term:
-    """Of the size, lest it cancel, and divided through, lest its square overflow."""
+    """Computes asinh from |x|, lest it cancel, and divided through, lest its square overflow."""
     sign = x.like(1).unless(x < 0, -1)
     unit = (x * sign).op("Max", 1)
     size = x * sign / unit
@@ -52,7 +52,7 @@ def _formula(call: Call) -> Value:
 
 
 def _in_float64(kind: str, a: Value, b: Value) -> Rows:
-    """Layers divide only floats, and these hold every whole number below 2⁵³."""
+    """Computes in float64, since layers divide only floats and it holds every whole number below 2⁵³."""
     x = leader([a, b])
     wide = (layer("Cast", x.beside(each), dtype="float64") for each in (a, b))
     return x.holding(layer("Cast", layer(kind, *wide), dtype="int64"))

@@ -1,4 +1,4 @@
-"""Ops that find positions, or read at them."""
+"""Converts the ops that find positions, or read at them."""
 
 import math
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from engine.formats.onnx_import.call import Call, axis_of, operator
-from engine.formats.onnx_import.faults import MIXES_ROWS, SHAPED_BY_VALUES, require
+from engine.formats.onnx_import.errors import MIXES_ROWS, SHAPED_BY_VALUES, require
 from engine.formats.onnx_import.operators.terms import Term
 from engine.formats.onnx_import.steps import layer
 from engine.formats.onnx_import.values import Known, Rows, Value, leader
@@ -15,7 +15,7 @@ from engine.kernels.dtypes import FLOAT32, Array
 
 
 def checked(index: Term, size: int) -> Term:
-    """Fixed positions are checked, and counted from the start."""
+    """Returns positions of which the fixed ones are checked, and counted from the start."""
     require(index.is_whole)
     if isinstance(index.value, Rows):
         return index
@@ -25,7 +25,7 @@ def checked(index: Term, size: int) -> Term:
 
 
 def take_along(x: Term, index: Term, axis: int) -> Term:
-    """They have equally many axes, and on the others a size of 1 is repeated."""
+    """Picks along an axis. Both tensors have equally many axes, and on the others a size of 1 is repeated."""
     axis, index = axis % x.rank, checked(index, x.shape[axis])
     require(x.rank == index.rank)
     if isinstance(index.value, Known):
@@ -42,7 +42,7 @@ def take_along(x: Term, index: Term, axis: int) -> Term:
 
 
 def look_up(table: Term, index: Term, learns: bool = True) -> Term:
-    """Along the table's first axis."""
+    """Picks rows along the table's first axis."""
     count, width = math.prod(index.shape), math.prod(table.shape[1:])
     stored, tokens = table.value, index.value
     if isinstance(stored, Rows) or isinstance(tokens, Known):
@@ -69,7 +69,7 @@ def look_up(table: Term, index: Term, learns: bool = True) -> Term:
 
 
 def flat_positions(index: Term, sizes: tuple[int, ...]) -> Term:
-    """From the coordinates along its last axis."""
+    """Returns flat positions from the coordinates along the last axis of `index`."""
     require(index.is_whole and index.shape[-1] == len(sizes))
     flat = checked(index.at(-1, 0), sizes[0]).from_start(sizes[0])
     for which, size in enumerate(sizes[1:], 1):
@@ -78,7 +78,7 @@ def flat_positions(index: Term, sizes: tuple[int, ...]) -> Term:
 
 
 def within_rows(positions: Array, batch: int, size: int) -> Array:
-    """Flat positions in a whole batch whose rows have `size`, as each row's own."""
+    """Turns flat positions in a whole batch, whose rows have `size`, into positions within each row."""
     require(positions.size % batch == 0, MIXES_ROWS)
     positions = positions.reshape(batch, -1) - np.arange(batch)[:, None] * size
     require(((positions >= 0) & (positions < size)).all(), MIXES_ROWS)
@@ -164,7 +164,7 @@ def _triangle(call: Call) -> Value:
 
 
 def greatest_at(x: Term, axis: int) -> Term:
-    """The axis stays, with size 1."""
+    """Returns the position of the greatest value along an axis, which stays with size 1."""
     axis %= x.rank
     if isinstance(x.value, Known):
         x.call.folding.spend(x.shape)

@@ -1,11 +1,11 @@
-"""The parts of language models that ONNX has ops for, besides Attention, and their losses."""
+"""Converts the parts of language models that ONNX has ops for, besides Attention, and their losses."""
 
 import math
 
 import numpy as np
 
 from engine.formats.onnx_import.call import Call, operator
-from engine.formats.onnx_import.faults import require
+from engine.formats.onnx_import.errors import require
 from engine.formats.onnx_import.operators.gathering import look_up, take_along
 from engine.formats.onnx_import.operators.recurrent import check_unrolled
 from engine.formats.onnx_import.operators.terms import Term
@@ -13,7 +13,7 @@ from engine.formats.onnx_import.values import Known, Value
 
 
 def _fixed(call: Call, which: int) -> Term:
-    """An input that does not train, even if the file stores it."""
+    """Returns an input that does not train, even if the file stores it."""
     value = call.value(which)
     return Term(call, Known(value.array) if isinstance(value, Known) else value)
 
@@ -59,7 +59,7 @@ def _causal_convolution(call: Call) -> list[Value]:
 
 @operator("LinearAttention")
 def _linear_attention(call: Call) -> list[Value]:
-    """Written out step by step. Its state is rows × heads × key features × value features."""
+    """Unrolls linear attention, whose state is rows × heads × key features × value features."""
     rule, groups = call["update_rule"], call["kv_num_heads"]
     require(rule in ("linear", "gated", "delta", "gated_delta"))
     require((call.has(4), call.has(5)) == ("gated" in rule, "delta" in rule))
@@ -91,7 +91,7 @@ def _linear_attention(call: Call) -> list[Value]:
 
 @operator("GroupedMatMul")
 def _chosen_products(call: Call) -> Value:
-    """Every group's product is worked out, and each row keeps those of the groups that it chose."""
+    """Computes every group's product, and keeps for each row those of the groups that it chose."""
     x, weights, chosen = (Term.given(call, which) for which in range(3))
     require((x.rank, weights.rank, chosen.rank) == (2, 3, 2))
     weights = weights if call["transB"] else weights.moved(1, 2)

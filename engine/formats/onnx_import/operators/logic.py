@@ -1,11 +1,11 @@
-"""Comparisons and choices. Booleans that depend on the inputs are float32 zeros and ones."""
+"""Converts comparisons and choices. Booleans that depend on the inputs are float32 zeros and ones."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from engine.formats.onnx_import.call import Call, operator
-from engine.formats.onnx_import.faults import require
+from engine.formats.onnx_import.errors import require
 from engine.formats.onnx_import.operators.arithmetic import combine
 from engine.formats.onnx_import.operators.constants import NUMERIC, folded, is_foldable
 from engine.formats.onnx_import.steps import changed, compact, layer
@@ -16,7 +16,7 @@ RELATIONS = {
     "Equal": "equal", "Xor": "not_equal", "Less": "less", "LessOrEqual": "less_equal", "Greater": "greater",
     "GreaterOrEqual": "greater_equal",
 }  # fmt: skip
-SWALLOWS_FROM = 1e30  # adding this much leaves nothing of what it was added to
+MIN_ABSORBING_VALUE = 1e30  # adding this much leaves nothing of what it was added to
 ZERO = Known(np.zeros((), FLOAT32))
 
 
@@ -75,7 +75,9 @@ def _where(call: Call) -> Value:
     test, chosen, otherwise = call.values()
     fill, x = (chosen, otherwise) if isinstance(chosen, Known) else (otherwise, chosen)
     is_mask = (
-        isinstance(fill, Known) and fill.dtype == FLOAT32 and (compact(fill.array) < -SWALLOWS_FROM).all()
+        isinstance(fill, Known)
+        and fill.dtype == FLOAT32
+        and (compact(fill.array) < -MIN_ABSORBING_VALUE).all()
     )
     if isinstance(test, Known) and isinstance(fill, Known) and is_mask:
         # Exporters write a fixed mask in either way, and attention is recognised in this one.

@@ -1,11 +1,11 @@
-"""Normalisations."""
+"""Converts the normalisation ops."""
 
 import math
 
 import numpy as np
 
 from engine.formats.onnx_import.call import Call, axes_of, axis_of, operator
-from engine.formats.onnx_import.faults import MIXES_ROWS, require
+from engine.formats.onnx_import.errors import MIXES_ROWS, require
 from engine.formats.onnx_import.operators.arithmetic import combine
 from engine.formats.onnx_import.operators.reduction import norm, reduced
 from engine.formats.onnx_import.steps import compact, layer, power, shift

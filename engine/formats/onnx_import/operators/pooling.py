@@ -1,4 +1,4 @@
-"""Pooling. What a pooling layer's settings cannot say becomes a border, or a table of weights."""
+"""Converts pooling. What a pooling layer's settings cannot say becomes a border, or a table of weights."""
 
 import math
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from engine.formats.onnx_import.call import Call, operator
-from engine.formats.onnx_import.faults import COUNTS_ACROSS_ROWS, EMPTY, require
+from engine.formats.onnx_import.errors import COUNTS_ACROSS_ROWS, EMPTY, require
 from engine.formats.onnx_import.operators.gathering import greatest_at, take_along
 from engine.formats.onnx_import.operators.terms import Term
 from engine.formats.onnx_import.operators.windows import (
@@ -35,7 +35,7 @@ def _pool(call: Call) -> list[Value]:
 
 
 def _winners(call: Call, x: Rows, windows: list[Window], counts: list[int]) -> Value:
-    """The flat position of each window's greatest value."""
+    """Returns the flat position of each window's greatest value."""
     require(x.batch == 1, COUNTS_ACROSS_ROWS)
     channels, lengths = x.shape[1], x.shape[2:]
     taps, size = tap_positions(call, windows, lengths, counts), math.prod(lengths)
@@ -98,6 +98,6 @@ def _by_tables(call: Call, x: Link, windows: list[Window], counts: list[int], co
 
 
 def _taps(window: Window, count: int, length: int) -> Array:
-    """For each window, ones at the positions that it reads of the padded axis."""
+    """Returns, for each window, ones at the positions that it reads of the padded axis."""
     offsets = np.arange(window.before + length + window.after) - np.arange(count)[:, None] * window.stride
     return np.asarray((offsets >= 0) & (offsets < window.span) & (offsets % window.dilation == 0), float)

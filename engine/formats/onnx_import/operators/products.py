@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""Converts matrix products."""
 
 import math
 import re
@@ -7,16 +7,16 @@ from dataclasses import replace
 import numpy as np
 
 from engine.formats.onnx_import.call import Call, floats, operator
-from engine.formats.onnx_import.faults import Unsupported, require
+from engine.formats.onnx_import.errors import Unsupported, require
 from engine.formats.onnx_import.operators.arithmetic import combine
-from engine.formats.onnx_import.operators.moving import reshaped, transposed
+from engine.formats.onnx_import.operators.shape import reshaped, transposed
 from engine.formats.onnx_import.steps import layer, linear, scale
 from engine.formats.onnx_import.values import Known, Rows, Value, leader
 from engine.kernels.dtypes import FLOAT32
 
 
 def swapped(x: Value) -> Value:
-    """Its last two axes."""
+    """Returns a value with its last two axes swapped."""
     rank = len(x.shape)
     order = [*range(rank - 2), rank - 1, rank - 2]
     require(rank > 1)
@@ -81,7 +81,7 @@ def _gemm(call: Call) -> Value:
 
 @operator("Einsum")
 def _einsum(call: Call) -> Value:
-    """Of two operands, as a matrix product between transposes."""
+    """Converts an Einsum of two operands to a matrix product between transposes."""
     refusal = "has an equation that is neither a transpose nor a product of two tensors"
     found = re.fullmatch(r"([a-zA-Z]+(?:,[a-zA-Z]+)?)->([a-zA-Z]*)", call["equation"].replace(" ", ""))
     if found is None:

@@ -1,4 +1,4 @@
-"""RNN, LSTM and GRU. A variant that the recurrent layers lack is written out step by step."""
+"""Converts RNN, LSTM and GRU. A variant that the recurrent layers lack is unrolled."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.formats.onnx_import.call import Call, operator
-from engine.formats.onnx_import.faults import require
+from engine.formats.onnx_import.errors import require
 from engine.formats.onnx_import.operators.terms import Term
 from engine.formats.onnx_import.steps import Link, compact, constant, layer, linear
 from engine.formats.onnx_import.values import Known, Rows
@@ -14,13 +14,13 @@ from engine.formats.onnx_import.views import join, pick, reshape
 from engine.kernels.dtypes import FLOAT32, Array
 
 GATES = {"RNN": [0], "GRU": [1, 0, 2], "LSTM": [0, 2, 3, 1]}  # PyTorch's, by their places in ONNX
-USUAL = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
+DEFAULT_ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
 ACTIVATIONS = {"Sigmoid": "Sigmoid", "Tanh": "Tanh", "Relu": "ReLU", "Softsign": "Softsign"}
 MAX_UNROLLED_LENGTH = 100
 
 
 class Direction(NamedTuple):
-    """Its weights have their gates in PyTorch's order."""
+    """Holds one direction of a recurrent op. Its weights have their gates in PyTorch's order."""
 
     weights: dict[str, Array]
     activations: list[str]
@@ -39,7 +39,7 @@ def _recurrent(call: Call) -> list[Rows]:
     state_shape = (x.batch, len(directions), size) if batch_first else (len(directions), x.batch, size)
     state = Rows(x.link, state_shape, x.batch, 0 if batch_first else 1)
     starts = [_start(call, which, state) for which in (5, 6)]
-    usual = [["Tanh"], ["Relu"]] if call.op == "RNN" else [USUAL[call.op]]
+    usual = [["Tanh"], ["Relu"]] if call.op == "RNN" else [DEFAULT_ACTIVATIONS[call.op]]
     is_plain = (
         any(all(each.activations == names for each in directions) for names in usual)
         and (call.op != "GRU" or call["linear_before_reset"])
@@ -65,8 +65,8 @@ def _directions(call: Call) -> list[Direction]:
     arrays = {"weight_ih": call.weight(1), "weight_hh": call.weight(2)}
     if call.has(3):
         arrays["bias_ih"], arrays["bias_hh"] = np.split(call.weight(3), 2, 1)
-    order, count = GATES[call.op], len(USUAL[call.op])
-    names = call["activations"] or USUAL[call.op] * 2
+    order, count = GATES[call.op], len(DEFAULT_ACTIVATIONS[call.op])
+    names = call["activations"] or DEFAULT_ACTIVATIONS[call.op] * 2
     require(set(names) <= ACTIVATIONS.keys(), "has an activation that its layer lacks")
     for array in arrays.values():
         require(array.shape[:2] == (len(ways), len(order) * call.weight(2).shape[2]))
@@ -87,7 +87,7 @@ def _directions(call: Call) -> list[Direction]:
 
 
 def _start(call: Call, which: int, state: Rows) -> Link | None:
-    """None for zeros."""
+    """Returns the initial state, or None for zeros."""
     if not call.has(which):
         return None
     value = call.value(which)
@@ -98,7 +98,7 @@ def _start(call: Call, which: int, state: Rows) -> Link | None:
 
 
 def _running(call: Call, x: Rows) -> Link:
-    """Length × 1: whether a row's sequence reaches each position."""
+    """Returns, as length × 1, whether a row's sequence reaches each position."""
     lengths = Term.given(call, 4).unsqueezed(1, 2)
     rows = x if x.axis == 0 else x.transposed((1, 0, 2))
     return rows.beside((lengths.counting(x.sample[0], 1, 3) < lengths).value)
@@ -156,7 +156,7 @@ def _unrolled(
 def _step(
     call: Call, direction: Direction, given: Link, state: list[Link], peepholes: list[Link]
 ) -> list[Link]:
-    """The next state, from the projection of one position."""
+    """Returns the next state, from the projection of one position."""
     hidden, size, weights = state[0], state[0].shape[1], direction.weights
 
     def recur(h: Link, rows: slice = slice(None), part: str = "hh") -> Link:

@@ -1,11 +1,11 @@
-"""Ops that sum axes up."""
+"""Converts the ops that reduce axes."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from engine.formats.onnx_import.call import Call, axes_of, axis_of, operator
-from engine.formats.onnx_import.faults import NO_LAYER, require
+from engine.formats.onnx_import.errors import NO_LAYER, require
 from engine.formats.onnx_import.operators.windows import mixed
 from engine.formats.onnx_import.steps import Link, layer, power, scale
 from engine.formats.onnx_import.values import Known, Rows, Value
@@ -16,7 +16,7 @@ FOLDED: dict[str, Callable[..., object]] = {"Sum": np.sum, "Prod": np.prod, "Max
 
 
 def reduced(kind: str, x: Link, axes: Sequence[int]) -> Link:
-    """Mean, Sum or Max. The axes stay, with size 1."""
+    """Returns the Mean, Sum or Max over some axes, which stay with size 1."""
     y = x
     if kind == "Mean" and len(axes) > 1 and sorted(axes) == list(range(1, len(x.shape))):
         y = layer("GlobalAvgPool", x)

@@ -1,4 +1,4 @@
-"""Padding and resampling."""
+"""Converts padding and resampling."""
 
 import math
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from engine.formats.onnx_import.call import Call, axes_of, operator
-from engine.formats.onnx_import.faults import EMPTY, MALFORMED, Unsupported, require
-from engine.formats.onnx_import.operators.moving import joined, taken
+from engine.formats.onnx_import.errors import EMPTY, MALFORMED, Unsupported, require
+from engine.formats.onnx_import.operators.shape import joined, taken
 from engine.formats.onnx_import.operators.terms import Term
 from engine.formats.onnx_import.operators.windows import bordered, brief, mixed
 from engine.formats.onnx_import.steps import constant, layer
@@ -111,7 +111,7 @@ def _resize(call: Call) -> Rows:
 
 
 def _amounts(call: Call, olds: list[int], is_old: bool) -> tuple[list[float], list[int]]:
-    """The factor and the new size of each axis."""
+    """Returns the factor and the new size of each axis."""
     factors, policy = call.setting("scales", 1 if is_old else 2), call["keep_aspect_ratio_policy"]
     if factors:
         return factors, [int(FLOAT32.type(factor) * old) for factor, old in zip(factors, olds, strict=True)]
@@ -125,7 +125,7 @@ def _amounts(call: Call, olds: list[int], is_old: bool) -> tuple[list[float], li
 
 
 def _places(how: str, old: int, new: int, factor: float, start: float = 0, end: float = 1) -> Array:
-    """Where each new position lies among the old ones."""
+    """Returns where each new position lies among the old ones."""
     steps, exact = np.arange(new, dtype=float), factor * old
     match how:
         case "asymmetric":
@@ -149,7 +149,7 @@ def _places(how: str, old: int, new: int, factor: float, start: float = 0, end: 
 
 
 def _table(call: Call, places: Array, old: int, factor: float, is_old: bool) -> Array:
-    """The weight of each old position in each new one."""
+    """Returns the weight of each old position in each new one."""
     mode = call["mode"]
     if mode == "nearest":
         rounding = ("floor" if factor >= 1 else "ceil") if is_old else call["nearest_mode"]
@@ -178,7 +178,7 @@ def _nearest(places: Array, old: int) -> Array:
 
 
 def _upsample(x: Rows, tables: dict[int, Array]) -> dict[str, Any] | None:
-    """The settings of an Upsample that has the same tables, if one does."""
+    """Returns the settings of an Upsample that has the same tables, if one does."""
     olds = x.shape[2:]
     news = [len(tables[axis]) if axis in tables else old for axis, old in enumerate(olds, 2)]
     is_whole = all(new % old == 0 for new, old in zip(news, olds, strict=True))

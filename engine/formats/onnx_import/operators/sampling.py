@@ -1,4 +1,4 @@
-"""Ops that read a picture between its pixels, at places that the model computes."""
+"""Converts the ops that read a picture between its pixels, at places that the model computes."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from engine.formats.onnx_import.call import Call, operator
-from engine.formats.onnx_import.faults import COUNTS_ACROSS_ROWS, SHAPED_BY_VALUES, require
+from engine.formats.onnx_import.errors import COUNTS_ACROSS_ROWS, SHAPED_BY_VALUES, require
 from engine.formats.onnx_import.operators.gathering import take_along
 from engine.formats.onnx_import.operators.terms import Term
 from engine.formats.onnx_import.operators.windows import windows_of
@@ -24,7 +24,7 @@ BLENDS = {
 
 
 def _taps(place: Term, mode: str) -> tuple[Term, Term]:
-    """The pixels that a place reads along one axis, and their weights, on a new last axis."""
+    """Returns the pixels that a place reads along one axis, and their weights, on a new last axis."""
     place = place.unsqueezed(-1)
     if mode == "nearest":
         return place.op("Round"), place.like(1)
@@ -43,7 +43,7 @@ def _mirrored(taps: Term, size: int, at_centres: bool) -> Term:
 
 
 def blended(x: Term, places: Sequence[Term], mode: str, padding: str, at_centres: bool = False) -> Term:
-    """Each place's weighted pixels, along a new last axis. `places` has one for each of the last axes."""
+    """Returns each place's weighted pixels, on a new last axis. `places` has one for each spatial axis."""
     lead, sizes = x.shape[: -len(places)], x.shape[-len(places) :]
     index, weights = x.counting(1), x.like(np.ones(1))
     for axis, (place, size) in enumerate(zip(places, sizes, strict=True)):
@@ -115,7 +115,7 @@ def _deformed_convolution(call: Call) -> Value:
 
 @operator("RoiAlign")
 def _align_regions(call: Call) -> Value:
-    """Of one picture, since a region names its picture by the number of its row."""
+    """Converts RoiAlign for one picture, since a region names its picture by the number of its row."""
     x, boxes, ratio = Term.given(call), Term.given(call, 1), call["sampling_ratio"]
     require(x.rank == 4 and call["mode"] in ("avg", "max"))
     require(x.shape[0] == 1, COUNTS_ACROSS_ROWS)

@@ -1,11 +1,11 @@
-"""Ops that write at positions."""
+"""Converts the ops that write at positions."""
 
 import math
 
 import numpy as np
 
 from engine.formats.onnx_import.call import Call, axis_of, operator
-from engine.formats.onnx_import.faults import COUNTS_ACROSS_ROWS, require
+from engine.formats.onnx_import.errors import COUNTS_ACROSS_ROWS, require
 from engine.formats.onnx_import.operators.gathering import checked, flat_positions, take_along, within_rows
 from engine.formats.onnx_import.operators.terms import Term
 from engine.formats.onnx_import.operators.windows import tap_positions, windows_of
@@ -27,12 +27,15 @@ def add_along(x: Term, index: Term, updates: Term, axis: int) -> Term:
 
 
 def _hits(index: Term, size: int, axis: int) -> Term:
-    """For each position of the axis, along a new one after it: which updates are for that position."""
+    """Returns which updates are for each position of the axis, along a new axis after it."""
     return index.from_start(size).unsqueezed(axis).equals(index.counting(size, axis, index.rank + 1))
 
 
 def scattered(x: Term, index: Term, updates: Term, axis: int, reduction: str) -> Term:
-    """`x` and `updates` differ along the axis alone. On the others, `index` may have a size of 1."""
+    """Scatters `updates` into `x`, which differ along the axis alone.
+
+    On the others `index` may have size 1.
+    """
     size, index = x.shape[axis], checked(index, x.shape[axis])
     require(resized(updates.shape, axis, size) == x.shape and index.shape[axis] == updates.shape[axis])
     if reduction == "add":

@@ -1,4 +1,4 @@
-"""Fourier transforms as fixed products, and running totals."""
+"""Converts Fourier transforms to fixed products, and converts running totals."""
 
 import math
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from engine.formats.onnx_import.call import ON_WHOLE_NUMBERS, Call, axis_of, operator
-from engine.formats.onnx_import.faults import require
+from engine.formats.onnx_import.errors import require
 from engine.formats.onnx_import.operators.gathering import take_along
 from engine.formats.onnx_import.operators.terms import Term
 from engine.formats.onnx_import.values import Known, Value
@@ -20,7 +20,7 @@ WINDOWS = {
 
 
 def _transformed(x: Term, length: int, inverse: bool, onesided: bool) -> Term:
-    """Along its last axis but one. The last has the real parts, and perhaps the imaginary ones."""
+    """Transforms the last axis but one. The last has the real parts, and perhaps the imaginary ones."""
     size, parts = x.shape[-2:]
     require(parts in (1, 2) and length > 0)
     x.call.folding.spend((size * parts, max(size, length), 2))
@@ -81,7 +81,7 @@ RUNNING: dict[str, Callable[[Term, Term], Term]] = {
 
 @operator("CumProd", "LogCumSumExp")
 def _running(call: Call) -> Value:
-    """Each round doubles how far back a position has reached."""
+    """Computes a running total in rounds, each of which doubles how far back a position has reached."""
     x = Term.given(call)
     axis = axis_of(call.number("axis", 1), x.rank)
     size, x = x.shape[axis], x.reversed(axis) if call["reverse"] else x

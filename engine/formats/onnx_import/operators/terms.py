@@ -1,4 +1,4 @@
-"""Formulas for the ops that are made of simpler ones. Whatever is constant in a formula is folded."""
+"""Builds formulas for the ops that are made of simpler ones. Whatever is constant in one is folded."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from engine.formats.onnx_import.call import Call, operate
-from engine.formats.onnx_import.operators.moving import joined, reshaped, taken, transposed
-from engine.formats.onnx_import.source import Node
+from engine.formats.onnx_import.graph import Node
+from engine.formats.onnx_import.operators.shape import joined, reshaped, taken, transposed
 from engine.formats.onnx_import.values import Known, Value
 from engine.kernels.dtypes import FLOAT32, INT64, Array, Shape
 
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """A value with the file's axes. A number or an array that meets it takes its type."""
+    """A term is a value with the file's axes. A number or an array that meets it takes its type."""
 
     call: Call
     value: Value
@@ -42,13 +42,13 @@ class Term:
         return Term(self.call, Known(np.asarray(other, self.value.dtype)))
 
     def counting(self, size: int, axis: int = 0, rank: int = 1) -> "Term":
-        """The whole numbers from 0, along one of so many axes."""
+        """Returns the whole numbers from 0, along one of so many axes."""
         self.call.folding.spend([size])
         shape = [size if each == axis % rank else 1 for each in range(rank)]
         return Term(self.call, Known(np.arange(size, dtype=INT64).reshape(shape)))
 
     def op(self, name: str, /, *others: "Operand", **attributes: Any) -> "Term":
-        """One of ONNX's, with this as its first input. Its attributes have no defaults here."""
+        """Applies an ONNX op, with this term as its first input. Its attributes have no defaults here."""
         node = Node(name, self.call.node.name, self.call.node.module, attributes=attributes)
         given: list[Value | None] = [self.value, *(self.like(other).value for other in others)]
         # Without the file's inputs, since the numbers in a formula never wrap around as its uint8 do.
@@ -105,7 +105,7 @@ class Term:
         return self.op("Cast", to=FLOAT32.name)
 
     def from_start(self, size: int) -> "Term":
-        """Of positions, of which the negative ones count from the end."""
+        """Returns these positions counted from the start, where negative ones count from the end."""
         positions = self.whole()
         return positions.unless(positions < 0, positions + size)
 
@@ -136,12 +136,12 @@ class Term:
         return Term(self.call, joined(self.call, [x.value for x in (self, *others)], axis % self.rank))
 
     def filled(self, number: float, shape: Sequence[int]) -> "Term":
-        """A constant of its type."""
+        """Returns a constant of this term's type."""
         self.call.folding.spend(shape)
         return self.like(np.broadcast_to(np.asarray(number, self.value.dtype), shape))
 
     def times(self, table: Array) -> "Term":
-        """A fixed matrix on its last axis, which does not train as a Linear would."""
+        """Multiplies the last axis by a fixed matrix, which does not train as a Linear would."""
         x = self.unsqueezed(-2) if self.rank < 3 else self
         return x.op("MatMul", table[(None,) * (x.rank - 2)]).reshaped(*self.shape[:-1], table.shape[1])
 

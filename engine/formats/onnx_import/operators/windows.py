@@ -1,4 +1,4 @@
-"""What convolutions, pooling and resizing share."""
+"""Holds what convolutions, pooling and resizing share."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from engine.formats.onnx_import.call import Call
-from engine.formats.onnx_import.faults import require
+from engine.formats.onnx_import.errors import require
 from engine.formats.onnx_import.steps import Link, constant, layer
 from engine.formats.onnx_import.views import permute, pick, reshape
 from engine.kernels.dtypes import Array, Shape
@@ -37,7 +37,7 @@ def windows_of(call: Call, lengths: Shape, kernel: Sequence[int]) -> list[Window
 
 
 def tap_positions(call: Call, windows: Sequence[Window], lengths: Shape, counts: Sequence[int]) -> Array:
-    """Windows × taps: the flat position that each reads, or -1 in the padding."""
+    """Returns, as windows × taps, the flat position that each tap reads, or -1 in the padding."""
     sizes = [window.size for window in windows]
     call.folding.spend((len(windows), *counts, *sizes))
     starts, within = (np.indices(shape).reshape(len(windows), -1) for shape in (counts, sizes))
@@ -55,7 +55,7 @@ def same(window: Window, length: int) -> Window:
 
 
 def padding_of(call: Call, windows: Sequence[Window], lengths: Shape) -> int | list[int] | str | None:
-    """A layer's `padding` setting, where one says it."""
+    """Returns the `padding` setting of a layer with these windows, if there is one."""
     is_same = all(window == same(window, length) for window, length in zip(windows, lengths, strict=True))
     if all(window.before == window.after for window in windows) and call["auto_pad"] != "SAME_UPPER":
         return brief([window.before for window in windows])
@@ -67,13 +67,13 @@ def brief(sizes: Sequence[int]) -> int | list[int]:
 
 
 def bordered(kind: str, x: Link, pads: Pads, **config: Any) -> Link:
-    """`pads` are for the spatial axes, in order."""
+    """Pads the spatial axes, in order, by `pads`."""
     amounts = [amount for pair in reversed(pads) for amount in pair]
     return layer(f"{kind}Pad{len(pads)}d", x, padding=brief(amounts), **config) if any(amounts) else x
 
 
 def mixed(x: Link, axis: int, table: Array) -> Link:
-    """Each new position along an axis as a fixed blend of the old ones. `table` is new × old."""
+    """Makes each new position along an axis a fixed blend of the old ones. `table` is new × old."""
     if (np.count_nonzero(table, 1) == 1).all() and (table.max(1) == 1).all():
         return pick(x, axis, table.argmax(1).tolist())
     rank = len(x.shape)

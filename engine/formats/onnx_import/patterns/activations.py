@@ -1,4 +1,4 @@
-"""Activations that were written as formulas. Exporters spell each in many ways, so they are told by value."""
+"""Finds activations that were written as formulas. Exporters spell each in many ways, so it goes by value."""
 
 import functools
 import math
@@ -11,7 +11,15 @@ from engine.formats.onnx_import.steps import Link, Step, layer
 from engine.kernels.dtypes import Array
 
 MAX_LENGTH = 10  # steps in one formula
-BENDS = {"Clamp", "ReLU6", "Abs", "Erf", "Tanh", "Sigmoid", "Hardsigmoid"}  # each activation has one
+NONLINEAR_LAYERS = {
+    "Clamp",
+    "ReLU6",
+    "Abs",
+    "Erf",
+    "Tanh",
+    "Sigmoid",
+    "Hardsigmoid",
+}  # each activation has one
 _FAR = np.geomspace(1e-6, 1e30, 37)
 PROBES = np.concatenate([np.linspace(-12, 12, 241), _FAR, -_FAR])
 _erf = np.vectorize(math.erf)
@@ -58,7 +66,7 @@ def _curves() -> list[tuple[str, dict[str, Any], Array]]:
 
 
 def activation(step: Step, readers: Counter[Link]) -> Link | None:
-    """Goes back through the formula, and tries each value that all of it depends on."""
+    """Finds an activation, by walking back through a formula, trying each value that all of it depends on."""
     if step.kind not in ("Multiply", "Divide", "Scale"):
         return None
     formula, loose = [step], set(step.inputs)
@@ -74,7 +82,7 @@ def activation(step: Step, readers: Counter[Link]) -> Link | None:
 
 
 def _matching(formula: list[Step], x: Link) -> Link | None:
-    if BENDS.isdisjoint(step.kind for step in formula):
+    if NONLINEAR_LAYERS.isdisjoint(step.kind for step in formula):
         return None
     values = {x: PROBES}
     for step in reversed(formula):

@@ -1,4 +1,4 @@
-"""Attention, however its heads were cut out, and the transformer block around it."""
+"""Finds attention, however its heads were cut out, and the transformer block around it."""
 
 import math
 from collections import Counter
@@ -13,7 +13,7 @@ from engine.formats.onnx_import.views import unshaped
 from engine.kernels.dtypes import FLOAT32, Array
 
 MAX_VALUES = 2**22
-HIDES_BELOW = -1e9
+MAX_MASK_BIAS = -1e9
 ACTIVATIONS = {"ReLU": "relu", "GELU": "gelu"}
 
 
@@ -31,7 +31,7 @@ class Scores(NamedTuple):
 
 
 def _projection(link: Link, heads: int, is_transposed: bool = False) -> Projection | None:
-    """The rows of a Linear that give it, if it is heads × length × features."""
+    """Returns the rows of the Linear that gives a value, if that is heads × length × features."""
     factor, places = 1.0, np.arange(math.prod(link.shape)).reshape(heads, *link.shape[-2:])
     while origin := origin_of(link, MAX_VALUES):
         step, places = origin.source.step, origin.places.reshape(-1)[places]
@@ -51,7 +51,7 @@ def _projection(link: Link, heads: int, is_transposed: bool = False) -> Projecti
 
 
 def scores_of(link: Link) -> Scores | None:
-    """The product that a softmax's input is a multiple of, with or without a causal mask."""
+    """Returns the product that a softmax's input is a multiple of, with or without a causal mask."""
     sizes, factor, is_causal = link.shape[-2:], 1.0, False
     while (link := unshaped(link)).shape[-2:] == sizes:
         match link.step:
@@ -63,7 +63,7 @@ def scores_of(link: Link) -> Scores | None:
                 if (values := fixed_values(mask)) is None or math.prod(link.shape) > MAX_VALUES:
                     break
                 future = np.triu(np.ones(sizes, bool), 1)
-                if values.any() and not np.where(future, values <= HIDES_BELOW, values == 0).all():
+                if values.any() and not np.where(future, values <= MAX_MASK_BIAS, values == 0).all():
                     break
                 link, is_causal = x, is_causal or bool(values.any())
             case _:
@@ -72,7 +72,7 @@ def scores_of(link: Link) -> Scores | None:
 
 
 def attention(out: Step, readers: Counter[Link]) -> Link | None:
-    """Starts from the last projection."""
+    """Finds an attention layer, starting from its last projection."""
     if out.kind != "Linear" or len(out.shapes[0]) != 2 or out.shapes[0] != out.inputs[0].shape:
         return None
     origin = origin_of(out.inputs[0], MAX_VALUES) if first_source(out.inputs[0]).kind == "MatMul" else None
@@ -129,13 +129,13 @@ def _multihead(parts: list[Projection], out: Step, heads: int, is_causal: bool) 
 
 
 def _owner_above(step: Step) -> str:
-    """A name for the weights of the module that holds this one."""
+    """Returns a name for the weights of the module that holds this one."""
     above = owner_of(step).rpartition(".")[0]
     return f"{above}.weight" if above else ""
 
 
 def _shortcuts(link: Link) -> list[tuple[Link, Link]]:
-    """A sum's two terms, either way round."""
+    """Returns a sum's two terms, either way round."""
     match link.step:
         case Step("Add", (a, b)):
             return [(a, b), (b, a)]
@@ -143,7 +143,7 @@ def _shortcuts(link: Link) -> list[tuple[Link, Link]]:
 
 
 def _before(link: Link, *kinds: str) -> Link:
-    """The input of a layer of these kinds. Of any other, a link that nothing matches."""
+    """Returns the input of a layer of these kinds and, for any other, a link that nothing matches."""
     if link.step.kind in kinds and len(link.step.inputs) == 1:
         return link.step.inputs[0]
     return Link(Step("", (), {}, [()], FLOAT32))

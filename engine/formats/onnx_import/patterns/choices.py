@@ -1,4 +1,4 @@
-"""Layers that were written as a comparison and a choice."""
+"""Finds layers that were written as a comparison and a choice."""
 
 import math
 from collections import Counter
@@ -15,7 +15,7 @@ def _number(link: Link) -> float | None:
 
 
 def _factor(scaled: Link, x: Link) -> float:
-    """By which `scaled` is a multiple of `x`, or else NaN."""
+    """Returns the factor by which `scaled` is a multiple of `x`, or else NaN."""
     match scaled.step:
         case Step("Scale", (before,)) if before == x:
             return float(scaled.step.config["factor"])

@@ -1,4 +1,4 @@
-"""Where values come from, through the layers that only move them. It is found by moving their numbers."""
+"""Finds where values come from, through the layers that only move them, by moving their numbers."""
 
 import math
 from collections import Counter
@@ -13,7 +13,7 @@ from engine.kernels.dtypes import Array
 MOVES = (*VIEWS, "Slice", "Split", "IndexSelect", "Concat")
 MAX_FOLLOWED = 40  # layers
 SMALL = 2**14  # values; the states of a recurrence are what it is for
-_APART = 2**32  # the numbers of two sources
+_ORIGIN_STRIDE = 2**32  # the numbers of two sources
 
 
 class Origin(NamedTuple):
@@ -22,14 +22,14 @@ class Origin(NamedTuple):
 
 
 def first_source(link: Link) -> Step:
-    """A quick look, before `origin_of` moves any numbers."""
+    """Returns the first layer behind any moves, as a quick look before `origin_of` moves any numbers."""
     for _ in range(MAX_FOLLOWED):
         link = link.step.inputs[0] if link.step.kind in MOVES else link
     return link.step
 
 
 def origin_of(link: Link, most_values: int) -> Origin | None:
-    """None unless all of it comes from one layer's output."""
+    """Returns where each value comes from, or None unless all come from one layer's output."""
     sources: dict[Link, int] = {}
     visits = iter(range(MAX_FOLLOWED))
 
@@ -38,7 +38,7 @@ def origin_of(link: Link, most_values: int) -> Origin | None:
         if count > most_values or next(visits, None) is None:
             return None
         if step.kind not in MOVES:
-            return np.arange(count).reshape(x.shape) + sources.setdefault(x, len(sources)) * _APART
+            return np.arange(count).reshape(x.shape) + sources.setdefault(x, len(sources)) * _ORIGIN_STRIDE
         given = []
         for before in step.inputs:
             if (found := numbers(before)) is None:
@@ -46,9 +46,9 @@ def origin_of(link: Link, most_values: int) -> Origin | None:
             given.append(found)
         return _moved(x, given)
 
-    if (found := numbers(link)) is None or found.min() // _APART != found.max() // _APART:
+    if (found := numbers(link)) is None or found.min() // _ORIGIN_STRIDE != found.max() // _ORIGIN_STRIDE:
         return None
-    return Origin(list(sources)[found.min() // _APART], found % _APART)
+    return Origin(list(sources)[found.min() // _ORIGIN_STRIDE], found % _ORIGIN_STRIDE)
 
 
 def _moved(link: Link, given: list[Array]) -> Array:
@@ -68,7 +68,7 @@ def _moved(link: Link, given: list[Array]) -> Array:
 
 
 def fewer_moves(step: Step, readers: Counter[Link]) -> Link | None:
-    """Cuts and joins that give back a whole tensor, and views that another rule has brought together."""
+    """Removes cuts and joins that give back a whole tensor, and merges views that have come together."""
     if step.kind in ("Slice", "Concat") and (origin := origin_of(Link(step), SMALL)):
         if np.array_equal(origin.places.reshape(-1), np.arange(math.prod(origin.source.shape))):
             return reshape(origin.source, step.shapes[0])

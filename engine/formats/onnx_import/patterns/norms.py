@@ -1,4 +1,4 @@
-"""Normalisations that older opsets have no op for."""
+"""Finds the normalisations that older opsets have no op for."""
 
 from collections import Counter
 
@@ -7,7 +7,7 @@ from engine.formats.onnx_import.views import unshaped
 
 
 def _averaged(link: Link) -> Link | None:
-    """What it is the mean of, along the last axis, which it keeps."""
+    """Returns the tensor whose mean along the last axis, with that axis kept, `link` is."""
     match unshaped(link).step:
         case Step("Mean", (x,)) as mean if mean.setting("axis") == len(x.shape) - 1:
             return x if link.shape == (*x.shape[:-1], 1) else None
@@ -15,7 +15,7 @@ def _averaged(link: Link) -> Link | None:
 
 
 def _epsilon(root: Link, x: Link) -> float | None:
-    """If `root` is sqrt(mean(x²) + epsilon)."""
+    """Returns epsilon, if `root` is sqrt(mean(x²) + epsilon)."""
     match root.step:
         case Step("Sqrt", (Link(Step("Shift", (mean,)) as shift),)) if squares := _averaged(mean):
             step = squares.step
@@ -46,7 +46,7 @@ def over_last_axis(step: Step, readers: Counter[Link]) -> Link | None:
 
 
 def in_groups(step: Step, readers: Counter[Link]) -> Link | None:
-    """PyTorch writes a GroupNorm as an instance norm between two reshapes."""
+    """Finds a GroupNorm, which PyTorch writes as an instance norm between two reshapes."""
     match step:
         case Step("Reshape" | "Flatten", (Link(Step("GroupNorm", (grouped,)) as norm),)) if not norm.weights:
             x = unshaped(grouped)

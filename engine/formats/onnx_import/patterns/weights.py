@@ -1,4 +1,4 @@
-"""Weights that belong to the layer before them."""
+"""Finds weights that belong to the layer before them."""
 
 import math
 import re
@@ -14,7 +14,7 @@ MAX_STACKED = 64
 
 
 def _span(step: Step) -> Shape | None:
-    """The shape in which its bias, or its scale, meets its output."""
+    """Returns the shape in which a layer's bias, or its scale, meets its output."""
     shape = step.shapes[0]
     if step.kind.startswith("Conv") or step.kind == "GroupNorm":
         return (shape[0], *(1 for _ in shape[1:]))
@@ -24,7 +24,7 @@ def _span(step: Step) -> Shape | None:
 
 
 def _pairs(step: Step, readers: Counter[Link]) -> Iterator[tuple[Step, Step, Array]]:
-    """A layer that only this step reads, and the stored vector that it meets here."""
+    """Yields a layer that only this step reads, and the stored vector that it meets here."""
     for x, other in (step.inputs, step.inputs[::-1]) if len(step.inputs) == 2 else ():
         if other.step.kind in ("Parameter", "Constant") and readers[x] == 1 and other.shape == _span(x.step):
             (values,) = other.step.weights.values()
@@ -60,7 +60,7 @@ def own_bias(step: Step, readers: Counter[Link]) -> Link | None:
 
 
 def stacked(step: Step, readers: Counter[Link]) -> Link | None:
-    """ONNX has a node for each level of a recurrent layer."""
+    """Joins the levels of a recurrent layer, for each of which ONNX has a node."""
     match step:
         case Step("RNN" | "LSTM" | "GRU", (Link(below, 0) as x,)) if below.kind == step.kind:
             levels = below.setting("num_layers")

@@ -8,12 +8,12 @@ from engine.kernels.expr import Expr
 from engine.kernels.index import Loop, trip_count
 from engine.kernels.kernel import Kernel
 
-SIDE = 16  # a block is SIDE × SIDE threads, and takes SIDE terms at a time
+BLOCK_SIDE = 16  # a block is BLOCK_SIDE × BLOCK_SIDE threads, and takes BLOCK_SIDE terms at a time
 
 
 @dataclass
 class _Side:
-    """One operand, and the output loops that only it varies with."""
+    """Holds one operand, and the output loops that only it varies with."""
 
     name: str
     operand: Expr
@@ -21,11 +21,11 @@ class _Side:
 
     def __post_init__(self) -> None:
         self.size = trip_count(self.loops)
-        self.per_thread = 1 if self.size <= SIDE else 2 if self.size <= 2 * SIDE else 4
+        self.per_thread = 1 if self.size <= BLOCK_SIDE else 2 if self.size <= 2 * BLOCK_SIDE else 4
 
     @property
     def tile(self) -> int:
-        return self.per_thread * SIDE
+        return self.per_thread * BLOCK_SIDE
 
     @property
     def tiles(self) -> int:
@@ -33,7 +33,7 @@ class _Side:
 
     @property
     def pitch(self) -> int:
-        """Odd, which keeps threads that write down a column on different banks."""
+        """Returns an odd row length, which keeps threads that write down a column on different banks."""
         return self.tile + 1
 
 
@@ -48,7 +48,7 @@ class TiledProduct:
         self.batch = [loop for loop in loops if loop not in self.rows.loops + self.columns.loops]
         self.terms = kernel.outermost_first(dot.detail)
         self.is_worth_tiling = (
-            len(kernel.reductions) == 1 and min(self.rows.size, self.columns.size) >= SIDE // 2
+            len(kernel.reductions) == 1 and min(self.rows.size, self.columns.size) >= BLOCK_SIDE // 2
         )
         # Smaller tiles reuse less, but leave no multiprocessor without a block.
         while self.blocks * THREADS < threads_wanted // 8 and self._larger.per_thread > 1:
@@ -64,25 +64,27 @@ class TiledProduct:
 
     def write(self, writer: Writer) -> int:
         rows, columns, index = self.rows, self.columns, writer.index_type
-        row_tile, column_tile = writer.share(self.dot.dtype, SIDE * rows.pitch, SIDE * columns.pitch)
+        row_tile, column_tile = writer.share(
+            self.dot.dtype, BLOCK_SIDE * rows.pitch, BLOCK_SIDE * columns.pitch
+        )
         writer.line(f"{index} columns_start = ({index})(block % {columns.tiles}) * {columns.tile};")
         writer.line(f"{index} rows_start = ({index})(block / {columns.tiles} % {rows.tiles}) * {rows.tile};")
         writer.unravel(writer.let(index, f"block / {rows.tiles * columns.tiles}"), self.batch)
-        writer.line(f"int x = threadIdx.x % {SIDE}, y = threadIdx.x / {SIDE};")
+        writer.line(f"int x = threadIdx.x % {BLOCK_SIDE}, y = threadIdx.x / {BLOCK_SIDE};")
         writer.line(f"{self.type} sums[{rows.per_thread}][{columns.per_thread}] = {{}};")
 
-        with writer.loop(trip_count(self.terms), step=SIDE) as first_term:
+        with writer.loop(trip_count(self.terms), step=BLOCK_SIDE) as first_term:
             self._fill(writer, rows, row_tile, first_term)
             self._fill(writer, columns, column_tile, first_term)
             writer.line("__syncthreads();")
             with ExitStack() as stack:
                 k, i, j = (
                     stack.enter_context(writer.loop(count, unroll=count))
-                    for count in (SIDE, rows.per_thread, columns.per_thread)
+                    for count in (BLOCK_SIDE, rows.per_thread, columns.per_thread)
                 )
                 factors = [
-                    f"{row_tile}[{k} * {rows.pitch} + y + {i} * {SIDE}]",
-                    f"{column_tile}[{k} * {columns.pitch} + x + {j} * {SIDE}]",
+                    f"{row_tile}[{k} * {rows.pitch} + y + {i} * {BLOCK_SIDE}]",
+                    f"{column_tile}[{k} * {columns.pitch} + x + {j} * {BLOCK_SIDE}]",
                     f"sums[{i}][{j}]",
                 ]
                 writer.line(f"sums[{i}][{j}] = {formula('fma', factors, self.dot.dtype)};")
@@ -92,8 +94,8 @@ class TiledProduct:
             writer.loop(rows.per_thread, unroll=rows.per_thread) as i,
             writer.loop(columns.per_thread, unroll=columns.per_thread) as j,
         ):
-            row = writer.let(index, f"rows_start + y + {i} * {SIDE}")
-            column = writer.let(index, f"columns_start + x + {j} * {SIDE}")
+            row = writer.let(index, f"rows_start + y + {i} * {BLOCK_SIDE}")
+            column = writer.let(index, f"columns_start + x + {j} * {BLOCK_SIDE}")
             with writer.block(f"if ({row} < {rows.size} && {column} < {columns.size})"):
                 writer.unravel(row, rows.loops)
                 writer.unravel(column, columns.loops)
@@ -102,10 +104,10 @@ class TiledProduct:
         return self.blocks
 
     def _fill(self, writer: Writer, side: _Side, tile: str, first_term: str) -> None:
-        """Neighbouring threads read neighbouring elements, whichever way the operand lies."""
+        """Loads a tile so that neighbouring threads read neighbouring elements, in either layout."""
         along, across = ("y", "x") if side.operand.view.innermost in self.terms else ("x", "y")
         with writer.loop(side.per_thread, unroll=side.per_thread) as number:
-            place = writer.let("int", f"{along} + {number} * {SIDE}")
+            place = writer.let("int", f"{along} + {number} * {BLOCK_SIDE}")
             position = writer.let(writer.index_type, f"{side.name}_start + {place}")
             term = writer.let(writer.index_type, f"{first_term} + {across}")
             element = writer.let(self.type, "0")

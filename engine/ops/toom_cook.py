@@ -1,4 +1,4 @@
-"""The linear maps of Toom-Cook's method, which slides a window by multiplying values at six points.
+"""Defines the linear maps of Toom-Cook's method, which slides a window by multiplying at six points.
 
 The points are 0, two pairs of opposite sign, and infinity. A pair shares its even and its odd terms.
 """
@@ -33,20 +33,20 @@ def for_outputs(count: int) -> Matrix:
 
 
 def for_taps(count: int) -> Matrix:
-    """The divisions of the interpolation fall here, where there are the fewest values."""
+    """Returns the map for a window's taps. It does the divisions, since it has the fewest values."""
     scales = [1 / each(point) for each, point in zip(_BASIS, POINTS, strict=True)] + [1]
     return [[value * scale for value in row] for row, scale in zip(for_outputs(count), scales, strict=True)]
 
 
 def to_points(matrix: Matrix, values: list[Expr]) -> list[Expr]:
-    """`matrix · values`."""
+    """Returns `matrix · values`."""
     pairs = [[_combine(row[start::2], values[start::2]) for start in (0, 1)] for row in matrix[1:-1:2]]
     signed = [value for even, odd in pairs for value in (even + odd, even - odd)]
     return [_combine(matrix[0], values), *signed, _combine(matrix[-1], values)]
 
 
 def from_points(matrix: Matrix, values: list[Expr]) -> list[Expr]:
-    """`matrixᵀ · values`."""
+    """Returns `matrixᵀ · values`."""
     pairs, rows = list(zip(values[1:-1:2], values[2:-1:2], strict=True)), [matrix[0], *matrix[1::2]]
     by_parity = [
         [values[0], *itertools.starmap(sign, pairs), values[-1]] for sign in (operator.add, operator.sub)
@@ -68,6 +68,6 @@ def along_axes(block: Block, maps: Sequence[Map]) -> Block:
 
 
 def _combine(factors: Sequence[float], values: Sequence[Expr]) -> Expr:
-    """A term that needs no product goes first, so that each of the others is one multiply-add."""
+    """Returns a weighted sum. A term with no product goes first, so each other is one multiply-add."""
     terms = sorted(zip(factors, values, strict=True), key=lambda term: term[0] != 1)
     return functools.reduce(operator.add, (value * factor for factor, value in terms if factor))

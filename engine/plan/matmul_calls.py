@@ -9,20 +9,20 @@ from engine.kernels.dtypes import BFLOAT16, FLOAT32, Precision
 from engine.kernels.expr import Expr
 from engine.kernels.index import Loop, grid, trip_count
 from engine.kernels.kernel import Kernel, Store
+from engine.kernels.library_calls import Axes
 from engine.kernels.plan import Libraries
-from engine.kernels.routines import Axes
 
 MIN_BATCHED_SIDE = 8
 
 
 def hand_over_products(kernels: Sequence[Kernel], libraries: Libraries) -> list[Kernel]:
-    handover = _Handover(libraries)
+    handover = _LibraryLowering(libraries)
     for kernel in kernels:
         handover.add(kernel)
     return handover.kernels
 
 
-class _Handover:
+class _LibraryLowering:
     def __init__(self, libraries: Libraries) -> None:
         self.kernels: list[Kernel] = []
         self._libraries = libraries
@@ -51,7 +51,10 @@ class _Handover:
             self.kernels.append(kernel.with_stores(rest).replace({value: expr.load_view(store.view)}))
 
     def _is_worth_a_call(self, kernel: Kernel, dot: Expr, axes: Axes) -> bool:
-        """A batch counts as a whole, unless its matrices are too thin to fill a tensor core's tile."""
+        """Returns whether a product repays a call.
+
+        A batch counts whole, unless too thin for a tensor core.
+        """
         is_thin = min(map(trip_count, (axes.rows, axes.columns, axes.terms))) < MIN_BATCHED_SIDE
         work = kernel.work // trip_count(axes.batch) if is_thin else kernel.work
         return (
@@ -63,7 +66,10 @@ class _Handover:
         )
 
     def _with_addend_first(self, kernel: Kernel, dot: Expr, axes: Axes) -> Kernel:
-        """In a loop, what is added to a product can share the launch before it, and the library adds it."""
+        """Computes a product's addend first.
+
+        In a loop that shares the launch before, and the library adds it.
+        """
         value = kernel.values[-1]
         if value.op != "add" or dot not in value.args or axes.epilogue(value):
             return kernel
@@ -75,7 +81,7 @@ class _Handover:
         return kernel.replace({value: dot + expr.load_view(view)})
 
     def _longest_epilogue(self, kernel: Kernel, dot: Expr, axes: Axes) -> Expr:
-        """The most that the library can do, such that the kernel needs nothing from before it."""
+        """Returns the most that the library can do, such that the kernel needs nothing from before it."""
         for node in reversed(kernel.nodes) if kernel.label not in self._libraries.without_epilogue else ():
             if axes.epilogue(node):
                 rest = expr.rewrite(kernel.values, given={node: expr.position(grid([2])[0], FLOAT32)})
@@ -111,7 +117,7 @@ class _Handover:
         return replace(view, buffer=self._packed[key])
 
     def _narrow(self, kernel: Kernel, buffer: Buffer) -> Buffer:
-        """One copy serves the forward pass and both gradients."""
+        """Returns a buffer's bfloat16 copy. One copy serves the forward pass and both gradients."""
         if buffer not in self._narrowed:
             copy = self._narrowed[buffer] = Buffer(buffer.shape, BFLOAT16, buffer.order, buffer.name)
             index = grid(buffer.shape)

@@ -1,4 +1,4 @@
-"""Why a node, or a file, cannot be imported."""
+"""Says why a node, or a file, cannot be imported."""
 
 import re
 from collections import defaultdict
@@ -22,7 +22,7 @@ TOO_LARGE = "needs constants that are too large for a file of this size"
 EMPTY = "gives a tensor with no values"
 
 # Why no graph of layers could say an op, by a pattern for its name.
-UNSAYABLE = {
+UNSUPPORTED_REASONS = {
     "NonZero|Unique|NonMaxSuppression|ImageDecoder": SHAPED_BY_VALUES,
     "Random.*|Bernoulli|Multinomial": RANDOM,
     "Sequence.*|.*(To|From)Sequence|Optional.*|String.*|RegexFullMatch": NOT_TENSORS,
@@ -35,7 +35,7 @@ MAX_REASONS = 30
 
 
 class Unsupported(Exception):
-    """Its text goes on from the name of a node: "has no matching layer"."""
+    """A node cannot be imported. The text goes on from its name: "has no matching layer"."""
 
 
 def require(condition: object, reason: str = MALFORMED) -> None:
@@ -44,7 +44,9 @@ def require(condition: object, reason: str = MALFORMED) -> None:
 
 
 def why_no_layer(op: str) -> str:
-    return next((reason for names, reason in UNSAYABLE.items() if re.fullmatch(names, op[:100])), NO_LAYER)
+    return next(
+        (reason for names, reason in UNSUPPORTED_REASONS.items() if re.fullmatch(names, op[:100])), NO_LAYER
+    )
 
 
 class Fault(NamedTuple):
@@ -72,6 +74,6 @@ def _sentence(names: Sequence[str], op: str, reason: str) -> str:
 
 
 def quoted(name: str) -> str:
-    """A name from the file may be of any length, and hold anything."""
+    """Returns a name from the file fit for a message, though it may be of any length and hold anything."""
     text = "".join(letter if letter.isprintable() and letter != "`" else "?" for letter in name[:100])
     return f"`{text}{'…' * (len(name) > 100)}`"

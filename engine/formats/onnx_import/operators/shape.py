@@ -1,4 +1,4 @@
-"""Ops that only move values. They work alike on constants and on rows."""
+"""Converts the ops that only move values. They work alike on constants and on rows."""
 
 import itertools
 import math
@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from engine.formats.onnx_import.call import MAX_AXES, Call, axes_of, axis_of, operator
-from engine.formats.onnx_import.faults import MIXES_ROWS, require
+from engine.formats.onnx_import.errors import MIXES_ROWS, require
 from engine.formats.onnx_import.operators.constants import spread
 from engine.formats.onnx_import.steps import Link, layer
 from engine.formats.onnx_import.values import Known, Rows, Value, leader

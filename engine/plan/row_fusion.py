@@ -53,7 +53,10 @@ class _RowFusion(KernelSequence):
         return None
 
     def _is_joinable(self, kernel: Kernel) -> bool:
-        """State is updated in place by now, so its old value must stay with the thread that replaces it."""
+        """Returns whether a kernel can join another.
+
+        State's old value must stay with the thread replacing it.
+        """
         updates = any(buffer.external and self.readers[buffer] for buffer in kernel.writes)
         return kernel.kind in ("map-reduce", "gather") and not updates
 
@@ -64,7 +67,7 @@ class _RowFusion(KernelSequence):
 
 
 def _joinings(producer: Kernel, consumer: Kernel) -> Iterator[Kernel]:
-    """Yields the two as one kernel: over the consumer's loops, and then over the producer's."""
+    """Yields two kernels as one: over the consumer's loops, and then over the producer's."""
     uses = [node for node in consumer.loads if node.view.buffer in producer.writes]
     if any(use.args for use in uses):
         return
@@ -80,7 +83,7 @@ def _joinings(producer: Kernel, consumer: Kernel) -> Iterator[Kernel]:
 
 
 def _as_one(stores: Sequence[Store], consumer: Kernel) -> Iterator[Kernel]:
-    """Yields nothing if the consumer needs an element that another iteration computes."""
+    """Yields the joined kernel, or nothing if the consumer needs an element from another iteration."""
     values = {expr.load_view(store.view): store.value for store in stores}
     written = {store.view.buffer for store in stores}
     if all(node in values for node in consumer.loads if node.view.buffer in written):
@@ -118,7 +121,7 @@ def _digits(address: Index, other: Index) -> Substitution | None:
 
 
 def _with_inner_loops(found: Mapping[Loop, Index], kernel: Kernel, other: Kernel) -> Substitution:
-    """Where only a row's result links two kernels, lays the rest of their rows side by side if they fit."""
+    """Lays the rest of two kernels' rows side by side if they fit, where only a row's result links them."""
     reached = {loop for index in found.values() for loop in index.loops}
     own = [loop for loop in _inner_loops(kernel) if loop not in found]
     theirs = [loop for loop in _inner_loops(other) if loop not in reached]
@@ -132,7 +135,7 @@ def _inner_loops(kernel: Kernel) -> list[Loop]:
 
 
 def _is_one_launch(kernel: Kernel) -> bool:
-    """Whether a team of threads for each row can do all of it, and write whole runs of memory."""
+    """Returns whether a team of threads for each row can do all of a kernel, and write whole runs."""
     reduced = {loop for node in kernel.reductions for loop in node.detail}
     if len(kernel.nodes) > MAX_NODES or any(node.loops & reduced for node in kernel.reductions):
         return False

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from engine.kernels import expr
 from engine.kernels.buffer import Buffer, View
 from engine.kernels.kernel import Kernel, copy_kernel
-from engine.kernels.routines import as_product
+from engine.kernels.library_calls import as_product
 
 
 def write_in_place(kernels: Sequence[Kernel], results: Mapping[Buffer, Buffer]) -> list[Kernel]:
@@ -55,7 +55,7 @@ def _can_move(source: View, destination: View) -> bool:
 
 
 def _is_callable(moved: Kernel, source: View, destination: View) -> bool:
-    """A library's call is tried out before the first step, so it must not write what outlasts one."""
+    """Returns whether a library may write there. Its call is tried out first, so it must not write state."""
     if destination.buffer.external:
         return False
     return (
@@ -76,7 +76,7 @@ def _redirect(kernel: Kernel, source: View, destination: View) -> Kernel:
 
 
 def _old_value_is_dead(state: Buffer, readers: Mapping[int, Kernel], moved: Mapping[int, Kernel]) -> bool:
-    """Whether nothing reads an element of `state` after it has been overwritten."""
+    """Returns whether nothing reads an element of `state` after it has been overwritten."""
     writers = [place for place, kernel in moved.items() if state in kernel.writes]
     if readers and any(moved[place].time for place in writers):
         return False

@@ -9,7 +9,7 @@ from engine.kernels.dtypes import BFLOAT16, FLOAT32, Precision
 from engine.kernels.expr import Expr
 from engine.kernels.index import Index, grid
 from engine.kernels.kernel import Kernel, Store
-from engine.kernels.routines import AttentionCall, Call, ConvolutionCall
+from engine.kernels.library_calls import AttentionCall, Call, ConvolutionCall
 from engine.plan.program import Program
 
 MAX_HEAD_FEATURES = 128
@@ -19,7 +19,7 @@ HIDDEN = -(2.0**15)
 
 
 def hand_over_convolution(program: Program, call: ConvolutionCall, *given: Buffer) -> Buffer | None:
-    """Returns None where generated kernels should do it."""
+    """Lowers a convolution to a call of cuDNN, or returns None where generated kernels should do it."""
     libraries, work = program.target.libraries, math.prod(call.output) * math.prod(call.weight[1:])
     # With one channel to a group there is no matrix product for a library to be good at.
     is_thin = min(call.weight[1], call.weight[0] // call.groups) == 1
@@ -42,7 +42,7 @@ def hand_over_attention(
     value: Buffer,
     visible: Buffer | None = None,
 ) -> Buffer | None:
-    """Returns None where products and a softmax should do it. `visible` includes any causal mask."""
+    """Lowers attention to a call, or returns None to leave it to plain ops. `visible` has any causal mask."""
     libraries, (rows, queries, heads, features), keys = program.target.libraries, query.shape, key.shape[1]
     scores = rows * heads * queries * keys
     if not libraries or libraries.precision != "bf16" or program.time or query.dtype != FLOAT32:
@@ -71,7 +71,7 @@ def hand_over_attention(
 
 
 def hand_over_attention_gradient(program: Program, result: Buffer, grad: Buffer) -> list[Buffer] | None:
-    """Returns those of the query, the key and the value, if a call gave `result`."""
+    """Returns the gradients of the query, the key and the value, if a call gave `result`."""
     if (forward := program.calls.get(result)) is None:
         return None
     value = forward.values[0]
@@ -93,7 +93,7 @@ def _call(
 
 
 def _staged(program: Program, buffer: Buffer, order: Order, narrows: bool) -> Buffer:
-    """A copy that changes nothing is removed later, once layouts are known."""
+    """Returns a copy in a library's layout. One that changes nothing is removed once layouts are known."""
     if buffer.external and buffer.order == order and not narrows:
         return buffer
     key = ("staged", buffer, order)

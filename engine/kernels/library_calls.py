@@ -1,4 +1,4 @@
-"""The calls that a GPU library can make in a kernel's place, described as the library wants them."""
+"""Describes the calls that a GPU library can make in a kernel's place, as the library wants them."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class ConvolutionCall:
 
 @dataclass(frozen=True)
 class AttentionCall:
-    """Scaled dot-product attention in bfloat16, or its gradients, with no scores in memory.
+    """Computes scaled dot-product attention in bfloat16, or its gradients, with no scores in memory.
 
     Its tensors are dense and row-major. `log_totals` are the logarithms of the softmax's sums, in float32.
     """
@@ -103,7 +103,7 @@ def call_of(kernel: Kernel) -> tuple[Call, dict[str, View]] | None:
 
 
 class Matrix(NamedTuple):
-    """Column-major, as it is stored: `rows` and `columns` are those before any transposing."""
+    """Describes a column-major matrix as it is stored: `rows` and `columns` are before any transposing."""
 
     view: View
     rows: int
@@ -114,7 +114,7 @@ class Matrix(NamedTuple):
 
 
 class Epilogue(NamedTuple):
-    """`relu(product + bias + addend)`, with a bias for each row and an addend for each element."""
+    """Describes `relu(product + bias + addend)`, with a bias for each row and an addend for each element."""
 
     bias: View | None = None
     addend: Matrix | None = None
@@ -122,7 +122,7 @@ class Epilogue(NamedTuple):
 
 
 class Product(NamedTuple):
-    """`result = epilogue(left · right)`, for each of `batches`."""
+    """Describes `result = epilogue(left · right)`, for each of `batches`."""
 
     left: Matrix
     right: Matrix
@@ -132,7 +132,7 @@ class Product(NamedTuple):
 
 
 class Axes:
-    """A contraction's loops by the part that they play in a batch of matrix products, outermost first."""
+    """Sorts a contraction's loops by their part in a batch of matrix products, outermost first."""
 
     def __init__(self, kernel: Kernel, dot: Expr) -> None:
         loops = kernel.outermost_first(kernel.loops)
@@ -151,7 +151,7 @@ class Axes:
         )
 
     def matrix(self, view: View, down: Sequence[Loop], across: Sequence[Loop]) -> Matrix | None:
-        """None if no leading dimension and batch step describe the view."""
+        """Returns a view as a matrix, or None if no leading dimension and batch step describe it."""
         steps = [_common_step(view, loops) for loops in (down, across, self.batch)]
         rows, columns = trip_count(down), trip_count(across)
         match steps:
@@ -182,7 +182,7 @@ class Axes:
 
 
 def as_product(kernel: Kernel) -> Product | None:
-    """The one library call that does all that the kernel does, if there is one."""
+    """Returns the one library call that does all that the kernel does, if there is one."""
     dot, (store, *others) = kernel.contraction, kernel.stores
     if dot is None or dot.dtype != FLOAT32 or others or not (axes := Axes(kernel, dot)).is_product:
         return None
@@ -195,7 +195,7 @@ def as_product(kernel: Kernel) -> Product | None:
 
 
 def _common_step(view: View, loops: Sequence[Loop]) -> int | None:
-    """The step of the one loop that they amount to."""
+    """Returns the step of the one loop that these loops amount to, if they do."""
     step = view.address.step
     if any(step(outer) != step(inner) * inner.size for outer, inner in itertools.pairwise(loops)):
         return None

@@ -1,4 +1,4 @@
-"""Matrix products, as one einsum-like op."""
+"""Defines matrix products, as one einsum-like op."""
 
 import math
 import string
@@ -19,7 +19,7 @@ from engine.plan import Program
 
 @dataclass(frozen=True)
 class Contract(Op):
-    """Each field has a letter for each axis, and every letter stands in at least two of them."""
+    """Computes an einsum. Each field has a letter for each axis, and every letter is in two or more."""
 
     left: str
     right: str
@@ -57,7 +57,7 @@ class Contract(Op):
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`x · weightᵀ + bias` over the last axis."""
+    """Returns `x · weightᵀ + bias` over the last axis."""
     leading = string.ascii_uppercase[: x.ndim - 1]
     product = apply(Contract(leading + "i", "oi", leading + "o"), x, weight)
     return product if bias is None else product + bias

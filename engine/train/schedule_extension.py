@@ -1,4 +1,4 @@
-"""Training for longer than a schedule was made for."""
+"""Lets a job train for longer than its schedule was made for."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Extension:
 
 
 class Extended(Schedule):
-    """A schedule that starts over where an extension finds it spent, and otherwise goes on as it was.
+    """Starts a schedule over where an extension finds it spent, and otherwise lets it go on as it was.
 
     That follows from the extensions and the history alone, so it has no state of its own to save.
     """
@@ -33,13 +33,13 @@ class Extended(Schedule):
         return self._original.adapt(optimizer)
 
     def table(self, optimizer: Optimizer, steps: Array, steps_per_epoch: int, history: Array) -> Array:
-        """The steps are those of one epoch."""
+        """Returns the rates and momenta for some steps, which must be of one epoch."""
         epoch = int(steps[0]) // steps_per_epoch
         start, schedule = self._in_force(optimizer.lr, epoch, steps_per_epoch, history)
         return schedule.table(optimizer, steps - start * steps_per_epoch, steps_per_epoch, history[start:])
 
     def history_for_stopping(self, base: float, steps_per_epoch: int, history: Array) -> Array:
-        """Patience starts afresh. A repeated cycle gets worse before it gets better, so it is not judged."""
+        """Returns the epochs since the extension. A repeated cycle gets worse first, so it is not judged."""
         start, schedule = self._in_force(base, len(history), steps_per_epoch, history)
         if schedule is not self._original and schedule.cycle_epochs(steps_per_epoch):
             return history[:0]

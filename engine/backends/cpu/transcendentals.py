@@ -1,4 +1,4 @@
-"""Transcendental functions of float32, spelt out in arithmetic that vectorises."""
+"""Expands the transcendental functions of float32 into arithmetic that vectorises."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,7 +10,7 @@ from engine.kernels.expr import Expr, select
 # ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
 LN2_HIGH = 355 / 512
 LN2_LOW = math.log(2) - LN2_HIGH
-ROUNDER = 1.5 * 2**23  # adding it leaves a float's nearest integer in the low bits
+ROUNDING_MAGIC = 1.5 * 2**23  # adding it leaves a float's nearest integer in the low bits
 
 
 def expand(node: Expr) -> Expr:
@@ -23,7 +23,7 @@ def _bits(value: Expr, dtype: DType) -> Expr:
 
 
 def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
-    """From the constant term up."""
+    """Returns a polynomial of x, whose coefficients start with the constant term."""
     total = expr.const(coefficients[-1], x.dtype)
     for coefficient in reversed(coefficients[:-1]):
         total = total * x + coefficient
@@ -31,19 +31,19 @@ def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
 
 
 def _exp(x: Expr) -> Expr:
-    """2ⁿ · exp(r), with |r| ≤ ln 2 / 2. It is within 2 units in the last place."""
+    """Returns eˣ as 2ⁿ · exp(r), with |r| ≤ ln 2 / 2. It is within 2 units in the last place."""
     x = select(x < -104, -104, select(x > 89, 89, x))
-    rounded = x * (1 / math.log(2)) + ROUNDER
-    n = rounded - ROUNDER
+    rounded = x * (1 / math.log(2)) + ROUNDING_MAGIC
+    n = rounded - ROUNDING_MAGIC
     series = _polynomial(n * -LN2_LOW + (n * -LN2_HIGH + x), [1 / math.factorial(k) for k in range(8)])
     # 2ⁿ comes as two factors, so that it overflows or vanishes only when the result does.
-    biased = _bits(rounded, INT32) - _bits(expr.const(ROUNDER, FLOAT32), INT32) + 2 * 127
+    biased = _bits(rounded, INT32) - _bits(expr.const(ROUNDING_MAGIC, FLOAT32), INT32) + 2 * 127
     half = biased >> 1
     return series * _bits(half << 23, FLOAT32) * _bits((biased - half) << 23, FLOAT32)
 
 
 def _log(x: Expr) -> Expr:
-    """n · ln 2 + 2 · atanh((m - 1) / (m + 1)), where x = 2ⁿ · m and m is within √2 of 1."""
+    """Returns n · ln 2 + 2 · atanh((m - 1) / (m + 1)), where x = 2ⁿ · m and m is within √2 of 1."""
     lowest = _bits(expr.const(math.sqrt(0.5), FLOAT32), INT32)
     shifted = _bits(x, INT32) - lowest + (127 << 23)
     n = ((shifted >> 23) - 127).cast(FLOAT32)
@@ -55,13 +55,13 @@ def _log(x: Expr) -> Expr:
 
 
 def _tanh(x: Expr) -> Expr:
-    """Near zero the exponential form cancels, so Taylor's series takes over."""
+    """Returns tanh(x), by Taylor's series near zero, where the exponential form cancels."""
     small = x * _polynomial(x * x, [1, -1 / 3, 2 / 15, -17 / 315, 62 / 2835])
     return select(expr.apply("abs", x) < 0.3, small, 1 - 2 / (_exp(x * 2) + 1))
 
 
 def _erf(x: Expr) -> Expr:
-    """Taylor's series near zero; beyond, formula 7.1.26 of Abramowitz and Stegun, which is within 1.5e-7."""
+    """Returns erf(x) within 1.5e-7: by Taylor's series near zero, else by Abramowitz and Stegun's 7.1.26."""
     taylor = [2 / math.sqrt(math.pi) * (-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(6)]
     size = expr.apply("abs", x)
     tail = _polynomial(
@@ -72,7 +72,7 @@ def _erf(x: Expr) -> Expr:
 
 
 def _atan(x: Expr) -> Expr:
-    """Taylor's series, of the angle from the nearest multiple of π/4."""
+    """Returns atan(x), by Taylor's series for the angle from the nearest multiple of π/4."""
     size = expr.apply("abs", x)
     is_steep, is_flat = size > math.tan(3 * math.pi / 8), size < math.tan(math.pi / 8)
     rest = select(is_flat, size, select(is_steep, -1, size - 1) / select(is_steep, size, size + 1))

@@ -1,4 +1,4 @@
-"""Early stopping."""
+"""Stops training early, once the monitored metric no longer improves."""
 
 import math
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ class EarlyStopping(Settings):
     has_kinds = False
 
     def is_due(self, history: Array) -> bool:
-        """`history` is a trainer's."""
+        """Returns whether to stop, given a trainer's history."""
         best, waited = -math.inf, 0
         for value, better in history.tolist():
             best, waited = (

@@ -1,4 +1,4 @@
-"""Cuts long reductions into pieces, for the caches and so that many threads can share them."""
+"""Cuts long reductions into partial sums, for the caches and so that many threads can share them."""
 
 from collections.abc import Sequence
 
@@ -14,11 +14,11 @@ MIN_PARTIAL_SUM = 128  # terms; below this the partial sums cost more than they 
 MIN_SHARED_PARTIAL_SUM = 512  # where several threads of a GPU share each sum
 MIN_BLOCK_PARTIAL_SUM = 2048  # where a whole block does
 SUMS_PER_BLOCK = 64  # such a sum keeps as much of a GPU busy as so many others
-MIN_WORTH_A_LAUNCH = 4  # pieces
+MIN_WORTH_A_LAUNCH = 4  # segments
 
 
 class PartialSums:
-    """A kernel's reductions, taken over pieces of one of their loops and then over the pieces."""
+    """Takes a kernel's reductions over segments of one of their loops, and then over the segments."""
 
     def __init__(self, kernel: Kernel, cut: Loop, length: int) -> None:
         self.kernel, self.cut, self.length, self.count = kernel, cut, length, -(-cut.size // length)
@@ -28,12 +28,12 @@ class PartialSums:
             node: Buffer(shape, node.dtype, row_major(len(shape)), kernel.label) for node in kernel.reductions
         }
 
-    def part(self, piece: Index, terms: int) -> Kernel:
+    def part(self, segment: Index, terms: int) -> Kernel:
         inner, stores = over(terms), []
         for node in self.partials:
-            args = expr.substitute(node.args, {self.cut: piece * self.length + inner})
+            args = expr.substitute(node.args, {self.cut: segment * self.length + inner})
             indices = [inner if loop is self.cut else loop.index for loop in node.detail]
-            stores.append(Store(self._view(node, piece), expr.reduce_like(node, args, indices)))
+            stores.append(Store(self._view(node, segment), expr.reduce_like(node, args, indices)))
         return self.kernel.with_stores(stores)
 
     def total(self) -> Kernel:
@@ -43,8 +43,8 @@ class PartialSums:
             totals[node] = expr.reduce("sum" if node.op == "dot" else node.op, partial, [each])
         return self.kernel.replace(totals)
 
-    def _view(self, node: Expr, piece: Index) -> View:
-        return View(self.partials[node], (piece, *(loop.index for loop in self.outputs)))
+    def _view(self, node: Expr, segment: Index) -> View:
+        return View(self.partials[node], (segment, *(loop.index for loop in self.outputs)))
 
 
 def split_reductions(kernels: Sequence[Kernel], target: Target) -> list[Kernel]:
@@ -55,10 +55,10 @@ def _split(kernel: Kernel, target: Target) -> list[Kernel]:
     if len(kernel.passes) != 1 or kernel.scatters or kernel.library:
         return [kernel]
     cut = _outermost(kernel)
-    pieces = min(_pieces_wanted(kernel, target), cut.size)
-    if pieces < 2:
+    segments = min(_segments_wanted(kernel, target), cut.size)
+    if segments < 2:
         return [kernel]
-    length = -(-cut.size // pieces)
+    length = -(-cut.size // segments)
     # A similar length that divides the loop saves a kernel for the remainder, which few threads could share.
     similar = [*range(length, length // 2, -1), *range(length + 1, min(2 * length, cut.size))]
     length = next((even for even in similar if cut.size % even == 0), length)
@@ -68,13 +68,13 @@ def _split(kernel: Kernel, target: Target) -> list[Kernel]:
 
 
 def _outermost(kernel: Kernel) -> Loop:
-    """The reduced loop that takes the largest steps through memory: the batch, where there is one."""
+    """Returns the reduced loop with the largest steps through memory: the batch, where there is one."""
     addresses = [node.view.address for node in kernel.loads]
     loops: tuple[Loop, ...] = kernel.reductions[0].detail
     return max(loops, key=lambda loop: max((abs(address.step(loop)) for address in addresses), default=0))
 
 
-def _pieces_wanted(kernel: Kernel, target: Target) -> int:
+def _segments_wanted(kernel: Kernel, target: Target) -> int:
     outputs, terms = trip_count(kernel.loops), trip_count(kernel.reductions[0].detail)
     most = terms // MIN_PARTIAL_SUM
     if target.parallel_sums is not None:
@@ -83,10 +83,10 @@ def _pieces_wanted(kernel: Kernel, target: Target) -> int:
             most = terms // MIN_SHARED_PARTIAL_SUM
         elif kernel.contraction is None:  # A whole block of threads can share a sum of neighbours.
             most, sums = terms // MIN_BLOCK_PARTIAL_SUM, sums // SUMS_PER_BLOCK
-        pieces = min(most, sums // outputs)
-        return pieces if pieces >= MIN_WORTH_A_LAUNCH else 1
-    if target.piece_elements is not None:
+        segments = min(most, sums // outputs)
+        return segments if segments >= MIN_WORTH_A_LAUNCH else 1
+    if target.cache_elements is not None:
         read = sum(min(trip_count(node.loops), node.view.buffer.size) for node in kernel.loads)
         # The partial sums must stay small beside what is read.
-        return min(most, read // target.piece_elements, read // (4 * outputs))
+        return min(most, read // target.cache_elements, read // (4 * outputs))
     return 1

@@ -1,9 +1,9 @@
-"""What an ONNX file says."""
+"""Holds what an ONNX file says, as plain values."""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from engine.formats.onnx_import.faults import Fault
+from engine.formats.onnx_import.errors import Fault
 from engine.kernels.dtypes import Array
 
 
@@ -26,12 +26,12 @@ class Node:
     captured: list[str] = field(default_factory=list)  # what the graphs that it holds read from outside
 
     def refused(self, reason: str) -> Fault:
-        """Names are optional, so a node without one goes by what it gives."""
+        """Returns a fault for this node. Names are optional, so a node without one goes by what it gives."""
         return Fault(self.name or next(filter(None, self.outputs), ""), self.op, reason)
 
 
 @dataclass(frozen=True)
-class Source:
+class OnnxGraph:
     opset: int
     inputs: list[Port]
     tensors: dict[str, Array]

@@ -1,4 +1,4 @@
-"""What it takes to pass a check."""
+"""Compares a backend's results with the reference's."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,7 +14,7 @@ class Disagreement(Exception):
 
 
 def difference(ours: Array, reference: Array) -> float:
-    """‖ours − reference‖ / ‖reference‖, or 0 where it is under 1e-6 an element. A NaN gives infinity."""
+    """Returns ‖ours − reference‖ / ‖reference‖, or 0 under 1e-6 an element. A NaN gives infinity."""
     distance = float(np.linalg.norm(ours.astype(np.float64) - reference))
     if distance <= 1e-6 * np.sqrt(ours.size):
         return 0.0
@@ -39,7 +39,7 @@ def require_no_fallback(backend: Backend) -> None:
 
 
 def with_libraries_for_all(backend: Backend) -> Backend:
-    """Checks are small, and would otherwise never reach a library."""
+    """Sends every product to the libraries, which the small checks would otherwise never reach."""
     if libraries := backend.target.libraries:
-        backend.target = replace(backend.target, libraries=replace(libraries, least_work=0))
+        backend.target = replace(backend.target, libraries=replace(libraries, min_work=0))
     return backend

@@ -1,4 +1,4 @@
-"""Whether a job fits a device's memory, told from its plans before any of that is taken."""
+"""Tells from a job's plans whether it fits a device's memory, before any of that is taken."""
 
 import math
 from collections.abc import Callable, Collection, Sequence
@@ -17,14 +17,14 @@ MIN_ROWS = 2  # Batch norm cannot take one.
 SMALL_ARENA_BYTES = 2**26  # A plan may take so much beside the step's arena.
 
 
-class Needs(NamedTuple):
-    """The memory of plans that take turns in one arena, without the data."""
+class MemoryNeeds(NamedTuple):
+    """Holds the memory of plans that take turns in one arena, without the data."""
 
     arena_bytes: int
     state_bytes: int
 
     @classmethod
-    def of(cls, plans: Sequence[Planned], data: Collection[Variable]) -> "Needs":
+    def of(cls, plans: Sequence[Planned], data: Collection[Variable]) -> "MemoryNeeds":
         variables = {variable for each in plans for variable in each.variables.values()} - set(data)
         constants = sum(buffer.nbytes for each in plans for buffer in each.constants)
         arena_bytes = max(each.plan.arena_bytes for each in plans)
@@ -36,13 +36,15 @@ def step_bytes(graph: StepGraph, target: Target, rows: int, replicas: int = 1) -
     trace = graph.trace(0, BatchShape(math.ceil(rows / replicas)), rows)
     planned = Planned(target, [], effects=trace.assignments)
     exchanged = sum(param.nbytes for param in graph.updater.params.values()) if replicas > 1 else 0
-    return sum(Needs.of([planned], graph.source.tables)) + exchanged
+    return sum(MemoryNeeds.of([planned], graph.source.tables)) + exchanged
 
 
-def admit(needs_for: Callable[[int], Needs], batch_size: int, row_bytes: int, free: float) -> Needs:
+def admit(
+    needs_for: Callable[[int], MemoryNeeds], batch_size: int, row_bytes: int, free: float
+) -> MemoryNeeds:
     """Returns what a batch size needs. One that does not fit is refused, with one that does."""
 
-    def needed(rows: int, needs: Needs | None = None) -> int:
+    def needed(rows: int, needs: MemoryNeeds | None = None) -> int:
         return sum(needs or needs_for(rows)) + BATCHES_STREAMED * rows * row_bytes
 
     if (asked := needed(batch_size, needs := needs_for(batch_size))) <= free:
@@ -70,7 +72,7 @@ def halve_to_fit(rows: int, compile_for: Callable[[int], object]) -> int:
 
 
 def _fitting(needed: Callable[[int], int], rows: int, asked: int, free: float) -> int:
-    """Memory grows about in line with the rows, and each guess is planned before it is given."""
+    """Returns a batch size that fits. It guesses that memory is linear in the rows, and plans each guess."""
     least = min(MIN_ROWS, rows)
     if (base := needed(least)) > free:
         return 0

@@ -1,4 +1,4 @@
-"""From gradients to new weights: clipping, then the optimizer."""
+"""Turns gradients into new weights, by clipping and then the optimizer."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from engine.train.settings import Settings
 
 @dataclass
 class Clipping(Settings):
-    """PyTorch's `clip_grad_value_`, then its `clip_grad_norm_`."""
+    """Applies PyTorch's `clip_grad_value_`, then its `clip_grad_norm_`."""
 
     max_norm: Annotated[
         float | None, About("The most that the norm of all gradients together may be.", above=0)
@@ -49,7 +49,7 @@ def make_clipping(config: Mapping[str, Any]) -> Clipping:
 
 
 class Updater:
-    """An optimizer with its state for some parameters."""
+    """Holds an optimizer with its state for some parameters."""
 
     def __init__(
         self, optimizer: Optimizer, params: Mapping[str, Variable], clipping: Clipping | None = None
@@ -66,7 +66,7 @@ class Updater:
         }
 
     def update(self, grads: Mapping[str, Tensor | None], step: Step) -> list[Tensor]:
-        """The assignments of one step. As in PyTorch, a parameter with no gradient is left alone."""
+        """Returns the assignments of one step. As in PyTorch, a parameter with no gradient is left alone."""
         rule, graph, assignments = self.optimizer.rule(step), get_default_graph(), []
         given: Mapping[str, Tensor] = {name: grad for name, grad in grads.items() if grad is not None}
         with graph.name_scope("(clipping)"):

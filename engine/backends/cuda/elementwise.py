@@ -10,7 +10,7 @@ LANES = 4  # elements of a thread, which make 16 bytes of float32
 
 
 def write_map(writer: Writer, threads_wanted: int) -> int:
-    """All loads come before any store, since the compiler cannot tell that an update in place is safe."""
+    """Writes an elementwise kernel, loads first: the compiler cannot tell that an update in place is safe."""
     kernel = writer.kernel
     loops, outputs = kernel.outermost_first(kernel.loops), trip_count(kernel.loops)
     # A small map is bound by latency, and is better off with a thread for each element.
@@ -32,7 +32,7 @@ def _has_vectors(kernel: Kernel, inner: Loop) -> bool:
 
 
 def _is_vector(view: View, inner: Loop, picked: Expr | None = None) -> bool:
-    """Every buffer starts on a multiple of 256 bytes, so the address alone tells the alignment."""
+    """Returns whether a view can move as aligned vectors. Every buffer starts on a multiple of 256 bytes."""
     if view.lookup_axis is not None and (
         picked is None or inner in picked.loops or view.lookup_stride % LANES
     ):

@@ -1,11 +1,14 @@
-"""The ops that may compute in float64, between a Cast to it and a Cast back. Weights stay float32."""
+"""Converts the ops that may compute in float64, between a Cast to it and a Cast back.
+
+Weights stay float32.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 
 from engine.formats.onnx_import.call import ON_FLOAT64, OPERATORS, Call, Results
-from engine.formats.onnx_import.faults import require
+from engine.formats.onnx_import.errors import require
 from engine.formats.onnx_import.operators.activation import softmax
 from engine.formats.onnx_import.operators.arithmetic import MERGES
 from engine.formats.onnx_import.operators.logic import RELATIONS
@@ -29,20 +32,20 @@ AS_USUAL = (
     "Unsqueeze",
     "Transpose",
 )
-PIECES = 3  # of 24 bits each, for 53
+MAX_TERMS = 3  # of 24 bits each, for 53
 
 
 def _computed(call: Call, x: Rows, value: Value) -> Value:
-    """A Constant holds float32, so a float64 one is the sum of several."""
+    """Returns a float64 constant as the sum of several Constant layers, which hold float32."""
     if isinstance(value, Rows) or value.dtype != np.float64:
         return value
-    call.folding.spend((PIECES, *value.shape))
+    call.folding.spend((MAX_TERMS, *value.shape))
     rest, links = value.array, list[Link]()
     while not links or rest.any():
-        piece = np.asarray(rest, FLOAT32)
-        require(len(links) < PIECES, "has a constant of float64 that float32 pieces cannot hold")
-        links.append(layer("Cast", x.beside(Known(piece)), dtype="float64"))
-        rest = np.where(rest == piece, 0, rest - piece)
+        term = np.asarray(rest, FLOAT32)
+        require(len(links) < MAX_TERMS, "has a constant of float64 that float32 terms cannot hold")
+        links.append(layer("Cast", x.beside(Known(term)), dtype="float64"))
+        rest = np.where(rest == term, 0, rest - term)
     return replace(x.holding(layer("Add", *links) if links[1:] else links[0]), is_boolean=False)
 
 
@@ -66,13 +69,13 @@ def _softmax(call: Call) -> Value:
 
 
 def _exp_less_one(call: Call) -> Value:
-    """Unlike the difference, this keeps its digits near 0."""
+    """Computes eˣ - 1 in a form that, unlike the difference, keeps its digits near 0."""
     x = Term.given(call)
     return ((x * 0.5).op("Tanh") * (x.op("Exp") + 1)).value
 
 
 def _log_of_one_more(call: Call) -> Value:
-    """Near 0, what the sum has rounded away is put back."""
+    """Computes log(1 + x), and near 0 puts back what the sum has rounded away."""
     x = Term.given(call)
     is_small, total = x.op("Abs") < 0.5, x + 1
     return (total.op("Log") - (total - 1 - x).where(is_small, 0) / total.where(is_small, 1)).value

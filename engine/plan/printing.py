@@ -1,4 +1,4 @@
-"""A plan as text that a person can read."""
+"""Writes a plan as text that a person can read."""
 
 from collections import Counter
 from collections.abc import Iterator

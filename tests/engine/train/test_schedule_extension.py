@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from engine.train import make_optimizer, make_schedule
-from engine.train.extending import Extended, Extension
+from engine.train.schedule_extension import Extended, Extension
 
 OPTIMIZER = make_optimizer({"type": "Adam", "lr": 0.01})
 STUCK = np.tile([1.0, -1.0], (99, 1))
