@@ -16,9 +16,8 @@ from app.evaluations.results import head_folder, keep_samples
 from app.inference.held_out import EvaluationOptions, rows_to_evaluate
 from app.inference.predicting import Model
 from app.inference.scoring import OVERFLOW, ModelKey, check_finite, loaded
-from app.learning.baselines import baseline_name, baseline_outputs
 from app.learning.intervals import IntervalEstimator
-from app.learning.metrics import Baseline, MetricAccumulator, Outputs
+from app.learning.metrics import Baseline, MetricAccumulator, Outputs, baseline_name, baseline_outputs
 from app.learning.runtime import batch_size_for, parts
 from app.learning.tasks.base import Array
 from engine.train import Examples, Predictor

@@ -69,13 +69,13 @@ class _InvalidCell(Exception):
 
 @dataclass
 class CellReader:
-    """Reads one column. `gaps` are the listed ones, and with `skips_strays` a bad cell is a gap too."""
+    """Reads one column. `gaps` are the listed ones, and with `skips_invalid` a bad cell is a gap too."""
 
     cell: CellSpec
     cells: RawColumn
     spelling: Spelling | None
     gaps: Sequence[str]
-    skips_strays: bool
+    skips_invalid: bool
     warnings: list[str]
 
     def __post_init__(self) -> None:
@@ -84,7 +84,7 @@ class CellReader:
 
     def numbers(self, mark: DecimalMark | None, *, may_assume_point: bool) -> Column:
         """Returns the cells as numbers. With no decimal `mark`, a cell such as 1,234 is refused."""
-        parts, strays, start = [], list[tuple[int, str]](), 0
+        parts, invalid, start = [], list[tuple[int, str]](), 0
         for block in self.cells.blocks():
             values = self._plain_numbers(block) if mark == "." or (may_assume_point and not mark) else None
             if values is None:
@@ -97,12 +97,12 @@ class CellReader:
                             values[row] = number
                         else:
                             values[row] = known[value] = self._number(value.strip(), mark, may_assume_point)
-                    except _InvalidCell as stray:
+                    except _InvalidCell as error:
                         values[row] = math.nan
-                        self._note(strays, start + row, str(stray))
+                        self._note(invalid, start + row, str(error))
             parts.append(values)
             start += len(block)
-        self._warn_of(strays)
+        self._warn_of(invalid)
         numbers = np.concatenate(parts)
         trained = self.spelling.decimal if self.spelling else None
         numbers[np.isin(numbers, gap_values(self.gaps, trained or "."))] = math.nan
@@ -175,11 +175,11 @@ class CellReader:
         texts, codes = self._distinct()
         texts = ["" if is_gap(text) else text for text in texts]
         column, faults = date_column(self.cell.column, texts, order, self.spelling or Spelling())
-        strays: list[tuple[int, str]] = []
+        invalid: list[tuple[int, str]] = []
         for row in np.flatnonzero(np.isin(codes, list(faults))).tolist():
             hint = " Or give a file's `date_order`." if possible_orders(texts[codes[row]]) else ""
-            self._note(strays, row, f"must be a date such as 2024-01-31. {faults[codes[row]]}{hint}")
-        self._warn_of(strays)
+            self._note(invalid, row, f"must be a date such as 2024-01-31. {faults[codes[row]]}{hint}")
+        self._warn_of(invalid)
         return column.take(codes)
 
     def _distinct(self) -> tuple[list[str], NDArray[np.int64]]:
@@ -201,19 +201,19 @@ class CellReader:
         text = text.removesuffix(EXACT) if _WRITTEN_EXACTLY.fullmatch(text) else text
         return "" if self._is_listed and self._is_listed(text) else text
 
-    def _note(self, strays: list[tuple[int, str]], row: int, fault: str) -> None:
-        if not self.skips_strays:
+    def _note(self, invalid: list[tuple[int, str]], row: int, fault: str) -> None:
+        if not self.skips_invalid:
             raise Refusal(f"{self.cells.place(row)} {fault}{self.cells.advice}")
-        strays.append((row, "" if strays else fault))
+        invalid.append((row, "" if invalid else fault))
 
-    def _warn_of(self, strays: list[tuple[int, str]]) -> None:
-        if strays:
+    def _warn_of(self, invalid: list[tuple[int, str]]) -> None:
+        if invalid:
             amount = (
-                f"{len(strays):,} cells were read as missing. One"
-                if strays[1:]
+                f"{len(invalid):,} cells were read as missing. One"
+                if invalid[1:]
                 else "a cell was read as missing. It"
             )
-            self.warnings.append(f"In `{self.cell.column}`, {amount} {strays[0][1]}")
+            self.warnings.append(f"In `{self.cell.column}`, {amount} {invalid[0][1]}")
 
 
 def shown(value: Any) -> str:

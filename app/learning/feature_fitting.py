@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -40,6 +41,8 @@ from engine.errors import show_shape
 
 # More columns of small integers than this are counts or pixels, not names.
 MAX_COLUMNS_WITH_LEVELS = 24
+
+_Kind = TypeVar("_Kind")
 
 
 @dataclass
@@ -99,7 +102,7 @@ class FeatureFitter:
                 f"The masks in `{column.name}` cannot feed a network. Leave them out (`data.exclude`)."
             )
         if column.type == "image":
-            kept = old if isinstance(old, ImageFeature) else None
+            kept = _only(ImageFeature, old)
             feature = sized_image_feature(
                 name, column, self.signature.inputs[name], given, kept, whole=self._is_spatial
             )
@@ -172,18 +175,14 @@ class FeatureFitter:
         if column.type == "category":
             first = max([1, *(feature.vocabulary for feature in before)])
             new = ClassTokenFeature(column.name, classes_of(column, self.rows), first)
-            return old if isinstance(old, ClassTokenFeature) else new
+            return _only(ClassTokenFeature, old) or new
         if column.type not in ("number", "array"):
             raise Refusal(
                 f"An Input of int64 takes text, categories or whole numbers, but the type of `{column.name}` "
                 f"is {column.type}."
             )
-        feature = TokenFeature.fit(column)
-        return (
-            replace(feature, count=max(feature.count, old.count))
-            if isinstance(old, TokenFeature)
-            else feature
-        )
+        feature, kept = TokenFeature.fit(column), _only(TokenFeature, old)
+        return replace(feature, count=max(feature.count, kept.count)) if kept else feature
 
     def _texts(self, name: str, given: Preprocess) -> list[Feature]:
         """Returns an Input's text features. Columns that reach one Embedding have one tokenizer."""
@@ -193,9 +192,9 @@ class FeatureFitter:
             each for partner in sorted(partners) for each in self.columns[partner] if _is_text(each, given)
         ]
         rows = subsample(self.rows, SAMPLED_TEXTS)
-        olds = [self._inherited(name, column) for column in columns]
+        olds = [_only(TextFeature, self._inherited(name, column)) for column in columns]
         asked = given.length or (max(1, declared[0] // len(columns)) if declared else None)
-        inherited = [old for old in olds if isinstance(old, TextFeature)]
+        inherited = [old for old in olds if old]
         reach = max(MAX_FITTED_LENGTH, asked or 0, *(old.length for old in inherited))
         texts = (
             text for each in {each.name: each for each in shared}.values() for text in texts_of(each, rows)
@@ -206,8 +205,7 @@ class FeatureFitter:
         features: list[Feature] = []
         for column, old in zip(columns, olds, strict=True):
             lengths = [len(tokenizer.encode(text, reach + 1)) for text in texts_of(column, rows)]
-            usual = old.length if isinstance(old, TextFeature) else fitting_length(lengths)
-            length = asked or usual
+            length = asked or (old.length if old else fitting_length(lengths))
             if (cut := np.mean(np.array(lengths) > length)) > 0.02:
                 self.warnings.append(
                     f"{cut:.0%} of the texts in `{column.name}` are cut to {length:,} tokens. "
@@ -224,6 +222,11 @@ class FeatureFitter:
                 f"A forecast cannot look back on the pictures in {listing(pictures)}. Leave them out."
             )
         return InputEncoder(tuple(features), (self.window, _size(features)), windowed=True)
+
+
+def _only(kind: type[_Kind], old: Feature | None) -> _Kind | None:
+    """Returns a checkpoint's feature if it is of the kind that is being fitted."""
+    return old if isinstance(old, kind) else None
 
 
 def _size(features: Sequence[Feature]) -> int:

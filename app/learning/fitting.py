@@ -14,7 +14,6 @@ from app.learning.labelled_data import LabelledData
 from app.learning.lineage import Lineage, input_columns
 from app.learning.new_categories import with_new_categories
 from app.learning.preprocessing import Preprocessing
-from app.learning.samples import Samples
 from app.learning.spec import JobData
 from app.learning.splits import Holdout
 from app.learning.target_encoding import with_target_encoding
@@ -28,20 +27,15 @@ from engine.errors import suggest
 
 
 @dataclass(frozen=True)
-class FitResult:
+class FitResult(ValidationSplit):
     preprocessing: Preprocessing
-    holdout: Holdout
-    training: Samples
-    validation: Samples
-    lineage: Lineage
-    warnings: list[str]
 
 
 @dataclass(frozen=True)
 class _FittedInputs:
     """Holds the result of the part of fitting that reads every input column, and takes most of the time."""
 
-    division: ValidationSplit
+    split: ValidationSplit
     encoders: dict[str, InputEncoder]
     timeline: Timeline | None
     row_warnings: list[str]
@@ -70,12 +64,10 @@ def fit(
     holdout = Holdout(spec.dataset_id, spec.validation, seed, spec.group, spec.time)
 
     def fit_inputs(inputs: list[Column]) -> _FittedInputs:
-        division = split_validation(holdout, labelled, inputs, lineage)
-        training, stepped = division.training, timeline
-        rows, warnings = (
-            training.rows,
-            labelled.warnings() + _group_warnings(dataset, spec.group) + division.warnings,
-        )
+        split = split_validation(holdout, labelled, inputs, lineage)
+        training, stepped = split.training, timeline
+        rows = training.rows
+        warnings = labelled.warnings() + _group_warnings(dataset, spec.group) + split.warnings
         if timeline and training.steps:
             rows = training.steps.rows[training.history(timeline.window)]
             stepped, skips = timeline.fitted(training.steps)
@@ -83,7 +75,7 @@ def fit(
         window = timeline.window if timeline else None
         grown, notes = with_new_categories(earlier, columns, rows, signature) if earlier else (None, [])
         fitter = FeatureFitter(spec, signature, columns, rows, set(tasks.values()), window, grown)
-        return _FittedInputs(division, fitter.encoders(), stepped, warnings, notes + fitter.warnings)
+        return _FittedInputs(split, fitter.encoders(), stepped, warnings, notes + fitter.warnings)
 
     def fitted_to(inputs: list[Column]) -> FitResult:
         if memo is None or earlier or lineage:
@@ -94,7 +86,7 @@ def fit(
             found = memo.get(
                 (data, signature, seed, *(each.name for each in inputs)), lambda: fit_inputs(inputs)
             )
-        division, encoders, training = found.division, found.encoders, found.division.training
+        split, encoders, training = found.split, found.encoders, found.split.training
         encoded = [dataset[each.column] for encoder in encoders.values() for each in encoder.features]
         olds = earlier.targets.values() if earlier else ()
         fitted = {
@@ -105,9 +97,7 @@ def fit(
         preprocessing = Preprocessing(encoders, fitted, found.timeline, has_heads=spec.targets is not None)
         preprocessing = with_target_encoding(preprocessing, training)
         warnings = [*found.row_warnings, *outliers, *found.column_warnings]
-        return FitResult(
-            preprocessing, division.holdout, training, division.validation, division.lineage, warnings
-        )
+        return FitResult(split.holdout, training, split.validation, split.lineage, warnings, preprocessing)
 
     inputs = list({column.name: column for each in columns.values() for column in each}.values())
     result = fitted_to(inputs)

@@ -75,7 +75,7 @@ class IntervalEstimator:
                     self._losses[name][:, block] += loss * divisor, divisor
                 if target.aggregates_samples:
                     summary = target.summarize(given, wanted, samples[places])
-                    self._pooled[name].append((block, summary))
+                    self._aggregates[name].append((block, summary))
 
     @np.errstate(all="ignore")  # What is not finite gets no interval.
     def close(self, metrics: Mapping[str, float], summaries: Mapping[str, Array]) -> Intervals:
@@ -102,7 +102,7 @@ class IntervalEstimator:
     def _start(self) -> None:
         self._done = 0
         self._losses: dict[str, Floats] = defaultdict(lambda: np.zeros((2, self._count)))
-        self._pooled: dict[str, list[tuple[int, Array]]] = defaultdict(list)
+        self._aggregates: dict[str, list[tuple[int, Array]]] = defaultdict(list)
 
     def _of_head(
         self, name: str, scores: Mapping[str, float], summary: Array
@@ -131,11 +131,11 @@ class IntervalEstimator:
         target, count = self._preprocessing.targets[name], self._count
         if count < MIN_BLOCKS:
             return {kind: np.full(count, np.nan) for kind in scores}
-        if pooled := self._pooled[name]:
-            blocks, summary = np.array([each[0] for each in pooled]), np.vstack([each[1] for each in pooled])
+        if sums := self._aggregates[name]:
+            blocks, summary = np.array([each[0] for each in sums]), np.vstack([each[1] for each in sums])
         else:
             blocks = np.repeat(self._blocks, len(summary) // len(self._blocks))
-        is_exact = bool(pooled) or self._is_small
+        is_exact = bool(sums) or self._is_small
         members = [places for _, places in _members(blocks)]
         scored = [target.score(summary[blocks != n if is_exact else members[n]]) for n in range(count)]
         values = {kind: np.array([each.get(kind, np.nan) for each in scored]) for kind in scores}

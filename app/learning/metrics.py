@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from app.learning.baselines import baseline_name, baseline_outputs
 from app.learning.intervals import IntervalEstimator
 from app.learning.preprocessing import Preprocessing
 from app.learning.runtime import batch_size_for, parts
@@ -31,6 +30,21 @@ _overflowing = np.errstate(over="ignore", invalid="ignore", divide="ignore")
 class Baseline:
     name: str
     metrics: dict[str, float]
+
+
+def baseline_outputs(preprocessing: Preprocessing, objective: Objective, samples: Samples) -> Outputs:
+    """Returns the outputs of a model that has learnt nothing, at its best under the job's loss."""
+    return {
+        name: each.baseline_outputs(objective[name][0].config(), samples)
+        for name, each in preprocessing.targets.items()
+    }
+
+
+def baseline_name(preprocessing: Preprocessing, objective: Objective) -> str:
+    names = (
+        target.baseline_name(objective[name][0].config()) for name, target in preprocessing.targets.items()
+    )
+    return " and ".join(dict.fromkeys(names))
 
 
 class MetricAccumulator:
@@ -81,11 +95,11 @@ class EvalSet:
         holdout: Holdout | None = None,
         examples: Examples | None = None,
     ) -> None:
-        """`examples` are the samples as the predictor takes them, where that is not their plain encoding."""
+        """Encodes the samples, unless `examples` has them as the predictor takes them."""
         self._holdout = holdout
         self._preprocessing, self._objective, self._samples = preprocessing, objective, samples
         self.examples = examples or preprocessing.examples(samples, scratch)
-        self._tally = MetricAccumulator(preprocessing, objective)
+        self._accumulator = MetricAccumulator(preprocessing, objective)
 
     @property
     def has_decoded_targets(self) -> bool:
@@ -97,10 +111,10 @@ class EvalSet:
 
     def measure_with_intervals(self, predictor: Predictor, batch_size: int | None = None) -> dict[str, float]:
         """Returns the metrics of `measure`, packed with their intervals."""
-        return self._score(self._outputs(predictor, batch_size), self._tally_with_intervals)
+        return self._score(self._outputs(predictor, batch_size), self._accumulator_with_intervals)
 
     @cached_property
-    def _tally_with_intervals(self) -> MetricAccumulator:
+    def _accumulator_with_intervals(self) -> MetricAccumulator:
         intervals = IntervalEstimator(self._preprocessing, self._objective, self._samples, self._holdout)
         return MetricAccumulator(self._preprocessing, self._objective, intervals)
 
@@ -120,17 +134,19 @@ class EvalSet:
         return Baseline(baseline_name(self._preprocessing, self._objective), metrics)
 
     def score(self, outputs_of: Callable[[slice], Outputs]) -> dict[str, float]:
-        return self._score(outputs_of, self._tally)
+        return self._score(outputs_of, self._accumulator)
 
     @_overflowing
-    def _score(self, outputs_of: Callable[[slice], Outputs], tally: MetricAccumulator) -> dict[str, float]:
+    def _score(
+        self, outputs_of: Callable[[slice], Outputs], accumulator: MetricAccumulator
+    ) -> dict[str, float]:
         summaries = []
         for part in parts(self._preprocessing, len(self._samples)):
             rows = np.arange(part.start, part.stop)
             targets = {name: np.asarray(each[rows]) for name, each in self.examples.targets.items()}
-            summaries.append(tally.add(outputs_of(part), targets, self._samples[part]))
+            summaries.append(accumulator.add(outputs_of(part), targets, self._samples[part]))
         names = self._preprocessing.targets
-        return tally.close({name: np.concatenate([each[name] for each in summaries]) for name in names})
+        return accumulator.close({name: np.concatenate([each[name] for each in summaries]) for name in names})
 
 
 def monitors(preprocessing: Preprocessing) -> list[str]:

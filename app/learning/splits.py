@@ -60,7 +60,7 @@ class Holdout:
         return samples, labelled.of("validation") if "validation" in splits else samples
 
     def count(self, samples: Samples) -> int:
-        """Returns how many of them to hold out."""
+        """Returns how many of the samples to hold out."""
         return max(1, round(self.fraction * len(samples)))
 
     def random(self) -> np.random.RandomState:

@@ -13,7 +13,7 @@ import numpy as np
 
 from app.data.dataset import Rows
 from app.data.fingerprints import distinct, row_keys
-from app.learning.features import CategoryFeature, DateFeature, LargeCategoryFeature, NumberFeature
+from app.learning.features import LargeCategoryFeature
 from app.learning.input_encoder import InputEncoder
 from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Samples
@@ -40,7 +40,7 @@ def with_target_encoding(preprocessing: Preprocessing, training: Samples) -> Pre
     }
     encoders = {}
     for name, encoder in preprocessing.inputs.items():
-        own = [fitted[each.column] if _is_among(each, features) else each for each in encoder.features]
+        own = [fitted[each.column] if each in features else each for each in encoder.features]
         size = sum(math.prod(each.shape) for each in own)
         encoders[name] = InputEncoder(
             tuple(own), encoder.shape if size == math.prod(encoder.shape) else (size,)
@@ -100,13 +100,9 @@ def _folds(preprocessing: Preprocessing, features: list[LargeCategoryFeature], t
     return np.random.RandomState(0).permutation(len(training)) % FOLDS
 
 
-def _is_among(feature: object, features: list[LargeCategoryFeature]) -> bool:
-    return isinstance(feature, LargeCategoryFeature) and feature in features
-
-
 def _spans(preprocessing: Preprocessing, feature: LargeCategoryFeature) -> Iterator[tuple[str, slice]]:
     for name, encoder in preprocessing.inputs.items():
-        yield from ((name, span) for each, span in encoder.spans() if _is_among(each, [feature]))
+        yield from ((name, span) for each, span in encoder.spans() if each == feature)
 
 
 def _target_columns(preprocessing: Preprocessing) -> tuple[str, ...]:
@@ -213,8 +209,7 @@ def _unexplained(outcomes: Floats, preprocessing: Preprocessing, training: Sampl
     rows = subsample(np.arange(len(training)), _SAMPLED_ROWS)
     plain, size = [], 0
     for feature in sorted(preprocessing.features(), key=lambda each: math.prod(each.shape)):
-        is_plain = isinstance(feature, NumberFeature | CategoryFeature | DateFeature)
-        if is_plain and size + feature.shape[0] <= min(_MAX_COVARIATES, len(rows) / 20):
+        if feature.is_covariate and size + feature.shape[0] <= min(_MAX_COVARIATES, len(rows) / 20):
             plain.append(feature)
             size += feature.shape[0]
     if not plain:

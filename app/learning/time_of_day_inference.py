@@ -54,7 +54,7 @@ def times_of_day(columns: list[Column]) -> Iterator[tuple[TimeOfDay, ...]]:
 
 
 def is_clock(column: Column) -> bool:
-    """Returns whether all its values are written like 14:30."""
+    """Returns whether all of a column's values are written like 14:30."""
     if column.type not in ("category", "text"):
         return False
     # A look at a few rows saves making classes of a long text column.

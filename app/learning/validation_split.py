@@ -35,10 +35,8 @@ def split_validation(
 ) -> ValidationSplit:
     """Splits off the validation samples. `lineage` is that of the weights which the job starts from."""
     samples, candidates = holdout.candidates(labelled)
-    rows, history = (
-        RowIdentity.of(labelled, inputs, samples),
-        RowHistory.of(lineage, labelled.dataset, inputs),
-    )
+    rows = RowIdentity.of(labelled, inputs, samples)
+    history = RowHistory.of(lineage, labelled.dataset, inputs)
     wanted = holdout.count(samples) if candidates is samples else len(candidates)
     if candidates is not samples:
         training, chosen = samples, candidates

@@ -57,6 +57,8 @@ class BaseFeature(ABC):
     holds_ids: ClassVar[bool] = False
     """Tells whether the cells are token ids already."""
     has_words: ClassVar[bool] = False
+    is_covariate: ClassVar[bool] = False
+    """Tells whether target encoding takes the feature's linear effect out of the targets first."""
 
     @property
     @abstractmethod

@@ -86,6 +86,8 @@ class CategoryFeature(_Classes):
 
     kind: Literal["category"] = "category"
 
+    is_covariate = True
+
     @property
     def shape(self) -> tuple[int, ...]:
         return (len(self.classes) + 1,)

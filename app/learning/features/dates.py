@@ -26,6 +26,8 @@ class DateFeature(BaseFeature):
     date_order: DateOrder | None
     kind: Literal["date"] = "date"
 
+    is_covariate = True
+
     @classmethod
     def fit(cls, column: Column, rows: Rows, *, trend: bool) -> Self:
         known = rows[column.present(rows)]

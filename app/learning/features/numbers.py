@@ -29,6 +29,8 @@ class NumberFeature(BoundedFeature):
     """Tells whether values far outside `limits` are drawn in, or count as missing."""
     kind: Literal["number"] = "number"
 
+    is_covariate = True
+
     def __post_init__(self) -> None:
         check_channels(self.scaling, 1)
         check_limits(self.limits, 1)

@@ -62,8 +62,12 @@ class LogitsTask(Task):
             return IndexMap((NO_SOURCE,), 1)
         return IndexMap((0,), 1, is_negated=places[positive] != old_positive)
 
+    def _usable_weights(self, weights: Sequence[float] | None) -> tuple[float, ...]:
+        # The wrong number of weights is refused with the model. Of a class with none, nothing is learnt.
+        return tuple(weights) if weights and len(weights) == len(self.classes) and min(weights) else ()
+
     def _matched_names(self, old: "LogitsTask") -> tuple[Sequence[str], Sequence[str]]:
-        """Returns what the old classes and its own go by."""
+        """Returns the names by which the old classes and the new are matched."""
         return old.classes, self.classes
 
     @property

@@ -129,10 +129,8 @@ class Classification(SingleLabelTask):
         if self.one_logit:
             factors = loss.get("pos_weight")
             weights = factors and [factors[0] if place == self.positive else 1.0 for place in range(2)]
-        # The wrong number of weights is refused with the model. Of a class with none, nothing is learnt.
-        usable = weights if weights and len(weights) == len(self.classes) and min(weights) else ()
-        smoothing = loss.get("label_smoothing", 0.0)
-        return replace(self, loss_weights=tuple(usable), smoothing=smoothing)._with_own_threshold()
+        usable, smoothing = self._usable_weights(weights), loss.get("label_smoothing", 0.0)
+        return replace(self, loss_weights=usable, smoothing=smoothing)._with_own_threshold()
 
     def choice(self) -> dict[str, Any]:
         threshold = _EVEN_ODDS if self.threshold is None else self.threshold

@@ -144,11 +144,7 @@ class Multilabel(LogitsTask):
         return replace(self, threshold=threshold, is_balanced=False, follows_weights=False)
 
     def trained_with(self, loss: Mapping[str, Any]) -> Self:
-        weights = loss.get("pos_weight")
-        # The wrong number of weights is refused with the model. Of a label with none, nothing is learnt.
-        if not weights or len(weights) != len(self.classes) or not min(weights):
-            return self
-        return replace(self, loss_weights=tuple(weights))
+        return replace(self, loss_weights=self._usable_weights(loss.get("pos_weight")) or self.loss_weights)
 
     def choice(self) -> dict[str, Any]:
         return {"threshold": self.threshold if self.has_one_threshold else None}
@@ -261,7 +257,7 @@ class Multilabel(LogitsTask):
 
 
 def lists_labels(column: Column) -> bool:
-    """Returns whether its cells seem to list labels, since some label comes both alone and in a list."""
+    """Returns whether a column's cells seem to list labels: some label comes both alone and in a list."""
     cells = column.labels or column.texts(subsample(np.arange(len(column.values)), _SAMPLED_CELLS))
     if (separator := _separator(cells)) is None:
         return False
@@ -271,7 +267,7 @@ def lists_labels(column: Column) -> bool:
 
 
 def _separator(cells: Collection[str]) -> str | None:
-    """Returns what parts the labels. A space does only if the words come alone too."""
+    """Returns what parts the labels: a space only if words come alone too, unlike in `science fiction`."""
     if mark := next((mark for mark in SEPARATORS if any(mark in cell for cell in cells)), None):
         return mark
     lists = {tuple(map(class_key, cell.split())) for cell in cells}

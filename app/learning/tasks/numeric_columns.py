@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
@@ -19,9 +19,6 @@ from app.learning.tasks.explainable import ExplainedOutput, Inputs
 from app.learning.tasks.numeric import NumericTask
 from app.learning.tasks.scores import regression_metrics
 from engine.errors import show_shape
-
-if TYPE_CHECKING:
-    pass
 
 _SAMPLED_VALUES = 1 << 22
 _SHOWN = 5
@@ -126,7 +123,7 @@ class NumericColumnsTask(NumericTask):
                 for part, column in zip(parts, columns, strict=True)
             ]
         )
-        limits, places = OutlierLimits.join(parts), self._thinned(np.arange(len(rows)))
+        limits, places = OutlierLimits.join(parts), self._subsample(np.arange(len(rows)))
         values = self._values(
             dataset, rows[places if moments is None else places[np.argsort(moments[places])]]
         )
@@ -139,7 +136,7 @@ class NumericColumnsTask(NumericTask):
         fitted = replace(self, mean=scaling.mean, ranges=ranges)
         return replace(fitted, scaling=scaling, limits=limits) if normalize else fitted
 
-    def _thinned(self, rows: Rows) -> Rows:
+    def _subsample(self, rows: Rows) -> Rows:
         return subsample(rows, min(SAMPLED_ROWS, max(256, _SAMPLED_VALUES // self.size)))
 
     def _in_range(self, values: Floats) -> Floats:

@@ -26,7 +26,7 @@ class Regression(NumericColumnsTask, ConstantBaselineTask):
     task: Literal["regression"] = "regression"
 
     def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column]) -> Self:
-        values = self._values(samples.dataset, self._thinned(samples.rows))
+        values = self._values(samples.dataset, self._subsample(samples.rows))
         fitted = self._with_statistics(samples.dataset, samples.rows, normalize, TargetInputs(inputs))
         return replace(fitted, median=tuple(np.median(values, axis=0).tolist()))
 

@@ -54,7 +54,7 @@ class EvaluationView(ABC, Generic[TargetT]):
 
     @classmethod
     def describe(cls, target: TargetT, timeline: Timeline | None) -> Json:
-        return {}
+        return target.choice()
 
     @abstractmethod
     def answers(self, places: Rows) -> list[Json]:
@@ -69,12 +69,12 @@ class EvaluationView(ABC, Generic[TargetT]):
             "`threshold` is for rows of two classes or for multilabel, and this output has neither."
         )
 
-    def ranked(self, choosing: SampleFilter) -> Rows:
+    def ranked(self, row_filter: SampleFilter) -> Rows:
         """Returns the places that are chosen, the worst first."""
         worst = self.arrays["worst"]
-        return worst if choosing == SampleFilter() else worst[self.matches(choosing)[worst]]
+        return worst if row_filter == SampleFilter() else worst[self.matches(row_filter)[worst]]
 
-    def matches(self, choosing: SampleFilter) -> Flags:
+    def matches(self, row_filter: SampleFilter) -> Flags:
         self._lacks("classes to choose rows by")
 
     def counts(self) -> Array:

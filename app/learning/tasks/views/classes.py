@@ -16,7 +16,6 @@ from app.learning.tasks.classification import Classification
 from app.learning.tasks.multilabel import Multilabel
 from app.learning.tasks.scores import confusion_counts, sigmoid
 from app.learning.tasks.views.base import EvaluationView, Json, SampleFilter, position, scan
-from app.learning.timeline import Timeline
 
 _LIKELIEST = 5
 
@@ -30,10 +29,6 @@ class ClassificationView(EvaluationView[Classification]):
     ) -> dict[str, Array]:
         logits, truth = target.by_class(outputs), summary[:, 0].astype(np.int64)
         return {"logits": logits, "error": -_log_shares(logits)[np.arange(len(truth)), truth]}
-
-    @classmethod
-    def describe(cls, target: Classification, timeline: Timeline | None) -> Json:
-        return target.choice()
 
     def at(self, threshold: float) -> Self:
         target = self.target.with_threshold(threshold)
@@ -49,9 +44,9 @@ class ClassificationView(EvaluationView[Classification]):
             return self.arrays["summary"][:, 1].astype(np.int32)
         return self.target.chosen(self.arrays["logits"])
 
-    def matches(self, choosing: SampleFilter) -> Flags:
+    def matches(self, row_filter: SampleFilter) -> Flags:
         truth, chosen = self._truth, self._chosen
-        return meeting(choosing, self.classes, truth.__eq__, chosen.__eq__, lambda: truth != chosen)
+        return matching(row_filter, self.classes, truth.__eq__, chosen.__eq__, lambda: truth != chosen)
 
     def counts(self) -> Array:
         return confusion_counts(self._truth, self._chosen, len(self.classes))
@@ -111,23 +106,19 @@ class MultilabelView(EvaluationView[Multilabel]):
         error = np.logaddexp(0, np.where(truth, -logits, logits), dtype=np.float64).mean(axis=1)
         return {"logits": logits, "truth": truth, "error": error}
 
-    @classmethod
-    def describe(cls, target: Multilabel, timeline: Timeline | None) -> Json:
-        return target.choice()
-
     def at(self, threshold: float) -> Self:
         return self._with(self.target.with_threshold(threshold))
 
     def _column(self, name: str, place: int) -> Array:
         return np.concatenate([part[:, place].copy() for (part,) in scan(self.arrays[name])])
 
-    def matches(self, choosing: SampleFilter) -> Flags:
+    def matches(self, row_filter: SampleFilter) -> Flags:
         def wrong() -> Flags:
             parts = scan(self.arrays["truth"], self.arrays["logits"])
             return np.concatenate([(truth != self.target.chosen(odds)).any(axis=1) for truth, odds in parts])
 
-        return meeting(
-            choosing,
+        return matching(
+            row_filter,
             self.classes,
             lambda place: self._column("truth", place),
             lambda place: self.target.chosen(self._column("logits", place)),
@@ -174,8 +165,8 @@ class MultilabelView(EvaluationView[Multilabel]):
         }
 
 
-def meeting(
-    choosing: SampleFilter,
+def matching(
+    row_filter: SampleFilter,
     classes: tuple[str, ...],
     has: Callable[[int], Flags],
     is_given: Callable[[int], Flags],
@@ -185,15 +176,15 @@ def meeting(
     conditions = [
         flags_of(position(name, classes, "class")) == wanted
         for name, flags_of, wanted in (
-            (choosing.actual, has, True),
-            (choosing.predicted, is_given, True),
-            (choosing.not_actual, has, False),
-            (choosing.not_predicted, is_given, False),
+            (row_filter.actual, has, True),
+            (row_filter.predicted, is_given, True),
+            (row_filter.not_actual, has, False),
+            (row_filter.not_predicted, is_given, False),
         )
         if name is not None
     ]
-    if choosing.wrong is not None:
-        conditions.append(wrong() == choosing.wrong)
+    if row_filter.wrong is not None:
+        conditions.append(wrong() == row_filter.wrong)
     return np.asarray(np.all(conditions, axis=0))
 
 

@@ -55,13 +55,13 @@ class SegmentationView(EvaluationView[Segmentation]):
     def _starts(self) -> Array:
         return np.cumsum(np.concatenate([[0], self.arrays["cell-counts"]]))
 
-    def ranked(self, choosing: SampleFilter) -> Rows:
+    def ranked(self, row_filter: SampleFilter) -> Rows:
         """Returns the images with such pixels, those with the most first."""
-        if choosing == SampleFilter():
-            return super().ranked(choosing)
+        if row_filter == SampleFilter():
+            return super().ranked(row_filter)
         actual, predicted, counts = self.arrays["cells"].T
         flags: Flags = meeting(
-            choosing, self.classes, actual.__eq__, predicted.__eq__, lambda: actual != predicted
+            row_filter, self.classes, actual.__eq__, predicted.__eq__, lambda: actual != predicted
         )
         pixels = np.diff(np.concatenate([[0], np.cumsum(counts * flags, dtype=np.int64)])[self._starts])
         return np.argsort(-pixels, kind="stable")[: np.count_nonzero(pixels)]
