@@ -18,7 +18,7 @@ from app.learning.tasks.reconstruction import Reconstruction
 from app.learning.tasks.scores import ratio
 from app.learning.tasks.segmentation import Segmentation
 from app.learning.tasks.views.base import MAX_ARRAY_VALUES, EvaluationView, Json, SampleFilter, scan
-from app.learning.tasks.views.classes import meeting
+from app.learning.tasks.views.classes import matching
 from app.learning.timeline import Timeline
 from engine.train.examples import IGNORE_INDEX
 
@@ -60,7 +60,7 @@ class SegmentationView(EvaluationView[Segmentation]):
         if row_filter == SampleFilter():
             return super().ranked(row_filter)
         actual, predicted, counts = self.arrays["cells"].T
-        flags: Flags = meeting(
+        flags: Flags = matching(
             row_filter, self.classes, actual.__eq__, predicted.__eq__, lambda: actual != predicted
         )
         pixels = np.diff(np.concatenate([[0], np.cumsum(counts * flags, dtype=np.int64)])[self._starts])
