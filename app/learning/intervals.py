@@ -131,11 +131,11 @@ class IntervalEstimator:
         target, count = self._preprocessing.targets[name], self._count
         if count < MIN_BLOCKS:
             return {kind: np.full(count, np.nan) for kind in scores}
-        if sums := self._aggregates[name]:
-            blocks, summary = np.array([each[0] for each in sums]), np.vstack([each[1] for each in sums])
+        if kept := self._aggregates[name]:
+            blocks, summary = np.array([each[0] for each in kept]), np.vstack([each[1] for each in kept])
         else:
             blocks = np.repeat(self._blocks, len(summary) // len(self._blocks))
-        is_exact = bool(sums) or self._is_small
+        is_exact = bool(kept) or self._is_small
         members = [places for _, places in _members(blocks)]
         scored = [target.score(summary[blocks != n if is_exact else members[n]]) for n in range(count)]
         values = {kind: np.array([each.get(kind, np.nan) for each in scored]) for kind in scores}

@@ -33,7 +33,7 @@ MAY_NAME_FEATURES = (
     "app/pretrained/backbones.py",
 )
 # One is a word by which a column of masks is known, and the other a field of a reply.
-NO_TASK = {("app/data/readers/listed.py", "segmentation"), ("app/api/results.py", "reconstruction")}
+NO_TASK = {("app/data/readers/image_tables.py", "segmentation"), ("app/api/results.py", "reconstruction")}
 
 
 def mentions(source, words):
