@@ -68,7 +68,7 @@ def test_a_backup_taken_while_a_job_saves_and_prunes_has_whole_checkpoints(tmp_p
     assert "Warning" not in run("restore", tmp_path / "backup.zip", tmp_path / "copy")
     with closing(Store(tmp_path / "copy" / "layersmith.db")) as store:
         copy, epochs = store.jobs.history(job["id"])
-        trials = [(each.values, each.status, each.job_id) for each in store.sweeps.trials(sweep["id"])]
+        trials = [(each.values, each.status, each.job_id) for each in store.sweeps.state(sweep["id"]).trials]
         assert trials == [(each["values"], each["status"], each["job_id"]) for each in api.trials(sweep)]
         assert len(epochs) == copy.epoch >= job["epoch"]
         for checkpoint in (copy.last_checkpoint_id, copy.best_checkpoint_id):
