@@ -102,7 +102,7 @@ TEXTS = st.text('[]{}"\\a', max_size=6)
 def test_the_depth_of_json_is_exact_whatever_its_strings_hold(value):
     text, depth = json.dumps([[value]]).encode(), depth_of(value) + 2
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(schema, "_PIECE", 5)
+        patch.setattr(schema, "_CHUNK_BYTES", 5)
         patch.setenv(JSON_DEPTH.variable, str(depth))
         assert parse_json(text) == [[value]]
         patch.setenv(JSON_DEPTH.variable, str(depth - 1))
