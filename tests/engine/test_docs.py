@@ -25,17 +25,15 @@ def test_the_tour_runs():
     assert names["trainer"].epoch == 10
 
 
-def test_the_new_layer_and_its_one_line_of_test_work(backend):
+def test_the_new_layer_and_its_one_line_of_test_work(backend, monkeypatch):
     declaration, line = examples("new-layers.md")
-    try:
-        exec(declaration, {"__name__": __name__})
-        kind, inputs, config = eval(line, {"case": case}).values
-        assert_layer_agrees(backend, LAYER_TYPES[kind](**config), inputs)
-        graph, batches = one_layer(kind, inputs, config)
-        assert_exports_agree(graph, batches=batches)
-        assert "| `lambd` | `0.5` |" in layer_reference()
-    finally:
-        del LAYER_TYPES["Softshrink"]
+    monkeypatch.setitem(LAYER_TYPES, "Softshrink", None)  # The catalogue is restored afterwards.
+    exec(declaration, {"__name__": __name__})
+    kind, inputs, config = eval(line, {"case": case}).values
+    assert_layer_agrees(backend, LAYER_TYPES[kind](**config), inputs)
+    graph, batches = one_layer(kind, inputs, config)
+    assert_exports_agree(graph, batches=batches)
+    assert "| `lambd` | `0.5` |" in layer_reference()
 
 
 def test_the_example_model_is_sound():
