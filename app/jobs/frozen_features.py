@@ -124,7 +124,7 @@ class FrozenFeatures:
             encoders = {name: self._preprocessing.inputs[name] for name in prefix.inputs}
             inputs = {name: encoder.encode_rows(self._dataset, block) for name, encoder in encoders.items()}
             release_pages(self._dataset.columns[0].values)  # All columns are in one file.
-            return extractor(inputs)
+            return extractor(inputs, block)
 
         return entry.fill(rows, compute, _BATCHES_PER_BLOCK * extractor.batch_size)
 

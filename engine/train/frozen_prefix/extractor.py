@@ -29,14 +29,21 @@ class FeatureExtractor:
         self.batch_size = min(BATCH_SIZE, 1 << max(0, (values // width).bit_length() - 1))
         self._plan: tuple[Compiled, Traced] | None = None
 
-    def __call__(self, inputs: Mapping[str, Array]) -> list[Array]:
-        """Returns each feature for every row of the prefix's inputs. The first call compiles."""
+    def __call__(self, inputs: Mapping[str, Array], rows: Array) -> list[Array]:
+        """Returns each feature for the prefix's inputs, which are these sorted rows of a dataset.
+
+        A row always takes the same place in its batch, since a library may round differently in another.
+        """
         compiled, traced = self._plan = self._plan or self._compile(inputs)
-        rows, batches = np.arange(len(inputs[self._prefix.inputs[0]])), []
-        for start in range(0, len(rows), self.batch_size):
-            picked = np.resize(rows[start : start + self.batch_size], self.batch_size)
-            batches.append(compiled.run({traced.feeds[name]: each[picked] for name, each in inputs.items()}))
-        return [np.concatenate(each)[: len(rows)] for each in zip(*batches, strict=True)]
+        numbers, places = np.divmod(rows, self.batch_size)
+        batches = []
+        for number in np.unique(numbers):
+            (members,) = np.nonzero(numbers == number)
+            picked = np.full(self.batch_size, members[0])
+            picked[places[members]] = members
+            features = compiled.run({traced.feeds[name]: each[picked] for name, each in inputs.items()})
+            batches.append([each[places[members]] for each in features])
+        return [np.concatenate(each) for each in zip(*batches, strict=True)]
 
     def _compile(self, inputs: Mapping[str, Array]) -> tuple[Compiled, Traced]:
         if self.backend.is_accelerator:

@@ -151,9 +151,9 @@ class Worker:
 def worker(tmp_path, monkeypatch):
     worker, extract = Worker(tmp_path), FeatureExtractor.__call__
 
-    def counted(extractor, inputs):
+    def counted(extractor, inputs, rows):
         worker.images += len(inputs["image"])
-        return extract(extractor, inputs)
+        return extract(extractor, inputs, rows)
 
     monkeypatch.setattr(FeatureExtractor, "__call__", counted)
     monkeypatch.setattr("engine.train.frozen_prefix.extractor.BATCH_SIZE", 2)

@@ -159,7 +159,7 @@ def after_the_cut(network, examples, backend):
     for prefix in cut.prefixes:
         extractor = FeatureExtractor(network, prefix, backend)
         extractor.batch_size = 4
-        features = extractor({name: examples.inputs[name] for name in prefix.inputs})
+        features = extractor({name: examples.inputs[name] for name in prefix.inputs}, np.arange(ROWS))
         inputs |= {
             suffix.feature_inputs[link]: each for link, each in zip(prefix.features, features, strict=True)
         }
@@ -229,8 +229,9 @@ def test_a_rows_features_do_not_depend_on_the_rest_of_its_batch(device):
     network = network_of(chain(*backbone(), *head()))
     extractor = FeatureExtractor(network, find_cut(network).prefixes[0], open_backend(device, 1))
     extractor.batch_size, images = 4, examples_for(network).inputs["image"]
-    (together,), (shifted,) = (extractor({"image": each}) for each in (images, images[1:]))
-    assert together[1:].tobytes() == shifted.tobytes()
+    rows = np.arange(len(images))
+    (together,), (apart,) = (extractor({"image": images[each]}, each) for each in (rows, rows[1::3]))
+    assert together[1::3].tobytes() == apart.tobytes()
 
 
 def test_no_cut_is_made_where_it_would_be_wrong_or_would_not_pay():
