@@ -18,7 +18,7 @@ def test_replicas_on_two_nodes_fill_a_cache_on_each_which_the_next_job_reads(clu
     work.await_nodes(*NODES)
     jobs = trained(work.api, 2)
     assert [rows_computed(work.api, job) for job in jobs] == [IMAGES, 0]
-    assert [len(list(cluster.dataset_cache(name).glob("features/*/filled"))) for name in NODES] == [1, 1]
+    assert [len(list(cluster.cache(name).glob("features/*/filled"))) for name in NODES] == [1, 1]
     assert not list(ray_server.data_dir.glob("feature-cache/*/filled"))
     (twin,) = trained(api, 1)
     for job in jobs:

@@ -12,9 +12,7 @@ SECOND = "second"
 
 
 def cached(cluster, node):
-    return {
-        file: file.stat().st_mtime_ns for file in cluster.dataset_cache(node).glob("datasets/*/columns.bin")
-    }
+    return {file: file.stat().st_mtime_ns for file in cluster.cache(node).glob("datasets/*/columns.bin")}
 
 
 def test_a_job_waits_for_a_cluster_that_is_not_there_yet(cluster, ray_server, work, local):
