@@ -60,8 +60,8 @@ class Crowd:
 def download_slowly(api: Client, checkpoint_id: int, seconds: float) -> bytes:
     with api.http.stream("GET", f"/checkpoints/{checkpoint_id}/download") as response:
         size, content, start = int(response.headers["Content-Length"]), bytearray(), time.monotonic()
-        for piece in response.iter_bytes(1 << 18):
-            content += piece
+        for chunk in response.iter_bytes(1 << 18):
+            content += chunk
             time.sleep(max(0, start + seconds * len(content) / size - time.monotonic()))
     return bytes(content)
 

@@ -35,7 +35,7 @@ class Limit:
         return f"LAYERSMITH_MAX_{self.name.upper().replace('-', '_')}"
 
     @property
-    def most(self) -> int:
+    def maximum(self) -> int:
         if _LIFTED.get():
             return self.ceiling
         return self.parse(text) if (text := os.environ.get(self.variable)) else self.default
@@ -61,8 +61,8 @@ class Limit:
     def passed(self, subject: str, advice: str = "") -> str:
         """Returns the refusal. `subject` is a sentence up to the words "past the limit"."""
         raising = f"{self.option} or {self.variable} raises it."
-        rest = [advice, raising if self.most < self.ceiling else f"{self.option} goes no higher."]
-        return " ".join([f"{subject} past the limit of {self.show(self.most)}.", *filter(None, rest)])
+        rest = [advice, raising if self.maximum < self.ceiling else f"{self.option} goes no higher."]
+        return " ".join([f"{subject} past the limit of {self.show(self.maximum)}.", *filter(None, rest)])
 
 
 def show_size(size: int) -> str:

@@ -26,7 +26,7 @@ class _CheckedRequest(Request):
         # Only the form parser puts files on the disk. Any other reader keeps the body in memory.
         is_upload = self.takes_files and self.headers.get("content-type", "").startswith("multipart/")
         limit, kind = (UPLOAD, "upload") if is_upload else (REQUEST, "request")
-        room = limit.most
+        room = limit.maximum
         if (declared := int(self.headers.get("content-length", 0))) > room:
             raise HTTPException(413, limit.passed(f"This {kind} of {show_size(declared)} is"))
         async for chunk in super().stream():

@@ -193,7 +193,7 @@ def _model_among(files: list[UploadFile]) -> tuple[UploadFile, list[UploadFile]]
 
 
 def _document(file: UploadFile) -> dict[str, Any]:
-    if (file.size or 0) > REQUEST.most:
+    if (file.size or 0) > REQUEST.maximum:
         raise Refusal(REQUEST.passed("This model document is"))
     try:
         graph = parse_json(file.file.read().decode("utf-8-sig").encode())

@@ -108,7 +108,7 @@ class TaskQueue:
     def room(self) -> Iterator[None]:
         """Holds a place while a task is recorded and submitted, or refuses if the queue is full."""
         with self._lock:
-            if len(self._tasks) >= self._at_once + QUEUE.most:
+            if len(self._tasks) >= self._at_once + QUEUE.maximum:
                 subject = f"Another {self._kind} would take the queue"
                 raise Busy(QUEUE.passed(subject, "Wait for some, or cancel them."))
             yield

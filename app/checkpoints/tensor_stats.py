@@ -24,15 +24,15 @@ class _Moments:
     count: int = 0
     zeros: int = 0
     total: float = 0.0
-    least: float = math.inf
-    most: float = -math.inf
+    minimum: float = math.inf
+    maximum: float = -math.inf
 
     def add(self, values: Values) -> None:
         self.count += values.size
         self.zeros += values.size - int(np.count_nonzero(values))
         self.total += float(values.sum())
-        self.least = float(values.min(initial=self.least))
-        self.most = float(values.max(initial=self.most))
+        self.minimum = float(values.min(initial=self.minimum))
+        self.maximum = float(values.max(initial=self.maximum))
 
 
 def summarize(open_tensor: Callable[[], StreamedTensor]) -> dict[str, Any]:
@@ -57,14 +57,16 @@ def _finite(tensor: StreamedTensor) -> Iterator[Values]:
 
 def _spread(chunks: Iterable[Values], moments: _Moments) -> dict[str, Any]:
     mean = moments.total / moments.count
-    edges = np.linspace(moments.least, moments.most, BINS + 1 if moments.least < moments.most else 2)
+    edges = np.linspace(
+        moments.minimum, moments.maximum, BINS + 1 if moments.minimum < moments.maximum else 2
+    )
     counts, squares = np.zeros(len(edges) - 1, np.int64), 0.0
     for values in chunks:
         counts += np.histogram(values, edges)[0]
         squares += float(np.square(values - mean).sum())
     return {
-        "min": moments.least,
-        "max": moments.most,
+        "min": moments.minimum,
+        "max": moments.maximum,
         "mean": mean,
         "std": math.sqrt(squares / moments.count),
         "edges": edges.tolist(),

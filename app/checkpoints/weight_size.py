@@ -8,7 +8,7 @@ from engine.limits import show_size
 
 def check_weights(network: Network) -> None:
     """Refuses weights that are too large, as a small file may be compressed or leave most tensors out."""
-    if (size := weight_bytes(network)) > TRAINING_MEMORY.most:
+    if (size := weight_bytes(network)) > TRAINING_MEMORY.maximum:
         raise Refusal(TRAINING_MEMORY.passed(f"This model's weights need {show_size(size)} of memory,"))
 
 

@@ -72,7 +72,7 @@ class RemoteWorker:
     def _offer(self, folder: Path) -> DatasetOffer:
         digest = digest_of(self._chunks(folder))
         return DatasetOffer(
-            digest, {name: (folder / name).stat().st_size for name in _FILES}, NODE_CACHE.most
+            digest, {name: (folder / name).stat().st_size for name in _FILES}, NODE_CACHE.maximum
         )
 
     def _chunks(self, folder: Path) -> Iterator[bytes]:

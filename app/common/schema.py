@@ -34,7 +34,7 @@ class Strict(BaseModel):
 
 def parse_json(text: bytes) -> Any:
     """Parses JSON. NaN, infinity (1e999 is one) and half a surrogate pair raise ValueError."""
-    if _nests_past(text, JSON_DEPTH.most):
+    if _nests_past(text, JSON_DEPTH.maximum):
         raise Refusal(JSON_DEPTH.passed("This JSON nests"))
     value = from_json(text, allow_inf_nan=False)
     try:

@@ -23,18 +23,18 @@ _VOC_CLASSES = 21
 _BROKEN = (OSError, ValueError, SyntaxError, EOFError, IndexError, TypeError, struct.error, RuntimeError)
 
 
-def open_picture(content: bytes, where: str, least_side: int | None = None) -> Image.Image:
-    """Returns a picture decoded and upright. A large JPEG is decoded smaller, down to `least_side`."""
+def open_picture(content: bytes, where: str, min_side: int | None = None) -> Image.Image:
+    """Returns a picture decoded and upright. A large JPEG is decoded smaller, down to `min_side`."""
     with reading_picture(where):
         picture = open_undecoded(content)
-        if least_side:
-            picture.draft(None, (least_side, least_side))
+        if min_side:
+            picture.draft(None, (min_side, min_side))
         return ImageOps.exif_transpose(picture)
 
 
-def open_undecoded(content: bytes, most_pixels: int | None = None) -> Image.Image:
+def open_undecoded(content: bytes, max_pixels: int | None = None) -> Image.Image:
     """Opens a picture without decoding it. Only a lone reader may give a limit, as Pillow's is global."""
-    Image.MAX_IMAGE_PIXELS = most_pixels
+    Image.MAX_IMAGE_PIXELS = max_pixels
     return Image.open(io.BytesIO(content), formats=_formats())
 
 
@@ -51,7 +51,7 @@ def reading_picture(where: str) -> Iterator[None]:
 
 def image_properties(content: bytes, where: str) -> tuple[tuple[int, int], bool, bool]:
     """Returns the upright width and height, whether it is grey, and whether it is 8-bit. Refuses damage."""
-    small = open_picture(content, where, least_side=1)
+    small = open_picture(content, where, min_side=1)
     try:
         to_grey_or_rgb(small.crop((0, 0, 1, 1)), 3)
     except _BROKEN as error:
@@ -70,13 +70,13 @@ def _formats() -> tuple[str, ...]:
     return tuple(sorted(set(Image.registered_extensions().values()) & set(Image.OPEN) - {"EPS", "IPTC"}))
 
 
-def picture_at(column: Column, row: int, least_side: int | None = None) -> Image.Image:
+def picture_at(column: Column, row: int, min_side: int | None = None) -> Image.Image:
     """Returns a cell of an image or mask column."""
     if column.blob is None:
         pixels = np.moveaxis(column.values[row], 0, -1)
         return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
     where = f"`{column.sources[row]}`" if column.sources else f"`{column.name}` in row {row}"
-    return open_picture(column.content(row), where, least_side)
+    return open_picture(column.content(row), where, min_side)
 
 
 def png_of(picture: Image.Image) -> bytes:

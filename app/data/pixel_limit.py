@@ -16,7 +16,7 @@ def check_pixels(content: bytes, where: str) -> None:
     with reading_picture(where):
         warnings.simplefilter("error", Image.DecompressionBombWarning)
         try:
-            if (picture := open_undecoded(content, PIXELS.most)).format not in _TRUE_TO_HEADER:
+            if (picture := open_undecoded(content, PIXELS.maximum)).format not in _TRUE_TO_HEADER:
                 picture.load()
         except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
             raise Refusal(PIXELS.passed(f"{where} is")) from error

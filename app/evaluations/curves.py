@@ -33,7 +33,7 @@ def confusion_cells(cells: Array) -> list[list[int]]:
     return list(cells[np.argsort(-cells[:, 2], kind="stable")].tolist())
 
 
-def curves(is_positive: Flags, odds: Floats, most_points: int) -> Json:
+def curves(is_positive: Flags, odds: Floats, max_points: int) -> Json:
     """Returns the ROC and precision-recall curves, by log odds, as probabilities would round into ties."""
     positives, negatives = np.sort(odds[is_positive]), np.sort(odds[~is_positive])
 
@@ -52,7 +52,7 @@ def curves(is_positive: Flags, odds: Floats, most_points: int) -> Json:
 
     cuts = np.unique(odds)[::-1]
     hits, false = from_cuts(cuts)
-    shown = _spaced(hits / max(1, len(positives)) + false / max(1, len(negatives)), most_points)
+    shown = _spaced(hits / max(1, len(positives)) + false / max(1, len(negatives)), max_points)
     steps = np.array([logit(each) for each in _HUNDREDTHS], odds.dtype)
     gains = np.diff(hits, prepend=0) * hits / (hits + false)
     return {

@@ -76,7 +76,7 @@ class AddedColumns:
         return {title: _Column(values) for title, values in (self._predictions | activations).items()}
 
     def _check_cells(self, predicted: int) -> None:
-        if (count := predicted + self._activation_count) * self._rows > DOWNLOAD_CELLS.most:
+        if (count := predicted + self._activation_count) * self._rows > DOWNLOAD_CELLS.maximum:
             subject = f"Adding {count:,} columns to {self._rows:,} rows is"
             raise Refusal(DOWNLOAD_CELLS.passed(subject, "Send the file in parts."))
 

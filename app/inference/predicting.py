@@ -122,13 +122,13 @@ class Model:
 
 
 def _check_values(count: int, each: int, layers: Sequence[str], advice: str) -> None:
-    if each > REPLY_VALUES.most:
+    if each > REPLY_VALUES.maximum:
         subject = f"The reply would have {each:,} values for one sample,"
         raise Refusal(REPLY_VALUES.passed(subject, "Choose smaller `layers`." if layers else ""))
-    if count * each > REPLY_VALUES.most:
+    if count * each > REPLY_VALUES.maximum:
         subject = f"The reply would have {each:,} values for each of {count:,} samples,"
         raise Refusal(
-            REPLY_VALUES.passed(subject, f"It has room for {REPLY_VALUES.most // each:,}. {advice}")
+            REPLY_VALUES.passed(subject, f"It has room for {REPLY_VALUES.maximum // each:,}. {advice}")
         )
 
 

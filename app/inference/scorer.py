@@ -176,7 +176,7 @@ class Scorer:
     def _free_for(self, key: scoring.ModelKey) -> _Process | None:
         idle = [each for each in self._processes if each.working_on is None]
         began = [each.since for each in self._processes if each.working_on == key]
-        if len(began) >= max(1, SCORERS.most // 2):  # The rest are left for other checkpoints.
+        if len(began) >= max(1, SCORERS.maximum // 2):  # The rest are left for other checkpoints.
             return None
         if warm := [each for each in idle if key in each.loaded]:
             return warm[0]
@@ -184,7 +184,7 @@ class Scorer:
         if began and time.monotonic() - max(began) < _PATIENCE_SECONDS:
             return None
         is_spare = any(not each.loaded for each in idle) if self._keeps_apart else bool(idle)
-        if not is_spare and len(self._processes) < SCORERS.most:
+        if not is_spare and len(self._processes) < SCORERS.maximum:
             self._processes.append(_Process(self._store))
             return self._processes[-1]
         if self._keeps_apart:

@@ -100,12 +100,12 @@ class CachedFeatures:
         """Evicts other entries to free `needed` bytes, unless that would not be enough."""
         cache, subject = self._cache, f"Their features would take {show_size(needed)},"
         in_use, on_disk = cache.size(in_use=True), disk_usage(cache.root).free + cache.size() - MIN_FREE_BYTES
-        if needed + in_use > FEATURE_CACHE.most:
+        if needed + in_use > FEATURE_CACHE.maximum:
             others = " which with those of the jobs that are running is" if in_use else ""
             raise CacheFullError(FEATURE_CACHE.passed(subject + others))
         if needed + in_use > on_disk:
             raise CacheFullError(f"{subject} and the disk has too little room.")
-        cache.shrink(min(FEATURE_CACHE.most, on_disk) - needed)
+        cache.shrink(min(FEATURE_CACHE.maximum, on_disk) - needed)
 
 
 def _sizes_in(folder: Path) -> dict[str, int]:

@@ -33,7 +33,7 @@ def check_memory(
     on_gpu: bool,
 ) -> None:
     """Refuses a job that is too large. On a GPU, only the host's copy of weights and state counts."""
-    most, rows = TRAINING_MEMORY.most, min(settings.batch_size, len(training))
+    most, rows = TRAINING_MEMORY.maximum, min(settings.batch_size, len(training))
     weights = weight_bytes(network)
     if _MARGIN * (weights + replace(report, batch_size=rows).training_bytes) <= most:
         return

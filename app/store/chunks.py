@@ -26,7 +26,7 @@ _BYTES_PER_WRITE = 4 * CHUNK_BYTES
 _CHUNKS_PER_DELETE = 64
 _UNUSED = ~exists().where(TensorChunkRow.hash == ChunkRow.hash)
 _INSERT = insert(ChunkRow)
-# Stored bytes that differ from these under the same hash are damaged, and so saving mends them.
+# Stored bytes that differ from these under the same hash are damaged, and so saving fixes them.
 _ADD = _INSERT.on_conflict_do_update(
     index_elements=[ChunkRow.hash],
     set_={"data": _INSERT.excluded.data},
@@ -93,7 +93,7 @@ class Lease:
             if data is None or hashlib.sha256(data).hexdigest() != digest:
                 raise Conflict(
                     f"The stored bytes of `{tensor.name}` are damaged. Uploading the same weights again "
-                    "mends them. Otherwise use another checkpoint, or restore a backup."
+                    "fixes them. Otherwise use another checkpoint, or restore a backup."
                 )
             yield data
 

@@ -17,7 +17,7 @@ Row = TypeVar("Row", DatasetRow, EvaluationRow)
 def check_queue_limit(session: Session) -> None:
     """Refuses another job if the queue of jobs is full."""
     waiting = session.scalar(select(func.count()).select_from(JobRow).filter_by(status=Status.QUEUED))
-    if (waiting or 0) >= QUEUE.most:
+    if (waiting or 0) >= QUEUE.maximum:
         raise Busy(QUEUE.passed("Another job would take the queue", "Wait for some, or cancel them."))
 
 

@@ -58,7 +58,7 @@ class TrialCount(Strict):
     @field_validator("trials")
     @classmethod
     def _within_limit(cls, trials: int) -> int:
-        if trials > TRIALS.most:
+        if trials > TRIALS.maximum:
             raise ValueError(TRIALS.passed(f"{trials:,} is"))
         return trials
 

@@ -46,8 +46,8 @@ class Case:
     @cached_property
     def steps_per_epoch(self) -> int:
         row_bytes = sum(values.nbytes for values in self.data(self.network(), 1)[0].values())
-        most_rows = min(MAX_ROWS, MAX_DATA_BYTES / row_bytes)
-        steps = min(most_rows / self.batch_size, self.flops_per_epoch / self.flops_per_step)
+        max_rows = min(MAX_ROWS, MAX_DATA_BYTES / row_bytes)
+        steps = min(max_rows / self.batch_size, self.flops_per_epoch / self.flops_per_step)
         return max(math.ceil(MIN_ROWS / self.batch_size), int(steps))
 
     def network(self) -> Network:

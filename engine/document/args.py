@@ -35,7 +35,7 @@ def _resolve_text(text: str, args: Mapping[str, Any]) -> Any:
         r"[\d\s()]*\d[\s)]*[-+*/%][-+*/%\d\s()]*", text[: EXPRESSION.default]
     ):
         return text
-    if len(text) > EXPRESSION.most:
+    if len(text) > EXPRESSION.maximum:
         raise ConfigError(EXPRESSION.passed("An expression is"), code="limit")
     arithmetic = re.sub(rf"\$({ARG_NAME})", lambda name: f"({_read_integer(name[1], args)})", text).strip()
     try:

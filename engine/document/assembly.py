@@ -60,7 +60,7 @@ class Assembler:
         self.problems: list[Problem] = []
         self._orders: dict[str, list[Entry]] = {}
         self._said: set[tuple[str, str]] = set()
-        self._room, self._deepest = LAYERS.most, NESTING.most
+        self._room, self._deepest = LAYERS.maximum, NESTING.maximum
         self._globals: Mapping[str, Any] = {}
 
     def assemble(self, args: Mapping[str, Any], binding: Binding) -> Body | None:

@@ -18,9 +18,9 @@ MAX_LAYERS_TRIED = 3_000
 
 
 def with_fixes(analysis: Analysis) -> list[Problem]:
-    mender = _Mender(max(1, min(MAX_TRIALS, MAX_LAYERS_TRIED // max(1, len(analysis.parts)))))
+    search = _FixSearch(max(1, min(MAX_TRIALS, MAX_LAYERS_TRIED // max(1, len(analysis.parts)))))
     before = _tally(analysis)
-    offers = [mender.fixes(analysis, problem, before, MAX_STEPS) for problem in analysis.problems]
+    offers = [search.fixes(analysis, problem, before, MAX_STEPS) for problem in analysis.problems]
     found: list[list[Fix]] = [[] for _ in offers]
     rounds = MAX_FIXES_PER_PROBLEM if len(analysis.parts) <= MAX_LAYERS_FOR_CHOICE else 1
     # Every problem gets a first fix before any gets a second.
@@ -38,7 +38,7 @@ def _tally(analysis: Analysis) -> Counter[tuple[object, ...]]:
     return Counter(map(_identity, analysis.problems))
 
 
-class _Mender:
+class _FixSearch:
     def __init__(self, trials: int) -> None:
         self.trials = trials
 
@@ -47,7 +47,7 @@ class _Mender:
     ) -> Iterator[Fix]:
         """Yields the fixes that remove `problem` and leave none that was not there `before`.
 
-        A layer that only waited may turn out to have a fault of its own. A fix that goes on to mend that too
+        A layer that only waited may turn out to have a fault of its own. A fix that goes on to solve that too
         comes last.
         """
         if not self.trials:

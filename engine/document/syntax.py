@@ -135,7 +135,7 @@ def _read_definition(source: Any, pointer: str, subject: str, keys: Collection[s
     if not isinstance(source, dict) or not isinstance(layers := source.get("layers", []), list):
         definition.complain(None, "malformed", f"{subject} must be an object with a list of `layers`.")
         return definition
-    if len(layers) > LAYERS.most:
+    if len(layers) > LAYERS.maximum:
         definition.complain(None, "limit", LAYERS.passed(f"{subject} is"))
         return definition
     _refuse_unknown_keys(definition, None, subject, source, keys)

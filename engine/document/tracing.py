@@ -39,7 +39,7 @@ class Tracer:
         self.costs: dict[Part, Cost] = {}
         self.states: dict[Part, Mapping[str, Variable]] = {}
         self._said: set[tuple[Site, str]] = set()
-        self._most_values = TENSOR.most
+        self._max_values = TENSOR.maximum
 
     def trace(self, body: Body, given: Sequence[Tensor] | None = None, path: str | None = None) -> Outputs:
         """Traces a body. `given` feeds a block's ports; the whole model has none, and makes its own."""
@@ -156,7 +156,7 @@ class Tracer:
         )
         part.layer, outputs = traced.layer, traced.results(inputs)
         shapes = [t.shape[1:] for t in outputs] + [state.shape for state in traced.states.values()]
-        _check_sizes(shapes, self._most_values)
+        _check_sizes(shapes, self._max_values)
         self.states[part] = traced.states
         self.costs[part] = Cost(0, bytes_per_sample(outputs)) if is_entrance else traced.cost
         return outputs

@@ -45,12 +45,12 @@ class Bucketer:
     def __init__(self, network: Network) -> None:
         self._padding = padding_tokens(network)
         self._full = {name: network.input_shapes[name][0] for name in self._padding}
-        self._longest = max(self._full.values(), default=0)
+        self._max_length = max(self._full.values(), default=0)
         self._row_work = self._position_work = 0.0
-        if self._longest > BUCKET_LENGTHS[0]:
+        if self._max_length > BUCKET_LENGTHS[0]:
             self._row_work = _row_work(network, self._full)
             saved = self._row_work - _row_work(network, dict.fromkeys(self._full, BUCKET_LENGTHS[0]))
-            self._position_work = saved / (self._longest - BUCKET_LENGTHS[0])
+            self._position_work = saved / (self._max_length - BUCKET_LENGTHS[0])
 
     def buckets(self, examples: Examples, passes: int, other_work: float = 0) -> Buckets | None:
         """Returns the buckets that repay their compiling in so many passes over the rows, if any do.
@@ -59,11 +59,13 @@ class Bucketer:
         """
         if self._position_work <= 0:
             return None
-        steps = np.array([*(length for length in BUCKET_LENGTHS if length < self._longest), self._longest])
+        steps = np.array(
+            [*(length for length in BUCKET_LENGTHS if length < self._max_length), self._max_length]
+        )
         needed = steps[np.searchsorted(steps, self._text_lengths(examples))]
         price = max(WORK_PER_COMPILE / passes, MIN_SAVED_SHARE * (len(needed) * self._row_work + other_work))
-        chosen = _cheapest_lengths(needed, self._longest, price / self._position_work)
-        if chosen == (self._longest,):
+        chosen = _cheapest_lengths(needed, self._max_length, price / self._position_work)
+        if chosen == (self._max_length,):
             return None
         cuts = [
             tuple((name, length) for name, full in self._full.items() if length < full) for length in chosen

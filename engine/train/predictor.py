@@ -52,7 +52,7 @@ class Predictor:
         """
         self.network, self._limit = network, limit
         self._uses_buckets, self._passes = length_buckets, passes
-        max_bytes = limit.most if limit else math.inf
+        max_bytes = limit.maximum if limit else math.inf
         arena_bytes = arena_bytes if math.isinf(arena_bytes) or not mixes_rows(network) else math.inf
         self._session = device if isinstance(device, Session) else Session(open_backend(device, threads))
         self._plan = functools.lru_cache(MAX_CACHED_PLANS)(

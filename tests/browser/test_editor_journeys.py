@@ -70,7 +70,7 @@ def test_building_a_residual_block(bench, api):
     assert stored["report"]["parameter_count"] == count
 
 
-def test_mending_a_broken_graph(bench, api):
+def test_fixing_a_broken_graph(bench, api):
     model = draw(
         bench,
         api,

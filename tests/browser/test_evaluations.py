@@ -29,7 +29,7 @@ def test_a_run_leads_to_its_mistakes(bench, api):
     data = {"targets": heads, "validation": 0.3, "exclude": ["id"]}
     job = api.train(api.model(TWO_HEADS), plants, None, data, **QUICK)
     bench.open(f"/runs/{job['id']}")
-    bench.button("See where it errs").click()
+    bench.button("Error analysis").click()
     cells = page.get_by_role("grid").get_by_role("button")
     expect(cells).to_have_count(4)
     (evaluation,) = api.get("/evaluations")["items"]
@@ -86,7 +86,7 @@ def test_a_run_leads_to_its_mistakes(bench, api):
         assert lines[int(row["source row"]) - 1].startswith(f"{row['id']},")
 
     bench.open(f"/runs/{job['id']}")
-    bench.button("See where it errs").click()
+    bench.button("Error analysis").click()
     expect(page).to_have_url(re.compile(f"#{path}$"))
     bench.button(f"Delete evaluation {evaluation['id']}").click()
     page.get_by_role("dialog").get_by_role("button", name="Delete", exact=True).click()

@@ -44,7 +44,7 @@ def pick_digits(bench):
     bench.button("Use this data").click()
 
 
-def mend_the_head(bench):
+def fix_the_head(bench):
     expect(bench.problem("head")).to_contain_text("Flatten")
     expect(bench.button("Start training")).to_be_disabled()
     bench.layer("relu1").click()
@@ -104,7 +104,7 @@ def test_draw_train_name_download_and_import(bench, api, tmp_path):
     assert len(api.get("/models")["items"]) == 1
     draw(bench)
     pick_digits(bench)
-    mend_the_head(bench)
+    fix_the_head(bench)
     train(bench, api)
 
     checkpoint = bench.name_the_best("first digits")

@@ -1,4 +1,4 @@
-"""Drawing networks that are more than a chain, and mending them. The full run tries more layers."""
+"""Drawing networks that are more than a chain, and fixing them. The full run tries more layers."""
 
 import pytest
 from playwright.sync_api import expect
@@ -13,7 +13,7 @@ MISFIT = [
 ]
 
 
-def test_a_fix_on_the_canvas_mends_a_shortcut_and_undo_takes_it_back(bench, api):
+def test_a_fix_on_the_canvas_repairs_a_shortcut_and_undo_takes_it_back(bench, api):
     model = draw(bench, api, *MISFIT)
     expect(bench.problem("sum").get_by_role("img", name="Error")).to_be_visible()
     bench.problem("sum").get_by_role("button").click()
@@ -42,7 +42,7 @@ def test_a_fix_waits_for_the_report_of_the_present_document(bench, api):
     expect(bench.wire("relu1", "sum")).to_be_attached()
 
 
-def test_a_warning_leaves_the_totals_and_is_mended_from_the_panel(bench, api):
+def test_a_warning_leaves_the_totals_and_is_fixed_from_the_panel(bench, api):
     draw(bench, api, ROW, layer("a", "Linear", out_features=4), layer("b", "Linear", out_features=2))
     expect(bench.problem("b").get_by_role("img", name="Warning")).to_be_visible()
     for text in ("1 warning", "54 parameters", "48 multiply-adds", "4.8 KB to train"):

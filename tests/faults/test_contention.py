@@ -22,14 +22,14 @@ def test_four_workers_save_often_while_one_client_polls_and_one_downloads_slowly
     jobs = [api.submit(model, dataset, "y", epochs=30) for _ in range(4)]
 
     with api.http.stream("GET", f"/checkpoints/{checkpoint['id']}/download") as download:
-        pieces = download.iter_bytes()
-        first_piece = next(pieces)
+        chunks = download.iter_bytes()
+        first_chunk = next(chunks)
         api.delete(f"/checkpoints/{checkpoint['id']}")
         until(
             lambda: all(job["status"] not in ("queued", "running") for job in api.get("/jobs")["items"]),
             "the jobs",
         )
-        assert_identical(safetensors.numpy.load(first_piece + b"".join(pieces)), big)
+        assert_identical(safetensors.numpy.load(first_chunk + b"".join(chunks)), big)
 
     # Each ran on a changing share of the cores, which must not show.
     first, *others = (api.metrics(api.finish(job)) for job in jobs)

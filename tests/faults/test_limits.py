@@ -83,8 +83,8 @@ def announced(api, path, content_type, size):
 
 def streamed(api, path, content_type, start, megabytes):
     """With no length given."""
-    pieces = iter([start, *[b" " * (1 << 20)] * megabytes])
-    return api.refusal("POST", path, status=413, content=pieces, headers={"Content-Type": content_type})
+    chunks = iter([start, *[b" " * (1 << 20)] * megabytes])
+    return api.refusal("POST", path, status=413, content=chunks, headers={"Content-Type": content_type})
 
 
 def problem_of(api, graph):

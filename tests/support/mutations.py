@@ -43,8 +43,8 @@ def mutated_bytes(content, chance):
     for _ in range(chance.randint(1, 3)):
         near = chance.randrange(min(len(content), chance.choice([16, 130])))
         place = chance.choice([near, near, len(content) - 1 - near, chance.randrange(len(content))])
-        piece = chance.choice(
+        chunk = chance.choice(
             [chance.randbytes(1), b"\0", b"\1", b"\0" * 4, b"\xff" * 4, b"\x7f\xff\xff\xff"]
         )
-        content[place : place + len(piece)] = piece
+        content[place : place + len(chunk)] = chunk
     return bytes(content[: chance.randrange(len(content))] if chance.random() < 0.05 else content)

@@ -22,8 +22,8 @@ class _Forwarder(BaseHTTPRequestHandler):
                 if name.lower() != "transfer-encoding":
                     self.send_header(name, value)
             self.end_headers()
-            while piece := reply.read1():
-                self.wfile.write(piece)
+            while chunk := reply.read1():
+                self.wfile.write(chunk)
         return None
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = forward

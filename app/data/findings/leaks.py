@@ -60,8 +60,8 @@ class _Answers:
         if column.type not in ("number", "category"):
             return None
         values = np.fmin(column.values[self._rows], np.inf)  # Gaps then equal each other, and sort last.
-        most_groups = len(values) // 5 if column.type == "category" else 3 * len(self.counts)
-        if self._settled_by(values, min(most_groups, len(values) // 5)):
+        max_groups = len(values) // 5 if column.type == "category" else 3 * len(self.counts)
+        if self._settled_by(values, min(max_groups, len(values) // 5)):
             return f"Each value of {name} goes with one value of {target}"
         if column.type == "number" and self._cut_from(values):
             return f"The range that {name} falls in gives {target} away"
@@ -69,8 +69,8 @@ class _Answers:
             return f"{name} moves in step with {target}, like the same thing in other units"
         return None
 
-    def _settled_by(self, keys: NDArray[Any], most_groups: int) -> bool:
-        if len(np.unique(keys)) > most_groups:
+    def _settled_by(self, keys: NDArray[Any], max_groups: int) -> bool:
+        if len(np.unique(keys)) > max_groups:
             return False
         order = np.argsort(keys, kind="stable")
         keys, codes = keys[order], self._codes[order]

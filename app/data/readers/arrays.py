@@ -37,7 +37,7 @@ class _Array(NamedTuple):
 
 def read_arrays(entries: Sequence[Entry], unpacker: Unpacker, progress: ReportProgress) -> Dataset:
     # Each array is mapped, and a column may have one in each split.
-    if len(entries) > len(SPLITS) * COLUMNS.most:
+    if len(entries) > len(SPLITS) * COLUMNS.maximum:
         raise _too_many_arrays()
     arrays = []
     for index, entry in enumerate(entries):
@@ -46,7 +46,7 @@ def read_arrays(entries: Sequence[Entry], unpacker: Unpacker, progress: ReportPr
         arrays.append(_idx(entry, path) if entry.read(1) == b"\0" else _npy(entry, path))
     by_split = _grouped(_paired(arrays) if all(array.is_idx for array in arrays) else arrays)
     names = dict.fromkeys(array.column for group in by_split.values() for array in group.values())
-    if len(names) > COLUMNS.most:
+    if len(names) > COLUMNS.maximum:
         raise _too_many_arrays()
     for split, group in by_split.items():
         _check_split(split, group, names)

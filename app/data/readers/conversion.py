@@ -92,7 +92,7 @@ def text_column(name: str, kind: ColumnType, texts: Sequence[str]) -> Column:
         return Column.packed(name, "text", (text.encode() for text in texts))
     distinct = dict.fromkeys(filter(None, texts))
     if kind == "category":
-        if len(distinct) > CATEGORIES.most:
+        if len(distinct) > CATEGORIES.maximum:
             raise Refusal(
                 CATEGORIES.passed(f"`{name}` has {len(distinct):,} different values,", "Make it `text`.")
             )

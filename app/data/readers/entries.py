@@ -203,12 +203,12 @@ class Unpacker(ExitStack):
         return Upload(entry.name, path)
 
     def _check_members(self, name: str, more: int) -> None:
-        if self._members + more > ARCHIVE_FILES.most:
+        if self._members + more > ARCHIVE_FILES.maximum:
             raise Refusal(ARCHIVE_FILES.passed(f"`{name}` takes the upload"))
 
     def _spend(self, name: str, size: int) -> None:
         self._bytes += size
-        if self._bytes > UNPACKED.most:
+        if self._bytes > UNPACKED.maximum:
             raise Refusal(UNPACKED.passed(f"Unpacked, `{name}` takes the upload"))
         if size > shutil.disk_usage(self.scratch).free:
             raise Refusal(f"`{name}` unpacks to more than the server's disk has room for.")

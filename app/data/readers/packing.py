@@ -221,7 +221,7 @@ class _MaskWriter(_Writer):
         )
 
     def _check_classes(self, count: int, what: str) -> None:
-        if count > CLASSES.most:
+        if count > CLASSES.maximum:
             advice = "Each level or colour is a class, so all masks must use the same few."
             raise Refusal(CLASSES.passed(what, advice))
 

@@ -70,7 +70,7 @@ class Delimited(TableFile):
 
     def _check_width(self, start: list[str]) -> None:
         """Refuses rows that are too wide before a block of them is read. A title may pass a low limit."""
-        widest = max(COLUMNS.most, COLUMNS.default)
+        widest = max(COLUMNS.maximum, COLUMNS.default)
         with suppress(csv.Error):  # Reading the blocks reports it, with its line.
             if any(len(row) > widest for row in self._dialect.reader([start])):
                 raise self.too_wide()

@@ -75,7 +75,7 @@ class Extent:
 
 def are_too_sparse(extents: Iterable[Extent]) -> bool:
     """Returns whether the sheets together would take memory out of all proportion to what they hold."""
-    return sum(max(extent.cells - extent.needed_cells, 0) for extent in extents) > EMPTY_CELLS.most
+    return sum(max(extent.cells - extent.needed_cells, 0) for extent in extents) > EMPTY_CELLS.maximum
 
 
 def xlsx_extent(content: bytes) -> Extent:

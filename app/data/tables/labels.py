@@ -29,7 +29,7 @@ def is_text(cells: Cells) -> bool:
         return True
     if len(labels) <= MAX_CLASSES:
         return False
-    cells.count_up_to(most := min(CATEGORIES.most, cells.rows // 2))
+    cells.count_up_to(most := min(CATEGORIES.maximum, cells.rows // 2))
     singles = sum(count == 1 for count in cells.counts.values())
     return len(cells.counts) > most or singles > _MAX_SINGLE_SHARE * cells.rows
 
@@ -80,8 +80,8 @@ def category_column(
     cells: Cells, gap_marks: Collection[str], options: TableOptions, writer: ColumnWriter, report: ReadReport
 ) -> WrittenColumn:
     """Writes a column of classes. `gap_marks` are those that the file's numbers and dates have."""
-    cells.count_up_to(CATEGORIES.most)
-    if len(cells.counts) > CATEGORIES.most:
+    cells.count_up_to(CATEGORIES.maximum)
+    if len(cells.counts) > CATEGORIES.maximum:
         raise Refusal(CATEGORIES.passed(f"As a category, `{cells.name}` is", "Make it `text` in `types`."))
     gaps = {"", *_gaps_among_labels(cells, () if options.keep_labels else gap_marks, report)}
     labels = sorted_labels(cells.counts.keys() - gaps)

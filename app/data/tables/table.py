@@ -1,4 +1,4 @@
-"""Finds the examples among a file's rows. A row that is left out or mended is always reported."""
+"""Finds the examples among a file's rows. A row that is left out or repaired is always reported."""
 
 import re
 from array import array
@@ -54,7 +54,7 @@ class Table:
         self.header = self._find_header() if source.names is None else Header(0, source.names, 1)
         if not self.header.cells:
             raise Refusal(f"`{source.name}` is empty.")
-        if len(self.header.cells) > COLUMNS.most:
+        if len(self.header.cells) > COLUMNS.maximum:
             raise source.too_wide()
         self.names = column_names(source, self.header, {*known_names, *(source.options.types or ())})
 

@@ -80,7 +80,7 @@ class Workbook(TableFile):
         if self._kind != "xls":
             with zipfile.ZipFile(self.path) as archive:
                 size = sum(part.file_size for part in archive.infolist())
-        if size > UNPACKED.most:
+        if size > UNPACKED.maximum:
             raise Refusal(UNPACKED.passed(f"Unpacked, `{self.name}` is"))
         if size > MAX_UNPACKED_BYTES:
             raise Refusal(

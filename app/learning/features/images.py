@@ -168,8 +168,8 @@ class ImageFeature(BaseFeature):
         """Returns one image's flat levels, channels first: bytes, or floats where it is deeper."""
         if isinstance(column, PartlyResizedColumn) and row in column.framed:
             return column.framed[row].reshape(-1).astype(np.float32)
-        least_side = self.decoding_margin * max(self._sides) if self.resize else None
-        picture = to_grey_or_rgb(picture_at(column, row, least_side), self.channels)
+        min_side = self.decoding_margin * max(self._sides) if self.resize else None
+        picture = to_grey_or_rgb(picture_at(column, row, min_side), self.channels)
         height, width = self.size
         resample = Image.Resampling[self.interpolation.upper()]
         resized_height, resized_width = self._resized(picture.height, picture.width)

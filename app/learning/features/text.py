@@ -99,7 +99,9 @@ class WordsFeature(BaseFeature):
         rows = subsample(rows, SAMPLED_TEXTS)
         counts = Counter(word for text in texts_of(column, rows) for word in set(words_of(text)))
         telling = Counter({word: count for word, count in counts.items() if count < len(rows)})
-        return cls(column.name, tuple(most_common(telling, least=MIN_ROWS_PER_WORD, most=MAX_FLAGGED_WORDS)))
+        return cls(
+            column.name, tuple(most_common(telling, min_count=MIN_ROWS_PER_WORD, max_size=MAX_FLAGGED_WORDS))
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:

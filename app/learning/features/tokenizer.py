@@ -1,4 +1,4 @@
-"""Turns text into tokens. A tokenizer is its kind and a list of pieces, so any program can apply it."""
+"""Turns text into tokens. A tokenizer is its kind and a vocabulary, so any program can apply it."""
 
 import re
 import unicodedata
@@ -58,7 +58,10 @@ def _units(kind: TokenizerKind, text: str) -> list[str]:
 class Tokenizer:
     kind: TokenizerKind
     pieces: tuple[str, ...]
-    """Lists the vocabulary, numbered from FIRST_TOKEN_ID. A piece that starts with ## continues a word."""
+    """Lists the vocabulary, numbered from FIRST_TOKEN_ID. A token that starts with ## continues a word.
+
+    Recipes store the tokens under this name.
+    """
 
     @classmethod
     def fit(cls, kind: TokenizerKind, texts: Iterable[str], length: int | None = None) -> Self:
@@ -67,8 +70,9 @@ class Tokenizer:
         A word that occurs once is left out, so that training meets unknown words too.
         """
         counts = Counter(chain.from_iterable(_first_units(kind, text, length) for text in texts))
-        pieces = most_common(counts, least=2, most=MAX_WORDS) or most_common(counts, least=1, most=MAX_WORDS)
-        return cls(kind, tuple(dict.fromkeys(pieces + (_subwords(counts) if kind == "subwords" else []))))
+        words = most_common(counts, min_count=2, max_size=MAX_WORDS)
+        words = words or most_common(counts, min_count=1, max_size=MAX_WORDS)
+        return cls(kind, tuple(dict.fromkeys(words + (_subwords(counts) if kind == "subwords" else []))))
 
     def encode(self, text: str, length: int | None = None) -> list[int]:
         """Returns the first `length` tokens. Each unit gives at least one."""
@@ -77,14 +81,14 @@ class Tokenizer:
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
-        return {piece: number for number, piece in enumerate(self.pieces, FIRST_TOKEN_ID)}
+        return {token: number for number, token in enumerate(self.pieces, FIRST_TOKEN_ID)}
 
     @cached_property
     def _tokens_of(self) -> Callable[[str], list[int]]:
         return lru_cache(4 * MAX_WORDS)(self._split)
 
     def _split(self, word: str) -> list[int]:
-        """Returns a word's tokens, taking the longest known piece again and again."""
+        """Returns a word's tokens, taking the longest known one again and again."""
         if self.kind != "subwords" or len(word) > _MAX_WORD_LENGTH:
             return [self._numbers.get(word, UNKNOWN)]
         tokens: list[int] = []
@@ -102,10 +106,9 @@ class Tokenizer:
         return {"kind": self.kind, "pieces": self.pieces}
 
 
-def most_common(counts: Counter[str], *, least: int, most: int) -> list[str]:
-    return sorted((each for each in counts if counts[each] >= least), key=lambda each: (-counts[each], each))[
-        :most
-    ]
+def most_common(counts: Counter[str], *, min_count: int, max_size: int) -> list[str]:
+    frequent = (each for each in counts if counts[each] >= min_count)
+    return sorted(frequent, key=lambda each: (-counts[each], each))[:max_size]
 
 
 def _subwords(words: Iterable[str]) -> list[str]:
@@ -115,4 +118,4 @@ def _subwords(words: Iterable[str]) -> list[str]:
         sizes = range(2, min(len(word), _MAX_SUBWORD_LENGTH + 1))
         counts.update(word[:size] for size in sizes[1:])
         counts.update(_CONTINUATION_PREFIX + word[-size:] for size in ([1, *sizes] if len(word) > 1 else []))
-    return most_common(counts, least=_MIN_WORDS_PER_SUBWORD, most=MAX_SUBWORDS)
+    return most_common(counts, min_count=_MIN_WORDS_PER_SUBWORD, max_size=MAX_SUBWORDS)

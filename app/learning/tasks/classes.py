@@ -138,7 +138,7 @@ class SingleLabelTask(LogitsTask):
 def checked_classes(name: str, classes: tuple[str, ...]) -> tuple[str, ...]:
     if len(classes) < 2:
         raise Refusal(f"A target has at least 2 classes, but `{name}` has {len(classes)}.")
-    if len(classes) > CLASSES.most:
+    if len(classes) > CLASSES.maximum:
         raise Refusal(CLASSES.passed(f"The target `{name}` has {len(classes):,} different values,"))
     return classes
 

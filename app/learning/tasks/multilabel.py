@@ -109,7 +109,7 @@ class Multilabel(LogitsTask):
         labels = sorted_labels(merged_spellings(counts))
         if not labels:
             raise Refusal(f"A target has at least one label, but `{column.name}` has none.")
-        if len(labels) > CLASSES.most:
+        if len(labels) > CLASSES.maximum:
             raise Refusal(CLASSES.passed(f"The target `{column.name}` has {len(labels):,} labels,"))
         return cls((column.name,), labels, separator)
 

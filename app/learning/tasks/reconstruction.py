@@ -43,7 +43,7 @@ class Reconstruction(ConstantBaselineTask):
     is_per_row = False
     why_no_heat_map = (
         "Grad-CAM explains one class or value, and a reconstruction has neither. "
-        "Compare it with `{column}` to see where the model errs."
+        "Compare it with `{column}` to see where the model is wrong."
     )
 
     def __post_init__(self) -> None:

@@ -1,4 +1,4 @@
-"""Guesses at what would mend a problem, the likeliest first. They need not be right, since each is tried."""
+"""Guesses at what would fix a problem, the likeliest first. They need not be right, since each is tried."""
 
 from collections.abc import Iterator
 

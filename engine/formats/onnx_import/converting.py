@@ -145,7 +145,7 @@ class _Walk:
             self.faults.append(node.refused(MALFORMED))
         self.values.update(dict.fromkeys(node.outputs) | dict(zip(node.outputs, results, strict=False)))
         self.steps += attribute_to(node, (each.link for each in results if isinstance(each, Rows)))
-        if self.steps > STEPS_PER_LAYER * LAYERS.most:
+        if self.steps > STEPS_PER_LAYER * LAYERS.maximum:
             raise EngineError(LAYERS.passed("This model is"))
 
     def _results(self, node: Node) -> list[Value]:

@@ -100,7 +100,7 @@ export function Evaluate({ checkpoint, signature }: ScoringProps) {
       <EvaluationList
         filter={{ checkpoint_id: checkpoint.id }}
         empty={
-          <Empty title="Not evaluated yet">Choose rows whose answers are known, to see where it errs.</Empty>
+          <Empty title="Not evaluated yet">Choose rows whose answers are known, for an error analysis.</Empty>
         }
       />
     </div>

@@ -279,7 +279,7 @@ function moveStandIn(graph: Graph, name: string, to: string | undefined): Graph 
 
 function rename(graph: Graph, name: string, to: string, keepsWeights = false): Graph {
   function follow(reference: string): string[] {
-    // A name that is being mended may hold a colon.
+    // A name that is being corrected may hold a colon.
     if (reference === name) return [to];
     const { source, output } = parseReference(reference);
     return [source === name ? formatReference(to, output) : reference];

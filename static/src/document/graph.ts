@@ -244,11 +244,13 @@ export function withUniqueNames(graph: Graph): Graph {
     taken.add(name);
     return name === layer.name ? layer : { ...layer, name };
   });
-  const mended = layers.every((layer, index) => layer === graph.layers[index]) ? graph : { ...graph, layers };
+  const updated = layers.every((layer, index) => layer === graph.layers[index])
+    ? graph
+    : { ...graph, layers };
   return blocksOf(graph).reduce((whole, [type, body]) => {
     const unique = withUniqueNames(body);
     return unique === body ? whole : withEntry(whole, "blocks", type, unique);
-  }, mended);
+  }, updated);
 }
 
 /** Returns the blocks that have enough structure to draw. */

@@ -3,7 +3,7 @@ import { IconTool } from "@tabler/icons-react";
 import type { MouseEvent } from "react";
 import type { Fix } from "../api/types";
 import { Message } from "../shell/Message";
-import { applyFix } from "./actions/mending";
+import { applyFix } from "./actions/fixes";
 import { useCheck } from "./report";
 import { useGraph } from "./session";
 import { useWorkspace } from "./workspace";

@@ -430,7 +430,7 @@ export async function openSession(id: number): Promise<Session> {
       .filter(({ severity }) => severity === "error")
       .map((problem) => problem.message)
       .join(" ");
-    throw new Error(`Its document is too broken to draw. ${causes} Mend it over the API, then try again.`);
+    throw new Error(`Its document is too broken to draw. ${causes} Fix it over the API, then try again.`);
   }
   const session = new Session(model, model.graph, await abandonedDrafts(storageKey(model, "draft")));
   sessions.set(id, session);

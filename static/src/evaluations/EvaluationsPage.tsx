@@ -92,7 +92,7 @@ export function EvaluationsPage() {
         filter={{ dataset_id }}
         empty={
           <Empty title="No evaluations yet" actions={onward}>
-            Choose “See where it errs” on a finished run, or evaluate a checkpoint on any dataset.
+            Choose “Error analysis” on a finished run, or evaluate a checkpoint on any dataset.
           </Empty>
         }
       />

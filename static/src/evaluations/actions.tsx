@@ -72,7 +72,7 @@ export function SeeErrors({ job, variant }: { job: Job; variant?: string }) {
       loading={opening.isPending}
       onClick={() => opening.mutate(checkpoint)}
     >
-      See where it errs
+      Error analysis
     </ActionButton>
   );
 }

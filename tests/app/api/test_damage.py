@@ -21,7 +21,7 @@ def damage(server, checkpoint_id):
         assert database.execute(rot, (checkpoint_id,)).rowcount == 1
 
 
-def test_damaged_weights_are_refused_and_mended_by_the_same_bytes(server, api, noisy, points):
+def test_damaged_weights_are_refused_and_fixed_by_the_same_bytes(server, api, noisy, points):
     job = api.train(noisy, points, "y", epochs=1, seed=909)  # No other test's weights share its chunks.
     path = f"/checkpoints/{(checkpoint := job['last_checkpoint_id'])}"
     file, weights, rows = api.download(checkpoint), api.weights(checkpoint), {"rows": [{"x": [0] * 6}]}

@@ -64,8 +64,8 @@ def test_each_fix_removes_its_problem_and_only_errors_block_a_job(api, mixed, la
     assert problem["code"] == code
     assert problem["fixes"]
     for fix in problem["fixes"]:
-        mended = jsonpatch.apply_patch(graph, fix["patch"])
-        assert api.post("/validate", {"graph": mended, "data": data})["problems"] == [], fix["label"]
+        fixed = jsonpatch.apply_patch(graph, fix["patch"])
+        assert api.post("/validate", {"graph": fixed, "data": data})["problems"] == [], fix["label"]
     body = job_body(api.model(graph), mixed, target, data, epochs=1)
     if problem["severity"] == "error":
         assert api.request("POST", "/jobs", 422, json=body)["problems"] == [problem]

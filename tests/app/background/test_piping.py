@@ -21,7 +21,7 @@ def sent():
     return pipe.getvalue()
 
 
-def test_streamed_tensors_arrive_as_arrays_or_in_pieces():
+def test_streamed_tensors_arrive_as_arrays_or_in_chunks():
     pipe = io.BufferedReader(io.BytesIO(sent() + sent()))
     for name, array in read_whole(pipe).items():
         np.testing.assert_array_equal(array, ARRAYS[name], strict=True)

@@ -38,7 +38,7 @@ BY_PIXEL = chain(layer("x", "Input"), layer("y", "Conv2d", out_channels="$output
 
 @pytest.fixture
 def evaluated(tmp_path, monkeypatch):
-    """Random weights, which err often, on several parts. Gives the results, and `predict`'s answers."""
+    """Random weights, which are often wrong, on several parts. Gives the results, and `predict`'s answers."""
     monkeypatch.setattr("app.learning.runtime._MAX_SAMPLES_AT_ONCE", 128)
 
     def run(graph, dataset, data, threshold=None, **settings):

@@ -228,7 +228,7 @@ def reviews():
     return table(text=texts("text", REVIEWS), mood=["up" if "good" in text else "down" for text in REVIEWS])
 
 
-def test_a_word_is_left_out_with_all_its_pieces_as_in_pytorch(monkeypatch):
+def test_a_word_is_left_out_with_all_its_tokens_as_in_pytorch(monkeypatch):
     graph = chain(
         layer("x", "Input", dtype="int64", shape=[5]),
         layer("embed", "Embedding", num_embeddings="$vocabulary", embedding_dim=4),
@@ -240,12 +240,12 @@ def test_a_word_is_left_out_with_all_its_pieces_as_in_pytorch(monkeypatch):
         "GOOD,  funing\ndulling fun bad dull",
     )
     tokenizer = next(run.model.preprocessing(None).features()).tokenizer
-    pieces = [tokenizer.encode(word) for word in ("good", ",", "funing", "dulling")]
-    assert list(map(len, pieces)) == [1, 1, 2, 2]
+    word_tokens = [tokenizer.encode(word) for word in ("good", ",", "funing", "dulling")]
+    assert list(map(len, word_tokens)) == [1, 1, 2, 2]
     twin = twin_of(run.model.predictor.network)
 
     def logit(left_out):
-        tokens = [token for n, word in enumerate(pieces) if n != left_out for token in word]
+        tokens = [token for n, word in enumerate(word_tokens) if n != left_out for token in word]
         return twin(torch.tensor([(tokens + [0] * 5)[:5]])).item()
 
     for label, sign in (("up", 1), ("down", -1)):

@@ -22,7 +22,7 @@ CORPUS = [
 ]
 
 
-def pieces(tokenizer, text):
+def tokens_of(tokenizer, text):
     return [
         "?" if token == UNKNOWN else tokenizer.pieces[token - FIRST_TOKEN_ID]
         for token in tokenizer.encode(text)
@@ -47,9 +47,9 @@ def test_each_kind_of_tokenizer_meets_a_word_that_it_never_saw():
     words, subwords, characters = (
         Tokenizer.fit(kind, CORPUS) for kind in ("words", "subwords", "characters")
     )
-    assert pieces(words, "the CARD carded") == ["the", "card", "?"]
-    assert pieces(subwords, "the CARD carded zzz") == ["the", "card", "card", "##ed", "?"]
-    assert pieces(characters, "Tea  z") == ["t", "e", "a", " ", "?"]
+    assert tokens_of(words, "the CARD carded") == ["the", "card", "?"]
+    assert tokens_of(subwords, "the CARD carded zzz") == ["the", "card", "card", "##ed", "?"]
+    assert tokens_of(characters, "Tea  z") == ["t", "e", "a", " ", "?"]
     assert pickle.loads(pickle.dumps(subwords)).encode("carded") == subwords.encode("carded")
 
 

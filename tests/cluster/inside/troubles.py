@@ -46,7 +46,7 @@ def test_another_version_of_ray_is_named(cluster, tmp_path):
         until(lambda: job["waiting_for"] in server.log, "the log to say so too")
 
 
-def test_a_node_with_other_code_or_none_takes_no_jobs_until_it_is_mended(cluster, ray_server, work, tmp_path):
+def test_a_node_with_other_code_or_none_takes_no_jobs_until_it_is_fixed(cluster, ray_server, work, tmp_path):
     job = work.waiting(work.submit(1), "Waiting for a node with a core to join")
     ignored = shutil.ignore_patterns("page", "__pycache__")
     shutil.copytree(ROOT / "app", tmp_path / "stale" / "app", ignore=ignored)

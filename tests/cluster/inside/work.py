@@ -7,7 +7,7 @@ from tests.support.client import until
 from tests.support.data import assert_identical, blobs, noisy_model, npz
 from tests.support.jobs import ENDLESS, after_another_epoch
 
-DATA = npz(**blobs(3000, features=100))  # It travels in several pieces.
+DATA = npz(**blobs(3000, features=100))  # It travels in several chunks.
 
 
 class Work:

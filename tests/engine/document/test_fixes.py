@@ -209,9 +209,9 @@ def test_a_fix_inside_a_repeated_block_edits_the_block():
     block = {"layers": [layer("in", "Input"), conv(padding=1), wired("sum", "Add", ["a", "in"])]}
     graph = {**chain(IMAGE, {**layer("body", "Block"), "repeat": 3}), "blocks": {"Block": block}}
     (problem,) = setup(graph).report.problems
-    mended = jsonpatch.apply_patch(graph, problem.fixes[0].patch)
-    assert (problem.layer, mended["layers"]) == ("body.0.sum", graph["layers"])
-    assert setup(mended).report.problems == []
+    fixed = jsonpatch.apply_patch(graph, problem.fixes[0].patch)
+    assert (problem.layer, fixed["layers"]) == ("body.0.sum", graph["layers"])
+    assert setup(fixed).report.problems == []
 
 
 def test_a_fix_leaves_other_problems_as_they_are():

@@ -93,9 +93,9 @@ def test_any_shares_add_up_to_the_whole_batch(size, rows):
     )
 
 
-@pytest.mark.parametrize("most_scores", [attention.MAX_SCORES_KEPT, 1], ids=["whole", "blockwise"])
-def test_sequences_drop_what_they_would_in_the_whole_batch(most_scores, monkeypatch):
-    monkeypatch.setattr(attention, "MAX_SCORES_KEPT", most_scores)
+@pytest.mark.parametrize("max_scores", [attention.MAX_SCORES_KEPT, 1], ids=["whole", "blockwise"])
+def test_sequences_drop_what_they_would_in_the_whole_batch(max_scores, monkeypatch):
+    monkeypatch.setattr(attention, "MAX_SCORES_KEPT", max_scores)
     assert_as_one(2, SEQUENCES, 7, 3)
 
 

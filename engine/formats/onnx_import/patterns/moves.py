@@ -28,14 +28,14 @@ def first_source(link: Link) -> Step:
     return link.step
 
 
-def origin_of(link: Link, most_values: int) -> Origin | None:
+def origin_of(link: Link, max_values: int) -> Origin | None:
     """Returns where each value comes from, or None unless all come from one layer's output."""
     sources: dict[Link, int] = {}
     visits = iter(range(MAX_FOLLOWED))
 
     def numbers(x: Link) -> Array | None:
         step, count = x.step, math.prod(x.shape)
-        if count > most_values or next(visits, None) is None:
+        if count > max_values or next(visits, None) is None:
             return None
         if step.kind not in MOVES:
             return np.arange(count).reshape(x.shape) + sources.setdefault(x, len(sources)) * _ORIGIN_STRIDE

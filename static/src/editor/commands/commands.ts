@@ -66,6 +66,7 @@ import {
 } from "../actions/adding";
 import { copied, copySelection, duplicate, paste, twin } from "../actions/clipboard";
 import { chooseFile, exportDocument, savePicture } from "../actions/files";
+import { fixesAtHand, pickFix, showNextProblem } from "../actions/fixes";
 import { freezable, toggleFrozen } from "../actions/freezing";
 import {
   groupSelection,
@@ -77,7 +78,6 @@ import {
   ungroupSelection,
 } from "../actions/grouping";
 import { pickLinkToCut, pickSource, pickTarget, toggleOutput } from "../actions/linking";
-import { fixesAtHand, pickFix, showNextProblem } from "../actions/mending";
 import { focusField, goToChoices, tidy } from "../actions/moving";
 import { fitTo } from "../canvas/view";
 import { showCheckpointNames } from "../inspector/CheckpointNames";
