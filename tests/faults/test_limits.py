@@ -285,9 +285,9 @@ def test_a_long_reply_passes_through_the_disk_and_leaves_nothing_there(server, a
 
 
 def test_every_limit_that_refuses_has_a_case():
-    """A node's cache evicts instead, as test_dataset_cache.py shows, and requests wait for a scorer."""
+    """The two caches evict instead, as their own tests show, and requests wait for a scorer."""
     cases = {case.partition(":")[0] for case in PAST_A_LIMIT}
-    assert cases == {limit.name for limit in LIMITS} - {"node-cache", "scorers"}
+    assert cases == {limit.name for limit in LIMITS} - {"feature-cache", "node-cache", "scorers"}
 
 
 @pytest.mark.full
