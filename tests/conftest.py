@@ -1,7 +1,6 @@
 import gc
 import os
 import sys
-import tempfile
 
 import numpy as np
 import pytest
@@ -14,18 +13,27 @@ def pytest_addoption(parser):
     parser.addoption(
         "--fresh", action="store_true", help="start all servers and their children anew, not as forks"
     )
+    parser.addoption("--first-cases", action="store_true", help="run only the first case of each test")
 
 
 def pytest_configure(config):
-    """A run starts with no compiled kernels, and all its processes share those that it compiles."""
     Server.may_fork = sys.platform == "linux" and not config.getoption("fresh")
     os.environ.pop("LAYERSMITH_TOKEN", None)  # A developer's own would lock the tests out.
     # The test processes inherit this. With a pool each, NumPy and PyTorch spin against the others' work.
     os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
-    if "LAYERSMITH_CACHE_DIR" not in os.environ:
-        folder = tempfile.TemporaryDirectory(prefix="kernels")
-        config.add_cleanup(folder.cleanup)
-        os.environ["LAYERSMITH_CACHE_DIR"] = folder.name
+    # A kernel is named by a hash of its source, so those of earlier runs are never stale.
+    os.environ.setdefault("LAYERSMITH_CACHE_DIR", str(config.rootpath / ".pytest_cache" / "layersmith"))
+
+
+@pytest.hookimpl(trylast=True)  # After `-m` and `-k` have chosen.
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("first_cases"):
+        first, others = {}, []
+        for item in items:
+            if first.setdefault(item.nodeid.partition("[")[0], item) is not item:
+                others.append(item)
+        config.hook.pytest_deselected(items=others)
+        items[:] = first.values()
 
 
 @pytest.hookimpl(wrapper=True)
