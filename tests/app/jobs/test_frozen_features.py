@@ -12,8 +12,8 @@ import pytest
 
 from app.store.backup import back_up
 from tests.support.client import Client, job_body
-from tests.support.data import assert_identical, assert_within
-from tests.support.frozen import frozen_model, image_zip, rows_computed
+from tests.support.data import assert_identical, assert_within, chain, layer
+from tests.support.frozen import backbone, frozen_model, head, image_zip, rows_computed
 from tests.support.server import ROOT, Server
 
 pytestmark = pytest.mark.full
@@ -82,9 +82,15 @@ def test_each_image_passes_once_for_a_sweep_later_jobs_and_resumes(own_server, c
     assert len(list(own_server.data_dir.glob("feature-cache/dataset-*"))) == 1
 
 
-def test_kills_while_filling_and_within_an_epoch_change_no_bit(own_server, client, body_for):
-    settings = {"epochs": 3, "batch_size": 1}
-    job = client.create("/jobs", body_for(client.dataset(image_zip(IMAGES)), **settings))
+def test_kills_while_filling_and_within_an_epoch_change_no_bit(own_server, client):
+    # With a small head, an epoch would be over before the kill arrives.
+    wide = [layer(name, "Linear", out_features=1024) for name in ("wide", "wider")]
+    model = client.model(chain(*backbone(SIDE), *wide, *head("$outputs")))
+
+    def new_body():
+        return job_body(model, client.dataset(image_zip(IMAGES)), "label", UNSCALED, epochs=2, batch_size=1)
+
+    job = client.create("/jobs", new_body())
     job = client.wait(job, lambda now: now["feature_progress"])
     os.kill(job["worker_pid"], signal.SIGKILL)
     assert 0 < job["feature_progress"]["done"] < job["feature_progress"]["rows"] == IMAGES
@@ -97,7 +103,7 @@ def test_kills_while_filling_and_within_an_epoch_change_no_bit(own_server, clien
     assert resumed_at % saved["steps_per_epoch"]
     assert 0 < rows_computed(client, job) < IMAGES
 
-    undisturbed = run(client, body_for(client.dataset(image_zip(IMAGES)), **settings))
+    undisturbed = run(client, new_body())
     assert rows_computed(client, undisturbed) == IMAGES
     assert_identical(last_weights(client, job), last_weights(client, undisturbed))
 
