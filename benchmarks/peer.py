@@ -1,4 +1,4 @@
-"""Training in stock PyTorch: eager, with fused Adam, channels-last pictures and flushed denormals."""
+"""Training in stock PyTorch: eager, with fused Adam, channels-last images and flushed denormals."""
 
 import gc
 from collections.abc import Iterator
@@ -35,7 +35,7 @@ def exported_module(graph: Any, binding: Binding | None = None) -> torch.nn.Modu
 
 
 def _stored(values: Array) -> torch.Tensor:
-    """Pictures have their channels last, so that a batch is a plain copy of rows."""
+    """Images have their channels last, so that a batch is a plain copy of rows."""
     tensor = torch.from_numpy(values)
     return tensor.movedim(1, -1).contiguous() if tensor.ndim == 4 else tensor
 

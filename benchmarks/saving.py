@@ -1,6 +1,6 @@
 """What saving each epoch costs a ResNet-18, frozen and not: `python -m benchmarks.saving`.
 
-An epoch is one step on four tiny pictures, so nearly all the rest of its time is the save.
+An epoch is one step on four tiny images, so nearly all the rest of its time is the save.
 """
 
 import statistics
@@ -11,7 +11,7 @@ from typing import Any
 from app.pretrained.backbones import BACKBONES
 from benchmarks.serving import served
 from tests.support.client import Client
-from tests.support.pictures import zipped
+from tests.support.images import zipped
 
 EPOCHS = 20
 

@@ -41,7 +41,7 @@ class Waiting(TextFields):
 
 
 class DatasetFiles(Waiting, ImportOptions):
-    file: list[UploadFile] = Field(min_length=1, description="Tables, pictures or arrays, or zips of them.")
+    file: list[UploadFile] = Field(min_length=1, description="Tables, images or arrays, or zips of them.")
     name: Name | None = None
 
 
@@ -65,7 +65,7 @@ class Column(Reply):
     type: str = Field(description="number, category, text, date, image, mask or array; more may come.")
     classes: list[str] | None
     shape: list[int] | None = Field(
-        description="Of one image, mask or array. For picture files, the usual one."
+        description="Of one image, mask or array. For image files, the usual one."
     )
     gaps: int
 

@@ -48,9 +48,7 @@ class HeatMap(Reply):
     picture: str = Field(description="A PNG in base64, resized and cropped as the model saw it.")
     layer: str
     layers: list[str] = Field(description="Those that `layer` can name, in the order that they run.")
-    heat: list[list[float]] = Field(
-        description="Rows from 0 to 1, at the layer's size, over all the picture."
-    )
+    heat: list[list[float]] = Field(description="Rows from 0 to 1, at the layer's size, over all the image.")
 
 
 class Word(Reply):
@@ -114,7 +112,7 @@ class Importance(Reply):
 
 @router.post("/checkpoints/{ref}/explain", response_model=Explanation)
 async def explain(bench: Bench, asker: Scoring, request: ExplainRequest) -> Response:
-    """Explains one prediction, with Grad-CAM for pictures and attributions for words and columns."""
+    """Explains one prediction, with Grad-CAM for images and attributions for words and columns."""
     dataset_id, folder = await run_in_threadpool(_dataset, bench, asker.checkpoint_id, request.dataset_id)
     asked = sample.ExplanationOptions(**request.model_dump(exclude={"dataset_id"}))
     with nullcontext() if dataset_id is None else bench.library.reading(dataset_id):
@@ -139,6 +137,6 @@ def _dataset(bench: Workbench, checkpoint_id: int, dataset_id: int | None) -> tu
     if dataset_id is not None:
         return dataset_id, bench.library.folder(dataset_id)
     if holdout := load_recipe(bench.store.checkpoints.get(checkpoint_id).recipe).holdout:
-        with suppress(NotFound):  # Pictures and words need no other rows, and columns say what they lack.
+        with suppress(NotFound):  # Images and words need no other rows, and columns say what they lack.
             return holdout.dataset_id, bench.library.folder(holdout.dataset_id)
     return None, None

@@ -78,7 +78,7 @@ class PredictRequest(Strict):
 
 
 class PredictFiles(TextFields, ImportOptions):
-    file: list[UploadFile] = Field(min_length=1, description="A table, pictures, a zip or arrays.")
+    file: list[UploadFile] = Field(min_length=1, description="A table, images, a zip or arrays.")
     layers: list[str] = Field([])
     threshold: Threshold = None
     download: bool = Field(False, description="Reply with the file itself, with the predictions added.")
@@ -91,7 +91,7 @@ class Predictions(Reply):
         description="In order. By task: `label` or `labels`, and `probabilities`; `value`, with a forecast's "
         "`times` and `series`; `error` and `value` or `image`; `mask`. Several heads nest by output name.",
     )
-    files: list[str] | None = Field(None, description="For pictures: the name of each.")
+    files: list[str] | None = Field(None, description="For images: the name of each.")
     outputs: dict[str, Any] | None = Field(None, description="For `tensors`: a batch by output name.")
     activations: dict[str, Any] | None = Field(None, description="For `layers`: a batch by path.")
     warnings: list[str]

@@ -1,4 +1,4 @@
-"""These routes show a dataset's profile, rows and pictures."""
+"""These routes show a dataset's profile, rows and images."""
 
 import asyncio
 import math
@@ -45,7 +45,7 @@ class ClassShare(Reply):
     colour: str | None = Field(None, description="Of a mask's class in thumbnails, such as #4da3ff.")
 
 
-class PictureSize(Reply):
+class ImageSize(Reply):
     width: int
     height: int
     count: int
@@ -69,10 +69,10 @@ class ColumnProfile(Reply):
     classes: list[ClassShare] | None = Field(
         None, description="Of a category, a mask or a few whole numbers."
     )
-    thumbnails: list[int] | None = Field(None, description="Rows whose pictures to show.")
-    widths: tuple[int, int] | None = Field(None, description="Of pictures: the least and the most.")
+    thumbnails: list[int] | None = Field(None, description="Rows whose images to show.")
+    widths: tuple[int, int] | None = Field(None, description="Of images: the least and the most.")
     heights: tuple[int, int] | None = None
-    sizes: list[PictureSize] | None = Field(None, description="The commonest.")
+    sizes: list[ImageSize] | None = Field(None, description="The commonest.")
 
 
 class DataFinding(Reply):
@@ -87,9 +87,7 @@ class DataFinding(Reply):
 class Profile(Reply):
     rows: int
     columns: list[ColumnProfile]
-    sample_rows: list[dict[str, Any]] = Field(
-        description="A picture is its `row`; a long array is cut short."
-    )
+    sample_rows: list[dict[str, Any]] = Field(description="An image is its `row`; a long array is cut short.")
     findings: list[DataFinding]
     positive: str | None = Field(description="Of one `target` with two classes, the positive one by default.")
 
@@ -102,11 +100,11 @@ class RowQuery(Paging):
     split: str | None = None
     column: str | None = Field(None, description="With `value`: only the rows that have it in this column.")
     value: str | None = None
-    pictures: bool = Field(True, description='If false, a picture is `{"row": its row}`.')
+    pictures: bool = Field(True, description='If false, an image is `{"row": its row}`.')
 
 
-class PictureQuery(TextFields):
-    column: str | None = Field(None, description="By default, the first that holds pictures.")
+class ImageQuery(TextFields):
+    column: str | None = Field(None, description="By default, the first that holds images.")
     size: int = Field(128, ge=1, le=2048, description="The most pixels a side. Nothing is enlarged.")
 
 
@@ -129,23 +127,23 @@ def _positive(dataset: Dataset, targets: list[str]) -> str | None:
 
 @router.get("/datasets/{dataset_id}/rows", response_model=Page[dict[str, Any]])
 def list_rows(bench: Bench, dataset_id: PathId, query: Annotated[RowQuery, Query()]) -> Any:
-    """Rows by column name, as `predict` takes them. A gap is null; a picture is `{"base64": its file}`."""
+    """Rows by column name, as `predict` takes them. A gap is null; an image is `{"base64": its file}`."""
     if (query.column is None) != (query.value is None):
         raise Refusal("`column` and `value` go together. Send both, or neither.")
     dataset = bench.library.open(dataset_id)
     match = None if query.column is None else (query.column, query.value or "")
     rows, total = find_rows(dataset, query.split, match, query.offset, query.limit)
-    if query.pictures and len(rows) > 1 and _picture_bytes(dataset, rows) > _MAX_PAGE_BYTES:
+    if query.pictures and len(rows) > 1 and _image_bytes(dataset, rows) > _MAX_PAGE_BYTES:
         raise Refusal(
-            f"These rows hold over {_MAX_PAGE_BYTES >> 20} MB of pictures. "
+            f"These rows hold over {_MAX_PAGE_BYTES >> 20} MB of images. "
             "Lower `limit`, or send `pictures=false`."
         )
     # A row may hold a long text, a large array or thousands of columns.
-    items = (rows_to_json(dataset, [row], pictures=query.pictures) for row in rows)
+    items = (rows_to_json(dataset, [row], images=query.pictures) for row in rows)
     return StreamingResponse(json_chunks({"items": items, "total": total}), media_type="application/json")
 
 
-def _picture_bytes(dataset: Dataset, rows: Rows) -> int:
+def _image_bytes(dataset: Dataset, rows: Rows) -> int:
     return sum(int(np.diff(column.values[rows]).sum()) for column in dataset.columns if column.sources)
 
 
@@ -155,9 +153,9 @@ def _picture_bytes(dataset: Dataset, rows: Rows) -> int:
     responses={200: {"content": {"image/png": {}, "image/jpeg": {}}}},
 )
 async def get_picture(
-    bench: Bench, dataset_id: PathId, row: PathId, query: Annotated[PictureQuery, Query()]
+    bench: Bench, dataset_id: PathId, row: PathId, query: Annotated[ImageQuery, Query()]
 ) -> Response:
-    """Returns a small, upright copy of a picture. A mask has a colour for each class."""
+    """Returns a small, upright copy of an image. A mask has a colour for each class."""
     dataset = await run_in_threadpool(bench.library.open, dataset_id)
     make = partial(thumbnail, dataset, query.column, row, query.size)
     is_large = any(math.prod(column.usual_shape[-2:]) > _LARGE_PIXELS for column in dataset.columns)

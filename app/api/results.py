@@ -124,7 +124,7 @@ class EvaluatedRow(Reply):
     row: int = Field(description="In the dataset, from 0. For a forecast, the last row of its history.")
     origin: Origin = Field(description="Where it is in the files that were uploaded.")
     cells: dict[str, Any] = Field(
-        description=f"A picture is its `row`, and an array is cut to {MAX_ARRAY_VALUES} values."
+        description=f"An image is its `row`, and an array is cut to {MAX_ARRAY_VALUES} values."
     )
     error: float = Field(description="What `order` goes by.")
     actual: str | list[str] | list[float] | None = Field(
@@ -135,7 +135,7 @@ class EvaluatedRow(Reply):
     probabilities: dict[str, float] | None = Field(None, description="The likeliest, and the actual.")
     history: list[float | None] | None = Field(None, description="A forecast's window, laid out as `actual`.")
     times: list[str] | list[float] | None = Field(None, description="Of the window, then of the horizon.")
-    reconstruction: dict[str, Any] | None = Field(None, description="By column, unless it is a picture.")
+    reconstruction: dict[str, Any] | None = Field(None, description="By column, unless it is an image.")
 
 
 class ResidualPoint(Reply):
@@ -216,7 +216,7 @@ def list_forecasts(results: Opened, query: Annotated[ForecastQuery, Query()]) ->
     f"{_OF_ONE}/pictures/{{row}}", response_class=Response, responses={200: {"content": {"image/png": {}}}}
 )
 def draw_evaluated_row(results: Opened, row: PathId, query: Annotated[DrawingQuery, Query()]) -> Response:
-    """Draws a mask over its picture, or a reconstruction. `difference` shows where it is wrong."""
+    """Draws a mask over its image, or a reconstruction. `difference` shows where it is wrong."""
     head, file = results.head(query.output), io.BytesIO()
-    head.picture(head.place_of(row), query.kind, query.size).save(file, "PNG")
+    head.image(head.place_of(row), query.kind, query.size).save(file, "PNG")
     return Response(file.getvalue(), media_type="image/png", headers={"Cache-Control": "private, max-age=60"})

@@ -24,7 +24,7 @@ class EvaluateRequest(Strict):
         description="By default `test` if there is one, else the rows that it never learnt from.",
     )
     batch_size: int | None = Field(
-        None, ge=1, le=MAX_BATCH_SIZE, description="256, or less for large pictures."
+        None, ge=1, le=MAX_BATCH_SIZE, description="256, or less for large images."
     )
     threshold: Threshold = None
 

@@ -75,7 +75,7 @@ def _spread(chunks: Iterable[Values], moments: _Moments) -> dict[str, Any]:
 
 
 def _filters(tensor: StreamedTensor) -> list[Any] | None:
-    """Returns a convolution's first filters if they read few enough channels to show as pictures."""
+    """Returns a convolution's first filters if they read few enough channels to show as images."""
     shape, size = tensor.shape, math.prod(tensor.shape[1:])
     if len(shape) != 4 or shape[1] > _MAX_FILTER_CHANNELS or not 0 < size <= _MAX_FILTER_VALUES:
         return None

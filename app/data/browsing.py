@@ -1,4 +1,4 @@
-"""Shows a dataset to a person, as rows in JSON and thumbnails of its pictures."""
+"""Shows a dataset to a person, as rows in JSON and thumbnails of its images."""
 
 import base64
 import colorsys
@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from app.data.dataset import PICTURE_TYPES, Column, Dataset, Rows
-from app.data.images import for_display, mask_key, mask_keys, picture_at, png_of
+from app.data.dataset import IMAGE_TYPES, Column, Dataset, Rows
+from app.data.images import for_display, image_at, mask_key, mask_keys, png_of
 from app.data.scanning import row_chunks
 from app.data.spelling import clean
 from app.errors import NotFound, Refusal
@@ -22,18 +22,18 @@ _MAX_PNG_AREA = 128 * 128
 _GOLDEN_TURN = 0.381966
 
 
-def rows_to_json(dataset: Dataset, rows: Iterable[int], *, pictures: bool = True) -> list[dict[str, Any]]:
-    """Returns rows as `predict` takes them. Without `pictures`, a picture is only its `row`."""
-    return [{column.name: _to_json(column, int(row), pictures) for column in dataset.columns} for row in rows]
+def rows_to_json(dataset: Dataset, rows: Iterable[int], *, images: bool = True) -> list[dict[str, Any]]:
+    """Returns rows as `predict` takes them. Without `images`, an image is only its `row`."""
+    return [{column.name: _to_json(column, int(row), images) for column in dataset.columns} for row in rows]
 
 
-def _to_json(column: Column, row: int, pictures: bool) -> Any:
-    if column.type in PICTURE_TYPES:
-        if not _has_picture(column, row):
+def _to_json(column: Column, row: int, images: bool) -> Any:
+    if column.type in IMAGE_TYPES:
+        if not _has_image(column, row):
             return None
-        if not pictures:
+        if not images:
             return {"row": row}
-        file = png_of(picture_at(column, row)) if column.blob is None else column.content(row)
+        file = png_of(image_at(column, row)) if column.blob is None else column.content(row)
         return {"base64": base64.b64encode(file).decode()}
     value = column.values[row]
     if column.type == "number":
@@ -43,13 +43,13 @@ def _to_json(column: Column, row: int, pictures: bool) -> Any:
     return column.texts([row])[0] or None
 
 
-def _has_picture(column: Column, row: int) -> bool:
+def _has_image(column: Column, row: int) -> bool:
     return column.blob is None or bool(column.present(slice(row, row + 1))[0])
 
 
-def _encoded(picture: Image.Image, form: str) -> bytes:
+def _encoded(image: Image.Image, form: str) -> bytes:
     file = io.BytesIO()
-    picture.save(file, form, quality=88)
+    image.save(file, form, quality=88)
     return file.getvalue()
 
 
@@ -85,32 +85,32 @@ def _stored_value(column: Column, label: str) -> float:
 
 def thumbnail(dataset: Dataset, name: str | None, row: int, size: int) -> tuple[bytes, str]:
     """Returns a file that any browser shows, at most `size` pixels a side, and its media type."""
-    column = _picture_column(dataset, name)
-    if row >= len(dataset) or not _has_picture(column, row):
-        raise NotFound(f"`{column.name}` has no picture in row {row}.")
+    column = _image_column(dataset, name)
+    if row >= len(dataset) or not _has_image(column, row):
+        raise NotFound(f"`{column.name}` has no image in row {row}.")
     if column.type == "mask":
-        mask = picture_at(column, row)
+        mask = image_at(column, row)
         mask.thumbnail((size, size), Image.Resampling.NEAREST, reducing_gap=None)
         return _encoded(_coloured(mask, column), "PNG"), "image/png"
-    picture = for_display(picture_at(column, row, size))
-    picture.thumbnail((size, size))
+    image = for_display(image_at(column, row, size))
+    image.thumbnail((size, size))
     if column.blob is None:
-        picture = _brightened(picture, column)
-    form = "PNG" if picture.width * picture.height <= _MAX_PNG_AREA else "JPEG"
-    return _encoded(picture, form), f"image/{form.lower()}"
+        image = _brightened(image, column)
+    form = "PNG" if image.width * image.height <= _MAX_PNG_AREA else "JPEG"
+    return _encoded(image, form), f"image/{form.lower()}"
 
 
-def _picture_column(dataset: Dataset, name: str | None) -> Column:
+def _image_column(dataset: Dataset, name: str | None) -> Column:
     for column in dataset.columns if name is None else [dataset[clean(name)]]:
-        if column.type in PICTURE_TYPES:
+        if column.type in IMAGE_TYPES:
             return column
-    raise Refusal("The dataset has no pictures." if name is None else f"`{name}` does not hold pictures.")
+    raise Refusal("The dataset has no images." if name is None else f"`{name}` does not hold images.")
 
 
-def _brightened(picture: Image.Image, column: Column) -> Image.Image:
+def _brightened(image: Image.Image, column: Column) -> Image.Image:
     """Stretches the levels of arrays that use only the first few, such as 0 to 16, and look black."""
     brightest = int(next(row_chunks(column.values)).max())
-    return picture.point(lambda level: min(255, level * 255 // brightest)) if 0 < brightest < 64 else picture
+    return image.point(lambda level: min(255, level * 255 // brightest)) if 0 < brightest < 64 else image
 
 
 def class_colour(position: int) -> tuple[int, int, int]:

@@ -27,7 +27,7 @@ ColumnType = Literal["number", "category", "text", "date", "image", "mask", "arr
 DateOrder = Literal["ymd", "dmy", "mdy"]
 
 SCALAR_TYPES = ("number", "category", "text", "date")
-PICTURE_TYPES = ("image", "mask")
+IMAGE_TYPES = ("image", "mask")
 FORMAT = 1
 SPLITS = ("train", "validation", "test")
 MAX_CLASSES = 1000
@@ -86,9 +86,9 @@ class Column:
     """Lists the classes of a category or a mask."""
     blob: NDArray[np.uint8] | None = None
     usual_shape: tuple[int, ...] = ()
-    """Picture files have (1 or 3, median height, median width) here. A mask has no channels."""
+    """Image files have (1 or 3, median height, median width) here. A mask has no channels."""
     sources: tuple[str, ...] = ()
-    """Names each row's picture file."""
+    """Names each row's image file."""
     date_order: DateOrder | None = None
     spelling: Spelling = Spelling()
     offsets: Seconds | None = None
@@ -96,7 +96,7 @@ class Column:
     colours: tuple[str, ...] = ()
     """Masks whose classes are a palette's indices or bits have the colour of each class here."""
     ids: tuple[str, ...] = ()
-    """Pictures that a table names have each row's name here, as the table writes it."""
+    """Images that a table names have each row's name here, as the table writes it."""
     is_8_bit: bool = False
     """Is true for image files that are all known to have levels of one byte."""
     keys: NDArray[np.uint64] | None = None

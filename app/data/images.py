@@ -1,4 +1,4 @@
-"""Opens pictures and masks, for import, training and prediction alike."""
+"""Opens images and masks, for import, training and prediction alike."""
 
 import io
 import struct
@@ -23,35 +23,35 @@ _VOC_CLASSES = 21
 _BROKEN = (OSError, ValueError, SyntaxError, EOFError, IndexError, TypeError, struct.error, RuntimeError)
 
 
-def open_picture(content: bytes, where: str, min_side: int | None = None) -> Image.Image:
-    """Returns a picture decoded and upright. A large JPEG is decoded smaller, down to `min_side`."""
-    with reading_picture(where):
-        picture = open_undecoded(content)
+def open_image(content: bytes, where: str, min_side: int | None = None) -> Image.Image:
+    """Returns an image decoded and upright. A large JPEG is decoded smaller, down to `min_side`."""
+    with reading_image(where):
+        image = open_undecoded(content)
         if min_side:
-            picture.draft(None, (min_side, min_side))
-        return ImageOps.exif_transpose(picture)
+            image.draft(None, (min_side, min_side))
+        return ImageOps.exif_transpose(image)
 
 
 def open_undecoded(content: bytes, max_pixels: int | None = None) -> Image.Image:
-    """Opens a picture without decoding it. Only a lone reader may give a limit, as Pillow's is global."""
+    """Opens an image without decoding it. Only a lone reader may give a limit, as Pillow's is global."""
     Image.MAX_IMAGE_PIXELS = max_pixels
     return Image.open(io.BytesIO(content), formats=_formats())
 
 
 @contextmanager
-def reading_picture(where: str) -> Iterator[None]:
+def reading_image(where: str) -> Iterator[None]:
     try:
-        with warnings.catch_warnings(action="ignore"):  # Odd metadata is no reason to refuse a picture.
+        with warnings.catch_warnings(action="ignore"):  # Odd metadata is no reason to refuse an image.
             yield
     except UnidentifiedImageError as error:
-        raise Refusal(f"{where} is not a picture in a known format, such as PNG or JPEG.") from error
+        raise Refusal(f"{where} is not an image in a known format, such as PNG or JPEG.") from error
     except _BROKEN as error:
-        raise Refusal(f"{where} is a damaged picture ({error}).") from error
+        raise Refusal(f"{where} is a damaged image ({error}).") from error
 
 
 def image_properties(content: bytes, where: str) -> tuple[tuple[int, int], bool, bool]:
     """Returns the upright width and height, whether it is grey, and whether it is 8-bit. Refuses damage."""
-    small = open_picture(content, where, min_side=1)
+    small = open_image(content, where, min_side=1)
     try:
         to_grey_or_rgb(small.crop((0, 0, 1, 1)), 3)
     except _BROKEN as error:
@@ -70,74 +70,72 @@ def _formats() -> tuple[str, ...]:
     return tuple(sorted(set(Image.registered_extensions().values()) & set(Image.OPEN) - {"EPS", "IPTC"}))
 
 
-def picture_at(column: Column, row: int, min_side: int | None = None) -> Image.Image:
+def image_at(column: Column, row: int, min_side: int | None = None) -> Image.Image:
     """Returns a cell of an image or mask column."""
     if column.blob is None:
         pixels = np.moveaxis(column.values[row], 0, -1)
         return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
     where = f"`{column.sources[row]}`" if column.sources else f"`{column.name}` in row {row}"
-    return open_picture(column.content(row), where, min_side)
+    return open_image(column.content(row), where, min_side)
 
 
-def png_of(picture: Image.Image) -> bytes:
+def png_of(image: Image.Image) -> bytes:
     file = io.BytesIO()
-    picture.save(file, "PNG")
+    image.save(file, "PNG")
     return file.getvalue()
 
 
-def is_grey(picture: Image.Image) -> bool:
-    return Image.getmodebase(picture.mode) == "L" and picture.mode not in ("P", "PA")
+def is_grey(image: Image.Image) -> bool:
+    return Image.getmodebase(image.mode) == "L" and image.mode not in ("P", "PA")
 
 
-def has_high_bit_depth(picture: Image.Image) -> bool:
+def has_high_bit_depth(image: Image.Image) -> bool:
     """Returns whether Pillow reads more than a byte for each level."""
-    return picture.mode.startswith(("I", "F"))
+    return image.mode.startswith(("I", "F"))
 
 
-def to_grey_or_rgb(picture: Image.Image, channels: int) -> Image.Image:
-    """Returns a picture in mode L or RGB, on white. A deeper one is in mode F, also from 0 to 255."""
-    if has_high_bit_depth(picture):  # Pillow's own conversion would clip these to white.
-        white = 1 if picture.mode == "F" else MAX_LEVEL
+def to_grey_or_rgb(image: Image.Image, channels: int) -> Image.Image:
+    """Returns an image in mode L or RGB, on white. A deeper one is in mode F, also from 0 to 255."""
+    if has_high_bit_depth(image):  # Pillow's own conversion would clip these to white.
+        white = 1 if image.mode == "F" else MAX_LEVEL
         with np.errstate(over="ignore"):  # Maps mark missing data with the least float.
-            return Image.fromarray(np.nan_to_num(np.asarray(picture, np.float32)) * np.float32(255 / white))
-    if picture.has_transparency_data:
-        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
-    return (picture.convert("RGB") if picture.mode == "LAB" else picture).convert(
-        "L" if channels == 1 else "RGB"
-    )
+            return Image.fromarray(np.nan_to_num(np.asarray(image, np.float32)) * np.float32(255 / white))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return (image.convert("RGB") if image.mode == "LAB" else image).convert("L" if channels == 1 else "RGB")
 
 
-def for_display(picture: Image.Image) -> Image.Image:
-    """Returns a picture in mode L or RGB, to be looked at. A deep one gets the whole range of greys."""
-    if not has_high_bit_depth(picture):
-        return to_grey_or_rgb(picture, 1 if is_grey(picture) else 3)
-    levels = np.asarray(picture, np.float64)
+def for_display(image: Image.Image) -> Image.Image:
+    """Returns an image in mode L or RGB, to be looked at. A deep one gets the whole range of greys."""
+    if not has_high_bit_depth(image):
+        return to_grey_or_rgb(image, 1 if is_grey(image) else 3)
+    levels = np.asarray(image, np.float64)
     if not (finite := levels[np.isfinite(levels)]).size:
-        return Image.new("L", picture.size)
+        return Image.new("L", image.size)
     # A few hot pixels, or a mark for no data, must not flatten the rest.
     low, high = np.percentile(finite, (0.5, 99.5), method="nearest")
     if low == high or np.ptp(finite) <= 2 * (high - low):
         low, high = finite.min(), finite.max()
     if low == high:
-        return to_grey_or_rgb(picture, 1).convert("L")
+        return to_grey_or_rgb(image, 1).convert("L")
     stretched = (np.clip(np.nan_to_num(levels, nan=low), low, high) - low) * (255 / (high - low))
     return Image.fromarray(np.rint(stretched).astype(np.uint8))
 
 
-def mask_keys(picture: Image.Image) -> NDArray[np.int32]:
+def mask_keys(image: Image.Image) -> NDArray[np.int32]:
     """Returns a number for each pixel's class: its grey level or palette index, or else its colour."""
-    if len(picture.getbands()) == 1:
-        return np.asarray(picture).astype(np.int32)
-    red, green, blue = np.moveaxis(np.asarray(picture.convert("RGB"), np.int32), -1, 0)
+    if len(image.getbands()) == 1:
+        return np.asarray(image).astype(np.int32)
+    red, green, blue = np.moveaxis(np.asarray(image.convert("RGB"), np.int32), -1, 0)
     colours = _FIRST_COLOUR | red << 16 | green << 8 | blue
     return np.asarray(np.where((red == green) & (green == blue), red, colours), np.int32)
 
 
-def palette_keys(picture: Image.Image) -> tuple[int, ...]:
+def palette_keys(image: Image.Image) -> tuple[int, ...]:
     """Returns the key of each index's colour, for a palette or 1 bit. Other modes have none."""
-    if picture.mode != "P":
-        return (0, 255) if picture.mode == "1" else ()
-    colours = np.array(picture.getpalette() or (0, 0, 0), np.uint8).reshape(1, -1, 3)
+    if image.mode != "P":
+        return (0, 255) if image.mode == "1" else ()
+    colours = np.array(image.getpalette() or (0, 0, 0), np.uint8).reshape(1, -1, 3)
     return tuple(mask_keys(Image.fromarray(colours))[0].tolist())
 
 
@@ -155,7 +153,7 @@ def mask_key(label: str) -> int:
     return _FIRST_COLOUR + int(label[1:], 16) if label.startswith("#") else int(label)
 
 
-def mask_picture(keys: NDArray[np.int32]) -> Image.Image:
+def mask_image(keys: NDArray[np.int32]) -> Image.Image:
     """Returns the mask that `mask_keys` reads as these keys."""
     if keys.max() < _FIRST_COLOUR:
         return Image.fromarray(keys.astype(np.uint8 if keys.max() < 256 else np.uint16))

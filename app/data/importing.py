@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from app.data.classes import with_classes
-from app.data.dataset import PICTURE_TYPES, ColumnType, Dataset
+from app.data.dataset import IMAGE_TYPES, ColumnType, Dataset
 from app.data.profile import save_profile
 from app.data.readers import read_contents
 from app.data.readers.contents import Contents, classify_uploads
@@ -89,9 +89,9 @@ class Retyped:
             }
         files = [column for column in dataset.columns if column.sources]
         options["types"] = (earlier or {}) | {column.name: column.type for column in files} | types
-        still = [column for column in files if options["types"][column.name] in PICTURE_TYPES]
+        still = [column for column in files if options["types"][column.name] in IMAGE_TYPES]
         contents = Contents(
-            pictures=[*{file.name: file for column in still for file in files_of(column) if file}.values()],
+            images=[*{file.name: file for column in still for file in files_of(column) if file}.values()],
             tables=tables,
         )
         if not changes.get("keep_labels"):

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.browsing import class_colour, rows_to_json
-from app.data.dataset import GAP, MAX_CLASSES, PICTURE_TYPES, Column, Dataset, Rows, number_label
-from app.data.images import image_properties, mask_key, mask_keys, picture_at
+from app.data.dataset import GAP, IMAGE_TYPES, MAX_CLASSES, Column, Dataset, Rows, number_label
+from app.data.images import image_at, image_properties, mask_key, mask_keys
 from app.data.scanning import count_values, row_chunks, seeded_rows
 from app.data.uploads import ReportProgress
 from app.errors import Refusal
@@ -27,7 +27,7 @@ _SHOWN_VALUES = 16
 _THUMBNAILS = 24
 _SHOWN_SIZES = 8
 _MAX_COUNTED = 100_000
-_MAX_PICTURES = 1000
+_MAX_IMAGES = 1000
 _MAX_SAMPLED_VALUES = 10_000_000
 _MAX_DECODED_PIXELS = 200_000_000
 
@@ -42,7 +42,7 @@ def save_profile(dataset: Dataset, folder: Path, progress: ReportProgress) -> No
     profile = {
         "rows": len(dataset),
         "columns": columns,
-        "sample_rows": rows_to_json(shown, rows, pictures=False),
+        "sample_rows": rows_to_json(shown, rows, images=False),
     }
     (folder / _FILE).write_text(json.dumps(profile, allow_nan=False), encoding="ascii")
 
@@ -68,7 +68,7 @@ def _stats(column: Column) -> Stats:
     if column.type == "array":
         rows = _filled_rows(column, max(1, _MAX_SAMPLED_VALUES // math.prod(column.shape)))
         return {"sampled": len(rows), **_distribution(column.values[rows].reshape(-1))}
-    return _picture_stats(column) if column.type in PICTURE_TYPES else _number_stats(column)
+    return _image_stats(column) if column.type in IMAGE_TYPES else _number_stats(column)
 
 
 def _filled_rows(column: Column, most: int) -> Rows:
@@ -153,12 +153,12 @@ def _edges(least: float, most: float, whole: bool) -> NDArray[np.float64]:
     return np.linspace(least, most, _BINS + 1 if least < most else 2)
 
 
-def _picture_stats(column: Column) -> Stats:
+def _image_stats(column: Column) -> Stats:
     stats: Stats = {"thumbnails": _filled_rows(column, _THUMBNAILS).tolist()}
     height, width = column.shape[-2:]
     if column.blob is None:
         return stats | _size_stats(Counter({(width, height): len(column.values)}))
-    rows = _filled_rows(column, min(_MAX_PICTURES, max(_THUMBNAILS, _MAX_DECODED_PIXELS // (height * width))))
+    rows = _filled_rows(column, min(_MAX_IMAGES, max(_THUMBNAILS, _MAX_DECODED_PIXELS // (height * width))))
     sizes = Counter(image_properties(column.content(row), column.sources[row])[0] for row in rows)
     return stats | _size_stats(sizes) | (_mask_stats(column, rows) if column.type == "mask" else {})
 
@@ -177,7 +177,7 @@ def _size_stats(sizes: Counter[tuple[int, int]]) -> Stats:
 def _mask_stats(column: Column, rows: Rows) -> Stats:
     pixels: Counter[int] = Counter()
     for row in rows:
-        keys, counts = np.unique(mask_keys(picture_at(column, row)), return_counts=True)
+        keys, counts = np.unique(mask_keys(image_at(column, row)), return_counts=True)
         pixels.update(dict(zip(keys.tolist(), counts.tolist(), strict=True)))
     classes = _classes({label: pixels[mask_key(label)] for label in column.labels})
     for position, each in enumerate(classes):

@@ -49,7 +49,7 @@ SAMPLES = (
     Sample(
         name="digits",
         title="Handwritten digits",
-        description="1,797 pictures of the digits 0 to 9, each 8×8 with grey levels from 0 to 16.",
+        description="1,797 images of the digits 0 to 9, each 8×8 with grey levels from 0 to 16.",
         target="label",
         template="small-cnn",
     ),
@@ -70,7 +70,7 @@ SAMPLES = (
     Sample(
         name="fashion-mnist",
         title="Fashion-MNIST",
-        description="70,000 grey 28×28 pictures of clothes, shoes and bags in 10 classes, from Zalando.",
+        description="70,000 grey 28×28 images of clothes, shoes and bags in 10 classes, from Zalando.",
         target="label",
         template="small-cnn",
         downloads=_idx_files(
@@ -89,7 +89,7 @@ SAMPLES = (
     Sample(
         name="mnist",
         title="MNIST",
-        description="70,000 grey 28×28 pictures of handwritten digits.",
+        description="70,000 grey 28×28 images of handwritten digits.",
         target="label",
         template="small-cnn",
         downloads=_idx_files(

@@ -73,7 +73,7 @@ def _added_cells(heads: dict[str, EvaluationView[Any]], places: Rows) -> Iterato
 
 
 def _own_cells(dataset: Dataset, rows: Rows) -> Iterator[Written]:
-    """Yields the dataset's columns. A picture is its file's name, and a long array is left out."""
+    """Yields the dataset's columns. An image is its file's name, and a long array is left out."""
     for column in dataset.columns:
         if column.sources:
             yield column.name, [_written(column.sources[row]) for row in rows]

@@ -101,7 +101,7 @@ def _is_id(dataset: Dataset, name: str, rows: Rows) -> bool:
 
 
 def _own_cells(dataset: Dataset, name: str, rows: Rows) -> Iterator[tuple[str, Sequence[str]]]:
-    """Yields a column's cells. A picture is named as its table names it, or by its stem and its path."""
+    """Yields a column's cells. An image is named as its table names it, or by its stem and its path."""
     column = dataset[name]
     if column.ids:
         yield name, [column.ids[row] for row in rows]

@@ -43,7 +43,7 @@ def read_uploads(
         if table and not options.encoding:
             encoding = encoding_that_spells(table.path, known_words(reader.preprocessing))
             options = options.model_copy(update={"encoding": encoding})
-        if table and contents.pictures:
+        if table and contents.images:
             options = _with_image_columns(table, options, scratch, reader.preprocessing)
         elif table:
             options = _as_lines(table, options, scratch, reader.preprocessing)

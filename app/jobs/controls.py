@@ -52,20 +52,20 @@ def augmenter_for(settings: JobSettings, preprocessing: Preprocessing) -> Augmen
     """Returns the job's augmenter, if any. An array of channels × height × width counts as an image."""
     if settings.augmentation is None:
         return None
-    pictures, shapes, channels_last = {}, {}, set()
+    images, shapes, channels_last = {}, {}, set()
     for name, encoder in preprocessing.inputs.items():
         feature, *others = encoder.features
         if feature.is_grid and not others and not encoder.windowed:
             shape = encoder.shape if len(encoder.shape) == 3 else feature.shape
             if len(shape) == 3:
                 scaling = feature.value_scaling
-                pictures[name] = PixelScaling(scaling.mean, scaling.std) if scaling else PixelScaling()
+                images[name] = PixelScaling(scaling.mean, scaling.std) if scaling else PixelScaling()
                 shapes[name] = shape
                 if feature.is_channels_last:
                     channels_last.add(name)
-    if not pictures:
-        raise Refusal("`augmentation` changes pictures, and no Input takes any. Leave it out.")
+    if not images:
+        raise Refusal("`augmentation` changes images, and no Input takes any. Leave it out.")
     targets = preprocessing.targets.items()
     masks = [name for name, target in targets if target.masked_column is not None]
     copies = {name: target.copied_input for name, target in targets if target.copied_input is not None}
-    return Augmenter(make_augmentation(settings.augmentation), pictures, masks, copies, shapes, channels_last)
+    return Augmenter(make_augmentation(settings.augmentation), images, masks, copies, shapes, channels_last)

@@ -39,7 +39,7 @@ def find_frozen_prefix(network: Network, settings: JobSettings, preprocessing: P
     """Returns where to cut the network, if a frozen prefix gives a row the same features in every epoch."""
     augmenter = augmenter_for(settings, preprocessing)
     windowed = {name for name, encoder in preprocessing.inputs.items() if encoder.windowed}
-    varying = {*(augmenter.pictures if augmenter else ()), *windowed, *target_encoded_inputs(preprocessing)}
+    varying = {*(augmenter.images if augmenter else ()), *windowed, *target_encoded_inputs(preprocessing)}
     return find_cut(network, settings.freeze, varying)
 
 

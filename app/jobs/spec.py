@@ -72,7 +72,7 @@ class JobSettings(Strict):
     clipping: Searchable[Config | None] = Field(None, description="`max_norm`, `clip_value` or both.")
     early_stopping: Searchable[Config | None] = Field(None, description="`patience` and `min_delta`.")
     augmentation: Searchable[Config | None] = Field(
-        None, description="For pictures: `flip`, `crop`, `shift`, `rotation`, `colour` and `cutout`."
+        None, description="For images: `flip`, `crop`, `shift`, `rotation`, `colour` and `cutout`."
     )
     freeze: Searchable[list[str]] = Field([], description="Whole path prefixes, `*`, and `!path` to except.")
     monitor: str = Field(

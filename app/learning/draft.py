@@ -64,7 +64,7 @@ class JobDraft:
     def _use_for_arrays(self, column: Column) -> None:
         if len(column.shape) != 2:
             raise Refusal(
-                f"No template takes the arrays of `{column.name}` as they are. If they are pictures, "
+                f"No template takes the arrays of `{column.name}` as they are. If they are images, "
                 "change the column's type to image."
             )
         reason = f"`{column.name}` is read as a sequence of steps, which an LSTM takes in turn."
@@ -74,11 +74,11 @@ class JobDraft:
     def _use_for_images(self, images: list[Column], columns: list[Column], *, can_mirror: bool) -> None:
         first, inputs = images[0], {"image": images[:1]}
         if others := [each for each in columns if len(each.shape) < 2]:
-            reason = "One branch looks at the picture, and another at the rest of the row."
+            reason = "One branch looks at the image, and another at the rest of the row."
             self.use("picture-and-table", reason, lr=3e-3, steps=1000, epochs=range(3, 30), batch=32)
             inputs["features"] = others
         elif max(first.shape[-2:]) <= SMALL_IMAGE_SIDE and (first.shape[0] == 1 or len(first.shape) == 2):
-            reason = "A small CNN suits small grey pictures."
+            reason = "A small CNN suits small grey images."
             self.use("small-cnn", reason, lr=3e-3, steps=3000, epochs=range(3, 20))
         else:
             reason = (
@@ -123,4 +123,4 @@ class JobDraft:
             settings = {"resize": size[0], "crop": size[0]}
         if column.type == "image" and size != own:
             self.data["preprocess"] = {name: settings}
-            self.reasons.append(f"Pictures are resized to {size[0]}×{size[1]}.")
+            self.reasons.append(f"Images are resized to {size[0]}×{size[1]}.")

@@ -217,10 +217,8 @@ class FeatureFitter:
     def _encoder(self, name: str, features: list[Feature]) -> InputEncoder:
         if self.window is None:
             return InputEncoder(tuple(features), _shape(name, features, self.signature.inputs[name]))
-        if pictures := [feature.column for feature in features if feature.is_image]:
-            raise Refusal(
-                f"A forecast cannot look back on the pictures in {listing(pictures)}. Leave them out."
-            )
+        if images := [feature.column for feature in features if feature.is_image]:
+            raise Refusal(f"A forecast cannot look back on the images in {listing(images)}. Leave them out.")
         return InputEncoder(tuple(features), (self.window, _size(features)), windowed=True)
 
 

@@ -10,7 +10,7 @@ from app.learning.spec import Preprocess
 
 MAX_KEPT_SIDE = 256
 REDUCED_SIDE = 224
-_SIDE_MULTIPLE = 16  # Networks halve their pictures several times.
+_SIDE_MULTIPLE = 16  # Networks halve their images several times.
 
 
 def sized_image_feature(
@@ -27,14 +27,12 @@ def sized_image_feature(
     With `whole`, nothing is cropped away: every pixel has a mask to be predicted.
     """
     if whole and given.crop is not None:
-        raise Refusal(
-            f"A mask covers its whole picture, so `{name}` cannot have a `crop`. Set `resize` alone."
-        )
+        raise Refusal(f"A mask covers its whole image, so `{name}` cannot have a `crop`. Set `resize` alone.")
     channels, *size = old.shape if old else _reduced(*column.shape)
     channels_last = bool(old and old.channels_last and not declared)
-    if declared and _is_picture(declared):
+    if declared and _is_image(declared):
         channels, *size = (1, *declared)[-3:]
-    elif declared and len(declared) == 3 and _is_picture(declared[::-1]):
+    elif declared and len(declared) == 3 and _is_image(declared[::-1]):
         *size, channels = declared
         channels_last = True
     resize: Resize = old.resize if old and list(old.size) == size else "cover"
@@ -59,7 +57,7 @@ def sized_image_feature(
     return replace(feature, scaling=old.scaling) if old and old.channels == channels else feature
 
 
-def _is_picture(shape: tuple[int, ...]) -> bool:
+def _is_image(shape: tuple[int, ...]) -> bool:
     return (len(shape) == 2 or (len(shape) == 3 and shape[0] in (1, 3))) and max(shape) <= MAX_SIDE
 
 

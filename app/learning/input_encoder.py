@@ -48,7 +48,7 @@ class InputEncoder:
     def encode_rows(self, dataset: Dataset, rows: Rows, scratch: Path | None = None) -> NDArray[Any]:
         width = math.prod(self._row_shape)
         flat = allocate((len(rows), width), "int64" if self.vocabulary else "float32", scratch)
-        # Long blocks pay for many features, and for pictures, which threads decode. Arrays are soon done.
+        # Long blocks pay for many features, and for images, which threads decode. Arrays are soon done.
         is_quick = all(feature.is_cheap for feature in self.features)
         for block in blocks(len(rows), width, VALUES_IN_CACHE) if is_quick else blocks(len(rows), width):
             for feature, span in self.spans():

@@ -17,17 +17,17 @@ from engine.errors import show_shape
 
 Placed = list[tuple[Any, str]]
 """Pairs each of a column's values with where it stands in the request."""
-CheckPicture = Callable[[bytes, str], None]
+CheckImage = Callable[[bytes, str], None]
 
 
-def nested_column(cell: CellSpec, placed: Placed, check_picture: CheckPicture | None) -> Column:
+def nested_column(cell: CellSpec, placed: Placed, check_image: CheckImage | None) -> Column:
     if cell.type == "image" and not all(isinstance(value, list) for value, _ in placed):
-        return _pictures(cell, placed, check_picture)
+        return _images(cell, placed, check_image)
     assert cell.shape is not None
     return Column(cell.column, "array", np.stack([_array(*each, cell.shape) for each in placed]))
 
 
-def _pictures(cell: CellSpec, placed: Placed, check: CheckPicture | None) -> Column:
+def _images(cell: CellSpec, placed: Placed, check: CheckImage | None) -> Column:
     assert cell.shape is not None
     framed = {row: _array(*each, cell.shape) for row, each in enumerate(placed) if isinstance(each[0], list)}
     # A mask takes its size from the file.
@@ -44,7 +44,7 @@ def _file(value: Any, where: str) -> bytes:
     try:
         return base64.b64decode(value["base64"].rpartition(",")[2])  # A data URL will do too.
     except (KeyError, TypeError, AttributeError, ValueError) as error:
-        raise Refusal(f'{where} must be {{"base64": a picture file}}.') from error
+        raise Refusal(f'{where} must be {{"base64": an image file}}.') from error
 
 
 def _array(value: Any, where: str, shape: tuple[int, ...]) -> NDArray[Any]:

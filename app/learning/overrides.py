@@ -6,8 +6,8 @@ from app.learning.scaling import Scaling
 from app.learning.spec import Preprocess
 
 _APPLIES_TO = {
-    **dict.fromkeys(("mean", "std"), "numbers or pictures"),
-    **dict.fromkeys(("resize", "crop", "interpolation"), "pictures"),
+    **dict.fromkeys(("mean", "std"), "numbers or images"),
+    **dict.fromkeys(("resize", "crop", "interpolation"), "images"),
     **dict.fromkeys(("tokenizer", "length"), "text, and an Input of int64"),
 }
 

@@ -13,7 +13,7 @@ from app.data.spelling import POINT_CURRENCY, ClassIndex, DecimalMark, clean, is
 from app.errors import Refusal, listing
 from app.learning.cells import MIN_DECIMAL_MARK_EVIDENCE, CellReader, RawColumn
 from app.learning.features.base import CellSpec
-from app.learning.nested import CheckPicture, nested_column
+from app.learning.nested import CheckImage, nested_column
 from app.learning.preprocessing import Preprocessing
 
 _ROWS_AT_ONCE = 1 << 16
@@ -32,7 +32,7 @@ class InputReader:
     date_order: DateOrder | None = None
     separator: str | None = None
 
-    def rows(self, rows: Sequence[Mapping[str, Any]], check_picture: CheckPicture | None = None) -> Dataset:
+    def rows(self, rows: Sequence[Mapping[str, Any]], check_image: CheckImage | None = None) -> Dataset:
         """Reads JSON rows. Other keys, the target among them, are not looked at."""
         needed, keys = self.preprocessing.cells(), dict[tuple[str, ...], dict[str, str]]()
         values: dict[str, list[Any]] = {cell.column: [] for cell in needed}
@@ -54,7 +54,7 @@ class InputReader:
         for cell in (cell for cell in needed if cell not in scalars):
             place = cells_of(cell.column).place
             placed = [(value, place(row)) for row, value in enumerate(values[cell.column])]
-            columns[cell.column] = nested_column(cell, placed, check_picture)
+            columns[cell.column] = nested_column(cell, placed, check_image)
         return Dataset([columns[cell.column] for cell in needed], warnings=warnings)
 
     def file(self, raw: Dataset, place: Callable[[int], str]) -> Dataset:

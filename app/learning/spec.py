@@ -33,7 +33,7 @@ class Preprocess(Strict):
     """Sets one Input's preprocessing. What is left out comes from the starting checkpoint, or is fitted."""
 
     mean: float | Annotated[list[float], Field(min_length=1)] | None = Field(
-        None, description="One, or one for each channel or number column. A picture's levels run from 0 to 1."
+        None, description="One, or one for each channel or number column. An image's levels run from 0 to 1."
     )
     std: Deviation | Annotated[list[Deviation], Field(min_length=1)] | None = None
     resize: Sides | None = Field(None, description="The short side, or height and width.")

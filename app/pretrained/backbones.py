@@ -38,11 +38,11 @@ class Backbone:
 
     @property
     def recipe(self) -> Recipe:
-        """Returns the recipe from raw pictures to ImageNet's classes, which go by their numbers."""
-        picture = ImageFeature("image", 3, (IMAGE_SIZE, IMAGE_SIZE), _SHORT_SIDE, "bicubic", _IMAGENET)
+        """Returns the recipe from raw images to ImageNet's classes, which go by their numbers."""
+        image = ImageFeature("image", 3, (IMAGE_SIZE, IMAGE_SIZE), _SHORT_SIDE, "bicubic", _IMAGENET)
         target = Classification("label", tuple(map(str, range(_CLASSES))), counts=(1,) * _CLASSES)
         recipe = Recipe.bound(
-            {}, Preprocessing({_INPUT: InputEncoder((picture,), picture.shape)}, {_HEAD: target})
+            {}, Preprocessing({_INPUT: InputEncoder((image,), image.shape)}, {_HEAD: target})
         )
         return replace(recipe, losses={_HEAD: WeightedLoss({"type": "CrossEntropyLoss"})})
 
@@ -67,7 +67,7 @@ class StoredBackbone:
 
     @property
     def job(self) -> dict[str, Any]:
-        """Returns a job's settings but for the data. They suit about a thousand pictures."""
+        """Returns a job's settings but for the data. They suit about a thousand images."""
         return {
             "epochs": 5,
             "batch_size": 32,

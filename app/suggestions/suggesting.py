@@ -27,7 +27,7 @@ class SuggestionRequest(TaskSpec):
     time: str | None = None
     series: ColumnNames | None = None
     horizon: StepCount | None = None
-    backbone: BackboneName | None = Field(None, description="For pictures: a fetched one to start from.")
+    backbone: BackboneName | None = Field(None, description="For images: a fetched one to start from.")
 
 
 @dataclass(frozen=True)
@@ -100,8 +100,8 @@ def _use_backbone(draft: JobDraft, task: type[Task], backbone: Backbone, columns
     image = next((each for each in columns if each.type == "image"), None)
     if image is None or not task.is_per_row:
         raise Refusal(
-            f"{backbone.title} takes a column of pictures, and gives classes or numbers for each whole "
-            "picture. Leave `backbone` out for other data and tasks."
+            f"{backbone.title} takes a column of images, and gives classes or numbers for each whole "
+            "image. Leave `backbone` out for other data and tasks."
         )
     reason = f"{backbone.title} has learnt from ImageNet and is frozen, so only its new head trains."
     draft.use(backbone.name, reason, lr=HEAD_LEARNING_RATE, steps=160, epochs=range(2, 20), batch=32)

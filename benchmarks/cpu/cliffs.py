@@ -21,7 +21,7 @@ def _conv(channels: int, size: int = 3, **config: Any) -> list[Layer]:
     return [("Conv2d", config), ("BatchNorm2d", {}), ("ReLU", {})]
 
 
-def _pictures(shape: Shape, *convolutions: list[Layer]) -> dict[str, Any]:
+def _images(shape: Shape, *convolutions: list[Layer]) -> dict[str, Any]:
     return _chain(shape, *(layer for each in convolutions for layer in each), ("GlobalAvgPool", {}))
 
 
@@ -29,7 +29,7 @@ _RELU: Layer = ("ReLU", {})
 _POOL: Layer = ("MaxPool2d", {"kernel_size": 2})
 
 AWKWARD = {
-    **{f"channels-{count}": _pictures((3, 32, 32), *[_conv(count)] * 3) for count in (3, 20, 50)},
+    **{f"channels-{count}": _images((3, 32, 32), *[_conv(count)] * 3) for count in (3, 20, 50)},
     "lenet": _chain(
         (1, 28, 28),
         *(("Conv2d", {"out_channels": 20, "kernel_size": 5}), _RELU, _POOL),
@@ -39,11 +39,11 @@ AWKWARD = {
     "odd-widths": _chain(
         (301,), ("Linear", {"out_features": 250}), _RELU, ("Linear", {"out_features": 50}), _RELU
     ),
-    "odd-picture": _pictures((3, 37, 45), _conv(32), [_POOL], _conv(64), [_POOL], _conv(64)),
-    "strides": _pictures((3, 65, 65), _conv(32, 5, stride=3), _conv(64, stride=2), _conv(96, 1, stride=2)),
-    "depthwise": _pictures(
+    "odd-image": _images((3, 37, 45), _conv(32), [_POOL], _conv(64), [_POOL], _conv(64)),
+    "strides": _images((3, 65, 65), _conv(32, 5, stride=3), _conv(64, stride=2), _conv(96, 1, stride=2)),
+    "depthwise": _images(
         (3, 32, 32),
         *(_conv(48, 1), _conv(48, groups=48), _conv(72, 1), _conv(72, 5, groups=72, stride=2), _conv(72, 1)),
     ),
-    "dilated": _pictures((3, 32, 32), _conv(32), *(_conv(32, dilation=gap, padding=gap) for gap in (2, 4))),
+    "dilated": _images((3, 32, 32), _conv(32), *(_conv(32, dilation=gap, padding=gap) for gap in (2, 4))),
 }

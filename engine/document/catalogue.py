@@ -22,17 +22,17 @@ FAMILIES = (
 )
 TEMPLATES = {
     "table-mlp": ("Table network", "Two hidden layers for rows of numbers and categories."),
-    "small-cnn": ("Small CNN", "Two convolutions and a dense head, for small pictures such as digits."),
+    "small-cnn": ("Small CNN", "Two convolutions and a dense head, for small images such as digits."),
     "photo-cnn": ("Photo CNN", "Six convolutions that learn from a few thousand photographs in minutes."),
-    "resnet-20": ("ResNet-20", "A residual network for pictures of about 32×32."),
+    "resnet-20": ("ResNet-20", "A residual network for images of about 32×32."),
     "resnet-18": ("ResNet-18", "The usual residual network for photographs, with torchvision's names."),
-    "mobilenet": ("MobileNet", "A light network for pictures, built from depthwise convolutions."),
+    "mobilenet": ("MobileNet", "A light network for images, built from depthwise convolutions."),
     "vision-transformer": (
         "Vision transformer",
-        "Cuts a picture into patches, and lets them attend to one another.",
+        "Cuts an image into patches, and lets them attend to one another.",
     ),
-    "picture-and-table": ("Picture and table", "Learns from a picture together with the rest of its row."),
-    "u-net": ("U-Net", "Gives a class for every pixel. The picture's sides must be multiples of 4."),
+    "picture-and-table": ("Image and table", "Learns from an image together with the rest of its row."),
+    "u-net": ("U-Net", "Gives a class for every pixel. The image's sides must be multiples of 4."),
     "autoencoder": ("Autoencoder", "Squeezes each row through a short code, and learns to restore it."),
     "text-average": (
         "Text average",

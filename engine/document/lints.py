@@ -91,8 +91,8 @@ def _layer_faults(flow: Flow, part: Part) -> Iterator[tuple[str, str]]:
 
 def _linear_faults(flow: Flow, layer: layers.Linear, given: Tensor) -> Iterator[tuple[str, str]]:
     source, shape = flow.makers[given], given.shape[1:]
-    is_raw_picture = isinstance(source.layer, layers.Input) and len(shape) > 2
-    if is_raw_picture or (len(shape) > 1 and flow.arrangement(given) == "channels"):
+    is_raw_image = isinstance(source.layer, layers.Input) and len(shape) > 2
+    if is_raw_image or (len(shape) > 1 and flow.arrangement(given) == "channels"):
         yield (
             "missing_flatten",
             f"acts only on the last axis of the {show_shape(shape)} that `{source.path}` gives. "

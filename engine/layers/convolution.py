@@ -75,7 +75,7 @@ class Conv1d(Conv, family="Convolution"):
 
 
 class Conv2d(Conv, family="Convolution"):
-    """Slides learnt filters over a picture to find local patterns.
+    """Slides learnt filters over an image to find local patterns.
 
     (C, H, W) gives (out_channels, H', W'), and `weight` is (out_channels, C / groups, *kernel_size).
     """
@@ -138,7 +138,7 @@ class ConvTranspose1d(ConvTranspose, family="Convolution"):
 
 
 class ConvTranspose2d(ConvTranspose, family="Convolution"):
-    """Enlarges a picture with learnt filters.
+    """Enlarges an image with learnt filters.
 
     Each size n becomes (n - 1) · stride - 2 · padding + dilation · (kernel_size - 1) + output_padding + 1.
     """

@@ -35,7 +35,7 @@ class Dropout(PerPosition, family="Regularization"):
 
 @dataclass(eq=False)
 class Dropout2d(Spatial, family="Regularization"):
-    """Zeroes whole channels of a picture while training."""
+    """Zeroes whole channels of an image while training."""
 
     p: Annotated[float, About("The chance that a channel is zeroed.", minimum=0, maximum=1)] = 0.5
 

@@ -148,7 +148,7 @@ class Concat(AlongAxis, family="Merge"):
     """Joins its inputs end to end along one axis."""
 
     axis: Annotated[
-        int, About("The axis that grows: 0 for a picture's channels, -1 for a sequence's features.")
+        int, About("The axis that grows: 0 for an image's channels, -1 for a sequence's features.")
     ] = 0
 
     min_inputs = 2

@@ -124,7 +124,7 @@ class BatchNorm1d(BatchNorm, family="Normalization"):
 
 
 class BatchNorm2d(BatchNorm, family="Normalization"):
-    """Keeps each channel of a picture at a steady mean and spread, which speeds training up."""
+    """Keeps each channel of an image at a steady mean and spread, which speeds training up."""
 
     dimensions = 2
 
@@ -137,7 +137,7 @@ class BatchNorm3d(BatchNorm, family="Normalization"):
 
 @dataclass(eq=False)
 class InstanceNorm2d(Tracking, family="Normalization"):
-    """Standardises each channel of each picture on its own."""
+    """Standardises each channel of each image on its own."""
 
     momentum: Annotated[
         float, About("The weight of each batch in the running statistics.", minimum=0, maximum=1)

@@ -69,7 +69,7 @@ class ConstantPad1d(ConstantPad, family="Resizing"):
 
 
 class ConstantPad2d(ConstantPad, family="Resizing"):
-    """Adds a border of a fixed value around a picture."""
+    """Adds a border of a fixed value around an image."""
 
     dimensions = 2
 
@@ -87,7 +87,7 @@ class ReflectionPad1d(ReflectionPad, family="Resizing"):
 
 
 class ReflectionPad2d(ReflectionPad, family="Resizing"):
-    """Adds a border that mirrors the picture."""
+    """Adds a border that mirrors the image."""
 
     dimensions = 2
 
@@ -99,6 +99,6 @@ class ReplicationPad1d(ReplicationPad, family="Resizing"):
 
 
 class ReplicationPad2d(ReplicationPad, family="Resizing"):
-    """Adds a border that repeats the picture's edge."""
+    """Adds a border that repeats the image's edge."""
 
     dimensions = 2

@@ -67,7 +67,7 @@ class MaxPool1d(MaxPool, family="Pooling"):
 
 
 class MaxPool2d(MaxPool, family="Pooling"):
-    """Shrinks a picture by keeping the greatest value in each window."""
+    """Shrinks an image by keeping the greatest value in each window."""
 
     dimensions = 2
 
@@ -106,7 +106,7 @@ class AvgPool1d(AvgPool, family="Pooling"):
 
 
 class AvgPool2d(AvgPool, family="Pooling"):
-    """Shrinks a picture by averaging each window."""
+    """Shrinks an image by averaging each window."""
 
     dimensions = 2
 
@@ -138,7 +138,7 @@ class AdaptiveAvgPool1d(AdaptiveAvgPool, family="Pooling"):
 
 
 class AdaptiveAvgPool2d(AdaptiveAvgPool, family="Pooling"):
-    """Averages a picture of any size down to a size that you choose."""
+    """Averages an image of any size down to a size that you choose."""
 
     dimensions = 2
 

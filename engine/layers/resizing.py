@@ -18,7 +18,7 @@ RANKS = {"nearest": (2, 3, 4), "linear": (2,), "bilinear": (3,)}
 
 @dataclass(eq=False)
 class Upsample(StandardLayer, family="Resizing"):
-    """Resizes a picture or a signal, to a size or by a factor."""
+    """Resizes an image or a signal, to a size or by a factor."""
 
     size: Annotated[Sizes | None, About("The size that it gives.", minimum=1)] = None
     scale_factor: Annotated[
@@ -27,7 +27,7 @@ class Upsample(StandardLayer, family="Resizing"):
     ] = None
     mode: Annotated[
         Literal["nearest", "linear", "bilinear"],
-        About("Repeat values, or blend neighbours along a signal or over a picture."),
+        About("Repeat values, or blend neighbours along a signal or over an image."),
     ] = "nearest"
     align_corners: Annotated[bool | None, About("When blending, keep the corner values in the corners.")] = (
         None
@@ -99,7 +99,7 @@ class ZeroPad1d(ZeroPad, family="Resizing"):
 
 
 class ZeroPad2d(ZeroPad, family="Resizing"):
-    """Adds a border of zeros around a picture."""
+    """Adds a border of zeros around an image."""
 
     dimensions = 2
 

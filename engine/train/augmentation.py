@@ -1,4 +1,4 @@
-"""Makes random changes to a batch of pictures, as part of the step's graph."""
+"""Makes random changes to a batch of images, as part of the step's graph."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ Batch = dict[str, Tensor]
 
 
 class PixelScaling(NamedTuple):
-    """Says how a picture's levels from 0 to 1 were scaled, by channel or all alike."""
+    """Says how an image's levels from 0 to 1 were scaled, by channel or all alike."""
 
     mean: Sequence[float] = (0.0,)
     std: Sequence[float] = (1.0,)
@@ -48,10 +48,10 @@ class Draws(NamedTuple):
 
 @dataclass
 class Augmentation(Settings):
-    """Holds the settings of augmentation. What comes into view past an edge is the picture's mirror image."""
+    """Holds the settings of augmentation. What comes into view past an edge is the image, mirrored."""
 
     flip: Annotated[
-        Literal["horizontal", "vertical", "both"] | None, About("Mirrors half of the pictures.")
+        Literal["horizontal", "vertical", "both"] | None, About("Mirrors half of the images.")
     ] = None
     crop: Annotated[
         float, About("Zooms in on a part that has at least this share of each side.", above=0, maximum=1)
@@ -86,7 +86,7 @@ class Augmentation(Settings):
     def _falls_between_pixels(self) -> bool:
         return bool(self.crop < 1 or self.rotation)
 
-    def picture(self, batch: Tensor, levels: PixelScaling, draws: Draws) -> Tensor:
+    def image(self, batch: Tensor, levels: PixelScaling, draws: Draws) -> Tensor:
         if self._moves:
             sample = _bilinear if self._falls_between_pixels else _nearest
             batch = sample(batch, *self._sources(*batch.shape[2:], draws=draws))
@@ -159,29 +159,29 @@ def make_augmentation(config: Mapping[str, Any]) -> Augmentation:
 
 @dataclass(frozen=True)
 class Augmenter:
-    """Applies an augmentation to its inputs. All the pictures and masks of a row move alike."""
+    """Applies an augmentation to its inputs. All the images and masks of a row move alike."""
 
     settings: Augmentation
-    pictures: Mapping[str, PixelScaling]  # by Input
+    images: Mapping[str, PixelScaling]  # by Input
     masks: Collection[str] = ()  # outputs whose target has a class for each pixel
     copies: Mapping[str, str] = field(default_factory=dict)  # outputs whose target is an Input
-    shapes: Mapping[str, Shape] = field(default_factory=dict)  # of pictures that an Input takes flattened
+    shapes: Mapping[str, Shape] = field(default_factory=dict)  # of images that an Input takes flattened
     channels_last: Collection[str] = ()  # Inputs that take height × width × channels
 
     def __call__(self, inputs: Batch, targets: Batch) -> tuple[Batch, Batch]:
         rows = next(iter(inputs.values())).shape[0]
         draws = Draws(*(random_by_row((rows, 1, 1), name) for name in Draws._fields))
-        inputs = inputs | {name: self._changed(name, inputs[name], draws) for name in self.pictures}
+        inputs = inputs | {name: self._changed(name, inputs[name], draws) for name in self.images}
         moved = {name: self.settings.mask(targets[name], draws) for name in self.masks}
         copied = {name: inputs[source].reshape(targets[name].shape) for name, source in self.copies.items()}
         return inputs, targets | moved | copied
 
     def _changed(self, name: str, batch: Tensor, draws: Draws) -> Tensor:
         if name in self.channels_last:
-            changed = self.settings.picture(batch.transpose((0, 3, 1, 2)), self.pictures[name], draws)
+            changed = self.settings.image(batch.transpose((0, 3, 1, 2)), self.images[name], draws)
             return changed.transpose((0, 2, 3, 1))
-        pictures = batch.reshape((batch.shape[0], *self.shapes.get(name, batch.shape[1:])))
-        return self.settings.picture(pictures, self.pictures[name], draws).reshape(batch.shape)
+        images = batch.reshape((batch.shape[0], *self.shapes.get(name, batch.shape[1:])))
+        return self.settings.image(images, self.images[name], draws).reshape(batch.shape)
 
 
 def _from_centre(height: int, width: int) -> tuple[Tensor, Tensor]:

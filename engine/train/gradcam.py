@@ -1,4 +1,4 @@
-"""Computes Grad-CAM, which shows where in a picture a layer finds what raises an output."""
+"""Computes Grad-CAM, which shows where in an image a layer finds what raises an output."""
 
 from collections.abc import Mapping
 
@@ -29,8 +29,8 @@ def grad_cam(
     return np.asarray(heat / np.where(peak > 0, peak, 1))
 
 
-def feature_maps(network: Network, source: str, picture: Shape, output: str) -> dict[str, Shape]:
-    """Returns the layers from an Input to an output that still lie over its picture, in running order."""
+def feature_maps(network: Network, source: str, image: Shape, output: str) -> dict[str, Shape]:
+    """Returns the layers from an Input to an output that still lie over its image, in running order."""
     with Graph().as_default() as graph:
         feeds, outputs, activations = trace(network, 1)
     feed, layers = feeds[list(network.inputs).index(source)], dict(network.named_layers())
@@ -38,9 +38,9 @@ def feature_maps(network: Network, source: str, picture: Shape, output: str) -> 
         tensor for path, tensor in activations.items() if isinstance(layers.get(path), Permute | Reshape)
     }
     lost = moved | {tensor for tensor in activations.values() if tensor.ndim != 4}
-    # A picture that comes in flat begins where it is given its shape back.
+    # An image that comes in flat begins where it is given its shape back.
     starts = [feed, *(tensor for tensor in moved if tensor.node and feed in tensor.node.inputs)]
-    aligned = {tensor for tensor in starts if tensor.shape[1:] == picture}
+    aligned = {tensor for tensor in starts if tensor.shape[1:] == image}
     nodes, needed = list(graph.nodes.values()), {outputs[output]}
     for node in nodes:
         if not aligned.isdisjoint(node.inputs):

@@ -15,7 +15,7 @@ from app.background.tasks import Task
 from app.cli.main import cli
 from app.common import schema
 from app.common.schema import parse_json
-from app.data.images import open_picture
+from app.data.images import open_image
 from app.data.library import Library
 from app.data.pixel_limit import check_pixels
 from app.errors import Busy, Refusal
@@ -31,7 +31,7 @@ from engine.formats.pytorch import pytorch_source
 from engine.limits import EXPRESSION, LAYERS, NESTING, Limit
 from tests.faults.test_limits import nested
 from tests.support.data import chain, layer
-from tests.support.pictures import png
+from tests.support.images import png
 from tests.support.server import ROOT
 
 COMMANDS = typer.main.get_command(cli).commands
@@ -135,8 +135,8 @@ def test_what_is_stored_is_exempt_from_lowered_limits(monkeypatch):
     with pytest.raises(Refusal, match="--max-layers"):
         Recipe().network(graph)
     with pytest.raises(Refusal, match="--max-pixels"):
-        check_pixels(png(0), "A picture")
-    assert open_picture(png(0), "A picture").size == (12, 8)
+        check_pixels(png(0), "An image")
+    assert open_image(png(0), "An image").size == (12, 8)
 
 
 def test_imports_have_a_queue_of_their_own(monkeypatch, tmp_path):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.data import example_model, shared_file
-from tests.support.learning import TEMPLATES, picture_file, shapes, zipped
+from tests.support.learning import TEMPLATES, image_file, shapes, zipped
 
 BIKE_COLUMNS = [
     "season",
@@ -120,8 +120,8 @@ def test_flowers_as_suggested(api):
 
 def shapes_zip(count, side):
     members = {}
-    for n, (picture, mask) in enumerate(shapes(count, side)):
-        members |= {f"images/{n}.png": picture_file(picture), f"masks/{n}.png": picture_file(mask)}
+    for n, (image, mask) in enumerate(shapes(count, side)):
+        members |= {f"images/{n}.png": image_file(image), f"masks/{n}.png": image_file(mask)}
     return zipped(members, "shapes.zip")
 
 

@@ -7,7 +7,7 @@ def layer(name, kind, inputs=None, **config):
     return {"name": name, "type": kind, "config": config} | ({} if inputs is None else {"inputs": inputs})
 
 
-PICTURE = layer("x", "Input", shape=[3, 8, 8])
+IMAGE = layer("x", "Input", shape=[3, 8, 8])
 ROW = layer("x", "Input", shape=[10])
 MLP = [
     ROW,

@@ -7,12 +7,12 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from tests.browser.accessibility import AXE, BESIDE_THE_PALETTE, violations
-from tests.browser.drawing import MLP, PICTURE, ROW, drag, draw, grip, layer, middle, save_file, saved
+from tests.browser.drawing import IMAGE, MLP, ROW, drag, draw, grip, layer, middle, save_file, saved
 
 
 def test_where_the_costs_go(bench, api):
     conv = layer("conv", "Conv2d", out_channels=4, kernel_size=3)
-    draw(bench, api, PICTURE, conv, layer("flat", "Flatten"), layer("head", "Linear", out_features=2))
+    draw(bench, api, IMAGE, conv, layer("flat", "Flatten"), layer("head", "Linear", out_features=2))
     rows = bench.region("Where the costs go").get_by_role("button")
     expect(rows).to_have_text(["head 290 params 72%", "conv 112 params 28%"])
     bench.totals().get_by_text("multiply-adds").click()
@@ -67,7 +67,7 @@ def test_a_document_is_exported_and_imported(bench, api, tmp_path):
     assert list(saved(bench, api, model).values()) == layers
 
 
-def test_names_are_text_on_the_canvas_and_in_the_picture(bench, api, tmp_path):
+def test_names_are_text_on_the_canvas_and_in_the_image(bench, api, tmp_path):
     names = ["<script>x()</script>", '"it\'s" & <img src=x>', "卷积层"]
     draw(bench, api, ROW, *(layer(name, "ReLU") for name in names), layer("odd", "<b>苔\x07", p="<i>"))
     expect(bench.page.locator(".layer-name")).to_have_text(["x", *names, "odd"])
@@ -84,9 +84,9 @@ def test_names_are_text_on_the_canvas_and_in_the_picture(bench, api, tmp_path):
         "g",
         "text",
     }
-    with Image.open(save_file(bench, "PNG", tmp_path)) as picture:
-        assert picture.size == (2 * int(svg.get("width")), 2 * int(svg.get("height")))
-        darkest, lightest = picture.convert("L").getextrema()
+    with Image.open(save_file(bench, "PNG", tmp_path)) as image:
+        assert image.size == (2 * int(svg.get("width")), 2 * int(svg.get("height")))
+        darkest, lightest = image.convert("L").getextrema()
     assert darkest < 64 < 192 < lightest
 
 

@@ -3,12 +3,12 @@
 from playwright.sync_api import expect
 
 from tests.browser.views import CONVOLUTION
-from tests.support.pictures import pictures, zipped
+from tests.support.images import image_files, zipped
 
 
-def test_a_finished_run_offers_the_test_pictures_back_with_their_ids(bench, api):
+def test_a_finished_run_offers_the_test_images_back_with_their_ids(bench, api):
     labels = "id,breed\n" + "".join(f"p{n},{'pug' if n % 2 else 'collie'}\n" for n in range(12))
-    files = pictures([*(f"train/p{n}.png" for n in range(12)), "test/q1.png", "test/q2.png"])
+    files = image_files([*(f"train/p{n}.png" for n in range(12)), "test/q1.png", "test/q2.png"])
     dataset = api.dataset(zipped(files | {"labels.csv": labels, "sample_submission.csv": "id,pug\nq1,0.5\n"}))
     job = api.train(api.model(CONVOLUTION), dataset, "breed", epochs=1)
     bench.open(f"/runs/{job['id']}")

@@ -51,8 +51,8 @@ def test_a_refused_upload_then_four_idx_files(bench, tmp_path):
     bench.expected_refusals.append("4\\d\\d")
     files = []
     for split, count in [("train", 30), ("t10k", 12)]:
-        pictures = np.random.default_rng(count).integers(0, 256, (count, 12, 12))
-        files.append(write_idx(tmp_path / f"{split}-images-idx3-ubyte.gz", pictures))
+        images = np.random.default_rng(count).integers(0, 256, (count, 12, 12))
+        files.append(write_idx(tmp_path / f"{split}-images-idx3-ubyte.gz", images))
         files.append(write_idx(tmp_path / f"{split}-labels-idx1-ubyte.gz", np.arange(count) % 4))
     bench.open()
     bench.page.get_by_role("button", name="Small CNN").click()

@@ -4,14 +4,14 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.browser.drawing import MLP, PICTURE, answer, drag, draw, grip, layer, middle, saved
+from tests.browser.drawing import IMAGE, MLP, answer, drag, draw, grip, layer, middle, saved
 from tests.browser.workbench import Workbench
 
 
 def test_building_a_residual_block(bench, api):
     keyboard = bench.page.keyboard
     stem = layer("stem", "Conv2d", out_channels=8, kernel_size=1)
-    model = draw(bench, api, PICTURE, stem, layer("pool", "GlobalAvgPool"))
+    model = draw(bench, api, IMAGE, stem, layer("pool", "GlobalAvgPool"))
 
     drag(bench, grip(bench.button("Conv2d")), middle(bench.wire("stem", "pool")))
     expect(bench.wire("conv1", "pool")).to_be_attached()
@@ -74,7 +74,7 @@ def test_fixing_a_broken_graph(bench, api):
     model = draw(
         bench,
         api,
-        PICTURE,
+        IMAGE,
         layer("conv", "Conv2d", out_channels=6, kernel_size=3, padding=1),
         layer("sum", "Add", ["conv", "x"]),
         layer("act", "Relu"),

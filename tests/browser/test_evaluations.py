@@ -156,7 +156,7 @@ def test_forecasts_are_drawn_against_dates(bench, evaluated):
     ("target", "data", "drawing"),
     [("mask", {}, "Wrong pixels"), (None, {"task": "reconstruction", "exclude": ["mask"]}, "Reconstruction")],
 )
-def test_pictures_are_drawn(bench, evaluated, target, data, drawing):
+def test_images_are_drawn(bench, evaluated, target, data, drawing):
     evaluated(BY_PIXEL, ("squares.zip", made_data.squares()), target, **data)
     drawn = bench.page.get_by_role("img", name=re.compile(rf"^{drawing}: images.\d+\.png"))
     expect(drawn).to_have_count(24)
@@ -164,7 +164,7 @@ def test_pictures_are_drawn(bench, evaluated, target, data, drawing):
 
 
 @pytest.mark.full
-def test_a_stored_picture_gets_a_heat_map_and_its_layers_are_drawn(bench, evaluated):
+def test_a_stored_image_gets_a_heat_map_and_its_layers_are_drawn(bench, evaluated):
     path = evaluated(CONVOLUTION, ("swatches.zip", made_data.swatches(4)), "label")
     bench.open(f"{path}?row=5")
     dialog = bench.page.get_by_role("dialog", name="/1.png")

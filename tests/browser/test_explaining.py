@@ -14,7 +14,7 @@ IS_PAINTED = """(canvas) =>
     new Set(new Uint32Array(canvas.getContext("2d").getImageData(0, 0, 16, 16).data.buffer)).size > 1"""
 
 
-def test_a_picture_gets_a_heat_map_for_any_class_and_its_layers_are_drawn(bench, api):
+def test_an_image_gets_a_heat_map_for_any_class_and_its_layers_are_drawn(bench, api):
     swatches = api.dataset(("swatches.zip", made_data.swatches(10)))
     job = api.train(api.model(CONVOLUTION), swatches, "label", schedule={"type": "OneCycleLR"}, **QUICK)
     bench.open(f"/runs/{job['id']}")
@@ -23,7 +23,7 @@ def test_a_picture_gets_a_heat_map_for_any_class_and_its_layers_are_drawn(bench,
 
     bench.open(f"/checkpoints/{job['last_checkpoint_id']}")
     red = {"name": "red.png", "mimeType": "image/png", "buffer": made_data.swatch((200, 40, 40), 99)}
-    bench.choose_files(bench.text("Drop a picture, or browse"), red)
+    bench.choose_files(bench.text("Drop an image, or browse"), red)
     bench.button("Explain").click()
     expect(bench.region("Why")).to_contain_text("conv (14×14) finds most that speaks for red")
     assert bench.page.locator(".heat-map canvas").evaluate(IS_PAINTED)

@@ -1,4 +1,4 @@
-"""From a dropped file to a trained model that answers, for a table, pictures and text."""
+"""From a dropped file to a trained model that answers, for a table, images and text."""
 
 import csv
 import re
@@ -69,31 +69,31 @@ def test_a_table(bench, api, tmp_path):
     assert api.get("/evaluations")["total"] == 1
 
 
-def test_pictures(bench, tmp_path):
+def test_images(bench, tmp_path):
     def look():
         bench.tab("Gallery").click()
         bench.select("Class", "<b>青")
-        expect(bench.region("Pictures").get_by_role("figure")).to_have_text(["<b>青"] * 30)
-        expect(bench.region("Pictures").get_by_role("img").first).to_have_js_property("naturalWidth", 16)
+        expect(bench.region("Images").get_by_role("figure")).to_have_text(["<b>青"] * 30)
+        expect(bench.region("Images").get_by_role("img").first).to_have_js_property("naturalWidth", 16)
 
     clicks_to_look = 3
     path = saved(tmp_path, "swatches.zip", made_data.swatches())
     assert train_dropped(bench, path, look=look) - clicks_to_look == 2
-    pictures = {
+    images = {
         name: saved(tmp_path, f"{number}.png", made_data.swatch(colour, seed=99, side=40))
         for number, (name, colour) in enumerate(made_data.COLOURS.items())
     }
-    bench.drop_files(bench.text("Drop a picture"), pictures["green"])
+    bench.drop_files(bench.text("Drop an image"), images["green"])
     expect(answer(bench)).to_have_text("green")
 
     bench.tab("Predict a file").click()
     bench.expected_refusals.append("422")
-    broken = saved(tmp_path, "broken.png", pictures["green"].read_bytes()[:50])
+    broken = saved(tmp_path, "broken.png", images["green"].read_bytes()[:50])
     hidden = saved(tmp_path, ".directory", b"[Dolphin]")
-    quoted = {name: saved(tmp_path, f'"{name}".png', path.read_bytes()) for name, path in pictures.items()}
-    bench.drop_files(bench.text("Drop pictures"), hidden, broken, *quoted.values())
+    quoted = {name: saved(tmp_path, f'"{name}".png', path.read_bytes()) for name, path in images.items()}
+    bench.drop_files(bench.text("Drop images"), hidden, broken, *quoted.values())
     bench.button("Predict the others").click()
-    expect(bench.region("3 predictions").locator(".answer")).to_have_text(list(pictures))
+    expect(bench.region("3 predictions").locator(".answer")).to_have_text(list(images))
     for name, path in quoted.items():
         card = bench.page.get_by_role("article", name=path.name).filter(has=bench.page.locator("img"))
         expect(card.locator(".answer")).to_have_text(name)

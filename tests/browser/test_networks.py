@@ -3,11 +3,11 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.drawing import PICTURE, ROW, draw, layer, saved
+from tests.browser.drawing import IMAGE, ROW, draw, layer, saved
 
 SEQUENCE = layer("x", "Input", shape=[5, 8])
 MISFIT = [
-    PICTURE,
+    IMAGE,
     layer("conv", "Conv2d", out_channels=6, kernel_size=3, padding=1),
     layer("sum", "Add", ["conv", "x"]),
 ]
@@ -102,7 +102,7 @@ def test_two_heads_share_their_weights(bench, api):
 
 
 def test_fractions_a_nullable_switch_and_none(bench, api):
-    model = draw(bench, api, PICTURE)
+    model = draw(bench, api, IMAGE)
     bench.add_layer("Upsample")
     expect(bench.shape("upsample1")).to_have_text("3×16×16")
     bench.type("Scale factor", "1.5 x 2")

@@ -18,7 +18,7 @@ def brought(server, api):
     api.post(f"/backbones/{SMALL}/cancel")
 
 
-def test_pictures_meet_a_backbone_whose_frozen_layers_reach_the_job(bench, api, brought):
+def test_images_meet_a_backbone_whose_frozen_layers_reach_the_job(bench, api, brought):
     page = bench.page
     bench.open(f"/datasets/{api.dataset(('swatches.zip', made_data.swatches(4)))['id']}")
     offer = page.get_by_role("button", name="ResNet-18")

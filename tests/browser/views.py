@@ -24,12 +24,12 @@ def furnish(api):
     api.patch(f"/checkpoints/{first['best_checkpoint_id']}", {"name": AWKWARD})
     api.patch("/models/1/layers/relu", {"type": "Tanh"})
     api.finish(api.submit(model, plants, "price", data, optimizer={"type": "SGD", "lr": 1e9}), "failed")
-    pictures = api.train(api.model(CONVOLUTION), swatches, "label", epochs=2)
+    images = api.train(api.model(CONVOLUTION), swatches, "label", epochs=2)
     named, filtered = (
         f"/checkpoints/{first['best_checkpoint_id']}",
-        f"/checkpoints/{pictures['best_checkpoint_id']}",
+        f"/checkpoints/{images['best_checkpoint_id']}",
     )
-    api.evaluated(api.queue_evaluation(pictures["best_checkpoint_id"], swatches))
+    api.evaluated(api.queue_evaluation(images["best_checkpoint_id"], swatches))
     tabs = {
         "/models/1": ["/data", "/runs/1", "/checkpoints"],
         "/datasets/1": ["?target=kind", "/rows?target=kind", "/import"],

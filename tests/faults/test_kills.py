@@ -10,8 +10,8 @@ import pytest
 
 from tests.support.client import job_body, until
 from tests.support.data import assert_identical, blobs, chain, layer, noisy_model, npz
+from tests.support.images import noise, saved, zipped
 from tests.support.jobs import ENDLESS, PLATEAU, after_another_epoch, assert_as_if_undisturbed
-from tests.support.pictures import noise, saved, zipped
 from tests.support.processes import is_running
 
 

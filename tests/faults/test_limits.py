@@ -131,9 +131,9 @@ def png(side, declared=None):
     return file.getvalue()[:12] + header + struct.pack(">I", zlib.crc32(header)) + file.getvalue()[33:]
 
 
-def icon_around(picture):
+def icon_around(image):
     """Its own header says 16×16."""
-    return struct.pack("<3H4B2H2I", 0, 1, 1, 16, 16, 0, 0, 1, 32, len(picture), 22) + picture
+    return struct.pack("<3H4B2H2I", 0, 1, 1, 16, 16, 0, 0, 1, 32, len(image), 22) + image
 
 
 def job_refusal(api, graph, dataset, target="y", data=None, **settings):
@@ -350,7 +350,7 @@ def last_checkpoint(api, job):
     return api.get(f"/jobs/{job['id']}")["last_checkpoint_id"]
 
 
-def picture_refusal(api, job, content):
+def image_refusal(api, job, content):
     rows = [{"image": {"base64": b64encode(content).decode()}}]
     return api.refusal("POST", f"/checkpoints/{last_checkpoint(api, job)}/predict", {"rows": rows})
 
@@ -364,8 +364,8 @@ PAST_A_LOWERED_ONE = {
         "POST", "/jobs", job_body({"id": job["model_id"]}, api.dataset(npz(**blobs(30))), "y")
     ),
     "unpacked: gzip": lambda api, _: import_refusal(api, "a.csv.gz", gzip.compress(b"1\n" * (1 << 20))),
-    "pixels: to predict": lambda api, job: picture_refusal(api, job, png(11)),
-    "pixels: within an icon": lambda api, job: picture_refusal(api, job, icon_around(png(1, 60_000))),
+    "pixels: to predict": lambda api, job: image_refusal(api, job, png(11)),
+    "pixels: within an icon": lambda api, job: image_refusal(api, job, icon_around(png(1, 60_000))),
     "columns: arrays": lambda api, _: import_refusal(api, *npz(a=[1], b=[1], c=[1])),
 }
 

@@ -28,7 +28,7 @@ def variables():
     return {"LAYERSMITH_SAVE_SECONDS": "0.01"}
 
 
-def pictures(api):
+def images(api):
     """Long epochs, with all the state that a job can have. It stops early."""
     values = np.random.default_rng(0)
     x, y = values.normal(size=(2001, 1, 16, 16)).astype(np.float32), values.integers(3, size=2001)
@@ -191,8 +191,8 @@ def plan(kills, seed):
 @pytest.mark.parametrize(
     ("body", "kills"),
     [
-        (pictures, [("server", "saving", 0), ("worker", "training", 0.02), ("worker", "starting", 0.1)]),
-        pytest.param(pictures, plan(50, seed=1), marks=pytest.mark.full),
+        (images, [("server", "saving", 0), ("worker", "training", 0.02), ("worker", "starting", 0.1)]),
+        pytest.param(images, plan(50, seed=1), marks=pytest.mark.full),
         pytest.param(points, plan(50, seed=2), marks=pytest.mark.full),
     ],
     ids=["a few", "50 in long epochs", "50 in large saves"],

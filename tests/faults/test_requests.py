@@ -21,7 +21,7 @@ from schemathesis.specs.openapi import checks
 
 from app.data.samples import SAMPLES
 from app.pretrained.backbones import BACKBONES
-from tests.app.exporting.test_downloads import CASES, NEW, PICTURES, SALES
+from tests.app.exporting.test_downloads import CASES, IMAGES, NEW, SALES
 from tests.support.client import Client, job_body
 from tests.support.hub import Hub, hub_env
 from tests.support.mutations import mutated_bytes, mutated_json, places
@@ -39,11 +39,11 @@ STEERING = {
     "freeze": [],
 }
 SPACE = {"optimizer.lr": {"low": 1e-4, "high": 0.1, "log": True}, "optimizer.type": ["Adam", "AdamW"]}
-PICTURE_ROWS = [{"image": {"base64": b64encode(PICTURES[0][1]).decode()}}]
+IMAGE_ROWS = [{"image": {"base64": b64encode(IMAGES[0][1]).decode()}}]
 ROWS = {
     "forecasting": SALES[:3],
-    "reconstruction": PICTURE_ROWS,
-    "segmentation": PICTURE_ROWS,
+    "reconstruction": IMAGE_ROWS,
+    "segmentation": IMAGE_ROWS,
     "arrays": [{"x": [[1, 2, 3], [4, 5, 6]], "ids": [1, 2, 3]}],
 }
 

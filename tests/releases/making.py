@@ -14,7 +14,7 @@ from app.store.folder import DATABASE, DATASETS, EVALUATIONS
 from tests.releases.surface import kept_text, undocumented
 from tests.support.client import Client
 from tests.support.data import layer
-from tests.support.pictures import png, zipped
+from tests.support.images import png, zipped
 from tests.support.server import Server
 
 SAMPLES = Path(__file__).parent

@@ -6,7 +6,7 @@ import numpy as np
 
 from tests.engine.support.networks import wired
 from tests.support.data import chain, layer
-from tests.support.learning import picture_file, zipped
+from tests.support.learning import image_file, zipped
 
 SIDE = 12
 
@@ -43,7 +43,7 @@ def image_files(count, seed=0):
     """Returns noisy PNG files, in which image n is brightest in channel n % 3."""
     pixels = np.random.default_rng(seed).integers(0, 200, (count, 16, 16, 3), np.uint8)
     pixels[np.arange(count), :, :, np.arange(count) % 3] += 40
-    return [picture_file(each) for each in pixels]
+    return [image_file(each) for each in pixels]
 
 
 def image_zip(count, seed=0):

@@ -50,17 +50,17 @@ def texts(name, values):
     return Column.packed(name, "text", map(str.encode, values))
 
 
-def picture_file(picture, kind="PNG", **options):
+def image_file(image, kind="PNG", **options):
     file = io.BytesIO()
-    (picture if isinstance(picture, Image.Image) else Image.fromarray(picture)).save(file, kind, **options)
+    (image if isinstance(image, Image.Image) else Image.fromarray(image)).save(file, kind, **options)
     return file.getvalue()
 
 
-def pictures(name, files, shape):
+def image_column(name, files, shape):
     return Column.packed(name, "image", files, usual_shape=shape)
 
 
-def zipped(members, name="pictures.zip"):
+def zipped(members, name="images.zip"):
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
         for path, content in members.items():
@@ -69,17 +69,17 @@ def zipped(members, name="pictures.zip"):
 
 
 def shapes(count, side, seed=0):
-    """Noisy pictures of a disc and a square in any colour, with masks of 0, 100 and 200."""
+    """Noisy images of a disc and a square in any colour, with masks of 0, 100 and 200."""
     random = np.random.default_rng(seed)
     for _ in range(count):
-        picture, mask = Image.new("RGB", (side, side)), Image.new("L", (side, side))
+        image, mask = Image.new("RGB", (side, side)), Image.new("L", (side, side))
         for level, kind in ((100, "ellipse"), (200, "rectangle")):
             size = int(random.integers(side // 4, side // 2))
             left, top = random.integers(0, side - size, 2).tolist()
             colour = tuple(random.integers(90, 230, 3).tolist())
-            for canvas, fill in ((picture, colour), (mask, level)):
+            for canvas, fill in ((image, colour), (mask, level)):
                 getattr(ImageDraw.Draw(canvas), kind)((left, top, left + size, top + size), fill)
-        yield np.asarray(picture) + random.integers(0, 25, (side, side, 3), np.uint8), np.asarray(mask)
+        yield np.asarray(image) + random.integers(0, 25, (side, side, 3), np.uint8), np.asarray(mask)
 
 
 def fitted(dataset, target="y", shape=None, seed=0, earlier=None, integers=False, **data):

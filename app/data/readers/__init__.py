@@ -11,7 +11,7 @@ from app.data.readers.contents import Contents, classify_uploads, is_named_as_ta
 from app.data.readers.conversion import convert_types, with_void
 from app.data.readers.entries import Unpacker
 from app.data.readers.folders import read_class_folders
-from app.data.readers.image_tables import MASK_COLUMN, Pictures, read_listed
+from app.data.readers.image_tables import MASK_COLUMN, Images, read_listed
 from app.data.readers.naming import split_of
 from app.data.readers.options import ImportOptions
 from app.data.readers.packing import Packer
@@ -58,8 +58,8 @@ def read_contents(
     types: Mapping[str, ColumnType] = options.types or {}
     if contents.arrays:
         dataset = read_arrays(contents.arrays, unpacker, progress)
-    elif contents.pictures:
-        dataset = _read_pictures(contents, options, packer, keep_order, raw)
+    elif contents.images:
+        dataset = _read_images(contents, options, packer, keep_order, raw)
     else:
         dataset = read_stacked(contents.tables, options.for_tables(), unpacker.scratch, progress, raw)
     dataset = convert_types(dataset, types, packer._replace(progress=no_progress))
@@ -67,40 +67,40 @@ def read_contents(
     return replace(dataset, warnings=[*contents.warnings, *dataset.warnings])
 
 
-def _read_pictures(
+def _read_images(
     contents: Contents, options: ImportOptions, packer: Packer, keep_order: bool, raw: bool
 ) -> Dataset:
-    warnings, pairing = [], find_masks(contents.pictures, options.masks)
+    warnings, pairing = [], find_masks(contents.images, options.masks)
     if contents.tables:
-        if table := _read_table_beside_pictures(contents, options, packer, raw):
+        if table := _read_table_beside_images(contents, options, packer, raw):
             rest = packer._replace(progress=progress_stage(packer.progress, 0.1, 1))
-            pictures = Pictures(contents.pictures, pairing)
+            images = Images(contents.images, pairing)
             split = split_of(next(iter(contents.tables.values())).name)
             types = options.types or {}
-            if dataset := read_listed(table, pictures, types, rest, named_split=split, keep_order=keep_order):
+            if dataset := read_listed(table, images, types, rest, named_split=split, keep_order=keep_order):
                 lists = listing(file.name for file in contents.listed.files) if contents.listed else ""
                 notes = [f"The table was read in place of the lists {lists}."] if lists else []
                 return replace(dataset, warnings=[*dataset.warnings, *notes])
         names = listing(file.name for file in contents.tables.values())
-        cause = f"No column of {names} names the pictures, such as `{contents.pictures[0].name}`"
+        cause = f"No column of {names} names the images, such as `{contents.images[0].name}`"
         if not contents.tables_are_optional:
             raise Refusal(f"{cause}. Add one with each row's file name, or upload the two apart.")
         warnings.append(f"{cause}, so it was left out.")
     listed = None if keep_order else contents.listed
     if pairing:
-        dataset = read_pairs(contents.pictures, pairing, listed, packer)
+        dataset = read_pairs(contents.images, pairing, listed, packer)
     else:
-        dataset = read_class_folders(contents.pictures, listed, packer, keep_order=keep_order)
+        dataset = read_class_folders(contents.images, listed, packer, keep_order=keep_order)
     return replace(dataset, warnings=[*warnings, *dataset.warnings])
 
 
-def _read_table_beside_pictures(
+def _read_table_beside_images(
     contents: Contents, options: ImportOptions, packer: Packer, raw: bool
 ) -> Dataset | None:
     """Returns the table, or None for notes in a zip. One that may hold the labels is refused instead."""
     try:
         first, for_tables = next(iter(contents.tables.values())), options.for_tables()
-        # Masks that were paired with a table's pictures have a type, but no cells in it.
+        # Masks that were paired with a table's images have a type, but no cells in it.
         if MASK_COLUMN in (for_tables.types or ()) and MASK_COLUMN not in header_of(first, for_tables).names:
             del (for_tables.types or {})[MASK_COLUMN]
         progress = progress_stage(packer.progress, 0, 0.1)

@@ -1,4 +1,4 @@
-"""Sorts what was uploaded into pictures, arrays and tables."""
+"""Sorts what was uploaded into images, arrays and tables."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from app.data.readers.entries import ZIP_STARTS, Entry, Unpacker
 from app.data.readers.folders import SplitLists
-from app.data.readers.image_index import picture_suffixes
+from app.data.readers.image_index import image_suffixes
 from app.data.readers.naming import counted, split_of
 from app.data.readers.pairing import find_masks
 from app.data.readers.split_lists import is_named_as_list, read_lists
@@ -16,7 +16,7 @@ from app.data.tables import is_table
 from app.data.uploads import Upload
 from app.errors import Refusal, listing
 
-_PICTURE_START = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP", re.DOTALL)
+_IMAGE_START = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP", re.DOTALL)
 _ARRAY_START = re.compile(rb"\x93NUMPY|\0\0[\x08\x09\x0b-\x0e][\x01-\x08]")
 _ARCHIVE_SUFFIXES = (".zip", ".npz", ".tar", ".tgz")
 _MAYBE_TABLE_SUFFIXES = frozenset({".txt", ".dat", ".data", ".tab", ".json"})
@@ -26,15 +26,15 @@ _SYSTEM_FILES = frozenset({"__macosx", "thumbs.db", "desktop.ini"})
 
 @dataclass
 class Contents:
-    pictures: list[Entry] = field(default_factory=list)
+    images: list[Entry] = field(default_factory=list)
     arrays: list[Entry] = field(default_factory=list)
     tables: dict[str | None, Upload] = field(default_factory=dict)
     """The tables are kept by `part_key`."""
     tables_are_optional: bool = False
-    """Is true if the tables came in a zip with pictures, and so may be about something else."""
+    """Is true if the tables came in a zip with images, and so may be about something else."""
     warnings: list[str] = field(default_factory=list)
     listed: SplitLists | None = None
-    """Holds the splits that lists of the pictures' names give."""
+    """Holds the splits that lists of the images' names give."""
     known_void: dict[str, list[str]] = field(default_factory=dict)
     """Holds by column the void levels of masks that come from a stored dataset."""
 
@@ -52,7 +52,7 @@ def classify_uploads(uploads: Sequence[Upload], unpacker: Unpacker) -> Contents:
 class _UploadClassifier:
     def __init__(self, unpacker: Unpacker) -> None:
         self._unpacker = unpacker
-        self._pictures: list[Entry] = []
+        self._images: list[Entry] = []
         self._arrays: list[Entry] = []
         self._others: list[Entry] = []
         self._hidden: list[Entry] = []
@@ -62,8 +62,8 @@ class _UploadClassifier:
         for entry in entries:
             if _is_hidden(entry) and (depth or entries[1:]):
                 self._hidden.append(entry)
-            elif entry.suffix in picture_suffixes() and depth:
-                self._pictures.append(entry)  # Unopened, so that a damaged one can be left out later.
+            elif entry.suffix in image_suffixes() and depth:
+                self._images.append(entry)  # Unopened, so that a damaged one can be left out later.
             else:
                 self._take(entry, depth, several_zips)
 
@@ -81,41 +81,41 @@ class _UploadClassifier:
             if any(member.suffix != ".npy" for member in members):  # An NPZ's order is that of its columns.
                 members.sort(key=lambda member: _natural(member.name))
             if not members:
-                raise Refusal(f"`{entry.name}` is empty: it holds no arrays, tables or pictures.")
+                raise Refusal(f"`{entry.name}` is empty: it holds no arrays, tables or images.")
             self.take_all(list(_placed(members, entry, several_zips)), depth + 1)
-        elif _PICTURE_START.match(start) or entry.suffix in picture_suffixes():
-            self._pictures.append(entry)
+        elif _IMAGE_START.match(start) or entry.suffix in image_suffixes():
+            self._images.append(entry)
         else:
             self._others.append(entry)
 
     def contents(self, uploaded: str) -> Contents:
         listed = self._lists()
         tables = self._likely_tables(listed)
-        arrays = [each for each in self._arrays if not (self._pictures and each.archive)]
-        if arrays and (rest := tables or self._pictures):
+        arrays = [each for each in self._arrays if not (self._images and each.archive)]
+        if arrays and (rest := tables or self._images):
             raise Refusal(
                 f"`{arrays[0].name}` and `{rest[0].name}` are not of one kind. "
-                "Arrays make a dataset by themselves, without tables or pictures."
+                "Arrays make a dataset by themselves, without tables or images."
             )
-        if not (tables or arrays or self._pictures):
+        if not (tables or arrays or self._images):
             inside = listing((each.name for each in (*self._others, *self._hidden)), 5)
-            raise Refusal(f"There are no tables, pictures or arrays in {uploaded}, only {inside}.")
-        optional = bool(self._pictures) and all(table.archive for table in tables)
-        by_split = choose_tables(tables, self._pictures, self._unpacker)
+            raise Refusal(f"There are no tables, images or arrays in {uploaded}, only {inside}.")
+        optional = bool(self._images) and all(table.archive for table in tables)
+        by_split = choose_tables(tables, self._images, self._unpacker)
         used = {id(each) for each in (*by_split.values(), *arrays, *(listed.files if listed else ()))}
         unused = [each.name for each in (*self._others, *self._arrays) if id(each) not in used]
         files = {split: self._unpacker.on_disk(table) for split, table in by_split.items()}
         templates = [each for each in tables if is_template(each) and id(each) not in used]
-        pictures = with_test_folder(self._pictures, templates) if by_split else self._pictures
-        return Contents(pictures, arrays, files, optional, [*self._notes(unused)], listed)
+        images = with_test_folder(self._images, templates) if by_split else self._images
+        return Contents(images, arrays, files, optional, [*self._notes(unused)], listed)
 
     def _lists(self) -> SplitLists | None:
-        if not self._pictures or not (files := list(filter(is_named_as_list, self._others))):
+        if not self._images or not (files := list(filter(is_named_as_list, self._others))):
             return None
-        if not (pairing := find_masks(self._pictures)):
-            return read_lists([each for each in files if each.archive], self._pictures, ())
-        images = [picture for picture in self._pictures if picture in pairing.pictures]
-        return read_lists(files, images, list(pairing.masks))
+        if not (pairing := find_masks(self._images)):
+            return read_lists([each for each in files if each.archive], self._images, ())
+        paired = [image for image in self._images if image in pairing.images]
+        return read_lists(files, paired, list(pairing.masks))
 
     def _likely_tables(self, listed: SplitLists | None) -> list[Entry]:
         """Returns the files that may be tables: those uploaded alone, or named like one in a zip."""
@@ -129,7 +129,7 @@ class _UploadClassifier:
         maybe = [each for each in rest if each.suffix in _MAYBE_TABLE_SUFFIXES]
         if named:
             return [*named, *(each for each in maybe if split_of(each.name))]
-        return maybe or (rest if len(rest) == 1 and not self._pictures else [])
+        return maybe or (rest if len(rest) == 1 and not self._images else [])
 
     def _notes(self, unused: list[str]) -> Iterator[str]:
         yield from self._unpacker.warnings

@@ -13,7 +13,7 @@ from PIL import Image
 from app.common.disk import mapped_array
 from app.data.dataset import GAP, MAX_NUMBER, SCALAR_TYPES, Column, ColumnType, Dataset, Spelling
 from app.data.date_column import date_column
-from app.data.images import MAX_LEVEL, VOID_LEVEL, mask_picture, png_of, to_grey_or_rgb
+from app.data.images import MAX_LEVEL, VOID_LEVEL, mask_image, png_of, to_grey_or_rgb
 from app.data.readers.entries import Entry
 from app.data.readers.mask_legend import has_void, keys_of, void_note
 from app.data.readers.packing import Packer
@@ -34,10 +34,10 @@ def convert_types(dataset: Dataset, types: Mapping[str, ColumnType], packer: Pac
     changed = {name: _convert_column(dataset[name], kind, packer) for name, kind in types.items()}
     columns = [changed.get(column.name, column) for column in dataset.columns]
     offers = [
-        f"`{column.name}` looks like pictures, but is kept as an array. To see them, and to resize and "
+        f"`{column.name}` looks like images, but is kept as an array. To see them, and to resize and "
         "augment them in training, change its type to `image`."
         for column in columns
-        if column.name not in types and _looks_like_pictures(column)
+        if column.name not in types and _looks_like_images(column)
     ]
     return replace(dataset, columns=columns, warnings=[*dataset.warnings, *offers])
 
@@ -61,7 +61,7 @@ def with_void(dataset: Dataset, options: TableOptions) -> Dataset:
 def _has_void(column: Column) -> bool:
     held = []
     for chunk in row_chunks(column.values):
-        if (chunk == VOID_LEVEL - 1).any():  # Most pictures show here that they are no masks.
+        if (chunk == VOID_LEVEL - 1).any():  # Most images show here that they are no masks.
             return False
         held.append(np.unique(chunk).tolist())
     return has_void(held)
@@ -82,7 +82,7 @@ def _convert_column(column: Column, kind: ColumnType, packer: Packer) -> Column:
         return _repacked(column.name, kind, _mask_files(column), packer)
     if {column.type, kind} == {"image", "mask"} and column.blob is not None:
         return _repacked(column.name, kind, files_of(column), packer)
-    advice = " Upload the pictures with it." if column.type in SCALAR_TYPES and kind != "array" else ""
+    advice = " Upload the images with it." if column.type in SCALAR_TYPES and kind != "array" else ""
     raise Refusal(f"`{column.name}` has the type {column.type}, which cannot become {kind}.{advice}")
 
 
@@ -126,7 +126,7 @@ def _channels_first(values: NDArray[Any]) -> NDArray[Any] | None:
     return values if values.ndim == 4 and values.shape[1] in _CHANNELS else None
 
 
-def _looks_like_pictures(column: Column) -> bool:
+def _looks_like_images(column: Column) -> bool:
     if column.type != "array" or column.values.dtype != np.uint8:
         return False
     pixels = _channels_first(column.values)
@@ -144,10 +144,10 @@ def _check_levels(column: Column, most: int, what: str) -> None:
 def _as_pixels(column: Column, scratch: Path) -> Column:
     if (source := _channels_first(column.values)) is None:
         raise Refusal(
-            f"Each row of `{column.name}` is {show_shape(column.shape)}, but a picture is height×width, "
+            f"Each row of `{column.name}` is {show_shape(column.shape)}, but an image is height×width, "
             "with 1, 3 or 4 channels before or after."
         )
-    _check_levels(column, 255, "a picture's levels")
+    _check_levels(column, 255, "an image's levels")
     rows, channels, *size = source.shape
     pixels = mapped_array((rows, min(channels, 3), *size), np.uint8, scratch)
     if channels < 4:
@@ -172,11 +172,11 @@ def _mask_files(column: Column) -> Iterator[Entry]:
 
 
 def _png(masks: NDArray[Any], row: int) -> bytes:
-    return png_of(mask_picture(masks[row, 0].astype(np.int32)))
+    return png_of(mask_image(masks[row, 0].astype(np.int32)))
 
 
 def files_of(column: Column) -> Iterator[Entry | None]:
-    """Yields the picture files that a column keeps, as if they had just been uploaded."""
+    """Yields the image files that a column keeps, as if they had just been uploaded."""
     for row, (name, (start, stop)) in enumerate(zip(column.sources, column.values.tolist(), strict=True)):
         yield Entry.of_content(name, stop - start, partial(column.content, row)) if stop > start else None
 

@@ -1,4 +1,4 @@
-"""Reads pictures whose folders say what they are: their split, and their class."""
+"""Reads images whose folders say what they are: their split, and their class."""
 
 import re
 from collections import Counter, defaultdict
@@ -24,45 +24,43 @@ class Place(NamedTuple):
     split: str | None = None
     label: str | None = None
     nested: bool = False
-    """Is true if the picture lies in a folder within its class's."""
+    """Is true if the image lies in a folder within its class's."""
 
 
 class SplitLists(NamedTuple):
     """Holds the splits that lists of names give in place of folders."""
 
     splits: dict[Entry, str]
-    """Maps each picture to its split."""
+    """Maps each image to its split."""
     files: list[Entry]
 
-    def notes(self, pictures: Sequence[Entry]) -> list[str]:
-        """Returns what to say of the lists, and of those of the pictures that they leave out."""
+    def notes(self, images: Sequence[Entry]) -> list[str]:
+        """Returns what to say of the lists, and of those of the images that they leave out."""
         notes = [f"The splits come from {listing(file.name for file in self.files)}."] if self.files else []
-        if rest := [picture.name for picture in pictures if picture not in self.splits]:
-            notes.append(f"Left out {counted(len(rest), 'picture')} in no list: {listing(rest, 3)}.")
+        if rest := [image.name for image in images if image not in self.splits]:
+            notes.append(f"Left out {counted(len(rest), 'image')} in no list: {listing(rest, 3)}.")
         return notes
 
 
 def read_class_folders(
-    pictures: Sequence[Entry], listed: SplitLists | None, packer: Packer, *, keep_order: bool
+    images: Sequence[Entry], listed: SplitLists | None, packer: Packer, *, keep_order: bool
 ) -> Dataset:
-    places = places_of(pictures)
+    places = places_of(images)
     warnings = []
     if keep_order:
         places = [place._replace(split=None) for place in places]
     elif listed:
-        places = [
-            place._replace(split=listed.splits.get(x)) for place, x in zip(places, pictures, strict=True)
-        ]
-    if not keep_order and not any(place.label for place in places) and (labels := _labels_in_names(pictures)):
-        places = [place._replace(label=labels.get(x)) for place, x in zip(places, pictures, strict=True)]
-        picture, label = next(iter(labels.items()))
-        warnings.append(f"`label` is the start of each file's name: `{picture.name}` is a `{label}`.")
-    rows = list(zip(places, pictures, strict=True))
+        places = [place._replace(split=listed.splits.get(x)) for place, x in zip(places, images, strict=True)]
+    if not keep_order and not any(place.label for place in places) and (labels := _labels_in_names(images)):
+        places = [place._replace(label=labels.get(x)) for place, x in zip(places, images, strict=True)]
+        image, label = next(iter(labels.items()))
+        warnings.append(f"`label` is the start of each file's name: `{image.name}` is a `{label}`.")
+    rows = list(zip(places, images, strict=True))
     if any(place.split for place in places):
-        strays = [picture for place, picture in rows if not place.split]
-        warnings += listed.notes(pictures) if listed else outside_splits(strays)
+        strays = [image for place, image in rows if not place.split]
+        warnings += listed.notes(images) if listed else outside_splits(strays)
         rows = sorted((row for row in rows if row[0].split), key=lambda row: split_order(row[0].split))
-    columns, kept, faults = packer.pack({"image": "image"}, [[picture] for _, picture in rows])
+    columns, kept, faults = packer.pack({"image": "image"}, [[image] for _, image in rows])
     rows = [rows[index] for index in kept]
     if any(place.label for place, _ in rows):
         columns.append(label_column([place for place, _ in rows]))
@@ -70,23 +68,23 @@ def read_class_folders(
     return Dataset(columns, split_sizes(place.split for place, _ in rows), [*warnings, *faults])
 
 
-def _labels_in_names(pictures: Sequence[Entry]) -> dict[Entry, str]:
-    """Returns classes if every training picture is named like `cat.12.jpg`, as in some contests."""
-    splits = folder_splits(pictures)
-    labels = {each: found[1] for each in pictures if (found := _CLASS_AND_NUMBER.fullmatch(each.stem))}
-    counts = Counter(labels.get(picture) for picture in pictures if splits[picture] == "train")
+def _labels_in_names(images: Sequence[Entry]) -> dict[Entry, str]:
+    """Returns classes if every training image is named like `cat.12.jpg`, as in some contests."""
+    splits = folder_splits(images)
+    labels = {each: found[1] for each in images if (found := _CLASS_AND_NUMBER.fullmatch(each.stem))}
+    counts = Counter(labels.get(image) for image in images if splits[image] == "train")
     if len(counts) < 2 or counts.total() < 2 * len(counts):
         return {}
     if any(not label or _CAMERA_WORDS.fullmatch(label) or split_of(label) for label in counts):
         return {}
-    return {picture: label for picture, label in labels.items() if label in counts}
+    return {image: label for image, label in labels.items() if label in counts}
 
 
 def outside_splits(strays: Sequence[Entry]) -> list[str]:
     if not strays:
         return []
-    names = listing((picture.name for picture in strays), 3)
-    return [f"Left out {counted(len(strays), 'picture')} in no train, validation or test folder: {names}."]
+    names = listing((image.name for image in strays), 3)
+    return [f"Left out {counted(len(strays), 'image')} in no train, validation or test folder: {names}."]
 
 
 def label_column(places: Sequence[Place]) -> Column:
@@ -99,9 +97,9 @@ def label_column(places: Sequence[Place]) -> Column:
 
 def _label_warnings(rows: Sequence[tuple[Place, Entry]]) -> list[str]:
     doubts = []
-    if loose := [picture.name for place, picture in rows if not place.label]:
+    if loose := [image.name for place, image in rows if not place.label]:
         doubts.append(
-            f"`label` is empty for {counted(len(loose), 'picture')} in no class folder: {listing(loose, 3)}."
+            f"`label` is empty for {counted(len(loose), 'image')} in no class folder: {listing(loose, 3)}."
         )
     if deep := next((row for row in rows if row[0].nested), None):
         doubts.append(
@@ -110,8 +108,8 @@ def _label_warnings(rows: Sequence[tuple[Place, Entry]]) -> list[str]:
     return doubts
 
 
-def places_of(pictures: Sequence[Entry]) -> list[Place]:
-    paths = _unwrapped({picture.folders: picture.folders for picture in pictures})
+def places_of(images: Sequence[Entry]) -> list[Place]:
+    paths = _unwrapped({image.folders: image.folders for image in images})
     children = _children(paths.values())
     paths = {key: _without_repeated_folders(path, children) for key, path in paths.items()}
     level = next((level for level in (0, 1) if _holds_splits(set(paths.values()), level)), None)
@@ -124,15 +122,15 @@ def places_of(pictures: Sequence[Entry]) -> list[Place]:
     places = {
         key: Place(splits[key], path[0] if path else None, len(path) > 1) for key, path in paths.items()
     }
-    return [places.get(picture.folders, Place()) for picture in pictures]
+    return [places.get(image.folders, Place()) for image in images]
 
 
-def folder_splits(pictures: Sequence[Entry]) -> dict[Entry, str | None]:
-    """Returns the split that each picture's folders name, so that `test/train/` is for testing.
+def folder_splits(images: Sequence[Entry]) -> dict[Entry, str | None]:
+    """Returns the split that each image's folders name, so that `test/train/` is for testing.
 
     The outermost folder counts that has another split beside it, or else the innermost that names one.
     """
-    paths = {picture.folders for picture in pictures}
+    paths = {image.folders for image in images}
     choices = {key: set(map(split_of, names)) - {None} for key, names in _children(paths).items()}
 
     def split_in(path: Folders) -> str | None:
@@ -140,7 +138,7 @@ def folder_splits(pictures: Sequence[Entry]) -> dict[Entry, str | None]:
         return next((split for split, above in named if len(choices[above]) > 1), split_of("/".join(path)))
 
     splits = {path: split_in(path) for path in paths}
-    return {picture: splits[picture.folders] for picture in pictures}
+    return {image: splits[image.folders] for image in images}
 
 
 def _children(paths: Collection[Folders]) -> dict[Folders, set[str]]:
@@ -161,7 +159,7 @@ def _without_repeated_folders(path: Folders, children: dict[Folders, set[str]]) 
 
 
 def _unwrapped(paths: dict[Folders, Folders]) -> dict[Folders, Folders]:
-    """Returns the paths less the outer folders that all share, which tell no picture from another."""
+    """Returns the paths less the outer folders that all share, which tell no image from another."""
     while len({path[0] for path in paths.values() if path}) == 1:
         paths = {key: path[1:] for key, path in paths.items()}
     return paths

@@ -1,4 +1,4 @@
-"""Finds pictures by the names that tables and lists give them."""
+"""Finds images by the names that tables and lists give them."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ from app.data.readers.entries import Entry, parts_of
 
 
 @cache
-def picture_suffixes() -> frozenset[str]:
+def image_suffixes() -> frozenset[str]:
     """Returns the suffixes that Pillow can decode, and HEIC's, so that those files are reported."""
     readable = {suffix for suffix, form in Image.registered_extensions().items() if form in Image.OPEN}
     return frozenset(
@@ -18,21 +18,21 @@ def picture_suffixes() -> frozenset[str]:
     )
 
 
-def has_picture_suffix(text: str) -> bool:
-    return "." in text and f".{text.rpartition('.')[2].lower()}" in picture_suffixes()
+def has_image_suffix(text: str) -> bool:
+    return "." in text and f".{text.rpartition('.')[2].lower()}" in image_suffixes()
 
 
-class PictureIndex:
-    """Finds a picture by its path or any end of that, with or without its extension, in any letter case."""
+class ImageIndex:
+    """Finds an image by its path or any end of that, with or without its extension, in any letter case."""
 
-    def __init__(self, pictures: Sequence[Entry]) -> None:
+    def __init__(self, images: Sequence[Entry]) -> None:
         self._by_ending: dict[str, list[Entry]] = defaultdict(list)
         self._by_folder: dict[tuple[str, ...], list[Entry]] = defaultdict(list)
-        for picture in pictures:
-            self._by_folder[picture.folders[-1:]].append(picture)
-            for last in {picture.parts[-1], picture.stem}:
-                for ending in _endings((*picture.folders, last)):
-                    self._by_ending[ending].append(picture)
+        for image in images:
+            self._by_folder[image.folders[-1:]].append(image)
+            for last in {image.parts[-1], image.stem}:
+                for ending in _endings((*image.folders, last)):
+                    self._by_ending[ending].append(image)
 
     def matches(self, text: str) -> list[Entry]:
         found = (self._by_ending[each] for each in _endings(parts_of(text)) if each in self._by_ending)

@@ -1,4 +1,4 @@
-"""Reads a table whose cells name picture files."""
+"""Reads a table whose cells name image files."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.data.dataset import GAP, PICTURE_TYPES, Column, ColumnType, Dataset
+from app.data.dataset import GAP, IMAGE_TYPES, Column, ColumnType, Dataset
 from app.data.readers.entries import Entry, parts_of
 from app.data.readers.folders import Place, SplitLists, folder_splits, label_column, places_of
-from app.data.readers.image_index import PictureIndex, has_picture_suffix
+from app.data.readers.image_index import ImageIndex, has_image_suffix
 from app.data.readers.mask_detection import role_of
 from app.data.readers.naming import counted, split_order, split_sizes, words_of
 from app.data.readers.packing import Cell, Packer
@@ -25,8 +25,8 @@ _SAMPLED_ROWS = 5000
 _ENCODED_MASK_WORDS = frozenset({"rle", "encoded"})
 
 
-class Pictures(PictureIndex):
-    """Indexes an upload's pictures, with what their folders and their masks say of them."""
+class Images(ImageIndex):
+    """Indexes an upload's images, with what their folders and their masks say of them."""
 
     def __init__(self, files: Sequence[Entry], pairing: Pairing | None) -> None:
         super().__init__(files)
@@ -40,17 +40,17 @@ class Pictures(PictureIndex):
     def find(self, text: str, column: str, split: str | None) -> Cell:
         found = self.matches(text)
         for fits in (
-            lambda picture: (self.is_mask(picture) or picture in self.masks) == _names_masks(column),
-            lambda picture: self.splits[picture] == split,
-            lambda picture: picture.parts == parts_of(text),
-            lambda picture: parts_of(text)[-1] in (picture.parts[-1], picture.stem),
+            lambda image: (self.is_mask(image) or image in self.masks) == _names_masks(column),
+            lambda image: self.splits[image] == split,
+            lambda image: image.parts == parts_of(text),
+            lambda image: parts_of(text)[-1] in (image.parts[-1], image.stem),
         ):
             found = [*filter(fits, found)] or found if found[1:] else found
         if len(found) > 1:
-            choices = listing((picture.name for picture in found), 3)
+            choices = listing((image.name for image in found), 3)
             return Refusal(f"`{text}` in `{column}` could be any of {choices}. Write more of its path.")
         if text and not found:
-            return Refusal(f"`{column}` names `{text}`, which is not among the pictures.")
+            return Refusal(f"`{column}` names `{text}`, which is not among the images.")
         return found[0] if found else None
 
 
@@ -60,70 +60,70 @@ def _names_masks(column: str) -> bool:
 
 class _Evidence(NamedTuple):
     column: Column
-    pictures: int
-    """The sampled cells name so many different pictures."""
+    images: int
+    """The sampled cells name so many different images."""
     has_suffixes: bool
 
 
-def _evidence(table: Dataset, index: PictureIndex, picture_count: int) -> Iterator[_Evidence]:
+def _evidence(table: Dataset, index: ImageIndex, image_count: int) -> Iterator[_Evidence]:
     rows = seeded_rows(range(len(table)), _SAMPLED_ROWS)
     for column in (each for each in table.columns if each.type in ("text", "category", "number")):
         texts = set(column.texts(rows)) - {""}
         named = [text for text in texts if index.matches(text)]
-        has_suffixes = any(map(has_picture_suffix, named))
-        if named and (has_suffixes or len(named) >= min(len(texts), picture_count) / 2):
+        has_suffixes = any(map(has_image_suffix, named))
+        if named and (has_suffixes or len(named) >= min(len(texts), image_count) / 2):
             yield _Evidence(column, len(named), has_suffixes)
 
 
-def _picture_columns(evidence: list[_Evidence]) -> list[str]:
-    """Returns the columns that name pictures. An age of 30 can match `30.jpg`, but chance matches few."""
-    most = max((each.pictures for each in evidence), default=0)
+def _image_columns(evidence: list[_Evidence]) -> list[str]:
+    """Returns the columns that name images. An age of 30 can match `30.jpg`, but chance matches few."""
+    most = max((each.images for each in evidence), default=0)
     clear = [
         each.column.name
         for each in evidence
-        if each.has_suffixes or (each.column.type != "number" and each.pictures > most / 2)
+        if each.has_suffixes or (each.column.type != "number" and each.images > most / 2)
     ]
-    return clear or [each.column.name for each in evidence if each.pictures == most][:1]
+    return clear or [each.column.name for each in evidence if each.images == most][:1]
 
 
 def read_listed(
     table: Dataset,
-    pictures: Pictures,
+    images: Images,
     types: Mapping[str, ColumnType],
     packer: Packer,
     *,
     named_split: str | None,
     keep_order: bool,
 ) -> Dataset | None:
-    """Returns the table with pictures in place of their names, or None if it names none.
+    """Returns the table with images in place of their names, or None if it names none.
 
     `named_split` is the one in the name of a lone table.
     """
-    evidence = _evidence(table, pictures, len(pictures.files))
-    found = _picture_columns([each for each in evidence if each.column.name not in types])
-    names = [name for name in table.names if name in found or types.get(name) in PICTURE_TYPES]
+    evidence = _evidence(table, images, len(images.files))
+    found = _image_columns([each for each in evidence if each.column.name not in types])
+    names = [name for name in table.names if name in found or types.get(name) in IMAGE_TYPES]
     if not names:
         return None
     splits: list[str | None] = [split for split, size in table.splits.items() for _ in range(size)]
     splits = splits or [None] * len(table)
     ids = {name: _as_written(table[name]) for name in names}
-    cells = {name: _cells(name, ids[name], splits, named_split, pictures) for name in names}
-    kinds = {name: types.get(name) or _kind(name, cells[name], pictures) for name in names}
+    cells = {name: _cells(name, ids[name], splits, named_split, images) for name in names}
+    kinds = {name: types.get(name) or _kind(name, cells[name], images) for name in names}
     named = {cell for column in cells.values() for cell in column if isinstance(cell, Entry)}
-    pairing = pictures.pairing if named.isdisjoint(pictures.masks) and not keep_order else None
+    pairing = images.pairing if named.isdisjoint(images.masks) and not keep_order else None
     notes, first = [], cells[names[0]]
     if pairing and not types and table[names[0]].type == "number" and 2 * len(named) < len(pairing.masks):
-        return None  # A table of the masks' classes numbers them as the pictures are numbered.
+        return None  # A table of the masks' classes numbers them as the images are numbered.
     if pairing and len(names) == 1 and all(map(_encodes_masks, set(table.names) - set(names))):
-        return _as_pairs(table, dict(zip(first, splits, strict=True)), pictures, pairing, packer)
-    unlabelled = [] if keep_order or "test" in table.splits else _unlabelled(pictures, named, kinds)
+        return _as_pairs(table, dict(zip(first, splits, strict=True)), images, pairing, packer)
+    unlabelled = [] if keep_order or "test" in table.splits else _unlabelled(images, named, kinds)
     if unlabelled:
-        ids[names[0]] += [_written_like(ids[names[0]][0], picture) for picture in unlabelled]
+        ids[names[0]] += [_written_like(ids[names[0]][0], image) for image in unlabelled]
         first += unlabelled
-        splits = [split or _held_in(cell, pictures) for split, cell in zip(splits, first, strict=False)]
+        splits = [split or _held_in(cell, images) for split, cell in zip(splits, first, strict=False)]
         splits += ["test"] * len(unlabelled)
         notes.append(
-            f"The table does not name the {counted(len(unlabelled), 'test picture')}, "
+            f"The table does not name the {counted(len(unlabelled), 'test image')}, "
             "which can be predicted but not scored."
         )
     if pairing and MASK_COLUMN not in table.names and not named.isdisjoint(pairing.masks):
@@ -145,7 +145,7 @@ def read_listed(
             *(x for x in table.warnings if not x.startswith(as_numbers)),
             *notes,
             *faults,
-            *_unnamed(pictures.files, cells),
+            *_unnamed(images.files, cells),
         ],
     )
     if unlabelled:
@@ -158,25 +158,23 @@ def read_listed(
 def _as_written(column: Column) -> list[str]:
     """Returns a column's cells as written, although a table takes `12.png` for a number with a unit."""
     ending = f".{(column.spelling.unit or '').lstrip('.')}"
-    ending = ending if has_picture_suffix(ending) else ""
+    ending = ending if has_image_suffix(ending) else ""
     return [text and text + ending for text in column.texts(range(len(column.values)))]
 
 
 def _cells(
-    name: str, texts: list[str], splits: list[str | None], named_split: str | None, pictures: Pictures
+    name: str, texts: list[str], splits: list[str | None], named_split: str | None, images: Images
 ) -> list[Cell]:
     """Returns the file that each text names. If two splits fit, the table's own wins, or else train."""
-    cells = [
-        pictures.find(text, name, split or named_split) for text, split in zip(texts, splits, strict=True)
-    ]
+    cells = [images.find(text, name, split or named_split) for text, split in zip(texts, splits, strict=True)]
     if named_split or any(splits) or len(set(texts)) < len(texts):
         return cells
     pairs = zip(texts, cells, strict=True)
-    return [pictures.find(text, name, "train") if isinstance(cell, Refusal) else cell for text, cell in pairs]
+    return [images.find(text, name, "train") if isinstance(cell, Refusal) else cell for text, cell in pairs]
 
 
-def _kind(name: str, cells: Sequence[Cell], pictures: Pictures) -> ColumnType:
-    are_masks = all(pictures.is_mask(cell) for cell in cells if isinstance(cell, Entry))
+def _kind(name: str, cells: Sequence[Cell], images: Images) -> ColumnType:
+    are_masks = all(images.is_mask(cell) for cell in cells if isinstance(cell, Entry))
     return "mask" if _names_masks(name) or are_masks else "image"
 
 
@@ -185,34 +183,32 @@ def _encodes_masks(column: str) -> bool:
 
 
 def _as_pairs(
-    table: Dataset, splits: Mapping[Cell, str | None], pictures: Pictures, pairing: Pairing, packer: Packer
+    table: Dataset, splits: Mapping[Cell, str | None], images: Images, pairing: Pairing, packer: Packer
 ) -> Dataset:
-    """Reads the pictures and their masks, for a table that says no more of them than their splits."""
-    by_picture = {cell: split for cell, split in splits.items() if split and isinstance(cell, Entry)}
-    listed = SplitLists(by_picture, []) if len(table.splits) > 1 else None
-    dataset = read_pairs(pictures.files, pairing, listed, packer)
-    note = "The table only names pictures whose masks are files, so it gives no columns."
+    """Reads the images and their masks, for a table that says no more of them than their splits."""
+    by_image = {cell: split for cell, split in splits.items() if split and isinstance(cell, Entry)}
+    listed = SplitLists(by_image, []) if len(table.splits) > 1 else None
+    dataset = read_pairs(images.files, pairing, listed, packer)
+    note = "The table only names images whose masks are files, so it gives no columns."
     return replace(dataset, warnings=[note, *dataset.warnings])
 
 
-def _unlabelled(pictures: Pictures, named: set[Entry], kinds: Mapping[str, ColumnType]) -> list[Entry]:
-    """Returns the pictures of a test folder that the table knows nothing of, as in a contest."""
+def _unlabelled(images: Images, named: set[Entry], kinds: Mapping[str, ColumnType]) -> list[Entry]:
+    """Returns the images of a test folder that the table knows nothing of, as in a contest."""
     if list(kinds.values()).count("image") != 1 or next(iter(kinds.values())) != "image":
         return []
-    tests = [
-        each for each in pictures.files if pictures.splits[each] == "test" and each not in pictures.masks
-    ]
+    tests = [each for each in images.files if images.splits[each] == "test" and each not in images.masks]
     return tests if named.isdisjoint(tests) else []
 
 
-def _held_in(cell: Cell, pictures: Pictures) -> str:
-    return (pictures.splits[cell] if isinstance(cell, Entry) else None) or "train"
+def _held_in(cell: Cell, images: Images) -> str:
+    return (images.splits[cell] if isinstance(cell, Entry) else None) or "train"
 
 
-def _written_like(example: str, picture: Entry) -> str:
-    """Returns the picture's name with as much of its path and extension as the example has."""
-    last = picture.parts[-1] if has_picture_suffix(example) else picture.stem
-    return "/".join((*picture.folders, last)[-len(parts_of(example)) :])
+def _written_like(example: str, image: Entry) -> str:
+    """Returns the image's name with as much of its path and extension as the example has."""
+    last = image.parts[-1] if has_image_suffix(example) else image.stem
+    return "/".join((*image.folders, last)[-len(parts_of(example)) :])
 
 
 def _with_ids(column: Column, ids: list[str], kept: list[int]) -> Column:
@@ -238,24 +234,24 @@ def _in_order(dataset: Dataset, splits: Sequence[str | None]) -> Dataset:
     )
 
 
-def _unnamed(pictures: Sequence[Entry], cells: Mapping[str, Sequence[Cell]]) -> list[str]:
+def _unnamed(images: Sequence[Entry], cells: Mapping[str, Sequence[Cell]]) -> list[str]:
     named = {id(cell) for column in cells.values() for cell in column}
-    if not (rest := [picture.name for picture in pictures if id(picture) not in named]):
+    if not (rest := [image.name for image in images if id(image) not in named]):
         return []
-    return [f"Left out {counted(len(rest), 'picture')} that the table does not name: {listing(rest, 3)}."]
+    return [f"Left out {counted(len(rest), 'image')} that the table does not name: {listing(rest, 3)}."]
 
 
-def _with_folders(dataset: Dataset, pictures: Sequence[Entry], unlabelled: Sequence[Entry]) -> Dataset:
-    """Adds the classes and splits that the pictures' folders give, where the table does not."""
-    places = places_of(pictures[: len(pictures) - len(set(unlabelled).intersection(pictures))])
-    places += [Place("test")] * (len(pictures) - len(places))
+def _with_folders(dataset: Dataset, images: Sequence[Entry], unlabelled: Sequence[Entry]) -> Dataset:
+    """Adds the classes and splits that the images' folders give, where the table does not."""
+    places = places_of(images[: len(images) - len(set(unlabelled).intersection(images))])
+    places += [Place("test")] * (len(images) - len(places))
     label = label_column(places)
     if (
         label.labels
         and "label" not in dataset.names
         and not any(_tells(each, label) for each in dataset.columns)
     ):
-        note = "`label` was added: it is the folder that each picture is in."
+        note = "`label` was added: it is the folder that each image is in."
         dataset = replace(dataset, columns=[*dataset.columns, label], warnings=[*dataset.warnings, note])
     if dataset.splits or not all(place.split for place in places):
         return dataset

@@ -1,4 +1,4 @@
-"""Judges which pictures could be masks, by their pixels and by their names."""
+"""Judges which images could be masks, by their pixels and by their names."""
 
 import re
 from collections import Counter, defaultdict
@@ -9,12 +9,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 from PIL import Image
 
-from app.data.images import JPEG_START, mask_keys, open_picture, reading_picture
+from app.data.images import JPEG_START, mask_keys, open_image, reading_image
 from app.data.pixel_limit import check_pixels
 from app.data.readers.entries import Entry
 from app.data.readers.masks import MAX_RINGING, thin_classes
 from app.data.readers.naming import SPLIT_WORDS, words_of
-from app.data.readers.packing import MAX_PICTURE_BYTES
+from app.data.readers.packing import MAX_IMAGE_BYTES
 from app.errors import Refusal
 
 Role = Literal["image", "mask"]
@@ -82,8 +82,8 @@ class FileGroup:
         levels: set[int] = set()
         looks: set[Look] = set()
         for file in dict.fromkeys([*largest, *sampled(self.files)]):
-            if picture := decoded(file):
-                look, own = _look_of(picture, is_jpeg=file.read(3) == JPEG_START)
+            if image := decoded(file):
+                look, own = _look_of(image, is_jpeg=file.read(3) == JPEG_START)
                 if look == "photo":
                     return look
                 looks.add(look)
@@ -98,27 +98,27 @@ def sampled(files: Sequence[Entry]) -> Sequence[Entry]:
 
 
 def decoded(file: Entry) -> Image.Image | None:
-    """Returns a decoded picture, or None for a broken file, which is reported when it is packed."""
-    if file.size > MAX_PICTURE_BYTES:
+    """Returns a decoded image, or None for a broken file, which is reported when it is packed."""
+    if file.size > MAX_IMAGE_BYTES:
         return None
     try:
         check_pixels(content := file.read(), file.name)
-        picture = open_picture(content, file.name)
-        with reading_picture(file.name):
-            return picture if len(picture.getbands()) == 1 else picture.convert("RGB")
+        image = open_image(content, file.name)
+        with reading_image(file.name):
+            return image if len(image.getbands()) == 1 else image.convert("RGB")
     except Refusal:
         return None
 
 
-def _look_of(picture: Image.Image, *, is_jpeg: bool) -> tuple[Look, Iterable[int]]:
+def _look_of(image: Image.Image, *, is_jpeg: bool) -> tuple[Look, Iterable[int]]:
     with np.errstate(invalid="ignore"):
-        keys = np.asarray(picture) if picture.mode == "F" else mask_keys(picture)
+        keys = np.asarray(image) if image.mode == "F" else mask_keys(image)
     levels, counts = np.unique(keys, return_counts=True)
     if len(levels) <= min(_FEW_LEVELS, max(2, keys.size // 4)) and not (is_jpeg and len(levels) > 2):
         return ("classes" if len(levels) > 1 else "blank"), levels.tolist()
     is_flat = 1 - np.count_nonzero(np.diff(keys)) / keys.size >= _MIN_FLAT_SHARE
     # JPEG's ringing leaves little flat, but a background stays near black.
-    if not is_flat and not (is_jpeg and np.median(np.asarray(picture.convert("L"))) <= MAX_RINGING):
+    if not is_flat and not (is_jpeg and np.median(np.asarray(image.convert("L"))) <= MAX_RINGING):
         return "photo", ()
     is_soft = is_jpeg or 2 * thin_classes(keys, levels, counts) > len(levels)
     return ("soft", ()) if is_soft else ("classes", levels.tolist())
@@ -143,32 +143,32 @@ def leading_split(folder: str) -> str | None:
 class StemParser:
     """Parts each stem into what tells one example from another, and the words that many files share."""
 
-    def __init__(self, pictures: Sequence[Entry]) -> None:
+    def __init__(self, images: Sequence[Entry]) -> None:
         counts = Counter(
-            word for each in pictures for word in _SEPARATOR.split(each.stem.casefold())[2::2][-2:]
+            word for each in images for word in _SEPARATOR.split(each.stem.casefold())[2::2][-2:]
         )
         self._endings = {
             word
             for word, count in counts.items()
-            if _MASK_WORD.fullmatch(word) or (count >= max(2, len(pictures) / 20) and _LETTER.search(word))
+            if _MASK_WORD.fullmatch(word) or (count >= max(2, len(images) / 20) and _LETTER.search(word))
         }
 
-    def stems(self, picture: Entry) -> list[str]:
-        """Returns a picture's stem, and then what is left as each shared word is taken off."""
-        return self._parted(picture)[0]
+    def stems(self, image: Entry) -> list[str]:
+        """Returns an image's stem, and then what is left as each shared word is taken off."""
+        return self._parted(image)[0]
 
-    def series(self, pictures: Sequence[Entry]) -> list[FileGroup]:
-        kinds = _folder_kinds({picture.folders for picture in pictures})
+    def series(self, images: Sequence[Entry]) -> list[FileGroup]:
+        kinds = _folder_kinds({image.folders for image in images})
         found: dict[tuple[FilePattern, str], FileGroup] = {}
-        for picture in pictures:
-            kind = FilePattern(kinds[picture.folders], self._parted(picture)[1])
-            if (kind, picture.suffix) not in found:
-                found[kind, picture.suffix] = FileGroup(kind)
-            found[kind, picture.suffix].files.append(picture)
+        for image in images:
+            kind = FilePattern(kinds[image.folders], self._parted(image)[1])
+            if (kind, image.suffix) not in found:
+                found[kind, image.suffix] = FileGroup(kind)
+            found[kind, image.suffix].files.append(image)
         return list(found.values())
 
-    def _parted(self, picture: Entry) -> tuple[list[str], tuple[str, ...]]:
-        stems, affixes = [picture.stem.casefold()], []
+    def _parted(self, image: Entry) -> tuple[list[str], tuple[str, ...]]:
+        stems, affixes = [image.stem.casefold()], []
         parts = _SEPARATOR.split(stems[0])
         while len(parts) > 1 and len(stems) < 3 and parts[-1] in self._endings:
             affixes.append(parts[-1])

@@ -10,9 +10,9 @@ from PIL import Image
 from app.data.images import (
     MAX_LEVEL,
     VOID_LEVEL,
+    mask_image,
     mask_keys,
-    mask_picture,
-    open_picture,
+    open_image,
     palette_keys,
     png_of,
 )
@@ -42,9 +42,9 @@ class Levels(NamedTuple):
         return tuple(self.palette[key] if key < len(self.palette) else 0 for key in self.keys)
 
 
-def is_two_tone(picture: Image.Image) -> bool:
-    """Returns whether a picture is black and white but for JPEG's ringing and thin shaded edges."""
-    levels = np.asarray(picture.convert("RGB"))
+def is_two_tone(image: Image.Image) -> bool:
+    """Returns whether an image is black and white but for JPEG's ringing and thin shaded edges."""
+    levels = np.asarray(image.convert("RGB"))
     is_between = (levels.max(axis=2) > MAX_RINGING) & (levels.min(axis=2) < 255 - MAX_RINGING)
     # A third class, however small, fills squares that an edge does not.
     rows = is_between[:-3] & is_between[1:-2] & is_between[2:-1] & is_between[3:]
@@ -53,8 +53,8 @@ def is_two_tone(picture: Image.Image) -> bool:
     return not fills and not is_faint and 1 - is_between.mean() >= _MIN_TWO_TONE_SHARE
 
 
-def two_tone(picture: Image.Image) -> Image.Image:
-    return picture.convert("L").point(lambda level: 255 if level > 127 else 0)
+def two_tone(image: Image.Image) -> Image.Image:
+    return image.convert("L").point(lambda level: 255 if level > 127 else 0)
 
 
 def overlaid(files: Sequence[Entry]) -> bytes:
@@ -62,24 +62,22 @@ def overlaid(files: Sequence[Entry]) -> bytes:
     whole = None
     for file in files:
         check_pixels(content := file.read(), where := f"`{file.name}`")
-        picture = open_picture(content, where)
-        keys, palette = mask_keys(picture), palette_keys(picture)
+        image = open_image(content, where)
+        keys, palette = mask_keys(image), palette_keys(image)
         colours = np.array(Levels(tuple(range(256)), palette).colours, np.int32)[keys] if palette else keys
         if whole is not None and whole.shape != colours.shape:
-            raise Refusal(
-                f"The masks `{files[0].name}` and {where} belong to one picture, but differ in size."
-            )
+            raise Refusal(f"The masks `{files[0].name}` and {where} belong to one image, but differ in size.")
         whole = colours if whole is None else np.where(colours, colours, whole)
-    return png_of(mask_picture(np.asarray(whole)))
+    return png_of(mask_image(np.asarray(whole)))
 
 
-def mask_levels(picture: Image.Image, where: str, *, is_jpeg: bool) -> Levels:
+def mask_levels(image: Image.Image, where: str, *, is_jpeg: bool) -> Levels:
     """Returns a mask's levels, or refuses one whose levels are not classes."""
-    if picture.mode in ("I", "F"):
-        levels = np.asarray(picture)
+    if image.mode in ("I", "F"):
+        levels = np.asarray(image)
         if not ((levels == np.floor(levels)) & (levels >= 0) & (levels <= MAX_LEVEL)).all():
             raise Refusal(f"The mask {where} has levels that are not whole numbers from 0 to {MAX_LEVEL:,}.")
-    keys = mask_keys(picture)
+    keys = mask_keys(image)
     classes, counts = np.unique(keys, return_counts=True)
     thin = thin_classes(keys, classes, counts) if len(classes) > 2 else 0
     if thin and is_jpeg:
@@ -90,12 +88,12 @@ def mask_levels(picture: Image.Image, where: str, *, is_jpeg: bool) -> Levels:
     # Thin classes can be real, as cracks and wires are, but then they are few or have small numbers.
     largest = classes[-2] if classes[-1] == VOID_LEVEL and len(classes) > 1 else classes[-1]
     many = thin >= (8 if largest <= _MAX_CLASS_NUMBER else 3)
-    if many and thin >= len(classes) / 2 and picture.mode != "P":
+    if many and thin >= len(classes) / 2 and image.mode != "P":
         raise Refusal(
             f"The mask {where} has {len(classes):,} shades, most of them only along edges, so it was "
             "anti-aliased or resized smoothly. Draw masks with hard edges, and resize by nearest neighbour."
         )
-    return Levels(tuple(classes.tolist()), palette_keys(picture))
+    return Levels(tuple(classes.tolist()), palette_keys(image))
 
 
 def thin_classes(keys: NDArray[Any], classes: NDArray[Any], counts: NDArray[np.int64]) -> int:

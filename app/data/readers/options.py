@@ -1,4 +1,4 @@
-"""Declares the options of an import: those of its tables, and a few for pictures and arrays."""
+"""Declares the options of an import: those of its tables, and a few for images and arrays."""
 
 from typing import Self
 
@@ -15,12 +15,12 @@ class ImportOptions(TableOptions):
         None, description="Types by column name; in a form, as JSON."
     )
     skip_broken: bool | None = Field(
-        None, description="Leave out rows with a broken, missing or unpaired picture, in place of refusing."
+        None, description="Leave out rows with a broken, missing or unpaired image, in place of refusing."
     )
     masks: str | None = Field(
         None,
         max_length=200,
-        description="The masks' folder or the ending of their names, or `none` if no pictures are masks.",
+        description="The masks' folder or the ending of their names, or `none` if no images are masks.",
     )
 
     @classmethod
@@ -29,7 +29,7 @@ class ImportOptions(TableOptions):
         return cls(**options.model_dump(include=set(cls.model_fields), exclude_unset=True))
 
     def for_tables(self) -> TableOptions:
-        """Returns the options for a table, in which a column of pictures is the text of their names."""
+        """Returns the options for a table, in which a column of images is the text of their names."""
         given = self.model_dump(include=set(TableOptions.model_fields), exclude_none=True)
         if self.types:
             given["types"] = {name: _AS_CELLS.get(kind, kind) for name, kind in self.types.items()}

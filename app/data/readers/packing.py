@@ -1,4 +1,4 @@
-"""Checks picture files, and writes them as they came into one file for each column."""
+"""Checks image files, and writes them as they came into one file for each column."""
 
 import uuid
 from array import array
@@ -16,12 +16,12 @@ from app.data.dataset import Column, ColumnType, Spelling
 from app.data.fingerprints import content_key
 from app.data.images import (
     JPEG_START,
+    image_at,
     image_properties,
+    mask_image,
     mask_keys,
     mask_label,
-    mask_picture,
-    open_picture,
-    picture_at,
+    open_image,
     png_of,
 )
 from app.data.pixel_limit import check_pixels
@@ -34,7 +34,7 @@ from app.data.uploads import ReportProgress
 from app.errors import Refusal, listing
 from app.limits import CLASSES
 
-MAX_PICTURE_BYTES = 512 << 20
+MAX_IMAGE_BYTES = 512 << 20
 
 _MAX_FAULTS = 5
 
@@ -101,8 +101,8 @@ class Packer(NamedTuple):
         if faults and not self.skip_broken:
             raise Refusal(f"{shown} To go on without what is broken, set `skip_broken`.")
         if not any_kept:
-            raise Refusal(f"No picture could be read. {shown}")
-        return [f"Left out {counted(len(faults), 'row')} with a broken picture. {shown}"] if faults else []
+            raise Refusal(f"No image could be read. {shown}")
+        return [f"Left out {counted(len(faults), 'row')} with a broken image. {shown}"] if faults else []
 
 
 def _checked_row(row: Sequence[Cell], types: Sequence[ColumnType], all_jpeg: bool) -> list[_Checked]:
@@ -113,7 +113,7 @@ def _checked_row(row: Sequence[Cell], types: Sequence[ColumnType], all_jpeg: boo
             sizes = ["{}×{}".format(*each.size) for each in (mask, images[0])]
             raise Refusal(
                 f"The mask `{mask.name}` is {sizes[0]} pixels, "
-                f"but its picture `{images[0].name}` is {sizes[1]}."
+                f"but its image `{images[0].name}` is {sizes[1]}."
             )
     return cells
 
@@ -123,17 +123,17 @@ def _checked(cell: Cell, kind: ColumnType, all_jpeg: bool) -> _Checked:
         return _Checked()
     if isinstance(cell, Refusal):
         raise cell
-    if cell.size > MAX_PICTURE_BYTES:
-        raise Refusal(f"`{cell.name}` is over {MAX_PICTURE_BYTES >> 20} MB, the limit for a picture.")
+    if cell.size > MAX_IMAGE_BYTES:
+        raise Refusal(f"`{cell.name}` is over {MAX_IMAGE_BYTES >> 20} MB, the limit for an image.")
     content = cell.read()
     check_pixels(content, f"`{cell.name}`")
     if kind != "mask":
         return _Checked(cell.name, content, *image_properties(content, f"`{cell.name}`"))
-    picture, is_jpeg = open_picture(content, f"`{cell.name}`"), content.startswith(JPEG_START)
-    if is_jpeg and all_jpeg and is_two_tone(picture):
-        content = png_of(picture := two_tone(picture))
-    levels = mask_levels(picture, f"`{cell.name}`", is_jpeg=is_jpeg)
-    return _Checked(cell.name, content, picture.size, levels=levels, is_jpeg=is_jpeg)
+    image, is_jpeg = open_image(content, f"`{cell.name}`"), content.startswith(JPEG_START)
+    if is_jpeg and all_jpeg and is_two_tone(image):
+        content = png_of(image := two_tone(image))
+    levels = mask_levels(image, f"`{cell.name}`", is_jpeg=is_jpeg)
+    return _Checked(cell.name, content, image.size, levels=levels, is_jpeg=is_jpeg)
 
 
 class _Writer(ExitStack):
@@ -157,7 +157,7 @@ class _Writer(ExitStack):
 
     def column(self) -> Column:
         if not self._sizes:
-            raise Refusal(f"`{self._name}` names no picture that could be read.")
+            raise Refusal(f"`{self._name}` names no image that could be read.")
         width, height = (round(side) for side in np.median(np.reshape(self._sizes, (-1, 2)), axis=0))
         return Column(
             self._name,
@@ -204,9 +204,9 @@ class _MaskWriter(_Writer):
         for levels, mapping in legend.mappings.items():
             if tuple(mapping.values()) != levels.keys:
                 for row in self._rows[levels]:
-                    keys = np.searchsorted(levels.keys, mask_keys(picture_at(column, row)))
+                    keys = np.searchsorted(levels.keys, mask_keys(image_at(column, row)))
                     classes = np.array(list(mapping.values()), np.int32)[keys]
-                    column.values[row] = self._write(png_of(mask_picture(classes)))
+                    column.values[row] = self._write(png_of(mask_image(classes)))
         self.warnings += self._notes(legend)
         return replace(
             column,

@@ -1,4 +1,4 @@
-"""Finds each picture's mask: a file with its stem and its size, and few levels."""
+"""Finds each image's mask: a file with its stem and its size, and few levels."""
 
 import re
 from collections import defaultdict
@@ -25,7 +25,7 @@ from app.errors import Refusal
 NO_MASKS = "none"
 
 _MIN_PAIRED_SHARE = 0.8
-# Where a picture has several masks, these words tell the one with its classes from the others.
+# Where an image has several masks, these words tell the one with its classes from the others.
 _NOT_CLASSES = re.compile(r"object|instance|panoptic|colou?r|2 ?nd|fov")
 _CLASSES = (re.compile(r"train ?ids"), re.compile(r"class|label|manual|truth|semantic|\bgt\b"))
 _NUMBERED = re.compile(r"(.+)[-_ ][0-9]+")
@@ -36,13 +36,13 @@ Key = tuple[str | None, ...]
 @dataclass
 class Pairing:
     masks: dict[Entry, Entry] = field(default_factory=dict)
-    """Maps each picture to its mask."""
-    pictures: set[Entry] = field(default_factory=set)
-    """Holds all the pictures of the kinds that have masks."""
+    """Maps each image to its mask."""
+    images: set[Entry] = field(default_factory=set)
+    """Holds all the images of the kinds that have masks."""
     faults: dict[Entry, Refusal] = field(default_factory=dict)
-    """Maps each mask that has no picture to the reason."""
+    """Maps each mask that has no image to the reason."""
     spare: list[list[Entry]] = field(default_factory=list)
-    """Holds further sets of masks for the same pictures."""
+    """Holds further sets of masks for the same images."""
     joined: list[Entry] = field(default_factory=list)
     """Lists files that each held a part of a mask."""
     is_named: bool = True
@@ -59,18 +59,18 @@ class Pairing:
 
 class _Candidate(NamedTuple):
     rank: tuple[int, bool]
-    picture: Entry
+    image: Entry
     series: FileGroup
 
 
-def find_masks(pictures: Sequence[Entry], asked: str | None = None) -> Pairing | None:
-    """Returns the pictures' masks, or None. `asked` is a part of the masks' paths, or NO_MASKS."""
-    if asked == NO_MASKS or len(pictures) < 2:
+def find_masks(images: Sequence[Entry], asked: str | None = None) -> Pairing | None:
+    """Returns the images' masks, or None. `asked` is a part of the masks' paths, or NO_MASKS."""
+    if asked == NO_MASKS or len(images) < 2:
         return None
-    names = StemParser(pictures)
-    series = names.series(pictures)
+    names = StemParser(images)
+    series = names.series(images)
     if asked:
-        return _as_asked(series, names, pictures, asked)
+        return _as_asked(series, names, images, asked)
     if not series[1:] or not (any(each.hint == "mask" for each in series) or _share_stems(series, names)):
         return None
     # Nobody calls a class `images`, so what lies beside it was meant as masks, however spoilt they are.
@@ -83,37 +83,37 @@ def find_masks(pictures: Sequence[Entry], asked: str | None = None) -> Pairing |
     unnamed = [
         each for each in series if each.hint is None and not each.is_named_as_class and each.look == "classes"
     ]
-    splits = folder_splits(pictures)
-    # Drawings have few levels too, so they are tried as masks and as pictures.
+    splits = folder_splits(images)
+    # Drawings have few levels too, so they are tried as masks and as images.
     attempts = [
-        _Matcher(names, masks, images, splits).pairing(is_asked=False)
+        _Matcher(names, masks, rest, splits).pairing(is_asked=False)
         for masks in ([named + unnamed, named] if unnamed else [named])
-        if masks and (images := [each for each in series if each not in masks])
+        if masks and (rest := [each for each in series if each not in masks])
     ]
     found = (each for each in attempts if (each.masks or each.faults) and not _is_for_testing(each, splits))
     return max(found, key=lambda each: len(each.masks), default=None)
 
 
 def _is_for_testing(pairing: Pairing, splits: Mapping[Entry, str | None]) -> bool:
-    """Returns whether only test pictures have masks, as in sets of defects, so that none could be learnt."""
+    """Returns whether only test images have masks, as in sets of defects, so that none could be learnt."""
     masks = pairing.all_masks()
     has_training = any(split == "train" and file not in masks for file, split in splits.items())
-    return has_training and {splits[picture] for picture in pairing.masks} == {"test"}
+    return has_training and {splits[image] for image in pairing.masks} == {"test"}
 
 
-def _as_asked(series: list[FileGroup], names: StemParser, pictures: Sequence[Entry], asked: str) -> Pairing:
+def _as_asked(series: list[FileGroup], names: StemParser, images: Sequence[Entry], asked: str) -> Pairing:
     masks = [each for each in series if asked.casefold() in each.files[0].name.casefold()]
     if not masks or len(masks) == len(series):
         raise Refusal(
-            f"`masks` is `{asked}`, which {'every' if masks else 'no'} kind of picture has in its path. "
+            f"`masks` is `{asked}`, which {'every' if masks else 'no'} kind of image has in its path. "
             f"Give the masks' folder or the ending of their names, or `{NO_MASKS}`."
         )
-    images = [each for each in series if each not in masks]
-    return _Matcher(names, masks, images, folder_splits(pictures)).pairing(is_asked=True)
+    rest = [each for each in series if each not in masks]
+    return _Matcher(names, masks, rest, folder_splits(images)).pairing(is_asked=True)
 
 
 def _share_stems(series: list[FileGroup], names: StemParser) -> bool:
-    """Returns whether two series share a stem. It goes by names, so that no picture is decoded twice."""
+    """Returns whether two series share a stem. It goes by names, so that no image is decoded twice."""
     owners: dict[str, FileGroup] = {}
     stems = ((names.stems(file)[-1], each) for each in series for file in each.files)
     return any(owners.setdefault(stem, each) is not each for stem, each in stems)
@@ -134,10 +134,10 @@ class _Matcher:
         self._shared = {name for name in sides[0] & sides[1] if not split_of(name)}
         self._index: dict[Key, list[_Candidate]] = defaultdict(list)
         for series in images:
-            for picture in series.files:
-                for cut, key in self._keys(picture, splits[picture]):
+            for image in series.files:
+                for cut, key in self._keys(image, splits[image]):
                     best = self._index[key]
-                    best.append(_Candidate((cut, series.hint != "image"), picture, series))
+                    best.append(_Candidate((cut, series.hint != "image"), image, series))
                     best[:] = sorted(best, key=lambda each: each.rank)[:2]
 
     def pairing(self, *, is_asked: bool) -> Pairing:
@@ -151,7 +151,7 @@ class _Matcher:
             is_plain = is_asked or self._are_plainly_named(files, is_matched=bool(matches))
             if not is_plain and not _are_masks(by_kind[kind], matches):
                 continue
-            if 2 * sum(best[0].picture in found.masks for best in matches.values()) > len(matches):
+            if 2 * sum(best[0].image in found.masks for best in matches.values()) > len(matches):
                 found.spare.append(files)
                 continue
             found.is_named &= is_plain or (by_kind[kind][0].hint == "mask" and not _are_drawn(matches))
@@ -159,7 +159,7 @@ class _Matcher:
             for mask in files:
                 _add(found, mask, matches.get(mask, []))
         paired = [each for each in self._images if each.kind in kinds or not kinds]
-        found.pictures = {picture for series in paired for picture in series.files}
+        found.images = {image for series in paired for image in series.files}
         _join_parts(found)
         return found
 
@@ -171,12 +171,12 @@ class _Matcher:
                 yield cut, (str(tier), stem, *scope)
 
     def _candidates(self, mask: Entry) -> list[_Candidate]:
-        """Returns the picture that fits best, and another if it fits as well."""
+        """Returns the image that fits best, and another if it fits as well."""
         split = next(filter(None, map(leading_split, mask.folders[-1:])), None)
         split = self._splits[mask] or split
         for _, key in self._keys(mask, split):
             if best := self._index.get(key):
-                is_elsewhere = split and self._splits[best[0].picture] not in (None, split)
+                is_elsewhere = split and self._splits[best[0].image] not in (None, split)
                 return [] if is_elsewhere else [each for each in best if each.rank == best[0].rank]
         return []
 
@@ -199,43 +199,43 @@ def _are_masks(series: list[FileGroup], matches: Mapping[Entry, list[_Candidate]
         len(matches) < 2 or _are_drawn(matches) or any(best[1:] for best in matches.values())
     ):
         return False
-    pairs = [(decoded(mask), decoded(matches[mask][0].picture)) for mask in sampled(list(matches))]
-    matching = sum(bool(mask and picture and mask.size == picture.size) for mask, picture in pairs)
+    pairs = [(decoded(mask), decoded(matches[mask][0].image)) for mask in sampled(list(matches))]
+    matching = sum(bool(mask and image and mask.size == image.size) for mask, image in pairs)
     return 2 * matching > len(pairs)
 
 
 def _are_drawn(matches: Mapping[Entry, list[_Candidate]]) -> bool:
-    """Returns whether the pictures have few levels too."""
+    """Returns whether the images have few levels too."""
     partners = {best[0].series for best in matches.values()}
     return any(each.hint != "image" and each.look in ("soft", "classes") for each in partners)
 
 
 def _add(found: Pairing, mask: Entry, best: list[_Candidate]) -> None:
     if not best:
-        found.faults[mask] = Refusal(f"`{mask.name}` has no picture with the same name before the extension.")
+        found.faults[mask] = Refusal(f"`{mask.name}` has no image with the same name before the extension.")
     elif best[1:] and best[0].series.kind == best[1].series.kind:
-        found.faults[mask] = _twins(best[0].picture, best[1].picture)
-    elif (first := found.masks.setdefault(best[0].picture, mask)) is not mask:
+        found.faults[mask] = _twins(best[0].image, best[1].image)
+    elif (first := found.masks.setdefault(best[0].image, mask)) is not mask:
         found.faults[mask] = _twins(first, mask)
 
 
 def _join_parts(found: Pairing) -> None:
     """Adds `a_mask_1.png` to `a_mask.png`: some sets have a file for each further object."""
     owners = {
-        (x.folders, x.stem, x.suffix): picture for picture, x in found.masks.items() if x.stem != picture.stem
+        (x.folders, x.stem, x.suffix): image for image, x in found.masks.items() if x.stem != image.stem
     }
     parts: dict[Entry, list[Entry]] = defaultdict(list)
-    for file in sorted(found.pictures - found.masks.keys(), key=lambda each: each.name):
+    for file in sorted(found.images - found.masks.keys(), key=lambda each: each.name):
         numbered = _NUMBERED.fullmatch(file.stem)
-        if numbered and (picture := owners.get((file.folders, numbered[1], file.suffix))):
-            parts[picture].append(file)
-    for picture, more in parts.items():
-        files = [first := found.masks[picture], *more]
-        found.masks[picture] = Entry.of_content(
+        if numbered and (image := owners.get((file.folders, numbered[1], file.suffix))):
+            parts[image].append(file)
+    for image, more in parts.items():
+        files = [first := found.masks[image], *more]
+        found.masks[image] = Entry.of_content(
             first.name, sum(x.size for x in files), partial(overlaid, files)
         )
         found.joined += files
-    found.pictures.difference_update(found.joined)
+    found.images.difference_update(found.joined)
 
 
 def _twins(first: Entry, second: Entry) -> Refusal:

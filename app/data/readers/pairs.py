@@ -1,4 +1,4 @@
-"""Reads pictures and their masks into a dataset."""
+"""Reads images and their masks into a dataset."""
 
 from collections.abc import Mapping, Sequence
 
@@ -12,18 +12,18 @@ from app.errors import Refusal, listing
 
 
 def read_pairs(
-    pictures: Sequence[Entry], pairing: Pairing, listed: SplitLists | None, packer: Packer
+    files: Sequence[Entry], pairing: Pairing, listed: SplitLists | None, packer: Packer
 ) -> Dataset:
-    images, splits, warnings = _in_splits(pictures, pairing, listed)
+    images, splits, warnings = _in_splits(files, pairing, listed)
     masked = {splits[image] for image in images if image in pairing.masks}
-    # A split with no masks at all, such as a contest's test pictures, is there to be predicted.
+    # A split with no masks at all, such as a contest's test images, is there to be predicted.
     bare = {splits[image] for image in images} - masked - {None} if masked else set()
     if others := [image for image in images if splits[image] in bare - {"test"}]:
-        what = counted(len(others), f"{splits[others[0]]} picture")
+        what = counted(len(others), f"{splits[others[0]]} image")
         warnings.append(f"Left out {what}: that split has no masks.")
         images = [image for image in images if splits[image] not in bare - {"test"}]
     if "test" in bare:
-        warnings.append("The test split has no masks, so its pictures can be predicted but not scored.")
+        warnings.append("The test split has no masks, so its images can be predicted but not scored.")
     images.sort(key=lambda image: split_order(splits[image]))
     rows: list[list[Cell]] = [
         [image, pairing.masks.get(image) or (None if splits[image] in bare else _no_mask(image))]
@@ -40,18 +40,16 @@ def _no_mask(image: Entry) -> Refusal:
 
 
 def _in_splits(
-    pictures: Sequence[Entry], pairing: Pairing, listed: SplitLists | None
+    files: Sequence[Entry], pairing: Pairing, listed: SplitLists | None
 ) -> tuple[list[Entry], Mapping[Entry, str | None], list[str]]:
-    """Returns the pictures that make rows, the split of each, and notes on what was left out."""
-    splits, masks = folder_splits(pictures), pairing.all_masks()
-    has_test = any(splits[picture] == "test" for picture in pairing.pictures)
-    wanted = pairing.pictures | {
-        x for x in pictures if not has_test and splits[x] == "test" and x not in masks
-    }
-    images, warnings = [picture for picture in pictures if picture in wanted], []
-    if rest := [each.name for each in pictures if each not in wanted and each not in masks]:
+    """Returns the images that make rows, the split of each, and notes on what was left out."""
+    splits, masks = folder_splits(files), pairing.all_masks()
+    has_test = any(splits[image] == "test" for image in pairing.images)
+    wanted = pairing.images | {x for x in files if not has_test and splits[x] == "test" and x not in masks}
+    images, warnings = [image for image in files if image in wanted], []
+    if rest := [each.name for each in files if each not in wanted and each not in masks]:
         warnings.append(
-            f"Left out {counted(len(rest), 'picture')} of a kind with no masks: {listing(rest, 3)}."
+            f"Left out {counted(len(rest), 'image')} of a kind with no masks: {listing(rest, 3)}."
         )
     if listed:
         return (
@@ -68,16 +66,16 @@ def _in_splits(
 
 
 def pairing_notes(pairing: Pairing) -> list[str]:
-    picture, mask = next(iter(pairing.masks.items()))
+    image, mask = next(iter(pairing.masks.items()))
     notes = []
     if not pairing.is_named:
         notes.append(
-            f"Files such as `{mask.name}` have the names and sizes of pictures such as `{picture.name}`, and "
+            f"Files such as `{mask.name}` have the names and sizes of images such as `{image.name}`, and "
             f"few levels, so they are their masks. If they are a class, set `masks` to `{NO_MASKS}`."
         )
     if pairing.joined:
         names = listing(file.name for file in pairing.joined[:2])
-        notes.append(f"Where a picture has several masks, such as {names}, they were joined into one.")
+        notes.append(f"Where an image has several masks, such as {names}, they were joined into one.")
     if pairing.spare:
         notes.append(
             f"The masks are those like `{mask.name}`, and not those like "

@@ -25,7 +25,7 @@ _OTHER_FORMATS = {
     ): "packed, but not by zip or gzip",
     re.compile(rb"SQLite format 3"): "an SQLite database",
     re.compile(rb"\x89HDF|ARROW1|MATLAB \d"): "an HDF5, Arrow or MATLAB file",
-    re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a"): "a picture",
+    re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a"): "an image",
     re.compile(rb"\x93NUMPY"): "a NumPy array",
 }
 _CONTROL = re.compile(rb"[\x01-\x08\x0e-\x19]")

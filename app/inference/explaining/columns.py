@@ -9,7 +9,7 @@ import numpy as np
 from app.data.dataset import Dataset
 from app.errors import listing
 from app.inference.explaining.estimates import estimated_drops
-from app.inference.explaining.grad_cam import is_picture
+from app.inference.explaining.grad_cam import is_image
 from app.inference.explaining.subject import Inputs, Subject, as_arrays
 from app.inference.explaining.swapping import Places, places_of, swapped, work_per_sample
 from app.learning.samples import Samples
@@ -22,10 +22,10 @@ _MAX_WORK = 2 * 10**10
 
 
 def explain_columns(subject: Subject, dataset: Dataset | None) -> tuple[list[dict[str, Any]], list[str]]:
-    """Returns column attributions and warnings. Pictures and texts count only beside other columns."""
+    """Returns column attributions and warnings. Images and texts count only beside other columns."""
     preprocessing, timeline = subject.preprocessing, subject.preprocessing.timeline
     features = list(preprocessing.features())
-    if not timeline and all(is_picture(each) or each.cell.type == "text" for each in features):
+    if not timeline and all(is_image(each) or each.cell.type == "text" for each in features):
         return [], []
     if len(places := places_of(preprocessing)) == 1:
         return [], [f"The model reads only `{features[0].column}`, so there are no columns to tell apart."]

@@ -1,11 +1,11 @@
-"""Computes Grad-CAM for each picture that a model reads."""
+"""Computes Grad-CAM for each image that a model reads."""
 
 from typing import Any
 
 import numpy as np
 
 from app.data.dataset import Column
-from app.data.images import picture_at
+from app.data.images import image_at
 from app.errors import Refusal, listing
 from app.inference.explaining.subject import Subject
 from app.learning.features import Feature
@@ -14,16 +14,16 @@ from app.learning.scaling import Floats
 from engine.train.gradcam import default_layer, feature_maps, grad_cam
 
 
-def is_picture(feature: Feature) -> bool:
+def is_image(feature: Feature) -> bool:
     return feature.is_grid and len(feature.shape) == 3 and feature.shape[0] in (1, 3)
 
 
-def explain_pictures(subject: Subject, layer: str | None) -> tuple[list[dict[str, Any]], list[str]]:
+def explain_images(subject: Subject, layer: str | None) -> tuple[list[dict[str, Any]], list[str]]:
     """Returns a heat map for each image that can have one, and the reason for each that cannot."""
     found, reasons = [], []
     offered: list[str] = []
     for name, encoder in subject.preprocessing.inputs.items():
-        for feature in filter(is_picture, encoder.features):
+        for feature in filter(is_image, encoder.features):
             maps = feature_maps(subject.model.predictor.network, name, feature.shape, subject.output)
             if why_not := subject.target.why_no_heat_map:
                 reasons.append(why_not.format(column=feature.column))
@@ -48,7 +48,7 @@ def explain_pictures(subject: Subject, layer: str | None) -> tuple[list[dict[str
                 )
     if layer is not None and layer not in offered:
         advice = f"Choose one of {listing(offered[::-1])}." if offered else "Leave `layer` out."
-        raise Refusal(f"Grad-CAM cannot draw `{layer}`, which gives no maps of a picture. {advice}")
+        raise Refusal(f"Grad-CAM cannot draw `{layer}`, which gives no maps of an image. {advice}")
     return found, reasons
 
 
@@ -57,4 +57,4 @@ def _as_seen(feature: Feature, values: Floats) -> str:
         return str(feature.restore(values)[0]["base64"])
     # An array's numbers have no known white.
     levels = np.interp(values, (values.min(), values.max()), (0, WHITE)).round().astype(np.uint8)
-    return as_png(picture_at(Column("", "image", levels.reshape(1, *feature.shape)), 0))
+    return as_png(image_at(Column("", "image", levels.reshape(1, *feature.shape)), 0))

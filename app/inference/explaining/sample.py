@@ -11,7 +11,7 @@ from app.data.dataset import Dataset
 from app.data.pixel_limit import check_pixels
 from app.errors import Refusal
 from app.inference.explaining.columns import explain_columns
-from app.inference.explaining.grad_cam import explain_pictures
+from app.inference.explaining.grad_cam import explain_images
 from app.inference.explaining.subject import Subject, choose_label
 from app.inference.explaining.words import explain_texts
 from app.inference.held_out import open_dataset
@@ -56,7 +56,7 @@ def explain_sample(model: Model, asked: ExplanationOptions, dataset: Dataset | N
     label = choose_label(target, prediction[output] if preprocessing.has_heads else prediction, asked.label)
     subject = Subject(model, preprocessing, sample, output, label)
     parts = {
-        "pictures": explain_pictures(subject, asked.layer),
+        "pictures": explain_images(subject, asked.layer),
         "texts": explain_texts(subject),
         "columns": explain_columns(subject, dataset),
     }

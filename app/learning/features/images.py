@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from app.data.dataset import Column, Rows
-from app.data.images import picture_at, png_of, to_grey_or_rgb
+from app.data.images import image_at, png_of, to_grey_or_rgb
 from app.errors import Refusal
 from app.learning.features.base import BaseFeature, ByteEncoding, CellSpec, squeezed
 from app.learning.scaling import Floats, Scaling, check_channels, scaled, subsample, unscaled
@@ -137,7 +137,7 @@ class ImageFeature(BaseFeature):
     def restore(self, values: Floats) -> list[Any]:
         pixels = np.clip(self.decoded(values) + 0.5, 0, WHITE).astype(np.uint8)
         column = Column(self.column, "image", pixels)
-        return [{"base64": as_png(picture_at(column, row))} for row in range(len(values))]
+        return [{"base64": as_png(image_at(column, row))} for row in range(len(values))]
 
     @property
     def _sides(self) -> tuple[int, ...]:
@@ -153,7 +153,7 @@ class ImageFeature(BaseFeature):
         self._require(column, "image", "array")
         if column.type == "array" and not self._is_ready(column):
             raise Refusal(
-                f"The model needs pictures in `{column.name}`, or {show_shape(self.shape)} levels from 0 to "
+                f"The model needs images in `{column.name}`, or {show_shape(self.shape)} levels from 0 to "
                 f"255, but here it is a {show_shape(column.shape)} array."
             )
 
@@ -169,17 +169,17 @@ class ImageFeature(BaseFeature):
         if isinstance(column, PartlyResizedColumn) and row in column.framed:
             return column.framed[row].reshape(-1).astype(np.float32)
         min_side = self.decoding_margin * max(self._sides) if self.resize else None
-        picture = to_grey_or_rgb(picture_at(column, row, min_side), self.channels)
+        image = to_grey_or_rgb(image_at(column, row, min_side), self.channels)
         height, width = self.size
         resample = Image.Resampling[self.interpolation.upper()]
-        resized_height, resized_width = self._resized(picture.height, picture.width)
+        resized_height, resized_width = self._resized(image.height, image.width)
         top, left = round((resized_height - height) / 2), round((resized_width - width) / 2)
         if max(resized_height, resized_width) > 4 * MAX_SIDE and self.resize:
             raise Refusal(
-                f"The picture in row {row} of `{column.name}` is too long for its width to be resized."
+                f"The image in row {row} of `{column.name}` is too long for its width to be resized."
             )
-        picture = picture.resize((resized_width, resized_height), resample)
-        levels = np.asarray(picture.crop((left, top, left + width, top + height)))
+        image = image.resize((resized_width, resized_height), resample)
+        levels = np.asarray(image.crop((left, top, left + width, top + height)))
         return np.broadcast_to(np.moveaxis(np.atleast_3d(levels), 2, 0), self.shape).reshape(-1)
 
     def _resized(self, height: int, width: int) -> tuple[int, int]:
@@ -197,6 +197,6 @@ def _transposed(flat: NDArray[Any], first: int) -> NDArray[Any]:
     return flat.reshape(len(flat), first, flat.shape[1] // first).swapaxes(1, 2).reshape(flat.shape)
 
 
-def as_png(picture: Image.Image) -> str:
+def as_png(image: Image.Image) -> str:
     """Returns the image as a PNG file in base64."""
-    return base64.b64encode(png_of(picture)).decode()
+    return base64.b64encode(png_of(image)).decode()

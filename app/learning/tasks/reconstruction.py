@@ -178,7 +178,7 @@ class Reconstruction(ConstantBaselineTask):
     @classmethod
     def propose(cls, draft: "JobDraft", columns: list[Column]) -> None:
         images, arrays = draft.images_among(columns), [each for each in columns if len(each.shape) > 1]
-        what = "pictures" if images else "arrays" if arrays else "rows"
+        what = "images" if images else "arrays" if arrays else "rows"
         reason = f"An autoencoder learns what is usual in the {what}."
         draft.use("autoencoder", reason, lr=1e-3 if images else 3e-3, steps=4000, epochs=range(3, 100))
         if images:

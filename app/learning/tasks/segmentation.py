@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from app.data.dataset import Column
-from app.data.images import mask_key, mask_keys, mask_label, mask_picture, picture_at
+from app.data.images import image_at, mask_image, mask_key, mask_keys, mask_label
 from app.errors import Refusal
 from app.learning.features.base import squeezed
 from app.learning.features.images import as_png
@@ -93,7 +93,7 @@ class Segmentation(SingleLabelTask):
                 (feature,) = encoder.features
                 sides = feature.shape if feature.is_image else encoder.shape
                 return replace(self, image=feature.column, size=(sides[-2], sides[-1]))
-        raise Refusal(f"The masks in `{self.column}` need an Input that takes their pictures.")
+        raise Refusal(f"The masks in `{self.column}` need an Input that takes their images.")
 
     def _matched_names(self, old: LogitsTask) -> tuple[Sequence[str], Sequence[str]]:
         """Returns the names to match classes by. Palettes have any order, so shared colours serve."""
@@ -179,11 +179,10 @@ class Segmentation(SingleLabelTask):
         """Returns a mask for each sample, at the size of its image."""
         column = samples.dataset[self.image]
         sizes = (
-            picture_at(column, row).size[::-1] if column.type == "image" else self.size
-            for row in samples.rows
+            image_at(column, row).size[::-1] if column.type == "image" else self.size for row in samples.rows
         )
         masks = map(_resized, self._keys[self.chosen(outputs)], sizes)
-        return [{"mask": as_png(mask_picture(keys))} for keys in masks]
+        return [{"mask": as_png(mask_image(keys))} for keys in masks]
 
     def tabulate(self, predictions: Sequence[Prediction]) -> OutputColumns:
         return {f"predicted {self.column}": [each["mask"] for each in predictions]}
@@ -229,7 +228,7 @@ def _levels(column: Column) -> tuple[str, ...]:
 
 def _keys_at(column: Column, row: int) -> Array:
     if column.type == "mask":
-        return mask_keys(picture_at(column, row))
+        return mask_keys(image_at(column, row))
     return np.asarray(column.values[row].reshape(squeezed(column.shape)), np.int32)
 
 

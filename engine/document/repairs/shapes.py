@@ -97,7 +97,7 @@ def _fit_rank(context: RepairContext, shape: Shape) -> Iterator[Fix]:
             )
         if len(shape) == 1 and layer.dimensions == 2 and (side := math.isqrt(shape[0])) ** 2 == shape[0]:
             yield context.insert(("Reshape", {"shape": [1, side, side]}))
-        elif len(shape) == 1 and not is_bare:  # No picture can be made of this row.
+        elif len(shape) == 1 and not is_bare:  # No image can be made of this row.
             entry = context.part.entry
             yield Fix(f"Remove `{entry.name}`", edits.remove(entry), removes_layer=True)
         if is_bare and not is_raw:

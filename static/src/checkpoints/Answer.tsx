@@ -3,11 +3,11 @@
 import { Stack, Text } from "@mantine/core";
 import type { Signature } from "../api/types";
 import { Bars } from "../charts/Histogram";
-import { Picture } from "../data/Picture";
+import { DataImage } from "../data/DataImage";
 import { formatCount, formatNumber, formatShare } from "../shell/format";
 import { Facts } from "../shell/Page";
 import { taskView } from "../tasks/registry";
-import { isPicture, pictureAddress } from "./rows";
+import { imageAddress, isImage } from "./rows";
 
 type Target = Signature["targets"][number];
 
@@ -72,7 +72,7 @@ export function Probabilities({ prediction: { probabilities = {} }, isBrief }: A
 }
 
 export function AnswerImage({ alt, image }: { alt: string; image: unknown }) {
-  return isPicture(image) && <Picture className="specimen" alt={alt} src={pictureAddress(image)} />;
+  return isImage(image) && <DataImage className="specimen" alt={alt} src={imageAddress(image)} />;
 }
 
 function Head(props: AnswerPartProps) {

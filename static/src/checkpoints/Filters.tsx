@@ -26,10 +26,10 @@ export function Filters({ filters, total }: { filters: Plane[][]; total: number 
       <div className="filters" role="img" aria-label={shown}>
         {[...filters.entries()].map(([number, filter]) => {
           const peak = Math.max(...filter.flat(2).map(Math.abs)) || 1;
-          const pictures = isColour ? [filter] : filter.map((plane) => [plane]);
+          const images = isColour ? [filter] : filter.map((plane) => [plane]);
           return (
             <span key={number} title={`Filter ${number}`}>
-              {[...pictures.entries()].map(([channel, planes]) => (
+              {[...images.entries()].map(([channel, planes]) => (
                 <canvas
                   key={channel}
                   width={planes[0]?.[0]?.length}

@@ -44,19 +44,18 @@ export function PredictFile({ checkpoint, signature }: ScoringProps) {
   });
   /** Takes files with the options that read them. They wait while the threshold cannot be read. */
   function take(files: File[], options: TableOptions) {
-    const arePictures = areFewImages(files);
+    const areImages = areFewImages(files);
     setFiles(files);
     setOptions(options);
     showing.reset();
     saving.reset();
-    if (ofThreshold.faults.length === 0) (arePictures ? showing : saving).mutate({ files, options });
+    if (ofThreshold.faults.length === 0) (areImages ? showing : saving).mutate({ files, options });
   }
   const isWaiting = showing.isIdle && saving.isIdle;
   const columns = signature.inputs?.map(({ column }) => column) ?? [];
-  const takesPictures = signature.inputs?.every(({ type }) => type === "image");
+  const takesImages = signature.inputs?.every(({ type }) => type === "image");
   const error = showing.error ?? saving.error;
-  const names =
-    files.length > 0 ? files.map(({ name }) => name) : [takesPictures ? "pictures.zip" : "rows.csv"];
+  const names = files.length > 0 ? files.map(({ name }) => name) : [takesImages ? "images.zip" : "rows.csv"];
   const command = (
     <CopyCurl
       request={{
@@ -77,10 +76,10 @@ export function PredictFile({ checkpoint, signature }: ScoringProps) {
           </Stack>
         ) : (
           <FileDrop
-            title={takesPictures ? "Drop pictures or a zip, or browse" : "Drop a table, or browse"}
+            title={takesImages ? "Drop images or a zip, or browse" : "Drop a table, or browse"}
             hint={
-              takesPictures
-                ? "Each picture gets its prediction."
+              takesImages
+                ? "Each image gets its prediction."
                 : `It needs ${formatList(columns)}. You get it back with the predictions added.`
             }
             onDrop={(dropped) => take(dropped, {})}
@@ -102,7 +101,7 @@ export function PredictFile({ checkpoint, signature }: ScoringProps) {
                 Predict the others
               </Button>
             )}
-            {!takesPictures && (
+            {!takesImages && (
               <RemediesFor
                 files={files}
                 refusal={error.message}
@@ -112,7 +111,7 @@ export function PredictFile({ checkpoint, signature }: ScoringProps) {
             )}
           </Failure>
         )}
-        {!takesPictures && (error || Object.keys(options).length > 0) && (
+        {!takesImages && (error || Object.keys(options).length > 0) && (
           <FaultScope value={ofOptions.report}>
             <OptionFields
               options={options}

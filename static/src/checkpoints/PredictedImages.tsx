@@ -1,7 +1,7 @@
 import { Stack, Text } from "@mantine/core";
 import { useEffect, useMemo, useState } from "react";
 import type { Predictions, Signature } from "../api/types";
-import { Picture } from "../data/Picture";
+import { DataImage } from "../data/DataImage";
 import { counted } from "../shell/format";
 import { Warnings } from "../shell/Message";
 import { Answer } from "./Answer";
@@ -50,5 +50,5 @@ function LocalImage({ file }: { file: File }) {
     setAddress(made);
     return () => URL.revokeObjectURL(made);
   }, [file]);
-  return address && <Picture className="specimen" alt="" src={address} />;
+  return address && <DataImage className="specimen" alt="" src={address} />;
 }

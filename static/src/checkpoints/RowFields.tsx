@@ -1,12 +1,12 @@
 /** Shows fields for what a model reads: one row, or the history that a forecast needs. */
 
 import { Autocomplete, SimpleGrid, Table, Textarea, TextInput } from "@mantine/core";
-import { Picture } from "../data/Picture";
+import { DataImage } from "../data/DataImage";
 import { withPoint } from "../document/numbers";
 import { FileDrop } from "../shell/FileDrop";
 import { useReportFault } from "../shell/faults";
 import { formatShape } from "../shell/format";
-import { type Input, isPicture, pictureAddress, readPicture, type Typed, type TypedRow } from "./rows";
+import { type Input, imageAddress, isImage, readImage, type Typed, type TypedRow } from "./rows";
 
 interface CellProps {
   input: Input;
@@ -23,13 +23,13 @@ function CellField({ input: { column, type, classes, shape }, value, labels, onC
     return (
       <div className="whole-row">
         <FileDrop
-          title="Drop a picture, or browse"
+          title="Drop an image, or browse"
           hint={`For ${column}. Any size: it is prepared as in training.`}
           multiple={false}
-          onDrop={([file]) => file && readPicture(file).then(onChange)}
+          onDrop={([file]) => file && readImage(file).then(onChange)}
         >
-          {isPicture(value) && (
-            <Picture className="specimen" alt="The chosen picture" src={pictureAddress(value)} />
+          {isImage(value) && (
+            <DataImage className="specimen" alt="The chosen image" src={imageAddress(value)} />
           )}
         </FileDrop>
       </div>

@@ -6,20 +6,20 @@ import { withPoint } from "../document/numbers";
 
 export type Input = NonNullable<Signature["inputs"]>[number];
 
-/** Holds text as it is typed, or a picture's bytes. */
+/** Holds text as it is typed, or an image's bytes. */
 export type Typed = string | { base64: string };
 export type TypedRow = Record<string, Typed | undefined>;
 
-export function isPicture(value: unknown): value is { base64: string } {
+export function isImage(value: unknown): value is { base64: string } {
   return isRecord(value) && typeof value.base64 === "string";
 }
 
 /** Returns an image's data URL. Browsers tell the format from the bytes, whatever type is given. */
-export function pictureAddress({ base64 }: { base64: string }): string {
+export function imageAddress({ base64 }: { base64: string }): string {
   return `data:image/png;base64,${base64}`;
 }
 
-export function readPicture(file: File): Promise<{ base64: string }> {
+export function readImage(file: File): Promise<{ base64: string }> {
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
     reader.onload = () => resolve({ base64: String(reader.result).replace(/^.*;base64,/, "") });
@@ -29,7 +29,7 @@ export function readPicture(file: File): Promise<{ base64: string }> {
 }
 
 export function typedOf(value: unknown): Typed {
-  if (isPicture(value)) return value;
+  if (isImage(value)) return value;
   return Array.isArray(value) ? value.flat(Number.POSITIVE_INFINITY).join(", ") : String(value ?? "");
 }
 

@@ -1,6 +1,6 @@
 import { Text } from "@mantine/core";
-import { isPicture, pictureAddress } from "../checkpoints/rows";
-import { Picture } from "./Picture";
+import { imageAddress, isImage } from "../checkpoints/rows";
+import { DataImage } from "./DataImage";
 
 export function Cell({ value, most = 8 }: { value: unknown; most?: number }) {
   if (value === null || value === undefined) {
@@ -10,7 +10,7 @@ export function Cell({ value, most = 8 }: { value: unknown; most?: number }) {
       </Text>
     );
   }
-  if (isPicture(value)) return <Picture className="specimen" alt="" src={pictureAddress(value)} />;
+  if (isImage(value)) return <DataImage className="specimen" alt="" src={imageAddress(value)} />;
   if (!Array.isArray(value)) return formatScalar(value);
   const values = value.flat(Number.POSITIVE_INFINITY);
   return `${values.slice(0, most).map(formatScalar).join(", ")}${values.length > most ? ", …" : ""}`;

@@ -10,9 +10,9 @@ import { Warnings } from "../shell/Message";
 import { Pager, usePaging } from "../shell/paging";
 import { Loaded } from "../shell/states";
 import { Cell } from "./Cell";
+import { DataImage, thumbnailAddress } from "./DataImage";
 import { describeColumn } from "./describe";
 import { Outliers } from "./Outliers";
-import { Picture, thumbnailAddress } from "./Picture";
 
 type Column = Omit<Report["columns"][number], "widths" | "heights">;
 
@@ -114,7 +114,7 @@ function Drawing({
       <>
         <div className="thumbnails">
           {thumbnails.slice(0, 10).map((row) => (
-            <Picture
+            <DataImage
               key={row}
               className="row-image"
               alt=""

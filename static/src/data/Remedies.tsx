@@ -70,7 +70,7 @@ export function RemediesFor({ files, refusal, ...choice }: ChoiceProps & { files
       </Group>
     );
   }
-  // A model words its refusals otherwise, but names the option. A broken picture is settled by none of them.
+  // A model words its refusals otherwise, but names the option. A broken image is settled by none of them.
   const remedies = preview?.remedies.filter(
     ({ options }) =>
       preview.error === refusal || Object.keys(options).some((name) => refusal.includes(`\`${name}\``)),

@@ -13,8 +13,8 @@ import { Pager, usePaging } from "../shell/paging";
 import { Empty, Loaded } from "../shell/states";
 import { Cell } from "./Cell";
 import { columnsOfType } from "./columns";
+import { DataImage, thumbnailAddress } from "./DataImage";
 import { describeColumn } from "./describe";
-import { Picture, thumbnailAddress } from "./Picture";
 
 const MAX_COLUMNS = 100;
 
@@ -188,7 +188,7 @@ export function Rows({
     return row === undefined ? (
       <Cell value={value} />
     ) : (
-      <Picture className="thumbnail" alt="" src={thumbnailAddress(dataset.id, name, row, 64)} />
+      <DataImage className="thumbnail" alt="" src={thumbnailAddress(dataset.id, name, row, 64)} />
     );
   }
   const heading = (column: Dataset["columns"][number]) => (
@@ -208,7 +208,7 @@ export function Rows({
 
 export function Gallery(props: RowsProps) {
   const { dataset, filter } = props;
-  const pictures = columnsOfType(dataset, "image", "mask");
+  const images = columnsOfType(dataset, "image", "mask");
   const caption = filter?.column ?? columnsOfType(dataset, "category").at(-1);
   return (
     <Paged {...props} limit={48}>
@@ -217,16 +217,16 @@ export function Gallery(props: RowsProps) {
           component="section"
           tabIndex={0}
           className="scrolls gallery"
-          aria-label="Pictures"
-          style={{ "--across": pictures.length }}
+          aria-label="Images"
+          style={{ "--across": images.length }}
         >
           {[...rows.entries()].map(([index, row]) => (
             <figure key={index}>
-              {pictures.map((name) => {
+              {images.map((name) => {
                 const number = rowNumber(row[name]);
                 return (
                   number !== undefined && (
-                    <Picture
+                    <DataImage
                       key={name}
                       className="row-image"
                       alt={`${name} of row ${number + 1}`}

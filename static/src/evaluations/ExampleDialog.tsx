@@ -9,7 +9,7 @@ import { Facts } from "../shell/Page";
 import { Loaded } from "../shell/states";
 import { taskView } from "../tasks/registry";
 import { describeOrigin } from "./origins";
-import { ExampleImage, formatError, OwnCell, pictureColumns, picturesOf } from "./parts";
+import { ExampleImage, formatError, imageColumns, imagesOf, OwnCell } from "./parts";
 import { type EvaluatedHead, type Example, exampleQuery } from "./queries";
 import { useView } from "./view";
 
@@ -68,8 +68,8 @@ function Contents({ subject, row }: { subject: EvaluatedHead; row: number }) {
 function Details({ subject, example }: { subject: EvaluatedHead; example: Example }) {
   const { head } = subject;
   const view = taskView(head.task);
-  const pictures = picturesOf(subject, example, 512);
-  const names = Object.keys(example.cells).filter((name) => !pictureColumns(example).includes(name));
+  const images = imagesOf(subject, example, 512);
+  const names = Object.keys(example.cells).filter((name) => !imageColumns(example).includes(name));
   return (
     <Stack gap="sm">
       <h3 className="eyebrow">Answer</h3>
@@ -83,12 +83,12 @@ function Details({ subject, example }: { subject: EvaluatedHead; example: Exampl
         />
       )}
       {view.Example && <view.Example head={head} example={example} />}
-      {pictures.length > 0 && (
+      {images.length > 0 && (
         <div className="row-images">
-          {pictures.map((picture) => (
-            <figure key={picture.name}>
-              <ExampleImage {...picture} example={example} />
-              <figcaption>{picture.name}</figcaption>
+          {images.map((image) => (
+            <figure key={image.name}>
+              <ExampleImage {...image} example={example} />
+              <figcaption>{image.name}</figcaption>
             </figure>
           ))}
         </div>

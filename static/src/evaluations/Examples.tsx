@@ -14,11 +14,11 @@ import {
   ExampleImage,
   formatAnswer,
   formatError,
+  imageColumns,
+  imagesOf,
   inputColumns,
   OwnCell,
   Predicted,
-  pictureColumns,
-  picturesOf,
 } from "./parts";
 import { type EvaluatedHead, type Example, examplesQuery, type RowFilter } from "./queries";
 import { describeConditions, useView } from "./view";
@@ -80,8 +80,8 @@ function Paged({ subject, filter }: { subject: EvaluatedHead; filter: RowFilter 
     <Loaded query={query} what="the rows">
       {({ items, total }) => {
         const { head } = subject;
-        const readsPictures = items.some((each) => pictureColumns(each, inputColumns(head, each)).length > 0);
-        const Items = head.has_pictures || readsPictures ? Gallery : Rows;
+        const readsImages = items.some((each) => imageColumns(each, inputColumns(head, each)).length > 0);
+        const Items = head.has_pictures || readsImages ? Gallery : Rows;
         return (
           <>
             {total === 0 ? (
@@ -177,26 +177,26 @@ function Rows({ subject: { head }, items }: ItemsProps) {
 function Gallery({ subject, items }: ItemsProps) {
   const { open } = useView();
   const { head } = subject;
-  const sets = items.map((example) => ({ example, pictures: picturesOf(subject, example, 192) }));
+  const sets = items.map((example) => ({ example, images: imagesOf(subject, example, 192) }));
   return (
     <>
       {head.has_pictures && (
         <Text size="xs" c="dimmed" px="sm">
-          {sets[0]?.pictures.map(({ name }) => name).join(" · ")}
+          {sets[0]?.images.map(({ name }) => name).join(" · ")}
         </Text>
       )}
       <div
         className="scrolls gallery"
-        style={{ "--across": Math.max(...sets.map(({ pictures }) => pictures.length)) }}
+        style={{ "--across": Math.max(...sets.map(({ images }) => images.length)) }}
       >
-        {sets.map(({ example, pictures }) => (
+        {sets.map(({ example, images }) => (
           <UnstyledButton
             key={example.row}
             title={describeOrigin(example.origin)}
             onClick={() => open(example.row)}
           >
-            {pictures.map((picture) => (
-              <ExampleImage key={picture.name} {...picture} example={example} />
+            {images.map((image) => (
+              <ExampleImage key={image.name} {...image} example={example} />
             ))}
             <span className="origin">
               {example.origin.image?.split("/").at(-1) ?? describeOrigin(example.origin)}

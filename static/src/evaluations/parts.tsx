@@ -3,7 +3,7 @@
 import { Text } from "@mantine/core";
 import type { ReactNode } from "react";
 import { Cell } from "../data/Cell";
-import { Picture, thumbnailAddress } from "../data/Picture";
+import { DataImage, thumbnailAddress } from "../data/DataImage";
 import { isRecord } from "../document/graph";
 import { formatList, formatNumber, formatShare } from "../shell/format";
 import { taskView } from "../tasks/registry";
@@ -17,15 +17,15 @@ export function inputColumns({ inputs }: Head, { cells }: Example): string[] {
   return Object.keys(cells).filter((name) => inputs?.includes(name) ?? true);
 }
 
-export function pictureColumns({ cells }: Example, among = Object.keys(cells)): string[] {
+export function imageColumns({ cells }: Example, among = Object.keys(cells)): string[] {
   return among.filter((name) => isRecord(cells[name]));
 }
 
-/** Returns a head's own drawings, or else the row's pictures. */
-export function picturesOf({ evaluation, head }: EvaluatedHead, example: Example, size: number) {
+/** Returns a head's own drawings, or else the row's images. */
+export function imagesOf({ evaluation, head }: EvaluatedHead, example: Example, size: number) {
   const { row } = example;
   if (!head.has_pictures) {
-    return pictureColumns(example).map((name) => ({
+    return imageColumns(example).map((name) => ({
       name,
       src: thumbnailAddress(evaluation.dataset_id, name, row, size),
     }));
@@ -38,11 +38,11 @@ export function picturesOf({ evaluation, head }: EvaluatedHead, example: Example
 
 export function ExampleImage({ name, src, example }: { name: string; src: string; example: Example }) {
   const alt = `${name}: ${describeOrigin(example.origin)}`;
-  // A faint difference means a good answer, and must not be brightened as a faint picture is.
+  // A faint difference means a good answer, and must not be brightened as a faint image is.
   return src.includes("kind=") ? (
     <img className="row-image drawn" alt={alt} src={src} />
   ) : (
-    <Picture className="row-image" alt={alt} src={src} />
+    <DataImage className="row-image" alt={alt} src={src} />
   );
 }
 

@@ -125,7 +125,7 @@ function Reasons({
   const { output, label, layer } = body;
   const task = targets.find((target) => target.output === data.output)?.task;
   const hasClasses = !!taskView(task).chooses;
-  const layers = [...new Set(data.pictures.flatMap((picture) => picture.layers))];
+  const layers = [...new Set(data.pictures.flatMap((map) => map.layers))];
   return (
     <Stack gap="sm" aria-busy={isFetching} opacity={isFetching ? 0.6 : 1}>
       <SimpleGrid cols={2} spacing="xs" className="unless-empty">

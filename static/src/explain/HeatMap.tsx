@@ -3,8 +3,8 @@ import "./explain.css";
 import { Stack, Text } from "@mantine/core";
 import { useCallback } from "react";
 import type { Explained } from "../api/types";
-import { pictureAddress } from "../checkpoints/rows";
-import { Picture } from "../data/Picture";
+import { imageAddress } from "../checkpoints/rows";
+import { DataImage } from "../data/DataImage";
 import { formatShape } from "../shell/format";
 import { Message } from "../shell/Message";
 import { paintHeat } from "./painting";
@@ -13,7 +13,7 @@ const SIDE = 224;
 
 export function HeatMap({ map, label }: { map: Explained["pictures"][number]; label: string }) {
   const { column, layer, heat } = map;
-  const src = pictureAddress({ base64: map.picture });
+  const src = imageAddress({ base64: map.picture });
   const paint = useCallback(
     (canvas: HTMLCanvasElement | null) => void (canvas && paintHeat(canvas, heat)),
     [heat],
@@ -25,9 +25,9 @@ export function HeatMap({ map, label }: { map: Explained["pictures"][number]; la
   return (
     <Stack gap={6}>
       <div className="heat-map">
-        <Picture className="" alt={`${column}, as the model saw it`} src={src} />
+        <DataImage className="" alt={`${column}, as the model saw it`} src={src} />
         <div role="img" aria-label={`Grad-CAM of ${column} at ${layer}`}>
-          <Picture className="" alt="" src={src} />
+          <DataImage className="" alt="" src={src} />
           <canvas ref={paint} width={SIDE} height={SIDE} />
         </div>
       </div>

@@ -16,7 +16,7 @@ export const backbonesQuery = queryOptions({
 });
 
 export function startFrom({ title, graph, job }: Backbone): Promise<void> {
-  const notes = [`${title} is frozen, and its new head will fit the pictures that you choose.`];
+  const notes = [`${title} is frozen, and its new head will fit the images that you choose.`];
   return createModel({ name: `${title} with a new head`, graph, setup: job ?? {}, notes });
 }
 

@@ -10,7 +10,7 @@ test.each([
   ["`batch_size` should be at least 1.", "`Batch size` should be at least 1."],
   ["Each takes a GPU, so set `device` to `cuda`.", "Each takes a GPU, so set `Device` to `cuda`."],
   ["`job.seed` should be under 5.", "`Seed` should be under 5."],
-  ["`data.preprocess.x.crop` is for pictures.", "`Crop` is for pictures."],
+  ["`data.preprocess.x.crop` is for images.", "`Crop` is for images."],
   ["Set `init_from.strict` to false to go on.", "Turn on `Load only what fits` to go on."],
   [
     "A number as `threshold` is for two classes, but `task` has 3.",

@@ -10,7 +10,7 @@ from app.suggestions import suggesting
 from engine.document import setup
 from tests.support.client import Client, until
 from tests.support.hub import LARGE, SMALL, Hub, closed_port, fetched, hub_env, seeded_file, settled
-from tests.support.pictures import zipped
+from tests.support.images import zipped
 from tests.support.server import Server
 
 

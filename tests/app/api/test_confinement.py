@@ -22,7 +22,7 @@ from app.data.uploads import Upload
 from tests.app.data.tables.saving import as_xlsx
 from tests.engine.formats.onnx_support import written
 from tests.support.data import chain, layer
-from tests.support.pictures import png, zipped
+from tests.support.images import png, zipped
 
 SECRET = "the bait was read"
 TABLE = b"a,b\n1,x\n2,y\n3,x\n4,y\n"
@@ -81,18 +81,18 @@ def test_a_zip_s_members_are_neither_written_to_their_names_nor_followed(bait, t
     assert "`table.csv` has a header" in previewed("link.zip", file.getvalue(), tmp_path)
 
 
-def test_a_table_names_only_the_pictures_that_came_with_it(api, bait):
+def test_a_table_names_only_the_images_that_came_with_it(api, bait):
     cells = ["own.png", "other.png", *bait.names("secret.png")]
-    table = "picture,y\n" + "".join(f"{cell},{number % 2}\n" for number, cell in enumerate(cells))
+    table = "image,y\n" + "".join(f"{cell},{number % 2}\n" for number, cell in enumerate(cells))
     file = zipped({"table.csv": table, "own.png": png(0), "other.png": png(1)})
-    dataset = api.dataset(file, types='{"picture": "image"}', skip_broken="true")
+    dataset = api.dataset(file, types='{"image": "image"}', skip_broken="true")
     assert dataset["rows"] == 2
 
     ref = api.train(api.model(FLAT), dataset, "y", {"validation": 0}, epochs=1)["last_checkpoint_id"]
     for name in bait.names("secret.png"):
         for cell in (name, {"path": name}, {"url": name}, {"base64": name}):
             assert "rows[0]" in api.refusal(
-                "POST", f"/checkpoints/{ref}/predict", {"rows": [{"picture": cell}]}
+                "POST", f"/checkpoints/{ref}/predict", {"rows": [{"image": cell}]}
             )
 
 

@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits
 
 from tests.support.client import Client
 from tests.support.data import linear_model, npz, shared_file
-from tests.support.pictures import zipped
+from tests.support.images import zipped
 from tests.support.server import Server
 
 
@@ -36,8 +36,8 @@ def test_rows_are_paged(api, pets):
 def test_an_image_cell_is_a_png(api, digits):
     assert digits["columns"][0]["shape"] == [1, 8, 8]
     (row,) = api.get(f"/datasets/{digits['id']}/rows", limit=1, offset=7)["items"]
-    picture = Image.open(io.BytesIO(base64.b64decode(row["image"]["base64"])))
-    np.testing.assert_array_equal(picture, load_digits().images[7])
+    image = Image.open(io.BytesIO(base64.b64decode(row["image"]["base64"])))
+    np.testing.assert_array_equal(image, load_digits().images[7])
     assert row["label"] == "7"
 
 

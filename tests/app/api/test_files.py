@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 from tests.support.data import chain, layer
-from tests.support.learning import TEMPLATES, picture_file, shapes, zipped
+from tests.support.learning import TEMPLATES, image_file, shapes, zipped
 
 CLASSES = ("猫 noire", "=crème()")
 PHOTOS = [
@@ -42,7 +42,7 @@ def visits(api, linear):
 
 @pytest.fixture(scope="module")
 def photos(api):
-    members = {f"{CLASSES[n % 2]}/{n}.png": picture_file(photo) for n, photo in enumerate(PHOTOS)}
+    members = {f"{CLASSES[n % 2]}/{n}.png": image_file(photo) for n, photo in enumerate(PHOTOS)}
     graph = chain(
         layer("x", "Input"), layer("flat", "Flatten"), layer("head", "Linear", out_features="$outputs")
     )
@@ -114,10 +114,10 @@ def test_a_file_without_a_needed_column_is_refused_by_name(api, visits):
     assert "needs `code`, but the file has only `day`, `dose`" in reply["detail"]
 
 
-def test_a_picture_scores_the_same_in_evaluation_as_a_row_as_a_file_and_from_a_download(api, photos):
+def test_an_image_scores_the_same_in_evaluation_as_a_row_as_a_file_and_from_a_download(api, photos):
     ref, exif = photos["last_checkpoint_id"], Image.Exif()
     exif[0x0112] = 6
-    upright, turned = picture_file(PHOTOS[0]), picture_file(np.rot90(PHOTOS[0]), exif=exif)
+    upright, turned = image_file(PHOTOS[0]), image_file(np.rot90(PHOTOS[0]), exif=exif)
     rows = [{"image": {"base64": base64.b64encode(each).decode()}} for each in (upright, turned)]
     first, second = api.predict(ref, rows=rows)["predictions"]
     assert first == second
@@ -128,15 +128,15 @@ def test_a_picture_scores_the_same_in_evaluation_as_a_row_as_a_file_and_from_a_d
         reply = send(api, each, ("z.png", upright), ("a.png", turned)).json()
         assert (reply["predictions"], reply["files"]) == ([first, first], ["z.png", "a.png"])
     alone = api.dataset(
-        zipped({f"train/{CLASSES[1]}/1.png": picture_file(PHOTOS[1]), f"test/{CLASSES[0]}/0.png": turned})
+        zipped({f"train/{CLASSES[1]}/1.png": image_file(PHOTOS[1]), f"test/{CLASSES[0]}/0.png": turned})
     )
     assert np.exp(-api.evaluate(ref, alone)["metrics"]["loss"]) == pytest.approx(
         first["probabilities"][CLASSES[0]], rel=1e-5
     )
 
 
-def test_pictures_come_back_as_a_table_of_their_names(api, photos):
-    file = zipped({"=a.png": picture_file(PHOTOS[0]), "b.jpg": picture_file(PHOTOS[1], "JPEG")})
+def test_images_come_back_as_a_table_of_their_names(api, photos):
+    file = zipped({"=a.png": image_file(PHOTOS[0]), "b.jpg": image_file(PHOTOS[1], "JPEG")})
     text = send(api, photos["last_checkpoint_id"], file, download="true").content.decode("utf-8-sig")
     assert [(row["file"], row["predicted label"]) for row in csv.DictReader(io.StringIO(text))] == [
         ("'=a.png", CLASSES[0]),
@@ -146,14 +146,14 @@ def test_pictures_come_back_as_a_table_of_their_names(api, photos):
 
 def test_masks_come_back_as_a_zip(api):
     members = {}
-    for n, (picture, mask) in enumerate(shapes(6, 12)):
-        members |= {f"images/{n}.png": picture_file(picture), f"masks/{n}.png": picture_file(mask)}
+    for n, (image, mask) in enumerate(shapes(6, 12)):
+        members |= {f"images/{n}.png": image_file(image), f"masks/{n}.png": image_file(mask)}
     graph = chain(layer("x", "Input"), layer("head", "Conv2d", out_channels="$outputs", kernel_size=1))
     job = api.train(
         api.model(graph), api.dataset(zipped(members)), "mask", epochs=1, augmentation={"rotation": 10}
     )
     assert job["data"]["task"] == "segmentation"
-    response = send(api, job["last_checkpoint_id"], ("scan.png", picture_file(PHOTOS[5])), download="true")
+    response = send(api, job["last_checkpoint_id"], ("scan.png", image_file(PHOTOS[5])), download="true")
     mask = np.asarray(
         Image.open(io.BytesIO(zipfile.ZipFile(io.BytesIO(response.content)).read("masks/scan.png")))
     )
@@ -208,7 +208,7 @@ def test_a_download_has_the_gaps_of_training_and_warns_of_what_is_new(api, linea
 
 
 def test_a_download_has_the_layers_that_were_asked_for(api, photos):
-    ref, files = photos["last_checkpoint_id"], [(f"{n}.png", picture_file(PHOTOS[n])) for n in range(2)]
+    ref, files = photos["last_checkpoint_id"], [(f"{n}.png", image_file(PHOTOS[n])) for n in range(2)]
     expected = send(api, ref, *files, layers="head").json()["activations"]["head"]
     rows = csv.DictReader(io.StringIO(send(api, ref, *files, layers="head", download="true").text))
     assert [[float(row[f"head {n}"]) for n in range(2)] for row in rows] == expected
@@ -216,7 +216,7 @@ def test_a_download_has_the_layers_that_were_asked_for(api, photos):
 
 def test_prediction_skips_broken_images_as_it_advises(api, photos):
     ref = photos["last_checkpoint_id"]
-    files = [("a.png", picture_file(PHOTOS[0])), ("b.png", picture_file(PHOTOS[1])[:60])]
+    files = [("a.png", image_file(PHOTOS[0])), ("b.png", image_file(PHOTOS[1])[:60])]
     assert "`skip_broken`" in send(api, ref, *files, status=422).json()["detail"]
     reply = send(api, ref, *files, skip_broken="true").json()
     assert (reply["files"], "b.png" in reply["warnings"][0]) == (["a.png"], True)

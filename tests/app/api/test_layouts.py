@@ -12,9 +12,9 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 from sklearn.metrics import accuracy_score, jaccard_score
 
-from app.data.images import mask_keys, open_picture
+from app.data.images import mask_keys, open_image
 from tests.support.data import linear_model
-from tests.support.pictures import noise, saved, square_mask, with_palette, zipped
+from tests.support.images import noise, saved, square_mask, with_palette, zipped
 
 BLACK, RED = (0, 0, 0), (128, 0, 0)
 PER_PIXEL = {
@@ -44,7 +44,7 @@ def test_void_pixels_are_neither_learnt_nor_scored_in_any_mode(api):
     checkpoint = job["last_checkpoint_id"]
     rows = [{"image": {"base64": base64.b64encode(saved(image)).decode()}} for image in images]
     answers = api.predict(checkpoint, rows=rows)["predictions"]
-    predicted = np.array([mask_keys(open_picture(base64.b64decode(each["mask"]), "")) for each in answers])
+    predicted = np.array([mask_keys(open_image(base64.b64decode(each["mask"]), "")) for each in answers])
     counted = masks[masks != 255], predicted[masks != 255]
     expected = {"iou": jaccard_score(*counted, average="macro"), "accuracy": accuracy_score(*counted)}
     evaluation = api.evaluated(api.queue_evaluation(checkpoint, palette, split="train"))
@@ -89,7 +89,7 @@ def test_a_contest_s_test_table_comes_back_with_its_ids(api):
     assert [float(row["confidence in lived"]) for row in rows] == pytest.approx(confidences)
 
 
-def test_test_pictures_keep_their_ids_through_a_retype_and_get_masks(api):
+def test_test_images_keep_their_ids_through_a_retype_and_get_masks(api):
     files = {f"train/{n}.png": saved(noise(n)) for n in range(3)} | {"test/0.png": saved(noise(7))}
     files |= {f"train_masks/{n}_mask.gif": saved(square_mask(), "GIF") for n in range(3)}
     dataset = api.dataset(zipped(files | {"labels.csv": "id,year\n0,2014\n1,2015\n2,2015\n"}))
@@ -144,4 +144,4 @@ def test_a_channels_last_network_trains_on_images_from_its_weights(api):
     (answer,) = api.predict(job["last_checkpoint_id"], rows=[row])["predictions"]
     assert answer["probabilities"]["a"] == pytest.approx(1 / (1 + np.exp(logits[1] - logits[0])), abs=1e-4)
     (seen,) = api.post(f"/checkpoints/{job['last_checkpoint_id']}/explain", {"rows": [row]})["pictures"]
-    np.testing.assert_array_equal(open_picture(base64.b64decode(seen["picture"]), ""), noise(9))
+    np.testing.assert_array_equal(open_image(base64.b64decode(seen["picture"]), ""), noise(9))

@@ -77,7 +77,7 @@ def test_bad_input_is_refused_with_its_cause(api, ref, body, cause):
     assert cause in api.refusal("POST", f"/checkpoints/{ref}/predict", body)
 
 
-def test_a_picture_scores_the_same_in_any_form(api, digits):
+def test_an_image_scores_the_same_in_any_form(api, digits):
     ref = api.train(api.model(linear_model([64])), digits, "label", epochs=1)["last_checkpoint_id"]
     pixels = load_digits().images[3].astype(np.uint8)
     exif = Image.Exif()

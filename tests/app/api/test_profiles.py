@@ -11,7 +11,7 @@ from PIL import Image
 
 from tests.support.client import IMPORT_SECONDS
 from tests.support.data import npz
-from tests.support.pictures import noise, pictures, png, saved, square_mask, zipped
+from tests.support.images import image_files, noise, png, saved, square_mask, zipped
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +29,7 @@ def rows(api, dataset, **query):
     return api.get(f"/datasets/{dataset['id']}/rows", **query)
 
 
-def picture(api, dataset, row, **query):
+def image(api, dataset, row, **query):
     response = api.http.get(f"/datasets/{dataset['id']}/pictures/{row}", params=query)
     opened = Image.open(io.BytesIO(response.content))
     assert response.headers["content-type"] == opened.get_format_mimetype()
@@ -64,8 +64,8 @@ def test_a_retype_reads_the_cells_as_written_with_the_earlier_options(api):
     assert "`vv`" in api.refusal("POST", f"/datasets/{third['id']}/retype", body)
 
 
-def test_a_retype_keeps_the_pictures_that_a_table_names(api):
-    members = pictures(["寿司.png", "2.png"]) | {"t.csv": "file,size\n2.png,1.0\ngone.png,2\n寿司.png,3\n"}
+def test_a_retype_keeps_the_images_that_a_table_names(api):
+    members = image_files(["寿司.png", "2.png"]) | {"t.csv": "file,size\n2.png,1.0\ngone.png,2\n寿司.png,3\n"}
     retyped = retype(api, api.dataset(zipped(members), skip_broken=True), types={"size": "category"})
     items = rows(api, retyped)["items"]
     assert [(base64.b64decode(row["file"]["base64"]), row["size"]) for row in items] == [
@@ -74,10 +74,10 @@ def test_a_retype_keeps_the_pictures_that_a_table_names(api):
     ]
 
 
-def test_an_array_is_retyped_to_pictures(api):
+def test_an_array_is_retyped_to_images(api):
     retyped = retype(api, api.dataset(npz(x=np.stack([noise(0), noise(1)]))), types={"x": "image"})
     assert (retyped["columns"][0]["shape"], retyped["warnings"], retyped["reading"]) == ([3, 8, 12], [], None)
-    np.testing.assert_array_equal(picture(api, retyped, 1), noise(1))
+    np.testing.assert_array_equal(image(api, retyped, 1), noise(1))
 
 
 def test_the_profile_has_findings_for_a_target(api, pets):
@@ -104,16 +104,16 @@ def test_rows_are_chosen_by_split_or_class(api, pets, shapes):
 
 
 def test_thumbnails_are_small_and_masks_have_the_profile_s_colours(api, pets, shapes):
-    assert picture(api, shapes, 0, size=50).size == (50, 25)
-    assert picture(api, shapes, 0, size=1000).size == (400, 200)
+    assert image(api, shapes, 0, size=50).size == (50, 25)
+    assert image(api, shapes, 0, size=1000).size == (400, 200)
     colours = [
         each["colour"] for each in api.get(f"/datasets/{shapes['id']}/profile")["columns"][1]["classes"]
     ]
     assert len(set(colours)) == 3
     for row in (0, 1):
         shown = {
-            f"#{bytes(colour).hex()}" for _, colour in picture(api, shapes, row, column="mask").getcolors()
+            f"#{bytes(colour).hex()}" for _, colour in image(api, shapes, row, column="mask").getcolors()
         }
         assert shown == {colours[0], colours[row + 1]}
     api.refusal("GET", f"/datasets/{shapes['id']}/pictures/2", status=404)
-    assert "no pictures" in api.refusal("GET", f"/datasets/{pets['id']}/pictures/0")
+    assert "no images" in api.refusal("GET", f"/datasets/{pets['id']}/pictures/0")

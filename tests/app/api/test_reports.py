@@ -16,7 +16,7 @@ ONE_UNIT = layer("head", "Linear", out_features=1)
 @pytest.fixture(scope="module")
 def mixed(api):
     random, rows = np.random.default_rng(0), np.arange(12)
-    arrays = {"vector": random.normal(size=(12, 6)), "picture": random.normal(size=(12, 2, 8, 8))}
+    arrays = {"vector": random.normal(size=(12, 6)), "image": random.normal(size=(12, 2, 8, 8))}
     targets = {"three": rows % 3, "two": rows % 2, "amount": rows * 1.5}
     return api.dataset(npz(**arrays, tokens=random.integers(0, 9, (12, 5)), **targets))
 
@@ -40,14 +40,14 @@ def test_costs_follow_args_and_batch_size(api, mixed):
         ([X, layer("head", "Linear", out_features=7)], "vector", "three", "output_mismatch"),
         ([X, layer("head", "Linear", out_features=7)], "vector", "two", "output_mismatch"),
         ([X, layer("head", "Linear", out_features=7)], "vector", "amount", "output_mismatch"),
-        ([X, CONV], "picture", "three", "output_mismatch"),
-        ([X, CONV, HEAD], "picture", "three", "missing_flatten"),
-        ([X, CONV, ONE_UNIT], "picture", "two", "missing_flatten"),
-        ([X, layer("lstm", "LSTM", hidden_size=4), HEAD], "picture", "three", "shape"),
+        ([X, CONV], "image", "three", "output_mismatch"),
+        ([X, CONV, HEAD], "image", "three", "missing_flatten"),
+        ([X, CONV, ONE_UNIT], "image", "two", "missing_flatten"),
+        ([X, layer("lstm", "LSTM", hidden_size=4), HEAD], "image", "three", "shape"),
         ([layer("x", "Input", shape=[9]), HEAD], "vector", "three", "input_mismatch"),
         (
             [X, layer("conv", "Conv2d", out_channels=4, kernel_size=9), FLAT, HEAD],
-            "picture",
+            "image",
             "three",
             "shape",
         ),

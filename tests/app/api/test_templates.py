@@ -12,7 +12,7 @@ from tests.support.sweeping import sampled
 ROWS = 20
 RANDOM = np.random.default_rng(0)
 CLASSES = np.arange(ROWS) % 3
-PICTURES = RANDOM.integers(0, 256, (ROWS, 3, 12, 12), np.uint8)
+IMAGES = RANDOM.integers(0, 256, (ROWS, 3, 12, 12), np.uint8)
 TOKENS = RANDOM.integers(0, 30, (ROWS, 7), np.int16)
 VECTORS = RANDOM.normal(size=(ROWS, 5))
 SERIES = {"series": RANDOM.normal(size=(ROWS, 9, 2)), "y": VECTORS[:, :3]}
@@ -21,11 +21,11 @@ ARRAYS = {
     "autoencoder": {"features": VECTORS, "y": VECTORS},
     "lstm-forecaster": SERIES,
     "temporal-cnn": SERIES,
-    "siamese": {"left": PICTURES, "right": PICTURES[::-1] // 2, "y": CLASSES % 2},
-    "u-net": {"image": PICTURES, "y": PICTURES[:, 0] % 2},
-    "picture-and-table": {"image": PICTURES, "features": VECTORS, "y": CLASSES},
+    "siamese": {"left": IMAGES, "right": IMAGES[::-1] // 2, "y": CLASSES % 2},
+    "u-net": {"image": IMAGES, "y": IMAGES[:, 0] % 2},
+    "picture-and-table": {"image": IMAGES, "features": VECTORS, "y": CLASSES},
     **{
-        name: {"image": PICTURES, "y": CLASSES}
+        name: {"image": IMAGES, "y": CLASSES}
         for name in ("small-cnn", "photo-cnn", "resnet-20", "resnet-18", "mobilenet", "vision-transformer")
     },
     **{name: {"tokens": TOKENS, "y": CLASSES} for name in ("text-average", "text-cnn", "text-transformer")},
@@ -81,8 +81,8 @@ TABLE = ("t.csv", ("x,y\n" + "".join(f"{n},{n * 1.5}\n" for n in range(ROWS))).e
 @pytest.mark.parametrize(
     ("name", "file", "data", "cause"),
     [
-        ("u-net", npz(image=PICTURES, y=CLASSES), {}, "it needs a column of masks"),
-        ("u-net", npz(image=PICTURES, y=CLASSES), {"task": "segmentation"}, "Segmentation needs masks"),
+        ("u-net", npz(image=IMAGES, y=CLASSES), {}, "it needs a column of masks"),
+        ("u-net", npz(image=IMAGES, y=CLASSES), {"task": "segmentation"}, "Segmentation needs masks"),
         ("autoencoder", npz(y=VECTORS), {}, "set the `task` to `reconstruction`"),
         ("autoencoder", npz(y=VECTORS), {"inputs": {"features": "y"}}, "`y` is the target"),
         ("autoencoder", npz(y=VECTORS), {"task": "reconstruction"}, "takes no `target`"),
@@ -135,7 +135,7 @@ def test_bare_weights_give_the_vocabulary_and_the_classes(api, template, text_jo
 def test_twins_are_scaled_alike(api, template):
     inputs, dataset = {"left": "left", "right": "right"}, api.dataset(npz(**ARRAYS["siamese"]))
     ref = api.train(template("siamese"), dataset, "y", {"inputs": inputs}, epochs=1)["last_checkpoint_id"]
-    result = api.predict(ref, rows=[dict.fromkeys(inputs, PICTURES[0].tolist())], layers=["distance"])
+    result = api.predict(ref, rows=[dict.fromkeys(inputs, IMAGES[0].tolist())], layers=["distance"])
     assert_within(result["activations"]["distance"], np.zeros((1, 64)), 0)
 
 

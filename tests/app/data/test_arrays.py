@@ -4,7 +4,7 @@ import io
 import numpy as np
 import pytest
 
-from app.data.images import mask_keys, picture_at
+from app.data.images import image_at, mask_keys
 from app.errors import Refusal
 from tests.support.data import idx, npz
 
@@ -124,7 +124,7 @@ CHANNELS_LAST = np.moveaxis(PIXELS, 1, 3)
     ],
     ids=["CHW", "HWC", "HW", "HW1", "RGBA"],
 )
-def test_bytes_that_look_like_pictures_stay_arrays_until_retyped(read, values, pixels):
+def test_bytes_that_look_like_images_stay_arrays_until_retyped(read, values, pixels):
     kept = read(npz(x=values))
     assert kept["x"].type == "array"
     assert "change its type to `image`" in kept.warnings[0]
@@ -138,14 +138,14 @@ def test_arrays_can_become_masks_and_classes(read):
     masks[1, :2] = 300
     dataset = read(npz(m=masks, y=np.array([[10], [9]])), types={"m": "mask", "y": "category"})
     assert (dataset["m"].labels, dataset["y"].labels) == (("0", "300"), ("9", "10"))
-    np.testing.assert_array_equal(mask_keys(picture_at(dataset["m"], 1)), masks[1])
+    np.testing.assert_array_equal(mask_keys(image_at(dataset["m"], 1)), masks[1])
 
 
 @pytest.mark.parametrize(
     ("values", "kind", "cause"),
     [
         (PIXELS / 255, "image", "whole numbers from 0 to 255"),
-        (np.ones((2, 5, 6, 7)), "image", "is 5×6×7, but a picture is"),
+        (np.ones((2, 5, 6, 7)), "image", "is 5×6×7, but an image is"),
         (PIXELS, "mask", "a mask is height×width"),
         (PIXELS, "number", "cannot become number"),
         (np.array(["1", "one"]), "number", "`one` is not a number"),

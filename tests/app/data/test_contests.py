@@ -4,7 +4,7 @@ import pytest
 
 from app.errors import Refusal
 from tests.app.data.tables.saving import as_parquet, as_xlsx
-from tests.support.pictures import pictures, png, zipped
+from tests.support.images import image_files, png, zipped
 
 TRAIN = [["Id", "Survived", "Sex", "Fare"], [1, 0, "male", 7.25], [2, 1, "female", 71.3], [3, 1, "male", 8]]
 TEST = [["Id", "Sex", "Fare"], [4, "female", 9.5], [5, "male", 12]]
@@ -50,12 +50,12 @@ def test_other_differences_in_columns_are_refused(read, files):
 
 @pytest.mark.parametrize("table", ["labels.csv", "train.csv", "trainLabels.csv"])
 @pytest.mark.parametrize("written", ["{}", "{}.png"])
-def test_test_pictures_have_no_labels_and_keep_their_ids(read, table, written):
+def test_test_images_have_no_labels_and_keep_their_ids(read, table, written):
     rows = [
         ["id", "breed"],
         *([written.format(n), breed] for n, breed in enumerate(["pug", "collie", "pug"])),
     ]
-    files = pictures([f"train/{n}.png" for n in range(3)] + ["test/0.png", "test/7.png"])
+    files = image_files([f"train/{n}.png" for n in range(3)] + ["test/0.png", "test/7.png"])
     dataset = read(zipped(files | {table: as_csv(rows), "sample_submission.csv": "id,pug\n0,0.5\n7,0.5\n"}))
     assert (dataset.names, dataset.splits) == (["id", "breed"], {"train": 3, "test": 2})
     assert column(dataset, "breed") == ["pug", "collie", "pug", "", ""]
@@ -63,9 +63,9 @@ def test_test_pictures_have_no_labels_and_keep_their_ids(read, table, written):
     assert dataset["id"].ids == tuple(map(written.format, "01207"))
 
 
-def test_a_template_is_known_by_the_pictures_that_it_names(read):
+def test_a_template_is_known_by_the_images_that_it_names(read):
     tables = {"answers.csv": "id,breed\nc,pug\n", "breeds.csv": "id,breed\na,pug\nb,collie\n"}
-    dataset = read(zipped(pictures(["train/a.png", "train/b.png", "test/c.png"]) | tables))
+    dataset = read(zipped(image_files(["train/a.png", "train/b.png", "test/c.png"]) | tables))
     assert column(dataset, "breed") == ["pug", "collie", ""]
 
 
@@ -93,13 +93,13 @@ def test_train_is_a_class_among_bus_and_tank(read):
         ["bus", "tank", "train"] * 2,
     )
     tables = {f"{split}.csv": "file\nbus/1.png\ntrain/1.png\n" for split in ("train", "test")}
-    assert read(zipped(pictures(names) | tables))["file"].sources == tuple(names[n] for n in (0, 2, 3, 5))
+    assert read(zipped(image_files(names) | tables))["file"].sources == tuple(names[n] for n in (0, 2, 3, 5))
     vehicles = read(zipped({f"{name}.csv": "a,b\n1,2\n" for name in ("bus", "tank", "train")}))
     assert (len(vehicles), vehicles.splits) == (3, {})
 
 
 def test_lists_of_names_split_class_folders_but_a_list_with_labels_is_a_table(read):
-    files = pictures([f"images/{dish}/{n}.png" for dish in ("pho", "pie") for n in range(2)])
+    files = image_files([f"images/{dish}/{n}.png" for dish in ("pho", "pie") for n in range(2)])
     lists = {
         "meta/train.txt": "pho/0\npie/1\npie/0\n",
         "meta/test.txt": "pho/1\n",
@@ -136,9 +136,9 @@ def test_a_folder_of_documents_is_not_joined_line_by_line(read):
         )
 
 
-def test_a_template_tells_the_test_pictures_that_lie_among_the_others(read):
+def test_a_template_tells_the_test_images_that_lie_among_the_others(read):
     tables = {"train.csv": "id,ill\nleaf_a,no\nleaf_b,yes\n", "sample_submission.csv": "id,ill\nleaf_c,no\n"}
-    dataset = read(zipped(pictures([f"images/leaf_{name}.png" for name in "abcd"]) | tables))
+    dataset = read(zipped(image_files([f"images/leaf_{name}.png" for name in "abcd"]) | tables))
     assert (dataset.names, dataset.splits) == (["id", "ill"], {"train": 2, "test": 1})
     assert dataset["id"].ids == ("leaf_a", "leaf_b", "leaf_c")
 

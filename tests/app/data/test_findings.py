@@ -6,7 +6,7 @@ from app.data.findings import findings
 from app.data.readers.conversion import text_column
 from app.data.samples import SampleSource, find_sample
 from tests.support.data import npz, shared_file
-from tests.support.pictures import noise, pictures, zipped
+from tests.support.images import image_files, noise, zipped
 
 ROWS = 400
 A, B, C, NOISE = np.random.default_rng(0).normal(size=(4, ROWS))
@@ -131,8 +131,8 @@ def test_repeats_are_found_though_their_ids_and_targets_differ():
     assert flagged(made({"train": 300, "test": 100}, x=np.arange(ROWS) % 3, y=B), "y") == []
 
 
-def test_repeated_pictures_are_found_as_files_and_as_arrays(read):
-    members = pictures(["train/1.png", "train/2.png", "test/3.png"])
+def test_repeated_images_are_found_as_files_and_as_arrays(read):
+    members = image_files(["train/1.png", "train/2.png", "test/3.png"])
     (finding,) = findings(read(zipped(members | {"test/4.png": members["train/2.png"]})), [])
     assert finding.message.startswith("1 of the 2 test rows is also in the train split (see `test/4.png`)")
     arrays = read(npz(x_train=np.stack([noise(0), noise(1)]), x_val=np.stack([noise(2), noise(0)])))

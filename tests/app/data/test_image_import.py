@@ -1,4 +1,4 @@
-"""Class folders, loose pictures, and what zips hold."""
+"""Class folders, loose images, and what zips hold."""
 
 import gzip
 import io
@@ -10,17 +10,17 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from app.data.images import picture_at, to_grey_or_rgb
+from app.data.images import image_at, to_grey_or_rgb
 from app.errors import Refusal
 from tests.support.data import npz, shared_file
-from tests.support.pictures import noise, pictures, png, saved, zipped
+from tests.support.images import image_files, noise, png, saved, zipped
 
 
 def labels(dataset):
     return dataset["label"].texts(dataset.rows())
 
 
-def test_flowers_are_1250_pictures_in_5_classes_kept_as_they_came(read):
+def test_flowers_are_1250_images_in_5_classes_kept_as_they_came(read):
     path = shared_file("flowers-64px-1250.zip")
     dataset = read(path)
     image, label = dataset.columns
@@ -36,7 +36,7 @@ def test_flowers_are_1250_pictures_in_5_classes_kept_as_they_came(read):
 
 
 def test_hidden_folders_are_counted_and_never_become_classes(read):
-    members = pictures(
+    members = image_files(
         ["pets/cat/1.png", "pets/dog/1.png", "pets/.ipynb_checkpoints/1.png", "pets/cat/.old/1.png"]
     )
     junk = ["__MACOSX/pets/cat/._1.png", "pets/.DS_Store", "pets/dog/Thumbs.db"]
@@ -82,17 +82,17 @@ def test_a_class_may_be_called_like_the_folder_around_it(read):
 
 def test_notes_beside_class_folders_are_left_out(read):
     notes = {"birds.csv": "a\n1\n", "classes.csv": "b\n2\n"}
-    dataset = read(zipped(pictures(["owl/1.png", "emu/1.png"]) | notes))
+    dataset = read(zipped(image_files(["owl/1.png", "emu/1.png"]) | notes))
     assert labels(dataset) == ["emu", "owl"]
     assert dataset.warnings == ["Left out 2 other files: `birds.csv`, `classes.csv`."]
 
 
-def test_pictures_outside_the_layout_are_reported(read):
+def test_images_outside_the_layout_are_reported(read):
     names = ["train/a/1.png", "train/b/deep/1.png", "test/1.png", "extra/a/1.png", "cover.png"]
     dataset = read(zipped(names))
     assert (dataset.splits, labels(dataset)) == ({"train": 2, "test": 1}, ["a", "b", ""])
     outside, unlabelled, nested = dataset.warnings
-    assert "2 pictures in no train, validation or test folder: `cover.png`, `extra/a/1.png`" in outside
+    assert "2 images in no train, validation or test folder: `cover.png`, `extra/a/1.png`" in outside
     assert "`test/1.png`" in unlabelled
     assert "`train/b/deep/1.png` is a `b`" in nested
     in_order = read(zipped(names), keep_order=True)
@@ -107,7 +107,7 @@ def test_several_zips_stand_for_splits_or_classes(read):
     assert labels(read(*parts)) == ["a", "b", "a", "b"]
 
 
-def test_pictures_with_no_classes_give_one_column_in_upload_or_name_order(read):
+def test_images_with_no_classes_give_one_column_in_upload_or_name_order(read):
     loose = read(("z.png", png(0)), ("no extension", png(1)), ("a.JPG", saved(noise(2), "JPEG")))
     assert (loose.names, loose["image"].sources) == (["image"], ("z.png", "no extension", "a.JPG"))
     flat = read(zipped(["all/10.png", "all/2.png"]))
@@ -148,14 +148,14 @@ def test_a_photo_taken_sideways_equals_the_upright_one(read, form):
     exif[0x0112] = 6  # "Turn it a quarter clockwise to show it."
     image = read(("phone", saved(np.rot90(upright), form, exif=exif, lossless=True)))["image"]
     assert image.shape == (3, 32, 64)
-    np.testing.assert_allclose(to_grey_or_rgb(picture_at(image, 0), 3), upright, atol=2)
+    np.testing.assert_allclose(to_grey_or_rgb(image_at(image, 0), 3), upright, atol=2)
 
 
 def test_a_16_bit_png_keeps_its_levels(read):
     image = read(("deep.png", saved(np.array([[0, 32768, 65535]], np.uint16))))["image"]
     assert image.shape == (1, 1, 3)
     np.testing.assert_allclose(
-        np.asarray(to_grey_or_rgb(picture_at(image, 0), 1)) / 255, [[0, 0.5, 1]], atol=1e-4
+        np.asarray(to_grey_or_rgb(image_at(image, 0), 1)) / 255, [[0, 0.5, 1]], atol=1e-4
     )
 
 
@@ -185,8 +185,8 @@ def test_any_mode_and_size_is_taken_and_the_usual_shape_is_the_median(read):
 BROKEN = {"a/cut.png": png(7)[:-40], "b/page.jpg": b"<html>404</html>", "c/empty.png": b""}
 
 
-def test_broken_pictures_are_named_and_can_be_left_out(read):
-    file = zipped(pictures(["a/1.png", "b/1.png"]) | BROKEN)
+def test_broken_images_are_named_and_can_be_left_out(read):
+    file = zipped(image_files(["a/1.png", "b/1.png"]) | BROKEN)
     with pytest.raises(Refusal, match="skip_broken") as refusal:
         read(file)
     dataset = read(file, skip_broken=True)
@@ -198,7 +198,7 @@ def test_broken_pictures_are_named_and_can_be_left_out(read):
         assert f"`{name}`" in dataset.warnings[0]
 
 
-def test_a_member_that_fails_its_checksum_is_a_broken_picture(read):
+def test_a_member_that_fails_its_checksum_is_a_broken_image(read):
     name, content = zipped(["a/1.png", "b/1.png"])
     spoilt = name, content.replace(png(1)[60:70], bytes(10))
     with pytest.raises(Refusal, match=r"`b/1\.png` cannot be read"):
@@ -230,8 +230,8 @@ def patched(file, offset, layout, value):
 @pytest.mark.parametrize(
     ("file", "cause"),
     [
-        (zipped({"a/1.png": b"no"}), "`a/1.png` is not a picture"),
-        (zipped({"README.md": "Hello", ".hidden/1.png": png(0)}), "no tables, pictures or arrays"),
+        (zipped({"a/1.png": b"no"}), "`a/1.png` is not an image"),
+        (zipped({"README.md": "Hello", ".hidden/1.png": png(0)}), "no tables, images or arrays"),
         (zipped({"day.csv": "a\n1\n", "hour.csv": "a,hr\n1,2\n"}), "has `hr`.*do not say which"),
         (("cut.zip", zipped(["a/1.png"])[1][:-30]), "`cut.zip` cannot be read"),
         (patched(zipped(["a/1.png"]), 8, "<H", 1), "password"),

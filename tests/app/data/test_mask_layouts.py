@@ -5,13 +5,13 @@ import pytest
 from PIL import Image, ImageDraw
 
 from app.data.dataset import Dataset
-from app.data.images import mask_keys, mask_label, picture_at
+from app.data.images import image_at, mask_keys, mask_label
 from app.data.importing import Retyped, Uploaded, build_dataset
 from app.data.readers.options import ImportOptions
 from app.data.uploads import Upload, no_progress
 from app.errors import Refusal
 from tests.support.data import npz
-from tests.support.pictures import noise, saved, tarred, with_palette, zipped
+from tests.support.images import noise, saved, tarred, with_palette, zipped
 
 SIDE = 32
 VOC = {0: (0, 0, 0), 1: (128, 0, 0), 2: (0, 128, 0), 255: (224, 224, 192)}
@@ -38,7 +38,7 @@ def pairs(dataset):
 
 
 def named(dataset, row):
-    return np.vectorize(mask_label)(mask_keys(picture_at(dataset["mask"], row)))
+    return np.vectorize(mask_label)(mask_keys(image_at(dataset["mask"], row)))
 
 
 def beside_images(masks):
@@ -120,7 +120,7 @@ def test_oxford_pets_in_its_two_archives(read):
         notes[f"annotations/{name}.txt"] = "".join(f"{stem} 1 1 1\n" for stem in some)
     dataset = read(tarred(images, "images.tar.gz"), tarred(notes, "annotations.tar.gz"))
     assert (dataset.splits, dataset["mask"].labels) == ({"train": 3, "test": 1}, ("1", "2", "3"))
-    assert any("1 picture in no list" in each and "pug_1.jpg" in each for each in dataset.warnings)
+    assert any("1 image in no list" in each and "pug_1.jpg" in each for each in dataset.warnings)
 
 
 def test_kvasir_s_black_and_white_jpegs_are_two_classes_but_three_are_refused(read):
@@ -129,7 +129,7 @@ def test_kvasir_s_black_and_white_jpegs_are_two_classes_but_three_are_refused(re
     files = {"Kvasir-SEG/images/cju0.jpg": photo(0), "Kvasir-SEG/bboxes.json": '{"cju0": {"height": 32}}'}
     dataset = read(zipped(files | {"Kvasir-SEG/masks/cju0.jpg": saved(disc, "JPEG")}))
     assert dataset["mask"].labels == ("0", "255")
-    np.testing.assert_array_equal(picture_at(dataset["mask"], 0), disc.convert("L"))
+    np.testing.assert_array_equal(image_at(dataset["mask"], 0), disc.convert("L"))
     ImageDraw.Draw(disc).rectangle([10, 12, 16, 18], "grey")
     with pytest.raises(Refusal, match="is a JPEG"):
         read(zipped(files | {"Kvasir-SEG/masks/cju0.jpg": saved(disc, "JPEG")}))
@@ -163,7 +163,7 @@ def test_davis_s_lists_name_the_folders_of_videos(read):
     assert [name.split("/")[2] for name in dataset["mask"].sources[4:]] == ["dog", "dog"]
 
 
-def test_masks_of_test_pictures_alone_leave_the_classes(read):
+def test_masks_of_test_images_alone_leave_the_classes(read):
     files = {f"{x}/00{n}.png": photo(n) for x in ("train/good", "test/good", "test/bent") for n in range(3)}
     file = zipped(files | {f"ground_truth/bent/00{n}_mask.png": saved(levels(n, 255)) for n in range(3)})
     dataset = read(file)
@@ -196,7 +196,7 @@ def test_busi_s_further_masks_join_the_first(read):
         (["train/", "train/", "train/", "test/"], {"train": "01", "val": "2"}, (4, 2, 2)),
     ],
 )
-def test_a_split_with_no_list_keeps_its_pictures(read, folders, lists, splits):
+def test_a_split_with_no_list_keeps_its_images(read, folders, lists, splits):
     files = {f"{folder}{x}/{x}{n}.jpg": photo(n) for x in "ab" for n, folder in enumerate(folders)}
     files |= {
         f"{name}.txt": "".join(f"{x}{n}.jpg\n" for x in "ab" for n in some) for name, some in lists.items()
@@ -204,7 +204,7 @@ def test_a_split_with_no_list_keeps_its_pictures(read, folders, lists, splits):
     assert tuple(read(zipped(files)).splits.values()) == splits
 
 
-def test_a_table_about_the_pictures_gets_their_masks(read):
+def test_a_table_about_the_images_gets_their_masks(read):
     dataset = read(beside_images([saved(levels(n)) for n in range(2)]), "file,age\n1.jpg,30\n0.jpg,41\n")
     assert (dataset.names, dataset["mask"].sources) == (
         ["file", "age", "mask"],
@@ -220,9 +220,9 @@ def test_a_table_of_classes_or_of_names_alone_is_not_the_dataset(read):
 
 
 def disc(n):
-    picture = Image.new("L", (4 * SIDE, 4 * SIDE))
-    ImageDraw.Draw(picture).ellipse([9 + n, 9, 100, 90], 255)
-    return saved(picture.reduce(4))
+    image = Image.new("L", (4 * SIDE, 4 * SIDE))
+    ImageDraw.Draw(image).ellipse([9 + n, 9, 100, 90], 255)
+    return saved(image.reduce(4))
 
 
 @pytest.mark.parametrize(
@@ -252,7 +252,7 @@ def test_what_only_looks_like_masks_can_be_made_a_class(read):
     )
     assert "set `masks` to `none`" in read(file).warnings[0]
     assert read(file, masks="none")["label"].labels == ("a", "b")
-    with pytest.raises(Refusal, match="which no kind of picture has"):
+    with pytest.raises(Refusal, match="which no kind of image has"):
         read(file, masks="gt")
 
 

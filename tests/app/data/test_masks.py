@@ -3,7 +3,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 from app.errors import Refusal
-from tests.support.pictures import png, saved, square_mask, zipped
+from tests.support.images import png, saved, square_mask, zipped
 
 
 def pair(mask, form="PNG", side=None):
@@ -14,9 +14,9 @@ def pair(mask, form="PNG", side=None):
 
 
 def disc(side):
-    picture = Image.new("L", (side, side))
-    ImageDraw.Draw(picture).ellipse([side * 0.2, side * 0.2, side * 0.8, side * 0.8], 255)
-    return picture
+    image = Image.new("L", (side, side))
+    ImageDraw.Draw(image).ellipse([side * 0.2, side * 0.2, side * 0.8, side * 0.8], 255)
+    return image
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_thin_classes_are_not_taken_for_smoothing(read):
 @pytest.mark.parametrize(
     ("file", "cause"),
     [
-        (pair(square_mask(width=10)), "`masks/x.png` is 10×8 pixels, but its picture `images/x.png` is 12×8"),
+        (pair(square_mask(width=10)), "`masks/x.png` is 10×8 pixels, but its image `images/x.png` is 12×8"),
         (pair(disc(64), "JPEG", 64), "`masks/x.jpeg` is a JPEG, which has blurred"),
         (pair(disc(256).resize((64, 64), Image.Resampling.BILINEAR), side=64), "`masks/x.png`.*anti-aliased"),
         (pair(disc(128).reduce(2).convert("RGB"), side=64), "`masks/x.png` has 5 shades"),
@@ -79,7 +79,7 @@ def test_a_spoilt_mask_is_explained_and_can_be_left_out(read, file, cause):
 def test_unpaired_files_are_named(read):
     mask = saved(square_mask())
     file = zipped({"images/1.png": png(0), "images/2.png": png(1), "masks/1.png": mask, "masks/3.png": mask})
-    with pytest.raises(Refusal, match=r"`images/2\.png` has no mask.*`masks/3\.png` has no picture"):
+    with pytest.raises(Refusal, match=r"`images/2\.png` has no mask.*`masks/3\.png` has no image"):
         read(file)
     assert read(file, skip_broken=True)["image"].sources == ("images/1.png",)
 
@@ -94,7 +94,7 @@ def test_a_split_with_no_masks_is_left_out_unless_it_is_there_to_be_predicted(re
     dataset = read(zipped(members))
     assert (len(dataset), dataset.splits) == (2, {"train": 1, "test": 1})
     assert dataset["mask"].present().tolist() == [True, False]
-    assert "1 validation picture: that split has no masks" in dataset.warnings[0]
+    assert "1 validation image: that split has no masks" in dataset.warnings[0]
 
 
 def test_images_and_masks_may_come_in_two_zips(read):

@@ -11,8 +11,8 @@ import pytest
 from app.data.browsing import rows_to_json
 from app.errors import Refusal
 from tests.support.data import blobs, idx, npz
+from tests.support.images import noise, saved, square_mask, zipped
 from tests.support.mutations import mutated_bytes
-from tests.support.pictures import noise, saved, square_mask, zipped
 
 TABLE = 'Title\n\nname,n,x\n"é, b",1,2.5\nc,NA,"1,000.5"\nc,03,-4e2\n'
 FILES = {
@@ -20,7 +20,7 @@ FILES = {
     "utf-16": [TABLE.encode("utf-16")],
     "gzip": [gzip.compress(TABLE.encode(), mtime=0)],
     "npz": [npz(**blobs(3))[1]],
-    "pictures": [zipped(["a/1.png", "b/é.png"])[1]],
+    "images": [zipped(["a/1.png", "b/é.png"])[1]],
     "idx": [idx(np.ones((2, 2, 2), np.uint8)), idx(np.ones(2, np.uint8))],
 }
 

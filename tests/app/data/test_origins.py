@@ -8,7 +8,7 @@ import pytest
 from app.data.dataset import Column, Dataset
 from app.learning.row_origins import origin_cells, origin_of
 from tests.app.data.tables.saving import as_parquet, as_xlsx
-from tests.support.pictures import png, zipped
+from tests.support.images import png, zipped
 
 TRAIN = "id,size\n1,7.5\n2,8.5\n3,9.5\n"
 TEST = [["id", "size"], [4, 1.5], [5, 2.5]]

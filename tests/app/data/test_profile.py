@@ -7,7 +7,7 @@ from app.data.dataset import Column, Dataset
 from app.data.profile import load_profile, save_profile
 from app.data.uploads import no_progress
 from tests.support.data import npz, shared_file
-from tests.support.pictures import png, saved, square_mask, zipped
+from tests.support.images import png, saved, square_mask, zipped
 
 
 @pytest.fixture
@@ -58,7 +58,7 @@ def test_every_number_lands_in_a_bin_whatever_the_range(profile, values):
     assert sum(facts.get("histogram", {"counts": []})["counts"]) + facts["gaps"] == 2
 
 
-def test_picture_sizes_and_mask_shares(read, profile):
+def test_image_sizes_and_mask_shares(read, profile):
     members = {}
     for n, (height, width) in enumerate([(8, 12), (8, 12), (10, 20)]):
         members |= {

@@ -65,7 +65,7 @@ def small_cifar():
     return replace(sample, downloads=(download,)), content
 
 
-def test_cifar_s_records_become_pictures_and_named_classes(mirror, fetch):
+def test_cifar_s_records_become_images_and_named_classes(mirror, fetch):
     sample, mirror.files["/cifar-10/cifar-10-binary.tar.gz"] = small_cifar()
     dataset = fetch(sample)
     assert dataset.splits == {"train": 5, "test": 1}

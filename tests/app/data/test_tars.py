@@ -5,9 +5,9 @@ import tarfile
 import pytest
 
 from app.errors import Refusal
-from tests.support.pictures import pictures, png, tarred, zipped
+from tests.support.images import image_files, png, tarred, zipped
 
-PETS = pictures(["./pets/cat/1.png", "./pets/crème/2.png", f"./pets/dog/{'long' * 40}.png"])
+PETS = image_files(["./pets/cat/1.png", "./pets/crème/2.png", f"./pets/dog/{'long' * 40}.png"])
 
 
 def special(kind, target="", size=0):
@@ -60,7 +60,7 @@ def with_attributes(attributes):
     return "odd.tar.gz", file.getvalue()
 
 
-WHOLE = tarred(pictures(["a/1.png", "b/1.png"]), "pets.tar")[1]
+WHOLE = tarred(image_files(["a/1.png", "b/1.png"]), "pets.tar")[1]
 LINKS = {f"{n}.csv": special(tarfile.LNKTYPE, "a.csv") for n in range(3)}
 
 

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from app.data.browsing import thumbnail
-from tests.support.pictures import saved
+from tests.support.images import saved
 
 RAMP = np.tile(np.linspace(0, 1, 32), (32, 1))
 

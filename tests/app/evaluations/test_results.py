@@ -27,7 +27,7 @@ from app.learning.tasks.views.base import SampleFilter
 from engine.train import Predictor
 from tests.app.jobs.test_tasks import TWO_HEADS
 from tests.support.data import chain, layer, linear_model
-from tests.support.learning import as_stored, picture_file, pictures, shapes, table, texts
+from tests.support.learning import as_stored, image_column, image_file, shapes, table, texts
 
 ROWS = 300
 RANDOM = np.random.default_rng(0)
@@ -260,9 +260,9 @@ def decoded(text):
 def test_masks(evaluated):
     images, masks = zip(*shapes(12, 16), strict=True)
     truth = Column.packed(
-        "mask", "mask", map(picture_file, masks), labels=("0", "100", "200"), usual_shape=(16, 16)
+        "mask", "mask", map(image_file, masks), labels=("0", "100", "200"), usual_shape=(16, 16)
     )
-    dataset = table(image=pictures("image", map(picture_file, images), (3, 16, 16)), mask=truth)
+    dataset = table(image=image_column("image", map(image_file, images), (3, 16, 16)), mask=truth)
     results, predictions = evaluated(BY_PIXEL, dataset, {"target": "mask"})
     head, masks, chosen = (
         results.head(),
@@ -279,17 +279,17 @@ def test_masks(evaluated):
     listed = rows_of(head, actual=head.classes[actual], predicted=head.classes[predicted])
     assert pixels[listed].tolist() == sorted(pixels[pixels > 0], reverse=True)
     for kind, tinted in {"actual": masks > 0, "predicted": chosen > 0, "difference": masks != chosen}.items():
-        assert ((np.ptp(np.asarray(head.picture(5, kind, 64)), axis=2) > 0) == tinted[5]).all()
+        assert ((np.ptp(np.asarray(head.image(5, kind, 64)), axis=2) > 0) == tinted[5]).all()
 
 
-def test_reconstructed_pictures(evaluated):
-    images = [picture for picture, _ in shapes(12, 8)]
-    dataset = table(image=pictures("image", map(picture_file, images), (3, 8, 8)))
+def test_reconstructed_images(evaluated):
+    images = [image for image, _ in shapes(12, 8)]
+    dataset = table(image=image_column("image", map(image_file, images), (3, 8, 8)))
     results, predictions = evaluated(BY_PIXEL, dataset, {"task": "reconstruction"})
     head = results.head()
     assert rows_of(head) == np.argsort(-column_of(predictions, "error")).tolist()
-    assert (np.asarray(head.picture(3, "actual", 64)) == images[3]).all()
-    assert (np.asarray(head.picture(3, "predicted", 64)) == decoded(predictions[3]["image"]["base64"])).all()
+    assert (np.asarray(head.image(3, "actual", 64)) == images[3]).all()
+    assert (np.asarray(head.image(3, "predicted", 64)) == decoded(predictions[3]["image"]["base64"])).all()
 
 
 def test_reconstructed_rows(evaluated):
@@ -298,8 +298,8 @@ def test_reconstructed_rows(evaluated):
     (row,) = results.head().listed(np.array([9]))
     assert row["reconstruction"] == close(predictions[9]["value"])
     assert float(exported(results)[9]["reconstructed a"]) == close(predictions[9]["value"]["a"])
-    with pytest.raises(Refusal, match="no masks or reconstructed pictures"):
-        results.head().picture(0, "actual", 64)
+    with pytest.raises(Refusal, match="no masks or reconstructed images"):
+        results.head().image(0, "actual", 64)
 
 
 def test_no_exported_cell_is_a_formula(evaluated):
@@ -339,11 +339,11 @@ def test_no_exported_cell_is_a_formula(evaluated):
     assert [row["'@size"] for row in rows[:4]] == ["-0.25", "-0.5", "-0.75", "-1"]
 
 
-def test_arrays_are_drawn_as_pictures(evaluated):
+def test_arrays_are_drawn_as_images(evaluated):
     levels = RANDOM.normal(size=(20, 1, 9, 9)).astype(np.float32)
     results, _ = evaluated(BY_PIXEL, table(x=levels, y=(levels[:, 0] > 0).astype(int)), {"target": "y"})
     head = results.head()
-    assert ((np.ptp(np.asarray(head.picture(2, "actual", 64)), axis=2) > 0) == (levels[2, 0] > 0)).all()
+    assert ((np.ptp(np.asarray(head.image(2, "actual", 64)), axis=2) > 0) == (levels[2, 0] > 0)).all()
     assert head.listed(np.array([2]))[0]["cells"]["x"] == levels[2].ravel()[:64].tolist()
     assert [*exported(results)[0]] == ["row", "share of wrong pixels"]
 
@@ -352,7 +352,7 @@ def test_a_reconstructed_array_is_drawn_and_a_short_one_is_exported(evaluated):
     levels = RANDOM.normal(size=(20, 1, 3, 3)).astype(np.float32)
     results, _ = evaluated(BY_PIXEL, table(x=levels), {"task": "reconstruction"})
     stretched = (levels[2, 0] - levels[2].min()) / np.ptp(levels[2]) * 255
-    assert np.asarray(results.head().picture(2, "actual", 64)) == pytest.approx(stretched, abs=0.51)
+    assert np.asarray(results.head().image(2, "actual", 64)) == pytest.approx(stretched, abs=0.51)
     row = exported(results)[2]
     assert [row[f"x {place}"] for place in range(9)] == [*map(str, levels[2].ravel())]
 

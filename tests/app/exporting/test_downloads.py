@@ -19,12 +19,12 @@ from tests.app.exporting.outsider import outsider
 from tests.engine.formats.exports import TOLERANCE, node, session_of
 from tests.support.client import Client
 from tests.support.data import chain, linear_model, npz
-from tests.support.learning import picture_file, shapes, zipped
+from tests.support.learning import image_file, shapes, zipped
 from tests.support.server import Server
 
 HOSTILE = '"""\\ {0} \'); raise SystemExit(7) # 苔'
 WORDS = ["the parcel came late and was broken", "thanks, my invoice is all fine now", "Où est ma facture?"]
-PHOTOS = [picture[: 9 + number % 4] for number, (picture, _) in enumerate(shapes(8, 12))]
+PHOTOS = [image[: 9 + number % 4] for number, (image, _) in enumerate(shapes(8, 12))]
 HEAD = node("head", "Linear", out_features="$outputs")
 
 
@@ -54,9 +54,9 @@ SALES = [
     for shop, size in (("north", 2), ("south", 5))
     for day in range(1, 31)
 ]
-PICTURES = [
-    ("a.png", picture_file(PHOTOS[0])),
-    ("b.jpg", picture_file(np.tile(PHOTOS[1], (7, 9, 1)), "JPEG")),
+IMAGES = [
+    ("a.png", image_file(PHOTOS[0])),
+    ("b.jpg", image_file(np.tile(PHOTOS[1], (7, 9, 1)), "JPEG")),
 ]
 ARRAYS = {"x": np.random.default_rng(0).normal(size=(20, 2, 3)), "ids": np.arange(60).reshape(20, 3) % 7}
 
@@ -69,8 +69,8 @@ def embedded(name):
     ]
 
 
-def masked_pictures():
-    pairs = ((f"{n}.png", *map(picture_file, pair)) for n, pair in enumerate(shapes(6, 12)))
+def masked_images():
+    pairs = ((f"{n}.png", *map(image_file, pair)) for n, pair in enumerate(shapes(6, 12)))
     return zipped(
         {
             f"{at}/{name}": file
@@ -120,15 +120,15 @@ CASES = {
     ),
     "reconstruction": (
         chain(node("x", "Input"), node("head", "Conv2d", out_channels="$outputs", kernel_size=1)),
-        zipped({f"{n % 2}/{n}.png": picture_file(photo) for n, photo in enumerate(PHOTOS)}),
+        zipped({f"{n % 2}/{n}.png": image_file(photo) for n, photo in enumerate(PHOTOS)}),
         {"task": "reconstruction", "inputs": {"x": "image"}},
-        PICTURES,
+        IMAGES,
     ),
     "segmentation": (
         chain(node("x", "Input"), node("head", "Conv2d", out_channels="$outputs", kernel_size=1)),
-        masked_pictures(),
+        masked_images(),
         {"target": "mask"},
-        PICTURES,
+        IMAGES,
     ),
     "arrays": (
         chain(
@@ -299,7 +299,7 @@ def test_rows_in_other_forms_and_a_threshold(api, trained, run, tmp_path, file):
         (("rows.json", b"[1]"), "must hold a list of rows"),
         (("rows.npz", b"PK\3\4"), "rows.npz cannot be read"),
         (("rows.xlsx", b"PK"), "as .csv"),
-        (PICTURES[0], "needs a table"),
+        (IMAGES[0], "needs a table"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -308,9 +308,9 @@ def test_the_script_says_what_is_wrong_with_its_input(api, trained, run, tmp_pat
     assert isinstance(complaint, str) and cause in complaint
 
 
-def test_a_table_may_name_its_pictures_and_a_broken_one_is_refused(api, trained, run, tmp_path):
-    ref, files = trained("segmentation"), [*PICTURES, csv_file([{"image": "b.jpg"}]), ("bad.png", b"\x89PNG")]
-    expected = api.predict(ref, rows=[{"image": {"base64": base64.b64encode(PICTURES[1][1]).decode()}}])
+def test_a_table_may_name_its_images_and_a_broken_one_is_refused(api, trained, run, tmp_path):
+    ref, files = trained("segmentation"), [*IMAGES, csv_file([{"image": "b.jpg"}]), ("bad.png", b"\x89PNG")]
+    expected = api.predict(ref, rows=[{"image": {"base64": base64.b64encode(IMAGES[1][1]).decode()}}])
     assert run(unpacked(api, ref, tmp_path, *files), "rows.csv")["predictions"] == nearly(
         expected["predictions"]
     )

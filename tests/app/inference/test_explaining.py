@@ -22,7 +22,7 @@ from engine.backends import open_backend
 from engine.train import Predictor
 from tests.engine.support.twin import twin_of
 from tests.support.data import assert_within, chain, layer, linear_model, noisy_model
-from tests.support.learning import Trained, everything, picture_file, pictures, shapes, table, texts
+from tests.support.learning import Trained, everything, image_column, image_file, shapes, table, texts
 
 HEAD = layer("head", "Linear", out_features="$outputs")
 CONV = layer("conv", "Conv2d", out_channels=4, kernel_size=3, padding=1)
@@ -270,11 +270,11 @@ def test_a_flagged_word_is_worth_its_weight_however_often_it_comes():
 
 @pytest.fixture(scope="module")
 def photos():
-    files = [picture_file(picture) for picture, _ in shapes(12, 12)]
-    return table(photo=pictures("photo", files, (3, 12, 12)), age=np.arange(12.0), kind=list("abc") * 4)
+    files = [image_file(image) for image, _ in shapes(12, 12)]
+    return table(photo=image_column("photo", files, (3, 12, 12)), age=np.arange(12.0), kind=list("abc") * 4)
 
 
-def test_a_picture_beside_a_table_gets_grad_cam_of_what_the_model_saw(photos):
+def test_an_image_beside_a_table_gets_grad_cam_of_what_the_model_saw(photos):
     graph = chain(
         layer("facts", "Input"),
         layer("image", "Input", shape=[3, 8, 8]),

@@ -23,8 +23,8 @@ from app.learning.recipe_codec import dump_recipe, load_recipe
 from engine.backends.numpy import NumpyBackend
 from engine.train.examples import Decoded
 from tests.support.data import assert_identical, chain, layer
-from tests.support.learning import as_stored, everything, fitted, pictures, shapes, table
-from tests.support.pictures import saved
+from tests.support.images import saved
+from tests.support.learning import as_stored, everything, fitted, image_column, shapes, table
 
 ROWS = 60
 RESIDENT_BYTES = "app.learning.features.images.MAX_RESIDENT_BYTES"
@@ -41,17 +41,19 @@ FLIP = {"augmentation": {"flip": "both"}}
 
 
 def jpegs():
-    return replace(pictures("image", [saved(each, "JPEG") for each in PHOTOS], (3, 32, 32)), is_8_bit=True)
+    return replace(
+        image_column("image", [saved(each, "JPEG") for each in PHOTOS], (3, 32, 32)), is_8_bit=True
+    )
 
 
 def with_masks():
-    masks = replace(pictures("y", map(saved, MASKS), (32, 32)), type="mask", labels=("0", "100"))
+    masks = replace(image_column("y", map(saved, MASKS), (32, 32)), type="mask", labels=("0", "100"))
     return table(image=jpegs(), y=replace(masks, spelling=Spelling(gaps=("200",))))
 
 
 def deep():
     files = [saved(each[..., 0].astype(np.uint16) * 199) for each in PHOTOS]
-    return table(image=pictures("image", files, (1, 32, 32)), y=LABELS)
+    return table(image=image_column("image", files, (1, 32, 32)), y=LABELS)
 
 
 def as_pixels():
@@ -158,7 +160,9 @@ def test_a_damaged_file_ends_the_job_and_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(RESIDENT_BYTES, 0)
     assignment = assignment_for(tmp_path, "classes")
     files = [saved(each, "JPEG")[: -40 if row == 7 else None] for row, each in enumerate(PHOTOS)]
-    images = replace(pictures("image", files, (3, 32, 32)), sources=tuple(f"{n}.jpg" for n in range(ROWS)))
+    images = replace(
+        image_column("image", files, (3, 32, 32)), sources=tuple(f"{n}.jpg" for n in range(ROWS))
+    )
     table(image=replace(images, keys=cell_keys(jpegs())), y=LABELS).save(tmp_path / "dataset")
     *_, ended = train(assignment, Commands)
     assert ended.error.startswith("`7.jpg` is a damaged")

@@ -26,7 +26,7 @@ from engine.train.frozen_prefix import FeatureExtractor
 from tests.engine.support.fake_gpu import fake_backend
 from tests.support.data import assert_identical, assert_within
 from tests.support.frozen import frozen_model, image_files
-from tests.support.learning import pictures
+from tests.support.learning import image_column
 
 ROWS = np.arange(40)
 ENTRY_BYTES = len(ROWS) * (2 * 4 + 1)
@@ -125,7 +125,7 @@ class Worker:
 
     def __init__(self, folder):
         labels = Column("y", "number", np.arange(IMAGES) % 3.0)
-        self.dataset = Dataset([pictures("image", image_files(IMAGES), (3, 16, 16)), labels])
+        self.dataset = Dataset([image_column("image", image_files(IMAGES), (3, 16, 16)), labels])
         self.dataset.save(folder / "dataset")
         self.folder, self.images = folder, 0
 

@@ -7,7 +7,7 @@ import pytest
 
 from app.errors import Refusal
 from tests.support.data import chain, layer, linear_model
-from tests.support.learning import TEMPLATES, picture_file, pictures, shapes, table, trained
+from tests.support.learning import TEMPLATES, image_column, image_file, shapes, table, trained
 
 ROWS = 400
 RANDOM = np.random.default_rng(0)
@@ -106,9 +106,9 @@ def test_reconstruction_points_out_the_odd_row(tmp_path):
     ],
     ids=["flat", "in its shape"],
 )
-def test_pictures_are_reconstructed_with_their_augmentation(tmp_path, graph):
-    files = [picture_file(picture) for picture, _ in shapes(20, 8)]
-    dataset = table(image=pictures("image", files, (3, 8, 8)))
+def test_images_are_reconstructed_with_their_augmentation(tmp_path, graph):
+    files = [image_file(image) for image, _ in shapes(20, 8)]
+    dataset = table(image=image_column("image", files, (3, 8, 8)))
     run = trained(
         tmp_path, graph, dataset, {"task": "reconstruction"}, epochs=1, augmentation={"flip": "both"}
     )
@@ -117,17 +117,17 @@ def test_pictures_are_reconstructed_with_their_augmentation(tmp_path, graph):
     assert prediction["error"] > 0
 
 
-def test_a_picture_and_its_row_are_both_learnt_from(tmp_path):
+def test_an_image_and_its_row_are_both_learnt_from(tmp_path):
     levels = np.clip(128 + 40 * A, 0, 255).astype(np.uint8)
-    files = [picture_file(np.full((8, 8), level)) for level in levels]
-    dataset = table(photo=pictures("photo", files, (1, 8, 8)), b=B, y=A + B)
+    files = [image_file(np.full((8, 8), level)) for level in levels]
+    dataset = table(photo=image_column("photo", files, (1, 8, 8)), b=B, y=A + B)
     data = {"target": "y", "inputs": {"image": "photo", "features": "b"}}
     run = trained(tmp_path, TEMPLATES["picture-and-table"], dataset, data, args={"width": 4}, epochs=20)
     assert run.metrics["val_r2"] > 0.8  # Either alone explains half.
 
 
-def test_augmentation_needs_pictures(tmp_path):
-    with pytest.raises(Refusal, match="`augmentation` changes pictures"):
+def test_augmentation_needs_images(tmp_path):
+    with pytest.raises(Refusal, match="`augmentation` changes images"):
         trained(tmp_path, linear_model(), table(a=A, y=B), {"target": "y"}, augmentation={"flip": "both"})
 
 

@@ -105,7 +105,7 @@ def test_an_array_takes_the_declared_shape_only_where_that_is_unambiguous(own, d
     assert encoded(table(x=np.ones((4, *own)), y=np.arange(4)), shape=declared).shape == (4, *bound)
 
 
-def test_a_column_for_each_pixel_fills_a_declared_picture():
+def test_a_column_for_each_pixel_fills_a_declared_image():
     dataset = table(**{f"pixel{n}": [n, 0] for n in range(6)}, y=[0, 1])
     assert encoded(dataset, shape=(1, 2, 3), normalize=False, validation=0)[0].tolist() == [
         [[0, 1, 2], [3, 4, 5]]
@@ -123,7 +123,7 @@ def test_a_given_mean_and_deviation_run_through_the_number_columns():
     assert encoded(dataset, validation=0, preprocess=given).tolist() == [[0, 1, 0, 0, -5], [1, 0, 1, 0, 5]]
     with pytest.raises(Refusal, match="has 3 values, but it takes 1 or 2"):
         fitted(dataset, validation=0, preprocess={"in": {"mean": [1, 2, 3]}})
-    with pytest.raises(Refusal, match=r"`data\.preprocess\.in\.resize` is for pictures"):
+    with pytest.raises(Refusal, match=r"`data\.preprocess\.in\.resize` is for images"):
         fitted(dataset, validation=0, preprocess={"in": {"resize": 8}})
 
 

@@ -10,7 +10,7 @@ from sklearn import dummy, metrics
 
 from app.data.dataset import Column
 from app.errors import Refusal
-from tests.support.learning import as_stored, everything, fitted, picture_file, pictures, table
+from tests.support.learning import as_stored, everything, fitted, image_column, image_file, table
 
 ROWS = 60
 random = np.random.default_rng
@@ -162,8 +162,10 @@ def decoded(mask):
 )
 def test_segmentation(palette, labels):
     classes, palette = random(0).choice([0, 0, 1, 2], (10, 4, 6)), np.array(palette, np.uint8)
-    masks = Column.packed("y", "mask", map(picture_file, palette[classes]), labels=labels, usual_shape=(4, 6))
-    bench = Bench(table(x=pictures("x", [picture_file(np.zeros((4, 6), np.uint8))] * 10, (1, 4, 6)), y=masks))
+    masks = Column.packed("y", "mask", map(image_file, palette[classes]), labels=labels, usual_shape=(4, 6))
+    bench = Bench(
+        table(x=image_column("x", [image_file(np.zeros((4, 6), np.uint8))] * 10, (1, 4, 6)), y=masks)
+    )
     chosen = bench.outputs.argmax(axis=1)
     np.testing.assert_array_equal([decoded(each["mask"]) for each in bench.predictions], palette[chosen])
     pair = classes.ravel(), chosen.ravel()
@@ -177,9 +179,9 @@ def test_segmentation(palette, labels):
     assert bench.baseline()["accuracy"] == np.mean(classes == 0)
 
 
-def test_masks_are_resized_with_their_pictures_and_predicted_at_their_size():
+def test_masks_are_resized_with_their_images_and_predicted_at_their_size():
     classes = random(0).integers(0, 2, (8, 2, 3)).repeat(2, 1).repeat(2, 2)
-    dataset = table(x=pictures("x", [picture_file(np.zeros((4, 6), np.uint8))] * 8, (1, 4, 6)), y=classes)
+    dataset = table(x=image_column("x", [image_file(np.zeros((4, 6), np.uint8))] * 8, (1, 4, 6)), y=classes)
     bench = Bench(dataset, preprocess={"in": {"resize": [2, 3]}})
     np.testing.assert_array_equal(bench.target.encode(bench.samples), classes[:, ::2, ::2])
     assert decoded(bench.predictions[0]["mask"]).shape == (4, 6)

@@ -17,7 +17,7 @@ from app.learning.spec import JobData
 from app.learning.splits import Holdout
 from engine.document.signature import ModelSignature
 from tests.support.data import chain, layer
-from tests.support.learning import as_stored, picture_file, pictures, table, texts, trained
+from tests.support.learning import as_stored, image_column, image_file, table, texts, trained
 
 RANDOM = np.random.default_rng(0)
 VALUES = RANDOM.normal(size=(2000, 4))
@@ -63,9 +63,9 @@ def test_noise_that_comes_three_times_scores_like_noise(tmp_path):
         [f"shop {n}" for n in THRICE],
         np.datetime64("2020-01-01") + THRICE,
         texts("x", [f"{'Note' if row % 2 else 'note '} on {n}" for row, n in enumerate(THRICE)]),
-        pictures(
+        image_column(
             "x",
-            [picture_file(np.full((2, 2, 3), (n % 256, n // 256, 0), np.uint8)) for n in THRICE],
+            [image_file(np.full((2, 2, 3), (n % 256, n // 256, 0), np.uint8)) for n in THRICE],
             (3, 2, 2),
         ),
     ],

@@ -1,4 +1,4 @@
-"""The published weights, from the Hugging Face Hub, on real pictures."""
+"""The published weights, from the Hugging Face Hub, on real images."""
 
 import time
 

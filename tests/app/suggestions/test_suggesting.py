@@ -7,17 +7,17 @@ from app.data.codes import holds_codes
 from app.data.dataset import Column
 from app.errors import Refusal
 from app.suggestions.suggesting import SuggestionRequest, suggestion_for
-from tests.support.learning import fitted, picture_file, pictures, shapes, table, texts
+from tests.support.learning import fitted, image_column, image_file, shapes, table, texts
 
 ROWS = 60
 RANDOM = np.random.default_rng(0)
 X, NOISE = RANDOM.normal(size=(2, ROWS))
 Y = RANDOM.choice([*"pq"], ROWS).tolist()
 DRAWN = list(shapes(ROWS, 10))
-PHOTOS = pictures("photo", [picture_file(picture) for picture, _ in DRAWN], (3, 300, 400))
+PHOTOS = image_column("photo", [image_file(image) for image, _ in DRAWN], (3, 300, 400))
 DIGITS = Column("digit", "image", RANDOM.integers(0, 255, (ROWS, 1, 8, 8), np.uint8))
 MASKS = Column.packed(
-    "y", "mask", [picture_file(mask) for _, mask in DRAWN], labels=("0", "100", "200"), usual_shape=(300, 400)
+    "y", "mask", [image_file(mask) for _, mask in DRAWN], labels=("0", "100", "200"), usual_shape=(300, 400)
 )
 REVIEWS = texts(
     "review", [" ".join(RANDOM.choice(["a", "good", "bad", "film", "book"], 6)) for _ in range(ROWS)]
@@ -175,7 +175,7 @@ def test_a_forecast_finds_the_columns_that_tell_series_apart(time):
     assert suggested(dataset, task="forecasting").job["data"]["series"] == ["town", "shop"]
 
 
-def test_pictures_saved_channels_last_get_the_way_out():
+def test_images_saved_channels_last_get_the_way_out():
     with pytest.raises(Refusal, match="change the column's type to image"):
         suggested(table(x=RANDOM.random((ROWS, 8, 8, 3)), y=Y))
 

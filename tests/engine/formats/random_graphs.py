@@ -8,7 +8,7 @@ from tests.engine.formats.exports import node
 
 NAMES = "train forward 0 7 a-b class x self F torch _modules mask state batch layer None -".split()  # noqa: SIM905
 ACTIVATIONS = "ReLU GELU SiLU Tanh Mish ELU PReLU Hardswish Sigmoid Softplus Abs Dropout".split()  # noqa: SIM905
-START = {"flat": [6], "signal": [4, 13], "picture": [2, 9, 10], "volume": [2, 4, 5, 6], "tokens": [7]}
+START = {"flat": [6], "signal": [4, 13], "image": [2, 9, 10], "volume": [2, 4, 5, 6], "tokens": [7]}
 
 
 def _choices(pick, shape):

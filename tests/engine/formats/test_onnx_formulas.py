@@ -62,7 +62,7 @@ def test_an_op_at_any_batch_size(shape, body):
     ("mode", "padding", "corners"),
     [*itertools.product(["linear", "nearest", "cubic"], ["zeros", "border", "reflection"], [0, 1])],
 )
-def test_a_grid_that_reaches_far_outside_its_picture(mode, padding, corners):
+def test_a_grid_that_reaches_far_outside_its_image(mode, padding, corners):
     body = f'y = GridSample<mode="{mode}", padding_mode="{padding}", align_corners={corners}>(x, grid)'
     file = written("(float[N,2,4,5] x, float[N,6,3,2] grid) => (float[] y)", body, 20)
     assert_agrees(file, [noise(3, 2, 4, 5), 2 * noise(3, 6, 3, 2, seed=1)])
@@ -90,7 +90,7 @@ def test_a_recurrence_with_a_length_for_each_row(op, gates):
 
 
 @pytest.mark.parametrize("stride", [2, pytest.param(1, marks=full)])
-def test_one_picture_is_pooled_and_unpooled(stride):
+def test_one_image_is_pooled_and_unpooled(stride):
     window = f"kernel_shape=[2,2], strides=[{stride},{stride}], pads=[1,1,1,1]"
     body = f"p, i = MaxPool<{window}>(x)  q = CumSum(p, three)  y = MaxUnpool<{window}>(q, i)"
     assert_agrees(model((2, 4, 4), body, rows=1), [noise(3, 2, 4, 4)], row_by_row=True)
@@ -98,7 +98,7 @@ def test_one_picture_is_pooled_and_unpooled(stride):
 
 
 @pytest.mark.parametrize("mode", ["avg", pytest.param("max", marks=full)])
-def test_regions_of_one_picture(mode):
+def test_regions_of_one_image(mode):
     body = f'r = RoiAlign<mode="{mode}", output_height=2, output_width=3, sampling_ratio=2>(x, boxes, of)'
     stored = {"boxes": [[0.3, 1, 4, 3.5], [-3, 2, 9, 2.2]], "of": [0, 0], "flat": [1, -1]}
     file = model((2, 5, 6), f"{body}  y = Reshape(r, flat)", rows=1, **stored)

@@ -18,7 +18,7 @@ LAYERS = {
     "mlp": "Input Flatten Linear GELU Linear",
     "activations": "SiLU Linear Mish Linear Hardswish Linear Hardsigmoid Linear Softplus Linear Softsign",
     "branches": "SiLU MaxPool2d Conv2d Add ReLU GlobalAvgPool Linear Sigmoid",
-    "pictures": "Input ReflectionPad2d Conv2d InstanceNorm2d MaxPool2d ConvTranspose2d GroupNorm",
+    "images": "Input ReflectionPad2d Conv2d InstanceNorm2d MaxPool2d ConvTranspose2d GroupNorm",
     "text_cnn": "Input Embedding Permute Conv1d ReLU Max Conv1d ReLU Max Concat Linear",
     "siamese": "Input Input Linear",
     "rnn": "Input RNN Linear",

@@ -14,7 +14,7 @@ from tests.engine.formats.onnx_support import imported, written
 from tests.engine.formats.torch_models import exported, made
 
 PORTS = "(float[N,4] x) => (float[N,4] y)"
-PICTURES = "(float[N,1,4,4] x) => (float[N,1,H,W] y)"
+IMAGES = "(float[N,1,4,4] x) => (float[N,1,H,W] y)"
 HUGE = 2**40
 DOUBLINGS = " ".join(f"c{n + 1} = Concat<axis=0>(c{n}, c{n})" for n in range(50))
 
@@ -77,10 +77,10 @@ def test_external_data_must_fit_its_file(place, copies, words, tmp_path):
         (PORTS, "c = ConstantOfShape(s)  d = MatMul(c, c)  y = Add(x, d)", {"s": [4000, 4000]}),
         (PORTS, "y = Pad(x, p)", {"p": [0, HUGE, 0, 0]}),
         (PORTS, 'y = Pad<mode="wrap">(x, p)', {"p": [0, HUGE, 0, 0]}),
-        (PICTURES, "y = Pad(x, p)", {"p": [0, 0, 2**30, 2**30, 0, 0, 0, 0]}),
-        (PICTURES, "y = Resize(x, , , s)", {"s": [2, 1, HUGE, HUGE]}),
-        (PICTURES, f"y = LpPool<kernel_shape=[2,2], pads=[{HUGE},0,0,0]>(x)", {}),
-        (PICTURES, f"y = ConvTranspose<strides=[{HUGE},1]>(x, w)", {"w": (1, 1, 2, 2)}),
+        (IMAGES, "y = Pad(x, p)", {"p": [0, 0, 2**30, 2**30, 0, 0, 0, 0]}),
+        (IMAGES, "y = Resize(x, , , s)", {"s": [2, 1, HUGE, HUGE]}),
+        (IMAGES, f"y = LpPool<kernel_shape=[2,2], pads=[{HUGE},0,0,0]>(x)", {}),
+        (IMAGES, f"y = ConvTranspose<strides=[{HUGE},1]>(x, w)", {"w": (1, 1, 2, 2)}),
         (f"(float[N,{HUGE}] x) => (float[N,4] y)", "y = Relu(x)", {}),
         (PORTS, f"{DOUBLINGS} y = Add(x, c50)", {"c0": (4,)}),
     ],
@@ -167,7 +167,7 @@ def rewired(data, random):
 
 @pytest.mark.parametrize("count", [12, pytest.param(1000, marks=pytest.mark.full)])
 @pytest.mark.parametrize("damage", [flipped, rewired])
-@pytest.mark.parametrize("name", ["branches", "pictures", "deep_lstm", "gpt", "padded"])
+@pytest.mark.parametrize("name", ["branches", "images", "deep_lstm", "gpt", "padded"])
 def test_a_damaged_file_gives_a_valid_model_or_a_sentence(name, damage, count):
     data, random, refused = exported(made(name)), np.random.default_rng(count), 0
     for _ in range(count):

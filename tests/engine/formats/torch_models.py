@@ -69,7 +69,7 @@ def branches():
     )  # fmt: skip
 
 
-def pictures():
+def images():
     return chain(
         (2, 8, 8), nn.ReflectionPad2d(1), nn.Conv2d(2, 4, 3), nn.InstanceNorm2d(4, affine=True),
         nn.MaxPool2d(3, 2, ceil_mode=True), nn.ConvTranspose2d(4, 8, 3, 2, 1, 1), nn.GroupNorm(2, 8),
@@ -167,7 +167,7 @@ def einsum():
 
 
 MODELS = {
-    **{make.__name__: make for make in (mlp, activations, branches, pictures, text_cnn, siamese)},
+    **{make.__name__: make for make in (mlp, activations, branches, images, text_cnn, siamese)},
     "rnn": lambda: recurrent(nn.RNN, "all", nonlinearity="relu", bias=False),
     "lstm": lambda: recurrent(nn.LSTM, "last"),
     "deep_lstm": lambda: recurrent(nn.LSTM, "state", num_layers=2, bidirectional=True),

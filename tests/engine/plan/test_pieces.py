@@ -15,7 +15,7 @@ from tests.engine.support.networks import every_part
 from tests.support.data import chain, layer
 
 NETWORKS = {
-    "pictures": every_part(),
+    "images": every_part(),
     "attention": chain(
         layer("x", "Input", shape=[5, 8]),
         layer("encoder", "TransformerEncoderLayer", nhead=2, dim_feedforward=12),
@@ -56,7 +56,7 @@ def test_the_number_of_threads_changes_no_bit():
     np.testing.assert_equal(*results)
 
 
-def test_a_picture_that_is_only_pooled_never_leaves_the_cache():
+def test_an_image_that_is_only_pooled_never_leaves_the_cache():
     network = build(document("cnn"))
     plan = trainer_for(network, random_data(network, 128), 128, NumpyBackend(CpuBackend.target)).plan(128)
     assert max(buffer.size for buffer in plan.offsets) < 128 * 32 * 28 * 28 / 2

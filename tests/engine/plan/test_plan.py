@@ -51,7 +51,7 @@ def test_bias_relu_and_update_run_inside_contractions():
     assert sum(all(buffer.external for buffer in kernel.writes) for kernel in contractions) == 3
 
 
-def test_pictures_are_channels_last_inside():
+def test_images_are_channels_last_inside():
     convolutions = [
         k for k in step_plan("cnn", 2).kernels if k.label == "conv2/Convolution" and k.kind == "contraction"
     ]

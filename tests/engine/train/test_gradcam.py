@@ -98,7 +98,7 @@ def test_templates_agree_with_pytorch(name):
     check_against_pytorch(network, "cpu", [next(iter(maps)), default_layer(maps)])
 
 
-def test_only_layers_that_lie_over_the_picture_and_reach_the_output_are_maps():
+def test_only_layers_that_lie_over_the_image_and_reach_the_output_are_maps():
     conv = {"out_channels": 2, "kernel_size": 1}
     graph = chain(
         layer("flat", "Input", shape=[16]),

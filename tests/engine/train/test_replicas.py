@@ -19,7 +19,7 @@ from tests.engine.support.twin import twin_of
 from tests.support.data import assert_identical, assert_within, chain, layer
 
 HEAD = layer("head", "Linear", out_features=4)
-PICTURES = chain(
+IMAGES = chain(
     layer("x", "Input", shape=[3, 6, 6]),
     layer("conv", "Conv2d", out_channels=5, kernel_size=3),
     layer("channels", "Dropout2d", p=0.2),
@@ -73,7 +73,7 @@ def assert_as_one(size, document, rows, steps, backend=lambda: "numpy", **settin
 
 @pytest.mark.parametrize("backend", [lambda: CpuBackend(1), fake_backend], ids=["cpu", "cuda-source"])
 def test_two_replicas_are_within_1e_4_of_one_after_20_steps(backend):
-    assert_as_one(2, PICTURES, 33, 20, backend)
+    assert_as_one(2, IMAGES, 33, 20, backend)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_any_shares_add_up_to_the_whole_batch(size, rows):
     augmentation = make_augmentation({"flip": "both", "shift": 0.2, "colour": 0.3})
     assert_as_one(
         size,
-        PICTURES,
+        IMAGES,
         rows,
         6,
         loss={"weight": [0.1, 1, 5, 2], "label_smoothing": 0.1},
@@ -128,6 +128,6 @@ def test_batch_norm_stays_the_same_in_all_when_few_rows_are_left(left):
 
 @pytest.mark.parametrize(("batch_size", "reason"), [(1, "cannot be shared"), (3, "every replica's share")])
 def test_shares_that_are_too_small_are_refused(batch_size, reason):
-    document = PICTURES if batch_size == 1 else every_part()
+    document = IMAGES if batch_size == 1 else every_part()
     with pytest.raises(EngineError, match=reason):
         on_mesh(2, lambda mesh: trained(document, 9, 1, mesh, batch_size=batch_size))

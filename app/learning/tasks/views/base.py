@@ -95,8 +95,8 @@ class EvaluationView(ABC, Generic[TargetT]):
     def forecasts(self, column: str | None, series: int, ahead: int, offset: int, limit: int) -> Json:
         self._lacks("forecasts")
 
-    def picture(self, place: int, kind: str, size: int) -> Image.Image:
-        self._lacks("masks or reconstructed pictures")
+    def image(self, place: int, kind: str, size: int) -> Image.Image:
+        self._lacks("masks or reconstructed images")
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -109,7 +109,7 @@ class EvaluationView(ABC, Generic[TargetT]):
 
     def listed(self, places: Rows) -> list[Json]:
         rows = self.samples[places].rows
-        cells = rows_to_json(_brief(self.samples.dataset), rows, pictures=False)
+        cells = rows_to_json(_brief(self.samples.dataset), rows, images=False)
         parts = zip(
             rows.tolist(), cells, self.arrays["error"][places].tolist(), self.answers(places), strict=True
         )

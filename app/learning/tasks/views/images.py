@@ -7,7 +7,7 @@ from PIL import Image
 
 from app.data.browsing import VOID_COLOUR, class_colour
 from app.data.dataset import Rows
-from app.data.images import for_display, picture_at
+from app.data.images import for_display, image_at
 from app.learning.features.base import squeezed
 from app.learning.features.images import WHITE
 from app.learning.input_encoder import InputEncoder
@@ -34,7 +34,7 @@ class SegmentationView(EvaluationView[Segmentation]):
     def keep(cls, target: Segmentation, outputs: Floats, encoded: Array, summary: Array) -> dict[str, Array]:
         chosen, size = target.chosen(outputs), len(target.classes)
         counted = encoded != IGNORE_INDEX
-        # Each picture's own confusion matrix, without its empty cells.
+        # Each image's own confusion matrix, without its empty cells.
         pairs = [
             np.unique(each[each >= 0], return_counts=True)
             for each in np.where(counted, encoded * size + chosen, -1)
@@ -93,10 +93,10 @@ class SegmentationView(EvaluationView[Segmentation]):
     def tabulate(self, places: Rows) -> OutputColumns:
         return {"share of wrong pixels": self.arrays["error"][places].tolist()}
 
-    def picture(self, place: int, kind: str, size: int) -> Image.Image:
+    def image(self, place: int, kind: str, size: int) -> Image.Image:
         """Draws a mask over its image. The first class, most often the background, stays clear."""
-        picture = self._ground(place, size).convert("RGBA")
-        picture.thumbnail((size, size))
+        image = self._ground(place, size).convert("RGBA")
+        image.thumbnail((size, size))
         predicted = self.arrays["masks"][place]
         mask = predicted if kind == "predicted" else self.target.encode(self.samples[[place]])[0]
         colours = [class_colour(each) for each in range(len(self.classes))]
@@ -108,14 +108,14 @@ class SegmentationView(EvaluationView[Segmentation]):
         layer = np.array(
             [(*colour, _OPACITY if place else 0) for place, colour in enumerate(colours)], np.uint8
         )
-        picture.alpha_composite(Image.fromarray(layer[mask]).resize(picture.size, Image.Resampling.NEAREST))
-        return picture.convert("RGB")
+        image.alpha_composite(Image.fromarray(layer[mask]).resize(image.size, Image.Resampling.NEAREST))
+        return image.convert("RGB")
 
     def _ground(self, place: int, size: int) -> Image.Image:
         """Returns the image in grey, so that the only colours are the mask's."""
         column, row = self.samples.dataset[self.target.image], int(self.samples[[place]].rows[0])
         if column.type == "image":
-            return for_display(picture_at(column, row, size)).convert("L")
+            return for_display(image_at(column, row, size)).convert("L")
         levels = column.values[row].reshape(-1, *self.target.size).mean(axis=0)
         return _drawn((levels - levels.min()) * WHITE / (np.ptp(levels) or 1))
 
@@ -127,10 +127,10 @@ class ReconstructionView(EvaluationView[Reconstruction]):
     def keep(
         cls, target: Reconstruction, outputs: Floats, encoded: Array, summary: Array
     ) -> dict[str, Array]:
-        is_picture = target.feed.features[0].is_image and _is_drawn(target.feed)
-        if is_picture:  # It is only ever drawn, so a byte a level is enough.
+        is_image = target.feed.features[0].is_image and _is_drawn(target.feed)
+        if is_image:  # It is only ever drawn, so a byte a level is enough.
             outputs = np.rint(target.feed.features[0].decoded(outputs).clip(0, WHITE)).astype(np.uint8)
-        return {"levels" if is_picture else "outputs": outputs, "error": np.sqrt(summary[:, 0])}
+        return {"levels" if is_image else "outputs": outputs, "error": np.sqrt(summary[:, 0])}
 
     @classmethod
     def describe(cls, target: Reconstruction, timeline: Timeline | None) -> Json:
@@ -138,13 +138,13 @@ class ReconstructionView(EvaluationView[Reconstruction]):
         return {"columns": columns, "has_pictures": _is_drawn(target.feed)}
 
     def _restored(self, places: Rows) -> OutputColumns:
-        """Returns the columns that can be told from the outputs, less the pictures."""
+        """Returns the columns that can be told from the outputs, less the images."""
         encoder = self.target.feed
         if _is_drawn(encoder) or not len(places):
             return {}
-        pictures = {each.column for each in encoder.features if each.is_image}
+        images = {each.column for each in encoder.features if each.is_image}
         cells = encoder.restore(self.arrays["outputs"][places])
-        return {name: values for name, values in cells.items() if name not in pictures}
+        return {name: values for name, values in cells.items() if name not in images}
 
     def answers(self, places: Rows) -> list[Json]:
         cells = self._restored(places)
@@ -161,11 +161,11 @@ class ReconstructionView(EvaluationView[Reconstruction]):
         }
         return cells | {"reconstruction error": self.arrays["error"][places].tolist()}
 
-    def picture(self, place: int, kind: str, size: int) -> Image.Image:
+    def image(self, place: int, kind: str, size: int) -> Image.Image:
         """Draws the input as the model saw it, its reconstruction or their difference, all on one scale."""
         encoder = self.target.feed
         if not _is_drawn(encoder):
-            return super().picture(place, kind, size)
+            return super().image(place, kind, size)
         actual = encoder.features[0].decoded(self.target.encode(self.samples[[place]]))[0]
         if "levels" in self.arrays:
             predicted, brightest = self.arrays["levels"][place], float(actual.max())
@@ -178,9 +178,9 @@ class ReconstructionView(EvaluationView[Reconstruction]):
             "predicted": predicted - darkest,
             "difference": abs(predicted - actual),
         }
-        picture = _drawn(views[kind] * (WHITE / spread))
-        picture.thumbnail((size, size))
-        return picture
+        image = _drawn(views[kind] * (WHITE / spread))
+        image.thumbnail((size, size))
+        return image
 
 
 def _is_drawn(encoder: InputEncoder) -> bool:

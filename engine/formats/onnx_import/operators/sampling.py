@@ -1,4 +1,4 @@
-"""Converts the ops that read a picture between its pixels, at places that the model computes."""
+"""Converts the ops that read an image between its pixels, at places that the model computes."""
 
 import math
 from collections.abc import Sequence
@@ -115,7 +115,7 @@ def _deformed_convolution(call: Call) -> Value:
 
 @operator("RoiAlign")
 def _align_regions(call: Call) -> Value:
-    """Converts RoiAlign for one picture, since a region names its picture by the number of its row."""
+    """Converts RoiAlign for one image, since a region names its image by the number of its row."""
     x, boxes, ratio = Term.given(call), Term.given(call, 1), call["sampling_ratio"]
     require(x.rank == 4 and call["mode"] in ("avg", "max"))
     require(x.shape[0] == 1, COUNTS_ACROSS_ROWS)

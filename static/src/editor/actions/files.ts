@@ -4,7 +4,7 @@ import { frozenStatesIn } from "../../document/freezing";
 import { type Graph, isGraph, withUniqueNames } from "../../document/graph";
 import { importDropped, isModelFile } from "../../home/importing";
 import { notifyFailure } from "../../shell/dialogs";
-import { drawSvg, toPng } from "../canvas/picture";
+import { drawSvg, toPng } from "../canvas/image";
 import { fitTo, LAYERS_AT_OPENING } from "../canvas/view";
 import { openDesign, type Workspace } from "../workspace";
 
@@ -25,17 +25,14 @@ export function exportDocument(workspace: Workspace): void {
   download(workspace, "json", new Blob([text], { type: "application/json" }));
 }
 
-export function savePicture(workspace: Workspace, format: "svg" | "png"): void {
+export function saveImage(workspace: Workspace, format: "svg" | "png"): void {
   const { session, kinds, check } = workspace;
   const { measure, scope } = session.store.getState();
   const frozenState = frozenStatesIn(session.graph, scope);
   const svg = drawSvg({ body: scope.body, kinds, findings: check.findings, frozenState, measure });
   if (format === "svg") download(workspace, format, new Blob([svg], { type: "image/svg+xml" }));
   else
-    toPng(svg).then(
-      (png) => download(workspace, format, png),
-      notifyFailure("The picture could not be made"),
-    );
+    toPng(svg).then((png) => download(workspace, format, png), notifyFailure("The image could not be made"));
 }
 
 /** Replaces the document in one edit, which Undo takes back. */

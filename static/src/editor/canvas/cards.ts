@@ -1,4 +1,4 @@
-/** Gives what each layer's card says, as plain values: the canvas, a diagram and a saved picture all draw from them. */
+/** Gives what each layer's card says, as plain values: the canvas, a diagram and a saved image all draw from them. */
 
 import { type Node, Position } from "@xyflow/react";
 import type { Problem } from "../../api/types";

@@ -65,7 +65,7 @@ import {
   selectedLinks,
 } from "../actions/adding";
 import { copied, copySelection, duplicate, paste, twin } from "../actions/clipboard";
-import { chooseFile, exportDocument, savePicture } from "../actions/files";
+import { chooseFile, exportDocument, saveImage } from "../actions/files";
 import { fixesAtHand, pickFix, showNextProblem } from "../actions/fixes";
 import { freezable, toggleFrozen } from "../actions/freezing";
 import {
@@ -449,14 +449,14 @@ const TABLE = {
     label: "Save the diagram as PNG",
     Icon: IconPhoto,
     when: hasLayers,
-    run: (w) => savePicture(w, "png"),
+    run: (w) => saveImage(w, "png"),
   },
   svg: {
     topic: "The model",
     label: "Save the diagram as SVG",
     Icon: IconVector,
     when: hasLayers,
-    run: (w) => savePicture(w, "svg"),
+    run: (w) => saveImage(w, "svg"),
   },
   shortcuts: {
     topic: "The model",

@@ -57,7 +57,7 @@ export function defaultDimension({ key, schema, value }: Hyperparameter): Dimens
   if (Array.isArray(value))
     return [value, value.map((side) => (key === "kernel_size" ? side + 2 : 2 * side))];
   const usual = own(USUAL, key);
-  // A picture's `crop` is a share when it is augmented, but a size when it is prepared.
+  // An image's `crop` is a share when it is augmented, but a size when it is prepared.
   if (usual && (Array.isArray(usual) || !isWhole(schema))) return usual;
   const centre = typeof value === "number" ? value : RATES.test(key) ? 0.01 : isWhole(schema) ? 32 : 1;
   if (!isWhole(schema)) return intervalAround(key, centre, schema);

@@ -74,7 +74,7 @@ export function trainingHyperparameters(
     { key: path, schema, value: value ?? schema.default },
   ];
   const losses: Variant[] = options.losses.filter(({ tasks }) => !data?.task || tasks.includes(data.task));
-  const hasPictures = dataset && columnsOfType(dataset, "image").length > 0;
+  const hasImages = dataset && columnsOfType(dataset, "image").length > 0;
   const hasWeights = losses.some(
     ({ type, config }) => config.properties?.weight && (setup.loss?.type ?? type) === type,
   );
@@ -98,7 +98,7 @@ export function trainingHyperparameters(
       : []),
     ...variantsOf("schedule", options.schedules, setup.schedule, space),
     ...(early_stopping ? propertiesOf("early_stopping", options.early_stopping, early_stopping) : []),
-    ...(augmentation || hasPictures ? propertiesOf("augmentation", options.augmentation, augmentation) : []),
+    ...(augmentation || hasImages ? propertiesOf("augmentation", options.augmentation, augmentation) : []),
     ...(data && taskView(data.task).isTimed ? [plain("data.window", COUNT, data.window)] : []),
     ...preprocessing,
     plain("data.normalize", SWITCH, data?.normalize),

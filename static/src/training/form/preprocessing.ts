@@ -16,7 +16,7 @@ const SCALING = {
   mean: { ...oneOrSeveral({ type: "number" }), description: "One, or one for each channel or column." },
   std: { ...oneOrSeveral({ type: "number", exclusiveMinimum: 0 }), title: "Deviation" },
 };
-const FOR_PICTURES = {
+const FOR_IMAGES = {
   resize: { ...SIDES, description: "The short side, or height × width." },
   crop: { ...SIDES, description: "From the centre." },
   interpolation: { enum: ["nearest", "bilinear", "bicubic", "lanczos", "box"] },
@@ -31,6 +31,6 @@ export function preprocessSchema({ dataset, data }: DataProps, input: string): S
   const has = (...types: string[]) =>
     columnsOfType(dataset, ...types).some((name) => fed.includes(name) && name !== data.target);
   return {
-    properties: { ...SCALING, ...(has("image") && FOR_PICTURES), ...(has("text", "category") && FOR_TEXT) },
+    properties: { ...SCALING, ...(has("image") && FOR_IMAGES), ...(has("text", "category") && FOR_TEXT) },
   };
 }

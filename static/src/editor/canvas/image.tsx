@@ -1,4 +1,4 @@
-/** Draws the canvas as a picture that stands on its own, in the page's present colours. */
+/** Draws the canvas as an image that stands on its own, in the page's present colours. */
 
 import { flushSync } from "react-dom";
 import { createRoot } from "react-dom/client";

@@ -16,7 +16,7 @@ function enhance({ currentTarget: image }: SyntheticEvent<HTMLImageElement>): vo
   image.style.filter = peak <= FAINT ? `brightness(${255 / peak})` : "";
 }
 
-export function Picture({ className, alt, src }: { className: string; alt: string; src: string }) {
+export function DataImage({ className, alt, src }: { className: string; alt: string; src: string }) {
   return <img className={className} alt={alt} src={src} onLoad={enhance} />;
 }
 

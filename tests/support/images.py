@@ -1,4 +1,4 @@
-"""Picture files and zips, made as people's tools make them."""
+"""Image files and zips, made as people's tools make them."""
 
 import io
 import tarfile
@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image
 
 
-def saved(picture, form="PNG", **options):
-    """A picture or its pixels, as a file's bytes."""
+def saved(image, form="PNG", **options):
+    """An image or its pixels, as a file's bytes."""
     file = io.BytesIO()
-    (Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture).save(file, form, **options)
+    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(file, form, **options)
     return file.getvalue()
 
 
@@ -23,10 +23,10 @@ def png(seed, height=8, width=12):
     return saved(noise(seed, height, width))
 
 
-def zipped(members, name="pictures.zip"):
-    """`members` maps names to contents, or lists names that each get a picture of their own."""
+def zipped(members, name="images.zip"):
+    """`members` maps names to contents, or lists names that each get an image of their own."""
     if not isinstance(members, dict):
-        members = pictures(members)
+        members = image_files(members)
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
         for member, content in members.items():
@@ -34,7 +34,7 @@ def zipped(members, name="pictures.zip"):
     return name, file.getvalue()
 
 
-def tarred(members, name="pictures.tar.gz"):
+def tarred(members, name="images.tar.gz"):
     """A member that is a `TarInfo` is added as it is, with no content."""
     file = io.BytesIO()
     with tarfile.open(fileobj=file, mode="w" if name.endswith(".tar") else "w:gz") as archive:
@@ -52,14 +52,12 @@ def tarred(members, name="pictures.tar.gz"):
 
 def with_palette(indices, colours, form="PNG"):
     """`colours` maps an index to its red, green and blue."""
-    picture = Image.fromarray(indices.astype(np.uint8))
-    picture.putpalette(
-        [level for index in range(max(colours) + 1) for level in colours.get(index, (0, 0, 0))]
-    )
-    return saved(picture, form, optimize=False)
+    image = Image.fromarray(indices.astype(np.uint8))
+    image.putpalette([level for index in range(max(colours) + 1) for level in colours.get(index, (0, 0, 0))])
+    return saved(image, form, optimize=False)
 
 
-def pictures(names):
+def image_files(names):
     return {name: png(seed) for seed, name in enumerate(names)}
 
 
