@@ -40,7 +40,7 @@ class Stage(NamedTuple):
 
 
 def write_table(path: Path, size: int) -> int:
-    """A date, two categories, whole numbers, and decimals with gaps. Gives the number of rows."""
+    """A date, two categories, whole numbers, and decimals with missing values. Gives the number of rows."""
     random, count, rows = np.random.default_rng(0), _ROWS_AT_ONCE, 0
     with path.open("w", encoding="utf-8") as file:
         file.write(_HEADER)

@@ -127,7 +127,10 @@ def _positive(dataset: Dataset, targets: list[str]) -> str | None:
 
 @router.get("/datasets/{dataset_id}/rows", response_model=Page[dict[str, Any]])
 def list_rows(bench: Bench, dataset_id: PathId, query: Annotated[RowQuery, Query()]) -> Any:
-    """Rows by column name, as `predict` takes them. A gap is null; an image is `{"base64": its file}`."""
+    """Returns rows by column name, as `predict` takes them.
+
+    A missing value is null, and an image is `{"base64": its file}`.
+    """
     if (query.column is None) != (query.value is None):
         raise Refusal("`column` and `value` go together. Send both, or neither.")
     dataset = bench.library.open(dataset_id)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from app.data.dataset import GAP, Column, Dataset
+from app.data.dataset import MISSING, Column, Dataset
 from app.data.scanning import row_chunks
 from app.data.spelling import ClassIndex, class_key, clean, sorted_labels
 from app.errors import Refusal, listing
@@ -67,8 +67,8 @@ def merge_classes(source: Column, renames: Renames, known: Collection[str] = ())
     renamed = chosen | usual
     names = [renamed.get(label, label) for label in column.labels]
     codes = {label: code for code, label in enumerate(sorted_labels(set(names) - {""}))}
-    # The extra entry at the end is the one that GAP, being -1, picks.
-    lookup = np.array([*(codes.get(name, GAP) for name in names), GAP], np.int32)
+    # The extra entry at the end is the one that MISSING, being -1, picks.
+    lookup = np.array([*(codes.get(name, MISSING) for name in names), MISSING], np.int32)
     earlier = {old: chosen.get(new, new) for old, new in source.spelling.renames}
     kept = {old: new for old, new in chosen.items() if old not in named} | earlier
     spelling = replace(source.spelling, renames=tuple(kept.items()))

@@ -19,7 +19,7 @@ def label_counts(column: Column, rows: Rows | slice = slice(None)) -> dict[str, 
 def distinct_share(column: Column) -> float:
     """Returns the number of different values in the whole column, divided by its filled rows."""
     count = len(column.labels) or len(np.unique(column.values[column.present()]))
-    return count / max(1, len(column.values) - column.gaps)
+    return count / max(1, len(column.values) - column.missing_count)
 
 
 def recurs(column: Column) -> bool:

@@ -32,7 +32,7 @@ FORMAT = 1
 SPLITS = ("train", "validation", "test")
 MAX_CLASSES = 1000
 """Values are taken for at most so many classes unasked. The limit on asking for more is a setting."""
-GAP = -1
+MISSING = -1
 MAX_NUMBER = float(np.finfo(np.float32).max)
 SECONDS_PER_DAY = 86_400
 FIRST_SHORT_YEAR = 1969
@@ -72,9 +72,9 @@ class Spelling:
 class Column:
     """Holds one named column. What `values` has for each row depends on the type.
 
-    number, date: a float64, NaN for a gap. A date counts seconds from 1970, by its own wall clock.
-    category: an index into `labels`, or GAP.
-    text, image, mask: where the cell's UTF-8 or file starts and stops in `blob`. A gap is empty.
+    number, date: a float64, NaN if missing. A date counts seconds from 1970, by its own wall clock.
+    category: an index into `labels`, or MISSING.
+    text, image, mask: where the cell's UTF-8 or file starts and stops in `blob`. Empty if missing.
     image with no `blob`: uint8 pixels, (channels, height, width).
     array: the array, in its own type and shape.
     """
@@ -122,7 +122,7 @@ class Column:
         return self.blob[start:stop].tobytes()
 
     def texts(self, rows: Iterable[int]) -> list[str]:
-        """Returns the rows' cells as text, for a column of single values. A gap is empty."""
+        """Returns the rows' cells as text, for a column of single values. A missing value is empty."""
         if self.type == "text":
             return [self.content(row).decode() for row in rows]
         if self.type not in ("number", "date", "category"):
@@ -133,7 +133,7 @@ class Column:
             zoned = zip(values, self.offsets[picked].tolist(), strict=True)
             return ["" if value != value else date_label(value, offset) for value, offset in zoned]
         if self.type == "category":
-            return ["" if code == GAP else self.labels[code] for code in values]
+            return ["" if code == MISSING else self.labels[code] for code in values]
         return ["" if value != value else self._spelt(value) for value in values]
 
     def present(self, rows: Rows | slice = slice(None)) -> NDArray[np.bool_]:
@@ -143,11 +143,11 @@ class Column:
         if self.type in ("number", "date"):
             return np.asarray(~np.isnan(self.values[rows]))
         if self.type == "category":
-            return np.asarray(self.values[rows] != GAP)
+            return np.asarray(self.values[rows] != MISSING)
         return np.ones(len(self.values), bool)[rows]
 
     @cached_property
-    def gaps(self) -> int:
+    def missing_count(self) -> int:
         return len(self.values) - int(np.count_nonzero(self.present()))
 
     def take(self, rows: Rows) -> Self:
@@ -175,7 +175,7 @@ class Column:
             texts = self.texts(range(len(self.values)))
             index = {label: code for code, label in enumerate(sorted(set(texts) - {""}))}
             return Column(
-                self.name, "category", np.array([index.get(each, GAP) for each in texts]), (*index,)
+                self.name, "category", np.array([index.get(each, MISSING) for each in texts]), (*index,)
             )
         if self.blob is not None or self.values.size != len(self.values):
             raise Refusal(
@@ -183,7 +183,7 @@ class Column:
             )
         numbers = self.values.reshape(-1)
         distinct = np.unique(numbers[self.present()])
-        codes = np.where(self.present(), np.searchsorted(distinct, numbers), GAP).astype(np.int32)
+        codes = np.where(self.present(), np.searchsorted(distinct, numbers), MISSING).astype(np.int32)
         return Column(self.name, "category", codes, tuple(map(self._spelt, distinct.tolist())))
 
     def read_as(self, read: Callable[[str], float], rows: Rows) -> NDArray[np.float64]:
@@ -193,10 +193,10 @@ class Column:
         return np.fromiter(map(read, column.texts(rows[firsts])), np.float64, len(firsts))[places]
 
     def positions(self, classes: tuple[str, ...], rows: Rows) -> Rows:
-        """Returns each row's index in `classes`, or len(classes) for a gap or any other value."""
+        """Returns each row's index in `classes`, or len(classes) for a missing value or any other."""
         column = self.categorical()
         index = ClassIndex(classes)
-        # The extra entry at the end is the one that GAP, being -1, picks.
+        # The extra entry at the end is the one that MISSING, being -1, picks.
         lookup = [*(index.position(label) for label in column.labels), len(classes)]
         return np.asarray(np.array(lookup, np.int64)[column.values[rows]])
 
@@ -206,7 +206,7 @@ class Column:
             "type": self.type,
             "classes": list(self.labels) if self.type in ("category", "mask") else None,
             "shape": list(self.shape) or None,
-            "gaps": self.gaps,
+            "gaps": self.missing_count,
         }
 
     def _spelt(self, value: float) -> str:
@@ -214,8 +214,8 @@ class Column:
 
 
 @dataclass(frozen=True)
-class GapRules:
-    """Records the import options that made gaps of cells. Its fields are stored in checkpoints."""
+class MissingRules:
+    """Records the import options that made cells missing. Its fields are stored in checkpoints."""
 
     gaps: tuple[str, ...] = ()
     bad_cells: Literal["gap"] | None = None
@@ -229,7 +229,7 @@ class Dataset:
     warnings: list[str] = field(default_factory=list)
     reading: dict[str, Any] | None = None
     """Says how its first table was read, in the words of the import options."""
-    gap_rules: GapRules = GapRules()
+    gap_rules: MissingRules = MissingRules()
     origins: Origins | None = None
     """Says where the rows stand in the tables that they were read from. Release 0.1.0 stored none."""
 
@@ -310,7 +310,7 @@ class Dataset:
             cause = error.strerror if isinstance(error, OSError) else error  # Its text would name a path.
             raise Refusal(f"The dataset's files cannot be read ({cause}). Upload it again.") from error
         rules = manifest.get("gap_rules", {})
-        gap_rules = GapRules(tuple(rules.get("gaps", ())), rules.get("bad_cells"))
+        gap_rules = MissingRules(tuple(rules.get("gaps", ())), rules.get("bad_cells"))
         return cls(columns, manifest["splits"], gap_rules=gap_rules, origins=origins)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from app.data.dataset import SECONDS_PER_DAY, Column, Dataset, Floats, Rows, number_label
 from app.data.dates import month_number
-from app.data.spelling import is_gap
+from app.data.spelling import is_missing
 from app.data.words import CALENDAR_WORDS, TIME_WORDS, name_words
 from app.data.zones import Seconds
 from app.errors import Refusal
@@ -55,7 +55,7 @@ class PartColumn:
         return found
 
     def _from_text(self, text: str) -> float:
-        if is_gap(text):
+        if is_missing(text):
             return np.nan
         unit = self.units[-1]
         if (digits := text.lower().removeprefix(unit[0])).isdecimal():  # Q1 and W01 too

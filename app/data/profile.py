@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.browsing import class_colour, rows_to_json
-from app.data.dataset import GAP, IMAGE_TYPES, MAX_CLASSES, Column, Dataset, Rows, number_label
+from app.data.dataset import IMAGE_TYPES, MAX_CLASSES, MISSING, Column, Dataset, Rows, number_label
 from app.data.images import image_at, image_properties, mask_key, mask_keys
 from app.data.scanning import count_values, row_chunks, seeded_rows
 from app.data.uploads import ReportProgress
@@ -36,7 +36,9 @@ def save_profile(dataset: Dataset, folder: Path, progress: ReportProgress) -> No
     columns = []
     for index, column in enumerate(dataset.columns):
         progress(index / len(dataset.columns))
-        columns.append({"name": column.name, "type": column.type, "gaps": column.gaps, **_stats(column)})
+        columns.append(
+            {"name": column.name, "type": column.type, "gaps": column.missing_count, **_stats(column)}
+        )
     rows = seeded_rows(range(len(dataset)), _SAMPLE_ROWS)
     shown = Dataset([_abridged(column) for column in dataset.columns])
     profile = {
@@ -84,7 +86,7 @@ def _classes(counts: dict[str, int]) -> list[Stats]:
 
 def _category_stats(column: Column) -> Stats:
     counts = count_values(column.values, len(column.labels) + 1) or {}
-    counts.pop(GAP, None)
+    counts.pop(MISSING, None)
     by_label = {label: counts.get(code, 0) for code, label in enumerate(column.labels)}
     return {"distinct": len(counts), "classes": _classes(by_label)}
 

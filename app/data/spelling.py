@@ -1,4 +1,4 @@
-"""Parses cells as people write them: gaps, labels, sentences, and numbers with any decimal mark or unit."""
+"""Parses cells as people write them: missing values, labels, sentences, and numbers in any notation."""
 
 import re
 import unicodedata
@@ -8,9 +8,11 @@ from typing import Literal, NamedTuple
 
 DecimalMark = Literal[".", ","]
 
-# Gaps in a column of numbers. Among categories they can be real names, so there each column decides.
-GAP_MARKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "nil", "-", "--", "–", "—", "?", "."})
-TEXT_GAPS = ("NA", "N/A", "n/a", "#N/A", "NaN")
+# Missing values among numbers. Among categories they can be real names, so there each column decides.
+MISSING_MARKS = frozenset(
+    {"", "na", "n/a", "#n/a", "nan", "null", "none", "nil", "-", "--", "–", "—", "?", "."}
+)
+MISSING_TEXTS = ("NA", "N/A", "n/a", "#N/A", "NaN")
 EXACT = "e0"
 """This ends a fraction that a file keeps as a number. With an exponent, a point must be a decimal one."""
 
@@ -88,13 +90,13 @@ class ClassIndex:
         return {class_key(label): place for label, place in self._exact.items()}
 
 
-def is_gap(text: str) -> bool:
-    return text.casefold() in GAP_MARKS
+def is_missing(text: str) -> bool:
+    return text.casefold() in MISSING_MARKS
 
 
-def gap_test(gaps: Iterable[str]) -> Callable[[str], bool] | None:
-    """Returns a test for the gaps that a user listed, in any spelling, or None if there are none."""
-    keys = {class_key(gap) for gap in gaps}
+def missing_test(listed: Iterable[str]) -> Callable[[str], bool] | None:
+    """Returns a test for the missing values that a user listed, in any spelling, or None without any."""
+    keys = {class_key(mark) for mark in listed}
     return (lambda cell: class_key(cell) in keys) if keys else None
 
 
@@ -132,9 +134,9 @@ def quantity_value(quantity: Quantity, mark: DecimalMark) -> float:
     return to_number(number, mark) / 100 if "e" in number.lower() else to_number(f"{number}e-2", mark)
 
 
-def gap_values(gaps: Iterable[str], mark: DecimalMark) -> list[float]:
-    """Returns the numbers among listed gaps, so that `-999.9` also finds `-999,90` and `-999.9 kg`."""
-    quantities = filter(None, map(split_unit, gaps))
+def missing_numbers(listed: Iterable[str], mark: DecimalMark) -> list[float]:
+    """Returns the numbers among listed marks, so that `-999.9` also finds `-999,90` and `-999.9 kg`."""
+    quantities = filter(None, map(split_unit, listed))
     return [
         quantity_value(each, mark if mark in (marks := marks_of(each.number)) else marks[0])
         for each in quantities

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.data.dataset import GAP, SECONDS_PER_DAY, Column, Flags, Floats, Rows
+from app.data.dataset import MISSING, SECONDS_PER_DAY, Column, Flags, Floats, Rows
 from app.data.outliers import MIN_GAP, NO_FENCES, SENTINEL_GAP, fences_of, is_nines, is_sentinel
 from app.data.predictability import InputValues, are_predictable
 
@@ -111,7 +111,7 @@ def _is_unmeasured(column: Column, rows: Rows) -> bool:
         return False
     cells = column.values[rows].reshape(len(rows), -1)
     if column.type == "category":
-        return bool(np.mean(cells == GAP) > 1 / 2)
+        return bool(np.mean(cells == MISSING) > 1 / 2)
     marks = [each for each in np.unique(cells).tolist() if is_sentinel(each)]
     return bool((np.isnan(cells) | np.isin(cells, marks)).any(axis=1).mean() > 1 / 2)
 

@@ -12,19 +12,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.classes import merge_classes
-from app.data.dataset import GAP, MAX_NUMBER, Column, DateOrder, Spelling, number_label
+from app.data.dataset import MAX_NUMBER, MISSING, Column, DateOrder, Spelling, number_label
 from app.data.date_column import date_column
 from app.data.dates import possible_orders
 from app.data.spelling import (
     EXACT,
+    MISSING_TEXTS,
     NUMBER,
-    TEXT_GAPS,
     DecimalMark,
     clean,
-    gap_test,
-    gap_values,
-    is_gap,
+    is_missing,
     marks_of,
+    missing_numbers,
+    missing_test,
     quantity_value,
     sorted_labels,
     split_unit,
@@ -69,17 +69,17 @@ class _InvalidCell(Exception):
 
 @dataclass
 class CellReader:
-    """Reads one column. `gaps` are the listed ones, and with `skips_invalid` a bad cell is a gap too."""
+    """Reads one column. A cell among `missing_marks` is missing, as is a bad one with `skips_invalid`."""
 
     cell: CellSpec
     cells: RawColumn
     spelling: Spelling | None
-    gaps: Sequence[str]
+    missing_marks: Sequence[str]
     skips_invalid: bool
     warnings: list[str]
 
     def __post_init__(self) -> None:
-        self._is_listed = gap_test(self.gaps)
+        self._is_listed = missing_test(self.missing_marks)
         self._unit = self.spelling.unit if self.spelling else None
 
     def numbers(self, mark: DecimalMark | None, *, may_assume_point: bool) -> Column:
@@ -105,7 +105,7 @@ class CellReader:
         self._warn_of(invalid)
         numbers = np.concatenate(parts)
         trained = self.spelling.decimal if self.spelling else None
-        numbers[np.isin(numbers, gap_values(self.gaps, trained or "."))] = math.nan
+        numbers[np.isin(numbers, missing_numbers(self.missing_marks, trained or "."))] = math.nan
         return Column(self.cell.column, "number", numbers)
 
     def _plain_numbers(self, block: Sequence[Any]) -> NDArray[np.float64] | None:
@@ -127,7 +127,7 @@ class CellReader:
     def _number(self, text: str, mark: DecimalMark | None, may_assume_point: bool) -> float:
         if _WRITTEN_EXACTLY.fullmatch(text):
             return self._typed_number(float(text))
-        if is_gap(text) or (self._is_listed and self._is_listed(text)):
+        if is_missing(text) or (self._is_listed and self._is_listed(text)):
             return math.nan
         if not (quantity := split_unit(text)):
             raise _InvalidCell(f"must be a number such as 12.5, or missing, but it is {shown(text)}.")
@@ -158,7 +158,7 @@ class CellReader:
         texts, codes = self._distinct()
         labels = sorted_labels(set(texts) - {""})
         places = {label: place for place, label in enumerate(labels)}
-        values = np.array([places.get(text, GAP) for text in texts], np.int32)[codes]
+        values = np.array([places.get(text, MISSING) for text in texts], np.int32)[codes]
         column = Column(self.cell.column, "category", values, labels)
         if self.spelling is None:  # Its model may tell spellings apart.
             return column
@@ -169,11 +169,13 @@ class CellReader:
             self._text(value, row)
             for row, value in enumerate(value for block in self.cells.blocks() for value in block)
         )
-        return Column.packed(self.cell.column, "text", (b"" if x in TEXT_GAPS else x.encode() for x in texts))
+        return Column.packed(
+            self.cell.column, "text", (b"" if x in MISSING_TEXTS else x.encode() for x in texts)
+        )
 
     def dates(self, order: DateOrder | None) -> Column:
         texts, codes = self._distinct()
-        texts = ["" if is_gap(text) else text for text in texts]
+        texts = ["" if is_missing(text) else text for text in texts]
         column, faults = date_column(self.cell.column, texts, order, self.spelling or Spelling())
         invalid: list[tuple[int, str]] = []
         for row in np.flatnonzero(np.isin(codes, list(faults))).tolist():

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.common.memo import Memo
-from app.data.dataset import GAP, Column, Dataset
+from app.data.dataset import MISSING, Column, Dataset
 from app.errors import Refusal, listing
 from app.learning.feature_fitting import FeatureFitter
 from app.learning.input_encoder import InputEncoder
@@ -179,7 +179,7 @@ def _group_warnings(dataset: Dataset, group: str | None) -> list[str]:
     if group is None:
         return []
     codes = dataset[group].categorical().values
-    seen = [np.setdiff1d(codes[dataset.rows(split)], [GAP]) for split in dataset.splits]
+    seen = [np.setdiff1d(codes[dataset.rows(split)], [MISSING]) for split in dataset.splits]
     shared = int((np.bincount(np.concatenate(seen)) > 1).sum()) if seen else 0
     warning = f"{shared:,} values of `{group}` are in more than one of the dataset's own splits."
     return [warning] if shared else []

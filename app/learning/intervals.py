@@ -12,7 +12,7 @@ from functools import cache
 
 import numpy as np
 
-from app.data.dataset import GAP, Column
+from app.data.dataset import MISSING, Column
 from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Samples
 from app.learning.scaling import Floats
@@ -175,7 +175,7 @@ def _units(preprocessing: Preprocessing, samples: Samples, group: Column | None)
         return times * stretches // length if stretches > min(series.max(), MAX_BLOCKS // 2) else series
     if group is not None:
         codes = group.categorical().values[samples.rows]
-        return _ranks(np.where(codes == GAP, -1 - np.arange(len(codes)), codes))
+        return _ranks(np.where(codes == MISSING, -1 - np.arange(len(codes)), codes))
     return np.arange(len(samples))
 
 

@@ -47,9 +47,13 @@ class LabelledData:
 
     def warnings(self, split: str | None = None) -> list[str]:
         rows = self.dataset.rows(split)
-        gaps = int((~self._labelled()[rows]).sum())
+        missing = int((~self._labelled()[rows]).sum())
         what = "are not forecast" if self.timeline else "are left out"
-        found = [f"Rows with no {listing(self._columns)} {what}: {gaps:,} of {len(rows):,}."] if gaps else []
+        found = (
+            [f"Rows with no {listing(self._columns)} {what}: {missing:,} of {len(rows):,}."]
+            if missing
+            else []
+        )
         return found + (self._series_warnings(self.timeline, split) if self.timeline else [])
 
     def _series_warnings(self, timeline: Timeline, split: str | None) -> list[str]:
@@ -57,9 +61,9 @@ class LabelledData:
         assert samples.steps is not None
         if timeline.time:
             timed = rows[timeline.times(dataset, rows).present()]
-            if gaps := len(rows) - len(timed):
+            if missing := len(rows) - len(timed):
                 names = " or ".join(f"`{cell.column}`" for cell in timeline.time_cells)
-                found.append(f"Rows with no {names} are left out: {gaps:,} of {len(rows):,}.")
+                found.append(f"Rows with no {names} are left out: {missing:,} of {len(rows):,}.")
             if copies := len(np.setdiff1d(timed, samples.steps.rows)):
                 found.append(
                     f"Rows that repeat another in every cell are left out: {copies:,} of {len(rows):,}."

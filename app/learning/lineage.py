@@ -222,7 +222,7 @@ def _readings(dataset: Dataset, columns: Sequence[Column]) -> tuple[int, ...]:
     def reading(column: Column) -> int:
         gaps = {*column.spelling.gaps, *dataset.gap_rules.gaps}
         renames = [pair for pair in column.spelling.renames if class_key(pair[0]) != class_key(pair[1])]
-        described = [column.type, sorted(gaps) if gaps and column.gaps else [], sorted(renames)]
+        described = [column.type, sorted(gaps) if gaps and column.missing_count else [], sorted(renames)]
         return zlib.crc32(json.dumps(described).encode())
 
     return tuple(map(reading, columns))

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from app.data.dataset import GAP, SCALAR_TYPES, Column, Dataset, DateOrder, GapRules, Spelling
-from app.data.spelling import POINT_CURRENCY, ClassIndex, DecimalMark, clean, is_gap, unit_fault
+from app.data.dataset import MISSING, SCALAR_TYPES, Column, Dataset, DateOrder, MissingRules, Spelling
+from app.data.spelling import POINT_CURRENCY, ClassIndex, DecimalMark, clean, is_missing, unit_fault
 from app.errors import Refusal, listing
 from app.learning.cells import MIN_DECIMAL_MARK_EVIDENCE, CellReader, RawColumn
 from app.learning.features.base import CellSpec
@@ -25,7 +25,7 @@ class InputReader:
     """Reads input as training's data was read. What it has to say is in each dataset's `warnings`."""
 
     preprocessing: Preprocessing
-    rules: GapRules = field(default_factory=GapRules)
+    rules: MissingRules = field(default_factory=MissingRules)
     spellings: Mapping[str, Spelling] = field(default_factory=dict)
     # What a request says of its own file.
     decimal: DecimalMark | None = None
@@ -82,7 +82,7 @@ class InputReader:
         columns, warnings = self._read(written)
         columns = found | columns
         for cell in (cell for cell in targets if cell.classes):
-            columns[cell.column] = _without_gap_marks(columns[cell.column], cell.classes or ())
+            columns[cell.column] = _without_missing_marks(columns[cell.column], cell.classes or ())
         renamed = {own: name for name, own in find_columns(columns, dataset.names).items()}
         kept = [columns[renamed[each.name]] if each.name in renamed else each for each in dataset.columns]
         return replace(dataset, columns=kept, warnings=warnings)
@@ -95,26 +95,26 @@ class InputReader:
                 return ours
         return None
 
-    def _differs(self, cell: CellSpec, column: Column, rules: GapRules) -> bool:
+    def _differs(self, cell: CellSpec, column: Column, rules: MissingRules) -> bool:
         """Returns whether an import made other values of the cells than training's would have."""
         if not _is_scalar(cell) or column.type not in SCALAR_TYPES:
             return False
         ours, theirs = self.spellings.get(cell.column, Spelling()), column.spelling
         if column.type == "number" and cell.type == "number":
             _check_unit(cell.column, ours.unit, theirs.unit)
-        has_other_gaps = not {*self.rules.gaps, *ours.gaps} <= {*rules.gaps, *theirs.gaps}
+        has_other_marks = not {*self.rules.gaps, *ours.gaps} <= {*rules.gaps, *theirs.gaps}
         has_other_names = bool(ours.renames) and not theirs.renames
         has_other_clocks = ours.zone not in (None, theirs.zone) and column.offsets is not None
         has_other_type = cell.type in ("number", "date") and column.type != cell.type
-        return has_other_gaps or has_other_names or has_other_clocks or has_other_type
+        return has_other_marks or has_other_names or has_other_clocks or has_other_type
 
     def _read(self, written: Mapping[CellSpec, RawColumn]) -> tuple[dict[str, Column], list[str]]:
         columns, warnings = {}, list[str]()
         marks = self._marks({cell.column: cells for cell, cells in written.items() if cell.type == "number"})
         for cell, cells in written.items():
             spelling = self.spellings.get(cell.column)
-            gaps = [*self.rules.gaps, *(spelling.gaps if spelling else ())]
-            reader = CellReader(cell, cells, spelling, gaps, self.rules.bad_cells == "gap", warnings)
+            listed = [*self.rules.gaps, *(spelling.gaps if spelling else ())]
+            reader = CellReader(cell, cells, spelling, listed, self.rules.bad_cells == "gap", warnings)
             if cell.type == "number":
                 mark, may_assume_point = marks[cell.column]
                 column = reader.numbers(mark, may_assume_point=may_assume_point)
@@ -221,14 +221,18 @@ def _check_unit(name: str, trained: str | None, unit: str | None) -> None:
         raise Refusal(f"`{name}` is in `{unit}`, but {fault}")
 
 
-def _without_gap_marks(column: Column, classes: Sequence[str]) -> Column:
+def _without_missing_marks(column: Column, classes: Sequence[str]) -> Column:
     """Returns the column with marks such as `NA` missing, unless the model has them as classes."""
     if column.type not in ("category", "text"):
         return column
     words, index = column.categorical(), ClassIndex(classes)
     marks = [
-        n for n, label in enumerate(words.labels) if is_gap(label) and index.position(label) == len(classes)
+        n
+        for n, label in enumerate(words.labels)
+        if is_missing(label) and index.position(label) == len(classes)
     ]
     return (
-        replace(words, values=np.where(np.isin(words.values, marks), GAP, words.values)) if marks else column
+        replace(words, values=np.where(np.isin(words.values, marks), MISSING, words.values))
+        if marks
+        else column
     )

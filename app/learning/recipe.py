@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from app.data.dataset import GapRules, Spelling
+from app.data.dataset import MissingRules, Spelling
 from app.errors import Refusal
 from app.learning.lineage import Lineage
 from app.learning.preprocessing import Preprocessing
@@ -34,7 +34,7 @@ class Recipe:
     preprocessing: Preprocessing | None = None
     losses: dict[str, WeightedLoss] = field(default_factory=dict)
     holdout: Holdout | None = None
-    gap_rules: GapRules = field(default_factory=GapRules)
+    gap_rules: MissingRules = field(default_factory=MissingRules)
     spellings: dict[str, Spelling] = field(default_factory=dict)
     """Records by column how training's cells were read."""
     lineage: Lineage | None = None

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from app.data.dataset import GAP, Rows
+from app.data.dataset import MISSING, Rows
 from app.data.date_parts import whole_time
 from app.errors import Refusal, listing
 from app.learning.labelled_data import LabelledData
@@ -119,7 +119,7 @@ def by_strata(strata: list[Rows], count: int, random: np.random.RandomState) -> 
 def groups_of(name: str, samples: Samples) -> Rows:
     """Returns each sample's group, numbered from 0. A sample with no value is a group of its own."""
     codes = samples.dataset[name].categorical().values[samples.rows]
-    alone = np.where(codes == GAP, -1 - np.arange(len(codes)), codes)
+    alone = np.where(codes == MISSING, -1 - np.arange(len(codes)), codes)
     values, groups = np.unique(alone, return_inverse=True)
     if len(values) < 2:
         raise Refusal(f"Every row has the same `{name}`, so no group can be held out.")

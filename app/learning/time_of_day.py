@@ -6,7 +6,7 @@ import numpy as np
 
 from app.data.dataset import Dataset, Rows
 from app.data.dates import clock_seconds
-from app.data.spelling import is_gap
+from app.data.spelling import is_missing
 from app.data.zones import SECONDS_PER_HOUR, Seconds
 from app.errors import Refusal
 from app.learning.features.base import CellSpec
@@ -34,7 +34,7 @@ class TimeOfDay:
         )
 
     def _from_text(self, text: str) -> float:
-        if is_gap(text):
+        if is_missing(text):
             return np.nan
         if text.isdecimal():
             return float(self._from_numbers(np.array(float(text))))

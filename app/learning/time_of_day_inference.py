@@ -6,7 +6,7 @@ import numpy as np
 
 from app.data.dataset import Column
 from app.data.dates import clock_seconds
-from app.data.spelling import is_gap
+from app.data.spelling import is_missing
 from app.data.words import name_words
 from app.data.zones import Seconds
 from app.learning.features.base import CellSpec
@@ -63,7 +63,7 @@ def is_clock(column: Column) -> bool:
 
 
 def _are_clocks(texts: list[str]) -> bool:
-    filled = [text for text in texts if not is_gap(text)]
+    filled = [text for text in texts if not is_missing(text)]
     return bool(filled) and all(clock_seconds(text) is not None for text in filled)
 
 

@@ -130,7 +130,7 @@ class Timeline:
     def latest(self, dataset: Dataset) -> Samples:
         """Returns the last window of each series that has one, in the order that the rows first name them."""
         for cell in self.time_cells:
-            if dataset[cell.column].gaps:
+            if dataset[cell.column].missing_count:
                 raise Refusal(f"Every row of a history needs a `{cell.column}`.")
         steps = self.steps(dataset)
         starts, sizes = self.histories(dataset, steps)

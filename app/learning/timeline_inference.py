@@ -103,7 +103,10 @@ def series_columns(dataset: Dataset, timeline: Timeline) -> list[str]:
 
 
 def _may_be_time(column: Column) -> bool:
-    return column.gaps <= _MAX_UNTIMED_SHARE * len(column.values) and not name_words(column.name) & LIFE_WORDS
+    return (
+        column.missing_count <= _MAX_UNTIMED_SHARE * len(column.values)
+        and not name_words(column.name) & LIFE_WORDS
+    )
 
 
 def _numbered(dataset: Dataset, timeline: Timeline, columns: list[Column]) -> Iterator[Timeline]:

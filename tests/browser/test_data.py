@@ -97,7 +97,7 @@ def test_an_ambiguous_table_is_settled_in_the_preview_then_retyped(bench, api, t
     expect(bench.page.get_by_role("article", name="paid")).to_contain_text("2 classes")
     expect(bench.page.get_by_role("main")).to_contain_text("amount has -9999 in row 10")
     bench.button("Treat them as missing").click()
-    expect(bench.page.get_by_role("article", name="amount")).to_contain_text("1 gap")
+    expect(bench.page.get_by_role("article", name="amount")).to_contain_text("1 missing")
 
     bench.tab("Import and types").click()
     bench.select("Type of code", "category")

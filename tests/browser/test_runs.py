@@ -213,8 +213,8 @@ def test_copied_commands_run_and_keep_text_as_text(bench, api, tmp_path, monkeyp
     bench.link("Datasets").click()
     file = made_data.saved(tmp_path, f"-{AWKWARD},type=x.csv", made_data.table([["a", "b"], [1, 2], [3, 4]]))
     bench.choose_files(bench.button("Preview a table first"), file)
-    bench.type("Gaps", f"@{AWKWARD}\n")
-    bench.type("Gaps", "3\n")
+    bench.type("Missing values", f"@{AWKWARD}\n")
+    bench.type("Missing values", "3\n")
     made = json.loads(shell(bench.copy_curl(bench.page.get_by_role("dialog")), tmp_path))
     assert api.get(f"/datasets/{made['id']}/rows")["items"] == [{"a": 1, "b": 2}, {"a": None, "b": 4}]
 

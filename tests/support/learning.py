@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageDraw
 
-from app.data.dataset import GAP, Column, Dataset
+from app.data.dataset import MISSING, Column, Dataset
 from app.inference.predicting import Model
 from app.jobs.messages import Assignment, Commands, Ended, Snapshot
 from app.jobs.resolve import resolve
@@ -28,12 +28,12 @@ TEMPLATES = {template["name"]: template["graph"] for template in templates()}
 
 
 def column(name, values):
-    """Strings are a category, and None or NaN is a gap."""
+    """Strings are a category, and None or NaN is a missing value."""
     if isinstance(values, Column):
         return values
     if any(isinstance(value, str) for value in values):
         labels = sorted(set(values) - {None})
-        codes = [GAP if value is None else labels.index(value) for value in values]
+        codes = [MISSING if value is None else labels.index(value) for value in values]
         return Column(name, "category", np.array(codes), tuple(labels))
     values = np.asarray(values)
     if values.dtype.kind == "M":

@@ -16,7 +16,7 @@ _CODE = re.compile(r"(?=\D{0,39}\d)[\w.:/#-]{1,40}")
 
 
 def why_constant(column: Column, rows: Rows) -> str | None:
-    """Returns why a column is constant, if it is. One value beside gaps is not, as gaps say something."""
+    """Returns why a column is constant, if it is. Missing values say something, so they count as a value."""
     present = column.present(rows)
     if not present.any():
         return None if column.present().any() else f"`{column.name}` has no values"

@@ -59,7 +59,7 @@ class _Answers:
             return f"Whether {name} is filled in gives {target} away"
         if column.type not in ("number", "category"):
             return None
-        values = np.fmin(column.values[self._rows], np.inf)  # Gaps then equal each other, and sort last.
+        values = np.fmin(column.values[self._rows], np.inf)  # Missing values are then equal, and last.
         max_groups = len(values) // 5 if column.type == "category" else 3 * len(self.counts)
         if self._settled_by(values, min(max_groups, len(values) // 5)):
             return f"Each value of {name} goes with one value of {target}"
@@ -133,7 +133,7 @@ def _weights(answers: Floats, numbers: dict[str, Floats]) -> dict[str, float]:
 
 
 def _mostly_complete(answers: Floats, numbers: dict[str, Floats]) -> tuple[list[str], NDArray[np.bool_]]:
-    """Returns as many columns as leave half of the rows with no gap, and those rows."""
+    """Returns as many columns as leave half of the rows complete, and those rows."""
     complete, taken = ~np.isnan(answers), set()
     for name in sorted(numbers, key=lambda name: np.count_nonzero(np.isnan(numbers[name]))):
         fewer = complete & ~np.isnan(numbers[name])

@@ -209,7 +209,7 @@ def _check_finite(name: str, values: NDArray[Any]) -> None:
     for chunk in row_chunks(values):
         with np.errstate(over="ignore"):
             wrong = np.isinf(chunk) | (np.abs(chunk) > MAX_NUMBER)
-        if values.ndim > 1:  # In a column of single numbers, NaN is a gap.
+        if values.ndim > 1:  # In a column of single numbers, NaN is a missing value.
             wrong |= np.isnan(chunk)
         if wrong.any():
             place = np.unravel_index(wrong.argmax(), chunk.shape)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from app.common.disk import mapped_array
-from app.data.dataset import GAP, MAX_NUMBER, SCALAR_TYPES, Column, ColumnType, Dataset, Spelling
+from app.data.dataset import MAX_NUMBER, MISSING, SCALAR_TYPES, Column, ColumnType, Dataset, Spelling
 from app.data.date_column import date_column
 from app.data.images import MAX_LEVEL, VOID_LEVEL, mask_image, png_of, to_grey_or_rgb
 from app.data.readers.entries import Entry
@@ -48,7 +48,7 @@ def with_void(dataset: Dataset, options: TableOptions) -> Dataset:
     for column in dataset.columns:
         void: set[int] = set()
         if column.type == "array" and column.values.dtype.kind in "iu" and column.values.ndim > 2:
-            void = keys_of(options.gaps_in(column.name))
+            void = keys_of(options.missing_marks(column.name))
             if VOID_LEVEL not in void and not options.keep_labels and _has_void(column):
                 void.add(VOID_LEVEL)
                 notes.append(void_note(column.name, [VOID_LEVEL]))
@@ -87,7 +87,7 @@ def _convert_column(column: Column, kind: ColumnType, packer: Packer) -> Column:
 
 
 def text_column(name: str, kind: ColumnType, texts: Sequence[str]) -> Column:
-    """Returns a column of a type, made from texts. An empty text is a gap."""
+    """Returns a column of a type, made from texts. An empty text is a missing value."""
     if kind == "text":
         return Column.packed(name, "text", (text.encode() for text in texts))
     distinct = dict.fromkeys(filter(None, texts))
@@ -97,7 +97,7 @@ def text_column(name: str, kind: ColumnType, texts: Sequence[str]) -> Column:
                 CATEGORIES.passed(f"`{name}` has {len(distinct):,} different values,", "Make it `text`.")
             )
         codes = {label: code for code, label in enumerate(sorted_labels(distinct))}
-        return Column(name, kind, np.array([codes.get(text, GAP) for text in texts], np.int32), (*codes,))
+        return Column(name, kind, np.array([codes.get(text, MISSING) for text in texts], np.int32), (*codes,))
     if kind == "date":
         places = {text: place for place, text in enumerate(["", *distinct])}
         dates, faults = new_date_column(name, list(places))

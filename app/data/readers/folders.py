@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.data.dataset import GAP, Column, Dataset
+from app.data.dataset import MISSING, Column, Dataset
 from app.data.readers.entries import Entry
 from app.data.readers.naming import counted, split_of, split_order, split_sizes
 from app.data.readers.packing import Packer
@@ -91,7 +91,7 @@ def label_column(places: Sequence[Place]) -> Column:
     labels = sorted_labels({place.label for place in places if place.label})
     codes: dict[str | None, int] = {label: code for code, label in enumerate(labels)}
     return Column(
-        "label", "category", np.array([codes.get(each.label, GAP) for each in places], np.int32), labels
+        "label", "category", np.array([codes.get(each.label, MISSING) for each in places], np.int32), labels
     )
 
 

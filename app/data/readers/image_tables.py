@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.data.dataset import GAP, IMAGE_TYPES, Column, ColumnType, Dataset
+from app.data.dataset import IMAGE_TYPES, MISSING, Column, ColumnType, Dataset
 from app.data.readers.entries import Entry, parts_of
 from app.data.readers.folders import Place, SplitLists, folder_splits, label_column, places_of
 from app.data.readers.image_index import ImageIndex, has_image_suffix
@@ -216,11 +216,11 @@ def _with_ids(column: Column, ids: list[str], kept: list[int]) -> Column:
 
 
 def _rows_of(column: Column, rows: list[int]) -> Column:
-    """Returns these rows, with a gap for each that lies past the column's end."""
+    """Returns these rows, with a missing value for each that lies past the column's end."""
     is_past = np.array(rows) >= len(column.values)
     taken = column.take(np.where(is_past, 0, rows))
     if is_past.any():
-        taken.values[is_past] = {"category": GAP, "text": 0}.get(column.type, np.nan)
+        taken.values[is_past] = {"category": MISSING, "text": 0}.get(column.type, np.nan)
     return taken
 
 

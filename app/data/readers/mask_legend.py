@@ -28,7 +28,7 @@ class Legend:
 
 
 def legend_of(
-    files: Collection[Levels], gaps: Sequence[str], known_void: Sequence[str], *, keep_labels: bool
+    files: Collection[Levels], marks: Sequence[str], known_void: Sequence[str], *, keep_labels: bool
 ) -> Legend:
     """Returns the masks' classes: palette indices while the files agree on them, or else colours.
 
@@ -38,7 +38,7 @@ def legend_of(
     palette = _shared_palette(indexed)
     by_index = {file: {key: key for key in file.keys} for file in files}
     by_colour = {file: dict(zip(file.keys, file.colours, strict=True)) for file in files}
-    asked = keys_of(gaps)
+    asked = keys_of(marks)
     assumed = {VOID_LEVEL} if not keep_labels and has_void([x.keys for x in indexed]) else set()
     assumed |= keys_of(known_void)
     # A void index has no colour of its own to go by: it is often left black, like the background.
@@ -112,9 +112,9 @@ def _has_voc_border(files: Collection[Levels]) -> bool:
     return _VOC_VOID in colours and all({x[:2], x[2:4], x[4:]} <= _VOC_LEVELS for x in digits)
 
 
-def keys_of(gaps: Sequence[str]) -> set[int]:
+def keys_of(marks: Sequence[str]) -> set[int]:
     """Returns the keys of the marks that are levels or colours. The others may be meant for a table."""
-    return {mask_key(gap) for gap in map(str.strip, gaps) if _LEVEL_OR_COLOUR.fullmatch(gap)}
+    return {mask_key(mark) for mark in map(str.strip, marks) if _LEVEL_OR_COLOUR.fullmatch(mark)}
 
 
 def void_note(name: str, void: Iterable[int]) -> str:

@@ -39,7 +39,7 @@ MAX_IMAGE_BYTES = 512 << 20
 _MAX_FAULTS = 5
 
 Cell = Entry | Refusal | None
-"""A cell is a file, the reason why an expected file is missing, or a gap."""
+"""A cell is a file, the reason why an expected file is missing, or None for a missing value."""
 
 
 class Packed(NamedTuple):
@@ -196,8 +196,8 @@ class _MaskWriter(_Writer):
         self._check_classes(len(self._keys), f"With `{cell.name}`, the masks are")
 
     def column(self) -> Column:
-        column, gaps = super().column(), self._options.gaps_in(self._name)
-        legend = legend_of(self._rows, gaps, self._known_void, keep_labels=bool(self._options.keep_labels))
+        column, marks = super().column(), self._options.missing_marks(self._name)
+        legend = legend_of(self._rows, marks, self._known_void, keep_labels=bool(self._options.keep_labels))
         self._check_classes(len(legend.classes), "The masks are")
         if not legend.classes:
             raise Refusal(f"`gaps` leaves no class in the masks of `{self._name}`.")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from app.data.dataset import Dataset
 from app.data.readers.naming import split_of_part, split_order, words_of
 from app.data.tables import TableOptions, read_tables
-from app.data.tables.appending import append_gaps
+from app.data.tables.appending import append_empty_columns
 from app.data.tables.base import ReadReport
 from app.data.tables.formats import open_table_file
 from app.data.tables.table import Table
@@ -58,7 +58,7 @@ def read_stacked(
         lacking = _lacking(groups["train"][0], groups["test"][0], options)
         for split, group in groups.items():
             if names := lacking["test" if split == "test" else "train"]:
-                group[:] = [_with_gaps(upload, names, options, scratch) for upload in group]
+                group[:] = [_with_empty_columns(upload, names, options, scratch) for upload in group]
         if names := lacking["test"]:
             notes.append(
                 f"The test split has no {listing(names)}, so its rows can be predicted but not scored."
@@ -96,8 +96,8 @@ def _lacking(train_table: Upload, test_table: Upload, options: TableOptions) -> 
     return {"train": [], "test": []}
 
 
-def _with_gaps(upload: Upload, names: list[str], options: TableOptions, scratch: Path) -> Upload:
+def _with_empty_columns(upload: Upload, names: list[str], options: TableOptions, scratch: Path) -> Upload:
     """Returns a copy with empty columns, so that the splits are typed together. Lines keep their numbers."""
     path = scratch / uuid.uuid4().hex
-    append_gaps(upload, options, names, path)
+    append_empty_columns(upload, options, names, path)
     return Upload(upload.name, path)

@@ -31,7 +31,7 @@ def append_columns(
     return table.source.append(columns, Placement(table.header.line, lines, decimal), out)
 
 
-def append_gaps(upload: Upload, options: TableOptions, names: Sequence[str], out: Path) -> None:
+def append_empty_columns(upload: Upload, options: TableOptions, names: Sequence[str], out: Path) -> None:
     """Writes the file to `out` in its format, with empty columns of these names."""
     table, lines = _table_and_lines(upload, options)
     table.source.append(

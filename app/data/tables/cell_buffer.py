@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import IO
 
-from app.data.spelling import gap_test
+from app.data.spelling import missing_test
 from app.data.tables.table import RowBatch, Table
 from app.data.tables.workbooks import Workbook
 
@@ -36,7 +36,7 @@ class CellBuffer:
             self._offsets.append(self._offsets[-1] + self._file.write(self._packed(name, cells)))
 
     def _packed(self, name: str, cells: list[str]) -> bytes:
-        if is_listed := gap_test(self.table.source.options.gaps_in(name)):
+        if is_listed := missing_test(self.table.source.options.missing_marks(name)):
             blanked = dict.fromkeys(filter(is_listed, set(cells)), "")
             cells = list(map(blanked.get, cells, cells))
         text = "\0".join(cells) + "\0"

@@ -8,7 +8,7 @@ import numpy as np
 
 from app.data.dataset import SECONDS_PER_DAY, DateOrder, Floats, Spelling, date_label
 from app.data.dates import is_date, to_seconds
-from app.data.spelling import DecimalMark, is_gap
+from app.data.spelling import DecimalMark, is_missing
 from app.data.tables.base import Remedy, TableFile
 from app.data.tables.cell_buffer import Cells
 from app.data.tables.column_writer import ColumnWriter, WrittenColumn
@@ -25,7 +25,7 @@ Later = Callable[[], WrittenColumn]
 
 
 class TypeInference:
-    """Infers column types. Clear columns go first, and show how the file writes numbers, dates and gaps."""
+    """Infers column types. Clear ones go first, and show how numbers, dates and missing values look."""
 
     def __init__(self, sources: Sequence[TableFile], writer: ColumnWriter) -> None:
         self._options, self._report = sources[0].options, sources[0].report
@@ -34,7 +34,7 @@ class TypeInference:
         self._decimal_marks: dict[DecimalMark, str] = {}
         self._implied_marks: dict[DecimalMark, str] = {}
         self._date_orders: set[DateOrder] = set()
-        self._gap_marks: set[str] = set()
+        self._missing_marks: set[str] = set()
 
     def columns(self, columns: Sequence[Cells], progress: ReportProgress) -> list[WrittenColumn]:
         def attempt(index: int) -> WrittenColumn | Later:
@@ -74,7 +74,7 @@ class TypeInference:
 
     def _detected(self, cells: Cells) -> WrittenColumn | Later:
         numbers, dates, name = NumberCells(cells), DateCells(cells), cells.name
-        if numbers.empty and len(numbers.gaps - {""}) < 2:
+        if numbers.empty and len(numbers.missing_marks - {""}) < 2:
             self._report.warn(f"`{name}` has no values.")
             return self._numbers(numbers)
         if form := dates.number_form:
@@ -110,16 +110,16 @@ class TypeInference:
         return text_column(cells, self._writer, self._report) if many else partial(self._category, cells)
 
     def _category(self, cells: Cells) -> WrittenColumn:
-        return category_column(cells, self._gap_marks, self._options, self._writer, self._report)
+        return category_column(cells, self._missing_marks, self._options, self._writer, self._report)
 
     def _numbers(self, numbers: NumberCells) -> WrittenColumn | Later:
         if not numbers.empty:
-            self._gap_marks |= numbers.gaps
+            self._missing_marks |= numbers.missing_marks
         mark = self._options.decimal or numbers.mark
         if mark:
             self._decimal_marks.setdefault(mark, numbers.cells.name)
         elif shape := numbers.ambiguous:
-            if implied := numbers.implied_mark(self._options.gaps_in(numbers.cells.name)):
+            if implied := numbers.implied_mark(self._options.missing_marks(numbers.cells.name)):
                 self._implied_marks.setdefault(implied, numbers.cells.name)
             return lambda: self._put_numbers(
                 numbers, self._borrowed_mark(numbers.cells, shape), is_borrowed=True
@@ -162,7 +162,7 @@ class TypeInference:
         spelling = Spelling(mark, is_assumed, None if numbers.empty else numbers.unit)
         self._report.record(decimal=mark)
         mark = mark or "."
-        batches = numbers.read(mark, self._options.gaps_in(cells.name))
+        batches = numbers.read(mark, self._options.missing_marks(cells.name))
         values = self._put(cells, batches, partial(numbers.fault, mark))
         if shape := numbers.decorated:
             how = f"without the unit `{numbers.unit}`" if numbers.unit else "with an accountant's minus"
@@ -171,7 +171,7 @@ class TypeInference:
         return WrittenColumn(cells.name, "number", values, spelling=spelling)
 
     def _dates(self, dates: DateCells) -> WrittenColumn | Later:
-        self._gap_marks.update(filter(is_gap, dates.cells.shapes))
+        self._missing_marks.update(filter(is_missing, dates.cells.shapes))
         if not dates.open_shapes:
             return self._put_dates(dates, "ymd" if dates.are_compact_times else None)
         order = self._options.date_order

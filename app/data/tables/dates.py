@@ -12,7 +12,7 @@ import numpy as np
 from app.data.dataset import FIRST_SHORT_YEAR, DateOrder, Floats
 from app.data.dates import ORDERS, compact_time, is_date, offsets_of, possible_orders, split, to_seconds
 from app.data.short_years import TRIED_YEARS, first_short_year
-from app.data.spelling import is_gap
+from app.data.spelling import is_missing
 from app.data.tables.cell_buffer import Cells
 from app.data.tables.invalid_cells import INVALID, MAX_INVALID_SHARE, each_once
 
@@ -42,7 +42,7 @@ class DateCells:
 
     def __init__(self, cells: Cells) -> None:
         self.cells = cells
-        self._filled = Counter({shape: n for shape, n in cells.shapes.items() if not is_gap(shape)})
+        self._filled = Counter({shape: n for shape, n in cells.shapes.items() if not is_missing(shape)})
         # The shape of a date, such as 11/11/1111, is a date too.
         self._dated = [shape for shape in self._filled if "1" in shape and is_date(shape)]
 
@@ -77,7 +77,7 @@ class DateCells:
         """Returns whether most cells are like 2024013114, as only one Unix time in a hundred is."""
         if not self._filled or not all(map(_COMPACT_TIME_SHAPE.fullmatch, self._filled)):
             return False
-        texts = [text for text in self.cells.counts if not is_gap(text)]
+        texts = [text for text in self.cells.counts if not is_missing(text)]
         return sum(compact_time(text) is not None for text in texts) > len(texts) / 2
 
     @cached_property
@@ -165,7 +165,7 @@ class DateCells:
         return each_once(partial(self._seconds, order, first_year), texts)
 
     def _seconds(self, order: DateOrder, first_year: int, text: str) -> float:
-        if is_gap(text):
+        if is_missing(text):
             return np.nan
         if self.are_compact_times:
             seconds = compact_time(text)

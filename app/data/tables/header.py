@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from app.data.dates import is_date
-from app.data.spelling import clean, is_gap, is_number, is_sentence, split_unit
+from app.data.spelling import clean, is_missing, is_number, is_sentence, split_unit
 from app.data.tables.base import Line, Remedy, TableFile, capitalised
 from app.data.tables.notation import NO_SEPARATOR, SPACES
 from app.errors import Refusal, listing
@@ -86,7 +86,7 @@ def is_rule(row: Row) -> bool:
 
 def is_units_row(row: Row, below: list[Row]) -> bool:
     """Returns whether a row has only words, even over columns of numbers, and none that comes again."""
-    pairs = [(cell, column) for cell, column in _by_column(row, below) if not is_gap(cell)]
+    pairs = [(cell, column) for cell, column in _by_column(row, below) if not is_missing(cell)]
     return (
         len(below) > 2
         and not any(cell_kind(cell) or cell in column for cell, column in pairs)
@@ -239,7 +239,7 @@ def cell_kind(cell: str) -> str | None:
 
 
 def column_kind(cells: Row) -> str | None:
-    kinds = Counter(cell_kind(cell) for cell in [cell for cell in cells if not is_gap(cell)][:20])
+    kinds = Counter(cell_kind(cell) for cell in [cell for cell in cells if not is_missing(cell)][:20])
     return next((kind for kind, count in kinds.items() if count >= 0.8 * kinds.total()), None)
 
 
@@ -257,7 +257,9 @@ def _is_header(source: TableFile, first: Line, below: list[Row]) -> bool:
         return not any(map(is_number, row))
     pairs = _by_column(row, below)
     over_values = [
-        (cell, kind, column) for cell, column in pairs if (kind := column_kind(column)) and not is_gap(cell)
+        (cell, kind, column)
+        for cell, column in pairs
+        if (kind := column_kind(column)) and not is_missing(cell)
     ]
     # Whether the row has one of the classes, for each column that has few.
     among_classes = [

@@ -13,7 +13,9 @@ INVALID = np.inf
 MAX_INVALID_SHARE = 0.1
 """With a larger share of invalid cells, a column is not taken for numbers or dates."""
 
-_ADVICE = "Set `bad_cells` to `gap` to read such cells as gaps, or give the column another type in `types`."
+_ADVICE = (
+    "Set `bad_cells` to `gap` to read such cells as missing, or give the column another type in `types`."
+)
 
 
 def each_once(read: Callable[[str], float], texts: list[str]) -> Floats:
@@ -28,7 +30,7 @@ def without_invalid_cells(
     options: TableOptions,
     report: ReadReport,
 ) -> Iterator[Floats]:
-    """Yields the values, and refuses the first invalid cell, or makes gaps of them all if so asked."""
+    """Yields the values, and refuses the first invalid cell, or reads them all as missing if so asked."""
     count, first = 0, ""
     for texts, values in batches:
         if (invalid := np.isinf(values)).any():
@@ -44,5 +46,5 @@ def without_invalid_cells(
                 )
         yield values
     if count and options.bad_cells:
-        amount = f"{count:,} cells were read as gaps" if count > 1 else "a cell was read as a gap"
+        amount = f"{count:,} cells were read as missing" if count > 1 else "a cell was read as missing"
         report.warn(f"In `{cells.name}`, {amount}: {cells.where(first)}, {fault(first)}.")

@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from app.data.dataset import GAP, MAX_CLASSES
-from app.data.spelling import TEXT_GAPS, is_gap, is_sentence, sorted_labels
+from app.data.dataset import MAX_CLASSES, MISSING
+from app.data.spelling import MISSING_TEXTS, is_missing, is_sentence, sorted_labels
 from app.data.tables.base import ReadReport
 from app.data.tables.cell_buffer import Cells, texts_of
 from app.data.tables.column_writer import ColumnWriter, WrittenColumn
@@ -15,7 +15,7 @@ from app.data.tables.options import TableOptions
 from app.errors import Refusal
 from app.limits import CATEGORIES
 
-_GAP_IN_TEXT = re.compile(rf"(?<![^\0])(?:{'|'.join(TEXT_GAPS)})(?=\0)".encode())
+_MISSING_IN_TEXT = re.compile(rf"(?<![^\0])(?:{'|'.join(MISSING_TEXTS)})(?=\0)".encode())
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?", re.IGNORECASE)
 # Of the rows, those whose value comes only once. About as many new rows would have an unseen one.
 _MAX_SINGLE_SHARE = 0.25
@@ -24,7 +24,7 @@ _SHORT_CODE = re.compile(r"[A-Z]{2,5}")
 
 def is_text(cells: Cells) -> bool:
     """Returns whether cells are sentences, or values that seldom come twice, such as names and ids."""
-    labels = [text for text in cells.counts if not is_gap(text)]
+    labels = [text for text in cells.counts if not is_missing(text)]
     if len(labels) > max(50, cells.rows / 2) or sum(map(is_sentence, labels)) > len(labels) / 2:
         return True
     if len(labels) <= MAX_CLASSES:
@@ -47,10 +47,10 @@ def text_column(cells: Cells, writer: ColumnWriter, report: ReadReport) -> Writt
     def chunks() -> Iterator[bytes]:
         for chunk in cells.chunks():
             if (b"A\0" in chunk or b"/a\0" in chunk or b"NaN\0" in chunk) and (
-                gap := _GAP_IN_TEXT.search(chunk)
+                found := _MISSING_IN_TEXT.search(chunk)
             ):
-                report.warn(f"In `{cells.name}`, `{gap[0].decode()}` was read as a gap.")
-                chunk = _GAP_IN_TEXT.sub(b"", chunk)
+                report.warn(f"In `{cells.name}`, `{found[0].decode()}` was read as missing.")
+                chunk = _MISSING_IN_TEXT.sub(b"", chunk)
             yield chunk
 
     return _packed(cells.name, chunks, writer)
@@ -77,32 +77,36 @@ def _spans(chunks: Iterable[bytes]) -> Iterator[NDArray[np.int64]]:
 
 
 def category_column(
-    cells: Cells, gap_marks: Collection[str], options: TableOptions, writer: ColumnWriter, report: ReadReport
+    cells: Cells,
+    missing_marks: Collection[str],
+    options: TableOptions,
+    writer: ColumnWriter,
+    report: ReadReport,
 ) -> WrittenColumn:
-    """Writes a column of classes. `gap_marks` are those that the file's numbers and dates have."""
+    """Writes a column of classes. `missing_marks` are those that the file's numbers and dates have."""
     cells.count_up_to(CATEGORIES.maximum)
     if len(cells.counts) > CATEGORIES.maximum:
         raise Refusal(CATEGORIES.passed(f"As a category, `{cells.name}` is", "Make it `text` in `types`."))
-    gaps = {"", *_gaps_among_labels(cells, () if options.keep_labels else gap_marks, report)}
-    labels = sorted_labels(cells.counts.keys() - gaps)
-    codes = dict.fromkeys(gaps, GAP) | {label: code for code, label in enumerate(labels)}
+    missing = {"", *_missing_among_labels(cells, () if options.keep_labels else missing_marks, report)}
+    labels = sorted_labels(cells.counts.keys() - missing)
+    codes = dict.fromkeys(missing, MISSING) | {label: code for code, label in enumerate(labels)}
     values = (np.fromiter(map(codes.__getitem__, texts_of(chunk)), np.int32) for chunk in cells.chunks())
     return WrittenColumn(cells.name, "category", writer.put(values), labels=labels)
 
 
-def _gaps_among_labels(cells: Cells, gap_marks: Collection[str], report: ReadReport) -> Iterator[str]:
-    """Yields the marks that are gaps here. `NA` is one if it is rarest, but not beside `EU` and `APAC`."""
-    others = {text: count for text, count in cells.counts.items() if not is_gap(text)}
+def _missing_among_labels(cells: Cells, missing_marks: Collection[str], report: ReadReport) -> Iterator[str]:
+    """Yields the marks that mean missing here. `NA` does if it is rarest, but not beside `EU` and `APAC`."""
+    others = {text: count for text, count in cells.counts.items() if not is_missing(text)}
     regions = all(map(_SHORT_CODE.fullmatch, others)) and any(len(text) == 2 for text in others)
-    for mark in sorted(mark for mark in gap_marks if mark and mark in cells.counts):
+    for mark in sorted(mark for mark in missing_marks if mark and mark in cells.counts):
         if cells.counts[mark] < min(others.values(), default=0) and not (mark == "NA" and regions):
             report.warn(
-                f"In `{cells.name}`, `{mark}` was read as a gap, as in the number columns. If it is a class, "
-                "set `keep_labels`."
+                f"In `{cells.name}`, `{mark}` was read as missing, as in the number columns. If it is a "
+                "class, set `keep_labels`."
             )
             yield mark
         else:
             report.warn(
-                f"In `{cells.name}`, `{mark}` was read as a class, though it is a gap in the number columns. "
-                "If it is a gap here too, list it in `gaps`."
+                f"In `{cells.name}`, `{mark}` was read as a class, though it means missing in the number "
+                "columns. If it does here too, list it in `gaps`."
             )

@@ -14,9 +14,9 @@ from app.data.spelling import (
     NUMBER,
     POINT_CURRENCY,
     DecimalMark,
-    gap_values,
-    is_gap,
+    is_missing,
     marks_of,
+    missing_numbers,
     quantity_value,
     split_unit,
     to_number,
@@ -41,8 +41,10 @@ class NumberCells:
 
     def __init__(self, cells: Cells) -> None:
         self.cells = cells
-        self.gaps = {shape for shape in cells.shapes if is_gap(shape)}
-        self._filled = Counter({shape: n for shape, n in cells.shapes.items() if shape not in self.gaps})
+        self.missing_marks = {shape for shape in cells.shapes if is_missing(shape)}
+        self._filled = Counter(
+            {shape: n for shape, n in cells.shapes.items() if shape not in self.missing_marks}
+        )
         self._quantities = {shape: found for shape in self._filled if (found := split_unit(shape))}
         self._votes: Counter[DecimalMark] = Counter()
         units: Counter[str] = Counter()
@@ -73,7 +75,7 @@ class NumberCells:
         marked = (shape for shape, (number, _) in self._quantities.items() if "." in number or "," in number)
         return None if self.mark else next(marked, None)
 
-    def implied_mark(self, listed_gaps: Iterable[str]) -> DecimalMark | None:
+    def implied_mark(self, listed_marks: Iterable[str]) -> DecimalMark | None:
         """Returns the decimal mark of an ambiguous column, if its one mark can only part thousands."""
         numbers = [number.lstrip("-+−") for number, _ in self._quantities.values()]
         written = {mark for mark in NUMBER if any(mark in number for number in numbers)}
@@ -83,14 +85,14 @@ class NumberCells:
         if self.unit == "%" or len(written) != 1 or max(bare, default=0) not in (2, 3):
             return None
         mark: DecimalMark = "," if written == {"."} else "."
-        return mark if self._run_on_into_thousands(mark, gap_values(listed_gaps, mark)) else None
+        return mark if self._run_on_into_thousands(mark, missing_numbers(listed_marks, mark)) else None
 
-    def _run_on_into_thousands(self, mark: DecimalMark, gaps: list[float]) -> bool:
+    def _run_on_into_thousands(self, mark: DecimalMark, listed: list[float]) -> bool:
         """Returns whether the marks part thousands. Who keeps the zeros of 12.500 writes no bare 950."""
         values: set[float | None] = set()
         for texts in self.cells.batches():
             values |= {self._value(mark, text) for text in set(texts)}
-        sizes = np.abs([value for value in values - {*gaps, *_PLACEHOLDERS} if value is not None])
+        sizes = np.abs([value for value in values - {*listed, *_PLACEHOLDERS} if value is not None])
         bare, marked = sizes[sizes < 1000], sizes[sizes >= 1000]
         return bool(
             len(bare)
@@ -120,7 +122,7 @@ class NumberCells:
 
     @property
     def many(self) -> bool:
-        return sum(not is_gap(text) for text in self.cells.counts) > _FEW
+        return sum(not is_missing(text) for text in self.cells.counts) > _FEW
 
     def invalid(self, mark: DecimalMark) -> list[str]:
         return [shape for shape in self._filled if self._value(mark, shape) is None]
@@ -134,15 +136,15 @@ class NumberCells:
         symbol = self.unit and not self.unit[0].isalpha()
         return bool(not self.decorated or symbol or self.mark or self.many)
 
-    def read(self, mark: DecimalMark, listed_gaps: Iterable[str]) -> Iterator[tuple[list[str], Floats]]:
+    def read(self, mark: DecimalMark, listed_marks: Iterable[str]) -> Iterator[tuple[list[str], Floats]]:
         plain = self.cells.shapes.total() == self.cells.rows and not self.invalid(mark)
         plain = plain and all(map(_PLAIN[mark].fullmatch, self._filled))
-        gaps, listed = dict.fromkeys(self.gaps, "nan"), gap_values(listed_gaps, mark)
+        as_nan, listed = dict.fromkeys(self.missing_marks, "nan"), missing_numbers(listed_marks, mark)
         for chunk in self.cells.chunks():
             texts = texts_of(chunk)
             if plain:
                 spelt = texts if mark == "." else texts_of(chunk.replace(b",", b"."))
-                values = np.array(list(map(gaps.get, spelt, spelt)) if gaps else spelt, np.float64)
+                values = np.array(list(map(as_nan.get, spelt, spelt)) if as_nan else spelt, np.float64)
             else:
                 values = each_once(partial(self._cell, mark), texts)
             values[np.isin(values, listed)] = np.nan
@@ -159,7 +161,7 @@ class NumberCells:
         return f"but the decimal mark (`decimal`) is `{mark}`"
 
     def _cell(self, mark: DecimalMark, text: str) -> float:
-        value = np.nan if is_gap(text) else self._value(mark, text)
+        value = np.nan if is_missing(text) else self._value(mark, text)
         return INVALID if value is None else value
 
     def _value(self, mark: DecimalMark, text: str) -> float | None:

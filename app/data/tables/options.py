@@ -49,7 +49,7 @@ class TableOptions(BaseModel):
         None, description="What to do with a ragged, total, units or note row, in place of refusing it."
     )
     bad_cells: Literal["gap"] | None = Field(
-        None, description="Make a gap of a stray cell among numbers or dates, in place of refusing it."
+        None, description="Read an invalid number or date as missing, in place of refusing it."
     )
 
     @field_validator("*", mode="before")
@@ -95,5 +95,5 @@ class TableOptions(BaseModel):
             raise ValueError("write line numbers and ranges, such as 2,40-45")
         return text
 
-    def gaps_in(self, column: str) -> list[str]:
+    def missing_marks(self, column: str) -> list[str]:
         return [*(self.gaps or ()), *(self.column_gaps or {}).get(column, ())]

@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 
 from app.data.classes import with_classes
-from app.data.dataset import MAX_CLASSES, SPLITS, Column, Dataset, GapRules
+from app.data.dataset import MAX_CLASSES, SPLITS, Column, Dataset, MissingRules
 from app.data.origins import Origins
 from app.data.tables.base import ReadReport, Remedy, TableRefusal
 from app.data.tables.cell_buffer import CellBuffer, Cells
@@ -55,7 +55,7 @@ def read_tables(
     for (split, _), count in zip(parts, counts, strict=True):
         if split:
             sizes[split] = sizes.get(split, 0) + count
-    gap_rules = GapRules(tuple(options.gaps or ()), options.bad_cells)
+    gap_rules = MissingRules(tuple(options.gaps or ()), options.bad_cells)
     return Dataset(columns, sizes, report.warnings, report.reading, gap_rules, origins)
 
 

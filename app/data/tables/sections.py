@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from app.data.spelling import is_gap, is_sentence
+from app.data.spelling import is_missing, is_sentence
 from app.data.tables.base import Line, Remedy, TableFile, capitalised
 from app.data.tables.header import YEAR, Row, cell_kind, column_kind, shown_cells
 
@@ -104,7 +104,7 @@ class FirstTable:
         return SecondTable(filled[0][0], filled[titles], is_sure and is_parted) if is_likely else None
 
     def _words_over_values(self, row: Row) -> int:
-        return sum(at < len(row) and not is_gap(row[at]) and not cell_kind(row[at]) for at in self.kinds)
+        return sum(at < len(row) and not is_missing(row[at]) and not cell_kind(row[at]) for at in self.kinds)
 
     def _is_other_header(self, row: Row) -> bool:
         names = [cell for cell in row if cell]
@@ -113,7 +113,7 @@ class FirstTable:
             and not all(map(cell_kind, names))
             and len(set(names)) == len(names)
             and names != [name for name in self._header if name]
-            and not any(is_gap(name) or is_sentence(name) or _NO_NAME.fullmatch(name) for name in names)
+            and not any(is_missing(name) or is_sentence(name) or _NO_NAME.fullmatch(name) for name in names)
             and not any(cell in self._classes.get(index, ()) for index, cell in enumerate(row))
             and not self._is_example(row)
         )
@@ -125,7 +125,9 @@ class FirstTable:
         """Returns whether a row could be one of this table's. With words alone, that takes a known class."""
         if not self._fits(row):
             return False
-        if agreed := [cell_kind(row[at]) == kind for at, kind in self.kinds.items() if not is_gap(row[at])]:
+        if agreed := [
+            cell_kind(row[at]) == kind for at, kind in self.kinds.items() if not is_missing(row[at])
+        ]:
             return sum(agreed) > len(agreed) / 2
         if self.kinds and any(map(cell_kind, row)):
             return False

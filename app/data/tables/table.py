@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import chain, islice
 from typing import NamedTuple
 
-from app.data.spelling import is_gap, split_unit
+from app.data.spelling import is_missing, split_unit
 from app.data.tables.base import Block, Line, Remedy, TableFile, capitalised
 from app.data.tables.header import Header, column_names, find_header, is_rule, is_units_row, shown_cells
 from app.data.tables.notation import line_ranges
@@ -289,7 +289,7 @@ class Table:
                 for cell, column in zip(row, batch.cells, strict=True)
                 if cell or column is batch.cells[-1]
             )
-            rest = [cell for cell in row[row.index(word) + 1 :] if not is_gap(cell)]
+            rest = [cell for cell in row[row.index(word) + 1 :] if not is_missing(cell)]
             if column.count(word) > 1:
                 break
             if (
@@ -339,7 +339,7 @@ class Table:
 
 
 def _is_word(cell: str) -> bool:
-    return cell[:1].isalpha() and not is_gap(cell)
+    return cell[:1].isalpha() and not is_missing(cell)
 
 
 def _transposed(rows: Sequence[Sequence[str]]) -> list[list[str]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from app.data.dataset import GapRules, Spelling
+from app.data.dataset import MissingRules, Spelling
 from app.errors import Refusal
 from app.exporting.script.network import OnnxNetwork, TorchNetwork, print_result
 from app.exporting.script.reading import from_json, lone_column, read_rows
@@ -26,7 +26,7 @@ class Predictor:
         self.preprocessing: Preprocessing = from_json(Preprocessing, stored["preprocessing"])
         self.reader = InputReader(
             self.preprocessing,
-            from_json(GapRules, stored.get("gap_rules", {})),
+            from_json(MissingRules, stored.get("gap_rules", {})),
             from_json(dict[str, Spelling], stored.get("spellings", {})),
         )
 

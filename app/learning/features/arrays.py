@@ -89,7 +89,9 @@ class ArrayFeature(_Array, BoundedFeature):
     def encode(self, column: Column, rows: Rows) -> Floats:
         values = self._flat(column, rows).astype(np.float64)
         if np.isnan(values).any():
-            raise Refusal(f"`{column.name}` has a gap, but it was an array in training, which has none.")
+            raise Refusal(
+                f"`{column.name}` has a missing value, but it was an array in training, which has none."
+            )
         if not (self.is_bounded and self.limits and self.scaling):
             return scaled(self.scaling, values)
         encoded = self.scaling.apply(self.limits.squashed(values, self.scaling))
@@ -130,6 +132,6 @@ def to_integers(values: NDArray[Any], where: str) -> NDArray[np.int64]:
         wrong = float(values[~exact][0])
         raise Refusal(
             f"{where} feeds an Input of int64, so it must hold whole numbers below 2^53, but it has "
-            f"{'a gap' if math.isnan(wrong) else f'{wrong:g}'}."
+            f"{'a missing value' if math.isnan(wrong) else f'{wrong:g}'}."
         )
     return values.astype(np.int64)

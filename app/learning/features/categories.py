@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.codes import label_counts
-from app.data.dataset import GAP, Column, Rows
-from app.data.spelling import ClassIndex, is_gap
+from app.data.dataset import MISSING, Column, Rows
+from app.data.spelling import ClassIndex, is_missing
 from app.data.words import names_a_code
 from app.errors import listing
 from app.learning.features.base import NO_SOURCE, BaseFeature, CellSpec, by_name
@@ -41,15 +41,17 @@ class _Classes(BaseFeature):
     def positions(self, column: Column, rows: Rows) -> NDArray[np.int64]:
         column = column.categorical()
         codes, inverse = np.unique(column.values[rows], return_inverse=True)
-        places = [len(self.classes) if code == GAP else self.position(column.labels[code]) for code in codes]
+        places = [
+            len(self.classes) if code == MISSING else self.position(column.labels[code]) for code in codes
+        ]
         return np.array(places, np.int64)[inverse]
 
     def novelty(self, column: Column, rows: Rows, *, is_forecast: bool) -> list[str]:
         column = column.categorical()
-        labels = (column.labels[code] for code in np.unique(column.values[rows]).tolist() if code != GAP)
-        if not (unseen := [each for each in self._unknown(labels) if not is_gap(each)]):
+        labels = (column.labels[code] for code in np.unique(column.values[rows]).tolist() if code != MISSING)
+        if not (unseen := [each for each in self._unknown(labels) if not is_missing(each)]):
             return []
-        return [f"Training never saw {listing(unseen)} in `{column.name}`, so that counts as a gap."]
+        return [f"Training never saw {listing(unseen)} in `{column.name}`, so that counts as missing."]
 
     def shared_with(self, twin: BaseFeature) -> Self | None:
         if not isinstance(twin, type(self)):

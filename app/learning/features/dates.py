@@ -55,9 +55,9 @@ class DateFeature(BaseFeature):
     def encode(self, column: Column, rows: Rows) -> Floats:
         self._require(column, "date")
         seconds = column.values[rows, np.newaxis]
-        gaps = np.isnan(seconds)
-        parts = [np.where(gaps, 0, self._part(part, np.nan_to_num(seconds))) for part in self.parts]
-        return np.hstack([*parts, gaps[:, : self.flag_gaps]], dtype=np.float64)
+        missing = np.isnan(seconds)
+        parts = [np.where(missing, 0, self._part(part, np.nan_to_num(seconds))) for part in self.parts]
+        return np.hstack([*parts, missing[:, : self.flag_gaps]], dtype=np.float64)
 
     def _part(self, part: DatePart, seconds: Floats) -> Floats:
         if part == "trend":  # It is held at its ends, since a network extrapolates wildly.

@@ -74,12 +74,12 @@ class NumberFeature(BoundedFeature):
     def encode(self, column: Column, rows: Rows) -> Floats:
         self._require(column, "number")
         values = column.values[rows, np.newaxis]
-        gaps, amount = np.isnan(values), values
+        missing, amount = np.isnan(values), values
         if self.is_bounded and self.limits and self.scaling:
-            gaps |= self.limits.is_ignored(values)
+            missing |= self.limits.is_ignored(values)
             amount = self.limits.squashed(values, self.scaling)
-        amount = scaled(self.scaling, np.where(gaps, self.fill, amount))
-        return np.hstack([amount, gaps[:, : self.flag_gaps], values == np.array(self.levels)])
+        amount = scaled(self.scaling, np.where(missing, self.fill, amount))
+        return np.hstack([amount, missing[:, : self.flag_gaps], values == np.array(self.levels)])
 
     def restore(self, values: Floats) -> list[Any]:
         return list(unscaled(self.scaling, values[:, :1]).ravel().tolist())

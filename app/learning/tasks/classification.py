@@ -314,7 +314,7 @@ class Classification(SingleLabelTask):
     ) -> bool:
         """Returns whether the classes are ranges of one number, which is then the rule and no leak."""
         (target,), (column, *others) = targets, leaking
-        if others or column.type != "number" or column.gaps:
+        if others or column.type != "number" or column.missing_count:
             return False
         has_few_values = count_values(column.values, 3 * len(label_counts(target)))
         return not has_few_values and not classes_differ(target, Dataset([target, *rest]))

@@ -52,8 +52,8 @@ const CHOICES: Choice[] = [
     otherwise: "Refuse the file",
   },
   { key: "unnamed_column", names: { first: "The first", last: "The last" } },
-  { key: "bad_cells", names: { gap: "Make them gaps" }, otherwise: "Refuse the file" },
-  { key: "keep_labels", names: { true: "NA is a class" }, otherwise: "NA may be a gap" },
+  { key: "bad_cells", names: { gap: "Read as missing" }, otherwise: "Refuse the file" },
+  { key: "keep_labels", names: { true: "NA is a class" }, otherwise: "NA may be missing" },
 ];
 
 interface OptionFieldsProps {
@@ -121,7 +121,7 @@ export function OptionFields({ options, reading, columns, onChange }: OptionFiel
         onChange={(lines) => set("skip_lines", lines)}
       />
       <TagsInput
-        label="Gaps"
+        label="Missing values"
         placeholder={options.gaps ? undefined : "Such as -999"}
         value={options.gaps ?? []}
         onChange={(gaps) => set("gaps", gaps.length > 0 ? gaps : undefined)}

@@ -5,7 +5,7 @@ import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { profileQuery } from "../api/queries";
 import type { Dataset, Profile as Report } from "../api/types";
 import { Bars, Histogram } from "../charts/Histogram";
-import { counted, formatCount, formatNumber, formatShare } from "../shell/format";
+import { formatCount, formatNumber, formatShare } from "../shell/format";
 import { Warnings } from "../shell/Message";
 import { Pager, usePaging } from "../shell/paging";
 import { Loaded } from "../shell/states";
@@ -69,7 +69,7 @@ function describeValues({ type, min, max, mean, std, distinct, sizes }: Column):
 
 function figuresOf({ column, profile: { rows } }: ColumnProps): string {
   const { gaps } = column;
-  const missing = gaps > 0 ? `${counted(gaps, "gap")} (${formatShare(gaps / rows)})` : "no gaps";
+  const missing = gaps > 0 ? `${formatCount(gaps)} missing (${formatShare(gaps / rows)})` : "none missing";
   return [describeValues(column), missing].filter(Boolean).join(" · ");
 }
 

@@ -188,7 +188,7 @@ def test_a_stray_cell_is_refused_with_advice_that_suits_a_prediction(api, pet_jo
     assert "another type" not in detail
 
 
-def test_a_download_has_the_gaps_of_training_and_warns_of_what_is_new(api, linear):
+def test_a_download_has_the_missing_values_of_training_and_warns_of_what_is_new(api, linear):
     rows = "".join(f"{20 + n},{'ab'[n % 2]},{3000.7 * n}\n" for n in range(40))
     table = f"area,town,price\n{rows}k.A.,a,5\n-999,b,6\n".encode()
     form = {"bad_cells": "gap", "gaps": "-999"}

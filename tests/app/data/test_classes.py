@@ -71,7 +71,7 @@ def test_a_retype_renames_the_classes_as_they_are_shown_and_keeps_earlier_choice
     options = ImportOptions(classes={"a": {"lo": "low"}}, column_gaps={"n": ["0.0"]})
     built("first", Uploaded([Upload("table.csv", path)], options))
     second = retyped("second", "first", classes={"a": {"low": "L", "hi": "H"}}, column_gaps={"n": ["3"]})
-    assert (cells_of(second), second["n"].gaps) == (["L", "L", "H", "odd"], 2)
+    assert (cells_of(second), second["n"].missing_count) == (["L", "L", "H", "odd"], 2)
     assert cells_of(retyped("third", "second", gaps=["hi"])) == ["L", "L", "", "odd"]
     assert cells_of(retyped("fourth", "second", classes=None)) == ["lo", "low", "hi", "odd"]
 

@@ -19,7 +19,7 @@ def test_every_kind_of_column_comes_back_from_the_disk(tmp_path):
     loaded = Dataset.load(tmp_path)
     for column in columns:
         np.testing.assert_array_equal(loaded[column.name].values, column.values, strict=True)
-    assert (loaded["t"].texts(range(3)), loaded["blank"].gaps) == (["é", "", "x"], 3)
+    assert (loaded["t"].texts(range(3)), loaded["blank"].missing_count) == (["é", "", "x"], 3)
     assert loaded.rows("test").tolist() == [2]
 
 

@@ -102,8 +102,8 @@ def test_a_column_beside_a_class_target(name, cells, code):
     ids=["units", "monotone", "difference", "weighted", "product", "tight law", "strong"],
 )
 def test_columns_that_a_number_target_is_worked_out_from(target, names):
-    with_gaps = np.where(np.arange(ROWS) % 9 == 0, np.nan, B)
-    dataset = made(y=target, a=A, b=with_gaps, c=np.exp(C), d=np.exp(NOISE))
+    with_missing = np.where(np.arange(ROWS) % 9 == 0, np.nan, B)
+    dataset = made(y=target, a=A, b=with_missing, c=np.exp(C), d=np.exp(NOISE))
     assert flagged(dataset, "y") == ([("leak", *names)] if names else [])
 
 

@@ -17,7 +17,7 @@ def test_outliers_are_named_and_their_option_makes_them_missing(read):
     assert target.message.startswith("`b` has `5432.5` in row 8, far from")
     assert other.message.startswith("`a` has `-9999` in 8 rows, such as row 101, and `99999` in 1 more, far")
     retyped = read(text, column_gaps=target.column_gaps | other.column_gaps)
-    assert (retyped["a"].gaps, retyped["b"].gaps, outliers(retyped)) == (9, 1, [])
+    assert (retyped["a"].missing_count, retyped["b"].missing_count, outliers(retyped)) == (9, 1, [])
 
 
 def test_one_cell_is_found_among_many_rows():

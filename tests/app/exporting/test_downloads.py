@@ -318,7 +318,7 @@ def test_a_table_may_name_its_images_and_a_broken_one_is_refused(api, trained, r
 
 
 @pytest.mark.full
-def test_what_training_took_for_a_gap_is_one_again(api, run, tmp_path):
+def test_what_training_took_for_missing_is_missing_again(api, run, tmp_path):
     rows = [{"dose": ("-999", "lost")[n] if n < 2 else n / 4, "cost": n * 1.5} for n in range(40)]
     dataset = api.dataset(csv_file(rows), gaps=json.dumps(["-999"]), bad_cells="gap")
     ref = api.train(api.model(linear_model()), dataset, "cost", epochs=1)["last_checkpoint_id"]

@@ -28,7 +28,7 @@ def test_held_out_rows_do_not_leak_into_the_scaling():
     np.testing.assert_allclose([train.mean(axis=0), train.std(axis=0)], [[0] * 6, [1] * 6], atol=1e-6)
 
 
-def test_gaps_are_filled_and_flagged_and_constants_survive():
+def test_missing_values_are_filled_and_flagged_and_constants_survive():
     dataset = table(n=[1, NAN, 3], same=[0.1] * 3, big=np.add(1e12, [1, 3, 2]), y=[*"pqq"])
     expected = [[-1, 0, 0, -(1.5**0.5)], [0, 1, 0, 1.5**0.5], [1, 0, 0, 0]]
     np.testing.assert_allclose(encoded(dataset, validation=0), expected, atol=1e-6)
@@ -160,5 +160,5 @@ def test_a_class_is_known_in_any_letter_case_and_an_unseen_one_is_pointed_out():
     rows = InputReader(preprocessing).rows([{"c": "Male"}, {"c": True}, {"c": "other"}])
     assert preprocessing.encode(everything(rows))["in"].argmax(axis=1).tolist() == [0, 1, 3]
     assert preprocessing.warnings(preprocessing.to_predict(rows)) == [
-        "Training never saw `other` in `c`, so that counts as a gap."
+        "Training never saw `other` in `c`, so that counts as missing."
     ]

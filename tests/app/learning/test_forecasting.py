@@ -43,7 +43,7 @@ def test_a_test_file_is_never_trained_on_but_may_look_back():
     assert windows(result, result.validation)[1] == [[n, n + 1] for n in range(20, 24)]
 
 
-def test_gaps_are_not_forecast_and_the_baseline_is_the_last_value_known():
+def test_missing_values_are_not_forecast_and_the_baseline_is_the_last_value_known():
     y = np.where(np.arange(30) == 10, np.nan, np.arange(30))
     result = fitted(table(day=DAYS, y=y), validation=0, **FORECAST)
     target, samples = result.preprocessing.targets["out"], result.training

@@ -217,7 +217,7 @@ def test_warnings_cover_the_samples_alone_and_say_what_the_network_sees():
         [],
         [f"`x` has `250`, {outside} Predictions that far out are unreliable."],
         [f"`x` has `5000`, {outside} The network takes that as missing."],
-        ["Training never saw `z` in `c`, so that counts as a gap."],
+        ["Training never saw `z` in `c`, so that counts as missing."],
     ]
     old = replace(next(preprocessing.features()), limits=None, is_bounded=False)
     assert (

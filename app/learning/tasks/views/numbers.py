@@ -120,7 +120,7 @@ class ForecastingView(_NumericView[Forecasting]):
         spans = self.samples[places].around(range(timeline.past.start, timeline.future.stop))
         for answer, rows in zip(answers, spans, strict=True):
             answer["times"] = self._times(rows)
-            answer["history"] = _with_gaps(self._values(rows[: timeline.window]).ravel())
+            answer["history"] = _nan_as_none(self._values(rows[: timeline.window]).ravel())
         return answers
 
     def tabulate(self, places: Rows) -> OutputColumns:
@@ -150,8 +150,8 @@ class ForecastingView(_NumericView[Forecasting]):
         rows = steps.rows[shown]
         items = zip(
             self._times(rows),
-            _with_gaps(self._values(rows)[:, place]) if len(rows) else [],
-            _with_gaps(np.where(is_forecast, self._pairs[origins, step, 1, place], np.nan)),
+            _nan_as_none(self._values(rows)[:, place]) if len(rows) else [],
+            _nan_as_none(np.where(is_forecast, self._pairs[origins, step, 1, place], np.nan)),
             np.where(is_forecast, self.samples[origins].rows, None).tolist(),  # type: ignore[call-overload]
             strict=True,
         )
@@ -163,5 +163,5 @@ class ForecastingView(_NumericView[Forecasting]):
         }
 
 
-def _with_gaps(values: Floats) -> list[float | None]:
+def _nan_as_none(values: Floats) -> list[float | None]:
     return [None if value != value else value for value in values.tolist()]

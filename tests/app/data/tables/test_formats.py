@@ -106,7 +106,7 @@ def test_a_far_off_cell_is_refused_before_it_fills_the_memory(read):
 
 def test_parquet_types(read):
     query = """SELECT 0.1::FLOAT AS "a ""b", TIMESTAMPTZ '2024-01-31 10:00:00+01' AS moment, true AS flag,
-        1.250::DECIMAL(6, 3) AS price, ['x', 'y'] AS tags, 'NaN'::DOUBLE AS gap, 'x'::BLOB AS bytes"""
+        1.250::DECIMAL(6, 3) AS price, ['x', 'y'] AS tags, 'NaN'::DOUBLE AS nan, 'x'::BLOB AS bytes"""
     dataset = read(as_parquet(query=query))
     assert cells(dataset) == [
         {
@@ -115,7 +115,7 @@ def test_parquet_types(read):
             "flag": "true",
             "price": 1.25,
             "tags": '["x","y"]',
-            "gap": None,
+            "nan": None,
         }
     ]
     assert "`bytes`" in dataset.warnings[0]

@@ -9,7 +9,7 @@ from tests.app.data.tables.saving import as_xlsx, cells, column, one_column
 
 NUMBERS = list(range(100, 130))
 DAYS = [f"2024-01-{day:02}" for day in range(1, 30)]
-SKIP, KEEP, GAP = {"bad_rows": "skip"}, {"bad_rows": "keep"}, {"bad_cells": "gap"}
+SKIP, KEEP, AS_MISSING = {"bad_rows": "skip"}, {"bad_rows": "keep"}, {"bad_cells": "gap"}
 SPECTRA = "400.5,401.5,402.5,kind\n" + "0.1,0.2,0.3,x\n" * 20
 
 SETTLED = [
@@ -29,16 +29,16 @@ SETTLED = [
     ('a,b\n"say \\"no\\", then",1\n', "Line 2 .* quoted cell", {"quoting": "backslash"}, ['say "no", then']),
     ("a;b\n1,234;x\n2,500;y\n", "line 2 .* decimals or thousands", {"decimal": ","}, [1.234, 2.5]),
     ("a;b\n1.234;x\n2.500;y\n", "line 2 .* decimals or thousands", {"decimal": ","}, [1234, 2500]),
-    (one_column("1", "1e300"), "line 3 .* too large", GAP, [1, None]),
+    (one_column("1", "1e300"), "line 3 .* too large", AS_MISSING, [1, None]),
     (
         one_column("1.5", "#DIV/0!", "inf"),
         "line 3 .* `#DIV/0!`, which is not a number",
-        GAP,
+        AS_MISSING,
         [1.5, None, None],
     ),
-    (one_column(*NUMBERS, "oops"), "line 32 .* `oops`", GAP, [*NUMBERS, None]),
-    (one_column(*NUMBERS, "5k"), "`5k`, but the other numbers have no unit", GAP, [*NUMBERS, None]),
-    (one_column(*DAYS, "2024-02-30"), "line 31 .* not a date", GAP, [*DAYS, None]),
+    (one_column(*NUMBERS, "oops"), "line 32 .* `oops`", AS_MISSING, [*NUMBERS, None]),
+    (one_column(*NUMBERS, "5k"), "`5k`, but the other numbers have no unit", AS_MISSING, [*NUMBERS, None]),
+    (one_column(*DAYS, "2024-02-30"), "line 31 .* not a date", AS_MISSING, [*DAYS, None]),
     (one_column("01/02/2024"), "2024-02-01 .* or 2024-01-02", {"date_order": "mdy"}, ["2024-01-02"]),
     (
         one_column("24-01-20", "24-01-21"),
@@ -46,7 +46,7 @@ SETTLED = [
         {"date_order": "ymd"},
         ["2024-01-20", "2024-01-21"],
     ),
-    (as_xlsx([["a", "b"], [1.5, 1], ["#DIV/0!", 2]]), "row 3 .* `#DIV/0!`", GAP, [1.5, None]),
+    (as_xlsx([["a", "b"], [1.5, 1], ["#DIV/0!", 2]]), "row 3 .* `#DIV/0!`", AS_MISSING, [1.5, None]),
     ('{"a": 1}\n{"a": \n{"a": 3}\n', "Line 2 .* not a whole JSON object", SKIP, [1, 3]),
     ('```json\n{"a": 1}\n{"a": 3}\n```\n', "Line 1 .* not a whole JSON object", SKIP, [1, 3]),
     ('// ours\n\n{"a": 1}\n{"a": 3}\n', "Line 1 .* not a whole JSON object", SKIP, [1, 3]),

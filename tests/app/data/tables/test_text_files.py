@@ -49,7 +49,7 @@ SAVED_AGAIN = {
     "markdown": "".join(f"| {line.replace(',', ' | ')} |\n" for line in RULED.splitlines()),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators below the header": CLEAN.replace("5\n", "5,\n"),
-    "gap marks": CLEAN.replace(",,", ",N/A,"),
+    "missing marks": CLEAN.replace(",,", ",N/A,"),
     "exponents and minus signs": CLEAN.replace("1200", "1.2E+03").replace("-", "−"),
     "a nul after a cell": CLEAN.replace("Paulo", "Paulo\0"),
 }

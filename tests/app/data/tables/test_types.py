@@ -39,7 +39,7 @@ def test_a_late_cell_still_decides(read):
     ]
 
 
-def test_na_is_a_gap_or_a_class_column_by_column(read):
+def test_na_is_missing_or_a_class_column_by_column(read):
     content = "size,region,sex\nNA,NA,NA\n1,AS,f\n2,EU,f\n3,EU,m\n4,AS,m\n"
     assert cells(read(content))[0] == {"size": None, "region": "NA", "sex": None}
     assert cells(read(content, keep_labels=True))[0] == {"size": None, "region": "NA", "sex": "NA"}
