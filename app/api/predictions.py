@@ -30,6 +30,8 @@ from app.common.schema import Strict
 from app.data.readers.options import ImportOptions
 from app.data.uploads import Upload
 from app.inference import files, scoring
+from app.inference.predicting import Model
+from app.inference.uploads import Files
 from app.learning.recipe_codec import load_recipe
 
 Threshold = Annotated[
@@ -130,7 +132,7 @@ async def predict_files(
         for index, file in enumerate(form.file)
     ]
     options = ImportOptions.of(form)
-    asked = files.Files(uploads, options, scratch, form.threshold)
+    asked = Files(uploads, options, scratch, form.threshold)
     is_quick = sum(file.size or 0 for file in form.file) <= _MAX_QUICK_BYTES
     scorer, threads = (bench.predictions, 1) if is_quick else (bench.evaluations, scoring_threads(bench))
     if not form.download:
@@ -177,7 +179,7 @@ async def predict(bench: Bench, asker: Scoring, request: PredictRequest) -> Resp
     work: tuple[Any, ...] = (
         (scoring.predict_rows, request.rows, request.layers, request.threshold)
         if request.rows
-        else (scoring.predict_tensors, request.tensors, request.layers)
+        else (Model.run_tensors, request.tensors, request.layers)
     )
     return await asker.reply(bench.predictions, *work, threads=1, grace_seconds=_COMPILING_SECONDS)
 

@@ -1,6 +1,5 @@
 """These routes show an evaluation's results. Until it has succeeded, each of them answers 409."""
 
-import io
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -10,6 +9,7 @@ from pydantic import Field
 from app.api.common import Bench, Page, Paging, PathId, Reply, TextFields, router_for
 from app.api.predictions import Threshold
 from app.api.profiles import Histogram
+from app.data.images import file_of
 from app.evaluations.curves import class_scores, confusion_cells, curves
 from app.evaluations.results import Results
 from app.learning.tasks.views.base import MAX_ARRAY_VALUES, SampleFilter
@@ -217,6 +217,6 @@ def list_forecasts(results: Opened, query: Annotated[ForecastQuery, Query()]) ->
 )
 def draw_evaluated_row(results: Opened, row: PathId, query: Annotated[DrawingQuery, Query()]) -> Response:
     """Draws a mask over its image, or a reconstruction. `difference` shows where it is wrong."""
-    head, file = results.head(query.output), io.BytesIO()
-    head.image(head.place_of(row), query.kind, query.size).save(file, "PNG")
-    return Response(file.getvalue(), media_type="image/png", headers={"Cache-Control": "private, max-age=60"})
+    head = results.head(query.output)
+    file = file_of(head.image(head.place_of(row), query.kind, query.size))
+    return Response(file, media_type="image/png", headers={"Cache-Control": "private, max-age=60"})

@@ -9,7 +9,7 @@ from app.api.jobs import Baseline, Intervals
 from app.api.predictions import Threshold
 from app.api.scoring import Scoring, Scratch, dataset_to_score, scoring_threads
 from app.common.schema import Id, Strict
-from app.evaluations.evaluate import evaluate_loaded
+from app.evaluations.evaluate import evaluate as evaluate_model
 from app.inference.held_out import EvaluationOptions
 from app.jobs.spec import MAX_BATCH_SIZE
 from app.learning.uncertainty import unpacked
@@ -45,7 +45,7 @@ async def evaluate(bench: Bench, asker: Scoring, scratch: Scratch, request: Eval
     async with dataset_to_score(bench, asker, request.dataset_id) as (folder, copies):
         asked = EvaluationOptions(**request.model_dump(), copies=copies)
         result = await asker.run(
-            bench.evaluations, evaluate_loaded, asked, folder, scratch, threads=scoring_threads(bench)
+            bench.evaluations, evaluate_model, asked, folder, scratch, threads=scoring_threads(bench)
         )
     metrics, intervals, _ = unpacked(result["metrics"])
     return {"checkpoint_id": asker.checkpoint_id, **result, "metrics": metrics, "intervals": intervals}

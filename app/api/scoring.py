@@ -36,7 +36,8 @@ class ScoringRequest:
 
     async def reply(self, scorer: Scorer, task: scoring._Call, *args: Any, **options: Any) -> Response:
         """Returns the task's result as JSON. Its own process writes that, so the server is not held up."""
-        if content := await self.run(scorer, scoring.as_json, self._spill, task, *args, **options):
+        arguments = (self.checkpoint_id, self._spill, task, *args)
+        if content := await self.run(scorer, scoring.as_json, *arguments, **options):
             return Response(content, media_type=_JSON)
         return FileResponse(self._spill, media_type=_JSON)
 

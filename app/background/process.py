@@ -20,9 +20,10 @@ from functools import partial
 from typing import IO, Any, ParamSpec, TypeVar, cast
 
 from app.background.piping import read_exactly, read_streaming, read_whole, write_message
-from app.background.refusals import refusal_for
 from app.background.watchdog import Watchdog
+from app.common.disk import disk_full_behind
 from app.errors import Refusal
+from engine.errors import EngineError
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -84,6 +85,19 @@ def answer_calls(channel: Channel) -> None:
     while True:
         function, args, kwargs = channel.receive()
         answer(channel, partial(function, *args, **kwargs))
+
+
+def refusal_for(error: Exception, memory_advice: str = "") -> Refusal | None:
+    """Returns what to tell the user, in a form that a pipe can carry, or None if the error is a bug."""
+    if full := disk_full_behind(error):
+        return full
+    if isinstance(error, Refusal | EngineError):
+        return Refusal(str(error))
+    if isinstance(error, MemoryError):
+        return Refusal(f"There is not enough memory for this. {memory_advice}".rstrip())
+    if isinstance(error, OSError):  # Its whole text would name a path on the server.
+        return Refusal(f"Data could not be read or written: {error.strerror or error}.")
+    return None
 
 
 def answer(channel: Channel, call: Callable[[], object], memory_advice: str = "") -> None:

@@ -15,8 +15,7 @@ from pathlib import Path
 from shutil import rmtree
 from typing import Any, Protocol, TypeVar, cast
 
-from app.background.process import Channel, Child, ChildDiedError, answer
-from app.background.refusals import refusal_for
+from app.background.process import Channel, Child, ChildDiedError, answer, refusal_for
 from app.errors import Busy, Conflict, Refusal
 from app.limits import QUEUE
 

@@ -23,20 +23,15 @@ TEMPLATE = "small-cnn"
 
 def doctor() -> None:
     """Check each device against the reference, and print versions and advice."""
-    if not examine(typer.echo):
-        raise typer.Exit(1)
-
-
-def examine(say: Callable[[str], object]) -> bool:
-    """Checks every device, reports through `say`, and returns whether all passed."""
-    say(f"Layersmith {__version__}, Python {platform.python_version()}, {platform.platform()}")
-    say(", ".join(_versions()))
-    passed = [_examine(device, say) for device in devices()]
+    typer.echo(f"Layersmith {__version__}, Python {platform.python_version()}, {platform.platform()}")
+    typer.echo(", ".join(_versions()))
+    passed = [_examine(device) for device in devices()]
     if (gpus := find_gpus()).missing:
-        say(f"\nNo GPU can be used: {gpus.missing}")
+        typer.echo(f"\nNo GPU can be used: {gpus.missing}")
     elif gpus.problem:
-        say(f"\n{gpus.problem}")
-    return all(passed)
+        typer.echo(f"\n{gpus.problem}")
+    if not all(passed):
+        raise typer.Exit(1)
 
 
 def _versions() -> list[str]:
@@ -49,21 +44,21 @@ def _versions() -> list[str]:
     return sorted(found) + ([f"an NVIDIA driver for CUDA {driver[0]}.{driver[1]}"] if driver else [])
 
 
-def _examine(device: dict[str, Any], say: Callable[[str], object]) -> bool:
-    say(f"\n{device['name']}: {device['description']}")
+def _examine(device: dict[str, Any]) -> bool:
+    typer.echo(f"\n{device['name']}: {device['description']}")
     passed = True
     for name, check in _checks(device):
         try:
-            say(f"  {name}: passed, within {check():.0e} of the reference")
+            typer.echo(f"  {name}: passed, within {check():.0e} of the reference")
         except Exception as error:  # Whatever a device throws is a finding.
-            say(f"  {name}: FAILED. {error}")
+            typer.echo(f"  {name}: FAILED. {error}")
             passed = False
     if not passed and device["backend"] == "cuda":
-        say(
+        typer.echo(
             "  Update the NVIDIA driver and install the extra that fits it again. Until then, train on `cpu`."
         )
     elif not passed:
-        say("  Install Layersmith again. If this stays, report it with the lines above.")
+        typer.echo("  Install Layersmith again. If this stays, report it with the lines above.")
     return passed
 
 

@@ -23,14 +23,13 @@ def read_object(path: Path) -> dict[str, Any]:
     try:
         found = parse_json(path.read_text("utf-8-sig").encode())
     except UnicodeDecodeError as error:
-        raise Refusal(f"{path} is not a JSON document: it is not text in UTF-8.{_hint(path)}") from error
+        is_checkpoint = path.suffix in (".safetensors", ".npz")
+        hint = (
+            " It looks like a checkpoint; give a model's JSON or a template's name." if is_checkpoint else ""
+        )
+        raise Refusal(f"{path} is not a JSON document: it is not text in UTF-8.{hint}") from error
     except ValueError as error:
         raise Refusal(f"{path} is not valid JSON: {error}.") from error
     if not isinstance(found, dict):
         raise Refusal(f"{path} must hold a JSON object.")
     return found
-
-
-def _hint(path: Path) -> str:
-    is_checkpoint = path.suffix in (".safetensors", ".npz")
-    return " It looks like a checkpoint; give a model's JSON or a template's name." if is_checkpoint else ""

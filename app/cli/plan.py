@@ -27,21 +27,18 @@ def plan(
     out: Annotated[Path | None, option("out", "A folder for the sources.", file_okay=False)] = None,
 ) -> None:
     """Print the plan of a training step, and write its generated sources."""
-    typer.echo(show_plan(model, device, precision, batch_size, out))
-
-
-def show_plan(model: str, device: str, precision: Precision, batch_size: int, out: Path | None) -> str:
-    """Returns the plan of an Adam step, with cross-entropy for classes and squared error otherwise."""
+    # The step is Adam's, with cross-entropy for classes and squared error otherwise.
     network = build(read_model(model))
-    trainer = trainer_on(network, NumpyBackend(_target(device, precision)), batch_size, batch_size)
-    plan = trainer.plan(batch_size)
-    if out is None:
-        return describe(plan)
-    sources = {"step.cu": Module(plan).source} if device == "cuda" else _llvm_sources(plan)
-    out.mkdir(parents=True, exist_ok=True)
-    for name, source in sources.items():
-        (out / name).write_text(source, "utf-8")
-    return f"{describe(plan)}\n\nThe sources are in {out}."
+    step = trainer_on(network, NumpyBackend(_target(device, precision)), batch_size, batch_size).plan(
+        batch_size
+    )
+    typer.echo(describe(step))
+    if out is not None:
+        sources = {"step.cu": Module(step).source} if device == "cuda" else _llvm_sources(step)
+        out.mkdir(parents=True, exist_ok=True)
+        for name, source in sources.items():
+            (out / name).write_text(source, "utf-8")
+        typer.echo(f"\nThe sources are in {out}.")
 
 
 def _target(device: str, precision: Precision) -> Target:

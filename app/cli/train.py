@@ -4,7 +4,7 @@ import re
 import signal
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import starmap
 from pathlib import Path
@@ -195,10 +195,11 @@ def _warn(console: Console, warnings: Sequence[str]) -> None:
 
 def _follow(assignment: Assignment, resolved: ResolvedJob, console: Console) -> _Outcome:
     outcome, settings = _Outcome(), resolved.settings
-    with (
-        _stopping_on_interrupt(outcome),
-        Bar(*Bar.get_default_columns(), TimeElapsedColumn(), console=console) as bar,
-    ):
+    with ExitStack() as stack:
+        # Ctrl-C only ends training, so that what is learnt so far is still written.
+        before = signal.signal(signal.SIGINT, lambda *_: setattr(outcome, "interrupted", True))
+        stack.callback(signal.signal, signal.SIGINT, before)
+        bar = stack.enter_context(Bar(*Bar.get_default_columns(), TimeElapsedColumn(), console=console))
         features = bar.add_task("Running the frozen layers", visible=False)
         task = bar.add_task("Training", total=settings.epochs * resolved.steps_per_epoch)
         weights: Arrays = {}
@@ -226,16 +227,6 @@ def _follow(assignment: Assignment, resolved: ResolvedJob, console: Console) -> 
                 case messages.Ended():
                     outcome.error = event.error
     return outcome
-
-
-@contextmanager
-def _stopping_on_interrupt(outcome: _Outcome) -> Iterator[None]:
-    """Makes Ctrl-C end training, so that what is learnt so far is still written."""
-    before = signal.signal(signal.SIGINT, lambda *_: setattr(outcome, "interrupted", True))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, before)
 
 
 def _report(best: Snapshot, baseline: Baseline | None, out: Path, console: Console) -> None:

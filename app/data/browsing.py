@@ -2,15 +2,15 @@
 
 import base64
 import colorsys
-import io
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from app.data.dataset import IMAGE_TYPES, Column, Dataset, Rows
-from app.data.images import for_display, image_at, mask_key, mask_keys, png_of
+from app.data.images import file_of, for_display, image_at, mask_key, mask_keys
 from app.data.scanning import row_chunks
 from app.data.spelling import clean
 from app.errors import NotFound, Refusal
@@ -27,13 +27,24 @@ def rows_to_json(dataset: Dataset, rows: Iterable[int], *, images: bool = True) 
     return [{column.name: _to_json(column, int(row), images) for column in dataset.columns} for row in rows]
 
 
+def abridged(dataset: Dataset, most: int) -> Dataset:
+    """Returns the dataset with each longer array cut to its first `most` values."""
+    columns = [
+        replace(each, values=each.values.reshape(len(dataset), -1)[:, :most])
+        if each.type == "array" and each.values[0].size > most
+        else each
+        for each in dataset.columns
+    ]
+    return Dataset(columns)
+
+
 def _to_json(column: Column, row: int, images: bool) -> Any:
     if column.type in IMAGE_TYPES:
         if not _has_image(column, row):
             return None
         if not images:
             return {"row": row}
-        file = png_of(image_at(column, row)) if column.blob is None else column.content(row)
+        file = file_of(image_at(column, row)) if column.blob is None else column.content(row)
         return {"base64": base64.b64encode(file).decode()}
     value = column.values[row]
     if column.type == "number":
@@ -45,12 +56,6 @@ def _to_json(column: Column, row: int, images: bool) -> Any:
 
 def _has_image(column: Column, row: int) -> bool:
     return column.blob is None or bool(column.present(slice(row, row + 1))[0])
-
-
-def _encoded(image: Image.Image, form: str) -> bytes:
-    file = io.BytesIO()
-    image.save(file, form, quality=88)
-    return file.getvalue()
 
 
 def find_rows(
@@ -91,13 +96,13 @@ def thumbnail(dataset: Dataset, name: str | None, row: int, size: int) -> tuple[
     if column.type == "mask":
         mask = image_at(column, row)
         mask.thumbnail((size, size), Image.Resampling.NEAREST, reducing_gap=None)
-        return _encoded(_coloured(mask, column), "PNG"), "image/png"
+        return file_of(_coloured(mask, column)), "image/png"
     image = for_display(image_at(column, row, size))
     image.thumbnail((size, size))
     if column.blob is None:
         image = _brightened(image, column)
     form = "PNG" if image.width * image.height <= _MAX_PNG_AREA else "JPEG"
-    return _encoded(image, form), f"image/{form.lower()}"
+    return file_of(image, form), f"image/{form.lower()}"
 
 
 def _image_column(dataset: Dataset, name: str | None) -> Column:

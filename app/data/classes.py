@@ -4,11 +4,9 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from app.data.dataset import MISSING, Column, Dataset
-from app.data.scanning import row_chunks
-from app.data.spelling import ClassIndex, class_key, clean, sorted_labels
+from app.data.codes import label_counts
+from app.data.dataset import Column, Dataset
+from app.data.spelling import ClassIndex, class_key, clean
 from app.errors import Refusal, listing
 from engine.errors import suggest
 
@@ -55,24 +53,19 @@ def merge_classes(source: Column, renames: Renames, known: Collection[str] = ())
     twins = [group for group in twins if len(exact.intersection(group)) < 2]
     if not chosen and not twins:
         return source, ""
-    counts = sum(
-        np.bincount(chunk + 1, minlength=len(column.labels) + 1) for chunk in row_chunks(column.values)
-    )
-    rows = dict(zip(column.labels, np.asarray(counts)[1:].tolist(), strict=True))
+    rows = label_counts(column)
     usual = {
         label: min(group, key=lambda x: (x not in exact, len(x), -rows[x], x))
         for group in twins
         for label in group
     }
     renamed = chosen | usual
-    names = [renamed.get(label, label) for label in column.labels]
-    codes = {label: code for code, label in enumerate(sorted_labels(set(names) - {""}))}
     # The extra entry at the end is the one that MISSING, being -1, picks.
-    lookup = np.array([*(codes.get(name, MISSING) for name in names), MISSING], np.int32)
+    lookup = Column.of_labels(column.name, [*(renamed.get(label, label) for label in column.labels), ""])
     earlier = {old: chosen.get(new, new) for old, new in source.spelling.renames}
     kept = {old: new for old, new in chosen.items() if old not in named} | earlier
     spelling = replace(source.spelling, renames=tuple(kept.items()))
-    merged = replace(column, values=lookup[column.values], labels=(*codes,), spelling=spelling)
+    merged = replace(column, values=lookup.values[column.values], labels=lookup.labels, spelling=spelling)
     examples = "; ".join(listing(group, 4) for group in twins[:_SHOWN])
     return merged, examples + (f"; and {len(twins) - _SHOWN:,} more" if twins[_SHOWN:] else "")
 

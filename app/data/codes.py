@@ -3,6 +3,7 @@
 import numpy as np
 
 from app.data.dataset import Column, Rows
+from app.data.scanning import row_chunks
 from app.data.words import names_a_code
 
 _MAX_DISTINCT_SHARE = 0.4
@@ -12,8 +13,10 @@ _MIN_CODES = 33  # Fewer whole numbers are one-hot beside their amount anyway.
 def label_counts(column: Column, rows: Rows | slice = slice(None)) -> dict[str, int]:
     """Returns how many of the rows have each of the column's values, in the column's order."""
     category = column.categorical()
-    counts = np.bincount(category.values[rows] + 1, minlength=len(category.labels) + 1)[1:]
-    return dict(zip(category.labels, counts.tolist(), strict=True))
+    counts = np.zeros(len(category.labels) + 1, np.int64)
+    for chunk in row_chunks(category.values[rows]):
+        counts += np.bincount(chunk + 1, minlength=len(counts))
+    return dict(zip(category.labels, counts[1:].tolist(), strict=True))
 
 
 def distinct_share(column: Column) -> float:

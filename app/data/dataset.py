@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -13,9 +13,8 @@ from typing import IO, Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from app.data.origins import NO_TABLE, Origins
 from app.data.scanning import row_chunks
-from app.data.spelling import ClassIndex, DecimalMark
+from app.data.spelling import ClassIndex, DecimalMark, sorted_labels
 from app.data.zones import Seconds, offset_label
 from app.errors import Refusal
 from engine.errors import show_shape, suggest
@@ -40,6 +39,7 @@ FIRST_SHORT_YEAR = 1969
 
 _ALIGNMENT = 64
 _DESCRIBED = ("name", "type", "labels", "usual_shape", "sources", "date_order", "colours", "ids", "is_8_bit")
+NO_TABLE = -1
 
 
 @dataclass(frozen=True)
@@ -59,13 +59,6 @@ class Spelling:
     """Two-digit years fall in the hundred years that start with this one."""
     zone: str | None = None
     """Names the offset that all times had, such as `+02:00`, or a place whose clocks gave theirs."""
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        def frozen(value: Any) -> Any:
-            return tuple(map(frozen, value)) if isinstance(value, list) else value
-
-        return cls(**{key: frozen(value) for key, value in stored.items()})
 
 
 @dataclass(frozen=True)
@@ -109,6 +102,14 @@ class Column:
         stops = np.cumsum([0, *map(len, cells)])
         blob = np.frombuffer(b"".join(cells), np.uint8)
         return cls(name, kind, np.stack([stops[:-1], stops[1:]], axis=1), blob=blob, **described)
+
+    @classmethod
+    def of_labels(cls, name: str, cells: Sequence[str]) -> Self:
+        """Returns a category with each row's class. An empty cell is a missing value."""
+        codes = {label: code for code, label in enumerate(sorted_labels(set(cells) - {""}))}
+        return cls(
+            name, "category", np.array([codes.get(cell, MISSING) for cell in cells], np.int32), (*codes,)
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -222,6 +223,20 @@ class MissingRules:
 
 
 @dataclass(frozen=True)
+class Origins:
+    files: tuple[str, ...]
+    units: tuple[str, ...]
+    """Says what each file calls its rows: `line` or `row`."""
+    places: NDArray[np.int32]
+    """Each row has an index into `files` or NO_TABLE, and its line there as an editor numbers it."""
+
+    def take(self, rows: Sequence[int] | NDArray[np.int64]) -> Self:
+        """Returns only these rows. One that lies past the end is in no table."""
+        padded = np.concatenate([self.places, [[NO_TABLE, 0]]], dtype=np.int32)
+        return replace(self, places=padded[np.minimum(rows, len(self.places))])
+
+
+@dataclass(frozen=True)
 class Dataset:
     columns: list[Column]
     splits: dict[str, int] = field(default_factory=dict)
@@ -305,7 +320,9 @@ class Dataset:
                 )
             mapped = np.memmap(folder / "columns.bin", np.uint8, "r")
             columns = [_load_column(mapped, each) for each in manifest["columns"]]
-            origins = _load_origins(mapped, stored) if (stored := manifest.get("origins")) else None
+            if origins := manifest.get("origins"):
+                places = np.ndarray(buffer=mapped, **origins["places"])
+                origins = Origins(tuple(origins["files"]), tuple(origins["units"]), places)
         except (OSError, ValueError, KeyError, TypeError) as error:
             cause = error.strerror if isinstance(error, OSError) else error  # Its text would name a path.
             raise Refusal(f"The dataset's files cannot be read ({cause}). Upload it again.") from error
@@ -325,21 +342,15 @@ def _write(file: IO[bytes], array: NDArray[Any] | None) -> dict[str, Any] | None
 
 
 def _load_column(mapped: NDArray[np.uint8], stored: dict[str, Any]) -> Column:
-    described: dict[str, Any] = {
-        key: tuple(stored[key]) if isinstance(stored[key], list) else stored[key]
-        for key in _DESCRIBED
-        if key in stored
-    }
+    described = {key: _with_tuples(stored[key]) for key in _DESCRIBED if key in stored}
     places: list[Any] = [stored["values"], stored["blob"], stored.get("offsets"), stored.get("keys")]
     values, blob, offsets, keys = (place and np.ndarray(buffer=mapped, **place) for place in places)
-    spelling = Spelling.from_json(stored.get("spelling", {}))
+    spelling = Spelling(**{key: _with_tuples(value) for key, value in stored.get("spelling", {}).items()})
     return Column(values=values, blob=blob, spelling=spelling, offsets=offsets, keys=keys, **described)
 
 
-def _load_origins(mapped: NDArray[np.uint8], stored: dict[str, Any]) -> Origins:
-    return Origins(
-        tuple(stored["files"]), tuple(stored["units"]), np.ndarray(buffer=mapped, **stored["places"])
-    )
+def _with_tuples(value: Any) -> Any:
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
 
 
 def number_label(number: float) -> str:

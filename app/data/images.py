@@ -13,6 +13,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from app.data.dataset import Column
 from app.errors import Refusal
+from app.limits import PIXELS
 
 MAX_LEVEL = 65_535
 JPEG_START = b"\xff\xd8\xff"
@@ -21,18 +22,20 @@ VOID_LEVEL = 255
 _FIRST_COLOUR = 1 << 24
 _VOC_CLASSES = 21
 _BROKEN = (OSError, ValueError, SyntaxError, EOFError, IndexError, TypeError, struct.error, RuntimeError)
+# Any other, such as an icon, may hold a larger image than its header says. Only decoding tells.
+_TRUE_TO_HEADER = ("PNG", "JPEG", "MPO", "BMP", "WEBP")
 
 
 def open_image(content: bytes, where: str, min_side: int | None = None) -> Image.Image:
     """Returns an image decoded and upright. A large JPEG is decoded smaller, down to `min_side`."""
     with reading_image(where):
-        image = open_undecoded(content)
+        image = _open_undecoded(content)
         if min_side:
             image.draft(None, (min_side, min_side))
         return ImageOps.exif_transpose(image)
 
 
-def open_undecoded(content: bytes, max_pixels: int | None = None) -> Image.Image:
+def _open_undecoded(content: bytes, max_pixels: int | None = None) -> Image.Image:
     """Opens an image without decoding it. Only a lone reader may give a limit, as Pillow's is global."""
     Image.MAX_IMAGE_PIXELS = max_pixels
     return Image.open(io.BytesIO(content), formats=_formats())
@@ -47,6 +50,17 @@ def reading_image(where: str) -> Iterator[None]:
         raise Refusal(f"{where} is not an image in a known format, such as PNG or JPEG.") from error
     except _BROKEN as error:
         raise Refusal(f"{where} is a damaged image ({error}).") from error
+
+
+def check_pixels(content: bytes, where: str) -> None:
+    """Refuses an image with too many pixels. It is checked as it comes in, and never once it is stored."""
+    with reading_image(where):
+        warnings.simplefilter("error", Image.DecompressionBombWarning)
+        try:
+            if (image := _open_undecoded(content, PIXELS.maximum)).format not in _TRUE_TO_HEADER:
+                image.load()
+        except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+            raise Refusal(PIXELS.passed(f"{where} is")) from error
 
 
 def image_properties(content: bytes, where: str) -> tuple[tuple[int, int], bool, bool]:
@@ -79,9 +93,9 @@ def image_at(column: Column, row: int, min_side: int | None = None) -> Image.Ima
     return open_image(column.content(row), where, min_side)
 
 
-def png_of(image: Image.Image) -> bytes:
+def file_of(image: Image.Image, form: str = "PNG") -> bytes:
     file = io.BytesIO()
-    image.save(file, "PNG")
+    image.save(file, form, quality=88)
     return file.getvalue()
 
 

@@ -3,15 +3,16 @@
 import json
 import math
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from app.data.browsing import class_colour, rows_to_json
-from app.data.dataset import IMAGE_TYPES, MAX_CLASSES, MISSING, Column, Dataset, Rows, number_label
+from app.common.distribution import distribution
+from app.data.browsing import abridged, class_colour, rows_to_json
+from app.data.codes import label_counts
+from app.data.dataset import IMAGE_TYPES, MAX_CLASSES, Column, Dataset, Rows, number_label
 from app.data.images import image_at, image_properties, mask_key, mask_keys
 from app.data.scanning import count_values, row_chunks, seeded_rows
 from app.data.uploads import ReportProgress
@@ -40,11 +41,10 @@ def save_profile(dataset: Dataset, folder: Path, progress: ReportProgress) -> No
             {"name": column.name, "type": column.type, "gaps": column.missing_count, **_stats(column)}
         )
     rows = seeded_rows(range(len(dataset)), _SAMPLE_ROWS)
-    shown = Dataset([_abridged(column) for column in dataset.columns])
     profile = {
         "rows": len(dataset),
         "columns": columns,
-        "sample_rows": rows_to_json(shown, rows, images=False),
+        "sample_rows": rows_to_json(abridged(dataset, _SHOWN_VALUES), rows, images=False),
     }
     (folder / _FILE).write_text(json.dumps(profile, allow_nan=False), encoding="ascii")
 
@@ -54,12 +54,6 @@ def load_profile(folder: Path) -> Stats:
         return dict(json.loads((folder / _FILE).read_bytes()))
     except (OSError, ValueError) as error:
         raise Refusal(f"The dataset's profile cannot be read ({error}). Upload it again.") from error
-
-
-def _abridged(column: Column) -> Column:
-    if column.type != "array" or math.prod(column.shape) <= _SHOWN_VALUES:
-        return column
-    return replace(column, values=column.values.reshape(len(column.values), -1)[:, :_SHOWN_VALUES])
 
 
 def _stats(column: Column) -> Stats:
@@ -85,10 +79,8 @@ def _classes(counts: dict[str, int]) -> list[Stats]:
 
 
 def _category_stats(column: Column) -> Stats:
-    counts = count_values(column.values, len(column.labels) + 1) or {}
-    counts.pop(MISSING, None)
-    by_label = {label: counts.get(code, 0) for code, label in enumerate(column.labels)}
-    return {"distinct": len(counts), "classes": _classes(by_label)}
+    counts = label_counts(column)
+    return {"distinct": sum(map(bool, counts.values())), "classes": _classes(counts)}
 
 
 def _number_stats(column: Column) -> Stats:
@@ -120,39 +112,7 @@ def _text_stats(column: Column) -> Stats:
 
 
 def _distribution(values: NDArray[Any]) -> Stats:
-    """Returns the range, mean, deviation and histogram of some numbers, in two passes over them."""
-    count, total, least, most, whole = 0, 0.0, math.inf, -math.inf, True
-    for chunk in map(_numbers, row_chunks(values)):
-        count, total = count + len(chunk), total + chunk.sum()
-        least, most = chunk.min(initial=least), chunk.max(initial=most)
-        whole = whole and bool((chunk == np.floor(chunk)).all())
-    if not count:
-        return {}
-    mean, edges = total / count, _edges(least, most, whole)
-    squares, counts = 0.0, np.zeros(len(edges) - 1, np.int64)
-    for chunk in map(_numbers, row_chunks(values)):
-        squares += np.square(chunk - mean).sum()
-        counts += np.histogram(chunk, edges)[0]
-    histogram = {"edges": edges.tolist(), "counts": counts.tolist()}
-    return {
-        "min": least,
-        "max": most,
-        "mean": mean,
-        "std": math.sqrt(squares / count),
-        "histogram": histogram,
-    }
-
-
-def _numbers(chunk: NDArray[Any]) -> NDArray[np.float64]:
-    return np.asarray(chunk[chunk == chunk], np.float64)
-
-
-def _edges(least: float, most: float, whole: bool) -> NDArray[np.float64]:
-    """Returns bin edges. Bins hold equally many whole numbers, or the histogram would show a comb."""
-    if whole and max(-least, most) < 2**50:
-        width = math.ceil((most - least + 1) / _BINS)
-        return least - 0.5 + width * np.arange(math.ceil((most - least + 1) / width) + 1, dtype=np.float64)
-    return np.linspace(least, most, _BINS + 1 if least < most else 2)
+    return distribution(lambda: row_chunks(values), _BINS, aligned=True)
 
 
 def _image_stats(column: Column) -> Stats:

@@ -1,7 +1,6 @@
 """Offers real datasets to start with: small ones from scikit-learn, and classics that are downloaded."""
 
 import tarfile
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from app.data.dataset import Column, Dataset
 from app.data.downloads import Download, fetch
 from app.data.readers import read_files
 from app.data.tables import TableOptions
-from app.data.uploads import ReportProgress, Upload, progress_stage
+from app.data.uploads import ReportProgress, progress_stage
 from app.errors import NotFound
 from engine.errors import suggest
 
@@ -138,7 +137,9 @@ class SampleSource:
         files = fetch(sample.downloads, self.local / sample.name, scratch, progress_stage(progress, 0, 0.9))
         if sample.name == "cifar-10":
             return _read_cifar(files[0].path)
-        return _read_idx(files, sample.classes, scratch, progress_stage(progress, 0.9, 1))
+        dataset = read_files(files, TableOptions.model_construct(), scratch, progress_stage(progress, 0.9, 1))
+        label = replace(dataset["label"], labels=sample.classes or dataset["label"].labels)
+        return replace(dataset, columns=[dataset["image"], label])
 
 
 def _read_shipped(sample: Sample) -> Dataset:
@@ -155,14 +156,6 @@ def _read_shipped(sample: Sample) -> Dataset:
         return Dataset([*features, Column(sample.target, "number", source.target)])
     classes = tuple(str(name) for name in source.target_names)
     return Dataset([*features, Column(sample.target, "category", source.target.astype(np.int32), classes)])
-
-
-def _read_idx(
-    files: Sequence[Upload], classes: tuple[str, ...], scratch: Path, progress: ReportProgress
-) -> Dataset:
-    dataset = read_files(files, TableOptions.model_construct(), scratch, progress)
-    label = dataset["label"]
-    return replace(dataset, columns=[dataset["image"], replace(label, labels=classes or label.labels)])
 
 
 def _read_cifar(path: Path) -> Dataset:

@@ -110,6 +110,11 @@ def escape_formulas(text: str) -> str:
     return mark + _INNER_FORMULA.sub(r"\g<0>'", text)
 
 
+def quoted(text: str) -> str:
+    """Returns a text in double quotes, as CSV writes a cell and SQL a name."""
+    return '"' + text.replace('"', '""') + '"'
+
+
 def to_number(text: str, mark: DecimalMark) -> float:
     """Returns the value of a text that matches NUMBER[mark]."""
     return float(text.translate(_PLAIN[mark]))

@@ -45,6 +45,8 @@ TIME_WORDS = CALENDAR_WORDS["year"] | _words(
     "date time timestamp ts unix period step t datum zeit periode temps fecha tiempo periodo дата время"
 )
 CYCLE_WORDS = frozenset().union(*CALENDAR_WORDS.values()) - TIME_WORDS
+HOUR_WORDS = _words("h hr hh he hour hours time stunde uhrzeit zeit heure hora ora uur")
+MINUTE_WORDS = _words("min mm minute minutes minuto")
 EVENT_WORDS = _words("epoch created updated recorded logged at when utc")
 SLOT_WORDS = _words("season half weekday slot shift")
 LIFE_WORDS = _words("birth birthday birthdate born dob founded built")

@@ -10,7 +10,7 @@ import numpy as np
 from app.background.process import Channel, Child
 from app.data.dataset import Dataset, Rows, number_label
 from app.data.scanning import release_pages
-from app.data.spelling import escape_formulas
+from app.data.spelling import escape_formulas, quoted
 from app.data.tables.header import unique_names
 from app.evaluations.results import ResultFiles, Results
 from app.learning.row_origins import origin_cells
@@ -91,4 +91,4 @@ def _written(cell: str | float | None) -> str:
     if not isinstance(cell, str):
         return "" if cell is None or cell != cell else number_label(cell)
     text = escape_formulas(cell)
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+    return quoted(text) if _NEEDS_QUOTES.search(text) else text

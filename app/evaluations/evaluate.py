@@ -15,19 +15,15 @@ from app.evaluations.arrays import ArrayWriter
 from app.evaluations.results import head_folder, keep_samples
 from app.inference.held_out import EvaluationOptions, rows_to_evaluate
 from app.inference.predicting import Model
-from app.inference.scoring import OVERFLOW, ModelKey, check_finite, loaded
+from app.inference.scoring import OVERFLOW, check_finite
 from app.learning.intervals import IntervalEstimator
 from app.learning.metrics import Baseline, MetricAccumulator, Outputs, baseline_name, baseline_outputs
 from app.learning.runtime import batch_size_for, parts
 from app.learning.tasks.base import Array
+from app.learning.tasks.views.base import VIEWS
 from engine.train import Examples, Predictor
 
 _BATCHES_BETWEEN_REPORTS = 8
-
-
-def evaluate_loaded(key: ModelKey, asked: EvaluationOptions, dataset: Path, scratch: Path) -> dict[str, Any]:
-    """Evaluates a checkpoint that this scoring process has loaded, and keeps nothing."""
-    return evaluate(loaded(key), asked, dataset, scratch, no_progress, keep=False)
 
 
 def evaluate_and_keep(
@@ -43,9 +39,9 @@ def evaluate(
     asked: EvaluationOptions,
     dataset: Path,
     folder: Path,
-    progress: ReportProgress,
+    progress: ReportProgress = no_progress,
     *,
-    keep: bool,
+    keep: bool = False,
 ) -> dict[str, Any]:
     """Returns what was scored and the scores, which are computed as validation in training does.
 
@@ -74,7 +70,7 @@ def evaluate(
         naive_summaries = naive.add(baseline_outputs(preprocessing, objective, some), targets, some)
         for name, target in preprocessing.targets.items():
             if keep:
-                kept = target.view().keep(target, outputs[name], targets[name], summaries[name])
+                kept = VIEWS[target.task].keep(target, outputs[name], targets[name], summaries[name])
                 writers[name].append(kept)
             writers[name].append({"summary": summaries[name]})
             naive_writers[name].append({"summary": naive_summaries[name]})

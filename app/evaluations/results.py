@@ -10,7 +10,7 @@ from app.inference.held_out import open_dataset
 from app.learning.preprocessing import Preprocessing
 from app.learning.recipe import Recipe
 from app.learning.samples import Samples, TimeSteps
-from app.learning.tasks.views.base import EvaluationView
+from app.learning.tasks.views.base import VIEWS, EvaluationView
 from engine.errors import suggest
 
 
@@ -41,7 +41,7 @@ class Results:
         name = output or names[0]
         target = self.preprocessing.targets[name]
         arrays = load_arrays(head_folder(self._folder, names.index(name)))
-        head = target.view()(target, self.preprocessing.timeline, self.samples, arrays)
+        head = VIEWS[target.task](target, self.preprocessing.timeline, self.samples, arrays)
         return head if threshold is None else head.at(threshold)
 
 
@@ -59,6 +59,6 @@ def describe_heads(preprocessing: Preprocessing) -> list[dict[str, Any]]:
     inputs = [cell.column for cell in preprocessing.cells()]
     return [
         {"output": name, "task": target.task, "columns": list(target.columns), "inputs": inputs}
-        | target.view().describe(target, preprocessing.timeline)
+        | VIEWS[target.task].describe(target, preprocessing.timeline)
         for name, target in preprocessing.targets.items()
     ]

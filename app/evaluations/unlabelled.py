@@ -14,7 +14,7 @@ from app.data.words import name_words
 from app.errors import Refusal
 from app.inference.files import Predicted, write_masks
 from app.inference.held_out import open_dataset
-from app.inference.scoring import ModelKey, loaded
+from app.inference.predicting import Model
 from app.learning.preprocessing import Preprocessing
 from app.learning.runtime import warnings_for
 from app.learning.samples import Samples
@@ -31,10 +31,10 @@ def unlabelled_rows(dataset: Dataset, preprocessing: Preprocessing) -> Rows:
 
 
 def write_predictions(
-    key: ModelKey, folder: Path, threshold: float | None, path: Path
+    model: Model, folder: Path, threshold: float | None, path: Path
 ) -> tuple[str, list[str]]:
     """Writes the rows with their predictions, or else a zip of masks. Returns its suffix, and warnings."""
-    model, stored = loaded(key), Dataset.load(folder)
+    stored = Dataset.load(folder)
     preprocessing, dataset = model.preprocessing(threshold), open_dataset(model.recipe, folder)
     if not len(rows := unlabelled_rows(stored, preprocessing)):
         raise Refusal("This checkpoint's dataset has no test split that lacks the target.")

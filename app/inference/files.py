@@ -5,21 +5,17 @@ import csv
 import io
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from app.data.dataset import Dataset
-from app.data.readers.options import ImportOptions
 from app.data.spelling import escape_formulas
 from app.data.tables import append_columns
-from app.data.uploads import Upload
 from app.errors import Refusal
 from app.inference.added_columns import AddedColumns
 from app.inference.predicting import Model
-from app.inference.scoring import ModelKey, loaded
-from app.inference.uploads import ParsedUploads, read_uploads
+from app.inference.uploads import Files, ParsedUploads, read_uploads
 from app.learning.preprocessing import Preprocessing
 from app.learning.runtime import warnings_for
 from app.learning.samples import Samples
@@ -31,33 +27,22 @@ Columns = Mapping[str, Sequence[Any]]
 MAX_ROWS_AS_JSON = 100_000
 
 
-@dataclass(frozen=True)
-class Files:
-    uploads: Sequence[Upload]
-    options: ImportOptions
-    scratch: Path
-    threshold: float | None
-
-    def read(self, model: Model) -> ParsedUploads:
-        return read_uploads(self.uploads, self.options, self.scratch, model.reader)
-
-
-def predict_files(key: ModelKey, files: Files, layers: Sequence[str]) -> dict[str, Any]:
-    preprocessing, read = loaded(key).preprocessing(files.threshold), files.read(loaded(key))
+def predict_files(model: Model, files: Files, layers: Sequence[str]) -> dict[str, Any]:
+    preprocessing, read = model.preprocessing(files.threshold), read_uploads(files, model.reader)
     if len(samples := preprocessing.to_predict(read.dataset)) > MAX_ROWS_AS_JSON:
         raise Refusal(
             f"A reply holds at most {MAX_ROWS_AS_JSON:,} predictions, and this has {len(samples):,} rows. "
             "Set `download` to get the file back with the predictions added."
         )
-    result, names = loaded(key).reply(preprocessing, samples, layers), _file_names(read.dataset)
+    result, names = model.reply(preprocessing, samples, layers), _file_names(read.dataset)
     warnings = warnings_for(preprocessing, samples) + read.warnings
     return result | ({"files": names} if names else {}) | {"warnings": warnings}
 
 
-def add_predictions(key: ModelKey, files: Files, layers: Sequence[str]) -> dict[str, Any]:
+def add_predictions(model: Model, files: Files, layers: Sequence[str]) -> dict[str, Any]:
     """Writes the file with predictions, and returns its `path`, `suffix`, `media_type` and `warnings`."""
-    model, path = loaded(key), files.scratch / "predictions"
-    preprocessing, read = model.preprocessing(files.threshold), files.read(model)
+    path = files.scratch / "predictions"
+    preprocessing, read = model.preprocessing(files.threshold), read_uploads(files, model.reader)
     samples = preprocessing.to_predict(read.dataset, every_window=True)
     sizes = {layer: model.activation_count([layer]) for layer in layers}
     added = AddedColumns(len(read.dataset), sizes, files.scratch)

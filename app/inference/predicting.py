@@ -52,9 +52,11 @@ class Model:
         self, preprocessing: Preprocessing, samples: Samples, layers: Sequence[str] = ()
     ) -> dict[str, Any]:
         """Returns the `predictions` and `activations` of a few samples."""
-        self._check_reply(preprocessing, len(samples), layers)
-        run = partial(self.predictor.run, layers=tuple(layers))
-        predictions, activations = runtime.predict(preprocessing, samples, run, layers)
+        reply = self.reply(preprocessing, samples, layers)
+        predictions = [each for block in reply["predictions"] for each in block]
+        activations = {
+            path: np.concatenate(list(reply["activations"][path])) for path in dict.fromkeys(layers)
+        }
         return {"predictions": predictions, "activations": activations}
 
     def predict_in_blocks(
@@ -74,7 +76,8 @@ class Model:
 
     def reply(self, preprocessing: Preprocessing, samples: Samples, layers: Sequence[str]) -> dict[str, Any]:
         """Returns `predictions`, and any `activations`, as iterators for `json_chunks` to take in order."""
-        self._check_reply(preprocessing, len(samples), layers)
+        values = sum(each.reply_size for each in preprocessing.targets.values())
+        _check_values(len(samples), values + self.activation_count(layers), layers, _FEWER_ROWS)
         activations = {path: list[NDArray[Any]]() for path in layers}
 
         def predictions() -> Iterator[list[Prediction]]:
@@ -85,10 +88,6 @@ class Model:
 
         later = {path: iter(batches) for path, batches in activations.items()}
         return {"predictions": predictions()} | ({"activations": later} if layers else {})
-
-    def _check_reply(self, preprocessing: Preprocessing, count: int, layers: Sequence[str]) -> None:
-        values = sum(each.reply_size for each in preprocessing.targets.values())
-        _check_values(count, values + self.activation_count(layers), layers, _FEWER_ROWS)
 
     def activation_count(self, layers: Sequence[str]) -> int:
         """Returns how many values the layers give for one sample."""

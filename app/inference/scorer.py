@@ -51,7 +51,7 @@ class _Process:
                 with self._store.checkpoints.open(row.id) as lease:
                     child.call(scoring.load, key, graph, load_recipe(row.recipe), lease.for_child())
             self.loaded = [*(each for each in self.loaded if each != key), key]
-            return child.call(task, key, *args)
+            return child.call(scoring.call, key, task, *args)
         except ChildDiedError:
             self.discard()
             raise
@@ -101,7 +101,7 @@ class Scorer:
         departure: Awaitable[object] | None = None,
         grace_seconds: float = 0.5,
     ) -> T:
-        """Calls `task(key, *args)` with the checkpoint loaded.
+        """Calls `task(model, *args)` in a process that has loaded the checkpoint.
 
         `departure` ends when nobody waits for the result any more. Work that has begun then has
         `grace_seconds` left, since ending it also loses all that its process has compiled.

@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
 from app.common.json_stream import json_chunks
-from app.data.pixel_limit import check_pixels
+from app.data.images import check_pixels
 from app.errors import Refusal
 from app.inference.predicting import Model, predictor_for
 from app.learning.recipe import Recipe
@@ -17,6 +17,7 @@ from app.learning.runtime import warnings_for
 
 ModelKey = tuple[int, int | None]
 """A key is a checkpoint's id, and the number of threads to run it on."""
+T = TypeVar("T")
 _Call = Callable[..., dict[str, Any]]
 
 OVERFLOW = "The model's outputs overflow on this dataset. Is it on the scale of the training data?"
@@ -26,7 +27,6 @@ _loaded: dict[ModelKey, Model] = {}
 
 
 def unload_all_but(keys: Sequence[ModelKey]) -> None:
-    """Unloads every other checkpoint."""
     for key in _loaded.keys() - keys:
         del _loaded[key]
 
@@ -41,13 +41,13 @@ def open_model(graph: Any, recipe: Recipe, weights: dict[str, NDArray[Any]], thr
     return Model(recipe, predictor_for(network, threads))
 
 
-def loaded(key: ModelKey) -> Model:
-    return _loaded[key]
+def call(key: ModelKey, task: Callable[..., T], *args: Any) -> T:
+    return task(_loaded[key], *args)
 
 
-def as_json(key: ModelKey, spill: Path, task: _Call, *args: Any) -> bytes | None:
+def as_json(model: Model, checkpoint_id: int, spill: Path, task: _Call, *args: Any) -> bytes | None:
     """Returns a task's reply as JSON. A long one is written to `spill` instead."""
-    chunks = json_chunks({"checkpoint_id": key[0], **task(key, *args)})
+    chunks = json_chunks({"checkpoint_id": checkpoint_id, **task(model, *args)})
     if len(start := list(islice(chunks, _MAX_CHUNKS_IN_MEMORY))) < _MAX_CHUNKS_IN_MEMORY:
         return b"".join(start)
     with spill.open("wb") as file:
@@ -57,15 +57,11 @@ def as_json(key: ModelKey, spill: Path, task: _Call, *args: Any) -> bytes | None
 
 
 def predict_rows(
-    key: ModelKey, rows: list[dict[str, Any]], layers: Sequence[str], threshold: float | None
+    model: Model, rows: list[dict[str, Any]], layers: Sequence[str], threshold: float | None
 ) -> dict[str, Any]:
-    model, preprocessing = _loaded[key], _loaded[key].preprocessing(threshold)
+    preprocessing = model.preprocessing(threshold)
     samples = preprocessing.to_predict(model.reader.rows(rows, check_pixels))
     return model.reply(preprocessing, samples, layers) | {"warnings": warnings_for(preprocessing, samples)}
-
-
-def predict_tensors(key: ModelKey, tensors: dict[str, Any], layers: Sequence[str]) -> dict[str, Any]:
-    return _loaded[key].run_tensors(tensors, layers)
 
 
 def check_finite(metrics: dict[str, float]) -> dict[str, float]:

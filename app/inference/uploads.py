@@ -1,4 +1,4 @@
-"""Finds the cells in the files that are sent for prediction. What they mean is the `Reader`'s to say."""
+"""Finds the cells in the files that are sent for prediction. What they mean is the `InputReader`'s to say."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +21,14 @@ from app.learning.raw import InputReader, find_columns, header_of, known_words, 
 
 
 @dataclass(frozen=True)
+class Files:
+    uploads: Sequence[Upload]
+    options: ImportOptions
+    scratch: Path
+    threshold: float | None
+
+
+@dataclass(frozen=True)
 class ParsedUploads:
     dataset: Dataset
     warnings: list[str]
@@ -31,11 +39,10 @@ class ParsedUploads:
     """Says where each row stands in the table."""
 
 
-def read_uploads(
-    uploads: Sequence[Upload], options: ImportOptions, scratch: Path, reader: InputReader
-) -> ParsedUploads:
+def read_uploads(files: Files, reader: InputReader) -> ParsedUploads:
+    options, scratch = files.options, files.scratch
     with Unpacker(scratch) as unpacker:
-        contents = classify_uploads(uploads, unpacker)
+        contents = classify_uploads(files.uploads, unpacker)
         if len(contents.tables) > 1:
             raise Refusal("Predict one table at a time.")
         table = next(iter(contents.tables.values()), None)

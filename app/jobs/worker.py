@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
 
-from app.background.process import Channel
-from app.background.refusals import refusal_for
+from app.background.process import Channel, refusal_for
 from app.jobs import replicas
 from app.jobs.messages import Assignment, Commands, Ended, PeerLost, ReplicaEvent, Snapshot
 from app.jobs.training_loop import follow, lead

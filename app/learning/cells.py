@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.classes import merge_classes
-from app.data.dataset import MAX_NUMBER, MISSING, Column, DateOrder, Spelling, number_label
+from app.data.dataset import MAX_NUMBER, Column, DateOrder, Spelling, number_label
 from app.data.date_column import date_column
 from app.data.dates import possible_orders
 from app.data.spelling import (
@@ -26,7 +26,6 @@ from app.data.spelling import (
     missing_numbers,
     missing_test,
     quantity_value,
-    sorted_labels,
     split_unit,
     unit_fault,
 )
@@ -156,10 +155,7 @@ class CellReader:
 
     def classes(self) -> Column:
         texts, codes = self._distinct()
-        labels = sorted_labels(set(texts) - {""})
-        places = {label: place for place, label in enumerate(labels)}
-        values = np.array([places.get(text, MISSING) for text in texts], np.int32)[codes]
-        column = Column(self.cell.column, "category", values, labels)
+        column = Column.of_labels(self.cell.column, texts).take(codes)
         if self.spelling is None:  # Its model may tell spellings apart.
             return column
         return merge_classes(column, dict(self.spelling.renames), self.cell.classes or ())[0]

@@ -31,9 +31,8 @@ from app.learning.features.text import MAX_FITTED_LENGTH, SAMPLED_TEXTS, fitting
 from app.learning.features.tokenizer import Tokenizer, words_of
 from app.learning.image_size import sized_image_feature
 from app.learning.input_encoder import InputEncoder
-from app.learning.overrides import check_applies, rescaled
 from app.learning.preprocessing import Preprocessing
-from app.learning.scaling import subsample
+from app.learning.scaling import Scaling, subsample
 from app.learning.spec import JobData, Preprocess
 from app.learning.tasks import Task
 from engine.document.signature import ModelSignature
@@ -43,6 +42,11 @@ from engine.errors import show_shape
 MAX_COLUMNS_WITH_LEVELS = 24
 
 _Kind = TypeVar("_Kind")
+_APPLIES_TO = {
+    **dict.fromkeys(("mean", "std"), "numbers or images"),
+    **dict.fromkeys(("resize", "crop", "interpolation"), "images"),
+    **dict.fromkeys(("tokenizer", "length"), "text, and an Input of int64"),
+}
 
 
 @dataclass
@@ -83,8 +87,8 @@ class FeatureFitter:
             raise Refusal(
                 f"{listing(empty)} has nothing that recurs and varies, so `{name}` cannot learn from it."
             )
-        check_applies(name, given, features)
-        return rescaled(name, given, [feature for feature in features if feature.column not in empty])
+        _check_applies(name, given, features)
+        return _rescaled(name, given, [feature for feature in features if feature.column not in empty])
 
     def _inherited(self, name: str, column: Column) -> Feature | None:
         """Returns the checkpoint's feature by column name or, for an Input's only one, by Input."""
@@ -263,3 +267,37 @@ def _shape(name: str, features: list[Feature], declared: tuple[int, ...] | None)
             )
     own = features[0].input_shape if len(features) == 1 else (size,)
     return declared if declared is not None and squeezed(declared) == squeezed(own) else own
+
+
+def _check_applies(name: str, given: Preprocess, features: list[Feature]) -> None:
+    for key in given.model_dump(exclude_none=True):
+        if not any(key in feature.options for feature in features):
+            words = _APPLIES_TO[key]
+            raise Refusal(f"`data.preprocess.{name}.{key}` is for {words}, which `{name}` does not have.")
+
+
+def _rescaled(name: str, given: Preprocess, features: list[Feature]) -> list[Feature]:
+    """Returns the features with the given mean and std. A list runs through all their channels in turn."""
+    if given.mean is None and given.std is None:
+        return features
+    counts = [feature.scaled_channels for feature in features]
+    means, stds = (_spread(f"{name}.{key}", getattr(given, key), sum(counts)) for key in ("mean", "std"))
+    changed, start = [], 0
+    for feature, count in zip(features, counts, strict=True):
+        if count:
+            old, own = feature.value_scaling or Scaling((0.0,), (1.0,)), slice(start, start := start + count)
+            repeats = count // len(old.mean)
+            feature = feature.with_scaling(
+                Scaling(means[own] or old.mean * repeats, stds[own] or old.std * repeats)
+            )
+        changed.append(feature)
+    return changed
+
+
+def _spread(key: str, values: float | list[float] | None, count: int) -> tuple[float, ...]:
+    if values is None:
+        return ()
+    values = values if isinstance(values, list) else [values]
+    if len(values) not in (1, count):
+        raise Refusal(f"`data.preprocess.{key}` has {len(values)} values, but it takes 1 or {count}.")
+    return tuple(values * (count // len(values)))

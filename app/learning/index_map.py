@@ -39,7 +39,7 @@ def value_index_map(old: InputEncoder, new: InputEncoder) -> IndexMap | None:
 
 
 def token_sources(old: InputEncoder, new: InputEncoder) -> dict[int, int]:
-    """Returns for the token of each class the one that it had, or FRESH."""
+    """Returns for the token of each class the one that it had, or NO_SOURCE."""
     sources: dict[int, int] = {}
     for before, feature in zip(_predecessors(old, new), new.features, strict=True):
         sources |= feature.tokens_from(before)

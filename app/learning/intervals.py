@@ -12,11 +12,11 @@ from functools import cache
 
 import numpy as np
 
-from app.data.dataset import MISSING, Column
+from app.data.dataset import Column
 from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Samples
 from app.learning.scaling import Floats
-from app.learning.splits import Holdout
+from app.learning.splits import Holdout, group_numbers
 from app.learning.tasks import Target
 from app.learning.tasks.base import LOWER_IS_BETTER, Array
 from app.learning.uncertainty import Intervals
@@ -174,8 +174,7 @@ def _units(preprocessing: Preprocessing, samples: Samples, group: Column | None)
         stretches = min(MAX_BLOCKS, max(1, length // (_HORIZONS_PER_BLOCK * preprocessing.timeline.horizon)))
         return times * stretches // length if stretches > min(series.max(), MAX_BLOCKS // 2) else series
     if group is not None:
-        codes = group.categorical().values[samples.rows]
-        return _ranks(np.where(codes == MISSING, -1 - np.arange(len(codes)), codes))
+        return group_numbers(group, samples.rows)
     return np.arange(len(samples))
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
@@ -79,8 +78,7 @@ class LabelledData:
         return found
 
     def _labelled(self) -> Flags:
-        flags = (target.labelled(self.dataset) for target in self.targets)
-        return reduce(np.logical_and, flags, np.ones(len(self.dataset), bool))
+        return np.asarray(np.all([target.labelled(self.dataset) for target in self.targets], axis=0))
 
     @property
     def _columns(self) -> list[str]:

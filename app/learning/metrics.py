@@ -105,20 +105,20 @@ class EvalSet:
     def has_decoded_targets(self) -> bool:
         return Examples({}, self.examples.targets).is_decoded
 
-    def measure(self, predictor: Predictor, batch_size: int | None = None) -> dict[str, float]:
+    def measure(self, predictor: Predictor) -> dict[str, float]:
         """Returns the loss and each task's metrics, which are NaN or infinite where outputs overflow."""
-        return self.score(self._outputs(predictor, batch_size))
+        return self.score(self._outputs(predictor))
 
     def measure_with_intervals(self, predictor: Predictor, batch_size: int | None = None) -> dict[str, float]:
         """Returns the metrics of `measure`, packed with their intervals."""
-        return self._score(self._outputs(predictor, batch_size), self._accumulator_with_intervals)
+        return self.score(self._outputs(predictor, batch_size), self._accumulator_with_intervals)
 
     @cached_property
     def _accumulator_with_intervals(self) -> MetricAccumulator:
         intervals = IntervalEstimator(self._preprocessing, self._objective, self._samples, self._holdout)
         return MetricAccumulator(self._preprocessing, self._objective, intervals)
 
-    def _outputs(self, predictor: Predictor, batch_size: int | None) -> Callable[[slice], Outputs]:
+    def _outputs(self, predictor: Predictor, batch_size: int | None = None) -> Callable[[slice], Outputs]:
         def predicted(part: slice) -> Outputs:
             inputs, rows = Examples(self.examples.inputs), np.arange(part.start, part.stop)
             # A part has more rows than a batch, and so keeps more threads decoding.
@@ -133,14 +133,11 @@ class EvalSet:
         )
         return Baseline(baseline_name(self._preprocessing, self._objective), metrics)
 
-    def score(self, outputs_of: Callable[[slice], Outputs]) -> dict[str, float]:
-        return self._score(outputs_of, self._accumulator)
-
     @_overflowing
-    def _score(
-        self, outputs_of: Callable[[slice], Outputs], accumulator: MetricAccumulator
+    def score(
+        self, outputs_of: Callable[[slice], Outputs], accumulator: MetricAccumulator | None = None
     ) -> dict[str, float]:
-        summaries = []
+        accumulator, summaries = accumulator or self._accumulator, []
         for part in parts(self._preprocessing, len(self._samples)):
             rows = np.arange(part.start, part.stop)
             targets = {name: np.asarray(each[rows]) for name, each in self.examples.targets.items()}

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from app.data.dataset import Dataset, Rows
-from app.data.origins import NO_TABLE
+from app.data.dataset import NO_TABLE, Dataset, Rows
 from app.learning.tasks.base import OutputColumns
 
 

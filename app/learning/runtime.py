@@ -1,7 +1,7 @@
 """Turns samples into predictions, whatever runs the network: the engine, PyTorch or onnxruntime."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -37,18 +37,6 @@ def batch_size_for(preprocessing: Preprocessing) -> int:
 
 def _power_of_two_within(limit: int) -> int:
     return 1 << max(0, limit.bit_length() - 1)
-
-
-def predict(
-    preprocessing: Preprocessing, samples: Samples, run: Forward, layers: Sequence[str] = ()
-) -> tuple[list[dict[str, Any]], Arrays]:
-    """Returns a prediction for each sample, and the activations of the `layers`, which `run` must give."""
-    predictions, batches = [], {path: list[NDArray[Any]]() for path in layers}
-    for _, decoded, results in predict_in_blocks(preprocessing, samples, run):
-        predictions += decoded
-        for path, each in batches.items():
-            each.append(results[path])
-    return predictions, {path: np.concatenate(each) for path, each in batches.items()}
 
 
 def predict_in_blocks(

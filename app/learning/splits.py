@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from app.data.dataset import MISSING, Rows
+from app.data.dataset import MISSING, Column, Rows
 from app.data.date_parts import whole_time
 from app.errors import Refusal, listing
 from app.learning.labelled_data import LabelledData
@@ -116,12 +116,14 @@ def by_strata(strata: list[Rows], count: int, random: np.random.RandomState) -> 
     return order[(2 * np.arange(count) + 1) * len(order) // (2 * count)]
 
 
+def group_numbers(column: Column, rows: Rows) -> Rows:
+    """Returns each row's group, numbered from 0. A row with no value is a group of its own."""
+    codes = column.categorical().values[rows]
+    return np.unique(np.where(codes == MISSING, -1 - np.arange(len(codes)), codes), return_inverse=True)[1]
+
+
 def groups_of(name: str, samples: Samples) -> Rows:
-    """Returns each sample's group, numbered from 0. A sample with no value is a group of its own."""
-    codes = samples.dataset[name].categorical().values[samples.rows]
-    alone = np.where(codes == MISSING, -1 - np.arange(len(codes)), codes)
-    values, groups = np.unique(alone, return_inverse=True)
-    if len(values) < 2:
+    if not (groups := group_numbers(samples.dataset[name], samples.rows)).any():
         raise Refusal(f"Every row has the same `{name}`, so no group can be held out.")
     return groups
 

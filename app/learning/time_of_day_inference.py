@@ -7,30 +7,11 @@ import numpy as np
 from app.data.dataset import Column
 from app.data.dates import clock_seconds
 from app.data.spelling import is_missing
-from app.data.words import name_words
+from app.data.words import HOUR_WORDS, MINUTE_WORDS, name_words
 from app.data.zones import Seconds
 from app.learning.features.base import CellSpec
 from app.learning.time_of_day import TimeOfDay
 
-_HOUR_WORDS = frozenset(
-    [
-        "h",
-        "hr",
-        "hh",
-        "he",
-        "hour",
-        "hours",
-        "time",
-        "stunde",
-        "uhrzeit",
-        "zeit",
-        "heure",
-        "hora",
-        "ora",
-        "uur",
-    ]
-)
-_MINUTE_WORDS = frozenset(["min", "mm", "minute", "minutes", "minuto"])
 _TRIED_ROWS = 20
 
 
@@ -41,10 +22,10 @@ def times_of_day(columns: list[Column]) -> Iterator[tuple[TimeOfDay, ...]]:
     minutes = [
         TimeOfDay(CellSpec(column.name, column.type), 60)
         for column, values in numbers
-        if name_words(column.name) & _MINUTE_WORDS and values[-1] < 60
+        if name_words(column.name) & MINUTE_WORDS and values[-1] < 60
     ]
     for column, values in numbers:
-        is_named = bool(name_words(column.name) & _HOUR_WORDS)
+        is_named = bool(name_words(column.name) & HOUR_WORDS)
         if (is_named and values[-1] <= 24) or np.array_equal(values, np.arange(24)):
             hour = TimeOfDay(CellSpec(column.name, column.type))
             yield (hour,)

@@ -1,1 +1,1 @@
-"""Editing model documents, and describing what changed between versions."""
+"""Edits model documents, and describes what changed between versions."""

@@ -1,4 +1,4 @@
-"""What one version of a model changed, in a line. Either may be a faulty draft."""
+"""Says in a line what a version of a model changed. Either version may be a faulty draft."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -52,7 +52,7 @@ def _outputs(graph: Json) -> Any:
 
 
 def _parts(graph: Any) -> Json:
-    """A model's or a block's layers, args and blocks, each under the words that name it."""
+    """Returns a model's or a block's layers, args and blocks, each under the words that name it."""
     graph = _as(dict, graph)
     # Links are left out, since they change around every layer that comes or goes.
     layers = {

@@ -1,4 +1,4 @@
-"""Changing one layer of a model document while keeping the others connected. Drafts may be faulty."""
+"""Changes one layer of a model document, and keeps the others connected. Drafts may be faulty."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -24,7 +24,7 @@ def add_layer(graph: Json, layer: Json) -> Json:
 
 
 def change_layer(graph: Json, name: str, changes: Json) -> Json:
-    """Merge `changes` as a JSON Merge Patch. A new name is followed by all that refers to the layer."""
+    """Merges `changes` as a JSON Merge Patch. A new name is followed by all that refers to the layer."""
     graph = deepcopy(graph)
     layers = _layers(graph)
     index = _index(layers, name)
@@ -39,7 +39,7 @@ def change_layer(graph: Json, name: str, changes: Json) -> Json:
 
 
 def remove_layer(graph: Json, name: str) -> Json:
-    """What read the layer reads its input instead, if it had just one, and otherwise loses that input."""
+    """Removes a layer. What read it reads its input instead, if it had just one, or else loses that input."""
     graph = deepcopy(graph)
     layers = _layers(graph)
     index = _index(layers, name)

@@ -7,6 +7,7 @@ from pydantic import Field
 from app.common.memo import Memo
 from app.common.schema import Id
 from app.data.dataset import Column, Dataset
+from app.data.findings import findings
 from app.errors import Refusal, listing
 from app.jobs.resolve import FitCache, resolve
 from app.jobs.spec import JobSettings
@@ -16,7 +17,6 @@ from app.learning.task_inference import columns_of, task_of
 from app.learning.tasks import Task
 from app.learning.tasks.implied import implied_task
 from app.pretrained.backbones import HEAD_LEARNING_RATE, IMAGE_SIZE, Backbone, BackboneName, StoredBackbone
-from app.suggestions.columns import useful_columns
 from app.suggestions.validation import find_series, hold_out
 from engine.document import templates
 
@@ -55,7 +55,7 @@ def suggestion_for(
     (find_series if task.is_timed else hold_out)(draft, task)
     # What orders the rows is not left out as an id. A time that was only chosen to split by may be.
     time = draft.data.get("time") if task.is_timed else request.time
-    columns = useful_columns(draft, task, {time, *listed(draft.data.get("series"))})
+    columns = _useful_columns(draft, task, {time, *listed(draft.data.get("series"))})
     if start:
         graph = _use_backbone(draft, task, start.backbone, columns)
     else:
@@ -71,6 +71,30 @@ def suggestion_for(
     _settle_classes(draft, target)
     job["monitor"] = target.monitor(done.fitted.validation)
     return Suggestion(task.task, other_task, draft.template, graph, job, draft.reasons, resolved.warnings)
+
+
+def _useful_columns(draft: JobDraft, task: type[Task], needed: set[str | None]) -> list[Column]:
+    """Returns the input columns, and excludes ids, constants and leaks unless they are `needed`."""
+    dataset, targets = draft.dataset, listed(draft.data.get("target"))
+    barred = {dataset[name].name for name in (*targets, *draft.data.get("exclude", ()))}
+    given = Dataset([each for each in dataset.columns if each.name not in barred - {*targets}])
+    # A forecast sees only the past, where nothing leaks.
+    codes = ("id", "constant") if task.is_timed else ("id", "constant", "leak")
+    for finding in findings(given, targets):
+        useless = sorted({*finding.columns} - needed)
+        rest = [each for each in given.columns if each.name not in barred.union(useless)]
+        if finding.code not in codes or not useless or not rest:
+            continue
+        if finding.code == "leak" and all(each.type in ("number", "category", "date") for each in rest):
+            predicted, leaking = columns_of(dataset, targets), columns_of(dataset, useless)
+            if task.is_only_rule(predicted, leaking, rest, is_weighted=finding.is_weighted):
+                continue
+        barred.update(useless)
+        cause, verb = finding.message.partition(". ")[0], "is" if len(useless) == 1 else "are"
+        draft.reasons.append(f"{cause}, so {listing(useless)} {verb} left out.")
+    barred |= {each.name for each in dataset.columns if each.type == "mask"}
+    draft.data["exclude"] = [name for name in dataset.names if name in barred - {*targets}]
+    return [each for each in dataset.columns if each.name not in barred]
 
 
 def _other_task(draft: JobDraft, task: type[Task]) -> str | None:

@@ -15,9 +15,8 @@ from app.background.tasks import Task
 from app.cli.main import cli
 from app.common import schema
 from app.common.schema import parse_json
-from app.data.images import open_image
+from app.data.images import check_pixels, open_image
 from app.data.library import Library
-from app.data.pixel_limit import check_pixels
 from app.errors import Busy, Refusal
 from app.learning.recipe import Recipe
 from app.limits import JSON_DEPTH, LIMITS, QUEUE, UPLOAD

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from app.cli.plan import show_plan
+from app.cli.plan import plan
 from engine.document import catalogue, setup
 from engine.errors import EngineError
 from engine.formats.pytorch import pytorch_source
@@ -44,10 +44,11 @@ def test_no_setting_takes_free_text(kind):
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_kernel_sources_hold_no_name(device, tmp_path):
+def test_kernel_sources_hold_no_name(device, tmp_path, capsys):
     names = {place: f"MARK{place}" for place in ("port", "dense", "block", "use", "arg", "weight")}
     (tmp_path / "model.json").write_text(json.dumps(document(**names)))
-    assert "MARKdense" in show_plan(str(tmp_path / "model.json"), device, "fp32", 8, tmp_path / "out")
+    plan(str(tmp_path / "model.json"), device, "fp32", 8, tmp_path / "out")
+    assert "MARKdense" in capsys.readouterr().out
     sources = [path.read_text() for path in (tmp_path / "out").iterdir()]
     assert sources
     assert not any("MARK" in source for source in sources)

@@ -13,7 +13,7 @@ import pytest
 from app.background.process import ChildDiedError
 from app.checkpoints.files import upload
 from app.errors import Conflict
-from app.inference import scoring
+from app.inference.predicting import Model
 from app.inference.scorer import Scorer
 from app.store import Store
 from tests.support.client import until
@@ -31,7 +31,7 @@ def stored(tmp_path):
 
 
 async def predicted(scorer, checkpoint_id):
-    reply = await scorer.run(scoring.predict_tensors, checkpoint_id, {"x": [[1, 2]]}, [], threads=1)
+    reply = await scorer.run(Model.run_tensors, checkpoint_id, {"x": [[1, 2]]}, [], threads=1)
     return reply["outputs"]["head"].tolist()
 
 

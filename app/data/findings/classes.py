@@ -1,5 +1,6 @@
 """Finds classes of a target that have too few rows to be learnt."""
 
+from app.data.codes import label_counts
 from app.data.dataset import MAX_CLASSES, Column, Dataset, number_label
 from app.data.scanning import count_values
 from app.data.targets import infer_target_kind
@@ -27,13 +28,10 @@ def rare_classes(target: Column, dataset: Dataset) -> str | None:
 
 def _class_counts(target: Column, dataset: Dataset) -> dict[str, int]:
     """Returns each class's training rows, for a category or for numbers that a job takes for classes."""
-    if target.type != "category" and not (
-        target.type == "number" and infer_target_kind(target, dataset).are_classes
-    ):
-        return {}
     span = dataset.span("train" if "train" in dataset.splits else None)
-    most = len(target.labels) + 1 if target.type == "category" else MAX_CLASSES
-    counts = count_values(target.values[span.start : span.stop], most) or {}
     if target.type == "category":
-        return {label: counts.get(code, 0) for code, label in enumerate(target.labels)}
+        return label_counts(target, slice(span.start, span.stop))
+    if target.type != "number" or not infer_target_kind(target, dataset).are_classes:
+        return {}
+    counts = count_values(target.values[span.start : span.stop], MAX_CLASSES) or {}
     return {number_label(value): count for value, count in counts.items()}

@@ -7,9 +7,9 @@ from pathlib import Path
 from app.data.classes import with_classes
 from app.data.dataset import ColumnType, Dataset
 from app.data.readers.arrays import read_arrays
-from app.data.readers.contents import Contents, classify_uploads, is_named_as_table
+from app.data.readers.contents import Contents, classify_uploads
 from app.data.readers.conversion import convert_types, with_void
-from app.data.readers.entries import Unpacker
+from app.data.readers.entries import Entry, Unpacker
 from app.data.readers.folders import read_class_folders
 from app.data.readers.image_tables import MASK_COLUMN, Images, read_listed
 from app.data.readers.naming import split_of
@@ -18,28 +18,19 @@ from app.data.readers.packing import Packer
 from app.data.readers.pairing import find_masks
 from app.data.readers.pairs import read_pairs
 from app.data.readers.stacking import header_of, read_stacked
+from app.data.readers.table_choice import TABLE_SUFFIXES
 from app.data.tables import TableOptions
 from app.data.uploads import ReportProgress, Upload, no_progress, progress_stage
 from app.errors import Refusal, listing
 
 
 def read_files(
-    uploads: Sequence[Upload],
-    options: TableOptions,
-    scratch: Path,
-    progress: ReportProgress = no_progress,
-    *,
-    keep_order: bool = False,
+    uploads: Sequence[Upload], options: TableOptions, scratch: Path, progress: ReportProgress = no_progress
 ) -> Dataset:
-    """Returns the dataset that the uploads hold. Its columns may be mapped from files in `scratch`.
-
-    With `keep_order`, folders make no splits, so that rows stay in the order of their table or their names.
-    """
+    """Returns the dataset that the uploads hold. Its columns may be mapped from files in `scratch`."""
     with Unpacker(scratch) as unpacker:
         contents = classify_uploads(uploads, unpacker)
-        dataset = read_contents(
-            contents, ImportOptions.of(options), unpacker, progress, keep_order=keep_order
-        )
+        dataset = read_contents(contents, ImportOptions.of(options), unpacker, progress)
     return with_classes(dataset, options.classes)
 
 
@@ -52,6 +43,7 @@ def read_contents(
     keep_order: bool = False,
     raw: bool = False,
 ) -> Dataset:
+    """Reads sorted uploads. With `keep_order`, folders make no splits, so that no row changes its place."""
     packer = Packer(
         unpacker.scratch, bool(options.skip_broken), progress, options.for_tables(), contents.known_void
     )
@@ -106,6 +98,7 @@ def _read_table_beside_images(
         progress = progress_stage(packer.progress, 0, 0.1)
         return read_stacked(contents.tables, for_tables, packer.scratch, progress, raw)
     except Refusal:
-        if contents.tables_are_optional and not any(map(is_named_as_table, contents.tables.values())):
+        suffixes = {Entry.of_upload(table).suffix for table in contents.tables.values()}
+        if contents.tables_are_optional and suffixes.isdisjoint(TABLE_SUFFIXES):
             return None
         raise

@@ -39,10 +39,6 @@ class Contents:
     """Holds by column the void levels of masks that come from a stored dataset."""
 
 
-def is_named_as_table(file: Upload) -> bool:
-    return Entry.of_upload(file).suffix in TABLE_SUFFIXES
-
-
 def classify_uploads(uploads: Sequence[Upload], unpacker: Unpacker) -> Contents:
     sorter = _UploadClassifier(unpacker)
     sorter.take_all([Entry.of_upload(upload) for upload in uploads], depth=0)

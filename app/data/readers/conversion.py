@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from app.common.disk import mapped_array
-from app.data.dataset import MAX_NUMBER, MISSING, SCALAR_TYPES, Column, ColumnType, Dataset, Spelling
+from app.data.dataset import MAX_NUMBER, SCALAR_TYPES, Column, ColumnType, Dataset, Spelling
 from app.data.date_column import date_column
-from app.data.images import MAX_LEVEL, VOID_LEVEL, mask_image, png_of, to_grey_or_rgb
+from app.data.images import MAX_LEVEL, VOID_LEVEL, file_of, mask_image, to_grey_or_rgb
 from app.data.readers.entries import Entry
 from app.data.readers.mask_legend import has_void, keys_of, void_note
 from app.data.readers.packing import Packer
 from app.data.scanning import row_chunks
 from app.data.short_years import TRIED_YEARS, first_short_year
-from app.data.spelling import NUMBER, sorted_labels, to_number
+from app.data.spelling import NUMBER, to_number
 from app.data.tables import TableOptions
 from app.data.zones import find_zone
 from app.errors import Refusal
@@ -96,25 +96,18 @@ def text_column(name: str, kind: ColumnType, texts: Sequence[str]) -> Column:
             raise Refusal(
                 CATEGORIES.passed(f"`{name}` has {len(distinct):,} different values,", "Make it `text`.")
             )
-        codes = {label: code for code, label in enumerate(sorted_labels(distinct))}
-        return Column(name, kind, np.array([codes.get(text, MISSING) for text in texts], np.int32), (*codes,))
+        return Column.of_labels(name, texts)
     if kind == "date":
         places = {text: place for place, text in enumerate(["", *distinct])}
         dates, faults = new_date_column(name, list(places))
         for fault in faults.values():
             raise Refusal(f"`{name}` cannot become dates. {fault}")
         return dates.take(np.array([places[text] for text in texts], np.int64))
-    try:
-        numbers = {text: _number(text) for text in distinct}
-    except Refusal as refusal:
-        raise Refusal(f"`{name}` cannot become numbers. {refusal}") from refusal
+    for text in distinct:
+        if "," in text or not NUMBER["."].fullmatch(text) or abs(to_number(text, ".")) > MAX_NUMBER:
+            raise Refusal(f"`{name}` cannot become numbers. `{text[:60]}` is not a number such as 12.5.")
+    numbers = {text: to_number(text, ".") for text in distinct}
     return Column(name, kind, np.array([numbers.get(text, np.nan) for text in texts]))
-
-
-def _number(text: str) -> float:
-    if "," in text or not NUMBER["."].fullmatch(text) or abs(to_number(text, ".")) > MAX_NUMBER:
-        raise Refusal(f"`{text[:60]}` is not a number such as 12.5.")
-    return to_number(text, ".")
 
 
 def _channels_first(values: NDArray[Any]) -> NDArray[Any] | None:
@@ -172,7 +165,7 @@ def _mask_files(column: Column) -> Iterator[Entry]:
 
 
 def _png(masks: NDArray[Any], row: int) -> bytes:
-    return png_of(mask_image(masks[row, 0].astype(np.int32)))
+    return file_of(mask_image(masks[row, 0].astype(np.int32)))
 
 
 def files_of(column: Column) -> Iterator[Entry | None]:

@@ -5,13 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from app.data.dataset import MISSING, Column, Dataset
+from app.data.dataset import Column, Dataset
 from app.data.readers.entries import Entry
 from app.data.readers.naming import counted, split_of, split_order, split_sizes
 from app.data.readers.packing import Packer
-from app.data.spelling import sorted_labels
 from app.errors import listing
 
 Folders = tuple[str, ...]
@@ -88,11 +85,7 @@ def outside_splits(strays: Sequence[Entry]) -> list[str]:
 
 
 def label_column(places: Sequence[Place]) -> Column:
-    labels = sorted_labels({place.label for place in places if place.label})
-    codes: dict[str | None, int] = {label: code for code, label in enumerate(labels)}
-    return Column(
-        "label", "category", np.array([codes.get(each.label, MISSING) for each in places], np.int32), labels
-    )
+    return Column.of_labels("label", [place.label or "" for place in places])
 
 
 def _label_warnings(rows: Sequence[tuple[Place, Entry]]) -> list[str]:

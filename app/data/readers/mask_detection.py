@@ -9,8 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from PIL import Image
 
-from app.data.images import JPEG_START, mask_keys, open_image, reading_image
-from app.data.pixel_limit import check_pixels
+from app.data.images import JPEG_START, check_pixels, mask_keys, open_image, reading_image
 from app.data.readers.entries import Entry
 from app.data.readers.masks import MAX_RINGING, thin_classes
 from app.data.readers.naming import SPLIT_WORDS, words_of

@@ -10,13 +10,13 @@ from PIL import Image
 from app.data.images import (
     MAX_LEVEL,
     VOID_LEVEL,
+    check_pixels,
+    file_of,
     mask_image,
     mask_keys,
     open_image,
     palette_keys,
-    png_of,
 )
-from app.data.pixel_limit import check_pixels
 from app.data.readers.entries import Entry
 from app.errors import Refusal
 
@@ -68,7 +68,7 @@ def overlaid(files: Sequence[Entry]) -> bytes:
         if whole is not None and whole.shape != colours.shape:
             raise Refusal(f"The masks `{files[0].name}` and {where} belong to one image, but differ in size.")
         whole = colours if whole is None else np.where(colours, colours, whole)
-    return png_of(mask_image(np.asarray(whole)))
+    return file_of(mask_image(np.asarray(whole)))
 
 
 def mask_levels(image: Image.Image, where: str, *, is_jpeg: bool) -> Levels:

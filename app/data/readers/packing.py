@@ -16,15 +16,15 @@ from app.data.dataset import Column, ColumnType, Spelling
 from app.data.fingerprints import content_key
 from app.data.images import (
     JPEG_START,
+    check_pixels,
+    file_of,
     image_at,
     image_properties,
     mask_image,
     mask_keys,
     mask_label,
     open_image,
-    png_of,
 )
-from app.data.pixel_limit import check_pixels
 from app.data.readers.entries import Entry
 from app.data.readers.mask_legend import Legend, legend_of, void_note
 from app.data.readers.masks import Levels, is_two_tone, mask_levels, two_tone
@@ -131,7 +131,7 @@ def _checked(cell: Cell, kind: ColumnType, all_jpeg: bool) -> _Checked:
         return _Checked(cell.name, content, *image_properties(content, f"`{cell.name}`"))
     image, is_jpeg = open_image(content, f"`{cell.name}`"), content.startswith(JPEG_START)
     if is_jpeg and all_jpeg and is_two_tone(image):
-        content = png_of(image := two_tone(image))
+        content = file_of(image := two_tone(image))
     levels = mask_levels(image, f"`{cell.name}`", is_jpeg=is_jpeg)
     return _Checked(cell.name, content, image.size, levels=levels, is_jpeg=is_jpeg)
 
@@ -206,7 +206,7 @@ class _MaskWriter(_Writer):
                 for row in self._rows[levels]:
                     keys = np.searchsorted(levels.keys, mask_keys(image_at(column, row)))
                     classes = np.array(list(mapping.values()), np.int32)[keys]
-                    column.values[row] = self._write(png_of(mask_image(classes)))
+                    column.values[row] = self._write(file_of(mask_image(classes)))
         self.warnings += self._notes(legend)
         return replace(
             column,

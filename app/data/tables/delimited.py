@@ -8,7 +8,7 @@ from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from app.data.spelling import escape_formulas
+from app.data.spelling import escape_formulas, quoted
 from app.data.tables.base import (
     Added,
     Block,
@@ -141,7 +141,7 @@ class Delimited(TableFile):
                 own = text.rstrip("\r\n")
                 end = text[len(own) :]
                 if self.separator == NO_SEPARATOR and "," in own and not own.startswith('"'):
-                    own = _quoted(own)
+                    own = quoted(own)
                 unnamed = 1 if self.has_row_names and line == placement.header_line else 0
                 padding = [] if separator == SPACES else [""] * (width - len(row) - unnamed)
                 cells = [_written(value, separator, placement.decimal) for value in next(rows)]
@@ -184,10 +184,4 @@ def _written(value: str | float | None, separator: str, decimal: str) -> str:
         text = escape_formulas(value)
     # Any separator is quoted, since a spreadsheet may cut at another one than the file's.
     risky = f'{separator}"\r\n\t;' + ("," if isinstance(value, str) else "")
-    return (
-        _quoted(text) if any(mark in text for mark in risky) or (separator == SPACES and not text) else text
-    )
-
-
-def _quoted(text: str) -> str:
-    return '"' + text.replace('"', '""') + '"'
+    return quoted(text) if any(mark in text for mark in risky) or (separator == SPACES and not text) else text

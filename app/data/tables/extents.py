@@ -78,11 +78,6 @@ def are_too_sparse(extents: Iterable[Extent]) -> bool:
     return sum(max(extent.cells - extent.needed_cells, 0) for extent in extents) > EMPTY_CELLS.maximum
 
 
-def xlsx_extent(content: bytes) -> Extent:
-    """Returns a sheet's extent. Its own `dimension` may be wrong, so every cell is looked at."""
-    return Extent.of(_xlsx_cells(content))
-
-
 def xlsb_extents(path: Path) -> list[Extent]:
     with zipfile.ZipFile(path) as archive:
         parts = (name for name in archive.namelist() if re.search(r"sheets/[^/]+\.bin$", name, re.IGNORECASE))
@@ -107,7 +102,8 @@ def ods_extents(path: Path) -> list[Extent]:
     return scanner.extents
 
 
-def _xlsx_cells(content: bytes) -> Iterator[tuple[int, int]]:
+def xlsx_cells(content: bytes) -> Iterator[tuple[int, int]]:
+    """Yields each value's row and column. A sheet's own `dimension` may be wrong, so it is not used."""
     row = column = 0
     for is_row, letters, digits, has_value in map(re.Match.groups, _XLSX_TAG.finditer(content)):
         if is_row:

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from app.data.spelling import EXACT
+from app.data.spelling import EXACT, quoted
 from app.data.tables.base import (
     Added,
     Block,
@@ -96,7 +96,7 @@ class Parquet(TableFile):
                 yield Block(lines, rows)
 
     def _as_text(self, name: str, kind: str) -> str:
-        column = _identifier(name)
+        column = quoted(name)
         if kind.endswith("]") or kind.startswith(("STRUCT", "MAP")):
             return f"to_json({column})::VARCHAR"
         if kind.startswith(("DOUBLE", "FLOAT", "DECIMAL")):
@@ -112,7 +112,7 @@ class Parquet(TableFile):
             self._write_additions(added, placement, folder / "added")
             kinds = ["VARCHAR" if str in map(type, values) else "DOUBLE" for values in added.values()]
             columns = ", ".join(
-                f"(added.json ->> {index})::{kind} AS {_identifier(name)}"
+                f"(added.json ->> {index})::{kind} AS {quoted(name)}"
                 for index, (name, kind) in enumerate(zip(added, kinds, strict=True))
             )
             with self._database(folder) as database:
@@ -136,7 +136,3 @@ class Parquet(TableFile):
 
 def _unquoted(kind: str) -> str:
     return re.sub('"[^"]*"', "name", kind)
-
-
-def _identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'

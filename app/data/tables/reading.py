@@ -9,8 +9,7 @@ from typing import IO, Any
 import numpy as np
 
 from app.data.classes import with_classes
-from app.data.dataset import MAX_CLASSES, SPLITS, Column, Dataset, MissingRules
-from app.data.origins import Origins
+from app.data.dataset import MAX_CLASSES, SPLITS, Column, Dataset, MissingRules, Origins
 from app.data.tables.base import ReadReport, Remedy, TableRefusal
 from app.data.tables.cell_buffer import CellBuffer, Cells
 from app.data.tables.column_writer import ColumnWriter

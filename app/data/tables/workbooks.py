@@ -114,7 +114,7 @@ class Workbook(TableFile):
     def _load(self, book: CalamineWorkbook, name: str) -> CalamineSheet:
         if self._kind == "xlsx":
             content, what = xlsx.sheet_content(self.path, name), f"The sheet `{name}` of `{self.name}`"
-            self._extents.append(extent := extents.xlsx_extent(content))
+            self._extents.append(extent := extents.Extent.of(extents.xlsx_cells(content)))
             self._check_extents(self._extents, what)
             if extent.cells > extents.MAX_CELLS:
                 raise Refusal(

@@ -1,6 +1,7 @@
 """Attributes a sample's score to columns, by how far it falls when a cell takes other rows' values."""
 
 import math
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -8,11 +9,11 @@ import numpy as np
 
 from app.data.dataset import Dataset
 from app.errors import listing
-from app.inference.explaining.estimates import estimated_drops
 from app.inference.explaining.grad_cam import is_image
 from app.inference.explaining.subject import Inputs, Subject, as_arrays
 from app.inference.explaining.swapping import Places, places_of, swapped, work_per_sample
 from app.learning.samples import Samples
+from engine.train.predictor import NoGradient
 
 MAX_DONORS = 64
 MIN_SWAPPED = 256
@@ -66,7 +67,7 @@ def _screened_drops(
     subject: Subject, donors: Samples, others: Inputs, places: dict[str, Places], count: int
 ) -> tuple[dict[str, float], list[str]]:
     """Estimates every column, and swaps the `count` that matter most or that no gradient tells of."""
-    estimates = estimated_drops(subject, others, places)
+    estimates = _estimated_drops(subject, others, places)
 
     def urgency(column: str) -> tuple[bool, float]:
         # A forecast may start from its target's last value, which does not pass through the network.
@@ -85,6 +86,27 @@ def _screened_drops(
             f"There are too many columns of tokens to swap each, so {listing(unexplained, 3)} are left out."
         )
     return drops, warnings
+
+
+def _estimated_drops(subject: Subject, donors: Inputs, places: dict[str, Places]) -> dict[str, float]:
+    """Returns how far the score would fall with the donors' values, for the columns that feed floats."""
+    outputs = subject.outputs(subject.inputs).astype(np.float64)
+    slope, drops = subject.target.slope(subject.focus, outputs).astype(np.float32), {}
+    for name, encoder in subject.preprocessing.inputs.items():
+        if encoder.vocabulary:
+            continue
+        own = subject.inputs[name]
+        drop = np.zeros(own.shape)
+        with suppress(NoGradient):  # This head does not read the Input.
+            _, gradient = subject.model.predictor.gradient(subject.inputs, subject.output, slope, name)
+            drop = gradient * (own - donors[name].mean(axis=0, dtype=np.float64))
+        drop += subject.target.direct_fall(subject.focus, outputs, name, donors[name])
+        drops[name] = drop.reshape(encoder.shape[0] if encoder.windowed else 1, -1).sum(axis=0)
+    return {
+        column: float(sum(drops[name][span].sum() for name, span in spans))
+        for column, spans in places.items()
+        if all(name in drops for name, _ in spans)
+    }
 
 
 def subsample(samples: Samples, most: int, random: np.random.RandomState) -> Samples:

@@ -14,7 +14,7 @@ from app.inference.explaining.subject import as_arrays
 from app.inference.explaining.swapping import places_of, swapped, work_per_sample
 from app.inference.held_out import open_dataset, samples_to_score
 from app.inference.predicting import Model
-from app.inference.scoring import ModelKey, check_finite, loaded
+from app.inference.scoring import check_finite
 from app.learning.lineage import Lineage
 from app.learning.metrics import EvalSet, Outputs
 from app.learning.runtime import batch_size_for
@@ -40,8 +40,7 @@ class ImportanceOptions:
     copies: Lineage = ()
 
 
-def importance(key: ModelKey, asked: ImportanceOptions, folder: Path, scratch: Path) -> dict[str, Any]:
-    model = loaded(key)
+def importance(model: Model, asked: ImportanceOptions, folder: Path, scratch: Path) -> dict[str, Any]:
     split, samples, warnings = samples_to_score(
         model.recipe, open_dataset(model.recipe, folder), asked.dataset_id, asked.split, asked.copies
     )

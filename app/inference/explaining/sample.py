@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from app.data.dataset import Dataset
-from app.data.pixel_limit import check_pixels
+from app.data.images import check_pixels
 from app.errors import Refusal
 from app.inference.explaining.columns import explain_columns
 from app.inference.explaining.grad_cam import explain_images
@@ -16,7 +16,6 @@ from app.inference.explaining.subject import Subject, choose_label
 from app.inference.explaining.words import explain_texts
 from app.inference.held_out import open_dataset
 from app.inference.predicting import Model
-from app.inference.scoring import ModelKey, loaded
 from app.learning.preprocessing import Preprocessing
 from app.learning.runtime import warnings_for
 from app.learning.samples import Samples
@@ -34,8 +33,7 @@ class ExplanationOptions:
     threshold: float | None = None
 
 
-def explain(key: ModelKey, asked: ExplanationOptions, folder: Path | None) -> dict[str, Any]:
-    model = loaded(key)
+def explain(model: Model, asked: ExplanationOptions, folder: Path | None) -> dict[str, Any]:
     return explain_sample(model, asked, open_dataset(model.recipe, folder) if folder else None)
 
 

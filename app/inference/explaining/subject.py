@@ -15,7 +15,7 @@ from app.learning.runtime import batch_size_for
 from app.learning.samples import Samples
 from app.learning.scaling import Floats
 from app.learning.tasks import Target
-from app.learning.tasks.explainable import ExplainedOutput
+from app.learning.tasks.base import ExplainedOutput
 from engine.errors import suggest
 from engine.train import Examples
 from engine.train.examples import Values

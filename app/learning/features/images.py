@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from app.data.dataset import Column, Rows
-from app.data.images import image_at, png_of, to_grey_or_rgb
+from app.data.images import file_of, image_at, to_grey_or_rgb
 from app.errors import Refusal
 from app.learning.features.base import BaseFeature, ByteEncoding, CellSpec, squeezed
 from app.learning.scaling import Floats, Scaling, check_channels, scaled, subsample, unscaled
@@ -199,4 +199,4 @@ def _transposed(flat: NDArray[Any], first: int) -> NDArray[Any]:
 
 def as_png(image: Image.Image) -> str:
     """Returns the image as a PNG file in base64."""
-    return base64.b64encode(png_of(image)).decode()
+    return base64.b64encode(file_of(image)).decode()

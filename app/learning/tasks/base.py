@@ -1,10 +1,10 @@
 """Defines what every task has. Code outside this package knows a task through this class alone."""
 
 import math
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -15,23 +15,23 @@ from app.learning.index_map import IndexMap
 from app.learning.input_encoder import InputEncoder
 from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats
-from app.learning.tasks.explainable import Explainable
-from app.learning.tasks.suggestible import Suggestible
 from app.learning.timeline import Timeline
 from engine.document.binding import OutputKind
 from engine.kernels.dtypes import Array as Array
 
 if TYPE_CHECKING:
-    from app.learning.tasks.views.base import EvaluationView
+    from app.learning.draft import JobDraft
 
 Prediction = dict[str, Any]
 OutputColumns = dict[str, list[Any]]
 LossConfig = Mapping[str, Any]
+Inputs = Mapping[str, Array]
 
 BINARY_LOSS = "BCEWithLogitsLoss"
 CLASS_LOSSES = ("CrossEntropyLoss", "DiceLoss")
 NUMBER_LOSSES = ("MSELoss", "L1Loss", "HuberLoss")
 LOWER_IS_BETTER = ("loss", "rmse", "mae")
+_STEP = 1e-3  # of an output, which has a deviation of about 1
 
 TASKS: dict[str, type["Task"]] = {}
 
@@ -48,7 +48,15 @@ class TargetRequest:
     timeline: Timeline | None = None
 
 
-class Task(Explainable, Suggestible):
+class ExplainedOutput(NamedTuple):
+    """Holds one sample, its encoded inputs, and which of the `output_names` is explained."""
+
+    sample: Samples
+    inputs: Inputs
+    place: int
+
+
+class Task(ABC):
     """A task is a frozen dataclass, whose field `task` has its name as the default.
 
     Outputs are a network's, for some samples. Those of all samples may not fit in memory at once.
@@ -73,6 +81,10 @@ class Task(Explainable, Suggestible):
     """Tells whether the answers refer to places in an image, which therefore must not be cropped."""
     aggregates_samples: ClassVar[bool] = False
     """Tells whether `summarize` gives one entry for all its samples together."""
+    why_unexplained: ClassVar[str | None] = None
+    """Says why the task's predictions get no explanation, if they get none."""
+    why_no_heat_map: ClassVar[str | None] = None
+    """Says why Grad-CAM does not apply, if it does not. `{column}` stands for the image's."""
 
     def __init_subclass__(cls) -> None:
         if name := vars(cls).get("task"):
@@ -135,6 +147,11 @@ class Task(Explainable, Suggestible):
     @abstractmethod
     def columns(self) -> tuple[str, ...]:
         """Returns the names of the columns that are predicted."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]:
+        """Returns the shape of one sample's output."""
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -229,11 +246,6 @@ class Task(Explainable, Suggestible):
     def baseline_name(self, loss: LossConfig) -> str:
         return self.baseline
 
-    @classmethod
-    @abstractmethod
-    def view(cls) -> "type[EvaluationView[Any]]":
-        """Returns the class of its evaluations. An import inside keeps that out of workers and exports."""
-
     # Predictions
 
     def with_threshold(self, threshold: float) -> Self | None:
@@ -259,6 +271,64 @@ class Task(Explainable, Suggestible):
     def reply_size(self) -> int:
         """Returns how many values a prediction has. An image or a mask counts as one."""
         return math.prod(self.shape)
+
+    # Explanations
+
+    @property
+    def output_names(self) -> Sequence[str]:
+        """Returns the names of the outputs that can be explained."""
+        return [f"output {place}" for place in range(self.shape[0])]
+
+    def direction(self, place: int) -> Floats:
+        """Returns the weights of one row of outputs that pick a logit or a value."""
+        return np.eye(1, self.shape[0], place, np.float32)
+
+    def explained(self, focus: ExplainedOutput, outputs: Floats, inputs: Inputs) -> Floats:
+        """Returns the explained number for variants of the sample, which have these outputs and inputs."""
+        return np.asarray(outputs @ self.direction(focus.place)[0])
+
+    def slope(self, focus: ExplainedOutput, outputs: Floats) -> Floats:
+        """Returns the gradient of the explained number by the sample's own outputs."""
+        direction = self.direction(focus.place).astype(np.float64)
+        low, high = self.explained(focus, outputs + np.array([[-_STEP], [_STEP]]) * direction, focus.inputs)
+        return np.asarray(direction * (high - low) / (2 * _STEP))
+
+    def direct_fall(
+        self, focus: ExplainedOutput, outputs: Floats, name: str, donors: Floats
+    ) -> Floats | float:
+        """Returns how far the number falls with the donors' values in an Input, if the outputs stay."""
+        return 0.0
+
+    def rebased(self, outputs: Floats, samples: Samples, donors: Samples, column: str) -> Floats:
+        """Returns outputs that mean for `samples` what these do where `column` comes from `donors`."""
+        return outputs
+
+    # Suggestions
+
+    @classmethod
+    def propose(cls, draft: "JobDraft", columns: list[Column]) -> None:
+        """Gives the draft a template and its settings, for these input columns."""
+        draft.use_usual_template(columns)
+
+    @classmethod
+    def is_only_rule(
+        cls, targets: list[Column], leaking: list[Column], rest: list[Column], *, is_weighted: bool
+    ) -> bool:
+        """Returns whether what looks like a leak is the rule to be learnt, as the `rest` says nothing."""
+        return False
+
+    @classmethod
+    def is_parted_by(cls, dataset: Dataset, target: Column, rows: Rows, is_early: Flags, time: str) -> bool:
+        """Returns whether holding out the late rows would leave part of the target unlearnt or unscored."""
+        return False
+
+    @property
+    def has_rare_classes(self) -> bool:
+        return False
+
+    def monitor(self, validation: Samples) -> str:
+        """Returns the metric that a person would judge by, or the loss where that would be too noisy."""
+        return "val_loss"
 
 
 def repeated(output: Array, count: int) -> Floats:

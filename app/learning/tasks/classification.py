@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from app.learning.tasks.base import (
     BINARY_LOSS,
     CLASS_LOSSES,
     Array,
+    ExplainedOutput,
+    Inputs,
     OutputColumns,
     Prediction,
     TargetRequest,
@@ -35,7 +37,6 @@ from app.learning.tasks.classes import (
     positive_place,
     probability_cells,
 )
-from app.learning.tasks.explainable import ExplainedOutput, Inputs
 from app.learning.tasks.scores import (
     class_trials,
     confusion_counts,
@@ -44,9 +45,6 @@ from app.learning.tasks.scores import (
     roc_auc,
     threshold_at,
 )
-
-if TYPE_CHECKING:
-    from app.learning.tasks.views.base import EvaluationView
 
 UNEVEN_SHARE = 0.3
 MIN_ROWS_TO_RANK = 100
@@ -238,12 +236,6 @@ class Classification(SingleLabelTask):
         return confusion_counts(
             summary[:, 0].astype(np.int32), summary[:, 1].astype(np.int32), len(self.classes)
         )
-
-    @classmethod
-    def view(cls) -> "type[EvaluationView[Any]]":
-        from app.learning.tasks.views.classes import ClassificationView
-
-        return ClassificationView
 
     def decode(self, outputs: Floats, samples: Samples) -> list[Prediction]:
         logits = self.by_class(outputs)

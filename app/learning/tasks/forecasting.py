@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from app.learning.tasks.numeric_columns import NumericColumnsTask, width_of
 
 if TYPE_CHECKING:
     from app.learning.draft import JobDraft
-    from app.learning.tasks.views.base import EvaluationView
 
 _SAMPLED_WINDOWS = 10_000
 _LEVEL_ROWS = 5
@@ -85,13 +84,13 @@ class Forecasting(NumericColumnsTask):
 
     def has_outliers(self, samples: Samples) -> bool:
         parts = (samples[block] for block in blocks(len(samples), self.shape[0]))
-        return any(self._is_outlier(self._truth(part), part).any() for part in parts)
+        return any(self._is_outlier(self._at(part, self._future), part).any() for part in parts)
 
     def naive(self, samples: Samples) -> Floats:
         return self._as_outputs(np.repeat(self._last(samples), self.horizon, axis=1), samples)
 
     def summarize(self, outputs: Floats, encoded: Array, samples: Samples) -> Array:
-        pair = (self._truth(samples), self._in_range(self._forecasts(outputs, samples)))
+        pair = (self._at(samples, self._future), self._in_range(self._forecasts(outputs, samples)))
         return np.stack([each.reshape(-1, self.size) for each in pair], axis=1)
 
     def decode(self, outputs: Floats, samples: Samples) -> list[Prediction]:
@@ -103,12 +102,6 @@ class Forecasting(NumericColumnsTask):
     @property
     def output_names(self) -> Sequence[str]:
         return [f"{name} +{ahead}" for ahead in self._future for name in self.names()]
-
-    @classmethod
-    def view(cls) -> "type[EvaluationView[Any]]":
-        from app.learning.tasks.views.numbers import ForecastingView
-
-        return ForecastingView
 
     @classmethod
     def propose(cls, draft: "JobDraft", columns: list[Column]) -> None:
@@ -142,14 +135,11 @@ class Forecasting(NumericColumnsTask):
         return range(1, self.horizon + 1)
 
     def _at(self, samples: Samples, offsets: range) -> Floats:
-        values = self._values(samples.dataset, samples.around(offsets).ravel())
+        values = self.values_at(samples.dataset, samples.around(offsets).ravel())
         return values.reshape(len(samples), len(offsets), self.size)
 
-    def _truth(self, samples: Samples) -> Floats:
-        return self._at(samples, self._future)
-
     def _ordinary_truth(self, samples: Samples, fill: Floats) -> Floats:
-        truth = self._truth(samples)
+        truth = self._at(samples, self._future)
         return np.where(self._is_outlier(truth, samples), fill, truth)
 
     def _ordinary_at(self, samples: Samples, offset: int) -> Floats:

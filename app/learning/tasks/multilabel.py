@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -27,9 +27,6 @@ from app.learning.tasks.classes import (
 )
 from app.learning.tasks.scores import logit, precision_recall_f1, sigmoid
 from app.limits import CLASSES
-
-if TYPE_CHECKING:
-    from app.learning.tasks.views.base import EvaluationView
 
 SEPARATORS = (";", "|", ",")
 _SAMPLED_CELLS = 10_000
@@ -219,12 +216,6 @@ class Multilabel(LogitsTask):
 
     def monitor(self, validation: Samples) -> str:
         return "val_loss" if len(validation) < MIN_ROWS_TO_COUNT else "val_f1"
-
-    @classmethod
-    def view(cls) -> "type[EvaluationView[Any]]":
-        from app.learning.tasks.views.classes import MultilabelView
-
-        return MultilabelView
 
     def decode(self, outputs: Floats, samples: Samples) -> list[Prediction]:
         logits = self.by_label(outputs)

@@ -14,8 +14,15 @@ from app.learning.clipping import OutlierLimits, check_limits
 from app.learning.features.base import CellSpec
 from app.learning.scaling import Floats, Scaling, check_channels, subsample
 from app.learning.target_range import range_of
-from app.learning.tasks.base import Array, OutputColumns, Prediction, TargetRequest, Task
-from app.learning.tasks.explainable import ExplainedOutput, Inputs
+from app.learning.tasks.base import (
+    Array,
+    ExplainedOutput,
+    Inputs,
+    OutputColumns,
+    Prediction,
+    TargetRequest,
+    Task,
+)
 from app.learning.tasks.numeric import NumericTask
 from app.learning.tasks.scores import regression_metrics
 from engine.errors import show_shape
@@ -53,12 +60,8 @@ class NumericColumnsTask(NumericTask):
 
     def inheriting(self, earlier: Iterable[Task]) -> Self:
         """Returns the target with the checkpoint's scale, if its head goes on estimating the same thing."""
-        for old in earlier if self.scaling else ():
-            if (
-                isinstance(old, type(self))
-                and old.scaling
-                and (old.columns, old.shape) == (self.columns, self.shape)
-            ):
+        for old in (each for each in earlier if isinstance(each, type(self))):
+            if self.scaling and old.scaling and (old.columns, old.shape) == (self.columns, self.shape):
                 return self._scaled_as(old)
         return self
 
@@ -124,7 +127,7 @@ class NumericColumnsTask(NumericTask):
             ]
         )
         limits, places = OutlierLimits.join(parts), self._subsample(np.arange(len(rows)))
-        values = self._values(
+        values = self.values_at(
             dataset, rows[places if moments is None else places[np.argsort(moments[places])]]
         )
         ranges = tuple(
@@ -145,7 +148,7 @@ class NumericColumnsTask(NumericTask):
             return values
         return np.where(np.isinf(values), values, values.clip(*np.transpose(self.ranges)))
 
-    def _values(self, dataset: Dataset, rows: Rows) -> Floats:
+    def values_at(self, dataset: Dataset, rows: Rows) -> Floats:
         columns = [dataset[name] for name in self.sources]
         if (size := sum(map(width_of, columns))) != self.size:
             raise Refusal(f"The model predicts {self.size} values for each row, but the target has {size}.")

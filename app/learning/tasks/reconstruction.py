@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 
@@ -13,13 +13,20 @@ from app.learning.index_map import IndexMap, value_index_map
 from app.learning.input_encoder import InputEncoder
 from app.learning.samples import Samples
 from app.learning.scaling import Floats, subsample
-from app.learning.tasks.base import Array, OutputColumns, Prediction, TargetRequest, Task, repeated
-from app.learning.tasks.explainable import ExplainedOutput, Inputs
+from app.learning.tasks.base import (
+    Array,
+    ExplainedOutput,
+    Inputs,
+    OutputColumns,
+    Prediction,
+    TargetRequest,
+    Task,
+    repeated,
+)
 from app.learning.tasks.numeric import ConstantBaselineTask
 
 if TYPE_CHECKING:
     from app.learning.draft import JobDraft
-    from app.learning.tasks.views.base import EvaluationView
 
 _SAMPLED_VALUES = 1 << 23
 _MAX_MEANS = 4096
@@ -140,12 +147,6 @@ class Reconstruction(ConstantBaselineTask):
     @property
     def reply_size(self) -> int:
         return sum(1 if each.is_image else math.prod(each.cell.shape or ()) for each in self.feed.features)
-
-    @classmethod
-    def view(cls) -> "type[EvaluationView[Any]]":
-        from app.learning.tasks.views.images import ReconstructionView
-
-        return ReconstructionView
 
     @property
     def output_names(self) -> Sequence[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -15,9 +15,6 @@ from app.learning.tasks.base import Array, Prediction, repeated
 from app.learning.tasks.numeric import ConstantBaselineTask
 from app.learning.tasks.numeric_columns import NumericColumnsTask
 
-if TYPE_CHECKING:
-    from app.learning.tasks.views.base import EvaluationView
-
 
 @dataclass(frozen=True)
 class Regression(NumericColumnsTask, ConstantBaselineTask):
@@ -26,7 +23,7 @@ class Regression(NumericColumnsTask, ConstantBaselineTask):
     task: Literal["regression"] = "regression"
 
     def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column]) -> Self:
-        values = self._values(samples.dataset, self._subsample(samples.rows))
+        values = self.values_at(samples.dataset, self._subsample(samples.rows))
         fitted = self._with_statistics(samples.dataset, samples.rows, normalize, TargetInputs(inputs))
         return replace(fitted, median=tuple(np.median(values, axis=0).tolist()))
 
@@ -35,7 +32,7 @@ class Regression(NumericColumnsTask, ConstantBaselineTask):
         return (self.size,)
 
     def encode(self, samples: Samples) -> Array:
-        values = self._values(samples.dataset, samples.rows)
+        values = self.values_at(samples.dataset, samples.rows)
         if self.limits:
             values = np.where(self.limits.is_outlier(values), self.mean, values)
         return scaled(self.scaling, values).astype(np.float32)
@@ -44,7 +41,7 @@ class Regression(NumericColumnsTask, ConstantBaselineTask):
         parts = (samples.rows[block] for block in blocks(len(samples), self.size))
         limits, dataset = self.limits, samples.dataset
         return limits is not None and any(
-            limits.is_outlier(self._values(dataset, rows)).any() for rows in parts
+            limits.is_outlier(self.values_at(dataset, rows)).any() for rows in parts
         )
 
     def naive(self, samples: Samples, *, median: bool = False) -> Floats:
@@ -52,19 +49,13 @@ class Regression(NumericColumnsTask, ConstantBaselineTask):
         return repeated(scaled(self.scaling, np.array([constant]))[0], len(samples))
 
     def summarize(self, outputs: Floats, encoded: Array, samples: Samples) -> Array:
-        return np.stack([self._values(samples.dataset, samples.rows), self._estimates(outputs)], axis=1)
+        return np.stack([self.values_at(samples.dataset, samples.rows), self._estimates(outputs)], axis=1)
 
     def decode(self, outputs: Floats, samples: Samples) -> list[Prediction]:
         return [{"value": row[0] if self.scalar else row} for row in self._estimates(outputs).tolist()]
 
     def _estimates(self, outputs: Floats) -> Floats:
         return self._in_range(unscaled(self.scaling, outputs))
-
-    @classmethod
-    def view(cls) -> "type[EvaluationView[Any]]":
-        from app.learning.tasks.views.numbers import RegressionView
-
-        return RegressionView
 
     @classmethod
     def is_only_rule(

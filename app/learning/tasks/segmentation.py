@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 from PIL import Image
@@ -24,7 +24,6 @@ from engine.train.examples import IGNORE_INDEX
 
 if TYPE_CHECKING:
     from app.learning.draft import JobDraft
-    from app.learning.tasks.views.base import EvaluationView
 
 _SAMPLED_MASKS = 256
 _HIGHEST_LEVEL = 65_535
@@ -186,12 +185,6 @@ class Segmentation(SingleLabelTask):
 
     def tabulate(self, predictions: Sequence[Prediction]) -> OutputColumns:
         return {f"predicted {self.column}": [each["mask"] for each in predictions]}
-
-    @classmethod
-    def view(cls) -> "type[EvaluationView[Any]]":
-        from app.learning.tasks.views.images import SegmentationView
-
-        return SegmentationView
 
     @classmethod
     def propose(cls, draft: "JobDraft", columns: list[Column]) -> None:

@@ -7,8 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from app.background.process import ChildDiedError
-from app.background.refusals import refusal_for
+from app.background.process import ChildDiedError, refusal_for
 from app.background.tasks import Task, TaskQueue
 from app.errors import Busy, Conflict, DiskFull, NotFound, Refusal
 from app.limits import QUEUE

@@ -3,9 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from app.data.readers import read_files
+from app.data.readers import read_contents, read_files
+from app.data.readers.contents import classify_uploads
+from app.data.readers.entries import Unpacker
 from app.data.readers.options import ImportOptions
-from app.data.uploads import Upload
+from app.data.uploads import Upload, no_progress
 
 
 @pytest.fixture
@@ -22,6 +24,10 @@ def read(tmp_path):
             path = scratch / str(index)
             path.write_bytes(content.encode() if isinstance(content, str) else content)
             uploads.append(Upload(name, path))
-        return read_files(uploads, ImportOptions(**options), scratch, keep_order=keep_order)
+        if not keep_order:
+            return read_files(uploads, ImportOptions(**options), scratch)
+        with Unpacker(scratch) as unpacker:
+            contents = classify_uploads(uploads, unpacker)
+            return read_contents(contents, ImportOptions(**options), unpacker, no_progress, keep_order=True)
 
     return read

@@ -9,8 +9,8 @@ from typing import Any, Generic, NoReturn, Self, TypeVar
 import numpy as np
 from PIL import Image
 
-from app.data.browsing import rows_to_json
-from app.data.dataset import Dataset, Rows
+from app.data.browsing import abridged, rows_to_json
+from app.data.dataset import Rows
 from app.data.scanning import release_pages
 from app.data.spelling import clean
 from app.errors import NotFound, Refusal
@@ -25,6 +25,8 @@ Json = dict[str, Any]
 TargetT = TypeVar("TargetT", bound=Task)
 
 MAX_ARRAY_VALUES = 64
+VIEWS: dict[str, type["EvaluationView[Any]"]] = {}
+"""Holds each task's view, by the name that the view gives as `task` in its class statement."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,11 @@ class EvaluationView(ABC, Generic[TargetT]):
     timeline: Timeline | None
     samples: Samples
     arrays: dict[str, Array]
+
+    def __init_subclass__(cls, task: str | None = None) -> None:
+        super().__init_subclass__()
+        if task:
+            VIEWS[task] = cls
 
     @classmethod
     @abstractmethod
@@ -109,7 +116,7 @@ class EvaluationView(ABC, Generic[TargetT]):
 
     def listed(self, places: Rows) -> list[Json]:
         rows = self.samples[places].rows
-        cells = rows_to_json(_brief(self.samples.dataset), rows, images=False)
+        cells = rows_to_json(abridged(self.samples.dataset, MAX_ARRAY_VALUES), rows, images=False)
         parts = zip(
             rows.tolist(), cells, self.arrays["error"][places].tolist(), self.answers(places), strict=True
         )
@@ -135,17 +142,6 @@ def position(name: str, names: tuple[str, ...] | list[str], what: str) -> int:
     if name not in names and (name := clean(name)) not in names:
         raise Refusal(f"This output has no {what} `{name}`. {suggest(name, names)}")
     return names.index(name)
-
-
-def _brief(dataset: Dataset) -> Dataset:
-    """Returns the dataset with its long arrays cut short."""
-    columns = [
-        replace(each, values=each.values.reshape(len(dataset), -1)[:, :MAX_ARRAY_VALUES])
-        if each.type == "array" and each.values[0].size > MAX_ARRAY_VALUES
-        else each
-        for each in dataset.columns
-    ]
-    return replace(dataset, columns=columns)
 
 
 def scan(*arrays: Array) -> Iterator[tuple[Array, ...]]:

@@ -20,7 +20,7 @@ from app.learning.tasks.views.base import EvaluationView, Json, SampleFilter, po
 _LIKELIEST = 5
 
 
-class ClassificationView(EvaluationView[Classification]):
+class ClassificationView(EvaluationView[Classification], task="classification"):
     """Shows an evaluation of classes by cross-entropy, so the worst mistakes are the surest."""
 
     @classmethod
@@ -97,7 +97,7 @@ class ClassificationView(EvaluationView[Classification]):
         }
 
 
-class MultilabelView(EvaluationView[Multilabel]):
+class MultilabelView(EvaluationView[Multilabel], task="multilabel"):
     """Shows an evaluation of labels by their mean cross-entropy. A row is wrong if any label is."""
 
     @classmethod

@@ -27,7 +27,7 @@ _OPACITY = 140
 _FAINT = 64
 
 
-class SegmentationView(EvaluationView[Segmentation]):
+class SegmentationView(EvaluationView[Segmentation], task="segmentation"):
     """Shows an evaluation of masks by the share of wrong pixels. Counts are of pixels, less the void."""
 
     @classmethod
@@ -48,7 +48,7 @@ class SegmentationView(EvaluationView[Segmentation]):
 
     @classmethod
     def describe(cls, target: Segmentation, timeline: Timeline | None) -> Json:
-        colours = ["#{:02x}{:02x}{:02x}".format(*class_colour(place)) for place in range(len(target.classes))]
+        colours = [f"#{bytes(class_colour(place)).hex()}" for place in range(len(target.classes))]
         return {"has_pictures": True, "colours": colours}
 
     @cached_property
@@ -120,7 +120,7 @@ class SegmentationView(EvaluationView[Segmentation]):
         return _drawn((levels - levels.min()) * WHITE / (np.ptp(levels) or 1))
 
 
-class ReconstructionView(EvaluationView[Reconstruction]):
+class ReconstructionView(EvaluationView[Reconstruction], task="reconstruction"):
     """Shows reconstructions by the root mean square difference of the preprocessed values."""
 
     @classmethod

@@ -7,7 +7,6 @@ import numpy as np
 from app.data.dataset import Rows
 from app.data.scanning import seeded_rows
 from app.errors import Refusal
-from app.learning.samples import TimeSteps
 from app.learning.scaling import Floats
 from app.learning.tasks.base import Array, OutputColumns
 from app.learning.tasks.forecasting import Forecasting
@@ -81,7 +80,7 @@ class _NumericView(EvaluationView[TargetT]):
         ]
 
 
-class RegressionView(_NumericView[Regression]):
+class RegressionView(_NumericView[Regression], task="regression"):
     def tabulate(self, places: Rows) -> OutputColumns:
         cells, pairs = {}, self._pairs[places, 0]
         for place, name in enumerate(self.target.names()):
@@ -91,18 +90,13 @@ class RegressionView(_NumericView[Regression]):
         return cells
 
 
-class ForecastingView(_NumericView[Forecasting]):
+class ForecastingView(_NumericView[Forecasting], task="forecasting"):
     """Shows an evaluation of forecasts. A sample is a window, and its row is the last that the model saw."""
 
     @property
     def _timeline(self) -> Timeline:
         assert self.timeline is not None
         return self.timeline
-
-    @property
-    def _steps(self) -> TimeSteps:
-        assert self.samples.steps is not None
-        return self.samples.steps
 
     def _times(self, rows: Rows) -> list[Any]:
         """Returns the rows' times or, with no time column, their own numbers."""
@@ -111,16 +105,14 @@ class ForecastingView(_NumericView[Forecasting]):
         times = self._timeline.times(self.samples.dataset, rows)
         return times.texts(range(len(rows))) if times.type == "date" else list(times.values.tolist())
 
-    def _values(self, rows: Rows) -> Floats:
-        columns = (self.samples.dataset[name].values[rows] for name in self.target.sources)
-        return np.hstack([each.reshape(len(rows), each[:1].size or 1) for each in columns], dtype=np.float64)
-
     def answers(self, places: Rows) -> list[Json]:
         timeline, answers = self._timeline, super().answers(places)
         spans = self.samples[places].around(range(timeline.past.start, timeline.future.stop))
         for answer, rows in zip(answers, spans, strict=True):
             answer["times"] = self._times(rows)
-            answer["history"] = _nan_as_none(self._values(rows[: timeline.window]).ravel())
+            answer["history"] = _nan_as_none(
+                self.target.values_at(self.samples.dataset, rows[: timeline.window]).ravel()
+            )
         return answers
 
     def tabulate(self, places: Rows) -> OutputColumns:
@@ -136,7 +128,9 @@ class ForecastingView(_NumericView[Forecasting]):
 
     def forecasts(self, column: str | None, series: int, ahead: int, offset: int, limit: int) -> Json:
         """Returns one series in time order, from some history before its first forecast."""
-        place, step, steps, picks = self._column(column), self._step(ahead), self._steps, self.samples.picks
+        place, step = self._column(column), self._step(ahead)
+        steps, picks = self.samples.steps, self.samples.picks
+        assert steps is not None
         codes, firsts, sizes = np.unique(steps.series[picks], return_index=True, return_counts=True)
         if series >= len(codes):
             raise Refusal(f"`series` counts from 0, and {len(codes):,} were evaluated.")
@@ -150,7 +144,7 @@ class ForecastingView(_NumericView[Forecasting]):
         rows = steps.rows[shown]
         items = zip(
             self._times(rows),
-            _nan_as_none(self._values(rows)[:, place]) if len(rows) else [],
+            _nan_as_none(self.target.values_at(self.samples.dataset, rows)[:, place]) if len(rows) else [],
             _nan_as_none(np.where(is_forecast, self._pairs[origins, step, 1, place], np.nan)),
             np.where(is_forecast, self.samples[origins].rows, None).tolist(),  # type: ignore[call-overload]
             strict=True,

@@ -21,7 +21,7 @@ def _error(summary):
     return np.abs((summary[:, 0] - summary[:, 1] + 180) % 360 - 180)
 
 
-class Directions(EvaluationView):
+class Directions(EvaluationView, task="direction"):
     @classmethod
     def keep(cls, target, outputs, encoded, summary):
         return {"error": _error(summary)}
@@ -55,10 +55,6 @@ class Direction(Task):
     @classmethod
     def of(cls, request):
         return cls(request.columns[0].name)
-
-    @classmethod
-    def view(cls):
-        return Directions
 
     @property
     def columns(self):
