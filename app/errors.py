@@ -33,8 +33,8 @@ def problem(code: str, message: str) -> dict[str, Any]:
     return {"severity": "error", "layer": None, "code": code, "message": message, "fixes": []}
 
 
-def listing(names: Iterable[object], most: int = 12) -> str:
+def listing(names: Iterable[object], maximum: int = 12) -> str:
     """Returns names for a sentence: "`a`, `b` and 3 more"."""
     quoted = [f"`{name}`" for name in names]
-    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
-    return ", ".join(quoted[:most]) + rest
+    rest = f" and {len(quoted) - maximum:,} more" if len(quoted) > maximum else ""
+    return ", ".join(quoted[:maximum]) + rest

@@ -77,9 +77,9 @@ def _by_layer(timing: Timing) -> Table:
     return table
 
 
-def _by_kernel(timing: Timing, plan: Plan, most: int) -> Table:
+def _by_kernel(timing: Timing, plan: Plan, maximum: int) -> Table:
     table, whole = _table("Kernel", "Kind", "Loops", "ms", "Share", "GFLOP/s"), timing.seconds
-    for number, (_, seconds) in sorted(enumerate(timing.kernels), key=lambda each: -each[1][1])[:most]:
+    for number, (_, seconds) in sorted(enumerate(timing.kernels), key=lambda each: -each[1][1])[:maximum]:
         kernel = plan.kernels[number]
         rate = f"{_flops(kernel) / seconds / 1e9:,.0f}" if kernel.contraction and seconds else ""
         figures = f"{seconds * 1e3:,.3f}", f"{seconds / whole:.1%}", rate

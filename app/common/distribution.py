@@ -19,26 +19,30 @@ def distribution(
     def finite() -> Iterator[NDArray[np.float64]]:
         return (np.asarray(chunk[np.isfinite(chunk)], np.float64) for chunk in chunks())
 
-    count, total, least, most = 0, 0.0, math.inf, -math.inf
+    count, total, minimum, maximum = 0, 0.0, math.inf, -math.inf
     for chunk in finite():
         count, total = count + len(chunk), total + chunk.sum()
-        least, most = chunk.min(initial=least), chunk.max(initial=most)
+        minimum, maximum = chunk.min(initial=minimum), chunk.max(initial=maximum)
         aligned = aligned and bool((chunk == np.floor(chunk)).all())
     if not count:
         return {}
-    if aligned and max(-least, most) < 2**50:
-        width = math.ceil((most - least + 1) / bins)
-        edges = least - 0.5 + width * np.arange(math.ceil((most - least + 1) / width) + 1, dtype=np.float64)
+    if aligned and max(-minimum, maximum) < 2**50:
+        width = math.ceil((maximum - minimum + 1) / bins)
+        edges = (
+            minimum
+            - 0.5
+            + width * np.arange(math.ceil((maximum - minimum + 1) / width) + 1, dtype=np.float64)
+        )
     else:
-        edges = np.linspace(least, most, bins + 1 if least < most else 2)
+        edges = np.linspace(minimum, maximum, bins + 1 if minimum < maximum else 2)
     mean, squares, counts = total / count, 0.0, np.zeros(len(edges) - 1, np.int64)
     for chunk in finite():
         squares += np.square(chunk - mean).sum()
         counts += np.histogram(chunk, edges)[0]
     histogram = {"edges": edges.tolist(), "counts": counts.tolist()}
     return {
-        "min": least,
-        "max": most,
+        "min": minimum,
+        "max": maximum,
         "mean": mean,
         "std": math.sqrt(squares / count),
         "histogram": histogram,

@@ -44,9 +44,9 @@ def parse_json(text: bytes) -> Any:
     return value
 
 
-def _nests_past(text: bytes, most: int) -> bool:
+def _nests_past(text: bytes, maximum: int) -> bool:
     """Returns whether JSON nests too deeply, judging by its brackets before any value is built."""
-    if text.count(b"[") + text.count(b"{") <= most:
+    if text.count(b"[") + text.count(b"{") <= maximum:
         return False
     unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
     depth, quotes = 0, 0
@@ -55,7 +55,7 @@ def _nests_past(text: bytes, most: int) -> bool:
         counts = quotes + np.cumsum(steps == 0)
         depths = depth + np.cumsum(np.where(counts & 1, 0, steps))
         if len(steps):
-            if depths.max() > most:
+            if depths.max() > maximum:
                 return True
             depth, quotes = depths[-1], counts[-1]
     return False

@@ -27,11 +27,11 @@ def rows_to_json(dataset: Dataset, rows: Iterable[int], *, images: bool = True) 
     return [{column.name: _to_json(column, int(row), images) for column in dataset.columns} for row in rows]
 
 
-def abridged(dataset: Dataset, most: int) -> Dataset:
-    """Returns the dataset with each longer array cut to its first `most` values."""
+def abridged(dataset: Dataset, maximum: int) -> Dataset:
+    """Returns the dataset with each longer array cut to its first `maximum` values."""
     columns = [
-        replace(each, values=each.values.reshape(len(dataset), -1)[:, :most])
-        if each.type == "array" and each.values[0].size > most
+        replace(each, values=each.values.reshape(len(dataset), -1)[:, :maximum])
+        if each.type == "array" and each.values[0].size > maximum
         else each
         for each in dataset.columns
     ]

@@ -46,8 +46,8 @@ def _orders(texts: Sequence[str], trained: DateOrder | None) -> list[DateOrder]:
     if trained in ("dmy", "mdy"):
         swapped: DateOrder = "mdy" if trained == "dmy" else "dmy"
         return [swapped if read[swapped] > read[trained] else trained]
-    most = max(map(len, read.values()))
-    best = [order for order in ORDERS if len(read[order]) == most]
+    maximum = max(map(len, read.values()))
+    best = [order for order in ORDERS if len(read[order]) == maximum]
     if trained in best:
         return [trained]
     return [order for order in best if order != "ymd"] or best  # A short year comes last, unless it cannot.

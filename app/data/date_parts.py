@@ -47,10 +47,10 @@ class PartColumn:
             rest, found[unit] = np.divmod(rest, 100)
         found[self.units[0]] = rest
         for unit, numbers in found.items():
-            least, most = _RANGES[unit]
+            minimum, maximum = _RANGES[unit]
             if self.units[1:] and unit == "day":
-                most = 31
-            if len(wrong := whole[(numbers < least) | (numbers > most) | (numbers % 1 > 0)]):
+                maximum = 31
+            if len(wrong := whole[(numbers < minimum) | (numbers > maximum) | (numbers % 1 > 0)]):
                 raise Refusal(f"`{self.column}` has {number_label(wrong[0])}, which gives no {unit}.")
         return found
 

@@ -67,10 +67,10 @@ def _stats(column: Column) -> Stats:
     return _image_stats(column) if column.type in IMAGE_TYPES else _number_stats(column)
 
 
-def _filled_rows(column: Column, most: int) -> Rows:
-    rows = seeded_rows(range(len(column.values)), most)
+def _filled_rows(column: Column, maximum: int) -> Rows:
+    rows = seeded_rows(range(len(column.values)), maximum)
     filled = rows[column.present(rows)]
-    return filled if len(filled) else np.flatnonzero(column.present())[:most]
+    return filled if len(filled) else np.flatnonzero(column.present())[:maximum]
 
 
 def _classes(counts: dict[str, int]) -> list[Stats]:

@@ -27,22 +27,22 @@ def release_pages(values: NDArray[Any]) -> None:
         owner.madvise(mmap.MADV_DONTNEED)
 
 
-def seeded_rows(span: range, most: int) -> NDArray[np.int64]:
-    """Returns at most `most` rows of the span, in order, and the same ones each time."""
-    if len(span) <= most:
+def seeded_rows(span: range, maximum: int) -> NDArray[np.int64]:
+    """Returns at most `maximum` rows of the span, in order, and the same ones each time."""
+    if len(span) <= maximum:
         return np.arange(span.start, span.stop)
-    chosen = np.random.default_rng(0).choice(len(span), most, replace=False, shuffle=False)
+    chosen = np.random.default_rng(0).choice(len(span), maximum, replace=False, shuffle=False)
     return np.sort(chosen) + span.start
 
 
-def count_values(values: NDArray[Any], most: int) -> dict[float, int] | None:
-    """Returns how often each number but NaN occurs, in order, or None if over `most` of them differ."""
+def count_values(values: NDArray[Any], maximum: int) -> dict[float, int] | None:
+    """Returns how often each number but NaN occurs, in order, or None if over `maximum` of them differ."""
     counts: Counter[float] = Counter()
     for chunk in row_chunks(values):
         distinct, times = np.unique(chunk[chunk == chunk], return_counts=True)
-        if len(distinct) > most:
+        if len(distinct) > maximum:
             return None
         counts.update(dict(zip(distinct.tolist(), times.tolist(), strict=True)))
-        if len(counts) > most:
+        if len(counts) > maximum:
             return None
     return dict(sorted(counts.items()))

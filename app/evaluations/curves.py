@@ -65,11 +65,11 @@ def curves(is_positive: Flags, odds: Floats, max_points: int) -> Json:
     }
 
 
-def _spaced(distances: Floats, most: int) -> Array:
+def _spaced(distances: Floats, maximum: int) -> Array:
     """Picks points evenly along the ROC curve, so that a rare class keeps half of them."""
-    if len(distances) <= most:
+    if len(distances) <= maximum:
         return np.arange(len(distances))
-    return np.unique(np.searchsorted(distances, np.linspace(distances[0], distances[-1], most)))
+    return np.unique(np.searchsorted(distances, np.linspace(distances[0], distances[-1], maximum)))
 
 
 def _records(**columns: Array) -> list[Json]:

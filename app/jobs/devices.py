@@ -39,13 +39,13 @@ class _LocalDevices:
         if device.startswith("cuda:"):
             raise Refusal("Each of the `replicas` takes a GPU of its own, so set `device` to `cuda`.")
         if self.backend_for(device) == "cuda":
-            unit, most = "GPU", len(find_gpus().found)
+            unit, maximum = "GPU", len(find_gpus().found)
         else:  # Two may be tried out anywhere.
-            unit, most = "core", max(2, core_count())
-        if replicas > most:
+            unit, maximum = "core", max(2, core_count())
+        if replicas > maximum:
             raise Refusal(
                 f"Each of the {replicas} `replicas` needs a {unit} of its own, and this machine can run "
-                f"{most}. Use fewer, or a cluster (`--ray`)."
+                f"{maximum}. Use fewer, or a cluster (`--ray`)."
             )
 
 

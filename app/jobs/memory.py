@@ -33,16 +33,16 @@ def check_memory(
     on_gpu: bool,
 ) -> None:
     """Refuses a job that is too large. On a GPU, only the host's copy of weights and state counts."""
-    most, rows = TRAINING_MEMORY.maximum, min(settings.batch_size, len(training))
+    maximum, rows = TRAINING_MEMORY.maximum, min(settings.batch_size, len(training))
     weights = weight_bytes(network)
-    if _MARGIN * (weights + replace(report, batch_size=rows).training_bytes) <= most:
+    if _MARGIN * (weights + replace(report, batch_size=rows).training_bytes) <= maximum:
         return
     frozen = frozen_states(network, settings.freeze)
     learnt = {name: param for name, param in network.named_params() if param not in frozen}
     controls = make_controls(settings)
     updater = Updater(controls.optimizer, learnt, controls.clipping)
     slots = (slot for each in updater.slots.values() for slot in each.values())
-    if (kept := weights + sum(slot.nbytes for slot in slots)) > most:
+    if (kept := weights + sum(slot.nbytes for slot in slots)) > maximum:
         subject = f"The weights and the optimizer's state need {show_size(kept)} of memory,"
         raise Refusal(TRAINING_MEMORY.passed(subject, "Use a smaller model, or freeze some of it."))
     if on_gpu:
@@ -51,9 +51,9 @@ def check_memory(
     examples = recipe.preprocessing.examples(training[[0]], None)
     augmenter = augmenter_for(settings, recipe.preprocessing)
     graph = StepGraph(network, ResidentSource(examples), recipe.objective, updater, augmenter)
-    if (needed := step_bytes(graph, host_target(), rows, settings.replicas)) > most:
+    if (needed := step_bytes(graph, host_target(), rows, settings.replicas)) > maximum:
         # Memory grows only about in line with the rows, so the offer is well short of that line.
-        fitting = 1 << (rows * (most - kept) // (needed - kept) * 3 // 4).bit_length() >> 1
+        fitting = 1 << (rows * (maximum - kept) // (needed - kept) * 3 // 4).bit_length() >> 1
         advice = f"Try a `batch_size` of {fitting:,}." if fitting else "Use a smaller model."
         subject = f"A step of {rows:,} rows needs {show_size(needed)} of memory,"
         raise Refusal(TRAINING_MEMORY.passed(subject, advice))

@@ -39,8 +39,8 @@ class Validator:
         """Returns the baseline on the validation samples or, without any, on some training samples."""
         if self._validation is None:
             training = self._setup.training
-            most = max(64, _MAX_BASELINE_VALUES // self._setup.preprocessing.widest)
-            return self._eval_set(training[subsample(np.arange(len(training)), most)]).baseline()
+            maximum = max(64, _MAX_BASELINE_VALUES // self._setup.preprocessing.widest)
+            return self._eval_set(training[subsample(np.arange(len(training)), maximum)]).baseline()
         baseline = self._validation.baseline()
         return Baseline(baseline.name, _as_validation(baseline.metrics))
 

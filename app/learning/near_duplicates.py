@@ -33,10 +33,10 @@ def with_near_duplicates(
     samples = [cell_keys(column.take(sampled)) for column in inputs]
     # The most that two rows could agree in. Small counts and flags seldom come to enough.
     rarest = (np.unique(keys, return_counts=True)[1].min() for keys in samples)
-    most = sum(
+    maximum = sum(
         _weight(each) * math.log2(len(sampled) / count) for each, count in zip(inputs, rarest, strict=True)
     )
-    if most < _needed_bits(examples):
+    if maximum < _needed_bits(examples):
         return copies
     pairs = _beyond_chance(_candidates(inputs, examples), inputs, samples, examples)
     if not pairs.size:

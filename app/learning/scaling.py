@@ -26,12 +26,12 @@ def blocks(count: int, width: int, values: int = _VALUES_PER_BLOCK) -> Iterator[
     return (slice(start, start + size) for start in range(0, count, size))
 
 
-def subsample(rows: Rows, most: int) -> Rows:
+def subsample(rows: Rows, maximum: int) -> Rows:
     """Returns at most so many of the rows, and the same ones each time."""
-    if len(rows) <= most:
+    if len(rows) <= maximum:
         return rows
     # Steps of the golden ratio fall into no rhythm that the rows may have.
-    places: Rows = (np.arange(most) * (math.sqrt(5) - 1) / 2 % 1 * len(rows)).astype(np.int64)
+    places: Rows = (np.arange(maximum) * (math.sqrt(5) - 1) / 2 % 1 * len(rows)).astype(np.int64)
     return rows[np.unique(places)]
 
 

@@ -90,7 +90,7 @@ class Holdout:
         if self.group is not None:
             groups = groups_of(self.group, samples)
             sizes = np.bincount(groups)
-            held = np.isin(groups, by_size(sizes, count, self.random(), most=len(sizes) - 1))
+            held = np.isin(groups, by_size(sizes, count, self.random(), maximum=len(sizes) - 1))
         else:
             held = np.zeros(len(samples), bool)
             held[by_strata([strata_of(labelled.targets, samples)], count, self.random())] = True
@@ -103,10 +103,10 @@ def by_time(first: Moments, last: Moments, count: int) -> tuple[Flags, Flags]:
     return last < cut, first >= cut
 
 
-def by_size(sizes: Rows, count: int, random: np.random.RandomState, most: int) -> Rows:
-    """Returns up to `most` random groups that have about `count` rows together."""
+def by_size(sizes: Rows, count: int, random: np.random.RandomState, maximum: int) -> Rows:
+    """Returns up to `maximum` random groups that have about `count` rows together."""
     order = random.permutation(len(sizes))
-    return order[: 1 + np.abs(np.cumsum(sizes[order])[:most] - count).argmin()]
+    return order[: 1 + np.abs(np.cumsum(sizes[order])[:maximum] - count).argmin()]
 
 
 def by_strata(strata: list[Rows], count: int, random: np.random.RandomState) -> Rows:

@@ -181,14 +181,14 @@ class _Splitter:
         is_taken = np.zeros(len(sizes), bool)
         for flags, share in ((is_free & was_held, 1), (is_free & ~was_held, max(0.5, self.holdout.fraction))):
             free = np.flatnonzero(flags)
-            total, most = sizes[free].sum(), min(len(free), len(sizes) - 1 - int(is_taken.sum()))
+            total, maximum = sizes[free].sum(), min(len(free), len(sizes) - 1 - int(is_taken.sum()))
             wanted = min(count - sizes[is_taken].sum(), math.ceil(share * total))
-            if most < 1 or wanted < 1 or (is_taken.any() and 2 * wanted < total / len(free)):
+            if maximum < 1 or wanted < 1 or (is_taken.any() and 2 * wanted < total / len(free)):
                 continue
             if self.holdout.group is not None:
-                chosen = by_size(sizes[free], wanted, random, most)
+                chosen = by_size(sizes[free], wanted, random, maximum)
             else:
-                taken = int(np.clip(round(wanted * len(free) / total), 1, most))
+                taken = int(np.clip(round(wanted * len(free) / total), 1, maximum))
                 chosen = by_strata([sizes[free], classes[free]], taken, random)
             is_taken[free[chosen]] = True
         return is_taken[units]

@@ -76,7 +76,7 @@ def _ranked(sweep: SweepRow, trials: Sequence[Trial]) -> list[Trial]:
 
     def excess(trial: Trial) -> float:
         sizes = (trial.parameter_count, sweep.max_parameters), (trial.multiply_adds, sweep.max_multiply_adds)
-        return max((size / most for size, most in sizes if size and most), default=0)
+        return max((size / maximum for size, maximum in sizes if size and maximum), default=0)
 
     scored = sorted(
         (each for each in trials if each.is_scored), key=lambda each: cost(sweep, each.score or 0)

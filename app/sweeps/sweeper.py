@@ -96,12 +96,12 @@ class Sweeper:
             return trial, None
         report = resolved.report
         trial.parameter_count, trial.multiply_adds = report.parameter_count, report.multiply_adds
-        for count, most, unit in (
+        for count, maximum, unit in (
             (report.parameter_count, sweep.max_parameters, "parameters"),
             (report.multiply_adds, sweep.max_multiply_adds, "multiply-adds"),
         ):
-            if most is not None and count > most:
-                trial.skipped = f"The model has {count:,} {unit}, and the budget is {most:,}."
+            if maximum is not None and count > maximum:
+                trial.skipped = f"The model has {count:,} {unit}, and the budget is {maximum:,}."
                 return trial, None
         return trial, job
 

@@ -56,6 +56,8 @@ def time_steps(workload: Workload, device: str, max_steps: int = MAX_STEPS) -> R
         **{f"against_{name}": ratio for name, ratio in ratios.items()},
         "launches": len(trainer.compiled(batch_size).plan.launches),
     }
-    if short := [f"{least}× {name}" for name, least in workload.min_ratios.items() if ratios[name] < least]:
+    if short := [
+        f"{minimum}× {name}" for name, minimum in workload.min_ratios.items() if ratios[name] < minimum
+    ]:
         return failed(f"It falls short of {' and '.join(short)} PyTorch.") | figures
     return figures

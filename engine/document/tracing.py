@@ -59,23 +59,23 @@ class Tracer:
         """Returns whether a layer takes so many inputs, which is known even while it waits for them."""
         first = part.copies[0] if part.copies else part
         if isinstance(first.layer, StandardLayer):
-            least, most = first.layer.min_inputs, first.layer.max_inputs
+            minimum, maximum = first.layer.min_inputs, first.layer.max_inputs
         else:
             assert first.body is not None
-            least = most = len(first.body.ports)
-            if any(inner.layer is None for inner in first.body.parts.values()) and count != least:
+            minimum = maximum = len(first.body.ports)
+            if any(inner.layer is None for inner in first.body.parts.values()) and count != minimum:
                 return False  # a port may be among its faulty layers
-        if count == 0 < least:
+        if count == 0 < minimum:
             self._complain(part, "unconnected", "has no input. Connect another layer to it.")
-        elif count < least or (most is not None and count > most):
+        elif count < minimum or (maximum is not None and count > maximum):
             wanted = (
-                _count(least, "input")
-                if least == most
-                else f"{least} or more inputs"
-                if most is None
-                else f"{least} to {most} inputs"
+                _count(minimum, "input")
+                if minimum == maximum
+                else f"{minimum} or more inputs"
+                if maximum is None
+                else f"{minimum} to {maximum} inputs"
             )
-            advice = "Connect another layer to it." if count < least else "Remove a connection."
+            advice = "Connect another layer to it." if count < minimum else "Remove a connection."
             self._complain(part, "input_count", f"takes {wanted}, but has {count}. {advice}")
         else:
             return True
@@ -184,11 +184,11 @@ class Tracer:
         return shape
 
 
-def _check_sizes(shapes: Sequence[Shape], most: int) -> None:
+def _check_sizes(shapes: Sequence[Shape], maximum: int) -> None:
     for shape in shapes:
         if len(shape) > MAX_AXES:
             raise _Refusal("limit", f"makes a tensor with more axes than the limit of {MAX_AXES}.")
-        if math.prod(shape) > most:
+        if math.prod(shape) > maximum:
             raise _Refusal("limit", TENSOR.passed(f"makes a tensor of {show_shape(shape)},"))
 
 

@@ -85,5 +85,5 @@ def match_states(own: Mapping[str, Variable], given: Mapping[str, Sequence[int]]
     )
 
 
-def _some(items: Sequence[str], most: int = 8) -> str:
-    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
+def _some(items: Sequence[str], maximum: int = 8) -> str:
+    return ", ".join(items[:maximum]) + (f" and {len(items) - maximum} more" if len(items) > maximum else "")

@@ -171,8 +171,8 @@ def _unit(kernels: list[Kernel], cached: int) -> _Unit:
         unit.counts = {kernel.time.size}
     else:
         fewest = min(unit.cut.size, max(2, unit.size // (2 * cached)))
-        most = min(unit.cut.size, unit.size // max(1, unit.shared + 2 * partials), max(256, 4 * fewest))
-        unit.counts = {count for count in range(fewest, most + 1) if unit.cut.size % count == 0}
+        maximum = min(unit.cut.size, unit.size // max(1, unit.shared + 2 * partials), max(256, 4 * fewest))
+        unit.counts = {count for count in range(fewest, maximum + 1) if unit.cut.size % count == 0}
     return unit
 
 

@@ -76,17 +76,17 @@ def _outermost(kernel: Kernel) -> Loop:
 
 def _segments_wanted(kernel: Kernel, target: Target) -> int:
     outputs, terms = trip_count(kernel.loops), trip_count(kernel.reductions[0].detail)
-    most = terms // MIN_PARTIAL_SUM
+    maximum = terms // MIN_PARTIAL_SUM
     if target.parallel_sums is not None:
         sums = target.parallel_sums
         if kernel.contraction is None and kernel.is_across_rows:
-            most = terms // MIN_SHARED_PARTIAL_SUM
+            maximum = terms // MIN_SHARED_PARTIAL_SUM
         elif kernel.contraction is None:  # A whole block of threads can share a sum of neighbours.
-            most, sums = terms // MIN_BLOCK_PARTIAL_SUM, sums // SUMS_PER_BLOCK
-        segments = min(most, sums // outputs)
+            maximum, sums = terms // MIN_BLOCK_PARTIAL_SUM, sums // SUMS_PER_BLOCK
+        segments = min(maximum, sums // outputs)
         return segments if segments >= MIN_WORTH_A_LAUNCH else 1
     if target.cache_elements is not None:
         read = sum(min(trip_count(node.loops), node.view.buffer.size) for node in kernel.loads)
         # The partial sums must stay small beside what is read.
-        return min(most, read // target.cache_elements, read // (4 * outputs))
+        return min(maximum, read // target.cache_elements, read // (4 * outputs))
     return 1

@@ -124,8 +124,8 @@ class Augmentation(Settings):
         if self.crop < 1:
             lost = zoom * (1 - self.crop)
             offset = offset * (1 - lost) + (crop - 0.5) * lost * size
-        if most := round(self.shift * size):
-            offset = offset + (_floor(shift * (2 * most + 1)) - most)
+        if maximum := round(self.shift * size):
+            offset = offset + (_floor(shift * (2 * maximum + 1)) - maximum)
         last = size - 1
         return clip(last - ops.abs(last - ops.abs(offset + last / 2)), 0, last)
 

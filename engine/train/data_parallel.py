@@ -16,9 +16,9 @@ from engine.train.batch_order import Lengths
 from engine.train.step import StepGraph
 
 
-def share_of(rows: int, rank: int, replicas: int, *, least: int = 1) -> tuple[Share, float]:
+def share_of(rows: int, rank: int, replicas: int, *, minimum: int = 1) -> tuple[Share, float]:
     """Returns a replica's rows and what they count for. All take the whole of a batch too small to cut."""
-    if rows < least * replicas:
+    if rows < minimum * replicas:
         return Share(0, rows, rows), 1 / replicas
     first, end = (rows * each // replicas for each in (rank, rank + 1))
     return Share(first, end - first, rows), (end - first) / rows

@@ -73,10 +73,10 @@ def halve_to_fit(rows: int, compile_for: Callable[[int], object]) -> int:
 
 def _fitting(needed: Callable[[int], int], rows: int, asked: int, free: float) -> int:
     """Returns a batch size that fits. It guesses that memory is linear in the rows, and plans each guess."""
-    least = min(MIN_ROWS, rows)
-    if (base := needed(least)) > free:
+    minimum = min(MIN_ROWS, rows)
+    if (base := needed(minimum)) > free:
         return 0
     while asked > free:
-        rows = min(rows - 1, least + int((free - base) / (asked - base) * (rows - least)))
+        rows = min(rows - 1, minimum + int((free - base) / (asked - base) * (rows - minimum)))
         asked = needed(rows)
     return rows

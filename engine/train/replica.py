@@ -57,8 +57,8 @@ class Replica(Trainer):
         return GradientBucket(self._graph.updater.params, statistics)
 
     def _share(self, rows: int, batch_size: int) -> tuple[Share, float]:
-        least = 1 if rows == batch_size else MIN_SHORT_SHARE
-        return share_of(rows, self._mesh.rank, self._mesh.size, least=least)
+        minimum = 1 if rows == batch_size else MIN_SHORT_SHARE
+        return share_of(rows, self._mesh.rank, self._mesh.size, minimum=minimum)
 
     def _own_rows(self) -> dict[int, slice]:
         shares = (self._share(shape.rows, self._batch_size)[0] for shape in self._order.step_counts)

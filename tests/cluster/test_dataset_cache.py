@@ -10,14 +10,14 @@ from app.cluster.dataset_cache import CachedDataset, ChecksumError
 from app.cluster.messages import DatasetOffer
 
 
-def copy_of(root, data, most=1 << 30):
-    offer = DatasetOffer(hashlib.sha256(data).hexdigest(), {"a": 1, "b": len(data) - 1}, most)
+def copy_of(root, data, maximum=1 << 30):
+    offer = DatasetOffer(hashlib.sha256(data).hexdigest(), {"a": 1, "b": len(data) - 1}, maximum)
     return closing(CachedDataset(root, offer))
 
 
-def fetch(root, data, most=1 << 30):
+def fetch(root, data, maximum=1 << 30):
     """Whether it had to travel."""
-    with copy_of(root, data, most) as copy:
+    with copy_of(root, data, maximum) as copy:
         if travels := copy.is_missing():
             copy.fill(io.BytesIO(data).read)
         assert b"".join((copy.folder / name).read_bytes() for name in "ab") == data
@@ -50,10 +50,10 @@ def test_those_unused_for_longest_make_room_but_never_one_in_use(tmp_path):
         fetch(tmp_path, data)
         os.utime(tmp_path / hashlib.sha256(data).hexdigest(), (age, age))
     fetch(tmp_path, b"1" * 10)
-    fetch(tmp_path, b"4" * 10, most=30)
+    fetch(tmp_path, b"4" * 10, maximum=30)
     assert kept(tmp_path) == [b"1", b"3", b"4"]
     with copy_of(tmp_path, b"3" * 10):
-        fetch(tmp_path, b"5" * 100, most=30)
+        fetch(tmp_path, b"5" * 100, maximum=30)
     assert kept(tmp_path) == [b"3", b"5"]
 
 

@@ -14,8 +14,8 @@ def rare_classes(target: Column, dataset: Dataset) -> str | None:
     counts = _class_counts(target, dataset)
     if not counts:
         return None
-    least = max(_MIN_ROWS, _MIN_SHARE_OF_AVERAGE * sum(counts.values()) / len(counts))
-    rare = sorted((count, label) for label, count in counts.items() if count < least)
+    minimum = max(_MIN_ROWS, _MIN_SHARE_OF_AVERAGE * sum(counts.values()) / len(counts))
+    rare = sorted((count, label) for label, count in counts.items() if count < minimum)
     if not rare:
         return None
     shown = ", ".join(f"`{label}` ({count:,})" for count, label in rare[:_MAX_SHOWN])

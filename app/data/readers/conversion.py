@@ -126,11 +126,12 @@ def _looks_like_images(column: Column) -> bool:
     return pixels is not None and min(pixels.shape[2:]) >= _MIN_SIDE
 
 
-def _check_levels(column: Column, most: int, what: str) -> None:
+def _check_levels(column: Column, maximum: int, what: str) -> None:
     for chunk in row_chunks(column.values):
-        if (wrong := (chunk < 0) | (chunk > most) | (chunk != np.floor(chunk))).any():
+        if (wrong := (chunk < 0) | (chunk > maximum) | (chunk != np.floor(chunk))).any():
             raise Refusal(
-                f"`{column.name}` holds {chunk[wrong][0]}, but {what} are whole numbers from 0 to {most:,}."
+                f"`{column.name}` holds {chunk[wrong][0]}, but {what} are whole numbers "
+                f"from 0 to {maximum:,}."
             )
 
 

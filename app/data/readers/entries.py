@@ -81,9 +81,9 @@ class Entry:
         _, dot, suffix = self.parts[-1].lower().removesuffix(".gz").rpartition(".")
         return dot + suffix if dot else ""
 
-    def read(self, most: int = -1) -> bytes:
+    def read(self, maximum: int = -1) -> bytes:
         with _reading(self.name), self.open() as stream:
-            return stream.read(most)
+            return stream.read(maximum)
 
     def lines(self) -> Iterator[bytes]:
         """Yields the lines that are not blank, without their endings. A huge one comes in parts."""

@@ -77,13 +77,13 @@ def _evidence(table: Dataset, index: ImageIndex, image_count: int) -> Iterator[_
 
 def _image_columns(evidence: list[_Evidence]) -> list[str]:
     """Returns the columns that name images. An age of 30 can match `30.jpg`, but chance matches few."""
-    most = max((each.images for each in evidence), default=0)
+    maximum = max((each.images for each in evidence), default=0)
     clear = [
         each.column.name
         for each in evidence
-        if each.has_suffixes or (each.column.type != "number" and each.images > most / 2)
+        if each.has_suffixes or (each.column.type != "number" and each.images > maximum / 2)
     ]
-    return clear or [each.column.name for each in evidence if each.images == most][:1]
+    return clear or [each.column.name for each in evidence if each.images == maximum][:1]
 
 
 def read_listed(

@@ -91,10 +91,10 @@ class Cells:
         """Returns how often each cell comes. Counting stops once there are too many for a guessed type."""
         return _counted(self.batches(), _MAX_COUNTED)
 
-    def count_up_to(self, most: int) -> None:
-        """Counts on, until there are more different cells than `most`."""
-        if _MAX_COUNTED < len(self.counts) <= most and self.counts.total() < self.rows:
-            self.counts = _counted(self.batches(), most)
+    def count_up_to(self, maximum: int) -> None:
+        """Counts on, until there are more different cells than `maximum`."""
+        if _MAX_COUNTED < len(self.counts) <= maximum and self.counts.total() < self.rows:
+            self.counts = _counted(self.batches(), maximum)
 
     @cached_property
     def shapes(self) -> Counter[str]:
@@ -137,10 +137,10 @@ def _shapes_of(chunk: bytes) -> list[str]:
     return texts_of(marked[1:].translate(_SHAPE))
 
 
-def _counted(batches: Iterable[list[str]], most: int) -> Counter[str]:
+def _counted(batches: Iterable[list[str]], maximum: int) -> Counter[str]:
     counts: Counter[str] = Counter()
     for batch in batches:
         counts.update(batch)
-        if len(counts) > most:
+        if len(counts) > maximum:
             break
     return counts

@@ -61,12 +61,12 @@ class Delimited(TableFile):
             or find_separator(start, "none") != "\t"
         ):
             return False
-        most = _PREVIEWED_BATCHES if self.report.previewing else None
+        maximum = _PREVIEWED_BATCHES if self.report.previewing else None
         with closing(self._batches()) as batches:
-            if not any(map(has_open_quote, islice(batches, most))):
+            if not any(map(has_open_quote, islice(batches, maximum))):
                 return False
         with closing(self._batches()) as batches:
-            return is_unquoted(chain.from_iterable(islice(batches, most)))
+            return is_unquoted(chain.from_iterable(islice(batches, maximum)))
 
     def _check_width(self, start: list[str]) -> None:
         """Refuses rows that are too wide before a block of them is read. A title may pass a low limit."""

@@ -29,9 +29,9 @@ def is_text(cells: Cells) -> bool:
         return True
     if len(labels) <= MAX_CLASSES:
         return False
-    cells.count_up_to(most := min(CATEGORIES.maximum, cells.rows // 2))
+    cells.count_up_to(maximum := min(CATEGORIES.maximum, cells.rows // 2))
     singles = sum(count == 1 for count in cells.counts.values())
-    return len(cells.counts) > most or singles > _MAX_SINGLE_SHARE * cells.rows
+    return len(cells.counts) > maximum or singles > _MAX_SINGLE_SHARE * cells.rows
 
 
 def warn_of_totals(cells: Cells, report: ReadReport) -> None:

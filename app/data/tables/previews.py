@@ -47,6 +47,6 @@ def _first_difference(readings: Sequence[list[Column]]) -> tuple[int, int]:
     return min(places, default=(0, 0))
 
 
-def rows_as_json(columns: Sequence[Column], start: int, most: int) -> list[dict[str, Any]]:
-    stop = min(start + most, len(columns[0].values)) if columns else 0
+def rows_as_json(columns: Sequence[Column], start: int, maximum: int) -> list[dict[str, Any]]:
+    stop = min(start + maximum, len(columns[0].values)) if columns else 0
     return rows_to_json(Dataset(list(columns)), range(start, stop))

@@ -106,10 +106,10 @@ class Records(TableFile):
 
     def _find_names(self) -> list[str]:
         names: dict[str, Any] = {}
-        most = COLUMNS.maximum
+        maximum = COLUMNS.maximum
         for _, record in islice(self._records(), _PREVIEWED_RECORDS if self.report.previewing else None):
             names |= record
-            if len(names) > most:
+            if len(names) > maximum:
                 break
         return list(names)
 

@@ -207,8 +207,8 @@ class Table:
             for line, row in zip(*each, strict=True)
             if line > self._top and "".join(row).strip() and not any(line in skip for skip in self._skipped)
         )
-        most = _MAX_GROUP_ROWS if self._report.previewing else None
-        self._totals = find_totals(islice(every, most), width, self._first)
+        maximum = _MAX_GROUP_ROWS if self._report.previewing else None
+        self._totals = find_totals(islice(every, maximum), width, self._first)
         self.source.share_read = share
 
     def _ends_at(self, rows: list[Line], place: int, *, is_parted: bool) -> bool:

@@ -109,6 +109,8 @@ def _estimated_drops(subject: Subject, donors: Inputs, places: dict[str, Places]
     }
 
 
-def subsample(samples: Samples, most: int, random: np.random.RandomState) -> Samples:
-    """Returns at most `most` of the samples, drawn at random and left in their own order."""
-    return samples if len(samples) <= most else samples[np.sort(random.choice(len(samples), most, False))]
+def subsample(samples: Samples, maximum: int, random: np.random.RandomState) -> Samples:
+    """Returns at most `maximum` of the samples, drawn at random and left in their own order."""
+    return (
+        samples if len(samples) <= maximum else samples[np.sort(random.choice(len(samples), maximum, False))]
+    )

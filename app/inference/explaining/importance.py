@@ -89,12 +89,12 @@ def measure_importance(
 
 def _row_count(model: Model, asked: ImportanceOptions, columns: int, rows: int) -> int:
     work = (columns * asked.repeats + 1) * work_per_sample(model.predictor.network)
-    most = min(_MAX_WORK // work, _MAX_VALUES // model.preprocessing(None).widest)
-    usual = min(_USUAL_ROWS, max(_MIN_ROWS, min(most, _USUAL_WORK // work)))
-    if (count := min(rows, asked.max_rows or usual)) > most:
+    maximum = min(_MAX_WORK // work, _MAX_VALUES // model.preprocessing(None).widest)
+    usual = min(_USUAL_ROWS, max(_MIN_ROWS, min(maximum, _USUAL_WORK // work)))
+    if (count := min(rows, asked.max_rows or usual)) > maximum:
         raise Refusal(
             f"Shuffling {columns:,} columns {asked.repeats} times in {count:,} rows is too much work for "
-            f"this model. Lower `repeats`, or set `max_rows` to {max(most, 2):,} or less."
+            f"this model. Lower `repeats`, or set `max_rows` to {max(maximum, 2):,} or less."
         )
     return count
 

@@ -135,8 +135,8 @@ class LargeCategoryFeature(_Classes):
 
     @classmethod
     def of(cls, name: str, counts: dict[str, int], code_size: int) -> Self:
-        least = _MIN_FLAGGED_SHARE * sum(counts.values())
-        flagged = tuple(place for place, count in enumerate(counts.values()) if count >= least)
+        minimum = _MIN_FLAGGED_SHARE * sum(counts.values())
+        flagged = tuple(place for place, count in enumerate(counts.values()) if count >= minimum)
         return cls(name, tuple(counts), tuple(counts.values()), flagged, code_size)
 
     def extended(self, counts: dict[str, int]) -> Self:

@@ -33,9 +33,9 @@ def words_of(text: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
-def word_spans(text: str, most: int) -> list[tuple[int, int]]:
+def word_spans(text: str, maximum: int) -> list[tuple[int, int]]:
     """Returns where the first words lie in the text as it was written."""
-    return [match.span() for match in islice(_WORD.finditer(text), most)]
+    return [match.span() for match in islice(_WORD.finditer(text), maximum)]
 
 
 def _first_units(kind: TokenizerKind, text: str, count: int | None) -> list[str]:

@@ -154,9 +154,9 @@ class Forecasting(NumericColumnsTask):
         if not (suspects := flags.any(axis=(1, 2))).any():
             return flags
         far, level = values[suspects], self._level(samples[suspects])
-        least, most = self.limits.least, self.limits.most
-        travelled = np.maximum(level - least, most - level)
-        has_moved = ((level < least) | (level > most)) & (np.abs(far - level) <= _MAX_JUMP * travelled)
+        minimum, maximum = self.limits.least, self.limits.most
+        travelled = np.maximum(level - minimum, maximum - level)
+        has_moved = ((level < minimum) | (level > maximum)) & (np.abs(far - level) <= _MAX_JUMP * travelled)
         # A run of sentinels, as from a broken sensor, is no new level.
         known = [end for each in self.limits.outliers for end in (each.least, each.most)]
         known += filter(is_sentinel, np.unique(far[far == level]).tolist())

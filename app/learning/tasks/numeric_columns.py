@@ -131,8 +131,8 @@ class NumericColumnsTask(NumericTask):
             dataset, rows[places if moments is None else places[np.argsort(moments[places])]]
         )
         ranges = tuple(
-            range_of(sample[~outliers], least, most, is_series=moments is not None)
-            for sample, outliers, least, most in zip(
+            range_of(sample[~outliers], minimum, maximum, is_series=moments is not None)
+            for sample, outliers, minimum, maximum in zip(
                 values.T, limits.is_outlier(values).T, limits.least, limits.most, strict=True
             )
         )

@@ -48,8 +48,8 @@ class _Loaded:
         self.tilings, self.code = _compile(plan.kernels, backend.processor)
         stages = make_stages(plan, self.tilings, addresses, backend.threads)
         calls = {(call.kernel, call.replica) for stage in stages for share in stage for call in share}
-        most = max((replica for _, replica in calls), default=0)
-        self.replicas = [aligned_zeros(plan.scratch_bytes, UINT8) for _ in range(most)]
+        maximum = max((replica for _, replica in calls), default=0)
+        self.replicas = [aligned_zeros(plan.scratch_bytes, UINT8) for _ in range(maximum)]
         scratch = {buffer: start for buffer, start in plan.offsets.items() if start < plan.scratch_bytes}
         places = [addresses] + [
             addresses | {buffer: replica.ctypes.data + start for buffer, start in scratch.items()}

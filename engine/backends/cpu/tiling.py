@@ -158,11 +158,11 @@ def _register_tiles(
     rows: Sequence[Loop], vector: Loop, lanes: int, registers: int
 ) -> Iterator[dict[Loop, int]]:
     for vectors in range(1, min(4, -(-vector.size // lanes)) + 1):
-        most = min(MAX_ROWS, (registers - vectors - 2) // vectors)
+        maximum = min(MAX_ROWS, (registers - vectors - 2) // vectors)
         yield {vector: vectors * lanes}
-        for count in range(2, min(most, rows[-1].size) + 1) if rows else ():
+        for count in range(2, min(maximum, rows[-1].size) + 1) if rows else ():
             yield {vector: vectors * lanes, rows[-1]: count}
-        for count in range(2, most // rows[-1].size + 1) if len(rows) > 1 else ():
+        for count in range(2, maximum // rows[-1].size + 1) if len(rows) > 1 else ():
             yield {vector: vectors * lanes, rows[-1]: rows[-1].size, rows[-2]: count}
 
 

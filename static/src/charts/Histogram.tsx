@@ -14,7 +14,7 @@ interface HistogramProps {
 const MIN_BAR = 0.02;
 
 export function Histogram({ label, edges, counts, height = 64, format = formatNumber }: HistogramProps) {
-  const most = Math.max(1, ...counts);
+  const maximum = Math.max(1, ...counts);
   const at = (index: number) => format(edges.at(index) ?? 0);
   return (
     <div className="histogram figures">
@@ -26,7 +26,7 @@ export function Histogram({ label, edges, counts, height = 64, format = formatNu
         preserveAspectRatio="none"
       >
         {[...counts.entries()].map(([bin, count]) => {
-          const size = count && Math.max(MIN_BAR, count / most);
+          const size = count && Math.max(MIN_BAR, count / maximum);
           return (
             <g key={bin}>
               <title>{`${at(bin)} to ${at(bin + 1)}: ${formatCount(count)}`}</title>

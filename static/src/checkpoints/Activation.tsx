@@ -94,19 +94,19 @@ const LAYOUTS = [`In rows of ${STRIP_WIDTH}`, "The first axis runs down", "A map
 /** Shows a few values as they are, and many as images on one scale and as a histogram. */
 export const Activation = memo(function Activation({ path, sample }: { path: string; sample: unknown }) {
   const values = Float64Array.from([sample].flat(Number.POSITIVE_INFINITY) as number[]).sort();
-  const [least = 0, most = 0] = [values[0], values.at(-1)];
-  const width = (most - least) / BINS || 1;
+  const [minimum = 0, maximum = 0] = [values[0], values.at(-1)];
+  const width = (maximum - minimum) / BINS || 1;
   const counts = Array<number>(BINS).fill(0);
   for (const value of values) {
-    const bin = Math.min(BINS - 1, Math.floor((value - least) / width));
+    const bin = Math.min(BINS - 1, Math.floor((value - minimum) / width));
     counts[bin] = (counts[bin] ?? 0) + 1;
   }
-  const edges = [...Array(BINS + 1).keys()].map((bin) => least + bin * width);
+  const edges = [...Array(BINS + 1).keys()].map((bin) => minimum + bin * width);
   const shape = shapeOf(sample);
   // Pooled channels are a vector, and would be as many maps of one pixel.
   const isVector = shape.includes(values.length);
   const rank = isVector ? 1 : shape.length;
-  const peak = Math.max(-least, most) || 1;
+  const peak = Math.max(-minimum, maximum) || 1;
   const zeros = values.filter((value) => value === 0).length / values.length;
   const layout = isVector && values.length <= STRIP_WIDTH ? "In order" : LAYOUTS[Math.min(rank, 3) - 1];
   return (
@@ -132,7 +132,7 @@ export const Activation = memo(function Activation({ path, sample }: { path: str
         </>
       ) : (
         <Text size="xs" className="figures">
-          <Cell value={sample} most={BINS} />
+          <Cell value={sample} maximum={BINS} />
         </Text>
       )}
     </Stack>

@@ -58,14 +58,14 @@ export function Values({
 
 export function Probabilities({ prediction: { probabilities = {} }, isBrief }: AnswerPartProps) {
   const likeliest = Object.entries(probabilities).sort(([, a], [, b]) => b - a);
-  const most = isBrief ? 3 : MAX_CLASSES;
+  const maximum = isBrief ? 3 : MAX_CLASSES;
   return (
     <>
       {likeliest.length > 0 && (
-        <Bars label="Probabilities" bars={likeliest.slice(0, most)} format={formatShare} full={1} />
+        <Bars label="Probabilities" bars={likeliest.slice(0, maximum)} format={formatShare} full={1} />
       )}
-      {likeliest.length > most && !isBrief && (
-        <Text size="xs" c="dimmed">{`${formatCount(likeliest.length - most)} more are less likely.`}</Text>
+      {likeliest.length > maximum && !isBrief && (
+        <Text size="xs" c="dimmed">{`${formatCount(likeliest.length - maximum)} more are less likely.`}</Text>
       )}
     </>
   );

@@ -2,7 +2,7 @@ import { Text } from "@mantine/core";
 import { imageAddress, isImage } from "../checkpoints/rows";
 import { DataImage } from "./DataImage";
 
-export function Cell({ value, most = 8 }: { value: unknown; most?: number }) {
+export function Cell({ value, maximum = 8 }: { value: unknown; maximum?: number }) {
   if (value === null || value === undefined) {
     return (
       <Text span inherit c="dimmed" fs="italic">
@@ -13,7 +13,7 @@ export function Cell({ value, most = 8 }: { value: unknown; most?: number }) {
   if (isImage(value)) return <DataImage className="specimen" alt="" src={imageAddress(value)} />;
   if (!Array.isArray(value)) return formatScalar(value);
   const values = value.flat(Number.POSITIVE_INFINITY);
-  return `${values.slice(0, most).map(formatScalar).join(", ")}${values.length > most ? ", …" : ""}`;
+  return `${values.slice(0, maximum).map(formatScalar).join(", ")}${values.length > maximum ? ", …" : ""}`;
 }
 
 /** Formats a value. A typed number stays whole, and a computed one gets float32's seven digits. */

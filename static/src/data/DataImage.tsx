@@ -12,7 +12,10 @@ function enhance({ currentTarget: image }: SyntheticEvent<HTMLImageElement>): vo
   const context = new OffscreenCanvas(SMALL, SMALL).getContext("2d") as OffscreenCanvasRenderingContext2D;
   context.drawImage(image, 0, 0, Math.min(width, SMALL), Math.min(height, SMALL));
   const { data } = context.getImageData(0, 0, SMALL, SMALL);
-  const peak = data.reduce((most, level, index) => (index % 4 === 3 ? most : Math.max(most, level)), 1);
+  const peak = data.reduce(
+    (maximum, level, index) => (index % 4 === 3 ? maximum : Math.max(maximum, level)),
+    1,
+  );
   image.style.filter = peak <= FAINT ? `brightness(${255 / peak})` : "";
 }
 

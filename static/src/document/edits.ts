@@ -172,10 +172,10 @@ export function connection(
   slot?: number,
 ): Edit {
   const inputs = [...inputsOf(graph, target)];
-  const most = arity.max_inputs ?? Number.POSITIVE_INFINITY;
-  const isFull = inputs.length >= most || inputs.length === arity.min_inputs;
-  inputs.splice(slot ?? Math.min(inputs.length, most - 1), isFull ? 1 : 0, reference);
-  return { kind: "setInputs", name: target.name, inputs: inputs.slice(0, most) };
+  const maximum = arity.max_inputs ?? Number.POSITIVE_INFINITY;
+  const isFull = inputs.length >= maximum || inputs.length === arity.min_inputs;
+  inputs.splice(slot ?? Math.min(inputs.length, maximum - 1), isFull ? 1 : 0, reference);
+  return { kind: "setInputs", name: target.name, inputs: inputs.slice(0, maximum) };
 }
 
 function update(graph: Graph, name: string, change: (layer: Layer) => Layer): Graph {

@@ -11,10 +11,10 @@ interface Bar {
 
 /** Draws bars to either side of zero, each with a line as long as its spread either way. */
 export function SignedBars({ label, bars }: { label: string; bars: Bar[] }) {
-  const least = Math.min(0, ...bars.map(({ value, spread = 0 }) => value - spread));
-  const range = Math.max(0, ...bars.map(({ value, spread = 0 }) => value + spread)) - least || 1;
+  const minimum = Math.min(0, ...bars.map(({ value, spread = 0 }) => value - spread));
+  const range = Math.max(0, ...bars.map(({ value, spread = 0 }) => value + spread)) - minimum || 1;
   const between = (one: number, other: number) => ({
-    left: `${(100 * (Math.min(one, other) - least)) / range}%`,
+    left: `${(100 * (Math.min(one, other) - minimum)) / range}%`,
     width: `${(100 * Math.abs(one - other)) / range}%`,
   });
   return (

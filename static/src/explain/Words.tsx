@@ -8,7 +8,8 @@ import { formatNumber } from "../shell/format";
 const STRONGEST = 42;
 
 export function Words({ text: { column, words } }: { text: Explained["texts"][number] }) {
-  const peak = words.reduce((most, { attribution }) => Math.max(most, Math.abs(attribution ?? 0)), 0) || 1;
+  const peak =
+    words.reduce((maximum, { attribution }) => Math.max(maximum, Math.abs(attribution ?? 0)), 0) || 1;
   return (
     <figure className="attributed" dir="auto" aria-label={`Words of ${column}`}>
       {[...words.entries()].map(([index, { text, after, attribution }]) => (

@@ -52,9 +52,9 @@ export function formatDuration(seconds: number): string {
 }
 
 /** Returns up to a few items in a sentence, and a count of the rest. */
-export function formatList(items: string[], most = 6): string {
-  const rest = items.length > most ? [`${formatCount(items.length - most)} more`] : [];
-  return new Intl.ListFormat("en-GB").format([...items.slice(0, most), ...rest]);
+export function formatList(items: string[], maximum = 6): string {
+  const rest = items.length > maximum ? [`${formatCount(items.length - maximum)} more`] : [];
+  return new Intl.ListFormat("en-GB").format([...items.slice(0, maximum), ...rest]);
 }
 
 /** Returns `out_features` as "Out features". */

@@ -66,5 +66,5 @@ def test_every_offline_sample_trains_well_with_its_template(api):
     for sample in samples:
         dataset = api.create(f"/datasets/samples/{sample['name']}")
         job = api.train(api.model(templates[sample["template"]]), dataset, sample["target"])
-        score, least = ("val_r2", 0.25) if sample["name"] == "diabetes" else ("val_accuracy", 0.9)
-        assert api.metrics(job)[-1][score] >= least
+        score, minimum = ("val_r2", 0.25) if sample["name"] == "diabetes" else ("val_accuracy", 0.9)
+        assert api.metrics(job)[-1][score] >= minimum

@@ -42,8 +42,8 @@ def test_no_constant_has_a_lower_loss(tmp_path, y, loss):
     def loss_of(constant):
         return eval_set.score(lambda part: {name: np.tile(np.float32(constant), (len(X), 1))})["loss"]
 
-    least = minimize(loss_of, np.zeros(target.shape), method="Powell").fun
-    assert eval_set.baseline().metrics["loss"] == pytest.approx(least, rel=1e-4)
+    minimum = minimize(loss_of, np.zeros(target.shape), method="Powell").fun
+    assert eval_set.baseline().metrics["loss"] == pytest.approx(minimum, rel=1e-4)
 
 
 @pytest.mark.parametrize(("y", "accuracy"), [(TWO, 0.9), (THREE, 0.7), ([1] * 180 + [0] * 20, 0.9)])

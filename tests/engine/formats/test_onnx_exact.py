@@ -114,8 +114,8 @@ def test_other_float64_is_refused(rest, words):
 
 
 @pytest.mark.parametrize(("mode", "least", "skips"), [("TF", 1, 0), ("IDF", 2, 1), ("TFIDF", 1, 9)])
-def test_n_grams(mode, least, skips):
-    body = f"""y = TfIdfVectorizer<mode="{mode}", min_gram_length={least}, max_gram_length=3,
+def test_n_grams(mode, minimum, skips):
+    body = f"""y = TfIdfVectorizer<mode="{mode}", min_gram_length={minimum}, max_gram_length=3,
         max_skip_count={skips}, ngram_counts=[0,2,6], pool_int64s=[0,2, 1,1, 2,0, 0,1,2],
         ngram_indexes=[4,0,3,1,2], weights=[0.5,2.0,3.0,0.25,8.0]>(x)"""
     tokens = np.random.default_rng(0).integers(0, 3, (20, 7))

@@ -35,17 +35,17 @@ def _branch(call: Call) -> list[Value]:
 @operator("Loop")
 def _loop(call: Call) -> list[Value]:
     require(call["body"])
-    most = _decided(call.value()) if call.has(0) else None
+    maximum = _decided(call.value()) if call.has(0) else None
     goes_on = call.value(1) if call.has(1) else Known(np.array(True))
     state, given = [call.value(which) for which in range(2, len(call.given))], list[list[Value]]()
-    while (most is None or len(given) < most) and _decided(goes_on):
+    while (maximum is None or len(given) < maximum) and _decided(goes_on):
         check_unrolled(len(given) + 1)
         goes_on, *results = call.follow(
             call["body"], [Known(np.array(len(given), np.int64)), goes_on, *state]
         )
         state = results[: len(state)]
         given.append(results[len(state) :])
-    require(call.has(1) or len(given) == most, "stops a counted loop early, where runtimes disagree")
+    require(call.has(1) or len(given) == maximum, "stops a counted loop early, where runtimes disagree")
     return [*state, *(_stacked(call, values) for values in zip(*given, strict=True))]
 
 

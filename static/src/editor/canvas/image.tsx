@@ -26,15 +26,15 @@ function coloursOfPage() {
 }
 
 /**
- * Cuts text to `most` Latin letters. Those of East Asia take the room of two, and XML cannot hold control
+ * Cuts text to `maximum` Latin letters. Those of East Asia take the room of two, and XML cannot hold control
  * characters.
  */
-function clipped(text: string, most: number): string {
+function clipped(text: string, maximum: number): string {
   const letters = [...text.replace(/[\p{Cc}\p{Cs}]/gu, " ")];
   let width = 0;
   const over = letters.findIndex((letter) => {
     width += letter >= "\u2e80" ? 2 : 1;
-    return width > most;
+    return width > maximum;
   });
   return over < 0 ? letters.join("") : `${letters.slice(0, over - 1).join("")}…`;
 }

@@ -88,7 +88,8 @@ export function reveal(workspace: Workspace, name: string | undefined): void {
   if (!layer) return;
   const [{ x, y, zoom }, [left, top]] = [flow.getViewport(), positionOf(layer)];
   const { width, height } = canvasElement().getBoundingClientRect();
-  const clamp = (value: number, least: number, most: number) => Math.max(least, Math.min(value, most));
+  const clamp = (value: number, minimum: number, maximum: number) =>
+    Math.max(minimum, Math.min(value, maximum));
   const sides = sideMargins(width);
   const next = {
     x: clamp(

@@ -19,8 +19,8 @@ const LOG_RATIO = 6;
 const FAR_BEHIND = 3;
 const OFF_SCALE_ROOM = 0.12;
 
-function thinned<T>(items: T[], most: number): T[] {
-  const stride = Math.ceil(items.length / most);
+function thinned<T>(items: T[], maximum: number): T[] {
+  const stride = Math.ceil(items.length / maximum);
   return items.filter((_, index) => index % stride === 0);
 }
 

@@ -30,10 +30,10 @@ def value_of(text):
     return None if text in ("", "NA") else text.strip().replace("\u00a0", " ")
 
 
-def load(name, most=None):
+def load(name, maximum=None):
     with shared_file(name).open(encoding="utf-8", newline="") as file:
         header, *rows = csv.reader(file)
-    return [header, *([*map(value_of, row)] for row in rows[:most])]
+    return [header, *([*map(value_of, row)] for row in rows[:maximum])]
 
 
 def respelt(rows, kind, spell):
@@ -93,10 +93,10 @@ def test_every_cell_of_a_real_table_is_kept(read, name):
     assert cells(read(shared_file(name).read_bytes())) == expected
 
 
-@pytest.mark.parametrize("most", [400, pytest.param(None, marks=pytest.mark.full)])
+@pytest.mark.parametrize("maximum", [400, pytest.param(None, marks=pytest.mark.full)])
 @pytest.mark.parametrize("name", TABLES)
-def test_a_real_table_saved_again_equals_the_clean_one(read, name, most):
-    rows = load(name, most)
+def test_a_real_table_saved_again_equals_the_clean_one(read, name, maximum):
+    rows = load(name, maximum)
     clean = read(as_csv(rows))
     for way, save in WAYS.items():
         again = read(save(rows))
