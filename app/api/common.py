@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from app.api.bodies import CheckedRoute
 from app.common.schema import MAX_ID, Strict
 from app.data.spelling import clean
+from app.data.uploads import Upload
 from app.workbench import Workbench
 
 Item = TypeVar("Item")
@@ -77,6 +78,12 @@ def save_upload(upload: UploadFile, path: Path) -> Path:
     with path.open("wb") as file:
         shutil.copyfileobj(upload.file, file)
     return path
+
+
+def save_uploads(files: list[UploadFile], folder: Path) -> list[Upload]:
+    return [
+        Upload(upload_name(file), save_upload(file, folder / str(index))) for index, file in enumerate(files)
+    ]
 
 
 def upload_name(upload: UploadFile) -> str:

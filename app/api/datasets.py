@@ -1,7 +1,6 @@
 """These routes import and manage datasets, and list the samples that come with the product."""
 
 import re
-from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import File, Query, UploadFile
@@ -17,16 +16,14 @@ from app.api.common import (
     Reply,
     TextFields,
     router_for,
-    save_upload,
+    save_uploads,
     title_of,
-    upload_name,
 )
 from app.background.process import call_in_child
 from app.common.schema import Strict
 from app.data.importing import Retyped, Uploaded, preview
 from app.data.readers.options import ImportOptions
 from app.data.samples import SAMPLES, find_sample
-from app.data.uploads import Upload
 
 router = router_for("datasets")
 
@@ -134,7 +131,7 @@ class Sample(Reply):
 @router.post("/datasets", status_code=201, response_model=Dataset)
 def create_dataset(bench: Bench, form: Annotated[DatasetFiles, File()]) -> Any:
     with bench.library.staging() as scratch:
-        uploads = _saved(form.file, scratch)
+        uploads = save_uploads(form.file, scratch)
     source = Uploaded(uploads, ImportOptions.of(form))
     return bench.library.add(form.name or _title_of_all(form.file), source, scratch, form.wait)
 
@@ -144,7 +141,7 @@ def preview_dataset(bench: Bench, form: Annotated[PreviewFile, File()]) -> Any:
     """Shows how a table would be read with these options. Nothing is stored."""
     with bench.scratch_folder() as scratch:
         options = ImportOptions.of(form).for_tables()
-        return call_in_child(preview, _saved(form.file, scratch), options, scratch, form.whole)
+        return call_in_child(preview, save_uploads(form.file, scratch), options, scratch, form.whole)
 
 
 @router.get("/datasets", response_model=Page[Dataset])
@@ -188,12 +185,6 @@ def retype_dataset(bench: Bench, dataset_id: PathId, request: Retype) -> Any:
 def delete_dataset(bench: Bench, dataset_id: PathId) -> None:
     """Deletes a dataset or cancels its import, unless a job or an evaluation uses it."""
     bench.library.delete(dataset_id)
-
-
-def _saved(files: list[UploadFile], folder: Path) -> list[Upload]:
-    return [
-        Upload(upload_name(file), save_upload(file, folder / str(index))) for index, file in enumerate(files)
-    ]
 
 
 def _title_of_all(files: list[UploadFile]) -> str:

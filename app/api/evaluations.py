@@ -7,9 +7,9 @@ from fastapi.responses import StreamingResponse
 from pydantic import ConfigDict, Field
 
 from app.api.common import Bench, Page, Paging, PathId, Reply, attachment, router_for
+from app.api.explanations import EvaluateRequest
 from app.api.jobs import Baseline, Intervals
 from app.api.results import AtThreshold
-from app.api.scores import EvaluateRequest
 from app.common.schema import Id
 from app.evaluations.csv_export import export
 from app.inference.held_out import EvaluationOptions

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from app.api.checkpoints import Checkpoint
 from app.api.common import (
+    INTERNAL_ROUTE,
     Bench,
     Name,
     Page,
@@ -16,6 +17,7 @@ from app.api.common import (
     TextFields,
     router_for,
     save_upload,
+    save_uploads,
     title_of,
     upload_name,
 )
@@ -25,9 +27,11 @@ from app.checkpoints import files as checkpoint_files
 from app.checkpoints.onnx_import import import_onnx
 from app.common.schema import Id, Strict, parse_json
 from app.errors import Refusal
+from app.jobs.spec import InitFrom, ResolvedInit
 from app.limits import REQUEST
 from app.models.changes import summarise
 from app.store.models import SavedModel
+from app.store.tables import Status
 from engine.document import setup
 from engine.formats import is_onnx
 
@@ -89,6 +93,20 @@ class Imported(Reply):
     checkpoint: Checkpoint | None
 
 
+class ModelBrief(Reply):
+    id: int
+    name: str
+    layers: int
+    updated_at: str
+    job_id: int | None = Field(description="Its latest job, if it has one.")
+    job_status: Status | None
+
+
+@router.get("/model-briefs", response_model=Page[ModelBrief], openapi_extra=INTERNAL_ROUTE)
+def list_model_briefs(bench: Bench, paging: PageQuery) -> Any:
+    return paging.paginate(bench.store.models.briefs())
+
+
 def model_reply(model: SavedModel) -> Model:
     return Model(**vars(model), report=Report.model_validate(setup(model.graph).report.to_json()))
 
@@ -115,9 +133,7 @@ def import_model(bench: Bench, form: Annotated[ModelFile, File()]) -> Any:
     with bench.scratch_folder() as folder:
         path = save_upload(file, folder / "model")
         if _has_suffix(file, ".onnx") or is_onnx(path):
-            companions = {
-                upload_name(each): save_upload(each, folder / str(n)) for n, each in enumerate(others)
-            }
+            companions = dict(save_uploads(others, folder))
             model, checkpoint = import_onnx(bench.store, bench.conversions, path, companions, title_of(file))
         else:
             model, checkpoint = checkpoint_files.import_model(bench.store, path)
@@ -171,6 +187,30 @@ def set_aside(bench: Bench, model_id: PathId, draft: Draft) -> SetAside:
 @router.get("/models/{model_id}/versions/{version}")
 def get_version(bench: Bench, model_id: PathId, version: PathId) -> Model:
     return model_reply(bench.store.models.get(model_id, version))
+
+
+class StartChoice(Strict):
+    init_from: InitFrom | None = Field(description="Null chooses fresh weights.")
+
+
+class ModelStart(Reply):
+    init_from: ResolvedInit | None = Field(description="As a job takes it. The checkpoint may be deleted.")
+    has_checkpoints: bool = Field(description="Whether the model has weights of its own.")
+
+
+@router.get("/models/{model_id}/start", response_model=ModelStart)
+def get_start(bench: Bench, model_id: PathId) -> Any:
+    """Returns the chosen weights, else those that the latest job started from, else the model's own."""
+    return bench.store.starts.get(model_id)
+
+
+@router.put("/models/{model_id}/start", response_model=ModelStart)
+def choose_start(bench: Bench, model_id: PathId, choice: StartChoice) -> Any:
+    """Chooses the weights that the page's job form offers. A job still names its own `init_from`."""
+    init_from = None
+    if asked := choice.init_from:
+        init_from = {"checkpoint": bench.store.checkpoints.id_of(asked.checkpoint), "strict": asked.strict}
+    return bench.store.starts.choose(model_id, init_from)
 
 
 def _has_suffix(file: UploadFile, suffix: str) -> bool:

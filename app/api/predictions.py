@@ -5,7 +5,8 @@ from dataclasses import asdict
 from typing import Annotated, Any, Self
 from urllib.parse import quote
 
-from fastapi import File, Response, UploadFile
+import numpy as np
+from fastapi import File, Query, Response, UploadFile
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 from pydantic import Field, model_validator
@@ -16,23 +17,26 @@ from starlette.types import Scope
 from app.api.bodies import CheckedRoute
 from app.api.checkpoints import CheckpointDep
 from app.api.common import (
+    INTERNAL_ROUTE,
     Bench,
     Reply,
     TextFields,
     attachment,
     router_for,
-    save_upload,
+    save_uploads,
     title_of,
-    upload_name,
 )
 from app.api.scoring import Scoring, Scratch, scoring_threads
 from app.common.schema import Strict
+from app.data.browsing import rows_to_json
+from app.data.dataset import Dataset
 from app.data.readers.options import ImportOptions
-from app.data.uploads import Upload
+from app.errors import Refusal
 from app.inference import files, scoring
 from app.inference.predicting import Model
 from app.inference.uploads import Files
 from app.learning.recipe_codec import load_recipe
+from app.learning.timeline import Timeline
 
 Threshold = Annotated[
     float | None,
@@ -127,21 +131,21 @@ class Signature(Reply):
 async def predict_files(
     bench: Bench, asker: Scoring, scratch: Scratch, form: Annotated[PredictFiles, File()]
 ) -> Response:
-    uploads = [
-        Upload(upload_name(file), await run_in_threadpool(save_upload, file, scratch / str(index)))
-        for index, file in enumerate(form.file)
-    ]
-    options = ImportOptions.of(form)
-    asked = Files(uploads, options, scratch, form.threshold)
+    uploads = await run_in_threadpool(save_uploads, form.file, scratch)
+    asked = Files(uploads, ImportOptions.of(form), scratch, form.threshold)
     is_quick = sum(file.size or 0 for file in form.file) <= _MAX_QUICK_BYTES
     scorer, threads = (bench.predictions, 1) if is_quick else (bench.evaluations, scoring_threads(bench))
     if not form.download:
         return await asker.reply(scorer, files.predict_files, asked, form.layers, threads=threads)
     made = await asker.run(scorer, files.add_predictions, asked, form.layers, threads=threads)
-    headers = attachment(f"{title_of(form.file[0])}-predictions{made['suffix']}")
-    if made["warnings"]:
-        headers["Layersmith-Warnings"] = warnings_header(made["warnings"])
-    return FileResponse(made["path"], headers=headers, media_type=made["media_type"])
+    return file_reply(made, f"{title_of(form.file[0])}-predictions")
+
+
+def file_reply(made: files.PredictionFile, stem: str) -> FileResponse:
+    headers = attachment(stem + made.suffix)
+    if made.warnings:
+        headers["Layersmith-Warnings"] = warnings_header(made.warnings)
+    return FileResponse(made.path, headers=headers, media_type=made.media_type)
 
 
 def warnings_header(warnings: list[str]) -> str:
@@ -205,4 +209,39 @@ def get_signature(checkpoint: CheckpointDep) -> Any:
         "window": known.timeline.window if known and known.timeline else None,
         "series": known.timeline.series if known and known.timeline else [],
         "dataset_id": recipe.holdout.dataset_id if recipe.holdout else None,
+    }
+
+
+class HistoryQuery(TextFields):
+    series: int | None = Field(None, ge=0, description="A place in `names`; by default the last to end.")
+
+
+class History(Reply):
+    rows: list[dict[str, Any]] = Field(description="One window, earliest first, as `predict` takes it.")
+    series: int
+    names: list[str] = Field(description="Of every series that is long enough for a window.")
+
+
+@router.get("/checkpoints/{ref}/history", response_model=History, openapi_extra=INTERNAL_ROUTE)
+def get_history(bench: Bench, checkpoint: CheckpointDep, query: Annotated[HistoryQuery, Query()]) -> Any:
+    """Returns the rows that lead up to a series' latest known value, whatever the file's order."""
+    recipe = load_recipe(checkpoint.recipe)
+    timeline = recipe.preprocessing and recipe.preprocessing.timeline
+    if not timeline or recipe.holdout is None:
+        raise Refusal("This checkpoint is not a forecast that was trained here, so it has no history.")
+    return latest_window(bench.library.open(recipe.holdout.dataset_id), timeline, query.series)
+
+
+def latest_window(dataset: Dataset, timeline: Timeline, series: int | None) -> dict[str, Any]:
+    steps = timeline.steps(dataset)
+    starts, sizes = timeline.histories(dataset, steps)
+    stops = (starts + sizes)[sizes >= timeline.window]
+    series = int(np.argsort(steps.moments[stops - 1], kind="stable")[-1]) if series is None else series
+    if series >= len(stops):
+        raise Refusal(f"`series` counts from 0, and the dataset has {len(stops):,} to forecast.")
+    parts = [dataset[name].texts(steps.rows[stops - 1]) for name in timeline.series]
+    return {
+        "rows": rows_to_json(dataset, steps.rows[stops[series] - timeline.window : stops[series]]),
+        "series": series,
+        "names": [" / ".join(name) for name in zip(*parts, strict=True)],
     }

@@ -8,16 +8,14 @@ from fastapi.responses import FileResponse
 from pydantic import Field
 
 from app.api.checkpoints import CheckpointDep
-from app.api.common import Bench, Reply, TextFields, attachment, router_for
-from app.api.predictions import Threshold, warnings_header
+from app.api.common import Bench, Reply, TextFields, router_for
+from app.api.predictions import Threshold, file_reply
 from app.api.scoring import Scoring, Scratch, scoring_threads
 from app.errors import NotFound, Refusal
 from app.evaluations.unlabelled import unlabelled_rows, write_predictions
 from app.learning.recipe_codec import load_recipe
 
 router = router_for("checkpoints")
-
-_MEDIA_TYPES = {".csv": "text/csv; charset=utf-8", ".zip": "application/zip"}
 
 
 class Unlabelled(Reply):
@@ -52,18 +50,10 @@ async def predict_unlabelled(
     """Returns the unlabelled test rows with their ids and predictions as CSV, or their masks as a zip."""
     if (holdout := (await run_in_threadpool(load_recipe, checkpoint.recipe)).holdout) is None:
         raise Refusal("This checkpoint was not trained here, so it has no dataset. Send a file to `predict`.")
-    path = scratch / "predictions"
     with bench.library.reading(holdout.dataset_id):
         folder = await run_in_threadpool(bench.library.folder, holdout.dataset_id)
-        suffix, warnings = await asker.run(
-            bench.evaluations,
-            write_predictions,
-            folder,
-            query.threshold,
-            path,
-            threads=scoring_threads(bench),
+        arguments = (folder, query.threshold, scratch)
+        made = await asker.run(
+            bench.evaluations, write_predictions, *arguments, threads=scoring_threads(bench)
         )
-    headers = attachment(f"test-predictions{suffix}")
-    if warnings:
-        headers["Layersmith-Warnings"] = warnings_header(warnings)
-    return FileResponse(path, headers=headers, media_type=_MEDIA_TYPES[suffix])
+    return file_reply(made, "test-predictions")

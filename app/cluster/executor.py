@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from app.cluster import resources
 from app.cluster.devices import ClusterDevices
 from app.cluster.link import ClusterLink
-from app.cluster.memory_estimate import Requirements, requirements_of
 from app.cluster.messages import LOCAL, ClusterState, Demand, Endpoint
 from app.cluster.remote import RemoteWorker
+from app.cluster.resources import Requirements, requirements_of
 from app.common.memo import Memo
 from app.data.library import Library
 from app.jobs.devices import Node

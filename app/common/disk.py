@@ -49,3 +49,10 @@ def reserve(file: IO[bytes], size: int) -> None:
     if hasattr(os, "posix_fallocate"):  # macOS and Windows lack it.
         os.posix_fallocate(file.fileno(), 0, size)
     file.truncate(size)
+
+
+def sync(*paths: Path) -> None:
+    """Waits until the files are on the disk."""
+    for path in paths:
+        with path.open("rb+") as written:
+            os.fsync(written.fileno())

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime, timedelta
@@ -13,6 +12,7 @@ from typing import IO, Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from app.common.disk import sync
 from app.data.scanning import row_chunks
 from app.data.spelling import ClassIndex, DecimalMark, sorted_labels
 from app.data.zones import Seconds, offset_label
@@ -305,9 +305,7 @@ class Dataset:
             "origins": origins,
         }
         (folder / "manifest.json").write_text(json.dumps(manifest), encoding="ascii")
-        for path in filter(Path.is_file, folder.rglob("*")):
-            with path.open("rb+") as written:
-                os.fsync(written.fileno())
+        sync(*filter(Path.is_file, folder.rglob("*")))
 
     @classmethod
     def load(cls, folder: Path) -> Self:

@@ -1,12 +1,12 @@
 """Keeps named arrays in a folder, written in chunks and read as maps, so that none is held in memory."""
 
 import json
-import os
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
+from app.common.disk import sync
 from app.errors import Conflict
 from app.learning.tasks.base import Array
 
@@ -30,9 +30,8 @@ class ArrayWriter:
 
     def finish(self, *, durable: bool = True) -> dict[str, Array]:
         (self._folder / _MANIFEST).write_text(json.dumps(self._forms), encoding="ascii")
-        for path in self._folder.iterdir() if durable else ():
-            with path.open("rb+") as written:
-                os.fsync(written.fileno())
+        if durable:
+            sync(*self._folder.iterdir())
         return load_arrays(self._folder)
 
 

@@ -12,7 +12,7 @@ from app.data.dataset import SCALAR_TYPES, Dataset, Rows
 from app.data.spelling import escape_formulas
 from app.data.words import name_words
 from app.errors import Refusal
-from app.inference.files import Predicted, write_masks
+from app.inference.files import CSV, ZIP, Predicted, PredictionFile, write_masks
 from app.inference.held_out import open_dataset
 from app.inference.predicting import Model
 from app.learning.preprocessing import Preprocessing
@@ -30,11 +30,9 @@ def unlabelled_rows(dataset: Dataset, preprocessing: Preprocessing) -> Rows:
     return rows[:0] if any(dataset[name].present(rows).any() for name in targets) else rows
 
 
-def write_predictions(
-    model: Model, folder: Path, threshold: float | None, path: Path
-) -> tuple[str, list[str]]:
-    """Writes the rows with their predictions, or else a zip of masks. Returns its suffix, and warnings."""
-    stored = Dataset.load(folder)
+def write_predictions(model: Model, folder: Path, threshold: float | None, scratch: Path) -> PredictionFile:
+    """Writes the rows with their predictions, or else a zip of masks."""
+    stored, path = Dataset.load(folder), scratch / "predictions"
     preprocessing, dataset = model.preprocessing(threshold), open_dataset(model.recipe, folder)
     if not len(rows := unlabelled_rows(stored, preprocessing)):
         raise Refusal("This checkpoint's dataset has no test split that lacks the target.")
@@ -50,13 +48,13 @@ def write_predictions(
         renumbered = ((Samples(dataset, some.rows - rows[0]), found) for some, found in predicted)
         with zipfile.ZipFile(path, "w") as archive:
             write_masks(list(names), preprocessing, renumbered, archive)
-        return ".zip", warnings
+        return PredictionFile(path, *ZIP, warnings)
     if preprocessing.timeline:
         blocks = _forecasts(preprocessing, predicted, rows)
     else:
         blocks = ((some.rows, preprocessing.tabulate(found)) for some, found in predicted)
     _write_csv(stored, rows, blocks, path)
-    return ".csv", warnings
+    return PredictionFile(path, *CSV, warnings)
 
 
 def _forecasts(

@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from app.data.dataset import Dataset
 from app.data.spelling import escape_formulas
@@ -25,6 +25,14 @@ Predicted = tuple[Samples, list[Prediction]]
 Columns = Mapping[str, Sequence[Any]]
 
 MAX_ROWS_AS_JSON = 100_000
+CSV, ZIP = (".csv", "text/csv; charset=utf-8"), (".zip", "application/zip")
+
+
+class PredictionFile(NamedTuple):
+    path: Path
+    suffix: str
+    media_type: str
+    warnings: list[str]
 
 
 def predict_files(model: Model, files: Files, layers: Sequence[str]) -> dict[str, Any]:
@@ -39,8 +47,8 @@ def predict_files(model: Model, files: Files, layers: Sequence[str]) -> dict[str
     return result | ({"files": names} if names else {}) | {"warnings": warnings}
 
 
-def add_predictions(model: Model, files: Files, layers: Sequence[str]) -> dict[str, Any]:
-    """Writes the file with predictions, and returns its `path`, `suffix`, `media_type` and `warnings`."""
+def add_predictions(model: Model, files: Files, layers: Sequence[str]) -> PredictionFile:
+    """Writes the file again with its predictions."""
     path = files.scratch / "predictions"
     preprocessing, read = model.preprocessing(files.threshold), read_uploads(files, model.reader)
     samples = preprocessing.to_predict(read.dataset, every_window=True)
@@ -59,12 +67,12 @@ def add_predictions(model: Model, files: Files, layers: Sequence[str]) -> dict[s
             write_masks(names := _row_names(read.dataset), preprocessing, predicted(), archive)
             if layers:
                 _write_csv(names, added.columns(), archive.open("activations.csv", "w", force_zip64=True))
-        suffix, media_type = ".zip", "application/zip"
+        suffix, media_type = ZIP
     else:
         _tabulate(preprocessing, predicted(), added)
         suffix, media_type = _write_table(read, added.columns(), path)
     warnings = warnings_for(preprocessing, samples) + read.warnings
-    return {"path": path, "suffix": suffix, "media_type": media_type, "warnings": warnings}
+    return PredictionFile(path, suffix, media_type, warnings)
 
 
 def _file_names(dataset: Dataset) -> list[str] | None:
@@ -88,7 +96,7 @@ def _write_table(read: ParsedUploads, columns: Columns, path: Path) -> tuple[str
         lines = None if read.lines is None else read.lines.tolist()
         return append_columns(read.table, read.options, columns, path, lines)
     _write_csv(_row_names(read.dataset), columns, path.open("wb"))
-    return ".csv", "text/csv; charset=utf-8"
+    return CSV
 
 
 def write_masks(

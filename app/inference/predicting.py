@@ -18,18 +18,11 @@ from app.learning.raw import InputReader
 from app.learning.recipe import Recipe
 from app.learning.samples import Samples
 from app.learning.tasks.base import Prediction
-from app.limits import PREDICTION_MEMORY, REPLY_VALUES
+from app.limits import REPLY_VALUES
 from engine.errors import show_shape, suggest
-from engine.layers.network import Network
 from engine.train import Examples, Predictor
 
-# A larger batch is no quicker.
-_USUAL_ARENA_BYTES = 512 << 20
 _FEWER_ROWS = "Send fewer rows at a time, or send them as a file with `download`."
-
-
-def predictor_for(network: Network, threads: int | None) -> Predictor:
-    return Predictor(network, "cpu", threads, arena_bytes=_USUAL_ARENA_BYTES, limit=PREDICTION_MEMORY)
 
 
 def reader_for(recipe: Recipe) -> InputReader:

@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from app.common.json_stream import json_chunks
 from app.data.images import check_pixels
 from app.errors import Refusal
-from app.inference.predicting import Model, predictor_for
+from app.inference.predicting import Model
 from app.learning.recipe import Recipe
 from app.learning.runtime import warnings_for
+from app.limits import PREDICTION_MEMORY
+from engine.train import Predictor
 
 ModelKey = tuple[int, int | None]
 """A key is a checkpoint's id, and the number of threads to run it on."""
@@ -22,6 +24,7 @@ _Call = Callable[..., dict[str, Any]]
 
 OVERFLOW = "The model's outputs overflow on this dataset. Is it on the scale of the training data?"
 _MAX_CHUNKS_IN_MEMORY = 8
+_USUAL_ARENA_BYTES = 512 << 20  # A larger batch is no quicker.
 
 _loaded: dict[ModelKey, Model] = {}
 
@@ -38,7 +41,9 @@ def load(key: ModelKey, graph: Any, recipe: Recipe, weights: dict[str, NDArray[A
 def open_model(graph: Any, recipe: Recipe, weights: dict[str, NDArray[Any]], threads: int | None) -> Model:
     network = recipe.stored_network(graph)
     network.set_states(weights)
-    return Model(recipe, predictor_for(network, threads))
+    return Model(
+        recipe, Predictor(network, "cpu", threads, arena_bytes=_USUAL_ARENA_BYTES, limit=PREDICTION_MEMORY)
+    )
 
 
 def call(key: ModelKey, task: Callable[..., T], *args: Any) -> T:

@@ -1,17 +1,21 @@
-"""Binds a model to its data, which settles each head's shape, and refuses a pair that does not fit."""
+"""Binds a model to its data, which settles each head's shape and loss, unless the two do not fit."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from app.data.dataset import Dataset
 from app.errors import Refusal
+from app.jobs.spec import Config
 from app.learning.preprocessing import Preprocessing
 from app.learning.recipe import Recipe, invalid_model_refusal
+from app.learning.spec import JobData
+from app.learning.tasks import Target
 from engine.document import setup
 from engine.document.report import Report
 from engine.errors import check_row_numbers
 from engine.layers.network import Network
+from engine.train import make_loss
 
 LossConfigs = Mapping[str, Mapping[str, Any]]
 
@@ -74,3 +78,37 @@ def check_tokens(network: Network, preprocessing: Preprocessing, dataset: Datase
                     "but the Embedding after "
                     f"`{name}` has room for {count:,}. Set its `num_embeddings` to `$vocabulary`."
                 )
+
+
+def asked_losses(data: JobData, loss: Config | None, outputs: Iterable[str]) -> dict[str, Config]:
+    """Returns the losses by output, empty where the choice is left to the task."""
+    if data.targets is None:
+        return dict.fromkeys(outputs, loss or {})
+    if loss is not None:
+        raise Refusal("With `data.targets`, each head has its own `loss`. Leave the job's out.")
+    return {
+        name: {"type": head.loss} if isinstance(head.loss, str) else head.loss or {}
+        for name, head in data.targets.items()
+    }
+
+
+def resolve_loss(asked: Config, target: Target) -> tuple[Config, Config]:
+    """Returns the loss as the job shows it, and as the engine takes it, with weights for "balanced"."""
+    config: Config = {"type": target.suited_losses[0], **asked}
+    is_balanced = config.get("weight") == "balanced"
+    shown = make_loss(config | ({"weight": None} if is_balanced else {})).config()
+    target.check_loss(shown["type"])
+    if not is_balanced:
+        return shown, shown
+    if shown.get("pos_weight") is not None:
+        raise Refusal('A `weight` of "balanced" sets `pos_weight`. Give only one of the two.')
+    return shown | {"weight": "balanced"}, shown | target.balancing()
+
+
+def with_losses(preprocessing: Preprocessing, losses: Mapping[str, Config]) -> Preprocessing:
+    """Returns the preprocessing with targets that take class weights out of their probabilities again."""
+    targets = {
+        name: target.trained_with(resolve_loss(losses[name], target)[1])
+        for name, target in preprocessing.targets.items()
+    }
+    return replace(preprocessing, targets=targets)

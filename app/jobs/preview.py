@@ -5,8 +5,7 @@ from typing import Any
 
 from app.data.library import Library
 from app.errors import Refusal, problem
-from app.jobs.binding import bind
-from app.jobs.losses import asked_losses
+from app.jobs.binding import asked_losses, bind
 from app.learning.fitting import fit
 from app.learning.preprocessing import Preprocessing
 from app.learning.recipe import Recipe

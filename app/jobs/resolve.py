@@ -9,10 +9,9 @@ from app.common.memo import Memo
 from app.data.dataset import Dataset
 from app.data.findings import findings
 from app.errors import Refusal
-from app.jobs.binding import bind, check_tokens, checked_network
+from app.jobs.binding import asked_losses, bind, check_tokens, checked_network, resolve_loss, with_losses
 from app.jobs.controls import augmenter_for, resolve_controls
 from app.jobs.devices import LOCAL_DEVICES, Devices
-from app.jobs.losses import asked_losses, resolve_loss, with_losses
 from app.jobs.memory import check_memory
 from app.jobs.spec import Config, JobSettings, ResolvedData, ResolvedSettings
 from app.jobs.warm_start import Parent, WarmStart, check_embeddings, warm_start

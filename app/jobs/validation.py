@@ -6,9 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from app.errors import Refusal
-from app.jobs.messages import (
-    Notice,
-)
+from app.jobs.messages import Notice
 from app.jobs.training_setup import TrainingSetup
 from app.learning.metrics import Baseline, EvalSet
 from app.learning.samples import Samples

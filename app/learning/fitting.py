@@ -1,18 +1,19 @@
 """Binds a dataset to a model: chooses the columns, and fits preprocessing on the training rows."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from app.common.memo import Memo
-from app.data.dataset import MISSING, Column, Dataset
+from app.data.dataset import MISSING, Column, Dataset, Rows
 from app.errors import Refusal, listing
 from app.learning.feature_fitting import FeatureFitter
+from app.learning.features.categories import classes_of, holds_classes
 from app.learning.input_encoder import InputEncoder
 from app.learning.labelled_data import LabelledData
 from app.learning.lineage import Lineage, input_columns
-from app.learning.new_categories import with_new_categories
 from app.learning.preprocessing import Preprocessing
 from app.learning.spec import JobData
 from app.learning.splits import Holdout
@@ -73,7 +74,7 @@ def fit(
             stepped, skips = timeline.fitted(training.steps)
             warnings += skips
         window = timeline.window if timeline else None
-        grown, notes = with_new_categories(earlier, columns, rows, signature) if earlier else (None, [])
+        grown, notes = _with_new_categories(earlier, columns, rows, signature) if earlier else (None, [])
         fitter = FeatureFitter(spec, signature, columns, rows, set(tasks.values()), window, grown)
         return _FittedInputs(split, fitter.encoders(), stepped, warnings, notes + fitter.warnings)
 
@@ -105,6 +106,35 @@ def fit(
     if len(used := input_columns(result.preprocessing, dataset)) < len(inputs):
         result = fitted_to(used)
     return result
+
+
+def _with_new_categories(
+    earlier: Preprocessing, columns: Mapping[str, Sequence[Column]], rows: Rows, signature: ModelSignature
+) -> tuple[Preprocessing, list[str]]:
+    """Returns the preprocessing with the categories that only the new rows have, and notes on those."""
+    by_name = {each.name: each for some in columns.values() for each in some if holds_classes(each)}
+    encoders, notes = {}, {}
+    for name, encoder in earlier.inputs.items():
+        features, shift = [], 0
+        for old in encoder.features:
+            labels = classes_of(by_name[old.column], rows) if old.column in by_name else ()
+            feature, new = old.grown(labels, shift)
+            if new:
+                shift += len(new)
+                notes[old.column] = (
+                    f"`{old.column}` has new categories, which start afresh: {listing(new, 5)}."
+                )
+            features.append(feature)
+        width = sum(math.prod(each.shape) for each in features)
+        is_wider = width > sum(math.prod(each.shape) for each in encoder.features)
+        if is_wider and signature.inputs.get(name) == encoder.shape:
+            raise Refusal(
+                f"{' '.join(notes.values())} Each needs a slot of its own, but the Input `{name}` has a "
+                "fixed `shape`. Clear that, so that it takes the data's."
+            )
+        shape = (*encoder.shape[: encoder.windowed], width) if is_wider else encoder.shape
+        encoders[name] = replace(encoder, features=tuple(features), shape=shape)
+    return replace(earlier, inputs=encoders), list(notes.values())
 
 
 def _columns_by_input(

@@ -95,25 +95,20 @@ class Scaling:
     def join(cls, parts: list["Scaling"]) -> Self:
         return cls(sum((part.mean for part in parts), ()), sum((part.std for part in parts), ()))
 
-    def apply(self, values: Floats) -> Floats:
-        """Returns the values standardized. Each row is cut into a run for each channel."""
-        mean, std = self._columns(values.dtype)
-        return np.asarray((by_channel(values, len(self.mean)) - mean) / std).reshape(values.shape)
-
-    def undo(self, values: Floats) -> Floats:
-        mean, std = self._columns(np.float64)
-        return np.asarray(by_channel(values, len(self.mean)) * std + mean).reshape(values.shape)
-
-    def _columns(self, dtype: DTypeLike) -> Floats:
-        return np.array([self.mean, self.std], dtype)[..., np.newaxis]
-
 
 def scaled(scaling: Scaling | None, values: Floats) -> Floats:
-    return scaling.apply(values) if scaling else values
+    """Returns the values standardized. Each row is cut into a run for each channel."""
+    if scaling is None:
+        return values
+    mean, std = np.array([scaling.mean, scaling.std], values.dtype)[..., np.newaxis]
+    return np.asarray((by_channel(values, len(mean)) - mean) / std).reshape(values.shape)
 
 
 def unscaled(scaling: Scaling | None, values: Floats) -> Floats:
-    return scaling.undo(values) if scaling else values.astype(np.float64)
+    if scaling is None:
+        return values.astype(np.float64)
+    mean, std = np.array([scaling.mean, scaling.std], np.float64)[..., np.newaxis]
+    return np.asarray(by_channel(values, len(mean)) * std + mean).reshape(values.shape)
 
 
 def check_channels(scaling: Scaling | None, *allowed: int) -> None:

@@ -1,7 +1,6 @@
 """Backs a data folder up to one zip file, even while its server runs, and restores it."""
 
 import json
-import os
 import re
 import shutil
 import sqlite3
@@ -14,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from app import __version__
-from app.common.disk import disk_full_behind
+from app.common.disk import disk_full_behind, sync
 from app.errors import Conflict, DiskFull, Refusal, listing
 from app.store.folder import DATABASE, DATASETS, EVALUATIONS, lock_folder
 from app.store.migrate import check_openable, check_version, copy_database
@@ -64,7 +63,7 @@ def back_up(folder: Path, file: Path) -> BackupContents:
                 manifest = {"format": FORMAT, "version": __version__, "created_at": now()}
                 archive.writestr(_MANIFEST, json.dumps(manifest))
                 contents = _pack(folder, archive, staging / DATABASE)
-            _sync(staging / "backup")
+            sync(staging / "backup")
             (staging / "backup").chmod(0o600)  # As private as the data folder.
             (staging / "backup").rename(file)
     except sqlite3.DatabaseError as error:
@@ -157,7 +156,7 @@ def _unpack(archive: zipfile.ZipFile, file: Path, staging: Path) -> None:
                 shutil.copyfileobj(packed, unpacked, 1 << 20)
         except (FileExistsError, NotADirectoryError):
             raise ValueError(f"two members claim the place of {member.filename!r}") from None
-        _sync(path)
+        sync(path)
 
 
 def _check_restored(staging: Path, file: Path) -> BackupContents:
@@ -197,8 +196,3 @@ def _staging(folder: Path) -> Iterator[Path]:
         if disk_full_behind(error):
             raise DiskFull(f"The disk is full at {folder}, so nothing was written.") from error
         raise
-
-
-def _sync(path: Path) -> None:
-    with path.open("rb+") as written:
-        os.fsync(written.fileno())

@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any, Self, cast
 from weakref import WeakSet
 
-import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import LargeBinary, bindparam, delete, exists, select
 from sqlalchemy.dialects.sqlite import insert
@@ -69,12 +68,6 @@ class Lease:
 
     def stream(self, tensor: StoredTensor) -> StreamedTensor:
         return StreamedTensor(tensor.name, tensor.shape, tensor.dtype, self._read_chunks(tensor))
-
-    def arrays(self, part: Part = Part.WEIGHTS) -> dict[str, NDArray[Any]]:
-        return {
-            tensor.name: np.frombuffer(bytearray().join(tensor.chunks), tensor.dtype).reshape(tensor.shape)
-            for tensor in self.streams(part)
-        }
 
     def for_child(self, part: Part = Part.WEIGHTS) -> dict[str, NDArray[Any]]:
         """Returns streams that a child receives as arrays. Keep the lease until they have been sent."""

@@ -7,9 +7,8 @@ import pytest
 
 from app.cluster import executor
 from app.cluster.devices import ClusterDevices
-from app.cluster.memory_estimate import Requirements
 from app.cluster.messages import ClusterState, Demand, Endpoint, RayNode, Reservation
-from app.cluster.resources import capacity, demand_for
+from app.cluster.resources import Requirements, capacity, demand_for
 from app.errors import Refusal
 from app.store.attempts import DeviceRequest
 

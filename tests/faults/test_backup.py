@@ -13,6 +13,7 @@ from tests.support.client import Client, until
 from tests.support.data import blobs, noisy_model, npz
 from tests.support.jobs import ENDLESS, after_another_epoch, assert_as_if_undisturbed
 from tests.support.server import Server
+from tests.support.stored import arrays_of
 
 
 def run(command, file, folder, code=0):
@@ -72,7 +73,7 @@ def test_a_backup_taken_while_a_job_saves_and_prunes_has_whole_checkpoints(tmp_p
         assert trials == [(each["values"], each["status"], each["job_id"]) for each in api.trials(sweep)]
         assert len(epochs) == copy.epoch >= job["epoch"]
         for checkpoint in (copy.last_checkpoint_id, copy.best_checkpoint_id):
-            assert "head.weight" in store.checkpoints.open(checkpoint).arrays()
+            assert "head.weight" in arrays_of(store.checkpoints.open(checkpoint))
 
 
 @pytest.mark.full

@@ -94,7 +94,7 @@ class ArrayFeature(_Array, BoundedFeature):
             )
         if not (self.is_bounded and self.limits and self.scaling):
             return scaled(self.scaling, values)
-        encoded = self.scaling.apply(self.limits.squashed(values, self.scaling))
+        encoded = scaled(self.scaling, self.limits.squashed(values, self.scaling))
         encoded[self.limits.is_ignored(values)] = 0
         return encoded
 

@@ -277,7 +277,7 @@ class Task(ABC):
     @property
     def output_names(self) -> Sequence[str]:
         """Returns the names of the outputs that can be explained."""
-        return [f"output {place}" for place in range(self.shape[0])]
+        return self.class_names or [f"output {place}" for place in range(self.shape[0])]
 
     def direction(self, place: int) -> Floats:
         """Returns the weights of one row of outputs that pick a logit or a value."""

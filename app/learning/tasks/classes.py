@@ -41,10 +41,6 @@ class LogitsTask(Task):
     def class_names(self) -> tuple[str, ...]:
         return self.classes
 
-    @property
-    def output_names(self) -> Sequence[str]:
-        return self.classes
-
     @classmethod
     def propose(cls, draft: "JobDraft", columns: list[Column]) -> None:
         draft.use_usual_template(columns, can_mirror=True)
@@ -104,6 +100,7 @@ class SingleLabelTask(LogitsTask):
     takes_several = False
     takes_positive = True
 
+    column: str
     counts: tuple[int, ...]
     positive: int
     threshold: float | None
@@ -115,6 +112,10 @@ class SingleLabelTask(LogitsTask):
             or not self.classes[1:]
         ):
             raise ValueError("the classes are not described whole")
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,)
 
     def with_threshold(self, threshold: float) -> Self | None:
         return replace(self, threshold=threshold) if len(self.classes) == 2 else None  # type: ignore[type-var]

@@ -157,10 +157,6 @@ class Classification(SingleLabelTask):
         return super().chosen(logits + offsets if self.threshold is None and offsets.any() else logits)
 
     @property
-    def columns(self) -> tuple[str, ...]:
-        return (self.column,)
-
-    @property
     def shape(self) -> tuple[int, ...]:
         return (1 if self.one_logit else len(self.classes),)
 

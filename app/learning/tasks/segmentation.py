@@ -110,10 +110,6 @@ class Segmentation(SingleLabelTask):
         return replace(self, counts=tuple(np.asarray(counts).tolist()))
 
     @property
-    def columns(self) -> tuple[str, ...]:
-        return (self.column,)
-
-    @property
     def shape(self) -> tuple[int, ...]:
         return (len(self.classes), *self.size)
 

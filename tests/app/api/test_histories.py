@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from app.api.histories import latest_window
+from app.api.predictions import latest_window
 from app.data.dataset import Column, Dataset
 from app.data.readers.conversion import text_column
 from app.errors import Refusal

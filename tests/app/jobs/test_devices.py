@@ -4,7 +4,7 @@ from typer.testing import CliRunner
 from app.cli.main import cli
 from app.errors import Refusal
 from app.jobs.devices import LOCAL_DEVICES
-from app.jobs.placement import place, share_cores
+from app.jobs.local import place, share_cores
 from app.store.attempts import DeviceRequest
 from engine.checks import Disagreement
 from tests.support.client import job_body

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from app.learning.samples import Samples
+from app.learning.scaling import unscaled
 from tests.support.learning import TEMPLATES, as_stored, encoded, everything, fitted, table, trained
 
 ROWS = 1000
@@ -182,7 +183,7 @@ def test_predictions_stay_in_the_range_that_the_target_can_have(y, lowest, highe
     dataset = table(x=X, y=y)
     target, samples = target_of(dataset, validation=0, task="regression"), everything(dataset)[:3]
     outputs = np.array([[-1e4], [0], [1e4]], np.float32)
-    low, middle, high = target.scaling.undo(outputs)[:, 0]
+    low, middle, high = unscaled(target.scaling, outputs)[:, 0]
     expected = [low if lowest is None else lowest, middle, high if highest is None else highest]
     assert predictions(target, outputs, samples) == expected
     assert target.summarize(outputs, None, samples)[:, 1, 0].tolist() == expected

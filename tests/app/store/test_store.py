@@ -20,6 +20,7 @@ from app.store.chunks import CHUNK_BYTES
 from app.store.database import connect
 from app.store.tables import Base, Part
 from tests.support.server import ROOT
+from tests.support.stored import arrays_of
 
 BIG = np.random.default_rng(0).random(5 * CHUNK_BYTES // 8 + 3)
 
@@ -186,7 +187,7 @@ def test_tensors_of_any_size_come_back_whole(store):
         "none": np.zeros((0, 2)),
         "strided": np.arange(6).reshape(2, 3).T,
     }
-    found = store.checkpoints.open(save(store, **arrays)).arrays()
+    found = arrays_of(store.checkpoints.open(save(store, **arrays)))
     for name, array in arrays.items():
         np.testing.assert_array_equal(found[name], array, strict=True)
 
@@ -196,7 +197,7 @@ def test_equal_tensors_are_stored_once_and_deleting_gives_the_space_back(store, 
     first, second = save(store, a=BIG), save(store, b=BIG, c=np.ones(1))
     assert chunk_count(path) == 6 + 1
     store.checkpoints.delete(second)
-    np.testing.assert_array_equal(store.checkpoints.open(first).arrays()["a"], BIG)
+    np.testing.assert_array_equal(arrays_of(store.checkpoints.open(first))["a"], BIG)
     assert path.stat().st_size > BIG.nbytes
     store.checkpoints.delete(first)
     assert sum(file.stat().st_size for file in path.parent.iterdir()) < empty + 100_000
@@ -206,7 +207,7 @@ def test_a_download_outlives_the_deletion_of_its_checkpoint(store, path):
     checkpoint = save(store, a=BIG)
     with store.checkpoints.open(checkpoint) as lease:
         store.checkpoints.delete(checkpoint)
-        np.testing.assert_array_equal(lease.arrays()["a"], BIG)
+        np.testing.assert_array_equal(arrays_of(lease)["a"], BIG)
     store.chunks.reclaim()
     assert chunk_count(path) == 0
 
@@ -225,4 +226,4 @@ def test_a_damaged_chunk_is_never_given_as_weights(store, path):
     checkpoint = save(store, a=np.ones(4))
     sql(path, "UPDATE chunks SET data = zeroblob(32)")
     with pytest.raises(Conflict, match="`a` are damaged"):
-        store.checkpoints.open(checkpoint).arrays()
+        arrays_of(store.checkpoints.open(checkpoint))
