@@ -189,6 +189,17 @@ def test_multilabel(evaluated):
     ]
 
 
+def test_rows_are_found_by_a_predicted_label_that_has_its_own_threshold(evaluated):
+    dataset = table(a=A, b=B, high=A > 0, wide=B + NOISE > 1.5)
+    results, predictions = evaluated(
+        linear_model(), dataset, {"target": ["high", "wide"], "threshold": "balanced"}
+    )
+    for label in ("high", "wide"):
+        given = [row for row, each in enumerate(predictions) if label in each["labels"]]
+        assert 0 < len(given) < ROWS
+        assert sorted(rows_of(results.head(), predicted=label)) == given
+
+
 def test_several_heads_leave_out_rows_with_no_answer(evaluated):
     cost = np.where(np.arange(ROWS) % 10 == 3, np.nan, 100 * B)
     dataset, known = table(a=A, sort=np.where(A > 0, "up", "down").tolist(), cost=cost), ~np.isnan(cost)

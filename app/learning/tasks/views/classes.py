@@ -113,17 +113,15 @@ class MultilabelView(EvaluationView[Multilabel], task="multilabel"):
         return np.concatenate([part[:, place].copy() for (part,) in scan(self.arrays[name])])
 
     def matches(self, row_filter: SampleFilter) -> Flags:
+        def is_given(place: int) -> Flags:  # All labels are chosen, as each may have its own threshold.
+            parts = scan(self.arrays["logits"])
+            return np.concatenate([self.target.chosen(odds)[:, place].copy() for (odds,) in parts])
+
         def wrong() -> Flags:
             parts = scan(self.arrays["truth"], self.arrays["logits"])
             return np.concatenate([(truth != self.target.chosen(odds)).any(axis=1) for truth, odds in parts])
 
-        return matching(
-            row_filter,
-            self.classes,
-            lambda place: self._column("truth", place),
-            lambda place: self.target.chosen(self._column("logits", place)),
-            wrong,
-        )
+        return matching(row_filter, self.classes, lambda place: self._column("truth", place), is_given, wrong)
 
     def counts(self) -> Array:
         counts = np.zeros((3, len(self.classes)), np.int64)
