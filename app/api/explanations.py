@@ -2,17 +2,16 @@
 
 from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from fastapi import Response
 from fastapi.concurrency import run_in_threadpool
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from app.api.common import Bench, Reply, router_for
 from app.api.jobs import Baseline, Intervals
-from app.api.predictions import Threshold
 from app.api.scoring import Scoring, Scratch, dataset_to_score, scoring_threads
-from app.common.schema import Id, Strict
+from app.common.schema import Id, Strict, Threshold
 from app.errors import NotFound
 from app.evaluations.evaluate import evaluate as evaluate_model
 from app.inference.explaining import importance, sample
@@ -23,29 +22,6 @@ from app.learning.uncertainty import unpacked
 from app.workbench import Workbench
 
 router = router_for("checkpoints")
-
-
-class ExplainRequest(Strict):
-    """A request to explain gives either `rows`, or `dataset_id` and `row`."""
-
-    rows: list[dict[str, Any]] | None = Field(
-        None, min_length=1, description="One raw row, or the history of one series."
-    )
-    dataset_id: Id | None = Field(
-        None, description="Holds `row`, and the rows that columns are compared with. By default training's."
-    )
-    row: Id | None = Field(None, description="From 0. Of a forecast, the last row of the history.")
-    output: str | None = Field(None, description="The head to explain; by default the first.")
-    label: str | None = Field(None, description="The class or value to explain; by default the predicted.")
-    layer: str | None = Field(None, description="The path of the layer for Grad-CAM.")
-    layers: list[str] = Field(default_factory=list, description="Paths of layers whose activations to add.")
-    threshold: Threshold = None
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if (self.rows is None) == (self.row is None) or (self.rows is None and self.dataset_id is None):
-            raise ValueError("Send either `rows`, or `dataset_id` and `row`.")
-        return self
 
 
 class HeatMap(Reply):
@@ -85,15 +61,6 @@ class Explanation(Reply):
     warnings: list[str] = Field(description="What could not be explained, and why.")
 
 
-class ImportanceRequest(Strict):
-    dataset_id: Id
-    split: Literal["train", "validation", "test"] | None = Field(None, description="As in `evaluate`.")
-    repeats: int = Field(5, ge=1, le=100, description="How many times each column is shuffled.")
-    seed: int = Field(0, ge=0, lt=2**32)
-    max_rows: int | None = Field(None, ge=2, description="5,000, or less for a large model or many columns.")
-    threshold: Threshold = None
-
-
 class Harm(Reply):
     mean: float
     std: float
@@ -116,24 +83,21 @@ class Importance(Reply):
 
 
 @router.post("/checkpoints/{ref}/explain", response_model=Explanation)
-async def explain(bench: Bench, asker: Scoring, request: ExplainRequest) -> Response:
+async def explain(bench: Bench, asker: Scoring, request: sample.ExplainRequest) -> Response:
     """Explains one prediction, with Grad-CAM for images and attributions for words and columns."""
     dataset_id, folder = await run_in_threadpool(_dataset, bench, asker.checkpoint_id, request.dataset_id)
-    asked = sample.ExplanationOptions(**request.model_dump(exclude={"dataset_id"}))
     with nullcontext() if dataset_id is None else bench.library.reading(dataset_id):
-        return await asker.reply(bench.explanations, sample.explain, asked, folder, threads=1)
+        return await asker.reply(bench.explanations, sample.explain, request, folder, threads=1)
 
 
 @router.post("/checkpoints/{ref}/importance", response_model=Importance)
 async def measure_importance(
-    bench: Bench, asker: Scoring, scratch: Scratch, request: ImportanceRequest
+    bench: Bench, asker: Scoring, scratch: Scratch, request: importance.ImportanceRequest
 ) -> Any:
     """Measures the permutation importance of each column that the model reads."""
     async with dataset_to_score(bench, asker, request.dataset_id) as (folder, copies):
-        asked = importance.ImportanceOptions(**request.model_dump(), copies=copies)
-        result = await asker.run(
-            bench.evaluations, importance.importance, asked, folder, scratch, threads=scoring_threads(bench)
-        )
+        work = (importance.importance, request, copies, folder, scratch)
+        result = await asker.run(bench.evaluations, *work, threads=scoring_threads(bench))
     return {"checkpoint_id": asker.checkpoint_id, **result}
 
 

@@ -27,7 +27,7 @@ from app.api.common import (
     title_of,
 )
 from app.api.scoring import Scoring, Scratch, scoring_threads
-from app.common.schema import Strict
+from app.common.schema import Strict, Threshold
 from app.data.browsing import rows_to_json
 from app.data.dataset import Dataset
 from app.data.readers.options import ImportOptions
@@ -37,11 +37,6 @@ from app.inference.predicting import Model
 from app.inference.uploads import Files
 from app.learning.recipe_codec import load_recipe
 from app.learning.timeline import Timeline
-
-Threshold = Annotated[
-    float | None,
-    Field(ge=0, le=1, description="The least probability at which the positive class, or a label, is given."),
-]
 
 _PREDICT = "/checkpoints/{ref}/predict"
 # Files this small are as quick as rows are, so they need not wait behind an evaluation.

@@ -7,8 +7,8 @@ from fastapi import Depends, Query, Response
 from pydantic import Field
 
 from app.api.common import Bench, Page, Paging, PathId, Reply, TextFields, router_for
-from app.api.predictions import Threshold
 from app.api.profiles import Histogram
+from app.common.schema import Threshold
 from app.data.images import file_of
 from app.evaluations.curves import class_scores, confusion_cells, curves
 from app.evaluations.results import Results

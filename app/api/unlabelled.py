@@ -9,8 +9,9 @@ from pydantic import Field
 
 from app.api.checkpoints import CheckpointDep
 from app.api.common import Bench, Reply, TextFields, router_for
-from app.api.predictions import Threshold, file_reply
+from app.api.predictions import file_reply
 from app.api.scoring import Scoring, Scratch, scoring_threads
+from app.common.schema import Threshold
 from app.errors import NotFound, Refusal
 from app.evaluations.unlabelled import unlabelled_rows, write_predictions
 from app.learning.recipe_codec import load_recipe

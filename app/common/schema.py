@@ -14,6 +14,10 @@ from engine.errors import suggest
 
 MAX_ID = 2**63 - 1
 Id = Annotated[int, Field(ge=0, le=MAX_ID)]
+Threshold = Annotated[
+    float | None,
+    Field(ge=0, le=1, description="The least probability at which the positive class, or a label, is given."),
+]
 
 _CHUNK_BYTES = 1 << 18
 _STEPS = bytes.maketrans(b'[{]}"', b"\x01\x01\xff\xff\x00")  # 1, -1, and 0 for a quote

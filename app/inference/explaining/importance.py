@@ -1,12 +1,13 @@
 """Measures permutation importance: how much worse each metric gets when one column is shuffled."""
 
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from pydantic import Field
 
+from app.common.schema import Id, Strict, Threshold
 from app.data.dataset import Rows
 from app.errors import Refusal
 from app.inference.explaining.columns import subsample
@@ -29,26 +30,26 @@ _MAX_WORK = 10 * _USUAL_WORK
 _MAX_VALUES = 1 << 25
 
 
-@dataclass(frozen=True)
-class ImportanceOptions:
-    dataset_id: int
-    split: str | None = None
-    repeats: int = 5
-    seed: int = 0
-    max_rows: int | None = None
-    threshold: float | None = None
-    copies: Lineage = ()
+class ImportanceRequest(Strict):
+    dataset_id: Id
+    split: Literal["train", "validation", "test"] | None = Field(None, description="As in `evaluate`.")
+    repeats: int = Field(5, ge=1, le=100, description="How many times each column is shuffled.")
+    seed: int = Field(0, ge=0, lt=2**32)
+    max_rows: int | None = Field(None, ge=2, description="5,000, or less for a large model or many columns.")
+    threshold: Threshold = None
 
 
-def importance(model: Model, asked: ImportanceOptions, folder: Path, scratch: Path) -> dict[str, Any]:
+def importance(
+    model: Model, asked: ImportanceRequest, copies: Lineage, folder: Path, scratch: Path
+) -> dict[str, Any]:
     split, samples, warnings = samples_to_score(
-        model.recipe, open_dataset(model.recipe, folder), asked.dataset_id, asked.split, asked.copies
+        model.recipe, open_dataset(model.recipe, folder), asked.dataset_id, asked.split, copies
     )
     return measure_importance(model, samples, asked, scratch) | {"split": split, "warnings": warnings}
 
 
 def measure_importance(
-    model: Model, pool: Samples, asked: ImportanceOptions, scratch: Path
+    model: Model, pool: Samples, asked: ImportanceRequest, scratch: Path
 ) -> dict[str, Any]:
     preprocessing = model.preprocessing(asked.threshold)
     columns = places_of(preprocessing)
@@ -87,7 +88,7 @@ def measure_importance(
     }
 
 
-def _row_count(model: Model, asked: ImportanceOptions, columns: int, rows: int) -> int:
+def _row_count(model: Model, asked: ImportanceRequest, columns: int, rows: int) -> int:
     work = (columns * asked.repeats + 1) * work_per_sample(model.predictor.network)
     maximum = min(_MAX_WORK // work, _MAX_VALUES // model.preprocessing(None).widest)
     usual = min(_USUAL_ROWS, max(_MIN_ROWS, min(maximum, _USUAL_WORK // work)))

@@ -1,12 +1,12 @@
 """Explains one prediction, by whichever methods suit what the model reads."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from pydantic import Field, model_validator
 
+from app.common.schema import Id, Strict, Threshold
 from app.data.dataset import Dataset
 from app.data.images import check_pixels
 from app.errors import Refusal
@@ -22,22 +22,34 @@ from app.learning.samples import Samples
 from engine.errors import suggest
 
 
-@dataclass(frozen=True)
-class ExplanationOptions:
-    rows: list[dict[str, Any]] | None = None
-    row: int | None = None
-    output: str | None = None
-    label: str | None = None
-    layer: str | None = None
-    layers: Sequence[str] = ()
-    threshold: float | None = None
+class ExplainRequest(Strict):
+    """A request to explain gives either `rows`, or `dataset_id` and `row`."""
+
+    rows: list[dict[str, Any]] | None = Field(
+        None, min_length=1, description="One raw row, or the history of one series."
+    )
+    dataset_id: Id | None = Field(
+        None, description="Holds `row`, and the rows that columns are compared with. By default training's."
+    )
+    row: Id | None = Field(None, description="From 0. Of a forecast, the last row of the history.")
+    output: str | None = Field(None, description="The head to explain; by default the first.")
+    label: str | None = Field(None, description="The class or value to explain; by default the predicted.")
+    layer: str | None = Field(None, description="The path of the layer for Grad-CAM.")
+    layers: list[str] = Field(default_factory=list, description="Paths of layers whose activations to add.")
+    threshold: Threshold = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.rows is None) == (self.row is None) or (self.rows is None and self.dataset_id is None):
+            raise ValueError("Send either `rows`, or `dataset_id` and `row`.")
+        return self
 
 
-def explain(model: Model, asked: ExplanationOptions, folder: Path | None) -> dict[str, Any]:
+def explain(model: Model, asked: ExplainRequest, folder: Path | None) -> dict[str, Any]:
     return explain_sample(model, asked, open_dataset(model.recipe, folder) if folder else None)
 
 
-def explain_sample(model: Model, asked: ExplanationOptions, dataset: Dataset | None) -> dict[str, Any]:
+def explain_sample(model: Model, asked: ExplainRequest, dataset: Dataset | None) -> dict[str, Any]:
     """Explains a sample. `dataset` holds the `row`, and the rows that its columns are compared with."""
     preprocessing = model.preprocessing(asked.threshold)
     sample, output = _sample(model, asked, dataset), _output(preprocessing, asked.output)
@@ -74,7 +86,7 @@ def _output(preprocessing: Preprocessing, asked: str | None) -> str:
     return asked or min(targets, key=lambda name: bool(targets[name].why_unexplained))
 
 
-def _sample(model: Model, asked: ExplanationOptions, dataset: Dataset | None) -> Samples:
+def _sample(model: Model, asked: ExplainRequest, dataset: Dataset | None) -> Samples:
     preprocessing = model.preprocessing(None)
     timeline = preprocessing.timeline
     if dataset is None or asked.row is None:

@@ -12,8 +12,8 @@ from sklearn.metrics import accuracy_score, log_loss, root_mean_squared_error
 
 from app.errors import Refusal
 from app.inference.explaining import columns, importance, words
-from app.inference.explaining.importance import ImportanceOptions, measure_importance
-from app.inference.explaining.sample import ExplanationOptions, explain_sample
+from app.inference.explaining.importance import ImportanceRequest, measure_importance
+from app.inference.explaining.sample import ExplainRequest, explain_sample
 from app.inference.predicting import Model
 from app.jobs.resolve import resolve
 from app.jobs.spec import JobSettings
@@ -43,7 +43,7 @@ def untrained(graph, dataset, **data):
 
 
 def explained(run, dataset=None, **asked):
-    found = explain_sample(run.model, ExplanationOptions(**asked), dataset)
+    found = explain_sample(run.model, ExplainRequest(dataset_id=1, **asked), dataset)
     return json.loads(json.dumps(found, allow_nan=False, default=np.ndarray.tolist))
 
 
@@ -86,7 +86,7 @@ def test_importance_is_that_of_shuffled_raw_columns_for_each_head(animals, tmp_p
         graph, as_table(animals), targets={"which": {"target": "kind"}, "cost": {"target": "price"}}
     )
     found = measure_importance(
-        run.model, everything(as_table(animals)), ImportanceOptions(1, None, 3, 5), tmp_path
+        run.model, everything(as_table(animals)), ImportanceRequest(dataset_id=1, repeats=3, seed=5), tmp_path
     )
 
     def scores(rows):
@@ -120,7 +120,9 @@ def test_importance_draws_fewer_rows_for_more_work_and_refuses_too_much(animals,
     run = untrained(linear_model(), dataset, target="kind")
 
     def measured(**asked):
-        return measure_importance(run.model, everything(dataset), ImportanceOptions(1, **asked), tmp_path)
+        return measure_importance(
+            run.model, everything(dataset), ImportanceRequest(dataset_id=1, **asked), tmp_path
+        )
 
     monkeypatch.setattr(importance, "_USUAL_WORK", 10**7)
     monkeypatch.setattr(importance, "_MAX_WORK", 5 * 10**7)
@@ -148,7 +150,8 @@ def test_a_forecast_swaps_whole_windows_and_the_last_value_with_them(tmp_path):
 
     pool = LabelledData(dataset, preprocessing.targets.values(), preprocessing.timeline).of(None)
     ours = by_column(
-        measure_importance(run.model, pool, ImportanceOptions(1, repeats=1), tmp_path), "importance"
+        measure_importance(run.model, pool, ImportanceRequest(dataset_id=1, repeats=1), tmp_path),
+        "importance",
     )
     found = explained(run, dataset, row=6, label="sales +2")
     assert found == explained(run, dataset, rows=rows[:7], label="sales +2")

@@ -5,7 +5,7 @@ import pytest
 
 from app.data.dataset import Column
 from app.data.findings import findings
-from app.inference.explaining.sample import ExplanationOptions, explain_sample
+from app.inference.explaining.sample import ExplainRequest, explain_sample
 from app.learning.fitting import fit
 from app.learning.spec import JobData
 from app.learning.target_encoding import training_examples
@@ -46,8 +46,7 @@ def test_a_model_learns_each_shop_and_explains_it(tmp_path):
     best, new = (each["value"] for each in run.predict(rows))
     assert (best, new) == pytest.approx((effect.max(), 0), abs=0.5)
     assert (
-        explain_sample(run.model, ExplanationOptions(rows=rows[:1]), dataset)["columns"][0]["column"]
-        == "shop_id"
+        explain_sample(run.model, ExplainRequest(rows=rows[:1]), dataset)["columns"][0]["column"] == "shop_id"
     )
 
 
