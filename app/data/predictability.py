@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,9 +23,6 @@ class InputValues:
 
     values: Floats
     is_ordered: bool = True
-
-    def __getitem__(self, which: Any) -> Self:
-        return type(self)(self.values[which], self.is_ordered)
 
 
 def are_predictable(flags: Flags, features: Sequence[InputValues], enough: float = math.inf) -> bool:
