@@ -107,7 +107,7 @@ def _overfitting(epochs: Sequence[Stats]) -> Iterator[TrainingFinding]:
             None,
             f"Since epoch {best['epoch']:,} the model has got better on its training rows but worse on the "
             "held-out ones: it is learning them by heart. Use the best checkpoint, and try Dropout, weight "
-            "decay, augmentation, a smaller network or more data.",
+            "decay, a smaller network, more data or, for images, augmentation.",
         )
 
 

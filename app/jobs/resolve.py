@@ -27,6 +27,7 @@ from engine.document.signature import ModelSignature
 from engine.errors import suggest
 from engine.layers.network import Network
 from engine.train import check_trainable
+from engine.train.freezing import explicit_patterns
 from engine.train.precision import default_precision
 from engine.train.trainable import check_shares
 
@@ -101,7 +102,8 @@ def resolve(
     if start := warm_start(parent, earlier, graph, recipe, network) if parent else None:
         recipe = replace(recipe, moves=start.moves)
     rows = len(fitted.training)
-    check_trainable(network, recipe.objective, rows=rows, batch_size=asked.batch_size, freeze=asked.freeze)
+    freeze = explicit_patterns(network, asked.freeze)
+    check_trainable(network, recipe.objective, rows=rows, batch_size=asked.batch_size, freeze=freeze)
     check_shares(network, min(rows, asked.batch_size), asked.replicas)
     steps_per_epoch = math.ceil(rows / asked.batch_size)
     controls = resolve_controls(asked, steps_per_epoch)
@@ -109,7 +111,7 @@ def resolve(
     devices.check_precision(asked.device, precision)
     devices.check_replicas(asked.device, asked.replicas)
     given = {name: getattr(asked, name) for name in JobSettings.model_fields}
-    filled = {"data": data, "loss": loss, "precision": precision, "selection": SELECTION}
+    filled = {"data": data, "loss": loss, "precision": precision, "freeze": freeze, "selection": SELECTION}
     settings = ResolvedSettings.model_validate(given | controls | filled)
     augmenter_for(settings, preprocessing)
     on_gpu = devices.backend_for(asked.device) == "cuda"

@@ -75,7 +75,7 @@ def prepare(
 def _random_frozen_warnings(resolved: ResolvedJob, asked: JobRequest) -> list[str]:
     """Returns a warning of frozen weights that stay random, or refuses them if the request says so."""
     network, start = resolved.network, resolved.start
-    frozen = frozen_names(network, asked.freeze)
+    frozen = frozen_names(network, resolved.settings.freeze)
     loaded = set(start.report.loaded) - start.untrained if start else set()
     params = [name for name, _ in network.named_params() if name in frozen]
     if asked.frozen_must_load and (unloaded := [name for name in params if name not in loaded]):

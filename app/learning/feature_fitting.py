@@ -27,7 +27,13 @@ from app.learning.features import (
 from app.learning.features.base import squeezed
 from app.learning.features.categories import CODE_SIZE, MAX_ONE_HOT, class_counts, classes_of
 from app.learning.features.numbers import levels_of
-from app.learning.features.text import MAX_FITTED_LENGTH, SAMPLED_TEXTS, fitting_length, texts_of
+from app.learning.features.text import (
+    MAX_FITTED_LENGTH,
+    MAX_QUIETLY_CUT_SHARE,
+    SAMPLED_TEXTS,
+    fitting_length,
+    texts_of,
+)
 from app.learning.features.tokenizer import Tokenizer, words_of
 from app.learning.image_size import sized_image_feature
 from app.learning.input_encoder import InputEncoder
@@ -210,7 +216,7 @@ class FeatureFitter:
         for column, old in zip(columns, olds, strict=True):
             lengths = [len(tokenizer.encode(text, reach + 1)) for text in texts_of(column, rows)]
             length = asked or (old.length if old else fitting_length(lengths))
-            if (cut := np.mean(np.array(lengths) > length)) > 0.02:
+            if (cut := np.mean(np.array(lengths) > length)) > MAX_QUIETLY_CUT_SHARE:
                 self.warnings.append(
                     f"{cut:.0%} of the texts in `{column.name}` are cut to {length:,} tokens. "
                     f"`data.preprocess.{name}.length` sets that."

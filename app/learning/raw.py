@@ -32,8 +32,13 @@ class InputReader:
     date_order: DateOrder | None = None
     separator: str | None = None
 
-    def rows(self, rows: Sequence[Mapping[str, Any]], check_image: CheckImage | None = None) -> Dataset:
-        """Reads JSON rows. Other keys, the target among them, are not looked at."""
+    def rows(
+        self,
+        rows: Sequence[Mapping[str, Any]],
+        check_image: CheckImage | None = None,
+        place: Callable[[int], str] = "rows[{}]".format,
+    ) -> Dataset:
+        """Reads JSON rows, which refusals name by `place`. Other keys, such as the target, are not read."""
         needed, keys = self.preprocessing.cells(), dict[tuple[str, ...], dict[str, str]]()
         values: dict[str, list[Any]] = {cell.column: [] for cell in needed}
         for index, row in enumerate(rows):
@@ -41,19 +46,19 @@ class InputReader:
                 keys[names] = found = find_columns(values, names)
                 if missing := [name for name in values if name not in found]:
                     raise Refusal(
-                        f"`rows[{index}]` has no {listing(missing)}. Send null for a value that is not known."
+                        f"`{place(index)}` has no {listing(missing)}. Send null for a missing value."
                     )
             for name, key in keys[names].items():
                 values[name].append(row[key])
 
         def cells_of(name: str) -> RawColumn:
-            return RawColumn(lambda: [values[name]], lambda row: f"`{name}` in `rows[{row}]`")
+            return RawColumn(lambda: [values[name]], lambda row: f"`{name}` in `{place(row)}`")
 
         scalars = {cell: cells_of(cell.column) for cell in needed if _is_scalar(cell)}
         columns, warnings = self._read(scalars)
         for cell in (cell for cell in needed if cell not in scalars):
-            place = cells_of(cell.column).place
-            placed = [(value, place(row)) for row, value in enumerate(values[cell.column])]
+            cell_place = cells_of(cell.column).place
+            placed = [(value, cell_place(row)) for row, value in enumerate(values[cell.column])]
             columns[cell.column] = nested_column(cell, placed, check_image)
         return Dataset([columns[cell.column] for cell in needed], warnings=warnings)
 

@@ -51,3 +51,17 @@ def set_training_modes(network: Layer, frozen: set[Variable]) -> None:
     """Puts the layers in training mode, except that one whose running statistics are frozen uses them."""
     for _, layer in network.named_layers():
         layer.training = not any(state in frozen and not state.trainable for state in _used_by(layer))
+
+
+def explicit_patterns(network: Layer, patterns: Sequence[str]) -> list[str]:
+    """Returns the patterns with the frozen layers before them, if all are exceptions from those layers.
+
+    Such patterns mean to unfreeze. Alone they would also freeze all the rest, even a new head.
+    """
+    frozen = _of_frozen_layers(network)
+    if not patterns or not all(each.startswith("!") for each in patterns):
+        return list(patterns)
+    if not all(frozen - frozen_states(network, [each]) for each in patterns):
+        return list(patterns)
+    layers = network.named_layers(skip_self=True)
+    return [*(path for path, layer in layers if layer.frozen and layer.named_states()), *patterns]

@@ -129,6 +129,7 @@ def test_a_running_job_waits_for_room_and_loses_nothing(api, server, disk, model
     assert stuck["status"] == "running"
     api.weights(stuck["best_checkpoint_id"])
     disk.free()
+    after_another_epoch(api, job)  # The warning ends just after the save that ends this wait.
     later = after_another_epoch(api, job)
     assert (later["worker_pid"], later["warnings"]) == (job["worker_pid"], [])
     assert_as_if_undisturbed(api, job)

@@ -113,13 +113,13 @@ def test_a_server_with_only_an_old_gpu_trains_on_the_cpu_and_says_why(machine, t
 
 
 @pytest.mark.parametrize("architectures", [[70], [70, 90]])
-def test_doctor_names_an_old_gpu(machine, monkeypatch, architectures):
+def test_doctor_names_an_old_gpu(machine, monkeypatch, capsys, architectures):
     from app.cli import doctor
 
     machine(*architectures)
     monkeypatch.setattr(doctor, "_checks", lambda device: [])
-    doctor.examine((lines := []).append)
-    assert VOLTA_REFUSED in lines[-1]
+    doctor.doctor()
+    assert VOLTA_REFUSED in capsys.readouterr().out.splitlines()[-1]
 
 
 @pytest.mark.parametrize(

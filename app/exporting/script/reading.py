@@ -2,11 +2,12 @@
 
 import base64
 import json
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
+from app.data.tables.notation import NO_SEPARATOR
 from app.errors import Refusal, listing
 from app.exporting.script.network import read_arrays, refusing_unreadable
 from app.exporting.script.tables import Rows, ScriptOptions, open_text, read_delimited
@@ -70,8 +71,12 @@ def _parsed(path: Path, options: ScriptOptions, preprocessing: Preprocessing) ->
             return Rows([dict(zip(arrays, row, strict=True)) for row in zip(*arrays.values(), strict=True)])
         case ".txt":
             column, source = lone_text(preprocessing), open_text(path, options, preprocessing)
-            lines = [line.rstrip("\r\n") for line in source.lines() if line.strip()]
-            if column and len(names := header_of("".join(lines[:1]), column)) < 2:
-                return Rows([{column: line} for line in lines[len(names) :]], None, source.report.warnings)
+            first = next((line.rstrip("\r\n") for line in source.lines() if line.strip()), "")
+            if column and len(names := header_of(first, column)) < 2:
+                lines = replace(
+                    options, separator=NO_SEPARATOR, quoting="none", header_row=len(names), bad_rows="keep"
+                )
+                found = read_delimited(path, lines, preprocessing)
+                return found._replace(rows=[{column: text} for row in found.rows for text in row.values()])
             return read_delimited(path, options, preprocessing)
     return Rows([{lone_column(preprocessing, "image", path): path.name}])

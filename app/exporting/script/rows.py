@@ -1,7 +1,7 @@
 """Implements `predict.py` for a model that takes raw input."""
 
 import argparse
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -30,14 +30,19 @@ class Predictor:
             from_json(dict[str, Spelling], stored.get("spellings", {})),
         )
 
-    def predict(self, rows: Sequence[Mapping[str, Any]], threshold: float | None = None) -> dict[str, Any]:
+    def predict(
+        self,
+        rows: Sequence[Mapping[str, Any]],
+        threshold: float | None = None,
+        place: Callable[[int], str] = "rows[{}]".format,
+    ) -> dict[str, Any]:
         """Predicts rows, or a history. A missing value is None, and an image is {"base64": its file}."""
         if not rows:
             raise Refusal("There is nothing to predict. Give a file or a text.")
         if threshold is not None and not 0 < threshold < 1:
             raise Refusal("`threshold` must lie between 0 and 1.")
         preprocessing = self.preprocessing.with_threshold(threshold)
-        samples = preprocessing.to_predict(self.reader.rows(rows))
+        samples = preprocessing.to_predict(self.reader.rows(rows, place=place))
         predictions = [
             each for _, block, _ in predict_in_blocks(preprocessing, samples, self._run) for each in block
         ]
@@ -74,5 +79,11 @@ def _predict(asked: argparse.Namespace) -> dict[str, Any]:
     predictor.reader = replace(predictor.reader, decimal=asked.decimal, separator=separator)
     rows = [row for file in files for row in file.rows]
     rows += [{lone_column(predictor.preprocessing, "text", "--text"): text} for text in asked.text]
-    result = predictor.predict(rows, asked.threshold)
+    # Among several files, such as images, one that is a single row is best known by its name.
+    pairs = zip(asked.files, files, strict=True)
+    names = [
+        path.name if len(files) > 1 and len(file.rows) == 1 else "" for path, file in pairs for _ in file.rows
+    ]
+    names += [""] * len(asked.text)
+    result = predictor.predict(rows, asked.threshold, lambda row: names[row] or f"rows[{row}]")
     return result | {"warnings": [*(text for file in files for text in file.warnings), *result["warnings"]]}

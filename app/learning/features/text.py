@@ -20,8 +20,10 @@ MAX_FITTED_LENGTH = 512
 MAX_TEXT_LENGTH = 1 << 16
 MAX_FLAGGED_WORDS = 1000
 MIN_ROWS_PER_WORD = 5
+MAX_QUIETLY_CUT_SHARE = 0.02  # A fitted length cuts one text in a hundred.
 
 _TEXTS_AT_ONCE = 256
+_MEASURED_TEXTS = 2000
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,16 @@ class TextFeature(BaseFeature):
             tokens = self.tokenizer.encode(text, self.length)
             row[: len(tokens)] = tokens
         return padded
+
+    def novelty(self, column: Column, rows: Rows, *, is_forecast: bool) -> list[str]:
+        texts = texts_of(column, subsample(rows, _MEASURED_TEXTS))
+        cut = [len(self.tokenizer.encode(text, self.length + 1)) > self.length for text in texts]
+        if sum(cut) <= MAX_QUIETLY_CUT_SHARE * len(cut):
+            return []
+        which = "the text is" if len(cut) == 1 else f"{np.mean(cut):.0%} of the texts are"
+        return [
+            f"The model reads only the first {self.length:,} tokens of `{column.name}`, and {which} longer."
+        ]
 
     def omissions(self, text: str, spans: list[TextSpan]) -> Omissions:
         """Yields the text less each word, cut where the model stops so that no other word comes in."""

@@ -257,11 +257,12 @@ def test_those_cases_have_every_feature_and_task(api, trained):
 @pytest.mark.full
 def test_the_script_runs_by_itself_from_any_folder_on_texts(api, trained, tmp_path):
     ref = trained("regression")
-    folder = unpacked(api, ref, tmp_path, ("notes.txt", "\r\n".join(WORDS[1:]).encode()))
+    folder = unpacked(api, ref, tmp_path, ("notes.txt", "\r\n".join([WORDS[1], "", *WORDS[2:]]).encode()))
     command = [sys.executable, "-E", folder / "predict.py", folder / "notes.txt", "--text", WORDS[0]]
     printed = json.loads(subprocess.run(command, cwd=folder.parent, capture_output=True, check=True).stdout)
     expected = api.predict(ref, rows=[{"note": text} for text in (*WORDS[1:], WORDS[0])])
     assert printed["predictions"] == nearly(expected["predictions"])
+    assert "left out as empty: line 2." in printed["warnings"][0]
 
 
 @pytest.mark.parametrize(
@@ -314,7 +315,7 @@ def test_a_table_may_name_its_images_and_a_broken_one_is_refused(api, trained, r
     assert run(unpacked(api, ref, tmp_path, *files), "rows.csv")["predictions"] == nearly(
         expected["predictions"]
     )
-    assert "rows[1]" in run(tmp_path, "a.png", "bad.png")
+    assert "bad.png" in run(tmp_path, "a.png", "bad.png")
 
 
 @pytest.mark.full

@@ -63,6 +63,16 @@ def test_a_frozen_layer_holds_all_that_is_in_it_or_shared_with_it_and_a_job_may_
     assert "must be true or false" in problem.message
 
 
+@pytest.mark.parametrize(("freeze", "trained"), [("!norm", {"norm", "head"}), ("!head", {"head"})])
+def test_a_lone_exception_from_the_frozen_layers_leaves_the_head_to_train(freeze, trained):
+    values = np.random.default_rng(0).standard_normal(30)
+    dataset = Dataset([Column("a", "number", values), Column("y", "number", values * 2)])
+    asked = JobSettings(data={"dataset_id": 1, "target": "y"}, freeze=[freeze])
+    job = resolve(asked, freezing(noisy_model(), "fc", "norm"), dataset)
+    learnt = job.network.named_states().keys() - frozen_names(job.network, job.settings.freeze)
+    assert {name.partition(".")[0] for name in learnt} == trained
+
+
 def test_a_worker_sends_frozen_tensors_once(tmp_path, monkeypatch):
     values = np.random.default_rng(0).standard_normal(30)
     dataset = Dataset([Column("a", "number", values), Column("y", "number", values * 2)])

@@ -131,3 +131,18 @@ def test_jobs_that_differ_only_in_their_targets_settings_share_one_fit():
         ours, fresh = fit_with(memo, **change), fit_with(None, **change)
         assert (ours.preprocessing, ours.holdout) == (fresh.preprocessing, fresh.holdout)
         assert (ours.preprocessing, ours.holdout) != (first.preprocessing, first.holdout)
+
+
+def test_a_prediction_warns_of_texts_that_the_model_does_not_read_to_their_end():
+    dataset = table(a=texts("a", CORPUS), y=[*"pqpqpqp"])
+    options = {"in": {"length": 3, "tokenizer": "words"}}
+    preprocessing = fitted(dataset, integers=True, preprocess=options).preprocessing
+
+    def warnings(*values):
+        return preprocessing.warnings(preprocessing.to_predict(table(a=texts("a", values))))
+
+    assert warnings("card is blocked") == []
+    assert warnings("the card is blocked") == [
+        "The model reads only the first 3 tokens of `a`, and the text is longer."
+    ]
+    assert "50% of the texts" in warnings("card", "the card is blocked")[0]

@@ -113,7 +113,7 @@ def test_other_float64_is_refused(rest, words):
     assert words in refusal(written("(float[N,4] x) => (double[] y)", f"a = Cast<to=11>(x)  {rest}"))
 
 
-@pytest.mark.parametrize(("mode", "least", "skips"), [("TF", 1, 0), ("IDF", 2, 1), ("TFIDF", 1, 9)])
+@pytest.mark.parametrize(("mode", "minimum", "skips"), [("TF", 1, 0), ("IDF", 2, 1), ("TFIDF", 1, 9)])
 def test_n_grams(mode, minimum, skips):
     body = f"""y = TfIdfVectorizer<mode="{mode}", min_gram_length={minimum}, max_gram_length=3,
         max_skip_count={skips}, ngram_counts=[0,2,6], pool_int64s=[0,2, 1,1, 2,0, 0,1,2],
