@@ -11,9 +11,8 @@ from engine.backends.cuda.backend import CudaBackend
 from engine.backends.mesh import Mesh, listen, new_secret
 from engine.checks import check_kernels, check_repeats, check_training
 from engine.checks.comparison import require_no_fallback, with_libraries_for_all, worst_difference
-from engine.checks.training import BATCH_SIZE, made_up, reduced
+from engine.checks.training import after_small_steps, reduced
 from engine.kernels.dtypes import Precision
-from engine.train import Trainer, make_optimizer
 from engine.train.replica import Replica
 
 
@@ -45,16 +44,13 @@ def check_resume(graph: Any, device: str) -> Result:
 
 def check_replica(graph: Any, device: str) -> Result:
     """Compares a group of one, which is all that NCCL allows on one GPU, with a plain trainer."""
-    listener, weights = listen("127.0.0.1"), []
+    listener, backends = listen("127.0.0.1"), [_backend(device), _backend(device)]
     with closing(Mesh(0, [listener.getsockname()], listener, new_secret())) as mesh:
-        for kind in (partial(Replica, mesh), Trainer):
-            network, backend = reduced(graph), _backend(device)
-            examples, objective = made_up(network, 3 * BATCH_SIZE)
-            optimizer = make_optimizer({"type": "SGD", "lr": 1e-2})
-            trainer = kind(
-                network, examples, loss=objective, optimizer=optimizer, batch_size=BATCH_SIZE, device=backend
-            )
-            trainer.advance(3)
-            require_no_fallback(backend)
-            weights.append(trainer.weights())
-    return {"difference": worst_difference(weights[0], weights[1], 1e-3)}
+        weights, change = after_small_steps(reduced(graph), backends[0], kind=partial(Replica, mesh))
+    wanted, wanted_change = after_small_steps(reduced(graph), backends[1])
+    for backend in backends:
+        require_no_fallback(backend)
+    return {
+        "change": worst_difference({"the change": change}, {"the change": wanted_change}, 1e-2),
+        "difference": worst_difference(weights, wanted, 1e-3),
+    }

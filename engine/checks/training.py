@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -72,19 +73,30 @@ def trainer_on(network: Network, device: Backend, rows: int, batch_size: int, **
     return Trainer(network, examples, loss=objective, optimizer=chosen, batch_size=batch_size, device=device)
 
 
+def after_small_steps(
+    network: Network, device: Backend, batch_size: int = BATCH_SIZE, kind: Callable[..., Trainer] = Trainer
+) -> tuple[dict[str, Array], Array]:
+    """Returns the weights and their change after three steps of SGD, the last one short.
+
+    The steps are small, because larger ones turn one flipped ReLU into a different run.
+    """
+    network.initialize(0)
+    examples, objective = made_up(network, 3 * batch_size - 1)
+    optimizer = make_optimizer({"type": "SGD", "lr": RATE})
+    trainer = kind(
+        network, examples, loss=objective, optimizer=optimizer, batch_size=batch_size, device=device
+    )
+    before = trainer.weights()
+    trainer.advance(3)
+    after = trainer.weights()
+    changes = [after[name] - before[name] for name, _ in network.named_params()]
+    # In the gradient's units, or all of it could be smaller than what counts as no difference.
+    return after, np.concatenate(changes, None) / RATE
+
+
 def check_training(network: Network, backend: Backend, batch_size: int = BATCH_SIZE) -> dict[str, Any]:
-    """Compares the weights, and their change, after three small steps of SGD, the last one short."""
-
-    def trained(device: Backend) -> tuple[dict[str, Array], Array]:
-        network.initialize(0)
-        trainer = trainer_on(network, device, 3 * batch_size - 1, batch_size, type="SGD", lr=RATE)
-        before = trainer.weights()
-        trainer.advance(3)
-        after = trainer.weights()
-        changes = [after[name] - before[name] for name, _ in network.named_params()]
-        # In the gradient's units, or all of it could be smaller than what counts as no difference.
-        return after, np.concatenate(changes, None) / RATE
-
+    """Compares the weights and their change with the reference's, after three small steps."""
+    trained = partial(after_small_steps, network, batch_size=batch_size)
     (weights, change), (wanted, wanted_change) = trained(backend), trained(NumpyBackend())
     require_no_fallback(backend)
     precision, turn = backend.target.precision, 5e-2
