@@ -258,7 +258,7 @@ def test_a_word_is_left_out_with_all_its_tokens_as_in_pytorch(monkeypatch):
         assert [word["attribution"] for word in found["words"]] == pytest.approx(theirs, abs=1e-5)
     assert explained(run, rows=[{"text": None}])["texts"] == [{"column": "text", "words": []}]
     monkeypatch.setattr(words, "MAX_WORDS", 2)
-    assert "first 2 words" in explained(run, rows=[{"text": text}])["warnings"][0]
+    assert "first 2 words" in explained(run, rows=[{"text": text}])["warnings"][-1]
 
 
 def test_a_flagged_word_is_worth_its_weight_however_often_it_comes():
