@@ -37,5 +37,5 @@ def make_plan(program: Program) -> Plan:
         kernels = sink_out_of_loops(kernels)
     kernels = split_reductions([merge_loops(kernel) for kernel in kernels], target)
     if target.is_gpu:
-        return pack_arena(gather_launches(sort_scatters(fuse_rows(kernels))))
+        return pack_arena(gather_launches(sort_scatters(fuse_rows(kernels))), may_overlap=True)
     return pack_arena([[kernel] for kernel in kernels])

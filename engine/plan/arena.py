@@ -8,8 +8,12 @@ from engine.kernels.index import Pieces, Time
 from engine.kernels.kernel import Kernel
 from engine.kernels.plan import ALIGNMENT, Plan
 
+# A launch that reuses a buffer's memory must wait for the buffer's readers. Where launches can overlap, small
+# buffers therefore rest for a few launches. Kernels on larger ones fill a GPU by themselves.
+RESTING_LAUNCHES, MAX_RESTING_BYTES = 4, 2**24
 
-def pack_arena(launches: Sequence[Sequence[Kernel]]) -> Plan:
+
+def pack_arena(launches: Sequence[Sequence[Kernel]], *, may_overlap: bool = False) -> Plan:
     first: dict[Buffer, int] = {}
     last: dict[Buffer, int] = {}
     bodies: dict[Time | None, list[int]] = {}
@@ -26,6 +30,9 @@ def pack_arena(launches: Sequence[Sequence[Kernel]]) -> Plan:
             first.setdefault(buffer, place)
             last[buffer] = max(last.get(buffer, place), place)
 
+    for buffer in last if may_overlap else ():
+        if buffer.nbytes <= MAX_RESTING_BYTES:
+            last[buffer] += RESTING_LAUNCHES
     lives = {buffer: (first[buffer], last[buffer]) for buffer in first}
     kernels = tuple(kernel for _, kernel in placed)
     scratch = {

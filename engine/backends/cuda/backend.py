@@ -10,12 +10,13 @@ from engine.backends.base import Backend, Pipe, ReplanNeeded, Runner
 from engine.backends.cuda.codegen import THREADS_WANTED
 from engine.backends.cuda.cublaslt import CublasLt
 from engine.backends.cuda.cudnn import Cudnn
+from engine.backends.cuda.dependencies import Access, dependencies
 from engine.backends.cuda.driver import Call, Driver, Span
 from engine.backends.cuda.module import Module
 from engine.backends.cuda.nccl import NcclSum
 from engine.backends.cuda.pipe import PinnedPipe
 from engine.backends.cuda.toolkit import LibraryError, Toolkit
-from engine.backends.cuda.workspace import Workspace
+from engine.backends.cuda.workspace import LibraryCall, Workspace
 from engine.backends.mesh import Mesh
 from engine.kernels.buffer import Buffer
 from engine.kernels.dtypes import Array, Precision
@@ -40,7 +41,7 @@ class CudaBackend(Backend):
         self.target = replace(self.target, libraries=Libraries(precision))
         self.captures = True
         self._toolkit = toolkit or Toolkit()
-        self._driver = Driver(self._toolkit.cupy, number)
+        self._driver = Driver(self._toolkit, number)
         self._arena = Span(0, 0, None)
         with self._driver.current():
             self._workspace = Workspace(self._driver, RESERVE_BYTES)
@@ -102,12 +103,11 @@ class CudaBackend(Backend):
             addresses = {buffer: span.address for buffer, span in spans.items()}
             steps = self._library_calls(plan, addresses)
             launches, tables = self._launches(plan, addresses)
-            calls = [
-                partial(steps[number], moment) if number in steps else launches[number](moment)
-                for number, moment in plan.sequence()
-                if number in steps or number in launches
-            ]
-            replay = self._captured(calls)
+            launches |= {number: partial(partial, step.run) for number, step in steps.items()}
+            accesses = {launch.start: _access(plan, launch, spans, steps) for launch in plan.launches}
+            order = [(number, moment) for number, moment in plan.sequence() if number in launches]
+            calls = [launches[number](moment) for number, moment in order]
+            replay = self._captured(calls, [accesses[number] for number, _ in order])
         # A graph holds addresses, and keeps nothing that they point to alive.
         return _Loaded(self._driver, replay, (calls, spans, tables))
 
@@ -140,10 +140,10 @@ class CudaBackend(Backend):
             )
         return launches, tables
 
-    def _captured(self, calls: list[Call]) -> list[Call]:
+    def _captured(self, calls: list[Call], accesses: list[Access]) -> list[Call]:
         if self.captures:
             try:
-                return [self._driver.capture(calls)]
+                return [self._driver.capture(calls, dependencies(accesses))]
             except (RuntimeError, LibraryError) as error:
                 self.captures = False
                 self.notes.append(
@@ -154,20 +154,20 @@ class CudaBackend(Backend):
 
     @cached_property
     def _cublaslt(self) -> CublasLt:
-        return CublasLt(self._toolkit.cublaslt, self._driver.stream.ptr, self._workspace.base)
+        return CublasLt(self._toolkit.cublaslt, self._driver.stream.ptr, self._workspace)
 
     @cached_property
     def _cudnn(self) -> Cudnn:
         return Cudnn(self._toolkit.cudnn, self._driver.stream.ptr, self._workspace)
 
-    def _library_calls(self, plan: Plan, addresses: Mapping[Buffer, int]) -> dict[int, Callable[[int], None]]:
+    def _library_calls(self, plan: Plan, addresses: Mapping[Buffer, int]) -> dict[int, LibraryCall]:
         """Returns the library calls, each run once to find what fails and to load it before the capture."""
         calls, refusals = {}, {}
         for number, kernel in enumerate(plan.kernels):
             if kernel.library:
                 try:
                     calls[number] = self._prepare(kernel, kernel.library, addresses)
-                    calls[number](0)
+                    calls[number].run(0)
                 except LibraryError as error:
                     refusals[kernel] = str(error)
         self._driver.stream.synchronize()
@@ -176,9 +176,7 @@ class CudaBackend(Backend):
             raise ReplanNeeded
         return calls
 
-    def _prepare(
-        self, kernel: Kernel, precision: Precision, addresses: Mapping[Buffer, int]
-    ) -> Callable[[int], None]:
+    def _prepare(self, kernel: Kernel, precision: Precision, addresses: Mapping[Buffer, int]) -> LibraryCall:
         if product := as_product(kernel):
             return self._cublaslt.prepare(product, precision, addresses, kernel.time)
         called = call_of(kernel)
@@ -208,6 +206,17 @@ class CudaBackend(Backend):
         self.target = replace(self.target, libraries=libraries)
         for note, names in labels.items():
             self.notes.append(f"{note} `{names[0]}`{f' and {len(names) - 1} more' * (len(names) > 1)}.")
+
+
+def _access(
+    plan: Plan, launch: range, spans: Mapping[Buffer, Span], steps: Mapping[int, LibraryCall]
+) -> Access:
+    kernels = [plan.kernels[number] for number in launch]
+    workspaces = [steps[number].workspace for number in launch if number in steps]
+    return Access(
+        [spans[buffer] for kernel in kernels for buffer in kernel.reads],
+        [spans[buffer] for kernel in kernels for buffer in kernel.writes] + workspaces,
+    )
 
 
 class _Loaded:

@@ -3,13 +3,13 @@
 import ctypes
 import math
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from ctypes import byref, c_float, c_int, c_int32, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 from functools import cached_property
 from typing import Any
 
-from engine.backends.cuda.driver import Span
 from engine.backends.cuda.toolkit import LibraryError
+from engine.backends.cuda.workspace import WORKSPACE_BYTES, LibraryCall, Workspace
 from engine.kernels.buffer import Buffer, View
 from engine.kernels.dtypes import BFLOAT16, Precision
 from engine.kernels.index import Time
@@ -77,7 +77,7 @@ class _Object:
 
 
 class CublasLt:
-    def __init__(self, library: Any, stream: int, workspace: Span) -> None:
+    def __init__(self, library: Any, stream: int, workspace: Workspace) -> None:
         self._stream, self._workspace = stream, workspace
         self.functions = {name: getattr(library, name) for name in SIGNATURES}
         for name, function in self.functions.items():
@@ -93,9 +93,7 @@ class CublasLt:
 
     def prepare(
         self, product: Product, precision: Precision, addresses: Mapping[Buffer, int], time: Time | None
-    ) -> Callable[[int], None]:
-        """Returns a function that runs the product, given the time within a loop."""
-
+    ) -> LibraryCall:
         def address(view: View, moment: int = 0) -> int:
             elements = view.address.offset + (moment * view.address.step(time) if time else 0)
             return addresses[view.buffer] + elements * view.buffer.dtype.itemsize
@@ -112,24 +110,25 @@ class CublasLt:
         ]
         choice = self._choose(description, layouts, alignments)
         alpha, beta = c_float(1), c_float(1 if addend else 0)
+        workspace = self._workspace.take(choice.workspaceSize)
 
         def multiply(moment: int) -> None:
             a, b, c, d = (
                 (address(m.view, moment), layout) for m, layout in zip(matrices, layouts, strict=True)
             )
             operands = (byref(alpha), *a, *b, byref(beta), *c, *d)
-            workspace = (self._workspace.address, self._workspace.nbytes)
             self.call(
                 "cublasLtMatmul",
                 self._handle,
                 description,
                 *operands,
                 byref(choice.algo),
-                *workspace,
+                workspace.address,
+                workspace.nbytes,
                 self._stream,
             )
 
-        return multiply
+        return LibraryCall(multiply, workspace)
 
     def _describe(self, product: Product, precision: Precision, bias: int | None) -> _Object:
         compute = CUBLAS_COMPUTE_32F_FAST_TF32 if precision == "tf32" else CUBLAS_COMPUTE_32F
@@ -155,7 +154,7 @@ class CublasLt:
     def _choose(self, description: _Object, layouts: list[_Object], alignments: list[int]) -> HeuristicResult:
         """Chooses an algorithm by the heuristic and never by timing, so a resumed run chooses the same."""
         preference = _Object(self, "MatmulPreference")
-        preference.set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, c_uint64(self._workspace.nbytes))
+        preference.set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, c_uint64(WORKSPACE_BYTES))
         # Partial sums are then added in float32, and in a fixed order.
         preference.set(
             CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, c_uint32(CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE)

@@ -1,13 +1,12 @@
 """Runs convolutions and attention through cuDNN's frontend."""
 
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from engine.backends.cuda.driver import Span
 from engine.backends.cuda.toolkit import LibraryError
-from engine.backends.cuda.workspace import Workspace
+from engine.backends.cuda.workspace import LibraryCall, Workspace
 from engine.kernels.buffer import Buffer, channels_last, row_major
 from engine.kernels.dtypes import FLOAT32, Precision, Shape
 from engine.kernels.library_calls import AttentionCall, Call, ConvolutionCall
@@ -32,7 +31,7 @@ ATTENTION_KEYWORDS = {
 class _Built(NamedTuple):
     graph: Any
     tensors: dict[str, Any]  # by role
-    workspace: Span
+    workspace_bytes: int
 
 
 class Cudnn:
@@ -44,20 +43,19 @@ class Cudnn:
             weakref.finalize(self, frontend.destroy_handle, self._handle).atexit = False
             frontend.set_stream(self._handle, stream)
 
-    def prepare(
-        self, call: Call, precision: Precision, addresses: Mapping[str, int]
-    ) -> Callable[[int], None]:
+    def prepare(self, call: Call, precision: Precision, addresses: Mapping[str, int]) -> LibraryCall:
         if (call, precision) not in self._built:
             with self._refusals():
                 self._built[call, precision] = self._build(call, precision)
-        graph, tensors, workspace = self._built[call, precision]
+        graph, tensors, workspace_bytes = self._built[call, precision]
+        workspace = self._workspace.take(workspace_bytes)
         pointers = {tensors[role]: address for role, address in addresses.items()}
 
         def execute(moment: int) -> None:
             with self._refusals():
                 graph.execute(pointers, workspace.address, handle=self._handle)
 
-        return execute
+        return LibraryCall(execute, workspace)
 
     def _build(self, call: Call, precision: Precision) -> _Built:
         cudnn, notes = self._cudnn, self._cudnn.numerical_note
@@ -75,7 +73,7 @@ class Cudnn:
         graph.build_plans()
         if graph.get_workspace_size() > limit:
             raise LibraryError("it wants too large a workspace")
-        return _Built(graph, tensors, self._workspace.take(graph.get_workspace_size()))
+        return _Built(graph, tensors, graph.get_workspace_size())
 
     def _describe(self, call: Call, precision: Precision) -> tuple[Any, dict[str, Any]]:
         types = self._cudnn.data_type

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from engine.backends.cuda.capture import Capture
 from engine.backends.cuda.module import COMPILER_OPTIONS
+from engine.backends.cuda.toolkit import Toolkit
 from engine.backends.cuda.writer import THREADS
 from engine.errors import DeviceMemoryError, EngineError
 from engine.kernels.dtypes import Array, DType
@@ -42,7 +44,8 @@ def _bind_thread(cuda: Any, device: Any, *_: object) -> None:
 class Driver:
     """Drives one GPU. Its methods must be called within `current()`."""
 
-    def __init__(self, cupy: Any, number: int) -> None:
+    def __init__(self, toolkit: Toolkit, number: int) -> None:
+        self._toolkit, cupy = toolkit, toolkit.cupy
         self._cupy, self._cuda, self._runtime = cupy, cupy.cuda, cupy.cuda.runtime
         self._device = cupy.cuda.Device(number)
         self._bind_thread = partial(_bind_thread, self._cuda, self._device)
@@ -116,15 +119,21 @@ class Driver:
         arguments = (*map(np.uint64, addresses), *[np.int32(moment)] * is_timed)
         return lambda: function((blocks,), (THREADS,), arguments)
 
-    def capture(self, calls: Sequence[Call]) -> Call:
-        """Records the calls as one CUDA graph, without running them."""
+    def capture(self, calls: Sequence[Call], waits: Sequence[Sequence[int]]) -> Call:
+        """Records the calls as one graph, in which each waits for those that `waits` numbers."""
+        capture, tails = Capture(self._toolkit.driver, self.stream.ptr), list[list[int]]()
         was_collecting = gc.isenabled()
         gc.disable()  # Freeing device memory would spoil the capture.
         try:
             self.stream.begin_capture()
             try:
-                for call in calls:
+                for call, earlier in zip(calls, waits, strict=True):
+                    capture.wait_for([node for number in earlier for node in tails[number]])
                     call()
+                    tails.append(capture.tail())
+                # A capture ends only once all its branches have joined.
+                ends = set(range(len(calls))).difference(*waits)
+                capture.wait_for([node for number in sorted(ends) for node in tails[number]])
             finally:
                 graph = self.stream.end_capture()
         finally:

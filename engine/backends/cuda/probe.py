@@ -5,13 +5,13 @@ The driver itself is asked, which needs no CuPy and makes no context on any GPU.
 
 import ctypes
 import functools
-import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from importlib.util import find_spec
 
+from engine.backends.cuda.toolkit import DRIVER_LIBRARY
 from engine.kernels.dtypes import Precision
 
 Capability = tuple[int, int]
@@ -142,7 +142,7 @@ def _remedy(gpu: Gpu, driver: int, gpus: Sequence[Gpu]) -> str:
 
 def _driver_library() -> ctypes.CDLL | None:
     try:
-        return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        return ctypes.CDLL(DRIVER_LIBRARY)
     except OSError:
         return None
 

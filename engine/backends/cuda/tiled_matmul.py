@@ -8,7 +8,9 @@ from engine.kernels.expr import Expr
 from engine.kernels.index import Loop, trip_count
 from engine.kernels.kernel import Kernel
 
-BLOCK_SIDE = 16  # a block is BLOCK_SIDE × BLOCK_SIDE threads, and takes BLOCK_SIDE terms at a time
+BLOCK_SIDE = 16  # a block is BLOCK_SIDE × BLOCK_SIDE threads
+# Of both operands together. A thread asks for all of them before it waits for any.
+MAX_LOADS_PER_THREAD = 16
 
 
 @dataclass
@@ -59,13 +61,20 @@ class TiledProduct:
         return trip_count(self.batch) * self.rows.tiles * self.columns.tiles
 
     @property
+    def depth(self) -> int:
+        """How many terms a block takes at a time. Small tiles go deeper, since waiting is all their time."""
+        most = max(1, MAX_LOADS_PER_THREAD // (self.rows.per_thread + self.columns.per_thread))
+        needed = -(-trip_count(self.terms) // BLOCK_SIDE)
+        return BLOCK_SIDE * -(-needed // -(-needed // most))
+
+    @property
     def _larger(self) -> _Side:
         return max(self.rows, self.columns, key=lambda side: side.per_thread)
 
     def write(self, writer: Writer) -> int:
         rows, columns, index = self.rows, self.columns, writer.index_type
         row_tile, column_tile = writer.share(
-            self.dot.dtype, BLOCK_SIDE * rows.pitch, BLOCK_SIDE * columns.pitch
+            self.dot.dtype, self.depth * rows.pitch, self.depth * columns.pitch
         )
         writer.line(f"{index} columns_start = ({index})(block % {columns.tiles}) * {columns.tile};")
         writer.line(f"{index} rows_start = ({index})(block / {columns.tiles} % {rows.tiles}) * {rows.tile};")
@@ -73,14 +82,14 @@ class TiledProduct:
         writer.line(f"int x = threadIdx.x % {BLOCK_SIDE}, y = threadIdx.x / {BLOCK_SIDE};")
         writer.line(f"{self.type} sums[{rows.per_thread}][{columns.per_thread}] = {{}};")
 
-        with writer.loop(trip_count(self.terms), step=BLOCK_SIDE) as first_term:
-            self._fill(writer, rows, row_tile, first_term)
-            self._fill(writer, columns, column_tile, first_term)
-            writer.line("__syncthreads();")
+        with writer.loop(trip_count(self.terms), step=self.depth) as first_term:
+            stores = self._load(writer, rows, row_tile, first_term)
+            stores += self._load(writer, columns, column_tile, first_term)
+            writer.lines([*stores, "__syncthreads();"])
             with ExitStack() as stack:
                 k, i, j = (
-                    stack.enter_context(writer.loop(count, unroll=count))
-                    for count in (BLOCK_SIDE, rows.per_thread, columns.per_thread)
+                    stack.enter_context(writer.loop(count, unroll=min(count, BLOCK_SIDE)))
+                    for count in (self.depth, rows.per_thread, columns.per_thread)
                 )
                 factors = [
                     f"{row_tile}[{k} * {rows.pitch} + y + {i} * {BLOCK_SIDE}]",
@@ -103,16 +112,27 @@ class TiledProduct:
                 writer.lines(writer.stores())
         return self.blocks
 
-    def _fill(self, writer: Writer, side: _Side, tile: str, first_term: str) -> None:
-        """Loads a tile so that neighbouring threads read neighbouring elements, in either layout."""
+    def _load(self, writer: Writer, side: _Side, tile: str, first_term: str) -> list[str]:
+        """Loads a thread's part of a tile, and returns the statements that store it.
+
+        Neighbouring threads read neighbouring elements, whichever way the operand lies.
+        """
         along, across = ("y", "x") if side.operand.view.innermost in self.terms else ("x", "y")
-        with writer.loop(side.per_thread, unroll=side.per_thread) as number:
-            place = writer.let("int", f"{along} + {number} * {BLOCK_SIDE}")
-            position = writer.let(writer.index_type, f"{side.name}_start + {place}")
-            term = writer.let(writer.index_type, f"{first_term} + {across}")
-            element = writer.let(self.type, "0")
+        elements = f"{side.name}_elements"
+        writer.line(f"{self.type} {elements}[{self.depth // BLOCK_SIDE}][{side.per_thread}] = {{}};")
+        with (
+            writer.loop(self.depth // BLOCK_SIDE, unroll=self.depth // BLOCK_SIDE) as layer,
+            writer.loop(side.per_thread, unroll=side.per_thread) as number,
+        ):
+            position = writer.let(writer.index_type, f"{side.name}_start + {along} + {number} * {BLOCK_SIDE}")
+            term = writer.let(writer.index_type, f"{first_term} + {across} + {layer} * {BLOCK_SIDE}")
             with writer.block(f"if ({position} < {side.size} && {term} < {trip_count(self.terms)})"):
                 writer.unravel(position, side.loops)
                 writer.unravel(term, self.terms)
-                writer.line(f"{element} = {writer.value(side.operand)};")
-            writer.line(f"{tile}[{across} * {side.pitch} + {place}] = {element};")
+                writer.line(f"{elements}[{layer}][{number}] = {writer.value(side.operand)};")
+        return [
+            f"{tile}[({across} + {layer * BLOCK_SIDE}) * {side.pitch} + {along} + {number * BLOCK_SIDE}]"
+            f" = {elements}[{layer}][{number}];"
+            for layer in range(self.depth // BLOCK_SIDE)
+            for number in range(side.per_thread)
+        ]

@@ -2,8 +2,11 @@
 
 import ctypes
 import importlib
+import sys
 from functools import cached_property
 from typing import Any
+
+DRIVER_LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 
 
 class LibraryError(Exception):
@@ -14,6 +17,10 @@ class Toolkit:
     @cached_property
     def cupy(self) -> Any:
         return importlib.import_module("cupy")
+
+    @cached_property
+    def driver(self) -> Any:
+        return ctypes.CDLL(DRIVER_LIBRARY)
 
     @cached_property
     def cublaslt(self) -> Any:

@@ -117,7 +117,8 @@ class CublasLt:
         alpha, beta = (c_float.from_address(each).value for each in (alpha, beta))
         assert (handle, alpha) == (7, 1) and beta in (0, 1)
         assert not beta or not np.shares_memory(self._matrix(c, c_layout), self._matrix(d, d_layout))
-        assert workspace % 256 == 0 and self._gpu.allocations[workspace] >= workspace_bytes
+        assert workspace % 256 == 0
+        self._gpu.array(workspace, np.uint8, [workspace_bytes], [1])
         assert not any(np.array([a, b, c, d], np.uint64) % np.array((c_uint64 * 4).from_address(algorithm)))
         result, addend = self._matrix(d, d_layout), self._matrix(c, c_layout)
         left, right = (

@@ -86,7 +86,8 @@ class Graph:
     def execute(self, addresses, workspace, handle):
         gpu, notes = self._frontend.gpu, cudnn.numerical_note
         assert {"validate", *NEED_A_GPU} <= set(self._called) and notes.NONDETERMINISTIC in self._unwanted
-        assert handle == HANDLE and gpu.allocations[workspace] >= self._workspace
+        assert handle == HANDLE
+        gpu.array(workspace, np.uint8, [self._workspace], [1])
         assert all(type(address) is int and address % 16 == 0 for address in addresses.values())
         assert len({tensor.get_uid() for tensor in addresses}) == len(addresses)
 

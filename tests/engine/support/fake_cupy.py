@@ -1,7 +1,7 @@
 """A stand-in for CuPy and its GPU, with CuPy's own signatures.
 
 Work on a stream runs only once something waits for it, so a missing wait gives a wrong result. Memory starts
-as NaNs. During a capture, anything but a launch is a fault.
+as NaNs. During a capture, anything but a launch is a fault. A graph runs its last ready node first.
 
 As in CUDA 12 and later, each thread starts on device 0, and setting a device makes a context there. So does
 any call that needs a context, a destructor's too, on the device that its thread is on.
@@ -10,6 +10,7 @@ any call that needs a context, a destructor's too, on the device that its thread
 import ctypes
 import threading
 from collections import Counter, deque
+from graphlib import TopologicalSorter
 from types import SimpleNamespace
 
 import cupy
@@ -82,7 +83,8 @@ class Gpu:
             raise self.faults.pop()
         if self.capturing is not None:
             assert self.streams[stream] is self.capturing
-            self.capturing.recorded.append(work)
+            self.capturing.recorded.append((work, self.capturing.tail))
+            self.capturing.tail = [len(self.capturing.recorded)]
         else:
             self.streams[stream].queue.append(work)
 
@@ -115,6 +117,22 @@ class _DriverApi:
     @like(cuda.driver.ctxGetCurrent)
     def ctxGetCurrent(self):
         return int(self.gpu.thread.has_context)
+
+
+class DriverLibrary:
+    """A node is its number in the capture, from 1."""
+
+    def __init__(self, gpu):
+        self.gpu = gpu
+
+    def cuStreamGetCaptureInfo_v2(self, stream, status, id_, graph, nodes, count):
+        tail = self.gpu.streams[stream.value].tail
+        self._tail = (ctypes.c_void_p * len(tail))(*tail)
+        nodes._obj.contents, count._obj.value = ctypes.c_void_p.from_buffer(self._tail), len(tail)
+
+    def cuStreamUpdateCaptureDependencies(self, stream, nodes, count, flags):
+        assert flags == 1 and self.gpu.streams[stream.value] is self.gpu.capturing
+        self.gpu.capturing.tail = nodes[: count.value]
 
 
 class _Runtime:
@@ -214,13 +232,15 @@ class Stream:
 
     @like(cuda.Stream.begin_capture)
     def begin_capture(self):
-        self.gpu.capturing, self.recorded = self, []
+        self.gpu.capturing, self.recorded, self.tail = self, [], []
 
     @like(cuda.Stream.end_capture)
     def end_capture(self):
         self.gpu.capturing = None
         if not self.gpu.captures:
             raise RuntimeError("cudaErrorStreamCaptureInvalidated")
+        ends = set(range(1, len(self.recorded) + 1)).difference(*(waits for _, waits in self.recorded))
+        assert ends <= set(self.tail), "the capture has work that is not joined"
         return Graph(self.gpu, self.recorded)
 
 
@@ -247,7 +267,13 @@ class Event:
 
 class Graph:
     def __init__(self, gpu, recorded):
-        self.gpu, self.recorded = gpu, recorded
+        self.gpu, self.recorded = gpu, []
+        sorter = TopologicalSorter({node: waits for node, (_, waits) in enumerate(recorded, 1)})
+        sorter.prepare()
+        ready = []
+        while ready := sorted([*ready, *sorter.get_ready()]):
+            sorter.done(node := ready.pop())
+            self.recorded.append(recorded[node - 1][0])
 
     @like(cuda.Graph.upload)
     def upload(self, stream=None):

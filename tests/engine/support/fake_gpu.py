@@ -11,10 +11,10 @@ from tests.engine.support.fake_nccl import Nccl
 class FakeToolkit:
     def __init__(self, products=None, cudnn=None, **settings):
         require_compilers()
-        from tests.engine.support.fake_cupy import Gpu
+        from tests.engine.support.fake_cupy import DriverLibrary, Gpu
 
         self.gpu, self._products, self._cudnn = Gpu(**settings), products or {}, cudnn or {}
-        self.cupy, self.nccl = self.gpu.module(), Nccl(self.gpu)
+        self.cupy, self.driver, self.nccl = self.gpu.module(), DriverLibrary(self.gpu), Nccl(self.gpu)
 
     @cached_property
     def cublaslt(self):
