@@ -9,7 +9,8 @@ from engine.kernels.kernel import Kernel
 from engine.kernels.plan import ALIGNMENT, Plan
 
 # A launch that reuses a buffer's memory must wait for the buffer's readers. Where launches can overlap, small
-# buffers therefore rest for a few launches. Kernels on larger ones fill a GPU by themselves.
+# buffers therefore rest for a few launches. Kernels on larger ones fill a GPU by themselves, and a loop's
+# launches wait for each other anyway.
 RESTING_LAUNCHES, MAX_RESTING_BYTES = 4, 2**24
 
 
@@ -30,7 +31,8 @@ def pack_arena(launches: Sequence[Sequence[Kernel]], *, may_overlap: bool = Fals
             first.setdefault(buffer, place)
             last[buffer] = max(last.get(buffer, place), place)
 
-    for buffer in last if may_overlap else ():
+    in_loops = {buffer for _, kernel in placed if kernel.time for buffer in kernel.buffers}
+    for buffer in last.keys() - in_loops if may_overlap else ():
         if buffer.nbytes <= MAX_RESTING_BYTES:
             last[buffer] += RESTING_LAUNCHES
     lives = {buffer: (first[buffer], last[buffer]) for buffer in first}
